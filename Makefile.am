@@ -1,0 +1,132 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/src $(NCURSES_CFLAGS) $(UNWIND_CFLAGS) \
+	$(ELF_CFLAGS) $(DWARF_CFLAGS) $(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wvla -Wundef
+LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
+	$(ZSTD_LIBS) $(JANSSON_LIBS)
+
+bin_PROGRAMS = dprof
+noinst_PROGRAMS = dprof-demo
+noinst_LIBRARIES = libdprof.a
+
+dprof_SOURCES = \
+	src/cli/command_export.c \
+	src/cli/command_info.c \
+	src/cli/command_record.c \
+	src/cli/command_replay.c \
+	src/cli/command_report.c \
+	src/cli/command_symbolize.c \
+	src/cli/command_top.c \
+	src/cli/file_sink.c src/cli/file_sink.h \
+	src/cli/live.c src/cli/live.h \
+	src/cli/main.c \
+	src/cli/message.c src/cli/message.h \
+	src/cli/options.c src/cli/options.h \
+	src/cli/output_file.c src/cli/output_file.h \
+	src/cli/print_report.c src/cli/print_report.h \
+	src/cli/signals.c src/cli/signals.h \
+	src/cli/snapshot_source.c src/cli/snapshot_source.h
+
+libdprof_a_SOURCES = \
+	src/abi/unwind_rule.h \
+	src/base/arena.c src/base/arena.h \
+	src/base/clock.c src/base/clock.h \
+	src/base/error.c src/base/error.h \
+	src/base/hash.h \
+	src/base/id_index.c src/base/id_index.h \
+	src/base/io.c src/base/io.h \
+	src/base/map.c src/base/map.h \
+	src/base/memory.c src/base/memory.h \
+	src/base/string_pool.c src/base/string_pool.h \
+	src/base/text.c src/base/text.h \
+	src/base/units.c src/base/units.h \
+	src/base/vec.h \
+	src/collect/collector.c src/collect/collector.h \
+	src/collect/host.c src/collect/host.h \
+	src/collect/recorder.c src/collect/recorder.h \
+	src/collect/resymbolize.c src/collect/resymbolize.h \
+	src/collect/symbol_records.c src/collect/symbol_records.h \
+	src/export/folded.c src/export/folded.h \
+	src/export/info.c src/export/info.h \
+	src/export/json_text.c src/export/json_text.h \
+	src/export/report.h \
+	src/export/report_csv.c \
+	src/export/report_json.c \
+	src/export/report_text.c \
+	src/query/call_tree.c src/query/call_tree.h \
+	src/query/column.c src/query/column.h \
+	src/query/overview.c src/query/overview.h \
+	src/query/query.c src/query/query.h \
+	src/query/view.c src/query/view.h \
+	src/query/view_code.c \
+	src/query/view_history.c \
+	src/query/view_places.c \
+	src/query/view_threads.c \
+	src/query/view_trees.c \
+	src/sampler/arch_registers.h \
+	src/sampler/arch_registers_x86_64.c \
+	src/sampler/backend.h \
+	src/sampler/launch.c src/sampler/launch.h \
+	src/sampler/module_source.c src/sampler/module_source.h \
+	src/sampler/module_table.c src/sampler/module_table.h \
+	src/sampler/perf_events.c src/sampler/perf_events.h \
+	src/sampler/perf_ledger.c \
+	src/sampler/perf_records.c \
+	src/sampler/perf_ring.c src/sampler/perf_ring.h \
+	src/sampler/perf_sampler.c src/sampler/perf_sampler.h \
+	src/sampler/procfs.c src/sampler/procfs.h \
+	src/sampler/ptrace_sampler.c \
+	src/sampler/ptrace_stop.c src/sampler/ptrace_stop.h \
+	src/sampler/refusal.c src/sampler/refusal.h \
+	src/sampler/remote_memory.h \
+	src/sampler/sampler.c src/sampler/sampler.h \
+	src/sampler/target.c src/sampler/target.h \
+	src/store/catalog.c src/store/catalog.h \
+	src/store/catalog_copy.c src/store/catalog_copy.h \
+	src/store/cells.c src/store/cells.h \
+	src/store/metric.c src/store/metric.h \
+	src/store/profile.c src/store/profile.h \
+	src/store/profile_fit.c \
+	src/store/profile_save.c src/store/profile_save.h \
+	src/store/session.c src/store/session.h \
+	src/store/snapshot_format.h \
+	src/store/snapshot_load.c src/store/snapshot_load.h \
+	src/store/snapshot_reader.c src/store/snapshot_reader.h \
+	src/store/snapshot_writer.c src/store/snapshot_writer.h \
+	src/store/tick_queue.c src/store/tick_queue.h \
+	src/store/tick_reader.c src/store/tick_reader.h \
+	src/store/tick_writer.c src/store/tick_writer.h \
+	src/store/wire.c src/store/wire.h \
+	src/symbols/address_space.c src/symbols/address_space.h \
+	src/symbols/arch.h \
+	src/symbols/arch_x86_64.c \
+	src/symbols/debug_search.c src/symbols/debug_search.h \
+	src/symbols/dwarf_access.c src/symbols/dwarf_access.h \
+	src/symbols/dwarf_index.c src/symbols/dwarf_index.h \
+	src/symbols/dwarf_unit.c src/symbols/dwarf_unit.h \
+	src/symbols/eh_frame.c src/symbols/eh_frame.h \
+	src/symbols/elf_file.c src/symbols/elf_file.h \
+	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
+	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
+	src/symbols/module.c src/symbols/module.h \
+	src/symbols/module_symbols.c src/symbols/module_symbols.h \
+	src/symbols/source_chain.h \
+	src/symbols/stepper.c src/symbols/stepper.h \
+	src/symbols/symbol_name.c src/symbols/symbol_name.h \
+	src/symbols/symbol_table.c src/symbols/symbol_table.h \
+	src/symbols/symbolizer.c src/symbols/symbolizer.h \
+	src/symbols/unwinder.c src/symbols/unwinder.h \
+	src/tui/actions.c src/tui/actions.h \
+	src/tui/draw.h \
+	src/tui/draw_footer.c \
+	src/tui/draw_header.c \
+	src/tui/draw_overlay.c \
+	src/tui/draw_table.c \
+	src/tui/model.c src/tui/model.h \
+	src/tui/terminal.c src/tui/terminal.h \
+	src/tui/tui.c src/tui/tui.h
+
+dprof_demo_SOURCES = demo/demo.c
+dprof_demo_LDADD =

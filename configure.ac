@@ -1,0 +1,30 @@
+AC_INIT([dprof], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AS_CASE([$host], [x86_64-*linux*], [], [AC_MSG_ERROR([dprof runs on x86-64 Linux only, not on $host])])
+
+AC_PROG_CC
+AC_SUBST([ARFLAGS], [cr])
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PATH_PROGS([PYTHON], [python3], [python3], [/usr/bin:$PATH])
+
+DPROF_PKG_CONFIG
+DPROF_PACKAGE([NCURSES], [ncursesw], [libncurses-dev])
+DPROF_PACKAGE([UNWIND], [libunwind-generic], [libunwind-dev])
+DPROF_PACKAGE([ELF], [libelf], [libelf-dev])
+DPROF_PACKAGE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev])
+DPROF_PACKAGE([JANSSON], [jansson >= 2.11], [libjansson-dev])
+DPROF_LIBDWARF
+DPROF_LIBIBERTY
+DPROF_CMOCKA
+DPROF_REPORT_MISSING
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

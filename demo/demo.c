@@ -1,0 +1,144 @@
+/* A small "photo service" with something to find: one thread spends most of its time on a
+ * needlessly slow search, a second sorts through a libc callback, and a third is nearly idle.
+ *
+ * Usage: dprof-demo [SECONDS] */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Each step stays a function of its own, so that the profile reads like the source. */
+#define STEP static __attribute__((noinline))
+
+enum {
+    PALETTE_SIZE = 256,
+    PIXEL_COUNT = 16384,
+    PHOTO_COUNT = 20000,
+    DEFAULT_SECONDS = 600,
+};
+
+struct image {
+    uint32_t pixels[PIXEL_COUNT];
+    uint32_t palette[PALETTE_SIZE];
+};
+
+static atomic_bool is_closing;
+static _Atomic uint32_t checksum; /* keeps the compiler from dropping the work */
+
+static uint32_t next_random(uint32_t *state)
+{
+    return *state = *state * 1664525 + 1013904223;
+}
+
+static int colour_distance(uint32_t left, uint32_t right)
+{
+    int distance = 0;
+
+    for (int shift = 0; shift < 24; shift += 8)
+        distance += abs((int)(left >> shift & 0xff) - (int)(right >> shift & 0xff));
+    return distance;
+}
+
+/* The hot spot: it searches the whole palette again for every pixel. */
+STEP uint32_t find_nearest_colour(const struct image *image, uint32_t pixel)
+{
+    uint32_t nearest = 0;
+    int shortest = INT32_MAX;
+
+    for (size_t i = 0; i < PALETTE_SIZE; i++) {
+        int distance = colour_distance(pixel, image->palette[i]);
+
+        if (distance < shortest) {
+            shortest = distance;
+            nearest = image->palette[i];
+        }
+    }
+    return nearest;
+}
+
+STEP void reduce_colours(struct image *image)
+{
+    for (size_t i = 0; i < PIXEL_COUNT; i++)
+        image->pixels[i] = find_nearest_colour(image, image->pixels[i]);
+}
+
+STEP void blur(struct image *image)
+{
+    for (int pass = 0; pass < 60; pass++)
+        for (size_t i = 1; i < PIXEL_COUNT; i++)
+            image->pixels[i] =
+                (image->pixels[i - 1] >> 1 & 0x7f7f7f) + (image->pixels[i] >> 1 & 0x7f7f7f);
+}
+
+STEP void make_thumbnail(struct image *image, uint32_t *seed)
+{
+    for (size_t i = 0; i < PIXEL_COUNT; i++)
+        image->pixels[i] = image->palette[i % PALETTE_SIZE] = next_random(seed) >> 8;
+    blur(image);
+    reduce_colours(image);
+    checksum += image->pixels[*seed % PIXEL_COUNT];
+}
+
+static void *serve_thumbnails(void *unused)
+{
+    static struct image image;
+    uint32_t seed = 1;
+
+    pthread_setname_np(pthread_self(), "thumbnails");
+    while (!is_closing)
+        make_thumbnail(&image, &seed);
+    return unused;
+}
+
+STEP int compare_dates(const void *left, const void *right)
+{
+    uint32_t first = *(const uint32_t *)left;
+    uint32_t second = *(const uint32_t *)right;
+
+    return (first > second) - (first < second);
+}
+
+STEP void rebuild_index(uint32_t *seed)
+{
+    static uint32_t dates[PHOTO_COUNT];
+
+    for (size_t i = 0; i < PHOTO_COUNT; i++)
+        dates[i] = next_random(seed);
+    qsort(dates, PHOTO_COUNT, sizeof *dates, compare_dates);
+    checksum += dates[0];
+}
+
+static void *serve_index(void *unused)
+{
+    uint32_t seed = 2;
+
+    pthread_setname_np(pthread_self(), "index");
+    while (!is_closing) {
+        rebuild_index(&seed);
+        usleep(5000);
+    }
+    return unused;
+}
+
+int main(int count, char **arguments)
+{
+    long seconds = count > 1 ? strtol(arguments[1], NULL, 10) : DEFAULT_SECONDS;
+    pthread_t threads[2];
+
+    if (seconds <= 0) {
+        fputs("Usage: dprof-demo [SECONDS]\n", stderr);
+        return 2;
+    }
+    if (pthread_create(&threads[0], NULL, serve_thumbnails, NULL) ||
+        pthread_create(&threads[1], NULL, serve_index, NULL)) {
+        fputs("dprof-demo: can't start a thread\n", stderr);
+        return 1;
+    }
+    sleep((unsigned)seconds);
+    is_closing = 1;
+    pthread_join(threads[0], NULL);
+    pthread_join(threads[1], NULL);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Fast hash functions for tables in memory. Their values are never stored in a file. */
+#ifndef DPROF_BASE_HASH_H
+#define DPROF_BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline uint64_t hash_mix(uint64_t state, uint64_t word)
+{
+    __extension__ unsigned __int128 product =
+        (unsigned __int128)(state ^ word ^ 0x2d358dccaa6c78a5U) * 0x9e3779b97f4a7c15U;
+
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static inline uint64_t hash_bytes(const void *bytes, size_t size_bytes)
+{
+    const uint8_t *next = bytes;
+    uint64_t state = size_bytes;
+    uint64_t word;
+
+    for (; size_bytes >= sizeof word; size_bytes -= sizeof word, next += sizeof word) {
+        memcpy(&word, next, sizeof word);
+        state = hash_mix(state, word);
+    }
+    if (!size_bytes)
+        return state;
+    for (word = 0; size_bytes; size_bytes--)
+        word = word << 8 | *next++;
+    return hash_mix(state, word);
+}
+
+#endif

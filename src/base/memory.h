@@ -1,0 +1,18 @@
+/* Allocation that never returns NULL.
+ *
+ * Every size that comes from outside is checked against a limit before it gets here, so a failure
+ * means that the machine is out of memory, and dprof aborts. The target is unaffected: the kernel
+ * removes perf events and ends tracing, and a snapshot stays readable up to its last block. */
+#ifndef DPROF_BASE_MEMORY_H
+#define DPROF_BASE_MEMORY_H
+
+#include <stddef.h>
+
+#define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+void *memory_zeroed(size_t count, size_t size_bytes) __attribute__((returns_nonnull));
+void *memory_resize(void *block, size_t count, size_t size_bytes) __attribute__((returns_nonnull));
+char *memory_copy_text(const char *text) __attribute__((returns_nonnull));
+char *memory_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+#endif

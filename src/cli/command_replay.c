@@ -1,0 +1,134 @@
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/message.h"
+#include "cli/output_file.h"
+#include "cli/print_report.h"
+#include "cli/signals.h"
+#include "cli/snapshot_source.h"
+
+#define PULL_BUDGET_NS (40 * NS_PER_MS) /* so that keys work while a long file loads */
+
+struct replay {
+    struct snapshot_source source;
+    struct signals signals;
+    enum load_status status;
+    struct error error;
+};
+
+static bool is_reading(const struct replay *replay)
+{
+    return replay->status == LOAD_PROGRESS || replay->status == LOAD_WAIT;
+}
+
+/* Reads until the input has no more for now, or the time is up. */
+static void read_some(struct replay *replay)
+{
+    uint64_t deadline_ns = clock_now_ns() + PULL_BUDGET_NS;
+
+    while (is_reading(replay)) {
+        replay->status = snapshot_source_step(&replay->source, &replay->error);
+        if (replay->status == LOAD_WAIT || clock_now_ns() >= deadline_ns)
+            break;
+    }
+    snapshot_source_add_symbols(&replay->source);
+}
+
+static bool check_whole(struct replay *replay)
+{
+    const struct snapshot_source *source = &replay->source;
+
+    return replay->status != LOAD_FAILED && snapshot_source_check_range(source, &replay->error) &&
+           print_report_check(&source->profile, source->options, &replay->error);
+}
+
+static struct feed_status pull(void *context)
+{
+    struct replay *replay = context;
+    bool is_pipe = !replay->source.size_bytes;
+    bool was_reading = is_reading(replay);
+
+    read_some(replay);
+
+    struct feed_status status = {
+        .state = !is_reading(replay)                      ? FEED_ENDED
+                 : is_pipe && replay->status == LOAD_WAIT ? FEED_LIVE
+                                                          : FEED_LOADING,
+        .loaded_percent = snapshot_source_percent(&replay->source),
+        .label = "REPLAY",
+        /* The recorder at the other end prints its summary as it ends. */
+        .may_have_written = is_pipe && was_reading && !is_reading(replay),
+    };
+
+    if (was_reading && !is_reading(replay) && !check_whole(replay))
+        status.message = replay->error.message;
+    return status;
+}
+
+static enum feed_signal take_signal(void *context)
+{
+    return signals_take(&((struct replay *)context)->signals);
+}
+
+static void suspend(void *context)
+{
+    (void)context;
+    signals_suspend();
+}
+
+static void save(void *context, struct error *outcome)
+{
+    output_file_save(&((struct replay *)context)->source.profile, outcome);
+}
+
+/* The terminal is left alone until data arrives: ssh may be asking for a password on it. */
+static bool read_start(struct replay *replay)
+{
+    for (read_some(replay); is_reading(replay) && !replay->source.load.ticks.has_keyframe;
+         read_some(replay))
+        snapshot_source_wait(&replay->source);
+    return is_reading(replay) || check_whole(replay);
+}
+
+static bool show_screen(struct replay *replay, const struct options *options)
+{
+    if (!tui_check_terminal(&replay->error) ||
+        !snapshot_source_open(&replay->source, options, &replay->error) || !read_start(replay) ||
+        !signals_open(&replay->signals, &replay->error))
+        return false;
+
+    struct feed feed = {.profile = &replay->source.profile,
+                        .context = replay,
+                        .pull = pull,
+                        .ready_fd = replay->source.fd,
+                        .take_signal = take_signal,
+                        .signal_fd = replay->signals.fd,
+                        .suspend = suspend,
+                        .save = save};
+    bool has_run = tui_run(&feed, &options->query, options->view, &replay->error);
+
+    signals_close(&replay->signals);
+    return has_run && replay->status != LOAD_FAILED;
+}
+
+static int run(const struct options *options)
+{
+    struct replay replay = {.status = LOAD_PROGRESS};
+
+    if (!isatty(STDOUT_FILENO))
+        return command_report.run(options);
+
+    int status = show_screen(&replay, options) ? STATUS_SUCCESS : message_fail(&replay.error);
+
+    if (replay.source.options)
+        snapshot_source_free(&replay.source);
+    return status;
+}
+
+const struct command command_replay = {
+    .name = "replay",
+    .usage = "FILE|- [OPTION...]",
+    .summary = "Open a snapshot, or a live pipe, in the screens of `dprof top`",
+    .takes = TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY | TAKES_VIEW,
+    .run = run,
+};

@@ -1,0 +1,209 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "cli/live.h"
+#include "cli/message.h"
+#include "cli/print_report.h"
+
+#define REPORT_DURATION_NS (5 * NS_PER_S)
+
+struct top {
+    struct live live;
+    char *command_output_path; /* NULL unless a command runs under the screen */
+    bool has_told_of_failure;
+    bool has_ended_command;
+};
+
+static struct feed_status pull(void *context)
+{
+    struct top *top = context;
+    struct live *live = &top->live;
+
+    live_pull(live);
+
+    bool has_exited = !strcmp(session_get(&live->profile.session, "ended_by"), "exit");
+    struct feed_status status = {.state = live->has_ended ? FEED_ENDED : FEED_LIVE,
+                                 .label = has_exited ? "EXITED" : "ENDED"};
+
+    if (live->sink.has_failed && !top->has_told_of_failure) {
+        status.message = live->sink.error.message;
+        top->has_told_of_failure = true;
+    }
+    return status;
+}
+
+static enum feed_signal take_signal(void *context)
+{
+    return signals_take(&((struct top *)context)->live.signals);
+}
+
+static void suspend(void *context)
+{
+    live_suspend(&((struct top *)context)->live);
+}
+
+static void save(void *context, struct error *outcome)
+{
+    output_file_save(&((struct top *)context)->live.profile, outcome);
+}
+
+/* Waiting for it here could take a ptrace stop away from the collector. */
+static bool is_command_running(void *context)
+{
+    struct live *live = &((struct top *)context)->live;
+
+    return !live->has_ended || !launch_reap(&live->launch);
+}
+
+/* The command leads a process group, so this reaches its children too. */
+static void end_command(void *context)
+{
+    struct top *top = context;
+
+    if (top->live.launch.pid)
+        kill(-top->live.launch.pid, SIGTERM);
+    top->has_ended_command = true;
+}
+
+static int open_command_output(struct top *top, struct error *error)
+{
+    const char *folder = getenv("TMPDIR");
+
+    top->command_output_path =
+        memory_format("%s/dprof-output-XXXXXX", folder && *folder ? folder : "/tmp");
+
+    int fd = mkostemp(top->command_output_path, O_CLOEXEC | O_APPEND);
+
+    if (fd < 0)
+        error_format(error,
+                     "can't make a file for the command's output: %s; set TMPDIR to a folder that "
+                     "you can write",
+                     strerror(errno));
+    return fd;
+}
+
+static void report_on_command(struct top *top)
+{
+    struct launch *launch = &top->live.launch;
+    const char *name = top->live.options->launched[0];
+    bool is_left = !top->has_ended_command && !launch_reap(launch);
+    struct stat status;
+
+    if (is_left)
+        message_print("%s is left running as process %d", name, launch->pid);
+    else if (!top->has_ended_command && launch->status)
+        message_print("%s exited with status %d", name, launch->status);
+    if (is_left || (stat(top->command_output_path, &status) == 0 && status.st_size))
+        message_print("its output is in %s", top->command_output_path);
+    else
+        unlink(top->command_output_path);
+}
+
+static int show_screen(struct top *top)
+{
+    struct live *live = &top->live;
+    const struct options *options = live->options;
+    struct feed feed = {.profile = &live->profile,
+                        .context = top,
+                        .pull = pull,
+                        .ready_fd = live->queue.urgent_fd,
+                        .take_signal = take_signal,
+                        .signal_fd = live->signals.fd,
+                        .suspend = suspend,
+                        .save = save,
+                        .is_command_running = options->launched ? is_command_running : NULL,
+                        .end_command = end_command};
+    struct error error;
+    int status = tui_run(&feed, &options->query, options->view, &error) ? STATUS_SUCCESS
+                                                                        : message_fail(&error);
+
+    collector_stop(live->collector);
+    /* Symbols that are still being read matter only to a file. */
+    if (!options->output)
+        collector_stop(live->collector);
+    live_wait(live, options->output != NULL);
+    live_finish_file(live);
+    if (options->launched)
+        report_on_command(top);
+    return live->has_failed ? STATUS_FAILURE : status;
+}
+
+static int print_when_done(struct live *live)
+{
+    const struct options *options = live->options;
+
+    live_wait(live, false);
+    message_print_notices(&live->profile.session, &live->printed_notices);
+    live_finish_file(live);
+
+    int status = print_report(&live->profile, options);
+    int command_status = live_wait_for_command(live);
+
+    if (command_status && !live->launch.pid)
+        message_print("%s exited with status %d", options->launched[0], command_status);
+    return live->has_failed ? STATUS_FAILURE : status;
+}
+
+static int start(struct top *top, const struct options *options, bool has_screen)
+{
+    struct live_config config = {
+        .writes_file = options->output != NULL,
+        .duration_ns = options->duration_ns,
+        .command_fds = {open("/dev/null", O_RDONLY | O_CLOEXEC), STDERR_FILENO, -1},
+        .command_has_own_session = has_screen};
+    bool has_output_file = has_screen && options->launched;
+    struct error error;
+    int status;
+
+    if (!has_screen && !options->launched && !options->duration_ns)
+        config.duration_ns = REPORT_DURATION_NS;
+    if (has_output_file)
+        config.command_fds[1] = config.command_fds[2] = open_command_output(top, &error);
+    status =
+        config.command_fds[1] < 0 ? message_fail(&error) : live_start(&top->live, options, &config);
+    if (status && has_output_file && config.command_fds[2] >= 0)
+        unlink(top->command_output_path);
+    io_close(&config.command_fds[0]);
+    io_close(&config.command_fds[2]);
+    return status;
+}
+
+static int run(const struct options *options)
+{
+    bool has_screen = isatty(STDOUT_FILENO);
+    struct top top = {0};
+    struct error error;
+
+    if (options->output && !strcmp(options->output, "-")) {
+        message_print("`dprof top` needs standard output itself; use `dprof record -o -`");
+        return STATUS_USAGE;
+    }
+    if (options->query.metric != METRIC_CPU) {
+        message_print("this version collects no %s data, only cpu",
+                      metric_get(options->query.metric)->name);
+        return STATUS_USAGE;
+    }
+    if (has_screen && !tui_check_terminal(&error))
+        return message_fail(&error);
+
+    int status = start(&top, options, has_screen);
+
+    if (!status) {
+        status = has_screen ? show_screen(&top) : print_when_done(&top.live);
+        live_free(&top.live);
+    }
+    free(top.command_output_path);
+    return status;
+}
+
+const struct command command_top = {
+    .name = "top",
+    .usage = "[-o FILE] [OPTION...] (-p PID[,PID...] | -- COMMAND [ARG...])",
+    .summary = "Watch live where CPU time goes; without a terminal, print a report",
+    .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_QUERY | TAKES_VIEW,
+    .run = run,
+};

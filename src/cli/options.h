@@ -1,0 +1,66 @@
+/* The command line. Each option is declared once, for parsing and for --help. */
+#ifndef DPROF_CLI_OPTIONS_H
+#define DPROF_CLI_OPTIONS_H
+
+#include <stdio.h>
+
+#include "query/view.h"
+#include "sampler/sampler.h"
+
+/* The groups of options, and of operands, that a command can take. */
+enum {
+    TAKES_TARGET = 1 << 0, /* -p or a command, and how to sample it; otherwise, a snapshot */
+    TAKES_OUTPUT = 1 << 1,
+    TAKES_SYMBOLS = 1 << 2,
+    TAKES_MEMORY = 1 << 3,
+    TAKES_RANGE = 1 << 4,
+    TAKES_QUERY = 1 << 5,
+    TAKES_VIEW = 1 << 6,
+    TAKES_FORMAT = 1 << 7,
+};
+
+struct options;
+
+struct command {
+    const char *name;
+    const char *usage; /* what follows the name */
+    const char *summary;
+    unsigned takes;
+    const char *formats[4]; /* for --format, the default first; ends with NULL */
+    int (*run)(const struct options *options);
+};
+
+extern const struct command command_top, command_record, command_replay, command_report,
+    command_export, command_info, command_symbolize;
+
+struct options {
+    const struct command *command;
+    bool wants_help;
+
+    pid_vec pids;
+    char *const *launched; /* the command to start, or NULL */
+    enum sampler_backend backend;
+    unsigned frequency_hz;
+    uint64_t duration_ns;
+
+    const char *file;
+    const char *output;
+    VEC(const char *) symbol_places;
+    size_t max_memory_bytes;
+
+    struct query query; /* its range is the one to read */
+    regex_t filter;
+    const struct view *view;
+    const char *format;
+    bool has_limit;
+    size_t limit;
+};
+
+/* `arguments` starts at the command's name. The options must stay at their address, and be freed
+ * even after a failure, which is a usage error. */
+bool options_parse(struct options *options, const struct command *command, int count,
+                   char **arguments, struct error *error);
+void options_free(struct options *options);
+void options_write_help(FILE *out, const struct command *command);
+
+#endif

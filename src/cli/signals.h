@@ -1,0 +1,34 @@
+/* Signals as events on a descriptor, and the other settings of dprof's own process that a launched
+ * command must not inherit. */
+#ifndef DPROF_CLI_SIGNALS_H
+#define DPROF_CLI_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+#include "tui/tui.h"
+
+struct signals {
+    int fd;
+    int last_number; /* of the latest signal that asked dprof to quit */
+    bool
+        was_from_kill; /* it came from a process, so the terminal's other processes didn't get it */
+
+    sigset_t old_mask;
+    struct sigaction old_actions[4];
+    struct rlimit old_file_limit;
+};
+
+/* To be called while there is one thread. It also raises the limit on descriptors. */
+bool signals_open(struct signals *signals, struct error *error);
+void signals_close(struct signals *signals);
+/* For a child between fork and exec. */
+void signals_restore(const void *signals);
+
+/* Never blocks. */
+enum feed_signal signals_take(struct signals *signals);
+/* Stops the process as Ctrl-Z would have, and returns when it is continued. */
+void signals_suspend(void);
+
+#endif

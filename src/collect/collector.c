@@ -1,0 +1,252 @@
+#include "collect/collector.h"
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "collect/host.h"
+#include "collect/recorder.h"
+
+#define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
+#define FINAL_SYMBOL_PATIENCE_NS (30 * NS_PER_S)
+#define ROLL_CALL_INTERVAL_NS (5 * NS_PER_S)
+
+struct collector {
+    struct collector_config config;
+    struct recorder recorder;
+    struct sampler *sampler;
+    VEC(struct tick_queue *) queues;
+    pthread_t thread;
+    bool has_thread;
+
+    int wake_fd;
+    atomic_int stop_requests;
+    pthread_mutex_t sampling; /* held while a thread of the target may be stopped */
+    pthread_mutex_t gate;     /* held by whoever wants the first */
+
+    uint64_t symbol_patience_ns;
+    bool has_abandoned_symbols;
+
+    /* From the start of the recording: */
+    uint64_t tick_start_ns;
+    uint64_t next_roll_call_ns;
+};
+
+struct collector *collector_create(const struct collector_config *config, struct error *error)
+{
+    struct collector *collector = memory_zeroed(1, sizeof *collector);
+    struct sample_sink sink = recorder_sink(&collector->recorder);
+
+    collector->config = *config;
+    collector->wake_fd = io_event_create();
+    pthread_mutex_init(&collector->sampling, NULL);
+    pthread_mutex_init(&collector->gate, NULL);
+    if (recorder_init(&collector->recorder, config->symbol_places, config->symbol_place_count,
+                      error))
+        collector->sampler = sampler_create(&config->sampler, &sink, error);
+    if (!collector->sampler) {
+        collector_destroy(collector);
+        return NULL;
+    }
+    collector->recorder.start_ns = collector->sampler->start_ns;
+    host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
+                  config->command);
+    return collector;
+}
+
+const struct session *collector_session(const struct collector *collector)
+{
+    return &collector->recorder.ticks.session;
+}
+
+static uint64_t elapsed_ns(const struct collector *collector)
+{
+    return clock_now_ns() - collector->recorder.start_ns;
+}
+
+static void publish(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->queues.count; i++)
+        tick_queue_push(collector->queues.items[i], &collector->recorder.ticks.out);
+    collector->recorder.ticks.out.count = 0;
+}
+
+static bool is_backed_up(const struct collector *collector)
+{
+    for (size_t i = 0; i < collector->queues.count; i++)
+        if (tick_queue_is_backed_up(collector->queues.items[i]))
+            return true;
+    return false;
+}
+
+static void set_level(struct collector *collector, enum metric_id metric, size_t value)
+{
+    tick_writer_set_level(&collector->recorder.ticks, (struct series_def){.metric = metric},
+                          (int64_t)value);
+}
+
+/* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
+static void close_tick(struct collector *collector, uint64_t end_ns)
+{
+    struct recorder *recorder = &collector->recorder;
+    struct target *target = &collector->sampler->target;
+    bool is_roll_call = end_ns >= collector->next_roll_call_ns;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        if (is_roll_call || !target->threads.items[i]->catalog_epoch)
+            recorder_list_thread(recorder, target->threads.items[i]);
+    set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
+    set_level(collector, METRIC_THREADS, target->threads.count);
+    set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));
+
+    /* Names nearly always arrive within the wait, and then go out with their frames. */
+    bool has_all_symbols =
+        recorder_collect_symbols(recorder, clock_now_ns() + collector->symbol_patience_ns);
+
+    collector->symbol_patience_ns = has_all_symbols ? SYMBOL_PATIENCE_NS : SYMBOL_PATIENCE_NS / 10;
+    recorder_close_tick(recorder, collector->tick_start_ns, end_ns);
+    publish(collector);
+    collector->tick_start_ns = end_ns;
+    if (is_roll_call)
+        collector->next_roll_call_ns = end_ns + ROLL_CALL_INTERVAL_NS;
+    if (is_roll_call && has_all_symbols) {
+        recorder_forget_last_stack(recorder);
+        target_sweep_modules(target);
+    }
+}
+
+static enum sampler_status sample_until(struct collector *collector, uint64_t end_ns)
+{
+    struct sampler *sampler = collector->sampler;
+
+    pthread_mutex_lock(&collector->gate);
+    pthread_mutex_lock(&collector->sampling);
+    pthread_mutex_unlock(&collector->gate);
+
+    enum sampler_status status =
+        sampler->ops->run_until(sampler, collector->recorder.start_ns + end_ns, collector->wake_fd);
+
+    pthread_mutex_unlock(&collector->sampling);
+    if (status == SAMPLER_WOKEN)
+        io_event_clear(collector->wake_fd);
+    return status;
+}
+
+/* Returns why it ended. The last tick is left open. */
+static const char *collect(struct collector *collector)
+{
+    uint64_t limit_ns = collector->config.duration_ns ? collector->config.duration_ns : UINT64_MAX;
+    uint64_t end_ns = TICK_NS;
+
+    while (!collector->stop_requests) {
+        enum sampler_status status = sample_until(collector, MIN(end_ns, limit_ns));
+
+        if (status == SAMPLER_ENDED)
+            return "exit";
+        if (status == SAMPLER_WOKEN)
+            continue;
+        if (end_ns >= limit_ns)
+            return "duration";
+        if (status == SAMPLER_GAP) {
+            end_ns = (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS;
+            continue;
+        }
+        if (!is_backed_up(collector))
+            close_tick(collector, end_ns);
+        end_ns += TICK_NS;
+    }
+    return "stopped";
+}
+
+static void wait_for_symbols(struct collector *collector)
+{
+    struct recorder *recorder = &collector->recorder;
+    uint64_t give_up_ns = clock_now_ns() + FINAL_SYMBOL_PATIENCE_NS;
+    int allowed_requests = MIN(collector->stop_requests, 1);
+
+    while (!recorder_collect_symbols(recorder, clock_now_ns() + TICK_NS)) {
+        tick_writer_flush_definitions(&recorder->ticks);
+        publish(collector);
+        if (collector->stop_requests > allowed_requests || clock_now_ns() > give_up_ns) {
+            tick_writer_add_notice(&recorder->ticks,
+                                   "some names or lines were still being read at the end; "
+                                   "`dprof symbolize` can add them");
+            collector->has_abandoned_symbols = true;
+            return;
+        }
+    }
+}
+
+static void *run(void *argument)
+{
+    struct collector *collector = argument;
+    struct sampler *sampler = collector->sampler;
+
+    pthread_setname_np(pthread_self(), "dprof-collect");
+    publish(collector);
+
+    const char *reason = collect(collector);
+    uint64_t end_ns = elapsed_ns(collector);
+
+    /* The moment of the exit is known better than the moment at which it was noticed. */
+    if (!sampler->target.threads.count && sampler->end_ns > collector->recorder.start_ns)
+        end_ns = MIN(end_ns, sampler->end_ns - collector->recorder.start_ns);
+    pthread_mutex_lock(&collector->sampling);
+    sampler->ops->finish(sampler);
+    pthread_mutex_unlock(&collector->sampling);
+    close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
+    tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
+    wait_for_symbols(collector);
+    tick_writer_end(&collector->recorder.ticks);
+    publish(collector);
+    for (size_t i = 0; i < collector->queues.count; i++)
+        tick_queue_close(collector->queues.items[i]);
+    return NULL;
+}
+
+bool collector_start(struct collector *collector, struct tick_queue *const *queues,
+                     size_t queue_count, struct error *error)
+{
+    vec_append(&collector->queues, queues, queue_count);
+    collector->symbol_patience_ns = SYMBOL_PATIENCE_NS;
+    collector->has_thread = pthread_create(&collector->thread, NULL, run, collector) == 0;
+    return collector->has_thread || error_set(error, "can't start a thread; check `ulimit -u`");
+}
+
+void collector_stop(struct collector *collector)
+{
+    collector->stop_requests++;
+    io_event_raise(collector->wake_fd);
+}
+
+void collector_hold(struct collector *collector)
+{
+    pthread_mutex_lock(&collector->gate);
+    io_event_raise(collector->wake_fd);
+    pthread_mutex_lock(&collector->sampling);
+}
+
+void collector_release(struct collector *collector)
+{
+    pthread_mutex_unlock(&collector->sampling);
+    pthread_mutex_unlock(&collector->gate);
+}
+
+void collector_destroy(struct collector *collector)
+{
+    if (!collector)
+        return;
+    if (collector->has_thread) {
+        collector->stop_requests += 2;
+        io_event_raise(collector->wake_fd);
+        pthread_join(collector->thread, NULL);
+    }
+    /* A look-up in progress can't be interrupted, and needs its module. The exit will end it. */
+    if (collector->has_abandoned_symbols)
+        return;
+    recorder_free(&collector->recorder);
+    sampler_destroy(collector->sampler);
+    vec_free(&collector->queues);
+    io_close(&collector->wake_fd);
+    free(collector);
+}

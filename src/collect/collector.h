@@ -1,0 +1,33 @@
+/* Runs a sampler on a thread of its own, and pushes a tick to each queue every 100 ms. It never
+ * waits for a queue's reader. The functions here are for one other thread. */
+#ifndef DPROF_COLLECT_COLLECTOR_H
+#define DPROF_COLLECT_COLLECTOR_H
+
+#include "sampler/sampler.h"
+#include "store/session.h"
+#include "store/tick_queue.h"
+
+struct collector_config {
+    struct sampler_config sampler;
+    char *const *command; /* if launched */
+    uint64_t duration_ns; /* 0 for no limit */
+    const char *const *symbol_places;
+    size_t symbol_place_count;
+};
+
+/* Sets up sampling. What the config points to must outlive the collector. */
+struct collector *collector_create(const struct collector_config *config, struct error *error);
+/* The properties and notices so far. Only valid until the collector is started. */
+const struct session *collector_session(const struct collector *collector);
+
+/* Each queue is closed after the last record. They must outlive the collector. */
+bool collector_start(struct collector *collector, struct tick_queue *const *queues,
+                     size_t queue_count, struct error *error);
+/* Asks it to finish. A second call gives up on symbols that are still being read. */
+void collector_stop(struct collector *collector);
+/* Returns once the collector has no thread stopped, and keeps it so until it is released. */
+void collector_hold(struct collector *collector);
+void collector_release(struct collector *collector);
+void collector_destroy(struct collector *collector);
+
+#endif

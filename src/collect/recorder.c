@@ -1,0 +1,208 @@
+#include "collect/recorder.h"
+
+#include "collect/symbol_records.h"
+
+_Static_assert(SAMPLER_MAX_FRAMES + 2 <= (int)CATALOG_MAX_STACK_DEPTH,
+               "a stack and two markers fit");
+
+struct recorded_frame {
+    struct code_frame frame;
+    uint32_t stack;
+};
+
+bool recorder_init(struct recorder *recorder, const char *const *symbol_places, size_t place_count,
+                   struct error *error)
+{
+    *recorder = (struct recorder){.symbolizer = symbolizer_create(symbol_places, place_count)};
+    tick_writer_init(&recorder->ticks);
+    return recorder->symbolizer || error_set(error, "can't start a thread; check `ulimit -u`");
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    symbolizer_destroy(recorder->symbolizer);
+    tick_writer_free(&recorder->ticks);
+    vec_free(&recorder->last_stack);
+}
+
+static uint32_t add_thread(struct recorder *recorder, struct thread_def def, const char *name)
+{
+    uint32_t id = catalog_intern(&recorder->ticks.catalog, TABLE_THREAD, &def);
+
+    tick_writer_name_thread(&recorder->ticks, id, name);
+    return id;
+}
+
+static uint32_t thread_id(struct recorder *recorder, struct thread *thread)
+{
+    if (!thread)
+        return add_thread(recorder, (struct thread_def){0}, "[exited threads]");
+    if (thread->catalog_epoch != recorder->ticks.epoch) {
+        struct thread_def def = {.start_ns =
+                                     thread->start_ns - MIN(recorder->start_ns, thread->start_ns),
+                                 .pid = (uint32_t)thread->process->pid,
+                                 .tid = (uint32_t)thread->tid};
+
+        thread->catalog_id = add_thread(recorder, def, thread->name);
+        thread->catalog_epoch = recorder->ticks.epoch;
+    }
+    return thread->catalog_id;
+}
+
+static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)
+{
+    struct catalog *catalog = &recorder->ticks.catalog;
+
+    return catalog_add_stack(catalog, parent, catalog_add_marker_frame(catalog, marker));
+}
+
+static uint32_t add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame)
+{
+    struct catalog *catalog = &recorder->ticks.catalog;
+    size_t known_count = catalog_count(catalog, TABLE_FRAME);
+    uint32_t id = symbol_records_frame(&recorder->ticks, frame);
+
+    if (id == known_count &&
+        (frame.module->state == MODULE_LOADED || frame.module->state == MODULE_KERNEL))
+        symbolizer_request(recorder->symbolizer, frame);
+    return catalog_add_stack(catalog, parent, id);
+}
+
+static size_t count_shared_frames(const struct recorder *recorder, const struct sample *sample)
+{
+    size_t limit = recorder->was_whole == sample->is_whole
+                       ? MIN(recorder->last_stack.count, sample->frame_count)
+                       : 0;
+    size_t count = 0;
+
+    for (; count < limit; count++) {
+        struct code_frame last = recorder->last_stack.items[count].frame;
+        struct code_frame next = sample->frames[sample->frame_count - 1 - count];
+
+        if (last.offset != next.offset || last.module != next.module)
+            break;
+    }
+    return count;
+}
+
+static uint32_t add_stack(struct recorder *recorder, const struct sample *sample)
+{
+    size_t shared = count_shared_frames(recorder, sample);
+    uint32_t stack = shared             ? recorder->last_stack.items[shared - 1].stack
+                     : sample->is_whole ? 0
+                                        : add_marker(recorder, 0, MARKER_TRUNCATED);
+
+    recorder->last_stack.count = shared;
+    recorder->was_whole = sample->is_whole;
+    for (size_t i = sample->frame_count - shared; i--;) {
+        stack = add_frame(recorder, stack, sample->frames[i]);
+        vec_push(&recorder->last_stack, (struct recorded_frame){sample->frames[i], stack});
+    }
+    return sample->leaf_marker ? add_marker(recorder, stack, sample->leaf_marker) : stack;
+}
+
+static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t stack,
+                    uint64_t time_ns)
+{
+    struct series_def series = {
+        .metric = METRIC_CPU, .thread = thread_id(recorder, thread), .stack = stack};
+
+    tick_writer_add(&recorder->ticks, series, 0, (int64_t)time_ns);
+}
+
+static void add_count(struct recorder *recorder, enum metric_id metric, int64_t count)
+{
+    if (count)
+        tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, count);
+}
+
+static void on_lost(void *context, uint64_t count, uint64_t time_ns)
+{
+    add_count(context, METRIC_LOST, (int64_t)count);
+    add_count(context, METRIC_LOST_TIME, (int64_t)time_ns);
+}
+
+/* The writer fills up only when a reader has been stalled for a very long time. */
+static void on_sample(void *context, const struct sample *sample)
+{
+    struct recorder *recorder = context;
+
+    if (tick_writer_is_full(&recorder->ticks)) {
+        on_lost(recorder, 1, sample->weight_ns);
+        return;
+    }
+    add_cpu(recorder, sample->thread, add_stack(recorder, sample), sample->weight_ns);
+    recorder->samples++;
+    recorder->truncated += !sample->is_whole;
+}
+
+static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
+{
+    struct recorder *recorder = context;
+
+    if (tick_writer_is_full(&recorder->ticks))
+        on_lost(recorder, 0, time_ns);
+    else
+        add_cpu(recorder, thread, add_marker(recorder, 0, marker), time_ns);
+}
+
+static void on_renamed(void *context, struct thread *thread)
+{
+    struct recorder *recorder = context;
+
+    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
+        tick_writer_name_thread(&recorder->ticks, thread_id(recorder, thread), thread->name);
+}
+
+static void on_notice(void *context, const char *notice)
+{
+    tick_writer_add_notice(&((struct recorder *)context)->ticks, notice);
+}
+
+struct sample_sink recorder_sink(struct recorder *recorder)
+{
+    return (struct sample_sink){.sample = on_sample,
+                                .charge = on_charge,
+                                .lost = on_lost,
+                                .renamed = on_renamed,
+                                .notice = on_notice,
+                                .context = recorder};
+}
+
+void recorder_list_thread(struct recorder *recorder, struct thread *thread)
+{
+    add_cpu(recorder, thread, 0, 0);
+}
+
+/* The frame may be from an earlier epoch. Defining it again lets the symbol reach it. */
+static void on_symbol(void *context, struct code_frame frame, const struct source_chain *chain)
+{
+    struct tick_writer *ticks = &((struct recorder *)context)->ticks;
+
+    symbol_records_set(ticks, symbol_records_frame(ticks, frame), chain);
+}
+
+bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns)
+{
+    struct symbol_receiver receiver = {
+        .symbol = on_symbol, .notice = on_notice, .context = recorder};
+
+    return symbolizer_collect(recorder->symbolizer, deadline_ns, &receiver);
+}
+
+void recorder_forget_last_stack(struct recorder *recorder)
+{
+    recorder->last_stack.count = 0;
+}
+
+void recorder_close_tick(struct recorder *recorder, uint64_t start_ns, uint64_t end_ns)
+{
+    add_count(recorder, METRIC_SAMPLES, recorder->samples);
+    add_count(recorder, METRIC_TRUNCATED, recorder->truncated);
+    recorder->samples = recorder->truncated = 0;
+    tick_writer_close_tick(&recorder->ticks, start_ns, end_ns);
+    if (tick_writer_wants_keyframe(&recorder->ticks)) {
+        tick_writer_keyframe(&recorder->ticks);
+        recorder_forget_last_stack(recorder);
+    }
+}

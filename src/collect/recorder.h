@@ -1,0 +1,38 @@
+/* Turns samples and symbols into ticks: the point where stacks collapse into a prefix tree. */
+#ifndef DPROF_COLLECT_RECORDER_H
+#define DPROF_COLLECT_RECORDER_H
+
+#include "sampler/sampler.h"
+#include "store/tick_writer.h"
+#include "symbols/symbolizer.h"
+
+struct recorder {
+    struct tick_writer ticks;
+    struct symbolizer *symbolizer;
+    uint64_t start_ns; /* of the recording, on the monotonic clock */
+
+    /* The last stack from its root, since most of the next one will be the same. */
+    VEC(struct recorded_frame) last_stack;
+    bool was_whole;
+
+    /* Of the open tick: */
+    int64_t samples;
+    int64_t truncated;
+};
+
+/* The recorder must stay at its address. */
+bool recorder_init(struct recorder *recorder, const char *const *symbol_places, size_t place_count,
+                   struct error *error);
+void recorder_free(struct recorder *recorder);
+struct sample_sink recorder_sink(struct recorder *recorder);
+
+/* Makes a thread appear in the open tick, even if it has used no time. */
+void recorder_list_thread(struct recorder *recorder, struct thread *thread);
+/* Waits until the deadline at most. Returns whether every frame so far has been looked up. */
+bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns);
+/* Times count from the start of the recording. */
+void recorder_close_tick(struct recorder *recorder, uint64_t start_ns, uint64_t end_ns);
+/* Must be called before any module is freed. */
+void recorder_forget_last_stack(struct recorder *recorder);
+
+#endif

@@ -1,0 +1,45 @@
+#include "collect/symbol_records.h"
+
+_Static_assert((int)SOURCE_CHAIN_MAX <= (int)CATALOG_MAX_INLINE_DEPTH,
+               "every chain fits in a snapshot");
+
+uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame)
+{
+    static const enum module_kind kinds[] = {
+        [MODULE_UNOPENED] = MODULE_KIND_UNREADABLE,   [MODULE_LOADED] = MODULE_KIND_ELF,
+        [MODULE_UNREADABLE] = MODULE_KIND_UNREADABLE, [MODULE_ANONYMOUS] = MODULE_KIND_ANONYMOUS,
+        [MODULE_KERNEL] = MODULE_KIND_KERNEL,
+    };
+    struct module *module = frame.module;
+
+    if (module->catalog_epoch != ticks->epoch) {
+        module->catalog_id = catalog_add_module(&ticks->catalog, module->path,
+                                                module->file.build_id, kinds[module->state]);
+        module->catalog_epoch = ticks->epoch;
+    }
+    return catalog_add_frame(&ticks->catalog, module->catalog_id, frame.offset);
+}
+
+enum symbol_rank symbol_records_rank(const struct source_chain *chain)
+{
+    static const enum symbol_rank ranks[] = {[SOURCE_UNKNOWN] = RANK_NONE,
+                                             [SOURCE_RANGE] = RANK_RANGE,
+                                             [SOURCE_NAME] = RANK_NAME,
+                                             [SOURCE_LINES] = RANK_LINES};
+
+    return ranks[chain->quality];
+}
+
+void symbol_records_set(struct tick_writer *ticks, uint32_t frame, const struct source_chain *chain)
+{
+    uint32_t id = 0;
+
+    for (size_t i = 0; i < chain->count; i++) {
+        struct location_def location = {.caller = id, .line = chain->places[i].line};
+
+        location.function = catalog_add_string(&ticks->catalog, chain->places[i].function);
+        location.file = catalog_add_string(&ticks->catalog, chain->places[i].file);
+        id = catalog_intern(&ticks->catalog, TABLE_LOCATION, &location);
+    }
+    tick_writer_set_symbol(ticks, frame, symbol_records_rank(chain), id);
+}

@@ -1,0 +1,132 @@
+#include "export/info.h"
+
+#include "base/text.h"
+#include "export/json_text.h"
+#include "query/overview.h"
+
+enum {
+    LABEL_WIDTH = 16,
+};
+
+static json_t *describe_metrics(const struct profile *profile)
+{
+    json_t *names = json_array();
+
+    for (enum metric_id id = 0; id < METRIC_COUNT; id++)
+        if (metric_get(id)->title && profile->has_metric[metric_source(id)])
+            json_array_append_new(names, json_string(metric_get(id)->name));
+    return names;
+}
+
+/* A module's symbols are as good as those of most of its frames. */
+static json_t *describe_modules(const struct catalog *catalog)
+{
+    static const char *const qualities[] = {"offsets", "offsets", "names", "lines"};
+    size_t count = catalog_count(catalog, TABLE_MODULE);
+    size_t(*frames)[RANK_LINES + 1] = memory_zeroed(count, sizeof *frames);
+    json_t *modules = json_array();
+
+    for (uint32_t id = 1; id < catalog_count(catalog, TABLE_FRAME); id++)
+        frames[catalog_frame(catalog, id)->module][catalog_frame(catalog, id)->rank]++;
+    for (uint32_t id = 1; id < count; id++) {
+        const struct module_def *module = catalog_module(catalog, id);
+        size_t usual = 0;
+
+        for (size_t rank = 1; rank <= RANK_LINES; rank++)
+            usual = frames[id][rank] >= frames[id][usual] ? rank : usual;
+        if (module->kind != MODULE_KIND_MARKER)
+            json_array_append_new(
+                modules,
+                json_pack("{so so ss}", "path",
+                          json_text_string(catalog_string(catalog, module->path)), "build_id",
+                          json_text_string(catalog_string(catalog, module->build_id)), "symbols",
+                          qualities[usual]));
+    }
+    free(frames);
+    return modules;
+}
+
+static json_t *describe(const struct profile *profile, uint32_t format_version)
+{
+    static const char *const texts[] = {"command",  "pids",          "mode",    "started",
+                                        "ended_by", "host",          "kernel",  "machine",
+                                        "cpu",      "dprof_version", "collect", "backend"};
+    static const char *const numbers[] = {"frequency_hz", "cpus"};
+    struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
+    json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);
+
+    for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
+        json_object_set_new(info, texts[i],
+                            json_text_string(session_get(&profile->session, texts[i])));
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
+        json_object_set_new(
+            info, numbers[i],
+            json_integer(strtol(session_get(&profile->session, numbers[i]), NULL, 10)));
+
+    json_t *figures = json_pack(
+        "{sI sI sI sI sI sb so so so}", "duration_ns",
+        (json_int_t)(overview.covered.to_ns - overview.covered.from_ns), "samples",
+        (json_int_t)overview.samples, "lost", (json_int_t)overview.lost, "truncated",
+        (json_int_t)overview.truncated, "uncovered_threads", (json_int_t)overview.uncovered_threads,
+        "complete", profile->is_complete, "metrics", describe_metrics(profile), "modules",
+        describe_modules(&profile->catalog), "notices", json_text_notices(&profile->session));
+
+    json_object_update(info, figures);
+    json_decref(figures);
+    return info;
+}
+
+void info_write_json(FILE *out, const struct profile *profile, uint32_t format_version)
+{
+    json_t *info = describe(profile, format_version);
+
+    json_dumpf(info, out, JSON_TEXT_FLAGS | JSON_INDENT(2));
+    fputc('\n', out);
+    json_decref(info);
+}
+
+static void write_value(FILE *out, json_t *value, enum unit unit)
+{
+    if (json_is_object(value)) {
+        fprintf(out, "%-8s", json_string_value(json_object_get(value, "symbols")));
+        write_value(out, json_object_get(value, "path"), unit);
+        if (json_string_length(json_object_get(value, "build_id"))) {
+            fprintf(out, "\n%*s", LABEL_WIDTH + 10, "");
+            write_value(out, json_object_get(value, "build_id"), unit);
+        }
+    } else if (json_is_string(value)) {
+        char *escaped = text_escape(json_string_value(value), TEXT_TERMINAL);
+
+        fputs(escaped, out);
+        free(escaped);
+    } else {
+        fputs(json_is_boolean(value) ? (json_is_true(value) ? "yes" : "no")
+                                     : units_format(unit, json_integer_value(value)).text,
+              out);
+    }
+}
+
+/* The same facts, under labels that are made from their keys. */
+void info_write_text(FILE *out, const struct profile *profile, uint32_t format_version)
+{
+    json_t *info = describe(profile, format_version);
+
+    for (void *next = json_object_iter(info); next; next = json_object_iter_next(info, next)) {
+        const char *key = json_object_iter_key(next);
+        json_t *value = json_object_iter_value(next);
+        bool is_time = text_ends_with(key, "_ns");
+        size_t count = json_is_array(value) ? json_array_size(value)
+                                            : !json_is_string(value) || json_string_length(value);
+
+        for (size_t i = 0; i < count; i++) {
+            size_t length = i ? 0 : strlen(key) - (is_time ? strlen("_ns") : 0);
+
+            for (size_t at = 0; at < LABEL_WIDTH + 2; at++)
+                fputc(at < length && key[at] != '_' ? key[at] : ' ', out);
+            write_value(out, json_is_array(value) ? json_array_get(value, i) : value,
+                        is_time ? UNIT_NS : UNIT_COUNT);
+            fputc('\n', out);
+        }
+    }
+    json_decref(info);
+}

@@ -1,0 +1,20 @@
+/* Tables as text, CSV and JSON. Write errors are left in the stream for the caller to find. */
+#ifndef DPROF_EXPORT_REPORT_H
+#define DPROF_EXPORT_REPORT_H
+
+#include <stdio.h>
+
+#include "query/view.h"
+
+struct report {
+    const struct query_engine *engine;
+    const struct query *query;
+    const struct table *table;
+    size_t row_count; /* before any limit */
+};
+
+void report_write_text(FILE *out, const struct report *report);
+void report_write_csv(FILE *out, const struct report *report);
+void report_write_json(FILE *out, const struct report *report);
+
+#endif

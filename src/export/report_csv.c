@@ -1,0 +1,53 @@
+#include "export/report.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+/* As RFC 4180 has it. A spreadsheet would run a cell that starts like a formula, so such a cell
+ * gets the apostrophe that marks text. */
+static void write_text_field(FILE *out, const char *text)
+{
+    char *escaped = text_escape(text, TEXT_FILE);
+    char first = escaped[strspn(escaped, " ")];
+    bool is_quoted = strpbrk(escaped, ",;\"") != NULL;
+
+    if (is_quoted)
+        fputc('"', out);
+    if (first && strchr("=+-@", first))
+        fputc('\'', out);
+    for (const char *next = escaped; *next; next++) {
+        if (*next == '"')
+            fputc('"', out);
+        fputc(*next, out);
+    }
+    if (is_quoted)
+        fputc('"', out);
+    free(escaped);
+}
+
+static void write_field(FILE *out, const struct column *column, const struct row *row)
+{
+    struct datum datum = column->get(row);
+
+    if (datum.text)
+        write_text_field(out, datum.text);
+    else if (column->type == COLUMN_ADDRESS)
+        fprintf(out, "0x%" PRIx64, (uint64_t)datum.number);
+    else
+        fprintf(out, "%" PRId64, datum.number);
+}
+
+void report_write_csv(FILE *out, const struct report *report)
+{
+    const struct column *const *columns = report->table->view->exported;
+
+    for (size_t i = 0; columns[i]; i++)
+        fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');
+    for (size_t row = 0; row < report->table->rows.count; row++) {
+        for (size_t i = 0; columns[i]; i++) {
+            write_field(out, columns[i], &report->table->rows.items[row]);
+            fputc(columns[i + 1] ? ',' : '\n', out);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+#include "export/report.h"
+
+#include <inttypes.h>
+
+#include "export/json_text.h"
+#include "query/overview.h"
+
+/* An address is a string, since most JSON readers round numbers above 2^53. */
+static json_t *describe_row(const struct view *view, const struct row *row)
+{
+    json_t *object = json_object();
+
+    for (const struct column *const *column = view->exported; *column; column++) {
+        struct datum datum = (*column)->get(row);
+        json_t *value = datum.text ? json_text_string(datum.text)
+                        : (*column)->type == COLUMN_ADDRESS
+                            ? json_sprintf("0x%" PRIx64, (uint64_t)datum.number)
+                            : json_integer(datum.number);
+
+        json_object_set_new_nocheck(object, (*column)->key, value);
+    }
+    return object;
+}
+
+static json_t *describe_report(const struct report *report)
+{
+    const struct profile *profile = report->engine->profile;
+    const struct metric *metric = metric_get(report->query->metric);
+    struct overview overview = overview_measure(profile, report->query->range);
+
+    return json_pack("{ss ss ss sI sb sI sI sI sI sI so}", "view", report->table->view->name,
+                     "metric", metric->name, "unit", units_name(metric->unit), "total",
+                     (json_int_t)report->table->scale.total, "exact", !metric->is_sampled,
+                     "start_ns", (json_int_t)overview.covered.from_ns, "end_ns",
+                     (json_int_t)overview.covered.to_ns, "samples", (json_int_t)overview.samples,
+                     "lost", (json_int_t)overview.lost, "truncated", (json_int_t)overview.truncated,
+                     "notices", json_text_notices(&profile->session));
+}
+
+static void write_and_free(FILE *out, json_t *value, size_t flags)
+{
+    json_dumpf(value, out, JSON_TEXT_FLAGS | flags);
+    json_decref(value);
+}
+
+/* Rows are written one at a time, so that a large table is never in memory twice. */
+void report_write_json(FILE *out, const struct report *report)
+{
+    const struct table *table = report->table;
+
+    fputc('{', out);
+    write_and_free(out, describe_report(report), JSON_EMBED);
+    fputs(", \"rows\": [", out);
+    for (size_t i = 0; i < table->rows.count; i++) {
+        fputs(i ? ",\n" : "\n", out);
+        write_and_free(out, describe_row(table->view, &table->rows.items[i]), 0);
+    }
+    fputs("\n]}\n", out);
+}

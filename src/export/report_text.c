@@ -1,0 +1,135 @@
+#include "export/report.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "query/overview.h"
+
+enum {
+    MAX_PADDED_WIDTH = 60, /* a longer name pushes its own line out, and no other */
+    MAX_INDENT_LEVELS = 40,
+};
+
+static void put_escaped(FILE *out, const char *text)
+{
+    char *escaped = text_escape(text, TEXT_TERMINAL);
+
+    fputs(escaped, out);
+    free(escaped);
+}
+
+static void write_title(FILE *out, const struct report *report, struct time_range covered)
+{
+    const struct session *session = &report->engine->profile->session;
+
+    put_escaped(out, session_get(session, "name"));
+    fputc(' ', out);
+    put_escaped(out, session_get(session, "pids"));
+    fprintf(out, ": %s by %s", metric_get(report->query->metric)->title,
+            report->table->view->subject);
+    if (report->query->thread) {
+        fputs(", in thread ", out);
+        put_escaped(out, report->query->thread);
+    }
+    if (report->query->filter)
+        fputs(", filtered", out);
+    if (covered.from_ns)
+        fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
+    fputc('\n', out);
+}
+
+static void write_heading(FILE *out, const struct report *report)
+{
+    const struct profile *profile = report->engine->profile;
+    const struct scale *scale = &report->table->scale;
+    struct overview overview = overview_measure(profile, report->query->range);
+    char *flaws = overview_describe_flaws(&overview);
+
+    write_title(out, report, overview.covered);
+    fprintf(out, "%s in %s", units_format(scale->unit, scale->total).text,
+            units_format(UNIT_NS, (int64_t)scale->duration_ns).text);
+    if (report->query->metric == METRIC_CPU && !overview.lost)
+        fprintf(out, " (%s of a core)",
+                units_format_share(scale->total, (int64_t)scale->duration_ns).text);
+    fprintf(out, "; %s samples, ", units_format(UNIT_COUNT, overview.samples).text);
+    put_escaped(out, session_get(&profile->session, "backend"));
+    fprintf(out, " %" PRId64 " Hz%s%s\n\n", overview.rate_hz, *flaws ? "; " : "", flaws);
+    free(flaws);
+}
+
+/* A NULL row gives the heading. The caller frees the result. */
+static char *format_cell(const struct table *table, const struct column *column,
+                         const struct row *row)
+{
+    if (!row)
+        return memory_copy_text(column->heading);
+
+    char *plain = column_format(column, row, &table->scale);
+    char *escaped = text_escape(plain, TEXT_TERMINAL);
+    uint32_t levels = column->is_name ? row->depth : 0;
+    char *cell = levels > MAX_INDENT_LEVELS
+                     ? memory_format("%*" PRIu32 " %s", MAX_INDENT_LEVELS, levels, escaped)
+                     : memory_format("%*s%s", (int)levels, "", escaped);
+
+    free(plain);
+    free(escaped);
+    return cell;
+}
+
+static size_t measure_column(const struct table *table, const struct column *column)
+{
+    size_t width = strlen(column->heading);
+
+    for (size_t i = 0; i < table->rows.count; i++) {
+        char *cell = format_cell(table, column, &table->rows.items[i]);
+        size_t cell_width = text_width(cell);
+
+        width = MAX(width, cell_width);
+        free(cell);
+    }
+    return MIN(width, MAX_PADDED_WIDTH);
+}
+
+static void write_row(FILE *out, const struct table *table, const size_t *widths,
+                      const struct row *row)
+{
+    size_t owed = 0; /* spaces, written only if something follows them */
+
+    for (size_t i = 0; table->view->shown[i]; i++) {
+        const struct column *column = table->view->shown[i];
+        char *cell = format_cell(table, column, row);
+        size_t width = text_width(cell);
+        size_t padding = widths[i] - MIN(width, widths[i]);
+
+        owed += (i ? 2 : 0) + (column_is_text(column) ? 0 : padding);
+        if (*cell) {
+            fprintf(out, "%*s%s", (int)owed, "", cell);
+            owed = 0;
+        }
+        owed += column_is_text(column) ? padding : 0;
+        free(cell);
+    }
+    fputc('\n', out);
+}
+
+void report_write_text(FILE *out, const struct report *report)
+{
+    const struct table *table = report->table;
+    size_t widths[VIEW_MAX_COLUMNS] = {0};
+
+    write_heading(out, report);
+    if (!table->rows.count) {
+        fputs(report->query->filter ? "No stack matches the filter.\n"
+                                    : "Nothing was measured: the target used no CPU time then.\n",
+              out);
+        return;
+    }
+    for (size_t i = 0; table->view->shown[i]; i++)
+        widths[i] = measure_column(table, table->view->shown[i]);
+    write_row(out, table, widths, NULL);
+    for (size_t i = 0; i < table->rows.count; i++)
+        write_row(out, table, widths, &table->rows.items[i]);
+    if (report->row_count > table->rows.count)
+        fprintf(out, "(%s more rows; --limit 0 shows all)\n",
+                units_format(UNIT_COUNT, (int64_t)(report->row_count - table->rows.count)).text);
+}

@@ -1,0 +1,141 @@
+#include "query/column.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define TEXT_GETTER(member)                                                                        \
+    static struct datum get_##member(const struct row *row)                                        \
+    {                                                                                              \
+        return (struct datum){.text = row->member};                                                \
+    }
+
+#define NUMBER_GETTER(member)                                                                      \
+    static struct datum get_##member(const struct row *row)                                        \
+    {                                                                                              \
+        return (struct datum){.number = (int64_t)row->member};                                     \
+    }
+
+TEXT_GETTER(name)
+TEXT_GETTER(module)
+TEXT_GETTER(file)
+NUMBER_GETTER(self)
+NUMBER_GETTER(total)
+NUMBER_GETTER(address)
+NUMBER_GETTER(start_ns)
+NUMBER_GETTER(end_ns)
+NUMBER_GETTER(line)
+NUMBER_GETTER(depth)
+NUMBER_GETTER(pid)
+NUMBER_GETTER(tid)
+
+const struct column column_function = {
+    "function",  "FUNCTION", "its name, or module+0xSTART in stripped code",
+    COLUMN_TEXT, get_name,   true};
+const struct column column_module = {
+    "module",    "MODULE",   "the program or library that holds the code",
+    COLUMN_TEXT, get_module, false};
+const struct column column_module_name = {"module",    "MODULE", "a program or library",
+                                          COLUMN_TEXT, get_name, true};
+const struct column column_module_path = {"path",      "PATH",   "its file, as the target sees it",
+                                          COLUMN_TEXT, get_file, false};
+const struct column column_thread_name = {"name",      "THREAD", "the thread's latest name",
+                                          COLUMN_TEXT, get_name, true};
+const struct column column_file = {.key = "file", .type = COLUMN_TEXT, .get = get_file};
+const struct column column_line = {.key = "line", .type = COLUMN_NUMBER, .get = get_line};
+const struct column column_source = {
+    NULL,          "SOURCE", "file and line, where there is debug information",
+    COLUMN_SOURCE, get_file, false};
+const struct column column_address = {
+    "address",      "ADDRESS",   "within the module, as objdump shows it",
+    COLUMN_ADDRESS, get_address, false};
+const struct column column_depth = {.key = "depth", .type = COLUMN_NUMBER, .get = get_depth};
+const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, false};
+const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, false};
+const struct column column_self = {"self",       "SELF",   "the share spent in this code itself",
+                                   COLUMN_SHARE, get_self, false};
+const struct column column_total = {
+    "total",      "TOTAL",   "the share spent in it and in all that it calls",
+    COLUMN_SHARE, get_total, false};
+const struct column column_share = {
+    "total", "SHARE", "the thread's share of all threads together", COLUMN_SHARE, get_total, false};
+const struct column column_path_share = {
+    "total",      "SHARE",   "the top row's own share, as far as it came by this path",
+    COLUMN_SHARE, get_total, false};
+const struct column column_self_amount = {NULL,          "TIME",   "SELF, as an amount",
+                                          COLUMN_AMOUNT, get_self, false};
+const struct column column_total_amount = {NULL,          "TIME",    "the same, as an amount",
+                                           COLUMN_AMOUNT, get_total, false};
+const struct column column_rate = {NULL,        "CPU",     "how much of one core that is",
+                                   COLUMN_RATE, get_total, false};
+const struct column column_start = {"start_ns",  "FROM",       "seconds since the recording began",
+                                    COLUMN_TIME, get_start_ns, false};
+const struct column column_end = {"end_ns",    "TO",       "where the step ends",
+                                  COLUMN_TIME, get_end_ns, false};
+const struct column column_value = {"value",       "VALUE",   "the amount in that step",
+                                    COLUMN_AMOUNT, get_total, false};
+
+bool column_is_text(const struct column *column)
+{
+    return column->type == COLUMN_TEXT || column->type == COLUMN_SOURCE;
+}
+
+static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
+{
+    if (unit == UNIT_NS)
+        return memory_copy_text(units_format_share(amount, (int64_t)duration_ns).text);
+
+    double per_second = duration_ns ? (double)amount * NS_PER_S / (double)duration_ns : 0;
+
+    return memory_format("%s/s",
+                         units_format(unit, (int64_t)MAX(MIN(per_second, 1e18), -1e18)).text);
+}
+
+char *column_format(const struct column *column, const struct row *row, const struct scale *scale)
+{
+    struct datum datum = column->get(row);
+
+    switch (column->type) {
+    case COLUMN_TEXT:
+        return memory_copy_text(datum.text);
+    case COLUMN_SOURCE:
+        return row->line ? memory_format("%s:%" PRIu32, text_base_name(datum.text), row->line)
+                         : memory_copy_text(text_base_name(datum.text));
+    case COLUMN_ADDRESS:
+        return memory_format("0x%" PRIx64, (uint64_t)datum.number);
+    case COLUMN_TIME:
+        return memory_format("%.1f s", (double)datum.number / NS_PER_S);
+    case COLUMN_AMOUNT:
+        return memory_copy_text(units_format(scale->unit, datum.number).text);
+    case COLUMN_SHARE:
+        return memory_copy_text(units_format_share(datum.number, scale->total).text);
+    case COLUMN_RATE:
+        return format_rate(datum.number, scale->unit,
+                           row->end_ns ? row->end_ns - row->start_ns : scale->duration_ns);
+    default:
+        return memory_format("%" PRId64, datum.number);
+    }
+}
+
+int column_compare(const struct column *column, const struct row *left, const struct row *right)
+{
+    struct datum first = column->get(left);
+    struct datum second = column->get(right);
+
+    if (column->type == COLUMN_SOURCE) {
+        int order = strcmp(text_base_name(first.text), text_base_name(second.text));
+
+        return order ? order : COMPARE(left->line, right->line);
+    }
+    if (column->type == COLUMN_TEXT)
+        return strcmp(first.text, second.text);
+    return column_sorts_descending(column) ? COMPARE(second.number, first.number)
+                                           : COMPARE(first.number, second.number);
+}
+
+bool column_sorts_descending(const struct column *column)
+{
+    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
+           column->type == COLUMN_RATE;
+}

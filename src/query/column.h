@@ -1,0 +1,74 @@
+/* Rows, and the columns that read them. One descriptor drives the screen, text, sorting, CSV and
+ * JSON. */
+#ifndef DPROF_QUERY_COLUMN_H
+#define DPROF_QUERY_COLUMN_H
+
+#include <stdbool.h>
+
+#include "base/units.h"
+#include "base/vec.h"
+
+/* Strings are unescaped, never NULL, and last until the profile's generation changes. */
+struct row {
+    uint64_t key; /* the same for the same row of a later query */
+    const char *name;
+    const char *module;
+    const char *file;
+    int64_t self;
+    int64_t total;
+    uint64_t address;
+    uint64_t start_ns;
+    uint64_t end_ns;
+    uint32_t line;
+    uint32_t depth;
+    uint32_t pid;
+    uint32_t tid;
+    bool has_children;
+    bool is_open;
+};
+
+/* What a row's numbers are relative to. */
+struct scale {
+    enum unit unit;
+    int64_t total;
+    uint64_t duration_ns;
+};
+
+enum column_type {
+    COLUMN_TEXT,
+    COLUMN_NUMBER,
+    COLUMN_ADDRESS,
+    COLUMN_TIME,   /* a moment in the recording */
+    COLUMN_AMOUNT, /* in the metric's unit */
+    COLUMN_SHARE,  /* the same, shown as a share of the total */
+    COLUMN_RATE,   /* the same, shown per second, or for time as a share of one core */
+    COLUMN_SOURCE, /* text, shown as its file name and the row's line */
+};
+
+struct datum {
+    const char *text; /* NULL for a number */
+    int64_t number;
+};
+
+struct column {
+    const char *key;     /* in CSV and JSON */
+    const char *heading; /* on the screen and in text */
+    const char *help;
+    enum column_type type;
+    struct datum (*get)(const struct row *row);
+    bool is_name; /* it is indented in a tree, and gets the spare width */
+};
+
+extern const struct column column_function, column_module, column_module_name, column_module_path,
+    column_thread_name, column_file, column_line, column_source, column_address, column_depth,
+    column_pid, column_tid, column_self, column_total, column_share, column_path_share,
+    column_self_amount, column_total_amount, column_rate, column_start, column_end, column_value;
+
+bool column_is_text(const struct column *column);
+/* The cell as people read it, still unescaped. The caller frees it. */
+char *column_format(const struct column *column, const struct row *row, const struct scale *scale);
+/* Amounts sort with the largest first, and everything else with the smallest. */
+bool column_sorts_descending(const struct column *column);
+int column_compare(const struct column *column, const struct row *left, const struct row *right);
+
+#endif

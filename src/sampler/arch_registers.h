@@ -1,0 +1,23 @@
+/* Registers as perf events and ptrace deliver them. arch_registers_x86_64.c implements it. */
+#ifndef DPROF_SAMPLER_ARCH_REGISTERS_H
+#define DPROF_SAMPLER_ARCH_REGISTERS_H
+
+#include <sys/types.h>
+
+#include "symbols/arch.h"
+
+/* The value for sample_regs_user. A sample then holds ARCH_REGISTER_COUNT words. */
+uint64_t arch_perf_register_mask(void);
+struct registers arch_registers_from_perf(const uint64_t *words);
+
+struct stopped_state {
+    struct registers registers;
+    bool is_native;
+    bool is_in_system_call;
+};
+
+/* Reads a thread that is in a ptrace stop. If the stop made a wait fail with EINTR, it also
+ * arranges that the wait resumes. */
+bool arch_inspect_stopped(pid_t tid, struct stopped_state *state);
+
+#endif

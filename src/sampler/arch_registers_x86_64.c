@@ -1,0 +1,97 @@
+#include "sampler/arch_registers.h"
+
+#include <asm/perf_regs.h>
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+enum {
+    NATIVE_CODE_SEGMENT = 0x33,
+    /* The kernel's own code for "start the call again, unless a signal handler runs first". */
+    ERESTARTNOHAND = 514,
+    /* Too new for some C libraries' headers. */
+    SYSCALL_IO_URING_ENTER = 426,
+    SYSCALL_EPOLL_PWAIT2 = 441,
+};
+
+/* In the order of the words in a sample: each register's perf and DWARF numbers. */
+static const uint8_t perf_order[ARCH_REGISTER_COUNT][2] = {
+    {PERF_REG_X86_AX, 0},   {PERF_REG_X86_BX, 3},   {PERF_REG_X86_CX, 2},   {PERF_REG_X86_DX, 1},
+    {PERF_REG_X86_SI, 4},   {PERF_REG_X86_DI, 5},   {PERF_REG_X86_BP, 6},   {PERF_REG_X86_SP, 7},
+    {PERF_REG_X86_IP, 16},  {PERF_REG_X86_R8, 8},   {PERF_REG_X86_R9, 9},   {PERF_REG_X86_R10, 10},
+    {PERF_REG_X86_R11, 11}, {PERF_REG_X86_R12, 12}, {PERF_REG_X86_R13, 13}, {PERF_REG_X86_R14, 14},
+    {PERF_REG_X86_R15, 15},
+};
+
+uint64_t arch_perf_register_mask(void)
+{
+    uint64_t mask = 0;
+
+    for (size_t i = 0; i < ARCH_REGISTER_COUNT; i++)
+        mask |= UINT64_C(1) << perf_order[i][0];
+    return mask;
+}
+
+struct registers arch_registers_from_perf(const uint64_t *words)
+{
+    struct registers registers = {.known = ARCH_ALL_REGISTERS};
+
+    for (size_t i = 0; i < ARCH_REGISTER_COUNT; i++)
+        registers.values[perf_order[i][1]] = words[i];
+    return registers;
+}
+
+/* The calls that fail with EINTR after a mere stop (see signal(7)), and have then done nothing. */
+static bool can_start_again(uint64_t number)
+{
+    static const uint16_t calls[] = {
+        SYS_epoll_wait,
+        SYS_epoll_pwait,
+        SYSCALL_EPOLL_PWAIT2,
+        SYS_rt_sigtimedwait,
+        SYS_semop,
+        SYS_semtimedop,
+        SYS_io_getevents,
+        SYSCALL_IO_URING_ENTER,
+        SYS_read,
+        SYS_readv,
+        SYS_write,
+        SYS_writev,
+        SYS_recvfrom,
+        SYS_recvmsg,
+        SYS_recvmmsg,
+        SYS_sendto,
+        SYS_sendmsg,
+        SYS_sendmmsg,
+        SYS_accept,
+        SYS_accept4,
+        SYS_connect,
+        SYS_sendfile,
+        SYS_splice,
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(calls); i++)
+        if (calls[i] == number)
+            return true;
+    return false;
+}
+
+bool arch_inspect_stopped(pid_t tid, struct stopped_state *state)
+{
+    struct user_regs_struct user;
+
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &user) != 0)
+        return false;
+    *state = (struct stopped_state){
+        .registers = {.values = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi,
+                                 user.rbp, user.rsp, user.r8, user.r9, user.r10, user.r11, user.r12,
+                                 user.r13, user.r14, user.r15, user.rip},
+                      .known = ARCH_ALL_REGISTERS},
+        .is_native = user.cs == NATIVE_CODE_SEGMENT,
+        .is_in_system_call = (int64_t)user.orig_rax >= 0,
+    };
+    if (state->is_native && (int64_t)user.rax == -EINTR && can_start_again(user.orig_rax))
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+    return true;
+}

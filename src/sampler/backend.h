@@ -1,0 +1,23 @@
+/* What the two back ends implement, and the help that they share. */
+#ifndef DPROF_SAMPLER_BACKEND_H
+#define DPROF_SAMPLER_BACKEND_H
+
+#include "sampler/sampler.h"
+#include "symbols/unwinder.h"
+
+/* Each sets `ops`, `backend` and `frequency_hz`. The target holds the processes already. */
+bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *config,
+                        struct error *error);
+bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
+                          struct error *error);
+
+/* Unwinds a thread's user stack into `sampler->frames`, after the first `skipped` of them. */
+struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
+                                    const struct registers *registers, struct stack_copy stack,
+                                    size_t skipped);
+
+void backend_notice(struct sampler *sampler, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+bool backend_has_ended(const struct sampler *sampler);
+
+#endif

@@ -1,0 +1,110 @@
+#include "sampler/launch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+enum {
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNAL_BASE = 128,
+};
+
+static _Noreturn void run_child(const struct launch_config *config, int socket_fd)
+{
+    char go;
+
+    if (config->has_own_session)
+        setsid();
+    for (int fd = 0; fd < 3; fd++)
+        if (config->fds[fd] >= 0)
+            dup2(config->fds[fd], fd);
+    if (TEMP_FAILURE_RETRY(read(socket_fd, &go, 1)) != 1)
+        _exit(STATUS_CANNOT_RUN);
+    config->restore(config->context);
+    execvp(config->arguments[0], config->arguments);
+
+    int cause = errno;
+
+    io_write_all(socket_fd, &cause, sizeof cause);
+    _exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+bool launch_prepare(struct launch *launch, const struct launch_config *config, struct error *error)
+{
+    int ends[2];
+
+    *launch = (struct launch){.socket_fd = -1, .status = STATUS_CANNOT_RUN};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_set(error, "can't start %s: %s", config->arguments[0], strerror(errno));
+
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(config, ends[1]);
+    }
+    io_close(&ends[1]);
+    if (pid < 0) {
+        io_close(&ends[0]);
+        return error_set(error, "can't start %s: %s", config->arguments[0], strerror(errno));
+    }
+    launch->pid = pid;
+    launch->socket_fd = ends[0];
+    return true;
+}
+
+static bool reap(struct launch *launch, int options)
+{
+    int status;
+
+    if (!launch->pid)
+        return true;
+
+    pid_t reaped = (pid_t)TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, options));
+
+    if (reaped == 0 || (reaped > 0 && WIFSTOPPED(status)))
+        return false;
+    if (reaped > 0)
+        launch->status =
+            WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    launch->pid = 0;
+    return true;
+}
+
+bool launch_release(struct launch *launch, const char *command, struct error *error)
+{
+    int cause = 0;
+
+    /* A successful exec closes the child's end. */
+    if (send(launch->socket_fd, "", 1, MSG_NOSIGNAL) == 1 &&
+        TEMP_FAILURE_RETRY(read(launch->socket_fd, &cause, sizeof cause)) <= 0)
+        cause = 0;
+    io_close(&launch->socket_fd);
+    if (!cause)
+        return true;
+    reap(launch, 0);
+    if (cause == ENOENT && !strchr(command, '/'))
+        return error_set(error, "%s: command not found; check its name, or give its path", command);
+    if (cause == ENOENT && access(command, F_OK) == 0)
+        return error_set(error, "can't run %s: its interpreter or loader is missing", command);
+    return error_set(error, "can't run %s: %s; %s", command, strerror(cause),
+                     cause == EACCES ? "check that it is an executable file" : "check its path");
+}
+
+void launch_cancel(struct launch *launch)
+{
+    if (launch->pid && launch->socket_fd >= 0) {
+        io_close(&launch->socket_fd);
+        reap(launch, 0);
+    }
+}
+
+bool launch_reap(struct launch *launch)
+{
+    return reap(launch, WNOHANG);
+}

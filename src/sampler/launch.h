@@ -1,0 +1,33 @@
+/* Starts a command in two steps, so that sampling can be set up before its first instruction. */
+#ifndef DPROF_SAMPLER_LAUNCH_H
+#define DPROF_SAMPLER_LAUNCH_H
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct launch_config {
+    char *const *arguments;
+    int fds[3];           /* the command's standard input, output and error; -1 to inherit one */
+    bool has_own_session; /* so that the terminal's signals don't reach it */
+    /* Called in the child before exec, to undo what dprof has changed about itself. */
+    void (*restore)(const void *context);
+    const void *context;
+};
+
+struct launch {
+    pid_t pid; /* 0 once it has been reaped, or was never started */
+    int socket_fd;
+    int status; /* as a shell gives it: the exit code, 128 + a signal, or 126 or 127 */
+};
+
+/* Forks; dprof must have one thread. The child exits quietly unless it is released. */
+bool launch_prepare(struct launch *launch, const struct launch_config *config, struct error *error);
+/* Lets the child call exec, and reports the result. */
+bool launch_release(struct launch *launch, const char *command, struct error *error);
+/* Ends a child that hasn't been released. */
+void launch_cancel(struct launch *launch);
+/* Never blocks. Returns whether the command has ended; `status` is then set. */
+bool launch_reap(struct launch *launch);
+
+#endif

@@ -1,0 +1,24 @@
+/* Every module that the targets have mapped, shared between processes. A zeroed table is empty. */
+#ifndef DPROF_SAMPLER_MODULE_TABLE_H
+#define DPROF_SAMPLER_MODULE_TABLE_H
+
+#include "sampler/procfs.h"
+#include "symbols/address_space.h"
+
+struct module_table {
+    VEC(struct module *) modules;
+    struct map current; /* from the hash of a file's identity to its newest module */
+};
+
+struct module *module_table_get(struct module_table *table, const struct maps_line *line);
+
+/* Opens the mapping's module through a thread that has it mapped, if need be, and resolves the
+ * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */
+bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping *mapping,
+                          struct error *error);
+
+/* Counts one more idle sweep for each module, and frees those with too many. */
+void module_table_sweep(struct module_table *table);
+void module_table_free(struct module_table *table);
+
+#endif

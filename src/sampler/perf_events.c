@@ -1,0 +1,330 @@
+#include "sampler/perf_events.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "sampler/arch_registers.h"
+#include "sampler/refusal.h"
+
+enum {
+    FIRST_STACK_BYTES = 32 * 1024,
+    SAMPLE_OVERHEAD_BYTES = 800,
+    MIN_RING_BYTES = 64 * 1024,
+    USUAL_RING_BYTES = 4 << 20,
+    MAX_RING_BYTES = 16 << 20,
+    ALL_RINGS_BYTES = 64 << 20,
+    FAST_RATE_HZ = 2000,
+    RESERVED_FDS = 64, /* for modules, /proc and output */
+    ATTACH_ROUNDS = 3,
+    FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack */
+};
+
+#define MIN_FILL_TIME_NS (8 * NS_PER_MS)
+
+uint64_t perf_events_period_ns(const struct perf_events *events)
+{
+    return NS_PER_S / events->frequency_hz;
+}
+
+size_t perf_events_sample_bytes(const struct perf_events *events)
+{
+    return events->stack_bytes + SAMPLE_OVERHEAD_BYTES;
+}
+
+uint64_t perf_events_fill_time_ns(const struct perf_events *events)
+{
+    return events->rings.items[0].size_bytes / perf_events_sample_bytes(events) *
+           perf_events_period_ns(events);
+}
+
+static struct perf_event_attr describe(const struct perf_events *events)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = perf_events_period_ns(events),
+        .sample_type = PERF_SAMPLE_FIELDS,
+        .sample_regs_user = arch_perf_register_mask(),
+        .sample_stack_user = events->stack_bytes,
+        .read_format = events->counts_lost ? FORMAT_LOST : 0,
+        .exclude_kernel = !events->sees_kernel,
+        .exclude_hv = 1,
+        .exclude_callchain_kernel = !events->sees_kernel,
+        .exclude_callchain_user = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        .disabled = 1,
+    };
+}
+
+static int open_event(struct perf_event_attr *attributes, pid_t tid, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+/* Asks for less until the kernel agrees. */
+static int open_ring_owner(struct perf_events *events, int cpu)
+{
+    for (;;) {
+        struct perf_event_attr attributes = describe(events);
+
+        /* dprof drains by the clock, so the kernel need hardly ever wake anyone. */
+        attributes.watermark = 1;
+        attributes.wakeup_watermark = UINT32_MAX;
+
+        int fd = open_event(&attributes, 0, cpu);
+
+        if (fd < 0 && errno == EINVAL && events->counts_lost)
+            events->counts_lost = false;
+        else if (fd < 0 && (errno == EACCES || errno == EPERM) && events->sees_kernel)
+            events->sees_kernel = false;
+        else
+            return fd;
+    }
+}
+
+/* The list reads like "0-3,8-11". */
+static void list_cpus(struct perf_events *events)
+{
+    char text[4096];
+    char *next = text;
+
+    io_read_text("/sys/devices/system/cpu/online", text, sizeof text);
+    while (*next >= '0' && *next <= '9') {
+        long first = strtol(next, &next, 10);
+        long last = *next == '-' ? strtol(next + 1, &next, 10) : first;
+
+        for (long cpu = first; cpu <= last; cpu++)
+            vec_push(&events->rings, (struct perf_ring){.cpu = (int)cpu, .fd = -1});
+        next += *next == ',';
+    }
+    if (!events->rings.count)
+        for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+            vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = -1});
+}
+
+static bool map_rings(struct perf_events *events, size_t size_bytes)
+{
+    size_t mapped = 0;
+
+    while (mapped < events->rings.count && perf_ring_map(&events->rings.items[mapped], size_bytes))
+        mapped++;
+    if (mapped == events->rings.count)
+        return true;
+    while (mapped)
+        perf_ring_unmap(&events->rings.items[--mapped]);
+    return false;
+}
+
+/* Enough for a quarter of a second, within bounds. */
+static size_t wanted_ring_bytes(const struct perf_events *events)
+{
+    size_t size_bytes = events->frequency_hz > FAST_RATE_HZ ? MAX_RING_BYTES : USUAL_RING_BYTES;
+
+    while (size_bytes > USUAL_RING_BYTES / 8 &&
+           (size_bytes * events->rings.count > ALL_RINGS_BYTES ||
+            size_bytes / 2 >= (size_t)events->frequency_hz * FIRST_STACK_BYTES / 4))
+        size_bytes /= 2;
+    return size_bytes;
+}
+
+bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct error *error)
+{
+    *events = (struct perf_events){.frequency_hz = frequency_hz,
+                                   .stack_bytes = FIRST_STACK_BYTES,
+                                   .sees_kernel = true,
+                                   .counts_lost = true};
+    list_cpus(events);
+    for (size_t i = 0; i < events->rings.count; i++) {
+        events->rings.items[i].fd = open_ring_owner(events, events->rings.items[i].cpu);
+        if (events->rings.items[i].fd < 0) {
+            refusal_explain_perf(errno, 0, error);
+            return false;
+        }
+    }
+
+    size_t size_bytes = wanted_ring_bytes(events);
+
+    while (!map_rings(events, size_bytes)) {
+        size_bytes /= 2;
+        if (size_bytes < MIN_RING_BYTES) {
+            refusal_explain_locked_memory(error);
+            return false;
+        }
+    }
+    events->stack_bytes = (uint32_t)MIN(events->stack_bytes, size_bytes / 4);
+    while (perf_events_fill_time_ns(events) < MIN_FILL_TIME_NS)
+        events->frequency_hz /= 2;
+    return true;
+}
+
+static void close_fds(struct perf_events *events, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        close(events->fds.items[i]);
+    if (first < end)
+        memmove(events->fds.items + first, events->fds.items + end,
+                (events->fds.count - end) * sizeof *events->fds.items);
+    events->fds.count -= end - first;
+}
+
+void perf_events_free(struct perf_events *events)
+{
+    close_fds(events, 0, events->fds.count);
+    for (size_t i = 0; i < events->rings.count; i++) {
+        perf_ring_unmap(&events->rings.items[i]);
+        io_close(&events->rings.items[i].fd);
+    }
+    vec_free(&events->rings);
+    vec_free(&events->fds);
+    map_free(&events->origins);
+}
+
+static size_t fd_budget(const struct perf_events *events)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+
+    size_t reserved = MIN(RESERVED_FDS, limit.rlim_cur / 2) + events->rings.count;
+
+    return limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
+}
+
+/* Returns 0, or the errno that prevented it. */
+static int open_set(struct perf_events *events, pid_t tid, bool waits_for_exec)
+{
+    struct perf_event_attr attributes = describe(events);
+    size_t first = events->fds.count;
+    uint64_t origin = (uint64_t)++events->set_count << 32 | attributes.sample_period;
+
+    if (first + events->rings.count > fd_budget(events))
+        return EMFILE;
+    attributes.inherit = attributes.task = attributes.comm = attributes.comm_exec = 1;
+    attributes.mmap = attributes.mmap2 = 1;
+    attributes.disabled = attributes.enable_on_exec = waits_for_exec;
+    for (size_t i = 0; i < events->rings.count; i++) {
+        int fd = open_event(&attributes, tid, events->rings.items[i].cpu);
+        uint64_t id = 0;
+
+        if (fd >= 0)
+            vec_push(&events->fds, fd);
+        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, events->rings.items[i].fd) != 0 ||
+            ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0) {
+            int cause = errno;
+
+            close_fds(events, first, events->fds.count);
+            return cause;
+        }
+        map_put(&events->origins, id, origin);
+    }
+    return 0;
+}
+
+struct candidate {
+    uint64_t order;
+    struct thread *thread;
+};
+
+/* When descriptors run short, they go to first threads, which start most others, then to running
+ * threads, and then by time used. */
+static uint64_t order_of(const struct thread *thread)
+{
+    struct task_stat stat = {0};
+    uint64_t run_ns = 0;
+
+    if (thread->tid == thread->process->pid)
+        return 0;
+    procfs_read_stat(thread->process->pid, thread->tid, &stat);
+    procfs_read_run_time(thread->process->pid, thread->tid, &run_ns);
+    return (stat.state == 'R' ? UINT64_MAX / 2 : UINT64_MAX) - run_ns;
+}
+
+/* Returns whether any thread was new to this generation. */
+static bool attach_round(struct perf_events *events, struct target *target, bool waits_for_exec)
+{
+    bool is_short =
+        events->fds.count + target->threads.count * events->rings.count > fd_budget(events);
+    VEC(struct candidate) candidates = {0};
+
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+
+        if (thread->perf.generation != events->generation)
+            vec_push(&candidates, (struct candidate){is_short ? order_of(thread) : i, thread});
+    }
+    vec_sort(&candidates, vec_compare_leading_key);
+    for (size_t i = 0; i < candidates.count; i++) {
+        struct thread *thread = candidates.items[i].thread;
+        int cause = open_set(events, thread->tid, waits_for_exec);
+
+        thread->perf.generation = events->generation;
+        thread->is_uncovered = cause != 0;
+        if (cause && (cause != ESRCH || !events->refusal)) {
+            events->refusal = cause;
+            events->refused_pid = thread->process->pid;
+        }
+    }
+
+    bool has_new = candidates.count > 0;
+
+    vec_free(&candidates);
+    return has_new;
+}
+
+bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec)
+{
+    size_t old_count = events->fds.count;
+    bool overlaps = old_count + target->threads.count * events->rings.count <= fd_budget(events);
+
+    if (!overlaps) {
+        close_fds(events, 0, old_count);
+        old_count = 0;
+    }
+    events->generation++;
+    events->refusal = 0;
+    /* A thread that starts during a round may or may not inherit, so it gets a set in the next. */
+    for (int round = 0; round < ATTACH_ROUNDS; round++) {
+        if (!waits_for_exec)
+            target_refresh(target);
+        if (!attach_round(events, target, waits_for_exec))
+            break;
+    }
+    close_fds(events, 0, old_count);
+    return overlaps;
+}
+
+void perf_events_disable(const struct perf_events *events)
+{
+    for (size_t i = 0; i < events->fds.count; i++)
+        ioctl(events->fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+}
+
+struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id)
+{
+    uint64_t origin = map_get(&events->origins, id);
+
+    return (struct event_origin){.set = (uint32_t)(origin >> 32), .period_ns = (uint32_t)origin};
+}
+
+struct perf_totals perf_events_read(const struct perf_events *events)
+{
+    struct perf_totals totals = {0};
+
+    for (size_t i = 0; i < events->fds.count; i++) {
+        uint64_t values[2] = {0};
+
+        if (read(events->fds.items[i], values, sizeof values) > 0) {
+            totals.time_ns += values[0];
+            totals.lost += values[1];
+        }
+    }
+    return totals;
+}

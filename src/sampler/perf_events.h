@@ -1,0 +1,65 @@
+/* The perf events on a target, and the rings that they write to.
+ *
+ * A thread gets a set of events, one for each CPU, which its later threads and children inherit.
+ * A thread that starts while dprof is attaching can therefore carry two sets. Sets are numbered,
+ * and only the samples of a thread's newest set count. Changing the rate or the stack size means
+ * opening new sets, because inherited events ignore changes to their parent. */
+#ifndef DPROF_SAMPLER_PERF_EVENTS_H
+#define DPROF_SAMPLER_PERF_EVENTS_H
+
+#include "sampler/perf_ring.h"
+#include "sampler/target.h"
+
+enum {
+    PERF_MAX_STACK_BYTES = 63 * 1024, /* a record's size must fit in 16 bits */
+    PERF_MAX_KERNEL_FRAMES = 64,
+};
+
+#define PERF_SAMPLE_FIELDS                                                                         \
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                 \
+     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+struct event_origin {
+    uint32_t set;
+    uint32_t period_ns;
+};
+
+struct perf_totals {
+    uint64_t time_ns; /* on a CPU, by every thread that has or had the events */
+    uint64_t lost;
+};
+
+struct perf_events {
+    /* What the next sets are opened with: */
+    unsigned frequency_hz;
+    uint32_t stack_bytes;
+
+    bool sees_kernel;
+    bool counts_lost; /* Linux 6.0 and later */
+    VEC(struct perf_ring) rings;
+    VEC(int) fds;
+    struct map origins; /* from an event's id to its event_origin */
+    uint32_t set_count;
+    uint32_t generation;
+    int refusal; /* the errno for which a thread was last left uncovered, or 0 */
+    pid_t refused_pid;
+};
+
+/* Finds what the kernel allows, and maps the rings. It may lower the rate and the stack size. */
+bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct error *error);
+void perf_events_free(struct perf_events *events);
+
+/* Replaces the sets with new ones on every thread of the target and its descendants. Threads that
+ * get none are marked as uncovered. Returns false if events were off for a moment in between. */
+bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec);
+void perf_events_disable(const struct perf_events *events);
+
+struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id);
+/* Over the present sets. */
+struct perf_totals perf_events_read(const struct perf_events *events);
+uint64_t perf_events_period_ns(const struct perf_events *events);
+/* How long one busy CPU takes to fill its ring. */
+uint64_t perf_events_fill_time_ns(const struct perf_events *events);
+size_t perf_events_sample_bytes(const struct perf_events *events);
+
+#endif

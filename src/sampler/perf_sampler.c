@@ -1,0 +1,260 @@
+/* The perf back end's pace: when to drain, to look at /proc, and to change the events. */
+#include "sampler/perf_sampler.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "sampler/refusal.h"
+#include "symbols/kernel_symbols.h"
+
+enum {
+    DEFAULT_HZ = 499,
+    MIN_HZ = 19,
+    RECENT_TICKS_MASK = (1 << 20) - 1,
+    MAX_RECENT_OVERFLOWS = 3,
+    MAX_LOAD_PERCENT = 50,
+};
+
+#define REFRESH_INTERVAL_NS NS_PER_S
+#define LOAD_INTERVAL_NS NS_PER_S
+
+static void note_uncovered(struct perf_sampler *perf)
+{
+    struct error cause;
+
+    if (!perf->events.refusal || perf->events.refusal == ESRCH)
+        return;
+    refusal_explain_perf(perf->events.refusal, perf->events.refused_pid, &cause);
+    backend_notice(perf->sampler,
+                   "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
+                   cause.message);
+}
+
+/* Catches up with /proc after records were missed. */
+static void resync(struct perf_sampler *perf, bool reloads_maps)
+{
+    struct target *target = &perf->sampler->target;
+    struct map reloaded = {0};
+
+    target_refresh(target);
+    for (size_t i = 0; reloads_maps && i < target->threads.count; i++) {
+        const struct thread *thread = target->threads.items[i];
+
+        if (!map_get(&reloaded, (uint64_t)thread->process->pid)) {
+            map_put(&reloaded, (uint64_t)thread->process->pid, true);
+            target_reload_maps(target, thread, true);
+        }
+    }
+    map_free(&reloaded);
+    perf->needs_resync = false;
+    perf->next_refresh_ns = clock_now_ns() + REFRESH_INTERVAL_NS;
+}
+
+/* A thread that /proc shows first may be the child of an uncovered one. Its first record will say.
+ */
+static void on_found(void *context, struct thread *thread)
+{
+    const struct perf_sampler *perf = ((struct sampler *)context)->backend;
+
+    thread->is_uncovered = perf->events.refusal && perf->events.refusal != ESRCH;
+    procfs_read_run_time(thread->process->pid, thread->tid, &thread->accounted_ns);
+}
+
+static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t stack_bytes)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    perf_records_drain(perf, now_ns);
+    perf_records_settle_lost(perf);
+    perf_ledger_settle(perf, now_ns, true);
+    perf->events.frequency_hz = perf->sampler->frequency_hz = frequency_hz;
+    perf->events.stack_bytes = stack_bytes;
+    if (!perf_events_attach(&perf->events, &perf->sampler->target, false))
+        perf->needs_resync = true;
+    perf_ledger_start(perf);
+    note_uncovered(perf);
+    perf->overflow_history = 0;
+    perf->was_throttled = false;
+}
+
+/* Loading a module is no sign of overload, so the load is taken over a whole second. */
+static bool is_overloaded(struct perf_sampler *perf, uint64_t now_ns)
+{
+    uint64_t elapsed_ns = now_ns - perf->load_since_ns;
+
+    if (elapsed_ns < LOAD_INTERVAL_NS)
+        return false;
+
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool is_high = (cpu_ns - perf->load_cpu_ns) * 100 > elapsed_ns * MAX_LOAD_PERCENT;
+
+    perf->load_since_ns = now_ns;
+    perf->load_cpu_ns = cpu_ns;
+    return is_high;
+}
+
+static void adapt(struct perf_sampler *perf, bool has_overflowed)
+{
+    struct perf_events *events = &perf->events;
+    uint32_t longest_bytes =
+        (uint32_t)MIN(PERF_MAX_STACK_BYTES, events->rings.items[0].size_bytes / 8);
+
+    perf->overflow_history = (perf->overflow_history << 1 | has_overflowed) & RECENT_TICKS_MASK;
+
+    bool is_behind = is_overloaded(perf, clock_now_ns()) ||
+                     __builtin_popcount(perf->overflow_history) >= MAX_RECENT_OVERFLOWS;
+
+    if ((is_behind || perf->was_throttled) && events->frequency_hz / 2 >= MIN_HZ) {
+        backend_notice(perf->sampler, "the rate was lowered to %u Hz, because %s",
+                       events->frequency_hz / 2,
+                       is_behind ? "dprof could not keep up" : "the kernel throttled it");
+        reattach(perf, events->frequency_hz / 2, events->stack_bytes);
+    } else if (perf->needs_longer_stacks && events->stack_bytes < longest_bytes) {
+        reattach(perf, events->frequency_hz, longest_bytes);
+    }
+}
+
+static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
+{
+    struct perf_sampler *perf = sampler->backend;
+    struct pollfd wake = {.fd = wake_fd, .events = POLLIN};
+    uint64_t drained_ns = MIN(clock_now_ns(), deadline_ns);
+    bool has_overflowed = false;
+
+    do {
+        uint64_t interval_ns = perf_events_fill_time_ns(&perf->events) * 2 / 5;
+
+        if (clock_poll_until(&wake, 1, MIN(drained_ns + interval_ns, deadline_ns)))
+            return SAMPLER_WOKEN;
+        drained_ns = MIN(clock_now_ns(), deadline_ns);
+        if (perf_records_drain(perf, drained_ns)) {
+            has_overflowed = perf->ledger.needs_rebase = perf->needs_resync = true;
+            drained_ns = clock_now_ns();
+            perf_records_drain(perf, drained_ns);
+            perf_records_settle_lost(perf);
+        }
+    } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
+
+    /* While records wait in the rings, /proc is ahead of them. */
+    bool is_current = clock_now_ns() - drained_ns < 20 * NS_PER_MS;
+
+    if (is_current && (perf->needs_resync ||
+                       (drained_ns >= perf->next_refresh_ns && sampler_count_uncovered(sampler))))
+        resync(perf, perf->needs_resync);
+    if (backend_has_ended(sampler))
+        return SAMPLER_ENDED;
+    if (is_current)
+        perf_ledger_settle(perf, drained_ns, false);
+    if (is_current || has_overflowed)
+        adapt(perf, has_overflowed);
+    return has_overflowed && drained_ns > deadline_ns ? SAMPLER_GAP : SAMPLER_ON_TIME;
+}
+
+static void finish(struct sampler *sampler)
+{
+    struct perf_sampler *perf = sampler->backend;
+
+    perf_events_disable(&perf->events);
+
+    uint64_t now_ns = clock_now_ns();
+
+    perf_records_drain(perf, now_ns);
+    perf_records_settle_lost(perf);
+    perf_ledger_settle(perf, now_ns, true);
+    perf_events_free(&perf->events);
+}
+
+static void destroy(struct sampler *sampler)
+{
+    struct perf_sampler *perf = sampler->backend;
+
+    perf_events_free(&perf->events);
+    module_destroy(perf->kernel);
+    free(perf);
+    sampler->ops = NULL;
+    sampler->target.on_found = NULL;
+}
+
+static const struct sampler_ops perf_ops = {
+    .name = "perf", .run_until = run_until, .finish = finish, .destroy = destroy};
+
+static unsigned allowed_frequency_hz(const struct sampler_config *config)
+{
+    unsigned frequency_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
+    long limit_hz;
+
+    /* The kernel throttles within each timer tick, so the full limit is out of reach. */
+    if (procfs_read_setting("kernel/perf_event_max_sample_rate", &limit_hz) &&
+        limit_hz >= 2L * MIN_HZ)
+        frequency_hz = (unsigned)MIN((long)frequency_hz, limit_hz / 2);
+    return frequency_hz;
+}
+
+/* Every process that the user named needs at least one thread with events. */
+static bool check_coverage(const struct perf_sampler *perf, const struct sampler_config *config,
+                           struct error *error)
+{
+    const struct target *target = &perf->sampler->target;
+
+    for (size_t i = 0; i < config->pid_count && perf->events.refusal; i++) {
+        bool is_covered = perf->events.fds.count && perf->events.refusal == EMFILE;
+
+        for (size_t j = 0; j < target->threads.count && !is_covered; j++)
+            is_covered = target->threads.items[j]->process->pid == config->pids[i] &&
+                         !target->threads.items[j]->is_uncovered;
+        if (!is_covered && target_process(target, config->pids[i])) {
+            refusal_explain_perf(perf->events.refusal, config->pids[i], error);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool attach(struct perf_sampler *perf, const struct sampler_config *config,
+                   struct error *error)
+{
+    struct sampler *sampler = perf->sampler;
+
+    if (!perf_events_init(&perf->events, allowed_frequency_hz(config), error))
+        return false;
+    sampler->start_ns = perf->load_since_ns = clock_now_ns();
+    perf_events_attach(&perf->events, &sampler->target, config->is_launched);
+    if (!check_coverage(perf, config, error))
+        return false;
+    /* Only now does every later mapping leave a record. */
+    if (!config->is_launched)
+        resync(perf, true);
+    perf_ledger_start(perf);
+    return true;
+}
+
+bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *config,
+                        struct error *error)
+{
+    struct perf_sampler *perf = memory_zeroed(1, sizeof *perf);
+    unsigned wanted_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
+
+    perf->sampler = sampler;
+    sampler->backend = perf;
+    sampler->ops = &perf_ops;
+    sampler->target.on_found = on_found;
+    if (!attach(perf, config, error)) {
+        destroy(sampler);
+        return false;
+    }
+
+    uint64_t kernel_text = perf->events.sees_kernel ? kernel_symbols_text_start() : 0;
+
+    if (kernel_text) {
+        perf->kernel = module_create(MARKER_KERNEL, MODULE_KERNEL);
+        perf->kernel->kernel_text = kernel_text;
+    }
+    sampler->frequency_hz = perf->events.frequency_hz;
+    if (sampler->frequency_hz < wanted_hz)
+        backend_notice(sampler, "the rate was lowered to %u Hz, to fit %s", sampler->frequency_hz,
+                       sampler->frequency_hz < allowed_frequency_hz(config)
+                           ? "the locked memory that `ulimit -l` leaves for buffers"
+                           : "kernel.perf_event_max_sample_rate");
+    note_uncovered(perf);
+    return true;
+}

@@ -1,0 +1,244 @@
+#include "sampler/procfs.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/units.h"
+
+enum {
+    PATH_BYTES = 96,
+    /* Positions in a stat line, from 1, and the kernel's task flags. */
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_START = 22,
+    FLAG_EXITING = 0x4,
+    FLAG_KERNEL_THREAD = 0x200000,
+};
+
+static uint64_t ticks_to_ns(uint64_t ticks)
+{
+    return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+/* The name may hold any byte, brackets and spaces too, so it ends at the last bracket. */
+bool procfs_parse_stat(const char *text, struct task_stat *stat)
+{
+    const char *open = strchr(text, '(');
+    const char *close = strrchr(text, ')');
+    uint64_t fields[STAT_START + 1];
+
+    if (!open || !close || close < open || close[1] != ' ' || !close[2])
+        return false;
+
+    const char *next = close + 3;
+
+    for (size_t i = STAT_PARENT; i <= STAT_START; i++) {
+        char *end;
+
+        fields[i] = strtoull(next, &end, 10);
+        if (end == next)
+            return false;
+        next = end;
+    }
+    *stat = (struct task_stat){
+        .state = close[2],
+        .parent = (pid_t)fields[STAT_PARENT],
+        .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
+        .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
+        .start_boot_ns = ticks_to_ns(fields[STAT_START]),
+        .run_ns = ticks_to_ns(fields[STAT_USER_TIME] + fields[STAT_SYSTEM_TIME]),
+    };
+    memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
+    return true;
+}
+
+static bool read_task_file(pid_t pid, pid_t tid, const char *name, char *text, size_t size_bytes)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+    return io_read_text(path, text, size_bytes) > 0;
+}
+
+bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
+{
+    char text[1024];
+
+    return read_task_file(pid, tid, "stat", text, sizeof text) && procfs_parse_stat(text, stat);
+}
+
+static long status_number(const char *text, const char *key, size_t column)
+{
+    char *next = strstr(text, key);
+    long value = 0;
+
+    if (!next)
+        return 0;
+    next += strlen(key);
+    for (size_t i = 0; i <= column; i++)
+        value = strtol(next, &next, 10);
+    return value;
+}
+
+bool procfs_read_status(pid_t tid, struct task_status *status)
+{
+    char text[8192];
+
+    if (!read_task_file(tid, tid, "status", text, sizeof text))
+        return false;
+    *status = (struct task_status){
+        .pid = (pid_t)status_number(text, "\nTgid:", 0),
+        .parent = (pid_t)status_number(text, "\nPPid:", 0),
+        .tracer = (pid_t)status_number(text, "\nTracerPid:", 0),
+        .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(status->users); i++)
+        status->users[i] = (uid_t)status_number(text, "\nUid:", i);
+    return true;
+}
+
+/* A kernel without scheduler statistics has only the coarser figure in stat. */
+bool procfs_read_run_time(pid_t pid, pid_t tid, uint64_t *run_ns)
+{
+    char text[128];
+    struct task_stat stat;
+
+    if (read_task_file(pid, tid, "schedstat", text, sizeof text) && strcmp(text, "0 0 0\n") != 0) {
+        *run_ns = strtoull(text, NULL, 10);
+        return true;
+    }
+    if (!procfs_read_stat(pid, tid, &stat))
+        return false;
+    *run_ns = stat.run_ns;
+    return true;
+}
+
+static bool parse_number(char **next, int base, char separator, uint64_t *value)
+{
+    char *start = *next;
+
+    *value = strtoull(start, next, base);
+    if (*next == start || (**next && **next != separator))
+        return false;
+    *next += **next != '\0';
+    return true;
+}
+
+bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
+{
+    uint64_t major;
+    uint64_t minor;
+    uint64_t inode;
+
+    line[strcspn(line, "\n")] = '\0';
+    if (!parse_number(&line, 16, '-', &parsed->start) ||
+        !parse_number(&line, 16, ' ', &parsed->end) || strnlen(line, 5) < 5)
+        return false;
+    parsed->is_executable = line[2] == 'x';
+    line += 5;
+    if (!parse_number(&line, 16, ' ', &parsed->file_offset) ||
+        !parse_number(&line, 16, ':', &major) || !parse_number(&line, 16, ' ', &minor) ||
+        !parse_number(&line, 10, ' ', &inode))
+        return false;
+    parsed->device = makedev((unsigned)major, (unsigned)minor);
+    parsed->inode = inode;
+    parsed->path = line + strspn(line, " ");
+    return true;
+}
+
+bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
+                      void *context)
+{
+    char path[PATH_BYTES];
+    struct maps_line parsed;
+    char *line = NULL;
+    size_t capacity = 0;
+    bool has_lines = false;
+
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
+
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return false;
+    while (getline(&line, &capacity, file) > 0) {
+        has_lines = true;
+        if (procfs_parse_maps_line(line, &parsed))
+            visit(context, &parsed);
+    }
+    free(line);
+    fclose(file);
+    return has_lines;
+}
+
+char *procfs_read_command(pid_t tid)
+{
+    char path[PATH_BYTES];
+    char text[4096];
+
+    snprintf(path, sizeof path, "/proc/%d/cmdline", tid);
+
+    ssize_t length = io_read_text(path, text, sizeof text);
+
+    while (length > 0 && (!text[length - 1] || text[length - 1] == ' '))
+        text[--length] = '\0';
+    for (ssize_t i = 0; i < length; i++)
+        if (!text[i])
+            text[i] = ' ';
+    return length > 0 ? memory_copy_text(text) : NULL;
+}
+
+static void list_ids(const char *path, pid_vec *ids)
+{
+    DIR *folder = opendir(path);
+    uint64_t id;
+
+    ids->count = 0;
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (units_parse_count(entry->d_name, INT32_MAX, &id))
+            vec_push(ids, (pid_t)id);
+    closedir(folder);
+}
+
+void procfs_list_threads(pid_t pid, pid_vec *ids)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    list_ids(path, ids);
+}
+
+void procfs_list_processes(pid_vec *ids)
+{
+    list_ids("/proc", ids);
+}
+
+pid_t procfs_last_id(void)
+{
+    char text[128];
+    const char *last =
+        io_read_text("/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
+
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+bool procfs_read_setting(const char *name, long *value)
+{
+    char path[PATH_BYTES];
+    char text[32];
+    char *end;
+
+    snprintf(path, sizeof path, "/proc/sys/%s", name);
+    if (io_read_text(path, text, sizeof text) <= 0)
+        return false;
+    *value = strtol(text, &end, 10);
+    return end != text;
+}

@@ -1,0 +1,67 @@
+/* Facts from /proc. Each function fails if its process or thread is gone or hidden. */
+#ifndef DPROF_SAMPLER_PROCFS_H
+#define DPROF_SAMPLER_PROCFS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+enum {
+    PROCFS_NAME_BYTES = 16,
+};
+
+typedef VEC(pid_t) pid_vec;
+
+struct task_stat {
+    char name[PROCFS_NAME_BYTES];
+    char state; /* 'R', 'S', 'Z' and so on */
+    pid_t parent;
+    bool is_exiting; /* or dead already */
+    bool is_kernel_thread;
+    uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
+    uint64_t run_ns;        /* in whole clock ticks */
+};
+
+struct task_status {
+    pid_t pid; /* of the process that the task belongs to */
+    pid_t parent;
+    pid_t tracer;
+    uid_t users[3]; /* real, effective, saved */
+    bool has_seccomp_filter;
+};
+
+struct maps_line {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    dev_t device;
+    ino_t inode;
+    bool is_executable;
+    const char *path; /* "" for anonymous memory */
+};
+
+bool procfs_parse_stat(const char *text, struct task_stat *stat);
+/* Changes the line, and points into it. */
+bool procfs_parse_maps_line(char *line, struct maps_line *parsed);
+
+bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+bool procfs_read_status(pid_t tid, struct task_status *status);
+/* The time that a thread has spent on a CPU, in user and kernel mode. */
+bool procfs_read_run_time(pid_t pid, pid_t tid, uint64_t *run_ns);
+/* Goes through a thread, because a process whose first thread has exited shows no maps. Returns
+ * false if there was no line. */
+bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
+                      void *context);
+/* The arguments joined by spaces, which the caller frees; NULL if there are none. */
+char *procfs_read_command(pid_t tid);
+
+/* Both replace the contents of `ids`. */
+void procfs_list_threads(pid_t pid, pid_vec *ids);
+void procfs_list_processes(pid_vec *ids);
+/* The id that was given out last, to a process or a thread; 0 if unknown. */
+pid_t procfs_last_id(void);
+/* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
+bool procfs_read_setting(const char *name, long *value);
+
+#endif

@@ -1,0 +1,137 @@
+#include "sampler/backend.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "sampler/refusal.h"
+
+void backend_notice(struct sampler *sampler, const char *format, ...)
+{
+    struct error notice;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(notice.message, sizeof notice.message, format, arguments);
+    va_end(arguments);
+    sampler->sink.notice(sampler->sink.context, notice.message);
+}
+
+bool backend_has_ended(const struct sampler *sampler)
+{
+    return sampler->launched_pid ? !target_process(&sampler->target, sampler->launched_pid)
+                                 : !sampler->target.processes.count;
+}
+
+static void pass_on_name(void *context, struct thread *thread)
+{
+    const struct sampler *sampler = context;
+
+    sampler->sink.renamed(sampler->sink.context, thread);
+}
+
+struct resolver {
+    struct sampler *sampler;
+    pid_t tid;
+};
+
+static void resolve(void *context, struct mapping *mapping)
+{
+    const struct resolver *resolver = context;
+    struct sampler *sampler = resolver->sampler;
+    struct error error;
+
+    if (!module_table_resolve(&sampler->target.modules, resolver->tid, mapping, &error))
+        backend_notice(sampler, "%s shows offsets and has no callers: %s", mapping->module->path,
+                       error.message);
+    else if (mapping->module->state == MODULE_LOADED && !mapping->module->file.is_native)
+        backend_notice(sampler, "32-bit code has names but no callers");
+    else if (mapping->module->state == MODULE_LOADED && !mapping->module->eh_frame.index.count)
+        backend_notice(sampler, "%s has no callers: it has no usable .eh_frame",
+                       mapping->module->path);
+}
+
+struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
+                                    const struct registers *registers, struct stack_copy stack,
+                                    size_t skipped)
+{
+    struct resolver resolver = {sampler, thread->tid};
+    struct unwind_request request = {.space = &thread->process->space,
+                                     .registers = registers,
+                                     .stack = stack,
+                                     .resolve = resolve,
+                                     .context = &resolver};
+
+    return unwinder_walk(sampler->stepper, &request, sampler->frames + skipped,
+                         SAMPLER_MAX_FRAMES - skipped);
+}
+
+static bool find_processes(struct sampler *sampler, const struct sampler_config *config,
+                           struct error *error)
+{
+    for (size_t i = 0; i < config->pid_count; i++) {
+        target_find_threads(&sampler->target, config->pids[i]);
+        if (!refusal_check_process(
+                config->pids[i], target_process(&sampler->target, config->pids[i]) != NULL, error))
+            return false;
+    }
+    return true;
+}
+
+static bool start_backend(struct sampler *sampler, const struct sampler_config *config,
+                          struct error *error)
+{
+    struct error perf_error;
+
+    if (config->backend == BACKEND_PTRACE)
+        return ptrace_sampler_start(sampler, config, error);
+    if (perf_sampler_start(sampler, config, &perf_error))
+        return true;
+    *error = perf_error;
+    if (config->backend == BACKEND_PERF || !find_processes(sampler, config, error))
+        return false;
+    if (!ptrace_sampler_start(sampler, config, error)) {
+        if (strcmp(error->message, perf_error.message) != 0)
+            error_format(error, "%s. The other way is closed too: %s", perf_error.message,
+                         error->message);
+        return false;
+    }
+    backend_notice(sampler, "sampling with ptrace, because %s", perf_error.message);
+    return true;
+}
+
+struct sampler *sampler_create(const struct sampler_config *config, const struct sample_sink *sink,
+                               struct error *error)
+{
+    struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
+
+    sampler->sink = *sink;
+    sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
+    sampler->target = (struct target){.on_renamed = pass_on_name, .context = sampler};
+    sampler->stepper = stepper_create();
+    sampler->start_ns = clock_now_ns();
+    if (find_processes(sampler, config, error) && start_backend(sampler, config, error))
+        return sampler;
+    sampler_destroy(sampler);
+    return NULL;
+}
+
+void sampler_destroy(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    if (sampler->ops)
+        sampler->ops->destroy(sampler);
+    target_free(&sampler->target);
+    stepper_destroy(sampler->stepper);
+    free(sampler);
+}
+
+size_t sampler_count_uncovered(const struct sampler *sampler)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        count += sampler->target.threads.items[i]->is_uncovered;
+    return count;
+}

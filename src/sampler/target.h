@@ -1,0 +1,90 @@
+/* The processes and threads being profiled, with their mappings and modules. Back ends keep it up
+ * to date, from events or from /proc. One thread uses it at a time. */
+#ifndef DPROF_SAMPLER_TARGET_H
+#define DPROF_SAMPLER_TARGET_H
+
+#include "sampler/module_table.h"
+
+struct process {
+    pid_t pid;
+    size_t index;           /* in the target's list */
+    uint64_t known_boot_ns; /* it existed by then; a process that started later is a stranger */
+    size_t thread_count;
+    struct address_space space;
+    uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
+};
+
+struct thread {
+    pid_t tid;
+    struct process *process;
+    size_t index;
+    uint64_t start_ns; /* when it was first seen, on the monotonic clock */
+    char name[PROCFS_NAME_BYTES];
+    bool is_uncovered; /* it can't be sampled */
+
+    /* Reconciling samples with the scheduler's figure for the thread: */
+    uint64_t accounted_ns; /* how much of its run time is recorded, or precedes the recording */
+    uint64_t checked_ns;   /* when that was last compared */
+    uint64_t active_ns;    /* when it was last seen to have run */
+
+    union {
+        struct {
+            uint32_t event_set;  /* the newest set of events that has sampled it */
+            uint32_t generation; /* of the events that were opened on it directly */
+            uint64_t touched_ns;
+        } perf;
+        struct {
+            uint64_t run_ns;
+            uint32_t stack_bytes;
+            uint32_t refusals; /* in a row */
+            bool is_interrupted;
+        } ptrace;
+    };
+
+    /* For whoever receives samples, as in struct module. */
+    uint32_t catalog_id;
+    uint32_t catalog_epoch;
+};
+
+struct target {
+    VEC(struct process *) processes;
+    VEC(struct thread *) threads;
+    struct map processes_by_pid;
+    struct map threads_by_tid;
+    struct module_table modules;
+
+    /* Called as a thread is found in /proc, gets a new name, and is removed. Any may be NULL. */
+    void (*on_found)(void *context, struct thread *thread);
+    void (*on_renamed)(void *context, struct thread *thread);
+    void (*on_removed)(void *context, struct thread *thread);
+    void *context;
+};
+
+void target_free(struct target *target);
+
+struct process *target_process(const struct target *target, pid_t pid);
+struct thread *target_thread(const struct target *target, pid_t tid);
+
+/* Adds the thread, and its process, unless they are known. `time_ns` is when they existed. */
+struct thread *target_add_thread(struct target *target, pid_t pid, pid_t tid, uint64_t time_ns);
+/* Moves the last thread into its place in the list. A process goes with its last thread. */
+void target_remove_thread(struct target *target, struct thread *thread);
+void target_name_thread(struct target *target, struct thread *thread, const char *name);
+void target_map(struct target *target, struct process *process, const struct maps_line *line);
+
+/* Reads the thread's stat line. Fails if it has ended, even if its id is in use again. */
+bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat);
+/* Adds a thread from /proc, with its process's mappings if that is new. NULL if it has ended. */
+struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid);
+/* Adds the live threads of a process. */
+void target_find_threads(struct target *target, pid_t pid);
+/* Drops threads that have ended, and adds new threads and descendants, from /proc. */
+void target_refresh(struct target *target);
+/* Reads the mappings of the thread's process again. Unless forced, it does so only as often as
+ * keeps the cost near 1% of a core. */
+void target_reload_maps(struct target *target, const struct thread *thread, bool is_forced);
+
+/* Frees modules that no process has mapped for a few sweeps. */
+void target_sweep_modules(struct target *target);
+
+#endif

@@ -1,0 +1,62 @@
+#include "store/metric.h"
+
+#include <string.h>
+
+static const struct metric metrics[METRIC_COUNT] = {
+    [METRIC_NONE] = {.name = "none"},
+    [METRIC_SAMPLES] = {.name = "samples"},
+    [METRIC_LOST] = {.name = "lost"},
+    [METRIC_LOST_TIME] = {.name = "lost-time", .unit = UNIT_NS},
+    [METRIC_TRUNCATED] = {.name = "truncated"},
+    [METRIC_RATE] = {.name = "rate", .kind = KIND_LEVEL},
+    [METRIC_THREADS] = {.name = "threads", .kind = KIND_LEVEL},
+    [METRIC_UNCOVERED_THREADS] = {.name = "uncovered-threads", .kind = KIND_LEVEL},
+    [METRIC_MARK] = {.name = "mark", .kind = KIND_SPAN},
+    [METRIC_CPU] = {"cpu", "CPU time", UNIT_NS, .is_sampled = true},
+    [METRIC_WALL] = {"wall", "Wall time", UNIT_NS, .is_sampled = true},
+    [METRIC_THREAD_STATE] = {.name = "thread-state", .kind = KIND_SPAN},
+    [METRIC_ALLOC_BYTES] = {"alloc-bytes", "Allocated", .unit = UNIT_BYTES},
+    [METRIC_ALLOC_COUNT] = {"alloc-count", "Allocations", .unit = UNIT_COUNT},
+    [METRIC_ALLOC_SIZE] = {"alloc-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION},
+    [METRIC_GROWTH_BYTES] = {"growth-bytes", "Heap growth", .unit = UNIT_BYTES},
+    [METRIC_LIVE_BYTES] = {"live-bytes", "Live heap", UNIT_BYTES, .source = METRIC_GROWTH_BYTES,
+                           .is_balance = true},
+    [METRIC_PEAK_BYTES] = {"peak-bytes", "Peak heap", UNIT_BYTES, .kind = KIND_PEAK},
+    [METRIC_MAPPED_BYTES] = {"mapped-bytes", "Mapped", UNIT_BYTES, .is_balance = true},
+    [METRIC_OPEN_FDS] = {"open-fds", "Open descriptors", UNIT_COUNT, .is_balance = true},
+    [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS},
+    [METRIC_IO_BYTES] = {"io-bytes", "I/O volume", .unit = UNIT_BYTES},
+    [METRIC_IO_COUNT] = {"io-count", "I/O calls", .unit = UNIT_COUNT},
+    [METRIC_IO_LATENCY] = {"io-latency", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION},
+    [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS},
+    [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS},
+    [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS},
+    [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT},
+    [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
+};
+
+const struct metric *metric_get(enum metric_id id)
+{
+    return &metrics[id < METRIC_COUNT ? id : METRIC_NONE];
+}
+
+enum metric_id metric_find(const char *name)
+{
+    for (enum metric_id id = 0; id < METRIC_COUNT; id++)
+        if (metrics[id].title && !strcmp(metrics[id].name, name))
+            return id;
+    return METRIC_NONE;
+}
+
+enum metric_id metric_source(enum metric_id id)
+{
+    return metric_get(id)->source ? metric_get(id)->source : id;
+}
+
+bool metric_carries_over(enum metric_id id)
+{
+    for (enum metric_id reading = 0; reading < METRIC_COUNT; reading++)
+        if (metrics[reading].is_balance && metric_source(reading) == id)
+            return true;
+    return metric_get(id)->kind == KIND_LEVEL;
+}

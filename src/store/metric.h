@@ -1,0 +1,71 @@
+/* Everything that a profile can measure. The numbers are part of the snapshot format. */
+#ifndef DPROF_STORE_METRIC_H
+#define DPROF_STORE_METRIC_H
+
+#include <stdbool.h>
+
+#include "base/units.h"
+
+enum metric_id {
+    METRIC_NONE = 0,
+    /* About the recording itself. */
+    METRIC_SAMPLES = 1,
+    METRIC_LOST = 2,
+    METRIC_LOST_TIME = 3,
+    METRIC_TRUNCATED = 4,
+    METRIC_RATE = 5,
+    METRIC_THREADS = 6,
+    METRIC_UNCOVERED_THREADS = 7,
+    METRIC_MARK = 8,
+    /* About the target. */
+    METRIC_CPU = 9,
+    METRIC_WALL = 10,
+    METRIC_THREAD_STATE = 11,
+    METRIC_ALLOC_BYTES = 12,
+    METRIC_ALLOC_COUNT = 13,
+    METRIC_ALLOC_SIZE = 14,
+    METRIC_GROWTH_BYTES = 15,
+    METRIC_LIVE_BYTES = 16,
+    METRIC_PEAK_BYTES = 17,
+    METRIC_MAPPED_BYTES = 18,
+    METRIC_OPEN_FDS = 19,
+    METRIC_IO_TIME = 20,
+    METRIC_IO_BYTES = 21,
+    METRIC_IO_COUNT = 22,
+    METRIC_IO_LATENCY = 23,
+    METRIC_LOCK_WAIT = 24,
+    METRIC_LOCK_BLAME = 25,
+    METRIC_LOCK_HOLD = 26,
+    METRIC_CALL_COUNT = 27,
+    METRIC_CALL_TIME = 28,
+    METRIC_COUNT,
+};
+
+/* The kind decides what a cell means and how cells merge; see cells.h. */
+enum metric_kind {
+    KIND_SUM,
+    KIND_DISTRIBUTION,
+    KIND_LEVEL,
+    KIND_PEAK,
+    KIND_SPAN,
+};
+
+struct metric {
+    const char *name;
+    const char *title; /* set for the metrics that views can show */
+    enum unit unit;
+    enum metric_kind kind;
+    enum metric_id source; /* if set, the metric is a reading of that one's cells */
+    bool is_balance;       /* its value for a range is the sum of everything up to the end */
+    bool is_sampled;       /* its values are statistical estimates */
+};
+
+const struct metric *metric_get(enum metric_id id);
+/* Among the metrics that views can show. Returns METRIC_NONE for any other name. */
+enum metric_id metric_find(const char *name);
+/* The metric whose cells hold this one's values. */
+enum metric_id metric_source(enum metric_id id);
+/* Whether cells from before a range bear on the range. */
+bool metric_carries_over(enum metric_id id);
+
+#endif

@@ -1,0 +1,154 @@
+#include "store/profile.h"
+
+enum {
+    ALLOCATION_OVERHEAD_BYTES = 16,
+};
+
+void profile_init(struct profile *profile, size_t cap_bytes, struct time_range kept)
+{
+    *profile = (struct profile){.cap_bytes = cap_bytes, .kept = kept};
+    catalog_init(&profile->catalog);
+}
+
+void profile_free(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->slices.count; i++)
+        vec_free(&profile->slices.items[i].cells);
+    vec_free(&profile->slices);
+    vec_free(&profile->carried);
+    vec_free(&profile->series_totals);
+    catalog_free(&profile->catalog);
+    session_free(&profile->session);
+}
+
+bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t start_ns)
+{
+    if (metric == METRIC_NONE || metric >= METRIC_COUNT || start_ns >= profile->kept.to_ns)
+        return false;
+    if (profile->is_tally && metric >= METRIC_CPU)
+        return false;
+    return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
+}
+
+static size_t slice_bytes(const struct slice *slice)
+{
+    return sizeof *slice + vec_bytes(&slice->cells) + ALLOCATION_OVERHEAD_BYTES;
+}
+
+static void count_cells(struct profile *profile, const cell_vec *cells)
+{
+    vec_resize(&profile->series_totals, catalog_count(&profile->catalog, TABLE_SERIES));
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+        enum metric_id metric = catalog_series(&profile->catalog, cell.series)->metric;
+        int64_t *series_total = &profile->series_totals.items[cell.series];
+
+        profile->has_metric[metric] = true;
+        if (metric_get(metric)->kind == KIND_SUM) {
+            *series_total = cells_add(*series_total, cell.value);
+            profile->metric_totals[metric] = cells_add(profile->metric_totals[metric], cell.value);
+        }
+    }
+}
+
+void profile_recount(struct profile *profile)
+{
+    vec_free(&profile->series_totals);
+    vec_resize(&profile->series_totals, catalog_count(&profile->catalog, TABLE_SERIES));
+    memset(profile->metric_totals, 0, sizeof profile->metric_totals);
+    profile->history_bytes = 0;
+    for (size_t i = 0; i < profile->slices.count; i++) {
+        count_cells(profile, &profile->slices.items[i].cells);
+        profile->history_bytes += slice_bytes(&profile->slices.items[i]);
+    }
+}
+
+static void carry(struct profile *profile, const cell_vec *cells)
+{
+    if (!cells->count)
+        return;
+    cells_merge(&profile->carried, cells, &profile->catalog);
+    for (size_t i = 0; i < cells->count; i++)
+        profile->has_metric[catalog_series(&profile->catalog, cells->items[i].series)->metric] =
+            true;
+}
+
+void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells)
+{
+    profile->seen_end_ns = end_ns;
+    if (start_ns >= profile->kept.to_ns)
+        return;
+    cells_normalize(cells, &profile->catalog);
+    if (start_ns < profile->kept.from_ns) {
+        carry(profile, cells);
+        return;
+    }
+    count_cells(profile, cells);
+    if (profile->slices.count && start_ns < vec_last(&profile->slices).end_ns)
+        profile->history_bytes -= slice_bytes(&vec_last(&profile->slices));
+    else
+        vec_push(&profile->slices, (struct slice){.start_ns = start_ns, .end_ns = end_ns});
+
+    struct slice *slice = &vec_last(&profile->slices);
+
+    if (slice->cells.count)
+        cells_continue(&slice->cells, cells, &profile->catalog);
+    else
+        vec_append(&slice->cells, cells->items, cells->count);
+    profile->history_bytes += slice_bytes(slice);
+}
+
+size_t profile_bytes(const struct profile *profile)
+{
+    return catalog_bytes(&profile->catalog) + vec_bytes(&profile->series_totals) +
+           vec_bytes(&profile->carried) + profile->history_bytes;
+}
+
+size_t profile_slice_at(const struct profile *profile, uint64_t time_ns)
+{
+    return time_ns ? vec_count_up_to(profile->slices.items, profile->slices.count,
+                                     sizeof(struct slice), time_ns - 1)
+                   : 0;
+}
+
+struct time_range profile_covered(const struct profile *profile, struct time_range range)
+{
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+
+    if (first >= end)
+        return (struct time_range){0, 0};
+    return (struct time_range){profile->slices.items[first].start_ns,
+                               profile->slices.items[end - 1].end_ns};
+}
+
+static const struct cell *find_cell(const cell_vec *cells, uint32_t series)
+{
+    size_t low = 0;
+    size_t high = cells->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (cells->items[middle].series == series)
+            return &cells->items[middle];
+        if (cells->items[middle].series < series)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns)
+{
+    uint32_t series =
+        catalog_find(&profile->catalog, TABLE_SERIES, &(struct series_def){.metric = metric});
+    const struct cell *cell = NULL;
+
+    for (size_t i = profile_slice_at(profile, time_ns); series && i && !cell; i--)
+        cell = find_cell(&profile->slices.items[i - 1].cells, series);
+    if (!cell)
+        cell = find_cell(&profile->carried, series);
+    return cell ? cell->value : 0;
+}

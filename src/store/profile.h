@@ -1,0 +1,68 @@
+/* A recording in memory: its definitions, and its history as slices of cells.
+ *
+ * A slice starts as one tick. To stay under the memory cap, old slices merge and then the
+ * lightest series fold into "[other]"; neither changes a total. One thread uses a profile. */
+#ifndef DPROF_STORE_PROFILE_H
+#define DPROF_STORE_PROFILE_H
+
+#include "store/cells.h"
+#include "store/metric.h"
+#include "store/session.h"
+
+#define PROFILE_DEFAULT_CAP_BYTES ((size_t)256 << 20)
+#define PROFILE_NO_END UINT64_MAX
+
+/* Times count from the start of the recording. A tick is in a range if it starts there. */
+struct time_range {
+    uint64_t from_ns;
+    uint64_t to_ns;
+};
+
+#define TIME_RANGE_ALL ((struct time_range){0, PROFILE_NO_END})
+
+struct slice {
+    uint64_t start_ns;
+    uint64_t end_ns;
+    cell_vec cells; /* in normal form */
+};
+
+struct profile {
+    struct catalog catalog;
+    struct session session;
+    VEC(struct slice) slices; /* in order of time */
+    cell_vec carried;         /* levels and balances from before `kept` */
+    i64_vec series_totals;    /* over all slices, for series that are sums */
+    int64_t metric_totals[METRIC_COUNT];
+    bool has_metric[METRIC_COUNT];
+    struct time_range kept; /* ticks outside it are dropped as they arrive */
+    uint64_t seen_end_ns;   /* the end of the last tick, kept or not */
+    bool is_complete;
+    bool is_tally; /* it keeps only the metrics about the recording itself, and shrinks silently */
+
+    size_t cap_bytes;
+    size_t history_bytes;
+    uint64_t resolution_ns; /* what old slices were merged to; 0 if they never were */
+    uint32_t generation;    /* changes when folding replaces the catalog, ids and strings */
+};
+
+void profile_init(struct profile *profile, size_t cap_bytes, struct time_range kept);
+void profile_free(struct profile *profile);
+
+/* Whether a cell of that metric, in a tick with that start, is to be kept. */
+bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t start_ns);
+/* Adds a tick that follows or continues the last. It reorders `cells`, and copies them. */
+void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells);
+/* Shrinks the profile if it is over its share of the cap. */
+void profile_fit(struct profile *profile);
+/* Recomputes the totals and `history_bytes`, after the slices were changed. */
+void profile_recount(struct profile *profile);
+
+size_t profile_bytes(const struct profile *profile);
+/* The index of the first slice that starts at or after that time. */
+size_t profile_slice_at(const struct profile *profile, uint64_t time_ns);
+/* The time that the slices in a range really cover. */
+struct time_range profile_covered(const struct profile *profile, struct time_range range);
+/* The reading of a level that has no thread, stack or object, just before that time. */
+int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns);
+
+#endif

@@ -1,0 +1,226 @@
+/* Keeps a profile under its memory cap. */
+#include "store/profile.h"
+
+#include "base/clock.h"
+#include "store/catalog_copy.h"
+#include "store/tick_writer.h"
+
+/* Views, the reader's epoch and the copy that folding makes need the rest of the cap. */
+static size_t history_budget_bytes(const struct profile *profile)
+{
+    return profile->cap_bytes / 4;
+}
+
+static size_t catalog_budget_bytes(const struct profile *profile)
+{
+    return profile->cap_bytes / 6;
+}
+
+static void trim(cell_vec *cells)
+{
+    cells->items = memory_resize(cells->items, cells->count, sizeof *cells->items);
+    cells->capacity = cells->count;
+}
+
+/* Merges `count` slices into the first, pairwise, so that no cell is copied more than log(count)
+ * times. */
+static void merge_run(struct profile *profile, struct slice *run, size_t count)
+{
+    for (size_t stride = 1; stride < count; stride *= 2) {
+        for (size_t i = 0; i + stride < count; i += stride * 2) {
+            cells_merge(&run[i].cells, &run[i + stride].cells, &profile->catalog);
+            vec_free(&run[i + stride].cells);
+            run[i].end_ns = run[i + stride].end_ns;
+        }
+    }
+    cells_coarsen(&run->cells, profile->resolution_ns / NS_PER_MS, &profile->catalog);
+    trim(&run->cells);
+}
+
+/* The newest slices stay as they are, within a quarter of the budget. */
+static size_t count_old_slices(const struct profile *profile)
+{
+    size_t count = profile->slices.count;
+    size_t recent_bytes = 0;
+
+    for (; count; count--) {
+        recent_bytes +=
+            sizeof(struct slice) * 2 + vec_bytes(&profile->slices.items[count - 1].cells);
+        if (recent_bytes > history_budget_bytes(profile) / 4)
+            break;
+    }
+    return count;
+}
+
+static void merge_old_slices(struct profile *profile)
+{
+    struct slice *slices = profile->slices.items;
+    size_t old_count = count_old_slices(profile);
+    size_t kept = 0;
+
+    for (size_t first = 0, end; first < profile->slices.count; first = end) {
+        uint64_t bucket = slices[first].start_ns / profile->resolution_ns;
+
+        for (end = first + 1; end < old_count; end++)
+            if (slices[end].start_ns / profile->resolution_ns != bucket)
+                break;
+        if (first < old_count)
+            merge_run(profile, &slices[first], end - first);
+        slices[kept++] = slices[first];
+    }
+    profile->slices.count = kept;
+    profile_recount(profile);
+}
+
+/* Returns false if the history is too large even as a single slice. */
+static bool coarsen(struct profile *profile)
+{
+    profile->resolution_ns = MAX(profile->resolution_ns, 2 * TICK_NS);
+    for (;;) {
+        merge_old_slices(profile);
+        if (profile->history_bytes <= history_budget_bytes(profile) * 3 / 4)
+            return true;
+        if (profile->resolution_ns > profile->seen_end_ns)
+            return false;
+        profile->resolution_ns *= 2;
+    }
+}
+
+struct ranked {
+    double share; /* of its metric, so that metrics in different units compare */
+    uint32_t series;
+};
+
+static int compare_ranked(const void *left_item, const void *right_item)
+{
+    const struct ranked *left = left_item;
+    const struct ranked *right = right_item;
+
+    return left->share != right->share ? COMPARE(right->share, left->share)
+                                       : COMPARE(right->series, left->series);
+}
+
+static void weigh(struct ranked *ranks, double *metric_weights, const cell_vec *cells,
+                  const struct catalog *catalog)
+{
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+        double weight = cell.value < 0 ? -(double)cell.value : (double)cell.value;
+
+        ranks[cell.series].share += weight;
+        metric_weights[catalog_series(catalog, cell.series)->metric] += weight;
+    }
+}
+
+/* Returns every series, the heaviest first. */
+static struct ranked *rank_series(const struct profile *profile)
+{
+    size_t count = catalog_count(&profile->catalog, TABLE_SERIES);
+    struct ranked *ranks = memory_zeroed(count, sizeof *ranks);
+    double metric_weights[METRIC_COUNT] = {0};
+
+    weigh(ranks, metric_weights, &profile->carried, &profile->catalog);
+    for (size_t i = 0; i < profile->slices.count; i++)
+        weigh(ranks, metric_weights, &profile->slices.items[i].cells, &profile->catalog);
+    for (uint32_t id = 0; id < count; id++) {
+        ranks[id].series = id;
+        ranks[id].share /= metric_weights[catalog_series(&profile->catalog, id)->metric] + 1;
+    }
+    qsort(ranks, count, sizeof *ranks, compare_ranked);
+    return ranks;
+}
+
+/* The series that takes a light one's cells, or 0 for kinds that can't be added together. */
+static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_thread)
+{
+    struct series_def series = *catalog_series(copy->from, id);
+    enum metric_kind kind = metric_get(series.metric)->kind;
+
+    if (!series.thread && !series.stack && !series.object)
+        return catalog_copy_entry(copy, TABLE_SERIES, id);
+    if (kind == KIND_LEVEL || kind == KIND_SPAN)
+        return 0;
+    if (keeps_thread) {
+        series.thread = catalog_copy_entry(copy, TABLE_THREAD, series.thread);
+    } else if (series.thread) {
+        series.thread = catalog_intern(copy->to, TABLE_THREAD, &(struct thread_def){.start_ns = 1});
+        catalog_set_thread_name(copy->to, series.thread,
+                                catalog_add_string(copy->to, MARKER_OTHER));
+    }
+    if (series.stack)
+        series.stack =
+            catalog_add_stack(copy->to, 0, catalog_add_marker_frame(copy->to, MARKER_OTHER));
+    series.object = 0;
+    return catalog_intern(copy->to, TABLE_SERIES, &series);
+}
+
+static void renumber(cell_vec *cells, const uint32_t *new_ids, const struct catalog *catalog)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+
+        cell.series = new_ids[cell.series];
+        if (cell.series)
+            cells->items[kept++] = cell;
+    }
+    cells->count = kept;
+    cells_normalize(cells, catalog);
+    trim(cells);
+}
+
+/* Rebuilds the catalog from the heaviest series, up to half its budget. */
+static void fold(struct profile *profile)
+{
+    struct ranked *ranks = rank_series(profile);
+    struct catalog old = profile->catalog;
+    struct catalog_copy copy = {.from = &old, .to = &profile->catalog};
+    size_t count = catalog_count(&old, TABLE_SERIES);
+    uint32_t *new_ids = memory_zeroed(count, sizeof *new_ids);
+    size_t budget_bytes = catalog_budget_bytes(profile);
+    bool has_folded = false;
+
+    catalog_init(&profile->catalog);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = ranks[i].series;
+        uint32_t thread = catalog_series(&old, id)->thread;
+        size_t used_bytes = catalog_bytes(&profile->catalog);
+        bool keeps_thread = used_bytes < budget_bytes * 5 / 8 ||
+                            catalog_find(copy.to, TABLE_THREAD, catalog_thread(&old, thread));
+        bool is_kept = used_bytes < budget_bytes / 2;
+
+        new_ids[id] = is_kept ? catalog_copy_entry(&copy, TABLE_SERIES, id)
+                              : fold_series(&copy, id, keeps_thread);
+        has_folded |= !is_kept;
+    }
+    catalog_copy_reset(&copy);
+    catalog_free(&old);
+    free(ranks);
+
+    renumber(&profile->carried, new_ids, &profile->catalog);
+    for (size_t i = 0; i < profile->slices.count; i++)
+        renumber(&profile->slices.items[i].cells, new_ids, &profile->catalog);
+    free(new_ids);
+    profile->generation++;
+    profile_recount(profile);
+    if (has_folded && !profile->is_tally)
+        session_add_warning(
+            &profile->session,
+            "the lightest stacks were folded into " MARKER_OTHER
+            " to stay under --max-memory; raise it, or narrow with --from and --to");
+}
+
+void profile_fit(struct profile *profile)
+{
+    if (catalog_bytes(&profile->catalog) > catalog_budget_bytes(profile))
+        fold(profile);
+    if (profile->history_bytes <= history_budget_bytes(profile))
+        return;
+    if (!profile->is_tally)
+        session_add_warning(&profile->session,
+                            "old history was merged into longer steps to stay under --max-memory; "
+                            "totals are intact, and --from and --to read a range in full");
+    if (!coarsen(profile))
+        fold(profile);
+}

@@ -1,0 +1,12 @@
+/* Writes a profile that is in memory as a snapshot. */
+#ifndef DPROF_STORE_PROFILE_SAVE_H
+#define DPROF_STORE_PROFILE_SAVE_H
+
+#include "store/profile.h"
+#include "store/snapshot_writer.h"
+
+/* Writes a complete snapshot of everything so far, and flushes it. */
+bool profile_save(const struct profile *profile, struct snapshot_writer *snapshot,
+                  struct error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* What a recording says about itself: named properties, and notices for the user. Both are
+ * bounded, and a zeroed session is empty. */
+#ifndef DPROF_STORE_SESSION_H
+#define DPROF_STORE_SESSION_H
+
+#include <stdbool.h>
+
+#include "base/vec.h"
+
+enum {
+    SESSION_MAX_PROPERTIES = 64,
+    SESSION_MAX_NOTICES = 64,
+};
+
+struct property {
+    char *key;
+    char *value;
+};
+
+struct session {
+    VEC(struct property) properties;
+    VEC(char *) notices;
+};
+
+/* Both cut their text at the limit for strings, and return whether anything changed. */
+bool session_set(struct session *session, const char *key, const char *value);
+bool session_add_notice(struct session *session, const char *notice);
+
+/* A notice that the reader itself raises. It is kept however many the recording has. */
+void session_add_warning(struct session *session, const char *warning);
+
+/* Returns "" for a property that isn't set. */
+const char *session_get(const struct session *session, const char *key);
+void session_free(struct session *session);
+
+#endif

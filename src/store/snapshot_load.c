@@ -1,0 +1,68 @@
+#include "store/snapshot_load.h"
+
+#include <inttypes.h>
+
+void snapshot_load_init(struct snapshot_load *load, int fd, struct profile *profile)
+{
+    snapshot_reader_init(&load->blocks, fd);
+    tick_reader_init(&load->ticks, profile);
+}
+
+void snapshot_load_free(struct snapshot_load *load)
+{
+    snapshot_reader_free(&load->blocks);
+    tick_reader_free(&load->ticks);
+}
+
+static enum load_status stop_at_damage(struct snapshot_load *load, struct error *error)
+{
+    struct profile *profile = load->ticks.profile;
+
+    profile->is_complete = false;
+    error_format(error, "the snapshot is damaged or cut short at byte %" PRIu64 ": %s",
+                 load->blocks.block_offset, error->message);
+    if (!profile->seen_end_ns) {
+        error_format(error, "%s; no data comes before that", error->message);
+        return LOAD_FAILED;
+    }
+    error_format(error, "%s; the %s before that are intact", error->message,
+                 units_format(UNIT_NS, (int64_t)profile->seen_end_ns).text);
+    session_add_warning(&profile->session, error->message);
+    return LOAD_DONE;
+}
+
+static enum load_status stop_at_end(struct snapshot_load *load, struct error *error)
+{
+    struct profile *profile = load->ticks.profile;
+
+    if (!load->ticks.has_keyframe) {
+        error_format(error, "the snapshot is cut short after its header, and holds no data");
+        return LOAD_FAILED;
+    }
+    if (!profile->is_complete) {
+        error_format(error, "the recording is incomplete: it was cut short after %s, or still runs",
+                     units_format(UNIT_NS, (int64_t)profile->seen_end_ns).text);
+        session_add_warning(&profile->session, error->message);
+    }
+    return LOAD_DONE;
+}
+
+enum load_status snapshot_load_step(struct snapshot_load *load, struct error *error)
+{
+    const byte_vec *block = &load->blocks.block;
+
+    switch (snapshot_reader_next(&load->blocks, error)) {
+    case SNAPSHOT_BLOCK:
+        return tick_reader_apply(&load->ticks, block->items, block->count, error)
+                   ? LOAD_PROGRESS
+                   : stop_at_damage(load, error);
+    case SNAPSHOT_WAIT:
+        return LOAD_WAIT;
+    case SNAPSHOT_END:
+        return stop_at_end(load, error);
+    case SNAPSHOT_DAMAGED:
+        return stop_at_damage(load, error);
+    default:
+        return LOAD_FAILED;
+    }
+}

@@ -1,0 +1,27 @@
+/* Loads a snapshot into a profile, step by step. Damage after the first tick ends the load with a
+ * notice; damage before it, or a file of another kind, is a failure. */
+#ifndef DPROF_STORE_SNAPSHOT_LOAD_H
+#define DPROF_STORE_SNAPSHOT_LOAD_H
+
+#include "store/snapshot_reader.h"
+#include "store/tick_reader.h"
+
+enum load_status {
+    LOAD_PROGRESS, /* one more block, still in `blocks.block`, was applied */
+    LOAD_WAIT,     /* poll the descriptor */
+    LOAD_DONE,
+    LOAD_FAILED,
+};
+
+struct snapshot_load {
+    struct snapshot_reader blocks;
+    struct tick_reader ticks;
+};
+
+/* The load must stay at its address. It doesn't own the descriptor. */
+void snapshot_load_init(struct snapshot_load *load, int fd, struct profile *profile);
+void snapshot_load_free(struct snapshot_load *load);
+/* The last two results are final. */
+enum load_status snapshot_load_step(struct snapshot_load *load, struct error *error);
+
+#endif

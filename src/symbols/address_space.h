@@ -1,0 +1,37 @@
+/* Which module a process has at each executable address, at one moment. Mappings are applied in
+ * the order in which they happened, between the samples, so an address that is reused names the
+ * module of its time. A zeroed address space is empty; it doesn't own its modules. */
+#ifndef DPROF_SYMBOLS_ADDRESS_SPACE_H
+#define DPROF_SYMBOLS_ADDRESS_SPACE_H
+
+#include "symbols/module.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    struct module *module;
+    bool is_resolved; /* the module was opened for this mapping, and `bias` is set */
+    uint64_t bias;    /* an address, less this, is an offset in the module */
+};
+
+struct address_space {
+    VEC(struct mapping) mappings; /* sorted and disjoint */
+};
+
+/* Replaces whatever the new mapping overlaps. */
+void address_space_map(struct address_space *space, struct mapping mapping);
+void address_space_copy(struct address_space *to, const struct address_space *from);
+void address_space_clear(struct address_space *space);
+/* Sets the bias from the module's state. */
+void mapping_resolve(struct mapping *mapping);
+
+static inline struct mapping *address_space_find(const struct address_space *space,
+                                                 uint64_t address)
+{
+    struct mapping *mapping = vec_floor(&space->mappings, address);
+
+    return mapping && address < mapping->end ? mapping : NULL;
+}
+
+#endif

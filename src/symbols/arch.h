@@ -1,0 +1,44 @@
+/* What unwinding and naming need to know about the processor. arch_x86_64.c implements it. */
+#ifndef DPROF_SYMBOLS_ARCH_H
+#define DPROF_SYMBOLS_ARCH_H
+
+#include <elf.h>
+#include <stdbool.h>
+
+#include "abi/unwind_rule.h"
+#include "base/vec.h"
+
+/* Registers go by their DWARF numbers, which libunwind uses too. */
+enum {
+    ARCH_REGISTER_FP = 6,
+    ARCH_REGISTER_SP = 7,
+    ARCH_REGISTER_PC = 16,
+    ARCH_REGISTER_COUNT = 17,
+    ARCH_ELF_MACHINE = EM_X86_64,
+    ARCH_RELOCATION_INDIRECT = R_X86_64_IRELATIVE,
+    ARCH_PLT_STUB_BYTES = 16, /* at most */
+};
+
+#define ARCH_ALL_REGISTERS ((UINT32_C(1) << ARCH_REGISTER_COUNT) - 1)
+
+struct registers {
+    uint64_t values[ARCH_REGISTER_COUNT];
+    uint32_t known; /* a bit for each */
+};
+
+/* A stub that jumps through a slot of the global offset table. */
+struct plt_stub {
+    uint64_t address;
+    uint64_t slot_address;
+};
+
+typedef VEC(struct plt_stub) plt_stub_vec;
+
+/* Appends what looks like stubs in a PLT section; the caller checks the slots. */
+void arch_find_plt_stubs(const uint8_t *code, size_t size_bytes, uint64_t address,
+                         plt_stub_vec *stubs);
+
+/* The rule at `offset` in a PLT stub that has no unwind information. */
+struct unwind_rule arch_plt_rule(const uint8_t stub[ARCH_PLT_STUB_BYTES], size_t offset);
+
+#endif

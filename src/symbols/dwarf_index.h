@@ -1,0 +1,17 @@
+/* Lines and inlined calls for a whole file. A compilation unit is decoded when an address first
+ * falls in it. One thread uses an index. */
+#ifndef DPROF_SYMBOLS_DWARF_INDEX_H
+#define DPROF_SYMBOLS_DWARF_INDEX_H
+
+#include <stdbool.h>
+
+#include "symbols/source_chain.h"
+
+/* Returns NULL if libdwarf can't read the file. The descriptor must outlive the index. */
+struct dwarf_index *dwarf_index_open(int fd);
+void dwarf_index_close(struct dwarf_index *index);
+
+/* As dwarf_unit_find. The strings last until the index is closed. */
+bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain);
+
+#endif

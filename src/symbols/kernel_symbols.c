@@ -1,0 +1,61 @@
+#include "symbols/kernel_symbols.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+enum {
+    LINE_BYTES = 640,
+    /* The list has no sizes. This bounds the last symbol before a gap. */
+    MAX_FUNCTION_BYTES = 64 * 1024,
+};
+
+/* Reads on to the next line of the form "ADDRESS TYPE NAME[\tMODULE]" that names code. */
+static bool next_symbol(FILE *list, char line[LINE_BYTES], struct symbol *symbol)
+{
+    while (fgets_unlocked(line, LINE_BYTES, list)) {
+        char *rest;
+        uint64_t address = strtoull(line, &rest, 16);
+
+        if (rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ' ||
+            text_starts_with(rest + 3, "__pfx_"))
+            continue;
+        rest[3 + strcspn(rest + 3, "\t\n")] = '\0';
+        *symbol = (struct symbol){.address = address,
+                                  .name = rest + 3,
+                                  .size_bytes = MAX_FUNCTION_BYTES,
+                                  .is_local = rest[1] == 't'};
+        return true;
+    }
+    return false;
+}
+
+uint64_t kernel_symbols_text_start(void)
+{
+    FILE *list = fopen("/proc/kallsyms", "re");
+    struct symbol symbol = {0};
+    char line[LINE_BYTES];
+
+    if (!list)
+        return 0;
+    next_symbol(list, line, &symbol);
+    fclose(list);
+    return symbol.address;
+}
+
+void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
+{
+    FILE *list = fopen("/proc/kallsyms", "re");
+    struct symbol symbol;
+    char line[LINE_BYTES];
+
+    if (!list)
+        return;
+    while (next_symbol(list, line, &symbol)) {
+        symbol.address -= text_start;
+        if (!strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext"))
+            symbol.size_bytes = 0;
+        symbol_table_add(table, symbol);
+    }
+    fclose(list);
+}

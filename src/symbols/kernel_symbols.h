@@ -1,0 +1,12 @@
+/* The kernel's function names, from /proc/kallsyms. Offsets count from the start of the kernel's
+ * text, so that a snapshot doesn't give away where the kernel was loaded. */
+#ifndef DPROF_SYMBOLS_KERNEL_SYMBOLS_H
+#define DPROF_SYMBOLS_KERNEL_SYMBOLS_H
+
+#include "symbols/symbol_table.h"
+
+/* Where the kernel's text starts, or 0 if the kernel hides its addresses from this user. */
+uint64_t kernel_symbols_text_start(void);
+void kernel_symbols_add(struct symbol_table *table, uint64_t text_start);
+
+#endif

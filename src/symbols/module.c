@@ -1,0 +1,35 @@
+#include "symbols/module.h"
+
+#include "symbols/module_symbols.h"
+
+struct module *module_create(const char *path, enum module_state state)
+{
+    struct module *module = memory_zeroed(1, sizeof *module);
+
+    module->path = memory_copy_text(path);
+    module->state = state;
+    module->file = ELF_FILE_CLOSED;
+    return module;
+}
+
+bool module_load(struct module *module, int fd, struct error *error)
+{
+    module->state = MODULE_UNREADABLE;
+    if (!elf_file_open(&module->file, fd, error))
+        return false;
+    eh_frame_load(&module->eh_frame, &module->file);
+    module->state = MODULE_LOADED;
+    return true;
+}
+
+void module_destroy(struct module *module)
+{
+    if (!module)
+        return;
+    module_symbols_free(module);
+    map_free(&module->rules);
+    eh_frame_free(&module->eh_frame);
+    elf_file_close(&module->file);
+    free(module->path);
+    free(module);
+}

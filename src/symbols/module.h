@@ -1,0 +1,50 @@
+/* A file of code as a target has mapped it, or the kernel, or code that has no file.
+ *
+ * The collecting thread creates, loads and frees a module, and owns `rules`. Once it is loaded,
+ * the symbolizer's threads read the rest, and own `symbols`. */
+#ifndef DPROF_SYMBOLS_MODULE_H
+#define DPROF_SYMBOLS_MODULE_H
+
+#include <sys/types.h>
+
+#include "base/map.h"
+#include "symbols/eh_frame.h"
+
+enum module_state {
+    MODULE_UNOPENED, /* mapped, but no sample has been in it */
+    MODULE_LOADED,
+    MODULE_UNREADABLE,
+    MODULE_ANONYMOUS,
+    MODULE_KERNEL,
+};
+
+struct module {
+    char *path; /* as the target sees it */
+    dev_t device;
+    ino_t inode;
+    enum module_state state;
+    struct elf_file file;
+    struct eh_frame eh_frame;
+    uint64_t kernel_text; /* for the kernel: the address that offsets count from */
+
+    struct map rules; /* from an address to a union unwind_rule_word */
+    struct module_symbols *symbols;
+    unsigned idle_sweeps; /* how many sweeps in a row have found it unmapped */
+
+    /* For whoever receives samples: the module's id in its catalog, and the catalog's epoch. */
+    uint32_t catalog_id;
+    uint32_t catalog_epoch;
+};
+
+/* A place in the code. For a caller, the offset is that of the call's last byte. */
+struct code_frame {
+    struct module *module;
+    uint64_t offset;
+};
+
+struct module *module_create(const char *path, enum module_state state);
+/* Takes the descriptor. On failure the module becomes unreadable. */
+bool module_load(struct module *module, int fd, struct error *error);
+void module_destroy(struct module *module);
+
+#endif

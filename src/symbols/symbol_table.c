@@ -1,0 +1,55 @@
+#include "symbols/symbol_table.h"
+
+void symbol_table_add(struct symbol_table *table, struct symbol symbol)
+{
+    symbol.name = arena_copy_text(&table->names, symbol.name, strlen(symbol.name));
+    vec_push(&table->symbols, symbol);
+}
+
+/* "malloc" comes before "__libc_malloc", and "free" before "cfree". */
+static int compare_symbols(const void *left_item, const void *right_item)
+{
+    const struct symbol *left = left_item;
+    const struct symbol *right = right_item;
+    int order = COMPARE(left->address, right->address);
+
+    if (!order)
+        order = COMPARE(right->has_size, left->has_size);
+    if (!order)
+        order = COMPARE(left->is_local, right->is_local);
+    if (!order)
+        order = COMPARE(strspn(left->name, "_"), strspn(right->name, "_"));
+    if (!order)
+        order = COMPARE(strcspn(left->name, "@"), strcspn(right->name, "@"));
+    return order ? order : strcmp(left->name, right->name);
+}
+
+void symbol_table_finish(struct symbol_table *table)
+{
+    struct symbol *symbols = table->symbols.items;
+    size_t kept = 0;
+
+    vec_sort(&table->symbols, compare_symbols);
+    for (size_t i = 0; i < table->symbols.count; i++) {
+        const struct symbol *last = kept ? &symbols[kept - 1] : NULL;
+        bool is_label_inside = last && last->has_size && !symbols[i].has_size &&
+                               symbols[i].address - last->address < last->size_bytes;
+
+        if (!last || (last->address != symbols[i].address && !is_label_inside))
+            symbols[kept++] = symbols[i];
+    }
+    table->symbols.count = kept;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    const struct symbol *symbol = vec_floor(&table->symbols, address);
+
+    return symbol && address - symbol->address < symbol->size_bytes ? symbol : NULL;
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    vec_free(&table->symbols);
+    arena_free(&table->names);
+}

@@ -1,0 +1,28 @@
+/* Walks a copied stack. Each instruction's rule is learnt once and kept with its module, so that
+ * a warm frame costs one hash look-up and two loads. Nothing is guessed: where no rule leads on,
+ * the stack is reported as cut. One thread uses an unwinder and the modules that it meets. */
+#ifndef DPROF_SYMBOLS_UNWINDER_H
+#define DPROF_SYMBOLS_UNWINDER_H
+
+#include "symbols/stepper.h"
+
+struct unwind_request {
+    struct address_space *space;
+    const struct registers *registers;
+    struct stack_copy stack;
+    /* Opens a mapping's module and calls mapping_resolve, when a frame first lies in it. */
+    void (*resolve)(void *context, struct mapping *mapping);
+    void *context;
+};
+
+struct unwind_result {
+    size_t count;            /* 0 if the pc lies in no mapping */
+    bool is_whole;           /* the last frame is the thread's entry */
+    uint64_t missed_address; /* if the walk ran off the copy, the address that it needed */
+};
+
+/* Writes the frames, innermost first. */
+struct unwind_result unwinder_walk(struct stepper *stepper, const struct unwind_request *request,
+                                   struct code_frame *frames, size_t max_frames);
+
+#endif

@@ -1,0 +1,58 @@
+/* The screen. It pulls from a feed at its own pace, and acts through the feed's operations; those
+ * that a feed leaves NULL have no keys. It runs on the thread that owns the profile. */
+#ifndef DPROF_TUI_TUI_H
+#define DPROF_TUI_TUI_H
+
+#include "base/error.h"
+#include "query/view.h"
+
+enum feed_state {
+    FEED_LIVE,
+    FEED_LOADING, /* a file is being read */
+    FEED_ENDED,   /* nothing more will come */
+};
+
+struct feed_status {
+    enum feed_state state;
+    unsigned loaded_percent;
+    const char *label;     /* for an ended feed: "EXITED", "REPLAY" */
+    const char *message;   /* something to tell the user once, or NULL */
+    bool may_have_written; /* another program may have written to the terminal */
+};
+
+enum feed_signal {
+    FEED_SIGNAL_NONE,
+    FEED_SIGNAL_QUIT,
+    FEED_SIGNAL_RESIZE,
+    FEED_SIGNAL_SUSPEND,
+};
+
+struct feed {
+    const struct profile *profile;
+    void *context;
+
+    /* Adds what has arrived to the profile, without blocking. It is called at each refresh, and
+     * whenever `ready_fd` is readable. */
+    struct feed_status (*pull)(void *context);
+    int ready_fd;
+
+    /* Called when `signal_fd` is readable. */
+    enum feed_signal (*take_signal)(void *context);
+    int signal_fd;
+    /* Stops the program, and returns when it is continued. */
+    void (*suspend)(void *context);
+
+    /* Saves a snapshot. Either way, it says what happened. */
+    void (*save)(void *context, struct error *outcome);
+    /* For a launched command: */
+    bool (*is_command_running)(void *context);
+    void (*end_command)(void *context);
+};
+
+/* Checks that the terminal can be used, without changing it. */
+bool tui_check_terminal(struct error *error);
+/* Runs until the user quits or the terminal goes away, and then restores the terminal. */
+bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,
+             struct error *error);
+
+#endif
