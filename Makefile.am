@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/src $(NCURSES_CFLAGS) $(UNWIND_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(abs_srcdir)/src $(NCURSES_CFLAGS) $(UNWIND_CFLAGS) \
 	$(ELF_CFLAGS) $(DWARF_CFLAGS) $(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
@@ -124,9 +124,59 @@ libdprof_a_SOURCES = \
 	src/tui/draw_header.c \
 	src/tui/draw_overlay.c \
 	src/tui/draw_table.c \
+	src/tui/keyboard.c src/tui/keyboard.h \
 	src/tui/model.c src/tui/model.h \
 	src/tui/terminal.c src/tui/terminal.h \
 	src/tui/tui.c src/tui/tui.h
 
 dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
+
+dist_man_MANS = man/dprof.1
+dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md \
+	docs/performance.md docs/permissions.md docs/snapshots.md
+EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
+	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
+	bench/stolen_time.c
+
+EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench
+CLEANFILES = $(EXTRA_PROGRAMS)
+
+tests_unit_tests_SOURCES = \
+	tests/unit/main.c \
+	tests/unit/test_base.c \
+	tests/unit/test_cells.c \
+	tests/unit/test_query.c \
+	tests/unit/test_snapshot.c \
+	tests/unit/test_symbols.c \
+	tests/unit/test_unwinder.c \
+	tests/unit/unit.h
+
+tests_unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
+
+tests_fuzz_snapshot_SOURCES = tests/fuzz/fuzz_snapshot.c
+tests_fuzz_snapshot_LDFLAGS = -fsanitize=fuzzer
+
+bench_unwind_bench_SOURCES = bench/unwind_bench.c
+
+PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
+
+.PHONY: check-unit bench print-cppflags
+
+if HAS_CMOCKA
+check-unit: tests/unit-tests
+	tests/unit-tests
+else
+check-unit:
+	@echo "the unit tests need cmocka (package libcmocka-dev); install it and configure again" >&2
+	@false
+endif
+
+check-local: check-unit
+	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
+
+bench: all bench/unwind-bench
+	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)
+
+print-cppflags:
+	@echo -I$(abs_builddir) $(AM_CPPFLAGS) -Wall -Wextra

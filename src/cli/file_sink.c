@@ -1,5 +1,6 @@
 #include "cli/file_sink.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -15,6 +16,7 @@
 
 static void fail(struct file_sink *sink)
 {
+    sink->has_lost_reader = errno == EPIPE;
     output_file_explain(&sink->file, &sink->error);
     sink->has_failed = true;
     io_event_raise(sink->done_fd);

@@ -15,6 +15,7 @@ struct file_sink {
     _Atomic uint64_t written_bytes;
     atomic_bool has_failed; /* `error` is set before this; later ticks are dropped */
     struct error error;
+    bool has_lost_reader; /* the failure is only that a pipe was closed */
 
     pthread_t thread;
     bool has_thread;

@@ -221,8 +221,10 @@ void live_finish_file(struct live *live)
     }
     file_sink_stop(&live->sink);
     output_file_mention_kept(&live->sink.file);
-    live->has_failed |= live->sink.has_failed;
-    if (live->sink.has_failed)
+    live->has_failed |= live->sink.has_failed && !live->sink.has_lost_reader;
+    if (live->sink.has_lost_reader)
+        message_print("the recording ended, because its reader closed the pipe");
+    else if (live->sink.has_failed)
         message_print("%s; the recording stopped there, and %s", live->sink.error.message,
                       live->sink.written_bytes ? "what was written before can be opened"
                                                : "nothing was saved");

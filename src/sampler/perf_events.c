@@ -12,10 +12,11 @@
 #include "sampler/refusal.h"
 
 enum {
-    FIRST_STACK_BYTES = 32 * 1024,
+    SHORT_STACK_BYTES = 32 * 1024,
     SAMPLE_OVERHEAD_BYTES = 800,
     MIN_RING_BYTES = 64 * 1024,
-    USUAL_RING_BYTES = 4 << 20,
+    USUAL_RING_BYTES = 8 << 20,
+    ALLOWED_RING_BYTES = 512 * 1024, /* what any user gets for each CPU */
     MAX_RING_BYTES = 16 << 20,
     ALL_RINGS_BYTES = 64 << 20,
     FAST_RATE_HZ = 2000,
@@ -25,6 +26,7 @@ enum {
 };
 
 #define MIN_FILL_TIME_NS (8 * NS_PER_MS)
+#define ROOMY_FILL_TIME_NS (100 * NS_PER_MS)
 
 uint64_t perf_events_period_ns(const struct perf_events *events)
 {
@@ -128,9 +130,9 @@ static size_t wanted_ring_bytes(const struct perf_events *events)
 {
     size_t size_bytes = events->frequency_hz > FAST_RATE_HZ ? MAX_RING_BYTES : USUAL_RING_BYTES;
 
-    while (size_bytes > USUAL_RING_BYTES / 8 &&
+    while (size_bytes > ALLOWED_RING_BYTES &&
            (size_bytes * events->rings.count > ALL_RINGS_BYTES ||
-            size_bytes / 2 >= (size_t)events->frequency_hz * FIRST_STACK_BYTES / 4))
+            size_bytes / 2 >= (size_t)events->frequency_hz * PERF_MAX_STACK_BYTES / 4))
         size_bytes /= 2;
     return size_bytes;
 }
@@ -138,7 +140,7 @@ static size_t wanted_ring_bytes(const struct perf_events *events)
 bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct error *error)
 {
     *events = (struct perf_events){.frequency_hz = frequency_hz,
-                                   .stack_bytes = FIRST_STACK_BYTES,
+                                   .stack_bytes = PERF_MAX_STACK_BYTES,
                                    .sees_kernel = true,
                                    .counts_lost = true};
     list_cpus(events);
@@ -159,7 +161,10 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
             return false;
         }
     }
-    events->stack_bytes = (uint32_t)MIN(events->stack_bytes, size_bytes / 4);
+    /* The kernel copies only as much stack as there is, but charges the ring for all that was
+     * asked. Where room is short, stacks start smaller and grow when one is cut. */
+    if (perf_events_fill_time_ns(events) < ROOMY_FILL_TIME_NS)
+        events->stack_bytes = (uint32_t)MIN(SHORT_STACK_BYTES, size_bytes / 4);
     while (perf_events_fill_time_ns(events) < MIN_FILL_TIME_NS)
         events->frequency_hz /= 2;
     return true;

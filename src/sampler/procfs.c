@@ -52,7 +52,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
-        .run_ns = ticks_to_ns(fields[STAT_USER_TIME] + fields[STAT_SYSTEM_TIME]),
+        .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),
+        .system_ns = ticks_to_ns(fields[STAT_SYSTEM_TIME]),
     };
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
     return true;
@@ -115,7 +116,7 @@ bool procfs_read_run_time(pid_t pid, pid_t tid, uint64_t *run_ns)
     }
     if (!procfs_read_stat(pid, tid, &stat))
         return false;
-    *run_ns = stat.run_ns;
+    *run_ns = stat.user_ns + stat.system_ns;
     return true;
 }
 

@@ -20,7 +20,8 @@ struct task_stat {
     bool is_exiting; /* or dead already */
     bool is_kernel_thread;
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
-    uint64_t run_ns;        /* in whole clock ticks */
+    uint64_t user_ns;       /* in whole clock ticks, as is the next */
+    uint64_t system_ns;
 };
 
 struct task_status {

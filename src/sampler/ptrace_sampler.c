@@ -1,5 +1,9 @@
 /* The ptrace back end. In each round it stops the threads that are running, and gives each sample
- * the CPU time that its thread has used since the last one. Blocked threads are left alone. */
+ * the CPU time that its thread has used since the last one. Blocked threads are left alone.
+ *
+ * On a busy machine, threads are mostly preempted in system calls, and so are found there too
+ * often. User and system time are therefore kept apart: a stop in a system call takes only system
+ * time. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -27,6 +31,7 @@ enum {
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
 #define STOP_PATIENCE_NS (200 * NS_PER_MS)
+#define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define GAP_NS (300 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
 
@@ -58,21 +63,34 @@ static uint64_t period_ns(const struct sampler *sampler)
     return NS_PER_S / sampler->frequency_hz;
 }
 
-/* Takes up to `limit_ns` of the time that the thread has run and that isn't recorded yet. */
-static uint64_t take_run_time(struct thread *thread, uint64_t limit_ns)
+/* The time in one mode that the thread has run and that isn't recorded yet. */
+static uint64_t owed_ns(const struct thread *thread, bool is_system)
 {
-    uint64_t owed_ns = thread->ptrace.run_ns - MIN(thread->accounted_ns, thread->ptrace.run_ns);
-    uint64_t taken_ns = MIN(owed_ns, limit_ns) / (100 * NS_PER_US) * (100 * NS_PER_US);
+    uint64_t all_ns = thread->ptrace.run_ns - MIN(thread->accounted_ns, thread->ptrace.run_ns);
+    uint64_t system_ns = MIN(thread->ptrace.system_ns -
+                                 MIN(thread->ptrace.accounted_system_ns, thread->ptrace.system_ns),
+                             all_ns);
+
+    return is_system ? system_ns : all_ns - system_ns;
+}
+
+static uint64_t take_run_time(struct thread *thread, bool is_system, uint64_t limit_ns)
+{
+    uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
 
     thread->accounted_ns += taken_ns;
+    thread->ptrace.accounted_system_ns += is_system ? taken_ns : 0;
     return taken_ns;
 }
 
+/* Page faults are the usual source of kernel time that no stop lands in. */
 static void charge_rest(struct sampler *sampler, struct thread *thread, uint64_t at_least_ns)
 {
-    if (thread->ptrace.run_ns >= thread->accounted_ns + at_least_ns)
-        sampler->sink.charge(sampler->sink.context, thread, MARKER_UNSAMPLED,
-                             take_run_time(thread, UINT64_MAX));
+    for (int is_system = 0; is_system <= 1; is_system++)
+        if (owed_ns(thread, is_system) >= at_least_ns)
+            sampler->sink.charge(sampler->sink.context, thread,
+                                 is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
+                                 take_run_time(thread, is_system, UINT64_MAX));
 }
 
 static void on_found(void *context, struct thread *thread)
@@ -85,8 +103,10 @@ static void on_found(void *context, struct thread *thread)
     memset(&thread->ptrace, 0, sizeof thread->ptrace);
     thread->ptrace.stack_bytes = FIRST_STACK_BYTES;
     if (procfs_read_stat(thread->process->pid, thread->tid, &stat) &&
-        stat.start_boot_ns <= tracer->start_boot_ns)
+        stat.start_boot_ns <= tracer->start_boot_ns) {
         procfs_read_run_time(thread->process->pid, thread->tid, &thread->accounted_ns);
+        thread->ptrace.accounted_system_ns = stat.system_ns;
+    }
 }
 
 static void on_removed(void *context, struct thread *thread)
@@ -163,7 +183,8 @@ static void deliver(struct ptrace_sampler *tracer, struct thread *thread,
                        : result.count                   ? NULL
                                                         : MARKER_UNKNOWN,
         .is_whole = result.is_whole,
-        .weight_ns = take_run_time(thread, MAX_WEIGHT_PERIODS * period_ns(sampler)),
+        .weight_ns = take_run_time(thread, capture->state.is_in_system_call,
+                                   MAX_WEIGHT_PERIODS * period_ns(sampler)),
     };
 
     if (result.missed_address && capture->stack_bytes == thread->ptrace.stack_bytes)
@@ -229,11 +250,18 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
         target_remove_thread(&sampler->target, thread);
         return false;
     }
+    /* After an exec by another thread, that thread has this id, and its own clock. */
+    if (run_ns < thread->ptrace.run_ns) {
+        thread->accounted_ns = run_ns;
+        thread->ptrace.accounted_system_ns = stat.system_ns;
+    }
     thread->ptrace.run_ns = run_ns;
+    thread->ptrace.system_ns = stat.system_ns;
     if (has_run)
         thread->active_ns = now_ns;
     if (follows_gap) {
-        uint64_t lost_ns = take_run_time(thread, UINT64_MAX);
+        uint64_t lost_ns =
+            take_run_time(thread, false, UINT64_MAX) + take_run_time(thread, true, UINT64_MAX);
 
         sampler->sink.lost(sampler->sink.context, lost_ns / period_ns(sampler), lost_ns);
     }

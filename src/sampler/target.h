@@ -35,6 +35,8 @@ struct thread {
         } perf;
         struct {
             uint64_t run_ns;
+            uint64_t system_ns; /* the part of that in the kernel */
+            uint64_t accounted_system_ns;
             uint32_t stack_bytes;
             uint32_t refusals; /* in a row */
             bool is_interrupted;

@@ -7,6 +7,7 @@
 
 enum {
     MIN_CHART_WIDTH = 10,
+    SERIOUS_TRUNCATED_COUNT = 5,
     ROOMY_HEIGHT = 8, /* below this, only the title is left */
 };
 
@@ -110,13 +111,24 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
     free(bins);
 }
 
-/* Returns the next line. Flaws in the data get one of their own. */
+/* A few cut stacks are usual, and don't bend the numbers. */
+static bool has_serious_flaws(const struct overview *overview)
+{
+    return overview->lost || overview->uncovered_threads ||
+           (overview->truncated >= SERIOUS_TRUNCATED_COUNT &&
+            overview->truncated >= overview->samples / 100);
+}
+
+/* Returns the next line. Serious flaws in the data get one of their own. */
 static int draw_chart(const struct terminal *terminal, const struct model *model, int y)
 {
     struct time_range now = model->overview.covered;
-    char *samples =
-        memory_format("%s samples", units_format(UNIT_COUNT, model->overview.samples).text);
     char *flaws = overview_describe_flaws(&model->overview);
+    bool is_serious = has_serious_flaws(&model->overview);
+    bool is_slight = *flaws && !is_serious;
+    char *samples =
+        memory_format("%s samples%s%s", units_format(UNIT_COUNT, model->overview.samples).text,
+                      is_slight ? ", " : "", is_slight ? flaws : "");
     int samples_x = terminal->width - 1 - MAX((int)strlen(samples), 14);
     double cores;
 
@@ -128,7 +140,7 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
         draw_sparkline(terminal, model, y, x, (size_t)(samples_x - x - 2));
         terminal_printf(terminal, y, samples_x, STYLE_PLAIN, "%14s", samples);
     }
-    if (*flaws)
+    if (is_serious)
         terminal_printf(terminal, ++y, 1, STYLE_WARNING, "%s", flaws);
     free(samples);
     free(flaws);

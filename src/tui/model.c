@@ -8,16 +8,19 @@ enum fold {
 
 enum {
     OPEN_ABOVE_FRACTION = 5,
+    OPEN_CALLER_LEVELS = 3,
 };
 
 /* Unless the user has chosen, a row is open if what it calls, or what calls it, weighs a fifth of
- * everything. That shows the hot paths and little else. */
+ * everything. That shows the hot paths and little else. Of callers, the nearest say most. */
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
     struct model *model = context;
     enum fold fold = (enum fold)map_get(&model_tab(model)->folds, row->key);
     double below = (double)row->total - (model->table.view == &view_tree ? (double)row->self : 0);
 
+    if (!fold && model->table.view == &view_callers && row->depth >= OPEN_CALLER_LEVELS)
+        return false;
     return fold ? fold == FOLD_OPEN : below * OPEN_ABOVE_FRACTION >= (double)scale->total;
 }
 

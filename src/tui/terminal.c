@@ -1,7 +1,6 @@
 #include "tui/terminal.h"
 
 #include <curses.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -35,25 +34,14 @@ static const struct glyph_set ascii_glyphs = {
     .ellipsis = "~",
 };
 
-static FILE *open_keyboard(void)
-{
-    int fd = isatty(STDIN_FILENO) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                  : open("/dev/tty", O_RDONLY | O_CLOEXEC);
-
-    return fd < 0 ? NULL : fdopen(fd, "r");
-}
-
 bool terminal_check(struct error *error)
 {
     const char *name = getenv("TERM");
-    FILE *keyboard = open_keyboard();
     int result;
 
-    if (!keyboard)
+    if (!keyboard_exists())
         return error_set(error, "there is no terminal to read keys from; use `ssh -t`, or redirect "
                                 "the output to get a text report");
-    fclose(keyboard);
-
     bool is_known = setupterm(NULL, STDOUT_FILENO, &result) == OK;
     bool can_draw = is_known && cursor_address;
 
@@ -98,8 +86,8 @@ bool terminal_open(struct terminal *terminal, struct error *error)
         (struct terminal){.glyphs = text_locale_is_utf8() ? &unicode_glyphs : &ascii_glyphs};
     if (!terminal_check(error))
         return false;
-    terminal->input = open_keyboard();
-    terminal->screen = terminal->input ? newterm(NULL, stdout, terminal->input) : NULL;
+    if (keyboard_open(&terminal->keyboard))
+        terminal->screen = newterm(NULL, stdout, terminal->keyboard.input);
     if (!terminal->screen) {
         terminal_close(terminal);
         return error_set(
@@ -108,6 +96,8 @@ bool terminal_open(struct terminal *terminal, struct error *error)
     }
     cbreak();
     noecho();
+    if (keyboard_claim(&terminal->keyboard))
+        def_prog_mode();
     keypad(stdscr, true);
     nodelay(stdscr, true);
     set_escdelay(ESCAPE_DELAY_MS);
@@ -120,12 +110,11 @@ bool terminal_open(struct terminal *terminal, struct error *error)
 
 void terminal_close(struct terminal *terminal)
 {
+    keyboard_close(&terminal->keyboard);
     if (terminal->screen) {
         endwin();
         delscreen(terminal->screen);
     }
-    if (terminal->input)
-        fclose(terminal->input);
     *terminal = (struct terminal){0};
 }
 

@@ -3,9 +3,8 @@
 #ifndef DPROF_TUI_TERMINAL_H
 #define DPROF_TUI_TERMINAL_H
 
-#include <stdio.h>
-
 #include "base/error.h"
+#include "tui/keyboard.h"
 
 enum style {
     STYLE_PLAIN,
@@ -45,7 +44,7 @@ struct glyph_set {
 
 struct terminal {
     struct screen *screen;
-    FILE *input;
+    struct keyboard keyboard;
     int width;
     int height;
     const struct glyph_set *glyphs;
@@ -53,7 +52,7 @@ struct terminal {
 };
 
 bool terminal_check(struct error *error);
-/* Keys come from the controlling terminal if standard input is something else. */
+/* The structure must stay at its address. */
 bool terminal_open(struct terminal *terminal, struct error *error);
 void terminal_close(struct terminal *terminal);
 /* Gives the terminal back to the shell, until the next terminal_show. */

@@ -107,7 +107,7 @@ static bool wait_and_handle(struct loop *loop)
     const struct feed *feed = loop->model.feed;
     bool has_ended = loop->model.status.state == FEED_ENDED;
     struct pollfd fds[] = {
-        {.fd = fileno(loop->terminal.input), .events = POLLIN},
+        {.fd = fileno(loop->terminal.keyboard.input), .events = POLLIN},
         {.fd = feed->signal_fd, .events = POLLIN},
         {.fd = has_ended ? -1 : feed->ready_fd, .events = POLLIN},
     };

@@ -1,0 +1,34 @@
+"""`make bench` runs every benchmark; `make bench ONLY="unwinding slowdown"` runs some.
+
+Each measures dprof and its peer in turns, and prints a row of a Markdown table. Brackets hold 95%
+confidence intervals, and a goal counts as met only if the whole interval meets it."""
+
+import pathlib
+import shutil
+import sys
+import tempfile
+
+import live_benchmarks
+import snapshot_benchmarks
+from measure import show
+
+BENCHMARKS = {function.__name__: function for function in [
+    live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.live_screen,
+    snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording]}
+TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time"]
+
+
+def main(names):
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs them")
+    show("Measure", "dprof", "Peer", "Result", "Goal", "Verdict")
+    show(*["---"] * 6)
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="dprof-bench-") as folder:
+            BENCHMARKS[name](pathlib.Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,237 @@
+/* unwind-bench PID: copies stacks from a running process, and times dprof's warm unwinder beside
+ * plain unw_step on the same copies. libunwind gets its best case: a large global cache, and all
+ * memory from local buffers. Each line of output is one round: nanoseconds per frame for both. */
+#define UNW_REMOTE_ONLY
+#include <libunwind.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sampler/ptrace_stop.h"
+#include "sampler/remote_memory.h"
+#include "sampler/target.h"
+#include "symbols/unwinder.h"
+
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+extern int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
+                               unw_proc_info_t *info, int needs_unwind_info, void *argument);
+
+enum {
+    SAMPLE_COUNT = 1000,
+    STACK_BYTES = 63 * 1024,
+    MAX_FRAMES = 1024,
+    ROUNDS = 9,
+    LIBUNWIND_CACHE_ENTRIES = 8192,
+    TABLE_HEADER_BYTES = 12,
+};
+
+struct copied_sample {
+    struct registers registers;
+    struct stack_copy stack;
+};
+
+/* A loadable segment of a module, at its address in the target. */
+struct segment {
+    uint64_t address;
+    uint64_t size_bytes;
+    uint8_t *bytes;
+};
+
+struct bench {
+    pid_t pid;
+    struct target target;
+    struct address_space *space;
+    struct stepper *stepper;
+    unw_addr_space_t libunwind;
+    VEC(struct copied_sample) samples;
+    VEC(struct segment) segments;
+    const struct copied_sample *current;
+    struct code_frame frames[MAX_FRAMES];
+    uint64_t pcs[MAX_FRAMES];
+};
+
+static void copy_sample(struct bench *bench)
+{
+    struct stopped_state state;
+    struct stop stop;
+
+    if (ptrace_stop_interrupt(bench->pid) != 0)
+        exit(1);
+    while ((stop = ptrace_stop_next(0)).kind == STOP_NONE)
+        usleep(20);
+    if (!arch_inspect_stopped(bench->pid, &state))
+        exit(1);
+
+    uint64_t sp = state.registers.values[ARCH_REGISTER_SP];
+    uint8_t *bytes = memory_resize(NULL, STACK_BYTES, 1);
+    size_t size_bytes = remote_memory_read(bench->pid, sp, bytes, STACK_BYTES);
+
+    ptrace_stop_release(stop);
+    vec_push(&bench->samples,
+             (struct copied_sample){state.registers,
+                                    {sp, memory_resize(bytes, size_bytes, 1), size_bytes}});
+    usleep(1000);
+}
+
+static void resolve(void *context, struct mapping *mapping)
+{
+    struct bench *bench = context;
+    struct error error;
+
+    module_table_resolve(&bench->target.modules, bench->pid, mapping, &error);
+    for (size_t i = 0; i < mapping->module->file.segments.count; i++) {
+        const GElf_Phdr *header = &mapping->module->file.segments.items[i];
+        uint8_t *bytes = elf_file_read(&mapping->module->file,
+                                       (struct elf_range){0, header->p_offset, header->p_filesz});
+
+        if (header->p_type != PT_LOAD || !bytes) {
+            free(bytes);
+            continue;
+        }
+        vec_push(&bench->segments,
+                 (struct segment){mapping->bias + header->p_vaddr, header->p_filesz,
+                                  memory_resize(bytes, header->p_filesz + sizeof(unw_word_t), 1)});
+    }
+    vec_sort(&bench->segments, vec_compare_leading_key);
+}
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
+                          int needs_unwind_info, void *argument)
+{
+    const struct mapping *mapping = address_space_find(((struct bench *)argument)->space, pc);
+
+    if (!mapping || !mapping->is_resolved)
+        return -UNW_EINVAL;
+
+    uint64_t header = mapping->bias + mapping->module->file.eh_frame_header.address;
+    unw_dyn_info_t table = {.start_ip = mapping->start,
+                            .end_ip = mapping->end,
+                            .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+                            .u.rti = {.segbase = header,
+                                      .table_data = header + TABLE_HEADER_BYTES,
+                                      .table_len = mapping->module->eh_frame.index.count}};
+
+    return search_unwind_table(space, pc, &table, info, needs_unwind_info, argument);
+}
+
+static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+{
+    (void)space, (void)info, (void)argument;
+}
+
+static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    (void)space, (void)argument;
+    *address = 0;
+    return -UNW_ENOINFO;
+}
+
+static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int writes,
+                      void *argument)
+{
+    const struct bench *bench = argument;
+
+    (void)space, (void)writes;
+    if (stack_copy_read(&bench->current->stack, address, word))
+        return 0;
+
+    const struct segment *segment = vec_floor(&bench->segments, address);
+
+    if (!segment || address - segment->address >= segment->size_bytes)
+        return -UNW_EINVAL;
+    memcpy(word, segment->bytes + (address - segment->address), sizeof *word);
+    return 0;
+}
+
+static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int writes,
+                      void *argument)
+{
+    (void)space, (void)writes;
+    if (number < 0 || number >= ARCH_REGISTER_COUNT)
+        return -UNW_EBADREG;
+    *value = ((struct bench *)argument)->current->registers.values[number];
+    return 0;
+}
+
+static size_t walk_plainly(struct bench *bench, const struct copied_sample *sample)
+{
+    unw_cursor_t cursor;
+    size_t count = 0;
+
+    bench->current = sample;
+    if (unw_init_remote(&cursor, bench->libunwind, bench) < 0)
+        return 0;
+    do
+        unw_get_reg(&cursor, UNW_REG_IP, &bench->pcs[count++]);
+    while (count < MAX_FRAMES && unw_step(&cursor) > 0);
+    return count;
+}
+
+static size_t walk_by_rules(struct bench *bench, const struct copied_sample *sample)
+{
+    struct unwind_request request = {bench->space, &sample->registers, sample->stack, resolve,
+                                     bench};
+
+    return unwinder_walk(bench->stepper, &request, bench->frames, MAX_FRAMES).count;
+}
+
+static bool walks_agree(struct bench *bench, const struct copied_sample *sample)
+{
+    size_t count = walk_by_rules(bench, sample);
+    bool agrees = walk_plainly(bench, sample) == count;
+
+    for (size_t i = 0; agrees && i < count; i++) {
+        uint64_t address = bench->pcs[i] - (i > 0);
+        const struct mapping *mapping = address_space_find(bench->space, address);
+
+        agrees = mapping && mapping->module == bench->frames[i].module &&
+                 address - mapping->bias == bench->frames[i].offset;
+    }
+    return agrees;
+}
+
+static double time_per_frame_ns(struct bench *bench,
+                                size_t (*walk)(struct bench *, const struct copied_sample *))
+{
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    size_t frames = 0;
+
+    for (size_t i = 0; i < bench->samples.count; i++)
+        frames += walk(bench, &bench->samples.items[i]);
+    return (double)(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / (double)frames;
+}
+
+int main(int count, char **arguments)
+{
+    static struct bench bench;
+    unw_accessors_t accessors = {.find_proc_info = find_proc_info,
+                                 .put_unwind_info = put_unwind_info,
+                                 .get_dyn_info_list_addr = get_dyn_info_list_addr,
+                                 .access_mem = access_mem,
+                                 .access_reg = access_reg};
+    size_t agreeing = 0;
+
+    if (count != 2)
+        return 2;
+    bench.pid = (pid_t)strtol(arguments[1], NULL, 10);
+    for (int i = 0; i < SAMPLE_COUNT; i++)
+        copy_sample(&bench);
+    target_find_threads(&bench.target, bench.pid);
+    if (!target_process(&bench.target, bench.pid))
+        return 1;
+    bench.space = &target_process(&bench.target, bench.pid)->space;
+    bench.stepper = stepper_create();
+    bench.libunwind = unw_create_addr_space(&accessors, 0);
+    unw_set_caching_policy(bench.libunwind, UNW_CACHE_GLOBAL);
+    unw_set_cache_size(bench.libunwind, LIBUNWIND_CACHE_ENTRIES, 0);
+
+    for (size_t i = 0; i < bench.samples.count; i++)
+        agreeing += walks_agree(&bench, &bench.samples.items[i]);
+    printf("%zu %zu\n", agreeing, bench.samples.count);
+    for (int round = 0; round < ROUNDS; round++) {
+        double plain_ns = time_per_frame_ns(&bench, walk_plainly);
+
+        printf("%.2f %.2f\n", time_per_frame_ns(&bench, walk_by_rules), plain_ns);
+    }
+    return 0;
+}

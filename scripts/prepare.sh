@@ -1,0 +1,91 @@
+# Sourced by the other scripts: installs missing packages, and builds out of tree.
+# DPROF_BUILD names the build folder; the default is build/.
+
+source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_folder=${DPROF_BUILD:-$source_folder/build}
+
+build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev libunwind-dev
+    libdwarf-dev libelf-dev libiberty-dev libzstd-dev libjansson-dev)
+test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
+    libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
+    procps util-linux mandoc)
+
+sanitizer_packages=(clang libclang-rt-dev)
+sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
+
+say() {
+    echo "dprof: $*" >&2
+}
+
+is_installed() {
+    [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1)" = installed ]
+}
+
+# Ubuntu ships perf separately for each kernel.
+perf_package() {
+    if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo linux-perf; fi
+}
+
+# The tests start their own sshd and redis-server, so installing those must not start a service.
+# A policy file that is there already has the last word.
+install_without_services() {
+    local policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >$policy
+        chmod 755 $policy
+    fi
+    apt-get update -qq || echo "dprof: going on with the package lists that are here" >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" || exit
+    for package in "$@"; do
+        case $package in
+        openssh-server) systemctl disable ssh.service ssh.socket 2>/dev/null ;;
+        redis-server) systemctl disable redis-server.service 2>/dev/null ;;
+        esac
+    done
+    exit 0
+}
+
+install_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        say "this is not Debian or Ubuntu; it needs the equivalents of: $*"
+        return
+    fi
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if [ "$(id -u)" != 0 ]; then
+        if ! command -v sudo >/dev/null; then
+            say "there is no sudo; as root, run: apt-get install ${missing[*]}"
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    say "installing${as_root:+ with sudo}: ${missing[*]}"
+    "${as_root[@]}" bash -c "$(declare -f install_without_services); install_without_services \"\$@\"" \
+        install "${missing[@]}" >&2
+}
+
+# configure_in FOLDER [CONFIGURE-ARGUMENT...] configures the folder if need be.
+configure_in() {
+    local folder=$1
+    shift
+    [ -x "$source_folder/configure" ] || (cd "$source_folder" && autoreconf -i 2>&1 | { grep -v installing || true; } >&2)
+    if [ -e "$source_folder/config.status" ]; then
+        say "the source folder is configured in place; run \`make distclean\` there first"
+        exit 1
+    fi
+    mkdir -p "$folder"
+    # The test for cmocka is repeated, in case it was installed after the last run.
+    if [ ! -e "$folder/Makefile" ] || { is_installed libcmocka-dev && grep -q '^CMOCKA_LIBS = *$' "$folder/Makefile"; }; then
+        (cd "$folder" && "$source_folder/configure" --quiet "$@" >&2)
+    fi
+}
+
+build() {
+    say "building in $build_folder"
+    configure_in "$build_folder"
+    make -s -C "$build_folder" -j"$(nproc)" "$@" >/dev/null
+}

@@ -1,0 +1,154 @@
+"""Fixtures. Everything lives in folders that an ordinary user can reach, so that tests which run
+as root can drop their privileges."""
+
+import functools
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from harness import (AS_NOBODY, BUILD, IS_ROOT, SOURCE, Processes, Snapshot, Terminal, run,
+                     wait_for)
+
+os.environ["LC_ALL"] = "C.UTF-8"
+for variable in "DEBUGINFOD_URLS", "NO_COLOR", "TMUX":
+    os.environ.pop(variable, None)
+
+
+def setting(name, otherwise):
+    path = pathlib.Path("/proc/sys/kernel") / name
+    return int(path.read_text()) if path.exists() else otherwise
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
+
+
+def shared_folder():
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="dprof-test-"))
+    folder.chmod(0o777)
+    yield folder
+    shutil.rmtree(folder)
+
+
+tools = pytest.fixture(scope="session", name="tools")(shared_folder)
+folder = pytest.fixture(name="folder")(lambda: (yield from shared_folder()))
+
+
+@pytest.fixture(scope="session")
+def dprof(tools):
+    return pathlib.Path(shutil.copy(BUILD / "dprof", tools))
+
+
+@pytest.fixture(scope="session")
+def build(tools):
+    """build("split", *flags) compiles a workload once, and returns its path."""
+    @functools.cache
+    def compile_workload(name, *flags, compiler="gcc"):
+        source = next((SOURCE / "tests/workloads").glob(f"{name}.c*"))
+        output = pathlib.Path(tempfile.mkdtemp(dir=tools)) / name
+        output.parent.chmod(0o755)
+        run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-builtin",
+            "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", source, "-o", output,
+            *flags)
+        return output
+
+    return compile_workload
+
+
+@pytest.fixture(scope="session")
+def has_perf(dprof):
+    return run(dprof, "top", "--backend", "perf", "--", "true", status=None).returncode == 0
+
+
+@pytest.fixture
+def needs_perf(has_perf):
+    if not has_perf:
+        pytest.skip("the kernel refuses perf events to this user")
+
+
+@pytest.fixture
+def needs_root():
+    if not IS_ROOT:
+        pytest.skip("it needs root")
+
+
+@pytest.fixture
+def needs_attach():
+    if not IS_ROOT and setting("yama/ptrace_scope", 0) > 0:
+        pytest.skip("Yama refuses this user access to processes that are running")
+
+
+@pytest.fixture
+def ordinary():
+    """The prefix that makes a command an ordinary user's."""
+    if setting("perf_event_paranoid", 2) > 2 or setting("yama/ptrace_scope", 0) > 0:
+        pytest.skip("the kernel refuses perf events or ptrace to ordinary users")
+    return AS_NOBODY if IS_ROOT else []
+
+
+@pytest.fixture(params=["root", "ordinary"])
+def user(request):
+    return request.getfixturevalue("needs_root" if request.param == "root" else "ordinary") or []
+
+
+@pytest.fixture
+def processes():
+    with Processes() as started:
+        yield started
+
+
+class Recorder:
+    def __init__(self, dprof, folder, processes):
+        self.dprof, self.folder, self.processes = dprof, folder, processes
+        self.count = 0
+
+    def new_snapshot(self):
+        self.count += 1
+        return Snapshot(self.dprof, self.folder / f"run-{self.count}.dprof")
+
+    def __call__(self, *arguments, prefix=(), **options):
+        """Records to the end. The result's `done` has the output."""
+        snapshot = self.new_snapshot()
+        snapshot.done = run(*prefix, self.dprof, "record", "-o", snapshot.path, *arguments,
+                            **options)
+        return snapshot
+
+    def start(self, *arguments, prefix=()):
+        """Returns once it is sampling. The result's `process` is dprof."""
+        snapshot = self.new_snapshot()
+        snapshot.process = self.processes.start(*prefix, self.dprof, "record", "-o", snapshot.path,
+                                                *arguments)
+        wait_for(lambda: snapshot.path.exists() and snapshot.path.stat().st_size
+                 or snapshot.process.poll() is not None)
+        assert snapshot.process.poll() in (None, 0), snapshot.process.stderr.read()
+        return snapshot
+
+
+@pytest.fixture
+def record(dprof, folder, processes):
+    return Recorder(dprof, folder, processes)
+
+
+@pytest.fixture
+def steady(build, processes, needs_attach):
+    return processes.start_ready(build("steady"))
+
+
+@pytest.fixture
+def terminal(folder):
+    opened = []
+
+    def open_terminal(command, **size):
+        opened.append(Terminal(folder, command, **size))
+        return opened[-1]
+
+    yield open_terminal
+    for each in opened:
+        each.close()

@@ -1,0 +1,208 @@
+"""Runs dprof and its targets, and reads what dprof says. The benchmarks use this too."""
+
+import collections
+import json
+import os
+import pathlib
+import shlex
+import signal
+import socket
+import subprocess
+import time
+
+SOURCE = pathlib.Path(__file__).resolve().parents[2]
+BUILD = pathlib.Path(os.environ.get("DPROF_BUILD", SOURCE / "build")).resolve()
+IS_ROOT = os.geteuid() == 0
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+PATIENCE_S = 60
+
+
+def words(command):
+    return [str(word) for word in command]
+
+
+def run(*command, status=0, **options):
+    """Runs to the end, and checks the exit status unless that is None."""
+    options.setdefault("timeout", PATIENCE_S)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    if options.setdefault("text", True):
+        options["errors"] = "surrogateescape"
+    done = subprocess.run(words(command), capture_output=True, check=False, **options)
+    assert status is None or done.returncode == status, (command, done.returncode, done.stderr)
+    return done
+
+
+def wait_for(condition, describe=lambda: "", patience_s=PATIENCE_S / 3):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting\n{describe()}"
+        time.sleep(0.01)
+    return result
+
+
+def stat_fields(pid):
+    """The fields of /proc/PID/stat from the state on, or None."""
+    try:
+        return pathlib.Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].decode().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def state_of(pid):
+    fields = stat_fields(pid)
+    return fields[0] if fields else None
+
+
+def stolen_ns():
+    """Time that the hypervisor has taken. Samples include it, and CPU clocks don't."""
+    ticks = int(pathlib.Path("/proc/stat").read_text().split()[8])
+    return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Processes:
+    """Starts each program in a process group of its own, and ends those groups when closed."""
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, *command, **options):
+        for stream in "stdin", "stdout", "stderr":
+            options.setdefault(stream, subprocess.PIPE)
+        options.setdefault("text", True)
+        self.started.append(subprocess.Popen(words(command), preexec_fn=os.setpgrp, **options))
+        return self.started[-1]
+
+    def start_ready(self, *command, **options):
+        """Starts a workload, which then waits for `go` if it has a start signal."""
+        process = self.start(*command, env={**os.environ, "WAIT_FOR_GO": "1"}, **options)
+        assert process.stdout.readline() == "ready\n"
+        return process
+
+    def start_redis(self):
+        port = free_port()
+        server = self.start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                            stdout=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(port))
+        return server, port
+
+    def load_redis(self, port, *arguments):
+        return self.start("timeout", 300, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q",
+                          "-n", 50_000_000, *(arguments or ["-r", 100000, "-t", "set"]),
+                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def close(self):
+        for process in reversed(self.started):
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            for stream in process.stdin, process.stdout, process.stderr:
+                if stream:
+                    stream.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def go(process):
+    process.stdin.write("go\n")
+    process.stdin.flush()
+
+
+class Snapshot:
+    def __init__(self, dprof, path):
+        self.dprof = dprof
+        self.path = pathlib.Path(path)
+
+    def output(self, command, *options):
+        return run(self.dprof, command, self.path, *options).stdout
+
+    def info(self, *options):
+        return json.loads(self.output("info", "--format", "json", *options))
+
+    def report(self, view="functions", *options):
+        return json.loads(self.output("report", "--format", "json", "--view", view, *options))
+
+    def rows(self, view="functions", *options):
+        return self.report(view, *options)["rows"]
+
+    def stacks(self, *options):
+        """From each stack, as a tuple with the root first, to its weight."""
+        stacks = collections.Counter()
+        for line in self.output("export", "--format", "folded", *options).splitlines():
+            names, weight = line.rsplit(" ", 1)
+            stacks[tuple(names.split(";"))] += int(weight)
+        return stacks
+
+    def share(self, *path, options=()):
+        """The percentage of time in stacks that have these functions, in this order."""
+        stacks = self.stacks(*options)
+        matching = sum(weight for stack, weight in stacks.items() if has_in_order(stack, path))
+        return 100 * matching / sum(stacks.values())
+
+    def wait_until_longer_than(self, seconds):
+        def is_long_enough():
+            done = run(self.dprof, "info", self.path, "--format", "json", status=None)
+            return done.returncode == 0 and json.loads(done.stdout)["duration_ns"] > seconds * 1e9
+
+        wait_for(is_long_enough)
+
+
+def has_in_order(stack, path):
+    frames = iter(stack)
+    return all(name in frames for name in path)
+
+
+class Terminal:
+    """A shell command in a tmux server of its own."""
+
+    def __init__(self, folder, command, width=80, height=24):
+        self.socket = pathlib.Path(folder) / f"tmux-{time.monotonic_ns()}"
+        self.is_open = True
+        if not isinstance(command, str):
+            command = shlex.join(words(command))
+        self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", width, "-y", height,
+                  "-c", folder, "sh", "-c", f'{command}; echo "exit status $?"; sleep 300')
+
+    def tmux(self, *arguments):
+        return run("tmux", "-S", self.socket, *arguments).stdout
+
+    def text(self):
+        return self.tmux("capture-pane", "-p")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def resize(self, width, height):
+        self.tmux("resize-window", "-x", width, "-y", height)
+
+    def value(self, name):
+        return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
+
+    def until(self, condition):
+        """Returns the first screen that holds the text, or that the function accepts."""
+        def check():
+            text = self.text()
+            return (condition in text if isinstance(condition, str) else condition(text)) and text
+
+        return wait_for(check, self.text)
+
+    def close(self):
+        if self.is_open:
+            self.is_open = False
+            run("tmux", "-S", self.socket, "kill-server", status=None)

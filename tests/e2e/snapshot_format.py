@@ -1,0 +1,156 @@
+"""A second reader and writer of snapshots, written from docs/format.md alone. Tests hold dprof and
+the specification to each other with it, and make files that dprof never would."""
+
+import collections
+import io
+
+import zstandard
+
+HEADER = bytes.fromhex("5d2a4d18 0c000000") + b"DPROFSNP"
+KEYFRAME, PROPERTY, NOTICE, SYMBOLS, THREAD_NAMES, CELLS, TICK, END = range(1, 9)
+STRINGS, MODULES, LOCATIONS, FRAMES, STACKS, THREADS, OBJECTS, SERIES = range(16, 24)
+CPU = 9
+
+
+def numbers(*values):
+    out = bytearray()
+    for value in values:
+        while value >= 0x80:
+            out.append(value & 0x7F | 0x80)
+            value >>= 7
+        out.append(value)
+    return bytes(out)
+
+
+def counted(*items):
+    return b"".join(numbers(len(item)) + item for item in items)
+
+
+def record(kind, body=b""):
+    return numbers(kind) + counted(body)
+
+
+def snapshot(*blocks, version=1):
+    compressor = zstandard.ZstdCompressor(write_checksum=True, write_content_size=True)
+    return HEADER + version.to_bytes(4, "little") + b"".join(map(compressor.compress, blocks))
+
+
+def one_function(name=b"work"):
+    """The records of a tick with 1 ms in one function. Its thread, module, file and command have the
+    same name."""
+    return b"".join([
+        record(KEYFRAME),
+        *(record(PROPERTY, counted(key, name)) for key in (b"name", b"command")),
+        record(STRINGS, counted(name)),
+        record(MODULES, numbers(3, 1, 0, 0)),
+        record(LOCATIONS, numbers(4, 0, 1, 1, 7)),
+        record(FRAMES, numbers(2, 1, 0x1000)),
+        record(STACKS, numbers(2, 0, 1)),
+        record(THREADS, numbers(3, 10, 10, 0)),
+        record(SERIES, numbers(4, CPU, 1, 1, 0)),
+        record(SYMBOLS, numbers(2, 2, 3)),
+        record(THREAD_NAMES, numbers(1, 1)),
+        record(CELLS, numbers(10**6, 0, 1, 2)),
+        record(TICK, numbers(0, 10**8)),
+    ])
+
+
+class Fields(io.BytesIO):
+    def has_more(self):
+        return self.tell() < len(self.getbuffer())
+
+    def number(self):
+        value = shift = 0
+        while (byte := self.read(1)[0]) & 0x80:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        return value | byte << shift
+
+    def signed(self):
+        value = self.number()
+        return ~(value >> 1) if value & 1 else value >> 1
+
+    def counted(self):
+        return self.read(self.number())
+
+
+def records(data):
+    assert data.startswith(HEADER + (1).to_bytes(4, "little"))
+    data = data[20:]
+    while data:
+        decompressor = zstandard.ZstdDecompressor().decompressobj()
+        block = Fields(decompressor.decompress(data))
+        data = decompressor.unused_data
+        while block.has_more():
+            yield block.number(), Fields(block.counted())
+
+
+class Reader:
+    def __init__(self, data):
+        self.tables, self.symbols = {}, {}
+        self.open_cells, self.cpu = collections.Counter(), collections.Counter()
+        for kind, body in records(data):
+            if kind == KEYFRAME:
+                self.tables = {table: [None] for table in range(STRINGS, SERIES + 1)}
+                self.open_cells.clear()
+            elif kind in self.tables:
+                self.define(kind, body)
+            elif kind == SYMBOLS:
+                self.read_symbols(body)
+            elif kind == CELLS:
+                self.read_cells(body)
+            elif kind == TICK:
+                self.cpu.update(self.open_cells)
+                self.open_cells.clear()
+
+    def define(self, kind, body):
+        table = self.tables[kind]
+        width = 0 if kind == STRINGS else body.number()
+        while body.has_more():
+            entry = [body.number() for _ in range(width)] if width else body.counted().decode()
+            if kind in (LOCATIONS, STACKS) and entry[0]:
+                entry[0] = len(table) - entry[0]
+            table.append(entry)
+
+    def chain(self, kind, entry):
+        """The second field of an entry and of its ancestors, the outermost first."""
+        fields = []
+        while entry:
+            entry, field = self.tables[kind][entry][:2]
+            fields.insert(0, field)
+        return fields
+
+    def frame(self, entry):
+        module, offset = self.tables[FRAMES][entry][:2]
+        path, build_id, kind = self.tables[MODULES][module][:3]
+        return self.tables[STRINGS][path], self.tables[STRINGS][build_id], kind, offset
+
+    def read_symbols(self, body):
+        frame = location = 0
+        while body.has_more():
+            frame, location, rank = frame + body.signed(), location + body.signed(), body.number()
+            if rank >= self.symbols.get(self.frame(frame), (0,))[0]:
+                names = [self.tables[STRINGS][name] for name in self.chain(LOCATIONS, location)]
+                self.symbols[self.frame(frame)] = rank, names
+
+    def read_cells(self, body):
+        scale, has_details, series = body.number(), body.number(), 0
+        while body.has_more():
+            series += body.number()
+            if has_details:
+                body.number()
+            value = body.signed() * scale
+            metric, _, stack = self.tables[SERIES][series][:3]
+            if metric == CPU and value:
+                self.open_cells[tuple(map(self.frame, self.chain(STACKS, stack)))] += value
+
+    def names(self, frame):
+        path, _, kind, offset = frame
+        unnamed = path.rsplit("/", 1)[-1] + (f"+{offset:#x}" if kind <= 1 else "")
+        return self.symbols.get(frame, (0, [unnamed]))[1]
+
+    def stacks(self):
+        stacks = collections.Counter()
+        for frames, value in self.cpu.items():
+            stacks[tuple(name for frame in frames for name in self.names(frame))] += value
+        return stacks

@@ -1,0 +1,134 @@
+"""Each refusal gives one message, with its true reason and a remedy."""
+
+import errno
+import os
+import pathlib
+
+import pytest
+
+from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for
+
+
+def refusal(*command, status=1):
+    done = run(*command, status=status)
+    assert done.stdout == "" and done.stderr.count("\n") == 1, done
+    assert done.stderr.startswith("dprof: ")
+    return done.stderr
+
+
+def with_settings(folder, **settings):
+    """A prefix that shows a command other kernel settings, in a mount namespace of its own."""
+    fake = folder / "settings"
+    for name, value in settings.items():
+        path = fake / name.replace("__", "/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{value}\n")
+    return ["unshare", "--mount", "sh", "-c", f'mount --bind {fake} /proc/sys/kernel && exec "$@"', "sh"]
+
+
+def test_wrong_pid(dprof):
+    unused = int(pathlib.Path("/proc/sys/kernel/pid_max").read_text())
+    assert f"there is no process {unused}; find the right PID" in refusal(dprof, "top", "-p", unused)
+
+
+def test_thread_id_in_place_of_a_pid(dprof, steady):
+    tid = next(tid for tid in os.listdir(f"/proc/{steady.pid}/task") if int(tid) != steady.pid)
+    assert f"use `-p {steady.pid}`" in refusal(dprof, "top", "-p", tid)
+
+
+def test_zombie(dprof, processes):
+    zombie = processes.start("true")
+    wait_for(lambda: state_of(zombie.pid) == "Z")
+    assert f"is a zombie until process {os.getpid()} reaps it" in refusal(dprof, "top", "-p", zombie.pid)
+
+
+@pytest.mark.parametrize("command", ["top", "record"])
+def test_command_that_cannot_start(dprof, folder, command):
+    kept = folder / "kept.dprof"
+    kept.write_text("precious")
+    start = [dprof, command, "-o", kept, "--"]
+    assert "no-such-command: command not found" in refusal(*start, "no-such-command", status=127)
+    assert "Permission denied" in refusal(*start, kept, status=126)
+    assert os.listdir(folder) == ["kept.dprof"] and kept.read_text() == "precious"
+
+
+def test_command_does_not_start_if_the_file_cannot_be_written(dprof, folder):
+    message = refusal(dprof, "record", "-o", folder / "none/x", "--", "touch", folder / "ran")
+    assert "No such file or directory; choose another place" in message
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("backend", ["auto", "perf", "ptrace"])
+def test_another_users_process(dprof, steady, needs_root, backend):
+    message = refusal(*AS_NOBODY, dprof, "top", "--backend", backend, "-p", steady.pid)
+    assert message.count("belongs to user root; run dprof as that user, or with sudo") == 1
+
+
+@pytest.mark.parametrize("error, reason", [
+    (errno.EACCES, "a seccomp filter refuses perf events"),
+    (errno.EPERM, "a seccomp filter refuses perf events"),
+    (errno.ENOENT, "no cpu-clock perf event"),
+    (errno.ENOSYS, "perf events are missing"),
+])
+def test_perf_is_refused(dprof, record, build, user, processes, error, reason):
+    target = processes.start_ready(*user, build("steady"))
+    denied = [*user, build("deny"), error, 0]
+    snapshot = record("-p", target.pid, "-d", "500ms", prefix=denied)
+    assert snapshot.info()["backend"] == "ptrace" and snapshot.share("major") > 20
+    assert "sampling with ptrace, because " in snapshot.done.stderr and reason in snapshot.done.stderr
+    assert reason in refusal(*denied, dprof, "top", "--backend", "perf", "-p", target.pid)
+
+    both = refusal(*user, build("deny"), error, errno.EPERM, dprof, "top", "-p", target.pid)
+    assert reason in both and "refuses ptrace" in both
+    assert user or not IS_ROOT or "sudo" not in both
+
+
+def test_stock_ubuntu_settings(dprof, build, processes, folder, needs_root):
+    target = processes.start_ready(*AS_NOBODY, build("steady"))
+    stock = with_settings(folder, perf_event_paranoid=4, yama__ptrace_scope=1)
+    denied = [build("deny"), errno.EACCES, errno.EPERM, dprof, "top", "-p", target.pid]
+    message = refusal(*stock, *AS_NOBODY, *denied)
+    assert "kernel.perf_event_paranoid is 4" in message and "sudo" in message
+    assert "kernel.yama.ptrace_scope is 1" in message and "dprof top -- COMMAND" in message
+    assert "sudo" not in refusal(*stock, *denied)
+
+
+def test_demo_works_where_perf_is_refused(build):
+    done = run(build("deny"), errno.EACCES, 0, SOURCE / "scripts/demo",
+               env={**os.environ, "DPROF_BUILD": str(BUILD)}, timeout=600)
+    assert "ptrace 99 Hz" in done.stdout and "find_nearest_colour" in done.stdout
+
+
+def test_target_is_already_traced(dprof, record, build, processes, needs_attach, needs_perf):
+    tracer = processes.start_ready("strace", "-f", "-o", "/dev/null", "-e", "trace=none",
+                                   "sh", "-c", f"echo ready; echo $$; exec {build('steady')}")
+    pid = int(tracer.stdout.readline())
+    message = refusal(dprof, "top", "--backend", "ptrace", "-p", pid)
+    assert f"already traced by {tracer.pid} (strace)" in message
+    assert record("-p", pid, "-d", 1).share("major") > 20
+
+
+@pytest.mark.parametrize("arguments, expected", [
+    (["top"], "name a target"),
+    (["top", "4711"], "write `-p 4711`"),
+    (["top", "-p", "12x"], "--pid can't be '12x'"),
+    (["top", "-p"], "-p needs a value"),
+    (["top", "-p", "1", "--", "true"], "either -p or a command"),
+    (["top", "-F", "0", "--", "true"], "from 1 to 20000"),
+    (["top", "-d", "soon", "--", "true"], "a time such as 30"),
+    (["top", "-c", "heap", "--", "true"], "nothing but CPU time"),
+    (["top", "--frobnicate"], "there is no option --frobnicate"),
+    (["top", "-o", "-", "--", "true"], "dprof record -o -"),
+    (["record", "--view", "tree", "--", "true"], "has no option --view"),
+    (["report"], "name a snapshot"),
+    (["report", "a", "b"], "'b' is a second"),
+    (["report", "a", "--view", "pie"], "one of functions, threads"),
+    (["report", "a", "--format", "xml"], "one of text, csv, json"),
+    (["report", "a", "--filter", "("], "regular expression"),
+    (["report", "a", "--from", "2", "--to", "1"], "--to must be later"),
+    (["report", "a", "--max-memory", "256"], "a size with its unit"),
+    (["report", "a", "--symbols", "/no/such/folder"], "No such file or directory"),
+    (["\x1b[2Jtpo"], "there is no command '\\x1b[2Jtpo'"),
+])
+def test_usage_errors(dprof, arguments, expected):
+    assert expected in refusal(dprof, *arguments, status=2)

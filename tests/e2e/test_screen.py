@@ -1,0 +1,250 @@
+"""The real screen, in tmux."""
+
+import os
+import pathlib
+import random
+import re
+import signal
+
+import pytest
+
+import snapshot_format as fmt
+from harness import SOURCE, Snapshot, run, state_of, wait_for
+
+STORED = SOURCE / "tests/data/version-1.dprof"
+
+
+def table(text):
+    """The lines between the headings and the footer."""
+    lines = text.splitlines()
+    start = next((i for i, line in enumerate(lines) if re.search("[▼▲]", line)), len(lines))
+    return [line for line in lines[start + 1:-1] if line.strip()]
+
+
+def names(text):
+    return [line.split()[-2] for line in table(text)]
+
+
+def clock(text):
+    found = re.search(r"\d\d:(\d\d)", text)
+    return int(found[1]) if found else -1
+
+
+def samples(text):
+    return int(re.search(r"([\d,]+) samples", text)[1].replace(",", ""))
+
+
+def dprof_pid(screen):
+    shell = screen.value("pane_pid")
+    return int(wait_for(lambda: run("pgrep", "-P", shell, "-x", "dprof", status=None).stdout))
+
+
+@pytest.fixture
+def live(dprof, terminal, steady):
+    screen = terminal([dprof, "top", "-p", steady.pid])
+    screen.until(lambda text: "minor" in text and "chore" in text and clock(text) >= 1)
+    return screen
+
+
+def test_views(live, steady):
+    text = live.text()
+    assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:0\d  last 10 s  \w+ \d+ Hz", text)
+    assert re.search(r"CPU +\d+% [▁-█]", text) and names(text)[0] == "major"
+    for tab, expected in [("Threads", r"worker\n.*helper\n +0.0% .* steady"),
+                          ("Modules", r"steady +/"),
+                          ("Tree", r"▾ work .*\n.* major "),
+                          ("Callers", r"▾ major .*\n.* work "),
+                          ("Lines", r"steady.c:\d+ +major"),
+                          ("Addresses", r"0x\w+ +major +steady.c:\d+"),
+                          ("Functions", "major")]:
+        live.press("Tab")
+        assert re.search(expected, live.until(f"[{tab}]")), live.text()
+    live.press("BTab")
+    live.until("[Addresses]")
+    live.press("q")
+    assert live.until("exit status 0").strip() == "exit status 0"
+    assert live.value("alternate_on") == "0" and steady.poll() is None
+
+
+def test_one_thread_alone(live):
+    live.press("Tab", "Down", "Enter")
+    text = live.until("thread helper")
+    assert names(text)[0] == "chore" and "major" not in text
+    live.press("Escape")
+    live.until("major")
+
+
+def test_freeze_restart_and_range(live):
+    live.press("Space")
+    frozen = live.until("FROZEN")
+    live.press("Tab", "BTab", "c")
+    assert table(live.until("all time  ")) == table(frozen)
+    live.press("Space")
+    later = live.until(lambda text: "LIVE" in text and clock(text) >= clock(frozen) + 2)
+    live.press("z")
+    assert samples(live.until("since 00:")) < samples(later)
+
+
+def test_recent_forgets_what_all_time_keeps(dprof, terminal, build):
+    screen = terminal([dprof, "top", "--", "sh", "-c", f"{build('inlined')}; sleep 60"])
+    screen.until("innermost")
+    screen.until("used no CPU time in this range")
+    screen.press("c")
+    screen.until("innermost")
+    screen.press("q", "e")
+    screen.until("exit status 0")
+
+
+def test_sorting_scrolling_and_folding(dprof, terminal):
+    screen = terminal([dprof, "replay", STORED], height=12)
+    assert names(screen.until("REPLAY"))[:3] == ["sixty", "thirty", "ten"]
+    everything = sorted(row["function"] for row in Snapshot(dprof, STORED).rows())
+    screen.press(">", ">", ">")
+    assert names(screen.until("FUNCTION▲")) == everything[:7]
+    screen.press("G")
+    screen.until(lambda text: names(text) == everything[-7:])
+    screen.press("g")
+    screen.until(lambda text: names(text) == everything[:7])
+    screen.press("NPage")
+    screen.until(lambda text: names(text) == everything[1:8])
+    screen.press("I")
+    assert names(screen.until("FUNCTION▼"))[0] == everything[-1]
+
+    screen.press("Tab", "Tab", "Tab")
+    screen.until("▾ work")
+    screen.press("Down", "Down", "Left")
+    assert "sixty" not in screen.until("▸ work")
+    screen.press("Right")
+    screen.until("call_sixty")
+
+
+def test_help_matches_the_manual(live):
+    live.resize(100, 60)
+    live.press("?")
+    keys = re.findall(r"^ (\S.*?)  ", live.until("[truncated]").split("]", 1)[1].split("\n\n")[0], re.M)[1:]
+    manual = (SOURCE / "man/dprof.1").read_text().split(".Sh KEYS")[1].split(".Sh ")[0]
+    documented = re.findall(r"^\.It (.*)", manual.replace("\\&", "").replace("Ic ", "").replace(" ,", ","), re.M)
+    assert len(keys) > 10 and keys == documented
+    live.press("Escape")
+    live.until("major")
+
+
+def test_data_stays_when_the_target_exits(live, steady):
+    steady.kill()
+    text = live.until("EXITED")
+    assert "all time" in text and names(text)[0] == "major" and "freeze" not in text
+
+
+def test_save_and_record_while_watching(dprof, terminal, steady, folder):
+    screen = terminal([dprof, "top", "-p", steady.pid, "-d", 1, "-o", "out.dprof"])
+    shown = screen.until("ENDED")
+    screen.press("w")
+    saved = Snapshot(dprof, folder / re.search(r"Saved (\S+)", screen.until("Saved"))[1])
+    screen.press("q")
+    screen.until("open it with: dprof replay out.dprof")
+    recorded = Snapshot(dprof, folder / "out.dprof")
+    assert saved.path.stat().st_mode & 0o777 == 0o600 and saved.info()["complete"]
+    for view in "addresses", "tree", "threads", "history":
+        assert saved.report(view) == recorded.report(view)
+    assert table(terminal([dprof, "replay", "out.dprof"]).until("REPLAY")) == table(shown)
+
+
+@pytest.mark.parametrize("answer", ["e", "l"])
+def test_quitting_asks_about_the_command(dprof, terminal, build, folder, answer):
+    script = f"echo $$ > pid; printf '\\033[2Jnoise'; exec {build('steady')}"
+    screen = terminal(["env", f"TMPDIR={folder}", dprof, "top", "--", "sh", "-c", script])
+    assert "noise" not in screen.until("major")
+    pid = int((folder / "pid").read_text())
+    screen.press("q")
+    screen.until("still running")
+    screen.press(answer)
+    text = screen.until("exit status 0")
+    assert "noise" in pathlib.Path(re.search(r"output is in (\S+)", text)[1]).read_text()
+    if answer == "e":
+        wait_for(lambda: state_of(pid) in (None, "Z"))
+    else:
+        assert f"left running as process {pid}" in text and state_of(pid) == "S"
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_losses_show_on_screen(live, needs_perf):
+    pid = dprof_pid(live)
+    os.kill(pid, signal.SIGSTOP)
+    run("sleep", 2)
+    os.kill(pid, signal.SIGCONT)
+    text = live.until(lambda text: re.search(r"[\d,]+ lost \(\d", text))
+    assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140 and names(text)[0] == "major"
+
+
+def test_random_keys_and_sizes(live):
+    chance = random.Random(5)
+    keys = "Tab BTab Up Down Left Right PPage NPage g G Enter Escape < > I Space c z ? ! C-l".split()
+    for width, height in [(1, 1), (2, 40), (200, 50), (30, 3), (45, 9), (17, 5), (72, 8)] * 2:
+        live.resize(width, height)
+        live.press(*chance.choices(keys, k=40))
+    live.resize(120, 30)
+    live.press("x", "x")
+    text = live.until(lambda text: text.splitlines()[29:] and "q quit" in text.splitlines()[29])
+    assert len(text.splitlines()[0]) == 119
+
+
+def test_ascii_without_utf8(dprof, terminal):
+    text = terminal(["env", "LC_ALL=C", "NO_COLOR=1", dprof, "replay", STORED]).until("sixty")
+    assert text.isascii() and "####" in text
+
+
+@pytest.mark.parametrize("kind, expected", [("nonesuch", "is unknown here"), ("dumb", "can't move the cursor")])
+def test_unusable_terminal(dprof, terminal, folder, kind, expected):
+    screen = terminal(["env", f"TERM={kind}", dprof, "top", "--", "touch", "ran"], width=200)
+    assert expected in screen.until("exit status 1") and not (folder / "ran").exists()
+
+
+def test_hostile_names_keep_their_columns(dprof, terminal, folder):
+    (folder / "made").write_bytes(fmt.snapshot(fmt.one_function("函\x1b[2J\n".encode() + b"\xff")))
+    lines = terminal([dprof, "replay", "made"], width=100).until("REPLAY").splitlines()
+    assert lines[4].count("函\\x1b[2J\\x0a\\xff") == 2
+    assert lines[4].rindex("函") + 1 == lines[3].index("MODULE")
+
+
+@pytest.mark.parametrize("prefix", ["", "trap '' HUP; "], ids=["with SIGHUP", "without"])
+def test_terminal_goes_away(dprof, terminal, steady, folder, prefix):
+    screen = terminal(f"{prefix}{dprof} top -p {steady.pid} -o out; exit")
+    screen.until("major")
+    pid = dprof_pid(screen)
+    screen.close()
+    wait_for(lambda: state_of(pid) in (None, "Z"))
+    assert Snapshot(dprof, folder / "out").info()["complete"] and steady.poll() is None
+
+
+def test_suspend_and_resume(dprof, terminal, steady):
+    screen = terminal("PS1='prompt> ' bash --norc")
+    screen.until("prompt>")
+    screen.press(f"{dprof} top --backend ptrace -p {steady.pid}", "Enter")
+    screen.until("major")
+    screen.press("C-z")
+    screen.until("Stopped")
+    assert screen.value("alternate_on") == "0"
+    assert "t" not in {state_of(tid) for tid in os.listdir(f"/proc/{steady.pid}/task")}
+    screen.press("fg", "Enter")
+    screen.until("LIVE")
+    screen.press("Tab")
+    screen.until("[Threads]")
+
+
+def test_record_shows_a_status_line(dprof, terminal, steady):
+    screen = terminal(f"trap : INT; {dprof} record -p {steady.pid} -o out")
+    screen.until(lambda text: re.search(r"recording 00:01, [\d,]+ samples", text))
+    screen.press("C-c")
+    text = screen.until("exit status 0")
+    assert "open it with: dprof replay out" in text and "recording" not in text
+
+
+def test_snapshot_never_goes_to_a_terminal(dprof, terminal):
+    assert "is binary" in terminal([dprof, "record", "-o", "-", "--", "true"]).until("exit status 1")
+
+
+def test_redis(dprof, terminal, processes, needs_attach):
+    server, port = processes.start_redis()
+    run("redis-benchmark", "-p", port, "-t", "set", "-n", 50000, "-r", 50000, "-P", 32)
+    processes.load_redis(port, "-c", 4, "keys", "*99")
+    terminal([dprof, "top", "-p", server.pid]).until(lambda text: "keysCommand" in text and "dictNext" in text)

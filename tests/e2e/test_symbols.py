@@ -1,0 +1,211 @@
+"""Names, lines and inlined frames, however the program was built and whatever became of it."""
+
+import collections
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import PATIENCE_S, SOURCE, Snapshot, go, run
+
+INLINED = SOURCE / "tests/workloads/inlined.c"
+HOT_LINE = next(number for number, line in enumerate(INLINED.read_text().splitlines(), 1)
+                if "the hot line" in line)
+
+
+def check_inlined(snapshot, *options):
+    heaviest = snapshot.stacks(*options).most_common(1)[0][0]
+    assert heaviest[0] == "_start"
+    assert heaviest[-4:] == ("main", "hidden_work", "middle", "innermost")
+    report = snapshot.report("lines", *options)
+    top = report["rows"][0]
+    assert (top["file"], top["line"], top["function"]) == (str(INLINED), HOT_LINE, "innermost")
+    assert top["self"] > 0.85 * report["total"]
+
+
+@pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-static"])
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
+@pytest.mark.parametrize("compiler, dwarf", [("gcc", 4), ("gcc", 5), ("clang", 4), ("clang", 5)])
+def test_every_toolchain(record, build, compiler, dwarf, linker, layout):
+    program = build("inlined", f"-gdwarf-{dwarf}", f"-fuse-ld={linker}", "-fPIE", layout,
+                    compiler=compiler)
+    check_inlined(record("-F", 999, "--", program, 150))
+
+
+def test_addresses_agree_with_addr2line(record, build):
+    program = build("split")
+    rows = [row for row in record("--", program, 600).rows("addresses") if row["module"] == "split"]
+    assert rows
+    for row in rows:
+        function, place = run("addr2line", "-f", "-e", program, row["address"]).stdout.splitlines()
+        if not row["function"].endswith("@plt"):
+            assert (row["function"], f"{row['file']}:{row['line']}") == (function, place.split(" (")[0])
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp_names(record, build, compiler):
+    snapshot = record("--", build("shapes", compiler=compiler))
+    assert snapshot.share("main", "void shapes::draw<shapes::Circle>(shapes::Circle const&, int)",
+                          "shapes::Circle::trace(long) const") > 85
+
+
+def test_installed_debug_files_are_used(record, build):
+    """msort_with_tmp is private to libc, and named only by libc6-dbg."""
+    snapshot = record("--", build("split"), 600)
+    assert snapshot.share("call_ten", "msort_with_tmp", "ten") > 5
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_program_is_gone_from_its_path(record, build, processes, folder, user, fate):
+    program = shutil.copy(build("inlined"), folder)
+    target = processes.start_ready(*user, program, 500)
+    os.unlink(program)
+    if fate == "replaced":
+        shutil.copy(build("split"), program)
+    snapshot = record.start("-p", target.pid, prefix=user)
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    check_inlined(snapshot)
+
+
+def plugin(build, name):
+    return build("plugin", "-shared", "-fPIC", f"-DWORK={name}")
+
+
+def test_library_was_replaced(record, build, processes, folder, user):
+    library = shutil.copy(plugin(build, "old_work"), folder / "plugin.so")
+    target = processes.start_ready(*user, build("plugin_host"), 1, 600, library)
+    os.unlink(library)
+    shutil.copy(plugin(build, "new_work"), library)
+    snapshot = record.start("-p", target.pid, prefix=user)
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert snapshot.share("main", "plugin_run", "old_work") > 90
+    assert snapshot.share("new_work") == 0
+
+
+def test_two_plugins_at_one_address(record, build, needs_perf):
+    snapshot = record("-F", 999, "--", build("plugin_host"), 60, 5,
+                      plugin(build, "alpha_work"), plugin(build, "omega_work"))
+    assert len(set(snapshot.done.stdout.split())) == 1
+    assert snapshot.share("run_first", "alpha_work") == pytest.approx(50, abs=6)
+    assert snapshot.share("run_other", "omega_work") == pytest.approx(50, abs=6)
+    assert snapshot.share("run_first", "omega_work") == snapshot.share("run_other", "alpha_work") == 0
+
+
+def test_plugin_overwritten_in_place_between_loads(record, build, folder, needs_perf):
+    library, host = folder / "plugin.so", build("plugin_host")
+    script = "; ".join(f"cp {plugin(build, name)} {library}; {host} 1 400 {library}; sleep 0.3"
+                       for name in ["alpha_work", "omega_work"])
+    snapshot = record("--", "sh", "-c", script)
+    assert snapshot.share("alpha_work") == pytest.approx(50, abs=6)
+    assert snapshot.share("omega_work") == pytest.approx(50, abs=6)
+
+
+def test_vdso(record, build, needs_perf):
+    snapshot = record("--", build("stacks"), "vdso")
+    report = snapshot.report("modules")
+    assert next(row for row in report["rows"] if row["module"] == "[vdso]")["total"] > 0.3 * report["total"]
+    assert snapshot.share("_start", "main", "in_vdso") > 60 and snapshot.share("[truncated]") < 1
+
+
+@pytest.mark.parametrize("flags", [["-fuse-ld=bfd"], ["-fuse-ld=bfd", "-Wl,-z,ibtplt"],
+                                   ["-fuse-ld=gold"], ["-fuse-ld=lld"], ["-fuse-ld=mold"]], ids=" ".join)
+def test_plt_stub(record, build, needs_perf, flags):
+    snapshot = record("-F", 1999, "--", build("stacks", *flags), "stub")
+    assert snapshot.share("_start", "main", "in_stub", "labs@plt") == snapshot.share("labs@plt") > 0
+    assert snapshot.share("[truncated]") < 1
+
+
+@pytest.mark.parametrize("backend", ["auto", "ptrace"])
+def test_signal_handler(record, build, backend):
+    snapshot = record("--backend", backend, "--", build("stacks"), "signal")
+    path = ["_start", "main", "raise_signal", "__restore_rt", "on_signal", "awkward_work"]
+    assert snapshot.share(*path) == snapshot.share("awkward_work") > 55
+
+
+@pytest.fixture
+def stripped(build, folder):
+    """A stripped copy of a program; its debug file is in `folder/debug`, under another name."""
+    original = build("inlined", "-rdynamic", "-fno-toplevel-reorder")
+    (folder / "debug/deeper").mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", original, folder / "debug/deeper/anything")
+    run("strip", original, "-o", folder / "inlined")
+    symbols = {name: int(address, 16)
+               for address, name in re.findall(r"(\w+) [tT] (\w+)", run("nm", original).stdout)}
+    assert symbols["exported_before"] < symbols["hidden_work"] < symbols["exported_after"]
+    return collections.namedtuple("Stripped", "program symbols")(folder / "inlined", symbols)
+
+
+def test_stripped_code_gets_one_row_per_function(record, stripped):
+    snapshot = record("--", stripped.program)
+    name = f"inlined+{stripped.symbols['hidden_work']:#x}"
+    report = snapshot.report()
+    assert report["rows"][0]["function"] == name and report["rows"][0]["self"] > 0.9 * report["total"]
+    assert len([row for row in snapshot.rows("addresses") if row["function"] == name]) > 1
+    assert snapshot.share("exported_before") < 2 and snapshot.share("main", name) > 90
+
+
+def test_symbols_while_recording_and_while_reading(record, stripped, folder):
+    check_inlined(record("--symbols", folder / "debug", "--", stripped.program))
+    snapshot = record("--", stripped.program)
+    stripped.program.unlink()
+    check_inlined(snapshot, "--symbols", folder / "debug")
+    assert snapshot.share("hidden_work") == 0
+
+
+def test_debug_link(record, stripped, folder):
+    shutil.move(folder / "debug/deeper/anything", folder / "inlined.dbg")
+    run("objcopy", f"--add-gnu-debuglink={folder / 'inlined.dbg'}", stripped.program)
+    check_inlined(record("--", stripped.program))
+
+
+def test_symbolize(dprof, record, stripped, folder):
+    snapshot = record("--", stripped.program)
+    stripped.program.unlink()
+    original, total = snapshot.path.read_bytes(), snapshot.report()["total"]
+
+    better = Snapshot(dprof, folder / "better.dprof")
+    snapshot.output("symbolize", "--symbols", folder / "debug", "-o", better.path)
+    assert snapshot.path.read_bytes() == original
+    snapshot.output("symbolize", "--symbols", folder / "debug")
+    assert (folder / f"{snapshot.path.name}.old").read_bytes() == original
+
+    shutil.rmtree(folder / "debug")
+    for result in better, snapshot:
+        check_inlined(result)
+        assert result.report()["total"] == total and result.info()["complete"]
+        assert result.path.stat().st_mode & 0o777 == 0o600
+        run("zstd", "-t", result.path)
+
+
+def test_symbolize_ignores_another_build(dprof, record, build, stripped, folder):
+    snapshot = record("--", stripped.program)
+    original = snapshot.path.read_bytes()
+    shutil.rmtree(folder / "debug")
+    (folder / "stale").mkdir()
+    shutil.copy(build("inlined", "-O1"), folder / "stale")
+    before = sorted(os.listdir(folder))
+    done = run(dprof, "symbolize", snapshot.path, "--symbols", folder / "stale", status=1)
+    assert "matching build-id" in done.stderr
+    assert snapshot.path.read_bytes() == original and sorted(os.listdir(folder)) == before
+
+
+def test_symbolize_keeps_a_cut_file_incomplete(dprof, record, stripped, folder):
+    snapshot = record("--", stripped.program, 1500)
+    snapshot.path.write_bytes(snapshot.path.read_bytes()[:-3])
+    snapshot.output("symbolize", "--symbols", folder / "debug")
+    check_inlined(snapshot)
+    assert not snapshot.info()["complete"]
+
+
+def test_damaged_section_headers(record, build, folder):
+    program = folder / "inlined"
+    image = bytearray(build("inlined").read_bytes())
+    del image[int.from_bytes(image[0x28:0x30], "little") + 100:]
+    program.write_bytes(image)
+    program.chmod(0o755)
+    snapshot = record("--", program)
+    assert re.fullmatch(r"inlined\+0x\w+", snapshot.rows()[0]["function"])
+    assert snapshot.share("[truncated]") < 2

@@ -1,0 +1,114 @@
+/* A libFuzzer target for the snapshot reader, and for all that is done with what it reads.
+ *
+ * Input that starts like a snapshot is read as a file. Anything else is taken as the records of a
+ * block, since a fuzzer would seldom get past the checksums. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "export/folded.h"
+#include "export/info.h"
+#include "export/report.h"
+#include "query/overview.h"
+#include "store/profile_save.h"
+#include "store/snapshot_format.h"
+#include "store/snapshot_load.h"
+
+enum {
+    SMALL_CAP_BYTES = 16 * 1024, /* so that short inputs coarsen and fold */
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
+
+static enum load_status load_file(int fd, struct profile *profile)
+{
+    struct snapshot_load load;
+    struct error error;
+    enum load_status status;
+
+    lseek(fd, 0, SEEK_SET);
+    snapshot_load_init(&load, fd, profile);
+    while ((status = snapshot_load_step(&load, &error)) == LOAD_PROGRESS)
+        continue;
+    snapshot_load_free(&load);
+    close(fd);
+    return status;
+}
+
+static void read_input(const uint8_t *data, size_t size_bytes, struct profile *profile)
+{
+    struct tick_reader reader;
+    struct error error;
+
+    if (size_bytes && data[0] == (uint8_t)SNAPSHOT_SIGNATURE[0]) {
+        int fd = memfd_create("input", 0);
+
+        io_write_all(fd, data, size_bytes);
+        load_file(fd, profile);
+        return;
+    }
+    tick_reader_init(&reader, profile);
+    tick_reader_apply(&reader, data, size_bytes, &error);
+    tick_reader_free(&reader);
+}
+
+static void write_views(FILE *out, const struct profile *profile, enum metric_id metric,
+                        size_t choice)
+{
+    struct query query = {.metric = metric, .range = TIME_RANGE_ALL};
+    struct query_engine engine = {.profile = profile};
+    struct table table = {.max_steps = choice % 4};
+    double bins[7];
+
+    for (size_t i = 0; views[i]; i++) {
+        table.view = views[i];
+        table_fill(&table, &engine, &query);
+
+        struct report report = {&engine, &query, &table, table.rows.count};
+
+        table_limit(&table, 5);
+        (choice % 3 == 0   ? report_write_text
+         : choice % 3 == 1 ? report_write_csv
+                           : report_write_json)(out, &report);
+    }
+    overview_chart(&engine, &query, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
+    folded_write(out, &engine, &query, 5);
+    vec_free(&table.rows);
+    query_engine_free(&engine);
+}
+
+/* Whatever was read must survive being saved. */
+static void check_saving(const struct profile *profile)
+{
+    struct snapshot_writer writer;
+    struct profile again;
+    struct error error;
+
+    snapshot_writer_init(&writer, memfd_create("saved", 0));
+    profile_init(&again, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
+    if (!profile_save(profile, &writer, &error) || load_file(writer.fd, &again) != LOAD_DONE ||
+        !again.is_complete || again.metric_totals[METRIC_CPU] != profile->metric_totals[METRIC_CPU])
+        abort();
+    snapshot_writer_free(&writer);
+    profile_free(&again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
+{
+    FILE *out = fopen("/dev/null", "w");
+    struct profile profile;
+
+    if (!out)
+        abort();
+    profile_init(&profile, size_bytes % 2 ? SMALL_CAP_BYTES : PROFILE_DEFAULT_CAP_BYTES,
+                 (struct time_range){size_bytes % 5 ? 0 : 1, PROFILE_NO_END});
+    read_input(data, size_bytes, &profile);
+    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric_get(metric)->title && profile.has_metric[metric_source(metric)])
+            write_views(out, &profile, metric, size_bytes);
+    info_write_text(out, &profile, SNAPSHOT_VERSION);
+    check_saving(&profile);
+    profile_free(&profile);
+    fclose(out);
+    return 0;
+}

@@ -1,0 +1,8 @@
+#include "unit.h"
+
+int main(void)
+{
+    return run_base_tests() + run_cells_tests() + run_snapshot_tests() + run_query_tests() +
+               run_symbols_tests() + run_unwinder_tests() !=
+           0;
+}

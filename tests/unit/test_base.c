@@ -1,0 +1,125 @@
+#include "unit.h"
+
+#include <locale.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "base/string_pool.h"
+#include "base/text.h"
+#include "base/units.h"
+
+TEST(map_agrees_with_an_array)
+{
+    uint64_t expected[300] = {0};
+    struct map map = {0};
+    uint64_t seed = 1;
+
+    for (uint64_t step = 1; step <= 50000; step++) {
+        uint32_t key = random_below(&seed, ARRAY_COUNT(expected));
+
+        expected[key] = random_below(&seed, 2) ? step : 0;
+        if (expected[key])
+            map_put(&map, key, step);
+        else
+            map_remove(&map, key);
+        key = random_below(&seed, ARRAY_COUNT(expected));
+        assert_int_equal(map_get(&map, key), expected[key]);
+    }
+    map_free(&map);
+}
+
+TEST(strings_are_interned_and_never_move)
+{
+    struct string_pool pool = {0};
+    const char *first = string_pool_text(&pool, string_pool_intern(&pool, "name0"));
+
+    for (int round = 0; round < 2; round++) {
+        for (uint32_t i = 0; i < 5000; i++) {
+            char *text = memory_format("name%u", i);
+
+            assert_int_equal(string_pool_intern(&pool, text), i + 1);
+            free(text);
+        }
+    }
+    assert_ptr_equal(string_pool_text(&pool, 1), first);
+    assert_int_equal(string_pool_intern(&pool, ""), 0);
+    assert_int_equal(string_pool_intern_bytes(&pool, "name12", 5), 2);
+    string_pool_free(&pool);
+}
+
+TEST(durations_and_sizes_parse)
+{
+    static const struct {
+        const char *text;
+        uint64_t ns;
+    } good[] = {{"30", 30 * NS_PER_S},
+                {"0.3s", 300 * NS_PER_MS},
+                {"500ms", 500 * NS_PER_MS},
+                {".5m", 30 * NS_PER_S},
+                {"1h", 3600 * NS_PER_S}};
+    static const char *const bad[] = {"",      "s",   "-1",  "1e3",        "inf",
+                                      "1.2.3", "1,5", "5 s", "9999999999h"};
+    uint64_t value;
+
+    for (size_t i = 0; i < ARRAY_COUNT(good); i++) {
+        assert_true(units_parse_duration(good[i].text, &value));
+        assert_int_equal(value, good[i].ns);
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(bad); i++)
+        assert_false(units_parse_duration(bad[i], &value));
+    assert_true(units_parse_size("1.5GiB", &value));
+    assert_int_equal(value, 3U << 29);
+    assert_false(units_parse_count("18446744073709551616", UINT64_MAX, &value));
+    assert_false(units_parse_count("", UINT64_MAX, &value));
+}
+
+static void assert_label(struct label label, const char *expected)
+{
+    assert_string_equal(label.text, expected);
+}
+
+TEST(quantities_format)
+{
+    assert_label(units_format(UNIT_NS, 999600000), "1.00 s");
+    assert_label(units_format(UNIT_NS, 12340000), "12.3 ms");
+    assert_label(units_format(UNIT_BYTES, -(212 << 20)), "-212 MiB");
+    assert_label(units_format(UNIT_COUNT, -123456), "-123,456");
+    assert_label(units_format(UNIT_COUNT, INT64_MIN), "-9,223,372,036,854,775,808");
+    assert_label(units_format_share(1, 10000), "<0.1%");
+    assert_label(units_format_share(0, 0), "0.0%");
+    assert_label(units_format_clock(3723 * NS_PER_S), "1:02:03");
+}
+
+static void assert_escaped(const char *text, enum text_mode mode, const char *expected)
+{
+    char *escaped = text_escape(text, mode);
+
+    assert_string_equal(escaped, expected);
+    free(escaped);
+}
+
+TEST(text_stays_text)
+{
+    assert_escaped("函", TEXT_TERMINAL, "\\u51fd");
+    assert_escaped("函", TEXT_FILE, "函");
+    assert_non_null(setlocale(LC_CTYPE, "C.UTF-8"));
+    assert_escaped("a\033[0m\n函\xc2\x9b", TEXT_TERMINAL, "a\\x1b[0m\\x0a函\\u009b");
+    assert_escaped("\xc0\x80 \xed\xa0\x80 \xe5\x87", TEXT_UTF8,
+                   "\\xc0\\x80 \\xed\\xa0\\x80 \\xe5\\x87");
+    assert_escaped("\n", TEXT_UTF8, "\n");
+    assert_int_equal(text_width("a函\n"), 7);
+    setlocale(LC_CTYPE, "C");
+}
+
+int run_base_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(map_agrees_with_an_array),
+        cmocka_unit_test(strings_are_interned_and_never_move),
+        cmocka_unit_test(durations_and_sizes_parse),
+        cmocka_unit_test(quantities_format),
+        cmocka_unit_test(text_stays_text),
+    };
+
+    return cmocka_run_group_tests_name("base", tests, NULL, NULL);
+}

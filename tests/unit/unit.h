@@ -1,0 +1,30 @@
+/* What the unit tests share: cmocka, seeded randomness, and the list of groups. */
+#ifndef DPROF_TESTS_UNIT_H
+#define DPROF_TESTS_UNIT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/hash.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* A number below `limit`. The sequence depends on the seed alone. */
+static inline uint32_t random_below(uint64_t *seed, size_t limit)
+{
+    return (uint32_t)(hash_mix(++*seed, 1) % limit);
+}
+
+/* Each returns the number of failures. */
+int run_base_tests(void);
+int run_cells_tests(void);
+int run_snapshot_tests(void);
+int run_query_tests(void);
+int run_symbols_tests(void);
+int run_unwinder_tests(void);
+
+#endif
