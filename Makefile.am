@@ -175,7 +175,7 @@ endif
 check-local: check-unit
 	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
 
-bench: all bench/unwind-bench
+bench: dprof bench/unwind-bench
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)
 
 print-cppflags:

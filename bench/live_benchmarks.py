@@ -43,7 +43,7 @@ def slowdown(folder):
             "perf": ["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", 999,
                      "--call-graph", "dwarf", "-p", target.pid, "-o", folder / "out"],
         }
-        for turn in range(15):
+        for turn in range(30):
             for name in sorted(commands, reverse=turn % 2):
                 profiler = processes.start(*elsewhere, *commands[name])
                 time.sleep(0.5)

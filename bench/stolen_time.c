@@ -1,12 +1,15 @@
 /* Measures how much time is taken from a busy thread. For each line on standard input it watches
- * the clock for half a second, under 16 KiB of stack, and prints the percentage of that time which
- * passed in jumps. Interrupts and other tasks show as such jumps; a slower machine doesn't. */
+ * the clock for 25 slices of 20 ms, under 16 KiB of stack, and prints the median percentage of a
+ * slice that passed in jumps. Interrupts show as such jumps; a slower machine doesn't, and the
+ * median leaves out the hypervisor's occasional long ones. */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum {
-    SLICE_NS = 500000000,
+    SLICE_NS = 20000000,
+    SLICE_COUNT = 25,
     JUMP_NS = 500,
     DEPTH = 32,
     FRAME_BYTES = 512,
@@ -38,12 +41,22 @@ static __attribute__((noinline)) double watch(int depth)
     return 100.0 * (double)stolen_ns / (double)(last_ns - start_ns);
 }
 
+static int compare(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
 int main(void)
 {
+    double shares[SLICE_COUNT];
     char line[16];
 
     while (fgets(line, sizeof line, stdin)) {
-        printf("%.4f\n", watch(DEPTH));
+        for (int i = 0; i < SLICE_COUNT; i++)
+            shares[i] = watch(DEPTH);
+        qsort(shares, SLICE_COUNT, sizeof *shares, compare);
+        printf("%.4f\n", shares[SLICE_COUNT / 2]);
         fflush(stdout);
     }
     return 0;

@@ -48,6 +48,7 @@ struct bench {
     const struct copied_sample *current;
     struct code_frame frames[MAX_FRAMES];
     uint64_t pcs[MAX_FRAMES];
+    uint64_t outermost_sp;
 };
 
 static void copy_sample(struct bench *bench)
@@ -170,9 +171,12 @@ static size_t walk_plainly(struct bench *bench, const struct copied_sample *samp
 static size_t walk_by_rules(struct bench *bench, const struct copied_sample *sample)
 {
     struct unwind_request request = {bench->space, &sample->registers, sample->stack, resolve,
-                                     bench};
+                                     bench,        bench->outermost_sp};
+    struct unwind_result result =
+        unwinder_walk(bench->stepper, &request, bench->frames, MAX_FRAMES);
 
-    return unwinder_walk(bench->stepper, &request, bench->frames, MAX_FRAMES).count;
+    bench->outermost_sp = result.last_sp;
+    return result.count;
 }
 
 static bool walks_agree(struct bench *bench, const struct copied_sample *sample)

@@ -26,8 +26,8 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size_bytes)
     }
     if (!size_bytes)
         return state;
-    for (word = 0; size_bytes; size_bytes--)
-        word = word << 8 | *next++;
+    word = 0;
+    memcpy(&word, next, size_bytes);
     return hash_mix(state, word);
 }
 

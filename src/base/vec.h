@@ -70,7 +70,7 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
 
 #define vec_last(vec) ((vec)->items[(vec)->count - 1])
 #define vec_bytes(vec) ((vec)->capacity * sizeof *(vec)->items)
-#define vec_free(vec) (free((vec)->items), memset((vec), 0, sizeof *(vec)))
+#define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 /* For items that are sorted by a leading uint64_t: how many have a key of at most `key`. */
 static inline size_t vec_count_up_to(const void *items, size_t count, size_t item_bytes,

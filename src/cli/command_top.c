@@ -86,10 +86,9 @@ static int open_command_output(struct top *top, struct error *error)
     return fd;
 }
 
-static void report_on_command(struct top *top)
+static void report_on_command(struct top *top, const char *name)
 {
     struct launch *launch = &top->live.launch;
-    const char *name = top->live.options->launched[0];
     bool is_left = !top->has_ended_command && !launch_reap(launch);
     struct stat status;
 
@@ -103,10 +102,9 @@ static void report_on_command(struct top *top)
         unlink(top->command_output_path);
 }
 
-static int show_screen(struct top *top)
+static int show_screen(struct top *top, const struct options *options)
 {
     struct live *live = &top->live;
-    const struct options *options = live->options;
     struct feed feed = {.profile = &live->profile,
                         .context = top,
                         .pull = pull,
@@ -128,13 +126,12 @@ static int show_screen(struct top *top)
     live_wait(live, options->output != NULL);
     live_finish_file(live);
     if (options->launched)
-        report_on_command(top);
+        report_on_command(top, options->launched[0]);
     return live->has_failed ? STATUS_FAILURE : status;
 }
 
-static int print_when_done(struct live *live)
+static int print_when_done(struct live *live, const struct options *options)
 {
-    const struct options *options = live->options;
 
     live_wait(live, false);
     message_print_notices(&live->profile.session, &live->printed_notices);
@@ -193,7 +190,7 @@ static int run(const struct options *options)
     int status = start(&top, options, has_screen);
 
     if (!status) {
-        status = has_screen ? show_screen(&top) : print_when_done(&top.live);
+        status = has_screen ? show_screen(&top, options) : print_when_done(&top.live, options);
         live_free(&top.live);
     }
     free(top.command_output_path);

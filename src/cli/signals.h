@@ -23,8 +23,8 @@ struct signals {
 /* To be called while there is one thread. It also raises the limit on descriptors. */
 bool signals_open(struct signals *signals, struct error *error);
 void signals_close(struct signals *signals);
-/* For a child between fork and exec. */
-void signals_restore(const void *signals);
+/* For a child between fork and exec; the context is the structure. */
+void signals_restore(const void *context);
 
 /* Never blocks. */
 enum feed_signal signals_take(struct signals *signals);

@@ -16,7 +16,7 @@ void call_tree_free(struct call_tree *tree)
     id_index_free(&tree->node_index);
     vec_free(&tree->frames);
     vec_free(&tree->chains);
-    *tree = (struct call_tree){0};
+    tree->symbol_serial = 0;
 }
 
 const char *call_tree_module_name(const struct call_tree *tree, const struct catalog *catalog,
@@ -122,9 +122,8 @@ static void forget_renamed(struct call_tree *tree, const struct catalog *catalog
     tree->symbol_serial = catalog->symbol_serial;
 }
 
-static void start_afresh(struct call_tree *tree, uint32_t generation)
+static void start(struct call_tree *tree, uint32_t generation)
 {
-    call_tree_free(tree);
     tree->generation = generation;
     vec_resize(&tree->functions, 1);
     vec_resize(&tree->modules, 1);
@@ -136,8 +135,10 @@ void call_tree_update(struct call_tree *tree, const struct profile *profile)
 {
     const struct catalog *catalog = &profile->catalog;
 
-    if (!tree->nodes.count || tree->generation != profile->generation)
-        start_afresh(tree, profile->generation);
+    if (tree->generation != profile->generation)
+        call_tree_free(tree);
+    if (!tree->nodes.count)
+        start(tree, profile->generation);
     forget_renamed(tree, catalog);
     vec_resize(&tree->frames, catalog_count(catalog, TABLE_FRAME));
     for (uint32_t id = (uint32_t)tree->node_of_stack.count;

@@ -60,10 +60,13 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
                                      .registers = registers,
                                      .stack = stack,
                                      .resolve = resolve,
-                                     .context = &resolver};
+                                     .context = &resolver,
+                                     .outermost_hint = thread->outermost_sp};
+    struct unwind_result result = unwinder_walk(
+        sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 
-    return unwinder_walk(sampler->stepper, &request, sampler->frames + skipped,
-                         SAMPLER_MAX_FRAMES - skipped);
+    thread->outermost_sp = result.last_sp;
+    return result;
 }
 
 static bool find_processes(struct sampler *sampler, const struct sampler_config *config,

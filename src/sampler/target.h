@@ -21,6 +21,7 @@ struct thread {
     uint64_t start_ns; /* when it was first seen, on the monotonic clock */
     char name[PROCFS_NAME_BYTES];
     bool is_uncovered; /* it can't be sampled */
+    uint64_t outermost_sp;
 
     /* Reconciling samples with the scheduler's figure for the thread: */
     uint64_t accounted_ns; /* how much of its run time is recorded, or precedes the recording */

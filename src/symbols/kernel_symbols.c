@@ -6,6 +6,7 @@
 
 enum {
     LINE_BYTES = 640,
+    BUFFER_BYTES = 64 * 1024,
     /* The list has no sizes. This bounds the last symbol before a gap. */
     MAX_FUNCTION_BYTES = 64 * 1024,
 };
@@ -14,14 +15,13 @@ enum {
 static bool next_symbol(FILE *list, char line[LINE_BYTES], struct symbol *symbol)
 {
     while (fgets_unlocked(line, LINE_BYTES, list)) {
-        char *rest;
-        uint64_t address = strtoull(line, &rest, 16);
+        char *rest = strchr(line, ' ');
 
-        if (rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ' ||
+        if (!rest || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ' ||
             text_starts_with(rest + 3, "__pfx_"))
             continue;
         rest[3 + strcspn(rest + 3, "\t\n")] = '\0';
-        *symbol = (struct symbol){.address = address,
+        *symbol = (struct symbol){.address = strtoull(line, NULL, 16),
                                   .name = rest + 3,
                                   .size_bytes = MAX_FUNCTION_BYTES,
                                   .is_local = rest[1] == 't'};
@@ -48,9 +48,12 @@ void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
     FILE *list = fopen("/proc/kallsyms", "re");
     struct symbol symbol;
     char line[LINE_BYTES];
+    char buffer[BUFFER_BYTES];
 
     if (!list)
         return;
+    /* procfs asks for reads of 1 KiB, and the list is megabytes long. */
+    setvbuf(list, buffer, _IOFBF, sizeof buffer);
     while (next_symbol(list, line, &symbol)) {
         symbol.address -= text_start;
         if (!strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext"))

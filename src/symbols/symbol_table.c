@@ -24,12 +24,32 @@ static int compare_symbols(const void *left_item, const void *right_item)
     return order ? order : strcmp(left->name, right->name);
 }
 
+/* The kernel's long list comes in order of address, and then only aliases need sorting. */
+static void sort(struct symbol_table *table)
+{
+    struct symbol *symbols = table->symbols.items;
+    size_t count = table->symbols.count;
+
+    for (size_t i = 1; i < count; i++) {
+        if (symbols[i].address < symbols[i - 1].address) {
+            vec_sort(&table->symbols, compare_symbols);
+            return;
+        }
+    }
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && symbols[end].address == symbols[first].address)
+            end++;
+        if (end - first > 1)
+            qsort(symbols + first, end - first, sizeof *symbols, compare_symbols);
+    }
+}
+
 void symbol_table_finish(struct symbol_table *table)
 {
     struct symbol *symbols = table->symbols.items;
     size_t kept = 0;
 
-    vec_sort(&table->symbols, compare_symbols);
+    sort(table);
     for (size_t i = 0; i < table->symbols.count; i++) {
         const struct symbol *last = kept ? &symbols[kept - 1] : NULL;
         bool is_label_inside = last && last->has_size && !symbols[i].has_size &&

@@ -4,6 +4,8 @@
 
 enum {
     ENTRY_CODE_BYTES = 64,
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_BYTES = 1536,
     MAX_RULES_PER_MODULE = 1 << 18,
 };
 
@@ -150,15 +152,31 @@ static inline __attribute__((always_inline)) void run(struct walk *walk, bool tr
     }
 }
 
+/* Another CPU wrote the copy, and each step's load depends on the one before. Frames crowd at the
+ * two ends of a stack, so fetching those lines together saves most of the waiting. */
+static void prefetch(const struct unwind_request *request)
+{
+    const struct stack_copy *stack = &request->stack;
+    uint64_t outermost = MIN(request->outermost_hint - stack->address, stack->size_bytes);
+
+    for (size_t offset = 0; offset < MIN(PREFETCH_BYTES, outermost); offset += CACHE_LINE_BYTES) {
+        __builtin_prefetch(stack->bytes + offset);
+        if (offset < PREFETCH_BYTES / 4)
+            __builtin_prefetch(stack->bytes + outermost - offset - 1);
+    }
+}
+
 struct unwind_result unwinder_walk(struct stepper *stepper, const struct unwind_request *request,
                                    struct code_frame *frames, size_t max_frames)
 {
     struct walk walk = {.stepper = stepper, .request = request};
 
+    prefetch(request);
     run(&walk, false, frames, max_frames);
     if (walk.has_lacked_register) {
         walk = (struct walk){.stepper = stepper, .request = request};
         run(&walk, true, frames, max_frames);
     }
+    walk.result.last_sp = walk.cursor.sp;
     return walk.result;
 }

@@ -13,12 +13,14 @@ struct unwind_request {
     /* Opens a mapping's module and calls mapping_resolve, when a frame first lies in it. */
     void (*resolve)(void *context, struct mapping *mapping);
     void *context;
+    uint64_t outermost_hint; /* `last_sp` from the thread's previous walk, or 0; only for speed */
 };
 
 struct unwind_result {
     size_t count;            /* 0 if the pc lies in no mapping */
     bool is_whole;           /* the last frame is the thread's entry */
     uint64_t missed_address; /* if the walk ran off the copy, the address that it needed */
+    uint64_t last_sp;
 };
 
 /* Writes the frames, innermost first. */

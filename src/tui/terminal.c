@@ -73,9 +73,10 @@ static void choose_styles(struct terminal *terminal)
     bool has_colour = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
                       use_default_colors() == OK;
 
-    for (short style = 0; style < STYLE_COUNT; style++) {
+    for (int style = 0; style < STYLE_COUNT; style++) {
         terminal->attributes[style] = (unsigned)styles[style].attribute;
-        if (has_colour && styles[style].colour && init_pair(style, styles[style].colour, -1) == OK)
+        if (has_colour && styles[style].colour &&
+            init_pair((short)style, styles[style].colour, -1) == OK)
             terminal->attributes[style] |= (unsigned)COLOR_PAIR(style);
     }
 }
