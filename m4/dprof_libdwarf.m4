@@ -1,8 +1,8 @@
 # Debian 12's libdwarf has no pkg-config file, and an older interface than later versions.
+# Debian 13's has one that names the wrong folder for the headers.
 AC_DEFUN([DPROF_LIBDWARF], [
-  PKG_CHECK_MODULES([DWARF], [libdwarf], [], [
-    DWARF_CFLAGS=-I/usr/include/libdwarf
-    DWARF_LIBS=-ldwarf])
+  PKG_CHECK_MODULES([DWARF], [libdwarf], [], [DWARF_LIBS=-ldwarf])
+  DWARF_CFLAGS="$DWARF_CFLAGS -I/usr/include/libdwarf"
   dprof_saved_cppflags=$CPPFLAGS
   CPPFLAGS="$CPPFLAGS $DWARF_CFLAGS"
   AC_CHECK_HEADER([libdwarf.h], [], [DPROF_MISSING([libdwarf], [libdwarf-dev])])
