@@ -77,6 +77,7 @@ libdprof_a_SOURCES = \
 	src/sampler/perf_ring.c src/sampler/perf_ring.h \
 	src/sampler/perf_sampler.c src/sampler/perf_sampler.h \
 	src/sampler/procfs.c src/sampler/procfs.h \
+	src/sampler/ptrace_ledger.c src/sampler/ptrace_ledger.h \
 	src/sampler/ptrace_sampler.c \
 	src/sampler/ptrace_stop.c src/sampler/ptrace_stop.h \
 	src/sampler/refusal.c src/sampler/refusal.h \

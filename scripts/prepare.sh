@@ -21,9 +21,10 @@ is_installed() {
     [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | head -n 1)" = installed ]
 }
 
-# Ubuntu ships perf separately for each kernel.
-perf_package() {
+# Ubuntu ships perf separately for each kernel, and newer releases ship gold apart from binutils.
+varying_packages() {
     if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo linux-perf; fi
+    command -v ld.gold >/dev/null || echo binutils-gold
 }
 
 # The tests start their own sshd and redis-server, so installing those must not start a service.

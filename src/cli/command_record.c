@@ -18,8 +18,8 @@ static int run(const struct options *options)
     /* From here on only the sink holds the pipe, so its reader sees the end when the file ends. */
     if (is_piped)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    /* The pipe's reader may be drawing on this very terminal. */
-    live_wait(&live, !is_piped);
+    /* The pipe's reader, or the command, may be using this very terminal. */
+    live_wait(&live, !is_piped && !options->launched);
     message_print_notices(&live.profile.session, &live.printed_notices);
     live_finish_file(&live);
     status = live_wait_for_command(&live);

@@ -92,7 +92,7 @@ static bool read_start(struct replay *replay)
 
 static bool show_screen(struct replay *replay, const struct options *options)
 {
-    if (!tui_check_terminal(&replay->error) ||
+    if (!tui_check(options->view, &replay->error) ||
         !snapshot_source_open(&replay->source, options, &replay->error) || !read_start(replay) ||
         !signals_open(&replay->signals, &replay->error))
         return false;

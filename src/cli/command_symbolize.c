@@ -12,14 +12,30 @@
 struct job {
     struct snapshot_source source;
     struct resymbolizer resymbolizer;
+    struct catalog frames; /* of every epoch, each with its best symbol */
     struct output_file file;
     struct snapshot_writer writer;
     bool is_in_place; /* `file` is then a temporary one beside the original */
 };
 
-static void resymbolize_epoch(void *context, const struct catalog *epoch)
+static void look_up_frames(struct job *job)
 {
-    resymbolizer_run(&((struct job *)context)->resymbolizer, epoch, 1);
+    resymbolizer_run(&job->resymbolizer, &job->frames, 1);
+    catalog_free(&job->frames);
+    catalog_init(&job->frames);
+}
+
+/* A frame's symbol may come in a later epoch, so frames are looked up as late as memory allows. */
+static void gather_frames(void *context, const struct catalog *epoch)
+{
+    struct job *job = context;
+    struct catalog_copy copy = {.from = epoch, .to = &job->frames};
+
+    for (uint32_t id = 1; id < catalog_count(epoch, TABLE_FRAME); id++)
+        catalog_copy_entry(&copy, TABLE_FRAME, id);
+    catalog_copy_reset(&copy);
+    if (catalog_bytes(&job->frames) > job->source.profile.cap_bytes / 4)
+        look_up_frames(job);
 }
 
 static bool copy_records(void *context, const byte_vec *records, struct error *error)
@@ -44,9 +60,9 @@ static bool open_output(struct job *job, const struct options *options, struct e
     const char *output = options->output ? options->output : options->file;
 
     job->is_in_place = strcmp(output, "-") != 0 && is_same_file(job->source.fd, output);
-    if (job->is_in_place && !job->source.size_bytes && !options->output)
-        return snapshot_source_read_all(&job->source, error) &&
-               error_set(error, "%s is not a regular file; name the result with -o", output);
+    if (job->is_in_place && !job->source.size_bytes)
+        return error_set(error, "%s is empty or not a regular file; name the result with -o",
+                         output);
 
     char *path =
         job->is_in_place ? memory_format("%s.%d.tmp", output, getpid()) : memory_copy_text(output);
@@ -65,11 +81,12 @@ static bool convert(struct job *job, struct error *error)
 
     source->profile.is_tally = true;
     source->on_block = copy_records;
-    source->load.ticks.on_epoch_end = resymbolize_epoch;
+    source->load.ticks.on_epoch_end = gather_frames;
     source->context = source->load.ticks.context = job;
     if (!snapshot_source_read_all(source, error))
         return false;
-    resymbolize_epoch(job, &source->load.ticks.epoch);
+    gather_frames(job, &source->load.ticks.epoch);
+    look_up_frames(job);
     return copy_records(job, &job->resymbolizer.ticks.out, error) &&
            ((snapshot_writer_flush(&job->writer, error) && output_file_close(&job->file, error)) ||
             output_file_explain(&job->file, error));
@@ -105,9 +122,9 @@ static bool finish(struct job *job, const struct options *options, struct error 
     printed = 0;
     message_print_notices(&found->ticks.session, &printed);
     if (!found->improved_frames && found->unnamed_frames)
-        return error_set(
-            error, "no file has better symbols and a matching build-id, so nothing was written; "
-                   "`dprof info` lists the build-ids");
+        return error_set(error,
+                         "no file has better symbols and a matching build-id, so nothing was "
+                         "written; `dprof info` lists the build-ids that --symbols must hold");
     if (job->is_in_place && !found->improved_frames) {
         message_print("%s has names throughout, and no file adds to them; it is unchanged", output);
         output_file_undo(&job->file);
@@ -118,7 +135,8 @@ static bool finish(struct job *job, const struct options *options, struct error 
     output_file_mention_kept(&job->file);
     message_print("improved %s addresses in %zu module%s; wrote %s",
                   units_format(UNIT_COUNT, (int64_t)found->improved_frames).text,
-                  found->matched_modules, found->matched_modules == 1 ? "" : "s", output);
+                  found->matched_modules, found->matched_modules == 1 ? "" : "s",
+                  output_file_is_standard(&job->file) ? "to standard output" : output);
     return true;
 }
 
@@ -128,6 +146,7 @@ static int run(const struct options *options)
     struct error error;
 
     signal(SIGXFSZ, SIG_IGN);
+    catalog_init(&job.frames);
     resymbolizer_init(&job.resymbolizer, options->symbol_places.items,
                       options->symbol_places.count);
 
@@ -141,6 +160,7 @@ static int run(const struct options *options)
     snapshot_writer_free(&job.writer);
     output_file_free(&job.file);
     resymbolizer_free(&job.resymbolizer);
+    catalog_free(&job.frames);
     snapshot_source_free(&job.source);
     return is_done ? STATUS_SUCCESS : message_fail(&error);
 }

@@ -10,6 +10,8 @@
 #include "cli/print_report.h"
 
 #define REPORT_DURATION_NS (5 * NS_PER_S)
+#define END_PATIENCE_NS (2 * NS_PER_S)
+#define END_POLL_US 10000
 
 struct top {
     struct live live;
@@ -89,11 +91,19 @@ static int open_command_output(struct top *top, struct error *error)
 static void report_on_command(struct top *top, const char *name)
 {
     struct launch *launch = &top->live.launch;
-    bool is_left = !top->has_ended_command && !launch_reap(launch);
+    uint64_t patience_ns = clock_now_ns() + (top->has_ended_command ? END_PATIENCE_NS : 0);
     struct stat status;
 
+    while (!launch_reap(launch) && clock_now_ns() < patience_ns)
+        usleep(END_POLL_US);
+
+    bool is_left = launch->pid != 0;
+
     if (is_left)
-        message_print("%s is left running as process %d", name, launch->pid);
+        message_print("%s %s as process %d", name,
+                      top->has_ended_command ? "was sent SIGTERM, but still runs"
+                                             : "is left running",
+                      launch->pid);
     else if (!top->has_ended_command && launch->status)
         message_print("%s exited with status %d", name, launch->status);
     if (is_left || (stat(top->command_output_path, &status) == 0 && status.st_size))
@@ -184,7 +194,7 @@ static int run(const struct options *options)
                       metric_get(options->query.metric)->name);
         return STATUS_USAGE;
     }
-    if (has_screen && !tui_check_terminal(&error))
+    if (has_screen && !tui_check(options->view, &error))
         return message_fail(&error);
 
     int status = start(&top, options, has_screen);

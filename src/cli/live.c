@@ -50,18 +50,24 @@ static bool create_collector(struct live *live, const struct live_config *config
     return live->collector != NULL;
 }
 
-static bool open_file(struct live *live, struct error *error)
+/* Opening a FIFO waits for its reader, so this comes while signals can still end dprof. */
+static bool open_named_file(struct live *live, struct error *error)
 {
     struct output_file *file = &live->sink.file;
 
-    if (!live->options->output)
-        return output_file_open_default(file, collector_session(live->collector), error);
-    return output_file_open(file, live->options->output, S_IRUSR | S_IWUSR, error) &&
-           (!isatty(file->fd) ||
-            error_set(error,
-                      "a snapshot is binary, and %s is a terminal; pipe it into `dprof replay -`, "
-                      "and leave out ssh's -t",
-                      output_file_is_standard(file) ? "standard output" : file->path));
+    return !live->options->output ||
+           (output_file_open(file, live->options->output, S_IRUSR | S_IWUSR, error) &&
+            (!isatty(file->fd) ||
+             error_set(error,
+                       "a snapshot is binary, and %s is a terminal; pipe it into `dprof replay -`, "
+                       "and leave out ssh's -t",
+                       output_file_is_standard(file) ? "standard output" : file->path)));
+}
+
+static bool open_default_file(struct live *live, struct error *error)
+{
+    return live->options->output ||
+           output_file_open_default(&live->sink.file, collector_session(live->collector), error);
 }
 
 static bool start_threads(struct live *live, bool writes_file, struct error *error)
@@ -82,7 +88,7 @@ int live_start(struct live *live, const struct options *options, const struct li
     int status = STATUS_FAILURE;
     struct error error;
 
-    *live = (struct live){.options = options};
+    *live = (struct live){.options = options, .signals.fd = -1};
     profile_init(&live->profile, config->is_tally ? TALLY_CAP_BYTES : options->max_memory_bytes,
                  TIME_RANGE_ALL);
     live->profile.is_tally = config->is_tally;
@@ -90,9 +96,13 @@ int live_start(struct live *live, const struct options *options, const struct li
     tick_queue_init(&live->queue);
 
     /* Whatever can be refused comes before the command's first instruction. */
-    if (signals_open(&live->signals, &error) && prepare_command(live, config, &error) &&
-        create_collector(live, config, &error) &&
-        (!config->writes_file || open_file(live, &error))) {
+    if (open_named_file(live, &error) && signals_open(&live->signals, &error) &&
+        prepare_command(live, config, &error) && create_collector(live, config, &error) &&
+        (!config->writes_file || open_default_file(live, &error))) {
+        /* A status line would overwrite the command's own output, so there is only this. */
+        if (options->launched && config->is_tally && message_has_status_line() &&
+            !output_file_is_standard(&live->sink.file))
+            message_print("recording to %s; Ctrl-C ends it", live->sink.file.path);
         if (options->launched && !launch_release(&live->launch, options->launched[0], &error))
             status = live->launch.status;
         else if (start_threads(live, config->writes_file, &error))
@@ -139,9 +149,10 @@ static bool take_signal(struct live *live)
         live_suspend(live);
     if (signal != FEED_SIGNAL_QUIT)
         return false;
-    if (live->launch.pid && live->signals.was_from_kill)
+    if (live->launch.pid && live->signals.was_from_kill) {
         kill(live->launch.pid, live->signals.last_number);
-    live->quit_requests++;
+        live->passed_signals++;
+    }
     return true;
 }
 
@@ -246,7 +257,7 @@ int live_wait_for_command(struct live *live)
     struct pollfd fds[] = {{.fd = signalfd(-1, &child_signal, SFD_CLOEXEC), .events = POLLIN},
                            {.fd = live->signals.fd, .events = POLLIN}};
 
-    while (!launch_reap(&live->launch) && live->quit_requests < 2) {
+    while (!launch_reap(&live->launch) && live->passed_signals < 2) {
         if (!clock_poll_until(fds, ARRAY_COUNT(fds),
                               tell_ns ? tell_ns : clock_now_ns() + NS_PER_S) &&
             tell_ns) {

@@ -31,7 +31,7 @@ struct live {
     size_t printed_notices;
     bool has_ended; /* the profile has the last tick */
     bool has_failed;
-    unsigned quit_requests;
+    unsigned passed_signals; /* to the command */
 };
 
 /* On failure it prints why, frees everything, and returns the status to exit with; otherwise 0. The

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -115,7 +116,14 @@ static bool parse_backend(struct options *options, const char *text, struct erro
 
 static bool parse_output(struct options *options, const char *text, struct error *error)
 {
-    options->output = text;
+    struct stat named;
+    struct stat standard;
+    /* /dev/stdout and the like are standard output, unless that is a device such as /dev/null. */
+    bool is_standard = stat(text, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+                       named.st_dev == standard.st_dev && named.st_ino == standard.st_ino &&
+                       !S_ISCHR(named.st_mode);
+
+    options->output = is_standard ? "-" : text;
     return *text || error_set(error, "a file name");
 }
 

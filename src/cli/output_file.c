@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,7 +28,19 @@ static bool create(struct output_file *file, const char *path, mode_t mode)
 {
     file->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     file->is_new = file->fd >= 0;
+    if (file->is_new)
+        flock(file->fd, LOCK_EX | LOCK_NB);
     return file->is_new;
+}
+
+/* Each dprof holds a lock on the file that it writes. */
+static bool is_being_written(const char *path)
+{
+    int fd = io_open_regular(path);
+    bool is_locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+    io_close(&fd);
+    return is_locked;
 }
 
 static bool move_aside(struct output_file *file)
@@ -77,14 +90,22 @@ static bool open_existing(struct output_file *file, mode_t mode)
     if (S_ISREG(status.st_mode) && status.st_size > 0)
         return replace(file, mode);
     file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    if (file->fd >= 0 && S_ISREG(status.st_mode))
+    if (file->fd >= 0 && S_ISREG(status.st_mode)) {
         fchmod(file->fd, status.st_mode & mode);
+        flock(file->fd, LOCK_EX | LOCK_NB);
+    }
     return file->fd >= 0;
 }
 
 bool output_file_open(struct output_file *file, const char *path, mode_t mode, struct error *error)
 {
     *file = (struct output_file){.fd = -1, .path = memory_copy_text(path)};
+    if (!output_file_is_standard(file) && is_being_written(path)) {
+        output_file_free(file);
+        return error_set(error,
+                         "%s is still being written; wait for that, or choose another name with -o",
+                         path);
+    }
     if (output_file_is_standard(file))
         file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     else if (!create(file, path, mode) && errno == EEXIST)

@@ -23,28 +23,42 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                      query->thread);
 }
 
+struct printer {
+    struct report report;
+    void (*write)(FILE *out, const struct report *report);
+};
+
+static void print_part(void *context, const struct table *table)
+{
+    struct printer *printer = context;
+
+    printer->write(stdout, &printer->report);
+    printer->report.written_rows += table->rows.count;
+}
+
 int print_report(const struct profile *profile, const struct options *options)
 {
     const char *format = options->format ? options->format : "text";
     bool is_text = !strcmp(format, "text");
-    size_t limit = options->has_limit ? options->limit : is_text ? TEXT_ROWS : 0;
     struct query_engine engine = {.profile = profile};
-    struct table table = {.view = options->view, .max_steps = limit};
+    struct printer printer = {.write = is_text                  ? report_write_text
+                                       : !strcmp(format, "csv") ? report_write_csv
+                                                                : report_write_json};
+    struct table table = {.view = options->view,
+                          .limit = options->has_limit ? options->limit
+                                   : is_text          ? TEXT_ROWS
+                                                      : 0,
+                          .take_part = print_part,
+                          .context = &printer};
     struct error error;
 
     if (!print_report_check(profile, options, &error))
         return message_fail(&error);
+    printer.report = (struct report){
+        .engine = &engine, .query = &options->query, .table = &table, .has_more_parts = true};
     table_fill(&table, &engine, &options->query);
-
-    struct report report = {.engine = &engine,
-                            .query = &options->query,
-                            .table = &table,
-                            .row_count = table.rows.count};
-
-    table_limit(&table, limit);
-    (is_text                  ? report_write_text
-     : !strcmp(format, "csv") ? report_write_csv
-                              : report_write_json)(stdout, &report);
+    printer.report.has_more_parts = false;
+    print_part(&printer, &table);
 
     int status = message_finish_output();
 

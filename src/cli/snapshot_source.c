@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -145,6 +146,23 @@ bool snapshot_source_read_all(struct snapshot_source *source, struct error *erro
     return status == LOAD_DONE && snapshot_source_check_range(source, error);
 }
 
+static void let_pass(int number)
+{
+    (void)number;
+}
+
+/* Ctrl-C reaches the recorder at the other end of a pipe too, which then finishes the snapshot. The
+ * first one is therefore no reason to give up what has been read. */
+static bool read_through_interrupt(struct snapshot_source *source, struct error *error)
+{
+    if (!source->size_bytes)
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = let_pass,
+                                      .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
+                  NULL);
+    return snapshot_source_read_all(source, error);
+}
+
 int snapshot_source_use(const struct options *options,
                         int (*use)(const struct snapshot_source *source))
 {
@@ -153,8 +171,7 @@ int snapshot_source_use(const struct options *options,
     size_t printed = 0;
     int status;
 
-    if (snapshot_source_open(&source, options, &error) &&
-        snapshot_source_read_all(&source, &error)) {
+    if (snapshot_source_open(&source, options, &error) && read_through_interrupt(&source, &error)) {
         snapshot_source_add_symbols(&source);
         message_print_notices(&source.profile.session, &printed);
         if (options->symbol_places.count && !source.resymbolizer.improved_frames)

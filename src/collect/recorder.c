@@ -36,7 +36,7 @@ static uint32_t add_thread(struct recorder *recorder, struct thread_def def, con
 static uint32_t thread_id(struct recorder *recorder, struct thread *thread)
 {
     if (!thread)
-        return add_thread(recorder, (struct thread_def){0}, "[exited threads]");
+        return add_thread(recorder, (struct thread_def){0}, "[brief threads]");
     if (thread->catalog_epoch != recorder->ticks.epoch) {
         struct thread_def def = {.start_ns =
                                      thread->start_ns - MIN(recorder->start_ns, thread->start_ns),

@@ -73,7 +73,7 @@ static void improve(struct resymbolizer *resymbolizer, const struct catalog *cat
 
     uint32_t module_id =
         catalog_add_module(&ticks->catalog, catalog_string(catalog, def->path),
-                           catalog_string(catalog, def->build_id), MODULE_KIND_ELF);
+                           catalog_string(catalog, def->build_id), MODULE_KIND_ELF, 0);
 
     symbol_records_set(ticks, catalog_add_frame(&ticks->catalog, module_id, frame->offset), &chain);
     resymbolizer->improved_frames++;

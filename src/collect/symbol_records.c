@@ -3,6 +3,14 @@
 _Static_assert((int)SOURCE_CHAIN_MAX <= (int)CATALOG_MAX_INLINE_DEPTH,
                "every chain fits in a snapshot");
 
+static uint32_t variant_of(const struct elf_file *file)
+{
+    if (file->fd < 0 || file->build_id[0])
+        return 0;
+    return (uint32_t)hash_mix(hash_bytes(&file->status.st_mtim, sizeof file->status.st_mtim),
+                              file->status.st_ino);
+}
+
 uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame)
 {
     static const enum module_kind kinds[] = {
@@ -13,8 +21,9 @@ uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame
     struct module *module = frame.module;
 
     if (module->catalog_epoch != ticks->epoch) {
-        module->catalog_id = catalog_add_module(&ticks->catalog, module->path,
-                                                module->file.build_id, kinds[module->state]);
+        module->catalog_id =
+            catalog_add_module(&ticks->catalog, module->path, module->file.build_id,
+                               kinds[module->state], variant_of(&module->file));
         module->catalog_epoch = ticks->epoch;
     }
     return catalog_add_frame(&ticks->catalog, module->catalog_id, frame.offset);

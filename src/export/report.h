@@ -10,7 +10,9 @@ struct report {
     const struct query_engine *engine;
     const struct query *query;
     const struct table *table;
-    size_t row_count; /* before any limit */
+    /* A long table comes in parts: */
+    size_t written_rows;
+    bool has_more_parts;
 };
 
 void report_write_text(FILE *out, const struct report *report);

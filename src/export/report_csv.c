@@ -42,7 +42,7 @@ void report_write_csv(FILE *out, const struct report *report)
 {
     const struct column *const *columns = report->table->view->exported;
 
-    for (size_t i = 0; columns[i]; i++)
+    for (size_t i = 0; !report->written_rows && columns[i]; i++)
         fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');
     for (size_t row = 0; row < report->table->rows.count; row++) {
         for (size_t i = 0; columns[i]; i++) {

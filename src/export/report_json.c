@@ -48,12 +48,15 @@ void report_write_json(FILE *out, const struct report *report)
 {
     const struct table *table = report->table;
 
-    fputc('{', out);
-    write_and_free(out, describe_report(report), JSON_EMBED);
-    fputs(", \"rows\": [", out);
+    if (!report->written_rows) {
+        fputc('{', out);
+        write_and_free(out, describe_report(report), JSON_EMBED);
+        fputs(", \"rows\": [", out);
+    }
     for (size_t i = 0; i < table->rows.count; i++) {
-        fputs(i ? ",\n" : "\n", out);
+        fputs(i || report->written_rows ? ",\n" : "\n", out);
         write_and_free(out, describe_row(table->view, &table->rows.items[i]), 0);
     }
-    fputs("\n]}\n", out);
+    if (!report->has_more_parts)
+        fputs("\n]}\n", out);
 }

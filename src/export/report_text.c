@@ -51,7 +51,7 @@ static void write_heading(FILE *out, const struct report *report)
     if (report->query->metric == METRIC_CPU && !overview.lost)
         fprintf(out, " (%s of a core)",
                 units_format_share(scale->total, (int64_t)scale->duration_ns).text);
-    fprintf(out, "; %s samples, ", units_format(UNIT_COUNT, overview.samples).text);
+    fprintf(out, "; %s, ", overview_describe_samples(&overview, report->query).text);
     put_escaped(out, session_get(&profile->session, "backend"));
     fprintf(out, " %" PRId64 " Hz%s%s\n\n", overview.rate_hz, *flaws ? "; " : "", flaws);
     free(flaws);
@@ -117,19 +117,18 @@ void report_write_text(FILE *out, const struct report *report)
     const struct table *table = report->table;
     size_t widths[VIEW_MAX_COLUMNS] = {0};
 
-    write_heading(out, report);
-    if (!table->rows.count) {
-        fputs(report->query->filter ? "No stack matches the filter.\n"
-                                    : "Nothing was measured: the target used no CPU time then.\n",
-              out);
+    if (!report->written_rows)
+        write_heading(out, report);
+    if (!report->written_rows && !table->rows.count) {
+        fprintf(out, "%s\n", overview_explain_emptiness(report->query));
         return;
     }
     for (size_t i = 0; table->view->shown[i]; i++)
         widths[i] = measure_column(table, table->view->shown[i]);
-    write_row(out, table, widths, NULL);
+    if (!report->written_rows)
+        write_row(out, table, widths, NULL);
     for (size_t i = 0; i < table->rows.count; i++)
         write_row(out, table, widths, &table->rows.items[i]);
-    if (report->row_count > table->rows.count)
-        fprintf(out, "(%s more rows; --limit 0 shows all)\n",
-                units_format(UNIT_COUNT, (int64_t)(report->row_count - table->rows.count)).text);
+    if (table->is_limited)
+        fputs("(there are more rows; --limit 0 shows all)\n", out);
 }

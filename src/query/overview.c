@@ -1,5 +1,7 @@
 #include "query/overview.h"
 
+#include <stdio.h>
+
 static int64_t sum_over(const struct profile *profile, enum metric_id metric,
                         struct time_range range)
 {
@@ -25,6 +27,31 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
         .threads = profile_level(profile, METRIC_THREADS, range.to_ns),
         .uncovered_threads = profile_level(profile, METRIC_UNCOVERED_THREADS, range.to_ns),
     };
+}
+
+static bool is_narrowed(const struct query *query)
+{
+    return query->thread || query->thread_key || query->filter;
+}
+
+struct label overview_describe_samples(const struct overview *overview, const struct query *query)
+{
+    struct label label;
+
+    snprintf(label.text, sizeof label.text, "%.24s sample%s%s",
+             units_format(UNIT_COUNT, overview->samples).text, overview->samples == 1 ? "" : "s",
+             is_narrowed(query) ? " in all" : "");
+    return label;
+}
+
+const char *overview_explain_emptiness(const struct query *query)
+{
+    if (query->filter)
+        return "No stack matches the filter in this range.";
+    if (query->thread_key)
+        return "This thread used no CPU time in this range.";
+    return query->thread ? "No thread with that name or id used CPU time in this range."
+                         : "The target used no CPU time in this range: it was idle or waiting.";
 }
 
 static char *join(char *text, char *more)
@@ -63,8 +90,7 @@ static double slice_amount(const struct query_engine *engine, const struct query
     const struct profile *profile = engine->profile;
     double amount = (double)query_sum_selected(engine, &slice->cells);
 
-    if (profile->has_metric[METRIC_LOST_TIME] && query->metric == METRIC_CPU && !query->thread &&
-        !query->thread_key && !query->filter)
+    if (profile->has_metric[METRIC_LOST_TIME] && query->metric == METRIC_CPU && !is_narrowed(query))
         amount += (double)cells_sum(&slice->cells, METRIC_LOST_TIME, &profile->catalog);
     return amount;
 }

@@ -18,6 +18,10 @@ struct overview {
 
 struct overview overview_measure(const struct profile *profile, struct time_range range);
 
+/* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
+struct label overview_describe_samples(const struct overview *overview, const struct query *query);
+/* Why a query has no rows. */
+const char *overview_explain_emptiness(const struct query *query);
 /* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */
 char *overview_describe_flaws(const struct overview *overview);
 

@@ -52,27 +52,15 @@ struct row table_function_row(const struct query_engine *engine, uint32_t functi
         .file = ""};
 }
 
-void table_fill(struct table *table, struct query_engine *engine, const struct query *query)
-{
-    struct time_range covered = profile_covered(engine->profile, query->range);
-
-    query_run(engine, query);
-    table->rows.count = 0;
-    table->scale = (struct scale){metric_get(query->metric)->unit, engine->total,
-                                  covered.to_ns - covered.from_ns};
-    table->view->build(engine, query, table);
-    if (!table->view->is_tree)
-        table_sort(table, table->rows.items, table->rows.count, sizeof(struct row));
-}
-
 static int compare_descending(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
 }
 
 /* A row weighs no more than its parent, and follows it, so whatever is kept keeps its ancestors. */
-static void keep_heaviest(struct table *table, size_t limit)
+int64_t table_keep_heaviest(struct table *table)
 {
+    size_t limit = table->limit;
     i64_vec totals = {0};
     size_t kept = 0;
     size_t ties = 0;
@@ -92,13 +80,27 @@ static void keep_heaviest(struct table *table, size_t limit)
             table->rows.items[kept++] = *row;
     }
     vec_free(&totals);
+    table->rows.count = limit;
+    table->is_limited = true;
+    return lightest;
 }
 
-void table_limit(struct table *table, size_t limit)
+void table_fill(struct table *table, struct query_engine *engine, const struct query *query)
 {
-    if (!limit || table->rows.count <= limit)
+    struct time_range covered = profile_covered(engine->profile, query->range);
+
+    query_run(engine, query);
+    table->rows.count = 0;
+    table->is_limited = false;
+    table->scale = (struct scale){metric_get(query->metric)->unit, engine->total,
+                                  covered.to_ns - covered.from_ns};
+    table->view->build(engine, query, table);
+    if (!table->view->is_tree)
+        table_sort(table, table->rows.items, table->rows.count, sizeof(struct row));
+    if (!table->limit || table->rows.count <= table->limit)
         return;
     if (table->view->is_tree)
-        keep_heaviest(table, limit);
-    table->rows.count = limit;
+        table_keep_heaviest(table);
+    table->rows.count = table->limit;
+    table->is_limited = true;
 }

@@ -33,11 +33,17 @@ struct table {
     /* In a tree, whether a row's children are listed. NULL lists them all. */
     bool (*is_open)(void *context, const struct row *row, const struct scale *scale);
     void *context;
-    size_t max_steps; /* for the history: joins steps to stay within this many; 0 for no limit */
+    /* At most this many rows, or 0 for all. A tree keeps its heaviest, and the history joins steps.
+     */
+    size_t limit;
+    /* A whole tree can be far larger than its profile. If this is set, it takes the rows in parts,
+     * apart from the last, which stays in the table. */
+    void (*take_part)(void *context, const struct table *table);
 
     /* The result: */
     row_vec rows;
     struct scale scale;
+    bool is_limited; /* rows were left out */
 };
 
 extern const struct view view_functions, view_threads, view_modules, view_tree, view_callers,
@@ -49,12 +55,12 @@ const struct view *view_find(const char *name);
 
 /* Runs the query, and replaces the table's rows. */
 void table_fill(struct table *table, struct query_engine *engine, const struct query *query);
-/* Keeps the first rows, or in a tree the heaviest. */
-void table_limit(struct table *table, size_t limit);
 
 /* For views: */
 /* Sorts items that start with a row. */
 void table_sort(const struct table *table, void *items, size_t count, size_t item_bytes);
+/* Cuts a tree that has more rows to the limit. Returns the total of the lightest that stays. */
+int64_t table_keep_heaviest(struct table *table);
 struct row table_function_row(const struct query_engine *engine, uint32_t function);
 
 #endif

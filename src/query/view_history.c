@@ -29,7 +29,7 @@ static void build_history(const struct query_engine *engine, const struct query 
 {
     const struct profile *profile = engine->profile;
     const struct metric *metric = metric_get(query->metric);
-    uint64_t step_ns = choose_step_ns(table->scale.duration_ns, table->max_steps);
+    uint64_t step_ns = choose_step_ns(table->scale.duration_ns, table->limit);
     size_t first = profile_slice_at(profile, query->range.from_ns);
     size_t end = profile_slice_at(profile, query->range.to_ns);
     int64_t balance = query_sum_selected(engine, &profile->carried);

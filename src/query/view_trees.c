@@ -4,6 +4,10 @@
 
 #include "base/map.h"
 
+enum {
+    PART_ROWS = 16384,
+};
+
 /* A row that is yet to be listed, with the work from which its children come. */
 struct pending {
     struct row row; /* first, so that it sorts as a row */
@@ -16,6 +20,9 @@ struct tree_walk {
     const struct query_engine *engine;
     struct table *table;
     pending_vec pending;
+    bool has_listed;
+    bool has_threshold; /* under a limit, rows no heavier than the next can't stay */
+    int64_t threshold;
     /* Appends the children of some work to `pending`, with all but `key` and `depth` set. */
     void (*add_children)(struct tree_walk *walk, size_t work);
 
@@ -61,6 +68,19 @@ static void expand(struct tree_walk *walk, size_t work, uint64_t parent_key, uin
     }
 }
 
+static void make_room(struct tree_walk *walk)
+{
+    struct table *table = walk->table;
+
+    if (table->limit && table->rows.count >= 2 * table->limit) {
+        walk->threshold = table_keep_heaviest(table);
+        walk->has_threshold = true;
+    } else if (!table->limit && table->take_part && table->rows.count >= PART_ROWS) {
+        table->take_part(table->context, table);
+        table->rows.count = 0;
+    }
+}
+
 static void list_rows(struct tree_walk *walk, size_t root)
 {
     struct table *table = walk->table;
@@ -69,6 +89,10 @@ static void list_rows(struct tree_walk *walk, size_t root)
     while (walk->pending.count) {
         struct pending next = walk->pending.items[--walk->pending.count];
 
+        if (walk->has_threshold && next.row.total <= walk->threshold)
+            continue;
+        make_room(walk);
+        walk->has_listed = true;
         next.row.is_open =
             next.row.has_children &&
             (!table->is_open || table->is_open(table->context, &next.row, &table->scale));
@@ -122,7 +146,7 @@ static void build_tree(const struct query_engine *engine, const struct query *qu
 static void add_callers(struct tree_walk *walk, size_t list)
 {
     const struct call_tree *tree = &walk->engine->tree;
-    bool is_top = !walk->table->rows.count;
+    bool is_top = !walk->has_listed;
 
     for (uint32_t id = (uint32_t)list, next; id; id = next) {
         struct strand *strand = &walk->strands.items[id];

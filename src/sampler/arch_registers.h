@@ -14,6 +14,7 @@ struct stopped_state {
     struct registers registers;
     bool is_native;
     bool is_in_system_call;
+    bool has_blocked; /* in that call, so it wasn't running after all */
 };
 
 /* Reads a thread that is in a ptrace stop. If the stop made a wait fail with EINTR, it also

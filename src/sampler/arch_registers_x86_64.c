@@ -10,6 +10,8 @@ enum {
     NATIVE_CODE_SEGMENT = 0x33,
     /* The kernel's own code for "start the call again, unless a signal handler runs first". */
     ERESTARTNOHAND = 514,
+    FIRST_RESTART_CODE = 512,
+    LAST_RESTART_CODE = 516,
     /* Too new for some C libraries' headers. */
     SYSCALL_IO_URING_ENTER = 426,
     SYSCALL_EPOLL_PWAIT2 = 441,
@@ -83,6 +85,9 @@ bool arch_inspect_stopped(pid_t tid, struct stopped_state *state)
 
     if (ptrace(PTRACE_GETREGS, tid, NULL, &user) != 0)
         return false;
+
+    uint64_t error = -user.rax;
+
     *state = (struct stopped_state){
         .registers = {.values = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi,
                                  user.rbp, user.rsp, user.r8, user.r9, user.r10, user.r11, user.r12,
@@ -91,7 +96,10 @@ bool arch_inspect_stopped(pid_t tid, struct stopped_state *state)
         .is_native = user.cs == NATIVE_CODE_SEGMENT,
         .is_in_system_call = (int64_t)user.orig_rax >= 0,
     };
-    if (state->is_native && (int64_t)user.rax == -EINTR && can_start_again(user.orig_rax))
+    state->has_blocked =
+        state->is_in_system_call &&
+        (error == EINTR || (error >= FIRST_RESTART_CODE && error <= LAST_RESTART_CODE));
+    if (state->is_native && error == EINTR && can_start_again(user.orig_rax))
         ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
     return true;
 }

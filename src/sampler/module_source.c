@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "sampler/procfs.h"
 #include "sampler/remote_memory.h"
@@ -31,6 +32,20 @@ static bool is_mapped_file(int fd, const struct module *module)
             (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC));
 }
 
+/* Once a file is unmapped and deleted, a new one can have both its path and its inode. */
+static bool is_newer_than(int fd, const struct mapping *mapping)
+{
+    struct stat status;
+    if (!mapping->mapped_ns || fstat(fd, &status) != 0)
+        return false;
+
+    uint64_t changed_ns = clock_from_timespec(status.st_ctim);
+    uint64_t age_ns = clock_now_ns() - mapping->mapped_ns;
+    uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
+
+    return changed_ns <= now_ns && now_ns - changed_ns < age_ns;
+}
+
 static int open_file(pid_t tid, const struct mapping *mapping)
 {
     const struct module *module = mapping->module;
@@ -42,7 +57,10 @@ static int open_file(pid_t tid, const struct mapping *mapping)
     int fd = -1;
 
     for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
-        if (fd < 0 && (fd = io_open_regular(paths[i])) >= 0 && !is_mapped_file(fd, module))
+        bool is_by_name = i == 0 || i + 1 == ARRAY_COUNT(paths);
+
+        if (fd < 0 && (fd = io_open_regular(paths[i])) >= 0 &&
+            (!is_mapped_file(fd, module) || (is_by_name && is_newer_than(fd, mapping))))
             io_close(&fd);
         free(paths[i]);
     }
@@ -147,9 +165,16 @@ int module_source_open(pid_t tid, const struct mapping *mapping, struct error *e
 
     if (fd >= 0)
         return fd;
+    /* Opening a file takes two descriptors, and so does making a copy. */
     fd = memfd_create("dprof-module", MFD_CLOEXEC);
-    if (fd < 0) {
-        error_format(error, "%s", strerror(errno));
+
+    int spare = fd < 0 ? -1 : dup(fd);
+    bool has_two = spare >= 0;
+
+    io_close(&spare);
+    if (!has_two) {
+        error_format(error, "%s%s", strerror(errno), errno == EMFILE ? "; raise `ulimit -n`" : "");
+        io_close(&fd);
     } else if (!(is_vdso ? copy_vdso(tid, mapping, fd) : copy_segments(tid, mapping, fd))) {
         error_format(error,
                      "the file is gone or not readable, and its image in memory can't be used");

@@ -20,7 +20,7 @@ enum {
     MAX_RING_BYTES = 16 << 20,
     ALL_RINGS_BYTES = 64 << 20,
     FAST_RATE_HZ = 2000,
-    RESERVED_FDS = 64, /* for modules, /proc and output */
+    RESERVED_FDS = 64, /* for /proc and output; each module may take two more */
     ATTACH_ROUNDS = 3,
     FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack */
 };
@@ -198,7 +198,8 @@ static size_t fd_budget(const struct perf_events *events)
 
     getrlimit(RLIMIT_NOFILE, &limit);
 
-    size_t reserved = MIN(RESERVED_FDS, limit.rlim_cur / 2) + events->rings.count;
+    size_t reserved = MIN(RESERVED_FDS + 2 * events->module_count, limit.rlim_cur / 2) +
+                      events->rings.count + events->anchor_count;
 
     return limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
 }
@@ -233,6 +234,37 @@ static int open_set(struct perf_events *events, pid_t tid, bool waits_for_exec)
     return 0;
 }
 
+/* The kernel swaps the events of a thread and its child at a context switch if they have the same
+ * ones, and the thread's part-used period then ends with the child. One event that isn't inherited
+ * makes them differ. */
+void perf_events_anchor(struct perf_events *events, struct thread *thread)
+{
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .disabled = 1,
+                                         .exclude_kernel = 1,
+                                         .exclude_hv = 1};
+
+    if (thread->perf.has_tried_anchor || events->fds.count >= fd_budget(events))
+        return;
+    thread->perf.has_tried_anchor = true;
+
+    int fd = open_event(&attributes, thread->tid, -1);
+
+    thread->perf.anchor_fd = MAX(fd, 0);
+    events->anchor_count += fd > 0;
+}
+
+void perf_events_unanchor(struct perf_events *events, struct thread *thread)
+{
+    if (!thread->perf.anchor_fd)
+        return;
+    close(thread->perf.anchor_fd);
+    thread->perf.anchor_fd = 0;
+    events->anchor_count--;
+}
+
 struct candidate {
     uint64_t order;
     struct thread *thread;
@@ -243,13 +275,13 @@ struct candidate {
 static uint64_t order_of(const struct thread *thread)
 {
     struct task_stat stat = {0};
-    uint64_t run_ns = 0;
+    struct run_time time = {0};
 
     if (thread->tid == thread->process->pid)
         return 0;
     procfs_read_stat(thread->process->pid, thread->tid, &stat);
-    procfs_read_run_time(thread->process->pid, thread->tid, &run_ns);
-    return (stat.state == 'R' ? UINT64_MAX / 2 : UINT64_MAX) - run_ns;
+    procfs_read_run_time(thread->process->pid, thread->tid, &time);
+    return (stat.state == 'R' ? UINT64_MAX / 2 : UINT64_MAX) - time.run_ns;
 }
 
 /* Returns whether any thread was new to this generation. */
@@ -272,6 +304,8 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
 
         thread->perf.generation = events->generation;
         thread->is_uncovered = cause != 0;
+        if (!cause && thread->tid == thread->process->pid)
+            perf_events_anchor(events, thread);
         if (cause && (cause != ESRCH || !events->refusal)) {
             events->refusal = cause;
             events->refused_pid = thread->process->pid;
@@ -286,6 +320,8 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
 
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec)
 {
+    events->module_count = target->modules.modules.count;
+
     size_t old_count = events->fds.count;
     bool overlaps = old_count + target->threads.count * events->rings.count <= fd_budget(events);
 

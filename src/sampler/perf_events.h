@@ -39,6 +39,8 @@ struct perf_events {
     VEC(struct perf_ring) rings;
     VEC(int) fds;
     struct map origins; /* from an event's id to its event_origin */
+    size_t anchor_count;
+    size_t module_count; /* as of the last attach */
     uint32_t set_count;
     uint32_t generation;
     int refusal; /* the errno for which a thread was last left uncovered, or 0 */
@@ -53,6 +55,10 @@ void perf_events_free(struct perf_events *events);
  * get none are marked as uncovered. Returns false if events were off for a moment in between. */
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec);
 void perf_events_disable(const struct perf_events *events);
+/* For a thread that starts others: keeps its sampling periods its own, if a descriptor is to spare.
+ */
+void perf_events_anchor(struct perf_events *events, struct thread *thread);
+void perf_events_unanchor(struct perf_events *events, struct thread *thread);
 
 struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id);
 /* Over the present sets. */

@@ -3,8 +3,8 @@
  * - Without privilege, the kernel drops samples that land in it. A thread's run time, less its
  *   samples, is then charged to "[kernel]".
  * - A thread without events has all its run time charged to "[unsampled]".
- * - Each thread starts a new sampling period, so a short-lived one may get no sample at all. The
- *   events' own total shows that time, which also goes to "[unsampled]". */
+ * - Each thread starts a new sampling period on each CPU, so one that runs briefly may get no
+ *   sample at all. The events' own total shows that time, which also goes to "[unsampled]". */
 #include "sampler/perf_sampler.h"
 
 #include "base/clock.h"
@@ -17,7 +17,7 @@ enum {
 
 #define ACTIVE_FOR_NS NS_PER_S
 #define MAX_SURPLUS_NS (200 * NS_PER_MS)
-#define ALWAYS_MATERIAL_NS (50 * NS_PER_MS)
+#define MATERIAL_NS (30 * NS_PER_MS)
 
 static void rebase(struct perf_sampler *perf)
 {
@@ -27,7 +27,7 @@ static void rebase(struct perf_sampler *perf)
         struct thread *thread = target->threads.items[i];
 
         if (!perf->events.sees_kernel || thread->is_uncovered)
-            procfs_read_run_time(thread->process->pid, thread->tid, &thread->accounted_ns);
+            target_rebase_thread(thread);
     }
     perf->ledger.needs_rebase = false;
 }
@@ -39,42 +39,68 @@ void perf_ledger_start(struct perf_sampler *perf)
     rebase(perf);
 }
 
+/* A thread has a period in progress on each CPU that it has run on. */
+static uint64_t unfinished_periods_ns(const struct perf_sampler *perf)
+{
+    return perf_events_period_ns(&perf->events) * perf->events.rings.count;
+}
+
 void perf_ledger_note_exit(struct perf_sampler *perf, const struct thread *thread)
 {
     uint64_t now_ns = perf->record_time_ns;
-    uint64_t partial_periods_ns =
-        perf_events_period_ns(&perf->events) * MIN(perf->events.rings.count, 4);
     uint64_t unchecked_ns = perf->events.sees_kernel ? 0 : now_ns - MIN(thread->checked_ns, now_ns);
 
-    perf->ledger.exit_allowance_ns +=
-        MIN(partial_periods_ns + unchecked_ns, now_ns - MIN(thread->start_ns, now_ns));
+    perf->ledger.has_exits = true;
+    perf->ledger.exit_allowance_ns += unfinished_periods_ns(perf) + unchecked_ns;
+}
+
+/* Time that unfinished periods could explain is the kernel's only as far as the thread's system
+ * time says so. */
+static uint64_t kernel_part_ns(const struct perf_sampler *perf, const struct thread *thread,
+                               uint64_t missing_ns)
+{
+    uint64_t certain_ns = missing_ns - MIN(unfinished_periods_ns(perf), missing_ns);
+    struct task_stat stat = {0};
+
+    procfs_read_stat(thread->process->pid, thread->tid, &stat);
+
+    uint64_t system_ns = stat.system_ns - MIN(thread->accounted_system_ns, stat.system_ns);
+
+    return MAX(certain_ns, MIN(missing_ns, system_ns));
 }
 
 static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint64_t drained_ns)
 {
     const struct sample_sink *sink = &perf->sampler->sink;
     uint64_t period_ns = perf_events_period_ns(&perf->events);
-    uint64_t run_ns;
+    struct run_time time;
 
-    if (!procfs_read_run_time(thread->process->pid, thread->tid, &run_ns))
+    if (!procfs_read_run_time(thread->process->pid, thread->tid, &time))
         return;
 
     uint64_t now_ns = clock_now_ns();
-    /* The period in progress, and any samples still in a ring, are not missing. */
-    uint64_t pending_ns = thread->is_uncovered ? 0 : period_ns + now_ns - MIN(drained_ns, now_ns);
+    /* Samples that are still in a ring are not missing. */
+    uint64_t pending_ns = thread->is_uncovered ? 0 : now_ns - MIN(drained_ns, now_ns);
 
     thread->checked_ns = drained_ns;
     /* Samples include the time that a hypervisor steals, and run time doesn't. */
-    thread->accounted_ns = MIN(thread->accounted_ns, run_ns + MAX_SURPLUS_NS);
-    if (run_ns < thread->accounted_ns + pending_ns + period_ns)
+    thread->accounted_ns = MIN(thread->accounted_ns, time.run_ns + MAX_SURPLUS_NS);
+    if (time.run_ns < thread->accounted_ns + pending_ns + period_ns)
         return;
 
-    uint64_t missing_ns = (run_ns - thread->accounted_ns - pending_ns) / period_ns * period_ns;
+    uint64_t missing_ns = time.run_ns - thread->accounted_ns - pending_ns;
 
+    if (!thread->is_uncovered)
+        missing_ns = kernel_part_ns(perf, thread, missing_ns);
+    missing_ns -= missing_ns % period_ns;
+    if (!missing_ns)
+        return;
     thread->accounted_ns += missing_ns;
     thread->active_ns = drained_ns;
-    if (!thread->is_uncovered)
+    if (!thread->is_uncovered) {
+        thread->accounted_system_ns += missing_ns;
         perf->ledger.explained_ns += missing_ns;
+    }
     sink->charge(sink->context, thread, thread->is_uncovered ? MARKER_UNSAMPLED : MARKER_KERNEL,
                  missing_ns);
 }
@@ -97,32 +123,37 @@ static void settle_threads(struct perf_sampler *perf, uint64_t drained_ns, bool 
     perf->ledger.next_quiet_thread = first_turn + turns;
 }
 
-static void settle_exits(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
+/* The gap between the events' total and the samples also holds stolen time, so it is charged only
+ * as far as unfinished periods and exits can explain it. */
+static void settle_brief_threads(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
     struct perf_ledger *ledger = &perf->ledger;
     const struct sample_sink *sink = &perf->sampler->sink;
     uint64_t period_ns = perf_events_period_ns(&perf->events);
+    uint64_t live_ns = perf->sampler->target.threads.count * unfinished_periods_ns(perf);
+    uint64_t allowance_ns = ledger->exit_allowance_ns + live_ns - MIN(ledger->advanced_ns, live_ns);
+    uint64_t interval_ns =
+        perf->events.fds.count / FDS_READ_PER_MS * NS_PER_MS + (ledger->has_exits ? 0 : NS_PER_S);
 
-    if (ledger->exit_allowance_ns < 2 * period_ns ||
-        (!is_final && drained_ns < ledger->next_read_ns))
+    if (!is_final && (allowance_ns < MATERIAL_NS || drained_ns < ledger->read_ns + interval_ns))
         return;
-    ledger->next_read_ns = drained_ns + perf->events.fds.count / FDS_READ_PER_MS * NS_PER_MS;
+    ledger->read_ns = drained_ns;
+    ledger->has_exits = false;
 
     uint64_t total_ns = perf_events_read(&perf->events).time_ns;
     uint64_t gap_ns = total_ns - MIN(ledger->explained_ns, total_ns);
-    uint64_t missing_ns = MIN(gap_ns, ledger->exit_allowance_ns) / period_ns * period_ns;
-    uint64_t material_ns =
-        MIN((total_ns - ledger->settled_ns) / MATERIAL_FRACTION, ALWAYS_MATERIAL_NS);
+    uint64_t missing_ns = MIN(gap_ns, allowance_ns) / period_ns * period_ns;
 
-    /* What the exits can't explain is stolen time, or periods in progress. */
     ledger->exit_allowance_ns = MIN(gap_ns, ledger->exit_allowance_ns);
-    if (missing_ns < MAX(material_ns, 2 * period_ns)) {
-        ledger->next_read_ns += NS_PER_S;
+    if (missing_ns < (is_final ? MAX(MIN(total_ns / MATERIAL_FRACTION, MATERIAL_NS), 3 * period_ns)
+                               : MATERIAL_NS))
         return;
-    }
+
+    uint64_t exited_ns = MIN(missing_ns, ledger->exit_allowance_ns);
+
     ledger->explained_ns += missing_ns;
-    ledger->exit_allowance_ns -= missing_ns;
-    ledger->settled_ns = total_ns;
+    ledger->exit_allowance_ns -= exited_ns;
+    ledger->advanced_ns += missing_ns - exited_ns;
     sink->charge(sink->context, NULL, MARKER_UNSAMPLED, missing_ns);
 }
 
@@ -131,11 +162,10 @@ void perf_ledger_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_
     /* What was missed along with lost samples is left out with them, so that shares stay right. */
     if (perf->ledger.needs_rebase) {
         rebase(perf);
-        perf->ledger.explained_ns = perf->ledger.settled_ns =
-            perf_events_read(&perf->events).time_ns;
+        perf->ledger.explained_ns = perf_events_read(&perf->events).time_ns;
         perf->ledger.exit_allowance_ns = 0;
         return;
     }
     settle_threads(perf, drained_ns, is_final);
-    settle_exits(perf, drained_ns, is_final);
+    settle_brief_threads(perf, drained_ns, is_final);
 }

@@ -171,7 +171,8 @@ static void handle_mmap(struct perf_sampler *perf, const struct mmap_record *rec
                              .device = makedev(record->major, record->minor),
                              .inode = record->inode,
                              .is_executable = true,
-                             .path = record->path};
+                             .path = record->path,
+                             .mapped_ns = perf->record_time_ns};
 
     target_map(&perf->sampler->target, thread_of(perf, record->pid, record->tid)->process, &line);
 }
@@ -192,6 +193,7 @@ static void handle_comm(struct perf_sampler *perf, const struct comm_record *rec
 
         if (other->process == process && other != thread) {
             thread->accounted_ns = other->accounted_ns;
+            thread->accounted_system_ns = other->accounted_system_ns;
             target_remove_thread(target, other);
         }
     }
@@ -202,9 +204,11 @@ static void handle_fork(struct perf_sampler *perf, const struct task_record *rec
     struct target *target = &perf->sampler->target;
     struct thread *thread =
         target_add_thread(target, (pid_t)record->pid, (pid_t)record->tid, perf->record_time_ns);
-    const struct thread *parent = target_thread(target, (pid_t)record->parent_tid);
+    struct thread *parent = target_thread(target, (pid_t)record->parent_tid);
 
     thread->is_uncovered = false;
+    if (parent)
+        perf_events_anchor(&perf->events, parent);
     if (parent && !thread->name[0])
         target_name_thread(target, thread, parent->name);
     if (parent && parent->process != thread->process)

@@ -57,7 +57,23 @@ static void on_found(void *context, struct thread *thread)
     const struct perf_sampler *perf = ((struct sampler *)context)->backend;
 
     thread->is_uncovered = perf->events.refusal && perf->events.refusal != ESRCH;
-    procfs_read_run_time(thread->process->pid, thread->tid, &thread->accounted_ns);
+    target_rebase_thread(thread);
+}
+
+static void on_removed(void *context, struct thread *thread)
+{
+    struct perf_sampler *perf = ((struct sampler *)context)->backend;
+
+    perf_events_unanchor(&perf->events, thread);
+}
+
+static void close_events(struct perf_sampler *perf)
+{
+    const struct target *target = &perf->sampler->target;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        perf_events_unanchor(&perf->events, target->threads.items[i]);
+    perf_events_free(&perf->events);
 }
 
 static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t stack_bytes)
@@ -161,18 +177,18 @@ static void finish(struct sampler *sampler)
     perf_records_drain(perf, now_ns);
     perf_records_settle_lost(perf);
     perf_ledger_settle(perf, now_ns, true);
-    perf_events_free(&perf->events);
+    close_events(perf);
 }
 
 static void destroy(struct sampler *sampler)
 {
     struct perf_sampler *perf = sampler->backend;
 
-    perf_events_free(&perf->events);
+    close_events(perf);
     module_destroy(perf->kernel);
     free(perf);
     sampler->ops = NULL;
-    sampler->target.on_found = NULL;
+    sampler->target.on_found = sampler->target.on_removed = NULL;
 }
 
 static const struct sampler_ops perf_ops = {
@@ -238,6 +254,7 @@ bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *co
     sampler->backend = perf;
     sampler->ops = &perf_ops;
     sampler->target.on_found = on_found;
+    sampler->target.on_removed = on_removed;
     if (!attach(perf, config, error)) {
         destroy(sampler);
         return false;

@@ -8,9 +8,10 @@
 /* Finds the CPU time that samples miss. All of it counts from the last attach. */
 struct perf_ledger {
     uint64_t explained_ns;      /* of the events' total: sampled, lost, charged or written off */
-    uint64_t settled_ns;        /* that total when time was last charged to exited threads */
     uint64_t exit_allowance_ns; /* the most that threads which exited since then can have hidden */
-    uint64_t next_read_ns;
+    uint64_t advanced_ns;       /* charged for periods that live threads have yet to finish */
+    uint64_t read_ns;           /* when that total was last read */
+    bool has_exits;             /* since then */
     size_t next_quiet_thread;
     bool needs_rebase; /* samples were lost, so the threads' own figures no longer compare */
 };

@@ -16,6 +16,8 @@ enum {
     STAT_FLAGS = 9,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
+    STAT_CHILDREN_USER_TIME = 16,
+    STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_START = 22,
     FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
@@ -54,6 +56,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
         .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),
         .system_ns = ticks_to_ns(fields[STAT_SYSTEM_TIME]),
+        .children_ns =
+            ticks_to_ns(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_SYSTEM_TIME]),
     };
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
     return true;
@@ -72,6 +76,15 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
     char text[1024];
 
     return read_task_file(pid, tid, "stat", text, sizeof text) && procfs_parse_stat(text, stat);
+}
+
+bool procfs_read_process_stat(pid_t pid, struct task_stat *stat)
+{
+    char path[PATH_BYTES];
+    char text[1024];
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    return io_read_text(path, text, sizeof text) > 0 && procfs_parse_stat(text, stat);
 }
 
 static long status_number(const char *text, const char *key, size_t column)
@@ -105,18 +118,20 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
 }
 
 /* A kernel without scheduler statistics has only the coarser figure in stat. */
-bool procfs_read_run_time(pid_t pid, pid_t tid, uint64_t *run_ns)
+bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time)
 {
     char text[128];
+    char *rest;
     struct task_stat stat;
 
     if (read_task_file(pid, tid, "schedstat", text, sizeof text) && strcmp(text, "0 0 0\n") != 0) {
-        *run_ns = strtoull(text, NULL, 10);
+        time->run_ns = strtoull(text, &rest, 10);
+        time->wait_ns = strtoull(rest, NULL, 10);
         return true;
     }
     if (!procfs_read_stat(pid, tid, &stat))
         return false;
-    *run_ns = stat.user_ns + stat.system_ns;
+    *time = (struct run_time){.run_ns = stat.user_ns + stat.system_ns};
     return true;
 }
 
@@ -149,6 +164,7 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
         return false;
     parsed->device = makedev((unsigned)major, (unsigned)minor);
     parsed->inode = inode;
+    parsed->mapped_ns = 0;
     parsed->path = line + strspn(line, " ");
     return true;
 }

@@ -22,6 +22,12 @@ struct task_stat {
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t user_ns;       /* in whole clock ticks, as is the next */
     uint64_t system_ns;
+    uint64_t children_ns; /* used by the children that the process has reaped */
+};
+
+struct run_time {
+    uint64_t run_ns;  /* on a CPU, in user and kernel mode */
+    uint64_t wait_ns; /* for a CPU */
 };
 
 struct task_status {
@@ -39,7 +45,8 @@ struct maps_line {
     dev_t device;
     ino_t inode;
     bool is_executable;
-    const char *path; /* "" for anonymous memory */
+    const char *path;   /* "" for anonymous memory */
+    uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown, as it is in /proc */
 };
 
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
@@ -47,9 +54,10 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat);
 bool procfs_parse_maps_line(char *line, struct maps_line *parsed);
 
 bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+/* The same with the times of all its threads, living and dead. */
+bool procfs_read_process_stat(pid_t pid, struct task_stat *stat);
 bool procfs_read_status(pid_t tid, struct task_status *status);
-/* The time that a thread has spent on a CPU, in user and kernel mode. */
-bool procfs_read_run_time(pid_t pid, pid_t tid, uint64_t *run_ns);
+bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 /* Goes through a thread, because a process whose first thread has exited shows no maps. Returns
  * false if there was no line. */
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),

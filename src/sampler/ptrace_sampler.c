@@ -1,9 +1,5 @@
-/* The ptrace back end. In each round it stops the threads that are running, and gives each sample
- * the CPU time that its thread has used since the last one. Blocked threads are left alone.
- *
- * On a busy machine, threads are mostly preempted in system calls, and so are found there too
- * often. User and system time are therefore kept apart: a stop in a system call takes only system
- * time. */
+/* The ptrace back end. In each round it stops the threads that are running, for as long as it takes
+ * to copy their stacks. Blocked threads are left alone. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -12,6 +8,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "sampler/backend.h"
+#include "sampler/ptrace_ledger.h"
 #include "sampler/ptrace_stop.h"
 #include "sampler/refusal.h"
 #include "sampler/remote_memory.h"
@@ -24,15 +21,14 @@ enum {
     MAX_STACK_BYTES = 512 * 1024,
     QUIET_THREADS_PER_ROUND = 32,
     MAX_NEW_IDS = 64,
-    MAX_WEIGHT_PERIODS = 10,
     MAX_REFUSALS = 10,
     MAX_LOAD_PERCENT = 30,
 };
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
 #define STOP_PATIENCE_NS (200 * NS_PER_MS)
-#define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define GAP_NS (300 * NS_PER_MS)
+#define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
 
 struct capture {
@@ -45,7 +41,11 @@ struct capture {
 struct ptrace_sampler {
     struct sampler *sampler;
     int child_signal_fd;
-    uint64_t start_boot_ns;
+    struct ptrace_ledger ledger;
+    uint64_t round_ns;    /* when the latest round began */
+    uint64_t interval_ns; /* since the one before */
+    uint64_t next_settle_ns;
+    bool has_new_ids; /* since the last settling */
     uint64_t next_round_ns;
     uint64_t next_refresh_ns;
     uint64_t random;
@@ -63,50 +63,13 @@ static uint64_t period_ns(const struct sampler *sampler)
     return NS_PER_S / sampler->frequency_hz;
 }
 
-/* The time in one mode that the thread has run and that isn't recorded yet. */
-static uint64_t owed_ns(const struct thread *thread, bool is_system)
-{
-    uint64_t all_ns = thread->ptrace.run_ns - MIN(thread->accounted_ns, thread->ptrace.run_ns);
-    uint64_t system_ns = MIN(thread->ptrace.system_ns -
-                                 MIN(thread->ptrace.accounted_system_ns, thread->ptrace.system_ns),
-                             all_ns);
-
-    return is_system ? system_ns : all_ns - system_ns;
-}
-
-static uint64_t take_run_time(struct thread *thread, bool is_system, uint64_t limit_ns)
-{
-    uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
-
-    thread->accounted_ns += taken_ns;
-    thread->ptrace.accounted_system_ns += is_system ? taken_ns : 0;
-    return taken_ns;
-}
-
-/* Page faults are the usual source of kernel time that no stop lands in. */
-static void charge_rest(struct sampler *sampler, struct thread *thread, uint64_t at_least_ns)
-{
-    for (int is_system = 0; is_system <= 1; is_system++)
-        if (owed_ns(thread, is_system) >= at_least_ns)
-            sampler->sink.charge(sampler->sink.context, thread,
-                                 is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
-                                 take_run_time(thread, is_system, UINT64_MAX));
-}
-
 static void on_found(void *context, struct thread *thread)
 {
-    const struct ptrace_sampler *tracer = ((struct sampler *)context)->backend;
-    struct task_stat stat;
+    struct ptrace_sampler *tracer = ((struct sampler *)context)->backend;
 
     thread->is_uncovered = false;
-    thread->accounted_ns = 0;
-    memset(&thread->ptrace, 0, sizeof thread->ptrace);
-    thread->ptrace.stack_bytes = FIRST_STACK_BYTES;
-    if (procfs_read_stat(thread->process->pid, thread->tid, &stat) &&
-        stat.start_boot_ns <= tracer->start_boot_ns) {
-        procfs_read_run_time(thread->process->pid, thread->tid, &thread->accounted_ns);
-        thread->ptrace.accounted_system_ns = stat.system_ns;
-    }
+    thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
+    ptrace_ledger_add(&tracer->ledger, thread);
 }
 
 static void on_removed(void *context, struct thread *thread)
@@ -115,7 +78,7 @@ static void on_removed(void *context, struct thread *thread)
     struct ptrace_sampler *tracer = sampler->backend;
 
     tracer->interrupted_count -= thread->ptrace.is_interrupted;
-    charge_rest(sampler, thread, NS_PER_MS);
+    ptrace_ledger_remove(&tracer->ledger, thread);
     sampler->end_ns = clock_now_ns();
 }
 
@@ -183,8 +146,8 @@ static void deliver(struct ptrace_sampler *tracer, struct thread *thread,
                        : result.count                   ? NULL
                                                         : MARKER_UNKNOWN,
         .is_whole = result.is_whole,
-        .weight_ns = take_run_time(thread, capture->state.is_in_system_call,
-                                   MAX_WEIGHT_PERIODS * period_ns(sampler)),
+        .weight_ns =
+            ptrace_ledger_weigh(&tracer->ledger, thread, &capture->state, tracer->interval_ns),
     };
 
     if (result.missed_address && capture->stack_bytes == thread->ptrace.stack_bytes)
@@ -236,11 +199,11 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
 {
     struct sampler *sampler = tracer->sampler;
     struct task_stat stat;
-    uint64_t run_ns = 0;
+    struct run_time time = {0};
 
-    procfs_read_run_time(thread->process->pid, thread->tid, &run_ns);
+    procfs_read_run_time(thread->process->pid, thread->tid, &time);
 
-    bool has_run = run_ns != thread->ptrace.run_ns;
+    bool has_run = time.run_ns != thread->ptrace.time.run_ns;
 
     /* A zombie's run time stays readable, so quiet threads are checked now and then too. */
     if (!has_run && now_ns < thread->checked_ns + ACTIVE_FOR_NS / 5)
@@ -250,24 +213,10 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
         target_remove_thread(&sampler->target, thread);
         return false;
     }
-    /* After an exec by another thread, that thread has this id, and its own clock. */
-    if (run_ns < thread->ptrace.run_ns) {
-        thread->accounted_ns = run_ns;
-        thread->ptrace.accounted_system_ns = stat.system_ns;
-    }
-    thread->ptrace.run_ns = run_ns;
-    thread->ptrace.system_ns = stat.system_ns;
     if (has_run)
         thread->active_ns = now_ns;
-    if (follows_gap) {
-        uint64_t lost_ns =
-            take_run_time(thread, false, UINT64_MAX) + take_run_time(thread, true, UINT64_MAX);
-
-        sampler->sink.lost(sampler->sink.context, lost_ns / period_ns(sampler), lost_ns);
-    }
-    charge_rest(sampler, thread,
-                thread->is_uncovered ? NS_PER_MS : period_ns(sampler) * 2 * MAX_WEIGHT_PERIODS);
-    return has_run && stat.state == 'R' && !stat.is_exiting && !thread->ptrace.is_interrupted;
+    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, follows_gap) &&
+           stat.state == 'R' && !stat.is_exiting && !thread->ptrace.is_interrupted;
 }
 
 /* Ids are given out in order, so the few since the last round are all that can be new. */
@@ -285,6 +234,7 @@ static void find_new_threads(struct ptrace_sampler *tracer, uint64_t now_ns)
         if (procfs_read_status(id, &status) && status.pid != getpid() &&
             (target_process(target, status.pid) || target_process(target, status.parent)))
             target_find_thread(target, status.pid, id);
+    tracer->has_new_ids |= last_id != tracer->last_id;
     tracer->last_id = last_id;
 }
 
@@ -292,6 +242,8 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
 {
     struct target *target = &tracer->sampler->target;
 
+    tracer->interval_ns = now_ns - tracer->round_ns;
+    tracer->round_ns = now_ns;
     find_new_threads(tracer, now_ns);
 
     size_t count = target->threads.count;
@@ -311,6 +263,11 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
     }
     tracer->next_quiet_thread = first_turn + QUIET_THREADS_PER_ROUND;
     finish_stops(tracer);
+    if (tracer->has_new_ids && now_ns >= tracer->next_settle_ns) {
+        ptrace_ledger_settle(&tracer->ledger, false);
+        tracer->has_new_ids = false;
+        tracer->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * NS_PER_MS;
+    }
 }
 
 static void adapt(struct ptrace_sampler *tracer, uint64_t now_ns)
@@ -373,9 +330,10 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
 static void finish(struct sampler *sampler)
 {
-    finish_stops(sampler->backend);
-    for (size_t i = 0; i < sampler->target.threads.count; i++)
-        charge_rest(sampler, sampler->target.threads.items[i], NS_PER_MS);
+    struct ptrace_sampler *tracer = sampler->backend;
+
+    finish_stops(tracer);
+    ptrace_ledger_settle(&tracer->ledger, true);
 }
 
 static void destroy(struct sampler *sampler)
@@ -430,12 +388,15 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
     sampler->target.on_removed = on_removed;
     *tracer = (struct ptrace_sampler){.sampler = sampler,
                                       .child_signal_fd = fd,
-                                      .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME),
+                                      .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
+                                      .round_ns = sampler->start_ns,
                                       .next_round_ns = sampler->start_ns + period_ns(sampler),
                                       .last_id = procfs_last_id(),
                                       .load_since_ns = sampler->start_ns};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
+    backend_notice(sampler, "a ptrace stop can make a large read or write return early, which a "
+                            "careless program mishandles");
     if (config->frequency_hz > MAX_HZ)
         backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
     return true;

@@ -33,8 +33,8 @@ struct sample {
 
 struct sample_sink {
     void (*sample)(void *context, const struct sample *sample);
-    /* CPU time that is known to have been used, but has no stack. A NULL thread stands for threads
-     * that have exited. */
+    /* CPU time that is known to have been used, but has no stack. A NULL thread stands for many
+     * that each ran briefly. */
     void (*charge)(void *context, struct thread *thread, const char *marker, uint64_t time_ns);
     void (*lost)(void *context, uint64_t count, uint64_t time_ns);
     void (*renamed)(void *context, struct thread *thread);

@@ -38,7 +38,7 @@ static struct process *add_process(struct target *target, pid_t pid, uint64_t ti
     return process;
 }
 
-static void remove_process(struct target *target, struct process *process)
+static void free_process(struct target *target, struct process *process)
 {
     struct process *last = target->processes.items[--target->processes.count];
 
@@ -80,8 +80,20 @@ void target_remove_thread(struct target *target, struct thread *thread)
     target->threads.items[last->index = thread->index] = last;
     map_remove(&target->threads_by_tid, (uint64_t)thread->tid);
     if (--thread->process->thread_count == 0)
-        remove_process(target, thread->process);
+        free_process(target, thread->process);
     free(thread);
+}
+
+void target_remove_process(struct target *target, struct process *process)
+{
+    size_t left = process->thread_count;
+
+    for (size_t i = target->threads.count; left && i--;) {
+        if (target->threads.items[i]->process == process) {
+            left--;
+            target_remove_thread(target, target->threads.items[i]);
+        }
+    }
 }
 
 void target_free(struct target *target)
@@ -114,6 +126,7 @@ static void map_line(struct target *target, struct address_space *space,
                           (struct mapping){.start = line->start,
                                            .end = line->end,
                                            .file_offset = line->file_offset,
+                                           .mapped_ns = line->mapped_ns,
                                            .module = module_table_get(&target->modules, line)});
 }
 
@@ -255,6 +268,17 @@ void target_refresh(struct target *target)
         if (!target_check_thread(target, target->threads.items[i], &stat))
             target_remove_thread(target, target->threads.items[i]);
     find_descendants(target);
+}
+
+void target_rebase_thread(struct thread *thread)
+{
+    struct run_time time;
+    struct task_stat stat;
+
+    if (procfs_read_run_time(thread->process->pid, thread->tid, &time))
+        thread->accounted_ns = time.run_ns;
+    if (procfs_read_stat(thread->process->pid, thread->tid, &stat))
+        thread->accounted_system_ns = stat.system_ns;
 }
 
 void target_sweep_modules(struct target *target)

@@ -12,6 +12,35 @@ struct process {
     size_t thread_count;
     struct address_space space;
     uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
+
+    /* For the ptrace back end: */
+    pid_t parent;
+    uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
+};
+
+struct perf_thread {
+    uint32_t event_set;  /* the newest set of events that has sampled it */
+    uint32_t generation; /* of the events that were opened on it directly */
+    uint64_t touched_ns;
+    bool has_tried_anchor;
+    int anchor_fd; /* 0 for none */
+};
+
+struct ptrace_thread {
+    /* Its clocks at the last look: */
+    struct run_time time;
+    uint64_t user_ns;
+    uint64_t system_ns;
+    /* How they have moved since the look before, and lately: */
+    uint64_t gained_ns;
+    struct run_time recent;
+    uint64_t recent_user_ns;
+    uint64_t recent_system_ns;
+
+    uint64_t credit_ns; /* what its next sample may weigh */
+    uint32_t stack_bytes;
+    uint32_t refusals; /* in a row */
+    bool is_interrupted;
 };
 
 struct thread {
@@ -25,23 +54,13 @@ struct thread {
 
     /* Reconciling samples with the scheduler's figure for the thread: */
     uint64_t accounted_ns; /* how much of its run time is recorded, or precedes the recording */
-    uint64_t checked_ns;   /* when that was last compared */
-    uint64_t active_ns;    /* when it was last seen to have run */
+    uint64_t accounted_system_ns; /* the part of that in the kernel */
+    uint64_t checked_ns;          /* when that was last compared */
+    uint64_t active_ns;           /* when it was last seen to have run */
 
     union {
-        struct {
-            uint32_t event_set;  /* the newest set of events that has sampled it */
-            uint32_t generation; /* of the events that were opened on it directly */
-            uint64_t touched_ns;
-        } perf;
-        struct {
-            uint64_t run_ns;
-            uint64_t system_ns; /* the part of that in the kernel */
-            uint64_t accounted_system_ns;
-            uint32_t stack_bytes;
-            uint32_t refusals; /* in a row */
-            bool is_interrupted;
-        } ptrace;
+        struct perf_thread perf;
+        struct ptrace_thread ptrace;
     };
 
     /* For whoever receives samples, as in struct module. */
@@ -72,6 +91,7 @@ struct thread *target_thread(const struct target *target, pid_t tid);
 struct thread *target_add_thread(struct target *target, pid_t pid, pid_t tid, uint64_t time_ns);
 /* Moves the last thread into its place in the list. A process goes with its last thread. */
 void target_remove_thread(struct target *target, struct thread *thread);
+void target_remove_process(struct target *target, struct process *process);
 void target_name_thread(struct target *target, struct thread *thread, const char *name);
 void target_map(struct target *target, struct process *process, const struct maps_line *line);
 
@@ -86,6 +106,9 @@ void target_refresh(struct target *target);
 /* Reads the mappings of the thread's process again. Unless forced, it does so only as often as
  * keeps the cost near 1% of a core. */
 void target_reload_maps(struct target *target, const struct thread *thread, bool is_forced);
+
+/* Counts the time that the thread has run so far as accounted for. */
+void target_rebase_thread(struct thread *thread);
 
 /* Frees modules that no process has mapped for a few sweeps. */
 void target_sweep_modules(struct target *target);

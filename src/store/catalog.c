@@ -18,9 +18,10 @@ static const struct schema schemas[TABLE_COUNT] = {
     [TABLE_MODULE] = {.name = "module",
                       .entry_bytes = sizeof(struct module_def),
                       .key_bytes = sizeof(struct module_def),
-                      .field_count = 3,
+                      .field_count = 4,
                       .fields = {ID(module_def, path, TABLE_STRING),
-                                 ID(module_def, build_id, TABLE_STRING), U32(module_def, kind)}},
+                                 ID(module_def, build_id, TABLE_STRING), U32(module_def, kind),
+                                 U32(module_def, variant)}},
     [TABLE_LOCATION] = {.name = "location",
                         .entry_bytes = sizeof(struct location_def),
                         .key_bytes = offsetof(struct location_def, depth),
@@ -187,9 +188,10 @@ uint32_t catalog_add_string(struct catalog *catalog, const char *text)
 }
 
 uint32_t catalog_add_module(struct catalog *catalog, const char *path, const char *build_id,
-                            enum module_kind kind)
+                            enum module_kind kind, uint32_t variant)
 {
-    struct module_def module = {.path = catalog_add_string(catalog, path), .kind = kind};
+    struct module_def module = {
+        .path = catalog_add_string(catalog, path), .kind = kind, .variant = variant};
 
     module.build_id = catalog_add_string(catalog, build_id);
     return catalog_intern(catalog, TABLE_MODULE, &module);
@@ -202,8 +204,8 @@ uint32_t catalog_add_frame(struct catalog *catalog, uint32_t module, uint64_t of
 
 uint32_t catalog_add_marker_frame(struct catalog *catalog, const char *marker)
 {
-    return catalog_add_frame(catalog, catalog_add_module(catalog, marker, "", MODULE_KIND_MARKER),
-                             0);
+    return catalog_add_frame(catalog,
+                             catalog_add_module(catalog, marker, "", MODULE_KIND_MARKER, 0), 0);
 }
 
 uint32_t catalog_add_stack(struct catalog *catalog, uint32_t parent, uint32_t frame)

@@ -53,6 +53,7 @@ struct module_def {
     uint32_t path;
     uint32_t build_id; /* in hexadecimal */
     uint32_t kind;
+    uint32_t variant; /* without a build-id, tells apart files that had the same path */
 };
 
 /* A place in the source. `caller` is the call that it was inlined into, if any. */
@@ -169,7 +170,7 @@ uint32_t catalog_intern(struct catalog *catalog, enum table_id table, const void
 /* Cuts the text at CATALOG_MAX_STRING_BYTES. */
 uint32_t catalog_add_string(struct catalog *catalog, const char *text);
 uint32_t catalog_add_module(struct catalog *catalog, const char *path, const char *build_id,
-                            enum module_kind kind);
+                            enum module_kind kind, uint32_t variant);
 uint32_t catalog_add_frame(struct catalog *catalog, uint32_t module, uint64_t offset);
 uint32_t catalog_add_marker_frame(struct catalog *catalog, const char *marker);
 uint32_t catalog_add_stack(struct catalog *catalog, uint32_t parent, uint32_t frame);

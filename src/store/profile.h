@@ -37,6 +37,7 @@ struct profile {
     struct time_range kept; /* ticks outside it are dropped as they arrive */
     uint64_t seen_end_ns;   /* the end of the last tick, kept or not */
     bool is_complete;
+    bool is_cut;   /* its source has ended without being complete */
     bool is_tally; /* it keeps only the metrics about the recording itself, and shrinks silently */
 
     size_t cap_bytes;

@@ -205,10 +205,10 @@ static void fold(struct profile *profile)
     profile->generation++;
     profile_recount(profile);
     if (has_folded && !profile->is_tally)
-        session_add_warning(
-            &profile->session,
-            "the lightest stacks were folded into " MARKER_OTHER
-            " to stay under --max-memory; raise it, or narrow with --from and --to");
+        session_add_warning(&profile->session,
+                            "the lightest stacks were folded into " MARKER_OTHER
+                            " to stay under --max-memory, so rows, --filter and --thread can miss "
+                            "time; raise it, or narrow with --from and --to");
 }
 
 void profile_fit(struct profile *profile)

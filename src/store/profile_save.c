@@ -54,6 +54,9 @@ bool profile_save(const struct profile *profile, struct snapshot_writer *snapsho
     for (size_t i = 0; i < session->notices.count; i++)
         tick_writer_add_notice(&saver.ticks, session->notices.items[i]);
 
+    if (profile->kept.from_ns || profile->kept.to_ns != PROFILE_NO_END)
+        tick_writer_add_notice(&saver.ticks, "this is an excerpt, saved under --from or --to");
+
     /* What was carried over from before a range belongs to its first tick. */
     if (profile->carried.count && profile->slices.count) {
         struct slice carried = profile->slices.items[0];
@@ -63,7 +66,8 @@ bool profile_save(const struct profile *profile, struct snapshot_writer *snapsho
     }
     for (size_t i = 0; is_saved && i < profile->slices.count; i++)
         is_saved = save_slice(&saver, &profile->slices.items[i], error);
-    tick_writer_end(&saver.ticks);
+    if (!profile->is_cut)
+        tick_writer_end(&saver.ticks);
     is_saved = is_saved && hand_over(&saver, error) && snapshot_writer_flush(snapshot, error);
 
     catalog_copy_reset(&saver.copy);

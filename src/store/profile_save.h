@@ -5,7 +5,7 @@
 #include "store/profile.h"
 #include "store/snapshot_writer.h"
 
-/* Writes a complete snapshot of everything so far, and flushes it. */
+/* Writes everything so far, and flushes it. The result is complete unless its source was cut. */
 bool profile_save(const struct profile *profile, struct snapshot_writer *snapshot,
                   struct error *error);
 

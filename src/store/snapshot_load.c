@@ -19,6 +19,7 @@ static enum load_status stop_at_damage(struct snapshot_load *load, struct error 
     struct profile *profile = load->ticks.profile;
 
     profile->is_complete = false;
+    profile->is_cut = true;
     error_format(error, "the snapshot is damaged or cut short at byte %" PRIu64 ": %s",
                  load->blocks.block_offset, error->message);
     if (!profile->seen_end_ns) {
@@ -39,7 +40,8 @@ static enum load_status stop_at_end(struct snapshot_load *load, struct error *er
         error_format(error, "the snapshot is cut short after its header, and holds no data");
         return LOAD_FAILED;
     }
-    if (!profile->is_complete) {
+    profile->is_cut = !profile->is_complete;
+    if (profile->is_cut) {
         error_format(error, "the recording is incomplete: it was cut short after %s, or still runs",
                      units_format(UNIT_NS, (int64_t)profile->seen_end_ns).text);
         session_add_warning(&profile->session, error->message);

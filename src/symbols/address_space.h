@@ -10,6 +10,7 @@ struct mapping {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
+    uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown */
     struct module *module;
     bool is_resolved; /* the module was opened for this mapping, and `bias` is set */
     uint64_t bias;    /* an address, less this, is an offset in the module */

@@ -26,21 +26,29 @@ static char *describe_state(const struct model *model)
 
 static char *describe_range(const struct model *model)
 {
-    uint64_t from_ns = MAX(model->query.range.from_ns, model->feed->profile->kept.from_ns);
+    uint64_t from_ns = model->query.range.from_ns;
 
+    if (model->feed->profile->kept.from_ns || model->feed->profile->kept.to_ns != PROFILE_NO_END)
+        return memory_format("%.1f-%.1f s", (double)model->overview.covered.from_ns / NS_PER_S,
+                             (double)model->overview.covered.to_ns / NS_PER_S);
     if (model->is_recent && (!model->zero_ns || from_ns > model->zero_ns))
         return memory_format("last %" PRIu64 " s", MODEL_RECENT_NS / NS_PER_S);
     return from_ns ? memory_format("since %s", units_format_clock(from_ns).text)
                    : memory_copy_text("all time");
 }
 
+static bool is_narrowed(const struct query *query)
+{
+    return query->thread_key || query->thread;
+}
+
 static char *describe_threads(const struct model *model)
 {
     int64_t count = model->overview.threads;
 
-    if (model->query.thread_key || model->query.thread)
+    if (is_narrowed(&model->shown))
         return memory_format("thread %s",
-                             model->query.thread_key ? model->thread_label : model->query.thread);
+                             model->shown.thread_key ? model->thread_label : model->shown.thread);
     return count ? memory_format("%s thread%s", units_format(UNIT_COUNT, count).text,
                                  count == 1 ? "" : "s")
                  : memory_copy_text("");
@@ -64,8 +72,7 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
     x = terminal_put(terminal, 0, x + 1, MIN(state_x - x - 2, 16), STYLE_PLAIN,
                      session_get(session, "pids"));
     x = terminal_put(terminal, 0, x + 2, state_x - x - 3,
-                     model->query.thread_key || model->query.thread ? STYLE_KEY : STYLE_PLAIN,
-                     threads);
+                     is_narrowed(&model->shown) ? STYLE_KEY : STYLE_PLAIN, threads);
     if (model->query.filter)
         terminal_put(terminal, 0, x + 2, state_x - x - 3, STYLE_KEY, "filtered");
     x = terminal_printf(terminal, 0, state_x, model->frozen_ns ? STYLE_WARNING : STYLE_STRONG, "%s",
@@ -101,7 +108,7 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
     double *bins = memory_zeroed(width, sizeof *bins);
     double top = 1;
 
-    overview_chart(&model->engine, &model->query, range, bins, width);
+    overview_chart(&model->engine, &model->shown, range, bins, width);
     for (size_t i = 0; i < width; i++)
         top = MAX(top, bins[i]);
     for (size_t i = 0; i < width; i++)
@@ -127,12 +134,12 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
     bool is_serious = has_serious_flaws(&model->overview);
     bool is_slight = *flaws && !is_serious;
     char *samples =
-        memory_format("%s samples%s%s", units_format(UNIT_COUNT, model->overview.samples).text,
+        memory_format("%s%s%s", overview_describe_samples(&model->overview, &model->shown).text,
                       is_slight ? ", " : "", is_slight ? flaws : "");
     int samples_x = terminal->width - 1 - MAX((int)strlen(samples), 14);
     double cores;
 
-    overview_chart(&model->engine, &model->query, now, &cores, 1);
+    overview_chart(&model->engine, &model->shown, now, &cores, 1);
 
     int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "CPU %4.0f%% ", MAX(cores, 0) * 100);
 

@@ -173,14 +173,10 @@ static void draw_headings(const struct terminal *terminal, const struct table *t
 
 static const char *explain_emptiness(const struct model *model)
 {
-    if (model->status.state == FEED_LOADING ||
-        (model->status.state == FEED_LIVE && !model->overview.covered.to_ns))
-        return "Waiting for the first samples.";
-    if (model->query.filter)
-        return "No stack matches the filter in this range.";
-    return model->query.thread_key || model->query.thread
-               ? "This thread used no CPU time in this range."
-               : "The target used no CPU time in this range: it was idle or waiting.";
+    if (model->overview.covered.to_ns || model->status.state == FEED_ENDED)
+        return overview_explain_emptiness(&model->shown);
+    return model->frozen_ns ? "The screen froze before any sample came; Space resumes."
+                            : "Waiting for the first samples.";
 }
 
 void draw_table(const struct terminal *terminal, struct model *model, int y, int end_y)

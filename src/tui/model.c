@@ -86,15 +86,14 @@ void model_refresh(struct model *model)
     model->query.range = (struct time_range){MAX(model->zero_ns, recent_ns), end_ns};
 
     /* The list of threads stays whole, so that another can be picked from it. */
-    struct query query = model->query;
-
+    model->shown = model->query;
     if (tab->view == &view_threads)
-        query.thread_key = 0;
+        model->shown.thread_key = 0;
     model->table.view = tab->view;
     model->table.sort = tab->view->shown[tab->sort_index];
     model->table.is_reversed = tab->is_reversed;
-    table_fill(&model->table, &model->engine, &query);
-    model->overview = overview_measure(model->feed->profile, query.range);
+    table_fill(&model->table, &model->engine, &model->shown);
+    model->overview = overview_measure(model->feed->profile, model->shown.range);
     model->generation = model->feed->profile->generation;
     find_selection(model);
 }

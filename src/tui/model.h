@@ -36,6 +36,7 @@ struct model {
     const struct feed *feed;
     struct feed_status status;
     struct query query;
+    struct query shown; /* the same, as the present view has run it */
     struct query_engine engine;
     struct table table;
     struct overview overview;

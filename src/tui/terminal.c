@@ -105,7 +105,8 @@ bool terminal_open(struct terminal *terminal, struct error *error)
     typeahead(-1);
     curs_set(0);
     choose_styles(terminal);
-    getmaxyx(stdscr, terminal->height, terminal->width);
+    /* ncurses would rather believe LINES and COLUMNS, which are often stale. */
+    terminal_reset(terminal);
     return true;
 }
 
@@ -197,6 +198,7 @@ int terminal_put(const struct terminal *terminal, int y, int x, int width, enum 
     vec_push(&shown, '\0');
     attrset(terminal->attributes[style]);
     addstr(shown.items);
+    attrset(A_NORMAL);
     vec_free(&shown);
     return x + is_cut;
 }

@@ -19,8 +19,11 @@ struct loop {
     unsigned empty_reads; /* in a row, though the keyboard was said to be readable */
 };
 
-bool tui_check_terminal(struct error *error)
+bool tui_check(const struct view *view, struct error *error)
 {
+    if (!view->title)
+        return error_set(error, "the %s view has no screen; print it with `dprof report`",
+                         view->name);
     return terminal_check(error);
 }
 

@@ -49,8 +49,8 @@ struct feed {
     void (*end_command)(void *context);
 };
 
-/* Checks that the terminal can be used, without changing it. */
-bool tui_check_terminal(struct error *error);
+/* Checks that the view can be shown on this terminal, without changing it. */
+bool tui_check(const struct view *view, struct error *error);
 /* Runs until the user quits or the terminal goes away, and then restores the terminal. */
 bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,
              struct error *error);

@@ -42,7 +42,7 @@ def one_function(name=b"work"):
         record(KEYFRAME),
         *(record(PROPERTY, counted(key, name)) for key in (b"name", b"command")),
         record(STRINGS, counted(name)),
-        record(MODULES, numbers(3, 1, 0, 0)),
+        record(MODULES, numbers(4, 1, 0, 0, 0)),
         record(LOCATIONS, numbers(4, 0, 1, 1, 7)),
         record(FRAMES, numbers(2, 1, 0x1000)),
         record(STACKS, numbers(2, 0, 1)),
@@ -122,8 +122,8 @@ class Reader:
 
     def frame(self, entry):
         module, offset = self.tables[FRAMES][entry][:2]
-        path, build_id, kind = self.tables[MODULES][module][:3]
-        return self.tables[STRINGS][path], self.tables[STRINGS][build_id], kind, offset
+        path, build_id, kind, variant = self.tables[MODULES][module][:4]
+        return self.tables[STRINGS][path], (self.tables[STRINGS][build_id], variant), kind, offset
 
     def read_symbols(self, body):
         frame = location = 0

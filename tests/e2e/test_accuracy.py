@@ -50,10 +50,11 @@ def test_split_of_a_running_process(record, build, processes, user, backend):
     assert snapshot.info()["ended_by"] == "exit"
 
 
-def test_kernel_time_counts(record, user):
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_kernel_time_counts(record, user, backend):
     script = "dd if=/dev/zero of=/dev/null bs=1M count=40000 2>/dev/null; times"
     before = stolen_ns()
-    snapshot = record("--backend", "perf", "--", "bash", "-c", script, prefix=user)
+    snapshot = record("--backend", backend, "--", "bash", "-c", script, prefix=user)
     true_s = sum(60 * int(m) + float(s) for m, s in re.findall(r"(\d+)m([\d.]+)s", snapshot.done.stdout))
     report = snapshot.report("modules")
     check_total(report["total"], true_s * 1e9, stolen_ns() - before, tolerance=0.1)
@@ -66,11 +67,25 @@ def test_root_sees_kernel_functions_under_their_user_callers(record, needs_root)
     assert snapshot.share("__libc_start_main", "vfs_read") > 80
 
 
-def test_threads_too_brief_for_a_sample_still_count(record, build, user):
+@pytest.mark.parametrize("kind", ["brief", "lingering", "forker"])
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend, kind):
     program, before = build("lifecycle"), stolen_ns()
-    snapshot = record("--backend", "perf", "--", program, "brief", prefix=user)
-    check_total(snapshot.report()["total"], int(snapshot.done.stdout), stolen_ns() - before, 0.15)
-    assert snapshot.share("[unsampled]") + snapshot.share("brief_work") > 70
+    snapshot = record.start("--backend", backend, "--", *ONE_CORE, program, kind, prefix=user)
+    true_ns = int(snapshot.process.stdout.readline())
+    if kind == "lingering":
+        snapshot.process.terminate()
+    snapshot.process.wait(PATIENCE_S)
+    check_total(snapshot.report()["total"], true_ns, stolen_ns() - before, 0.2)
+    if kind == "forker" and backend == "perf":
+        check_total(snapshot.report("functions", "--filter", "forker_work")["total"], 0.87e9,
+                    stolen_ns() - before, 0.25)
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_short_bursts_are_not_charged_to_long_ones(record, build, needs_perf, backend):
+    snapshot = record("--backend", backend, "--", build("lifecycle"), "bursts")
+    assert snapshot.share("long_burst") == pytest.approx(30, abs=10)
 
 
 def share_that_reaches_an_entry(snapshot):

@@ -213,3 +213,28 @@ def test_long_recording_stays_under_the_cap(dprof, folder):
     assert "merged into longer steps" in done.stderr
     assert report["rows"][-1]["end_ns"] - report["rows"][-1]["start_ns"] == 10**8
     assert len(snapshot.rows("history", "--max-memory", "32M", "--from", "1m", "--to", "2m")) == 600
+
+
+def test_a_tree_far_larger_than_its_profile_stays_under_the_cap(dprof, folder):
+    """3,000 functions under one chain of 250 callers make 750,000 rows from the bottom up."""
+    count = 3000
+    records = [
+        fmt.record(fmt.FRAMES, fmt.numbers(2, *(n for i in range(count) for n in (1, i)))),
+        fmt.record(fmt.STACKS, fmt.numbers(2, *[1, 1] * 249, *(n for i in range(count) for n in (1 + i, 2 + i)))),
+        fmt.record(fmt.SERIES, fmt.numbers(4, *(n for i in range(count) for n in (fmt.CPU, 1, 251 + i, 0)))),
+        fmt.record(fmt.CELLS, fmt.numbers(1000, 0, 2, 2, *[1, 2] * (count - 1))),
+        fmt.record(fmt.TICK, fmt.numbers(10**8, 10**8)), fmt.record(fmt.END)]
+    snapshot = write(dprof, folder, fmt.snapshot(fmt.one_function() + b"".join(records)))
+    for limit, expected in (25, 25), (0, 1 + 251 * count):
+        done = run("time", "-f", "%M", dprof, "report", snapshot.path, "--view", "callers",
+                   "--format", "json", "--limit", limit, "--max-memory", "16M")
+        assert len(json.loads(done.stdout)["rows"]) == expected
+        assert int(done.stderr.split()[-1]) < 16 * 1024
+
+
+@pytest.mark.parametrize("view", ["tree", "callers"])
+def test_a_limit_keeps_the_heaviest_rows_in_order(stored, view):
+    rows = stored.rows(view)
+    for limit in range(1, 20, 3):
+        heaviest = sorted(range(len(rows)), key=lambda i: -rows[i]["total"])[:limit]
+        assert stored.rows(view, "--limit", limit) == [rows[i] for i in sorted(heaviest)]

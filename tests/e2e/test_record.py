@@ -96,8 +96,23 @@ def test_disk_fills(dprof, folder, needs_root):
     assert "cut short" in info["notices"][-1]
 
 
-def test_pipe_carries_only_the_snapshot(dprof):
-    done = run(dprof, "record", "-o", "-", "--", "echo", "chatter", text=False)
+def test_a_file_that_is_being_written_is_left_alone(dprof, record, steady):
+    snapshot = record.start("-p", steady.pid)
+    assert "still being written" in run(dprof, "record", "-o", snapshot.path, "--", "true", status=1).stderr
+    assert os.listdir(snapshot.path.parent) == [snapshot.path.name]
+
+
+def test_waiting_for_the_reader_of_a_fifo_can_be_ended(dprof, processes, folder):
+    os.mkfifo(folder / "fifo")
+    recorder = processes.start(dprof, "record", "-o", folder / "fifo", "--", "true")
+    wait_for(lambda: state_of(recorder.pid) == "S")
+    recorder.terminate()
+    assert recorder.wait(PATIENCE_S) == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_pipe_carries_only_the_snapshot(dprof, name):
+    done = run(dprof, "record", "-o", name, "--", "echo", "chatter", text=False)
     assert b"chatter\n" in done.stderr
     assert b"complete          yes" in run(dprof, "info", "-", input=done.stdout, text=False).stdout
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -214,3 +215,24 @@ def test_a_stop_by_the_user_stays_under_ptrace(record, steady):
         time.sleep(0.01)
     stop_and_finish(snapshot)
     assert "R" in {state_of(tid) for tid in threads}
+
+
+def test_ptrace_leaves_long_reads_whole(record):
+    done = record("--backend", "ptrace", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M",
+                  "count=200").done
+    assert "200+0 records in" in done.stderr
+
+
+def test_modules_get_descriptors_when_threads_want_them_all(record, build, processes, folder, needs_perf,
+                                                            needs_attach):
+    libraries = [shutil.copy(build("plugin", "-shared", "-fPIC"), folder / f"{i}.so") for i in range(70)]
+    target = processes.start_ready("/usr/bin/python3", "-u", "-c", f"""if True:
+        import ctypes, threading, time
+        plugins = [ctypes.CDLL(path) for path in {list(map(str, libraries))}]
+        for _ in range(200): threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        input("ready\\n")
+        for plugin in plugins: plugin.plugin_run(10)""")
+    snapshot = record.start("-p", target.pid, prefix=["prlimit", "--nofile=256"])
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert len([row for row in snapshot.rows() if row["function"] == "plugin_work"]) == 70

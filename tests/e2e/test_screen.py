@@ -239,6 +239,35 @@ def test_record_shows_a_status_line(dprof, terminal, steady):
     assert "open it with: dprof replay out" in text and "recording" not in text
 
 
+def test_record_leaves_the_terminal_to_its_command(dprof, terminal):
+    script = 'trap "printf caught," INT; printf "Sure? "; until read answer; do :; done; exit 5'
+    screen = terminal(f"trap : INT; {dprof} record -o out -- sh -c '{script}'")
+    screen.until("Sure?")
+    run("sleep", 1.2)
+    assert "Sure?" in screen.text()
+    for count in 1, 2, 3:
+        screen.press("C-c")
+        screen.until(lambda text: text.count("caught,") == count)
+    screen.press("y", "Enter")
+    screen.until("exit status 5")
+
+
+def test_interrupting_a_pipeline_still_gives_the_report(dprof, terminal, steady):
+    screen = terminal(f"trap : INT; {dprof} record -p {steady.pid} -o - | {dprof} report - --limit 3")
+    screen.until("reading")
+    screen.press("C-c")
+    assert "major" in screen.until("exit status 0")
+
+
+def test_a_range_is_named_and_saved_as_an_excerpt(dprof, terminal, folder):
+    (folder / "cut").write_bytes(STORED.read_bytes() + b"junk")
+    screen = terminal(["env", "LINES=50", dprof, "replay", "cut", "--from", "200ms", "--to", "500ms"])
+    assert "q quit" in screen.until("0.2-0.5 s").splitlines()[23]
+    screen.press("w")
+    info = Snapshot(dprof, folder / re.search(r"Saved (\S+)", screen.until("Saved"))[1]).info()
+    assert not info["complete"] and "excerpt" in info["notices"][-1] and info["duration_ns"] == 3 * 10**8
+
+
 def test_snapshot_never_goes_to_a_terminal(dprof, terminal):
     assert "is binary" in terminal([dprof, "record", "-o", "-", "--", "true"]).until("exit status 1")
 

@@ -49,7 +49,8 @@ def test_pipe_ends_with_the_recording(dprof, terminal, steady, ssh):
     screen.until(lambda text: "REPLAY 00:01" in text and "major" in text and "dprof:" not in text)
 
 
-def test_replay_on_the_remote_machine(dprof, terminal, ssh):
+def test_replay_on_the_remote_machine(dprof, terminal, ssh, needs_root):
+    """An sshd without privileges can't hand a terminal over."""
     screen = terminal(f"{ssh} -t 127.0.0.1 {dprof} replay {SOURCE}/tests/data/version-1.dprof")
     screen.until("sixty")
     screen.press("Tab")

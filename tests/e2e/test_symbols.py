@@ -103,6 +103,23 @@ def test_plugin_overwritten_in_place_between_loads(record, build, folder, needs_
     assert snapshot.share("omega_work") == pytest.approx(50, abs=6)
 
 
+def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_perf):
+    library, host = folder / "plugin.so", build("plugin_host")
+    builds = [build("plugin", "-shared", "-fPIC", f"-DWORK={name}", "-Wl,--build-id=none")
+              for name in ["alpha_work", "omega_work"]]
+    script = "; ".join(f"cp {each} {library}; {host} 1 400 {library}; rm {library}" for each in builds)
+    snapshot = record("--", "sh", "-c", script)
+    assert snapshot.share("alpha_work") == pytest.approx(snapshot.share("omega_work"), abs=12)
+
+
+def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, needs_perf):
+    library = folder / "plugin.so"
+    script = (f"cp {plugin(build, 'alpha_work')} {library}; {build('plugin_host')} 1 20 {library}; "
+              f"cp {plugin(build, 'omega_work')} {library}; sleep 0.3")
+    snapshot = record("--", "sh", "-c", script)
+    assert snapshot.share("omega_work") == 0 and "plugin.so" in snapshot.output("report", "--view", "modules")
+
+
 def test_vdso(record, build, needs_perf):
     snapshot = record("--", build("stacks"), "vdso")
     report = snapshot.report("modules")
@@ -171,6 +188,9 @@ def test_symbolize(dprof, record, stripped, folder):
     assert snapshot.path.read_bytes() == original
     snapshot.output("symbolize", "--symbols", folder / "debug")
     assert (folder / f"{snapshot.path.name}.old").read_bytes() == original
+
+    again = run(dprof, "symbolize", snapshot.path, "--symbols", folder / "debug", status=None)
+    assert "improved" not in again.stderr
 
     shutil.rmtree(folder / "debug")
     for result in better, snapshot:

@@ -57,16 +57,15 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
 {
     struct query query = {.metric = metric, .range = TIME_RANGE_ALL};
     struct query_engine engine = {.profile = profile};
-    struct table table = {.max_steps = choice % 4};
+    struct table table = {.limit = choice % 4 + 1};
     double bins[7];
 
     for (size_t i = 0; views[i]; i++) {
         table.view = views[i];
         table_fill(&table, &engine, &query);
 
-        struct report report = {&engine, &query, &table, table.rows.count};
+        struct report report = {.engine = &engine, .query = &query, .table = &table};
 
-        table_limit(&table, 5);
         (choice % 3 == 0   ? report_write_text
          : choice % 3 == 1 ? report_write_csv
                            : report_write_json)(out, &report);
@@ -87,7 +86,8 @@ static void check_saving(const struct profile *profile)
     snapshot_writer_init(&writer, memfd_create("saved", 0));
     profile_init(&again, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
     if (!profile_save(profile, &writer, &error) || load_file(writer.fd, &again) != LOAD_DONE ||
-        !again.is_complete || again.metric_totals[METRIC_CPU] != profile->metric_totals[METRIC_CPU])
+        again.is_complete == profile->is_cut ||
+        again.metric_totals[METRIC_CPU] != profile->metric_totals[METRIC_CPU])
         abort();
     snapshot_writer_free(&writer);
     profile_free(&again);

@@ -46,10 +46,10 @@ static uint32_t frame_of(struct bench *bench, char letter)
 {
     struct catalog *catalog = &bench->ticks.catalog;
 
-    return catalog_add_frame(
-        catalog,
-        catalog_add_module(catalog, isupper(letter) ? "/lib/up" : "/lib/low", "", MODULE_KIND_ELF),
-        (uint64_t)letter);
+    return catalog_add_frame(catalog,
+                             catalog_add_module(catalog, isupper(letter) ? "/lib/up" : "/lib/low",
+                                                "", MODULE_KIND_ELF, 0),
+                             (uint64_t)letter);
 }
 
 /* Each letter of `names` is a function, inlined into the one before. */

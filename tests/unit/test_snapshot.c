@@ -36,7 +36,7 @@ static uint64_t add_frame(struct tick_writer *ticks, uint32_t number, uint32_t *
 {
     char *path = memory_format("/lib/module%u", number % 3);
     char *name = memory_format("function%u", number / 2);
-    uint32_t module = catalog_add_module(&ticks->catalog, path, "", MODULE_KIND_ELF);
+    uint32_t module = catalog_add_module(&ticks->catalog, path, "", MODULE_KIND_ELF, 0);
     uint32_t frame = catalog_add_frame(&ticks->catalog, module, (uint64_t)number << 33);
     struct location_def location = {.function = catalog_add_string(&ticks->catalog, name),
                                     .line = number};

@@ -1,6 +1,8 @@
-/* lifecycle KIND [ARGUMENT...]: threads and processes that come and go. */
+/* lifecycle KIND [ARGUMENT...]: threads and processes that come and go. At the end it prints the
+ * CPU time that it and its children used, in nanoseconds. */
 #include "workload.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static char **command;
@@ -58,15 +60,75 @@ static void run_family(void)
         continue;
 }
 
-/* Each thread ends before its first sampling period would. Prints the CPU time in nanoseconds. */
+static void print_cpu_ns(void)
+{
+    int who[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
+    long long total_us = 0;
+    struct rusage used;
+
+    for (int i = 0; i < 2 && getrusage(who[i], &used) == 0; i++)
+        total_us += (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000LL +
+                    used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    printf("%lld\n", total_us * 1000);
+    fflush(stdout);
+}
+
+static void *run_briefly_and_stay(void *unused)
+{
+    brief_work();
+    sleep(60);
+    return unused;
+}
+
+/* In these three, no new thread or child runs for a whole sampling period. */
 static void run_brief_threads(void)
 {
-    struct timespec used;
-
     for (int i = 0; i < 1500; i++)
         pthread_join(start_thread_or_die(run_briefly, NULL), NULL);
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    printf("%lld\n", used.tv_sec * 1000000000LL + used.tv_nsec);
+}
+
+static void run_lingering_threads(void)
+{
+    for (int i = 0; i < 800; i++) {
+        start_thread_or_die(run_briefly_and_stay, NULL);
+        usleep(500);
+    }
+}
+
+FRAME void forker_work(void)
+{
+    BURN_US(1000);
+}
+
+static void run_brief_children(void)
+{
+    for (int i = 0; i < 800; i++) {
+        forker_work();
+        if (fork() == 0)
+            _exit(0);
+        wait(NULL);
+    }
+}
+
+/* Short bursts use 70% of the time, and a rare long one the rest. */
+FRAME void short_burst(void)
+{
+    for (int64_t end_us = cpu_us() + 700; cpu_us() < end_us;)
+        SPIN(20000);
+}
+FRAME void long_burst(void)
+{
+    BURN_MS(30);
+}
+
+static void run_bursts(void)
+{
+    for (int i = 1; i <= 1500; i++) {
+        short_burst();
+        usleep(1500);
+        if (i % 100 == 0)
+            long_burst();
+    }
 }
 
 int main(int count, char **arguments)
@@ -84,8 +146,17 @@ int main(int count, char **arguments)
         run_family();
     } else if (!strcmp(kind, "brief")) {
         run_brief_threads();
+    } else if (!strcmp(kind, "lingering")) {
+        run_lingering_threads();
+    } else if (!strcmp(kind, "forker")) {
+        run_brief_children();
+    } else if (!strcmp(kind, "bursts")) {
+        run_bursts();
     } else {
         return 2;
     }
+    print_cpu_ns();
+    if (!strcmp(kind, "lingering"))
+        sleep(60);
     return 0;
 }

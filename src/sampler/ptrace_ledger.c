@@ -1,0 +1,216 @@
+#include "sampler/ptrace_ledger.h"
+
+#include "base/clock.h"
+
+enum {
+    MAX_CREDIT_PERIODS = 10,
+    MAX_OWED_PERIODS = 20,
+    MAX_SYSTEM_TO_USER = 9,
+};
+
+#define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
+#define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
+#define MODE_MEMORY_NS (400 * NS_PER_MS)
+
+static uint64_t period_ns(const struct ptrace_ledger *ledger)
+{
+    return NS_PER_S / ledger->sampler->frequency_hz;
+}
+
+static uint64_t excess(uint64_t value, uint64_t base)
+{
+    return value - MIN(base, value);
+}
+
+/* The time in one mode that the thread has run and that isn't recorded yet. */
+static uint64_t owed_ns(const struct thread *thread, bool is_system)
+{
+    uint64_t all_ns = excess(thread->ptrace.time.run_ns, thread->accounted_ns);
+    uint64_t system_ns = MIN(excess(thread->ptrace.system_ns, thread->accounted_system_ns), all_ns);
+
+    return is_system ? system_ns : all_ns - system_ns;
+}
+
+static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool is_system,
+                     uint64_t limit_ns)
+{
+    uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
+
+    thread->accounted_ns += taken_ns;
+    thread->accounted_system_ns += is_system ? taken_ns : 0;
+    ledger->unexplained_ns -= (int64_t)taken_ns;
+    return taken_ns;
+}
+
+static void charge_rest(struct ptrace_ledger *ledger, struct thread *thread, uint64_t at_least_ns)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+
+    for (int is_system = 0; is_system <= 1; is_system++)
+        if (owed_ns(thread, is_system) >= at_least_ns)
+            sink->charge(sink->context, thread, is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
+                         take(ledger, thread, is_system, UINT64_MAX));
+}
+
+static bool read_total(const struct process *process, struct task_stat *stat, uint64_t *total_ns)
+{
+    if (!procfs_read_process_stat(process->pid, stat) ||
+        stat->start_boot_ns > process->known_boot_ns)
+        return false;
+    *total_ns = stat->user_ns + stat->system_ns + stat->children_ns;
+    return true;
+}
+
+static bool update_total(struct ptrace_ledger *ledger, struct process *process)
+{
+    struct task_stat stat;
+    uint64_t total_ns;
+
+    if (!read_total(process, &stat, &total_ns))
+        return false;
+    ledger->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
+    process->total_ns = total_ns;
+    process->parent = stat.parent;
+    return true;
+}
+
+void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct task_stat stat;
+    uint64_t total_ns;
+
+    thread->accounted_ns = thread->accounted_system_ns = 0;
+    if (procfs_read_stat(process->pid, thread->tid, &stat) &&
+        stat.start_boot_ns <= ledger->start_boot_ns) {
+        procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
+        thread->accounted_ns = thread->ptrace.time.run_ns;
+        thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
+        thread->ptrace.user_ns = stat.user_ns;
+    }
+    if (!process->parent && read_total(process, &stat, &total_ns)) {
+        process->parent = MAX(stat.parent, 1);
+        process->total_ns = stat.start_boot_ns <= ledger->start_boot_ns ? total_ns : 0;
+    }
+}
+
+/* A child's whole total will turn up again in its parent's. */
+void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
+{
+    struct process *process = thread->process;
+
+    charge_rest(ledger, thread, NS_PER_MS);
+    if (process->thread_count > 1)
+        return;
+    update_total(ledger, process);
+    if (target_process(&ledger->sampler->target, process->parent))
+        ledger->unexplained_ns -= (int64_t)process->total_ns;
+}
+
+static void note_clocks(struct thread *thread, struct run_time time, const struct task_stat *stat)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+
+    own->gained_ns = excess(time.run_ns, own->time.run_ns);
+    own->recent.run_ns = own->recent.run_ns * 3 / 4 + own->gained_ns;
+    own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + excess(time.wait_ns, own->time.wait_ns);
+    if (own->recent_user_ns + own->recent_system_ns > MODE_MEMORY_NS) {
+        own->recent_user_ns /= 2;
+        own->recent_system_ns /= 2;
+    }
+    own->recent_user_ns += excess(stat->user_ns, own->user_ns);
+    own->recent_system_ns += excess(stat->system_ns, own->system_ns);
+    /* After an exec by another thread, that thread has this id, and its own clock. */
+    if (time.run_ns < own->time.run_ns) {
+        thread->accounted_ns = time.run_ns;
+        thread->accounted_system_ns = stat->system_ns;
+    }
+    own->time = time;
+    own->user_ns = stat->user_ns;
+    own->system_ns = stat->system_ns;
+}
+
+/* A stop cuts a long read or write short, so a thread that lives in the kernel is never stopped. */
+bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
+                           struct run_time time, const struct task_stat *stat, bool follows_gap)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+    const struct ptrace_thread *own = &thread->ptrace;
+
+    note_clocks(thread, time, stat);
+    if (follows_gap) {
+        uint64_t lost_ns =
+            take(ledger, thread, false, UINT64_MAX) + take(ledger, thread, true, UINT64_MAX);
+
+        sink->lost(sink->context, lost_ns / period_ns(ledger), lost_ns);
+    }
+
+    bool lives_in_kernel = own->recent_system_ns > own->recent_user_ns * MAX_SYSTEM_TO_USER;
+
+    charge_rest(ledger, thread,
+                thread->is_uncovered
+                    ? NS_PER_MS
+                    : period_ns(ledger) * (lives_in_kernel ? 2 : MAX_OWED_PERIODS));
+    return own->gained_ns && own->recent_user_ns && !lives_in_kernel;
+}
+
+uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
+                             const struct stopped_state *state, uint64_t interval_ns)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+    /* "Running" includes waiting for a CPU. */
+    double on_cpu =
+        (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
+
+    if (state->has_blocked)
+        return 0;
+    own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
+    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * period_ns(ledger));
+
+    uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
+
+    own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
+    return weight_ns;
+}
+
+/* Returns whether every process was still there. It drops those that weren't. */
+static bool update_totals(struct ptrace_ledger *ledger)
+{
+    struct target *target = &ledger->sampler->target;
+    bool are_all_there = true;
+
+    for (size_t i = target->processes.count; i--;) {
+        if (!update_total(ledger, target->processes.items[i])) {
+            target_remove_process(target, target->processes.items[i]);
+            are_all_there = false;
+        }
+    }
+    return are_all_there;
+}
+
+void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
+{
+    struct sampler *sampler = ledger->sampler;
+    const struct target *target = &sampler->target;
+    struct run_time time;
+
+    /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
+    update_totals(ledger);
+
+    bool are_all_there = update_totals(ledger);
+    int64_t missing_ns = 0;
+
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+
+        if (is_final)
+            charge_rest(ledger, thread, NS_PER_MS);
+        if (procfs_read_run_time(thread->process->pid, thread->tid, &time))
+            missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
+    }
+    missing_ns += ledger->unexplained_ns;
+    if (!are_all_there || missing_ns < (int64_t)MATERIAL_NS)
+        return;
+    ledger->unexplained_ns -= missing_ns;
+    sampler->sink.charge(sampler->sink.context, NULL, MARKER_UNSAMPLED, (uint64_t)missing_ns);
+}
