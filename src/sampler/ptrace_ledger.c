@@ -10,6 +10,7 @@ enum {
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
+#define QUIET_AFTER_NS NS_PER_S
 #define MODE_MEMORY_NS (400 * NS_PER_MS)
 
 static uint64_t period_ns(const struct ptrace_ledger *ledger)
@@ -146,11 +147,13 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
     }
 
     bool lives_in_kernel = own->recent_system_ns > own->recent_user_ns * MAX_SYSTEM_TO_USER;
+    bool expects_sample =
+        !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
 
     charge_rest(ledger, thread,
-                thread->is_uncovered
-                    ? NS_PER_MS
-                    : period_ns(ledger) * (lives_in_kernel ? 2 : MAX_OWED_PERIODS));
+                !expects_sample   ? WEIGHT_STEP_NS
+                : lives_in_kernel ? MATERIAL_NS
+                                  : MAX_OWED_PERIODS * period_ns(ledger));
     return own->gained_ns && own->recent_user_ns && !lives_in_kernel;
 }
 
@@ -192,8 +195,6 @@ void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
 {
     struct sampler *sampler = ledger->sampler;
     const struct target *target = &sampler->target;
-    struct run_time time;
-
     /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
     update_totals(ledger);
 
@@ -202,11 +203,14 @@ void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
 
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
+        struct run_time time = thread->ptrace.time;
 
-        if (is_final)
-            charge_rest(ledger, thread, NS_PER_MS);
-        if (procfs_read_run_time(thread->process->pid, thread->tid, &time))
-            missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
+        procfs_read_run_time(thread->process->pid, thread->tid, &time);
+        if (is_final) {
+            thread->ptrace.time = time;
+            charge_rest(ledger, thread, WEIGHT_STEP_NS);
+        }
+        missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
     }
     missing_ns += ledger->unexplained_ns;
     if (!are_all_there || missing_ns < (int64_t)MATERIAL_NS)

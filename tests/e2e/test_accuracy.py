@@ -111,7 +111,7 @@ def perf_shares(data):
 def outermost_shares(snapshot):
     """perf names no inlined function, so the comparison keeps to modules without DWARF."""
     with_lines = {os.path.basename(module["path"]) for module in snapshot.info()["modules"]
-                  if module["symbols"] == "lines"} | {"[kernel]"}
+                  if module["symbols"] == "lines"} | {"[kernel]", "[vdso]"}
     report = snapshot.report()
     shares = collections.Counter()
     for row in report["rows"]:

@@ -265,7 +265,8 @@ def test_a_range_is_named_and_saved_as_an_excerpt(dprof, terminal, folder):
     assert "q quit" in screen.until("0.2-0.5 s").splitlines()[23]
     screen.press("w")
     info = Snapshot(dprof, folder / re.search(r"Saved (\S+)", screen.until("Saved"))[1]).info()
-    assert not info["complete"] and "excerpt" in info["notices"][-1] and info["duration_ns"] == 3 * 10**8
+    assert not info["complete"] and info["duration_ns"] == 3 * 10**8
+    assert "this is an excerpt" in " ".join(info["notices"])
 
 
 def test_snapshot_never_goes_to_a_terminal(dprof, terminal):
