@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(abs_srcdir)/src $(NCURSES_CFLA
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
 LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
-	$(ZSTD_LIBS) $(JANSSON_LIBS)
+	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS = dprof
 noinst_PROGRAMS = dprof-demo
@@ -106,6 +106,8 @@ libdprof_a_SOURCES = \
 	src/symbols/debug_search.c src/symbols/debug_search.h \
 	src/symbols/dwarf_access.c src/symbols/dwarf_access.h \
 	src/symbols/dwarf_index.c src/symbols/dwarf_index.h \
+	src/symbols/dwarf_object.c src/symbols/dwarf_object.h \
+	src/symbols/dwarf_sections.c src/symbols/dwarf_sections.h \
 	src/symbols/dwarf_unit.c src/symbols/dwarf_unit.h \
 	src/symbols/eh_frame.c src/symbols/eh_frame.h \
 	src/symbols/elf_file.c src/symbols/elf_file.h \

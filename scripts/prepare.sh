@@ -5,7 +5,7 @@ source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_folder=${DPROF_BUILD:-$source_folder/build}
 
 build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev libunwind-dev
-    libdwarf-dev libelf-dev libiberty-dev libzstd-dev libjansson-dev)
+    libdwarf-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev libjansson-dev)
 test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
     procps util-linux mandoc)

@@ -16,6 +16,7 @@ enum {
 
 #define STATUS_INTERVAL_NS (500 * NS_PER_MS)
 #define QUIET_INTERVAL_NS NS_PER_S
+#define WRITE_GRACE_NS NS_PER_S
 #define COMMAND_GRACE_NS (300 * NS_PER_MS)
 
 static bool prepare_command(struct live *live, const struct live_config *config,
@@ -224,7 +225,7 @@ void live_finish_file(struct live *live)
         return;
     while (clock_poll_until(fds, ARRAY_COUNT(fds), INT64_MAX) && !fds[0].revents) {
         /* A write to a stalled pipe can't be taken back, so only an exit ends it. */
-        if (take_signal(live)) {
+        if (take_signal(live) && !clock_poll_until(fds, 1, clock_now_ns() + WRITE_GRACE_NS)) {
             message_print("gave up waiting for the reader of %s; what it got so far can be opened",
                           live->sink.file.path);
             _exit(STATUS_FAILURE);

@@ -4,7 +4,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+
+#define REPEAT_NS (100 * NS_PER_MS)
 
 /* Never runs, since the signal is blocked. Having a handler keeps ncurses from installing its own.
  */
@@ -74,6 +77,11 @@ enum feed_signal signals_take(struct signals *signals)
         return FEED_SIGNAL_RESIZE;
     if (info.ssi_signo == SIGTSTP)
         return FEED_SIGNAL_SUSPEND;
+    /* timeout(1), for one, signals both the process and its group, and means it once. */
+    if ((int)info.ssi_signo == signals->last_number &&
+        clock_now_ns() < signals->last_ns + REPEAT_NS)
+        return FEED_SIGNAL_NONE;
+    signals->last_ns = clock_now_ns();
     signals->last_number = (int)info.ssi_signo;
     signals->was_from_kill = info.ssi_code != SI_KERNEL;
     return FEED_SIGNAL_QUIT;

@@ -12,6 +12,7 @@
 struct signals {
     int fd;
     int last_number; /* of the latest signal that asked dprof to quit */
+    uint64_t last_ns;
     bool
         was_from_kill; /* it came from a process, so the terminal's other processes didn't get it */
 

@@ -18,6 +18,9 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
 
 void backend_notice(struct sampler *sampler, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Whether the calling thread has used over that share of a core. It is taken over a whole second,
+ * since loading one module is no sign of overload. */
+bool backend_is_overloaded(struct sampler *sampler, unsigned percent);
 bool backend_has_ended(const struct sampler *sampler);
 
 #endif

@@ -16,7 +16,6 @@ enum {
 };
 
 #define REFRESH_INTERVAL_NS NS_PER_S
-#define LOAD_INTERVAL_NS NS_PER_S
 
 static void note_uncovered(struct perf_sampler *perf)
 {
@@ -93,22 +92,6 @@ static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t 
     perf->was_throttled = false;
 }
 
-/* Loading a module is no sign of overload, so the load is taken over a whole second. */
-static bool is_overloaded(struct perf_sampler *perf, uint64_t now_ns)
-{
-    uint64_t elapsed_ns = now_ns - perf->load_since_ns;
-
-    if (elapsed_ns < LOAD_INTERVAL_NS)
-        return false;
-
-    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool is_high = (cpu_ns - perf->load_cpu_ns) * 100 > elapsed_ns * MAX_LOAD_PERCENT;
-
-    perf->load_since_ns = now_ns;
-    perf->load_cpu_ns = cpu_ns;
-    return is_high;
-}
-
 static void adapt(struct perf_sampler *perf, bool has_overflowed)
 {
     struct perf_events *events = &perf->events;
@@ -117,7 +100,7 @@ static void adapt(struct perf_sampler *perf, bool has_overflowed)
 
     perf->overflow_history = (perf->overflow_history << 1 | has_overflowed) & RECENT_TICKS_MASK;
 
-    bool is_behind = is_overloaded(perf, clock_now_ns()) ||
+    bool is_behind = backend_is_overloaded(perf->sampler, MAX_LOAD_PERCENT) ||
                      __builtin_popcount(perf->overflow_history) >= MAX_RECENT_OVERFLOWS;
 
     if ((is_behind || perf->was_throttled) && events->frequency_hz / 2 >= MIN_HZ) {
@@ -233,7 +216,7 @@ static bool attach(struct perf_sampler *perf, const struct sampler_config *confi
 
     if (!perf_events_init(&perf->events, allowed_frequency_hz(config), error))
         return false;
-    sampler->start_ns = perf->load_since_ns = clock_now_ns();
+    sampler->start_ns = clock_now_ns();
     perf_events_attach(&perf->events, &sampler->target, config->is_launched);
     if (!check_coverage(perf, config, error))
         return false;

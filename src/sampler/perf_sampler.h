@@ -32,8 +32,6 @@ struct perf_sampler {
 
     /* For lowering the rate: */
     uint32_t overflow_history; /* a bit for each recent tick */
-    uint64_t load_since_ns;
-    uint64_t load_cpu_ns;
     uint64_t next_refresh_ns;
 
     uint64_t spare[PERF_RING_MAX_RECORD_BYTES / sizeof(uint64_t)];

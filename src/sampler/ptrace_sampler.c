@@ -54,8 +54,6 @@ struct ptrace_sampler {
     size_t interrupted_count;
     VEC(struct capture) captures;
     byte_vec stacks;
-    uint64_t load_since_ns;
-    uint64_t load_cpu_ns;
 };
 
 static uint64_t period_ns(const struct sampler *sampler)
@@ -270,24 +268,13 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
     }
 }
 
-static void adapt(struct ptrace_sampler *tracer, uint64_t now_ns)
+static void adapt(struct sampler *sampler)
 {
-    struct sampler *sampler = tracer->sampler;
-    uint64_t elapsed_ns = now_ns - tracer->load_since_ns;
-
-    if (elapsed_ns < NS_PER_S)
-        return;
-
-    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-
-    if ((cpu_ns - tracer->load_cpu_ns) * 100 > elapsed_ns * MAX_LOAD_PERCENT &&
-        sampler->frequency_hz / 2 >= MIN_HZ) {
+    if (backend_is_overloaded(sampler, MAX_LOAD_PERCENT) && sampler->frequency_hz / 2 >= MIN_HZ) {
         sampler->frequency_hz /= 2;
         backend_notice(sampler, "the rate was lowered to %u Hz, because dprof could not keep up",
                        sampler->frequency_hz);
     }
-    tracer->load_since_ns = now_ns;
-    tracer->load_cpu_ns = cpu_ns;
 }
 
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
@@ -320,7 +307,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         if (now_ns >= tracer->next_round_ns) {
             run_round(tracer, now_ns, follows_gap);
             schedule_round(tracer);
-            adapt(tracer, now_ns);
+            adapt(sampler);
         }
         if (now_ns >= deadline_ns && !backend_has_ended(sampler))
             return follows_gap ? SAMPLER_GAP : SAMPLER_ON_TIME;
@@ -391,8 +378,7 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
                                       .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
                                       .round_ns = sampler->start_ns,
                                       .next_round_ns = sampler->start_ns + period_ns(sampler),
-                                      .last_id = procfs_last_id(),
-                                      .load_since_ns = sampler->start_ns};
+                                      .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
     backend_notice(sampler, "a ptrace stop can make a large read or write return early, which a "

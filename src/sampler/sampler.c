@@ -17,6 +17,22 @@ void backend_notice(struct sampler *sampler, const char *format, ...)
     sampler->sink.notice(sampler->sink.context, notice.message);
 }
 
+bool backend_is_overloaded(struct sampler *sampler, unsigned percent)
+{
+    uint64_t now_ns = clock_now_ns();
+    uint64_t elapsed_ns = now_ns - MAX(sampler->load_since_ns, sampler->start_ns);
+
+    if (elapsed_ns < NS_PER_S)
+        return false;
+
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    bool is_high = (cpu_ns - sampler->load_cpu_ns) * 100 > elapsed_ns * percent;
+
+    sampler->load_since_ns = now_ns;
+    sampler->load_cpu_ns = cpu_ns;
+    return is_high;
+}
+
 bool backend_has_ended(const struct sampler *sampler)
 {
     return sampler->launched_pid ? !target_process(&sampler->target, sampler->launched_pid)

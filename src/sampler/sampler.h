@@ -78,6 +78,8 @@ struct sampler {
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */
 
+    uint64_t load_since_ns;
+    uint64_t load_cpu_ns;
     struct stepper *stepper;
     struct code_frame frames[SAMPLER_MAX_FRAMES];
 };

@@ -6,6 +6,7 @@
 enum {
     RECORD_TARGET_BYTES = 64 * 1024,
     CELLS_PER_RECORD = 4096,
+    TICKS_PER_RESTATEMENT = 100,
     EPOCH_TARGET_BYTES = 8 << 20,
 };
 
@@ -258,8 +259,11 @@ static void put_cells_in_unit(struct tick_writer *writer, enum unit unit)
     vec_free(&batch);
 }
 
+/* Now and then all are written, so that a reader never has to look far back for one. */
 static void add_changed_levels(struct tick_writer *writer)
 {
+    if (++writer->tick_count % TICKS_PER_RESTATEMENT == 0)
+        writer->written_levels.count = 0;
     for (size_t i = 0; i < writer->levels.count; i++)
         if (i >= writer->written_levels.count ||
             writer->levels.items[i].value != writer->written_levels.items[i].value)

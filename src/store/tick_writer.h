@@ -27,6 +27,7 @@ struct tick_writer {
     size_t normalize_at; /* the count of cells at which they are next merged */
     cell_vec levels;     /* the latest reading of each */
     cell_vec written_levels;
+    uint64_t tick_count;
 };
 
 void tick_writer_init(struct tick_writer *writer);
@@ -41,7 +42,7 @@ void tick_writer_name_thread(struct tick_writer *writer, uint32_t thread, const 
 /* Adds a cell of any kind but a level. */
 void tick_writer_add(struct tick_writer *writer, struct series_def series, uint64_t detail,
                      int64_t value);
-/* A level holds until it is set again; only changes and keyframes write it. */
+/* A level holds until it is set again, and costs a cell only when it changes. */
 void tick_writer_set_level(struct tick_writer *writer, struct series_def series, int64_t value);
 
 /* Encodes new definitions and symbols, without a tick. */

@@ -22,14 +22,14 @@ static bool open_elf(const char *path, struct elf_file *file)
 
 static int richness(const struct elf_file *file)
 {
-    return file->fd < 0 ? 0 : 1 + file->has_symtab + 2 * (file->dwarf_bytes > 0);
+    return file->fd < 0 ? 0 : 1 + file->has_symtab + 2 * file->has_dwarf;
 }
 
 static void consider(const char *path, const char *build_id, struct elf_file *best)
 {
     struct elf_file file;
 
-    if (best->dwarf_bytes || !open_elf(path, &file))
+    if (best->has_dwarf || !open_elf(path, &file))
         return;
     if (!strcmp(file.build_id, build_id) && richness(&file) > richness(best)) {
         elf_file_close(best);
@@ -76,7 +76,7 @@ static void search_places(struct debug_search *search, const char *build_id, str
 {
     for (size_t i = 0; i < search->place_count; i++)
         consider_by_build_id(search->places[i], build_id, best);
-    if (best->dwarf_bytes)
+    if (best->has_dwarf)
         return;
     for (size_t i = 0; !search->is_indexed && i < search->place_count; i++)
         index_place(search, search->places[i]);

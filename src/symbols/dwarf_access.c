@@ -1,36 +1,5 @@
 #include "symbols/dwarf_access.h"
 
-/* Without a handler, a call that is given no place for its error aborts the program. */
-static void ignore_error(Dwarf_Error error, Dwarf_Ptr argument)
-{
-    (void)error, (void)argument;
-}
-
-Dwarf_Debug dwarf_access_open(int fd)
-{
-    Dwarf_Debug debug = NULL;
-    Dwarf_Error error = NULL;
-#ifdef LIBDWARF_HAS_ACCESS_ARGUMENT
-    int result =
-        dwarf_init_b(fd, DW_DLC_READ, DW_GROUPNUMBER_ANY, ignore_error, NULL, &debug, &error);
-#else
-    int result = dwarf_init_b(fd, DW_GROUPNUMBER_ANY, ignore_error, NULL, &debug, &error);
-#endif
-
-    if (result == DW_DLV_ERROR)
-        dwarf_dealloc_error(NULL, error);
-    return result == DW_DLV_OK ? debug : NULL;
-}
-
-void dwarf_access_close(Dwarf_Debug debug)
-{
-#ifdef LIBDWARF_HAS_ACCESS_ARGUMENT
-    dwarf_finish(debug, NULL);
-#else
-    dwarf_finish(debug);
-#endif
-}
-
 static void add_range(address_range_vec *ranges, uint64_t start, uint64_t end)
 {
     if (start < end && !dwarf_access_is_discarded(start))

@@ -1,4 +1,4 @@
-/* The parts of libdwarf that differ between its versions or between DWARF 4 and 5. */
+/* Attributes of debugging entries, whichever the version of libdwarf or of DWARF. */
 #ifndef DPROF_SYMBOLS_DWARF_ACCESS_H
 #define DPROF_SYMBOLS_DWARF_ACCESS_H
 
@@ -14,11 +14,6 @@ struct address_range {
 };
 
 typedef VEC(struct address_range) address_range_vec;
-
-/* Returns NULL if the file has no DWARF that can be read. It doesn't take the descriptor. Calls on
- * the handle may pass NULL for their error. */
-Dwarf_Debug dwarf_access_open(int fd);
-void dwarf_access_close(Dwarf_Debug debug);
 
 /* Replaces `ranges` with the code that an entry covers, less any that the linker discarded.
  * `unit_base` is the unit's DW_AT_low_pc. */

@@ -1,6 +1,7 @@
 #include "symbols/dwarf_index.h"
 
 #include "base/map.h"
+#include "symbols/dwarf_object.h"
 #include "symbols/dwarf_unit.h"
 
 struct unit_range {
@@ -10,7 +11,7 @@ struct unit_range {
 };
 
 struct dwarf_index {
-    Dwarf_Debug debug;
+    struct dwarf_object object;
     struct string_pool strings;
     VEC(struct unit_range) ranges;
     struct map listed; /* the units that .debug_aranges covers */
@@ -23,7 +24,7 @@ static void read_aranges(struct dwarf_index *index)
     Dwarf_Arange *aranges;
     Dwarf_Signed count;
 
-    if (dwarf_get_aranges(index->debug, &aranges, &count, NULL) != DW_DLV_OK)
+    if (dwarf_get_aranges(index->object.debug, &aranges, &count, NULL) != DW_DLV_OK)
         return;
     for (Dwarf_Signed i = 0; i < count; i++) {
         Dwarf_Unsigned segment;
@@ -38,9 +39,9 @@ static void read_aranges(struct dwarf_index *index)
             vec_push(&index->ranges, (struct unit_range){start, start + size_bytes, die_offset});
             map_put(&index->listed, die_offset, true);
         }
-        dwarf_dealloc(index->debug, aranges[i], DW_DLA_ARANGE);
+        dwarf_dealloc(index->object.debug, aranges[i], DW_DLA_ARANGE);
     }
-    dwarf_dealloc(index->debug, aranges, DW_DLA_LIST);
+    dwarf_dealloc(index->object.debug, aranges, DW_DLA_LIST);
     vec_sort(&index->ranges, vec_compare_leading_key);
 }
 
@@ -66,7 +67,7 @@ static void scan_unlisted_units(struct dwarf_index *index)
     Dwarf_Die die;
 
     index->has_scanned = true;
-    while (next_unit(index->debug, &die)) {
+    while (next_unit(index->object.debug, &die)) {
         Dwarf_Off die_offset = 0;
         Dwarf_Addr base = 0;
 
@@ -74,7 +75,7 @@ static void scan_unlisted_units(struct dwarf_index *index)
         ranges.count = 0;
         if (!map_get(&index->listed, die_offset)) {
             dwarf_lowpc(die, &base, NULL);
-            dwarf_access_ranges(index->debug, die, base, &ranges);
+            dwarf_access_ranges(index->object.debug, die, base, &ranges);
         }
         for (size_t i = 0; i < ranges.count; i++)
             vec_push(&index->ranges,
@@ -86,19 +87,16 @@ static void scan_unlisted_units(struct dwarf_index *index)
     vec_sort(&index->ranges, vec_compare_leading_key);
 }
 
-struct dwarf_index *dwarf_index_open(int fd)
+struct dwarf_index *dwarf_index_open(const struct elf_file *file, struct error *error)
 {
-    Dwarf_Debug debug = dwarf_access_open(fd);
-
-    if (!debug)
-        return NULL;
-
     struct dwarf_index *index = memory_zeroed(1, sizeof *index);
 
-    index->debug = debug;
-    read_aranges(index);
-    if (!index->ranges.count)
-        scan_unlisted_units(index);
+    if (dwarf_object_open(&index->object, file, error)) {
+        read_aranges(index);
+        if (!index->ranges.count)
+            scan_unlisted_units(index);
+        error_format(error, "its debug information is damaged, or covers no code");
+    }
     if (index->ranges.count)
         return index;
     dwarf_index_close(index);
@@ -115,7 +113,7 @@ void dwarf_index_close(struct dwarf_index *index)
     map_free(&index->listed);
     vec_free(&index->ranges);
     string_pool_free(&index->strings);
-    dwarf_access_close(index->debug);
+    dwarf_object_close(&index->object);
     free(index);
 }
 
@@ -139,7 +137,7 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
     struct dwarf_unit *unit = map_get_pointer(&index->units, range->die_offset);
 
     if (!unit) {
-        unit = dwarf_unit_load(index->debug, range->die_offset, &index->strings);
+        unit = dwarf_unit_load(index->object.debug, range->die_offset, &index->strings);
         map_put(&index->units, range->die_offset, (uintptr_t)unit);
     }
     return dwarf_unit_find(unit, address, chain);

@@ -3,12 +3,11 @@
 #ifndef DPROF_SYMBOLS_DWARF_INDEX_H
 #define DPROF_SYMBOLS_DWARF_INDEX_H
 
-#include <stdbool.h>
-
+#include "symbols/elf_file.h"
 #include "symbols/source_chain.h"
 
-/* Returns NULL if libdwarf can't read the file. The descriptor must outlive the index. */
-struct dwarf_index *dwarf_index_open(int fd);
+/* The file must outlive the index. */
+struct dwarf_index *dwarf_index_open(const struct elf_file *file, struct error *error);
 void dwarf_index_close(struct dwarf_index *index);
 
 /* As dwarf_unit_find. The strings last until the index is closed. */

@@ -80,20 +80,9 @@ static void read_debug_link(struct elf_file *file, struct elf_range range)
     free(name);
 }
 
-static uint64_t expanded_bytes(const struct elf_file *file, const GElf_Shdr *header)
-{
-    Elf64_Chdr compression;
-
-    if (file->is_native && (header->sh_flags & SHF_COMPRESSED) &&
-        io_read_at(file->fd, &compression, sizeof compression, header->sh_offset))
-        return MIN(compression.ch_size, UINT32_MAX);
-    return MIN(header->sh_size, UINT32_MAX);
-}
-
 static void read_sections(struct elf_file *file, Elf *elf)
 {
     size_t names = 0;
-    bool has_debug_info = false;
     GElf_Shdr header;
 
     elf_getshdrstrndx(elf, &names);
@@ -107,7 +96,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
         struct elf_range range = {header.sh_addr, header.sh_offset, header.sh_size};
 
         file->has_symtab |= header.sh_type == SHT_SYMTAB;
-        has_debug_info |= !strcmp(name, ".debug_info") || !strcmp(name, ".zdebug_info");
+        file->has_dwarf |= !strcmp(name, ".debug_info");
         if (header.sh_type == SHT_NOTE)
             read_build_id(file, elf, header.sh_offset, header.sh_size, header.sh_addralign);
         else if (!strcmp(name, ".eh_frame"))
@@ -116,11 +105,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
             vec_push(&file->plts, range);
         else if (!strcmp(name, ".gnu_debuglink"))
             read_debug_link(file, range);
-        else if (strstr(name, "debug_") && !strstr(name, "debug_loc"))
-            file->dwarf_bytes += expanded_bytes(file, &header);
     }
-    if (!has_debug_info)
-        file->dwarf_bytes = 0;
 }
 
 bool elf_file_open(struct elf_file *file, int fd, struct error *error)

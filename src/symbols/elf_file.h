@@ -35,7 +35,7 @@ struct elf_file {
     struct elf_range eh_frame;
     struct elf_range eh_frame_header;
     bool has_symtab;
-    uint64_t dwarf_bytes; /* 0 without .debug_info */
+    bool has_dwarf;
 };
 
 #define ELF_FILE_CLOSED ((struct elf_file){.fd = -1})

@@ -48,12 +48,14 @@ void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
     FILE *list = fopen("/proc/kallsyms", "re");
     struct symbol symbol;
     char line[LINE_BYTES];
-    char buffer[BUFFER_BYTES];
 
     if (!list)
         return;
+
+    char *buffer = memory_resize(NULL, BUFFER_BYTES, 1);
+
     /* procfs asks for reads of 1 KiB, and the list is megabytes long. */
-    setvbuf(list, buffer, _IOFBF, sizeof buffer);
+    setvbuf(list, buffer, _IOFBF, BUFFER_BYTES);
     while (next_symbol(list, line, &symbol)) {
         symbol.address -= text_start;
         if (!strcmp(symbol.name, "_etext") || !strcmp(symbol.name, "_einittext"))
@@ -61,4 +63,5 @@ void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
         symbol_table_add(table, symbol);
     }
     fclose(list);
+    free(buffer);
 }

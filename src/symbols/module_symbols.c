@@ -3,15 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "symbols/dwarf_index.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/symbol_name.h"
-
-enum {
-    MAX_DWARF_BYTES = 1 << 30, /* libdwarf holds whole sections in memory */
-};
 
 struct module_symbols {
     struct elf_file debug_file;
@@ -31,11 +26,11 @@ static void load_elf(struct module_symbols *symbols, const struct module *module
     const struct elf_file *own = &module->file;
     const struct elf_file *debug = &symbols->debug_file;
 
-    if (search && (!own->dwarf_bytes || !own->has_symtab))
+    if (search && (!own->has_dwarf || !own->has_symtab))
         debug_search_find(search,
                           (struct debug_query){own->build_id, module->path, own->debug_link},
                           &symbols->debug_file);
-    symbols->dwarf_file = own->dwarf_bytes ? own : debug->dwarf_bytes ? debug : NULL;
+    symbols->dwarf_file = own->has_dwarf ? own : debug->has_dwarf ? debug : NULL;
     elf_symbols_add(&symbols->table, debug->has_symtab ? debug : own);
     elf_symbols_add_stubs(&symbols->table, own);
 }
@@ -111,20 +106,12 @@ bool module_symbols_find_name(struct module *module, struct debug_search *search
 static void open_dwarf(const struct module *module, struct error *notice)
 {
     struct module_symbols *symbols = module->symbols;
-    const struct elf_file *file = symbols->dwarf_file;
+    struct error cause;
 
     symbols->has_tried_dwarf = true;
-    if (file->dwarf_bytes > MAX_DWARF_BYTES) {
-        error_format(notice, "%s has no lines: its %s of DWARF are over the limit of %s",
-                     module->path, units_format(UNIT_BYTES, (int64_t)file->dwarf_bytes).text,
-                     units_format(UNIT_BYTES, MAX_DWARF_BYTES).text);
-        return;
-    }
-    if (!elf_file_has_changed(file))
-        symbols->dwarf = dwarf_index_open(file->fd);
+    symbols->dwarf = dwarf_index_open(symbols->dwarf_file, &cause);
     if (!symbols->dwarf)
-        error_format(notice, "%s has no lines: libdwarf can't read its debug information",
-                     module->path);
+        error_format(notice, "%s has no lines: %s", module->path, cause.message);
 }
 
 bool module_symbols_find_lines(struct module *module, uint64_t offset, struct source_chain *chain,

@@ -86,7 +86,7 @@ def needs_attach():
 
 
 @pytest.fixture
-def ordinary():
+def ordinary(needs_perf):
     """The prefix that makes a command an ordinary user's."""
     if setting("perf_event_paranoid", 2) > 2 or setting("yama/ptrace_scope", 0) > 0:
         pytest.skip("the kernel refuses perf events or ptrace to ordinary users")

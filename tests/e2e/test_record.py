@@ -60,6 +60,12 @@ def test_signals_finish_the_file(record, steady, number):
     assert steady.poll() is None
 
 
+def test_timeout_ends_a_recording_with_its_symbols(dprof, steady, folder):
+    run("timeout", "0.3", dprof, "record", "-o", folder / "out", "-p", steady.pid, status=124)
+    info = Snapshot(dprof, folder / "out").info()
+    assert info["complete"] and not any("still being read" in notice for notice in info["notices"])
+
+
 def test_a_signal_for_dprof_reaches_the_command(record):
     snapshot = record.start("--", "sleep", 60)
     snapshot.process.terminate()

@@ -248,6 +248,7 @@ def test_record_leaves_the_terminal_to_its_command(dprof, terminal):
     for count in 1, 2, 3:
         screen.press("C-c")
         screen.until(lambda text: text.count("caught,") == count)
+        run("sleep", 0.2)
     screen.press("y", "Enter")
     screen.until("exit status 5")
 

@@ -33,6 +33,21 @@ def test_every_toolchain(record, build, compiler, dwarf, linker, layout):
     check_inlined(record("-F", 999, "--", program, 150))
 
 
+@pytest.mark.parametrize("method", ["zlib", "zstd"])
+def test_compressed_debug_sections(record, build, folder, method):
+    run("objcopy", f"--compress-debug-sections={method}", build("inlined"), folder / "inlined")
+    assert method.upper() in run("readelf", "-t", folder / "inlined").stdout
+    check_inlined(record("--", folder / "inlined"))
+
+
+def test_damaged_dwarf_gives_names_and_a_notice(record, build, folder):
+    (folder / "junk").write_bytes(b"\xee" * 999)
+    run("objcopy", f"--update-section=.debug_info={folder / 'junk'}", "--remove-section=.debug_aranges",
+        build("inlined"), folder / "inlined")
+    snapshot = record("--", folder / "inlined")
+    assert snapshot.rows()[0]["function"] == "hidden_work" and "inlined has no lines" in snapshot.done.stderr
+
+
 def test_addresses_agree_with_addr2line(record, build):
     program = build("split")
     rows = [row for row in record("--", program, 600).rows("addresses") if row["module"] == "split"]
