@@ -1,6 +1,9 @@
 #include "sampler/launch.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,6 +16,20 @@ enum {
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNAL_BASE = 128,
 };
+
+/* execvp also gives EACCES when a mere folder on the path is closed to the user. */
+static bool is_on_path(const char *command)
+{
+    char path[PATH_MAX];
+
+    for (const char *next = getenv("PATH"); next; next = strchr(next, ':')) {
+        next += *next == ':';
+        snprintf(path, sizeof path, "%.*s/%s", (int)strcspn(next, ":"), next, command);
+        if (access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
 
 static _Noreturn void run_child(const struct launch_config *config, int socket_fd)
 {
@@ -30,6 +47,8 @@ static _Noreturn void run_child(const struct launch_config *config, int socket_f
 
     int cause = errno;
 
+    if (cause == EACCES && !strchr(config->arguments[0], '/') && !is_on_path(config->arguments[0]))
+        cause = ENOENT;
     io_write_all(socket_fd, &cause, sizeof cause);
     _exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }

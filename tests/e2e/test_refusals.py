@@ -52,6 +52,13 @@ def test_command_that_cannot_start(dprof, folder, command):
     assert os.listdir(folder) == ["kept.dprof"] and kept.read_text() == "precious"
 
 
+def test_missing_command_with_a_closed_folder_on_the_path(dprof, folder, ordinary):
+    (folder / "closed").mkdir(mode=0)
+    path = f"PATH={folder}/closed:/usr/bin"
+    assert "not found" in refusal(*ordinary, "env", path, dprof, "top", "--", "no-such-command", status=127)
+    (folder / "closed").rmdir()
+
+
 def test_command_does_not_start_if_the_file_cannot_be_written(dprof, folder):
     message = refusal(dprof, "record", "-o", folder / "none/x", "--", "touch", folder / "ran")
     assert "No such file or directory; choose another place" in message

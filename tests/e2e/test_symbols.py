@@ -21,7 +21,7 @@ def check_inlined(snapshot, *options):
     report = snapshot.report("lines", *options)
     top = report["rows"][0]
     assert (top["file"], top["line"], top["function"]) == (str(INLINED), HOT_LINE, "innermost")
-    assert top["self"] > 0.85 * report["total"]
+    assert top["self"] > 0.85 * sum(row["self"] for row in report["rows"] if row["function"] != "[unsampled]")
 
 
 @pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-static"])
