@@ -43,10 +43,10 @@ def slowdown(folder):
             "perf": ["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", 999,
                      "--call-graph", "dwarf", "-p", target.pid, "-o", folder / "out"],
         }
-        for turn in range(30):
+        for turn in range(90):
             for name in sorted(commands, reverse=turn % 2):
                 profiler = processes.start(*elsewhere, *commands[name])
-                time.sleep(0.5)
+                time.sleep(0.35)
                 go(target)
                 stolen[name].append(float(target.stdout.readline()))
                 assert profiler.poll() is None, profiler.stderr.read()

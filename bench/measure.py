@@ -12,7 +12,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "tests/e2e"
 from harness import BUILD, SOURCE  # noqa: E402
 
 DPROF = BUILD / "dprof"
-STUDENT_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 6: 2.45, 8: 2.31, 14: 2.14, 29: 2.05}
+STUDENT_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 6: 2.45, 8: 2.31, 14: 2.14, 29: 2.05, 89: 1.99}
 
 
 @dataclasses.dataclass

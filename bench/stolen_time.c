@@ -1,5 +1,5 @@
 /* Measures how much time is taken from a busy thread. For each line on standard input it watches
- * the clock for 25 slices of 20 ms, under 16 KiB of stack, and prints the median percentage of a
+ * the clock for 9 slices of 20 ms, under 16 KiB of stack, and prints the median percentage of a
  * slice that passed in jumps. Interrupts show as such jumps; a slower machine doesn't, and the
  * median leaves out the hypervisor's occasional long ones. */
 #include <stdint.h>
@@ -9,7 +9,7 @@
 
 enum {
     SLICE_NS = 20000000,
-    SLICE_COUNT = 25,
+    SLICE_COUNT = 9,
     JUMP_NS = 500,
     DEPTH = 32,
     FRAME_BYTES = 512,

@@ -5,7 +5,7 @@
 #include "tui/draw.h"
 
 #define REFRESH_INTERVAL_NS NS_PER_S
-#define EARLY_INTERVAL_NS (250 * NS_PER_MS) /* while the first seconds come in, or a file loads */
+#define EARLY_INTERVAL_NS (100 * NS_PER_MS) /* in the first second, or while a file loads */
 #define FIRST_INTERVAL_NS (20 * NS_PER_MS)  /* until there is a tick */
 
 enum {
