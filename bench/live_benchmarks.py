@@ -6,7 +6,6 @@ import os
 import pathlib
 import re
 import select
-import signal
 import struct
 import subprocess
 import termios
@@ -50,7 +49,7 @@ def slowdown(folder):
                 go(target)
                 stolen[name].append(float(target.stdout.readline()))
                 assert profiler.poll() is None, profiler.stderr.read()
-                profiler.send_signal(signal.SIGINT)
+                profiler.terminate()
                 profiler.wait()
                 (folder / "out").unlink(missing_ok=True)
 
