@@ -1,11 +1,11 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(abs_srcdir)/src $(NCURSES_CFLAGS) $(UNWIND_CFLAGS) \
-	$(ELF_CFLAGS) $(DWARF_CFLAGS) $(ZSTD_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+	$(ELF_CFLAGS) $(DWARF_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
 LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
-	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(JANSSON_LIBS)
+	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(LZMA_LIBS) $(JANSSON_LIBS)
 
 bin_PROGRAMS = dprof
 noinst_PROGRAMS = dprof-demo
@@ -83,6 +83,7 @@ libdprof_a_SOURCES = \
 	src/sampler/refusal.c src/sampler/refusal.h \
 	src/sampler/remote_memory.h \
 	src/sampler/sampler.c src/sampler/sampler.h \
+	src/sampler/stack_walk.c \
 	src/sampler/target.c src/sampler/target.h \
 	src/store/catalog.c src/store/catalog.h \
 	src/store/catalog_copy.c src/store/catalog_copy.h \

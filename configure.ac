@@ -21,6 +21,8 @@ DPROF_PACKAGE([UNWIND], [libunwind-generic], [libunwind-dev])
 DPROF_PACKAGE([ELF], [libelf], [libelf-dev])
 DPROF_PACKAGE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev])
 DPROF_PACKAGE([JANSSON], [jansson >= 2.11], [libjansson-dev])
+DPROF_PACKAGE([LZMA], [liblzma], [liblzma-dev])
+DPROF_DEBUGINFOD
 DPROF_LIBDWARF
 DPROF_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty-dev])
 DPROF_LIBRARY([DEFLATE], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])

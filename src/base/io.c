@@ -2,11 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/memory.h"
 
 bool io_write_all(int fd, const void *bytes, size_t size_bytes)
 {
@@ -50,9 +56,9 @@ ssize_t io_read_text(const char *path, char *text, size_t size_bytes)
     return length;
 }
 
-int io_open_regular(const char *path)
+/* Takes an O_PATH descriptor. */
+static int reopen_regular(int handle)
 {
-    int handle = open(path, O_PATH | O_CLOEXEC);
     struct stat status;
     char link[40];
     int fd = -1;
@@ -65,6 +71,45 @@ int io_open_regular(const char *path)
         fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     io_close(&handle);
     return fd;
+}
+
+int io_open_regular(const char *path)
+{
+    return reopen_regular(open(path, O_PATH | O_CLOEXEC));
+}
+
+/* Without openat2, which came with Linux 5.6, no link is followed and no step goes up. */
+static int open_without_links(int root_fd, const char *path)
+{
+    char *copy = memory_copy_text(path);
+    int handle = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+
+    for (char *rest = copy, *name; handle >= 0 && (name = strsep(&rest, "/"));) {
+        int folder = handle;
+
+        if (!*name)
+            continue;
+        errno = EXDEV;
+        handle = strcmp(name, "..") ? openat(folder, name, O_PATH | O_CLOEXEC | O_NOFOLLOW) : -1;
+        io_close(&folder);
+    }
+    free(copy);
+    return handle;
+}
+
+int io_open_regular_in(int root_fd, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+
+    if (root_fd < 0)
+        return io_open_regular(path);
+
+    int handle = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+
+    if (handle < 0 && (errno == ENOSYS || errno == EPERM))
+        handle = open_without_links(root_fd, path);
+    return reopen_regular(handle);
 }
 
 void io_close(int *fd)

@@ -15,6 +15,9 @@ ssize_t io_read_text(const char *path, char *text, size_t size_bytes);
 /* Opens a regular file for reading. It never opens a device or a FIFO, for which opening alone
  * can block or have effects. Returns -1 on failure. */
 int io_open_regular(const char *path);
+/* The same for a path as a process with that root folder sees it, so that no link leads outside.
+ * A `root_fd` of -1 stands for dprof's own root. */
+int io_open_regular_in(int root_fd, const char *path);
 /* Closes the descriptor unless it is -1, and sets it to -1. */
 void io_close(int *fd);
 

@@ -33,7 +33,7 @@ static uint32_t add_thread(struct recorder *recorder, struct thread_def def, con
     return id;
 }
 
-static uint32_t thread_id(struct recorder *recorder, struct thread *thread)
+uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread)
 {
     if (!thread)
         return add_thread(recorder, (struct thread_def){0}, "[brief threads]");
@@ -85,7 +85,7 @@ static size_t count_shared_frames(const struct recorder *recorder, const struct 
     return count;
 }
 
-static uint32_t add_stack(struct recorder *recorder, const struct sample *sample)
+uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample)
 {
     size_t shared = count_shared_frames(recorder, sample);
     uint32_t stack = shared             ? recorder->last_stack.items[shared - 1].stack
@@ -105,7 +105,7 @@ static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t s
                     uint64_t time_ns)
 {
     struct series_def series = {
-        .metric = METRIC_CPU, .thread = thread_id(recorder, thread), .stack = stack};
+        .metric = METRIC_CPU, .thread = recorder_thread_id(recorder, thread), .stack = stack};
 
     tick_writer_add(&recorder->ticks, series, 0, (int64_t)time_ns);
 }
@@ -131,7 +131,7 @@ static void on_sample(void *context, const struct sample *sample)
         on_lost(recorder, 1, sample->weight_ns);
         return;
     }
-    add_cpu(recorder, sample->thread, add_stack(recorder, sample), sample->weight_ns);
+    add_cpu(recorder, sample->thread, recorder_stack_id(recorder, sample), sample->weight_ns);
     recorder->samples++;
     recorder->truncated += !sample->is_whole;
 }
@@ -151,7 +151,8 @@ static void on_renamed(void *context, struct thread *thread)
     struct recorder *recorder = context;
 
     if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
-        tick_writer_name_thread(&recorder->ticks, thread_id(recorder, thread), thread->name);
+        tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),
+                                thread->name);
 }
 
 static void on_notice(void *context, const char *notice)

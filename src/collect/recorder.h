@@ -26,6 +26,10 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
 void recorder_free(struct recorder *recorder);
 struct sample_sink recorder_sink(struct recorder *recorder);
 
+/* Ids in the writer's catalog, which hold for its present epoch. */
+uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);
+uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample);
+
 /* Makes a thread appear in the open tick, even if it has used no time. */
 void recorder_list_thread(struct recorder *recorder, struct thread *thread);
 /* Waits until the deadline at most. Returns whether every frame so far has been looked up. */

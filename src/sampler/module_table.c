@@ -31,10 +31,12 @@ static struct module *add(struct module_table *table, const char *path, dev_t de
     return module;
 }
 
-struct module *module_table_get(struct module_table *table, const struct maps_line *line)
+struct module *module_table_get(struct module_table *table, pid_t pid, const struct maps_line *line)
 {
     const char *path = line->path;
     ino_t inode = line->inode;
+
+    (void)pid;
 
     if (!*path || text_starts_with(path, "//anon") || text_starts_with(path, "/dev/zero") ||
         text_starts_with(path, "/anon_hugepage")) {

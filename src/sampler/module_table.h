@@ -10,7 +10,8 @@ struct module_table {
     struct map current; /* from the hash of a file's identity to its newest module */
 };
 
-struct module *module_table_get(struct module_table *table, const struct maps_line *line);
+struct module *module_table_get(struct module_table *table, pid_t pid,
+                                const struct maps_line *line);
 
 /* Opens the mapping's module through a thread that has it mapped, if need be, and resolves the
  * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */

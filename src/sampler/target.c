@@ -118,25 +118,26 @@ void target_name_thread(struct target *target, struct thread *thread, const char
         target->on_renamed(target->context, thread);
 }
 
-static void map_line(struct target *target, struct address_space *space,
+static void map_line(struct target *target, pid_t pid, struct address_space *space,
                      const struct maps_line *line)
 {
     if (line->is_executable)
-        address_space_map(space,
-                          (struct mapping){.start = line->start,
-                                           .end = line->end,
-                                           .file_offset = line->file_offset,
-                                           .mapped_ns = line->mapped_ns,
-                                           .module = module_table_get(&target->modules, line)});
+        address_space_map(
+            space, (struct mapping){.start = line->start,
+                                    .end = line->end,
+                                    .file_offset = line->file_offset,
+                                    .mapped_ns = line->mapped_ns,
+                                    .module = module_table_get(&target->modules, pid, line)});
 }
 
 void target_map(struct target *target, struct process *process, const struct maps_line *line)
 {
-    map_line(target, &process->space, line);
+    map_line(target, process->pid, &process->space, line);
 }
 
 struct reload {
     struct target *target;
+    pid_t pid;
     struct address_space space;
 };
 
@@ -144,7 +145,7 @@ static void reload_line(void *context, const struct maps_line *line)
 {
     struct reload *reload = context;
 
-    map_line(reload->target, &reload->space, line);
+    map_line(reload->target, reload->pid, &reload->space, line);
 }
 
 /* What was resolved stays so, or an unreadable module would be tried again at every reload. */
@@ -164,7 +165,7 @@ static void keep_resolved(struct address_space *space, const struct address_spac
 void target_reload_maps(struct target *target, const struct thread *thread, bool is_forced)
 {
     struct process *process = thread->process;
-    struct reload reload = {.target = target};
+    struct reload reload = {.target = target, .pid = process->pid};
     uint64_t now_ns = clock_now_ns();
 
     if (!is_forced && now_ns < process->next_reload_ns)

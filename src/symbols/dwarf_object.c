@@ -52,8 +52,10 @@ static int describe_section(void *sections, section_index index,
     const struct dwarf_section *section =
         &((const struct dwarf_sections *)sections)->list.items[index];
 
-    *described = (Dwarf_Obj_Access_Section){
-        .name = section->name, .size = section->size_bytes, .type = SHT_PROGBITS};
+    *described = (Dwarf_Obj_Access_Section){.name = section->name,
+                                            .addr = section->stored.address,
+                                            .size = section->size_bytes,
+                                            .type = SHT_PROGBITS};
     *error = 0;
     return DW_DLV_OK;
 }
@@ -89,8 +91,10 @@ static int describe_section(void *sections, section_index index,
     const struct dwarf_section *section =
         &((const struct dwarf_sections *)sections)->list.items[index];
 
-    *described = (Dwarf_Obj_Access_Section_a){
-        .as_name = section->name, .as_size = section->size_bytes, .as_type = SHT_PROGBITS};
+    *described = (Dwarf_Obj_Access_Section_a){.as_name = section->name,
+                                              .as_addr = section->stored.address,
+                                              .as_size = section->size_bytes,
+                                              .as_type = SHT_PROGBITS};
     *error = 0;
     return DW_DLV_OK;
 }
@@ -130,10 +134,15 @@ static void finish(Dwarf_Debug debug)
 bool dwarf_object_open(struct dwarf_object *object, const struct elf_file *file,
                        struct error *error)
 {
-    Dwarf_Error cause = NULL;
-
     *object = (struct dwarf_object){0};
     dwarf_sections_list(&object->sections, file);
+    return dwarf_object_open_sections(object, error);
+}
+
+bool dwarf_object_open_sections(struct dwarf_object *object, struct error *error)
+{
+    Dwarf_Error cause = NULL;
+
     if (object->sections.total_bytes > MAX_DWARF_BYTES)
         return error_set(error, "its %s of DWARF are over the limit of %s",
                          units_format(UNIT_BYTES, (int64_t)object->sections.total_bytes).text,

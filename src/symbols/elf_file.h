@@ -29,6 +29,7 @@ struct elf_file {
     char build_id[ELF_BUILD_ID_CHARS]; /* hexadecimal, or empty */
     char *debug_link;                  /* the name in .gnu_debuglink, or NULL */
     bool is_native;                    /* 64-bit, for this processor */
+    bool is_narrow;                    /* 32-bit, for this processor */
     uint64_t entry_address;
     VEC(GElf_Phdr) segments;
     VEC(struct elf_range) plts;

@@ -8,6 +8,7 @@ struct module *module_create(const char *path, enum module_state state)
 
     module->path = memory_copy_text(path);
     module->state = state;
+    module->root_fd = -1;
     module->file = ELF_FILE_CLOSED;
     return module;
 }

@@ -23,6 +23,7 @@ struct module {
     dev_t device;
     ino_t inode;
     enum module_state state;
+    int root_fd; /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct elf_file file;
     struct eh_frame eh_frame;
     uint64_t kernel_text; /* for the kernel: the address that offsets count from */
