@@ -1,6 +1,9 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 uint64_t clock_from_timespec(struct timespec time)
 {
@@ -36,4 +39,23 @@ int clock_poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline_ns)
         if (ready >= 0 || errno != EINTR)
             return ready < 0 ? 0 : ready;
     }
+}
+
+/* Since Linux 6.12 a thread may choose its time slice, and a short one preempts longer ones. Its
+ * share of the CPU stays the same. The layout is that of sched_setattr(2). */
+void clock_wake_promptly(void)
+{
+    struct {
+        uint32_t size_bytes, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } settings = {0};
+
+    if (syscall(SYS_sched_getattr, 0, &settings, sizeof settings, 0) != 0 ||
+        settings.policy != SCHED_OTHER)
+        return;
+    settings.slice_ns = 100 * NS_PER_US;
+    syscall(SYS_sched_setattr, 0, &settings, 0);
 }

@@ -15,6 +15,9 @@ uint64_t clock_now_ns(void); /* CLOCK_MONOTONIC */
 uint64_t clock_from_timespec(struct timespec time);
 struct timespec clock_to_timespec(uint64_t time_ns);
 
+/* Asks the scheduler to run the calling thread as soon as it wakes, for short turns. */
+void clock_wake_promptly(void);
+
 /* poll(2) with a deadline on the monotonic clock. Returns how many descriptors are ready. */
 int clock_poll_until(struct pollfd *fds, nfds_t count, uint64_t deadline_ns);
 

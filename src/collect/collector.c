@@ -183,6 +183,8 @@ static void *run(void *argument)
     struct sampler *sampler = collector->sampler;
 
     pthread_setname_np(pthread_self(), "dprof-collect");
+    /* Otherwise, on a core that it shares with the target, it would mostly run when that rests. */
+    clock_wake_promptly();
     publish(collector);
 
     const char *reason = collect(collector);

@@ -2,8 +2,17 @@
 #ifndef DPROF_SAMPLER_BACKEND_H
 #define DPROF_SAMPLER_BACKEND_H
 
+#include "base/clock.h"
 #include "sampler/sampler.h"
 #include "symbols/unwinder.h"
+
+/* A longer delay means that dprof was held up. */
+#define BACKEND_GAP_NS (300 * NS_PER_MS)
+
+static inline uint64_t backend_period_ns(const struct sampler *sampler)
+{
+    return NS_PER_S / sampler->frequency_hz;
+}
 
 /* Each sets `ops`, `backend` and `frequency_hz`. The target holds the processes already. */
 bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *config,

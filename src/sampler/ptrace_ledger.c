@@ -1,6 +1,7 @@
 #include "sampler/ptrace_ledger.h"
 
 #include "base/clock.h"
+#include "sampler/backend.h"
 
 enum {
     MAX_CREDIT_PERIODS = 10,
@@ -12,11 +13,6 @@ enum {
 #define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
 #define QUIET_AFTER_NS NS_PER_S
 #define MODE_MEMORY_NS (400 * NS_PER_MS)
-
-static uint64_t period_ns(const struct ptrace_ledger *ledger)
-{
-    return NS_PER_S / ledger->sampler->frequency_hz;
-}
 
 static uint64_t excess(uint64_t value, uint64_t base)
 {
@@ -114,7 +110,8 @@ static void note_clocks(struct thread *thread, struct run_time time, const struc
 
     own->gained_ns = excess(time.run_ns, own->time.run_ns);
     own->recent.run_ns = own->recent.run_ns * 3 / 4 + own->gained_ns;
-    own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + excess(time.wait_ns, own->time.wait_ns);
+    own->waited_ns = excess(time.wait_ns, own->time.wait_ns);
+    own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + own->waited_ns;
     if (own->recent_user_ns + own->recent_system_ns > MODE_MEMORY_NS) {
         own->recent_user_ns /= 2;
         own->recent_system_ns /= 2;
@@ -143,7 +140,7 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
         uint64_t lost_ns =
             take(ledger, thread, false, UINT64_MAX) + take(ledger, thread, true, UINT64_MAX);
 
-        sink->lost(sink->context, lost_ns / period_ns(ledger), lost_ns);
+        sink->lost(sink->context, lost_ns / backend_period_ns(ledger->sampler), lost_ns);
     }
 
     bool lives_in_kernel = own->recent_system_ns > own->recent_user_ns * MAX_SYSTEM_TO_USER;
@@ -153,7 +150,7 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
     charge_rest(ledger, thread,
                 !expects_sample   ? WEIGHT_STEP_NS
                 : lives_in_kernel ? MATERIAL_NS
-                                  : MAX_OWED_PERIODS * period_ns(ledger));
+                                  : MAX_OWED_PERIODS * backend_period_ns(ledger->sampler));
     return own->gained_ns && own->recent_user_ns && !lives_in_kernel;
 }
 
@@ -165,10 +162,13 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     double on_cpu =
         (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
 
+    /* Credit that a system call left over is for the burst of work that it was part of. */
+    if (state->has_blocked || own->gained_ns + own->waited_ns < interval_ns / 2)
+        own->credit_ns = 0;
     if (state->has_blocked)
         return 0;
     own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
-    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * period_ns(ledger));
+    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
 
     uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
 

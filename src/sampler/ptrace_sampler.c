@@ -27,7 +27,7 @@ enum {
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
 #define STOP_PATIENCE_NS (200 * NS_PER_MS)
-#define GAP_NS (300 * NS_PER_MS)
+#define STOP_CHECK_NS (10 * NS_PER_MS)
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
 
@@ -55,11 +55,6 @@ struct ptrace_sampler {
     VEC(struct capture) captures;
     byte_vec stacks;
 };
-
-static uint64_t period_ns(const struct sampler *sampler)
-{
-    return NS_PER_S / sampler->frequency_hz;
-}
 
 static void on_found(void *context, struct thread *thread)
 {
@@ -99,6 +94,7 @@ static void handle_stops(struct ptrace_sampler *tracer)
     struct sampler *sampler = tracer->sampler;
     struct signalfd_siginfo ignored;
     struct stopped_state state;
+    struct task_stat stat;
 
     while (read(tracer->child_signal_fd, &ignored, sizeof ignored) < 0 && errno == EINTR)
         continue;
@@ -116,7 +112,7 @@ static void handle_stops(struct ptrace_sampler *tracer)
             continue;
         }
         if (thread)
-            target_remove_thread(&sampler->target, thread);
+            target_keep_thread(&sampler->target, thread, &stat);
         if (stop.tid == sampler->launched_pid)
             break;
     }
@@ -154,6 +150,23 @@ static void deliver(struct ptrace_sampler *tracer, struct thread *thread,
         sampler->sink.sample(sampler->sink.context, &sample);
 }
 
+/* A first thread that is ended by another's exec reports nothing, and its id is then untraced. */
+static void forget_vanished_stops(struct ptrace_sampler *tracer)
+{
+    const struct target *target = &tracer->sampler->target;
+    struct task_status status;
+
+    for (size_t i = 0; tracer->interrupted_count && i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+
+        if (thread->ptrace.is_interrupted &&
+            (!procfs_read_status(thread->tid, &status) || !status.tracer)) {
+            thread->ptrace.is_interrupted = false;
+            tracer->interrupted_count--;
+        }
+    }
+}
+
 /* Returns when every interrupted thread has been released. Unwinding waits until then, so that no
  * thread stands still while a module loads. A thread that is slow to stop is served later. */
 static void finish_stops(struct ptrace_sampler *tracer)
@@ -161,8 +174,12 @@ static void finish_stops(struct ptrace_sampler *tracer)
     struct pollfd child_signal = {.fd = tracer->child_signal_fd, .events = POLLIN};
     uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
 
-    while (tracer->interrupted_count && clock_poll_until(&child_signal, 1, patience_ns))
-        handle_stops(tracer);
+    while (tracer->interrupted_count && clock_now_ns() < patience_ns) {
+        if (clock_poll_until(&child_signal, 1, clock_now_ns() + STOP_CHECK_NS))
+            handle_stops(tracer);
+        else
+            forget_vanished_stops(tracer);
+    }
     for (size_t i = 0; i < tracer->captures.count; i++) {
         struct thread *thread =
             target_thread(&tracer->sampler->target, tracer->captures.items[i].tid);
@@ -207,10 +224,8 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
     if (!has_run && now_ns < thread->checked_ns + ACTIVE_FOR_NS / 5)
         return false;
     thread->checked_ns = now_ns;
-    if (!target_check_thread(&sampler->target, thread, &stat)) {
-        target_remove_thread(&sampler->target, thread);
+    if (!target_keep_thread(&sampler->target, thread, &stat))
         return false;
-    }
     if (has_run)
         thread->active_ns = now_ns;
     return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, follows_gap) &&
@@ -280,7 +295,7 @@ static void adapt(struct sampler *sampler)
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
 static void schedule_round(struct ptrace_sampler *tracer)
 {
-    uint64_t period = period_ns(tracer->sampler);
+    uint64_t period = backend_period_ns(tracer->sampler);
 
     tracer->random = hash_mix(tracer->random, tracer->next_round_ns);
     tracer->next_round_ns =
@@ -298,7 +313,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         int ready =
             clock_poll_until(fds, ARRAY_COUNT(fds), MIN(tracer->next_round_ns, deadline_ns));
         uint64_t now_ns = clock_now_ns();
-        bool follows_gap = now_ns > tracer->next_round_ns + GAP_NS;
+        bool follows_gap = now_ns > tracer->next_round_ns + BACKEND_GAP_NS;
 
         if (ready && fds[1].revents)
             handle_stops(tracer);
@@ -373,12 +388,13 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
     sampler->frequency_hz = config->frequency_hz ? MIN(config->frequency_hz, MAX_HZ) : DEFAULT_HZ;
     sampler->target.on_found = on_found;
     sampler->target.on_removed = on_removed;
-    *tracer = (struct ptrace_sampler){.sampler = sampler,
-                                      .child_signal_fd = fd,
-                                      .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
-                                      .round_ns = sampler->start_ns,
-                                      .next_round_ns = sampler->start_ns + period_ns(sampler),
-                                      .last_id = procfs_last_id()};
+    *tracer =
+        (struct ptrace_sampler){.sampler = sampler,
+                                .child_signal_fd = fd,
+                                .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
+                                .round_ns = sampler->start_ns,
+                                .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
+                                .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
     backend_notice(sampler, "a ptrace stop can make a large read or write return early, which a "

@@ -7,6 +7,7 @@
 
 enum {
     RELOAD_COST_FACTOR = 100,
+    LAST_THREAD_SEARCHES = 2,
 };
 
 struct process *target_process(const struct target *target, pid_t pid)
@@ -230,6 +231,20 @@ void target_find_threads(struct target *target, pid_t pid)
     vec_free(&tids);
 }
 
+/* While another thread calls exec, the first is a zombie, and then the other vanishes into its
+ * place. A process is therefore searched again before it goes with its last known thread. */
+bool target_keep_thread(struct target *target, struct thread *thread, struct task_stat *stat)
+{
+    for (int search = 0; !target_check_thread(target, thread, stat); search++) {
+        if (thread->process->thread_count > 1 || search == LAST_THREAD_SEARCHES) {
+            target_remove_thread(target, thread);
+            return false;
+        }
+        target_find_threads(target, thread->process->pid);
+    }
+    return true;
+}
+
 /* dprof is left out when it profiles the shell that started it. */
 static void find_descendants(struct target *target)
 {
@@ -266,8 +281,7 @@ void target_refresh(struct target *target)
     for (size_t i = 0; i < target->processes.count; i++)
         target_find_threads(target, target->processes.items[i]->pid);
     for (size_t i = target->threads.count; i--;)
-        if (!target_check_thread(target, target->threads.items[i], &stat))
-            target_remove_thread(target, target->threads.items[i]);
+        target_keep_thread(target, target->threads.items[i], &stat);
     find_descendants(target);
 }
 

@@ -33,6 +33,7 @@ struct ptrace_thread {
     uint64_t system_ns;
     /* How they have moved since the look before, and lately: */
     uint64_t gained_ns;
+    uint64_t waited_ns;
     struct run_time recent;
     uint64_t recent_user_ns;
     uint64_t recent_system_ns;
@@ -97,6 +98,8 @@ void target_map(struct target *target, struct process *process, const struct map
 
 /* Reads the thread's stat line. Fails if it has ended, even if its id is in use again. */
 bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat);
+/* The same, but removes a thread that has ended. It may add other threads of the process. */
+bool target_keep_thread(struct target *target, struct thread *thread, struct task_stat *stat);
 /* Adds a thread from /proc, with its process's mappings if that is new. NULL if it has ended. */
 struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid);
 /* Adds the live threads of a process. */

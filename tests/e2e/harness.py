@@ -198,7 +198,10 @@ class Terminal:
         """Returns the first screen that holds the text, or that the function accepts."""
         def check():
             text = self.text()
-            return (condition in text if isinstance(condition, str) else condition(text)) and text
+            if not (condition in text if isinstance(condition, str) else condition(text)):
+                return None
+            # A capture can fall in the middle of a drawing, so only one that repeats counts.
+            return self.text() == text and text
 
         return wait_for(check, self.text)
 
