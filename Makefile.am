@@ -12,6 +12,7 @@ noinst_PROGRAMS = dprof-demo
 noinst_LIBRARIES = libdprof.a
 
 dprof_SOURCES = \
+	src/cli/command_doctor.c \
 	src/cli/command_export.c \
 	src/cli/command_info.c \
 	src/cli/command_record.c \
@@ -25,9 +26,11 @@ dprof_SOURCES = \
 	src/cli/message.c src/cli/message.h \
 	src/cli/options.c src/cli/options.h \
 	src/cli/output_file.c src/cli/output_file.h \
+	src/cli/pick_process.c src/cli/pick_process.h \
 	src/cli/print_report.c src/cli/print_report.h \
 	src/cli/signals.c src/cli/signals.h \
-	src/cli/snapshot_source.c src/cli/snapshot_source.h
+	src/cli/snapshot_source.c src/cli/snapshot_source.h \
+	src/cli/source_file.c src/cli/source_file.h
 
 libdprof_a_SOURCES = \
 	src/abi/unwind_rule.h \
@@ -39,6 +42,7 @@ libdprof_a_SOURCES = \
 	src/base/io.c src/base/io.h \
 	src/base/map.c src/base/map.h \
 	src/base/memory.c src/base/memory.h \
+	src/base/short_name.c src/base/short_name.h \
 	src/base/string_pool.c src/base/string_pool.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h \
@@ -48,6 +52,7 @@ libdprof_a_SOURCES = \
 	src/collect/recorder.c src/collect/recorder.h \
 	src/collect/resymbolize.c src/collect/resymbolize.h \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
+	src/collect/thread_records.c src/collect/thread_records.h \
 	src/export/folded.c src/export/folded.h \
 	src/export/info.c src/export/info.h \
 	src/export/json_text.c src/export/json_text.h \
@@ -57,17 +62,37 @@ libdprof_a_SOURCES = \
 	src/export/report_text.c \
 	src/query/call_tree.c src/query/call_tree.h \
 	src/query/column.c src/query/column.h \
+	src/query/filter.c src/query/filter.h \
 	src/query/overview.c src/query/overview.h \
 	src/query/query.c src/query/query.h \
+	src/query/summary.h \
+	src/query/summary_cpu.c \
+	src/query/summary_quality.c \
+	src/query/summary_waits.c \
+	src/query/table_sort.c \
+	src/query/timeline.c src/query/timeline.h \
+	src/query/tree_walk.c src/query/tree_walk.h \
+	src/query/trend.c src/query/trend.h \
+	src/query/usage.c src/query/usage.h \
 	src/query/view.c src/query/view.h \
 	src/query/view_code.c \
 	src/query/view_history.c \
 	src/query/view_places.c \
+	src/query/view_source.c \
+	src/query/view_stacks.c \
+	src/query/view_summary.c \
 	src/query/view_threads.c \
 	src/query/view_trees.c \
+	src/query/view_waits.c \
+	src/sampler/arch_calls.h \
+	src/sampler/arch_calls_x86_64.c \
 	src/sampler/arch_registers.h \
 	src/sampler/arch_registers_x86_64.c \
 	src/sampler/backend.h \
+	src/sampler/blocked_stack.c src/sampler/blocked_stack.h \
+	src/sampler/checkup.c src/sampler/checkup.h \
+	src/sampler/checkup_modules.c src/sampler/checkup_modules.h \
+	src/sampler/descriptor_names.c src/sampler/descriptor_names.h \
 	src/sampler/launch.c src/sampler/launch.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \
@@ -85,6 +110,9 @@ libdprof_a_SOURCES = \
 	src/sampler/sampler.c src/sampler/sampler.h \
 	src/sampler/stack_walk.c \
 	src/sampler/target.c src/sampler/target.h \
+	src/sampler/wait_ledger.c src/sampler/wait_ledger.h \
+	src/sampler/wait_reason.c src/sampler/wait_reason.h \
+	src/sampler/watcher.c src/sampler/watcher.h \
 	src/store/catalog.c src/store/catalog.h \
 	src/store/catalog_copy.c src/store/catalog_copy.h \
 	src/store/cells.c src/store/cells.h \
@@ -97,6 +125,7 @@ libdprof_a_SOURCES = \
 	src/store/snapshot_load.c src/store/snapshot_load.h \
 	src/store/snapshot_reader.c src/store/snapshot_reader.h \
 	src/store/snapshot_writer.c src/store/snapshot_writer.h \
+	src/store/thread_state.c src/store/thread_state.h \
 	src/store/tick_queue.c src/store/tick_queue.h \
 	src/store/tick_reader.c src/store/tick_reader.h \
 	src/store/tick_writer.c src/store/tick_writer.h \
@@ -123,14 +152,34 @@ libdprof_a_SOURCES = \
 	src/symbols/symbolizer.c src/symbols/symbolizer.h \
 	src/symbols/unwinder.c src/symbols/unwinder.h \
 	src/tui/actions.c src/tui/actions.h \
+	src/tui/cursor.c src/tui/cursor.h \
 	src/tui/draw.h \
 	src/tui/draw_footer.c \
 	src/tui/draw_header.c \
-	src/tui/draw_overlay.c \
-	src/tui/draw_table.c \
+	src/tui/draw_tabs.c \
+	src/tui/input.c \
 	src/tui/keyboard.c src/tui/keyboard.h \
+	src/tui/keys.h \
+	src/tui/keys_session.c \
+	src/tui/keys_views.c \
 	src/tui/model.c src/tui/model.h \
+	src/tui/navigate.c src/tui/navigate.h \
+	src/tui/page.h \
+	src/tui/pages.c \
+	src/tui/pane.h \
+	src/tui/pane_flame.c \
+	src/tui/pane_history.c \
+	src/tui/pane_history_draw.c \
+	src/tui/pane_page.c \
+	src/tui/pane_table.c \
+	src/tui/picker.c src/tui/picker.h \
+	src/tui/prompt.c src/tui/prompt.h \
+	src/tui/resources.c src/tui/resources.h \
+	src/tui/styles.c src/tui/styles.h \
+	src/tui/table_layout.c src/tui/table_layout.h \
+	src/tui/table_widget.c src/tui/table_widget.h \
 	src/tui/terminal.c src/tui/terminal.h \
+	src/tui/times.c src/tui/times.h \
 	src/tui/tui.c src/tui/tui.h
 
 dprof_demo_SOURCES = demo/demo.c

@@ -1,11 +1,8 @@
 #include "base/string_pool.h"
 
-uint32_t string_pool_intern_bytes(struct string_pool *pool, const char *bytes, size_t length)
+static uint32_t find(const struct string_pool *pool, const char *bytes, size_t length,
+                     uint32_t hash)
 {
-    if (!length)
-        return 0;
-
-    uint32_t hash = (uint32_t)hash_bytes(bytes, length);
     size_t step = 0;
 
     for (uint32_t id; (id = id_index_next(&pool->index, hash, &step));) {
@@ -14,6 +11,21 @@ uint32_t string_pool_intern_bytes(struct string_pool *pool, const char *bytes, s
         if (!strncmp(known, bytes, length) && !known[length])
             return id;
     }
+    return 0;
+}
+
+uint32_t string_pool_find(const struct string_pool *pool, const char *text)
+{
+    return find(pool, text, strlen(text), (uint32_t)hash_bytes(text, strlen(text)));
+}
+
+uint32_t string_pool_intern_bytes(struct string_pool *pool, const char *bytes, size_t length)
+{
+    uint32_t hash = (uint32_t)hash_bytes(bytes, length);
+    uint32_t id = find(pool, bytes, length, hash);
+
+    if (id || !length)
+        return id;
     vec_push(&pool->texts, arena_copy_text(&pool->arena, bytes, length));
     id_index_add(&pool->index, hash, (uint32_t)pool->texts.count);
     return (uint32_t)pool->texts.count;

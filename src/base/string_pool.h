@@ -16,6 +16,8 @@ struct string_pool {
 /* The bytes must hold no NUL. */
 uint32_t string_pool_intern_bytes(struct string_pool *pool, const char *bytes, size_t length);
 uint32_t string_pool_intern(struct string_pool *pool, const char *text);
+/* Returns 0 if it isn't there. */
+uint32_t string_pool_find(const struct string_pool *pool, const char *text);
 size_t string_pool_bytes(const struct string_pool *pool);
 void string_pool_free(struct string_pool *pool);
 

@@ -19,6 +19,7 @@
 
 typedef VEC(uint8_t) byte_vec;
 typedef VEC(uint32_t) u32_vec;
+typedef VEC(uint64_t) u64_vec;
 typedef VEC(int64_t) i64_vec;
 
 /* Three-way comparison for sort functions. */
@@ -60,6 +61,13 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
             memset((vec)->items + (vec)->count, 0,                                                 \
                    (resized_ - (vec)->count) * sizeof *(vec)->items);                              \
         (vec)->count = resized_;                                                                   \
+    } while (0)
+
+/* The same, but all items are zero. */
+#define vec_reset(vec, new_count)                                                                  \
+    do {                                                                                           \
+        (vec)->count = 0;                                                                          \
+        vec_resize(vec, new_count);                                                                \
     } while (0)
 
 #define vec_sort(vec, compare)                                                                     \

@@ -6,6 +6,7 @@
 #include "cli/print_report.h"
 #include "cli/signals.h"
 #include "cli/snapshot_source.h"
+#include "cli/source_file.h"
 
 #define PULL_BUDGET_NS (40 * NS_PER_MS) /* so that keys work while a long file loads */
 
@@ -81,6 +82,13 @@ static void save(void *context, struct error *outcome)
     output_file_save(&((struct replay *)context)->source.profile, outcome);
 }
 
+static char *read_source(void *context, const struct source_request *request, struct error *note)
+{
+    const struct snapshot_source *source = &((struct replay *)context)->source;
+
+    return source_file_read(source->options, &source->profile.session, request, note);
+}
+
 /* The terminal is left alone until data arrives: ssh may be asking for a password on it. */
 static bool read_start(struct replay *replay)
 {
@@ -92,7 +100,7 @@ static bool read_start(struct replay *replay)
 
 static bool show_screen(struct replay *replay, const struct options *options)
 {
-    if (!tui_check(options->view, &replay->error) ||
+    if (!tui_check(&replay->error) ||
         !snapshot_source_open(&replay->source, options, &replay->error) || !read_start(replay) ||
         !signals_open(&replay->signals, &replay->error))
         return false;
@@ -104,7 +112,8 @@ static bool show_screen(struct replay *replay, const struct options *options)
                         .take_signal = take_signal,
                         .signal_fd = replay->signals.fd,
                         .suspend = suspend,
-                        .save = save};
+                        .save = save,
+                        .read_source = read_source};
     bool has_run = tui_run(&feed, &options->query, options->view, &replay->error);
 
     signals_close(&replay->signals);
@@ -129,6 +138,6 @@ const struct command command_replay = {
     .name = "replay",
     .usage = "FILE|- [OPTION...]",
     .summary = "Open a snapshot, or a live pipe, in the screens of `dprof top`",
-    .takes = TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY | TAKES_VIEW,
+    .takes = TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY | TAKES_VIEW | TAKES_SCREEN,
     .run = run,
 };

@@ -7,15 +7,20 @@
 #include "base/io.h"
 #include "cli/live.h"
 #include "cli/message.h"
+#include "cli/pick_process.h"
 #include "cli/print_report.h"
+#include "cli/source_file.h"
 
 #define REPORT_DURATION_NS (5 * NS_PER_S)
 #define END_PATIENCE_NS (2 * NS_PER_S)
 #define END_POLL_US 10000
+#define SHOWN_OUTPUT_BYTES ((off_t)128 * 1024)
 
 struct top {
     struct live live;
     char *command_output_path; /* NULL unless a command runs under the screen */
+    int command_output_fd;
+    bool is_paused;
     bool has_told_of_failure;
     bool has_ended_command;
 };
@@ -29,7 +34,8 @@ static struct feed_status pull(void *context)
 
     bool has_exited = !strcmp(session_get(&live->profile.session, "ended_by"), "exit");
     struct feed_status status = {.state = live->has_ended ? FEED_ENDED : FEED_LIVE,
-                                 .label = has_exited ? "EXITED" : "ENDED"};
+                                 .label = has_exited ? "EXITED" : "ENDED",
+                                 .is_paused = top->is_paused && !live->has_ended};
 
     if (live->sink.has_failed && !top->has_told_of_failure) {
         status.message = live->sink.error.message;
@@ -51,6 +57,38 @@ static void suspend(void *context)
 static void save(void *context, struct error *outcome)
 {
     output_file_save(&((struct top *)context)->live.profile, outcome);
+}
+
+static char *read_source(void *context, const struct source_request *request, struct error *note)
+{
+    const struct live *live = &((struct top *)context)->live;
+
+    return source_file_read(live->options, &live->profile.session, request, note);
+}
+
+static void set_paused(void *context, bool is_paused)
+{
+    struct top *top = context;
+
+    top->is_paused = is_paused;
+    collector_set_paused(top->live.collector, is_paused);
+}
+
+static unsigned mark(void *context)
+{
+    return collector_mark(((struct top *)context)->live.collector);
+}
+
+static void read_output(void *context, byte_vec *output)
+{
+    const struct top *top = context;
+    struct stat status = {0};
+
+    fstat(top->command_output_fd, &status);
+    vec_resize(output, (size_t)MIN(status.st_size, SHOWN_OUTPUT_BYTES));
+    if (!io_read_at(top->command_output_fd, output->items, output->count,
+                    (uint64_t)status.st_size - output->count))
+        output->count = 0;
 }
 
 /* Waiting for it here could take a ptrace stop away from the collector. */
@@ -123,6 +161,10 @@ static int show_screen(struct top *top, const struct options *options)
                         .signal_fd = live->signals.fd,
                         .suspend = suspend,
                         .save = save,
+                        .read_source = read_source,
+                        .set_paused = set_paused,
+                        .mark = mark,
+                        .read_output = options->launched ? read_output : NULL,
                         .is_command_running = options->launched ? is_command_running : NULL,
                         .end_command = end_command};
     struct error error;
@@ -142,7 +184,6 @@ static int show_screen(struct top *top, const struct options *options)
 
 static int print_when_done(struct live *live, const struct options *options)
 {
-
     live_wait(live, false);
     message_print_notices(&live->profile.session, &live->printed_notices);
     live_finish_file(live);
@@ -175,42 +216,66 @@ static int start(struct top *top, const struct options *options, bool has_screen
     if (status && has_output_file && config.command_fds[2] >= 0)
         unlink(top->command_output_path);
     io_close(&config.command_fds[0]);
-    io_close(&config.command_fds[2]);
+    top->command_output_fd = config.command_fds[2];
     return status;
 }
 
-static int run(const struct options *options)
+static int watch(const struct options *options, bool has_screen)
 {
-    bool has_screen = isatty(STDOUT_FILENO);
-    struct top top = {0};
-    struct error error;
-
-    if (options->output && !strcmp(options->output, "-")) {
-        message_print("`dprof top` needs standard output itself; use `dprof record -o -`");
-        return STATUS_USAGE;
-    }
-    if (options->query.metric != METRIC_CPU) {
-        message_print("this version collects no %s data, only cpu",
-                      metric_get(options->query.metric)->name);
-        return STATUS_USAGE;
-    }
-    if (has_screen && !tui_check(options->view, &error))
-        return message_fail(&error);
-
+    struct top top = {.is_paused = options->starts_paused};
     int status = start(&top, options, has_screen);
 
     if (!status) {
         status = has_screen ? show_screen(&top, options) : print_when_done(&top.live, options);
         live_free(&top.live);
     }
+    io_close(&top.command_output_fd);
     free(top.command_output_path);
     return status;
 }
 
+static bool check_options(const struct options *options, bool has_screen, struct error *error)
+{
+    enum metric_id metric = options->query.metric;
+
+    if (options->output && !strcmp(options->output, "-"))
+        return error_set(error,
+                         "`dprof top` needs standard output itself; use `dprof record -o -`");
+    if (options->starts_paused && !has_screen)
+        return error_set(error, "--paused needs a terminal, where the key p starts collection");
+    if (metric == METRIC_WALL && !options->collects_wall && options->view != &view_summary)
+        return error_set(error, "wall time needs `-c cpu,wall`");
+    return metric <= METRIC_WALL ||
+           error_set(error, "this version collects no %s data, only cpu and wall",
+                     metric_get(metric)->name);
+}
+
+static int run(const struct options *options)
+{
+    bool has_screen = isatty(STDOUT_FILENO);
+    struct options picked = *options;
+    struct error error;
+    pid_t pid;
+
+    if (!check_options(options, has_screen, &error)) {
+        message_fail(&error);
+        return STATUS_USAGE;
+    }
+    if (has_screen && !tui_check(&error))
+        return message_fail(&error);
+    if (options->launched || options->pids.count)
+        return watch(options, has_screen);
+    if (!pick_process(&pid, &error))
+        return message_fail(&error);
+    picked.pids = (pid_vec){&pid, 1, 1};
+    return pid ? watch(&picked, has_screen) : STATUS_SUCCESS;
+}
+
 const struct command command_top = {
     .name = "top",
-    .usage = "[-o FILE] [OPTION...] (-p PID[,PID...] | -- COMMAND [ARG...])",
-    .summary = "Watch live where CPU time goes; without a terminal, print a report",
-    .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_QUERY | TAKES_VIEW,
+    .usage = "[-o FILE] [OPTION...] [-p PID[,PID...] | -- COMMAND [ARG...]]",
+    .summary = "Watch live where time goes; without a terminal, print a report",
+    .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_QUERY | TAKES_VIEW |
+             TAKES_SCREEN | TAKES_PAUSE,
     .run = run,
 };

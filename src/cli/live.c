@@ -11,7 +11,6 @@
 
 enum {
     TALLY_CAP_BYTES = 16 << 20,
-    STATUS_SIGNAL_BASE = 128,
 };
 
 #define STATUS_INTERVAL_NS (500 * NS_PER_MS)
@@ -40,9 +39,11 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .frequency_hz = options->frequency_hz,
                     .pids = options->launched ? &live->launch.pid : options->pids.items,
                     .pid_count = options->launched ? 1 : options->pids.count,
+                    .samples_waits = options->collects_wall,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
         .duration_ns = config->duration_ns,
+        .starts_paused = options->starts_paused,
         .symbol_places = options->symbol_places.items,
         .symbol_place_count = options->symbol_places.count,
     };
@@ -275,7 +276,7 @@ int live_wait_for_command(struct live *live)
     if (!live->launch.pid)
         return live->launch.status;
     message_print("%s (%d) is left running", live->options->launched[0], live->launch.pid);
-    return STATUS_SIGNAL_BASE + live->signals.last_number;
+    return LAUNCH_SIGNAL_BASE + live->signals.last_number;
 }
 
 void live_free(struct live *live)

@@ -6,8 +6,8 @@
 #include "cli/options.h"
 
 static const struct command *const commands[] = {
-    &command_top,    &command_record, &command_replay,   &command_report,
-    &command_export, &command_info,   &command_symbolize};
+    &command_top,    &command_record, &command_replay,    &command_report,
+    &command_export, &command_info,   &command_symbolize, &command_doctor};
 
 static void write_usage(FILE *out)
 {
@@ -64,6 +64,8 @@ int main(int count, char **arguments)
     setlocale(LC_CTYPE, "");
     if (command)
         return run_command(command, count - 1, arguments + 1);
+    if (count == 1 && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
+        return run_command(&command_top, count, arguments);
     if (!strcmp(first, "--version") || !strcmp(first, "-V")) {
         puts(PACKAGE_STRING);
         return message_finish_output();

@@ -17,6 +17,9 @@ enum {
     TAKES_QUERY = 1 << 5,
     TAKES_VIEW = 1 << 6,
     TAKES_FORMAT = 1 << 7,
+    TAKES_SCREEN = 1 << 8,
+    TAKES_PAUSE = 1 << 9,
+    TAKES_PID = 1 << 10, /* and no operand */
 };
 
 struct options;
@@ -31,7 +34,7 @@ struct command {
 };
 
 extern const struct command command_top, command_record, command_replay, command_report,
-    command_export, command_info, command_symbolize;
+    command_export, command_info, command_symbolize, command_doctor;
 
 struct options {
     const struct command *command;
@@ -42,13 +45,17 @@ struct options {
     enum sampler_backend backend;
     unsigned frequency_hz;
     uint64_t duration_ns;
+    bool collects_wall;
+    bool starts_paused;
 
     const char *file;
     const char *output;
     VEC(const char *) symbol_places;
+    VEC(const char *) source_folders;
     size_t max_memory_bytes;
 
     struct query query; /* its range is the one to read */
+    bool has_metric;
     regex_t filter;
     const struct view *view;
     const char *format;

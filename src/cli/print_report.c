@@ -2,6 +2,7 @@
 
 #include "cli/message.h"
 #include "export/report.h"
+#include "query/overview.h"
 
 enum {
     TEXT_ROWS = 25,
@@ -12,15 +13,18 @@ bool print_report_check(const struct profile *profile, const struct options *opt
 {
     const struct query *query = &options->query;
 
-    if (query->metric != METRIC_CPU && !profile->has_metric[metric_source(query->metric)])
+    if (overview_explain_absence(profile, query->metric) && options->view != &view_summary)
         return error_set(error, "the profile has no %s data; it was collected with `-c %s`",
                          metric_get(query->metric)->name,
                          session_get(&profile->session, "collect"));
     for (uint32_t id = 0; id < catalog_count(&profile->catalog, TABLE_THREAD); id++)
-        if (query_matches_thread(query, &profile->catalog, id))
+        if (query_matches_thread(&query->only, &profile->catalog, id))
             return true;
-    return error_set(error, "no thread has the name or id '%s'; `--view threads` lists them",
-                     query->thread);
+    if (!query->only.thread)
+        return error_set(error, "the profile has no process %u; `--view threads` lists them",
+                         query->only.pid);
+    return error_set(error, "no thread%s has the name or id '%s'; `--view threads` lists them",
+                     query->only.pid ? " of that process" : "", query->only.thread);
 }
 
 struct printer {
@@ -56,13 +60,14 @@ int print_report(const struct profile *profile, const struct options *options)
         return message_fail(&error);
     printer.report = (struct report){
         .engine = &engine, .query = &options->query, .table = &table, .has_more_parts = true};
-    table_fill(&table, &engine, &options->query);
+    query_run(&engine, &options->query);
+    table_fill(&table, &engine);
     printer.report.has_more_parts = false;
     print_part(&printer, &table);
 
     int status = message_finish_output();
 
-    vec_free(&table.rows);
+    table_free(&table);
     query_engine_free(&engine);
     return status;
 }

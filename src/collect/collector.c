@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "collect/host.h"
-#include "collect/recorder.h"
+#include "collect/thread_records.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
 #define FINAL_SYMBOL_PATIENCE_NS (30 * NS_PER_S)
@@ -21,6 +21,9 @@ struct collector {
 
     int wake_fd;
     atomic_int stop_requests;
+    atomic_bool wants_pause;
+    atomic_uint wanted_marks;
+    unsigned mark_count;
     pthread_mutex_t sampling; /* held while a thread of the target may be stopped */
     pthread_mutex_t gate;     /* held by whoever wants the first */
 
@@ -30,14 +33,16 @@ struct collector {
     /* From the start of the recording: */
     uint64_t tick_start_ns;
     uint64_t next_roll_call_ns;
+    uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
 
 struct collector *collector_create(const struct collector_config *config, struct error *error)
 {
     struct collector *collector = memory_zeroed(1, sizeof *collector);
-    struct sample_sink sink = recorder_sink(&collector->recorder);
+    struct sample_sink sink = thread_records_sink(&collector->recorder);
 
     collector->config = *config;
+    collector->wants_pause = config->starts_paused;
     collector->wake_fd = io_event_create();
     pthread_mutex_init(&collector->sampling, NULL);
     pthread_mutex_init(&collector->gate, NULL);
@@ -85,6 +90,43 @@ static void set_level(struct collector *collector, enum metric_id metric, size_t
                           (int64_t)value);
 }
 
+static void record_pause(struct collector *collector, uint64_t end_ns)
+{
+    if (!collector->sampler->is_paused || end_ns <= collector->paused_ns)
+        return;
+    tick_writer_add(&collector->recorder.ticks, (struct series_def){.metric = METRIC_PAUSED_TIME},
+                    0, (int64_t)(end_ns - collector->paused_ns));
+    collector->paused_ns = end_ns;
+}
+
+static void record_mark(struct collector *collector)
+{
+    struct tick_writer *ticks = &collector->recorder.ticks;
+    struct object_def mark = {.address = ++collector->mark_count,
+                              .kind = catalog_add_string(&ticks->catalog, "mark")};
+    struct series_def series = {.metric = METRIC_MARK,
+                                .object = catalog_intern(&ticks->catalog, TABLE_OBJECT, &mark)};
+
+    tick_writer_add(ticks, series, elapsed_ns(collector) / NS_PER_MS, 0);
+}
+
+static void serve_requests(struct collector *collector)
+{
+    struct sampler *sampler = collector->sampler;
+
+    while (collector->mark_count < collector->wanted_marks)
+        record_mark(collector);
+    if (collector->wants_pause == sampler->is_paused)
+        return;
+    if (sampler->is_paused) {
+        record_pause(collector, elapsed_ns(collector));
+        sampler_resume(sampler);
+    } else {
+        collector->paused_ns = elapsed_ns(collector);
+        sampler_pause(sampler, false);
+    }
+}
+
 /* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
 static void close_tick(struct collector *collector, uint64_t end_ns)
 {
@@ -92,9 +134,13 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     struct target *target = &collector->sampler->target;
     bool is_roll_call = end_ns >= collector->next_roll_call_ns;
 
+    record_pause(collector, end_ns);
     for (size_t i = 0; i < target->threads.count; i++)
-        if (is_roll_call || !target->threads.items[i]->catalog_epoch)
-            recorder_list_thread(recorder, target->threads.items[i]);
+        if (is_roll_call || !target->threads.items[i]->is_listed)
+            thread_records_list(recorder, target->threads.items[i]);
+    /* This says that waits were sampled, even if there were none. */
+    if (collector->config.sampler.samples_waits)
+        tick_writer_add(&recorder->ticks, (struct series_def){.metric = METRIC_WAIT}, 0, 0);
     set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
     set_level(collector, METRIC_THREADS, target->threads.count);
     set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));
@@ -122,6 +168,7 @@ static enum sampler_status sample_until(struct collector *collector, uint64_t en
     pthread_mutex_lock(&collector->gate);
     pthread_mutex_lock(&collector->sampling);
     pthread_mutex_unlock(&collector->gate);
+    serve_requests(collector);
 
     enum sampler_status status =
         sampler->ops->run_until(sampler, collector->recorder.start_ns + end_ns, collector->wake_fd);
@@ -151,8 +198,10 @@ static const char *collect(struct collector *collector)
             end_ns = (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS;
             continue;
         }
-        if (!is_backed_up(collector))
+        if (!is_backed_up(collector)) {
+            sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
             close_tick(collector, end_ns);
+        }
         end_ns += TICK_NS;
     }
     return "stopped";
@@ -186,6 +235,8 @@ static void *run(void *argument)
     /* Otherwise, on a core that it shares with the target, it would mostly run when that rests. */
     clock_wake_promptly();
     publish(collector);
+    if (collector->config.starts_paused)
+        sampler_pause(sampler, true);
 
     const char *reason = collect(collector);
     uint64_t end_ns = elapsed_ns(collector);
@@ -194,6 +245,7 @@ static void *run(void *argument)
     if (!sampler->target.threads.count && sampler->end_ns > collector->recorder.start_ns)
         end_ns = MIN(end_ns, sampler->end_ns - collector->recorder.start_ns);
     pthread_mutex_lock(&collector->sampling);
+    sampler_settle(sampler, collector->recorder.start_ns + end_ns, true);
     sampler->ops->finish(sampler);
     pthread_mutex_unlock(&collector->sampling);
     close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
@@ -219,6 +271,20 @@ void collector_stop(struct collector *collector)
 {
     collector->stop_requests++;
     io_event_raise(collector->wake_fd);
+}
+
+void collector_set_paused(struct collector *collector, bool is_paused)
+{
+    collector->wants_pause = is_paused;
+    io_event_raise(collector->wake_fd);
+}
+
+unsigned collector_mark(struct collector *collector)
+{
+    unsigned number = ++collector->wanted_marks;
+
+    io_event_raise(collector->wake_fd);
+    return number;
 }
 
 void collector_hold(struct collector *collector)

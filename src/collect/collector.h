@@ -11,6 +11,7 @@ struct collector_config {
     struct sampler_config sampler;
     char *const *command; /* if launched */
     uint64_t duration_ns; /* 0 for no limit */
+    bool starts_paused;
     const char *const *symbol_places;
     size_t symbol_place_count;
 };
@@ -25,6 +26,10 @@ bool collector_start(struct collector *collector, struct tick_queue *const *queu
                      size_t queue_count, struct error *error);
 /* Asks it to finish. A second call gives up on symbols that are still being read. */
 void collector_stop(struct collector *collector);
+/* Ticks go on while it is paused, and say so. */
+void collector_set_paused(struct collector *collector, bool is_paused);
+/* Marks this moment in the recording. Returns the mark's number, from 1. */
+unsigned collector_mark(struct collector *collector);
 /* Returns once the collector has no thread stopped, and keeps it so until it is released. */
 void collector_hold(struct collector *collector);
 void collector_release(struct collector *collector);

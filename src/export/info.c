@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "export/json_text.h"
 #include "query/overview.h"
+#include "query/timeline.h"
 
 enum {
     LABEL_WIDTH = 16,
@@ -46,6 +47,18 @@ static json_t *describe_modules(const struct catalog *catalog)
     return modules;
 }
 
+static json_t *describe_marks(const struct profile *profile)
+{
+    struct timeline timeline = {0};
+    json_t *times = json_array();
+
+    timeline_load_marks(&timeline, profile);
+    for (size_t i = 0; i < timeline.marks.count; i++)
+        json_array_append_new(times, json_integer((json_int_t)timeline.marks.items[i].time_ns));
+    timeline_free(&timeline);
+    return times;
+}
+
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
     static const char *const texts[] = {"command",  "pids",          "mode",    "started",
@@ -64,8 +77,9 @@ static json_t *describe(const struct profile *profile, uint32_t format_version)
             json_integer(strtol(session_get(&profile->session, numbers[i]), NULL, 10)));
 
     json_t *figures = json_pack(
-        "{sI sI sI sI sI sb so so so}", "duration_ns",
-        (json_int_t)(overview.covered.to_ns - overview.covered.from_ns), "samples",
+        "{sI sI so sI sI sI sI sb so so so}", "duration_ns",
+        (json_int_t)(overview.covered.to_ns - overview.covered.from_ns), "paused_ns",
+        (json_int_t)overview.paused_ns, "marks_ns", describe_marks(profile), "samples",
         (json_int_t)overview.samples, "lost", (json_int_t)overview.lost, "truncated",
         (json_int_t)overview.truncated, "uncovered_threads", (json_int_t)overview.uncovered_threads,
         "complete", profile->is_complete, "metrics", describe_metrics(profile), "modules",

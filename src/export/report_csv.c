@@ -30,7 +30,11 @@ static void write_field(FILE *out, const struct column *column, const struct row
 {
     struct datum datum = column->get(row);
 
-    if (datum.text)
+    if (datum.is_missing)
+        return;
+    if (column->type == COLUMN_FLAG)
+        fputs(datum.number ? "true" : "false", out);
+    else if (datum.text)
         write_text_field(out, datum.text);
     else if (column->type == COLUMN_ADDRESS)
         fprintf(out, "0x%" PRIx64, (uint64_t)datum.number);

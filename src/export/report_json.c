@@ -6,19 +6,25 @@
 #include "query/overview.h"
 
 /* An address is a string, since most JSON readers round numbers above 2^53. */
+static json_t *describe_cell(const struct column *column, const struct row *row)
+{
+    struct datum datum = column->get(row);
+
+    if (datum.is_missing)
+        return json_null();
+    if (datum.text)
+        return json_text_string(datum.text);
+    if (column->type == COLUMN_ADDRESS)
+        return json_sprintf("0x%" PRIx64, (uint64_t)datum.number);
+    return column->type == COLUMN_FLAG ? json_boolean(datum.number) : json_integer(datum.number);
+}
+
 static json_t *describe_row(const struct view *view, const struct row *row)
 {
     json_t *object = json_object();
 
-    for (const struct column *const *column = view->exported; *column; column++) {
-        struct datum datum = (*column)->get(row);
-        json_t *value = datum.text ? json_text_string(datum.text)
-                        : (*column)->type == COLUMN_ADDRESS
-                            ? json_sprintf("0x%" PRIx64, (uint64_t)datum.number)
-                            : json_integer(datum.number);
-
-        json_object_set_new_nocheck(object, (*column)->key, value);
-    }
+    for (const struct column *const *column = view->exported; *column; column++)
+        json_object_set_new_nocheck(object, (*column)->key, describe_cell(*column, row));
     return object;
 }
 

@@ -21,18 +21,26 @@ static void put_escaped(FILE *out, const char *text)
 static void write_title(FILE *out, const struct report *report, struct time_range covered)
 {
     const struct session *session = &report->engine->profile->session;
+    const struct narrowing *only = &report->query->only;
 
     put_escaped(out, session_get(session, "name"));
     fputc(' ', out);
     put_escaped(out, session_get(session, "pids"));
-    fprintf(out, ": %s by %s", metric_get(report->query->metric)->title,
-            report->table->view->subject);
-    if (report->query->thread) {
+    if (report->table->view->subject)
+        fprintf(out, ": %s by %s", metric_get(report->query->metric)->title,
+                report->table->view->subject);
+    else
+        fprintf(out, ": %s", report->table->view->title);
+    if (only->pid)
+        fprintf(out, ", in process %" PRIu32, only->pid);
+    if (only->thread) {
         fputs(", in thread ", out);
-        put_escaped(out, report->query->thread);
+        put_escaped(out, only->thread);
     }
-    if (report->query->filter)
+    if (query_picks_stacks(only))
         fputs(", filtered", out);
+    if (only->hides_idle)
+        fputs(", without idle threads", out);
     if (covered.from_ns)
         fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
     fputc('\n', out);
@@ -44,6 +52,7 @@ static void write_heading(FILE *out, const struct report *report)
     const struct scale *scale = &report->table->scale;
     struct overview overview = overview_measure(profile, report->query->range);
     char *flaws = overview_describe_flaws(&overview);
+    char *usage = overview_describe_usage(report->engine);
 
     write_title(out, report, overview.covered);
     fprintf(out, "%s in %s", units_format(scale->unit, scale->total).text,
@@ -53,8 +62,10 @@ static void write_heading(FILE *out, const struct report *report)
                 units_format_share(scale->total, (int64_t)scale->duration_ns).text);
     fprintf(out, "; %s, ", overview_describe_samples(&overview, report->query).text);
     put_escaped(out, session_get(&profile->session, "backend"));
-    fprintf(out, " %" PRId64 " Hz%s%s\n\n", overview.rate_hz, *flaws ? "; " : "", flaws);
+    fprintf(out, " %" PRId64 " Hz%s%s\n%s%s\n", overview.rate_hz, *flaws ? "; " : "", flaws, usage,
+            *usage ? "\n" : "");
     free(flaws);
+    free(usage);
 }
 
 /* A NULL row gives the heading. The caller frees the result. */
@@ -97,6 +108,10 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
 
     for (size_t i = 0; table->view->shown[i]; i++) {
         const struct column *column = table->view->shown[i];
+
+        if (column->type == COLUMN_TREND)
+            continue;
+
         char *cell = format_cell(table, column, row);
         size_t width = text_width(cell);
         size_t padding = widths[i] - MIN(width, widths[i]);
@@ -120,7 +135,7 @@ void report_write_text(FILE *out, const struct report *report)
     if (!report->written_rows)
         write_heading(out, report);
     if (!report->written_rows && !table->rows.count) {
-        fprintf(out, "%s\n", overview_explain_emptiness(report->query));
+        fprintf(out, "%s\n", overview_explain_emptiness(report->engine));
         return;
     }
     for (size_t i = 0; table->view->shown[i]; i++)

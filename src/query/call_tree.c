@@ -10,7 +10,10 @@ void call_tree_free(struct call_tree *tree)
     vec_free(&tree->functions);
     vec_free(&tree->modules);
     vec_free(&tree->nodes);
+    vec_free(&tree->links);
     vec_free(&tree->node_of_stack);
+    vec_free(&tree->folded_node);
+    vec_free(&tree->functions_by_name);
     id_index_free(&tree->function_index);
     id_index_free(&tree->module_index);
     id_index_free(&tree->node_index);
@@ -19,31 +22,48 @@ void call_tree_free(struct call_tree *tree)
     tree->symbol_serial = 0;
 }
 
-const char *call_tree_module_name(const struct call_tree *tree, const struct catalog *catalog,
-                                  uint32_t module)
+static uint32_t add_module(struct call_tree *tree, const struct catalog *catalog,
+                           const struct module_def *def)
 {
-    return text_base_name(catalog_string(catalog, tree->modules.items[module].path));
-}
-
-static uint32_t add_module(struct call_tree *tree, const struct module_def *def)
-{
-    struct tree_module module = {def->path, def->build_id};
+    struct tree_module module = {def->path, def->build_id,
+                                 text_base_name(catalog_string(catalog, def->path))};
     uint32_t id = id_index_intern(&tree->module_index, tree->modules.items, sizeof module, &module,
-                                  sizeof module, tree->modules.count);
+                                  offsetof(struct tree_module, name), tree->modules.count);
 
     if (id == tree->modules.count)
         vec_push(&tree->modules, module);
     return id;
 }
 
-static uint32_t add_function(struct call_tree *tree, const char *name, uint32_t module)
+/* These wait with the same system call as a condition variable, so only their names tell. */
+static bool takes_lock(const char *name)
 {
-    struct function function = {string_pool_intern(&tree->names, name), module};
-    uint32_t id = id_index_intern(&tree->function_index, tree->functions.items, sizeof function,
-                                  &function, sizeof function, tree->functions.count);
+    static const char *const prefixes[] = {"pthread_mutex_",           "pthread_rwlock_",
+                                           "std::sys::sync::mutex::",  "std::sys::sync::rwlock::",
+                                           "<std::sys::sync::mutex::", "<std::sys::sync::rwlock::"};
 
-    if (id == tree->functions.count)
-        vec_push(&tree->functions, function);
+    name += strspn(name, "_");
+    for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    return false;
+}
+
+static uint32_t add_function(struct call_tree *tree, const struct catalog *catalog,
+                             const char *name, uint32_t module)
+{
+    struct function function = {.name = string_pool_intern(&tree->names, name), .module = module};
+    uint32_t id = id_index_intern(&tree->function_index, tree->functions.items, sizeof function,
+                                  &function, offsetof(struct function, key), tree->functions.count);
+
+    if (id < tree->functions.count)
+        return id;
+
+    const char *path = catalog_string(catalog, tree->modules.items[module].path);
+
+    function.key = hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path)));
+    function.takes_lock = takes_lock(name);
+    vec_push(&tree->functions, function);
     return id;
 }
 
@@ -51,14 +71,14 @@ static uint32_t add_function(struct call_tree *tree, const char *name, uint32_t 
 static uint32_t add_unnamed(struct call_tree *tree, const struct catalog *catalog,
                             const struct frame_def *frame, uint32_t module)
 {
-    const char *module_name = call_tree_module_name(tree, catalog, module);
+    const char *module_name = tree->modules.items[module].name;
     uint32_t kind = catalog_module(catalog, frame->module)->kind;
 
     if (kind != MODULE_KIND_ELF && kind != MODULE_KIND_UNREADABLE)
-        return add_function(tree, module_name, module);
+        return add_function(tree, catalog, module_name, module);
 
     char *name = memory_format("%s+0x%" PRIx64, module_name, frame->offset);
-    uint32_t id = add_function(tree, name, module);
+    uint32_t id = add_function(tree, catalog, name, module);
 
     free(name);
     return id;
@@ -67,7 +87,7 @@ static uint32_t add_unnamed(struct call_tree *tree, const struct catalog *catalo
 static void expand_frame(struct call_tree *tree, const struct catalog *catalog, uint32_t id)
 {
     const struct frame_def *frame = catalog_frame(catalog, id);
-    uint32_t module = add_module(tree, catalog_module(catalog, frame->module));
+    uint32_t module = add_module(tree, catalog, catalog_module(catalog, frame->module));
     uint32_t count = MAX(catalog_location(catalog, frame->location)->depth, 1);
     size_t start = tree->chains.count;
 
@@ -78,7 +98,7 @@ static void expand_frame(struct call_tree *tree, const struct catalog *catalog, 
         const struct location_def *location = catalog_location(catalog, next);
 
         tree->chains.items[start + location->depth - 1] =
-            add_function(tree, catalog_string(catalog, location->function), module);
+            add_function(tree, catalog, catalog_string(catalog, location->function), module);
     }
     tree->frames.items[id].chain_start = (uint32_t)start;
     tree->frames.items[id].chain_count = count;
@@ -86,7 +106,8 @@ static void expand_frame(struct call_tree *tree, const struct catalog *catalog, 
 
 static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t function)
 {
-    struct call_node node = {parent, function, true, true};
+    struct call_node node = {parent, function, .is_first_of_function = true,
+                             .is_first_of_module = true};
     uint32_t id =
         id_index_intern(&tree->node_index, tree->nodes.items, sizeof node, &node,
                         offsetof(struct call_node, is_first_of_function), tree->nodes.count);
@@ -103,7 +124,11 @@ static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t funct
         node.is_first_of_function = other != function;
         node.is_first_of_module &= tree->functions.items[other].module != module;
     }
+    node.is_in_lock =
+        tree->nodes.items[parent].is_in_lock || tree->functions.items[function].takes_lock;
     vec_push(&tree->nodes, node);
+    vec_push(&tree->links, (struct node_links){0, tree->links.items[parent].first_child});
+    tree->links.items[parent].first_child = id;
     return id;
 }
 
@@ -128,7 +153,88 @@ static void start(struct call_tree *tree, uint32_t generation)
     vec_resize(&tree->functions, 1);
     vec_resize(&tree->modules, 1);
     vec_resize(&tree->nodes, 1);
+    vec_resize(&tree->links, 1);
+    vec_resize(&tree->folded_node, 1);
     vec_resize(&tree->node_of_stack, 1);
+}
+
+static int compare_names(const void *left_item, const void *right_item, void *context)
+{
+    const struct call_tree *tree = context;
+    uint32_t left = *(const uint32_t *)left_item;
+    uint32_t right = *(const uint32_t *)right_item;
+    int order = strcmp(call_tree_function_name(tree, left), call_tree_function_name(tree, right));
+
+    if (!order)
+        order = strcmp(tree->modules.items[tree->functions.items[left].module].name,
+                       tree->modules.items[tree->functions.items[right].module].name);
+    return order ? order
+                 : COMPARE(tree->functions.items[left].key, tree->functions.items[right].key);
+}
+
+/* How many of the first `count` functions by name come before this one. */
+static size_t count_before(struct call_tree *tree, size_t count, uint32_t function)
+{
+    size_t low = 0;
+
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+
+        if (compare_names(&tree->functions_by_name.items[middle], &function, tree) < 0)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* Merges the new functions in, from the back, so that tables never have to compare names. */
+static void rank_names(struct call_tree *tree)
+{
+    u32_vec *ranked = &tree->functions_by_name;
+    size_t old_count = ranked->count;
+    u32_vec added = {0};
+
+    for (size_t id = old_count + 1; id < tree->functions.count; id++)
+        vec_push(&added, (uint32_t)id);
+    if (!added.count)
+        return;
+    qsort_r(added.items, added.count, sizeof *added.items, compare_names, tree);
+    vec_resize(ranked, old_count + added.count);
+    for (size_t i = added.count; i--;) {
+        size_t place = count_before(tree, old_count, added.items[i]);
+
+        memmove(ranked->items + place + i + 1, ranked->items + place,
+                (old_count - place) * sizeof *ranked->items);
+        ranked->items[place + i] = added.items[i];
+        old_count = place;
+    }
+    for (size_t i = old_count; i < ranked->count; i++)
+        tree->functions.items[ranked->items[i]].name_rank = (uint32_t)i + 1;
+    vec_free(&added);
+}
+
+static uint32_t fold_node(struct call_tree *tree, uint32_t id)
+{
+    struct call_node node = tree->nodes.items[id];
+    uint32_t parent = tree->folded_node.items[node.parent];
+
+    if (parent == node.parent && node.is_first_of_function)
+        return id;
+    for (uint32_t above = node.is_first_of_function ? 0 : parent; above;
+         above = tree->nodes.items[above].parent) {
+        if (tree->nodes.items[above].function == node.function) {
+            tree->nodes.items[above].absorbs_cycles = true;
+            return above;
+        }
+    }
+    return add_node(tree, parent, node.function);
+}
+
+void call_tree_fold(struct call_tree *tree)
+{
+    while (tree->folded_node.count < tree->nodes.count)
+        vec_push(&tree->folded_node, fold_node(tree, (uint32_t)tree->folded_node.count));
 }
 
 void call_tree_update(struct call_tree *tree, const struct profile *profile)
@@ -155,4 +261,5 @@ void call_tree_update(struct call_tree *tree, const struct profile *profile)
             node = add_node(tree, node, tree->chains.items[frame->chain_start + i]);
         vec_push(&tree->node_of_stack, node);
     }
+    rank_names(tree);
 }

@@ -10,11 +10,17 @@
 struct function {
     uint32_t name;   /* in the tree's `names` */
     uint32_t module; /* the tree's own id */
+    /* Not part of the key: */
+    uint64_t key;       /* the same in every generation of a profile */
+    uint32_t name_rank; /* its place by name and then module, from 1 */
+    bool takes_lock;
 };
 
 struct tree_module {
     uint32_t path; /* in the catalog, as is the next */
     uint32_t build_id;
+    /* Not part of the key: */
+    const char *name; /* the file name, without its folder */
 };
 
 struct call_node {
@@ -24,6 +30,13 @@ struct call_node {
      * that recursion counts once. */
     bool is_first_of_function;
     bool is_first_of_module;
+    bool is_in_lock;     /* it or an ancestor is a function that takes a lock */
+    bool absorbs_cycles; /* folding leads deeper calls of its function back to it */
+};
+
+struct node_links {
+    uint32_t first_child;
+    uint32_t next_sibling;
 };
 
 struct tree_frame {
@@ -37,7 +50,10 @@ struct call_tree {
     VEC(struct function) functions;
     VEC(struct tree_module) modules;
     VEC(struct call_node) nodes;
+    VEC(struct node_links) links;
     u32_vec node_of_stack;
+    u32_vec folded_node; /* by node; see call_tree_fold */
+    u32_vec functions_by_name;
 
     struct id_index function_index;
     struct id_index module_index;
@@ -50,6 +66,9 @@ struct call_tree {
 
 /* A zeroed tree is empty. */
 void call_tree_update(struct call_tree *tree, const struct profile *profile);
+/* Gives each node a place in `folded_node`: its path without cycles, so that a > b > a > c becomes
+ * a > c. The last function stays the same. */
+void call_tree_fold(struct call_tree *tree);
 void call_tree_free(struct call_tree *tree);
 
 static inline const char *call_tree_function_name(const struct call_tree *tree, uint32_t function)
@@ -57,8 +76,10 @@ static inline const char *call_tree_function_name(const struct call_tree *tree, 
     return string_pool_text(&tree->names, tree->functions.items[function].name);
 }
 
-/* The file name, without its folder. */
-const char *call_tree_module_name(const struct call_tree *tree, const struct catalog *catalog,
-                                  uint32_t module);
+static inline const struct function *call_tree_function_of(const struct call_tree *tree,
+                                                           uint32_t node)
+{
+    return &tree->functions.items[tree->nodes.items[node].function];
+}
 
 #endif

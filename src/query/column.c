@@ -17,11 +17,19 @@
         return (struct datum){.number = (int64_t)row->member};                                     \
     }
 
-TEXT_GETTER(name)
+struct datum column_get_name(const struct row *row)
+{
+    return (struct datum){.text = row->name};
+}
+
+struct datum column_get_total(const struct row *row)
+{
+    return (struct datum){.number = row->total};
+}
+
 TEXT_GETTER(module)
 TEXT_GETTER(file)
 NUMBER_GETTER(self)
-NUMBER_GETTER(total)
 NUMBER_GETTER(address)
 NUMBER_GETTER(start_ns)
 NUMBER_GETTER(end_ns)
@@ -31,17 +39,17 @@ NUMBER_GETTER(pid)
 NUMBER_GETTER(tid)
 
 const struct column column_function = {
-    "function",  "FUNCTION", "its name, or module+0xSTART in stripped code",
-    COLUMN_TEXT, get_name,   true};
+    "function",  "FUNCTION",      "its name, or module+0xSTART in stripped code",
+    COLUMN_TEXT, column_get_name, true};
 const struct column column_module = {
     "module",    "MODULE",   "the program or library that holds the code",
     COLUMN_TEXT, get_module, false};
-const struct column column_module_name = {"module",    "MODULE", "a program or library",
-                                          COLUMN_TEXT, get_name, true};
+const struct column column_module_name = {"module",    "MODULE",        "a program or library",
+                                          COLUMN_TEXT, column_get_name, true};
 const struct column column_module_path = {"path",      "PATH",   "its file, as the target sees it",
                                           COLUMN_TEXT, get_file, false};
-const struct column column_thread_name = {"name",      "THREAD", "the thread's latest name",
-                                          COLUMN_TEXT, get_name, true};
+const struct column column_thread_name = {"name",      "THREAD",        "the thread's latest name",
+                                          COLUMN_TEXT, column_get_name, true};
 const struct column column_file = {.key = "file", .type = COLUMN_TEXT, .get = get_file};
 const struct column column_line = {.key = "line", .type = COLUMN_NUMBER, .get = get_line};
 const struct column column_source = {
@@ -56,25 +64,29 @@ const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get
 const struct column column_self = {"self",       "SELF",   "the share spent in this code itself",
                                    COLUMN_SHARE, get_self, false};
 const struct column column_total = {
-    "total",      "TOTAL",   "the share spent in it and in all that it calls",
-    COLUMN_SHARE, get_total, false};
+    "total",      "TOTAL",          "the share spent in it and in all that it calls",
+    COLUMN_SHARE, column_get_total, false};
 const struct column column_share = {
-    "total", "SHARE", "the thread's share of all threads together", COLUMN_SHARE, get_total, false};
+    "total", "SHARE", "its share of all rows together", COLUMN_SHARE, column_get_total, false};
 const struct column column_path_share = {
-    "total",      "SHARE",   "the top row's own share, as far as it came by this path",
-    COLUMN_SHARE, get_total, false};
+    "total",      "SHARE",          "the top row's own share, as far as it came by this path",
+    COLUMN_SHARE, column_get_total, false};
 const struct column column_self_amount = {NULL,          "TIME",   "SELF, as an amount",
                                           COLUMN_AMOUNT, get_self, false};
-const struct column column_total_amount = {NULL,          "TIME",    "the same, as an amount",
-                                           COLUMN_AMOUNT, get_total, false};
-const struct column column_rate = {NULL,        "CPU",     "how much of one core that is",
-                                   COLUMN_RATE, get_total, false};
+const struct column column_total_amount = {
+    NULL, "TIME", "the same, as an amount", COLUMN_AMOUNT, column_get_total, false};
+const struct column column_rate = {
+    NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
+    COLUMN_RATE, column_get_total, false};
 const struct column column_start = {"start_ns",  "FROM",       "seconds since the recording began",
                                     COLUMN_TIME, get_start_ns, false};
 const struct column column_end = {"end_ns",    "TO",       "where the step ends",
                                   COLUMN_TIME, get_end_ns, false};
-const struct column column_value = {"value",       "VALUE",   "the amount in that step",
-                                    COLUMN_AMOUNT, get_total, false};
+const struct column column_value = {"value",       "VALUE",          "the amount in that step",
+                                    COLUMN_AMOUNT, column_get_total, false};
+const struct column column_trend = {
+    NULL,         "TREND",          "how it went over this range, scaled to its own peak",
+    COLUMN_TREND, column_get_total, false};
 
 bool column_is_text(const struct column *column)
 {
@@ -96,7 +108,13 @@ char *column_format(const struct column *column, const struct row *row, const st
 {
     struct datum datum = column->get(row);
 
+    if (datum.is_missing)
+        return memory_copy_text("");
     switch (column->type) {
+    case COLUMN_COUNT:
+        return memory_copy_text(units_format(UNIT_COUNT, datum.number).text);
+    case COLUMN_CORES:
+        return format_rate(datum.number, UNIT_NS, scale->duration_ns);
     case COLUMN_TEXT:
         return memory_copy_text(datum.text);
     case COLUMN_SOURCE:
@@ -118,6 +136,25 @@ char *column_format(const struct column *column, const struct row *row, const st
     }
 }
 
+uint64_t column_sort_key(const struct column *column, const struct row *row)
+{
+    struct datum datum = column->get(row);
+    uint64_t key = 0;
+
+    if (column == &column_function && row->name_rank)
+        return row->name_rank;
+    if (!datum.text) {
+        key = (uint64_t)datum.number ^ UINT64_C(1) << 63;
+        return column_sorts_descending(column) ? ~key : key;
+    }
+
+    const char *text = column->type == COLUMN_SOURCE ? text_base_name(datum.text) : datum.text;
+
+    for (size_t i = 0; i < sizeof key; i++, text += *text != '\0')
+        key = key << 8 | (uint8_t)*text;
+    return key;
+}
+
 int column_compare(const struct column *column, const struct row *left, const struct row *right)
 {
     struct datum first = column->get(left);
@@ -128,6 +165,8 @@ int column_compare(const struct column *column, const struct row *left, const st
 
         return order ? order : COMPARE(left->line, right->line);
     }
+    if (column == &column_function && left->name_rank && right->name_rank)
+        return COMPARE(left->name_rank, right->name_rank);
     if (column->type == COLUMN_TEXT)
         return strcmp(first.text, second.text);
     return column_sorts_descending(column) ? COMPARE(second.number, first.number)
@@ -137,5 +176,6 @@ int column_compare(const struct column *column, const struct row *left, const st
 bool column_sorts_descending(const struct column *column)
 {
     return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
-           column->type == COLUMN_RATE;
+           column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
+           column->type == COLUMN_COUNT;
 }

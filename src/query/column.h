@@ -3,10 +3,7 @@
 #ifndef DPROF_QUERY_COLUMN_H
 #define DPROF_QUERY_COLUMN_H
 
-#include <stdbool.h>
-
-#include "base/units.h"
-#include "base/vec.h"
+#include "query/usage.h"
 
 /* Strings are unescaped, never NULL, and last until the profile's generation changes. */
 struct row {
@@ -19,12 +16,20 @@ struct row {
     uint64_t address;
     uint64_t start_ns;
     uint64_t end_ns;
+    const struct thread_usage *usage; /* for a thread; it lasts until the next query */
+    uint32_t id;                      /* the view's own */
+    uint32_t function;                /* in the call tree; 0 if the row is no function */
+    uint32_t name_rank;               /* as in struct function, or 0 */
     uint32_t line;
     uint32_t depth;
     uint32_t pid;
     uint32_t tid;
+    uint16_t chain_count; /* how many rows of a chain, above this one, it stands for too */
+    uint8_t state;        /* an enum thread_state */
     bool has_children;
     bool is_open;
+    bool is_hot;
+    bool absorbs_cycles;
 };
 
 /* What a row's numbers are relative to. */
@@ -37,17 +42,22 @@ struct scale {
 enum column_type {
     COLUMN_TEXT,
     COLUMN_NUMBER,
+    COLUMN_FLAG,
+    COLUMN_COUNT, /* of events */
     COLUMN_ADDRESS,
     COLUMN_TIME,   /* a moment in the recording */
     COLUMN_AMOUNT, /* in the metric's unit */
     COLUMN_SHARE,  /* the same, shown as a share of the total */
     COLUMN_RATE,   /* the same, shown per second, or for time as a share of one core */
+    COLUMN_CORES,  /* time, shown as a share of one core */
+    COLUMN_TREND,  /* drawn by the screen alone */
     COLUMN_SOURCE, /* text, shown as its file name and the row's line */
 };
 
 struct datum {
     const char *text; /* NULL for a number */
     int64_t number;
+    bool is_missing;
 };
 
 struct column {
@@ -62,13 +72,18 @@ struct column {
 extern const struct column column_function, column_module, column_module_name, column_module_path,
     column_thread_name, column_file, column_line, column_source, column_address, column_depth,
     column_pid, column_tid, column_self, column_total, column_share, column_path_share,
-    column_self_amount, column_total_amount, column_rate, column_start, column_end, column_value;
+    column_self_amount, column_total_amount, column_rate, column_start, column_end, column_value,
+    column_trend;
 
+struct datum column_get_name(const struct row *row);
+struct datum column_get_total(const struct row *row);
 bool column_is_text(const struct column *column);
 /* The cell as people read it, still unescaped. The caller frees it. */
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale);
 /* Amounts sort with the largest first, and everything else with the smallest. */
 bool column_sorts_descending(const struct column *column);
+/* Orders rows as column_compare does, except that texts with equal keys may yet differ. */
+uint64_t column_sort_key(const struct column *column, const struct row *row);
 int column_compare(const struct column *column, const struct row *left, const struct row *right);
 
 #endif

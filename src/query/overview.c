@@ -2,36 +2,18 @@
 
 #include <stdio.h>
 
-static int64_t sum_over(const struct profile *profile, enum metric_id metric,
-                        struct time_range range)
-{
-    size_t first = profile_slice_at(profile, range.from_ns);
-    size_t end = profile_slice_at(profile, range.to_ns);
-    int64_t sum = 0;
-
-    if (!profile->has_metric[metric] || (first == 0 && end == profile->slices.count))
-        return profile->metric_totals[metric];
-    for (size_t i = first; i < end; i++)
-        sum = cells_add(sum, cells_sum(&profile->slices.items[i].cells, metric, &profile->catalog));
-    return sum;
-}
-
 struct overview overview_measure(const struct profile *profile, struct time_range range)
 {
     return (struct overview){
         .covered = profile_covered(profile, range),
-        .samples = sum_over(profile, METRIC_SAMPLES, range),
-        .lost = sum_over(profile, METRIC_LOST, range),
-        .truncated = sum_over(profile, METRIC_TRUNCATED, range),
+        .samples = profile_count(profile, METRIC_SAMPLES, range),
+        .lost = profile_count(profile, METRIC_LOST, range),
+        .truncated = profile_count(profile, METRIC_TRUNCATED, range),
+        .paused_ns = profile_count(profile, METRIC_PAUSED_TIME, range),
         .rate_hz = profile_level(profile, METRIC_RATE, range.to_ns),
         .threads = profile_level(profile, METRIC_THREADS, range.to_ns),
         .uncovered_threads = profile_level(profile, METRIC_UNCOVERED_THREADS, range.to_ns),
     };
-}
-
-static bool is_narrowed(const struct query *query)
-{
-    return query->thread || query->thread_key || query->filter;
 }
 
 struct label overview_describe_samples(const struct overview *overview, const struct query *query)
@@ -40,18 +22,41 @@ struct label overview_describe_samples(const struct overview *overview, const st
 
     snprintf(label.text, sizeof label.text, "%.24s sample%s%s",
              units_format(UNIT_COUNT, overview->samples).text, overview->samples == 1 ? "" : "s",
-             is_narrowed(query) ? " in all" : "");
+             query_picks_threads(&query->only) || query_picks_stacks(&query->only) ? " in all"
+                                                                                   : "");
     return label;
 }
 
-const char *overview_explain_emptiness(const struct query *query)
+const char *overview_explain_absence(const struct profile *profile, enum metric_id metric)
 {
-    if (query->filter)
+    if (metric == METRIC_CPU || profile->has_metric[metric_source(metric)])
+        return NULL;
+    return metric == METRIC_WALL
+               ? "Waits were not sampled; to get them, collect with `-c cpu,wall`."
+               : "This metric was not collected.";
+}
+
+const char *overview_explain_emptiness(const struct query_engine *engine)
+{
+    const struct query *query = &engine->query;
+    const struct profile *profile = engine->profile;
+    bool is_cpu = query->metric == METRIC_CPU;
+
+    if (overview_explain_absence(profile, query->metric))
+        return overview_explain_absence(profile, query->metric);
+    if (profile->has_metric[METRIC_PAUSED_TIME] && !profile_measured_ns(profile, query->range))
+        return "Collection was paused for all of this range.";
+    if (query_picks_stacks(&query->only))
         return "No stack matches the filter in this range.";
-    if (query->thread_key)
+    if (query->only.hides_idle && query->metric == METRIC_WALL)
+        return "Every thread was idle in this range, and idle threads are hidden.";
+    if (query->only.thread_key && is_cpu)
         return "This thread used no CPU time in this range.";
-    return query->thread ? "No thread with that name or id used CPU time in this range."
-                         : "The target used no CPU time in this range: it was idle or waiting.";
+    if (query_picks_threads(&query->only))
+        return is_cpu ? "No thread with that name or id used CPU time in this range."
+                      : "No such thread has any data in this range.";
+    return is_cpu ? "The target used no CPU time in this range: it was idle or waiting."
+                  : "Nothing was measured in this range.";
 }
 
 static char *join(char *text, char *more)
@@ -77,6 +82,9 @@ char *overview_describe_flaws(const struct overview *overview)
         text = join(text,
                     memory_format("%s truncated",
                                   units_format_share(overview->truncated, overview->samples).text));
+    if (overview->paused_ns)
+        text = join(
+            text, memory_format("paused for %s", units_format(UNIT_NS, overview->paused_ns).text));
     if (overview->uncovered_threads)
         text = join(text, memory_format("%s of %s threads not sampled",
                                         units_format(UNIT_COUNT, overview->uncovered_threads).text,
@@ -84,44 +92,35 @@ char *overview_describe_flaws(const struct overview *overview)
     return text;
 }
 
-static double slice_amount(const struct query_engine *engine, const struct query *query,
-                           const struct slice *slice)
+char *overview_describe_usage(const struct query_engine *engine)
 {
-    const struct profile *profile = engine->profile;
-    double amount = (double)query_sum_selected(engine, &slice->cells);
+    struct thread_usage sum = query_sum_usage(engine);
+    double all_ns = (double)usage_total_ns(&sum);
+    const int64_t *states_ns = sum.states_ns;
+    const struct {
+        const char *name;
+        double time_ns;
+        bool is_always_shown;
+    } parts[] = {
+        {"user", (double)sum.user_ns, true},
+        {"system", (double)sum.system_ns, true},
+        {"runnable", (double)states_ns[STATE_RUNNABLE], false},
+        {"blocked",
+         (double)states_ns[STATE_DISK] + (double)states_ns[STATE_IO_WAIT] +
+             (double)states_ns[STATE_LOCK_WAIT],
+         false},
+        {"stopped", (double)states_ns[STATE_STOPPED], false},
+        {"idle", (double)states_ns[STATE_SLEEPING], engine->profile->has_metric[METRIC_WAIT]},
+        {"unknown",
+         (double)states_ns[STATE_UNKNOWN] + (double)states_ns[STATE_RUNNING] - (double)sum.user_ns -
+             (double)sum.system_ns,
+         false},
+    };
+    char *text = memory_copy_text("");
 
-    if (profile->has_metric[METRIC_LOST_TIME] && query->metric == METRIC_CPU && !is_narrowed(query))
-        amount += (double)cells_sum(&slice->cells, METRIC_LOST_TIME, &profile->catalog);
-    return amount;
-}
-
-void overview_chart(const struct query_engine *engine, const struct query *query,
-                    struct time_range range, double *bins, size_t bin_count)
-{
-    const struct profile *profile = engine->profile;
-    double bin_ns = (double)(range.to_ns - range.from_ns) / (double)MAX(bin_count, 1);
-    double *covered_ns = memory_zeroed(bin_count, sizeof *covered_ns);
-    size_t first = profile_slice_at(profile, range.from_ns);
-    size_t end = bin_ns > 0 ? profile_slice_at(profile, range.to_ns) : 0;
-
-    memset(bins, 0, bin_count * sizeof *bins);
-    for (size_t i = first ? first - 1 : 0; i < end; i++) {
-        const struct slice *slice = &profile->slices.items[i];
-        double start_ns = (double)slice->start_ns - (double)range.from_ns;
-        double end_ns = (double)slice->end_ns - (double)range.from_ns;
-        double rate =
-            slice_amount(engine, query, slice) / (double)(slice->end_ns - slice->start_ns);
-
-        for (size_t bin = (size_t)(MAX(start_ns, 0) / bin_ns);
-             bin < bin_count && (double)bin * bin_ns < end_ns; bin++) {
-            double shared_ns =
-                MIN(end_ns, (double)(bin + 1) * bin_ns) - MAX(start_ns, (double)bin * bin_ns);
-
-            bins[bin] += rate * shared_ns;
-            covered_ns[bin] += shared_ns;
-        }
-    }
-    for (size_t bin = 0; bin < bin_count; bin++)
-        bins[bin] = covered_ns[bin] > 0 ? bins[bin] / covered_ns[bin] : -1;
-    free(covered_ns);
+    for (size_t i = 0; all_ns > 0 && i < ARRAY_COUNT(parts); i++)
+        if (parts[i].is_always_shown || parts[i].time_ns >= all_ns / 200)
+            text = join(text,
+                        memory_format("%s %.0f%%", parts[i].name, 100 * parts[i].time_ns / all_ns));
+    return text;
 }

@@ -10,6 +10,7 @@ struct overview {
     int64_t samples;
     int64_t lost;
     int64_t truncated;
+    int64_t paused_ns;
     /* At its end: */
     int64_t rate_hz;
     int64_t threads;
@@ -21,14 +22,15 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
 /* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
 struct label overview_describe_samples(const struct overview *overview, const struct query *query);
 /* Why a query has no rows. */
-const char *overview_explain_emptiness(const struct query *query);
+const char *overview_explain_emptiness(const struct query_engine *engine);
+/* How to get a metric that the profile lacks, or NULL if it has it. */
+const char *overview_explain_absence(const struct profile *profile, enum metric_id metric);
 /* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */
 char *overview_describe_flaws(const struct overview *overview);
 
-/* Splits a range into equal bins, and gives the last query's amount per nanosecond in each: for CPU
- * time, the cores in use. Time that was lost counts too if the query picks no thread or stack. A
- * bin without data gets a negative value. */
-void overview_chart(const struct query_engine *engine, const struct query *query,
-                    struct time_range range, double *bins, size_t bin_count);
+/* How the last query's threads spent their time: "user 80%, system 17%, idle 3%" and the like. With
+ * waits these are shares of all their time, and otherwise of their CPU time. The caller frees it.
+ */
+char *overview_describe_usage(const struct query_engine *engine);
 
 #endif

@@ -1,11 +1,14 @@
 #include "query/query.h"
 
+#include "base/text.h"
+
 void query_engine_free(struct query_engine *engine)
 {
     call_tree_free(&engine->tree);
-    vec_free(&engine->is_selected);
-    vec_free(&engine->is_present);
+    usage_free(&engine->usage);
+    vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
+    vec_free(&engine->series_nodes);
     vec_free(&engine->node_self);
     vec_free(&engine->node_total);
 }
@@ -15,49 +18,113 @@ uint64_t query_thread_key(const struct thread_def *thread)
     return hash_bytes(thread, offsetof(struct thread_def, name)) | 1;
 }
 
-bool query_matches_thread(const struct query *query, const struct catalog *catalog, uint32_t id)
+bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog, uint32_t id)
 {
     const struct thread_def *thread = catalog_thread(catalog, id);
     uint64_t tid;
 
-    if (query->thread_key && query->thread_key != query_thread_key(thread))
+    if ((only->thread_key && only->thread_key != query_thread_key(thread)) ||
+        (only->pid && only->pid != thread->pid))
         return false;
-    return !query->thread || !strcmp(query->thread, catalog_string(catalog, thread->name)) ||
-           (units_parse_count(query->thread, UINT32_MAX, &tid) && tid == thread->tid);
+    return !only->thread || !strcmp(only->thread, catalog_string(catalog, thread->name)) ||
+           (units_parse_count(only->thread, UINT32_MAX, &tid) && tid == thread->tid);
 }
 
-/* Returns, by node, whether the filter keeps it. The caller frees that. */
-static bool *filter_nodes(const struct call_tree *tree, const regex_t *filter)
+bool query_picks_threads(const struct narrowing *only)
+{
+    return only->thread || only->thread_key || only->pid;
+}
+
+bool query_picks_stacks(const struct narrowing *only)
+{
+    return only->filter || only->module || only->states || only->subject;
+}
+
+enum thread_state query_state_of(const struct query_engine *engine, uint32_t series)
+{
+    return usage_state_of(&engine->usage, &engine->profile->catalog, &engine->tree, series);
+}
+
+const char *query_subject_of(const struct query_engine *engine, uint32_t series)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+
+    return catalog_string(catalog,
+                          catalog_object(catalog, catalog_series(catalog, series)->object)->name);
+}
+
+/* Returns, by node, whether it or an ancestor is one of the functions. The caller frees that. */
+static bool *find_nodes_through(const struct call_tree *tree, const bool *has_function)
+{
+    bool *is_through = memory_zeroed(tree->nodes.count, sizeof *is_through);
+
+    for (size_t id = 1; id < tree->nodes.count; id++)
+        is_through[id] = is_through[tree->nodes.items[id].parent] ||
+                         has_function[tree->nodes.items[id].function];
+    return is_through;
+}
+
+static bool matches_module(const char *name, const char *wanted)
+{
+    return text_starts_with(name, wanted) &&
+           (!name[strlen(wanted)] || strchr(".-", name[strlen(wanted)]));
+}
+
+/* Returns, by node, whether the filter and the module keep it. The caller frees that. */
+static bool *filter_nodes(const struct call_tree *tree, const struct narrowing *only)
 {
     bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
-    bool *is_kept = memory_zeroed(tree->nodes.count, sizeof *is_kept);
 
     for (uint32_t id = 1; id < tree->functions.count; id++)
-        matches[id] = regexec(filter, call_tree_function_name(tree, id), 0, NULL, 0) == 0;
-    for (size_t id = 1; id < tree->nodes.count; id++)
-        is_kept[id] =
-            is_kept[tree->nodes.items[id].parent] || matches[tree->nodes.items[id].function];
+        matches[id] = !only->filter ||
+                      regexec(only->filter, call_tree_function_name(tree, id), 0, NULL, 0) == 0;
+
+    bool *is_kept = find_nodes_through(tree, matches);
+
+    for (uint32_t id = 1; only->module && id < tree->functions.count; id++)
+        matches[id] = matches_module(tree->modules.items[tree->functions.items[id].module].name,
+                                     only->module);
+    for (size_t id = 1; only->module && id < tree->nodes.count; id++)
+        is_kept[id] &= matches[tree->nodes.items[id].function];
     free(matches);
     return is_kept;
 }
 
-static void select_series(struct query_engine *engine, const struct query *query)
+static bool matches_state(const struct query_engine *engine, uint32_t series, uint32_t thread)
+{
+    const struct narrowing *only = &engine->query.only;
+    uint32_t bit = 1U << query_state_of(engine, series);
+
+    return (!only->states || (only->states & bit)) &&
+           (!only->hides_idle || !(engine->usage.threads.items[thread].idle_states & bit)) &&
+           (!only->subject || !strcmp(only->subject, query_subject_of(engine, series)));
+}
+
+static void select_series(struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
+    const struct narrowing *only = &engine->query.only;
     size_t thread_count = catalog_count(catalog, TABLE_THREAD);
     bool *has_thread = memory_zeroed(thread_count, sizeof *has_thread);
-    bool *has_node = query->filter ? filter_nodes(&engine->tree, query->filter) : NULL;
-    enum metric_id source = metric_source(query->metric);
+    bool *has_node = only->filter || only->module ? filter_nodes(&engine->tree, only) : NULL;
+    bool picks_states = only->states || only->subject || only->hides_idle;
+    uint8_t metric_flags[METRIC_COUNT] = {[METRIC_CPU] = SELECTED_CPU};
 
+    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
+        metric_flags[metric] |= metric_includes(engine->query.metric, metric) ? SELECTED : 0;
     for (uint32_t id = 0; id < thread_count; id++)
-        has_thread[id] = query_matches_thread(query, catalog, id);
-    vec_resize(&engine->is_selected, catalog_count(catalog, TABLE_SERIES));
-    for (uint32_t id = 1; id < engine->is_selected.count; id++) {
+        has_thread[id] = query_matches_thread(only, catalog, id);
+    vec_resize(&engine->series_flags, catalog_count(catalog, TABLE_SERIES));
+    vec_resize(&engine->series_nodes, engine->series_flags.count);
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         const struct series_def *series = catalog_series(catalog, id);
+        uint32_t node = engine->tree.node_of_stack.items[series->stack];
+        bool is_kept = has_thread[series->thread] && (!has_node || has_node[node]) &&
+                       (!picks_states || matches_state(engine, id, series->thread));
 
-        engine->is_selected.items[id] =
-            series->metric == source && has_thread[series->thread] &&
-            (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]);
+        engine->series_flags.items[id] = is_kept ? metric_flags[series->metric] : 0;
+        engine->series_nodes.items[id] =
+            engine->query.folds_recursion ? engine->tree.folded_node.items[node] : node;
     }
     free(has_thread);
     free(has_node);
@@ -65,8 +132,8 @@ static void select_series(struct query_engine *engine, const struct query *query
 
 static void add_value(struct query_engine *engine, size_t series, int64_t value)
 {
-    if (engine->is_selected.items[series]) {
-        engine->is_present.items[series] = true;
+    if (engine->series_flags.items[series] & SELECTED) {
+        engine->series_flags.items[series] |= PRESENT;
         engine->series_values.items[series] = cells_add(engine->series_values.items[series], value);
     }
 }
@@ -103,9 +170,7 @@ static void weigh_series(struct query_engine *engine, const struct query *query)
     size_t first = metric->is_balance ? 0 : profile_slice_at(profile, query->range.from_ns);
     size_t end = profile_slice_at(profile, query->range.to_ns);
 
-    engine->series_values.count = engine->is_present.count = 0;
-    vec_resize(&engine->series_values, engine->is_selected.count);
-    vec_resize(&engine->is_present, engine->is_selected.count);
+    vec_reset(&engine->series_values, engine->series_flags.count);
     if (metric->is_balance)
         add_cells(engine, &profile->carried);
     if (metric->kind == KIND_PEAK) {
@@ -123,17 +188,14 @@ static void weigh_nodes(struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
 
-    engine->node_self.count = engine->node_total.count = 0;
-    vec_resize(&engine->node_self, tree->nodes.count);
+    vec_reset(&engine->node_self, tree->nodes.count);
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        if (!engine->series_values.items[id])
-            continue;
+        int64_t *self = &engine->node_self.items[engine->series_nodes.items[id]];
 
-        uint32_t stack = catalog_series(&engine->profile->catalog, id)->stack;
-        int64_t *self = &engine->node_self.items[tree->node_of_stack.items[stack]];
-
-        *self = cells_add(*self, engine->series_values.items[id]);
+        if (engine->series_values.items[id])
+            *self = cells_add(*self, engine->series_values.items[id]);
     }
+    engine->node_total.count = 0;
     vec_append(&engine->node_total, engine->node_self.items, tree->nodes.count);
 
     int64_t *totals = engine->node_total.items;
@@ -147,19 +209,44 @@ static void weigh_nodes(struct query_engine *engine)
 
 void query_run(struct query_engine *engine, const struct query *query)
 {
+    engine->query = *query;
     call_tree_update(&engine->tree, engine->profile);
-    select_series(engine, query);
+    if (query->folds_recursion)
+        call_tree_fold(&engine->tree);
+    usage_measure(&engine->usage, engine->profile, &engine->tree, query->range);
+    select_series(engine);
     weigh_series(engine, query);
     weigh_nodes(engine);
 }
 
-int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells)
+int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag)
 {
     int64_t sum = 0;
 
     for (size_t i = 0; i < cells->count; i++)
-        if (cells->items[i].series < engine->is_selected.count &&
-            engine->is_selected.items[cells->items[i].series])
+        if (cells->items[i].series < engine->series_flags.count &&
+            (engine->series_flags.items[cells->items[i].series] & flag))
             sum = cells_add(sum, cells->items[i].value);
+    return sum;
+}
+
+int64_t query_sum_through(const struct query_engine *engine, const bool *has_function)
+{
+    bool *is_through = find_nodes_through(&engine->tree, has_function);
+    int64_t sum = 0;
+
+    for (size_t id = 1; id < engine->node_self.count; id++)
+        sum = cells_add(sum, is_through[id] ? engine->node_self.items[id] : 0);
+    free(is_through);
+    return sum;
+}
+
+struct thread_usage query_sum_usage(const struct query_engine *engine)
+{
+    struct thread_usage sum = {0};
+
+    for (uint32_t id = 0; id < engine->usage.threads.count; id++)
+        if (query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
+            usage_add(&sum, &engine->usage.threads.items[id]);
     return sum;
 }

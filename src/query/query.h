@@ -4,25 +4,46 @@
 
 #include <regex.h>
 
-#include "query/call_tree.h"
+#include "query/usage.h"
+
+/* What picks series out. A zeroed member picks all. */
+struct narrowing {
+    const char *thread;  /* a name or a thread id */
+    uint64_t thread_key; /* one thread, by its key in the threads view */
+    uint32_t pid;
+    const regex_t *filter; /* stacks that have a matching function */
+    const char *filter_text;
+    const char *module;  /* stacks that end in it; the name may lack its ".so.6" */
+    uint32_t states;     /* a bit for each enum thread_state */
+    const char *subject; /* what is waited on */
+    bool hides_idle;     /* leaves out the time in which idle threads waited for work */
+};
 
 struct query {
     enum metric_id metric;
     struct time_range range;
-    const char *thread;    /* a name or a thread id; NULL for all threads */
-    uint64_t thread_key;   /* one thread, by its key in the threads view; 0 for all */
-    const regex_t *filter; /* keeps the stacks that have a matching function; may be NULL */
+    struct narrowing only;
+    bool folds_recursion; /* as call_tree_fold does; that suits trees alone */
 };
 
-/* Holds what can be kept between queries on one profile. The results last until the next query. */
+enum {
+    SELECTED = 1 << 0,     /* the series belongs to the query, at any time */
+    SELECTED_CPU = 1 << 1, /* it would if the metric were CPU time */
+    PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
+};
+
+/* Holds what can be kept between queries on one profile. The results last until the next query, and
+ * don't cover what the profile has gained since. */
 struct query_engine {
     const struct profile *profile;
     struct call_tree tree;
+    struct usage usage;
 
-    byte_vec is_selected;  /* by series: it belongs to the query, at any time */
-    byte_vec is_present;   /* by series: it is selected and has a cell in the range */
-    i64_vec series_values; /* by series; 0 unless it is present */
-    i64_vec node_self;     /* by call node */
+    struct query query; /* the last one */
+    byte_vec series_flags;
+    i64_vec series_values; /* 0 unless it is present */
+    u32_vec series_nodes;
+    i64_vec node_self;
     i64_vec node_total;
     int64_t total;
 };
@@ -32,12 +53,21 @@ void query_engine_free(struct query_engine *engine);
 
 /* Fills in every result. */
 void query_run(struct query_engine *engine, const struct query *query);
-/* The sum of the last query's series in some cells. */
-int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells);
+/* The sum, in some cells, of the series that have the flag. */
+int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag);
+/* The sum over stacks that have any of the functions that are set. */
+int64_t query_sum_through(const struct query_engine *engine, const bool *has_function);
+/* The usage of the threads that the last query picked, together. */
+struct thread_usage query_sum_usage(const struct query_engine *engine);
+enum thread_state query_state_of(const struct query_engine *engine, uint32_t series);
+/* What the series waits on, or "". */
+const char *query_subject_of(const struct query_engine *engine, uint32_t series);
 
 /* Never 0, and the same in every generation of a profile. */
 uint64_t query_thread_key(const struct thread_def *thread);
-bool query_matches_thread(const struct query *query, const struct catalog *catalog,
+bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog,
                           uint32_t thread);
+bool query_picks_threads(const struct narrowing *only);
+bool query_picks_stacks(const struct narrowing *only);
 
 #endif

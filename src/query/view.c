@@ -1,8 +1,9 @@
 #include "query/view.h"
 
-const struct view *const views[] = {&view_functions, &view_threads, &view_modules,
-                                    &view_tree,      &view_callers, &view_lines,
-                                    &view_addresses, &view_history, NULL};
+const struct view *const views[] = {
+    &view_functions, &view_threads, &view_waits,   &view_modules, &view_tree,
+    &view_callers,   &view_flame,   &view_history, &view_lines,   &view_addresses,
+    &view_stacks,    &view_summary, NULL};
 
 const struct view *view_find(const char *name)
 {
@@ -13,43 +14,44 @@ const struct view *view_find(const char *name)
     return *view;
 }
 
-/* Ties break the same way whatever the ids, so that live and replayed tables are identical. */
-static int compare_rows(const void *left_item, const void *right_item, void *context)
+struct row table_plain_row(uint64_t key, const char *name)
 {
-    static const struct column *const tie_breakers[] = {
-        &column_total,  &column_self,    &column_function, &column_module,
-        &column_source, &column_address, &column_tid};
-    const struct table *table = context;
-    int order =
-        column_compare(table->sort ? table->sort : table->view->shown[0], left_item, right_item);
-
-    if (order)
-        return table->is_reversed ? -COMPARE(order, 0) : order;
-    for (size_t i = 0; i < ARRAY_COUNT(tie_breakers) && !order; i++)
-        order = column_compare(tie_breakers[i], left_item, right_item);
-    return order ? order
-                 : COMPARE(((const struct row *)left_item)->key,
-                           ((const struct row *)right_item)->key);
+    return (struct row){.key = key, .name = name, .module = "", .file = ""};
 }
 
-void table_sort(const struct table *table, void *items, size_t count, size_t item_bytes)
+struct row table_function_row(const struct query_engine *engine, uint32_t id)
 {
-    if (count > 1)
-        qsort_r(items, count, item_bytes, compare_rows, (void *)table);
+    const struct function *function = &engine->tree.functions.items[id];
+
+    return (struct row){.key = function->key,
+                        .name = call_tree_function_name(&engine->tree, id),
+                        .module = engine->tree.modules.items[function->module].name,
+                        .file = "",
+                        .id = id,
+                        .function = id,
+                        .name_rank = function->name_rank};
 }
 
-struct row table_function_row(const struct query_engine *engine, uint32_t function)
+uint32_t table_find_function(const struct query_engine *engine, uint64_t key)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t module = engine->tree.functions.items[function].module;
-    const char *path = catalog_string(catalog, engine->tree.modules.items[module].path);
-    const char *name = call_tree_function_name(&engine->tree, function);
+    for (uint32_t id = 1; id < engine->tree.functions.count; id++)
+        if (engine->tree.functions.items[id].key == key)
+            return id;
+    return 0;
+}
 
-    return (struct row){
-        .key = hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path))),
-        .name = name,
-        .module = call_tree_module_name(&engine->tree, catalog, module),
-        .file = ""};
+uint64_t table_path_key(uint64_t parent_key, uint64_t function_key)
+{
+    return hash_mix(parent_key * 31, function_key);
+}
+
+uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count)
+{
+    uint64_t *bits = memory_zeroed(id_count, sizeof *bits);
+
+    for (size_t i = 0; i < marks->count; i++)
+        bits[marks->rows[i].id] |= UINT64_C(1) << i;
+    return bits;
 }
 
 static int compare_descending(const void *left, const void *right)
@@ -85,21 +87,27 @@ int64_t table_keep_heaviest(struct table *table)
     return lightest;
 }
 
-void table_fill(struct table *table, struct query_engine *engine, const struct query *query)
+void table_free(struct table *table)
 {
-    struct time_range covered = profile_covered(engine->profile, query->range);
+    vec_free(&table->rows);
+    vec_free(&table->spare_rows);
+    vec_free(&table->ids);
+    arena_free(&table->texts);
+}
 
-    query_run(engine, query);
+void table_fill(struct table *table, const struct query_engine *engine)
+{
     table->rows.count = 0;
     table->is_limited = false;
-    table->scale = (struct scale){metric_get(query->metric)->unit, engine->total,
-                                  covered.to_ns - covered.from_ns};
-    table->view->build(engine, query, table);
-    if (!table->view->is_tree)
-        table_sort(table, table->rows.items, table->rows.count, sizeof(struct row));
+    table->scale = (struct scale){metric_get(engine->query.metric)->unit, engine->total,
+                                  profile_measured_ns(engine->profile, engine->query.range)};
+    arena_free(&table->texts);
+    table->view->build(engine, table);
+    if (!table->view->is_tree && !table->view->has_fixed_order)
+        table_sort(table, &table->rows, 0, &table->spare_rows);
     if (!table->limit || table->rows.count <= table->limit)
         return;
-    if (table->view->is_tree)
+    if (table->view->is_tree && !table->view->has_fixed_order)
         table_keep_heaviest(table);
     table->rows.count = table->limit;
     table->is_limited = true;

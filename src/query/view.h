@@ -6,61 +6,113 @@
 #include "query/query.h"
 
 enum {
-    VIEW_MAX_COLUMNS = 8,
+    VIEW_MAX_COLUMNS = 14,
+    VIEW_MAX_MARKED = 64,
 };
 
 struct table;
 
+/* Which of some rows each series counts toward, with a bit for each. A view fills in one of the two
+ * and leaves the other empty. */
+struct row_marks {
+    const struct row *rows;
+    size_t count;
+    u64_vec by_node;
+    u64_vec by_series;
+};
+
 struct view {
-    const char *name;    /* for --view */
-    const char *title;   /* on the screen; NULL if it has no tab */
-    const char *subject; /* completes "CPU time by ..." */
-    bool is_tree;        /* its rows come in pre-order */
-    /* Both end with NULL. The first shown column is the one that it sorts by at first. */
+    const char *name;      /* for --view */
+    const char *title;     /* on the screen */
+    const char *subject;   /* completes "CPU time by ..." */
+    enum metric_id metric; /* if set, the only one that it makes sense for */
+    bool is_tree;          /* its rows come in pre-order */
+    bool has_fixed_order;  /* its rows are never sorted */
+    /* Each ends with NULL. The first shown column is the one that it sorts by at first. */
     const struct column *shown[VIEW_MAX_COLUMNS];
+    const struct column *optional[VIEW_MAX_COLUMNS]; /* in the order in which they give up room */
     const struct column *exported[VIEW_MAX_COLUMNS];
-    void (*build)(const struct query_engine *engine, const struct query *query,
-                  struct table *table);
+    void (*build)(const struct query_engine *engine, struct table *table);
+    /* For trends; may be NULL. */
+    void (*mark)(const struct query_engine *engine, const struct table *table,
+                 struct row_marks *marks);
 };
 
 typedef VEC(struct row) row_vec;
+
+/* Which rows of a tree are listed. Zeroed, it lists them all. */
+struct tree_shape {
+    bool (*is_open)(void *context, const struct row *row, const struct scale *scale);
+    void *context;
+    double min_share;  /* of the whole, or of the focus */
+    bool folds_chains; /* a row that has but one child, and nothing else, gives way to it */
+    uint64_t kept_key; /* apart from this row */
+    uint64_t hot_key;  /* this row is open, and so on down through the heaviest children */
+    /* The keys of a path from the top. Beside it, nothing is listed. */
+    const uint64_t *focus;
+    size_t focus_count;
+};
+
+struct source_text {
+    const char *const *lines;
+    size_t count;
+};
 
 struct table {
     /* What is wanted: */
     const struct view *view;
     const struct column *sort; /* NULL for the view's own order */
     bool is_reversed;
-    /* In a tree, whether a row's children are listed. NULL lists them all. */
-    bool (*is_open)(void *context, const struct row *row, const struct scale *scale);
-    void *context;
+    struct tree_shape shape;
+    uint64_t subject_key; /* of the function or module that the view is about, or 0 */
+    const char *file;     /* for the source view, with its text */
+    struct source_text text;
     /* At most this many rows, or 0 for all. A tree keeps its heaviest, and the history joins steps.
      */
     size_t limit;
     /* A whole tree can be far larger than its profile. If this is set, it takes the rows in parts,
      * apart from the last, which stays in the table. */
     void (*take_part)(void *context, const struct table *table);
+    void *context;
 
     /* The result: */
     row_vec rows;
     struct scale scale;
     bool is_limited; /* rows were left out */
+
+    struct arena texts; /* for rows whose names are made up */
+    u32_vec ids;        /* the view's own */
+    row_vec spare_rows;
 };
 
-extern const struct view view_functions, view_threads, view_modules, view_tree, view_callers,
-    view_lines, view_addresses, view_history;
-/* All of them, in the order of their tabs, and then NULL. */
+extern const struct view view_functions, view_threads, view_waits, view_modules, view_tree,
+    view_callers, view_flame, view_history, view_lines, view_addresses, view_stacks, view_summary,
+    view_details, view_source;
+/* Those that --view offers, and then NULL. */
 extern const struct view *const views[];
 
 const struct view *view_find(const char *name);
 
-/* Runs the query, and replaces the table's rows. */
-void table_fill(struct table *table, struct query_engine *engine, const struct query *query);
+/* Replaces the table's rows, from the engine's last query. */
+void table_fill(struct table *table, const struct query_engine *engine);
+void table_free(struct table *table);
+/* The function with that key, or 0. */
+uint32_t table_find_function(const struct query_engine *engine, uint64_t key);
+/* The key of a tree's row, from its parent's, or 0, and its function's. */
+uint64_t table_path_key(uint64_t parent_key, uint64_t function_key);
+/* The file and line where a function's cost is highest. The file is "" if there are no lines. */
+struct row view_source_locate(const struct query_engine *engine, uint32_t function);
 
 /* For views: */
-/* Sorts items that start with a row. */
-void table_sort(const struct table *table, void *items, size_t count, size_t item_bytes);
+/* Sorts rows by the table's column. */
+void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare);
 /* Cuts a tree that has more rows to the limit. Returns the total of the lightest that stays. */
 int64_t table_keep_heaviest(struct table *table);
 struct row table_function_row(const struct query_engine *engine, uint32_t function);
+struct row table_thread_row(const struct query_engine *engine, uint32_t thread);
+/* A row with that name, and no other text. */
+struct row table_plain_row(uint64_t key, const char *name);
+/* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */
+uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count);
 
 #endif

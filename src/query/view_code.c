@@ -13,7 +13,7 @@ static struct weight *weigh(const struct query_engine *engine, bool is_by_module
     struct weight *weights =
         memory_zeroed(is_by_module ? tree->modules.count : tree->functions.count, sizeof *weights);
 
-    for (size_t id = 1; id < tree->nodes.count; id++) {
+    for (size_t id = 1; id < engine->node_self.count; id++) {
         const struct call_node *node = &tree->nodes.items[id];
 
         if (!engine->node_total.items[id] && !engine->node_self.items[id])
@@ -36,32 +36,41 @@ static void add_row(struct table *table, struct row row, struct weight weight)
     vec_push(&table->rows, row);
 }
 
-static void build_functions(const struct query_engine *engine, const struct query *query,
-                            struct table *table)
+static uint64_t module_key(const struct query_engine *engine, uint32_t module)
 {
-    struct weight *weights = weigh(engine, false);
+    const char *path =
+        catalog_string(&engine->profile->catalog, engine->tree.modules.items[module].path);
 
-    (void)query;
-    for (uint32_t id = 1; id < engine->tree.functions.count; id++)
-        if (weights[id].self || weights[id].total)
+    return hash_bytes(path, strlen(path));
+}
+
+static void build_functions(const struct query_engine *engine, struct table *table)
+{
+    const struct call_tree *tree = &engine->tree;
+    struct weight *weights = weigh(engine, false);
+    bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
+
+    for (uint32_t id = 1; id < tree->modules.count; id++)
+        has_module[id] = !table->subject_key || table->subject_key == module_key(engine, id);
+    for (uint32_t id = 1; id < tree->functions.count; id++)
+        if ((weights[id].self || weights[id].total) && has_module[tree->functions.items[id].module])
             add_row(table, table_function_row(engine, id), weights[id]);
+    free(has_module);
     free(weights);
 }
 
-static void build_modules(const struct query_engine *engine, const struct query *query,
-                          struct table *table)
+static void build_modules(const struct query_engine *engine, struct table *table)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     struct weight *weights = weigh(engine, true);
 
-    (void)query;
     for (uint32_t id = 1; id < engine->tree.modules.count; id++) {
-        const char *path = catalog_string(catalog, engine->tree.modules.items[id].path);
-        const char *name = call_tree_module_name(&engine->tree, catalog, id);
-        struct row row = {.key = hash_bytes(path, strlen(path)),
-                          .name = name,
-                          .module = name,
-                          .file = path[0] == '[' ? "" : path};
+        const struct tree_module *module = &engine->tree.modules.items[id];
+        const char *path = catalog_string(&engine->profile->catalog, module->path);
+        struct row row = {.key = module_key(engine, id),
+                          .name = module->name,
+                          .module = module->name,
+                          .file = path[0] == '[' ? "" : path,
+                          .id = id};
 
         if (weights[id].self || weights[id].total)
             add_row(table, row, weights[id]);
@@ -69,21 +78,46 @@ static void build_modules(const struct query_engine *engine, const struct query 
     free(weights);
 }
 
+/* The trend is that of the total if the table is sorted by it, and otherwise of the row itself. */
+static void mark_code(const struct query_engine *engine, const struct table *table,
+                      struct row_marks *marks)
+{
+    const struct call_tree *tree = &engine->tree;
+    bool is_by_module = table->view == &view_modules;
+    uint64_t *bits =
+        table_mark_ids(marks, is_by_module ? tree->modules.count : tree->functions.count);
+
+    vec_resize(&marks->by_node, engine->node_self.count);
+    for (uint32_t id = 1; id < marks->by_node.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        marks->by_node.items[id] =
+            bits[is_by_module ? call_tree_function_of(tree, id)->module : node->function] |
+            (table->sort == &column_total ? marks->by_node.items[node->parent] : 0);
+    }
+    free(bits);
+}
+
 const struct view view_functions = {
     .name = "functions",
     .title = "Functions",
     .subject = "function",
-    .shown = {&column_self, &column_total, &column_self_amount, &column_function, &column_module},
+    .shown = {&column_self, &column_total, &column_self_amount, &column_trend, &column_function,
+              &column_module},
+    .optional = {&column_self_amount, &column_trend},
     .exported = {&column_function, &column_module, &column_self, &column_total},
     .build = build_functions,
+    .mark = mark_code,
 };
 
 const struct view view_modules = {
     .name = "modules",
     .title = "Modules",
     .subject = "module",
-    .shown = {&column_self, &column_total, &column_self_amount, &column_module_name,
+    .shown = {&column_self, &column_total, &column_self_amount, &column_trend, &column_module_name,
               &column_module_path},
+    .optional = {&column_self_amount, &column_trend},
     .exported = {&column_module_name, &column_self, &column_total, &column_module_path},
     .build = build_modules,
+    .mark = mark_code,
 };

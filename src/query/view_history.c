@@ -24,19 +24,20 @@ static int64_t combine(const struct metric *metric, int64_t earlier, int64_t lat
                                        : cells_add(earlier, later);
 }
 
-static void build_history(const struct query_engine *engine, const struct query *query,
-                          struct table *table)
+static void build_history(const struct query_engine *engine, struct table *table)
 {
+    const struct query *query = &engine->query;
     const struct profile *profile = engine->profile;
+    struct time_range covered = profile_covered(profile, query->range);
     const struct metric *metric = metric_get(query->metric);
-    uint64_t step_ns = choose_step_ns(table->scale.duration_ns, table->limit);
+    uint64_t step_ns = choose_step_ns(covered.to_ns - covered.from_ns, table->limit);
     size_t first = profile_slice_at(profile, query->range.from_ns);
     size_t end = profile_slice_at(profile, query->range.to_ns);
-    int64_t balance = query_sum_selected(engine, &profile->carried);
+    int64_t balance = query_sum_selected(engine, &profile->carried, SELECTED);
 
     for (size_t i = metric->is_balance ? 0 : first; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
-        int64_t value = query_sum_selected(engine, &slice->cells);
+        int64_t value = query_sum_selected(engine, &slice->cells, SELECTED);
 
         if (metric->is_balance)
             value = balance = cells_add(balance, value);
@@ -60,6 +61,7 @@ static void build_history(const struct query_engine *engine, const struct query 
 
 const struct view view_history = {
     .name = "history",
+    .title = "History",
     .subject = "time",
     .shown = {&column_start, &column_end, &column_value, &column_rate},
     .exported = {&column_start, &column_end, &column_value},

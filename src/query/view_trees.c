@@ -1,195 +1,179 @@
-/* The call tree from the top down, and from the bottom up. Both list only the open rows' children,
- * and neither recurses, since a stack can be thousands of frames deep. */
-#include "query/view.h"
+/* The call tree from the top down and from the bottom up, and both around one function. */
+#include "query/tree_walk.h"
 
-#include "base/map.h"
-
-enum {
-    PART_ROWS = 16384,
+enum section_key {
+    KEY_CALLERS = 1,
+    KEY_CALLEES,
 };
 
-/* A row that is yet to be listed, with the work from which its children come. */
-struct pending {
-    struct row row; /* first, so that it sorts as a row */
-    size_t work;
-};
-
-typedef VEC(struct pending) pending_vec;
-
-struct tree_walk {
-    const struct query_engine *engine;
-    struct table *table;
-    pending_vec pending;
-    bool has_listed;
-    bool has_threshold; /* under a limit, rows no heavier than the next can't stay */
-    int64_t threshold;
-    /* Appends the children of some work to `pending`, with all but `key` and `depth` set. */
-    void (*add_children)(struct tree_walk *walk, size_t work);
-
-    /* From the top down, work is a call node. */
-    u32_vec first_child;
-    u32_vec next_sibling;
-
-    /* From the bottom up, work is a list of strands: amounts, each at some call node. */
-    VEC(struct strand) strands;
-    struct map pending_of_function;
-};
-
-struct strand {
-    int64_t weight;
-    uint32_t node;
-    uint32_t next; /* in its list, or 0 */
-};
-
-/* Orders the new children so that the first one is taken next. */
-static void expand(struct tree_walk *walk, size_t work, uint64_t parent_key, uint32_t depth)
+/* Lets each node have its ancestors' marks, apart from those in `cut` at the function `barrier`. */
+static void inherit_marks(const struct query_engine *engine, struct row_marks *marks,
+                          uint32_t barrier, uint64_t cut)
 {
-    size_t first = walk->pending.count;
+    uint64_t *bits = marks->by_node.items;
 
-    walk->add_children(walk, work);
+    for (size_t id = 1; id < marks->by_node.count; id++) {
+        const struct call_node *node = &engine->tree.nodes.items[id];
 
-    size_t count = walk->pending.count - first;
-
-    if (!count)
-        return;
-
-    struct pending *children = walk->pending.items + first;
-
-    for (size_t i = 0; i < count; i++) {
-        children[i].row.key = hash_mix(parent_key * 31, children[i].row.key);
-        children[i].row.depth = depth;
-    }
-    table_sort(walk->table, children, count, sizeof *children);
-    for (size_t i = 0; i < count / 2; i++) {
-        struct pending swapped = children[i];
-
-        children[i] = children[count - 1 - i];
-        children[count - 1 - i] = swapped;
+        bits[id] |= bits[node->parent] & (node->function == barrier ? ~cut : UINT64_MAX);
     }
 }
 
-static void make_room(struct tree_walk *walk)
+static void walk_tree(struct tree_walk walk)
 {
-    struct table *table = walk->table;
-
-    if (table->limit && table->rows.count >= 2 * table->limit) {
-        walk->threshold = table_keep_heaviest(table);
-        walk->has_threshold = true;
-    } else if (!table->limit && table->take_part && table->rows.count >= PART_ROWS) {
-        table->take_part(table->context, table);
-        table->rows.count = 0;
-    }
+    walk.weights = walk.engine->node_total.items;
+    walk.base = walk.engine->total;
+    tree_walk_start_at(&walk, 0, 0);
+    tree_walk_run(&walk, 0, 0);
 }
 
-static void list_rows(struct tree_walk *walk, size_t root)
+static void build_tree(const struct query_engine *engine, struct table *table)
 {
-    struct table *table = walk->table;
+    walk_tree((struct tree_walk){.engine = engine, .wanted = table, .table = table});
+}
 
-    expand(walk, root, 0, 0);
-    while (walk->pending.count) {
-        struct pending next = walk->pending.items[--walk->pending.count];
+static void mark_tree(const struct query_engine *engine, const struct table *table,
+                      struct row_marks *marks)
+{
+    vec_resize(&marks->by_node, engine->node_self.count);
+    walk_tree((struct tree_walk){.engine = engine, .wanted = table, .marks = marks});
+    inherit_marks(engine, marks, 0, 0);
+}
 
-        if (walk->has_threshold && next.row.total <= walk->threshold)
+static void walk_callers(struct tree_walk walk)
+{
+    const i64_vec *selves = &walk.engine->node_self;
+
+    walk.goes_up = true;
+    walk.weights = selves->items;
+    walk.base = walk.engine->total;
+    vec_reserve(&walk.strands, selves->count);
+    for (uint32_t node = 1; node < selves->count; node++)
+        if (selves->items[node])
+            tree_walk_start_at(&walk, node, node);
+    tree_walk_run(&walk, 0, 0);
+}
+
+static void build_callers(const struct query_engine *engine, struct table *table)
+{
+    walk_callers((struct tree_walk){.engine = engine, .wanted = table, .table = table});
+}
+
+static void mark_callers(const struct query_engine *engine, const struct table *table,
+                         struct row_marks *marks)
+{
+    vec_resize(&marks->by_node, engine->node_self.count);
+    walk_callers((struct tree_walk){.engine = engine, .wanted = table, .marks = marks});
+}
+
+/* Returns each node's total, less the stacks that go on to call the function again. Its callees
+ * and its own cost then add up to its total, through any recursion. The caller frees that. */
+static int64_t *weigh_innermost(const struct query_engine *engine, uint32_t function)
+{
+    size_t count = engine->node_self.count;
+    int64_t *weights = memcpy(memory_resize(NULL, count, sizeof *weights), engine->node_self.items,
+                              count * sizeof *weights);
+
+    for (size_t id = count - 1; id; id--) {
+        const struct call_node *node = &engine->tree.nodes.items[id];
+
+        if (weights[id] && node->function != function)
+            weights[node->parent] = cells_add(weights[node->parent], weights[id]);
+    }
+    return weights;
+}
+
+/* Adds the row that heads a section. Returns whether the section is open. */
+static bool add_heading(struct tree_walk *walk, struct row row, enum section_key key)
+{
+    const struct tree_shape *shape = &walk->wanted->shape;
+
+    row.key = key;
+    row.name = key == KEY_CALLERS ? "[called by]" : "[calls]";
+    row.has_children = true;
+    row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &walk->wanted->scale);
+    if (walk->table)
+        vec_push(&walk->table->rows, row);
+    return row.is_open;
+}
+
+static void walk_details(struct tree_walk up, uint32_t function)
+{
+    const struct query_engine *engine = up.engine;
+    int64_t *innermost = weigh_innermost(engine, function);
+    struct tree_walk down = up;
+    struct row heading = table_plain_row(0, "");
+
+    up.goes_up = true;
+    up.weights = engine->node_total.items;
+    down.weights = innermost;
+    down.barrier = function;
+    for (uint32_t id = 1; id < engine->node_self.count; id++) {
+        const struct call_node *node = &engine->tree.nodes.items[id];
+
+        if (node->function != function || !engine->node_total.items[id])
             continue;
-        make_room(walk);
-        walk->has_listed = true;
-        next.row.is_open =
-            next.row.has_children &&
-            (!table->is_open || table->is_open(table->context, &next.row, &table->scale));
-        vec_push(&table->rows, next.row);
-        if (next.row.is_open)
-            expand(walk, next.work, next.row.key, next.row.depth + 1);
-    }
-    vec_free(&walk->pending);
-    vec_free(&walk->first_child);
-    vec_free(&walk->next_sibling);
-    vec_free(&walk->strands);
-}
-
-static void add_callees(struct tree_walk *walk, size_t parent)
-{
-    const struct query_engine *engine = walk->engine;
-
-    for (uint32_t node = walk->first_child.items[parent]; node;
-         node = walk->next_sibling.items[node]) {
-        struct pending child = {table_function_row(engine, engine->tree.nodes.items[node].function),
-                                node};
-
-        child.row.self = engine->node_self.items[node];
-        child.row.total = engine->node_total.items[node];
-        child.row.has_children = walk->first_child.items[node] != 0;
-        vec_push(&walk->pending, child);
-    }
-}
-
-static void build_tree(const struct query_engine *engine, const struct query *query,
-                       struct table *table)
-{
-    struct tree_walk walk = {.engine = engine, .table = table, .add_children = add_callees};
-
-    (void)query;
-    vec_resize(&walk.first_child, engine->tree.nodes.count);
-    vec_resize(&walk.next_sibling, engine->tree.nodes.count);
-    for (uint32_t node = (uint32_t)engine->tree.nodes.count - 1; node; node--) {
-        uint32_t *first = &walk.first_child.items[engine->tree.nodes.items[node].parent];
-
-        if (engine->node_total.items[node] || engine->node_self.items[node] ||
-            walk.first_child.items[node]) {
-            walk.next_sibling.items[node] = *first;
-            *first = node;
+        heading.self = cells_add(heading.self, engine->node_self.items[id]);
+        tree_walk_start_at(&down, id, id);
+        if (node->is_first_of_function) {
+            heading.total = cells_add(heading.total, engine->node_total.items[id]);
+            tree_walk_start_at(&up, node->parent, id);
         }
     }
-    list_rows(&walk, 0);
+    up.base = down.base = heading.total;
+    if (!down.start_list || !add_heading(&up, heading, KEY_CALLERS))
+        up.start_list = 0;
+    tree_walk_run(&up, KEY_CALLERS, 1);
+    if (!down.start_list || !add_heading(&down, heading, KEY_CALLEES))
+        down.start_list = 0;
+    tree_walk_run(&down, KEY_CALLEES, 1);
+    free(innermost);
 }
 
-/* Splits a list by the function that each strand is at, and moves the strands on to the callers. */
-static void add_callers(struct tree_walk *walk, size_t list)
+static void build_details(const struct query_engine *engine, struct table *table)
 {
-    const struct call_tree *tree = &walk->engine->tree;
-    bool is_top = !walk->has_listed;
+    walk_details((struct tree_walk){.engine = engine, .wanted = table, .table = table},
+                 table_find_function(engine, table->subject_key));
+}
 
-    for (uint32_t id = (uint32_t)list, next; id; id = next) {
-        struct strand *strand = &walk->strands.items[id];
-        const struct call_node *node = &tree->nodes.items[strand->node];
+static void mark_details(const struct query_engine *engine, const struct table *table,
+                         struct row_marks *marks)
+{
+    uint32_t function = table_find_function(engine, table->subject_key);
+    uint64_t headings = 0;
+    uint64_t callees = 0;
+    size_t first_callee = 0;
 
-        next = strand->next;
-        if (!map_get(&walk->pending_of_function, node->function)) {
-            vec_push(&walk->pending,
-                     (struct pending){table_function_row(walk->engine, node->function), 0});
-            map_put(&walk->pending_of_function, node->function, walk->pending.count);
-        }
-
-        struct pending *caller =
-            &walk->pending.items[map_get(&walk->pending_of_function, node->function) - 1];
-
-        caller->row.total = cells_add(caller->row.total, strand->weight);
-        caller->row.self = is_top ? caller->row.total : 0;
-        if (node->parent) {
-            *strand = (struct strand){strand->weight, node->parent, (uint32_t)caller->work};
-            caller->work = id;
-            caller->row.has_children = true;
-        }
+    while (first_callee < table->rows.count && table->rows.items[first_callee++].key != KEY_CALLEES)
+        continue;
+    for (size_t i = 0; i < marks->count; i++) {
+        headings |= (uint64_t)!marks->rows[i].depth << i;
+        callees |= (uint64_t)(marks->rows + i >= table->rows.items + first_callee) << i;
     }
-    map_free(&walk->pending_of_function);
-}
-
-static void build_callers(const struct query_engine *engine, const struct query *query,
-                          struct table *table)
-{
-    struct tree_walk walk = {.engine = engine, .table = table, .add_children = add_callers};
-
-    (void)query;
-    vec_resize(&walk.strands, 1);
-    for (uint32_t node = 1; node < engine->tree.nodes.count; node++)
-        if (engine->node_self.items[node])
-            vec_push(&walk.strands, (struct strand){engine->node_self.items[node], node,
-                                                    (uint32_t)walk.strands.count - 1});
-    list_rows(&walk, walk.strands.count - 1);
+    vec_resize(&marks->by_node, engine->node_self.count);
+    walk_details((struct tree_walk){.engine = engine, .wanted = table, .marks = marks}, function);
+    for (size_t id = 1; id < marks->by_node.count; id++)
+        marks->by_node.items[id] |=
+            engine->tree.nodes.items[id].function == function ? headings : 0;
+    inherit_marks(engine, marks, function, callees);
 }
 
 const struct view view_tree = {
     .name = "tree",
     .title = "Tree",
+    .subject = "call path",
+    .is_tree = true,
+    .shown = {&column_total, &column_self, &column_trend, &column_function, &column_module},
+    .optional = {&column_trend},
+    .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
+    .build = build_tree,
+    .mark = mark_tree,
+};
+
+/* The screen draws it; in a report it is the tree. */
+const struct view view_flame = {
+    .name = "flame",
+    .title = "Flame",
     .subject = "call path",
     .is_tree = true,
     .shown = {&column_total, &column_self, &column_function, &column_module},
@@ -202,7 +186,18 @@ const struct view view_callers = {
     .title = "Callers",
     .subject = "function and its callers",
     .is_tree = true,
-    .shown = {&column_path_share, &column_function, &column_module},
+    .shown = {&column_path_share, &column_trend, &column_function, &column_module},
+    .optional = {&column_trend},
     .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
     .build = build_callers,
+    .mark = mark_callers,
+};
+
+const struct view view_details = {
+    .title = "Details",
+    .is_tree = true,
+    .shown = {&column_total, &column_self, &column_trend, &column_function, &column_module},
+    .optional = {&column_trend},
+    .build = build_details,
+    .mark = mark_details,
 };

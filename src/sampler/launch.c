@@ -14,7 +14,6 @@
 enum {
     STATUS_CANNOT_RUN = 126,
     STATUS_NOT_FOUND = 127,
-    STATUS_SIGNAL_BASE = 128,
 };
 
 /* execvp also gives EACCES when a mere folder on the path is closed to the user. */
@@ -90,7 +89,7 @@ static bool reap(struct launch *launch, int options)
         return false;
     if (reaped > 0)
         launch->status =
-            WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+            WIFSIGNALED(status) ? LAUNCH_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
     launch->pid = 0;
     return true;
 }

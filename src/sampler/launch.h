@@ -6,6 +6,10 @@
 
 #include "base/error.h"
 
+enum {
+    LAUNCH_SIGNAL_BASE = 128, /* plus a signal, the status of a command that it ended */
+};
+
 struct launch_config {
     char *const *arguments;
     int fds[3];           /* the command's standard input, output and error; -1 to inherit one */

@@ -20,7 +20,6 @@ enum {
     MAX_RING_BYTES = 16 << 20,
     ALL_RINGS_BYTES = 64 << 20,
     FAST_RATE_HZ = 2000,
-    RESERVED_FDS = 64, /* for /proc and output; each module may take two more */
     ATTACH_ROUNDS = 3,
     FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack */
 };
@@ -198,10 +197,20 @@ static size_t fd_budget(const struct perf_events *events)
 
     getrlimit(RLIMIT_NOFILE, &limit);
 
-    size_t reserved = MIN(RESERVED_FDS + 2 * events->module_count, limit.rlim_cur / 2) +
+    size_t reserved = MIN(PERF_RESERVED_FDS + 2 * events->module_count, limit.rlim_cur / 2) +
                       events->rings.count + events->anchor_count;
 
     return limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
+}
+
+int perf_events_probe(const struct perf_events *events, pid_t tid)
+{
+    struct perf_event_attr attributes = describe(events);
+    int fd = open_event(&attributes, tid, events->rings.items[0].cpu);
+    int cause = fd < 0 ? errno : 0;
+
+    io_close(&fd);
+    return cause;
 }
 
 /* Returns 0, or the errno that prevented it. */
@@ -342,10 +351,10 @@ bool perf_events_attach(struct perf_events *events, struct target *target, bool 
     return overlaps;
 }
 
-void perf_events_disable(const struct perf_events *events)
+void perf_events_switch(const struct perf_events *events, bool is_on)
 {
     for (size_t i = 0; i < events->fds.count; i++)
-        ioctl(events->fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+        ioctl(events->fds.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id)

@@ -13,6 +13,7 @@
 enum {
     PERF_MAX_STACK_BYTES = 63 * 1024, /* a record's size must fit in 16 bits */
     PERF_MAX_KERNEL_FRAMES = 64,
+    PERF_RESERVED_FDS = 64, /* for /proc and output; each module may take two more */
 };
 
 #define PERF_SAMPLE_FIELDS                                                                         \
@@ -51,10 +52,12 @@ struct perf_events {
 bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct error *error);
 void perf_events_free(struct perf_events *events);
 
+/* Returns 0 if the thread could have events, or else an errno. */
+int perf_events_probe(const struct perf_events *events, pid_t tid);
 /* Replaces the sets with new ones on every thread of the target and its descendants. Threads that
  * get none are marked as uncovered. Returns false if events were off for a moment in between. */
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec);
-void perf_events_disable(const struct perf_events *events);
+void perf_events_switch(const struct perf_events *events, bool is_on);
 /* For a thread that starts others: keeps its sampling periods its own, if a descriptor is to spare.
  */
 void perf_events_anchor(struct perf_events *events, struct thread *thread);

@@ -2,7 +2,7 @@
  *
  * - Without privilege, the kernel drops samples that land in it. A thread's run time, less its
  *   samples, is then charged to "[kernel]".
- * - A thread without events has all its run time charged to "[unsampled]".
+ * - A thread without events has its user time charged to "[unsampled]", and the rest likewise.
  * - Each thread starts a new sampling period on each CPU, so one that runs briefly may get no
  *   sample at all. The events' own total shows that time, which also goes to "[unsampled]". */
 #include "sampler/perf_sampler.h"
@@ -59,7 +59,8 @@ void perf_ledger_note_exit(struct perf_sampler *perf, const struct thread *threa
 static uint64_t kernel_part_ns(const struct perf_sampler *perf, const struct thread *thread,
                                uint64_t missing_ns)
 {
-    uint64_t certain_ns = missing_ns - MIN(unfinished_periods_ns(perf), missing_ns);
+    uint64_t certain_ns =
+        thread->is_uncovered ? 0 : missing_ns - MIN(unfinished_periods_ns(perf), missing_ns);
     struct task_stat stat = {0};
 
     procfs_read_stat(thread->process->pid, thread->tid, &stat);
@@ -89,20 +90,19 @@ static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint
         return;
 
     uint64_t missing_ns = time.run_ns - thread->accounted_ns - pending_ns;
+    uint64_t kernel_ns = kernel_part_ns(perf, thread, missing_ns) / period_ns * period_ns;
+    uint64_t user_ns = thread->is_uncovered ? (missing_ns - kernel_ns) / period_ns * period_ns : 0;
 
-    if (!thread->is_uncovered)
-        missing_ns = kernel_part_ns(perf, thread, missing_ns);
-    missing_ns -= missing_ns % period_ns;
-    if (!missing_ns)
+    if (!kernel_ns && !user_ns)
         return;
-    thread->accounted_ns += missing_ns;
+    thread->accounted_ns += kernel_ns + user_ns;
+    thread->accounted_system_ns += kernel_ns;
     thread->active_ns = drained_ns;
-    if (!thread->is_uncovered) {
-        thread->accounted_system_ns += missing_ns;
-        perf->ledger.explained_ns += missing_ns;
-    }
-    sink->charge(sink->context, thread, thread->is_uncovered ? MARKER_UNSAMPLED : MARKER_KERNEL,
-                 missing_ns);
+    perf->ledger.explained_ns += thread->is_uncovered ? 0 : kernel_ns;
+    if (kernel_ns)
+        sink->charge(sink->context, thread, MARKER_KERNEL, kernel_ns);
+    if (user_ns)
+        sink->charge(sink->context, thread, MARKER_UNSAMPLED, user_ns);
 }
 
 /* Active threads are read at every tick, and quiet ones in turns. */

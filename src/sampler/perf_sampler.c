@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "sampler/refusal.h"
+#include "sampler/watcher.h"
 #include "symbols/kernel_symbols.h"
 
 enum {
@@ -122,8 +123,9 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
     do {
         uint64_t interval_ns = perf_events_fill_time_ns(&perf->events) * 2 / 5;
+        uint64_t next_ns = MIN(drained_ns + interval_ns, watcher_due_ns(sampler->watcher));
 
-        if (clock_poll_until(&wake, 1, MIN(drained_ns + interval_ns, deadline_ns)))
+        if (clock_poll_until(&wake, 1, MIN(next_ns, deadline_ns)))
             return SAMPLER_WOKEN;
         drained_ns = MIN(clock_now_ns(), deadline_ns);
         if (perf_records_drain(perf, drained_ns)) {
@@ -132,16 +134,20 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             perf_records_drain(perf, drained_ns);
             perf_records_settle_lost(perf);
         }
+        watcher_run(sampler->watcher);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
 
     /* While records wait in the rings, /proc is ahead of them. */
     bool is_current = clock_now_ns() - drained_ns < 20 * NS_PER_MS;
 
-    if (is_current && (perf->needs_resync ||
-                       (drained_ns >= perf->next_refresh_ns && sampler_count_uncovered(sampler))))
+    if (is_current &&
+        (perf->needs_resync || (drained_ns >= perf->next_refresh_ns &&
+                                (sampler->is_paused || sampler_count_uncovered(sampler)))))
         resync(perf, perf->needs_resync);
     if (backend_has_ended(sampler))
         return SAMPLER_ENDED;
+    if (sampler->is_paused)
+        return SAMPLER_ON_TIME;
     if (is_current)
         perf_ledger_settle(perf, drained_ns, false);
     if (is_current || has_overflowed)
@@ -149,18 +155,34 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
     return has_overflowed && drained_ns > deadline_ns ? SAMPLER_GAP : SAMPLER_ON_TIME;
 }
 
-static void finish(struct sampler *sampler)
+static void pause_events(struct sampler *sampler)
 {
     struct perf_sampler *perf = sampler->backend;
 
-    perf_events_disable(&perf->events);
+    perf_events_switch(&perf->events, false);
 
     uint64_t now_ns = clock_now_ns();
 
     perf_records_drain(perf, now_ns);
     perf_records_settle_lost(perf);
     perf_ledger_settle(perf, now_ns, true);
-    close_events(perf);
+}
+
+/* Events that are off report no threads and no mappings. */
+static void resume_events(struct sampler *sampler)
+{
+    struct perf_sampler *perf = sampler->backend;
+
+    perf_events_switch(&perf->events, true);
+    resync(perf, true);
+    perf->ledger.needs_rebase = true;
+    perf_ledger_settle(perf, clock_now_ns(), false);
+}
+
+static void finish(struct sampler *sampler)
+{
+    pause_events(sampler);
+    close_events(sampler->backend);
 }
 
 static void destroy(struct sampler *sampler)
@@ -174,8 +196,13 @@ static void destroy(struct sampler *sampler)
     sampler->target.on_found = sampler->target.on_removed = NULL;
 }
 
-static const struct sampler_ops perf_ops = {
-    .name = "perf", .run_until = run_until, .finish = finish, .destroy = destroy};
+static const struct sampler_ops perf_ops = {.name = "perf",
+                                            .follows_mappings = true,
+                                            .run_until = run_until,
+                                            .pause = pause_events,
+                                            .resume = resume_events,
+                                            .finish = finish,
+                                            .destroy = destroy};
 
 static unsigned allowed_frequency_hz(const struct sampler_config *config)
 {

@@ -1,6 +1,7 @@
 #include "sampler/procfs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ enum {
     STAT_SYSTEM_TIME = 15,
     STAT_CHILDREN_USER_TIME = 16,
     STAT_CHILDREN_SYSTEM_TIME = 17,
+    STAT_PRIORITY = 18,
     STAT_START = 22,
     FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
@@ -51,6 +53,7 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
     *stat = (struct task_stat){
         .state = close[2],
         .parent = (pid_t)fields[STAT_PARENT],
+        .priority = (int)fields[STAT_PRIORITY],
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
@@ -111,22 +114,71 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
         .parent = (pid_t)status_number(text, "\nPPid:", 0),
         .tracer = (pid_t)status_number(text, "\nTracerPid:", 0),
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
+        .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
     };
     for (size_t i = 0; i < ARRAY_COUNT(status->users); i++)
         status->users[i] = (uid_t)status_number(text, "\nUid:", i);
     return true;
 }
 
+static bool parse_run_time(const char *text, struct run_time *time)
+{
+    char *rest;
+
+    time->run_ns = strtoull(text, &rest, 10);
+    time->wait_ns = strtoull(rest, &rest, 10);
+    time->turns = strtoull(rest, NULL, 10);
+    return time->turns != 0;
+}
+
+int procfs_open_run_time(pid_t pid, pid_t tid)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", pid, tid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool procfs_reread_run_time(int fd, struct run_time *time)
+{
+    char text[128];
+    ssize_t length = pread(fd, text, sizeof text - 1, 0);
+
+    text[MAX(length, 0)] = '\0';
+    return length > 0 && parse_run_time(text, time);
+}
+
+enum call_reading procfs_parse_call(const char *text, struct blocked_call *call)
+{
+    char *next;
+
+    *call = (struct blocked_call){.number = strtol(text, &next, 10)};
+    if (next == text)
+        return CALL_RUNNING;
+    for (size_t i = 0; call->number >= 0 && i < PROCFS_CALL_ARGUMENTS; i++)
+        call->arguments[i] = strtoull(next, &next, 16);
+    call->sp = strtoull(next, &next, 16);
+    call->pc = strtoull(next, NULL, 16);
+    return CALL_BLOCKED;
+}
+
+enum call_reading procfs_read_call(pid_t pid, pid_t tid, struct blocked_call *call)
+{
+    char text[256];
+
+    return read_task_file(pid, tid, "syscall", text, sizeof text) ? procfs_parse_call(text, call)
+                                                                  : CALL_HIDDEN;
+}
+
 /* A kernel without scheduler statistics has only the coarser figure in stat. */
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time)
 {
     char text[128];
-    char *rest;
     struct task_stat stat;
+    struct run_time parsed;
 
-    if (read_task_file(pid, tid, "schedstat", text, sizeof text) && strcmp(text, "0 0 0\n") != 0) {
-        time->run_ns = strtoull(text, &rest, 10);
-        time->wait_ns = strtoull(rest, NULL, 10);
+    if (read_task_file(pid, tid, "schedstat", text, sizeof text) && parse_run_time(text, &parsed)) {
+        *time = parsed;
         return true;
     }
     if (!procfs_read_stat(pid, tid, &stat))

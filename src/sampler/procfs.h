@@ -17,6 +17,7 @@ struct task_stat {
     char name[PROCFS_NAME_BYTES];
     char state; /* 'R', 'S', 'Z' and so on */
     pid_t parent;
+    int priority;    /* as top shows it: 20 plus the nice value, or below 0 for real time */
     bool is_exiting; /* or dead already */
     bool is_kernel_thread;
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
@@ -27,7 +28,8 @@ struct task_stat {
 
 struct run_time {
     uint64_t run_ns;  /* on a CPU, in user and kernel mode */
-    uint64_t wait_ns; /* for a CPU */
+    uint64_t wait_ns; /* for a CPU; a wait counts once it is over */
+    uint64_t turns;   /* on a CPU; 0 if the kernel keeps no scheduler statistics */
 };
 
 struct task_status {
@@ -36,6 +38,25 @@ struct task_status {
     pid_t tracer;
     uid_t users[3]; /* real, effective, saved */
     bool has_seccomp_filter;
+    uint64_t sleeps; /* voluntary context switches */
+};
+
+enum {
+    PROCFS_CALL_ARGUMENTS = 6,
+};
+
+/* Where a thread that is not running left user mode. */
+struct blocked_call {
+    long number; /* -1 outside a system call, as in a page fault */
+    uint64_t arguments[PROCFS_CALL_ARGUMENTS];
+    uint64_t sp;
+    uint64_t pc;
+};
+
+enum call_reading {
+    CALL_BLOCKED,
+    CALL_RUNNING,
+    CALL_HIDDEN, /* errno holds the cause */
 };
 
 struct maps_line {
@@ -58,6 +79,12 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 bool procfs_read_process_stat(pid_t pid, struct task_stat *stat);
 bool procfs_read_status(pid_t tid, struct task_status *status);
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
+/* For reading that often: a descriptor, or -1, and a reading through it. */
+int procfs_open_run_time(pid_t pid, pid_t tid);
+bool procfs_reread_run_time(int fd, struct run_time *time);
+enum call_reading procfs_parse_call(const char *text, struct blocked_call *call);
+/* It takes the same permission as ptrace, and doesn't disturb the thread. */
+enum call_reading procfs_read_call(pid_t pid, pid_t tid, struct blocked_call *call);
 /* Goes through a thread, because a process whose first thread has exited shows no maps. Returns
  * false if there was no line. */
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),

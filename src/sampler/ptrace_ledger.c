@@ -151,7 +151,7 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
                 !expects_sample   ? WEIGHT_STEP_NS
                 : lives_in_kernel ? MATERIAL_NS
                                   : MAX_OWED_PERIODS * backend_period_ns(ledger->sampler));
-    return own->gained_ns && own->recent_user_ns && !lives_in_kernel;
+    return own->recent_user_ns && !lives_in_kernel;
 }
 
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,

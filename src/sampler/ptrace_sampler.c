@@ -12,6 +12,7 @@
 #include "sampler/ptrace_stop.h"
 #include "sampler/refusal.h"
 #include "sampler/remote_memory.h"
+#include "sampler/watcher.h"
 
 enum {
     DEFAULT_HZ = 99,
@@ -27,6 +28,8 @@ enum {
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
 #define STOP_PATIENCE_NS (200 * NS_PER_MS)
+#define SHARED_WAKE_NS (4 * NS_PER_MS)
+#define PAUSED_PERIOD_NS (100 * NS_PER_MS)
 #define STOP_CHECK_NS (10 * NS_PER_MS)
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
@@ -197,6 +200,8 @@ static void interrupt(struct ptrace_sampler *tracer, struct thread *thread)
 
     thread->ptrace.is_interrupted = !cause;
     tracer->interrupted_count += !cause;
+    thread->watched.own_turns += !cause;
+    thread->watched.sleeps += !cause;
     thread->ptrace.refusals = cause ? thread->ptrace.refusals + 1 : 0;
     thread->is_uncovered = thread->ptrace.refusals >= MAX_REFUSALS;
     if (thread->ptrace.refusals == MAX_REFUSALS) {
@@ -218,7 +223,9 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
 
     procfs_read_run_time(thread->process->pid, thread->tid, &time);
 
-    bool has_run = time.run_ns != thread->ptrace.time.run_ns;
+    /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
+    bool has_run =
+        time.run_ns != thread->ptrace.time.run_ns || time.turns != thread->ptrace.time.turns;
 
     /* A zombie's run time stays readable, so quiet threads are checked now and then too. */
     if (!has_run && now_ns < thread->checked_ns + ACTIVE_FOR_NS / 5)
@@ -228,8 +235,9 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
         return false;
     if (has_run)
         thread->active_ns = now_ns;
-    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, follows_gap) &&
-           stat.state == 'R' && !stat.is_exiting && !thread->ptrace.is_interrupted;
+    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, follows_gap) && has_run &&
+           !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
+           !thread->ptrace.is_interrupted;
 }
 
 /* Ids are given out in order, so the few since the last round are all that can be new. */
@@ -295,12 +303,21 @@ static void adapt(struct sampler *sampler)
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
 static void schedule_round(struct ptrace_sampler *tracer)
 {
-    uint64_t period = backend_period_ns(tracer->sampler);
+    uint64_t period =
+        tracer->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(tracer->sampler);
 
     tracer->random = hash_mix(tracer->random, tracer->next_round_ns);
     tracer->next_round_ns =
         MAX(tracer->next_round_ns + period * 3 / 4 + tracer->random % (period / 2),
             clock_now_ns() + period / 2);
+}
+
+/* The watcher shares a round's wake-up where the two fall close together. */
+static uint64_t wake_ns(const struct ptrace_sampler *tracer)
+{
+    uint64_t watcher_ns = watcher_due_ns(tracer->sampler->watcher);
+
+    return watcher_ns < tracer->next_round_ns - SHARED_WAKE_NS ? watcher_ns : tracer->next_round_ns;
 }
 
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
@@ -310,8 +327,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
                            {.fd = tracer->child_signal_fd, .events = POLLIN}};
 
     while (!backend_has_ended(sampler)) {
-        int ready =
-            clock_poll_until(fds, ARRAY_COUNT(fds), MIN(tracer->next_round_ns, deadline_ns));
+        int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(tracer), deadline_ns));
         uint64_t now_ns = clock_now_ns();
         bool follows_gap = now_ns > tracer->next_round_ns + BACKEND_GAP_NS;
 
@@ -319,6 +335,8 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             handle_stops(tracer);
         if (ready && fds[0].revents)
             return SAMPLER_WOKEN;
+        /* It goes first, so that it doesn't find threads as a stop has left them. */
+        watcher_run(sampler->watcher);
         if (now_ns >= tracer->next_round_ns) {
             run_round(tracer, now_ns, follows_gap);
             schedule_round(tracer);
@@ -338,6 +356,15 @@ static void finish(struct sampler *sampler)
     ptrace_ledger_settle(&tracer->ledger, true);
 }
 
+static void resume(struct sampler *sampler)
+{
+    struct ptrace_sampler *tracer = sampler->backend;
+
+    run_round(tracer, clock_now_ns(), true);
+    finish(sampler);
+    tracer->next_round_ns = clock_now_ns() + backend_period_ns(sampler);
+}
+
 static void destroy(struct sampler *sampler)
 {
     struct ptrace_sampler *tracer = sampler->backend;
@@ -348,8 +375,12 @@ static void destroy(struct sampler *sampler)
     free(tracer);
 }
 
-static const struct sampler_ops ptrace_ops = {
-    .name = "ptrace", .run_until = run_until, .finish = finish, .destroy = destroy};
+static const struct sampler_ops ptrace_ops = {.name = "ptrace",
+                                              .run_until = run_until,
+                                              .pause = finish,
+                                              .resume = resume,
+                                              .finish = finish,
+                                              .destroy = destroy};
 
 static bool probe(const struct target *target, pid_t pid, struct error *error)
 {

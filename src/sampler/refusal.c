@@ -179,6 +179,14 @@ void refusal_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error
     }
 }
 
+void refusal_explain_memory(pid_t pid, struct error *error)
+{
+    if (!explain_ownership(pid, error) && !explain_yama(pid, error))
+        error_format(error, "the kernel refuses to show the memory of process %d; %s", pid,
+                     is_root() ? "grant CAP_SYS_PTRACE (in a container: --cap-add SYS_PTRACE)"
+                               : "run dprof with sudo");
+}
+
 void refusal_explain_locked_memory(struct error *error)
 {
     struct rlimit limit = {0};

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "sampler/refusal.h"
+#include "sampler/watcher.h"
 
 void backend_notice(struct sampler *sampler, const char *format, ...)
 {
@@ -46,6 +47,17 @@ static void pass_on_name(void *context, struct thread *thread)
     sampler->sink.renamed(sampler->sink.context, thread);
 }
 
+static void pass_on_end(void *context, struct thread *thread)
+{
+    const struct sampler *sampler = context;
+    uint64_t now_ns = clock_now_ns();
+
+    if (!sampler->watcher)
+        return;
+    watcher_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
+    sampler->sink.ended(sampler->sink.context, thread, now_ns);
+}
+
 static bool find_processes(struct sampler *sampler, const struct sampler_config *config,
                            struct error *error)
 {
@@ -85,13 +97,16 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
 {
     struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
 
-    sampler->sink = *sink;
+    sampler->sink = sampler->unpaused_sink = *sink;
     sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
-    sampler->target = (struct target){.on_renamed = pass_on_name, .context = sampler};
+    sampler->target =
+        (struct target){.on_renamed = pass_on_name, .on_ended = pass_on_end, .context = sampler};
     sampler->stepper = stepper_create();
     sampler->start_ns = clock_now_ns();
-    if (find_processes(sampler, config, error) && start_backend(sampler, config, error))
+    if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
+        sampler->watcher = watcher_create(sampler, config->samples_waits);
         return sampler;
+    }
     sampler_destroy(sampler);
     return NULL;
 }
@@ -102,9 +117,58 @@ void sampler_destroy(struct sampler *sampler)
         return;
     if (sampler->ops)
         sampler->ops->destroy(sampler);
+    watcher_destroy(sampler->watcher);
     target_free(&sampler->target);
     stepper_destroy(sampler->stepper);
     free(sampler);
+}
+
+static void drop_sample(void *context, const struct sample *sample)
+{
+    (void)context, (void)sample;
+}
+
+static void drop_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
+{
+    (void)context, (void)thread, (void)marker, (void)time_ns;
+}
+
+static void drop_lost(void *context, uint64_t count, uint64_t time_ns)
+{
+    (void)context, (void)count, (void)time_ns;
+}
+
+/* The back ends go on balancing their books, and what they find for the pause is dropped. */
+static void mute(struct sampler *sampler)
+{
+    sampler->sink.sample = drop_sample;
+    sampler->sink.charge = drop_charge;
+    sampler->sink.lost = drop_lost;
+}
+
+void sampler_pause(struct sampler *sampler, bool discards)
+{
+    if (discards)
+        mute(sampler);
+    else
+        sampler_settle(sampler, clock_now_ns(), true);
+    sampler->ops->pause(sampler);
+    mute(sampler);
+    sampler->is_paused = true;
+}
+
+void sampler_resume(struct sampler *sampler)
+{
+    sampler->ops->resume(sampler);
+    watcher_skip(sampler->watcher);
+    sampler->sink = sampler->unpaused_sink;
+    sampler->is_paused = false;
+}
+
+void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final)
+{
+    if (!sampler->is_paused)
+        watcher_settle(sampler->watcher, end_ns, is_final);
 }
 
 size_t sampler_count_uncovered(const struct sampler *sampler)

@@ -6,6 +6,7 @@
 #define DPROF_SAMPLER_SAMPLER_H
 
 #include "sampler/target.h"
+#include "sampler/wait_reason.h"
 
 enum sampler_backend {
     BACKEND_AUTO,
@@ -38,6 +39,16 @@ struct sample_sink {
     void (*charge)(void *context, struct thread *thread, const char *marker, uint64_t time_ns);
     void (*lost)(void *context, uint64_t count, uint64_t time_ns);
     void (*renamed)(void *context, struct thread *thread);
+    void (*ended)(void *context, struct thread *thread, uint64_t time_ns);
+    void (*switched)(void *context, struct thread *thread, uint64_t count);
+    /* Time off a CPU, with the sample's weight. */
+    void (*wait)(void *context, const struct sample *sample, enum wait_kind kind,
+                 const char *subject);
+    /* The same for a wait that goes on, and then more time for that. The second fails if the
+     * receiver has forgotten the wait. */
+    void (*begin_wait)(void *context, const struct sample *sample, enum wait_kind kind,
+                       const char *subject);
+    bool (*extend_wait)(void *context, struct thread *thread, uint64_t time_ns);
     void (*notice)(void *context, const char *notice);
     void *context;
 };
@@ -47,6 +58,7 @@ struct sampler_config {
     unsigned frequency_hz; /* 0 for the back end's default */
     const pid_t *pids;
     size_t pid_count;
+    bool samples_waits;
     bool is_launched; /* the one process is dprof's child, and waits to call exec */
 };
 
@@ -61,8 +73,13 @@ struct sampler;
 
 struct sampler_ops {
     const char *name;
+    bool follows_mappings; /* otherwise they have to be read again now and then */
     /* Delivers the samples up to the deadline. No thread is stopped when it returns. */
     enum sampler_status (*run_until)(struct sampler *sampler, uint64_t deadline_ns, int wake_fd);
+    /* Delivers what is due, and then leaves the target alone, or takes it up again. While it is
+     * paused, `run_until` only follows which threads there are. */
+    void (*pause)(struct sampler *sampler);
+    void (*resume)(struct sampler *sampler);
     /* Stops sampling, and delivers what is left. */
     void (*finish)(struct sampler *sampler);
     void (*destroy)(struct sampler *sampler);
@@ -72,7 +89,10 @@ struct sampler {
     const struct sampler_ops *ops;
     void *backend;
     struct sample_sink sink;
+    struct sample_sink unpaused_sink;
+    bool is_paused;
     struct target target;
+    struct watcher *watcher;
     pid_t launched_pid; /* or 0 */
     unsigned frequency_hz;
     uint64_t start_ns;
@@ -88,6 +108,11 @@ struct sampler {
 struct sampler *sampler_create(const struct sampler_config *config, const struct sample_sink *sink,
                                struct error *error);
 void sampler_destroy(struct sampler *sampler);
+/* Nothing is measured in between. With `discards`, nor is anything that came before. */
+void sampler_pause(struct sampler *sampler, bool discards);
+void sampler_resume(struct sampler *sampler);
+/* Delivers the waits and switches up to the end of a tick. */
+void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final);
 size_t sampler_count_uncovered(const struct sampler *sampler);
 
 #endif

@@ -75,6 +75,8 @@ void target_remove_thread(struct target *target, struct thread *thread)
 {
     if (target->on_removed)
         target->on_removed(target->context, thread);
+    if (target->on_ended)
+        target->on_ended(target->context, thread);
 
     struct thread *last = target->threads.items[--target->threads.count];
 
@@ -99,7 +101,7 @@ void target_remove_process(struct target *target, struct process *process)
 
 void target_free(struct target *target)
 {
-    target->on_removed = NULL;
+    target->on_removed = target->on_ended = NULL;
     while (target->threads.count)
         target_remove_thread(target, vec_last(&target->threads));
     vec_free(&target->threads);
@@ -192,12 +194,24 @@ static bool is_same_process(const struct process *process)
            stat.start_boot_ns <= process->known_boot_ns;
 }
 
+static void describe_thread(struct target *target, struct thread *thread,
+                            const struct task_stat *stat)
+{
+    bool has_changed = !thread->has_priority || thread->priority != stat->priority;
+
+    thread->priority = stat->priority;
+    thread->has_priority = true;
+    target_name_thread(target, thread, stat->name);
+    if (has_changed && target->on_renamed)
+        target->on_renamed(target->context, thread);
+}
+
 bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat)
 {
     if (!procfs_read_stat(thread->process->pid, thread->tid, stat) || stat->state == 'Z' ||
         stat->state == 'X' || stat->start_boot_ns > to_boot_time(thread->start_ns))
         return false;
-    target_name_thread(target, thread, stat->name);
+    describe_thread(target, thread, stat);
     return true;
 }
 
@@ -213,7 +227,7 @@ struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid)
         (process && !is_same_process(process)))
         return NULL;
     thread = target_add_thread(target, pid, tid, clock_now_ns());
-    target_name_thread(target, thread, stat.name);
+    describe_thread(target, thread, &stat);
     if (thread->process->thread_count == 1)
         target_reload_maps(target, thread, true);
     if (target->on_found)

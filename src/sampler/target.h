@@ -44,12 +44,40 @@ struct ptrace_thread {
     bool is_interrupted;
 };
 
+enum {
+    WATCHED_STACKS = 4,
+};
+
+/* For the watcher. */
+struct watched_thread {
+    int clock_fd; /* 0 for none */
+    struct run_time time;
+    uint64_t looked_ns;  /* when `time` was read; 0 before the first look */
+    uint64_t stirred_ns; /* when it was last seen to block or wake */
+    uint64_t own_turns;  /* that a ptrace stop caused, and that are not to be counted */
+
+    bool is_blocked;
+    bool is_vague;    /* what it waits on may get a better name */
+    uint64_t paid_ns; /* the time up to which that wait is recorded */
+    int64_t owed_ns;  /* blocked, by the scheduler's figures, and not yet recorded */
+    uint64_t sleeps;  /* as in struct task_status, when too much was last owed */
+
+    uint64_t runnable_ns;  /* waiting for a CPU, and not yet recorded */
+    uint64_t sampled_ns;   /* when a CPU sample last came */
+    uint64_t unsampled_ns; /* run time since then */
+
+    uint32_t stack_bytes;
+    uint64_t sure_stacks[WATCHED_STACKS]; /* hashes of stacks that stood still while being read */
+};
+
 struct thread {
     pid_t tid;
     struct process *process;
     size_t index;
     uint64_t start_ns; /* when it was first seen, on the monotonic clock */
     char name[PROCFS_NAME_BYTES];
+    int priority; /* as in struct task_stat, if `has_priority` */
+    bool has_priority;
     bool is_uncovered; /* it can't be sampled */
     uint64_t outermost_sp;
 
@@ -63,10 +91,14 @@ struct thread {
         struct perf_thread perf;
         struct ptrace_thread ptrace;
     };
+    struct watched_thread watched;
 
     /* For whoever receives samples, as in struct module. */
     uint32_t catalog_id;
     uint32_t catalog_epoch;
+    bool is_listed;
+    uint32_t wait_series;
+    uint32_t wait_epoch;
 };
 
 struct target {
@@ -76,10 +108,12 @@ struct target {
     struct map threads_by_tid;
     struct module_table modules;
 
-    /* Called as a thread is found in /proc, gets a new name, and is removed. Any may be NULL. */
+    /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
+     * NULL. The last two are called in turn: one is the back end's, and one the sampler's. */
     void (*on_found)(void *context, struct thread *thread);
     void (*on_renamed)(void *context, struct thread *thread);
     void (*on_removed)(void *context, struct thread *thread);
+    void (*on_ended)(void *context, struct thread *thread);
     void *context;
 };
 

@@ -231,3 +231,17 @@ void catalog_set_thread_name(struct catalog *catalog, uint32_t thread, uint32_t 
     if (thread)
         ((struct thread_def *)entry_at(catalog, TABLE_THREAD, thread))->name = name;
 }
+
+bool catalog_set_thread_facts(struct catalog *catalog, uint32_t thread, struct thread_facts facts)
+{
+    struct thread_facts *known =
+        &((struct thread_def *)entry_at(catalog, TABLE_THREAD, thread))->facts;
+
+    facts.end_ns = facts.end_ns ? facts.end_ns : known->end_ns;
+    facts.biased_priority = facts.biased_priority ? facts.biased_priority : known->biased_priority;
+    if (!thread ||
+        (facts.end_ns == known->end_ns && facts.biased_priority == known->biased_priority))
+        return false;
+    *known = facts;
+    return true;
+}

@@ -83,12 +83,23 @@ struct stack_def {
     uint32_t depth;
 };
 
+enum {
+    THREAD_PRIORITY_BIAS = 101, /* the highest priority is -100 */
+};
+
+/* Each is 0 while it is unknown. */
+struct thread_facts {
+    uint64_t end_ns;
+    uint32_t biased_priority;
+};
+
 struct thread_def {
     uint64_t start_ns; /* tells apart threads that had the same id */
     uint32_t pid;
     uint32_t tid;
     /* Not part of the key: */
     uint32_t name;
+    struct thread_facts facts;
 };
 
 /* What a thread acted on or was in: a file, a lock, a state. */
@@ -179,6 +190,8 @@ uint32_t catalog_add_stack(struct catalog *catalog, uint32_t parent, uint32_t fr
 bool catalog_set_symbol(struct catalog *catalog, uint32_t frame, enum symbol_rank rank,
                         uint32_t location);
 void catalog_set_thread_name(struct catalog *catalog, uint32_t thread, uint32_t name);
+/* Takes those that are known. Returns whether anything changed. */
+bool catalog_set_thread_facts(struct catalog *catalog, uint32_t thread, struct thread_facts facts);
 
 static inline const char *catalog_string(const struct catalog *catalog, uint32_t id)
 {

@@ -13,10 +13,13 @@ static void copy_annotation(struct catalog_copy *copy, enum table_id table, uint
 
         catalog_set_symbol(copy->to, new_id, frame->rank,
                            catalog_copy_entry(copy, TABLE_LOCATION, frame->location));
-    } else if (table == TABLE_THREAD && catalog_thread(copy->from, id)->name) {
-        uint32_t name = catalog_thread(copy->from, id)->name;
+    } else if (table == TABLE_THREAD) {
+        const struct thread_def *thread = catalog_thread(copy->from, id);
 
-        catalog_set_thread_name(copy->to, new_id, catalog_copy_entry(copy, TABLE_STRING, name));
+        if (thread->name)
+            catalog_set_thread_name(copy->to, new_id,
+                                    catalog_copy_entry(copy, TABLE_STRING, thread->name));
+        catalog_set_thread_facts(copy->to, new_id, thread->facts);
     }
 }
 

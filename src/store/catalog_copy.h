@@ -12,7 +12,8 @@ struct catalog_copy {
     u32_vec pending;
 };
 
-/* Returns the entry's id in `to`. A frame brings its symbol along, and a thread its name. */
+/* Returns the entry's id in `to`. A frame brings its symbol along, and a thread its name and facts.
+ */
 uint32_t catalog_copy_entry(struct catalog_copy *copy, enum table_id table, uint32_t id);
 /* Copies a frame or thread again, after its symbol or name has changed. */
 void catalog_copy_refresh(struct catalog_copy *copy, enum table_id table, uint32_t id);

@@ -13,8 +13,9 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_UNCOVERED_THREADS] = {.name = "uncovered-threads", .kind = KIND_LEVEL},
     [METRIC_MARK] = {.name = "mark", .kind = KIND_SPAN},
     [METRIC_CPU] = {"cpu", "CPU time", UNIT_NS, .is_sampled = true},
-    [METRIC_WALL] = {"wall", "Wall time", UNIT_NS, .is_sampled = true},
-    [METRIC_THREAD_STATE] = {.name = "thread-state", .kind = KIND_SPAN},
+    [METRIC_WALL] = {"wall", "Wall time", UNIT_NS, .source = METRIC_WAIT, .addend = METRIC_CPU,
+                     .is_sampled = true},
+    [METRIC_WAIT] = {.name = "wait", .unit = UNIT_NS},
     [METRIC_ALLOC_BYTES] = {"alloc-bytes", "Allocated", .unit = UNIT_BYTES},
     [METRIC_ALLOC_COUNT] = {"alloc-count", "Allocations", .unit = UNIT_COUNT},
     [METRIC_ALLOC_SIZE] = {"alloc-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION},
@@ -33,6 +34,8 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS},
     [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT},
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
+    [METRIC_SWITCHES] = {.name = "switches"},
+    [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
 };
 
 const struct metric *metric_get(enum metric_id id)
@@ -51,6 +54,11 @@ enum metric_id metric_find(const char *name)
 enum metric_id metric_source(enum metric_id id)
 {
     return metric_get(id)->source ? metric_get(id)->source : id;
+}
+
+bool metric_includes(enum metric_id id, uint32_t cells)
+{
+    return cells && (cells == metric_source(id) || cells == metric_get(id)->addend);
 }
 
 bool metric_carries_over(enum metric_id id)

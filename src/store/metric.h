@@ -20,7 +20,7 @@ enum metric_id {
     /* About the target. */
     METRIC_CPU = 9,
     METRIC_WALL = 10,
-    METRIC_THREAD_STATE = 11,
+    METRIC_WAIT = 11,
     METRIC_ALLOC_BYTES = 12,
     METRIC_ALLOC_COUNT = 13,
     METRIC_ALLOC_SIZE = 14,
@@ -38,6 +38,9 @@ enum metric_id {
     METRIC_LOCK_HOLD = 26,
     METRIC_CALL_COUNT = 27,
     METRIC_CALL_TIME = 28,
+    METRIC_SWITCHES = 29,
+    /* About the recording again. */
+    METRIC_PAUSED_TIME = 30,
     METRIC_COUNT,
 };
 
@@ -56,6 +59,7 @@ struct metric {
     enum unit unit;
     enum metric_kind kind;
     enum metric_id source; /* if set, the metric is a reading of that one's cells */
+    enum metric_id addend; /* if set, that one's cells count as well */
     bool is_balance;       /* its value for a range is the sum of everything up to the end */
     bool is_sampled;       /* its values are statistical estimates */
 };
@@ -65,6 +69,8 @@ const struct metric *metric_get(enum metric_id id);
 enum metric_id metric_find(const char *name);
 /* The metric whose cells hold this one's values. */
 enum metric_id metric_source(enum metric_id id);
+/* Whether cells of `cells` are part of that metric's value. */
+bool metric_includes(enum metric_id id, uint32_t cells);
 /* Whether cells from before a range bear on the range. */
 bool metric_carries_over(enum metric_id id);
 

@@ -25,7 +25,7 @@ bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t star
 {
     if (metric == METRIC_NONE || metric >= METRIC_COUNT || start_ns >= profile->kept.to_ns)
         return false;
-    if (profile->is_tally && metric >= METRIC_CPU)
+    if (profile->is_tally && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME)
         return false;
     return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
 }
@@ -140,10 +140,46 @@ static const struct cell *find_cell(const cell_vec *cells, uint32_t series)
     return NULL;
 }
 
+static uint32_t find_plain_series(const struct profile *profile, enum metric_id metric)
+{
+    return catalog_find(&profile->catalog, TABLE_SERIES, &(struct series_def){.metric = metric});
+}
+
+int64_t profile_count_in(const struct profile *profile, enum metric_id metric,
+                         const struct slice *slice)
+{
+    const struct cell *cell = profile->has_metric[metric]
+                                  ? find_cell(&slice->cells, find_plain_series(profile, metric))
+                                  : NULL;
+
+    return cell ? cell->value : 0;
+}
+
+int64_t profile_count(const struct profile *profile, enum metric_id metric, struct time_range range)
+{
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+    int64_t sum = 0;
+
+    if (!profile->has_metric[metric] || (first == 0 && end == profile->slices.count))
+        return profile->metric_totals[metric];
+    for (size_t i = first; i < end; i++)
+        sum = cells_add(sum, profile_count_in(profile, metric, &profile->slices.items[i]));
+    return sum;
+}
+
+uint64_t profile_measured_ns(const struct profile *profile, struct time_range range)
+{
+    struct time_range covered = profile_covered(profile, range);
+    uint64_t length_ns = covered.to_ns - covered.from_ns;
+    uint64_t paused_ns = (uint64_t)profile_count(profile, METRIC_PAUSED_TIME, range);
+
+    return length_ns - MIN(paused_ns, length_ns);
+}
+
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns)
 {
-    uint32_t series =
-        catalog_find(&profile->catalog, TABLE_SERIES, &(struct series_def){.metric = metric});
+    uint32_t series = find_plain_series(profile, metric);
     const struct cell *cell = NULL;
 
     for (size_t i = profile_slice_at(profile, time_ns); series && i && !cell; i--)

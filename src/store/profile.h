@@ -63,6 +63,13 @@ size_t profile_bytes(const struct profile *profile);
 size_t profile_slice_at(const struct profile *profile, uint64_t time_ns);
 /* The time that the slices in a range really cover. */
 struct time_range profile_covered(const struct profile *profile, struct time_range range);
+/* For a sum that has no thread, stack or object: its value in one slice, and in a range. */
+int64_t profile_count_in(const struct profile *profile, enum metric_id metric,
+                         const struct slice *slice);
+int64_t profile_count(const struct profile *profile, enum metric_id metric,
+                      struct time_range range);
+/* The time that a range covers, less any pauses. */
+uint64_t profile_measured_ns(const struct profile *profile, struct time_range range);
 /* The reading of a level that has no thread, stack or object, just before that time. */
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns);
 

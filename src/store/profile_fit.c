@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "store/catalog_copy.h"
+#include "store/thread_state.h"
 #include "store/tick_writer.h"
 
 /* Views, the reader's epoch and the copy that folding makes need the rest of the cap. */
@@ -130,13 +131,24 @@ static struct ranked *rank_series(const struct profile *profile)
     return ranks;
 }
 
+/* A folded wait keeps its state. */
+static uint32_t fold_wait(struct catalog_copy *copy, uint32_t object)
+{
+    const char *kind = catalog_string(copy->from, catalog_object(copy->from, object)->kind);
+    struct object_def folded = {
+        .kind = catalog_add_string(copy->to, thread_state_name(thread_state_find(kind)))};
+
+    folded.name = catalog_add_string(copy->to, MARKER_OTHER);
+    return catalog_intern(copy->to, TABLE_OBJECT, &folded);
+}
+
 /* The series that takes a light one's cells, or 0 for kinds that can't be added together. */
 static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_thread)
 {
     struct series_def series = *catalog_series(copy->from, id);
     enum metric_kind kind = metric_get(series.metric)->kind;
 
-    if (!series.thread && !series.stack && !series.object)
+    if ((!series.thread && !series.stack && !series.object) || series.metric == METRIC_MARK)
         return catalog_copy_entry(copy, TABLE_SERIES, id);
     if (kind == KIND_LEVEL || kind == KIND_SPAN)
         return 0;
@@ -150,7 +162,7 @@ static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_t
     if (series.stack)
         series.stack =
             catalog_add_stack(copy->to, 0, catalog_add_marker_frame(copy->to, MARKER_OTHER));
-    series.object = 0;
+    series.object = series.metric == METRIC_WAIT ? fold_wait(copy, series.object) : 0;
     return catalog_intern(copy->to, TABLE_SERIES, &series);
 }
 

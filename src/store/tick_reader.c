@@ -144,6 +144,21 @@ static bool read_thread_names(struct tick_reader *reader, struct wire *body, str
     return true;
 }
 
+static bool read_thread_facts(struct tick_reader *reader, struct wire *body, struct error *error)
+{
+    while (wire_left(body)) {
+        uint64_t thread = wire_get_number(body);
+        struct thread_facts facts = {.biased_priority = (uint32_t)wire_get_number(body)};
+
+        facts.end_ns = wire_get_number(body);
+        if (!check_id(reader, TABLE_THREAD, thread, error))
+            return false;
+        if (catalog_set_thread_facts(&reader->epoch, (uint32_t)thread, facts))
+            catalog_copy_refresh(&reader->copy, TABLE_THREAD, (uint32_t)thread);
+    }
+    return true;
+}
+
 static bool read_cells(struct tick_reader *reader, struct wire *body, struct error *error)
 {
     uint64_t scale = wire_get_number(body);
@@ -253,6 +268,8 @@ static bool read_record(struct tick_reader *reader, uint64_t type, struct wire *
         return read_symbols(reader, body, error);
     case RECORD_THREAD_NAMES:
         return read_thread_names(reader, body, error);
+    case RECORD_THREAD_FACTS:
+        return read_thread_facts(reader, body, error);
     case RECORD_CELLS:
         return read_cells(reader, body, error);
     case RECORD_TICK:

@@ -111,12 +111,24 @@ void tick_writer_name_thread(struct tick_writer *writer, uint32_t thread, const 
         vec_push(&writer->changed_threads, thread);
 }
 
+void tick_writer_describe_thread(struct tick_writer *writer, uint32_t thread,
+                                 struct thread_facts facts)
+{
+    if (catalog_set_thread_facts(&writer->catalog, thread, facts) &&
+        thread < writer->written[TABLE_THREAD])
+        vec_push(&writer->changed_threads, thread);
+}
+
 void tick_writer_add(struct tick_writer *writer, struct series_def series, uint64_t detail,
                      int64_t value)
 {
-    uint32_t id = catalog_intern(&writer->catalog, TABLE_SERIES, &series);
+    tick_writer_add_to(writer, catalog_intern(&writer->catalog, TABLE_SERIES, &series), detail,
+                       value);
+}
 
-    vec_push(&writer->cells, (struct cell){id, detail, value});
+void tick_writer_add_to(struct tick_writer *writer, uint32_t series, uint64_t detail, int64_t value)
+{
+    vec_push(&writer->cells, (struct cell){series, detail, value});
     if (writer->cells.count > writer->normalize_at + CELLS_PER_RECORD) {
         cells_normalize(&writer->cells, &writer->catalog);
         writer->normalize_at = writer->cells.count * 2;
@@ -185,7 +197,21 @@ static void put_thread_names(struct tick_writer *writer)
         wire_put_number(&writer->body, catalog_thread(&writer->catalog, id)->name);
         put_entries(writer, RECORD_THREAD_NAMES, i + 1 == writer->changed_threads.count);
     }
-    writer->changed_threads.count = 0;
+}
+
+static void put_thread_facts(struct tick_writer *writer)
+{
+    for (size_t i = 0; i < writer->changed_threads.count; i++) {
+        uint32_t id = writer->changed_threads.items[i];
+        struct thread_facts facts = catalog_thread(&writer->catalog, id)->facts;
+
+        if (facts.biased_priority || facts.end_ns) {
+            wire_put_number(&writer->body, id);
+            wire_put_number(&writer->body, facts.biased_priority);
+            wire_put_number(&writer->body, facts.end_ns);
+        }
+        put_entries(writer, RECORD_THREAD_FACTS, i + 1 == writer->changed_threads.count);
+    }
 }
 
 void tick_writer_flush_definitions(struct tick_writer *writer)
@@ -198,13 +224,15 @@ void tick_writer_flush_definitions(struct tick_writer *writer)
             put_entries(writer, RECORD_DEFINITIONS + table, id + 1 == count);
             if (table == TABLE_FRAME && catalog_frame(&writer->catalog, id)->location)
                 vec_push(&writer->changed_frames, id);
-            if (table == TABLE_THREAD && catalog_thread(&writer->catalog, id)->name)
+            if (table == TABLE_THREAD)
                 vec_push(&writer->changed_threads, id);
         }
         writer->written[table] = count;
     }
     put_symbols(writer);
     put_thread_names(writer);
+    put_thread_facts(writer);
+    writer->changed_threads.count = 0;
 }
 
 static uint64_t common_divisor(uint64_t left, uint64_t right)
@@ -242,14 +270,31 @@ static void put_cells(struct tick_writer *writer, const struct cell *cells, size
     put_record(writer, RECORD_CELLS);
 }
 
-static void put_cells_in_unit(struct tick_writer *writer, enum unit unit)
+/* Cells share a record if their values are likely to have a large common divisor. */
+enum cell_group {
+    GROUP_COUNTS,
+    GROUP_CPU,
+    GROUP_TIMES,
+    GROUP_BYTES,
+    GROUP_END,
+};
+
+static enum cell_group group_of(uint32_t metric)
+{
+    static const enum cell_group groups[] = {
+        [UNIT_COUNT] = GROUP_COUNTS, [UNIT_NS] = GROUP_TIMES, [UNIT_BYTES] = GROUP_BYTES};
+
+    return metric == METRIC_CPU ? GROUP_CPU : groups[metric_get(metric)->unit];
+}
+
+static void put_group(struct tick_writer *writer, enum cell_group group)
 {
     cell_vec batch = {0};
 
     for (size_t i = 0; i < writer->cells.count; i++) {
         struct cell cell = writer->cells.items[i];
 
-        if (metric_get(catalog_series(&writer->catalog, cell.series)->metric)->unit == unit)
+        if (group_of(catalog_series(&writer->catalog, cell.series)->metric) == group)
             vec_push(&batch, cell);
         if (batch.count == CELLS_PER_RECORD || (batch.count && i + 1 == writer->cells.count)) {
             put_cells(writer, batch.items, batch.count);
@@ -277,9 +322,8 @@ void tick_writer_close_tick(struct tick_writer *writer, uint64_t start_ns, uint6
     tick_writer_flush_definitions(writer);
     add_changed_levels(writer);
     cells_normalize(&writer->cells, &writer->catalog);
-    put_cells_in_unit(writer, UNIT_COUNT);
-    put_cells_in_unit(writer, UNIT_NS);
-    put_cells_in_unit(writer, UNIT_BYTES);
+    for (enum cell_group group = 0; group < GROUP_END; group++)
+        put_group(writer, group);
     writer->cells.count = writer->normalize_at = 0;
 
     wire_put_number(&writer->body, start_ns);

@@ -38,10 +38,14 @@ void tick_writer_add_notice(struct tick_writer *writer, const char *notice);
 void tick_writer_set_symbol(struct tick_writer *writer, uint32_t frame, enum symbol_rank rank,
                             uint32_t location);
 void tick_writer_name_thread(struct tick_writer *writer, uint32_t thread, const char *name);
+void tick_writer_describe_thread(struct tick_writer *writer, uint32_t thread,
+                                 struct thread_facts facts);
 
 /* Adds a cell of any kind but a level. */
 void tick_writer_add(struct tick_writer *writer, struct series_def series, uint64_t detail,
                      int64_t value);
+void tick_writer_add_to(struct tick_writer *writer, uint32_t series, uint64_t detail,
+                        int64_t value);
 /* A level holds until it is set again, and costs a cell only when it changes. */
 void tick_writer_set_level(struct tick_writer *writer, struct series_def series, int64_t value);
 

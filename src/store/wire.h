@@ -16,6 +16,7 @@ enum record_type {
     RECORD_CELLS = 6,
     RECORD_TICK = 7,
     RECORD_END = 8,
+    RECORD_THREAD_FACTS = 9,
     RECORD_DEFINITIONS = 16, /* plus the table's id */
 };
 

@@ -6,19 +6,26 @@
 #include "tui/model.h"
 
 struct action {
-    int keys[4];           /* ends with 0 */
+    int keys[8];           /* ends with 0 */
     const char *key_names; /* for the help; NULL if the action before has covered it */
     const char *help;
-    void (*run)(struct model *model);
+    void (*run)(struct model *model, int key);
     bool (*is_available)(const struct model *model); /* NULL for always */
-    /* For the footer, where the key goes by its first name. It returns NULL to stay out. */
-    const char *(*hint)(const struct model *model);
+    /* For the footer, where the key goes by its first name: a hint, or a function that gives one or
+     * NULL. Where room is short, hints of a higher rank go first. */
+    const char *hint;
+    const char *(*find_hint)(const struct model *model);
+    int rank;
 };
 
 /* Ends with an action that has no `run`. */
 extern const struct action actions[];
 
 bool action_is_available(const struct action *action, const struct model *model);
-void actions_handle_key(struct model *model, int key);
+/* NULL if it stays out of the footer. */
+const char *action_hint(const struct action *action, const struct model *model);
+
+/* input.c */
+void input_handle_key(struct model *model, int key, struct spot clicked);
 
 #endif

@@ -1,16 +1,20 @@
-/* The parts of the screen. Each draws on the lines from `y`, and only formats what is visible. */
+/* The frame around the pane. */
 #ifndef DPROF_TUI_DRAW_H
 #define DPROF_TUI_DRAW_H
 
 #include "tui/model.h"
-#include "tui/terminal.h"
 
-/* Returns the first line below it. */
+/* Each draws from line `y`, and returns the first line below it. */
 int draw_header(const struct terminal *terminal, const struct model *model);
+int draw_tabs(struct terminal *terminal, const struct model *model, int y);
 /* Returns the first line that it took, at the bottom. */
-int draw_footer(const struct terminal *terminal, const struct model *model);
-/* Both fill the lines from `y` up to `end_y`, and keep the model's scroll position in bounds. */
-void draw_table(const struct terminal *terminal, struct model *model, int y, int end_y);
-void draw_overlay(const struct terminal *terminal, struct model *model, int y, int end_y);
+int draw_footer(struct terminal *terminal, const struct model *model);
+/* A key that can be clicked, and what it does. Returns the next x. */
+int draw_hint(struct terminal *terminal, int y, int x, int key, const char *names,
+              const char *hint);
+
+enum {
+    DRAW_ROOMY_HEIGHT = 10, /* below this, the header is only its title */
+};
 
 #endif

@@ -1,47 +1,68 @@
 #include "tui/model.h"
 
-enum fold {
-    FOLD_UNCHOSEN,
-    FOLD_OPEN,
-    FOLD_CLOSED,
-};
+#include "tui/page.h"
 
 enum {
-    OPEN_ABOVE_FRACTION = 5,
-    OPEN_CALLER_LEVELS = 3,
+    USUAL_THRESHOLD = 2,
 };
 
-/* Unless the user has chosen, a row is open if what it calls, or what calls it, weighs a fifth of
- * everything. That shows the hot paths and little else. Of callers, the nearest say most. */
-static bool is_open(void *context, const struct row *row, const struct scale *scale)
+static void add_tabs(struct model *model)
 {
-    struct model *model = context;
-    enum fold fold = (enum fold)map_get(&model_tab(model)->folds, row->key);
-    double below = (double)row->total - (model->table.view == &view_tree ? (double)row->self : 0);
+    for (size_t i = 0; views[i]; i++) {
+        const struct view *view = views[i];
 
-    if (!fold && model->table.view == &view_callers && row->depth >= OPEN_CALLER_LEVELS)
-        return false;
-    return fold ? fold == FOLD_OPEN : below * OPEN_ABOVE_FRACTION >= (double)scale->total;
+        if (view == &view_stacks || view == &view_summary)
+            continue;
+        model->tabs[model->tab_count++] = (struct pane){
+            .kind = view == &view_flame     ? &pane_flame
+                    : view == &view_history ? &pane_history
+                                            : &pane_table,
+            .view = view,
+            .folds_chains = view == &view_tree,
+            .folds_recursion = view == &view_tree,
+        };
+    }
+    model->tabs[model->tab_count] =
+        (struct pane){.kind = &pane_page, .view = &view_summary, .fill = page_fill_summary};
 }
 
 void model_init(struct model *model, const struct feed *feed, const struct query *query,
                 const struct view *view)
 {
     *model = (struct model){.feed = feed,
-                            .query = *query,
-                            .engine = {.profile = feed->profile},
-                            .table = {.is_open = is_open, .context = model}};
-    for (size_t i = 0; views[i] && model->tab_count < MODEL_MAX_TABS; i++)
-        if (views[i]->title)
-            model->tabs[model->tab_count++].view = views[i];
-    model_show_view(model, view);
+                            .metric = view == &view_summary ? METRIC_CPU : query->metric,
+                            .times = {.profile = feed->profile},
+                            .given = query->only,
+                            .hides_idle = query->only.hides_idle,
+                            .threshold = USUAL_THRESHOLD,
+                            .engine = {.profile = feed->profile}};
+    add_tabs(model);
+    model_show_view(model, view == &view_stacks ? &view_history : view);
+    model->shows_summary = view == &view_summary;
+    if (view == &view_stacks)
+        strcpy(model_open(model, &pane_table, view)->title, "All threads at the cursor");
+}
+
+static void free_pane(struct pane *pane)
+{
+    map_free(&pane->folds);
+    vec_free(&pane->path);
+    vec_free(&pane->text);
+    vec_free(&pane->lines);
+    free(pane->file);
 }
 
 void model_free(struct model *model)
 {
-    for (size_t i = 0; i < model->tab_count; i++)
-        map_free(&model->tabs[i].folds);
-    vec_free(&model->table.rows);
+    model_show_tab(model, 0);
+    for (size_t i = 0; i <= model->tab_count; i++)
+        free_pane(&model->tabs[i]);
+    filter_free(model->filter);
+    free(model->pick.subject);
+    table_free(&model->table);
+    timeline_free(&model->cpu);
+    timeline_free(&model->history);
+    trends_free(&model->trends);
     query_engine_free(&model->engine);
 }
 
@@ -52,78 +73,175 @@ void model_pull(struct model *model)
     if (model->status.message)
         error_format(&model->message, "%s", model->status.message);
     model->needs_repaint |= model->status.may_have_written;
-    if (!model->has_chosen_range && !model->frozen_ns)
-        model->is_recent = model->status.state == FEED_LIVE;
+    if (!model->times.has_chosen && !model->times.is_frozen)
+        model->times.is_recent = model->status.state == FEED_LIVE && !model->status.is_paused;
 }
 
-uint64_t model_end_ns(const struct model *model)
+static struct pane *pane_at(const struct model *model, size_t level)
 {
-    return model->frozen_ns ? model->frozen_ns
-                            : profile_covered(model->feed->profile, TIME_RANGE_ALL).to_ns;
+    const struct pane *pane =
+        level ? &model->opened[level - 1]
+              : &model->tabs[model->shows_summary ? model->tab_count : model->tab_index];
+
+    return (struct pane *)pane;
 }
 
-static void find_selection(struct model *model)
+struct pane *model_pane(const struct model *model)
 {
-    struct tab *tab = model_tab(model);
-    const row_vec *rows = &model->table.rows;
+    return pane_at(model, model->opened_count);
+}
 
-    for (size_t i = 0; tab->follows_row && i < rows->count; i++) {
-        if (rows->items[i].key == tab->selected_key) {
-            tab->selected = i;
-            return;
-        }
+struct pane *model_data_pane(const struct model *model)
+{
+    size_t level = model->opened_count;
+
+    while (!pane_at(model, level)->view)
+        level--;
+    return pane_at(model, level);
+}
+
+/* What is typed or picked comes before what the command line gave. */
+static struct narrowing narrow(const struct model *model)
+{
+    struct narrowing only = model->filter ? model->filter->only : model->given;
+
+    only.thread_key = model->pick.thread_key;
+    only.hides_idle = model->hides_idle;
+    if (model->pick.states && model->metric == METRIC_WALL) {
+        only.states = model->pick.states;
+        only.subject = model->pick.subject;
     }
-    tab->selected = tab->follows_row && rows->count ? MIN(tab->selected, rows->count - 1) : 0;
+    return only;
+}
+
+static struct query compose_query(const struct model *model, const struct pane *pane)
+{
+    struct query query = {.metric = pane->view->metric ? pane->view->metric : model->metric,
+                          .range = times_range(&model->times),
+                          .only = narrow(model),
+                          .folds_recursion = pane->folds_recursion};
+
+    if (pane->kind->prepare)
+        pane->kind->prepare(model, pane, &query);
+    return query;
+}
+
+/* A change of filter is always followed by a refresh. */
+static bool is_same_query(const struct query *left, const struct query *right)
+{
+    return left->metric == right->metric && left->range.from_ns == right->range.from_ns &&
+           left->range.to_ns == right->range.to_ns &&
+           left->folds_recursion == right->folds_recursion &&
+           left->only.thread_key == right->only.thread_key &&
+           left->only.states == right->only.states && left->only.subject == right->only.subject &&
+           left->only.hides_idle == right->only.hides_idle;
+}
+
+/* While the header's chart scrolls, each of its columns is a second. */
+static void run_query(struct model *model, const struct query *query)
+{
+    struct time_range chart = model->times.all;
+    uint64_t visible_ns = (uint64_t)model->width * NS_PER_S + TIMES_RECENT_NS;
+
+    if (model->times.is_recent && chart.to_ns > visible_ns && query->range.from_ns)
+        chart.from_ns = MIN(chart.to_ns - visible_ns, query->range.from_ns);
+    query_run(&model->engine, query);
+    timeline_load(&model->cpu, &model->engine, METRIC_CPU,
+                  times_has_selection(&model->times) ? model->times.all : chart);
+    model->history.metric = METRIC_NONE;
+    model->overview = overview_measure(model->feed->profile, query->range);
+    model->generation = model->feed->profile->generation;
+}
+
+static void build(struct model *model, bool runs_query)
+{
+    struct pane *pane = model_data_pane(model);
+    struct query query = compose_query(model, pane);
+    struct table *table = &model->table;
+
+    if (runs_query || model->generation != model->feed->profile->generation ||
+        !is_same_query(&query, &model->engine.query))
+        run_query(model, &query);
+    table->view = pane->view;
+    table->sort = NULL;
+    table->is_reversed = false;
+    table->shape = (struct tree_shape){0};
+    table->subject_key = pane->subject_key;
+    model->trends_first = SIZE_MAX;
+    pane->kind->build(model, pane);
 }
 
 void model_refresh(struct model *model)
 {
-    const struct tab *tab = model_tab(model);
-    uint64_t end_ns = model_end_ns(model);
-    uint64_t recent_ns =
-        model->is_recent && end_ns > MODEL_RECENT_NS ? end_ns - MODEL_RECENT_NS : 0;
+    times_update(&model->times);
+    build(model, true);
+}
 
-    model->query.range = (struct time_range){MAX(model->zero_ns, recent_ns), end_ns};
-
-    /* The list of threads stays whole, so that another can be picked from it. */
-    model->shown = model->query;
-    if (tab->view == &view_threads)
-        model->shown.thread_key = 0;
-    model->table.view = tab->view;
-    model->table.sort = tab->view->shown[tab->sort_index];
-    model->table.is_reversed = tab->is_reversed;
-    table_fill(&model->table, &model->engine, &model->shown);
-    model->overview = overview_measure(model->feed->profile, model->shown.range);
-    model->generation = model->feed->profile->generation;
-    find_selection(model);
+void model_rebuild(struct model *model)
+{
+    build(model, false);
 }
 
 const struct row *model_selected_row(const struct model *model)
 {
-    size_t selected = model->tabs[model->tab_index].selected;
-
-    return selected < model->table.rows.count ? &model->table.rows.items[selected] : NULL;
+    return model_pane(model)->kind == &pane_page
+               ? NULL
+               : cursor_row(&model_pane(model)->cursor, &model->table.rows);
 }
 
-void model_select(struct model *model, size_t index)
+bool *model_find_matches(const struct model *model)
 {
-    struct tab *tab = model_tab(model);
+    const struct call_tree *tree = &model->engine.tree;
+    bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
 
-    if (!model->table.rows.count)
-        return;
-    tab->selected = MIN(index, model->table.rows.count - 1);
-    tab->selected_key = model->table.rows.items[tab->selected].key;
-    tab->follows_row = tab->selected > 0;
+    for (uint32_t id = 1; id < tree->functions.count; id++)
+        matches[id] = cursor_matches(call_tree_function_name(tree, id), model->search.text);
+    return matches;
+}
+
+const char *model_explain_emptiness(const struct model *model)
+{
+    if (model->status.is_paused && !model->feed->profile->metric_totals[METRIC_SAMPLES])
+        return "Collection is paused; p starts it.";
+    if (model->overview.covered.to_ns || model->status.state == FEED_ENDED)
+        return overview_explain_emptiness(&model->engine);
+    return model->times.is_frozen ? "The screen froze before any sample came; Space resumes."
+                                  : "Waiting for the first samples.";
+}
+
+bool model_has_tab(const struct model *model, size_t index)
+{
+    enum metric_id metric = model->tabs[index].view->metric;
+
+    return !metric || metric == model->metric;
+}
+
+void model_show_tab(struct model *model, size_t index)
+{
+    while (model->opened_count)
+        model_close(model);
+    model->shows_summary = false;
+    model->tab_index = model_has_tab(model, index) ? index : 0;
 }
 
 void model_show_view(struct model *model, const struct view *view)
 {
     for (size_t i = 0; i < model->tab_count; i++)
         if (model->tabs[i].view == view)
-            model->tab_index = i;
+            model_show_tab(model, i);
 }
 
-void model_set_open(struct model *model, const struct row *row, bool is_open)
+struct pane *model_open(struct model *model, const struct pane_kind *kind, const struct view *view)
 {
-    map_put(&model_tab(model)->folds, row->key, is_open ? FOLD_OPEN : FOLD_CLOSED);
+    if (model->opened_count == MODEL_MAX_OPENED) {
+        free_pane(&model->opened[0]);
+        memmove(model->opened, model->opened + 1, --model->opened_count * sizeof *model->opened);
+    }
+    model->opened[model->opened_count++] = (struct pane){.kind = kind, .view = view};
+    return model_pane(model);
+}
+
+void model_close(struct model *model)
+{
+    free_pane(&model->opened[--model->opened_count]);
 }

@@ -1,60 +1,72 @@
-/* What the screen shows, apart from how: the view, the range, the selection and the open rows. */
+/* What the screen shows, apart from how: the metric, the panes, the time and the narrowing. */
 #ifndef DPROF_TUI_MODEL_H
 #define DPROF_TUI_MODEL_H
 
-#include "base/clock.h"
-#include "base/map.h"
+#include "query/filter.h"
 #include "query/overview.h"
+#include "query/timeline.h"
+#include "query/trend.h"
+#include "tui/pane.h"
+#include "tui/prompt.h"
+#include "tui/times.h"
 #include "tui/tui.h"
-
-#define MODEL_RECENT_NS (10 * NS_PER_S)
 
 enum {
     MODEL_MAX_TABS = 16,
+    MODEL_MAX_OPENED = 32,
 };
 
-struct tab {
-    const struct view *view;
-    size_t sort_index; /* among the shown columns */
-    bool is_reversed;
-    /* Until the user moves, the selection stays on the first row, whichever that is. */
-    bool follows_row;
-    uint64_t selected_key;
-    size_t selected;
-    size_t first_visible;
-    struct map folds; /* from a row's key to an enum fold, where the user has chosen */
+/* What the last line of the screen is for. */
+enum input_mode {
+    INPUT_KEYS,
+    INPUT_SEARCH,
+    INPUT_FILTER,
+    INPUT_QUIT, /* the question of what becomes of the launched command */
 };
 
-enum overlay {
-    OVERLAY_NONE,
-    OVERLAY_HELP,
-    OVERLAY_NOTICES,
-    OVERLAY_QUIT, /* the question of what becomes of the launched command */
+/* A thread or a wait that was picked with Enter. */
+struct pick {
+    uint64_t thread_key;
+    char thread_label[64];
+    uint32_t states;
+    char *subject;
 };
 
 struct model {
     const struct feed *feed;
     struct feed_status status;
-    struct query query;
-    struct query shown; /* the same, as the present view has run it */
+
+    enum metric_id metric;
+    struct times times;
+    struct narrowing given; /* on the command line */
+    struct filter *filter;  /* typed; may be NULL */
+    struct prompt filter_text;
+    struct pick pick;
+    bool hides_idle;
+    size_t threshold; /* an index, for the least share that a tree lists */
+
+    struct pane tabs[MODEL_MAX_TABS]; /* the last is the summary */
+    size_t tab_count;
+    size_t tab_index;
+    bool shows_summary;
+    struct pane opened[MODEL_MAX_OPENED]; /* on top of the tab */
+    size_t opened_count;
+
+    /* For the top pane that has a view: */
     struct query_engine engine;
     struct table table;
     struct overview overview;
+    struct timeline cpu;     /* for the header */
+    struct timeline history; /* for that pane */
+    struct trends trends;
+    size_t trends_first; /* the row that those start at; SIZE_MAX if they are out of date */
+    int64_t matched;     /* the amount in stacks that the search matches, for the flame graph */
     uint32_t generation; /* of the profile that the table's strings belong to */
+    int width;           /* of the terminal */
 
-    struct tab tabs[MODEL_MAX_TABS];
-    size_t tab_count;
-    size_t tab_index;
-    size_t page_rows; /* how many fit, as of the last drawing */
-
-    bool is_recent;
-    bool has_chosen_range;
-    uint64_t zero_ns;   /* where the sums start */
-    uint64_t frozen_ns; /* where they end while frozen; 0 otherwise */
-    char thread_label[64];
-
-    enum overlay overlay;
-    size_t overlay_scroll;
+    enum input_mode input;
+    struct prompt typed;
+    struct prompt search;
     struct error message; /* shown until the next key */
     bool is_quitting;
     bool needs_repaint;
@@ -66,20 +78,27 @@ void model_init(struct model *model, const struct feed *feed, const struct query
 void model_free(struct model *model);
 
 void model_pull(struct model *model);
-/* Runs the query again, and finds the selected row in the result. */
+/* Runs the query over all that has been pulled, and builds the pane. */
 void model_refresh(struct model *model);
+/* Builds the pane, and runs the query only if the pane, the metric or the time asks for another. */
+void model_rebuild(struct model *model);
 
-static inline struct tab *model_tab(struct model *model)
-{
-    return &model->tabs[model->tab_index];
-}
-
+/* The top pane, and the top one that has a view. */
+struct pane *model_pane(const struct model *model);
+struct pane *model_data_pane(const struct model *model);
 /* NULL if there are no rows. */
 const struct row *model_selected_row(const struct model *model);
-void model_select(struct model *model, size_t index);
+/* Returns, by function, whether the search matches it. The caller frees that. */
+bool *model_find_matches(const struct model *model);
+/* Why the table has no rows. */
+const char *model_explain_emptiness(const struct model *model);
+
+/* None of these rebuilds. */
+bool model_has_tab(const struct model *model, size_t index);
+void model_show_tab(struct model *model, size_t index);
 void model_show_view(struct model *model, const struct view *view);
-void model_set_open(struct model *model, const struct row *row, bool is_open);
-/* The end of what the screen shows. */
-uint64_t model_end_ns(const struct model *model);
+/* Puts a zeroed pane of that kind on top. If there are too many, the lowest goes. */
+struct pane *model_open(struct model *model, const struct pane_kind *kind, const struct view *view);
+void model_close(struct model *model);
 
 #endif

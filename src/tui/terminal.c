@@ -1,17 +1,20 @@
 #include "tui/terminal.h"
 
 #include <curses.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <term.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/text.h"
-#include "base/vec.h"
+#include "tui/styles.h"
 
 enum {
     ESCAPE_DELAY_MS = 30,
+    MAX_EMPTY_READS = 100,
 };
 
 static const struct glyph_set unicode_glyphs = {
@@ -22,6 +25,13 @@ static const struct glyph_set unicode_glyphs = {
     .open = "▾",
     .closed = "▸",
     .ellipsis = "…",
+    .cycle = "↻",
+    .separator = "›",
+    .edge = "▏",
+    .dot = "·",
+    .shade = "▒",
+    .pointer = "▲",
+    .rule = "─",
 };
 
 static const struct glyph_set ascii_glyphs = {
@@ -32,6 +42,13 @@ static const struct glyph_set ascii_glyphs = {
     .open = "-",
     .closed = "+",
     .ellipsis = "~",
+    .cycle = "@",
+    .separator = ">",
+    .edge = "|",
+    .dot = "'",
+    .shade = "r",
+    .pointer = "^",
+    .rule = "-",
 };
 
 bool terminal_check(struct error *error)
@@ -52,33 +69,6 @@ bool terminal_check(struct error *error)
                      "the terminal type '%s' %s; set TERM=xterm, or redirect the output to get a "
                      "text report",
                      name ? name : "", is_known ? "can't move the cursor" : "is unknown here");
-}
-
-/* Colours are set against the terminal's own background, so they suit both dark and light. */
-static void choose_styles(struct terminal *terminal)
-{
-    static const struct {
-        attr_t attribute;
-        short colour; /* 0 for none */
-    } styles[STYLE_COUNT] = {
-        [STYLE_STRONG] = {A_BOLD, 0},
-        [STYLE_FAINT] = {A_DIM, 0},
-        [STYLE_CHART] = {A_NORMAL, COLOR_GREEN},
-        [STYLE_WARNING] = {A_BOLD, COLOR_RED},
-        [STYLE_HEADING] = {A_BOLD | A_UNDERLINE, 0},
-        [STYLE_SELECTED] = {A_REVERSE, 0},
-        [STYLE_KEY] = {A_BOLD, COLOR_CYAN},
-    };
-    const char *no_colour = getenv("NO_COLOR");
-    bool has_colour = !(no_colour && *no_colour) && has_colors() && start_color() == OK &&
-                      use_default_colors() == OK;
-
-    for (int style = 0; style < STYLE_COUNT; style++) {
-        terminal->attributes[style] = (unsigned)styles[style].attribute;
-        if (has_colour && styles[style].colour &&
-            init_pair((short)style, styles[style].colour, -1) == OK)
-            terminal->attributes[style] |= (unsigned)COLOR_PAIR(style);
-    }
 }
 
 bool terminal_open(struct terminal *terminal, struct error *error)
@@ -104,7 +94,9 @@ bool terminal_open(struct terminal *terminal, struct error *error)
     set_escdelay(ESCAPE_DELAY_MS);
     typeahead(-1);
     curs_set(0);
-    choose_styles(terminal);
+    styles_choose(terminal);
+    mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    mouseinterval(0);
     /* ncurses would rather believe LINES and COLUMNS, which are often stale. */
     terminal_reset(terminal);
     return true;
@@ -117,6 +109,7 @@ void terminal_close(struct terminal *terminal)
         endwin();
         delscreen(terminal->screen);
     }
+    vec_free(&terminal->spots);
     *terminal = (struct terminal){0};
 }
 
@@ -135,7 +128,27 @@ void terminal_reset(struct terminal *terminal)
     clearok(curscr, true);
 }
 
-int terminal_read_key(void)
+static int read_mouse(struct terminal *terminal)
+{
+    MEVENT event;
+
+    terminal->clicked = (struct spot){.kind = SPOT_NONE};
+    if (getmouse(&event) != OK)
+        return TERMINAL_CLICK;
+    if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
+        return event.bstate & BUTTON4_PRESSED ? TERMINAL_WHEEL_UP : TERMINAL_WHEEL_DOWN;
+    for (size_t i = 0; (event.bstate & BUTTON1_PRESSED) && i < terminal->spots.count; i++) {
+        struct spot spot = terminal->spots.items[i];
+
+        if (event.y == spot.y && event.x >= spot.x && event.x < spot.x + spot.width) {
+            terminal->clicked = spot;
+            terminal->clicked.x = event.x - spot.x;
+        }
+    }
+    return terminal->clicked.kind == SPOT_KEY ? (int)terminal->clicked.index : TERMINAL_CLICK;
+}
+
+int terminal_read_key(struct terminal *terminal)
 {
     static const int translations[][2] = {
         {ERR, TERMINAL_NO_KEY},
@@ -152,17 +165,28 @@ int terminal_read_key(void)
         {KEY_F(10), TERMINAL_F10},
         {KEY_ENTER, '\n'},
         {'\r', '\n'},
+        {KEY_BACKSPACE, TERMINAL_BACKSPACE},
+        {'\b', TERMINAL_BACKSPACE},
+        {0x7f, TERMINAL_BACKSPACE},
     };
     int key = getch();
 
+    terminal->empty_reads = key == ERR ? terminal->empty_reads + 1 : 0;
     for (size_t i = 0; i < ARRAY_COUNT(translations); i++)
         if (translations[i][0] == key)
             return translations[i][1];
-    return key;
+    return key == KEY_MOUSE ? read_mouse(terminal) : key;
 }
 
-void terminal_clear(void)
+/* One that has gone away stays readable for ever, and gives no keys. */
+bool terminal_is_gone(const struct terminal *terminal, short events)
 {
+    return (events & (POLLHUP | POLLERR | POLLNVAL)) || terminal->empty_reads > MAX_EMPTY_READS;
+}
+
+void terminal_clear(struct terminal *terminal)
+{
+    terminal->spots.count = 0;
     erase();
 }
 
@@ -173,7 +197,28 @@ void terminal_show(void)
 
 void terminal_fill(const struct terminal *terminal, int y, enum style style)
 {
-    mvhline(y, 0, ' ' | terminal->attributes[style], terminal->width);
+    terminal_fill_part(terminal, y, 0, terminal->width, style);
+}
+
+void terminal_fill_part(const struct terminal *terminal, int y, int x, int width, enum style style)
+{
+    mvhline(y, x, ' ' | terminal->attributes[style], width);
+}
+
+void terminal_add_spot(struct terminal *terminal, struct spot spot)
+{
+    vec_push(&terminal->spots, spot);
+}
+
+enum style terminal_box_style(const char *name)
+{
+    return STYLE_BOX_FIRST +
+           (unsigned)(hash_bytes(name, strlen(name)) % (STYLE_COUNT - STYLE_BOX_FIRST));
+}
+
+const char *terminal_level(const struct terminal *terminal, double share)
+{
+    return terminal->glyphs->levels[share >= 0 ? 1 + (int)(MIN(share, 1) * 7 + 0.5) : 0];
 }
 
 int terminal_put(const struct terminal *terminal, int y, int x, int width, enum style style,

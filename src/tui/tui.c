@@ -8,42 +8,35 @@
 #define EARLY_INTERVAL_NS (100 * NS_PER_MS) /* in the first second, or while a file loads */
 #define FIRST_INTERVAL_NS (20 * NS_PER_MS)  /* until there is a tick */
 
-enum {
-    MAX_EMPTY_READS = 100,
-};
-
 struct loop {
     struct terminal terminal;
     struct model model;
     uint64_t next_refresh_ns;
-    unsigned empty_reads; /* in a row, though the keyboard was said to be readable */
 };
 
-bool tui_check(const struct view *view, struct error *error)
+bool tui_check(struct error *error)
 {
-    if (!view->title)
-        return error_set(error, "the %s view has no screen; print it with `dprof report`",
-                         view->name);
     return terminal_check(error);
 }
 
 static void draw(struct loop *loop)
 {
-    const struct terminal *terminal = &loop->terminal;
+    struct terminal *terminal = &loop->terminal;
     struct model *model = &loop->model;
 
     if (model->needs_repaint)
-        terminal_reset(&loop->terminal);
+        terminal_reset(terminal);
     model->needs_repaint = false;
-    terminal_clear();
+    if (model->width != terminal->width) {
+        model->width = terminal->width;
+        model_refresh(model);
+    }
+    terminal_clear(terminal);
 
-    int y = draw_header(terminal, model);
-    int end_y = draw_footer(terminal, model);
+    struct pane *pane = model_pane(model);
+    int y = draw_tabs(terminal, model, draw_header(terminal, model));
 
-    if (model->overlay == OVERLAY_HELP || model->overlay == OVERLAY_NOTICES)
-        draw_overlay(terminal, model, y, end_y);
-    else
-        draw_table(terminal, model, y, end_y);
+    pane->kind->draw(terminal, model, pane, y, draw_footer(terminal, model));
     terminal_show();
 }
 
@@ -93,16 +86,12 @@ static void take_signal(struct loop *loop)
     loop->model.is_quitting |= signal == FEED_SIGNAL_QUIT;
 }
 
-/* A terminal that has gone away stays readable for ever, and gives no keys. */
 static void take_keys(struct loop *loop, short events)
 {
-    loop->empty_reads++;
-    for (int key; !loop->model.is_quitting && (key = terminal_read_key()) != TERMINAL_NO_KEY;) {
-        loop->empty_reads = 0;
-        actions_handle_key(&loop->model, key);
-    }
-    if ((events & (POLLHUP | POLLERR | POLLNVAL)) || loop->empty_reads > MAX_EMPTY_READS)
-        loop->model.is_quitting = true;
+    for (int key;
+         !loop->model.is_quitting && (key = terminal_read_key(&loop->terminal)) != TERMINAL_NO_KEY;)
+        input_handle_key(&loop->model, key, loop->terminal.clicked);
+    loop->model.is_quitting |= terminal_is_gone(&loop->terminal, events);
 }
 
 static bool wait_and_handle(struct loop *loop)
@@ -115,11 +104,17 @@ static bool wait_and_handle(struct loop *loop)
         {.fd = has_ended ? -1 : feed->ready_fd, .events = POLLIN},
     };
     bool is_loading = loop->model.status.state == FEED_LOADING;
+    uint64_t played_at_ns = loop->model.times.played_at_ns;
 
     clock_poll_until(fds, ARRAY_COUNT(fds),
-                     is_loading  ? 0
-                     : has_ended ? INT64_MAX
-                                 : loop->next_refresh_ns);
+                     is_loading     ? 0
+                     : played_at_ns ? played_at_ns + EARLY_INTERVAL_NS
+                     : has_ended    ? INT64_MAX
+                                    : loop->next_refresh_ns);
+    if (played_at_ns) {
+        times_play_on(&loop->model.times);
+        model_rebuild(&loop->model);
+    }
     if (fds[1].revents)
         take_signal(loop);
     if (fds[0].revents)
@@ -128,7 +123,7 @@ static bool wait_and_handle(struct loop *loop)
     bool is_due =
         !has_ended && (is_loading || fds[2].revents || clock_now_ns() >= loop->next_refresh_ns);
 
-    return (is_due && pull(loop)) || fds[0].revents || fds[1].revents;
+    return (is_due && pull(loop)) || played_at_ns || fds[0].revents || fds[1].revents;
 }
 
 bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,
@@ -139,6 +134,7 @@ bool tui_run(const struct feed *feed, const struct query *query, const struct vi
     if (!terminal_open(&loop.terminal, error))
         return false;
     model_init(&loop.model, feed, query, view);
+    loop.model.width = loop.terminal.width;
     for (bool has_changed = pull(&loop); !loop.model.is_quitting;
          has_changed = wait_and_handle(&loop))
         if (has_changed)

@@ -18,6 +18,7 @@ struct feed_status {
     const char *label;     /* for an ended feed: "EXITED", "REPLAY" */
     const char *message;   /* something to tell the user once, or NULL */
     bool may_have_written; /* another program may have written to the terminal */
+    bool is_paused;
 };
 
 enum feed_signal {
@@ -25,6 +26,13 @@ enum feed_signal {
     FEED_SIGNAL_QUIT,
     FEED_SIGNAL_RESIZE,
     FEED_SIGNAL_SUSPEND,
+};
+
+/* A source file to find, and the module whose code came from it. */
+struct source_request {
+    const char *file;
+    const char *module_path;
+    const char *build_id;
 };
 
 struct feed {
@@ -44,13 +52,19 @@ struct feed {
 
     /* Saves a snapshot. Either way, it says what happened. */
     void (*save)(void *context, struct error *outcome);
+    /* Returns the text, which the caller frees, or NULL. Either way it may have a note. */
+    char *(*read_source)(void *context, const struct source_request *request, struct error *note);
+    /* While collecting: */
+    void (*set_paused)(void *context, bool is_paused);
+    unsigned (*mark)(void *context); /* returns the mark's number */
     /* For a launched command: */
+    void (*read_output)(void *context, byte_vec *output); /* its latest part */
     bool (*is_command_running)(void *context);
     void (*end_command)(void *context);
 };
 
-/* Checks that the view can be shown on this terminal, without changing it. */
-bool tui_check(const struct view *view, struct error *error);
+/* Checks that the terminal will do, without changing it. */
+bool tui_check(struct error *error);
 /* Runs until the user quits or the terminal goes away, and then restores the terminal. */
 bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,
              struct error *error);

@@ -9,7 +9,8 @@
 #include "export/folded.h"
 #include "export/info.h"
 #include "export/report.h"
-#include "query/overview.h"
+#include "query/timeline.h"
+#include "query/trend.h"
 #include "store/profile_save.h"
 #include "store/snapshot_format.h"
 #include "store/snapshot_load.h"
@@ -58,11 +59,18 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     struct query query = {.metric = metric, .range = TIME_RANGE_ALL};
     struct query_engine engine = {.profile = profile};
     struct table table = {.limit = choice % 4 + 1};
+    struct timeline timeline = {0};
+    struct trends trends = {0};
     double bins[7];
 
+    query.folds_recursion = choice % 7 == 0;
+    query.only.hides_idle = choice % 11 == 0;
+    query_run(&engine, &query);
     for (size_t i = 0; views[i]; i++) {
         table.view = views[i];
-        table_fill(&table, &engine, &query);
+        table_fill(&table, &engine);
+        if (table.view->mark)
+            trends_measure(&trends, &engine, &table, 0, table.rows.count);
 
         struct report report = {.engine = &engine, .query = &query, .table = &table};
 
@@ -70,9 +78,12 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
          : choice % 3 == 1 ? report_write_csv
                            : report_write_json)(out, &report);
     }
-    overview_chart(&engine, &query, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
+    timeline_load(&timeline, &engine, metric, query.range);
+    timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
     folded_write(out, &engine, &query, 5);
-    vec_free(&table.rows);
+    timeline_free(&timeline);
+    trends_free(&trends);
+    table_free(&table);
     query_engine_free(&engine);
 }
 

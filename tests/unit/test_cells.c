@@ -14,9 +14,8 @@ enum {
 
 static int add_series(void **state)
 {
-    static const enum metric_id metrics[] = {METRIC_GROWTH_BYTES, METRIC_IO_LATENCY,
-                                             METRIC_RATE,         METRIC_PEAK_BYTES,
-                                             METRIC_PEAK_BYTES,   METRIC_THREAD_STATE};
+    static const enum metric_id metrics[] = {METRIC_GROWTH_BYTES, METRIC_IO_LATENCY, METRIC_RATE,
+                                             METRIC_PEAK_BYTES,   METRIC_PEAK_BYTES, METRIC_MARK};
     static struct catalog catalog;
 
     catalog_init(&catalog);

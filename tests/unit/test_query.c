@@ -3,8 +3,10 @@
 #include "unit.h"
 
 #include <ctype.h>
+#include <math.h>
 
-#include "query/overview.h"
+#include "query/timeline.h"
+#include "query/trend.h"
 #include "query/view.h"
 #include "store/tick_reader.h"
 #include "store/tick_writer.h"
@@ -33,7 +35,7 @@ static int tear_down(void **state)
 {
     struct bench *bench = *state;
 
-    vec_free(&bench->table.rows);
+    table_free(&bench->table);
     query_engine_free(&bench->engine);
     tick_reader_free(&bench->reader);
     profile_free(&bench->profile);
@@ -95,7 +97,8 @@ static void assert_rows(struct bench *bench, const struct view *view, struct que
     char *found = memory_copy_text("");
 
     bench->table.view = view;
-    table_fill(&bench->table, &bench->engine, &query);
+    query_run(&bench->engine, &query);
+    table_fill(&bench->table, &bench->engine);
     for (size_t i = 0; i < bench->table.rows.count; i++) {
         const struct row *row = &bench->table.rows.items[i];
         char *longer = memory_format("%s%s%.*s%s:%ld/%ld", found, i ? " " : "", (int)row->depth,
@@ -166,6 +169,7 @@ TEST(the_chart_counts_lost_time_and_shares_do_not)
 {
     struct bench *bench = *state;
     struct query query = over(METRIC_CPU, 0, 3);
+    struct timeline timeline = {0};
     double bins[3];
 
     add(bench, METRIC_CPU, "a", TICK_NS / 2);
@@ -173,10 +177,12 @@ TEST(the_chart_counts_lost_time_and_shares_do_not)
     add(bench, METRIC_LOST_TIME, "", TICK_NS);
     close_tick(bench);
     assert_rows(bench, &view_functions, query, "a:50000000/50000000");
-    overview_chart(&bench->engine, &query, query.range, bins, ARRAY_COUNT(bins));
+    timeline_load(&timeline, &bench->engine, METRIC_CPU, query.range);
+    timeline_fill_bins(&timeline, query.range, bins, ARRAY_COUNT(bins));
+    timeline_free(&timeline);
     assert_float_equal(bins[0], 0.5, 1e-6);
     assert_float_equal(bins[1], 1, 1e-6);
-    assert_true(bins[2] < 0);
+    assert_true(isnan(bins[2]));
 }
 
 TEST(random_stacks_agree_with_counting_by_hand)
@@ -199,8 +205,8 @@ TEST(random_stacks_agree_with_counting_by_hand)
             total[i] += strchr(frames, 'a' + i) ? value : 0;
         add(bench, METRIC_CPU, frames, value);
         close_tick(bench);
-        table_fill(&bench->table, &bench->engine,
-                   &(struct query){.metric = METRIC_CPU, .range = TIME_RANGE_ALL});
+        query_run(&bench->engine, &(struct query){.metric = METRIC_CPU, .range = TIME_RANGE_ALL});
+        table_fill(&bench->table, &bench->engine);
         for (size_t i = 0; i < bench->table.rows.count; i++) {
             const struct row *row = &bench->table.rows.items[i];
 

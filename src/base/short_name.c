@@ -1,0 +1,133 @@
+#include "base/short_name.h"
+
+#include "base/text.h"
+#include "base/vec.h"
+
+/* Every step works in place, and only ever makes the name shorter. */
+static void replace(char *start, const char *end, const char *with)
+{
+    size_t length = strlen(with);
+
+    memmove(start + length, end, strlen(end) + 1);
+    for (size_t i = 0; i < length; i++)
+        start[i] = with[i];
+}
+
+static void simplify_spelling(char *name)
+{
+    static const char *const pairs[][2] = {
+        {"__cxx11::", ""},
+        {"std::__1::", "std::"},
+        {"[abi:cxx11]", ""},
+        {"(anonymous namespace)::", ""},
+        {"basic_string<char, std::char_traits<char>, std::allocator<char> >", "string"},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(pairs); i++)
+        for (char *next = name; (next = strstr(next, pairs[i][0]));)
+            replace(next, next + strlen(pairs[i][0]), pairs[i][1]);
+}
+
+/* The brackets in "operator<<", "operator()" and "->" open and close nothing. */
+static size_t token_length(const char *next)
+{
+    size_t word = strlen("operator");
+
+    if (text_starts_with(next, "operator()"))
+        return word + 2;
+    if (text_starts_with(next, "operator"))
+        return word + strspn(next + word, "<>=-");
+    return text_starts_with(next, "->") ? 2 : 1;
+}
+
+/* Returns what follows the token, or the whole bracketed group, at `next`. */
+static char *skip_group(char *next)
+{
+    int depth = 0;
+
+    do {
+        size_t length = token_length(next);
+
+        if (length == 1)
+            depth += (strchr("<([{", *next) != NULL) - (strchr(">)]}", *next) != NULL);
+        next += length;
+    } while (*next && depth > 0);
+    return next;
+}
+
+static void collapse(char *name, char opening, const char *ellipsis)
+{
+    for (char *next = name; *next;) {
+        char *end = skip_group(next);
+
+        if (*next == opening && next > name && (size_t)(end - next) > strlen(ellipsis) + 2) {
+            replace(next + 1, end - 1, ellipsis);
+            end = next + strlen(ellipsis) + 2;
+        }
+        next = end;
+    }
+}
+
+/* The first of that text outside any brackets, or NULL. */
+static char *find_outside(char *next, const char *end, const char *text)
+{
+    for (; *next && (!end || next < end); next = skip_group(next))
+        if (text_starts_with(next, text))
+            return next;
+    return NULL;
+}
+
+/* Rust's "<Type as Trait>::method" becomes "Type::method". */
+static void drop_trait(char *name)
+{
+    char *end = *name == '<' ? skip_group(name) : name;
+
+    if (!text_starts_with(end, "::") || end == name)
+        return;
+
+    char *trait = find_outside(name + 1, end - 1, " as ");
+
+    replace(trait ? trait : end - 1, end, "");
+    replace(name, name + 1, "");
+}
+
+static void drop_return_type(char *name)
+{
+    const char *parameters = find_outside(name, NULL, "(");
+    const char *operator_word = find_outside(name, NULL, "operator");
+    const char *start = name;
+
+    if (operator_word && (!parameters || operator_word < parameters))
+        parameters = operator_word;
+    for (char *space = name; parameters && (space = find_outside(space, parameters, " "));)
+        start = ++space;
+    replace(name, start, "");
+}
+
+char *short_name(const char *full, size_t width, const char *ellipsis)
+{
+    char *name = memory_copy_text(full);
+
+    if (text_width(name) <= width || (!strstr(name, "::") && !strpbrk(name, "(<")))
+        return name;
+    simplify_spelling(name);
+    if (text_width(name) > width)
+        collapse(name, '(', ellipsis);
+    if (text_width(name) > width)
+        drop_trait(name);
+    if (text_width(name) > width)
+        collapse(name, '<', ellipsis);
+    if (text_width(name) > width)
+        drop_return_type(name);
+
+    char *start = name;
+
+    for (char *scope; text_width(start) + (start > name) * text_width(ellipsis) > width &&
+                      (scope = find_outside(start, NULL, "::")) && scope[2];)
+        start = scope + 2;
+
+    char *result = memory_format("%s%s", start > name ? ellipsis : "", start);
+
+    free(name);
+    return result;
+}

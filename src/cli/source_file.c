@@ -1,0 +1,87 @@
+#include "cli/source_file.h"
+
+#include <errno.h>
+#include <time.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "symbols/elf_file.h"
+
+enum {
+    MAX_SOURCE_BYTES = 16 << 20,
+};
+
+/* A moved tree holds some tail of the path. The longest is the most likely to be the same file. */
+static int open_in_folder(const char *folder, const char *file)
+{
+    int fd = -1;
+
+    for (const char *tail = file; tail && fd < 0; tail = strchr(tail, '/')) {
+        tail += strspn(tail, "/");
+
+        char *path = memory_format("%s/%s", folder, tail);
+
+        fd = io_open_regular(path);
+        free(path);
+    }
+    return fd;
+}
+
+static int open_source(const struct options *options, const char *file)
+{
+    int fd = -1;
+
+    for (size_t i = 0; i < options->source_folders.count && fd < 0; i++)
+        fd = open_in_folder(options->source_folders.items[i], file);
+    return fd < 0 ? io_open_regular(file) : fd;
+}
+
+static time_t recording_time(const struct session *session)
+{
+    struct tm utc = {0};
+
+    return strptime(session_get(session, "started"), "%Y-%m-%dT%H:%M:%SZ", &utc) ? timegm(&utc) : 0;
+}
+
+/* The binary may be gone or rebuilt. The build that ran is then no newer than the recording. */
+static void check_age(const struct session *session, const struct source_request *request,
+                      time_t changed, struct error *note)
+{
+    int fd = io_open_regular(request->module_path);
+    struct elf_file binary = ELF_FILE_CLOSED;
+    struct error ignored;
+    bool exists = fd >= 0 && elf_file_open(&binary, fd, &ignored);
+    bool is_same = exists && !strcmp(binary.build_id, request->build_id);
+    time_t recorded = recording_time(session);
+
+    if ((is_same && changed > binary.status.st_mtime) || (recorded && changed > recorded))
+        error_format(note, "This file is newer than %s, so the lines may be off.",
+                     text_base_name(request->module_path));
+    else if (exists && !is_same)
+        error_format(note,
+                     "%s here is another build than the one that ran, so the lines may be off.",
+                     text_base_name(request->module_path));
+    elf_file_close(&binary);
+}
+
+char *source_file_read(const struct options *options, const struct session *session,
+                       const struct source_request *request, struct error *note)
+{
+    int fd = open_source(options, request->file);
+    struct stat status;
+    char *text = NULL;
+
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        error_format(note, "%s; name its tree with --source-dir: %s",
+                     errno == ENOENT ? "The file is missing" : "The file can't be read",
+                     request->file);
+    } else if (status.st_size > MAX_SOURCE_BYTES) {
+        error_format(note, "The file is over the limit of %d MiB.", MAX_SOURCE_BYTES >> 20);
+    } else {
+        text = memory_zeroed((size_t)status.st_size + 1, 1);
+        io_read_at(fd, text, (size_t)status.st_size, 0);
+        check_age(session, request, status.st_mtime, note);
+    }
+    io_close(&fd);
+    return text;
+}

@@ -1,0 +1,129 @@
+#include "collect/thread_records.h"
+
+#include "sampler/wait_ledger.h"
+#include "store/thread_state.h"
+
+static uint32_t add_wait_series(struct recorder *recorder, const struct sample *sample,
+                                enum wait_kind kind, const char *subject)
+{
+    static const enum thread_state states[] = {
+        [WAIT_UNKNOWN] = STATE_UNKNOWN, [WAIT_CPU] = STATE_RUNNABLE, [WAIT_SLEEP] = STATE_SLEEPING,
+        [WAIT_DISK] = STATE_DISK,       [WAIT_IO] = STATE_IO_WAIT,   [WAIT_LOCK] = STATE_LOCK_WAIT,
+        [WAIT_STOPPED] = STATE_STOPPED};
+    struct catalog *catalog = &recorder->ticks.catalog;
+    struct object_def object = {.kind =
+                                    catalog_add_string(catalog, thread_state_name(states[kind]))};
+    struct series_def series = {.metric = METRIC_WAIT,
+                                .thread = recorder_thread_id(recorder, sample->thread)};
+
+    object.name = catalog_add_string(catalog, subject);
+    series.object = catalog_intern(catalog, TABLE_OBJECT, &object);
+    series.stack = recorder_stack_id(recorder, sample);
+    return catalog_intern(catalog, TABLE_SERIES, &series);
+}
+
+static void add_time(struct recorder *recorder, uint32_t series, uint64_t time_ns)
+{
+    if (time_ns)
+        tick_writer_add_to(&recorder->ticks, series, 0, (int64_t)time_ns);
+}
+
+static void on_wait(void *context, const struct sample *sample, enum wait_kind kind,
+                    const char *subject)
+{
+    struct recorder *recorder = context;
+
+    if (!tick_writer_is_full(&recorder->ticks))
+        add_time(recorder, add_wait_series(recorder, sample, kind, subject), sample->weight_ns);
+}
+
+static void on_begin_wait(void *context, const struct sample *sample, enum wait_kind kind,
+                          const char *subject)
+{
+    struct recorder *recorder = context;
+    struct thread *thread = sample->thread;
+
+    thread->wait_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!thread->wait_epoch)
+        return;
+    thread->wait_series = add_wait_series(recorder, sample, kind, subject);
+    add_time(recorder, thread->wait_series, sample->weight_ns);
+}
+
+static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_ns)
+{
+    struct recorder *recorder = context;
+
+    if (thread->wait_epoch != recorder->ticks.epoch)
+        return false;
+    add_time(recorder, thread->wait_series, time_ns);
+    return true;
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+    struct sample waiting = *sample;
+
+    recorder_sink(context).sample(context, sample);
+    waiting.weight_ns = wait_ledger_take_runnable(sample->thread);
+    if (waiting.weight_ns)
+        on_wait(context, &waiting, WAIT_CPU, "");
+}
+
+static void on_switched(void *context, struct thread *thread, uint64_t count)
+{
+    struct recorder *recorder = context;
+
+    if (tick_writer_is_full(&recorder->ticks))
+        return;
+
+    struct series_def series = {.metric = METRIC_SWITCHES,
+                                .thread = recorder_thread_id(recorder, thread)};
+
+    tick_writer_add(&recorder->ticks, series, 0, (int64_t)count);
+}
+
+static void describe(struct recorder *recorder, struct thread *thread, uint64_t end_ns)
+{
+    struct thread_facts facts = {
+        .end_ns = end_ns,
+        .biased_priority =
+            thread->has_priority ? (uint32_t)(thread->priority + THREAD_PRIORITY_BIAS) : 0};
+
+    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
+        tick_writer_describe_thread(&recorder->ticks, recorder_thread_id(recorder, thread), facts);
+}
+
+static void on_renamed(void *context, struct thread *thread)
+{
+    recorder_sink(context).renamed(context, thread);
+    describe(context, thread, 0);
+}
+
+static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
+{
+    struct recorder *recorder = context;
+
+    describe(recorder, thread, MAX(time_ns, recorder->start_ns + 1) - recorder->start_ns);
+}
+
+struct sample_sink thread_records_sink(struct recorder *recorder)
+{
+    struct sample_sink sink = recorder_sink(recorder);
+
+    sink.sample = on_sample;
+    sink.renamed = on_renamed;
+    sink.ended = on_ended;
+    sink.switched = on_switched;
+    sink.wait = on_wait;
+    sink.begin_wait = on_begin_wait;
+    sink.extend_wait = on_extend_wait;
+    return sink;
+}
+
+void thread_records_list(struct recorder *recorder, struct thread *thread)
+{
+    thread->is_listed = true;
+    recorder_list_thread(recorder, thread);
+    describe(recorder, thread, 0);
+}

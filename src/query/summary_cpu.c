@@ -1,0 +1,142 @@
+/* The summary's sentences on CPU time. */
+#include "query/summary.h"
+
+#include "query/overview.h"
+
+enum {
+    MIN_SAMPLES = 20, /* fewer say nothing about functions */
+};
+
+#define NOTABLE_SHARE 0.1
+#define SATURATED_SHARE 0.9
+
+struct leader {
+    uint32_t id;
+    int64_t amount;
+};
+
+/* Takes the sums, and frees them. Of equal ones, the first by name leads. */
+static struct leader find_leader(const struct call_tree *tree, int64_t *sums)
+{
+    struct leader leader = {0};
+
+    for (size_t i = 0; i < tree->functions_by_name.count; i++)
+        if (sums[tree->functions_by_name.items[i]] > leader.amount)
+            leader = (struct leader){tree->functions_by_name.items[i],
+                                     sums[tree->functions_by_name.items[i]]};
+    free(sums);
+    return leader;
+}
+
+static bool is_kernel(const struct call_tree *tree, uint32_t node)
+{
+    const char *module = tree->modules.items[call_tree_function_of(tree, node)->module].name;
+
+    return node && module[0] == '[' && !strcmp(module, "[kernel]");
+}
+
+/* Time in the kernel goes to the function that entered it. */
+static uint32_t user_node(const struct call_tree *tree, uint32_t node)
+{
+    while (is_kernel(tree, node))
+        node = tree->nodes.items[node].parent;
+    return node;
+}
+
+/* The heaviest function, or with `callee` set, its heaviest caller. */
+static struct leader find_hottest(const struct query_engine *engine, uint32_t callee)
+{
+    const struct call_tree *tree = &engine->tree;
+    int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+
+    for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        if (!summary_cpu_ns(engine, id))
+            continue;
+
+        const struct call_node *node =
+            &tree->nodes.items[user_node(tree, engine->series_nodes.items[id])];
+
+        if (callee && node->function != callee)
+            continue;
+        while (callee && node->function == callee)
+            node = &tree->nodes.items[node->parent];
+        if (call_tree_function_name(tree, node->function)[0] != '[')
+            sums[node->function] = cells_add(sums[node->function], summary_cpu_ns(engine, id));
+    }
+    return find_leader(tree, sums);
+}
+
+static void add_hottest(const struct query_engine *engine, struct table *table, int64_t cpu_ns,
+                        bool has_kernel)
+{
+    struct leader hottest = find_hottest(engine, 0);
+
+    if (!hottest.id)
+        return;
+
+    struct leader caller = find_hottest(engine, hottest.id);
+    bool is_notable = (double)hottest.amount >= NOTABLE_SHARE * (double)cpu_ns;
+    bool has_caller = caller.amount > hottest.amount / 2;
+
+    summary_add(table, SUMMARY_CPU, "%s%s (%s) takes %s of the CPU time%s%s%s.",
+                is_notable ? "" : "No function stands out: the heaviest, ",
+                summary_name(table, engine, hottest.id),
+                table_function_row(engine, hottest.id).module,
+                units_format_share(hottest.amount, cpu_ns).text,
+                has_kernel ? " itself or in the kernel" : " itself",
+                has_caller ? ", mostly when called from " : "",
+                has_caller ? summary_name(table, engine, caller.id) : "");
+}
+
+static void add_busiest_thread(const struct query_engine *engine, struct table *table)
+{
+    struct row busiest = {0};
+    size_t count = 0;
+
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        struct row row = table_thread_row(engine, id);
+
+        row.total = row.usage->states_ns[STATE_RUNNING];
+        if (!row.tid || !query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
+            continue;
+        count++;
+        if (row.total > busiest.total || (row.total == busiest.total && row.tid < busiest.tid))
+            busiest = row;
+    }
+    if (count > 1 && busiest.total)
+        summary_add(table, SUMMARY_CPU, "The busiest thread is %s (%u), at %s of a core%s.",
+                    busiest.name, busiest.tid,
+                    units_format_share(busiest.total, (int64_t)table->scale.duration_ns).text,
+                    (double)busiest.total >= SATURATED_SHARE * (double)table->scale.duration_ns
+                        ? ", so more cores would not speed it up"
+                        : "");
+}
+
+void summary_add_cpu(const struct query_engine *engine, struct table *table)
+{
+    struct thread_usage usage = query_sum_usage(engine);
+    struct overview overview = overview_measure(engine->profile, engine->query.range);
+    int64_t all_ns = usage.states_ns[STATE_RUNNING];
+    int64_t cpu_ns = 0;
+
+    for (uint32_t id = 1; id < engine->series_values.count; id++)
+        cpu_ns = cells_add(cpu_ns, summary_cpu_ns(engine, id));
+    if (!all_ns) {
+        summary_add(table, SUMMARY_CPU, "No CPU time was used in these %s.",
+                    units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text);
+        return;
+    }
+    summary_add(table, SUMMARY_CPU,
+                "%s of CPU time was used in %s, which is %s%s of a core; %s of it in the kernel.",
+                units_format(UNIT_NS, all_ns).text,
+                units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text,
+                overview.lost ? "at least " : "",
+                units_format_share(all_ns, (int64_t)table->scale.duration_ns).text,
+                units_format_share(usage.system_ns, all_ns).text);
+    if (cpu_ns != all_ns)
+        summary_add(table, SUMMARY_CPU, "The filter keeps %s of that.",
+                    units_format_share(cpu_ns, all_ns).text);
+    if (overview.samples >= MIN_SAMPLES)
+        add_hottest(engine, table, cpu_ns, usage.system_ns > all_ns / 100);
+    add_busiest_thread(engine, table);
+}

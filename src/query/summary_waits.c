@@ -1,0 +1,163 @@
+/* The summary's sentences on waiting. */
+#include "query/summary.h"
+
+#include "base/map.h"
+#include "query/overview.h"
+
+enum {
+    MAX_WAITS = 3,
+};
+
+#define NOTABLE_SHARE 0.05
+#define CROWDED_SHARE 0.2
+
+/* Waits in one state, on one subject, from one function. */
+struct wait_site {
+    int64_t time_ns;
+    enum thread_state state;
+    const char *subject;
+    uint32_t call;
+    uint32_t caller;
+    uint64_t key;
+};
+
+typedef VEC(struct wait_site) site_vec;
+
+/* The call is the outermost function in the module where the thread sleeps, such as fsync, and the
+ * caller is what lies beyond that module. */
+static void find_call(const struct call_tree *tree, uint32_t node, struct wait_site *site)
+{
+    uint32_t module = call_tree_function_of(tree, node)->module;
+    uint32_t last = node;
+
+    for (uint32_t next = node; next; next = tree->nodes.items[next].parent) {
+        const struct function *function = call_tree_function_of(tree, next);
+
+        if (function->module != module && strcmp(tree->modules.items[module].name, "[vdso]") != 0) {
+            site->call = tree->nodes.items[last].function;
+            site->caller = tree->nodes.items[next].function;
+            return;
+        }
+        module = function->module;
+        last = next;
+    }
+    site->call = tree->nodes.items[node].function;
+    site->caller = tree->nodes.items[tree->nodes.items[node].parent].function;
+}
+
+static void add_site(const struct query_engine *engine, uint32_t series, site_vec *sites,
+                     struct map *index_of_key)
+{
+    const struct function *functions = engine->tree.functions.items;
+    struct wait_site site = {.state = query_state_of(engine, series),
+                             .subject = query_subject_of(engine, series)};
+
+    find_call(&engine->tree, engine->series_nodes.items[series], &site);
+    site.key = hash_mix(table_path_key(functions[site.call].key, functions[site.caller].key),
+                        hash_mix(hash_bytes(site.subject, strlen(site.subject)), site.state));
+    if (!map_get(index_of_key, site.key)) {
+        vec_push(sites, site);
+        map_put(index_of_key, site.key, sites->count);
+    }
+
+    int64_t *time_ns = &sites->items[map_get(index_of_key, site.key) - 1].time_ns;
+
+    *time_ns = cells_add(*time_ns, engine->series_values.items[series]);
+}
+
+static int compare_sites(const void *left_item, const void *right_item)
+{
+    const struct wait_site *left = left_item;
+    const struct wait_site *right = right_item;
+
+    return left->time_ns != right->time_ns ? COMPARE(right->time_ns, left->time_ns)
+                                           : COMPARE(left->key, right->key);
+}
+
+/* Returns the time of threads that weren't idle, whether they waited or ran. */
+static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
+{
+    struct map index_of_key = {0};
+    int64_t busy_ns = 0;
+
+    for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        uint32_t thread = catalog_series(&engine->profile->catalog, id)->thread;
+        enum thread_state state = query_state_of(engine, id);
+
+        if (!engine->series_values.items[id] ||
+            (engine->usage.threads.items[thread].idle_states >> state & 1))
+            continue;
+        busy_ns = cells_add(busy_ns, engine->series_values.items[id]);
+        if (state >= STATE_SLEEPING && engine->series_nodes.items[id])
+            add_site(engine, id, sites, &index_of_key);
+    }
+    map_free(&index_of_key);
+    vec_sort(sites, compare_sites);
+    return busy_ns;
+}
+
+static void describe_site(const struct query_engine *engine, struct table *table,
+                          const struct wait_site *site, int64_t busy_ns)
+{
+    static const char *const verbs[STATE_COUNT] = {[STATE_SLEEPING] = "slept",
+                                                   [STATE_DISK] = "waited for the disk",
+                                                   [STATE_IO_WAIT] = "waited for I/O",
+                                                   [STATE_LOCK_WAIT] = "waited for a lock",
+                                                   [STATE_STOPPED] = "were stopped"};
+
+    summary_add(
+        table, SUMMARY_WAITS, "Working threads %s%s%s%s for %s, %s of their time, in %s%s%s.",
+        verbs[site->state], *site->subject ? " (" : "", site->subject, *site->subject ? ")" : "",
+        units_format(UNIT_NS, site->time_ns).text, units_format_share(site->time_ns, busy_ns).text,
+        summary_name(table, engine, site->call), site->caller ? " called from " : "",
+        site->caller ? summary_name(table, engine, site->caller) : "");
+}
+
+static void add_idle_threads(const struct query_engine *engine, struct table *table)
+{
+    size_t count = 0;
+    size_t idle_count = 0;
+
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        const struct thread_usage *thread = &engine->usage.threads.items[id];
+
+        if (usage_total_ns(thread) && catalog_thread(&engine->profile->catalog, id)->tid &&
+            query_matches_thread(&engine->query.only, &engine->profile->catalog, id)) {
+            count++;
+            idle_count += thread->idle_states != 0;
+        }
+    }
+    if (idle_count && count == 1)
+        summary_add(table, SUMMARY_WAITS, "The thread mostly waited for work.");
+    else if (idle_count)
+        summary_add(table, SUMMARY_WAITS, "%s of %s threads mostly waited for work.",
+                    units_format(UNIT_COUNT, (int64_t)idle_count).text,
+                    units_format(UNIT_COUNT, (int64_t)count).text);
+}
+
+void summary_add_waits(const struct query_engine *engine, struct table *table)
+{
+    const char *absence = overview_explain_absence(engine->profile, METRIC_WALL);
+    struct thread_usage usage = query_sum_usage(engine);
+    int64_t wanted_ns = cells_add(usage.states_ns[STATE_RUNNING], usage.states_ns[STATE_RUNNABLE]);
+    site_vec sites = {0};
+
+    if (absence) {
+        summary_add(table, SUMMARY_WAITS, "%s", absence);
+        return;
+    }
+
+    int64_t busy_ns = find_sites(engine, &sites);
+
+    for (size_t i = 0; i < MIN(sites.count, MAX_WAITS); i++)
+        if ((double)sites.items[i].time_ns >= NOTABLE_SHARE * (double)busy_ns)
+            describe_site(engine, table, &sites.items[i], busy_ns);
+    if ((double)usage.states_ns[STATE_RUNNABLE] > CROWDED_SHARE * (double)wanted_ns)
+        summary_add(table, SUMMARY_WAITS,
+                    "Threads that were ready to run waited for a CPU for %s, %s of the time that "
+                    "they wanted one.",
+                    units_format(UNIT_NS, usage.states_ns[STATE_RUNNABLE]).text,
+                    units_format_share(usage.states_ns[STATE_RUNNABLE], wanted_ns).text);
+    add_idle_threads(engine, table);
+    vec_free(&sites);
+}

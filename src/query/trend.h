@@ -1,0 +1,27 @@
+/* How each of a few rows went over the range of the last query. */
+#ifndef DPROF_QUERY_TREND_H
+#define DPROF_QUERY_TREND_H
+
+#include "query/view.h"
+
+enum {
+    TREND_BINS = 8,
+};
+
+/* From 0 to 1 at the row's own peak, or below 0 where nothing was measured. */
+struct trend {
+    double bins[TREND_BINS];
+};
+
+/* A zeroed structure is ready. */
+struct trends {
+    VEC(struct trend) rows;
+    struct row_marks marks;
+};
+
+/* For `count` of the table's rows from `first` on. The view must have `mark`. */
+void trends_measure(struct trends *trends, const struct query_engine *engine,
+                    const struct table *table, size_t first, size_t count);
+void trends_free(struct trends *trends);
+
+#endif

@@ -1,0 +1,211 @@
+#include "query/usage.h"
+
+#include "base/clock.h"
+
+/* A series of waiting has its state as its kind. */
+enum {
+    KIND_USER = STATE_COUNT,
+    KIND_SYSTEM,
+    KIND_SWITCHES,
+    KIND_OTHER,
+};
+
+#define LATEST_NS (150 * NS_PER_MS)
+#define IDLE_SHARE 0.9
+
+void usage_free(struct usage *usage)
+{
+    vec_free(&usage->threads);
+    vec_free(&usage->kinds);
+}
+
+static bool is_marker(const struct catalog *catalog, const struct module_def *module,
+                      const char *marker)
+{
+    return module->kind == MODULE_KIND_MARKER &&
+           !strcmp(catalog_string(catalog, module->path), marker);
+}
+
+/* The mode is unknown for threads too brief to be seen, and for folded stacks. */
+static uint8_t kind_of(const struct catalog *catalog, const struct series_def *series)
+{
+    if (series->metric == METRIC_WAIT)
+        return (uint8_t)thread_state_find(
+            catalog_string(catalog, catalog_object(catalog, series->object)->kind));
+    if (series->metric != METRIC_CPU)
+        return series->metric == METRIC_SWITCHES ? KIND_SWITCHES : KIND_OTHER;
+
+    const struct module_def *leaf = catalog_module(
+        catalog, catalog_frame(catalog, catalog_stack(catalog, series->stack)->frame)->module);
+
+    if (leaf->kind == MODULE_KIND_KERNEL || is_marker(catalog, leaf, "[kernel]"))
+        return KIND_SYSTEM;
+    return catalog_thread(catalog, series->thread)->tid && !is_marker(catalog, leaf, MARKER_OTHER)
+               ? KIND_USER
+               : STATE_RUNNING;
+}
+
+enum thread_state usage_state_of(const struct usage *usage, const struct catalog *catalog,
+                                 const struct call_tree *tree, uint32_t series)
+{
+    uint8_t kind = usage->kinds.items[series];
+
+    if (kind == STATE_SLEEPING &&
+        tree->nodes.items[tree->node_of_stack.items[catalog_series(catalog, series)->stack]]
+            .is_in_lock)
+        return STATE_LOCK_WAIT;
+    return kind < STATE_COUNT ? kind : kind <= KIND_SYSTEM ? STATE_RUNNING : STATE_UNKNOWN;
+}
+
+struct measurement {
+    struct usage *usage;
+    const struct profile *profile;
+    const struct call_tree *tree;
+};
+
+static void add_to(int64_t *sum, int64_t value)
+{
+    *sum = cells_add(*sum, value);
+}
+
+static inline void add_value(const struct measurement *work, struct thread_usage *threads,
+                             uint32_t series, int64_t value)
+{
+    const struct catalog *catalog = &work->profile->catalog;
+    struct thread_usage *thread = &threads[catalog_series(catalog, series)->thread];
+    uint8_t kind = work->usage->kinds.items[series];
+
+    if (kind == KIND_SWITCHES)
+        add_to(&thread->switches, value);
+    else if (kind == KIND_USER || kind == KIND_SYSTEM)
+        add_to(kind == KIND_USER ? &thread->user_ns : &thread->system_ns, value);
+    if (kind <= KIND_SYSTEM)
+        add_to(&thread->states_ns[usage_state_of(work->usage, catalog, work->tree, series)], value);
+}
+
+static void add_slices(const struct measurement *work, struct thread_usage *threads, size_t first,
+                       size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        const cell_vec *cells = &work->profile->slices.items[i].cells;
+
+        for (size_t j = 0; j < cells->count; j++)
+            add_value(work, threads, cells->items[j].series, cells->items[j].value);
+    }
+}
+
+/* Of the waits in a thread's state, the longest names what it waits on. */
+static void find_subjects(const struct measurement *work, const cell_vec *cells, int64_t *longest)
+{
+    const struct catalog *catalog = &work->profile->catalog;
+
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+        const struct series_def *series = catalog_series(catalog, cell.series);
+        struct thread_usage *thread = &work->usage->threads.items[series->thread];
+
+        if (series->metric == METRIC_WAIT && cell.value >= longest[series->thread] &&
+            usage_state_of(work->usage, catalog, work->tree, cell.series) == thread->state) {
+            const char *name =
+                catalog_string(catalog, catalog_object(catalog, series->object)->name);
+
+            if (cell.value > longest[series->thread] || strcmp(name, thread->subject) < 0)
+                thread->subject = name;
+            longest[series->thread] = cell.value;
+        }
+    }
+}
+
+/* A thread's state is the one that took most of the range's last moments. */
+static void find_states(const struct measurement *work, size_t first, size_t end)
+{
+    const struct slice *slices = work->profile->slices.items;
+    size_t count = work->usage->threads.count;
+    struct thread_usage *latest = memory_zeroed(count, sizeof *latest);
+    int64_t *longest = memory_zeroed(count, sizeof *longest);
+    size_t start = end - 1;
+
+    while (start > first && slices[end - 1].end_ns - slices[start].start_ns < LATEST_NS)
+        start--;
+    add_slices(work, latest, start, end);
+    for (size_t id = 0; id < count; id++) {
+        enum thread_state *most = &work->usage->threads.items[id].state;
+
+        for (enum thread_state state = 0; state < STATE_COUNT; state++)
+            *most = latest[id].states_ns[state] > latest[id].states_ns[*most] ? state : *most;
+    }
+    for (size_t i = start; i < end; i++)
+        find_subjects(work, &slices[i].cells, longest);
+    free(latest);
+    free(longest);
+}
+
+/* A thread that never woke from a read is waiting for a request, as far as anyone can tell. */
+static uint32_t find_idle_states(const struct thread_usage *thread)
+{
+    bool reads_idly = !thread->switches && !thread->states_ns[STATE_RUNNING];
+    double idle_ns = (double)thread->states_ns[STATE_SLEEPING] +
+                     (reads_idly ? (double)thread->states_ns[STATE_IO_WAIT] : 0);
+
+    if (idle_ns <= 0 || idle_ns < IDLE_SHARE * (double)usage_total_ns(thread))
+        return 0;
+    return 1U << STATE_SLEEPING | (reads_idly ? 1U << STATE_IO_WAIT : 0);
+}
+
+static void describe_threads(struct usage *usage, const struct profile *profile,
+                             struct time_range range)
+{
+    for (uint32_t id = 0; id < usage->threads.count; id++) {
+        struct thread_facts facts = catalog_thread(&profile->catalog, id)->facts;
+        struct thread_usage *thread = &usage->threads.items[id];
+
+        thread->subject = "";
+        /* An exit is noticed a moment after the last tick's end. */
+        thread->has_exited =
+            facts.end_ns && (facts.end_ns <= range.to_ns || range.to_ns >= profile->seen_end_ns);
+        thread->biased_priority = facts.biased_priority;
+        thread->idle_states = find_idle_states(thread);
+    }
+}
+
+void usage_measure(struct usage *usage, const struct profile *profile, const struct call_tree *tree,
+                   struct time_range range)
+{
+    const struct catalog *catalog = &profile->catalog;
+    struct measurement work = {usage, profile, tree};
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+
+    if (usage->generation != profile->generation)
+        usage->kinds.count = 0;
+    usage->generation = profile->generation;
+    for (size_t id = usage->kinds.count; id < catalog_count(catalog, TABLE_SERIES); id++)
+        vec_push(&usage->kinds, kind_of(catalog, catalog_series(catalog, (uint32_t)id)));
+    vec_reset(&usage->threads, catalog_count(catalog, TABLE_THREAD));
+    if (first == 0 && end == profile->slices.count)
+        for (uint32_t id = 1; id < profile->series_totals.count; id++)
+            add_value(&work, usage->threads.items, id, profile->series_totals.items[id]);
+    else
+        add_slices(&work, usage->threads.items, first, end);
+    describe_threads(usage, profile, profile_covered(profile, range));
+    if (first < end && profile->has_metric[METRIC_WAIT])
+        find_states(&work, first, end);
+}
+
+void usage_add(struct thread_usage *sum, const struct thread_usage *thread)
+{
+    for (enum thread_state state = 0; state < STATE_COUNT; state++)
+        add_to(&sum->states_ns[state], thread->states_ns[state]);
+    add_to(&sum->user_ns, thread->user_ns);
+    add_to(&sum->system_ns, thread->system_ns);
+    add_to(&sum->switches, thread->switches);
+}
+
+int64_t usage_total_ns(const struct thread_usage *thread)
+{
+    int64_t total_ns = 0;
+
+    for (enum thread_state state = 0; state < STATE_COUNT; state++)
+        add_to(&total_ns, thread->states_ns[state]);
+    return total_ns;
+}

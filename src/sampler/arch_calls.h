@@ -1,0 +1,26 @@
+/* What a system call waits for. arch_calls_x86_64.c implements it. */
+#ifndef DPROF_SAMPLER_ARCH_CALLS_H
+#define DPROF_SAMPLER_ARCH_CALLS_H
+
+#include <stdbool.h>
+
+enum call_class {
+    CLASS_OTHER,
+    CLASS_TRANSFER,    /* data, on the descriptor in its first argument */
+    CLASS_ACCEPT,      /* a connection to that descriptor */
+    CLASS_FILE_LOCK,   /* a lock on that descriptor */
+    CLASS_SOCKET_CALL, /* the first argument picks a call, and the second points to its own */
+    CLASS_ASYNC_IO,    /* requests that were submitted earlier */
+    CLASS_POLL,        /* an array of struct pollfd, and its length */
+    CLASS_EVENTS,      /* any of many descriptors */
+    CLASS_FUTEX,
+    CLASS_SEMAPHORE,
+    CLASS_TIMER,
+    CLASS_SIGNAL,
+    CLASS_CHILD,
+};
+
+/* `is_narrow` picks the numbers of 32-bit code. */
+enum call_class arch_call_class(long number, bool is_narrow);
+
+#endif

@@ -1,0 +1,263 @@
+#include "sampler/watcher.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "sampler/backend.h"
+#include "sampler/wait_ledger.h"
+
+/* Rounds come less often where they would take more than that part of a core. */
+enum {
+    ACTIVE_COST_FACTOR = 25,
+    QUIET_COST_FACTOR = 100,
+    COUNTING_COST_FACTOR = 500, /* if only switches are counted */
+    MIN_FD_LIMIT = 1024,
+    FD_LIMIT_FRACTION = 4,
+};
+
+#define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
+#define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
+#define ACTIVE_FOR_NS (300 * NS_PER_MS)
+#define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
+#define COST_STEP_NS (200 * NS_PER_US)
+
+/* Threads that have lately blocked or woken are active, and the others are quiet. */
+struct pace {
+    uint64_t next_ns;
+    uint64_t cost_ns; /* of a round, smoothed */
+};
+
+struct watcher {
+    struct blocked_reader reader;
+    bool samples_waits;
+    struct pace active;
+    struct pace quiet;
+    bool has_active; /* as of the last round */
+    uint64_t round_ns;
+    uint64_t next_describe_ns;
+    uint64_t random;
+    size_t spare_fds;
+};
+
+/* A descriptor makes a look three times cheaper, but perf events have the first claim. */
+static size_t count_spare_fds(const struct target *target)
+{
+    struct rlimit limit = {0};
+    size_t claimed = target->threads.count * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur < MIN_FD_LIMIT + claimed ? 0
+                                                   : (limit.rlim_cur - claimed) / FD_LIMIT_FRACTION;
+}
+
+/* What a thread did before the start is not counted. */
+static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_ns)
+{
+    struct sampler *sampler = watcher->reader.sampler;
+    struct watched_thread *own = &thread->watched;
+    struct task_stat stat = {0};
+
+    if (watcher->spare_fds && watcher->samples_waits) {
+        int fd = procfs_open_run_time(thread->process->pid, thread->tid);
+
+        own->clock_fd = MAX(fd, 0);
+        watcher->spare_fds -= fd > 0;
+    }
+    target_check_thread(&sampler->target, thread, &stat);
+    own->looked_ns = MIN(MAX(thread->start_ns, sampler->start_ns), now_ns);
+    if (thread->start_ns <= sampler->start_ns || now_ns - own->looked_ns > BACKEND_GAP_NS ||
+        stat.start_boot_ns + BACKEND_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
+        blocked_stack_read_clocks(thread, &own->time);
+        own->looked_ns = now_ns;
+    }
+    own->paid_ns = own->looked_ns;
+}
+
+struct watcher *watcher_create(struct sampler *sampler, bool samples_waits)
+{
+    struct watcher *watcher = memory_zeroed(1, sizeof *watcher);
+
+    watcher->reader.sampler = sampler;
+    watcher->samples_waits = watcher->has_active = samples_waits;
+    watcher->spare_fds = count_spare_fds(&sampler->target);
+    watcher->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        adopt(watcher, sampler->target.threads.items[i], clock_now_ns());
+    watcher->round_ns = clock_now_ns();
+    return watcher;
+}
+
+static void close_clock(struct watcher *watcher, struct thread *thread)
+{
+    if (!thread->watched.clock_fd)
+        return;
+    close(thread->watched.clock_fd);
+    thread->watched.clock_fd = 0;
+    watcher->spare_fds++;
+}
+
+void watcher_destroy(struct watcher *watcher)
+{
+    if (!watcher)
+        return;
+
+    const struct target *target = &watcher->reader.sampler->target;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        close_clock(watcher, target->threads.items[i]);
+    blocked_reader_free(&watcher->reader);
+    free(watcher);
+}
+
+static void look(struct watcher *watcher, struct thread *thread)
+{
+    const struct sample_sink *sink = &watcher->reader.sampler->sink;
+    struct watched_thread *own = &thread->watched;
+    uint64_t now_ns = clock_now_ns();
+    struct run_time time;
+
+    if (!own->looked_ns)
+        adopt(watcher, thread, now_ns);
+    if (!blocked_stack_read_clocks(thread, &time)) {
+        own->is_blocked = false;
+        return;
+    }
+    /* After an exec by another thread, that thread has this id, and its own clocks. */
+    if (time.run_ns < own->time.run_ns || time.wait_ns < own->time.wait_ns ||
+        time.turns < own->time.turns) {
+        own->time = time;
+        own->is_blocked = false;
+    }
+
+    struct run_time gained = {time.run_ns - own->time.run_ns, time.wait_ns - own->time.wait_ns,
+                              time.turns - own->time.turns};
+    uint64_t elapsed_ns = now_ns - own->looked_ns;
+    uint64_t own_turns = MIN(own->own_turns, gained.turns);
+
+    own->time = time;
+    own->looked_ns = now_ns;
+    own->own_turns -= own_turns;
+    if (gained.turns > own_turns)
+        sink->switched(sink->context, thread, gained.turns - own_turns);
+    if (watcher->samples_waits)
+        wait_ledger_observe(&watcher->reader, thread, now_ns, elapsed_ns, gained);
+}
+
+static bool is_active(const struct watcher *watcher, const struct thread *thread, uint64_t now_ns)
+{
+    return watcher->samples_waits &&
+           (!thread->watched.looked_ns || now_ns < thread->watched.stirred_ns + ACTIVE_FOR_NS ||
+            (!thread->watched.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
+}
+
+/* Returns how many threads it looked at. Loading one module is no sign of overload, so the cost can
+ * only rise by steps. */
+static size_t run_round(struct watcher *watcher, struct pace *pace, uint64_t now_ns)
+{
+    const struct target *target = &watcher->reader.sampler->target;
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    size_t count = 0;
+
+    for (size_t i = 0; i < target->threads.count; i++) {
+        if (is_active(watcher, target->threads.items[i], now_ns) == (pace == &watcher->active)) {
+            look(watcher, target->threads.items[i]);
+            count++;
+        }
+    }
+    cpu_ns = MIN(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns, 3 * pace->cost_ns + COST_STEP_NS);
+    pace->cost_ns = (pace->cost_ns + cpu_ns) / 2;
+    return count;
+}
+
+void watcher_skip(struct watcher *watcher)
+{
+    const struct target *target = &watcher->reader.sampler->target;
+
+    watcher->round_ns = clock_now_ns();
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        uint64_t turns = thread->watched.time.turns;
+
+        if (!thread->watched.looked_ns)
+            adopt(watcher, thread, watcher->round_ns);
+        blocked_stack_read_clocks(thread, &thread->watched.time);
+        thread->watched.is_blocked &= thread->watched.time.turns == turns;
+        thread->watched.looked_ns = clock_now_ns();
+        wait_ledger_restart(thread, thread->watched.looked_ns);
+    }
+}
+
+/* Every tick ends with a call, so a longer silence means that dprof was held up. */
+static uint64_t begin_work(struct watcher *watcher)
+{
+    if (clock_now_ns() > watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS)
+        watcher_skip(watcher);
+    return watcher->round_ns = clock_now_ns();
+}
+
+uint64_t watcher_due_ns(const struct watcher *watcher)
+{
+    return watcher->has_active && !watcher->reader.sampler->is_paused ? watcher->active.next_ns
+                                                                      : UINT64_MAX;
+}
+
+/* Rounds come at uneven intervals, so that they can't fall into step with the target. */
+void watcher_run(struct watcher *watcher)
+{
+    if (!watcher->samples_waits || watcher->reader.sampler->is_paused ||
+        clock_now_ns() < watcher->active.next_ns)
+        return;
+
+    uint64_t now_ns = begin_work(watcher);
+
+    watcher->has_active = run_round(watcher, &watcher->active, now_ns) > 0;
+
+    uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, watcher->active.cost_ns * ACTIVE_COST_FACTOR);
+
+    watcher->random = hash_mix(watcher->random, now_ns);
+    watcher->active.next_ns = now_ns + interval_ns * 3 / 4 + watcher->random % (interval_ns / 2);
+}
+
+/* Priorities and names can change from outside, with no sign of it in the clocks. */
+static void describe_threads(struct watcher *watcher, uint64_t now_ns)
+{
+    struct target *target = &watcher->reader.sampler->target;
+    struct task_stat stat;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        target_check_thread(target, target->threads.items[i], &stat);
+    watcher->next_describe_ns =
+        now_ns + MAX(DESCRIBE_INTERVAL_NS, target->threads.count * 5 * NS_PER_MS);
+}
+
+void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
+{
+    const struct target *target = &watcher->reader.sampler->target;
+    uint64_t now_ns = begin_work(watcher);
+
+    if (is_final)
+        run_round(watcher, &watcher->active, now_ns);
+    if (is_final || now_ns >= watcher->quiet.next_ns) {
+        run_round(watcher, &watcher->quiet, now_ns);
+        watcher->quiet.next_ns =
+            now_ns + MAX(QUIET_INTERVAL_NS,
+                         watcher->quiet.cost_ns *
+                             (watcher->samples_waits ? QUIET_COST_FACTOR : COUNTING_COST_FACTOR));
+    }
+    if (now_ns >= watcher->next_describe_ns)
+        describe_threads(watcher, now_ns);
+    for (size_t i = 0; i < target->threads.count; i++) {
+        wait_ledger_pay(&watcher->reader, target->threads.items[i], end_ns);
+        watcher->has_active |= is_active(watcher, target->threads.items[i], now_ns);
+    }
+}
+
+/* The thread left its last wait at some time after the last round. */
+void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
+{
+    uint64_t looked_ns = thread->watched.looked_ns;
+
+    if (end_ns > looked_ns && end_ns < watcher->round_ns + BACKEND_GAP_NS)
+        wait_ledger_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
+    close_clock(watcher, thread);
+}

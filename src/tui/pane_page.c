@@ -1,0 +1,111 @@
+/* The pane of every page of text. Its cursor is on the first line that shows. */
+#include "tui/page.h"
+
+#include "base/text.h"
+
+enum {
+    MIN_TEXT_WIDTH = 8,
+};
+
+/* The length in bytes of the first line of a text, broken at a space if there is one. */
+static size_t line_length(const char *text, int width)
+{
+    const char *next = text;
+    const char *space = NULL;
+
+    while (*next) {
+        const char *start = next;
+
+        width -= text_next_glyph(&next, TEXT_TERMINAL).width;
+        space = *start == ' ' && start > text ? start : space;
+        if (width < 0 && start > text)
+            return (size_t)((space ? space : start) - text);
+    }
+    return (size_t)(next - text);
+}
+
+static int text_width_of(const struct page *page)
+{
+    return MAX(page->width - page->term_width - 2, MIN_TEXT_WIDTH);
+}
+
+void page_add(struct page *page, const char *term, const char *text)
+{
+    do {
+        size_t length = line_length(text, text_width_of(page));
+
+        vec_push(&page->lines, (struct page_line){term, memory_format("%.*s", (int)length, text)});
+        text += length + (text[length] == ' ');
+        term = "";
+    } while (*text);
+}
+
+static void build(struct model *model, struct pane *pane)
+{
+    (void)pane;
+    table_fill(&model->table, &model->engine);
+}
+
+/* A search is left for the drawing to finish, since only that has the lines. */
+static void place_cursor(const struct model *model, struct pane *pane, const struct page *page,
+                         size_t page_rows)
+{
+    struct cursor *cursor = &pane->cursor;
+    size_t count = page->lines.count;
+    size_t last = count - MIN(page_rows, count);
+    size_t start = pane->search_direction > 0 ? cursor->index + 1 : 0;
+
+    for (size_t step = 0; pane->has_search && step < count; step++) {
+        size_t index = pane->search_direction < 0 ? (cursor->index + 2 * count - 1 - step) % count
+                                                  : (start + step) % count;
+
+        if (cursor_matches(page->lines.items[index].text, model->search.text)) {
+            cursor->index = index;
+            pane->has_search = pane->follows_end = false;
+        }
+    }
+    pane->has_search = false;
+    cursor->page_rows = page_rows;
+    cursor->first_visible = pane->follows_end ? last : MIN(cursor->index, last);
+}
+
+static void draw(struct terminal *terminal, struct model *model, struct pane *pane, int y,
+                 int end_y)
+{
+    struct page page = {.width = terminal->width};
+
+    pane->fill(model, pane, &page);
+    place_cursor(model, pane, &page, (size_t)MAX(end_y - y, 1));
+    for (size_t i = 0; i < page.lines.count; i++) {
+        const struct page_line *line = &page.lines.items[i];
+
+        if (i >= pane->cursor.first_visible && y < end_y) {
+            terminal_put(terminal, y, 1, page.term_width, STYLE_KEY, line->term);
+            terminal_put(terminal, y++, 1 + page.term_width, text_width_of(&page),
+                         cursor_matches(line->text, model->search.text) ? STYLE_MATCH : STYLE_PLAIN,
+                         line->text);
+        }
+        free(line->text);
+    }
+    vec_free(&page.lines);
+}
+
+static void move(struct model *model, struct pane *pane, enum motion motion)
+{
+    struct cursor *cursor = &pane->cursor;
+
+    (void)model;
+    cursor->first_visible = cursor->index =
+        cursor_step(cursor->first_visible, cursor->page_rows, motion);
+    pane->follows_end = motion == MOVE_LAST;
+}
+
+static bool search(struct model *model, struct pane *pane, int direction)
+{
+    (void)model;
+    pane->has_search = true;
+    pane->search_direction = direction;
+    return true;
+}
+
+const struct pane_kind pane_page = {.build = build, .draw = draw, .move = move, .search = search};

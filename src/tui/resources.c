@@ -1,0 +1,40 @@
+#include "tui/resources.h"
+
+const struct resource resources[] = {
+    {'1', "CPU", {METRIC_CPU}},
+    {'2', "Wall", {METRIC_WALL}},
+    {'3',
+     "Memory",
+     {METRIC_LIVE_BYTES, METRIC_GROWTH_BYTES, METRIC_ALLOC_BYTES, METRIC_ALLOC_COUNT,
+      METRIC_PEAK_BYTES, METRIC_MAPPED_BYTES, METRIC_OPEN_FDS}},
+    {'4', "I/O", {METRIC_IO_TIME, METRIC_IO_BYTES, METRIC_IO_COUNT}},
+    {'5', "Locks", {METRIC_LOCK_WAIT, METRIC_LOCK_BLAME, METRIC_LOCK_HOLD}},
+    {'6', "Calls", {METRIC_CALL_TIME, METRIC_CALL_COUNT}},
+    {0},
+};
+
+const struct resource *resource_of(enum metric_id metric)
+{
+    for (const struct resource *resource = resources; resource->key; resource++)
+        for (const enum metric_id *next = resource->metrics; *next; next++)
+            if (*next == metric)
+                return resource;
+    return resources;
+}
+
+enum metric_id resource_next_metric(const struct resource *resource, const struct profile *profile,
+                                    enum metric_id after)
+{
+    enum metric_id first = METRIC_NONE;
+    bool has_passed = false;
+
+    for (const enum metric_id *next = resource->metrics; *next; next++) {
+        bool is_offered = *next <= METRIC_WALL || profile->has_metric[metric_source(*next)];
+
+        if (is_offered && has_passed)
+            return *next;
+        first = is_offered && !first ? *next : first;
+        has_passed |= *next == after;
+    }
+    return first;
+}

@@ -1,0 +1,22 @@
+/* The resources that the digits choose between, each with its metrics. */
+#ifndef DPROF_TUI_RESOURCES_H
+#define DPROF_TUI_RESOURCES_H
+
+#include "store/profile.h"
+
+struct resource {
+    char key;
+    const char *title;
+    enum metric_id metrics[8]; /* ends with METRIC_NONE */
+};
+
+/* Ends with one that has no key. */
+extern const struct resource resources[];
+
+const struct resource *resource_of(enum metric_id metric);
+/* The resource's next metric after that one, among those that the profile has; else METRIC_NONE.
+ * CPU and wall time are always offered, since a profile can be collected with them. */
+enum metric_id resource_next_metric(const struct resource *resource, const struct profile *profile,
+                                    enum metric_id after);
+
+#endif
