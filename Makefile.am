@@ -133,18 +133,30 @@ libdprof_a_SOURCES = \
 	src/symbols/address_space.c src/symbols/address_space.h \
 	src/symbols/arch.h \
 	src/symbols/arch_x86_64.c \
+	src/symbols/byte_cursor.h \
+	src/symbols/debug_candidates.c src/symbols/debug_candidates.h \
+	src/symbols/debug_places.c src/symbols/debug_places.h \
 	src/symbols/debug_search.c src/symbols/debug_search.h \
+	src/symbols/debug_server.c src/symbols/debug_server.h \
 	src/symbols/dwarf_access.c src/symbols/dwarf_access.h \
 	src/symbols/dwarf_index.c src/symbols/dwarf_index.h \
+	src/symbols/dwarf_line_program.c src/symbols/dwarf_line_program.h \
+	src/symbols/dwarf_lines.c src/symbols/dwarf_lines.h \
 	src/symbols/dwarf_object.c src/symbols/dwarf_object.h \
+	src/symbols/dwarf_package.c src/symbols/dwarf_package.h \
+	src/symbols/dwarf_ranges.c src/symbols/dwarf_ranges.h \
 	src/symbols/dwarf_sections.c src/symbols/dwarf_sections.h \
+	src/symbols/dwarf_split.c src/symbols/dwarf_split.h \
 	src/symbols/dwarf_unit.c src/symbols/dwarf_unit.h \
 	src/symbols/eh_frame.c src/symbols/eh_frame.h \
 	src/symbols/elf_file.c src/symbols/elf_file.h \
 	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
 	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
+	src/symbols/mini_debug.c src/symbols/mini_debug.h \
 	src/symbols/module.c src/symbols/module.h \
+	src/symbols/module_files.c src/symbols/module_files.h \
 	src/symbols/module_symbols.c src/symbols/module_symbols.h \
+	src/symbols/notice_list.h \
 	src/symbols/source_chain.h \
 	src/symbols/stepper.c src/symbols/stepper.h \
 	src/symbols/symbol_name.c src/symbols/symbol_name.h \

@@ -135,7 +135,7 @@ static bool finish(struct job *job, const struct options *options, struct error 
     output_file_mention_kept(&job->file);
     message_print("improved %s addresses in %zu module%s; wrote %s",
                   units_format(UNIT_COUNT, (int64_t)found->improved_frames).text,
-                  found->matched_modules, found->matched_modules == 1 ? "" : "s",
+                  found->improved_modules, found->improved_modules == 1 ? "" : "s",
                   output_file_is_standard(&job->file) ? "to standard output" : output);
     return true;
 }
@@ -149,6 +149,7 @@ static int run(const struct options *options)
     catalog_init(&job.frames);
     resymbolizer_init(&job.resymbolizer, options->symbol_places.items,
                       options->symbol_places.count);
+    resymbolizer_allow_downloads(&job.resymbolizer);
 
     bool is_done =
         snapshot_source_open(&job.source, options, &error) && open_output(&job, options, &error);
@@ -167,7 +168,7 @@ static int run(const struct options *options)
 
 const struct command command_symbolize = {
     .name = "symbolize",
-    .usage = "FILE --symbols DIR [-o OUT]",
+    .usage = "FILE [--symbols DIR] [-o OUT]",
     .summary = "Add names and lines to a snapshot, from files that match by build-id",
     .takes = TAKES_OUTPUT | TAKES_SYMBOLS,
     .run = run,

@@ -3,15 +3,14 @@
 #define DPROF_COLLECT_RESYMBOLIZE_H
 
 #include "store/tick_writer.h"
-#include "symbols/debug_search.h"
-#include "symbols/module.h"
+#include "symbols/module_files.h"
 
 struct resymbolizer {
-    struct debug_search search;
+    struct debug_sources sources;
     struct string_pool build_ids;
-    VEC(struct module *) modules; /* by the id of the build-id; NULL where no file matches */
-    struct tick_writer ticks;     /* the records that carry what was found */
-    size_t matched_modules;
+    VEC(struct known_module) modules; /* by the id of the build-id */
+    struct tick_writer ticks;         /* the records that carry what was found */
+    size_t improved_modules;
     size_t improved_frames;
     size_t unnamed_frames; /* in files, before any improvement */
 };
@@ -19,6 +18,8 @@ struct resymbolizer {
 /* The places must outlive it. */
 void resymbolizer_init(struct resymbolizer *resymbolizer, const char *const *places,
                        size_t place_count);
+/* Lets it ask debuginfod too, if DEBUGINFOD_URLS is set. A run then waits for its downloads. */
+void resymbolizer_allow_downloads(struct resymbolizer *resymbolizer);
 void resymbolizer_free(struct resymbolizer *resymbolizer);
 
 /* Looks up the frames from id `first` on, and appends records for the improved ones to

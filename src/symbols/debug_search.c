@@ -1,125 +1,182 @@
 #include "symbols/debug_search.h"
 
-#include <fts.h>
+#include <libdeflate.h>
 
 #include "base/io.h"
 #include "base/text.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
+#define MAX_CHECKSUMMED_BYTES (INT64_C(4) << 30) /* other modules' names wait meanwhile */
 
-struct debug_candidate {
-    uint32_t build_id;
-    char *path;
+enum {
+    CHUNK_BYTES = 256 * 1024,
+    SHOWN_ID_CHARS = 12,
 };
 
-static bool open_elf(const char *path, struct elf_file *file)
-{
-    struct error ignored;
-    int fd = io_open_regular(path);
+struct search {
+    const char *build_id;
+    const struct elf_file *linker; /* the file whose debug link is being followed, or NULL */
+    struct debug_candidates candidates;
+    struct debug_file best;
+};
 
-    return fd >= 0 && elf_file_open(file, fd, &ignored);
+bool debug_search_is_valid_id(const char *build_id)
+{
+    size_t length = strlen(build_id);
+
+    return length >= 4 && length < ELF_BUILD_ID_CHARS &&
+           strspn(build_id, "0123456789abcdef") == length;
+}
+
+static bool check_crc(const struct elf_file *file, uint32_t expected, struct error *reason)
+{
+    if (file->status.st_size > MAX_CHECKSUMMED_BYTES)
+        return error_set(reason, "it is too large to check without a build-id");
+
+    uint8_t *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
+    uint64_t size_bytes = (uint64_t)file->status.st_size;
+    uint32_t crc = 0;
+    bool is_read = true;
+
+    for (uint64_t offset = 0; is_read && offset < size_bytes; offset += CHUNK_BYTES) {
+        size_t chunk_bytes = MIN(CHUNK_BYTES, size_bytes - offset);
+
+        is_read = io_read_at(file->fd, chunk, chunk_bytes, offset);
+        if (is_read)
+            crc = libdeflate_crc32(crc, chunk, chunk_bytes);
+    }
+    free(chunk);
+    if (!is_read)
+        return error_set(reason, "it can't be read to its end");
+    return crc == expected || error_set(reason, "its CRC is %08x, not %08x", crc, expected);
+}
+
+/* Where both files have a build-id it decides, because tools such as dwz change the CRC. */
+static bool check_match(const struct search *search, const struct elf_file *file,
+                        struct error *reason)
+{
+    if (search->linker && (!search->build_id[0] || !file->build_id[0]))
+        return check_crc(file, search->linker->debug_link_crc, reason);
+    if (!file->build_id[0])
+        return error_set(reason, "it has no build-id");
+    return !strcmp(file->build_id, search->build_id) ||
+           error_set(reason, "its build-id starts %.*s, not %.*s", SHOWN_ID_CHARS, file->build_id,
+                     SHOWN_ID_CHARS, search->build_id);
 }
 
 static int richness(const struct elf_file *file)
 {
-    return file->fd < 0 ? 0 : 1 + file->has_symtab + 2 * file->has_dwarf;
+    if (file->fd < 0)
+        return 0;
+    return 1 + (file->mini_debug.size_bytes != 0) + 2 * file->has_symtab + 4 * file->has_dwarf;
 }
 
-static void consider(const char *path, const char *build_id, struct elf_file *best)
+static void try_candidates(struct search *search)
 {
-    struct elf_file file;
+    struct debug_file file;
+    struct error reason;
 
-    if (best->has_dwarf || !open_elf(path, &file))
-        return;
-    if (!strcmp(file.build_id, build_id) && richness(&file) > richness(best)) {
-        elf_file_close(best);
-        *best = file;
-    } else {
-        elf_file_close(&file);
-    }
-}
-
-static void index_place(struct debug_search *search, const char *place)
-{
-    char *roots[] = {memory_copy_text(place), NULL};
-    FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    struct elf_file file;
-
-    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
-        if ((entry->fts_info != FTS_F && entry->fts_info != FTS_SL) ||
-            !open_elf(entry->fts_path, &file))
+    while (!search->best.elf.has_dwarf && debug_candidates_next(&search->candidates, &file)) {
+        if (!check_match(search, &file.elf, &reason)) {
+            debug_candidates_reject(&search->candidates, file.path.text, reason.message);
+        } else if (richness(&file.elf) > richness(&search->best.elf)) {
+            debug_candidates_close_file(&search->best);
+            search->best = file;
             continue;
-        if (file.build_id[0])
-            vec_push(&search->candidates,
-                     (struct debug_candidate){string_pool_intern(&search->build_ids, file.build_id),
-                                              memory_copy_text(entry->fts_path)});
-        elf_file_close(&file);
+        }
+        debug_candidates_close_file(&file);
     }
-    if (tree)
-        fts_close(tree);
-    free(roots[0]);
 }
 
-static void consider_and_free(char *path, const char *build_id, struct elf_file *best)
+static void try_build_id_folder(struct search *search, int root_fd, const char *folder)
 {
-    consider(path, build_id, best);
-    free(path);
+    debug_candidates_add(&search->candidates, root_fd,
+                         memory_format("%s/.build-id/%.2s/%s.debug", folder, search->build_id,
+                                       search->build_id + 2));
+    try_candidates(search);
 }
 
-static void consider_by_build_id(const char *folder, const char *build_id, struct elf_file *best)
+static void try_places(struct search *search, struct debug_places *places)
 {
-    consider_and_free(memory_format("%s/.build-id/%.2s/%s.debug", folder, build_id, build_id + 2),
-                      build_id, best);
-}
-
-static void search_places(struct debug_search *search, const char *build_id, struct elf_file *best)
-{
-    for (size_t i = 0; i < search->place_count; i++)
-        consider_by_build_id(search->places[i], build_id, best);
-    if (best->has_dwarf)
+    for (size_t i = 0; i < places->count; i++)
+        try_build_id_folder(search, -1, places->paths[i]);
+    if (search->best.elf.has_dwarf)
         return;
-    for (size_t i = 0; !search->is_indexed && i < search->place_count; i++)
-        index_place(search, search->places[i]);
-    search->is_indexed = true;
 
-    uint32_t id = string_pool_intern(&search->build_ids, build_id);
+    const placed_file_vec *files = debug_places_files(places);
 
-    for (size_t i = 0; i < search->candidates.count; i++)
-        if (search->candidates.items[i].build_id == id)
-            consider(search->candidates.items[i].path, build_id, best);
+    for (size_t i = 0; i < files->count; i++)
+        if (!strcmp(files->items[i].build_id, search->build_id))
+            debug_candidates_add(&search->candidates, -1, memory_copy_text(files->items[i].path));
+    try_candidates(search);
 }
 
-static void search_debug_link(struct debug_query query, struct elf_file *best)
+static void try_build_id(struct search *search, const struct debug_origin *origin)
+{
+    if (!debug_search_is_valid_id(search->build_id))
+        return;
+    try_places(search, origin->places);
+    try_build_id_folder(search, origin->module.root_fd, SYSTEM_FOLDER);
+    try_build_id_folder(search, -1, SYSTEM_FOLDER);
+}
+
+static void try_debug_link(struct search *search, const struct debug_origin *origin,
+                           const struct elf_file *own)
 {
     static const char *const around[][2] = {{"", ""}, {"", ".debug/"}, {SYSTEM_FOLDER, ""}};
-    int folder_length = (int)(text_base_name(query.path) - query.path);
+    const char *path = origin->module.text;
+    int folder_length = (int)(text_base_name(path) - path);
 
-    for (size_t i = 0; i < ARRAY_COUNT(around); i++)
-        consider_and_free(memory_format("%s%.*s%s%s", around[i][0], folder_length, query.path,
-                                        around[i][1], query.debug_link),
-                          query.build_id, best);
+    if (!own->debug_link || search->best.elf.has_dwarf)
+        return;
+    search->linker = own;
+    debug_candidates_add_placed(&search->candidates, origin->places, own->debug_link);
+    for (size_t i = 0; path[0] == '/' && i < ARRAY_COUNT(around); i++)
+        debug_candidates_add(&search->candidates, origin->module.root_fd,
+                             memory_format("%s%.*s%s%s", around[i][0], folder_length, path,
+                                           around[i][1], own->debug_link));
+    try_candidates(search);
 }
 
-bool debug_search_find(struct debug_search *search, struct debug_query query,
-                       struct elf_file *found)
+static bool finish(struct search *search, const char *module_path, struct debug_file *found,
+                   notice_list *notices)
 {
-    size_t length = strlen(query.build_id);
-
-    *found = ELF_FILE_CLOSED;
-    /* The id may come from a snapshot, and becomes part of a path. */
-    if (length < 4 || strspn(query.build_id, "0123456789abcdef") != length)
-        return false;
-    search_places(search, query.build_id, found);
-    consider_by_build_id(SYSTEM_FOLDER, query.build_id, found);
-    if (query.debug_link && query.path[0] == '/')
-        search_debug_link(query, found);
-    return found->fd >= 0;
+    *found = search->best;
+    debug_candidates_report(&search->candidates, module_path, found->elf.fd >= 0, notices);
+    debug_candidates_free(&search->candidates);
+    return found->elf.fd >= 0;
 }
 
-void debug_search_free(struct debug_search *search)
+bool debug_search_find(const struct debug_origin *origin, const struct elf_file *own,
+                       struct debug_file *found, notice_list *notices)
 {
-    for (size_t i = 0; i < search->candidates.count; i++)
-        free(search->candidates.items[i].path);
-    vec_free(&search->candidates);
-    string_pool_free(&search->build_ids);
+    struct search search = {.build_id = own->build_id, .best = DEBUG_FILE_CLOSED};
+
+    debug_candidates_exclude(&search.candidates, own);
+    try_build_id(&search, origin);
+    try_debug_link(&search, origin, own);
+    return finish(&search, origin->module.text, found, notices);
+}
+
+bool debug_search_find_supplement(const struct debug_origin *origin, const struct elf_file *dwarf,
+                                  struct debug_file *found, notice_list *notices)
+{
+    struct search search = {.build_id = dwarf->supplement_id, .best = DEBUG_FILE_CLOSED};
+
+    try_build_id(&search, origin);
+    if (search.best.elf.fd < 0 && dwarf->supplement_id[0]) {
+        debug_candidates_add_named(&search.candidates, origin, "", dwarf->supplement_path);
+        try_candidates(&search);
+    }
+    return finish(&search, origin->module.text, found, notices);
+}
+
+bool debug_search_check(const char *module_path, const char *path, const char *build_id,
+                        struct debug_file *found, notice_list *notices)
+{
+    struct search search = {.build_id = build_id, .best = DEBUG_FILE_CLOSED};
+
+    debug_candidates_add(&search.candidates, -1, memory_copy_text(path));
+    try_candidates(&search);
+    return finish(&search, module_path, found, notices);
 }

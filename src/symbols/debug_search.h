@@ -1,31 +1,26 @@
-/* Finds the file that holds a module's symbols and DWARF. A file counts only if its build-id is
- * the module's, whatever its name. One thread uses a search. */
+/* Finds the files that hold a module's symbols and DWARF. A file counts only if its build-id or
+ * checksum is the expected one, whatever its name. Any thread may search. Each function closes
+ * `found` unless it returns true, and adds a notice if it passed over any file. */
 #ifndef DPROF_SYMBOLS_DEBUG_SEARCH_H
 #define DPROF_SYMBOLS_DEBUG_SEARCH_H
 
-#include "base/string_pool.h"
-#include "symbols/elf_file.h"
+#include "symbols/debug_candidates.h"
 
-struct debug_search {
-    const char *const *places; /* folders or files that the user named; not owned */
-    size_t place_count;
+/* Looks in the user's places, then in the system's by build-id, and then follows the debug link of
+ * the module's own file. Of several matches it takes one with DWARF if it can. `own` may be a
+ * closed file that has nothing but a build-id. */
+bool debug_search_find(const struct debug_origin *origin, const struct elf_file *own,
+                       struct debug_file *found, notice_list *notices);
 
-    bool is_indexed;
-    struct string_pool build_ids;
-    VEC(struct debug_candidate) candidates;
-};
+/* Finds the file into which dwz has moved a part of this one's DWARF. */
+bool debug_search_find_supplement(const struct debug_origin *origin, const struct elf_file *dwarf,
+                                  struct debug_file *found, notice_list *notices);
 
-/* What is known of the module. `debug_link` may be NULL. */
-struct debug_query {
-    const char *build_id;
-    const char *path;
-    const char *debug_link;
-};
+/* Checks a single file under dprof's own root. */
+bool debug_search_check(const char *module_path, const char *path, const char *build_id,
+                        struct debug_file *found, notice_list *notices);
 
-/* Looks in the user's places, by content, and then in the system's, by name. Of several matches it
- * takes one with DWARF if it can. */
-bool debug_search_find(struct debug_search *search, struct debug_query query,
-                       struct elf_file *found);
-void debug_search_free(struct debug_search *search);
+/* An id may come from a snapshot, and becomes part of a path or an address. */
+bool debug_search_is_valid_id(const char *build_id);
 
 #endif

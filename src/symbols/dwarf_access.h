@@ -1,34 +1,42 @@
-/* Attributes of debugging entries, whichever the version of libdwarf or of DWARF. */
+/* Units and the attributes of their entries, whichever the version of libdwarf or of DWARF. The
+ * thread that uses the object calls these. */
 #ifndef DPROF_SYMBOLS_DWARF_ACCESS_H
 #define DPROF_SYMBOLS_DWARF_ACCESS_H
 
 #include <dwarf.h>
-#include <libdwarf.h>
-#include <stdbool.h>
 
-#include "base/vec.h"
+#include "symbols/dwarf_object.h"
+#include "symbols/dwarf_ranges.h"
 
-struct address_range {
-    uint64_t start;
-    uint64_t end;
+/* Where an entry is. The object is NULL for none. */
+struct dwarf_entry {
+    struct dwarf_object *object;
+    Dwarf_Off offset;
 };
 
-typedef VEC(struct address_range) address_range_vec;
+/* The caller frees each of these with dwarf_dealloc_die. They are NULL if there is none. */
+Dwarf_Die dwarf_access_open(struct dwarf_entry entry);
+Dwarf_Die dwarf_access_next_unit(struct dwarf_object *object);
 
-/* Replaces `ranges` with the code that an entry covers, less any that the linker discarded.
- * `unit_base` is the unit's DW_AT_low_pc. */
-void dwarf_access_ranges(Dwarf_Debug debug, Dwarf_Die die, uint64_t unit_base,
+/* The id that a skeleton shares with its split unit, or 0. */
+uint64_t dwarf_access_split_id(Dwarf_Die unit);
+struct dwarf_tables dwarf_access_tables(struct dwarf_object *object, Dwarf_Die unit);
+/* From a skeleton's tables, those of its split unit. */
+struct dwarf_tables dwarf_access_split_tables(struct dwarf_tables tables, Dwarf_Die skeleton,
+                                              struct dwarf_object *split);
+
+/* Replaces `ranges` with the code that an entry covers, less any that the linker discarded. */
+void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die,
                          address_range_vec *ranges);
 
-/* These give 0 or NULL for an attribute that is absent, or that lies in another file. */
+/* These give 0, NULL or none for an attribute that is absent, or that lies in a missing file. */
 uint64_t dwarf_access_number(Dwarf_Die die, Dwarf_Half name);
-const char *dwarf_access_string(Dwarf_Die die, Dwarf_Half name);
-Dwarf_Off dwarf_access_reference(Dwarf_Die die, Dwarf_Half name);
+const char *dwarf_access_string(struct dwarf_object *object, Dwarf_Die die, Dwarf_Half name);
+struct dwarf_entry dwarf_access_reference(struct dwarf_object *object, Dwarf_Die die,
+                                          Dwarf_Half name);
 
-/* Linkers move the debug information of discarded code to one of these addresses. */
-static inline bool dwarf_access_is_discarded(uint64_t address)
-{
-    return address <= 1 || address >= UINT64_MAX - 1;
-}
+/* One of libdwarf's paths of source files, in which it puts a placeholder for a compilation folder
+ * that lies in a supplement. The caller frees the result. */
+char *dwarf_access_source_path(struct dwarf_object *object, Dwarf_Die unit, const char *path);
 
 #endif

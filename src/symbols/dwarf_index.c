@@ -11,7 +11,12 @@ struct unit_range {
 };
 
 struct dwarf_index {
+    const char *module_path;
     struct dwarf_object object;
+    struct dwarf_object supplement;
+    struct dwarf_split split;
+    bool lacks_supplement;
+    bool has_reported_damage;
     struct string_pool strings;
     VEC(struct unit_range) ranges;
     struct map listed; /* the units that .debug_aranges covers */
@@ -24,7 +29,7 @@ static void read_aranges(struct dwarf_index *index)
     Dwarf_Arange *aranges;
     Dwarf_Signed count;
 
-    if (dwarf_get_aranges(index->object.debug, &aranges, &count, NULL) != DW_DLV_OK)
+    if (dwarf_get_aranges(index->object.debug, &aranges, &count, DWARF_ANY_ERROR) != DW_DLV_OK)
         return;
     for (Dwarf_Signed i = 0; i < count; i++) {
         Dwarf_Unsigned segment;
@@ -34,8 +39,8 @@ static void read_aranges(struct dwarf_index *index)
         Dwarf_Off die_offset;
 
         if (dwarf_get_arange_info_b(aranges[i], &segment, &segment_bytes, &start, &size_bytes,
-                                    &die_offset, NULL) == DW_DLV_OK &&
-            size_bytes && !dwarf_access_is_discarded(start)) {
+                                    &die_offset, DWARF_ANY_ERROR) == DW_DLV_OK &&
+            size_bytes && !dwarf_ranges_is_discarded(start)) {
             vec_push(&index->ranges, (struct unit_range){start, start + size_bytes, die_offset});
             map_put(&index->listed, die_offset, true);
         }
@@ -45,37 +50,21 @@ static void read_aranges(struct dwarf_index *index)
     vec_sort(&index->ranges, vec_compare_leading_key);
 }
 
-static bool next_unit(Dwarf_Debug debug, Dwarf_Die *die)
-{
-    Dwarf_Unsigned length;
-    Dwarf_Unsigned type_offset;
-    Dwarf_Unsigned next_offset;
-    Dwarf_Off abbreviations;
-    Dwarf_Half fields[5];
-    Dwarf_Sig8 signature;
-
-    return dwarf_next_cu_header_d(debug, true, &length, &fields[0], &abbreviations, &fields[1],
-                                  &fields[2], &fields[3], &signature, &type_offset, &next_offset,
-                                  &fields[4], NULL) == DW_DLV_OK &&
-           dwarf_siblingof_b(debug, NULL, true, die, NULL) == DW_DLV_OK;
-}
-
 /* clang writes no .debug_aranges, so a program can have it for only some of its units. */
 static void scan_unlisted_units(struct dwarf_index *index)
 {
     address_range_vec ranges = {0};
-    Dwarf_Die die;
 
     index->has_scanned = true;
-    while (next_unit(index->object.debug, &die)) {
+    for (Dwarf_Die die; (die = dwarf_access_next_unit(&index->object));) {
         Dwarf_Off die_offset = 0;
-        Dwarf_Addr base = 0;
 
-        dwarf_dieoffset(die, &die_offset, NULL);
+        dwarf_dieoffset(die, &die_offset, DWARF_ANY_ERROR);
         ranges.count = 0;
         if (!map_get(&index->listed, die_offset)) {
-            dwarf_lowpc(die, &base, NULL);
-            dwarf_access_ranges(index->object.debug, die, base, &ranges);
+            struct dwarf_tables tables = dwarf_access_tables(&index->object, die);
+
+            dwarf_access_ranges(&tables, die, &ranges);
         }
         for (size_t i = 0; i < ranges.count; i++)
             vec_push(&index->ranges,
@@ -87,20 +76,48 @@ static void scan_unlisted_units(struct dwarf_index *index)
     vec_sort(&index->ranges, vec_compare_leading_key);
 }
 
-struct dwarf_index *dwarf_index_open(const struct elf_file *file, struct error *error)
+static bool find_units(struct dwarf_index *index, struct error *error)
+{
+    read_aranges(index);
+    if (!index->ranges.count)
+        scan_unlisted_units(index);
+    return index->ranges.count ||
+           error_set(error, "its debug information is damaged, or covers no code");
+}
+
+/* A supplement can hold strings alone, which libdwarf doesn't take for DWARF. */
+static bool open_supplement(struct dwarf_index *index, const struct elf_file *file,
+                            struct error *error)
+{
+    if (file->fd < 0)
+        return error_set(error, "no matching file was found");
+    if (file->has_dwarf && !dwarf_object_open(&index->supplement, file, error))
+        return false;
+    if (!file->has_dwarf)
+        dwarf_sections_list(&index->supplement.sections, file);
+    index->object.supplement = &index->supplement;
+    return true;
+}
+
+struct dwarf_index *dwarf_index_open(const struct module_files *files, notice_list *notices)
 {
     struct dwarf_index *index = memory_zeroed(1, sizeof *index);
+    const char *supplement_path = files->dwarf->supplement_path;
+    struct error cause;
 
-    if (dwarf_object_open(&index->object, file, error)) {
-        read_aranges(index);
-        if (!index->ranges.count)
-            scan_unlisted_units(index);
-        error_format(error, "its debug information is damaged, or covers no code");
+    index->module_path = files->origin.module.text;
+    index->split.origin = &files->origin;
+    if (!dwarf_object_open(&index->object, files->dwarf, &cause) || !find_units(index, &cause)) {
+        notice_list_add(notices, "%s has no lines: %s", index->module_path, cause.message);
+        dwarf_index_close(index);
+        return NULL;
     }
-    if (index->ranges.count)
-        return index;
-    dwarf_index_close(index);
-    return NULL;
+    index->lacks_supplement =
+        supplement_path && !open_supplement(index, &files->supplement.elf, &cause);
+    if (index->lacks_supplement)
+        notice_list_add(notices, "%s lacks the inlined calls that are named in its dwz file %s: %s",
+                        index->module_path, supplement_path, cause.message);
+    return index;
 }
 
 void dwarf_index_close(struct dwarf_index *index)
@@ -113,7 +130,9 @@ void dwarf_index_close(struct dwarf_index *index)
     map_free(&index->listed);
     vec_free(&index->ranges);
     string_pool_free(&index->strings);
+    dwarf_split_free(&index->split);
     dwarf_object_close(&index->object);
+    dwarf_object_close(&index->supplement);
     free(index);
 }
 
@@ -124,21 +143,35 @@ static const struct unit_range *find_range(const struct dwarf_index *index, uint
     return range && address < range->end ? range : NULL;
 }
 
-bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain)
+static struct dwarf_unit *unit_at(struct dwarf_index *index, Dwarf_Off offset, notice_list *notices)
+{
+    struct dwarf_unit *unit = map_get_pointer(&index->units, offset);
+
+    if (unit)
+        return unit;
+    unit = dwarf_unit_load((struct dwarf_entry){&index->object, offset}, &index->split,
+                           &index->strings, notices);
+    map_put(&index->units, offset, (uintptr_t)unit);
+    if (dwarf_unit_is_damaged(unit) && !index->has_reported_damage) {
+        index->has_reported_damage = true;
+        notice_list_add(notices,
+                        "%s lacks some lines or inlined calls: its debug information is damaged",
+                        index->module_path);
+    }
+    return unit;
+}
+
+bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain,
+                      notice_list *notices)
 {
     if (!index->has_scanned && !find_range(index, address))
         scan_unlisted_units(index);
 
     const struct unit_range *range = find_range(index, address);
 
-    if (!range)
+    if (!range || !dwarf_unit_find(unit_at(index, range->die_offset, notices), address, chain))
         return false;
-
-    struct dwarf_unit *unit = map_get_pointer(&index->units, range->die_offset);
-
-    if (!unit) {
-        unit = dwarf_unit_load(index->object.debug, range->die_offset, &index->strings);
-        map_put(&index->units, range->die_offset, (uintptr_t)unit);
-    }
-    return dwarf_unit_find(unit, address, chain);
+    if (index->lacks_supplement)
+        chain->quality = SOURCE_NAME;
+    return true;
 }

@@ -3,14 +3,15 @@
 #ifndef DPROF_SYMBOLS_DWARF_INDEX_H
 #define DPROF_SYMBOLS_DWARF_INDEX_H
 
-#include "symbols/elf_file.h"
+#include "symbols/module_files.h"
 #include "symbols/source_chain.h"
 
-/* The file must outlive the index. */
-struct dwarf_index *dwarf_index_open(const struct elf_file *file, struct error *error);
+/* The files must outlive the index. Returns NULL, with a notice, if their DWARF is unusable. */
+struct dwarf_index *dwarf_index_open(const struct module_files *files, notice_list *notices);
 void dwarf_index_close(struct dwarf_index *index);
 
 /* As dwarf_unit_find. The strings last until the index is closed. */
-bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain);
+bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain,
+                      notice_list *notices);
 
 #endif

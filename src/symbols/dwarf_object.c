@@ -2,10 +2,10 @@
 
 #include <dwarf.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 enum {
-    MAX_DWARF_BYTES = 1 << 30, /* libdwarf needs whole sections in memory */
     OFFSET_BYTES = 4,
 };
 
@@ -37,6 +37,13 @@ static Dwarf_Unsigned get_section_count(void *sections)
     return ((const struct dwarf_sections *)sections)->list.count;
 }
 
+/* dprof decodes range lists itself. Shown a damaged one, Debian 12's libdwarf frees memory twice.
+ */
+static const char *shown_name(const struct dwarf_section *section)
+{
+    return text_starts_with(section->name, ".debug_rnglists") ? "" : section->name;
+}
+
 static int load_section(void *sections, section_index index, Dwarf_Small **bytes, int *error)
 {
     *bytes = dwarf_sections_load(sections, index);
@@ -52,7 +59,7 @@ static int describe_section(void *sections, section_index index,
     const struct dwarf_section *section =
         &((const struct dwarf_sections *)sections)->list.items[index];
 
-    *described = (Dwarf_Obj_Access_Section){.name = section->name,
+    *described = (Dwarf_Obj_Access_Section){.name = shown_name(section),
                                             .addr = section->stored.address,
                                             .size = section->size_bytes,
                                             .type = SHT_PROGBITS};
@@ -91,7 +98,7 @@ static int describe_section(void *sections, section_index index,
     const struct dwarf_section *section =
         &((const struct dwarf_sections *)sections)->list.items[index];
 
-    *described = (Dwarf_Obj_Access_Section_a){.as_name = section->name,
+    *described = (Dwarf_Obj_Access_Section_a){.as_name = shown_name(section),
                                               .as_addr = section->stored.address,
                                               .as_size = section->size_bytes,
                                               .as_type = SHT_PROGBITS};
@@ -143,10 +150,10 @@ bool dwarf_object_open_sections(struct dwarf_object *object, struct error *error
 {
     Dwarf_Error cause = NULL;
 
-    if (object->sections.total_bytes > MAX_DWARF_BYTES)
+    if (object->sections.total_bytes > DWARF_MAX_BYTES)
         return error_set(error, "its %s of DWARF are over the limit of %s",
                          units_format(UNIT_BYTES, (int64_t)object->sections.total_bytes).text,
-                         units_format(UNIT_BYTES, MAX_DWARF_BYTES).text);
+                         units_format(UNIT_BYTES, DWARF_MAX_BYTES).text);
     set_methods(object);
 
     int result = dwarf_object_init_b(&object->access, ignore_error, NULL, DW_GROUPNUMBER_ANY,

@@ -6,9 +6,15 @@
 
 #include "symbols/dwarf_sections.h"
 
+/* For a call whose error doesn't matter. NULL won't do: libdwarf reads through it on some paths,
+ * such as the one for any skeleton unit. The errors are freed with the object. */
+#define DWARF_ANY_ERROR (&(Dwarf_Error){NULL})
+
 struct dwarf_object {
-    Dwarf_Debug debug; /* calls on it may pass NULL for their error */
+    Dwarf_Debug debug;
     struct dwarf_sections sections;
+    struct dwarf_object
+        *supplement; /* where dwz has moved entries and strings, or NULL; not owned */
 #ifdef LIBDWARF_HAS_ACCESS_ARGUMENT
     Dwarf_Obj_Access_Interface access;
 #else

@@ -1,17 +1,11 @@
 #include "symbols/dwarf_unit.h"
 
+#include "symbols/dwarf_lines.h"
 #include "symbols/symbol_name.h"
 
 enum {
     MAX_NESTING = 256,
     MAX_NAME_HOPS = 8,
-};
-
-struct line_row {
-    uint64_t address;
-    uint32_t order; /* 0 ends a sequence; otherwise the position in the table, plus one */
-    uint32_t file;
-    uint32_t line;
 };
 
 /* A function, or a call that was inlined into its parent. Ids are indexes, and 0 is none. */
@@ -31,11 +25,12 @@ struct scope_range {
 };
 
 struct dwarf_unit {
-    Dwarf_Debug debug;
+    struct dwarf_object *object; /* the one with the scopes' entries */
+    struct dwarf_tables tables;
     struct string_pool *strings;
-    uint64_t base;
-    VEC(const char *) files; /* by the number that lines and calls use */
-    VEC(struct line_row) rows;
+    bool is_damaged;
+    bool lacks_split_unit;
+    struct dwarf_lines lines;
     VEC(struct scope) scopes;
     VEC(struct scope_range) ranges;
     address_range_vec scratch;
@@ -46,85 +41,6 @@ static const char *keep(struct dwarf_unit *unit, const char *text)
     return string_pool_text(unit->strings, string_pool_intern(unit->strings, text));
 }
 
-/* Builds with a relative compilation folder name it twice: "./io/./io/read.c". */
-static const char *without_repeated_folder(const char *path)
-{
-    const char *again = strstr(path, "/./");
-
-    return again && path[0] == '.' && !strncmp(path, again + 1, (size_t)(again - path) + 1)
-               ? again + 1
-               : path;
-}
-
-static void load_files(struct dwarf_unit *unit, Dwarf_Die die, uint64_t version)
-{
-    char **paths;
-    Dwarf_Signed count;
-
-    if (version < 5)
-        vec_push(&unit->files, "");
-    if (dwarf_srcfiles(die, &paths, &count, NULL) != DW_DLV_OK)
-        return;
-    for (Dwarf_Signed i = 0; i < count; i++) {
-        vec_push(&unit->files, keep(unit, without_repeated_folder(paths[i])));
-        dwarf_dealloc(unit->debug, paths[i], DW_DLA_STRING);
-    }
-    dwarf_dealloc(unit->debug, paths, DW_DLA_LIST);
-}
-
-static int compare_rows(const void *left_item, const void *right_item)
-{
-    const struct line_row *left = left_item;
-    const struct line_row *right = right_item;
-
-    return left->address != right->address ? COMPARE(left->address, right->address)
-                                           : COMPARE(left->order, right->order);
-}
-
-static void add_rows(struct dwarf_unit *unit, Dwarf_Line *lines, Dwarf_Signed count)
-{
-    bool starts_sequence = true;
-    bool is_discarded = false;
-
-    for (Dwarf_Signed i = 0; i < count; i++) {
-        Dwarf_Addr address = 0;
-        Dwarf_Unsigned file = 0;
-        Dwarf_Unsigned line = 0;
-        Dwarf_Bool ends = false;
-
-        dwarf_lineaddr(lines[i], &address, NULL);
-        dwarf_line_srcfileno(lines[i], &file, NULL);
-        dwarf_lineno(lines[i], &line, NULL);
-        dwarf_lineendsequence(lines[i], &ends, NULL);
-        if (starts_sequence)
-            is_discarded = dwarf_access_is_discarded(address);
-        /* Of a sequence's rows for one address, the last one describes the instruction. */
-        if (!is_discarded && !starts_sequence && vec_last(&unit->rows).address == address)
-            unit->rows.count--;
-        if (!is_discarded)
-            vec_push(&unit->rows, (struct line_row){address, ends ? 0 : (uint32_t)i + 1,
-                                                    (uint32_t)file, (uint32_t)line});
-        starts_sequence = ends;
-    }
-    vec_sort(&unit->rows, compare_rows);
-}
-
-static void load_lines(struct dwarf_unit *unit, Dwarf_Die die)
-{
-    Dwarf_Unsigned version;
-    Dwarf_Small table_count;
-    Dwarf_Line_Context context;
-    Dwarf_Line *lines;
-    Dwarf_Signed count;
-
-    if (dwarf_srclines_b(die, &version, &table_count, &context, NULL) != DW_DLV_OK)
-        return;
-    if (dwarf_srclines_from_linecontext(context, &lines, &count, NULL) == DW_DLV_OK)
-        add_rows(unit, lines, count);
-    dwarf_srclines_dealloc_b(context);
-    load_files(unit, die, version);
-}
-
 /* Returns the scope for the entry's children. */
 static uint32_t add_scope(struct dwarf_unit *unit, Dwarf_Die die, uint32_t parent)
 {
@@ -132,13 +48,13 @@ static uint32_t add_scope(struct dwarf_unit *unit, Dwarf_Die die, uint32_t paren
     struct scope scope = {0};
     uint32_t id = (uint32_t)unit->scopes.count;
 
-    dwarf_tag(die, &tag, NULL);
+    dwarf_tag(die, &tag, DWARF_ANY_ERROR);
     if (tag != DW_TAG_subprogram && (tag != DW_TAG_inlined_subroutine || !parent))
         return parent;
-    dwarf_access_ranges(unit->debug, die, unit->base, &unit->scratch);
+    dwarf_access_ranges(&unit->tables, die, &unit->scratch);
     if (!unit->scratch.count)
         return tag == DW_TAG_subprogram ? 0 : parent;
-    dwarf_dieoffset(die, &scope.die_offset, NULL);
+    dwarf_dieoffset(die, &scope.die_offset, DWARF_ANY_ERROR);
     if (tag == DW_TAG_inlined_subroutine) {
         scope.parent = parent;
         scope.call_file = (uint32_t)dwarf_access_number(die, DW_AT_call_file);
@@ -155,16 +71,18 @@ static void add_children(struct dwarf_unit *unit, Dwarf_Die parent, uint32_t sco
                          unsigned nesting)
 {
     Dwarf_Die die;
-    int result = nesting < MAX_NESTING ? dwarf_child(parent, &die, NULL) : DW_DLV_NO_ENTRY;
+    int result =
+        nesting < MAX_NESTING ? dwarf_child(parent, &die, DWARF_ANY_ERROR) : DW_DLV_NO_ENTRY;
 
     while (result == DW_DLV_OK) {
         Dwarf_Die sibling = NULL;
 
         add_children(unit, die, add_scope(unit, die, scope), nesting + 1);
-        result = dwarf_siblingof_b(unit->debug, die, true, &sibling, NULL);
+        result = dwarf_siblingof_b(unit->object->debug, die, true, &sibling, DWARF_ANY_ERROR);
         dwarf_dealloc_die(die);
         die = sibling;
     }
+    unit->is_damaged |= result == DW_DLV_ERROR;
 }
 
 /* Parents have lower ids, so of two ranges with one start the outer comes first. */
@@ -185,21 +103,40 @@ static uint32_t range_reaching(const struct dwarf_unit *unit, size_t index, uint
     return (uint32_t)index;
 }
 
-struct dwarf_unit *dwarf_unit_load(Dwarf_Debug debug, Dwarf_Off die_offset,
-                                   struct string_pool *strings)
+/* Without its split unit a skeleton is read as it is, since clang can leave inlined calls in it. */
+static void add_scopes(struct dwarf_unit *unit, Dwarf_Die die, struct dwarf_split *split,
+                       notice_list *notices)
+{
+    Dwarf_Die split_die = NULL;
+
+    unit->tables = dwarf_access_tables(unit->object, die);
+    if (dwarf_split_name(unit->object, die)) {
+        struct dwarf_entry entry = dwarf_split_find(split, unit->object, die, notices);
+
+        split_die = dwarf_access_open(entry);
+        unit->lacks_split_unit = !split_die;
+        if (split_die) {
+            unit->object = entry.object;
+            unit->tables = dwarf_access_split_tables(unit->tables, die, entry.object);
+        }
+    }
+    vec_resize(&unit->scopes, 1);
+    add_children(unit, split_die ? split_die : die, 0, 0);
+    if (split_die)
+        dwarf_dealloc_die(split_die);
+}
+
+struct dwarf_unit *dwarf_unit_load(struct dwarf_entry entry, struct dwarf_split *split,
+                                   struct string_pool *strings, notice_list *notices)
 {
     struct dwarf_unit *unit = memory_zeroed(1, sizeof *unit);
-    Dwarf_Addr base = 0;
-    Dwarf_Die die;
+    Dwarf_Die die = dwarf_access_open(entry);
 
-    *unit = (struct dwarf_unit){.debug = debug, .strings = strings};
-    if (dwarf_offdie_b(debug, die_offset, true, &die, NULL) != DW_DLV_OK)
+    *unit = (struct dwarf_unit){.object = entry.object, .strings = strings, .is_damaged = true};
+    if (!die)
         return unit;
-    dwarf_lowpc(die, &base, NULL);
-    unit->base = base;
-    load_lines(unit, die);
-    vec_resize(&unit->scopes, 1);
-    add_children(unit, die, 0, 0);
+    unit->is_damaged = !dwarf_lines_load(&unit->lines, entry.object, die, strings);
+    add_scopes(unit, die, split, notices);
     dwarf_dealloc_die(die);
 
     vec_sort(&unit->ranges, compare_ranges);
@@ -212,12 +149,16 @@ void dwarf_unit_free(struct dwarf_unit *unit)
 {
     if (!unit)
         return;
-    vec_free(&unit->files);
-    vec_free(&unit->rows);
+    dwarf_lines_free(&unit->lines);
     vec_free(&unit->scopes);
     vec_free(&unit->ranges);
     vec_free(&unit->scratch);
     free(unit);
+}
+
+bool dwarf_unit_is_damaged(const struct dwarf_unit *unit)
+{
+    return unit->is_damaged;
 }
 
 /* A C++ or Rust function's linkage name says most, and may be several references away. C has one
@@ -226,17 +167,19 @@ static const char *find_name(struct dwarf_unit *unit, Dwarf_Off offset)
 {
     const char *name = NULL;
     const char *linkage_name = NULL;
+    struct dwarf_entry entry = {unit->object, offset};
     Dwarf_Die die;
 
-    for (int hop = 0; offset && hop < MAX_NAME_HOPS && !linkage_name; hop++) {
-        if (dwarf_offdie_b(unit->debug, offset, true, &die, NULL) != DW_DLV_OK)
-            break;
-        linkage_name = dwarf_access_string(die, DW_AT_linkage_name);
+    for (int hop = 0; hop < MAX_NAME_HOPS && !linkage_name && (die = dwarf_access_open(entry));
+         hop++) {
+        struct dwarf_object *object = entry.object;
+
+        linkage_name = dwarf_access_string(object, die, DW_AT_linkage_name);
         if (!name)
-            name = dwarf_access_string(die, DW_AT_name);
-        offset = dwarf_access_reference(die, DW_AT_abstract_origin);
-        if (!offset)
-            offset = dwarf_access_reference(die, DW_AT_specification);
+            name = dwarf_access_string(object, die, DW_AT_name);
+        entry = dwarf_access_reference(object, die, DW_AT_abstract_origin);
+        if (!entry.object)
+            entry = dwarf_access_reference(object, die, DW_AT_specification);
         dwarf_dealloc_die(die);
     }
     if (!linkage_name ||
@@ -250,22 +193,16 @@ static const char *find_name(struct dwarf_unit *unit, Dwarf_Off offset)
     return name;
 }
 
-static const char *file_name(const struct dwarf_unit *unit, uint32_t number)
-{
-    return number < unit->files.count ? unit->files.items[number] : "";
-}
-
 bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_chain *chain)
 {
-    const struct line_row *row = vec_floor(&unit->rows, address);
+    struct source_place place;
 
-    if (!row || !row->order)
+    if (!dwarf_lines_find(&unit->lines, address, &place))
         return false;
 
     size_t floor = vec_count_up_to(unit->ranges.items, unit->ranges.count,
                                    sizeof(struct scope_range), address);
     uint32_t range = range_reaching(unit, floor, address);
-    struct source_place place = {.file = file_name(unit, row->file), .line = row->line};
     struct source_place inner_first[SOURCE_CHAIN_MAX];
     size_t count = 0;
 
@@ -280,11 +217,12 @@ bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_ch
         /* An inlined call that has no name, or no room, counts as its caller's line. */
         if (place.function && count < SOURCE_CHAIN_MAX - 1)
             inner_first[count++] = place;
-        place = (struct source_place){.file = file_name(unit, scope->call_file),
+        place = (struct source_place){.file = dwarf_lines_file(&unit->lines, scope->call_file),
                                       .line = scope->call_line};
         id = scope->parent;
     }
     inner_first[count++] = place;
+    chain->quality = unit->is_damaged || unit->lacks_split_unit ? SOURCE_NAME : SOURCE_LINES;
     chain->count = count;
     for (size_t i = 0; i < count; i++)
         chain->places[i] = inner_first[count - 1 - i];

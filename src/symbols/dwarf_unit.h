@@ -3,15 +3,18 @@
 #define DPROF_SYMBOLS_DWARF_UNIT_H
 
 #include "base/string_pool.h"
-#include "symbols/dwarf_access.h"
+#include "symbols/dwarf_split.h"
 #include "symbols/source_chain.h"
 
-/* Strings go to `strings`, which outlives the unit. A unit that can't be read is empty. */
-struct dwarf_unit *dwarf_unit_load(Dwarf_Debug debug, Dwarf_Off die_offset,
-                                   struct string_pool *strings);
+/* Strings go to `strings`, which outlives the unit, as `split` does. A unit that can't be read is
+ * empty. */
+struct dwarf_unit *dwarf_unit_load(struct dwarf_entry entry, struct dwarf_split *split,
+                                   struct string_pool *strings, notice_list *notices);
 void dwarf_unit_free(struct dwarf_unit *unit);
+bool dwarf_unit_is_damaged(const struct dwarf_unit *unit);
 
-/* Fills in the places; the outermost one's function may be NULL. Fails if there is no line. */
+/* Fills in the chain; the outermost place's function may be NULL. Fails if there is no line. The
+ * quality is SOURCE_NAME if inlined calls may be missing. */
 bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_chain *chain);
 
 #endif

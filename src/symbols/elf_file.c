@@ -5,19 +5,25 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "symbols/arch.h"
+#include "symbols/byte_cursor.h"
 
 enum {
     MAX_SEGMENTS = 1024,
     MAX_NOTE_BYTES = 64 * 1024,
+    MAX_LINK_BYTES = PATH_MAX + 256,
     MAX_READ_BYTES = 1 << 30,
 };
 
-void *elf_file_read(const struct elf_file *file, struct elf_range range)
+static bool is_inside(const struct elf_file *file, struct elf_range range)
 {
     uint64_t file_bytes = (uint64_t)file->status.st_size;
 
-    if (!range.size_bytes || range.size_bytes > MAX_READ_BYTES || range.offset > file_bytes ||
-        range.size_bytes > file_bytes - range.offset)
+    return range.offset <= file_bytes && range.size_bytes <= file_bytes - range.offset;
+}
+
+void *elf_file_read(const struct elf_file *file, struct elf_range range)
+{
+    if (!range.size_bytes || range.size_bytes > MAX_READ_BYTES || !is_inside(file, range))
         return NULL;
 
     void *bytes = memory_resize(NULL, range.size_bytes, 1);
@@ -26,6 +32,12 @@ void *elf_file_read(const struct elf_file *file, struct elf_range range)
         return bytes;
     free(bytes);
     return NULL;
+}
+
+static void format_id(char id[ELF_BUILD_ID_CHARS], const uint8_t *bytes, uint64_t size_bytes)
+{
+    for (size_t i = 0; size_bytes <= ELF_BUILD_ID_CHARS / 2 && i < size_bytes; i++)
+        snprintf(id + 2 * i, 3, "%02x", bytes[i]);
 }
 
 static void read_build_id(struct elf_file *file, Elf *elf, uint64_t offset, uint64_t size_bytes,
@@ -44,11 +56,9 @@ static void read_build_id(struct elf_file *file, Elf *elf, uint64_t offset, uint
         const uint8_t *bytes = data->d_buf;
 
         if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof ELF_NOTE_GNU ||
-            memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) != 0 ||
-            note.n_descsz > ELF_BUILD_ID_CHARS / 2)
+            memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) != 0)
             continue;
-        for (size_t i = 0; i < note.n_descsz; i++)
-            snprintf(file->build_id + 2 * i, 3, "%02x", bytes[id_at + i]);
+        format_id(file->build_id, bytes + id_at, note.n_descsz);
         return;
     }
 }
@@ -69,15 +79,80 @@ static void read_segments(struct elf_file *file, Elf *elf)
     }
 }
 
-static void read_debug_link(struct elf_file *file, struct elf_range range)
+/* A name, padding to four bytes, and a CRC. */
+static void parse_debug_link(struct elf_file *file, struct byte_cursor link)
 {
-    range.size_bytes = MIN(range.size_bytes, NAME_MAX);
+    struct byte_cursor start = link;
+    const char *name = byte_cursor_text(&link);
 
-    char *name = elf_file_read(file, range);
-
-    if (name && !file->debug_link && memchr(name, '\0', range.size_bytes) && !strchr(name, '/'))
+    if (!name || !*name || strchr(name, '/') || file->debug_link)
+        return;
+    link = byte_cursor_after(start, strlen(name) / sizeof(uint32_t) + 1, sizeof(uint32_t));
+    file->debug_link_crc = (uint32_t)byte_cursor_fixed(&link, sizeof(uint32_t));
+    if (!link.has_failed)
         file->debug_link = memory_copy_text(name);
-    free(name);
+}
+
+static void set_supplement(struct elf_file *file, const char *path, struct byte_cursor id)
+{
+    if (!path || file->supplement_path)
+        return;
+    file->supplement_path = memory_copy_text(path);
+    format_id(file->supplement_id, id.next, id.left_bytes);
+}
+
+/* A path and a build-id. */
+static void parse_alt_link(struct elf_file *file, struct byte_cursor link)
+{
+    const char *path = byte_cursor_text(&link);
+
+    set_supplement(file, path, link);
+}
+
+/* DWARF 5's form of the same. The supplement has it too, and no build-id but this checksum. */
+static void parse_debug_sup(struct elf_file *file, struct byte_cursor link)
+{
+    link = byte_cursor_after(link, 1, sizeof(uint16_t)); /* the version */
+
+    bool is_supplement = byte_cursor_fixed(&link, 1);
+    const char *path = byte_cursor_text(&link);
+    uint64_t checksum_bytes = byte_cursor_leb128(&link);
+
+    link.left_bytes = checksum_bytes <= link.left_bytes ? checksum_bytes : 0;
+    if (is_supplement)
+        format_id(file->build_id, link.next, link.left_bytes);
+    else
+        set_supplement(file, path, link);
+}
+
+static void read_link(struct elf_file *file, struct elf_range range,
+                      void (*parse)(struct elf_file *file, struct byte_cursor link))
+{
+    range.size_bytes = MIN(range.size_bytes, MAX_LINK_BYTES);
+
+    uint8_t *bytes = elf_file_read(file, range);
+
+    if (bytes)
+        parse(file, (struct byte_cursor){.next = bytes, .left_bytes = range.size_bytes});
+    free(bytes);
+}
+
+static void read_named_section(struct elf_file *file, const char *name, struct elf_range range)
+{
+    file->has_dwarf |= !strcmp(name, ".debug_info") || !strcmp(name, ".zdebug_info");
+    file->is_package |= !strcmp(name, ".debug_cu_index");
+    if (!strcmp(name, ".eh_frame"))
+        file->eh_frame = range;
+    else if (text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
+        vec_push(&file->plts, range);
+    else if (!strcmp(name, ".gnu_debugdata"))
+        file->mini_debug = range;
+    else if (!strcmp(name, ".gnu_debuglink"))
+        read_link(file, range, parse_debug_link);
+    else if (!strcmp(name, ".gnu_debugaltlink"))
+        read_link(file, range, parse_alt_link);
+    else if (!strcmp(name, ".debug_sup"))
+        read_link(file, range, parse_debug_sup);
 }
 
 static void read_sections(struct elf_file *file, Elf *elf)
@@ -90,21 +165,24 @@ static void read_sections(struct elf_file *file, Elf *elf)
         const char *name =
             gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
 
+        file->is_damaged |= !name;
         if (!name || header.sh_type == SHT_NOBITS)
             continue;
 
         struct elf_range range = {header.sh_addr, header.sh_offset, header.sh_size};
 
+        if (!is_inside(file, range)) {
+            file->is_damaged = true;
+            continue;
+        }
         file->has_symtab |= header.sh_type == SHT_SYMTAB;
-        file->has_dwarf |= !strcmp(name, ".debug_info");
+        if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM ||
+            header.sh_type == SHT_STRTAB)
+            file->symbol_bytes += header.sh_size;
         if (header.sh_type == SHT_NOTE)
             read_build_id(file, elf, header.sh_offset, header.sh_size, header.sh_addralign);
-        else if (!strcmp(name, ".eh_frame"))
-            file->eh_frame = range;
-        else if (text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
-            vec_push(&file->plts, range);
-        else if (!strcmp(name, ".gnu_debuglink"))
-            read_debug_link(file, range);
+        else
+            read_named_section(file, name, range);
     }
 }
 
@@ -127,6 +205,7 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
     file->is_narrow =
         header.e_ident[EI_CLASS] == ELFCLASS32 && header.e_machine == ARCH_NARROW_ELF_MACHINE;
     file->entry_address = header.e_entry;
+    file->is_damaged = header.e_shoff && !elf_nextscn(elf, NULL);
     read_segments(file, elf);
     read_sections(file, elf);
     elf_end(elf);
@@ -137,6 +216,7 @@ void elf_file_close(struct elf_file *file)
 {
     io_close(&file->fd);
     free(file->debug_link);
+    free(file->supplement_path);
     vec_free(&file->segments);
     vec_free(&file->plts);
     *file = ELF_FILE_CLOSED;

@@ -26,17 +26,24 @@ struct elf_range {
 struct elf_file {
     int fd; /* -1 if the file isn't open */
     struct stat status;
-    char build_id[ELF_BUILD_ID_CHARS]; /* hexadecimal, or empty */
+    char build_id[ELF_BUILD_ID_CHARS]; /* hexadecimal, or empty; for a supplement, its checksum */
     char *debug_link;                  /* the name in .gnu_debuglink, or NULL */
-    bool is_native;                    /* 64-bit, for this processor */
-    bool is_narrow;                    /* 32-bit, for this processor */
+    uint32_t debug_link_crc;
+    char *supplement_path; /* of the file into which dwz has moved some DWARF, or NULL */
+    char supplement_id[ELF_BUILD_ID_CHARS];
+    bool is_native; /* 64-bit, for this processor */
+    bool is_narrow; /* 32-bit, for this processor */
     uint64_t entry_address;
     VEC(GElf_Phdr) segments;
     VEC(struct elf_range) plts;
     struct elf_range eh_frame;
     struct elf_range eh_frame_header;
+    struct elf_range mini_debug; /* .gnu_debugdata */
+    uint64_t symbol_bytes;       /* of the symbol tables and their names */
     bool has_symtab;
     bool has_dwarf;
+    bool is_package; /* of split DWARF */
+    bool is_damaged; /* some sections, or their headers, aren't in the file */
 };
 
 #define ELF_FILE_CLOSED ((struct elf_file){.fd = -1})

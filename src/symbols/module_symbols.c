@@ -2,50 +2,87 @@
 
 #include <inttypes.h>
 
+#include "base/string_pool.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "symbols/dwarf_index.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/kernel_symbols.h"
+#include "symbols/mini_debug.h"
 #include "symbols/symbol_name.h"
 
+enum {
+    MAX_SYMBOL_BYTES = 512 << 20, /* they are in memory twice while they are read */
+};
+
 struct module_symbols {
-    struct elf_file debug_file;
-    const struct elf_file *dwarf_file; /* NULL if no file has DWARF */
+    struct module_files files;
     struct symbol_table table;
     struct string_pool names;
     struct map names_by_start;
+    struct map postponed; /* the offsets that were looked up during a download */
 
     /* The second stage's: */
     bool has_tried_dwarf;
     struct dwarf_index *dwarf;
 };
 
-static void load_elf(struct module_symbols *symbols, const struct module *module,
-                     struct debug_search *search)
+static void add_mini_debug(struct module *module, const struct elf_file *file, notice_list *notices)
 {
-    const struct elf_file *own = &module->file;
-    const struct elf_file *debug = &symbols->debug_file;
+    struct elf_file mini;
+    struct error cause;
 
-    if (search && (!own->has_dwarf || !own->has_symtab))
-        debug_search_find(search,
-                          (struct debug_query){own->build_id, module->path, own->debug_link},
-                          &symbols->debug_file);
-    symbols->dwarf_file = own->has_dwarf ? own : debug->has_dwarf ? debug : NULL;
-    elf_symbols_add(&symbols->table, debug->has_symtab ? debug : own);
-    elf_symbols_add_stubs(&symbols->table, own);
+    if (!mini_debug_open(&mini, file, &cause)) {
+        notice_list_add(notices, "%s lacks the names in its MiniDebugInfo: %s", module->path,
+                        cause.message);
+        return;
+    }
+    elf_symbols_add(&module->symbols->table, &mini);
+    elf_file_close(&mini);
 }
 
-static struct module_symbols *load(struct module *module, struct debug_search *search)
+static void add_elf_symbols(struct module *module, notice_list *notices)
 {
-    struct module_symbols *symbols = memory_zeroed(1, sizeof *symbols);
+    const struct elf_file *own = &module->file;
+    const struct elf_file *debug = &module->symbols->files.debug.elf;
+    const struct elf_file *file = debug->has_symtab ? debug : own;
+    const struct elf_file *with_mini = own->mini_debug.size_bytes ? own : debug;
+    uint64_t size_bytes = MAX(file->symbol_bytes, own->symbol_bytes);
 
-    symbols->debug_file = ELF_FILE_CLOSED;
+    if (own->is_damaged && !debug->has_symtab)
+        notice_list_add(notices, "%s is cut short or damaged, and may lack names and lines",
+                        module->path);
+    if (size_bytes > MAX_SYMBOL_BYTES) {
+        notice_list_add(notices, "%s lacks names: its %s of symbols are over the limit of %s",
+                        module->path, units_format(UNIT_BYTES, (int64_t)size_bytes).text,
+                        units_format(UNIT_BYTES, MAX_SYMBOL_BYTES).text);
+        return;
+    }
+    elf_symbols_add(&module->symbols->table, file);
+    if (!file->has_symtab && with_mini->mini_debug.size_bytes)
+        add_mini_debug(module, with_mini, notices);
+    elf_symbols_add_stubs(&module->symbols->table, own);
+}
+
+/* The names that were made from an earlier table stay, since answers refer to them. */
+static void load_table(struct module *module, notice_list *notices)
+{
+    struct module_symbols *symbols = module->symbols;
+
+    symbol_table_free(&symbols->table);
+    map_free(&symbols->names_by_start);
     if (module->state == MODULE_KERNEL)
         kernel_symbols_add(&symbols->table, module->kernel_text);
     else if (module->state == MODULE_LOADED)
-        load_elf(symbols, module, search);
+        add_elf_symbols(module, notices);
     symbol_table_finish(&symbols->table);
-    return symbols;
+}
+
+static void load(struct module *module, struct debug_sources *sources, notice_list *notices)
+{
+    module->symbols = memory_zeroed(1, sizeof *module->symbols);
+    module_files_find(&module->symbols->files, module, sources, notices);
+    load_table(module, notices);
 }
 
 /* A symbol without a size ends, at the latest, where the unwind table starts another function. */
@@ -83,11 +120,11 @@ static const char *name_of(struct module *module, const struct symbol *symbol, u
     return string_pool_text(&symbols->names, id);
 }
 
-bool module_symbols_find_name(struct module *module, struct debug_search *search, uint64_t offset,
-                              struct source_chain *chain)
+bool module_symbols_find_name(struct module *module, struct debug_sources *sources, uint64_t offset,
+                              struct source_chain *chain, notice_list *notices)
 {
     if (!module->symbols)
-        module->symbols = load(module, search);
+        load(module, sources, notices);
 
     const struct symbol *symbol = find_symbol(module, offset);
     struct eh_function function;
@@ -100,36 +137,53 @@ bool module_symbols_find_name(struct module *module, struct debug_search *search
             .function = name_of(module, symbol, symbol ? symbol->address : function.start),
             .file = ""};
     }
-    return module->symbols->dwarf_file && !(symbol && text_ends_with(symbol->name, "@plt"));
+    if (module_symbols_is_downloading(module)) {
+        map_put(&module->symbols->postponed, offset, true);
+        return false;
+    }
+    return module->symbols->files.dwarf && !(symbol && text_ends_with(symbol->name, "@plt"));
 }
 
-static void open_dwarf(const struct module *module, struct error *notice)
+bool module_symbols_is_downloading(const struct module *module)
+{
+    return module->symbols && module->symbols->files.download;
+}
+
+offset_vec module_symbols_receive(struct module *module, struct debug_sources *sources,
+                                  notice_list *notices)
 {
     struct module_symbols *symbols = module->symbols;
-    struct error cause;
+    bool has_changed = module_files_receive(&symbols->files, module, sources, notices);
+    offset_vec offsets = {0};
 
-    symbols->has_tried_dwarf = true;
-    symbols->dwarf = dwarf_index_open(symbols->dwarf_file, &cause);
-    if (!symbols->dwarf)
-        error_format(notice, "%s has no lines: %s", module->path, cause.message);
+    if (has_changed)
+        load_table(module, notices);
+    for (size_t i = 0; (has_changed || symbols->files.dwarf) && i < symbols->postponed.capacity;
+         i++)
+        if (symbols->postponed.slots[i].value)
+            vec_push(&offsets, symbols->postponed.slots[i].key);
+    map_free(&symbols->postponed);
+    return offsets;
 }
 
 bool module_symbols_find_lines(struct module *module, uint64_t offset, struct source_chain *chain,
-                               struct error *notice)
+                               notice_list *notices)
 {
+    struct module_symbols *symbols = module->symbols;
     struct source_chain found;
 
-    notice->message[0] = '\0';
-    if (!module->symbols->has_tried_dwarf)
-        open_dwarf(module, notice);
-    if (!module->symbols->dwarf || !dwarf_index_find(module->symbols->dwarf, offset, &found))
+    if (!symbols->has_tried_dwarf)
+        symbols->dwarf = dwarf_index_open(&symbols->files, notices);
+    symbols->has_tried_dwarf = true;
+    if (!symbols->dwarf || !dwarf_index_find(symbols->dwarf, offset, &found, notices))
         return false;
+    if (found.quality < SOURCE_LINES && !found.places[0].function)
+        found.quality = chain->quality;
     /* A row keeps the name that it had before its lines arrived. */
     if (chain->quality == SOURCE_NAME || (chain->count && !found.places[0].function))
         found.places[0].function = chain->places[0].function;
     if (!found.places[0].function)
         return false;
-    found.quality = SOURCE_LINES;
     *chain = found;
     return true;
 }
@@ -141,10 +195,11 @@ void module_symbols_free(struct module *module)
     if (!symbols)
         return;
     dwarf_index_close(symbols->dwarf);
-    elf_file_close(&symbols->debug_file);
+    module_files_free(&symbols->files);
     symbol_table_free(&symbols->table);
     string_pool_free(&symbols->names);
     map_free(&symbols->names_by_start);
+    map_free(&symbols->postponed);
     free(symbols);
     module->symbols = NULL;
 }

@@ -10,6 +10,7 @@ struct job {
     struct code_frame frame;
     enum source_quality quality;
     const char *function;
+    bool is_download; /* no look-up: the download for the frame's module has ended */
 };
 
 typedef VEC(struct job) job_vec;
@@ -23,7 +24,7 @@ struct answer {
 struct answers {
     VEC(struct answer) answers;
     VEC(struct source_place) places; /* of all the answers, in order */
-    VEC(char *) notices;
+    notice_list notices;
 };
 
 struct stage {
@@ -35,8 +36,9 @@ struct stage {
 };
 
 struct symbolizer {
-    struct debug_search search; /* the first stage's */
+    struct debug_sources sources;
     job_vec requests;           /* the caller's */
+    bool has_reported_slowness; /* the caller's */
     atomic_bool is_stopping;
 
     pthread_mutex_t lock; /* for the rest */
@@ -54,38 +56,73 @@ static void add_answer(struct answers *answers, struct code_frame frame,
     vec_append(&answers->places, chain->places, chain->count);
 }
 
-static void run_job(struct stage *stage, struct job job, job_vec *passed_on)
+/* Takes the notices. The chain is NULL if there is no answer. */
+static void report(struct symbolizer *symbolizer, struct code_frame frame,
+                   const struct source_chain *chain, notice_list *notices, bool is_finished)
 {
-    struct symbolizer *symbolizer = stage->owner;
-    struct source_chain chain;
-    struct error notice;
-    bool is_answered;
-    bool is_finished = true;
-
-    notice.message[0] = '\0';
-    if (stage == &symbolizer->names) {
-        is_finished = !module_symbols_find_name(job.frame.module, &symbolizer->search,
-                                                job.frame.offset, &chain);
-        is_answered = chain.count > 0;
-        if (!is_finished)
-            vec_push(passed_on, (struct job){job.frame, chain.quality,
-                                             is_answered ? chain.places[0].function : NULL});
-    } else {
-        chain.quality = job.quality;
-        chain.count = job.function != NULL;
-        chain.places[0].function = job.function;
-        is_answered =
-            module_symbols_find_lines(job.frame.module, job.frame.offset, &chain, &notice);
-    }
-
     pthread_mutex_lock(&symbolizer->lock);
-    if (is_answered)
-        add_answer(&symbolizer->answers, job.frame, &chain);
-    if (notice.message[0])
-        vec_push(&symbolizer->answers.notices, memory_copy_text(notice.message));
+    if (chain)
+        add_answer(&symbolizer->answers, frame, chain);
+    if (notices->count)
+        vec_append(&symbolizer->answers.notices, notices->items, notices->count);
     if (is_finished && --symbolizer->outstanding == 0)
         pthread_cond_signal(&symbolizer->is_idle);
     pthread_mutex_unlock(&symbolizer->lock);
+    vec_free(notices);
+}
+
+static void find_name(struct symbolizer *symbolizer, struct code_frame frame, job_vec *passed_on)
+{
+    struct source_chain chain;
+    notice_list notices = {0};
+    bool may_have_lines = module_symbols_find_name(frame.module, &symbolizer->sources, frame.offset,
+                                                   &chain, &notices);
+
+    if (may_have_lines)
+        vec_push(passed_on,
+                 (struct job){.frame = frame,
+                              .quality = chain.quality,
+                              .function = chain.count ? chain.places[0].function : NULL});
+    report(symbolizer, frame, chain.count ? &chain : NULL, &notices, !may_have_lines);
+}
+
+static void find_lines(struct symbolizer *symbolizer, struct job job)
+{
+    struct source_chain chain;
+    notice_list notices = {0};
+
+    chain.quality = job.quality;
+    chain.count = job.function != NULL;
+    chain.places[0].function = job.function;
+
+    bool is_found = module_symbols_find_lines(job.frame.module, job.frame.offset, &chain, &notices);
+
+    report(symbolizer, job.frame, is_found ? &chain : NULL, &notices, true);
+}
+
+static void receive_download(struct symbolizer *symbolizer, struct module *module,
+                             job_vec *passed_on)
+{
+    notice_list notices = {0};
+    offset_vec offsets = module_symbols_receive(module, &symbolizer->sources, &notices);
+
+    pthread_mutex_lock(&symbolizer->lock);
+    symbolizer->outstanding += offsets.count;
+    pthread_mutex_unlock(&symbolizer->lock);
+    for (size_t i = 0; i < offsets.count; i++)
+        find_name(symbolizer, (struct code_frame){module, offsets.items[i]}, passed_on);
+    report(symbolizer, (struct code_frame){0}, NULL, &notices, true);
+    vec_free(&offsets);
+}
+
+static void run_job(struct stage *stage, struct job job, job_vec *passed_on)
+{
+    if (stage == &stage->owner->lines)
+        find_lines(stage->owner, job);
+    else if (job.is_download)
+        receive_download(stage->owner, job.frame.module, passed_on);
+    else
+        find_name(stage->owner, job.frame, passed_on);
 }
 
 /* Called with the lock held. */
@@ -145,7 +182,8 @@ struct symbolizer *symbolizer_create(const char *const *places, size_t place_cou
 {
     struct symbolizer *symbolizer = memory_zeroed(1, sizeof *symbolizer);
 
-    symbolizer->search = (struct debug_search){.places = places, .place_count = place_count};
+    debug_places_init(&symbolizer->sources.places, places, place_count);
+    symbolizer->sources.server = debug_server_create();
     pthread_mutex_init(&symbolizer->lock, NULL);
     pthread_cond_init(&symbolizer->is_idle, NULL);
     pthread_cond_init(&symbolizer->names.has_work, NULL);
@@ -158,9 +196,7 @@ struct symbolizer *symbolizer_create(const char *const *places, size_t place_cou
 
 static void free_answers(struct answers *answers)
 {
-    for (size_t i = 0; i < answers->notices.count; i++)
-        free(answers->notices.items[i]);
-    vec_free(&answers->notices);
+    notice_list_free(&answers->notices);
     vec_free(&answers->answers);
     vec_free(&answers->places);
 }
@@ -183,7 +219,8 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     }
     free_answers(&symbolizer->answers);
     vec_free(&symbolizer->requests);
-    debug_search_free(&symbolizer->search);
+    debug_server_destroy(symbolizer->sources.server);
+    debug_places_free(&symbolizer->sources.places);
     free(symbolizer);
 }
 
@@ -211,8 +248,8 @@ static void deliver(const struct answers *answers, const struct symbol_receiver 
         receiver->notice(receiver->context, answers->notices.items[i]);
 }
 
-bool symbolizer_collect(struct symbolizer *symbolizer, uint64_t deadline_ns,
-                        const struct symbol_receiver *receiver)
+static bool run_requests(struct symbolizer *symbolizer, uint64_t deadline_ns,
+                         const struct symbol_receiver *receiver)
 {
     struct timespec deadline = clock_to_timespec(deadline_ns);
 
@@ -232,4 +269,33 @@ bool symbolizer_collect(struct symbolizer *symbolizer, uint64_t deadline_ns,
     deliver(&answers, receiver);
     free_answers(&answers);
     return is_idle;
+}
+
+/* Modules are freed on this thread, so one that still has its download is alive. */
+static void request_ended_downloads(struct symbolizer *symbolizer)
+{
+    for (struct module *module; (module = debug_server_next_ended(symbolizer->sources.server));)
+        vec_push(&symbolizer->requests, (struct job){.frame.module = module, .is_download = true});
+}
+
+bool symbolizer_collect(struct symbolizer *symbolizer, uint64_t deadline_ns,
+                        const struct symbol_receiver *receiver)
+{
+    enum download_state state = DOWNLOADS_ENDED;
+
+    if (!symbolizer->sources.server)
+        return run_requests(symbolizer, deadline_ns, receiver);
+    while (state == DOWNLOADS_ENDED) {
+        request_ended_downloads(symbolizer);
+        if (!run_requests(symbolizer, deadline_ns, receiver))
+            return false;
+        state = debug_server_wait(symbolizer->sources.server, deadline_ns);
+    }
+    if (state == DOWNLOADS_SLOW && !symbolizer->has_reported_slowness) {
+        symbolizer->has_reported_slowness = true;
+        receiver->notice(receiver->context,
+                         "debuginfod is slow, and dprof doesn't wait for it; `dprof symbolize` can "
+                         "add the names and lines that haven't arrived by the end");
+    }
+    return state != DOWNLOADS_RECENT;
 }

@@ -1,0 +1,75 @@
+/* Reads little-endian fields from bytes that may be damaged. A read past the end gives 0 and marks
+ * the cursor as failed, so that one check after several reads is enough. */
+#ifndef DPROF_SYMBOLS_BYTE_CURSOR_H
+#define DPROF_SYMBOLS_BYTE_CURSOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct byte_cursor {
+    const uint8_t *next; /* not owned */
+    uint64_t left_bytes;
+    bool has_failed;
+};
+
+#define BYTE_CURSOR_FAILED ((struct byte_cursor){.has_failed = true})
+
+/* A cursor that is further on by `count` items. */
+static inline struct byte_cursor byte_cursor_after(struct byte_cursor cursor, uint64_t count,
+                                                   size_t item_bytes)
+{
+    if (!cursor.next || !item_bytes || count > cursor.left_bytes / item_bytes)
+        return BYTE_CURSOR_FAILED;
+    return (struct byte_cursor){cursor.next + count * item_bytes,
+                                cursor.left_bytes - count * item_bytes, false};
+}
+
+static inline uint64_t byte_cursor_fixed(struct byte_cursor *cursor, size_t size_bytes)
+{
+    const uint8_t *bytes = cursor->next;
+    uint64_t value = 0;
+
+    *cursor =
+        size_bytes > sizeof value ? BYTE_CURSOR_FAILED : byte_cursor_after(*cursor, 1, size_bytes);
+    if (bytes && !cursor->has_failed)
+        memcpy(&value, bytes, size_bytes);
+    return value;
+}
+
+static inline uint64_t byte_cursor_leb128(struct byte_cursor *cursor)
+{
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = byte_cursor_fixed(cursor, 1);
+
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    *cursor = BYTE_CURSOR_FAILED;
+    return 0;
+}
+
+static inline int64_t byte_cursor_signed_leb128(struct byte_cursor *cursor)
+{
+    uint64_t before_bytes = cursor->left_bytes;
+    uint64_t value = byte_cursor_leb128(cursor);
+    uint64_t bits = 7 * (before_bytes - cursor->left_bytes);
+
+    if (!cursor->has_failed && bits > 0 && bits < 64 && value >> (bits - 1))
+        value |= UINT64_MAX << bits;
+    return (int64_t)value;
+}
+
+/* Returns NULL if the text isn't terminated. */
+static inline const char *byte_cursor_text(struct byte_cursor *cursor)
+{
+    const char *text = (const char *)cursor->next;
+
+    *cursor = byte_cursor_after(*cursor, text ? strnlen(text, cursor->left_bytes) + 1 : 0, 1);
+    return cursor->has_failed ? NULL : text;
+}
+
+#endif
