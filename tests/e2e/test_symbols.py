@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import shutil
+import struct
 
 import pytest
 
@@ -244,3 +245,52 @@ def test_damaged_section_headers(record, build, folder):
     snapshot = record("--", program)
     assert re.fullmatch(r"inlined\+0x\w+", snapshot.rows()[0]["function"])
     assert snapshot.share("[truncated]") < 2
+    assert f"{program} is cut short or damaged" in snapshot.done.stderr
+
+
+def section_header(program, name):
+    """Where a section's header is in the file."""
+    index = re.search(rf"\[ *(\d+)\] {re.escape(name)} ", run("readelf", "-SW", program).stdout)[1]
+    return int.from_bytes(program.read_bytes()[0x28:0x30], "little") + 64 * int(index)
+
+
+def enlarge(program, name, is_compressed=False):
+    """Gives a section 3 GiB: as a hole in the file, or by the size that it claims to expand to."""
+    image, header = bytearray(program.read_bytes()), section_header(program, name)
+    offset, = struct.unpack_from("<Q", image, header + 24)
+    struct.pack_into("<Q", image, offset + 8 if is_compressed else header + 32, 3 << 30)
+    program.write_bytes(image)
+    if not is_compressed:
+        os.truncate(program, offset + (3 << 30))
+
+
+@pytest.mark.parametrize("section, compression, function, notice", [
+    (".debug_info", "none", "hidden_work", "of DWARF are over the limit"),
+    (".debug_info", "zlib", "hidden_work", "of DWARF are over the limit"),
+    (".symtab", "none", "innermost", "of symbols are over the limit")])
+def test_gigabytes_are_not_read(record, build, folder, section, compression, function, notice):
+    program = folder / "inlined"
+    run("objcopy", f"--compress-debug-sections={compression}", build("inlined"), program)
+    enlarge(program, section, is_compressed=compression != "none")
+    snapshot = record("--", program, prefix=["time", "-f", "%M", "-o", folder / "peak"])
+    assert snapshot.rows()[0]["function"] == function and notice in snapshot.done.stderr
+    assert int((folder / "peak").read_text()) < 512 * 1024
+
+
+def test_screen_shows_offsets_and_a_notice_for_an_oversized_file(dprof, build, folder, terminal):
+    program = folder / "inlined"
+    shutil.copy(build("inlined"), program)
+    enlarge(program, ".debug_info")
+    enlarge(program, ".symtab")
+    screen = terminal([dprof, "top", "--", program, 500], width=200)
+    screen.until("inlined+0x")
+    screen.press("!")
+    screen.until(lambda text: "of symbols are over the limit" in text and "of DWARF are over" in text)
+
+
+def test_damaged_line_table_gives_names_and_a_notice(record, build, folder):
+    (folder / "junk").write_bytes(b"\xee" * 999)
+    run("objcopy", f"--update-section=.debug_line={folder / 'junk'}", build("inlined"), folder / "inlined")
+    snapshot = record("--", folder / "inlined")
+    assert snapshot.rows()[0]["function"] == "hidden_work"
+    assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr

@@ -1,9 +1,16 @@
 #include "unit.h"
 
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
+#include "base/io.h"
 #include "sampler/procfs.h"
 #include "symbols/address_space.h"
+#include "symbols/debug_search.h"
+#include "symbols/dwarf_line_program.h"
 #include "symbols/symbol_name.h"
 #include "symbols/symbol_table.h"
 
@@ -98,6 +105,230 @@ TEST(proc_lines_parse_whatever_the_names)
     assert_false(procfs_parse_stat("9 (a) S 77", &stat));
 }
 
+/* A target's root folder, and beside it files of the host's that the target must not reach. */
+struct roots {
+    char host[32];
+    struct debug_places places;
+    struct debug_origin origin;
+    struct elf_file own;
+    notice_list notices;
+};
+
+#define BUILD_ID "d9f0c0de"
+#define BUILD_ID_PATH "usr/lib/debug/.build-id/d9/f0c0de.debug"
+
+/* Returns the host's path for one in the folder, whose parents it makes. The caller frees it. */
+static char *make_way(const struct roots *roots, const char *relative)
+{
+    char *path = memory_format("%s/%s", roots->host, relative);
+
+    for (char *slash = path + strlen(roots->host); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+    return path;
+}
+
+static void write_debug_file(const struct roots *roots, const char *relative)
+{
+    static const struct image {
+        Elf64_Ehdr header;
+        Elf64_Nhdr note;
+        uint8_t note_body[8];
+        char names[16];
+        Elf64_Shdr sections[4];
+    } image = {
+        .header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                   .e_version = EV_CURRENT,
+                   .e_shoff = offsetof(struct image, sections),
+                   .e_shentsize = sizeof(Elf64_Shdr),
+                   .e_shnum = 4,
+                   .e_shstrndx = 1},
+        .note = {.n_namesz = 4, .n_descsz = 4, .n_type = NT_GNU_BUILD_ID},
+        .note_body = {'G', 'N', 'U', 0, 0xd9, 0xf0, 0xc0, 0xde},
+        .names = "\0.debug_info",
+        .sections = {
+            [1] = {.sh_type = SHT_STRTAB,
+                   .sh_offset = offsetof(struct image, names),
+                   .sh_size = 16},
+            [2] = {.sh_type = SHT_NOTE, .sh_offset = offsetof(struct image, note), .sh_size = 20},
+            [3] = {.sh_type = SHT_PROGBITS, .sh_name = 1, .sh_size = 1},
+        }};
+    char *path = make_way(roots, relative);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR);
+
+    assert_true(io_write_all(fd, &image, sizeof image));
+    io_close(&fd);
+    free(path);
+}
+
+static int make_roots(void **state)
+{
+    struct roots *roots = memory_zeroed(1, sizeof *roots);
+
+    *roots = (struct roots){
+        .host = "/tmp/dprof-test-XXXXXX",
+        .own = {
+            .fd = -1, .build_id = BUILD_ID, .debug_link = "app.dbg", .supplement_id = BUILD_ID}};
+    assert_non_null(mkdtemp(roots->host));
+
+    char *root = make_way(roots, "root/");
+    struct debug_path module = {open(root, O_PATH | O_CLOEXEC), "/opt/app"};
+
+    debug_places_init(&roots->places, NULL, 0);
+    roots->origin = (struct debug_origin){module, module, &roots->places};
+    free(root);
+    *state = roots;
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static int remove_roots(void **state)
+{
+    struct roots *roots = *state;
+    int result = nftw(roots->host, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+
+    io_close(&roots->origin.module.root_fd);
+    debug_places_free(&roots->places);
+    notice_list_free(&roots->notices);
+    free(roots);
+    return result;
+}
+
+/* The path is "" if nothing must be found. */
+static void expect_found(struct roots *roots, __typeof__(debug_search_find) *find, const char *path)
+{
+    struct debug_file found;
+
+    assert_string_equal(
+        find(&roots->origin, &roots->own, &found, &roots->notices) ? found.path.text : "", path);
+    debug_candidates_close_file(&found);
+}
+
+static void debug_files_are_found_under_the_targets_root(void **state)
+{
+    struct roots *roots = *state;
+
+    expect_found(roots, debug_search_find, "");
+    write_debug_file(roots, "root/usr/lib/debug/opt/app.dbg");
+    expect_found(roots, debug_search_find, "/usr/lib/debug/opt/app.dbg");
+    write_debug_file(roots, "root/opt/app.dbg");
+    expect_found(roots, debug_search_find, "/opt/app.dbg");
+    write_debug_file(roots, "root/shared/common");
+    roots->own.supplement_path = "/shared/common";
+    expect_found(roots, debug_search_find_supplement, "/shared/common");
+    write_debug_file(roots, "root/" BUILD_ID_PATH);
+    expect_found(roots, debug_search_find, "/" BUILD_ID_PATH);
+    assert_int_equal(roots->notices.count, 0);
+}
+
+static void a_targets_paths_lead_to_no_file_of_the_hosts(void **state)
+{
+    struct roots *roots = *state;
+    char *outside = make_way(roots, "outside");
+    char *link = make_way(roots, "root/opt/app.dbg");
+
+    write_debug_file(roots, "outside");
+    assert_int_equal(symlink(outside, link), 0);
+    expect_found(roots, debug_search_find, "");
+    roots->own.supplement_path = "../../outside";
+    expect_found(roots, debug_search_find_supplement, "");
+    roots->own.supplement_path = outside;
+    expect_found(roots, debug_search_find_supplement, "");
+
+    io_close(&roots->origin.module.root_fd);
+    roots->origin.dwarf = roots->origin.module;
+    expect_found(roots, debug_search_find_supplement, outside);
+    free(outside);
+    free(link);
+}
+
+static void a_fifo_is_passed_over_unopened(void **state)
+{
+    struct roots *roots = *state;
+    char *fifo = make_way(roots, "root/opt/app.dbg");
+
+    assert_int_equal(mkfifo(fifo, S_IRWXU), 0);
+    write_debug_file(roots, "root/opt/.debug/app.dbg");
+    expect_found(roots, debug_search_find, "/opt/.debug/app.dbg");
+    assert_int_equal(roots->notices.count, 1);
+    assert_non_null(strstr(roots->notices.items[0], "/opt/app.dbg (it is not a regular file)"));
+    free(fifo);
+}
+
+TEST(a_line_table_starts_in_file_one_and_is_refused_when_cut)
+{
+    uint8_t table[] = {
+        37,
+        0,
+        0,
+        0,
+        5,
+        0,
+        8,
+        0,
+        9,
+        0,
+        0,
+        0, /* the length, the version and the sizes */
+        1,
+        1,
+        1,
+        0xfb,
+        14,
+        4,
+        0,
+        1,
+        1, /* the steps, and three standard opcodes */
+        0,
+        9,
+        2,
+        0,
+        0x10,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0, /* the address 0x1000 */
+        3,
+        9,
+        1,              /* nine lines on, and a row */
+        4 + 2 * 14 + 3, /* two bytes on, two lines back, and a row */
+        2,
+        4,
+        0,
+        1,
+        1, /* four bytes on, and the end */
+    };
+    static const struct line_row expected[] = {
+        {0x1000, 1, 1, 10}, {0x1002, 2, 1, 8}, {0x1006, 0, 1, 8}};
+    struct byte_cursor cursor = {.next = table, .left_bytes = sizeof table};
+    line_row_vec rows = {0};
+
+    assert_int_equal(dwarf_line_program_run(cursor, &rows), 5);
+    assert_int_equal(rows.count, ARRAY_COUNT(expected));
+    for (size_t i = 0; i < MIN(rows.count, ARRAY_COUNT(expected)); i++) {
+        assert_int_equal(rows.items[i].address, expected[i].address);
+        assert_int_equal(rows.items[i].order, expected[i].order);
+        assert_int_equal(rows.items[i].file, expected[i].file);
+        assert_int_equal(rows.items[i].line, expected[i].line);
+    }
+    for (int lost_bytes = 1; lost_bytes <= 6; lost_bytes++) {
+        table[0]--;
+        assert_int_equal(dwarf_line_program_run(cursor, &rows), 0);
+    }
+    vec_free(&rows);
+}
+
+#define ROOTED_TEST(name) cmocka_unit_test_setup_teardown(name, make_roots, remove_roots)
+
 int run_symbols_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +336,10 @@ int run_symbols_tests(void)
         cmocka_unit_test(aliases_give_the_best_known_name_and_gaps_none),
         cmocka_unit_test(later_mappings_replace_earlier_ones),
         cmocka_unit_test(proc_lines_parse_whatever_the_names),
+        ROOTED_TEST(debug_files_are_found_under_the_targets_root),
+        ROOTED_TEST(a_targets_paths_lead_to_no_file_of_the_hosts),
+        ROOTED_TEST(a_fifo_is_passed_over_unopened),
+        cmocka_unit_test(a_line_table_starts_in_file_one_and_is_refused_when_cut),
     };
 
     return cmocka_run_group_tests_name("symbols", tests, NULL, NULL);
