@@ -4,7 +4,6 @@ import collections
 import os
 import re
 import shutil
-import struct
 
 import pytest
 
@@ -248,20 +247,19 @@ def test_damaged_section_headers(record, build, folder):
     assert f"{program} is cut short or damaged" in snapshot.done.stderr
 
 
-def section_header(program, name):
-    """Where a section's header is in the file."""
-    index = re.search(rf"\[ *(\d+)\] {re.escape(name)} ", run("readelf", "-SW", program).stdout)[1]
-    return int.from_bytes(program.read_bytes()[0x28:0x30], "little") + 64 * int(index)
-
-
 def enlarge(program, name, is_compressed=False):
     """Gives a section 3 GiB: as a hole in the file, or by the size that it claims to expand to."""
-    image, header = bytearray(program.read_bytes()), section_header(program, name)
-    offset, = struct.unpack_from("<Q", image, header + 24)
-    struct.pack_into("<Q", image, offset + 8 if is_compressed else header + 32, 3 << 30)
-    program.write_bytes(image)
-    if not is_compressed:
-        os.truncate(program, offset + (3 << 30))
+    index = re.search(rf"\[ *(\d+)\] {re.escape(name)} ", run("readelf", "-SW", program).stdout)[1]
+    with open(program, "r+b") as file:
+        def field_at(position):
+            return int.from_bytes(os.pread(file.fileno(), 8, position), "little")
+
+        header = field_at(0x28) + 64 * int(index)
+        offset = field_at(header + 24)
+        file.seek(offset + 8 if is_compressed else header + 32)
+        file.write((3 << 30).to_bytes(8, "little"))
+        if not is_compressed:
+            file.truncate(offset + (3 << 30))
 
 
 @pytest.mark.parametrize("section, compression, function, notice", [
