@@ -132,8 +132,11 @@ libdprof_a_SOURCES = \
 	src/store/wire.c src/store/wire.h \
 	src/symbols/address_space.c src/symbols/address_space.h \
 	src/symbols/arch.h \
+	src/symbols/arch_instruction.h \
+	src/symbols/arch_instruction_x86_64.c \
 	src/symbols/arch_x86_64.c \
 	src/symbols/byte_cursor.h \
+	src/symbols/code_rule.c src/symbols/code_rule.h \
 	src/symbols/debug_candidates.c src/symbols/debug_candidates.h \
 	src/symbols/debug_places.c src/symbols/debug_places.h \
 	src/symbols/debug_search.c src/symbols/debug_search.h \
@@ -151,12 +154,17 @@ libdprof_a_SOURCES = \
 	src/symbols/eh_frame.c src/symbols/eh_frame.h \
 	src/symbols/elf_file.c src/symbols/elf_file.h \
 	src/symbols/elf_symbols.c src/symbols/elf_symbols.h \
+	src/symbols/frame_depth.c src/symbols/frame_depth.h \
+	src/symbols/frame_row.c src/symbols/frame_row.h \
+	src/symbols/go_table.c src/symbols/go_table.h \
 	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
 	src/symbols/mini_debug.c src/symbols/mini_debug.h \
 	src/symbols/module.c src/symbols/module.h \
 	src/symbols/module_files.c src/symbols/module_files.h \
 	src/symbols/module_symbols.c src/symbols/module_symbols.h \
+	src/symbols/narrow_stepper.c src/symbols/narrow_stepper.h \
 	src/symbols/notice_list.h \
+	src/symbols/rule_source.c src/symbols/rule_source.h \
 	src/symbols/source_chain.h \
 	src/symbols/stepper.c src/symbols/stepper.h \
 	src/symbols/symbol_name.c src/symbols/symbol_name.h \

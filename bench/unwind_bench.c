@@ -170,8 +170,12 @@ static size_t walk_plainly(struct bench *bench, const struct copied_sample *samp
 
 static size_t walk_by_rules(struct bench *bench, const struct copied_sample *sample)
 {
-    struct unwind_request request = {bench->space, &sample->registers, sample->stack, resolve,
-                                     bench,        bench->outermost_sp};
+    struct unwind_request request = {.space = bench->space,
+                                     .registers = &sample->registers,
+                                     .stack = sample->stack,
+                                     .resolve = resolve,
+                                     .context = bench,
+                                     .outermost_hint = bench->outermost_sp};
     struct unwind_result result =
         unwinder_walk(bench->stepper, &request, bench->frames, MAX_FRAMES);
 

@@ -15,7 +15,18 @@ enum unwind_rule_kind {
     RULE_OUTERMOST,   /* the thread's entry: there is no caller */
     RULE_COMPLEX,     /* needs more registers, or an expression */
     RULE_SIGNAL,      /* a signal trampoline; complex, and its caller was interrupted */
-    RULE_MISSING,     /* the module has no unwind information here */
+    RULE_MISSING,     /* nothing is known that leads on from here */
+
+    /* For 32-bit code: */
+    RULE_NARROW_FROM_SP,
+    RULE_NARROW_FROM_FP,
+    RULE_NARROW_REALIGNED, /* the caller's stack pointer is stored at fp + cfa_offset, its fp at fp
+                            */
+
+    /* For code without a table, of either word size. The caller that they give must be checked. */
+    RULE_READ_FROM_SP, /* as the instructions show */
+    RULE_READ_FROM_FP,
+    RULE_ASSUMED_FROM_FP, /* they show nothing, and only convention says that there is a frame */
 };
 
 struct unwind_rule {
@@ -32,7 +43,7 @@ union unwind_rule_word {
 struct unwind_cursor {
     uint64_t pc;
     uint64_t sp;
-    uint64_t fp;
+    uint64_t fp; /* 0 if unknown, which makes any rule that needs it fail */
 };
 
 /* A thread's stack, from its stack pointer upwards. */
@@ -42,14 +53,26 @@ struct stack_copy {
     size_t size_bytes;
 };
 
-static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *word)
+static inline bool stack_copy_read_sized(const struct stack_copy *stack, uint64_t address,
+                                         size_t word_bytes, uint64_t *word)
 {
     uint64_t offset = address - stack->address;
+    uint32_t narrow;
 
-    if (offset > stack->size_bytes || stack->size_bytes - offset < sizeof *word)
+    if (offset > stack->size_bytes || stack->size_bytes - offset < word_bytes)
         return false;
-    __builtin_memcpy(word, stack->bytes + offset, sizeof *word);
+    if (word_bytes == sizeof narrow) {
+        __builtin_memcpy(&narrow, stack->bytes + offset, sizeof narrow);
+        *word = narrow;
+    } else {
+        __builtin_memcpy(word, stack->bytes + offset, sizeof *word);
+    }
     return true;
+}
+
+static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *word)
+{
+    return stack_copy_read_sized(stack, address, sizeof *word, word);
 }
 
 /* The caller's stack pointer, under one of the first two kinds of rule. */
@@ -59,20 +82,27 @@ static inline uint64_t unwind_rule_cfa(struct unwind_rule rule, const struct unw
            (uint64_t)(int64_t)rule.cfa_offset;
 }
 
-/* Steps by one of the first two kinds of rule. Fails, leaving the cursor as it is, if the caller's
+/* Steps to the caller whose stack pointer is `cfa`. Fails, leaving the cursor as it is, if that
  * frame lies outside the copy or not above this one. */
+static inline bool unwind_cursor_move(struct unwind_cursor *cursor, const struct stack_copy *stack,
+                                      uint64_t cfa, int64_t fp_offset, size_t word_bytes)
+{
+    if (cfa <= cursor->sp ||
+        !stack_copy_read_sized(stack, cfa - word_bytes, word_bytes, &cursor->pc))
+        return false;
+    /* In an epilogue fp is restored already, and its slot lies below the copy. */
+    if (fp_offset)
+        stack_copy_read_sized(stack, cfa + (uint64_t)fp_offset, word_bytes, &cursor->fp);
+    cursor->sp = cfa;
+    return true;
+}
+
+/* The same by one of the first two kinds of rule. */
 static inline bool unwind_rule_apply(struct unwind_rule rule, const struct stack_copy *stack,
                                      struct unwind_cursor *cursor)
 {
-    uint64_t cfa = unwind_rule_cfa(rule, cursor);
-
-    if (cfa <= cursor->sp || !stack_copy_read(stack, cfa - sizeof cursor->pc, &cursor->pc))
-        return false;
-    /* In an epilogue fp is restored already, and its slot lies below the copy. */
-    if (rule.fp_offset)
-        stack_copy_read(stack, cfa + (uint64_t)(int64_t)rule.fp_offset, &cursor->fp);
-    cursor->sp = cfa;
-    return true;
+    return unwind_cursor_move(cursor, stack, unwind_rule_cfa(rule, cursor), rule.fp_offset,
+                              sizeof cursor->pc);
 }
 
 #endif

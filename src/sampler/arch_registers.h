@@ -12,7 +12,6 @@ struct registers arch_registers_from_perf(const uint64_t *words);
 
 struct stopped_state {
     struct registers registers;
-    bool is_native;
     bool is_in_system_call;
     bool has_blocked; /* in that call, so it wasn't running after all */
 };

@@ -104,7 +104,9 @@ static void improve_copies(struct perf_sampler *perf, struct thread *thread,
 static struct unwind_result add_user_frames(struct perf_sampler *perf, struct thread *thread,
                                             const uint64_t *words, size_t skipped)
 {
-    if (*words++ == PERF_SAMPLE_REGS_ABI_NONE)
+    uint64_t abi = *words++;
+
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return (struct unwind_result){0};
 
     struct registers registers = arch_registers_from_perf(words);
@@ -116,6 +118,9 @@ static struct unwind_result add_user_frames(struct perf_sampler *perf, struct th
         .size_bytes =
             requested_bytes ? MIN(bytes[requested_bytes / sizeof *bytes], requested_bytes) : 0,
     };
+
+    registers.is_narrow = abi == PERF_SAMPLE_REGS_ABI_32;
+
     struct unwind_result result = backend_unwind(perf->sampler, thread, &registers, stack, skipped);
 
     if (!result.is_whole)

@@ -1,10 +1,17 @@
 /* Unwinds a thread of the target, opening its modules on the way. */
 #include "sampler/backend.h"
+#include "sampler/remote_memory.h"
 
 struct resolver {
     struct sampler *sampler;
     pid_t tid;
 };
+
+static bool lacks_tables(const struct module *module)
+{
+    return module->state == MODULE_LOADED && !module->eh_frame.index.count &&
+           !module->go_table.function_count;
+}
 
 static void resolve(void *context, struct mapping *mapping)
 {
@@ -15,11 +22,16 @@ static void resolve(void *context, struct mapping *mapping)
     if (!module_table_resolve(&sampler->target.modules, resolver->tid, mapping, &error))
         backend_notice(sampler, "%s shows offsets and has no callers: %s", mapping->module->path,
                        error.message);
-    else if (mapping->module->state == MODULE_LOADED && !mapping->module->file.is_native)
-        backend_notice(sampler, "32-bit code has names but no callers");
-    else if (mapping->module->state == MODULE_LOADED && !mapping->module->eh_frame.index.count)
-        backend_notice(sampler, "%s has no callers: it has no usable .eh_frame",
+    else if (lacks_tables(mapping->module))
+        backend_notice(sampler,
+                       "%s has no usable .eh_frame, so its callers come from its code and "
+                       "frame pointers",
                        mapping->module->path);
+}
+
+static size_t read_code(void *context, uint64_t address, void *bytes, size_t size_bytes)
+{
+    return remote_memory_read(((const struct resolver *)context)->tid, address, bytes, size_bytes);
 }
 
 struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
@@ -32,7 +44,8 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
                                      .stack = stack,
                                      .resolve = resolve,
                                      .context = &resolver,
-                                     .outermost_hint = thread->outermost_sp};
+                                     .outermost_hint = thread->outermost_sp,
+                                     .read_code = read_code};
     struct unwind_result result = unwinder_walk(
         sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 

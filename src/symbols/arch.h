@@ -17,7 +17,16 @@ enum {
     ARCH_ELF_MACHINE = EM_X86_64,
     ARCH_NARROW_ELF_MACHINE = EM_386,
     ARCH_RELOCATION_INDIRECT = R_X86_64_IRELATIVE,
+    ARCH_NARROW_RELOCATION_INDIRECT = R_386_IRELATIVE,
     ARCH_PLT_STUB_BYTES = 16, /* at most */
+};
+
+/* The unwind tables of 32-bit code number the registers differently. */
+enum {
+    ARCH_NARROW_REGISTER_SP = 4,
+    ARCH_NARROW_REGISTER_FP = 5,
+    ARCH_NARROW_REGISTER_PC = 8,
+    ARCH_NARROW_REGISTER_COUNT = 9,
 };
 
 #define ARCH_ALL_REGISTERS ((UINT32_C(1) << ARCH_REGISTER_COUNT) - 1)
@@ -25,7 +34,11 @@ enum {
 struct registers {
     uint64_t values[ARCH_REGISTER_COUNT];
     uint32_t known; /* a bit for each */
+    bool is_narrow; /* the thread is known to run 32-bit code; this matters only outside files */
 };
+
+/* The number that `struct registers` has for a 32-bit register, or ARCH_REGISTER_COUNT. */
+unsigned arch_widen_register(unsigned narrow_number);
 
 /* A stub that jumps through a slot of the global offset table. */
 struct plt_stub {
@@ -35,11 +48,19 @@ struct plt_stub {
 
 typedef VEC(struct plt_stub) plt_stub_vec;
 
-/* Appends what looks like stubs in a PLT section; the caller checks the slots. */
-void arch_find_plt_stubs(const uint8_t *code, size_t size_bytes, uint64_t address,
-                         plt_stub_vec *stubs);
+struct plt_section {
+    const uint8_t *code;
+    size_t size_bytes;
+    uint64_t address;
+    bool is_narrow;
+    uint64_t table_address; /* of the global offset table; only 32-bit stubs count from it */
+};
+
+/* Appends what looks like stubs; the caller checks the slots. */
+void arch_find_plt_stubs(const struct plt_section *plt, plt_stub_vec *stubs);
 
 /* The rule at `offset` in a PLT stub that has no unwind information. */
-struct unwind_rule arch_plt_rule(const uint8_t stub[ARCH_PLT_STUB_BYTES], size_t offset);
+struct unwind_rule arch_plt_rule(const uint8_t stub[ARCH_PLT_STUB_BYTES], size_t offset,
+                                 bool is_narrow);
 
 #endif

@@ -18,6 +18,7 @@ struct cursor {
     uint64_t address; /* of bytes[0] */
     uint64_t position;
     uint64_t end;
+    uint8_t word_bytes;
     bool has_failed;
 };
 
@@ -42,7 +43,7 @@ static void skip_leb128(struct cursor *cursor)
 
 static uint64_t read_pointer(struct cursor *cursor, unsigned encoding)
 {
-    static const uint8_t sizes[8] = {8, 0, 2, 4, 8}; /* no linker emits LEB128 pointers */
+    const uint8_t sizes[8] = {cursor->word_bytes, 0, 2, 4, 8}; /* no linker emits LEB128 pointers */
     uint64_t base =
         (encoding & ENCODING_BASE) == ENCODING_FROM_PC ? cursor->address + cursor->position : 0;
     size_t size_bytes = sizes[encoding & ENCODING_FORMAT & ~(unsigned)ENCODING_SIGNED];
@@ -61,8 +62,9 @@ static uint64_t read_pointer(struct cursor *cursor, unsigned encoding)
 /* A cursor over the contents of the entry at that position. */
 static struct cursor open_entry(const struct eh_frame *frame, uint64_t position)
 {
-    struct cursor cursor = {frame->bytes, frame->range.address, position, frame->range.size_bytes,
-                            false};
+    struct cursor cursor = {frame->bytes,      frame->range.address,
+                            position,          frame->range.size_bytes,
+                            frame->word_bytes, false};
     uint64_t length = read_fixed(&cursor, 4);
 
     cursor.has_failed |= !length || length > cursor.end - cursor.position;
@@ -151,8 +153,12 @@ static void build_index(struct eh_frame *frame)
 static uint64_t read_header(struct eh_frame *frame, const struct elf_file *file)
 {
     uint8_t *bytes = elf_file_read(file, file->eh_frame_header);
-    struct cursor cursor = {bytes, file->eh_frame_header.address, 0,
-                            file->eh_frame_header.size_bytes, false};
+    struct cursor cursor = {bytes,
+                            file->eh_frame_header.address,
+                            0,
+                            file->eh_frame_header.size_bytes,
+                            frame->word_bytes,
+                            false};
 
     if (!bytes)
         return 0;
@@ -176,8 +182,8 @@ static uint64_t read_header(struct eh_frame *frame, const struct elf_file *file)
 
 void eh_frame_load(struct eh_frame *frame, const struct elf_file *file)
 {
-    *frame = (struct eh_frame){0};
-    if (!file->is_native)
+    *frame = (struct eh_frame){.word_bytes = file->is_narrow ? 4 : 8};
+    if (!file->is_native && !file->is_narrow)
         return;
 
     uint64_t address = read_header(frame, file);
@@ -226,4 +232,25 @@ bool eh_frame_floor(const struct eh_frame *frame, uint64_t address, struct eh_fu
 bool eh_frame_find(const struct eh_frame *frame, uint64_t address, struct eh_function *function)
 {
     return eh_frame_floor(frame, address, function) && address < function->end;
+}
+
+/* The function's entry keeps its address, since its pointers count from that. */
+uint8_t *eh_frame_excerpt(const struct eh_frame *frame, const struct eh_function *function,
+                          struct elf_range *range)
+{
+    uint64_t position = function->entry_address - frame->range.address;
+    struct cursor entry = open_entry(frame, position);
+    uint64_t common_at = position + 4 - read_fixed(&entry, 4);
+    uint64_t common_bytes = open_entry(frame, common_at).end - common_at;
+    uint32_t distance = (uint32_t)common_bytes + 4;
+
+    *range = (struct elf_range){.address = function->entry_address - common_bytes,
+                                .size_bytes = common_bytes + entry.end - position + 4};
+
+    uint8_t *bytes = memory_zeroed(range->size_bytes, 1);
+
+    memcpy(bytes, frame->bytes + common_at, common_bytes);
+    memcpy(bytes + common_bytes, frame->bytes + position, entry.end - position);
+    memcpy(bytes + distance, &distance, sizeof distance);
+    return bytes;
 }

@@ -1,7 +1,9 @@
 #include "symbols/elf_symbols.h"
 
+#include "base/io.h"
 #include "base/map.h"
 #include "symbols/arch.h"
+#include "symbols/go_table.h"
 
 static bool is_function(const GElf_Sym *symbol)
 {
@@ -56,57 +58,86 @@ static bool add_section(struct symbol_table *table, Elf *elf, GElf_Word type)
     return data != NULL;
 }
 
+/* libelf converts entries of either word size, even where there is no section. */
+static Elf_Data *read_entries(Elf *elf, struct elf_range range, Elf_Type type)
+{
+    size_t entry_bytes = gelf_fsize(elf, type, 1, EV_CURRENT);
+
+    if (!entry_bytes || range.size_bytes < entry_bytes)
+        return NULL;
+    return elf_getdata_rawchunk(elf, (int64_t)range.offset,
+                                range.size_bytes - range.size_bytes % entry_bytes, type);
+}
+
 /* Reads the values of the first DT_NUM dynamic tags. */
-static void read_dynamic(const struct elf_file *file, uint64_t values[DT_NUM])
+static void read_dynamic(const struct elf_file *file, Elf *elf, uint64_t values[DT_NUM])
 {
     for (size_t i = 0; i < file->segments.count; i++) {
         const GElf_Phdr *segment = &file->segments.items[i];
         struct elf_range range = {.offset = segment->p_offset, .size_bytes = segment->p_filesz};
-        Elf64_Dyn *entries = segment->p_type == PT_DYNAMIC ? elf_file_read(file, range) : NULL;
+        Elf_Data *data = segment->p_type == PT_DYNAMIC ? read_entries(elf, range, ELF_T_DYN) : NULL;
+        GElf_Dyn entry;
 
-        for (size_t j = 0; entries && j < range.size_bytes / sizeof *entries && entries[j].d_tag;
-             j++)
-            if (entries[j].d_tag > 0 && entries[j].d_tag < DT_NUM)
-                values[entries[j].d_tag] = entries[j].d_un.d_val;
-        free(entries);
+        for (int j = 0; data && gelf_getdyn(data, j, &entry) && entry.d_tag; j++)
+            if (entry.d_tag > 0 && entry.d_tag < DT_NUM)
+                values[entry.d_tag] = entry.d_un.d_val;
     }
 }
 
 /* The dynamic segment gives no count of symbols. The table ends at the next one that it locates,
  * or sooner, at the first entry that is no symbol. */
-static void add_from_segments(struct symbol_table *table, const struct elf_file *file)
+static void add_from_segments(struct symbol_table *table, const struct elf_file *file, Elf *elf)
 {
     uint64_t values[DT_NUM] = {0};
 
-    read_dynamic(file, values);
+    read_dynamic(file, elf, values);
 
     struct elf_range symbol_range = elf_file_range_at(file, values[DT_SYMTAB]);
     struct elf_range name_range = elf_file_range_at(file, values[DT_STRTAB]);
 
-    if (!file->is_native || !values[DT_SYMTAB] || values[DT_STRTAB] <= values[DT_SYMTAB])
+    if (!values[DT_SYMTAB] || values[DT_STRTAB] <= values[DT_SYMTAB])
         return;
     symbol_range.size_bytes = MIN(symbol_range.size_bytes, values[DT_STRTAB] - values[DT_SYMTAB]);
     name_range.size_bytes = MIN(name_range.size_bytes, values[DT_STRSZ]);
 
-    Elf64_Sym *symbols = elf_file_read(file, symbol_range);
+    Elf_Data *data = read_entries(elf, symbol_range, ELF_T_SYM);
     char *names = elf_file_read(file, name_range);
-    size_t count = symbols && names ? symbol_range.size_bytes / sizeof *symbols : 0;
+    GElf_Sym symbol;
 
-    for (size_t i = 0; i < count && symbols[i].st_name < name_range.size_bytes; i++) {
+    for (int i = 0;
+         data && names && gelf_getsym(data, i, &symbol) && symbol.st_name < name_range.size_bytes;
+         i++) {
         names[name_range.size_bytes - 1] = '\0';
-        if (is_function(&symbols[i]) && elf_file_range_at(file, symbols[i].st_value).size_bytes)
-            add_symbol(table, &symbols[i], names + symbols[i].st_name, 1);
+        if (is_function(&symbol) && elf_file_range_at(file, symbol.st_value).size_bytes)
+            add_symbol(table, &symbol, names + symbol.st_name, 1);
     }
-    free(symbols);
     free(names);
+}
+
+static void add_go_functions(struct symbol_table *table, const struct elf_file *file)
+{
+    struct go_table functions;
+
+    go_table_load(&functions, file);
+    for (size_t i = 0; i < functions.function_count; i++) {
+        struct go_function function = go_table_function(&functions, i);
+        GElf_Sym symbol = {.st_value = function.start, .st_size = function.end - function.start};
+
+        if (function.start < function.end)
+            add_symbol(table, &symbol, function.name, 1);
+    }
+    go_table_free(&functions);
 }
 
 void elf_symbols_add(struct symbol_table *table, const struct elf_file *file)
 {
     Elf *elf = elf_file_begin(file);
 
-    if (elf && !add_section(table, elf, SHT_SYMTAB) && !add_section(table, elf, SHT_DYNSYM))
-        add_from_segments(table, file);
+    if (elf && !add_section(table, elf, SHT_SYMTAB)) {
+        add_go_functions(table, file);
+        if (!add_section(table, elf, SHT_DYNSYM))
+            add_from_segments(table, file, elf);
+    }
     elf_end(elf);
 }
 
@@ -134,39 +165,76 @@ static void map_resolvers(struct map *names, Elf *elf)
     }
 }
 
-static const char *relocation_name(Elf *elf, const GElf_Shdr *header, const GElf_Rela *relocation,
-                                   struct map *resolvers)
+struct stub_search {
+    const struct elf_file *file;
+    Elf *elf;
+    plt_stub_vec stubs;
+    struct map slots; /* from each slot that a stub jumps through to the stub's index, plus one */
+    struct map resolvers;
+};
+
+/* A 32-bit relocation keeps its addend in the slot. */
+static const char *indirect_name(struct stub_search *search, const GElf_Rela *relocation)
 {
-    Elf_Scn *symbols = elf_getscn(elf, header->sh_link);
+    const struct elf_file *file = search->file;
+    uint64_t resolver = (uint64_t)relocation->r_addend;
+
+    if (!search->resolvers.count) {
+        map_put(&search->resolvers, 0, (uintptr_t) "");
+        map_resolvers(&search->resolvers, search->elf);
+    }
+    if (file->is_narrow && !io_read_at(file->fd, &resolver, sizeof(Elf32_Addr),
+                                       elf_file_range_at(file, relocation->r_offset).offset))
+        return NULL;
+    return map_get_pointer(&search->resolvers, resolver);
+}
+
+static const char *relocation_name(struct stub_search *search, const GElf_Shdr *header,
+                                   const GElf_Rela *relocation)
+{
+    Elf_Scn *symbols = elf_getscn(search->elf, header->sh_link);
     GElf_Shdr symbols_header;
     GElf_Sym symbol;
 
-    if (GELF_R_TYPE(relocation->r_info) == ARCH_RELOCATION_INDIRECT) {
-        if (!resolvers->count) {
-            map_put(resolvers, 0, (uintptr_t) "");
-            map_resolvers(resolvers, elf);
-        }
-        return map_get_pointer(resolvers, (uint64_t)relocation->r_addend);
-    }
+    if (GELF_R_TYPE(relocation->r_info) ==
+        (search->file->is_narrow ? ARCH_NARROW_RELOCATION_INDIRECT : ARCH_RELOCATION_INDIRECT))
+        return indirect_name(search, relocation);
     if (!gelf_getshdr(symbols, &symbols_header) ||
         !gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol))
         return NULL;
-    return elf_strptr(elf, symbols_header.sh_link, symbol.st_name);
+    return elf_strptr(search->elf, symbols_header.sh_link, symbol.st_name);
 }
 
-/* Maps each slot that a stub jumps through to the stub's index, plus one. */
-static void find_stubs(const struct elf_file *file, plt_stub_vec *stubs, struct map *slots)
+static bool read_relocation(Elf_Data *data, int index, GElf_Rela *relocation)
 {
+    GElf_Rel plain;
+
+    if (data->d_type == ELF_T_RELA)
+        return gelf_getrela(data, index, relocation);
+    if (!gelf_getrel(data, index, &plain))
+        return false;
+    *relocation = (GElf_Rela){.r_offset = plain.r_offset, .r_info = plain.r_info};
+    return true;
+}
+
+static void find_stubs(struct stub_search *search)
+{
+    const struct elf_file *file = search->file;
+    uint64_t values[DT_NUM] = {0};
+
+    read_dynamic(file, search->elf, values);
     for (size_t i = 0; i < file->plts.count; i++) {
         struct elf_range plt = file->plts.items[i];
         uint8_t *code = elf_file_read(file, plt);
 
         if (code)
-            arch_find_plt_stubs(code, plt.size_bytes, plt.address, stubs);
+            arch_find_plt_stubs(&(struct plt_section){code, plt.size_bytes, plt.address,
+                                                      file->is_narrow, values[DT_PLTGOT]},
+                                &search->stubs);
         free(code);
     }
-    for (size_t i = 0; i < stubs->count; i++)
-        map_put(slots, stubs->items[i].slot_address, i + 1);
+    for (size_t i = 0; i < search->stubs.count; i++)
+        map_put(&search->slots, search->stubs.items[i].slot_address, i + 1);
 }
 
 static void add_stub(struct symbol_table *table, const struct elf_file *file, uint64_t address,
@@ -188,30 +256,29 @@ static void add_stub(struct symbol_table *table, const struct elf_file *file, ui
 
 void elf_symbols_add_stubs(struct symbol_table *table, const struct elf_file *file)
 {
-    Elf *elf = file->is_native && file->plts.count ? elf_file_begin(file) : NULL;
-    plt_stub_vec stubs = {0};
-    struct map slots = {0};
-    struct map resolvers = {0};
+    bool has_stubs = (file->is_native || file->is_narrow) && file->plts.count;
+    struct stub_search search = {.file = file, .elf = has_stubs ? elf_file_begin(file) : NULL};
+    GElf_Word type = file->is_narrow ? SHT_REL : SHT_RELA;
     GElf_Shdr header;
     GElf_Rela relocation;
 
-    if (!elf)
+    if (!search.elf)
         return;
-    find_stubs(file, &stubs, &slots);
+    find_stubs(&search);
     for (Elf_Scn *section = NULL;
-         stubs.count && (section = find_section(elf, section, SHT_RELA, &header));) {
+         search.stubs.count && (section = find_section(search.elf, section, type, &header));) {
         Elf_Data *data = elf_getdata(section, NULL);
 
-        for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
-            uint64_t stub = map_get(&slots, relocation.r_offset);
-            const char *name = stub ? relocation_name(elf, &header, &relocation, &resolvers) : NULL;
+        for (int i = 0; data && read_relocation(data, i, &relocation); i++) {
+            uint64_t stub = map_get(&search.slots, relocation.r_offset);
+            const char *name = stub ? relocation_name(&search, &header, &relocation) : NULL;
 
             if (name && *name)
-                add_stub(table, file, stubs.items[stub - 1].address, name);
+                add_stub(table, file, search.stubs.items[stub - 1].address, name);
         }
     }
-    vec_free(&stubs);
-    map_free(&slots);
-    map_free(&resolvers);
-    elf_end(elf);
+    vec_free(&search.stubs);
+    map_free(&search.slots);
+    map_free(&search.resolvers);
+    elf_end(search.elf);
 }

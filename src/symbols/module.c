@@ -19,6 +19,7 @@ bool module_load(struct module *module, int fd, struct error *error)
     if (!elf_file_open(&module->file, fd, error))
         return false;
     eh_frame_load(&module->eh_frame, &module->file);
+    go_table_load(&module->go_table, &module->file);
     module->state = MODULE_LOADED;
     return true;
 }
@@ -29,6 +30,8 @@ void module_destroy(struct module *module)
         return;
     module_symbols_free(module);
     map_free(&module->rules);
+    map_free(&module->facts);
+    go_table_free(&module->go_table);
     eh_frame_free(&module->eh_frame);
     elf_file_close(&module->file);
     free(module->path);

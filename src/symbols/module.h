@@ -1,7 +1,7 @@
 /* A file of code as a target has mapped it, or the kernel, or code that has no file.
  *
- * The collecting thread creates, loads and frees a module, and owns `rules`. Once it is loaded,
- * the symbolizer's threads read the rest, and own `symbols`. */
+ * The collecting thread creates, loads and frees a module, and owns `rules` and `facts`. Once it is
+ * loaded, the symbolizer's threads read the rest, and own `symbols`. */
 #ifndef DPROF_SYMBOLS_MODULE_H
 #define DPROF_SYMBOLS_MODULE_H
 
@@ -9,6 +9,7 @@
 
 #include "base/map.h"
 #include "symbols/eh_frame.h"
+#include "symbols/go_table.h"
 
 enum module_state {
     MODULE_UNOPENED, /* mapped, but no sample has been in it */
@@ -26,9 +27,12 @@ struct module {
     int root_fd; /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct elf_file file;
     struct eh_frame eh_frame;
+    struct go_table go_table;
     uint64_t kernel_text; /* for the kernel: the address that offsets count from */
 
-    struct map rules; /* from an address to a union unwind_rule_word */
+    struct map rules;         /* from an address to a union unwind_rule_word */
+    struct map facts;         /* what else the unwinder has read from the instructions */
+    uint64_t facts_expiry_ns; /* for anonymous code, which can change */
     struct module_symbols *symbols;
     unsigned idle_sweeps; /* how many sweeps in a row have found it unmapped */
 

@@ -3,6 +3,8 @@
 #define UNW_REMOTE_ONLY
 #include <libunwind.h>
 
+#include "symbols/narrow_stepper.h"
+
 /* libunwind exports this for its own ptrace and core dump libraries, but has no header for it. */
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
 extern int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
@@ -193,6 +195,16 @@ static struct unwind_rule decode_rule(uint64_t pc, uint64_t sp, uint64_t fp)
                                 .fp_offset = (int16_t)fp_offset};
 }
 
+/* A caller is looked up one byte before its return address. Most signal trampolines start their
+ * entry a byte early for that, but those in the vDSO of newer kernels don't. */
+static bool find_function(const struct module *module, uint64_t *offset,
+                          struct eh_function *function)
+{
+    if (eh_frame_find(&module->eh_frame, *offset, function))
+        return true;
+    return eh_frame_find(&module->eh_frame, ++*offset, function) && function->is_signal_frame;
+}
+
 struct unwind_rule stepper_learn(struct stepper *stepper, const struct module *module,
                                  uint64_t offset)
 {
@@ -202,10 +214,12 @@ struct unwind_rule stepper_learn(struct stepper *stepper, const struct module *m
     unw_word_t sp;
     unw_word_t fp;
 
-    if (!eh_frame_find(&module->eh_frame, offset, &step.function))
+    if (!find_function(module, &offset, &step.function))
         return (struct unwind_rule){.kind = RULE_MISSING};
     if (step.function.is_signal_frame)
         return (struct unwind_rule){.kind = RULE_SIGNAL};
+    if (module->file.is_narrow)
+        return narrow_stepper_learn(module, &step.function, offset);
 
     enum step_result result = run_step(stepper, &step, &cursor);
 
@@ -241,16 +255,21 @@ enum step_result stepper_step(struct stepper *stepper, const struct mapping *map
                               uint64_t address, const struct stack_copy *stack,
                               struct registers *registers, uint64_t *missed_address)
 {
-    struct step step = {.module = mapping->module,
-                        .bias = mapping->bias,
-                        .address = address,
-                        .stack = stack,
-                        .registers = registers};
-    enum step_result result = STEP_FAILED;
+    struct step step = {
+        .module = mapping->module, .bias = mapping->bias, .stack = stack, .registers = registers};
+    uint64_t offset = address - mapping->bias;
     unw_cursor_t cursor;
 
-    if (eh_frame_find(&step.module->eh_frame, address - mapping->bias, &step.function))
-        result = run_step(stepper, &step, &cursor);
+    *missed_address = 0;
+    if (!find_function(step.module, &offset, &step.function))
+        return STEP_FAILED;
+    if (step.module->file.is_narrow)
+        return narrow_stepper_step(step.module, &step.function, offset, stack, registers,
+                                   missed_address);
+    step.address = offset + mapping->bias;
+
+    enum step_result result = run_step(stepper, &step, &cursor);
+
     *missed_address = step.missed_address;
     if (result == STEP_CALLER)
         *registers = read_registers(&cursor, &step);

@@ -1,154 +1,236 @@
 #include "symbols/unwinder.h"
 
-#include "base/io.h"
+#include "symbols/rule_source.h"
 
 enum {
-    ENTRY_CODE_BYTES = 64,
     CACHE_LINE_BYTES = 64,
     PREFETCH_BYTES = 1536,
-    MAX_RULES_PER_MODULE = 1 << 18,
+    MAX_UNTABLED_FRAME_BYTES = 1 << 20,
 };
 
-#define CURSOR_REGISTERS (1U << ARCH_REGISTER_PC | 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_FP)
-
-/* Two kinds of code have no unwind information and yet a known frame: the dynamic loader's entry,
- * and the PLT from linkers other than GNU's. */
-static struct unwind_rule rule_without_table(const struct elf_file *file, uint64_t offset)
-{
-    uint8_t stub[ARCH_PLT_STUB_BYTES] = {0};
-
-    if (file->entry_address && offset - file->entry_address < ENTRY_CODE_BYTES)
-        return (struct unwind_rule){.kind = RULE_OUTERMOST};
-    for (size_t i = 0; i < file->plts.count; i++) {
-        struct elf_range plt = file->plts.items[i];
-        uint64_t position = offset - plt.address;
-        uint64_t stub_at = position - position % sizeof stub;
-
-        if (position < plt.size_bytes &&
-            io_read_at(file->fd, stub, MIN(sizeof stub, plt.size_bytes - stub_at),
-                       plt.offset + stub_at))
-            return arch_plt_rule(stub, position - stub_at);
-    }
-    return (struct unwind_rule){.kind = RULE_MISSING};
-}
-
-static __attribute__((noinline)) struct unwind_rule
-learn_rule(struct stepper *stepper, struct module *module, uint64_t offset)
-{
-    union unwind_rule_word learnt = {.rule.kind = RULE_MISSING};
-
-    if (!module->eh_frame.index.count)
-        return learnt.rule;
-    learnt.rule = stepper_learn(stepper, module, offset);
-    if (learnt.rule.kind == RULE_MISSING)
-        learnt.rule = rule_without_table(&module->file, offset);
-    if (module->rules.count == MAX_RULES_PER_MODULE)
-        map_free(&module->rules);
-    map_put(&module->rules, offset, learnt.word);
-    return learnt.rule;
-}
+#define FP_BIT (1U << ARCH_REGISTER_FP)
+#define CURSOR_REGISTERS (1U << ARCH_REGISTER_PC | 1U << ARCH_REGISTER_SP | FP_BIT)
 
 struct walk {
     struct stepper *stepper;
     const struct unwind_request *request;
     struct unwind_cursor cursor;
     struct registers registers; /* apart from the cursor's, valid until a rule is applied */
+    unsigned word_bytes;
+    bool tracks_all; /* every step that can goes through the stepper, which keeps every register */
     bool has_applied_rule;
     bool has_lacked_register;
+    bool doubts_sp;
     struct unwind_result result;
 };
 
 static void store_cursor(struct walk *walk, uint32_t known)
 {
+    walk->registers.values[ARCH_REGISTER_PC] = walk->cursor.pc;
     walk->registers.values[ARCH_REGISTER_SP] = walk->cursor.sp;
     walk->registers.values[ARCH_REGISTER_FP] = walk->cursor.fp;
-    walk->registers.known = known;
+    walk->registers.known = walk->cursor.fp ? known | FP_BIT : known & ~FP_BIT;
     walk->has_applied_rule = false;
 }
 
-static bool has_table_entry(const struct code_frame *frame)
+static void load_cursor(struct walk *walk)
 {
-    struct eh_function function;
+    const uint64_t *values = walk->registers.values;
 
-    return eh_frame_find(&frame->module->eh_frame, frame->offset, &function);
+    walk->cursor =
+        (struct unwind_cursor){.pc = values[ARCH_REGISTER_PC],
+                               .sp = values[ARCH_REGISTER_SP],
+                               .fp = walk->registers.known & FP_BIT ? values[ARCH_REGISTER_FP] : 0};
 }
 
-static bool step_by_library(struct walk *walk, const struct mapping *mapping, uint64_t address)
+static struct mapping *find_mapping(const struct unwind_request *request, uint64_t address)
 {
-    struct registers *registers = &walk->registers;
+    struct mapping *mapping = address_space_find(request->space, address);
+
+    if (mapping && !mapping->is_resolved)
+        request->resolve(request->context, mapping);
+    return mapping;
+}
+
+static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+    return stack_copy_read_sized(&walk->request->stack, address, walk->word_bytes, word);
+}
+
+static bool can_return_to(const struct walk *walk, uint64_t pc)
+{
+    const struct mapping *mapping = find_mapping(walk->request, pc - 1);
+
+    return mapping && !rule_source_denies_call(&(struct code_place){
+                          walk->request, mapping, pc - 1 - mapping->bias, true, walk->word_bytes});
+}
+
+/* `slot_offset` is where the frame keeps its return address, from fp. */
+static bool recover_fp(struct walk *walk, const struct code_place *place, int64_t slot_offset)
+{
+    uint32_t depth_bytes;
+    uint64_t pc;
+
+    if (!rule_source_find_depth(place, &depth_bytes))
+        return false;
+
+    uint64_t fp = walk->cursor.sp + depth_bytes;
+
+    /* A slot beyond the copy fails the step itself, which then asks for a longer copy. */
+    if (read_word(walk, fp + (uint64_t)slot_offset, &pc) && !can_return_to(walk, pc))
+        return false;
+    walk->cursor.fp = fp;
+    return true;
+}
+
+static bool step_by_library(struct walk *walk, const struct code_place *place)
+{
     uint64_t old_sp = walk->cursor.sp;
+    bool has_dropped_registers = walk->has_applied_rule;
 
-    if (walk->has_applied_rule)
-        store_cursor(walk, CURSOR_REGISTERS);
+    store_cursor(walk, has_dropped_registers ? CURSOR_REGISTERS : walk->registers.known);
 
-    enum step_result result = stepper_step(walk->stepper, mapping, address, &walk->request->stack,
-                                           registers, &walk->result.missed_address);
+    enum step_result result =
+        stepper_step(walk->stepper, place->mapping, place->offset + place->mapping->bias,
+                     &walk->request->stack, &walk->registers, &walk->result.missed_address);
 
     walk->result.is_whole = result == STEP_OUTERMOST;
-    walk->has_lacked_register = result == STEP_FAILED && !walk->result.missed_address &&
-                                registers->known == CURSOR_REGISTERS;
-    walk->cursor = (struct unwind_cursor){.pc = registers->values[ARCH_REGISTER_PC],
-                                          .sp = registers->values[ARCH_REGISTER_SP],
-                                          .fp = registers->values[ARCH_REGISTER_FP]};
+    walk->has_lacked_register =
+        result == STEP_FAILED && !walk->result.missed_address && has_dropped_registers;
+    load_cursor(walk);
     return result == STEP_CALLER && (walk->cursor.sp != old_sp || walk->result.count == 1);
+}
+
+static bool is_from_sp(struct unwind_rule rule)
+{
+    return rule.kind == RULE_FROM_SP || rule.kind == RULE_NARROW_FROM_SP ||
+           rule.kind == RULE_READ_FROM_SP;
 }
 
 static bool step_by_rule(struct walk *walk, struct unwind_rule rule)
 {
-    walk->has_applied_rule = true;
-    if (unwind_rule_apply(rule, &walk->request->stack, &walk->cursor))
-        return true;
-    walk->result.missed_address = unwind_rule_cfa(rule, &walk->cursor) - sizeof walk->cursor.pc;
-    return false;
+    struct unwind_cursor *cursor = &walk->cursor;
+    uint64_t cfa =
+        (is_from_sp(rule) ? cursor->sp : cursor->fp) + (uint64_t)(int64_t)rule.cfa_offset;
+    int64_t fp_offset = rule.fp_offset;
+
+    if (rule.kind == RULE_NARROW_REALIGNED) {
+        if (!read_word(walk, cfa, &cfa)) {
+            walk->result.missed_address = cfa;
+            return false;
+        }
+        fp_offset = (int64_t)(cursor->fp - cfa);
+    }
+    if (!unwind_cursor_move(cursor, &walk->request->stack, cfa, fp_offset, walk->word_bytes)) {
+        walk->result.missed_address = cfa - walk->word_bytes;
+        return false;
+    }
+    /* A PLT stub or a thunk changes no register that its caller's frame relies on. */
+    walk->has_applied_rule |= !walk->tracks_all || walk->result.count > 1;
+    return true;
 }
 
-/* With `tracks_all`, every step goes through libunwind, which keeps every register. */
+/* Following fp from a function that has no frame, or none yet, would skip its caller. Such a
+ * function has its return address on top of the stack, or just under the fp that it has pushed. */
+static bool may_lack_frame(const struct walk *walk)
+{
+    uint64_t top;
+
+    if (!read_word(walk, walk->cursor.sp, &top) ||
+        (top == walk->cursor.fp && !read_word(walk, walk->cursor.sp + walk->word_bytes, &top)))
+        return true;
+    return can_return_to(walk, top);
+}
+
+static bool step_without_table(struct walk *walk, const struct code_place *place,
+                               struct unwind_rule rule)
+{
+    const struct unwind_cursor *cursor = &walk->cursor;
+
+    if (!is_from_sp(rule) &&
+        (cursor->fp % walk->word_bytes || cursor->fp - cursor->sp > MAX_UNTABLED_FRAME_BYTES))
+        return false;
+    if (rule.kind == RULE_ASSUMED_FROM_FP && !place->has_called && may_lack_frame(walk))
+        return false;
+    /* A 32-bit main realigns the stack and copies its return address, which misplaces sp. */
+    walk->doubts_sp |= walk->word_bytes == 4 && !is_from_sp(rule);
+    return step_by_rule(walk, rule) && can_return_to(walk, cursor->pc);
+}
+
+static bool step_by_table(struct walk *walk, const struct code_place *place,
+                          struct unwind_rule rule)
+{
+    bool is_plain_fp = rule.kind == RULE_FROM_FP || rule.kind == RULE_NARROW_FROM_FP;
+    bool is_complex = rule.kind == RULE_COMPLEX || rule.kind == RULE_SIGNAL;
+    int64_t word_bytes = walk->word_bytes;
+    struct eh_function function;
+
+    /* A realigned frame has a copy of its return address in the usual place. */
+    if (!walk->cursor.fp && !is_from_sp(rule) &&
+        !recover_fp(walk, place, is_plain_fp ? rule.cfa_offset - word_bytes : word_bytes) &&
+        !is_complex)
+        return false;
+    if (is_complex || (walk->tracks_all &&
+                       eh_frame_find(&place->mapping->module->eh_frame, place->offset, &function)))
+        return step_by_library(walk, place);
+    return step_by_rule(walk, rule) && (!walk->doubts_sp || can_return_to(walk, walk->cursor.pc));
+}
+
+/* Every step but the commonest: a 64-bit frame whose rule is known and applies. */
+static __attribute__((noinline)) bool step(struct walk *walk, const struct mapping *mapping,
+                                           struct code_frame *frame, union unwind_rule_word known,
+                                           bool *has_called)
+{
+    if (frame->module->state == MODULE_LOADED)
+        walk->word_bytes = frame->module->file.is_narrow ? 4 : 8;
+    if (walk->word_bytes == 4)
+        walk->cursor.fp = (uint32_t)walk->cursor.fp;
+
+    struct code_place place = {walk->request, mapping, frame->offset, *has_called,
+                               walk->word_bytes};
+    struct unwind_rule rule = known.word ? known.rule : rule_source_learn(walk->stepper, &place);
+
+    /* Nothing called a signal trampoline, and what it returns to made no call either. */
+    frame->offset += rule.kind == RULE_SIGNAL && *has_called;
+    *has_called = rule.kind != RULE_SIGNAL;
+    walk->result.is_whole = rule.kind == RULE_OUTERMOST;
+    if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_MISSING)
+        return false;
+    return rule.kind >= RULE_READ_FROM_SP ? step_without_table(walk, &place, rule)
+                                          : step_by_table(walk, &place, rule);
+}
+
 static inline __attribute__((always_inline)) void run(struct walk *walk, bool tracks_all,
                                                       struct code_frame *frames, size_t max_frames)
 {
     const struct unwind_request *request = walk->request;
-    const uint64_t *values = request->registers->values;
     struct mapping *mapping = NULL;
     bool has_called = false;
-    bool goes_on = true;
 
+    walk->tracks_all = tracks_all;
     walk->registers = *request->registers;
-    walk->cursor = (struct unwind_cursor){values[ARCH_REGISTER_PC], values[ARCH_REGISTER_SP],
-                                          values[ARCH_REGISTER_FP]};
-    while (goes_on && walk->result.count < max_frames) {
+    walk->word_bytes = walk->registers.is_narrow ? 4 : 8;
+    load_cursor(walk);
+    while (walk->result.count < max_frames) {
         /* A return address can lie past the end of the function that made the call. */
         uint64_t address = walk->cursor.pc - has_called;
 
-        if (!mapping || address - mapping->start >= mapping->end - mapping->start) {
-            mapping = address_space_find(request->space, address);
-            if (!mapping)
-                return;
-            if (!mapping->is_resolved)
-                request->resolve(request->context, mapping);
-        }
+        if (!mapping || address - mapping->start >= mapping->end - mapping->start)
+            mapping = find_mapping(request, address);
+        if (!mapping)
+            return;
 
         struct code_frame *frame = &frames[walk->result.count++];
 
         *frame = (struct code_frame){mapping->module, address - mapping->bias};
 
         union unwind_rule_word known = {.word = map_get(&frame->module->rules, frame->offset)};
-        struct unwind_rule rule =
-            known.word ? known.rule : learn_rule(walk->stepper, frame->module, frame->offset);
 
-        if (rule.kind <= RULE_FROM_FP && (!tracks_all || !has_table_entry(frame))) {
-            goes_on = step_by_rule(walk, rule);
-            /* A PLT stub changes no register that its caller relies on. */
-            if (tracks_all)
-                store_cursor(walk, walk->registers.known);
-        } else if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_MISSING) {
-            walk->result.is_whole = rule.kind == RULE_OUTERMOST;
-            goes_on = false;
-        } else {
-            goes_on = step_by_library(walk, mapping, address);
-        }
-        /* Nothing called a signal trampoline, and what it returns to made no call either. */
-        frame->offset += rule.kind == RULE_SIGNAL && has_called;
-        has_called = rule.kind != RULE_SIGNAL;
+        if (!tracks_all && (known.rule.kind == RULE_FROM_SP || known.rule.kind == RULE_FROM_FP) &&
+            unwind_rule_apply(known.rule, &request->stack, &walk->cursor))
+            walk->has_applied_rule = has_called = true;
+        else if (!step(walk, mapping, frame, known, &has_called))
+            return;
     }
 }
 

@@ -35,15 +35,20 @@ struct tracee {
     VEC(struct call) calls; /* made since the first stop */
 };
 
+/* Asking for the frame's address makes the compiler keep a frame pointer. */
+#define KEEP_FRAME_POINTER() __asm__ volatile("" ::"r"(__builtin_frame_address(0)))
+#define UNINSTRUMENTED __attribute__((noinline, no_sanitize("address", "undefined")))
+
 static int compare_numbers(const void *left, const void *right)
 {
     char text[32];
 
+    KEEP_FRAME_POINTER();
     snprintf(text, sizeof text, "%.2f", (double)*(const int *)left);
     return (int)strtod(text, NULL) - *(const int *)right;
 }
 
-static __attribute__((noinline, no_sanitize("address", "undefined"))) void run_child(void)
+static UNINSTRUMENTED void run_child(void)
 {
     int numbers[] = {5, 3, 8, 1};
 
@@ -51,6 +56,25 @@ static __attribute__((noinline, no_sanitize("address", "undefined"))) void run_c
     raise(SIGSTOP);
     for (;;)
         qsort(numbers, ARRAY_COUNT(numbers), sizeof *numbers, compare_numbers);
+}
+
+static UNINSTRUMENTED void sleep_in_fixed_frame(size_t size_bytes)
+{
+    char bytes[300];
+
+    KEEP_FRAME_POINTER();
+    __asm__ volatile("" ::"r"(bytes), "r"(size_bytes) : "memory");
+    for (;;)
+        nanosleep(&(struct timespec){.tv_sec = 1000}, NULL);
+}
+
+/* The first call leaves true return addresses behind in what becomes the variable part. */
+static UNINSTRUMENTED void sleep_in_variable_frame(size_t size_bytes)
+{
+    compare_numbers(&(int){1}, &(int){2});
+    __asm__ volatile("" ::"r"(__builtin_alloca(size_bytes)) : "memory");
+    for (;;)
+        nanosleep(&(struct timespec){.tv_sec = 1000}, NULL);
 }
 
 static void resolve(void *context, struct mapping *mapping)
@@ -132,6 +156,12 @@ static int start_child(void **state)
     return 0;
 }
 
+static void forget_all_but_sp_and_pc(struct registers *registers)
+{
+    registers->known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC;
+    registers->values[ARCH_REGISTER_FP] = registers->values[ARCH_REGISTER_SP] + 64;
+}
+
 static int end_child(void **state)
 {
     struct tracee *tracee = *state;
@@ -175,12 +205,85 @@ TEST(a_short_copy_is_never_called_whole)
     }
 }
 
+TEST(sp_and_pc_alone_give_no_false_caller)
+{
+    struct tracee *tracee = *state;
+    struct code_frame frames[MAX_FRAMES];
+    int whole_count = 0;
+
+    for (int i = 0; i < MAX_STEPS / 2; i++, step(tracee)) {
+        size_t true_count = walk(tracee, STACK_BYTES, frames).count;
+
+        forget_all_but_sp_and_pc(&tracee->registers);
+
+        struct unwind_result result = walk(tracee, STACK_BYTES, frames);
+
+        assert_true_callers(tracee, frames, result.count);
+        assert_int_equal(result.is_whole, result.count == true_count);
+        whole_count += result.is_whole;
+    }
+    assert_true(whole_count > MAX_STEPS / 4);
+}
+
+static bool is_asleep(struct tracee *tracee)
+{
+    struct stopped_state state;
+
+    ptrace(PTRACE_INTERRUPT, tracee->pid, NULL, NULL);
+    waitpid(tracee->pid, NULL, 0);
+    assert_true(arch_inspect_stopped(tracee->pid, &state));
+    tracee->registers = state.registers;
+    if (!state.has_blocked)
+        ptrace(PTRACE_CONT, tracee->pid, NULL, NULL);
+    return state.has_blocked;
+}
+
+/* Walks a sleeping child from sp and pc. What it finds must agree with a walk that knows all. */
+static struct unwind_result walk_sleeper(void (*sleep_in)(size_t), size_t size_bytes)
+{
+    struct tracee *tracee = memory_zeroed(1, sizeof *tracee);
+    struct code_frame true_frames[MAX_FRAMES];
+    struct code_frame frames[MAX_FRAMES];
+
+    tracee->stepper = stepper_create();
+    tracee->pid = fork();
+    if (tracee->pid == 0)
+        sleep_in(size_bytes);
+    assert_int_equal(ptrace(PTRACE_SEIZE, tracee->pid, NULL, PTRACE_O_EXITKILL), 0);
+    while (!is_asleep(tracee))
+        usleep(1000);
+    target_find_threads(&tracee->target, tracee->pid);
+    assert_true(walk(tracee, STACK_BYTES, true_frames).is_whole);
+    forget_all_but_sp_and_pc(&tracee->registers);
+
+    struct unwind_result result = walk(tracee, STACK_BYTES, frames);
+
+    assert_memory_equal(frames, true_frames, result.count * sizeof *frames);
+    end_child((void **)&tracee);
+    return result;
+}
+
+TEST(a_blocked_thread_gets_its_frame_pointer_from_the_prologue)
+{
+    assert_true(walk_sleeper(sleep_in_fixed_frame, 0).is_whole);
+}
+
+TEST(a_frame_of_unknown_size_gives_no_false_caller)
+{
+    for (size_t size_bytes = 16; size_bytes <= 256; size_bytes += 48)
+        assert_true(walk_sleeper(sleep_in_variable_frame, size_bytes).count >= 2);
+}
+
 int run_unwinder_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(every_instruction_gives_the_true_stack, start_child,
                                         end_child),
         cmocka_unit_test_setup_teardown(a_short_copy_is_never_called_whole, start_child, end_child),
+        cmocka_unit_test_setup_teardown(sp_and_pc_alone_give_no_false_caller, start_child,
+                                        end_child),
+        cmocka_unit_test(a_blocked_thread_gets_its_frame_pointer_from_the_prologue),
+        cmocka_unit_test(a_frame_of_unknown_size_gives_no_false_caller),
     };
 
     return cmocka_run_group_tests_name("unwinder", tests, NULL, NULL);

@@ -1,0 +1,49 @@
+/* What an instruction does to the stack and to the flow of control: all that reading a frame's
+ * shape from its code needs. arch_instruction_x86_64.c implements it. It keeps no state. */
+#ifndef DPROF_SYMBOLS_ARCH_INSTRUCTION_H
+#define DPROF_SYMBOLS_ARCH_INSTRUCTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    ARCH_MAX_INSTRUCTION_BYTES = 15,
+    ARCH_MAX_CALL_BYTES = 8,
+};
+
+enum instruction_effect {
+    EFFECT_NONE,
+    EFFECT_PADDING,    /* none either, and usual between functions */
+    EFFECT_MOVE_SP,    /* sp += amount */
+    EFFECT_LOSE_SP,    /* sp changes by an amount that only the running program knows */
+    EFFECT_SET_FP,     /* fp = sp */
+    EFFECT_SP_FROM_FP, /* sp = fp + amount */
+    EFFECT_LOAD_FP,    /* fp = the word at sp + amount */
+    EFFECT_POP_FP,
+    EFFECT_LEAVE, /* sp = fp, and fp is popped */
+    EFFECT_CALL,
+    EFFECT_JUMP,   /* by amount, from the next instruction */
+    EFFECT_BRANCH, /* the same, on a condition */
+    EFFECT_INDIRECT_JUMP,
+    EFFECT_RETURN,
+    EFFECT_STOP, /* a trap, or bytes that aren't understood */
+};
+
+struct instruction {
+    enum instruction_effect effect;
+    size_t size_bytes; /* 0 if the bytes aren't understood */
+    int64_t amount;
+};
+
+struct machine_code {
+    const uint8_t *bytes;
+    size_t size_bytes;
+    unsigned word_bytes; /* 4 or 8 */
+};
+
+/* Any position is allowed; one outside the code gives EFFECT_STOP. */
+struct instruction arch_decode(const struct machine_code *code, size_t position);
+bool arch_ends_with_call(const struct machine_code *code);
+
+#endif
