@@ -49,6 +49,7 @@ libdprof_a_SOURCES = \
 	src/base/vec.h \
 	src/collect/collector.c src/collect/collector.h \
 	src/collect/host.c src/collect/host.h \
+	src/collect/jit_names.c src/collect/jit_names.h \
 	src/collect/recorder.c src/collect/recorder.h \
 	src/collect/resymbolize.c src/collect/resymbolize.h \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
@@ -93,6 +94,7 @@ libdprof_a_SOURCES = \
 	src/sampler/checkup.c src/sampler/checkup.h \
 	src/sampler/checkup_modules.c src/sampler/checkup_modules.h \
 	src/sampler/descriptor_names.c src/sampler/descriptor_names.h \
+	src/sampler/jit_file.c src/sampler/jit_file.h \
 	src/sampler/launch.c src/sampler/launch.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \
@@ -110,6 +112,7 @@ libdprof_a_SOURCES = \
 	src/sampler/sampler.c src/sampler/sampler.h \
 	src/sampler/stack_walk.c \
 	src/sampler/target.c src/sampler/target.h \
+	src/sampler/target_root.c src/sampler/target_root.h \
 	src/sampler/wait_ledger.c src/sampler/wait_ledger.h \
 	src/sampler/wait_reason.c src/sampler/wait_reason.h \
 	src/sampler/watcher.c src/sampler/watcher.h \
@@ -157,6 +160,7 @@ libdprof_a_SOURCES = \
 	src/symbols/frame_depth.c src/symbols/frame_depth.h \
 	src/symbols/frame_row.c src/symbols/frame_row.h \
 	src/symbols/go_table.c src/symbols/go_table.h \
+	src/symbols/jit_map.c src/symbols/jit_map.h \
 	src/symbols/kernel_symbols.c src/symbols/kernel_symbols.h \
 	src/symbols/mini_debug.c src/symbols/mini_debug.h \
 	src/symbols/module.c src/symbols/module.h \
@@ -219,6 +223,8 @@ tests_unit_tests_SOURCES = \
 	tests/unit/main.c \
 	tests/unit/test_base.c \
 	tests/unit/test_cells.c \
+	tests/unit/test_code_x86_64.c \
+	tests/unit/test_jit_map.c \
 	tests/unit/test_query.c \
 	tests/unit/test_snapshot.c \
 	tests/unit/test_symbols.c \

@@ -21,6 +21,7 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
 void recorder_free(struct recorder *recorder)
 {
     symbolizer_destroy(recorder->symbolizer);
+    jit_names_free(&recorder->jit_names);
     tick_writer_free(&recorder->ticks);
     vec_free(&recorder->last_stack);
 }
@@ -68,6 +69,26 @@ static uint32_t add_frame(struct recorder *recorder, uint32_t parent, struct cod
     return catalog_add_stack(catalog, parent, id);
 }
 
+/* Adds the sample's innermost `count` frames, of which the outermost is in JIT code. */
+static uint32_t add_jit_frames(struct recorder *recorder, uint32_t stack,
+                               const struct sample *sample, size_t count)
+{
+    const struct thread *thread = sample->thread;
+    struct jit_process *process = thread ? jit_names_prepare(&recorder->jit_names, thread) : NULL;
+
+    while (count--) {
+        struct code_frame frame = sample->frames[count];
+
+        if (process && jit_names_covers(frame))
+            stack = catalog_add_stack(
+                &recorder->ticks.catalog, stack,
+                jit_names_frame(process, &recorder->ticks, frame, thread->active_ns));
+        else
+            stack = add_frame(recorder, stack, frame);
+    }
+    return stack;
+}
+
 static size_t count_shared_frames(const struct recorder *recorder, const struct sample *sample)
 {
     size_t limit = recorder->was_whole == sample->is_whole
@@ -95,6 +116,10 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
     recorder->last_stack.count = shared;
     recorder->was_whole = sample->is_whole;
     for (size_t i = sample->frame_count - shared; i--;) {
+        if (jit_names_covers(sample->frames[i])) {
+            stack = add_jit_frames(recorder, stack, sample, i + 1);
+            break;
+        }
         stack = add_frame(recorder, stack, sample->frames[i]);
         vec_push(&recorder->last_stack, (struct recorded_frame){sample->frames[i], stack});
     }
@@ -187,8 +212,9 @@ bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns)
 {
     struct symbol_receiver receiver = {
         .symbol = on_symbol, .notice = on_notice, .context = recorder};
+    bool has_jit_names = jit_names_update(&recorder->jit_names, &recorder->ticks);
 
-    return symbolizer_collect(recorder->symbolizer, deadline_ns, &receiver);
+    return symbolizer_collect(recorder->symbolizer, deadline_ns, &receiver) && has_jit_names;
 }
 
 void recorder_forget_last_stack(struct recorder *recorder)

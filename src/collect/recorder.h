@@ -2,6 +2,7 @@
 #ifndef DPROF_COLLECT_RECORDER_H
 #define DPROF_COLLECT_RECORDER_H
 
+#include "collect/jit_names.h"
 #include "sampler/sampler.h"
 #include "store/tick_writer.h"
 #include "symbols/symbolizer.h"
@@ -9,9 +10,11 @@
 struct recorder {
     struct tick_writer ticks;
     struct symbolizer *symbolizer;
+    struct jit_names jit_names;
     uint64_t start_ns; /* of the recording, on the monotonic clock */
 
-    /* The last stack from its root, since most of the next one will be the same. */
+    /* The last stack from its root, since most of the next one will be the same. It ends before
+     * any JIT frame, whose address may stand for other code next time. */
     VEC(struct recorded_frame) last_stack;
     bool was_whole;
 

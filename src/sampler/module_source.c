@@ -12,11 +12,13 @@
 #include "base/io.h"
 #include "sampler/procfs.h"
 #include "sampler/remote_memory.h"
+#include "sampler/target_root.h"
 
 enum {
     MAX_IMAGE_BYTES = 256 << 20,
     CHUNK_BYTES = 256 * 1024,
     MAX_SEGMENTS = 64,
+    MAX_DYNAMIC_ENTRIES = 256,
 };
 
 static bool is_mapped_file(int fd, const struct module *module)
@@ -46,24 +48,57 @@ static bool is_newer_than(int fd, const struct mapping *mapping)
     return changed_ns <= now_ns && now_ns - changed_ns < age_ns;
 }
 
+static bool is_in_root(const struct module *module, const char *path)
+{
+    int fd = io_open_regular_in(module->root_fd, path);
+    bool is_there = fd >= 0 && is_mapped_file(fd, module);
+
+    io_close(&fd);
+    return is_there;
+}
+
+void module_source_correct_path(pid_t tid, struct module *module)
+{
+    const char *rest = module->root_fd >= 0 ? target_root_strip(tid, module->path) : NULL;
+
+    if (rest && !is_in_root(module, module->path))
+        memmove(module->path, rest, strlen(rest) + 1);
+}
+
+static int open_by_name(int root_fd, const struct mapping *mapping)
+{
+    int fd = io_open_regular_in(root_fd, mapping->module->path);
+
+    if (fd >= 0 && (!is_mapped_file(fd, mapping->module) || is_newer_than(fd, mapping)))
+        io_close(&fd);
+    return fd;
+}
+
+/* Frees the path. */
+static int open_link(char *path, const struct module *module)
+{
+    int fd = io_open_regular(path);
+
+    if (fd >= 0 && !is_mapped_file(fd, module))
+        io_close(&fd);
+    free(path);
+    return fd;
+}
+
 static int open_file(pid_t tid, const struct mapping *mapping)
 {
     const struct module *module = mapping->module;
-    char *paths[] = {
-        memory_format("/proc/%d/root%s", tid, module->path), memory_format("/proc/%d/exe", tid),
-        memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end),
-        memory_copy_text(module->path), /* for a process that has exited since */
-    };
-    int fd = -1;
+    int fd = open_by_name(module->root_fd, mapping);
 
-    for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
-        bool is_by_name = i == 0 || i + 1 == ARRAY_COUNT(paths);
-
-        if (fd < 0 && (fd = io_open_regular(paths[i])) >= 0 &&
-            (!is_mapped_file(fd, module) || (is_by_name && is_newer_than(fd, mapping))))
-            io_close(&fd);
-        free(paths[i]);
-    }
+    if (fd < 0)
+        fd = open_link(memory_format("/proc/%d/exe", tid), module);
+    if (fd < 0)
+        fd = open_link(memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
+                                     mapping->end),
+                       module);
+    /* It may have been mapped before the process changed its root. */
+    if (fd < 0 && module->root_fd >= 0)
+        fd = open_by_name(-1, mapping);
     return fd;
 }
 
@@ -110,19 +145,86 @@ static void find_header(void *context, const struct maps_line *line)
     search->is_still_mapped |= line->end > mapping->start;
 }
 
-/* The loader has added the bias to the addresses in the dynamic segment. */
-static bool copy_dynamic(pid_t tid, const Elf64_Phdr *segment, uint64_t bias, int fd)
-{
-    Elf64_Dyn entries[256];
-    size_t size_bytes = remote_memory_read(tid, bias + segment->p_vaddr, entries,
-                                           MIN(segment->p_filesz, sizeof entries));
+/* A file's image in a target's memory. What is read of either word size is kept as 64-bit. */
+struct image {
+    pid_t tid;
+    uint64_t address;
+    uint64_t bias;
+    bool is_narrow;
+    union {
+        Elf32_Ehdr narrow;
+        Elf64_Ehdr wide;
+    } header;
+};
 
-    for (size_t i = 0; i < size_bytes / sizeof *entries; i++)
-        if ((entries[i].d_tag == DT_SYMTAB || entries[i].d_tag == DT_STRTAB) &&
-            entries[i].d_un.d_ptr >= bias)
-            entries[i].d_un.d_ptr -= bias;
+static bool read_header(struct image *image)
+{
+    const unsigned char *ident = image->header.wide.e_ident;
+
+    if (remote_memory_read(image->tid, image->address, &image->header, sizeof image->header) !=
+            sizeof image->header ||
+        memcmp(ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    image->is_narrow = ident[EI_CLASS] == ELFCLASS32;
+    return true;
+}
+
+static bool read_segment(const struct image *image, size_t index, Elf64_Phdr *segment)
+{
+    Elf32_Phdr narrow = {0};
+
+    if (!image->is_narrow)
+        return index < image->header.wide.e_phnum &&
+               remote_memory_read(image->tid,
+                                  image->address + image->header.wide.e_phoff +
+                                      index * sizeof *segment,
+                                  segment, sizeof *segment) == sizeof *segment;
+
+    size_t size_bytes = remote_memory_read(
+        image->tid, image->address + image->header.narrow.e_phoff + index * sizeof narrow, &narrow,
+        sizeof narrow);
+
+    *segment = (Elf64_Phdr){.p_type = narrow.p_type,
+                            .p_flags = narrow.p_flags,
+                            .p_offset = narrow.p_offset,
+                            .p_vaddr = narrow.p_vaddr,
+                            .p_filesz = narrow.p_filesz};
+    return index < image->header.narrow.e_phnum && size_bytes == sizeof narrow;
+}
+
+/* The loader has added the bias to the addresses in the dynamic segment. Each entry is two words: a
+ * tag and its value. */
+static bool copy_dynamic(const struct image *image, const Elf64_Phdr *segment, int fd)
+{
+    uint8_t bytes[MAX_DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)];
+    size_t word_bytes = image->is_narrow ? sizeof(Elf32_Addr) : sizeof(Elf64_Addr);
+    size_t size_bytes = remote_memory_read(image->tid, image->bias + segment->p_vaddr, bytes,
+                                           MIN(segment->p_filesz, sizeof bytes));
+
+    for (size_t at = 0; at + 2 * word_bytes <= size_bytes; at += 2 * word_bytes) {
+        uint64_t tag = 0;
+        uint64_t value = 0;
+
+        memcpy(&tag, bytes + at, word_bytes);
+        memcpy(&value, bytes + at + word_bytes, word_bytes);
+        if ((tag == DT_SYMTAB || tag == DT_STRTAB) && value >= image->bias)
+            value -= image->bias;
+        memcpy(bytes + at + word_bytes, &value, word_bytes);
+    }
     return segment->p_offset <= MAX_IMAGE_BYTES &&
-           pwrite(fd, entries, size_bytes, (off_t)segment->p_offset) >= 0;
+           pwrite(fd, bytes, size_bytes, (off_t)segment->p_offset) >= 0;
+}
+
+static bool write_header_without_sections(struct image *image, int fd)
+{
+    Elf32_Ehdr *narrow = &image->header.narrow;
+    Elf64_Ehdr *wide = &image->header.wide;
+
+    if (image->is_narrow)
+        narrow->e_shoff = narrow->e_shnum = narrow->e_shstrndx = 0;
+    else
+        wide->e_shoff = wide->e_shnum = wide->e_shstrndx = 0;
+    return pwrite(fd, &image->header, sizeof image->header, 0) == sizeof image->header;
 }
 
 /* Rebuilds a file from its read-only segments, which hold its build-id, unwind table and exported
@@ -130,32 +232,25 @@ static bool copy_dynamic(pid_t tid, const Elf64_Phdr *segment, uint64_t bias, in
 static bool copy_segments(pid_t tid, const struct mapping *mapping, int fd)
 {
     struct header_search search = {.mapping = mapping};
-    Elf64_Phdr segments[MAX_SEGMENTS];
-    Elf64_Ehdr header;
+    Elf64_Phdr segment;
 
-    if (!procfs_read_maps(tid, find_header, &search) || !search.is_still_mapped ||
-        remote_memory_read(tid, search.address, &header, sizeof header) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+    if (!procfs_read_maps(tid, find_header, &search) || !search.is_still_mapped)
         return false;
 
-    size_t count = remote_memory_read(tid, search.address + header.e_phoff, segments,
-                                      MIN(header.e_phnum, MAX_SEGMENTS) * sizeof *segments) /
-                   sizeof *segments;
-    uint64_t bias = search.address;
+    struct image image = {.tid = tid, .address = search.address, .bias = search.address};
 
-    for (size_t i = 0; i < count; i++) {
-        const Elf64_Phdr *segment = &segments[i];
-
-        if (segment->p_type == PT_LOAD && !segment->p_offset)
-            bias = search.address - segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) &&
-            !copy_memory(tid, bias + segment->p_vaddr, segment->p_filesz, fd, segment->p_offset))
+    if (!read_header(&image))
+        return false;
+    for (size_t i = 0; i < MAX_SEGMENTS && read_segment(&image, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && !segment.p_offset)
+            image.bias = image.address - segment.p_vaddr;
+        if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) &&
+            !copy_memory(tid, image.bias + segment.p_vaddr, segment.p_filesz, fd, segment.p_offset))
             return false;
-        if (segment->p_type == PT_DYNAMIC && !copy_dynamic(tid, segment, bias, fd))
+        if (segment.p_type == PT_DYNAMIC && !copy_dynamic(&image, &segment, fd))
             return false;
     }
-    header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-    return pwrite(fd, &header, sizeof header, 0) == sizeof header;
+    return write_header_without_sections(&image, fd);
 }
 
 int module_source_open(pid_t tid, const struct mapping *mapping, struct error *error)

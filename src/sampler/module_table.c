@@ -9,34 +9,29 @@ enum {
     MAX_IDLE_SWEEPS = 3,
 };
 
-static uint64_t identity_of(const char *path, size_t length, dev_t device, ino_t inode)
-{
-    return hash_mix(hash_mix(hash_bytes(path, length), device), inode);
-}
-
-static uint64_t module_identity(const struct module *module)
-{
-    return identity_of(module->path, strlen(module->path), module->device, module->inode);
-}
-
-static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode)
+static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode,
+                          uint64_t identity)
 {
     bool has_image = inode || !strcmp(path, MODULE_VDSO);
     struct module *module = module_create(path, has_image ? MODULE_UNOPENED : MODULE_ANONYMOUS);
 
     module->device = device;
     module->inode = inode;
+    module->identity = identity;
     vec_push(&table->modules, module);
-    map_put(&table->current, module_identity(module), (uintptr_t)module);
+    map_put(&table->current, identity, (uintptr_t)module);
     return module;
+}
+
+static bool is_from_kernel(const char *path)
+{
+    return !strcmp(path, MODULE_VDSO) || !strcmp(path, "[vsyscall]") || !strcmp(path, "[uprobes]");
 }
 
 struct module *module_table_get(struct module_table *table, pid_t pid, const struct maps_line *line)
 {
     const char *path = line->path;
     ino_t inode = line->inode;
-
-    (void)pid;
 
     if (!*path || text_starts_with(path, "//anon") || text_starts_with(path, "/dev/zero") ||
         text_starts_with(path, "/anon_hugepage")) {
@@ -47,17 +42,31 @@ struct module *module_table_get(struct module_table *table, pid_t pid, const str
     dev_t device = inode ? line->device : !strcmp(path, MODULE_VDSO) && line->start <= UINT32_MAX;
     size_t length =
         strlen(path) - (text_ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
-    struct module *module =
-        map_get_pointer(&table->current, identity_of(path, length, device, inode));
+    pid_t owner = inode || is_from_kernel(path) ? 0 : pid;
+    uint64_t identity =
+        hash_mix(hash_mix(hash_mix(hash_bytes(path, length), device), inode), (uint64_t)owner);
+    struct module *module = map_get_pointer(&table->current, identity);
 
     if (!module) {
         char *bare_path = memory_format("%.*s", (int)length, path);
 
-        module = add(table, bare_path, device, inode);
+        module = add(table, bare_path, device, inode, identity);
+        module->pid = owner;
         free(bare_path);
     }
     module->idle_sweeps = 0;
     return module;
+}
+
+void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space)
+{
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        struct mapping *mapping = &space->mappings.items[i];
+
+        if (mapping->module->pid)
+            mapping->module =
+                module_table_get(table, pid, &(struct maps_line){.path = mapping->module->path});
+    }
 }
 
 /* A file can be overwritten in place between two mappings, and one that was out of reach through
@@ -75,14 +84,17 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
     bool is_opened = true;
 
     if (is_outdated(module)) {
-        struct module *newest = map_get_pointer(&table->current, module_identity(module));
+        struct module *newest = map_get_pointer(&table->current, module->identity);
 
         module = newest && !is_outdated(newest)
                      ? newest
-                     : add(table, module->path, module->device, module->inode);
+                     : add(table, module->path, module->device, module->inode, module->identity);
         mapping->module = module;
     }
     if (module->state == MODULE_UNOPENED) {
+        module->root_fd = target_root_share(&table->roots, tid);
+        module_source_correct_path(tid, module);
+
         int fd = module_source_open(tid, mapping, error);
 
         module->state = MODULE_UNREADABLE;
@@ -90,6 +102,17 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
     }
     mapping_resolve(mapping);
     return is_opened;
+}
+
+static void sweep_roots(struct module_table *table)
+{
+    for (size_t i = 0; i < table->roots.count; i++) {
+        struct target_root *root = &table->roots.items[i];
+
+        for (size_t j = 0; j < table->modules.count && !root->is_used; j++)
+            root->is_used = table->modules.items[j]->root_fd == root->fd;
+    }
+    target_root_sweep(&table->roots);
 }
 
 void module_table_sweep(struct module_table *table)
@@ -103,11 +126,12 @@ void module_table_sweep(struct module_table *table)
             table->modules.items[kept++] = module;
             continue;
         }
-        if (map_get_pointer(&table->current, module_identity(module)) == module)
-            map_remove(&table->current, module_identity(module));
+        if (map_get_pointer(&table->current, module->identity) == module)
+            map_remove(&table->current, module->identity);
         module_destroy(module);
     }
     table->modules.count = kept;
+    sweep_roots(table);
 }
 
 void module_table_free(struct module_table *table)
@@ -116,4 +140,6 @@ void module_table_free(struct module_table *table)
         module_destroy(table->modules.items[i]);
     vec_free(&table->modules);
     map_free(&table->current);
+    target_root_sweep(&table->roots);
+    vec_free(&table->roots);
 }

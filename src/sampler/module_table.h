@@ -1,17 +1,23 @@
-/* Every module that the targets have mapped, shared between processes. A zeroed table is empty. */
+/* Every module that the targets have mapped. Those with a file are shared between processes. A
+ * zeroed table is empty. */
 #ifndef DPROF_SAMPLER_MODULE_TABLE_H
 #define DPROF_SAMPLER_MODULE_TABLE_H
 
 #include "sampler/procfs.h"
+#include "sampler/target_root.h"
 #include "symbols/address_space.h"
 
 struct module_table {
     VEC(struct module *) modules;
-    struct map current; /* from the hash of a file's identity to its newest module */
+    struct map current;    /* from the hash of a file's identity to its newest module */
+    target_root_vec roots; /* what the modules' `root_fd` refer to */
 };
 
 struct module *module_table_get(struct module_table *table, pid_t pid,
                                 const struct maps_line *line);
+
+/* Gives a new process its own modules for the anonymous code that it has inherited. */
+void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space);
 
 /* Opens the mapping's module through a thread that has it mapped, if need be, and resolves the
  * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */

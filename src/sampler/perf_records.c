@@ -216,8 +216,10 @@ static void handle_fork(struct perf_sampler *perf, const struct task_record *rec
         perf_events_anchor(&perf->events, parent);
     if (parent && !thread->name[0])
         target_name_thread(target, thread, parent->name);
-    if (parent && parent->process != thread->process)
+    if (parent && parent->process != thread->process) {
         address_space_copy(&thread->process->space, &parent->process->space);
+        module_table_inherit(&target->modules, thread->process->pid, &thread->process->space);
+    }
     perf->needs_resync |= !parent;
 }
 

@@ -66,10 +66,17 @@ static uint64_t record_of(const struct go_table *table, size_t index)
            read_number(table, table->functions_at + index * INDEX_ENTRY_BYTES + 4, 4);
 }
 
-static void find_sections(const struct elf_file *file, struct elf_range *table,
-                          struct elf_range *text)
+struct sections {
+    struct elf_range table;
+    struct elf_range text;
+    struct elf_range relocated;
+    bool is_go;
+};
+
+static struct sections find_sections(const struct elf_file *file)
 {
     Elf *elf = elf_file_begin(file);
+    struct sections sections = {0};
     size_t names = 0;
     GElf_Shdr header;
 
@@ -78,12 +85,18 @@ static void find_sections(const struct elf_file *file, struct elf_range *table,
         const char *name = elf_strptr(elf, names, header.sh_name);
         struct elf_range range = {header.sh_addr, header.sh_offset, header.sh_size};
 
-        if (name && header.sh_type != SHT_NOBITS && text_ends_with(name, ".gopclntab"))
-            *table = range;
-        else if (name && !strcmp(name, ".text"))
-            *text = range;
+        if (!name || header.sh_type == SHT_NOBITS)
+            continue;
+        sections.is_go |= !strcmp(name, ".go.buildinfo");
+        if (text_ends_with(name, ".gopclntab"))
+            sections.table = range;
+        else if (!strcmp(name, ".text"))
+            sections.text = range;
+        else if (!strcmp(name, ".data.rel.ro"))
+            sections.relocated = range;
     }
     elf_end(elf);
+    return sections;
 }
 
 static bool read_header(struct go_table *table, struct elf_range text)
@@ -105,20 +118,38 @@ static bool read_header(struct go_table *table, struct elf_range text)
     table->text_address = header_word(table, HEADER_TEXT);
     if (!table->text_address && text.size_bytes - code_bytes < MAX_TEXT_PADDING_BYTES)
         table->text_address = text.address;
-    return table->text_address && table->function_count < table->size_bytes / INDEX_ENTRY_BYTES;
+    return table->text_address - text.address < text.size_bytes &&
+           table->function_count < table->size_bytes / INDEX_ENTRY_BYTES;
+}
+
+/* A C linker merges the table of a position-independent program into a larger section. */
+static bool find_header(struct go_table *table, struct elf_range text)
+{
+    for (size_t at = 0; at < table->size_bytes; at += table->word_bytes) {
+        struct go_table rest = {.bytes = table->bytes + at,
+                                .size_bytes = table->size_bytes - at,
+                                .word_bytes = table->word_bytes};
+
+        if (read_header(&rest, text)) {
+            rest.bytes = memmove(table->bytes, rest.bytes, rest.size_bytes);
+            *table = rest;
+            return true;
+        }
+    }
+    return false;
 }
 
 void go_table_load(struct go_table *table, const struct elf_file *file)
 {
-    struct elf_range range = {0};
-    struct elf_range text = {0};
+    struct sections sections = find_sections(file);
+    struct elf_range range =
+        sections.is_go && !sections.table.size_bytes ? sections.relocated : sections.table;
 
+    *table =
+        (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_narrow ? 4 : 8};
     if (file->is_native || file->is_narrow)
-        find_sections(file, &range, &text);
-    *table = (struct go_table){.bytes = elf_file_read(file, range),
-                               .size_bytes = range.size_bytes,
-                               .word_bytes = file->is_narrow ? 4 : 8};
-    if (!table->bytes || !read_header(table, text))
+        table->bytes = elf_file_read(file, range);
+    if (!table->bytes || !find_header(table, sections.text))
         go_table_free(table);
 }
 

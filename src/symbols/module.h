@@ -23,6 +23,8 @@ struct module {
     char *path; /* as the target sees it */
     dev_t device;
     ino_t inode;
+    pid_t pid;         /* for code that a process has made for itself, else 0 */
+    uint64_t identity; /* its key in the module table */
     enum module_state state;
     int root_fd; /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct elf_file file;

@@ -26,5 +26,7 @@ int run_snapshot_tests(void);
 int run_query_tests(void);
 int run_symbols_tests(void);
 int run_unwinder_tests(void);
+int run_code_tests(void);
+int run_jit_map_tests(void);
 
 #endif
