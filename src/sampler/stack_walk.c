@@ -7,6 +7,11 @@ struct resolver {
     pid_t tid;
 };
 
+static bool is_foreign(const struct module *module)
+{
+    return module->state == MODULE_LOADED && !module->file.is_native && !module->file.is_narrow;
+}
+
 static bool lacks_tables(const struct module *module)
 {
     return module->state == MODULE_LOADED && !module->eh_frame.index.count &&
@@ -22,6 +27,9 @@ static void resolve(void *context, struct mapping *mapping)
     if (!module_table_resolve(&sampler->target.modules, resolver->tid, mapping, &error))
         backend_notice(sampler, "%s shows offsets and has no callers: %s", mapping->module->path,
                        error.message);
+    else if (is_foreign(mapping->module))
+        backend_notice(sampler, "%s has no callers: it is of an unsupported kind, such as x32",
+                       mapping->module->path);
     else if (lacks_tables(mapping->module))
         backend_notice(sampler,
                        "%s has no usable .eh_frame, so its callers come from its code and "

@@ -87,7 +87,10 @@ static int64_t read_signed(struct decoder *decoder, size_t size_bytes)
 
 static unsigned read_byte(struct decoder *decoder)
 {
-    return (uint8_t)read_signed(decoder, 1);
+    if (decoder->position < decoder->code->size_bytes)
+        return decoder->code->bytes[decoder->position++];
+    decoder->has_failed = true;
+    return 0;
 }
 
 /* Returns the first byte after them. */
@@ -276,7 +279,7 @@ struct instruction arch_decode(const struct machine_code *code, size_t position)
                               .base = NO_REGISTER};
     int form = read_opcode(&decoder);
 
-    if (strchr("mBZg", form))
+    if (form == 'm' || form == 'B' || form == 'Z' || form == 'g')
         read_modrm(&decoder);
     decoder.immediate = read_signed(&decoder, immediate_bytes(&decoder, form));
     if (decoder.has_failed || form == 'x' || form == 'p')

@@ -87,7 +87,9 @@ static void wait_once(const struct waiter *waiter, struct wait_kind *kind)
     kind->lengths_us[kind->count++ % MAX_TIMED_WAITS] = (long)(now_us() - start_us);
 }
 
-static void *wait_in_turns(void *unused)
+/* A socket's timeout is rounded up to the kernel's timer tick, which would slow down the other
+ * waits. So a thread either receives, or alternates between those. */
+static void *wait_in_turns(void *receives)
 {
     struct waiter waiter = {.poller = epoll_create1(0)};
 
@@ -95,9 +97,9 @@ static void *wait_in_turns(void *unused)
         abort();
     for (size_t turn = 0;; turn++) {
         SPIN(20000);
-        wait_once(&waiter, &kinds[turn % (sizeof kinds / sizeof *kinds)]);
+        wait_once(&waiter, &kinds[receives ? 2 : turn % 2]);
     }
-    return unused;
+    return NULL;
 }
 
 static void print_lengths(const struct wait_kind *kind)
@@ -117,8 +119,8 @@ int main(int count, char **arguments)
     signal(SIGRTMIN, count_signal);
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &old);
-    for (int i = 0; i < 8; i++)
-        start_thread_or_die(wait_in_turns, NULL);
+    for (int i = 0; i < 12; i++)
+        start_thread_or_die(wait_in_turns, i < 4 ? NULL : kinds);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     say("ready");
     while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) <= 0)
