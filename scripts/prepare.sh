@@ -9,7 +9,7 @@ build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev l
     libdebuginfod-dev)
 test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
-    procps util-linux mandoc gcc-multilib dwz xz-utils debuginfod golang-go nodejs)
+    procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
