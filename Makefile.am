@@ -24,6 +24,7 @@ dprof_SOURCES = \
 	src/cli/live.c src/cli/live.h \
 	src/cli/main.c \
 	src/cli/message.c src/cli/message.h \
+	src/cli/option_specs.c src/cli/option_specs.h \
 	src/cli/options.c src/cli/options.h \
 	src/cli/output_file.c src/cli/output_file.h \
 	src/cli/pick_process.c src/cli/pick_process.h \
@@ -104,8 +105,9 @@ libdprof_a_SOURCES = \
 	src/sampler/perf_ring.c src/sampler/perf_ring.h \
 	src/sampler/perf_sampler.c src/sampler/perf_sampler.h \
 	src/sampler/procfs.c src/sampler/procfs.h \
+	src/sampler/ptrace_captures.c \
 	src/sampler/ptrace_ledger.c src/sampler/ptrace_ledger.h \
-	src/sampler/ptrace_sampler.c \
+	src/sampler/ptrace_sampler.c src/sampler/ptrace_sampler.h \
 	src/sampler/ptrace_stop.c src/sampler/ptrace_stop.h \
 	src/sampler/refusal.c src/sampler/refusal.h \
 	src/sampler/remote_memory.h \

@@ -31,12 +31,12 @@ static void simplify_spelling(char *name)
 /* The brackets in "operator<<", "operator()" and "->" open and close nothing. */
 static size_t token_length(const char *next)
 {
+    static const char *const signs[] = {"<=>", "<<", ">>", "->", "()", "[]", "<", ">"};
     size_t word = strlen("operator");
 
-    if (text_starts_with(next, "operator()"))
-        return word + 2;
-    if (text_starts_with(next, "operator"))
-        return word + strspn(next + word, "<>=-");
+    for (size_t i = 0; text_starts_with(next, "operator") && i < ARRAY_COUNT(signs); i++)
+        if (text_starts_with(next + word, signs[i]))
+            return word + strlen(signs[i]);
     return text_starts_with(next, "->") ? 2 : 1;
 }
 
@@ -104,9 +104,41 @@ static void drop_return_type(char *name)
     replace(name, start, "");
 }
 
+/* Removes every template argument list, and the last scope's parameters with what follows them. */
+static void drop_brackets(char *name)
+{
+    for (char *next = name; *next;) {
+        char *end = skip_group(next);
+
+        if (next > name && *next == '(' && !find_outside(end, NULL, "::"))
+            *next = '\0';
+        else if (next > name && (*next == '<' || *next == '('))
+            replace(next, end, "");
+        else
+            next = end;
+    }
+}
+
+/* Returns where the name starts without as many outer scopes as it takes. `kept` of them stay. */
+static char *skip_scopes(char *name, size_t width, size_t kept)
+{
+    while (text_width(name) > width) {
+        char *scope = find_outside(name, NULL, "::");
+        char *last = scope;
+
+        for (size_t i = 0; last && i < kept; i++)
+            last = find_outside(last + 2, NULL, "::");
+        if (!last || !last[2])
+            break;
+        name = scope + 2;
+    }
+    return name;
+}
+
 char *short_name(const char *full, size_t width, const char *ellipsis)
 {
     char *name = memory_copy_text(full);
+    size_t cut_width = width - MIN(text_width(ellipsis), width);
 
     if (text_width(name) <= width || (!strstr(name, "::") && !strpbrk(name, "(<")))
         return name;
@@ -119,14 +151,12 @@ char *short_name(const char *full, size_t width, const char *ellipsis)
         collapse(name, '<', ellipsis);
     if (text_width(name) > width)
         drop_return_type(name);
+    if (text_width(name) > width && text_width(skip_scopes(name, cut_width, 1)) > cut_width)
+        drop_brackets(name);
 
-    char *start = name;
-
-    for (char *scope; text_width(start) + (start > name) * text_width(ellipsis) > width &&
-                      (scope = find_outside(start, NULL, "::")) && scope[2];)
-        start = scope + 2;
-
-    char *result = memory_format("%s%s", start > name ? ellipsis : "", start);
+    const char *start = text_width(name) > width ? skip_scopes(name, cut_width, 0) : name;
+    char *result = memory_format(
+        "%s%s", start > name && text_width(start) <= cut_width ? ellipsis : "", start);
 
     free(name);
     return result;

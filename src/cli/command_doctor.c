@@ -18,14 +18,6 @@ static void report(void *context, enum verdict verdict, const char *subject, con
     free(escaped);
 }
 
-static void check_debuginfod(const struct checkup_sink *sink)
-{
-    const char *urls = getenv("DEBUGINFOD_URLS");
-
-    if (urls && *urls)
-        checkup_report(sink, VERDICT_WORKS, "debuginfod", "DEBUGINFOD_URLS is set");
-}
-
 static bool check_process(const struct checkup_sink *sink, pid_t pid)
 {
     struct task_stat stat = {0};
@@ -53,7 +45,6 @@ static int run(const struct options *options)
 
     bool works = checkup_machine(&sink);
 
-    check_debuginfod(&sink);
     for (size_t i = 0; i < options->pids.count; i++)
         works &= check_process(&sink, options->pids.items[i]);
     printf("\ndprof %s profile %s.\n", works ? "can" : "can't",

@@ -1,4 +1,4 @@
-/* The command line. Each option is declared once, for parsing and for --help. */
+/* The command line, and the commands that take it. */
 #ifndef DPROF_CLI_OPTIONS_H
 #define DPROF_CLI_OPTIONS_H
 

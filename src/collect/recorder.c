@@ -141,19 +141,17 @@ static void add_count(struct recorder *recorder, enum metric_id metric, int64_t 
         tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, count);
 }
 
-static void on_lost(void *context, uint64_t count, uint64_t time_ns)
+void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns)
 {
-    add_count(context, METRIC_LOST, (int64_t)count);
-    add_count(context, METRIC_LOST_TIME, (int64_t)time_ns);
+    add_count(recorder, METRIC_LOST, (int64_t)count);
+    add_count(recorder, METRIC_LOST_TIME, (int64_t)time_ns);
 }
 
 /* The writer fills up only when a reader has been stalled for a very long time. */
-static void on_sample(void *context, const struct sample *sample)
+void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 {
-    struct recorder *recorder = context;
-
     if (tick_writer_is_full(&recorder->ticks)) {
-        on_lost(recorder, 1, sample->weight_ns);
+        recorder_add_lost(recorder, 1, sample->weight_ns);
         return;
     }
     add_cpu(recorder, sample->thread, recorder_stack_id(recorder, sample), sample->weight_ns);
@@ -161,38 +159,18 @@ static void on_sample(void *context, const struct sample *sample)
     recorder->truncated += !sample->is_whole;
 }
 
-static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
+void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
+                         uint64_t time_ns)
 {
-    struct recorder *recorder = context;
-
     if (tick_writer_is_full(&recorder->ticks))
-        on_lost(recorder, 0, time_ns);
+        recorder_add_lost(recorder, 0, time_ns);
     else
         add_cpu(recorder, thread, add_marker(recorder, 0, marker), time_ns);
-}
-
-static void on_renamed(void *context, struct thread *thread)
-{
-    struct recorder *recorder = context;
-
-    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
-        tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),
-                                thread->name);
 }
 
 static void on_notice(void *context, const char *notice)
 {
     tick_writer_add_notice(&((struct recorder *)context)->ticks, notice);
-}
-
-struct sample_sink recorder_sink(struct recorder *recorder)
-{
-    return (struct sample_sink){.sample = on_sample,
-                                .charge = on_charge,
-                                .lost = on_lost,
-                                .renamed = on_renamed,
-                                .notice = on_notice,
-                                .context = recorder};
 }
 
 void recorder_list_thread(struct recorder *recorder, struct thread *thread)

@@ -27,7 +27,12 @@ struct recorder {
 bool recorder_init(struct recorder *recorder, const char *const *symbol_places, size_t place_count,
                    struct error *error);
 void recorder_free(struct recorder *recorder);
-struct sample_sink recorder_sink(struct recorder *recorder);
+
+/* CPU time, as in struct sample_sink. */
+void recorder_add_sample(struct recorder *recorder, const struct sample *sample);
+void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
+                         uint64_t time_ns);
+void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns);
 
 /* Ids in the writer's catalog, which hold for its present epoch. */
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);

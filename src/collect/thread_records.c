@@ -64,7 +64,7 @@ static void on_sample(void *context, const struct sample *sample)
 {
     struct sample waiting = *sample;
 
-    recorder_sink(context).sample(context, sample);
+    recorder_add_sample(context, sample);
     waiting.weight_ns = wait_ledger_take_runnable(sample->thread);
     if (waiting.weight_ns)
         on_wait(context, &waiting, WAIT_CPU, "");
@@ -96,8 +96,12 @@ static void describe(struct recorder *recorder, struct thread *thread, uint64_t 
 
 static void on_renamed(void *context, struct thread *thread)
 {
-    recorder_sink(context).renamed(context, thread);
-    describe(context, thread, 0);
+    struct recorder *recorder = context;
+
+    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
+        tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),
+                                thread->name);
+    describe(recorder, thread, 0);
 }
 
 static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
@@ -107,18 +111,34 @@ static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
     describe(recorder, thread, MAX(time_ns, recorder->start_ns + 1) - recorder->start_ns);
 }
 
+static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
+{
+    recorder_add_charge(context, thread, marker, time_ns);
+}
+
+static void on_lost(void *context, uint64_t count, uint64_t time_ns)
+{
+    recorder_add_lost(context, count, time_ns);
+}
+
+static void on_notice(void *context, const char *notice)
+{
+    tick_writer_add_notice(&((struct recorder *)context)->ticks, notice);
+}
+
 struct sample_sink thread_records_sink(struct recorder *recorder)
 {
-    struct sample_sink sink = recorder_sink(recorder);
-
-    sink.sample = on_sample;
-    sink.renamed = on_renamed;
-    sink.ended = on_ended;
-    sink.switched = on_switched;
-    sink.wait = on_wait;
-    sink.begin_wait = on_begin_wait;
-    sink.extend_wait = on_extend_wait;
-    return sink;
+    return (struct sample_sink){.sample = on_sample,
+                                .charge = on_charge,
+                                .lost = on_lost,
+                                .renamed = on_renamed,
+                                .ended = on_ended,
+                                .switched = on_switched,
+                                .wait = on_wait,
+                                .begin_wait = on_begin_wait,
+                                .extend_wait = on_extend_wait,
+                                .notice = on_notice,
+                                .context = recorder};
 }
 
 void thread_records_list(struct recorder *recorder, struct thread *thread)

@@ -1,10 +1,10 @@
-/* Records what threads do apart from running: their waits, switches, priorities and ends. */
+/* Takes what a sampler says of threads to a recorder: their samples, waits, switches, names,
+ * priorities and ends. */
 #ifndef DPROF_COLLECT_THREAD_RECORDS_H
 #define DPROF_COLLECT_THREAD_RECORDS_H
 
 #include "collect/recorder.h"
 
-/* The recorder's sink, with those parts added. */
 struct sample_sink thread_records_sink(struct recorder *recorder);
 /* Makes a thread appear in the open tick, with its priority. */
 void thread_records_list(struct recorder *recorder, struct thread *thread);

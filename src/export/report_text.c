@@ -52,7 +52,7 @@ static void write_heading(FILE *out, const struct report *report)
     const struct scale *scale = &report->table->scale;
     struct overview overview = overview_measure(profile, report->query->range);
     char *flaws = overview_describe_flaws(&overview);
-    char *usage = overview_describe_usage(report->engine);
+    char *usage = overview_describe_usage(report->engine, false);
 
     write_title(out, report, overview.covered);
     fprintf(out, "%s in %s", units_format(scale->unit, scale->total).text,

@@ -29,6 +29,7 @@ struct row {
     bool has_children;
     bool is_open;
     bool is_hot;
+    bool is_caller; /* its amount is that of what it called */
     bool absorbs_cycles;
 };
 

@@ -59,13 +59,18 @@ const char *overview_explain_emptiness(const struct query_engine *engine)
                   : "Nothing was measured in this range.";
 }
 
-static char *join(char *text, char *more)
+static char *join_with(char *text, const char *separator, char *more)
 {
-    char *joined = memory_format("%s%s%s", text, *text ? ", " : "", more);
+    char *joined = memory_format("%s%s%s", text, *text ? separator : "", more);
 
     free(text);
     free(more);
     return joined;
+}
+
+static char *join(char *text, char *more)
+{
+    return join_with(text, ", ", more);
 }
 
 char *overview_describe_flaws(const struct overview *overview)
@@ -92,7 +97,7 @@ char *overview_describe_flaws(const struct overview *overview)
     return text;
 }
 
-char *overview_describe_usage(const struct query_engine *engine)
+char *overview_describe_usage(const struct query_engine *engine, bool is_brief)
 {
     struct thread_usage sum = query_sum_usage(engine);
     double all_ns = (double)usage_total_ns(&sum);
@@ -103,8 +108,8 @@ char *overview_describe_usage(const struct query_engine *engine)
         bool is_always_shown;
     } parts[] = {
         {"user", (double)sum.user_ns, true},
-        {"system", (double)sum.system_ns, true},
-        {"runnable", (double)states_ns[STATE_RUNNABLE], false},
+        {is_brief ? "sys" : "system", (double)sum.system_ns, true},
+        {is_brief ? "ready" : "runnable", (double)states_ns[STATE_RUNNABLE], false},
         {"blocked",
          (double)states_ns[STATE_DISK] + (double)states_ns[STATE_IO_WAIT] +
              (double)states_ns[STATE_LOCK_WAIT],
@@ -120,7 +125,8 @@ char *overview_describe_usage(const struct query_engine *engine)
 
     for (size_t i = 0; all_ns > 0 && i < ARRAY_COUNT(parts); i++)
         if (parts[i].is_always_shown || parts[i].time_ns >= all_ns / 200)
-            text = join(text,
-                        memory_format("%s %.0f%%", parts[i].name, 100 * parts[i].time_ns / all_ns));
+            text = join_with(
+                text, is_brief ? " " : ", ",
+                memory_format("%s %.0f%%", parts[i].name, 100 * parts[i].time_ns / all_ns));
     return text;
 }

@@ -31,6 +31,6 @@ char *overview_describe_flaws(const struct overview *overview);
 /* How the last query's threads spent their time: "user 80%, system 17%, idle 3%" and the like. With
  * waits these are shares of all their time, and otherwise of their CPU time. The caller frees it.
  */
-char *overview_describe_usage(const struct query_engine *engine);
+char *overview_describe_usage(const struct query_engine *engine, bool is_brief);
 
 #endif

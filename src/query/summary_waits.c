@@ -99,16 +99,18 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
 static void describe_site(const struct query_engine *engine, struct table *table,
                           const struct wait_site *site, int64_t busy_ns)
 {
-    static const char *const verbs[STATE_COUNT] = {[STATE_SLEEPING] = "slept",
-                                                   [STATE_DISK] = "waited for the disk",
-                                                   [STATE_IO_WAIT] = "waited for I/O",
-                                                   [STATE_LOCK_WAIT] = "waited for a lock",
-                                                   [STATE_STOPPED] = "were stopped"};
+    static const char *const verbs[STATE_COUNT] = {[STATE_SLEEPING] = "sleeping",
+                                                   [STATE_DISK] = "waiting for the disk",
+                                                   [STATE_IO_WAIT] = "waiting for I/O",
+                                                   [STATE_LOCK_WAIT] = "waiting for a lock",
+                                                   [STATE_STOPPED] = "stopped"};
+    /* A word such as "timer" says no more than the call's name does. */
+    bool is_named = strpbrk(site->subject, "/:") != NULL;
 
     summary_add(
-        table, SUMMARY_WAITS, "Working threads %s%s%s%s for %s, %s of their time, in %s%s%s.",
-        verbs[site->state], *site->subject ? " (" : "", site->subject, *site->subject ? ")" : "",
-        units_format(UNIT_NS, site->time_ns).text, units_format_share(site->time_ns, busy_ns).text,
+        table, SUMMARY_WAITS, "Working threads spent %s of their time, %s, %s%s%s, in %s%s%s.",
+        units_format_share(site->time_ns, busy_ns).text, units_format(UNIT_NS, site->time_ns).text,
+        verbs[site->state], is_named ? " on " : "", is_named ? site->subject : "",
         summary_name(table, engine, site->call), site->caller ? " called from " : "",
         site->caller ? summary_name(table, engine, site->caller) : "");
 }

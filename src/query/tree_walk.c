@@ -119,6 +119,7 @@ static void add_children(struct tree_walk *walk, const struct row *parent)
         row.self = group.self;
         row.total = group.total;
         row.has_children = group.has_children;
+        row.is_caller = walk->goes_up;
         row.absorbs_cycles = group.absorbs_cycles;
         vec_push(&walk->pending, row);
     }

@@ -91,6 +91,7 @@ static bool add_heading(struct tree_walk *walk, struct row row, enum section_key
     row.key = key;
     row.name = key == KEY_CALLERS ? "[called by]" : "[calls]";
     row.has_children = true;
+    row.is_caller = key == KEY_CALLERS;
     row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &walk->wanted->scale);
     if (walk->table)
         vec_push(&walk->table->rows, row);
@@ -193,10 +194,26 @@ const struct view view_callers = {
     .mark = mark_callers,
 };
 
+static struct datum get_callee_self(const struct row *row)
+{
+    return (struct datum){.number = row->self, .is_missing = row->is_caller};
+}
+
+static const struct column column_through = {
+    NULL,
+    "TOTAL",
+    "the function's total, as far as it came by this caller or went to this callee",
+    COLUMN_SHARE,
+    column_get_total,
+    false};
+static const struct column column_callee_self = {
+    NULL, "SELF", "the part of that in the row's own code", COLUMN_SHARE, get_callee_self, false};
+
 const struct view view_details = {
     .title = "Details",
     .is_tree = true,
-    .shown = {&column_total, &column_self, &column_trend, &column_function, &column_module},
+    .shown = {&column_through, &column_callee_self, &column_trend, &column_function,
+              &column_module},
     .optional = {&column_trend},
     .build = build_details,
     .mark = mark_details,

@@ -1,17 +1,15 @@
 /* The ptrace back end. In each round it stops the threads that are running, for as long as it takes
  * to copy their stacks. Blocked threads are left alone. */
+#include "sampler/ptrace_sampler.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/io.h"
-#include "sampler/backend.h"
-#include "sampler/ptrace_ledger.h"
 #include "sampler/ptrace_stop.h"
 #include "sampler/refusal.h"
-#include "sampler/remote_memory.h"
 #include "sampler/watcher.h"
 
 enum {
@@ -19,45 +17,16 @@ enum {
     MAX_HZ = 1999,
     MIN_HZ = 9,
     FIRST_STACK_BYTES = 32 * 1024,
-    MAX_STACK_BYTES = 512 * 1024,
     QUIET_THREADS_PER_ROUND = 32,
     MAX_NEW_IDS = 64,
-    MAX_REFUSALS = 10,
     MAX_LOAD_PERCENT = 30,
 };
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
-#define STOP_PATIENCE_NS (200 * NS_PER_MS)
 #define SHARED_WAKE_NS (4 * NS_PER_MS)
 #define PAUSED_PERIOD_NS (100 * NS_PER_MS)
-#define STOP_CHECK_NS (10 * NS_PER_MS)
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
-
-struct capture {
-    pid_t tid;
-    struct stopped_state state;
-    size_t stack_at; /* in `stacks` */
-    size_t stack_bytes;
-};
-
-struct ptrace_sampler {
-    struct sampler *sampler;
-    int child_signal_fd;
-    struct ptrace_ledger ledger;
-    uint64_t round_ns;    /* when the latest round began */
-    uint64_t interval_ns; /* since the one before */
-    uint64_t next_settle_ns;
-    bool has_new_ids; /* since the last settling */
-    uint64_t next_round_ns;
-    uint64_t next_refresh_ns;
-    uint64_t random;
-    pid_t last_id;
-    size_t next_quiet_thread;
-    size_t interrupted_count;
-    VEC(struct capture) captures;
-    byte_vec stacks;
-};
 
 static void on_found(void *context, struct thread *thread)
 {
@@ -76,141 +45,6 @@ static void on_removed(void *context, struct thread *thread)
     tracer->interrupted_count -= thread->ptrace.is_interrupted;
     ptrace_ledger_remove(&tracer->ledger, thread);
     sampler->end_ns = clock_now_ns();
-}
-
-static void capture(struct ptrace_sampler *tracer, const struct thread *thread,
-                    const struct stopped_state *state)
-{
-    struct capture capture = {
-        .tid = thread->tid, .state = *state, .stack_at = tracer->stacks.count};
-
-    vec_reserve(&tracer->stacks, capture.stack_at + thread->ptrace.stack_bytes);
-    capture.stack_bytes =
-        remote_memory_read(thread->tid, state->registers.values[ARCH_REGISTER_SP],
-                           tracer->stacks.items + capture.stack_at, thread->ptrace.stack_bytes);
-    tracer->stacks.count += capture.stack_bytes;
-    vec_push(&tracer->captures, capture);
-}
-
-static void handle_stops(struct ptrace_sampler *tracer)
-{
-    struct sampler *sampler = tracer->sampler;
-    struct signalfd_siginfo ignored;
-    struct stopped_state state;
-    struct task_stat stat;
-
-    while (read(tracer->child_signal_fd, &ignored, sizeof ignored) < 0 && errno == EINTR)
-        continue;
-    for (struct stop stop; (stop = ptrace_stop_next(sampler->launched_pid)).kind != STOP_NONE;) {
-        struct thread *thread = target_thread(&sampler->target, stop.tid);
-
-        if (thread && thread->ptrace.is_interrupted) {
-            thread->ptrace.is_interrupted = false;
-            tracer->interrupted_count--;
-        }
-        if (stop.kind == STOP_STOPPED) {
-            if (!stop.is_job_control && arch_inspect_stopped(stop.tid, &state) && thread)
-                capture(tracer, thread, &state);
-            ptrace_stop_release(stop);
-            continue;
-        }
-        if (thread)
-            target_keep_thread(&sampler->target, thread, &stat);
-        if (stop.tid == sampler->launched_pid)
-            break;
-    }
-}
-
-static void deliver(struct ptrace_sampler *tracer, struct thread *thread,
-                    const struct capture *capture)
-{
-    struct sampler *sampler = tracer->sampler;
-    const struct registers *registers = &capture->state.registers;
-    struct stack_copy stack = {registers->values[ARCH_REGISTER_SP],
-                               tracer->stacks.items + capture->stack_at, capture->stack_bytes};
-
-    /* Nothing announces a new mapping, so the list is read as often as is cheap. */
-    target_reload_maps(
-        &sampler->target, thread,
-        !address_space_find(&thread->process->space, registers->values[ARCH_REGISTER_PC]));
-
-    struct unwind_result result = backend_unwind(sampler, thread, registers, stack, 0);
-    struct sample sample = {
-        .thread = thread,
-        .frames = sampler->frames,
-        .frame_count = result.count,
-        .leaf_marker = capture->state.is_in_system_call ? MARKER_KERNEL
-                       : result.count                   ? NULL
-                                                        : MARKER_UNKNOWN,
-        .is_whole = result.is_whole,
-        .weight_ns =
-            ptrace_ledger_weigh(&tracer->ledger, thread, &capture->state, tracer->interval_ns),
-    };
-
-    if (result.missed_address && capture->stack_bytes == thread->ptrace.stack_bytes)
-        thread->ptrace.stack_bytes = MIN(thread->ptrace.stack_bytes * 4, MAX_STACK_BYTES);
-    if (sample.weight_ns)
-        sampler->sink.sample(sampler->sink.context, &sample);
-}
-
-/* A first thread that is ended by another's exec reports nothing, and its id is then untraced. */
-static void forget_vanished_stops(struct ptrace_sampler *tracer)
-{
-    const struct target *target = &tracer->sampler->target;
-    struct task_status status;
-
-    for (size_t i = 0; tracer->interrupted_count && i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-
-        if (thread->ptrace.is_interrupted &&
-            (!procfs_read_status(thread->tid, &status) || !status.tracer)) {
-            thread->ptrace.is_interrupted = false;
-            tracer->interrupted_count--;
-        }
-    }
-}
-
-/* Returns when every interrupted thread has been released. Unwinding waits until then, so that no
- * thread stands still while a module loads. A thread that is slow to stop is served later. */
-static void finish_stops(struct ptrace_sampler *tracer)
-{
-    struct pollfd child_signal = {.fd = tracer->child_signal_fd, .events = POLLIN};
-    uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
-
-    while (tracer->interrupted_count && clock_now_ns() < patience_ns) {
-        if (clock_poll_until(&child_signal, 1, clock_now_ns() + STOP_CHECK_NS))
-            handle_stops(tracer);
-        else
-            forget_vanished_stops(tracer);
-    }
-    for (size_t i = 0; i < tracer->captures.count; i++) {
-        struct thread *thread =
-            target_thread(&tracer->sampler->target, tracer->captures.items[i].tid);
-
-        if (thread)
-            deliver(tracer, thread, &tracer->captures.items[i]);
-    }
-    tracer->captures.count = tracer->stacks.count = 0;
-}
-
-static void interrupt(struct ptrace_sampler *tracer, struct thread *thread)
-{
-    int cause = ptrace_stop_interrupt(thread->tid);
-    struct error error;
-
-    thread->ptrace.is_interrupted = !cause;
-    tracer->interrupted_count += !cause;
-    thread->watched.own_turns += !cause;
-    thread->watched.sleeps += !cause;
-    thread->ptrace.refusals = cause ? thread->ptrace.refusals + 1 : 0;
-    thread->is_uncovered = thread->ptrace.refusals >= MAX_REFUSALS;
-    if (thread->ptrace.refusals == MAX_REFUSALS) {
-        refusal_explain_ptrace(cause, thread->process->pid, thread->tid, &error);
-        backend_notice(tracer->sampler,
-                       "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED
-                       ": %s",
-                       error.message);
-    }
 }
 
 /* Returns whether the thread is running and has time to account for. It may remove the thread. */
@@ -277,13 +111,13 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
         if ((has_turn || thread->active_ns + ACTIVE_FOR_NS > now_ns) &&
             is_due(tracer, thread, now_ns, follows_gap)) {
             /* At once, while it still runs: one that has blocked since would be woken. */
-            interrupt(tracer, thread);
-            handle_stops(tracer);
+            ptrace_captures_request(tracer, thread);
+            ptrace_captures_take(tracer);
             i = MIN(i, target->threads.count);
         }
     }
     tracer->next_quiet_thread = first_turn + QUIET_THREADS_PER_ROUND;
-    finish_stops(tracer);
+    ptrace_captures_finish(tracer);
     if (tracer->has_new_ids && now_ns >= tracer->next_settle_ns) {
         ptrace_ledger_settle(&tracer->ledger, false);
         tracer->has_new_ids = false;
@@ -332,7 +166,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         bool follows_gap = now_ns > tracer->next_round_ns + BACKEND_GAP_NS;
 
         if (ready && fds[1].revents)
-            handle_stops(tracer);
+            ptrace_captures_take(tracer);
         if (ready && fds[0].revents)
             return SAMPLER_WOKEN;
         /* It goes first, so that it doesn't find threads as a stop has left them. */
@@ -352,7 +186,7 @@ static void finish(struct sampler *sampler)
 {
     struct ptrace_sampler *tracer = sampler->backend;
 
-    finish_stops(tracer);
+    ptrace_captures_finish(tracer);
     ptrace_ledger_settle(&tracer->ledger, true);
 }
 

@@ -8,17 +8,14 @@ enum {
     ROOMY_WIDTH = 90,
 };
 
-/* Where there is little room, neighbours share the column between them. */
-static int draw_tab(struct terminal *terminal, struct spot spot, bool is_current, const char *title,
-                    bool is_roomy)
+static int draw_tab(struct terminal *terminal, struct spot spot, bool is_current, const char *title)
 {
-    int end =
-        terminal_printf(terminal, spot.y, spot.x + !is_current,
-                        is_current ? STYLE_KEY : STYLE_PLAIN, is_current ? "[%s]" : "%s", title);
+    int end = terminal_printf(terminal, spot.y, spot.x, is_current ? STYLE_KEY : STYLE_PLAIN,
+                              is_current ? "[%s]" : "%s", title);
 
     spot.width = end - spot.x;
     terminal_add_spot(terminal, spot);
-    return is_roomy ? end + !is_current : end - is_current;
+    return end + 1;
 }
 
 static int draw_resource(struct terminal *terminal, int y, int x, char key, bool is_current,
@@ -27,15 +24,41 @@ static int draw_resource(struct terminal *terminal, int y, int x, char key, bool
     char label[64];
 
     snprintf(label, sizeof label, "%c %s", key, title);
-    return draw_tab(terminal, (struct spot){SPOT_KEY, (size_t)key, y, x, 0}, is_current, label,
-                    true);
+    return draw_tab(terminal, (struct spot){SPOT_KEY, (size_t)key, y, x, 0}, is_current, label) + 1;
 }
 
-/* Returns the next line. How the threads' time divides shares the line if it can. */
+/* It takes the longest form that fits after `x`, and else a line of its own. Returns the next line.
+ */
+static int draw_usage(const struct terminal *terminal, const struct model *model, int y, int x)
+{
+    const char *prefix =
+        model->feed->profile->has_metric[METRIC_WAIT] ? "thread time: " : "CPU time: ";
+    char *usage = overview_describe_usage(&model->engine, false);
+    int room = terminal->width - 1 - x;
+
+    if ((int)(strlen(prefix) + strlen(usage)) > room || !*usage)
+        prefix = "";
+    if ((int)strlen(usage) > room) {
+        free(usage);
+        usage = overview_describe_usage(&model->engine, true);
+    }
+
+    int width = (int)(strlen(prefix) + strlen(usage));
+    bool takes_line = width > room && terminal->height >= 2 * DRAW_ROOMY_HEIGHT;
+
+    if (width <= room || takes_line) {
+        y += takes_line;
+        x = terminal_printf(terminal, y, MAX(terminal->width - 1 - width, 1), STYLE_FAINT, "%s",
+                            prefix);
+        terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", usage);
+    }
+    free(usage);
+    return y + 1;
+}
+
+/* Returns the next line. */
 static int draw_resources(struct terminal *terminal, const struct model *model, int y)
 {
-    char *usage = overview_describe_usage(&model->engine);
-    int usage_x = terminal->width - 1 - (int)strlen(usage);
     int x = 1;
 
     for (const struct resource *resource = resources; resource->key; resource++) {
@@ -47,12 +70,7 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
                                                                  : resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    if (usage_x <= x && *usage && terminal->height >= 2 * DRAW_ROOMY_HEIGHT)
-        terminal_printf(terminal, ++y, MAX(usage_x, 1), STYLE_PLAIN, "%s", usage);
-    else if (usage_x > x)
-        terminal_printf(terminal, y, usage_x, STYLE_PLAIN, "%s", usage);
-    free(usage);
-    return y + 1;
+    return draw_usage(terminal, model, y, x - 1);
 }
 
 /* In a narrow window, the tabs on the left make way for the current one. */
@@ -60,7 +78,6 @@ static void draw_views(struct terminal *terminal, const struct model *model, int
 {
     size_t first = model->tab_index;
     int used = (int)strlen(model->tabs[first].view->title) + 3;
-    bool is_roomy = terminal->width >= ROOMY_WIDTH;
     int x = 1;
 
     while (first &&
@@ -69,7 +86,8 @@ static void draw_views(struct terminal *terminal, const struct model *model, int
     for (size_t i = first; i < model->tab_count; i++)
         if (model_has_tab(model, i))
             x = draw_tab(terminal, (struct spot){SPOT_TAB, i, y, x, 0}, i == model->tab_index,
-                         model->tabs[i].view->title, is_roomy);
+                         model->tabs[i].view->title) +
+                (terminal->width >= ROOMY_WIDTH);
 }
 
 static void draw_trail(struct terminal *terminal, const struct model *model, int y)
@@ -78,7 +96,7 @@ static void draw_trail(struct terminal *terminal, const struct model *model, int
     const char *base =
         model->tabs[model->shows_summary ? model->tab_count : model->tab_index].view->title;
     int used = (int)(strlen(base) + text_width(model->opened[first].title)) + 10;
-    int x = terminal_printf(terminal, y, 2, STYLE_PLAIN, "%s", base);
+    int x = terminal_printf(terminal, y, 1, STYLE_PLAIN, "%s", base);
 
     terminal_add_spot(terminal, (struct spot){SPOT_TAB, model->tab_index, y, 1, x});
     while (first &&

@@ -18,27 +18,31 @@ static void set_title(struct pane *pane, const char *name)
     free(shortened);
 }
 
-static const struct row *selected_function(struct model *model)
+/* In the details, a heading stands for the function that they are about. */
+static bool find_function(struct model *model, struct row *found)
 {
     const struct row *row = model_selected_row(model);
 
-    if (row && row->function)
-        return row;
-    error_format(&model->message, "That key needs a function; select one in Functions or Tree.");
-    return NULL;
+    *found = row ? *row : (struct row){0};
+    if (row && !row->function && model->table.view == &view_details)
+        *found = table_function_row(&model->engine,
+                                    table_find_function(&model->engine, model->table.subject_key));
+    return found->function ||
+           error_set(&model->message,
+                     "That key needs a function; select one in Functions or Tree.");
 }
 
 void navigate_open_details(struct model *model)
 {
-    const struct row *row = selected_function(model);
+    struct row row;
 
-    if (!row)
+    if (!find_function(model, &row))
         return;
 
     struct pane *pane = model_open(model, &pane_table, &view_details);
 
-    pane->subject_key = model->engine.tree.functions.items[row->function].key;
-    set_title(pane, row->name);
+    pane->subject_key = model->engine.tree.functions.items[row.function].key;
+    set_title(pane, row.name);
     model_rebuild(model);
 }
 
@@ -64,16 +68,16 @@ static void split_lines(struct pane *pane, char *text)
 
 void navigate_open_source(struct model *model)
 {
-    const struct row *row = selected_function(model);
+    struct row row;
 
-    if (!row)
+    if (!find_function(model, &row))
         return;
 
     const struct call_tree *tree = &model->engine.tree;
     const struct catalog *catalog = &model->feed->profile->catalog;
     const struct tree_module *module =
-        &tree->modules.items[tree->functions.items[row->function].module];
-    struct row place = row->line ? *row : view_source_locate(&model->engine, row->function);
+        &tree->modules.items[tree->functions.items[row.function].module];
+    struct row place = row.line ? row : view_source_locate(&model->engine, row.function);
     struct source_request request = {place.file, catalog_string(catalog, module->path),
                                      catalog_string(catalog, module->build_id)};
 
@@ -100,8 +104,11 @@ void navigate_open_source(struct model *model)
 void navigate_open_name(struct model *model)
 {
     const struct row *row = model_selected_row(model);
+    struct row function;
 
-    if (!row)
+    if (row && model->table.view == &view_details && find_function(model, &function))
+        row = &function;
+    if (!row || !*row->name)
         return;
 
     const struct call_tree *tree = &model->engine.tree;

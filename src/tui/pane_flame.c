@@ -5,7 +5,7 @@
 #include "tui/table_widget.h"
 
 enum {
-    MIN_LABEL_WIDTH = 3,
+    MIN_LABEL_WIDTH = 4,
 };
 
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
@@ -105,7 +105,9 @@ static void draw_box(struct terminal *terminal, const struct model *model, size_
 static void draw_caption(const struct terminal *terminal, const struct model *model, int y)
 {
     const struct row *row = model_selected_row(model);
+    const struct pane *pane = model_pane(model);
     const struct scale *scale = &model->table.scale;
+    char above[40];
     int end = terminal->width - 1;
 
     if (model->search.text[0]) {
@@ -121,8 +123,11 @@ static void draw_caption(const struct terminal *terminal, const struct model *mo
                         units_format(scale->unit, row->total).text);
     x = table_widget_put_name(terminal, y, x, end - x - 1, STYLE_STRONG, row->name);
     x = terminal_put(terminal, y, x + 2, end - x - 3, STYLE_FAINT, row->module);
-    if (model_pane(model)->is_reversed)
-        terminal_put(terminal, y, x + 2, end - x - 3, STYLE_KEY, "inverted");
+    if (pane->is_reversed)
+        x = terminal_put(terminal, y, x + 2, end - x - 3, STYLE_KEY, "inverted");
+    snprintf(above, sizeof above, "%zu more above", pane->cursor.first_visible);
+    if (pane->cursor.first_visible)
+        terminal_put(terminal, y, x + 2, end - x - 3, STYLE_KEY, above);
 }
 
 /* It scrolls past the shared frames at first, as far as that brings deeper ones into view. */
@@ -158,9 +163,9 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
 
     struct box *boxes = place_boxes(model, pane);
 
+    scroll(pane, rows, boxes, (size_t)MAX(end_y - y - 1, 1));
     if (end_y - y > 1)
         draw_caption(terminal, model, y++);
-    scroll(pane, rows, boxes, (size_t)(end_y - y));
     for (size_t i = 0; i < rows->count; i++) {
         size_t line = rows->items[i].depth - pane->cursor.first_visible;
 

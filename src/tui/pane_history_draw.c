@@ -6,7 +6,9 @@
 
 enum {
     LABEL_WIDTH = 15,
+    WIDE_LABEL_WIDTH = 23, /* with room for any name and id */
     MIN_WIDTH_FOR_LABELS = 40,
+    MIN_WIDTH_FOR_WIDE_LABELS = 120,
     MAX_CHART_HEIGHT = 14,
     LINES_BESIDE_CHART = 3, /* the caption, the axis and the legend */
 };
@@ -82,7 +84,7 @@ static enum style column_style(const struct drawing *drawing, size_t column, enu
 static void draw_scale(const struct drawing *drawing, int y, double value)
 {
     if (drawing->x > 1)
-        terminal_printf(drawing->terminal, y, 1, STYLE_FAINT, "%*s", LABEL_WIDTH,
+        terminal_printf(drawing->terminal, y, 1, STYLE_FAINT, "%*s", drawing->x - 2,
                         timeline_format(drawing->model->metric, value).text);
 }
 
@@ -195,7 +197,13 @@ static void draw_label(const struct drawing *drawing, int y, size_t index)
                                                                      : STYLE_PLAIN;
 
     terminal_fill_part(drawing->terminal, y, 0, drawing->x - 1, style);
-    terminal_put(drawing->terminal, y, 1, drawing->x - 2, style, row->name);
+
+    int end = terminal_put(drawing->terminal, y, 1, drawing->x - 2, style, row->name);
+    char tid[16];
+
+    if (row->tid && end + snprintf(tid, sizeof tid, " %u", row->tid) < drawing->x)
+        terminal_printf(drawing->terminal, y, end, style == STYLE_PLAIN ? STYLE_FAINT : style, "%s",
+                        tid);
     terminal_add_spot(drawing->terminal, (struct spot){SPOT_ROW, index, y, 0, drawing->x});
     terminal_add_spot(drawing->terminal,
                       (struct spot){SPOT_MOMENT, index, y, drawing->x, (int)drawing->columns});
@@ -243,7 +251,8 @@ static void draw_legend(const struct drawing *drawing, int y)
         struct state_look look = look_of(drawing->terminal, state);
 
         x = terminal_printf(drawing->terminal, y, x, look.style, "%s", look.glyph);
-        x = terminal_printf(drawing->terminal, y, x, STYLE_FAINT, " %s ", thread_state_name(state));
+        x = terminal_printf(drawing->terminal, y, x, STYLE_FAINT, " %s  ",
+                            thread_state_name(state));
     }
 }
 
@@ -253,7 +262,10 @@ void pane_history_draw(struct terminal *terminal, struct model *model, struct pa
     struct times *times = &model->times;
     struct drawing drawing = {.terminal = terminal,
                               .model = model,
-                              .x = terminal->width >= MIN_WIDTH_FOR_LABELS ? LABEL_WIDTH + 2 : 1};
+                              .x = terminal->width >= MIN_WIDTH_FOR_WIDE_LABELS
+                                       ? WIDE_LABEL_WIDTH + 2
+                                   : terminal->width >= MIN_WIDTH_FOR_LABELS ? LABEL_WIDTH + 2
+                                                                             : 1};
     int room = end_y - y - LINES_BESIDE_CHART;
 
     if (y >= end_y)

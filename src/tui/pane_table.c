@@ -27,14 +27,18 @@ static bool is_on_path(const struct pane *pane, uint64_t key)
  * everything. That shows the hot paths and little else. Of callers, the nearest say most. */
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
-    const struct pane *pane = context;
+    const struct model *model = context;
+    const struct pane *pane = model_data_pane(model);
     enum fold fold = (enum fold)map_get(&pane->folds, row->key);
     double below = (double)row->total - (pane->view == &view_tree ? (double)row->self : 0);
 
     if (fold || is_on_path(pane, row->key))
         return fold != FOLD_CLOSED;
+    if (pane->view == &view_details && row->depth)
+        return row->depth < OPEN_CALLER_LEVELS &&
+               (double)row->total * 2 > (double)model->table.rows.items[0].total;
     if (pane->view == &view_details || pane->view == &view_stacks)
-        return !row->depth;
+        return true;
     if (pane->view == &view_callers && row->depth >= OPEN_CALLER_LEVELS)
         return false;
     return below * OPEN_ABOVE_FRACTION >= (double)scale->total;
@@ -68,7 +72,7 @@ static void fill(struct model *model, struct pane *pane, uint64_t hot_key)
     table->is_reversed = pane->is_reversed;
     table->shape = (struct tree_shape){
         .is_open = is_open,
-        .context = pane,
+        .context = model,
         .min_share = pane->path.count ? MIN(min_share, pane->path_share) : min_share,
         .folds_chains = pane->folds_chains && !pane->path.count && !hot_key,
         .kept_key = pane->cursor.follows_row ? pane->cursor.key : 0,

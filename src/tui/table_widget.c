@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "tui/table_layout.h"
 
+#define TREND_HEIGHT 0.72 /* of a line, so that the trends of two rows don't touch */
+
 struct drawing {
     struct terminal *terminal;
     const struct table_widget *widget;
@@ -33,6 +35,23 @@ static void draw_cell(const struct drawing *drawing, int y, size_t index, enum s
                  style, text);
 }
 
+/* A file's name is cut before its line number is. */
+static void draw_source(const struct drawing *drawing, int y, size_t index, enum style style,
+                        char *cell)
+{
+    char *colon = strrchr(cell, ':');
+    int x = drawing->layout.starts[index];
+    int end = x + drawing->layout.widths[index];
+
+    if (colon) {
+        *colon = '\0';
+        x = terminal_put(drawing->terminal, y, x, end - x - 1 - (int)strlen(colon + 1), style,
+                         cell);
+        *colon = ':';
+    }
+    terminal_put(drawing->terminal, y, x, end - x, style, colon ? colon : cell);
+}
+
 static void draw_bar(const struct terminal *terminal, int y, int x, int width, enum style style,
                      double share)
 {
@@ -48,7 +67,7 @@ static void draw_trend(const struct terminal *terminal, int y, int x, enum style
     for (int bin = 0; bin < TREND_BINS; bin++)
         if (trend->bins[bin] > 0)
             terminal_put(terminal, y, x + bin, 1, style,
-                         terminal_level(terminal, trend->bins[bin]));
+                         terminal_level(terminal, trend->bins[bin] * TREND_HEIGHT));
 }
 
 /* Returns the next x. A row that lies outside the depths that fit shows its depth as a number. */
@@ -118,8 +137,11 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
         } else if (column != &column_trend) {
             char *cell = column_format(column, row, &table->scale);
 
-            draw_cell(drawing, y, i, !is_selected && column == &column_module ? STYLE_FAINT : style,
-                      cell);
+            if (column->type == COLUMN_SOURCE)
+                draw_source(drawing, y, i, style, cell);
+            else
+                draw_cell(drawing, y, i,
+                          !is_selected && column == &column_module ? STYLE_FAINT : style, cell);
             free(cell);
         } else if (trend) {
             draw_trend(drawing->terminal, y, layout->starts[i], chart_style, trend);

@@ -1,0 +1,275 @@
+#include "cli/option_specs.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "query/filter.h"
+
+enum {
+    MIN_MEMORY_BYTES = 16 << 20,
+    MAX_PIDS = 4096,
+};
+
+#define MAX_MEMORY_BYTES (UINT64_C(8) << 30) /* ids of series have 26 bits */
+
+static bool for_each_item(struct options *options, const char *list, option_parser *parse,
+                          struct error *error)
+{
+    char *copy = memory_copy_text(list);
+    char *rest = copy;
+    bool is_valid = true;
+
+    while (rest && is_valid)
+        is_valid = parse(options, strsep(&rest, ", \n"), error);
+    free(copy);
+    return is_valid;
+}
+
+static bool parse_pid(struct options *options, const char *text, struct error *error)
+{
+    uint64_t pid;
+
+    if (!units_parse_count(text, INT32_MAX, &pid) || !pid)
+        return error_set(error, "process ids, as in `-p 4711` or `-p \"$(pgrep NAME)\"`");
+    for (size_t i = 0; i < options->pids.count; i++)
+        if (options->pids.items[i] == (pid_t)pid)
+            return true;
+    vec_push(&options->pids, (pid_t)pid);
+    return options->pids.count <= MAX_PIDS || error_set(error, "at most %d process ids", MAX_PIDS);
+}
+
+static bool parse_pids(struct options *options, const char *text, struct error *error)
+{
+    return for_each_item(options, text, parse_pid, error);
+}
+
+/* Wall time includes CPU time, so that is collected in any case. */
+static bool parse_resource(struct options *options, const char *text, struct error *error)
+{
+    bool has_wall = !strcmp(text, "wall") || !strcmp(text, "all");
+
+    options->collects_wall |= has_wall;
+    return has_wall || !strcmp(text, "cpu") || error_set(error, "a list of cpu and wall, or all");
+}
+
+static bool parse_collect(struct options *options, const char *text, struct error *error)
+{
+    options->collects_wall = false;
+    return for_each_item(options, text, parse_resource, error);
+}
+
+static bool parse_paused(struct options *options, const char *text, struct error *error)
+{
+    (void)text, (void)error;
+    return options->starts_paused = true;
+}
+
+static bool parse_time(const char *text, uint64_t *time_ns, struct error *error)
+{
+    return units_parse_duration(text, time_ns) ||
+           error_set(error, "a time such as 30, 30s, 500ms, 5m or 1h");
+}
+
+static bool parse_duration(struct options *options, const char *text, struct error *error)
+{
+    return parse_time(text, &options->duration_ns, error) &&
+           (options->duration_ns >= NS_PER_MS || error_set(error, "at least 1ms"));
+}
+
+static bool parse_from(struct options *options, const char *text, struct error *error)
+{
+    return parse_time(text, &options->query.range.from_ns, error);
+}
+
+static bool parse_to(struct options *options, const char *text, struct error *error)
+{
+    return parse_time(text, &options->query.range.to_ns, error);
+}
+
+static bool parse_frequency(struct options *options, const char *text, struct error *error)
+{
+    uint64_t hz = 0;
+    bool is_valid = units_parse_count(text, SAMPLER_MAX_HZ, &hz) && hz;
+
+    options->frequency_hz = (unsigned)hz;
+    return is_valid ||
+           error_set(error, "a whole number of samples per second, from 1 to %d", SAMPLER_MAX_HZ);
+}
+
+static bool parse_backend(struct options *options, const char *text, struct error *error)
+{
+    static const char *const names[] = {
+        [BACKEND_AUTO] = "auto", [BACKEND_PERF] = "perf", [BACKEND_PTRACE] = "ptrace"};
+
+    for (options->backend = 0; options->backend < ARRAY_COUNT(names); options->backend++)
+        if (!strcmp(text, names[options->backend]))
+            return true;
+    return error_set(error, "auto, perf or ptrace");
+}
+
+static bool parse_output(struct options *options, const char *text, struct error *error)
+{
+    struct stat named;
+    struct stat standard;
+    /* /dev/stdout and the like are standard output, unless that is a device such as /dev/null. */
+    bool is_standard = stat(text, &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+                       named.st_dev == standard.st_dev && named.st_ino == standard.st_ino &&
+                       !S_ISCHR(named.st_mode);
+
+    options->output = is_standard ? "-" : text;
+    return *text || error_set(error, "a file name");
+}
+
+static bool check_place(const char *text, struct error *error)
+{
+    return access(text, R_OK) == 0 ||
+           error_set(error, "a folder or file that can be read (%s)", strerror(errno));
+}
+
+static bool parse_symbols(struct options *options, const char *text, struct error *error)
+{
+    vec_push(&options->symbol_places, text);
+    return check_place(text, error);
+}
+
+static bool parse_source_folder(struct options *options, const char *text, struct error *error)
+{
+    vec_push(&options->source_folders, text);
+    return check_place(text, error);
+}
+
+static bool parse_memory(struct options *options, const char *text, struct error *error)
+{
+    uint64_t size_bytes = 0;
+    bool is_valid = units_parse_size(text, &size_bytes) && size_bytes >= MIN_MEMORY_BYTES &&
+                    size_bytes <= MAX_MEMORY_BYTES;
+
+    options->max_memory_bytes = size_bytes;
+    return is_valid || error_set(error, "a size with its unit, from 16M to 8G");
+}
+
+static void add_choice(struct error *error, const char *choice)
+{
+    error_format(error, "%s%s%s", error->message, error->message[0] ? ", " : "one of ", choice);
+}
+
+static bool parse_view(struct options *options, const char *text, struct error *error)
+{
+    for (size_t i = 0; views[i]; i++)
+        add_choice(error, views[i]->name);
+    options->view = view_find(text);
+    return options->view != NULL;
+}
+
+static bool parse_metric(struct options *options, const char *text, struct error *error)
+{
+    options->has_metric = true;
+    options->query.metric = metric_find(text);
+    return options->query.metric ||
+           error_set(error, "a metric such as cpu or wall; `dprof info` lists those in a snapshot");
+}
+
+static bool parse_format(struct options *options, const char *text, struct error *error)
+{
+    for (const char *const *format = options->command->formats; *format; format++) {
+        if (!strcmp(text, *format)) {
+            options->format = *format;
+            return true;
+        }
+        add_choice(error, *format);
+    }
+    return false;
+}
+
+static bool parse_thread(struct options *options, const char *text, struct error *error)
+{
+    options->query.only.thread = text;
+    return *text || error_set(error, "a thread's name or id");
+}
+
+static bool parse_process(struct options *options, const char *text, struct error *error)
+{
+    uint64_t pid = 0;
+
+    units_parse_count(text, INT32_MAX, &pid);
+    options->query.only.pid = (uint32_t)pid;
+    return pid || error_set(error, "a process id");
+}
+
+static bool parse_module(struct options *options, const char *text, struct error *error)
+{
+    options->query.only.module = text;
+    return *text || error_set(error, "a module's file name, such as libc");
+}
+
+static bool parse_state(struct options *options, const char *text, struct error *error)
+{
+    return filter_parse_states(text, &options->query.only.states, error);
+}
+
+static bool parse_hide_idle(struct options *options, const char *text, struct error *error)
+{
+    (void)text, (void)error;
+    return options->query.only.hides_idle = true;
+}
+
+static bool parse_filter(struct options *options, const char *text, struct error *error)
+{
+    char cause[128];
+
+    if (options->query.only.filter)
+        regfree(&options->filter);
+
+    int result = regcomp(&options->filter, text, REG_EXTENDED | REG_NOSUB);
+
+    options->query.only.filter = result ? NULL : &options->filter;
+    options->query.only.filter_text = text;
+    regerror(result, &options->filter, cause, sizeof cause);
+    return !result || error_set(error, "an extended regular expression (%s)", cause);
+}
+
+static bool parse_limit(struct options *options, const char *text, struct error *error)
+{
+    uint64_t limit = 0;
+
+    options->has_limit = units_parse_count(text, INT32_MAX, &limit);
+    options->limit = limit;
+    return options->has_limit || error_set(error, "a number of rows, or 0 for all");
+}
+
+const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
+    {"pid", 'p', "PID[,PID...]", TAKES_TARGET | TAKES_PID, parse_pids,
+     "running processes, with their children"},
+    {"duration", 'd', "TIME", TAKES_TARGET, parse_duration, "stop after 30, 30s, 500ms, 5m or 1h"},
+    {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
+     "samples a second (499; with ptrace, 99)"},
+    {"collect", 'c', "LIST", TAKES_TARGET, parse_collect, "of cpu and wall, or all (the default)"},
+    {"paused", 0, NULL, TAKES_PAUSE, parse_paused, "start with collection paused, until the key p"},
+    {"backend", 0, "NAME", TAKES_TARGET, parse_backend, "auto (the default), perf or ptrace"},
+    {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,
+     "the file to write; one that exists is kept as .old"},
+    {"view", 0, "VIEW", TAKES_VIEW, parse_view,
+     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, stacks "
+     "or summary"},
+    {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
+     "what to measure by: cpu (the default) or wall"},
+    {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},
+    {"from", 0, "TIME", TAKES_RANGE, parse_from, "read from this time in the recording"},
+    {"to", 0, "TIME", TAKES_RANGE, parse_to, "read up to this time"},
+    {"thread", 0, "NAME|TID", TAKES_QUERY, parse_thread, "only these threads"},
+    {"process", 0, "PID", TAKES_QUERY, parse_process, "only this process"},
+    {"module", 0, "NAME", TAKES_QUERY, parse_module, "only stacks that end in this module"},
+    {"state", 0, "LIST", TAKES_QUERY, parse_state, "only time in these states, such as io-wait"},
+    {"hide-idle", 0, NULL, TAKES_QUERY, parse_hide_idle,
+     "leave out idle threads' waiting for work"},
+    {"filter", 0, "REGEX", TAKES_QUERY, parse_filter, "only stacks with a function that matches"},
+    {"limit", 0, "N", TAKES_QUERY, parse_limit, "print N rows, or with 0 all (text: 25; else all)"},
+    {"symbols", 0, "DIR", TAKES_SYMBOLS, parse_symbols,
+     "look here for debug files too; may be repeated"},
+    {"source-dir", 0, "DIR", TAKES_SCREEN, parse_source_folder,
+     "look here for source files first; may be repeated"},
+    {"max-memory", 0, "SIZE", TAKES_MEMORY, parse_memory,
+     "coarsen old history to stay under this (256M)"},
+};

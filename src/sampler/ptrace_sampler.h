@@ -1,0 +1,40 @@
+/* The state that the files of the ptrace back end share. */
+#ifndef DPROF_SAMPLER_PTRACE_SAMPLER_H
+#define DPROF_SAMPLER_PTRACE_SAMPLER_H
+
+#include "sampler/backend.h"
+#include "sampler/ptrace_ledger.h"
+
+struct capture {
+    pid_t tid;
+    struct stopped_state state;
+    size_t stack_at; /* in `stacks` */
+    size_t stack_bytes;
+};
+
+struct ptrace_sampler {
+    struct sampler *sampler;
+    int child_signal_fd;
+    struct ptrace_ledger ledger;
+    uint64_t round_ns;    /* when the latest round began */
+    uint64_t interval_ns; /* since the one before */
+    uint64_t next_settle_ns;
+    bool has_new_ids; /* since the last settling */
+    uint64_t next_round_ns;
+    uint64_t next_refresh_ns;
+    uint64_t random;
+    pid_t last_id;
+    size_t next_quiet_thread;
+    size_t interrupted_count;
+    VEC(struct capture) captures;
+    byte_vec stacks;
+};
+
+/* ptrace_captures.c: interrupts a thread. */
+void ptrace_captures_request(struct ptrace_sampler *tracer, struct thread *thread);
+/* Copies and releases the threads that have stopped. It may remove threads. */
+void ptrace_captures_take(struct ptrace_sampler *tracer);
+/* Waits for the rest, and delivers the samples. */
+void ptrace_captures_finish(struct ptrace_sampler *tracer);
+
+#endif
