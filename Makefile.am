@@ -217,9 +217,9 @@ dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
-	bench/stolen_time.c
+	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c
 
-EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench
+EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 CLEANFILES = $(EXTRA_PROGRAMS)
 
 tests_unit_tests_SOURCES = \
@@ -240,6 +240,7 @@ tests_fuzz_snapshot_SOURCES = tests/fuzz/fuzz_snapshot.c
 tests_fuzz_snapshot_LDFLAGS = -fsanitize=fuzzer
 
 bench_unwind_bench_SOURCES = bench/unwind_bench.c
+bench_large_profile_SOURCES = bench/large_profile.c
 
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 
@@ -257,7 +258,7 @@ endif
 check-local: check-unit
 	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
 
-bench: dprof bench/unwind-bench
+bench: dprof bench/unwind-bench bench/large-profile
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)
 
 print-cppflags:

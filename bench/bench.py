@@ -9,12 +9,16 @@ import sys
 import tempfile
 
 import live_benchmarks
+import screen_benchmarks
 import snapshot_benchmarks
+import wall_benchmarks
 from measure import show
 
 BENCHMARKS = {function.__name__: function for function in [
     live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.live_screen,
-    snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording]}
+    snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording,
+    wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
+    screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal]}
 TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time"]
 
 

@@ -1,19 +1,12 @@
 """Unwinding, the target's slowdown, and the live screen beside `perf top`."""
 
-import ctypes
-import fcntl
 import os
-import pathlib
-import re
-import select
-import struct
-import subprocess
-import termios
 import time
 from statistics import mean
 
 from measure import DPROF, at_least, at_most, estimate, ratio, running, show
-from harness import BUILD, SOURCE, Processes, go, run, words
+from harness import BUILD, SOURCE, Processes, go, run
+from screen import Screen, cpu_s
 
 
 def unwinding(_folder):
@@ -58,45 +51,6 @@ def slowdown(folder):
 
     show("Target's slowdown at 999 Hz", f"{beyond('dprof', 'none'):.2f}%", f"{beyond('perf', 'none'):.2f}%",
          f"{beyond('dprof', 'perf'):+.2f} points", "within 1 point", at_most(beyond("dprof", "perf"), 1))
-
-
-def cpu_s(pid):
-    clock = ctypes.c_int()
-    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
-    return time.clock_gettime(clock.value)
-
-
-class Screen:
-    """A program on an 80x24 pseudo-terminal whose output is read as fast as it comes."""
-
-    def __init__(self, *command):
-        self.master, slave = os.openpty()
-        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-        self.start = time.monotonic()
-        self.process = subprocess.Popen(
-            words(["setsid", "--ctty", *command]), stdin=slave, stdout=slave, stderr=slave,
-            env={**os.environ, "TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""})
-        os.close(slave)
-
-    def read_until(self, second, pattern=None):
-        """Returns when the pattern appeared, in seconds from the start."""
-        output = b""
-        while (left := self.start + second - time.monotonic()) > 0:
-            if select.select([self.master], [], [], left)[0]:
-                output += os.read(self.master, 1 << 16)
-                if pattern and re.search(pattern, output):
-                    return time.monotonic() - self.start
-        assert not pattern, output[-2000:]
-        return second
-
-    def peak_mib(self):
-        status = pathlib.Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.master)
 
 
 def watch(command, pattern):

@@ -4,10 +4,6 @@
 #include "tui/navigate.h"
 #include "tui/resources.h"
 
-enum {
-    CONTROL_L = 'L' - '@',
-};
-
 static bool is_moving(const struct model *model)
 {
     return model->status.state == FEED_LIVE || model->times.is_frozen;
@@ -253,7 +249,7 @@ const struct action actions[] = {
      .hint = "output",
      .rank = 4},
     {{'!'}, "!", "list the notices", .run = key_show_page},
-    {{CONTROL_L}, "Ctrl-L", "draw the screen again", .run = key_repaint},
+    {{TERMINAL_REPAINT}, "Ctrl-L", "draw the screen again", .run = key_repaint},
     {{'q', TERMINAL_F10}, "q, F10", "quit", .run = key_quit, .find_hint = hint_quit},
     {.run = NULL},
 };

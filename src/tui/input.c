@@ -83,6 +83,10 @@ void input_handle_key(struct model *model, int key, struct spot clicked)
     /* A button's release is reported as a click on nothing. */
     if (key == TERMINAL_CLICK && clicked.kind == SPOT_NONE)
         return;
+    if (key == TERMINAL_REPAINT) {
+        run_action(model, key);
+        return;
+    }
     model->message.message[0] = '\0';
     if (model->input == INPUT_QUIT)
         answer_quit(model, key);

@@ -165,6 +165,7 @@ int terminal_read_key(struct terminal *terminal)
         {KEY_F(10), TERMINAL_F10},
         {KEY_ENTER, '\n'},
         {'\r', '\n'},
+        {KEY_RESIZE, TERMINAL_REPAINT},
         {KEY_BACKSPACE, TERMINAL_BACKSPACE},
         {'\b', TERMINAL_BACKSPACE},
         {0x7f, TERMINAL_BACKSPACE},

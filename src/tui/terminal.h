@@ -31,6 +31,7 @@ enum style {
 /* Keys that aren't characters. */
 enum {
     TERMINAL_NO_KEY = -1,
+    TERMINAL_REPAINT = 'L' - '@',
     TERMINAL_ESCAPE = 27,
     TERMINAL_UP = 0x1000,
     TERMINAL_DOWN,
