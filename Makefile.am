@@ -67,6 +67,7 @@ libdprof_a_SOURCES = \
 	src/query/filter.c src/query/filter.h \
 	src/query/overview.c src/query/overview.h \
 	src/query/query.c src/query/query.h \
+	src/query/range_sums.c src/query/range_sums.h \
 	src/query/summary.h \
 	src/query/summary_cpu.c \
 	src/query/summary_quality.c \
@@ -244,7 +245,7 @@ bench_large_profile_SOURCES = bench/large_profile.c
 
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 
-.PHONY: check-unit bench print-cppflags
+.PHONY: check-unit check-e2e bench print-cppflags
 
 if HAS_CMOCKA
 check-unit: tests/unit-tests
@@ -256,6 +257,9 @@ check-unit:
 endif
 
 check-local: check-unit
+	$(MAKE) $(AM_MAKEFLAGS) check-e2e
+
+check-e2e: all
 	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
 
 bench: dprof bench/unwind-bench bench/large-profile

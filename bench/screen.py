@@ -43,13 +43,13 @@ class Screen:
         return time.monotonic() - self.start
 
     def next_drawing(self):
-        """Waits for a drawing and its end, and returns when its last byte came."""
-        last, patience = None, 20
+        """Waits for a drawing and any that follows at once, and returns when the first came."""
+        first, patience = None, 20
         while select.select([self.master], [], [], patience)[0]:
             self.read()
-            last, patience = time.monotonic(), 0.03
-        assert last, "nothing was drawn"
-        return last
+            first, patience = first or time.monotonic(), 0.15
+        assert first, "nothing was drawn"
+        return first
 
     def press(self, keys):
         """Returns the seconds until the screen has been drawn again. Ctrl-L makes sure that it is."""

@@ -100,8 +100,13 @@ static void expand_frame(struct call_tree *tree, const struct catalog *catalog, 
         tree->chains.items[start + location->depth - 1] =
             add_function(tree, catalog, catalog_string(catalog, location->function), module);
     }
-    tree->frames.items[id].chain_start = (uint32_t)start;
-    tree->frames.items[id].chain_count = count;
+
+    const struct location_def *innermost = catalog_location(catalog, frame->location);
+    const char *file = catalog_string(catalog, innermost->file);
+
+    tree->frames.items[id] = (struct tree_frame){
+        tree->frames.items[id].first_stack, (uint32_t)start, count, innermost->line, file,
+        hash_bytes(file, strlen(file))};
 }
 
 static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t function)

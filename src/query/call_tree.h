@@ -43,6 +43,10 @@ struct tree_frame {
     uint32_t first_stack; /* the lowest that uses the frame, or 0 */
     uint32_t chain_start; /* in `chains`: its functions, the outermost first */
     uint32_t chain_count;
+    /* Of the innermost: */
+    uint32_t line;
+    const char *file;
+    uint64_t file_hash;
 };
 
 struct call_tree {

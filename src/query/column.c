@@ -136,13 +136,14 @@ char *column_format(const struct column *column, const struct row *row, const st
     }
 }
 
-uint64_t column_sort_key(const struct column *column, const struct row *row)
+uint64_t column_sort_key(const struct column *column, const struct row *row, size_t skipped)
 {
+    if (column == &column_function && row->name_rank)
+        return row->name_rank;
+
     struct datum datum = column->get(row);
     uint64_t key = 0;
 
-    if (column == &column_function && row->name_rank)
-        return row->name_rank;
     if (!datum.text) {
         key = (uint64_t)datum.number ^ UINT64_C(1) << 63;
         return column_sorts_descending(column) ? ~key : key;
@@ -150,6 +151,7 @@ uint64_t column_sort_key(const struct column *column, const struct row *row)
 
     const char *text = column->type == COLUMN_SOURCE ? text_base_name(datum.text) : datum.text;
 
+    text += strnlen(text, skipped);
     for (size_t i = 0; i < sizeof key; i++, text += *text != '\0')
         key = key << 8 | (uint8_t)*text;
     return key;
@@ -168,7 +170,7 @@ int column_compare(const struct column *column, const struct row *left, const st
     if (column == &column_function && left->name_rank && right->name_rank)
         return COMPARE(left->name_rank, right->name_rank);
     if (column->type == COLUMN_TEXT)
-        return strcmp(first.text, second.text);
+        return first.text == second.text ? 0 : strcmp(first.text, second.text);
     return column_sorts_descending(column) ? COMPARE(second.number, first.number)
                                            : COMPARE(first.number, second.number);
 }

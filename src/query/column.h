@@ -83,8 +83,9 @@ bool column_is_text(const struct column *column);
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale);
 /* Amounts sort with the largest first, and everything else with the smallest. */
 bool column_sorts_descending(const struct column *column);
-/* Orders rows as column_compare does, except that texts with equal keys may yet differ. */
-uint64_t column_sort_key(const struct column *column, const struct row *row);
+/* Orders rows as column_compare does. For a text it holds eight bytes, after the first `skipped`.
+ */
+uint64_t column_sort_key(const struct column *column, const struct row *row, size_t skipped);
 int column_compare(const struct column *column, const struct row *left, const struct row *right);
 
 #endif

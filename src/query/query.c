@@ -5,7 +5,9 @@
 void query_engine_free(struct query_engine *engine)
 {
     call_tree_free(&engine->tree);
+    range_sums_free(&engine->sums);
     usage_free(&engine->usage);
+    vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
     vec_free(&engine->series_nodes);
@@ -100,7 +102,8 @@ static bool matches_state(const struct query_engine *engine, uint32_t series, ui
            (!only->subject || !strcmp(only->subject, query_subject_of(engine, series)));
 }
 
-static void select_series(struct query_engine *engine)
+/* With `is_summed`, it takes their values from the sums over the range too. */
+static void select_series(struct query_engine *engine, bool is_summed)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct narrowing *only = &engine->query.only;
@@ -116,15 +119,18 @@ static void select_series(struct query_engine *engine)
         has_thread[id] = query_matches_thread(only, catalog, id);
     vec_resize(&engine->series_flags, catalog_count(catalog, TABLE_SERIES));
     vec_resize(&engine->series_nodes, engine->series_flags.count);
+    vec_resize(&engine->series_values, engine->series_flags.count);
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         const struct series_def *series = catalog_series(catalog, id);
-        uint32_t node = engine->tree.node_of_stack.items[series->stack];
-        bool is_kept = has_thread[series->thread] && (!has_node || has_node[node]) &&
+        bool is_kept = has_thread[series->thread] &&
+                       (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]) &&
                        (!picks_states || matches_state(engine, id, series->thread));
+        uint8_t flags = is_kept ? metric_flags[series->metric] : 0;
+        bool is_present = is_summed && (flags & SELECTED) && engine->sums.has_cell.items[id];
 
-        engine->series_flags.items[id] = is_kept ? metric_flags[series->metric] : 0;
-        engine->series_nodes.items[id] =
-            engine->query.folds_recursion ? engine->tree.folded_node.items[node] : node;
+        engine->series_flags.items[id] = flags | (is_present ? PRESENT : 0);
+        engine->series_values.items[id] = is_present ? engine->sums.values.items[id] : 0;
+        engine->series_nodes.items[id] = engine->tree.node_of_stack.items[series->stack];
     }
     free(has_thread);
     free(has_node);
@@ -163,60 +169,75 @@ static void add_peak(struct query_engine *engine, enum metric_id metric, size_t 
         add_cells(engine, highest);
 }
 
-static void weigh_series(struct query_engine *engine, const struct query *query)
+static void add_balance(struct query_engine *engine, size_t end)
 {
-    const struct profile *profile = engine->profile;
-    const struct metric *metric = metric_get(query->metric);
-    size_t first = metric->is_balance ? 0 : profile_slice_at(profile, query->range.from_ns);
-    size_t end = profile_slice_at(profile, query->range.to_ns);
-
-    vec_reset(&engine->series_values, engine->series_flags.count);
-    if (metric->is_balance)
-        add_cells(engine, &profile->carried);
-    if (metric->kind == KIND_PEAK) {
-        add_peak(engine, query->metric, first, end);
-    } else if (first == 0 && end == profile->slices.count) {
-        for (size_t id = 1; id < profile->series_totals.count; id++)
-            add_value(engine, id, profile->series_totals.items[id]);
-    } else {
-        for (size_t i = first; i < end; i++)
-            add_cells(engine, &profile->slices.items[i].cells);
-    }
+    add_cells(engine, &engine->profile->carried);
+    for (size_t i = 0; i < end; i++)
+        add_cells(engine, &engine->profile->slices.items[i].cells);
 }
 
 static void weigh_nodes(struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
+    const uint32_t *folded = engine->query.folds_recursion ? tree->folded_node.items : NULL;
 
     vec_reset(&engine->node_self, tree->nodes.count);
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t *self = &engine->node_self.items[engine->series_nodes.items[id]];
+        uint32_t node = engine->series_nodes.items[id];
 
-        if (engine->series_values.items[id])
+        if (engine->series_values.items[id]) {
+            int64_t *self = &engine->node_self.items[folded ? folded[node] : node];
+
             *self = cells_add(*self, engine->series_values.items[id]);
+        }
     }
-    engine->node_total.count = 0;
-    vec_append(&engine->node_total, engine->node_self.items, tree->nodes.count);
+    vec_reset(&engine->node_total, tree->nodes.count);
+    vec_reset(&engine->function_weights, folded ? 0 : tree->functions.count);
 
     int64_t *totals = engine->node_total.items;
 
-    for (size_t id = tree->nodes.count - 1; id; id--)
-        if (totals[id])
-            totals[tree->nodes.items[id].parent] =
-                cells_add(totals[tree->nodes.items[id].parent], totals[id]);
-    engine->total = totals[0];
+    for (size_t id = tree->nodes.count - 1; id; id--) {
+        const struct call_node *node = &tree->nodes.items[id];
+        int64_t self = engine->node_self.items[id];
+
+        if (!self && !totals[id])
+            continue;
+        totals[id] = cells_add(totals[id], self);
+        totals[node->parent] = cells_add(totals[node->parent], totals[id]);
+        if (!folded) {
+            struct weight *weight = &engine->function_weights.items[node->function];
+
+            weight->self = cells_add(weight->self, self);
+            weight->total = cells_add(weight->total, node->is_first_of_function ? totals[id] : 0);
+        }
+    }
+    engine->total = totals[0] = cells_add(totals[0], engine->node_self.items[0]);
+}
+
+void query_refold(struct query_engine *engine, bool folds_recursion)
+{
+    engine->query.folds_recursion = folds_recursion;
+    if (folds_recursion)
+        call_tree_fold(&engine->tree);
+    weigh_nodes(engine);
 }
 
 void query_run(struct query_engine *engine, const struct query *query)
 {
+    const struct profile *profile = engine->profile;
+    const struct metric *metric = metric_get(query->metric);
+    size_t end = profile_slice_at(profile, query->range.to_ns);
+
     engine->query = *query;
-    call_tree_update(&engine->tree, engine->profile);
-    if (query->folds_recursion)
-        call_tree_fold(&engine->tree);
-    usage_measure(&engine->usage, engine->profile, &engine->tree, query->range);
-    select_series(engine);
-    weigh_series(engine, query);
-    weigh_nodes(engine);
+    call_tree_update(&engine->tree, profile);
+    range_sums_update(&engine->sums, profile, query->range);
+    usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
+    select_series(engine, !metric->is_balance && metric->kind != KIND_PEAK);
+    if (metric->is_balance)
+        add_balance(engine, end);
+    else if (metric->kind == KIND_PEAK)
+        add_peak(engine, query->metric, profile_slice_at(profile, query->range.from_ns), end);
+    query_refold(engine, query->folds_recursion);
 }
 
 int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag)

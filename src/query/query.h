@@ -32,19 +32,26 @@ enum {
     PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
 };
 
+struct weight {
+    int64_t self;
+    int64_t total;
+};
+
 /* Holds what can be kept between queries on one profile. The results last until the next query, and
  * don't cover what the profile has gained since. */
 struct query_engine {
     const struct profile *profile;
     struct call_tree tree;
+    struct range_sums sums;
     struct usage usage;
 
     struct query query; /* the last one */
     byte_vec series_flags;
     i64_vec series_values; /* 0 unless it is present */
-    u32_vec series_nodes;
+    u32_vec series_nodes;  /* without folding */
     i64_vec node_self;
     i64_vec node_total;
+    VEC(struct weight) function_weights; /* none while recursion is folded */
     int64_t total;
 };
 
@@ -53,6 +60,9 @@ void query_engine_free(struct query_engine *engine);
 
 /* Fills in every result. */
 void query_run(struct query_engine *engine, const struct query *query);
+/* The same for a query that differs from the last in `folds_recursion` at most, over the same data.
+ */
+void query_refold(struct query_engine *engine, bool folds_recursion);
 /* The sum, in some cells, of the series that have the flag. */
 int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag);
 /* The sum over stacks that have any of the functions that are set. */

@@ -15,53 +15,63 @@ struct leader {
     int64_t amount;
 };
 
-/* Takes the sums, and frees them. Of equal ones, the first by name leads. */
+/* Takes the sums, and frees them. Of equal ones, the first by name leads, and never a marker. */
 static struct leader find_leader(const struct call_tree *tree, int64_t *sums)
 {
     struct leader leader = {0};
 
     for (size_t i = 0; i < tree->functions_by_name.count; i++)
-        if (sums[tree->functions_by_name.items[i]] > leader.amount)
+        if (sums[tree->functions_by_name.items[i]] > leader.amount &&
+            call_tree_function_name(tree, tree->functions_by_name.items[i])[0] != '[')
             leader = (struct leader){tree->functions_by_name.items[i],
                                      sums[tree->functions_by_name.items[i]]};
     free(sums);
     return leader;
 }
 
-static bool is_kernel(const struct call_tree *tree, uint32_t node)
+/* Returns CPU time by node. That in the kernel goes to the function that entered it. */
+static int64_t *weigh_user_nodes(const struct query_engine *engine)
 {
-    const char *module = tree->modules.items[call_tree_function_of(tree, node)->module].name;
+    const struct call_tree *tree = &engine->tree;
+    int64_t *weights = memory_zeroed(tree->nodes.count, sizeof *weights);
+    bool *is_kernel = memory_zeroed(tree->functions.count, sizeof *is_kernel);
 
-    return node && module[0] == '[' && !strcmp(module, "[kernel]");
-}
+    for (size_t id = 1; id < tree->functions.count; id++) {
+        const char *module = tree->modules.items[tree->functions.items[id].module].name;
 
-/* Time in the kernel goes to the function that entered it. */
-static uint32_t user_node(const struct call_tree *tree, uint32_t node)
-{
-    while (is_kernel(tree, node))
-        node = tree->nodes.items[node].parent;
-    return node;
+        is_kernel[id] = module[0] == '[' && !strcmp(module, "[kernel]");
+    }
+    for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        int64_t *weight = &weights[engine->series_nodes.items[id]];
+
+        *weight = cells_add(*weight, summary_cpu_ns(engine, id));
+    }
+    for (size_t id = tree->nodes.count - 1; id; id--) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        if (is_kernel[node->function]) {
+            weights[node->parent] = cells_add(weights[node->parent], weights[id]);
+            weights[id] = 0;
+        }
+    }
+    free(is_kernel);
+    return weights;
 }
 
 /* The heaviest function, or with `callee` set, its heaviest caller. */
-static struct leader find_hottest(const struct query_engine *engine, uint32_t callee)
+static struct leader find_hottest(const struct call_tree *tree, const int64_t *weights,
+                                  uint32_t callee)
 {
-    const struct call_tree *tree = &engine->tree;
     int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
 
-    for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        if (!summary_cpu_ns(engine, id))
-            continue;
-
-        const struct call_node *node =
-            &tree->nodes.items[user_node(tree, engine->series_nodes.items[id])];
+    for (size_t id = 1; id < tree->nodes.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
 
         if (callee && node->function != callee)
             continue;
         while (callee && node->function == callee)
             node = &tree->nodes.items[node->parent];
-        if (call_tree_function_name(tree, node->function)[0] != '[')
-            sums[node->function] = cells_add(sums[node->function], summary_cpu_ns(engine, id));
+        sums[node->function] = cells_add(sums[node->function], weights[id]);
     }
     return find_leader(tree, sums);
 }
@@ -69,12 +79,14 @@ static struct leader find_hottest(const struct query_engine *engine, uint32_t ca
 static void add_hottest(const struct query_engine *engine, struct table *table, int64_t cpu_ns,
                         bool has_kernel)
 {
-    struct leader hottest = find_hottest(engine, 0);
+    int64_t *weights = weigh_user_nodes(engine);
+    struct leader hottest = find_hottest(&engine->tree, weights, 0);
+    struct leader caller = find_hottest(&engine->tree, weights, hottest.id);
 
+    free(weights);
     if (!hottest.id)
         return;
 
-    struct leader caller = find_hottest(engine, hottest.id);
     bool is_notable = (double)hottest.amount >= NOTABLE_SHARE * (double)cpu_ns;
     bool has_caller = caller.amount > hottest.amount / 2;
 

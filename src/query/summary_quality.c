@@ -25,13 +25,18 @@ static struct gaps find_gaps(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     int64_t *unnamed = memory_zeroed(catalog_count(catalog, TABLE_MODULE), sizeof *unnamed);
+    int64_t *by_frame = memory_zeroed(engine->tree.frames.count + 1, sizeof *by_frame);
     struct gaps gaps = {0};
     uint32_t worst = 0;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t time_ns = summary_cpu_ns(engine, id);
-        const struct frame_def *frame = catalog_frame(
-            catalog, catalog_stack(catalog, catalog_series(catalog, id)->stack)->frame);
+        int64_t *sum = &by_frame[engine->sums.frames.items[id]];
+
+        *sum = cells_add(*sum, summary_cpu_ns(engine, id));
+    }
+    for (uint32_t id = 1; id < engine->tree.frames.count; id++) {
+        int64_t time_ns = by_frame[id];
+        const struct frame_def *frame = catalog_frame(catalog, id);
         const struct module_def *module = catalog_module(catalog, frame->module);
 
         gaps.cpu_ns = cells_add(gaps.cpu_ns, time_ns);
@@ -46,6 +51,7 @@ static struct gaps find_gaps(const struct query_engine *engine)
         }
     }
     gaps.worst = catalog_module(catalog, worst);
+    free(by_frame);
     free(unnamed);
     return gaps;
 }

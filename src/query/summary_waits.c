@@ -81,6 +81,11 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
     int64_t busy_ns = 0;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        if (engine->series_flags.items[id] & SELECTED_CPU) {
+            busy_ns = cells_add(busy_ns, engine->series_values.items[id]);
+            continue;
+        }
+
         uint32_t thread = catalog_series(&engine->profile->catalog, id)->thread;
         enum thread_state state = query_state_of(engine, id);
 

@@ -159,33 +159,53 @@ struct label timeline_format(enum metric_id metric, double value)
     return label;
 }
 
+/* Returns, by series, 0 or one more than its strip's index times STATE_COUNT plus its state. */
+static uint16_t *find_slots(const struct query_engine *engine, const uint32_t *threads,
+                            size_t count)
+{
+    uint16_t *slots = memory_zeroed(engine->series_flags.count, sizeof *slots);
+    uint16_t *strips = memory_zeroed(engine->usage.threads.count, sizeof *strips);
+
+    for (size_t i = 0; i < MIN(count, UINT16_MAX / STATE_COUNT); i++)
+        strips[threads[i]] = (uint16_t)(i * STATE_COUNT + 1);
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+
+        if (strips[series->thread] &&
+            (series->metric == METRIC_CPU || series->metric == METRIC_WAIT))
+            slots[id] = (uint16_t)(strips[series->thread] + query_state_of(engine, id));
+    }
+    free(strips);
+    return slots;
+}
+
 struct strip_bin *timeline_strips(const struct query_engine *engine, const uint32_t *threads,
                                   size_t thread_count, struct time_range range, size_t bin_count)
 {
     const struct profile *profile = engine->profile;
     struct strip_bin *bins = memory_zeroed(thread_count * bin_count, sizeof *bins);
-    struct strip_bin **strips = memory_zeroed(engine->usage.threads.count, sizeof *strips);
+    uint16_t *slots = find_slots(engine, threads, thread_count);
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
+    i64_vec sums = {0};
 
-    for (size_t i = 0; i < thread_count; i++)
-        strips[threads[i]] = bins + i * bin_count;
     for (size_t i = first ? first - 1 : 0; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
         struct bin_span span = timeline_span(range, bin_count, slice->start_ns, slice->end_ns);
 
+        vec_reset(&sums, thread_count * STATE_COUNT + 1);
         for (size_t j = 0; j < slice->cells.count; j++) {
             struct cell cell = slice->cells.items[j];
-            const struct series_def *series = catalog_series(&profile->catalog, cell.series);
+            size_t slot = cell.series < engine->series_flags.count ? slots[cell.series] : 0;
 
-            if (cell.series >= engine->series_flags.count || !strips[series->thread] ||
-                (series->metric != METRIC_CPU && series->metric != METRIC_WAIT))
-                continue;
-            for (size_t bin = span.first; bin < span.end; bin++)
-                strips[series->thread][bin].states_ns[query_state_of(engine, cell.series)] +=
-                    (double)cell.value * timeline_span_share(span, bin);
+            sums.items[slot] = cells_add(sums.items[slot], cell.value);
         }
+        for (size_t slot = 0; slot + 1 < sums.count; slot++)
+            for (size_t bin = span.first; sums.items[slot + 1] && bin < span.end; bin++)
+                bins[slot / STATE_COUNT * bin_count + bin].states_ns[slot % STATE_COUNT] +=
+                    (double)sums.items[slot + 1] * timeline_span_share(span, bin);
     }
-    free(strips);
+    vec_free(&sums);
+    free(slots);
     return bins;
 }

@@ -13,10 +13,20 @@ struct trend {
     double bins[TREND_BINS];
 };
 
+/* The series that count toward the same rows. */
+struct trend_group {
+    uint64_t bits;
+    double sum;
+};
+
 /* A zeroed structure is ready. */
 struct trends {
     VEC(struct trend) rows;
     struct row_marks marks;
+    VEC(struct trend_group) groups; /* the first counts toward no row */
+    u32_vec group_of_series;
+    u32_vec touched; /* the groups of a slice's cells, and their values */
+    i64_vec values;
 };
 
 /* For `count` of the table's rows from `first` on. The view must have `mark`. */

@@ -75,12 +75,14 @@ static inline void add_value(const struct measurement *work, struct thread_usage
     struct thread_usage *thread = &threads[catalog_series(catalog, series)->thread];
     uint8_t kind = work->usage->kinds.items[series];
 
-    if (kind == KIND_SWITCHES)
-        add_to(&thread->switches, value);
-    else if (kind == KIND_USER || kind == KIND_SYSTEM)
+    if (kind == KIND_USER || kind == KIND_SYSTEM) {
         add_to(kind == KIND_USER ? &thread->user_ns : &thread->system_ns, value);
-    if (kind <= KIND_SYSTEM)
+        add_to(&thread->states_ns[STATE_RUNNING], value);
+    } else if (kind == KIND_SWITCHES) {
+        add_to(&thread->switches, value);
+    } else if (kind != KIND_OTHER) {
         add_to(&thread->states_ns[usage_state_of(work->usage, catalog, work->tree, series)], value);
+    }
 }
 
 static void add_slices(const struct measurement *work, struct thread_usage *threads, size_t first,
@@ -168,26 +170,39 @@ static void describe_threads(struct usage *usage, const struct profile *profile,
     }
 }
 
+static bool is_current(const struct usage *usage, const struct profile *profile,
+                       struct time_range covered)
+{
+    return usage->generation == profile->generation && usage->tick_count == profile->tick_count &&
+           usage->symbol_serial == profile->catalog.symbol_serial &&
+           usage->threads.count == catalog_count(&profile->catalog, TABLE_THREAD) &&
+           usage->covered.from_ns == covered.from_ns && usage->covered.to_ns == covered.to_ns;
+}
+
 void usage_measure(struct usage *usage, const struct profile *profile, const struct call_tree *tree,
-                   struct time_range range)
+                   const struct range_sums *sums)
 {
     const struct catalog *catalog = &profile->catalog;
+    struct time_range range = sums->covered;
     struct measurement work = {usage, profile, tree};
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
 
+    if (is_current(usage, profile, range))
+        return;
     if (usage->generation != profile->generation)
         usage->kinds.count = 0;
     usage->generation = profile->generation;
+    usage->symbol_serial = catalog->symbol_serial;
+    usage->tick_count = profile->tick_count;
+    usage->covered = range;
     for (size_t id = usage->kinds.count; id < catalog_count(catalog, TABLE_SERIES); id++)
         vec_push(&usage->kinds, kind_of(catalog, catalog_series(catalog, (uint32_t)id)));
     vec_reset(&usage->threads, catalog_count(catalog, TABLE_THREAD));
-    if (first == 0 && end == profile->slices.count)
-        for (uint32_t id = 1; id < profile->series_totals.count; id++)
-            add_value(&work, usage->threads.items, id, profile->series_totals.items[id]);
-    else
-        add_slices(&work, usage->threads.items, first, end);
-    describe_threads(usage, profile, profile_covered(profile, range));
+    for (uint32_t id = 1; id < sums->values.count; id++)
+        if (sums->values.items[id])
+            add_value(&work, usage->threads.items, id, sums->values.items[id]);
+    describe_threads(usage, profile, range);
     if (first < end && profile->has_metric[METRIC_WAIT])
         find_states(&work, first, end);
 }

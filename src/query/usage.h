@@ -3,6 +3,7 @@
 #define DPROF_QUERY_USAGE_H
 
 #include "query/call_tree.h"
+#include "query/range_sums.h"
 #include "store/thread_state.h"
 
 struct thread_usage {
@@ -23,12 +24,16 @@ struct thread_usage {
 struct usage {
     VEC(struct thread_usage) threads; /* by the thread's id */
     byte_vec kinds;                   /* by series */
+    /* What the last measurement was of: */
     uint32_t generation;
+    uint32_t symbol_serial;
+    uint64_t tick_count;
+    struct time_range covered;
 };
 
-/* A zeroed structure is ready. The tree must be up to date. */
+/* A zeroed structure is ready. The tree and the sums must be up to date. */
 void usage_measure(struct usage *usage, const struct profile *profile, const struct call_tree *tree,
-                   struct time_range range);
+                   const struct range_sums *sums);
 void usage_free(struct usage *usage);
 
 /* For a series of CPU time or of waiting that the last measurement knew. */

@@ -104,7 +104,7 @@ uint64_t table_path_key(uint64_t parent_key, uint64_t function_key);
 struct row view_source_locate(const struct query_engine *engine, uint32_t function);
 
 /* For views: */
-/* Sorts rows by the table's column. */
+/* Sorts the rows from `first` on by the table's column. All of them have a name rank, or none. */
 void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare);
 /* Cuts a tree that has more rows to the limit. Returns the total of the lightest that stays. */
 int64_t table_keep_heaviest(struct table *table);

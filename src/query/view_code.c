@@ -1,31 +1,28 @@
 /* The views that group by code: functions and modules. */
 #include "query/view.h"
 
-struct weight {
-    int64_t self;
-    int64_t total;
-};
-
-/* Returns a weight for each function, or for each module. The caller frees it. */
-static struct weight *weigh(const struct query_engine *engine, bool is_by_module)
+/* The caller frees the result. */
+static struct weight *weigh_modules(const struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
-    struct weight *weights =
-        memory_zeroed(is_by_module ? tree->modules.count : tree->functions.count, sizeof *weights);
+    struct weight *weights = memory_zeroed(tree->modules.count, sizeof *weights);
+    uint32_t *modules = memory_zeroed(tree->functions.count, sizeof *modules);
 
-    for (size_t id = 1; id < engine->node_self.count; id++) {
+    for (size_t id = 1; id < engine->function_weights.count; id++) {
+        struct weight *weight = &weights[modules[id] = tree->functions.items[id].module];
+
+        weight->self = cells_add(weight->self, engine->function_weights.items[id].self);
+    }
+    for (size_t id = 1; id < engine->node_total.count; id++) {
         const struct call_node *node = &tree->nodes.items[id];
 
-        if (!engine->node_total.items[id] && !engine->node_self.items[id])
-            continue;
+        if (engine->node_total.items[id] && node->is_first_of_module) {
+            struct weight *weight = &weights[modules[node->function]];
 
-        struct weight *weight =
-            &weights[is_by_module ? tree->functions.items[node->function].module : node->function];
-
-        weight->self = cells_add(weight->self, engine->node_self.items[id]);
-        if (is_by_module ? node->is_first_of_module : node->is_first_of_function)
             weight->total = cells_add(weight->total, engine->node_total.items[id]);
+        }
     }
+    free(modules);
     return weights;
 }
 
@@ -47,21 +44,20 @@ static uint64_t module_key(const struct query_engine *engine, uint32_t module)
 static void build_functions(const struct query_engine *engine, struct table *table)
 {
     const struct call_tree *tree = &engine->tree;
-    struct weight *weights = weigh(engine, false);
+    const struct weight *weights = engine->function_weights.items;
     bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
 
     for (uint32_t id = 1; id < tree->modules.count; id++)
         has_module[id] = !table->subject_key || table->subject_key == module_key(engine, id);
-    for (uint32_t id = 1; id < tree->functions.count; id++)
+    for (uint32_t id = 1; id < engine->function_weights.count; id++)
         if ((weights[id].self || weights[id].total) && has_module[tree->functions.items[id].module])
             add_row(table, table_function_row(engine, id), weights[id]);
     free(has_module);
-    free(weights);
 }
 
 static void build_modules(const struct query_engine *engine, struct table *table)
 {
-    struct weight *weights = weigh(engine, true);
+    struct weight *weights = weigh_modules(engine);
 
     for (uint32_t id = 1; id < engine->tree.modules.count; id++) {
         const struct tree_module *module = &engine->tree.modules.items[id];
@@ -84,17 +80,20 @@ static void mark_code(const struct query_engine *engine, const struct table *tab
 {
     const struct call_tree *tree = &engine->tree;
     bool is_by_module = table->view == &view_modules;
-    uint64_t *bits =
-        table_mark_ids(marks, is_by_module ? tree->modules.count : tree->functions.count);
+    uint64_t *row_bits = table_mark_ids(marks, MAX(tree->modules.count, tree->functions.count));
+    uint64_t *bits = memory_zeroed(tree->functions.count, sizeof *bits);
 
+    for (uint32_t id = 1; id < tree->functions.count; id++)
+        bits[id] = row_bits[is_by_module ? tree->functions.items[id].module : id];
     vec_resize(&marks->by_node, engine->node_self.count);
     for (uint32_t id = 1; id < marks->by_node.count; id++) {
         const struct call_node *node = &tree->nodes.items[id];
 
         marks->by_node.items[id] =
-            bits[is_by_module ? call_tree_function_of(tree, id)->module : node->function] |
+            bits[node->function] |
             (table->sort == &column_total ? marks->by_node.items[node->parent] : 0);
     }
+    free(row_bits);
     free(bits);
 }
 

@@ -1,75 +1,59 @@
 /* The views that group by where a stack ends: addresses and lines. */
 #include "query/view.h"
 
-#include "base/map.h"
-
-static struct row place_row(const struct query_engine *engine, uint32_t stack, bool is_by_line)
+static struct row place_row(const struct query_engine *engine, uint32_t id, bool is_by_line)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
-    const struct frame_def *frame = catalog_frame(catalog, catalog_stack(catalog, stack)->frame);
-    const struct location_def *location = catalog_location(catalog, frame->location);
-    uint32_t node = engine->tree.node_of_stack.items[stack];
-    struct row row = table_function_row(engine, engine->tree.nodes.items[node].function);
+    const struct tree_frame *frame = &engine->tree.frames.items[id];
+    struct row row = table_function_row(
+        engine, engine->tree.chains.items[frame->chain_start + frame->chain_count - 1]);
 
-    row.file = catalog_string(catalog, location->file);
-    row.line = location->line;
-    row.address = is_by_line ? 0 : frame->offset;
-    row.key = hash_mix(hash_mix(row.key, hash_bytes(row.file, strlen(row.file))),
-                       is_by_line ? row.line : row.address);
+    row.file = frame->file;
+    row.line = frame->line;
+    row.address = is_by_line ? 0 : catalog_frame(&engine->profile->catalog, id)->offset;
+    row.key = hash_mix(hash_mix(row.key, frame->file_hash), is_by_line ? row.line : row.address);
     return row;
 }
 
-/* Returns the id of the stack's row: its index, plus one, before any sorting. */
-static uint32_t add_place(const struct query_engine *engine, struct table *table, uint32_t stack,
-                          struct map *id_of_key)
+/* Returns the id of the frame's row: its index, plus one, before any sorting. */
+static uint32_t add_place(const struct query_engine *engine, struct table *table, uint32_t frame,
+                          struct id_index *index)
 {
-    struct row row = place_row(engine, stack, table->view == &view_lines);
+    struct row row = place_row(engine, frame, table->view == &view_lines);
+    size_t step = 0;
 
-    row.id = (uint32_t)map_get(id_of_key, row.key);
-    if (!row.id) {
-        row.id = (uint32_t)table->rows.count + 1;
-        vec_push(&table->rows, row);
-        map_put(id_of_key, row.key, row.id);
-    }
+    for (uint32_t id; (id = id_index_next(index, (uint32_t)row.key, &step));)
+        if (table->rows.items[id - 1].key == row.key)
+            return id;
+    row.id = (uint32_t)table->rows.count + 1;
+    id_index_add(index, (uint32_t)row.key, row.id);
+    vec_push(&table->rows, row);
     return row.id;
-}
-
-static uint32_t leaf_frame(const struct catalog *catalog, uint32_t series)
-{
-    return catalog_stack(catalog, catalog_series(catalog, series)->stack)->frame;
 }
 
 /* The table's ids lead from a frame to its row. */
 static void build_places(const struct query_engine *engine, struct table *table)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
-    size_t frame_count = catalog_count(catalog, TABLE_FRAME);
-    struct leaf {
-        int64_t value;
-        uint32_t stack;
-    } *leaves = memory_zeroed(frame_count, sizeof *leaves);
-    struct map id_of_key = {0};
+    size_t frame_count = engine->tree.frames.count;
+    int64_t *values = memory_zeroed(frame_count, sizeof *values);
+    struct id_index index = {0};
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        if (engine->series_values.items[id]) {
-            struct leaf *leaf = &leaves[leaf_frame(catalog, id)];
+        int64_t *value = &values[engine->sums.frames.items[id]];
 
-            leaf->value = cells_add(leaf->value, engine->series_values.items[id]);
-            leaf->stack = catalog_series(catalog, id)->stack;
-        }
+        *value = cells_add(*value, engine->series_values.items[id]);
     }
     vec_reset(&table->ids, frame_count);
-    for (size_t frame = 0; frame < frame_count; frame++) {
-        if (!leaves[frame].stack)
+    for (uint32_t frame = 1; frame < frame_count; frame++) {
+        if (!values[frame])
             continue;
-        table->ids.items[frame] = add_place(engine, table, leaves[frame].stack, &id_of_key);
+        table->ids.items[frame] = add_place(engine, table, frame, &index);
 
         struct row *row = &table->rows.items[table->ids.items[frame] - 1];
 
-        row->total = row->self = cells_add(row->self, leaves[frame].value);
+        row->total = row->self = cells_add(row->self, values[frame]);
     }
-    free(leaves);
-    map_free(&id_of_key);
+    free(values);
+    id_index_free(&index);
 }
 
 static void mark_places(const struct query_engine *engine, const struct table *table,
@@ -79,9 +63,7 @@ static void mark_places(const struct query_engine *engine, const struct table *t
 
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
-        if (engine->series_flags.items[id] & PRESENT)
-            marks->by_series.items[id] =
-                bits[table->ids.items[leaf_frame(&engine->profile->catalog, id)]];
+        marks->by_series.items[id] = bits[table->ids.items[engine->sums.frames.items[id]]];
     free(bits);
 }
 

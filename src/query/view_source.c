@@ -57,7 +57,7 @@ static uint32_t *find_locations(const struct query_engine *engine, uint32_t func
 {
     const struct call_tree *tree = &engine->tree;
     const struct catalog *catalog = &engine->profile->catalog;
-    const char *name = call_tree_function_name(tree, function);
+    uint32_t name = string_pool_find(&catalog->strings, call_tree_function_name(tree, function));
     uint32_t path = tree->modules.items[tree->functions.items[function].module].path;
     uint32_t *locations = memory_zeroed(tree->frames.count, sizeof *locations);
 
@@ -65,8 +65,7 @@ static uint32_t *find_locations(const struct query_engine *engine, uint32_t func
         const struct frame_def *frame = catalog_frame(catalog, id);
         uint32_t next = catalog_module(catalog, frame->module)->path == path ? frame->location : 0;
 
-        while (next && strcmp(catalog_string(catalog, catalog_location(catalog, next)->function),
-                              name) != 0)
+        while (next && catalog_location(catalog, next)->function != name)
             next = catalog_location(catalog, next)->caller;
         locations[id] = catalog_location(catalog, next)->line ? next : 0;
     }
@@ -160,6 +159,7 @@ static void build_source(const struct query_engine *engine, struct table *table)
     size_t location_count = catalog_count(catalog, TABLE_LOCATION);
     uint32_t file = string_pool_find(&catalog->strings, table->file);
     struct listing listing = {catalog, table, memory_zeroed(location_count, sizeof(bool)), {0}};
+    bool *has_lines = memory_zeroed(engine->tree.frames.count + 1, sizeof *has_lines);
     int64_t *selves = weigh_stacks(engine, false);
     int64_t *totals = weigh_stacks(engine, true);
 
@@ -168,13 +168,18 @@ static void build_source(const struct query_engine *engine, struct table *table)
             catalog_location(catalog, id)->file == file && catalog_location(catalog, id)->line;
     for (size_t i = 0; i < table->text.count; i++)
         row_of_line(&listing, (uint32_t)i + 1, table->text.lines[i]);
+    for (uint32_t id = 1; id < engine->tree.frames.count; id++)
+        for (uint32_t next = catalog_frame(catalog, id)->location; next;
+             next = catalog_location(catalog, next)->caller)
+            has_lines[id] |= listing.is_in_file[next];
     for (uint32_t id = 1; id < engine->tree.node_of_stack.count; id++)
-        if (totals[id])
+        if (has_lines[catalog_stack(catalog, id)->frame] && totals[id])
             add_stack(&listing, id, selves[id], totals[id]);
     if (table->rows.count > table->text.count)
         vec_sort(&table->rows, vec_compare_leading_key);
     map_free(&listing.index_of_line);
     free(listing.is_in_file);
+    free(has_lines);
     free(selves);
     free(totals);
 }

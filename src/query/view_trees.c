@@ -1,4 +1,6 @@
 /* The call tree from the top down and from the bottom up, and both around one function. */
+#include <math.h>
+
 #include "query/tree_walk.h"
 
 enum section_key {
@@ -40,17 +42,32 @@ static void mark_tree(const struct query_engine *engine, const struct table *tab
     inherit_marks(engine, marks, 0, 0);
 }
 
+/* Returns, by function, whether it may be heavy enough for a top row. Most aren't, and then their
+ * nodes need no strands. The caller frees that. */
+static bool *find_listed_leaves(const struct query_engine *engine, const struct tree_shape *shape)
+{
+    bool *is_listed = memory_zeroed(engine->tree.functions.count, sizeof *is_listed);
+    double least = shape->focus_count ? 0 : shape->min_share * fabs((double)engine->total) - 1;
+
+    for (size_t id = 1; id < engine->tree.functions.count; id++)
+        is_listed[id] = id >= engine->function_weights.count ||
+                        fabs((double)engine->function_weights.items[id].self) >= least;
+    return is_listed;
+}
+
 static void walk_callers(struct tree_walk walk)
 {
     const i64_vec *selves = &walk.engine->node_self;
+    const struct call_node *nodes = walk.engine->tree.nodes.items;
+    bool *is_listed = find_listed_leaves(walk.engine, &walk.wanted->shape);
 
     walk.goes_up = true;
     walk.weights = selves->items;
     walk.base = walk.engine->total;
-    vec_reserve(&walk.strands, selves->count);
     for (uint32_t node = 1; node < selves->count; node++)
-        if (selves->items[node])
+        if (is_listed[nodes[node].function] && selves->items[node])
             tree_walk_start_at(&walk, node, node);
+    free(is_listed);
     tree_walk_run(&walk, 0, 0);
 }
 

@@ -76,6 +76,7 @@ static void carry(struct profile *profile, const cell_vec *cells)
 void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells)
 {
     profile->seen_end_ns = end_ns;
+    profile->tick_count++;
     if (start_ns >= profile->kept.to_ns)
         return;
     cells_normalize(cells, &profile->catalog);

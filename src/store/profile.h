@@ -36,6 +36,7 @@ struct profile {
     bool has_metric[METRIC_COUNT];
     struct time_range kept; /* ticks outside it are dropped as they arrive */
     uint64_t seen_end_ns;   /* the end of the last tick, kept or not */
+    uint64_t tick_count;    /* of those added, so that a query can tell that nothing is new */
     bool is_complete;
     bool is_cut;   /* its source has ended without being complete */
     bool is_tally; /* it keeps only the metrics about the recording itself, and shrinks silently */

@@ -63,6 +63,7 @@ void model_free(struct model *model)
     timeline_free(&model->cpu);
     timeline_free(&model->history);
     trends_free(&model->trends);
+    free(model->strips.bins);
     query_engine_free(&model->engine);
 }
 
@@ -127,28 +128,45 @@ static struct query compose_query(const struct model *model, const struct pane *
 }
 
 /* A change of filter is always followed by a refresh. */
+static bool is_same_narrowing(const struct narrowing *left, const struct narrowing *right)
+{
+    return left->thread_key == right->thread_key && left->states == right->states &&
+           left->subject == right->subject && left->hides_idle == right->hides_idle;
+}
+
 static bool is_same_query(const struct query *left, const struct query *right)
 {
     return left->metric == right->metric && left->range.from_ns == right->range.from_ns &&
-           left->range.to_ns == right->range.to_ns &&
-           left->folds_recursion == right->folds_recursion &&
-           left->only.thread_key == right->only.thread_key &&
-           left->only.states == right->only.states && left->only.subject == right->only.subject &&
-           left->only.hides_idle == right->only.hides_idle;
+           left->range.to_ns == right->range.to_ns && is_same_narrowing(&left->only, &right->only);
 }
 
 /* While the header's chart scrolls, each of its columns is a second. */
-static void run_query(struct model *model, const struct query *query)
+static struct time_range header_range(const struct model *model, const struct query *query)
 {
-    struct time_range chart = model->times.all;
+    struct time_range range = model->times.all;
     uint64_t visible_ns = (uint64_t)model->width * NS_PER_S + TIMES_RECENT_NS;
 
-    if (model->times.is_recent && chart.to_ns > visible_ns && query->range.from_ns)
-        chart.from_ns = MIN(chart.to_ns - visible_ns, query->range.from_ns);
+    if (model->times.is_recent && !times_has_selection(&model->times) && range.to_ns > visible_ns)
+        range.from_ns = MAX(MIN(range.to_ns - visible_ns, query->range.from_ns), range.from_ns);
+    return range;
+}
+
+static void run_query(struct model *model, const struct query *query, bool is_refresh)
+{
+    struct time_range chart = header_range(model, query);
+    bool keeps_charts = !is_refresh && model->generation == model->feed->profile->generation &&
+                        is_same_narrowing(&query->only, &model->engine.query.only);
+
     query_run(&model->engine, query);
-    timeline_load(&model->cpu, &model->engine, METRIC_CPU,
-                  times_has_selection(&model->times) ? model->times.all : chart);
-    model->history.metric = METRIC_NONE;
+    if (!keeps_charts || chart.from_ns < model->cpu_from_ns) {
+        timeline_load(&model->cpu, &model->engine, METRIC_CPU, chart);
+        model->cpu_from_ns = chart.from_ns;
+    }
+    if (!keeps_charts) {
+        model->history.metric = METRIC_NONE;
+        free(model->strips.bins);
+        model->strips.bins = NULL;
+    }
     model->overview = overview_measure(model->feed->profile, query->range);
     model->generation = model->feed->profile->generation;
 }
@@ -161,7 +179,9 @@ static void build(struct model *model, bool runs_query)
 
     if (runs_query || model->generation != model->feed->profile->generation ||
         !is_same_query(&query, &model->engine.query))
-        run_query(model, &query);
+        run_query(model, &query, runs_query);
+    else if (query.folds_recursion != model->engine.query.folds_recursion)
+        query_refold(&model->engine, query.folds_recursion);
     table->view = pane->view;
     table->sort = NULL;
     table->is_reversed = false;

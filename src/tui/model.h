@@ -32,6 +32,12 @@ struct pick {
     char *subject;
 };
 
+/* The history's strips as they were last drawn, since most of its keys leave them as they are. */
+struct strips {
+    struct strip_bin *bins; /* NULL if they are out of date */
+    uint64_t key;           /* a hash of the threads, the range and the width */
+};
+
 struct model {
     const struct feed *feed;
     struct feed_status status;
@@ -56,10 +62,15 @@ struct model {
     struct query_engine engine;
     struct table table;
     struct overview overview;
-    struct timeline cpu;     /* for the header */
+    struct timeline cpu; /* for the header */
+    uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;
     size_t trends_first; /* the row that those start at; SIZE_MAX if they are out of date */
+    uint64_t trends_cost_ns;
+    bool is_hurried;  /* a key waits for this drawing */
+    bool owes_trends; /* so they were left for the next */
+    struct strips strips;
     int64_t matched;     /* the amount in stacks that the search matches, for the flame graph */
     uint32_t generation; /* of the profile that the table's strings belong to */
     int width;           /* of the terminal */

@@ -27,7 +27,7 @@ static void build(struct model *model, struct pane *pane)
 {
     row_vec *rows = &model->table.rows;
 
-    if (model->history.metric == METRIC_NONE) {
+    if (model->history.metric != model->metric) {
         timeline_load(&model->history, &model->engine, model->metric, model->times.all);
         timeline_load_marks(&model->history, model->feed->profile);
     }

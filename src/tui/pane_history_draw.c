@@ -209,6 +209,23 @@ static void draw_label(const struct drawing *drawing, int y, size_t index)
                       (struct spot){SPOT_MOMENT, index, y, drawing->x, (int)drawing->columns});
 }
 
+static const struct strip_bin *find_strips(const struct drawing *drawing, const u32_vec *threads)
+{
+    struct strips *strips = &drawing->model->strips;
+    uint64_t key =
+        hash_mix(hash_mix(hash_bytes(threads->items, threads->count * sizeof *threads->items),
+                          hash_bytes(&drawing->chart, sizeof drawing->chart)),
+                 drawing->columns);
+
+    if (!strips->bins || strips->key != key) {
+        free(strips->bins);
+        *strips = (struct strips){timeline_strips(&drawing->model->engine, threads->items,
+                                                  threads->count, drawing->chart, drawing->columns),
+                                  key};
+    }
+    return strips->bins;
+}
+
 static void draw_strips(const struct drawing *drawing, struct cursor *cursor, int y, int height)
 {
     const row_vec *rows = &drawing->model->table.rows;
@@ -222,8 +239,7 @@ static void draw_strips(const struct drawing *drawing, struct cursor *cursor, in
          i++)
         vec_push(&threads, rows->items[i].id);
 
-    struct strip_bin *bins = timeline_strips(&drawing->model->engine, threads.items, threads.count,
-                                             drawing->chart, drawing->columns);
+    const struct strip_bin *bins = find_strips(drawing, &threads);
 
     for (size_t line = 0; line < threads.count; line++) {
         draw_label(drawing, y + (int)line, cursor->first_visible + 1 + line);
@@ -234,7 +250,6 @@ static void draw_strips(const struct drawing *drawing, struct cursor *cursor, in
                          column_style(drawing, i, look.style), look.glyph);
         }
     }
-    free(bins);
     vec_free(&threads);
 }
 

@@ -13,6 +13,8 @@ enum {
     OPEN_CALLER_LEVELS = 3,
 };
 
+#define QUICK_TRENDS_NS (4 * NS_PER_MS)
+
 static const double thresholds[] = {0, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1};
 
 static bool is_on_path(const struct pane *pane, uint64_t key)
@@ -88,13 +90,21 @@ static void build(struct model *model, struct pane *pane)
     cursor_find(&pane->cursor, &model->table.rows);
 }
 
+/* On a large profile a key is answered first, and the trends follow. */
 static const struct trend *get_trends(void *context, size_t first, size_t count)
 {
     struct model *model = context;
+    uint64_t start_ns = clock_now_ns();
 
-    if (model->trends_first != first || model->trends.rows.count != count)
-        trends_measure(&model->trends, &model->engine, &model->table, first, count);
+    if (model->trends_first == first && model->trends.rows.count == count)
+        return model->trends.rows.items;
+    if (model->is_hurried && model->trends_cost_ns > QUICK_TRENDS_NS) {
+        model->owes_trends = true;
+        return NULL;
+    }
+    trends_measure(&model->trends, &model->engine, &model->table, first, count);
     model->trends_first = first;
+    model->trends_cost_ns = clock_now_ns() - start_ns;
     return model->trends.rows.items;
 }
 

@@ -11,7 +11,8 @@ struct table_widget {
     struct cursor *cursor;
     const char *search;
     const char *remark; /* follows the heading of the names; may be NULL */
-    /* Returns a trend for each of the rows. It is called only if there is room for them. */
+    /* Returns a trend for each of the rows, or NULL. It is called only if there is room for them.
+     */
     const struct trend *(*get_trends)(void *context, size_t first, size_t count);
     void *context;
 };

@@ -6,6 +6,7 @@
 
 #define REFRESH_INTERVAL_NS NS_PER_S
 #define EARLY_INTERVAL_NS (100 * NS_PER_MS) /* in the first second, or while a file loads */
+#define TRENDS_DELAY_NS (60 * NS_PER_MS)    /* longer than a held key takes to repeat */
 #define FIRST_INTERVAL_NS (20 * NS_PER_MS)  /* until there is a tick */
 
 struct loop {
@@ -31,6 +32,7 @@ static void draw(struct loop *loop)
         model->width = terminal->width;
         model_refresh(model);
     }
+    model->owes_trends = false;
     terminal_clear(terminal);
 
     struct pane *pane = model_pane(model);
@@ -104,10 +106,12 @@ static bool wait_and_handle(struct loop *loop)
         {.fd = has_ended ? -1 : feed->ready_fd, .events = POLLIN},
     };
     bool is_loading = loop->model.status.state == FEED_LOADING;
+    bool owes_trends = loop->model.owes_trends;
     uint64_t played_at_ns = loop->model.times.played_at_ns;
 
     clock_poll_until(fds, ARRAY_COUNT(fds),
                      is_loading     ? 0
+                     : owes_trends  ? clock_now_ns() + TRENDS_DELAY_NS
                      : played_at_ns ? played_at_ns + EARLY_INTERVAL_NS
                      : has_ended    ? INT64_MAX
                                     : loop->next_refresh_ns);
@@ -117,13 +121,15 @@ static bool wait_and_handle(struct loop *loop)
     }
     if (fds[1].revents)
         take_signal(loop);
+    loop->model.is_hurried = fds[0].revents != 0;
     if (fds[0].revents)
         take_keys(loop, fds[0].revents);
 
     bool is_due =
         !has_ended && (is_loading || fds[2].revents || clock_now_ns() >= loop->next_refresh_ns);
 
-    return (is_due && pull(loop)) || played_at_ns || fds[0].revents || fds[1].revents;
+    return (is_due && pull(loop)) || owes_trends || played_at_ns || fds[0].revents ||
+           fds[1].revents;
 }
 
 bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,

@@ -141,6 +141,12 @@ def steady(build, processes, needs_attach):
     return processes.start_ready(build("steady"))
 
 
+@pytest.fixture(scope="session")
+def screen_dprof():
+    """The build that shows replays. CI names one with sanitizers here."""
+    return pathlib.Path(os.environ.get("DPROF_FOR_SCREEN", BUILD / "dprof"))
+
+
 @pytest.fixture
 def terminal(folder):
     opened = []

@@ -185,6 +185,20 @@ class Terminal:
     def text(self):
         return self.tmux("capture-pane", "-p")
 
+    def styled(self):
+        return self.tmux("capture-pane", "-p", "-e")
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", "--", text)
+
+    def click(self, text):
+        """Clicks on the last place where the screen shows the text."""
+        y, line = [(y, line) for y, line in enumerate(self.until(text).splitlines()) if text in line][-1]
+        self.mouse(0, line.rindex(text), y)
+
+    def mouse(self, button, x, y):
+        self.type(f"\x1b[<{button};{x + 1};{y + 1}M" + (f"\x1b[<0;{x + 1};{y + 1}m" if button == 0 else ""))
+
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
@@ -195,10 +209,11 @@ class Terminal:
         return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
 
     def until(self, condition):
-        """Returns the first screen that holds the text, or that the function accepts."""
+        """Returns the first screen that holds the text or the compiled pattern, or that the function
+        accepts."""
         def check():
             text = self.text()
-            if not (condition in text if isinstance(condition, str) else condition(text)):
+            if not (condition in text if isinstance(condition, str) else getattr(condition, "search", condition)(text)):
                 return None
             # A capture can fall in the middle of a drawing, so only one that repeats counts.
             return self.text() == text and text

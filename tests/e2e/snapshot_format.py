@@ -7,9 +7,9 @@ import io
 import zstandard
 
 HEADER = bytes.fromhex("5d2a4d18 0c000000") + b"DPROFSNP"
-KEYFRAME, PROPERTY, NOTICE, SYMBOLS, THREAD_NAMES, CELLS, TICK, END = range(1, 9)
+KEYFRAME, PROPERTY, NOTICE, SYMBOLS, THREAD_NAMES, CELLS, TICK, END, THREAD_FACTS = range(1, 10)
 STRINGS, MODULES, LOCATIONS, FRAMES, STACKS, THREADS, OBJECTS, SERIES = range(16, 24)
-CPU = 9
+SAMPLES, CPU, WAIT, GROWTH_BYTES = 1, 9, 11, 15
 
 
 def numbers(*values):
@@ -53,6 +53,59 @@ def one_function(name=b"work"):
         record(CELLS, numbers(10**6, 0, 1, 2)),
         record(TICK, numbers(0, 10**8)),
     ])
+
+
+class Writer:
+    """Makes a recording from a description, so that a test knows every number in it."""
+
+    def __init__(self, **properties):
+        self.body = record(KEYFRAME) + b"".join(
+            record(PROPERTY, counted(key.encode(), value.encode())) for key, value in properties.items())
+        self.ids = collections.defaultdict(dict)
+        self.tick_count = 0
+
+    def define(self, table, *fields):
+        known = self.ids[table]
+        if fields not in known:
+            known[fields] = len(known) + 1
+            first = known[fields] - fields[0] if table == STACKS and fields[0] else fields[0]
+            self.body += record(table, counted(first) if table == STRINGS else numbers(len(fields), first, *fields[1:]))
+        return known[fields]
+
+    def string(self, text):
+        return self.define(STRINGS, text.encode(errors="surrogateescape")) if text else 0
+
+    def frame(self, text):
+        """Takes function, module!function or module!function@file:line."""
+        module, _, rest = text.rpartition("!")
+        function, _, place = rest.partition("@")
+        file, _, line = place.rpartition(":")
+        location = self.define(LOCATIONS, 0, self.string(function), self.string(file), int(line or 0))
+        frame = self.define(FRAMES, self.define(MODULES, self.string(module or "app"), 0, 0, 0), location)
+        self.body += record(SYMBOLS, numbers(2 * frame, 2 * location, 3))
+        return frame
+
+    def add(self, stack, value, thread="main", tid=10, pid=10, state=None, on="", metric=CPU):
+        """The stack is a list of frames, the root first. A state makes it a wait."""
+        leaf = 0
+        for text in stack:
+            leaf = self.define(STACKS, leaf, self.frame(text))
+        who = self.define(THREADS, pid, tid, 0)
+        what = self.define(OBJECTS, self.string(state), self.string(on), 0) if state else 0
+        series = self.define(SERIES, WAIT if state else metric, who, leaf, what)
+        samples = self.define(SERIES, SAMPLES, 0, 0, 0)
+        name = self.string(thread)
+        self.body += record(THREAD_NAMES, numbers(who, name))
+        self.body += record(CELLS, numbers(1, 0, series, 2 * value if value >= 0 else -2 * value - 1))
+        self.body += record(CELLS, numbers(1, 0, samples, 2))
+
+    def tick(self):
+        self.body += record(TICK, numbers(self.tick_count * 10**8, 10**8))
+        self.tick_count += 1
+
+    def save(self, path):
+        path.write_bytes(snapshot(self.body + record(END)))
+        return path
 
 
 class Fields(io.BytesIO):

@@ -55,7 +55,8 @@ def test_view_keys_and_sums(stored, view):
     assert sum(row[amount] for row in rows) == report["total"]
     assert all(row.get("self", 0) <= row.get("total", report["total"]) <= report["total"] for row in rows)
     table = list(csv.DictReader(io.StringIO(stored.output("report", "--view", view, "--format", "csv"))))
-    assert table == [{key: str(value) for key, value in row.items()} for row in rows]
+    assert table == [{key: "" if value is None else value if isinstance(value, str) else json.dumps(value)
+                      for key, value in row.items()} for row in rows]
 
 
 @pytest.mark.parametrize("view", ["tree", "callers"])

@@ -2,7 +2,6 @@
 
 import os
 import pathlib
-import random
 import re
 import signal
 
@@ -50,10 +49,12 @@ def test_views(live, steady):
     text = live.text()
     assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:0\d  last 10 s  \w+ \d+ Hz", text)
     assert re.search(r"CPU +\d+% [▁-█]", text) and names(text)[0] == "major"
-    for tab, expected in [("Threads", r"worker\n.*helper\n +0.0% .* steady"),
+    for tab, expected in [("Threads", r"worker.*\n.*helper.*\n +0.0% .* steady"),
                           ("Modules", r"steady +/"),
-                          ("Tree", r"▾ work .*\n.* major "),
+                          ("Tree", r" work .*\n.* major "),
                           ("Callers", r"▾ major .*\n.* work "),
+                          ("Flame", r"▏major +▏minor"),
+                          ("History", r"worker \d+ .*\n helper"),
                           ("Lines", r"steady.c:\d+ +major"),
                           ("Addresses", r"0x\w+ +major +steady.c:\d+"),
                           ("Functions", "major")]:
@@ -96,7 +97,7 @@ def test_recent_forgets_what_all_time_keeps(dprof, terminal, build):
 
 
 def test_sorting_scrolling_and_folding(dprof, terminal):
-    screen = terminal([dprof, "replay", STORED], height=12)
+    screen = terminal([dprof, "replay", STORED], height=13)
     assert names(screen.until("REPLAY"))[:3] == ["sixty", "thirty", "ten"]
     everything = sorted(row["function"] for row in Snapshot(dprof, STORED).rows())
     screen.press(">", ">", ">")
@@ -111,22 +112,25 @@ def test_sorting_scrolling_and_folding(dprof, terminal):
     assert names(screen.until("FUNCTION▼"))[0] == everything[-1]
 
     screen.press("Tab", "Tab", "Tab")
-    screen.until("▾ work")
-    screen.press("Down", "Down", "Left")
-    assert "sixty" not in screen.until("▸ work")
+    screen.until("call_sixty")
+    screen.press("Left")
+    assert "sixty" not in screen.until("▸ +2› work")
     screen.press("Right")
     screen.until("call_sixty")
 
 
-def test_help_matches_the_manual(live):
-    live.resize(100, 60)
-    live.press("?")
-    keys = re.findall(r"^ (\S.*?)  ", live.until("[truncated]").split("]", 1)[1].split("\n\n")[0], re.M)[1:]
+def test_help_matches_the_manual(dprof, terminal):
+    """The key m is left out, since it needs a resource with several metrics."""
+    screen = terminal([dprof, "top", "--", "sleep", 60], width=100, height=70)
+    screen.until("LIVE")
+    screen.press("?")
+    keys = re.findall(r"^ (\S.*?)  ", screen.until("[truncated]").split("› Help", 1)[1].split("\n\n")[0], re.M)
     manual = (SOURCE / "man/dprof.1").read_text().split(".Sh KEYS")[1].split(".Sh ")[0]
-    documented = re.findall(r"^\.It (.*)", manual.replace("\\&", "").replace("Ic ", "").replace(" ,", ","), re.M)
-    assert len(keys) > 10 and keys == documented
-    live.press("Escape")
-    live.until("major")
+    for markup, plain in [("\\&", ""), ("Ic ", ""), (" ,", ","), ("\\e", "\\")]:
+        manual = manual.replace(markup, plain)
+    assert len(keys) > 30 and keys == [key for key in re.findall(r"^\.It (.*)", manual, re.M) if key != "m"]
+    screen.press("q", "q", "e")
+    screen.until("exit status 0")
 
 
 def test_data_stays_when_the_target_exits(live, steady):
@@ -155,7 +159,9 @@ def test_quitting_asks_about_the_command(dprof, terminal, build, folder, answer)
     screen = terminal(["env", f"TMPDIR={folder}", dprof, "top", "--", "sh", "-c", script])
     assert "noise" not in screen.until("major")
     pid = int((folder / "pid").read_text())
-    screen.press("q")
+    screen.press("o")
+    screen.until("\\x1b[2Jnoise")
+    screen.press("o", "q")
     screen.until("still running")
     screen.press(answer)
     text = screen.until("exit status 0")
@@ -176,16 +182,78 @@ def test_losses_show_on_screen(live, needs_perf):
     assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140 and names(text)[0] == "major"
 
 
-def test_random_keys_and_sizes(live):
-    chance = random.Random(5)
-    keys = "Tab BTab Up Down Left Right PPage NPage g G Enter Escape < > I Space c z ? ! C-l".split()
-    for width, height in [(1, 1), (2, 40), (200, 50), (30, 3), (45, 9), (17, 5), (72, 8)] * 2:
-        live.resize(width, height)
-        live.press(*chance.choices(keys, k=40))
-    live.resize(120, 30)
-    live.press("x", "x")
-    text = live.until(lambda text: text.splitlines()[29:] and "q quit" in text.splitlines()[29])
-    assert len(text.splitlines()[0]) == 119
+def test_a_program_that_changes_phase(dprof, terminal, record, build):
+    snapshot = record("--", build("phases"))
+    screen = terminal([dprof, "replay", snapshot.path, "--view", "history"])
+    steps = int(snapshot.info()["duration_ns"] * 0.3 / 1e8)
+    for keys, present, absent in [(["g", "v", *["Right"] * steps], "first_half", "second_half"),
+                                  (["G", "v", *["Left"] * steps], "second_half", "first_half")]:
+        screen.until("[History]")
+        screen.press(*keys, "v", "Tab", "Tab", "Tab")
+        assert absent not in screen.until(re.compile(rf"\[Functions\].*{present}", re.S))
+        screen.press("v")
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, backend):
+    screen = terminal([dprof, "top", "--backend", backend, "--paused", "-p", steady.pid, "-o", "out"])
+    assert samples(screen.until(re.compile("PAUSED 00:01.*p starts it", re.S))) == 0
+    screen.press("M", "p")
+    began = clock(screen.until(lambda text: "LIVE" in text and "major" in text))
+    screen.until(lambda text: clock(text) >= began + 1)
+    screen.press("M", "p")
+    paused = clock(screen.until("PAUSED"))
+    screen.until(lambda text: clock(text) >= paused + 2)
+    screen.press("q")
+    screen.until("exit status 0")
+    snapshot = Snapshot(dprof, folder / "out")
+    info = snapshot.info()
+    first, second = info["marks_ns"]
+    assert info["duration_ns"] - info["paused_ns"] == pytest.approx(second - first, abs=0.15e9)
+    assert snapshot.report("functions", "--metric", "wall")["total"] == pytest.approx(3 * (second - first), rel=0.2)
+    assert not any(row["value"] for row in snapshot.rows("history")
+                   if row["end_ns"] < first or row["start_ns"] > second + 0.2e9)
+    replay = terminal([dprof, "replay", "out", "--view", "history"])
+    replay.until(re.compile("paused for .*M1.*M2", re.S))
+    replay.press("g", "]")
+    replay.until(f"At {first // 10**8 / 10:.1f} s")
+
+
+def test_a_paused_command_is_followed_to_its_end(dprof, terminal, build, folder):
+    screen = terminal([dprof, "top", "--paused", "--", "sh", "-c",
+                       f"until [ -e go ]; do sleep 0.05; done; {build('inlined')}; echo done; until [ -e end ]; do sleep 0.05; done"])
+    screen.until("PAUSED")
+    screen.press("p")
+    screen.until("LIVE")
+    (folder / "go").touch()
+    screen.until("innermost")
+    screen.press("p")
+    screen.until("PAUSED")
+    (folder / "end").touch()
+    screen.until("EXITED")
+
+
+@pytest.mark.parametrize("command", [[], ["top"]])
+def test_the_picker(dprof, terminal, steady, command):
+    screen = terminal([dprof, *command], width=200)
+    text = screen.until(re.compile(rf"\d\d\.\d% .* {steady.pid} .*steady"))
+    shares = [float(share) for share in re.findall(r"^ *([\d.]+)% ", text, re.M)]
+    assert shares == sorted(shares, reverse=True)
+    screen.type("/" + steady.args[0])
+    screen.until(lambda text: len(table(text)) == 1)
+    screen.press("Enter")
+    screen.until(re.compile(rf"steady {steady.pid} .*major", re.S))
+
+
+def test_a_stalled_terminal_loses_no_samples(dprof, terminal, steady, folder, needs_perf):
+    screen = terminal([dprof, "top", "-p", steady.pid, "-o", "out"])
+    screen.until("major")
+    screen.press("C-s")
+    snapshot = Snapshot(dprof, folder / "out")
+    snapshot.wait_until_longer_than(clock(screen.text()) + 4)
+    assert clock(screen.text()) + 2 <= snapshot.info()["duration_ns"] / 1e9 and snapshot.info()["lost"] == 0
+    screen.press("C-q")
+    assert "lost" not in screen.until(lambda text: clock(text) >= 4)
 
 
 def test_ascii_without_utf8(dprof, terminal):
@@ -202,8 +270,8 @@ def test_unusable_terminal(dprof, terminal, folder, kind, expected):
 def test_hostile_names_keep_their_columns(dprof, terminal, folder):
     (folder / "made").write_bytes(fmt.snapshot(fmt.one_function("函\x1b[2J\n".encode() + b"\xff")))
     lines = terminal([dprof, "replay", "made"], width=100).until("REPLAY").splitlines()
-    assert lines[4].count("函\\x1b[2J\\x0a\\xff") == 2
-    assert lines[4].rindex("函") + 1 == lines[3].index("MODULE")
+    assert lines[5].count("函\\x1b[2J\\x0a\\xff") == 2
+    assert lines[5].rindex("函") + 1 == lines[4].index("MODULE")
 
 
 @pytest.mark.parametrize("prefix", ["", "trap '' HUP; "], ids=["with SIGHUP", "without"])

@@ -35,7 +35,8 @@ def test_live_view_through_a_pipe(dprof, terminal, steady, ssh, folder):
     screen.until(lambda text: "LIVE 00:01" in text and "major" in text)
     screen.until("LIVE 00:03")
     # ssh reads the same terminal, and would take some of these if dprof let it.
-    for tab in ["Threads", "Modules", "Tree", "Callers", "Lines", "Addresses", "Functions"] * 3:
+    for tab in ["Threads", "Modules", "Tree", "Callers", "Flame", "History", "Lines", "Addresses",
+                "Functions"] * 2:
         screen.press("Tab")
         screen.until(f"[{tab}]")
     screen.press("q")

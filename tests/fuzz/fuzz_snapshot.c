@@ -63,11 +63,11 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     struct trends trends = {0};
     double bins[7];
 
-    query.folds_recursion = choice % 7 == 0;
     query.only.hides_idle = choice % 11 == 0;
     query_run(&engine, &query);
     for (size_t i = 0; views[i]; i++) {
         table.view = views[i];
+        query_refold(&engine, table.view == &view_tree && choice % 2);
         table_fill(&table, &engine);
         if (table.view->mark)
             trends_measure(&trends, &engine, &table, 0, table.rows.count);

@@ -1,0 +1,109 @@
+"""Wall time: waits, states and what threads wait on."""
+
+import re
+import signal
+
+import pytest
+
+from harness import PATIENCE_S, go, run, state_of, wait_for
+
+WALL = ["--metric", "wall"]
+
+
+@pytest.mark.parametrize("flags, period_us", [((), 40000), (("-m32",), 40000), (("-O0", "-fno-omit-frame-pointer"), 4000)],
+                         ids=["64 bits", "32 bits", "frame pointers"])
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_a_quarter_computing_and_the_rest_asleep(record, build, ordinary, backend, flags, period_us):
+    """The program exits with 4 on EINTR. On a busy machine the wait for a CPU after a sleep belongs
+    to neither part, so that much more is allowed."""
+    snapshot = record("--backend", backend, "--", build("waits", *flags), "quarter", period_us, prefix=ordinary)
+    computed = float(snapshot.done.stdout)
+    report = snapshot.report("waits")
+    allowed = 5 + 100 * sum(row["total"] for row in report["rows"] if row["state"] == "runnable") / report["total"]
+    assert report["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.05)
+    assert snapshot.share("main", "alternate", "compute", options=WALL) == pytest.approx(computed, abs=allowed)
+    assert snapshot.share("main", "alternate", "take_nap", options=WALL) == pytest.approx(100 - computed, abs=allowed)
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64 bits", "32 bits"])
+def test_states_and_what_they_wait_on(record, build, processes, folder, user, flags):
+    target = processes.start_ready(*user, build("waits", *flags), "zoo", cwd=folder)
+    snapshot = record.start("-p", target.pid, prefix=user)
+    go(target)
+    port = int(target.stdout.readline())
+    snapshot.wait_until_longer_than(snapshot.info()["duration_ns"] / 1e9 + 1.2)
+    snapshot.process.send_signal(signal.SIGINT)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    rows = {row["name"]: row for row in snapshot.rows("threads", *WALL) if row["pid"] == target.pid}
+    connection = r"tcp 127\.0\.0\.1:\d+ -> 127\.0\.0\.1:\d+"
+    for name, state, subject in [("mutex", "lock-wait", "futex"), ("rwlock", "lock-wait", "futex"),
+                                 ("flock", "lock-wait", f"{folder}/lock file"), ("condition", "sleeping", "futex"),
+                                 ("accept", "sleeping", f"tcp 127.0.0.1:{port}"), ("fifo", "io-wait", f"{folder}/fifo"),
+                                 ("recv", "io-wait", connection), ("poll", "io-wait", connection), ("disk", "disk", "")]:
+        row = rows[name]
+        assert (row["state"], row["live"], row["priority"]) == (state, True, rows["waits"]["priority"]), name
+        assert re.fullmatch(subject, row["waits_on"]), name
+        assert row["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.25), name
+    leaver, main = rows["leaver"], rows["waits"]
+    assert (leaver["state"], leaver["live"], leaver["priority"]) == ("exited", False, 27)
+    assert 45 <= leaver["context_switches"] < 150
+    assert main["state"] in ("running", "runnable") and main["user_ns"] > 5 * main["system_ns"]
+    assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
+    assert "waiting for a lock" in " ".join(row["finding"] for row in snapshot.rows("summary"))
+
+
+def test_idle_threads_can_be_hidden(record, build, processes, needs_attach):
+    target = processes.start_ready(build("waits"), "pool", 200)
+    go(target)
+    snapshot = record("-p", target.pid, "-d", 1.5)
+    assert snapshot.share("wait_for_job", options=WALL) > 99
+    assert snapshot.share("wait_for_job", options=["--hide-idle"]) == 0
+    assert snapshot.share("take_nap", options=["--hide-idle"]) > 50
+    assert [row["name"] for row in snapshot.rows("threads", "--hide-idle") if row["tid"]] == ["waits"]
+    assert "200 of 201 threads mostly waited for work." in [row["finding"] for row in snapshot.rows("summary")]
+
+
+def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach):
+    def switches():
+        return run("sh", "-c", f"cat /proc/{target.pid}/task/*/schedstat").stdout
+
+    target = processes.start_ready(build("waits"), "pool", 20)
+    before = wait_for(lambda: (text := switches()) == switches() and text.count("\n") == 21 and text)
+    snapshot = record("--backend", "ptrace", "-p", target.pid, "-d", 0.5)
+    assert snapshot.share("wait_for_job", options=WALL) > 90 and switches() == before
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_waiting_for_a_cpu_goes_to_the_running_stack(record, build, needs_perf, backend):
+    snapshot = record("--backend", backend, "--", "taskset", "-c", 0, build("split"), 1000)
+    assert snapshot.report("functions", "--state", "runnable")["total"] > 0.3e9
+    assert snapshot.share("work", options=["--state", "runnable"]) > 80
+
+
+def test_a_stopped_process_is_stopped(record, steady):
+    steady.send_signal(signal.SIGSTOP)
+    wait_for(lambda: state_of(steady.pid) == "T")
+    rows = record("-p", steady.pid, "-d", 0.6).rows("threads", *WALL)
+    assert {row["state"] for row in rows} == {"stopped"} and len(rows) == 3
+
+
+def test_cpu_alone_has_no_wall_time(dprof, record, steady):
+    snapshot = record("-c", "cpu", "-p", steady.pid, "-d", 0.5)
+    assert "collected with `-c cpu`" in run(dprof, "report", snapshot.path, *WALL, status=1).stderr
+    assert snapshot.info()["metrics"] == ["cpu"]
+    assert {row["state"] for row in snapshot.rows("threads") if row["tid"]} == {"live"}
+    assert "-c cpu,wall" in snapshot.output("report", "--view", "summary")
+
+
+def test_waits_without_permission_have_states_but_no_stacks(record, build, processes, ordinary):
+    """A process that stops being dumpable closes its memory, as Yama does."""
+    target = processes.start_ready(*ordinary, "/usr/bin/python3", "-u", "-c", """if True:
+        import ctypes, time
+        input("ready\\n")
+        ctypes.CDLL(None).prctl(4, 0)
+        for _ in range(30): time.sleep(0.03)""")
+    snapshot = record.start("-p", target.pid, prefix=ordinary)
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert snapshot.report("waits", "--filter", "unsampled", "--state", "sleeping")["total"] > 0.6e9
+    assert "some waits have no stacks" in " ".join(snapshot.info()["notices"])
