@@ -21,6 +21,7 @@ struct walk {
     bool has_applied_rule;
     bool has_lacked_register;
     bool doubts_sp;
+    bool has_followed_fp; /* in the last step without a table */
     struct unwind_result result;
 };
 
@@ -142,19 +143,47 @@ static bool may_lack_frame(const struct walk *walk)
     return can_return_to(walk, top);
 }
 
-static bool step_without_table(struct walk *walk, const struct code_place *place,
-                               struct unwind_rule rule)
+static bool has_likely_fp(const struct walk *walk)
 {
     const struct unwind_cursor *cursor = &walk->cursor;
 
-    if (!is_from_sp(rule) &&
-        (cursor->fp % walk->word_bytes || cursor->fp - cursor->sp > MAX_UNTABLED_FRAME_BYTES))
+    return cursor->fp % walk->word_bytes == 0 &&
+           cursor->fp - cursor->sp <= MAX_UNTABLED_FRAME_BYTES;
+}
+
+/* Java's interpreter pushes a return address and jumps, so no call precedes that address. Within a
+ * JIT's code, a frame pointer that was saved beside it and leads on up the stack vouches for it.
+ * Not so if the two were found from an sp that a frame pointer gave: that interpreter also moves sp
+ * before it builds its frame, and they may then be left over from an earlier call. */
+static bool is_chained_in_jit(const struct walk *walk, const struct code_place *place,
+                              struct unwind_rule rule)
+{
+    const struct module *module = place->mapping->module;
+
+    if (module->state != MODULE_ANONYMOUS || rule.fp_offset != -2 * (int)walk->word_bytes ||
+        !has_likely_fp(walk) || (is_from_sp(rule) && walk->has_followed_fp))
+        return false;
+
+    const struct mapping *caller = find_mapping(walk->request, walk->cursor.pc - 1);
+
+    return caller && caller->module == module;
+}
+
+static bool step_without_table(struct walk *walk, const struct code_place *place,
+                               struct unwind_rule rule)
+{
+    if (!is_from_sp(rule) && !has_likely_fp(walk))
         return false;
     if (rule.kind == RULE_ASSUMED_FROM_FP && !place->has_called && may_lack_frame(walk))
         return false;
     /* A 32-bit main realigns the stack and copies its return address, which misplaces sp. */
     walk->doubts_sp |= walk->word_bytes == 4 && !is_from_sp(rule);
-    return step_by_rule(walk, rule) && can_return_to(walk, cursor->pc);
+
+    bool has_caller = step_by_rule(walk, rule) && (is_chained_in_jit(walk, place, rule) ||
+                                                   can_return_to(walk, walk->cursor.pc));
+
+    walk->has_followed_fp = !is_from_sp(rule);
+    return has_caller;
 }
 
 static bool step_by_table(struct walk *walk, const struct code_place *place,

@@ -215,6 +215,15 @@ def test_jit_address_is_reused(record, start_jit, mode):
     assert snapshot.share("phase_one", "new_leaf") == snapshot.share("phase_two", "old_leaf") == 0
 
 
+def test_jit_calls_by_a_push_and_a_jump(record, start_jit):
+    jit = start_jit()
+    jit.name_code("inner")
+    jit.write("10000050 15 jumper\n")
+    snapshot = attach(record, "-p", jit.process.pid)
+    jit.command("j")
+    assert finish(snapshot).share("_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
+
+
 def test_jit_names_stay_with_their_process(record, start_jit):
     parent = start_jit()
     parent.name_code("parent")
