@@ -1,7 +1,6 @@
 #include "sampler/jit_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -74,14 +73,9 @@ void jit_file_free(struct jit_file *file)
 /* Anyone can put a file in /tmp, or a link to another process's map. */
 static bool is_trusted(const struct jit_file *file, int fd)
 {
-    bool is_inside = file->root_fd >= 0;
     struct stat status;
 
-    if (fstatat(is_inside ? file->root_fd : AT_FDCWD, file->path + is_inside, &status,
-                AT_SYMLINK_NOFOLLOW) == 0 &&
-        S_ISLNK(status.st_mode))
-        return false;
-    if (fstat(fd, &status) != 0)
+    if (target_root_is_link(file->root_fd, file->path) || fstat(fd, &status) != 0)
         return false;
     for (size_t i = 0; i < ARRAY_COUNT(file->users); i++)
         if (status.st_uid == file->users[i])

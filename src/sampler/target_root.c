@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -105,4 +107,17 @@ const char *target_root_strip(pid_t tid, const char *path)
 
     return length > 1 && !strncmp(path, root, (size_t)length) && path[length] == '/' ? path + length
                                                                                      : NULL;
+}
+
+bool target_root_is_link(int root_fd, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    struct stat status;
+    int fd = root_fd < 0 ? open(path, (int)how.flags)
+                         : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+    bool is_link = fd >= 0 && fstat(fd, &status) == 0 && S_ISLNK(status.st_mode);
+
+    io_close(&fd);
+    return is_link;
 }

@@ -28,5 +28,8 @@ void target_root_sweep(target_root_vec *roots);
 /* /proc shows the paths of a process under chroot from outside its root. Returns the rest of such
  * a path, from that root on, or NULL. */
 const char *target_root_strip(pid_t tid, const char *path);
+/* Whether the path's last part is a link, under that root or, with -1, dprof's. Under a root it is
+ * false before Linux 5.6, where io_open_regular_in follows no link anyway. */
+bool target_root_is_link(int root_fd, const char *path);
 
 #endif

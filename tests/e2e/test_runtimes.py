@@ -306,3 +306,9 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     assert named_share(snapshot, "phase_one", "inner") > 80
     assert snapshot.share("__libc_start_main", "main") > 80
     assert {"/inside/jit", "/inside/libc.so.6"} <= {each["path"] for each in snapshot.info()["modules"]}
+
+    jit.map.rename(jit.map.with_name("perf-2.map"))
+    jit.map.symlink_to("perf-2.map")
+    snapshot = attach(record, "--backend", backend, "-p", pid, prefix=user)
+    jit.command(1)
+    assert finish(snapshot).share("inner_leaf") == 0 and "regular file" in snapshot.output("info")
