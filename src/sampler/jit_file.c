@@ -14,8 +14,9 @@ enum {
     BYTES_PER_WORK = 256,
 };
 
-/* The times of files come from a clock that lags by up to a tick of the kernel's timer. */
-#define FILE_TIME_LAG_NS (10 * NS_PER_MS)
+/* The times of files come from a clock that lags by a tick of the kernel's timer, or by up to five
+ * while a hypervisor holds back the CPU that advances it. */
+#define FILE_TIME_LAG_NS (50 * NS_PER_MS)
 
 /* The process's id in the innermost of its namespaces. */
 static long read_own_pid(const struct thread *thread)
