@@ -15,8 +15,11 @@ static bool is_function(const GElf_Sym *symbol)
 static void add_symbol(struct symbol_table *table, const GElf_Sym *symbol, const char *name,
                        uint64_t reach_bytes)
 {
+    if (!name || !*name || symbol_table_is_full(table) ||
+        strnlen(name, SYMBOL_MAX_NAME_BYTES) == SYMBOL_MAX_NAME_BYTES)
+        return;
     /* mold names its stubs "name$plt"; elf_symbols_add_stubs does that for every linker. */
-    if (!name || !*name || strstr(name, "$plt"))
+    if (strstr(name, "$plt"))
         return;
     symbol_table_add(table, (struct symbol){
                                 .address = symbol->st_value,
@@ -273,7 +276,7 @@ void elf_symbols_add_stubs(struct symbol_table *table, const struct elf_file *fi
             uint64_t stub = map_get(&search.slots, relocation.r_offset);
             const char *name = stub ? relocation_name(&search, &header, &relocation) : NULL;
 
-            if (name && *name)
+            if (name && *name && !symbol_table_is_full(table))
                 add_stub(table, file, search.stubs.items[stub - 1].address, name);
         }
     }

@@ -1,6 +1,7 @@
 #include "symbols/go_table.h"
 
 #include "base/text.h"
+#include "symbols/symbol_table.h"
 
 #define MAGIC_1_18 UINT32_C(0xfffffff0)
 #define MAGIC_1_20 UINT32_C(0xfffffff1)
@@ -163,7 +164,8 @@ struct go_function go_table_function(const struct go_table *table, size_t index)
 {
     uint64_t name_at = table->names_at + read_number(table, record_of(table, index) + NAME_AT, 4);
     bool has_name = name_at < table->size_bytes &&
-                    memchr(table->bytes + name_at, '\0', table->size_bytes - name_at);
+                    memchr(table->bytes + name_at, '\0',
+                           MIN(table->size_bytes - name_at, SYMBOL_MAX_NAME_BYTES));
 
     return (struct go_function){start_of(table, index), start_of(table, index + 1),
                                 has_name ? (const char *)table->bytes + name_at : ""};

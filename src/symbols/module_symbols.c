@@ -11,10 +11,6 @@
 #include "symbols/mini_debug.h"
 #include "symbols/symbol_name.h"
 
-enum {
-    MAX_SYMBOL_BYTES = 512 << 20, /* they are in memory twice while they are read */
-};
-
 struct module_symbols {
     struct module_files files;
     struct symbol_table table;
@@ -52,16 +48,18 @@ static void add_elf_symbols(struct module *module, notice_list *notices)
     if (own->is_damaged && !debug->has_symtab)
         notice_list_add(notices, "%s is cut short or damaged, and may lack names and lines",
                         module->path);
-    if (size_bytes > MAX_SYMBOL_BYTES) {
+    if (size_bytes > SYMBOL_TABLE_MAX_BYTES) {
         notice_list_add(notices, "%s lacks names: its %s of symbols are over the limit of %s",
                         module->path, units_format(UNIT_BYTES, (int64_t)size_bytes).text,
-                        units_format(UNIT_BYTES, MAX_SYMBOL_BYTES).text);
+                        units_format(UNIT_BYTES, SYMBOL_TABLE_MAX_BYTES).text);
         return;
     }
     elf_symbols_add(&module->symbols->table, file);
     if (!file->has_symtab && with_mini->mini_debug.size_bytes)
         add_mini_debug(module, with_mini, notices);
     elf_symbols_add_stubs(&module->symbols->table, own);
+    if (symbol_table_is_full(&module->symbols->table))
+        notice_list_add(notices, "%s lacks some names: its symbols are damaged", module->path);
 }
 
 /* The names that were made from an earlier table stay, since answers refer to them. */

@@ -7,6 +7,11 @@
 #include "base/arena.h"
 #include "base/vec.h"
 
+enum {
+    SYMBOL_MAX_NAME_BYTES = 64 * 1024, /* a longer one has lost its end */
+    SYMBOL_TABLE_MAX_BYTES = 512 << 20,
+};
+
 struct symbol {
     uint64_t address;
     const char *name;    /* as the linker has it */
@@ -19,6 +24,12 @@ struct symbol_table {
     VEC(struct symbol) symbols;
     struct arena names;
 };
+
+/* In a damaged file names overlap, so their copies can be far larger than the file. */
+static inline bool symbol_table_is_full(const struct symbol_table *table)
+{
+    return table->names.total_bytes > SYMBOL_TABLE_MAX_BYTES;
+}
 
 /* Copies the name. */
 void symbol_table_add(struct symbol_table *table, struct symbol symbol);

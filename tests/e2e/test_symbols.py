@@ -247,6 +247,17 @@ def test_damaged_section_headers(record, build, folder):
     assert f"{program} is cut short or damaged" in snapshot.done.stderr
 
 
+def test_names_that_have_lost_their_ends(record, folder):
+    """Each then runs on to the end of the table, which makes for gigabytes if all are copied."""
+    names = [f"f{number:0200}" for number in range(10_000)]
+    (folder / "many.s").write_text("".join(f".type {name}, @function\n{name}: ret\n" for name in names))
+    program = folder / "inlined"
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-z,noexecstack", INLINED, folder / "many.s", "-o", program)
+    program.write_bytes(re.sub(rb"(?<=\d{8})\0(?=f0{8})", b"_", program.read_bytes()))
+    snapshot = record("--", program, prefix=["/usr/bin/time", "-f", "%M", "-o", folder / "peak"])
+    assert snapshot.share("main") > 50 and int((folder / "peak").read_text()) < 512 * 1024
+
+
 def enlarge(program, name, is_compressed=False):
     """Gives a section 3 GiB: as a hole in the file, or by the size that it claims to expand to."""
     index = re.search(rf"\[ *(\d+)\] {re.escape(name)} ", run("readelf", "-SW", program).stdout)[1]
