@@ -10,6 +10,8 @@ import pytest
 
 from harness import PATIENCE_S, SOURCE, go, run, stolen_ns
 from test_accuracy import check_split
+from test_debug_files import build_id, detach_debug_file
+from test_symbols import check_inlined
 
 WORKLOADS = SOURCE / "tests/workloads"
 WORD_SIZES = pytest.mark.parametrize("bits", ["-m64", "-m32"])
@@ -312,3 +314,28 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     snapshot = attach(record, "--backend", backend, "-p", pid, prefix=user)
     jit.command(1)
     assert finish(snapshot).share("inner_leaf") == 0 and "regular file" in snapshot.output("info")
+
+
+@pytest.mark.parametrize("way", ["build-id", "debug-link"])
+def test_debug_file_is_only_in_the_targets_mounts(record, build, processes, folder, needs_root, user, way):
+    """The target has the host's root, but a /usr/lib/debug of its own. There the file is behind a
+    link that leads nowhere if followed from outside."""
+    original = build("inlined")
+    program = detach_debug_file(original, folder / "inlined", folder / "away/inlined.dbg")
+    place = pathlib.Path(f".build-id/{build_id(original)[:2]}/{build_id(original)[2:]}.debug"
+                         if way == "build-id" else f".{folder}/inlined.dbg")
+    script = f"""
+        set -e
+        mount -t tmpfs -o mode=755 none /usr/lib/debug
+        cd /usr/lib/debug
+        mkdir -p {place.parent}
+        mv {folder}/away/inlined.dbg kept
+        ln -s /usr/lib/debug/kept {place}
+        exec "$@"
+    """
+    target = processes.start_ready("unshare", "--mount", "sh", "-c", script, "sh", *user, program,
+                                   1000 * PATIENCE_S)
+    snapshot = attach(record, "-p", target.pid, prefix=user)
+    go(target)
+    catch_up(snapshot, 0.3)
+    check_inlined(finish(snapshot))
