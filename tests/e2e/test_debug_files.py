@@ -16,7 +16,7 @@ import pytest
 
 import snapshot_format as fmt
 from harness import PATIENCE_S, SOURCE, run, wait_for
-from test_symbols import HOT_LINE, INLINED, check_inlined
+from test_symbols import HOT_LINE, INLINED, build_go, check_inlined, sampled_stacks
 
 WORKLOADS = SOURCE / "tests/workloads"
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
@@ -97,6 +97,14 @@ def look_up(dprof, folder):
     return symbolize
 
 
+def heaviest(snapshot):
+    return sampled_stacks(snapshot).most_common(1)[0][0]
+
+
+def top_line(snapshot):
+    return next(row for row in snapshot.rows("lines") if row["function"] != "[unsampled]")
+
+
 def check_whole(found, expected):
     assert found.chains == expected and found.ranks == {RANK_LINES}
 
@@ -126,15 +134,13 @@ def test_old_compressed_sections(look_up, plain, folder):
     check_whole(look_up(folder / "program", oracle(plain("gcc"))), oracle(plain("gcc")))
 
 
-def test_go(record, folder):
+def test_go(record, folder, tools):
     source = WORKLOADS / "leaves.go"
     line = next(number for number, text in enumerate(source.read_text().splitlines(), 1)
                 if "the hot line" in text)
-    run("go", "build", "-o", folder / "leaves", source, cwd=folder,
-        env={**os.environ, "GOCACHE": str(folder / "cache"), "GOPATH": str(folder / "go"), "GOPROXY": "off"})
-    snapshot = record("--", folder / "leaves")
-    assert snapshot.stacks().most_common(1)[0][0][-3:] == ("main.work", "main.middle", "main.innermost")
-    top = snapshot.rows("lines")[0]
+    snapshot = record("--", build_go(tools, folder, "leaves"))
+    assert heaviest(snapshot)[-3:] == ("main.work", "main.middle", "main.innermost")
+    top = top_line(snapshot)
     assert (top["function"], top["file"], top["line"]) == ("main.innermost", str(source), line)
 
 
@@ -149,7 +155,7 @@ def detach_debug_file(original, program, debug_file):
 
 
 def is_unnamed(snapshot):
-    return re.fullmatch(r"\w+\+0x\w+", snapshot.rows()[0]["function"])
+    return re.fullmatch(r"\w+\+0x\w+", heaviest(snapshot)[-1])
 
 
 @pytest.mark.parametrize("style, reason", [("none", "its CRC is"), ("sha1", "its build-id starts")])
@@ -229,11 +235,11 @@ def test_dwz_with_cpp_names_and_a_relative_source(record, folder):
         shutil.copy(WORKLOADS / name, folder)
     run("g++", "-O2", "-gdwarf-4", "shapes.cc", "-o", "shapes", cwd=folder)
     program = run_dwz(folder / "shapes", folder / "here")
-    top = record("--", program).rows("lines")[0]
+    top = top_line(record("--", program))
     assert (top["function"], top["file"]) == ("shapes::Circle::trace(long) const", f"{folder}/shapes.cc")
 
     shutil.rmtree(folder / "here/shared")
-    top = record("--", program).rows("lines")[0]
+    top = top_line(record("--", program))
     assert top["function"].startswith("void shapes::draw<") and top["file"] == "shapes.cc"
 
 
@@ -294,7 +300,7 @@ def test_symbolize_adds_inlined_calls_once_the_dwo_files_are_back(record, folder
     program = compile_units(folder / "built", "gcc", "-gsplit-dwarf", "-fno-ipa-cp")
     (folder / "built/inlined.dwo").rename(folder / "away")
     snapshot = record("-F", 999, "--", program, 150)
-    top = snapshot.rows("lines")[0]
+    top = top_line(snapshot)
     assert (top["function"], top["line"]) == ("hidden_work", HOT_LINE)
     assert "as inlined.dwo is" in snapshot.done.stderr
 
@@ -323,7 +329,7 @@ def test_mini_debug_info_adds_to_the_exported_names(record, build, folder):
     original = build("inlined", "-rdynamic", "-fno-ipa-cp")
     program = with_mini_debug(original, folder, mini_debug_of(original, folder))
     snapshot = record("-F", 999, "--", program, 150)
-    assert snapshot.stacks().most_common(1)[0][0][-2:] == ("main", "hidden_work")
+    assert heaviest(snapshot)[-2:] == ("main", "hidden_work")
 
 
 @pytest.mark.parametrize("reason", ["it is damaged", "it is from another build", "it expands to more than"])
@@ -333,7 +339,7 @@ def test_unusable_mini_debug_info(record, build, folder, reason):
                   mini_debug_of(build("inlined"), folder) if "another" in reason else
                   lzma.compress(bytes(129 << 20), preset=0))
     snapshot = record("-F", 999, "--", with_mini_debug(original, folder, compressed), 150)
-    assert is_unnamed(snapshot) and snapshot.stacks().most_common(1)[0][0][-2] == "main"
+    assert is_unnamed(snapshot) and heaviest(snapshot)[-2] == "main"
     assert f"lacks the names in its MiniDebugInfo: {reason}" in snapshot.done.stderr
 
 

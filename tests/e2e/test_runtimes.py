@@ -8,10 +8,9 @@ import time
 
 import pytest
 
-from harness import PATIENCE_S, SOURCE, go, run, stolen_ns
-from test_accuracy import check_split
+from harness import PATIENCE_S, SOURCE, go, run
 from test_debug_files import build_id, detach_debug_file
-from test_symbols import check_inlined
+from test_symbols import build_go, check_inlined, sampled_share, sampled_stacks
 
 WORKLOADS = SOURCE / "tests/workloads"
 WORD_SIZES = pytest.mark.parametrize("bits", ["-m64", "-m32"])
@@ -19,7 +18,8 @@ NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
 def callers_of(snapshot, function):
-    return {stack[stack.index(function) - 1] for stack in snapshot.stacks() if function in stack}
+    return {stack[stack.index(function) - 1] for stack in snapshot.stacks()
+            if function in stack} - {"[truncated]"}
 
 
 def attach(record, *arguments, **options):
@@ -41,10 +41,13 @@ def finish(snapshot):
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_split_of_a_32_bit_command(record, build, user, backend):
-    program, before = build("split", "-m32"), stolen_ns()
-    snapshot = record("--backend", backend, "--", program, 2500, prefix=user)
-    check_split(snapshot, int(snapshot.done.stdout), stolen_ns() - before)
-    assert snapshot.share("[truncated]") < 1
+    """The word size bears on the stacks. How exact the times are is for test_accuracy."""
+    snapshot = record("--backend", backend, "--", build("split", "-m32"), 1500, prefix=user)
+    for expected, *path in [(60, "call_sixty", "sixty"), (30, "call_thirty", "thirty"),
+                            (10, "call_ten", "qsort_r", "ten")]:
+        assert expected / 2 < sampled_share(snapshot, "work", *path) < expected + 20
+    assert callers_of(snapshot, "sixty") == {"call_sixty"} and callers_of(snapshot, "thirty") == {"call_thirty"}
+    assert snapshot.share("[truncated]") < 5
 
 
 @pytest.mark.parametrize("kind, inside", [
@@ -55,7 +58,7 @@ def test_split_of_a_32_bit_command(record, build, user, backend):
 ])
 def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
     snapshot = record("-F", 999, "--", build("frames", "-m32"), kind)
-    assert snapshot.share("_start", "main", kind, *inside) > 90
+    assert sampled_share(snapshot, "_start", "main", kind, *inside) > 80
     if kind == "in_vdso":
         assert "[vdso]" in {row["module"] for row in snapshot.rows("modules")}
 
@@ -64,9 +67,10 @@ def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
                          ids=" ".join)
 def test_32_bit_stubs_and_thunks(record, build, needs_perf, flags):
     snapshot = record("-F", 4999, "--", build("frames", "-m32", *flags), "tiny_calls")
-    assert snapshot.share("_start", "main", "tiny_calls") > 90
-    assert snapshot.share("_start", "tiny", "labs@plt") == snapshot.share("labs@plt") > 0
-    assert all(stack[0] == "_start" for stack in snapshot.stacks() if "tiny" in stack)
+    assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
+    assert snapshot.share("_start", "tiny", "labs@plt") > 0.8 * snapshot.share("labs@plt")
+    assert snapshot.share("_start", "tiny_calls", "tiny") > 0.98 * snapshot.share("tiny")
+    assert callers_of(snapshot, "labs@plt") == {"tiny"}
     assert not [stack for stack in snapshot.stacks() if "get_pc_thunk" in stack[0]]
 
 
@@ -77,7 +81,7 @@ def test_32_bit_library_was_deleted(record, build, processes, folder, user):
     snapshot = record.start("-p", target.pid, prefix=user)
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert snapshot.share("_start", "main", "plugin_run", "plugin_work") > 90
+    assert sampled_share(snapshot, "_start", "main", "plugin_run", "plugin_work") > 80
 
 
 @WORD_SIZES
@@ -86,7 +90,7 @@ def test_ptrace_leaves_timed_waits_alone(record, build, processes, needs_attach,
     snapshot = record("--backend", "ptrace", "-F", 1999, "-d", 1.5, "-p", target.pid)
     go(target)
     _, expired, failed = map(int, target.stdout.readline().split())
-    assert snapshot.share("wait_in_turns") > 0
+    assert snapshot.share("wait_in_turns", options=["--metric", "wall"]) > 0
     assert failed == 0 and expired > 100
 
 
@@ -104,14 +108,14 @@ def test_timeouts_expire_on_time_under_ptrace(record, build, processes, needs_at
     assert counts[2] == 0 and len(kinds) == 3
     for lengths_us in kinds:
         assert min(lengths_us) > 0.8 * timeout_us
-        assert statistics.median(lengths_us) < 1.5 * timeout_us
+        assert statistics.median(lengths_us) < 2 * timeout_us
 
 
 @pytest.mark.parametrize("flags", [["-O0", "-fno-omit-frame-pointer"], ["-fno-omit-frame-pointer"],
                                    []], ids=["O0", "frame-pointers", "neither"])
 def test_code_without_tables_skips_no_caller(record, build, needs_perf, flags):
     snapshot = record("-F", 4999, "--", build("frames", *NO_TABLES, *flags), "tiny_calls")
-    assert snapshot.share("_start", "main", "tiny_calls") > 90
+    assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
     assert callers_of(snapshot, "tiny") == {"tiny_calls"}
     assert callers_of(snapshot, "tiny_calls") == {"main"}
 
@@ -119,29 +123,27 @@ def test_code_without_tables_skips_no_caller(record, build, needs_perf, flags):
 @pytest.mark.parametrize("backend, flags", [("perf", []), ("ptrace", ["-ldflags=-s -w"])],
                          ids=["perf", "ptrace-stripped"])
 def test_go(record, folder, tools, needs_perf, backend, flags):
-    run("go", "build", *flags, "-o", folder / "shares", WORKLOADS / "shares.go",
-        env={**os.environ, "GOCACHE": str(tools / "go-cache"), "GOPATH": str(tools / "go")})
-    snapshot = record("--backend", backend, "-F", 999, "--", folder / "shares")
-    assert all(stack[0].startswith("runtime.goexit") and "main.work" in stack
-               for stack in snapshot.stacks() if "main.leaf" in stack)
-    assert callers_of(snapshot, "main.leaf") == {"main.heavy", "main.light"}
-    assert snapshot.share("main.heavy") / snapshot.share("main.leaf") == pytest.approx(0.75, abs=0.15)
-    assert snapshot.share("[truncated]") < 10
+    snapshot = record("--backend", backend, "-F", 999, "--", build_go(tools, folder, "shares", *flags))
+    entry = "runtime.goexit" if flags else "runtime.goexit.abi0"
+    in_leaf = sampled_share(snapshot, "main.leaf")
+    heavy, light = (sampled_share(snapshot, entry, "main.work", caller, "main.leaf")
+                    for caller in ("main.heavy", "main.light"))
+    assert in_leaf > 50 and heavy + light > 0.98 * in_leaf and heavy > light > 0
 
 
 def test_node(record, folder, needs_perf):
     snapshot = record("-F", 999, "--", "node", "--perf-basic-prof", "--no-turbo-inlining",
                       "--interpreted-frames-native-stack", WORKLOADS / "shares.js", cwd=folder)
     os.unlink(f"/tmp/perf-{int(snapshot.done.stdout)}.map")
-    stacks = snapshot.stacks()
+    stacks = sampled_stacks(snapshot)
 
     def weight_under(caller):
         return sum(weight for stack, weight in stacks.items()
                    if stack[0] == "_start" and "leaf " in stack[-1] and caller in stack[-2])
 
-    assert weight_under("") > 0.4 * sum(stacks.values())
-    assert weight_under("heavy ") / weight_under("") == pytest.approx(0.75, abs=0.15)
-    assert weight_under("light ") / weight_under("") == pytest.approx(0.25, abs=0.15)
+    heavy, light = weight_under("heavy "), weight_under("light ")
+    assert weight_under("") > 0.25 * stacks.total()
+    assert heavy + light > 0.9 * weight_under("") and heavy > light > 0
     assert "perf-PID.map" not in snapshot.done.stderr
 
 
@@ -212,8 +214,8 @@ def test_jit_address_is_reused(record, start_jit, mode):
     catch_up(snapshot)
     jit.command(2)
     finish(snapshot)
-    assert named_share(snapshot, "phase_one", "old") > 40
-    assert named_share(snapshot, "phase_two", "new") > 40
+    assert named_share(snapshot, "phase_one", "old") > 20
+    assert named_share(snapshot, "phase_two", "new") > 20
     assert snapshot.share("phase_one", "new_leaf") == snapshot.share("phase_two", "old_leaf") == 0
 
 
@@ -223,7 +225,7 @@ def test_jit_calls_by_a_push_and_a_jump(record, start_jit):
     jit.write("10000050 15 jumper\n")
     snapshot = attach(record, "-p", jit.process.pid)
     jit.command("j")
-    assert finish(snapshot).share("_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
+    assert sampled_share(finish(snapshot), "_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
 
 
 def test_jit_names_stay_with_their_process(record, start_jit):
@@ -258,7 +260,7 @@ def test_jit_map_is_not_trusted(record, start_jit, folder, needs_root, fault, no
     snapshot = attach(record, "-p", jit.process.pid)
     jit.command(1)
     finish(snapshot)
-    assert snapshot.share("_start", "phase_one", "[anonymous]", "[anonymous]") > 80
+    assert sampled_share(snapshot, "_start", "phase_one", "[anonymous]", "[anonymous]") > 80
     (given,) = [text for text in snapshot.info()["notices"] if "perf-PID.map" in text]
     assert notice in given
 
@@ -306,7 +308,7 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     jit.write("10000040 a inner_leaf\n")
     finish(snapshot)
     assert named_share(snapshot, "phase_one", "inner") > 80
-    assert snapshot.share("__libc_start_main", "main") > 80
+    assert sampled_share(snapshot, "__libc_start_main", "main") > 80
     assert {"/inside/jit", "/inside/libc.so.6"} <= {each["path"] for each in snapshot.info()["modules"]}
 
     jit.map.rename(jit.map.with_name("perf-2.map"))

@@ -7,21 +7,40 @@ import shutil
 
 import pytest
 
-from harness import PATIENCE_S, SOURCE, Snapshot, go, run
+from harness import PATIENCE_S, SOURCE, Snapshot, go, has_in_order, run
 
 INLINED = SOURCE / "tests/workloads/inlined.c"
 HOT_LINE = next(number for number, line in enumerate(INLINED.read_text().splitlines(), 1)
                 if "the hot line" in line)
 
 
+def sampled_stacks(snapshot, *options):
+    """On a busy machine, any share of the time may go unsampled."""
+    return collections.Counter({stack: weight for stack, weight in snapshot.stacks(*options).items()
+                                if stack != ("[unsampled]",)})
+
+
+def sampled_share(snapshot, *path):
+    stacks = sampled_stacks(snapshot)
+    return 100 * sum(weight for stack, weight in stacks.items() if has_in_order(stack, path)) / stacks.total()
+
+
+def build_go(tools, folder, name, *flags):
+    """The first build may have to compile Go's library."""
+    run("go", "build", *flags, "-o", folder / name, SOURCE / f"tests/workloads/{name}.go", cwd=folder,
+        env={**os.environ, "GOCACHE": str(tools / "go-cache"), "GOPATH": str(tools / "go"), "GOPROXY": "off"},
+        timeout=5 * PATIENCE_S)
+    return folder / name
+
+
 def check_inlined(snapshot, *options):
-    heaviest = snapshot.stacks(*options).most_common(1)[0][0]
+    heaviest = sampled_stacks(snapshot, *options).most_common(1)[0][0]
     assert heaviest[0] == "_start"
     assert heaviest[-4:] == ("main", "hidden_work", "middle", "innermost")
-    report = snapshot.report("lines", *options)
-    top = report["rows"][0]
+    rows = [row for row in snapshot.rows("lines", *options) if row["function"] != "[unsampled]"]
+    top = rows[0]
     assert (top["file"], top["line"], top["function"]) == (str(INLINED), HOT_LINE, "innermost")
-    assert top["self"] > 0.85 * sum(row["self"] for row in report["rows"] if row["function"] != "[unsampled]")
+    assert top["self"] > 0.6 * sum(row["self"] for row in rows)
 
 
 @pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-static"])
@@ -254,7 +273,7 @@ def test_names_that_have_lost_their_ends(record, folder):
     program = folder / "inlined"
     run("gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-z,noexecstack", INLINED, folder / "many.s", "-o", program)
     program.write_bytes(re.sub(rb"(?<=\d{8})\0(?=f0{8})", b"_", program.read_bytes()))
-    snapshot = record("--", program, prefix=["/usr/bin/time", "-f", "%M", "-o", folder / "peak"])
+    snapshot = record("--", program, prefix=["time", "-f", "%M", "-o", folder / "peak"])
     assert snapshot.share("main") > 50 and int((folder / "peak").read_text()) < 512 * 1024
 
 

@@ -11,15 +11,17 @@ func leaf(count int) int {
 }
 
 //go:noinline
-func heavy() int { return leaf(300000) + 1 }
+func heavy(count int) int { return leaf(3*count) + 1 }
 
 //go:noinline
-func light() int { return leaf(100000) + 2 }
+func light(count int) int { return leaf(count) + 2 }
 
 func work(done chan int) {
 	sum := 0
 	for i := 0; i < 500; i++ {
-		sum += heavy() + light()
+		// Rounds of one length could keep step with the samples.
+		count := 50000 + i*7919%100000
+		sum += heavy(count) + light(count)
 	}
 	done <- sum
 }

@@ -6,11 +6,13 @@ function leaf(count) {
     return sum;
 }
 
-function heavy() { return leaf(300000) + 1; }
-function light() { return leaf(100000) + 2; }
+function heavy(count) { return leaf(3 * count) + 1; }
+function light(count) { return leaf(count) + 2; }
 
+// Rounds of one length could keep step with the samples.
 for (let i = 0; i < 600; i++) {
-    heavy();
-    light();
+    const count = 50000 + i * 7919 % 100000;
+    heavy(count);
+    light(count);
 }
 console.log(process.pid);
