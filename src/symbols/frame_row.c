@@ -64,13 +64,13 @@ static bool read_row(Dwarf_Debug debug, uint64_t address, struct frame_row *row)
 
     dwarf_set_frame_rule_table_size(debug, COLUMN_COUNT);
     dwarf_set_frame_rule_initial_value(debug, DW_FRAME_SAME_VAL);
-    if (dwarf_get_fde_list_eh(debug, &commons, &common_count, &functions, &function_count, NULL) !=
-        DW_DLV_OK)
+    if (dwarf_get_fde_list_eh(debug, &commons, &common_count, &functions, &function_count,
+                              DWARF_ANY_ERROR) != DW_DLV_OK)
         return false;
 
-    bool is_found =
-        function_count == 1 && dwarf_get_fde_info_for_all_regs3(functions[0], address, &table,
-                                                                &row_address, NULL) == DW_DLV_OK;
+    bool is_found = function_count == 1 &&
+                    dwarf_get_fde_info_for_all_regs3(functions[0], address, &table, &row_address,
+                                                     DWARF_ANY_ERROR) == DW_DLV_OK;
 
     if (is_found) {
         row->cfa = read_column(&table.rt3_cfa_rule, true);
