@@ -25,14 +25,22 @@ static int compare_threads(const void *left_item, const void *right_item)
 
 static void build(struct model *model, struct pane *pane)
 {
+    const struct query_engine *engine = &model->engine;
     row_vec *rows = &model->table.rows;
 
     if (model->history.metric != model->metric) {
         timeline_load(&model->history, &model->engine, model->metric, model->times.all);
         timeline_load_marks(&model->history, model->feed->profile);
     }
-    model->table.view = &view_threads;
-    table_fill(&model->table, &model->engine);
+    rows->count = 0;
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        struct row row = table_thread_row(engine, id);
+
+        if (usage_total_ns(row.usage) &&
+            !(engine->query.only.hides_idle && row.usage->idle_states) &&
+            query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
+            vec_push(rows, row);
+    }
     vec_sort(rows, compare_threads);
     vec_resize(rows, rows->count + 1);
     memmove(rows->items + 1, rows->items, (rows->count - 1) * sizeof *rows->items);

@@ -10,6 +10,7 @@ enum {
     MIN_WIDTH_FOR_LABELS = 40,
     MIN_WIDTH_FOR_WIDE_LABELS = 120,
     MAX_CHART_HEIGHT = 14,
+    CURSOR_ROOM = 2,        /* at each end of the axis, where the cursor often is */
     LINES_BESIDE_CHART = 3, /* the caption, the axis and the legend */
 };
 
@@ -59,17 +60,24 @@ static void draw_caption(const struct drawing *drawing, int y)
     struct time_range range = profile_covered(
         times->profile, times_has_selection(times) ? times_range(times) : times->all);
     struct timeline_extremes extremes = timeline_measure(&model->history, range);
+    char *figures = memory_format(" min %s, mean %s, max %s",
+                                  timeline_format(model->metric, extremes.minimum).text,
+                                  timeline_format(model->metric, extremes.mean).text,
+                                  timeline_format(model->metric, extremes.maximum).text);
+    char *label = memory_format("%s %.1f-%.1f s:",
+                                times->is_selecting          ? "Selecting"
+                                : times_has_selection(times) ? "Selected"
+                                                             : "All",
+                                seconds(range.from_ns), seconds(range.to_ns));
 
-    x = terminal_printf(drawing->terminal, y, MAX(x + 2, drawing->x + 3),
-                        times_has_selection(times) ? STYLE_KEY : STYLE_PLAIN, "%s %.1f-%.1f s:",
-                        times->is_selecting          ? "Selecting"
-                        : times_has_selection(times) ? "Selected"
-                                                     : "All",
-                        seconds(range.from_ns), seconds(range.to_ns));
-    terminal_printf(drawing->terminal, y, x, STYLE_PLAIN, " min %s, mean %s, max %s",
-                    timeline_format(model->metric, extremes.minimum).text,
-                    timeline_format(model->metric, extremes.mean).text,
-                    timeline_format(model->metric, extremes.maximum).text);
+    /* The axis shows the range too, so where room is short its label gives way. */
+    x = MAX(x + 2, drawing->x + 3);
+    if (x + (int)(strlen(label) + strlen(figures)) <= drawing->terminal->width)
+        x = terminal_printf(drawing->terminal, y, x,
+                            times_has_selection(times) ? STYLE_KEY : STYLE_PLAIN, "%s", label);
+    terminal_printf(drawing->terminal, y, x, STYLE_PLAIN, "%s", figures);
+    free(label);
+    free(figures);
 }
 
 static enum style column_style(const struct drawing *drawing, size_t column, enum style usual)
@@ -123,13 +131,14 @@ static void draw_axis(const struct drawing *drawing, int y)
     const struct terminal *terminal = drawing->terminal;
     const struct timeline *history = &drawing->model->history;
     char end[32];
-    int end_width = snprintf(end, sizeof end, " %.1f s", seconds(drawing->chart.to_ns));
+    int end_width =
+        snprintf(end, sizeof end, " %.1f s ", seconds(drawing->chart.to_ns)) + CURSOR_ROOM;
 
     for (size_t i = 0; i < drawing->columns; i++)
         terminal_put(terminal, y, drawing->x + (int)i, 1,
                      covers(drawing->selection, i) ? STYLE_KEY : STYLE_FAINT,
                      covers(drawing->selection, i) ? "=" : terminal->glyphs->rule);
-    terminal_printf(terminal, y, drawing->x, STYLE_FAINT, "%.1f s ",
+    terminal_printf(terminal, y, drawing->x + CURSOR_ROOM, STYLE_FAINT, " %.1f s ",
                     seconds(drawing->chart.from_ns));
     terminal_printf(terminal, y, MAX(drawing->x + (int)drawing->columns - end_width, drawing->x),
                     STYLE_FAINT, "%s", end);

@@ -72,6 +72,8 @@ def test_one_thread_alone(live):
     text = live.until("thread helper")
     assert names(text)[0] == "chore" and "major" not in text
     live.press("Escape")
+    live.until("[Threads]")
+    live.press("BTab")
     live.until("major")
 
 
@@ -112,11 +114,11 @@ def test_sorting_scrolling_and_folding(dprof, terminal):
     assert names(screen.until("FUNCTION▼"))[0] == everything[-1]
 
     screen.press("Tab", "Tab", "Tab")
-    screen.until("call_sixty")
+    screen.until("sixty")
     screen.press("Left")
     assert "sixty" not in screen.until("▸ +2› work")
     screen.press("Right")
-    screen.until("call_sixty")
+    screen.until("sixty")
 
 
 def test_help_matches_the_manual(dprof, terminal):

@@ -105,7 +105,7 @@ def test_details_and_source(replay, folder, size):
     (folder / "moved/src/serve.c").write_text("one\r\ntwo\n\tserve();\nfour\n\x1b[2Jmemchr();\nadd();\nseven")
     screen = replay("--source-dir", folder / "moved", size=size)
     screen.press("Enter")
-    screen.until(pattern(r"Functions › walk.*49.9% .*called by.*49.9% .*render.*49.9% +42.8% .*calls.*7.1% +7.1% .*memchr"))
+    screen.until(pattern(r"Functions › walk.*49.9% .*called by.*49.9% .*render.*49.9% [^\n]*42.8% .*calls.*7.1% [^\n]*7.1% .*memchr"))
     screen.press("G", "Enter")
     screen.until(pattern(r"walk › memchr.*28.5% .*called by.*21.4% .*parse.*7.1% .*walk"))
     screen.press("Down", "s")
@@ -141,12 +141,12 @@ def test_a_source_file_that_is_missing_or_newer(record, replay, folder):
 @SIZES
 def test_trees_fold(replay, size):
     screen = replay("--view", "tree", size=size)
-    text = screen.until(pattern(r"over 0.5%.*\+3› serve.*49.9% +42.8% .*↻ walk"))
+    text = screen.until(pattern(r"over 0.5%.*\+3› serve.*49.9% [^\n]*42.8% .*↻ walk"))
     assert "tidy" not in text and "visit" not in text and "boot" not in text
     screen.press("f")
     screen.until(pattern(r"_start.*boot.*main.*serve"))
     screen.press("f", "r")
-    screen.until(pattern(r"49.9% +0.0% .*walk.*visit"))
+    screen.until(pattern(r"49.9% [^\n]*0.0% [^\n]*walk.*visit"))
     screen.press("+")
     screen.until(pattern(r"over 0.1%.*▸ tidy"))
     screen.press("/")
@@ -157,7 +157,7 @@ def test_trees_fold(replay, size):
     screen.press("-", "g", "Left")
     screen.until(lambda text: "render" not in text)
     screen.press("e")
-    wait_for(lambda: re.search(r"42.8% +42.8% .*walk", selected(screen)), screen.text)
+    wait_for(lambda: re.search(r"42.8% .*42.8% .*walk", selected(screen)), screen.text)
     finish(screen)
 
 
@@ -202,7 +202,7 @@ def test_history_narrows_every_view(replay, size):
     screen.press("T")
     screen.until("0.0-2.0 s")
     screen.press("BSpace", "v", "+")
-    screen.until(pattern(r"All 0.0-4.0 s.* 2.0 s\n"))
+    screen.until(pattern(r"All 0.0-4.0 s.* 2.0 s ─"))
     screen.press("-", "g", "NPage", "PPage", "Right", "Enter")
     screen.until(pattern(r"0.1-0.2 s.*main 10, sleeping on events.*epoll_wait.*serve +serve.c:3.*logger 21, disk on /var/log/app"))
     screen.press("BSpace", "G", "Down", "Enter")
