@@ -112,6 +112,8 @@ static void drop_brackets(char *name)
 
         if (next > name && *next == '(' && !find_outside(end, NULL, "::"))
             *next = '\0';
+        else if (next > name + 2 && *next == '<' && text_starts_with(next - 2, "::"))
+            replace(next -= 2, end, "");
         else if (next > name && (*next == '<' || *next == '('))
             replace(next, end, "");
         else
@@ -135,12 +137,39 @@ static char *skip_scopes(char *name, size_t width, size_t kept)
     return name;
 }
 
+/* Go's "host/path/package.(*Type).Method" has its brackets in the middle, and no parameters. */
+static bool is_go(const char *name)
+{
+    const char *bracket = name + strcspn(name, "([<: ");
+
+    if (*bracket == '(')
+        return bracket > name && bracket[-1] == '.';
+    return (!*bracket || *bracket == '[') && *name != '/' && strchr(name, '.') &&
+           memchr(name, '/', (size_t)(bracket - name));
+}
+
+static char *drop_folders(const char *name, size_t cut_width, const char *ellipsis)
+{
+    const char *start = name;
+
+    while (text_width(start) > cut_width && start[strcspn(start, "/([")] == '/')
+        start = strchr(start, '/') + 1;
+    return memory_format("%s%s", start > name && text_width(start) <= cut_width ? ellipsis : "",
+                         start);
+}
+
 char *short_name(const char *full, size_t width, const char *ellipsis)
 {
-    char *name = memory_copy_text(full);
     size_t cut_width = width - MIN(text_width(ellipsis), width);
 
-    if (text_width(name) <= width || (!strstr(name, "::") && !strpbrk(name, "(<")))
+    if (text_width(full) > width && is_go(full))
+        return drop_folders(full, cut_width, ellipsis);
+
+    char *name = memory_copy_text(full);
+
+    /* The brackets in Python's "py::<module>:file" are the name itself. */
+    if (text_width(name) <= width || (!strstr(name, "::") && !strpbrk(name, "(<")) ||
+        text_starts_with(name, "py::"))
         return name;
     simplify_spelling(name);
     if (text_width(name) > width)

@@ -1,9 +1,11 @@
 #include "unit.h"
 
 #include <locale.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/short_name.h"
 #include "base/string_pool.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -111,6 +113,63 @@ TEST(text_stays_text)
     setlocale(LC_CTYPE, "C");
 }
 
+static void assert_shortened(const char *name, size_t width, const char *expected)
+{
+    char *shortened = short_name(name, width, "~");
+
+    assert_string_equal(shortened, expected);
+    free(shortened);
+}
+
+TEST(names_give_up_what_says_least)
+{
+    const char *method = "void db::Table<int, long>::scan(std::pair<int, long> const&) const";
+    const char *rust = "<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop";
+    const char *go = "github.com/acme/shop/server.(*Cart).checkOut";
+
+    assert_shortened(method, 80, method);
+    assert_shortened(method, 45, "void db::Table<int, long>::scan(~) const");
+    assert_shortened(method, 28, "db::Table<~>::scan(~) const");
+    assert_shortened(method, 15, "db::Table::scan");
+    assert_shortened(method, 6, "~scan");
+    assert_shortened("std::ostream& operator<<(std::ostream&, Point const&)", 14, "operator<<(~)");
+    assert_shortened("run(int, char**)::{lambda(int)#1}::operator()(int) const", 32,
+                     "run::{lambda(int)#1}::operator()");
+    assert_shortened(rust, 30, "alloc::vec::Vec<T,A>::drop");
+    assert_shortened("core::slice::<impl [T]>::sort_unstable", 20, "~<~>::sort_unstable");
+    assert_shortened("core::slice::<impl [T]>::sort_unstable", 15, "~sort_unstable");
+    assert_shortened("core::ptr::drop_in_place::<app::Node>", 16, "~drop_in_place");
+    assert_shortened(go, 30, "~shop/server.(*Cart).checkOut");
+    assert_shortened(go, 10, "server.(*Cart).checkOut");
+    assert_shortened("github.com/acme/shop/server.listen", 20, "~shop/server.listen");
+    assert_shortened("py::<module>:/srv/app/main.py", 20, "py::<module>:/srv/app/main.py");
+    assert_shortened("a_plain_function_in_c", 5, "a_plain_function_in_c");
+}
+
+TEST(any_text_can_be_shortened)
+{
+    static const char *const pieces[] = {"<", ">",    "(", ")",    "[",        "]",  "{",
+                                         "}", "::",   " ", " as ", "operator", "->", "a",
+                                         ".", "name", "/", "函",   "__cxx11::"};
+    uint64_t seed = 4;
+
+    for (int round = 0; round < 20000; round++) {
+        char name[256] = "";
+        size_t width = random_below(&seed, 40);
+
+        for (size_t count = random_below(&seed, 24), length = 0; count; count--)
+            length += (size_t)snprintf(name + length, sizeof name - length, "%s",
+                                       pieces[random_below(&seed, ARRAY_COUNT(pieces))]);
+
+        char *shortened = short_name(name, width, round % 2 ? "..." : "~");
+
+        assert_true(strlen(shortened) <= strlen(name) + 3);
+        if (text_width(name) <= width)
+            assert_string_equal(shortened, name);
+        free(shortened);
+    }
+}
+
 int run_base_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +178,8 @@ int run_base_tests(void)
         cmocka_unit_test(durations_and_sizes_parse),
         cmocka_unit_test(quantities_format),
         cmocka_unit_test(text_stays_text),
+        cmocka_unit_test(names_give_up_what_says_least),
+        cmocka_unit_test(any_text_can_be_shortened),
     };
 
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
