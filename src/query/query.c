@@ -123,9 +123,13 @@ static void select_series(struct query_engine *engine, bool is_summed)
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         const struct series_def *series = catalog_series(catalog, id);
         bool is_kept = has_thread[series->thread] &&
-                       (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]) &&
-                       (!picks_states || matches_state(engine, id, series->thread));
+                       (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]);
         uint8_t flags = is_kept ? metric_flags[series->metric] : 0;
+
+        /* A pick of one wait says nothing about which CPU time is meant. */
+        if (flags && picks_states && !matches_state(engine, id, series->thread))
+            flags &= only->subject ? SELECTED_CPU : 0;
+
         bool is_present = is_summed && (flags & SELECTED) && engine->sums.has_cell.items[id];
 
         engine->series_flags.items[id] = flags | (is_present ? PRESENT : 0);
