@@ -8,6 +8,8 @@ enum {
     MIN_LABEL_WIDTH = 4,
 };
 
+#define TRUNK_SHARE 0.98
+
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
     const struct model *model = context;
@@ -20,14 +22,17 @@ static bool is_open(void *context, const struct row *row, const struct scale *sc
     return row->depth < pane->path.count || (double)row->total * 2 * model->width >= (double)base;
 }
 
-/* Where every stack shares its first frames, the cursor starts at the last of them. */
+/* The cursor starts at the widest root, or where nearly every stack shares its first frames, at the
+ * last of them. */
 static size_t find_trunk_end(const struct table *table)
 {
+    const struct row *rows = table->rows.items;
     size_t index = 0;
 
-    while (index + 1 < table->rows.count && table->rows.items[index + 1].depth == index + 1 &&
-           (double)table->rows.items[index + 1].total >= 0.98 * (double)table->scale.total)
-        index++;
+    for (size_t i = 1; i < table->rows.count; i++)
+        if (rows[i].depth ? (double)rows[i].total >= TRUNK_SHARE * (double)table->scale.total
+                          : rows[i].total > rows[index].total)
+            index = i;
     return index;
 }
 
