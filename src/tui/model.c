@@ -223,6 +223,11 @@ const char *model_explain_emptiness(const struct model *model)
 {
     if (model->status.is_paused && !model->feed->profile->metric_totals[METRIC_SAMPLES])
         return "Collection is paused; p starts it.";
+    if (!model->overview.covered.to_ns && model->times.zero_ns)
+        return "Nothing was measured since z started the sums again; c undoes that.";
+    if (model->engine.query.metric == METRIC_CPU && model->engine.query.only.states &&
+        !(model->engine.query.only.states & 1U << STATE_RUNNING))
+        return "Threads in that state use no CPU time; 2 shows their wall time.";
     if (model->overview.covered.to_ns || model->status.state == FEED_ENDED)
         return overview_explain_emptiness(&model->engine);
     return model->times.is_frozen ? "The screen froze before any sample came; Space resumes."
