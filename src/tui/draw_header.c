@@ -33,12 +33,27 @@ static bool shows_part(const struct model *model)
            (times_has_selection(&model->times) && pane->kind != &pane_history);
 }
 
+/* In merged history, the whole slices that stand for a range can be far from it. */
+static bool is_range_bent(const struct model *model)
+{
+    struct time_range wanted = model->engine.query.range;
+    struct time_range covered = model->overview.covered;
+    uint64_t longest_ns = TIMES_RECENT_NS + NS_PER_S;
+
+    return model->feed->profile->resolution_ns && covered.to_ns &&
+           (covered.from_ns > wanted.from_ns + NS_PER_S ||
+            covered.to_ns > wanted.to_ns + NS_PER_S ||
+            (model->times.is_recent && model_data_pane(model)->kind != &pane_history &&
+             covered.to_ns - covered.from_ns > longest_ns));
+}
+
 static char *describe_range(const struct model *model)
 {
     const struct profile *profile = model->feed->profile;
     uint64_t from_ns = model->engine.query.range.from_ns;
 
-    if (shows_part(model) || profile->kept.from_ns || profile->kept.to_ns != PROFILE_NO_END)
+    if (shows_part(model) || is_range_bent(model) || profile->kept.from_ns ||
+        profile->kept.to_ns != PROFILE_NO_END)
         return memory_format("%.1f-%.1f s", (double)model->overview.covered.from_ns / NS_PER_S,
                              (double)model->overview.covered.to_ns / NS_PER_S);
     if (model->times.is_recent && model_data_pane(model)->kind != &pane_history &&

@@ -32,7 +32,11 @@ struct time_range times_range(const struct times *times)
 
     if (times_has_selection(times))
         return snap(times, times->selection);
-    return (struct time_range){MAX(times->zero_ns, recent_ns), end_ns};
+
+    struct time_range range = {MAX(times->zero_ns, recent_ns), end_ns};
+    bool is_merged_away = range.from_ns < end_ns && !profile_covered(times->profile, range).to_ns;
+
+    return is_merged_away ? snap(times, range) : range;
 }
 
 static uint64_t chart_length_ns(const struct times *times)
