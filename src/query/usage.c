@@ -176,6 +176,7 @@ static bool is_current(const struct usage *usage, const struct profile *profile,
     return usage->generation == profile->generation && usage->tick_count == profile->tick_count &&
            usage->symbol_serial == profile->catalog.symbol_serial &&
            usage->threads.count == catalog_count(&profile->catalog, TABLE_THREAD) &&
+           usage->kinds.count == catalog_count(&profile->catalog, TABLE_SERIES) &&
            usage->covered.from_ns == covered.from_ns && usage->covered.to_ns == covered.to_ns;
 }
 
