@@ -125,13 +125,13 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
     terminal_fill(drawing->terminal, y, style);
     terminal_add_spot(drawing->terminal,
                       (struct spot){SPOT_ROW, row_index, y, 0, drawing->terminal->width});
-    if (table->scale.total)
-        draw_bar(drawing->terminal, y, layout->starts[0] + layout->widths[0] + 1, layout->bar_width,
-                 chart_style,
-                 (double)drawing->columns[0]->get(row).number / (double)table->scale.total);
     for (size_t i = 0; drawing->columns[i]; i++) {
         const struct column *column = drawing->columns[i];
 
+        if (!i && table->scale.total)
+            draw_bar(drawing->terminal, y, layout->starts[0] + layout->widths[0] + 1,
+                     layout->bar_width, chart_style,
+                     (double)column->get(row).number / (double)table->scale.total);
         if (column->is_name) {
             draw_name(drawing, y, i, style, row);
         } else if (column != &column_trend) {
