@@ -8,6 +8,6 @@
 
 /* Stops as soon as the name fits in `width` columns; the result can still be wider. `ellipsis`
  * marks what was left out, and has at most three bytes. The caller frees the result. */
-char *short_name(const char *name, size_t width, const char *ellipsis);
+char *short_name(const char *full, size_t width, const char *ellipsis);
 
 #endif

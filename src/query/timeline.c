@@ -149,7 +149,7 @@ struct label timeline_format(enum metric_id metric, double value)
 
     if (isnan(value))
         return label;
-    value *= !is_rate(metric) ? 1 : unit == UNIT_NS ? 100 : NS_PER_S;
+    value *= !is_rate(metric) ? 1 : unit == UNIT_NS ? 100 : (double)NS_PER_S;
     value = MAX(MIN(value, 1e18), -1e18);
     if (is_rate(metric) && unit == UNIT_NS)
         snprintf(label.text, sizeof label.text, "%.0f%%", value);

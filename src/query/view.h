@@ -108,8 +108,8 @@ struct row view_source_locate(const struct query_engine *engine, uint32_t functi
 void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare);
 /* Cuts a tree that has more rows to the limit. Returns the total of the lightest that stays. */
 int64_t table_keep_heaviest(struct table *table);
-struct row table_function_row(const struct query_engine *engine, uint32_t function);
-struct row table_thread_row(const struct query_engine *engine, uint32_t thread);
+struct row table_function_row(const struct query_engine *engine, uint32_t id);
+struct row table_thread_row(const struct query_engine *engine, uint32_t id);
 /* A row with that name, and no other text. */
 struct row table_plain_row(uint64_t key, const char *name);
 /* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */
