@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "query/filter.h"
 #include "query/timeline.h"
 #include "query/trend.h"
 #include "query/view.h"
@@ -217,6 +218,232 @@ TEST(random_stacks_agree_with_counting_by_hand)
     assert_int_equal(bench->table.rows.count, 8);
 }
 
+static void add_random_stack(struct bench *bench, uint64_t *seed, size_t letters, int64_t value)
+{
+    char frames[10] = {0};
+
+    for (size_t i = random_below(seed, 9) + 1; i--;)
+        frames[i] = (char)('a' + random_below(seed, letters));
+    add(bench, METRIC_CPU, frames, value);
+}
+
+static void assert_sums_match_slices(struct bench *bench, struct time_range range)
+{
+    const struct profile *profile = &bench->profile;
+    size_t count = catalog_count(&profile->catalog, TABLE_SERIES);
+    int64_t *expected = memory_zeroed(count, sizeof *expected);
+    int64_t total = 0;
+
+    for (size_t i = 0; i < profile->slices.count; i++) {
+        const struct slice *slice = &profile->slices.items[i];
+
+        if (slice->start_ns < range.from_ns || slice->start_ns >= range.to_ns)
+            continue;
+        for (size_t j = 0; j < slice->cells.count; j++) {
+            expected[slice->cells.items[j].series] += slice->cells.items[j].value;
+            total += slice->cells.items[j].value;
+        }
+    }
+    query_run(&bench->engine, &(struct query){.metric = METRIC_CPU, .range = range});
+    assert_memory_equal(bench->engine.sums.values.items, expected, count * sizeof *expected);
+    assert_int_equal(bench->engine.total, total);
+    assert_int_equal(query_sum_usage(&bench->engine).states_ns[STATE_RUNNING], total);
+    free(expected);
+}
+
+/* Most ranges keep their start, since only then are the sums extended. */
+TEST(kept_sums_survive_continued_ticks_merging_and_folding)
+{
+    struct bench *bench = *state;
+    struct time_range range = TIME_RANGE_ALL;
+    uint64_t seed = 5;
+
+    bench->profile.cap_bytes = 256 << 10;
+    for (int round = 0; round < 1000; round++) {
+        for (size_t ticks = random_below(&seed, 3); ticks; ticks--) {
+            for (size_t count = random_below(&seed, 12); count; count--)
+                add_random_stack(bench, &seed, round % 100 < 90 ? 1 : 8, random_below(&seed, 99));
+            if (bench->now_ns && !random_below(&seed, 4))
+                bench->now_ns -= TICK_NS;
+            close_tick(bench);
+        }
+        if (!random_below(&seed, 6))
+            range.from_ns =
+                random_below(&seed, 2) * (random_below(&seed, 100) * bench->now_ns / 99);
+        range.to_ns =
+            random_below(&seed, 3) ? bench->now_ns : random_below(&seed, 100) * bench->now_ns / 99;
+        assert_sums_match_slices(bench, range);
+    }
+    assert_true(bench->profile.resolution_ns > 0);
+    assert_true(bench->profile.generation > 0);
+}
+
+TEST(folded_recursion_keeps_every_amount)
+{
+    struct query query = over(METRIC_CPU, 0, 2);
+
+    query.folds_recursion = true;
+    add(*state, METRIC_CPU, "abab", 5);
+    add(*state, METRIC_CPU, "abac", 2);
+    close_tick(*state);
+    assert_rows(*state, &view_tree, query, "a:0/7 .b:5/5 .c:2/2");
+    add(*state, METRIC_CPU, "ac", 1);
+    add(*state, METRIC_CPU, "aaa", 4);
+    close_tick(*state);
+    assert_rows(*state, &view_tree, query, "a:4/12 .b:5/5 .c:3/3");
+    assert_rows(*state, &view_functions, over(METRIC_CPU, 0, 2), "b:5/7 a:4/12 c:3/3");
+}
+
+TEST(details_add_up_through_recursion)
+{
+    struct bench *bench = *state;
+    const row_vec *rows = &bench->table.rows;
+    uint64_t seed = 6;
+
+    for (int i = 0; i < 200; i++)
+        add_random_stack(bench, &seed, 5, random_below(&seed, 100) + 1);
+    close_tick(bench);
+    query_run(&bench->engine, &(struct query){.metric = METRIC_CPU, .range = TIME_RANGE_ALL});
+    bench->table.view = &view_details;
+    for (uint32_t id = 1; id < bench->engine.tree.functions.count; id++) {
+        struct weight weight = bench->engine.function_weights.items[id];
+        int64_t callers = 0;
+        int64_t callees = 0;
+
+        bench->table.subject_key = bench->engine.tree.functions.items[id].key;
+        table_fill(&bench->table, &bench->engine);
+        for (size_t i = 0; i < rows->count; i++)
+            if (rows->items[i].depth == 1)
+                *(rows->items[i].is_caller ? &callers : &callees) += rows->items[i].total;
+        for (uint32_t node = 1; node < bench->engine.tree.nodes.count; node++)
+            if (bench->engine.tree.nodes.items[node].function == id &&
+                !bench->engine.tree.nodes.items[node].parent)
+                callers += bench->engine.node_total.items[node];
+        assert_int_equal(rows->items[0].total, weight.total);
+        assert_int_equal(callers, weight.total);
+        assert_int_equal(callees + weight.self, weight.total);
+    }
+}
+
+TEST(a_picked_wait_leaves_the_cpu_chart_alone)
+{
+    struct bench *bench = *state;
+    struct query query = over(METRIC_WALL, 0, 1);
+    struct timeline timeline = {0};
+
+    query.only = (struct narrowing){.states = 1U << STATE_SLEEPING, .subject = "timer"};
+    add(bench, METRIC_CPU, "a", TICK_NS / 2);
+    close_tick(bench);
+    assert_rows(bench, &view_functions, query, "");
+    timeline_load(&timeline, &bench->engine, METRIC_CPU, query.range);
+    assert_float_equal(timeline_measure(&timeline, query.range).mean, 0.5, 1e-6);
+    timeline_free(&timeline);
+}
+
+static int compare_plainly(const void *left, const void *right, void *context)
+{
+    static const struct column *const ties[] = {&column_total,  &column_self,   &column_function,
+                                                &column_module, &column_source, &column_address,
+                                                &column_tid};
+    const struct table *table = context;
+    int order =
+        COMPARE(column_compare(table->sort, left, right), 0) * (table->is_reversed ? -1 : 1);
+
+    for (size_t i = 0; !order && i < ARRAY_COUNT(ties); i++)
+        order = column_compare(ties[i], left, right);
+    return order ? order
+                 : COMPARE(((const struct row *)left)->key, ((const struct row *)right)->key);
+}
+
+/* With few values to choose from, most rows tie. The names are in order, for their ranks. */
+static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
+{
+    static const char *const texts[] = {"",          "/b/same.c",        "a/same.c", "eight ch",
+                                        "eight cha", "eight characters", "z",        "\xff\xff"};
+    static const int64_t amounts[] = {0, 1, -1, 256, INT64_MAX, INT64_MIN, 1 << 20, 255};
+    static const struct thread_usage usages[] = {
+        {.subject = ""},
+        {.subject = "pipe", .user_ns = 5, .switches = 2, .state = STATE_IO_WAIT},
+        {.subject = "", .system_ns = 7, .has_exited = true, .biased_priority = 3}};
+    uint32_t name = random_below(seed, variety);
+    struct row row = table_plain_row(hash_mix(*seed, 2), texts[name]);
+
+    row.name_rank = has_rank ? name + 1 : 0;
+    row.module = texts[random_below(seed, variety)];
+    row.file = texts[random_below(seed, variety)];
+    row.self = amounts[random_below(seed, variety)];
+    row.total = amounts[random_below(seed, variety)];
+    row.address = (uint64_t)amounts[random_below(seed, variety)];
+    row.start_ns = random_below(seed, variety);
+    row.line = random_below(seed, variety);
+    row.pid = random_below(seed, variety);
+    row.tid = random_below(seed, variety);
+    row.state = (uint8_t)random_below(seed, STATE_COUNT);
+    row.usage = &usages[random_below(seed, ARRAY_COUNT(usages))];
+    return row;
+}
+
+static void assert_sorts_plainly(struct table *table, uint64_t *seed)
+{
+    size_t first = random_below(seed, 2);
+    size_t variety = 2 + random_below(seed, 7);
+    bool has_rank = random_below(seed, 2);
+    row_vec expected = {0};
+
+    table->rows.count = 0;
+    for (size_t count = 1 + random_below(seed, random_below(seed, 2) ? 40 : 600); count; count--)
+        vec_push(&table->rows, random_row(seed, variety, has_rank));
+    vec_append(&expected, table->rows.items, table->rows.count);
+    qsort_r(expected.items + first, expected.count - first, sizeof *expected.items, compare_plainly,
+            table);
+    table_sort(table, &table->rows, first, &table->spare_rows);
+    assert_int_equal(table->rows.count, expected.count);
+    for (size_t i = 0; i < expected.count; i++)
+        assert_int_equal(table->rows.items[i].key, expected.items[i].key);
+    vec_free(&expected);
+}
+
+TEST(every_column_sorts_as_a_comparison_would)
+{
+    struct table *table = &((struct bench *)*state)->table;
+    uint64_t seed = 7;
+
+    for (size_t view = 0; views[view]; view++) {
+        for (const struct column *const *column = views[view]->shown; *column; column++) {
+            for (int round = 0; round < 8; round++) {
+                table->sort = *column;
+                table->is_reversed = round % 2;
+                assert_sorts_plainly(table, &seed);
+            }
+        }
+    }
+}
+
+TEST(filters_parse)
+{
+    static const char *const wrong[] = {
+        "pid:x", "pid:0", "thread:", "module:", "state:", "state:busy", "state:disk,", "a("};
+    struct error error;
+    struct filter *filter =
+        filter_parse(" operator  thread:io new pid:7 module:libc state:disk,running", &error);
+
+    assert_string_equal(filter->only.filter_text, "operator new");
+    assert_string_equal(filter->only.thread, "io");
+    assert_string_equal(filter->only.module, "libc");
+    assert_int_equal(filter->only.pid, 7);
+    assert_int_equal(filter->only.states, 1U << STATE_DISK | 1U << STATE_RUNNING);
+    filter_free(filter);
+    filter = filter_parse("thread::join", &error);
+    assert_null(filter->only.thread);
+    assert_int_equal(regexec(filter->only.filter, "std::thread::join()", 0, NULL, 0), 0);
+    filter_free(filter);
+    for (size_t i = 0; i < ARRAY_COUNT(wrong); i++) {
+        error.message[0] = '\0';
+        assert_null(filter_parse(wrong[i], &error));
+        assert_true(error.message[0]);
+    }
+}
+
 #define QUERY_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int run_query_tests(void)
@@ -227,6 +454,12 @@ int run_query_tests(void)
         QUERY_TEST(balances_changes_and_peaks_follow_the_range),
         QUERY_TEST(the_chart_counts_lost_time_and_shares_do_not),
         QUERY_TEST(random_stacks_agree_with_counting_by_hand),
+        QUERY_TEST(kept_sums_survive_continued_ticks_merging_and_folding),
+        QUERY_TEST(folded_recursion_keeps_every_amount),
+        QUERY_TEST(details_add_up_through_recursion),
+        QUERY_TEST(a_picked_wait_leaves_the_cpu_chart_alone),
+        QUERY_TEST(every_column_sorts_as_a_comparison_would),
+        QUERY_TEST(filters_parse),
     };
 
     return cmocka_run_group_tests_name("query", tests, NULL, NULL);
