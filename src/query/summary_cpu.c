@@ -124,6 +124,16 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
                         : "");
 }
 
+/* Samples are counted for the whole target, so a filter is taken to keep its share of them. */
+static bool has_enough_samples(const struct query_engine *engine, int64_t samples, int64_t cpu_ns)
+{
+    double target_ns = 0;
+
+    for (size_t id = 0; id < engine->usage.threads.count; id++)
+        target_ns += (double)engine->usage.threads.items[id].states_ns[STATE_RUNNING];
+    return (double)samples * (double)cpu_ns >= MIN_SAMPLES * target_ns;
+}
+
 void summary_add_cpu(const struct query_engine *engine, struct table *table)
 {
     struct thread_usage usage = query_sum_usage(engine);
@@ -148,7 +158,7 @@ void summary_add_cpu(const struct query_engine *engine, struct table *table)
     if (cpu_ns != all_ns)
         summary_add(table, SUMMARY_CPU, "The filter keeps %s of that.",
                     units_format_share(cpu_ns, all_ns).text);
-    if (overview.samples >= MIN_SAMPLES)
+    if (has_enough_samples(engine, overview.samples, cpu_ns))
         add_hottest(engine, table, cpu_ns, usage.system_ns > all_ns / 100);
     add_busiest_thread(engine, table);
 }
