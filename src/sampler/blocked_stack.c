@@ -63,10 +63,17 @@ static void read_stack(struct blocked_reader *reader, struct thread *thread,
     struct sampler *sampler = reader->sampler;
     struct unwind_result result = unwind(reader, thread, call);
 
-    if (!result.is_whole && !sampler->ops->follows_mappings &&
-        clock_now_ns() >= thread->process->next_reload_ns) {
-        target_reload_maps(&sampler->target, thread, false);
-        result = unwind(reader, thread, call);
+    if (!result.is_whole && !sampler->ops->follows_mappings) {
+        bool is_too_soon = clock_now_ns() < thread->process->next_reload_ns &&
+                           address_space_find(&thread->process->space, call->pc);
+
+        /* A wait is read once more at most, since some stacks can never be whole. */
+        reader->has_old_maps =
+            is_too_soon && thread->process->reloaded_ns <= thread->watched.ran_ns;
+        if (!is_too_soon) {
+            target_reload_maps(&sampler->target, thread, true);
+            result = unwind(reader, thread, call);
+        }
     }
     if (!is_sure(thread, sampler->frames, result.count))
         result = (struct unwind_result){.count = MIN(result.count, 1)};
@@ -99,6 +106,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread)
 
     if (reading == CALL_RUNNING)
         return false;
+    reader->has_old_maps = false;
     /* The stack comes first, while the thread is most likely to be there still. */
     if (reading == CALL_BLOCKED && call.pc)
         read_stack(reader, thread, &call);

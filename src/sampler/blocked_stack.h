@@ -13,6 +13,7 @@ struct blocked_reader {
     /* The result, which lasts until the sampler next unwinds. The sample has no weight. */
     struct sample sample;
     struct wait_reason reason;
+    bool has_old_maps; /* the stack is cut short, and newer mappings might complete it */
 };
 
 /* Returns false if the thread is running, or has ended. Its watched time must be fresh. */

@@ -181,6 +181,7 @@ void target_reload_maps(struct target *target, const struct thread *thread, bool
         address_space_clear(&process->space);
         process->space = reload.space;
     }
+    process->reloaded_ns = now_ns;
     process->next_reload_ns =
         now_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * RELOAD_COST_FACTOR;
 }

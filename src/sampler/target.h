@@ -11,6 +11,7 @@ struct process {
     uint64_t known_boot_ns; /* it existed by then; a process that started later is a stranger */
     size_t thread_count;
     struct address_space space;
+    uint64_t reloaded_ns;
     uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
 
     /* For the ptrace back end: */
@@ -54,13 +55,15 @@ struct watched_thread {
     struct run_time time;
     uint64_t looked_ns;  /* when `time` was read; 0 before the first look */
     uint64_t stirred_ns; /* when it was last seen to block or wake */
+    uint64_t ran_ns;     /* when it was last seen to have run */
     uint64_t own_turns;  /* that a ptrace stop caused, and that are not to be counted */
 
     bool is_blocked;
-    bool is_vague;    /* what it waits on may get a better name */
-    uint64_t paid_ns; /* the time up to which that wait is recorded */
-    int64_t owed_ns;  /* blocked, by the scheduler's figures, and not yet recorded */
-    uint64_t sleeps;  /* as in struct task_status, when too much was last owed */
+    bool is_vague;     /* what it waits on may get a better name */
+    bool has_old_maps; /* as in struct blocked_reader */
+    uint64_t paid_ns;  /* the time up to which that wait is recorded */
+    int64_t owed_ns;   /* blocked, by the scheduler's figures, and not yet recorded */
+    uint64_t sleeps;   /* as in struct task_status, when too much was last owed */
 
     uint64_t runnable_ns;  /* waiting for a CPU, and not yet recorded */
     uint64_t sampled_ns;   /* when a CPU sample last came */

@@ -51,6 +51,7 @@ static void begin_wait(struct blocked_reader *reader, struct thread *thread, uin
                      reader->reason.subject.name);
     thread->watched.owed_ns -= (int64_t)weight_ns;
     thread->watched.is_vague = reader->reason.subject.is_vague;
+    thread->watched.has_old_maps = reader->has_old_maps;
 }
 
 void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
@@ -110,6 +111,13 @@ static void settle_unseen(const struct sample_sink *sink, struct thread *thread,
     own->owed_ns -= (int64_t)unseen_ns;
 }
 
+static bool may_read_better(const struct thread *thread, uint64_t now_ns)
+{
+    return thread->watched.is_vague || (thread->watched.has_old_maps &&
+                                        (now_ns >= thread->process->next_reload_ns ||
+                                         thread->process->reloaded_ns > thread->watched.ran_ns));
+}
+
 void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                          uint64_t elapsed_ns, struct run_time gained)
 {
@@ -121,7 +129,9 @@ void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, u
     own->owed_ns += blocked_ns;
     own->runnable_ns += gained.wait_ns;
     own->unsampled_ns += gained.run_ns;
-    if (was_blocked && !has_run && !own->is_vague)
+    if (has_run)
+        own->ran_ns = now_ns;
+    if (was_blocked && !has_run && !may_read_better(thread, now_ns))
         return;
     wait_ledger_pay(reader, thread,
                     MIN(now_ns - elapsed_ns / 2, own->paid_ns + whole_steps(own->owed_ns)));
