@@ -69,6 +69,13 @@ void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint6
         begin_wait(reader, thread, time_ns);
 }
 
+void wait_ledger_close(struct blocked_reader *reader, struct thread *thread)
+{
+    if (thread->watched.runnable_ns >= RUNNABLE_STEP_NS)
+        charge_without_stack(&reader->sampler->sink, thread, WAIT_CPU,
+                             take_runnable(&thread->watched));
+}
+
 void wait_ledger_restart(struct thread *thread, uint64_t now_ns)
 {
     thread->watched.owed_ns = 0;

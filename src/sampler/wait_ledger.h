@@ -13,6 +13,8 @@ void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, u
                          uint64_t elapsed_ns, struct run_time gained);
 /* Records the wait in progress, if there is one, up to that time. */
 void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns);
+/* Records the time waiting for a CPU that no sample is going to take. */
+void wait_ledger_close(struct blocked_reader *reader, struct thread *thread);
 /* Leaves out all that isn't recorded yet. */
 void wait_ledger_restart(struct thread *thread, uint64_t now_ns);
 /* Called for each CPU sample. Returns the time waiting for a CPU that is to go to its stack. */

@@ -19,6 +19,7 @@ enum {
 #define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
+#define STAT_STEP_NS (10 * NS_PER_MS)
 #define COST_STEP_NS (200 * NS_PER_US)
 
 /* Threads that have lately blocked or woken are active, and the others are quiet. */
@@ -50,6 +51,17 @@ static size_t count_spare_fds(const struct target *target)
                                                    : (limit.rlim_cur - claimed) / FD_LIMIT_FRACTION;
 }
 
+/* Without events, a thread is found some time after its start, which stat rounds down. */
+static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thread,
+                         const struct task_stat *stat)
+{
+    uint64_t suspended_ns = clock_read_ns(CLOCK_BOOTTIME) - clock_now_ns();
+
+    return sampler->ops->follows_mappings
+               ? thread->start_ns
+               : MIN(stat->start_boot_ns + STAT_STEP_NS / 2 - suspended_ns, thread->start_ns);
+}
+
 /* What a thread did before the start is not counted. */
 static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_ns)
 {
@@ -64,7 +76,7 @@ static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_n
         watcher->spare_fds -= fd > 0;
     }
     target_check_thread(&sampler->target, thread, &stat);
-    own->looked_ns = MIN(MAX(thread->start_ns, sampler->start_ns), now_ns);
+    own->looked_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
     if (thread->start_ns <= sampler->start_ns || now_ns - own->looked_ns > BACKEND_GAP_NS ||
         stat.start_boot_ns + BACKEND_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
         blocked_stack_read_clocks(thread, &own->time);
@@ -109,6 +121,15 @@ void watcher_destroy(struct watcher *watcher)
     free(watcher);
 }
 
+/* A thread that has ended left its last wait at some time after the last look. */
+static void pay_last_wait(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
+{
+    uint64_t looked_ns = thread->watched.looked_ns;
+
+    if (end_ns > looked_ns)
+        wait_ledger_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
+}
+
 static void look(struct watcher *watcher, struct thread *thread)
 {
     const struct sample_sink *sink = &watcher->reader.sampler->sink;
@@ -119,6 +140,7 @@ static void look(struct watcher *watcher, struct thread *thread)
     if (!own->looked_ns)
         adopt(watcher, thread, now_ns);
     if (!blocked_stack_read_clocks(thread, &time)) {
+        pay_last_wait(watcher, thread, now_ns);
         own->is_blocked = false;
         return;
     }
@@ -248,16 +270,17 @@ void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
         describe_threads(watcher, now_ns);
     for (size_t i = 0; i < target->threads.count; i++) {
         wait_ledger_pay(&watcher->reader, target->threads.items[i], end_ns);
+        if (is_final)
+            wait_ledger_close(&watcher->reader, target->threads.items[i]);
         watcher->has_active |= is_active(watcher, target->threads.items[i], now_ns);
     }
 }
 
-/* The thread left its last wait at some time after the last round. */
 void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
 {
-    uint64_t looked_ns = thread->watched.looked_ns;
-
-    if (end_ns > looked_ns && end_ns < watcher->round_ns + BACKEND_GAP_NS)
-        wait_ledger_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
+    if (end_ns && end_ns < watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
+        pay_last_wait(watcher, thread, end_ns);
+        wait_ledger_close(&watcher->reader, thread);
+    }
     close_clock(watcher, thread);
 }
