@@ -198,10 +198,9 @@ static const char *collect(struct collector *collector)
             end_ns = (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS;
             continue;
         }
-        if (!is_backed_up(collector)) {
-            sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
+        sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
+        if (!is_backed_up(collector))
             close_tick(collector, end_ns);
-        }
         end_ns += TICK_NS;
     }
     return "stopped";
