@@ -97,6 +97,7 @@ libdprof_a_SOURCES = \
 	src/sampler/checkup_modules.c src/sampler/checkup_modules.h \
 	src/sampler/descriptor_names.c src/sampler/descriptor_names.h \
 	src/sampler/jit_file.c src/sampler/jit_file.h \
+	src/sampler/kept_files.c src/sampler/kept_files.h \
 	src/sampler/launch.c src/sampler/launch.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \

@@ -11,10 +11,12 @@ enum {
     MAX_STACK_BYTES = 1 << 20,
 };
 
-bool blocked_stack_read_clocks(const struct thread *thread, struct run_time *time)
+static enum call_reading read_call(const struct thread *thread, struct blocked_call *call)
 {
-    return (thread->watched.clock_fd && procfs_reread_run_time(thread->watched.clock_fd, time)) ||
-           procfs_read_run_time(thread->process->pid, thread->tid, time);
+    enum call_reading reading = procfs_reread_call(thread->fds[TASK_CALL], call);
+
+    return reading == CALL_HIDDEN ? procfs_read_call(thread->process->pid, thread->tid, call)
+                                  : reading;
 }
 
 static struct unwind_result unwind(struct blocked_reader *reader, struct thread *thread,
@@ -50,7 +52,7 @@ static bool is_sure(struct thread *thread, const struct code_frame *frames, size
     for (size_t i = 0; i < WATCHED_STACKS; i++)
         if (known[i] == hash)
             return true;
-    if (!blocked_stack_read_clocks(thread, &time) || time.turns != thread->watched.time.turns)
+    if (!target_read_run_time(thread, &time) || time.turns != thread->watched.time.turns)
         return false;
     memmove(known + 1, known, (WATCHED_STACKS - 1) * sizeof *known);
     known[0] = hash;
@@ -100,7 +102,7 @@ static void tell_of_refusal(struct blocked_reader *reader, const struct thread *
 bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread)
 {
     struct blocked_call call;
-    enum call_reading reading = procfs_read_call(thread->process->pid, thread->tid, &call);
+    enum call_reading reading = read_call(thread, &call);
     int cause = errno;
     struct task_stat stat;
 

@@ -20,6 +20,4 @@ struct blocked_reader {
 bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread);
 void blocked_reader_free(struct blocked_reader *reader);
 
-bool blocked_stack_read_clocks(const struct thread *thread, struct run_time *time);
-
 #endif

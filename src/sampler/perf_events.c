@@ -198,7 +198,7 @@ static size_t fd_budget(const struct perf_events *events)
     getrlimit(RLIMIT_NOFILE, &limit);
 
     size_t reserved = MIN(PERF_RESERVED_FDS + 2 * events->module_count, limit.rlim_cur / 2) +
-                      events->rings.count + events->anchor_count;
+                      events->rings.count + events->anchor_count + events->kept_fd_count;
 
     return limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
 }
@@ -330,6 +330,7 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec)
 {
     events->module_count = target->modules.modules.count;
+    events->kept_fd_count = target->kept_fd_count;
 
     size_t old_count = events->fds.count;
     bool overlaps = old_count + target->threads.count * events->rings.count <= fd_budget(events);

@@ -41,7 +41,8 @@ struct perf_events {
     VEC(int) fds;
     struct map origins; /* from an event's id to its event_origin */
     size_t anchor_count;
-    size_t module_count; /* as of the last attach */
+    size_t module_count; /* as of the last attach, as is the next */
+    size_t kept_fd_count;
     uint32_t set_count;
     uint32_t generation;
     int refusal; /* the errno for which a thread was last left uncovered, or 0 */

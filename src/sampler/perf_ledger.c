@@ -76,7 +76,7 @@ static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint
     uint64_t period_ns = perf_events_period_ns(&perf->events);
     struct run_time time;
 
-    if (!procfs_read_run_time(thread->process->pid, thread->tid, &time))
+    if (!target_read_run_time(thread, &time))
         return;
 
     uint64_t now_ns = clock_now_ns();

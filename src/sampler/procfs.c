@@ -131,21 +131,43 @@ static bool parse_run_time(const char *text, struct run_time *time)
     return time->turns != 0;
 }
 
-int procfs_open_run_time(pid_t pid, pid_t tid)
+int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file)
 {
+    static const char *const names[] = {
+        [TASK_RUN_TIME] = "schedstat", [TASK_STAT] = "stat", [TASK_CALL] = "syscall"};
     char path[PATH_BYTES];
 
-    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", pid, tid);
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, names[file]);
     return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool reread(int fd, char *text, size_t size_bytes)
+{
+    ssize_t length = fd ? pread(fd, text, size_bytes - 1, 0) : 0;
+
+    text[MAX(length, 0)] = '\0';
+    return length > 0;
 }
 
 bool procfs_reread_run_time(int fd, struct run_time *time)
 {
     char text[128];
-    ssize_t length = pread(fd, text, sizeof text - 1, 0);
 
-    text[MAX(length, 0)] = '\0';
-    return length > 0 && parse_run_time(text, time);
+    return reread(fd, text, sizeof text) && parse_run_time(text, time);
+}
+
+bool procfs_reread_stat(int fd, struct task_stat *stat)
+{
+    char text[1024];
+
+    return reread(fd, text, sizeof text) && procfs_parse_stat(text, stat);
+}
+
+enum call_reading procfs_reread_call(int fd, struct blocked_call *call)
+{
+    char text[256];
+
+    return reread(fd, text, sizeof text) ? procfs_parse_call(text, call) : CALL_HIDDEN;
 }
 
 enum call_reading procfs_parse_call(const char *text, struct blocked_call *call)

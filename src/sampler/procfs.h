@@ -59,6 +59,13 @@ enum call_reading {
     CALL_HIDDEN, /* errno holds the cause */
 };
 
+enum task_file {
+    TASK_RUN_TIME,
+    TASK_STAT,
+    TASK_CALL,
+    TASK_FILE_COUNT,
+};
+
 struct maps_line {
     uint64_t start;
     uint64_t end;
@@ -79,9 +86,11 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 bool procfs_read_process_stat(pid_t pid, struct task_stat *stat);
 bool procfs_read_status(pid_t tid, struct task_status *status);
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
-/* For reading that often: a descriptor, or -1, and a reading through it. */
-int procfs_open_run_time(pid_t pid, pid_t tid);
+/* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */
+int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file);
 bool procfs_reread_run_time(int fd, struct run_time *time);
+bool procfs_reread_stat(int fd, struct task_stat *stat);
+enum call_reading procfs_reread_call(int fd, struct blocked_call *call);
 enum call_reading procfs_parse_call(const char *text, struct blocked_call *call);
 /* It takes the same permission as ptrace, and doesn't disturb the thread. */
 enum call_reading procfs_read_call(pid_t pid, pid_t tid, struct blocked_call *call);

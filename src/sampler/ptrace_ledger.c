@@ -205,7 +205,7 @@ void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
         struct thread *thread = target->threads.items[i];
         struct run_time time = thread->ptrace.time;
 
-        procfs_read_run_time(thread->process->pid, thread->tid, &time);
+        target_read_run_time(thread, &time);
         if (is_final) {
             thread->ptrace.time = time;
             charge_rest(ledger, thread, WEIGHT_STEP_NS);

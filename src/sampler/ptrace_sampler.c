@@ -55,7 +55,7 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
     struct task_stat stat;
     struct run_time time = {0};
 
-    procfs_read_run_time(thread->process->pid, thread->tid, &time);
+    target_read_run_time(thread, &time);
 
     /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
     bool has_run =

@@ -67,6 +67,7 @@ struct thread *target_add_thread(struct target *target, pid_t pid, pid_t tid, ui
     thread->index = target->threads.count;
     thread->start_ns = thread->checked_ns = thread->active_ns = time_ns;
     vec_push(&target->threads, thread);
+    target->change_count++;
     map_put(&target->threads_by_tid, (uint64_t)tid, (uintptr_t)thread);
     return thread;
 }
@@ -81,6 +82,7 @@ void target_remove_thread(struct target *target, struct thread *thread)
     struct thread *last = target->threads.items[--target->threads.count];
 
     target->threads.items[last->index = thread->index] = last;
+    target->change_count++;
     map_remove(&target->threads_by_tid, (uint64_t)thread->tid);
     if (--thread->process->thread_count == 0)
         free_process(target, thread->process);
@@ -207,10 +209,19 @@ static void describe_thread(struct target *target, struct thread *thread,
         target->on_renamed(target->context, thread);
 }
 
+bool target_read_run_time(const struct thread *thread, struct run_time *time)
+{
+    return procfs_reread_run_time(thread->fds[TASK_RUN_TIME], time) ||
+           procfs_read_run_time(thread->process->pid, thread->tid, time);
+}
+
 bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat)
 {
-    if (!procfs_read_stat(thread->process->pid, thread->tid, stat) || stat->state == 'Z' ||
-        stat->state == 'X' || stat->start_boot_ns > to_boot_time(thread->start_ns))
+    bool is_there = procfs_reread_stat(thread->fds[TASK_STAT], stat) ||
+                    procfs_read_stat(thread->process->pid, thread->tid, stat);
+
+    if (!is_there || stat->state == 'Z' || stat->state == 'X' ||
+        stat->start_boot_ns > to_boot_time(thread->start_ns))
         return false;
     describe_thread(target, thread, stat);
     return true;

@@ -51,7 +51,6 @@ enum {
 
 /* For the watcher. */
 struct watched_thread {
-    int clock_fd; /* 0 for none */
     struct run_time time;
     uint64_t looked_ns;  /* when `time` was read; 0 before the first look */
     uint64_t stirred_ns; /* when it was last seen to block or wake */
@@ -69,6 +68,7 @@ struct watched_thread {
     uint64_t sampled_ns;   /* when a CPU sample last came */
     uint64_t unsampled_ns; /* run time since then */
 
+    uint32_t stir_count;
     uint32_t stack_bytes;
     uint64_t sure_stacks[WATCHED_STACKS]; /* hashes of stacks that stood still while being read */
 };
@@ -83,6 +83,7 @@ struct thread {
     bool has_priority;
     bool is_uncovered; /* it can't be sampled */
     uint64_t outermost_sp;
+    int fds[TASK_FILE_COUNT]; /* that the watcher keeps open in /proc; 0 for none */
 
     /* Reconciling samples with the scheduler's figure for the thread: */
     uint64_t accounted_ns; /* how much of its run time is recorded, or precedes the recording */
@@ -110,6 +111,8 @@ struct target {
     struct map processes_by_pid;
     struct map threads_by_tid;
     struct module_table modules;
+    size_t kept_fd_count;  /* of all the threads */
+    uint64_t change_count; /* threads added and removed */
 
     /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
      * NULL. The last two are called in turn: one is the back end's, and one the sampler's. */
@@ -133,6 +136,7 @@ void target_remove_process(struct target *target, struct process *process);
 void target_name_thread(struct target *target, struct thread *thread, const char *name);
 void target_map(struct target *target, struct process *process, const struct maps_line *line);
 
+bool target_read_run_time(const struct thread *thread, struct run_time *time);
 /* Reads the thread's stat line. Fails if it has ended, even if its id is in use again. */
 bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat);
 /* The same, but removes a thread that has ended. It may add other threads of the process. */

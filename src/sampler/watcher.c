@@ -1,18 +1,20 @@
 #include "sampler/watcher.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "sampler/backend.h"
+#include "sampler/kept_files.h"
 #include "sampler/wait_ledger.h"
 
 /* Rounds come less often where they would take more than that part of a core. */
 enum {
-    ACTIVE_COST_FACTOR = 25,
-    QUIET_COST_FACTOR = 100,
+    ACTIVE_COST_FACTOR = 100,
+    QUIET_COST_FACTOR = 125,
     COUNTING_COST_FACTOR = 500, /* if only switches are counted */
-    MIN_FD_LIMIT = 1024,
-    FD_LIMIT_FRACTION = 4,
+};
+
+enum {
+    STIRS_TO_KEEP_FILES = 4,
+    FEW_THREADS = 8,
+    ROUNDS_PER_TIMING = 4, /* while there are few, since reading the CPU clock is a system call */
 };
 
 #define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
@@ -26,6 +28,7 @@ enum {
 struct pace {
     uint64_t next_ns;
     uint64_t cost_ns; /* of a round, smoothed */
+    uint64_t round_count;
 };
 
 struct watcher {
@@ -37,19 +40,12 @@ struct watcher {
     uint64_t round_ns;
     uint64_t next_describe_ns;
     uint64_t random;
-    size_t spare_fds;
+    struct kept_files files;
+
+    /* Listed again after each tick, and when the target's threads change: */
+    VEC(struct thread *) active_threads;
+    uint64_t listed_change_count;
 };
-
-/* A descriptor makes a look three times cheaper, but perf events have the first claim. */
-static size_t count_spare_fds(const struct target *target)
-{
-    struct rlimit limit = {0};
-    size_t claimed = target->threads.count * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
-
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur < MIN_FD_LIMIT + claimed ? 0
-                                                   : (limit.rlim_cur - claimed) / FD_LIMIT_FRACTION;
-}
 
 /* Without events, a thread is found some time after its start, which stat rounds down. */
 static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thread,
@@ -69,17 +65,13 @@ static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_n
     struct watched_thread *own = &thread->watched;
     struct task_stat stat = {0};
 
-    if (watcher->spare_fds && watcher->samples_waits) {
-        int fd = procfs_open_run_time(thread->process->pid, thread->tid);
-
-        own->clock_fd = MAX(fd, 0);
-        watcher->spare_fds -= fd > 0;
-    }
+    if (watcher->samples_waits)
+        kept_files_open(&watcher->files, thread, TASK_RUN_TIME);
     target_check_thread(&sampler->target, thread, &stat);
     own->looked_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
     if (thread->start_ns <= sampler->start_ns || now_ns - own->looked_ns > BACKEND_GAP_NS ||
         stat.start_boot_ns + BACKEND_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
-        blocked_stack_read_clocks(thread, &own->time);
+        target_read_run_time(thread, &own->time);
         own->looked_ns = now_ns;
     }
     own->paid_ns = own->looked_ns;
@@ -91,21 +83,12 @@ struct watcher *watcher_create(struct sampler *sampler, bool samples_waits)
 
     watcher->reader.sampler = sampler;
     watcher->samples_waits = watcher->has_active = samples_waits;
-    watcher->spare_fds = count_spare_fds(&sampler->target);
+    watcher->files = kept_files_plan(&sampler->target);
     watcher->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         adopt(watcher, sampler->target.threads.items[i], clock_now_ns());
     watcher->round_ns = clock_now_ns();
     return watcher;
-}
-
-static void close_clock(struct watcher *watcher, struct thread *thread)
-{
-    if (!thread->watched.clock_fd)
-        return;
-    close(thread->watched.clock_fd);
-    thread->watched.clock_fd = 0;
-    watcher->spare_fds++;
 }
 
 void watcher_destroy(struct watcher *watcher)
@@ -116,7 +99,8 @@ void watcher_destroy(struct watcher *watcher)
     const struct target *target = &watcher->reader.sampler->target;
 
     for (size_t i = 0; i < target->threads.count; i++)
-        close_clock(watcher, target->threads.items[i]);
+        kept_files_close(&watcher->files, target->threads.items[i]);
+    vec_free(&watcher->active_threads);
     blocked_reader_free(&watcher->reader);
     free(watcher);
 }
@@ -139,7 +123,7 @@ static void look(struct watcher *watcher, struct thread *thread)
 
     if (!own->looked_ns)
         adopt(watcher, thread, now_ns);
-    if (!blocked_stack_read_clocks(thread, &time)) {
+    if (!target_read_run_time(thread, &time)) {
         pay_last_wait(watcher, thread, now_ns);
         own->is_blocked = false;
         return;
@@ -163,6 +147,10 @@ static void look(struct watcher *watcher, struct thread *thread)
         sink->switched(sink->context, thread, gained.turns - own_turns);
     if (watcher->samples_waits)
         wait_ledger_observe(&watcher->reader, thread, now_ns, elapsed_ns, gained);
+    if (own->stirred_ns == now_ns && ++own->stir_count == STIRS_TO_KEEP_FILES) {
+        kept_files_open(&watcher->files, thread, TASK_CALL);
+        kept_files_open(&watcher->files, thread, TASK_STAT);
+    }
 }
 
 static bool is_active(const struct watcher *watcher, const struct thread *thread, uint64_t now_ns)
@@ -172,23 +160,50 @@ static bool is_active(const struct watcher *watcher, const struct thread *thread
             (!thread->watched.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
 }
 
-/* Returns how many threads it looked at. Loading one module is no sign of overload, so the cost can
- * only rise by steps. */
-static size_t run_round(struct watcher *watcher, struct pace *pace, uint64_t now_ns)
+/* Loading one module is no sign of overload, so the cost can only rise by steps. */
+static void note_cost(struct pace *pace, uint64_t since_cpu_ns)
+{
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - since_cpu_ns;
+
+    pace->cost_ns = (pace->cost_ns + MIN(cpu_ns, 3 * pace->cost_ns + COST_STEP_NS)) / 2;
+}
+
+static void list_active_threads(struct watcher *watcher, uint64_t now_ns)
+{
+    const struct target *target = &watcher->reader.sampler->target;
+
+    watcher->active_threads.count = 0;
+    for (size_t i = 0; i < target->threads.count; i++)
+        if (is_active(watcher, target->threads.items[i], now_ns))
+            vec_push(&watcher->active_threads, target->threads.items[i]);
+    watcher->listed_change_count = target->change_count;
+    watcher->has_active = watcher->active_threads.count > 0;
+}
+
+static void run_active_round(struct watcher *watcher, uint64_t now_ns)
+{
+    if (watcher->listed_change_count != watcher->reader.sampler->target.change_count)
+        list_active_threads(watcher, now_ns);
+
+    bool is_timed = watcher->active_threads.count > FEW_THREADS ||
+                    ++watcher->active.round_count % ROUNDS_PER_TIMING == 0;
+    uint64_t cpu_ns = is_timed ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+
+    for (size_t i = 0; i < watcher->active_threads.count; i++)
+        look(watcher, watcher->active_threads.items[i]);
+    if (is_timed)
+        note_cost(&watcher->active, cpu_ns);
+}
+
+static void run_quiet_round(struct watcher *watcher, uint64_t now_ns)
 {
     const struct target *target = &watcher->reader.sampler->target;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    size_t count = 0;
 
-    for (size_t i = 0; i < target->threads.count; i++) {
-        if (is_active(watcher, target->threads.items[i], now_ns) == (pace == &watcher->active)) {
+    for (size_t i = 0; i < target->threads.count; i++)
+        if (!is_active(watcher, target->threads.items[i], now_ns))
             look(watcher, target->threads.items[i]);
-            count++;
-        }
-    }
-    cpu_ns = MIN(clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns, 3 * pace->cost_ns + COST_STEP_NS);
-    pace->cost_ns = (pace->cost_ns + cpu_ns) / 2;
-    return count;
+    note_cost(&watcher->quiet, cpu_ns);
 }
 
 void watcher_skip(struct watcher *watcher)
@@ -202,7 +217,7 @@ void watcher_skip(struct watcher *watcher)
 
         if (!thread->watched.looked_ns)
             adopt(watcher, thread, watcher->round_ns);
-        blocked_stack_read_clocks(thread, &thread->watched.time);
+        target_read_run_time(thread, &thread->watched.time);
         thread->watched.is_blocked &= thread->watched.time.turns == turns;
         thread->watched.looked_ns = clock_now_ns();
         wait_ledger_restart(thread, thread->watched.looked_ns);
@@ -232,7 +247,7 @@ void watcher_run(struct watcher *watcher)
 
     uint64_t now_ns = begin_work(watcher);
 
-    watcher->has_active = run_round(watcher, &watcher->active, now_ns) > 0;
+    run_active_round(watcher, now_ns);
 
     uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, watcher->active.cost_ns * ACTIVE_COST_FACTOR);
 
@@ -258,9 +273,9 @@ void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
     uint64_t now_ns = begin_work(watcher);
 
     if (is_final)
-        run_round(watcher, &watcher->active, now_ns);
+        run_active_round(watcher, now_ns);
     if (is_final || now_ns >= watcher->quiet.next_ns) {
-        run_round(watcher, &watcher->quiet, now_ns);
+        run_quiet_round(watcher, now_ns);
         watcher->quiet.next_ns =
             now_ns + MAX(QUIET_INTERVAL_NS,
                          watcher->quiet.cost_ns *
@@ -272,8 +287,8 @@ void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
         wait_ledger_pay(&watcher->reader, target->threads.items[i], end_ns);
         if (is_final)
             wait_ledger_close(&watcher->reader, target->threads.items[i]);
-        watcher->has_active |= is_active(watcher, target->threads.items[i], now_ns);
     }
+    list_active_threads(watcher, now_ns);
 }
 
 void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
@@ -282,5 +297,5 @@ void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end
         pay_last_wait(watcher, thread, end_ns);
         wait_ledger_close(&watcher->reader, thread);
     }
-    close_clock(watcher, thread);
+    kept_files_close(&watcher->files, thread);
 }
