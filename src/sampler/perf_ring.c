@@ -45,6 +45,21 @@ const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring)
     return ring->tail < ring->head ? place_of(ring, ring->tail) : NULL;
 }
 
+bool perf_ring_has_news(struct perf_ring *ring)
+{
+    perf_ring_refresh(ring);
+    if (ring->scanned < ring->tail)
+        ring->scanned = ring->tail;
+    while (ring->scanned < ring->head) {
+        const struct perf_event_header *header = place_of(ring, ring->scanned);
+
+        if (header->type != PERF_RECORD_SAMPLE || !header->size)
+            return true;
+        ring->scanned += header->size;
+    }
+    return false;
+}
+
 uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
 {
     return *(const uint64_t *)place_of(ring, ring->tail + offset);

@@ -114,6 +114,16 @@ static void adapt(struct perf_sampler *perf, bool has_overflowed)
     }
 }
 
+static bool has_news(struct perf_sampler *perf)
+{
+    for (size_t i = 0; i < perf->events.rings.count; i++)
+        if (perf_ring_has_news(&perf->events.rings.items[i]))
+            return true;
+    return false;
+}
+
+/* The watcher needs to know of new threads and mappings at once. Samples can wait, and cost much
+ * less in batches, while the unwinder's tables are in the cache. */
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
     struct perf_sampler *perf = sampler->backend;
@@ -123,10 +133,14 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
     do {
         uint64_t interval_ns = perf_events_fill_time_ns(&perf->events) * 2 / 5;
-        uint64_t next_ns = MIN(drained_ns + interval_ns, watcher_due_ns(sampler->watcher));
+        uint64_t drain_ns = MIN(drained_ns + interval_ns, deadline_ns);
 
-        if (clock_poll_until(&wake, 1, MIN(next_ns, deadline_ns)))
+        if (clock_poll_until(&wake, 1, MIN(drain_ns, watcher_due_ns(sampler->watcher))))
             return SAMPLER_WOKEN;
+        if (clock_now_ns() < drain_ns && !has_news(perf)) {
+            watcher_run(sampler->watcher);
+            continue;
+        }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
         if (perf_records_drain(perf, drained_ns)) {
             has_overflowed = perf->ledger.needs_rebase = perf->needs_resync = true;
