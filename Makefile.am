@@ -234,6 +234,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_snapshot.c \
 	tests/unit/test_symbols.c \
 	tests/unit/test_unwinder.c \
+	tests/unit/test_waits.c \
 	tests/unit/unit.h
 
 tests_unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)

@@ -28,5 +28,6 @@ int run_symbols_tests(void);
 int run_unwinder_tests(void);
 int run_code_tests(void);
 int run_jit_map_tests(void);
+int run_waits_tests(void);
 
 #endif
