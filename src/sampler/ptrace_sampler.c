@@ -18,11 +18,15 @@ enum {
     MIN_HZ = 9,
     FIRST_STACK_BYTES = 32 * 1024,
     QUIET_THREADS_PER_ROUND = 32,
+    WATCHED_THREADS_PER_ROUND = 8,
+    MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
     MAX_NEW_IDS = 64,
     MAX_LOAD_PERCENT = 30,
 };
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
+#define SETTLED_AFTER_NS NS_PER_S /* the ledger has then charged all its time */
+#define SETTLED_CHECK_NS (10 * NS_PER_S)
 #define SHARED_WAKE_NS (4 * NS_PER_MS)
 #define PAUSED_PERIOD_NS (100 * NS_PER_MS)
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
@@ -47,6 +51,15 @@ static void on_removed(void *context, struct thread *thread)
     sampler->end_ns = clock_now_ns();
 }
 
+/* A zombie's run time stays readable, so quiet threads are checked now and then too. Only the
+ * first thread of a process stays a zombie for long. */
+static uint64_t check_interval_ns(const struct thread *thread)
+{
+    bool is_settled = thread->checked_ns > thread->active_ns + SETTLED_AFTER_NS;
+
+    return is_settled && thread->tid != thread->process->pid ? SETTLED_CHECK_NS : ACTIVE_FOR_NS / 5;
+}
+
 /* Returns whether the thread is running and has time to account for. It may remove the thread. */
 static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_t now_ns,
                    bool follows_gap)
@@ -61,8 +74,7 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
     bool has_run =
         time.run_ns != thread->ptrace.time.run_ns || time.turns != thread->ptrace.time.turns;
 
-    /* A zombie's run time stays readable, so quiet threads are checked now and then too. */
-    if (!has_run && now_ns < thread->checked_ns + ACTIVE_FOR_NS / 5)
+    if (!has_run && now_ns < thread->checked_ns + check_interval_ns(thread))
         return false;
     thread->checked_ns = now_ns;
     if (!target_keep_thread(&sampler->target, thread, &stat))
@@ -103,10 +115,14 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
 
     size_t count = target->threads.count;
     size_t first_turn = count ? tracer->next_quiet_thread % count : 0;
+    /* Among many threads, the watcher is the first to see one wake. */
+    size_t turns = count > MANY_THREADS && watcher_samples_waits(tracer->sampler->watcher)
+                       ? WATCHED_THREADS_PER_ROUND
+                       : QUIET_THREADS_PER_ROUND;
 
     for (size_t i = count; i--;) {
         struct thread *thread = target->threads.items[i];
-        bool has_turn = follows_gap || (i + count - first_turn) % count < QUIET_THREADS_PER_ROUND;
+        bool has_turn = follows_gap || (i + count - first_turn) % count < turns;
 
         if ((has_turn || thread->active_ns + ACTIVE_FOR_NS > now_ns) &&
             is_due(tracer, thread, now_ns, follows_gap)) {
@@ -116,7 +132,7 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
             i = MIN(i, target->threads.count);
         }
     }
-    tracer->next_quiet_thread = first_turn + QUIET_THREADS_PER_ROUND;
+    tracer->next_quiet_thread = first_turn + turns;
     ptrace_captures_finish(tracer);
     if (tracer->has_new_ids && now_ns >= tracer->next_settle_ns) {
         ptrace_ledger_settle(&tracer->ledger, false);

@@ -143,6 +143,8 @@ static void look(struct watcher *watcher, struct thread *thread)
     own->time = time;
     own->looked_ns = now_ns;
     own->own_turns -= own_turns;
+    if (gained.run_ns || gained.turns)
+        thread->active_ns = now_ns;
     if (gained.turns > own_turns)
         sink->switched(sink->context, thread, gained.turns - own_turns);
     if (watcher->samples_waits)
@@ -230,6 +232,11 @@ static uint64_t begin_work(struct watcher *watcher)
     if (clock_now_ns() > watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS)
         watcher_skip(watcher);
     return watcher->round_ns = clock_now_ns();
+}
+
+bool watcher_samples_waits(const struct watcher *watcher)
+{
+    return watcher->samples_waits;
 }
 
 uint64_t watcher_due_ns(const struct watcher *watcher)

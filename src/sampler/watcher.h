@@ -13,6 +13,8 @@ struct watcher *watcher_create(struct sampler *sampler, bool samples_waits);
 /* Comes before the target is freed. */
 void watcher_destroy(struct watcher *watcher);
 
+/* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
+bool watcher_samples_waits(const struct watcher *watcher);
 /* When the next round is due, or UINT64_MAX if it can wait for the end of the tick. */
 uint64_t watcher_due_ns(const struct watcher *watcher);
 /* Runs a round if one is due. It removes no thread. */
