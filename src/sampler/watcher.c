@@ -13,6 +13,7 @@ enum {
 
 enum {
     STIRS_TO_KEEP_FILES = 4,
+    THREADS_PER_PROGRESS = 256,
     FEW_THREADS = 8,
     ROUNDS_PER_TIMING = 4, /* while there are few, since reading the CPU clock is a system call */
 };
@@ -114,6 +115,13 @@ static void pay_last_wait(struct watcher *watcher, struct thread *thread, uint64
         wait_ledger_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
 }
 
+/* Work on thousands of threads takes long, and is not to be taken for a gap. */
+static void note_progress(struct watcher *watcher, uint64_t now_ns)
+{
+    if (now_ns < watcher->round_ns + BACKEND_GAP_NS)
+        watcher->round_ns = now_ns;
+}
+
 static void look(struct watcher *watcher, struct thread *thread)
 {
     const struct sample_sink *sink = &watcher->reader.sampler->sink;
@@ -121,6 +129,7 @@ static void look(struct watcher *watcher, struct thread *thread)
     uint64_t now_ns = clock_now_ns();
     struct run_time time;
 
+    note_progress(watcher, now_ns);
     if (!own->looked_ns)
         adopt(watcher, thread, now_ns);
     if (!target_read_run_time(thread, &time)) {
@@ -173,11 +182,15 @@ static void note_cost(struct pace *pace, uint64_t since_cpu_ns)
 static void list_active_threads(struct watcher *watcher, uint64_t now_ns)
 {
     const struct target *target = &watcher->reader.sampler->target;
+    size_t old_count = watcher->active_threads.count;
 
     watcher->active_threads.count = 0;
     for (size_t i = 0; i < target->threads.count; i++)
         if (is_active(watcher, target->threads.items[i], now_ns))
             vec_push(&watcher->active_threads, target->threads.items[i]);
+    if (watcher->active_threads.count < old_count)
+        watcher->active.cost_ns =
+            watcher->active.cost_ns * watcher->active_threads.count / old_count;
     watcher->listed_change_count = target->change_count;
     watcher->has_active = watcher->active_threads.count > 0;
 }
@@ -188,6 +201,7 @@ static void run_active_round(struct watcher *watcher, uint64_t now_ns)
         list_active_threads(watcher, now_ns);
 
     bool is_timed = watcher->active_threads.count > FEW_THREADS ||
+                    watcher->active.cost_ns * ACTIVE_COST_FACTOR > ACTIVE_INTERVAL_NS ||
                     ++watcher->active.round_count % ROUNDS_PER_TIMING == 0;
     uint64_t cpu_ns = is_timed ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 
@@ -292,6 +306,8 @@ void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
         describe_threads(watcher, now_ns);
     for (size_t i = 0; i < target->threads.count; i++) {
         wait_ledger_pay(&watcher->reader, target->threads.items[i], end_ns);
+        if (i % THREADS_PER_PROGRESS == 0)
+            note_progress(watcher, clock_now_ns());
         if (is_final)
             wait_ledger_close(&watcher->reader, target->threads.items[i]);
     }
