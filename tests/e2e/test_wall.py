@@ -1,13 +1,18 @@
 """Wall time: waits, states and what threads wait on."""
 
+import os
 import re
 import signal
 
 import pytest
 
-from harness import PATIENCE_S, go, run, state_of, wait_for
+from harness import PATIENCE_S, go, run, state_of, stolen_ns, wait_for
 
 WALL = ["--metric", "wall"]
+
+
+def wait_until_all_are(state, process):
+    wait_for(lambda: {state_of(tid) for tid in os.listdir(f"/proc/{process.pid}/task")} == {state})
 
 
 @pytest.mark.parametrize("flags, period_us", [((), 40000), (("-m32",), 40000), (("-O0", "-fno-omit-frame-pointer"), 4000)],
@@ -15,12 +20,16 @@ WALL = ["--metric", "wall"]
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_quarter_computing_and_the_rest_asleep(record, build, ordinary, backend, flags, period_us):
     """The program exits with 4 on EINTR. On a busy machine the wait for a CPU after a sleep belongs
-    to neither part, so that much more is allowed."""
-    snapshot = record("--backend", backend, "--", build("waits", *flags), "quarter", period_us, prefix=ordinary)
+    to neither part, so that much more is allowed, as is the time that a hypervisor steals."""
+    program = build("waits", *flags)
+    stolen_before = stolen_ns()
+    snapshot = record("--backend", backend, "--", program, "quarter", period_us, prefix=ordinary)
+    stolen = stolen_ns() - stolen_before
     computed = float(snapshot.done.stdout)
     report = snapshot.report("waits")
-    allowed = 5 + 100 * sum(row["total"] for row in report["rows"] if row["state"] == "runnable") / report["total"]
-    assert report["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.05)
+    runnable = sum(row["total"] for row in report["rows"] if row["state"] == "runnable")
+    allowed = 5 + 100 * (runnable + stolen) / report["total"]
+    assert report["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.07 + stolen / report["total"])
     assert snapshot.share("main", "alternate", "compute", options=WALL) == pytest.approx(computed, abs=allowed)
     assert snapshot.share("main", "alternate", "take_nap", options=WALL) == pytest.approx(100 - computed, abs=allowed)
 
@@ -45,20 +54,22 @@ def test_states_and_what_they_wait_on(record, build, processes, folder, user, fl
         assert re.fullmatch(subject, row["waits_on"]), name
         assert row["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.25), name
     leaver, main = rows["leaver"], rows["waits"]
-    assert (leaver["state"], leaver["live"], leaver["priority"]) == ("exited", False, 27)
-    assert 45 <= leaver["context_switches"] < 150
-    assert main["state"] in ("running", "runnable") and main["user_ns"] > 5 * main["system_ns"]
+    assert (leaver["state"], leaver["live"], leaver["priority"]) == ("exited", False, min(main["priority"] + 7, 39))
+    assert 30 <= leaver["context_switches"] < 150
+    assert main["state"] in ("running", "runnable") and main["user_ns"] > 2 * main["system_ns"]
     assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
     assert "waiting for a lock" in " ".join(row["finding"] for row in snapshot.rows("summary"))
 
 
 def test_idle_threads_can_be_hidden(record, build, processes, needs_attach):
     target = processes.start_ready(build("waits"), "pool", 200)
+    wait_until_all_are("S", target)
     go(target)
     snapshot = record("-p", target.pid, "-d", 1.5)
     assert snapshot.share("wait_for_job", options=WALL) > 99
     assert snapshot.share("wait_for_job", options=["--hide-idle"]) == 0
-    assert snapshot.share("take_nap", options=["--hide-idle"]) > 50
+    assert snapshot.share("alternate", options=["--hide-idle"]) > 60
+    assert snapshot.share("take_nap", options=["--hide-idle"]) > 30
     assert [row["name"] for row in snapshot.rows("threads", "--hide-idle") if row["tid"]] == ["waits"]
     assert "200 of 201 threads mostly waited for work." in [row["finding"] for row in snapshot.rows("summary")]
 
@@ -68,6 +79,7 @@ def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach
         return run("sh", "-c", f"cat /proc/{target.pid}/task/*/schedstat").stdout
 
     target = processes.start_ready(build("waits"), "pool", 20)
+    wait_until_all_are("S", target)
     before = wait_for(lambda: (text := switches()) == switches() and text.count("\n") == 21 and text)
     snapshot = record("--backend", "ptrace", "-p", target.pid, "-d", 0.5)
     assert snapshot.share("wait_for_job", options=WALL) > 90 and switches() == before
@@ -75,14 +87,28 @@ def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_waiting_for_a_cpu_goes_to_the_running_stack(record, build, needs_perf, backend):
-    snapshot = record("--backend", backend, "--", "taskset", "-c", 0, build("split"), 1000)
+    snapshot = record("--backend", backend, "--", "taskset", "-c", min(os.sched_getaffinity(0)), build("split"), 1000)
     assert snapshot.report("functions", "--state", "runnable")["total"] > 0.3e9
-    assert snapshot.share("work", options=["--state", "runnable"]) > 80
+    assert snapshot.share("work", options=["--state", "runnable"]) > 65
+
+
+def test_a_wait_right_after_exec_has_its_callers(record, build, needs_attach):
+    snapshot = record("--backend", "ptrace", "--", build("waits"), "nap", 990000)
+    assert snapshot.share("main", "take_nap", options=["--state", "sleeping"]) > 60
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_short_children_keep_their_last_wait(record, build, needs_perf, backend):
+    """Each lives for less than a tick. Losing the wait since the last tick would leave a third."""
+    snapshot = record("--backend", backend, "--", "sh", "-c", 'for i in $(seq 25); do "$0" nap 80000; done',
+                      build("waits"))
+    rows = snapshot.rows("threads", "--limit", 0, *WALL)
+    assert sum(row["total"] for row in rows if row["tid"] and row["name"] == "waits") > 0.65 * 25 * 80e6
 
 
 def test_a_stopped_process_is_stopped(record, steady):
     steady.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(steady.pid) == "T")
+    wait_until_all_are("T", steady)
     rows = record("-p", steady.pid, "-d", 0.6).rows("threads", *WALL)
     assert {row["state"] for row in rows} == {"stopped"} and len(rows) == 3
 

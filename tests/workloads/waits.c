@@ -128,7 +128,7 @@ static void *run_and_leave(void *unused)
 {
     pthread_setname_np(pthread_self(), "leaver");
     wait_for_go();
-    setpriority(PRIO_PROCESS, (id_t)gettid(), 7);
+    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 7);
     for (int i = 0; i < 50; i++)
         take_nap(10000);
     return unused;
@@ -167,6 +167,8 @@ int main(int count, char **arguments)
     wait_for_go();
     if (!strcmp(kind, "quarter"))
         alternate(number, 3000);
+    else if (!strcmp(kind, "nap"))
+        take_nap(number);
     else
         alternate(40000, 1000000);
     return 0;
