@@ -14,6 +14,7 @@ struct replay {
     struct snapshot_source source;
     struct signals signals;
     enum load_status status;
+    bool has_caught_up;
     struct error error;
 };
 
@@ -50,11 +51,13 @@ static struct feed_status pull(void *context)
     bool was_reading = is_reading(replay);
 
     read_some(replay);
+    /* A live pipe stays live, even when it has more for a moment than can be read at once. */
+    replay->has_caught_up |= is_pipe && replay->status == LOAD_WAIT;
 
     struct feed_status status = {
-        .state = !is_reading(replay)                      ? FEED_ENDED
-                 : is_pipe && replay->status == LOAD_WAIT ? FEED_LIVE
-                                                          : FEED_LOADING,
+        .state = !is_reading(replay)     ? FEED_ENDED
+                 : replay->has_caught_up ? FEED_LIVE
+                                         : FEED_LOADING,
         .loaded_percent = snapshot_source_percent(&replay->source),
         .label = "REPLAY",
         /* The recorder at the other end prints its summary as it ends. */

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "symbols/elf_file.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum {
     MAX_SOURCE_BYTES = 16 << 20,
 };
@@ -80,6 +82,9 @@ char *source_file_read(const struct options *options, const struct session *sess
     } else {
         text = memory_zeroed((size_t)status.st_size + 1, 1);
         io_read_at(fd, text, (size_t)status.st_size, 0);
+        if (text_starts_with(text, BYTE_ORDER_MARK))
+            memmove(text, text + strlen(BYTE_ORDER_MARK),
+                    strlen(text) - strlen(BYTE_ORDER_MARK) + 1);
         check_age(session, request, status.st_mtime, note);
     }
     io_close(&fd);

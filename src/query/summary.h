@@ -17,6 +17,10 @@ const char *summary_name(struct table *table, const struct query_engine *engine,
 /* The series' amount if it is CPU time, or else 0. */
 int64_t summary_cpu_ns(const struct query_engine *engine, uint32_t series);
 
+/* The outermost node in the module that a stack ends in, such as fsync in the C library. If the
+ * stack never leaves that module, it is the node itself. */
+uint32_t summary_find_call(const struct call_tree *tree, uint32_t node);
+
 void summary_add_cpu(const struct query_engine *engine, struct table *table);
 void summary_add_waits(const struct query_engine *engine, struct table *table);
 void summary_add_quality(const struct query_engine *engine, struct table *table);

@@ -1,6 +1,7 @@
 /* The summary's sentences on CPU time. */
 #include "query/summary.h"
 
+#include "base/text.h"
 #include "query/overview.h"
 
 enum {
@@ -29,7 +30,8 @@ static struct leader find_leader(const struct call_tree *tree, int64_t *sums)
     return leader;
 }
 
-/* Returns CPU time by node. That in the kernel goes to the function that entered it. */
+/* Returns CPU time by node. That in the kernel goes to the function that entered it, or if that is
+ * inside the C library, to the one that the program called. */
 static int64_t *weigh_user_nodes(const struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
@@ -49,8 +51,15 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
     for (size_t id = tree->nodes.count - 1; id; id--) {
         const struct call_node *node = &tree->nodes.items[id];
 
-        if (is_kernel[node->function]) {
-            weights[node->parent] = cells_add(weights[node->parent], weights[id]);
+        if (is_kernel[node->function] && weights[id]) {
+            uint32_t above = node->parent;
+            const char *module =
+                tree->modules.items[call_tree_function_of(tree, above)->module].name;
+
+            if (above && !is_kernel[tree->nodes.items[above].function] &&
+                (text_starts_with(module, "libc.") || !strcmp(module, "[vdso]")))
+                above = summary_find_call(tree, above);
+            weights[above] = cells_add(weights[above], weights[id]);
             weights[id] = 0;
         }
     }

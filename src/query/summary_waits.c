@@ -23,36 +23,18 @@ struct wait_site {
 
 typedef VEC(struct wait_site) site_vec;
 
-/* The call is the outermost function in the module where the thread sleeps, such as fsync, and the
- * caller is what lies beyond that module. */
-static void find_call(const struct call_tree *tree, uint32_t node, struct wait_site *site)
-{
-    uint32_t module = call_tree_function_of(tree, node)->module;
-    uint32_t last = node;
-
-    for (uint32_t next = node; next; next = tree->nodes.items[next].parent) {
-        const struct function *function = call_tree_function_of(tree, next);
-
-        if (function->module != module && strcmp(tree->modules.items[module].name, "[vdso]") != 0) {
-            site->call = tree->nodes.items[last].function;
-            site->caller = tree->nodes.items[next].function;
-            return;
-        }
-        module = function->module;
-        last = next;
-    }
-    site->call = tree->nodes.items[node].function;
-    site->caller = tree->nodes.items[tree->nodes.items[node].parent].function;
-}
-
 static void add_site(const struct query_engine *engine, uint32_t series, site_vec *sites,
                      struct map *index_of_key)
 {
     const struct function *functions = engine->tree.functions.items;
+    const struct call_node *nodes = engine->tree.nodes.items;
+    const struct call_node *call =
+        &nodes[summary_find_call(&engine->tree, engine->series_nodes.items[series])];
     struct wait_site site = {.state = query_state_of(engine, series),
-                             .subject = query_subject_of(engine, series)};
+                             .subject = query_subject_of(engine, series),
+                             .call = call->function,
+                             .caller = nodes[call->parent].function};
 
-    find_call(&engine->tree, engine->series_nodes.items[series], &site);
     site.key = hash_mix(table_path_key(functions[site.call].key, functions[site.caller].key),
                         hash_mix(hash_bytes(site.subject, strlen(site.subject)), site.state));
     if (!map_get(index_of_key, site.key)) {

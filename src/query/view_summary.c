@@ -38,6 +38,19 @@ int64_t summary_cpu_ns(const struct query_engine *engine, uint32_t series)
                                                              : 0;
 }
 
+/* 32-bit code makes its system calls through the vDSO. */
+uint32_t summary_find_call(const struct call_tree *tree, uint32_t node)
+{
+    for (uint32_t next = node, parent; (parent = tree->nodes.items[next].parent); next = parent) {
+        uint32_t module = call_tree_function_of(tree, next)->module;
+
+        if (call_tree_function_of(tree, parent)->module != module &&
+            strcmp(tree->modules.items[module].name, "[vdso]") != 0)
+            return next;
+    }
+    return node;
+}
+
 static void build_summary(const struct query_engine *engine, struct table *table)
 {
     summary_add_cpu(engine, table);

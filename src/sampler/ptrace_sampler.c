@@ -18,7 +18,7 @@ enum {
     MIN_HZ = 9,
     FIRST_STACK_BYTES = 32 * 1024,
     QUIET_THREADS_PER_ROUND = 32,
-    WATCHED_THREADS_PER_ROUND = 8,
+    WATCHED_THREADS_PER_ROUND = 2,
     MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
     MAX_NEW_IDS = 64,
     MAX_LOAD_PERCENT = 30,
@@ -31,6 +31,8 @@ enum {
 #define PAUSED_PERIOD_NS (100 * NS_PER_MS)
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
+#define REFRESH_NS_PER_THREAD (10 * NS_PER_MS)
+#define LIST_INTERVAL_NS (50 * NS_PER_MS)
 
 static void on_found(void *context, struct thread *thread)
 {
@@ -95,7 +97,8 @@ static void find_new_threads(struct ptrace_sampler *tracer, uint64_t now_ns)
 
     if (now_ns >= tracer->next_refresh_ns) {
         target_refresh(target);
-        tracer->next_refresh_ns = now_ns + REFRESH_INTERVAL_NS;
+        tracer->next_refresh_ns =
+            now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
     }
     for (pid_t id = MAX(tracer->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++)
         if (procfs_read_status(id, &status) && status.pid != getpid() &&
@@ -105,6 +108,40 @@ static void find_new_threads(struct ptrace_sampler *tracer, uint64_t now_ns)
     tracer->last_id = last_id;
 }
 
+static bool is_active(const struct thread *thread, uint64_t now_ns)
+{
+    return thread->active_ns + ACTIVE_FOR_NS > now_ns;
+}
+
+/* The list holds ids, since a round can remove threads. With many, it is kept for some rounds. */
+static void list_active_threads(struct ptrace_sampler *tracer, uint64_t now_ns, bool lists_all)
+{
+    const struct target *target = &tracer->sampler->target;
+
+    if (!lists_all && target->threads.count > MANY_THREADS && now_ns < tracer->next_list_ns &&
+        target->change_count == tracer->listed_change_count)
+        return;
+    tracer->active_tids.count = 0;
+    for (size_t i = 0; i < target->threads.count; i++)
+        if (lists_all || is_active(target->threads.items[i], now_ns))
+            vec_push(&tracer->active_tids, target->threads.items[i]->tid);
+    tracer->listed_change_count = target->change_count;
+    tracer->next_list_ns = lists_all ? 0 : now_ns + LIST_INTERVAL_NS;
+}
+
+/* The stop comes at once, while the thread still runs: one that has blocked since would be woken.
+ */
+static void visit(struct ptrace_sampler *tracer, struct thread *thread, bool follows_gap)
+{
+    if (!thread || thread->ptrace.visited_ns == tracer->round_ns)
+        return;
+    thread->ptrace.visited_ns = tracer->round_ns;
+    if (is_due(tracer, thread, tracer->round_ns, follows_gap)) {
+        ptrace_captures_request(tracer, thread);
+        ptrace_captures_take(tracer);
+    }
+}
+
 static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follows_gap)
 {
     struct target *target = &tracer->sampler->target;
@@ -112,32 +149,24 @@ static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follo
     tracer->interval_ns = now_ns - tracer->round_ns;
     tracer->round_ns = now_ns;
     find_new_threads(tracer, now_ns);
+    list_active_threads(tracer, now_ns, follows_gap);
 
     size_t count = target->threads.count;
-    size_t first_turn = count ? tracer->next_quiet_thread % count : 0;
     /* Among many threads, the watcher is the first to see one wake. */
     size_t turns = count > MANY_THREADS && watcher_samples_waits(tracer->sampler->watcher)
                        ? WATCHED_THREADS_PER_ROUND
                        : QUIET_THREADS_PER_ROUND;
 
-    for (size_t i = count; i--;) {
-        struct thread *thread = target->threads.items[i];
-        bool has_turn = follows_gap || (i + count - first_turn) % count < turns;
-
-        if ((has_turn || thread->active_ns + ACTIVE_FOR_NS > now_ns) &&
-            is_due(tracer, thread, now_ns, follows_gap)) {
-            /* At once, while it still runs: one that has blocked since would be woken. */
-            ptrace_captures_request(tracer, thread);
-            ptrace_captures_take(tracer);
-            i = MIN(i, target->threads.count);
-        }
-    }
-    tracer->next_quiet_thread = first_turn + turns;
+    for (size_t i = 0; i < tracer->active_tids.count; i++)
+        visit(tracer, target_thread(target, tracer->active_tids.items[i]), follows_gap);
+    for (size_t i = 0; i < MIN(turns, count) && target->threads.count; i++)
+        visit(tracer, target->threads.items[tracer->next_quiet_thread++ % target->threads.count],
+              follows_gap);
     ptrace_captures_finish(tracer);
     if (tracer->has_new_ids && now_ns >= tracer->next_settle_ns) {
         ptrace_ledger_settle(&tracer->ledger, false);
         tracer->has_new_ids = false;
-        tracer->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * NS_PER_MS;
+        tracer->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
     }
 }
 
@@ -220,6 +249,7 @@ static void destroy(struct sampler *sampler)
     struct ptrace_sampler *tracer = sampler->backend;
 
     io_close(&tracer->child_signal_fd);
+    vec_free(&tracer->active_tids);
     vec_free(&tracer->captures);
     vec_free(&tracer->stacks);
     free(tracer);

@@ -24,6 +24,9 @@ struct ptrace_sampler {
     uint64_t next_refresh_ns;
     uint64_t random;
     pid_t last_id;
+    pid_vec active_tids;
+    uint64_t listed_change_count; /* the target's, when those were listed */
+    uint64_t next_list_ns;
     size_t next_quiet_thread;
     size_t interrupted_count;
     VEC(struct capture) captures;

@@ -39,7 +39,8 @@ struct ptrace_thread {
     uint64_t recent_user_ns;
     uint64_t recent_system_ns;
 
-    uint64_t credit_ns; /* what its next sample may weigh */
+    uint64_t visited_ns; /* the start of the last round that looked at it */
+    uint64_t credit_ns;  /* what its next sample may weigh */
     uint32_t stack_bytes;
     uint32_t refusals; /* in a row */
     bool is_interrupted;

@@ -37,6 +37,7 @@ struct pane {
     struct cursor cursor;
 
     size_t sort_index; /* among the shown columns */
+    bool has_chosen_sort;
     bool is_reversed;
     uint64_t subject_key; /* as in struct table */
     uint64_t thread_key;  /* if it is about one thread */

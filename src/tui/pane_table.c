@@ -63,6 +63,19 @@ static void prepare(const struct model *model, const struct pane *pane, struct q
         query->metric = METRIC_WALL;
 }
 
+/* Every thread has about the same wall time, so until the user chooses, the busiest come first. */
+static size_t sort_index_of(const struct model *model, const struct pane *pane)
+{
+    size_t index = 0;
+
+    if (pane->has_chosen_sort || pane->view != &view_threads || model->metric != METRIC_WALL ||
+        model->engine.query.only.hides_idle || query_picks_stacks(&model->engine.query.only))
+        return pane->sort_index;
+    while (pane->view->shown[index]->type != COLUMN_CORES)
+        index++;
+    return index;
+}
+
 static void fill(struct model *model, struct pane *pane, uint64_t hot_key)
 {
     struct table *table = &model->table;
@@ -70,7 +83,8 @@ static void fill(struct model *model, struct pane *pane, uint64_t hot_key)
 
     if (!model->search.text[0])
         pane->path.count = 0;
-    table->sort = pane->view->has_fixed_order ? NULL : pane->view->shown[pane->sort_index];
+    table->sort =
+        pane->view->has_fixed_order ? NULL : pane->view->shown[sort_index_of(model, pane)];
     table->is_reversed = pane->is_reversed;
     table->shape = (struct tree_shape){
         .is_open = is_open,
@@ -188,7 +202,8 @@ void pane_table_sort_by(struct model *model, struct pane *pane, size_t index)
 {
     if (pane->view->has_fixed_order || pane->view->shown[index] == &column_trend)
         return;
-    pane->is_reversed = index == pane->sort_index && !pane->is_reversed;
+    pane->is_reversed = index == sort_index_of(model, pane) && !pane->is_reversed;
+    pane->has_chosen_sort = true;
     pane->sort_index = index;
     pane->cursor.follows_row = false;
     model_rebuild(model);
@@ -196,7 +211,7 @@ void pane_table_sort_by(struct model *model, struct pane *pane, size_t index)
 
 void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_right)
 {
-    size_t index = pane->sort_index;
+    size_t index = sort_index_of(model, pane);
     size_t count = 1;
 
     while (pane->view->shown[count])

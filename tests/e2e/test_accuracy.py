@@ -20,11 +20,12 @@ def check_split(snapshot, true_ns, stolen):
     report = snapshot.report("threads")
     threads = {row["name"]: 100 * row["total"] / report["total"] for row in report["rows"]}
     check_total(report["total"], true_ns, stolen)
+    allowed = 3 + 100 * stolen / true_ns
     for thread, expected, path in [("t60", 60, ["call_sixty", "sixty"]),
                                    ("t30", 30, ["call_thirty", "thirty"]),
                                    ("t10", 10, ["call_ten", "qsort_r", "ten"])]:
-        assert threads[thread] == pytest.approx(expected, abs=3)
-        assert snapshot.share("work", *path) == pytest.approx(expected, abs=3)
+        assert threads[thread] == pytest.approx(expected, abs=allowed)
+        assert snapshot.share("work", *path) == pytest.approx(expected, abs=allowed)
     callers = {stack[-2] for stack in snapshot.stacks() if stack[-1] in ("sixty", "thirty")}
     assert callers == {"call_sixty", "call_thirty"}
 

@@ -45,6 +45,18 @@ def test_the_stored_version_1_file_reads_as_it_always_did(stored):
     assert info["duration_ns"] > 5e8
 
 
+def test_the_stored_waits_read_as_they_always_did(dprof):
+    """`waits zoo`, with a mark and a pause, as format version 1 wrote it."""
+    snapshot = Snapshot(dprof, SOURCE / "tests/data/version-1-waits.dprof")
+    expected = list(csv.DictReader(snapshot.path.with_suffix(".csv").read_text().splitlines()))
+    text = snapshot.output("report", "--view", "threads", "--metric", "wall", "--format", "csv")
+    assert [{key: row[key] for key in expected[0]} for row in csv.DictReader(text.splitlines())] == expected
+    states = {row["name"]: (row["state"], row["waits_on"]) for row in snapshot.rows("threads", "--to", "400ms")}
+    assert (states["fifo"], states["rwlock"]) == (("io-wait", "/opt/zoo/fifo"), ("lock-wait", "futex"))
+    info = snapshot.info()
+    assert (info["marks_ns"], round(info["paused_ns"], -6)) == ([653 * 10**6], 406 * 10**6)
+
+
 @pytest.mark.parametrize("view", KEYS)
 def test_view_keys_and_sums(stored, view):
     report = stored.report(view)

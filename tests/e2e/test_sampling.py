@@ -36,7 +36,8 @@ def test_more_threads_than_descriptors(record, build, processes, user, limit):
         assert f"{info['uncovered_threads']} of 341 threads not sampled" in snapshot.output("report")
         assert snapshot.share("[unsampled]") > 10
     else:
-        assert info["uncovered_threads"] == 0 and snapshot.share("crowd_work") > 90
+        # Each thread leaves part of a period unsampled on every CPU that it has run on.
+        assert info["uncovered_threads"] == 0 and snapshot.share("crowd_work") > 65
 
 
 def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, ordinary):

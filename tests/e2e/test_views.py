@@ -102,14 +102,14 @@ def test_tabs_and_resources(replay, size):
 @SIZES
 def test_details_and_source(replay, folder, size):
     (folder / "moved/src").mkdir(parents=True)
-    (folder / "moved/src/serve.c").write_text("one\r\ntwo\n\tserve();\nfour\n\x1b[2Jmemchr();\nadd();\nseven")
+    (folder / "moved/src/serve.c").write_text("\ufeffone\r\ntwo\n\tserve();\nfour\n\x1b[2Jmemchr();\nadd();\nseven")
     screen = replay("--source-dir", folder / "moved", size=size)
     screen.press("Enter")
     screen.until(pattern(r"Functions › walk.*49.9% .*called by.*49.9% .*render.*49.9% [^\n]*42.8% .*calls.*7.1% [^\n]*7.1% .*memchr"))
     screen.press("G", "Enter")
     screen.until(pattern(r"walk › memchr.*28.5% .*called by.*21.4% .*parse.*7.1% .*walk"))
     screen.press("Down", "s")
-    screen.until(pattern(r"100.0% +\S* +3      serve\(\);\n +4  four\n +21.4% [^\n]* 5  \\x1b\[2Jmemchr\(\);\n"
+    screen.until(pattern(r" 1  one\n +2  two\n 100.0% +\S* +3      serve\(\);\n +4  four\n +21.4% [^\n]* 5  \\x1b\[2Jmemchr\(\);\n"
                          r" +14.3% [^\n]* 14.3% +6  add\(\);\n +7  seven"))
     until_selected(screen, "memchr();")
     screen.press("Escape")
