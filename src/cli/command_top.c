@@ -191,7 +191,7 @@ static int print_when_done(struct live *live, const struct options *options)
     int status = print_report(&live->profile, options);
     int command_status = live_wait_for_command(live);
 
-    if (command_status && !live->launch.pid)
+    if (options->launched && command_status && !live->launch.pid)
         message_print("%s exited with status %d", options->launched[0], command_status);
     return live->has_failed ? STATUS_FAILURE : status;
 }
