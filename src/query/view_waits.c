@@ -67,7 +67,7 @@ static void build_waits(const struct query_engine *engine, struct table *table)
 static void mark_waits(const struct query_engine *engine, const struct table *table,
                        struct row_marks *marks)
 {
-    uint64_t *bits = table_mark_ids(marks, table->rows.count + 1);
+    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
 
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
