@@ -5,6 +5,7 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_BYTES = 1536,
+    DEEP_FRAMES = 24,
     MAX_UNTABLED_FRAME_BYTES = 1 << 20,
 };
 
@@ -229,12 +230,25 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
                                           : step_by_table(walk, &place, rule);
 }
 
+/* Deep stacks have small frames, so nearly every line ahead is needed. */
+static inline void prefetch_ahead(const struct stack_copy *stack, uint64_t sp,
+                                  size_t *fetched_bytes)
+{
+    size_t start = MIN(sp - stack->address, stack->size_bytes);
+    size_t end = MIN(start + PREFETCH_BYTES, stack->size_bytes);
+
+    for (*fetched_bytes = MAX(*fetched_bytes, start); *fetched_bytes < end;
+         *fetched_bytes += CACHE_LINE_BYTES)
+        __builtin_prefetch(stack->bytes + *fetched_bytes);
+}
+
 static inline __attribute__((always_inline)) void run(struct walk *walk, bool tracks_all,
                                                       struct code_frame *frames, size_t max_frames)
 {
     const struct unwind_request *request = walk->request;
     struct mapping *mapping = NULL;
     bool has_called = false;
+    size_t fetched_bytes = PREFETCH_BYTES;
 
     walk->tracks_all = tracks_all;
     walk->registers = *request->registers;
@@ -250,6 +264,9 @@ static inline __attribute__((always_inline)) void run(struct walk *walk, bool tr
             return;
 
         struct code_frame *frame = &frames[walk->result.count++];
+
+        if (walk->result.count > DEEP_FRAMES)
+            prefetch_ahead(&request->stack, walk->cursor.sp, &fetched_bytes);
 
         *frame = (struct code_frame){mapping->module, address - mapping->bias};
 
