@@ -158,10 +158,28 @@ static char *drop_folders(const char *name, size_t cut_width, const char *ellips
                          start);
 }
 
+/* Only its offset tells "module+0x1f0" from its neighbours, so the module gives way. */
+static char *keep_offset(const char *name, size_t cut_width, const char *ellipsis)
+{
+    const char *offset = strrchr(name, '+');
+
+    if (!offset || !text_starts_with(offset, "+0x") || strlen(offset) > cut_width)
+        return NULL;
+
+    size_t kept = MIN(cut_width - strlen(offset), (size_t)(offset - name));
+
+    while (kept && ((unsigned char)name[kept] & 0xc0) == 0x80)
+        kept--;
+    return memory_format("%.*s%s%s", (int)kept, name, ellipsis, offset);
+}
+
 char *short_name(const char *full, size_t width, const char *ellipsis)
 {
     size_t cut_width = width - MIN(text_width(ellipsis), width);
+    char *unnamed = text_width(full) > width ? keep_offset(full, cut_width, ellipsis) : NULL;
 
+    if (unnamed)
+        return unnamed;
     if (text_width(full) > width && is_go(full))
         return drop_folders(full, cut_width, ellipsis);
 

@@ -1,6 +1,6 @@
 /* Shortens C++ and Rust names, giving up what says least first: library spelling, parameters,
  * template arguments, the return type, and then outer scopes. Go names lose their package's
- * folders. */
+ * folders, and code without a name keeps its offset. */
 #ifndef DPROF_BASE_SHORT_NAME_H
 #define DPROF_BASE_SHORT_NAME_H
 

@@ -132,6 +132,8 @@ TEST(names_give_up_what_says_least)
     assert_shortened(method, 28, "db::Table<~>::scan(~) const");
     assert_shortened(method, 15, "db::Table::scan");
     assert_shortened(method, 6, "~scan");
+    assert_shortened("libstdc++.so.6.0.30+0xd44a0", 18, "libstdc++~+0xd44a0");
+    assert_shortened("aéééééé.so+0x10", 8, "a~+0x10");
     assert_shortened("std::ostream& operator<<(std::ostream&, Point const&)", 14, "operator<<(~)");
     assert_shortened("run(int, char**)::{lambda(int)#1}::operator()(int) const", 32,
                      "run::{lambda(int)#1}::operator()");
