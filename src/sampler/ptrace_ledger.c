@@ -7,6 +7,7 @@ enum {
     MAX_CREDIT_PERIODS = 10,
     MAX_OWED_PERIODS = 20,
     MAX_SYSTEM_TO_USER = 9,
+    SHORT_BURST_CREDIT = 3,
 };
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
@@ -162,12 +163,17 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     double on_cpu =
         (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
 
+    bool is_short_burst = own->gained_ns + own->waited_ns < interval_ns / 2;
+
     /* Credit that a system call left over is for the burst of work that it was part of. */
-    if (state->has_blocked || own->gained_ns + own->waited_ns < interval_ns / 2)
+    if (state->has_blocked || is_short_burst)
         own->credit_ns = 0;
     if (state->has_blocked)
         return 0;
     own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
+    /* Short bursts are hit by chance, and some end before the stop. A hit makes up for misses. */
+    if (is_short_burst && !state->is_in_system_call)
+        own->credit_ns *= SHORT_BURST_CREDIT;
     own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
 
     uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
