@@ -21,7 +21,7 @@ int64_t cells_sum(const cell_vec *cells, enum metric_id metric, const struct cat
 }
 
 /* Eight buckets for each power of two, so that a bucket is at most an eighth of its start wide. */
-static uint64_t bucket_of(uint64_t value)
+uint64_t cells_bucket_of(uint64_t value)
 {
     if (value < 8)
         return value;
@@ -33,7 +33,7 @@ static uint64_t bucket_of(uint64_t value)
 
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation)
 {
-    vec_push(cells, (struct cell){series, bucket_of((uint64_t)MAX(observation, 0)), 1});
+    vec_push(cells, (struct cell){series, cells_bucket_of((uint64_t)MAX(observation, 0)), 1});
     vec_push(cells, (struct cell){series, DETAIL_MINIMUM, observation});
     vec_push(cells, (struct cell){series, DETAIL_LARGEST, observation});
 }

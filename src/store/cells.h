@@ -26,6 +26,9 @@ enum {
     CELLS_LARGEST_KEPT = 3,
 };
 
+/* In the detail of a cell of heap growth: it came after the interval's highest point. */
+#define DETAIL_AFTER_PEAK (UINT64_C(1) << (CELL_DETAIL_BITS - 1))
+
 struct cell {
     __extension__ uint64_t series : CELL_SERIES_BITS;
     __extension__ uint64_t detail : CELL_DETAIL_BITS;
@@ -42,6 +45,8 @@ static inline int64_t cells_add(int64_t left, int64_t right)
 
 int64_t cells_sum(const cell_vec *cells, enum metric_id metric, const struct catalog *catalog);
 
+/* The histogram bucket of an observation. */
+uint64_t cells_bucket_of(uint64_t value);
 /* Appends the cells that record one observation in a distribution. */
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation);
 

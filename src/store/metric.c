@@ -36,6 +36,17 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
+    [METRIC_ESTIMATED] = {.name = "estimated"},
+    [METRIC_DROPPED] = {.name = "dropped"},
+    [METRIC_LIVE_COUNT] = {"live-count", "Live blocks", UNIT_COUNT, .is_balance = true},
+    [METRIC_SHORT_LIVED] = {"short-lived", "Short-lived allocations", .unit = UNIT_COUNT},
+    [METRIC_MAPPED_COUNT] = {.name = "mapped-count", .is_balance = true},
+    [METRIC_UNJOINED_THREADS] = {.name = "unjoined-threads", .is_balance = true},
+    [METRIC_LEFT_BYTES] = {.name = "left-bytes", .unit = UNIT_BYTES, .is_balance = true},
+    [METRIC_LEFT_COUNT] = {.name = "left-count", .is_balance = true},
+    [METRIC_RSS_ANONYMOUS] = {.name = "rss-anonymous", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
+    [METRIC_RSS_FILES] = {.name = "rss-files", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
+    [METRIC_RSS_SHARED] = {.name = "rss-shared", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
 };
 
 const struct metric *metric_get(enum metric_id id)

@@ -41,6 +41,18 @@ enum metric_id {
     METRIC_SWITCHES = 29,
     /* About the recording again. */
     METRIC_PAUSED_TIME = 30,
+    METRIC_ESTIMATED = 31,
+    METRIC_DROPPED = 32,
+    /* About the target's memory again. */
+    METRIC_LIVE_COUNT = 33,
+    METRIC_SHORT_LIVED = 34,
+    METRIC_MAPPED_COUNT = 35,
+    METRIC_UNJOINED_THREADS = 36,
+    METRIC_LEFT_BYTES = 37,
+    METRIC_LEFT_COUNT = 38,
+    METRIC_RSS_ANONYMOUS = 39,
+    METRIC_RSS_FILES = 40,
+    METRIC_RSS_SHARED = 41,
     METRIC_COUNT,
 };
 
