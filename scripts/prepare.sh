@@ -9,7 +9,9 @@ build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev l
     libdebuginfod-dev)
 test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
-    procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs)
+    procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
+    python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
+    libtcmalloc-minimal4 libmimalloc2.0)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -28,7 +30,7 @@ varying_packages() {
     command -v ld.gold >/dev/null || echo binutils-gold
 }
 
-# The tests start their own sshd and redis-server, so installing those must not start a service.
+# The tests start their own sshd, redis-server and nginx, so installing must not start a service.
 # A policy file that is there already has the last word.
 install_without_services() {
     local policy=/usr/sbin/policy-rc.d
@@ -43,6 +45,7 @@ install_without_services() {
         case $package in
         openssh-server) systemctl disable ssh.service ssh.socket 2>/dev/null ;;
         redis-server) systemctl disable redis-server.service 2>/dev/null ;;
+        nginx-light) systemctl disable nginx.service 2>/dev/null ;;
         esac
     done
     exit 0

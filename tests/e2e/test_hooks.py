@@ -1,0 +1,175 @@
+"""Hooks in awkward places: the target does what it does alone, and its leaks are still found."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness import BUILD, run
+from sites import (LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, counts, only_sites, outstanding,
+                   own_errors, record_heap, rows_of_kind, site_of, sizes, stated, total)
+
+# One arena and no thread caches, so that a freed address goes straight to another thread.
+SHARED_ADDRESSES = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"}
+LEAST_POOL = ["--exact", "--buffer", "1M"]
+
+
+@pytest.fixture
+def cramped(build, bits):
+    return build("cramped", bits, "-Wl,-z,now")
+
+
+@pytest.fixture
+def plugin(build, bits):
+    return build("leaky_plugin", bits, *LIBRARY)
+
+
+@both_word_sizes
+def test_an_allocator_that_maps_under_its_lock_counts_once(record, build, bits):
+    program = build("heap", bits, build("arena", bits, *LIBRARY, compiler="g++"))
+    snapshot = record_heap(record, program, "peak")
+    allocated = only_sites(by_site(snapshot, "alloc-bytes"))
+    assert allocated == {"site_constructor": 4321, "site_base": 1000000, "site_before_peak": 4000000,
+                         "site_peak": 5000000, "site_after_peak": 4500000}
+    assert sizes(outstanding(snapshot, "mapping")) == {"site_constructor_mapping": 3 * 4096}
+
+
+@both_word_sizes
+def test_allocating_under_the_loaders_lock_amid_signals(record, cramped, plugin):
+    snapshot = record("--", cramped, "loader", plugin)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    assert outstanding(snapshot, "fd") == {}
+
+
+@pytest.mark.parametrize("bits, count", [("-m64", 1000), ("-m32", 200)], ids=["64", "32"])
+def test_forks_while_threads_allocate(record, build, bits, count):
+    snapshot = record_heap(record, build("children", bits), "forks", count)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    assert only_sites(by_site(snapshot, "live-bytes")) == {"site_parent": 800}
+
+
+@both_word_sizes
+def test_vfork_and_spawn_leave_the_parents_descriptors_alone(record, build, bits):
+    snapshot = record_heap(record, build("children", bits), "borrowing", build("one_leak", bits))
+    truth = stated(snapshot.done.stdout)
+    assert by_site(snapshot, "open-fds") == {"site_descriptor": truth.pop("site_descriptor").count}
+    assert outstanding(snapshot) == truth
+    assert only_sites(by_site(snapshot, "live-bytes")) == {"site_parent": 800}
+
+
+@both_word_sizes
+def test_a_library_opens_another_through_its_runpath(record, build, plugin, folder, bits):
+    outer = build("leaky_plugin", bits, *LIBRARY, "-DLEAKER=site_outer", '-DINNER="inner.so"',
+                  "-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+    shutil.copy(plugin, folder / "inner.so")
+    snapshot = record_heap(record, build("plugin_host", bits), 1, 50, shutil.copy(outer, folder))
+    assert outstanding(snapshot) == {"site_outer": (1, 50), "site_plugin": (1, 50)}
+
+
+@both_word_sizes
+def test_libraries_that_take_turns_at_one_address_keep_their_stacks(record, build, bits):
+    """Their code has the same layout, but their frames differ in size."""
+    plugins = [build("leaky_plugin", bits, *LIBRARY, f"-DLEAKER=site_{name}", f"-DFRAME_BYTES={size}")
+               for name, size in [("first", 200), ("other", 400)]]
+    snapshot = record_heap(record, build("plugin_host", bits), 100, 50, *plugins)
+    assert outstanding(snapshot) == {"site_first": (100, 5000), "site_other": (100, 5000)}
+    for row in rows_of_kind(snapshot):
+        name = site_of(row["stack"]).removeprefix("site_")
+        callers = [frame.split(".")[0] for frame in row["stack"][-4:]]
+        assert callers == ["main", f"run_{name}", "plugin_run", f"site_{name}"]
+
+
+@both_word_sizes
+def test_small_and_foreign_stacks(record, cramped):
+    snapshot = record_heap(record, cramped, "stacks")
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    stacks = {site_of(row["stack"]): row["stack"] for row in rows_of_kind(snapshot)}
+    assert stacks["site_fiber"] == ["[truncated]", "site_fiber"]
+    assert stacks["site_signal_stack"] == ["[truncated]", "site_signal_stack"]
+    assert stacks["site_small_thread"][0] != "[truncated]"
+
+
+@both_word_sizes
+@pytest.mark.parametrize("depth", [100, 20000])
+def test_a_deep_stack_is_whole_or_marked(record, cramped, depth):
+    (row,) = rows_of_kind(record_heap(record, cramped, "deep", depth))
+    assert row["stack"][-2:] == ["descend", "site_deep"]
+    if depth == 100 or row["stack"][0] != "[truncated]":
+        assert "main" in row["stack"] and row["stack"].count("descend") == depth + 1
+
+
+@both_word_sizes
+def test_a_hundred_libraries_with_thread_local_data(record, cramped, plugin, folder):
+    copies = [shutil.copy(plugin, folder / f"{index}.so") for index in range(100)]
+    snapshot = record_heap(record, cramped, "libraries", *copies)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout) == {"site_plugin": (300, 3000)}
+
+
+@both_word_sizes
+def test_cancellation(record, build, folder, bits):
+    """The pool is small enough for the hooks to wait, which must be no cancellation point either."""
+    snapshot = record_heap(record, build("threads", bits), "cancelling", options=LEAST_POOL, cwd=folder)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout) == {"site_clean_up": (4, 4 * 77)}
+
+
+@both_word_sizes
+def test_a_c_program_loads_a_library_that_throws(record, build, bits):
+    library = build("throwing_plugin", bits, *LIBRARY, compiler="g++")
+    snapshot = record_heap(record, build("plugin_host", bits), 1, 50, library)
+    assert outstanding(snapshot) == {"site_after_exceptions": (1, 50)}
+    assert total(snapshot, "alloc-bytes") < 2**20
+
+
+def exports(path):
+    lines = run("nm", "--dynamic", "--defined-only", path).stdout.splitlines()
+    return {name.split("@")[0] for _, kind, name in map(str.split, lines) if kind != "A"}
+
+
+@pytest.mark.parametrize("name, libraries", [("libdprof-hooks.so", SYSTEM_LIBRARIES),
+                                             ("libdprof-hooks32.so", "/usr/lib32")], ids=["64", "32"])
+def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):
+    headers = run("objdump", "--private-headers", BUILD / name).stdout.splitlines()
+    needed = {line.split()[1] for line in headers if "NEEDED" in line}
+    assert {library for library in needed if not library.startswith("ld-linux")} == {"libc.so.6"}
+    operators = {symbol for symbol in exports(f"{libraries}/libstdc++.so.6")
+                 if symbol.startswith(("_Znw", "_Zna", "_Zdl", "_Zda"))}
+    assert operators <= exports(BUILD / name)
+    assert exports(BUILD / name) - operators - exports(f"{libraries}/libc.so.6") == set()
+
+
+@both_word_sizes
+@pytest.mark.parametrize("mode", ["errno", "versions"])
+def test_calls_give_the_same_results(record, build, folder, bits, mode):
+    command = [build("results", bits), mode]
+    alone = run(*command, cwd=folder)
+    snapshot = record_heap(record, *command, options=LEAST_POOL, cwd=folder)
+    assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr)
+    assert outstanding(snapshot) == stated(alone.stdout)
+    assert [outstanding(snapshot, kind) for kind in ("fd", "thread")] == [{}, {}]
+
+
+@both_word_sizes
+@pytest.mark.parametrize("end, status", [("return", 3), ("exit", 4), ("_exit", 5),
+                                         ("abort", 128 + signal.SIGABRT), ("kill", 128 + signal.SIGKILL)])
+def test_events_are_kept_up_to_any_end(record, build, plugin, bits, end, status):
+    program = build("endings", bits, "-Wl,--no-as-needed", plugin)
+    snapshot = record_heap(record, program, end, status=status)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    assert snapshot.report("outstanding")["exact"]
+
+
+@both_word_sizes
+@pytest.mark.parametrize("count, options", [(100000, ["--exact"]), (500000, [])], ids=["exact", "sampled"])
+def test_threads_that_swap_blocks_leak_exactly_seven(record, build, bits, count, options):
+    snapshot = record_heap(record, build("threads", bits), "swapping", count, options=options,
+                           env=SHARED_ADDRESSES)
+    assert counts(outstanding(snapshot)) == {"site_seven": 7}
+    assert bool(snapshot.info()["estimated"]) == (not options)
+
+
+@both_word_sizes
+def test_hooks_make_no_system_calls_under_a_seccomp_filter(record, cramped):
+    snapshot = record_heap(record, cramped, "filtered")
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    assert total(snapshot, "alloc-count") == 1000000
