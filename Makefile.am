@@ -219,7 +219,8 @@ dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
-	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c
+	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
+	bench/heap_benchmarks.py bench/allocations.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 CLEANFILES = $(EXTRA_PROGRAMS)

@@ -1,0 +1,95 @@
+/* allocations loop THREADS PAIRS: prints the nanoseconds that a malloc and its free take under 20
+ * frames, as each thread's own clock has them.
+ * allocations idle THREADS: prints its resident KiB once that many threads have allocated a little.
+ */
+#include "../tests/workloads/sites.h"
+
+#include <semaphore.h>
+
+enum {
+    DEPTH = 20,
+    HELD_COUNT = 64
+};
+
+static long pair_count;
+static _Atomic int64_t total_ns;
+static sem_t finished;
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+SITE void allocate_under(int depth, long count)
+{
+    void *held[HELD_COUNT] = {0};
+
+    if (depth > 1) {
+        allocate_under(depth - 1, count);
+        used(held);
+        return;
+    }
+    for (long i = 0; i < count; i++) {
+        free(held[i % HELD_COUNT]);
+        held[i % HELD_COUNT] = used(malloc(16 + i % 200));
+    }
+    for (int i = 0; i < HELD_COUNT; i++)
+        free(held[i]);
+}
+
+static void *time_pairs(void *unused)
+{
+    int64_t start_ns = now_ns();
+
+    allocate_under(DEPTH, pair_count);
+    total_ns += now_ns() - start_ns;
+    return unused;
+}
+
+static void run_loop(char **arguments)
+{
+    int thread_count = (int)number(arguments[0]);
+
+    pair_count = number(arguments[1]);
+    run_threads(thread_count, time_pairs);
+    printf("result %f\n", (double)total_ns / thread_count / (double)pair_count);
+}
+
+static void *allocate_now_and_then(void *unused)
+{
+    for (int i = 0; i < 10; i++) {
+        allocate_under(3, 10);
+        usleep(200000);
+    }
+    sem_post(&finished);
+    pause();
+    return unused;
+}
+
+static void run_idle(char **arguments)
+{
+    char line[256];
+
+    sem_init(&finished, 0, 0);
+    for (long i = 0; i < number(arguments[0]); i++)
+        start_thread_or_die(allocate_now_and_then, NULL);
+    for (long i = 0; i < number(arguments[0]); i++)
+        CHECK(sem_wait(&finished) == 0);
+    FILE *sums = used(fopen("/proc/self/smaps_rollup", "r"));
+
+    while (fgets(line, sizeof line, sums))
+        if (!strncmp(line, "Rss:", 4))
+            printf("result %ld\n", number(line + 4));
+    fclose(sums);
+}
+
+int main(int count, char **arguments)
+{
+    static const struct mode modes[] = {{"loop", run_loop}, {"idle", run_idle}};
+
+    (void)count;
+    return run_mode(arguments, modes, COUNT_OF(modes));
+}
