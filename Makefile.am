@@ -62,14 +62,21 @@ libdprof_a_SOURCES = \
 	src/export/report_csv.c \
 	src/export/report_json.c \
 	src/export/report_text.c \
+	src/query/balances.c src/query/balances.h \
 	src/query/call_tree.c src/query/call_tree.h \
 	src/query/column.c src/query/column.h \
 	src/query/filter.c src/query/filter.h \
+	src/query/holdings.c src/query/holdings.h \
+	src/query/holdings_age.c \
+	src/query/leaks.c src/query/leaks.h \
 	src/query/overview.c src/query/overview.h \
 	src/query/query.c src/query/query.h \
 	src/query/range_sums.c src/query/range_sums.h \
+	src/query/residency.c src/query/residency.h \
+	src/query/sites.c src/query/sites.h \
 	src/query/summary.h \
 	src/query/summary_cpu.c \
+	src/query/summary_memory.c \
 	src/query/summary_quality.c \
 	src/query/summary_waits.c \
 	src/query/table_sort.c \
@@ -80,7 +87,11 @@ libdprof_a_SOURCES = \
 	src/query/view.c src/query/view.h \
 	src/query/view_code.c \
 	src/query/view_history.c \
+	src/query/view_holdings.c \
+	src/query/view_origin.c \
 	src/query/view_places.c \
+	src/query/view_rss.c \
+	src/query/view_sizes.c \
 	src/query/view_source.c \
 	src/query/view_stacks.c \
 	src/query/view_summary.c \
@@ -125,6 +136,7 @@ libdprof_a_SOURCES = \
 	src/store/cells.c src/store/cells.h \
 	src/store/metric.c src/store/metric.h \
 	src/store/profile.c src/store/profile.h \
+	src/store/profile_carry.c src/store/profile_carry.h \
 	src/store/profile_fit.c \
 	src/store/profile_save.c src/store/profile_save.h \
 	src/store/session.c src/store/session.h \

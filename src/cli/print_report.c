@@ -12,8 +12,13 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                         struct error *error)
 {
     const struct query *query = &options->query;
+    const char *reason = session_get(&profile->session, "heap_unseen");
+    bool is_lacking = overview_lacks(profile, query->metric) && options->view != &view_summary;
 
-    if (overview_explain_absence(profile, query->metric) && options->view != &view_summary)
+    if (is_lacking && metric_get(query->metric)->marker && *reason)
+        return error_set(error, "the profile has no %s data, since the heap can't be seen: %s",
+                         metric_get(query->metric)->name, reason);
+    if (is_lacking)
         return error_set(error, "the profile has no %s data; it was collected with `-c %s`",
                          metric_get(query->metric)->name,
                          session_get(&profile->session, "collect"));

@@ -9,13 +9,6 @@ struct folded_stack {
     uint32_t node;
 };
 
-/* Fills the path with the node's functions, the innermost first. */
-static void trace_path(const struct call_tree *tree, uint32_t node, u32_vec *path)
-{
-    for (path->count = 0; node; node = tree->nodes.items[node].parent)
-        vec_push(path, tree->nodes.items[node].function);
-}
-
 /* Equal weights go by name, so that the order doesn't depend on ids. */
 static int compare_stacks(const void *left_item, const void *right_item, void *context)
 {
@@ -65,7 +58,7 @@ void folded_write(FILE *out, struct query_engine *engine, const struct query *qu
     char **names = memory_zeroed(tree->functions.count, sizeof *names);
 
     for (size_t i = 0; i < stacks.count && (!limit || i < limit) && !ferror(out); i++) {
-        trace_path(tree, stacks.items[i].node, &path);
+        call_tree_trace(tree, stacks.items[i].node, &path);
         while (path.count) {
             uint32_t function = path.items[--path.count];
 

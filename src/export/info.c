@@ -14,7 +14,7 @@ static json_t *describe_metrics(const struct profile *profile)
     json_t *names = json_array();
 
     for (enum metric_id id = 0; id < METRIC_COUNT; id++)
-        if (metric_get(id)->title && profile->has_metric[metric_source(id)])
+        if (metric_get(id)->title && profile_has(profile, id))
             json_array_append_new(names, json_string(metric_get(id)->name));
     return names;
 }
@@ -61,9 +61,9 @@ static json_t *describe_marks(const struct profile *profile)
 
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
-    static const char *const texts[] = {"command",  "pids",          "mode",    "started",
-                                        "ended_by", "host",          "kernel",  "machine",
-                                        "cpu",      "dprof_version", "collect", "backend"};
+    static const char *const texts[] = {
+        "command", "pids", "mode",          "started", "ended_by", "host",       "kernel",
+        "machine", "cpu",  "dprof_version", "collect", "backend",  "heap_unseen"};
     static const char *const numbers[] = {"frequency_hz", "cpus"};
     struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
     json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);
@@ -77,11 +77,12 @@ static json_t *describe(const struct profile *profile, uint32_t format_version)
             json_integer(strtol(session_get(&profile->session, numbers[i]), NULL, 10)));
 
     json_t *figures = json_pack(
-        "{sI sI so sI sI sI sI sb so so so}", "duration_ns",
+        "{sI sI so sI sI sI sI sI sI sb so so so}", "duration_ns",
         (json_int_t)(overview.covered.to_ns - overview.covered.from_ns), "paused_ns",
         (json_int_t)overview.paused_ns, "marks_ns", describe_marks(profile), "samples",
         (json_int_t)overview.samples, "lost", (json_int_t)overview.lost, "truncated",
-        (json_int_t)overview.truncated, "uncovered_threads", (json_int_t)overview.uncovered_threads,
+        (json_int_t)overview.truncated, "estimated", (json_int_t)overview.estimated, "dropped",
+        (json_int_t)overview.dropped, "uncovered_threads", (json_int_t)overview.uncovered_threads,
         "complete", profile->is_complete, "metrics", describe_metrics(profile), "modules",
         describe_modules(&profile->catalog), "notices", json_text_notices(&profile->session));
 

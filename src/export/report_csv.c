@@ -26,7 +26,27 @@ static void write_text_field(FILE *out, const char *text)
     free(escaped);
 }
 
-static void write_field(FILE *out, const struct column *column, const struct row *row)
+/* As in folded stacks, a semicolon within a name becomes a colon. */
+static void write_stack(FILE *out, const struct call_tree *tree, uint32_t node)
+{
+    VEC(char) text = {0};
+    u32_vec path = {0};
+
+    for (call_tree_trace(tree, node, &path); path.count;) {
+        for (const char *next = call_tree_function_name(tree, path.items[--path.count]); *next;
+             next++)
+            vec_push(&text, *next == ';' ? (char)':' : *next);
+        if (path.count)
+            vec_push(&text, ';');
+    }
+    vec_push(&text, '\0');
+    write_text_field(out, text.items);
+    vec_free(&text);
+    vec_free(&path);
+}
+
+static void write_field(FILE *out, const struct call_tree *tree, const struct column *column,
+                        const struct row *row)
 {
     struct datum datum = column->get(row);
 
@@ -36,6 +56,10 @@ static void write_field(FILE *out, const struct column *column, const struct row
         fputs(datum.number ? "true" : "false", out);
     else if (datum.text)
         write_text_field(out, datum.text);
+    else if (column->type == COLUMN_STACK)
+        write_stack(out, tree, (uint32_t)datum.number);
+    else if (column->type == COLUMN_GROWTH)
+        fprintf(out, "%" PRId64 ".%03" PRId64, datum.number / 1000, datum.number % 1000);
     else if (column->type == COLUMN_ADDRESS)
         fprintf(out, "0x%" PRIx64, (uint64_t)datum.number);
     else
@@ -50,7 +74,7 @@ void report_write_csv(FILE *out, const struct report *report)
         fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');
     for (size_t row = 0; row < report->table->rows.count; row++) {
         for (size_t i = 0; columns[i]; i++) {
-            write_field(out, columns[i], &report->table->rows.items[row]);
+            write_field(out, &report->engine->tree, columns[i], &report->table->rows.items[row]);
             fputc(columns[i + 1] ? ',' : '\n', out);
         }
     }

@@ -5,8 +5,21 @@
 #include "export/json_text.h"
 #include "query/overview.h"
 
+static json_t *describe_stack(const struct call_tree *tree, uint32_t node)
+{
+    json_t *names = json_array();
+    u32_vec path = {0};
+
+    for (call_tree_trace(tree, node, &path); path.count;)
+        json_array_append_new(
+            names, json_text_string(call_tree_function_name(tree, path.items[--path.count])));
+    vec_free(&path);
+    return names;
+}
+
 /* An address is a string, since most JSON readers round numbers above 2^53. */
-static json_t *describe_cell(const struct column *column, const struct row *row)
+static json_t *describe_cell(const struct call_tree *tree, const struct column *column,
+                             const struct row *row)
 {
     struct datum datum = column->get(row);
 
@@ -14,17 +27,22 @@ static json_t *describe_cell(const struct column *column, const struct row *row)
         return json_null();
     if (datum.text)
         return json_text_string(datum.text);
+    if (column->type == COLUMN_STACK)
+        return describe_stack(tree, (uint32_t)datum.number);
+    if (column->type == COLUMN_GROWTH)
+        return json_real((double)datum.number / 1000);
     if (column->type == COLUMN_ADDRESS)
         return json_sprintf("0x%" PRIx64, (uint64_t)datum.number);
     return column->type == COLUMN_FLAG ? json_boolean(datum.number) : json_integer(datum.number);
 }
 
-static json_t *describe_row(const struct view *view, const struct row *row)
+static json_t *describe_row(const struct call_tree *tree, const struct view *view,
+                            const struct row *row)
 {
     json_t *object = json_object();
 
     for (const struct column *const *column = view->exported; *column; column++)
-        json_object_set_new_nocheck(object, (*column)->key, describe_cell(*column, row));
+        json_object_set_new_nocheck(object, (*column)->key, describe_cell(tree, *column, row));
     return object;
 }
 
@@ -34,13 +52,15 @@ static json_t *describe_report(const struct report *report)
     const struct metric *metric = metric_get(report->query->metric);
     struct overview overview = overview_measure(profile, report->query->range);
 
-    return json_pack("{ss ss ss sI sb sI sI sI sI sI so}", "view", report->table->view->name,
+    return json_pack("{ss ss ss sI sb sI sI sI sI sI sI sI so}", "view", report->table->view->name,
                      "metric", metric->name, "unit", units_name(metric->unit), "total",
-                     (json_int_t)report->table->scale.total, "exact", !metric->is_sampled,
-                     "start_ns", (json_int_t)overview.covered.from_ns, "end_ns",
+                     (json_int_t)report->table->scale.total, "exact",
+                     !metric->is_sampled && !report->table->scale.is_estimate, "start_ns",
+                     (json_int_t)overview.covered.from_ns, "end_ns",
                      (json_int_t)overview.covered.to_ns, "samples", (json_int_t)overview.samples,
                      "lost", (json_int_t)overview.lost, "truncated", (json_int_t)overview.truncated,
-                     "notices", json_text_notices(&profile->session));
+                     "estimated", (json_int_t)overview.estimated, "dropped",
+                     (json_int_t)overview.dropped, "notices", json_text_notices(&profile->session));
 }
 
 static void write_and_free(FILE *out, json_t *value, size_t flags)
@@ -61,7 +81,8 @@ void report_write_json(FILE *out, const struct report *report)
     }
     for (size_t i = 0; i < table->rows.count; i++) {
         fputs(i || report->written_rows ? ",\n" : "\n", out);
-        write_and_free(out, describe_row(table->view, &table->rows.items[i]), 0);
+        write_and_free(out, describe_row(&report->engine->tree, table->view, &table->rows.items[i]),
+                       JSON_REAL_PRECISION(15));
     }
     if (!report->has_more_parts)
         fputs("\n]}\n", out);

@@ -43,18 +43,38 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
         fputs(", without idle threads", out);
     if (covered.from_ns)
         fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
+    if (report->table->scale.is_estimate)
+        fputs(", estimated", out);
     fputc('\n', out);
 }
 
-static void write_heading(FILE *out, const struct report *report)
+static void write_memory_heading(FILE *out, const struct report *report,
+                                 const struct overview *overview)
+{
+    const struct scale *scale = &report->table->scale;
+    const struct metric *metric = metric_get(report->query->metric);
+
+    fprintf(out, "%s: %s%s %s %s", report->table->view == &view_rss ? "Resident" : metric->title,
+            scale->is_estimate && !scale->is_total_exact ? "~" : "",
+            units_format(scale->unit, scale->total).text,
+            metric->is_balance && !metric->is_peak ? "after" : "in",
+            units_format(UNIT_NS,
+                         (int64_t)(metric->is_balance && !metric->is_peak ? overview->covered.to_ns
+                                                                          : scale->duration_ns))
+                .text);
+    if (overview->dropped)
+        fprintf(out, "; %s memory events dropped",
+                units_format(UNIT_COUNT, overview->dropped).text);
+    fputs("\n\n", out);
+}
+
+static void write_time_heading(FILE *out, const struct report *report, struct overview overview)
 {
     const struct profile *profile = report->engine->profile;
     const struct scale *scale = &report->table->scale;
-    struct overview overview = overview_measure(profile, report->query->range);
     char *flaws = overview_describe_flaws(&overview);
     char *usage = overview_describe_usage(report->engine, false);
 
-    write_title(out, report, overview.covered);
     fprintf(out, "%s in %s", units_format(scale->unit, scale->total).text,
             units_format(UNIT_NS, (int64_t)scale->duration_ns).text);
     if (report->query->metric == METRIC_CPU && !overview.lost)
@@ -68,12 +88,23 @@ static void write_heading(FILE *out, const struct report *report)
     free(usage);
 }
 
+static void write_heading(FILE *out, const struct report *report)
+{
+    struct overview overview = overview_measure(report->engine->profile, report->query->range);
+
+    write_title(out, report, overview.covered);
+    if (metric_get(report->query->metric)->marker)
+        write_memory_heading(out, report, &overview);
+    else
+        write_time_heading(out, report, overview);
+}
+
 /* A NULL row gives the heading. The caller frees the result. */
 static char *format_cell(const struct table *table, const struct column *column,
                          const struct row *row)
 {
     if (!row)
-        return memory_copy_text(column->heading);
+        return memory_copy_text(column_heading(column, &table->scale));
 
     char *plain = column_format(column, row, &table->scale);
     char *escaped = text_escape(plain, TEXT_TERMINAL);
@@ -89,7 +120,7 @@ static char *format_cell(const struct table *table, const struct column *column,
 
 static size_t measure_column(const struct table *table, const struct column *column)
 {
-    size_t width = strlen(column->heading);
+    size_t width = strlen(column_heading(column, &table->scale));
 
     for (size_t i = 0; i < table->rows.count; i++) {
         char *cell = format_cell(table, column, &table->rows.items[i]);
@@ -109,7 +140,7 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
     for (size_t i = 0; table->view->shown[i]; i++) {
         const struct column *column = table->view->shown[i];
 
-        if (column->type == COLUMN_TREND)
+        if (column->type == COLUMN_TREND || column_is_void(column, &table->scale))
             continue;
 
         char *cell = format_cell(table, column, row);
@@ -135,7 +166,8 @@ void report_write_text(FILE *out, const struct report *report)
     if (!report->written_rows)
         write_heading(out, report);
     if (!report->written_rows && !table->rows.count) {
-        fprintf(out, "%s\n", overview_explain_emptiness(report->engine));
+        put_escaped(out, overview_explain_emptiness(report->engine, table->view->emptiness).text);
+        fputc('\n', out);
         return;
     }
     for (size_t i = 0; table->view->shown[i]; i++)

@@ -242,6 +242,26 @@ void call_tree_fold(struct call_tree *tree)
         vec_push(&tree->folded_node, fold_node(tree, (uint32_t)tree->folded_node.count));
 }
 
+uint32_t call_tree_locate(const struct call_tree *tree, const struct catalog *catalog,
+                          uint32_t stack, uint32_t node)
+{
+    while (stack && tree->node_of_stack.items[catalog_stack(catalog, stack)->parent] >= node)
+        stack = catalog_stack(catalog, stack)->parent;
+
+    uint32_t location = catalog_frame(catalog, catalog_stack(catalog, stack)->frame)->location;
+
+    for (uint32_t at = tree->node_of_stack.items[stack]; at > node;
+         at = tree->nodes.items[at].parent)
+        location = catalog_location(catalog, location)->caller;
+    return location;
+}
+
+void call_tree_trace(const struct call_tree *tree, uint32_t node, u32_vec *path)
+{
+    for (path->count = 0; node; node = tree->nodes.items[node].parent)
+        vec_push(path, tree->nodes.items[node].function);
+}
+
 void call_tree_update(struct call_tree *tree, const struct profile *profile)
 {
     const struct catalog *catalog = &profile->catalog;

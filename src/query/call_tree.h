@@ -73,6 +73,11 @@ void call_tree_update(struct call_tree *tree, const struct profile *profile);
 /* Gives each node a place in `folded_node`: its path without cycles, so that a > b > a > c becomes
  * a > c. The last function stays the same. */
 void call_tree_fold(struct call_tree *tree);
+/* The catalog's location of the call at `node`, which is the end of that stack or on its path. */
+uint32_t call_tree_locate(const struct call_tree *tree, const struct catalog *catalog,
+                          uint32_t stack, uint32_t node);
+/* Fills the path with the node's functions, the innermost first. */
+void call_tree_trace(const struct call_tree *tree, uint32_t node, u32_vec *path);
 void call_tree_free(struct call_tree *tree);
 
 static inline const char *call_tree_function_name(const struct call_tree *tree, uint32_t function)

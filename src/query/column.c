@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "query/holdings.h"
 
 #define TEXT_GETTER(member)                                                                        \
     static struct datum get_##member(const struct row *row)                                        \
@@ -61,20 +62,19 @@ const struct column column_address = {
 const struct column column_depth = {.key = "depth", .type = COLUMN_NUMBER, .get = get_depth};
 const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, false};
 const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, false};
-const struct column column_self = {"self",       "SELF",   "the share spent in this code itself",
+const struct column column_self = {"self",       "SELF",   "the part of this code itself",
                                    COLUMN_SHARE, get_self, false};
 const struct column column_total = {
-    "total",      "TOTAL",          "the share spent in it and in all that it calls",
-    COLUMN_SHARE, column_get_total, false};
-const struct column column_share = {
-    "total", "SHARE", "its share of all rows together", COLUMN_SHARE, column_get_total, false};
+    "total", "TOTAL", "its part with all that it calls", COLUMN_SHARE, column_get_total, false};
+const struct column column_share = {"total",      "SHARE",          "its part of all rows together",
+                                    COLUMN_SHARE, column_get_total, false};
 const struct column column_path_share = {
-    "total",      "SHARE",          "the top row's own share, as far as it came by this path",
+    "total",      "SHARE",          "the top row's own part, as far as it came by this path",
     COLUMN_SHARE, column_get_total, false};
-const struct column column_self_amount = {NULL,          "TIME",   "SELF, as an amount",
-                                          COLUMN_AMOUNT, get_self, false};
+const struct column column_self_amount = {NULL,        "TIME",   "SELF, in its other form",
+                                          COLUMN_TWIN, get_self, false};
 const struct column column_total_amount = {
-    NULL, "TIME", "the same, as an amount", COLUMN_AMOUNT, column_get_total, false};
+    NULL, "TIME", "the same, in its other form", COLUMN_TWIN, column_get_total, false};
 const struct column column_rate = {
     NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
     COLUMN_RATE, column_get_total, false};
@@ -93,6 +93,28 @@ bool column_is_text(const struct column *column)
     return column->type == COLUMN_TEXT || column->type == COLUMN_SOURCE;
 }
 
+const char *column_heading(const struct column *column, const struct scale *scale)
+{
+    if (scale->unit == UNIT_NS)
+        return column->heading;
+    if (column == &column_share || column == &column_path_share)
+        return scale->unit == UNIT_BYTES ? "BYTES" : "COUNT";
+    return column->type == COLUMN_TWIN ? "SHARE" : column->heading;
+}
+
+/* Where gains and losses cancel, a share of what is left would mislead. */
+bool column_is_void(const struct column *column, const struct scale *scale)
+{
+    if (column->type == COLUMN_TWIN)
+        return scale->unit != UNIT_NS && scale->bulk != scale->total;
+    return column->type == COLUMN_RATE && scale->is_balance;
+}
+
+static char *format_amount(int64_t amount, enum unit unit, bool is_estimate)
+{
+    return memory_format("%s%s", is_estimate && amount ? "~" : "", units_format(unit, amount).text);
+}
+
 static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
 {
     if (unit == UNIT_NS)
@@ -107,8 +129,9 @@ static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale)
 {
     struct datum datum = column->get(row);
+    bool is_estimate = scale->is_estimate && !row->is_exact;
 
-    if (datum.is_missing)
+    if (datum.is_missing || column_is_void(column, scale))
         return memory_copy_text("");
     switch (column->type) {
     case COLUMN_COUNT:
@@ -124,10 +147,22 @@ char *column_format(const struct column *column, const struct row *row, const st
         return memory_format("0x%" PRIx64, (uint64_t)datum.number);
     case COLUMN_TIME:
         return memory_format("%.1f s", (double)datum.number / NS_PER_S);
-    case COLUMN_AMOUNT:
-        return memory_copy_text(units_format(scale->unit, datum.number).text);
     case COLUMN_SHARE:
-        return memory_copy_text(units_format_share(datum.number, scale->total).text);
+    case COLUMN_TWIN:
+        if ((column->type == COLUMN_SHARE) == (scale->unit == UNIT_NS))
+            return memory_copy_text(units_format_share(datum.number, scale->total).text);
+        return format_amount(datum.number, scale->unit, is_estimate);
+    case COLUMN_AMOUNT:
+        return format_amount(datum.number, scale->unit, is_estimate);
+    case COLUMN_BYTES:
+        return format_amount(datum.number, UNIT_BYTES, is_estimate);
+    case COLUMN_BLOCKS:
+        return format_amount(datum.number, UNIT_COUNT, is_estimate);
+    case COLUMN_DURATION:
+        return memory_copy_text(units_format(UNIT_NS, datum.number).text);
+    case COLUMN_GROWTH:
+        return memory_format("%s%s", is_estimate ? "~" : "",
+                             holding_format_rate(row->holding).text);
     case COLUMN_RATE:
         return format_rate(datum.number, scale->unit,
                            row->end_ns ? row->end_ns - row->start_ns : scale->duration_ns);
@@ -179,5 +214,7 @@ bool column_sorts_descending(const struct column *column)
 {
     return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
            column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
-           column->type == COLUMN_COUNT;
+           column->type == COLUMN_COUNT || column->type == COLUMN_TWIN ||
+           column->type == COLUMN_BYTES || column->type == COLUMN_BLOCKS ||
+           column->type == COLUMN_DURATION || column->type == COLUMN_GROWTH;
 }

@@ -5,6 +5,8 @@
 
 #include "query/usage.h"
 
+struct holding;
+
 /* Strings are unescaped, never NULL, and last until the profile's generation changes. */
 struct row {
     uint64_t key; /* the same for the same row of a later query */
@@ -13,10 +15,12 @@ struct row {
     const char *file;
     int64_t self;
     int64_t total;
+    int64_t bulk; /* in a tree: the total, with each stack counted without its sign */
     uint64_t address;
     uint64_t start_ns;
     uint64_t end_ns;
     const struct thread_usage *usage; /* for a thread; it lasts until the next query */
+    const struct holding *holding;    /* for what is held; it lasts as long as the row */
     uint32_t id;                      /* the view's own */
     uint32_t function;                /* in the call tree; 0 if the row is no function */
     uint32_t name_rank;               /* as in struct function, or 0 */
@@ -31,6 +35,7 @@ struct row {
     bool is_hot;
     bool is_caller; /* its amount is that of what it called */
     bool absorbs_cycles;
+    bool is_exact; /* even if the scale is of estimates */
 };
 
 /* What a row's numbers are relative to. */
@@ -38,6 +43,10 @@ struct scale {
     enum unit unit;
     int64_t total;
     uint64_t duration_ns;
+    int64_t bulk;        /* as in a row */
+    bool is_balance;     /* so there is no rate */
+    bool is_estimate;    /* of memory; amounts are then marked */
+    bool is_total_exact; /* even then */
 };
 
 enum column_type {
@@ -48,9 +57,15 @@ enum column_type {
     COLUMN_ADDRESS,
     COLUMN_TIME,   /* a moment in the recording */
     COLUMN_AMOUNT, /* in the metric's unit */
-    COLUMN_SHARE,  /* the same, shown as a share of the total */
+    COLUMN_SHARE,  /* the same; time is shown as a share of the total */
+    COLUMN_TWIN,   /* the same, in the form that COLUMN_SHARE doesn't take */
     COLUMN_RATE,   /* the same, shown per second, or for time as a share of one core */
     COLUMN_CORES,  /* time, shown as a share of one core */
+    COLUMN_BYTES,  /* whatever the metric */
+    COLUMN_BLOCKS, /* a count of what is held */
+    COLUMN_DURATION,
+    COLUMN_GROWTH, /* in thousandths of the holding's unit per second */
+    COLUMN_STACK,  /* a node of the call tree, which CSV and JSON give as its path */
     COLUMN_TREND,  /* drawn by the screen alone */
     COLUMN_SOURCE, /* text, shown as its file name and the row's line */
 };
@@ -79,6 +94,9 @@ extern const struct column column_function, column_module, column_module_name, c
 struct datum column_get_name(const struct row *row);
 struct datum column_get_total(const struct row *row);
 bool column_is_text(const struct column *column);
+const char *column_heading(const struct column *column, const struct scale *scale);
+/* Whether it has nothing to say on that scale. */
+bool column_is_void(const struct column *column, const struct scale *scale);
 /* The cell as people read it, still unescaped. The caller frees it. */
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale);
 /* Amounts sort with the largest first, and everything else with the smallest. */

@@ -10,6 +10,8 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
         .lost = profile_count(profile, METRIC_LOST, range),
         .truncated = profile_count(profile, METRIC_TRUNCATED, range),
         .paused_ns = profile_count(profile, METRIC_PAUSED_TIME, range),
+        .estimated = profile_count_before(profile, METRIC_ESTIMATED, range.to_ns),
+        .dropped = profile_count_before(profile, METRIC_DROPPED, range.to_ns),
         .rate_hz = profile_level(profile, METRIC_RATE, range.to_ns),
         .threads = profile_level(profile, METRIC_THREADS, range.to_ns),
         .uncovered_threads = profile_level(profile, METRIC_UNCOVERED_THREADS, range.to_ns),
@@ -27,23 +29,71 @@ struct label overview_describe_samples(const struct overview *overview, const st
     return label;
 }
 
-const char *overview_explain_absence(const struct profile *profile, enum metric_id metric)
+static bool has_any(const struct profile *profile, enum metric_id count, bool is_balance,
+                    struct time_range range)
 {
-    if (metric == METRIC_CPU || profile->has_metric[metric_source(metric)])
-        return NULL;
-    return metric == METRIC_WALL
-               ? "Waits were not sampled; to get them, collect with `-c cpu,wall`."
-               : "This metric was not collected.";
+    return profile->has_metric[count] &&
+           (is_balance ? profile_count_before(profile, count, range.to_ns)
+                       : profile_count(profile, count, range));
 }
 
-const char *overview_explain_emptiness(const struct query_engine *engine)
+bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
+                          struct time_range range)
+{
+    bool is_balance = metric_get(metric)->is_balance;
+
+    return (metric_get(metric)->marker && has_any(profile, METRIC_DROPPED, is_balance, range)) ||
+           (metric_is_of_heap(metric) && has_any(profile, METRIC_ESTIMATED, is_balance, range));
+}
+
+struct explanation overview_explain(const char *text)
+{
+    struct explanation explanation;
+
+    snprintf(explanation.text, sizeof explanation.text, "%s", text);
+    return explanation;
+}
+
+bool overview_lacks(const struct profile *profile, enum metric_id metric)
+{
+    return metric != METRIC_CPU && !profile_has(profile, metric);
+}
+
+struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric)
+{
+    const char *reason = session_get(&profile->session, "heap_unseen");
+    struct explanation explanation;
+
+    if (metric == METRIC_WALL)
+        return overview_explain("Waits were not sampled; to get them, collect with `-c cpu,wall`.");
+    if (!metric_get(metric)->marker)
+        return overview_explain("This metric was not collected.");
+    if (!*reason)
+        return overview_explain(
+            strstr(session_get(&profile->session, "collect"), "heap")
+                ? "No process has reported on its memory in this range."
+                : "Memory was not collected; to get it, launch the command with `-c heap`.");
+    snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.",
+             metric_is_of_heap(metric) ? "The heap" : "Mappings and descriptors", reason);
+    return explanation;
+}
+
+static const char *explain_no_memory(const struct query *query)
+{
+    if (query->keeps_gains && query->metric == METRIC_GROWTH_BYTES)
+        return "No stack's heap grew in this range.";
+    if (metric_get(query->metric)->is_balance)
+        return "Nothing of this kind is held.";
+    return query->metric == METRIC_GROWTH_BYTES ? "No stack's heap changed in this range."
+                                                : "There were no such allocations in this range.";
+}
+
+static const char *explain_no_rows(const struct query_engine *engine)
 {
     const struct query *query = &engine->query;
     const struct profile *profile = engine->profile;
     bool is_cpu = query->metric == METRIC_CPU;
 
-    if (overview_explain_absence(profile, query->metric))
-        return overview_explain_absence(profile, query->metric);
     if (profile->has_metric[METRIC_PAUSED_TIME] && !profile_measured_ns(profile, query->range))
         return "Collection was paused for all of this range.";
     if (query_picks_stacks(&query->only))
@@ -55,8 +105,17 @@ const char *overview_explain_emptiness(const struct query_engine *engine)
     if (query_picks_threads(&query->only))
         return is_cpu ? "No thread with that name or id used CPU time in this range."
                       : "No such thread has any data in this range.";
+    if (metric_get(query->metric)->marker)
+        return explain_no_memory(query);
     return is_cpu ? "The target used no CPU time in this range: it was idle or waiting."
                   : "Nothing was measured in this range.";
+}
+
+struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual)
+{
+    if (overview_lacks(engine->profile, engine->query.metric))
+        return overview_explain_absence(engine->profile, engine->query.metric);
+    return overview_explain(usual ? usual : explain_no_rows(engine));
 }
 
 static char *join_with(char *text, const char *separator, char *more)
@@ -83,6 +142,10 @@ char *overview_describe_flaws(const struct overview *overview)
                                   units_format_share(overview->lost,
                                                      cells_add(overview->lost, overview->samples))
                                       .text));
+    if (overview->dropped)
+        text = join(text, memory_format("%s memory event%s dropped",
+                                        units_format(UNIT_COUNT, overview->dropped).text,
+                                        overview->dropped == 1 ? "" : "s"));
     if (overview->truncated)
         text = join(text,
                     memory_format("%s truncated",

@@ -11,6 +11,9 @@ struct overview {
     int64_t lost;
     int64_t truncated;
     int64_t paused_ns;
+    /* Up to its end, since they bear on every later balance: */
+    int64_t estimated;
+    int64_t dropped;
     /* At its end: */
     int64_t rate_hz;
     int64_t threads;
@@ -21,10 +24,21 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
 
 /* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
 struct label overview_describe_samples(const struct overview *overview, const struct query *query);
-/* Why a query has no rows. */
-const char *overview_explain_emptiness(const struct query_engine *engine);
-/* How to get a metric that the profile lacks, or NULL if it has it. */
-const char *overview_explain_absence(const struct profile *profile, enum metric_id metric);
+/* Whether sampling or dropped events make estimates of a memory metric's rows. */
+bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
+                          struct time_range range);
+
+/* Returned by value. It can hold unescaped text from the recording. */
+struct explanation {
+    char text[512];
+};
+
+struct explanation overview_explain(const char *text);
+/* Why a query has no rows. `usual` may give a view's own reason, for when nothing else is amiss. */
+struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual);
+bool overview_lacks(const struct profile *profile, enum metric_id metric);
+/* Why the profile lacks a metric, or how to get it. */
+struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric);
 /* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */
 char *overview_describe_flaws(const struct overview *overview);
 

@@ -6,6 +6,7 @@ void query_engine_free(struct query_engine *engine)
 {
     call_tree_free(&engine->tree);
     range_sums_free(&engine->sums);
+    balances_free(&engine->balances);
     usage_free(&engine->usage);
     vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
@@ -13,6 +14,7 @@ void query_engine_free(struct query_engine *engine)
     vec_free(&engine->series_nodes);
     vec_free(&engine->node_self);
     vec_free(&engine->node_total);
+    vec_free(&engine->node_bulk);
 }
 
 uint64_t query_thread_key(const struct thread_def *thread)
@@ -102,8 +104,9 @@ static bool matches_state(const struct query_engine *engine, uint32_t series, ui
            (!only->subject || !strcmp(only->subject, query_subject_of(engine, series)));
 }
 
-/* With `is_summed`, it takes their values from the sums over the range too. */
-static void select_series(struct query_engine *engine, bool is_summed)
+/* Without `has_cell`, a series is present if its value isn't 0. */
+static void select_series(struct query_engine *engine, const int64_t *values,
+                          const uint8_t *has_cell)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct narrowing *only = &engine->query.only;
@@ -114,7 +117,8 @@ static void select_series(struct query_engine *engine, bool is_summed)
     uint8_t metric_flags[METRIC_COUNT] = {[METRIC_CPU] = SELECTED_CPU};
 
     for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
-        metric_flags[metric] |= metric_includes(engine->query.metric, metric) ? SELECTED : 0;
+        metric_flags[metric] |= (metric_includes(engine->query.metric, metric) ? SELECTED : 0) |
+                                (metric_get(metric)->marker ? KEPT : 0);
     for (uint32_t id = 0; id < thread_count; id++)
         has_thread[id] = query_matches_thread(only, catalog, id);
     vec_resize(&engine->series_flags, catalog_count(catalog, TABLE_SERIES));
@@ -130,60 +134,51 @@ static void select_series(struct query_engine *engine, bool is_summed)
         if (flags && picks_states && !matches_state(engine, id, series->thread))
             flags &= only->subject ? SELECTED_CPU : 0;
 
-        bool is_present = is_summed && (flags & SELECTED) && engine->sums.has_cell.items[id];
+        bool is_present = (flags & SELECTED) && (has_cell ? has_cell[id] : values[id] != 0);
 
         engine->series_flags.items[id] = flags | (is_present ? PRESENT : 0);
-        engine->series_values.items[id] = is_present ? engine->sums.values.items[id] : 0;
+        engine->series_values.items[id] = is_present ? values[id] : 0;
         engine->series_nodes.items[id] = engine->tree.node_of_stack.items[series->stack];
     }
     free(has_thread);
     free(has_node);
 }
 
-static void add_value(struct query_engine *engine, size_t series, int64_t value)
+static void weigh_bulk(struct query_engine *engine)
 {
-    if (engine->series_flags.items[series] & SELECTED) {
-        engine->series_flags.items[series] |= PRESENT;
-        engine->series_values.items[series] = cells_add(engine->series_values.items[series], value);
+    const struct call_tree *tree = &engine->tree;
+
+    vec_reset(&engine->node_bulk, tree->nodes.count);
+
+    int64_t *bulks = engine->node_bulk.items;
+
+    for (size_t id = tree->nodes.count; id--;) {
+        bulks[id] = cells_add(bulks[id], cells_magnitude(engine->node_self.items[id]));
+        if (id)
+            bulks[tree->nodes.items[id].parent] =
+                cells_add(bulks[tree->nodes.items[id].parent], bulks[id]);
     }
 }
 
-static void add_cells(struct query_engine *engine, const cell_vec *cells)
+static void treat_losses(struct query_engine *engine)
 {
-    for (size_t i = 0; i < cells->count; i++)
-        add_value(engine, cells->items[i].series, cells->items[i].value);
-}
+    i64_vec *selves = &engine->node_self;
+    bool has_losses = false;
 
-/* The peak is that of the whole target, whichever threads or stacks are then picked from it. */
-static void add_peak(struct query_engine *engine, enum metric_id metric, size_t first, size_t end)
-{
-    const struct profile *profile = engine->profile;
-    const cell_vec *highest = NULL;
-    int64_t highest_sum = 0;
-
-    for (size_t i = first; i < end; i++) {
-        int64_t sum = cells_sum(&profile->slices.items[i].cells, metric, &profile->catalog);
-
-        if (sum > highest_sum) {
-            highest = &profile->slices.items[i].cells;
-            highest_sum = sum;
-        }
+    for (size_t id = 0; id < selves->count; id++) {
+        if (engine->query.keeps_gains)
+            selves->items[id] = MAX(selves->items[id], 0);
+        has_losses |= selves->items[id] < 0;
     }
-    if (highest)
-        add_cells(engine, highest);
-}
-
-static void add_balance(struct query_engine *engine, size_t end)
-{
-    add_cells(engine, &engine->profile->carried);
-    for (size_t i = 0; i < end; i++)
-        add_cells(engine, &engine->profile->slices.items[i].cells);
+    if (has_losses)
+        weigh_bulk(engine);
 }
 
 static void weigh_nodes(struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
     const uint32_t *folded = engine->query.folds_recursion ? tree->folded_node.items : NULL;
+    int64_t all_bits = 0; /* negative if any value is */
 
     vec_reset(&engine->node_self, tree->nodes.count);
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
@@ -193,8 +188,12 @@ static void weigh_nodes(struct query_engine *engine)
             int64_t *self = &engine->node_self.items[folded ? folded[node] : node];
 
             *self = cells_add(*self, engine->series_values.items[id]);
+            all_bits |= engine->series_values.items[id];
         }
     }
+    engine->node_bulk.count = 0;
+    if (all_bits < 0)
+        treat_losses(engine);
     vec_reset(&engine->node_total, tree->nodes.count);
     vec_reset(&engine->function_weights, folded ? 0 : tree->functions.count);
 
@@ -230,28 +229,78 @@ void query_run(struct query_engine *engine, const struct query *query)
 {
     const struct profile *profile = engine->profile;
     const struct metric *metric = metric_get(query->metric);
-    size_t end = profile_slice_at(profile, query->range.to_ns);
 
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
     range_sums_update(&engine->sums, profile, query->range);
     usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
-    select_series(engine, !metric->is_balance && metric->kind != KIND_PEAK);
-    if (metric->is_balance)
-        add_balance(engine, end);
-    else if (metric->kind == KIND_PEAK)
-        add_peak(engine, query->metric, profile_slice_at(profile, query->range.from_ns), end);
+    balances_update(&engine->balances, profile, query->range.to_ns);
+    engine->has_drops = profile_count_before(profile, METRIC_DROPPED, query->range.to_ns) != 0;
+    if (metric->is_peak)
+        select_series(engine, balances_at_peak(&engine->balances, profile, query->range), NULL);
+    else if (metric->is_balance)
+        select_series(engine, engine->balances.values.items, NULL);
+    else
+        select_series(engine, engine->sums.values.items,
+                      metric->unit == UNIT_NS ? engine->sums.has_cell.items : NULL);
     query_refold(engine, query->folds_recursion);
 }
 
-int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag)
+/* For any metric but the heap's growth, the two sums are the same. */
+static struct heap_change sum_cells(const struct query_reader *reader, const cell_vec *cells)
 {
+    const byte_vec *flags = &reader->engine->series_flags;
+    struct heap_change sums = {0};
+
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+
+        if (cell.series < flags->count && (flags->items[cell.series] & reader->flag)) {
+            sums.to_end_bytes = cells_add(sums.to_end_bytes, cell.value);
+            sums.to_peak_bytes =
+                cells_add(sums.to_peak_bytes, cells_is_after_peak(cell) ? 0 : cell.value);
+        }
+    }
+    return sums;
+}
+
+struct query_reader query_start_reading(const struct query_engine *engine, enum metric_id metric)
+{
+    const struct narrowing *only = &engine->query.only;
+    struct query_reader reader = {.engine = engine,
+                                  .metric = metric_get(metric),
+                                  .flag = metric == engine->query.metric ? SELECTED : SELECTED_CPU,
+                                  .is_whole_heap = metric_source(metric) == METRIC_GROWTH_BYTES &&
+                                                   !query_picks_threads(only) &&
+                                                   !query_picks_stacks(only)};
+
+    if (reader.metric->is_balance)
+        reader.balance = sum_cells(&reader, &engine->profile->carried).to_end_bytes;
+    return reader;
+}
+
+int64_t query_read_slice(struct query_reader *reader, const struct slice *slice)
+{
+    struct heap_change sums =
+        reader->is_whole_heap ? slice->heap : sum_cells(reader, &slice->cells);
+    int64_t before = reader->balance;
+
+    if (reader->metric->is_balance)
+        reader->balance = cells_add(before, sums.to_end_bytes);
+    return cells_add(before, reader->metric->is_peak ? sums.to_peak_bytes : sums.to_end_bytes);
+}
+
+int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric)
+{
+    const i64_vec *values =
+        metric_get(metric)->is_balance ? &engine->balances.values : &engine->sums.values;
+    uint32_t source = metric_source(metric);
     int64_t sum = 0;
 
-    for (size_t i = 0; i < cells->count; i++)
-        if (cells->items[i].series < engine->series_flags.count &&
-            (engine->series_flags.items[cells->items[i].series] & flag))
-            sum = cells_add(sum, cells->items[i].value);
+    for (uint32_t id = 1; id < engine->series_flags.count; id++)
+        if ((engine->series_flags.items[id] & KEPT) &&
+            catalog_series(&engine->profile->catalog, id)->metric == source)
+            sum = cells_add(sum, values->items[id]);
     return sum;
 }
 

@@ -4,6 +4,7 @@
 
 #include <regex.h>
 
+#include "query/balances.h"
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */
@@ -24,12 +25,14 @@ struct query {
     struct time_range range;
     struct narrowing only;
     bool folds_recursion; /* as call_tree_fold does; that suits trees alone */
+    bool keeps_gains;     /* stacks whose amount is negative count as 0, as a flame graph needs */
 };
 
 enum {
     SELECTED = 1 << 0,     /* the series belongs to the query, at any time */
     SELECTED_CPU = 1 << 1, /* it would if the metric were CPU time */
     PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
+    KEPT = 1 << 3,         /* the narrowing keeps it, and it is about memory */
 };
 
 struct weight {
@@ -43,6 +46,7 @@ struct query_engine {
     const struct profile *profile;
     struct call_tree tree;
     struct range_sums sums;
+    struct balances balances; /* as the range ends */
     struct usage usage;
 
     struct query query; /* the last one */
@@ -53,6 +57,9 @@ struct query_engine {
     i64_vec node_total;
     VEC(struct weight) function_weights; /* none while recursion is folded */
     int64_t total;
+    bool has_drops; /* of memory events, up to the end of the range */
+    /* As the totals, but each stack counts without its sign. Empty unless one is negative. */
+    i64_vec node_bulk;
 };
 
 /* `*engine = (struct query_engine){.profile = ...}` makes one. */
@@ -63,10 +70,21 @@ void query_run(struct query_engine *engine, const struct query *query);
 /* The same for a query that differs from the last in `folds_recursion` at most, over the same data.
  */
 void query_refold(struct query_engine *engine, bool folds_recursion);
-/* The sum, in some cells, of the series that have the flag. */
-int64_t query_sum_selected(const struct query_engine *engine, const cell_vec *cells, uint8_t flag);
+/* Reads the metric in one slice after another. A balance needs them all, from the first. */
+struct query_reader {
+    const struct query_engine *engine;
+    const struct metric *metric;
+    uint8_t flag;
+    bool is_whole_heap; /* so the slices know their sums */
+    int64_t balance;
+};
+
+struct query_reader query_start_reading(const struct query_engine *engine, enum metric_id metric);
+int64_t query_read_slice(struct query_reader *reader, const struct slice *slice);
 /* The sum over stacks that have any of the functions that are set. */
 int64_t query_sum_through(const struct query_engine *engine, const bool *has_function);
+/* What a metric of memory comes to under the last query's range and narrowing. */
+int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric);
 /* The usage of the threads that the last query picked, together. */
 struct thread_usage query_sum_usage(const struct query_engine *engine);
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series);

@@ -8,6 +8,7 @@
 /* A row's module holds its topic. */
 #define SUMMARY_CPU "cpu"
 #define SUMMARY_WAITS "waits"
+#define SUMMARY_MEMORY "memory"
 #define SUMMARY_QUALITY "quality"
 
 void summary_add(struct table *table, const char *topic, const char *format, ...)
@@ -23,6 +24,7 @@ uint32_t summary_find_call(const struct call_tree *tree, uint32_t node);
 
 void summary_add_cpu(const struct query_engine *engine, struct table *table);
 void summary_add_waits(const struct query_engine *engine, struct table *table);
+void summary_add_memory(const struct query_engine *engine, struct table *table);
 void summary_add_quality(const struct query_engine *engine, struct table *table);
 
 #endif

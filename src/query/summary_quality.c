@@ -70,12 +70,27 @@ static void add_unnamed(const struct catalog *catalog, struct table *table, stru
     free(advice);
 }
 
+static void add_memory_gaps(const struct overview *overview, struct table *table)
+{
+    if (overview->dropped)
+        summary_add(table, SUMMARY_QUALITY,
+                    "%s memory events were dropped, so freed blocks can seem live; raise --buffer, "
+                    "or use --exact.",
+                    units_format(UNIT_COUNT, overview->dropped).text);
+    if (overview->estimated)
+        summary_add(table, SUMMARY_QUALITY,
+                    "Heap figures with ~ are estimates: %s allocations got no stack of their own; "
+                    "--exact takes them all.",
+                    units_format(UNIT_COUNT, overview->estimated).text);
+}
+
 void summary_add_quality(const struct query_engine *engine, struct table *table)
 {
     struct overview overview = overview_measure(engine->profile, engine->query.range);
     int64_t all = cells_add(overview.samples, overview.lost);
     struct gaps gaps = find_gaps(engine);
 
+    add_memory_gaps(&overview, table);
     if (!all && !gaps.cpu_ns)
         return;
     summary_add(table, SUMMARY_QUALITY, "%s of %s samples were lost%s.",

@@ -126,13 +126,13 @@ static void add_idle_threads(const struct query_engine *engine, struct table *ta
 
 void summary_add_waits(const struct query_engine *engine, struct table *table)
 {
-    const char *absence = overview_explain_absence(engine->profile, METRIC_WALL);
     struct thread_usage usage = query_sum_usage(engine);
     int64_t wanted_ns = cells_add(usage.states_ns[STATE_RUNNING], usage.states_ns[STATE_RUNNABLE]);
     site_vec sites = {0};
 
-    if (absence) {
-        summary_add(table, SUMMARY_WAITS, "%s", absence);
+    if (overview_lacks(engine->profile, METRIC_WALL)) {
+        summary_add(table, SUMMARY_WAITS, "%s",
+                    overview_explain_absence(engine->profile, METRIC_WALL).text);
         return;
     }
 

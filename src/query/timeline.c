@@ -9,7 +9,7 @@
 
 static bool is_rate(enum metric_id metric)
 {
-    return !metric_get(metric)->is_balance && metric_get(metric)->kind != KIND_PEAK;
+    return !metric_get(metric)->is_balance;
 }
 
 void timeline_load(struct timeline *timeline, const struct query_engine *engine,
@@ -17,13 +17,12 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
 {
     const struct profile *profile = engine->profile;
     const struct narrowing *only = &engine->query.only;
-    uint8_t flag = metric == engine->query.metric ? SELECTED : SELECTED_CPU;
+    struct query_reader reader = query_start_reading(engine, metric);
     bool is_balance = metric_get(metric)->is_balance;
     bool counts_lost =
         metric == METRIC_CPU && !query_picks_threads(only) && !query_picks_stacks(only);
     size_t first = is_balance ? 0 : profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
-    double balance = (double)query_sum_selected(engine, &profile->carried, flag);
 
     timeline->metric = metric;
     timeline->points.count = 0;
@@ -32,16 +31,31 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
         double length_ns = (double)(slice->end_ns - slice->start_ns);
         double measured_ns =
             length_ns - (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
-        double value = (double)query_sum_selected(engine, &slice->cells, flag);
+        double value = (double)query_read_slice(&reader, slice);
 
         if (counts_lost)
             value += (double)profile_count_in(profile, METRIC_LOST_TIME, slice);
-        if (is_balance)
-            value = balance += value;
         if (measured_ns > 0)
             vec_push(&timeline->points, (struct timeline_point){
                                             slice->start_ns, slice->end_ns, measured_ns / length_ns,
                                             is_rate(metric) ? value / measured_ns : value});
+    }
+}
+
+void timeline_load_heap(struct timeline *timeline, const struct profile *profile,
+                        struct time_range range)
+{
+    size_t end = profile_slice_at(profile, range.to_ns);
+    int64_t bytes = profile_measure_heap(profile, range).start_bytes;
+
+    timeline->metric = METRIC_LIVE_BYTES;
+    timeline->points.count = 0;
+    for (size_t i = profile_slice_at(profile, range.from_ns); i < end; i++) {
+        const struct slice *slice = &profile->slices.items[i];
+
+        bytes = cells_add(bytes, slice->heap.to_end_bytes);
+        vec_push(&timeline->points,
+                 (struct timeline_point){slice->start_ns, slice->end_ns, 1, (double)bytes});
     }
 }
 
@@ -95,6 +109,7 @@ void timeline_fill_bins(const struct timeline *timeline, struct time_range range
                         size_t count)
 {
     double *weights = memory_zeroed(count, sizeof *weights);
+    bool is_peak = metric_get(timeline->metric)->is_peak;
 
     memset(bins, 0, count * sizeof *bins);
     for (size_t i = 0; i < timeline->points.count; i++) {
@@ -105,8 +120,8 @@ void timeline_fill_bins(const struct timeline *timeline, struct time_range range
             double weight = timeline_span_share(span, bin) * point->measured *
                             (double)(point->end_ns - point->start_ns);
 
-            bins[bin] += point->value * weight;
-            weights[bin] += weight;
+            bins[bin] = is_peak ? MAX(bins[bin], point->value) : bins[bin] + point->value * weight;
+            weights[bin] = is_peak ? 1 : weights[bin] + weight;
         }
     }
     for (size_t bin = 0; bin < count; bin++)
@@ -127,7 +142,7 @@ struct timeline_extremes timeline_measure(const struct timeline *timeline, struc
             continue;
         extremes.mean += point->value * measured_ns;
         all_ns += measured_ns;
-        if (measured_ns < (double)MIN_EXTREME_NS)
+        if (measured_ns < (double)MIN_EXTREME_NS && is_rate(timeline->metric))
             continue;
         if (isnan(extremes.minimum) || point->value < extremes.minimum)
             extremes.minimum = point->value;

@@ -1,4 +1,4 @@
-/* A query's value over time, for charts: an amount per nanosecond, or for a balance or a peak, the
+/* A query's value over time, for charts: an amount per nanosecond, or for a balance, the
  * amount itself. Where nothing was measured, a value is NAN. */
 #ifndef DPROF_QUERY_TIMELINE_H
 #define DPROF_QUERY_TIMELINE_H
@@ -34,10 +34,13 @@ struct timeline_extremes {
  * the query picks threads or stacks. */
 void timeline_load(struct timeline *timeline, const struct query_engine *engine,
                    enum metric_id metric, struct time_range range);
+/* The whole target's live heap. */
+void timeline_load_heap(struct timeline *timeline, const struct profile *profile,
+                        struct time_range range);
 void timeline_load_marks(struct timeline *timeline, const struct profile *profile);
 void timeline_free(struct timeline *timeline);
 
-/* Splits a range into equal bins, and gives the mean of each. */
+/* Splits a range into equal bins, and gives the mean of each, or for the peak the highest. */
 void timeline_fill_bins(const struct timeline *timeline, struct time_range range, double *bins,
                         size_t count);
 /* Over the slices that start in the range. */

@@ -9,6 +9,7 @@ enum {
 struct group {
     int64_t total;
     int64_t self;
+    int64_t bulk;
     uint32_t list;
     bool has_children;
     bool absorbs_cycles;
@@ -34,6 +35,7 @@ static struct group *join_group(struct tree_walk *walk, uint32_t function, uint3
     if (!group->list)
         vec_push(&walk->grouped, function);
     group->total = cells_add(group->total, walk->weights[strand->origin]);
+    group->bulk = cells_add(group->bulk, walk->bulks[strand->origin]);
     strand->next = group->list;
     group->list = id;
     return group;
@@ -48,14 +50,14 @@ static void group_callees(struct tree_walk *walk, uint32_t parent)
          id = tree->links.items[id].next_sibling) {
         const struct call_node *node = &tree->nodes.items[id];
 
-        if ((!walk->weights[id] && !selves[id]) || node->function == walk->barrier)
+        if ((!walk->bulks[id] && !selves[id]) || node->function == walk->barrier)
             continue;
 
         struct group *group =
             join_group(walk, node->function, add_strand(walk, (struct strand){id, id, 0}));
 
         group->self = cells_add(group->self, selves[id]);
-        group->has_children |= walk->weights[id] != selves[id];
+        group->has_children |= walk->bulks[id] != cells_magnitude(selves[id]);
         group->absorbs_cycles |= node->absorbs_cycles && walk->engine->query.folds_recursion;
     }
 }
@@ -83,12 +85,11 @@ static bool is_listed(const struct tree_walk *walk, const struct group *group, u
 {
     const struct tree_shape *shape = &walk->wanted->shape;
     uint32_t depth = parent->depth + 1;
-    int64_t min_total =
-        parent->total > 0 ? MIN(walk->min_total, parent->total / 4) : walk->min_total;
+    int64_t min_total = parent->bulk > 0 ? MIN(walk->min_total, parent->bulk / 4) : walk->min_total;
 
     if (depth < shape->focus_count)
         return key == shape->focus[depth];
-    return group->total >= min_total || group->total <= -min_total;
+    return cells_magnitude(group->bulk) >= min_total;
 }
 
 /* Appends a row's children to the pending rows, in no order. That uses up its list. */
@@ -118,6 +119,7 @@ static void add_children(struct tree_walk *walk, const struct row *parent)
         row.depth = parent->depth + 1;
         row.self = group.self;
         row.total = group.total;
+        row.bulk = group.bulk;
         row.has_children = group.has_children;
         row.is_caller = walk->goes_up;
         row.absorbs_cycles = group.absorbs_cycles;
@@ -183,8 +185,8 @@ static bool gives_way(const struct tree_walk *walk, const struct row *row, size_
     return walk->wanted->shape.folds_chains && row->key != walk->wanted->shape.kept_key &&
            walk->pending.count == first + 1 && !(walk->goes_up && !row->depth) &&
            vec_last(&walk->pending).has_children && row->chain_count < UINT16_MAX &&
-           (double)row->total - (double)vec_last(&walk->pending).total <
-               MAX(MIN((double)walk->min_total, (double)row->total / CHAIN_LOSS_FRACTION), 1);
+           (double)row->bulk - (double)vec_last(&walk->pending).bulk <
+               MAX(MIN((double)walk->min_total, (double)row->bulk / CHAIN_LOSS_FRACTION), 1);
 }
 
 static void set_min_total(struct tree_walk *walk, int64_t base)
@@ -203,7 +205,7 @@ static void take_row(struct tree_walk *walk, struct row row)
     row.is_open = row.has_children && (row.is_hot || !shape->is_open ||
                                        shape->is_open(shape->context, &row, &walk->wanted->scale));
     if (row.depth + 1 == shape->focus_count)
-        set_min_total(walk, row.total);
+        set_min_total(walk, row.bulk);
     if (walk->marks)
         mark_strands(walk, &row);
     if (row.is_open)
@@ -225,6 +227,7 @@ static void take_row(struct tree_walk *walk, struct row row)
 void tree_walk_run(struct tree_walk *walk, uint64_t parent_key, uint32_t depth)
 {
     walk->groups = memory_zeroed(walk->engine->tree.functions.count, sizeof *walk->groups);
+    walk->bulks = walk->bulks ? walk->bulks : walk->weights;
     vec_reserve(&walk->pending, 1);
     set_min_total(walk, walk->base);
     add_children(walk,
@@ -233,7 +236,7 @@ void tree_walk_run(struct tree_walk *walk, uint64_t parent_key, uint32_t depth)
     while (walk->pending.count) {
         struct row row = walk->pending.items[--walk->pending.count];
 
-        if (!walk->has_cutoff || row.total > walk->cutoff)
+        if (!walk->has_cutoff || row.bulk > walk->cutoff)
             take_row(walk, row);
     }
     free(walk->groups);

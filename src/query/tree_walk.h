@@ -21,6 +21,7 @@ struct tree_walk {
 
     bool goes_up;
     const int64_t *weights; /* by node: a row's total is the sum over its strands */
+    const int64_t *bulks;   /* the same without signs, or NULL if none is negative */
     int64_t base;           /* what the shape's least share is a share of */
     uint32_t barrier;       /* going down, a function that is left out with all below it */
 
@@ -31,7 +32,7 @@ struct tree_walk {
     struct group *groups; /* by function */
     u32_vec grouped;
     int64_t min_total;
-    bool has_cutoff; /* under a limit, rows no heavier than the next can't stay */
+    bool has_cutoff; /* under a limit, rows with no more bulk than the next can't stay */
     int64_t cutoff;
 };
 

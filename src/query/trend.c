@@ -16,13 +16,16 @@ static void find_groups(const struct query_engine *engine, struct trends *trends
 {
     const struct row_marks *marks = &trends->marks;
     const uint32_t *folded = engine->query.folds_recursion ? engine->tree.folded_node.items : NULL;
+    uint8_t flag = metric_get(engine->query.metric)->unit == UNIT_NS ? PRESENT
+                   : marks->is_of_any_metric                         ? KEPT
+                                                                     : SELECTED;
     struct map known = {0};
 
     vec_reset(&trends->groups, 1);
     vec_resize(&trends->group_of_series, engine->series_flags.count);
     for (size_t id = 1; id < engine->series_flags.count; id++) {
         uint32_t node = engine->series_nodes.items[id];
-        uint64_t bits = !(engine->series_flags.items[id] & PRESENT) ? 0
+        uint64_t bits = !(engine->series_flags.items[id] & flag) ? 0
                         : marks->by_series.count
                             ? marks->by_series.items[id]
                             : marks->by_node.items[folded ? folded[node] : node];
@@ -32,8 +35,17 @@ static void find_groups(const struct query_engine *engine, struct trends *trends
     map_free(&known);
 }
 
-/* The loop over the cells has no branch that depends on them, so that its loads overlap. */
-static void sum_cells(struct trends *trends, const cell_vec *cells, double sums[VIEW_MAX_MARKED])
+static void spread_group(struct trend_group *group, double sums[VIEW_MAX_MARKED])
+{
+    for (uint64_t bits = group->sum != 0 ? group->bits : 0; bits; bits &= bits - 1)
+        sums[__builtin_ctzll(bits)] += group->sum;
+    group->sum = 0;
+}
+
+/* Adds the cells whose detail has the bits of `mask`. The loop over them has no branch that depends
+ * on them, so that its loads overlap. */
+static void sum_cells(struct trends *trends, const cell_vec *cells, uint64_t mask,
+                      double sums[VIEW_MAX_MARKED])
 {
     const uint32_t *group_of_series = trends->group_of_series.items;
     struct trend_group *groups = trends->groups.items;
@@ -47,16 +59,40 @@ static void sum_cells(struct trends *trends, const cell_vec *cells, double sums[
         trends->touched.items[touched_count] =
             group_of_series[series < trends->group_of_series.count ? series : 0];
         trends->values.items[touched_count] = cells->items[i].value;
-        touched_count += trends->touched.items[touched_count] != 0;
+        touched_count +=
+            (trends->touched.items[touched_count] != 0) & ((cells->items[i].detail & mask) == mask);
     }
     for (size_t i = 0; i < touched_count; i++)
         groups[trends->touched.items[i]].sum += (double)trends->values.items[i];
-    for (size_t i = 0; i < touched_count; i++) {
-        struct trend_group *group = &groups[trends->touched.items[i]];
+    for (size_t i = 0; i < touched_count; i++)
+        spread_group(&groups[trends->touched.items[i]], sums);
+}
 
-        for (uint64_t bits = group->sum != 0 ? group->bits : 0; bits; bits &= bits - 1)
-            sums[__builtin_ctzll(bits)] += group->sum;
-        group->sum = 0;
+static void sum_balances(struct trends *trends, const i64_vec *balances,
+                         double sums[VIEW_MAX_MARKED])
+{
+    for (size_t id = 1; id < trends->group_of_series.count; id++)
+        trends->groups.items[trends->group_of_series.items[id]].sum += (double)balances->items[id];
+    for (size_t i = 0; i < trends->groups.count; i++)
+        spread_group(&trends->groups.items[i], sums);
+}
+
+/* Gives each row's amount in the slice. Balances go from the slice's end back to its start, and
+ * are weighted by time, as a rate is already. */
+static void read_slice(struct trends *trends, const struct metric *metric,
+                       const struct slice *slice, double length_ns,
+                       double balances[VIEW_MAX_MARKED], double amounts[VIEW_MAX_MARKED])
+{
+    double after_peak[VIEW_MAX_MARKED] = {0};
+
+    sum_cells(trends, &slice->cells, 0, amounts);
+    if (metric->is_peak)
+        sum_cells(trends, &slice->cells, DETAIL_AFTER_PEAK, after_peak);
+    for (size_t row = 0; metric->is_balance && row < trends->marks.count; row++) {
+        double level = balances[row] - after_peak[row];
+
+        balances[row] -= amounts[row];
+        amounts[row] = level * length_ns;
     }
 }
 
@@ -72,7 +108,6 @@ static void normalize(struct trend *trend, const double measured_ns[TREND_BINS])
         trend->bins[bin] /= peak;
 }
 
-/* A balance or a peak is weighted by time, as a rate is already. */
 static void measure_marked(const struct query_engine *engine, struct trends *all,
                            struct trend *trends)
 {
@@ -80,29 +115,26 @@ static void measure_marked(const struct query_engine *engine, struct trends *all
     const struct row_marks *marks = &all->marks;
     const struct metric *metric = metric_get(engine->query.metric);
     struct time_range range = profile_covered(profile, engine->query.range);
-    size_t end = profile_slice_at(profile, range.to_ns);
+    size_t first = profile_slice_at(profile, range.from_ns);
     double measured_ns[TREND_BINS] = {0};
-    double sums[VIEW_MAX_MARKED] = {0};
+    double balances[VIEW_MAX_MARKED] = {0};
 
     if (metric->is_balance)
-        sum_cells(all, &profile->carried, sums);
-    for (size_t i = metric->is_balance ? 0 : profile_slice_at(profile, range.from_ns); i < end;
-         i++) {
-        const struct slice *slice = &profile->slices.items[i];
+        sum_balances(all, &engine->balances.values, balances);
+    for (size_t i = profile_slice_at(profile, range.to_ns); i > first; i--) {
+        const struct slice *slice = &profile->slices.items[i - 1];
         struct bin_span span = timeline_span(range, TREND_BINS, slice->start_ns, slice->end_ns);
         double length_ns = (double)(slice->end_ns - slice->start_ns) -
                            (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
-        double factor = metric->is_balance || metric->kind == KIND_PEAK ? length_ns : 1;
+        double amounts[VIEW_MAX_MARKED] = {0};
 
-        if (!metric->is_balance)
-            memset(sums, 0, sizeof sums);
-        sum_cells(all, &slice->cells, sums);
+        read_slice(all, metric, slice, length_ns, balances, amounts);
         for (size_t bin = span.first; bin < span.end; bin++) {
             double share = timeline_span_share(span, bin);
 
             measured_ns[bin] += length_ns * share;
             for (size_t row = 0; row < marks->count; row++)
-                trends[row].bins[bin] += sums[row] * factor * share;
+                trends[row].bins[bin] += amounts[row] * share;
         }
     }
     for (size_t row = 0; row < marks->count; row++)
@@ -119,6 +151,7 @@ void trends_measure(struct trends *trends, const struct query_engine *engine,
         marks->rows = table->rows.items + first + done;
         marks->count = MIN(count - done, VIEW_MAX_MARKED);
         marks->by_node.count = marks->by_series.count = 0;
+        marks->is_of_any_metric = false;
         table->view->mark(engine, table, marks);
         find_groups(engine, trends);
         measure_marked(engine, trends, trends->rows.items + done);

@@ -1,9 +1,11 @@
 #include "query/view.h"
 
+#include "query/overview.h"
+
 const struct view *const views[] = {
-    &view_functions, &view_threads, &view_waits,   &view_modules, &view_tree,
-    &view_callers,   &view_flame,   &view_history, &view_lines,   &view_addresses,
-    &view_stacks,    &view_summary, NULL};
+    &view_functions, &view_leaks,     &view_outstanding, &view_threads, &view_waits, &view_modules,
+    &view_tree,      &view_callers,   &view_flame,       &view_history, &view_sizes, &view_rss,
+    &view_lines,     &view_addresses, &view_stacks,      &view_summary, NULL};
 
 const struct view *view_find(const char *name)
 {
@@ -59,7 +61,8 @@ static int compare_descending(const void *left, const void *right)
     return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
 }
 
-/* A row weighs no more than its parent, and follows it, so whatever is kept keeps its ancestors. */
+/* A row has no more bulk than its parent, and follows it, so whatever is kept keeps its ancestors.
+ */
 int64_t table_keep_heaviest(struct table *table)
 {
     size_t limit = table->limit;
@@ -68,7 +71,7 @@ int64_t table_keep_heaviest(struct table *table)
     size_t ties = 0;
 
     for (size_t i = 0; i < table->rows.count; i++)
-        vec_push(&totals, table->rows.items[i].total);
+        vec_push(&totals, table->rows.items[i].bulk);
     vec_sort(&totals, compare_descending);
 
     int64_t lightest = totals.items[limit - 1];
@@ -78,7 +81,7 @@ int64_t table_keep_heaviest(struct table *table)
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct row *row = &table->rows.items[i];
 
-        if (row->total > lightest || (row->total == lightest && ties && ties--))
+        if (row->bulk > lightest || (row->bulk == lightest && ties && ties--))
             table->rows.items[kept++] = *row;
     }
     vec_free(&totals);
@@ -92,15 +95,31 @@ void table_free(struct table *table)
     vec_free(&table->rows);
     vec_free(&table->spare_rows);
     vec_free(&table->ids);
+    vec_free(&table->holdings);
     arena_free(&table->texts);
+}
+
+static struct scale scale_of(const struct query_engine *engine)
+{
+    const struct query *query = &engine->query;
+
+    return (struct scale){
+        .unit = metric_get(query->metric)->unit,
+        .total = engine->total,
+        .duration_ns = profile_measured_ns(engine->profile, query->range),
+        .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
+        .is_balance = metric_get(query->metric)->is_balance,
+        .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),
+        .is_total_exact =
+            (query->metric == METRIC_ALLOC_BYTES || query->metric == METRIC_ALLOC_COUNT) &&
+            !query_picks_stacks(&query->only)};
 }
 
 void table_fill(struct table *table, const struct query_engine *engine)
 {
     table->rows.count = 0;
     table->is_limited = false;
-    table->scale = (struct scale){metric_get(engine->query.metric)->unit, engine->total,
-                                  profile_measured_ns(engine->profile, engine->query.range)};
+    table->scale = scale_of(engine);
     arena_free(&table->texts);
     table->view->build(engine, table);
     if (!table->view->is_tree && !table->view->has_fixed_order)

@@ -1,9 +1,9 @@
-/* Views: the ways to group a query's result into rows. Each works for every metric. */
+/* Views: the ways to group a query's result into rows. Most work for every metric. */
 #ifndef DPROF_QUERY_VIEW_H
 #define DPROF_QUERY_VIEW_H
 
 #include "query/column.h"
-#include "query/query.h"
+#include "query/holdings.h"
 
 enum {
     VIEW_MAX_COLUMNS = 14,
@@ -19,6 +19,7 @@ struct row_marks {
     size_t count;
     u64_vec by_node;
     u64_vec by_series;
+    bool is_of_any_metric; /* of memory, and not of the query's alone */
 };
 
 struct view {
@@ -28,6 +29,8 @@ struct view {
     enum metric_id metric; /* if set, the only one that it makes sense for */
     bool is_tree;          /* its rows come in pre-order */
     bool has_fixed_order;  /* its rows are never sorted */
+    int bar_width;         /* on the screen, if it is not the usual */
+    const char *emptiness; /* why it has no rows, where it knows better than the query */
     /* Each ends with NULL. The first shown column is the one that it sorts by at first. */
     const struct column *shown[VIEW_MAX_COLUMNS];
     const struct column *optional[VIEW_MAX_COLUMNS]; /* in the order in which they give up room */
@@ -80,14 +83,15 @@ struct table {
     struct scale scale;
     bool is_limited; /* rows were left out */
 
-    struct arena texts; /* for rows whose names are made up */
-    u32_vec ids;        /* the view's own */
+    struct arena texts;   /* for rows whose names are made up */
+    u32_vec ids;          /* the view's own */
+    holding_vec holdings; /* that rows point to */
     row_vec spare_rows;
 };
 
 extern const struct view view_functions, view_threads, view_waits, view_modules, view_tree,
     view_callers, view_flame, view_history, view_lines, view_addresses, view_stacks, view_summary,
-    view_details, view_source;
+    view_details, view_source, view_leaks, view_outstanding, view_sizes, view_rss, view_origin;
 /* Those that --view offers, and then NULL. */
 extern const struct view *const views[];
 
@@ -103,13 +107,20 @@ uint64_t table_path_key(uint64_t parent_key, uint64_t function_key);
 /* The file and line where a function's cost is highest. The file is "" if there are no lines. */
 struct row view_source_locate(const struct query_engine *engine, uint32_t function);
 
+/* The `subject_key` under which the origin view shows that stack of the catalog. */
+uint64_t view_origin_key(const struct catalog *catalog, uint32_t stack);
+
 /* For views: */
 /* Sorts the rows from `first` on by the table's column. All of them have a name rank, or none. */
 void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare);
-/* Cuts a tree that has more rows to the limit. Returns the total of the lightest that stays. */
+/* Cuts a tree that has more rows to the limit. Returns the bulk of the lightest that stays. */
 int64_t table_keep_heaviest(struct table *table);
 struct row table_function_row(const struct query_engine *engine, uint32_t id);
 struct row table_thread_row(const struct query_engine *engine, uint32_t id);
+/* Adds a row for each call in a stack, the innermost first, below a thread's row or a zeroed one.
+ */
+void table_add_frames(struct table *table, const struct query_engine *engine, struct row thread,
+                      uint32_t stack);
 /* A row with that name, and no other text. */
 struct row table_plain_row(uint64_t key, const char *name);
 /* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */

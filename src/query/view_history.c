@@ -19,9 +19,9 @@ static uint64_t choose_step_ns(uint64_t duration_ns, size_t max_steps)
 
 static int64_t combine(const struct metric *metric, int64_t earlier, int64_t later)
 {
-    return metric->is_balance          ? later
-           : metric->kind == KIND_PEAK ? MAX(earlier, later)
-                                       : cells_add(earlier, later);
+    return metric->is_peak      ? MAX(earlier, later)
+           : metric->is_balance ? later
+                                : cells_add(earlier, later);
 }
 
 static void build_history(const struct query_engine *engine, struct table *table)
@@ -33,14 +33,12 @@ static void build_history(const struct query_engine *engine, struct table *table
     uint64_t step_ns = choose_step_ns(covered.to_ns - covered.from_ns, table->limit);
     size_t first = profile_slice_at(profile, query->range.from_ns);
     size_t end = profile_slice_at(profile, query->range.to_ns);
-    int64_t balance = query_sum_selected(engine, &profile->carried, SELECTED);
+    struct query_reader reader = query_start_reading(engine, query->metric);
 
     for (size_t i = metric->is_balance ? 0 : first; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
-        int64_t value = query_sum_selected(engine, &slice->cells, SELECTED);
+        int64_t value = query_read_slice(&reader, slice);
 
-        if (metric->is_balance)
-            value = balance = cells_add(balance, value);
         if (i < first)
             continue;
 

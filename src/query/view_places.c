@@ -30,6 +30,17 @@ static uint32_t add_place(const struct query_engine *engine, struct table *table
     return row.id;
 }
 
+/* Gains and losses on one line can come to nothing. */
+static void drop_cancelled(row_vec *rows)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < rows->count; i++)
+        if (rows->items[i].self && kept++ != i)
+            rows->items[kept - 1] = rows->items[i];
+    rows->count = kept;
+}
+
 /* The table's ids lead from a frame to its row. */
 static void build_places(const struct query_engine *engine, struct table *table)
 {
@@ -53,6 +64,7 @@ static void build_places(const struct query_engine *engine, struct table *table)
         row->total = row->self = cells_add(row->self, values[frame]);
     }
     free(values);
+    drop_cancelled(&table->rows);
     id_index_free(&index);
 }
 

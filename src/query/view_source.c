@@ -19,10 +19,9 @@ static struct datum get_line(const struct row *row)
 }
 
 static const struct column column_line_total = {
-    NULL,         "TOTAL",   "the share spent on the line and in all that it calls",
-    COLUMN_SHARE, get_total, false};
+    NULL, "TOTAL", "the part of the line with all that it calls", COLUMN_SHARE, get_total, false};
 static const struct column column_line_self = {
-    NULL, "SELF", "the share spent on the line itself", COLUMN_SHARE, get_self, false};
+    NULL, "SELF", "the part of the line itself", COLUMN_SHARE, get_self, false};
 static const struct column column_number = {NULL,          "LINE",   "its number",
                                             COLUMN_NUMBER, get_line, false};
 static const struct column column_text = {NULL,        "SOURCE",        "the file as it is now",

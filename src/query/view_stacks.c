@@ -51,8 +51,8 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
     return usual;
 }
 
-static void add_frames(const struct query_engine *engine, struct table *table, struct row thread,
-                       uint32_t stack)
+void table_add_frames(struct table *table, const struct query_engine *engine, struct row thread,
+                      uint32_t stack)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     uint32_t node = engine->tree.node_of_stack.items[stack];
@@ -68,7 +68,7 @@ static void add_frames(const struct query_engine *engine, struct table *table, s
             row.key = key = table_path_key(key, row.key);
             row.file = catalog_string(catalog, catalog_location(catalog, location)->file);
             row.line = catalog_location(catalog, location)->line;
-            row.depth = 1;
+            row.depth = thread.has_children;
             row.pid = thread.pid;
             row.tid = thread.tid;
             vec_push(&table->rows, row);
@@ -93,7 +93,7 @@ static void add_thread(const struct query_engine *engine, struct table *table, s
     row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &table->scale);
     vec_push(&table->rows, row);
     if (row.is_open)
-        add_frames(engine, table, row, catalog_series(catalog, row.id)->stack);
+        table_add_frames(table, engine, row, catalog_series(catalog, row.id)->stack);
     free(name);
 }
 

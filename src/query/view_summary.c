@@ -1,4 +1,4 @@
-/* The few sentences that say where the time went, and how far the data can be trusted. */
+/* The few sentences that say where time and memory went, and how far the data can be trusted. */
 #include "query/summary.h"
 
 #include <stdarg.h>
@@ -55,6 +55,7 @@ static void build_summary(const struct query_engine *engine, struct table *table
 {
     summary_add_cpu(engine, table);
     summary_add_waits(engine, table);
+    summary_add_memory(engine, table);
     summary_add_quality(engine, table);
 }
 

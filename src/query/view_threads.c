@@ -1,4 +1,4 @@
-/* The view by thread. It lists idle threads too, unless they are hidden. */
+/* The view by thread. For time it lists idle threads too, unless they are hidden. */
 #include "query/view.h"
 
 static struct datum get_user(const struct row *row)
@@ -93,7 +93,7 @@ static void build_threads(const struct query_engine *engine, struct table *table
         bool is_hidden = !id || (engine->query.only.hides_idle && row.usage->idle_states);
 
         row.self = row.total = tallies[id].total;
-        if (row.total || (tallies[id].is_present && !is_hidden))
+        if (row.total || (tallies[id].is_present && !is_hidden && table->scale.unit == UNIT_NS))
             vec_push(&table->rows, row);
     }
     free(tallies);

@@ -21,10 +21,29 @@ static void inherit_marks(const struct query_engine *engine, struct row_marks *m
     }
 }
 
+/* NULL unless some stack is negative. */
+static const int64_t *node_bulks(const struct query_engine *engine)
+{
+    return engine->node_bulk.count ? engine->node_bulk.items : NULL;
+}
+
+/* Returns each node's own amount, or that without its sign. The caller frees them. */
+static int64_t *copy_selves(const struct query_engine *engine, bool drops_signs)
+{
+    const i64_vec *selves = &engine->node_self;
+    int64_t *copy = memory_resize(NULL, selves->count, sizeof *copy);
+
+    memcpy(copy, selves->items, selves->count * sizeof *copy);
+    for (size_t id = 0; drops_signs && id < selves->count; id++)
+        copy[id] = cells_magnitude(copy[id]);
+    return copy;
+}
+
 static void walk_tree(struct tree_walk walk)
 {
     walk.weights = walk.engine->node_total.items;
-    walk.base = walk.engine->total;
+    walk.bulks = node_bulks(walk.engine);
+    walk.base = walk.wanted->scale.bulk;
     tree_walk_start_at(&walk, 0, 0);
     tree_walk_run(&walk, 0, 0);
 }
@@ -50,7 +69,7 @@ static bool *find_listed_leaves(const struct query_engine *engine, const struct 
     double least = shape->focus_count ? 0 : shape->min_share * fabs((double)engine->total) - 1;
 
     for (size_t id = 1; id < engine->tree.functions.count; id++)
-        is_listed[id] = id >= engine->function_weights.count ||
+        is_listed[id] = id >= engine->function_weights.count || node_bulks(engine) ||
                         fabs((double)engine->function_weights.items[id].self) >= least;
     return is_listed;
 }
@@ -60,15 +79,18 @@ static void walk_callers(struct tree_walk walk)
     const i64_vec *selves = &walk.engine->node_self;
     const struct call_node *nodes = walk.engine->tree.nodes.items;
     bool *is_listed = find_listed_leaves(walk.engine, &walk.wanted->shape);
+    int64_t *bulks = node_bulks(walk.engine) ? copy_selves(walk.engine, true) : NULL;
 
     walk.goes_up = true;
     walk.weights = selves->items;
-    walk.base = walk.engine->total;
+    walk.bulks = bulks;
+    walk.base = walk.wanted->scale.bulk;
     for (uint32_t node = 1; node < selves->count; node++)
         if (is_listed[nodes[node].function] && selves->items[node])
             tree_walk_start_at(&walk, node, node);
     free(is_listed);
     tree_walk_run(&walk, 0, 0);
+    free(bulks);
 }
 
 static void build_callers(const struct query_engine *engine, struct table *table)
@@ -85,13 +107,12 @@ static void mark_callers(const struct query_engine *engine, const struct table *
 
 /* Returns each node's total, less the stacks that go on to call the function again. Its callees
  * and its own cost then add up to its total, through any recursion. The caller frees that. */
-static int64_t *weigh_innermost(const struct query_engine *engine, uint32_t function)
+static int64_t *weigh_innermost(const struct query_engine *engine, uint32_t function,
+                                bool drops_signs)
 {
-    size_t count = engine->node_self.count;
-    int64_t *weights = memcpy(memory_resize(NULL, count, sizeof *weights), engine->node_self.items,
-                              count * sizeof *weights);
+    int64_t *weights = copy_selves(engine, drops_signs);
 
-    for (size_t id = count - 1; id; id--) {
+    for (size_t id = engine->node_self.count - 1; id; id--) {
         const struct call_node *node = &engine->tree.nodes.items[id];
 
         if (weights[id] && node->function != function)
@@ -118,27 +139,31 @@ static bool add_heading(struct tree_walk *walk, struct row row, enum section_key
 static void walk_details(struct tree_walk up, uint32_t function)
 {
     const struct query_engine *engine = up.engine;
-    int64_t *innermost = weigh_innermost(engine, function);
+    int64_t *innermost = weigh_innermost(engine, function, false);
+    int64_t *innermost_bulks = node_bulks(engine) ? weigh_innermost(engine, function, true) : NULL;
     struct tree_walk down = up;
     struct row heading = table_plain_row(0, "");
 
     up.goes_up = true;
     up.weights = engine->node_total.items;
+    up.bulks = node_bulks(engine) ? node_bulks(engine) : up.weights;
     down.weights = innermost;
+    down.bulks = innermost_bulks;
     down.barrier = function;
     for (uint32_t id = 1; id < engine->node_self.count; id++) {
         const struct call_node *node = &engine->tree.nodes.items[id];
 
-        if (node->function != function || !engine->node_total.items[id])
+        if (node->function != function || !up.bulks[id])
             continue;
         heading.self = cells_add(heading.self, engine->node_self.items[id]);
         tree_walk_start_at(&down, id, id);
         if (node->is_first_of_function) {
             heading.total = cells_add(heading.total, engine->node_total.items[id]);
+            heading.bulk = cells_add(heading.bulk, up.bulks[id]);
             tree_walk_start_at(&up, node->parent, id);
         }
     }
-    up.base = down.base = heading.total;
+    up.base = down.base = heading.bulk;
     if (!down.start_list || !add_heading(&up, heading, KEY_CALLERS))
         up.start_list = 0;
     tree_walk_run(&up, KEY_CALLERS, 1);
@@ -146,6 +171,7 @@ static void walk_details(struct tree_walk up, uint32_t function)
         down.start_list = 0;
     tree_walk_run(&down, KEY_CALLEES, 1);
     free(innermost);
+    free(innermost_bulks);
 }
 
 static void build_details(const struct query_engine *engine, struct table *table)

@@ -10,14 +10,20 @@ static enum metric_kind kind_of(struct cell cell, const struct catalog *catalog)
     return metric_get(metric_of(cell, catalog))->kind;
 }
 
-int64_t cells_sum(const cell_vec *cells, enum metric_id metric, const struct catalog *catalog)
+struct heap_change cells_measure_heap(const cell_vec *cells, const struct catalog *catalog)
 {
-    int64_t sum = 0;
+    struct heap_change change = {0};
 
-    for (size_t i = 0; i < cells->count; i++)
-        if (metric_of(cells->items[i], catalog) == metric)
-            sum = cells_add(sum, cells->items[i].value);
-    return sum;
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+
+        if (metric_of(cell, catalog) != METRIC_GROWTH_BYTES)
+            continue;
+        change.to_end_bytes = cells_add(change.to_end_bytes, cell.value);
+        if (!cells_is_after_peak(cell))
+            change.to_peak_bytes = cells_add(change.to_peak_bytes, cell.value);
+    }
+    return change;
 }
 
 /* Eight buckets for each power of two, so that a bucket is at most an eighth of its start wide. */
@@ -29,6 +35,13 @@ uint64_t cells_bucket_of(uint64_t value)
     unsigned shift = 60 - (unsigned)__builtin_clzll(value);
 
     return (uint64_t)shift * 8 + (value >> shift);
+}
+
+uint64_t cells_bucket_bits(uint64_t bucket)
+{
+    if (bucket >= 8)
+        return bucket / 8 + 3;
+    return bucket ? 64 - (uint64_t)__builtin_clzll(bucket) : 0;
 }
 
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation)
@@ -122,71 +135,78 @@ void cells_normalize(cell_vec *cells, const struct catalog *catalog)
     fold_sorted(cells, 0, catalog);
 }
 
-struct peaks {
-    int64_t height[METRIC_COUNT];
-    bool is_present[METRIC_COUNT];
-};
-
-static struct peaks measure_peaks(const cell_vec *cells, const struct catalog *catalog)
+struct cell *cells_find(const cell_vec *cells, uint32_t series)
 {
-    struct peaks peaks = {0};
+    size_t low = 0;
+    size_t high = cells->count;
 
-    for (size_t i = 0; i < cells->count; i++) {
-        enum metric_id metric = metric_of(cells->items[i], catalog);
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
 
-        if (metric_get(metric)->kind == KIND_PEAK) {
-            peaks.height[metric] = cells_add(peaks.height[metric], cells->items[i].value);
-            peaks.is_present[metric] = true;
-        }
+        if (cells->items[middle].series == series)
+            return &cells->items[middle];
+        if (cells->items[middle].series < series)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return peaks;
+    return NULL;
 }
 
-/* Bit N of a mask leaves out that side's cells of metric N. */
-static void merge(cell_vec *earlier, uint64_t earlier_mask, const cell_vec *later,
-                  uint64_t later_mask, const struct catalog *catalog)
+void cells_continue(cell_vec *cells, const cell_vec *more, const struct catalog *catalog)
 {
     cell_vec merged = {0};
     size_t i = 0;
     size_t j = 0;
 
-    vec_reserve(&merged, earlier->count + later->count);
-    while (i < earlier->count || j < later->count) {
-        bool is_later =
-            i == earlier->count ||
-            (j < later->count && compare_cells(&later->items[j], &earlier->items[i]) < 0);
-        struct cell cell = is_later ? later->items[j++] : earlier->items[i++];
-        uint64_t mask = is_later ? later_mask : earlier_mask;
+    vec_reserve(&merged, cells->count + more->count);
+    while (i < cells->count || j < more->count) {
+        bool is_more = i == cells->count ||
+                       (j < more->count && compare_cells(&more->items[j], &cells->items[i]) < 0);
 
-        if (!mask || !(mask >> metric_of(cell, catalog) & 1))
-            push(&merged, cell, 0, catalog);
+        push(&merged, is_more ? more->items[j++] : cells->items[i++], 0, catalog);
     }
-    vec_free(earlier);
-    *earlier = merged;
+    vec_free(cells);
+    *cells = merged;
+}
+
+/* Puts all heap growth on one side of the peak. The cells that change sides stay in order among
+ * themselves, so one merge restores the normal form. */
+static void move_growth(cell_vec *cells, bool is_after_peak, const struct catalog *catalog)
+{
+    cell_vec moved = {0};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < cells->count; i++) {
+        struct cell cell = cells->items[i];
+
+        if (cells_is_after_peak(cell) != is_after_peak &&
+            metric_of(cell, catalog) == METRIC_GROWTH_BYTES) {
+            cell.detail ^= DETAIL_AFTER_PEAK;
+            vec_push(&moved, cell);
+        } else {
+            cells->items[kept++] = cell;
+        }
+    }
+    cells->count = kept;
+    if (moved.count)
+        cells_continue(cells, &moved, catalog);
+    vec_free(&moved);
 }
 
 void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog *catalog)
 {
-    struct peaks earlier_peaks = measure_peaks(earlier, catalog);
-    struct peaks later_peaks = measure_peaks(later, catalog);
-    uint64_t earlier_mask = 0;
-    uint64_t later_mask = 0;
+    struct heap_change first = cells_measure_heap(earlier, catalog);
+    struct heap_change second = cells_measure_heap(later, catalog);
+    cell_vec copy = {0};
 
-    _Static_assert(METRIC_COUNT <= 64, "a mask has a bit for each metric");
-    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!earlier_peaks.is_present[metric] || !later_peaks.is_present[metric])
-            continue;
-        if (later_peaks.height[metric] > earlier_peaks.height[metric])
-            earlier_mask |= UINT64_C(1) << metric;
-        else
-            later_mask |= UINT64_C(1) << metric;
-    }
-    merge(earlier, earlier_mask, later, later_mask, catalog);
-}
-
-void cells_continue(cell_vec *cells, const cell_vec *more, const struct catalog *catalog)
-{
-    merge(cells, 0, more, 0, catalog);
+    vec_append(&copy, later->items, later->count);
+    if (cells_add(first.to_end_bytes, second.to_peak_bytes) > first.to_peak_bytes)
+        move_growth(earlier, false, catalog);
+    else
+        move_growth(&copy, true, catalog);
+    cells_continue(earlier, &copy, catalog);
+    vec_free(&copy);
 }
 
 void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog *catalog)
@@ -195,7 +215,7 @@ void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog
         struct cell *cell = &cells->items[i];
 
         if (cell->detail && kind_of(*cell, catalog) == KIND_SUM)
-            cell->detail -= ((uint64_t)cell->detail - 1) % resolution_ms;
+            cell->detail -= cells_birth_ms(*cell, 0) % resolution_ms;
     }
     fold_sorted(cells, resolution_ms, catalog);
 }

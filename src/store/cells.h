@@ -8,8 +8,10 @@
  *   distribution  a histogram bucket               a count         adding
  *                 DETAIL_MINIMUM, DETAIL_LARGEST   an observation  the least; the largest few
  *   level         0                                a reading       the latest
- *   peak          0                                an amount       the set with the highest sum
  *   span          its start in ms                  length in ms    joining
+ *
+ * Cells of heap growth also say on which side of the interval's highest point they lie. Merging
+ * keeps that true for the higher of the two points, or of equal ones for the earlier.
  *
  * A list of cells is in normal form when it is sorted and nothing in it can be merged. */
 #ifndef DPROF_STORE_CELLS_H
@@ -43,20 +45,54 @@ static inline int64_t cells_add(int64_t left, int64_t right)
     return (int64_t)((uint64_t)left + (uint64_t)right);
 }
 
-int64_t cells_sum(const cell_vec *cells, enum metric_id metric, const struct catalog *catalog);
+static inline int64_t cells_subtract(int64_t left, int64_t right)
+{
+    return (int64_t)((uint64_t)left - (uint64_t)right);
+}
+
+static inline int64_t cells_magnitude(int64_t value)
+{
+    return value < 0 ? cells_subtract(0, value) : value;
+}
+
+static inline bool cells_is_after_peak(struct cell cell)
+{
+    return (cell.detail & DETAIL_AFTER_PEAK) != 0;
+}
+
+/* For a sum: when its amount was acquired, given the start of the cell's own interval. */
+static inline uint64_t cells_birth_ms(struct cell cell, uint64_t start_ms)
+{
+    uint64_t detail = cell.detail & ~DETAIL_AFTER_PEAK;
+
+    return detail ? detail - 1 : start_ms;
+}
+
+/* How the whole heap changed from the start of an interval. */
+struct heap_change {
+    int64_t to_peak_bytes;
+    int64_t to_end_bytes;
+};
+
+struct heap_change cells_measure_heap(const cell_vec *cells, const struct catalog *catalog);
 
 /* The histogram bucket of an observation. */
 uint64_t cells_bucket_of(uint64_t value);
+/* How many bits the observations in a bucket have. */
+uint64_t cells_bucket_bits(uint64_t bucket);
 /* Appends the cells that record one observation in a distribution. */
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation);
 
 /* Brings cells of one interval into normal form. A level appears in them at most once. */
 void cells_normalize(cell_vec *cells, const struct catalog *catalog);
 
+/* A cell of that series among cells in normal form, or NULL. */
+struct cell *cells_find(const cell_vec *cells, uint32_t series);
+
 /* Merges the cells of a later interval into those of an earlier one; both are in normal form. */
 void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog *catalog);
 
-/* The same for more cells of the same interval, whose peaks are part of the same set. */
+/* The same for more cells of the same interval, which share its highest point. */
 void cells_continue(cell_vec *cells, const cell_vec *more, const struct catalog *catalog);
 
 /* Rounds the times within cells to `resolution_ms`, so that fewer cells remain. */

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define OF_HEAP .marker = METRIC_ALLOC_COUNT
+#define OF_HOOKS .marker = METRIC_OPEN_FDS
+
 static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_NONE] = {.name = "none"},
     [METRIC_SAMPLES] = {.name = "samples"},
@@ -16,15 +19,16 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_WALL] = {"wall", "Wall time", UNIT_NS, .source = METRIC_WAIT, .addend = METRIC_CPU,
                      .is_sampled = true},
     [METRIC_WAIT] = {.name = "wait", .unit = UNIT_NS},
-    [METRIC_ALLOC_BYTES] = {"alloc-bytes", "Allocated", .unit = UNIT_BYTES},
-    [METRIC_ALLOC_COUNT] = {"alloc-count", "Allocations", .unit = UNIT_COUNT},
-    [METRIC_ALLOC_SIZE] = {"alloc-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION},
-    [METRIC_GROWTH_BYTES] = {"growth-bytes", "Heap growth", .unit = UNIT_BYTES},
+    [METRIC_ALLOC_BYTES] = {"alloc-bytes", "Allocated", UNIT_BYTES, OF_HEAP},
+    [METRIC_ALLOC_COUNT] = {"alloc-count", "Allocations", UNIT_COUNT, OF_HEAP},
+    [METRIC_ALLOC_SIZE] = {"alloc-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION, OF_HEAP},
+    [METRIC_GROWTH_BYTES] = {"growth-bytes", "Heap growth", UNIT_BYTES, OF_HEAP},
     [METRIC_LIVE_BYTES] = {"live-bytes", "Live heap", UNIT_BYTES, .source = METRIC_GROWTH_BYTES,
-                           .is_balance = true},
-    [METRIC_PEAK_BYTES] = {"peak-bytes", "Peak heap", UNIT_BYTES, .kind = KIND_PEAK},
-    [METRIC_MAPPED_BYTES] = {"mapped-bytes", "Mapped", UNIT_BYTES, .is_balance = true},
-    [METRIC_OPEN_FDS] = {"open-fds", "Open descriptors", UNIT_COUNT, .is_balance = true},
+                           OF_HEAP, .is_balance = true},
+    [METRIC_PEAK_BYTES] = {"peak-bytes", "Peak heap", UNIT_BYTES, .source = METRIC_GROWTH_BYTES,
+                           OF_HEAP, .is_balance = true, .is_peak = true},
+    [METRIC_MAPPED_BYTES] = {"mapped-bytes", "Mapped", UNIT_BYTES, OF_HOOKS, .is_balance = true},
+    [METRIC_OPEN_FDS] = {"open-fds", "Open descriptors", UNIT_COUNT, OF_HOOKS, .is_balance = true},
     [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS},
     [METRIC_IO_BYTES] = {"io-bytes", "I/O volume", .unit = UNIT_BYTES},
     [METRIC_IO_COUNT] = {"io-count", "I/O calls", .unit = UNIT_COUNT},
@@ -36,14 +40,14 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
-    [METRIC_ESTIMATED] = {.name = "estimated"},
-    [METRIC_DROPPED] = {.name = "dropped"},
-    [METRIC_LIVE_COUNT] = {"live-count", "Live blocks", UNIT_COUNT, .is_balance = true},
-    [METRIC_SHORT_LIVED] = {"short-lived", "Short-lived allocations", .unit = UNIT_COUNT},
-    [METRIC_MAPPED_COUNT] = {.name = "mapped-count", .is_balance = true},
-    [METRIC_UNJOINED_THREADS] = {.name = "unjoined-threads", .is_balance = true},
-    [METRIC_LEFT_BYTES] = {.name = "left-bytes", .unit = UNIT_BYTES, .is_balance = true},
-    [METRIC_LEFT_COUNT] = {.name = "left-count", .is_balance = true},
+    [METRIC_ESTIMATED] = {.name = "estimated", .is_balance = true},
+    [METRIC_DROPPED] = {.name = "dropped", .is_balance = true},
+    [METRIC_LIVE_COUNT] = {"live-count", "Live blocks", UNIT_COUNT, OF_HEAP, .is_balance = true},
+    [METRIC_SHORT_LIVED] = {"short-lived", "Short-lived blocks", UNIT_COUNT, OF_HEAP},
+    [METRIC_MAPPED_COUNT] = {.name = "mapped-count", OF_HOOKS, .is_balance = true},
+    [METRIC_UNJOINED_THREADS] = {.name = "unjoined-threads", OF_HOOKS, .is_balance = true},
+    [METRIC_LEFT_BYTES] = {.name = "left-bytes", .unit = UNIT_BYTES, OF_HEAP, .is_balance = true},
+    [METRIC_LEFT_COUNT] = {.name = "left-count", OF_HEAP, .is_balance = true},
     [METRIC_RSS_ANONYMOUS] = {.name = "rss-anonymous", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
     [METRIC_RSS_FILES] = {.name = "rss-files", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
     [METRIC_RSS_SHARED] = {.name = "rss-shared", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
@@ -72,10 +76,13 @@ bool metric_includes(enum metric_id id, uint32_t cells)
     return cells && (cells == metric_source(id) || cells == metric_get(id)->addend);
 }
 
+bool metric_is_of_heap(enum metric_id id)
+{
+    return metric_get(id)->marker == METRIC_ALLOC_COUNT;
+}
+
 bool metric_carries_over(enum metric_id id)
 {
-    for (enum metric_id reading = 0; reading < METRIC_COUNT; reading++)
-        if (metrics[reading].is_balance && metric_source(reading) == id)
-            return true;
-    return metric_get(id)->kind == KIND_LEVEL;
+    return metric_get(id)->is_balance || metric_get(id)->kind == KIND_LEVEL ||
+           id == metric_source(METRIC_LIVE_BYTES);
 }

@@ -61,7 +61,6 @@ enum metric_kind {
     KIND_SUM,
     KIND_DISTRIBUTION,
     KIND_LEVEL,
-    KIND_PEAK,
     KIND_SPAN,
 };
 
@@ -72,7 +71,9 @@ struct metric {
     enum metric_kind kind;
     enum metric_id source; /* if set, the metric is a reading of that one's cells */
     enum metric_id addend; /* if set, that one's cells count as well */
+    enum metric_id marker; /* if set, a cell of that one says that this one was collected too */
     bool is_balance;       /* its value for a range is the sum of everything up to the end */
+    bool is_peak;          /* a balance that is read at the heap's highest point in the range */
     bool is_sampled;       /* its values are statistical estimates */
 };
 
@@ -83,6 +84,8 @@ enum metric_id metric_find(const char *name);
 enum metric_id metric_source(enum metric_id id);
 /* Whether cells of `cells` are part of that metric's value. */
 bool metric_includes(enum metric_id id, uint32_t cells);
+/* Whether it is about the heap, whose stacks can be sampled. */
+bool metric_is_of_heap(enum metric_id id);
 /* Whether cells from before a range bear on the range. */
 bool metric_carries_over(enum metric_id id);
 

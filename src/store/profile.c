@@ -1,5 +1,8 @@
 #include "store/profile.h"
 
+#include "base/clock.h"
+#include "store/profile_carry.h"
+
 enum {
     ALLOCATION_OVERHEAD_BYTES = 16,
 };
@@ -25,9 +28,17 @@ bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t star
 {
     if (metric == METRIC_NONE || metric >= METRIC_COUNT || start_ns >= profile->kept.to_ns)
         return false;
-    if (profile->is_tally && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME)
+    if (profile->is_tally && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME &&
+        metric != METRIC_ESTIMATED && metric != METRIC_DROPPED)
         return false;
     return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
+}
+
+bool profile_has(const struct profile *profile, enum metric_id metric)
+{
+    enum metric_id marker = metric_get(metric)->marker;
+
+    return profile->has_metric[metric_source(metric)] || (marker && profile->has_metric[marker]);
 }
 
 static size_t slice_bytes(const struct slice *slice)
@@ -58,19 +69,12 @@ void profile_recount(struct profile *profile)
     memset(profile->metric_totals, 0, sizeof profile->metric_totals);
     profile->history_bytes = 0;
     for (size_t i = 0; i < profile->slices.count; i++) {
-        count_cells(profile, &profile->slices.items[i].cells);
-        profile->history_bytes += slice_bytes(&profile->slices.items[i]);
-    }
-}
+        struct slice *slice = &profile->slices.items[i];
 
-static void carry(struct profile *profile, const cell_vec *cells)
-{
-    if (!cells->count)
-        return;
-    cells_merge(&profile->carried, cells, &profile->catalog);
-    for (size_t i = 0; i < cells->count; i++)
-        profile->has_metric[catalog_series(&profile->catalog, cells->items[i].series)->metric] =
-            true;
+        count_cells(profile, &slice->cells);
+        slice->heap = cells_measure_heap(&slice->cells, &profile->catalog);
+        profile->history_bytes += slice_bytes(slice);
+    }
 }
 
 void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells)
@@ -81,9 +85,11 @@ void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_n
         return;
     cells_normalize(cells, &profile->catalog);
     if (start_ns < profile->kept.from_ns) {
-        carry(profile, cells);
+        profile_carry(profile, start_ns / NS_PER_MS, cells);
         return;
     }
+    if (!profile->slices.count)
+        profile_carry_settle(profile);
     count_cells(profile, cells);
     if (profile->slices.count && start_ns < vec_last(&profile->slices).end_ns)
         profile->history_bytes -= slice_bytes(&vec_last(&profile->slices));
@@ -96,6 +102,8 @@ void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_n
         cells_continue(&slice->cells, cells, &profile->catalog);
     else
         vec_append(&slice->cells, cells->items, cells->count);
+    if (profile->has_metric[METRIC_GROWTH_BYTES])
+        slice->heap = cells_measure_heap(&slice->cells, &profile->catalog);
     profile->history_bytes += slice_bytes(slice);
 }
 
@@ -123,24 +131,6 @@ struct time_range profile_covered(const struct profile *profile, struct time_ran
                                profile->slices.items[end - 1].end_ns};
 }
 
-static const struct cell *find_cell(const cell_vec *cells, uint32_t series)
-{
-    size_t low = 0;
-    size_t high = cells->count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (cells->items[middle].series == series)
-            return &cells->items[middle];
-        if (cells->items[middle].series < series)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
-}
-
 static uint32_t find_plain_series(const struct profile *profile, enum metric_id metric)
 {
     return catalog_find(&profile->catalog, TABLE_SERIES, &(struct series_def){.metric = metric});
@@ -150,7 +140,7 @@ int64_t profile_count_in(const struct profile *profile, enum metric_id metric,
                          const struct slice *slice)
 {
     const struct cell *cell = profile->has_metric[metric]
-                                  ? find_cell(&slice->cells, find_plain_series(profile, metric))
+                                  ? cells_find(&slice->cells, find_plain_series(profile, metric))
                                   : NULL;
 
     return cell ? cell->value : 0;
@@ -169,6 +159,20 @@ int64_t profile_count(const struct profile *profile, enum metric_id metric, stru
     return sum;
 }
 
+/* What was carried over is searched only where it is in order. */
+static const struct cell *find_carried(const struct profile *profile, uint32_t series)
+{
+    return cells_find(&(cell_vec){profile->carried.items, profile->settled_count, 0}, series);
+}
+
+int64_t profile_count_before(const struct profile *profile, enum metric_id metric, uint64_t time_ns)
+{
+    const struct cell *carried = find_carried(profile, find_plain_series(profile, metric));
+
+    return cells_add(carried ? carried->value : 0,
+                     profile_count(profile, metric, (struct time_range){0, time_ns}));
+}
+
 uint64_t profile_measured_ns(const struct profile *profile, struct time_range range)
 {
     struct time_range covered = profile_covered(profile, range);
@@ -184,8 +188,32 @@ int64_t profile_level(const struct profile *profile, enum metric_id metric, uint
     const struct cell *cell = NULL;
 
     for (size_t i = profile_slice_at(profile, time_ns); series && i && !cell; i--)
-        cell = find_cell(&profile->slices.items[i - 1].cells, series);
+        cell = cells_find(&profile->slices.items[i - 1].cells, series);
     if (!cell)
-        cell = find_cell(&profile->carried, series);
+        cell = find_carried(profile, series);
     return cell ? cell->value : 0;
+}
+
+struct heap_extent profile_measure_heap(const struct profile *profile, struct time_range range)
+{
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+    int64_t bytes = cells_measure_heap(&profile->carried, &profile->catalog).to_end_bytes;
+
+    for (size_t i = 0; i < MIN(first, end); i++)
+        bytes = cells_add(bytes, profile->slices.items[i].heap.to_end_bytes);
+
+    struct heap_extent extent = {bytes, bytes, bytes, SIZE_MAX};
+
+    for (size_t i = first; i < end; i++) {
+        struct heap_change change = profile->slices.items[i].heap;
+        int64_t peak_bytes = cells_add(extent.end_bytes, change.to_peak_bytes);
+
+        if (i == first || peak_bytes > extent.peak_bytes) {
+            extent.peak_bytes = peak_bytes;
+            extent.peak_slice = i;
+        }
+        extent.end_bytes = cells_add(extent.end_bytes, change.to_end_bytes);
+    }
+    return extent;
 }

@@ -23,14 +23,17 @@ struct time_range {
 struct slice {
     uint64_t start_ns;
     uint64_t end_ns;
-    cell_vec cells; /* in normal form */
+    cell_vec cells;          /* in normal form */
+    struct heap_change heap; /* that of the cells */
 };
 
 struct profile {
     struct catalog catalog;
     struct session session;
     VEC(struct slice) slices; /* in order of time */
-    cell_vec carried;         /* levels and balances from before `kept` */
+    cell_vec carried;         /* levels and balances from before `kept`; each has its birth */
+    size_t settled_count;     /* the first so many of those are in normal form: all, once there is a
+                                 slice */
     i64_vec series_totals;    /* over all slices, for series that are sums */
     int64_t metric_totals[METRIC_COUNT];
     bool has_metric[METRIC_COUNT];
@@ -52,6 +55,8 @@ void profile_free(struct profile *profile);
 
 /* Whether a cell of that metric, in a tick with that start, is to be kept. */
 bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t start_ns);
+/* Whether the metric was collected. It can then still have no cells, and is 0. */
+bool profile_has(const struct profile *profile, enum metric_id metric);
 /* Adds a tick that follows or continues the last. It reorders `cells`, and copies them. */
 void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells);
 /* Shrinks the profile if it is over its share of the cap. */
@@ -69,9 +74,22 @@ int64_t profile_count_in(const struct profile *profile, enum metric_id metric,
                          const struct slice *slice);
 int64_t profile_count(const struct profile *profile, enum metric_id metric,
                       struct time_range range);
+/* The same over everything before that time, with what was carried over. */
+int64_t profile_count_before(const struct profile *profile, enum metric_id metric,
+                             uint64_t time_ns);
 /* The time that a range covers, less any pauses. */
 uint64_t profile_measured_ns(const struct profile *profile, struct time_range range);
 /* The reading of a level that has no thread, stack or object, just before that time. */
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns);
+
+/* The whole target's heap in a range. Of equal peaks, the first counts. */
+struct heap_extent {
+    int64_t start_bytes;
+    int64_t end_bytes;
+    int64_t peak_bytes;
+    size_t peak_slice; /* SIZE_MAX if the range has no slices */
+};
+
+struct heap_extent profile_measure_heap(const struct profile *profile, struct time_range range);
 
 #endif

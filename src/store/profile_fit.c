@@ -211,6 +211,7 @@ static void fold(struct profile *profile)
     free(ranks);
 
     renumber(&profile->carried, new_ids, &profile->catalog);
+    profile->settled_count = profile->carried.count;
     for (size_t i = 0; i < profile->slices.count; i++)
         renumber(&profile->slices.items[i].cells, new_ids, &profile->catalog);
     free(new_ids);

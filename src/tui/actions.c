@@ -39,6 +39,11 @@ static const char *hint_enter(const struct model *model)
     return pane->kind->enter_hint ? pane->kind->enter_hint(model, pane) : NULL;
 }
 
+static const char *hint_metric(const struct model *model)
+{
+    return model_data_pane(model)->view->metric ? NULL : "metric";
+}
+
 static const char *hint_source(const struct model *model)
 {
     return model_pane(model)->view == &view_details ? "source" : NULL;
@@ -110,16 +115,16 @@ static const char *hint_pause(const struct model *model)
 const struct action actions[] = {
     {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = key_show_page, .hint = "help"},
     {{'1', '2', '3', '4', '5', '6', '0'},
-     "1, 2, 0",
-     "show CPU time, wall time or the summary",
+     "1, 2, 3, 0",
+     "show CPU time, wall time, memory or the summary",
      .run = key_choose_resource},
     {{'m'},
      "m",
      "go to the resource's next metric",
      .run = key_next_metric,
      .is_available = has_more_metrics,
-     .hint = "metric",
-     .rank = 3},
+     .find_hint = hint_metric,
+     .rank = 2},
     {{'\t', TERMINAL_BACK_TAB},
      "Tab, Shift-Tab",
      "go to the next or previous view",

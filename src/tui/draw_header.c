@@ -1,4 +1,4 @@
-/* The title, the chart of CPU use, and the quality of the data. */
+/* The title, the charts of CPU use and of the heap, and the quality of the data. */
 #include "tui/draw.h"
 
 #include <inttypes.h>
@@ -7,6 +7,7 @@
 
 enum {
     MIN_CHART_WIDTH = 10,
+    HEAP_LABEL_WIDTH = 15,
     SERIOUS_TRUNCATED_COUNT = 5,
 };
 
@@ -33,6 +34,13 @@ static bool shows_part(const struct model *model)
            (times_has_selection(&model->times) && pane->kind != &pane_history);
 }
 
+static bool is_recent(const struct model *model)
+{
+    const struct pane *pane = model_data_pane(model);
+
+    return model->times.is_recent && pane->kind != &pane_history && pane->view != &view_leaks;
+}
+
 /* In merged history, the whole slices that stand for a range can be far from it. */
 static bool is_range_bent(const struct model *model)
 {
@@ -43,8 +51,7 @@ static bool is_range_bent(const struct model *model)
     return model->feed->profile->resolution_ns && covered.to_ns &&
            (covered.from_ns > wanted.from_ns + NS_PER_S ||
             covered.to_ns > wanted.to_ns + NS_PER_S ||
-            (model->times.is_recent && model_data_pane(model)->kind != &pane_history &&
-             covered.to_ns - covered.from_ns > longest_ns));
+            (is_recent(model) && covered.to_ns - covered.from_ns > longest_ns));
 }
 
 static char *describe_range(const struct model *model)
@@ -56,8 +63,7 @@ static char *describe_range(const struct model *model)
         profile->kept.to_ns != PROFILE_NO_END)
         return memory_format("%.1f-%.1f s", (double)model->overview.covered.from_ns / NS_PER_S,
                              (double)model->overview.covered.to_ns / NS_PER_S);
-    if (model->times.is_recent && model_data_pane(model)->kind != &pane_history &&
-        (!model->times.zero_ns || from_ns > model->times.zero_ns))
+    if (is_recent(model) && (!model->times.zero_ns || from_ns > model->times.zero_ns))
         return memory_format("last %" PRIu64 " s", TIMES_RECENT_NS / NS_PER_S);
     return from_ns ? memory_format("since %s", units_format_clock(from_ns).text)
                    : memory_copy_text("all time");
@@ -118,9 +124,9 @@ static struct time_range chart_range(const struct model *model, size_t *width)
     return (struct time_range){end_ns - *width * NS_PER_S, MIN(end_ns, all.to_ns)};
 }
 
-/* The top of the chart is one core, or as many as the highest column needs. */
-static void draw_sparkline(const struct terminal *terminal, const struct model *model, int y, int x,
-                           size_t width)
+/* The top of the chart is its highest column, and for CPU time at least one core. */
+static void draw_sparkline(const struct terminal *terminal, const struct model *model,
+                           const struct timeline *timeline, int y, int x, size_t width)
 {
     struct time_range range = chart_range(model, &width);
     double *bins = memory_zeroed(width, sizeof *bins);
@@ -128,7 +134,7 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
     struct time_range shown = model->overview.covered;
     struct bin_span span = timeline_span(range, width, shown.from_ns, shown.to_ns);
 
-    timeline_fill_bins(&model->cpu, range, bins, width);
+    timeline_fill_bins(timeline, range, bins, width);
     for (size_t i = 0; i < width; i++)
         top = bins[i] > top ? bins[i] : top;
     for (size_t i = 0; i < width; i++)
@@ -142,9 +148,31 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
 /* A few cut stacks are usual, and don't bend the numbers. */
 static bool has_serious_flaws(const struct overview *overview)
 {
-    return overview->lost || overview->uncovered_threads ||
+    return overview->lost || overview->dropped || overview->uncovered_threads ||
            (overview->truncated >= SERIOUS_TRUNCATED_COUNT &&
             overview->truncated >= overview->samples / 100);
+}
+
+/* Draws up to `end_x`, and returns where it starts: a chart as wide as that from `x` precedes it.
+ */
+static int draw_heap(const struct terminal *terminal, const struct model *model, int y, int x,
+                     int end_x)
+{
+    const struct profile *profile = model->feed->profile;
+    struct time_range range = model->engine.query.range;
+    int chart_width = (end_x - x - 2 - HEAP_LABEL_WIDTH) / 2;
+    char figure[sizeof(struct label) + 1];
+
+    if (!profile_has(profile, METRIC_LIVE_BYTES) || chart_width < 0)
+        return end_x + 2;
+    snprintf(figure, sizeof figure, "%s%s",
+             overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
+             units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
+    x = end_x - chart_width - HEAP_LABEL_WIDTH;
+    terminal_printf(terminal, y, x, STYLE_STRONG, "Heap %9s", figure);
+    if (chart_width)
+        draw_sparkline(terminal, model, &model->heap, y, x + HEAP_LABEL_WIDTH, (size_t)chart_width);
+    return x;
 }
 
 /* Returns the next line. Serious flaws in the data get one of their own. */
@@ -162,7 +190,10 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
                             timeline_format(METRIC_CPU, cores).text);
 
     if (samples_x - x - 2 >= MIN_CHART_WIDTH) {
-        draw_sparkline(terminal, model, y, x, (size_t)(samples_x - x - 2));
+        int width = draw_heap(terminal, model, y, x, samples_x - 2) - x - 2;
+
+        if (width > 0)
+            draw_sparkline(terminal, model, &model->cpu, y, x, (size_t)width);
         terminal_printf(terminal, y, samples_x, STYLE_PLAIN, "%14s", samples);
     }
     if (is_serious)

@@ -56,6 +56,26 @@ static int draw_usage(const struct terminal *terminal, const struct model *model
     return y + 1;
 }
 
+/* Under Memory, the metric and its total take the place of the threads' time. */
+static void draw_metric(struct terminal *terminal, const struct model *model, int y, int x)
+{
+    const struct query_engine *engine = &model->engine;
+    const struct query *query = &engine->query;
+    const struct metric *metric = metric_get(query->metric);
+    bool is_estimate = overview_is_estimate(engine->profile, query->metric, query->range);
+    char *total = overview_lacks(engine->profile, query->metric)
+                      ? memory_copy_text("")
+                      : memory_format(" %s%s%s", query->keeps_gains ? "gains " : "",
+                                      units_format(metric->unit, engine->total).text,
+                                      is_estimate ? ", estimated" : "");
+
+    x = MAX(terminal->width - 1 - (int)(strlen(metric->title) + strlen(total)), x);
+    terminal_add_spot(terminal, (struct spot){SPOT_KEY, 'm', y, x, (int)strlen(metric->title)});
+    x = terminal_printf(terminal, y, x, STYLE_KEY, "%s", metric->title);
+    terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", total);
+    free(total);
+}
+
 /* Returns the next line. */
 static int draw_resources(struct terminal *terminal, const struct model *model, int y)
 {
@@ -65,29 +85,56 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
         bool is_current = resource == resource_of(model->metric) && !model->shows_summary;
 
         if (is_current || resource_next_metric(resource, model->feed->profile, METRIC_NONE))
-            x = draw_resource(terminal, y, x, resource->key, is_current,
-                              is_current && resource->metrics[1] ? metric_get(model->metric)->title
-                                                                 : resource->title);
+            x = draw_resource(terminal, y, x, resource->key, is_current, resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    return draw_usage(terminal, model, y, x - 1);
+    if (metric_get(model->engine.query.metric)->unit == UNIT_NS)
+        return draw_usage(terminal, model, y, x - 1);
+    draw_metric(terminal, model, y, x);
+    return y + 1;
+}
+
+static int tab_width(const struct terminal *terminal, const struct model *model, size_t index)
+{
+    if (!model_has_tab(model, index))
+        return 0;
+    return (int)strlen(model->tabs[index].view->title) + (index == model->tab_index ? 3 : 1) +
+           (terminal->width >= ROOMY_WIDTH);
+}
+
+/* Returns one past the last tab that fits whole. A cut leaves room for its mark. */
+static size_t find_last_tab(const struct terminal *terminal, const struct model *model,
+                            size_t first)
+{
+    int x = first ? 3 : 1;
+    size_t end = first;
+
+    for (size_t i = first; i < model->tab_count; i++) {
+        x += tab_width(terminal, model, i);
+        end = x < terminal->width ? i + 1 : end;
+    }
+    return x - 1 <= terminal->width ? model->tab_count : end;
 }
 
 /* In a narrow window, the tabs on the left make way for the current one. */
 static void draw_views(struct terminal *terminal, const struct model *model, int y)
 {
-    size_t first = model->tab_index;
-    int used = (int)strlen(model->tabs[first].view->title) + 3;
-    int x = 1;
+    const char *more = terminal->glyphs->ellipsis;
+    size_t first = 0;
 
-    while (first &&
-           (used += (int)strlen(model->tabs[first - 1].view->title) + 1) <= terminal->width)
-        first--;
-    for (size_t i = first; i < model->tab_count; i++)
+    while (first < model->tab_index && find_last_tab(terminal, model, first) <= model->tab_index)
+        first++;
+
+    size_t end = MAX(find_last_tab(terminal, model, first), model->tab_index + 1);
+    int x = first ? terminal_printf(terminal, y, 1, STYLE_FAINT, "%s ", more) : 1;
+
+    for (size_t i = first; i < end; i++)
         if (model_has_tab(model, i))
             x = draw_tab(terminal, (struct spot){SPOT_TAB, i, y, x, 0}, i == model->tab_index,
                          model->tabs[i].view->title) +
                 (terminal->width >= ROOMY_WIDTH);
+    if (end < model->tab_count)
+        terminal_printf(terminal, y, x, STYLE_FAINT, "%s", more);
 }
 
 static void draw_trail(struct terminal *terminal, const struct model *model, int y)

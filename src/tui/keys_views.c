@@ -40,9 +40,12 @@ void key_choose_resource(struct model *model, int key)
     }
 }
 
+/* A view that has a metric of its own gives way to one that shows the next. */
 void key_next_metric(struct model *model, int key)
 {
     (void)key;
+    if (model->tabs[model->tab_index].view->metric)
+        model_show_view(model, &view_functions);
     show_metric(model, resource_next_metric(resource_of(model->metric), model->feed->profile,
                                             model->metric));
 }
@@ -114,11 +117,11 @@ void key_search_again(struct model *model, int key)
 
 void key_toggle_idle(struct model *model, int key)
 {
-    const char *absence = overview_explain_absence(model->feed->profile, METRIC_WALL);
+    const struct profile *profile = model->feed->profile;
 
     (void)key;
-    if (absence && !model->hides_idle)
-        error_format(&model->message, "%s", absence);
+    if (overview_lacks(profile, METRIC_WALL) && !model->hides_idle)
+        error_format(&model->message, "%s", overview_explain_absence(profile, METRIC_WALL).text);
     else
         model->hides_idle ^= true;
     model_rebuild(model);

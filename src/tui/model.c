@@ -1,6 +1,7 @@
 #include "tui/model.h"
 
 #include "tui/page.h"
+#include "tui/resources.h"
 
 enum {
     USUAL_THRESHOLD = 2,
@@ -61,6 +62,7 @@ void model_free(struct model *model)
     free(model->pick.subject);
     table_free(&model->table);
     timeline_free(&model->cpu);
+    timeline_free(&model->heap);
     timeline_free(&model->history);
     trends_free(&model->trends);
     free(model->strips.bins);
@@ -137,7 +139,8 @@ static bool is_same_narrowing(const struct narrowing *left, const struct narrowi
 static bool is_same_query(const struct query *left, const struct query *right)
 {
     return left->metric == right->metric && left->range.from_ns == right->range.from_ns &&
-           left->range.to_ns == right->range.to_ns && is_same_narrowing(&left->only, &right->only);
+           left->range.to_ns == right->range.to_ns && left->keeps_gains == right->keeps_gains &&
+           is_same_narrowing(&left->only, &right->only);
 }
 
 /* While the header's chart scrolls, each of its columns is a second. */
@@ -160,6 +163,8 @@ static void run_query(struct model *model, const struct query *query, bool is_re
     query_run(&model->engine, query);
     if (!keeps_charts || chart.from_ns < model->cpu_from_ns) {
         timeline_load(&model->cpu, &model->engine, METRIC_CPU, chart);
+        if (profile_has(model->feed->profile, METRIC_LIVE_BYTES))
+            timeline_load_heap(&model->heap, model->feed->profile, chart);
         model->cpu_from_ns = chart.from_ns;
     }
     if (!keeps_charts) {
@@ -219,7 +224,8 @@ bool *model_find_matches(const struct model *model)
     return matches;
 }
 
-const char *model_explain_emptiness(const struct model *model)
+/* NULL if the screen has no reason of its own. */
+static const char *explain_screen(const struct model *model)
 {
     if (model->status.is_paused && !model->feed->profile->metric_totals[METRIC_SAMPLES])
         return "Collection is paused; p starts it.";
@@ -229,16 +235,24 @@ const char *model_explain_emptiness(const struct model *model)
         !(model->engine.query.only.states & 1U << STATE_RUNNING))
         return "Threads in that state use no CPU time; 2 shows their wall time.";
     if (model->overview.covered.to_ns || model->status.state == FEED_ENDED)
-        return overview_explain_emptiness(&model->engine);
+        return NULL;
     return model->times.is_frozen ? "The screen froze before any sample came; Space resumes."
                                   : "Waiting for the first samples.";
+}
+
+struct explanation model_explain_emptiness(const struct model *model)
+{
+    const char *reason = explain_screen(model);
+
+    return reason ? overview_explain(reason)
+                  : overview_explain_emptiness(&model->engine, model->table.view->emptiness);
 }
 
 bool model_has_tab(const struct model *model, size_t index)
 {
     enum metric_id metric = model->tabs[index].view->metric;
 
-    return !metric || metric == model->metric;
+    return !metric || resource_of(metric) == resource_of(model->metric);
 }
 
 void model_show_tab(struct model *model, size_t index)

@@ -12,7 +12,7 @@
 #include "tui/tui.h"
 
 enum {
-    MODEL_MAX_TABS = 16,
+    MODEL_MAX_TABS = 24,
     MODEL_MAX_OPENED = 32,
 };
 
@@ -62,7 +62,8 @@ struct model {
     struct query_engine engine;
     struct table table;
     struct overview overview;
-    struct timeline cpu; /* for the header */
+    struct timeline cpu; /* for the header, as is the next */
+    struct timeline heap;
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;
@@ -102,7 +103,7 @@ const struct row *model_selected_row(const struct model *model);
 /* Returns, by function, whether the search matches it. The caller frees that. */
 bool *model_find_matches(const struct model *model);
 /* Why the table has no rows. */
-const char *model_explain_emptiness(const struct model *model);
+struct explanation model_explain_emptiness(const struct model *model);
 
 /* None of these rebuilds. */
 bool model_has_tab(const struct model *model, size_t index);

@@ -144,6 +144,22 @@ static void pick_wait(struct model *model, const struct row *row)
     model_show_view(model, &view_tree);
 }
 
+/* The cursor starts on the site, below any wrappers. */
+static void open_origin(struct model *model, struct row row)
+{
+    const struct call_tree *tree = &model->engine.tree;
+    struct pane *pane = model_open(model, &pane_table, &view_origin);
+    size_t index = 0;
+
+    for (uint32_t node = row.holding->leaf; node > row.holding->site;
+         node = tree->nodes.items[node].parent)
+        index++;
+    pane->subject_key = view_origin_key(&model->feed->profile->catalog, row.holding->stack);
+    set_title(pane, row.name);
+    model_rebuild(model);
+    cursor_select(&pane->cursor, &model->table.rows, index);
+}
+
 void navigate_open_row(struct model *model)
 {
     const struct row *row = model_selected_row(model);
@@ -151,7 +167,9 @@ void navigate_open_row(struct model *model)
 
     if (!navigate_row_hint(model))
         return;
-    if (view == &view_lines || view == &view_addresses) {
+    if (row->holding) {
+        open_origin(model, *row);
+    } else if (view == &view_lines || view == &view_addresses || view == &view_origin) {
         navigate_open_source(model);
     } else if (view == &view_modules) {
         struct pane *pane = model_open(model, &pane_table, &view_functions);
@@ -175,7 +193,9 @@ const char *navigate_row_hint(const struct model *model)
 
     if (!row)
         return NULL;
-    if (view == &view_lines || view == &view_addresses)
+    if (row->holding)
+        return "stack";
+    if (view == &view_lines || view == &view_addresses || view == &view_origin)
         return "source";
     if (view == &view_modules || view == &view_threads)
         return "functions";

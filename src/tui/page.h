@@ -19,6 +19,9 @@ struct page {
 /* The term must last until the page is drawn. */
 void page_add(struct page *page, const char *term, const char *text);
 
+/* Draws a sentence in place of rows, wrapped within the lines from `y` up to `end_y`. */
+void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text);
+
 void page_fill_help(const struct model *model, struct pane *pane, struct page *page);
 void page_fill_notices(const struct model *model, struct pane *pane, struct page *page);
 void page_fill_summary(const struct model *model, struct pane *pane, struct page *page);

@@ -16,12 +16,13 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
         {"+3 before a name",
          "a chain of three more calls, with no branches, is folded into this row"},
         {"a loop before it", "recursion is folded: deeper calls of the function count in this row"},
+        {"~", "an estimate: allocations were sampled, or memory events were dropped"},
         {"idle", "sleeping: waiting for work, a timer, a child or another thread"},
         {"blocked", "waiting for the disk, a file, a socket or a lock"},
         {"[kernel]", "time in the kernel, where its functions can't be seen"},
         {"[truncated]", "the root of stacks whose outer callers are unknown"},
         {"[unsampled]",
-         "time that was measured but has no stack, as in threads too short-lived for a sample"},
+         "time or memory that has no stack, as in threads too short-lived for a sample"},
         {"[unknown]", "code outside every known mapping"},
         {"[other]", "the lightest stacks, folded to stay under --max-memory"},
     };
@@ -34,7 +35,8 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
             page_add(page, action->key_names, action->help);
     page_add(page, "", "");
     for (size_t i = 0; below->kind == &pane_table && below->view->shown[i]; i++)
-        page_add(page, below->view->shown[i]->heading, below->view->shown[i]->help);
+        page_add(page, column_heading(below->view->shown[i], &model->table.scale),
+                 below->view->shown[i]->help);
     if (below->kind == &pane_table)
         page_add(page, "", "");
     for (size_t i = 0; i < ARRAY_COUNT(terms); i++)
@@ -78,6 +80,7 @@ void page_fill_summary(const struct model *model, struct pane *pane, struct page
     page->term_width = FACT_TERM_WIDTH;
     add_sentences(page, &model->table.rows, "CPU", SUMMARY_CPU);
     add_sentences(page, &model->table.rows, "Waits", SUMMARY_WAITS);
+    add_sentences(page, &model->table.rows, "Memory", SUMMARY_MEMORY);
     add_sentences(page, &model->table.rows, "Quality", SUMMARY_QUALITY);
     page_add(page, "", "");
     add_and_free(page, "Command", memory_format("%.400s", session_get(session, "command")));

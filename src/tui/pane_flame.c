@@ -1,7 +1,7 @@
 /* The flame graph. It hangs from the top, so that the callers come first as they do in the tree,
  * and boxes go by name, so that they keep their places. Inverted, it starts from the running
  * functions. */
-#include "tui/model.h"
+#include "tui/page.h"
 #include "tui/table_widget.h"
 
 enum {
@@ -9,6 +9,14 @@ enum {
 };
 
 #define TRUNK_SHARE 0.98
+
+/* A box can't have a negative width. */
+static void prepare(const struct model *model, const struct pane *pane, struct query *query)
+{
+    (void)model;
+    (void)pane;
+    query->keeps_gains = query->metric == METRIC_GROWTH_BYTES;
+}
 
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
@@ -124,7 +132,7 @@ static void draw_caption(const struct terminal *terminal, const struct model *mo
     int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "%s ",
                             units_format_share(row->total, scale->total).text);
 
-    x = terminal_printf(terminal, y, x, STYLE_PLAIN, "%s  ",
+    x = terminal_printf(terminal, y, x, STYLE_PLAIN, "%s%s  ", scale->is_estimate ? "~" : "",
                         units_format(scale->unit, row->total).text);
     x = table_widget_put_name(terminal, y, x, end - x - 1, STYLE_STRONG, row->name);
     x = terminal_put(terminal, y, x + 2, end - x - 3, STYLE_FAINT, row->module);
@@ -160,9 +168,9 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
     if (y >= end_y)
         return;
     if (!rows->count) {
-        terminal_printf(terminal, MIN(y + 1, end_y - 1), 2, STYLE_PLAIN, "%s",
-                        pane->path.count ? "The zoomed path is in no stack in this range."
-                                         : model_explain_emptiness(model));
+        page_draw_remark(terminal, y, end_y,
+                         pane->path.count ? "The zoomed path is in no stack in this range."
+                                          : model_explain_emptiness(model).text);
         return;
     }
 
@@ -279,6 +287,7 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_flame = {
+    .prepare = prepare,
     .build = build,
     .draw = draw,
     .move = move,

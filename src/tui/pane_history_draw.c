@@ -2,7 +2,7 @@
  * thread. */
 #include <math.h>
 
-#include "tui/model.h"
+#include "tui/page.h"
 
 enum {
     LABEL_WIDTH = 15,
@@ -54,9 +54,12 @@ static void draw_caption(const struct drawing *drawing, int y)
     const struct model *model = drawing->model;
     const struct times *times = &model->times;
     struct time_range cursor = times_cursor(times);
+    struct timeline_extremes there = timeline_measure(&model->history, cursor);
     int x = terminal_printf(
         drawing->terminal, y, 1, STYLE_STRONG, "At %.1f s: %s", seconds(cursor.from_ns),
-        timeline_format(model->metric, timeline_measure(&model->history, cursor).mean).text);
+        timeline_format(model->metric,
+                        metric_get(model->metric)->is_peak ? there.maximum : there.mean)
+            .text);
     struct time_range range = profile_covered(
         times->profile, times_has_selection(times) ? times_range(times) : times->all);
     struct timeline_extremes extremes = timeline_measure(&model->history, range);
@@ -294,9 +297,8 @@ void pane_history_draw(struct terminal *terminal, struct model *model, struct pa
 
     if (y >= end_y)
         return;
-    if (!model->history.points.count || overview_explain_absence(times->profile, model->metric)) {
-        terminal_printf(terminal, MIN(y + 1, end_y - 1), 2, STYLE_PLAIN, "%s",
-                        model_explain_emptiness(model));
+    if (!model->history.points.count || overview_lacks(times->profile, model->metric)) {
+        page_draw_remark(terminal, y, end_y, model_explain_emptiness(model).text);
         return;
     }
     times->chart_columns = drawing.columns = (size_t)MAX(terminal->width - drawing.x - 1, 1);

@@ -40,6 +40,20 @@ void page_add(struct page *page, const char *term, const char *text)
     } while (*text);
 }
 
+void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text)
+{
+    struct page page = {.width = terminal->width, .term_width = 1};
+
+    page_add(&page, "", text);
+    y = MIN(y + 1, end_y - 1);
+    for (size_t i = 0; i < page.lines.count; i++) {
+        if (y < end_y)
+            terminal_printf(terminal, y++, 2, STYLE_PLAIN, "%s", page.lines.items[i].text);
+        free(page.lines.items[i].text);
+    }
+    vec_free(&page.lines);
+}
+
 static void build(struct model *model, struct pane *pane)
 {
     (void)pane;

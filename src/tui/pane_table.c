@@ -1,5 +1,6 @@
 /* The pane of every list and tree. */
 #include "tui/navigate.h"
+#include "tui/page.h"
 #include "tui/table_widget.h"
 
 enum fold {
@@ -32,21 +33,23 @@ static bool is_open(void *context, const struct row *row, const struct scale *sc
     const struct model *model = context;
     const struct pane *pane = model_data_pane(model);
     enum fold fold = (enum fold)map_get(&pane->folds, row->key);
-    double below = (double)row->total - (pane->view == &view_tree ? (double)row->self : 0);
+    double below =
+        (double)row->bulk - (pane->view == &view_tree ? (double)cells_magnitude(row->self) : 0);
 
     if (fold || is_on_path(pane, row->key))
         return fold != FOLD_CLOSED;
     if (pane->view == &view_details && row->depth)
         return row->depth < OPEN_CALLER_LEVELS &&
-               (double)row->total * 2 > (double)model->table.rows.items[0].total;
+               (double)row->bulk * 2 > (double)model->table.rows.items[0].bulk;
     if (pane->view == &view_details || pane->view == &view_stacks)
         return true;
     if (pane->view == &view_callers && row->depth >= OPEN_CALLER_LEVELS)
         return false;
-    return below * OPEN_ABOVE_FRACTION >= (double)scale->total;
+    return below * OPEN_ABOVE_FRACTION >= (double)scale->bulk;
 }
 
-/* A list of threads or waits stays whole, so that another can be picked from it. */
+/* A list of threads or waits stays whole, so that another can be picked from it. Leaks are
+ * judged on all that came before. */
 static void prepare(const struct model *model, const struct pane *pane, struct query *query)
 {
     if (pane->view == &view_threads)
@@ -55,6 +58,8 @@ static void prepare(const struct model *model, const struct pane *pane, struct q
         query->only.states = (model->filter ? model->filter->only : model->given).states;
         query->only.subject = NULL;
     }
+    if (pane->view == &view_leaks)
+        query->range.from_ns = 0;
     if (pane->view != &view_stacks)
         return;
     query->range = times_cursor(&model->times);
@@ -140,10 +145,10 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
         terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", pane->note.message);
     table_widget_draw(terminal, &widget, y, end_y);
     if (!model->table.rows.count && y < end_y)
-        terminal_printf(terminal, MIN(y + 1, end_y - 1), 2, STYLE_PLAIN, "%s",
-                        pane->subject_key && model->table.scale.total
-                            ? "It is in no stack in this range."
-                            : model_explain_emptiness(model));
+        page_draw_remark(terminal, y, end_y,
+                         pane->subject_key && model->table.scale.total
+                             ? "It is in no stack in this range."
+                             : model_explain_emptiness(model).text);
 }
 
 static void set_open(struct model *model, struct pane *pane, bool is_now_open)
@@ -268,12 +273,13 @@ static void reveal_match(struct model *model, struct pane *pane)
     const struct query_engine *engine = &model->engine;
     const struct call_tree *tree = &engine->tree;
     bool *matches = model_find_matches(model);
+    const int64_t *bulks =
+        engine->node_bulk.count ? engine->node_bulk.items : engine->node_total.items;
     uint32_t best = 0;
     u32_vec nodes = {0};
 
     for (uint32_t id = 1; id < engine->node_total.count; id++)
-        if (engine->node_total.items[id] > (best ? engine->node_total.items[best] : 0) &&
-            matches[tree->nodes.items[id].function])
+        if (bulks[id] > (best ? bulks[best] : 0) && matches[tree->nodes.items[id].function])
             best = id;
     for (uint32_t id = best; id; id = tree->nodes.items[id].parent)
         vec_push(&nodes, id);
@@ -282,9 +288,7 @@ static void reveal_match(struct model *model, struct pane *pane)
         vec_push(&pane->path, key);
         map_remove(&pane->folds, key);
     }
-    pane->path_share = best && engine->total > 0
-                           ? 0.99 * (double)engine->node_total.items[best] / (double)engine->total
-                           : 0;
+    pane->path_share = best && bulks[0] > 0 ? 0.99 * (double)bulks[best] / (double)bulks[0] : 0;
     vec_free(&nodes);
     free(matches);
     model_rebuild(model);

@@ -30,13 +30,17 @@ struct plan {
 static int natural_width(const struct table *table, const struct column *column,
                          const struct row *rows, size_t row_count)
 {
-    size_t width = column->type == COLUMN_AMOUNT ? AMOUNT_WIDTH
+    size_t width = column->type == COLUMN_AMOUNT ||
+                           (column->type == COLUMN_TWIN && table->scale.unit == UNIT_NS)
+                       ? AMOUNT_WIDTH
                    : column->type == COLUMN_SHARE || column->type == COLUMN_CORES
                        ? SHARE_WIDTH
                        : !column_is_text(column);
 
     if (column->type == COLUMN_TREND)
         return TREND_BINS;
+    if (column_is_void(column, &table->scale))
+        return 0;
     for (size_t i = 0; i < row_count; i++) {
         char *cell = column_format(column, &rows[i], &table->scale);
         size_t cell_width = text_width(cell);
@@ -45,14 +49,16 @@ static int natural_width(const struct table *table, const struct column *column,
         free(cell);
     }
     return width || column->is_name || column == table->sort
-               ? (int)MAX(width, strlen(column->heading) + (column == table->sort))
+               ? (int)MAX(width,
+                          strlen(column_heading(column, &table->scale)) + (column == table->sort))
                : 0;
 }
 
 /* The room for texts, after the numbers and the gaps. */
 static int text_room(const struct plan *plan)
 {
-    int room = plan->width - 2 + plan->gap - (plan->layout.bar_width ? BAR_WIDTH + 1 : 0);
+    int room =
+        plan->width - 2 + plan->gap - (plan->layout.bar_width ? plan->layout.bar_width + 1 : 0);
 
     for (size_t i = 0; plan->columns[i]; i++)
         if (plan->layout.widths[i])
@@ -109,7 +115,7 @@ static void share_text_room(struct plan *plan)
     for (size_t i = 0; plan->columns[i]; i++)
         others += column_is_text(plan->columns[i]) && i != plan->name && widths[i];
 
-    bool is_tree = plan->table->view->is_tree;
+    bool is_tree = plan->table->view->is_tree && plan->table->view != &view_rss;
     int name_needs = is_tree && others < 2
                          ? room * 3 / 4
                          : MIN(widths[plan->name], room * (others > 1 ? 7 : 10) / 15);
@@ -153,7 +159,9 @@ struct table_layout table_layout_plan(const struct table *table, const struct ro
     struct table_layout *layout = &plan.layout;
     int x = 1;
 
-    layout->bar_width = plan.columns[0]->type == COLUMN_SHARE ? BAR_WIDTH : 0;
+    layout->bar_width = plan.columns[0]->type == COLUMN_SHARE
+                            ? MAX(MIN(table->view->bar_width, width * 9 / 20), BAR_WIDTH)
+                            : 0;
     for (size_t i = 0; plan.columns[i]; i++) {
         layout->widths[i] = natural_width(table, plan.columns[i], rows, row_count);
         plan.name = plan.columns[i]->is_name ? i : plan.name;

@@ -128,10 +128,10 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
     for (size_t i = 0; drawing->columns[i]; i++) {
         const struct column *column = drawing->columns[i];
 
-        if (!i && table->scale.total)
+        if (!i && table->scale.bulk)
             draw_bar(drawing->terminal, y, layout->starts[0] + layout->widths[0] + 1,
                      layout->bar_width, chart_style,
-                     (double)column->get(row).number / (double)table->scale.total);
+                     (double)cells_magnitude(column->get(row).number) / (double)table->scale.bulk);
         if (column->is_name) {
             draw_name(drawing, y, i, style, row);
         } else if (column != &column_trend) {
@@ -159,7 +159,7 @@ static void draw_headings(const struct drawing *drawing, int y)
     for (size_t i = 0; drawing->columns[i]; i++) {
         const struct column *column = drawing->columns[i];
         bool is_descending = column_sorts_descending(column) != table->is_reversed;
-        char *heading = memory_format("%s%s%s", column->heading,
+        char *heading = memory_format("%s%s%s", column_heading(column, &table->scale),
                                       column != table->sort ? ""
                                       : is_descending       ? glyphs->descending
                                                             : glyphs->ascending,

@@ -3,13 +3,18 @@ the specification to each other with it, and make files that dprof never would."
 
 import collections
 import io
+import itertools
 
 import zstandard
 
 HEADER = bytes.fromhex("5d2a4d18 0c000000") + b"DPROFSNP"
 KEYFRAME, PROPERTY, NOTICE, SYMBOLS, THREAD_NAMES, CELLS, TICK, END, THREAD_FACTS = range(1, 10)
 STRINGS, MODULES, LOCATIONS, FRAMES, STACKS, THREADS, OBJECTS, SERIES = range(16, 24)
-SAMPLES, CPU, WAIT, GROWTH_BYTES = 1, 9, 11, 15
+SAMPLES, CPU, WAIT = 1, 9, 11
+ALLOC_BYTES, ALLOC_COUNT, ALLOC_SIZE, GROWTH_BYTES, MAPPED_BYTES, OPEN_FDS = 12, 13, 14, 15, 18, 19
+(ESTIMATED, DROPPED, LIVE_COUNT, SHORT_LIVED, MAPPED_COUNT, UNJOINED_THREADS, LEFT_BYTES, LEFT_COUNT,
+ RSS_ANONYMOUS, RSS_FILES, RSS_SHARED) = range(31, 42)
+AFTER_PEAK = 1 << 37
 
 
 def numbers(*values):
@@ -20,6 +25,15 @@ def numbers(*values):
             value >>= 7
         out.append(value)
     return bytes(out)
+
+
+def signed(value):
+    return 2 * value if value >= 0 else -2 * value - 1
+
+
+def bucket_of(value):
+    shift = max(value.bit_length() - 4, 0)
+    return 8 * shift + (value >> shift)
 
 
 def counted(*items):
@@ -85,7 +99,7 @@ class Writer:
         self.body += record(SYMBOLS, numbers(2 * frame, 2 * location, 3))
         return frame
 
-    def add(self, stack, value, thread="main", tid=10, pid=10, state=None, on="", metric=CPU):
+    def add(self, stack, value, thread="main", tid=10, pid=10, state=None, on="", metric=CPU, detail=0):
         """The stack is a list of frames, the root first. A state makes it a wait."""
         leaf = 0
         for text in stack:
@@ -96,8 +110,13 @@ class Writer:
         samples = self.define(SERIES, SAMPLES, 0, 0, 0)
         name = self.string(thread)
         self.body += record(THREAD_NAMES, numbers(who, name))
-        self.body += record(CELLS, numbers(1, 0, series, 2 * value if value >= 0 else -2 * value - 1))
-        self.body += record(CELLS, numbers(1, 0, samples, 2))
+        self.body += record(CELLS, numbers(1, 1, series, detail, signed(value)))
+        if metric == CPU:
+            self.body += record(CELLS, numbers(1, 0, samples, 2))
+
+    def add_plain(self, metric, value):
+        series = self.define(SERIES, metric, 0, 0, 0)
+        self.body += record(CELLS, numbers(1, 0, series, signed(value)))
 
     def tick(self):
         self.body += record(TICK, numbers(self.tick_count * 10**8, 10**8))
@@ -106,6 +125,37 @@ class Writer:
     def save(self, path):
         path.write_bytes(snapshot(self.body + record(END)))
         return path
+
+
+class HeapWriter(Writer):
+    """Plays allocations as the collector would record them."""
+
+    def __init__(self, **properties):
+        super().__init__(**{"name": "heap", "pids": "10", "collect": "cpu,wall,heap", **properties})
+        self.changes = []
+
+    def malloc(self, stack, size, count=1, **thread):
+        """Returns what `free` takes."""
+        self.add(stack, size * count, metric=ALLOC_BYTES, **thread)
+        self.add(stack, count, metric=ALLOC_COUNT, **thread)
+        self.add(stack, count, metric=ALLOC_SIZE, detail=bucket_of(size), **thread)
+        self.changes.append((stack, size * count, count, 0, thread))
+        return stack, size * count, count, self.tick_count, thread
+
+    def free(self, blocks):
+        stack, size, count, birth, thread = blocks
+        self.changes.append((stack, -size, -count, 0 if birth == self.tick_count else 1 + 100 * birth, thread))
+
+    def tick(self):
+        heights = [0, *itertools.accumulate(change[1] for change in self.changes)]
+        for index, (stack, size, count, detail, thread) in enumerate(self.changes):
+            side = AFTER_PEAK if index >= heights.index(max(heights)) else 0
+            self.add(stack, size, metric=GROWTH_BYTES, detail=detail | side, **thread)
+            self.add(stack, count, metric=LIVE_COUNT, detail=detail, **thread)
+        self.changes = []
+        self.add_plain(ALLOC_COUNT, 0)
+        self.add_plain(OPEN_FDS, 0)
+        super().tick()
 
 
 class Fields(io.BytesIO):

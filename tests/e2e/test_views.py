@@ -326,11 +326,11 @@ def test_a_metric_in_bytes_works_in_every_view(replay, folder):
     screen.press("2")
     screen.until("to get them, collect with `-c cpu,wall`")
     screen.press("3")
-    assert "cache" not in screen.until(pattern(r"\[3 Live heap\].*100.0% [^\n]*▂[^\n]*▆ +leak"))
+    assert "cache" not in screen.until(pattern(r"\[3 Memory\].*Live heap 20.0 KiB.*20.0 KiB [^\n]*▂[^\n]*▆ +leak"))
     screen.press("v")
     screen.until("min 3.00 KiB, mean 20.5 KiB, max 30.0 KiB")
     screen.press("m")
-    screen.until(pattern(r"\[3 Heap growth\].*min -10.0 KiB/s, mean 10.0 KiB/s, max 30.0 KiB/s"))
+    screen.until(pattern(r"Heap growth.*min -10.0 KiB/s, mean 10.0 KiB/s, max 30.0 KiB/s"))
     screen.press("BTab")
     screen.until("100.0% 20.0 KiB  leak")
 

@@ -7,15 +7,15 @@ enum {
     SUM = 1,
     LATENCY,
     LEVEL,
-    PEAK_A,
-    PEAK_B,
+    HEAP_A,
+    HEAP_B,
     SPAN
 };
 
 static int add_series(void **state)
 {
-    static const enum metric_id metrics[] = {METRIC_GROWTH_BYTES, METRIC_IO_LATENCY, METRIC_RATE,
-                                             METRIC_PEAK_BYTES,   METRIC_PEAK_BYTES, METRIC_MARK};
+    static const enum metric_id metrics[] = {METRIC_OPEN_FDS,     METRIC_IO_LATENCY,   METRIC_RATE,
+                                             METRIC_GROWTH_BYTES, METRIC_GROWTH_BYTES, METRIC_MARK};
     static struct catalog catalog;
 
     catalog_init(&catalog);
@@ -80,12 +80,36 @@ TEST(the_latest_level_holds)
                  CELLS({SUM, 0, 1}, {LEVEL, 0, 999}));
 }
 
-TEST(the_higher_peak_wins_whole)
+#define AFTER DETAIL_AFTER_PEAK
+
+/* The first tick rises to 12 and ends at 8. */
+TEST(the_higher_peak_wins_and_of_equals_the_first)
 {
-    assert_cells(merged(CELLS({PEAK_A, 0, 6}, {PEAK_B, 0, 6}), CELLS({PEAK_A, 0, 10}), *state),
-                 CELLS({PEAK_A, 0, 6}, {PEAK_B, 0, 6}));
-    assert_cells(merged(CELLS({PEAK_A, 0, 6}, {PEAK_B, 0, 6}), CELLS({PEAK_A, 0, 13}), *state),
-                 CELLS({PEAK_A, 0, 13}));
+    assert_cells(
+        merged(CELLS({HEAP_A, 0, 12}, {HEAP_A, AFTER, -4}), CELLS({HEAP_A, 1, -1}, {HEAP_B, 0, 5}),
+               *state),
+        CELLS({HEAP_A, 0, 12}, {HEAP_A, AFTER, -4}, {HEAP_A, AFTER | 1, -1}, {HEAP_B, AFTER, 5}));
+    assert_cells(merged(CELLS({HEAP_A, 0, 12}, {HEAP_A, AFTER, -4}),
+                        CELLS({HEAP_B, 0, 5}, {HEAP_B, AFTER, -5}), *state),
+                 CELLS({HEAP_A, 0, 8}, {HEAP_B, 0, 5}, {HEAP_B, AFTER, -5}));
+}
+
+TEST(coarsening_keeps_the_sides_of_the_peak)
+{
+    cell_vec cells = CELLS({HEAP_A, 301, -1}, {HEAP_A, AFTER, 2}, {HEAP_A, AFTER | 201, -3},
+                           {HEAP_A, AFTER | 301, -4});
+
+    cells_coarsen(&cells, 200, *state);
+    assert_cells(cells, CELLS({HEAP_A, 201, -1}, {HEAP_A, AFTER, 2}, {HEAP_A, AFTER | 201, -7}));
+}
+
+TEST(buckets_know_their_power_of_two)
+{
+    assert_int_equal(cells_bucket_bits(cells_bucket_of(0)), 0);
+    for (uint64_t bits = 1; bits < 64; bits++) {
+        assert_int_equal(cells_bucket_bits(cells_bucket_of(UINT64_C(1) << (bits - 1))), bits);
+        assert_int_equal(cells_bucket_bits(cells_bucket_of((UINT64_C(1) << bits) - 1)), bits);
+    }
 }
 
 TEST(spans_join_where_they_touch)
@@ -121,7 +145,9 @@ static cell_vec random_cells(uint64_t seed, const struct catalog *catalog)
         uint32_t value = random_below(&seed, 50);
 
         vec_push(&cells, (struct cell){SUM, random_below(&seed, 3), value});
-        vec_push(&cells, (struct cell){PEAK_A + value % 2, 0, value});
+        vec_push(&cells, (struct cell){HEAP_A + value % 2, 0, value});
+        vec_push(&cells,
+                 (struct cell){HEAP_A, AFTER | value % 3, -(int64_t)random_below(&seed, 50)});
         vec_push(&cells, (struct cell){SPAN, random_below(&seed, 500), value});
         cells_observe(&cells, LATENCY, value);
     }
@@ -148,7 +174,9 @@ int run_cells_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_add_and_keep_their_birth),
         cmocka_unit_test(the_latest_level_holds),
-        cmocka_unit_test(the_higher_peak_wins_whole),
+        cmocka_unit_test(the_higher_peak_wins_and_of_equals_the_first),
+        cmocka_unit_test(coarsening_keeps_the_sides_of_the_peak),
+        cmocka_unit_test(buckets_know_their_power_of_two),
         cmocka_unit_test(spans_join_where_they_touch),
         cmocka_unit_test(distributions_keep_counts_and_extremes),
         cmocka_unit_test(merging_is_associative),

@@ -150,13 +150,10 @@ TEST(late_symbols_rename_what_was_recorded)
 TEST(balances_changes_and_peaks_follow_the_range)
 {
     static const int64_t changes[][2] = {{10, 0}, {5, 20}, {-15, -1}};
-    int64_t live[2] = {0};
 
     for (size_t tick = 0; tick < ARRAY_COUNT(changes); tick++) {
-        for (size_t i = 0; i < 2; i++) {
+        for (size_t i = 0; i < 2; i++)
             add(*state, METRIC_GROWTH_BYTES, i ? "b" : "a", changes[tick][i]);
-            add(*state, METRIC_PEAK_BYTES, i ? "b" : "a", live[i] += changes[tick][i]);
-        }
         close_tick(*state);
     }
     assert_rows(*state, &view_functions, over(METRIC_LIVE_BYTES, 1, 2), "b:20/20 a:15/15");
@@ -164,6 +161,27 @@ TEST(balances_changes_and_peaks_follow_the_range)
     assert_rows(*state, &view_functions, over(METRIC_GROWTH_BYTES, 1, 3), "b:19/19 a:-10/-10");
     assert_rows(*state, &view_functions, over(METRIC_PEAK_BYTES, 0, 3), "b:20/20 a:15/15");
     assert_rows(*state, &view_history, over(METRIC_LIVE_BYTES, 1, 3), ":35/35 :19/19");
+}
+
+TEST(gains_and_losses_stay_in_a_tree)
+{
+    struct bench *bench = *state;
+    struct query query = over(METRIC_GROWTH_BYTES, 0, 1);
+
+    add(bench, METRIC_GROWTH_BYTES, "abc", 10);
+    add(bench, METRIC_GROWTH_BYTES, "abd", -10);
+    add(bench, METRIC_GROWTH_BYTES, "e", 3);
+    add(bench, METRIC_GROWTH_BYTES, "f", -2);
+    close_tick(bench);
+    assert_rows(bench, &view_tree, query, "e:3/3 a:0/0 .b:0/0 ..c:10/10 ..d:-10/-10 f:-2/-2");
+    assert_rows(bench, &view_functions, query, "c:10/10 e:3/3 f:-2/-2 d:-10/-10");
+    assert_true(column_is_void(&column_self_amount, &bench->table.scale));
+    bench->table.limit = 3;
+    assert_rows(bench, &view_tree, query, "a:0/0 .b:0/0 ..c:10/10");
+    assert_rows(bench, &view_callers, query, "c:10/10 .b:0/10 ..a:0/10");
+    bench->table.limit = 0;
+    query.keeps_gains = true;
+    assert_rows(bench, &view_flame, query, "a:0/10 .b:0/10 ..c:10/10 e:3/3");
 }
 
 TEST(the_chart_counts_lost_time_and_shares_do_not)
@@ -365,6 +383,15 @@ static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
         {.subject = ""},
         {.subject = "pipe", .user_ns = 5, .switches = 2, .state = STATE_IO_WAIT},
         {.subject = "", .system_ns = 7, .has_exited = true, .biased_priority = 3}};
+    static const struct holding holdings[] = {
+        {.leaf_name = "", .caller_name = "z"},
+        {.kind = HOLDING_FD, .count = 3, .leaf_name = "open", .caller_name = "", .oldest_ns = 9},
+        {.bytes = 7,
+         .leaf = 1,
+         .leaf_name = "a",
+         .caller_name = "b",
+         .growth = 5,
+         .growing_ns = 2}};
     uint32_t name = random_below(seed, variety);
     struct row row = table_plain_row(hash_mix(*seed, 2), texts[name]);
 
@@ -380,6 +407,7 @@ static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
     row.tid = random_below(seed, variety);
     row.state = (uint8_t)random_below(seed, STATE_COUNT);
     row.usage = &usages[random_below(seed, ARRAY_COUNT(usages))];
+    row.holding = &holdings[random_below(seed, ARRAY_COUNT(holdings))];
     return row;
 }
 
@@ -452,6 +480,7 @@ int run_query_tests(void)
         QUERY_TEST(recursion_counts_once),
         QUERY_TEST(late_symbols_rename_what_was_recorded),
         QUERY_TEST(balances_changes_and_peaks_follow_the_range),
+        QUERY_TEST(gains_and_losses_stay_in_a_tree),
         QUERY_TEST(the_chart_counts_lost_time_and_shares_do_not),
         QUERY_TEST(random_stacks_agree_with_counting_by_hand),
         QUERY_TEST(kept_sums_survive_continued_ticks_merging_and_folding),
