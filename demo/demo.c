@@ -1,5 +1,6 @@
 /* A small "photo service" with something to find: one thread spends most of its time on a
- * needlessly slow search, a second sorts through a libc callback, and a third is nearly idle.
+ * needlessly slow search, a second sorts through a libc callback, and a third is nearly idle. It
+ * also fills a large cache at start-up, which is harmless, and leaks a little with each thumbnail.
  *
  * Usage: dprof-demo [SECONDS] */
 #include <pthread.h>
@@ -7,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Each step stays a function of its own, so that the profile reads like the source. */
@@ -16,6 +18,10 @@ enum {
     PALETTE_SIZE = 256,
     PIXEL_COUNT = 16384,
     PHOTO_COUNT = 20000,
+    TILE_COUNT = 320,
+    TILE_BYTES = 64 * 1024,
+    RECEIPT_BYTES = 1024,
+    MAX_RECEIPTS = 65536, /* so that a forgotten demo leaks 64 MiB at most */
     DEFAULT_SECONDS = 600,
 };
 
@@ -26,6 +32,41 @@ struct image {
 
 static atomic_bool is_closing;
 static _Atomic uint32_t checksum; /* keeps the compiler from dropping the work */
+
+static unsigned char *tiles[TILE_COUNT];
+static char *_Atomic last_receipt;
+
+STEP void *xmalloc(size_t size_bytes)
+{
+    void *block = malloc(size_bytes);
+
+    if (!block) {
+        fputs("dprof-demo: out of memory\n", stderr);
+        exit(1);
+    }
+    return block;
+}
+
+/* Most of the heap, but it never grows. */
+STEP void load_tile_cache(void)
+{
+    for (int i = 0; i < TILE_COUNT; i++)
+        tiles[i] = memset(xmalloc(TILE_BYTES), i, TILE_BYTES);
+}
+
+/* The leak: nobody frees the receipt that this one replaces. */
+STEP void write_receipt(uint32_t photo)
+{
+    static int count;
+
+    if (count == MAX_RECEIPTS)
+        return;
+
+    char *receipt = xmalloc(RECEIPT_BYTES);
+
+    snprintf(receipt, RECEIPT_BYTES, "thumbnail %d, of photo %u", ++count, photo);
+    last_receipt = receipt;
+}
 
 static uint32_t next_random(uint32_t *state)
 {
@@ -78,7 +119,8 @@ STEP void make_thumbnail(struct image *image, uint32_t *seed)
         image->pixels[i] = image->palette[i % PALETTE_SIZE] = next_random(seed) >> 8;
     blur(image);
     reduce_colours(image);
-    checksum += image->pixels[*seed % PIXEL_COUNT];
+    checksum += image->pixels[*seed % PIXEL_COUNT] + tiles[*seed % TILE_COUNT][0];
+    write_receipt(*seed % PHOTO_COUNT);
 }
 
 static void *serve_thumbnails(void *unused)
@@ -131,6 +173,7 @@ int main(int count, char **arguments)
         fputs("Usage: dprof-demo [SECONDS]\n", stderr);
         return 2;
     }
+    load_tile_cache();
     if (pthread_create(&threads[0], NULL, serve_thumbnails, NULL) ||
         pthread_create(&threads[1], NULL, serve_index, NULL)) {
         fputs("dprof-demo: can't start a thread\n", stderr);
