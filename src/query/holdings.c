@@ -134,7 +134,8 @@ static uint32_t add_series(struct gathering *work, uint32_t series, enum metric_
 
     *sum = cells_add(*sum, value);
     if (!holding->leaf_name || weight > work->heaviest.items[id - 1]) {
-        holding_place(holding, work->engine, series, site);
+        holding_place(holding, work->engine, series,
+                      holding->kind == HOLDING_RUNTIME ? leaf : site);
         work->heaviest.items[id - 1] = weight;
     }
     return id;

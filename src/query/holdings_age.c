@@ -19,9 +19,13 @@ struct census {
     struct map index_of_key; /* plus one */
 };
 
-/* Where ticks were merged, what they acquired counts from the start of their slice. */
+/* Where ticks were merged, what they acquired counts from the start of their slice. What was
+ * carried over has no slice, and is rounded as its release may have been. */
 static uint64_t round_birth_ms(const struct profile *profile, uint64_t birth_ms)
 {
+    if (profile->resolution_ns && birth_ms < profile->slices.items[0].start_ns / NS_PER_MS)
+        birth_ms = cells_round_birth_ms(birth_ms, profile->resolution_ns / NS_PER_MS);
+
     const struct slice *slice = vec_floor(&profile->slices, (birth_ms + 1) * NS_PER_MS - 1);
 
     return slice ? slice->start_ns / NS_PER_MS : birth_ms;
@@ -36,9 +40,10 @@ static void count_cells(struct census *census, const cell_vec *cells, uint64_t s
         if (!id || !cell.value)
             continue;
 
-        uint64_t birth_ms = cell.detail
-                                ? round_birth_ms(census->profile, cells_birth_ms(cell, start_ms))
-                                : start_ms;
+        uint64_t birth_ms =
+            cell.detail
+                ? round_birth_ms(census->profile, MIN(cells_birth_ms(cell, start_ms), start_ms))
+                : start_ms;
         uint64_t key = birth_ms << CELL_SERIES_BITS | id;
         uint64_t index = map_get(&census->index_of_key, key);
 
@@ -60,8 +65,9 @@ static int compare_cohorts(const void *left_item, const void *right_item)
                                            : COMPARE(left->birth_ms, right->birth_ms);
 }
 
-/* Coarsening can put a release beside its acquisition instead of on it. Such a debt is paid from
- * the nearest live cohorts. Returns how many are live, which it moves to the front in order. */
+/* Coarsening what was carried over can put a release beside its acquisition instead of on it. Such
+ * a debt is paid from the nearest live cohorts. Returns how many are live, which it moves to the
+ * front in order. */
 static size_t settle(struct cohort *cohorts, size_t count)
 {
     size_t live = 0;
@@ -113,7 +119,7 @@ static void take_census(struct census *census, size_t end)
     const struct profile *profile = census->profile;
     size_t kept = 0;
 
-    count_cells(census, &profile->carried, 0);
+    count_cells(census, &profile->carried, profile->kept.from_ns / NS_PER_MS);
     for (size_t i = 0; i < end; i++)
         count_cells(census, &profile->slices.items[i].cells,
                     profile->slices.items[i].start_ns / NS_PER_MS);

@@ -30,7 +30,7 @@ static const char *name_at(struct table *table, const struct query_engine *engin
 }
 
 static void describe_suspect(const struct query_engine *engine, struct table *table,
-                             const holding_vec *suspects)
+                             const struct holding *top)
 {
     static const struct {
         const char *noun;
@@ -39,15 +39,13 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
                  [HOLDING_MAPPING] = {"mappings", METRIC_MAPPED_BYTES},
                  [HOLDING_FD] = {"open descriptors", METRIC_OPEN_FDS},
                  [HOLDING_THREAD] = {"unjoined threads", METRIC_UNJOINED_THREADS}};
-    const struct holding *top = &suspects->items[0];
     bool is_wrapped = top->leaf != top->site;
 
     summary_add(table, SUMMARY_MEMORY,
-                "%s leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
-                suspects->count > 1 ? "The top" : "The one", name_at(table, engine, top->site),
-                is_wrapped ? ", via " : "", is_wrapped ? name_at(table, engine, top->leaf) : "",
-                kinds[top->kind].noun, holding_format_rate(top).text,
-                units_format(UNIT_NS, (int64_t)top->growing_ns).text,
+                "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
+                name_at(table, engine, top->site), is_wrapped ? ", via " : "",
+                is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
+                holding_format_rate(top).text, units_format(UNIT_NS, (int64_t)top->growing_ns).text,
                 format_marked(engine, kinds[top->kind].metric,
                               holding_unit(top) == UNIT_BYTES ? top->bytes : top->count)
                     .text);
@@ -59,7 +57,7 @@ static void add_leak(const struct query_engine *engine, struct table *table)
 
     leaks_find(engine, &table->holdings, &table->ids);
     if (table->holdings.count)
-        describe_suspect(engine, table, &table->holdings);
+        describe_suspect(engine, table, table->holdings.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
              profile_has(engine->profile, METRIC_LIVE_BYTES))
         summary_add(table, SUMMARY_MEMORY, "Nothing grows steadily, as a leak would.");

@@ -125,8 +125,8 @@ static const struct column column_suspect = {
 static const struct column column_wrapper = {
     "via", "VIA", "the wrapper that it went through", COLUMN_TEXT, get_wrapper, false};
 static const struct column column_caller = {
-    NULL,        "CALLED FROM", "the site's caller; each stack has a row of its own",
-    COLUMN_TEXT, get_caller,    false};
+    NULL,        "CALLER",   "the site's caller; each stack has a row of its own",
+    COLUMN_TEXT, get_caller, false};
 static const struct column column_growth_rate = {
     "rate", "GROWTH", "how fast it grows, without single jumps", COLUMN_GROWTH, get_rate, false};
 static const struct column column_growth = {

@@ -28,14 +28,22 @@ static void count_sizes(const struct query_engine *engine, const cell_vec *cells
     }
 }
 
+/* "16-31 B", "2-4 KiB". */
+static char *name_class(uint64_t bits)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+
+    if (bits < 2)
+        return memory_format("%d B", (int)bits);
+
+    int least = 1 << (bits - 1) % 10;
+
+    return memory_format("%d-%d %s", least, 2 * least - (bits <= 10), units[(bits - 1) / 10]);
+}
+
 static void add_class(struct table *table, uint64_t bits, int64_t count)
 {
-    struct label least = units_format(UNIT_BYTES, least_in(bits));
-    char *name = bits < 2
-                     ? memory_copy_text(least.text)
-                     : memory_format(
-                           "%s to under %s", least.text,
-                           units_format(UNIT_BYTES, least_in(MIN(bits + 1, CLASS_COUNT - 1))).text);
+    char *name = name_class(bits);
     struct row row = table_plain_row(bits, arena_copy_text(&table->texts, name, strlen(name)));
 
     row.self = row.total = count;

@@ -214,8 +214,9 @@ void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog
     for (size_t i = 0; i < cells->count; i++) {
         struct cell *cell = &cells->items[i];
 
-        if (cell->detail && kind_of(*cell, catalog) == KIND_SUM)
-            cell->detail -= cells_birth_ms(*cell, 0) % resolution_ms;
+        if ((cell->detail & ~DETAIL_AFTER_PEAK) && kind_of(*cell, catalog) == KIND_SUM)
+            cell->detail = (cell->detail & DETAIL_AFTER_PEAK) |
+                           (cells_round_birth_ms(cells_birth_ms(*cell, 0), resolution_ms) + 1);
     }
     fold_sorted(cells, resolution_ms, catalog);
 }

@@ -95,6 +95,13 @@ void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog 
 /* The same for more cells of the same interval, which share its highest point. */
 void cells_continue(cell_vec *cells, const cell_vec *more, const struct catalog *catalog);
 
+/* The last millisecond of a birth's step. The slice that holds that time holds the birth too, which
+ * isn't so for the first: a long tick can reach into the step. */
+static inline uint64_t cells_round_birth_ms(uint64_t birth_ms, uint64_t resolution_ms)
+{
+    return MIN(birth_ms - birth_ms % resolution_ms + resolution_ms - 1, DETAIL_AFTER_PEAK - 2);
+}
+
 /* Rounds the times within cells to `resolution_ms`, so that fewer cells remain. */
 void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog *catalog);
 

@@ -45,6 +45,9 @@ static int natural_width(const struct table *table, const struct column *column,
         char *cell = column_format(column, &rows[i], &table->scale);
         size_t cell_width = text_width(cell);
 
+        if (column->is_name && table->view->is_tree && table->view->has_fixed_order)
+            cell_width += rows[i].depth + 2;
+
         width = MAX(width, cell_width);
         free(cell);
     }
@@ -115,7 +118,7 @@ static void share_text_room(struct plan *plan)
     for (size_t i = 0; plan->columns[i]; i++)
         others += column_is_text(plan->columns[i]) && i != plan->name && widths[i];
 
-    bool is_tree = plan->table->view->is_tree && plan->table->view != &view_rss;
+    bool is_tree = plan->table->view->is_tree && !plan->table->view->has_fixed_order;
     int name_needs = is_tree && others < 2
                          ? room * 3 / 4
                          : MIN(widths[plan->name], room * (others > 1 ? 7 : 10) / 15);

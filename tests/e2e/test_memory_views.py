@@ -82,7 +82,7 @@ def test_outstanding_joins_threads_and_knows_ages(service, options):
         ("heap", 320, 20 * KIB * KIB, "xmalloc", "load_cache", 6000, 6000),
         ("heap", 60, 60 * KIB, "xmalloc", "remember", 6000, 3050),
         ("mapping", 1, 8192, "map_index", "map_index", 6000, 6000),
-        ("runtime", 1, 4096, "_IO_file_doallocate", "main", 6000, 6000),
+        ("runtime", 1, 4096, "_IO_file_doallocate", "_IO_file_doallocate", 6000, 6000),
         ("fd", 2, 0, "open_log", "open_log", 6000, 6000)]
 
 
@@ -221,10 +221,10 @@ def test_the_memory_tab(screen_dprof, terminal, folder):
             ("Enter", r"Leaks › remember.*xmalloc +app.c:3.*remember +app.c:21.*serve.*main"),
             ("BSpace Tab", r"\[Outstanding\].*20.0 MiB +320 +6.00 s [^\n]*load_cache.*runtime.*fd +open_log"),
             ("m m", r"Peak heap 28.0 MiB.*\[Functions\].*8.00 MiB [^\n]* spike"),
-            ("BTab BTab BTab", r"\[RSS\].*32.1 MiB [^\n]* rss .*20.1 MiB [^\n]* heap "),
-            ("BTab", r"\[Sizes\].*3,000 █+.* 88.7% +16 B to under 32 B"),
+            ("BTab BTab BTab", r"\[RSS\].*32.1 MiB [^\n]* rss .*20.1 MiB [^\n]* heap .* overhead "),
+            ("BTab", r"\[Sizes\].*3,000 █+.* 88.7% +16-31 B.*64-128 KiB"),
             ("BTab", r"\[History\].*max 28.0 MiB"),
-            ("0", r"Memory +The one leak suspect is remember"),
+            ("0", r"Memory +The top leak suspect is remember"),
             ("1", r"\[1 CPU\]"),
             ("F10", "exit status 0")]:
         screen.press(*keys.split())

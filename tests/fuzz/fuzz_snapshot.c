@@ -53,6 +53,19 @@ static void read_input(const uint8_t *data, size_t size_bytes, struct profile *p
     tick_reader_free(&reader);
 }
 
+/* The screen opens this view from a row of what is held. */
+static void open_origin(const struct query_engine *engine, const struct table *table)
+{
+    struct table origin = {.view = &view_origin};
+
+    if (!table->rows.count || !table->rows.items[0].holding)
+        return;
+    origin.subject_key =
+        view_origin_key(&engine->profile->catalog, table->rows.items[0].holding->stack);
+    table_fill(&origin, engine);
+    table_free(&origin);
+}
+
 static void write_views(FILE *out, const struct profile *profile, enum metric_id metric,
                         size_t choice)
 {
@@ -64,11 +77,13 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     double bins[7];
 
     query.only.hides_idle = choice % 11 == 0;
+    query.keeps_gains = choice % 7 == 0;
     query_run(&engine, &query);
     for (size_t i = 0; views[i]; i++) {
         table.view = views[i];
         query_refold(&engine, table.view == &view_tree && choice % 2);
         table_fill(&table, &engine);
+        open_origin(&engine, &table);
         if (table.view->mark)
             trends_measure(&trends, &engine, &table, 0, table.rows.count);
 
@@ -78,6 +93,7 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
          : choice % 3 == 1 ? report_write_csv
                            : report_write_json)(out, &report);
     }
+    timeline_load_heap(&timeline, profile, query.range);
     timeline_load(&timeline, &engine, metric, query.range);
     timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
     folded_write(out, &engine, &query, 5);

@@ -69,7 +69,7 @@ TEST(sums_add_and_keep_their_birth)
     assert_cells(make_cells(cells.items, cells.count),
                  CELLS({SUM, 0, 120}, {SUM, 101, -5}, {SUM, 201, -7}));
     cells_coarsen(&cells, 400, *state);
-    assert_cells(cells, CELLS({SUM, 0, 120}, {SUM, 1, -12}));
+    assert_cells(cells, CELLS({SUM, 0, 120}, {SUM, 400, -12}));
 }
 
 TEST(the_latest_level_holds)
@@ -100,7 +100,7 @@ TEST(coarsening_keeps_the_sides_of_the_peak)
                            {HEAP_A, AFTER | 301, -4});
 
     cells_coarsen(&cells, 200, *state);
-    assert_cells(cells, CELLS({HEAP_A, 201, -1}, {HEAP_A, AFTER, 2}, {HEAP_A, AFTER | 201, -7}));
+    assert_cells(cells, CELLS({HEAP_A, 400, -1}, {HEAP_A, AFTER, 2}, {HEAP_A, AFTER | 400, -7}));
 }
 
 TEST(buckets_know_their_power_of_two)
