@@ -4,6 +4,7 @@
 
 enum {
     PARTS = 8,
+    MIDDLE = PARTS / 2,
     MAX_HALVINGS = 6,
     OUTLIER_FACTOR = 4,
     LATE_GROWTH_FRACTION = 20,
@@ -46,7 +47,7 @@ static void undo_slice(struct hunt *hunt, const cell_vec *cells, size_t part)
         if (!id)
             continue;
         hunt->tracks[id].level = cells_subtract(hunt->tracks[id].level, cell.value);
-        if (part >= PARTS / 2)
+        if (part >= MIDDLE)
             hunt->gains.items[cell.series] = cells_add(hunt->gains.items[cell.series], cell.value);
     }
     for (size_t i = 0; i < cells->count; i++) {
@@ -105,13 +106,13 @@ static double measure_growth(const struct track *track)
     double sorted[PARTS];
     double growth = 0;
 
-    if (track->floors[PARTS] <= track->floors[PARTS / 2])
+    if (track->floors[PARTS] <= track->floors[MIDDLE])
         return 0;
     for (size_t i = 0; i < PARTS; i++)
         sorted[i] = steps[i] = (double)track->floors[i + 1] - (double)track->floors[i];
     qsort(sorted, PARTS, sizeof *sorted, compare_steps);
 
-    double usual = sorted[PARTS / 2 - 1];
+    double usual = sorted[MIDDLE - 1];
 
     if (usual <= 0 || sorted[0] < -usual / 2 || !still_grows(steps, usual))
         return 0;
@@ -123,7 +124,7 @@ static double measure_growth(const struct track *track)
 /* Seen from close by, a sawtooth's ramp and the tail of a filling cache look like leaks too. */
 static bool is_late_leak(const struct track *track, double growth)
 {
-    double second_half = (double)track->floors[PARTS] - (double)track->floors[PARTS / 2];
+    double second_half = (double)track->floors[PARTS] - (double)track->floors[MIDDLE];
 
     return growth > 2 * track->deepest_fall && second_half >= 0.4 * growth &&
            growth * LATE_GROWTH_FRACTION >= (double)track->floors[PARTS];

@@ -141,7 +141,10 @@ bool picker_run(const struct picker_feed *feed, uint32_t *pid, struct error *err
     struct picker picker = {.feed = feed,
                             .table = {.view = &view_processes,
                                       .sort = &column_cpu,
-                                      .scale = {UNIT_NS, NS_PER_S, NS_PER_S}}};
+                                      .scale = {.unit = UNIT_NS,
+                                                .total = NS_PER_S,
+                                                .duration_ns = NS_PER_S,
+                                                .bulk = NS_PER_S}}};
     uint64_t next_list_ns = 0;
 
     if (!terminal_open(&picker.terminal, error))
