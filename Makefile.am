@@ -2,6 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(abs_srcdir)/src $(NCURSES_CFLAGS) $(UNWIND_CFLAGS) \
 	$(ELF_CFLAGS) $(DWARF_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CPPFLAGS += -DHOOKS_FOLDER=\"$(hooksdir)\"
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
 LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
@@ -34,6 +35,11 @@ dprof_SOURCES = \
 	src/cli/source_file.c src/cli/source_file.h
 
 libdprof_a_SOURCES = \
+	src/abi/hook_record.h \
+	src/abi/hook_setting.c src/abi/hook_setting.h \
+	src/abi/pool.h \
+	src/abi/program_kind.c src/abi/program_kind.h \
+	src/abi/stamp_x86_64.h \
 	src/abi/unwind_rule.h \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
@@ -49,11 +55,23 @@ libdprof_a_SOURCES = \
 	src/base/units.c src/base/units.h \
 	src/base/vec.h \
 	src/collect/collector.c src/collect/collector.h \
+	src/collect/heap_estimate.c src/collect/heap_estimate.h \
+	src/collect/heap_ledger.c src/collect/heap_ledger.h \
+	src/collect/holding_table.c src/collect/holding_table.h \
+	src/collect/holdings.c src/collect/holdings.h \
+	src/collect/hook_feed.c src/collect/hook_feed.h \
+	src/collect/hook_stacks.c src/collect/hook_stacks.h \
+	src/collect/hooked.h \
+	src/collect/hooked_events.c \
+	src/collect/hooked_roster.c \
 	src/collect/host.c src/collect/host.h \
 	src/collect/jit_names.c src/collect/jit_names.h \
+	src/collect/lasting.c src/collect/lasting.h \
 	src/collect/recorder.c src/collect/recorder.h \
+	src/collect/resident.c src/collect/resident.h \
 	src/collect/resymbolize.c src/collect/resymbolize.h \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
+	src/collect/thread_memory.c src/collect/thread_memory.h \
 	src/collect/thread_records.c src/collect/thread_records.h \
 	src/export/folded.c src/export/folded.h \
 	src/export/info.c src/export/info.h \
@@ -107,11 +125,14 @@ libdprof_a_SOURCES = \
 	src/sampler/checkup.c src/sampler/checkup.h \
 	src/sampler/checkup_modules.c src/sampler/checkup_modules.h \
 	src/sampler/descriptor_names.c src/sampler/descriptor_names.h \
+	src/sampler/hook_host.c src/sampler/hook_host.h \
 	src/sampler/jit_file.c src/sampler/jit_file.h \
 	src/sampler/kept_files.c src/sampler/kept_files.h \
 	src/sampler/launch.c src/sampler/launch.h \
+	src/sampler/module_search.c src/sampler/module_search.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \
+	src/sampler/outer_ids.c src/sampler/outer_ids.h \
 	src/sampler/perf_events.c src/sampler/perf_events.h \
 	src/sampler/perf_ledger.c \
 	src/sampler/perf_records.c \
@@ -135,6 +156,7 @@ libdprof_a_SOURCES = \
 	src/store/catalog_copy.c src/store/catalog_copy.h \
 	src/store/cells.c src/store/cells.h \
 	src/store/metric.c src/store/metric.h \
+	src/store/pool_reader.c src/store/pool_reader.h \
 	src/store/profile.c src/store/profile.h \
 	src/store/profile_carry.c src/store/profile_carry.h \
 	src/store/profile_fit.c \
@@ -222,6 +244,58 @@ libdprof_a_SOURCES = \
 	src/tui/times.c src/tui/times.h \
 	src/tui/tui.c src/tui/tui.h
 
+hooks_sources = \
+	src/hooks/allocator.c src/hooks/allocator.h \
+	src/hooks/arch_x86_64.h \
+	src/hooks/buffer.c src/hooks/buffer.h \
+	src/hooks/connect.c src/hooks/connect.h \
+	src/hooks/descriptors.h \
+	src/hooks/frame_program.c src/hooks/frame_program.h \
+	src/hooks/frame_rule.c src/hooks/frame_rule.h \
+	src/hooks/heap.c src/hooks/heap.h \
+	src/hooks/hook_descriptors.c \
+	src/hooks/hook_exec.c src/hooks/hook_exec.h \
+	src/hooks/hook_malloc.c \
+	src/hooks/hook_mappings.c \
+	src/hooks/hook_operators.c \
+	src/hooks/hook_streams.c \
+	src/hooks/hook_threads.c \
+	src/hooks/kernel.h \
+	src/hooks/marks.c src/hooks/marks.h \
+	src/hooks/module_image.c src/hooks/module_image.h \
+	src/hooks/modules.c src/hooks/modules.h \
+	src/hooks/next.c src/hooks/next.h \
+	src/hooks/process.c src/hooks/process.h \
+	src/hooks/sampling.c src/hooks/sampling.h \
+	src/hooks/stack.c src/hooks/stack.h \
+	src/hooks/thread.c src/hooks/thread.h
+
+# The library runs inside other programs, so it takes no sanitizer, fortified calls or large-file
+# renaming from CFLAGS.
+hooksdir = $(libdir)/dprof
+hooks_DATA =
+hooks_shared = src/abi/hook_setting.c src/abi/program_kind.c
+hooks_inputs = $(hooks_sources) $(hooks_shared) src/hooks/hooks.map $(wildcard $(srcdir)/src/abi/*.h)
+HOOKS_LINK = $(CC) -D_GNU_SOURCE -U_FORTIFY_SOURCE -I$(abs_srcdir)/src $(AM_CFLAGS) \
+	$(filter -W% -g% -ffile-prefix-map=%,$(CFLAGS)) -O2 -fPIC -shared \
+	-fvisibility=hidden -fno-plt -fasynchronous-unwind-tables -fno-stack-protector \
+	-Wl,-z,defs,-z,now,-z,relro,-z,separate-code,-Bsymbolic-functions,--build-id \
+	-Wl,--version-script=$(srcdir)/src/hooks/hooks.map \
+	$(addprefix $(srcdir)/,$(filter %.c,$(hooks_sources) $(hooks_shared))) -o $@
+
+if HAS_HOOKS
+hooks_DATA += libdprof-hooks.so
+endif
+if HAS_NARROW_HOOKS
+hooks_DATA += libdprof-hooks32.so
+endif
+
+libdprof-hooks.so: $(hooks_inputs)
+	$(AM_V_CCLD)$(HOOKS_LINK)
+
+libdprof-hooks32.so: $(hooks_inputs)
+	$(AM_V_CCLD)$(HOOKS_LINK) -m32 -msse2 -mstackrealign
+
 dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
 
@@ -235,7 +309,8 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/heap_benchmarks.py bench/allocations.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench bench/large-profile
-CLEANFILES = $(EXTRA_PROGRAMS)
+EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map
+CLEANFILES = $(EXTRA_PROGRAMS) $(hooks_DATA)
 
 tests_unit_tests_SOURCES = \
 	tests/unit/main.c \
@@ -277,7 +352,7 @@ check-local: check-unit
 check-e2e: all
 	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
 
-bench: dprof bench/unwind-bench bench/large-profile
+bench: all bench/unwind-bench bench/large-profile
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)
 
 print-cppflags:

@@ -26,6 +26,7 @@ DPROF_DEBUGINFOD
 DPROF_LIBDWARF
 DPROF_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty-dev])
 DPROF_LIBRARY([DEFLATE], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])
+DPROF_HOOKS
 DPROF_CMOCKA
 DPROF_REPORT_MISSING
 

@@ -245,9 +245,10 @@ static bool check_options(const struct options *options, bool has_screen, struct
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
     if (metric == METRIC_WALL && !options->collects_wall && options->view != &view_summary)
         return error_set(error, "wall time needs `-c cpu,wall`");
-    return metric <= METRIC_WALL ||
-           error_set(error, "this version collects no %s data, only cpu and wall",
-                     metric_get(metric)->name);
+    if (metric >= METRIC_IO_TIME && metric <= METRIC_CALL_TIME)
+        return error_set(error, "this version collects no %s data", metric_get(metric)->name);
+    return metric <= METRIC_WALL || options->collects_heap || options->view == &view_summary ||
+           error_set(error, "%s needs a command, and `-c heap`", metric_get(metric)->name);
 }
 
 static int run(const struct options *options)

@@ -18,10 +18,29 @@ enum {
 #define WRITE_GRACE_NS NS_PER_S
 #define COMMAND_GRACE_NS (300 * NS_PER_MS)
 
+static char *const *offer_hooks(struct live *live)
+{
+    const struct options *options = live->options;
+    struct hook_config config = {.flags = HOOK_WANTS_HEAP | (options->is_exact ? HOOK_IS_EXACT : 0),
+                                 .pool_bytes = options->buffer_bytes};
+
+    if (!options->collects_heap)
+        return environ;
+    if (!options->launched) {
+        error_format(&live->heap_unseen, "the hooks are loaded only into a command that dprof "
+                                         "starts, as in `dprof top -- COMMAND`");
+        return environ;
+    }
+    live->has_hooks =
+        hook_host_open(&live->hooks, &config, options->launched[0], &live->heap_unseen);
+    return live->has_hooks ? hook_host_environment(&live->hooks) : environ;
+}
+
 static bool prepare_command(struct live *live, const struct live_config *config,
                             struct error *error)
 {
     struct launch_config launch = {.arguments = live->options->launched,
+                                   .environment = offer_hooks(live),
                                    .has_own_session = config->command_has_own_session,
                                    .restore = signals_restore,
                                    .context = &live->signals};
@@ -42,6 +61,9 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .samples_waits = options->collects_wall,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
+        .hooks = live->has_hooks ? &live->hooks : NULL,
+        .heap_unseen =
+            options->collects_heap && !live->has_hooks ? live->heap_unseen.message : NULL,
         .duration_ns = config->duration_ns,
         .starts_paused = options->starts_paused,
         .symbol_places = options->symbol_places.items,
@@ -282,6 +304,8 @@ int live_wait_for_command(struct live *live)
 void live_free(struct live *live)
 {
     collector_destroy(live->collector);
+    if (live->has_hooks)
+        hook_host_close(&live->hooks);
     file_sink_stop(&live->sink);
     output_file_free(&live->sink.file);
     tick_queue_free(&live->queue);

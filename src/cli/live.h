@@ -22,6 +22,9 @@ struct live {
     const struct options *options;
     struct signals signals;
     struct launch launch;
+    struct hook_host hooks;
+    bool has_hooks;
+    struct error heap_unseen; /* why it has none */
     struct collector *collector;
     struct file_sink sink;
     struct tick_queue queue;

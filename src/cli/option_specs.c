@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "abi/pool.h"
 #include "base/clock.h"
 #include "query/filter.h"
 
@@ -49,15 +50,35 @@ static bool parse_pids(struct options *options, const char *text, struct error *
 static bool parse_resource(struct options *options, const char *text, struct error *error)
 {
     bool has_wall = !strcmp(text, "wall") || !strcmp(text, "all");
+    bool has_heap = !strcmp(text, "heap") || !strcmp(text, "all");
 
     options->collects_wall |= has_wall;
-    return has_wall || !strcmp(text, "cpu") || error_set(error, "a list of cpu and wall, or all");
+    options->collects_heap |= has_heap;
+    return has_wall || has_heap || !strcmp(text, "cpu") ||
+           error_set(error, "a list of cpu, wall and heap, or all");
 }
 
 static bool parse_collect(struct options *options, const char *text, struct error *error)
 {
-    options->collects_wall = false;
+    options->has_resources = true;
+    options->collects_wall = options->collects_heap = false;
     return for_each_item(options, text, parse_resource, error);
+}
+
+static bool parse_exact(struct options *options, const char *text, struct error *error)
+{
+    (void)text, (void)error;
+    return options->is_exact = true;
+}
+
+static bool parse_buffer(struct options *options, const char *text, struct error *error)
+{
+    uint64_t size_bytes = 0;
+    bool is_valid = units_parse_size(text, &size_bytes) && size_bytes >= POOL_MIN_BYTES &&
+                    size_bytes <= POOL_MAX_BYTES;
+
+    options->buffer_bytes = size_bytes;
+    return is_valid || error_set(error, "a size with its unit, from 1M to 1G");
 }
 
 static bool parse_paused(struct options *options, const char *text, struct error *error)
@@ -245,7 +266,10 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"duration", 'd', "TIME", TAKES_TARGET, parse_duration, "stop after 30, 30s, 500ms, 5m or 1h"},
     {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
      "samples a second (499; with ptrace, 99)"},
-    {"collect", 'c', "LIST", TAKES_TARGET, parse_collect, "of cpu and wall, or all (the default)"},
+    {"collect", 'c', "LIST", TAKES_TARGET, parse_collect,
+     "of cpu, wall and heap, or all\n(for a command all; for -p, cpu,wall)"},
+    {"exact", 0, NULL, TAKES_TARGET, parse_exact, "take a stack for every allocation"},
+    {"buffer", 0, "SIZE", TAKES_TARGET, parse_buffer, "shared memory for the hooks (64M)"},
     {"paused", 0, NULL, TAKES_PAUSE, parse_paused, "start with collection paused, until the key p"},
     {"backend", 0, "NAME", TAKES_TARGET, parse_backend, "auto (the default), perf or ptrace"},
     {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,

@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "abi/pool.h"
 #include "cli/option_specs.h"
 
 enum {
@@ -98,6 +99,7 @@ bool options_parse(struct options *options, const struct command *command, int c
 
     *options = (struct options){.command = command,
                                 .collects_wall = true,
+                                .buffer_bytes = POOL_DEFAULT_BYTES,
                                 .max_memory_bytes = PROFILE_DEFAULT_CAP_BYTES,
                                 .query = {.metric = METRIC_CPU, .range = TIME_RANGE_ALL},
                                 .view = &view_functions,
@@ -114,7 +116,10 @@ bool options_parse(struct options *options, const struct command *command, int c
         if (options->wants_help || !apply(options, code, arguments[optind - 1], error))
             return options->wants_help;
     }
-    return take_operands(options, count - optind, arguments + optind, error);
+    if (!take_operands(options, count - optind, arguments + optind, error))
+        return false;
+    options->collects_heap |= options->launched && !options->has_resources;
+    return true;
 }
 
 void options_free(struct options *options)

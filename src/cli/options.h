@@ -45,7 +45,11 @@ struct options {
     enum sampler_backend backend;
     unsigned frequency_hz;
     uint64_t duration_ns;
+    bool has_resources; /* -c was given */
     bool collects_wall;
+    bool collects_heap;
+    bool is_exact;
+    size_t buffer_bytes;
     bool starts_paused;
 
     const char *file;

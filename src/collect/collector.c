@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "collect/hook_feed.h"
 #include "collect/host.h"
 #include "collect/thread_records.h"
 
@@ -15,6 +16,7 @@ struct collector {
     struct collector_config config;
     struct recorder recorder;
     struct sampler *sampler;
+    struct hook_feed *feed; /* or NULL */
     VEC(struct tick_queue *) queues;
     pthread_t thread;
     bool has_thread;
@@ -36,6 +38,27 @@ struct collector {
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
 
+static uint64_t drain_feed(void *feed)
+{
+    return hook_feed_drain(feed);
+}
+
+static void start_feed(struct collector *collector)
+{
+    const struct collector_config *config = &collector->config;
+    char *resources = memory_format("cpu%s%s", config->sampler.samples_waits ? ",wall" : "",
+                                    config->hooks || config->heap_unseen ? ",heap" : "");
+
+    tick_writer_set_property(&collector->recorder.ticks, "collect", resources);
+    free(resources);
+    if (config->heap_unseen)
+        recorder_report_unseen_heap(&collector->recorder, config->heap_unseen, true);
+    if (!config->hooks)
+        return;
+    collector->feed = hook_feed_create(config->hooks, &collector->recorder, collector->sampler);
+    collector->sampler->chore = (struct sampler_chore){drain_feed, collector->feed, 0};
+}
+
 struct collector *collector_create(const struct collector_config *config, struct error *error)
 {
     struct collector *collector = memory_zeroed(1, sizeof *collector);
@@ -56,6 +79,7 @@ struct collector *collector_create(const struct collector_config *config, struct
     collector->recorder.start_ns = collector->sampler->start_ns;
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
+    start_feed(collector);
     return collector;
 }
 
@@ -118,6 +142,8 @@ static void serve_requests(struct collector *collector)
         record_mark(collector);
     if (collector->wants_pause == sampler->is_paused)
         return;
+    if (collector->feed)
+        hook_feed_drain(collector->feed);
     if (sampler->is_paused) {
         record_pause(collector, elapsed_ns(collector));
         sampler_resume(sampler);
@@ -134,6 +160,10 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     struct target *target = &collector->sampler->target;
     bool is_roll_call = end_ns >= collector->next_roll_call_ns;
 
+    if (collector->feed) {
+        collector->sampler->chore.due_ns = hook_feed_drain(collector->feed);
+        hook_feed_close_tick(collector->feed, collector->tick_start_ns, end_ns);
+    }
     record_pause(collector, end_ns);
     for (size_t i = 0; i < target->threads.count; i++)
         if (is_roll_call || !target->threads.items[i]->is_listed)
@@ -153,10 +183,14 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     recorder_close_tick(recorder, collector->tick_start_ns, end_ns);
     publish(collector);
     collector->tick_start_ns = end_ns;
-    if (is_roll_call)
+    if (is_roll_call) {
         collector->next_roll_call_ns = end_ns + ROLL_CALL_INTERVAL_NS;
+        thread_memory_age(&recorder->recent_threads);
+    }
     if (is_roll_call && has_all_symbols) {
         recorder_forget_last_stack(recorder);
+        if (collector->feed)
+            hook_feed_touch_modules(collector->feed);
         target_sweep_modules(target);
     }
 }
@@ -247,6 +281,8 @@ static void *run(void *argument)
     sampler_settle(sampler, collector->recorder.start_ns + end_ns, true);
     sampler->ops->finish(sampler);
     pthread_mutex_unlock(&collector->sampling);
+    if (collector->feed)
+        hook_feed_stop(collector->feed);
     close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
     tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
     wait_for_symbols(collector);
@@ -311,6 +347,7 @@ void collector_destroy(struct collector *collector)
     /* A look-up in progress can't be interrupted, and needs its module. The exit will end it. */
     if (collector->has_abandoned_symbols)
         return;
+    hook_feed_destroy(collector->feed);
     recorder_free(&collector->recorder);
     sampler_destroy(collector->sampler);
     vec_free(&collector->queues);

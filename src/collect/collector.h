@@ -3,14 +3,17 @@
 #ifndef DPROF_COLLECT_COLLECTOR_H
 #define DPROF_COLLECT_COLLECTOR_H
 
+#include "sampler/hook_host.h"
 #include "sampler/sampler.h"
 #include "store/session.h"
 #include "store/tick_queue.h"
 
 struct collector_config {
     struct sampler_config sampler;
-    char *const *command; /* if launched */
-    uint64_t duration_ns; /* 0 for no limit */
+    char *const *command;    /* if launched */
+    struct hook_host *hooks; /* if the command has them */
+    const char *heap_unseen; /* if the heap is wanted and has no hooks: why */
+    uint64_t duration_ns;    /* 0 for no limit */
     bool starts_paused;
     const char *const *symbol_places;
     size_t symbol_place_count;

@@ -1,5 +1,6 @@
 #include "collect/recorder.h"
 
+#include "base/clock.h"
 #include "collect/symbol_records.h"
 
 _Static_assert(SAMPLER_MAX_FRAMES + 2 <= (int)CATALOG_MAX_STACK_DEPTH,
@@ -15,6 +16,7 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
 {
     *recorder = (struct recorder){.symbolizer = symbolizer_create(symbol_places, place_count)};
     tick_writer_init(&recorder->ticks);
+    lasting_init(&recorder->lasting);
     return recorder->symbolizer || error_set(error, "can't start a thread; check `ulimit -u`");
 }
 
@@ -23,6 +25,8 @@ void recorder_free(struct recorder *recorder)
     symbolizer_destroy(recorder->symbolizer);
     jit_names_free(&recorder->jit_names);
     tick_writer_free(&recorder->ticks);
+    lasting_free(&recorder->lasting);
+    thread_memory_free(&recorder->recent_threads);
     vec_free(&recorder->last_stack);
 }
 
@@ -34,20 +38,69 @@ static uint32_t add_thread(struct recorder *recorder, struct thread_def def, con
     return id;
 }
 
+static struct thread_def make_key(const struct recorder *recorder, pid_t pid, pid_t tid,
+                                  uint64_t start_ns)
+{
+    return (struct thread_def){.start_ns = start_ns - MIN(recorder->start_ns, start_ns),
+                               .pid = (uint32_t)pid,
+                               .tid = (uint32_t)tid};
+}
+
+struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread)
+{
+    pid_t pid = thread->process->pid;
+
+    if (!thread->catalog_start_ns) {
+        const struct remembered_thread *met =
+            thread_memory_find(&recorder->recent_threads, pid, thread->tid);
+
+        thread->catalog_start_ns =
+            met && !met->has_ended ? recorder->start_ns + met->def.start_ns : thread->start_ns;
+    }
+    return make_key(recorder, pid, thread->tid, thread->catalog_start_ns);
+}
+
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread)
 {
     if (!thread)
         return add_thread(recorder, (struct thread_def){0}, "[brief threads]");
     if (thread->catalog_epoch != recorder->ticks.epoch) {
-        struct thread_def def = {.start_ns =
-                                     thread->start_ns - MIN(recorder->start_ns, thread->start_ns),
-                                 .pid = (uint32_t)thread->process->pid,
-                                 .tid = (uint32_t)thread->tid};
-
-        thread->catalog_id = add_thread(recorder, def, thread->name);
+        thread->catalog_id =
+            add_thread(recorder, recorder_thread_key(recorder, thread), thread->name);
         thread->catalog_epoch = recorder->ticks.epoch;
     }
     return thread->catalog_id;
+}
+
+uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
+                                 pid_t tid, const char *name)
+{
+    const struct remembered_thread *met = thread_memory_find(&recorder->recent_threads, pid, tid);
+    struct thread_def key = met ? met->def : make_key(recorder, pid, tid, clock_now_ns());
+
+    if (sampled && sampled->process->pid == pid) {
+        key = recorder_thread_key(recorder, sampled);
+        name = sampled->name;
+    } else if (met && met->has_ended) {
+        name = met->name;
+    } else if (!met) {
+        thread_memory_add(&recorder->recent_threads, key, name, false);
+    }
+
+    uint32_t id = catalog_intern(&recorder->lasting.catalog, TABLE_THREAD, &key);
+
+    lasting_name_thread(&recorder->lasting, &key, name);
+    return id;
+}
+
+void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool is_all)
+{
+    char *notice = memory_format("a heap can't be seen: %s", reason);
+
+    tick_writer_add_notice(&recorder->ticks, notice);
+    if (is_all)
+        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
+    free(notice);
 }
 
 static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)
@@ -59,6 +112,9 @@ static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const cha
 
 static uint32_t add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame)
 {
+    if (frame.module->is_hooks)
+        return add_marker(recorder, parent, MARKER_DPROF);
+
     struct catalog *catalog = &recorder->ticks.catalog;
     size_t known_count = catalog_count(catalog, TABLE_FRAME);
     uint32_t id = symbol_records_frame(&recorder->ticks, frame);
@@ -181,9 +237,10 @@ void recorder_list_thread(struct recorder *recorder, struct thread *thread)
 /* The frame may be from an earlier epoch. Defining it again lets the symbol reach it. */
 static void on_symbol(void *context, struct code_frame frame, const struct source_chain *chain)
 {
-    struct tick_writer *ticks = &((struct recorder *)context)->ticks;
+    struct recorder *recorder = context;
 
-    symbol_records_set(ticks, symbol_records_frame(ticks, frame), chain);
+    symbol_records_set(&recorder->ticks, symbol_records_frame(&recorder->ticks, frame), chain);
+    lasting_set_symbol(&recorder->lasting, frame, chain);
 }
 
 bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns)

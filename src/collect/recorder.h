@@ -3,6 +3,8 @@
 #define DPROF_COLLECT_RECORDER_H
 
 #include "collect/jit_names.h"
+#include "collect/lasting.h"
+#include "collect/thread_memory.h"
 #include "sampler/sampler.h"
 #include "store/tick_writer.h"
 #include "symbols/symbolizer.h"
@@ -11,6 +13,8 @@ struct recorder {
     struct tick_writer ticks;
     struct symbolizer *symbolizer;
     struct jit_names jit_names;
+    struct lasting lasting;
+    struct thread_memory recent_threads;
     uint64_t start_ns; /* of the recording, on the monotonic clock */
 
     /* The last stack from its root, since most of the next one will be the same. It ends before
@@ -37,6 +41,15 @@ void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_
 /* Ids in the writer's catalog, which hold for its present epoch. */
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);
 uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample);
+
+/* The id in the lasting catalog of a thread that hooks report. `sampled` is the sampler's thread
+ * with that id, or NULL. The name serves only if the sampler hasn't met the thread. */
+uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
+                                 pid_t tid, const char *name);
+/* The key that the thread has in either catalog. */
+struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
+/* With `is_all`, the reason is also why the recording has no heap data. */
+void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool is_all);
 
 /* Makes a thread appear in the open tick, even if it has used no time. */
 void recorder_list_thread(struct recorder *recorder, struct thread *thread);

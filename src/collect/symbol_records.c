@@ -11,19 +11,24 @@ static uint32_t variant_of(const struct elf_file *file)
                               file->status.st_ino);
 }
 
-uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame)
+uint32_t symbol_records_module(struct catalog *catalog, const struct module *module)
 {
     static const enum module_kind kinds[] = {
         [MODULE_UNOPENED] = MODULE_KIND_UNREADABLE,   [MODULE_LOADED] = MODULE_KIND_ELF,
         [MODULE_UNREADABLE] = MODULE_KIND_UNREADABLE, [MODULE_ANONYMOUS] = MODULE_KIND_ANONYMOUS,
         [MODULE_KERNEL] = MODULE_KIND_KERNEL,
     };
+
+    return catalog_add_module(catalog, module->path, module->file.build_id, kinds[module->state],
+                              variant_of(&module->file));
+}
+
+uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame)
+{
     struct module *module = frame.module;
 
     if (module->catalog_epoch != ticks->epoch) {
-        module->catalog_id =
-            catalog_add_module(&ticks->catalog, module->path, module->file.build_id,
-                               kinds[module->state], variant_of(&module->file));
+        module->catalog_id = symbol_records_module(&ticks->catalog, module);
         module->catalog_epoch = ticks->epoch;
     }
     return catalog_add_frame(&ticks->catalog, module->catalog_id, frame.offset);
@@ -39,16 +44,22 @@ enum symbol_rank symbol_records_rank(const struct source_chain *chain)
     return ranks[chain->quality];
 }
 
-void symbol_records_set(struct tick_writer *ticks, uint32_t frame, const struct source_chain *chain)
+uint32_t symbol_records_location(struct catalog *catalog, const struct source_chain *chain)
 {
     uint32_t id = 0;
 
     for (size_t i = 0; i < chain->count; i++) {
         struct location_def location = {.caller = id, .line = chain->places[i].line};
 
-        location.function = catalog_add_string(&ticks->catalog, chain->places[i].function);
-        location.file = catalog_add_string(&ticks->catalog, chain->places[i].file);
-        id = catalog_intern(&ticks->catalog, TABLE_LOCATION, &location);
+        location.function = catalog_add_string(catalog, chain->places[i].function);
+        location.file = catalog_add_string(catalog, chain->places[i].file);
+        id = catalog_intern(catalog, TABLE_LOCATION, &location);
     }
-    tick_writer_set_symbol(ticks, frame, symbol_records_rank(chain), id);
+    return id;
+}
+
+void symbol_records_set(struct tick_writer *ticks, uint32_t frame, const struct source_chain *chain)
+{
+    tick_writer_set_symbol(ticks, frame, symbol_records_rank(chain),
+                           symbol_records_location(&ticks->catalog, chain));
 }

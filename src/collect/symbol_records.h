@@ -6,6 +6,8 @@
 #include "symbols/module.h"
 #include "symbols/source_chain.h"
 
+uint32_t symbol_records_module(struct catalog *catalog, const struct module *module);
+uint32_t symbol_records_location(struct catalog *catalog, const struct source_chain *chain);
 uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame);
 void symbol_records_set(struct tick_writer *ticks, uint32_t frame,
                         const struct source_chain *chain);

@@ -98,6 +98,12 @@ static void on_renamed(void *context, struct thread *thread)
 {
     struct recorder *recorder = context;
 
+    if (thread->catalog_start_ns ||
+        thread_memory_find(&recorder->recent_threads, thread->process->pid, thread->tid)) {
+        struct thread_def key = recorder_thread_key(recorder, thread);
+
+        lasting_name_thread(&recorder->lasting, &key, thread->name);
+    }
     if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
         tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),
                                 thread->name);
@@ -108,6 +114,8 @@ static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
 {
     struct recorder *recorder = context;
 
+    thread_memory_add(&recorder->recent_threads, recorder_thread_key(recorder, thread),
+                      thread->name, true);
     describe(recorder, thread, MAX(time_ns, recorder->start_ns + 1) - recorder->start_ns);
 }
 

@@ -30,6 +30,9 @@ void backend_notice(struct sampler *sampler, const char *format, ...)
 /* Whether the calling thread has used over that share of a core. It is taken over a whole second,
  * since loading one module is no sign of overload. */
 bool backend_is_overloaded(struct sampler *sampler, unsigned percent);
+/* The watcher's rounds and the chore, which a back end fits in between its own work. */
+uint64_t backend_other_work_due_ns(const struct sampler *sampler);
+void backend_do_other_work(struct sampler *sampler);
 bool backend_has_ended(const struct sampler *sampler);
 
 #endif

@@ -42,7 +42,7 @@ static _Noreturn void run_child(const struct launch_config *config, int socket_f
     if (TEMP_FAILURE_RETRY(read(socket_fd, &go, 1)) != 1)
         _exit(STATUS_CANNOT_RUN);
     config->restore(config->context);
-    execvp(config->arguments[0], config->arguments);
+    execvpe(config->arguments[0], config->arguments, config->environment);
 
     int cause = errno;
 

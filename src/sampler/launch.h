@@ -12,6 +12,7 @@ enum {
 
 struct launch_config {
     char *const *arguments;
+    char *const *environment;
     int fds[3];           /* the command's standard input, output and error; -1 to inherit one */
     bool has_own_session; /* so that the terminal's signals don't reach it */
     /* Called in the child before exec, to undo what dprof has changed about itself. */

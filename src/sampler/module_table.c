@@ -1,5 +1,6 @@
 #include "sampler/module_table.h"
 
+#include "abi/hook_setting.h"
 #include "base/text.h"
 #include "sampler/module_source.h"
 
@@ -15,6 +16,8 @@ static struct module *add(struct module_table *table, const char *path, dev_t de
     bool has_image = inode || !strcmp(path, MODULE_VDSO);
     struct module *module = module_create(path, has_image ? MODULE_UNOPENED : MODULE_ANONYMOUS);
 
+    module->is_hooks =
+        text_ends_with(path, "/" HOOK_LIBRARY) || text_ends_with(path, "/" HOOK_NARROW_LIBRARY);
     module->device = device;
     module->inode = inode;
     module->identity = identity;

@@ -135,10 +135,10 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         uint64_t interval_ns = perf_events_fill_time_ns(&perf->events) * 2 / 5;
         uint64_t drain_ns = MIN(drained_ns + interval_ns, deadline_ns);
 
-        if (clock_poll_until(&wake, 1, MIN(drain_ns, watcher_due_ns(sampler->watcher))))
+        if (clock_poll_until(&wake, 1, MIN(drain_ns, backend_other_work_due_ns(sampler))))
             return SAMPLER_WOKEN;
         if (clock_now_ns() < drain_ns && !has_news(perf)) {
-            watcher_run(sampler->watcher);
+            backend_do_other_work(sampler);
             continue;
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
@@ -148,7 +148,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             perf_records_drain(perf, drained_ns);
             perf_records_settle_lost(perf);
         }
-        watcher_run(sampler->watcher);
+        backend_do_other_work(sampler);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
 
     /* While records wait in the rings, /proc is ahead of them. */

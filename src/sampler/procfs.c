@@ -103,6 +103,16 @@ static long status_number(const char *text, const char *key, size_t column)
     return value;
 }
 
+/* The line has an id for each namespace, from dprof's inwards. */
+static pid_t status_innermost_id(const char *text, const char *key)
+{
+    pid_t id = 0;
+
+    for (size_t column = 0; status_number(text, key, column); column++)
+        id = (pid_t)status_number(text, key, column);
+    return id;
+}
+
 bool procfs_read_status(pid_t tid, struct task_status *status)
 {
     char text[8192];
@@ -115,6 +125,11 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
         .tracer = (pid_t)status_number(text, "\nTracerPid:", 0),
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
         .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
+        .inner_ids = {status_innermost_id(text, "\nNStgid:"),
+                      status_innermost_id(text, "\nNSpid:")},
+        .anonymous_bytes = (uint64_t)status_number(text, "\nRssAnon:", 0) * 1024,
+        .file_bytes = (uint64_t)status_number(text, "\nRssFile:", 0) * 1024,
+        .shared_bytes = (uint64_t)status_number(text, "\nRssShmem:", 0) * 1024,
     };
     for (size_t i = 0; i < ARRAY_COUNT(status->users); i++)
         status->users[i] = (uid_t)status_number(text, "\nUid:", i);

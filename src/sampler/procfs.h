@@ -32,13 +32,23 @@ struct run_time {
     uint64_t turns;   /* on a CPU; 0 if the kernel keeps no scheduler statistics */
 };
 
+struct task_ids {
+    pid_t pid;
+    pid_t tid;
+};
+
 struct task_status {
     pid_t pid; /* of the process that the task belongs to */
     pid_t parent;
     pid_t tracer;
     uid_t users[3]; /* real, effective, saved */
     bool has_seccomp_filter;
-    uint64_t sleeps; /* voluntary context switches */
+    uint64_t sleeps;           /* voluntary context switches */
+    struct task_ids inner_ids; /* in its own PID namespace */
+    /* Resident memory: */
+    uint64_t anonymous_bytes;
+    uint64_t file_bytes;
+    uint64_t shared_bytes;
 };
 
 enum {

@@ -191,12 +191,12 @@ static void schedule_round(struct ptrace_sampler *tracer)
             clock_now_ns() + period / 2);
 }
 
-/* The watcher shares a round's wake-up where the two fall close together. */
+/* Other work shares a round's wake-up where the two fall close together. */
 static uint64_t wake_ns(const struct ptrace_sampler *tracer)
 {
-    uint64_t watcher_ns = watcher_due_ns(tracer->sampler->watcher);
+    uint64_t other_ns = backend_other_work_due_ns(tracer->sampler);
 
-    return watcher_ns < tracer->next_round_ns - SHARED_WAKE_NS ? watcher_ns : tracer->next_round_ns;
+    return other_ns < tracer->next_round_ns - SHARED_WAKE_NS ? other_ns : tracer->next_round_ns;
 }
 
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
@@ -215,7 +215,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         if (ready && fds[0].revents)
             return SAMPLER_WOKEN;
         /* It goes first, so that it doesn't find threads as a stop has left them. */
-        watcher_run(sampler->watcher);
+        backend_do_other_work(sampler);
         if (now_ns >= tracer->next_round_ns) {
             run_round(tracer, now_ns, follows_gap);
             schedule_round(tracer);

@@ -34,6 +34,25 @@ bool backend_is_overloaded(struct sampler *sampler, unsigned percent)
     return is_high;
 }
 
+uint64_t backend_other_work_due_ns(const struct sampler *sampler)
+{
+    return MIN(watcher_due_ns(sampler->watcher),
+               sampler->chore.run ? sampler->chore.due_ns : UINT64_MAX);
+}
+
+/* The chore's time is no sign that the sampling rate is too high. */
+void backend_do_other_work(struct sampler *sampler)
+{
+    watcher_run(sampler->watcher);
+    if (!sampler->chore.run || clock_now_ns() < sampler->chore.due_ns)
+        return;
+
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    sampler->chore.due_ns = sampler->chore.run(sampler->chore.context);
+    sampler->load_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+}
+
 bool backend_has_ended(const struct sampler *sampler)
 {
     return sampler->launched_pid ? !target_process(&sampler->target, sampler->launched_pid)

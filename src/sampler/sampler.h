@@ -21,6 +21,7 @@ enum {
 
 #define MARKER_KERNEL "[kernel]"
 #define MARKER_UNSAMPLED "[unsampled]"
+#define MARKER_DPROF "[dprof]"
 #define MARKER_UNKNOWN "[unknown]"
 
 struct sample {
@@ -85,6 +86,13 @@ struct sampler_ops {
     void (*destroy)(struct sampler *sampler);
 };
 
+/* Other work for the sampler's thread. `run` returns when it is next due. */
+struct sampler_chore {
+    uint64_t (*run)(void *context);
+    void *context;
+    uint64_t due_ns;
+};
+
 struct sampler {
     const struct sampler_ops *ops;
     void *backend;
@@ -93,6 +101,7 @@ struct sampler {
     bool is_paused;
     struct target target;
     struct watcher *watcher;
+    struct sampler_chore chore;
     pid_t launched_pid; /* or 0 */
     unsigned frequency_hz;
     uint64_t start_ns;

@@ -42,6 +42,23 @@ static size_t read_code(void *context, uint64_t address, void *bytes, size_t siz
     return remote_memory_read(((const struct resolver *)context)->tid, address, bytes, size_bytes);
 }
 
+/* A hook that has only passed a call on is left out. Any other run of the hooks' frames is their
+ * own work, and becomes one frame. Returns how many frames are left. */
+static size_t fold_hooks(struct code_frame *frames, size_t count)
+{
+    size_t kept = 0;
+
+    for (size_t first = 0, end; first < count; first = end) {
+        bool is_hooks = frames[first].module->is_hooks;
+
+        for (end = first + 1; is_hooks && end < count && frames[end].module->is_hooks;)
+            end++;
+        if (!is_hooks || !first || end > first + 1)
+            frames[kept++] = frames[first];
+    }
+    return kept;
+}
+
 struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
                                     const struct registers *registers, struct stack_copy stack,
                                     size_t skipped)
@@ -58,5 +75,6 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
         sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 
     thread->outermost_sp = result.last_sp;
+    result.count = fold_hooks(sampler->frames + skipped, result.count);
     return result;
 }

@@ -82,7 +82,8 @@ struct thread {
     char name[PROCFS_NAME_BYTES];
     int priority; /* as in struct task_stat, if `has_priority` */
     bool has_priority;
-    bool is_uncovered; /* it can't be sampled */
+    bool is_uncovered;         /* it can't be sampled */
+    struct task_ids inner_ids; /* as in struct task_status; zeroes until they are needed */
     uint64_t outermost_sp;
     int fds[TASK_FILE_COUNT]; /* that the watcher keeps open in /proc; 0 for none */
 
@@ -101,6 +102,7 @@ struct thread {
     /* For whoever receives samples, as in struct module. */
     uint32_t catalog_id;
     uint32_t catalog_epoch;
+    uint64_t catalog_start_ns;
     bool is_listed;
     uint32_t wait_series;
     uint32_t wait_epoch;

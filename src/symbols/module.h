@@ -26,7 +26,8 @@ struct module {
     pid_t pid;         /* for code that a process has made for itself, else 0 */
     uint64_t identity; /* its key in the module table */
     enum module_state state;
-    int root_fd; /* the target's root folder if that isn't dprof's, else -1; not owned */
+    bool is_hooks; /* dprof's own library */
+    int root_fd;   /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct elf_file file;
     struct eh_frame eh_frame;
     struct go_table go_table;

@@ -43,6 +43,8 @@ folder = pytest.fixture(name="folder")(lambda: (yield from shared_folder()))
 
 @pytest.fixture(scope="session")
 def dprof(tools):
+    for library in BUILD.glob("libdprof-hooks*.so"):
+        shutil.copy(library, tools)
     return pathlib.Path(shutil.copy(BUILD / "dprof", tools))
 
 

@@ -1,0 +1,65 @@
+/* The records that hooks write to the pool.
+ *
+ * A record is committed before its effect can be seen by another thread: an acquisition before the
+ * hook returns, and a release of a block before the real call. So dprof gets a true order by
+ * reading the clock, and then merging what is no later. Where only the real call tells whether
+ * there was a release, the record follows it with a stamp from before, and ends nothing that is
+ * younger. */
+#ifndef DPROF_ABI_HOOK_RECORD_H
+#define DPROF_ABI_HOOK_RECORD_H
+
+#include "abi/pool.h"
+
+enum hook_record_type {
+    /* The thread's stack is now its outermost `detail` frames, and then those of the payload: for
+     * each, the address of the call's last byte, or 0 for one that isn't to be shown. `kind` says
+     * whether the outermost is the thread's entry. It has no stamp, and goes with what follows. */
+    HOOK_STACK = 1,
+    /* A module lies from `address` for `amount` bytes. The payload is a struct hook_module. */
+    HOOK_MODULE,
+    /* At the thread's stack. For a sampled block, `detail` is the cost that it stands for. For a
+     * thread, `amount` is a stamp from before it was created. */
+    HOOK_ACQUIRE,
+    /* Of a block or a thread, or of `amount` bytes or descriptors from `address` on. */
+    HOOK_RELEASE,
+    /* The payload names a program that is run without hooks, and `kind` is its enum program_kind.
+     * `detail` says whether it takes this process's place. */
+    HOOK_UNHOOKED,
+};
+
+enum holding_kind {
+    HOLDING_BLOCK,
+    HOLDING_MAPPING,
+    HOLDING_DESCRIPTOR,
+    HOLDING_THREAD,
+};
+
+enum {
+    HOOK_MAX_FRAMES = 1024,
+    HOOK_MAX_BUILD_ID_BYTES = 32,
+    /* A block's chance of being sampled follows its size plus this, so small ones count too. */
+    HOOK_BLOCK_BASE_COST = 64,
+};
+
+struct hook_record {
+    uint16_t size_bytes; /* with the payload; a multiple of 8 */
+    uint8_t type;
+    uint8_t kind;
+    uint32_t detail;
+    pool_u64 stamp;
+    pool_u64 address;
+    pool_u64 amount;
+};
+
+enum {
+    HOOK_MAX_PAYLOAD_BYTES = POOL_CHUNK_DATA_BYTES - sizeof(struct hook_record),
+};
+
+struct hook_module {
+    pool_u64 bias;
+    uint64_t build_id_bytes;
+    uint8_t build_id[HOOK_MAX_BUILD_ID_BYTES];
+    char path[];
+};
+
+#endif

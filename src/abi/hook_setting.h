@@ -1,0 +1,66 @@
+/* How a program gets the hooks: two variables in its environment. dprof sets them for the command,
+ * and the hooks for each program that it runs. Nothing here allocates, so it is safe after vfork.
+ */
+#ifndef DPROF_ABI_HOOK_SETTING_H
+#define DPROF_ABI_HOOK_SETTING_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define HOOK_LIBRARY "libdprof-hooks.so"
+#define HOOK_NARROW_LIBRARY "libdprof-hooks32.so"
+#define HOOK_VARIABLE "DPROF_HOOKS"
+#define HOOK_PRELOAD_VARIABLE "LD_PRELOAD"
+
+enum {
+    HOOK_SETTING_BYTES = 160, /* as a variable, with its name */
+};
+
+enum {
+    HOOK_IS_EXACT = 1 << 0,
+    HOOK_USES_COUNTER = 1 << 1, /* as in stamp_read */
+    HOOK_WANTS_HEAP = 1 << 2,
+};
+
+struct hook_setting {
+    uint64_t version; /* of the pool */
+    uint64_t flags;
+    uint64_t stamps_per_us;
+    uint64_t pid; /* dprof's, and its descriptor for the pool */
+    uint64_t fd;
+    uint64_t socket; /* names where a process that can't open that sends a pool of its own */
+    uint64_t token;  /* a secret that comes with such a pool */
+};
+
+/* The message that carries a pool's descriptor. */
+struct hook_greeting {
+    uint64_t token;
+    uint64_t pid; /* as the sender knows it */
+};
+
+struct sockaddr_un;
+
+/* Both deal with the whole variable, name and all. */
+void hook_setting_format(const struct hook_setting *setting, char text[HOOK_SETTING_BYTES]);
+bool hook_setting_parse(const char *text, struct hook_setting *setting);
+/* Returns the length of the address. */
+unsigned hook_setting_address(const struct hook_setting *setting, struct sockaddr_un *address);
+/* Writes a number without a terminator, and returns its end. */
+char *hook_setting_put_number(char *text, uint64_t number, unsigned base);
+
+/* The entry for a variable, name and all, or NULL. `environment` may be NULL. */
+const char *hook_environment_find(char *const *environment, const char *name);
+
+struct hook_environment {
+    char *const *original;
+    const char *library; /* to preload, or NULL for none */
+    const char *setting; /* to add, unless there is one */
+};
+
+/* Returns how much room a changed copy takes, or 0 if the original will do. */
+size_t hook_environment_measure(const struct hook_environment *environment);
+/* The copy points into the room, which is aligned for pointers, and to the original's entries. */
+char *const *hook_environment_build(const struct hook_environment *environment, void *room);
+
+#endif

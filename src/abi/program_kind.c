@@ -1,0 +1,218 @@
+#include "abi/program_kind.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "abi/hook_setting.h"
+
+#define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
+#define NARROW_LOADER "/lib/ld-linux.so.2"
+#define DEFAULT_PATH "/bin:/usr/bin"
+#define SANITIZER_ENTRY "san_init" /* __asan_init, __tsan_init and so on */
+
+enum {
+    LINE_BYTES = 256, /* as much of a script as the kernel reads */
+    MAX_INTERPRETERS = 4,
+    MAX_SEGMENTS = 64,
+    MAX_DYNAMIC_ENTRIES = 512,
+    SCAN_STEP_BYTES = 1024,
+    MAX_SCAN_BYTES = 128 * 1024,
+};
+
+struct program {
+    int fd;
+    bool is_narrow;
+    uint64_t segments_at;
+    unsigned segment_count;
+};
+
+/* What is missing reads as zeroes. libc's pread would be a cancellation point. */
+static void read_at(int fd, void *bytes, size_t size_bytes, uint64_t offset)
+{
+    memset(bytes, 0, size_bytes);
+    if (offset <= INT32_MAX)
+        syscall(SYS_pread64, fd, bytes, size_bytes, (long)offset, 0L);
+}
+
+static Elf64_Phdr read_segment(const struct program *program, unsigned index)
+{
+    Elf32_Phdr narrow;
+    Elf64_Phdr wide;
+
+    if (!program->is_narrow) {
+        read_at(program->fd, &wide, sizeof wide, program->segments_at + index * sizeof wide);
+        return wide;
+    }
+    read_at(program->fd, &narrow, sizeof narrow, program->segments_at + index * sizeof narrow);
+    return (Elf64_Phdr){.p_type = narrow.p_type,
+                        .p_offset = narrow.p_offset,
+                        .p_vaddr = narrow.p_vaddr,
+                        .p_filesz = narrow.p_filesz};
+}
+
+/* A loadable one must hold the address. Its type is PT_NULL if there is none. */
+static Elf64_Phdr find_segment(const struct program *program, uint32_t type, uint64_t address)
+{
+    for (unsigned i = 0; i < program->segment_count && i < MAX_SEGMENTS; i++) {
+        Elf64_Phdr segment = read_segment(program, i);
+
+        if (segment.p_type == type &&
+            (type != PT_LOAD || address - segment.p_vaddr < segment.p_filesz))
+            return segment;
+    }
+    return (Elf64_Phdr){.p_type = PT_NULL};
+}
+
+static Elf64_Dyn read_dynamic(const struct program *program, uint64_t table_at, unsigned index)
+{
+    Elf32_Dyn narrow;
+    Elf64_Dyn wide;
+
+    if (!program->is_narrow) {
+        read_at(program->fd, &wide, sizeof wide, table_at + index * sizeof wide);
+        return wide;
+    }
+    read_at(program->fd, &narrow, sizeof narrow, table_at + index * sizeof narrow);
+    return (Elf64_Dyn){.d_tag = narrow.d_tag, .d_un.d_val = narrow.d_un.d_val};
+}
+
+static bool names_sanitizer(const char *libraries)
+{
+    static const char *const names[] = {"libasan.", "libtsan.", "liblsan.", "libclang_rt."};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strstr(libraries, names[i]))
+            return true;
+    return false;
+}
+
+/* A runtime that is linked into the program shows among its dynamic symbols. */
+static bool exports_sanitizer(int fd, uint64_t strings_at, uint64_t size_bytes)
+{
+    char bytes[SCAN_STEP_BYTES + sizeof SANITIZER_ENTRY];
+
+    for (uint64_t at = 0; at < size_bytes && at < MAX_SCAN_BYTES; at += SCAN_STEP_BYTES) {
+        read_at(fd, bytes, sizeof bytes, strings_at + at);
+        if (memmem(bytes, size_bytes - at < sizeof bytes ? (size_t)(size_bytes - at) : sizeof bytes,
+                   SANITIZER_ENTRY, sizeof SANITIZER_ENTRY))
+            return true;
+    }
+    return false;
+}
+
+static bool is_sanitized(const struct program *program)
+{
+    uint64_t table_at = find_segment(program, PT_DYNAMIC, 0).p_offset;
+    uint64_t values[DT_STRSZ + 1] = {0};
+    unsigned count = 0;
+    char name[32] = "";
+
+    for (Elf64_Dyn entry;
+         count < MAX_DYNAMIC_ENTRIES && (entry = read_dynamic(program, table_at, count)).d_tag;
+         count++)
+        if ((uint64_t)entry.d_tag <= DT_STRSZ)
+            values[entry.d_tag] = entry.d_un.d_val;
+
+    Elf64_Phdr segment = find_segment(program, PT_LOAD, values[DT_STRTAB]);
+    uint64_t strings_at = segment.p_offset + values[DT_STRTAB] - segment.p_vaddr;
+
+    /* Those entries come first. */
+    for (unsigned i = 0; i < count && !names_sanitizer(name); i++) {
+        Elf64_Dyn entry = read_dynamic(program, table_at, i);
+
+        if (entry.d_tag != DT_NEEDED)
+            break;
+        read_at(program->fd, name, sizeof name - 1, strings_at + entry.d_un.d_val);
+    }
+    return names_sanitizer(name) || exports_sanitizer(program->fd, strings_at, values[DT_STRSZ]);
+}
+
+static enum program_kind kind_of_elf(int fd, const char *start)
+{
+    Elf32_Ehdr narrow;
+    Elf64_Ehdr wide;
+    char loader[sizeof WIDE_LOADER];
+
+    memcpy(&narrow, start, sizeof narrow);
+    memcpy(&wide, start, sizeof wide);
+
+    struct program program = start[EI_CLASS] == ELFCLASS32
+                                 ? (struct program){fd, true, narrow.e_phoff, narrow.e_phnum}
+                                 : (struct program){fd, false, wide.e_phoff, wide.e_phnum};
+    Elf64_Phdr interpreter = find_segment(&program, PT_INTERP, 0);
+
+    if (interpreter.p_type == PT_NULL)
+        return PROGRAM_STATIC;
+    read_at(fd, loader, sizeof loader, interpreter.p_offset);
+    if (strncmp(loader, program.is_narrow ? NARROW_LOADER : WIDE_LOADER, sizeof loader) != 0)
+        return PROGRAM_FOREIGN;
+    if (is_sanitized(&program))
+        return PROGRAM_SANITIZED;
+    return program.is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
+}
+
+static enum program_kind kind_of_file(int folder_fd, const char *path, unsigned depth)
+{
+    char start[LINE_BYTES + 1] = "";
+    struct stat64 status;
+
+    if (depth > MAX_INTERPRETERS || fstatat64(folder_fd, path, &status, 0) != 0 ||
+        !S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+        return PROGRAM_MISSING;
+    if (status.st_mode & (S_ISUID | S_ISGID))
+        return PROGRAM_PRIVILEGED;
+
+    int fd = (int)syscall(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_LARGEFILE);
+
+    if (fd < 0)
+        return PROGRAM_UNREADABLE;
+    read_at(fd, start, LINE_BYTES, 0);
+
+    enum program_kind kind =
+        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(fd, start);
+    char *interpreter = start + 2 + strspn(start + 2, " \t");
+
+    syscall(SYS_close, fd);
+    if (kind != PROGRAM_MISSING)
+        return kind;
+    interpreter[strcspn(interpreter, " \t\n")] = '\0';
+    /* execvp gives a file of no known format to the shell. */
+    return kind_of_file(AT_FDCWD, strncmp(start, "#!", 2) ? "/bin/sh" : interpreter, depth + 1);
+}
+
+enum program_kind program_kind_of(int folder_fd, const char *path, char *const *environment)
+{
+    const char *preloads = hook_environment_find(environment, HOOK_PRELOAD_VARIABLE);
+    enum program_kind kind = kind_of_file(folder_fd, path, 0);
+
+    return kind != PROGRAM_MISSING && preloads && names_sanitizer(preloads) ? PROGRAM_SANITIZED
+                                                                            : kind;
+}
+
+enum program_kind program_kind_search(const char *command, char *const *environment)
+{
+    const char *variable = hook_environment_find(environ, "PATH");
+    char path[PATH_MAX];
+
+    if (strchr(command, '/'))
+        return program_kind_of(AT_FDCWD, command, environment);
+    for (const char *folder = variable ? variable + sizeof "PATH" : DEFAULT_PATH;; folder++) {
+        size_t length = strcspn(folder, ":");
+
+        if (length + strlen(command) + 2 <= sizeof path) {
+            stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), command);
+
+            enum program_kind kind = program_kind_of(AT_FDCWD, path, environment);
+
+            if (kind != PROGRAM_MISSING && faccessat(AT_FDCWD, path, X_OK, 0) == 0)
+                return kind;
+        }
+        folder += length;
+        if (!*folder)
+            return PROGRAM_MISSING;
+    }
+}

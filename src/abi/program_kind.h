@@ -1,0 +1,30 @@
+/* Whether a program can take the hooks, judged from its file before it runs. Nothing here allocates
+ * or calls a hooked function, so it is safe after vfork. It changes errno. */
+#ifndef DPROF_ABI_PROGRAM_KIND_H
+#define DPROF_ABI_PROGRAM_KIND_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+enum program_kind {
+    PROGRAM_MISSING, /* exec will fail */
+    PROGRAM_WIDE,
+    PROGRAM_NARROW,
+    /* These go without: */
+    PROGRAM_STATIC,
+    PROGRAM_PRIVILEGED,
+    PROGRAM_FOREIGN, /* another libc, loader or processor */
+    PROGRAM_SANITIZED,
+    PROGRAM_UNREADABLE,
+    /* The caller finds these, when the library for the program is out of reach: */
+    PROGRAM_LACKS_LIBRARY,
+    PROGRAM_LACKS_NARROW_LIBRARY,
+    PROGRAM_KIND_COUNT,
+};
+
+/* For a script, it is the kind of its interpreter. A relative path starts at `folder_fd`. */
+enum program_kind program_kind_of(int folder_fd, const char *path, char *const *environment);
+/* The same for a command that execvp would look for. */
+enum program_kind program_kind_search(const char *command, char *const *environment);
+
+#endif

@@ -1,0 +1,66 @@
+/* Sums what the hooks report by site, until the tick closes. Sites are those of struct lasting, and
+ * births are as in struct holding. A zeroed ledger is empty. */
+#ifndef DPROF_COLLECT_HEAP_LEDGER_H
+#define DPROF_COLLECT_HEAP_LEDGER_H
+
+#include "base/map.h"
+#include "collect/lasting.h"
+
+/* An amount, in two parts: up to the heap's highest point in the tick so far, and since. */
+struct split_sum {
+    int64_t before;
+    int64_t after;
+    uint64_t peak_count; /* the ledger's, when `after` was last added to */
+};
+
+/* What nearly every block adds to, so that it needs no look-up. */
+struct site_sums {
+    uint32_t site;
+    uint32_t bucket; /* of the latest sizes, of which there were `bucket_count` */
+    int64_t bucket_count;
+    int64_t count;
+    int64_t bytes;
+    int64_t short_lived;
+    int64_t live_count;
+    struct split_sum growth;
+};
+
+struct other_sum {
+    uint32_t site;
+    enum metric_id metric;
+    uint64_t detail;
+    struct split_sum amount;
+};
+
+struct heap_ledger {
+    uint32_t birth; /* of what is acquired now */
+    VEC(struct site_sums) sites;
+    u32_vec site_places; /* by site, 1 + an index in those */
+    VEC(struct other_sum) others;
+    struct map other_places;
+
+    int64_t height; /* of the heap, since the tick began */
+    int64_t highest;
+    uint64_t peak_count; /* how often it has passed that */
+};
+
+void heap_ledger_free(struct heap_ledger *ledger);
+
+/* Allocations of one size. A count of 0 adds only bytes. */
+void heap_ledger_count(struct heap_ledger *ledger, uint32_t site, uint64_t size_bytes,
+                       int64_t count, int64_t bytes);
+/* The same for allocations of which only the sums are known. */
+void heap_ledger_count_unsized(struct heap_ledger *ledger, uint32_t site, int64_t count,
+                               int64_t bytes);
+void heap_ledger_count_short_lived(struct heap_ledger *ledger, uint32_t site, int64_t count);
+/* Both change a balance; a release is negative. */
+void heap_ledger_change_heap(struct heap_ledger *ledger, uint32_t site, uint32_t birth,
+                             int64_t count, int64_t bytes);
+void heap_ledger_change(struct heap_ledger *ledger, enum metric_id metric, uint32_t site,
+                        uint32_t birth, int64_t amount);
+
+/* Writes the sums, and starts those of the next tick. */
+void heap_ledger_flush(struct heap_ledger *ledger, struct lasting *lasting,
+                       struct tick_writer *ticks, uint64_t start_ns, uint64_t end_ns);
+
+#endif

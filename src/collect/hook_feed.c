@@ -1,0 +1,239 @@
+#include "collect/hooked.h"
+
+#include "abi/stamp_x86_64.h"
+#include "base/clock.h"
+
+enum {
+    SHORT_LIFE_US = 1000,
+    RECORDS_PER_LOOK = 256, /* at the clock */
+    MAX_STACK_RECORDS = 64, /* in a row */
+    MAX_LEAD_US = 1000000,  /* a stamp further ahead is no true one */
+};
+
+#define WORK_NS (5 * NS_PER_MS)
+#define FINAL_WORK_NS (10 * NS_PER_S)
+#define BUSY_INTERVAL_NS (10 * NS_PER_MS)
+#define QUIET_INTERVAL_NS (100 * NS_PER_MS)
+#define TRIM_INTERVAL_NS (2 * NS_PER_S)
+#define STOP_PATIENCE_NS (100 * NS_PER_MS)
+
+struct round {
+    uint64_t horizon; /* the stamp up to which every record has been committed */
+    uint64_t max_stamp;
+    uint64_t deadline_ns;
+    size_t record_count;
+    bool has_newcomers;
+};
+
+struct hook_feed *hook_feed_create(struct hook_host *host, struct recorder *recorder,
+                                   struct sampler *sampler)
+{
+    struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
+
+    *feed = (struct hook_feed){.host = host,
+                               .recorder = recorder,
+                               .sampler = sampler,
+                               .short_life = host->setting.stamps_per_us * SHORT_LIFE_US};
+    return feed;
+}
+
+void hook_feed_destroy(struct hook_feed *feed)
+{
+    if (!feed)
+        return;
+    hooked_free_all(feed);
+    vec_free(&feed->queue);
+    heap_ledger_free(&feed->ledger);
+    free(feed);
+}
+
+/* Returns whether the thread has a record for this round. It may remove the thread. */
+static bool fetch(struct hook_feed *feed, struct hooked_thread *thread, const struct round *round)
+{
+    for (unsigned i = 0; !thread->has_record && i < MAX_STACK_RECORDS; i++) {
+        if (!pool_cursor_read(&thread->cursor, &thread->record)) {
+            if (thread->has_ended)
+                hooked_remove_thread(feed, thread);
+            return false;
+        }
+        thread->has_record = thread->record.fields.type != HOOK_STACK;
+        if (!thread->has_record) {
+            hooked_stack_update(&thread->stack, &thread->record);
+            thread->site = 0;
+        }
+    }
+
+    uint64_t stamp = thread->record.fields.stamp;
+
+    return thread->has_record && (stamp <= round->horizon || stamp > round->max_stamp);
+}
+
+static void sift_down(struct hook_feed *feed, size_t index)
+{
+    struct hooked_thread **queue = feed->queue.items;
+    struct hooked_thread *thread = queue[index];
+
+    for (size_t child; (child = 2 * index + 1) < feed->queue.count; index = child) {
+        child += child + 1 < feed->queue.count &&
+                 queue[child + 1]->record.fields.stamp < queue[child]->record.fields.stamp;
+        if (thread->record.fields.stamp <= queue[child]->record.fields.stamp)
+            break;
+        queue[index] = queue[child];
+    }
+    queue[index] = thread;
+}
+
+/* Returns whether it has applied every record up to the horizon. */
+static bool merge(struct hook_feed *feed, struct round *round)
+{
+    feed->queue.count = 0;
+    for (size_t i = 0; i < feed->threads.count; i++)
+        hooked_check_thread(feed, feed->threads.items[i], feed->is_stopped);
+    hooked_check_losses(feed, round->horizon);
+    for (size_t i = feed->threads.count; i--;) {
+        struct hooked_thread *thread = feed->threads.items[i];
+
+        if (fetch(feed, thread, round))
+            vec_push(&feed->queue, thread);
+    }
+    for (size_t i = feed->queue.count / 2; i--;)
+        sift_down(feed, i);
+    while (feed->queue.count) {
+        struct hooked_thread *thread = feed->queue.items[0];
+
+        if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns)
+            return false;
+        hooked_apply(feed, thread);
+        thread->has_record = false;
+        if (!fetch(feed, thread, round))
+            feed->queue.items[0] = feed->queue.items[--feed->queue.count];
+        if (feed->queue.count > 1)
+            sift_down(feed, 0);
+    }
+    return true;
+}
+
+/* The clock is read first: a thread that is found later has nothing from before that. */
+static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work_ns)
+{
+    const struct hook_setting *setting = &feed->host->setting;
+    uint64_t horizon = stamp_read(setting->flags & HOOK_USES_COUNTER, true);
+
+    stamp_order_loads();
+    *round = (struct round){.horizon = horizon,
+                            .max_stamp = horizon + setting->stamps_per_us * MAX_LEAD_US,
+                            .deadline_ns = clock_now_ns() + work_ns,
+                            .has_newcomers = hooked_discover(feed)};
+    return merge(feed, round);
+}
+
+/* It comes back in time to find the pool no more than an eighth full, at the present rate. */
+uint64_t hook_feed_drain(struct hook_feed *feed)
+{
+    struct round round;
+    size_t roomy_count = feed->host->pool_bytes / sizeof(struct hook_record) / 8;
+
+    if (feed->is_stopped)
+        return UINT64_MAX;
+    if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
+        return 0;
+
+    bool is_busy = round.has_newcomers || round.record_count > roomy_count / 64;
+
+    return clock_now_ns() + (is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS);
+}
+
+static bool is_anyone_writing(const struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        const struct hooked_thread *thread = feed->threads.items[i];
+
+        if (!thread->has_ended && SHARED_ACQUIRE(thread->cursor.slot->is_writing))
+            return true;
+    }
+    return false;
+}
+
+void hook_feed_stop(struct hook_feed *feed)
+{
+    uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
+    struct round round;
+
+    hooked_discover(feed);
+    for (size_t i = 0; i < feed->pools.count; i++)
+        __atomic_store_n(&feed->pools.items[i]->reader.pool.header->is_stopped, 1,
+                         __ATOMIC_SEQ_CST);
+    feed->is_stopped = true;
+    while (is_anyone_writing(feed) && clock_now_ns() < patience_ns)
+        clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
+    run_round(feed, &round, FINAL_WORK_NS);
+    if (!feed->has_hooks)
+        hooked_report_unseen(feed,
+                             "the command's hooks never reported; its glibc may be older than "
+                             "2.35, or it may have file capabilities");
+}
+
+static void keep_ids(void *context, struct catalog_copy *copy)
+{
+    struct hook_feed *feed = context;
+
+    for (size_t i = 0; i < feed->processes.count; i++) {
+        hooked_code_copy_ids(&feed->processes.items[i]->code, copy);
+        holdings_copy_sites(&feed->processes.items[i]->holdings, copy);
+    }
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        struct hooked_thread *thread = feed->threads.items[i];
+
+        thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
+        thread->site = 0;
+        thread->stack.resolved_count = 0;
+    }
+}
+
+static void tidy_pools(struct hook_feed *feed, uint64_t end_ns)
+{
+    if (end_ns < feed->next_trim_ns)
+        return;
+    feed->next_trim_ns = end_ns + TRIM_INTERVAL_NS;
+    for (size_t i = 0; i < feed->threads.count; i++)
+        if (!feed->threads.items[i]->has_record)
+            pool_cursor_reclaim(&feed->threads.items[i]->cursor);
+    for (size_t i = 0; i < feed->pools.count; i++)
+        pool_reader_trim(&feed->pools.items[i]->reader);
+}
+
+static void add_plain(struct hook_feed *feed, enum metric_id metric, int64_t value, bool is_wanted)
+{
+    if (is_wanted)
+        tick_writer_add(&feed->recorder->ticks, (struct series_def){.metric = metric}, 0, value);
+}
+
+void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t end_ns)
+{
+    struct recorder *recorder = feed->recorder;
+
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        hooked_settle(feed, feed->threads.items[i]);
+        SHARED_STORE(feed->threads.items[i]->cursor.slot->wants_plan, 1);
+    }
+    for (size_t i = feed->processes.count; i--;)
+        hooked_check_process(feed, feed->processes.items[i]);
+    tidy_pools(feed, end_ns);
+    resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
+
+    /* Two cells of 0 say what can be seen, even if nothing happened. */
+    add_plain(feed, METRIC_ALLOC_COUNT, 0, feed->sees_heap);
+    add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks);
+    add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
+    add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
+    feed->estimated = feed->dropped = 0;
+    heap_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
+    recorder_forget_last_stack(recorder);
+    lasting_renew(&recorder->lasting, keep_ids, feed);
+}
+
+void hook_feed_touch_modules(const struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->processes.count; i++)
+        hooked_code_touch(&feed->processes.items[i]->code);
+}

@@ -1,0 +1,171 @@
+/* What each record and counter of the hooks means for the ledger. */
+#include "collect/hooked.h"
+
+enum {
+    MAX_NAME_BYTES = 64,
+    MAX_WEIGHT = 1 << 22,
+};
+
+#define MAX_AMOUNT ((UINT64_C(1) << HOLDING_AMOUNT_BITS) - 1)
+
+void hooked_report_unseen(struct hook_feed *feed, const char *reason)
+{
+    recorder_report_unseen_heap(feed->recorder, reason, !feed->sees_heap);
+}
+
+static uint32_t site_of(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    if (!thread->site)
+        thread->site = lasting_site(
+            &feed->recorder->lasting, thread->id,
+            hooked_stack_resolve(&thread->stack, &thread->process->code, feed->recorder));
+    return thread->site;
+}
+
+static void weigh_block(struct hook_feed *feed, struct hooked_thread *thread, struct holding *block)
+{
+    uint64_t size_bytes = block->bytes;
+    uint32_t cost = MIN(thread->record.fields.detail, MAX_WEIGHT);
+
+    if (!cost || size_bytes > MAX_WEIGHT) {
+        heap_ledger_count(&feed->ledger, block->site, size_bytes, 1, (int64_t)size_bytes);
+        return;
+    }
+
+    struct heap_sample sample = {block->site, (uint32_t)size_bytes,
+                                 cost / (double)(size_bytes + HOOK_BLOCK_BASE_COST)};
+
+    block->count = heap_estimate_add(&thread->estimate, sample);
+    block->bytes = (uint64_t)(sample.weight * (double)size_bytes + 0.5);
+}
+
+static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    bool is_thread = record->kind == HOLDING_THREAD;
+
+    if (feed->sampler->is_paused || record->kind > HOLDING_THREAD)
+        return;
+
+    struct holding holding = {.key = record->address + 1,
+                              .stamp = is_thread ? record->amount : record->stamp,
+                              .bytes = is_thread ? 0 : MIN(record->amount, MAX_AMOUNT),
+                              .count = 1,
+                              .site = site_of(feed, thread)};
+
+    if (record->kind == HOLDING_BLOCK)
+        weigh_block(feed, thread, &holding);
+    if (record->stamp > thread->process->doubted_stamp)
+        holdings_acquire(&thread->process->holdings, &feed->ledger, record->kind, holding);
+}
+
+static void note_unhooked(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct pool_record *record = &thread->record;
+    char name[MAX_NAME_BYTES + 1] = "";
+    struct error reason;
+
+    memcpy(name, record->payload, MIN(record->payload_bytes, MAX_NAME_BYTES));
+    hook_host_explain(record->fields.kind, name[0] ? name : "a program", &reason);
+    hooked_report_unseen(feed, reason.message);
+    if (record->fields.detail)
+        holdings_release_all(&thread->process->holdings, &feed->ledger, false);
+}
+
+void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct hooked_process *process = thread->process;
+
+    switch (thread->record.fields.type) {
+    case HOOK_ACQUIRE:
+        acquire(feed, thread);
+        break;
+    case HOOK_RELEASE:
+        holdings_release(&process->holdings, &feed->ledger, &thread->record.fields,
+                         feed->short_life);
+        break;
+    case HOOK_MODULE:
+        hooked_code_add_module(&process->code, feed->recorder, &feed->sampler->target.modules,
+                               (pid_t)process->owner.pid, thread->has_ended ? 0 : thread->tid,
+                               &thread->record);
+        break;
+    case HOOK_UNHOOKED:
+        note_unhooked(feed, thread);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Nothing tells which holdings the lost releases ended, so none that old may count as a leak. */
+static void doubt(struct hook_feed *feed, struct hooked_process *process, uint64_t stamp)
+{
+    process->doubted_stamp = stamp;
+    holdings_release_all(&process->holdings, &feed->ledger, false);
+    tick_writer_add_notice(&feed->recorder->ticks,
+                           "the hooks' buffer overflowed and releases were lost, so what was held "
+                           "before then is no longer counted as live; raise --buffer");
+}
+
+static uint32_t take_growth(uint32_t *known, uint32_t value)
+{
+    uint32_t growth = value - *known;
+
+    *known = value;
+    return growth;
+}
+
+void hooked_check_losses(struct hook_feed *feed, uint64_t stamp)
+{
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        struct hooked_thread *thread = feed->threads.items[i];
+
+        if (take_growth(&thread->dropped_releases,
+                        SHARED_LOAD(thread->cursor.slot->dropped_releases)))
+            doubt(feed, thread->process, stamp);
+    }
+    for (size_t i = 0; i < feed->pools.count; i++) {
+        struct hooked_pool *pool = feed->pools.items[i];
+        const struct pool_header *header = pool->reader.pool.header;
+
+        feed->dropped += take_growth(&pool->slotless_events, SHARED_LOAD(header->slotless_events));
+        if (!take_growth(&pool->slotless_releases, SHARED_LOAD(header->slotless_releases)))
+            continue;
+        for (size_t j = 0; j < feed->processes.count; j++)
+            if (feed->processes.items[j]->pool == pool)
+                doubt(feed, feed->processes.items[j], stamp);
+    }
+}
+
+static uint32_t unsampled_site(struct hook_feed *feed, const struct hooked_thread *thread)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+    uint32_t frame = catalog_add_marker_frame(&lasting->catalog, MARKER_UNSAMPLED);
+
+    return lasting_site(lasting, thread->id, catalog_add_stack(&lasting->catalog, 0, frame));
+}
+
+void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct heap_estimate *estimate = &thread->estimate;
+    const struct pool_slot *slot = thread->cursor.slot;
+    uint64_t count = SHARED_LOAD(slot->skipped_count) - thread->skipped_count;
+    uint64_t bytes = SHARED_LOAD(slot->skipped_bytes) - thread->skipped_bytes;
+    uint32_t dropped = take_growth(&thread->dropped, SHARED_LOAD(slot->dropped));
+
+    thread->skipped_count += count;
+    thread->skipped_bytes += bytes;
+    feed->dropped += dropped;
+    if (!feed->sampler->is_paused) {
+        estimate->owed_count += count;
+        estimate->owed_bytes += bytes;
+        feed->estimated = cells_add(feed->estimated, (int64_t)(count + estimate->samples.count));
+    }
+    heap_estimate_settle(estimate, &feed->ledger, dropped);
+
+    /* Later samples can stand for the rest, if there are going to be any. */
+    bool is_last = !thread->has_record && (thread->has_ended || !count);
+
+    if ((estimate->owed_count || estimate->owed_bytes) && (is_last || dropped || feed->is_stopped))
+        heap_estimate_write_off(estimate, &feed->ledger, unsampled_site(feed, thread));
+}

@@ -1,0 +1,236 @@
+/* Follows which pools, processes and threads there are. */
+#include "collect/hooked.h"
+
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "sampler/outer_ids.h"
+
+enum {
+    MAX_POOLS = 256,
+};
+
+#define CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+static void add_pool(struct hook_feed *feed, void *memory, size_t size_bytes,
+                     struct received_pool received)
+{
+    struct hooked_pool *pool = memory_zeroed(1, sizeof *pool);
+
+    pool_reader_init(&pool->reader, memory, size_bytes);
+    pool->received = received;
+    vec_push(&feed->pools, pool);
+}
+
+static void remove_pool(struct hook_feed *feed, size_t index)
+{
+    struct hooked_pool *pool = feed->pools.items[index];
+
+    SHARED_STORE(pool->reader.pool.header->is_stopped, 1);
+    if (pool->received.memory)
+        munmap(pool->received.memory, pool->received.size_bytes);
+    pool_reader_free(&pool->reader);
+    map_free(&pool->processes);
+    free(pool);
+    memmove(feed->pools.items + index, feed->pools.items + index + 1,
+            (--feed->pools.count - index) * sizeof *feed->pools.items);
+}
+
+/* A pool without processes may yet get a forked child, so it stays until its place is needed. */
+static void trim_pools(struct hook_feed *feed)
+{
+    for (size_t i = 1; feed->pools.count > MAX_POOLS && i < feed->pools.count; i++)
+        if (!feed->pools.items[i]->processes.count)
+            remove_pool(feed, i--);
+}
+
+/* Of two programs with one pid, the older has ended: by exec, or long enough ago for reuse. */
+static void settle_pid(struct hook_feed *feed, struct hooked_process *process)
+{
+    struct hooked_process *other = map_get_pointer(&feed->processes_by_pid, process->owner.pid);
+
+    if (other && other->owner.stamp > process->owner.stamp) {
+        process->is_replaced = true;
+        return;
+    }
+    if (other)
+        other->is_replaced = true;
+    map_put(&feed->processes_by_pid, process->owner.pid, (uintptr_t)process);
+}
+
+static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_pool *pool,
+                                          const struct pool_owner *owner, bool has_true_ids)
+{
+    struct hooked_process *process = memory_zeroed(1, sizeof *process);
+    struct error reason;
+
+    *process =
+        (struct hooked_process){.pool = pool, .owner = *owner, .index = feed->processes.count};
+    vec_push(&feed->processes, process);
+    map_put(&pool->processes, owner->process, (uintptr_t)process);
+    if (has_true_ids)
+        settle_pid(feed, process);
+    else
+        process->is_replaced = true;
+    feed->has_hooks = true;
+    feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
+    if (!(owner->flags & SLOT_SEES_HEAP)) {
+        error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
+                     owner->name);
+        hooked_report_unseen(feed, reason.message);
+    }
+    return process;
+}
+
+/* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */
+static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct pool_cursor cursor,
+                       struct pool_owner owner)
+{
+    struct hooked_thread *thread = memory_zeroed(1, sizeof *thread);
+    struct hooked_process *process = map_get_pointer(&pool->processes, owner.process);
+    struct task_ids ids = {(pid_t)owner.pid, (pid_t)owner.tid};
+    bool is_foreign = (owner.flags & SLOT_HAS_FOREIGN_IDS) || pool->received.has_foreign_ids;
+    bool has_true_ids = !is_foreign || outer_ids_find(&feed->sampler->target, &ids);
+
+    owner.pid = (uint32_t)ids.pid;
+    if (!process)
+        process = add_process(feed, pool, &owner, has_true_ids);
+    process->thread_count++;
+    *thread =
+        (struct hooked_thread){.cursor = cursor,
+                               .has_ended = !has_true_ids,
+                               .process = process,
+                               .id = recorder_lasting_thread(
+                                   feed->recorder, target_thread(&feed->sampler->target, ids.tid),
+                                   (pid_t)process->owner.pid, ids.tid, owner.name),
+                               .tid = ids.tid,
+                               .index = feed->threads.count};
+    vec_push(&feed->threads, thread);
+}
+
+bool hooked_discover(struct hook_feed *feed)
+{
+    size_t known_count = feed->threads.count;
+    struct received_pool received;
+    struct pool_cursor cursor;
+    struct pool_owner owner;
+
+    if (!feed->pools.count)
+        add_pool(feed, feed->host->memory, feed->host->pool_bytes, (struct received_pool){0});
+    for (size_t i = 0; i < MAX_POOLS && hook_host_receive(feed->host, &received); i++)
+        add_pool(feed, received.memory, received.size_bytes, received);
+    for (size_t i = 0; i < feed->pools.count; i++) {
+        struct hooked_pool *pool = feed->pools.items[i];
+
+        pool_reader_beat(&pool->reader);
+        for (uint32_t index = 0; pool_reader_open(&pool->reader, &index, &cursor, &owner);)
+            add_thread(feed, pool, cursor, owner);
+    }
+    trim_pools(feed);
+    return feed->threads.count > known_count;
+}
+
+static bool is_alive(pid_t pid, pid_t tid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
+}
+
+/* Under perf events the sampler hears of every exit, and under ptrace it finds out in time. */
+void hooked_check_thread(struct hook_feed *feed, struct hooked_thread *thread, bool is_thorough)
+{
+    pid_t pid = (pid_t)thread->process->owner.pid;
+
+    thread->has_ended |=
+        thread->process->is_replaced || SHARED_ACQUIRE(thread->cursor.slot->has_ended);
+    if (thread->has_ended)
+        return;
+
+    const struct thread *sampled = target_thread(&feed->sampler->target, thread->tid);
+
+    if (sampled && sampled->process->pid == pid && !is_thorough) {
+        thread->checked_ns = 0;
+        return;
+    }
+
+    uint64_t now_ns = clock_now_ns();
+
+    if (is_thorough || now_ns >= thread->checked_ns + CHECK_INTERVAL_NS) {
+        thread->has_ended = !is_alive(pid, thread->tid);
+        thread->checked_ns = now_ns;
+    }
+}
+
+static void free_process(struct hook_feed *feed, struct hooked_process *process)
+{
+    struct hooked_process *last = feed->processes.items[--feed->processes.count];
+
+    feed->processes.items[last->index = process->index] = last;
+    map_remove(&process->pool->processes, process->owner.process);
+    if (map_get_pointer(&feed->processes_by_pid, process->owner.pid) == process)
+        map_remove(&feed->processes_by_pid, process->owner.pid);
+    hooked_code_free(&process->code);
+    holdings_free(&process->holdings);
+    free(process);
+}
+
+/* The first thread stays as a zombie for as long as any other runs. */
+static bool has_threads(pid_t pid)
+{
+    pid_vec tids = {0};
+
+    procfs_list_threads(pid, &tids);
+
+    bool has_any = tids.count > 1 || (tids.count && is_alive(pid, pid));
+
+    vec_free(&tids);
+    return has_any;
+}
+
+/* What the command itself holds at its exit stays live, since the recording ends there. */
+void hooked_check_process(struct hook_feed *feed, struct hooked_process *process)
+{
+    pid_t pid = (pid_t)process->owner.pid;
+
+    if (process->thread_count || (!process->is_replaced && has_threads(pid)))
+        return;
+    if (process->is_replaced || pid != feed->sampler->launched_pid)
+        holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);
+    free_process(feed, process);
+}
+
+static void free_thread(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct hooked_thread *last = feed->threads.items[--feed->threads.count];
+
+    feed->threads.items[last->index = thread->index] = last;
+    thread->process->thread_count--;
+    vec_free(&thread->stack.frames);
+    heap_estimate_free(&thread->estimate);
+    free(thread);
+}
+
+void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct hooked_process *process = thread->process;
+
+    hooked_settle(feed, thread);
+    pool_cursor_close(&thread->cursor);
+    free_thread(feed, thread);
+    hooked_check_process(feed, process);
+}
+
+void hooked_free_all(struct hook_feed *feed)
+{
+    while (feed->threads.count)
+        free_thread(feed, vec_last(&feed->threads));
+    while (feed->processes.count)
+        free_process(feed, vec_last(&feed->processes));
+    while (feed->pools.count)
+        remove_pool(feed, feed->pools.count - 1);
+    vec_free(&feed->threads);
+    vec_free(&feed->processes);
+    vec_free(&feed->pools);
+    map_free(&feed->processes_by_pid);
+}

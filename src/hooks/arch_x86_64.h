@@ -1,0 +1,61 @@
+/* What the hooks need to know about the processor, in 64-bit and in 32-bit mode. */
+#ifndef DPROF_HOOKS_ARCH_X86_64_H
+#define DPROF_HOOKS_ARCH_X86_64_H
+
+#include <stdint.h>
+
+/* Registers go by their DWARF numbers. A signal frame's are found in words from the saved sp. */
+#ifdef __x86_64__
+enum {
+    ARCH_FP = 6,
+    ARCH_SP = 7,
+    ARCH_PC = 16,
+    ARCH_SIGNAL_FP_WORDS = -5,
+    ARCH_SIGNAL_PC_WORDS = 1,
+};
+
+#define ARCH_SIZE_MANGLED "m"
+#define ARCH_RESULT "%rax"
+#define ARCH_STACK "%rsp"
+#define ARCH_ALIGNMENT_BYTES "8"
+#else
+enum {
+    ARCH_FP = 5,
+    ARCH_SP = 4,
+    ARCH_PC = 8,
+    ARCH_SIGNAL_FP_WORDS = -1,
+    ARCH_SIGNAL_PC_WORDS = 7,
+};
+
+#define ARCH_SIZE_MANGLED "j"
+#define ARCH_RESULT "%eax"
+#define ARCH_STACK "%esp"
+#define ARCH_ALIGNMENT_BYTES "12"
+#endif
+
+/* What a function with a frame pointer keeps there. Its caller's stack starts after it. */
+struct arch_frame {
+    uintptr_t fp;
+    uintptr_t pc;
+};
+
+#define ARCH_OWN_FRAME() ((const struct arch_frame *)__builtin_frame_address(0))
+
+/* Exports a function without arguments that calls `prepare`, and jumps to what that returns. It
+ * leaves no frame behind, whatever the compiler's options. */
+#define ARCH_DEFINE_JUMP(name, prepare)                                                            \
+    __asm__(".pushsection .text\n"                                                                 \
+            ".globl " #name "\n"                                                                   \
+            ".type " #name ", @function\n" #name ":\n"                                             \
+            ".cfi_startproc\n"                                                                     \
+            "sub $" ARCH_ALIGNMENT_BYTES ", " ARCH_STACK "\n"                                      \
+            ".cfi_adjust_cfa_offset " ARCH_ALIGNMENT_BYTES "\n"                                    \
+            "call " #prepare "\n"                                                                  \
+            "add $" ARCH_ALIGNMENT_BYTES ", " ARCH_STACK "\n"                                      \
+            ".cfi_adjust_cfa_offset -" ARCH_ALIGNMENT_BYTES "\n"                                   \
+            "jmp *" ARCH_RESULT "\n"                                                               \
+            ".cfi_endproc\n"                                                                       \
+            ".size " #name ", . - " #name "\n"                                                     \
+            ".popsection")
+
+#endif

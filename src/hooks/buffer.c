@@ -1,0 +1,94 @@
+#include "hooks/buffer.h"
+
+#include <time.h>
+
+#include "hooks/kernel.h"
+
+enum {
+    NAP_NS = 200 * 1000,
+    PATIENCE_MS = 800,
+};
+
+bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct pool_owner *owner,
+                 bool waits)
+{
+    uint32_t number = pool_take(pool->taken_slots, pool->slot_count);
+
+    if (!number)
+        return false;
+    *buffer = (struct buffer){
+        .slot = &pool->slots[number - 1],
+        .pool = pool,
+        .ticket = __atomic_add_fetch(&pool->header->serial, 1, __ATOMIC_RELAXED) | 1U << 31,
+        .waits = waits};
+    buffer->slot->owner = *owner;
+    SHARED_RELEASE(buffer->slot->ticket, buffer->ticket);
+    return true;
+}
+
+void buffer_settle_claim(struct buffer *buffer)
+{
+    if (__atomic_exchange_n(&buffer->slot->claim, CLAIM_HELD, __ATOMIC_ACQ_REL) == CLAIM_TAKEN)
+        buffer->chunk = NULL;
+}
+
+static uint32_t count_ordinary_chunks(const struct pool *pool)
+{
+    return pool->chunk_count / POOL_WORD_BITS * 3 / 4 * POOL_WORD_BITS;
+}
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Once one thread has given up, none waits again until dprof shows life. */
+static uint32_t wait_for_chunk(const struct pool *pool)
+{
+    struct pool_header *header = pool->header;
+    uint32_t heartbeat = SHARED_LOAD(header->heartbeat);
+    uint32_t number = pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+    int64_t give_up_ms = number ? 0 : now_ms() + PATIENCE_MS;
+
+    while (!number && SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 &&
+           !SHARED_LOAD(header->is_stopped)) {
+        KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
+                    NULL);
+        if (heartbeat != SHARED_LOAD(header->heartbeat)) {
+            heartbeat = SHARED_LOAD(header->heartbeat);
+            give_up_ms = now_ms() + PATIENCE_MS;
+        } else if (now_ms() > give_up_ms) {
+            SHARED_STORE(header->stalled_heartbeat, heartbeat + 1);
+        }
+        number = pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+    }
+    return number;
+}
+
+bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release)
+{
+    const struct pool *pool = buffer->pool;
+    uint32_t number = buffer->waits ? wait_for_chunk(pool) : 0;
+
+    if (!number)
+        number = pool_take(pool->taken_chunks,
+                           is_release ? pool->chunk_count : count_ordinary_chunks(pool));
+    if (!number)
+        return false;
+
+    struct pool_chunk *chunk = &pool->chunks[number - 1];
+
+    SHARED_STORE(chunk->used_bytes, 0);
+    SHARED_STORE(chunk->next, 0);
+    if (buffer->chunk)
+        SHARED_RELEASE(buffer->chunk->next, number);
+    else
+        SHARED_RELEASE(buffer->slot->first_chunk, number);
+    buffer->chunk = chunk;
+    buffer->used_bytes = 0;
+    buffer->is_in_reserve = number > count_ordinary_chunks(pool);
+    return size_bytes <= POOL_CHUNK_DATA_BYTES;
+}

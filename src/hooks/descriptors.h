@@ -1,0 +1,24 @@
+/* Records descriptors as they are opened and closed. Those of a child of vfork are its own, and are
+ * left out. */
+#ifndef DPROF_HOOKS_DESCRIPTORS_H
+#define DPROF_HOOKS_DESCRIPTORS_H
+
+#include "hooks/thread.h"
+
+/* Returns the descriptor, which may be -1. It takes the place of any that had its number. */
+static inline int descriptors_note_open(const struct arch_frame *frame, int fd)
+{
+    if (fd >= 0 && !thread_is_vfork_child())
+        thread_note_acquire(frame, HOLDING_DESCRIPTOR, (uint64_t)fd, 1);
+    return fd;
+}
+
+/* The stamp is from before the real call, or 0 if this comes before it. */
+static inline void descriptors_note_close(uint64_t stamp, int64_t first, int64_t last)
+{
+    if (first >= 0 && first <= last && !thread_is_vfork_child())
+        thread_note_release(stamp, HOLDING_DESCRIPTOR, (uint64_t)first,
+                            (uint64_t)(last - first) + 1);
+}
+
+#endif

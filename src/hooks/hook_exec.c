@@ -1,0 +1,213 @@
+#include "hooks/hook_exec.h"
+
+#include <alloca.h>
+#include <fcntl.h>
+#include <paths.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "abi/program_kind.h"
+#include "hooks/kernel.h"
+#include "hooks/next.h"
+#include "hooks/process.h"
+#include "hooks/thread.h"
+
+enum {
+    MAX_NAME_BYTES = 64,
+};
+
+struct program {
+    int folder_fd;
+    const char *path; /* "" for that descriptor itself */
+    bool is_searched;
+    bool is_spawned;
+};
+
+static void note_unhooked(const struct program *program, enum program_kind kind)
+{
+    const char *slash = strrchr(program->path, '/');
+    uint32_t size_bytes = sizeof(struct hook_record) + MAX_NAME_BYTES;
+    bool replaces = !program->is_spawned && !thread_is_vfork_child();
+    struct thread *thread = thread_begin(false);
+    struct hook_record *record = thread ? buffer_reserve(&thread->buffer, size_bytes, false) : NULL;
+
+    if (record) {
+        *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
+                                       .type = HOOK_UNHOOKED,
+                                       .kind = (uint8_t)kind,
+                                       .detail = replaces,
+                                       .stamp = process_stamp()};
+        strncpy((char *)(record + 1), slash ? slash + 1 : program->path, MAX_NAME_BYTES - 1);
+        buffer_commit(&thread->buffer, size_bytes);
+    }
+    if (thread)
+        thread_end(thread);
+}
+
+static enum program_kind judge(const struct program *program, char *const *environment)
+{
+    char path[32];
+
+    if (program->is_searched)
+        return program_kind_search(program->path, environment);
+    if (program->path[0] || program->folder_fd < 0)
+        return program_kind_of(program->folder_fd, program->path, environment);
+    *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)program->folder_fd, 10) =
+        '\0';
+
+    enum program_kind kind = program_kind_of(AT_FDCWD, path, environment);
+
+    return kind == PROGRAM_MISSING ? PROGRAM_UNREADABLE : kind;
+}
+
+/* The loader would complain about a library that it can't read, as after a chroot. */
+static struct hook_environment plan(struct program program, char *const *original)
+{
+    struct hook_environment environment = {.original = original, .setting = process.setting_text};
+    int old_errno = errno;
+
+    if (process_is_awake() && program.path) {
+        enum program_kind kind = judge(&program, original);
+        bool is_narrow = kind == PROGRAM_NARROW;
+
+        if (kind <= PROGRAM_NARROW && access(process.libraries[is_narrow], R_OK) == 0)
+            environment.library = process.libraries[is_narrow];
+        else if (kind > PROGRAM_NARROW)
+            note_unhooked(&program, kind);
+        else if (kind != PROGRAM_MISSING)
+            note_unhooked(&program,
+                          is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY);
+    }
+    errno = old_errno;
+    return environment;
+}
+
+/* The result lasts until the enclosing function returns. */
+#define ENVIRONMENT_FOR(variables, ...)                                                            \
+    __extension__({                                                                                \
+        struct hook_environment plan_ = plan((struct program){__VA_ARGS__}, (variables));          \
+        size_t room_ = hook_environment_measure(&plan_);                                           \
+                                                                                                   \
+        room_ ? hook_environment_build(&plan_, alloca(room_)) : plan_.original;                    \
+    })
+
+static int run(const char *path, char *const *arguments, char *const *environment, bool is_searched)
+{
+    environment = ENVIRONMENT_FOR(environment, AT_FDCWD, path, .is_searched = is_searched);
+    return (is_searched ? NEXT(execvpe) : NEXT(execve))(path, arguments, environment);
+}
+
+HOOK int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return run(path, arguments, environment, false);
+}
+
+HOOK int execv(const char *path, char *const arguments[])
+{
+    return run(path, arguments, environ, false);
+}
+
+HOOK int execvpe(const char *command, char *const arguments[], char *const environment[])
+{
+    return run(command, arguments, environment, true);
+}
+
+HOOK int execvp(const char *command, char *const arguments[])
+{
+    return run(command, arguments, environ, true);
+}
+
+HOOK int fexecve(int fd, char *const arguments[], char *const environment[])
+{
+    return NEXT(fexecve)(fd, arguments, ENVIRONMENT_FOR(environment, fd, "", .is_spawned = false));
+}
+
+HOOK int execveat(int fd, const char *path, char *const arguments[], char *const environment[],
+                  int flags)
+{
+    return NEXT(execveat)(fd, path, arguments,
+                          ENVIRONMENT_FOR(environment, fd, path, .is_spawned = false), flags);
+}
+
+static int run_list(const char *path, const char *first, va_list rest, bool is_searched,
+                    bool has_environment)
+{
+    size_t count = 1;
+    va_list counted;
+
+    va_copy(counted, rest);
+    while (va_arg(counted, char *))
+        count++;
+    va_end(counted);
+
+    const char **arguments = alloca((count + 1) * sizeof *arguments);
+
+    arguments[0] = first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return run(path, (char *const *)arguments,
+               has_environment ? va_arg(rest, char *const *) : environ, is_searched);
+}
+
+#define LIST_HOOK(name, is_searched, has_environment)                                              \
+    HOOK int name(const char *path, const char *first, ...)                                        \
+    {                                                                                              \
+        va_list rest;                                                                              \
+                                                                                                   \
+        va_start(rest, first);                                                                     \
+                                                                                                   \
+        int result = run_list(path, first, rest, is_searched, has_environment);                    \
+                                                                                                   \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+LIST_HOOK(execl, false, false)
+LIST_HOOK(execlp, true, false)
+LIST_HOOK(execle, false, true)
+
+/* hooks.map gives these two their version, so that a call to an older one goes straight to libc. */
+#define SPAWN_HOOK(name, is_searched)                                                              \
+    HOOK int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,         \
+                  const posix_spawnattr_t *attributes, char *const arguments[],                    \
+                  char *const environment[])                                                       \
+    {                                                                                              \
+        return NEXT(name)(pid, path, actions, attributes, arguments,                               \
+                          ENVIRONMENT_FOR(environment, AT_FDCWD, path, is_searched, true));        \
+    }
+
+SPAWN_HOOK(posix_spawn, false)
+SPAWN_HOOK(posix_spawnp, true)
+
+void hook_exec_prepare_shell(void)
+{
+    char *entry = (char *)hook_environment_find(environ, HOOK_PRELOAD_VARIABLE);
+
+    if (!entry || (!strstr(entry, HOOK_LIBRARY) && !strstr(entry, HOOK_NARROW_LIBRARY)))
+        return;
+
+    const char *wanted =
+        hook_environment_find(ENVIRONMENT_FOR(environ, AT_FDCWD, _PATH_BSHELL, .is_spawned = true),
+                              HOOK_PRELOAD_VARIABLE);
+
+    if (wanted != entry)
+        stpcpy(entry,
+               wanted && strlen(wanted) <= strlen(entry) ? wanted : HOOK_PRELOAD_VARIABLE "=");
+}
+
+HOOK int system(const char *command)
+{
+    hook_exec_prepare_shell();
+    return NEXT(system)(command);
+}
+
+__attribute__((used)) static void *prepare_vfork(void)
+{
+    thread_announce();
+    locals.has_vforked = true;
+    return (void *)NEXT(vfork);
+}
+
+ARCH_DEFINE_JUMP(vfork, prepare_vfork);

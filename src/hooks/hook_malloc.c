@@ -1,0 +1,159 @@
+/* The hooks for C's allocation functions. */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hooks/allocator.h"
+#include "hooks/heap.h"
+#include "hooks/next.h"
+
+#define OUT_OF_LINE static __attribute__((noinline))
+
+/* With libc's allocator the hook has tried HEAP_SKIPS before the call, which then fails again. */
+OUT_OF_LINE void *malloc_slowly(size_t size_bytes)
+{
+    bool is_nested = heap_enter();
+    void *block = NEXT(malloc)(size_bytes);
+
+    HEAP_LEAVE(is_nested, block, size_bytes);
+    return block;
+}
+
+HOOK void *malloc(size_t size_bytes)
+{
+    if (allocator.is_plain && HEAP_SKIPS(size_bytes))
+        return allocator.malloc(size_bytes);
+    return malloc_slowly(size_bytes);
+}
+
+OUT_OF_LINE void *calloc_slowly(size_t count, size_t size_bytes)
+{
+    bool is_nested = heap_enter();
+    void *block = NEXT(calloc)(count, size_bytes);
+
+    HEAP_LEAVE(is_nested, block, count * size_bytes);
+    return block;
+}
+
+HOOK void *calloc(size_t count, size_t size_bytes)
+{
+    size_t all_bytes;
+
+    if (allocator.is_plain && !__builtin_mul_overflow(count, size_bytes, &all_bytes) &&
+        HEAP_SKIPS(all_bytes))
+        return allocator.calloc(count, size_bytes);
+    return calloc_slowly(count, size_bytes);
+}
+
+OUT_OF_LINE void free_slowly(void *block, const void *caller)
+{
+    heap_record_release(block, caller);
+    allocator.free(block);
+}
+
+HOOK void free(void *block)
+{
+    if (marks_has(block))
+        free_slowly(block, __builtin_return_address(0));
+    else
+        allocator.free(block);
+}
+
+struct move {
+    const void *block; /* if it was marked */
+    uint64_t stamp;
+};
+
+static struct move begin_move(const void *block)
+{
+    if (!marks_has(block))
+        return (struct move){0};
+    marks_clear(block);
+    return (struct move){block, thread_stamp_before()};
+}
+
+static void end_move(struct move move, bool has_failed)
+{
+    if (move.block && has_failed)
+        marks_set(move.block);
+    else if (move.block)
+        thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
+}
+
+OUT_OF_LINE void *realloc_slowly(void *old, size_t size_bytes)
+{
+    struct move move = begin_move(old);
+    bool is_nested = heap_enter();
+    void *block = NEXT(realloc)(old, size_bytes);
+
+    end_move(move, !block && size_bytes);
+    HEAP_LEAVE(is_nested, block, size_bytes);
+    return block;
+}
+
+HOOK void *realloc(void *old, size_t size_bytes)
+{
+    if (allocator.is_plain && size_bytes && !marks_has(old) && HEAP_SKIPS(size_bytes))
+        return allocator.realloc(old, size_bytes);
+    return realloc_slowly(old, size_bytes);
+}
+
+HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
+{
+    struct allocator_function next = allocator_find_extra(EXTRA_reallocarray);
+    __typeof__(reallocarray) *real = next.address;
+
+    if (!next.is_own)
+        return real(old, count, size_bytes);
+
+    struct move move = begin_move(old);
+    bool is_nested = heap_enter();
+    void *block = real(old, count, size_bytes);
+
+    end_move(move, !block && count && size_bytes);
+    HEAP_LEAVE(is_nested, block, count * size_bytes);
+    return block;
+}
+
+#define ALLOCATING_HOOK(name, parameters, arguments)                                               \
+    HOOK void *name parameters                                                                     \
+    {                                                                                              \
+        bool is_nested = heap_enter();                                                             \
+        void *block = NEXT(name) arguments;                                                        \
+                                                                                                   \
+        HEAP_LEAVE(is_nested, block, size_bytes);                                                  \
+        return block;                                                                              \
+    }
+
+ALLOCATING_HOOK(aligned_alloc, (size_t alignment, size_t size_bytes), (alignment, size_bytes))
+ALLOCATING_HOOK(memalign, (size_t alignment, size_t size_bytes), (alignment, size_bytes))
+ALLOCATING_HOOK(valloc, (size_t size_bytes), (size_bytes))
+ALLOCATING_HOOK(pvalloc, (size_t size_bytes), (size_bytes))
+
+HOOK int posix_memalign(void **block, size_t alignment, size_t size_bytes)
+{
+    bool is_nested = heap_enter();
+    int result = NEXT(posix_memalign)(block, alignment, size_bytes);
+
+    HEAP_LEAVE(is_nested, result ? NULL : *block, size_bytes);
+    return result;
+}
+
+#define COPYING_HOOK(name, parameters, arguments)                                                  \
+    HOOK char *name parameters                                                                     \
+    {                                                                                              \
+        struct allocator_function next = allocator_find_extra(EXTRA_##name);                       \
+        __typeof__(name) *real = next.address;                                                     \
+                                                                                                   \
+        if (!next.is_own)                                                                          \
+            return real arguments;                                                                 \
+                                                                                                   \
+        bool is_nested = heap_enter();                                                             \
+        char *copy = real arguments;                                                               \
+                                                                                                   \
+        HEAP_LEAVE(is_nested, copy, strlen(copy) + 1);                                             \
+        return copy;                                                                               \
+    }
+
+COPYING_HOOK(strdup, (const char *text), (text))
+COPYING_HOOK(strndup, (const char *text, size_t length), (text, length))

@@ -1,0 +1,64 @@
+#include "hooks/marks.h"
+
+#include <sys/single_threaded.h>
+
+#include "hooks/kernel.h"
+
+#define ADDRESS_BITS (sizeof(void *) == 8 ? 47 : 32)
+#define REGION_COUNT ((size_t)1 << (ADDRESS_BITS - MARKS_REGION_BITS))
+
+static uint8_t *no_region;
+
+struct marks marks = {.regions = &no_region};
+
+bool marks_start(void)
+{
+    uint8_t **regions = kernel_map(REGION_COUNT * sizeof *regions, -1);
+
+    if (!regions)
+        return false;
+    KERNEL_CALL(SYS_madvise, regions, REGION_COUNT * sizeof *regions, MADV_NOHUGEPAGE);
+    SHARED_STORE(marks.regions, regions);
+    SHARED_RELEASE(marks.region_mask, REGION_COUNT - 1);
+    return true;
+}
+
+static __attribute__((noinline)) uint8_t *add_region(uint8_t **place)
+{
+    uint8_t *region = kernel_map(MARKS_REGION_BYTES, -1);
+    uint8_t *other = NULL;
+
+    if (!region || __atomic_compare_exchange_n(place, &other, region, false, __ATOMIC_RELAXED,
+                                               __ATOMIC_RELAXED))
+        return region;
+    KERNEL_CALL(SYS_munmap, region, MARKS_REGION_BYTES);
+    return other;
+}
+
+/* Neighbouring blocks share a byte, and may belong to different threads. */
+bool marks_set(const void *block)
+{
+    uint8_t *region = SHARED_LOAD(*marks_region(block));
+    uint8_t bit = (uint8_t)(1U << marks_bit(block));
+
+    if (!region)
+        region = add_region(marks_region(block));
+    if (!region)
+        return false;
+    if (__libc_single_threaded)
+        region[marks_byte(block)] |= bit;
+    else
+        __atomic_fetch_or(&region[marks_byte(block)], bit, __ATOMIC_RELAXED);
+    return true;
+}
+
+void marks_clear(const void *block)
+{
+    uint8_t *byte = &SHARED_LOAD(*marks_region(block))[marks_byte(block)];
+    uint8_t others = (uint8_t) ~(1U << marks_bit(block));
+
+    if (__libc_single_threaded)
+        *byte &= others;
+    else
+        __atomic_fetch_and(byte, others, __ATOMIC_RELAXED);
+}

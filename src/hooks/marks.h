@@ -1,0 +1,52 @@
+/* One bit for each address at which a recorded block starts, so that `free` knows at once whether
+ * it has anything to report. Pages of bits become resident only where there are such blocks. */
+#ifndef DPROF_HOOKS_MARKS_H
+#define DPROF_HOOKS_MARKS_H
+
+#include "abi/pool.h"
+
+enum {
+    MARKS_GRAIN_BITS = 3,
+    MARKS_BYTE_BITS = MARKS_GRAIN_BITS + 3,
+    MARKS_REGION_BITS = 26,
+    MARKS_REGION_BYTES = 1 << (MARKS_REGION_BITS - MARKS_BYTE_BITS),
+};
+
+struct marks {
+    uint8_t **regions;
+    uintptr_t region_mask;
+};
+
+extern struct marks marks __attribute__((visibility("hidden")));
+
+/* Until then, nothing is marked. */
+bool marks_start(void);
+/* Fails if there is no memory for the bit. */
+bool marks_set(const void *block);
+void marks_clear(const void *block);
+
+static inline uint8_t **marks_region(const void *block)
+{
+    uintptr_t index = (uintptr_t)block >> MARKS_REGION_BITS & SHARED_ACQUIRE(marks.region_mask);
+
+    return &SHARED_LOAD(marks.regions)[index];
+}
+
+static inline size_t marks_byte(const void *block)
+{
+    return (uintptr_t)block >> MARKS_BYTE_BITS & (MARKS_REGION_BYTES - 1);
+}
+
+static inline unsigned marks_bit(const void *block)
+{
+    return (uintptr_t)block >> MARKS_GRAIN_BITS & 7;
+}
+
+static inline bool marks_has(const void *block)
+{
+    const uint8_t *region = SHARED_LOAD(*marks_region(block));
+
+    return region && (SHARED_LOAD(region[marks_byte(block)]) >> marks_bit(block) & 1);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* Reads a loaded module's headers: where it lies, its unwind tables and its build-id. */
+#ifndef DPROF_HOOKS_MODULE_IMAGE_H
+#define DPROF_HOOKS_MODULE_IMAGE_H
+
+#include <dlfcn.h>
+
+#include "hooks/buffer.h"
+#include "hooks/frame_rule.h"
+
+struct module_image {
+    uintptr_t start;
+    uintptr_t end;
+    struct frame_tables tables; /* empty if it has none that can be used */
+};
+
+/* Fills in the image, and writes the module's record. Returns false if the pool is full. */
+bool module_image_announce(struct buffer *buffer, const struct dl_find_object *found,
+                           struct module_image *image);
+
+#endif

@@ -1,0 +1,17 @@
+/* The rule for each return address, learnt from the module's own tables and cached for all threads
+ * without a lock. dprof is told of a module before any of its rules is used. */
+#ifndef DPROF_HOOKS_MODULES_H
+#define DPROF_HOOKS_MODULES_H
+
+#include "hooks/buffer.h"
+#include "hooks/frame_rule.h"
+
+bool modules_start(void);
+/* It changes when a module is unloaded, and rules from before then may be wrong. */
+uint32_t modules_generation(void);
+/* Returns false if the pool has no room to tell of the module. */
+bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct frame_rule *rule);
+/* The loader frees its entry for a module as it unloads it, so those entries are marked. */
+void modules_note_free(const void *block, const void *caller);
+
+#endif

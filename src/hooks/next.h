@@ -1,0 +1,35 @@
+/* Finds the definitions that the hooks stand in front of. Unlike dlsym, it takes no lock, allocates
+ * nothing and leaves dlerror alone, so it works at any moment of a program's life. */
+#ifndef DPROF_HOOKS_NEXT_H
+#define DPROF_HOOKS_NEXT_H
+
+#include <link.h>
+
+#include "abi/pool.h"
+
+#define HOOK __attribute__((visibility("default")))
+
+struct definition {
+    void *address; /* NULL if there is none */
+    size_t size_bytes;
+    const struct link_map *module;
+};
+
+/* The first in the order of loading, after this library or before it. */
+struct definition next_find(const char *name);
+struct definition next_find_earlier(const char *name);
+const struct link_map *next_own_module(void);
+/* Withdraws hooks, so that libraries which are loaded later bind as they would without them. */
+void next_withdraw(const char *const *names, size_t count);
+
+/* The next definition of a function that libc has. */
+#define NEXT(name)                                                                                 \
+    __extension__({                                                                                \
+        static void *next_;                                                                        \
+                                                                                                   \
+        if (__builtin_expect(!SHARED_LOAD(next_), 0))                                              \
+            SHARED_STORE(next_, next_find(#name).address);                                         \
+        (__typeof__(name) *)SHARED_LOAD(next_);                                                    \
+    })
+
+#endif

@@ -1,0 +1,49 @@
+/* What the hooks know about the process that they are in. They start at their first call or in
+ * their constructor, whichever comes first, and stay asleep if they find no dprof. */
+#ifndef DPROF_HOOKS_PROCESS_H
+#define DPROF_HOOKS_PROCESS_H
+
+#include <sys/single_threaded.h>
+
+#include "abi/hook_setting.h"
+#include "abi/pool.h"
+#include "abi/stamp_x86_64.h"
+
+enum {
+    PROCESS_PATH_BYTES = 1024,
+};
+
+enum process_state {
+    PROCESS_NEW,
+    PROCESS_STARTING,
+    PROCESS_AWAKE,
+    PROCESS_ASLEEP,
+};
+
+struct process {
+    uint32_t state;
+    struct hook_setting setting;
+    char setting_text[HOOK_SETTING_BYTES];
+    struct pool pool;
+    uint32_t slot_flags;
+    uint32_t first_pid;
+    uintptr_t stack_low; /* of the first thread */
+    uintptr_t stack_high;
+    char program_path[PROCESS_PATH_BYTES];
+    char libraries[2][PROCESS_PATH_BYTES]; /* the paths of the 64-bit and the 32-bit hooks */
+    struct pool_owner *owner;              /* without the thread; a fork wipes it */
+};
+
+extern struct process process __attribute__((visibility("hidden")));
+
+/* Starts the hooks if need be. */
+bool process_is_awake(void);
+/* The calling thread, as the pool is to know it. */
+struct pool_owner process_describe_thread(void);
+
+static inline uint64_t process_stamp(void)
+{
+    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, !__libc_single_threaded);
+}
+
+#endif

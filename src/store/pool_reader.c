@@ -1,0 +1,160 @@
+#include "store/pool_reader.h"
+
+#include <sys/mman.h>
+
+enum {
+    MAX_EMPTY_CHUNKS = 4, /* in a row; a writer leaves at most one */
+    LOW_WATER_WORDS = 2,
+};
+
+void pool_reader_init(struct pool_reader *reader, void *memory, size_t size_bytes)
+{
+    *reader = (struct pool_reader){.pool = pool_view(memory, size_bytes)};
+    vec_resize(&reader->open_slots, reader->pool.slot_count / POOL_WORD_BITS);
+}
+
+void pool_reader_free(struct pool_reader *reader)
+{
+    vec_free(&reader->open_slots);
+}
+
+void pool_reader_beat(struct pool_reader *reader)
+{
+    SHARED_ADD(reader->pool.header->heartbeat, 1);
+}
+
+bool pool_reader_open(struct pool_reader *reader, uint32_t *index, struct pool_cursor *cursor,
+                      struct pool_owner *owner)
+{
+    while (*index < reader->pool.slot_count) {
+        uint32_t word = *index / POOL_WORD_BITS;
+        uint32_t bit = *index % POOL_WORD_BITS;
+        uint32_t new_slots =
+            (SHARED_LOAD(reader->pool.taken_slots[word]) & ~reader->open_slots.items[word]) >> bit;
+        struct pool_slot *slot = &reader->pool.slots[*index];
+
+        *index += new_slots ? 1 : POOL_WORD_BITS - bit;
+        if ((new_slots & 1) && SHARED_ACQUIRE(slot->ticket)) {
+            reader->open_slots.items[word] |= UINT32_C(1) << bit;
+            *cursor = (struct pool_cursor){.reader = reader, .slot = slot};
+            *owner = slot->owner;
+            owner->name[sizeof owner->name - 1] = '\0';
+            return true;
+        }
+    }
+    return false;
+}
+
+void pool_reader_trim(struct pool_reader *reader)
+{
+    const struct pool *pool = &reader->pool;
+    uint32_t kept_words = MAX(reader->used_words, LOW_WATER_WORDS);
+    uint32_t resident_words = MIN(kept_words, reader->resident_words);
+
+    for (uint32_t word = kept_words; word < reader->resident_words; word++) {
+        uint32_t none = 0;
+
+        if (!__atomic_compare_exchange_n(&pool->taken_chunks[word], &none, UINT32_MAX, false,
+                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+            resident_words = word + 1;
+            continue;
+        }
+        madvise(pool->chunks + (size_t)word * POOL_WORD_BITS, POOL_WORD_BITS * sizeof *pool->chunks,
+                MADV_REMOVE);
+        SHARED_RELEASE(pool->taken_chunks[word], 0);
+    }
+    reader->resident_words = resident_words;
+    reader->used_words = 0;
+}
+
+/* `number` is 1 + the index of the next chunk, or anything else for none. */
+static void move_to(struct pool_cursor *cursor, uint32_t number)
+{
+    struct pool_reader *reader = cursor->reader;
+    const struct pool *pool = &reader->pool;
+
+    if (cursor->chunk)
+        pool_give_back(pool->taken_chunks, (uint32_t)(cursor->chunk - pool->chunks));
+    cursor->chunk = number && number <= pool->chunk_count ? &pool->chunks[number - 1] : NULL;
+    cursor->offset = cursor->limit = 0;
+    if (!cursor->chunk)
+        return;
+    reader->used_words = MAX(reader->used_words, (number - 1) / POOL_WORD_BITS + 1);
+    reader->resident_words = MAX(reader->resident_words, reader->used_words);
+}
+
+/* The link is read first: once it is there, the chunk's use is final. */
+static bool find_more(struct pool_cursor *cursor)
+{
+    if (!cursor->chunk && SHARED_LOAD(cursor->slot->first_chunk))
+        move_to(cursor, __atomic_exchange_n(&cursor->slot->first_chunk, 0, __ATOMIC_ACQUIRE));
+    for (unsigned i = 0; cursor->chunk && i < MAX_EMPTY_CHUNKS; i++) {
+        uint32_t next = SHARED_ACQUIRE(cursor->chunk->next);
+        uint32_t used_bytes = SHARED_ACQUIRE(cursor->chunk->used_bytes);
+
+        cursor->limit = MIN(used_bytes, POOL_CHUNK_DATA_BYTES);
+        if (cursor->offset + sizeof(struct hook_record) <= cursor->limit)
+            return true;
+        if (!next)
+            break;
+        move_to(cursor, next);
+    }
+    return false;
+}
+
+bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record)
+{
+    if (cursor->offset + sizeof record->fields > cursor->limit && !find_more(cursor))
+        return false;
+
+    const uint8_t *start = cursor->chunk->data + cursor->offset;
+
+    memcpy(&record->fields, start, sizeof record->fields);
+    /* The checks below must see this copy, and not a second reading. */
+    __asm__ volatile("" : "+m"(record->fields));
+
+    uint32_t size_bytes = MAX(record->fields.size_bytes, (uint32_t)sizeof record->fields);
+
+    size_bytes = MIN(size_bytes, cursor->limit - cursor->offset);
+    record->payload = start + sizeof record->fields;
+    record->payload_bytes = size_bytes - sizeof record->fields;
+    cursor->offset += size_bytes;
+    cursor->has_read = true;
+    return true;
+}
+
+static bool change_claim(struct pool_slot *slot, uint32_t from, uint32_t to)
+{
+    return __atomic_compare_exchange_n(&slot->claim, &from, to, false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_RELAXED);
+}
+
+/* A thread that starts to write after the asking withdraws it. One that had started before is seen
+ * to be writing, or has finished. */
+void pool_cursor_reclaim(struct pool_cursor *cursor)
+{
+    bool had_asked = cursor->has_asked;
+    bool is_idle = !cursor->has_read && cursor->chunk;
+
+    cursor->has_asked = cursor->has_read = false;
+    if (!is_idle)
+        return;
+    if (had_asked && !SHARED_ACQUIRE(cursor->slot->is_writing) && !find_more(cursor) &&
+        change_claim(cursor->slot, CLAIM_ASKED, CLAIM_TAKEN)) {
+        move_to(cursor, 0);
+        return;
+    }
+    change_claim(cursor->slot, CLAIM_HELD, CLAIM_ASKED);
+    cursor->has_asked = true;
+}
+
+void pool_cursor_close(struct pool_cursor *cursor)
+{
+    struct pool_reader *reader = cursor->reader;
+    uint32_t index = (uint32_t)(cursor->slot - reader->pool.slots);
+
+    move_to(cursor, 0);
+    memset(cursor->slot, 0, sizeof *cursor->slot);
+    reader->open_slots.items[index / POOL_WORD_BITS] &= ~(UINT32_C(1) << index % POOL_WORD_BITS);
+    pool_give_back(reader->pool.taken_slots, index);
+}
