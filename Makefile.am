@@ -318,6 +318,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_cells.c \
 	tests/unit/test_code_x86_64.c \
 	tests/unit/test_jit_map.c \
+	tests/unit/test_memory.c \
 	tests/unit/test_query.c \
 	tests/unit/test_snapshot.c \
 	tests/unit/test_symbols.c \
