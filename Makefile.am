@@ -301,6 +301,7 @@ dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md \
+	docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \

@@ -106,7 +106,7 @@ const char *column_heading(const struct column *column, const struct scale *scal
 bool column_is_void(const struct column *column, const struct scale *scale)
 {
     if (column->type == COLUMN_TWIN)
-        return scale->unit != UNIT_NS && scale->bulk != scale->total;
+        return scale->unit != UNIT_NS && scale->bulk > scale->total;
     return column->type == COLUMN_RATE && scale->is_balance;
 }
 

@@ -17,6 +17,8 @@ struct residency {
     /* What can account for the rest: */
     int64_t freed_since_peak;
     int64_t mapped;
+
+    bool is_before_exit; /* it leaves out the last tick */
 };
 
 /* As the last query's range ends, whatever its narrowing. */

@@ -60,7 +60,8 @@ static void add_leak(const struct query_engine *engine, struct table *table)
         describe_suspect(engine, table, table->holdings.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
              profile_has(engine->profile, METRIC_LIVE_BYTES))
-        summary_add(table, SUMMARY_MEMORY, "Nothing grows steadily, as a leak would.");
+        summary_add(table, SUMMARY_MEMORY,
+                    "Nothing that is still held has grown steadily, as a leak would.");
 }
 
 static bool is_narrowed(const struct query_engine *engine)
@@ -133,28 +134,37 @@ static void add_short_lived(const struct query_engine *engine, struct table *tab
                 units_format_share(most, count).text);
 }
 
+static const char *guess_other(const struct residency *found)
+{
+    if (found->other <= found->rss / NOTABLE_FRACTION ||
+        MAX(found->mapped, found->freed_since_peak) <= found->other / 2)
+        return "";
+    return found->mapped > found->freed_since_peak
+               ? ", which may be the program's own mappings"
+               : ", which may be freed heap that the allocator keeps";
+}
+
 static void add_residency(const struct query_engine *engine, struct table *table)
 {
     struct residency found = residency_measure(engine);
-    bool may_be_kept =
-        found.other > found.rss / NOTABLE_FRACTION && found.freed_since_peak > found.other / 2;
+    const char *opening = found.is_before_exit ? "Just before the exit, RSS was" : "RSS is";
 
     if (!found.rss || is_narrowed(engine))
         return;
     if (found.untouched)
         summary_add(
-            table, SUMMARY_MEMORY,
-            "RSS is %s; at least %s of the heap is untouched or swapped out.",
-            units_format(UNIT_BYTES, found.rss).text,
+            table, SUMMARY_MEMORY, "%s %s, with at least %s of the heap untouched or swapped out.",
+            opening, units_format(UNIT_BYTES, found.rss).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_magnitude(found.untouched)).text);
     else
         summary_add(
             table, SUMMARY_MEMORY,
-            "RSS is %s: the heap, %s of files, %s shared and %s of other memory%s.",
-            units_format(UNIT_BYTES, found.rss).text, units_format(UNIT_BYTES, found.files).text,
-            units_format(UNIT_BYTES, found.shared).text,
+            "%s %s: %s of heap, %s of files, %s shared and %s of other memory%s.", opening,
+            units_format(UNIT_BYTES, found.rss).text,
+            format_marked(engine, METRIC_LIVE_BYTES, found.heap).text,
+            units_format(UNIT_BYTES, found.files).text, units_format(UNIT_BYTES, found.shared).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_add(found.overhead, found.other)).text,
-            may_be_kept ? ", which may be freed heap that the allocator keeps" : "");
+            guess_other(&found));
 }
 
 void summary_add_memory(const struct query_engine *engine, struct table *table)

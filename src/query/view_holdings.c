@@ -153,8 +153,8 @@ const struct view view_leaks = {
     .title = "Leaks",
     .metric = METRIC_LIVE_BYTES,
     .has_fixed_order = true,
-    .emptiness = "No suspects: nothing has grown steadily for two seconds or more, and still does. "
-                 "Outstanding lists all that is held.",
+    .emptiness = "No suspects: nothing that is still held has grown steadily for two seconds or "
+                 "more. For growth that has ended, or was freed at an exit, end the range earlier.",
     .shown = {&column_growth_rate, &column_growing, &column_held_bytes, &column_held_count,
               &column_trend, &column_kind, &column_suspect, &column_wrapper, &column_source},
     .optional = {&column_source, &column_growing, &column_wrapper, &column_held_count,

@@ -26,7 +26,8 @@ static void build_rss(const struct query_engine *engine, struct table *table)
 {
     struct residency found = residency_measure(engine);
     const struct part parts[] = {
-        {"rss", "all resident memory", found.rss, 0, false},
+        {"rss", found.is_before_exit ? "all resident, just before the exit" : "all resident memory",
+         found.rss, 0, false},
         {"heap", "live blocks, at the size requested", found.heap, 1, true},
         {"untouched", "heap not written yet, or swapped out", found.untouched, 1, true},
         {"overhead", "the allocator's, at 16 B a block", found.overhead, 1, true},

@@ -59,9 +59,14 @@ static void build_sizes(const struct query_engine *engine, struct table *table)
 
     for (size_t i = profile_slice_at(profile, engine->query.range.from_ns); i < end; i++)
         count_sizes(engine, &profile->slices.items[i].cells, counts);
-    for (uint64_t bits = 0; bits < CLASS_COUNT; bits++)
+    table->scale.total = table->scale.bulk = 0;
+    for (uint64_t bits = 0; bits < CLASS_COUNT; bits++) {
+        table->scale.total = cells_add(table->scale.total, counts[bits]);
+        table->scale.bulk = MAX(table->scale.bulk, counts[bits]);
         if (counts[bits])
             add_class(table, bits, counts[bits]);
+    }
+    table->scale.is_total_exact &= table->scale.total == engine->total;
 }
 
 static struct datum get_least(const struct row *row)

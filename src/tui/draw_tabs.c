@@ -67,7 +67,10 @@ static void draw_metric(struct terminal *terminal, const struct model *model, in
                       ? memory_copy_text("")
                       : memory_format(" %s%s%s", query->keeps_gains ? "gains " : "",
                                       units_format(metric->unit, engine->total).text,
-                                      is_estimate ? ", estimated" : "");
+                                      !is_estimate ? ""
+                                      : metric->is_balance || query->metric == METRIC_GROWTH_BYTES
+                                          ? ", estimated"
+                                          : ", rows estimated");
 
     x = MAX(terminal->width - 1 - (int)(strlen(metric->title) + strlen(total)), x);
     terminal_add_spot(terminal, (struct spot){SPOT_KEY, 'm', y, x, (int)strlen(metric->title)});

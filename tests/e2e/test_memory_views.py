@@ -114,6 +114,17 @@ def test_sizes_and_rss(service):
         "freed": sum(AT_PEAK.values()) - LIVE, "mapped": 8192, "files": 2 * KIB * KIB, "shared": 64 * KIB}
 
 
+def test_rss_meets_the_heap_of_before_the_exit(dprof, folder):
+    writer = fmt.HeapWriter(ended_by="exit")
+    blocks = writer.malloc(CACHE, 9000)
+    writer.add_plain(fmt.RSS_ANONYMOUS, 4096)
+    writer.tick()
+    writer.free(blocks)
+    writer.tick()
+    assert {row["part"]: row["bytes"] for row in Snapshot(dprof, writer.save(folder / "exit")).rows("rss")} == {
+        "rss": 4096, "heap": 9000, "untouched": -4904}
+
+
 def test_the_leak_is_found_and_the_cache_is_not(service):
     for options in [], ["--to", "2"]:
         [row] = service.rows("leaks", *options)
