@@ -43,7 +43,7 @@ struct scale {
     enum unit unit;
     int64_t total;
     uint64_t duration_ns;
-    int64_t bulk;        /* as in a row */
+    int64_t bulk;        /* as in a row; a full bar stands for it */
     bool is_balance;     /* so there is no rate */
     bool is_estimate;    /* of memory; amounts are then marked */
     bool is_total_exact; /* even then */

@@ -25,14 +25,24 @@ static void show_metric(struct model *model, enum metric_id metric)
     model_rebuild(model);
 }
 
+static void show_resource(struct model *model, const struct resource *resource)
+{
+    const struct profile *profile = model->feed->profile;
+    enum metric_id metric = resource == resource_of(model->metric)
+                                ? model->metric
+                                : resource_next_metric(resource, profile, METRIC_NONE);
+
+    if (!metric && metric_is_of_heap(resource->metrics[0]))
+        error_format(&model->message, "%s",
+                     overview_explain_absence(profile, resource->metrics[0]).text);
+    show_metric(model, metric);
+}
+
 void key_choose_resource(struct model *model, int key)
 {
     for (const struct resource *resource = resources; resource->key; resource++)
         if (resource->key == key)
-            show_metric(model,
-                        resource == resource_of(model->metric)
-                            ? model->metric
-                            : resource_next_metric(resource, model->feed->profile, METRIC_NONE));
+            show_resource(model, resource);
     if (key == '0') {
         model_show_tab(model, model->tab_index);
         model->shows_summary = true;

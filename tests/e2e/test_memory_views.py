@@ -9,7 +9,7 @@ import re
 import pytest
 
 import snapshot_format as fmt
-from harness import Snapshot, run
+from harness import SOURCE, Snapshot, run
 
 MS = 10**6
 KIB = 1024
@@ -103,6 +103,17 @@ def test_outstanding_kinds_and_stacks(dprof, folder):
     assert (rows[4]["stack"], rows[4]["count"], rows[4]["oldest_ns"]) == (["=main", 'a;"b'], 3, None)
     table = list(csv.DictReader(io.StringIO(snapshot.output("report", "--view", "outstanding", "--format", "csv"))))
     assert [row["stack"] for row in table[4:]] == ["'=main;a:\"b", "main;spawn"]
+
+
+def test_the_stored_memory_reads_as_it_always_did(dprof):
+    """A small made-up recording with every memory metric, which seeds the fuzzer too."""
+    snapshot = Snapshot(dprof, SOURCE / "tests/data/version-1-memory.dprof")
+    assert [(row["kind"], row["site"], row["count"], row["bytes"]) for row in snapshot.rows("outstanding")] == [
+        ("mapping", "main", 1, 4096), ("heap", "keep", 9, 900), ("heap", "main", 3, 30), ("runtime", "calloc", 1, 5),
+        ("fd", "main", 2, 0), ("thread", "main", 1, 0)]
+    assert [snapshot.report("functions", "--metric", "peak-bytes", "--from", start)["total"]
+            for start in (0, 1)] == [4105, 955]
+    assert [row["function"] for row in snapshot.rows("leaks")] == ["keep"]
 
 
 def test_sizes_and_rss(service):
@@ -255,6 +266,13 @@ def test_the_screen_marks_estimates_and_draws_gains_of_a_shrinking_heap(screen_d
     screen.until(pattern(r"Heap ~1.00 KiB.*5 memory events dropped.*gains 1.00 KiB, estimated.*▏parse"))
     screen.press("BTab", "BTab")
     screen.until(pattern(r"\[Tree\].*~1.00 KiB [^\n]*serve.*~-9.00 KiB [^\n]*xmalloc"))
+
+
+def test_the_key_says_how_to_collect_memory(screen_dprof, terminal):
+    screen = terminal([screen_dprof, "replay", SOURCE / "tests/data/version-1.dprof"])
+    screen.until("[1 CPU]")
+    screen.press("3")
+    screen.until("Memory was not collected; to get it, launch the command with `-c heap`.")
 
 
 def test_the_tab_says_why_the_heap_is_unseen(screen_dprof, terminal, folder):
