@@ -125,14 +125,15 @@ def test_a_child_has_a_heap_of_its_own(record, build, bits):
     assert by_site(snapshot, "live-bytes") == {"site_base": 1000000, "site_parent": 700}
 
 
-def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, build):
-    snapshot = record.start("--", build("heap", "-m64"), "growing")
+@pytest.mark.parametrize("wrappers", [1, 2], ids=["one-wrapper", "two-wrappers"])
+def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, build, wrappers):
+    snapshot = record.start("--", build("heap", "-m64"), "growing", wrappers)
 
     def suspects():
         done = run(dprof, "report", snapshot.path, "--view", "leaks", "--format", "json", status=None)
         return [row["function"] for row in json.loads(done.stdout)["rows"]] if done.returncode == 0 else []
 
-    wait_for(lambda: suspects()[:1] == ["site_slow_leak"], suspects)
+    assert wait_for(suspects)[0] == "site_slow_leak"
     assert snapshot.info()["duration_ns"] < 10e9 and snapshot.process.poll() is None
     assert by_site(snapshot, "live-bytes")["site_cache"] == 20_000_000
     assert any("site_slow_leak" in row["finding"] for row in snapshot.rows("summary"))

@@ -56,12 +56,12 @@ PROGRAMS = {
 }
 
 
-def assert_heap_was_seen(snapshot, module):
+def assert_heap_was_seen(snapshot, module, most_cut=0.02):
     modules = snapshot.rows("modules", "--metric", "alloc-count")
     assert sum(row["total"] for row in modules if row["module"].startswith(module)) > 100
     stacks = snapshot.stacks("--metric", "alloc-count")
     cut = sum(count for stack, count in stacks.items() if stack[0] == "[truncated]")
-    assert cut < 0.02 * sum(stacks.values())
+    assert cut < most_cut * sum(stacks.values())
     assert not snapshot.info()["dropped"]
 
 
@@ -74,7 +74,8 @@ def test_commands(record, folder, name):
     snapshot = record("--", *command, status=status, cwd=folder / "hooked")
     assert alone.stdout and snapshot.done.stdout == alone.stdout
     assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr)
-    assert_heap_was_seen(snapshot, module)
+    # A stack is cut at JavaScript's frames, which have no unwind tables.
+    assert_heap_was_seen(snapshot, module, most_cut=0.15 if name == "node" else 0.02)
 
 
 def serve_nginx(start, folder):

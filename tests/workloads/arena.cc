@@ -103,13 +103,14 @@ SITE void site_constructor_mapping()
 
 SITE void site_constructor()
 {
-    LEAK(4321);
+    used(malloc(4321));
 }
 
 __attribute__((constructor)) static void start()
 {
     site_constructor_mapping();
     site_constructor();
+    state("site_constructor", 1, 4321);
 }
 
 __attribute__((destructor)) static void finish()

@@ -96,7 +96,9 @@ static void run_peak(char **unused)
     site_after_peak();
 }
 
-/* Two layers of wrappers, which every site of the growing program shares. */
+/* Every site of the growing program shares these. The name of `obtain` doesn't give it away. */
+static long wrapper_count;
+
 SITE void *checked_malloc(size_t bytes)
 {
     return used(malloc(bytes));
@@ -104,7 +106,7 @@ SITE void *checked_malloc(size_t bytes)
 
 SITE void *obtain(size_t bytes)
 {
-    return memset(checked_malloc(bytes), 1, bytes);
+    return memset(wrapper_count > 1 ? checked_malloc(bytes) : used(malloc(bytes)), 1, bytes);
 }
 
 SITE void site_cache(void)
@@ -128,9 +130,10 @@ SITE void site_slow_leak(void)
     obtain(100);
 }
 
-static void run_growing(char **unused)
+/* growing WRAPPERS: one or two. */
+static void run_growing(char **arguments)
 {
-    (void)unused;
+    wrapper_count = number(arguments[0]);
     site_cache();
     for (int request = 0; request < 12000; request++) {
         site_sessions(request);
