@@ -9,8 +9,10 @@ enum {
     TRAIT_LIBC = 1 << 3,
     TRAIT_LIBSTDCXX = 1 << 4,
     TRAIT_WRAPPER = 1 << 5,
-    TRAIT_SHARED = 1 << 6, /* it allocates directly for several callers */
+    TRAIT_TWO_CALLERS = 1 << 6, /* that it allocates for, itself or through wrappers */
+    TRAIT_THREE_CALLERS = 1 << 7,
     TRAITS_OF_SYSTEM = TRAIT_LOADER | TRAIT_LIBC | TRAIT_LIBSTDCXX,
+    TRAITS_PASSED = TRAITS_OF_SYSTEM | TRAIT_WRAPPER,
     MAX_BARE_NAME_BYTES = 256,
 };
 
@@ -105,25 +107,36 @@ static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
     return node;
 }
 
+/* `callers` has the first two of each function. */
+static void count_caller(struct sites *sites, uint32_t (*callers)[2], uint32_t node)
+{
+    const struct call_tree *tree = sites->tree;
+
+    while (traits_of(sites, node) & TRAITS_PASSED)
+        node = tree->nodes.items[node].parent;
+
+    uint32_t function = tree->nodes.items[node].function;
+    uint32_t above = caller_of(tree, node);
+    uint32_t caller = tree->nodes.items[above].function;
+    uint32_t *known = callers[function];
+
+    if ((traits_of(sites, above) & (TRAIT_MARKER | TRAITS_OF_SYSTEM)) || caller == known[0] ||
+        caller == known[1])
+        return;
+    if (known[0])
+        sites->traits[function] |= known[1] ? TRAIT_THREE_CALLERS : TRAIT_TWO_CALLERS;
+    known[known[0] != 0] = caller;
+}
+
 void sites_init(struct sites *sites, const struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
-    uint32_t *callers = memory_zeroed(tree->functions.count, sizeof *callers);
+    uint32_t(*callers)[2] = memory_zeroed(tree->functions.count, sizeof *callers);
 
     *sites = (struct sites){tree, memory_zeroed(tree->functions.count, sizeof *sites->traits)};
-    for (uint32_t id = 1; id < engine->series_nodes.count; id++) {
-        if (!metric_get(catalog_series(&engine->profile->catalog, id)->metric)->marker)
-            continue;
-
-        uint32_t function = tree->nodes.items[engine->series_nodes.items[id]].function;
-        uint32_t caller = caller_of(tree, engine->series_nodes.items[id]);
-
-        if (traits_of(sites, caller) & (TRAIT_MARKER | TRAITS_OF_SYSTEM))
-            continue;
-        if (callers[function] && callers[function] != tree->nodes.items[caller].function)
-            sites->traits[function] |= TRAIT_SHARED;
-        callers[function] = tree->nodes.items[caller].function;
-    }
+    for (uint32_t id = 1; id < engine->series_nodes.count; id++)
+        if (metric_get(catalog_series(&engine->profile->catalog, id)->metric)->marker)
+            count_caller(sites, callers, engine->series_nodes.items[id]);
     free(callers);
 }
 
@@ -132,11 +145,12 @@ void sites_free(struct sites *sites)
     free(sites->traits);
 }
 
-/* Shape counts for the leaf alone: further out, nearly every function has several callers. The
- * search ends where the program's own code was called by the runtime, as main is. */
+/* Shape counts once, since further out nearly every function has several callers, and above a
+ * known wrapper it takes more of them. The search ends where the runtime called the program's own
+ * code, as it does main. */
 uint32_t sites_find(struct sites *sites, uint32_t leaf)
 {
-    uint8_t passed = TRAITS_OF_SYSTEM | TRAIT_WRAPPER | TRAIT_SHARED;
+    uint8_t shape = TRAIT_TWO_CALLERS;
     uint32_t last_own = 0;
 
     for (uint32_t node = leaf; node; node = caller_of(sites->tree, node)) {
@@ -144,10 +158,10 @@ uint32_t sites_find(struct sites *sites, uint32_t leaf)
 
         if ((traits & TRAIT_MARKER) || (last_own && (traits & (TRAIT_LIBC | TRAIT_LOADER))))
             break;
-        if (!(traits & passed))
+        if (!(traits & (TRAITS_PASSED | shape)))
             return node;
         last_own = traits & TRAITS_OF_SYSTEM ? last_own : node;
-        passed = TRAITS_OF_SYSTEM | TRAIT_WRAPPER;
+        shape = shape && (traits & TRAITS_PASSED) ? TRAIT_THREE_CALLERS : 0;
     }
     return last_own ? last_own : leaf;
 }

@@ -182,7 +182,11 @@ def test_suspects_of_every_kind_go_by_the_caller_above_wrappers(dprof, folder):
     keep = "keep(std::vector<int, std::allocator<int> >&)"
     writer = fmt.HeapWriter()
     writer.malloc(["main", "set_up", "grab"], 8)
+    for stack in ["first", "obtain"], ["second", "obtain"], ["first", "called_twice"]:
+        writer.free(writer.malloc(["main", *stack, "xmalloc"], 8))
     for tick in range(30):
+        writer.malloc(["main", "by_both", "obtain", "xmalloc"], 600)
+        writer.malloc(["main", "called_twice", "xmalloc"], 500)
         writer.malloc(["main", "by_shape", "grab"], 400)
         writer.malloc(["main", keep, push], 300)
         writer.malloc(["main", "by_library", "libc.so.6!fopen"], 200)
@@ -193,7 +197,8 @@ def test_suspects_of_every_kind_go_by_the_caller_above_wrappers(dprof, folder):
         writer.tick()
     assert [(row["function"], row["kind"], row["rate"])
             for row in Snapshot(dprof, writer.save(folder / "wrappers")).rows("leaks")] == [
-        ("opens", "fd", 10), ("spawns", "thread", 5), ("maps", "mapping", 40960), ("by_shape", "heap", 4000),
+        ("opens", "fd", 10), ("spawns", "thread", 5), ("maps", "mapping", 40960), ("by_both", "heap", 6000),
+        ("called_twice", "heap", 5000), ("by_shape", "heap", 4000),
         (keep, "heap", 3000), ("by_library", "heap", 2000), ("allocating_thread", "heap", 1000)]
 
 
