@@ -27,12 +27,15 @@ def plugin(build, bits):
 
 @both_word_sizes
 def test_an_allocator_that_maps_under_its_lock_counts_once(record, build, bits):
-    program = build("heap", bits, build("arena", bits, *LIBRARY, compiler="g++"))
-    snapshot = record_heap(record, program, "peak")
+    arena = build("arena", bits, *LIBRARY, compiler="g++")
+    snapshot = record_heap(record, build("heap", bits, arena), "peak")
     allocated = only_sites(by_site(snapshot, "alloc-bytes"))
     assert allocated == {"site_constructor": 4321, "site_base": 1000000, "site_before_peak": 4000000,
                          "site_peak": 5000000, "site_after_peak": 4500000}
-    assert sizes(outstanding(snapshot, "mapping")) == {"site_constructor_mapping": 3 * 4096}
+    snapshot = record_heap(record, build("mappings", bits, arena))
+    programs_own = sizes(stated(snapshot.done.stdout))
+    del programs_own["site_constructor"]
+    assert sizes(outstanding(snapshot, "mapping")) == programs_own
 
 
 @both_word_sizes

@@ -8,7 +8,7 @@ import pytest
 
 from harness import AS_NOBODY, BUILD, Snapshot, run
 from sites import (LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, only_sites, outstanding, own_errors, record_heap,
-                   stated)
+                   rows_of_kind, stated)
 
 ONE_LEAK = {"site_only": (1, 1234)}
 
@@ -40,6 +40,21 @@ def test_an_installed_dprof_finds_its_libraries(build, folder):
 @both_word_sizes
 def test_an_ordinary_user(record, build, ordinary, bits):
     assert outstanding(record("--", build("one_leak", bits), prefix=ordinary)) == ONE_LEAK
+
+
+def test_hooks_work_beside_ptrace(record, build):
+    assert outstanding(record("--backend", "ptrace", "--", build("one_leak", "-m64"))) == ONE_LEAK
+
+
+def test_the_command_enters_a_pid_namespace_with_its_own_proc(record, build, needs_root):
+    snapshot = record_heap(record, "unshare", "--pid", "--fork", "--mount-proc", build("one_leak", "-m64"))
+    assert only_sites(outstanding(snapshot)) == ONE_LEAK and not own_errors(snapshot.done.stderr)
+
+
+def test_exec_ends_the_heap_of_the_program_before(record, build):
+    snapshot = record_heap(record, "sh", "-c", f"exec {build('one_leak', '-m64')}")
+    assert [(row["function"], row["bytes"]) for row in rows_of_kind(snapshot) if not row["exited"]] == [
+        ("site_only", 1234)]
 
 
 @both_word_sizes

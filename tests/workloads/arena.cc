@@ -94,7 +94,7 @@ void operator delete(void *block) noexcept
     free(block);
 }
 
-SITE void site_constructor_mapping()
+static void reserve()
 {
     pthread_mutex_lock(&mutex);
     map(3 * PAGE);
@@ -108,7 +108,7 @@ SITE void site_constructor()
 
 __attribute__((constructor)) static void start()
 {
-    site_constructor_mapping();
+    reserve();
     site_constructor();
     state("site_constructor", 1, 4321);
 }
