@@ -14,6 +14,7 @@ enum {
     ARCH_SIGNAL_PC_WORDS = 1,
 };
 
+#define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2.5"
 #define ARCH_SIZE_MANGLED "m"
 #define ARCH_RESULT "%rax"
 #define ARCH_STACK "%rsp"
@@ -27,6 +28,7 @@ enum {
     ARCH_SIGNAL_PC_WORDS = 7,
 };
 
+#define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2"
 #define ARCH_SIZE_MANGLED "j"
 #define ARCH_RESULT "%eax"
 #define ARCH_STACK "%esp"

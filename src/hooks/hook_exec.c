@@ -168,18 +168,23 @@ LIST_HOOK(execl, false, false)
 LIST_HOOK(execlp, true, false)
 LIST_HOOK(execle, false, true)
 
-/* hooks.map gives these two their version, so that a call to an older one goes straight to libc. */
-#define SPAWN_HOOK(name, is_searched)                                                              \
-    HOOK int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,         \
-                  const posix_spawnattr_t *attributes, char *const arguments[],                    \
-                  char *const environment[])                                                       \
+#define SPAWN_HOOK(name, version, next, is_searched)                                               \
+    HOOK __typeof__(posix_spawn) name;                                                             \
+    int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,              \
+             const posix_spawnattr_t *attributes, char *const arguments[],                         \
+             char *const environment[])                                                            \
     {                                                                                              \
-        return NEXT(name)(pid, path, actions, attributes, arguments,                               \
-                          ENVIRONMENT_FOR(environment, AT_FDCWD, path, is_searched, true));        \
-    }
+        return next(pid, path, actions, attributes, arguments,                                     \
+                    ENVIRONMENT_FOR(environment, AT_FDCWD, path, is_searched, true));              \
+    }                                                                                              \
+    HOOK_VERSION(name, version)
 
-SPAWN_HOOK(posix_spawn, false)
-SPAWN_HOOK(posix_spawnp, true)
+/* The old ones give a file of no known format to the shell. */
+SPAWN_HOOK(spawn, "posix_spawn@@GLIBC_2.15", NEXT(posix_spawn), false);
+SPAWN_HOOK(spawn_command, "posix_spawnp@@GLIBC_2.15", NEXT(posix_spawnp), true);
+SPAWN_HOOK(old_spawn, "posix_spawn@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawn), false);
+SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawnp),
+           true);
 
 void hook_exec_prepare_shell(void)
 {

@@ -10,6 +10,12 @@ enum {
     GNU_HASH_SEED = 5381,
 };
 
+/* A function can have a second version, for programs that were linked long ago. */
+struct wanted {
+    const char *name;
+    bool is_old;
+};
+
 struct tables {
     ElfW(Sym) * symbols;
     const char *names;
@@ -42,27 +48,27 @@ static struct tables find_tables(const struct link_map *module)
 }
 
 /* A program's undefined symbol can have a value, that of its stub, which would lead back here. */
-static bool defines(const struct tables *tables, uint32_t index, const char *name)
+static bool defines(const struct tables *tables, uint32_t index, struct wanted wanted)
 {
     const ElfW(Sym) *symbol = &tables->symbols[index];
 
     return symbol->st_shndx != SHN_UNDEF &&
-           !(tables->versions && tables->versions[index] & VERSION_HIDDEN) &&
-           !strcmp(tables->names + symbol->st_name, name);
+           (tables->versions && tables->versions[index] & VERSION_HIDDEN) == wanted.is_old &&
+           !strcmp(tables->names + symbol->st_name, wanted.name);
 }
 
-static uint32_t search_gnu_hash(const struct tables *tables, const char *name)
+static uint32_t search_gnu_hash(const struct tables *tables, struct wanted wanted)
 {
     const uint32_t *header = tables->gnu_hash;
     const uint32_t *buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof *header);
     uint32_t hash = GNU_HASH_SEED;
 
-    for (const char *next = name; *next; next++)
+    for (const char *next = wanted.name; *next; next++)
         hash = hash * 33 + (uint8_t)*next;
     for (uint32_t index = header[0] ? buckets[hash % header[0]] : 0; index; index++) {
         uint32_t link = buckets[header[0] + index - header[1]];
 
-        if ((link | 1) == (hash | 1) && defines(tables, index, name))
+        if ((link | 1) == (hash | 1) && defines(tables, index, wanted))
             return index;
         if (link & 1)
             break;
@@ -71,7 +77,7 @@ static uint32_t search_gnu_hash(const struct tables *tables, const char *name)
 }
 
 /* A module with only the old kind of table is rare, so that serves just to count its symbols. */
-static ElfW(Sym) * search(const struct link_map *module, const char *name)
+static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
 {
     struct tables tables = find_tables(module);
     uint32_t index = 0;
@@ -79,9 +85,9 @@ static ElfW(Sym) * search(const struct link_map *module, const char *name)
     if (!tables.symbols || !tables.names)
         return NULL;
     if (tables.gnu_hash)
-        index = search_gnu_hash(&tables, name);
+        index = search_gnu_hash(&tables, wanted);
     else if (tables.hash && tables.hash[1])
-        for (index = tables.hash[1] - 1; index && !defines(&tables, index, name);)
+        for (index = tables.hash[1] - 1; index && !defines(&tables, index, wanted);)
             index--;
     return index ? &tables.symbols[index] : NULL;
 }
@@ -97,10 +103,10 @@ const struct link_map *next_own_module(void)
 /* The list changes only past the modules that the program started with, and libc is one of those.
  */
 static struct definition find_between(const struct link_map *module, const struct link_map *end,
-                                      const char *name)
+                                      struct wanted wanted)
 {
     for (; module && module != end; module = module->l_next) {
-        const ElfW(Sym) *symbol = search(module, name);
+        const ElfW(Sym) *symbol = search(module, wanted);
 
         if (!symbol)
             continue;
@@ -116,7 +122,15 @@ static struct definition find_between(const struct link_map *module, const struc
 
 struct definition next_find(const char *name)
 {
-    return find_between(next_own_module()->l_next, NULL, name);
+    return find_between(next_own_module()->l_next, NULL, (struct wanted){name, false});
+}
+
+struct definition next_find_old(const char *name)
+{
+    struct definition old =
+        find_between(next_own_module()->l_next, NULL, (struct wanted){name, true});
+
+    return old.address ? old : next_find(name);
 }
 
 struct definition next_find_earlier(const char *name)
@@ -126,7 +140,7 @@ struct definition next_find_earlier(const char *name)
 
     while (first->l_prev)
         first = first->l_prev;
-    return find_between(first, own, name);
+    return find_between(first, own, (struct wanted){name, false});
 }
 
 /* The loader passes over a symbol whose value is 0. The library is linked so that its symbols come
@@ -140,7 +154,7 @@ void next_withdraw(const char *const *names, size_t count)
     if (!count || KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
     for (size_t i = 0; i < count; i++) {
-        ElfW(Sym) *symbol = search(own, names[i]);
+        ElfW(Sym) *symbol = search(own, (struct wanted){names[i], false});
 
         if (symbol && (const char *)symbol < tables.names)
             symbol->st_value = 0;

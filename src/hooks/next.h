@@ -8,6 +8,8 @@
 #include "abi/pool.h"
 
 #define HOOK __attribute__((visibility("default")))
+/* Exports a hook as one version of a function alone. hooks.map must list the version. */
+#define HOOK_VERSION(hook, versioned_name) __asm__(".symver " #hook ", " versioned_name ", remove")
 
 struct definition {
     void *address; /* NULL if there is none */
@@ -18,17 +20,21 @@ struct definition {
 /* The first in the order of loading, after this library or before it. */
 struct definition next_find(const char *name);
 struct definition next_find_earlier(const char *name);
+/* The version that old programs are linked to. */
+struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);
 /* Withdraws hooks, so that libraries which are loaded later bind as they would without them. */
 void next_withdraw(const char *const *names, size_t count);
 
 /* The next definition of a function that libc has. */
-#define NEXT(name)                                                                                 \
+#define NEXT(name) NEXT_BY(next_find, name)
+#define NEXT_OLD(name) NEXT_BY(next_find_old, name)
+#define NEXT_BY(find, name)                                                                        \
     __extension__({                                                                                \
         static void *next_;                                                                        \
                                                                                                    \
         if (__builtin_expect(!SHARED_LOAD(next_), 0))                                              \
-            SHARED_STORE(next_, next_find(#name).address);                                         \
+            SHARED_STORE(next_, find(#name).address);                                              \
         (__typeof__(name) *)SHARED_LOAD(next_);                                                    \
     })
 
