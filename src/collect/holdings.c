@@ -90,7 +90,6 @@ void holdings_acquire(struct holdings *holdings, struct heap_ledger *ledger, enu
 {
     struct holding_table *table = &holdings->tables[kind];
 
-    holding.birth = ledger->birth;
     if (!holding.key)
         return;
     if (kind == HOLDING_MAPPING) {

@@ -14,7 +14,7 @@ struct holdings {
 
 void holdings_free(struct holdings *holdings);
 
-/* It takes the place of whatever had its address. Its birth is set here. */
+/* It takes the place of whatever had its address. */
 void holdings_acquire(struct holdings *holdings, struct heap_ledger *ledger, enum holding_kind kind,
                       struct holding holding);
 /* A block that has lived for fewer stamps than `short_life` counts as short-lived. */

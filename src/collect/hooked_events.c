@@ -22,41 +22,49 @@ static uint32_t site_of(struct hook_feed *feed, struct hooked_thread *thread)
     return thread->site;
 }
 
-static void weigh_block(struct hook_feed *feed, struct hooked_thread *thread, struct holding *block)
+struct weight {
+    uint64_t bytes;
+    uint32_t count;
+};
+
+static struct weight weigh_block(struct hook_feed *feed, struct hooked_thread *thread,
+                                 uint32_t site, uint64_t size_bytes)
 {
-    uint64_t size_bytes = block->bytes;
     uint32_t cost = MIN(thread->record.fields.detail, MAX_WEIGHT);
 
     if (!cost || size_bytes > MAX_WEIGHT) {
-        heap_ledger_count(&feed->ledger, block->site, size_bytes, 1, (int64_t)size_bytes);
-        return;
+        heap_ledger_count(&feed->ledger, site, size_bytes, 1, (int64_t)size_bytes);
+        return (struct weight){size_bytes, 1};
     }
 
-    struct heap_sample sample = {block->site, (uint32_t)size_bytes,
+    struct heap_sample sample = {site, (uint32_t)size_bytes,
                                  cost / (double)(size_bytes + HOOK_BLOCK_BASE_COST)};
 
-    block->count = heap_estimate_add(&thread->estimate, sample);
-    block->bytes = (uint64_t)(sample.weight * (double)size_bytes + 0.5);
+    return (struct weight){(uint64_t)(sample.weight * (double)size_bytes + 0.5),
+                           heap_estimate_add(&thread->estimate, sample)};
 }
 
 static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
     bool is_thread = record->kind == HOLDING_THREAD;
+    struct weight weight = {is_thread ? 0 : MIN(record->amount, MAX_AMOUNT), 1};
 
     if (feed->sampler->is_paused || record->kind > HOLDING_THREAD)
         return;
 
-    struct holding holding = {.key = record->address + 1,
-                              .stamp = is_thread ? record->amount : record->stamp,
-                              .bytes = is_thread ? 0 : MIN(record->amount, MAX_AMOUNT),
-                              .count = 1,
-                              .site = site_of(feed, thread)};
+    uint32_t site = site_of(feed, thread);
 
     if (record->kind == HOLDING_BLOCK)
-        weigh_block(feed, thread, &holding);
+        weight = weigh_block(feed, thread, site, weight.bytes);
     if (record->stamp > thread->process->doubted_stamp)
-        holdings_acquire(&thread->process->holdings, &feed->ledger, record->kind, holding);
+        holdings_acquire(&thread->process->holdings, &feed->ledger, record->kind,
+                         (struct holding){.key = record->address + 1,
+                                          .stamp = is_thread ? record->amount : record->stamp,
+                                          .bytes = weight.bytes,
+                                          .count = weight.count,
+                                          .site = site,
+                                          .birth = feed->ledger.birth});
 }
 
 static void note_unhooked(struct hook_feed *feed, struct hooked_thread *thread)

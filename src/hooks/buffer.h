@@ -6,6 +6,10 @@
 
 #include "abi/hook_record.h"
 
+enum {
+    BUFFER_PREFETCH_BYTES = 256,
+};
+
 struct buffer {
     struct pool_slot *slot;
     const struct pool *pool;
@@ -57,6 +61,8 @@ static inline void buffer_commit(struct buffer *buffer, uint32_t size_bytes)
 {
     buffer->used_bytes += size_bytes;
     SHARED_RELEASE(buffer->chunk->used_bytes, buffer->used_bytes);
+    /* dprof's CPU has read these lines last. */
+    __builtin_prefetch(buffer->chunk->data + buffer->used_bytes + BUFFER_PREFETCH_BYTES, 1);
 }
 
 #endif

@@ -106,6 +106,16 @@ static void add_fresh(struct walk *walk, struct stack_frame frame)
     walk->fresh_count++;
 }
 
+static inline bool has_same_callers(const struct stack_frame *frames, uint32_t count)
+{
+    uintptr_t difference = 0;
+
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; i++)
+        difference |= ((const uintptr_t *)frames[i].sp)[-1] ^ frames[i].pc;
+    return !difference;
+}
+
 /* Steps through the old frames from `*old` outwards for as long as they are still there, which
  * needs no look-ups. Returns whether the walk has ended. */
 static inline bool retrace(const struct stack *stack, struct cursor *cursor, struct walk *walk,
@@ -116,10 +126,17 @@ static inline bool retrace(const struct stack *stack, struct cursor *cursor, str
     uint32_t first = *old;
     uint32_t next = first;
     bool has_ended = false;
+    bool has_compared = false;
 
     while (!has_ended && next && frames[next - 1].sp == cursor->sp &&
-           frames[next - 1].pc == cursor->pc)
-        has_ended = !step(cursor, high, frames[--next].rule);
+           frames[next - 1].pc == cursor->pc) {
+        if (frames[--next].is_rigid && !has_compared) {
+            has_compared = true;
+            has_ended = has_same_callers(frames, next);
+            next = has_ended ? 0 : next;
+        }
+        has_ended = has_ended || !step(cursor, high, frames[next].rule);
+    }
     if (has_ended && !next) {
         walk->kept = first;
         return true;
@@ -144,7 +161,7 @@ static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
             break;
         if (!modules_find_rule(&thread->buffer, cursor.pc - 1, &rule))
             return false;
-        add_fresh(walk, (struct stack_frame){cursor.sp, cursor.pc, rule});
+        add_fresh(walk, (struct stack_frame){.sp = cursor.sp, .pc = cursor.pc, .rule = rule});
         if (!is_own_stack || !step(&cursor, stack->high, rule))
             break;
     }
@@ -170,7 +187,12 @@ static bool write_frames(struct thread *thread, const struct stack_frame *frames
     uint32_t kept = stack->count;
 
     for (uint32_t i = 0; i < count; i++) {
-        stack->frames[stack->count++] = frames[i];
+        struct stack_frame *frame = &stack->frames[stack->count++];
+
+        *frame = frames[i];
+        frame->is_rigid = frame == stack->frames
+                              ? frame->rule.kind == FRAME_OUTERMOST
+                              : frame->rule.kind == FRAME_FROM_SP && frame[-1].is_rigid;
         addresses[i] = address_of(&frames[i]);
     }
     *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,

@@ -11,6 +11,8 @@ struct stack_frame {
     uintptr_t sp;
     uintptr_t pc; /* where it resumes; one more than that, if a signal interrupted it */
     struct frame_rule rule;
+    bool
+        is_rigid; /* it and its callers have fixed sizes, so their return addresses identify them */
 };
 
 struct stack {

@@ -97,7 +97,7 @@ static void prepare(struct thread *thread, struct buffer buffer)
     stack_init(&thread->stack);
 }
 
-static __attribute__((noinline)) struct thread *enrol(void)
+static struct thread *enrol(void)
 {
     struct buffer buffer;
 
@@ -123,7 +123,7 @@ static __attribute__((noinline)) struct thread *enrol(void)
     return thread;
 }
 
-static void count_drop(struct pool_slot *slot, bool is_release)
+void thread_count_drop(struct pool_slot *slot, bool is_release)
 {
     if (slot) {
         SHARED_ADD(slot->dropped, 1);
@@ -135,48 +135,20 @@ static void count_drop(struct pool_slot *slot, bool is_release)
     }
 }
 
-static void set_busy(bool is_busy)
+/* In a forked child, the wiped state may be given to another thread before this one is back. */
+struct thread *thread_enrol(bool is_release)
 {
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    locals.is_busy = is_busy;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
+    locals.thread = &nobody;
 
-struct thread *thread_begin(bool is_release)
-{
-    if (SHARED_LOAD(process.state) == PROCESS_ASLEEP)
-        return NULL;
-    if (locals.is_busy) {
-        count_drop(locals.thread->buffer.slot, false);
+    struct thread *thread = enrol();
+
+    if (!thread) {
+        thread_count_drop(NULL, is_release);
+        thread_set_busy(false);
         return NULL;
     }
-    set_busy(true);
-
-    struct thread *thread = locals.thread;
-
-    /* In a forked child, the wiped state may be given to another thread before this one is back. */
-    if (__builtin_expect(thread->locals != &locals, 0)) {
-        locals.thread = &nobody;
-        thread = enrol();
-        if (!thread) {
-            count_drop(NULL, is_release);
-            set_busy(false);
-            return NULL;
-        }
-        thread->locals = &locals;
-        locals.thread = thread;
-    }
-    if (buffer_begin(&thread->buffer))
-        return thread;
-    SHARED_STORE(process.state, PROCESS_ASLEEP);
-    thread_end(thread);
-    return NULL;
-}
-
-void thread_end(struct thread *thread)
-{
-    buffer_end(&thread->buffer);
-    set_busy(false);
+    thread->locals = &locals;
+    return locals.thread = thread;
 }
 
 void thread_announce(void)
@@ -196,22 +168,6 @@ bool thread_is_vfork_child(void)
     return locals.has_vforked;
 }
 
-bool thread_write(struct thread *thread, struct hook_record record)
-{
-    struct hook_record *place =
-        buffer_reserve(&thread->buffer, sizeof record, record.type == HOOK_RELEASE);
-
-    if (!place) {
-        count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
-        return false;
-    }
-    record.size_bytes = sizeof record;
-    record.stamp = record.stamp ? record.stamp : process_stamp();
-    *place = record;
-    buffer_commit(&thread->buffer, sizeof record);
-    return true;
-}
-
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount)
 {
@@ -225,7 +181,7 @@ void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind,
                                                   .address = address,
                                                   .amount = amount});
     else
-        count_drop(thread->buffer.slot, false);
+        thread_count_drop(thread->buffer.slot, false);
     thread_end(thread);
 }
 

@@ -6,6 +6,7 @@
 #define DPROF_HOOKS_THREAD_H
 
 #include "hooks/buffer.h"
+#include "hooks/process.h"
 #include "hooks/sampling.h"
 #include "hooks/stack.h"
 
@@ -37,12 +38,64 @@ void thread_announce(void);
 /* Whether this is a child of vfork that hasn't called exec yet. */
 bool thread_is_vfork_child(void);
 
+/* Registers the calling thread, or else leaves the bracket and returns NULL. */
+struct thread *thread_enrol(bool is_release);
+/* The slot may be NULL. */
+void thread_count_drop(struct pool_slot *slot, bool is_release);
+
+static inline void thread_set_busy(bool is_busy)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    locals.is_busy = is_busy;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+static inline void thread_end(struct thread *thread)
+{
+    buffer_end(&thread->buffer);
+    thread_set_busy(false);
+}
+
 /* Returns NULL if nothing can be recorded now; otherwise thread_end must follow. */
-struct thread *thread_begin(bool is_release);
-void thread_end(struct thread *thread);
+static inline __attribute__((always_inline)) struct thread *thread_begin(bool is_release)
+{
+    struct thread *thread = locals.thread;
+
+    if (SHARED_LOAD(process.state) == PROCESS_ASLEEP)
+        return NULL;
+    if (locals.is_busy) {
+        thread_count_drop(thread->buffer.slot, false);
+        return NULL;
+    }
+    thread_set_busy(true);
+    thread = locals.thread;
+    if (__builtin_expect(thread->locals != &locals, 0))
+        thread = thread_enrol(is_release);
+    if (!thread || buffer_begin(&thread->buffer))
+        return thread;
+    SHARED_STORE(process.state, PROCESS_ASLEEP);
+    thread_end(thread);
+    return NULL;
+}
 
 /* Stamps the record, unless it has a stamp. Returns false if the pool is full. */
-bool thread_write(struct thread *thread, struct hook_record record);
+static inline __attribute__((always_inline)) bool thread_write(struct thread *thread,
+                                                               struct hook_record record)
+{
+    struct hook_record *place =
+        buffer_reserve(&thread->buffer, sizeof record, record.type == HOOK_RELEASE);
+
+    if (!place) {
+        thread_count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
+        return false;
+    }
+    record.size_bytes = sizeof record;
+    record.stamp = record.stamp ? record.stamp : process_stamp();
+    *place = record;
+    buffer_commit(&thread->buffer, sizeof record);
+    return true;
+}
+
 /* Both are whole events: of an acquisition by the frame's caller, and of a release. */
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount);
