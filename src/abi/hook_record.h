@@ -37,9 +37,13 @@ enum holding_kind {
 enum {
     HOOK_MAX_FRAMES = 1024,
     HOOK_MAX_BUILD_ID_BYTES = 32,
-    /* A block's chance of being sampled follows its size plus this, so small ones count too. */
-    HOOK_BLOCK_BASE_COST = 64,
 };
+
+/* A block's chance of being sampled follows this, so that small ones count too. */
+static inline size_t hook_block_cost(size_t size_bytes)
+{
+    return size_bytes | 63;
+}
 
 struct hook_record {
     uint16_t size_bytes; /* with the payload; a multiple of 8 */

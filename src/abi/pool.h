@@ -71,7 +71,6 @@ struct pool_slot {
     /* Allocations that have no record. */
     pool_u64 skipped_count;
     pool_u64 skipped_bytes;
-    uint32_t wants_plan; /* dprof sets it every tick */
     uint32_t is_writing;
     uint32_t claim;
     uint32_t first_chunk; /* 1 + its index, until dprof has seen it */

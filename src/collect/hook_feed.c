@@ -212,10 +212,8 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
 {
     struct recorder *recorder = feed->recorder;
 
-    for (size_t i = 0; i < feed->threads.count; i++) {
+    for (size_t i = 0; i < feed->threads.count; i++)
         hooked_settle(feed, feed->threads.items[i]);
-        SHARED_STORE(feed->threads.items[i]->cursor.slot->wants_plan, 1);
-    }
     for (size_t i = feed->processes.count; i--;)
         hooked_check_process(feed, feed->processes.items[i]);
     tidy_pools(feed, end_ns);

@@ -38,7 +38,7 @@ static struct weight weigh_block(struct hook_feed *feed, struct hooked_thread *t
     }
 
     struct heap_sample sample = {site, (uint32_t)size_bytes,
-                                 cost / (double)(size_bytes + HOOK_BLOCK_BASE_COST)};
+                                 cost / (double)hook_block_cost(size_bytes)};
 
     return (struct weight){(uint64_t)(sample.weight * (double)size_bytes + 0.5),
                            heap_estimate_add(&thread->estimate, sample)};

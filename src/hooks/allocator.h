@@ -62,7 +62,7 @@ struct allocator_function {
 };
 
 struct allocator {
-    /* It is libc's, which calls no hook, so a call that isn't recorded can jump straight there. */
+    /* It is libc's, which calls no hook, so a call to it needs no watching. */
     bool is_plain;
     bool is_hidden;         /* the program has its own, in front of the hooks */
     struct byte_range code; /* its module, unless it is plain */

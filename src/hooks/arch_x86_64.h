@@ -2,7 +2,7 @@
 #ifndef DPROF_HOOKS_ARCH_X86_64_H
 #define DPROF_HOOKS_ARCH_X86_64_H
 
-#include <stdint.h>
+#include "abi/pool.h"
 
 /* Registers go by their DWARF numbers. A signal frame's are found in words from the saved sp. */
 #ifdef __x86_64__
@@ -42,6 +42,26 @@ struct arch_frame {
 };
 
 #define ARCH_OWN_FRAME() ((const struct arch_frame *)__builtin_frame_address(0))
+
+/* Unlike the frame's address, it costs a function no frame. */
+static inline __attribute__((always_inline)) uintptr_t arch_stack_pointer(void)
+{
+    uintptr_t sp;
+
+    __asm__("mov %" ARCH_STACK ", %0" : "=r"(sp));
+    return sp;
+}
+
+/* For a shared counter that only this thread writes. A 64-bit processor needs one instruction. */
+static inline __attribute__((always_inline)) void arch_add_to_counter(pool_u64 *counter,
+                                                                      size_t amount)
+{
+#ifdef __x86_64__
+    __asm__("addq %1, %0" : "+m"(*counter) : "er"(amount));
+#else
+    SHARED_ADD(*counter, amount);
+#endif
+}
 
 /* Exports a function without arguments that calls `prepare`, and jumps to what that returns. It
  * leaves no frame behind, whatever the compiler's options. */

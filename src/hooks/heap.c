@@ -4,12 +4,6 @@
 #include "hooks/modules.h"
 #include "hooks/process.h"
 
-static void count_skipped(struct pool_slot *slot, size_t size_bytes)
-{
-    SHARED_ADD(slot->skipped_count, 1);
-    SHARED_ADD(slot->skipped_bytes, size_bytes);
-}
-
 /* Returns the record's stamp. A block without a record stays unmarked, and so is freed unseen. */
 static uint64_t write_block(struct thread *thread, const struct arch_frame *frame,
                             const void *block, size_t size_bytes, uint32_t weight)
@@ -28,34 +22,31 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
         marks_clear(block);
     else
         SHARED_ADD(thread->buffer.slot->dropped, 1);
-    count_skipped(thread->buffer.slot, size_bytes);
+    heap_count_skipped(thread->buffer.slot, size_bytes);
     return record.stamp;
 }
 
-static void sample_block(struct thread *thread, const struct arch_frame *frame, const void *block,
-                         size_t size_bytes)
+static void sample_block(struct thread *thread, const struct arch_frame *frame, size_t stratum,
+                         const void *block, size_t size_bytes)
 {
-    struct pool_slot *slot = thread->buffer.slot;
     uint64_t start_stamp = stamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
-    unsigned index = locals.stratum;
 
-    if (SHARED_LOAD(slot->wants_plan)) {
-        SHARED_STORE(slot->wants_plan, 0);
-        sampling_plan(&thread->sampling, &thread->strata, SHARED_LOAD(slot->skipped_count),
-                      start_stamp);
-    }
-    if (sampling_skips(&thread->strata.now[index], size_bytes)) {
-        count_skipped(slot, size_bytes);
-        return;
+    sampling_plan(&thread->sampling, &thread->strata, stratum,
+                  SHARED_LOAD(thread->buffer.slot->skipped_count), start_stamp);
+    if (allocator.is_plain) {
+        locals.direct.slot = thread->buffer.slot;
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        locals.direct.strata = &thread->strata;
     }
 
-    uint32_t weight = sampling_take(&thread->sampling, &thread->strata, index, size_bytes);
+    uint32_t weight = sampling_take(&thread->sampling, &thread->strata, stratum, size_bytes);
 
     sampling_charge(&thread->sampling, start_stamp,
                     write_block(thread, frame, block, size_bytes, weight));
 }
 
-void heap_record(const struct arch_frame *frame, const void *block, size_t size_bytes)
+void heap_record(const struct arch_frame *frame, size_t stratum, const void *block,
+                 size_t size_bytes)
 {
     struct thread *thread = thread_begin(false);
 
@@ -65,7 +56,7 @@ void heap_record(const struct arch_frame *frame, const void *block, size_t size_
         if (process.setting.flags & HOOK_IS_EXACT)
             write_block(thread, frame, block, size_bytes, 0);
         else
-            sample_block(thread, frame, block, size_bytes);
+            sample_block(thread, frame, stratum, block, size_bytes);
     }
     thread_end(thread);
 }

@@ -5,22 +5,23 @@
 #include "hooks/marks.h"
 #include "hooks/thread.h"
 
-/* Passes over an allocation by the enclosing hook's caller, if it needs no record. */
-#define HEAP_SKIPS(size_bytes)                                                                     \
-    heap_skips(sampling_index(__builtin_return_address(0), __builtin_dwarf_cfa()), (size_bytes))
+/* The stratum of the enclosing hook's caller. */
+#define HEAP_STRATUM() sampling_index((uintptr_t)__builtin_return_address(0), arch_stack_pointer())
 
-static inline __attribute__((always_inline)) bool heap_skips(unsigned index, size_t size_bytes)
+static inline void heap_count_skipped(struct pool_slot *slot, size_t size_bytes)
 {
-    struct thread *thread = locals.thread;
-    struct pool_slot *slot = thread->buffer.slot;
+    arch_add_to_counter(&slot->skipped_count, 1);
+    arch_add_to_counter(&slot->skipped_bytes, size_bytes);
+}
 
-    if (!slot || SHARED_LOAD(slot->wants_plan) ||
-        !sampling_skips(&thread->strata.now[index], size_bytes)) {
-        locals.stratum = (uint8_t)index;
+/* Counts an allocation, if it needs no record. A thread without a slot skips none. */
+static inline __attribute__((always_inline)) bool heap_skips(struct skipping skipping,
+                                                             size_t stratum, size_t size_bytes)
+{
+    __asm__("" : "+r"(skipping.slot), "+r"(skipping.strata));
+    if (__builtin_expect(!sampling_skips(skipping.strata, stratum, size_bytes), 0))
         return false;
-    }
-    SHARED_ADD(slot->skipped_count, 1);
-    SHARED_ADD(slot->skipped_bytes, size_bytes);
+    heap_count_skipped(skipping.slot, size_bytes);
     return true;
 }
 
@@ -33,17 +34,20 @@ static inline bool heap_enter(void)
     return is_nested;
 }
 
-/* For a block that HEAP_SKIPS has turned down, from the frame's caller. */
-void heap_record(const struct arch_frame *frame, const void *block, size_t size_bytes);
+/* For a block that heap_skips has turned down, from the frame's caller. */
+void heap_record(const struct arch_frame *frame, size_t stratum, const void *block,
+                 size_t size_bytes);
 /* For a marked block, before it is freed. */
 void heap_record_release(const void *block, const void *caller);
 
 /* Comes after that call, in the same hook. */
-#define HEAP_LEAVE(is_nested, block, size_bytes)                                                   \
+#define HEAP_LEAVE(is_nested, stratum, block, size_bytes)                                          \
     do {                                                                                           \
         locals.is_in_allocator = (is_nested);                                                      \
-        if (!(is_nested) && (block) && !HEAP_SKIPS(size_bytes))                                    \
-            heap_record(ARCH_OWN_FRAME(), (block), (size_bytes));                                  \
+        if (!(is_nested) && (block) &&                                                             \
+            !heap_skips((struct skipping){&locals.thread->strata, locals.thread->buffer.slot},     \
+                        (stratum), (size_bytes)))                                                  \
+            heap_record(ARCH_OWN_FRAME(), (stratum), (block), (size_bytes));                       \
     } while (0)
 
 #endif

@@ -9,51 +9,54 @@
 
 #define OUT_OF_LINE static __attribute__((noinline))
 
-/* With libc's allocator the hook has tried HEAP_SKIPS before the call, which then fails again. */
-OUT_OF_LINE void *malloc_slowly(size_t size_bytes)
+OUT_OF_LINE void *malloc_slowly(size_t size_bytes, size_t stratum)
 {
     bool is_nested = heap_enter();
     void *block = NEXT(malloc)(size_bytes);
 
-    HEAP_LEAVE(is_nested, block, size_bytes);
+    HEAP_LEAVE(is_nested, stratum, block, size_bytes);
     return block;
 }
 
 HOOK void *malloc(size_t size_bytes)
 {
-    if (allocator.is_plain && HEAP_SKIPS(size_bytes))
+    size_t stratum = HEAP_STRATUM();
+
+    if (heap_skips(locals.direct, stratum, size_bytes))
         return allocator.malloc(size_bytes);
-    return malloc_slowly(size_bytes);
+    return malloc_slowly(size_bytes, stratum);
 }
 
-OUT_OF_LINE void *calloc_slowly(size_t count, size_t size_bytes)
+OUT_OF_LINE void *calloc_slowly(size_t count, size_t size_bytes, size_t stratum)
 {
     bool is_nested = heap_enter();
     void *block = NEXT(calloc)(count, size_bytes);
 
-    HEAP_LEAVE(is_nested, block, count * size_bytes);
+    HEAP_LEAVE(is_nested, stratum, block, count * size_bytes);
     return block;
 }
 
 HOOK void *calloc(size_t count, size_t size_bytes)
 {
+    size_t stratum = HEAP_STRATUM();
     size_t all_bytes;
 
-    if (allocator.is_plain && !__builtin_mul_overflow(count, size_bytes, &all_bytes) &&
-        HEAP_SKIPS(all_bytes))
+    if (!__builtin_mul_overflow(count, size_bytes, &all_bytes) &&
+        heap_skips(locals.direct, stratum, all_bytes))
         return allocator.calloc(count, size_bytes);
-    return calloc_slowly(count, size_bytes);
+    return calloc_slowly(count, size_bytes, stratum);
 }
 
 OUT_OF_LINE void free_slowly(void *block, const void *caller)
 {
-    heap_record_release(block, caller);
+    if (marks_has(block))
+        heap_record_release(block, caller);
     allocator.free(block);
 }
 
 HOOK void free(void *block)
 {
-    if (marks_has(block))
+    if (__builtin_expect(marks_may_have(block), 0))
         free_slowly(block, __builtin_return_address(0));
     else
         allocator.free(block);
@@ -80,22 +83,24 @@ static void end_move(struct move move, bool has_failed)
         thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
 }
 
-OUT_OF_LINE void *realloc_slowly(void *old, size_t size_bytes)
+OUT_OF_LINE void *realloc_slowly(void *old, size_t size_bytes, size_t stratum)
 {
     struct move move = begin_move(old);
     bool is_nested = heap_enter();
     void *block = NEXT(realloc)(old, size_bytes);
 
     end_move(move, !block && size_bytes);
-    HEAP_LEAVE(is_nested, block, size_bytes);
+    HEAP_LEAVE(is_nested, stratum, block, size_bytes);
     return block;
 }
 
 HOOK void *realloc(void *old, size_t size_bytes)
 {
-    if (allocator.is_plain && size_bytes && !marks_has(old) && HEAP_SKIPS(size_bytes))
+    size_t stratum = HEAP_STRATUM();
+
+    if (size_bytes && !marks_may_have(old) && heap_skips(locals.direct, stratum, size_bytes))
         return allocator.realloc(old, size_bytes);
-    return realloc_slowly(old, size_bytes);
+    return realloc_slowly(old, size_bytes, stratum);
 }
 
 HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
@@ -111,7 +116,7 @@ HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
     void *block = real(old, count, size_bytes);
 
     end_move(move, !block && count && size_bytes);
-    HEAP_LEAVE(is_nested, block, count * size_bytes);
+    HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, count * size_bytes);
     return block;
 }
 
@@ -121,7 +126,7 @@ HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
         bool is_nested = heap_enter();                                                             \
         void *block = NEXT(name) arguments;                                                        \
                                                                                                    \
-        HEAP_LEAVE(is_nested, block, size_bytes);                                                  \
+        HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);                                  \
         return block;                                                                              \
     }
 
@@ -135,7 +140,7 @@ HOOK int posix_memalign(void **block, size_t alignment, size_t size_bytes)
     bool is_nested = heap_enter();
     int result = NEXT(posix_memalign)(block, alignment, size_bytes);
 
-    HEAP_LEAVE(is_nested, result ? NULL : *block, size_bytes);
+    HEAP_LEAVE(is_nested, HEAP_STRATUM(), result ? NULL : *block, size_bytes);
     return result;
 }
 
@@ -151,7 +156,7 @@ HOOK int posix_memalign(void **block, size_t alignment, size_t size_bytes)
         bool is_nested = heap_enter();                                                             \
         char *copy = real arguments;                                                               \
                                                                                                    \
-        HEAP_LEAVE(is_nested, copy, strlen(copy) + 1);                                             \
+        HEAP_LEAVE(is_nested, HEAP_STRATUM(), copy, strlen(copy) + 1);                             \
         return copy;                                                                               \
     }
 

@@ -34,7 +34,7 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
         void *block = real(size_bytes ARGUMENTS_##count);                                          \
                                                                                                    \
         __asm__ volatile(".cfi_personality 0x1b, on_exception");                                   \
-        HEAP_LEAVE(is_nested, block, size_bytes);                                                  \
+        HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);                                  \
         return block;                                                                              \
     }                                                                                              \
                                                                                                    \

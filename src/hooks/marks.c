@@ -10,6 +10,7 @@
 static uint8_t *no_region;
 
 struct marks marks = {.regions = &no_region};
+uint8_t marks_counts[MARKS_REGION_BYTES];
 
 bool marks_start(void)
 {
@@ -35,30 +36,38 @@ static __attribute__((noinline)) uint8_t *add_region(uint8_t **place)
     return other;
 }
 
-/* Neighbouring blocks share a byte, and may belong to different threads. */
+/* Neighbouring blocks share their bytes, and may belong to different threads. */
+static void flip(uint8_t *region, const void *block, int change)
+{
+    uint8_t *bits = &region[marks_byte(block)];
+    uint8_t *place = &marks_counts[marks_byte(block)];
+    uint8_t bit = (uint8_t)(1U << marks_bit(block));
+    uint8_t count = SHARED_LOAD(*place);
+
+    if (__libc_single_threaded) {
+        *bits ^= bit;
+        *place = count == UINT8_MAX ? count : (uint8_t)(count + change);
+        return;
+    }
+    __atomic_fetch_xor(bits, bit, __ATOMIC_RELAXED);
+    while (count != UINT8_MAX &&
+           !__atomic_compare_exchange_n(place, &count, (uint8_t)(count + change), false,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+}
+
 bool marks_set(const void *block)
 {
     uint8_t *region = SHARED_LOAD(*marks_region(block));
-    uint8_t bit = (uint8_t)(1U << marks_bit(block));
 
     if (!region)
         region = add_region(marks_region(block));
-    if (!region)
-        return false;
-    if (__libc_single_threaded)
-        region[marks_byte(block)] |= bit;
-    else
-        __atomic_fetch_or(&region[marks_byte(block)], bit, __ATOMIC_RELAXED);
-    return true;
+    if (region && !marks_has(block))
+        flip(region, block, 1);
+    return region != NULL;
 }
 
 void marks_clear(const void *block)
 {
-    uint8_t *byte = &SHARED_LOAD(*marks_region(block))[marks_byte(block)];
-    uint8_t others = (uint8_t) ~(1U << marks_bit(block));
-
-    if (__libc_single_threaded)
-        *byte &= others;
-    else
-        __atomic_fetch_and(byte, others, __ATOMIC_RELAXED);
+    flip(SHARED_LOAD(*marks_region(block)), block, -1);
 }

@@ -1,5 +1,6 @@
 /* One bit for each address at which a recorded block starts, so that `free` knows at once whether
- * it has anything to report. Pages of bits become resident only where there are such blocks. */
+ * it has anything to report. Pages of bits become resident only where there are such blocks. In
+ * front of the bits, a table of counts by part of the address answers most calls in one load. */
 #ifndef DPROF_HOOKS_MARKS_H
 #define DPROF_HOOKS_MARKS_H
 
@@ -18,11 +19,14 @@ struct marks {
 };
 
 extern struct marks marks __attribute__((visibility("hidden")));
+/* One that has reached its limit stays there. */
+extern uint8_t marks_counts[MARKS_REGION_BYTES] __attribute__((visibility("hidden")));
 
 /* Until then, nothing is marked. */
 bool marks_start(void);
 /* Fails if there is no memory for the bit. */
 bool marks_set(const void *block);
+/* The block must be marked. */
 void marks_clear(const void *block);
 
 static inline uint8_t **marks_region(const void *block)
@@ -40,6 +44,11 @@ static inline size_t marks_byte(const void *block)
 static inline unsigned marks_bit(const void *block)
 {
     return (uintptr_t)block >> MARKS_GRAIN_BITS & 7;
+}
+
+static inline bool marks_may_have(const void *block)
+{
+    return marks_counts[marks_byte(block)] != 0;
 }
 
 static inline bool marks_has(const void *block)

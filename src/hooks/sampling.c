@@ -2,15 +2,16 @@
 
 enum {
     BUDGET_DIVISOR = 100,
-    MAX_WINDOW = 1 << 20,
+    PLAN_INTERVAL_US = 100000,
+    MAX_WINDOW = 1 << 18,
     FIRST_MAX_WINDOW = 1024,
     FIRST_QUOTA = 256,
     MIN_QUOTA = 4,
     MAX_CREDIT_US = 10000,
     GRANT_US = 200,
-    /* A longer event was interrupted. The constant stands for the release, and dprof's own work. */
-    MAX_EVENT_US = 10,
-    EXTRA_EVENT_NS = 150,
+    MAX_EVENT_US = 10, /* a longer one was interrupted */
+    /* For the block's release, and for what the event pushes out of the program's caches. */
+    EXTRA_EVENT_NS = 400,
 };
 
 #define NO_QUOTA UINT32_MAX
@@ -32,15 +33,16 @@ void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t stamp
 }
 
 /* Returns how far into a new window its point lies. */
-static int32_t open_window(struct sampling *sampling, struct strata *strata, unsigned index)
+static size_t open_window(struct sampling *sampling, struct stratum *stratum)
 {
-    uint32_t window = strata->now[index].window;
-
     sampling->random ^= sampling->random << 13;
     sampling->random ^= sampling->random >> 17;
     sampling->random ^= sampling->random << 5;
-    strata->history[index].rest = (uint32_t)((uint64_t)sampling->random * window >> 32);
-    return (int32_t)(window - strata->history[index].rest);
+
+    uint32_t before = (uint32_t)((uint64_t)sampling->random * stratum->window >> 32);
+
+    stratum->rest = stratum->window - before;
+    return before;
 }
 
 static void add_credit(struct sampling *sampling, uint64_t stamp)
@@ -53,89 +55,99 @@ static void add_credit(struct sampling *sampling, uint64_t stamp)
 }
 
 /* Half of the events are shared equally among the strata, and half by cost. */
-static void share_out(struct sampling *sampling, struct strata *strata, uint64_t affordable,
-                      bool affords_all)
+static void share_out(struct sampling *sampling, const struct strata *strata, uint64_t affordable)
 {
     uint64_t cost = 0;
     uint64_t busy_count = 0;
 
-    for (unsigned i = 0; i < SAMPLING_STRATA; i++) {
-        cost += strata->history[i].cost;
-        busy_count += strata->history[i].cost != 0;
+    for (size_t i = 0; i < SAMPLING_STRATA; i++) {
+        cost += strata->items[i].cost;
+        busy_count += strata->items[i].cost != 0;
     }
     sampling->quota = (uint32_t)least(affordable / (2 * busy_count + 1) + MIN_QUOTA, NO_QUOTA);
     sampling->max_window = (uint32_t)least(2 * cost / (affordable + 1), MAX_WINDOW);
-    if (affords_all) {
-        sampling->quota = NO_QUOTA;
-        sampling->max_window = 0;
-    }
-    for (unsigned i = 0; i < SAMPLING_STRATA; i++) {
-        uint64_t window = least(strata->history[i].cost / sampling->quota, sampling->max_window);
+}
 
-        strata->history[i] = (struct stratum_history){0};
-        strata->now[i].window = (uint32_t)window;
-        strata->now[i].countdown = open_window(sampling, strata, i);
+static void refit(struct sampling *sampling, struct strata *strata, size_t index)
+{
+    for (size_t i = 0; i < SAMPLING_STRATA; i++) {
+        struct stratum *stratum = &strata->items[i];
+
+        stratum->next_window =
+            (uint32_t)least(stratum->cost / sampling->quota, sampling->max_window);
+        stratum->cost = stratum->events = 0;
+        if (i != index) {
+            stratum->window = stratum->next_window;
+            strata->countdowns[i] = open_window(sampling, stratum);
+        }
     }
 }
 
-void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
-                   uint64_t stamp)
+void sampling_plan(struct sampling *sampling, struct strata *strata, size_t index,
+                   uint64_t skipped_count, uint64_t stamp)
 {
-    if (sampling->allowance)
+    uint64_t elapsed = stamp - sampling->planned_stamp;
+
+    if (sampling->allowance || elapsed < (uint64_t)sampling->stamps_per_us * PLAN_INTERVAL_US)
         return;
     add_credit(sampling, stamp);
 
-    uint64_t budget = (stamp - sampling->planned_stamp) / BUDGET_DIVISOR +
-                      (uint64_t)(sampling->credit > 0 ? sampling->credit / 4 : 0);
+    uint64_t budget =
+        elapsed / BUDGET_DIVISOR + (uint64_t)(sampling->credit > 0 ? sampling->credit / 4 : 0);
     uint64_t affordable = budget / (sampling->spent / (sampling->events + 1) + 1);
-
-    share_out(sampling, strata, affordable,
-              sampling->events + skipped_count - sampling->skipped_count <= affordable);
+    sampling->quota = NO_QUOTA;
+    sampling->max_window = 0;
+    if (sampling->events + skipped_count - sampling->skipped_count > affordable)
+        share_out(sampling, strata, affordable);
+    refit(sampling, strata, index);
     sampling->planned_stamp = stamp;
     sampling->skipped_count = skipped_count;
     sampling->spent = sampling->events = 0;
 }
 
 /* A stratum that runs past its quota gets wider windows at once, without waiting for a plan. */
-static void widen(const struct sampling *sampling, struct strata *strata, unsigned index,
-                  uint64_t cost)
+static void widen(const struct sampling *sampling, struct stratum *stratum, uint64_t cost)
 {
-    struct stratum *stratum = &strata->now[index];
     uint64_t wider =
         least(2 * (cost > stratum->window ? cost : stratum->window), sampling->max_window);
 
-    if (++strata->history[index].events > sampling->quota && wider > stratum->window) {
-        stratum->window = (uint32_t)wider;
-        strata->history[index].events = 0;
+    if (++stratum->events > sampling->quota && wider > stratum->next_window) {
+        stratum->next_window = (uint32_t)wider;
+        stratum->events = 0;
     }
 }
 
-uint32_t sampling_take(struct sampling *sampling, struct strata *strata, unsigned index,
+uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t index,
                        size_t size_bytes)
 {
-    struct stratum *stratum = &strata->now[index];
-    struct stratum_history *history = &strata->history[index];
-    uint64_t cost = (uint64_t)size_bytes + HOOK_BLOCK_BASE_COST;
-    uint32_t window = stratum->window;
-    uint32_t weight = window;
+    struct stratum *stratum = &strata->items[index];
+    size_t *countdown = &strata->countdowns[index];
+    size_t cost = hook_block_cost(size_bytes);
+    uint32_t weight = 0;
 
     if (sampling->allowance)
         return 0;
-    if (size_bytes >= window) {
-        history->cost += least(cost, MAX_WINDOW);
-        widen(sampling, strata, index, cost);
-        if (stratum->window != window)
-            stratum->countdown = open_window(sampling, strata, index);
+    widen(sampling, stratum, cost);
+    if (cost >= 3 * (size_t)stratum->window) {
+        stratum->cost += least(cost, MAX_WINDOW);
+        if (stratum->window != stratum->next_window) {
+            stratum->window = stratum->next_window;
+            *countdown = open_window(sampling, stratum);
+        }
         return 0;
     }
-    widen(sampling, strata, index, cost);
-    for (stratum->countdown -= (int32_t)cost;; weight += stratum->window) {
-        stratum->countdown += (int32_t)history->rest;
-        stratum->countdown += open_window(sampling, strata, index);
-        if (stratum->countdown > 0)
-            break;
+    /* The countdown must stay under three windows, so they narrow by halves. */
+    uint32_t window =
+        stratum->next_window > stratum->window / 2 ? stratum->next_window : stratum->window / 2;
+
+    while (*countdown < cost) {
+        weight += stratum->window;
+        *countdown += stratum->rest;
+        stratum->window = window;
+        *countdown += open_window(sampling, stratum);
     }
-    history->cost += weight;
+    *countdown -= cost;
+    stratum->cost += weight;
     return weight;
 }
 

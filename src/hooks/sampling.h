@@ -3,23 +3,19 @@
  * Allocations fall into strata by their caller and stack pointer, so that a quiet site stays exact
  * beside a busy one. A stratum lays its allocations end to end by cost, cuts that line into
  * windows, and picks one random point in each. The allocation under the point stands for the whole
- * window, which makes sums unbiased. One that is as large as the window is always recorded. */
+ * window, which makes sums unbiased. One that costs three windows or more is always recorded. */
 #ifndef DPROF_HOOKS_SAMPLING_H
 #define DPROF_HOOKS_SAMPLING_H
 
 #include "abi/hook_record.h"
 
 enum {
-    SAMPLING_STRATUM_BITS = 8,
-    SAMPLING_STRATA = 1 << SAMPLING_STRATUM_BITS,
+    SAMPLING_STRATA = 256,
 };
 
 struct stratum {
-    int32_t countdown; /* to the point */
-    uint32_t window;   /* 0 while every allocation is recorded */
-};
-
-struct stratum_history {
+    uint32_t window; /* 0 while every allocation is recorded */
+    uint32_t next_window;
     uint32_t rest;   /* of the window, after the point */
     uint32_t events; /* since the window last changed */
     uint64_t cost;   /* of its allocations since the last plan, as estimated */
@@ -27,8 +23,8 @@ struct stratum_history {
 
 /* Zeroed, they record everything. */
 struct strata {
-    struct stratum now[SAMPLING_STRATA];
-    struct stratum_history history[SAMPLING_STRATA];
+    size_t countdowns[SAMPLING_STRATA]; /* to each one's point */
+    struct stratum items[SAMPLING_STRATA];
 };
 
 /* Times are in stamps. */
@@ -50,31 +46,30 @@ struct sampling {
 
 void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t stamps_per_us,
                    uint64_t stamp);
-/* Fits the windows to what has happened since the last plan. The moment must not depend on where
- * the points fall, so dprof chooses it. */
-void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
-                   uint64_t stamp);
+/* Now and then, fits the windows to what has happened since the last time. It leaves alone the
+ * stratum of the allocation at hand, whose point has chosen the moment. */
+void sampling_plan(struct sampling *sampling, struct strata *strata, size_t index,
+                   uint64_t skipped_count, uint64_t stamp);
 /* For an allocation that sampling_skips has turned down. Returns the cost that it stands for, or 0
  * if it stands for itself. */
-uint32_t sampling_take(struct sampling *sampling, struct strata *strata, unsigned index,
+uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t index,
                        size_t size_bytes);
 /* Counts the time that its record took. */
 void sampling_charge(struct sampling *sampling, uint64_t start_stamp, uint64_t end_stamp);
 
-static inline unsigned sampling_index(const void *caller, const void *sp)
+static inline size_t sampling_index(uintptr_t caller, uintptr_t sp)
 {
-    return (uint32_t)((uintptr_t)caller + ((uintptr_t)sp << 9)) * UINT32_C(0x9e3779b1) >>
-           (32 - SAMPLING_STRATUM_BITS);
+    return (caller ^ sp) / sizeof(size_t) % SAMPLING_STRATA;
 }
 
 /* Passes over the allocation, unless it is to be recorded. */
-static inline bool sampling_skips(struct stratum *stratum, size_t size_bytes)
+static inline bool sampling_skips(struct strata *strata, size_t index, size_t size_bytes)
 {
-    int32_t left = (int32_t)((uint32_t)stratum->countdown - size_bytes - HOOK_BLOCK_BASE_COST);
+    size_t left;
 
-    if (size_bytes >= stratum->window || left <= 0)
+    if (__builtin_sub_overflow(strata->countdowns[index], hook_block_cost(size_bytes), &left))
         return false;
-    stratum->countdown = left;
+    strata->countdowns[index] = left;
     return true;
 }
 

@@ -33,7 +33,7 @@ static struct roster *roster;
 static struct thread *arenas[MAX_THREADS / ARENA_THREADS];
 static struct thread nobody;
 
-__thread struct thread_locals locals = {.thread = &nobody};
+__thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
 
 static struct thread *state_at(uint32_t index)
 {
@@ -139,6 +139,7 @@ void thread_count_drop(struct pool_slot *slot, bool is_release)
 struct thread *thread_enrol(bool is_release)
 {
     locals.thread = &nobody;
+    locals.direct.strata = &nobody.strata;
 
     struct thread *thread = enrol();
 

@@ -21,12 +21,20 @@ struct thread {
     struct stack stack;
 } __attribute__((aligned(4096)));
 
+/* What it takes to pass over an allocation. Both are read before anything is stored, which on some
+ * processors holds up the loads that follow. */
+struct skipping {
+    struct strata *strata;
+    struct pool_slot *slot;
+};
+
 struct thread_locals {
     struct thread *thread; /* never NULL */
-    bool is_busy;          /* within the bracket, which a signal handler must not enter again */
-    bool is_in_allocator;  /* whose own calls aren't the program's */
-    bool has_vforked;      /* this may be the child, which shares everything but descriptors */
-    uint8_t stratum;       /* of the allocation at hand */
+    /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
+    struct skipping direct;
+    bool is_busy;         /* within the bracket, which a signal handler must not enter again */
+    bool is_in_allocator; /* whose own calls aren't the program's */
+    bool has_vforked;     /* this may be the child, which shares everything but descriptors */
 };
 
 extern __thread struct thread_locals locals
