@@ -37,6 +37,7 @@ enum holding_kind {
 enum {
     HOOK_MAX_FRAMES = 1024,
     HOOK_MAX_BUILD_ID_BYTES = 32,
+    HOOK_MAX_NAME_BYTES = 64,
 };
 
 /* A block's chance of being sampled follows this, so that small ones count too. */

@@ -19,6 +19,8 @@ enum program_kind {
     /* The caller finds these, when the library for the program is out of reach: */
     PROGRAM_LACKS_LIBRARY,
     PROGRAM_LACKS_NARROW_LIBRARY,
+    /* It had the hooks, and has given up the clock that they need. */
+    PROGRAM_CONFINED,
     PROGRAM_KIND_COUNT,
 };
 

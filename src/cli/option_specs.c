@@ -275,10 +275,10 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,
      "the file to write; one that exists is kept as .old"},
     {"view", 0, "VIEW", TAKES_VIEW, parse_view,
-     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, stacks "
-     "or summary"},
+     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, stacks,\n"
+     "leaks, outstanding, sizes, rss or summary"},
     {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
-     "what to measure by: cpu (the default) or wall"},
+     "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},
     {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},
     {"from", 0, "TIME", TAKES_RANGE, parse_from, "read from this time in the recording"},
     {"to", 0, "TIME", TAKES_RANGE, parse_to, "read up to this time"},

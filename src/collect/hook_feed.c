@@ -161,8 +161,7 @@ void hook_feed_stop(struct hook_feed *feed)
 
     hooked_discover(feed);
     for (size_t i = 0; i < feed->pools.count; i++)
-        __atomic_store_n(&feed->pools.items[i]->reader.pool.header->is_stopped, 1,
-                         __ATOMIC_SEQ_CST);
+        pool_reader_stop(&feed->pools.items[i]->reader);
     feed->is_stopped = true;
     while (is_anyone_writing(feed) && clock_now_ns() < patience_ns)
         clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);

@@ -2,7 +2,6 @@
 #include "collect/hooked.h"
 
 enum {
-    MAX_NAME_BYTES = 64,
     MAX_WEIGHT = 1 << 22,
 };
 
@@ -70,10 +69,10 @@ static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
 static void note_unhooked(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct pool_record *record = &thread->record;
-    char name[MAX_NAME_BYTES + 1] = "";
+    char name[HOOK_MAX_NAME_BYTES + 1] = "";
     struct error reason;
 
-    memcpy(name, record->payload, MIN(record->payload_bytes, MAX_NAME_BYTES));
+    memcpy(name, record->payload, MIN(record->payload_bytes, HOOK_MAX_NAME_BYTES));
     hook_host_explain(record->fields.kind, name[0] ? name : "a program", &reason);
     hooked_report_unseen(feed, reason.message);
     if (record->fields.detail)

@@ -26,10 +26,9 @@ static void remove_pool(struct hook_feed *feed, size_t index)
 {
     struct hooked_pool *pool = feed->pools.items[index];
 
-    SHARED_STORE(pool->reader.pool.header->is_stopped, 1);
+    pool_reader_free(&pool->reader);
     if (pool->received.memory)
         munmap(pool->received.memory, pool->received.size_bytes);
-    pool_reader_free(&pool->reader);
     map_free(&pool->processes);
     free(pool);
     memmove(feed->pools.items + index, feed->pools.items + index + 1,
@@ -44,10 +43,15 @@ static void trim_pools(struct hook_feed *feed)
             remove_pool(feed, i--);
 }
 
+static uint64_t pid_key(const struct hooked_process *process)
+{
+    return (uint64_t)process->has_inner_pid << 32 | process->owner.pid;
+}
+
 /* Of two programs with one pid, the older has ended: by exec, or long enough ago for reuse. */
 static void settle_pid(struct hook_feed *feed, struct hooked_process *process)
 {
-    struct hooked_process *other = map_get_pointer(&feed->processes_by_pid, process->owner.pid);
+    struct hooked_process *other = map_get_pointer(&feed->processes_by_pid, pid_key(process));
 
     if (other && other->owner.stamp > process->owner.stamp) {
         process->is_replaced = true;
@@ -55,7 +59,7 @@ static void settle_pid(struct hook_feed *feed, struct hooked_process *process)
     }
     if (other)
         other->is_replaced = true;
-    map_put(&feed->processes_by_pid, process->owner.pid, (uintptr_t)process);
+    map_put(&feed->processes_by_pid, pid_key(process), (uintptr_t)process);
 }
 
 static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_pool *pool,
@@ -65,13 +69,10 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
     struct error reason;
 
     *process =
-        (struct hooked_process){.pool = pool, .owner = *owner, .index = feed->processes.count};
+        (struct hooked_process){.pool = pool, .owner = *owner, .has_inner_pid = !has_true_ids, .index = feed->processes.count};
     vec_push(&feed->processes, process);
     map_put(&pool->processes, owner->process, (uintptr_t)process);
-    if (has_true_ids)
-        settle_pid(feed, process);
-    else
-        process->is_replaced = true;
+    settle_pid(feed, process);
     feed->has_hooks = true;
     feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
     if (!(owner->flags & SLOT_SEES_HEAP)) {
@@ -168,8 +169,8 @@ static void free_process(struct hook_feed *feed, struct hooked_process *process)
 
     feed->processes.items[last->index = process->index] = last;
     map_remove(&process->pool->processes, process->owner.process);
-    if (map_get_pointer(&feed->processes_by_pid, process->owner.pid) == process)
-        map_remove(&feed->processes_by_pid, process->owner.pid);
+    if (map_get_pointer(&feed->processes_by_pid, pid_key(process)) == process)
+        map_remove(&feed->processes_by_pid, pid_key(process));
     hooked_code_free(&process->code);
     holdings_free(&process->holdings);
     free(process);
@@ -191,9 +192,9 @@ static bool has_threads(pid_t pid)
 /* What the command itself holds at its exit stays live, since the recording ends there. */
 void hooked_check_process(struct hook_feed *feed, struct hooked_process *process)
 {
-    pid_t pid = (pid_t)process->owner.pid;
+    pid_t pid = process->has_inner_pid ? 0 : (pid_t)process->owner.pid;
 
-    if (process->thread_count || (!process->is_replaced && has_threads(pid)))
+    if (process->thread_count || (!process->is_replaced && pid && has_threads(pid)))
         return;
     if (process->is_replaced || pid != feed->sampler->launched_pid)
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);

@@ -14,10 +14,6 @@
 #include "hooks/process.h"
 #include "hooks/thread.h"
 
-enum {
-    MAX_NAME_BYTES = 64,
-};
-
 struct program {
     int folder_fd;
     const char *path; /* "" for that descriptor itself */
@@ -27,23 +23,7 @@ struct program {
 
 static void note_unhooked(const struct program *program, enum program_kind kind)
 {
-    const char *slash = strrchr(program->path, '/');
-    uint32_t size_bytes = sizeof(struct hook_record) + MAX_NAME_BYTES;
-    bool replaces = !program->is_spawned && !thread_is_vfork_child();
-    struct thread *thread = thread_begin(false);
-    struct hook_record *record = thread ? buffer_reserve(&thread->buffer, size_bytes, false) : NULL;
-
-    if (record) {
-        *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
-                                       .type = HOOK_UNHOOKED,
-                                       .kind = (uint8_t)kind,
-                                       .detail = replaces,
-                                       .stamp = process_stamp()};
-        strncpy((char *)(record + 1), slash ? slash + 1 : program->path, MAX_NAME_BYTES - 1);
-        buffer_commit(&thread->buffer, size_bytes);
-    }
-    if (thread)
-        thread_end(thread);
+    thread_note_unhooked(program->path, kind, !program->is_spawned && !thread_is_vfork_child());
 }
 
 static enum program_kind judge(const struct program *program, char *const *environment)

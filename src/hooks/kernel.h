@@ -39,10 +39,20 @@ static inline void *kernel_map(size_t size_bytes, int fd)
     return address == -1 ? NULL : (void *)address;
 }
 
-/* Private pages that read as zeroes in a forked child, however it was forked. */
-static inline void *kernel_map_wiped(size_t size_bytes)
+/* Private pages of which few will be touched, so that huge ones would be a waste. */
+static inline void *kernel_map_sparse(size_t size_bytes)
 {
     void *memory = kernel_map(size_bytes, -1);
+
+    if (memory)
+        KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+/* The same, but they read as zeroes in a forked child, however it was forked. */
+static inline void *kernel_map_wiped(size_t size_bytes)
+{
+    void *memory = kernel_map_sparse(size_bytes);
 
     if (!memory || KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_WIPEONFORK) == 0)
         return memory;

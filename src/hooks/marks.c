@@ -14,11 +14,10 @@ uint8_t marks_counts[MARKS_REGION_BYTES];
 
 bool marks_start(void)
 {
-    uint8_t **regions = kernel_map(REGION_COUNT * sizeof *regions, -1);
+    uint8_t **regions = kernel_map_sparse(REGION_COUNT * sizeof *regions);
 
     if (!regions)
         return false;
-    KERNEL_CALL(SYS_madvise, regions, REGION_COUNT * sizeof *regions, MADV_NOHUGEPAGE);
     SHARED_STORE(marks.regions, regions);
     SHARED_RELEASE(marks.region_mask, REGION_COUNT - 1);
     return true;

@@ -200,6 +200,26 @@ void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t addres
     thread_end(thread);
 }
 
+void thread_note_unhooked(const char *path, enum program_kind kind, bool is_this_process)
+{
+    const char *slash = strrchr(path, '/');
+    uint32_t size_bytes = sizeof(struct hook_record) + HOOK_MAX_NAME_BYTES;
+    struct thread *thread = thread_begin(false);
+    struct hook_record *record = thread ? buffer_reserve(&thread->buffer, size_bytes, false) : NULL;
+
+    if (record) {
+        *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
+                                       .type = HOOK_UNHOOKED,
+                                       .kind = (uint8_t)kind,
+                                       .detail = is_this_process,
+                                       .stamp = process_stamp()};
+        *stpncpy((char *)(record + 1), slash ? slash + 1 : path, HOOK_MAX_NAME_BYTES - 1) = '\0';
+        buffer_commit(&thread->buffer, size_bytes);
+    }
+    if (thread)
+        thread_end(thread);
+}
+
 uint64_t thread_stamp_before(void)
 {
     return SHARED_LOAD(process.state) == PROCESS_AWAKE ? process_stamp() : 0;

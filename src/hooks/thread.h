@@ -5,6 +5,7 @@
 #ifndef DPROF_HOOKS_THREAD_H
 #define DPROF_HOOKS_THREAD_H
 
+#include "abi/program_kind.h"
 #include "hooks/buffer.h"
 #include "hooks/process.h"
 #include "hooks/sampling.h"
@@ -108,6 +109,7 @@ static inline __attribute__((always_inline)) bool thread_write(struct thread *th
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount);
 void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount);
+void thread_note_unhooked(const char *path, enum program_kind kind, bool is_this_process);
 /* For a release that is noted after the real call. It is 0 while the hooks are asleep. */
 uint64_t thread_stamp_before(void);
 

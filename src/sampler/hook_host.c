@@ -33,6 +33,7 @@ void hook_host_explain(enum program_kind kind, const char *name, struct error *e
         [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
         [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
+        [PROGRAM_CONFINED] = "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
         [PROGRAM_LACKS_LIBRARY] =
             "has no access to " HOOK_LIBRARY "; install dprof where its user can read it",
         [PROGRAM_LACKS_NARROW_LIBRARY] = "is a 32-bit program, and " HOOK_NARROW_LIBRARY

@@ -13,8 +13,15 @@ void pool_reader_init(struct pool_reader *reader, void *memory, size_t size_byte
     vec_resize(&reader->open_slots, reader->pool.slot_count / POOL_WORD_BITS);
 }
 
+void pool_reader_stop(struct pool_reader *reader)
+{
+    __atomic_store_n(&reader->pool.header->is_stopped, 1, __ATOMIC_SEQ_CST);
+}
+
 void pool_reader_free(struct pool_reader *reader)
 {
+    pool_reader_stop(reader);
+    madvise(reader->pool.chunks, reader->pool.chunk_count * sizeof *reader->pool.chunks, MADV_REMOVE);
     vec_free(&reader->open_slots);
 }
 

@@ -32,6 +32,9 @@ struct pool_record {
 
 /* The memory is the caller's, as for pool_view. */
 void pool_reader_init(struct pool_reader *reader, void *memory, size_t size_bytes);
+/* Puts the hooks of every process to sleep. */
+void pool_reader_stop(struct pool_reader *reader);
+/* Stops them too, and empties the chunks, which a target that runs on keeps mapped. */
 void pool_reader_free(struct pool_reader *reader);
 /* Shows waiting threads that dprof is alive. */
 void pool_reader_beat(struct pool_reader *reader);
