@@ -253,6 +253,7 @@ hooks_sources = \
 	src/hooks/frame_program.c src/hooks/frame_program.h \
 	src/hooks/frame_rule.c src/hooks/frame_rule.h \
 	src/hooks/heap.c src/hooks/heap.h \
+	src/hooks/hook_confinement.c \
 	src/hooks/hook_descriptors.c \
 	src/hooks/hook_exec.c src/hooks/hook_exec.h \
 	src/hooks/hook_malloc.c \
@@ -300,7 +301,7 @@ dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
-dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md \
+dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md docs/hooks.md \
 	docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
@@ -309,7 +310,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
 	bench/heap_benchmarks.py bench/allocations.c
 
-EXTRA_PROGRAMS = tests/unit-tests tests/fuzz-snapshot bench/unwind-bench bench/large-profile
+EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map
 CLEANFILES = $(EXTRA_PROGRAMS) $(hooks_DATA)
 
@@ -318,16 +319,23 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_base.c \
 	tests/unit/test_cells.c \
 	tests/unit/test_code_x86_64.c \
+	tests/unit/test_holdings.c \
 	tests/unit/test_jit_map.c \
 	tests/unit/test_memory.c \
 	tests/unit/test_query.c \
+	tests/unit/test_sampling.c \
 	tests/unit/test_snapshot.c \
 	tests/unit/test_symbols.c \
 	tests/unit/test_unwinder.c \
 	tests/unit/test_waits.c \
 	tests/unit/unit.h
 
+tests_unit_tests_SOURCES += src/hooks/sampling.c
 tests_unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
+
+tests_pool_stress_SOURCES = tests/stress/pool_stress.c src/hooks/buffer.c src/store/pool_reader.c \
+	src/base/clock.c src/base/memory.c
+tests_pool_stress_LDADD = $(CMOCKA_LIBS)
 
 tests_fuzz_snapshot_SOURCES = tests/fuzz/fuzz_snapshot.c
 tests_fuzz_snapshot_LDFLAGS = -fsanitize=fuzzer
@@ -340,8 +348,9 @@ PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 .PHONY: check-unit check-e2e bench print-cppflags
 
 if HAS_CMOCKA
-check-unit: tests/unit-tests
+check-unit: tests/unit-tests tests/pool-stress
 	tests/unit-tests
+	tests/pool-stress
 else
 check-unit:
 	@echo "the unit tests need cmocka (package libcmocka-dev); install it and configure again" >&2
@@ -352,7 +361,7 @@ check-local: check-unit
 	$(MAKE) $(AM_MAKEFLAGS) check-e2e
 
 check-e2e: all
-	$(PYTHON_COMMAND) -m pytest -q -rs -p no:cacheprovider $(srcdir)/tests/e2e
+	$(PYTHON_COMMAND) -m pytest -q -rsR -p no:cacheprovider $(srcdir)/tests/e2e
 
 bench: all bench/unwind-bench bench/large-profile
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)

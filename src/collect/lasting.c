@@ -8,7 +8,7 @@ enum {
 
 void lasting_init(struct lasting *lasting)
 {
-    *lasting = (struct lasting){0};
+    *lasting = (struct lasting){.renewal_bytes = MIN_RENEWAL_BYTES};
     catalog_init(&lasting->catalog);
 }
 
@@ -66,7 +66,7 @@ void lasting_name_thread(struct lasting *lasting, const struct thread_def *threa
 void lasting_renew(struct lasting *lasting, void (*keep)(void *context, struct catalog_copy *copy),
                    void *context)
 {
-    if (catalog_bytes(&lasting->catalog) < MIN_RENEWAL_BYTES + 2 * lasting->kept_bytes)
+    if (catalog_bytes(&lasting->catalog) < lasting->renewal_bytes)
         return;
 
     struct catalog old = lasting->catalog;
@@ -77,5 +77,5 @@ void lasting_renew(struct lasting *lasting, void (*keep)(void *context, struct c
     catalog_copy_reset(&copy);
     catalog_free(&old);
     lasting->epoch = 0;
-    lasting->kept_bytes = catalog_bytes(&lasting->catalog);
+    lasting->renewal_bytes = MIN_RENEWAL_BYTES + 2 * catalog_bytes(&lasting->catalog);
 }

@@ -14,7 +14,7 @@ struct lasting {
     struct catalog catalog;
     struct catalog_copy copy; /* to the writer's catalog */
     uint32_t epoch;           /* the writer's, for that copy */
-    size_t kept_bytes;        /* after the last renewal */
+    size_t renewal_bytes;     /* the size at which it is next renewed */
 };
 
 void lasting_init(struct lasting *lasting);

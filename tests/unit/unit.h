@@ -30,5 +30,7 @@ int run_unwinder_tests(void);
 int run_code_tests(void);
 int run_jit_map_tests(void);
 int run_waits_tests(void);
+int run_sampling_tests(void);
+int run_holdings_tests(void);
 
 #endif
