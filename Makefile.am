@@ -56,10 +56,10 @@ libdprof_a_SOURCES = \
 	src/base/vec.h \
 	src/collect/collector.c src/collect/collector.h \
 	src/collect/heap_estimate.c src/collect/heap_estimate.h \
-	src/collect/heap_ledger.c src/collect/heap_ledger.h \
 	src/collect/holding_table.c src/collect/holding_table.h \
 	src/collect/holdings.c src/collect/holdings.h \
 	src/collect/hook_feed.c src/collect/hook_feed.h \
+	src/collect/hook_ledger.c src/collect/hook_ledger.h \
 	src/collect/hook_stacks.c src/collect/hook_stacks.h \
 	src/collect/hooked.h \
 	src/collect/hooked_events.c \
@@ -155,6 +155,7 @@ libdprof_a_SOURCES = \
 	src/store/catalog.c src/store/catalog.h \
 	src/store/catalog_copy.c src/store/catalog_copy.h \
 	src/store/cells.c src/store/cells.h \
+	src/store/io_object.h \
 	src/store/metric.c src/store/metric.h \
 	src/store/pool_reader.c src/store/pool_reader.h \
 	src/store/profile.c src/store/profile.h \

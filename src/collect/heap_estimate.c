@@ -44,7 +44,7 @@ static int64_t deal(struct dealer *dealer, double weight)
     return (int64_t)(dealer->dealt - before);
 }
 
-void heap_estimate_settle(struct heap_estimate *estimate, struct heap_ledger *ledger, bool has_lost)
+void heap_estimate_settle(struct heap_estimate *estimate, struct hook_ledger *ledger, bool has_lost)
 {
     const struct heap_sample *samples = estimate->samples.items;
     struct dealer counts = {0};
@@ -57,16 +57,16 @@ void heap_estimate_settle(struct heap_estimate *estimate, struct heap_ledger *le
     fix_amount(&counts, &estimate->owed_count, has_lost ? 1 : MAX_STRETCH);
     fix_amount(&bytes, &estimate->owed_bytes, has_lost ? 1 : MAX_STRETCH);
     for (size_t i = 0; i < estimate->samples.count; i++)
-        heap_ledger_count(ledger, samples[i].site, samples[i].size_bytes,
+        hook_ledger_count(ledger, samples[i].site, samples[i].size_bytes,
                           deal(&counts, samples[i].weight),
                           deal(&bytes, samples[i].weight * samples[i].size_bytes));
     estimate->samples.count = 0;
 }
 
-void heap_estimate_write_off(struct heap_estimate *estimate, struct heap_ledger *ledger,
+void heap_estimate_write_off(struct heap_estimate *estimate, struct hook_ledger *ledger,
                              uint32_t site)
 {
-    heap_ledger_count_unsized(ledger, site, (int64_t)estimate->owed_count,
+    hook_ledger_count_unsized(ledger, site, (int64_t)estimate->owed_count,
                               (int64_t)estimate->owed_bytes);
     estimate->owed_count = estimate->owed_bytes = 0;
 }

@@ -12,7 +12,7 @@ void holdings_free(struct holdings *holdings)
 }
 
 /* A holding without a site stands for a release that came before its acquisition. */
-static void book(struct heap_ledger *ledger, enum holding_kind kind, const struct holding *holding,
+static void book(struct hook_ledger *ledger, enum holding_kind kind, const struct holding *holding,
                  int64_t sign)
 {
     static const enum metric_id counts[] = {[HOLDING_MAPPING] = METRIC_MAPPED_COUNT,
@@ -21,15 +21,15 @@ static void book(struct heap_ledger *ledger, enum holding_kind kind, const struc
     int64_t bytes = sign * (int64_t)holding->bytes;
 
     if (kind == HOLDING_BLOCK)
-        heap_ledger_change_heap(ledger, holding->site, holding->birth, sign * holding->count,
+        hook_ledger_change_heap(ledger, holding->site, holding->birth, sign * holding->count,
                                 bytes);
     else if (holding->site)
-        heap_ledger_change(ledger, counts[kind], holding->site, holding->birth, sign);
+        hook_ledger_change(ledger, counts[kind], holding->site, holding->birth, sign);
     if (kind == HOLDING_MAPPING)
-        heap_ledger_change(ledger, METRIC_MAPPED_BYTES, holding->site, holding->birth, bytes);
+        hook_ledger_change(ledger, METRIC_MAPPED_BYTES, holding->site, holding->birth, bytes);
 }
 
-static void insert_mapping(struct holdings *holdings, struct heap_ledger *ledger, size_t index,
+static void insert_mapping(struct holdings *holdings, struct hook_ledger *ledger, size_t index,
                            struct holding mapping)
 {
     vec_push(&holdings->mappings, mapping);
@@ -49,7 +49,7 @@ static size_t count_mappings_before(const struct holdings *holdings, uint64_t ke
 }
 
 /* Cuts a range of keys out of the mappings that are no younger than the stamp. */
-static void unmap(struct holdings *holdings, struct heap_ledger *ledger, uint64_t start,
+static void unmap(struct holdings *holdings, struct hook_ledger *ledger, uint64_t start,
                   uint64_t end, uint64_t stamp)
 {
     for (size_t i = start < end ? count_mappings_before(holdings, end) : 0; i--;) {
@@ -74,7 +74,7 @@ static void unmap(struct holdings *holdings, struct heap_ledger *ledger, uint64_
     }
 }
 
-static void map(struct holdings *holdings, struct heap_ledger *ledger, struct holding mapping)
+static void map(struct holdings *holdings, struct hook_ledger *ledger, struct holding mapping)
 {
     uint64_t end = mapping.key + mapping.bytes;
 
@@ -85,7 +85,7 @@ static void map(struct holdings *holdings, struct heap_ledger *ledger, struct ho
         insert_mapping(holdings, ledger, count_mappings_before(holdings, mapping.key), mapping);
 }
 
-void holdings_acquire(struct holdings *holdings, struct heap_ledger *ledger, enum holding_kind kind,
+void holdings_acquire(struct holdings *holdings, struct hook_ledger *ledger, enum holding_kind kind,
                       struct holding holding)
 {
     struct holding_table *table = &holdings->tables[kind];
@@ -111,7 +111,7 @@ void holdings_acquire(struct holdings *holdings, struct heap_ledger *ledger, enu
     book(ledger, kind, &holding, 1);
 }
 
-static void release_one(struct holding_table *table, struct heap_ledger *ledger,
+static void release_one(struct holding_table *table, struct hook_ledger *ledger,
                         const struct hook_record *record, uint64_t key, uint64_t short_life)
 {
     struct holding *holding = holding_table_find(table, key);
@@ -126,12 +126,12 @@ static void release_one(struct holding_table *table, struct heap_ledger *ledger,
         return;
     }
     if (record->kind == HOLDING_BLOCK && record->stamp - holding->stamp < short_life)
-        heap_ledger_count_short_lived(ledger, holding->site, holding->count);
+        hook_ledger_count_short_lived(ledger, holding->site, holding->count);
     book(ledger, record->kind, holding, -1);
     holding_table_remove(table, holding);
 }
 
-static void release_range(struct holding_table *table, struct heap_ledger *ledger,
+static void release_range(struct holding_table *table, struct hook_ledger *ledger,
                           const struct hook_record *record)
 {
     u64_vec keys = {0};
@@ -144,7 +144,7 @@ static void release_range(struct holding_table *table, struct heap_ledger *ledge
     vec_free(&keys);
 }
 
-void holdings_release(struct holdings *holdings, struct heap_ledger *ledger,
+void holdings_release(struct holdings *holdings, struct hook_ledger *ledger,
                       const struct hook_record *record, uint64_t short_life)
 {
     uint64_t key = record->address + 1;
@@ -157,7 +157,7 @@ void holdings_release(struct holdings *holdings, struct heap_ledger *ledger,
         release_one(&holdings->tables[record->kind], ledger, record, key, short_life);
 }
 
-void holdings_release_all(struct holdings *holdings, struct heap_ledger *ledger, bool is_exit)
+void holdings_release_all(struct holdings *holdings, struct hook_ledger *ledger, bool is_exit)
 {
     for (enum holding_kind kind = 0; kind < ARRAY_COUNT(holdings->tables); kind++) {
         for (size_t i = 0; i < holdings->tables[kind].capacity; i++) {
@@ -167,9 +167,9 @@ void holdings_release_all(struct holdings *holdings, struct heap_ledger *ledger,
                 continue;
             book(ledger, kind, holding, -1);
             if (is_exit && kind == HOLDING_BLOCK) {
-                heap_ledger_change(ledger, METRIC_LEFT_BYTES, holding->site, ledger->birth,
+                hook_ledger_change(ledger, METRIC_LEFT_BYTES, holding->site, ledger->birth,
                                    (int64_t)holding->bytes);
-                heap_ledger_change(ledger, METRIC_LEFT_COUNT, holding->site, ledger->birth,
+                hook_ledger_change(ledger, METRIC_LEFT_COUNT, holding->site, ledger->birth,
                                    holding->count);
             }
         }

@@ -4,8 +4,8 @@
 #define DPROF_COLLECT_HOLDINGS_H
 
 #include "abi/hook_record.h"
-#include "collect/heap_ledger.h"
 #include "collect/holding_table.h"
+#include "collect/hook_ledger.h"
 
 struct holdings {
     struct holding_table tables[HOLDING_THREAD + 1]; /* by kind; the one for mappings is unused */
@@ -15,13 +15,13 @@ struct holdings {
 void holdings_free(struct holdings *holdings);
 
 /* It takes the place of whatever had its address. */
-void holdings_acquire(struct holdings *holdings, struct heap_ledger *ledger, enum holding_kind kind,
+void holdings_acquire(struct holdings *holdings, struct hook_ledger *ledger, enum holding_kind kind,
                       struct holding holding);
 /* A block that has lived for fewer stamps than `short_life` counts as short-lived. */
-void holdings_release(struct holdings *holdings, struct heap_ledger *ledger,
+void holdings_release(struct holdings *holdings, struct hook_ledger *ledger,
                       const struct hook_record *record, uint64_t short_life);
 /* With `is_exit`, the blocks count as left behind. */
-void holdings_release_all(struct holdings *holdings, struct heap_ledger *ledger, bool is_exit);
+void holdings_release_all(struct holdings *holdings, struct hook_ledger *ledger, bool is_exit);
 void holdings_copy_sites(struct holdings *holdings, struct catalog_copy *copy);
 
 #endif

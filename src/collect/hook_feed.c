@@ -43,7 +43,7 @@ void hook_feed_destroy(struct hook_feed *feed)
         return;
     hooked_free_all(feed);
     vec_free(&feed->queue);
-    heap_ledger_free(&feed->ledger);
+    hook_ledger_free(&feed->ledger);
     free(feed);
 }
 
@@ -224,7 +224,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
     add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
     add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
     feed->estimated = feed->dropped = 0;
-    heap_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
+    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
     recorder_forget_last_stack(recorder);
     lasting_renew(&recorder->lasting, keep_ids, feed);
 }

@@ -59,7 +59,7 @@ struct hook_feed {
     VEC(struct hooked_thread *) threads;
     VEC(struct hooked_thread *) queue; /* a heap, by the stamp of each one's record */
     struct map processes_by_pid;
-    struct heap_ledger ledger;
+    struct hook_ledger ledger;
     struct resident resident;
     uint64_t short_life; /* in stamps */
     uint64_t next_trim_ns;

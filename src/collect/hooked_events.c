@@ -32,7 +32,7 @@ static struct weight weigh_block(struct hook_feed *feed, struct hooked_thread *t
     uint32_t cost = MIN(thread->record.fields.detail, MAX_WEIGHT);
 
     if (!cost || size_bytes > MAX_WEIGHT) {
-        heap_ledger_count(&feed->ledger, site, size_bytes, 1, (int64_t)size_bytes);
+        hook_ledger_count(&feed->ledger, site, size_bytes, 1, (int64_t)size_bytes);
         return (struct weight){size_bytes, 1};
     }
 

@@ -13,7 +13,7 @@ enum {
 struct rig {
     struct lasting lasting;
     struct tick_writer ticks;
-    struct heap_ledger ledger;
+    struct hook_ledger ledger;
     struct holdings holdings;
     struct profile profile;
     struct tick_reader reader;
@@ -38,7 +38,7 @@ static int tear_down(void **state)
     tick_reader_free(&rig->reader);
     profile_free(&rig->profile);
     holdings_free(&rig->holdings);
-    heap_ledger_free(&rig->ledger);
+    hook_ledger_free(&rig->ledger);
     tick_writer_free(&rig->ticks);
     lasting_free(&rig->lasting);
     free(rig);
@@ -80,7 +80,7 @@ static void close_tick(struct rig *rig)
 {
     struct error error;
 
-    heap_ledger_flush(&rig->ledger, &rig->lasting, &rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
+    hook_ledger_flush(&rig->ledger, &rig->lasting, &rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
     tick_writer_close_tick(&rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
     tick_writer_keyframe(&rig->ticks);
     assert_true(

@@ -1,16 +1,16 @@
-#include "collect/heap_ledger.h"
+#include "collect/hook_ledger.h"
 
 #include "base/clock.h"
 
 struct flush {
-    struct heap_ledger *ledger;
+    struct hook_ledger *ledger;
     struct lasting *lasting;
     struct tick_writer *ticks;
     uint64_t start_ns;
     uint64_t end_ns;
 };
 
-void heap_ledger_free(struct heap_ledger *ledger)
+void hook_ledger_free(struct hook_ledger *ledger)
 {
     vec_free(&ledger->sites);
     vec_free(&ledger->site_places);
@@ -23,7 +23,7 @@ static void add_to(int64_t *sum, int64_t amount)
     *sum = cells_add(*sum, amount);
 }
 
-static struct site_sums *sums_of(struct heap_ledger *ledger, uint32_t site)
+static struct site_sums *sums_of(struct hook_ledger *ledger, uint32_t site)
 {
     if (site >= ledger->site_places.count)
         vec_resize(&ledger->site_places, (size_t)site + 1);
@@ -35,7 +35,7 @@ static struct site_sums *sums_of(struct heap_ledger *ledger, uint32_t site)
 }
 
 /* `code` tells apart the details of a metric, in fewer bits. */
-static struct split_sum *other_sum_of(struct heap_ledger *ledger, enum metric_id metric,
+static struct split_sum *other_sum_of(struct hook_ledger *ledger, enum metric_id metric,
                                       uint32_t site, uint32_t code, uint64_t detail)
 {
     uint64_t key = (uint64_t)code << 32 | (uint64_t)metric << CELL_SERIES_BITS | site;
@@ -49,7 +49,7 @@ static struct split_sum *other_sum_of(struct heap_ledger *ledger, enum metric_id
     return &ledger->others.items[place - 1].amount;
 }
 
-static struct split_sum *balance_of(struct heap_ledger *ledger, enum metric_id metric,
+static struct split_sum *balance_of(struct hook_ledger *ledger, enum metric_id metric,
                                     uint32_t site, uint32_t birth)
 {
     uint64_t detail = birth == ledger->birth ? 0 : 1 + birth * (TICK_NS / NS_PER_MS);
@@ -57,7 +57,7 @@ static struct split_sum *balance_of(struct heap_ledger *ledger, enum metric_id m
     return other_sum_of(ledger, metric, site, birth, detail);
 }
 
-static void put_away_sizes(struct heap_ledger *ledger, struct site_sums *sums)
+static void put_away_sizes(struct hook_ledger *ledger, struct site_sums *sums)
 {
     if (sums->bucket_count)
         add_to(&other_sum_of(ledger, METRIC_ALLOC_SIZE, sums->site, sums->bucket, sums->bucket)
@@ -66,7 +66,7 @@ static void put_away_sizes(struct heap_ledger *ledger, struct site_sums *sums)
     sums->bucket_count = 0;
 }
 
-void heap_ledger_count_unsized(struct heap_ledger *ledger, uint32_t site, int64_t count,
+void hook_ledger_count_unsized(struct hook_ledger *ledger, uint32_t site, int64_t count,
                                int64_t bytes)
 {
     struct site_sums *sums = sums_of(ledger, site);
@@ -75,7 +75,7 @@ void heap_ledger_count_unsized(struct heap_ledger *ledger, uint32_t site, int64_
     add_to(&sums->bytes, bytes);
 }
 
-void heap_ledger_count(struct heap_ledger *ledger, uint32_t site, uint64_t size_bytes,
+void hook_ledger_count(struct hook_ledger *ledger, uint32_t site, uint64_t size_bytes,
                        int64_t count, int64_t bytes)
 {
     struct site_sums *sums = sums_of(ledger, site);
@@ -89,25 +89,25 @@ void heap_ledger_count(struct heap_ledger *ledger, uint32_t site, uint64_t size_
     add_to(&sums->bytes, bytes);
 }
 
-void heap_ledger_count_short_lived(struct heap_ledger *ledger, uint32_t site, int64_t count)
+void hook_ledger_count_short_lived(struct hook_ledger *ledger, uint32_t site, int64_t count)
 {
     add_to(&sums_of(ledger, site)->short_lived, count);
 }
 
 /* A new highest point puts all that came so far before it, which each sum learns when next used. */
-static void catch_up(const struct heap_ledger *ledger, struct split_sum *sum)
+static void catch_up(const struct hook_ledger *ledger, struct split_sum *sum)
 {
     if (sum->peak_count != ledger->peak_count)
         *sum = (struct split_sum){cells_add(sum->before, sum->after), 0, ledger->peak_count};
 }
 
-void heap_ledger_change(struct heap_ledger *ledger, enum metric_id metric, uint32_t site,
+void hook_ledger_change(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
                         uint32_t birth, int64_t amount)
 {
     add_to(&balance_of(ledger, metric, site, birth)->before, amount);
 }
 
-void heap_ledger_change_heap(struct heap_ledger *ledger, uint32_t site, uint32_t birth,
+void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t birth,
                              int64_t count, int64_t bytes)
 {
     struct split_sum *growth;
@@ -118,7 +118,7 @@ void heap_ledger_change_heap(struct heap_ledger *ledger, uint32_t site, uint32_t
         add_to(&sums->live_count, count);
         growth = &sums->growth;
     } else {
-        heap_ledger_change(ledger, METRIC_LIVE_COUNT, site, birth, count);
+        hook_ledger_change(ledger, METRIC_LIVE_COUNT, site, birth, count);
         growth = balance_of(ledger, METRIC_GROWTH_BYTES, site, birth);
     }
     catch_up(ledger, growth);
@@ -154,7 +154,7 @@ static void write_split(const struct flush *flush, struct other_sum sum)
     write_cell(flush, sum.metric, sum.site, sum.detail | DETAIL_AFTER_PEAK, sum.amount.after);
 }
 
-void heap_ledger_flush(struct heap_ledger *ledger, struct lasting *lasting,
+void hook_ledger_flush(struct hook_ledger *ledger, struct lasting *lasting,
                        struct tick_writer *ticks, uint64_t start_ns, uint64_t end_ns)
 {
     struct flush flush = {ledger, lasting, ticks, start_ns, end_ns};

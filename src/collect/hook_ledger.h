@@ -1,7 +1,7 @@
 /* Sums what the hooks report by site, until the tick closes. Sites are those of struct lasting, and
  * births are as in struct holding. A zeroed ledger is empty. */
-#ifndef DPROF_COLLECT_HEAP_LEDGER_H
-#define DPROF_COLLECT_HEAP_LEDGER_H
+#ifndef DPROF_COLLECT_HOOK_LEDGER_H
+#define DPROF_COLLECT_HOOK_LEDGER_H
 
 #include "base/map.h"
 #include "collect/lasting.h"
@@ -32,7 +32,7 @@ struct other_sum {
     struct split_sum amount;
 };
 
-struct heap_ledger {
+struct hook_ledger {
     uint32_t birth; /* of what is acquired now */
     VEC(struct site_sums) sites;
     u32_vec site_places; /* by site, 1 + an index in those */
@@ -44,23 +44,23 @@ struct heap_ledger {
     uint64_t peak_count; /* how often it has passed that */
 };
 
-void heap_ledger_free(struct heap_ledger *ledger);
+void hook_ledger_free(struct hook_ledger *ledger);
 
 /* Allocations of one size. A count of 0 adds only bytes. */
-void heap_ledger_count(struct heap_ledger *ledger, uint32_t site, uint64_t size_bytes,
+void hook_ledger_count(struct hook_ledger *ledger, uint32_t site, uint64_t size_bytes,
                        int64_t count, int64_t bytes);
 /* The same for allocations of which only the sums are known. */
-void heap_ledger_count_unsized(struct heap_ledger *ledger, uint32_t site, int64_t count,
+void hook_ledger_count_unsized(struct hook_ledger *ledger, uint32_t site, int64_t count,
                                int64_t bytes);
-void heap_ledger_count_short_lived(struct heap_ledger *ledger, uint32_t site, int64_t count);
+void hook_ledger_count_short_lived(struct hook_ledger *ledger, uint32_t site, int64_t count);
 /* Both change a balance; a release is negative. */
-void heap_ledger_change_heap(struct heap_ledger *ledger, uint32_t site, uint32_t birth,
+void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t birth,
                              int64_t count, int64_t bytes);
-void heap_ledger_change(struct heap_ledger *ledger, enum metric_id metric, uint32_t site,
+void hook_ledger_change(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
                         uint32_t birth, int64_t amount);
 
 /* Writes the sums, and starts those of the next tick. */
-void heap_ledger_flush(struct heap_ledger *ledger, struct lasting *lasting,
+void hook_ledger_flush(struct hook_ledger *ledger, struct lasting *lasting,
                        struct tick_writer *ticks, uint64_t start_ns, uint64_t end_ns);
 
 #endif

@@ -1,0 +1,21 @@
+/* What the address of an I/O object holds: the operation, and how it was timed. The numbers are
+ * part of the snapshot format. */
+#ifndef DPROF_STORE_IO_OBJECT_H
+#define DPROF_STORE_IO_OBJECT_H
+
+enum io_operation {
+    IO_READ = 0,
+    IO_WRITE = 1,
+    IO_SYNC = 2,
+    IO_ACCEPT = 3,
+    IO_CONNECT = 4,
+    IO_OPERATION_COUNT,
+    IO_OPERATION_MASK = 7,
+};
+
+enum {
+    IO_IS_ASYNCHRONOUS = 1 << 3, /* timed from submission to completion */
+    IO_IS_UPPER_BOUND = 1 << 4,  /* the completion may have been seen late */
+};
+
+#endif
