@@ -37,6 +37,7 @@ dprof_SOURCES = \
 libdprof_a_SOURCES = \
 	src/abi/hook_record.h \
 	src/abi/hook_setting.c src/abi/hook_setting.h \
+	src/abi/lock_entry.h \
 	src/abi/pool.h \
 	src/abi/program_kind.c src/abi/program_kind.h \
 	src/abi/stamp_x86_64.h \
@@ -55,6 +56,8 @@ libdprof_a_SOURCES = \
 	src/base/units.c src/base/units.h \
 	src/base/vec.h \
 	src/collect/collector.c src/collect/collector.h \
+	src/collect/descriptor_table.c src/collect/descriptor_table.h \
+	src/collect/descriptor_text.c src/collect/descriptor_text.h \
 	src/collect/heap_estimate.c src/collect/heap_estimate.h \
 	src/collect/holding_table.c src/collect/holding_table.h \
 	src/collect/holdings.c src/collect/holdings.h \
@@ -63,10 +66,17 @@ libdprof_a_SOURCES = \
 	src/collect/hook_stacks.c src/collect/hook_stacks.h \
 	src/collect/hooked.h \
 	src/collect/hooked_events.c \
+	src/collect/hooked_io.c \
+	src/collect/hooked_lock.h \
+	src/collect/hooked_locks.c \
 	src/collect/hooked_roster.c \
+	src/collect/hooked_waits.c \
 	src/collect/host.c src/collect/host.h \
+	src/collect/io_ledger.c src/collect/io_ledger.h \
 	src/collect/jit_names.c src/collect/jit_names.h \
+	src/collect/kernel_io.c src/collect/kernel_io.h \
 	src/collect/lasting.c src/collect/lasting.h \
+	src/collect/recent_calls.h \
 	src/collect/recorder.c src/collect/recorder.h \
 	src/collect/resident.c src/collect/resident.h \
 	src/collect/resymbolize.c src/collect/resymbolize.h \
@@ -248,7 +258,9 @@ libdprof_a_SOURCES = \
 hooks_sources = \
 	src/hooks/allocator.c src/hooks/allocator.h \
 	src/hooks/arch_x86_64.h \
+	src/hooks/budget.h \
 	src/hooks/buffer.c src/hooks/buffer.h \
+	src/hooks/calls.c src/hooks/calls.h \
 	src/hooks/connect.c src/hooks/connect.h \
 	src/hooks/descriptors.h \
 	src/hooks/frame_program.c src/hooks/frame_program.h \
@@ -257,19 +269,28 @@ hooks_sources = \
 	src/hooks/hook_confinement.c \
 	src/hooks/hook_descriptors.c \
 	src/hooks/hook_exec.c src/hooks/hook_exec.h \
+	src/hooks/hook_files.c \
 	src/hooks/hook_malloc.c \
 	src/hooks/hook_mappings.c \
+	src/hooks/hook_mutexes.c \
 	src/hooks/hook_operators.c \
+	src/hooks/hook_other_locks.c \
+	src/hooks/hook_sockets.c \
 	src/hooks/hook_streams.c \
 	src/hooks/hook_threads.c \
 	src/hooks/kernel.h \
+	src/hooks/lock_state.h \
+	src/hooks/lock_table.c src/hooks/lock_table.h \
+	src/hooks/locks.c src/hooks/locks.h \
 	src/hooks/marks.c src/hooks/marks.h \
 	src/hooks/module_image.c src/hooks/module_image.h \
 	src/hooks/modules.c src/hooks/modules.h \
+	src/hooks/naming.c src/hooks/naming.h \
 	src/hooks/next.c src/hooks/next.h \
 	src/hooks/process.c src/hooks/process.h \
 	src/hooks/sampling.c src/hooks/sampling.h \
 	src/hooks/stack.c src/hooks/stack.h \
+	src/hooks/stdio_tables.c src/hooks/stdio_tables.h \
 	src/hooks/thread.c src/hooks/thread.h
 
 # The library runs inside other programs, so it takes no sanitizer, fortified calls or large-file
@@ -281,6 +302,7 @@ hooks_inputs = $(hooks_sources) $(hooks_shared) src/hooks/hooks.map $(wildcard $
 HOOKS_LINK = $(CC) -D_GNU_SOURCE -U_FORTIFY_SOURCE -I$(abs_srcdir)/src $(AM_CFLAGS) \
 	$(filter -W% -g% -ffile-prefix-map=%,$(CFLAGS)) -O2 -fPIC -shared \
 	-fvisibility=hidden -fno-plt -fasynchronous-unwind-tables -fno-stack-protector \
+	-fno-reorder-blocks-and-partition -Wno-ignored-optimization-argument \
 	-Wl,-z,defs,-z,now,-z,relro,-z,separate-code,-Bsymbolic-functions,--build-id \
 	-Wl,--version-script=$(srcdir)/src/hooks/hooks.map \
 	$(addprefix $(srcdir)/,$(filter %.c,$(hooks_sources) $(hooks_shared))) -o $@

@@ -25,6 +25,57 @@ enum hook_record_type {
     /* The payload names a program that is run without hooks, and `kind` is its enum program_kind.
      * `detail` says whether it takes this process's place. */
     HOOK_UNHOOKED,
+
+    /* Descriptor `detail` gets a name, in the way that `kind` says: an enum naming. */
+    HOOK_NAME,
+    /* From the parent before a fork, and then from the child. `amount` pairs the two. */
+    HOOK_FORK,
+    HOOK_FORKED,
+    /* A call on descriptor `detail` has returned `amount`: bytes, or an errno below 0. `kind` has
+     * its operation and flags. `address` is how many stamps it took, above 8 bits for a lender. */
+    HOOK_IO,
+    HOOK_SUBMIT,
+    HOOK_COMPLETE,
+
+    /* In the rest, `detail` is a lock's serial. */
+    /* The lock at `address` has the entry that is `amount` entries into the pool's chunks. `kind`
+     * is its enum lock_kind, plus 16 times its enum lock_origin. It comes with a stack. */
+    HOOK_LOCK_BEGIN,
+    HOOK_LOCK_END, /* the payload is its entry */
+    HOOK_LOCK_USE, /* by this thread, perhaps for the first time */
+    HOOK_WAIT,     /* at the thread's stack; `kind` says whether it has a time limit */
+    HOOK_WAIT_END,
+    /* A hold of `address` stamps is ending, and stands for `amount`. `kind` says whether someone
+     * waits. A HOOK_HOLDER follows with the stack, which is taken outside the lock. */
+    HOOK_HOLD,
+    HOOK_HOLDER,
+};
+
+enum naming {
+    NAMING_PATH,   /* the payload is a path, from the folder that is descriptor `address` */
+    NAMING_LINK,   /* it is what /proc has for the descriptor, or empty if that isn't known */
+    NAMING_COPY,   /* as descriptor `address`, which it duplicates or was accepted from */
+    NAMING_SOCKET, /* of domain `address` and type `amount` */
+    /* The payload is a socket address of `amount` bytes. */
+    NAMING_BOUND,
+    NAMING_CONNECTED,
+    NAMING_SENT, /* to it, without a connection */
+};
+
+/* The first five are those of enum io_operation. */
+enum {
+    CALL_READ,
+    CALL_WRITE,
+    CALL_SYNC,
+    CALL_ACCEPT,
+    CALL_CONNECT,
+    CALL_OPERATION_MASK = 7,
+    CALL_IS_ACCOUNTED = 1 << 3, /* /proc/PID/io counts it */
+    CALL_IS_UNTIMED = 1 << 4,   /* its time is also that of the next record */
+    CALL_HAS_STACK = 1 << 5,
+    CALL_LENDS = 1 << 6,   /* that stack, to later calls with its lender's number */
+    CALL_BORROWS = 1 << 7, /* without this or a stack, it was made in a signal handler */
+    CALL_LENDER_BITS = 8,
 };
 
 enum holding_kind {

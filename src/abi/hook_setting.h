@@ -21,6 +21,9 @@ enum {
     HOOK_IS_EXACT = 1 << 0,
     HOOK_USES_COUNTER = 1 << 1, /* as in stamp_read */
     HOOK_WANTS_HEAP = 1 << 2,
+    HOOK_WANTS_IO = 1 << 3,
+    HOOK_WANTS_LOCKS = 1 << 4,
+    HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS,
 };
 
 struct hook_setting {

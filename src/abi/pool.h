@@ -42,6 +42,7 @@ struct pool_header {
     uint32_t serial;            /* gives processes their numbers, and threads their tickets */
     uint32_t slotless_events;   /* that were lost because no slot was free */
     uint32_t slotless_releases;
+    pool_u64 own_read_bytes; /* what the hooks have read themselves, to judge programs */
 };
 
 /* Who has a thread's present chunk. dprof asks for that of an idle thread, and takes it in a later
@@ -87,7 +88,7 @@ struct pool_chunk {
     uint8_t data[POOL_CHUNK_DATA_BYTES];
 };
 
-_Static_assert(sizeof(struct pool_header) == 32 && sizeof(struct pool_slot) == 128 &&
+_Static_assert(sizeof(struct pool_header) == 40 && sizeof(struct pool_slot) == 128 &&
                    offsetof(struct pool_slot, owner) == 48,
                "the layout is the same for every word size");
 

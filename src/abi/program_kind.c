@@ -24,6 +24,7 @@ enum {
 };
 
 struct program {
+    struct program_request *request;
     int fd;
     bool is_narrow;
     uint64_t segments_at;
@@ -31,11 +32,15 @@ struct program {
 };
 
 /* What is missing reads as zeroes. libc's pread would be a cancellation point. */
-static void read_at(int fd, void *bytes, size_t size_bytes, uint64_t offset)
+static void read_at(const struct program *program, void *bytes, size_t size_bytes, uint64_t offset)
 {
     memset(bytes, 0, size_bytes);
-    if (offset <= INT32_MAX)
-        syscall(SYS_pread64, fd, bytes, size_bytes, (long)offset, 0L);
+
+    long count = offset > INT32_MAX
+                     ? 0
+                     : syscall(SYS_pread64, program->fd, bytes, size_bytes, (long)offset, 0L);
+
+    program->request->read_bytes += count > 0 ? (size_t)count : 0;
 }
 
 static Elf64_Phdr read_segment(const struct program *program, unsigned index)
@@ -44,10 +49,10 @@ static Elf64_Phdr read_segment(const struct program *program, unsigned index)
     Elf64_Phdr wide;
 
     if (!program->is_narrow) {
-        read_at(program->fd, &wide, sizeof wide, program->segments_at + index * sizeof wide);
+        read_at(program, &wide, sizeof wide, program->segments_at + index * sizeof wide);
         return wide;
     }
-    read_at(program->fd, &narrow, sizeof narrow, program->segments_at + index * sizeof narrow);
+    read_at(program, &narrow, sizeof narrow, program->segments_at + index * sizeof narrow);
     return (Elf64_Phdr){.p_type = narrow.p_type,
                         .p_offset = narrow.p_offset,
                         .p_vaddr = narrow.p_vaddr,
@@ -73,10 +78,10 @@ static Elf64_Dyn read_dynamic(const struct program *program, uint64_t table_at, 
     Elf64_Dyn wide;
 
     if (!program->is_narrow) {
-        read_at(program->fd, &wide, sizeof wide, table_at + index * sizeof wide);
+        read_at(program, &wide, sizeof wide, table_at + index * sizeof wide);
         return wide;
     }
-    read_at(program->fd, &narrow, sizeof narrow, table_at + index * sizeof narrow);
+    read_at(program, &narrow, sizeof narrow, table_at + index * sizeof narrow);
     return (Elf64_Dyn){.d_tag = narrow.d_tag, .d_un.d_val = narrow.d_un.d_val};
 }
 
@@ -91,12 +96,13 @@ static bool names_sanitizer(const char *libraries)
 }
 
 /* A runtime that is linked into the program shows among its dynamic symbols. */
-static bool exports_sanitizer(int fd, uint64_t strings_at, uint64_t size_bytes)
+static bool exports_sanitizer(const struct program *program, uint64_t strings_at,
+                              uint64_t size_bytes)
 {
     char bytes[SCAN_STEP_BYTES + sizeof SANITIZER_ENTRY];
 
     for (uint64_t at = 0; at < size_bytes && at < MAX_SCAN_BYTES; at += SCAN_STEP_BYTES) {
-        read_at(fd, bytes, sizeof bytes, strings_at + at);
+        read_at(program, bytes, sizeof bytes, strings_at + at);
         if (memmem(bytes, size_bytes - at < sizeof bytes ? (size_t)(size_bytes - at) : sizeof bytes,
                    SANITIZER_ENTRY, sizeof SANITIZER_ENTRY))
             return true;
@@ -126,12 +132,12 @@ static bool is_sanitized(const struct program *program)
 
         if (entry.d_tag != DT_NEEDED)
             break;
-        read_at(program->fd, name, sizeof name - 1, strings_at + entry.d_un.d_val);
+        read_at(program, name, sizeof name - 1, strings_at + entry.d_un.d_val);
     }
-    return names_sanitizer(name) || exports_sanitizer(program->fd, strings_at, values[DT_STRSZ]);
+    return names_sanitizer(name) || exports_sanitizer(program, strings_at, values[DT_STRSZ]);
 }
 
-static enum program_kind kind_of_elf(int fd, const char *start)
+static enum program_kind kind_of_elf(struct program program, const char *start)
 {
     Elf32_Ehdr narrow;
     Elf64_Ehdr wide;
@@ -140,14 +146,15 @@ static enum program_kind kind_of_elf(int fd, const char *start)
     memcpy(&narrow, start, sizeof narrow);
     memcpy(&wide, start, sizeof wide);
 
-    struct program program = start[EI_CLASS] == ELFCLASS32
-                                 ? (struct program){fd, true, narrow.e_phoff, narrow.e_phnum}
-                                 : (struct program){fd, false, wide.e_phoff, wide.e_phnum};
+    program.is_narrow = start[EI_CLASS] == ELFCLASS32;
+    program.segments_at = program.is_narrow ? narrow.e_phoff : wide.e_phoff;
+    program.segment_count = program.is_narrow ? narrow.e_phnum : wide.e_phnum;
+
     Elf64_Phdr interpreter = find_segment(&program, PT_INTERP, 0);
 
     if (interpreter.p_type == PT_NULL)
         return PROGRAM_STATIC;
-    read_at(fd, loader, sizeof loader, interpreter.p_offset);
+    read_at(&program, loader, sizeof loader, interpreter.p_offset);
     if (strncmp(loader, program.is_narrow ? NARROW_LOADER : WIDE_LOADER, sizeof loader) != 0)
         return PROGRAM_FOREIGN;
     if (is_sanitized(&program))
@@ -155,7 +162,8 @@ static enum program_kind kind_of_elf(int fd, const char *start)
     return program.is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
 }
 
-static enum program_kind kind_of_file(int folder_fd, const char *path, unsigned depth)
+static enum program_kind kind_of_file(struct program_request *request, int folder_fd,
+                                      const char *path, unsigned depth)
 {
     char start[LINE_BYTES + 1] = "";
     struct stat64 status;
@@ -170,10 +178,13 @@ static enum program_kind kind_of_file(int folder_fd, const char *path, unsigned 
 
     if (fd < 0)
         return PROGRAM_UNREADABLE;
-    read_at(fd, start, LINE_BYTES, 0);
+
+    struct program program = {.request = request, .fd = fd};
+
+    read_at(&program, start, LINE_BYTES, 0);
 
     enum program_kind kind =
-        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(fd, start);
+        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(program, start);
     char *interpreter = start + 2 + strspn(start + 2, " \t");
 
     syscall(SYS_close, fd);
@@ -181,32 +192,33 @@ static enum program_kind kind_of_file(int folder_fd, const char *path, unsigned 
         return kind;
     interpreter[strcspn(interpreter, " \t\n")] = '\0';
     /* execvp gives a file of no known format to the shell. */
-    return kind_of_file(AT_FDCWD, strncmp(start, "#!", 2) ? "/bin/sh" : interpreter, depth + 1);
+    return kind_of_file(request, AT_FDCWD, strncmp(start, "#!", 2) ? "/bin/sh" : interpreter,
+                        depth + 1);
 }
 
-enum program_kind program_kind_of(int folder_fd, const char *path, char *const *environment)
+enum program_kind program_kind_of(struct program_request *request, int folder_fd, const char *path)
 {
-    const char *preloads = hook_environment_find(environment, HOOK_PRELOAD_VARIABLE);
-    enum program_kind kind = kind_of_file(folder_fd, path, 0);
+    const char *preloads = hook_environment_find(request->environment, HOOK_PRELOAD_VARIABLE);
+    enum program_kind kind = kind_of_file(request, folder_fd, path, 0);
 
     return kind != PROGRAM_MISSING && preloads && names_sanitizer(preloads) ? PROGRAM_SANITIZED
                                                                             : kind;
 }
 
-enum program_kind program_kind_search(const char *command, char *const *environment)
+enum program_kind program_kind_search(struct program_request *request, const char *command)
 {
     const char *variable = hook_environment_find(environ, "PATH");
     char path[PATH_MAX];
 
     if (strchr(command, '/'))
-        return program_kind_of(AT_FDCWD, command, environment);
+        return program_kind_of(request, AT_FDCWD, command);
     for (const char *folder = variable ? variable + sizeof "PATH" : DEFAULT_PATH;; folder++) {
         size_t length = strcspn(folder, ":");
 
         if (length + strlen(command) + 2 <= sizeof path) {
             stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), command);
 
-            enum program_kind kind = program_kind_of(AT_FDCWD, path, environment);
+            enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
 
             if (kind != PROGRAM_MISSING && faccessat(AT_FDCWD, path, X_OK, 0) == 0)
                 return kind;

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum program_kind {
     PROGRAM_MISSING, /* exec will fail */
@@ -24,9 +25,14 @@ enum program_kind {
     PROGRAM_KIND_COUNT,
 };
 
+struct program_request {
+    char *const *environment; /* that the program is to get */
+    size_t read_bytes;        /* grows by what is read to judge it */
+};
+
 /* For a script, it is the kind of its interpreter. A relative path starts at `folder_fd`. */
-enum program_kind program_kind_of(int folder_fd, const char *path, char *const *environment);
+enum program_kind program_kind_of(struct program_request *request, int folder_fd, const char *path);
 /* The same for a command that execvp would look for. */
-enum program_kind program_kind_search(const char *command, char *const *environment);
+enum program_kind program_kind_search(struct program_request *request, const char *command);
 
 #endif

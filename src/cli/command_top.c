@@ -245,10 +245,19 @@ static bool check_options(const struct options *options, bool has_screen, struct
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
     if (metric == METRIC_WALL && !options->collects_wall && options->view != &view_summary)
         return error_set(error, "wall time needs `-c cpu,wall`");
-    if (metric >= METRIC_IO_TIME && metric <= METRIC_CALL_TIME)
+    if (metric == METRIC_CALL_COUNT || metric == METRIC_CALL_TIME)
         return error_set(error, "this version collects no %s data", metric_get(metric)->name);
-    return metric <= METRIC_WALL || options->collects_heap || options->view == &view_summary ||
-           error_set(error, "%s needs a command, and `-c heap`", metric_get(metric)->name);
+
+    bool is_io = metric >= METRIC_IO_TIME && metric <= METRIC_IO_LATENCY;
+    bool is_lock = metric >= METRIC_LOCK_WAIT && metric <= METRIC_LOCK_HOLD;
+    uint64_t flag = is_io ? HOOK_WANTS_IO : is_lock ? HOOK_WANTS_LOCKS : HOOK_WANTS_HEAP;
+
+    return metric <= METRIC_WALL || (options->hook_flags & flag) ||
+           options->view == &view_summary ||
+           error_set(error, "%s needs a command, and `-c %s`", metric_get(metric)->name,
+                     is_io     ? "io"
+                     : is_lock ? "locks"
+                               : "heap");
 }
 
 static int run(const struct options *options)

@@ -21,18 +21,19 @@ enum {
 static char *const *offer_hooks(struct live *live)
 {
     const struct options *options = live->options;
-    struct hook_config config = {.flags = HOOK_WANTS_HEAP | (options->is_exact ? HOOK_IS_EXACT : 0),
+    struct hook_config config = {.flags =
+                                     options->hook_flags | (options->is_exact ? HOOK_IS_EXACT : 0),
                                  .pool_bytes = options->buffer_bytes};
 
-    if (!options->collects_heap)
+    if (!options->hook_flags)
         return environ;
     if (!options->launched) {
-        error_format(&live->heap_unseen, "the hooks are loaded only into a command that dprof "
-                                         "starts, as in `dprof top -- COMMAND`");
+        error_format(&live->lack_of_hooks, "the hooks are loaded only into a command that dprof "
+                                           "starts, as in `dprof top -- COMMAND`");
         return environ;
     }
     live->has_hooks =
-        hook_host_open(&live->hooks, &config, options->launched[0], &live->heap_unseen);
+        hook_host_open(&live->hooks, &config, options->launched[0], &live->lack_of_hooks);
     return live->has_hooks ? hook_host_environment(&live->hooks) : environ;
 }
 
@@ -61,9 +62,10 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .samples_waits = options->collects_wall,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
+        .hook_flags = options->hook_flags,
         .hooks = live->has_hooks ? &live->hooks : NULL,
-        .heap_unseen =
-            options->collects_heap && !live->has_hooks ? live->heap_unseen.message : NULL,
+        .lack_of_hooks =
+            options->hook_flags && !live->has_hooks ? live->lack_of_hooks.message : NULL,
         .duration_ns = config->duration_ns,
         .starts_paused = options->starts_paused,
         .symbol_places = options->symbol_places.items,

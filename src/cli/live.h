@@ -24,7 +24,7 @@ struct live {
     struct launch launch;
     struct hook_host hooks;
     bool has_hooks;
-    struct error heap_unseen; /* why it has none */
+    struct error lack_of_hooks; /* why it has none */
     struct collector *collector;
     struct file_sink sink;
     struct tick_queue queue;

@@ -49,19 +49,32 @@ static bool parse_pids(struct options *options, const char *text, struct error *
 /* Wall time includes CPU time, so that is collected in any case. */
 static bool parse_resource(struct options *options, const char *text, struct error *error)
 {
-    bool has_wall = !strcmp(text, "wall") || !strcmp(text, "all");
-    bool has_heap = !strcmp(text, "heap") || !strcmp(text, "all");
+    static const struct {
+        const char *name;
+        bool has_wall;
+        uint64_t hook_flags;
+    } resources[] = {{"cpu", false, 0},
+                     {"wall", true, 0},
+                     {"heap", false, HOOK_WANTS_HEAP},
+                     {"io", false, HOOK_WANTS_IO},
+                     {"locks", false, HOOK_WANTS_LOCKS},
+                     {"all", true, HOOK_WANTS_ALL}};
 
-    options->collects_wall |= has_wall;
-    options->collects_heap |= has_heap;
-    return has_wall || has_heap || !strcmp(text, "cpu") ||
-           error_set(error, "a list of cpu, wall and heap, or all");
+    for (size_t i = 0; i < ARRAY_COUNT(resources); i++) {
+        if (!strcmp(text, resources[i].name)) {
+            options->collects_wall |= resources[i].has_wall;
+            options->hook_flags |= resources[i].hook_flags;
+            return true;
+        }
+    }
+    return error_set(error, "a list of cpu, wall, heap, io and locks, or all");
 }
 
 static bool parse_collect(struct options *options, const char *text, struct error *error)
 {
     options->has_resources = true;
-    options->collects_wall = options->collects_heap = false;
+    options->collects_wall = false;
+    options->hook_flags = 0;
     return for_each_item(options, text, parse_resource, error);
 }
 
@@ -267,15 +280,16 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
      "samples a second (499; with ptrace, 99)"},
     {"collect", 'c', "LIST", TAKES_TARGET, parse_collect,
-     "of cpu, wall and heap, or all\n(for a command all; for -p, cpu,wall)"},
-    {"exact", 0, NULL, TAKES_TARGET, parse_exact, "take a stack for every allocation"},
+     "of cpu, wall, heap, io and locks, or all\n(for a command all; for -p, cpu,wall)"},
+    {"exact", 0, NULL, TAKES_TARGET, parse_exact, "take a stack for every hooked event"},
     {"buffer", 0, "SIZE", TAKES_TARGET, parse_buffer, "shared memory for the hooks (64M)"},
     {"paused", 0, NULL, TAKES_PAUSE, parse_paused, "start with collection paused, until the key p"},
     {"backend", 0, "NAME", TAKES_TARGET, parse_backend, "auto (the default), perf or ptrace"},
     {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,
      "the file to write; one that exists is kept as .old"},
     {"view", 0, "VIEW", TAKES_VIEW, parse_view,
-     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, stacks,\n"
+     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, "
+     "stacks,\n"
      "leaks, outstanding, sizes, rss or summary"},
     {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
      "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},

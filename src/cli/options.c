@@ -118,7 +118,8 @@ bool options_parse(struct options *options, const struct command *command, int c
     }
     if (!take_operands(options, count - optind, arguments + optind, error))
         return false;
-    options->collects_heap |= options->launched && !options->has_resources;
+    if (options->launched && !options->has_resources)
+        options->hook_flags = HOOK_WANTS_ALL;
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "abi/hook_setting.h"
 #include "query/view.h"
 #include "sampler/sampler.h"
 
@@ -47,7 +48,7 @@ struct options {
     uint64_t duration_ns;
     bool has_resources; /* -c was given */
     bool collects_wall;
-    bool collects_heap;
+    uint64_t hook_flags; /* what is wanted of the hooks, as in struct hook_setting */
     bool is_exact;
     size_t buffer_bytes;
     bool starts_paused;

@@ -46,13 +46,17 @@ static uint64_t drain_feed(void *feed)
 static void start_feed(struct collector *collector)
 {
     const struct collector_config *config = &collector->config;
-    char *resources = memory_format("cpu%s%s", config->sampler.samples_waits ? ",wall" : "",
-                                    config->hooks || config->heap_unseen ? ",heap" : "");
+    char *resources = memory_format("cpu%s%s%s%s", config->sampler.samples_waits ? ",wall" : "",
+                                    config->hook_flags & HOOK_WANTS_HEAP ? ",heap" : "",
+                                    config->hook_flags & HOOK_WANTS_IO ? ",io" : "",
+                                    config->hook_flags & HOOK_WANTS_LOCKS ? ",locks" : "");
 
     tick_writer_set_property(&collector->recorder.ticks, "collect", resources);
     free(resources);
-    if (config->heap_unseen)
-        recorder_report_unseen_heap(&collector->recorder, config->heap_unseen, true);
+    if (config->lack_of_hooks && (config->hook_flags & HOOK_WANTS_HEAP))
+        recorder_report_unseen(&collector->recorder, config->lack_of_hooks, true, true);
+    else if (config->lack_of_hooks)
+        recorder_report_unhooked(&collector->recorder, config->lack_of_hooks, true);
     if (!config->hooks)
         return;
     collector->feed = hook_feed_create(config->hooks, &collector->recorder, collector->sampler);

@@ -10,10 +10,11 @@
 
 struct collector_config {
     struct sampler_config sampler;
-    char *const *command;    /* if launched */
-    struct hook_host *hooks; /* if the command has them */
-    const char *heap_unseen; /* if the heap is wanted and has no hooks: why */
-    uint64_t duration_ns;    /* 0 for no limit */
+    char *const *command;      /* if launched */
+    uint64_t hook_flags;       /* what is wanted of the hooks, as in struct hook_setting */
+    struct hook_host *hooks;   /* if the command has them */
+    const char *lack_of_hooks; /* if they are wanted and it hasn't: why */
+    uint64_t duration_ns;      /* 0 for no limit */
     bool starts_paused;
     const char *const *symbol_places;
     size_t symbol_place_count;

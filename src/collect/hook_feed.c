@@ -30,10 +30,13 @@ struct hook_feed *hook_feed_create(struct hook_host *host, struct recorder *reco
 {
     struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
 
-    *feed = (struct hook_feed){.host = host,
-                               .recorder = recorder,
-                               .sampler = sampler,
-                               .short_life = host->setting.stamps_per_us * SHORT_LIFE_US};
+    *feed =
+        (struct hook_feed){.host = host,
+                           .recorder = recorder,
+                           .sampler = sampler,
+                           .short_life = host->setting.stamps_per_us * SHORT_LIFE_US,
+                           .ns_per_stamp = (double)NS_PER_US / (double)host->setting.stamps_per_us};
+    kernel_io_open(&feed->kernel_io, sampler->launched_pid);
     return feed;
 }
 
@@ -44,6 +47,8 @@ void hook_feed_destroy(struct hook_feed *feed)
     hooked_free_all(feed);
     vec_free(&feed->queue);
     hook_ledger_free(&feed->ledger);
+    io_ledger_free(&feed->io);
+    kernel_io_close(&feed->kernel_io);
     free(feed);
 }
 
@@ -101,8 +106,11 @@ static bool merge(struct hook_feed *feed, struct round *round)
     while (feed->queue.count) {
         struct hooked_thread *thread = feed->queue.items[0];
 
-        if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns)
+        if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns) {
+            feed->reached_stamp =
+                MIN(MAX(feed->reached_stamp, thread->record.fields.stamp), round->horizon);
             return false;
+        }
         hooked_apply(feed, thread);
         thread->has_record = false;
         if (!fetch(feed, thread, round))
@@ -110,6 +118,7 @@ static bool merge(struct hook_feed *feed, struct round *round)
         if (feed->queue.count > 1)
             sift_down(feed, 0);
     }
+    feed->reached_stamp = round->horizon;
     return true;
 }
 
@@ -124,7 +133,8 @@ static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work
                             .max_stamp = horizon + setting->stamps_per_us * MAX_LEAD_US,
                             .deadline_ns = clock_now_ns() + work_ns,
                             .has_newcomers = hooked_discover(feed)};
-    return merge(feed, round);
+    feed->is_caught_up = merge(feed, round);
+    return feed->is_caught_up;
 }
 
 /* It comes back in time to find the pool no more than an eighth full, at the present rate. */
@@ -159,6 +169,7 @@ void hook_feed_stop(struct hook_feed *feed)
     uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
     struct round round;
 
+    kernel_io_read(&feed->kernel_io, &feed->sampler->target, true);
     hooked_discover(feed);
     for (size_t i = 0; i < feed->pools.count; i++)
         pool_reader_stop(&feed->pools.items[i]->reader);
@@ -172,21 +183,40 @@ void hook_feed_stop(struct hook_feed *feed)
                              "2.35, or it may have file capabilities");
 }
 
+static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *copy)
+{
+    thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
+    thread->site = 0;
+    thread->stack.resolved_count = 0;
+    thread->wait.site = catalog_copy_entry(copy, TABLE_SERIES, thread->wait.site);
+    thread->hold.object = catalog_copy_entry(copy, TABLE_OBJECT, thread->hold.object);
+    for (size_t i = 0; i < thread->lent_sites.count; i++)
+        thread->lent_sites.items[i] =
+            catalog_copy_entry(copy, TABLE_SERIES, thread->lent_sites.items[i]);
+    for (size_t i = 0; i < thread->recent_calls.ring.count; i++) {
+        struct recent_call *call = &thread->recent_calls.ring.items[i];
+
+        call->site = catalog_copy_entry(copy, TABLE_SERIES, call->site);
+        call->object = catalog_copy_entry(copy, TABLE_OBJECT, call->object);
+    }
+}
+
 static void keep_ids(void *context, struct catalog_copy *copy)
 {
     struct hook_feed *feed = context;
 
     for (size_t i = 0; i < feed->processes.count; i++) {
-        hooked_code_copy_ids(&feed->processes.items[i]->code, copy);
-        holdings_copy_sites(&feed->processes.items[i]->holdings, copy);
-    }
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        struct hooked_thread *thread = feed->threads.items[i];
+        struct hooked_process *process = feed->processes.items[i];
 
-        thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
-        thread->site = 0;
-        thread->stack.resolved_count = 0;
+        hooked_code_copy_ids(&process->code, copy);
+        holdings_copy_sites(&process->holdings, copy);
+        descriptor_table_copy_ids(&process->descriptors, copy);
+        hooked_copy_lock_ids(&process->locks, copy);
     }
+    for (size_t i = 0; i < feed->threads.count; i++)
+        keep_thread_ids(feed->threads.items[i], copy);
+    for (size_t i = 0; i < feed->forks.count; i++)
+        descriptor_table_copy_ids(&feed->forks.items[i].descriptors, copy);
 }
 
 static void tidy_pools(struct hook_feed *feed, uint64_t end_ns)
@@ -207,24 +237,43 @@ static void add_plain(struct hook_feed *feed, enum metric_id metric, int64_t val
         tick_writer_add(&feed->recorder->ticks, (struct series_def){.metric = metric}, 0, value);
 }
 
+/* Cells of 0 say what can be seen, even if nothing happened. */
+static void add_facts(struct hook_feed *feed)
+{
+    bool wants_heap = hooked_wants(feed, HOOK_WANTS_HEAP);
+
+    add_plain(feed, METRIC_ALLOC_COUNT, 0, feed->sees_heap && wants_heap);
+    add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks && wants_heap);
+    add_plain(feed, METRIC_IO_COUNT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_IO));
+    add_plain(feed, METRIC_LOCK_WAIT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_LOCKS));
+    add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
+    add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
+    add_plain(feed, METRIC_IO_ESTIMATED, feed->borrowed, feed->borrowed);
+    add_plain(feed, METRIC_LOCK_ESTIMATED, 1, feed->has_estimated_holds);
+    feed->estimated = feed->dropped = feed->borrowed = 0;
+    feed->has_estimated_holds = false;
+}
+
 void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t end_ns)
 {
     struct recorder *recorder = feed->recorder;
 
-    for (size_t i = 0; i < feed->threads.count; i++)
+    for (size_t i = 0; i < feed->threads.count; i++) {
         hooked_settle(feed, feed->threads.items[i]);
-    for (size_t i = feed->processes.count; i--;)
+        hooked_settle_wait(feed, feed->threads.items[i], end_ns);
+    }
+    for (size_t i = feed->processes.count; i--;) {
+        hooked_poll_locks(feed, feed->processes.items[i], end_ns);
         hooked_check_process(feed, feed->processes.items[i]);
+    }
     tidy_pools(feed, end_ns);
-    resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
-
-    /* Two cells of 0 say what can be seen, even if nothing happened. */
-    add_plain(feed, METRIC_ALLOC_COUNT, 0, feed->sees_heap);
-    add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks);
-    add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
-    add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
-    feed->estimated = feed->dropped = 0;
+    if (hooked_wants(feed, HOOK_WANTS_HEAP))
+        resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
+    if (hooked_wants(feed, HOOK_WANTS_IO))
+        hooked_close_io_tick(feed);
+    add_facts(feed);
     hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
+    feed->tick_start_ns = end_ns;
     recorder_forget_last_stack(recorder);
     lasting_renew(&recorder->lasting, keep_ids, feed);
 }

@@ -15,6 +15,7 @@ void hook_ledger_free(struct hook_ledger *ledger)
     vec_free(&ledger->sites);
     vec_free(&ledger->site_places);
     vec_free(&ledger->others);
+    vec_free(&ledger->cells);
     map_free(&ledger->other_places);
 }
 
@@ -57,12 +58,22 @@ static struct split_sum *balance_of(struct hook_ledger *ledger, enum metric_id m
     return other_sum_of(ledger, metric, site, birth, detail);
 }
 
+void hook_ledger_add(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
+                     uint32_t detail, int64_t amount)
+{
+    if (amount)
+        add_to(&other_sum_of(ledger, metric, site, detail, detail)->before, amount);
+}
+
+void hook_ledger_put(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
+                     uint64_t detail, int64_t value)
+{
+    vec_push(&ledger->cells, (struct site_cell){site, metric, detail, value});
+}
+
 static void put_away_sizes(struct hook_ledger *ledger, struct site_sums *sums)
 {
-    if (sums->bucket_count)
-        add_to(&other_sum_of(ledger, METRIC_ALLOC_SIZE, sums->site, sums->bucket, sums->bucket)
-                    ->before,
-               sums->bucket_count);
+    hook_ledger_add(ledger, METRIC_ALLOC_SIZE, sums->site, sums->bucket, sums->bucket_count);
     sums->bucket_count = 0;
 }
 
@@ -131,20 +142,24 @@ void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t
 }
 
 /* A balance can't do without a cell, so a tick that is too large continues in a new epoch. */
-static void write_cell(const struct flush *flush, enum metric_id metric, uint32_t site,
-                       uint64_t detail, int64_t value)
+static void write_any(const struct flush *flush, struct site_cell cell)
 {
-    if (!value)
-        return;
     if (tick_writer_is_full(flush->ticks)) {
         tick_writer_close_tick(flush->ticks, flush->start_ns, flush->end_ns);
         tick_writer_keyframe(flush->ticks);
     }
 
-    struct series_def series = lasting_export(flush->lasting, flush->ticks, site);
+    struct series_def series = lasting_export(flush->lasting, flush->ticks, cell.site);
 
-    series.metric = metric;
-    tick_writer_add(flush->ticks, series, detail, value);
+    series.metric = cell.metric;
+    tick_writer_add(flush->ticks, series, cell.detail, cell.value);
+}
+
+static void write_cell(const struct flush *flush, enum metric_id metric, uint32_t site,
+                       uint64_t detail, int64_t value)
+{
+    if (value)
+        write_any(flush, (struct site_cell){site, metric, detail, value});
 }
 
 static void write_split(const struct flush *flush, struct other_sum sum)
@@ -172,7 +187,9 @@ void hook_ledger_flush(struct hook_ledger *ledger, struct lasting *lasting,
     }
     for (size_t i = 0; i < ledger->others.count; i++)
         write_split(&flush, ledger->others.items[i]);
-    ledger->sites.count = ledger->others.count = 0;
+    for (size_t i = 0; i < ledger->cells.count; i++)
+        write_any(&flush, ledger->cells.items[i]);
+    ledger->sites.count = ledger->others.count = ledger->cells.count = 0;
     map_free(&ledger->other_places);
     ledger->height = ledger->highest = 0;
     ledger->birth = (uint32_t)(end_ns / TICK_NS);

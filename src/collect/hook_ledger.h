@@ -32,12 +32,20 @@ struct other_sum {
     struct split_sum amount;
 };
 
+struct site_cell {
+    uint32_t site;
+    enum metric_id metric;
+    uint64_t detail;
+    int64_t value;
+};
+
 struct hook_ledger {
     uint32_t birth; /* of what is acquired now */
     VEC(struct site_sums) sites;
     u32_vec site_places; /* by site, 1 + an index in those */
     VEC(struct other_sum) others;
     struct map other_places;
+    VEC(struct site_cell) cells;
 
     int64_t height; /* of the heap, since the tick began */
     int64_t highest;
@@ -58,6 +66,13 @@ void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t
                              int64_t count, int64_t bytes);
 void hook_ledger_change(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
                         uint32_t birth, int64_t amount);
+
+/* To a sum, or to a bucket of a distribution. */
+void hook_ledger_add(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
+                     uint32_t detail, int64_t amount);
+/* A cell that is written as it is, even if its value is 0. */
+void hook_ledger_put(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
+                     uint64_t detail, int64_t value);
 
 /* Writes the sums, and starts those of the next tick. */
 void hook_ledger_flush(struct hook_ledger *ledger, struct lasting *lasting,

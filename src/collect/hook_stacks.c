@@ -10,7 +10,8 @@ enum {
     MAX_KNOWN_FRAMES = 1 << 20,
 };
 
-_Static_assert(HOOK_MAX_FRAMES + 1 < (int)CATALOG_MAX_STACK_DEPTH, "a stack and a marker fit");
+_Static_assert(HOOK_MAX_FRAMES + 2 < (int)CATALOG_MAX_STACK_DEPTH,
+               "a stack fits, with a marker and a lock's address");
 
 void hooked_code_free(struct hooked_code *code)
 {
@@ -114,7 +115,7 @@ static uint32_t add_frame(const struct hooked_code *code, struct recorder *recor
 }
 
 /* An address in no module is in generated code, or is none at all. Either way it is left out. */
-static uint32_t find_frame(struct hooked_code *code, struct recorder *recorder, uint64_t address)
+uint32_t hooked_code_frame(struct hooked_code *code, struct recorder *recorder, uint64_t address)
 {
     uint32_t id = (uint32_t)map_get(&code->frames, address);
 
@@ -140,7 +141,7 @@ uint32_t hooked_stack_resolve(struct hooked_stack *stack, struct hooked_code *co
         id = catalog_add_stack(catalog, 0, catalog_add_marker_frame(catalog, MARKER_TRUNCATED));
     for (; stack->resolved_count < stack->frames.count; stack->resolved_count++) {
         struct hooked_frame *next = &stack->frames.items[stack->resolved_count];
-        uint32_t frame = find_frame(code, recorder, next->address);
+        uint32_t frame = hooked_code_frame(code, recorder, next->address);
 
         next->stack = id = frame ? catalog_add_stack(catalog, id, frame) : id;
     }

@@ -35,6 +35,8 @@ void hooked_code_free(struct hooked_code *code);
 void hooked_code_add_module(struct hooked_code *code, struct recorder *recorder,
                             struct module_table *table, pid_t pid, pid_t tid,
                             const struct pool_record *record);
+/* The frame of an address, or 0 if it is in no module. */
+uint32_t hooked_code_frame(struct hooked_code *code, struct recorder *recorder, uint64_t address);
 /* Keeps its modules from being swept. */
 void hooked_code_touch(const struct hooked_code *code);
 void hooked_code_copy_ids(struct hooked_code *code, struct catalog_copy *copy);

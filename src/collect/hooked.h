@@ -2,18 +2,24 @@
 #ifndef DPROF_COLLECT_HOOKED_H
 #define DPROF_COLLECT_HOOKED_H
 
+#include "collect/descriptor_table.h"
 #include "collect/heap_estimate.h"
 #include "collect/holdings.h"
 #include "collect/hook_feed.h"
 #include "collect/hook_stacks.h"
+#include "collect/hooked_lock.h"
+#include "collect/io_ledger.h"
+#include "collect/kernel_io.h"
+#include "collect/recent_calls.h"
 #include "collect/resident.h"
 
 struct hooked_pool {
     struct pool_reader reader;
     struct received_pool received; /* without memory, for dprof's own */
     struct map processes;          /* by their numbers */
-    uint32_t slotless_events;      /* as last read, like the next */
+    uint32_t slotless_events;      /* as last read, like the next two */
     uint32_t slotless_releases;
+    uint64_t own_read_bytes;
 };
 
 /* One program in one process: an exec starts another. */
@@ -27,6 +33,16 @@ struct hooked_process {
     uint64_t doubted_stamp; /* releases were lost up to then */
     struct hooked_code code;
     struct holdings holdings;
+    struct descriptor_table descriptors;
+    struct hooked_locks locks;
+    struct map threads; /* by their tickets */
+};
+
+/* The descriptors that a child is about to inherit. */
+struct hooked_fork {
+    uint64_t serial;
+    const struct hooked_pool *pool;
+    struct descriptor_table descriptors;
 };
 
 struct hooked_thread {
@@ -42,6 +58,12 @@ struct hooked_thread {
     size_t index;
     uint64_t checked_ns; /* when it was last known to live */
     struct heap_estimate estimate;
+    uint32_t ticket;
+    u32_vec lent_sites; /* by lender */
+    bool uses_locks;
+    struct recent_calls recent_calls; /* if it does */
+    struct hooked_wait wait;
+    struct hooked_hold hold;
 
     /* The slot's counters, as last read: */
     uint64_t skipped_count;
@@ -60,7 +82,15 @@ struct hook_feed {
     VEC(struct hooked_thread *) queue; /* a heap, by the stamp of each one's record */
     struct map processes_by_pid;
     struct hook_ledger ledger;
+    struct io_ledger io;
     struct resident resident;
+    struct kernel_io kernel_io;
+    VEC(struct hooked_fork) forks;
+    uint64_t lock_count;
+    double ns_per_stamp;
+    uint64_t reached_stamp; /* up to which records have been applied */
+    bool is_caught_up;      /* that was the present, at the last round */
+    uint64_t tick_start_ns;
     uint64_t short_life; /* in stamps */
     uint64_t next_trim_ns;
     bool has_hooks;
@@ -70,7 +100,20 @@ struct hook_feed {
     /* Of the open tick: */
     int64_t estimated;
     int64_t dropped;
+    int64_t borrowed;
+    bool has_estimated_holds;
 };
+
+static inline bool hooked_wants(const struct hook_feed *feed, uint64_t flag)
+{
+    return feed->host->setting.flags & flag;
+}
+
+/* A length that is too great to be true comes out as one that is harmless. */
+static inline uint64_t hooked_to_ns(const struct hook_feed *feed, uint64_t stamps)
+{
+    return (uint64_t)((double)(int64_t)(stamps & (UINT64_MAX >> 12)) * feed->ns_per_stamp + 0.5);
+}
 
 /* hooked_roster.c: finds new pools, processes and threads. Returns whether there were any. */
 bool hooked_discover(struct hook_feed *feed);
@@ -90,5 +133,46 @@ void hooked_check_losses(struct hook_feed *feed, uint64_t stamp);
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread);
 /* Gives notice of a heap that can't be seen. */
 void hooked_report_unseen(struct hook_feed *feed, const char *reason);
+
+/* The site of the thread's latest stack, and that of a stack which is only a marker. */
+uint32_t hooked_site_of(struct hook_feed *feed, struct hooked_thread *thread);
+uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *thread,
+                            const char *marker);
+
+/* hooked_io.c: the object for a descriptor as it was then; `operation` is as in store/io_object.h.
+ */
+uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
+                          unsigned operation, uint64_t stamp);
+void hooked_io_add(struct hook_feed *feed, struct io_call call);
+/* Both apply the thread's record. */
+void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_apply_fork(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_close_io_tick(struct hook_feed *feed);
+
+/* hooked_locks.c: the first three apply the thread's record. */
+void hooked_begin_lock(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_use_lock(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_end_lock(struct hook_feed *feed, struct hooked_thread *thread);
+struct hooked_lock *hooked_find_lock(const struct hooked_process *process, uint32_t serial);
+struct lock_entry hooked_read_lock(const struct hooked_lock *lock);
+/* Adds the tick's counts and owners. */
+void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, uint64_t end_ns);
+/* For a process that has ended: adds the last counts, and frees the entries' chunks. */
+void hooked_end_all_locks(struct hook_feed *feed, struct hooked_process *process);
+void hooked_copy_lock_ids(struct hooked_locks *locks, struct catalog_copy *copy);
+void hooked_free_locks(struct hooked_locks *locks);
+
+/* hooked_waits.c: the first two apply the thread's record. */
+void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread);
+/* Both do nothing if the thread has none. */
+void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t stamp);
+void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bool has_stack);
+/* Adds a wait that goes on to the tick, and any deadlock that it is part of. */
+void hooked_settle_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t end_ns);
+void hooked_settle_blame(struct hook_feed *feed, struct hooked_lock *lock, bool is_final);
+/* For a state that has lasted from that stamp to the end of the tick. */
+void hooked_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
+                     uint64_t start_stamp, uint64_t end_ns);
 
 #endif

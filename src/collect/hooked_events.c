@@ -9,10 +9,13 @@ enum {
 
 void hooked_report_unseen(struct hook_feed *feed, const char *reason)
 {
-    recorder_report_unseen_heap(feed->recorder, reason, !feed->sees_heap);
+    if (hooked_wants(feed, HOOK_WANTS_HEAP))
+        recorder_report_unseen(feed->recorder, reason, !feed->sees_heap, !feed->has_hooks);
+    else
+        recorder_report_unhooked(feed->recorder, reason, !feed->has_hooks);
 }
 
-static uint32_t site_of(struct hook_feed *feed, struct hooked_thread *thread)
+uint32_t hooked_site_of(struct hook_feed *feed, struct hooked_thread *thread)
 {
     if (!thread->site)
         thread->site = lasting_site(
@@ -52,7 +55,7 @@ static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
     if (feed->sampler->is_paused || record->kind > HOLDING_THREAD)
         return;
 
-    uint32_t site = site_of(feed, thread);
+    uint32_t site = hooked_site_of(feed, thread);
 
     if (record->kind == HOLDING_BLOCK)
         weight = weigh_block(feed, thread, site, weight.bytes);
@@ -79,6 +82,26 @@ static void note_unhooked(struct hook_feed *feed, struct hooked_thread *thread)
         holdings_release_all(&thread->process->holdings, &feed->ledger, false);
 }
 
+static void apply_to_lock(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+
+    if (record->type == HOOK_LOCK_BEGIN)
+        hooked_begin_lock(feed, thread);
+    else if (record->type == HOOK_LOCK_END)
+        hooked_end_lock(feed, thread);
+    else if (record->type == HOOK_LOCK_USE)
+        hooked_use_lock(feed, thread);
+    else if (record->type == HOOK_WAIT)
+        hooked_begin_wait(feed, thread);
+    else if (record->type == HOOK_WAIT_END)
+        hooked_end_wait(feed, thread, record->stamp);
+    else if (record->type == HOOK_HOLD)
+        hooked_end_hold(feed, thread);
+    else if (record->type == HOOK_HOLDER)
+        hooked_settle_hold(feed, thread, record->detail == thread->hold.serial);
+}
+
 void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
 {
     struct hooked_process *process = thread->process;
@@ -88,6 +111,8 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
         acquire(feed, thread);
         break;
     case HOOK_RELEASE:
+        if (thread->record.fields.kind == HOLDING_DESCRIPTOR)
+            descriptor_table_close(&process->descriptors, &thread->record.fields);
         holdings_release(&process->holdings, &feed->ledger, &thread->record.fields,
                          feed->short_life);
         break;
@@ -99,7 +124,19 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
     case HOOK_UNHOOKED:
         note_unhooked(feed, thread);
         break;
+    case HOOK_NAME:
+        descriptor_table_name(&process->descriptors, &feed->recorder->lasting.catalog,
+                              &thread->record);
+        break;
+    case HOOK_FORK:
+    case HOOK_FORKED:
+        hooked_apply_fork(feed, thread);
+        break;
+    case HOOK_IO:
+        hooked_apply_io(feed, thread);
+        break;
     default:
+        apply_to_lock(feed, thread);
         break;
     }
 }
@@ -144,10 +181,11 @@ void hooked_check_losses(struct hook_feed *feed, uint64_t stamp)
     }
 }
 
-static uint32_t unsampled_site(struct hook_feed *feed, const struct hooked_thread *thread)
+uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *thread,
+                            const char *marker)
 {
     struct lasting *lasting = &feed->recorder->lasting;
-    uint32_t frame = catalog_add_marker_frame(&lasting->catalog, MARKER_UNSAMPLED);
+    uint32_t frame = catalog_add_marker_frame(&lasting->catalog, marker);
 
     return lasting_site(lasting, thread->id, catalog_add_stack(&lasting->catalog, 0, frame));
 }
@@ -174,5 +212,6 @@ void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread)
     bool is_last = !thread->has_record && (thread->has_ended || !count);
 
     if ((estimate->owed_count || estimate->owed_bytes) && (is_last || dropped || feed->is_stopped))
-        heap_estimate_write_off(estimate, &feed->ledger, unsampled_site(feed, thread));
+        heap_estimate_write_off(estimate, &feed->ledger,
+                                hooked_marker_site(feed, thread, MARKER_UNSAMPLED));
 }

@@ -68,14 +68,16 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
     struct hooked_process *process = memory_zeroed(1, sizeof *process);
     struct error reason;
 
-    *process =
-        (struct hooked_process){.pool = pool, .owner = *owner, .has_inner_pid = !has_true_ids, .index = feed->processes.count};
+    *process = (struct hooked_process){.pool = pool,
+                                       .owner = *owner,
+                                       .has_inner_pid = !has_true_ids,
+                                       .index = feed->processes.count};
     vec_push(&feed->processes, process);
     map_put(&pool->processes, owner->process, (uintptr_t)process);
     settle_pid(feed, process);
     feed->has_hooks = true;
     feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
-    if (!(owner->flags & SLOT_SEES_HEAP)) {
+    if (!(owner->flags & SLOT_SEES_HEAP) && hooked_wants(feed, HOOK_WANTS_HEAP)) {
         error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
                      owner->name);
         hooked_report_unseen(feed, reason.message);
@@ -105,7 +107,9 @@ static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct 
                                    feed->recorder, target_thread(&feed->sampler->target, ids.tid),
                                    (pid_t)process->owner.pid, ids.tid, owner.name),
                                .tid = ids.tid,
+                               .ticket = SHARED_LOAD(cursor.slot->ticket),
                                .index = feed->threads.count};
+    map_put(&process->threads, thread->ticket, (uintptr_t)thread);
     vec_push(&feed->threads, thread);
 }
 
@@ -173,6 +177,9 @@ static void free_process(struct hook_feed *feed, struct hooked_process *process)
         map_remove(&feed->processes_by_pid, pid_key(process));
     hooked_code_free(&process->code);
     holdings_free(&process->holdings);
+    descriptor_table_free(&process->descriptors);
+    hooked_free_locks(&process->locks);
+    map_free(&process->threads);
     free(process);
 }
 
@@ -198,6 +205,7 @@ void hooked_check_process(struct hook_feed *feed, struct hooked_process *process
         return;
     if (process->is_replaced || pid != feed->sampler->launched_pid)
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);
+    hooked_end_all_locks(feed, process);
     free_process(feed, process);
 }
 
@@ -207,6 +215,9 @@ static void free_thread(struct hook_feed *feed, struct hooked_thread *thread)
 
     feed->threads.items[last->index = thread->index] = last;
     thread->process->thread_count--;
+    map_remove(&thread->process->threads, thread->ticket);
+    vec_free(&thread->lent_sites);
+    vec_free(&thread->recent_calls.ring);
     vec_free(&thread->stack.frames);
     heap_estimate_free(&thread->estimate);
     free(thread);
@@ -217,6 +228,8 @@ void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)
     struct hooked_process *process = thread->process;
 
     hooked_settle(feed, thread);
+    hooked_end_wait(feed, thread, 0);
+    hooked_settle_hold(feed, thread, false);
     pool_cursor_close(&thread->cursor);
     free_thread(feed, thread);
     hooked_check_process(feed, process);
@@ -230,6 +243,9 @@ void hooked_free_all(struct hook_feed *feed)
         free_process(feed, vec_last(&feed->processes));
     while (feed->pools.count)
         remove_pool(feed, feed->pools.count - 1);
+    while (feed->forks.count)
+        descriptor_table_free(&feed->forks.items[--feed->forks.count].descriptors);
+    vec_free(&feed->forks);
     vec_free(&feed->threads);
     vec_free(&feed->processes);
     vec_free(&feed->pools);

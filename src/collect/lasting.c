@@ -18,10 +18,26 @@ void lasting_free(struct lasting *lasting)
     catalog_free(&lasting->catalog);
 }
 
-uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack)
+uint32_t lasting_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
+                             uint32_t object)
 {
     return catalog_intern(&lasting->catalog, TABLE_SERIES,
-                          &(struct series_def){.thread = thread, .stack = stack});
+                          &(struct series_def){0, thread, stack, object});
+}
+
+uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack)
+{
+    return lasting_object_site(lasting, thread, stack, 0);
+}
+
+uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *name,
+                        uint64_t address)
+{
+    struct object_def object = {.address = address,
+                                .kind = catalog_add_string(&lasting->catalog, kind)};
+
+    object.name = catalog_add_string(&lasting->catalog, name);
+    return catalog_intern(&lasting->catalog, TABLE_OBJECT, &object);
 }
 
 struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ticks, uint32_t site)
@@ -35,6 +51,7 @@ struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ti
     }
     series.thread = catalog_copy_entry(&lasting->copy, TABLE_THREAD, series.thread);
     series.stack = catalog_copy_entry(&lasting->copy, TABLE_STACK, series.stack);
+    series.object = catalog_copy_entry(&lasting->copy, TABLE_OBJECT, series.object);
     return series;
 }
 

@@ -1,7 +1,8 @@
 /* Definitions that must outlast an epoch: the threads and stacks of what is still held. They are
  * kept in a catalog of their own, and copied to the writer's as cells need them.
  *
- * A site is a series of this catalog that has only a thread and a stack. */
+ * A site is a series of this catalog without its metric: a thread and a stack, and perhaps an
+ * object. */
 #ifndef DPROF_COLLECT_LASTING_H
 #define DPROF_COLLECT_LASTING_H
 
@@ -21,7 +22,11 @@ void lasting_init(struct lasting *lasting);
 void lasting_free(struct lasting *lasting);
 
 uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack);
-/* The site's thread and stack, by the writer's ids. */
+uint32_t lasting_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
+                             uint32_t object);
+uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *name,
+                        uint64_t address);
+/* The site, by the writer's ids. */
 struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ticks, uint32_t site);
 
 /* Both leave alone what isn't defined here. */

@@ -93,14 +93,28 @@ uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampl
     return id;
 }
 
-void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool is_all)
+static void report(struct recorder *recorder, const char *start, const char *reason,
+                   bool lacks_hooks)
 {
-    char *notice = memory_format("a heap can't be seen: %s", reason);
+    char *notice = memory_format("%s can't be seen: %s", start, reason);
 
     tick_writer_add_notice(&recorder->ticks, notice);
-    if (is_all)
-        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
+    if (lacks_hooks)
+        tick_writer_set_property(&recorder->ticks, "hooks_unseen", reason);
     free(notice);
+}
+
+void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
+                            bool lacks_hooks)
+{
+    report(recorder, "a heap", reason, lacks_hooks);
+    if (lacks_heap)
+        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
+}
+
+void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
+{
+    report(recorder, "a program's I/O and locks", reason, lacks_hooks);
 }
 
 static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)

@@ -48,8 +48,11 @@ uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampl
                                  pid_t tid, const char *name);
 /* The key that the thread has in either catalog. */
 struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
-/* With `is_all`, the reason is also why the recording has no heap data. */
-void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool is_all);
+/* Give notice of a program without hooks, where the heap is collected and where it isn't. Each flag
+ * says that the reason is also why the whole recording lacks that. */
+void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
+                            bool lacks_hooks);
+void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
 
 /* Makes a thread appear in the open tick, even if it has used no time. */
 void recorder_list_thread(struct recorder *recorder, struct thread *thread);

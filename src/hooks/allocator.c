@@ -40,12 +40,14 @@ static void find_extras(const struct link_map *module)
 bool allocator_start(void)
 {
     const struct link_map *module = next_find("malloc").module;
+    struct definition usable_size = next_find("malloc_usable_size");
     struct dl_find_object found;
 
     allocator.malloc = NEXT(malloc);
     allocator.calloc = NEXT(calloc);
     allocator.realloc = NEXT(realloc);
     allocator.free = NEXT(free);
+    allocator.usable_size = usable_size.module == module ? usable_size.address : NULL;
     allocator.is_plain = module == next_find("gnu_get_libc_version").module;
     allocator.is_hidden = next_find_earlier("malloc").address != NULL;
     if (!allocator.is_plain && _dl_find_object((void *)allocator.malloc, &found) == 0)

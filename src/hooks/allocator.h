@@ -70,6 +70,7 @@ struct allocator {
     void *(*calloc)(size_t count, size_t size_bytes);
     void *(*realloc)(void *block, size_t size_bytes);
     void (*free)(void *block);
+    size_t (*usable_size)(void *block); /* NULL if it has none */
     struct allocator_function extras[EXTRA_COUNT];
 };
 

@@ -14,6 +14,7 @@ enum {
     ARCH_SIGNAL_PC_WORDS = 1,
 };
 
+#define ARCH_FIRST_VERSION "GLIBC_2.2.5"
 #define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2.5"
 #define ARCH_SIZE_MANGLED "m"
 #define ARCH_RESULT "%rax"
@@ -28,6 +29,7 @@ enum {
     ARCH_SIGNAL_PC_WORDS = 7,
 };
 
+#define ARCH_FIRST_VERSION "GLIBC_2.0"
 #define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2"
 #define ARCH_SIZE_MANGLED "j"
 #define ARCH_RESULT "%eax"

@@ -29,7 +29,7 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
 static void sample_block(struct thread *thread, const struct arch_frame *frame, size_t stratum,
                          const void *block, size_t size_bytes)
 {
-    uint64_t start_stamp = stamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
+    uint64_t start_stamp = process_loose_stamp();
 
     sampling_plan(&thread->sampling, &thread->strata, stratum,
                   SHARED_LOAD(thread->buffer.slot->skipped_count), start_stamp);

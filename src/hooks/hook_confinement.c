@@ -1,4 +1,5 @@
-/* The hook for the calls after which reading the processor's counter would end the program. */
+/* The hook for the calls after which a system call, or reading the processor's counter, could end
+ * the program. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -20,7 +21,8 @@ HOOK int prctl(int option, ...)
          (option == PR_SET_TSC && (unsigned)values[0] == PR_TSC_SIGSEGV)) &&
         process_is_awake()) {
         thread_note_unhooked(process.program_path, PROGRAM_CONFINED, true);
-        SHARED_STORE(process.state, PROCESS_ASLEEP);
+        process_fall_asleep();
     }
+    process.is_confined |= option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS;
     return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
 }

@@ -3,7 +3,6 @@
 #include <pty.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
@@ -16,16 +15,18 @@
 #include "hooks/descriptors.h"
 #include "hooks/next.h"
 
-#define OPENED(fd) descriptors_note_open(ARCH_OWN_FRAME(), (fd))
+#define BY_PATH(at, path) naming_by_path(opened, (at), (path))
+#define AS_COPY naming_as_copy(opened, fd)
+#define BY_ASKING naming_by_asking(opened)
 
-#define OPENING_HOOK(name, parameters, arguments)                                                  \
+#define OPENING_HOOK(name, parameters, arguments, naming)                                          \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        return OPENED(NEXT(name) arguments);                                                       \
+        return DESCRIPTORS_OPENED(NEXT(name) arguments, naming);                                   \
     }
 
 /* The mode is there only if the flags ask for it. */
-#define OPEN_HOOK(name, parameters, arguments)                                                     \
+#define OPEN_HOOK(name, parameters, arguments, naming)                                             \
     HOOK int name parameters                                                                       \
     {                                                                                              \
         va_list rest;                                                                              \
@@ -36,13 +37,15 @@
         mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;                                         \
                                                                                                    \
         va_end(rest);                                                                              \
-        return OPENED(NEXT(name) arguments);                                                       \
+        return DESCRIPTORS_OPENED(NEXT(name) arguments, naming);                                   \
     }
 
-OPEN_HOOK(open, (const char *path, int flags, ...), (path, flags, mode))
-OPEN_HOOK(open64, (const char *path, int flags, ...), (path, flags, mode))
-OPEN_HOOK(openat, (int at, const char *path, int flags, ...), (at, path, flags, mode))
-OPEN_HOOK(openat64, (int at, const char *path, int flags, ...), (at, path, flags, mode))
+OPEN_HOOK(open, (const char *path, int flags, ...), (path, flags, mode), BY_PATH(AT_FDCWD, path))
+OPEN_HOOK(open64, (const char *path, int flags, ...), (path, flags, mode), BY_PATH(AT_FDCWD, path))
+OPEN_HOOK(openat, (int at, const char *path, int flags, ...), (at, path, flags, mode),
+          BY_PATH(at, path))
+OPEN_HOOK(openat64, (int at, const char *path, int flags, ...), (at, path, flags, mode),
+          BY_PATH(at, path))
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
 int __open_2(const char *path, int flags);
@@ -51,48 +54,50 @@ int __openat_2(int at, const char *path, int flags);
 int __openat64_2(int at, const char *path, int flags);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-OPENING_HOOK(__open_2, (const char *path, int flags), (path, flags))
-OPENING_HOOK(__open64_2, (const char *path, int flags), (path, flags))
-OPENING_HOOK(__openat_2, (int at, const char *path, int flags), (at, path, flags))
-OPENING_HOOK(__openat64_2, (int at, const char *path, int flags), (at, path, flags))
-OPENING_HOOK(creat, (const char *path, mode_t mode), (path, mode))
-OPENING_HOOK(creat64, (const char *path, mode_t mode), (path, mode))
-OPENING_HOOK(mkstemp, (char *pattern), (pattern))
-OPENING_HOOK(mkstemp64, (char *pattern), (pattern))
-OPENING_HOOK(mkostemp, (char *pattern, int flags), (pattern, flags))
-OPENING_HOOK(mkostemp64, (char *pattern, int flags), (pattern, flags))
-OPENING_HOOK(mkstemps, (char *pattern, int length), (pattern, length))
-OPENING_HOOK(mkstemps64, (char *pattern, int length), (pattern, length))
-OPENING_HOOK(mkostemps, (char *pattern, int length, int flags), (pattern, length, flags))
-OPENING_HOOK(mkostemps64, (char *pattern, int length, int flags), (pattern, length, flags))
-OPENING_HOOK(shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode))
-OPENING_HOOK(memfd_create, (const char *name, unsigned flags), (name, flags))
-OPENING_HOOK(posix_openpt, (int flags), (flags))
-OPENING_HOOK(dup, (int fd), (fd))
-OPENING_HOOK(dup3, (int fd, int new_fd, int flags), (fd, new_fd, flags))
-OPENING_HOOK(socket, (int domain, int type, int protocol), (domain, type, protocol))
-OPENING_HOOK(accept, (int fd, __SOCKADDR_ARG address, socklen_t *length), (fd, address, length))
-OPENING_HOOK(accept4, (int fd, __SOCKADDR_ARG address, socklen_t *length, int flags),
-             (fd, address, length, flags))
-OPENING_HOOK(eventfd, (unsigned count, int flags), (count, flags))
-OPENING_HOOK(epoll_create, (int size), (size))
-OPENING_HOOK(epoll_create1, (int flags), (flags))
-OPENING_HOOK(timerfd_create, (clockid_t clock, int flags), (clock, flags))
-OPENING_HOOK(inotify_init, (void), ())
-OPENING_HOOK(inotify_init1, (int flags), (flags))
+OPENING_HOOK(__open_2, (const char *path, int flags), (path, flags), BY_PATH(AT_FDCWD, path))
+OPENING_HOOK(__open64_2, (const char *path, int flags), (path, flags), BY_PATH(AT_FDCWD, path))
+OPENING_HOOK(__openat_2, (int at, const char *path, int flags), (at, path, flags),
+             BY_PATH(at, path))
+OPENING_HOOK(__openat64_2, (int at, const char *path, int flags), (at, path, flags),
+             BY_PATH(at, path))
+OPENING_HOOK(creat, (const char *path, mode_t mode), (path, mode), BY_PATH(AT_FDCWD, path))
+OPENING_HOOK(creat64, (const char *path, mode_t mode), (path, mode), BY_PATH(AT_FDCWD, path))
+OPENING_HOOK(mkstemp, (char *pattern), (pattern), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkstemp64, (char *pattern), (pattern), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkostemp, (char *pattern, int flags), (pattern, flags), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkostemp64, (char *pattern, int flags), (pattern, flags), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkstemps, (char *pattern, int length), (pattern, length), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkstemps64, (char *pattern, int length), (pattern, length), BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkostemps, (char *pattern, int length, int flags), (pattern, length, flags),
+             BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(mkostemps64, (char *pattern, int length, int flags), (pattern, length, flags),
+             BY_PATH(AT_FDCWD, pattern))
+OPENING_HOOK(shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode), BY_ASKING)
+OPENING_HOOK(memfd_create, (const char *name, unsigned flags), (name, flags), BY_ASKING)
+OPENING_HOOK(posix_openpt, (int flags), (flags), BY_ASKING)
+OPENING_HOOK(dup, (int fd), (fd), AS_COPY)
+OPENING_HOOK(dup3, (int fd, int new_fd, int flags), (fd, new_fd, flags), AS_COPY)
+OPENING_HOOK(socket, (int domain, int type, int protocol), (domain, type, protocol),
+             naming_as_socket(opened, domain, type))
+OPENING_HOOK(eventfd, (unsigned count, int flags), (count, flags), BY_ASKING)
+OPENING_HOOK(epoll_create, (int size), (size), BY_ASKING)
+OPENING_HOOK(epoll_create1, (int flags), (flags), BY_ASKING)
+OPENING_HOOK(timerfd_create, (clockid_t clock, int flags), (clock, flags), BY_ASKING)
+OPENING_HOOK(inotify_init, (void), (), BY_ASKING)
+OPENING_HOOK(inotify_init1, (int flags), (flags), BY_ASKING)
 
 HOOK int dup2(int fd, int new_fd)
 {
     int result = NEXT(dup2)(fd, new_fd);
 
-    return fd == new_fd ? result : OPENED(result);
+    return fd == new_fd ? result : DESCRIPTORS_OPENED(result, AS_COPY);
 }
 
 HOOK int signalfd(int fd, const sigset_t *signals, int flags)
 {
     int result = NEXT(signalfd)(fd, signals, flags);
 
-    return fd >= 0 ? result : OPENED(result);
+    return fd >= 0 ? result : DESCRIPTORS_OPENED(result, BY_ASKING);
 }
 
 #define CONTROL_HOOK(name)                                                                         \
@@ -108,7 +113,9 @@ HOOK int signalfd(int fd, const sigset_t *signals, int flags)
                                                                                                    \
         int result = NEXT(name)(fd, command, argument);                                            \
                                                                                                    \
-        return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? OPENED(result) : result;         \
+        return command == F_DUPFD || command == F_DUPFD_CLOEXEC                                    \
+                   ? DESCRIPTORS_OPENED(result, AS_COPY)                                           \
+                   : result;                                                                       \
     }
 
 CONTROL_HOOK(fcntl)
@@ -120,8 +127,8 @@ CONTROL_HOOK(fcntl64)
         int result = NEXT(name) arguments;                                                         \
                                                                                                    \
         if (result == 0) {                                                                         \
-            OPENED(first);                                                                         \
-            OPENED(second);                                                                        \
+            DESCRIPTORS_OPENED(first, BY_ASKING);                                                  \
+            DESCRIPTORS_OPENED(second, BY_ASKING);                                                 \
         }                                                                                          \
         return result;                                                                             \
     }
@@ -135,19 +142,21 @@ PAIR_HOOK(openpty,
            const struct winsize *size),
           (near, far, name, modes, size), *near, *far)
 
-HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+HOOK int chdir(const char *path)
 {
-    ssize_t result = NEXT(recvmsg)(fd, message, flags);
+    int result = NEXT(chdir)(path);
 
-    for (struct cmsghdr *part = result < 0 || !message->msg_control ? NULL : CMSG_FIRSTHDR(message);
-         part; part = CMSG_NXTHDR(message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        for (size_t at = 0; CMSG_LEN(at + sizeof fd) <= part->cmsg_len; at += sizeof fd) {
-            memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
-            OPENED(fd);
-        }
-    }
+    if (result == 0 && process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child())
+        naming_of_new_folder(path);
+    return result;
+}
+
+HOOK int fchdir(int fd)
+{
+    int result = NEXT(fchdir)(fd);
+
+    if (result == 0 && process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child())
+        naming_as_copy(AT_FDCWD, fd);
     return result;
 }
 

@@ -26,18 +26,18 @@ static void note_unhooked(const struct program *program, enum program_kind kind)
     thread_note_unhooked(program->path, kind, !program->is_spawned && !thread_is_vfork_child());
 }
 
-static enum program_kind judge(const struct program *program, char *const *environment)
+static enum program_kind judge(const struct program *program, struct program_request *request)
 {
     char path[32];
 
     if (program->is_searched)
-        return program_kind_search(program->path, environment);
+        return program_kind_search(request, program->path);
     if (program->path[0] || program->folder_fd < 0)
-        return program_kind_of(program->folder_fd, program->path, environment);
+        return program_kind_of(request, program->folder_fd, program->path);
     *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)program->folder_fd, 10) =
         '\0';
 
-    enum program_kind kind = program_kind_of(AT_FDCWD, path, environment);
+    enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
 
     return kind == PROGRAM_MISSING ? PROGRAM_UNREADABLE : kind;
 }
@@ -49,9 +49,12 @@ static struct hook_environment plan(struct program program, char *const *origina
     int old_errno = errno;
 
     if (process_is_awake() && program.path) {
-        enum program_kind kind = judge(&program, original);
+        struct program_request request = {.environment = original};
+        enum program_kind kind = judge(&program, &request);
         bool is_narrow = kind == PROGRAM_NARROW;
 
+        __atomic_fetch_add(&process.pool.header->own_read_bytes, request.read_bytes,
+                           __ATOMIC_RELAXED);
         if (kind <= PROGRAM_NARROW && access(process.libraries[is_narrow], R_OK) == 0)
             environment.library = process.libraries[is_narrow];
         else if (kind > PROGRAM_NARROW)

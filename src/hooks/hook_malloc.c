@@ -5,6 +5,7 @@
 
 #include "hooks/allocator.h"
 #include "hooks/heap.h"
+#include "hooks/lock_table.h"
 #include "hooks/next.h"
 
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -51,6 +52,7 @@ OUT_OF_LINE void free_slowly(void *block, const void *caller)
 {
     if (marks_has(block))
         heap_record_release(block, caller);
+    lock_table_note_free(block);
     allocator.free(block);
 }
 

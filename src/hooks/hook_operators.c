@@ -7,6 +7,7 @@
 
 #include "hooks/allocator.h"
 #include "hooks/heap.h"
+#include "hooks/lock_table.h"
 #include "hooks/next.h"
 
 /* Sizes, alignments, flags and references all take one word. */
@@ -17,7 +18,6 @@
 #define ARGUMENTS_1 , second
 #define ARGUMENTS_2 , second, third
 
-/* The unwinder calls this as an exception leaves a hook. A clean-up would need libgcc. */
 __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwind_Action actions)
 {
     (void)version;
@@ -33,7 +33,7 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
         bool is_nested = heap_enter();                                                             \
         void *block = real(size_bytes ARGUMENTS_##count);                                          \
                                                                                                    \
-        __asm__ volatile(".cfi_personality 0x1b, on_exception");                                   \
+        HOOK_ON_UNWIND(on_exception);                                                              \
         HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);                                  \
         return block;                                                                              \
     }                                                                                              \
@@ -57,6 +57,8 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
                                                                                                    \
         if (next.is_own && marks_has(block))                                                       \
             heap_record_release(block, NULL);                                                      \
+        if (next.is_own && marks_may_have(block))                                                  \
+            lock_table_note_free(block);                                                           \
         if (real)                                                                                  \
             real(block ARGUMENTS_##count);                                                         \
         else                                                                                       \

@@ -1,6 +1,7 @@
 /* The hooks for streams and folders, whose descriptors libc opens and closes out of sight. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <mntent.h>
 #include <stdio.h>
 
@@ -18,30 +19,39 @@ static int descriptor_of(FILE *stream)
     return fd;
 }
 
-static void note_close(FILE *stream)
+static void name_stream(int fd, const char *path)
 {
-    int fd = descriptor_of(stream);
-
-    descriptors_note_close(0, fd, fd);
+    if (path)
+        naming_by_path(fd, AT_FDCWD, path);
+    else
+        naming_by_asking(fd);
 }
 
-#define OPENING_HOOK(name, parameters, arguments, old_stream)                                      \
+/* It comes after the real call, which may still write, with a stamp from before. */
+static void note_close(uint64_t stamp, int fd)
+{
+    descriptors_note_close(stamp, fd, fd);
+}
+
+#define OPENING_HOOK(name, parameters, arguments, old_stream, path)                                \
     HOOK FILE *name parameters                                                                     \
     {                                                                                              \
-        note_close(old_stream);                                                                    \
-                                                                                                   \
+        int old_fd = descriptor_of(old_stream);                                                    \
+        uint64_t stamp = thread_stamp_before();                                                    \
         FILE *stream = NEXT(name) arguments;                                                       \
                                                                                                    \
-        descriptors_note_open(ARCH_OWN_FRAME(), descriptor_of(stream));                            \
+        note_close(stamp, old_fd);                                                                 \
+        DESCRIPTORS_OPENED(descriptor_of(stream), name_stream(opened, (path)));                    \
         return stream;                                                                             \
     }
 
-OPENING_HOOK(fopen, (const char *path, const char *mode), (path, mode), NULL)
-OPENING_HOOK(fopen64, (const char *path, const char *mode), (path, mode), NULL)
-OPENING_HOOK(freopen, (const char *path, const char *mode, FILE *old), (path, mode, old), old)
-OPENING_HOOK(freopen64, (const char *path, const char *mode, FILE *old), (path, mode, old), old)
-OPENING_HOOK(tmpfile, (void), (), NULL)
-OPENING_HOOK(tmpfile64, (void), (), NULL)
+OPENING_HOOK(fopen, (const char *path, const char *mode), (path, mode), NULL, path)
+OPENING_HOOK(fopen64, (const char *path, const char *mode), (path, mode), NULL, path)
+OPENING_HOOK(freopen, (const char *path, const char *mode, FILE *old), (path, mode, old), old, path)
+OPENING_HOOK(freopen64, (const char *path, const char *mode, FILE *old), (path, mode, old), old,
+             path)
+OPENING_HOOK(tmpfile, (void), (), NULL, NULL)
+OPENING_HOOK(tmpfile64, (void), (), NULL, NULL)
 
 HOOK FILE *popen(const char *command, const char *mode)
 {
@@ -49,15 +59,19 @@ HOOK FILE *popen(const char *command, const char *mode)
 
     FILE *stream = NEXT(popen)(command, mode);
 
-    descriptors_note_open(ARCH_OWN_FRAME(), descriptor_of(stream));
+    DESCRIPTORS_OPENED(descriptor_of(stream), naming_by_asking(opened));
     return stream;
 }
 
 #define CLOSING_HOOK(name)                                                                         \
     HOOK int name(FILE *stream)                                                                    \
     {                                                                                              \
-        note_close(stream);                                                                        \
-        return NEXT(name)(stream);                                                                 \
+        int fd = descriptor_of(stream);                                                            \
+        uint64_t stamp = thread_stamp_before();                                                    \
+        int result = NEXT(name)(stream);                                                           \
+                                                                                                   \
+        note_close(stamp, fd);                                                                     \
+        return result;                                                                             \
     }
 
 CLOSING_HOOK(fclose)
@@ -69,7 +83,7 @@ HOOK DIR *opendir(const char *path)
     DIR *folder = NEXT(opendir)(path);
 
     if (folder)
-        descriptors_note_open(ARCH_OWN_FRAME(), dirfd(folder));
+        DESCRIPTORS_OPENED(dirfd(folder), naming_by_path(opened, AT_FDCWD, path));
     return folder;
 }
 

@@ -35,24 +35,37 @@ static __attribute__((noinline)) uint8_t *add_region(uint8_t **place)
     return other;
 }
 
+static void change_count(const void *block, int change)
+{
+    uint8_t *place = &marks_counts[marks_byte(block)];
+    uint8_t count = SHARED_LOAD(*place);
+
+    if (__libc_single_threaded)
+        *place = count == UINT8_MAX ? count : (uint8_t)(count + change);
+    else
+        while (count != UINT8_MAX &&
+               !__atomic_compare_exchange_n(place, &count, (uint8_t)(count + change), false,
+                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            continue;
+}
+
 /* Neighbouring blocks share their bytes, and may belong to different threads. */
 static void flip(uint8_t *region, const void *block, int change)
 {
     uint8_t *bits = &region[marks_byte(block)];
-    uint8_t *place = &marks_counts[marks_byte(block)];
     uint8_t bit = (uint8_t)(1U << marks_bit(block));
-    uint8_t count = SHARED_LOAD(*place);
 
-    if (__libc_single_threaded) {
+    if (__libc_single_threaded)
         *bits ^= bit;
-        *place = count == UINT8_MAX ? count : (uint8_t)(count + change);
-        return;
-    }
-    __atomic_fetch_xor(bits, bit, __ATOMIC_RELAXED);
-    while (count != UINT8_MAX &&
-           !__atomic_compare_exchange_n(place, &count, (uint8_t)(count + change), false,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        continue;
+    else
+        __atomic_fetch_xor(bits, bit, __ATOMIC_RELAXED);
+    change_count(block, change);
+}
+
+void marks_watch(uintptr_t first, uintptr_t last, int change)
+{
+    for (uintptr_t line = first >> MARKS_BYTE_BITS; line <= last >> MARKS_BYTE_BITS; line++)
+        change_count((const void *)(line << MARKS_BYTE_BITS), change);
 }
 
 bool marks_set(const void *block)

@@ -29,6 +29,9 @@ bool marks_set(const void *block);
 /* The block must be marked. */
 void marks_clear(const void *block);
 
+/* Makes marks_may_have true for every address in the range, or with a change of -1 undoes that. */
+void marks_watch(uintptr_t first, uintptr_t last, int change);
+
 static inline uint8_t **marks_region(const void *block)
 {
     uintptr_t index = (uintptr_t)block >> MARKS_REGION_BITS & SHARED_ACQUIRE(marks.region_mask);

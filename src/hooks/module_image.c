@@ -88,8 +88,8 @@ static void read_segments(const struct segments *segments, struct module_image *
 
         if (segment->p_type == PT_LOAD && (uintptr_t)range.start < image->start)
             image->start = (uintptr_t)range.start;
-        if (segment->p_type == PT_LOAD && (uintptr_t)range.end > image->end)
-            image->end = (uintptr_t)range.end;
+        if (segment->p_type == PT_LOAD && (uintptr_t)range.start + segment->p_memsz > image->end)
+            image->end = (uintptr_t)range.start + segment->p_memsz;
         if (!find_around(segments, range).start)
             continue;
         if (segment->p_type == PT_NOTE)

@@ -11,6 +11,10 @@
 /* Exports a hook as one version of a function alone. hooks.map must list the version. */
 #define HOOK_VERSION(hook, versioned_name) __asm__(".symver " #hook ", " versioned_name ", remove")
 
+/* Has the unwinder call a function as an exception or a cancellation leaves the enclosing one. An
+ * ordinary clean-up would need libgcc. */
+#define HOOK_ON_UNWIND(personality) __asm__ volatile(".cfi_personality 0x1b, " #personality)
+
 struct definition {
     void *address; /* NULL if there is none */
     size_t size_bytes;

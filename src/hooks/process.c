@@ -7,9 +7,12 @@
 #include "hooks/allocator.h"
 #include "hooks/connect.h"
 #include "hooks/kernel.h"
+#include "hooks/lock_table.h"
 #include "hooks/marks.h"
 #include "hooks/modules.h"
+#include "hooks/naming.h"
 #include "hooks/next.h"
+#include "hooks/stdio_tables.h"
 #include "hooks/thread.h"
 
 enum {
@@ -70,7 +73,7 @@ static bool start(void)
     stpcpy(process.setting_text, text);
     process.owner = kernel_map_wiped(sizeof *process.owner);
     if (!process.owner || !modules_start() || !marks_start() || !thread_start() ||
-        !connect_to_dprof(&process.setting, &process.pool, &has_foreign_ids))
+        !lock_table_start() || !connect_to_dprof(&process.setting, &process.pool, &has_foreign_ids))
         return false;
     process.slot_flags =
         (sees_heap ? SLOT_SEES_HEAP : 0) | (has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
@@ -78,6 +81,12 @@ static bool start(void)
     find_first_stack();
     find_paths();
     return true;
+}
+
+void process_fall_asleep(void)
+{
+    SHARED_STORE(process.wanted, 0);
+    SHARED_STORE(process.state, PROCESS_ASLEEP);
 }
 
 /* Creating a thread allocates, so there is only one until this has run. */
@@ -90,13 +99,16 @@ bool process_is_awake(void)
                                     __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
         int old_errno = errno;
 
-        SHARED_RELEASE(process.state, start() ? PROCESS_AWAKE : PROCESS_ASLEEP);
+        bool has_started = start();
+
+        SHARED_RELEASE(process.wanted, has_started ? (uint32_t)process.setting.flags : 0);
+        SHARED_RELEASE(process.state, has_started ? PROCESS_AWAKE : PROCESS_ASLEEP);
         errno = old_errno;
     }
     if (SHARED_ACQUIRE(process.state) != PROCESS_AWAKE)
         return false;
     if (SHARED_LOAD(process.pool.header->is_stopped))
-        SHARED_STORE(process.state, PROCESS_ASLEEP);
+        process_fall_asleep();
     return SHARED_LOAD(process.state) == PROCESS_AWAKE;
 }
 
@@ -135,4 +147,8 @@ struct pool_owner process_describe_thread(void)
 __attribute__((constructor)) static void announce(void)
 {
     thread_announce();
+    if (!process_wants(HOOK_WANTS_IO))
+        return;
+    naming_start();
+    stdio_tables_patch();
 }

@@ -22,6 +22,8 @@ enum process_state {
 
 struct process {
     uint32_t state;
+    uint32_t wanted;  /* the setting's flags, while it is awake */
+    bool is_confined; /* it may have a seccomp filter, so the hooks ask the kernel nothing more */
     struct hook_setting setting;
     char setting_text[HOOK_SETTING_BYTES];
     struct pool pool;
@@ -38,8 +40,23 @@ extern struct process process __attribute__((visibility("hidden")));
 
 /* Starts the hooks if need be. */
 bool process_is_awake(void);
+void process_fall_asleep(void);
 /* The calling thread, as the pool is to know it. */
 struct pool_owner process_describe_thread(void);
+
+static inline bool process_wants(uint32_t flag)
+{
+    if (__builtin_expect(SHARED_ACQUIRE(process.wanted) & flag, 1))
+        return true;
+    return SHARED_LOAD(process.state) == PROCESS_NEW && process_is_awake() &&
+           (process.wanted & flag);
+}
+
+/* For the length of something that one thread does, where order across threads doesn't matter. */
+static inline uint64_t process_loose_stamp(void)
+{
+    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
+}
 
 static inline uint64_t process_stamp(void)
 {

@@ -91,7 +91,11 @@ static void prepare(struct thread *thread, struct buffer buffer)
 
     if (thread->buffer.slot && !thread->sampling.allowance)
         memset(&thread->strata, 0, sizeof thread->strata);
+    if (thread->buffer.slot && thread->calls.gap)
+        memset(&thread->lenders, 0, sizeof thread->lenders);
     thread->buffer = buffer;
+    thread->calls = (struct call_state){.budget = budget_create(is_early)};
+    thread->locks = (struct lock_state){.budget = budget_create(is_early)};
     sampling_init(&thread->sampling, is_early ? EARLY_ALLOWANCE : LATE_ALLOWANCE,
                   (uint32_t)process.setting.stamps_per_us, process_stamp());
     stack_init(&thread->stack);
@@ -149,6 +153,7 @@ struct thread *thread_enrol(bool is_release)
         return NULL;
     }
     thread->locals = &locals;
+    locals.ticket = thread->buffer.ticket;
     return locals.thread = thread;
 }
 
@@ -169,10 +174,65 @@ bool thread_is_vfork_child(void)
     return locals.has_vforked;
 }
 
+void thread_defer(struct hook_record record)
+{
+    struct thread *thread = locals.thread;
+    uint32_t index = thread->locals == &locals
+                         ? __atomic_fetch_add(&thread->deferred_count, 1, __ATOMIC_RELAXED)
+                         : THREAD_MAX_DEFERRED;
+
+    if (index < THREAD_MAX_DEFERRED)
+        thread->deferred[index] = record;
+    else
+        thread_count_drop(thread->buffer.slot, false);
+}
+
+/* More may arrive meanwhile, so the count is cleared only if it hasn't moved. */
+void thread_write_deferred(struct thread *thread)
+{
+    uint32_t done = 0;
+    uint32_t count = SHARED_LOAD(thread->deferred_count);
+
+    thread_set_busy(true);
+    buffer_begin(&thread->buffer);
+    do {
+        for (; done < count && done < THREAD_MAX_DEFERRED; done++)
+            thread_write(thread, thread->deferred[done]);
+    } while (!__atomic_compare_exchange_n(&thread->deferred_count, &count, 0, false,
+                                          __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+    thread_end(thread);
+}
+
+struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
+                                   size_t payload_bytes, bool is_release)
+{
+    record.size_bytes = (uint16_t)thread_size_of(payload_bytes);
+
+    struct hook_record *place = buffer_reserve(&thread->buffer, record.size_bytes, is_release);
+
+    if (!place) {
+        thread_count_drop(thread->buffer.slot, false);
+        return NULL;
+    }
+    record.stamp = process_stamp();
+    *place = record;
+    return place;
+}
+
+void thread_note(struct hook_record record)
+{
+    struct thread *thread = thread_begin(false);
+
+    if (thread) {
+        thread_write(thread, record);
+        thread_end(thread);
+    }
+}
+
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount)
 {
-    struct thread *thread = thread_begin(false);
+    struct thread *thread = process_wants(HOOK_WANTS_HEAP) ? thread_begin(false) : NULL;
 
     if (!thread)
         return;
@@ -188,33 +248,38 @@ void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind,
 
 void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount)
 {
+    struct hook_record record = {.type = HOOK_RELEASE,
+                                 .kind = (uint8_t)kind,
+                                 .stamp = stamp,
+                                 .address = address,
+                                 .amount = amount};
+
+    if (__builtin_expect(locals.is_busy, 0) && process_wants(HOOK_WANTS_ALL)) {
+        record.stamp = stamp ? stamp : process_stamp();
+        thread_defer(record);
+        return;
+    }
+
     struct thread *thread = thread_begin(true);
 
-    if (!thread)
-        return;
-    thread_write(thread, (struct hook_record){.type = HOOK_RELEASE,
-                                              .kind = (uint8_t)kind,
-                                              .stamp = stamp,
-                                              .address = address,
-                                              .amount = amount});
-    thread_end(thread);
+    if (thread) {
+        thread_write(thread, record);
+        thread_end(thread);
+    }
 }
 
 void thread_note_unhooked(const char *path, enum program_kind kind, bool is_this_process)
 {
     const char *slash = strrchr(path, '/');
-    uint32_t size_bytes = sizeof(struct hook_record) + HOOK_MAX_NAME_BYTES;
+    struct hook_record fields = {
+        .type = HOOK_UNHOOKED, .kind = (uint8_t)kind, .detail = is_this_process};
     struct thread *thread = thread_begin(false);
-    struct hook_record *record = thread ? buffer_reserve(&thread->buffer, size_bytes, false) : NULL;
+    struct hook_record *record =
+        thread ? thread_reserve(thread, fields, HOOK_MAX_NAME_BYTES, false) : NULL;
 
     if (record) {
-        *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
-                                       .type = HOOK_UNHOOKED,
-                                       .kind = (uint8_t)kind,
-                                       .detail = is_this_process,
-                                       .stamp = process_stamp()};
         *stpncpy((char *)(record + 1), slash ? slash + 1 : path, HOOK_MAX_NAME_BYTES - 1) = '\0';
-        buffer_commit(&thread->buffer, size_bytes);
+        buffer_commit(&thread->buffer, sizeof fields + HOOK_MAX_NAME_BYTES);
     }
     if (thread)
         thread_end(thread);

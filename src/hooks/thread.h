@@ -7,18 +7,29 @@
 
 #include "abi/program_kind.h"
 #include "hooks/buffer.h"
+#include "hooks/calls.h"
+#include "hooks/lock_state.h"
 #include "hooks/process.h"
 #include "hooks/sampling.h"
 #include "hooks/stack.h"
+
+enum {
+    THREAD_MAX_DEFERRED = 16,
+};
 
 /* All that a quiet thread touches is in one page: the ends of the two lists of frames, and what
  * lies between them. */
 struct thread {
     struct strata strata;
+    struct lenders lenders;
+    struct hook_record deferred[THREAD_MAX_DEFERRED]; /* from signal handlers that found it busy */
     struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
     const struct thread_locals *locals;               /* of the thread that has it */
     struct buffer buffer;
+    uint32_t deferred_count;
     struct sampling sampling;
+    struct call_state calls;
+    struct lock_state locks;
     struct stack stack;
 } __attribute__((aligned(4096)));
 
@@ -33,6 +44,7 @@ struct thread_locals {
     struct thread *thread; /* never NULL */
     /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
     struct skipping direct;
+    uint32_t ticket;      /* of its slot, or 0 */
     bool is_busy;         /* within the bracket, which a signal handler must not enter again */
     bool is_in_allocator; /* whose own calls aren't the program's */
     bool has_vforked;     /* this may be the child, which shares everything but descriptors */
@@ -52,6 +64,10 @@ struct thread *thread_enrol(bool is_release);
 /* The slot may be NULL. */
 void thread_count_drop(struct pool_slot *slot, bool is_release);
 
+/* Keeps a stamped record from a signal handler, until the bracket that it interrupted ends. */
+void thread_defer(struct hook_record record);
+void thread_write_deferred(struct thread *thread);
+
 static inline void thread_set_busy(bool is_busy)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -63,6 +79,8 @@ static inline void thread_end(struct thread *thread)
 {
     buffer_end(&thread->buffer);
     thread_set_busy(false);
+    if (__builtin_expect(thread->deferred_count, 0))
+        thread_write_deferred(thread);
 }
 
 /* Returns NULL if nothing can be recorded now; otherwise thread_end must follow. */
@@ -82,7 +100,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
         thread = thread_enrol(is_release);
     if (!thread || buffer_begin(&thread->buffer))
         return thread;
-    SHARED_STORE(process.state, PROCESS_ASLEEP);
+    process_fall_asleep();
     thread_end(thread);
     return NULL;
 }
@@ -92,7 +110,8 @@ static inline __attribute__((always_inline)) bool thread_write(struct thread *th
                                                                struct hook_record record)
 {
     struct hook_record *place =
-        buffer_reserve(&thread->buffer, sizeof record, record.type == HOOK_RELEASE);
+        buffer_reserve(&thread->buffer, sizeof record,
+                       record.type == HOOK_RELEASE || record.type == HOOK_WAIT_END);
 
     if (!place) {
         thread_count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
@@ -105,6 +124,17 @@ static inline __attribute__((always_inline)) bool thread_write(struct thread *th
     return true;
 }
 
+static inline uint32_t thread_size_of(size_t payload_bytes)
+{
+    return (uint32_t)(sizeof(struct hook_record) + payload_bytes + 7) & ~UINT32_C(7);
+}
+
+/* For a record with a payload: the caller fills that in, and commits thread_size_of(payload_bytes).
+ */
+struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
+                                   size_t payload_bytes, bool is_release);
+/* A whole event of one record, without a stack. */
+void thread_note(struct hook_record record);
 /* Both are whole events: of an acquisition by the frame's caller, and of a release. */
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount);

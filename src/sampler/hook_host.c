@@ -33,7 +33,8 @@ void hook_host_explain(enum program_kind kind, const char *name, struct error *e
         [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
         [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
-        [PROGRAM_CONFINED] = "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
+        [PROGRAM_CONFINED] =
+            "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
         [PROGRAM_LACKS_LIBRARY] =
             "has no access to " HOOK_LIBRARY "; install dprof where its user can read it",
         [PROGRAM_LACKS_NARROW_LIBRARY] = "is a 32-bit program, and " HOOK_NARROW_LIBRARY
@@ -64,7 +65,8 @@ static char *find_library(const char *name)
 
 static bool choose_library(struct hook_host *host, const char *command, struct error *error)
 {
-    enum program_kind kind = program_kind_search(command, environ);
+    enum program_kind kind =
+        program_kind_search(&(struct program_request){.environment = environ}, command);
     bool is_narrow = kind == PROGRAM_NARROW;
 
     if (kind <= PROGRAM_NARROW) {

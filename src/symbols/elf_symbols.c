@@ -12,6 +12,16 @@ static bool is_function(const GElf_Sym *symbol)
     return (type == STT_FUNC || type == STT_GNU_IFUNC) && symbol->st_shndx != SHN_UNDEF;
 }
 
+/* Those that can be written may hold a lock, which goes by their name. */
+static bool is_variable(Elf *elf, const GElf_Sym *symbol)
+{
+    GElf_Shdr section;
+
+    return GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size &&
+           gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) &&
+           (section.sh_flags & (SHF_WRITE | SHF_EXECINSTR)) == SHF_WRITE;
+}
+
 static void add_symbol(struct symbol_table *table, const GElf_Sym *symbol, const char *name,
                        uint64_t reach_bytes)
 {
@@ -50,7 +60,7 @@ static bool add_section(struct symbol_table *table, Elf *elf, GElf_Word type)
         GElf_Shdr code;
         uint64_t reach_bytes = 1;
 
-        if (!is_function(&symbol))
+        if (!is_function(&symbol) && !is_variable(elf, &symbol))
             continue;
         /* Among exported symbols alone, the next one says nothing about where this one ends. */
         if (!symbol.st_size && type == SHT_SYMTAB &&

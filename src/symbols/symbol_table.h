@@ -1,4 +1,4 @@
-/* Function symbols by address. A zeroed table is empty. */
+/* Functions and variables by address. A zeroed table is empty. */
 #ifndef DPROF_SYMBOLS_SYMBOL_TABLE_H
 #define DPROF_SYMBOLS_SYMBOL_TABLE_H
 

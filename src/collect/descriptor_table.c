@@ -1,0 +1,173 @@
+#include "collect/descriptor_table.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "collect/descriptor_text.h"
+
+enum {
+    MAX_DESCRIPTORS = 1 << 20,
+};
+
+void descriptor_table_free(struct descriptor_table *table)
+{
+    vec_free(&table->entries);
+}
+
+void descriptor_table_copy(struct descriptor_table *to, const struct descriptor_table *from)
+{
+    to->entries.count = 0;
+    vec_append(&to->entries, from->entries.items, from->entries.count);
+}
+
+static void copy_name(struct descriptor_name *name, struct catalog_copy *copy)
+{
+    name->kind = catalog_copy_entry(copy, TABLE_STRING, name->kind);
+    name->name = catalog_copy_entry(copy, TABLE_STRING, name->name);
+}
+
+void descriptor_table_copy_ids(struct descriptor_table *table, struct catalog_copy *copy)
+{
+    for (size_t i = 0; i < table->entries.count; i++) {
+        copy_name(&table->entries.items[i].now, copy);
+        copy_name(&table->entries.items[i].before, copy);
+    }
+}
+
+/* NULL for a number that no descriptor can have. Other entries may move. */
+static struct descriptor_entry *entry_of(struct descriptor_table *table, int fd)
+{
+    size_t index = fd == AT_FDCWD ? 0 : (size_t)(unsigned)fd + 1;
+
+    if (index > MAX_DESCRIPTORS)
+        return NULL;
+    if (index >= table->entries.count)
+        vec_resize(&table->entries, index + 1);
+    return &table->entries.items[index];
+}
+
+static struct descriptor_entry read_open(struct descriptor_table *table, int fd)
+{
+    const struct descriptor_entry *entry = entry_of(table, fd);
+
+    return entry && entry->is_open ? *entry : (struct descriptor_entry){0};
+}
+
+/* Frees the name, which may be NULL if there is none. */
+static struct descriptor_name intern(struct catalog *catalog, const char *kind, char *name)
+{
+    struct descriptor_name ids = {0};
+
+    if (name) {
+        ids.kind = catalog_add_string(catalog, kind);
+        ids.name = catalog_add_string(catalog, name);
+    }
+    free(name);
+    return ids;
+}
+
+static struct descriptor_name name_link(struct catalog *catalog, const char *link)
+{
+    return intern(catalog, descriptor_text_kind(link), *link ? memory_copy_text(link) : NULL);
+}
+
+static struct descriptor_name name_path(struct descriptor_table *table, struct catalog *catalog,
+                                        int folder_fd, const char *path)
+{
+    char *whole =
+        descriptor_text_join(catalog_string(catalog, read_open(table, folder_fd).now.name), path);
+
+    return intern(catalog, whole[0] == '/' ? descriptor_text_kind(whole) : "file", whole);
+}
+
+static void name_address(struct descriptor_entry *entry, struct catalog *catalog,
+                         const struct pool_record *record, const void *address)
+{
+    const char *kind =
+        entry->is_open && entry->now.kind ? catalog_string(catalog, entry->now.kind) : "socket";
+    enum naming how = record->fields.kind;
+
+    if (how == NAMING_SENT && entry->has_address)
+        return;
+
+    char *name = descriptor_text_address(kind, how != NAMING_BOUND, address,
+                                         MIN(record->fields.amount, record->payload_bytes));
+
+    if (!name)
+        return;
+    entry->before = entry->now = intern(catalog, kind, name);
+    entry->is_open = true;
+    entry->has_address = how != NAMING_SENT;
+}
+
+void descriptor_table_name(struct descriptor_table *table, struct catalog *catalog,
+                           const struct pool_record *record)
+{
+    const struct hook_record *fields = &record->fields;
+    char text[HOOK_MAX_PAYLOAD_BYTES + 1];
+    struct descriptor_entry named = {0};
+
+    *(char *)mempcpy(text, record->payload, record->payload_bytes) = '\0';
+    if (fields->kind == NAMING_PATH) {
+        named.now = name_path(table, catalog, (int)fields->address, text);
+    } else if (fields->kind == NAMING_LINK) {
+        named.now = name_link(catalog, text);
+    } else if (fields->kind == NAMING_COPY) {
+        named = read_open(table, (int)fields->address);
+    } else if (fields->kind == NAMING_SOCKET) {
+        const char *kind = descriptor_text_socket_kind((int)fields->address, (int)fields->amount);
+
+        named.now = intern(catalog, kind, memory_copy_text(kind));
+    }
+
+    struct descriptor_entry *entry = entry_of(table, (int)fields->detail);
+
+    if (entry && fields->kind >= NAMING_BOUND)
+        name_address(entry, catalog, record, text);
+    else if (entry)
+        *entry = (struct descriptor_entry){named.now, entry->now, fields->stamp,
+                                           named.now.kind != 0, named.has_address};
+}
+
+/* The name stays, for calls that are still under way. */
+void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)
+{
+    for (uint64_t fd = record->address;
+         fd + 1 < table->entries.count && fd - record->address < record->amount; fd++) {
+        struct descriptor_entry *entry = &table->entries.items[fd + 1];
+
+        if (entry->is_open && entry->stamp <= record->stamp)
+            *entry = (struct descriptor_entry){
+                .now = entry->now, .before = entry->now, .stamp = record->stamp};
+    }
+}
+
+static struct descriptor_name look_up(struct catalog *catalog, pid_t tid, int fd)
+{
+    char path[64];
+    char link[PATH_MAX] = "";
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    if (tid && fd >= 0 && readlink(path, link, sizeof link - 1) > 0)
+        return name_link(catalog, link);
+    return intern(catalog, "other", memory_format("fd %d", fd));
+}
+
+struct descriptor_name descriptor_table_find(struct descriptor_table *table,
+                                             struct catalog *catalog, pid_t tid, int fd,
+                                             uint64_t stamp)
+{
+    struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
+
+    if (!entry)
+        return look_up(catalog, 0, fd);
+    if (stamp < entry->stamp && entry->before.kind)
+        return entry->before;
+    if (!entry->is_open) {
+        entry->now = look_up(catalog, tid, fd);
+        entry->is_open = true;
+    }
+    return entry->now;
+}

@@ -1,0 +1,40 @@
+/* What each of a process's descriptors is called, from what its hooks report. Kinds and names are
+ * strings of the lasting catalog. A zeroed table knows nothing. */
+#ifndef DPROF_COLLECT_DESCRIPTOR_TABLE_H
+#define DPROF_COLLECT_DESCRIPTOR_TABLE_H
+
+#include "store/catalog_copy.h"
+#include "store/pool_reader.h"
+
+struct descriptor_name {
+    uint32_t kind; /* 0 if nothing is known */
+    uint32_t name;
+};
+
+struct descriptor_entry {
+    struct descriptor_name now;
+    struct descriptor_name before; /* for a call that was under way when that changed */
+    uint64_t stamp;                /* of the change */
+    bool is_open;
+    bool has_address; /* of its own or a peer's, which a mere send doesn't replace */
+};
+
+struct descriptor_table {
+    VEC(struct descriptor_entry) entries; /* the working folder, and then by number */
+};
+
+void descriptor_table_free(struct descriptor_table *table);
+/* Replaces `to`. */
+void descriptor_table_copy(struct descriptor_table *to, const struct descriptor_table *from);
+void descriptor_table_copy_ids(struct descriptor_table *table, struct catalog_copy *copy);
+
+/* For a HOOK_NAME, and for a HOOK_RELEASE of descriptors. */
+void descriptor_table_name(struct descriptor_table *table, struct catalog *catalog,
+                           const struct pool_record *record);
+void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record);
+/* As it was at that stamp. One that the hooks didn't see opened is looked up through the thread. */
+struct descriptor_name descriptor_table_find(struct descriptor_table *table,
+                                             struct catalog *catalog, pid_t tid, int fd,
+                                             uint64_t stamp);
+
+#endif

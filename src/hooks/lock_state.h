@@ -1,0 +1,26 @@
+/* What a thread keeps about locks for itself. */
+#ifndef DPROF_HOOKS_LOCK_STATE_H
+#define DPROF_HOOKS_LOCK_STATE_H
+
+#include "abi/lock_entry.h"
+#include "hooks/budget.h"
+
+enum {
+    LOCK_MAX_READ_HOLDS = 8,
+    LOCK_KNOWN_SERIALS = 64,
+};
+
+struct read_hold {
+    const struct lock_entry *entry;
+    uint64_t since;
+};
+
+struct lock_state {
+    struct budget budget;
+    uint32_t read_owed; /* as in an entry, for holds that it shares */
+    uint32_t read_count;
+    struct read_hold read_holds[LOCK_MAX_READ_HOLDS];
+    uint32_t serials[LOCK_KNOWN_SERIALS]; /* of locks that dprof knows it to use */
+};
+
+#endif

@@ -1,0 +1,209 @@
+#include "hooks/locks.h"
+
+enum {
+    EXACT_HOLDS = 10000,   /* of each lock, that are all timed */
+    TIMED_INTERVAL_US = 4, /* after those, how often one is */
+    MAX_STRIDE = 128,
+    LONG_HOLD_US = 20, /* always has a record of its own */
+};
+
+/* What the thread is blocked on, for a cancellation to tidy up. */
+static __thread struct {
+    struct lock_entry *waited;
+    struct lock_entry *reacquired;
+} blocked __attribute__((tls_model("initial-exec")));
+
+static struct lock_state *own_state(void)
+{
+    return locals.thread->locals == &locals ? &locals.thread->locks : NULL;
+}
+
+void locks_note_user(const struct lock_entry *entry)
+{
+    uint32_t serial = SHARED_LOAD(entry->serial);
+    struct lock_state *state = own_state();
+
+    if (state && state->serials[serial % LOCK_KNOWN_SERIALS] == serial)
+        return;
+    thread_note((struct hook_record){.type = HOOK_LOCK_USE, .detail = serial});
+    state = own_state();
+    if (state)
+        state->serials[serial % LOCK_KNOWN_SERIALS] = serial;
+}
+
+static void note_with_stack(const struct arch_frame *frame, struct hook_record record)
+{
+    struct thread *thread = thread_begin(false);
+
+    if (!thread)
+        return;
+    if (stack_write(thread, frame))
+        thread_write(thread, record);
+    else
+        thread_count_drop(thread->buffer.slot, false);
+    thread_end(thread);
+}
+
+struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_entry *entry,
+                                    const volatile void *lock, enum lock_kind kind, bool has_limit)
+{
+    struct lock_entry *own =
+        entry->is_shared ? lock_table_add(frame, lock, kind, OCCASION_WAIT) : NULL;
+
+    entry = own ? own : entry;
+    __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
+    blocked.waited = entry;
+    note_with_stack(frame, (struct hook_record){.type = HOOK_WAIT,
+                                                .kind = has_limit,
+                                                .detail = SHARED_LOAD(entry->serial)});
+    return entry;
+}
+
+void locks_end_wait(void)
+{
+    struct lock_entry *entry = blocked.waited;
+
+    if (!entry)
+        return;
+    blocked.waited = NULL;
+    __atomic_fetch_sub(&entry->waiters, 1, __ATOMIC_RELAXED);
+    thread_note((struct hook_record){.type = HOOK_WAIT_END, .detail = SHARED_LOAD(entry->serial)});
+}
+
+void locks_expect_reacquiring(struct lock_entry *entry)
+{
+    blocked.reacquired = entry;
+}
+
+_Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions)
+{
+    (void)version;
+    if (actions & _UA_CLEANUP_PHASE) {
+        locks_end_wait();
+        if (blocked.reacquired)
+            locks_note_acquired(blocked.reacquired, MODE_ALONE);
+        blocked.reacquired = NULL;
+    }
+    return _URC_CONTINUE_UNWIND;
+}
+
+void locks_note_shared(struct lock_entry *entry, enum lock_mode mode)
+{
+    struct lock_state *state = own_state();
+
+    __atomic_fetch_add(&entry->acquired, 1, __ATOMIC_RELAXED);
+    if (mode != MODE_SHARED || entry->is_shared || !state)
+        return;
+    if (state->read_count < LOCK_MAX_READ_HOLDS)
+        state->read_holds[state->read_count++] = (struct read_hold){entry, process_loose_stamp()};
+    else
+        __atomic_fetch_add(&entry->estimates, 1, __ATOMIC_RELAXED);
+}
+
+struct hold {
+    uint64_t stamp; /* of its end */
+    uint64_t duration;
+    uint64_t weight; /* with the untimed holds that it stands for */
+    bool is_waited_for;
+};
+
+/* Short holds that the thread can't afford add up in `owed`, until a later one stands for them all.
+ * The threshold varies, so that it can't fall into step with the program. */
+static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owed)
+{
+    uint64_t long_hold = process.setting.stamps_per_us * LONG_HOLD_US;
+    struct lock_state *state = own_state();
+    uint32_t serial = SHARED_LOAD(entry->serial);
+
+    if (hold.duration < long_hold && state && !(process.wanted & HOOK_IS_EXACT)) {
+        uint64_t threshold =
+            long_hold * 2 + ((uint32_t)hold.stamp * UINT32_C(0x9e3779b1) >> 24) * long_hold / 128;
+
+        hold.weight += *owed;
+        *owed = 0;
+        if (!budget_spend(&state->budget, hold.stamp) && hold.weight < threshold) {
+            *owed = (uint32_t)hold.weight;
+            SHARED_ADD(entry->estimates, 1);
+            return 0;
+        }
+    }
+    thread_note((struct hook_record){.type = HOOK_HOLD,
+                                     .kind = hold.is_waited_for,
+                                     .detail = serial,
+                                     .stamp = hold.stamp,
+                                     .address = hold.duration,
+                                     .amount = hold.weight});
+    return serial;
+}
+
+/* Chooses how many holds go untimed after this one. */
+static void plan_skip(struct lock_entry *entry, uint64_t stamp)
+{
+    uint32_t interval = (uint32_t)process.setting.stamps_per_us * TIMED_INTERVAL_US;
+    uint32_t per_hold = ((uint32_t)stamp - entry->timed_stamp) / (entry->skipped + 1U);
+    uint32_t stride = per_hold < interval ? interval / (per_hold + 1) : 0;
+
+    if (entry->released < EXACT_HOLDS || (process.wanted & HOOK_IS_EXACT))
+        stride = 0;
+    stride = stride < MAX_STRIDE ? stride : MAX_STRIDE;
+    entry->timed_stamp = (uint32_t)stamp;
+    entry->skip = entry->skipped =
+        (uint8_t)(((uint32_t)stamp * UINT32_C(0x9e3779b1) >> 24) * stride / 128);
+    if (entry->skip)
+        SHARED_ADD(entry->estimates, 1);
+}
+
+uint32_t locks_time_hold(struct lock_entry *entry)
+{
+    struct hold hold = {.stamp = process_loose_stamp(),
+                        .is_waited_for = SHARED_LOAD(entry->waiters) != 0};
+
+    hold.duration = entry->since && entry->since < hold.stamp ? hold.stamp - entry->since : 0;
+    hold.weight = hold.is_waited_for ? hold.duration : hold.duration * (entry->skipped + 1U);
+    if (!hold.is_waited_for)
+        plan_skip(entry, hold.stamp);
+    SHARED_ADD(entry->held, hold.weight);
+    return report(entry, hold, &entry->owed);
+}
+
+static uint64_t take_read_hold(struct lock_state *state, const struct lock_entry *entry)
+{
+    for (uint32_t i = state ? state->read_count : 0; i--;) {
+        struct read_hold hold = state->read_holds[i];
+
+        if (hold.entry == entry) {
+            state->read_holds[i] = state->read_holds[--state->read_count];
+            return hold.since;
+        }
+    }
+    return 0;
+}
+
+uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
+{
+    struct lock_state *state = own_state();
+    uint64_t since = mode == MODE_SHARED ? take_read_hold(state, entry) : 0;
+    bool is_waited_for = SHARED_LOAD(entry->waiters) && !entry->is_shared;
+
+    __atomic_fetch_add(&entry->released, 1, __ATOMIC_RELAXED);
+    if (!since && !is_waited_for)
+        return 0;
+
+    struct hold hold = {.stamp = process_loose_stamp(), .is_waited_for = is_waited_for};
+
+    if (!since) {
+        uint32_t serial = SHARED_LOAD(entry->serial);
+
+        thread_note((struct hook_record){
+            .type = HOOK_HOLD, .kind = true, .detail = serial, .stamp = hold.stamp});
+        return serial;
+    }
+    hold.weight = hold.duration = since < hold.stamp ? hold.stamp - since : 0;
+    __atomic_fetch_add(&entry->held, hold.duration, __ATOMIC_RELAXED);
+    return report(entry, hold, &state->read_owed);
+}
+
+void locks_note_holder(const struct arch_frame *frame, uint32_t serial)
+{
+    note_with_stack(frame, (struct hook_record){.type = HOOK_HOLDER, .detail = serial});
+}

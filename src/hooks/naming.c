@@ -1,0 +1,181 @@
+#include "hooks/naming.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hooks/kernel.h"
+#include "hooks/next.h"
+#include "hooks/thread.h"
+
+#define SOCKET_LINK "socket:"
+
+enum {
+    MAX_LINK_BYTES = 512,
+    MAX_INHERITED_BATCHES = 16,
+};
+
+static __thread uint32_t fork_serial __attribute__((tls_model("initial-exec")));
+
+/* A lost name would leave an older one in force, so it may use the room for releases. */
+static void note(int fd, enum naming how, int64_t other, uint64_t amount, const void *payload,
+                 size_t payload_bytes)
+{
+    struct hook_record fields = {.type = HOOK_NAME,
+                                 .kind = (uint8_t)how,
+                                 .detail = (uint32_t)fd,
+                                 .address = (uint64_t)other,
+                                 .amount = amount};
+    struct thread *thread = thread_begin(false);
+
+    if (!thread)
+        return;
+
+    struct hook_record *record = thread_reserve(thread, fields, payload_bytes, true);
+
+    if (record) {
+        if (payload_bytes)
+            memcpy(record + 1, payload, payload_bytes);
+        buffer_commit(&thread->buffer, thread_size_of(payload_bytes));
+    }
+    thread_end(thread);
+}
+
+static void note_text(int fd, enum naming how, int folder_fd, const char *text)
+{
+    size_t size_bytes = strlen(text) + 1;
+
+    if (size_bytes <= HOOK_MAX_PAYLOAD_BYTES)
+        note(fd, how, folder_fd, 0, text, size_bytes);
+    else
+        note(fd, NAMING_LINK, 0, 0, "", 1);
+}
+
+void naming_by_path(int fd, int folder_fd, const char *path)
+{
+    /* Such a path means another descriptor, or says nothing of the file. */
+    if (!strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/dev/std", 8) ||
+        !strncmp(path, "/proc/self/fd/", 14))
+        naming_by_asking(fd);
+    else
+        note_text(fd, NAMING_PATH, folder_fd, path);
+}
+
+void naming_as_copy(int fd, int original_fd)
+{
+    note(fd, NAMING_COPY, original_fd, 0, NULL, 0);
+}
+
+void naming_as_socket(int fd, int domain, int type)
+{
+    if (locals.thread->locals == &locals)
+        locals.thread->calls.sent_key = 0;
+    note(fd, NAMING_SOCKET, domain, (uint64_t)(type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)), NULL, 0);
+}
+
+void naming_by_address(int fd, enum naming how, const void *address, socklen_t length)
+{
+    if (address && length >= sizeof(sa_family_t) && length <= sizeof(struct sockaddr_storage))
+        note(fd, how, 0, length, address, length);
+}
+
+static void ask_socket(int fd)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    int type;
+
+    if (KERNEL_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) !=
+            0 ||
+        KERNEL_CALL(SYS_getsockname, fd, &address, &length) != 0)
+        return;
+    naming_as_socket(fd, address.ss_family, type);
+    naming_by_address(fd, NAMING_BOUND, &address, length);
+    length = sizeof address;
+    if (KERNEL_CALL(SYS_getpeername, fd, &address, &length) == 0)
+        naming_by_address(fd, NAMING_CONNECTED, &address, length);
+}
+
+void naming_by_asking(int fd)
+{
+    char path[32] = "/proc/self/cwd";
+    char link[MAX_LINK_BYTES];
+    long length = 0;
+
+    if (fd != AT_FDCWD)
+        *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)fd, 10) = '\0';
+    if (!process.is_confined)
+        length = KERNEL_CALL(SYS_readlinkat, AT_FDCWD, path, link, sizeof link);
+    link[length > 0 && length < MAX_LINK_BYTES ? length : 0] = '\0';
+    note_text(fd, NAMING_LINK, 0, link);
+    if (!strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)))
+        ask_socket(fd);
+}
+
+/* After a link, ".." leads elsewhere than it seems to. */
+void naming_of_new_folder(const char *path)
+{
+    if (process.is_confined)
+        naming_by_path(AT_FDCWD, AT_FDCWD, path);
+    else
+        naming_by_asking(AT_FDCWD);
+}
+
+static void name_inherited(void)
+{
+    long folder_fd = KERNEL_CALL(SYS_openat, AT_FDCWD, "/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
+    char entries[2048] __attribute__((aligned(8)));
+
+    if (folder_fd < 0)
+        return;
+    for (int batch = 0; batch < MAX_INHERITED_BATCHES; batch++) {
+        long size_bytes = KERNEL_CALL(SYS_getdents64, folder_fd, entries, sizeof entries);
+
+        for (long at = 0; at < size_bytes;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(const void *)(entries + at);
+            long fd = entry->d_name[0] == '.' ? folder_fd : strtol(entry->d_name, NULL, 10);
+
+            if (fd != folder_fd)
+                naming_by_asking((int)fd);
+            at += entry->d_reclen;
+        }
+        if (size_bytes <= 0)
+            break;
+    }
+    KERNEL_CALL(SYS_close, folder_fd);
+}
+
+static void before_fork(void)
+{
+    if (!process_wants(HOOK_WANTS_IO))
+        return;
+    fork_serial = __atomic_add_fetch(&process.pool.header->serial, 1, __ATOMIC_RELAXED);
+    thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
+}
+
+static void in_child(void)
+{
+    if (process_wants(HOOK_WANTS_IO))
+        thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's name */
+HOOK pid_t _Fork(void)
+{
+    before_fork();
+
+    pid_t pid = NEXT(_Fork)();
+
+    if (pid == 0)
+        in_child();
+    return pid;
+}
+
+void naming_start(void)
+{
+    naming_by_asking(AT_FDCWD);
+    name_inherited();
+    pthread_atfork(before_fork, NULL, in_child);
+}

@@ -1,0 +1,23 @@
+/* Tells dprof what each descriptor is, since it may be closed before dprof could look. The usual
+ * kinds are named from the arguments that made them, with no system call. AT_FDCWD stands for the
+ * working folder. None of these changes errno. */
+#ifndef DPROF_HOOKS_NAMING_H
+#define DPROF_HOOKS_NAMING_H
+
+#include <sys/socket.h>
+
+#include "abi/hook_record.h"
+
+/* Names those that the program has inherited, and has a forked child inherit the names. */
+void naming_start(void);
+
+void naming_by_path(int fd, int folder_fd, const char *path);
+void naming_as_copy(int fd, int original_fd);
+void naming_as_socket(int fd, int domain, int type);
+/* The kernel must have accepted the address as readable. */
+void naming_by_address(int fd, enum naming how, const void *address, socklen_t length);
+/* These ask the kernel, unless a seccomp filter may forbid that. */
+void naming_by_asking(int fd);
+void naming_of_new_folder(const char *path);
+
+#endif
