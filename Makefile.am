@@ -334,7 +334,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/heap_benchmarks.py bench/allocations.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
-EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map
+EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress
 CLEANFILES = $(EXTRA_PROGRAMS) $(hooks_DATA)
 
 tests_unit_tests_SOURCES = \

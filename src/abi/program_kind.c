@@ -16,6 +16,7 @@
 
 enum {
     LINE_BYTES = 256, /* as much of a script as the kernel reads */
+    EXECUTABLE_MODES = 0111,
     MAX_INTERPRETERS = 4,
     MAX_SEGMENTS = 64,
     MAX_DYNAMIC_ENTRIES = 512,
@@ -169,12 +170,12 @@ static enum program_kind kind_of_file(struct program_request *request, int folde
     struct stat64 status;
 
     if (depth > MAX_INTERPRETERS || fstatat64(folder_fd, path, &status, 0) != 0 ||
-        !S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+        !S_ISREG(status.st_mode) || !(status.st_mode & EXECUTABLE_MODES))
         return PROGRAM_MISSING;
     if (status.st_mode & (S_ISUID | S_ISGID))
         return PROGRAM_PRIVILEGED;
 
-    int fd = (int)syscall(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_LARGEFILE);
+    int fd = (int)syscall(SYS_openat, folder_fd, path, O_CLOEXEC | O_LARGEFILE);
 
     if (fd < 0)
         return PROGRAM_UNREADABLE;

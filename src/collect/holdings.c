@@ -21,8 +21,8 @@ static void book(struct hook_ledger *ledger, enum holding_kind kind, const struc
     int64_t bytes = sign * (int64_t)holding->bytes;
 
     if (kind == HOLDING_BLOCK)
-        hook_ledger_change_heap(ledger, holding->site, holding->birth, sign * holding->count,
-                                bytes);
+        hook_ledger_change_heap(ledger, holding->site, holding->birth,
+                                sign * (int64_t)holding->count, bytes);
     else if (holding->site)
         hook_ledger_change(ledger, counts[kind], holding->site, holding->birth, sign);
     if (kind == HOLDING_MAPPING)
@@ -126,7 +126,7 @@ static void release_one(struct holding_table *table, struct hook_ledger *ledger,
         return;
     }
     if (record->kind == HOLDING_BLOCK && record->stamp - holding->stamp < short_life)
-        hook_ledger_count_short_lived(ledger, holding->site, holding->count);
+        hook_ledger_count_short_lived(ledger, holding->site, (int64_t)holding->count);
     book(ledger, record->kind, holding, -1);
     holding_table_remove(table, holding);
 }
@@ -170,7 +170,7 @@ void holdings_release_all(struct holdings *holdings, struct hook_ledger *ledger,
                 hook_ledger_change(ledger, METRIC_LEFT_BYTES, holding->site, ledger->birth,
                                    (int64_t)holding->bytes);
                 hook_ledger_change(ledger, METRIC_LEFT_COUNT, holding->site, ledger->birth,
-                                   holding->count);
+                                   (int64_t)holding->count);
             }
         }
     }

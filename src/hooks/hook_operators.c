@@ -42,7 +42,7 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
     HOOK void *id(size_t size_bytes PARAMETERS_##count)                                            \
     {                                                                                              \
         struct allocator_function next = allocator_find_extra(EXTRA_##id);                         \
-        __typeof__(id) *real = next.is_own ? record_##id : next.address;                           \
+        __typeof__(id) *real = next.is_own ? record_##id : (__typeof__(id) *)next.address;         \
                                                                                                    \
         return real(size_bytes ARGUMENTS_##count);                                                 \
     }

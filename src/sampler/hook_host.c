@@ -36,9 +36,9 @@ void hook_host_explain(enum program_kind kind, const char *name, struct error *e
         [PROGRAM_CONFINED] =
             "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
         [PROGRAM_LACKS_LIBRARY] =
-            "has no access to " HOOK_LIBRARY "; install dprof where its user can read it",
-        [PROGRAM_LACKS_NARROW_LIBRARY] = "is a 32-bit program, and " HOOK_NARROW_LIBRARY
-                                         " is out of reach; build dprof with gcc-multilib"};
+            ("has no access to " HOOK_LIBRARY "; install dprof where its user can read it"),
+        [PROGRAM_LACKS_NARROW_LIBRARY] = ("is a 32-bit program, and " HOOK_NARROW_LIBRARY
+                                          " is out of reach; build dprof with gcc-multilib")};
 
     error_format(error, "%s %s", name,
                  kind < PROGRAM_KIND_COUNT && reasons[kind] ? reasons[kind] : "has no hooks");
