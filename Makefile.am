@@ -263,10 +263,10 @@ hooks_sources = \
 	src/hooks/calls.c src/hooks/calls.h \
 	src/hooks/connect.c src/hooks/connect.h \
 	src/hooks/descriptors.h \
+	src/hooks/forks.c src/hooks/forks.h \
 	src/hooks/frame_program.c src/hooks/frame_program.h \
 	src/hooks/frame_rule.c src/hooks/frame_rule.h \
 	src/hooks/heap.c src/hooks/heap.h \
-	src/hooks/hook_confinement.c \
 	src/hooks/hook_descriptors.c \
 	src/hooks/hook_exec.c src/hooks/hook_exec.h \
 	src/hooks/hook_files.c \
@@ -277,6 +277,7 @@ hooks_sources = \
 	src/hooks/hook_other_locks.c \
 	src/hooks/hook_sockets.c \
 	src/hooks/hook_streams.c \
+	src/hooks/hook_system_calls.c \
 	src/hooks/hook_threads.c \
 	src/hooks/kernel.h \
 	src/hooks/lock_state.h \

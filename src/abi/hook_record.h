@@ -22,9 +22,10 @@ enum hook_record_type {
     HOOK_ACQUIRE,
     /* Of a block or a thread, or of `amount` bytes or descriptors from `address` on. */
     HOOK_RELEASE,
-    /* The payload names a program that is run without hooks, and `kind` is its enum program_kind.
-     * `detail` says whether it takes this process's place. */
-    HOOK_UNHOOKED,
+    /* The payload names a program that is about to run, and `kind` is its enum program_kind.
+     * `detail` says whether it takes this process's place. PROGRAM_MISSING says that it has failed
+     * to. */
+    HOOK_PROGRAM,
 
     /* Descriptor `detail` gets a name, in the way that `kind` says: an enum naming. */
     HOOK_NAME,

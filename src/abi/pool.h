@@ -68,6 +68,9 @@ struct pool_owner {
     char name[POOL_NAME_BYTES];
 };
 
+/* dprof sets it in `skipped_count`, to ask for new rates. A thread's own store may undo that. */
+#define SLOT_WANTS_PLAN (UINT64_C(1) << 63)
+
 struct pool_slot {
     /* Allocations that have no record. */
     pool_u64 skipped_count;

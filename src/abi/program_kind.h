@@ -22,6 +22,7 @@ enum program_kind {
     PROGRAM_LACKS_NARROW_LIBRARY,
     /* It had the hooks, and has given up the clock that they need. */
     PROGRAM_CONFINED,
+    PROGRAM_SILENT, /* it should have had them, and they never reported */
     PROGRAM_KIND_COUNT,
 };
 

@@ -263,8 +263,12 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         hooked_settle_wait(feed, feed->threads.items[i], end_ns);
     }
     for (size_t i = feed->processes.count; i--;) {
-        hooked_poll_locks(feed, feed->processes.items[i], end_ns);
-        hooked_check_process(feed, feed->processes.items[i]);
+        struct hooked_process *process = feed->processes.items[i];
+
+        /* A program that is still loading as the recording ends has missed nothing. */
+        hooked_settle_exec(feed, process, feed->is_stopped && process->exec.kind > PROGRAM_NARROW);
+        hooked_poll_locks(feed, process, end_ns);
+        hooked_check_process(feed, process);
     }
     tidy_pools(feed, end_ns);
     if (hooked_wants(feed, HOOK_WANTS_HEAP))

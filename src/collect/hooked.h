@@ -22,6 +22,13 @@ struct hooked_pool {
     uint64_t own_read_bytes;
 };
 
+/* An exec that has been announced, and neither failed nor led to a process with hooks. */
+struct hooked_exec {
+    enum program_kind kind; /* PROGRAM_MISSING for none */
+    char name[HOOK_MAX_NAME_BYTES + 1];
+    unsigned tick_count;
+};
+
 /* One program in one process: an exec starts another. */
 struct hooked_process {
     struct hooked_pool *pool;
@@ -30,6 +37,7 @@ struct hooked_process {
     size_t thread_count;
     bool has_inner_pid; /* it had ended, in another PID namespace, before it was found */
     bool is_replaced;
+    struct hooked_exec exec;
     uint64_t doubted_stamp; /* releases were lost up to then */
     struct hooked_code code;
     struct holdings holdings;
@@ -127,6 +135,8 @@ void hooked_free_all(struct hook_feed *feed);
 
 /* hooked_events.c: applies the thread's record. */
 void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread);
+/* Once an exec has had time, lets go of the old program. Without `is_final`, it counts a tick. */
+void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, bool is_final);
 /* Takes note of releases that were lost, before any more records are applied. */
 void hooked_check_losses(struct hook_feed *feed, uint64_t stamp);
 /* Accounts for the allocations that have no record. */

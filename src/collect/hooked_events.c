@@ -3,6 +3,8 @@
 
 enum {
     MAX_WEIGHT = 1 << 22,
+    FAILING_TICKS = 2,
+    LOADING_TICKS = 50,
 };
 
 #define MAX_AMOUNT ((UINT64_C(1) << HOLDING_AMOUNT_BITS) - 1)
@@ -69,17 +71,41 @@ static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
                                           .birth = feed->ledger.birth});
 }
 
-static void note_unhooked(struct hook_feed *feed, struct hooked_thread *thread)
+static void explain(struct hook_feed *feed, enum program_kind kind, const char *name)
 {
-    const struct pool_record *record = &thread->record;
-    char name[HOOK_MAX_NAME_BYTES + 1] = "";
     struct error reason;
 
-    memcpy(name, record->payload, MIN(record->payload_bytes, HOOK_MAX_NAME_BYTES));
-    hook_host_explain(record->fields.kind, name[0] ? name : "a program", &reason);
+    hook_host_explain(kind, name[0] ? name : "a program", &reason);
     hooked_report_unseen(feed, reason.message);
+}
+
+static void note_program(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct pool_record *record = &thread->record;
+    struct hooked_exec exec = {.kind = record->fields.kind};
+
+    memcpy(exec.name, record->payload, MIN(record->payload_bytes, HOOK_MAX_NAME_BYTES));
     if (record->fields.detail)
-        holdings_release_all(&thread->process->holdings, &feed->ledger, false);
+        thread->process->exec = exec;
+    else
+        explain(feed, exec.kind, exec.name);
+}
+
+/* A program that should have hooks gets time to load. In another PID namespace, it may also have
+ * come and gone under ids that can't be matched. */
+void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, bool is_final)
+{
+    struct hooked_exec *exec = &process->exec;
+    bool expects_hooks = exec->kind <= PROGRAM_NARROW;
+
+    if (exec->kind == PROGRAM_MISSING || process->is_replaced ||
+        (!is_final && ++exec->tick_count < (expects_hooks ? LOADING_TICKS : FAILING_TICKS)))
+        return;
+    if (!expects_hooks ||
+        !((process->owner.flags & SLOT_HAS_FOREIGN_IDS) || process->pool->received.has_foreign_ids))
+        explain(feed, expects_hooks ? PROGRAM_SILENT : exec->kind, exec->name);
+    holdings_release_all(&process->holdings, &feed->ledger, false);
+    exec->kind = PROGRAM_MISSING;
 }
 
 static void apply_to_lock(struct hook_feed *feed, struct hooked_thread *thread)
@@ -121,8 +147,8 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
                                (pid_t)process->owner.pid, thread->has_ended ? 0 : thread->tid,
                                &thread->record);
         break;
-    case HOOK_UNHOOKED:
-        note_unhooked(feed, thread);
+    case HOOK_PROGRAM:
+        note_program(feed, thread);
         break;
     case HOOK_NAME:
         descriptor_table_name(&process->descriptors, &feed->recorder->lasting.catalog,
@@ -193,14 +219,16 @@ uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread)
 {
     struct heap_estimate *estimate = &thread->estimate;
-    const struct pool_slot *slot = thread->cursor.slot;
-    uint64_t count = SHARED_LOAD(slot->skipped_count) - thread->skipped_count;
+    struct pool_slot *slot = thread->cursor.slot;
+    uint64_t count = (SHARED_LOAD(slot->skipped_count) & ~SLOT_WANTS_PLAN) - thread->skipped_count;
     uint64_t bytes = SHARED_LOAD(slot->skipped_bytes) - thread->skipped_bytes;
     uint32_t dropped = take_growth(&thread->dropped, SHARED_LOAD(slot->dropped));
 
     thread->skipped_count += count;
     thread->skipped_bytes += bytes;
     feed->dropped += dropped;
+    if (count)
+        __atomic_fetch_or(&slot->skipped_count, SLOT_WANTS_PLAN, __ATOMIC_RELAXED);
     if (!feed->sampler->is_paused) {
         estimate->owed_count += count;
         estimate->owed_bytes += bytes;

@@ -203,6 +203,7 @@ void hooked_check_process(struct hook_feed *feed, struct hooked_process *process
 
     if (process->thread_count || (!process->is_replaced && pid && has_threads(pid)))
         return;
+    hooked_settle_exec(feed, process, true);
     if (process->is_replaced || pid != feed->sampler->launched_pid)
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);
     hooked_end_all_locks(feed, process);

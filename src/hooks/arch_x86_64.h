@@ -65,6 +65,22 @@ static inline __attribute__((always_inline)) void arch_add_to_counter(pool_u64 *
 #endif
 }
 
+/* The same for 1. Returns whether the highest bit is then set. */
+static inline __attribute__((always_inline)) bool arch_count_and_test(pool_u64 *counter)
+{
+#ifdef __x86_64__
+    bool is_set;
+
+    __asm__("addq $1, %0" : "+m"(*counter), "=@ccs"(is_set));
+    return is_set;
+#else
+    uint64_t count = SHARED_LOAD(*counter) + 1;
+
+    SHARED_STORE(*counter, count);
+    return count >> 63;
+#endif
+}
+
 /* Exports a function without arguments that calls `prepare`, and jumps to what that returns. It
  * leaves no frame behind, whatever the compiler's options. */
 #define ARCH_DEFINE_JUMP(name, prepare)                                                            \

@@ -62,7 +62,7 @@ void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, uns
 
     if (__builtin_expect(locals.has_vforked, 0) && thread_is_vfork_child())
         return;
-    if (__builtin_expect(locals.is_busy, 0)) {
+    if (thread_is_interrupted()) {
         thread_defer(record);
         return;
     }

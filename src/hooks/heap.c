@@ -4,6 +4,12 @@
 #include "hooks/modules.h"
 #include "hooks/process.h"
 
+static void count_skipped(struct pool_slot *slot, size_t size_bytes)
+{
+    SHARED_ADD(slot->skipped_count, 1);
+    SHARED_ADD(slot->skipped_bytes, size_bytes);
+}
+
 /* Returns the record's stamp. A block without a record stays unmarked, and so is freed unseen. */
 static uint64_t write_block(struct thread *thread, const struct arch_frame *frame,
                             const void *block, size_t size_bytes, uint32_t weight)
@@ -22,17 +28,26 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
         marks_clear(block);
     else
         SHARED_ADD(thread->buffer.slot->dropped, 1);
-    heap_count_skipped(thread->buffer.slot, size_bytes);
+    count_skipped(thread->buffer.slot, size_bytes);
     return record.stamp;
 }
 
 static void sample_block(struct thread *thread, const struct arch_frame *frame, size_t stratum,
                          const void *block, size_t size_bytes)
 {
+    struct pool_slot *slot = thread->buffer.slot;
     uint64_t start_stamp = process_loose_stamp();
+    uint64_t skipped_count = SHARED_LOAD(slot->skipped_count);
 
-    sampling_plan(&thread->sampling, &thread->strata, stratum,
-                  SHARED_LOAD(thread->buffer.slot->skipped_count), start_stamp);
+    if (skipped_count & SLOT_WANTS_PLAN) {
+        SHARED_STORE(slot->skipped_count, skipped_count & ~SLOT_WANTS_PLAN);
+        sampling_plan(&thread->sampling, &thread->strata, skipped_count & ~SLOT_WANTS_PLAN,
+                      start_stamp);
+    }
+    if (sampling_skips(&thread->strata, stratum, size_bytes)) {
+        count_skipped(slot, size_bytes);
+        return;
+    }
     if (allocator.is_plain) {
         locals.direct.slot = thread->buffer.slot;
         __atomic_signal_fence(__ATOMIC_SEQ_CST);

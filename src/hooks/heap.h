@@ -8,20 +8,20 @@
 /* The stratum of the enclosing hook's caller. */
 #define HEAP_STRATUM() sampling_index((uintptr_t)__builtin_return_address(0), arch_stack_pointer())
 
-static inline void heap_count_skipped(struct pool_slot *slot, size_t size_bytes)
-{
-    arch_add_to_counter(&slot->skipped_count, 1);
-    arch_add_to_counter(&slot->skipped_bytes, size_bytes);
-}
-
-/* Counts an allocation, if it needs no record. A thread without a slot skips none. */
+/* Counts an allocation, if it needs no record and dprof wants no plan. A thread without a slot
+ * skips none. */
 static inline __attribute__((always_inline)) bool heap_skips(struct skipping skipping,
                                                              size_t stratum, size_t size_bytes)
 {
     __asm__("" : "+r"(skipping.slot), "+r"(skipping.strata));
     if (__builtin_expect(!sampling_skips(skipping.strata, stratum, size_bytes), 0))
         return false;
-    heap_count_skipped(skipping.slot, size_bytes);
+    if (__builtin_expect(arch_count_and_test(&skipping.slot->skipped_count), 0)) {
+        SHARED_ADD(skipping.slot->skipped_count, UINT64_MAX);
+        skipping.strata->countdowns[stratum] += hook_block_cost(size_bytes);
+        return false;
+    }
+    arch_add_to_counter(&skipping.slot->skipped_bytes, size_bytes);
     return true;
 }
 

@@ -21,15 +21,16 @@ struct program {
     bool is_spawned;
 };
 
-static void note_unhooked(const struct program *program, enum program_kind kind)
-{
-    thread_note_unhooked(program->path, kind, !program->is_spawned && !thread_is_vfork_child());
-}
+/* A spawn that changes folder first would find a relative path elsewhere. */
+static bool has_moving_spawns;
 
 static enum program_kind judge(const struct program *program, struct program_request *request)
 {
     char path[32];
 
+    if (program->is_spawned && has_moving_spawns && program->path[0] != '/' &&
+        (!program->is_searched || strchr(program->path, '/')))
+        return PROGRAM_UNREADABLE;
     if (program->is_searched)
         return program_kind_search(request, program->path);
     if (program->path[0] || program->folder_fd < 0)
@@ -52,16 +53,16 @@ static struct hook_environment plan(struct program program, char *const *origina
         struct program_request request = {.environment = original};
         enum program_kind kind = judge(&program, &request);
         bool is_narrow = kind == PROGRAM_NARROW;
+        bool replaces = !program.is_spawned && !thread_is_vfork_child();
 
         __atomic_fetch_add(&process.pool.header->own_read_bytes, request.read_bytes,
                            __ATOMIC_RELAXED);
-        if (kind <= PROGRAM_NARROW && access(process.libraries[is_narrow], R_OK) == 0)
+        if ((kind == PROGRAM_WIDE || is_narrow) && access(process.libraries[is_narrow], R_OK) == 0)
             environment.library = process.libraries[is_narrow];
-        else if (kind > PROGRAM_NARROW)
-            note_unhooked(&program, kind);
-        else if (kind != PROGRAM_MISSING)
-            note_unhooked(&program,
-                          is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY);
+        else if (kind == PROGRAM_WIDE || is_narrow)
+            kind = is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;
+        if (kind != PROGRAM_MISSING && (replaces || !environment.library))
+            thread_note_program(program.path, kind, replaces);
     }
     errno = old_errno;
     return environment;
@@ -76,10 +77,17 @@ static struct hook_environment plan(struct program program, char *const *origina
         room_ ? hook_environment_build(&plan_, alloca(room_)) : plan_.original;                    \
     })
 
+static int note_failure(int result)
+{
+    if (!thread_is_vfork_child())
+        thread_note_program("", PROGRAM_MISSING, true);
+    return result;
+}
+
 static int run(const char *path, char *const *arguments, char *const *environment, bool is_searched)
 {
     environment = ENVIRONMENT_FOR(environment, AT_FDCWD, path, .is_searched = is_searched);
-    return (is_searched ? NEXT(execvpe) : NEXT(execve))(path, arguments, environment);
+    return note_failure((is_searched ? NEXT(execvpe) : NEXT(execve))(path, arguments, environment));
 }
 
 HOOK int execve(const char *path, char *const arguments[], char *const environment[])
@@ -104,14 +112,15 @@ HOOK int execvp(const char *command, char *const arguments[])
 
 HOOK int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return NEXT(fexecve)(fd, arguments, ENVIRONMENT_FOR(environment, fd, "", .is_spawned = false));
+    return note_failure(
+        NEXT(fexecve)(fd, arguments, ENVIRONMENT_FOR(environment, fd, "", .is_spawned = false)));
 }
 
 HOOK int execveat(int fd, const char *path, char *const arguments[], char *const environment[],
                   int flags)
 {
-    return NEXT(execveat)(fd, path, arguments,
-                          ENVIRONMENT_FOR(environment, fd, path, .is_spawned = false), flags);
+    return note_failure(NEXT(execveat)(
+        fd, path, arguments, ENVIRONMENT_FOR(environment, fd, path, .is_spawned = false), flags));
 }
 
 static int run_list(const char *path, const char *first, va_list rest, bool is_searched,
@@ -169,12 +178,26 @@ SPAWN_HOOK(old_spawn, "posix_spawn@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_sp
 SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawnp),
            true);
 
+HOOK int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path)
+{
+    has_moving_spawns = true;
+    return NEXT(posix_spawn_file_actions_addchdir_np)(actions, path);
+}
+
+HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actions, int fd)
+{
+    has_moving_spawns = true;
+    return NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
+}
+
 void hook_exec_prepare_shell(void)
 {
     char *entry = (char *)hook_environment_find(environ, HOOK_PRELOAD_VARIABLE);
 
-    if (!entry || (!strstr(entry, HOOK_LIBRARY) && !strstr(entry, HOOK_NARROW_LIBRARY)))
+    if (!entry || (!strstr(entry, HOOK_LIBRARY) && !strstr(entry, HOOK_NARROW_LIBRARY))) {
+        thread_note_program(_PATH_BSHELL, PROGRAM_SILENT, false);
         return;
+    }
 
     const char *wanted =
         hook_environment_find(ENVIRONMENT_FOR(environ, AT_FDCWD, _PATH_BSHELL, .is_spawned = true),

@@ -89,8 +89,9 @@ LOCKS_DESTROY_HOOK(sem_close, sem_t)
 /* It may come before any wait, and from a signal handler. */
 HOOK int sem_post(sem_t *lock)
 {
-    struct lock_entry *entry =
-        locals.is_busy ? locks_find(lock) : locks_enter(ARCH_OWN_FRAME(), lock, LOCK_SEMAPHORE);
+    struct lock_entry *entry = thread_is_interrupted()
+                                   ? locks_find(lock)
+                                   : locks_enter(ARCH_OWN_FRAME(), lock, LOCK_SEMAPHORE);
     uint32_t serial = entry ? locks_release_shared(entry, MODE_COUNTED) : 0;
     int result = NEXT(sem_post)(lock);
 

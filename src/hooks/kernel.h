@@ -49,15 +49,4 @@ static inline void *kernel_map_sparse(size_t size_bytes)
     return memory;
 }
 
-/* The same, but they read as zeroes in a forked child, however it was forked. */
-static inline void *kernel_map_wiped(size_t size_bytes)
-{
-    void *memory = kernel_map_sparse(size_bytes);
-
-    if (!memory || KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_WIPEONFORK) == 0)
-        return memory;
-    KERNEL_CALL(SYS_munmap, memory, size_bytes);
-    return NULL;
-}
-
 #endif

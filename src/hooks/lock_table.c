@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hooks/allocator.h"
+#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/marks.h"
 #include "hooks/modules.h"
@@ -20,7 +21,7 @@ struct lock_table *lock_table;
 
 bool lock_table_start(void)
 {
-    lock_table = kernel_map_wiped(sizeof *lock_table);
+    lock_table = forks_map_wiped(sizeof *lock_table);
     return lock_table != NULL;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hooks/allocator.h"
+#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/marks.h"
 #include "hooks/module_image.h"
@@ -46,7 +47,7 @@ bool modules_start(void)
 {
     own_entry = next_own_module();
     _dl_find_object(next_find("__tls_get_addr").address, &loader);
-    known = kernel_map_wiped(sizeof *known);
+    known = forks_map_wiped(sizeof *known);
     return known != NULL;
 }
 

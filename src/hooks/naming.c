@@ -2,12 +2,10 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hooks/kernel.h"
-#include "hooks/next.h"
 #include "hooks/thread.h"
 
 #define SOCKET_LINK "socket:"
@@ -16,8 +14,6 @@ enum {
     MAX_LINK_BYTES = 512,
     MAX_INHERITED_BATCHES = 16,
 };
-
-static __thread uint32_t fork_serial __attribute__((tls_model("initial-exec")));
 
 /* A lost name would leave an older one in force, so it may use the room for releases. */
 static void note(int fd, enum naming how, int64_t other, uint64_t amount, const void *payload,
@@ -147,35 +143,8 @@ static void name_inherited(void)
     KERNEL_CALL(SYS_close, folder_fd);
 }
 
-static void before_fork(void)
-{
-    if (!process_wants(HOOK_WANTS_IO))
-        return;
-    fork_serial = __atomic_add_fetch(&process.pool.header->serial, 1, __ATOMIC_RELAXED);
-    thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
-}
-
-static void in_child(void)
-{
-    if (process_wants(HOOK_WANTS_IO))
-        thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
-}
-
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's name */
-HOOK pid_t _Fork(void)
-{
-    before_fork();
-
-    pid_t pid = NEXT(_Fork)();
-
-    if (pid == 0)
-        in_child();
-    return pid;
-}
-
 void naming_start(void)
 {
     naming_by_asking(AT_FDCWD);
     name_inherited();
-    pthread_atfork(before_fork, NULL, in_child);
 }

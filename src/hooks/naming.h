@@ -8,7 +8,7 @@
 
 #include "abi/hook_record.h"
 
-/* Names those that the program has inherited, and has a forked child inherit the names. */
+/* Names those that the program has inherited. */
 void naming_start(void);
 
 void naming_by_path(int fd, int folder_fd, const char *path);

@@ -6,6 +6,7 @@
 
 #include "hooks/allocator.h"
 #include "hooks/connect.h"
+#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/lock_table.h"
 #include "hooks/marks.h"
@@ -71,7 +72,7 @@ static bool start(void)
     if (!text || getauxval(AT_SECURE) || !hook_setting_parse(text, &process.setting))
         return false;
     stpcpy(process.setting_text, text);
-    process.owner = kernel_map_wiped(sizeof *process.owner);
+    process.owner = forks_map_wiped(sizeof *process.owner);
     if (!process.owner || !modules_start() || !marks_start() || !thread_start() ||
         !lock_table_start() || !connect_to_dprof(&process.setting, &process.pool, &has_foreign_ids))
         return false;
@@ -147,6 +148,8 @@ struct pool_owner process_describe_thread(void)
 __attribute__((constructor)) static void announce(void)
 {
     thread_announce();
+    if (process_is_awake())
+        forks_start();
     if (!process_wants(HOOK_WANTS_IO))
         return;
     naming_start();

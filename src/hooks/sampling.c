@@ -2,7 +2,6 @@
 
 enum {
     BUDGET_DIVISOR = 100,
-    PLAN_INTERVAL_US = 100000,
     MAX_WINDOW = 1 << 18,
     FIRST_MAX_WINDOW = 1024,
     FIRST_QUOTA = 256,
@@ -68,27 +67,23 @@ static void share_out(struct sampling *sampling, const struct strata *strata, ui
     sampling->max_window = (uint32_t)least(2 * cost / (affordable + 1), MAX_WINDOW);
 }
 
-static void refit(struct sampling *sampling, struct strata *strata, size_t index)
+static void refit(struct sampling *sampling, struct strata *strata)
 {
     for (size_t i = 0; i < SAMPLING_STRATA; i++) {
         struct stratum *stratum = &strata->items[i];
 
-        stratum->next_window =
-            (uint32_t)least(stratum->cost / sampling->quota, sampling->max_window);
-        stratum->cost = stratum->events = 0;
-        if (i != index) {
-            stratum->window = stratum->next_window;
-            strata->countdowns[i] = open_window(sampling, stratum);
-        }
+        *stratum = (struct stratum){
+            .window = (uint32_t)least(stratum->cost / sampling->quota, sampling->max_window)};
+        strata->countdowns[i] = open_window(sampling, stratum);
     }
 }
 
-void sampling_plan(struct sampling *sampling, struct strata *strata, size_t index,
-                   uint64_t skipped_count, uint64_t stamp)
+void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
+                   uint64_t stamp)
 {
     uint64_t elapsed = stamp - sampling->planned_stamp;
 
-    if (sampling->allowance || elapsed < (uint64_t)sampling->stamps_per_us * PLAN_INTERVAL_US)
+    if (sampling->allowance)
         return;
     add_credit(sampling, stamp);
 
@@ -99,22 +94,22 @@ void sampling_plan(struct sampling *sampling, struct strata *strata, size_t inde
     sampling->max_window = 0;
     if (sampling->events + skipped_count - sampling->skipped_count > affordable)
         share_out(sampling, strata, affordable);
-    refit(sampling, strata, index);
+    refit(sampling, strata);
     sampling->planned_stamp = stamp;
     sampling->skipped_count = skipped_count;
     sampling->spent = sampling->events = 0;
 }
 
 /* A stratum that runs past its quota gets wider windows at once, without waiting for a plan. */
-static void widen(const struct sampling *sampling, struct stratum *stratum, uint64_t cost)
+static uint32_t widen(const struct sampling *sampling, struct stratum *stratum, uint64_t cost)
 {
     uint64_t wider =
         least(2 * (cost > stratum->window ? cost : stratum->window), sampling->max_window);
 
-    if (++stratum->events > sampling->quota && wider > stratum->next_window) {
-        stratum->next_window = (uint32_t)wider;
-        stratum->events = 0;
-    }
+    if (++stratum->events <= sampling->quota || wider <= stratum->window)
+        return stratum->window;
+    stratum->events = 0;
+    return (uint32_t)wider;
 }
 
 uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t index,
@@ -127,19 +122,17 @@ uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t 
 
     if (sampling->allowance)
         return 0;
-    widen(sampling, stratum, cost);
-    if (cost >= 3 * (size_t)stratum->window) {
+
+    uint32_t window = widen(sampling, stratum, cost);
+
+    if (cost >= 2 * (size_t)stratum->window) {
         stratum->cost += least(cost, MAX_WINDOW);
-        if (stratum->window != stratum->next_window) {
-            stratum->window = stratum->next_window;
+        if (stratum->window != window) {
+            stratum->window = window;
             *countdown = open_window(sampling, stratum);
         }
         return 0;
     }
-    /* The countdown must stay under three windows, so they narrow by halves. */
-    uint32_t window =
-        stratum->next_window > stratum->window / 2 ? stratum->next_window : stratum->window / 2;
-
     while (*countdown < cost) {
         weight += stratum->window;
         *countdown += stratum->rest;

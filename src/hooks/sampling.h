@@ -3,7 +3,7 @@
  * Allocations fall into strata by their caller and stack pointer, so that a quiet site stays exact
  * beside a busy one. A stratum lays its allocations end to end by cost, cuts that line into
  * windows, and picks one random point in each. The allocation under the point stands for the whole
- * window, which makes sums unbiased. One that costs three windows or more is always recorded. */
+ * window, which makes sums unbiased. One that costs two windows or more is always recorded. */
 #ifndef DPROF_HOOKS_SAMPLING_H
 #define DPROF_HOOKS_SAMPLING_H
 
@@ -15,7 +15,6 @@ enum {
 
 struct stratum {
     uint32_t window; /* 0 while every allocation is recorded */
-    uint32_t next_window;
     uint32_t rest;   /* of the window, after the point */
     uint32_t events; /* since the window last changed */
     uint64_t cost;   /* of its allocations since the last plan, as estimated */
@@ -46,10 +45,10 @@ struct sampling {
 
 void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t stamps_per_us,
                    uint64_t stamp);
-/* Now and then, fits the windows to what has happened since the last time. It leaves alone the
- * stratum of the allocation at hand, whose point has chosen the moment. */
-void sampling_plan(struct sampling *sampling, struct strata *strata, size_t index,
-                   uint64_t skipped_count, uint64_t stamp);
+/* Fits the windows to what has happened since the last time. The moment must not depend on where
+ * the points fall, so dprof chooses it. */
+void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
+                   uint64_t stamp);
 /* For an allocation that sampling_skips has turned down. Returns the cost that it stands for, or 0
  * if it stands for itself. */
 uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t index,

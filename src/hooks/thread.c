@@ -1,14 +1,17 @@
 #include "hooks/thread.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 
+#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/process.h"
 
 enum {
     MAX_THREADS = 32768,
     ARENA_THREADS = 16,
+    MIN_SIGNAL_FRAME_BYTES = 512,
     /* Events that are recorded whatever they cost. A stream of new threads gets fewer. */
     EARLY_THREADS = 8,
     EARLY_ALLOWANCE = 50000,
@@ -42,7 +45,7 @@ static struct thread *state_at(uint32_t index)
     struct thread *other = NULL;
 
     if (!arena) {
-        arena = kernel_map_wiped(ARENA_THREADS * sizeof *arena);
+        arena = forks_map_wiped(ARENA_THREADS * sizeof *arena);
         if (arena && !__atomic_compare_exchange_n(place, &other, arena, false, __ATOMIC_RELAXED,
                                                   __ATOMIC_RELAXED)) {
             KERNEL_CALL(SYS_munmap, arena, ARENA_THREADS * sizeof *arena);
@@ -54,7 +57,7 @@ static struct thread *state_at(uint32_t index)
 
 bool thread_start(void)
 {
-    roster = kernel_map_wiped(sizeof *roster);
+    roster = forks_map_wiped(sizeof *roster);
     return roster && state_at(0);
 }
 
@@ -174,6 +177,24 @@ bool thread_is_vfork_child(void)
     return locals.has_vforked;
 }
 
+/* A handler runs well below what it has interrupted, unless it has a stack of its own. */
+bool thread_recover(void)
+{
+    stack_t signal_stack = {.ss_flags = SS_ONSTACK};
+
+    if (arch_stack_pointer() + MIN_SIGNAL_FRAME_BYTES < locals.busy_sp || process.is_confined ||
+        SHARED_LOAD(process.state) != PROCESS_AWAKE)
+        return false;
+    KERNEL_CALL(SYS_sigaltstack, NULL, &signal_stack);
+    if ((signal_stack.ss_flags & SS_ONSTACK) || locals.thread->locals != &locals ||
+        arch_stack_pointer() - locals.thread->stack.low >=
+            locals.thread->stack.high - locals.thread->stack.low)
+        return false;
+    locals.thread->stack.count = 0;
+    thread_end(locals.thread);
+    return true;
+}
+
 void thread_defer(struct hook_record record)
 {
     struct thread *thread = locals.thread;
@@ -184,7 +205,7 @@ void thread_defer(struct hook_record record)
     if (index < THREAD_MAX_DEFERRED)
         thread->deferred[index] = record;
     else
-        thread_count_drop(thread->buffer.slot, false);
+        thread_count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
 }
 
 /* More may arrive meanwhile, so the count is cleared only if it hasn't moved. */
@@ -254,7 +275,7 @@ void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t addres
                                  .address = address,
                                  .amount = amount};
 
-    if (__builtin_expect(locals.is_busy, 0) && process_wants(HOOK_WANTS_ALL)) {
+    if (thread_is_interrupted() && process_wants(HOOK_WANTS_ALL)) {
         record.stamp = stamp ? stamp : process_stamp();
         thread_defer(record);
         return;
@@ -268,11 +289,11 @@ void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t addres
     }
 }
 
-void thread_note_unhooked(const char *path, enum program_kind kind, bool is_this_process)
+void thread_note_program(const char *path, enum program_kind kind, bool is_this_process)
 {
     const char *slash = strrchr(path, '/');
     struct hook_record fields = {
-        .type = HOOK_UNHOOKED, .kind = (uint8_t)kind, .detail = is_this_process};
+        .type = HOOK_PROGRAM, .kind = (uint8_t)kind, .detail = is_this_process};
     struct thread *thread = thread_begin(false);
     struct hook_record *record =
         thread ? thread_reserve(thread, fields, HOOK_MAX_NAME_BYTES, false) : NULL;

@@ -44,8 +44,8 @@ struct thread_locals {
     struct thread *thread; /* never NULL */
     /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
     struct skipping direct;
-    uint32_t ticket;      /* of its slot, or 0 */
-    bool is_busy;         /* within the bracket, which a signal handler must not enter again */
+    uint32_t ticket;   /* of its slot, or 0 */
+    uintptr_t busy_sp; /* not 0 within the bracket, which a signal handler must not enter again */
     bool is_in_allocator; /* whose own calls aren't the program's */
     bool has_vforked;     /* this may be the child, which shares everything but descriptors */
 };
@@ -71,8 +71,18 @@ void thread_write_deferred(struct thread *thread);
 static inline void thread_set_busy(bool is_busy)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    locals.is_busy = is_busy;
+    locals.busy_sp = is_busy ? arch_stack_pointer() : 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+/* Leaves a bracket that a signal handler has jumped out of. Returns false if that hasn't happened.
+ */
+bool thread_recover(void);
+
+/* Whether this is a signal handler that has interrupted the bracket. */
+static inline bool thread_is_interrupted(void)
+{
+    return __builtin_expect(locals.busy_sp != 0, 0) && !thread_recover();
 }
 
 static inline void thread_end(struct thread *thread)
@@ -90,7 +100,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
 
     if (SHARED_LOAD(process.state) == PROCESS_ASLEEP)
         return NULL;
-    if (locals.is_busy) {
+    if (thread_is_interrupted()) {
         thread_count_drop(thread->buffer.slot, false);
         return NULL;
     }
@@ -139,7 +149,8 @@ void thread_note(struct hook_record record);
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount);
 void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount);
-void thread_note_unhooked(const char *path, enum program_kind kind, bool is_this_process);
+/* Tells of a program that is about to run; with PROGRAM_MISSING, that it has failed to. */
+void thread_note_program(const char *path, enum program_kind kind, bool is_this_process);
 /* For a release that is noted after the real call. It is 0 while the hooks are asleep. */
 uint64_t thread_stamp_before(void);
 

@@ -35,6 +35,8 @@ void hook_host_explain(enum program_kind kind, const char *name, struct error *e
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
         [PROGRAM_CONFINED] =
             "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
+        [PROGRAM_SILENT] = ("has hooks that never reported, as when its environment was cleared or "
+                            "it is cut off in other namespaces"),
         [PROGRAM_LACKS_LIBRARY] =
             ("has no access to " HOOK_LIBRARY "; install dprof where its user can read it"),
         [PROGRAM_LACKS_NARROW_LIBRARY] = ("is a 32-bit program, and " HOOK_NARROW_LIBRARY

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "hooks/sampling.h"
+#include "store/tick_writer.h"
 
 enum {
     STAMPS_PER_US = 1000,
@@ -31,12 +32,13 @@ struct simulation {
 static void allocate(struct simulation *simulation, struct site *site)
 {
     site->count++;
+    if (simulation->now_ns >= simulation->sampling.planned_stamp + TICK_NS)
+        sampling_plan(&simulation->sampling, &simulation->strata, simulation->skipped,
+                      simulation->now_ns);
     if (sampling_skips(&simulation->strata, site->stratum, site->size_bytes)) {
         simulation->skipped++;
         return;
     }
-    sampling_plan(&simulation->sampling, &simulation->strata, site->stratum, simulation->skipped,
-                  simulation->now_ns);
 
     uint32_t weight =
         sampling_take(&simulation->sampling, &simulation->strata, site->stratum, site->size_bytes);
@@ -120,7 +122,7 @@ TEST(a_thread_that_calms_down_becomes_exact_again)
     struct site site = {.stratum = 7, .size_bytes = 64, .percent = 100};
 
     simulate(simulation, &site, 2000000, 100);
-    simulate(simulation, &site, 5000, 1000000);
+    simulate(simulation, &site, 300, 1000000);
     assert_true(simulation->skipped > 1900000);
     simulation->sampling.skipped_count = simulation->skipped = 0;
     simulate(simulation, &site, 5000, 1000000);

@@ -1,0 +1,67 @@
+/* The hooks for calls by number. They watch for a program that confines itself, after which a
+ * system call or a reading of the processor's counter could end it, and for one that closes what
+ * libc opened. Like libc's, they pass on all the arguments that there could be. */
+#include <linux/seccomp.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "hooks/descriptors.h"
+#include "hooks/next.h"
+
+static void confine(bool loses_counter)
+{
+    thread_announce();
+    process.is_confined = true;
+    if (loses_counter && process_is_awake()) {
+        thread_note_program(process.program_path, PROGRAM_CONFINED, true);
+        process_fall_asleep();
+    }
+}
+
+static void watch_control(long option, long value)
+{
+    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
+        confine(option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_STRICT);
+    else if (option == PR_SET_TSC && (unsigned)value == PR_TSC_SIGSEGV)
+        confine(true);
+}
+
+static void take_arguments(va_list rest, long *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = va_arg(rest, long);
+}
+
+HOOK int prctl(int option, ...)
+{
+    long values[4];
+    va_list rest;
+
+    va_start(rest, option);
+    take_arguments(rest, values, sizeof values / sizeof *values);
+    va_end(rest);
+    watch_control(option, values[0]);
+    return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
+}
+
+/* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
+HOOK long syscall(long number, ...)
+{
+    long values[6];
+    va_list rest;
+
+    va_start(rest, number);
+    take_arguments(rest, values, sizeof values / sizeof *values);
+    va_end(rest);
+    if (number == SYS_close)
+        descriptors_note_close(0, (int)values[0], (int)values[0]);
+    else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
+        descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
+    else if (number == SYS_seccomp && (unsigned)values[0] <= SECCOMP_SET_MODE_FILTER)
+        confine((unsigned)values[0] == SECCOMP_SET_MODE_STRICT && !(unsigned)values[1]);
+    else if (number == SYS_prctl)
+        watch_control((int)values[0], values[1]);
+    return NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
+}

@@ -1,0 +1,53 @@
+"""Programs that leave hooks by the back door, or go where they can't follow."""
+
+import shutil
+
+import pytest
+
+from sites import both_word_sizes, outstanding, own_errors, stated, total
+
+
+def notices(snapshot):
+    return " ".join(snapshot.info()["notices"])
+
+
+@both_word_sizes
+@pytest.mark.parametrize("mode", ["vanishing-ids", "confined-children", "forking-handler", "jumping-handler",
+                                  "raw-close"])
+def test_the_program_runs_and_has_only_its_own_leak(record, build, bits, mode):
+    snapshot = record("--", build("abrupt", bits, "-Wl,-z,now"), mode)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert outstanding(snapshot, "fd") == outstanding(snapshot, "thread") == {}
+
+
+@pytest.fixture
+def abrupt(build):
+    return build("abrupt", "-m64", "-Wl,-z,now")
+
+
+def test_a_failed_exec_changes_nothing(record, build, abrupt, folder):
+    snapshot = record("--", abrupt, "failed-exec", shutil.copy(build("one_leak", "-static"), folder))
+    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert "can't be seen" not in notices(snapshot)
+
+
+def test_a_spawn_that_changes_folder_is_not_given_the_wrong_library(record, build, abrupt):
+    program = build("one_leak", "-m32")
+    snapshot = record("--", abrupt, "spawn-elsewhere", program.parent, "./one_leak")
+    assert own_errors(snapshot.done.stderr) == [] and "one_leak" in notices(snapshot)
+
+
+def test_a_shell_without_the_environment_is_reported(record, abrupt):
+    assert "sh has hooks that never reported" in notices(record("--", abrupt, "bare-shell"))
+
+
+def test_a_program_that_is_cut_off_is_reported(record, build, needs_root):
+    snapshot = record("--", "unshare", "--net", "setpriv", "--reuid=65534", build("one_leak", "-m64"))
+    assert "one_leak has hooks that never reported" in notices(snapshot)
+    assert total(snapshot, "live-bytes") == 0
+
+
+def test_a_slow_leak_is_seen_at_a_site_that_was_busy(record, abrupt):
+    snapshot = record("--", abrupt, "calm")
+    assert snapshot.info()["estimated"]
+    assert outstanding(snapshot)["site_calm"].count >= 50
