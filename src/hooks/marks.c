@@ -3,6 +3,7 @@
 #include <sys/single_threaded.h>
 
 #include "hooks/kernel.h"
+#include "hooks/process.h"
 
 #define ADDRESS_BITS (sizeof(void *) == 8 ? 47 : 32)
 #define REGION_COUNT ((size_t)1 << (ADDRESS_BITS - MARKS_REGION_BITS))
@@ -40,8 +41,13 @@ static void change_count(const void *block, int change)
     uint8_t *place = &marks_counts[marks_byte(block)];
     uint8_t count = SHARED_LOAD(*place);
 
-    if (__libc_single_threaded)
-        *place = count == UINT8_MAX ? count : (uint8_t)(count + change);
+    if (count == UINT8_MAX)
+        return;
+    /* Where every block is marked, a count that has been used might as well stay at its limit. */
+    if (process.setting.flags & HOOK_IS_EXACT)
+        SHARED_STORE(*place, UINT8_MAX);
+    else if (__libc_single_threaded)
+        *place = (uint8_t)(count + change);
     else
         while (count != UINT8_MAX &&
                !__atomic_compare_exchange_n(place, &count, (uint8_t)(count + change), false,
