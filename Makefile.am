@@ -93,10 +93,15 @@ libdprof_a_SOURCES = \
 	src/query/balances.c src/query/balances.h \
 	src/query/call_tree.c src/query/call_tree.h \
 	src/query/column.c src/query/column.h \
+	src/query/deadlocks.c src/query/deadlocks.h \
 	src/query/filter.c src/query/filter.h \
 	src/query/holdings.c src/query/holdings.h \
 	src/query/holdings_age.c \
+	src/query/io_sums.c src/query/io_sums.h \
 	src/query/leaks.c src/query/leaks.h \
+	src/query/lock_names.c src/query/lock_names.h \
+	src/query/lock_sums.c src/query/lock_sums.h \
+	src/query/outline.c src/query/outline.h \
 	src/query/overview.c src/query/overview.h \
 	src/query/query.c src/query/query.h \
 	src/query/range_sums.c src/query/range_sums.h \
@@ -104,6 +109,8 @@ libdprof_a_SOURCES = \
 	src/query/sites.c src/query/sites.h \
 	src/query/summary.h \
 	src/query/summary_cpu.c \
+	src/query/summary_io.c \
+	src/query/summary_locks.c \
 	src/query/summary_memory.c \
 	src/query/summary_quality.c \
 	src/query/summary_waits.c \
@@ -113,9 +120,14 @@ libdprof_a_SOURCES = \
 	src/query/trend.c src/query/trend.h \
 	src/query/usage.c src/query/usage.h \
 	src/query/view.c src/query/view.h \
+	src/query/view_blame.c \
 	src/query/view_code.c \
+	src/query/view_deadlocks.c \
 	src/query/view_history.c \
 	src/query/view_holdings.c \
+	src/query/view_io.c \
+	src/query/view_io_details.c \
+	src/query/view_locks.c \
 	src/query/view_origin.c \
 	src/query/view_places.c \
 	src/query/view_rss.c \
@@ -126,6 +138,7 @@ libdprof_a_SOURCES = \
 	src/query/view_threads.c \
 	src/query/view_trees.c \
 	src/query/view_waits.c \
+	src/query/wrappers.c src/query/wrappers.h \
 	src/sampler/arch_calls.h \
 	src/sampler/arch_calls_x86_64.c \
 	src/sampler/arch_registers.h \

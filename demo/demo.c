@@ -1,6 +1,7 @@
 /* A small "photo service" with something to find: one thread spends most of its time on a
  * needlessly slow search, a second sorts through a libc callback, and a third is nearly idle. It
  * also fills a large cache at start-up, which is harmless, and leaks a little with each thumbnail.
+ * Two more threads take uploads, and stall each other by syncing a journal under a lock.
  *
  * Usage: dprof-demo [SECONDS] */
 #include <pthread.h>
@@ -22,6 +23,8 @@ enum {
     TILE_BYTES = 64 * 1024,
     RECEIPT_BYTES = 1024,
     MAX_RECEIPTS = 65536, /* so that a forgotten demo leaks 64 MiB at most */
+    JOURNAL_ENTRIES = 1024,
+    ENTRY_BYTES = 64,
     DEFAULT_SECONDS = 600,
 };
 
@@ -35,6 +38,8 @@ static _Atomic uint32_t checksum; /* keeps the compiler from dropping the work *
 
 static unsigned char *tiles[TILE_COUNT];
 static char *_Atomic last_receipt;
+static pthread_mutex_t journal_lock = PTHREAD_MUTEX_INITIALIZER;
+static int journal;
 
 STEP void *xmalloc(size_t size_bytes)
 {
@@ -164,24 +169,85 @@ static void *serve_index(void *unused)
     return unused;
 }
 
+/* The slow I/O: an entry at a time, and then a sync. Both happen while the lock is held. */
+STEP void save_journal(void)
+{
+    static const char entry[ENTRY_BYTES] = "uploaded";
+
+    pthread_mutex_lock(&journal_lock);
+    for (off_t i = 0; i < JOURNAL_ENTRIES; i++)
+        checksum += (uint32_t)pwrite(journal, entry, sizeof entry, i * ENTRY_BYTES);
+    fsync(journal);
+    pthread_mutex_unlock(&journal_lock);
+}
+
+static void *serve_journal(void *unused)
+{
+    pthread_setname_np(pthread_self(), "journal");
+    while (!is_closing) {
+        save_journal();
+        usleep(20000);
+    }
+    return unused;
+}
+
+STEP void accept_upload(void)
+{
+    pthread_mutex_lock(&journal_lock);
+    checksum++;
+    pthread_mutex_unlock(&journal_lock);
+}
+
+static void *serve_uploads(void *unused)
+{
+    pthread_setname_np(pthread_self(), "uploads");
+    while (!is_closing) {
+        accept_upload();
+        usleep(500);
+    }
+    return unused;
+}
+
+/* /var/tmp is on a disk more often than /tmp is. The file has no name once it is open. */
+static int open_journal(void)
+{
+    char paths[][40] = {"/var/tmp/dprof-demo-journal-XXXXXX", "/tmp/dprof-demo-journal-XXXXXX"};
+
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        int fd = mkstemp(paths[i]);
+
+        if (fd >= 0 && unlink(paths[i]) == 0)
+            return fd;
+    }
+    return -1;
+}
+
 int main(int count, char **arguments)
 {
+    static void *(*const services[])(void *) = {serve_thumbnails, serve_index, serve_journal,
+                                                serve_uploads};
     long seconds = count > 1 ? strtol(arguments[1], NULL, 10) : DEFAULT_SECONDS;
-    pthread_t threads[2];
+    pthread_t threads[sizeof services / sizeof *services];
 
     if (seconds <= 0) {
         fputs("Usage: dprof-demo [SECONDS]\n", stderr);
         return 2;
     }
-    load_tile_cache();
-    if (pthread_create(&threads[0], NULL, serve_thumbnails, NULL) ||
-        pthread_create(&threads[1], NULL, serve_index, NULL)) {
-        fputs("dprof-demo: can't start a thread\n", stderr);
+    journal = open_journal();
+    if (journal < 0) {
+        perror("dprof-demo: can't make a file in /var/tmp or /tmp");
         return 1;
+    }
+    load_tile_cache();
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++) {
+        if (pthread_create(&threads[i], NULL, services[i], NULL)) {
+            fputs("dprof-demo: can't start a thread\n", stderr);
+            return 1;
+        }
     }
     sleep((unsigned)seconds);
     is_closing = 1;
-    pthread_join(threads[0], NULL);
-    pthread_join(threads[1], NULL);
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        pthread_join(threads[i], NULL);
     return 0;
 }

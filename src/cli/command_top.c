@@ -248,16 +248,14 @@ static bool check_options(const struct options *options, bool has_screen, struct
     if (metric == METRIC_CALL_COUNT || metric == METRIC_CALL_TIME)
         return error_set(error, "this version collects no %s data", metric_get(metric)->name);
 
-    bool is_io = metric >= METRIC_IO_TIME && metric <= METRIC_IO_LATENCY;
-    bool is_lock = metric >= METRIC_LOCK_WAIT && metric <= METRIC_LOCK_HOLD;
-    uint64_t flag = is_io ? HOOK_WANTS_IO : is_lock ? HOOK_WANTS_LOCKS : HOOK_WANTS_HEAP;
+    uint64_t flag = metric_is_of_io(metric)      ? HOOK_WANTS_IO
+                    : metric_is_of_locks(metric) ? HOOK_WANTS_LOCKS
+                                                 : HOOK_WANTS_HEAP;
 
     return metric <= METRIC_WALL || (options->hook_flags & flag) ||
            options->view == &view_summary ||
            error_set(error, "%s needs a command, and `-c %s`", metric_get(metric)->name,
-                     is_io     ? "io"
-                     : is_lock ? "locks"
-                               : "heap");
+                     metric_collector(metric));
 }
 
 static int run(const struct options *options)

@@ -238,6 +238,12 @@ static bool parse_module(struct options *options, const char *text, struct error
     return *text || error_set(error, "a module's file name, such as libc");
 }
 
+static bool parse_object(struct options *options, const char *text, struct error *error)
+{
+    options->query.only.object = text;
+    return *text || error_set(error, "part of the name of a file, a socket or a lock");
+}
+
 static bool parse_state(struct options *options, const char *text, struct error *error)
 {
     return filter_parse_states(text, &options->query.only.states, error);
@@ -289,8 +295,8 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
      "the file to write; one that exists is kept as .old"},
     {"view", 0, "VIEW", TAKES_VIEW, parse_view,
      "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, "
-     "stacks,\n"
-     "leaks, outstanding, sizes, rss or summary"},
+     "stacks, summary,\nleaks, outstanding, sizes, rss, io, latency,\nio-details, locks, "
+     "lock-sites, blame or deadlocks"},
     {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
      "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},
     {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},
@@ -299,6 +305,8 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"thread", 0, "NAME|TID", TAKES_QUERY, parse_thread, "only these threads"},
     {"process", 0, "PID", TAKES_QUERY, parse_process, "only this process"},
     {"module", 0, "NAME", TAKES_QUERY, parse_module, "only stacks that end in this module"},
+    {"object", 0, "TEXT", TAKES_QUERY, parse_object,
+     "only files, sockets and locks with this in their names"},
     {"state", 0, "LIST", TAKES_QUERY, parse_state, "only time in these states, such as io-wait"},
     {"hide-idle", 0, NULL, TAKES_QUERY, parse_hide_idle,
      "leave out idle threads' waiting for work"},

@@ -60,6 +60,10 @@ static bool choose_metric(struct options *options, struct error *error)
     const struct narrowing *only = &options->query.only;
     enum metric_id fixed = options->view->metric;
 
+    /* The tables of I/O and of locks have all their metrics as columns. */
+    if (fixed && options->has_metric && !metric_is_of_memory(fixed) && metric_get(fixed)->marker &&
+        metric_get(fixed)->marker == metric_get(options->query.metric)->marker)
+        return true;
     if (fixed && options->has_metric && options->query.metric != fixed &&
         options->view != &view_summary)
         return error_set(error, "the %s view shows --metric %s alone", options->view->name,

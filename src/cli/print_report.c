@@ -12,12 +12,13 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                         struct error *error)
 {
     const struct query *query = &options->query;
-    const char *reason = session_get(&profile->session, "heap_unseen");
+    const char *reason = overview_why_unseen(profile, query->metric);
     bool is_lacking = overview_lacks(profile, query->metric) && options->view != &view_summary;
 
     if (is_lacking && metric_get(query->metric)->marker && *reason)
-        return error_set(error, "the profile has no %s data, since the heap can't be seen: %s",
-                         metric_get(query->metric)->name, reason);
+        return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
+                         metric_get(query->metric)->name,
+                         metric_is_of_memory(query->metric) ? "the heap" : "that", reason);
     if (is_lacking)
         return error_set(error, "the profile has no %s data; it was collected with `-c %s`",
                          metric_get(query->metric)->name,
@@ -54,9 +55,10 @@ int print_report(const struct profile *profile, const struct options *options)
                                        : !strcmp(format, "csv") ? report_write_csv
                                                                 : report_write_json};
     struct table table = {.view = options->view,
-                          .limit = options->has_limit ? options->limit
-                                   : is_text          ? TEXT_ROWS
-                                                      : 0,
+                          .limit = options->has_limit                      ? options->limit
+                                   : is_text && !options->view->is_outline ? TEXT_ROWS
+                                                                           : 0,
+                          .is_for_programs = !is_text,
                           .take_part = print_part,
                           .context = &printer};
     struct error error;

@@ -48,7 +48,7 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
     fputc('\n', out);
 }
 
-static void write_memory_heading(FILE *out, const struct report *report,
+static void write_hooked_heading(FILE *out, const struct report *report,
                                  const struct overview *overview)
 {
     const struct scale *scale = &report->table->scale;
@@ -63,8 +63,7 @@ static void write_memory_heading(FILE *out, const struct report *report,
                                                                           : scale->duration_ns))
                 .text);
     if (overview->dropped)
-        fprintf(out, "; %s memory events dropped",
-                units_format(UNIT_COUNT, overview->dropped).text);
+        fprintf(out, "; %s hook events dropped", units_format(UNIT_COUNT, overview->dropped).text);
     fputs("\n\n", out);
 }
 
@@ -94,7 +93,7 @@ static void write_heading(FILE *out, const struct report *report)
 
     write_title(out, report, overview.covered);
     if (metric_get(report->query->metric)->marker)
-        write_memory_heading(out, report, &overview);
+        write_hooked_heading(out, report, &overview);
     else
         write_time_heading(out, report, overview);
 }
@@ -120,7 +119,7 @@ static char *format_cell(const struct table *table, const struct column *column,
 
 static size_t measure_column(const struct table *table, const struct column *column)
 {
-    size_t width = strlen(column_heading(column, &table->scale));
+    size_t width = 0;
 
     for (size_t i = 0; i < table->rows.count; i++) {
         char *cell = format_cell(table, column, &table->rows.items[i]);
@@ -129,6 +128,8 @@ static size_t measure_column(const struct table *table, const struct column *col
         width = MAX(width, cell_width);
         free(cell);
     }
+    if (width || !column_is_sparse(column))
+        width = MAX(width, strlen(column_heading(column, &table->scale)));
     return MIN(width, MAX_PADDED_WIDTH);
 }
 
@@ -136,23 +137,25 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
                       const struct row *row)
 {
     size_t owed = 0; /* spaces, written only if something follows them */
+    bool is_first = true;
 
     for (size_t i = 0; table->view->shown[i]; i++) {
         const struct column *column = table->view->shown[i];
 
-        if (column->type == COLUMN_TREND || column_is_void(column, &table->scale))
+        if (column->type == COLUMN_TREND || column_is_void(column, &table->scale) || !widths[i])
             continue;
 
         char *cell = format_cell(table, column, row);
         size_t width = text_width(cell);
         size_t padding = widths[i] - MIN(width, widths[i]);
 
-        owed += (i ? 2 : 0) + (column_is_text(column) ? 0 : padding);
+        owed += (is_first ? 0 : 2) + (column_is_text(column) ? 0 : padding);
         if (*cell) {
             fprintf(out, "%*s%s", (int)owed, "", cell);
             owed = 0;
         }
         owed += column_is_text(column) ? padding : 0;
+        is_first = false;
         free(cell);
     }
     fputc('\n', out);

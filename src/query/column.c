@@ -90,7 +90,13 @@ const struct column column_trend = {
 
 bool column_is_text(const struct column *column)
 {
-    return column->type == COLUMN_TEXT || column->type == COLUMN_SOURCE;
+    return column->type == COLUMN_TEXT || column->type == COLUMN_WORD ||
+           column->type == COLUMN_SOURCE;
+}
+
+bool column_is_sparse(const struct column *column)
+{
+    return column->type >= COLUMN_TALLY && column->type <= COLUMN_PART;
 }
 
 const char *column_heading(const struct column *column, const struct scale *scale)
@@ -126,12 +132,22 @@ static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
                          units_format(unit, (int64_t)MAX(MIN(per_second, 1e18), -1e18)).text);
 }
 
+static char *format_marked(struct datum datum, enum unit unit, bool is_estimate)
+{
+    return memory_format("%s%s%s",
+                         datum.is_upper_bound ? "<"
+                         : is_estimate        ? "~"
+                                              : "",
+                         units_format(unit, datum.number).text, datum.is_lower_bound ? "+" : "");
+}
+
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale)
 {
     struct datum datum = column->get(row);
-    bool is_estimate = scale->is_estimate && !row->is_exact;
+    bool is_estimate = datum.is_estimate || (scale->is_estimate && !row->is_exact);
 
-    if (datum.is_missing || column_is_void(column, scale))
+    if (datum.is_missing || column_is_void(column, scale) ||
+        (column_is_sparse(column) && !datum.number))
         return memory_copy_text("");
     switch (column->type) {
     case COLUMN_COUNT:
@@ -139,6 +155,7 @@ char *column_format(const struct column *column, const struct row *row, const st
     case COLUMN_CORES:
         return format_rate(datum.number, UNIT_NS, scale->duration_ns);
     case COLUMN_TEXT:
+    case COLUMN_WORD:
         return memory_copy_text(datum.text);
     case COLUMN_SOURCE:
         return row->line ? memory_format("%s:%" PRIu32, text_base_name(datum.text), row->line)
@@ -159,7 +176,17 @@ char *column_format(const struct column *column, const struct row *row, const st
     case COLUMN_BLOCKS:
         return format_amount(datum.number, UNIT_COUNT, is_estimate);
     case COLUMN_DURATION:
-        return memory_copy_text(units_format(UNIT_NS, datum.number).text);
+        return format_marked(datum, UNIT_NS, datum.is_estimate);
+    case COLUMN_TALLY:
+        return format_marked(datum, UNIT_COUNT, is_estimate);
+    case COLUMN_VOLUME:
+        return format_marked(datum, UNIT_BYTES, is_estimate);
+    case COLUMN_FLOW:
+        return format_rate(datum.number, UNIT_BYTES, scale->duration_ns);
+    case COLUMN_SPELL:
+        return format_marked(datum, UNIT_NS, is_estimate);
+    case COLUMN_PART:
+        return memory_copy_text(units_format_share(datum.number, COLUMN_WHOLE_PART).text);
     case COLUMN_GROWTH:
         return memory_format("%s%s", is_estimate ? "~" : "",
                              holding_format_rate(row->holding).text);
@@ -204,7 +231,7 @@ int column_compare(const struct column *column, const struct row *left, const st
     }
     if (column == &column_function && left->name_rank && right->name_rank)
         return COMPARE(left->name_rank, right->name_rank);
-    if (column->type == COLUMN_TEXT)
+    if (column_is_text(column))
         return first.text == second.text ? 0 : strcmp(first.text, second.text);
     return column_sorts_descending(column) ? COMPARE(second.number, first.number)
                                            : COMPARE(first.number, second.number);
@@ -216,5 +243,6 @@ bool column_sorts_descending(const struct column *column)
            column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
            column->type == COLUMN_COUNT || column->type == COLUMN_TWIN ||
            column->type == COLUMN_BYTES || column->type == COLUMN_BLOCKS ||
-           column->type == COLUMN_DURATION || column->type == COLUMN_GROWTH;
+           column->type == COLUMN_DURATION || column->type == COLUMN_GROWTH ||
+           column_is_sparse(column);
 }

@@ -6,6 +6,8 @@
 #include "query/usage.h"
 
 struct holding;
+struct io_sum;
+struct lock_sum;
 
 /* Strings are unescaped, never NULL, and last until the profile's generation changes. */
 struct row {
@@ -19,11 +21,15 @@ struct row {
     uint64_t address;
     uint64_t start_ns;
     uint64_t end_ns;
-    const struct thread_usage *usage; /* for a thread; it lasts until the next query */
-    const struct holding *holding;    /* for what is held; it lasts as long as the row */
-    uint32_t id;                      /* the view's own */
-    uint32_t function;                /* in the call tree; 0 if the row is no function */
-    uint32_t name_rank;               /* as in struct function, or 0 */
+    union {
+        const struct thread_usage *usage; /* for a thread; it lasts until the next query */
+        const struct io_sum *io;          /* these two last as long as the row */
+        const struct lock_sum *lock;
+    };
+    const struct holding *holding; /* for what is held; it lasts as long as the row */
+    uint32_t id;                   /* the view's own */
+    uint32_t function;             /* in the call tree; 0 if the row is no function */
+    uint32_t name_rank;            /* as in struct function, or 0 */
     uint32_t line;
     uint32_t depth;
     uint32_t pid;
@@ -45,12 +51,13 @@ struct scale {
     uint64_t duration_ns;
     int64_t bulk;        /* as in a row; a full bar stands for it */
     bool is_balance;     /* so there is no rate */
-    bool is_estimate;    /* of memory; amounts are then marked */
+    bool is_estimate;    /* from the hooks; amounts are then marked */
     bool is_total_exact; /* even then */
 };
 
 enum column_type {
     COLUMN_TEXT,
+    COLUMN_WORD, /* text that is never cut */
     COLUMN_NUMBER,
     COLUMN_FLAG,
     COLUMN_COUNT, /* of events */
@@ -64,16 +71,29 @@ enum column_type {
     COLUMN_BYTES,  /* whatever the metric */
     COLUMN_BLOCKS, /* a count of what is held */
     COLUMN_DURATION,
+    /* The next four are blank for 0, and take no room while all that show are. */
+    COLUMN_TALLY,  /* a count */
+    COLUMN_VOLUME, /* bytes */
+    COLUMN_FLOW,   /* the same, shown per second */
+    COLUMN_SPELL,  /* a duration */
+    COLUMN_PART,   /* of COLUMN_WHOLE_PART */
     COLUMN_GROWTH, /* in thousandths of the holding's unit per second */
     COLUMN_STACK,  /* a node of the call tree, which CSV and JSON give as its path */
     COLUMN_TREND,  /* drawn by the screen alone */
     COLUMN_SOURCE, /* text, shown as its file name and the row's line */
 };
 
+enum {
+    COLUMN_WHOLE_PART = 1000000,
+};
+
 struct datum {
     const char *text; /* NULL for a number */
     int64_t number;
     bool is_missing;
+    bool is_estimate; /* even if the scale is exact */
+    bool is_upper_bound;
+    bool is_lower_bound;
 };
 
 struct column {
@@ -94,6 +114,8 @@ extern const struct column column_function, column_module, column_module_name, c
 struct datum column_get_name(const struct row *row);
 struct datum column_get_total(const struct row *row);
 bool column_is_text(const struct column *column);
+/* Whether it is blank for 0. */
+bool column_is_sparse(const struct column *column);
 const char *column_heading(const struct column *column, const struct scale *scale);
 /* Whether it has nothing to say on that scale. */
 bool column_is_void(const struct column *column, const struct scale *scale);

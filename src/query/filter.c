@@ -35,6 +35,8 @@ static bool take_word(struct filter *filter, char *word, char **pattern, struct 
         filter->only.thread = value;
     } else if ((value = value_of(word, "module:"))) {
         filter->only.module = value;
+    } else if ((value = value_of(word, "object:"))) {
+        filter->only.object = value;
     } else if ((value = value_of(word, "pid:"))) {
         if (!units_parse_count(value, INT32_MAX, &pid) || !pid)
             return error_set(error, "pid: takes a process id");

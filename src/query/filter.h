@@ -1,5 +1,5 @@
 /* A filter as it is typed on the screen: a regular expression for function names, and any of
- * thread:NAME|TID, pid:PID, module:NAME and state:NAME. */
+ * thread:NAME|TID, pid:PID, module:NAME, object:TEXT and state:NAME. */
 #ifndef DPROF_QUERY_FILTER_H
 #define DPROF_QUERY_FILTER_H
 

@@ -37,13 +37,32 @@ static bool has_any(const struct profile *profile, enum metric_id count, bool is
                        : profile_count(profile, count, range));
 }
 
+bool overview_has_drops(const struct profile *profile, struct time_range range)
+{
+    return has_any(profile, METRIC_DROPPED, false, range);
+}
+
 bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
                           struct time_range range)
 {
     bool is_balance = metric_get(metric)->is_balance;
+    enum metric_id sampled = metric_is_of_heap(metric) ? METRIC_ESTIMATED
+                             : metric_is_of_io(metric) ? METRIC_IO_ESTIMATED
+                             : metric == METRIC_LOCK_HOLD || metric == METRIC_LOCK_BLAME
+                                 ? METRIC_LOCK_ESTIMATED
+                                 : METRIC_NONE;
 
     return (metric_get(metric)->marker && has_any(profile, METRIC_DROPPED, is_balance, range)) ||
-           (metric_is_of_heap(metric) && has_any(profile, METRIC_ESTIMATED, is_balance, range));
+           has_any(profile, sampled, is_balance, range);
+}
+
+bool overview_has_exact_total(const struct profile *profile, const struct query *query)
+{
+    if (query->metric == METRIC_ALLOC_BYTES || query->metric == METRIC_ALLOC_COUNT)
+        return !query_picks_stacks(&query->only);
+    return (metric_is_of_io(query->metric) ||
+            (query->metric == METRIC_LOCK_BLAME && !query_picks_threads(&query->only))) &&
+           !query->only.filter && !query->only.module && !overview_has_drops(profile, query->range);
 }
 
 struct explanation overview_explain(const char *text)
@@ -59,22 +78,44 @@ bool overview_lacks(const struct profile *profile, enum metric_id metric)
     return metric != METRIC_CPU && !profile_has(profile, metric);
 }
 
+const char *overview_why_unseen(const struct profile *profile, enum metric_id metric)
+{
+    const struct session *session = &profile->session;
+
+    if (metric_is_of_memory(metric))
+        return session_get(session, "heap_unseen");
+    return overview_was_asked_for(profile, metric) ? session_get(session, "hooks_unseen") : "";
+}
+
+bool overview_was_asked_for(const struct profile *profile, enum metric_id metric)
+{
+    return metric_get(metric)->marker &&
+           strstr(session_get(&profile->session, "collect"), metric_collector(metric));
+}
+
 struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric)
 {
-    const char *reason = session_get(&profile->session, "heap_unseen");
+    const char *reason = overview_why_unseen(profile, metric);
+    const char *subject = metric_is_of_io(metric)      ? "I/O"
+                          : metric_is_of_locks(metric) ? "Locking"
+                          : !*reason                   ? "Memory"
+                          : metric_is_of_heap(metric)  ? "The heap"
+                                                       : "Mappings and descriptors";
     struct explanation explanation;
 
     if (metric == METRIC_WALL)
         return overview_explain("Waits were not sampled; to get them, collect with `-c cpu,wall`.");
     if (!metric_get(metric)->marker)
         return overview_explain("This metric was not collected.");
-    if (!*reason)
-        return overview_explain(
-            strstr(session_get(&profile->session, "collect"), "heap")
-                ? "No process has reported on its memory in this range."
-                : "Memory was not collected; to get it, launch the command with `-c heap`.");
-    snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.",
-             metric_is_of_heap(metric) ? "The heap" : "Mappings and descriptors", reason);
+    if (*reason)
+        snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.", subject,
+                 reason);
+    else if (overview_was_asked_for(profile, metric))
+        return overview_explain("No process's hooks have reported in this range.");
+    else
+        snprintf(explanation.text, sizeof explanation.text,
+                 "%s was not collected; to get it, launch the command with `-c %s`.", subject,
+                 metric_collector(metric));
     return explanation;
 }
 
@@ -105,8 +146,13 @@ static const char *explain_no_rows(const struct query_engine *engine)
     if (query_picks_threads(&query->only))
         return is_cpu ? "No thread with that name or id used CPU time in this range."
                       : "No such thread has any data in this range.";
-    if (metric_get(query->metric)->marker)
+    if (metric_is_of_memory(query->metric))
         return explain_no_memory(query);
+    if (metric_is_of_io(query->metric))
+        return "There was no such I/O in this range.";
+    if (metric_is_of_locks(query->metric))
+        return query->metric == METRIC_LOCK_HOLD ? "No lock was held and released in this range."
+                                                 : "No thread waited for a lock in this range.";
     return is_cpu ? "The target used no CPU time in this range: it was idle or waiting."
                   : "Nothing was measured in this range.";
 }
@@ -115,6 +161,8 @@ struct explanation overview_explain_emptiness(const struct query_engine *engine,
 {
     if (overview_lacks(engine->profile, engine->query.metric))
         return overview_explain_absence(engine->profile, engine->query.metric);
+    if (engine->query.only.object)
+        usual = "No file, socket or lock with such a name has any data in this range.";
     return overview_explain(usual ? usual : explain_no_rows(engine));
 }
 
@@ -143,7 +191,7 @@ char *overview_describe_flaws(const struct overview *overview)
                                                      cells_add(overview->lost, overview->samples))
                                       .text));
     if (overview->dropped)
-        text = join(text, memory_format("%s memory event%s dropped",
+        text = join(text, memory_format("%s hook event%s dropped",
                                         units_format(UNIT_COUNT, overview->dropped).text,
                                         overview->dropped == 1 ? "" : "s"));
     if (overview->truncated)

@@ -24,9 +24,13 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
 
 /* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
 struct label overview_describe_samples(const struct overview *overview, const struct query *query);
-/* Whether sampling or dropped events make estimates of a memory metric's rows. */
+bool overview_has_drops(const struct profile *profile, struct time_range range);
+/* Whether sampling or dropped events make estimates of the rows, for a metric of the hooks. */
 bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
                           struct time_range range);
+
+/* Whether its total is exact even so. */
+bool overview_has_exact_total(const struct profile *profile, const struct query *query);
 
 /* Returned by value. It can hold unescaped text from the recording. */
 struct explanation {
@@ -37,6 +41,9 @@ struct explanation overview_explain(const char *text);
 /* Why a query has no rows. `usual` may give a view's own reason, for when nothing else is amiss. */
 struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual);
 bool overview_lacks(const struct profile *profile, enum metric_id metric);
+/* For a metric of the hooks: whether -c had it, and why it can't be seen, or "". */
+bool overview_was_asked_for(const struct profile *profile, enum metric_id metric);
+const char *overview_why_unseen(const struct profile *profile, enum metric_id metric);
 /* Why the profile lacks a metric, or how to get it. */
 struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric);
 /* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */

@@ -8,6 +8,7 @@ void query_engine_free(struct query_engine *engine)
     range_sums_free(&engine->sums);
     balances_free(&engine->balances);
     usage_free(&engine->usage);
+    lock_names_free(&engine->locks);
     vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
@@ -41,7 +42,7 @@ bool query_picks_threads(const struct narrowing *only)
 
 bool query_picks_stacks(const struct narrowing *only)
 {
-    return only->filter || only->module || only->states || only->subject;
+    return only->filter || only->module || only->states || only->subject || only->object;
 }
 
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series)
@@ -49,12 +50,24 @@ enum thread_state query_state_of(const struct query_engine *engine, uint32_t ser
     return usage_state_of(&engine->usage, &engine->profile->catalog, &engine->tree, series);
 }
 
-const char *query_subject_of(const struct query_engine *engine, uint32_t series)
+const char *query_object_name(const struct query_engine *engine, uint32_t object)
 {
     const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t lock = lock_names_find(&engine->locks, object);
 
-    return catalog_string(catalog,
-                          catalog_object(catalog, catalog_series(catalog, series)->object)->name);
+    return lock ? engine->locks.by_object.items[lock].text
+                : catalog_string(catalog, catalog_object(catalog, object)->name);
+}
+
+bool query_matches_object(const struct query_engine *engine, uint32_t object)
+{
+    return !engine->query.only.object ||
+           strstr(query_object_name(engine, object), engine->query.only.object);
+}
+
+const char *query_subject_of(const struct query_engine *engine, uint32_t series)
+{
+    return query_object_name(engine, catalog_series(&engine->profile->catalog, series)->object);
 }
 
 /* Returns, by node, whether it or an ancestor is one of the functions. The caller frees that. */
@@ -133,6 +146,9 @@ static void select_series(struct query_engine *engine, const int64_t *values,
         /* A pick of one wait says nothing about which CPU time is meant. */
         if (flags && picks_states && !matches_state(engine, id, series->thread))
             flags &= only->subject ? SELECTED_CPU : 0;
+
+        if (flags && !query_matches_object(engine, series->object))
+            flags = 0;
 
         bool is_present = (flags & SELECTED) && (has_cell ? has_cell[id] : values[id] != 0);
 
@@ -232,6 +248,7 @@ void query_run(struct query_engine *engine, const struct query *query)
 
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
+    lock_names_update(&engine->locks, profile, &engine->tree);
     range_sums_update(&engine->sums, profile, query->range);
     usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
     balances_update(&engine->balances, profile, query->range.to_ns);

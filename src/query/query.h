@@ -5,6 +5,7 @@
 #include <regex.h>
 
 #include "query/balances.h"
+#include "query/lock_names.h"
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */
@@ -17,6 +18,7 @@ struct narrowing {
     const char *module;  /* stacks that end in it; the name may lack its ".so.6" */
     uint32_t states;     /* a bit for each enum thread_state */
     const char *subject; /* what is waited on */
+    const char *object;  /* part of the name of a file, a socket or a lock */
     bool hides_idle;     /* leaves out the time in which idle threads waited for work */
 };
 
@@ -32,7 +34,7 @@ enum {
     SELECTED = 1 << 0,     /* the series belongs to the query, at any time */
     SELECTED_CPU = 1 << 1, /* it would if the metric were CPU time */
     PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
-    KEPT = 1 << 3,         /* the narrowing keeps it, and it is about memory */
+    KEPT = 1 << 3,         /* the narrowing keeps it, and it comes from the hooks */
 };
 
 struct weight {
@@ -48,6 +50,7 @@ struct query_engine {
     struct range_sums sums;
     struct balances balances; /* as the range ends */
     struct usage usage;
+    struct lock_names locks;
 
     struct query query; /* the last one */
     byte_vec series_flags;
@@ -57,7 +60,7 @@ struct query_engine {
     i64_vec node_total;
     VEC(struct weight) function_weights; /* none while recursion is folded */
     int64_t total;
-    bool has_drops; /* of memory events, up to the end of the range */
+    bool has_drops; /* of hooked events, up to the end of the range */
     /* As the totals, but each stack counts without its sign. Empty unless one is negative. */
     i64_vec node_bulk;
 };
@@ -83,7 +86,13 @@ struct query_reader query_start_reading(const struct query_engine *engine, enum 
 int64_t query_read_slice(struct query_reader *reader, const struct slice *slice);
 /* The sum over stacks that have any of the functions that are set. */
 int64_t query_sum_through(const struct query_engine *engine, const bool *has_function);
-/* What a metric of memory comes to under the last query's range and narrowing. */
+/* A series' sum over the range, if it is KEPT. */
+static inline int64_t query_kept_value(const struct query_engine *engine, uint32_t series)
+{
+    return engine->series_flags.items[series] & KEPT ? engine->sums.values.items[series] : 0;
+}
+
+/* What a metric of the hooks comes to under the last query's range and narrowing. */
 int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric);
 /* The usage of the threads that the last query picked, together. */
 struct thread_usage query_sum_usage(const struct query_engine *engine);
@@ -91,6 +100,9 @@ enum thread_state query_state_of(const struct query_engine *engine, uint32_t ser
 /* What the series waits on, or "". */
 const char *query_subject_of(const struct query_engine *engine, uint32_t series);
 
+/* A lock's name lasts until the next query. */
+const char *query_object_name(const struct query_engine *engine, uint32_t object);
+bool query_matches_object(const struct query_engine *engine, uint32_t object);
 /* Never 0, and the same in every generation of a profile. */
 uint64_t query_thread_key(const struct thread_def *thread);
 bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog,

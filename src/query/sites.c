@@ -1,6 +1,7 @@
 #include "query/sites.h"
 
 #include "base/text.h"
+#include "query/wrappers.h"
 
 enum {
     TRAIT_KNOWN = 1 << 0, /* the next five are filled in */
@@ -13,78 +14,15 @@ enum {
     TRAIT_THREE_CALLERS = 1 << 7,
     TRAITS_OF_SYSTEM = TRAIT_LOADER | TRAIT_LIBC | TRAIT_LIBSTDCXX,
     TRAITS_PASSED = TRAITS_OF_SYSTEM | TRAIT_WRAPPER,
-    MAX_BARE_NAME_BYTES = 256,
 };
-
-#define ANONYMOUS_NAMESPACE "(anonymous namespace)::"
-
-/* Gives the scopes and the name, without a return type, template arguments or parameters: any of
- * those can mention std::allocator. */
-static void strip_name(const char *name, char bare[MAX_BARE_NAME_BYTES])
-{
-    size_t length = 0;
-    size_t depth = 0;
-
-    for (const char *next = name; *next && length + 1 < MAX_BARE_NAME_BYTES; next++) {
-        if (text_starts_with(next, ANONYMOUS_NAMESPACE))
-            next += strlen(ANONYMOUS_NAMESPACE) - 1;
-        else if (*next == '<' || *next == '>')
-            depth = *next == '<' ? depth + 1 : depth - MIN(depth, 1);
-        else if (*next == '(' && !depth)
-            break;
-        else if (*next == ' ' && !depth && !text_starts_with(next, " new"))
-            length = 0;
-        else if (!depth)
-            bare[length++] = *next;
-    }
-    bare[length] = '\0';
-}
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (text_starts_with(text, *prefixes))
-            return true;
-    return false;
-}
-
-bool sites_names_wrapper(const char *name)
-{
-    static const char *const libraries[] = {
-        "std::",   "__gnu_cxx::",     "alloc::",       "core::",        "hashbrown::", "PyMem_",
-        "_PyMem_", "PyObject_GC_New", "_PyObject_New", "_PyObject_GC_", NULL};
-    static const char *const parts[] = {"alloc",   "operator new", "strdup",
-                                        "strndup", "memdup",       "asprintf"};
-    char bare[MAX_BARE_NAME_BYTES];
-
-    strip_name(name, bare);
-    /* Rust writes a trait's method as <Type as Trait>::method. */
-    if (starts_with_any(name[0] == '<' ? name + 1 : bare, libraries))
-        return true;
-    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        if (strcasestr(bare, parts[i]))
-            return true;
-    return false;
-}
-
-static uint8_t traits_of_module(const char *name)
-{
-    static const char *const loaders[] = {"ld-linux", "ld-2.", "ld.so", NULL};
-    static const char *const libcs[] = {"libc.so", "libc-2.", "libpthread", NULL};
-    static const char *const cxx_libraries[] = {"libstdc++.", "libc++.", "libc++abi.", NULL};
-
-    if (name[0] == '[' && strcmp(name, "[anonymous]") != 0)
-        return TRAIT_MARKER;
-    if (starts_with_any(name, loaders))
-        return TRAIT_LOADER;
-    if (starts_with_any(name, libcs))
-        return TRAIT_LIBC;
-    return starts_with_any(name, cxx_libraries) ? TRAIT_LIBSTDCXX : 0;
-}
 
 /* Node 0, above every root, counts as a marker. */
 static uint8_t traits_of(struct sites *sites, uint32_t node)
 {
+    static const uint8_t role_traits[] = {[ROLE_MARKER] = TRAIT_MARKER,
+                                          [ROLE_LOADER] = TRAIT_LOADER,
+                                          [ROLE_LIBC] = TRAIT_LIBC,
+                                          [ROLE_LIBSTDCXX] = TRAIT_LIBSTDCXX};
     const struct call_tree *tree = sites->tree;
     uint32_t function = tree->nodes.items[node].function;
 
@@ -92,9 +30,8 @@ static uint8_t traits_of(struct sites *sites, uint32_t node)
         return TRAIT_MARKER;
     if (!(sites->traits[function] & TRAIT_KNOWN))
         sites->traits[function] |=
-            TRAIT_KNOWN |
-            traits_of_module(tree->modules.items[tree->functions.items[function].module].name) |
-            (sites_names_wrapper(call_tree_function_name(tree, function)) ? TRAIT_WRAPPER : 0);
+            TRAIT_KNOWN | role_traits[wrappers_role_at(tree, node)] |
+            (wrappers_allocates(call_tree_function_name(tree, function)) ? TRAIT_WRAPPER : 0);
     return sites->traits[function];
 }
 
@@ -135,7 +72,7 @@ void sites_init(struct sites *sites, const struct query_engine *engine)
 
     *sites = (struct sites){tree, memory_zeroed(tree->functions.count, sizeof *sites->traits)};
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
-        if (metric_get(catalog_series(&engine->profile->catalog, id)->metric)->marker)
+        if (metric_is_of_memory(catalog_series(&engine->profile->catalog, id)->metric))
             count_caller(sites, callers, engine->series_nodes.items[id]);
     free(callers);
 }

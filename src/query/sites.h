@@ -17,7 +17,5 @@ void sites_free(struct sites *sites);
 uint32_t sites_find(struct sites *sites, uint32_t leaf);
 /* Whether the C or C++ runtime keeps the blocks from that stack for itself. */
 bool sites_is_runtime(struct sites *sites, uint32_t leaf);
-/* Whether a function's name alone makes it a wrapper. */
-bool sites_names_wrapper(const char *name);
 
 #endif

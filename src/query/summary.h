@@ -8,6 +8,9 @@
 /* A row's module holds its topic. */
 #define SUMMARY_CPU "cpu"
 #define SUMMARY_WAITS "waits"
+#define SUMMARY_DEADLOCK "deadlock"
+#define SUMMARY_LOCKS "locks"
+#define SUMMARY_IO "io"
 #define SUMMARY_MEMORY "memory"
 #define SUMMARY_QUALITY "quality"
 
@@ -24,6 +27,8 @@ uint32_t summary_find_call(const struct call_tree *tree, uint32_t node);
 
 void summary_add_cpu(const struct query_engine *engine, struct table *table);
 void summary_add_waits(const struct query_engine *engine, struct table *table);
+void summary_add_locks(const struct query_engine *engine, struct table *table);
+void summary_add_io(const struct query_engine *engine, struct table *table);
 void summary_add_memory(const struct query_engine *engine, struct table *table);
 void summary_add_quality(const struct query_engine *engine, struct table *table);
 

@@ -4,6 +4,10 @@
 #include "base/text.h"
 #include "query/overview.h"
 
+enum {
+    NOTABLE_UNSEEN_BYTES = 1 << 20, /* the loader reads less */
+};
+
 static bool is_material(int64_t part, int64_t whole)
 {
     return part && part >= whole / 100;
@@ -74,14 +78,34 @@ static void add_memory_gaps(const struct overview *overview, struct table *table
 {
     if (overview->dropped)
         summary_add(table, SUMMARY_QUALITY,
-                    "%s memory events were dropped, so freed blocks can seem live; raise --buffer, "
-                    "or use --exact.",
+                    "%s hook events were dropped, so figures for memory, I/O and locks can be low; "
+                    "raise --buffer, or use --exact.",
                     units_format(UNIT_COUNT, overview->dropped).text);
     if (overview->estimated)
         summary_add(table, SUMMARY_QUALITY,
                     "Heap figures with ~ are estimates: %s allocations got no stack of their own; "
                     "--exact takes them all.",
                     units_format(UNIT_COUNT, overview->estimated).text);
+}
+
+static void add_hook_gaps(const struct query_engine *engine, struct table *table)
+{
+    int64_t borrowed = profile_count(engine->profile, METRIC_IO_ESTIMATED, engine->query.range);
+    int64_t unseen = query_sum_kept(engine, METRIC_IO_UNATTRIBUTED);
+
+    if (borrowed)
+        summary_add(table, SUMMARY_QUALITY,
+                    "I/O by stack is an estimate: %s quick calls borrowed that of a like one.",
+                    units_format(UNIT_COUNT, borrowed).text);
+    if (profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range))
+        summary_add(table, SUMMARY_QUALITY,
+                    "Holds with ~ are estimates: a very busy lock has only some of them timed.");
+    if (unseen > NOTABLE_UNSEEN_BYTES &&
+        is_material(unseen, query_sum_kept(engine, METRIC_IO_BYTES)))
+        summary_add(
+            table, SUMMARY_QUALITY,
+            "%s of I/O is unattributed: raw system calls moved it, or programs without hooks.",
+            units_format(UNIT_BYTES, unseen).text);
 }
 
 void summary_add_quality(const struct query_engine *engine, struct table *table)
@@ -91,6 +115,7 @@ void summary_add_quality(const struct query_engine *engine, struct table *table)
     struct gaps gaps = find_gaps(engine);
 
     add_memory_gaps(&overview, table);
+    add_hook_gaps(engine, table);
     if (!all && !gaps.cpu_ns)
         return;
     summary_add(table, SUMMARY_QUALITY, "%s of %s samples were lost%s.",

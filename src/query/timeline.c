@@ -12,6 +12,18 @@ static bool is_rate(enum metric_id metric)
     return !metric_get(metric)->is_balance;
 }
 
+static void add_point(struct timeline *timeline, const struct profile *profile,
+                      const struct slice *slice, double value)
+{
+    double length_ns = (double)(slice->end_ns - slice->start_ns);
+    double measured_ns = length_ns - (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
+
+    if (measured_ns > 0)
+        vec_push(&timeline->points,
+                 (struct timeline_point){slice->start_ns, slice->end_ns, measured_ns / length_ns,
+                                         is_rate(timeline->metric) ? value / measured_ns : value});
+}
+
 void timeline_load(struct timeline *timeline, const struct query_engine *engine,
                    enum metric_id metric, struct time_range range)
 {
@@ -28,17 +40,30 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
     timeline->points.count = 0;
     for (size_t i = first ? first - 1 : 0; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
-        double length_ns = (double)(slice->end_ns - slice->start_ns);
-        double measured_ns =
-            length_ns - (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
         double value = (double)query_read_slice(&reader, slice);
 
         if (counts_lost)
             value += (double)profile_count_in(profile, METRIC_LOST_TIME, slice);
-        if (measured_ns > 0)
-            vec_push(&timeline->points, (struct timeline_point){
-                                            slice->start_ns, slice->end_ns, measured_ns / length_ns,
-                                            is_rate(metric) ? value / measured_ns : value});
+        add_point(timeline, profile, slice, value);
+    }
+}
+
+void timeline_load_whole(struct timeline *timeline, const struct profile *profile,
+                         enum metric_id metric, struct time_range range)
+{
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+
+    timeline->metric = metric;
+    timeline->points.count = 0;
+    for (size_t i = first ? first - 1 : 0; i < end; i++) {
+        const struct slice *slice = &profile->slices.items[i];
+        double sum = 0;
+
+        for (size_t j = 0; j < slice->cells.count; j++)
+            if (catalog_series(&profile->catalog, slice->cells.items[j].series)->metric == metric)
+                sum += (double)slice->cells.items[j].value;
+        add_point(timeline, profile, slice, sum);
     }
 }
 

@@ -3,9 +3,10 @@
 #include "query/overview.h"
 
 const struct view *const views[] = {
-    &view_functions, &view_leaks,     &view_outstanding, &view_threads, &view_waits, &view_modules,
-    &view_tree,      &view_callers,   &view_flame,       &view_history, &view_sizes, &view_rss,
-    &view_lines,     &view_addresses, &view_stacks,      &view_summary, NULL};
+    &view_functions,  &view_leaks,     &view_outstanding, &view_io,    &view_latency, &view_locks,
+    &view_lock_sites, &view_deadlocks, &view_threads,     &view_waits, &view_modules, &view_tree,
+    &view_callers,    &view_flame,     &view_history,     &view_sizes, &view_rss,     &view_lines,
+    &view_addresses,  &view_stacks,    &view_io_details,  &view_blame, &view_summary, NULL};
 
 const struct view *view_find(const char *name)
 {
@@ -56,6 +57,17 @@ uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count)
     return bits;
 }
 
+void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
+                       struct row_marks *marks)
+{
+    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
+
+    vec_resize(&marks->by_series, engine->series_values.count);
+    for (uint32_t id = 1; id < marks->by_series.count; id++)
+        marks->by_series.items[id] = bits[table->ids.items[id]];
+    free(bits);
+}
+
 static int compare_descending(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
@@ -96,6 +108,8 @@ void table_free(struct table *table)
     vec_free(&table->spare_rows);
     vec_free(&table->ids);
     vec_free(&table->holdings);
+    vec_free(&table->io_sums);
+    vec_free(&table->lock_sums);
     arena_free(&table->texts);
 }
 
@@ -110,9 +124,7 @@ static struct scale scale_of(const struct query_engine *engine)
         .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
         .is_balance = metric_get(query->metric)->is_balance,
         .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),
-        .is_total_exact =
-            (query->metric == METRIC_ALLOC_BYTES || query->metric == METRIC_ALLOC_COUNT) &&
-            !query_picks_stacks(&query->only)};
+        .is_total_exact = overview_has_exact_total(engine->profile, query)};
 }
 
 void table_fill(struct table *table, const struct query_engine *engine)

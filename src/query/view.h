@@ -4,9 +4,11 @@
 
 #include "query/column.h"
 #include "query/holdings.h"
+#include "query/io_sums.h"
+#include "query/lock_sums.h"
 
 enum {
-    VIEW_MAX_COLUMNS = 14,
+    VIEW_MAX_COLUMNS = 22,
     VIEW_MAX_MARKED = 64,
 };
 
@@ -29,6 +31,8 @@ struct view {
     enum metric_id metric; /* if set, the only one that it makes sense for */
     bool is_tree;          /* its rows come in pre-order */
     bool has_fixed_order;  /* its rows are never sorted */
+    bool is_outline;       /* as in outline.h; each row says whether it starts open */
+    bool is_opened;        /* by a key or from another view's row, so it has no tab */
     int bar_width;         /* on the screen, if it is not the usual */
     const char *emptiness; /* why it has no rows, where it knows better than the query */
     /* Each ends with NULL. The first shown column is the one that it sorts by at first. */
@@ -67,7 +71,8 @@ struct table {
     const struct column *sort; /* NULL for the view's own order */
     bool is_reversed;
     struct tree_shape shape;
-    uint64_t subject_key; /* of the function or module that the view is about, or 0 */
+    bool is_for_programs; /* as CSV and JSON are */
+    uint64_t subject_key; /* of the function, module or object that the view is about, or 0 */
     const char *file;     /* for the source view, with its text */
     struct source_text text;
     /* At most this many rows, or 0 for all. A tree keeps its heaviest, and the history joins steps.
@@ -86,12 +91,15 @@ struct table {
     struct arena texts;   /* for rows whose names are made up */
     u32_vec ids;          /* the view's own */
     holding_vec holdings; /* that rows point to */
+    io_sum_vec io_sums;   /* likewise */
+    lock_sum_vec lock_sums;
     row_vec spare_rows;
 };
 
 extern const struct view view_functions, view_threads, view_waits, view_modules, view_tree,
     view_callers, view_flame, view_history, view_lines, view_addresses, view_stacks, view_summary,
-    view_details, view_source, view_leaks, view_outstanding, view_sizes, view_rss, view_origin;
+    view_details, view_source, view_leaks, view_outstanding, view_sizes, view_rss, view_origin,
+    view_io, view_latency, view_io_details, view_locks, view_lock_sites, view_deadlocks, view_blame;
 /* Those that --view offers, and then NULL. */
 extern const struct view *const views[];
 
@@ -125,5 +133,8 @@ void table_add_frames(struct table *table, const struct query_engine *engine, st
 struct row table_plain_row(uint64_t key, const char *name);
 /* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */
 uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count);
+/* The `mark` of a view whose table's ids lead from a series to its row's id. */
+void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
+                       struct row_marks *marks);
 
 #endif

@@ -136,6 +136,7 @@ const struct view view_stacks = {
     .title = "Stacks",
     .subject = "thread, at its most usual stack",
     .is_tree = true,
+    .is_opened = true,
     .has_fixed_order = true,
     .shown = {&column_stack_share, &column_frame, &column_source, &column_module},
     .exported = {&column_pid, &column_tid, &column_depth, &column_frame, &column_module,

@@ -55,6 +55,8 @@ static void build_summary(const struct query_engine *engine, struct table *table
 {
     summary_add_cpu(engine, table);
     summary_add_waits(engine, table);
+    summary_add_locks(engine, table);
+    summary_add_io(engine, table);
     summary_add_memory(engine, table);
     summary_add_quality(engine, table);
 }
@@ -73,6 +75,7 @@ const struct view view_summary = {
     .title = "Summary",
     .metric = METRIC_WALL,
     .has_fixed_order = true,
+    .is_opened = true,
     .shown = {&column_finding},
     .exported = {&column_finding, &column_topic},
     .build = build_summary,

@@ -64,17 +64,6 @@ static void build_waits(const struct query_engine *engine, struct table *table)
     free(known);
 }
 
-static void mark_waits(const struct query_engine *engine, const struct table *table,
-                       struct row_marks *marks)
-{
-    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
-
-    vec_resize(&marks->by_series, engine->series_values.count);
-    for (uint32_t id = 1; id < marks->by_series.count; id++)
-        marks->by_series.items[id] = bits[table->ids.items[id]];
-    free(bits);
-}
-
 const struct view view_waits = {
     .name = "waits",
     .title = "Waits",
@@ -84,5 +73,5 @@ const struct view view_waits = {
     .optional = {&column_total_amount, &column_trend},
     .exported = {&column_state, &column_subject, &column_share},
     .build = build_waits,
-    .mark = mark_waits,
+    .mark = table_mark_by_ids,
 };

@@ -44,6 +44,12 @@ uint64_t cells_bucket_bits(uint64_t bucket)
     return bucket ? 64 - (uint64_t)__builtin_clzll(bucket) : 0;
 }
 
+double cells_bucket_start(uint64_t bucket)
+{
+    return bucket < 8 ? (double)bucket
+                      : (double)(8 + bucket % 8) * (double)(UINT64_C(1) << MIN(bucket / 8 - 1, 63));
+}
+
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation)
 {
     vec_push(cells, (struct cell){series, cells_bucket_of((uint64_t)MAX(observation, 0)), 1});
@@ -61,19 +67,14 @@ static int compare_cells(const void *left, const void *right)
     return COMPARE(order_of(left), order_of(right));
 }
 
-static uint64_t span_end_ms(const struct cell *span)
-{
-    return span->detail + (uint64_t)span->value;
-}
-
 static void push_span(cell_vec *out, struct cell cell, uint64_t gap_ms)
 {
     struct cell *last = &vec_last(out);
 
-    if (cell.detail > span_end_ms(last) + gap_ms)
+    if (cell.detail > cells_span_end_ms(*last) + gap_ms)
         out->items[out->count++] = cell;
-    else if (span_end_ms(&cell) > span_end_ms(last))
-        last->value = (int64_t)(span_end_ms(&cell) - last->detail);
+    else if (cells_span_end_ms(cell) > cells_span_end_ms(*last))
+        last->value = (int64_t)(cells_span_end_ms(cell) - last->detail);
 }
 
 /* Keeps the largest few at the end of `out`, in descending order. */

@@ -17,6 +17,7 @@
 #ifndef DPROF_STORE_CELLS_H
 #define DPROF_STORE_CELLS_H
 
+#include "base/clock.h"
 #include "store/catalog.h"
 #include "store/metric.h"
 
@@ -68,6 +69,17 @@ static inline uint64_t cells_birth_ms(struct cell cell, uint64_t start_ms)
     return detail ? detail - 1 : start_ms;
 }
 
+static inline uint64_t cells_span_end_ms(struct cell span)
+{
+    return span.detail + (uint64_t)span.value;
+}
+
+/* Whether a span lasts until that time or beyond. */
+static inline bool cells_span_reaches(struct cell span, uint64_t time_ns)
+{
+    return cells_span_end_ms(span) >= time_ns / NS_PER_MS;
+}
+
 /* How the whole heap changed from the start of an interval. */
 struct heap_change {
     int64_t to_peak_bytes;
@@ -80,6 +92,8 @@ struct heap_change cells_measure_heap(const cell_vec *cells, const struct catalo
 uint64_t cells_bucket_of(uint64_t value);
 /* How many bits the observations in a bucket have. */
 uint64_t cells_bucket_bits(uint64_t bucket);
+/* The least observation that a bucket can have. */
+double cells_bucket_start(uint64_t bucket);
 /* Appends the cells that record one observation in a distribution. */
 void cells_observe(cell_vec *cells, uint32_t series, int64_t observation);
 

@@ -16,6 +16,7 @@ enum io_operation {
 enum {
     IO_IS_ASYNCHRONOUS = 1 << 3, /* timed from submission to completion */
     IO_IS_UPPER_BOUND = 1 << 4,  /* the completion may have been seen late */
+    IO_OBJECT_ADDRESSES = 1 << 5,
 };
 
 #endif

@@ -4,6 +4,8 @@
 
 #define OF_HEAP .marker = METRIC_ALLOC_COUNT
 #define OF_HOOKS .marker = METRIC_OPEN_FDS
+#define OF_IO .marker = METRIC_IO_COUNT
+#define OF_LOCKS .marker = METRIC_LOCK_WAIT
 
 static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_NONE] = {.name = "none"},
@@ -29,13 +31,13 @@ static const struct metric metrics[METRIC_COUNT] = {
                            OF_HEAP, .is_balance = true, .is_peak = true},
     [METRIC_MAPPED_BYTES] = {"mapped-bytes", "Mapped", UNIT_BYTES, OF_HOOKS, .is_balance = true},
     [METRIC_OPEN_FDS] = {"open-fds", "Open descriptors", UNIT_COUNT, OF_HOOKS, .is_balance = true},
-    [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS},
-    [METRIC_IO_BYTES] = {"io-bytes", "I/O volume", .unit = UNIT_BYTES},
-    [METRIC_IO_COUNT] = {"io-count", "I/O calls", .unit = UNIT_COUNT},
-    [METRIC_IO_LATENCY] = {"io-latency", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION},
-    [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS},
-    [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS},
-    [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS},
+    [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS, OF_IO},
+    [METRIC_IO_BYTES] = {"io-bytes", "I/O volume", .unit = UNIT_BYTES, OF_IO},
+    [METRIC_IO_COUNT] = {"io-count", "I/O calls", .unit = UNIT_COUNT, OF_IO},
+    [METRIC_IO_LATENCY] = {"io-latency", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_IO},
+    [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS, OF_LOCKS},
+    [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS, OF_LOCKS},
+    [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS, OF_LOCKS},
     [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT},
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
     [METRIC_SWITCHES] = {.name = "switches"},
@@ -51,28 +53,30 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_RSS_ANONYMOUS] = {.name = "rss-anonymous", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
     [METRIC_RSS_FILES] = {.name = "rss-files", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
     [METRIC_RSS_SHARED] = {.name = "rss-shared", .unit = UNIT_BYTES, .kind = KIND_LEVEL},
-    [METRIC_IO_LATENCY_SUM] = {.name = "io-latency-sum", .unit = UNIT_NS},
-    [METRIC_IO_SIZE] = {.name = "io-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION},
-    [METRIC_IO_ERRORS] = {.name = "io-errors"},
-    [METRIC_IO_SLOWEST] = {.name = "io-slowest", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION},
-    [METRIC_IO_UNATTRIBUTED] = {.name = "io-unattributed", .unit = UNIT_BYTES},
-    [METRIC_IO_ESTIMATED] = {.name = "io-estimated"},
-    [METRIC_LOCK_ACQUIRED] = {.name = "lock-acquired"},
-    [METRIC_LOCK_RELEASED] = {.name = "lock-released"},
-    [METRIC_LOCK_FAILED] = {.name = "lock-failed"},
-    [METRIC_LOCK_HELD] = {.name = "lock-held", .unit = UNIT_NS},
-    [METRIC_LOCK_CONTENDED] = {.name = "lock-contended"},
+    [METRIC_IO_LATENCY_SUM] = {.name = "io-latency-sum", .unit = UNIT_NS, OF_IO},
+    [METRIC_IO_SIZE] = {.name = "io-size", .unit = UNIT_BYTES, .kind = KIND_DISTRIBUTION, OF_IO},
+    [METRIC_IO_ERRORS] = {.name = "io-errors", OF_IO},
+    [METRIC_IO_SLOWEST] = {.name = "io-slowest", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_IO},
+    [METRIC_IO_UNATTRIBUTED] = {.name = "io-unattributed", .unit = UNIT_BYTES, OF_IO},
+    [METRIC_IO_ESTIMATED] = {.name = "io-estimated", OF_IO},
+    [METRIC_LOCK_ACQUIRED] = {.name = "lock-acquired", OF_LOCKS},
+    [METRIC_LOCK_RELEASED] = {.name = "lock-released", OF_LOCKS},
+    [METRIC_LOCK_FAILED] = {.name = "lock-failed", OF_LOCKS},
+    [METRIC_LOCK_HELD] = {.name = "lock-held", .unit = UNIT_NS, OF_LOCKS},
+    [METRIC_LOCK_CONTENDED] = {.name = "lock-contended", OF_LOCKS},
     [METRIC_LOCK_WAIT_TIMES] = {.name = "lock-wait-times",
                                 .unit = UNIT_NS,
-                                .kind = KIND_DISTRIBUTION},
+                                .kind = KIND_DISTRIBUTION,
+                                OF_LOCKS},
     [METRIC_LOCK_HOLD_TIMES] = {.name = "lock-hold-times",
                                 .unit = UNIT_NS,
-                                .kind = KIND_DISTRIBUTION},
-    [METRIC_LOCK_USER] = {.name = "lock-user"},
-    [METRIC_LOCK_OWNED] = {.name = "lock-owned", .kind = KIND_SPAN},
-    [METRIC_LOCK_DEADLOCK] = {.name = "lock-deadlock", .kind = KIND_SPAN},
-    [METRIC_LOCK_IO] = {.name = "lock-io", .unit = UNIT_NS},
-    [METRIC_LOCK_ESTIMATED] = {.name = "lock-estimated"},
+                                .kind = KIND_DISTRIBUTION,
+                                OF_LOCKS},
+    [METRIC_LOCK_USER] = {.name = "lock-user", OF_LOCKS},
+    [METRIC_LOCK_OWNED] = {.name = "lock-owned", .kind = KIND_SPAN, OF_LOCKS},
+    [METRIC_LOCK_DEADLOCK] = {.name = "lock-deadlock", .kind = KIND_SPAN, OF_LOCKS},
+    [METRIC_LOCK_IO] = {.name = "lock-io", .unit = UNIT_NS, OF_LOCKS},
+    [METRIC_LOCK_ESTIMATED] = {.name = "lock-estimated", OF_LOCKS},
 };
 
 const struct metric *metric_get(enum metric_id id)
@@ -101,6 +105,26 @@ bool metric_includes(enum metric_id id, uint32_t cells)
 bool metric_is_of_heap(enum metric_id id)
 {
     return metric_get(id)->marker == METRIC_ALLOC_COUNT;
+}
+
+bool metric_is_of_memory(enum metric_id id)
+{
+    return metric_is_of_heap(id) || metric_get(id)->marker == METRIC_OPEN_FDS;
+}
+
+bool metric_is_of_io(enum metric_id id)
+{
+    return metric_get(id)->marker == METRIC_IO_COUNT;
+}
+
+bool metric_is_of_locks(enum metric_id id)
+{
+    return metric_get(id)->marker == METRIC_LOCK_WAIT;
+}
+
+const char *metric_collector(enum metric_id id)
+{
+    return metric_is_of_io(id) ? "io" : metric_is_of_locks(id) ? "locks" : "heap";
 }
 
 bool metric_carries_over(enum metric_id id)

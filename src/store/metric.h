@@ -105,6 +105,12 @@ enum metric_id metric_source(enum metric_id id);
 bool metric_includes(enum metric_id id, uint32_t cells);
 /* Whether it is about the heap, whose stacks can be sampled. */
 bool metric_is_of_heap(enum metric_id id);
+/* That, or mappings, descriptors and threads. */
+bool metric_is_of_memory(enum metric_id id);
+bool metric_is_of_io(enum metric_id id);
+bool metric_is_of_locks(enum metric_id id);
+/* For a metric that has a marker: the word for -c that collects it. */
+const char *metric_collector(enum metric_id id);
 /* Whether cells from before a range bear on the range. */
 bool metric_carries_over(enum metric_id id);
 

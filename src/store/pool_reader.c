@@ -21,7 +21,8 @@ void pool_reader_stop(struct pool_reader *reader)
 void pool_reader_free(struct pool_reader *reader)
 {
     pool_reader_stop(reader);
-    madvise(reader->pool.chunks, reader->pool.chunk_count * sizeof *reader->pool.chunks, MADV_REMOVE);
+    madvise(reader->pool.chunks, reader->pool.chunk_count * sizeof *reader->pool.chunks,
+            MADV_REMOVE);
     vec_free(&reader->open_slots);
 }
 

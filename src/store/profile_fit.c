@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "store/catalog_copy.h"
+#include "store/io_object.h"
 #include "store/thread_state.h"
 #include "store/tick_writer.h"
 
@@ -131,12 +132,16 @@ static struct ranked *rank_series(const struct profile *profile)
     return ranks;
 }
 
-/* A folded wait keeps its state. */
-static uint32_t fold_wait(struct catalog_copy *copy, uint32_t object)
+/* A folded wait keeps its state, and I/O its operation. */
+static uint32_t fold_object(struct catalog_copy *copy, struct series_def series)
 {
-    const char *kind = catalog_string(copy->from, catalog_object(copy->from, object)->kind);
+    const struct object_def *object = catalog_object(copy->from, series.object);
+    const char *state =
+        thread_state_name(thread_state_find(catalog_string(copy->from, object->kind)));
+    bool is_io = metric_is_of_io(series.metric) || series.metric == METRIC_LOCK_IO;
     struct object_def folded = {
-        .kind = catalog_add_string(copy->to, thread_state_name(thread_state_find(kind)))};
+        .address = is_io ? object->address % IO_OBJECT_ADDRESSES : 0,
+        .kind = catalog_add_string(copy->to, series.metric == METRIC_WAIT ? state : "other")};
 
     folded.name = catalog_add_string(copy->to, MARKER_OTHER);
     return catalog_intern(copy->to, TABLE_OBJECT, &folded);
@@ -162,7 +167,7 @@ static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_t
     if (series.stack)
         series.stack =
             catalog_add_stack(copy->to, 0, catalog_add_marker_frame(copy->to, MARKER_OTHER));
-    series.object = series.metric == METRIC_WAIT ? fold_wait(copy, series.object) : 0;
+    series.object = series.object || series.metric == METRIC_WAIT ? fold_object(copy, series) : 0;
     return catalog_intern(copy->to, TABLE_SERIES, &series);
 }
 

@@ -1,9 +1,10 @@
-/* The title, the charts of CPU use and of the heap, and the quality of the data. */
+/* The title, the charts of CPU use, the heap, I/O and lock waits, and the quality of the data. */
 #include "tui/draw.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "query/deadlocks.h"
 
 enum {
     MIN_CHART_WIDTH = 10,
@@ -124,13 +125,13 @@ static struct time_range chart_range(const struct model *model, size_t *width)
     return (struct time_range){end_ns - *width * NS_PER_S, MIN(end_ns, all.to_ns)};
 }
 
-/* The top of the chart is its highest column, and for CPU time at least one core. */
+/* The top of the chart is its highest column, and for time at least one core or thread. */
 static void draw_sparkline(const struct terminal *terminal, const struct model *model,
                            const struct timeline *timeline, int y, int x, size_t width)
 {
     struct time_range range = chart_range(model, &width);
     double *bins = memory_zeroed(width, sizeof *bins);
-    double top = 1;
+    double top = timeline->metric == METRIC_IO_BYTES ? 1.0 / NS_PER_S : 1;
     struct time_range shown = model->overview.covered;
     struct bin_span span = timeline_span(range, width, shown.from_ns, shown.to_ns);
 
@@ -175,6 +176,48 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
     return x;
 }
 
+static void draw_gauge(const struct terminal *terminal, const struct model *model,
+                       const struct timeline *timeline, int y, int x, int end_x)
+{
+    double mean = timeline_measure(timeline, model->overview.covered).mean;
+
+    x = terminal_printf(terminal, y, x, STYLE_STRONG,
+                        timeline == &model->io ? "I/O %11s " : "Lock wait %4s ",
+                        timeline_format(timeline->metric, mean).text);
+    if (end_x > x)
+        draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
+}
+
+/* Returns the next line. */
+static int draw_io_and_locks(const struct terminal *terminal, const struct model *model, int y)
+{
+    bool has_io = profile_has(model->feed->profile, METRIC_IO_BYTES);
+    bool has_locks = profile_has(model->feed->profile, METRIC_LOCK_WAIT);
+    int middle = terminal->width / 2;
+
+    if ((!has_io && !has_locks) || terminal->height < 2 * DRAW_ROOMY_HEIGHT ||
+        middle < 2 * MIN_CHART_WIDTH)
+        return y;
+    if (has_io)
+        draw_gauge(terminal, model, &model->io, y, 1, middle - 1);
+    if (has_locks)
+        draw_gauge(terminal, model, &model->lock_wait, y, has_io ? middle + 1 : 1,
+                   terminal->width - 1);
+    return y + 1;
+}
+
+static int draw_deadlock(const struct terminal *terminal, const struct model *model, int y)
+{
+    size_t count = deadlocks_count_threads(model->feed->profile, model->engine.query.range);
+
+    if (count)
+        terminal_printf(
+            terminal, y++, 1, STYLE_WARNING,
+            "Deadlock of %zu thread%s; 0 describes it, and 5 has the stacks under Deadlocks", count,
+            count == 1 ? "" : "s");
+    return y;
+}
+
 /* Returns the next line. Serious flaws in the data get one of their own. */
 static int draw_chart(const struct terminal *terminal, const struct model *model, int y)
 {
@@ -196,11 +239,12 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
             draw_sparkline(terminal, model, &model->cpu, y, x, (size_t)width);
         terminal_printf(terminal, y, samples_x, STYLE_PLAIN, "%14s", samples);
     }
+    y = draw_io_and_locks(terminal, model, y + 1);
     if (is_serious)
-        terminal_printf(terminal, ++y, 1, STYLE_WARNING, "%s", flaws);
+        terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", flaws);
     free(samples);
     free(flaws);
-    return y + 1;
+    return draw_deadlock(terminal, model, y);
 }
 
 int draw_header(const struct terminal *terminal, const struct model *model)

@@ -56,21 +56,25 @@ static int draw_usage(const struct terminal *terminal, const struct model *model
     return y + 1;
 }
 
-/* Under Memory, the metric and its total take the place of the threads' time. */
+/* For what the hooks measure, the metric and its total take the place of the threads' time. */
 static void draw_metric(struct terminal *terminal, const struct model *model, int y, int x)
 {
     const struct query_engine *engine = &model->engine;
     const struct query *query = &engine->query;
     const struct metric *metric = metric_get(query->metric);
-    bool is_estimate = overview_is_estimate(engine->profile, query->metric, query->range);
+    bool is_estimate = model->table.scale.is_estimate;
     char *total = overview_lacks(engine->profile, query->metric)
                       ? memory_copy_text("")
                       : memory_format(" %s%s%s", query->keeps_gains ? "gains " : "",
                                       units_format(metric->unit, engine->total).text,
-                                      !is_estimate ? ""
-                                      : metric->is_balance || query->metric == METRIC_GROWTH_BYTES
-                                          ? ", estimated"
-                                          : ", rows estimated");
+                                      !is_estimate                        ? ""
+                                      : model->table.scale.is_total_exact ? ", rows estimated"
+                                                                          : ", estimated");
+
+    if ((int)(strlen(metric->title) + strlen(total)) >= terminal->width - x && is_estimate) {
+        free(total);
+        total = memory_format(" ~%s", units_format(metric->unit, engine->total).text);
+    }
 
     x = MAX(terminal->width - 1 - (int)(strlen(metric->title) + strlen(total)), x);
     terminal_add_spot(terminal, (struct spot){SPOT_KEY, 'm', y, x, (int)strlen(metric->title)});
@@ -91,7 +95,7 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
             x = draw_resource(terminal, y, x, resource->key, is_current, resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    if (metric_get(model->engine.query.metric)->unit == UNIT_NS)
+    if (!metric_get(model->engine.query.metric)->marker)
         return draw_usage(terminal, model, y, x - 1);
     draw_metric(terminal, model, y, x);
     return y + 1;
@@ -194,6 +198,7 @@ static int draw_narrowing(const struct terminal *terminal, const struct model *m
     x = draw_limit(terminal, y, x, "process", only->pid ? pid : NULL);
     x = draw_limit(terminal, y, x, "stacks through", only->filter ? only->filter_text : NULL);
     x = draw_limit(terminal, y, x, "module", only->module);
+    x = draw_limit(terminal, y, x, "objects with", only->object);
     x = draw_states(terminal, y, x, only);
     x = draw_limit(terminal, y, x, "threads that are", only->hides_idle ? "not idle" : NULL);
     return y + (x > 1);

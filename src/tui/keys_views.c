@@ -32,9 +32,13 @@ static void show_resource(struct model *model, const struct resource *resource)
                                 ? model->metric
                                 : resource_next_metric(resource, profile, METRIC_NONE);
 
-    if (!metric && metric_is_of_heap(resource->metrics[0]))
+    if (!metric && metric_get(resource->metrics[0])->marker)
         error_format(&model->message, "%s",
                      overview_explain_absence(profile, resource->metrics[0]).text);
+    if (metric && resource->first_view && resource != resource_of(model->metric)) {
+        model->metric = metric;
+        model_show_view(model, resource->first_view);
+    }
     show_metric(model, metric);
 }
 

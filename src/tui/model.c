@@ -12,7 +12,7 @@ static void add_tabs(struct model *model)
     for (size_t i = 0; views[i]; i++) {
         const struct view *view = views[i];
 
-        if (view == &view_stacks || view == &view_summary)
+        if (view->is_opened)
             continue;
         model->tabs[model->tab_count++] = (struct pane){
             .kind = view == &view_flame     ? &pane_flame
@@ -38,10 +38,15 @@ void model_init(struct model *model, const struct feed *feed, const struct query
                             .threshold = USUAL_THRESHOLD,
                             .engine = {.profile = feed->profile}};
     add_tabs(model);
-    model_show_view(model, view == &view_stacks ? &view_history : view);
+    model_show_view(model, view == &view_stacks       ? &view_history
+                           : view == &view_io_details ? &view_io
+                           : view == &view_blame      ? &view_locks
+                                                      : view);
     model->shows_summary = view == &view_summary;
     if (view == &view_stacks)
         strcpy(model_open(model, &pane_table, view)->title, "All threads at the cursor");
+    else if (view->is_opened && view->is_outline)
+        stpcpy(model_open(model, &pane_table, view)->title, view->title);
 }
 
 static void free_pane(struct pane *pane)
@@ -63,6 +68,8 @@ void model_free(struct model *model)
     table_free(&model->table);
     timeline_free(&model->cpu);
     timeline_free(&model->heap);
+    timeline_free(&model->io);
+    timeline_free(&model->lock_wait);
     timeline_free(&model->history);
     trends_free(&model->trends);
     free(model->strips.bins);
@@ -165,6 +172,10 @@ static void run_query(struct model *model, const struct query *query, bool is_re
         timeline_load(&model->cpu, &model->engine, METRIC_CPU, chart);
         if (profile_has(model->feed->profile, METRIC_LIVE_BYTES))
             timeline_load_heap(&model->heap, model->feed->profile, chart);
+        if (profile_has(model->feed->profile, METRIC_IO_BYTES))
+            timeline_load_whole(&model->io, model->feed->profile, METRIC_IO_BYTES, chart);
+        if (profile_has(model->feed->profile, METRIC_LOCK_WAIT))
+            timeline_load_whole(&model->lock_wait, model->feed->profile, METRIC_LOCK_WAIT, chart);
         model->cpu_from_ns = chart.from_ns;
     }
     if (!keeps_charts) {

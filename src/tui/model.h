@@ -62,8 +62,10 @@ struct model {
     struct query_engine engine;
     struct table table;
     struct overview overview;
-    struct timeline cpu; /* for the header, as is the next */
+    struct timeline cpu; /* for the header, as are the next three */
     struct timeline heap;
+    struct timeline io;
+    struct timeline lock_wait;
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;

@@ -160,6 +160,22 @@ static void open_origin(struct model *model, struct row row)
     cursor_select(&pane->cursor, &model->table.rows, index);
 }
 
+static const struct view *details_of(const struct view *view)
+{
+    if (view == &view_io || view == &view_latency)
+        return &view_io_details;
+    return view == &view_locks || view == &view_lock_sites ? &view_blame : NULL;
+}
+
+static void open_object(struct model *model, struct row row, const struct view *details)
+{
+    struct pane *pane = model_open(model, &pane_table, details);
+
+    pane->subject_key = details == &view_blame ? row.key : row.io->object_key;
+    snprintf(pane->title, sizeof pane->title, "%s", row.name);
+    model_rebuild(model);
+}
+
 void navigate_open_row(struct model *model)
 {
     const struct row *row = model_selected_row(model);
@@ -169,7 +185,10 @@ void navigate_open_row(struct model *model)
         return;
     if (row->holding) {
         open_origin(model, *row);
-    } else if (view == &view_lines || view == &view_addresses || view == &view_origin) {
+    } else if (details_of(view)) {
+        open_object(model, *row, details_of(view));
+    } else if (view == &view_lines || view == &view_addresses || view == &view_origin ||
+               view->is_outline) {
         navigate_open_source(model);
     } else if (view == &view_modules) {
         struct pane *pane = model_open(model, &pane_table, &view_functions);
@@ -195,6 +214,15 @@ const char *navigate_row_hint(const struct model *model)
         return NULL;
     if (row->holding)
         return "stack";
+    if (details_of(view))
+        return details_of(view) == &view_blame ? "blame"
+               : row->io->is_unattributed      ? NULL
+                                               : "details";
+    if (view->is_outline)
+        return row->function        ? "source"
+               : !row->has_children ? NULL
+               : row->is_open       ? "close"
+                                    : "open";
     if (view == &view_lines || view == &view_addresses || view == &view_origin)
         return "source";
     if (view == &view_modules || view == &view_threads)

@@ -16,13 +16,15 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
         {"+3 before a name",
          "a chain of three more calls, with no branches, is folded into this row"},
         {"a loop before it", "recursion is folded: deeper calls of the function count in this row"},
-        {"~", "an estimate: allocations were sampled, or memory events were dropped"},
+        {"~", "an estimate: the hooks sampled their events, or dropped some"},
+        {"< before a time", "an upper bound: the completion may have been seen late"},
         {"idle", "sleeping: waiting for work, a timer, a child or another thread"},
         {"blocked", "waiting for the disk, a file, a socket or a lock"},
         {"[kernel]", "time in the kernel, where its functions can't be seen"},
         {"[truncated]", "the root of stacks whose outer callers are unknown"},
         {"[unsampled]",
          "time or memory that has no stack, as in threads too short-lived for a sample"},
+        {"[unattributed]", "bytes that the kernel counted and no hook saw"},
         {"[unknown]", "code outside every known mapping"},
         {"[other]", "the lightest stacks, folded to stay under --max-memory"},
     };
@@ -78,8 +80,11 @@ void page_fill_summary(const struct model *model, struct pane *pane, struct page
 
     (void)pane;
     page->term_width = FACT_TERM_WIDTH;
+    add_sentences(page, &model->table.rows, "Deadlock", SUMMARY_DEADLOCK);
     add_sentences(page, &model->table.rows, "CPU", SUMMARY_CPU);
     add_sentences(page, &model->table.rows, "Waits", SUMMARY_WAITS);
+    add_sentences(page, &model->table.rows, "Locks", SUMMARY_LOCKS);
+    add_sentences(page, &model->table.rows, "I/O", SUMMARY_IO);
     add_sentences(page, &model->table.rows, "Memory", SUMMARY_MEMORY);
     add_sentences(page, &model->table.rows, "Quality", SUMMARY_QUALITY);
     page_add(page, "", "");

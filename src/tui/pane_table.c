@@ -38,6 +38,8 @@ static bool is_open(void *context, const struct row *row, const struct scale *sc
 
     if (fold || is_on_path(pane, row->key))
         return fold != FOLD_CLOSED;
+    if (pane->view->is_outline)
+        return row->is_open;
     if (pane->view == &view_details && row->depth)
         return row->depth < OPEN_CALLER_LEVELS &&
                (double)row->bulk * 2 > (double)model->table.rows.items[0].bulk;
@@ -147,7 +149,8 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
     if (!model->table.rows.count && y < end_y)
         page_draw_remark(terminal, y, end_y,
                          pane->subject_key && model->table.scale.total
-                             ? "It is in no stack in this range."
+                             ? pane->view->is_outline ? "It was not used in this range."
+                                                      : "It is in no stack in this range."
                              : model_explain_emptiness(model).text);
 }
 

@@ -1,16 +1,19 @@
 #include "tui/resources.h"
 
+#include "query/overview.h"
+
 const struct resource resources[] = {
-    {'1', "CPU", {METRIC_CPU}},
-    {'2', "Wall", {METRIC_WALL}},
+    {'1', "CPU", {METRIC_CPU}, NULL},
+    {'2', "Wall", {METRIC_WALL}, NULL},
     {'3',
      "Memory",
      {METRIC_LIVE_BYTES, METRIC_GROWTH_BYTES, METRIC_PEAK_BYTES, METRIC_ALLOC_BYTES,
       METRIC_ALLOC_COUNT, METRIC_SHORT_LIVED, METRIC_LIVE_COUNT, METRIC_MAPPED_BYTES,
-      METRIC_OPEN_FDS}},
-    {'4', "I/O", {METRIC_IO_TIME, METRIC_IO_BYTES, METRIC_IO_COUNT}},
-    {'5', "Locks", {METRIC_LOCK_WAIT, METRIC_LOCK_BLAME, METRIC_LOCK_HOLD}},
-    {'6', "Calls", {METRIC_CALL_TIME, METRIC_CALL_COUNT}},
+      METRIC_OPEN_FDS},
+     NULL},
+    {'4', "I/O", {METRIC_IO_TIME, METRIC_IO_BYTES, METRIC_IO_COUNT}, &view_io},
+    {'5', "Locks", {METRIC_LOCK_WAIT, METRIC_LOCK_BLAME, METRIC_LOCK_HOLD}, &view_locks},
+    {'6', "Calls", {METRIC_CALL_TIME, METRIC_CALL_COUNT}, NULL},
     {0},
 };
 
@@ -23,12 +26,12 @@ const struct resource *resource_of(enum metric_id metric)
     return resources;
 }
 
-static bool offers(const struct profile *profile, enum metric_id metric)
+static bool offers(const struct resource *resource, const struct profile *profile,
+                   enum metric_id metric)
 {
     return metric <= METRIC_WALL || profile_has(profile, metric) ||
-           (metric == METRIC_LIVE_BYTES &&
-            (*session_get(&profile->session, "heap_unseen") ||
-             strstr(session_get(&profile->session, "collect"), "heap")));
+           (metric == resource->metrics[0] &&
+            (*overview_why_unseen(profile, metric) || overview_was_asked_for(profile, metric)));
 }
 
 enum metric_id resource_next_metric(const struct resource *resource, const struct profile *profile,
@@ -38,7 +41,7 @@ enum metric_id resource_next_metric(const struct resource *resource, const struc
     bool has_passed = false;
 
     for (const enum metric_id *next = resource->metrics; *next; next++) {
-        bool is_offered = offers(profile, *next);
+        bool is_offered = offers(resource, profile, *next);
 
         if (is_offered && has_passed)
             return *next;

@@ -2,12 +2,13 @@
 #ifndef DPROF_TUI_RESOURCES_H
 #define DPROF_TUI_RESOURCES_H
 
-#include "store/profile.h"
+#include "query/view.h"
 
 struct resource {
     char key;
     const char *title;
-    enum metric_id metrics[10]; /* ends with METRIC_NONE */
+    enum metric_id metrics[10];    /* ends with METRIC_NONE */
+    const struct view *first_view; /* if the digit goes to one */
 };
 
 /* Ends with one that has no key. */
@@ -15,7 +16,7 @@ extern const struct resource resources[];
 
 const struct resource *resource_of(enum metric_id metric);
 /* The resource's next metric after that one, among those that the profile has; else METRIC_NONE.
- * CPU and wall time are always offered, and so is a heap that can't be seen: each says what to do.
+ * CPU and wall time are always offered, and so is what the hooks can't see: each says what to do.
  */
 enum metric_id resource_next_metric(const struct resource *resource, const struct profile *profile,
                                     enum metric_id after);

@@ -35,7 +35,7 @@ static int natural_width(const struct table *table, const struct column *column,
                        ? AMOUNT_WIDTH
                    : column->type == COLUMN_SHARE || column->type == COLUMN_CORES
                        ? SHARE_WIDTH
-                       : !column_is_text(column);
+                       : !column_is_text(column) && !column_is_sparse(column);
 
     if (column->type == COLUMN_TREND)
         return TREND_BINS;
@@ -57,6 +57,11 @@ static int natural_width(const struct table *table, const struct column *column,
                : 0;
 }
 
+static bool can_be_cut(const struct column *column)
+{
+    return column_is_text(column) && column->type != COLUMN_WORD;
+}
+
 /* The room for texts, after the numbers and the gaps. */
 static int text_room(const struct plan *plan)
 {
@@ -65,7 +70,7 @@ static int text_room(const struct plan *plan)
 
     for (size_t i = 0; plan->columns[i]; i++)
         if (plan->layout.widths[i])
-            room -= plan->gap + (column_is_text(plan->columns[i]) ? 0 : plan->layout.widths[i]);
+            room -= plan->gap + (can_be_cut(plan->columns[i]) ? 0 : plan->layout.widths[i]);
     return room;
 }
 
@@ -79,7 +84,7 @@ static bool fits(const struct plan *plan)
 
         if (plan->columns[i] == &column_function)
             wanted += plan->table->view->is_tree ? FAIR_TREE_WIDTH : FAIR_NAME_WIDTH;
-        else if (column_is_text(plan->columns[i]))
+        else if (can_be_cut(plan->columns[i]))
             wanted += MIN(width, i == plan->name ? FAIR_NAME_WIDTH : FAIR_TEXT_WIDTH);
     }
     return text_room(plan) >= wanted;
@@ -116,7 +121,7 @@ static void share_text_room(struct plan *plan)
     int others = 0;
 
     for (size_t i = 0; plan->columns[i]; i++)
-        others += column_is_text(plan->columns[i]) && i != plan->name && widths[i];
+        others += can_be_cut(plan->columns[i]) && i != plan->name && widths[i];
 
     bool is_tree = plan->table->view->is_tree && !plan->table->view->has_fixed_order;
     int name_needs = is_tree && others < 2
@@ -125,7 +130,7 @@ static void share_text_room(struct plan *plan)
     int spare = room - MAX(name_needs, MIN(widths[plan->name], MIN_NAME_WIDTH));
 
     for (size_t i = 0; plan->columns[i]; i++) {
-        if (!column_is_text(plan->columns[i]) || i == plan->name || !widths[i])
+        if (!can_be_cut(plan->columns[i]) || i == plan->name || !widths[i])
             continue;
 
         int share = spare / MAX(others, 1);
@@ -162,13 +167,15 @@ struct table_layout table_layout_plan(const struct table *table, const struct ro
     struct table_layout *layout = &plan.layout;
     int x = 1;
 
-    layout->bar_width = plan.columns[0]->type == COLUMN_SHARE
-                            ? MAX(MIN(table->view->bar_width, width * 9 / 20), BAR_WIDTH)
-                            : 0;
+    layout->bar_width =
+        plan.columns[0]->type == COLUMN_SHARE || plan.columns[0]->type == COLUMN_PART
+            ? MAX(MIN(table->view->bar_width, width * 9 / 20), BAR_WIDTH)
+            : 0;
     for (size_t i = 0; plan.columns[i]; i++) {
         layout->widths[i] = natural_width(table, plan.columns[i], rows, row_count);
         plan.name = plan.columns[i]->is_name ? i : plan.name;
     }
+    layout->bar_width = layout->widths[0] ? layout->bar_width : 0;
     drop_optional(&plan);
     share_text_room(&plan);
     for (size_t i = 0; plan.columns[i]; i++) {

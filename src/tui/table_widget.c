@@ -95,6 +95,20 @@ static int draw_branch(const struct drawing *drawing, int y, int x, enum style s
     return x;
 }
 
+/* A path's end says more than its start. */
+static void draw_path(const struct terminal *terminal, int y, int x, int end, enum style style,
+                      const char *path)
+{
+    int excess = (int)text_width(path) - (end - x);
+
+    if (excess > 0) {
+        x = terminal_put(terminal, y, x, end - x, style, terminal->glyphs->ellipsis);
+        for (excess += (int)text_width(terminal->glyphs->ellipsis); excess > 0 && *path;)
+            excess -= text_next_glyph(&path, TEXT_TERMINAL).width;
+    }
+    terminal_put(terminal, y, x, end - x, style, path);
+}
+
 static void draw_name(const struct drawing *drawing, int y, size_t index, enum style style,
                       const struct row *row)
 {
@@ -108,6 +122,8 @@ static void draw_name(const struct drawing *drawing, int y, size_t index, enum s
         style = STYLE_MATCH;
     if (row->function)
         table_widget_put_name(drawing->terminal, y, x, end - x, style, name);
+    else if (name[0] == '/' && drawing->widget->table->view != &view_source)
+        draw_path(drawing->terminal, y, x, end, style, name);
     else
         terminal_put(drawing->terminal, y, x, end - x, style, name);
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "query/sites.h"
 #include "query/view.h"
+#include "query/wrappers.h"
 #include "store/tick_reader.h"
 #include "store/tick_writer.h"
 
@@ -238,9 +239,9 @@ TEST(wrappers_go_by_their_own_name_alone)
                                          "<app::Row as core::clone::Clone>::clone"};
 
     for (size_t i = 0; i < ARRAY_COUNT(wrappers); i++)
-        assert_true(sites_names_wrapper(wrappers[i]));
+        assert_true(wrappers_allocates(wrappers[i]));
     for (size_t i = 0; i < ARRAY_COUNT(others); i++)
-        assert_false(sites_names_wrapper(others[i]));
+        assert_false(wrappers_allocates(others[i]));
 }
 
 int run_memory_tests(void)

@@ -1,0 +1,28 @@
+/* Tells a program's own functions from those that only pass a call on: the C and C++ runtimes', and
+ * its wrappers for allocating and locking. */
+#ifndef DPROF_QUERY_WRAPPERS_H
+#define DPROF_QUERY_WRAPPERS_H
+
+#include "query/call_tree.h"
+
+enum module_role {
+    ROLE_PROGRAM,
+    ROLE_MARKER,
+    ROLE_LOADER,
+    ROLE_LIBC,
+    ROLE_LIBSTDCXX,
+};
+
+enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node);
+/* Whether a function's name alone makes it a wrapper for allocating, and for locking. */
+bool wrappers_allocates(const char *name);
+bool wrappers_locks(const char *name);
+
+/* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
+ * there is none, it is the leaf. */
+uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf);
+/* "append < serve < main": up to that many of the program's own functions, from that one outwards.
+ * The caller frees it. */
+char *wrappers_describe_path(const struct call_tree *tree, uint32_t leaf, size_t max_count);
+
+#endif
