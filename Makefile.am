@@ -42,6 +42,7 @@ libdprof_a_SOURCES = \
 	src/abi/program_kind.c src/abi/program_kind.h \
 	src/abi/stamp_x86_64.h \
 	src/abi/unwind_rule.h \
+	src/abi/uring.h \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/error.c src/base/error.h \
@@ -69,6 +70,8 @@ libdprof_a_SOURCES = \
 	src/collect/hooked_io.c \
 	src/collect/hooked_lock.h \
 	src/collect/hooked_locks.c \
+	src/collect/hooked_requests.c \
+	src/collect/hooked_rings.c \
 	src/collect/hooked_roster.c \
 	src/collect/hooked_waits.c \
 	src/collect/host.c src/collect/host.h \
@@ -78,6 +81,7 @@ libdprof_a_SOURCES = \
 	src/collect/lasting.c src/collect/lasting.h \
 	src/collect/recent_calls.h \
 	src/collect/recorder.c src/collect/recorder.h \
+	src/collect/requests.c src/collect/requests.h \
 	src/collect/resident.c src/collect/resident.h \
 	src/collect/resymbolize.c src/collect/resymbolize.h \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
@@ -172,6 +176,8 @@ libdprof_a_SOURCES = \
 	src/sampler/stack_walk.c \
 	src/sampler/target.c src/sampler/target.h \
 	src/sampler/target_root.c src/sampler/target_root.h \
+	src/sampler/tracepoint.c src/sampler/tracepoint.h \
+	src/sampler/uring_trace.c src/sampler/uring_trace.h \
 	src/sampler/wait_ledger.c src/sampler/wait_ledger.h \
 	src/sampler/wait_reason.c src/sampler/wait_reason.h \
 	src/sampler/watcher.c src/sampler/watcher.h \
@@ -280,6 +286,7 @@ hooks_sources = \
 	src/hooks/frame_program.c src/hooks/frame_program.h \
 	src/hooks/frame_rule.c src/hooks/frame_rule.h \
 	src/hooks/heap.c src/hooks/heap.h \
+	src/hooks/hook_aio.c \
 	src/hooks/hook_descriptors.c \
 	src/hooks/hook_exec.c src/hooks/hook_exec.h \
 	src/hooks/hook_files.c \
@@ -300,8 +307,10 @@ hooks_sources = \
 	src/hooks/module_image.c src/hooks/module_image.h \
 	src/hooks/modules.c src/hooks/modules.h \
 	src/hooks/naming.c src/hooks/naming.h \
+	src/hooks/native_aio.c src/hooks/native_aio.h \
 	src/hooks/next.c src/hooks/next.h \
 	src/hooks/process.c src/hooks/process.h \
+	src/hooks/rings.c src/hooks/rings.h \
 	src/hooks/sampling.c src/hooks/sampling.h \
 	src/hooks/stack.c src/hooks/stack.h \
 	src/hooks/stdio_tables.c src/hooks/stdio_tables.h \

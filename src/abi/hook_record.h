@@ -35,8 +35,13 @@ enum hook_record_type {
     /* A call on descriptor `detail` has returned `amount`: bytes, or an errno below 0. `kind` has
      * its operation and flags. `address` is how many stamps it took, above 8 bits for a lender. */
     HOOK_IO,
+    /* The request with the key `amount` is about to be made. `detail` and `kind` are as above, and
+     * `address` is its size in bytes, above a lender. */
     HOOK_SUBMIT,
+    /* The request with the key `address` has given `amount`. `kind` has COMPLETE_ flags. */
     HOOK_COMPLETE,
+    /* The process uses io_uring, through liburing if `kind` is set. The slot gets the answer. */
+    HOOK_RINGS,
 
     /* In the rest, `detail` is a lock's serial. */
     /* The lock at `address` has the entry that is `amount` entries into the pool's chunks. `kind`
@@ -47,14 +52,16 @@ enum hook_record_type {
     HOOK_WAIT,     /* at the thread's stack; `kind` says whether it has a time limit */
     HOOK_WAIT_END,
     /* A hold of `address` stamps is ending, and stands for `amount`. `kind` says whether someone
-     * waits. A HOOK_HOLDER follows with the stack, which is taken outside the lock. */
+     * waits. A HOOK_HOLDER follows with the stack, which is taken outside the lock. Its `address`,
+     * unless 0, is one more frame: of a function that took the lock, and left by a tail call. */
     HOOK_HOLD,
     HOOK_HOLDER,
 };
 
 enum naming {
     NAMING_PATH,   /* the payload is a path, from the folder that is descriptor `address` */
-    NAMING_LINK,   /* it is what /proc has for the descriptor, or empty if that isn't known */
+    NAMING_LINK,   /* it is what /proc has for the descriptor, or empty if that isn't known. With
+                      `address` set, it was that already. */
     NAMING_COPY,   /* as descriptor `address`, which it duplicates or was accepted from */
     NAMING_SOCKET, /* of domain `address` and type `amount` */
     /* The payload is a socket address of `amount` bytes. */
@@ -70,13 +77,22 @@ enum {
     CALL_SYNC,
     CALL_ACCEPT,
     CALL_CONNECT,
+    CALL_OPEN, /* these two are for requests alone */
+    CALL_OTHER,
     CALL_OPERATION_MASK = 7,
     CALL_IS_ACCOUNTED = 1 << 3, /* /proc/PID/io counts it */
     CALL_IS_UNTIMED = 1 << 4,   /* its time is also that of the next record */
+    CALL_IS_OF_RING = 1 << 4,   /* for a request: from liburing, so its key may be shared */
     CALL_HAS_STACK = 1 << 5,
     CALL_LENDS = 1 << 6,   /* that stack, to later calls with its lender's number */
     CALL_BORROWS = 1 << 7, /* without this or a stack, it was made in a signal handler */
     CALL_LENDER_BITS = 8,
+};
+
+enum {
+    COMPLETE_HAS_MORE = 1 << 0,
+    COMPLETE_IS_VOID = 1 << 1,        /* the kernel didn't take the request */
+    HOOK_REGISTERED_FILE = INT32_MIN, /* in place of a request's descriptor */
 };
 
 enum holding_kind {

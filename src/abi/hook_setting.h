@@ -24,6 +24,7 @@ enum {
     HOOK_WANTS_IO = 1 << 3,
     HOOK_WANTS_LOCKS = 1 << 4,
     HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS,
+    HOOK_TRACES_RINGS = 1 << 5, /* dprof may be able to trace io_uring */
 };
 
 struct hook_setting {

@@ -68,6 +68,12 @@ struct pool_owner {
     char name[POOL_NAME_BYTES];
 };
 
+enum rings_answer {
+    RINGS_ARE_UNKNOWN,
+    RINGS_ARE_TRACED,
+    RINGS_ARE_UNTRACED,
+};
+
 /* dprof sets it in `skipped_count`, to ask for new rates. A thread's own store may undo that. */
 #define SLOT_WANTS_PLAN (UINT64_C(1) << 63)
 
@@ -82,6 +88,7 @@ struct pool_slot {
     uint32_t dropped_releases;
     uint32_t ticket; /* not 0 from when the thread has the slot until dprof frees it */
     uint32_t has_ended;
+    uint32_t rings_answer; /* from dprof: an enum rings_answer */
     struct pool_owner owner;
 } __attribute__((aligned(128)));
 

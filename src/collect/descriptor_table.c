@@ -55,6 +55,11 @@ static struct descriptor_entry read_open(struct descriptor_table *table, int fd)
     return entry && entry->is_open ? *entry : (struct descriptor_entry){0};
 }
 
+bool descriptor_table_is_open(struct descriptor_table *table, int fd)
+{
+    return read_open(table, fd).is_open;
+}
+
 /* Frees the name, which may be NULL if there is none. */
 static struct descriptor_name intern(struct catalog *catalog, const char *kind, char *name)
 {
@@ -109,7 +114,9 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
     char text[HOOK_MAX_PAYLOAD_BYTES + 1];
     struct descriptor_entry named = {0};
 
-    *(char *)mempcpy(text, record->payload, record->payload_bytes) = '\0';
+    if (record->payload_bytes)
+        memcpy(text, record->payload, record->payload_bytes);
+    text[record->payload_bytes] = '\0';
     if (fields->kind == NAMING_PATH) {
         named.now = name_path(table, catalog, (int)fields->address, text);
     } else if (fields->kind == NAMING_LINK) {
@@ -127,8 +134,9 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
     if (entry && fields->kind >= NAMING_BOUND)
         name_address(entry, catalog, record, text);
     else if (entry)
-        *entry = (struct descriptor_entry){named.now, entry->now, fields->stamp,
-                                           named.now.kind != 0, named.has_address};
+        *entry = (struct descriptor_entry){
+            named.now, fields->kind == NAMING_LINK && fields->address ? named.now : entry->now,
+            fields->stamp, named.now.kind != 0, named.has_address};
 }
 
 /* The name stays, for calls that are still under way. */

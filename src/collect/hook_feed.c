@@ -45,6 +45,7 @@ void hook_feed_destroy(struct hook_feed *feed)
     if (!feed)
         return;
     hooked_free_all(feed);
+    hooked_free_rings(&feed->rings);
     vec_free(&feed->queue);
     hook_ledger_free(&feed->ledger);
     io_ledger_free(&feed->io);
@@ -111,6 +112,8 @@ static bool merge(struct hook_feed *feed, struct round *round)
                 MIN(MAX(feed->reached_stamp, thread->record.fields.stamp), round->horizon);
             return false;
         }
+        if (feed->rings.trace)
+            hooked_apply_rings(feed, MIN(thread->record.fields.stamp, round->horizon));
         hooked_apply(feed, thread);
         thread->has_record = false;
         if (!fetch(feed, thread, round))
@@ -118,6 +121,7 @@ static bool merge(struct hook_feed *feed, struct round *round)
         if (feed->queue.count > 1)
             sift_down(feed, 0);
     }
+    hooked_apply_rings(feed, round->horizon);
     feed->reached_stamp = round->horizon;
     return true;
 }
@@ -133,6 +137,7 @@ static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work
                             .max_stamp = horizon + setting->stamps_per_us * MAX_LEAD_US,
                             .deadline_ns = clock_now_ns() + work_ns,
                             .has_newcomers = hooked_discover(feed)};
+    hooked_read_rings(feed);
     feed->is_caught_up = merge(feed, round);
     return feed->is_caught_up;
 }
@@ -148,7 +153,8 @@ uint64_t hook_feed_drain(struct hook_feed *feed)
     if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
         return 0;
 
-    bool is_busy = round.has_newcomers || round.record_count > roomy_count / 64;
+    bool is_busy =
+        round.has_newcomers || feed->rings.trace || round.record_count > roomy_count / 64;
 
     return clock_now_ns() + (is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS);
 }
@@ -212,7 +218,9 @@ static void keep_ids(void *context, struct catalog_copy *copy)
         holdings_copy_sites(&process->holdings, copy);
         descriptor_table_copy_ids(&process->descriptors, copy);
         hooked_copy_lock_ids(&process->locks, copy);
+        requests_copy_ids(&process->requests, copy);
     }
+    hooked_copy_ring_ids(&feed->rings, copy);
     for (size_t i = 0; i < feed->threads.count; i++)
         keep_thread_ids(feed->threads.items[i], copy);
     for (size_t i = 0; i < feed->forks.count; i++)

@@ -11,7 +11,9 @@
 #include "collect/io_ledger.h"
 #include "collect/kernel_io.h"
 #include "collect/recent_calls.h"
+#include "collect/requests.h"
 #include "collect/resident.h"
+#include "sampler/uring_trace.h"
 
 struct hooked_pool {
     struct pool_reader reader;
@@ -43,6 +45,12 @@ struct hooked_process {
     struct holdings holdings;
     struct descriptor_table descriptors;
     struct hooked_locks locks;
+    struct requests requests;
+    enum rings_answer rings;
+    /* For finding rings that no hook has seen: */
+    bool has_ring;
+    uint64_t tick_count;
+    uint64_t searched_tick;
     struct map threads; /* by their tickets */
 };
 
@@ -80,6 +88,28 @@ struct hooked_thread {
     uint32_t dropped_releases;
 };
 
+struct traced_step {
+    struct uring_event event;
+    uint32_t site; /* if it has a stack */
+};
+
+struct hooked_rings {
+    struct uring_trace *trace; /* NULL until a process uses io_uring */
+    VEC(struct traced_step) steps;
+    size_t next;         /* the first that is still to be applied */
+    size_t sorted_count; /* those that were there at the last reading */
+    uint64_t read_ns;    /* the time of that, by both clocks */
+    uint64_t read_stamp;
+    struct map sites;   /* by tid, that of the thread's latest stack */
+    struct map stacked; /* by tid, a request whose stack has come before it */
+};
+
+struct completion {
+    uint64_t stamp;
+    int64_t result;
+    unsigned flags; /* as in a HOOK_COMPLETE */
+};
+
 struct hook_feed {
     struct hook_host *host;
     struct recorder *recorder;
@@ -93,6 +123,7 @@ struct hook_feed {
     struct io_ledger io;
     struct resident resident;
     struct kernel_io kernel_io;
+    struct hooked_rings rings;
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
     double ns_per_stamp;
@@ -153,11 +184,29 @@ uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *
  */
 uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
                           unsigned operation, uint64_t stamp);
+/* The site of the thread's record, which may have borrowed its stack. */
+uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_io_add(struct hook_feed *feed, struct io_call call);
 /* Both apply the thread's record. */
 void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_apply_fork(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_close_io_tick(struct hook_feed *feed);
+
+/* hooked_requests.c: the first applies the thread's record. */
+void hooked_submit(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_name_request(struct hook_feed *feed, struct hooked_process *process,
+                         struct request *request);
+void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uint64_t key,
+                     struct completion done);
+
+/* hooked_rings.c: the first applies the thread's record, and the second counts a tick. */
+void hooked_answer_rings(struct hook_feed *feed, struct hooked_thread *thread);
+void hooked_search_rings(struct hook_feed *feed, struct hooked_process *process);
+/* Reads what the tracepoints have said, and applies that up to a stamp. */
+void hooked_read_rings(struct hook_feed *feed);
+void hooked_apply_rings(struct hook_feed *feed, uint64_t last_stamp);
+void hooked_copy_ring_ids(struct hooked_rings *rings, struct catalog_copy *copy);
+void hooked_free_rings(struct hooked_rings *rings);
 
 /* hooked_locks.c: the first three apply the thread's record. */
 void hooked_begin_lock(struct hook_feed *feed, struct hooked_thread *thread);

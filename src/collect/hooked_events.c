@@ -161,6 +161,18 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
     case HOOK_IO:
         hooked_apply_io(feed, thread);
         break;
+    case HOOK_SUBMIT:
+        hooked_submit(feed, thread);
+        break;
+    case HOOK_COMPLETE:
+        hooked_complete(feed, process, thread->record.fields.address,
+                        (struct completion){thread->record.fields.stamp,
+                                            (int64_t)thread->record.fields.amount,
+                                            thread->record.fields.kind});
+        break;
+    case HOOK_RINGS:
+        hooked_answer_rings(feed, thread);
+        break;
     default:
         apply_to_lock(feed, thread);
         break;

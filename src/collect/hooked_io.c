@@ -5,6 +5,7 @@
 
 enum {
     LENDER_COUNT = 1 << CALL_LENDER_BITS,
+    RUN_GAP_US = 50,
     MAX_FORKS = 256, /* whose children haven't reported yet */
 };
 
@@ -37,7 +38,7 @@ void hooked_io_add(struct hook_feed *feed, struct io_call call)
         io_ledger_add(&feed->io, &feed->ledger, lasting, &call);
 }
 
-static uint32_t find_site(struct hook_feed *feed, struct hooked_thread *thread)
+uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
     uint32_t site = record->kind & CALL_HAS_STACK ? hooked_site_of(feed, thread) : 0;
@@ -62,7 +63,7 @@ void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
     if (operation >= IO_OPERATION_COUNT)
         return;
 
-    struct io_call call = {.site = find_site(feed, thread),
+    struct io_call call = {.site = hooked_io_site(feed, thread),
                            .duration_ns = hooked_to_ns(feed, duration),
                            .result = (int64_t)record->amount,
                            .is_untimed = record->kind & CALL_IS_UNTIMED,
@@ -73,7 +74,9 @@ void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
     hooked_io_add(feed, call);
     if (thread->uses_locks && !call.is_untimed)
         recent_calls_add(&thread->recent_calls,
-                         (struct recent_call){record->stamp, duration, call.site, call.object});
+                         (struct recent_call){record->stamp, record->stamp - duration, duration,
+                                              call.site, call.object},
+                         feed->host->setting.stamps_per_us * RUN_GAP_US);
 }
 
 void hooked_apply_fork(struct hook_feed *feed, struct hooked_thread *thread)
@@ -132,6 +135,8 @@ static void record_unattributed(struct hook_feed *feed)
 void hooked_close_io_tick(struct hook_feed *feed)
 {
     io_ledger_flush(&feed->io, &feed->ledger);
+    for (size_t i = 0; i < feed->processes.count; i++)
+        hooked_search_rings(feed, feed->processes.items[i]);
     if (feed->has_hooks)
         record_unattributed(feed);
 }

@@ -179,6 +179,7 @@ static void free_process(struct hook_feed *feed, struct hooked_process *process)
     holdings_free(&process->holdings);
     descriptor_table_free(&process->descriptors);
     hooked_free_locks(&process->locks);
+    requests_free(&process->requests);
     map_free(&process->threads);
     free(process);
 }
@@ -203,6 +204,10 @@ void hooked_check_process(struct hook_feed *feed, struct hooked_process *process
 
     if (process->thread_count || (!process->is_replaced && pid && has_threads(pid)))
         return;
+    if (process->rings == RINGS_ARE_TRACED) {
+        hooked_read_rings(feed);
+        hooked_apply_rings(feed, UINT64_MAX);
+    }
     hooked_settle_exec(feed, process, true);
     if (process->is_replaced || pid != feed->sampler->launched_pid)
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);

@@ -123,10 +123,16 @@ static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *t
     const struct recent_call *call;
     uint32_t file = 0;
     uint32_t object = 0;
+    uint64_t start_stamp = since(hold->stamp, hold->duration);
 
-    for (size_t age = 0; (call = recent_calls_at(&thread->recent_calls, age)) &&
-                         call->stamp > since(hold->stamp, hold->duration);
+    for (size_t age = 0, old_count = 0;
+         old_count < RECENT_CALLS_JOINED && (call = recent_calls_at(&thread->recent_calls, age));
          age++) {
+        uint64_t duration = recent_call_overlap(call, start_stamp, hold->stamp);
+
+        old_count = call->stamp <= start_stamp ? old_count + 1 : 0;
+        if (!duration)
+            continue;
         if (call->object != file) {
             struct object_def def = *catalog_object(catalog, file = call->object);
             char *name = memory_format(
@@ -136,9 +142,22 @@ static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *t
             object = lasting_object(lasting, "held-io", name, def.address);
             free(name);
         }
-        if (call->stamp <= hold->stamp)
-            add_time(feed, METRIC_LOCK_IO, site_on(feed, call->site, object), call->duration);
+        add_time(feed, METRIC_LOCK_IO, site_on(feed, call->site, object), duration);
     }
+}
+
+static uint32_t find_holder(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+    uint32_t site = hooked_site_of(feed, thread);
+    uint32_t frame =
+        hooked_code_frame(&thread->process->code, feed->recorder, thread->record.fields.address);
+
+    return frame ? lasting_site(lasting, thread->id,
+                                catalog_add_stack(&lasting->catalog,
+                                                  catalog_series(&lasting->catalog, site)->stack,
+                                                  frame))
+                 : site;
 }
 
 void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bool has_stack)
@@ -150,7 +169,7 @@ void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bo
         return;
 
     uint32_t site = site_on(feed,
-                            has_stack ? hooked_site_of(feed, thread)
+                            has_stack ? find_holder(feed, thread)
                                       : hooked_marker_site(feed, thread, MARKER_UNKNOWN),
                             hold->object);
 

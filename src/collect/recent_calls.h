@@ -7,11 +7,14 @@
 
 enum {
     RECENT_CALLS_KEPT = 256,
+    RECENT_CALLS_JOINED = 4, /* how far back a call may join others */
 };
 
+/* One call, or a run of like ones in quick succession. */
 struct recent_call {
     uint64_t stamp; /* of its end */
-    uint64_t duration;
+    uint64_t start_stamp;
+    uint64_t duration; /* in the calls themselves */
     uint32_t site;
     uint32_t object;
 };
@@ -21,8 +24,27 @@ struct recent_calls {
     size_t added_count;
 };
 
-static inline void recent_calls_add(struct recent_calls *calls, struct recent_call call)
+/* The latest is at 0. Returns NULL past the oldest. */
+static inline struct recent_call *recent_calls_at(const struct recent_calls *calls, size_t age)
 {
+    return age < calls->ring.count
+               ? &calls->ring.items[(calls->added_count - 1 - age) % RECENT_CALLS_KEPT]
+               : NULL;
+}
+
+/* A call that ends within `gap` stamps of a like one joins it. */
+static inline void recent_calls_add(struct recent_calls *calls, struct recent_call call,
+                                    uint64_t gap)
+{
+    struct recent_call *run;
+
+    for (size_t age = 0; age < RECENT_CALLS_JOINED && (run = recent_calls_at(calls, age)); age++) {
+        if (run->site == call.site && run->object == call.object && call.stamp - run->stamp < gap) {
+            run->stamp = call.stamp;
+            run->duration += call.duration;
+            return;
+        }
+    }
     if (calls->ring.count < RECENT_CALLS_KEPT)
         vec_push(&calls->ring, call);
     else
@@ -30,13 +52,16 @@ static inline void recent_calls_add(struct recent_calls *calls, struct recent_ca
     calls->added_count++;
 }
 
-/* The latest is at 0. Returns NULL past the oldest. */
-static inline const struct recent_call *recent_calls_at(const struct recent_calls *calls,
-                                                        size_t age)
+/* How much of its duration lies between two stamps. A run's is taken to be evenly spread. */
+static inline uint64_t recent_call_overlap(const struct recent_call *call, uint64_t start_stamp,
+                                           uint64_t end_stamp)
 {
-    return age < calls->ring.count
-               ? &calls->ring.items[(calls->added_count - 1 - age) % RECENT_CALLS_KEPT]
-               : NULL;
+    uint64_t from = MAX(call->start_stamp, start_stamp);
+    uint64_t to = MIN(call->stamp, end_stamp);
+
+    return from < to ? (uint64_t)((double)MIN(call->duration, INT64_MAX) * (double)(to - from) /
+                                  (double)(call->stamp - call->start_stamp))
+                     : 0;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "hooks/calls.h"
 
+#include "hooks/naming.h"
 #include "hooks/thread.h"
 
 enum {
@@ -46,20 +47,13 @@ static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
     return CALL_HAS_STACK | CALL_LENDS;
 }
 
-void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, unsigned flags,
-               long result)
+/* `key` tells which calls are alike. A call that isn't quick has a stack of its own. */
+static inline __attribute__((always_inline)) void
+write_call(const struct arch_frame *frame, struct hook_record record, uint32_t key, bool is_quick)
 {
-    uint64_t stamp = process_loose_stamp();
-    uint64_t duration = stamp - start_stamp;
-    uint32_t key = key_of(frame, fd, result);
     uint32_t index = key >> (32 - CALL_LENDER_BITS);
-    struct hook_record record = {.type = HOOK_IO,
-                                 .kind = (uint8_t)flags,
-                                 .detail = (uint32_t)fd,
-                                 .stamp = stamp,
-                                 .address = duration << CALL_LENDER_BITS | index,
-                                 .amount = (uint64_t)(int64_t)result};
 
+    record.address = record.address << CALL_LENDER_BITS | index;
     if (__builtin_expect(locals.has_vforked, 0) && thread_is_vfork_child())
         return;
     if (thread_is_interrupted()) {
@@ -73,7 +67,6 @@ void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, uns
         return;
 
     struct lender *lender = &thread->lenders.items[index];
-    bool is_quick = duration < process.setting.stamps_per_us * SLOW_CALL_US;
 
     if (thread->calls.gap && is_quick && lender->key == key && lender->countdown) {
         lender->countdown--;
@@ -81,11 +74,62 @@ void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, uns
     } else {
         record.kind |= (uint8_t)take_stack(
             thread, frame, is_quick && !(process.wanted & HOOK_IS_EXACT) ? lender : NULL, key,
-            stamp);
+            record.stamp);
         /* It must follow any record of a module that the stack has met. */
         record.stamp = process_loose_stamp();
     }
     if (!thread_write(thread, record) && (record.kind & CALL_LENDS))
         lender->key = 0;
     thread_end(thread);
+}
+
+void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, unsigned flags,
+               long result)
+{
+    uint64_t stamp = process_loose_stamp();
+    uint64_t duration = stamp - start_stamp;
+
+    if (__builtin_expect(!naming_is_known(fd), 0) && result != -EBADF) {
+        naming_after_use(fd);
+        stamp = process_stamp();
+    }
+    write_call(frame,
+               (struct hook_record){.type = HOOK_IO,
+                                    .kind = (uint8_t)flags,
+                                    .detail = (uint32_t)fd,
+                                    .stamp = stamp,
+                                    .address = duration,
+                                    .amount = (uint64_t)(int64_t)result},
+               key_of(frame, fd, result), duration < process.setting.stamps_per_us * SLOW_CALL_US);
+}
+
+void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
+                  size_t size_bytes)
+{
+    if (process_wants(HOOK_WANTS_IO))
+        write_call(frame,
+                   (struct hook_record){.type = HOOK_SUBMIT,
+                                        .kind = (uint8_t)flags,
+                                        .detail = (uint32_t)fd,
+                                        .stamp = process_stamp(),
+                                        .address = size_bytes,
+                                        .amount = key},
+                   key_of(frame, fd, (long)size_bytes), true);
+}
+
+void calls_complete(uint64_t key, long result, unsigned flags)
+{
+    if (!process_wants(HOOK_WANTS_IO))
+        return;
+
+    struct hook_record record = {.type = HOOK_COMPLETE,
+                                 .kind = (uint8_t)flags,
+                                 .stamp = process_stamp(),
+                                 .address = key,
+                                 .amount = (uint64_t)(int64_t)result};
+
+    if (thread_is_interrupted())
+        thread_defer(record);
+    else
+        thread_note(record);
 }

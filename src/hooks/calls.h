@@ -37,6 +37,12 @@ static inline uint64_t calls_begin(void)
 void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, unsigned flags,
                long result);
 
+/* An asynchronous request. The first comes before it is made, and has the flags of calls_end. The
+ * second has COMPLETE_ flags, and may be repeated. */
+void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
+                  size_t size_bytes);
+void calls_complete(uint64_t key, long result, unsigned flags);
+
 /* Makes a call that fails with -1, records it, and yields its result. `bytes` may use `result`. */
 #define CALLS_RECORD(call, fd, flags, bytes)                                                       \
     __extension__({                                                                                \

@@ -112,7 +112,7 @@ static struct lock_entry *leave_for_condition(const struct arch_frame *frame, co
     uint32_t serial = locks_release(entry);
 
     if (serial)
-        locks_note_holder(frame, serial);
+        locks_note_holder(frame, entry, serial);
     locks_expect_reacquiring(entry);
     return entry;
 }

@@ -96,6 +96,6 @@ HOOK int sem_post(sem_t *lock)
     int result = NEXT(sem_post)(lock);
 
     if (serial)
-        locks_note_holder(ARCH_OWN_FRAME(), serial);
+        locks_note_holder(ARCH_OWN_FRAME(), NULL, serial);
     return result;
 }

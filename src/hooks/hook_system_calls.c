@@ -1,6 +1,7 @@
 /* The hooks for calls by number. They watch for a program that confines itself, after which a
- * system call or a reading of the processor's counter could end it, and for one that closes what
- * libc opened. Like libc's, they pass on all the arguments that there could be. */
+ * system call or a reading of the processor's counter could end it, for one that closes what libc
+ * opened, and for asynchronous I/O. Like libc's, they pass on all the arguments that there could
+ * be. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
@@ -8,7 +9,9 @@
 #include <unistd.h>
 
 #include "hooks/descriptors.h"
+#include "hooks/native_aio.h"
 #include "hooks/next.h"
+#include "hooks/rings.h"
 
 static void confine(bool loses_counter)
 {
@@ -46,6 +49,22 @@ HOOK int prctl(int option, ...)
     return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
 }
 
+static inline __attribute__((always_inline)) long call_aio(const struct arch_frame *frame,
+                                                           long number, const long *values)
+{
+    if (number == SYS_io_submit)
+        native_aio_note_requests(frame, (void *)values[2], values[1]);
+
+    long result =
+        NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
+
+    if (number == SYS_io_submit)
+        native_aio_note_taken((void *)values[2], values[1], result < 0 ? -errno : result);
+    else
+        native_aio_note_events((void *)values[3], result);
+    return result;
+}
+
 /* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
 HOOK long syscall(long number, ...)
 {
@@ -63,5 +82,11 @@ HOOK long syscall(long number, ...)
         confine((unsigned)values[0] == SECCOMP_SET_MODE_STRICT && !(unsigned)values[1]);
     else if (number == SYS_prctl)
         watch_control((int)values[0], values[1]);
+    else if (number == SYS_io_uring_setup)
+        rings_announce();
+    else if ((number == SYS_io_submit || number == SYS_io_getevents ||
+              number == SYS_io_pgetevents) &&
+             !locals.is_in_libaio)
+        return call_aio(ARCH_OWN_FRAME(), number, values);
     return NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
 }

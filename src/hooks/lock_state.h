@@ -8,6 +8,7 @@
 enum {
     LOCK_MAX_READ_HOLDS = 8,
     LOCK_KNOWN_SERIALS = 64,
+    LOCK_TAKINGS = 8,
 };
 
 struct read_hold {
@@ -15,7 +16,16 @@ struct read_hold {
     uint64_t since;
 };
 
+/* The function that took a lock, as it was then. */
+struct taking {
+    const struct lock_entry *entry;
+    uintptr_t sp;
+    uintptr_t fp;
+    uintptr_t pc;
+};
+
 struct lock_state {
+    struct taking takings[LOCK_TAKINGS]; /* by their entries' addresses */
     struct budget budget;
     uint32_t read_owed; /* as in an entry, for holds that it shares */
     uint32_t read_count;

@@ -1,5 +1,7 @@
 #include "hooks/locks.h"
 
+#include "hooks/modules.h"
+
 enum {
     EXACT_HOLDS = 10000,   /* of each lock, that are all timed */
     TIMED_INTERVAL_US = 4, /* after those, how often one is */
@@ -31,12 +33,36 @@ void locks_note_user(const struct lock_entry *entry)
         state->serials[serial % LOCK_KNOWN_SERIALS] = serial;
 }
 
-static void note_with_stack(const struct arch_frame *frame, struct hook_record record)
+/* A function that ends by unlocking jumps there, and so is missing from the stack. The one that
+ * took the lock is that function if the same frame called it. Returns its address, or 0. */
+static uintptr_t find_missing_holder(struct thread *thread, const struct arch_frame *frame,
+                                     const struct lock_entry *entry)
+{
+    const struct taking *taking = locks_taking_of(entry);
+    struct frame_rule rule;
+
+    if (taking->entry != entry || taking->sp >= (uintptr_t)(frame + 1) ||
+        !modules_find_rule(&thread->buffer, taking->pc - 1, &rule) || rule.is_hidden ||
+        (rule.kind != FRAME_FROM_SP && rule.kind != FRAME_FROM_FP))
+        return 0;
+
+    uintptr_t base = rule.kind == FRAME_FROM_SP ? taking->sp : taking->fp;
+
+    return base + (uintptr_t)rule.offset_words * sizeof base == (uintptr_t)(frame + 1)
+               ? taking->pc - 1
+               : 0;
+}
+
+/* `held` is set for the stack of a release. */
+static void note_with_stack(const struct arch_frame *frame, const struct lock_entry *held,
+                            struct hook_record record)
 {
     struct thread *thread = thread_begin(false);
 
     if (!thread)
         return;
+    if (held)
+        record.address = find_missing_holder(thread, frame, held);
     if (stack_write(thread, frame))
         thread_write(thread, record);
     else
@@ -53,9 +79,10 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
     entry = own ? own : entry;
     __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
     blocked.waited = entry;
-    note_with_stack(frame, (struct hook_record){.type = HOOK_WAIT,
-                                                .kind = has_limit,
-                                                .detail = SHARED_LOAD(entry->serial)});
+    note_with_stack(frame, NULL,
+                    (struct hook_record){.type = HOOK_WAIT,
+                                         .kind = has_limit,
+                                         .detail = SHARED_LOAD(entry->serial)});
     return entry;
 }
 
@@ -203,7 +230,8 @@ uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
     return report(entry, hold, &state->read_owed);
 }
 
-void locks_note_holder(const struct arch_frame *frame, uint32_t serial)
+void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *entry,
+                       uint32_t serial)
 {
-    note_with_stack(frame, (struct hook_record){.type = HOOK_HOLDER, .detail = serial});
+    note_with_stack(frame, entry, (struct hook_record){.type = HOOK_HOLDER, .detail = serial});
 }

@@ -31,7 +31,13 @@ void locks_note_shared(struct lock_entry *entry, enum lock_mode mode);
 /* Both come before the real release, and return a serial if locks_note_holder is to follow it. */
 uint32_t locks_time_hold(struct lock_entry *entry);
 uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode);
-void locks_note_holder(const struct arch_frame *frame, uint32_t serial);
+void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *entry,
+                       uint32_t serial);
+
+static inline struct taking *locks_taking_of(const struct lock_entry *entry)
+{
+    return &locals.thread->locks.takings[(uintptr_t)entry / sizeof *entry % LOCK_TAKINGS];
+}
 
 /* For taking a lock. Returns NULL if locks aren't recorded. */
 static inline __attribute__((always_inline)) struct lock_entry *
@@ -46,6 +52,7 @@ locks_enter(const struct arch_frame *frame, const volatile void *lock, enum lock
         entry = lock_table_add(frame, lock, kind, OCCASION_USE);
     if (entry && __builtin_expect(SHARED_LOAD(entry->owner) != locals.ticket, 0))
         locks_note_user(entry);
+    *locks_taking_of(entry) = (struct taking){entry, (uintptr_t)(frame + 1), frame->fp, frame->pc};
     return entry;
 }
 
@@ -151,7 +158,7 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
                                                                                                    \
         int result = NEXT(name)(lock);                                                             \
                                                                                                    \
-        locks_note_holder(ARCH_OWN_FRAME(), serial);                                               \
+        locks_note_holder(ARCH_OWN_FRAME(), entry, serial);                                        \
         return result;                                                                             \
     }
 

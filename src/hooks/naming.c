@@ -15,6 +15,20 @@ enum {
     MAX_INHERITED_BATCHES = 16,
 };
 
+uint32_t naming_known[NAMING_MAX_KNOWN / NAMING_WORD_BITS];
+
+void naming_forget(int64_t first, int64_t last)
+{
+    for (int64_t fd = first; fd >= 0 && fd <= last && fd < NAMING_MAX_KNOWN; fd++) {
+        uint32_t *word = &naming_known[fd / NAMING_WORD_BITS];
+
+        if (!SHARED_LOAD(*word))
+            fd |= NAMING_WORD_BITS - 1;
+        else
+            __atomic_fetch_and(word, ~(UINT32_C(1) << fd % NAMING_WORD_BITS), __ATOMIC_RELAXED);
+    }
+}
+
 /* A lost name would leave an older one in force, so it may use the room for releases. */
 static void note(int fd, enum naming how, int64_t other, uint64_t amount, const void *payload,
                  size_t payload_bytes)
@@ -31,6 +45,9 @@ static void note(int fd, enum naming how, int64_t other, uint64_t amount, const 
 
     struct hook_record *record = thread_reserve(thread, fields, payload_bytes, true);
 
+    if (record && !naming_is_known(fd))
+        __atomic_fetch_or(&naming_known[fd / NAMING_WORD_BITS],
+                          UINT32_C(1) << fd % NAMING_WORD_BITS, __ATOMIC_RELAXED);
     if (record) {
         if (payload_bytes)
             memcpy(record + 1, payload, payload_bytes);
@@ -94,7 +111,7 @@ static void ask_socket(int fd)
         naming_by_address(fd, NAMING_CONNECTED, &address, length);
 }
 
-void naming_by_asking(int fd)
+static void ask(int fd, bool is_late)
 {
     char path[32] = "/proc/self/cwd";
     char link[MAX_LINK_BYTES];
@@ -105,9 +122,20 @@ void naming_by_asking(int fd)
     if (!process.is_confined)
         length = KERNEL_CALL(SYS_readlinkat, AT_FDCWD, path, link, sizeof link);
     link[length > 0 && length < MAX_LINK_BYTES ? length : 0] = '\0';
-    note_text(fd, NAMING_LINK, 0, link);
+    note_text(fd, NAMING_LINK, is_late, link);
     if (!strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)))
         ask_socket(fd);
+}
+
+void naming_by_asking(int fd)
+{
+    ask(fd, false);
+}
+
+void naming_after_use(int fd)
+{
+    if (!thread_is_interrupted() && !thread_is_vfork_child())
+        ask(fd, true);
 }
 
 /* After a link, ".." leads elsewhere than it seems to. */

@@ -19,5 +19,25 @@ void naming_by_address(int fd, enum naming how, const void *address, socklen_t l
 /* These ask the kernel, unless a seccomp filter may forbid that. */
 void naming_by_asking(int fd);
 void naming_of_new_folder(const char *path);
+/* For one that was opened out of sight, as by libc for itself. */
+void naming_after_use(int fd);
+
+enum {
+    NAMING_MAX_KNOWN = 1 << 20,
+    NAMING_WORD_BITS = 32,
+};
+
+/* A bit for each descriptor that has a name. */
+extern uint32_t naming_known[] __attribute__((visibility("hidden")));
+
+static inline bool naming_is_known(int fd)
+{
+    return (unsigned)fd >= NAMING_MAX_KNOWN ||
+           SHARED_LOAD(naming_known[(unsigned)fd / NAMING_WORD_BITS]) >>
+                   (unsigned)fd % NAMING_WORD_BITS &
+               1;
+}
+
+void naming_forget(int64_t first, int64_t last);
 
 #endif

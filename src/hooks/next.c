@@ -156,8 +156,20 @@ void next_withdraw(const char *const *names, size_t count)
     for (size_t i = 0; i < count; i++) {
         ElfW(Sym) *symbol = search(own, (struct wanted){names[i], false});
 
+        symbol = symbol ? symbol : search(own, (struct wanted){names[i], true});
         if (symbol && (const char *)symbol < tables.names)
             symbol->st_value = 0;
     }
     KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ);
+}
+
+void next_withdraw_missing(const char *const *names, size_t count)
+{
+    const char *missing[NEXT_MAX_WITHDRAWN];
+    size_t missing_count = 0;
+
+    for (size_t i = 0; i < count && i < NEXT_MAX_WITHDRAWN; i++)
+        if (!next_find(names[i]).address)
+            missing[missing_count++] = names[i];
+    next_withdraw(missing, missing_count);
 }

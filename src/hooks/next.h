@@ -15,6 +15,10 @@
  * ordinary clean-up would need libgcc. */
 #define HOOK_ON_UNWIND(personality) __asm__ volatile(".cfi_personality 0x1b, " #personality)
 
+enum {
+    NEXT_MAX_WITHDRAWN = 16,
+};
+
 struct definition {
     void *address; /* NULL if there is none */
     size_t size_bytes;
@@ -29,6 +33,8 @@ struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);
 /* Withdraws hooks, so that libraries which are loaded later bind as they would without them. */
 void next_withdraw(const char *const *names, size_t count);
+/* The same for those of them that have no next definition. */
+void next_withdraw_missing(const char *const *names, size_t count);
 
 /* The next definition of a function that libc has. */
 #define NEXT(name) NEXT_BY(next_find, name)

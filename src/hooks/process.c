@@ -12,7 +12,9 @@
 #include "hooks/marks.h"
 #include "hooks/modules.h"
 #include "hooks/naming.h"
+#include "hooks/native_aio.h"
 #include "hooks/next.h"
+#include "hooks/rings.h"
 #include "hooks/stdio_tables.h"
 #include "hooks/thread.h"
 
@@ -69,6 +71,8 @@ static bool start(void)
     bool sees_heap = allocator_start();
     bool has_foreign_ids = false;
 
+    native_aio_start();
+    rings_start();
     if (!text || getauxval(AT_SECURE) || !hook_setting_parse(text, &process.setting))
         return false;
     stpcpy(process.setting_text, text);

@@ -4,11 +4,13 @@
 #include <stdio.h>
 
 #include "hooks/calls.h"
+#include "hooks/descriptors.h"
 #include "hooks/kernel.h"
 #include "hooks/next.h"
 
 static ssize_t (*real_read)(FILE *stream, void *bytes, ssize_t size_bytes);
 static ssize_t (*real_write)(FILE *stream, const void *bytes, ssize_t size_bytes);
+static int (*real_close)(FILE *stream);
 
 static ssize_t read_stream(FILE *stream, void *bytes, ssize_t size_bytes)
 {
@@ -23,6 +25,13 @@ static ssize_t write_stream(FILE *stream, const void *bytes, ssize_t size_bytes)
                         CALL_WRITE | CALL_IS_ACCOUNTED, result || !size_bytes ? result : -errno);
 }
 
+/* No other hook sees the end of a stream that libc has opened for itself. */
+static int close_stream(FILE *stream)
+{
+    descriptors_note_close(0, stream->_fileno, stream->_fileno);
+    return real_close(stream);
+}
+
 /* The pages that the loader has made read-only after relocating them. */
 static void patch_segment(uintptr_t start, uintptr_t end)
 {
@@ -31,10 +40,12 @@ static void patch_segment(uintptr_t start, uintptr_t end)
 
     if (KERNEL_CALL(SYS_mprotect, first_page, size_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
-    for (void **slot = (void **)(start & -sizeof *slot); (uintptr_t)(slot + 2) <= end; slot++) {
+    for (void **slot = (void **)(start & -sizeof *slot); (uintptr_t)(slot + 4) <= end; slot++) {
         if (slot[0] == (void *)real_read && slot[1] == (void *)real_write) {
             SHARED_STORE(slot[0], (void *)read_stream);
             SHARED_STORE(slot[1], (void *)write_stream);
+            if (slot[3] == (void *)real_close)
+                SHARED_STORE(slot[3], (void *)close_stream);
         }
     }
     KERNEL_CALL(SYS_mprotect, first_page, size_bytes, PROT_READ);
@@ -46,7 +57,8 @@ void stdio_tables_patch(void)
 
     real_read = next_find("_IO_file_read").address;
     real_write = next_find("_IO_file_write").address;
-    if (!real_read || !real_write || _dl_find_object((void *)real_read, &libc) != 0)
+    real_close = next_find("_IO_file_close").address;
+    if (!real_close || !real_read || !real_write || _dl_find_object((void *)real_read, &libc) != 0)
         return;
 
     const ElfW(Ehdr) *header = libc.dlfo_map_start;

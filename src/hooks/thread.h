@@ -47,7 +47,8 @@ struct thread_locals {
     uint32_t ticket;   /* of its slot, or 0 */
     uintptr_t busy_sp; /* not 0 within the bracket, which a signal handler must not enter again */
     bool is_in_allocator; /* whose own calls aren't the program's */
-    bool has_vforked;     /* this may be the child, which shares everything but descriptors */
+    bool is_in_libaio;
+    bool has_vforked; /* this may be the child, which shares everything but descriptors */
 };
 
 extern __thread struct thread_locals locals

@@ -1,10 +1,12 @@
 #include "query/outline.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/hash.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "query/wrappers.h"
 
 enum {
@@ -27,9 +29,16 @@ static void add_frames(struct outline *outline, struct row row, uint32_t stack)
 
     table_add_frames(outline->table, outline->engine, row, stack);
     for (size_t i = first; i < rows->count; i++) {
-        rows->items[i].depth = row.depth + 1;
-        rows->items[i].id = 0;
-        rows->items[i].module = row.module;
+        struct row *frame = &rows->items[i];
+        char *text = memory_format("%s at %s:%" PRIu32, frame->name, text_base_name(frame->file),
+                                   frame->line);
+
+        if (frame->line)
+            frame->name = arena_copy_text(&outline->table->texts, text, strlen(text));
+        frame->depth = row.depth + 1;
+        frame->id = 0;
+        frame->module = row.module;
+        free(text);
     }
 }
 
@@ -156,12 +165,14 @@ stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_ve
     return sums;
 }
 
+/* The screen has no room for a whole path beside a stack. */
 static void add_stack(struct outline *outline, struct stack_sum sum, struct outline_line all)
 {
     const struct query_engine *engine = outline->engine;
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = catalog_series(catalog, sum.series);
     const char *operation = io_operation_name(io_sums_operation_of(catalog, sum.series));
+    const char *file = lock_names_file_of(catalog, series->object);
     char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[sum.series],
                                         PATH_FUNCTIONS);
     struct outline_line line = {.key = sum.key,
@@ -174,7 +185,8 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
 
     if (series->metric == METRIC_LOCK_IO)
         outline_add(outline, line, "%s %s in %s", operation,
-                    lock_names_file_of(catalog, series->object), path);
+                    file[0] == '/' && outline->table->shape.is_open ? text_base_name(file) : file,
+                    path);
     else if (metric_is_of_io(series->metric))
         outline_add(outline, line, "%s in %s", operation, path);
     else

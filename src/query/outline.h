@@ -55,7 +55,7 @@ extern const struct column outline_share, outline_time, outline_count, outline_t
 
 #define OUTLINE_VIEW                                                                               \
     .is_tree = true, .has_fixed_order = true, .is_outline = true,                                  \
-    .shown = {&outline_share, &outline_time, &outline_count, &outline_text, &column_source},       \
+    .shown = {&outline_share, &outline_time, &outline_count, &outline_text},                       \
     .exported = {&outline_section, &column_depth,   &outline_text, &outline_time,                  \
                  &outline_count,   &outline_thread, &outline_stack}
 

@@ -32,7 +32,8 @@ static const char *name_caller(const struct query_engine *engine, struct table *
     return summary_name(table, engine, engine->tree.nodes.items[site].function);
 }
 
-static void add_slowest(const struct query_engine *engine, struct table *table)
+/* Returns the I/O that it has told of, or NULL. */
+static const struct io_sum *add_slowest(const struct query_engine *engine, struct table *table)
 {
     const struct io_sum *top = NULL;
 
@@ -41,20 +42,24 @@ static void add_slowest(const struct query_engine *engine, struct table *table)
             (!top || table->io_sums.items[i].time_ns > top->time_ns))
             top = &table->io_sums.items[i];
     if (!top || top->time_ns <= (int64_t)(table->scale.duration_ns / NOTABLE_FRACTION))
-        return;
+        return NULL;
 
     int64_t count = MAX(io_sum_count_calls(top), 1);
+    int64_t size_bytes = cells_add(top->bytes[IO_READ], top->bytes[IO_WRITE]) / count;
 
     summary_add(table, SUMMARY_IO,
-                "%s%s went to %s %s, in %s call%s of %s on average, most of all in %s.",
+                "%s%s went to %s %s, in %s call%s of %s%s%s on average, most of all in %s.",
                 top->operation & IO_IS_UPPER_BOUND ? "Up to " : "",
                 units_format(UNIT_NS, top->time_ns).text, io_operation_verb(top->operation),
                 top->name, units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
-                units_format(UNIT_NS, top->time_ns / count).text,
+                size_bytes ? units_format(UNIT_BYTES, size_bytes).text : "",
+                size_bytes ? " and " : "", units_format(UNIT_NS, top->time_ns / count).text,
                 name_caller(engine, table, (uint32_t)(top - table->io_sums.items) + 1));
+    return top;
 }
 
-static void add_small_calls(const struct query_engine *engine, struct table *table)
+static void add_small_calls(const struct query_engine *engine, struct table *table,
+                            const struct io_sum *told)
 {
     const struct io_sum *top = NULL;
     int64_t most = MANY_CALLS;
@@ -65,7 +70,8 @@ static void add_small_calls(const struct query_engine *engine, struct table *tab
         int64_t count = cells_add(sum->calls[IO_READ], sum->calls[IO_WRITE]);
         int64_t bytes = cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]);
 
-        if (count > most && bytes / count < SMALL_BYTES && !strcmp(sum->kind, "file")) {
+        if (sum != told && count > most && bytes / count < SMALL_BYTES &&
+            !strcmp(sum->kind, "file")) {
             top = sum;
             most = count;
             size_bytes = bytes / count;
@@ -100,7 +106,6 @@ void summary_add_io(const struct query_engine *engine, struct table *table)
     if (!profile_has(engine->profile, METRIC_IO_COUNT))
         return;
     io_sums_gather(engine, IO_BY_OPERATION, &table->io_sums, &table->ids);
-    add_slowest(engine, table);
-    add_small_calls(engine, table);
+    add_small_calls(engine, table, add_slowest(engine, table));
     add_totals(engine, table);
 }

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "base/map.h"
 #include "query/deadlocks.h"
 #include "query/outline.h"
 #include "query/overview.h"
@@ -12,6 +11,7 @@
 enum {
     MAX_LOCKS = 2,
     MAX_LINKS = 4,
+    WAITER_FRACTION = 4,
     PATH_FUNCTIONS = 4,
 };
 
@@ -63,34 +63,44 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
 
 struct waiters {
     int64_t count;
+    int64_t wait_ns;
     double life_ns; /* of all of them, within the range */
 };
 
+/* A thread that has hardly waited would only thin out the others' share. */
 static struct waiters measure_waiters(const struct query_engine *engine, const u32_vec *ids,
                                       uint32_t id)
 {
-    const struct profile *profile = engine->profile;
-    struct time_range range = profile_covered(profile, engine->query.range);
-    double measured =
-        (double)profile_measured_ns(profile, range) / (double)MAX(range.to_ns - range.from_ns, 1);
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct time_range range = profile_covered(engine->profile, engine->query.range);
+    double measured = (double)profile_measured_ns(engine->profile, range) /
+                      (double)MAX(range.to_ns - range.from_ns, 1);
+    int64_t *waits_ns = memory_zeroed(engine->usage.threads.count, sizeof *waits_ns);
     struct waiters waiters = {0};
-    struct map seen = {0};
+    int64_t most_ns = 0;
 
     for (uint32_t i = 1; i < ids->count; i++) {
-        const struct series_def *series = catalog_series(&profile->catalog, i);
-        const struct thread_def *thread = catalog_thread(&profile->catalog, series->thread);
+        const struct series_def *series = catalog_series(catalog, i);
+
+        if (ids->items[i] == id && series->metric == METRIC_LOCK_WAIT) {
+            waits_ns[series->thread] =
+                cells_add(waits_ns[series->thread], engine->sums.values.items[i]);
+            most_ns = MAX(most_ns, waits_ns[series->thread]);
+        }
+    }
+    for (uint32_t i = 0; i < engine->usage.threads.count; i++) {
+        const struct thread_def *thread = catalog_thread(catalog, i);
         uint64_t end_ns =
             MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
 
-        if (ids->items[i] != id || series->metric != METRIC_LOCK_WAIT ||
-            !engine->sums.values.items[i] || map_get(&seen, series->thread))
+        if (waits_ns[i] <= most_ns / WAITER_FRACTION)
             continue;
-        map_put(&seen, series->thread, true);
         waiters.count++;
+        waiters.wait_ns = cells_add(waiters.wait_ns, waits_ns[i]);
         waiters.life_ns +=
             measured * (double)(end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns));
     }
-    map_free(&seen);
+    free(waits_ns);
     return waiters;
 }
 
@@ -148,20 +158,21 @@ static void describe_lock(const struct query_engine *engine, struct table *table
         has_holder
             ? keep(table,
                    memory_format(
-                       "; %s caused %s%s of that",
+                       "; %s caused %s%s of the waiting",
                        name_site(table, engine, engine->series_nodes.items[holder.series]),
                        sum->has_estimated_holds ? "~" : "",
                        units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
-    summary_add(
-        table, SUMMARY_LOCKS, "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
-        units_format(UNIT_COUNT, waiters.count).text, waiters.count == 1 ? "" : "s",
-        units_format_share(sum->wait_ns, MAX((int64_t)MIN(waiters.life_ns, 1e18), sum->wait_ns))
-            .text,
-        waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, sum->wait_ns).text,
-        sum->lock_count > 1 ? "one or another" : "the", sum->kind,
-        query_object_name(engine, sum->object), blame, describe_io(engine, table, sum, io));
+    summary_add(table, SUMMARY_LOCKS,
+                "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
+                units_format(UNIT_COUNT, waiters.count).text, waiters.count == 1 ? "" : "s",
+                units_format_share(waiters.wait_ns,
+                                   MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
+                    .text,
+                waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
+                sum->lock_count > 1 ? "one or another" : "the", sum->kind,
+                query_object_name(engine, sum->object), blame, describe_io(engine, table, sum, io));
     summary_add(table, SUMMARY_LOCKS, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series) : "");
@@ -191,7 +202,7 @@ void summary_add_locks(const struct query_engine *engine, struct table *table)
         struct waiters waiters = measure_waiters(engine, &table->ids, id);
         struct lock_sum *sum = &table->lock_sums.items[id - 1];
 
-        if ((double)sum->wait_ns >=
+        if ((double)waiters.wait_ns >
             NOTABLE_WAIT_SHARE * MAX(waiters.life_ns, (double)table->scale.duration_ns))
             describe_lock(engine, table, id, waiters);
         sum->wait_ns = 0;

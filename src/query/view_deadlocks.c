@@ -51,7 +51,7 @@ const struct view view_deadlocks = {
     .is_tree = true,
     .has_fixed_order = true,
     .is_outline = true,
-    .shown = {&outline_text, &column_source},
+    .shown = {&outline_text},
     .exported = {&column_depth, &outline_text, &outline_thread, &outline_stack},
     .build = build_deadlocks,
 };

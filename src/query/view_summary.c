@@ -54,10 +54,10 @@ uint32_t summary_find_call(const struct call_tree *tree, uint32_t node)
 static void build_summary(const struct query_engine *engine, struct table *table)
 {
     summary_add_cpu(engine, table);
-    summary_add_waits(engine, table);
     summary_add_locks(engine, table);
     summary_add_io(engine, table);
     summary_add_memory(engine, table);
+    summary_add_waits(engine, table);
     summary_add_quality(engine, table);
 }
 

@@ -148,11 +148,12 @@ bool hook_host_open(struct hook_host *host, const struct hook_config *config, co
     *host = (struct hook_host){.pool_fd = -1, .socket_fd = -1, .pool_bytes = config->pool_bytes};
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_set(error, "the kernel gives no random numbers: %s", strerror(errno));
-    host->setting = (struct hook_setting){.version = POOL_VERSION,
-                                          .flags = config->flags,
-                                          .pid = (uint64_t)getpid(),
-                                          .socket = random[0],
-                                          .token = random[1]};
+    host->setting =
+        (struct hook_setting){.version = POOL_VERSION,
+                              .flags = config->flags | (geteuid() ? 0 : HOOK_TRACES_RINGS),
+                              .pid = (uint64_t)getpid(),
+                              .socket = random[0],
+                              .token = random[1]};
     if (!choose_library(host, command, error) || !make_pool(host, error)) {
         hook_host_close(host);
         return false;

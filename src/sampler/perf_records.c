@@ -104,27 +104,15 @@ static void improve_copies(struct perf_sampler *perf, struct thread *thread,
 static struct unwind_result add_user_frames(struct perf_sampler *perf, struct thread *thread,
                                             const uint64_t *words, size_t skipped)
 {
-    uint64_t abi = *words++;
-
-    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
+    if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
         return (struct unwind_result){0};
 
-    struct registers registers = arch_registers_from_perf(words);
-    uint64_t requested_bytes = words[ARCH_REGISTER_COUNT];
-    const uint64_t *bytes = words + ARCH_REGISTER_COUNT + 1;
-    struct stack_copy stack = {
-        .address = registers.values[ARCH_REGISTER_SP],
-        .bytes = (const uint8_t *)bytes,
-        .size_bytes =
-            requested_bytes ? MIN(bytes[requested_bytes / sizeof *bytes], requested_bytes) : 0,
-    };
-
-    registers.is_narrow = abi == PERF_SAMPLE_REGS_ABI_32;
-
-    struct unwind_result result = backend_unwind(perf->sampler, thread, &registers, stack, skipped);
+    struct perf_user_state user = perf_ring_decode_user(words);
+    struct unwind_result result =
+        backend_unwind(perf->sampler, thread, &user.registers, user.stack, skipped);
 
     if (!result.is_whole)
-        improve_copies(perf, thread, stack, requested_bytes, result.missed_address);
+        improve_copies(perf, thread, user.stack, user.requested_bytes, result.missed_address);
     return result;
 }
 

@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+#include "sampler/arch_registers.h"
+
 static size_t mapped_bytes(const struct perf_ring *ring)
 {
     return ring->size_bytes + (size_t)sysconf(_SC_PAGESIZE);
@@ -84,4 +87,19 @@ void perf_ring_consume(struct perf_ring *ring)
     ring->tail = header->size ? ring->tail + header->size : ring->head;
     /* The release keeps the reads of the record before the kernel's next writes over it. */
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
+
+struct perf_user_state perf_ring_decode_user(const uint64_t *words)
+{
+    struct perf_user_state user = {.registers = arch_registers_from_perf(words + 1),
+                                   .requested_bytes = words[1 + ARCH_REGISTER_COUNT]};
+    const uint64_t *bytes = words + 1 + ARCH_REGISTER_COUNT + 1;
+
+    user.registers.is_narrow = words[0] == PERF_SAMPLE_REGS_ABI_32;
+    user.stack = (struct stack_copy){.address = user.registers.values[ARCH_REGISTER_SP],
+                                     .bytes = (const uint8_t *)bytes};
+    if (user.requested_bytes)
+        user.stack.size_bytes =
+            MIN(bytes[user.requested_bytes / sizeof *bytes], user.requested_bytes);
+    return user;
 }

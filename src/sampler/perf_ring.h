@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "symbols/unwinder.h"
+
 enum {
     PERF_RING_MAX_RECORD_BYTES = 64 * 1024,
 };
@@ -37,5 +39,14 @@ uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
 const void *perf_ring_record(const struct perf_ring *ring, void *spare);
 /* Gives the next record's room back to the kernel. */
 void perf_ring_consume(struct perf_ring *ring);
+
+struct perf_user_state {
+    struct registers registers;
+    struct stack_copy stack; /* within the record */
+    uint64_t requested_bytes;
+};
+
+/* `words` starts at a sample's register ABI, which must not be PERF_SAMPLE_REGS_ABI_NONE. */
+struct perf_user_state perf_ring_decode_user(const uint64_t *words);
 
 #endif

@@ -73,6 +73,8 @@ static void pass_on_end(void *context, struct thread *thread)
 
     if (!sampler->watcher)
         return;
+    if (sampler->before_thread_ends)
+        sampler->before_thread_ends(sampler->ending_context);
     watcher_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
     sampler->sink.ended(sampler->sink.context, thread, now_ns);
 }

@@ -102,6 +102,8 @@ struct sampler {
     struct target target;
     struct watcher *watcher;
     struct sampler_chore chore;
+    void (*before_thread_ends)(void *context); /* may be NULL */
+    void *ending_context;
     pid_t launched_pid; /* or 0 */
     unsigned frequency_hz;
     uint64_t start_ns;

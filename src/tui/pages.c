@@ -82,10 +82,10 @@ void page_fill_summary(const struct model *model, struct pane *pane, struct page
     page->term_width = FACT_TERM_WIDTH;
     add_sentences(page, &model->table.rows, "Deadlock", SUMMARY_DEADLOCK);
     add_sentences(page, &model->table.rows, "CPU", SUMMARY_CPU);
-    add_sentences(page, &model->table.rows, "Waits", SUMMARY_WAITS);
     add_sentences(page, &model->table.rows, "Locks", SUMMARY_LOCKS);
     add_sentences(page, &model->table.rows, "I/O", SUMMARY_IO);
     add_sentences(page, &model->table.rows, "Memory", SUMMARY_MEMORY);
+    add_sentences(page, &model->table.rows, "Waits", SUMMARY_WAITS);
     add_sentences(page, &model->table.rows, "Quality", SUMMARY_QUALITY);
     page_add(page, "", "");
     add_and_free(page, "Command", memory_format("%.400s", session_get(session, "command")));

@@ -30,8 +30,8 @@ def pytest_runtest_makereport():
         report.longrepr = f"no test may skip in CI: {report.longrepr}"
 
 
-def shared_folder():
-    folder = pathlib.Path(tempfile.mkdtemp(prefix="dprof-test-"))
+def shared_folder(parent=None):
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="dprof-test-", dir=parent))
     folder.chmod(0o777)
     yield folder
     shutil.rmtree(folder)
@@ -39,6 +39,8 @@ def shared_folder():
 
 tools = pytest.fixture(scope="session", name="tools")(shared_folder)
 folder = pytest.fixture(name="folder")(lambda: (yield from shared_folder()))
+# /tmp may be in memory, where a sync takes no time.
+disk_folder = pytest.fixture(name="disk_folder")(lambda: (yield from shared_folder("/var/tmp")))
 
 
 @pytest.fixture(scope="session")

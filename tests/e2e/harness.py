@@ -72,6 +72,17 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def nginx_command(folder, port, settings="", workers=2):
+    """It serves the file `page`. The workers change their user when the master is root."""
+    (folder / "page").write_text("".join(f"line {i}\n" for i in range(5000)))
+    temporary = "".join(f"{kind}_temp_path {kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; worker_processes {workers}; pid nginx.pid; events {{}}
+        http {{ {temporary} access_log off; {settings}
+                server {{ listen 127.0.0.1:{port}; root .; log_not_found off; }} }}""")
+    return ["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+
+
 class Processes:
     """Starts each program in a process group of its own, and ends those groups when closed."""
 

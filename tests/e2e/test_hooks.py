@@ -112,7 +112,7 @@ def test_a_hundred_libraries_with_thread_local_data(record, cramped, plugin, fol
 @both_word_sizes
 def test_cancellation(record, build, folder, bits):
     """The pool is small enough for the hooks to wait, which must be no cancellation point either."""
-    snapshot = record_heap(record, build("threads", bits), "cancelling", options=LEAST_POOL, cwd=folder)
+    snapshot = record(*LEAST_POOL, "--", build("threads", bits), "cancelling", cwd=folder)
     assert outstanding(snapshot) == stated(snapshot.done.stdout) == {"site_clean_up": (4, 4 * 77)}
 
 
@@ -139,7 +139,8 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):
                  if symbol.startswith(("_Znw", "_Zna", "_Zdl", "_Zda"))}
     assert operators <= exports(BUILD / name)
     # jemalloc's own functions may free a block that came from malloc.
-    hookable = operators | exports(f"{libraries}/libc.so.6") | {"dallocx", "sdallocx"}
+    asynchronous = exports(next(SYSTEM_LIBRARIES.glob("libaio.so.1*"))) | exports(SYSTEM_LIBRARIES / "liburing.so.2")
+    hookable = operators | asynchronous | exports(f"{libraries}/libc.so.6") | {"dallocx", "sdallocx"}
     assert exports(BUILD / name) - hookable == set()
 
 
@@ -148,7 +149,7 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):
 def test_calls_give_the_same_results(record, build, folder, bits, mode):
     command = [build("results", bits), mode]
     alone = run(*command, cwd=folder)
-    snapshot = record_heap(record, *command, options=LEAST_POOL, cwd=folder)
+    snapshot = record(*LEAST_POOL, "--", *command, cwd=folder)
     assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr)
     own = [(site_of(row["stack"]), row["count"]) for row in rows_of_kind(snapshot) if not row["exited"]]
     assert own == [("site_survivor", 1)]
@@ -176,6 +177,6 @@ def test_threads_that_swap_blocks_leak_exactly_seven(record, build, bits, count,
 
 @both_word_sizes
 def test_hooks_make_no_system_calls_under_a_seccomp_filter(record, cramped):
-    snapshot = record_heap(record, cramped, "filtered")
+    snapshot = record("--", cramped, "filtered")
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert total(snapshot, "alloc-count") == 1000000

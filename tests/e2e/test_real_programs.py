@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import PATIENCE_S, free_port, is_listening, run, wait_for
+from harness import PATIENCE_S, free_port, is_listening, nginx_command, run, wait_for
 from sites import own_errors
 
 PYTHON = """
@@ -79,15 +79,8 @@ def test_commands(record, folder, name):
 
 
 def serve_nginx(start, folder):
-    """A master and two workers, which change their user when the master is root."""
     port = free_port()
-    (folder / "page").write_text("".join(f"line {i}\n" for i in range(5000)))
-    temporary = "".join(f"{kind}_temp_path {kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
-    (folder / "nginx.conf").write_text(f"""
-        daemon off; worker_processes 2; pid nginx.pid; events {{}}
-        http {{ {temporary} access_log off; gzip on; gzip_types *;
-                server {{ listen 127.0.0.1:{port}; root .; log_not_found off; }} }}""")
-    server, answers = start("/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"), []
+    server, answers = start(*nginx_command(folder, port, "gzip on; gzip_types *;")), []
     wait_for(lambda: is_listening(port))
     for path in ["/page", "/missing"] * 20:
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)

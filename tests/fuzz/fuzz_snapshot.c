@@ -9,6 +9,7 @@
 #include "export/folded.h"
 #include "export/info.h"
 #include "export/report.h"
+#include "query/deadlocks.h"
 #include "query/timeline.h"
 #include "query/trend.h"
 #include "store/profile_save.h"
@@ -77,6 +78,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     double bins[7];
 
     query.only.hides_idle = choice % 11 == 0;
+    query.only.object = choice % 13 ? NULL : "o";
+    query.only.thread = choice % 17 ? NULL : "journal";
     query.keeps_gains = choice % 7 == 0;
     query_run(&engine, &query);
     for (size_t i = 0; views[i]; i++) {
@@ -93,6 +96,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
          : choice % 3 == 1 ? report_write_csv
                            : report_write_json)(out, &report);
     }
+    deadlocks_count_threads(profile, query.range);
+    timeline_load_whole(&timeline, profile, METRIC_IO_BYTES, query.range);
     timeline_load_heap(&timeline, profile, query.range);
     timeline_load(&timeline, &engine, metric, query.range);
     timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));

@@ -374,7 +374,7 @@ static int compare_plainly(const void *left, const void *right, void *context)
 }
 
 /* With few values to choose from, most rows tie. The names are in order, for their ranks. */
-static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
+static struct row random_row(const struct view *view, uint64_t *seed, size_t variety, bool has_rank)
 {
     static const char *const texts[] = {"",          "/b/same.c",        "a/same.c", "eight ch",
                                         "eight cha", "eight characters", "z",        "\xff\xff"};
@@ -392,6 +392,12 @@ static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
          .caller_name = "b",
          .growth = 5,
          .growing_ns = 2}};
+    static const struct io_sum ios[] = {
+        {.kind = "file", .calls = {3, 1}, .time_ns = 4, .timed_count = 4, .p99_ns = 2},
+        {.kind = "tcp", .operation = IO_WRITE, .bytes = {0, 9}, .errors = 1}};
+    static const struct lock_sum locks[] = {
+        {.kind = "mutex", .wait_ns = 5, .acquired = 2},
+        {.kind = "spin", .hold_ns = 1, .address = 8, .is_whole = true}};
     uint32_t name = random_below(seed, variety);
     struct row row = table_plain_row(hash_mix(*seed, 2), texts[name]);
 
@@ -408,6 +414,10 @@ static struct row random_row(uint64_t *seed, size_t variety, bool has_rank)
     row.state = (uint8_t)random_below(seed, STATE_COUNT);
     row.usage = &usages[random_below(seed, ARRAY_COUNT(usages))];
     row.holding = &holdings[random_below(seed, ARRAY_COUNT(holdings))];
+    if (metric_is_of_io(view->metric))
+        row.io = &ios[random_below(seed, ARRAY_COUNT(ios))];
+    else if (metric_is_of_locks(view->metric))
+        row.lock = &locks[random_below(seed, ARRAY_COUNT(locks))];
     return row;
 }
 
@@ -420,7 +430,7 @@ static void assert_sorts_plainly(struct table *table, uint64_t *seed)
 
     table->rows.count = 0;
     for (size_t count = 1 + random_below(seed, random_below(seed, 2) ? 40 : 600); count; count--)
-        vec_push(&table->rows, random_row(seed, variety, has_rank));
+        vec_push(&table->rows, random_row(table->view, seed, variety, has_rank));
     vec_append(&expected, table->rows.items, table->rows.count);
     qsort_r(expected.items + first, expected.count - first, sizeof *expected.items, compare_plainly,
             table);
@@ -439,6 +449,7 @@ TEST(every_column_sorts_as_a_comparison_would)
     for (size_t view = 0; views[view]; view++) {
         for (const struct column *const *column = views[view]->shown; *column; column++) {
             for (int round = 0; round < 8; round++) {
+                table->view = views[view];
                 table->sort = *column;
                 table->is_reversed = round % 2;
                 assert_sorts_plainly(table, &seed);

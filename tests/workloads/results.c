@@ -2,13 +2,19 @@
  * It uses the current folder. */
 #include "sites.h"
 
+#include <aio.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <semaphore.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/un.h>
 
 enum {
     UNTOUCHED = 12345
@@ -109,12 +115,78 @@ static void show_other_calls(void)
     SHOW(posix_spawn(&child, "missing", NULL, NULL, command, environ));
 }
 
+static void show_io_calls(void)
+{
+    struct sockaddr_un nowhere = {AF_UNIX, "missing"};
+    struct aiocb request = {.aio_fildes = 999, .aio_reqprio = -1};
+    char *volatile nothing = (char *)PAGE;
+    char byte = 0;
+    int ends[2];
+
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends) == 0);
+    SHOW(read(999, &byte, 1));
+    SHOW(read(ends[0], &byte, 1));
+    SHOW(write(ends[1], &byte, 1));
+    SHOW(write(ends[1], nothing, 1));
+    SHOW(recv(ends[0], &byte, 1, MSG_PEEK));
+    SHOW(pread(ends[0], &byte, 1, 0));
+    SHOW(readv(ends[0], (void *)nothing, 1));
+    SHOW(sendto(ends[1], &byte, 1, 0, (void *)nothing, sizeof nowhere));
+    SHOW(sendto(ends[1], &byte, 1, 0, (void *)&nowhere, sizeof nowhere));
+    SHOW(sendmsg(ends[1], (void *)nothing, 0));
+    SHOW(recvmsg(ends[0], (void *)nothing, 0));
+    SHOW(connect(ends[0], (void *)nothing, sizeof nowhere));
+    SHOW(connect(ends[0], (void *)&nowhere, sizeof nowhere));
+    SHOW(bind(ends[0], (void *)nothing, sizeof nowhere));
+    SHOW(fsync(ends[0]));
+    SHOW(sendfile(ends[1], 999, NULL, 1));
+    SHOW(splice(ends[0], NULL, ends[1], NULL, 1, 0));
+    SHOW(copy_file_range(ends[0], NULL, ends[1], NULL, 1, 0));
+    SHOW(aio_read(&request));
+    SHOW(aio_error(&request));
+    SHOW(syscall(SYS_io_submit, 0L, 1L, NULL));
+    SHOW(syscall(SYS_io_getevents, 0L, 1L, 1L, NULL, NULL));
+    SHOW(close(ends[0]) + close(ends[1]));
+}
+
+static void show_lock_calls(void)
+{
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+    struct timespec past = {0};
+    struct timespec invalid = {.tv_nsec = -1};
+    sem_t semaphore;
+
+    SHOW(pthread_mutex_timedlock(&mutex, &invalid));
+    SHOW(pthread_mutex_timedlock(&mutex, &invalid));
+    SHOW(pthread_mutex_timedlock(&mutex, &past));
+    SHOW(pthread_mutex_trylock(&mutex));
+    SHOW(pthread_mutex_destroy(&mutex));
+    SHOW(pthread_mutex_unlock(&mutex));
+    SHOW(pthread_mutex_clocklock(&mutex, CLOCK_THREAD_CPUTIME_ID, &past));
+    SHOW(pthread_rwlock_timedrdlock(&rwlock, &invalid));
+    SHOW(pthread_rwlock_wrlock(&rwlock));
+    SHOW(pthread_rwlock_wrlock(&rwlock));
+    SHOW(pthread_rwlock_rdlock(&rwlock));
+    SHOW(pthread_rwlock_tryrdlock(&rwlock));
+    SHOW(pthread_rwlock_unlock(&rwlock));
+    SHOW(sem_init(&semaphore, 0, 1));
+    SHOW(sem_timedwait(&semaphore, &invalid));
+    SHOW(sem_wait(&semaphore));
+    SHOW(sem_trywait(&semaphore));
+    SHOW(sem_timedwait(&semaphore, &past));
+    SHOW(sem_post(&semaphore));
+    SHOW(sem_destroy(&semaphore));
+}
+
 static void run_errno(char **unused)
 {
     (void)unused;
     show_heap_calls();
     show_descriptor_calls();
     show_other_calls();
+    show_io_calls();
+    show_lock_calls();
     run_threads(1, check_errno_stays);
 }
 

@@ -1,5 +1,5 @@
-/* What the memory workloads share. A function named site_* is a place that acquires something, and
- * the program prints a line for each: its name, a count and a number of bytes. */
+/* What the workloads for the hooks share. A function named site_* is a place that acquires
+ * something, and the program prints a line for each: its name, a count and a number of bytes. */
 #ifndef DPROF_TESTS_SITES_H
 #define DPROF_TESTS_SITES_H
 
@@ -46,6 +46,14 @@ static inline void state(const char *site, long long count, long long bytes)
 
 /* The whole body of a site that leaks one block. */
 #define LEAK(bytes) (used(malloc(bytes)), STATE(1, bytes))
+
+static inline int64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
 
 static inline void churn(long count)
 {

@@ -1,0 +1,56 @@
+/* What io_uring's requests mean to dprof. The numbers are the kernel's, since its headers may be
+ * older than it is. */
+#ifndef DPROF_ABI_URING_H
+#define DPROF_ABI_URING_H
+
+#include "abi/hook_record.h"
+
+enum {
+    URING_HAS_MORE = 1 << 1,  /* in a completion's flags: its request goes on */
+    URING_IS_NOTICE = 1 << 3, /* likewise: it only gives a buffer back */
+};
+
+/* A CALL_ value. */
+static inline unsigned uring_operation(unsigned opcode)
+{
+    switch (opcode) {
+    case 1: /* READV, READ_FIXED, RECVMSG, READ, RECV, READ_MULTISHOT, READV_FIXED */
+    case 4:
+    case 10:
+    case 22:
+    case 27:
+    case 49:
+    case 60:
+        return CALL_READ;
+    case 2: /* WRITEV, WRITE_FIXED, SENDMSG, WRITE, SEND, SEND_ZC, SENDMSG_ZC, WRITEV_FIXED */
+    case 5:
+    case 9:
+    case 23:
+    case 26:
+    case 47:
+    case 48:
+    case 61:
+        return CALL_WRITE;
+    case 3: /* FSYNC, SYNC_FILE_RANGE */
+    case 8:
+        return CALL_SYNC;
+    case 13:
+        return CALL_ACCEPT;
+    case 16:
+        return CALL_CONNECT;
+    case 18: /* OPENAT, OPENAT2, SOCKET */
+    case 28:
+    case 45:
+        return CALL_OPEN;
+    default:
+        return CALL_OTHER;
+    }
+}
+
+/* Tells a request by its ring and the program's own tag. */
+static inline uint64_t uring_key(uint64_t ring, uint64_t tag)
+{
+    return ring * UINT64_C(0x9e3779b97f4a7c15) + tag;
+}
+
+#endif

@@ -1,0 +1,219 @@
+#include "hooks/rings.h"
+
+#include "abi/uring.h"
+#include "hooks/calls.h"
+#include "hooks/kernel.h"
+#include "hooks/next.h"
+#include "hooks/thread.h"
+
+enum {
+    MAX_RINGS = 1024,
+    PROBES = 16,
+    MAX_NAPS = 250,
+    NAP_NS = 1000000,
+    SETUP_HAS_LONG_REQUESTS = 1 << 10,
+    SETUP_HAS_LONG_COMPLETIONS = 1 << 11,
+    REQUEST_HAS_REGISTERED_FILE = 1 << 0,
+    REQUEST_IS_SILENT = 1 << 6, /* unless it fails */
+};
+
+struct request {
+    uint8_t opcode;
+    uint8_t flags;
+    int32_t fd;
+    uint32_t place[4];
+    uint32_t size_bytes;
+    pool_u64 tag;
+    uint32_t rest[6];
+};
+
+struct completion {
+    pool_u64 tag;
+    int32_t result;
+    uint32_t flags;
+};
+
+/* The start of liburing 2's struct io_uring, which its inline functions fix. */
+struct ring {
+    const unsigned *request_words[7]; /* the head, the tail, the mask and others */
+    const struct request *requests;
+    unsigned first_new;
+    unsigned end_new;
+    uintptr_t request_mapping[2];
+    unsigned request_rest[4];
+    const unsigned *head;
+    const unsigned *tail;
+    const unsigned *mask;
+    const unsigned *completion_words[3];
+    const struct completion *completions;
+    uintptr_t completion_mapping[2];
+    unsigned completion_rest[4];
+    unsigned flags;
+};
+
+/* A program may move its struct io_uring, so a ring goes by the address of its tail. */
+static struct place {
+    const unsigned *tail;
+    unsigned seen;
+} places[MAX_RINGS + PROBES];
+
+static bool has_library;
+static bool is_traced;
+static uint32_t announced_process;
+
+void rings_start(void)
+{
+    static const char *const names[] = {"io_uring_submit",
+                                        "io_uring_submit_and_wait",
+                                        "io_uring_submit_and_wait_timeout",
+                                        "io_uring_submit_and_get_events",
+                                        "__io_uring_get_cqe",
+                                        "io_uring_wait_cqes",
+                                        "io_uring_wait_cqe_timeout",
+                                        "io_uring_peek_batch_cqe",
+                                        "io_uring_queue_exit"};
+
+    has_library = next_find(names[0]).address != NULL;
+    next_withdraw_missing(names, sizeof names / sizeof *names);
+}
+
+static bool waits_for_answer(void)
+{
+    return (process.setting.flags & HOOK_TRACES_RINGS) && !process.is_confined &&
+           locals.thread->locals == &locals && process_is_awake() &&
+           !SHARED_ACQUIRE(locals.thread->buffer.slot->rings_answer);
+}
+
+void rings_announce(void)
+{
+    if (!process_wants(HOOK_WANTS_IO) ||
+        (process.owner->process && SHARED_ACQUIRE(announced_process) == process.owner->process))
+        return;
+    thread_note((struct hook_record){.type = HOOK_RINGS, .kind = has_library});
+    for (unsigned i = 0; i < MAX_NAPS && waits_for_answer(); i++)
+        KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
+                    NULL);
+    if (locals.thread->locals == &locals &&
+        SHARED_LOAD(locals.thread->buffer.slot->rings_answer) == RINGS_ARE_TRACED)
+        SHARED_STORE(is_traced, true);
+    SHARED_RELEASE(announced_process, process.owner->process);
+}
+
+/* Returns NULL if the ring's requests aren't to be recorded. */
+static struct place *find_place(const struct ring *ring)
+{
+    struct place *first = &places[(uintptr_t)ring->tail / KERNEL_PAGE_BYTES % MAX_RINGS];
+
+    rings_announce();
+    if (!process_wants(HOOK_WANTS_IO) || SHARED_LOAD(is_traced) || !ring->tail)
+        return NULL;
+    for (struct place *place = first; place < first + PROBES; place++)
+        if (SHARED_ACQUIRE(place->tail) == ring->tail)
+            return place;
+    for (struct place *place = first; place < first + PROBES; place++) {
+        const unsigned *other = NULL;
+
+        if (__atomic_compare_exchange_n(&place->tail, &other, ring->tail, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE))
+            SHARED_STORE(place->seen, SHARED_LOAD(*ring->head));
+        if (!other || other == ring->tail)
+            return place;
+    }
+    thread_count_drop(NULL, false);
+    return NULL;
+}
+
+/* A completion that the program has taken stays in the queue until that comes round. */
+static void note_completions(const struct ring *ring, struct place *place)
+{
+    if (!place)
+        return;
+
+    unsigned next = SHARED_ACQUIRE(place->seen);
+    unsigned end = SHARED_ACQUIRE(*ring->tail);
+    unsigned mask = *ring->mask;
+    bool is_long = ring->flags & SETUP_HAS_LONG_COMPLETIONS;
+
+    if (next == end || !__atomic_compare_exchange_n(&place->seen, &next, end, false,
+                                                    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        return;
+    if (end - next > mask + 1) {
+        thread_count_drop(NULL, false);
+        next = end - mask - 1;
+    }
+    for (; next != end; next++) {
+        struct completion done = ring->completions[(next & mask) << is_long];
+
+        if (!(done.flags & URING_IS_NOTICE))
+            calls_complete(uring_key((uintptr_t)ring->tail, done.tag), done.result,
+                           done.flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0);
+    }
+}
+
+static void note_requests(const struct arch_frame *frame, const struct ring *ring)
+{
+    unsigned mask = *ring->request_words[2];
+    bool is_long = ring->flags & SETUP_HAS_LONG_REQUESTS;
+
+    for (unsigned i = 0; i < ring->end_new - ring->first_new && i <= mask; i++) {
+        const struct request *request = &ring->requests[((ring->first_new + i) & mask) << is_long];
+
+        if (!(request->flags & REQUEST_IS_SILENT))
+            calls_submit(frame, uring_key((uintptr_t)ring->tail, request->tag),
+                         request->flags & REQUEST_HAS_REGISTERED_FILE ? HOOK_REGISTERED_FILE
+                                                                      : request->fd,
+                         uring_operation(request->opcode) | CALL_IS_OF_RING, request->size_bytes);
+    }
+}
+
+#define RING_HOOK(type, name, version, submits, parameters, arguments)                             \
+    type name parameters;                                                                          \
+    HOOK type name##_hook parameters;                                                              \
+    type name##_hook parameters                                                                    \
+    {                                                                                              \
+        struct place *place = find_place(ring);                                                    \
+                                                                                                   \
+        note_completions(ring, place);                                                             \
+        if (place && (submits))                                                                    \
+            note_requests(ARCH_OWN_FRAME(), ring);                                                 \
+                                                                                                   \
+        type result = NEXT(name) arguments;                                                        \
+                                                                                                   \
+        note_completions(ring, place);                                                             \
+        return result;                                                                             \
+    }                                                                                              \
+    HOOK_VERSION(name##_hook, #name "@LIBURING_" version)
+
+RING_HOOK(int, io_uring_submit, "2.0", true, (struct ring * ring), (ring));
+RING_HOOK(int, io_uring_submit_and_wait, "2.0", true, (struct ring * ring, unsigned count),
+          (ring, count));
+RING_HOOK(int, io_uring_submit_and_wait_timeout, "2.2", true,
+          (struct ring * ring, void *done, unsigned count, void *limit, void *signals),
+          (ring, done, count, limit, signals));
+RING_HOOK(int, io_uring_submit_and_get_events, "2.3", true, (struct ring * ring), (ring));
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): liburing's name */
+RING_HOOK(int, __io_uring_get_cqe, "2.0", false,
+          (struct ring * ring, void *done, unsigned submitted, unsigned count, void *signals),
+          (ring, done, submitted, count, signals));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+RING_HOOK(int, io_uring_wait_cqes, "2.0", false,
+          (struct ring * ring, void *done, unsigned count, void *limit, void *signals),
+          (ring, done, count, limit, signals));
+RING_HOOK(int, io_uring_wait_cqe_timeout, "2.0", false,
+          (struct ring * ring, void *done, void *limit), (ring, done, limit));
+RING_HOOK(unsigned, io_uring_peek_batch_cqe, "2.0", false,
+          (struct ring * ring, void *done, unsigned count), (ring, done, count));
+
+void io_uring_queue_exit(struct ring *ring);
+HOOK void exit_hook(struct ring *ring);
+HOOK_VERSION(exit_hook, "io_uring_queue_exit@LIBURING_2.0");
+
+void exit_hook(struct ring *ring)
+{
+    struct place *place = find_place(ring);
+
+    note_completions(ring, place);
+    if (place)
+        SHARED_RELEASE(place->tail, NULL);
+    NEXT(io_uring_queue_exit)(ring);
+}

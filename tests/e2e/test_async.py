@@ -1,0 +1,74 @@
+"""Asynchronous I/O, beside what a program states and what fio reports."""
+
+import json
+
+import pytest
+
+from harness import AS_NOBODY, IS_ROOT, run, wait_for
+from sites import by_site, only_sites
+
+LIBRARIES = ("-DWITH_LIBRARIES", "-laio", "-luring")
+ORDINARY = AS_NOBODY if IS_ROOT else []
+
+
+def assert_all_were_seen(snapshot, suffix, is_upper_bound=False):
+    rows = {row["operation"]: row for row in snapshot.rows("latency", "--object", "/data")}
+    assert {name: (row["calls"], row["bytes"], row["errors"], row["upper_bound"]) for name, row in rows.items()} == {
+        "async write": (101, 100000, 1, is_upper_bound), "async read": (50, 100000, 0, is_upper_bound)}
+    assert only_sites(by_site(snapshot, "io-count")) == {f"site_write_{suffix}": 101, f"site_read_{suffix}": 50}
+    assert not any(row["write_bytes"] for row in snapshot.rows("io", "--object", "[unattributed]"))
+
+
+@pytest.mark.parametrize("mode, suffix, flags", [
+    ("posix", "posix", ()), ("posix", "posix", ("-m32",)), ("posix", "posix", ("-m32", "-D_FILE_OFFSET_BITS=64")),
+    ("numbered", "native", ()), ("numbered", "native", ("-m32",)), ("libaio", "native", LIBRARIES)])
+def test_requests_are_charged_to_their_submitters(record, build, folder, mode, suffix, flags):
+    assert_all_were_seen(record("--", build("requests", *flags), mode, cwd=folder), suffix)
+
+
+def test_io_uring_is_traced_for_root(record, build, folder, needs_root):
+    snapshot = record("--exact", "--", build("requests", *LIBRARIES), "uring", cwd=folder)
+    assert_all_were_seen(snapshot, "ring")
+    assert not snapshot.info()["notices"]
+
+
+def test_liburing_gives_others_an_upper_bound(record, build, folder):
+    snapshot = record("--", build("requests", *LIBRARIES), "uring", cwd=folder, prefix=ORDINARY)
+    assert_all_were_seen(snapshot, "ring", is_upper_bound=True)
+    assert "upper bounds" in snapshot.done.stderr
+    assert all("<" in line for line in snapshot.output("report", "--view", "latency").splitlines() if "/data" in line)
+
+
+def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
+    program = build("requests", "-DWITH_LIBRARIES", "-laio", "-l:liburing.a")
+    snapshot = record.start("--", "env", "-C", folder, program, "lasting", prefix=user)
+    wanted = "can't be seen" if user else "first requests are missing"
+    wait_for(lambda: wanted in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
+    wait_for(lambda: user or snapshot.rows("io", "--object", "/data"))
+    snapshot.process.communicate()
+    assert list(only_sites(by_site(snapshot, "io-count"))) == ([] if user else ["site_read_ring"])
+
+
+def test_a_function_that_only_has_libaios_name_is_left_alone(record, folder):
+    (folder / "own.c").write_text("int io_submit(int a, int b, int c) { return a + b + c; }")
+    (folder / "main.c").write_text("int io_submit(int, int, int); int main(void) { return io_submit(1, 2, 4); }")
+    run("gcc", "-shared", "-o", folder / "own.so", folder / "own.c")
+    run("gcc", "-o", folder / "main", folder / "main.c", folder / "own.so")
+    record("--", folder / "main", status=7)
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("engine", ["psync", "posixaio", "libaio", "io_uring"])
+def test_fio_agrees(request, record, disk_folder, engine):
+    if engine == "io_uring":
+        request.getfixturevalue("needs_root")
+    (disk_folder / "data").write_bytes(bytes(8 << 20))
+    snapshot = record("--", "fio", "--name=job", "--filename=data", "--rw=randrw", "--direct=1", "--iodepth=4",
+                      f"--ioengine={engine}", "--output=out", "--output-format=json", cwd=disk_folder)
+    text = (disk_folder / "out").read_text()
+    (job,) = json.loads(text[text.index("{"):])["jobs"]
+    rows = {row["operation"].split()[-1]: row for row in snapshot.rows("latency", "--object", "/data")}
+    for side in "read", "write":
+        assert (rows[side]["calls"], rows[side]["bytes"]) == (job[side]["total_ios"], job[side]["io_bytes"])
+        if engine != "io_uring":
+            assert rows[side]["mean_ns"] == pytest.approx(job[side]["lat_ns"]["mean"], rel=0.2)

@@ -1,0 +1,155 @@
+"""Locks: exact counts, planted waits and holds, blame and deadlocks."""
+
+import re
+
+import pytest
+
+from sites import both_word_sizes, by_site, only_sites
+
+# The last call of a function then becomes a jump, as it does in distributions' programs.
+TAIL_CALLS = "-foptimize-sibling-calls"
+
+
+def locks(snapshot, view="locks"):
+    return {row["name"]: row for row in snapshot.rows(view)}
+
+
+def stated(snapshot):
+    lines = map(str.split, snapshot.done.stdout.splitlines())
+    return {name: [int(number) for number in numbers] for name, *numbers in lines}
+
+
+def findings(snapshot, topic):
+    return [row["finding"] for row in snapshot.rows("summary") if row["topic"] == topic]
+
+
+@both_word_sizes
+def test_counts_are_exact_for_every_kind(record, build, bits):
+    snapshot = record("--", build("lock_counts", bits), "kinds")
+    rows = locks(snapshot)
+    assert {name: [row["acquired"], row["released"], row["failed_tries"]] for name, row in rows.items()} == stated(snapshot)
+    assert [rows[name]["kind"] for name in ("modern", "shared", "spinning", "counted")] == ["mutex", "rwlock", "spin", "semaphore"]
+    assert (rows["plain"]["threads"], rows["plain"]["owner_tid"]) == (4, None)
+    assert snapshot.report("functions", "--metric", "lock-blame")["total"] == pytest.approx(
+        snapshot.report("locks")["total"], rel=0.02)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_standard_locks_of_cxx(record, build, level):
+    rows = locks(record("--", build("lock_guards", level, "-std=c++17", compiler="g++")))
+    assert {name.removesuffix("()"): (row["acquired"], row["threads"]) for name, row in rows.items()} == dict.fromkeys(
+        ["shop::prices", "shop::orders", "first taken in shop::Basket::add"], (1000, 2))
+
+
+def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
+    rows = record("--", build("lock_waits", "-s"), "queue").rows("locks")
+    assert len(rows) == 2 and all(row["name"].startswith("static, used in lock_waits+0x") for row in rows)
+
+
+@both_word_sizes
+def test_a_reused_address_is_a_new_lock(record, build, bits):
+    snapshot = record("--", build("lock_counts", bits), "reuse")
+    rows = snapshot.rows("locks")
+    assert sorted((row["name"], row["acquired"]) for row in rows) == [
+        ("first taken in site_bare", 1), ("first taken in site_bare", 2), ("made in site_early", 3), ("made in site_late", 5)]
+    assert len({row["address"] for row in rows}) == 1
+    assert all(row["file"].endswith("lock_counts.c") and row["line"] for row in rows)
+    assert sorted((row["locks"], row["acquired"]) for row in snapshot.rows("lock-sites")) == [(1, 3), (1, 5), (2, 3)]
+
+
+@pytest.mark.parametrize("arguments", [[], ["in turn"]], ids=["at once", "in turn"])
+def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
+    snapshot = record("--exact", "--", build("lock_counts"), "million", *arguments, prefix=["time", "-f", "%M"])
+    rows = snapshot.rows("locks")
+    assert sum(row["acquired"] for row in rows) == 1000000 and len(rows) < 1010
+    assert int(snapshot.done.stderr.split()[-1]) < 150 * 1024 and snapshot.path.stat().st_size < 1 << 20
+    assert locks(snapshot, "lock-sites")["made in site_late"]["locks"] == 1001
+
+
+@both_word_sizes
+@pytest.mark.parametrize("flags", [(), ("-fexceptions",)], ids=["jumps", "unwinds"])
+def test_cancelled_waits_end_and_release(record, build, bits, flags):
+    snapshot = record("--", build("lock_counts", bits, *flags), "cancel")
+    rows = locks(snapshot)
+    assert snapshot.done.stdout == "cleaned\n" * 2
+    assert [(rows[name]["acquired"], rows[name]["released"]) for name in ("plain", "recursive")] == [(2, 2), (1, 1)]
+    assert rows["counted"]["contended"] == 1 and rows["counted"]["wait_ns"] < 0.6e9
+
+
+def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
+    (row,) = record("--", build("lock_waits"), "condition").rows("locks")
+    assert (row["acquired"], row["released"], row["contended"], row["wait_ns"]) == (2, 2, 0, 0) and row["hold_ns"] < 0.1e9
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("flags", [("-m64",), ("-m32",), (TAIL_CALLS,), (TAIL_CALLS, "-fno-omit-frame-pointer")], ids=" ".join)
+def test_planted_waits_and_holds(record, build, flags):
+    snapshot = record("--", build("lock_waits", *flags), "planted")
+    (waited,), (long,), (short,) = stated(snapshot).values()
+    (row,) = snapshot.rows("locks")
+    assert (row["name"], row["acquired"], row["contended"], row["holds_estimated"]) == ("first_lock", 40, 20, False)
+    assert [row["wait_ns"], row["hold_ns"]] == pytest.approx([waited, long + short], rel=0.1)
+    assert row["min_wait_ns"] < 12e6 < 28e6 < row["max_wait_ns"] and row["max_hold_ns"] > 30e6
+    assert by_site(snapshot, "lock-wait") == pytest.approx({"site_waiter": waited}, rel=0.1)
+    assert [thread["name"] for thread in snapshot.rows("threads", "--metric", "lock-wait")] == ["waiter"]
+    for metric in "lock-blame", "lock-hold":
+        sites = {name: time for name, time in by_site(snapshot, metric).items() if name != "site_waiter"}
+        assert sites == pytest.approx({"site_long_hold": long, "site_short_hold": short}, rel=0.1)
+        assert all(stack[-2] == "run_planted" for stack in snapshot.stacks("--metric", metric, "--filter", "_hold"))
+
+
+@pytest.mark.timed
+def test_a_reader_is_blamed_for_a_writers_wait(record, build):
+    snapshot = record("--", build("lock_waits"), "planted", "shared")
+    assert only_sites(by_site(snapshot, "lock-blame")) == pytest.approx({"site_reader": stated(snapshot)["site_waiter"][0]}, rel=0.1)
+
+
+@pytest.mark.timed
+def test_the_summary_explains_a_mutex_held_across_fsync(record, build, disk_folder):
+    snapshot = record("--", build("lock_waits", TAIL_CALLS), "sync", cwd=disk_folder)
+    (waited,), (lived,) = stated(snapshot).values()
+    sentence, stacks = findings(snapshot, "locks")
+    found = re.fullmatch(r"(\d) threads spent ([\d.]+)% of their time, .*, waiting for the mutex first_lock; site_commit caused "
+                         rf".*, the holder was syncing {disk_folder}/journal\.", sentence)
+    assert found, sentence
+    assert (found[1], float(found[2])) == ("2", pytest.approx(100 * waited / lived, rel=0.1))
+    assert "waiter is site_append < append_until_over, and the holder site_commit < run_sync" in stacks
+    tops = {}
+    for row in snapshot.rows("blame", "--object", "first_lock"):
+        if row["stack"]:
+            tops.setdefault(row["section"], row)
+    assert [tops[section]["stack"][-1] for section in ("waiters", "holders", "io")] == ["site_append", "site_commit", "site_commit"]
+    assert tops["io"]["text"].startswith(f"sync {disk_folder}/journal")
+
+
+@both_word_sizes
+def test_a_deadlock_is_a_cycle_with_stacks(record, build, bits):
+    snapshot = record("--", build("lock_waits", bits), "deadlock", 2)
+    links = [row for row in snapshot.rows("deadlocks", "--to", "1.9s") if row["depth"]]
+    forwards, backwards = (row["tid"] for row in links)
+    assert [(row["text"], row["stack"][-1]) for row in links] == [
+        (f"forwards {forwards} waits for second_lock, held by backwards {backwards}", "site_forwards"),
+        (f"backwards {backwards} waits for first_lock, held by forwards {forwards}", "site_backwards")]
+    assert {row["name"]: row["owner_tid"] for row in snapshot.rows("locks", "--to", "1.9s")} == {
+        "first_lock": forwards, "second_lock": backwards}
+    assert "waits in site_forwards for second_lock" in findings(snapshot, "deadlock")[0]
+
+
+def test_a_long_queue_is_no_deadlock(record, build):
+    snapshot = record("--", build("lock_waits"), "queue")
+    assert locks(snapshot)["first_lock"]["max_wait_ns"] > 0.3e9 and not snapshot.rows("deadlocks")
+
+
+@pytest.mark.timed
+def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
+    snapshot = record("--", build("lock_waits"), "ranks")
+    busy, slow = (locks(snapshot)[name] for name in ("first_lock", "second_lock"))
+    assert busy["acquired"] == 1000000 and busy["holds_estimated"] and not slow["holds_estimated"]
+    assert "~" in next(line for line in snapshot.output("report", "--view", "locks").splitlines() if "first_lock" in line)
+    assert slow["wait_ns"] > 2.0 * busy["wait_ns"]
+    assert slow["hold_ns"] > 2.0 * busy["hold_ns"]
+
+
+def test_a_narrowed_table_leaves_out_what_only_the_whole_lock_has(record, build):
+    (row,) = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
+    assert row["wait_ns"] > 0 and row["threads"] == 1 and row["acquired"] is None and row["max_hold_ns"] is None
