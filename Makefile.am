@@ -348,13 +348,13 @@ dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md docs/hooks.md \
-	docs/memory.md \
+	docs/io.md docs/locks.md docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
-	bench/heap_benchmarks.py bench/allocations.c
+	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress

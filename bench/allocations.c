@@ -15,14 +15,6 @@ static long pair_count;
 static _Atomic int64_t total_ns;
 static sem_t finished;
 
-static int64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 SITE void allocate_under(int depth, long count)
 {
     void *held[HELD_COUNT] = {0};

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 
+import call_benchmarks
 import heap_benchmarks
 import live_benchmarks
 import screen_benchmarks
@@ -15,14 +16,16 @@ import snapshot_benchmarks
 import wall_benchmarks
 from measure import show
 
-WITH_HEAPTRACK = [heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory]
 BENCHMARKS = {function.__name__: function for function in [
     live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.live_screen,
     snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording,
     wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
-    *WITH_HEAPTRACK]}
-TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time"]
+    heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
+    call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost]}
+# What the tests don't need. Each comes in a package of its name.
+EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk"}
+TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind"]
 
 
 def main(names):
@@ -30,8 +33,9 @@ def main(names):
         sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs them")
-    if any(BENCHMARKS[name] in WITH_HEAPTRACK for name in names or BENCHMARKS) and not shutil.which("heaptrack"):
-        sys.exit("the heap benchmarks need heaptrack; install the package of that name")
+    for name in names or BENCHMARKS:
+        if name in EXTRA_TOOLS and not shutil.which(EXTRA_TOOLS[name]):
+            sys.exit(f"{name} needs {EXTRA_TOOLS[name]}; install the package of that name")
     show("Measure", "dprof", "Peer", "Result", "Goal", "Verdict")
     show(*["---"] * 6)
     for name in names or BENCHMARKS:

@@ -43,6 +43,13 @@ def ratio(numerators, denominators):
     return Estimate(*map(math.exp, dataclasses.astuple(logs)))
 
 
+def median_of(values):
+    """With the 95% confidence interval that the order statistics give."""
+    values, reach = sorted(values), round(0.98 * len(values) ** 0.5)
+    middle = len(values) // 2
+    return Estimate(statistics.median(values), values[middle - reach], values[middle + reach])
+
+
 def at_most(value, limit):
     return "met" if value.high <= limit else "MISSED" if value.low > limit else "inconclusive"
 

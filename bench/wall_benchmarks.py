@@ -5,19 +5,12 @@ import signal
 import statistics
 import time
 
-from measure import DPROF, Estimate, at_most, estimate, show
+from measure import DPROF, at_most, estimate, median_of, show
 from harness import SOURCE, Processes, run, state_of, wait_for
 from screen import Screen, cpu_s
 
 QUERY = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000) "
          "select sum(length(printf('%x', i))) from n;\n")
-
-
-def median_of(values):
-    """With the 95% confidence interval that the order statistics give."""
-    values, reach = sorted(values), round(0.98 * len(values) ** 0.5)
-    middle = len(values) // 2
-    return Estimate(statistics.median(values), values[middle - reach], values[middle + reach])
 
 
 def ptrace_slowdown(folder):

@@ -45,7 +45,7 @@ static inline void recent_calls_add(struct recent_calls *calls, struct recent_ca
             return;
         }
     }
-    if (calls->ring.count < RECENT_CALLS_KEPT)
+    if (!calls->ring.items || calls->ring.count < RECENT_CALLS_KEPT)
         vec_push(&calls->ring, call);
     else
         calls->ring.items[calls->added_count % RECENT_CALLS_KEPT] = call;

@@ -47,7 +47,7 @@ static void note(int fd, enum naming how, int64_t other, uint64_t amount, const 
 
     if (record && !naming_is_known(fd))
         __atomic_fetch_or(&naming_known[fd / NAMING_WORD_BITS],
-                          UINT32_C(1) << fd % NAMING_WORD_BITS, __ATOMIC_RELAXED);
+                          UINT32_C(1) << (unsigned)fd % NAMING_WORD_BITS, __ATOMIC_RELAXED);
     if (record) {
         if (payload_bytes)
             memcpy(record + 1, payload, payload_bytes);

@@ -111,7 +111,7 @@ void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grou
     sums->count = 0;
     vec_reset(ids, engine->series_flags.count);
     choose(&work, key, ids);
-    for (uint32_t id = 1; id < ids->count; id++) {
+    for (uint32_t id = 1; sums->count && id < ids->count; id++) {
         enum metric_id metric = catalog_series(&engine->profile->catalog, id)->metric;
 
         ids->items[id] = work.id_of_lock[ids->items[id]];

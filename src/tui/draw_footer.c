@@ -88,7 +88,7 @@ int draw_footer(struct terminal *terminal, const struct model *model)
                     "part of a name; Enter keeps it, Esc ends it");
     else if (model->input == INPUT_FILTER)
         prompt_draw(terminal, y, "Filter:", &model->typed,
-                    "REGEX  thread:NAME  pid:PID  module:NAME  state:NAME");
+                    "REGEX  thread:  pid:  module:  object:  state:");
     else
         draw_keys(terminal, model, y);
     return y - (terminal->height >= 2 * MIN_HEIGHT && draw_notice(terminal, model, y - 1));

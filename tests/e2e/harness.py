@@ -77,7 +77,7 @@ def nginx_command(folder, port, settings="", workers=2):
     (folder / "page").write_text("".join(f"line {i}\n" for i in range(5000)))
     temporary = "".join(f"{kind}_temp_path {kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
     (folder / "nginx.conf").write_text(f"""
-        daemon off; worker_processes {workers}; pid nginx.pid; events {{}}
+        daemon off; worker_processes {workers}; pid server.pid; events {{}}
         http {{ {temporary} access_log off; {settings}
                 server {{ listen 127.0.0.1:{port}; root .; log_not_found off; }} }}""")
     return ["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]

@@ -169,13 +169,13 @@ def converse(port, request, count):
 @pytest.mark.parametrize("name", ["nginx", "sendfile", "redis"])
 def test_servers_count_what_their_client_does(record, processes, folder, name):
     port, snapshot = free_port(), record.new_snapshot()
-    command = (["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--pidfile", folder / "nginx.pid"]
+    command = (["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--pidfile", folder / "server.pid"]
                if name == "redis" else nginx_command(folder, port, "sendfile on;" * (name == "sendfile")))
     server = processes.start(snapshot.dprof, "record", "-o", snapshot.path, "--", *command)
-    wait_for(lambda: is_listening(port) and (folder / "nginx.pid").exists())
+    wait_for(lambda: is_listening(port) and (folder / "server.pid").exists())
     request = b"set k " + b"v" * 5000 + b"\r\nget k\r\nquit\r\n" if name == "redis" else b"GET /page HTTP/1.0\r\n\r\n"
     sent, received = converse(port, request, 1000)
-    os.kill(int((folder / "nginx.pid").read_text()), signal.SIGTERM)
+    os.kill(int((folder / "server.pid").read_text()), signal.SIGTERM)
     server.communicate(timeout=PATIENCE_S)
     (row,) = [row for row in snapshot.rows("io") if row["kind"] == "tcp"]
     assert (row["name"], row["read_bytes"], row["write_bytes"]) == (f"tcp 127.0.0.1:{port}", sent, received)

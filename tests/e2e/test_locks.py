@@ -36,7 +36,7 @@ def test_counts_are_exact_for_every_kind(record, build, bits):
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_standard_locks_of_cxx(record, build, level):
-    rows = locks(record("--", build("lock_guards", level, "-std=c++17", compiler="g++")))
+    rows = locks(record("--", build("lock_guards", level, compiler="g++")))
     assert {name.removesuffix("()"): (row["acquired"], row["threads"]) for name, row in rows.items()} == dict.fromkeys(
         ["shop::prices", "shop::orders", "first taken in shop::Basket::add"], (1000, 2))
 

@@ -268,7 +268,7 @@ def test_the_screen_marks_estimates_and_draws_gains_of_a_shrinking_heap(screen_d
     writer.tick()
     screen = terminal([screen_dprof, "replay", writer.save(folder / "shrinks"), "--from", "0.1", "--view", "flame",
                        "--metric", "growth-bytes"])
-    screen.until(pattern(r"Heap ~1.00 KiB.*5 memory events dropped.*gains 1.00 KiB, estimated.*▏parse"))
+    screen.until(pattern(r"Heap ~1.00 KiB.*5 hook events dropped.*gains 1.00 KiB, estimated.*▏parse"))
     screen.press("BTab", "BTab")
     screen.until(pattern(r"\[Tree\].*~1.00 KiB [^\n]*serve.*~-9.00 KiB [^\n]*xmalloc"))
 

@@ -89,7 +89,7 @@ def serve_nginx(start, folder):
         answers.append((response.status, response.read()))
         connection.close()
     assert [status for status, _ in answers[:2]] == [200, 404]
-    os.kill(int((folder / "nginx.pid").read_text()), signal.SIGQUIT)
+    os.kill(int((folder / "server.pid").read_text()), signal.SIGQUIT)
     return answers, server
 
 

@@ -98,7 +98,7 @@ SITE void site_late(pthread_mutex_t *mutex)
 
 SITE void site_bare(pthread_mutex_t *mutex)
 {
-    *mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memset(mutex, 0, sizeof(pthread_mutex_t));
     CHECK(!pthread_mutex_lock(mutex) && !pthread_mutex_unlock(mutex));
 }
 

@@ -1,5 +1,4 @@
 /* Takes C++'s standard locks, each 1,000 times. */
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -7,13 +6,15 @@
 
 namespace shop
 {
-std::shared_mutex prices;
+std::shared_timed_mutex prices;
 std::recursive_timed_mutex orders;
 
-struct Basket {
+class Basket
+{
     long count = 0;
     std::mutex guard;
 
+  public:
     __attribute__((noinline)) void add()
     {
         std::lock_guard<std::mutex> held(guard);
@@ -26,7 +27,7 @@ struct Basket {
 static void browse(shop::Basket *basket)
 {
     for (int i = 0; i < 500; i++) {
-        std::shared_lock<std::shared_mutex> reading(shop::prices);
+        std::shared_lock<std::shared_timed_mutex> reading(shop::prices);
         std::unique_lock<std::recursive_timed_mutex> ordering(shop::orders,
                                                               std::chrono::minutes(1));
 
@@ -41,5 +42,4 @@ int main()
 
     browse(basket.get());
     other.join();
-    return basket->count != 1000;
 }
