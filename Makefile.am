@@ -390,6 +390,7 @@ bench_unwind_bench_SOURCES = bench/unwind_bench.c
 bench_large_profile_SOURCES = bench/large_profile.c
 
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
+PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfsR -p no:cacheprovider $(srcdir)/tests/e2e
 
 .PHONY: check-unit check-e2e bench print-cppflags
 
@@ -406,8 +407,10 @@ endif
 check-local: check-unit
 	$(MAKE) $(AM_MAKEFLAGS) check-e2e
 
+# Status 5 means that none of the chosen tests was of that kind.
 check-e2e: all
-	$(PYTHON_COMMAND) -m pytest -q -rsR -p no:cacheprovider $(srcdir)/tests/e2e
+	$(PYTEST) -m 'not timed' -n 3; first=$$?; $(PYTEST) -m timed; \
+	case $$first$$? in 00 | 05 | 50) ;; *) false ;; esac
 
 bench: all bench/unwind-bench bench/large-profile
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)

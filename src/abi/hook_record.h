@@ -49,11 +49,12 @@ enum hook_record_type {
     HOOK_LOCK_BEGIN,
     HOOK_LOCK_END, /* the payload is its entry */
     HOOK_LOCK_USE, /* by this thread, perhaps for the first time */
-    HOOK_WAIT,     /* at the thread's stack; `kind` says whether it has a time limit */
+    HOOK_WAIT, /* at the thread's stack; `kind` says whether it has a time limit, and `address` is
+                  the owner's tid if the lock has it */
     HOOK_WAIT_END,
-    /* A hold of `address` stamps is ending, and stands for `amount`. `kind` says whether someone
-     * waits. A HOOK_HOLDER follows with the stack, which is taken outside the lock. Its `address`,
-     * unless 0, is one more frame: of a function that took the lock, and left by a tail call. */
+    /* A hold of `address` stamps is ending, and stands for `amount`. `kind` has HOLD_ flags. A
+     * HOOK_HOLDER follows with the stack, which is taken outside the lock. Its `address`, unless 0,
+     * is one more frame: of a function that took the lock, and left by a tail call. */
     HOOK_HOLD,
     HOOK_HOLDER,
 };
@@ -93,6 +94,11 @@ enum {
     COMPLETE_HAS_MORE = 1 << 0,
     COMPLETE_IS_VOID = 1 << 1,        /* the kernel didn't take the request */
     HOOK_REGISTERED_FILE = INT32_MIN, /* in place of a request's descriptor */
+};
+
+enum {
+    HOLD_IS_WAITED_FOR = 1 << 0,
+    HOLD_IS_SHARED = 1 << 1,
 };
 
 enum holding_kind {

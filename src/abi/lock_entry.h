@@ -31,15 +31,18 @@ struct lock_entry {
     pool_u64 since;  /* when the present hold began; 0 if it isn't timed */
     uint32_t serial; /* 0 while the entry is free */
     uint32_t owner;  /* the ticket of the thread that held it alone last */
-    uint32_t waiters;
     uint32_t failed;
     uint32_t owed;        /* time held that no record stands for yet */
     uint32_t timed_stamp; /* the low bits, of the last timed hold */
-    uint16_t depth;       /* how often the owner holds it */
-    uint16_t estimates;   /* changes whenever holds go untimed or unrecorded */
-    uint8_t skip;         /* holds to leave untimed, unless someone waits */
-    uint8_t skipped;      /* what that was last set to */
-    uint8_t is_shared;    /* it has ORIGIN_OTHER */
+    uint16_t waiters;
+    uint16_t depth;     /* how often the owner holds it */
+    uint16_t estimates; /* changes whenever holds go untimed or unrecorded */
+    uint8_t skip;       /* holds to leave untimed, unless someone waits */
+    uint8_t skipped;    /* what that was last set to */
+    uint8_t is_shared;  /* it has ORIGIN_OTHER */
+    uint8_t is_on_stack;
+    uint8_t beat;          /* the low bits of dprof's heartbeat, at the last timed hold */
+    uint8_t careful_beats; /* for which every hold is still to be timed */
 };
 
 enum {

@@ -55,11 +55,6 @@ static struct descriptor_entry read_open(struct descriptor_table *table, int fd)
     return entry && entry->is_open ? *entry : (struct descriptor_entry){0};
 }
 
-bool descriptor_table_is_open(struct descriptor_table *table, int fd)
-{
-    return read_open(table, fd).is_open;
-}
-
 /* Frees the name, which may be NULL if there is none. */
 static struct descriptor_name intern(struct catalog *catalog, const char *kind, char *name)
 {
@@ -114,9 +109,7 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
     char text[HOOK_MAX_PAYLOAD_BYTES + 1];
     struct descriptor_entry named = {0};
 
-    if (record->payload_bytes)
-        memcpy(text, record->payload, record->payload_bytes);
-    text[record->payload_bytes] = '\0';
+    *(char *)mempcpy(text, record->payload, record->payload_bytes) = '\0';
     if (fields->kind == NAMING_PATH) {
         named.now = name_path(table, catalog, (int)fields->address, text);
     } else if (fields->kind == NAMING_LINK) {

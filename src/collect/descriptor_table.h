@@ -32,7 +32,6 @@ void descriptor_table_copy_ids(struct descriptor_table *table, struct catalog_co
 void descriptor_table_name(struct descriptor_table *table, struct catalog *catalog,
                            const struct pool_record *record);
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record);
-bool descriptor_table_is_open(struct descriptor_table *table, int fd);
 /* As it was at that stamp. One that the hooks didn't see opened is looked up through the thread. */
 struct descriptor_name descriptor_table_find(struct descriptor_table *table,
                                              struct catalog *catalog, pid_t tid, int fd,

@@ -153,8 +153,8 @@ uint64_t hook_feed_drain(struct hook_feed *feed)
     if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
         return 0;
 
-    bool is_busy =
-        round.has_newcomers || feed->rings.trace || round.record_count > roomy_count / 64;
+    bool is_busy = round.has_newcomers || feed->rings.trace || feed->had_estimated_holds ||
+                   round.record_count > roomy_count / 64;
 
     return clock_now_ns() + (is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS);
 }
@@ -259,6 +259,7 @@ static void add_facts(struct hook_feed *feed)
     add_plain(feed, METRIC_IO_ESTIMATED, feed->borrowed, feed->borrowed);
     add_plain(feed, METRIC_LOCK_ESTIMATED, 1, feed->has_estimated_holds);
     feed->estimated = feed->dropped = feed->borrowed = 0;
+    feed->had_estimated_holds = feed->has_estimated_holds;
     feed->has_estimated_holds = false;
 }
 

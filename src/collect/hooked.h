@@ -135,6 +135,7 @@ struct hook_feed {
     bool has_hooks;
     bool sees_heap;
     bool is_stopped;
+    bool had_estimated_holds; /* in the last tick; the hooks then need a quick heartbeat */
 
     /* Of the open tick: */
     int64_t estimated;
@@ -214,6 +215,10 @@ void hooked_use_lock(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_end_lock(struct hook_feed *feed, struct hooked_thread *thread);
 struct hooked_lock *hooked_find_lock(const struct hooked_process *process, uint32_t serial);
 struct lock_entry hooked_read_lock(const struct hooked_lock *lock);
+/* NULL if it has none, or that isn't known. */
+const struct hooked_thread *hooked_owner_of(const struct hooked_process *process,
+                                            const struct hooked_lock *lock,
+                                            const struct lock_entry *entry);
 /* Adds the tick's counts and owners. */
 void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, uint64_t end_ns);
 /* For a process that has ended: adds the last counts, and frees the entries' chunks. */

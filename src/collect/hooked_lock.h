@@ -23,6 +23,7 @@ struct hooked_lock {
     uint64_t wait_range[2];
     uint64_t hold_range[2];
 
+    pid_t found_owner; /* by a waiter, in the lock itself */
     uint32_t waiter_count;
     uint64_t accrued_stamp;
     uint64_t unblamed; /* waiting up to then that no holder has been charged with */

@@ -234,13 +234,30 @@ void hooked_free_locks(struct hooked_locks *locks)
     map_free(&locks->group_numbers);
 }
 
+/* A lock that got its entry only when someone waited for it was taken before that. */
+const struct hooked_thread *hooked_owner_of(const struct hooked_process *process,
+                                            const struct hooked_lock *lock,
+                                            const struct lock_entry *entry)
+{
+    if (entry->depth)
+        return map_get_pointer(&process->threads, entry->owner);
+    for (size_t i = 0; !entry->acquired && lock->waiter_count && i < process->threads.capacity;
+         i++) {
+        const struct hooked_thread *thread =
+            (const struct hooked_thread *)(uintptr_t)process->threads.slots[i].value;
+
+        if (thread && thread->tid == lock->found_owner)
+            return thread;
+    }
+    return NULL;
+}
+
 void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, uint64_t end_ns)
 {
     for (size_t i = 0; i < process->locks.all.count; i++) {
         struct hooked_lock *lock = process->locks.all.items[i];
         struct lock_entry now = hooked_read_lock(lock);
-        const struct hooked_thread *owner =
-            now.depth ? map_get_pointer(&process->threads, now.owner) : NULL;
+        const struct hooked_thread *owner = hooked_owner_of(process, lock, &now);
 
         hooked_settle_blame(feed, lock, feed->is_stopped);
         if (owner && !feed->sampler->is_paused) {

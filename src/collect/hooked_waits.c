@@ -108,6 +108,8 @@ void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread)
     accrue(lock, record->stamp);
     lock->unblamed += lock->accrued_stamp - record->stamp;
     lock->waiter_count++;
+    if (record->address && !(thread->process->owner.flags & SLOT_HAS_FOREIGN_IDS))
+        lock->found_owner = (pid_t)record->address;
     lock->is_touched = true;
     if (!feed->sampler->is_paused)
         hook_ledger_add(&feed->ledger, METRIC_LOCK_CONTENDED,
@@ -200,14 +202,21 @@ void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread)
                                         .stamp = record->stamp,
                                         .duration = record->address,
                                         .weight = record->amount,
-                                        .is_waited_for = record->kind};
+                                        .is_waited_for = record->kind & HOLD_IS_WAITED_FOR};
     if (record->address)
         widen(feed, lock->hold_range, record->address, true);
-    if (!record->kind)
+    if (!thread->hold.is_waited_for)
         return;
     accrue(lock, record->stamp);
-    thread->hold.blame = lock->unblamed + lock->late;
-    lock->unblamed = lock->late = 0;
+
+    /* A reader answers only for its own time, since another may have kept the waiters out. */
+    uint64_t due = record->kind & HOLD_IS_SHARED
+                       ? MIN(lock->unblamed, record->address * lock->waiter_count)
+                       : lock->unblamed;
+
+    thread->hold.blame = due + lock->late;
+    lock->unblamed -= due;
+    lock->late = 0;
     lock->released_stamp = record->stamp;
     lock->holder_site = 0;
 }
@@ -261,9 +270,8 @@ static const struct hooked_thread *find_blocker(const struct hook_feed *feed,
     struct lock_entry entry = hooked_read_lock(lock);
 
     /* A thread that has just got its lock is the owner, since after its wait began. */
-    if (!entry.depth || entry.since > feed->reached_stamp)
-        return NULL;
-    return map_get_pointer(&thread->process->threads, entry.owner);
+    return entry.since > feed->reached_stamp ? NULL
+                                             : hooked_owner_of(thread->process, lock, &entry);
 }
 
 static bool is_in_cycle(const struct hook_feed *feed, const struct hooked_thread *thread)

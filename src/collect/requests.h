@@ -15,6 +15,7 @@ struct request {
     uint32_t object; /* 0 until it is known, or if the request is no I/O */
     int fd;
     unsigned operation; /* a CALL_ value, with the flags of store/io_object.h */
+    bool is_unclear;    /* it shares its key with an unlike one */
     bool has_borrowed;  /* its stack */
 };
 

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
+#include <utmp.h>
 
 #include "hooks/descriptors.h"
 #include "hooks/next.h"
@@ -37,7 +38,8 @@
         mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;                                         \
                                                                                                    \
         va_end(rest);                                                                              \
-        return DESCRIPTORS_OPENED(NEXT(name) arguments, naming);                                   \
+        return DESCRIPTORS_OPENED(NEXT(name) arguments,                                            \
+                                  (flags & O_TMPFILE) == O_TMPFILE ? BY_ASKING : (naming));        \
     }
 
 OPEN_HOOK(open, (const char *path, int flags, ...), (path, flags, mode), BY_PATH(AT_FDCWD, path))
@@ -159,6 +161,25 @@ HOOK int fchdir(int fd)
         naming_as_copy(AT_FDCWD, fd);
     return result;
 }
+
+/* These replace the standard streams out of sight, and one changes the folder. */
+#define REDIRECTING_HOOK(name, parameters, arguments)                                              \
+    HOOK int name parameters                                                                       \
+    {                                                                                              \
+        int result = NEXT(name) arguments;                                                         \
+                                                                                                   \
+        if (result == 0 && process_wants(HOOK_WANTS_IO)) {                                         \
+            naming_forget(STDIN_FILENO, STDERR_FILENO);                                            \
+            naming_by_asking(AT_FDCWD);                                                            \
+        }                                                                                          \
+        return result;                                                                             \
+    }
+
+REDIRECTING_HOOK(daemon, (int keeps_folder, int keeps_streams), (keeps_folder, keeps_streams))
+REDIRECTING_HOOK(login_tty, (int fd), (fd))
+REDIRECTING_HOOK(forkpty,
+                 (int *near, char *name, const struct termios *modes, const struct winsize *size),
+                 (near, name, modes, size))
 
 /* Linux closes the descriptor whatever the result. */
 HOOK int close(int fd)

@@ -78,6 +78,8 @@ HOOK long syscall(long number, ...)
         descriptors_note_close(0, (int)values[0], (int)values[0]);
     else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
         descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
+    else if ((number == SYS_dup2 || number == SYS_dup3) && !thread_is_vfork_child())
+        naming_forget((int)values[1], (int)values[1]);
     else if (number == SYS_seccomp && (unsigned)values[0] <= SECCOMP_SET_MODE_FILTER)
         confine((unsigned)values[0] == SECCOMP_SET_MODE_STRICT && !(unsigned)values[1]);
     else if (number == SYS_prctl)

@@ -9,6 +9,7 @@ enum {
     LOCK_MAX_READ_HOLDS = 8,
     LOCK_KNOWN_SERIALS = 64,
     LOCK_TAKINGS = 8,
+    LOCK_SEMAPHORE_HOLDS = 4,
 };
 
 struct read_hold {
@@ -30,6 +31,7 @@ struct lock_state {
     uint32_t read_owed; /* as in an entry, for holds that it shares */
     uint32_t read_count;
     struct read_hold read_holds[LOCK_MAX_READ_HOLDS];
+    struct read_hold semaphore_holds[LOCK_SEMAPHORE_HOLDS]; /* by their entries' addresses */
     uint32_t serials[LOCK_KNOWN_SERIALS]; /* of locks that dprof knows it to use */
 };
 

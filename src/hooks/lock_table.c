@@ -156,19 +156,55 @@ static void watch(uintptr_t address, uint32_t index, int change)
         marks_clear(mark);
 }
 
+/* The thread's latest stack is that of the lock's first use. */
+static void note_frame(const struct stack *stack, uintptr_t address, uint32_t index)
+{
+    for (uint32_t i = stack->count; i--;) {
+        if (stack->frames[i].sp > address) {
+            lock_table->frames[index].slot = (const uintptr_t *)stack->frames[i].sp - 1;
+            lock_table->frames[index].pc = *lock_table->frames[index].slot;
+            __atomic_store_n(&lock_table_entry(index)->is_on_stack, true, __ATOMIC_RELEASE);
+            return;
+        }
+    }
+}
+
+/* Only the lock's own page and the thread's own stack are sure to be there. */
+struct lock_entry *lock_table_check_frame(const volatile void *lock)
+{
+    const struct stack *stack = &locals.thread->stack;
+    uint64_t word;
+
+    if (!find_place(lock, &word))
+        return NULL;
+
+    const uintptr_t *slot = lock_table->frames[(uint16_t)word].slot;
+    bool is_readable = ((uintptr_t)slot ^ (uintptr_t)lock) < KERNEL_PAGE_BYTES ||
+                       ((uintptr_t)lock > stack->low && (uintptr_t)slot > (uintptr_t)lock &&
+                        (uintptr_t)slot < stack->high);
+
+    if (!is_readable || *slot == lock_table->frames[(uint16_t)word].pc)
+        return lock_table_entry(word);
+    lock_table_remove(lock);
+    return NULL;
+}
+
 static void add(struct thread *thread, const struct arch_frame *frame, const volatile void *lock,
                 enum lock_kind kind, enum lock_occasion occasion)
 {
     uintptr_t address = (uintptr_t)lock;
-    uint32_t number = take_entry(occasion == OCCASION_WAIT);
     struct dl_find_object found;
+    bool is_static = _dl_find_object((void *)address, &found) == 0;
+    uint32_t number =
+        take_entry(occasion == OCCASION_WAIT ||
+                   (is_static && SHARED_LOAD(lock_table->taken_count) < LOCK_STATIC_ENTRIES));
 
     if (!number)
         return;
 
-    enum lock_origin origin = _dl_find_object((void *)address, &found) == 0 ? ORIGIN_STATIC
-                              : occasion == OCCASION_INIT                   ? ORIGIN_INIT
-                                                                            : ORIGIN_USE;
+    enum lock_origin origin = is_static                   ? ORIGIN_STATIC
+                              : occasion == OCCASION_INIT ? ORIGIN_INIT
+                                                          : ORIGIN_USE;
     bool is_on_stack = address > thread->stack.low && address < thread->stack.high;
 
     if (!announce(
@@ -178,6 +214,8 @@ static void add(struct thread *thread, const struct arch_frame *frame, const vol
         retire(thread, number - 1);
         return;
     }
+    if (is_on_stack && !is_static)
+        note_frame(&thread->stack, address, number - 1);
     if (origin == ORIGIN_USE && kind != LOCK_SPIN && !is_on_stack && allocator.usable_size &&
         !allocator.is_hidden)
         watch(address, number - 1, 1);

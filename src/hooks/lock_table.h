@@ -10,6 +10,7 @@ enum {
     LOCK_PROBES = 16,
     LOCK_INDEX_BITS = 16,
     LOCK_ORDINARY_ENTRIES = 8192,
+    LOCK_STATIC_ENTRIES = LOCK_ORDINARY_ENTRIES + 512, /* up to which a static lock gets one */
     LOCK_MAX_ENTRIES =
         LOCK_ORDINARY_ENTRIES + 1024, /* the rest are for locks that are waited for */
 };
@@ -22,6 +23,11 @@ struct lock_table {
     uint32_t serial;
     uint32_t watched_count;
     bool is_watched[LOCK_MAX_ENTRIES]; /* for the freeing of the block that holds it */
+    struct {
+        const uintptr_t *slot;
+        uintptr_t pc;
+    } frames[LOCK_MAX_ENTRIES]; /* for a lock on a stack: the return address of the frame that has
+                                   it */
     pool_u64 places[(1 << LOCK_PLACE_BITS) + LOCK_PROBES]; /* an address, above an entry's index */
 };
 
@@ -38,6 +44,8 @@ struct lock_entry *lock_table_search(const volatile void *lock);
 /* Gives the lock an entry, or else the one for others. Returns NULL if nothing can be recorded. */
 struct lock_entry *lock_table_add(const struct arch_frame *frame, const volatile void *lock,
                                   enum lock_kind kind, enum lock_occasion occasion);
+/* For a lock on a stack. Removes it and returns NULL if another call's frame is there now. */
+struct lock_entry *lock_table_check_frame(const volatile void *lock);
 void lock_table_remove(const volatile void *lock);
 /* Removes the locks near the block's start that nothing has initialised, and so won't destroy. */
 void lock_table_note_free(void *block);

@@ -1,11 +1,15 @@
 #include "hooks/locks.h"
 
+#include <pthread.h>
+
 #include "hooks/modules.h"
 
 enum {
     EXACT_HOLDS = 10000,   /* of each lock, that are all timed */
     TIMED_INTERVAL_US = 4, /* after those, how often one is */
     MAX_STRIDE = 128,
+    VERY_LONG_HOLD_US = 500, /* one such among the untimed would spoil the estimate */
+    CAREFUL_BEATS = 50,
     LONG_HOLD_US = 20, /* always has a record of its own */
 };
 
@@ -79,10 +83,15 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
     entry = own ? own : entry;
     __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
     blocked.waited = entry;
-    note_with_stack(frame, NULL,
-                    (struct hook_record){.type = HOOK_WAIT,
-                                         .kind = has_limit,
-                                         .detail = SHARED_LOAD(entry->serial)});
+    note_with_stack(
+        frame, NULL,
+        (struct hook_record){
+            .type = HOOK_WAIT,
+            .kind = has_limit,
+            .address = kind == LOCK_MUTEX
+                           ? (uint32_t)((const volatile pthread_mutex_t *)lock)->__data.__owner
+                           : 0,
+            .detail = SHARED_LOAD(entry->serial)});
     return entry;
 }
 
@@ -114,14 +123,21 @@ _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions)
     return _URC_CONTINUE_UNWIND;
 }
 
+static struct read_hold *semaphore_hold_of(struct lock_state *state, const struct lock_entry *entry)
+{
+    return &state->semaphore_holds[(uintptr_t)entry / sizeof *entry % LOCK_SEMAPHORE_HOLDS];
+}
+
 void locks_note_shared(struct lock_entry *entry, enum lock_mode mode)
 {
     struct lock_state *state = own_state();
 
     __atomic_fetch_add(&entry->acquired, 1, __ATOMIC_RELAXED);
-    if (mode != MODE_SHARED || entry->is_shared || !state)
+    if (entry->is_shared || !state)
         return;
-    if (state->read_count < LOCK_MAX_READ_HOLDS)
+    if (mode == MODE_COUNTED)
+        *semaphore_hold_of(state, entry) = (struct read_hold){entry, process_loose_stamp()};
+    else if (state->read_count < LOCK_MAX_READ_HOLDS)
         state->read_holds[state->read_count++] = (struct read_hold){entry, process_loose_stamp()};
     else
         __atomic_fetch_add(&entry->estimates, 1, __ATOMIC_RELAXED);
@@ -132,6 +148,7 @@ struct hold {
     uint64_t duration;
     uint64_t weight; /* with the untimed holds that it stands for */
     bool is_waited_for;
+    bool is_shared;
 };
 
 /* Short holds that the thread can't afford add up in `owed`, until a later one stands for them all.
@@ -155,7 +172,8 @@ static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owe
         }
     }
     thread_note((struct hook_record){.type = HOOK_HOLD,
-                                     .kind = hold.is_waited_for,
+                                     .kind = (hold.is_waited_for ? HOLD_IS_WAITED_FOR : 0) |
+                                             (hold.is_shared ? HOLD_IS_SHARED : 0),
                                      .detail = serial,
                                      .stamp = hold.stamp,
                                      .address = hold.duration,
@@ -170,7 +188,7 @@ static void plan_skip(struct lock_entry *entry, uint64_t stamp)
     uint32_t per_hold = ((uint32_t)stamp - entry->timed_stamp) / (entry->skipped + 1U);
     uint32_t stride = per_hold < interval ? interval / (per_hold + 1) : 0;
 
-    if (entry->released < EXACT_HOLDS || (process.wanted & HOOK_IS_EXACT))
+    if (entry->released < EXACT_HOLDS || entry->careful_beats || (process.wanted & HOOK_IS_EXACT))
         stride = 0;
     stride = stride < MAX_STRIDE ? stride : MAX_STRIDE;
     entry->timed_stamp = (uint32_t)stamp;
@@ -180,17 +198,41 @@ static void plan_skip(struct lock_entry *entry, uint64_t stamp)
         SHARED_ADD(entry->estimates, 1);
 }
 
+/* A hold that was timed by chance stands for the untimed ones before it, which can't have taken
+ * longer than has passed. Any other stands for itself. */
 uint32_t locks_time_hold(struct lock_entry *entry)
 {
+    uint8_t beats = locks_read_beat() - entry->beat;
     struct hold hold = {.stamp = process_loose_stamp(),
                         .is_waited_for = SHARED_LOAD(entry->waiters) != 0};
 
-    hold.duration = entry->since && entry->since < hold.stamp ? hold.stamp - entry->since : 0;
-    hold.weight = hold.is_waited_for ? hold.duration : hold.duration * (entry->skipped + 1U);
-    if (!hold.is_waited_for)
+    hold.weight = hold.duration =
+        entry->since && entry->since < hold.stamp ? hold.stamp - entry->since : 0;
+    entry->beat += beats;
+    entry->careful_beats -= beats && entry->careful_beats;
+    if (entry->since ? hold.duration > process.setting.stamps_per_us * VERY_LONG_HOLD_US
+                     : beats > 1) {
+        entry->careful_beats = CAREFUL_BEATS;
+        entry->skip = entry->skipped = 0;
+    } else if (!hold.is_waited_for && !beats) {
+        uint32_t passed = (uint32_t)hold.stamp - entry->timed_stamp;
+
+        hold.weight *= entry->skipped + 1U;
+        hold.weight = entry->skipped && hold.weight > passed ? passed : hold.weight;
         plan_skip(entry, hold.stamp);
+    }
     SHARED_ADD(entry->held, hold.weight);
     return report(entry, hold, &entry->owed);
+}
+
+static uint64_t take_semaphore_hold(struct lock_state *state, const struct lock_entry *entry)
+{
+    struct read_hold *hold = state ? semaphore_hold_of(state, entry) : NULL;
+
+    if (!hold || hold->entry != entry)
+        return 0;
+    hold->entry = NULL;
+    return hold->since;
 }
 
 static uint64_t take_read_hold(struct lock_state *state, const struct lock_entry *entry)
@@ -209,20 +251,23 @@ static uint64_t take_read_hold(struct lock_state *state, const struct lock_entry
 uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
 {
     struct lock_state *state = own_state();
-    uint64_t since = mode == MODE_SHARED ? take_read_hold(state, entry) : 0;
+    uint64_t since =
+        mode == MODE_SHARED ? take_read_hold(state, entry) : take_semaphore_hold(state, entry);
     bool is_waited_for = SHARED_LOAD(entry->waiters) && !entry->is_shared;
 
     __atomic_fetch_add(&entry->released, 1, __ATOMIC_RELAXED);
     if (!since && !is_waited_for)
         return 0;
 
-    struct hold hold = {.stamp = process_loose_stamp(), .is_waited_for = is_waited_for};
+    struct hold hold = {.stamp = process_loose_stamp(),
+                        .is_waited_for = is_waited_for,
+                        .is_shared = mode == MODE_SHARED};
 
     if (!since) {
         uint32_t serial = SHARED_LOAD(entry->serial);
 
         thread_note((struct hook_record){
-            .type = HOOK_HOLD, .kind = true, .detail = serial, .stamp = hold.stamp});
+            .type = HOOK_HOLD, .kind = HOLD_IS_WAITED_FOR, .detail = serial, .stamp = hold.stamp});
         return serial;
     }
     hold.weight = hold.duration = since < hold.stamp ? hold.stamp - since : 0;

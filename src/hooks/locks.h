@@ -16,7 +16,7 @@
 enum lock_mode {
     MODE_ALONE,
     MODE_SHARED,  /* a read lock */
-    MODE_COUNTED, /* a semaphore, which nobody holds */
+    MODE_COUNTED, /* a semaphore, which is held only if the same thread then posts it */
 };
 
 void locks_note_user(const struct lock_entry *entry);
@@ -48,6 +48,8 @@ locks_enter(const struct arch_frame *frame, const volatile void *lock, enum lock
 
     struct lock_entry *entry = lock_table_find(lock);
 
+    if (entry && __builtin_expect(entry->is_on_stack, 0))
+        entry = lock_table_check_frame(lock);
     if (__builtin_expect(!entry, 0))
         entry = lock_table_add(frame, lock, kind, OCCASION_USE);
     if (entry && __builtin_expect(SHARED_LOAD(entry->owner) != locals.ticket, 0))
@@ -98,6 +100,13 @@ static inline void locks_note_failed(struct lock_entry *entry)
     __atomic_fetch_add(&entry->failed, 1, __ATOMIC_RELAXED);
 }
 
+/* It stands in for a clock: the first release after each beat is timed, and so is every long hold.
+ */
+static inline uint8_t locks_read_beat(void)
+{
+    return (uint8_t)SHARED_LOAD(process.pool.header->heartbeat);
+}
+
 /* For a lock that is held alone; as locks_time_hold. One that isn't known to be held was taken
  * while it had no entry. */
 static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_entry *entry)
@@ -110,7 +119,7 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
     SHARED_STORE(entry->depth, --depth);
     if (depth)
         return 0;
-    if (!entry->skip || SHARED_LOAD(entry->waiters))
+    if (!entry->skip || SHARED_LOAD(entry->waiters) || entry->beat != locks_read_beat())
         return locks_time_hold(entry);
     entry->skip--;
     return 0;

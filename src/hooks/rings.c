@@ -55,6 +55,7 @@ struct ring {
 static struct place {
     const unsigned *tail;
     unsigned seen;
+    uint32_t process; /* its number; a child may lack the ring that it has inherited */
 } places[MAX_RINGS + PROBES];
 
 static bool has_library;
@@ -99,17 +100,30 @@ void rings_announce(void)
     SHARED_RELEASE(announced_process, process.owner->process);
 }
 
+static struct place *first_place(const struct ring *ring)
+{
+    return &places[(uintptr_t)ring->tail / KERNEL_PAGE_BYTES % MAX_RINGS];
+}
+
+static struct place *search_place(const struct ring *ring)
+{
+    for (unsigned i = 0; ring->tail && i < PROBES; i++)
+        if (SHARED_ACQUIRE(first_place(ring)[i].tail) == ring->tail)
+            return first_place(ring) + i;
+    return NULL;
+}
+
 /* Returns NULL if the ring's requests aren't to be recorded. */
 static struct place *find_place(const struct ring *ring)
 {
-    struct place *first = &places[(uintptr_t)ring->tail / KERNEL_PAGE_BYTES % MAX_RINGS];
+    struct place *first = first_place(ring);
+    struct place *known = search_place(ring);
 
     rings_announce();
     if (!process_wants(HOOK_WANTS_IO) || SHARED_LOAD(is_traced) || !ring->tail)
         return NULL;
-    for (struct place *place = first; place < first + PROBES; place++)
-        if (SHARED_ACQUIRE(place->tail) == ring->tail)
-            return place;
+    if (known)
+        return known;
     for (struct place *place = first; place < first + PROBES; place++) {
         const unsigned *other = NULL;
 
@@ -173,6 +187,8 @@ static void note_requests(const struct arch_frame *frame, const struct ring *rin
     {                                                                                              \
         struct place *place = find_place(ring);                                                    \
                                                                                                    \
+        if (place)                                                                                 \
+            SHARED_STORE(place->process, process.owner->process);                                  \
         note_completions(ring, place);                                                             \
         if (place && (submits))                                                                    \
             note_requests(ARCH_OWN_FRAME(), ring);                                                 \
@@ -210,9 +226,10 @@ HOOK_VERSION(exit_hook, "io_uring_queue_exit@LIBURING_2.0");
 
 void exit_hook(struct ring *ring)
 {
-    struct place *place = find_place(ring);
+    struct place *place = search_place(ring);
 
-    note_completions(ring, place);
+    if (place && SHARED_LOAD(place->process) == process.owner->process)
+        note_completions(ring, place);
     if (place)
         SHARED_RELEASE(place->tail, NULL);
     NEXT(io_uring_queue_exit)(ring);

@@ -2,6 +2,10 @@
 
 #include "base/map.h"
 
+enum {
+    MAX_USUAL_WAITERS = 100,
+};
+
 struct gathering {
     const struct query_engine *engine;
     enum lock_grouping grouping;
@@ -29,9 +33,9 @@ static uint32_t add_lock(struct gathering *work, uint32_t object)
     const struct catalog *catalog = &work->engine->profile->catalog;
     const struct lock_name *name = &work->engine->locks.by_object.items[object];
     const struct object_def *def = catalog_object(catalog, object);
-    uint64_t key = work->grouping == LOCKS_SINGLY    ? name->key
-                   : work->grouping == LOCKS_BY_SITE ? name->site_key
-                                                     : 1;
+    uint64_t key = work->grouping == LOCKS_SINGLY     ? name->key
+                   : work->grouping == LOCKS_TOGETHER ? 1
+                                                      : name->site_key;
 
     if (!map_get(&work->id_of_key, key)) {
         vec_push(work->sums, (struct lock_sum){.key = key,
@@ -74,16 +78,43 @@ static int64_t *place_of(struct lock_sum *sum, enum metric_id metric)
     }
 }
 
+/* Returns, by lock, whether it is a semaphore that is waited for far longer than it is held. The
+ * caller frees that. */
+static bool *find_signals(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    size_t count = engine->locks.by_object.count;
+    double *excess_ns = memory_zeroed(count + 1, sizeof *excess_ns);
+    bool *is_signal = memory_zeroed(count + 1, sizeof *is_signal);
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        const struct series_def *series = catalog_series(catalog, id);
+
+        excess_ns[lock_names_find(&engine->locks, series->object)] +=
+            (double)engine->sums.values.items[id] * (series->metric == METRIC_LOCK_WAIT ? 1
+                                                     : series->metric == METRIC_LOCK_HELD
+                                                         ? -MAX_USUAL_WAITERS
+                                                         : 0);
+    }
+    for (uint32_t id = 1; id < count; id++)
+        is_signal[id] =
+            excess_ns[id] > 0 &&
+            !strcmp(catalog_string(catalog, catalog_object(catalog, id)->kind), "semaphore");
+    free(excess_ns);
+    return is_signal;
+}
+
 /* Leaves the lock of each series that counts in `ids`, and gives a sum to those that were used. */
 static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
 {
     const struct query_engine *engine = work->engine;
+    bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
 
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = catalog_series(&engine->profile->catalog, id);
         uint32_t lock = lock_names_find(&engine->locks, series->object);
 
-        if (!lock || !metric_is_of_locks(series->metric))
+        if (!lock || !metric_is_of_locks(series->metric) || (is_signal && is_signal[lock]))
             continue;
 
         const struct lock_name *name = &engine->locks.by_object.items[lock];
@@ -95,6 +126,7 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
             engine->sums.values.items[id])
             work->id_of_lock[lock] = add_lock(work, lock);
     }
+    free(is_signal);
 }
 
 void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping, uint64_t key,

@@ -37,6 +37,7 @@ typedef VEC(struct lock_sum) lock_sum_vec;
 enum lock_grouping {
     LOCKS_SINGLY,
     LOCKS_BY_SITE,
+    LOCKS_GUARDING, /* the same, without semaphores that only signal */
     LOCKS_TOGETHER,
 };
 

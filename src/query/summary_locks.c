@@ -178,14 +178,13 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                 has_holder ? describe_path(table, engine, holder.series) : "");
 }
 
-/* A wait on a semaphore is usually one for work. Returns 0 if there is no other. */
+/* Returns 0 if none was waited for. */
 static uint32_t find_worst(const lock_sum_vec *sums)
 {
     uint32_t worst = 0;
 
     for (uint32_t id = 1; id <= sums->count; id++)
-        if (sums->items[id - 1].wait_ns > (worst ? sums->items[worst - 1].wait_ns : 0) &&
-            strcmp(sums->items[id - 1].kind, "semaphore") != 0)
+        if (sums->items[id - 1].wait_ns > (worst ? sums->items[worst - 1].wait_ns : 0))
             worst = id;
     return worst;
 }
@@ -197,7 +196,7 @@ void summary_add_locks(const struct query_engine *engine, struct table *table)
     if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
         return;
     add_deadlock(engine, table);
-    lock_sums_gather(engine, LOCKS_BY_SITE, 0, &table->lock_sums, &table->ids);
+    lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->lock_sums, &table->ids);
     for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&table->lock_sums)); i++) {
         struct waiters waiters = measure_waiters(engine, &table->ids, id);
         struct lock_sum *sum = &table->lock_sums.items[id - 1];

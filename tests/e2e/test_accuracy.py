@@ -8,6 +8,8 @@ import pytest
 
 from harness import PATIENCE_S, SOURCE, go, run, stolen_ns
 
+pytestmark = pytest.mark.timed
+
 ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 JOBS = SOURCE / "tests/workloads"
 

@@ -39,6 +39,11 @@ def test_liburing_gives_others_an_upper_bound(record, build, folder):
     assert all("<" in line for line in snapshot.output("report", "--view", "latency").splitlines() if "/data" in line)
 
 
+def test_requests_that_share_a_tag_are_told_apart_or_said_not_to_be(record, build, folder, user):
+    rows = record("--", build("requests", *LIBRARIES), "awkward", cwd=folder, prefix=user).rows("io")
+    assert {row["kind"]: row["read_bytes"] for row in rows if row["reads"]} == ({"other": 507} if user else {"pipe": 7, "file": 500})
+
+
 def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     program = build("requests", "-DWITH_LIBRARIES", "-laio", "-l:liburing.a")
     snapshot = record.start("--", "env", "-C", folder, program, "lasting", prefix=user)

@@ -109,6 +109,7 @@ def test_peak_is_the_heap_at_its_highest_instant(record, build, bits):
     assert by_site(snapshot, "live-count") == dict.fromkeys(at_end, 1)
 
 
+@pytest.mark.timed
 def test_short_lived_blocks_and_sizes(record, build):
     snapshot = record_heap(record, build("heap", "-m64"), "lifetimes")
     short_lived = by_site(snapshot, "short-lived")
@@ -125,6 +126,7 @@ def test_a_child_has_a_heap_of_its_own(record, build, bits):
     assert by_site(snapshot, "live-bytes") == {"site_base": 1000000, "site_parent": 700}
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("wrappers", [1, 2], ids=["one-wrapper", "two-wrappers"])
 def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, build, wrappers):
     snapshot = record.start("--", build("heap", "-m64"), "growing", wrappers)

@@ -95,6 +95,10 @@ def test_duplicated_reused_and_inherited_descriptors(record, build, folder, bits
         assert_as_stated(record("--", build("transfers", bits), "numbers", cwd=folder, stdin=inherited), folder)
 
 
+def test_names_follow_a_raw_dup_and_a_daemon(record, build, folder):
+    assert_as_stated(record("--", build("transfers"), "redirected", cwd=folder), folder)
+
+
 def test_files_that_libc_opens_for_itself_have_their_own_names(record, build, folder):
     snapshot = record("--", build("transfers"), "lookups", cwd=folder)
     assert_as_stated(snapshot, folder)

@@ -57,6 +57,13 @@ def test_a_reused_address_is_a_new_lock(record, build, bits):
     assert sorted((row["locks"], row["acquired"]) for row in snapshot.rows("lock-sites")) == [(1, 3), (1, 5), (2, 3)]
 
 
+@both_word_sizes
+def test_a_lock_on_the_stack_ends_with_its_frame(record, build, bits):
+    rows = locks(record("--", build("lock_counts", bits), "frames"))
+    assert set(rows) == {"first taken in site_one_frame", "first taken in site_another_frame"}
+    assert len({row["address"] for row in rows.values()}) == 1
+
+
 @pytest.mark.parametrize("arguments", [[], ["in turn"]], ids=["at once", "in turn"])
 def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     snapshot = record("--exact", "--", build("lock_counts"), "million", *arguments, prefix=["time", "-f", "%M"])
@@ -133,6 +140,44 @@ def test_a_deadlock_is_a_cycle_with_stacks(record, build, bits):
     assert {row["name"]: row["owner_tid"] for row in snapshot.rows("locks", "--to", "1.9s")} == {
         "first_lock": forwards, "second_lock": backwards}
     assert "waits in site_forwards for second_lock" in findings(snapshot, "deadlock")[0]
+
+
+def test_a_deadlock_is_found_past_the_limit_on_locks(record, build):
+    links = [row for row in record("--", build("lock_waits"), "crowded", 1).rows("deadlocks") if row["depth"]]
+    assert [row["stack"][-1] for row in links] == ["site_forwards", "site_backwards"]
+
+
+def test_a_wait_that_another_thread_ends_was_no_deadlock(record, build):
+    snapshot = record("--", build("lock_waits"), "handover")
+    assert locks(snapshot)["first_lock"]["wait_ns"] > 0.5e9 and not snapshot.rows("deadlocks")
+
+
+def test_a_quick_reader_is_not_blamed_for_a_slow_one(record, build):
+    snapshot = record("--", build("lock_waits"), "readers")
+    assert snapshot.share("site_quick_reader", options=["--metric", "lock-blame"]) < 10.0
+    assert snapshot.share("run_readers", options=["--metric", "lock-blame"]) > 90.0
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("arguments", [[], ["threaded"]], ids=["alone", "threaded"])
+def test_rare_long_holds_of_a_busy_lock_are_found(record, build, arguments):
+    snapshot = record("--", build("lock_waits"), "mixed", *arguments)
+    assert locks(snapshot)["first_lock"]["hold_ns"] == pytest.approx(stated(snapshot)["held"][0], rel=0.2)
+
+
+def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_folder):
+    script = """if True:
+        import os, threading, time
+        lock, done, fd = threading.Lock(), threading.Event(), os.open("log", os.O_WRONLY | os.O_CREAT)
+        def work():
+            for _ in range(20):
+                with lock:
+                    os.fsync(fd), time.sleep(0.01)
+        threading.Thread(target=done.wait).start()
+        workers = [threading.Thread(target=work) for _ in range(3)]
+        [each.start() for each in workers], [each.join() for each in workers], time.sleep(1), done.set()"""
+    sentence = findings(record("--", "/usr/bin/python3", "-c", script, cwd=disk_folder), "locks")[0]
+    assert re.match(r"[23] threads spent .* semaphore made in", sentence), sentence
 
 
 def test_a_long_queue_is_no_deadlock(record, build):

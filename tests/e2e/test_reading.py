@@ -100,6 +100,7 @@ def test_narrowing(dprof, stored):
         assert expected in run(dprof, "report", stored.path, *options, status=1).stderr
 
 
+@pytest.mark.timed
 def test_each_half_of_a_run(record, build):
     snapshot = record("--", build("phases"), 2)
     assert snapshot.share("first_half", options=["--to", "0.9"]) > 90

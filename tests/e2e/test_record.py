@@ -41,6 +41,7 @@ def test_existing_files_are_kept(dprof, folder):
     assert [(folder / name).read_text() for name in ("out.old", "out.old.2")] == ["first", "second"]
 
 
+@pytest.mark.timed
 def test_duration_finishes_the_file_and_waits_for_the_command(record):
     snapshot = record.start("-d", "300ms", "--", "sh", "-c", "read line; exit 7")
     wait_for(lambda: snapshot.info()["complete"])
@@ -73,6 +74,7 @@ def test_a_signal_for_dprof_reaches_the_command(record):
     assert snapshot.info()["complete"]
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("delay_s", [1.3, 1.7, 2.55])
 def test_kill_loses_at_most_a_second(record, steady, delay_s):
     snapshot = record.start("-p", steady.pid)
@@ -123,6 +125,7 @@ def test_pipe_carries_only_the_snapshot(dprof, name):
     assert b"complete          yes" in run(dprof, "info", "-", input=done.stdout, text=False).stdout
 
 
+@pytest.mark.timed
 def test_stalled_pipe_loses_no_samples(dprof, processes, steady, folder):
     """The pipe is full from the start, and is read only after the recording is over."""
     reader, writer = os.pipe()

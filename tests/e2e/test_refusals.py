@@ -71,6 +71,7 @@ def test_another_users_process(dprof, steady, needs_root, backend):
     assert message.count("belongs to user root; run dprof as that user, or with sudo") == 1
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("error, reason", [
     (errno.EACCES, "a seccomp filter refuses perf events"),
     (errno.EPERM, "a seccomp filter refuses perf events"),
@@ -106,6 +107,7 @@ def test_demo_works_where_perf_is_refused(build):
     assert "ptrace 99 Hz" in done.stdout and "find_nearest_colour" in done.stdout
 
 
+@pytest.mark.timed
 def test_target_is_already_traced(dprof, record, build, processes, needs_attach, needs_perf):
     tracer = processes.start_ready("strace", "-f", "-o", "/dev/null", "-e", "trace=none",
                                    "sh", "-c", f"echo ready; echo $$; exec {build('steady')}")

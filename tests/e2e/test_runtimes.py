@@ -12,6 +12,8 @@ from harness import PATIENCE_S, SOURCE, go, run
 from test_debug_files import build_id, detach_debug_file
 from test_symbols import build_go, check_inlined, sampled_share, sampled_stacks
 
+pytestmark = pytest.mark.timed
+
 WORKLOADS = SOURCE / "tests/workloads"
 WORD_SIZES = pytest.mark.parametrize("bits", ["-m64", "-m32"])
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]

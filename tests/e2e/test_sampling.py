@@ -10,6 +10,8 @@ import pytest
 
 from harness import PATIENCE_S, go, run, state_of, wait_for
 
+pytestmark = pytest.mark.timed
+
 
 def stop_and_finish(snapshot):
     snapshot.process.send_signal(signal.SIGINT)

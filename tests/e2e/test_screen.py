@@ -175,6 +175,7 @@ def test_quitting_asks_about_the_command(dprof, terminal, build, folder, answer)
         os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.timed
 def test_losses_show_on_screen(live, needs_perf):
     pid = dprof_pid(live)
     os.kill(pid, signal.SIGSTOP)
@@ -196,6 +197,7 @@ def test_a_program_that_changes_phase(dprof, terminal, record, build):
         screen.press("v")
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, backend):
     screen = terminal([dprof, "top", "--backend", backend, "--paused", "-p", steady.pid, "-o", "out"])
@@ -247,6 +249,7 @@ def test_the_picker(dprof, terminal, steady, command):
     screen.until(re.compile(rf"steady {steady.pid} .*major", re.S))
 
 
+@pytest.mark.timed
 def test_a_stalled_terminal_loses_no_samples(dprof, terminal, steady, folder, needs_perf):
     screen = terminal([dprof, "top", "-p", steady.pid, "-o", "out"])
     screen.until("major")

@@ -9,6 +9,8 @@ import pytest
 
 from harness import PATIENCE_S, SOURCE, Snapshot, go, has_in_order, run
 
+pytestmark = pytest.mark.timed
+
 INLINED = SOURCE / "tests/workloads/inlined.c"
 HOT_LINE = next(number for number, line in enumerate(INLINED.read_text().splitlines(), 1)
                 if "the hot line" in line)

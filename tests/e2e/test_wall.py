@@ -8,6 +8,8 @@ import pytest
 
 from harness import PATIENCE_S, go, run, state_of, stolen_ns, wait_for
 
+pytestmark = pytest.mark.timed
+
 WALL = ["--metric", "wall"]
 
 

@@ -1,5 +1,5 @@
 /* frames KIND: spends 400 ms under a kind of frame that needs care, in either word size. */
-#include "workload.h"
+#include "stub.h"
 
 #include <alloca.h>
 #include <signal.h>
@@ -65,11 +65,12 @@ FRAME void in_vdso(void)
  * its own address take much of the time. */
 FRAME void tiny(int number)
 {
-    sink = (char)labs(number);
+    sink = (char)CALL_LABS(number);
 }
 
 FRAME void tiny_calls(void)
 {
+    find_stub();
     for (int64_t end_us = cpu_us() + LENGTH_MS * INT64_C(1000); cpu_us() < end_us;)
         for (int i = 0; i < 100000; i++)
             tiny(i);

@@ -102,6 +102,24 @@ SITE void site_bare(pthread_mutex_t *mutex)
     CHECK(!pthread_mutex_lock(mutex) && !pthread_mutex_unlock(mutex));
 }
 
+#define LOCAL_SITE(name)                                                                           \
+    SITE void name(void)                                                                           \
+    {                                                                                              \
+        pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;                                         \
+                                                                                                   \
+        CHECK(!pthread_mutex_lock(&mutex) && !pthread_mutex_unlock(&mutex));                       \
+    }
+
+LOCAL_SITE(site_one_frame)
+LOCAL_SITE(site_another_frame)
+
+static void run_frames(char **unused)
+{
+    (void)unused;
+    site_one_frame();
+    site_another_frame();
+}
+
 /* Four locks have one address in turn, and are taken 3, 5, 1 and 2 times. */
 static void run_reuse(char **unused)
 {
@@ -190,6 +208,7 @@ int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"kinds", run_kinds},
                                         {"reuse", run_reuse},
+                                        {"frames", run_frames},
                                         {"million", run_million},
                                         {"cancel", run_cancel}};
 

@@ -10,6 +10,7 @@ enum {
 
 static pthread_mutex_t first_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t second_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t *pair[] = {&first_lock, &second_lock};
 static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_barrier_t meeting;
 static atomic_bool is_over;
@@ -148,18 +149,18 @@ static void run_sync(char **seconds)
 SITE void *site_forwards(void *unused)
 {
     pthread_setname_np(pthread_self(), "forwards");
-    pthread_mutex_lock(&first_lock);
+    pthread_mutex_lock(pair[0]);
     pthread_barrier_wait(&meeting);
-    CHECK(!pthread_mutex_lock(&second_lock));
+    CHECK(!pthread_mutex_lock(pair[1]));
     return unused;
 }
 
 SITE void *site_backwards(void *unused)
 {
     pthread_setname_np(pthread_self(), "backwards");
-    pthread_mutex_lock(&second_lock);
+    pthread_mutex_lock(pair[1]);
     pthread_barrier_wait(&meeting);
-    CHECK(!pthread_mutex_lock(&first_lock));
+    CHECK(!pthread_mutex_lock(pair[0]));
     return unused;
 }
 
@@ -171,6 +172,18 @@ static void run_deadlock(char **seconds)
     usleep(50000);
     start_thread_or_die(append_until_over, NULL);
     sleep((unsigned)number(*seconds));
+}
+
+/* The same between two locks that come too late to have counters. */
+static void run_crowded(char **seconds)
+{
+    pthread_mutex_t *mutexes = used(calloc(10000, sizeof(pthread_mutex_t)));
+
+    for (int i = 0; i < 10000; i++)
+        pthread_mutex_init(&mutexes[i], NULL);
+    pair[0] = &mutexes[9998];
+    pair[1] = &mutexes[9999];
+    run_deadlock(seconds);
 }
 
 static void *take_both_in_order(void *unused)
@@ -223,11 +236,80 @@ static void run_ranks(char **unused)
     run_threads(4, take_either);
 }
 
+SITE void *site_quick_reader(void *unused)
+{
+    for (; !is_over; usleep(2000))
+        CHECK(!pthread_rwlock_rdlock(&table_lock) && !pthread_rwlock_unlock(&table_lock));
+    return unused;
+}
+
+static void *wait_to_write(void *unused)
+{
+    site_waiter(1);
+    return unused;
+}
+
+SITE void run_readers(char **unused)
+{
+    (void)unused;
+    pthread_rwlock_rdlock(&table_lock);
+
+    pthread_t quick = start_thread_or_die(site_quick_reader, NULL);
+    pthread_t writer = start_thread_or_die(wait_to_write, NULL);
+
+    usleep(300000);
+    pthread_rwlock_unlock(&table_lock);
+    join(writer);
+    is_over = 1;
+    join(quick);
+}
+
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+/* A few long holds hide among a million short ones. */
+static void run_mixed(char **has_threads)
+{
+    if (*has_threads)
+        start_thread_or_die(idle, NULL);
+    for (int i = 1; i <= 1000000; i++) {
+        pthread_mutex_lock(&first_lock);
+        if (i % 10000 == 0) {
+            int64_t start_ns = now_ns();
+
+            usleep(15000);
+            held_ns[0] += now_ns() - start_ns;
+        }
+        pthread_mutex_unlock(&first_lock);
+    }
+    tell("held", held_ns[0]);
+}
+
+static void *unlock_later(void *unused)
+{
+    usleep(600000);
+    pthread_mutex_unlock(&first_lock);
+    return unused;
+}
+
+static void run_handover(char **unused)
+{
+    (void)unused;
+    start_thread_or_die(unlock_later, NULL);
+    for (int i = 0; i < 2; i++)
+        pthread_mutex_lock(&first_lock);
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"planted", run_planted}, {"condition", run_condition},
-                                        {"sync", run_sync},       {"deadlock", run_deadlock},
-                                        {"queue", run_queue},     {"ranks", run_ranks}};
+    static const struct mode modes[] = {{"planted", run_planted},   {"condition", run_condition},
+                                        {"sync", run_sync},         {"deadlock", run_deadlock},
+                                        {"queue", run_queue},       {"ranks", run_ranks},
+                                        {"readers", run_readers},   {"mixed", run_mixed},
+                                        {"handover", run_handover}, {"crowded", run_crowded}};
 
     (void)count;
     pthread_barrier_init(&meeting, NULL, 2);

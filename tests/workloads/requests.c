@@ -88,9 +88,16 @@ static void run_libaio(char **unused)
 /* Ten at a time, all with the same tag, and behind one that is no I/O. */
 SITE void site_write_ring(int target, uint64_t first, unsigned count)
 {
-    io_uring_prep_nop(io_uring_get_sqe(&ring));
-    for (unsigned i = 0; i < count; i++)
-        io_uring_prep_write(io_uring_get_sqe(&ring), target, bytes, 1000, (first + i) * 1000);
+    struct io_uring_sqe *idle = io_uring_get_sqe(&ring);
+
+    io_uring_prep_nop(idle);
+    io_uring_sqe_set_data(idle, &ring);
+    for (unsigned i = 0; i < count; i++) {
+        struct io_uring_sqe *request = io_uring_get_sqe(&ring);
+
+        io_uring_prep_write(request, target, bytes, 1000, (first + i) * 1000);
+        io_uring_sqe_set_data(request, NULL);
+    }
     CHECK(io_uring_submit(&ring) == (int)count + 1);
 }
 
@@ -126,6 +133,30 @@ static void run_uring(char **unused)
         reap(1);
     }
     io_uring_queue_exit(&ring);
+}
+
+/* A slow read of a pipe and a quick one of the file have one tag. A child then ends the ring, which
+ * it doesn't have. */
+static void run_awkward(char **unused)
+{
+    int ends[2];
+
+    (void)unused;
+    CHECK(io_uring_queue_init(16, &ring, 0) == 0 && pipe(ends) == 0 &&
+          write(fd, bytes, 500) == 500);
+    io_uring_prep_read(io_uring_get_sqe(&ring), ends[0], bytes, 1000, 0);
+    io_uring_prep_read(io_uring_get_sqe(&ring), fd, bytes + 1000, 1000, 0);
+    CHECK(io_uring_submit(&ring) == 2);
+    reap(1);
+    CHECK(write(ends[1], bytes, 7) == 7);
+    reap(1);
+    CHECK(io_uring_ring_dontfork(&ring) == 0);
+
+    pid_t child = fork();
+
+    io_uring_queue_exit(&ring);
+    if (child)
+        expect_success(child);
 }
 
 /* Keeps reading through a ring until its input ends. */
@@ -176,9 +207,8 @@ int main(int count, char **arguments)
     static const struct mode modes[] = {
         {"posix", run_posix},
 #ifdef WITH_LIBRARIES
-        {"libaio", run_libaio},
-        {"uring", run_uring},
-        {"lasting", run_lasting},
+        {"libaio", run_libaio},   {"uring", run_uring},
+        {"awkward", run_awkward}, {"lasting", run_lasting},
 #else
         {"numbered", run_numbered},
 #endif

@@ -1,5 +1,5 @@
 /* stacks KIND: spends 300 ms under a usual stack, and then 600 ms under an awkward one. */
-#include "workload.h"
+#include "stub.h"
 
 #include <alloca.h>
 #include <signal.h>
@@ -107,12 +107,12 @@ FRAME void in_vdso(void)
             clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
-/* The function is so short that its stub takes a good part of the time. */
 FRAME void in_stub(void)
 {
+    find_stub();
     for (int64_t end_us = cpu_us() + 600000; cpu_us() < end_us;)
         for (int i = 0; i < 100000; i++)
-            sink = (char)labs(i);
+            sink = (char)CALL_LABS(i);
 }
 
 static const struct {

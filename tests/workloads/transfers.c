@@ -263,6 +263,28 @@ static void run_lookups(char **unused)
     tell("mine", 0, 0, 1, 1);
 }
 
+/* Descriptors change out of the hooks' sight. */
+static void run_redirected(char **unused)
+{
+    int old = create("old");
+
+    (void)unused;
+    CHECK(syscall(SYS_dup3, create("new"), old, 0) == old);
+    put(old, 5);
+    tell("new", 0, 0, 1, 5);
+    tell("/dev/null", 0, 0, 1, 9);
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        CHECK(daemon(0, 0) == 0);
+        put(STDOUT_FILENO, 9);
+        _exit(0);
+    }
+    expect_success(child);
+    usleep(300000);
+}
+
 static void run_named(char **names)
 {
     for (; *names; names++)
@@ -274,7 +296,8 @@ int main(int count, char **arguments)
     static const struct mode modes[] = {
         {"forms", run_forms},     {"streams", run_streams}, {"raw", run_raw},
         {"numbers", run_numbers}, {"sockets", run_sockets}, {"latency", run_latency},
-        {"busy", run_busy},       {"named", run_named},     {"lookups", run_lookups}};
+        {"busy", run_busy},       {"named", run_named},     {"redirected", run_redirected},
+        {"lookups", run_lookups}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));
