@@ -18,7 +18,9 @@ def test_exit_status_is_the_commands(record, backend, script, status):
 
 
 def test_command_keeps_its_streams_signals_and_limits(record):
-    script = "cat; grep -E '^Sig(Blk|Ign)' /proc/$$/status; ulimit -n; ls /proc/$$/fd"
+    # A shell changes its signal mask when it starts a program, so builtins read that first.
+    script = ("while read line; do case $line in Sig[BI]*) echo $line; esac; done < /proc/$$/status; "
+              "cat; ulimit -n; ls /proc/$$/fd")
     limited = ["prlimit", "--nofile=100:"]
     alone = run(*limited, "sh", "-c", script, input="hello\n").stdout
     assert record("--", "sh", "-c", script, prefix=limited, input="hello\n").done.stdout == alone
