@@ -1,6 +1,7 @@
 """Runs dprof and its targets, and reads what dprof says. The benchmarks use this too."""
 
 import collections
+import contextlib
 import json
 import os
 import pathlib
@@ -53,6 +54,12 @@ def stat_fields(pid):
 def state_of(pid):
     fields = stat_fields(pid)
     return fields[0] if fields else None
+
+
+def members_of(session):
+    """The processes of a terminal's session that have not ended."""
+    return [int(pid) for pid in os.listdir("/proc")
+            if pid.isdigit() and (fields := stat_fields(pid)) and fields[0] != "Z" and int(fields[3]) == session]
 
 
 def stolen_ns():
@@ -187,8 +194,9 @@ class Terminal:
         self.is_open = True
         if not isinstance(command, str):
             command = shlex.join(words(command))
-        self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", width, "-y", height,
-                  "-c", folder, "sh", "-c", f'{command}; echo "exit status $?"; sleep 300')
+        self.session = int(self.tmux("-f", "/dev/null", "-u", "new-session", "-dP", "-F", "#{pane_pid}",
+                                     "-x", width, "-y", height, "-c", folder,
+                                     "sh", "-c", f'{command}; echo "exit status $?"; sleep 300'))
 
     def tmux(self, *arguments):
         return run("tmux", "-S", self.socket, *arguments).stdout
@@ -231,7 +239,17 @@ class Terminal:
 
         return wait_for(check, self.text)
 
-    def close(self):
+    def hang_up(self):
         if self.is_open:
             self.is_open = False
             run("tmux", "-S", self.socket, "kill-server", status=None)
+
+    def close(self):
+        """Kills whatever outlasts the hang-up, as LeakSanitizer's check at exit sometimes does."""
+        self.hang_up()
+        deadline = time.monotonic() + 2
+        while (survivors := members_of(self.session)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for pid in survivors:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)

@@ -284,7 +284,7 @@ def test_terminal_goes_away(dprof, terminal, steady, folder, prefix):
     screen = terminal(f"{prefix}{dprof} top -p {steady.pid} -o out; exit")
     screen.until("major")
     pid = dprof_pid(screen)
-    screen.close()
+    screen.hang_up()
     wait_for(lambda: state_of(pid) in (None, "Z"))
     assert Snapshot(dprof, folder / "out").info()["complete"] and steady.poll() is None
 
