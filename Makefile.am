@@ -365,6 +365,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/test_base.c \
 	tests/unit/test_cells.c \
 	tests/unit/test_code_x86_64.c \
+	tests/unit/test_descriptor_text.c \
 	tests/unit/test_holdings.c \
 	tests/unit/test_jit_map.c \
 	tests/unit/test_memory.c \

@@ -27,28 +27,37 @@ const char *descriptor_text_socket_kind(int domain, int type)
     return type == SOCK_STREAM ? "tcp" : type == SOCK_DGRAM ? "udp" : "socket";
 }
 
+/* Adds the parts of `path` to what lies from `start` to `end`, and returns the new end. */
+static char *append_parts(const char *start, char *end, const char *path)
+{
+    while (*path) {
+        char *slash = end;
+
+        for (*end++ = '/'; *path && *path != '/'; path++)
+            *end++ = *path;
+        path += *path == '/';
+
+        size_t length = (size_t)(end - slash - 1);
+
+        if (length == 2 && slash[1] == '.' && slash[2] == '.') {
+            for (end = slash; end > start && *--end != '/';)
+                continue;
+        } else if (!length || (length == 1 && slash[1] == '.')) {
+            end = slash;
+        }
+    }
+    return end;
+}
+
 char *descriptor_text_join(const char *folder, const char *path)
 {
     if (path[0] != '/' && folder[0] != '/')
         return memory_copy_text(path);
+    folder = path[0] == '/' ? "" : folder;
 
-    char *whole = memory_format("%s/%s", path[0] == '/' ? "" : folder, path);
-    char *end = whole;
+    char *whole = memory_zeroed(strlen(folder) + strlen(path) + sizeof "//", 1);
+    char *end = append_parts(whole, append_parts(whole, whole, folder), path);
 
-    for (const char *part = whole; *part;) {
-        part += strspn(part, "/");
-
-        size_t length = strcspn(part, "/");
-
-        if (length == 2 && !strncmp(part, "..", length)) {
-            while (end > whole && *--end != '/')
-                continue;
-        } else if (length > 1 || (length && *part != '.')) {
-            *end++ = '/';
-            end = (char *)memmove(end, part, length) + length;
-        }
-        part += length;
-    }
     if (end == whole)
         *end++ = '/';
     *end = '\0';

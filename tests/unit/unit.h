@@ -32,5 +32,6 @@ int run_jit_map_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_holdings_tests(void);
+int run_descriptor_text_tests(void);
 
 #endif
