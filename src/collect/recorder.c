@@ -220,13 +220,29 @@ void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_
 /* The writer fills up only when a reader has been stalled for a very long time. */
 void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 {
-    if (tick_writer_is_full(&recorder->ticks)) {
+    bool is_lost = tick_writer_is_full(&recorder->ticks);
+    uint32_t stack = is_lost ? 0 : recorder_stack_id(recorder, sample);
+
+    if (sample->thread) {
+        sample->thread->sample_stack = stack;
+        sample->thread->sample_epoch = recorder->ticks.epoch;
+    }
+    if (is_lost) {
         recorder_add_lost(recorder, 1, sample->weight_ns);
         return;
     }
-    add_cpu(recorder, sample->thread, recorder_stack_id(recorder, sample), sample->weight_ns);
+    add_cpu(recorder, sample->thread, stack, sample->weight_ns);
     recorder->samples++;
     recorder->truncated += !sample->is_whole;
+}
+
+void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns)
+{
+    if (thread->sample_stack && thread->sample_epoch == recorder->ticks.epoch &&
+        !tick_writer_is_full(&recorder->ticks))
+        add_cpu(recorder, thread, thread->sample_stack, time_ns);
+    else
+        recorder_add_charge(recorder, thread, MARKER_UNSAMPLED, time_ns);
 }
 
 void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,

@@ -34,6 +34,7 @@ void recorder_free(struct recorder *recorder);
 
 /* CPU time, as in struct sample_sink. */
 void recorder_add_sample(struct recorder *recorder, const struct sample *sample);
+void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns);
 void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
                          uint64_t time_ns);
 void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns);

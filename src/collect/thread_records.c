@@ -70,6 +70,11 @@ static void on_sample(void *context, const struct sample *sample)
         on_wait(context, &waiting, WAIT_CPU, "");
 }
 
+static void on_extend_sample(void *context, struct thread *thread, uint64_t time_ns)
+{
+    recorder_extend_sample(context, thread, time_ns);
+}
+
 static void on_switched(void *context, struct thread *thread, uint64_t count)
 {
     struct recorder *recorder = context;
@@ -137,6 +142,7 @@ static void on_notice(void *context, const char *notice)
 struct sample_sink thread_records_sink(struct recorder *recorder)
 {
     return (struct sample_sink){.sample = on_sample,
+                                .extend_sample = on_extend_sample,
                                 .charge = on_charge,
                                 .lost = on_lost,
                                 .renamed = on_renamed,

@@ -7,7 +7,7 @@ enum {
     MAX_CREDIT_PERIODS = 10,
     MAX_OWED_PERIODS = 20,
     MAX_SYSTEM_TO_USER = 9,
-    SHORT_BURST_CREDIT = 3,
+    MAKE_UP_FACTOR = 2,
 };
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
@@ -129,9 +129,29 @@ static void note_clocks(struct thread *thread, struct run_time time, const struc
     own->system_ns = stat->system_ns;
 }
 
+static bool has_run_briefly(const struct ptrace_thread *own, uint64_t interval_ns)
+{
+    return own->gained_ns + own->waited_ns < interval_ns / 2;
+}
+
+/* Short bursts are hit by chance, and some end before the stop, so a hit makes up for misses. The
+ * start of a long burst looks the same, and only the round after it tells them apart. */
+static void make_up(struct ptrace_ledger *ledger, struct thread *thread, uint64_t interval_ns)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+    struct ptrace_thread *own = &thread->ptrace;
+    uint64_t time_ns =
+        has_run_briefly(own, interval_ns) ? take(ledger, thread, false, own->make_up_ns) : 0;
+
+    own->make_up_ns = 0;
+    if (time_ns)
+        sink->extend_sample(sink->context, thread, time_ns);
+}
+
 /* A stop cuts a long read or write short, so a thread that lives in the kernel is never stopped. */
 bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
-                           struct run_time time, const struct task_stat *stat, bool follows_gap)
+                           struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
+                           bool follows_gap)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
     const struct ptrace_thread *own = &thread->ptrace;
@@ -143,6 +163,7 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
 
         sink->lost(sink->context, lost_ns / backend_period_ns(ledger->sampler), lost_ns);
     }
+    make_up(ledger, thread, interval_ns);
 
     bool lives_in_kernel = own->recent_system_ns > own->recent_user_ns * MAX_SYSTEM_TO_USER;
     bool expects_sample =
@@ -163,7 +184,7 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     double on_cpu =
         (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
 
-    bool is_short_burst = own->gained_ns + own->waited_ns < interval_ns / 2;
+    bool is_short_burst = has_run_briefly(own, interval_ns);
 
     /* Credit that a system call left over is for the burst of work that it was part of. */
     if (state->has_blocked || is_short_burst)
@@ -171,13 +192,12 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     if (state->has_blocked)
         return 0;
     own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
-    /* Short bursts are hit by chance, and some end before the stop. A hit makes up for misses. */
-    if (is_short_burst && !state->is_in_system_call)
-        own->credit_ns *= SHORT_BURST_CREDIT;
     own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
 
     uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
 
+    if (is_short_burst && weight_ns && !state->is_in_system_call)
+        own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
     own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
     return weight_ns;
 }

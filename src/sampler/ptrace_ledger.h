@@ -22,7 +22,8 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread);
 
 /* Takes note of a thread's clocks. Returns whether it is worth a stop, should it be running. */
 bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
-                           struct run_time time, const struct task_stat *stat, bool follows_gap);
+                           struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
+                           bool follows_gap);
 /* The weight of a sample that was found `interval_ns` after the round before. It may be 0. */
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
                              const struct stopped_state *state, uint64_t interval_ns);

@@ -83,8 +83,9 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
         return false;
     if (has_run)
         thread->active_ns = now_ns;
-    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, follows_gap) && has_run &&
-           !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
+    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, tracer->interval_ns,
+                                 follows_gap) &&
+           has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
            !thread->ptrace.is_interrupted;
 }
 

@@ -149,6 +149,11 @@ static void drop_sample(void *context, const struct sample *sample)
     (void)context, (void)sample;
 }
 
+static void drop_extension(void *context, struct thread *thread, uint64_t time_ns)
+{
+    (void)context, (void)thread, (void)time_ns;
+}
+
 static void drop_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
 {
     (void)context, (void)thread, (void)marker, (void)time_ns;
@@ -163,6 +168,7 @@ static void drop_lost(void *context, uint64_t count, uint64_t time_ns)
 static void mute(struct sampler *sampler)
 {
     sampler->sink.sample = drop_sample;
+    sampler->sink.extend_sample = drop_extension;
     sampler->sink.charge = drop_charge;
     sampler->sink.lost = drop_lost;
 }

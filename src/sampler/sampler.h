@@ -35,6 +35,8 @@ struct sample {
 
 struct sample_sink {
     void (*sample)(void *context, const struct sample *sample);
+    /* More CPU time for the thread's last sample. */
+    void (*extend_sample)(void *context, struct thread *thread, uint64_t time_ns);
     /* CPU time that is known to have been used, but has no stack. A NULL thread stands for many
      * that each ran briefly. */
     void (*charge)(void *context, struct thread *thread, const char *marker, uint64_t time_ns);

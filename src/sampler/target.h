@@ -41,6 +41,7 @@ struct ptrace_thread {
 
     uint64_t visited_ns; /* the start of the last round that looked at it */
     uint64_t credit_ns;  /* what its next sample may weigh */
+    uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
     uint32_t stack_bytes;
     uint32_t refusals; /* in a row */
     bool is_interrupted;
@@ -104,6 +105,8 @@ struct thread {
     uint32_t catalog_epoch;
     uint64_t catalog_start_ns;
     bool is_listed;
+    uint32_t sample_stack;
+    uint32_t sample_epoch;
     uint32_t wait_series;
     uint32_t wait_epoch;
 };

@@ -88,7 +88,7 @@ def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_short_bursts_are_not_charged_to_long_ones(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "bursts")
-    assert snapshot.share("long_burst") == pytest.approx(30, abs=10)
+    assert snapshot.share("long_burst") == pytest.approx(30, abs=8)
 
 
 def share_that_reaches_an_entry(snapshot):
