@@ -220,26 +220,22 @@ void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_
 /* The writer fills up only when a reader has been stalled for a very long time. */
 void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 {
-    bool is_lost = tick_writer_is_full(&recorder->ticks);
-    uint32_t stack = is_lost ? 0 : recorder_stack_id(recorder, sample);
+    struct thread *thread = sample->thread;
 
-    if (sample->thread) {
-        sample->thread->sample_stack = stack;
-        sample->thread->sample_epoch = recorder->ticks.epoch;
-    }
-    if (is_lost) {
+    thread->sample_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!thread->sample_epoch) {
         recorder_add_lost(recorder, 1, sample->weight_ns);
         return;
     }
-    add_cpu(recorder, sample->thread, stack, sample->weight_ns);
+    thread->sample_stack = recorder_stack_id(recorder, sample);
+    add_cpu(recorder, thread, thread->sample_stack, sample->weight_ns);
     recorder->samples++;
     recorder->truncated += !sample->is_whole;
 }
 
 void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns)
 {
-    if (thread->sample_stack && thread->sample_epoch == recorder->ticks.epoch &&
-        !tick_writer_is_full(&recorder->ticks))
+    if (thread->sample_epoch == recorder->ticks.epoch && !tick_writer_is_full(&recorder->ticks))
         add_cpu(recorder, thread, thread->sample_stack, time_ns);
     else
         recorder_add_charge(recorder, thread, MARKER_UNSAMPLED, time_ns);
