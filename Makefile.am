@@ -19,6 +19,7 @@ dprof_SOURCES = \
 	src/cli/command_record.c \
 	src/cli/command_replay.c \
 	src/cli/command_report.c \
+	src/cli/command_run.c \
 	src/cli/command_symbolize.c \
 	src/cli/command_top.c \
 	src/cli/file_sink.c src/cli/file_sink.h \
@@ -35,12 +36,14 @@ dprof_SOURCES = \
 	src/cli/source_file.c src/cli/source_file.h
 
 libdprof_a_SOURCES = \
+	src/abi/hook_control.h \
 	src/abi/hook_record.h \
 	src/abi/hook_setting.c src/abi/hook_setting.h \
 	src/abi/lock_entry.h \
 	src/abi/pool.h \
 	src/abi/program_kind.c src/abi/program_kind.h \
 	src/abi/stamp_x86_64.h \
+	src/abi/stub_call.h \
 	src/abi/unwind_rule.h \
 	src/abi/uring.h \
 	src/base/arena.c src/base/arena.h \
@@ -65,6 +68,7 @@ libdprof_a_SOURCES = \
 	src/collect/hook_feed.c src/collect/hook_feed.h \
 	src/collect/hook_ledger.c src/collect/hook_ledger.h \
 	src/collect/hook_stacks.c src/collect/hook_stacks.h \
+	src/collect/hook_switch.c src/collect/hook_switch.h \
 	src/collect/hooked.h \
 	src/collect/hooked_events.c \
 	src/collect/hooked_io.c \
@@ -147,15 +151,23 @@ libdprof_a_SOURCES = \
 	src/sampler/arch_calls_x86_64.c \
 	src/sampler/arch_registers.h \
 	src/sampler/arch_registers_x86_64.c \
+	src/sampler/arch_stub.h \
+	src/sampler/arch_stub_x86_64.c \
+	src/sampler/arch_x86_64.h \
+	src/sampler/attacher.c src/sampler/attacher.h \
 	src/sampler/backend.h \
 	src/sampler/blocked_stack.c src/sampler/blocked_stack.h \
 	src/sampler/checkup.c src/sampler/checkup.h \
+	src/sampler/checkup_hooks.c src/sampler/checkup_hooks.h \
 	src/sampler/checkup_modules.c src/sampler/checkup_modules.h \
 	src/sampler/descriptor_names.c src/sampler/descriptor_names.h \
+	src/sampler/hook_contact.c src/sampler/hook_contact.h \
 	src/sampler/hook_host.c src/sampler/hook_host.h \
+	src/sampler/hook_library.c src/sampler/hook_library.h \
 	src/sampler/jit_file.c src/sampler/jit_file.h \
 	src/sampler/kept_files.c src/sampler/kept_files.h \
 	src/sampler/launch.c src/sampler/launch.h \
+	src/sampler/load_plan.c src/sampler/load_plan.h \
 	src/sampler/module_search.c src/sampler/module_search.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \
@@ -165,18 +177,24 @@ libdprof_a_SOURCES = \
 	src/sampler/perf_records.c \
 	src/sampler/perf_ring.c src/sampler/perf_ring.h \
 	src/sampler/perf_sampler.c src/sampler/perf_sampler.h \
+	src/sampler/pool_keeper.c src/sampler/pool_keeper.h \
 	src/sampler/procfs.c src/sampler/procfs.h \
 	src/sampler/ptrace_captures.c \
 	src/sampler/ptrace_ledger.c src/sampler/ptrace_ledger.h \
 	src/sampler/ptrace_sampler.c src/sampler/ptrace_sampler.h \
 	src/sampler/ptrace_stop.c src/sampler/ptrace_stop.h \
 	src/sampler/refusal.c src/sampler/refusal.h \
+	src/sampler/remote_image.c src/sampler/remote_image.h \
 	src/sampler/remote_memory.h \
+	src/sampler/safe_point.c src/sampler/safe_point.h \
 	src/sampler/sampler.c src/sampler/sampler.h \
 	src/sampler/stack_walk.c \
+	src/sampler/stub_run.c src/sampler/stub_run.h \
+	src/sampler/survey.c src/sampler/survey.h \
 	src/sampler/target.c src/sampler/target.h \
 	src/sampler/target_root.c src/sampler/target_root.h \
 	src/sampler/tracepoint.c src/sampler/tracepoint.h \
+	src/sampler/tracer_task.c src/sampler/tracer_task.h \
 	src/sampler/uring_trace.c src/sampler/uring_trace.h \
 	src/sampler/wait_ledger.c src/sampler/wait_ledger.h \
 	src/sampler/wait_reason.c src/sampler/wait_reason.h \
@@ -277,11 +295,14 @@ libdprof_a_SOURCES = \
 hooks_sources = \
 	src/hooks/allocator.c src/hooks/allocator.h \
 	src/hooks/arch_x86_64.h \
+	src/hooks/bindings.c src/hooks/bindings.h \
 	src/hooks/budget.h \
 	src/hooks/buffer.c src/hooks/buffer.h \
 	src/hooks/calls.c src/hooks/calls.h \
 	src/hooks/connect.c src/hooks/connect.h \
 	src/hooks/descriptors.h \
+	src/hooks/dynamic.c src/hooks/dynamic.h \
+	src/hooks/filters.c src/hooks/filters.h \
 	src/hooks/forks.c src/hooks/forks.h \
 	src/hooks/frame_program.c src/hooks/frame_program.h \
 	src/hooks/frame_rule.c src/hooks/frame_rule.h \
@@ -310,11 +331,16 @@ hooks_sources = \
 	src/hooks/native_aio.c src/hooks/native_aio.h \
 	src/hooks/next.c src/hooks/next.h \
 	src/hooks/process.c src/hooks/process.h \
+	src/hooks/redirect.c src/hooks/redirect.h \
 	src/hooks/rings.c src/hooks/rings.h \
 	src/hooks/sampling.c src/hooks/sampling.h \
+	src/hooks/segments.c src/hooks/segments.h \
 	src/hooks/stack.c src/hooks/stack.h \
 	src/hooks/stdio_tables.c src/hooks/stdio_tables.h \
-	src/hooks/thread.c src/hooks/thread.h
+	src/hooks/stub.h \
+	src/hooks/stub_x86_64.c \
+	src/hooks/thread.c src/hooks/thread.h \
+	src/hooks/waking.c src/hooks/waking.h
 
 # The library runs inside other programs, so it takes no sanitizer, fortified calls or large-file
 # renaming from CFLAGS.
@@ -347,14 +373,16 @@ dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
-dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/format.md docs/hooks.md \
+dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
+	docs/format.md docs/hooks.md \
 	docs/io.md docs/locks.md docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
-	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c
+	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c \
+	bench/attach_benchmarks.py
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 
+import attach_benchmarks
 import call_benchmarks
 import heap_benchmarks
 import live_benchmarks
@@ -22,17 +23,19 @@ BENCHMARKS = {function.__name__: function for function in [
     wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
-    call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost]}
+    call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
+    attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}
 # What the tests don't need. Each comes in a package of its name.
-EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk"}
-TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind"]
+EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk",
+               "attach_time": "heaptrack"}
+TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind", "gdb"]
 
 
 def main(names):
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
-        sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs them")
+        sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs all but gdb")
     for name in names or BENCHMARKS:
         if name in EXTRA_TOOLS and not shutil.which(EXTRA_TOOLS[name]):
             sys.exit(f"{name} needs {EXTRA_TOOLS[name]}; install the package of that name")

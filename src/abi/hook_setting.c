@@ -100,6 +100,29 @@ static const char *preloads_of(const struct hook_environment *environment)
     return entry ? entry + sizeof HOOK_PRELOAD_VARIABLE : "";
 }
 
+static bool names_library(const char *list)
+{
+    return strstr(list, HOOK_LIBRARY) || strstr(list, HOOK_NARROW_LIBRARY);
+}
+
+bool hook_environment_has_library(char *const *environment)
+{
+    return names_library(preloads_of(&(struct hook_environment){.original = environment}));
+}
+
+static const char *choose_setting(const struct hook_environment *environment)
+{
+    const char *found = hook_environment_find(environment->original, HOOK_VARIABLE);
+
+    if (!environment->library)
+        return NULL;
+    if (found && !(environment->inherited && !strcmp(found, environment->inherited)))
+        return found;
+    return found && environment->setting && !strcmp(found, environment->setting)
+               ? found
+               : environment->setting;
+}
+
 static bool is_right(const struct hook_environment *environment)
 {
     const char *list = preloads_of(environment);
@@ -111,8 +134,8 @@ static bool is_right(const struct hook_environment *environment)
             return false;
         list += strlen(library);
     }
-    return !strstr(list, HOOK_LIBRARY) && !strstr(list, HOOK_NARROW_LIBRARY) &&
-           !library == !hook_environment_find(environment->original, HOOK_VARIABLE);
+    return !names_library(list) && choose_setting(environment) ==
+                                       hook_environment_find(environment->original, HOOK_VARIABLE);
 }
 
 /* With the two variables and the terminator. */
@@ -156,7 +179,7 @@ static bool put_preloads(const struct hook_environment *environment, char *text)
 
 char *const *hook_environment_build(const struct hook_environment *environment, void *room)
 {
-    const char *setting = hook_environment_find(environment->original, HOOK_VARIABLE);
+    const char *setting = choose_setting(environment);
     const char **entry = room;
     char *preloads = (char *)(entry + count_entries(environment));
 
@@ -165,8 +188,8 @@ char *const *hook_environment_build(const struct hook_environment *environment, 
             *entry++ = *old;
     if (put_preloads(environment, preloads))
         *entry++ = preloads;
-    if (environment->library)
-        *entry++ = setting ? setting : environment->setting;
+    if (setting)
+        *entry++ = setting;
     *entry = NULL;
     return room;
 }

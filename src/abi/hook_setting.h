@@ -25,6 +25,7 @@ enum {
     HOOK_WANTS_LOCKS = 1 << 4,
     HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS,
     HOOK_TRACES_RINGS = 1 << 5, /* dprof may be able to trace io_uring */
+    HOOK_STAYS = 1 << 6,        /* when they sleep, the hooks still go on to new programs */
 };
 
 struct hook_setting {
@@ -56,10 +57,14 @@ char *hook_setting_put_number(char *text, uint64_t number, unsigned base);
 /* The entry for a variable, name and all, or NULL. `environment` may be NULL. */
 const char *hook_environment_find(char *const *environment, const char *name);
 
+/* Whether it has either library preloaded. */
+bool hook_environment_has_library(char *const *environment);
+
 struct hook_environment {
     char *const *original;
-    const char *library; /* to preload, or NULL for none */
-    const char *setting; /* to add, unless there is one */
+    const char *library;   /* to preload, or NULL for none */
+    const char *setting;   /* to go with it, or NULL; it yields to one that another dprof has set */
+    const char *inherited; /* the setting that the caller started with, or NULL */
 };
 
 /* Returns how much room a changed copy takes, or 0 if the original will do. */

@@ -14,7 +14,7 @@
 #define POOL_NAME "dprof-pool"
 
 enum {
-    POOL_VERSION = 1,
+    POOL_VERSION = 2,
     POOL_MIN_BYTES = 1 << 20,
     POOL_DEFAULT_BYTES = 64 << 20,
     POOL_MAX_BYTES = 1 << 30,
@@ -22,6 +22,7 @@ enum {
     POOL_CHUNK_DATA_BYTES = POOL_CHUNK_BYTES - 8,
     POOL_WORD_BITS = 32,
     POOL_NAME_BYTES = 16,
+    POOL_STOPPED = 1 << 30, /* the kernel's FUTEX_OWNER_DIED */
 };
 
 /* A 32-bit compiler would align it to four bytes, and then not store it in one piece. */
@@ -36,14 +37,29 @@ typedef uint64_t pool_u64 __attribute__((aligned(8)));
 
 struct pool_header {
     pool_u64 token; /* as in struct hook_setting */
-    uint32_t is_stopped;
+    /* 0 until dprof reads the pool, then the id of its thread, and at last POOL_STOPPED. It is a
+     * robust futex, so the kernel stops the pool if that thread dies. */
+    uint32_t keeper;
     uint32_t heartbeat;         /* dprof adds to it whenever it reads */
     uint32_t stalled_heartbeat; /* 1 + a value at which a thread has given up waiting */
     uint32_t serial;            /* gives processes their numbers, and threads their tickets */
     uint32_t slotless_events;   /* that were lost because no slot was free */
     uint32_t slotless_releases;
     pool_u64 own_read_bytes; /* what the hooks have read themselves, to judge programs */
+    pool_u64 give_up_ms;     /* unless 0: when the hooks stop a pool that still has no keeper */
 };
+
+/* A thread may still have its ticket of an earlier pool, so each pool's start at random. */
+static inline void pool_begin(struct pool_header *header, uint64_t token)
+{
+    header->token = token;
+    header->serial = (uint32_t)token;
+}
+
+static inline bool pool_is_stopped(const struct pool_header *header)
+{
+    return SHARED_LOAD(header->keeper) & POOL_STOPPED;
+}
 
 /* Who has a thread's present chunk. dprof asks for that of an idle thread, and takes it in a later
  * round unless the thread has said otherwise. */
@@ -98,7 +114,7 @@ struct pool_chunk {
     uint8_t data[POOL_CHUNK_DATA_BYTES];
 };
 
-_Static_assert(sizeof(struct pool_header) == 40 && sizeof(struct pool_slot) == 128 &&
+_Static_assert(sizeof(struct pool_header) == 48 && sizeof(struct pool_slot) == 128 &&
                    offsetof(struct pool_slot, owner) == 48,
                "the layout is the same for every word size");
 

@@ -22,7 +22,8 @@ enum program_kind {
     PROGRAM_LACKS_NARROW_LIBRARY,
     /* It had the hooks, and has given up the clock that they need. */
     PROGRAM_CONFINED,
-    PROGRAM_SILENT, /* it should have had them, and they never reported */
+    PROGRAM_SILENT,       /* it should have had them, and they never reported */
+    PROGRAM_AFTER_ATTACH, /* its starter got the hooks while running, and can't pass them on */
     PROGRAM_KIND_COUNT,
 };
 

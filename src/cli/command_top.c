@@ -74,6 +74,11 @@ static void set_paused(void *context, bool is_paused)
     collector_set_paused(top->live.collector, is_paused);
 }
 
+static void toggle_hooks(void *context)
+{
+    collector_toggle_hooks(((struct top *)context)->live.collector);
+}
+
 static unsigned mark(void *context)
 {
     return collector_mark(((struct top *)context)->live.collector);
@@ -163,6 +168,7 @@ static int show_screen(struct top *top, const struct options *options)
                         .save = save,
                         .read_source = read_source,
                         .set_paused = set_paused,
+                        .toggle_hooks = toggle_hooks,
                         .mark = mark,
                         .read_output = options->launched ? read_output : NULL,
                         .is_command_running = options->launched ? is_command_running : NULL,
@@ -254,8 +260,7 @@ static bool check_options(const struct options *options, bool has_screen, struct
 
     return metric <= METRIC_WALL || (options->hook_flags & flag) ||
            options->view == &view_summary ||
-           error_set(error, "%s needs a command, and `-c %s`", metric_get(metric)->name,
-                     metric_collector(metric));
+           error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
 }
 
 static int run(const struct options *options)

@@ -18,23 +18,23 @@ enum {
 #define WRITE_GRACE_NS NS_PER_S
 #define COMMAND_GRACE_NS (300 * NS_PER_MS)
 
+/* Hooks that are first asked for on the screen collect everything. */
 static char *const *offer_hooks(struct live *live)
 {
     const struct options *options = live->options;
     struct hook_config config = {.flags =
-                                     options->hook_flags | (options->is_exact ? HOOK_IS_EXACT : 0),
+                                     (options->hook_flags ? options->hook_flags : HOOK_WANTS_ALL) |
+                                     (options->is_exact ? HOOK_IS_EXACT : 0),
                                  .pool_bytes = options->buffer_bytes};
 
-    if (!options->hook_flags)
+    hook_host_init(&live->hooks, &config);
+    if (!options->hook_flags || !options->launched)
         return environ;
-    if (!options->launched) {
-        error_format(&live->lack_of_hooks, "the hooks are loaded only into a command that dprof "
-                                           "starts, as in `dprof top -- COMMAND`");
-        return environ;
-    }
-    live->has_hooks =
-        hook_host_open(&live->hooks, &config, options->launched[0], &live->lack_of_hooks);
-    return live->has_hooks ? hook_host_environment(&live->hooks) : environ;
+
+    char *const *environment =
+        hook_host_open_for(&live->hooks, options->launched[0], &live->lack_of_hooks);
+
+    return environment ? environment : environ;
 }
 
 static bool prepare_command(struct live *live, const struct live_config *config,
@@ -62,10 +62,9 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .samples_waits = options->collects_wall,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
-        .hook_flags = options->hook_flags,
-        .hooks = live->has_hooks ? &live->hooks : NULL,
-        .lack_of_hooks =
-            options->hook_flags && !live->has_hooks ? live->lack_of_hooks.message : NULL,
+        .hooks = &live->hooks,
+        .wants_hooks = options->hook_flags != 0,
+        .lack_of_hooks = live->lack_of_hooks.message[0] ? live->lack_of_hooks.message : NULL,
         .duration_ns = config->duration_ns,
         .starts_paused = options->starts_paused,
         .symbol_places = options->symbol_places.items,
@@ -306,8 +305,7 @@ int live_wait_for_command(struct live *live)
 void live_free(struct live *live)
 {
     collector_destroy(live->collector);
-    if (live->has_hooks)
-        hook_host_close(&live->hooks);
+    hook_host_free(&live->hooks);
     file_sink_stop(&live->sink);
     output_file_free(&live->sink.file);
     tick_queue_free(&live->queue);

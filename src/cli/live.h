@@ -23,8 +23,7 @@ struct live {
     struct signals signals;
     struct launch launch;
     struct hook_host hooks;
-    bool has_hooks;
-    struct error lack_of_hooks; /* why it has none */
+    struct error lack_of_hooks; /* why the command starts without them */
     struct collector *collector;
     struct file_sink sink;
     struct tick_queue queue;

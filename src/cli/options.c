@@ -84,6 +84,10 @@ static bool take_operands(struct options *options, int count, char **operands, s
     if (options->command->takes & TAKES_PID)
         return !count ||
                error_set(error, "to check process %s, write `-p %s`", operands[0], operands[0]);
+    if (options->command->takes & TAKES_COMMAND) {
+        options->launched = operands;
+        return count || error_set(error, "name a command, as in `dprof run -- COMMAND`");
+    }
     if (options->command->takes & TAKES_TARGET)
         return take_target(options, count, operands, error);
     options->file = operands[0];

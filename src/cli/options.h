@@ -21,6 +21,7 @@ enum {
     TAKES_SCREEN = 1 << 8,
     TAKES_PAUSE = 1 << 9,
     TAKES_PID = 1 << 10, /* and no operand */
+    TAKES_COMMAND = 1 << 11,
 };
 
 struct options;
@@ -35,7 +36,7 @@ struct command {
 };
 
 extern const struct command command_top, command_record, command_replay, command_report,
-    command_export, command_info, command_symbolize, command_doctor;
+    command_export, command_info, command_symbolize, command_run, command_doctor;
 
 struct options {
     const struct command *command;

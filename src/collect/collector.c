@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "collect/hook_feed.h"
+#include "collect/hook_switch.h"
 #include "collect/host.h"
 #include "collect/thread_records.h"
 
@@ -16,7 +16,7 @@ struct collector {
     struct collector_config config;
     struct recorder recorder;
     struct sampler *sampler;
-    struct hook_feed *feed; /* or NULL */
+    struct hook_switch hooks;
     VEC(struct tick_queue *) queues;
     pthread_t thread;
     bool has_thread;
@@ -26,6 +26,8 @@ struct collector {
     atomic_bool wants_pause;
     atomic_uint wanted_marks;
     unsigned mark_count;
+    atomic_uint wanted_toggles;
+    unsigned toggle_count;
     pthread_mutex_t sampling; /* held while a thread of the target may be stopped */
     pthread_mutex_t gate;     /* held by whoever wants the first */
 
@@ -37,31 +39,6 @@ struct collector {
     uint64_t next_roll_call_ns;
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
-
-static uint64_t drain_feed(void *feed)
-{
-    return hook_feed_drain(feed);
-}
-
-static void start_feed(struct collector *collector)
-{
-    const struct collector_config *config = &collector->config;
-    char *resources = memory_format("cpu%s%s%s%s", config->sampler.samples_waits ? ",wall" : "",
-                                    config->hook_flags & HOOK_WANTS_HEAP ? ",heap" : "",
-                                    config->hook_flags & HOOK_WANTS_IO ? ",io" : "",
-                                    config->hook_flags & HOOK_WANTS_LOCKS ? ",locks" : "");
-
-    tick_writer_set_property(&collector->recorder.ticks, "collect", resources);
-    free(resources);
-    if (config->lack_of_hooks && (config->hook_flags & HOOK_WANTS_HEAP))
-        recorder_report_unseen(&collector->recorder, config->lack_of_hooks, true, true);
-    else if (config->lack_of_hooks)
-        recorder_report_unhooked(&collector->recorder, config->lack_of_hooks, true);
-    if (!config->hooks)
-        return;
-    collector->feed = hook_feed_create(config->hooks, &collector->recorder, collector->sampler);
-    collector->sampler->chore = (struct sampler_chore){drain_feed, collector->feed, 0};
-}
 
 struct collector *collector_create(const struct collector_config *config, struct error *error)
 {
@@ -83,7 +60,13 @@ struct collector *collector_create(const struct collector_config *config, struct
     collector->recorder.start_ns = collector->sampler->start_ns;
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
-    start_feed(collector);
+    collector->hooks = (struct hook_switch){
+        .host = config->hooks,
+        .recorder = &collector->recorder,
+        .sampler = collector->sampler,
+        .only_pid = config->sampler.pid_count == 1 ? config->sampler.pids[0] : 0,
+        .samples_waits = config->sampler.samples_waits};
+    hook_switch_start(&collector->hooks, config->wants_hooks, config->lack_of_hooks);
     return collector;
 }
 
@@ -144,10 +127,12 @@ static void serve_requests(struct collector *collector)
 
     while (collector->mark_count < collector->wanted_marks)
         record_mark(collector);
+    while (collector->toggle_count < collector->wanted_toggles &&
+           hook_switch_toggle(&collector->hooks))
+        collector->toggle_count++;
     if (collector->wants_pause == sampler->is_paused)
         return;
-    if (collector->feed)
-        hook_feed_drain(collector->feed);
+    hook_switch_catch_up(&collector->hooks);
     if (sampler->is_paused) {
         record_pause(collector, elapsed_ns(collector));
         sampler_resume(sampler);
@@ -164,10 +149,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     struct target *target = &collector->sampler->target;
     bool is_roll_call = end_ns >= collector->next_roll_call_ns;
 
-    if (collector->feed) {
-        collector->sampler->chore.due_ns = hook_feed_drain(collector->feed);
-        hook_feed_close_tick(collector->feed, collector->tick_start_ns, end_ns);
-    }
+    hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
     for (size_t i = 0; i < target->threads.count; i++)
         if (is_roll_call || !target->threads.items[i]->is_listed)
@@ -193,8 +175,8 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     }
     if (is_roll_call && has_all_symbols) {
         recorder_forget_last_stack(recorder);
-        if (collector->feed)
-            hook_feed_touch_modules(collector->feed);
+        if (collector->hooks.feed)
+            hook_feed_touch_modules(collector->hooks.feed);
         target_sweep_modules(target);
     }
 }
@@ -284,9 +266,8 @@ static void *run(void *argument)
     pthread_mutex_lock(&collector->sampling);
     sampler_settle(sampler, collector->recorder.start_ns + end_ns, true);
     sampler->ops->finish(sampler);
+    hook_switch_stop(&collector->hooks, end_ns);
     pthread_mutex_unlock(&collector->sampling);
-    if (collector->feed)
-        hook_feed_stop(collector->feed);
     close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
     tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
     wait_for_symbols(collector);
@@ -315,6 +296,12 @@ void collector_stop(struct collector *collector)
 void collector_set_paused(struct collector *collector, bool is_paused)
 {
     collector->wants_pause = is_paused;
+    io_event_raise(collector->wake_fd);
+}
+
+void collector_toggle_hooks(struct collector *collector)
+{
+    collector->wanted_toggles++;
     io_event_raise(collector->wake_fd);
 }
 
@@ -351,7 +338,7 @@ void collector_destroy(struct collector *collector)
     /* A look-up in progress can't be interrupted, and needs its module. The exit will end it. */
     if (collector->has_abandoned_symbols)
         return;
-    hook_feed_destroy(collector->feed);
+    hook_switch_free(&collector->hooks);
     recorder_free(&collector->recorder);
     sampler_destroy(collector->sampler);
     vec_free(&collector->queues);

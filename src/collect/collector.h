@@ -11,9 +11,9 @@
 struct collector_config {
     struct sampler_config sampler;
     char *const *command;      /* if launched */
-    uint64_t hook_flags;       /* what is wanted of the hooks, as in struct hook_setting */
-    struct hook_host *hooks;   /* if the command has them */
-    const char *lack_of_hooks; /* if they are wanted and it hasn't: why */
+    struct hook_host *hooks;   /* open if the command starts with them */
+    bool wants_hooks;          /* from the start */
+    const char *lack_of_hooks; /* if the command was to start with them and can't: why */
     uint64_t duration_ns;      /* 0 for no limit */
     bool starts_paused;
     const char *const *symbol_places;
@@ -32,6 +32,8 @@ bool collector_start(struct collector *collector, struct tick_queue *const *queu
 void collector_stop(struct collector *collector);
 /* Ticks go on while it is paused, and say so. */
 void collector_set_paused(struct collector *collector, bool is_paused);
+/* Attaches the hooks, or switches them off. The property "hooks" tells how that stands. */
+void collector_toggle_hooks(struct collector *collector);
 /* Marks this moment in the recording. Returns the mark's number, from 1. */
 unsigned collector_mark(struct collector *collector);
 /* Returns once the collector has no thread stopped, and keeps it so until it is released. */

@@ -25,19 +25,50 @@ struct round {
     bool has_newcomers;
 };
 
-struct hook_feed *hook_feed_create(struct hook_host *host, struct recorder *recorder,
-                                   struct sampler *sampler)
+struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
 {
     struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
+    uint64_t stamps_per_us = config->host->setting.stamps_per_us;
 
-    *feed =
-        (struct hook_feed){.host = host,
-                           .recorder = recorder,
-                           .sampler = sampler,
-                           .short_life = host->setting.stamps_per_us * SHORT_LIFE_US,
-                           .ns_per_stamp = (double)NS_PER_US / (double)host->setting.stamps_per_us};
-    kernel_io_open(&feed->kernel_io, sampler->launched_pid);
+    *feed = (struct hook_feed){.host = config->host,
+                               .recorder = config->recorder,
+                               .sampler = config->sampler,
+                               .only_pid = config->only_pid,
+                               .is_late = config->is_late,
+                               .tick_start_ns = config->tick_start_ns,
+                               .ledger.birth = (uint32_t)(config->tick_start_ns / TICK_NS),
+                               .short_life = stamps_per_us * SHORT_LIFE_US,
+                               .ns_per_stamp = (double)NS_PER_US / (double)stamps_per_us};
+    kernel_io_open(&feed->kernel_io, config->only_pid);
     return feed;
+}
+
+void hook_feed_count_attached(struct hook_feed *feed, bool sees_heap)
+{
+    feed->has_hooks = true;
+    feed->sees_heap |= sees_heap;
+    feed->has_new_process = true;
+}
+
+bool hook_feed_has_hooks(const struct hook_feed *feed)
+{
+    return feed->has_hooks;
+}
+
+void hook_feed_forget(struct hook_feed *feed, uint64_t tick_start_ns, uint64_t now_ns)
+{
+    struct recorder *recorder = feed->recorder;
+
+    for (size_t i = 0; i < feed->processes.count; i++)
+        holdings_release_all(&feed->processes.items[i]->holdings, &feed->ledger, false);
+    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, tick_start_ns, now_ns);
+    recorder_forget_last_stack(recorder);
+}
+
+void hook_feed_empty_pools(struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->pools.count; i++)
+        pool_reader_free(&feed->pools.items[i]->reader);
 }
 
 void hook_feed_destroy(struct hook_feed *feed)
@@ -150,6 +181,9 @@ uint64_t hook_feed_drain(struct hook_feed *feed)
 
     if (feed->is_stopped)
         return UINT64_MAX;
+    if (feed->has_new_process)
+        kernel_io_skip(&feed->kernel_io, &feed->sampler->target);
+    feed->has_new_process = false;
     if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
         return 0;
 
@@ -183,7 +217,7 @@ void hook_feed_stop(struct hook_feed *feed)
     while (is_anyone_writing(feed) && clock_now_ns() < patience_ns)
         clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
     run_round(feed, &round, FINAL_WORK_NS);
-    if (!feed->has_hooks)
+    if (!feed->has_hooks && !feed->is_late)
         hooked_report_unseen(feed,
                              "the command's hooks never reported; its glibc may be older than "
                              "2.35, or it may have file capabilities");

@@ -2,6 +2,7 @@
 #ifndef DPROF_COLLECT_HOOKED_H
 #define DPROF_COLLECT_HOOKED_H
 
+#include "abi/program_kind.h"
 #include "collect/descriptor_table.h"
 #include "collect/heap_estimate.h"
 #include "collect/holdings.h"
@@ -114,6 +115,8 @@ struct hook_feed {
     struct hook_host *host;
     struct recorder *recorder;
     struct sampler *sampler;
+    pid_t only_pid; /* as in struct hook_feed_config, like the next */
+    bool is_late;
     VEC(struct hooked_pool *) pools;
     VEC(struct hooked_process *) processes;
     VEC(struct hooked_thread *) threads;
@@ -133,6 +136,7 @@ struct hook_feed {
     uint64_t short_life; /* in stamps */
     uint64_t next_trim_ns;
     bool has_hooks;
+    bool has_new_process; /* whose I/O so far is not to count */
     bool sees_heap;
     bool is_stopped;
     bool had_estimated_holds; /* in the last tick; the hooks then need a quick heartbeat */

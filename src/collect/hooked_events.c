@@ -1,6 +1,8 @@
 /* What each record and counter of the hooks means for the ledger. */
 #include "collect/hooked.h"
 
+#include "sampler/hook_library.h"
+
 enum {
     MAX_WEIGHT = 1 << 22,
     FAILING_TICKS = 2,
@@ -75,7 +77,7 @@ static void explain(struct hook_feed *feed, enum program_kind kind, const char *
 {
     struct error reason;
 
-    hook_host_explain(kind, name[0] ? name : "a program", &reason);
+    hook_library_explain(kind, name[0] ? name : "a program", &reason);
     hooked_report_unseen(feed, reason.message);
 }
 

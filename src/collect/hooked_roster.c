@@ -1,8 +1,6 @@
 /* Follows which pools, processes and threads there are. */
 #include "collect/hooked.h"
 
-#include <sys/mman.h>
-
 #include "base/clock.h"
 #include "sampler/outer_ids.h"
 
@@ -28,7 +26,7 @@ static void remove_pool(struct hook_feed *feed, size_t index)
 
     pool_reader_free(&pool->reader);
     if (pool->received.memory)
-        munmap(pool->received.memory, pool->received.size_bytes);
+        hook_host_drop(feed->host, &pool->received);
     map_free(&pool->processes);
     free(pool);
     memmove(feed->pools.items + index, feed->pools.items + index + 1,
@@ -93,7 +91,8 @@ static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct 
     struct hooked_process *process = map_get_pointer(&pool->processes, owner.process);
     struct task_ids ids = {(pid_t)owner.pid, (pid_t)owner.tid};
     bool is_foreign = (owner.flags & SLOT_HAS_FOREIGN_IDS) || pool->received.has_foreign_ids;
-    bool has_true_ids = !is_foreign || outer_ids_find(&feed->sampler->target, &ids);
+    bool has_true_ids =
+        !is_foreign || outer_ids_find(&feed->sampler->target, pool->received.pid, &ids);
 
     owner.pid = (uint32_t)ids.pid;
     if (!process)
@@ -197,7 +196,7 @@ static bool has_threads(pid_t pid)
     return has_any;
 }
 
-/* What the command itself holds at its exit stays live, since the recording ends there. */
+/* What the only named process holds at its exit stays live, since the recording ends there. */
 void hooked_check_process(struct hook_feed *feed, struct hooked_process *process)
 {
     pid_t pid = process->has_inner_pid ? 0 : (pid_t)process->owner.pid;
@@ -209,7 +208,7 @@ void hooked_check_process(struct hook_feed *feed, struct hooked_process *process
         hooked_apply_rings(feed, UINT64_MAX);
     }
     hooked_settle_exec(feed, process, true);
-    if (process->is_replaced || pid != feed->sampler->launched_pid)
+    if (process->is_replaced || !pid || pid != feed->only_pid)
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);
     hooked_end_all_locks(feed, process);
     free_process(feed, process);

@@ -43,6 +43,8 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
         fputs(", without idle threads", out);
     if (covered.from_ns)
         fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
+    if (metric_get(report->query->metric)->marker && session_is_attached_late(session))
+        fputs(", since the attach", out);
     if (report->table->scale.is_estimate)
         fputs(", estimated", out);
     fputc('\n', out);

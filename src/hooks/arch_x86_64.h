@@ -2,6 +2,8 @@
 #ifndef DPROF_HOOKS_ARCH_X86_64_H
 #define DPROF_HOOKS_ARCH_X86_64_H
 
+#include <elf.h>
+
 #include "abi/pool.h"
 
 /* Registers go by their DWARF numbers. A signal frame's are found in words from the saved sp. */
@@ -12,8 +14,15 @@ enum {
     ARCH_PC = 16,
     ARCH_SIGNAL_FP_WORDS = -5,
     ARCH_SIGNAL_PC_WORDS = 1,
+    ARCH_RELOCATIONS = DT_RELA,
+    ARCH_RELOCATION_BYTES = DT_RELASZ,
+    ARCH_RELATIVE_COUNT = DT_RELACOUNT,
 };
 
+typedef Elf64_Rela arch_relocation;
+
+#define ARCH_RELOCATION_TYPE ELF64_R_TYPE
+#define ARCH_RELOCATION_SYMBOL ELF64_R_SYM
 #define ARCH_FIRST_VERSION "GLIBC_2.2.5"
 #define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2.5"
 #define ARCH_SIZE_MANGLED "m"
@@ -27,8 +36,15 @@ enum {
     ARCH_PC = 8,
     ARCH_SIGNAL_FP_WORDS = -1,
     ARCH_SIGNAL_PC_WORDS = 7,
+    ARCH_RELOCATIONS = DT_REL,
+    ARCH_RELOCATION_BYTES = DT_RELSZ,
+    ARCH_RELATIVE_COUNT = DT_RELCOUNT,
 };
 
+typedef Elf32_Rel arch_relocation;
+
+#define ARCH_RELOCATION_TYPE ELF32_R_TYPE
+#define ARCH_RELOCATION_SYMBOL ELF32_R_SYM
 #define ARCH_FIRST_VERSION "GLIBC_2.0"
 #define ARCH_FIRST_SPAWN_VERSION "GLIBC_2.2"
 #define ARCH_SIZE_MANGLED "j"
@@ -36,6 +52,16 @@ enum {
 #define ARCH_STACK "%esp"
 #define ARCH_ALIGNMENT_BYTES "12"
 #endif
+
+/* The symbol whose address a relocation stores, or 0. Both word sizes number these types alike. */
+static inline uint32_t arch_address_relocation_symbol(const arch_relocation *relocation)
+{
+    uint32_t type = ARCH_RELOCATION_TYPE(relocation->r_info);
+
+    return type == R_X86_64_64 || type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT
+               ? (uint32_t)ARCH_RELOCATION_SYMBOL(relocation->r_info)
+               : 0;
+}
 
 /* What a function with a frame pointer keeps there. Its caller's stack starts after it. */
 struct arch_frame {

@@ -7,6 +7,7 @@
 enum {
     NAP_NS = 200 * 1000,
     PATIENCE_MS = 800,
+    KEEPER_PATIENCE_MS = 2000,
 };
 
 bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct pool_owner *owner,
@@ -45,6 +46,22 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+void buffer_expect_keeper(struct pool_header *header)
+{
+    SHARED_STORE(header->give_up_ms, (uint64_t)now_ms() + KEEPER_PATIENCE_MS);
+}
+
+/* dprof may have died before it took the pool, and then the kernel can't tell of that. */
+static void check_keeper(struct pool_header *header)
+{
+    uint64_t give_up_ms = SHARED_LOAD(header->give_up_ms);
+    uint32_t none = 0;
+
+    if (!SHARED_LOAD(header->keeper) && give_up_ms && (uint64_t)now_ms() > give_up_ms)
+        __atomic_compare_exchange_n(&header->keeper, &none, POOL_STOPPED, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
+}
+
 /* Once one thread has given up, none waits again until dprof shows life. */
 static uint32_t wait_for_chunk(const struct pool *pool)
 {
@@ -54,7 +71,7 @@ static uint32_t wait_for_chunk(const struct pool *pool)
     int64_t give_up_ms = number ? 0 : now_ms() + PATIENCE_MS;
 
     while (!number && SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 &&
-           !SHARED_LOAD(header->is_stopped)) {
+           !pool_is_stopped(header)) {
         KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
                     NULL);
         if (heartbeat != SHARED_LOAD(header->heartbeat)) {
@@ -73,6 +90,7 @@ bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_rel
     const struct pool *pool = buffer->pool;
     uint32_t number = buffer->waits ? wait_for_chunk(pool) : 0;
 
+    check_keeper(pool->header);
     if (!number)
         number = pool_take(pool->taken_chunks,
                            is_release ? pool->chunk_count : count_ordinary_chunks(pool));

@@ -23,6 +23,8 @@ struct buffer {
 /* Takes a slot. Returns false if none is free. */
 bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct pool_owner *owner,
                  bool waits);
+/* Has writers stop a new pool unless dprof takes it soon. */
+void buffer_expect_keeper(struct pool_header *header);
 void buffer_settle_claim(struct buffer *buffer);
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release);
 
@@ -36,7 +38,7 @@ static inline bool buffer_begin(struct buffer *buffer)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (__builtin_expect(SHARED_LOAD(buffer->slot->claim) != CLAIM_HELD, 0))
         buffer_settle_claim(buffer);
-    return !SHARED_LOAD(buffer->pool->header->is_stopped);
+    return !pool_is_stopped(buffer->pool->header);
 }
 
 static inline void buffer_end(struct buffer *buffer)

@@ -89,6 +89,9 @@ void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, uns
     uint64_t stamp = process_loose_stamp();
     uint64_t duration = stamp - start_stamp;
 
+    /* It has been blocked since an earlier waking. */
+    if (__builtin_expect(start_stamp < process.woken_stamp, 0))
+        return;
     if (__builtin_expect(!naming_is_known(fd), 0) && result != -EBADF) {
         naming_after_use(fd);
         stamp = process_stamp();

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "hooks/connect.h"
 #include "hooks/kernel.h"
 #include "hooks/next.h"
 #include "hooks/thread.h"
@@ -49,7 +50,7 @@ static void before_fork(void)
     if (thread_is_interrupted()) {
         advise_all(MADV_KEEPONFORK);
     } else if (process_wants(HOOK_WANTS_IO)) {
-        fork_serial = __atomic_add_fetch(&process.pool.header->serial, 1, __ATOMIC_RELAXED);
+        fork_serial = __atomic_add_fetch(&process.header->serial, 1, __ATOMIC_RELAXED);
         thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
     }
 }
@@ -62,14 +63,9 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-    const struct pool *pool = &process.pool;
-
     if (locals.busy_sp) {
         process_fall_asleep();
-        KERNEL_CALL(KERNEL_MMAP, pool->header,
-                    (char *)(pool->chunks + pool->chunk_count) - (char *)pool->header,
-                    (long)(PROT_READ | PROT_WRITE),
-                    (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED), -1L, 0L);
+        connect_leave();
     } else if (process_wants(HOOK_WANTS_IO)) {
         thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
     } else {

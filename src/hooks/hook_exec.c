@@ -43,20 +43,39 @@ static enum program_kind judge(const struct program *program, struct program_req
     return kind == PROGRAM_MISSING ? PROGRAM_UNREADABLE : kind;
 }
 
+static void note_unhooked(const struct program *program)
+{
+    if (process_is_awake())
+        thread_note_program(program->path, PROGRAM_AFTER_ATTACH,
+                            !program->is_spawned && !thread_is_vfork_child());
+}
+
+/* Sleeping hooks don't follow a program that has dropped them from its environment. */
+static bool passes_on(char *const *environment)
+{
+    return process_is_awake() || (process.stays && hook_environment_has_library(environment));
+}
+
 /* The loader would complain about a library that it can't read, as after a chroot. */
 static struct hook_environment plan(struct program program, char *const *original)
 {
-    struct hook_environment environment = {.original = original, .setting = process.setting_text};
+    struct hook_environment environment = {.original = original,
+                                           .setting =
+                                               process_is_awake() ? process.setting_text : NULL,
+                                           .inherited = process.inherited_text};
     int old_errno = errno;
 
-    if (process_is_awake() && program.path) {
+    if (!control.is_preloaded && program.path) {
+        note_unhooked(&program);
+    } else if (passes_on(original) && program.path) {
         struct program_request request = {.environment = original};
         enum program_kind kind = judge(&program, &request);
         bool is_narrow = kind == PROGRAM_NARROW;
         bool replaces = !program.is_spawned && !thread_is_vfork_child();
 
-        __atomic_fetch_add(&process.pool.header->own_read_bytes, request.read_bytes,
-                           __ATOMIC_RELAXED);
+        if (environment.setting)
+            __atomic_fetch_add(&process.header->own_read_bytes, request.read_bytes,
+                               __ATOMIC_RELAXED);
         if ((kind == PROGRAM_WIDE || is_narrow) && access(process.libraries[is_narrow], R_OK) == 0)
             environment.library = process.libraries[is_narrow];
         else if (kind == PROGRAM_WIDE || is_narrow)
@@ -72,7 +91,7 @@ static struct hook_environment plan(struct program program, char *const *origina
 #define ENVIRONMENT_FOR(variables, ...)                                                            \
     __extension__({                                                                                \
         struct hook_environment plan_ = plan((struct program){__VA_ARGS__}, (variables));          \
-        size_t room_ = hook_environment_measure(&plan_);                                           \
+        size_t room_ = control.is_preloaded ? hook_environment_measure(&plan_) : 0;                \
                                                                                                    \
         room_ ? hook_environment_build(&plan_, alloca(room_)) : plan_.original;                    \
     })
@@ -193,11 +212,16 @@ HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actio
 void hook_exec_prepare_shell(void)
 {
     char *entry = (char *)hook_environment_find(environ, HOOK_PRELOAD_VARIABLE);
+    const char *setting = hook_environment_find(environ, HOOK_VARIABLE);
 
-    if (!entry || (!strstr(entry, HOOK_LIBRARY) && !strstr(entry, HOOK_NARROW_LIBRARY))) {
-        thread_note_program(_PATH_BSHELL, PROGRAM_SILENT, false);
+    if (!control.is_preloaded || !entry || !hook_environment_has_library(environ)) {
+        thread_note_program(_PATH_BSHELL,
+                            control.is_preloaded ? PROGRAM_SILENT : PROGRAM_AFTER_ATTACH, false);
         return;
     }
+    if (!setting ||
+        (!strcmp(setting, process.inherited_text) && strcmp(setting, process.setting_text) != 0))
+        thread_note_program(_PATH_BSHELL, PROGRAM_AFTER_ATTACH, false);
 
     const char *wanted =
         hook_environment_find(ENVIRONMENT_FOR(environ, AT_FDCWD, _PATH_BSHELL, .is_spawned = true),
@@ -217,6 +241,8 @@ HOOK int system(const char *command)
 __attribute__((used)) static void *prepare_vfork(void)
 {
     thread_announce();
+    if (process.owner && !process.owner->pid)
+        process.owner->pid = (uint32_t)getpid();
     locals.has_vforked = true;
     return (void *)NEXT(vfork);
 }

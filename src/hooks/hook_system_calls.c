@@ -17,9 +17,11 @@ static void confine(bool loses_counter)
 {
     thread_announce();
     process.is_confined = true;
-    if (loses_counter && process_is_awake()) {
+    control.request.check = 0;
+    if (loses_counter) {
         thread_note_program(process.program_path, PROGRAM_CONFINED, true);
         process_fall_asleep();
+        SHARED_STORE(control.state, HOOKS_BARRED);
     }
 }
 

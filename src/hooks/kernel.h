@@ -19,6 +19,8 @@ enum {
     KERNEL_PAGE_BYTES = 4096,
 };
 
+#define KERNEL_PAGE_ALIGNED __attribute__((aligned(KERNEL_PAGE_BYTES)))
+
 /* Yields -1 on failure. */
 #define KERNEL_CALL(...)                                                                           \
     __extension__({                                                                                \
@@ -47,6 +49,13 @@ static inline void *kernel_map_sparse(size_t size_bytes)
     if (memory)
         KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_NOHUGEPAGE);
     return memory;
+}
+
+/* Zeroes whole pages of private memory, and gives them back unless they are locked. */
+static inline void kernel_wipe(void *memory, size_t size_bytes)
+{
+    if (KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_DONTNEED) != 0)
+        __builtin_memset(memory, 0, size_bytes);
 }
 
 #endif

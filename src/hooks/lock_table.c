@@ -19,10 +19,28 @@ enum {
 
 struct lock_table *lock_table;
 
+/* It stands in for the chunks of an earlier pool, which a thread may be about to look at. */
+static struct lock_entry retired_chunk[LOCK_ENTRIES_PER_CHUNK];
+
 bool lock_table_start(void)
 {
-    lock_table = forks_map_wiped(sizeof *lock_table);
+    if (!lock_table)
+        lock_table = forks_map_wiped(sizeof *lock_table);
     return lock_table != NULL;
+}
+
+void lock_table_reset(void)
+{
+    kernel_wipe(lock_table->places, sizeof lock_table->places);
+    SHARED_STORE(lock_table->other, NULL);
+    for (size_t i = 0; i < LOCK_MAX_ENTRIES / LOCK_ENTRIES_PER_CHUNK; i++)
+        if (SHARED_LOAD(lock_table->chunks[i]))
+            SHARED_STORE(lock_table->chunks[i], retired_chunk);
+    if (lock_table->watched_count)
+        memset(lock_table->is_watched, 0, sizeof lock_table->is_watched);
+    memset(lock_table->taken, 0, sizeof lock_table->taken);
+    SHARED_STORE(lock_table->taken_count, 0);
+    SHARED_STORE(lock_table->watched_count, 0);
 }
 
 static pool_u64 *find_place(const volatile void *lock, uint64_t *word)
@@ -47,11 +65,11 @@ struct lock_entry *lock_table_search(const volatile void *lock)
 /* Entries come from the lower half of the pool, so that they can't starve the records. */
 static bool provide_chunk(uint32_t index)
 {
-    const struct pool *pool = &process.pool;
+    const struct pool *pool = SHARED_ACQUIRE(process.pool);
     struct lock_entry **place = &lock_table->chunks[index / LOCK_ENTRIES_PER_CHUNK];
-    struct lock_entry *none = NULL;
+    struct lock_entry *old = SHARED_ACQUIRE(*place);
 
-    if (SHARED_ACQUIRE(*place))
+    if (old && old != retired_chunk)
         return true;
 
     uint32_t number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
@@ -59,7 +77,7 @@ static bool provide_chunk(uint32_t index)
     if (!number)
         return false;
     memset(&pool->chunks[number - 1], 0, POOL_CHUNK_BYTES);
-    if (!__atomic_compare_exchange_n(place, &none,
+    if (!__atomic_compare_exchange_n(place, &old,
                                      (struct lock_entry *)(void *)&pool->chunks[number - 1], false,
                                      __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         pool_give_back(pool->taken_chunks, number - 1);
@@ -75,7 +93,7 @@ static void give_back(uint32_t index)
 /* Returns 1 + its index, or 0. */
 static uint32_t take_entry(bool is_urgent)
 {
-    uint32_t limit = process.pool.chunk_count / POOL_SHARE_DIVISOR * LOCK_ENTRIES_PER_CHUNK;
+    uint32_t limit = process.pool->chunk_count / POOL_SHARE_DIVISOR * LOCK_ENTRIES_PER_CHUNK;
 
     limit = limit < LOCK_MAX_ENTRIES ? limit : LOCK_MAX_ENTRIES;
     if (SHARED_LOAD(lock_table->taken_count) >= (is_urgent ? limit : limit / 9 * 8))
@@ -100,7 +118,7 @@ static bool announce(struct thread *thread, const struct arch_frame *frame,
 
     record.type = HOOK_LOCK_BEGIN;
     record.detail = __atomic_add_fetch(&lock_table->serial, 1, __ATOMIC_RELAXED);
-    record.amount = (uint64_t)(entry - (struct lock_entry *)(void *)process.pool.chunks);
+    record.amount = (uint64_t)(entry - (struct lock_entry *)(void *)process.pool->chunks);
     *entry = (struct lock_entry){.owner = 1, .is_shared = origin == ORIGIN_OTHER};
     SHARED_RELEASE(entry->serial, record.detail);
     /* Asking for a rule there tells dprof of the module. */

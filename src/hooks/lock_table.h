@@ -4,6 +4,7 @@
 
 #include "abi/lock_entry.h"
 #include "hooks/arch_x86_64.h"
+#include "hooks/kernel.h"
 
 enum {
     LOCK_PLACE_BITS = 15,
@@ -28,7 +29,8 @@ struct lock_table {
         uintptr_t pc;
     } frames[LOCK_MAX_ENTRIES]; /* for a lock on a stack: the return address of the frame that has
                                    it */
-    pool_u64 places[(1 << LOCK_PLACE_BITS) + LOCK_PROBES]; /* an address, above an entry's index */
+    /* An address, above an entry's index. The probes of the last may run into one more page. */
+    pool_u64 places[(1 << LOCK_PLACE_BITS) + KERNEL_PAGE_BYTES / 8] KERNEL_PAGE_ALIGNED;
 };
 
 extern struct lock_table *lock_table __attribute__((visibility("hidden")));
@@ -40,6 +42,7 @@ enum lock_occasion {
 };
 
 bool lock_table_start(void);
+void lock_table_reset(void);
 struct lock_entry *lock_table_search(const volatile void *lock);
 /* Gives the lock an entry, or else the one for others. Returns NULL if nothing can be recorded. */
 struct lock_entry *lock_table_add(const struct arch_frame *frame, const volatile void *lock,

@@ -17,6 +17,7 @@ enum {
 static __thread struct {
     struct lock_entry *waited;
     struct lock_entry *reacquired;
+    uint32_t waking; /* of the hooks, to which those belong */
 } blocked __attribute__((tls_model("initial-exec")));
 
 static struct lock_state *own_state(void)
@@ -83,6 +84,7 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
     entry = own ? own : entry;
     __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
     blocked.waited = entry;
+    blocked.waking = SHARED_LOAD(process.waking);
     note_with_stack(
         frame, NULL,
         (struct hook_record){
@@ -95,28 +97,33 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
     return entry;
 }
 
-void locks_end_wait(void)
+/* A signal handler's own wait may have ended this one already. */
+bool locks_end_wait(void)
 {
     struct lock_entry *entry = blocked.waited;
 
-    if (!entry)
-        return;
     blocked.waited = NULL;
-    __atomic_fetch_sub(&entry->waiters, 1, __ATOMIC_RELAXED);
-    thread_note((struct hook_record){.type = HOOK_WAIT_END, .detail = SHARED_LOAD(entry->serial)});
+    if (blocked.waking != SHARED_LOAD(process.waking))
+        return false;
+    if (entry) {
+        __atomic_fetch_sub(&entry->waiters, 1, __ATOMIC_RELAXED);
+        thread_note(
+            (struct hook_record){.type = HOOK_WAIT_END, .detail = SHARED_LOAD(entry->serial)});
+    }
+    return true;
 }
 
 void locks_expect_reacquiring(struct lock_entry *entry)
 {
     blocked.reacquired = entry;
+    blocked.waking = SHARED_LOAD(process.waking);
 }
 
 _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions)
 {
     (void)version;
     if (actions & _UA_CLEANUP_PHASE) {
-        locks_end_wait();
-        if (blocked.reacquired)
+        if (locks_end_wait() && blocked.reacquired)
             locks_note_acquired(blocked.reacquired, MODE_ALONE);
         blocked.reacquired = NULL;
     }
@@ -237,11 +244,14 @@ static uint64_t take_semaphore_hold(struct lock_state *state, const struct lock_
 
 static uint64_t take_read_hold(struct lock_state *state, const struct lock_entry *entry)
 {
-    for (uint32_t i = state ? state->read_count : 0; i--;) {
+    uint32_t count = state ? SHARED_LOAD(state->read_count) : 0;
+
+    for (uint32_t i = count; i--;) {
         struct read_hold hold = state->read_holds[i];
 
         if (hold.entry == entry) {
-            state->read_holds[i] = state->read_holds[--state->read_count];
+            state->read_holds[i] = state->read_holds[count - 1];
+            state->read_count = count - 1;
             return hold.since;
         }
     }
@@ -273,6 +283,13 @@ uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
     hold.weight = hold.duration = since < hold.stamp ? hold.stamp - since : 0;
     __atomic_fetch_add(&entry->held, hold.duration, __ATOMIC_RELAXED);
     return report(entry, hold, &state->read_owed);
+}
+
+uint32_t locks_release_unknown(void)
+{
+    struct lock_entry *other = SHARED_ACQUIRE(lock_table->other);
+
+    return other ? locks_release_shared(other, MODE_COUNTED) : 0;
 }
 
 void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *entry,

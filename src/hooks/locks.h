@@ -23,7 +23,8 @@ void locks_note_user(const struct lock_entry *entry);
 /* Returns the entry to go on with, since a lock that is waited for gets its own if it can. */
 struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_entry *entry,
                                     const volatile void *lock, enum lock_kind kind, bool has_limit);
-void locks_end_wait(void);
+/* Returns false if that entry is of an earlier waking of the hooks, and must be left alone. */
+bool locks_end_wait(void);
 /* For a condition wait: a cancellation takes the mutex again on its way out. */
 void locks_expect_reacquiring(struct lock_entry *entry);
 _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions);
@@ -31,6 +32,7 @@ void locks_note_shared(struct lock_entry *entry, enum lock_mode mode);
 /* Both come before the real release, and return a serial if locks_note_holder is to follow it. */
 uint32_t locks_time_hold(struct lock_entry *entry);
 uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode);
+uint32_t locks_release_unknown(void);
 void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *entry,
                        uint32_t serial);
 
@@ -104,7 +106,7 @@ static inline void locks_note_failed(struct lock_entry *entry)
  */
 static inline uint8_t locks_read_beat(void)
 {
-    return (uint8_t)SHARED_LOAD(process.pool.header->heartbeat);
+    return (uint8_t)SHARED_LOAD(process.header->heartbeat);
 }
 
 /* For a lock that is held alone; as locks_time_hold. One that isn't known to be held was taken
@@ -114,7 +116,7 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
     uint16_t depth = entry->depth;
 
     if (__builtin_expect(!depth, 0))
-        return lock_table->other ? locks_release_shared(lock_table->other, MODE_COUNTED) : 0;
+        return locks_release_unknown();
     arch_add_to_counter(&entry->released, 1);
     SHARED_STORE(entry->depth, --depth);
     if (depth)
@@ -133,11 +135,11 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
         if (__builtin_expect(result_ == (busy), 0)) {                                              \
             (entry) = locks_begin_wait(ARCH_OWN_FRAME(), (entry), (lock), (kind), (has_limit));    \
             result_ = (block);                                                                     \
-            locks_end_wait();                                                                      \
-            if (result_ && result_ != EOWNERDEAD && (has_limit))                                   \
+            (entry) = locks_end_wait() ? (entry) : NULL;                                           \
+            if ((entry) && result_ && result_ != EOWNERDEAD && (has_limit))                        \
                 locks_note_failed(entry);                                                          \
         }                                                                                          \
-        if (result_ == 0 || result_ == EOWNERDEAD)                                                 \
+        if ((entry) && (result_ == 0 || result_ == EOWNERDEAD))                                    \
             locks_note_acquired((entry), (mode));                                                  \
         result_;                                                                                   \
     })

@@ -8,13 +8,23 @@
 #define ADDRESS_BITS (sizeof(void *) == 8 ? 47 : 32)
 #define REGION_COUNT ((size_t)1 << (ADDRESS_BITS - MARKS_REGION_BITS))
 
+/* The link takes a page of its own, so that the bits can be wiped. */
+struct region {
+    uint8_t bits[MARKS_REGION_BYTES];
+    struct region *older;
+};
+
 static uint8_t *no_region;
+static struct region *newest_region;
 
 struct marks marks = {.regions = &no_region};
-uint8_t marks_counts[MARKS_REGION_BYTES];
+uint8_t marks_counts[MARKS_REGION_BYTES] KERNEL_PAGE_ALIGNED;
 
 bool marks_start(void)
 {
+    if (marks.region_mask)
+        return true;
+
     uint8_t **regions = kernel_map_sparse(REGION_COUNT * sizeof *regions);
 
     if (!regions)
@@ -24,16 +34,31 @@ bool marks_start(void)
     return true;
 }
 
+/* In this order, a thread that is still marking can leave a count without its bit, which only costs
+ * time, but no bit without its count. */
+void marks_reset(void)
+{
+    kernel_wipe(marks_counts, sizeof marks_counts);
+    for (struct region *region = SHARED_ACQUIRE(newest_region); region; region = region->older)
+        kernel_wipe(region->bits, sizeof region->bits);
+}
+
 static __attribute__((noinline)) uint8_t *add_region(uint8_t **place)
 {
-    uint8_t *region = kernel_map(MARKS_REGION_BYTES, -1);
+    struct region *region = kernel_map(sizeof *region, -1);
     uint8_t *other = NULL;
 
-    if (!region || __atomic_compare_exchange_n(place, &other, region, false, __ATOMIC_RELAXED,
-                                               __ATOMIC_RELAXED))
-        return region;
-    KERNEL_CALL(SYS_munmap, region, MARKS_REGION_BYTES);
-    return other;
+    if (!region)
+        return NULL;
+    if (!__atomic_compare_exchange_n(place, &other, region->bits, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED)) {
+        KERNEL_CALL(SYS_munmap, region, sizeof *region);
+        return other;
+    }
+    while (!__atomic_compare_exchange_n(&newest_region, &region->older, region, false,
+                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        continue;
+    return region->bits;
 }
 
 static void change_count(const void *block, int change)

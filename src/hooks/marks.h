@@ -24,6 +24,7 @@ extern uint8_t marks_counts[MARKS_REGION_BYTES] __attribute__((visibility("hidde
 
 /* Until then, nothing is marked. */
 bool marks_start(void);
+void marks_reset(void);
 /* Fails if there is no memory for the bit. */
 bool marks_set(const void *block);
 /* The block must be marked. */

@@ -2,41 +2,13 @@
 
 #include <link.h>
 #include <string.h>
-#include <sys/auxv.h>
 
-#include "hooks/kernel.h"
 #include "hooks/process.h"
+#include "hooks/segments.h"
 
 enum {
     MAX_PATH_BYTES = HOOK_MAX_PAYLOAD_BYTES - sizeof(struct hook_module) - 8,
 };
-
-struct segments {
-    const ElfW(Phdr) * items;
-    size_t count;
-    uintptr_t bias;
-};
-
-static bool is_program(const struct link_map *entry)
-{
-    return !entry->l_prev && !entry->l_name[0];
-}
-
-static struct segments find_segments(const struct dl_find_object *found)
-{
-    const ElfW(Ehdr) *header = found->dlfo_map_start;
-    struct segments segments = {.bias = found->dlfo_link_map->l_addr};
-
-    if (is_program(found->dlfo_link_map)) {
-        segments.items = (const ElfW(Phdr) *)getauxval(AT_PHDR);
-        segments.count = getauxval(AT_PHNUM);
-    } else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-               header->e_phoff + header->e_phnum * sizeof *segments.items <= KERNEL_PAGE_BYTES) {
-        segments.items = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
-        segments.count = header->e_phnum;
-    }
-    return segments;
-}
 
 static struct byte_range range_of(const struct segments *segments, const ElfW(Phdr) * segment)
 {
@@ -107,9 +79,9 @@ bool module_image_announce(struct buffer *buffer, const struct dl_find_object *f
                            struct module_image *image)
 {
     const struct link_map *entry = found->dlfo_link_map;
-    const char *path = is_program(entry) ? process.program_path : entry->l_name;
+    const char *path = segments_is_program(entry) ? process.program_path : entry->l_name;
     size_t length = strlen(path) < MAX_PATH_BYTES ? strlen(path) : MAX_PATH_BYTES;
-    struct segments segments = find_segments(found);
+    struct segments segments = segments_find(found);
     struct hook_module module = {.bias = entry->l_addr};
     uint32_t size_bytes = (uint32_t)(sizeof(struct hook_record) + sizeof module + length + 8) & ~7U;
     struct hook_record *record = buffer_reserve(buffer, size_bytes, false);
@@ -117,7 +89,8 @@ bool module_image_announce(struct buffer *buffer, const struct dl_find_object *f
     if (!record)
         return false;
     *image = (struct module_image){.start = (uintptr_t)found->dlfo_map_start,
-                                   .end = (uintptr_t)found->dlfo_map_end};
+                                   .end = (uintptr_t)found->dlfo_map_end,
+                                   .eh_frame = found->dlfo_eh_frame};
     read_segments(&segments, image, &module);
     *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
                                    .type = HOOK_MODULE,

@@ -10,6 +10,7 @@
 struct module_image {
     uintptr_t start;
     uintptr_t end;
+    const void *eh_frame;       /* as the loader has it */
     struct frame_tables tables; /* empty if it has none that can be used */
 };
 

@@ -36,7 +36,7 @@ struct knowledge {
     uint32_t module_count;
     struct module modules[MAX_MODULES];
     /* Each word is the rest of an address, and its rule. */
-    pool_u64 rules[SET_COUNT][SET_WAYS];
+    pool_u64 rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
 };
 
 static struct knowledge *known;
@@ -45,6 +45,8 @@ static const struct link_map *own_entry;
 
 bool modules_start(void)
 {
+    if (known)
+        return true;
     own_entry = next_own_module();
     _dl_find_object(next_find("__tls_get_addr").address, &loader);
     known = forks_map_wiped(sizeof *known);
@@ -61,6 +63,15 @@ static uint32_t count_modules(void)
     uint32_t count = SHARED_LOAD(known->module_count);
 
     return count < MAX_MODULES ? count : MAX_MODULES;
+}
+
+void modules_reset(void)
+{
+    for (uint32_t i = 0, count = count_modules(); i < count; i++)
+        if (SHARED_LOAD(known->modules[i].entry) != CHANGING_HANDS)
+            SHARED_RELEASE(known->modules[i].entry, NULL);
+    __atomic_fetch_add(&known->generation, 1, __ATOMIC_SEQ_CST);
+    kernel_wipe(known->rules, sizeof known->rules);
 }
 
 /* Two threads may add the same module, which does no harm. */
@@ -82,14 +93,19 @@ static void remember(const struct link_map *entry, const struct module_image *im
     }
 }
 
+/* An entry that was forgotten during the copying may have gone to another module. */
 static bool find_image(struct buffer *buffer, const struct dl_find_object *found,
                        struct module_image *image)
 {
+    uint32_t generation = modules_generation();
+
     for (uint32_t i = 0, count = count_modules(); i < count; i++) {
-        if (SHARED_ACQUIRE(known->modules[i].entry) == found->dlfo_link_map) {
-            *image = known->modules[i].image;
+        if (SHARED_ACQUIRE(known->modules[i].entry) != found->dlfo_link_map)
+            continue;
+        *image = known->modules[i].image;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (generation == modules_generation() && image->eh_frame == found->dlfo_eh_frame)
             return true;
-        }
     }
     if (!module_image_announce(buffer, found, image))
         return false;

@@ -7,6 +7,8 @@
 #include "hooks/frame_rule.h"
 
 bool modules_start(void);
+/* Forgets every module, so that the next dprof is told of each. */
+void modules_reset(void);
 /* It changes when a module is unloaded, and rules from before then may be wrong. */
 uint32_t modules_generation(void);
 /* Returns false if the pool has no room to tell of the module. */

@@ -15,7 +15,12 @@ enum {
     MAX_INHERITED_BATCHES = 16,
 };
 
-uint32_t naming_known[NAMING_MAX_KNOWN / NAMING_WORD_BITS];
+uint32_t naming_known[NAMING_MAX_KNOWN / NAMING_WORD_BITS] KERNEL_PAGE_ALIGNED;
+
+void naming_reset(void)
+{
+    kernel_wipe(naming_known, sizeof naming_known);
+}
 
 void naming_forget(int64_t first, int64_t last)
 {
@@ -66,8 +71,16 @@ static void note_text(int fd, enum naming how, int folder_fd, const char *text)
         note(fd, NAMING_LINK, 0, 0, "", 1);
 }
 
+static void make_known(int fd)
+{
+    if (!naming_is_known(fd))
+        naming_after_use(fd);
+}
+
 void naming_by_path(int fd, int folder_fd, const char *path)
 {
+    if (path[0] != '/')
+        make_known(folder_fd);
     /* Such a path means another descriptor, or says nothing of the file. */
     if (!strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/dev/std", 8) ||
         !strncmp(path, "/proc/self/fd/", 14))
@@ -78,6 +91,7 @@ void naming_by_path(int fd, int folder_fd, const char *path)
 
 void naming_as_copy(int fd, int original_fd)
 {
+    make_known(original_fd);
     note(fd, NAMING_COPY, original_fd, 0, NULL, 0);
 }
 
@@ -134,7 +148,7 @@ void naming_by_asking(int fd)
 
 void naming_after_use(int fd)
 {
-    if (!thread_is_interrupted() && !thread_is_vfork_child())
+    if (process_wants(HOOK_WANTS_IO) && !thread_is_interrupted() && !thread_is_vfork_child())
         ask(fd, true);
 }
 
@@ -147,7 +161,7 @@ void naming_of_new_folder(const char *path)
         naming_by_asking(AT_FDCWD);
 }
 
-static void name_inherited(void)
+void naming_of_inherited(void)
 {
     long folder_fd = KERNEL_CALL(SYS_openat, AT_FDCWD, "/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
     char entries[2048] __attribute__((aligned(8)));
@@ -169,10 +183,4 @@ static void name_inherited(void)
             break;
     }
     KERNEL_CALL(SYS_close, folder_fd);
-}
-
-void naming_start(void)
-{
-    naming_by_asking(AT_FDCWD);
-    name_inherited();
 }

@@ -8,8 +8,9 @@
 
 #include "abi/hook_record.h"
 
-/* Names those that the program has inherited. */
-void naming_start(void);
+void naming_of_inherited(void);
+/* Forgets which have names. */
+void naming_reset(void);
 
 void naming_by_path(int fd, int folder_fd, const char *path);
 void naming_as_copy(int fd, int original_fd);
@@ -19,7 +20,7 @@ void naming_by_address(int fd, enum naming how, const void *address, socklen_t l
 /* These ask the kernel, unless a seccomp filter may forbid that. */
 void naming_by_asking(int fd);
 void naming_of_new_folder(const char *path);
-/* For one that was opened out of sight, as by libc for itself. */
+/* For one that was opened out of sight, as by libc for itself or before the hooks woke. */
 void naming_after_use(int fd);
 
 enum {

@@ -1,14 +1,13 @@
 #include "hooks/next.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
+#include "hooks/bindings.h"
+#include "hooks/dynamic.h"
 #include "hooks/kernel.h"
 
-enum {
-    VERSION_HIDDEN = 0x8000,
-    GNU_HASH_SEED = 5381,
-};
+#define LIBC_SYMBOL "gnu_get_libc_version"
+#define LOADER_SYMBOL "_rtld_global"
 
 /* A function can have a second version, for programs that were linked long ago. */
 struct wanted {
@@ -16,80 +15,18 @@ struct wanted {
     bool is_old;
 };
 
-struct tables {
-    ElfW(Sym) * symbols;
-    const char *names;
-    const uint16_t *versions;
-    const uint32_t *gnu_hash;
-    const uint32_t *hash;
-};
+/* For a library that isn't preloaded: the program, and the last module that is searched. */
+static const struct link_map *program;
+static const struct link_map *last_searched;
 
-static struct tables find_tables(const struct link_map *module)
-{
-    struct tables tables = {0};
-
-    for (const ElfW(Dyn) *entry = module->l_ld; entry && entry->d_tag; entry++) {
-        /* The loader adds the bias, unless the section is read-only. */
-        uintptr_t value = entry->d_un.d_ptr;
-        void *table = (void *)(value < module->l_addr ? value + module->l_addr : value);
-
-        if (entry->d_tag == DT_SYMTAB)
-            tables.symbols = table;
-        else if (entry->d_tag == DT_STRTAB)
-            tables.names = table;
-        else if (entry->d_tag == DT_VERSYM)
-            tables.versions = table;
-        else if (entry->d_tag == DT_GNU_HASH)
-            tables.gnu_hash = table;
-        else if (entry->d_tag == DT_HASH)
-            tables.hash = table;
-    }
-    return tables;
-}
-
-/* A program's undefined symbol can have a value, that of its stub, which would lead back here. */
-static bool defines(const struct tables *tables, uint32_t index, struct wanted wanted)
-{
-    const ElfW(Sym) *symbol = &tables->symbols[index];
-
-    return symbol->st_shndx != SHN_UNDEF &&
-           (tables->versions && tables->versions[index] & VERSION_HIDDEN) == wanted.is_old &&
-           !strcmp(tables->names + symbol->st_name, wanted.name);
-}
-
-static uint32_t search_gnu_hash(const struct tables *tables, struct wanted wanted)
-{
-    const uint32_t *header = tables->gnu_hash;
-    const uint32_t *buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof *header);
-    uint32_t hash = GNU_HASH_SEED;
-
-    for (const char *next = wanted.name; *next; next++)
-        hash = hash * 33 + (uint8_t)*next;
-    for (uint32_t index = header[0] ? buckets[hash % header[0]] : 0; index; index++) {
-        uint32_t link = buckets[header[0] + index - header[1]];
-
-        if ((link | 1) == (hash | 1) && defines(tables, index, wanted))
-            return index;
-        if (link & 1)
-            break;
-    }
-    return 0;
-}
-
-/* A module with only the old kind of table is rare, so that serves just to count its symbols. */
 static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
 {
-    struct tables tables = find_tables(module);
-    uint32_t index = 0;
+    struct dynamic dynamic = dynamic_read(module);
+    uint32_t index = dynamic_find(&dynamic, wanted.name, 0);
 
-    if (!tables.symbols || !tables.names)
-        return NULL;
-    if (tables.gnu_hash)
-        index = search_gnu_hash(&tables, wanted);
-    else if (tables.hash && tables.hash[1])
-        for (index = tables.hash[1] - 1; index && !defines(&tables, index, wanted);)
-            index--;
-    return index ? &tables.symbols[index] : NULL;
+    while (index && dynamic_is_old(&dynamic, index) != wanted.is_old)
+        index = dynamic_find(&dynamic, wanted.name, index);
+    return index ? &dynamic.symbols[index] : NULL;
 }
 
 const struct link_map *next_own_module(void)
@@ -100,18 +37,27 @@ const struct link_map *next_own_module(void)
     return _dl_find_object(&anchor, &found) == 0 ? found.dlfo_link_map : NULL;
 }
 
+const struct link_map *next_first_module(void)
+{
+    const struct link_map *first = next_own_module();
+
+    while (first->l_prev)
+        first = first->l_prev;
+    return first;
+}
+
 /* The list changes only past the modules that the program started with, and libc is one of those.
- */
-static struct definition find_between(const struct link_map *module, const struct link_map *end,
+ * `last` may be NULL. */
+static struct definition find_between(const struct link_map *module, const struct link_map *last,
                                       struct wanted wanted)
 {
-    for (; module && module != end; module = module->l_next) {
+    for (; module; module = module == last ? NULL : module->l_next) {
         const ElfW(Sym) *symbol = search(module, wanted);
 
         if (!symbol)
             continue;
 
-        void *address = (void *)(module->l_addr + symbol->st_value);
+        void *address = (void *)bindings_real_of(module->l_addr + SHARED_LOAD(symbol->st_value));
 
         if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
             return (struct definition){((void *(*)(void))address)(), 0, module};
@@ -120,27 +66,48 @@ static struct definition find_between(const struct link_map *module, const struc
     return (struct definition){0};
 }
 
+/* Only up to libc and the loader is it certain that modules are never unloaded. */
+bool next_start(void)
+{
+    const struct link_map *libc = next_find_earlier(LIBC_SYMBOL).module;
+
+    if (!libc)
+        return true;
+
+    const struct link_map *loader =
+        find_between(libc, NULL, (struct wanted){LOADER_SYMBOL, false}).module;
+
+    last_searched = loader ? loader : libc;
+    program = next_first_module();
+    return false;
+}
+
+static struct definition find_next(struct wanted wanted)
+{
+    return find_between((program ? program : next_own_module())->l_next, last_searched, wanted);
+}
+
 struct definition next_find(const char *name)
 {
-    return find_between(next_own_module()->l_next, NULL, (struct wanted){name, false});
+    return find_next((struct wanted){name, false});
 }
 
 struct definition next_find_old(const char *name)
 {
-    struct definition old =
-        find_between(next_own_module()->l_next, NULL, (struct wanted){name, true});
+    struct definition old = find_next((struct wanted){name, true});
 
     return old.address ? old : next_find(name);
 }
 
 struct definition next_find_earlier(const char *name)
 {
-    const struct link_map *own = next_own_module();
-    const struct link_map *first = own;
+    return find_between(next_first_module(), program ? program : next_own_module()->l_prev,
+                        (struct wanted){name, false});
+}
 
-    while (first->l_prev)
-        first = first->l_prev;
-    return find_between(first, own, (struct wanted){name, false});
+const struct link_map *next_find_loader(void)
+{
+    return next_find(LOADER_SYMBOL).module;
 }
 
 /* The loader passes over a symbol whose value is 0. The library is linked so that its symbols come
@@ -148,10 +115,11 @@ struct definition next_find_earlier(const char *name)
 void next_withdraw(const char *const *names, size_t count)
 {
     const struct link_map *own = next_own_module();
-    struct tables tables = find_tables(own);
+    struct dynamic tables = dynamic_read(own);
     size_t size_bytes = (uintptr_t)tables.names - own->l_addr;
 
-    if (!count || KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ | PROT_WRITE) != 0)
+    if (!count || program ||
+        KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
     for (size_t i = 0; i < count; i++) {
         ElfW(Sym) *symbol = search(own, (struct wanted){names[i], false});

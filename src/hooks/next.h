@@ -25,12 +25,17 @@ struct definition {
     const struct link_map *module;
 };
 
+/* Returns whether the library is preloaded. If it was loaded later, it acts from then on as if it
+ * stood right after the program. */
+bool next_start(void);
 /* The first in the order of loading, after this library or before it. */
 struct definition next_find(const char *name);
 struct definition next_find_earlier(const char *name);
 /* The version that old programs are linked to. */
 struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);
+const struct link_map *next_first_module(void);
+const struct link_map *next_find_loader(void);
 /* Withdraws hooks, so that libraries which are loaded later bind as they would without them. */
 void next_withdraw(const char *const *names, size_t count);
 /* The same for those of them that have no next definition. */

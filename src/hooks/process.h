@@ -1,45 +1,45 @@
 /* What the hooks know about the process that they are in. They start at their first call or in
- * their constructor, whichever comes first, and stay asleep if they find no dprof. */
+ * their constructor, whichever comes first, and sleep unless a dprof wants them. */
 #ifndef DPROF_HOOKS_PROCESS_H
 #define DPROF_HOOKS_PROCESS_H
 
 #include <sys/single_threaded.h>
 
-#include "abi/hook_setting.h"
-#include "abi/pool.h"
+#include "abi/hook_control.h"
 #include "abi/stamp_x86_64.h"
 
 enum {
     PROCESS_PATH_BYTES = 1024,
 };
 
-enum process_state {
-    PROCESS_NEW,
-    PROCESS_STARTING,
-    PROCESS_AWAKE,
-    PROCESS_ASLEEP,
-};
-
 struct process {
-    uint32_t state;
     uint32_t wanted;  /* the setting's flags, while it is awake */
+    uint32_t waking;  /* changes whenever the hooks wake or fall asleep */
     bool is_confined; /* it may have a seccomp filter, so the hooks ask the kernel nothing more */
+    bool stays;       /* as in HOOK_STAYS */
     struct hook_setting setting;
+    uint64_t woken_stamp;
+    const struct pool *pool;
+    struct pool_header *header; /* of that pool */
     char setting_text[HOOK_SETTING_BYTES];
-    struct pool pool;
+    char inherited_text[HOOK_SETTING_BYTES]; /* the setting that the program started with */
     uint32_t slot_flags;
     uint32_t first_pid;
     uintptr_t stack_low; /* of the first thread */
     uintptr_t stack_high;
     char program_path[PROCESS_PATH_BYTES];
     char libraries[2][PROCESS_PATH_BYTES]; /* the paths of the 64-bit and the 32-bit hooks */
-    struct pool_owner *owner;              /* without the thread; a fork wipes it */
+    /* A fork wipes both: */
+    struct pool_owner *owner; /* without the thread */
+    uint32_t *is_attended;    /* a thread is waking the hooks, or putting them to sleep */
 };
 
 extern struct process process __attribute__((visibility("hidden")));
+extern struct hook_control control __attribute__((visibility("hidden")));
 
-/* Starts the hooks if need be. */
+/* Starts or wakes the hooks, or puts them to sleep, if that is due. */
 bool process_is_awake(void);
+/* Stops recording at once, and leaves the rest for later. */
 void process_fall_asleep(void);
 /* The calling thread, as the pool is to know it. */
 struct pool_owner process_describe_thread(void);
@@ -48,8 +48,7 @@ static inline bool process_wants(uint32_t flag)
 {
     if (__builtin_expect(SHARED_ACQUIRE(process.wanted) & flag, 1))
         return true;
-    return SHARED_LOAD(process.state) == PROCESS_NEW && process_is_awake() &&
-           (process.wanted & flag);
+    return SHARED_LOAD(control.doorbell) && process_is_awake() && (process.wanted & flag);
 }
 
 /* For the length of something that one thread does, where order across threads doesn't matter. */

@@ -78,6 +78,14 @@ void rings_start(void)
     next_withdraw_missing(names, sizeof names / sizeof *names);
 }
 
+void rings_reset(void)
+{
+    for (size_t i = 0; announced_process && i < MAX_RINGS + PROBES; i++)
+        if (SHARED_LOAD(places[i].tail))
+            SHARED_STORE(places[i].tail, NULL);
+    SHARED_STORE(is_traced, false);
+}
+
 static bool waits_for_answer(void)
 {
     return (process.setting.flags & HOOK_TRACES_RINGS) && !process.is_confined &&

@@ -5,6 +5,7 @@
 
 /* Withdraws the hooks for liburing, unless the program has started with it. */
 void rings_start(void);
+void rings_reset(void);
 /* Tells dprof, once, that the process uses io_uring. If it may trace that, waits for it to start.
  */
 void rings_announce(void);

@@ -1,12 +1,11 @@
 #include "hooks/stdio_tables.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
 #include "hooks/calls.h"
 #include "hooks/descriptors.h"
-#include "hooks/kernel.h"
 #include "hooks/next.h"
+#include "hooks/segments.h"
 
 static ssize_t (*real_read)(FILE *stream, void *bytes, ssize_t size_bytes);
 static ssize_t (*real_write)(FILE *stream, const void *bytes, ssize_t size_bytes);
@@ -32,42 +31,39 @@ static int close_stream(FILE *stream)
     return real_close(stream);
 }
 
-/* The pages that the loader has made read-only after relocating them. */
-static void patch_segment(uintptr_t start, uintptr_t end)
+static void swap(struct window *window, uintptr_t *slot, const void *real, const void *hook,
+                 bool to_hooks)
 {
-    uintptr_t first_page = start & -(uintptr_t)KERNEL_PAGE_BYTES;
-    size_t size_bytes = (end & -(uintptr_t)KERNEL_PAGE_BYTES) - first_page;
-
-    if (KERNEL_CALL(SYS_mprotect, first_page, size_bytes, PROT_READ | PROT_WRITE) != 0)
-        return;
-    for (void **slot = (void **)(start & -sizeof *slot); (uintptr_t)(slot + 4) <= end; slot++) {
-        if (slot[0] == (void *)real_read && slot[1] == (void *)real_write) {
-            SHARED_STORE(slot[0], (void *)read_stream);
-            SHARED_STORE(slot[1], (void *)write_stream);
-            if (slot[3] == (void *)real_close)
-                SHARED_STORE(slot[3], (void *)close_stream);
-        }
-    }
-    KERNEL_CALL(SYS_mprotect, first_page, size_bytes, PROT_READ);
+    segments_swap(window, slot, (uintptr_t)(to_hooks ? real : hook),
+                  (uintptr_t)(to_hooks ? hook : real));
 }
 
-void stdio_tables_patch(void)
+void stdio_tables_patch(bool to_hooks)
 {
-    struct dl_find_object libc;
+    static bool is_patched;
 
-    real_read = next_find("_IO_file_read").address;
+    if (is_patched == to_hooks)
+        return;
+    is_patched = to_hooks;
+
+    struct definition found = next_find("_IO_file_read");
+
+    real_read = found.address;
     real_write = next_find("_IO_file_write").address;
     real_close = next_find("_IO_file_close").address;
-    if (!real_close || !real_read || !real_write || _dl_find_object((void *)real_read, &libc) != 0)
+    if (!real_close || !real_read || !real_write)
         return;
 
-    const ElfW(Ehdr) *header = libc.dlfo_map_start;
-    const ElfW(Phdr) *segments = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
+    struct segments segments = segments_of(found.module);
+    struct window window = segments_relocated_window(&segments);
 
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        uintptr_t start = libc.dlfo_link_map->l_addr + segments[i].p_vaddr;
-
-        if (segments[i].p_type == PT_GNU_RELRO)
-            patch_segment(start, start + segments[i].p_memsz);
+    for (uintptr_t *slot = (uintptr_t *)window.start; (uintptr_t)(slot + 4) <= window.end; slot++) {
+        if (slot[0] == (uintptr_t)(to_hooks ? real_read : read_stream) &&
+            slot[1] == (uintptr_t)(to_hooks ? real_write : write_stream)) {
+            swap(&window, &slot[0], real_read, read_stream, to_hooks);
+            swap(&window, &slot[1], real_write, write_stream, to_hooks);
+            swap(&window, &slot[3], real_close, close_stream, to_hooks);
+        }
     }
+    segments_close(&window);
 }

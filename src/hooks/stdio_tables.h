@@ -3,8 +3,10 @@
 #ifndef DPROF_HOOKS_STDIO_TABLES_H
 #define DPROF_HOOKS_STDIO_TABLES_H
 
+#include <stdbool.h>
+
 /* Does nothing if the tables aren't where they are expected; the bytes then show as unattributed.
  */
-void stdio_tables_patch(void);
+void stdio_tables_patch(bool to_hooks);
 
 #endif

@@ -57,8 +57,31 @@ static struct thread *state_at(uint32_t index)
 
 bool thread_start(void)
 {
-    roster = forks_map_wiped(sizeof *roster);
+    if (!roster)
+        roster = forks_map_wiped(sizeof *roster);
     return roster && state_at(0);
+}
+
+static uint32_t count_seats(void)
+{
+    uint32_t count = SHARED_LOAD(roster->count);
+
+    return count < MAX_THREADS ? count : MAX_THREADS;
+}
+
+/* A thread that is passing over allocations looks at nothing but its countdowns. */
+void thread_reset_all(void)
+{
+    for (uint32_t i = 0, count = count_seats(); i < count; i++) {
+        struct thread *thread = SHARED_ACQUIRE(roster->seats[i].descriptor) ? state_at(i) : NULL;
+
+        if (!thread)
+            continue;
+        SHARED_STORE(thread->locals, NULL);
+        for (size_t j = 0; !thread->sampling.allowance && j < SAMPLING_STRATA; j++)
+            SHARED_STORE(thread->strata.countdowns[j], 0);
+    }
+    SHARED_STORE(roster->arrivals, 0);
 }
 
 /* That dprof has freed the slot is only a hint, since anyone may write to the pool. */
@@ -69,22 +92,25 @@ static bool has_ended(const struct seat *seat)
 }
 
 /* libc gives the descriptor of a thread that has ended to a new one. */
-static bool take_over(struct seat *seat, uintptr_t own_descriptor)
+static bool take_over(struct seat *seat, bool is_own_only)
 {
     uintptr_t descriptor = SHARED_ACQUIRE(seat->descriptor);
 
-    return descriptor && (descriptor == own_descriptor || has_ended(seat)) &&
+    return descriptor &&
+           (descriptor == (uintptr_t)pthread_self() || (!is_own_only && has_ended(seat))) &&
            __atomic_compare_exchange_n(&seat->descriptor, &descriptor, 0, false, __ATOMIC_ACQUIRE,
                                        __ATOMIC_RELAXED);
 }
 
+/* After a new waking every seat looks abandoned, and checking one takes a system call. */
 static uint32_t find_seat(void)
 {
-    uint32_t count = SHARED_LOAD(roster->count);
+    uint32_t count = count_seats();
 
-    for (uint32_t i = count < MAX_THREADS ? count : MAX_THREADS; i--;)
-        if (take_over(&roster->seats[i], (uintptr_t)pthread_self()))
-            return i;
+    for (int pass = 0; pass < 2; pass++)
+        for (uint32_t i = count; i--;)
+            if (take_over(&roster->seats[i], !pass))
+                return i;
     return count < MAX_THREADS ? __atomic_fetch_add(&roster->count, 1, __ATOMIC_RELAXED) : count;
 }
 
@@ -112,8 +138,8 @@ static struct thread *enrol(void)
         return NULL;
 
     struct pool_owner owner = process_describe_thread();
-    bool has_slot =
-        buffer_open(&buffer, &process.pool, &owner, process.setting.flags & HOOK_IS_EXACT);
+    bool has_slot = buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
+                                process.setting.flags & HOOK_IS_EXACT);
     uint32_t index = has_slot ? find_seat() : MAX_THREADS;
     struct thread *thread = index < MAX_THREADS ? state_at(index) : NULL;
 
@@ -135,10 +161,10 @@ void thread_count_drop(struct pool_slot *slot, bool is_release)
     if (slot) {
         SHARED_ADD(slot->dropped, 1);
         SHARED_ADD(slot->dropped_releases, is_release);
-    } else if (SHARED_LOAD(process.state) == PROCESS_AWAKE) {
-        __atomic_fetch_add(&process.pool.header->slotless_events, 1, __ATOMIC_RELAXED);
+    } else if (SHARED_LOAD(control.state) == HOOKS_AWAKE) {
+        __atomic_fetch_add(&process.header->slotless_events, 1, __ATOMIC_RELAXED);
         if (is_release)
-            __atomic_fetch_add(&process.pool.header->slotless_releases, 1, __ATOMIC_RELAXED);
+            __atomic_fetch_add(&process.header->slotless_releases, 1, __ATOMIC_RELAXED);
     }
 }
 
@@ -158,6 +184,13 @@ struct thread *thread_enrol(bool is_release)
     thread->locals = &locals;
     locals.ticket = thread->buffer.ticket;
     return locals.thread = thread;
+}
+
+void thread_leave_pool(struct thread *thread)
+{
+    thread_end(thread);
+    SHARED_STORE(thread->locals, NULL);
+    process_is_awake();
 }
 
 void thread_announce(void)
@@ -183,7 +216,7 @@ bool thread_recover(void)
     stack_t signal_stack = {.ss_flags = SS_ONSTACK};
 
     if (arch_stack_pointer() + MIN_SIGNAL_FRAME_BYTES < locals.busy_sp || process.is_confined ||
-        SHARED_LOAD(process.state) != PROCESS_AWAKE)
+        SHARED_LOAD(control.state) != HOOKS_AWAKE)
         return false;
     KERNEL_CALL(SYS_sigaltstack, NULL, &signal_stack);
     if ((signal_stack.ss_flags & SS_ONSTACK) || locals.thread->locals != &locals ||
@@ -308,5 +341,5 @@ void thread_note_program(const char *path, enum program_kind kind, bool is_this_
 
 uint64_t thread_stamp_before(void)
 {
-    return SHARED_LOAD(process.state) == PROCESS_AWAKE ? process_stamp() : 0;
+    return SHARED_LOAD(control.state) == HOOKS_AWAKE ? process_stamp() : 0;
 }

@@ -55,6 +55,8 @@ extern __thread struct thread_locals locals
     __attribute__((visibility("hidden"), tls_model("initial-exec")));
 
 bool thread_start(void);
+/* Has every thread register afresh at its next event. */
+void thread_reset_all(void);
 /* Registers the calling thread, if the hooks are awake. */
 void thread_announce(void);
 /* Whether this is a child of vfork that hasn't called exec yet. */
@@ -62,6 +64,8 @@ bool thread_is_vfork_child(void);
 
 /* Registers the calling thread, or else leaves the bracket and returns NULL. */
 struct thread *thread_enrol(bool is_release);
+/* Leaves the bracket, and a pool that has stopped. */
+void thread_leave_pool(struct thread *thread);
 /* The slot may be NULL. */
 void thread_count_drop(struct pool_slot *slot, bool is_release);
 
@@ -99,7 +103,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
 {
     struct thread *thread = locals.thread;
 
-    if (SHARED_LOAD(process.state) == PROCESS_ASLEEP)
+    if (!process_wants(HOOK_WANTS_ALL))
         return NULL;
     if (thread_is_interrupted()) {
         thread_count_drop(thread->buffer.slot, false);
@@ -111,8 +115,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
         thread = thread_enrol(is_release);
     if (!thread || buffer_begin(&thread->buffer))
         return thread;
-    process_fall_asleep();
-    thread_end(thread);
+    thread_leave_pool(thread);
     return NULL;
 }
 

@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
+
+#define NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
+
 struct overview overview_measure(const struct profile *profile, struct time_range range)
 {
     return (struct overview){
@@ -10,6 +14,8 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
         .lost = profile_count(profile, METRIC_LOST, range),
         .truncated = profile_count(profile, METRIC_TRUNCATED, range),
         .paused_ns = profile_count(profile, METRIC_PAUSED_TIME, range),
+        .unhooked_ns = (int64_t)(profile_measured_ns(profile, METRIC_CPU, range) -
+                                 profile_measured_ns(profile, METRIC_IO_COUNT, range)),
         .estimated = profile_count_before(profile, METRIC_ESTIMATED, range.to_ns),
         .dropped = profile_count_before(profile, METRIC_DROPPED, range.to_ns),
         .rate_hz = profile_level(profile, METRIC_RATE, range.to_ns),
@@ -110,12 +116,15 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
     if (*reason)
         snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.", subject,
                  reason);
+    else if (!strcmp(session_get(&profile->session, "hooks"), "starting"))
+        return overview_explain("The hooks are being attached.");
     else if (overview_was_asked_for(profile, metric))
         return overview_explain("No process's hooks have reported in this range.");
     else
         snprintf(explanation.text, sizeof explanation.text,
-                 "%s was not collected; to get it, launch the command with `-c %s`.", subject,
-                 metric_collector(metric));
+                 "%s was not collected; use `-c %s`%s.", subject,
+                 metric_collector(metric),
+                 *session_get(&profile->session, "hooks") ? "" : ", or the key a in `dprof top`");
     return explanation;
 }
 
@@ -135,8 +144,12 @@ static const char *explain_no_rows(const struct query_engine *engine)
     const struct profile *profile = engine->profile;
     bool is_cpu = query->metric == METRIC_CPU;
 
-    if (profile->has_metric[METRIC_PAUSED_TIME] && !profile_measured_ns(profile, query->range))
+    if (profile->has_metric[METRIC_PAUSED_TIME] &&
+        !profile_measured_ns(profile, METRIC_CPU, query->range))
         return "Collection was paused for all of this range.";
+    if (profile->has_metric[METRIC_HOOKED_TIME] && metric_get(query->metric)->marker &&
+        !profile_measured_ns(profile, query->metric, query->range))
+        return "The hooks were off for all of this range.";
     if (query_picks_stacks(&query->only))
         return "No stack matches the filter in this range.";
     if (query->only.hides_idle && query->metric == METRIC_WALL)
@@ -201,6 +214,9 @@ char *overview_describe_flaws(const struct overview *overview)
     if (overview->paused_ns)
         text = join(
             text, memory_format("paused for %s", units_format(UNIT_NS, overview->paused_ns).text));
+    if (overview->unhooked_ns >= NOTABLE_UNHOOKED_NS)
+        text = join(text, memory_format("no hooks for %s",
+                                        units_format(UNIT_NS, overview->unhooked_ns).text));
     if (overview->uncovered_threads)
         text = join(text, memory_format("%s of %s threads not sampled",
                                         units_format(UNIT_COUNT, overview->uncovered_threads).text,

@@ -11,6 +11,7 @@ struct overview {
     int64_t lost;
     int64_t truncated;
     int64_t paused_ns;
+    int64_t unhooked_ns; /* apart from that; 0 if the hooks were never on */
     /* Up to its end, since they bear on every later balance: */
     int64_t estimated;
     int64_t dropped;

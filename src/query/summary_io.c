@@ -41,7 +41,9 @@ static const struct io_sum *add_slowest(const struct query_engine *engine, struc
         if (is_work(&table->io_sums.items[i]) &&
             (!top || table->io_sums.items[i].time_ns > top->time_ns))
             top = &table->io_sums.items[i];
-    if (!top || top->time_ns <= (int64_t)(table->scale.duration_ns / NOTABLE_FRACTION))
+    if (!top || top->time_ns <= (int64_t)(profile_measured_ns(engine->profile, METRIC_IO_TIME,
+                                                              engine->query.range) /
+                                          NOTABLE_FRACTION))
         return NULL;
 
     int64_t count = MAX(io_sum_count_calls(top), 1);

@@ -73,7 +73,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
 {
     const struct catalog *catalog = &engine->profile->catalog;
     struct time_range range = profile_covered(engine->profile, engine->query.range);
-    double measured = (double)profile_measured_ns(engine->profile, range) /
+    double measured = (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT, range) /
                       (double)MAX(range.to_ns - range.from_ns, 1);
     int64_t *waits_ns = memory_zeroed(engine->usage.threads.count, sizeof *waits_ns);
     struct waiters waiters = {0};
@@ -202,7 +202,9 @@ void summary_add_locks(const struct query_engine *engine, struct table *table)
         struct lock_sum *sum = &table->lock_sums.items[id - 1];
 
         if ((double)waiters.wait_ns >
-            NOTABLE_WAIT_SHARE * MAX(waiters.life_ns, (double)table->scale.duration_ns))
+            NOTABLE_WAIT_SHARE *
+                MAX(waiters.life_ns, (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT,
+                                                                 engine->query.range)))
             describe_lock(engine, table, id, waiters);
         sum->wait_ns = 0;
     }

@@ -164,7 +164,9 @@ static void add_residency(const struct query_engine *engine, struct table *table
             format_marked(engine, METRIC_LIVE_BYTES, found.heap).text,
             units_format(UNIT_BYTES, found.files).text, units_format(UNIT_BYTES, found.shared).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_add(found.overhead, found.other)).text,
-            guess_other(&found));
+            session_is_attached_late(&engine->profile->session)
+                ? ", which includes the heap from before the hooks came"
+                : guess_other(&found));
 }
 
 void summary_add_memory(const struct query_engine *engine, struct table *table)

@@ -93,6 +93,10 @@ static void add_hook_gaps(const struct query_engine *engine, struct table *table
     int64_t borrowed = profile_count(engine->profile, METRIC_IO_ESTIMATED, engine->query.range);
     int64_t unseen = query_sum_kept(engine, METRIC_IO_UNATTRIBUTED);
 
+    if (session_is_attached_late(&engine->profile->session))
+        summary_add(table, SUMMARY_QUALITY,
+                    "The hooks came to a running process, so blocks allocated, descriptors opened "
+                    "and locks taken before then are unknown.");
     if (borrowed)
         summary_add(table, SUMMARY_QUALITY,
                     "I/O by stack is an estimate: %s quick calls borrowed that of a like one.",

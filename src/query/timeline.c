@@ -16,7 +16,7 @@ static void add_point(struct timeline *timeline, const struct profile *profile,
                       const struct slice *slice, double value)
 {
     double length_ns = (double)(slice->end_ns - slice->start_ns);
-    double measured_ns = length_ns - (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
+    double measured_ns = (double)profile_measured_in(profile, timeline->metric, slice);
 
     if (measured_ns > 0)
         vec_push(&timeline->points,

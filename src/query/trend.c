@@ -124,8 +124,7 @@ static void measure_marked(const struct query_engine *engine, struct trends *all
     for (size_t i = profile_slice_at(profile, range.to_ns); i > first; i--) {
         const struct slice *slice = &profile->slices.items[i - 1];
         struct bin_span span = timeline_span(range, TREND_BINS, slice->start_ns, slice->end_ns);
-        double length_ns = (double)(slice->end_ns - slice->start_ns) -
-                           (double)profile_count_in(profile, METRIC_PAUSED_TIME, slice);
+        double length_ns = (double)profile_measured_in(profile, engine->query.metric, slice);
         double amounts[VIEW_MAX_MARKED] = {0};
 
         read_slice(all, metric, slice, length_ns, balances, amounts);

@@ -120,7 +120,7 @@ static struct scale scale_of(const struct query_engine *engine)
     return (struct scale){
         .unit = metric_get(query->metric)->unit,
         .total = engine->total,
-        .duration_ns = profile_measured_ns(engine->profile, query->range),
+        .duration_ns = profile_measured_ns(engine->profile, query->metric, query->range),
         .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
         .is_balance = metric_get(query->metric)->is_balance,
         .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),

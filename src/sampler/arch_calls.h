@@ -2,7 +2,7 @@
 #ifndef DPROF_SAMPLER_ARCH_CALLS_H
 #define DPROF_SAMPLER_ARCH_CALLS_H
 
-#include <stdbool.h>
+#include "sampler/procfs.h"
 
 enum call_class {
     CLASS_OTHER,
@@ -22,5 +22,7 @@ enum call_class {
 
 /* `is_narrow` picks the numbers of 32-bit code. */
 enum call_class arch_call_class(long number, bool is_narrow);
+/* Whether it is a wait that has done nothing yet, so that a stop can't cut it short. */
+bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow);
 
 #endif

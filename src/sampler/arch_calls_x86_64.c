@@ -1,15 +1,11 @@
 #include "sampler/arch_calls.h"
 
-#include <stdint.h>
+#include <linux/futex.h>
+#include <linux/net.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "base/memory.h"
-
-/* Too new for some C libraries' headers. */
-enum {
-    SYSCALL_IO_URING_ENTER = 426,
-    SYSCALL_EPOLL_PWAIT2 = 441,
-};
+#include "sampler/arch_x86_64.h"
 
 static const struct {
     enum call_class class;
@@ -82,4 +78,38 @@ enum call_class arch_call_class(long number, bool is_narrow)
                       : calls[i].number == number)
             return calls[i].class;
     return CLASS_OTHER;
+}
+
+static bool is_call(const struct blocked_call *call, bool is_narrow, long number,
+                    long narrow_number)
+{
+    return call->number == (is_narrow ? narrow_number : number);
+}
+
+/* Only sleeps, polls and timed futex waits go on as restart_syscall. */
+bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow)
+{
+    const uint64_t *arguments = call->arguments;
+
+    switch (arch_call_class(call->number, is_narrow)) {
+    case CLASS_TRANSFER:
+        return is_call(call, is_narrow, SYS_read, 3) || is_call(call, is_narrow, SYS_readv, 145) ||
+               (is_call(call, is_narrow, SYS_recvfrom, 371) && !(arguments[3] & MSG_WAITALL)) ||
+               (is_call(call, is_narrow, SYS_recvmsg, 372) && !(arguments[2] & MSG_WAITALL));
+    case CLASS_SOCKET_CALL:
+        return arguments[0] == SYS_ACCEPT || arguments[0] == SYS_ACCEPT4;
+    case CLASS_EVENTS:
+        return call->number != SYSCALL_IO_URING_ENTER;
+    case CLASS_FUTEX:
+        return (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ||
+               (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+    case CLASS_ACCEPT:
+    case CLASS_POLL:
+    case CLASS_TIMER:
+    case CLASS_SIGNAL:
+    case CLASS_CHILD:
+        return true;
+    default:
+        return is_call(call, is_narrow, SYS_restart_syscall, 0);
+    }
 }

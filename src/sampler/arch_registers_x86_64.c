@@ -7,15 +7,9 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
+#include "sampler/arch_x86_64.h"
+
 enum {
-    NATIVE_CODE_SEGMENT = 0x33,
-    /* The kernel's own code for "start the call again, unless a signal handler runs first". */
-    ERESTARTNOHAND = 514,
-    FIRST_RESTART_CODE = 512,
-    LAST_RESTART_CODE = 516,
-    /* Too new for some C libraries' headers. */
-    SYSCALL_IO_URING_ENTER = 426,
-    SYSCALL_EPOLL_PWAIT2 = 441,
     /* Two 32-bit calls that stand for several, chosen by their first argument. */
     NARROW_SOCKETCALL = 102,
     NARROW_IPC = 117,
@@ -152,7 +146,7 @@ bool arch_inspect_stopped(pid_t tid, struct stopped_state *state)
     };
     state->has_blocked =
         state->is_in_system_call &&
-        (error == EINTR || (error >= FIRST_RESTART_CODE && error <= LAST_RESTART_CODE));
+        (error == EINTR || (error >= FIRST_RESTART_CODE && error <= ERESTART_RESTARTBLOCK));
     if (error == EINTR &&
         (is_narrow ? can_start_again_narrow((uint32_t)user.orig_rax, (uint32_t)user.rbx)
                    : can_start_again(user.orig_rax)))

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "sampler/checkup_hooks.h"
 #include "sampler/checkup_modules.h"
 #include "sampler/perf_events.h"
 #include "sampler/ptrace_stop.h"
@@ -146,6 +147,7 @@ bool checkup_machine(const struct checkup_sink *sink)
     bool has_perf = check_perf(sink);
     bool has_ptrace = check_child(sink);
 
+    checkup_hooks_here(sink);
     check_yama(sink);
     return has_perf || has_ptrace;
 }
@@ -191,6 +193,7 @@ bool checkup_process(const struct checkup_sink *sink, pid_t pid)
         works = check_perf_on(sink, &target, pid);
         works |= check_ptrace(sink, pid, thread->tid);
         check_waits(sink, pid, thread->tid);
+        checkup_hooks_of(sink, pid, thread->tid);
         checkup_modules(sink, &target, thread);
     }
     target_free(&target);

@@ -15,7 +15,7 @@
 #include "abi/stamp_x86_64.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
+#include "sampler/hook_library.h"
 
 #define CLOCK_SOURCE_PATH "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define POOL_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
@@ -25,81 +25,17 @@ enum {
     MAX_CALLERS = 64,
 };
 
-void hook_host_explain(enum program_kind kind, const char *name, struct error *error)
-{
-    static const char *const reasons[PROGRAM_KIND_COUNT] = {
-        [PROGRAM_STATIC] = "is linked statically, so it can't load the hooks",
-        [PROGRAM_PRIVILEGED] = "is setuid or setgid, so it isn't given the hooks",
-        [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
-        [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
-        [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
-        [PROGRAM_CONFINED] =
-            "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
-        [PROGRAM_SILENT] = ("has hooks that never reported, as when its environment was cleared or "
-                            "it is cut off in other namespaces"),
-        [PROGRAM_LACKS_LIBRARY] =
-            ("has no access to " HOOK_LIBRARY "; install dprof where its user can read it"),
-        [PROGRAM_LACKS_NARROW_LIBRARY] = ("is a 32-bit program, and " HOOK_NARROW_LIBRARY
-                                          " is out of reach; build dprof with gcc-multilib")};
-
-    error_format(error, "%s %s", name,
-                 kind < PROGRAM_KIND_COUNT && reasons[kind] ? reasons[kind] : "has no hooks");
-}
-
-/* Beside dprof in a build tree, near it in a tree that was moved, or where it was installed. */
-static char *find_library(const char *name)
-{
-    char *program = realpath("/proc/self/exe", NULL);
-    int length = program ? (int)(text_base_name(program) - program) : 0;
-    char *places[] = {memory_format("%.*s%s", length, program ? program : "", name),
-                      memory_format("%.*s../lib/dprof/%s", length, program ? program : "", name),
-                      memory_format("%s/%s", HOOKS_FOLDER, name)};
-    char *found = NULL;
-
-    for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
-        if (!found && places[i][0] == '/' && access(places[i], R_OK) == 0)
-            found = realpath(places[i], NULL);
-        free(places[i]);
-    }
-    free(program);
-    return found;
-}
-
-static bool choose_library(struct hook_host *host, const char *command, struct error *error)
-{
-    enum program_kind kind =
-        program_kind_search(&(struct program_request){.environment = environ}, command);
-    bool is_narrow = kind == PROGRAM_NARROW;
-
-    if (kind <= PROGRAM_NARROW) {
-        host->library = find_library(is_narrow ? HOOK_NARROW_LIBRARY : HOOK_LIBRARY);
-        kind = is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;
-    }
-    if (!host->library) {
-        hook_host_explain(kind, text_base_name(command), error);
-        return false;
-    }
-    return !strpbrk(host->library, " :$") ||
-           error_set(error,
-                     "LD_PRELOAD can't name %s; move dprof to a path without a space, : or $",
-                     host->library);
-}
-
 static bool make_pool(struct hook_host *host, struct error *error)
 {
     host->pool_fd = memfd_create(POOL_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-    void *memory = MAP_FAILED;
-
     if (host->pool_fd >= 0 && ftruncate(host->pool_fd, (off_t)host->pool_bytes) == 0 &&
         fcntl(host->pool_fd, F_ADD_SEALS, POOL_SEALS) == 0)
-        memory = mmap(NULL, host->pool_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, host->pool_fd, 0);
-    if (memory == MAP_FAILED)
+        host->memory = pool_keeper_map(&host->keeper, host->pool_fd, host->pool_bytes);
+    if (!host->memory)
         return error_set(error,
                          "the hooks' shared memory can't be made: %s; try a smaller --buffer",
                          strerror(errno));
-    host->memory = memory;
-    pool_view(memory, host->pool_bytes).header->token = host->setting.token;
+    pool_begin(host->memory, host->setting.token);
     return true;
 }
 
@@ -140,21 +76,35 @@ static void choose_clock(struct hook_setting *setting)
     }
 }
 
-bool hook_host_open(struct hook_host *host, const struct hook_config *config, const char *command,
-                    struct error *error)
+void hook_host_init(struct hook_host *host, const struct hook_config *config)
+{
+    *host = (struct hook_host){
+        .flags = config->flags, .pool_fd = -1, .socket_fd = -1, .pool_bytes = config->pool_bytes};
+    pool_keeper_start(&host->keeper);
+}
+
+void hook_host_free(struct hook_host *host)
+{
+    if (!host->keeper.tid)
+        return;
+    hook_host_close(host);
+    pool_keeper_end(&host->keeper);
+    free(host->environment_room);
+}
+
+bool hook_host_open(struct hook_host *host, struct error *error)
 {
     uint64_t random[2];
 
-    *host = (struct hook_host){.pool_fd = -1, .socket_fd = -1, .pool_bytes = config->pool_bytes};
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_set(error, "the kernel gives no random numbers: %s", strerror(errno));
     host->setting =
         (struct hook_setting){.version = POOL_VERSION,
-                              .flags = config->flags | (geteuid() ? 0 : HOOK_TRACES_RINGS),
+                              .flags = host->flags | (geteuid() ? 0 : HOOK_TRACES_RINGS),
                               .pid = (uint64_t)getpid(),
                               .socket = random[0],
                               .token = random[1]};
-    if (!choose_library(host, command, error) || !make_pool(host, error)) {
+    if (!make_pool(host, error)) {
         hook_host_close(host);
         return false;
     }
@@ -165,48 +115,83 @@ bool hook_host_open(struct hook_host *host, const struct hook_config *config, co
     return true;
 }
 
-void hook_host_close(struct hook_host *host)
+/* A pool that has come too late is stopped as it is dropped. */
+void hook_host_turn_away(struct hook_host *host)
 {
-    if (host->memory)
-        munmap(host->memory, host->pool_bytes);
+    struct received_pool pool;
+
+    for (size_t i = 0; (i < SOMAXCONN || host->taken.count) && hook_host_receive(host, &pool); i++)
+        hook_host_drop(host, &pool);
     while (host->callers.count)
         io_close(&host->callers.items[--host->callers.count]);
+    vec_free(&host->taken);
     vec_free(&host->callers);
     io_close(&host->pool_fd);
     io_close(&host->socket_fd);
-    free(host->library);
-    free(host->environment_room);
-    *host = (struct hook_host){.pool_fd = -1, .socket_fd = -1};
+}
+
+void hook_host_close(struct hook_host *host)
+{
+    hook_host_turn_away(host);
+    if (host->memory)
+        pool_keeper_unmap(&host->keeper, host->memory, host->pool_bytes);
+    host->memory = NULL;
 }
 
 /* A setting that dprof has inherited is another dprof's. */
-char *const *hook_host_environment(struct hook_host *host)
+char *const *hook_host_open_for(struct hook_host *host, const char *command, struct error *error)
 {
-    struct hook_environment environment = {environ, host->library, host->setting_text};
+    char *library = hook_library_choose(command, error);
+    struct hook_environment environment = {.library = library, .setting = host->setting_text};
+    char *const *variables = NULL;
 
-    unsetenv(HOOK_VARIABLE);
-    host->environment_room = memory_zeroed(hook_environment_measure(&environment), 1);
-    return hook_environment_build(&environment, host->environment_room);
+    if (library && hook_host_open(host, error)) {
+        unsetenv(HOOK_VARIABLE);
+        environment.original = environ;
+        host->environment_room = memory_zeroed(hook_environment_measure(&environment), 1);
+        variables = hook_environment_build(&environment, host->environment_room);
+    }
+    free(library);
+    return variables;
 }
 
 /* Only sealed memory of the ordinary kind can't be made to raise SIGBUS. */
-static bool map_received(int fd, struct received_pool *pool)
+static bool map_received(struct hook_host *host, int fd, struct received_pool *pool)
 {
     struct stat status;
     struct statfs system;
     int seals = fcntl(fd, F_GET_SEALS);
+    uint64_t token = 0;
 
     if (seals < 0 || (seals & POOL_SEALS) != POOL_SEALS || fstatfs(fd, &system) != 0 ||
         system.f_type != TMPFS_MAGIC || fstat(fd, &status) != 0 ||
-        status.st_size < POOL_MIN_BYTES || status.st_size > POOL_DEFAULT_BYTES)
+        status.st_size < POOL_MIN_BYTES ||
+        (size_t)status.st_size > MAX(host->pool_bytes, (size_t)POOL_DEFAULT_BYTES) ||
+        !io_read_at(fd, &token, sizeof token, offsetof(struct pool_header, token)) ||
+        token != host->setting.token)
         return false;
     pool->size_bytes = (size_t)status.st_size;
-    pool->memory = mmap(NULL, pool->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return pool->memory != MAP_FAILED;
+    pool->memory = pool_keeper_map(&host->keeper, fd, pool->size_bytes);
+    return pool->memory != NULL;
 }
 
-/* Anyone can connect, but only the command's processes know the token. */
-static bool read_greeting(const struct hook_host *host, int caller, struct received_pool *pool)
+bool hook_host_take(struct hook_host *host, int fd, pid_t pid, bool has_foreign_ids)
+{
+    struct received_pool pool = {.pid = pid, .has_foreign_ids = has_foreign_ids};
+
+    if (!map_received(host, fd, &pool))
+        return false;
+    vec_push(&host->taken, pool);
+    return true;
+}
+
+void hook_host_drop(struct hook_host *host, const struct received_pool *pool)
+{
+    pool_keeper_unmap(&host->keeper, pool->memory, pool->size_bytes);
+}
+
+/* Anyone can connect, but only the target's processes know the token. */
+static bool read_greeting(struct hook_host *host, int caller, struct received_pool *pool)
 {
     struct hook_greeting greeting;
     struct ucred sender = {0};
@@ -227,8 +212,9 @@ static bool read_greeting(const struct hook_host *host, int caller, struct recei
 
     bool is_pool = size_bytes == sizeof greeting && greeting.token == host->setting.token &&
                    getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &sender, &sender_bytes) == 0 &&
-                   map_received(fd, pool);
+                   map_received(host, fd, pool);
 
+    pool->pid = sender.pid;
     pool->has_foreign_ids = is_pool && greeting.pid != (uint64_t)sender.pid;
     io_close(&fd);
     return is_pool;
@@ -236,6 +222,10 @@ static bool read_greeting(const struct hook_host *host, int caller, struct recei
 
 bool hook_host_receive(struct hook_host *host, struct received_pool *pool)
 {
+    if (host->taken.count) {
+        *pool = host->taken.items[--host->taken.count];
+        return true;
+    }
     while (host->socket_fd >= 0 && host->callers.count < MAX_CALLERS) {
         int caller = accept4(host->socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 

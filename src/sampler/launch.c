@@ -30,6 +30,40 @@ static bool is_on_path(const char *command)
     return false;
 }
 
+/* Returns why it failed. */
+static int execute(char *const *arguments, char *const *environment)
+{
+    execvpe(arguments[0], arguments, environment);
+
+    int cause = errno;
+
+    return cause == EACCES && !strchr(arguments[0], '/') && !is_on_path(arguments[0]) ? ENOENT
+                                                                                      : cause;
+}
+
+static int status_of(int cause)
+{
+    return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+}
+
+static bool explain(int cause, const char *command, struct error *error)
+{
+    if (cause == ENOENT && !strchr(command, '/'))
+        return error_set(error, "%s: command not found; check its name, or give its path", command);
+    if (cause == ENOENT && access(command, F_OK) == 0)
+        return error_set(error, "can't run %s: its interpreter or loader is missing", command);
+    return error_set(error, "can't run %s: %s; %s", command, strerror(cause),
+                     cause == EACCES ? "check that it is an executable file" : "check its path");
+}
+
+int launch_in_place(char *const *arguments, char *const *environment, struct error *error)
+{
+    int cause = execute(arguments, environment);
+
+    explain(cause, arguments[0], error);
+    return status_of(cause);
+}
+
 static _Noreturn void run_child(const struct launch_config *config, int socket_fd)
 {
     char go;
@@ -42,14 +76,11 @@ static _Noreturn void run_child(const struct launch_config *config, int socket_f
     if (TEMP_FAILURE_RETRY(read(socket_fd, &go, 1)) != 1)
         _exit(STATUS_CANNOT_RUN);
     config->restore(config->context);
-    execvpe(config->arguments[0], config->arguments, config->environment);
 
-    int cause = errno;
+    int cause = execute(config->arguments, config->environment);
 
-    if (cause == EACCES && !strchr(config->arguments[0], '/') && !is_on_path(config->arguments[0]))
-        cause = ENOENT;
     io_write_all(socket_fd, &cause, sizeof cause);
-    _exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    _exit(status_of(cause));
 }
 
 bool launch_prepare(struct launch *launch, const struct launch_config *config, struct error *error)
@@ -106,12 +137,7 @@ bool launch_release(struct launch *launch, const char *command, struct error *er
     if (!cause)
         return true;
     reap(launch, 0);
-    if (cause == ENOENT && !strchr(command, '/'))
-        return error_set(error, "%s: command not found; check its name, or give its path", command);
-    if (cause == ENOENT && access(command, F_OK) == 0)
-        return error_set(error, "can't run %s: its interpreter or loader is missing", command);
-    return error_set(error, "can't run %s: %s; %s", command, strerror(cause),
-                     cause == EACCES ? "check that it is an executable file" : "check its path");
+    return explain(cause, command, error);
 }
 
 void launch_cancel(struct launch *launch)

@@ -35,4 +35,7 @@ void launch_cancel(struct launch *launch);
 /* Never blocks. Returns whether the command has ended; `status` is then set. */
 bool launch_reap(struct launch *launch);
 
+/* Becomes the command. If that fails, it returns the status to exit with. */
+int launch_in_place(char *const *arguments, char *const *environment, struct error *error);
+
 #endif

@@ -5,10 +5,19 @@
 #include "sampler/module_source.h"
 
 #define DELETED_SUFFIX " (deleted)"
+#define MEMORY_PREFIX "/memfd:"
 
 enum {
     MAX_IDLE_SWEEPS = 3,
 };
+
+static bool is_hooks(const char *path)
+{
+    const char *name =
+        text_starts_with(path, MEMORY_PREFIX) ? path + strlen(MEMORY_PREFIX) : text_base_name(path);
+
+    return !strcmp(name, HOOK_LIBRARY) || !strcmp(name, HOOK_NARROW_LIBRARY);
+}
 
 static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode,
                           uint64_t identity)
@@ -16,8 +25,7 @@ static struct module *add(struct module_table *table, const char *path, dev_t de
     bool has_image = inode || !strcmp(path, MODULE_VDSO);
     struct module *module = module_create(path, has_image ? MODULE_UNOPENED : MODULE_ANONYMOUS);
 
-    module->is_hooks =
-        text_ends_with(path, "/" HOOK_LIBRARY) || text_ends_with(path, "/" HOOK_NARROW_LIBRARY);
+    module->is_hooks = is_hooks(path);
     module->device = device;
     module->inode = inode;
     module->identity = identity;

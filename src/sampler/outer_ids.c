@@ -17,7 +17,7 @@ static bool is_in_target(const struct target *target, const struct task_status *
            (procfs_read_status(status->parent, &parent) && target_process(target, parent.parent));
 }
 
-bool outer_ids_find(struct target *target, struct task_ids *ids)
+bool outer_ids_find(struct target *target, pid_t likely_pid, struct task_ids *ids)
 {
     struct task_status status;
     const struct thread *found = NULL;
@@ -34,7 +34,9 @@ bool outer_ids_find(struct target *target, struct task_ids *ids)
 
         if (!thread->inner_ids.tid && procfs_read_status(thread->tid, &status))
             thread->inner_ids = status.inner_ids;
-        if (is_same(thread->inner_ids, *ids) && (!found || thread->start_ns > found->start_ns))
+        if (is_same(thread->inner_ids, *ids) &&
+            (!found || thread->process->pid == likely_pid ||
+             (found->process->pid != likely_pid && thread->start_ns > found->start_ns)))
             found = thread;
     }
     if (found)

@@ -4,8 +4,9 @@
 
 #include "sampler/target.h"
 
-/* Looks among the target's threads and those too new to be known, the newest first. Returns false,
- * leaving the ids alone, if the thread is gone. */
-bool outer_ids_find(struct target *target, struct task_ids *ids);
+/* Looks among the target's threads and those too new to be known, the newest first. Of known
+ * ones, it prefers that of `likely_pid`. Returns false, leaving the ids alone, if the thread is
+ * gone. */
+bool outer_ids_find(struct target *target, pid_t likely_pid, struct task_ids *ids);
 
 #endif

@@ -124,6 +124,8 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
         .parent = (pid_t)status_number(text, "\nPPid:", 0),
         .tracer = (pid_t)status_number(text, "\nTracerPid:", 0),
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
+        .filter_count = (uint32_t)status_number(text, "\nSeccomp_filters:", 0),
+        .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
         .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},
@@ -245,6 +247,7 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
     if (!parse_number(&line, 16, '-', &parsed->start) ||
         !parse_number(&line, 16, ' ', &parsed->end) || strnlen(line, 5) < 5)
         return false;
+    parsed->is_readable = line[0] == 'r';
     parsed->is_executable = line[2] == 'x';
     line += 5;
     if (!parse_number(&line, 16, ' ', &parsed->file_offset) ||

@@ -43,6 +43,8 @@ struct task_status {
     pid_t tracer;
     uid_t users[3]; /* real, effective, saved */
     bool has_seccomp_filter;
+    uint32_t filter_count; /* 0 in strict mode, and before Linux 5.9 */
+    bool has_shadow_stack;
     uint64_t sleeps;           /* voluntary context switches */
     struct task_ids inner_ids; /* in its own PID namespace */
     /* Resident memory: */
@@ -82,6 +84,7 @@ struct maps_line {
     uint64_t file_offset;
     dev_t device;
     ino_t inode;
+    bool is_readable;
     bool is_executable;
     const char *path;   /* "" for anonymous memory */
     uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown, as it is in /proc */

@@ -42,6 +42,7 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
+    [METRIC_HOOKED_TIME] = {.name = "hooked-time", .unit = UNIT_NS},
     [METRIC_ESTIMATED] = {.name = "estimated", .is_balance = true},
     [METRIC_DROPPED] = {.name = "dropped", .is_balance = true},
     [METRIC_LIVE_COUNT] = {"live-count", "Live blocks", UNIT_COUNT, OF_HEAP, .is_balance = true},

@@ -72,6 +72,8 @@ enum metric_id {
     METRIC_LOCK_DEADLOCK = 57,
     METRIC_LOCK_IO = 58,
     METRIC_LOCK_ESTIMATED = 59,
+    /* About the recording again. */
+    METRIC_HOOKED_TIME = 60,
     METRIC_COUNT,
 };
 

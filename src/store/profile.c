@@ -173,13 +173,31 @@ int64_t profile_count_before(const struct profile *profile, enum metric_id metri
                      profile_count(profile, metric, (struct time_range){0, time_ns}));
 }
 
-uint64_t profile_measured_ns(const struct profile *profile, struct time_range range)
+static bool goes_by_hooks(const struct profile *profile, enum metric_id metric)
+{
+    return metric_get(metric)->marker && profile->has_metric[METRIC_HOOKED_TIME];
+}
+
+uint64_t profile_measured_in(const struct profile *profile, enum metric_id metric,
+                             const struct slice *slice)
+{
+    uint64_t length_ns = slice->end_ns - slice->start_ns;
+
+    if (goes_by_hooks(profile, metric))
+        return MIN((uint64_t)profile_count_in(profile, METRIC_HOOKED_TIME, slice), length_ns);
+    return length_ns -
+           MIN((uint64_t)profile_count_in(profile, METRIC_PAUSED_TIME, slice), length_ns);
+}
+
+uint64_t profile_measured_ns(const struct profile *profile, enum metric_id metric,
+                             struct time_range range)
 {
     struct time_range covered = profile_covered(profile, range);
     uint64_t length_ns = covered.to_ns - covered.from_ns;
-    uint64_t paused_ns = (uint64_t)profile_count(profile, METRIC_PAUSED_TIME, range);
 
-    return length_ns - MIN(paused_ns, length_ns);
+    if (goes_by_hooks(profile, metric))
+        return MIN((uint64_t)profile_count(profile, METRIC_HOOKED_TIME, range), length_ns);
+    return length_ns - MIN((uint64_t)profile_count(profile, METRIC_PAUSED_TIME, range), length_ns);
 }
 
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns)

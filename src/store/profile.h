@@ -77,8 +77,12 @@ int64_t profile_count(const struct profile *profile, enum metric_id metric,
 /* The same over everything before that time, with what was carried over. */
 int64_t profile_count_before(const struct profile *profile, enum metric_id metric,
                              uint64_t time_ns);
-/* The time that a range covers, less any pauses. */
-uint64_t profile_measured_ns(const struct profile *profile, struct time_range range);
+/* The time in which a metric was measured: without pauses, and for the hooks' while they were on.
+ */
+uint64_t profile_measured_in(const struct profile *profile, enum metric_id metric,
+                             const struct slice *slice);
+uint64_t profile_measured_ns(const struct profile *profile, enum metric_id metric,
+                             struct time_range range);
 /* The reading of a level that has no thread, stack or object, just before that time. */
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns);
 

@@ -74,3 +74,15 @@ void session_free(struct session *session)
     vec_free(&session->properties);
     vec_free(&session->notices);
 }
+
+bool session_has_hooks_on(const struct session *session)
+{
+    const char *state = session_get(session, "hooks");
+
+    return *state && strcmp(state, "off") != 0;
+}
+
+bool session_is_attached_late(const struct session *session)
+{
+    return *session_get(session, "attached_ns");
+}

@@ -112,6 +112,11 @@ static const char *hint_pause(const struct model *model)
     return model->status.is_paused ? "collect" : NULL;
 }
 
+static const char *hint_hooks(const struct model *model)
+{
+    return session_has_hooks_on(&model->feed->profile->session) ? NULL : "attach";
+}
+
 const struct action actions[] = {
     {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = key_show_page, .hint = "help"},
     {{'1', '2', '3', '4', '5', '6', '0'},
@@ -238,6 +243,13 @@ const struct action actions[] = {
      .run = key_toggle_pause,
      .is_available = is_collecting,
      .find_hint = hint_pause,
+     .rank = 1},
+    {{'a'},
+     "a",
+     "attach the hooks, for memory, I/O and locks, or switch them off",
+     .run = key_toggle_hooks,
+     .is_available = is_collecting,
+     .find_hint = hint_hooks,
      .rank = 1},
     {{'w'},
      "w",

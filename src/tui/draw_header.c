@@ -8,7 +8,7 @@
 
 enum {
     MIN_CHART_WIDTH = 10,
-    HEAP_LABEL_WIDTH = 15,
+    HEAP_FIGURE_WIDTH = 11,
     SERIOUS_TRUNCATED_COUNT = 5,
 };
 
@@ -161,7 +161,9 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
 {
     const struct profile *profile = model->feed->profile;
     struct time_range range = model->engine.query.range;
-    int chart_width = (end_x - x - 2 - HEAP_LABEL_WIDTH) / 2;
+    const char *title = session_is_attached_late(&profile->session) ? "New heap" : "Heap";
+    int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
+    int chart_width = (end_x - x - 2 - label_width) / 2;
     char figure[sizeof(struct label) + 1];
 
     if (!profile_has(profile, METRIC_LIVE_BYTES) || chart_width < 0)
@@ -169,10 +171,10 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
     snprintf(figure, sizeof figure, "%s%s",
              overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
              units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
-    x = end_x - chart_width - HEAP_LABEL_WIDTH;
-    terminal_printf(terminal, y, x, STYLE_STRONG, "Heap %9s", figure);
+    x = end_x - chart_width - label_width;
+    terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s", title, figure);
     if (chart_width)
-        draw_sparkline(terminal, model, &model->heap, y, x + HEAP_LABEL_WIDTH, (size_t)chart_width);
+        draw_sparkline(terminal, model, &model->heap, y, x + label_width, (size_t)chart_width);
     return x;
 }
 

@@ -31,6 +31,7 @@ void key_select_range(struct model *model, int key);
 void key_set_mark(struct model *model, int key);
 void key_go_to_mark(struct model *model, int key);
 void key_toggle_pause(struct model *model, int key);
+void key_toggle_hooks(struct model *model, int key);
 void key_save(struct model *model, int key);
 void key_repaint(struct model *model, int key);
 void key_quit(struct model *model, int key);

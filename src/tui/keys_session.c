@@ -97,6 +97,16 @@ void key_toggle_pause(struct model *model, int key)
     model_refresh(model);
 }
 
+void key_toggle_hooks(struct model *model, int key)
+{
+    (void)key;
+    model->feed->toggle_hooks(model->feed->context);
+    error_format(&model->message, "%s",
+                 session_has_hooks_on(&model->feed->profile->session)
+                     ? "The hooks are switched off. What they saw stays, and a starts them afresh."
+                     : "");
+}
+
 void key_save(struct model *model, int key)
 {
     (void)key;

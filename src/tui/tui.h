@@ -56,6 +56,7 @@ struct feed {
     char *(*read_source)(void *context, const struct source_request *request, struct error *note);
     /* While collecting: */
     void (*set_paused)(void *context, bool is_paused);
+    void (*toggle_hooks)(void *context);
     unsigned (*mark)(void *context); /* returns the mark's number */
     /* For a launched command: */
     void (*read_output)(void *context, byte_vec *output); /* its latest part */

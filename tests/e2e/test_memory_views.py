@@ -277,7 +277,7 @@ def test_the_key_says_how_to_collect_memory(screen_dprof, terminal):
     screen = terminal([screen_dprof, "replay", SOURCE / "tests/data/version-1.dprof"])
     screen.until("[1 CPU]")
     screen.press("3")
-    screen.until("Memory was not collected; to get it, launch the command with `-c heap`.")
+    screen.until("Memory was not collected; use `-c heap`, or the key a in `dprof top`.")
 
 
 def test_the_tab_says_why_the_heap_is_unseen(screen_dprof, terminal, folder):

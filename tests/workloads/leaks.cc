@@ -138,6 +138,7 @@ int main(int count, char **)
 
         glibc_statistics = (struct mallinfo2(*)())used(dlsym(libc, "mallinfo2"));
     }
+    wait_for_hooks();
     for (auto site : sites)
         site();
     run_threads(1, site_in_thread);

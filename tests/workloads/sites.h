@@ -105,6 +105,12 @@ static inline void pause_at(const char *word)
         continue;
 }
 
+static inline void wait_for_hooks(void)
+{
+    if (getenv("WAIT_FOR_HOOKS"))
+        pause_at("ready");
+}
+
 struct mode {
     const char *name;
     void (*run)(char **arguments);
@@ -117,6 +123,7 @@ static inline int run_mode(char **arguments, const struct mode *modes, size_t co
     static char buffer[4096];
 
     setvbuf(stdout, buffer, _IOLBF, sizeof buffer);
+    wait_for_hooks();
     for (size_t i = 0; arguments[1] && i < count; i++) {
         if (!strcmp(arguments[1], modes[i].name)) {
             modes[i].run(arguments + 2);

@@ -1,0 +1,90 @@
+"""Attaching the hooks: how soon data comes, beside heaptrack, and what it costs the target then and afterwards."""
+
+import subprocess
+import time
+from statistics import mean, median
+
+from call_benchmarks import load_redis, on_cpu, redis_command
+from measure import DPROF, at_most, median_of, ratio, running, show
+from screen import Screen
+from attaching import has_library, start_patient
+from harness import SOURCE, Processes, Snapshot, free_port, is_listening, run, wait_for
+
+TURNS = 5
+PAUSE_TURNS = 15
+SERVER_STARTS = 8
+SERVER_TURNS = 12
+
+
+def time_screen(pid):
+    screen = Screen(DPROF, "top", "-c", "all", "--metric", "alloc-count", "-p", pid)
+    seconds = screen.read_until(10, rb"zmalloc|ztrymalloc|sds[A-Za-z]")
+    screen.close()
+    return seconds
+
+
+def time_heaptrack(processes, folder, pid):
+    start = time.monotonic()
+    heaptrack = processes.start("env", "-u", "DISPLAY", "heaptrack", "-o", folder / "peer", "-p", pid, stderr=subprocess.STDOUT)
+    assert any("injection finished" in line for line in heaptrack.stdout)
+    return time.monotonic() - start
+
+
+def attach_time(folder):
+    """Each turn has a new server."""
+    ours, theirs = [], []
+    for _ in range(TURNS):
+        with Processes() as processes:
+            ours.append(time_screen(running("redis-server", processes).pid))
+        with Processes() as processes:
+            theirs.append(time_heaptrack(processes, folder, running("redis-server", processes).pid))
+    show("First heap data on the screen after `-p`, redis-server", f"{mean(ours):.2f} s", f"{mean(theirs):.2f} s",
+         f"{ratio(ours, theirs):.2f} of its time to attach", "0.5", at_most(ratio(ours, theirs), 0.5))
+
+
+def attach_once(folder, pid):
+    run(DPROF, "record", "-c", "all", "-d", "300ms", "-o", folder / "out", "-p", pid)
+    info = Snapshot(DPROF, folder / "out").info()
+    (folder / "out").unlink()
+    assert info["attached_ns"], info["notices"]
+    return info["attach_pause_ns"] / 1e6
+
+
+def attach_pause(folder):
+    patient = folder / "patient"
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-fno-builtin", "-pthread", SOURCE / "tests/workloads/patient.c", "-o", patient)
+    for name in "malloc", "dlopen", "vectors", "epoll", "python3", "redis-server":
+        is_real, pauses = name in ("python3", "redis-server"), []
+        for _ in range(PAUSE_TURNS):
+            with Processes() as processes:
+                target = running(name, processes) if is_real else start_patient(processes, patient, name)
+                pauses.append(attach_once(folder, target.pid))
+        show(f"Longest pause of a thread for loading the hooks, {name if is_real else f'`patient {name}`'}",
+             f"{median(pauses):.1f} ms", "", f"{median_of(pauses):.1f} ms", "5 ms", at_most(median_of(pauses), 5))
+
+
+def take_turns(folder, results):
+    with Processes() as processes:
+        ports = {}
+        for side in results:
+            ports[side] = free_port()
+            server = processes.start(*on_cpu(0), *([DPROF, "run"] if side == "sleeping" else []),
+                                     *redis_command(folder, ports[side]), stdout=subprocess.DEVNULL)
+            wait_for(lambda: is_listening(ports[side]))
+            load_redis(ports[side])
+            if side == "detached":
+                attach_once(folder, server.pid)
+            assert has_library(server.pid) == (side != "bare")
+        for turn in range(SERVER_TURNS):
+            for side in sorted(ports, reverse=turn % 2):
+                results[side].append(load_redis(ports[side]))
+
+
+def after_detaching(folder):
+    results = {"detached": [], "bare": [], "sleeping": []}
+    for _ in range(SERVER_STARTS):
+        take_turns(folder, results)
+    for side, name in ("detached", "after detaching"), ("sleeping", "with sleeping hooks"):
+        lost = median_of([100 * (1 - rate / bare) for rate, bare in zip(results[side], results["bare"])])
+        show(f"Throughput lost {name}, redis-server", f"{lost.mean:.1f}%", "",
+             f"{lost:+.1f}% of {median(results['bare']):,.0f} requests/s", "1%", at_most(lost, 1))

@@ -1,0 +1,58 @@
+/* What dprof puts on a stopped thread's stack to make it load and call the hooks.
+ *
+ * The thread runs the stub, a function that refers to nothing outside this structure, and so works
+ * wherever it is copied. The stub ends by putting back all of the thread's state. It needs nothing
+ * more from dprof for that, so it doesn't matter when dprof dies. */
+#ifndef DPROF_ABI_STUB_CALL_H
+#define DPROF_ABI_STUB_CALL_H
+
+#include "abi/hook_control.h"
+
+#define STUB_SECTION "dprof_stub"
+
+enum {
+    STUB_MAX_BYTES = 2048,
+    STUB_PATH_BYTES = 512,
+    STUB_RED_ZONE_BYTES = 128, /* below a 64-bit thread's stack pointer */
+};
+
+/* At each, the stub sets `value` and `step`, and waits a while for its tracer to clear the step. */
+enum stub_step {
+    STUB_MADE_FILE = 1, /* a descriptor or an errno below 0; dprof fills it, and sets `paths` */
+    STUB_FAILED,        /* the loader's message */
+    STUB_MADE_POOL,     /* a descriptor for one that couldn't be sent */
+    STUB_DONE, /* whether it found the hooks; only the mask and general registers are the stub's */
+};
+
+/* Addresses are the target's. */
+struct stub_call {
+    pool_u64 value;
+    uint32_t step;
+    uint32_t unused;
+
+    pool_u64 vector_area; /* zeroed, and aligned to 64 bytes */
+    pool_u64 vector_mask; /* for xsave; 0 if the processor has only fxsave */
+    pool_u64 signal_mask;
+    /* Words to pop: the general registers from the last to the first, the flags, and the pc. They
+     * end where the thread's stack pointer or its red zone does. */
+    pool_u64 registers;
+
+    /* From libc and the loader: */
+    pool_u64 errno_location;
+    pool_u64 dlerror_offset; /* of the thread's pending message, from its errno */
+    pool_u64 loader_lock;
+    pool_u64 timedlock;
+    pool_u64 unlock;
+    pool_u64 dlopen;
+    pool_u64 dlsym;
+    pool_u64 dlerror;
+    pool_u64 deadline[2]; /* for that lock: a struct timespec of the target's word size */
+
+    pool_u64 control;            /* 0 if the library is still to be loaded */
+    struct hook_request request; /* without one, the hooks only attend to what is due */
+    char file_name[24];
+    char symbol[24];
+    char paths[2][STUB_PATH_BYTES]; /* to try in turn, unless empty */
+};
+
+#endif

@@ -1,0 +1,27 @@
+/* For a library that isn't preloaded: which hook stands for which definition. The list is made
+ * once, and any thread may then read it. */
+#ifndef DPROF_HOOKS_BINDINGS_H
+#define DPROF_HOOKS_BINDINGS_H
+
+#include <link.h>
+#include <stdbool.h>
+
+/* One for each version of the function that the hook forwards to. */
+struct binding {
+    const char *name;
+    const struct link_map *module;
+    ElfW(Sym) * symbol;
+    uintptr_t real;
+    uintptr_t hook;
+};
+
+void bindings_make(void);
+/* Returns NULL past the last. */
+const struct binding *bindings_at(size_t index);
+/* Whether a binding may have that address as either of its two. It is quick. */
+bool bindings_may_have(uintptr_t address);
+/* Returns the address itself unless it is that of a hook, or of that function's definition. */
+uintptr_t bindings_real_of(uintptr_t address);
+uintptr_t bindings_hook_of(uintptr_t address, const char *name);
+
+#endif

@@ -1,0 +1,218 @@
+#include "hooks/waking.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "hooks/connect.h"
+#include "hooks/kernel.h"
+#include "hooks/lock_table.h"
+#include "hooks/marks.h"
+#include "hooks/modules.h"
+#include "hooks/naming.h"
+#include "hooks/next.h"
+#include "hooks/redirect.h"
+#include "hooks/rings.h"
+#include "hooks/stdio_tables.h"
+#include "hooks/thread.h"
+
+enum {
+    CHILD_POOL_BYTES = 16 << 20,
+};
+
+static pthread_mutex_t *known_loader_lock;
+
+static void forget_waking(void)
+{
+    thread_reset_all();
+    lock_table_reset();
+    modules_reset();
+    rings_reset();
+    SHARED_ADD(process.waking, 1);
+}
+
+static void tidy(void)
+{
+    stdio_tables_patch(false);
+    connect_leave();
+    forget_waking();
+    marks_reset();
+    naming_reset();
+    control.has_unsent_pool = false;
+    SHARED_RELEASE(control.state, HOOKS_ASLEEP);
+}
+
+static void adopt(const struct hook_setting *setting, const struct connection *connection)
+{
+    /* A thread may have added something since the hooks fell asleep. */
+    if (process.waking)
+        forget_waking();
+    process.setting = *setting;
+    process.setting.flags |= process.stays ? HOOK_STAYS : 0;
+    hook_setting_format(&process.setting, process.setting_text);
+    process.woken_stamp = process_loose_stamp();
+    process.slot_flags = (control.sees_heap ? SLOT_SEES_HEAP : 0) |
+                         (connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
+    process.first_pid = (uint32_t)getpid();
+    SHARED_STORE(process.owner->process, 0);
+    SHARED_RELEASE(process.header, connection->pool->header);
+    SHARED_RELEASE(process.pool, connection->pool);
+    control.pool_address = (uintptr_t)process.header;
+    control.pool_bytes = connection->size_bytes;
+    control.has_unsent_pool = connection->unsent_fd >= 0;
+}
+
+static enum hooks_failure prepare(const struct hook_request *request, bool is_asked,
+                                  struct connection *connection)
+{
+    if (!modules_start() || !marks_start() || !thread_start() || !lock_table_start())
+        return HOOKS_LACK_MEMORY;
+    if (!connect_to_dprof(request, is_asked, connection))
+        return HOOKS_LACK_POOL;
+    control.is_redirected = !control.is_preloaded;
+    if (control.is_preloaded || redirect_calls(true))
+        return HOOKS_HAVE_NO_FAILURE;
+    connect_leave();
+    return HOOKS_CANNOT_REDIRECT;
+}
+
+/* Nothing is recorded until every call is redirected, so no release of anything is missed. dprof
+ * takes the setting as the answer, so that comes last. Returns the descriptor of an unsent pool. */
+static int wake(const struct hook_request *request, bool is_asked)
+{
+    struct connection connection = {.unsent_fd = -1};
+
+    control.failure = prepare(request, is_asked, &connection);
+    if (!control.failure) {
+        adopt(&request->setting, &connection);
+        SHARED_RELEASE(control.state, HOOKS_AWAKE);
+        SHARED_RELEASE(process.wanted, (uint32_t)process.setting.flags);
+    }
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    control.setting = request->setting;
+    return connection.unsent_fd;
+}
+
+bool waking_join(const struct hook_setting *setting)
+{
+    wake(&(struct hook_request){.setting = *setting, .pool_bytes = CHILD_POOL_BYTES}, false);
+    return !control.failure;
+}
+
+/* In a running program, each of what may be many descriptors is named when it is first used. */
+void waking_announce(bool is_new_program)
+{
+    thread_announce();
+    if (!process_wants(HOOK_WANTS_IO))
+        return;
+    naming_by_asking(AT_FDCWD);
+    if (is_new_program)
+        naming_of_inherited();
+    stdio_tables_patch(true);
+}
+
+static bool is_valid(const struct hook_request *request)
+{
+    return request->setting.version == POOL_VERSION &&
+           request->check == hook_request_check(request);
+}
+
+/* Waiting for it could deadlock, and the thread may be the one that has it. */
+static bool can_lock_loader(void)
+{
+    return known_loader_lock && !SHARED_LOAD(known_loader_lock->__data.__lock);
+}
+
+static void undo_redirection(bool has_loader_lock)
+{
+    if (!has_loader_lock &&
+        (!can_lock_loader() || NEXT(pthread_mutex_trylock)(known_loader_lock) != 0)) {
+        SHARED_STORE(control.doorbell, 1);
+        return;
+    }
+    redirect_calls(false);
+    control.is_redirected = false;
+    if (!has_loader_lock)
+        NEXT(pthread_mutex_unlock)(known_loader_lock);
+}
+
+/* `request` may be NULL. Returns the descriptor of an unsent pool. */
+static int work(const struct hook_request *request, bool has_loader_lock)
+{
+    int unsent_fd = -1;
+
+    if (control.state == HOOKS_DROWSY)
+        tidy();
+    if (control.state == HOOKS_ASLEEP && request &&
+        request->setting.token != control.setting.token) {
+        unsent_fd = wake(request, true);
+        waking_announce(false);
+    }
+    if (control.state == HOOKS_ASLEEP && control.is_redirected)
+        undo_redirection(has_loader_lock);
+    return unsent_fd;
+}
+
+/* A signal handler that jumped out would leave the work half done, and the loader locked. */
+static void work_undisturbed(const struct hook_request *request)
+{
+    uint64_t mask = UINT64_MAX;
+    int old_errno = errno;
+
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &mask, &mask, sizeof mask);
+
+    int unsent_fd = work(request, false);
+
+    if (unsent_fd >= 0)
+        syscall(SYS_close, unsent_fd);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    errno = old_errno;
+}
+
+static bool take_turn(void)
+{
+    uint32_t state = SHARED_ACQUIRE(control.state);
+
+    if (state >= HOOKS_BARRED)
+        SHARED_STORE(control.doorbell, 0);
+    if (state < HOOKS_AWAKE || state >= HOOKS_BARRED || locals.busy_sp || thread_is_vfork_child() ||
+        SHARED_LOAD(*process.is_attended) ||
+        __atomic_exchange_n(process.is_attended, 1, __ATOMIC_ACQUIRE))
+        return false;
+    if (waking_is_over())
+        process_fall_asleep();
+    __atomic_store_n(&control.doorbell, 0, __ATOMIC_SEQ_CST);
+    return true;
+}
+
+/* dprof asks only if it sees no filter that could forbid system calls, whatever the hooks suspect.
+ */
+void waking_attend(void)
+{
+    if (!take_turn())
+        return;
+
+    struct hook_request request = control.request;
+    bool is_asked = control.is_preloaded && is_valid(&request);
+    bool has_only_undoing = control.state == HOOKS_ASLEEP && control.is_redirected;
+
+    if (is_asked)
+        control.request.check = 0;
+    if (is_asked || (!process.is_confined &&
+                     (control.state == HOOKS_DROWSY || (has_only_undoing && can_lock_loader()))))
+        work_undisturbed(is_asked ? &request : NULL);
+    else if (has_only_undoing && !process.is_confined)
+        SHARED_STORE(control.doorbell, 1);
+    SHARED_RELEASE(*process.is_attended, 0);
+}
+
+int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock)
+{
+    known_loader_lock = loader_lock;
+    if (!take_turn())
+        return -1;
+
+    int unsent_fd = work(is_valid(request) ? request : NULL, true);
+
+    SHARED_RELEASE(*process.is_attended, 0);
+    return unsent_fd;
+}

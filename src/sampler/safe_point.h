@@ -1,0 +1,18 @@
+/* Where a thread can load a library: it must hold none of the locks of libc, the loader or the
+ * allocator, and be in the middle of none of their work. For the sampler's thread. */
+#ifndef DPROF_SAMPLER_SAFE_POINT_H
+#define DPROF_SAMPLER_SAFE_POINT_H
+
+#include "sampler/arch_registers.h"
+#include "sampler/sampler.h"
+#include "sampler/survey.h"
+
+/* Lists threads that are worth stopping, with those that would least be missed first. Of many, each
+ * call looks at the next few from `*cursor`. It stops none. */
+void safe_point_list(struct sampler *sampler, const struct survey *survey, size_t *cursor,
+                     pid_vec *tids);
+/* For the tracer of a stopped thread. */
+bool safe_point_check(struct sampler *sampler, const struct survey *survey, pid_t tid,
+                      const struct stopped_state *state, const struct blocked_call *call);
+
+#endif

@@ -1,0 +1,30 @@
+/* Makes one thread of a running process load and call the hooks, if any is at a safe point. Only
+ * one is ever stopped at a time. For the sampler's thread. */
+#ifndef DPROF_SAMPLER_STUB_RUN_H
+#define DPROF_SAMPLER_STUB_RUN_H
+
+#include "sampler/load_plan.h"
+#include "sampler/sampler.h"
+
+struct stub_run {
+    struct sampler *sampler;
+    const struct survey *survey;
+    const struct load_plan *plan;
+    size_t *cursor; /* as for safe_point_list */
+
+    /* The results: */
+    bool has_entered;
+    bool has_found_hooks;
+    int cause; /* the errno with which ptrace was last refused, on that thread */
+    pid_t refused_tid;
+    char failure[256]; /* why the library wasn't loaded, or "" */
+    int pool_fd;       /* for one that the process couldn't send, or -1; the caller closes it */
+    uint64_t pause_ns; /* the longest */
+};
+
+/* Looks for a safe point for a few milliseconds at most. */
+void stub_run_try(struct stub_run *run);
+/* Opens a memory file through a link in /proc, for writing. Anything else gives -1, unopened. */
+int stub_run_open_memory(const char *link);
+
+#endif

@@ -1,0 +1,155 @@
+"""Attaches again and again, and kills dprof at random moments. DPROF_CYCLES=200 gives the long form."""
+
+import concurrent.futures
+import contextlib
+import http.client
+import os
+import pathlib
+import random
+import signal
+import socket
+import threading
+import time
+
+import pytest
+
+from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, start_patient, status_of
+from harness import free_port, is_listening, nginx_command, wait_for
+
+CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
+SCRIPT = """if True:
+    import json, os, signal, threading, zlib
+    over, sums, out = threading.Event(), set(), os.open(os.devnull, os.O_WRONLY)
+    def work():
+        while not over.is_set():
+            sums.add(zlib.crc32(json.dumps([{"key": str(i) * 200} for i in range(500)]).encode())), os.write(out, b"x")
+    signal.signal(signal.SIGUSR1, lambda *_: over.set())
+    other = threading.Thread(target=work)
+    other.start(), print("ready", flush=True), work(), other.join()
+    print("unharmed" if len(sums) == 1 else sums)"""
+
+
+@contextlib.contextmanager
+def asking(ask):
+    """Makes requests until the block ends. One that fails fails the test."""
+    over = threading.Event()
+
+    def keep_asking():
+        count = 0
+        while not over.is_set():
+            ask(count := count + 1)
+        return count
+
+    with concurrent.futures.ThreadPoolExecutor() as executor:
+        future = executor.submit(keep_asking)
+        try:
+            yield
+        finally:
+            over.set()
+        assert future.result() > CYCLES
+
+
+def serve_redis(processes):
+    server, port = processes.start_redis()
+    with socket.create_connection(("127.0.0.1", port), timeout=10) as client, client.makefile("rb") as replies:
+        def ask(count):
+            client.sendall(b"INCR count\r\nRPUSH list %s\r\nDEL list\r\n" % (b"x" * (1 + count % 900)))
+            assert [replies.readline() for _ in range(3)] == [b":%d\r\n" % count, b":1\r\n", b":1\r\n"]
+
+        with asking(ask):
+            yield server.pid
+
+
+def serve_nginx(processes, folder):
+    port = free_port()
+    master = processes.start(*nginx_command(folder, port, "keepalive_requests 1000000000;", workers=1))
+    wait_for(lambda: is_listening(port))
+    children = pathlib.Path(f"/proc/{master.pid}/task/{master.pid}/children")
+    worker, page = wait_for(children.read_text), (folder / "page").read_bytes()
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as client:
+        def ask(_):
+            client.request("GET", "/page")
+            assert client.getresponse().read() == page
+
+        ask(0)
+        with asking(ask):
+            yield int(worker)
+    assert children.read_text() == worker
+
+
+@pytest.fixture(params=["malloc", "dlopen", "vectors", "epoll", "sleep", "malloc-32", "vectors-32", "epoll-32",
+                        "sleep-32", "python", "redis", "nginx"])
+def pid(request, build, processes, folder, needs_attach):
+    kind, _, bits = request.param.partition("-")
+    if kind in ("redis", "nginx"):
+        yield from serve_redis(processes) if kind == "redis" else serve_nginx(processes, folder)
+        return
+    command = ["/usr/bin/python3", "-c", SCRIPT] if kind == "python" else [build("patient", f"-m{bits or 64}"), kind]
+    target = start_patient(processes, *command)
+    yield target.pid
+    assert_unharmed(target)
+
+
+def footprint(pid):
+    """Each is the least of a few looks, since the programs' own use goes up and down."""
+    looks = [(len(os.listdir(f"/proc/{pid}/fd")), status_of(pid, "VmSize"),
+              status_of(pid, "RssAnon") + status_of(pid, "RssShmem"), time.sleep(0.002))[:3] for _ in range(20)]
+    return [min(values) for values in zip(*looks)]
+
+
+def cycle(record, pid, length_s):
+    """Returns how long attaching took."""
+    start = time.monotonic()
+    snapshot = attach(record, pid)
+    took_s = time.monotonic() - start
+    time.sleep(length_s)
+    detach(snapshot)
+    snapshot.path.unlink()
+    return took_s
+
+
+def kill(record, pid, delay_s):
+    snapshot = record.new_snapshot()
+    with type(record.processes)() as processes:
+        dprof = processes.start(record.dprof, "record", "-c", "all", "-o", snapshot.path, "-p", pid)
+        time.sleep(delay_s)
+        os.killpg(dprof.pid, signal.SIGKILL)
+    snapshot.path.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("kills", [False, True], ids=["quit", "killed"])
+def test_nothing_changes_or_grows(record, pid, kills):
+    chance, untouched = random.Random(1), linkage(pid)
+    if kills:
+        kill(record, pid, chance.uniform(0.005, 0.025))
+    took_s = min(cycle(record, pid, 0.05) for _ in range(2))
+    fds, size_kib, resident_kib = footprint(pid)
+    for _ in range(CYCLES):
+        if kills:
+            kill(record, pid, chance.uniform(0, 1.5 * took_s))
+        else:
+            cycle(record, pid, chance.uniform(0, 0.03))
+            assert linkage(pid) == untouched
+    cycle(record, pid, 0.05)
+    assert linkage(pid) == untouched and not pools(pid) and not is_traced(pid)
+    later = footprint(pid)
+    assert later[0] <= fds and later[1] <= size_kib + 2048 and later[2] <= resident_kib + 512
+
+
+@pytest.mark.parametrize("mode", ["malloc", "epoll"])
+def test_kills_during_the_first_loading(record, build, processes, needs_attach, mode):
+    """Each kill comes soon after a thread is seen to be traced."""
+    chance = random.Random(2)
+    for index in range(CYCLES):
+        target = start_patient(processes, build("patient", ["-m64", "-m32"][index % 2]), mode)
+        dprof = processes.start(record.dprof, "record", "-c", "all", "-o", record.new_snapshot().path, "-p", target.pid)
+        deadline = time.monotonic() + 5
+        while not is_traced(target.pid) and not pools(target.pid) and time.monotonic() < deadline:
+            pass
+        time.sleep(chance.choice([0, chance.uniform(0, 0.002)]))
+        os.killpg(dprof.pid, signal.SIGKILL)
+        dprof.communicate()
+        cycle(record, target.pid, 0)
+        assert_unharmed(target)
+        processes.close()
+        processes.started.clear()
