@@ -10,8 +10,8 @@ from screen import Screen
 from attaching import has_library, start_patient
 from harness import SOURCE, Processes, Snapshot, free_port, is_listening, run, wait_for
 
-TURNS = 5
-PAUSE_TURNS = 15
+TURNS = 15
+PAUSE_TURNS = 31
 SERVER_STARTS = 8
 SERVER_TURNS = 12
 

@@ -103,7 +103,7 @@ bool options_parse(struct options *options, const struct command *command, int c
     struct option long_options[OPTION_MAX_SPECS + 2] = {{"help", no_argument, NULL, 'h'}};
     char letters[2 * OPTION_MAX_SPECS + 4];
     /* A command's own options begin at its name. */
-    char *next = stpcpy(letters, command->takes & TAKES_TARGET ? "+:h" : ":h");
+    char *next = stpcpy(letters, command->takes & (TAKES_TARGET | TAKES_COMMAND) ? "+:h" : ":h");
 
     *options = (struct options){.command = command,
                                 .collects_wall = true,

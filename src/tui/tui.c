@@ -7,7 +7,7 @@
 #define REFRESH_INTERVAL_NS NS_PER_S
 #define EARLY_INTERVAL_NS (100 * NS_PER_MS) /* in the first second, or while a file loads */
 #define TRENDS_DELAY_NS (60 * NS_PER_MS)    /* longer than a held key takes to repeat */
-#define FIRST_INTERVAL_NS (20 * NS_PER_MS)  /* until there is a tick */
+#define FIRST_INTERVAL_NS (4 * NS_PER_MS)   /* until there is a tick */
 
 struct loop {
     struct terminal terminal;

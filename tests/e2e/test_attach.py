@@ -218,7 +218,7 @@ def test_sleeping_hooks_stay_asleep_under_a_later_filter(dprof, record, build, p
 
 
 def test_run_becomes_the_command(dprof, build, processes, folder):
-    shell = processes.start(dprof, "run", "--", "sh", "-c", "echo $$; exit 7")
+    shell = processes.start(dprof, "run", "sh", "-c", "echo $$; exit 7")
     assert (shell.communicate(timeout=PATIENCE_S), shell.returncode) == ((f"{shell.pid}\n", ""), 7)
     done = run(dprof, "run", build("one_leak", "-static"))
     assert "site_only" in done.stdout and "without the hooks" in done.stderr
