@@ -6,23 +6,27 @@ AM_CPPFLAGS += -DHOOKS_FOLDER=\"$(hooksdir)\"
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
 LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
-	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(LZMA_LIBS) $(JANSSON_LIBS)
+	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(LZMA_LIBS) $(JANSSON_LIBS) -lm
 
 bin_PROGRAMS = dprof
 noinst_PROGRAMS = dprof-demo
 noinst_LIBRARIES = libdprof.a
 
 dprof_SOURCES = \
+	src/cli/command_diff.c \
 	src/cli/command_doctor.c \
 	src/cli/command_export.c \
 	src/cli/command_info.c \
+	src/cli/command_merge.c \
 	src/cli/command_record.c \
 	src/cli/command_replay.c \
 	src/cli/command_report.c \
 	src/cli/command_run.c \
 	src/cli/command_symbolize.c \
 	src/cli/command_top.c \
+	src/cli/export_file.c src/cli/export_file.h \
 	src/cli/file_sink.c src/cli/file_sink.h \
+	src/cli/flight_recorder.c src/cli/flight_recorder.h \
 	src/cli/live.c src/cli/live.h \
 	src/cli/main.c \
 	src/cli/message.c src/cli/message.h \
@@ -91,16 +95,24 @@ libdprof_a_SOURCES = \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
 	src/collect/thread_memory.c src/collect/thread_memory.h \
 	src/collect/thread_records.c src/collect/thread_records.h \
-	src/export/folded.c src/export/folded.h \
+	src/export/folded.c \
+	src/export/formats.c src/export/formats.h \
 	src/export/info.c src/export/info.h \
 	src/export/json_text.c src/export/json_text.h \
+	src/export/pprof.c \
 	src/export/report.h \
 	src/export/report_csv.c \
 	src/export/report_json.c \
 	src/export/report_text.c \
+	src/export/speedscope.c \
+	src/export/svg.c \
+	src/export/svg_page.h \
 	src/query/balances.c src/query/balances.h \
 	src/query/call_tree.c src/query/call_tree.h \
+	src/query/change.c src/query/change.h \
 	src/query/column.c src/query/column.h \
+	src/query/comparison.c src/query/comparison.h \
+	src/query/comparison_join.c \
 	src/query/deadlocks.c src/query/deadlocks.h \
 	src/query/filter.c src/query/filter.h \
 	src/query/holdings.c src/query/holdings.h \
@@ -126,6 +138,7 @@ libdprof_a_SOURCES = \
 	src/query/timeline.c src/query/timeline.h \
 	src/query/tree_walk.c src/query/tree_walk.h \
 	src/query/trend.c src/query/trend.h \
+	src/query/trigger.c src/query/trigger.h \
 	src/query/usage.c src/query/usage.h \
 	src/query/view.c src/query/view.h \
 	src/query/view_blame.c \
@@ -202,7 +215,9 @@ libdprof_a_SOURCES = \
 	src/store/catalog.c src/store/catalog.h \
 	src/store/catalog_copy.c src/store/catalog_copy.h \
 	src/store/cells.c src/store/cells.h \
+	src/store/folded_reader.c src/store/folded_reader.h \
 	src/store/io_object.h \
+	src/store/merger.c src/store/merger.h \
 	src/store/metric.c src/store/metric.h \
 	src/store/pool_reader.c src/store/pool_reader.h \
 	src/store/profile.c src/store/profile.h \
@@ -374,7 +389,7 @@ dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
-	docs/format.md docs/hooks.md \
+	docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
 	docs/io.md docs/locks.md docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
@@ -382,7 +397,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
 	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c \
-	bench/attach_benchmarks.py
+	bench/attach_benchmarks.py bench/endurance_benchmarks.py
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress

@@ -1,4 +1,4 @@
-"""`make bench` runs every benchmark; `make bench ONLY="unwinding slowdown"` runs some.
+"""`make bench` runs every benchmark but the long ones; `make bench ONLY="unwinding slowdown"` runs some.
 
 Each measures dprof and its peer in turns, and prints a row of a Markdown table. Brackets hold 95%
 confidence intervals, and a goal counts as met only if the whole interval meets it."""
@@ -10,6 +10,7 @@ import tempfile
 
 import attach_benchmarks
 import call_benchmarks
+import endurance_benchmarks
 import heap_benchmarks
 import live_benchmarks
 import screen_benchmarks
@@ -25,6 +26,7 @@ BENCHMARKS = {function.__name__: function for function in [
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
     attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}
+LONG_BENCHMARKS = {function.__name__: function for function in [endurance_benchmarks.flight_recorder]}
 # What the tests don't need. Each comes in a package of its name.
 EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk",
                "attach_time": "heaptrack"}
@@ -32,8 +34,9 @@ TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace",
 
 
 def main(names):
-    if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+    known = BENCHMARKS | LONG_BENCHMARKS
+    if unknown := set(names) - set(known):
+        sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(known)}")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
         sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs all but gdb")
     for name in names or BENCHMARKS:
@@ -43,7 +46,7 @@ def main(names):
     show(*["---"] * 6)
     for name in names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="dprof-bench-") as folder:
-            BENCHMARKS[name](pathlib.Path(folder))
+            known[name](pathlib.Path(folder))
 
 
 if __name__ == "__main__":

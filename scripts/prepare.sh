@@ -11,7 +11,8 @@ test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang 
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
     procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
     python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
-    libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev)
+    libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
+    chromium chromium-driver python3-selenium uftrace)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -28,6 +29,13 @@ is_installed() {
 varying_packages() {
     if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo linux-perf; fi
     command -v ld.gold >/dev/null || echo binutils-gold
+    command -v npm >/dev/null || echo npm
+}
+
+# The tests open exports in speedscope's own page.
+install_speedscope() {
+    [ -e "$build_folder/node_modules/speedscope" ] ||
+        npm install --silent --no-save --ignore-scripts --prefix "$build_folder" speedscope@1.25.0 >&2
 }
 
 # The tests start their own sshd, redis-server and nginx, so installing must not start a service.

@@ -1,4 +1,4 @@
-/* Fast hash functions for tables in memory. Their values are never stored in a file. */
+/* Fast hash functions for tables in memory. No reader of a file depends on their values. */
 #ifndef DPROF_BASE_HASH_H
 #define DPROF_BASE_HASH_H
 
@@ -6,10 +6,11 @@
 #include <stdint.h>
 #include <string.h>
 
+/* The two are treated differently, or else all pairs of equal values would collide. */
 static inline uint64_t hash_mix(uint64_t state, uint64_t word)
 {
-    __extension__ unsigned __int128 product =
-        (unsigned __int128)(state ^ word ^ 0x2d358dccaa6c78a5U) * 0x9e3779b97f4a7c15U;
+    uint64_t both = state * 0xa0761d6478bd642fU ^ word ^ 0x2d358dccaa6c78a5U;
+    __extension__ unsigned __int128 product = (unsigned __int128)both * 0x9e3779b97f4a7c15U;
 
     return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -156,4 +157,12 @@ struct label units_format_clock(uint64_t time_ns)
     else
         snprintf(label.text, sizeof label.text, "%02u:%02u", minutes, seconds);
     return label;
+}
+
+bool units_parse_decimal(const char *text, double *number)
+{
+    char *end = NULL;
+
+    *number = strtod(text, &end);
+    return end != text && !*end && !text[strspn(text, "0123456789.")];
 }

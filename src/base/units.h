@@ -20,6 +20,8 @@ const char *units_name(enum unit unit);
 
 /* Whole decimal digits only, up to `maximum`. */
 bool units_parse_count(const char *text, uint64_t maximum, uint64_t *count);
+/* Digits, with a fraction or without. */
+bool units_parse_decimal(const char *text, double *number);
 /* "30", "1.5s", "500ms", "5m", "1h". */
 bool units_parse_duration(const char *text, uint64_t *duration_ns);
 /* "64M", "1.5GiB", "512kB": powers of 1024. A bare number counts bytes. */

@@ -1,70 +1,78 @@
-#include <errno.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include "cli/export_file.h"
 #include "cli/message.h"
-#include "cli/output_file.h"
 #include "cli/print_report.h"
 #include "cli/snapshot_source.h"
-#include "export/folded.h"
 
-static void write_folded(FILE *out, const struct snapshot_source *source)
+static bool is_to_file(const struct options *options)
 {
-    struct query_engine engine = {.profile = &source->profile};
-
-    folded_write(out, &engine, &source->options->query, source->options->limit);
-    query_engine_free(&engine);
+    return options->output && strcmp(options->output, "-") != 0;
 }
 
-static bool write_file(const struct snapshot_source *source, struct error *error)
+static const struct export_format *choose_format(const struct options *options)
 {
-    struct output_file file;
+    const struct export_format *inferred =
+        is_to_file(options) && !options->has_format ? export_format_infer(options->output) : NULL;
 
-    if (!output_file_open(&file, source->options->output, DEFFILEMODE, error))
-        return false;
-
-    FILE *out = fdopen(file.fd, "w");
-    bool is_written = out != NULL;
-
-    if (out) {
-        file.fd = -1;
-        write_folded(out, source);
-        is_written = !ferror(out);
-        is_written = fclose(out) == 0 && is_written;
-    }
-    if (is_written) {
-        output_file_mention_kept(&file);
-    } else {
-        error_format(error, "%s", strerror(errno));
-        output_file_explain(&file, error);
-        output_file_undo(&file);
-    }
-    output_file_free(&file);
-    return is_written;
+    return inferred ? inferred : export_format_find(options->format);
 }
 
 static int export(const struct snapshot_source *source)
 {
-    const char *output = source->options->output;
-    struct error error;
+    const struct options *options = source->options;
+    struct query_engine engine = {.profile = &source->profile};
+    struct export_request request = {&engine, options->query, options->limit, options->labels.items,
+                                     options->labels.count};
+    struct error error = {""};
+    int status = STATUS_SUCCESS;
 
-    if (!print_report_check(&source->profile, source->options, &error))
+    if (!print_report_check(&source->profile, options, &error))
         return message_fail(&error);
-    if (output && strcmp(output, "-") != 0)
-        return write_file(source, &error) ? STATUS_SUCCESS : message_fail(&error);
-    write_folded(stdout, source);
-    return message_finish_output();
+    if (!is_to_file(options)) {
+        choose_format(options)->write(stdout, &request);
+        status = message_finish_output();
+    } else if (!export_file_write(options->output, choose_format(options), &request, &error)) {
+        status = STATUS_FAILURE;
+    }
+    if (error.message[0])
+        message_print("%s", error.message);
+    if (engine.query.keeps_gains)
+        message_print(
+            "stacks with a negative amount are left out, since that format can't show them");
+    query_engine_free(&engine);
+    return status;
+}
+
+static bool check_options(const struct options *options, struct error *error)
+{
+    const struct export_format *format = choose_format(options);
+
+    if (options->labels.count && format->write != pprof_write)
+        return error_set(error, "only pprof has labels; add --format pprof");
+    if (options->limit && format->write != folded_write)
+        return error_set(error, "--limit is for folded stacks; narrow the rest with --filter");
+    return !format->is_binary || is_to_file(options) || !isatty(STDOUT_FILENO) ||
+           error_set(error, "%s is binary, and standard output is a terminal; add -o FILE",
+                     format->name);
 }
 
 static int run(const struct options *options)
 {
-    return snapshot_source_use(options, export);
+    struct error error;
+
+    if (check_options(options, &error))
+        return snapshot_source_use(options, export);
+    message_fail(&error);
+    return STATUS_USAGE;
 }
 
 const struct command command_export = {
     .name = "export",
-    .usage = "FILE|- --format folded [-o OUT] [OPTION...]",
-    .summary = "Write a snapshot's stacks for other tools",
-    .takes = TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY | TAKES_FORMAT,
-    .formats = {"folded"},
+    .usage = "FILE|- [--format folded|svg|pprof|speedscope] [-o OUT] [OPTION...]",
+    .summary = "Write a snapshot's stacks as a flame graph, or for other tools",
+    .takes = TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY |
+             TAKES_FORMAT | TAKES_LABELS,
+    .formats = {"folded", "svg", "pprof", "speedscope"},
     .run = run,
 };

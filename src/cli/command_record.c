@@ -1,9 +1,10 @@
 #include <unistd.h>
 
+#include "cli/flight_recorder.h"
 #include "cli/live.h"
 #include "cli/message.h"
 
-static int run(const struct options *options)
+static int record(const struct options *options)
 {
     bool is_piped = options->output && !strcmp(options->output, "-");
     struct live_config config = {.writes_file = true,
@@ -29,10 +30,40 @@ static int run(const struct options *options)
     return status;
 }
 
+static bool check_options(const struct options *options, struct error *error)
+{
+    bool has_window = options->keep_ns || options->rotate_ns;
+
+    if (options->keep_ns && options->rotate_ns)
+        return error_set(error, "give either --keep or --rotate, not both");
+    if (options->triggers.count && !options->keep_ns)
+        return error_set(error, "--when needs --keep, which says how much to write");
+    if (options->max_files && !has_window)
+        return error_set(error, "--max-files needs --keep or --rotate");
+    if (has_window && options->output && !strcmp(options->output, "-"))
+        return error_set(
+            error, "that writes several files; give -o a folder, or the start of their names");
+    for (size_t i = 0; i < options->triggers.count; i++)
+        if (!options_check_collected(options, options->triggers.items[i].metric, error))
+            return false;
+    return true;
+}
+
+static int run(const struct options *options)
+{
+    struct error error;
+
+    if (check_options(options, &error))
+        return options->keep_ns || options->rotate_ns ? flight_recorder_run(options)
+                                                      : record(options);
+    message_fail(&error);
+    return STATUS_USAGE;
+}
+
 const struct command command_record = {
     .name = "record",
     .usage = "[-o FILE|-] [OPTION...] (-p PID[,PID...] | -- COMMAND [ARG...])",
     .summary = "Write a snapshot, by default to NAME-PID-DATE.dprof",
-    .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY,
+    .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_WINDOW,
     .run = run,
 };

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/export_file.h"
 #include "cli/message.h"
 #include "cli/output_file.h"
 #include "cli/print_report.h"
@@ -105,7 +106,7 @@ static bool show_screen(struct replay *replay, const struct options *options)
 {
     if (!tui_check(&replay->error) ||
         !snapshot_source_open(&replay->source, options, &replay->error) || !read_start(replay) ||
-        !signals_open(&replay->signals, &replay->error))
+        !signals_open(&replay->signals, 0, &replay->error))
         return false;
 
     struct feed feed = {.profile = &replay->source.profile,
@@ -116,8 +117,9 @@ static bool show_screen(struct replay *replay, const struct options *options)
                         .signal_fd = replay->signals.fd,
                         .suspend = suspend,
                         .save = save,
+                        .export = export_file_from_screen,
                         .read_source = read_source};
-    bool has_run = tui_run(&feed, &options->query, options->view, &replay->error);
+    bool has_run = tui_run(&feed, &replay->source.options->query, options->view, &replay->error);
 
     signals_close(&replay->signals);
     return has_run && replay->status != LOAD_FAILED;

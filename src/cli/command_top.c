@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "cli/export_file.h"
 #include "cli/live.h"
 #include "cli/message.h"
 #include "cli/pick_process.h"
@@ -166,6 +167,7 @@ static int show_screen(struct top *top, const struct options *options)
                         .signal_fd = live->signals.fd,
                         .suspend = suspend,
                         .save = save,
+                        .export = export_file_from_screen,
                         .read_source = read_source,
                         .set_paused = set_paused,
                         .toggle_hooks = toggle_hooks,
@@ -242,25 +244,13 @@ static int watch(const struct options *options, bool has_screen)
 
 static bool check_options(const struct options *options, bool has_screen, struct error *error)
 {
-    enum metric_id metric = options->query.metric;
-
     if (options->output && !strcmp(options->output, "-"))
         return error_set(error,
                          "`dprof top` needs standard output itself; use `dprof record -o -`");
     if (options->starts_paused && !has_screen)
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
-    if (metric == METRIC_WALL && !options->collects_wall && options->view != &view_summary)
-        return error_set(error, "wall time needs `-c cpu,wall`");
-    if (metric == METRIC_CALL_COUNT || metric == METRIC_CALL_TIME)
-        return error_set(error, "this version collects no %s data", metric_get(metric)->name);
-
-    uint64_t flag = metric_is_of_io(metric)      ? HOOK_WANTS_IO
-                    : metric_is_of_locks(metric) ? HOOK_WANTS_LOCKS
-                                                 : HOOK_WANTS_HEAP;
-
-    return metric <= METRIC_WALL || (options->hook_flags & flag) ||
-           options->view == &view_summary ||
-           error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
+    return options->view == &view_summary ||
+           options_check_collected(options, options->query.metric, error);
 }
 
 static int run(const struct options *options)

@@ -121,7 +121,8 @@ int live_start(struct live *live, const struct options *options, const struct li
     tick_queue_init(&live->queue);
 
     /* Whatever can be refused comes before the command's first instruction. */
-    if (open_named_file(live, &error) && signals_open(&live->signals, &error) &&
+    if ((!config->writes_file || open_named_file(live, &error)) &&
+        signals_open(&live->signals, config->save_signal, &error) &&
         prepare_command(live, config, &error) && create_collector(live, config, &error) &&
         (!config->writes_file || open_default_file(live, &error))) {
         /* A status line would overwrite the command's own output, so there is only this. */
@@ -172,6 +173,7 @@ static bool take_signal(struct live *live)
 
     if (signal == FEED_SIGNAL_SUSPEND)
         live_suspend(live);
+    live->is_asked_to_save |= signal == FEED_SIGNAL_SAVE;
     if (signal != FEED_SIGNAL_QUIT)
         return false;
     if (live->launch.pid && live->signals.was_from_kill) {
@@ -197,23 +199,25 @@ static void show_status(const struct live *live)
     free(flaws);
 }
 
+void live_step(struct live *live, uint64_t patience_ns)
+{
+    bool watches_sink = live->sink.has_thread && live->profile.is_tally && !live->has_seen_sink_end;
+    struct pollfd fds[] = {{.fd = live->queue.urgent_fd, .events = POLLIN},
+                           {.fd = live->signals.fd, .events = POLLIN},
+                           {.fd = watches_sink ? live->sink.done_fd : -1, .events = POLLIN}};
+
+    clock_poll_until(fds, ARRAY_COUNT(fds), clock_now_ns() + patience_ns);
+    if ((fds[1].revents && take_signal(live)) || fds[2].revents)
+        collector_stop(live->collector);
+    live->has_seen_sink_end |= fds[2].revents != 0;
+    live_pull(live);
+}
+
 void live_wait(struct live *live, bool shows_status)
 {
-    struct pollfd fds[] = {
-        {.fd = live->queue.urgent_fd, .events = POLLIN},
-        {.fd = live->signals.fd, .events = POLLIN},
-        {.fd = live->sink.has_thread && live->profile.is_tally ? live->sink.done_fd : -1,
-         .events = POLLIN}};
-
     shows_status = shows_status && message_has_status_line();
     while (!live->has_ended) {
-        clock_poll_until(fds, ARRAY_COUNT(fds),
-                         clock_now_ns() + (shows_status ? STATUS_INTERVAL_NS : QUIET_INTERVAL_NS));
-        if ((fds[1].revents && take_signal(live)) || fds[2].revents)
-            collector_stop(live->collector);
-        if (fds[2].revents)
-            fds[2].fd = -1;
-        live_pull(live);
+        live_step(live, shows_status ? STATUS_INTERVAL_NS : QUIET_INTERVAL_NS);
         if (shows_status && live->profile.seen_end_ns)
             show_status(live);
     }

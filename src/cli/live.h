@@ -14,6 +14,7 @@ struct live_config {
     bool writes_file; /* to the options' output, or under the default name */
     bool is_tally;    /* as in struct profile */
     uint64_t duration_ns;
+    int save_signal;    /* as for signals_open */
     int command_fds[3]; /* as in struct launch_config, as is the next */
     bool command_has_own_session;
 };
@@ -33,6 +34,8 @@ struct live {
     size_t printed_notices;
     bool has_ended; /* the profile has the last tick */
     bool has_failed;
+    bool has_seen_sink_end;
+    bool is_asked_to_save;   /* by that signal; the user clears it */
     unsigned passed_signals; /* to the command */
 };
 
@@ -43,6 +46,8 @@ int live_start(struct live *live, const struct options *options, const struct li
 void live_pull(struct live *live);
 void live_suspend(struct live *live);
 
+/* Waits that long, or for a signal or the end, and then pulls. */
+void live_step(struct live *live, uint64_t patience_ns);
 /* Runs without a screen until collection ends. A signal, or a failure to write, ends it early. */
 void live_wait(struct live *live, bool shows_status);
 /* Waits for the snapshot to be written, and says how that went. */

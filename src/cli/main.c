@@ -6,8 +6,9 @@
 #include "cli/options.h"
 
 static const struct command *const commands[] = {
-    &command_top,  &command_record,    &command_replay, &command_report, &command_export,
-    &command_info, &command_symbolize, &command_run,    &command_doctor};
+    &command_top,       &command_record, &command_replay, &command_report,
+    &command_export,    &command_diff,   &command_merge,  &command_info,
+    &command_symbolize, &command_run,    &command_doctor};
 
 static void write_usage(FILE *out)
 {

@@ -9,6 +9,7 @@ enum {
     STATUS_SUCCESS = 0,
     STATUS_FAILURE = 1,
     STATUS_USAGE = 2,
+    STATUS_GROWN = 3,
 };
 
 /* One line that starts with "dprof: ". Whatever it quotes stays text. */

@@ -6,11 +6,13 @@
 
 #include "abi/pool.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "query/filter.h"
 
 enum {
     MIN_MEMORY_BYTES = 16 << 20,
     MAX_PIDS = 4096,
+    MAX_FILES = 1000000,
 };
 
 #define MAX_MEMORY_BYTES (UINT64_C(8) << 30) /* ids of series have 26 bits */
@@ -210,6 +212,7 @@ static bool parse_format(struct options *options, const char *text, struct error
     for (const char *const *format = options->command->formats; *format; format++) {
         if (!strcmp(text, *format)) {
             options->format = *format;
+            options->has_format = true;
             return true;
         }
         add_choice(error, *format);
@@ -230,6 +233,12 @@ static bool parse_process(struct options *options, const char *text, struct erro
     units_parse_count(text, INT32_MAX, &pid);
     options->query.only.pid = (uint32_t)pid;
     return pid || error_set(error, "a process id");
+}
+
+static bool parse_source(struct options *options, const char *text, struct error *error)
+{
+    options->query.only.source = text;
+    return *text || error_set(error, "a host or a file's name, as `dprof info` lists them");
 }
 
 static bool parse_module(struct options *options, const char *text, struct error *error)
@@ -279,6 +288,87 @@ static bool parse_limit(struct options *options, const char *text, struct error 
     return options->has_limit || error_set(error, "a number of rows, or 0 for all");
 }
 
+static bool parse_label(struct options *options, const char *text, struct error *error)
+{
+    const char *equals = strchr(text, '=');
+
+    vec_push(&options->labels, text);
+    return (equals && equals != text && equals[1]) || error_set(error, "KEY=VALUE");
+}
+
+static bool parse_range(struct time_range *range, const char *text, struct error *error)
+{
+    const char *dots = strstr(text, "..");
+    char *from = memory_format("%.*s", dots ? (int)(dots - text) : 0, text);
+
+    *range = TIME_RANGE_ALL;
+
+    bool is_valid = dots && (!*from || units_parse_duration(from, &range->from_ns)) &&
+                    (!dots[2] || units_parse_duration(dots + 2, &range->to_ns)) &&
+                    range->from_ns < range->to_ns;
+
+    free(from);
+    return is_valid || error_set(error, "a range such as 10s..20s, ..1m or 5m..");
+}
+
+static bool parse_old(struct options *options, const char *text, struct error *error)
+{
+    return parse_range(&options->side_ranges[SIDE_OLD], text, error);
+}
+
+static bool parse_new(struct options *options, const char *text, struct error *error)
+{
+    return parse_range(&options->side_ranges[SIDE_NEW], text, error);
+}
+
+static bool parse_basis(struct options *options, const char *text, struct error *error)
+{
+    options->basis = !strcmp(text, "totals")  ? BASIS_TOTALS
+                     : !strcmp(text, "rates") ? BASIS_RATES
+                                              : BASIS_AUTO;
+    return options->basis || error_set(error, "totals or rates");
+}
+
+static bool parse_growth_limit(struct options *options, const char *text, struct error *error)
+{
+    char *number = memory_format("%.*s", (int)strlen(text) - text_ends_with(text, "%"), text);
+
+    options->has_growth_limit = units_parse_decimal(number, &options->growth_limit_percent);
+    free(number);
+    return options->has_growth_limit || error_set(error, "a percentage such as 10 or 2.5");
+}
+
+static bool parse_window(const char *text, uint64_t *time_ns, struct error *error)
+{
+    return parse_time(text, time_ns, error) &&
+           (*time_ns >= NS_PER_S || error_set(error, "at least 1s"));
+}
+
+static bool parse_keep(struct options *options, const char *text, struct error *error)
+{
+    return parse_window(text, &options->keep_ns, error);
+}
+
+static bool parse_rotate(struct options *options, const char *text, struct error *error)
+{
+    return parse_window(text, &options->rotate_ns, error);
+}
+
+static bool parse_trigger(struct options *options, const char *text, struct error *error)
+{
+    vec_resize(&options->triggers, options->triggers.count + 1);
+    return trigger_parse(&vec_last(&options->triggers), text, error);
+}
+
+static bool parse_max_files(struct options *options, const char *text, struct error *error)
+{
+    uint64_t count = 0;
+
+    units_parse_count(text, MAX_FILES, &count);
+    options->max_files = count;
+    return count || error_set(error, "a number of files, from 1 to %d", MAX_FILES);
+}
+
 const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"pid", 'p', "PID[,PID...]", TAKES_TARGET | TAKES_PID, parse_pids,
      "running processes, with their children"},
@@ -293,6 +383,21 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"backend", 0, "NAME", TAKES_TARGET, parse_backend, "auto (the default), perf or ptrace"},
     {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,
      "the file to write; one that exists is kept as .old"},
+    {"keep", 0, "TIME", TAKES_WINDOW, parse_keep,
+     "hold only so much, and write it on SIGUSR1,\non --when, and at the end"},
+    {"when", 0, "CONDITION", TAKES_WINDOW, parse_trigger,
+     "such as 'cpu>90%', 'heap>2G', 'growth>10M/s'\nor 'lock-wait>50% for 5s'; may be repeated"},
+    {"rotate", 0, "TIME", TAKES_WINDOW, parse_rotate, "write a file for each such interval"},
+    {"max-files", 0, "N", TAKES_WINDOW, parse_max_files, "of those, keep only the newest N (100)"},
+    {"old", 0, "FROM..TO", TAKES_COMPARISON, parse_old,
+     "the range to compare with, such as 10s..20s"},
+    {"new", 0, "FROM..TO", TAKES_COMPARISON, parse_new, "the range to compare"},
+    {"compare", 0, "BASIS", TAKES_COMPARISON, parse_basis,
+     "totals or rates (totals for two whole runs)"},
+    {"fail-above", 0, "PERCENT", TAKES_COMPARISON, parse_growth_limit,
+     "exit with 3 if the metric has grown by more"},
+    {"label", 0, "KEY=VALUE", TAKES_LABELS, parse_label,
+     "for every sample in pprof; may be repeated"},
     {"view", 0, "VIEW", TAKES_VIEW, parse_view,
      "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, "
      "stacks, summary,\nleaks, outstanding, sizes, rss, io, latency,\nio-details, locks, "
@@ -304,6 +409,7 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"to", 0, "TIME", TAKES_RANGE, parse_to, "read up to this time"},
     {"thread", 0, "NAME|TID", TAKES_QUERY, parse_thread, "only these threads"},
     {"process", 0, "PID", TAKES_QUERY, parse_process, "only this process"},
+    {"source", 0, "NAME", TAKES_QUERY, parse_source, "only this host or file of a merged snapshot"},
     {"module", 0, "NAME", TAKES_QUERY, parse_module, "only stacks that end in this module"},
     {"object", 0, "TEXT", TAKES_QUERY, parse_object,
      "only files, sockets and locks with this in their names"},

@@ -5,7 +5,7 @@
 #include "cli/options.h"
 
 enum {
-    OPTION_MAX_SPECS = 48,
+    OPTION_MAX_SPECS = 64,
 };
 
 /* The error says what was expected. */

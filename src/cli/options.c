@@ -91,7 +91,9 @@ static bool take_operands(struct options *options, int count, char **operands, s
     if (options->command->takes & TAKES_TARGET)
         return take_target(options, count, operands, error);
     options->file = operands[0];
-    if (count > 1)
+    options->files = operands;
+    options->file_count = (size_t)count;
+    if (count > 1 && !(options->command->takes & TAKES_FILES))
         return error_set(error, "`dprof %s` reads one snapshot, but '%s' is a second",
                          options->command->name, operands[1]);
     return count || error_set(error, "name a snapshot, or - for standard input");
@@ -131,8 +133,27 @@ bool options_parse(struct options *options, const struct command *command, int c
     return true;
 }
 
+bool options_check_collected(const struct options *options, enum metric_id metric,
+                             struct error *error)
+{
+    uint64_t flag = metric_is_of_io(metric)      ? HOOK_WANTS_IO
+                    : metric_is_of_locks(metric) ? HOOK_WANTS_LOCKS
+                                                 : HOOK_WANTS_HEAP;
+
+    if (metric == METRIC_WALL && !options->collects_wall)
+        return error_set(error, "wall time needs `-c cpu,wall`");
+    if (metric == METRIC_WEIGHT)
+        return error_set(error, "only folded stacks have a weight");
+    if (metric == METRIC_CALL_COUNT || metric == METRIC_CALL_TIME)
+        return error_set(error, "this version collects no %s data", metric_get(metric)->name);
+    return metric <= METRIC_WALL || (options->hook_flags & flag) ||
+           error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
+}
+
 void options_free(struct options *options)
 {
+    vec_free(&options->triggers);
+    vec_free(&options->labels);
     vec_free(&options->pids);
     vec_free(&options->symbol_places);
     vec_free(&options->source_folders);

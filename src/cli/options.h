@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 #include "abi/hook_setting.h"
-#include "query/view.h"
+#include "query/comparison.h"
+#include "query/trigger.h"
 #include "sampler/sampler.h"
 
 /* The groups of options, and of operands, that a command can take. */
@@ -22,6 +23,10 @@ enum {
     TAKES_PAUSE = 1 << 9,
     TAKES_PID = 1 << 10, /* and no operand */
     TAKES_COMMAND = 1 << 11,
+    TAKES_FILES = 1 << 12, /* one or more */
+    TAKES_COMPARISON = 1 << 13,
+    TAKES_LABELS = 1 << 14,
+    TAKES_WINDOW = 1 << 15,
 };
 
 struct options;
@@ -31,12 +36,13 @@ struct command {
     const char *usage; /* what follows the name */
     const char *summary;
     unsigned takes;
-    const char *formats[4]; /* for --format, the default first; ends with NULL */
+    const char *formats[5]; /* for --format, the default first; ends with NULL */
     int (*run)(const struct options *options);
 };
 
 extern const struct command command_top, command_record, command_replay, command_report,
-    command_export, command_info, command_symbolize, command_run, command_doctor;
+    command_export, command_diff, command_merge, command_info, command_symbolize, command_run,
+    command_doctor;
 
 struct options {
     const struct command *command;
@@ -54,7 +60,14 @@ struct options {
     size_t buffer_bytes;
     bool starts_paused;
 
-    const char *file;
+    uint64_t keep_ns;
+    uint64_t rotate_ns;
+    VEC(struct trigger) triggers;
+    size_t max_files; /* 0 if it wasn't given */
+
+    const char *file; /* the first of the next */
+    char *const *files;
+    size_t file_count;
     const char *output;
     VEC(const char *) symbol_places;
     VEC(const char *) source_folders;
@@ -65,14 +78,24 @@ struct options {
     regex_t filter;
     const struct view *view;
     const char *format;
+    bool has_format;
     bool has_limit;
     size_t limit;
+    VEC(const char *) labels;
+
+    struct time_range side_ranges[SIDE_COUNT]; /* empty unless given */
+    enum basis basis;
+    bool has_growth_limit;
+    double growth_limit_percent;
 };
 
 /* `arguments` starts at the command's name. The options must stay at their address, and be freed
  * even after a failure, which is a usage error. */
 bool options_parse(struct options *options, const struct command *command, int count,
                    char **arguments, struct error *error);
+/* Whether the metric needs none of the hooks that aren't asked for; `error` names the remedy. */
+bool options_check_collected(const struct options *options, enum metric_id metric,
+                             struct error *error);
 void options_free(struct options *options);
 void options_write_help(FILE *out, const struct command *command);
 

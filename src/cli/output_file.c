@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/message.h"
 #include "store/profile_save.h"
 
@@ -118,30 +119,50 @@ bool output_file_open(struct output_file *file, const char *path, mode_t mode, s
 }
 
 /* The name comes from the target, so only harmless characters are kept. */
-static char *default_stem(const struct session *session)
+static char *name_target(const struct session *session)
 {
     char *name = memory_format("%.*s", MAX_NAME_BYTES, session_get(session, "name"));
-    time_t now = time(NULL);
-    struct tm local;
-    char date[32];
 
     for (char *next = name; *next; next++)
         if (!(isascii(*next) && isalnum(*next)) && (next == name || !strchr("+-.", *next)))
             *next = '_';
-    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
 
-    char *stem =
-        memory_format("%s-%ld-%s", *name ? name : "profile",
-                      labs(strtol(session_get(session, "pids"), NULL, 10) % INT32_MAX), date);
+    char *target = memory_format("%s-%ld", *name ? name : "profile",
+                                 labs(strtol(session_get(session, "pids"), NULL, 10) % INT32_MAX));
 
     free(name);
+    return target;
+}
+
+char *output_file_dated_stem(const char *place, const struct session *session)
+{
+    char *target = name_target(session);
+    time_t now = time(NULL);
+    struct stat status;
+    struct tm local;
+    char date[32];
+    char *stem;
+
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    if (!place)
+        stem = memory_format("%s-%s", target, date);
+    else if (text_ends_with(place, "/") || (stat(place, &status) == 0 && S_ISDIR(status.st_mode)))
+        stem =
+            memory_format("%s%s%s-%s", place, text_ends_with(place, "/") ? "" : "/", target, date);
+    else
+        stem =
+            memory_format("%.*s-%s",
+                          (int)(strlen(place) -
+                                (text_ends_with(place, OUTPUT_SUFFIX) ? strlen(OUTPUT_SUFFIX) : 0)),
+                          place, date);
+    free(target);
     return stem;
 }
 
 bool output_file_open_default(struct output_file *file, const struct session *session,
                               struct error *error)
 {
-    char *stem = default_stem(session);
+    char *stem = output_file_dated_stem(NULL, session);
 
     *file = (struct output_file){.fd = -1};
     for (int number = 1; number < MAX_NUMBERED_NAMES; number++) {
@@ -203,21 +224,32 @@ void output_file_free(struct output_file *file)
     *file = (struct output_file){.fd = -1};
 }
 
+bool output_file_write(struct output_file *file, const struct profile *profile,
+                       uint64_t *size_bytes, struct error *error)
+{
+    struct snapshot_writer writer;
+
+    snapshot_writer_init(&writer, file->fd);
+
+    bool is_written = profile_save(profile, &writer, error) && output_file_close(file, error);
+
+    *size_bytes = writer.written_bytes;
+    snapshot_writer_free(&writer);
+    if (!is_written) {
+        output_file_explain(file, error);
+        output_file_undo(file);
+    }
+    return is_written;
+}
+
 void output_file_save(const struct profile *profile, struct error *outcome)
 {
     struct output_file file;
-    struct snapshot_writer writer;
+    uint64_t size_bytes = 0;
 
-    if (output_file_open_default(&file, &profile->session, outcome)) {
-        snapshot_writer_init(&writer, file.fd);
-        if (profile_save(profile, &writer, outcome) && output_file_close(&file, outcome)) {
-            error_format(outcome, "Saved %s (%s)", file.path,
-                         units_format(UNIT_BYTES, (int64_t)writer.written_bytes).text);
-        } else {
-            output_file_explain(&file, outcome);
-            output_file_undo(&file);
-        }
-        snapshot_writer_free(&writer);
-    }
+    if (output_file_open_default(&file, &profile->session, outcome) &&
+        output_file_write(&file, profile, &size_bytes, outcome))
+        error_format(outcome, "Saved %s (%s)", file.path,
+                     units_format(UNIT_BYTES, (int64_t)size_bytes).text);
     output_file_free(&file);
 }

@@ -99,7 +99,7 @@ bool pick_process(pid_t *pid, struct error *error)
     struct lister lister = {0};
     uint32_t picked = 0;
     bool has_run =
-        signals_open(&lister.signals, error) &&
+        signals_open(&lister.signals, 0, error) &&
         picker_run(&(struct picker_feed){&lister, list, take_signal, lister.signals.fd, suspend},
                    &picked, error);
 

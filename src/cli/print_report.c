@@ -15,6 +15,12 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     const char *reason = overview_why_unseen(profile, query->metric);
     bool is_lacking = overview_lacks(profile, query->metric) && options->view != &view_summary;
 
+    if (session_is_folded(&profile->session) &&
+        (!view_needs_only_names(options->view) || query_picks_threads(&query->only) ||
+         query->only.module || query->only.object || query->only.states || query->only.hides_idle))
+        return error_set(error,
+                         "folded stacks have only names; use --view functions, tree, callers "
+                         "or flame, and --filter");
     if (is_lacking && metric_get(query->metric)->marker && *reason)
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
                          metric_get(query->metric)->name,
@@ -26,6 +32,10 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     for (uint32_t id = 0; id < catalog_count(&profile->catalog, TABLE_THREAD); id++)
         if (query_matches_thread(&query->only, &profile->catalog, id))
             return true;
+    if (query->only.source && !query->only.thread && !query->only.pid)
+        return error_set(
+            error, "the profile has no source '%s'; `dprof info` lists those of a merged snapshot",
+            query->only.source);
     if (!query->only.thread)
         return error_set(error, "the profile has no process %u; `--view threads` lists them",
                          query->only.pid);
@@ -46,11 +56,12 @@ static void print_part(void *context, const struct table *table)
     printer->report.written_rows += table->rows.count;
 }
 
-int print_report(const struct profile *profile, const struct options *options)
+/* `comparison` may be NULL. */
+static int print_table(const struct query_engine *engine, struct comparison *comparison,
+                       const struct options *options)
 {
     const char *format = options->format ? options->format : "text";
     bool is_text = !strcmp(format, "text");
-    struct query_engine engine = {.profile = profile};
     struct printer printer = {.write = is_text                  ? report_write_text
                                        : !strcmp(format, "csv") ? report_write_csv
                                                                 : report_write_json};
@@ -61,20 +72,59 @@ int print_report(const struct profile *profile, const struct options *options)
                           .is_for_programs = !is_text,
                           .take_part = print_part,
                           .context = &printer};
+
+    printer.report = (struct report){.engine = engine,
+                                     .query = &options->query,
+                                     .table = &table,
+                                     .comparison = comparison,
+                                     .has_more_parts = true};
+    if (comparison)
+        comparison_fill(comparison, &table);
+    else
+        table_fill(&table, engine);
+    printer.report.has_more_parts = false;
+    print_part(&printer, &table);
+    table_free(&table);
+    return message_finish_output();
+}
+
+int print_report(const struct profile *profile, const struct options *options)
+{
+    struct query_engine engine = {.profile = profile};
     struct error error;
 
     if (!print_report_check(profile, options, &error))
         return message_fail(&error);
-    printer.report = (struct report){
-        .engine = &engine, .query = &options->query, .table = &table, .has_more_parts = true};
     query_run(&engine, &options->query);
-    table_fill(&table, &engine);
-    printer.report.has_more_parts = false;
-    print_part(&printer, &table);
 
-    int status = message_finish_output();
+    int status = print_table(&engine, NULL, options);
 
-    table_free(&table);
+    query_engine_free(&engine);
+    return status;
+}
+
+int print_report_compared(const struct profile *profile, const struct baseline *baseline,
+                          const struct options *options)
+{
+    struct query_engine engine = {.profile = profile};
+    struct comparison comparison;
+
+    comparison_init(&comparison, baseline, &engine);
+    query_run(&engine, &options->query);
+    comparison_run(&comparison);
+
+    int status = print_table(&engine, &comparison, options);
+
+    if (!status && options->has_growth_limit &&
+        comparison.growth_percent > options->growth_limit_percent) {
+        char *text = comparison_describe(&comparison);
+
+        message_print("%s has grown by more than %g%%: %s", metric_get(options->query.metric)->name,
+                      options->growth_limit_percent, text);
+        free(text);
+        status = STATUS_GROWN;
+    }
+    comparison_free(&comparison);
     query_engine_free(&engine);
     return status;
 }

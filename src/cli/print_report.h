@@ -9,5 +9,8 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                         struct error *error);
 /* Returns the status to exit with. */
 int print_report(const struct profile *profile, const struct options *options);
+/* The same beside a baseline, for profiles that have been checked. It applies --fail-above. */
+int print_report_compared(const struct profile *profile, const struct baseline *baseline,
+                          const struct options *options);
 
 #endif

@@ -23,13 +23,13 @@ static const struct {
     void (*handler)(int);
 } changes[] = {{SIGPIPE, SIG_IGN}, {SIGXFSZ, SIG_IGN}, {SIGCHLD, SIG_DFL}, {SIGTSTP, do_nothing}};
 
-bool signals_open(struct signals *signals, struct error *error)
+bool signals_open(struct signals *signals, int save_signal, struct error *error)
 {
     struct sigaction hangup;
     sigset_t taken;
 
     _Static_assert(ARRAY_COUNT(changes) == ARRAY_COUNT(signals->old_actions), "one for each");
-    *signals = (struct signals){.fd = -1};
+    *signals = (struct signals){.fd = -1, .save_number = save_signal};
     for (size_t i = 0; i < ARRAY_COUNT(changes); i++)
         sigaction(changes[i].number, &(struct sigaction){.sa_handler = changes[i].handler},
                   &signals->old_actions[i]);
@@ -43,6 +43,8 @@ bool signals_open(struct signals *signals, struct error *error)
     sigaddset(&taken, SIGTERM);
     sigaddset(&taken, SIGTSTP);
     sigaddset(&taken, SIGWINCH);
+    if (save_signal)
+        sigaddset(&taken, save_signal);
     /* Under nohup, a recording goes on. */
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&taken, SIGHUP);
@@ -75,6 +77,8 @@ enum feed_signal signals_take(struct signals *signals)
         return FEED_SIGNAL_NONE;
     if (info.ssi_signo == SIGWINCH)
         return FEED_SIGNAL_RESIZE;
+    if ((int)info.ssi_signo == signals->save_number)
+        return FEED_SIGNAL_SAVE;
     if (info.ssi_signo == SIGTSTP)
         return FEED_SIGNAL_SUSPEND;
     /* timeout(1), for one, signals both the process and its group, and means it once. */

@@ -11,6 +11,7 @@
 
 struct signals {
     int fd;
+    int save_number;
     int last_number; /* of the latest signal that asked dprof to quit */
     uint64_t last_ns;
     bool
@@ -21,8 +22,9 @@ struct signals {
     struct rlimit old_file_limit;
 };
 
-/* To be called while there is one thread. It also raises the limit on descriptors. */
-bool signals_open(struct signals *signals, struct error *error);
+/* To be called while there is one thread. It also raises the limit on descriptors.
+ * `save_signal` is one to take as FEED_SIGNAL_SAVE, or 0. */
+bool signals_open(struct signals *signals, int save_signal, struct error *error);
 void signals_close(struct signals *signals);
 /* For a child between fork and exec; the context is the structure. */
 void signals_restore(const void *context);

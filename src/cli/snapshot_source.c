@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/message.h"
 
 #define PROGRESS_INTERVAL_NS (300 * NS_PER_MS)
@@ -29,7 +30,7 @@ bool snapshot_source_open(struct snapshot_source *source, const struct options *
 {
     struct stat status;
 
-    *source = (struct snapshot_source){.options = options};
+    *source = (struct snapshot_source){.options = &source->adapted, .adapted = *options};
     profile_init(&source->profile, options->max_memory_bytes, options->query.range);
     resymbolizer_init(&source->resymbolizer, options->symbol_places.items,
                       options->symbol_places.count);
@@ -40,6 +41,10 @@ bool snapshot_source_open(struct snapshot_source *source, const struct options *
     int cause = errno;
 
     snapshot_load_init(&source->load, source->fd, &source->profile);
+    source->load.name =
+        is_standard_input(source) ? "standard input" : text_base_name(options->file);
+    if (options->command->takes & TAKES_QUERY)
+        source->load.folded_metric = options->has_metric ? options->query.metric : METRIC_WEIGHT;
     if (source->fd < 0)
         return error_set(
             error, "can't read %s: %s%s", options->file, strerror(cause),
@@ -68,6 +73,8 @@ enum load_status snapshot_source_step(struct snapshot_source *source, struct err
 
     if (status == LOAD_FAILED)
         name_file(source, error);
+    if (source->load.folded)
+        source->adapted.query.metric = source->load.folded_metric;
     return status;
 }
 
@@ -163,24 +170,38 @@ static bool read_through_interrupt(struct snapshot_source *source, struct error 
     return snapshot_source_read_all(source, error);
 }
 
+static void print_notices(const struct snapshot_source *source)
+{
+    const struct session *session = &source->profile.session;
+    size_t printed = 0;
+
+    if (source->options->file_count < 2)
+        message_print_notices(session, &printed);
+    for (size_t i = printed; i < session->notices.count; i++)
+        message_print("%s: %s", source->options->file, session->notices.items[i]);
+}
+
+bool snapshot_source_load(struct snapshot_source *source, const struct options *options,
+                          struct error *error)
+{
+    if (!snapshot_source_open(source, options, error) || !read_through_interrupt(source, error))
+        return false;
+    snapshot_source_add_symbols(source);
+    print_notices(source);
+    if (options->symbol_places.count && !source->resymbolizer.improved_frames)
+        message_print("--symbols added nothing; `dprof info` lists the build-ids that debug "
+                      "files must have");
+    return true;
+}
+
 int snapshot_source_use(const struct options *options,
                         int (*use)(const struct snapshot_source *source))
 {
     struct snapshot_source source;
     struct error error;
-    size_t printed = 0;
-    int status;
+    int status =
+        snapshot_source_load(&source, options, &error) ? use(&source) : message_fail(&error);
 
-    if (snapshot_source_open(&source, options, &error) && read_through_interrupt(&source, &error)) {
-        snapshot_source_add_symbols(&source);
-        message_print_notices(&source.profile.session, &printed);
-        if (options->symbol_places.count && !source.resymbolizer.improved_frames)
-            message_print("--symbols added nothing; `dprof info` lists the build-ids that debug "
-                          "files must have");
-        status = use(&source);
-    } else {
-        status = message_fail(&error);
-    }
     snapshot_source_free(&source);
     return status;
 }

@@ -7,7 +7,8 @@
 #include "store/snapshot_load.h"
 
 struct snapshot_source {
-    const struct options *options;
+    const struct options *options; /* the next, which are those given as they apply to this input */
+    struct options adapted;
     int fd;
     uint64_t size_bytes; /* 0 unless it is a regular file */
     struct profile profile;
@@ -24,7 +25,8 @@ struct snapshot_source {
     uint32_t resymbolized_generation;
 };
 
-/* The source must stay at its address, and be freed even after a failure. */
+/* It reads the options' `file`. The source must stay at its address, and be freed even after a
+ * failure. */
 bool snapshot_source_open(struct snapshot_source *source, const struct options *options,
                           struct error *error);
 void snapshot_source_free(struct snapshot_source *source);
@@ -40,7 +42,10 @@ void snapshot_source_add_symbols(struct snapshot_source *source);
 bool snapshot_source_read_all(struct snapshot_source *source, struct error *error);
 bool snapshot_source_check_range(const struct snapshot_source *source, struct error *error);
 
-/* Opens and reads a snapshot, prints its notices, and returns what `use` returns, or a failure. */
+/* Opens and reads it, applies --symbols, and prints its notices. */
+bool snapshot_source_load(struct snapshot_source *source, const struct options *options,
+                          struct error *error);
+/* Loads it, and returns what `use` returns, or a failure. */
 int snapshot_source_use(const struct options *options,
                         int (*use)(const struct snapshot_source *source));
 

@@ -1,10 +1,12 @@
 #include "collect/host.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -72,6 +74,9 @@ void host_describe(struct tick_writer *ticks, const struct sampler *sampler,
     uname(&system);
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
     tick_writer_set_property(ticks, "started", started);
+    set_and_free(ticks, "started_ns",
+                 memory_format("%" PRIu64, clock_read_ns(CLOCK_REALTIME) -
+                                               (clock_now_ns() - sampler->start_ns)));
     tick_writer_set_property(ticks, "host", system.nodename);
     tick_writer_set_property(ticks, "kernel", system.release);
     tick_writer_set_property(ticks, "machine", system.machine);

@@ -1,4 +1,5 @@
-#include "export/folded.h"
+/* Folded stacks, as flame graph tools read them: "main;parse;read 2004008". */
+#include "export/formats.h"
 
 #include <inttypes.h>
 
@@ -42,13 +43,15 @@ static char *make_name(const char *function)
     return name;
 }
 
-void folded_write(FILE *out, struct query_engine *engine, const struct query *query, size_t limit)
+void folded_write(FILE *out, const struct export_request *request)
 {
+    struct query_engine *engine = request->engine;
+    size_t limit = request->limit;
     const struct call_tree *tree = &engine->tree;
     VEC(struct folded_stack) stacks = {0};
     u32_vec path = {0};
 
-    query_run(engine, query);
+    query_run(engine, &request->query);
     for (uint32_t node = 1; node < tree->nodes.count; node++)
         if (engine->node_self.items[node])
             vec_push(&stacks, (struct folded_stack){engine->node_self.items[node], node});

@@ -59,11 +59,28 @@ static json_t *describe_marks(const struct profile *profile)
     return times;
 }
 
+static json_t *describe_sources(const struct catalog *catalog)
+{
+    json_t *sources = json_array();
+    struct map seen = {0};
+
+    for (uint32_t id = 1; id < catalog_count(catalog, TABLE_THREAD); id++) {
+        uint32_t source = catalog_thread(catalog, id)->source;
+
+        if (source && !map_get(&seen, source))
+            json_array_append_new(sources, json_text_string(catalog_string(catalog, source)));
+        map_put(&seen, source, 1);
+    }
+    map_free(&seen);
+    return sources;
+}
+
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
-    static const char *const texts[] = {
-        "command", "pids", "mode",          "started", "ended_by", "host",        "kernel",
-        "machine", "cpu",  "dprof_version", "collect", "backend",  "heap_unseen", "hooks_unseen"};
+    static const char *const texts[] = {"command",  "pids",        "mode",          "started",
+                                        "ended_by", "trigger",     "host",          "kernel",
+                                        "machine",  "cpu",         "dprof_version", "collect",
+                                        "backend",  "heap_unseen", "hooks_unseen"};
     static const char *const numbers[] = {"frequency_hz", "cpus", "attached_ns", "attach_pause_ns"};
     struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
     json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);
@@ -86,6 +103,8 @@ static json_t *describe(const struct profile *profile, uint32_t format_version)
         "complete", profile->is_complete, "metrics", describe_metrics(profile), "modules",
         describe_modules(&profile->catalog), "notices", json_text_notices(&profile->session));
 
+    json_object_set_new(info, "sources", describe_sources(&profile->catalog));
+    json_object_set_new(info, "start_ns", json_integer((json_int_t)overview.covered.from_ns));
     json_object_update(info, figures);
     json_decref(figures);
     return info;
@@ -121,7 +140,7 @@ static void write_value(FILE *out, json_t *value, enum unit unit)
     }
 }
 
-/* The same facts, under labels that are made from their keys. */
+/* The same facts, under labels that are made from their keys. What is empty is left out. */
 void info_write_text(FILE *out, const struct profile *profile, uint32_t format_version)
 {
     json_t *info = describe(profile, format_version);
@@ -131,7 +150,9 @@ void info_write_text(FILE *out, const struct profile *profile, uint32_t format_v
         json_t *value = json_object_iter_value(next);
         bool is_time = text_ends_with(key, "_ns");
         size_t count = json_is_array(value) ? json_array_size(value)
-                                            : !json_is_string(value) || json_string_length(value);
+                       : json_is_string(value)
+                           ? json_string_length(value) > 0
+                           : !is_time || json_integer_value(value) || !strcmp(key, "duration_ns");
 
         for (size_t i = 0; i < count; i++) {
             size_t length = i ? 0 : strlen(key) - (is_time ? strlen("_ns") : 0);

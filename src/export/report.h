@@ -4,12 +4,13 @@
 
 #include <stdio.h>
 
-#include "query/view.h"
+#include "query/comparison.h"
 
 struct report {
     const struct query_engine *engine;
     const struct query *query;
     const struct table *table;
+    const struct comparison *comparison; /* that filled it, or NULL */
     /* A long table comes in parts: */
     size_t written_rows;
     bool has_more_parts;

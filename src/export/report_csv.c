@@ -68,7 +68,7 @@ static void write_field(FILE *out, const struct call_tree *tree, const struct co
 
 void report_write_csv(FILE *out, const struct report *report)
 {
-    const struct column *const *columns = report->table->view->exported;
+    const struct column *const *columns = report->table->layout->exported;
 
     for (size_t i = 0; !report->written_rows && columns[i]; i++)
         fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');

@@ -1,6 +1,7 @@
 #include "export/report.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "export/json_text.h"
 #include "query/overview.h"
@@ -63,6 +64,24 @@ static json_t *describe_report(const struct report *report)
                      (json_int_t)overview.dropped, "notices", json_text_notices(&profile->session));
 }
 
+static json_t *describe_comparison(const struct report *report)
+{
+    const struct comparison *comparison = report->comparison;
+    const struct metric *metric = metric_get(report->query->metric);
+    const struct change *whole = &comparison->whole;
+    bool is_exact = !metric->is_sampled && !comparison->sides[SIDE_OLD].table.scale.is_estimate &&
+                    !comparison->sides[SIDE_NEW].table.scale.is_estimate;
+
+    return json_pack(
+        "{ss ss ss ss sI sI sI so sb sb}", "view", report->table->view->name, "metric",
+        metric->name, "unit", units_name(metric->unit), "basis",
+        comparison->is_of_rates ? "rates" : "totals", "old", (json_int_t)whole->amounts[SIDE_OLD],
+        "new", (json_int_t)whole->amounts[SIDE_NEW], "delta", (json_int_t)change_delta(whole),
+        "percent",
+        isfinite(comparison->growth_percent) ? json_real(comparison->growth_percent) : json_null(),
+        "noise", whole->is_noise, "exact", is_exact);
+}
+
 static void write_and_free(FILE *out, json_t *value, size_t flags)
 {
     json_dumpf(value, out, JSON_TEXT_FLAGS | flags);
@@ -76,12 +95,15 @@ void report_write_json(FILE *out, const struct report *report)
 
     if (!report->written_rows) {
         fputc('{', out);
-        write_and_free(out, describe_report(report), JSON_EMBED);
+        write_and_free(out,
+                       report->comparison ? describe_comparison(report) : describe_report(report),
+                       JSON_EMBED | JSON_REAL_PRECISION(6));
         fputs(", \"rows\": [", out);
     }
     for (size_t i = 0; i < table->rows.count; i++) {
         fputs(i || report->written_rows ? ",\n" : "\n", out);
-        write_and_free(out, describe_row(&report->engine->tree, table->view, &table->rows.items[i]),
+        write_and_free(out,
+                       describe_row(&report->engine->tree, table->layout, &table->rows.items[i]),
                        JSON_REAL_PRECISION(15));
     }
     if (!report->has_more_parts)

@@ -24,7 +24,7 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
     const struct narrowing *only = &report->query->only;
 
     put_escaped(out, session_get(session, "name"));
-    fputc(' ', out);
+    fputs(*session_get(session, "pids") ? " " : "", out);
     put_escaped(out, session_get(session, "pids"));
     if (report->table->view->subject)
         fprintf(out, ": %s by %s", metric_get(report->query->metric)->title,
@@ -36,6 +36,10 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
     if (only->thread) {
         fputs(", in thread ", out);
         put_escaped(out, only->thread);
+    }
+    if (only->source) {
+        fputs(", from ", out);
+        put_escaped(out, only->source);
     }
     if (query_picks_stacks(only))
         fputs(", filtered", out);
@@ -89,12 +93,25 @@ static void write_time_heading(FILE *out, const struct report *report, struct ov
     free(usage);
 }
 
+static void write_comparison(FILE *out, const struct comparison *comparison)
+{
+    char *text = comparison_describe(comparison);
+
+    fprintf(out, "%s\n\n", text);
+    free(text);
+}
+
 static void write_heading(FILE *out, const struct report *report)
 {
     struct overview overview = overview_measure(report->engine->profile, report->query->range);
 
     write_title(out, report, overview.covered);
-    if (metric_get(report->query->metric)->marker)
+    if (report->comparison)
+        write_comparison(out, report->comparison);
+    else if (session_is_folded(&report->engine->profile->session))
+        fprintf(out, "%s in all\n\n",
+                units_format(report->table->scale.unit, report->table->scale.total).text);
+    else if (metric_get(report->query->metric)->marker)
         write_hooked_heading(out, report, &overview);
     else
         write_time_heading(out, report, overview);
@@ -141,8 +158,8 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
     size_t owed = 0; /* spaces, written only if something follows them */
     bool is_first = true;
 
-    for (size_t i = 0; table->view->shown[i]; i++) {
-        const struct column *column = table->view->shown[i];
+    for (size_t i = 0; table->layout->shown[i]; i++) {
+        const struct column *column = table->layout->shown[i];
 
         if (column->type == COLUMN_TREND || column_is_void(column, &table->scale) || !widths[i])
             continue;
@@ -175,8 +192,8 @@ void report_write_text(FILE *out, const struct report *report)
         fputc('\n', out);
         return;
     }
-    for (size_t i = 0; table->view->shown[i]; i++)
-        widths[i] = measure_column(table, table->view->shown[i]);
+    for (size_t i = 0; table->layout->shown[i]; i++)
+        widths[i] = measure_column(table, table->layout->shown[i]);
     if (!report->written_rows)
         write_row(out, table, widths, NULL);
     for (size_t i = 0; i < table->rows.count; i++)

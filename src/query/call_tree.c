@@ -49,6 +49,29 @@ static bool takes_lock(const char *name)
     return false;
 }
 
+uint64_t call_tree_module_stem(const char *path)
+{
+    const char *name = text_base_name(path);
+    const char *version = strstr(name, ".so.");
+
+    return hash_bytes(name, version ? (size_t)(version - name) + strlen(".so") : strlen(name));
+}
+
+static uint64_t key_by_names(const struct map *shared_modules, const char *name, const char *path)
+{
+    static const char *const suffixes[] = {".constprop.", ".isra.", ".part.",  ".cold",
+                                           ".lto_priv.",  ".llvm.", " [clone "};
+    uint64_t stem = call_tree_module_stem(path);
+    size_t length = strlen(name);
+
+    for (size_t i = 0; i < ARRAY_COUNT(suffixes); i++) {
+        const char *suffix = strstr(name, suffixes[i]);
+
+        length = suffix ? MIN(length, (size_t)(suffix - name)) : length;
+    }
+    return hash_mix(hash_bytes(name, length), map_get(shared_modules, stem) ? stem : 0);
+}
+
 static uint32_t add_function(struct call_tree *tree, const struct catalog *catalog,
                              const char *name, uint32_t module)
 {
@@ -61,7 +84,9 @@ static uint32_t add_function(struct call_tree *tree, const struct catalog *catal
 
     const char *path = catalog_string(catalog, tree->modules.items[module].path);
 
-    function.key = hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path)));
+    function.key = tree->shared_modules
+                       ? key_by_names(tree->shared_modules, name, path)
+                       : hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path)));
     function.takes_lock = takes_lock(name);
     vec_push(&tree->functions, function);
     return id;

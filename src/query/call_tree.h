@@ -4,6 +4,7 @@
 #ifndef DPROF_QUERY_CALL_TREE_H
 #define DPROF_QUERY_CALL_TREE_H
 
+#include "base/map.h"
 #include "store/profile.h"
 
 /* A function goes by its name and module, so two static functions with one name are one. */
@@ -64,6 +65,9 @@ struct call_tree {
     struct id_index node_index;
     VEC(struct tree_frame) frames;
     u32_vec chains;
+    /* If set, keys go by names alone, so that they match those of another build: a function's
+     * without the compiler's suffixes, and its module's if the map has that. */
+    const struct map *shared_modules;
     uint32_t generation;
     uint32_t symbol_serial;
 };
@@ -78,6 +82,8 @@ uint32_t call_tree_locate(const struct call_tree *tree, const struct catalog *ca
                           uint32_t stack, uint32_t node);
 /* Fills the path with the node's functions, the innermost first. */
 void call_tree_trace(const struct call_tree *tree, uint32_t node, u32_vec *path);
+/* What a module goes by in any build: a hash of its name without a version. */
+uint64_t call_tree_module_stem(const char *path);
 void call_tree_free(struct call_tree *tree);
 
 static inline const char *call_tree_function_name(const struct call_tree *tree, uint32_t function)

@@ -113,7 +113,8 @@ bool column_is_void(const struct column *column, const struct scale *scale)
 {
     if (column->type == COLUMN_TWIN)
         return scale->unit != UNIT_NS && scale->bulk > scale->total;
-    return column->type == COLUMN_RATE && scale->is_balance;
+    return (column->type == COLUMN_RATE && scale->is_balance) ||
+           (column->type == COLUMN_TREND && scale->is_timeless);
 }
 
 static char *format_amount(int64_t amount, enum unit unit, bool is_estimate)
@@ -139,6 +140,14 @@ static char *format_marked(struct datum datum, enum unit unit, bool is_estimate)
                          : is_estimate        ? "~"
                                               : "",
                          units_format(unit, datum.number).text, datum.is_lower_bound ? "+" : "");
+}
+
+static char *format_ratio(int64_t millionths)
+{
+    if (millionths == INT64_MAX || millionths == INT64_MIN)
+        return memory_copy_text(millionths > 0 ? "new" : "gone");
+    return memory_format("%+.*f%%", cells_magnitude(millionths) < COLUMN_WHOLE_PART,
+                         100.0 * (double)millionths / COLUMN_WHOLE_PART);
 }
 
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale)
@@ -190,6 +199,13 @@ char *column_format(const struct column *column, const struct row *row, const st
     case COLUMN_GROWTH:
         return memory_format("%s%s", is_estimate ? "~" : "",
                              holding_format_rate(row->holding).text);
+    case COLUMN_SIDE:
+    case COLUMN_DELTA:
+        return memory_format("%s%s%s", column->type == COLUMN_DELTA && datum.number > 0 ? "+" : "",
+                             units_format(scale->unit, datum.number).text,
+                             scale->is_per_second && datum.number ? "/s" : "");
+    case COLUMN_RATIO:
+        return format_ratio(datum.number);
     case COLUMN_RATE:
         return format_rate(datum.number, scale->unit,
                            row->end_ns ? row->end_ns - row->start_ns : scale->duration_ns);
@@ -243,6 +259,7 @@ bool column_sorts_descending(const struct column *column)
            column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
            column->type == COLUMN_COUNT || column->type == COLUMN_TWIN ||
            column->type == COLUMN_BYTES || column->type == COLUMN_BLOCKS ||
-           column->type == COLUMN_DURATION || column->type == COLUMN_GROWTH ||
+           column->type == COLUMN_DURATION ||
+           (column->type >= COLUMN_GROWTH && column->type <= COLUMN_RATIO) ||
            column_is_sparse(column);
 }

@@ -5,6 +5,7 @@
 
 #include "query/usage.h"
 
+struct change;
 struct holding;
 struct io_sum;
 struct lock_sum;
@@ -27,6 +28,7 @@ struct row {
         const struct lock_sum *lock;
     };
     const struct holding *holding; /* for what is held; it lasts as long as the row */
+    const struct change *change;   /* in a comparison; likewise */
     uint32_t id;                   /* the view's own */
     uint32_t function;             /* in the call tree; 0 if the row is no function */
     uint32_t name_rank;            /* as in struct function, or 0 */
@@ -51,6 +53,8 @@ struct scale {
     uint64_t duration_ns;
     int64_t bulk;        /* as in a row; a full bar stands for it */
     bool is_balance;     /* so there is no rate */
+    bool is_timeless;    /* as folded stacks are */
+    bool is_per_second;  /* in a comparison of rates */
     bool is_estimate;    /* from the hooks; amounts are then marked */
     bool is_total_exact; /* even then */
 };
@@ -78,6 +82,9 @@ enum column_type {
     COLUMN_SPELL,  /* a duration */
     COLUMN_PART,   /* of COLUMN_WHOLE_PART */
     COLUMN_GROWTH, /* in thousandths of the holding's unit per second */
+    COLUMN_SIDE,   /* an amount or a rate in a comparison */
+    COLUMN_DELTA,  /* the same, with its sign */
+    COLUMN_RATIO,  /* a change in millionths; the limits of int64_t stand for new and gone */
     COLUMN_STACK,  /* a node of the call tree, which CSV and JSON give as its path */
     COLUMN_TREND,  /* drawn by the screen alone */
     COLUMN_SOURCE, /* text, shown as its file name and the row's line */

@@ -37,6 +37,8 @@ static bool take_word(struct filter *filter, char *word, char **pattern, struct 
         filter->only.module = value;
     } else if ((value = value_of(word, "object:"))) {
         filter->only.object = value;
+    } else if ((value = value_of(word, "source:"))) {
+        filter->only.source = value;
     } else if ((value = value_of(word, "pid:"))) {
         if (!units_parse_count(value, INT32_MAX, &pid) || !pid)
             return error_set(error, "pid: takes a process id");

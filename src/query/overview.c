@@ -8,6 +8,8 @@
 
 struct overview overview_measure(const struct profile *profile, struct time_range range)
 {
+    int64_t rate_hz = profile_level(profile, METRIC_RATE, range.to_ns);
+
     return (struct overview){
         .covered = profile_covered(profile, range),
         .samples = profile_count(profile, METRIC_SAMPLES, range),
@@ -18,7 +20,8 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
                                  profile_measured_ns(profile, METRIC_IO_COUNT, range)),
         .estimated = profile_count_before(profile, METRIC_ESTIMATED, range.to_ns),
         .dropped = profile_count_before(profile, METRIC_DROPPED, range.to_ns),
-        .rate_hz = profile_level(profile, METRIC_RATE, range.to_ns),
+        .rate_hz =
+            rate_hz ? rate_hz : strtol(session_get(&profile->session, "frequency_hz"), NULL, 10),
         .threads = profile_level(profile, METRIC_THREADS, range.to_ns),
         .uncovered_threads = profile_level(profile, METRIC_UNCOVERED_THREADS, range.to_ns),
     };
@@ -81,7 +84,8 @@ struct explanation overview_explain(const char *text)
 
 bool overview_lacks(const struct profile *profile, enum metric_id metric)
 {
-    return metric != METRIC_CPU && !profile_has(profile, metric);
+    return (metric != METRIC_CPU || session_is_folded(&profile->session)) &&
+           !profile_has(profile, metric);
 }
 
 const char *overview_why_unseen(const struct profile *profile, enum metric_id metric)
@@ -109,6 +113,8 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
                                                        : "Mappings and descriptors";
     struct explanation explanation;
 
+    if (session_is_folded(&profile->session))
+        return overview_explain("Folded stacks have one weight, and nothing else.");
     if (metric == METRIC_WALL)
         return overview_explain("Waits were not sampled; to get them, collect with `-c cpu,wall`.");
     if (!metric_get(metric)->marker)
@@ -121,9 +127,8 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
     else if (overview_was_asked_for(profile, metric))
         return overview_explain("No process's hooks have reported in this range.");
     else
-        snprintf(explanation.text, sizeof explanation.text,
-                 "%s was not collected; use `-c %s`%s.", subject,
-                 metric_collector(metric),
+        snprintf(explanation.text, sizeof explanation.text, "%s was not collected; use `-c %s`%s.",
+                 subject, metric_collector(metric),
                  *session_get(&profile->session, "hooks") ? "" : ", or the key a in `dprof top`");
     return explanation;
 }

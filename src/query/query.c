@@ -18,9 +18,21 @@ void query_engine_free(struct query_engine *engine)
     vec_free(&engine->node_bulk);
 }
 
-uint64_t query_thread_key(const struct thread_def *thread)
+uint64_t query_thread_key(const struct catalog *catalog, const struct thread_def *thread)
 {
-    return hash_bytes(thread, offsetof(struct thread_def, name)) | 1;
+    const char *source = catalog_string(catalog, thread->source);
+
+    return hash_mix(hash_bytes(thread, offsetof(struct thread_def, source)),
+                    hash_bytes(source, strlen(source))) |
+           1;
+}
+
+static bool matches_source(const char *source, const char *wanted)
+{
+    const char *slash = strchr(source, '/');
+
+    return !strcmp(text_base_name(source), wanted) || !strcmp(source, wanted) ||
+           (slash && text_starts_with(source, wanted) && source + strlen(wanted) == slash);
 }
 
 bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog, uint32_t id)
@@ -28,7 +40,8 @@ bool query_matches_thread(const struct narrowing *only, const struct catalog *ca
     const struct thread_def *thread = catalog_thread(catalog, id);
     uint64_t tid;
 
-    if ((only->thread_key && only->thread_key != query_thread_key(thread)) ||
+    if ((only->thread_key && only->thread_key != query_thread_key(catalog, thread)) ||
+        (only->source && !matches_source(catalog_string(catalog, thread->source), only->source)) ||
         (only->pid && only->pid != thread->pid))
         return false;
     return !only->thread || !strcmp(only->thread, catalog_string(catalog, thread->name)) ||
@@ -37,7 +50,7 @@ bool query_matches_thread(const struct narrowing *only, const struct catalog *ca
 
 bool query_picks_threads(const struct narrowing *only)
 {
-    return only->thread || only->thread_key || only->pid;
+    return only->thread || only->thread_key || only->pid || only->source;
 }
 
 bool query_picks_stacks(const struct narrowing *only)
@@ -261,6 +274,14 @@ void query_run(struct query_engine *engine, const struct query *query)
         select_series(engine, engine->sums.values.items,
                       metric->unit == UNIT_NS ? engine->sums.has_cell.items : NULL);
     query_refold(engine, query->folds_recursion);
+}
+
+void query_run_for_boxes(struct query_engine *engine, const struct query *query)
+{
+    query_run(engine, query);
+    engine->query.keeps_gains |= engine->node_bulk.count != 0;
+    if (engine->node_bulk.count)
+        weigh_nodes(engine);
 }
 
 /* For any metric but the heap's growth, the two sums are the same. */

@@ -13,6 +13,7 @@ struct narrowing {
     const char *thread;  /* a name or a thread id */
     uint64_t thread_key; /* one thread, by its key in the threads view */
     uint32_t pid;
+    const char *source;    /* of a merged profile: HOST/NAME, or either part */
     const regex_t *filter; /* stacks that have a matching function */
     const char *filter_text;
     const char *module;  /* stacks that end in it; the name may lack its ".so.6" */
@@ -70,6 +71,8 @@ void query_engine_free(struct query_engine *engine);
 
 /* Fills in every result. */
 void query_run(struct query_engine *engine, const struct query *query);
+/* The same for a picture, where nothing can be negative: it keeps only gains if some stack is. */
+void query_run_for_boxes(struct query_engine *engine, const struct query *query);
 /* The same for a query that differs from the last in `folds_recursion` at most, over the same data.
  */
 void query_refold(struct query_engine *engine, bool folds_recursion);
@@ -104,7 +107,7 @@ const char *query_subject_of(const struct query_engine *engine, uint32_t series)
 const char *query_object_name(const struct query_engine *engine, uint32_t object);
 bool query_matches_object(const struct query_engine *engine, uint32_t object);
 /* Never 0, and the same in every generation of a profile. */
-uint64_t query_thread_key(const struct thread_def *thread);
+uint64_t query_thread_key(const struct catalog *catalog, const struct thread_def *thread);
 bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog,
                           uint32_t thread);
 bool query_picks_threads(const struct narrowing *only);

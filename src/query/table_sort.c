@@ -152,9 +152,9 @@ void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec 
         return;
 
     struct entry *entries = memory_resize(NULL, 2 * count, sizeof *entries);
-    struct sorting sorting = {table->sort ? table->sort : table->view->shown[0], table->is_reversed,
-                              rows->items + first, memory_resize(NULL, count, sizeof *sorting.kept),
-                              entries + count};
+    struct sorting sorting = {table->sort ? table->sort : table->layout->shown[0],
+                              table->is_reversed, rows->items + first,
+                              memory_resize(NULL, count, sizeof *sorting.kept), entries + count};
 
     keep_keys(&sorting, entries, count);
     sort_level(&sorting, entries, count, 0, 0);

@@ -17,6 +17,12 @@ const struct view *view_find(const char *name)
     return *view;
 }
 
+bool view_needs_only_names(const struct view *view)
+{
+    return view == &view_functions || view == &view_tree || view == &view_callers ||
+           view == &view_flame;
+}
+
 struct row table_plain_row(uint64_t key, const char *name)
 {
     return (struct row){.key = key, .name = name, .module = "", .file = ""};
@@ -45,7 +51,7 @@ uint32_t table_find_function(const struct query_engine *engine, uint64_t key)
 
 uint64_t table_path_key(uint64_t parent_key, uint64_t function_key)
 {
-    return hash_mix(parent_key * 31, function_key);
+    return hash_mix(parent_key, function_key);
 }
 
 uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count)
@@ -123,12 +129,14 @@ static struct scale scale_of(const struct query_engine *engine)
         .duration_ns = profile_measured_ns(engine->profile, query->metric, query->range),
         .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
         .is_balance = metric_get(query->metric)->is_balance,
+        .is_timeless = session_is_folded(&engine->profile->session),
         .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),
         .is_total_exact = overview_has_exact_total(engine->profile, query)};
 }
 
 void table_fill(struct table *table, const struct query_engine *engine)
 {
+    table->layout = table->view;
     table->rows.count = 0;
     table->is_limited = false;
     table->scale = scale_of(engine);

@@ -10,6 +10,7 @@
 enum {
     VIEW_MAX_COLUMNS = 22,
     VIEW_MAX_MARKED = 64,
+    VIEW_MAX_NAMING = 7,
 };
 
 struct table;
@@ -39,6 +40,10 @@ struct view {
     const struct column *shown[VIEW_MAX_COLUMNS];
     const struct column *optional[VIEW_MAX_COLUMNS]; /* in the order in which they give up room */
     const struct column *exported[VIEW_MAX_COLUMNS];
+    /* For comparing: the columns that tell rows apart in any run, or none if it can't be compared,
+     * and a row's amount if that isn't always its first column. */
+    const struct column *naming[VIEW_MAX_NAMING];
+    int64_t (*measure)(const struct row *row, enum metric_id metric);
     void (*build)(const struct query_engine *engine, struct table *table);
     /* For trends; may be NULL. */
     void (*mark)(const struct query_engine *engine, const struct table *table,
@@ -84,6 +89,7 @@ struct table {
     void *context;
 
     /* The result: */
+    const struct view *layout; /* whose columns apply: the view's own, unless it is compared */
     row_vec rows;
     struct scale scale;
     bool is_limited; /* rows were left out */
@@ -104,6 +110,8 @@ extern const struct view view_functions, view_threads, view_waits, view_modules,
 extern const struct view *const views[];
 
 const struct view *view_find(const char *name);
+/* Whether it needs no more than the names in stacks, which is all that folded stacks have. */
+bool view_needs_only_names(const struct view *view);
 
 /* Replaces the table's rows, from the engine's last query. */
 void table_fill(struct table *table, const struct query_engine *engine);

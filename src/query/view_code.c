@@ -105,6 +105,7 @@ const struct view view_functions = {
               &column_module},
     .optional = {&column_self_amount, &column_trend},
     .exported = {&column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_function, &column_module},
     .build = build_functions,
     .mark = mark_code,
 };
@@ -117,6 +118,7 @@ const struct view view_modules = {
               &column_module_path},
     .optional = {&column_self_amount, &column_trend},
     .exported = {&column_module_name, &column_self, &column_total, &column_module_path},
+    .naming = {&column_module_name},
     .build = build_modules,
     .mark = mark_code,
 };

@@ -11,15 +11,15 @@ static void add_link(struct outline *outline, const struct deadlock_link *link)
     const struct thread_def *thread = catalog_thread(catalog, link->thread);
     const struct thread_def *holder = catalog_thread(catalog, link->holder);
 
-    outline_add(outline,
-                (struct outline_line){.key = query_thread_key(thread),
-                                      .stack = link->stack,
-                                      .thread = link->thread,
-                                      .is_open = true},
-                "%s %" PRIu32 " waits for %s, held by %s %" PRIu32,
-                catalog_string(catalog, thread->name), thread->tid,
-                query_object_name(outline->engine, link->lock),
-                catalog_string(catalog, holder->name), holder->tid);
+    outline_add(
+        outline,
+        (struct outline_line){.key = query_thread_key(&outline->engine->profile->catalog, thread),
+                              .stack = link->stack,
+                              .thread = link->thread,
+                              .is_open = true},
+        "%s %" PRIu32 " waits for %s, held by %s %" PRIu32, catalog_string(catalog, thread->name),
+        thread->tid, query_object_name(outline->engine, link->lock),
+        catalog_string(catalog, holder->name), holder->tid);
 }
 
 static void build_deadlocks(const struct query_engine *engine, struct table *table)

@@ -44,6 +44,12 @@ static void mark_leaks(const struct query_engine *engine, const struct table *ta
     free(bits);
 }
 
+static int64_t measure_leak(const struct row *row, enum metric_id metric)
+{
+    (void)metric;
+    return row->total;
+}
+
 static struct datum get_shown_kind(const struct row *row)
 {
     const struct holding *holding = row->holding;
@@ -145,6 +151,7 @@ const struct view view_outstanding = {
     .exported = {&column_kind, &column_held_count, &column_bytes, &column_leaf, &column_site,
                  &column_file, &column_line, &column_oldest, &column_mean_age, &column_exited,
                  &column_stack},
+    .naming = {&column_kind, &column_leaf, &column_site},
     .build = build_outstanding,
 };
 
@@ -162,6 +169,8 @@ const struct view view_leaks = {
     .exported = {&column_suspect, &column_kind, &column_growth_rate, &column_growth,
                  &column_growing, &column_bytes, &column_held_count, &column_wrapper,
                  &column_module, &column_file, &column_line, &column_stack},
+    .naming = {&column_kind, &column_suspect},
+    .measure = measure_leak,
     .build = build_leaks,
     .mark = mark_leaks,
 };

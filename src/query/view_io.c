@@ -22,6 +22,13 @@ static void build_io(const struct query_engine *engine, struct table *table)
     }
 }
 
+static int64_t measure(const struct row *row, enum metric_id metric)
+{
+    return metric == METRIC_IO_COUNT   ? io_sum_count_calls(row->io)
+           : metric == METRIC_IO_BYTES ? row->self
+                                       : row->total;
+}
+
 static struct datum counted(const struct row *row, int64_t number)
 {
     return (struct datum){.number = number, .is_missing = row->io->is_unattributed};
@@ -133,6 +140,8 @@ const struct view view_io = {
                  &write_bytes_column, &errors_column, &min_column, &mean_column, &median_column,
                  &p99_column, &max_column, &time_column, &syncs_column, &accepts_column,
                  &connects_column, &bound_column},
+    .naming = {&kind_column, &object_column},
+    .measure = measure,
     .build = build_io,
     .mark = table_mark_by_ids,
 };
@@ -150,5 +159,7 @@ const struct view view_latency = {
     .exported = {&object_column, &kind_column, &operation_column, &calls_column, &bytes_column,
                  &size_column, &errors_column, &min_column, &mean_column, &median_column,
                  &p99_column, &max_column, &time_column, &bound_column},
+    .naming = {&kind_column, &operation_column, &object_column},
+    .measure = measure,
     .build = build_io,
 };

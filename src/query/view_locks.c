@@ -36,6 +36,11 @@ static void build_locks(const struct query_engine *engine, struct table *table)
     }
 }
 
+static int64_t measure(const struct row *row, enum metric_id metric)
+{
+    return metric == METRIC_LOCK_HOLD ? row->self : row->total;
+}
+
 #define GETTER(name, value, is_known, is_of_holds)                                                 \
     static struct datum get_##name(const struct row *row)                                          \
     {                                                                                              \
@@ -122,6 +127,8 @@ const struct view view_locks = {
                  &threads_column, &max_wait_column, &owner_column, &contended_column},
     .exported = {&name_column, &address_column, &kind_column, FIGURES, &column_pid, &owner_column,
                  &owner_id_column},
+    .naming = {&kind_column, &name_column},
+    .measure = measure,
     .build = build_locks,
     .mark = table_mark_by_ids,
 };
@@ -138,6 +145,8 @@ const struct view view_lock_sites = {
     .optional = {&failed_column, &max_hold_column, &kind_column, &threads_column, &column_trend,
                  &max_wait_column, &column_source, &contended_column},
     .exported = {&name_column, &locks_column, &kind_column, FIGURES},
+    .naming = {&kind_column, &name_column},
+    .measure = measure,
     .build = build_locks,
     .mark = table_mark_by_ids,
 };

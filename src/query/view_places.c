@@ -86,6 +86,7 @@ const struct view view_lines = {
     .shown = {&column_self, &column_self_amount, &column_trend, &column_source, &column_function},
     .optional = {&column_self_amount, &column_trend},
     .exported = {&column_file, &column_line, &column_function, &column_self, &column_module},
+    .naming = {&column_file, &column_line, &column_source, &column_function, &column_module},
     .build = build_places,
     .mark = mark_places,
 };
@@ -99,6 +100,7 @@ const struct view view_addresses = {
     .optional = {&column_trend},
     .exported = {&column_address, &column_function, &column_module, &column_file, &column_line,
                  &column_self},
+    .naming = {&column_address, &column_function, &column_module},
     .build = build_places,
     .mark = mark_places,
 };

@@ -74,5 +74,6 @@ const struct view view_rss = {
     .emptiness = "Resident memory was not read: the target ended too soon.",
     .shown = {&column_resident, &column_part, &column_meaning},
     .exported = {&column_depth, &column_part, &column_resident, &column_meaning},
+    .naming = {&column_part},
     .build = build_rss,
 };

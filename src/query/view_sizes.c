@@ -98,5 +98,6 @@ const struct view view_sizes = {
     .bar_width = BAR_WIDTH,
     .shown = {&column_count, &column_total_amount, &column_size},
     .exported = {&column_least, &column_most, &column_count},
+    .naming = {&column_least, &column_most, &column_size},
     .build = build_sizes,
 };

@@ -42,6 +42,14 @@ static struct datum get_subject(const struct row *row)
     return (struct datum){.text = row->usage->has_exited ? "" : row->usage->subject};
 }
 
+static struct datum get_origin(const struct row *row)
+{
+    return (struct datum){.text = row->file};
+}
+
+static const struct column column_origin = {
+    "source",    "SOURCE",   "in a merged snapshot, the host and the file that it came from",
+    COLUMN_TEXT, get_origin, false};
 static const struct column column_user = {
     "user_ns",    "USER",   "its time in its own code, as a share of one core",
     COLUMN_CORES, get_user, false};
@@ -65,9 +73,10 @@ struct row table_thread_row(const struct query_engine *engine, uint32_t id)
     const struct catalog *catalog = &engine->profile->catalog;
     const struct thread_def *thread = catalog_thread(catalog, id);
     struct row row =
-        table_plain_row(query_thread_key(thread), catalog_string(catalog, thread->name));
+        table_plain_row(query_thread_key(catalog, thread), catalog_string(catalog, thread->name));
 
     row.id = id;
+    row.file = catalog_string(catalog, thread->source);
     row.pid = thread->pid;
     row.tid = thread->tid;
     row.usage = &engine->usage.threads.items[id];
@@ -117,12 +126,13 @@ const struct view view_threads = {
     .subject = "thread",
     .shown = {&column_share, &column_total_amount, &column_trend, &column_user, &column_system,
               &column_switches, &column_priority, &column_pid, &column_tid, &column_state,
-              &column_thread_name, &column_subject},
+              &column_thread_name, &column_origin, &column_subject},
     .optional = {&column_pid, &column_total_amount, &column_subject, &column_trend,
                  &column_priority, &column_switches, &column_system, &column_user, &column_tid},
     .exported = {&column_pid, &column_tid, &column_thread_name, &column_share, &column_state,
                  &column_live, &column_user, &column_system, &column_priority, &column_switches,
-                 &column_subject},
+                 &column_subject, &column_origin},
+    .naming = {&column_thread_name},
     .build = build_threads,
     .mark = mark_threads,
 };

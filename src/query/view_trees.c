@@ -210,6 +210,7 @@ const struct view view_tree = {
     .shown = {&column_total, &column_self, &column_trend, &column_function, &column_module},
     .optional = {&column_trend},
     .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_depth, &column_function, &column_module},
     .build = build_tree,
     .mark = mark_tree,
 };
@@ -222,6 +223,7 @@ const struct view view_flame = {
     .is_tree = true,
     .shown = {&column_total, &column_self, &column_function, &column_module},
     .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_depth, &column_function, &column_module},
     .build = build_tree,
 };
 
@@ -233,6 +235,7 @@ const struct view view_callers = {
     .shown = {&column_path_share, &column_trend, &column_function, &column_module},
     .optional = {&column_trend},
     .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_depth, &column_function, &column_module},
     .build = build_callers,
     .mark = mark_callers,
 };
@@ -258,6 +261,7 @@ const struct view view_details = {
     .shown = {&column_through, &column_callee_self, &column_trend, &column_function,
               &column_module},
     .optional = {&column_trend},
+    .naming = {&column_depth, &column_function, &column_module},
     .build = build_details,
     .mark = mark_details,
 };

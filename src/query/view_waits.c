@@ -72,6 +72,7 @@ const struct view view_waits = {
     .shown = {&column_share, &column_total_amount, &column_trend, &column_state, &column_subject},
     .optional = {&column_total_amount, &column_trend},
     .exported = {&column_state, &column_subject, &column_share},
+    .naming = {&column_state, &column_subject},
     .build = build_waits,
     .mark = table_mark_by_ids,
 };

@@ -19,7 +19,6 @@ enum {
     SIGNAL_SETXID = 33, /* glibc's, for which a thread that changes user waits */
 };
 
-#define LOCK_PATIENCE_NS (2 * NS_PER_MS)
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 /* Blocking a fault's signal would take its handler away. */
 #define OPEN_SIGNALS                                                                               \
@@ -107,9 +106,9 @@ static uint64_t find_vector_mask(void)
     return words[0] & VECTOR_FEATURES;
 }
 
-static void set_deadline(struct stub_call *call, bool is_narrow_code)
+static void set_deadline(struct stub_call *call, uint64_t patience_ns, bool is_narrow_code)
 {
-    struct timespec time = clock_to_timespec(clock_read_ns(CLOCK_REALTIME) + LOCK_PATIENCE_NS);
+    struct timespec time = clock_to_timespec(clock_read_ns(CLOCK_REALTIME) + patience_ns);
 
     call->deadline[0] = is_narrow_code ? (uint64_t)time.tv_nsec << 32 | (uint32_t)time.tv_sec
                                        : (uint64_t)time.tv_sec;
@@ -147,7 +146,7 @@ bool arch_stub_enter(struct held_thread *held, const struct survey *survey,
     frame.call.vector_mask = find_vector_mask();
     frame.call.signal_mask = held->signal_mask;
     frame.call.registers = registers;
-    set_deadline(&frame.call, survey->is_narrow);
+    set_deadline(&frame.call, plan->lock_patience_ns, survey->is_narrow);
     user.rip = plan->stub_start;
     user.rdi = held->call_address;
     user.rsp = start + offsetof(struct frame, arguments) - (survey->is_narrow ? 4 : 8);

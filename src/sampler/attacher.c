@@ -16,6 +16,8 @@
 #define RETRY_NS (5 * NS_PER_MS)
 #define ANSWER_INTERVAL_NS (100 * NS_PER_MS)
 #define SURVEY_LIFE_NS (250 * NS_PER_MS)
+#define FIRST_LOCK_PATIENCE_NS (2 * NS_PER_MS)
+#define MAX_LOCK_PATIENCE_NS (64 * NS_PER_MS)
 #define SELF_UNDO_NS (10 * NS_PER_MS)
 #define DETACH_PATIENCE_NS NS_PER_S
 
@@ -33,6 +35,7 @@ struct attachment {
     uint64_t surveyed_ns;
     uint64_t give_up_ns; /* 0 before the first try */
     size_t cursor;
+    uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
     bool has_pool;
 };
 
@@ -55,7 +58,8 @@ static void list_processes(struct attacher *attacher)
     while (attacher->attachments.count)
         survey_free(&attacher->attachments.items[--attacher->attachments.count].survey);
     for (size_t i = 0; i < target->processes.count; i++) {
-        struct attachment attachment = {.pid = target->processes.items[i]->pid};
+        struct attachment attachment = {.pid = target->processes.items[i]->pid,
+                                        .lock_patience_ns = FIRST_LOCK_PATIENCE_NS};
         struct task_stat stat = {0};
 
         procfs_read_stat(attachment.pid, attachment.pid, &stat);
@@ -213,11 +217,14 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
         return error_set(error, "%s is stopped; continue it first", attachment->name);
     if (request)
         plan.call.request = *request;
+    plan.lock_patience_ns = attachment->lock_patience_ns;
     stub_run_try(&run);
     attacher->pause_ns = MAX(attacher->pause_ns, run.pause_ns);
     attacher->has_reached_any |= run.has_entered;
-    if (run.has_entered)
+    if (run.has_entered) {
         attachment->surveyed_ns = 0;
+        attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
+    }
     take_pool(attacher, attachment, run.pool_fd);
     /* A tracer may be a sampler, which soon lets go. */
     if (run.cause && run.cause != ESRCH && clock_now_ns() > attachment->give_up_ns) {
@@ -354,4 +361,8 @@ void attacher_detach(struct attacher *attacher)
                 release(attacher, &attacher->attachments.items[i], may_run_stub);
         clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
     }
+    if (has_any(attacher, PENDING))
+        backend_notice(attacher->sampler,
+                       "some calls still pass through the hooks, which sleep, and "
+                       "undo that at their next chance");
 }

@@ -97,6 +97,7 @@ struct thread_def {
     uint64_t start_ns; /* tells apart threads that had the same id */
     uint32_t pid;
     uint32_t tid;
+    uint32_t source; /* in a merged profile, a string that names the recording */
     /* Not part of the key: */
     uint32_t name;
     struct thread_facts facts;
@@ -144,6 +145,7 @@ struct schema {
     size_t entry_bytes;
     size_t key_bytes;
     size_t field_count;
+    size_t optional_count;  /* the last so many are 0 if a record lacks them */
     struct field fields[4]; /* the key, in the order of the file */
     size_t depth_offset;    /* for a table whose first field refers to the table itself */
     uint32_t max_depth;     /* 0 for any other table */

@@ -40,6 +40,7 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS, OF_LOCKS},
     [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT},
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
+    [METRIC_WEIGHT] = {"weight", "Weight", UNIT_COUNT, .is_sampled = true},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
     [METRIC_HOOKED_TIME] = {.name = "hooked-time", .unit = UNIT_NS},

@@ -74,6 +74,8 @@ enum metric_id {
     METRIC_LOCK_ESTIMATED = 59,
     /* About the recording again. */
     METRIC_HOOKED_TIME = 60,
+    /* Of folded stacks, whose unit is unknown. */
+    METRIC_WEIGHT = 61,
     METRIC_COUNT,
 };
 

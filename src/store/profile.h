@@ -47,6 +47,7 @@ struct profile {
     size_t cap_bytes;
     size_t history_bytes;
     uint64_t resolution_ns; /* what old slices were merged to; 0 if they never were */
+    size_t renewed_bytes;   /* of the catalog, as this generation began */
     uint32_t generation;    /* changes when folding replaces the catalog, ids and strings */
 };
 
@@ -61,6 +62,9 @@ bool profile_has(const struct profile *profile, enum metric_id metric);
 void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells);
 /* Shrinks the profile if it is over its share of the cap. */
 void profile_fit(struct profile *profile);
+/* Drops the slices that start before then, and carries over what they hold. No query may follow
+ * from an engine that has seen the profile before. */
+void profile_forget_before(struct profile *profile, uint64_t time_ns);
 /* Recomputes the totals and `history_bytes`, after the slices were changed. */
 void profile_recount(struct profile *profile);
 

@@ -4,8 +4,13 @@
 #include "base/clock.h"
 #include "store/catalog_copy.h"
 #include "store/io_object.h"
+#include "store/profile_carry.h"
 #include "store/thread_state.h"
 #include "store/tick_writer.h"
+
+enum {
+    MIN_GARBAGE_BYTES = 256 << 10,
+};
 
 /* Views, the reader's epoch and the copy that folding makes need the rest of the cap. */
 static size_t history_budget_bytes(const struct profile *profile)
@@ -91,6 +96,7 @@ static bool coarsen(struct profile *profile)
 struct ranked {
     double share; /* of its metric, so that metrics in different units compare */
     uint32_t series;
+    bool has_cells;
 };
 
 static int compare_ranked(const void *left_item, const void *right_item)
@@ -110,6 +116,7 @@ static void weigh(struct ranked *ranks, double *metric_weights, const cell_vec *
         double weight = cell.value < 0 ? -(double)cell.value : (double)cell.value;
 
         ranks[cell.series].share += weight;
+        ranks[cell.series].has_cells = true;
         metric_weights[catalog_series(catalog, cell.series)->metric] += weight;
     }
 }
@@ -187,19 +194,21 @@ static void renumber(cell_vec *cells, const uint32_t *new_ids, const struct cata
     trim(cells);
 }
 
-/* Rebuilds the catalog from the heaviest series, up to half its budget. */
-static void fold(struct profile *profile)
+/* Rebuilds the catalog from the heaviest series, up to half the budget. */
+static void fold(struct profile *profile, size_t budget_bytes)
 {
     struct ranked *ranks = rank_series(profile);
     struct catalog old = profile->catalog;
     struct catalog_copy copy = {.from = &old, .to = &profile->catalog};
     size_t count = catalog_count(&old, TABLE_SERIES);
     uint32_t *new_ids = memory_zeroed(count, sizeof *new_ids);
-    size_t budget_bytes = catalog_budget_bytes(profile);
     bool has_folded = false;
 
     catalog_init(&profile->catalog);
     for (size_t i = 0; i < count; i++) {
+        if (!ranks[i].has_cells)
+            continue;
+
         uint32_t id = ranks[i].series;
         uint32_t thread = catalog_series(&old, id)->thread;
         size_t used_bytes = catalog_bytes(&profile->catalog);
@@ -221,6 +230,7 @@ static void fold(struct profile *profile)
         renumber(&profile->slices.items[i].cells, new_ids, &profile->catalog);
     free(new_ids);
     profile->generation++;
+    profile->renewed_bytes = catalog_bytes(&profile->catalog);
     profile_recount(profile);
     if (has_folded && !profile->is_tally)
         session_add_warning(&profile->session,
@@ -232,7 +242,7 @@ static void fold(struct profile *profile)
 void profile_fit(struct profile *profile)
 {
     if (catalog_bytes(&profile->catalog) > catalog_budget_bytes(profile))
-        fold(profile);
+        fold(profile, catalog_budget_bytes(profile));
     if (profile->history_bytes <= history_budget_bytes(profile))
         return;
     if (!profile->is_tally)
@@ -240,5 +250,40 @@ void profile_fit(struct profile *profile)
                             "old history was merged into longer steps to stay under --max-memory; "
                             "totals are intact, and --from and --to read a range in full");
     if (!coarsen(profile))
-        fold(profile);
+        fold(profile, catalog_budget_bytes(profile));
+}
+
+/* What exited processes left would otherwise pile up for good. */
+static void carry_slice(struct profile *profile, struct slice *slice)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < slice->cells.count; i++) {
+        uint32_t metric = catalog_series(&profile->catalog, slice->cells.items[i].series)->metric;
+
+        if (metric_carries_over(metric) && metric != METRIC_LEFT_BYTES &&
+            metric != METRIC_LEFT_COUNT)
+            slice->cells.items[kept++] = slice->cells.items[i];
+    }
+    slice->cells.count = kept;
+    profile_carry(profile, slice->start_ns / NS_PER_MS, &slice->cells);
+    vec_free(&slice->cells);
+}
+
+void profile_forget_before(struct profile *profile, uint64_t time_ns)
+{
+    size_t count = profile_slice_at(profile, time_ns);
+
+    if (!count)
+        return;
+    for (size_t i = 0; i < count; i++)
+        carry_slice(profile, &profile->slices.items[i]);
+    profile->slices.count -= count;
+    memmove(profile->slices.items, profile->slices.items + count,
+            profile->slices.count * sizeof *profile->slices.items);
+    profile_carry_settle(profile);
+    if (catalog_bytes(&profile->catalog) > profile->renewed_bytes * 3 / 2 + MIN_GARBAGE_BYTES)
+        fold(profile, SIZE_MAX / 8);
+    else
+        profile_recount(profile);
 }

@@ -17,6 +17,15 @@ static bool hand_over(struct saver *saver, struct error *error)
     return snapshot_writer_append(saver->snapshot, saver->ticks.out.items, size_bytes, error);
 }
 
+/* A slice that has no length stands for what was carried over. */
+static void close_slice(struct saver *saver, const struct slice *slice)
+{
+    if (slice->end_ns)
+        tick_writer_close_tick(&saver->ticks, slice->start_ns, slice->end_ns);
+    else
+        tick_writer_close_carried(&saver->ticks);
+}
+
 /* A merged slice can be too large for one epoch. It then goes out as several ticks with the same
  * times, which a reader joins again. */
 static bool save_slice(struct saver *saver, const struct slice *slice, struct error *error)
@@ -28,14 +37,14 @@ static bool save_slice(struct saver *saver, const struct slice *slice, struct er
         vec_push(&saver->ticks.cells, cell);
         if (i % 64 == 0 &&
             (tick_writer_wants_keyframe(&saver->ticks) || tick_writer_is_full(&saver->ticks))) {
-            tick_writer_close_tick(&saver->ticks, slice->start_ns, slice->end_ns);
+            close_slice(saver, slice);
             tick_writer_keyframe(&saver->ticks);
             catalog_copy_reset(&saver->copy);
             if (!hand_over(saver, error))
                 return false;
         }
     }
-    tick_writer_close_tick(&saver->ticks, slice->start_ns, slice->end_ns);
+    close_slice(saver, slice);
     return hand_over(saver, error);
 }
 
@@ -57,13 +66,8 @@ bool profile_save(const struct profile *profile, struct snapshot_writer *snapsho
     if (profile->kept.from_ns || profile->kept.to_ns != PROFILE_NO_END)
         tick_writer_add_notice(&saver.ticks, "this is an excerpt, saved under --from or --to");
 
-    /* What was carried over from before a range belongs to its first tick. */
-    if (profile->carried.count && profile->slices.count) {
-        struct slice carried = profile->slices.items[0];
-
-        carried.cells = profile->carried;
-        is_saved = save_slice(&saver, &carried, error);
-    }
+    if (profile->carried.count)
+        is_saved = save_slice(&saver, &(struct slice){.cells = profile->carried}, error);
     for (size_t i = 0; is_saved && i < profile->slices.count; i++)
         is_saved = save_slice(&saver, &profile->slices.items[i], error);
     if (!profile->is_cut)

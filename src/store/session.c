@@ -86,3 +86,19 @@ bool session_is_attached_late(const struct session *session)
 {
     return *session_get(session, "attached_ns");
 }
+
+bool session_is_folded(const struct session *session)
+{
+    return !strcmp(session_get(session, "mode"), "folded");
+}
+
+struct session session_copy(const struct session *session)
+{
+    struct session copy = {0};
+
+    for (size_t i = 0; i < session->properties.count; i++)
+        session_set(&copy, session->properties.items[i].key, session->properties.items[i].value);
+    for (size_t i = 0; i < session->notices.count; i++)
+        session_add_warning(&copy, session->notices.items[i]);
+    return copy;
+}

@@ -34,6 +34,9 @@ const char *session_get(const struct session *session, const char *key);
 /* Whether the hooks are collecting or about to, and whether they ever came to a running process. */
 bool session_has_hooks_on(const struct session *session);
 bool session_is_attached_late(const struct session *session);
+/* Whether it was read from folded stacks, which have no times, threads or modules. */
+bool session_is_folded(const struct session *session);
+struct session session_copy(const struct session *session);
 void session_free(struct session *session);
 
 #endif

@@ -4,6 +4,7 @@
 
 void snapshot_load_init(struct snapshot_load *load, int fd, struct profile *profile)
 {
+    *load = (struct snapshot_load){0};
     snapshot_reader_init(&load->blocks, fd);
     tick_reader_init(&load->ticks, profile);
 }
@@ -12,6 +13,9 @@ void snapshot_load_free(struct snapshot_load *load)
 {
     snapshot_reader_free(&load->blocks);
     tick_reader_free(&load->ticks);
+    if (load->folded)
+        folded_reader_free(load->folded);
+    free(load->folded);
 }
 
 static enum load_status stop_at_damage(struct snapshot_load *load, struct error *error)
@@ -49,6 +53,32 @@ static enum load_status stop_at_end(struct snapshot_load *load, struct error *er
     return LOAD_DONE;
 }
 
+static enum load_status take_text(struct snapshot_load *load, struct error *error)
+{
+    const byte_vec *text = &load->blocks.block;
+
+    if (!load->folded_metric) {
+        error_format(error, "this is not a dprof snapshot; make one with `dprof record`");
+        return LOAD_FAILED;
+    }
+    if (!load->folded) {
+        load->folded = memory_zeroed(1, sizeof *load->folded);
+        folded_reader_init(load->folded, load->folded_metric, load->name);
+    }
+
+    byte_vec *records = &load->folded->ticks.out;
+
+    if (!folded_reader_take(load->folded, text->items, text->count, error) ||
+        !tick_reader_apply(&load->ticks, records->items, records->count, error)) {
+        if (!load->folded->stack_count)
+            error_format(error, "this is not a dprof snapshot, nor folded stacks: %s",
+                         error->message);
+        return LOAD_FAILED;
+    }
+    records->count = 0;
+    return text->count ? LOAD_PROGRESS : LOAD_DONE;
+}
+
 enum load_status snapshot_load_step(struct snapshot_load *load, struct error *error)
 {
     const byte_vec *block = &load->blocks.block;
@@ -58,6 +88,8 @@ enum load_status snapshot_load_step(struct snapshot_load *load, struct error *er
         return tick_reader_apply(&load->ticks, block->items, block->count, error)
                    ? LOAD_PROGRESS
                    : stop_at_damage(load, error);
+    case SNAPSHOT_TEXT:
+        return take_text(load, error);
     case SNAPSHOT_WAIT:
         return LOAD_WAIT;
     case SNAPSHOT_END:

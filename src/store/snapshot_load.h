@@ -3,6 +3,7 @@
 #ifndef DPROF_STORE_SNAPSHOT_LOAD_H
 #define DPROF_STORE_SNAPSHOT_LOAD_H
 
+#include "store/folded_reader.h"
 #include "store/snapshot_reader.h"
 #include "store/tick_reader.h"
 
@@ -16,6 +17,10 @@ enum load_status {
 struct snapshot_load {
     struct snapshot_reader blocks;
     struct tick_reader ticks;
+    /* If the user sets the metric, folded stacks are read too, as that and under that name. */
+    enum metric_id folded_metric;
+    const char *name;
+    struct folded_reader *folded; /* NULL unless that is what the input holds */
 };
 
 /* The load must stay at its address. It doesn't own the descriptor. */

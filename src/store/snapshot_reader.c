@@ -43,7 +43,8 @@ static bool starts_like(const uint8_t *bytes, size_t size_bytes, const char *sig
     return !memcmp(bytes, signature, MIN(size_bytes, signature_bytes));
 }
 
-static void describe_foreign(const uint8_t *bytes, size_t size_bytes, struct error *error)
+/* Returns whether it is of a kind that is known. */
+static bool describe_foreign(const uint8_t *bytes, size_t size_bytes, struct error *error)
 {
     static const struct {
         const char *signature;
@@ -55,11 +56,24 @@ static void describe_foreign(const uint8_t *bytes, size_t size_bytes, struct err
         {ZSTD_SIGNATURE, "this is a zstd file without the header of a dprof snapshot"},
     };
 
-    error_format(error, "this is not a dprof snapshot; make one with `dprof record`");
-    for (size_t i = 0; i < ARRAY_COUNT(known); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
         if (size_bytes >= strlen(known[i].signature) &&
-            !memcmp(bytes, known[i].signature, strlen(known[i].signature)))
+            !memcmp(bytes, known[i].signature, strlen(known[i].signature))) {
             error_format(error, "%s", known[i].description);
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum snapshot_status pass_text(struct snapshot_reader *reader)
+{
+    reader->is_text = true;
+    reader->block.count = 0;
+    vec_append(&reader->block, reader->input.items + reader->used_bytes,
+               reader->input.count - reader->used_bytes);
+    consume(reader, reader->block.count);
+    return reader->block.count || reader->is_at_end ? SNAPSHOT_TEXT : SNAPSHOT_WAIT;
 }
 
 /* Returns SNAPSHOT_BLOCK once the header is accepted. */
@@ -69,10 +83,10 @@ static enum snapshot_status parse_header(struct snapshot_reader *reader, struct 
     size_t size_bytes = reader->input.count;
     uint32_t version = 0;
 
-    if (!starts_like(bytes, size_bytes, SNAPSHOT_SIGNATURE, SNAPSHOT_SIGNATURE_BYTES)) {
-        describe_foreign(bytes, size_bytes, error);
-        return SNAPSHOT_REFUSED;
-    }
+    if (reader->is_text)
+        return pass_text(reader);
+    if (!starts_like(bytes, size_bytes, SNAPSHOT_SIGNATURE, SNAPSHOT_SIGNATURE_BYTES))
+        return describe_foreign(bytes, size_bytes, error) ? SNAPSHOT_REFUSED : pass_text(reader);
     if (size_bytes < SNAPSHOT_HEADER_BYTES) {
         if (!reader->is_at_end)
             return SNAPSHOT_WAIT;

@@ -8,6 +8,7 @@
 
 enum snapshot_status {
     SNAPSHOT_BLOCK,   /* `block` holds whole records */
+    SNAPSHOT_TEXT,    /* the input is something else, and `block` holds its next bytes, or none */
     SNAPSHOT_WAIT,    /* a pipe has no whole block yet; poll the descriptor */
     SNAPSHOT_END,     /* the input ends after a block */
     SNAPSHOT_DAMAGED, /* the input is cut or corrupt from `block_offset` on */
@@ -25,6 +26,7 @@ struct snapshot_reader {
     size_t used_bytes; /* of `input` */
     uint64_t offset;   /* of the first unused byte */
     bool is_at_end;
+    bool is_text;
 };
 
 void snapshot_reader_init(struct snapshot_reader *reader, int fd);

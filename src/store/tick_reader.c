@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "store/profile_carry.h"
 #include "store/wire.h"
 
 enum {
@@ -92,7 +93,7 @@ static bool read_definitions(struct tick_reader *reader, enum table_id table, st
     const struct schema *schema = catalog_schema(table);
     uint64_t field_count = table == TABLE_STRING ? 0 : wire_get_number(body);
 
-    if (field_count < schema->field_count || field_count > MAX_FIELDS)
+    if (field_count + schema->optional_count < schema->field_count || field_count > MAX_FIELDS)
         return error_set(error, "a %s has %" PRIu64 " fields", schema->name, field_count);
     while (wire_left(body)) {
         size_t expected = catalog_count(&reader->epoch, table);
@@ -222,6 +223,22 @@ static bool read_tick(struct tick_reader *reader, struct wire *body, struct erro
     return true;
 }
 
+/* What was held before the first tick. Anywhere else it would count twice. */
+static void read_carried(struct tick_reader *reader)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < reader->cells.count && !reader->profile->tick_count; i++)
+        if (metric_carries_over(
+                catalog_series(&reader->epoch, reader->cells.items[i].series)->metric))
+            reader->cells.items[kept++] = reader->cells.items[i];
+    reader->cells.count = kept;
+    translate_cells(reader);
+    if (reader->cells.count)
+        profile_carry(reader->profile, 0, &reader->cells);
+    reader->cells.count = 0;
+}
+
 /* Cells that no tick has closed come from a recording that was cut, and then given symbols. */
 static void read_keyframe(struct tick_reader *reader)
 {
@@ -274,6 +291,9 @@ static bool read_record(struct tick_reader *reader, uint64_t type, struct wire *
         return read_cells(reader, body, error);
     case RECORD_TICK:
         return read_tick(reader, body, error);
+    case RECORD_CARRIED:
+        read_carried(reader);
+        return true;
     case RECORD_END:
         reader->profile->is_complete = true;
         return true;

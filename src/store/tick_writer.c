@@ -317,15 +317,25 @@ static void add_changed_levels(struct tick_writer *writer)
     vec_append(&writer->written_levels, writer->levels.items, writer->levels.count);
 }
 
-void tick_writer_close_tick(struct tick_writer *writer, uint64_t start_ns, uint64_t end_ns)
+static void put_all_cells(struct tick_writer *writer)
 {
     tick_writer_flush_definitions(writer);
-    add_changed_levels(writer);
     cells_normalize(&writer->cells, &writer->catalog);
     for (enum cell_group group = 0; group < GROUP_END; group++)
         put_group(writer, group);
     writer->cells.count = writer->normalize_at = 0;
+}
 
+void tick_writer_close_carried(struct tick_writer *writer)
+{
+    put_all_cells(writer);
+    put_record(writer, RECORD_CARRIED);
+}
+
+void tick_writer_close_tick(struct tick_writer *writer, uint64_t start_ns, uint64_t end_ns)
+{
+    add_changed_levels(writer);
+    put_all_cells(writer);
     wire_put_number(&writer->body, start_ns);
     wire_put_number(&writer->body, end_ns - start_ns);
     put_record(writer, RECORD_TICK);

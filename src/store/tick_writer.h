@@ -53,6 +53,8 @@ void tick_writer_set_level(struct tick_writer *writer, struct series_def series,
 void tick_writer_flush_definitions(struct tick_writer *writer);
 /* Encodes the open tick. Times count from the start of the recording. */
 void tick_writer_close_tick(struct tick_writer *writer, uint64_t start_ns, uint64_t end_ns);
+/* Encodes the open cells as what was held before the first tick. */
+void tick_writer_close_carried(struct tick_writer *writer);
 /* Marks the recording as complete. */
 void tick_writer_end(struct tick_writer *writer);
 

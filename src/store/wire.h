@@ -17,6 +17,7 @@ enum record_type {
     RECORD_TICK = 7,
     RECORD_END = 8,
     RECORD_THREAD_FACTS = 9,
+    RECORD_CARRIED = 10,
     RECORD_DEFINITIONS = 16, /* plus the table's id */
 };
 

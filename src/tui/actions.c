@@ -14,6 +14,23 @@ static bool is_collecting(const struct model *model)
     return model->status.state == FEED_LIVE && model->feed->set_paused;
 }
 
+static bool has_times(const struct model *model)
+{
+    return !session_is_folded(&model->feed->profile->session);
+}
+
+static bool can_set_baseline(const struct model *model)
+{
+    return has_times(model) && !model->feed->baseline;
+}
+
+static const char *hint_baseline(const struct model *model)
+{
+    if (model->comparison)
+        return "no baseline";
+    return times_has_selection(&model->times) && !model->times.is_selecting ? "baseline" : NULL;
+}
+
 static bool can_save(const struct model *model)
 {
     return model->feed->save != NULL;
@@ -29,7 +46,7 @@ static bool has_more_metrics(const struct model *model)
     enum metric_id next =
         resource_next_metric(resource_of(model->metric), model->feed->profile, model->metric);
 
-    return next && next != model->metric;
+    return has_times(model) && next && next != model->metric;
 }
 
 static const char *hint_enter(const struct model *model)
@@ -122,7 +139,8 @@ const struct action actions[] = {
     {{'1', '2', '3', '4', '5', '6', '0'},
      "1, 2, 3, 4, 5, 0",
      "show CPU time, wall time, memory, I/O, locks or the summary",
-     .run = key_choose_resource},
+     .run = key_choose_resource,
+     .is_available = has_times},
     {{'m'},
      "m",
      "go to the resource's next metric",
@@ -183,6 +201,7 @@ const struct action actions[] = {
      "i",
      "hide or show idle threads",
      .run = key_toggle_idle,
+     .is_available = has_times,
      .find_hint = hint_idle,
      .rank = 2},
     {{'<', '>', ',', '.'}, "<, >", "sort by the previous or next column", .run = key_move_sort},
@@ -210,12 +229,14 @@ const struct action actions[] = {
      "Space",
      "freeze the screen while collection goes on; afterwards, play",
      .run = key_freeze_or_play,
+     .is_available = has_times,
      .find_hint = hint_space,
      .rank = 3},
     {{'c'},
      "c",
      "show the last 10 seconds, or all time",
      .run = key_toggle_range,
+     .is_available = has_times,
      .find_hint = hint_range,
      .rank = 7},
     {{'z'},
@@ -227,16 +248,29 @@ const struct action actions[] = {
      "t, T",
      "step forward or back through time",
      .run = key_step,
+     .is_available = has_times,
      .find_hint = hint_step,
      .rank = 4},
     {{'v'},
      "v",
      "start or end a range in History, which narrows every view",
      .run = key_select_range,
+     .is_available = has_times,
      .find_hint = hint_select,
      .rank = 1},
     {{'M'}, "M", "set a mark at this moment", .run = key_set_mark, .is_available = is_collecting},
-    {{'[', ']'}, "[, ]", "go to the previous or next mark in History", .run = key_go_to_mark},
+    {{'[', ']'},
+     "[, ]",
+     "go to the previous or next mark in History",
+     .run = key_go_to_mark,
+     .is_available = has_times},
+    {{'b'},
+     "b",
+     "compare other ranges with this one, or stop comparing",
+     .run = key_toggle_baseline,
+     .is_available = can_set_baseline,
+     .find_hint = hint_baseline,
+     .rank = 3},
     {{'p'},
      "p",
      "pause or resume collection",
@@ -258,6 +292,7 @@ const struct action actions[] = {
      .is_available = can_save,
      .hint = "save",
      .rank = 5},
+    {{'x'}, "x", "export what is shown, as a table, a flame graph or stacks", .run = key_export},
     {{'o'},
      "o",
      "show the launched command's output",

@@ -86,9 +86,12 @@ int draw_footer(struct terminal *terminal, const struct model *model)
     else if (model->input == INPUT_SEARCH)
         prompt_draw(terminal, y, "Search:", &model->search,
                     "part of a name; Enter keeps it, Esc ends it");
+    else if (model->input == INPUT_EXPORT)
+        prompt_draw(terminal, y, "Export to:", &model->typed,
+                    "NAME.txt .csv .json .svg .pprof .speedscope .folded");
     else if (model->input == INPUT_FILTER)
         prompt_draw(terminal, y, "Filter:", &model->typed,
-                    "REGEX  thread:  pid:  module:  object:  state:");
+                    "REGEX  thread:  pid:  module:  object:  state:  source:");
     else
         draw_keys(terminal, model, y);
     return y - (terminal->height >= 2 * MIN_HEIGHT && draw_notice(terminal, model, y - 1));

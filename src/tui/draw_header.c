@@ -66,6 +66,8 @@ static char *describe_range(const struct model *model)
                              (double)model->overview.covered.to_ns / NS_PER_S);
     if (is_recent(model) && (!model->times.zero_ns || from_ns > model->times.zero_ns))
         return memory_format("last %" PRIu64 " s", TIMES_RECENT_NS / NS_PER_S);
+    if (!from_ns && model->times.all.from_ns)
+        from_ns = model->times.all.from_ns;
     return from_ns ? memory_format("since %s", units_format_clock(from_ns).text)
                    : memory_copy_text("all time");
 }
@@ -86,9 +88,7 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
     char *range = describe_range(model);
     char *threads = describe_threads(model);
     char *settings = memory_format("  %.8s %" PRId64 " Hz", session_get(session, "backend"),
-                                   model->overview.rate_hz
-                                       ? model->overview.rate_hz
-                                       : strtol(session_get(session, "frequency_hz"), NULL, 10));
+                                   model->overview.rate_hz);
     int state_x = MAX(terminal->width - 1 -
                           (int)(text_width(state) + 2 + text_width(range) + text_width(settings)),
                       terminal->width / 3);
@@ -249,8 +249,22 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
     return draw_deadlock(terminal, model, y);
 }
 
+/* Folded stacks have no times to show. */
+static int draw_bare_title(const struct terminal *terminal, const struct model *model)
+{
+    const struct metric *metric = metric_get(model->metric);
+    int x = terminal_put(terminal, 0, 1, terminal->width / 2, STYLE_STRONG,
+                         session_get(&model->feed->profile->session, "name"));
+
+    terminal_printf(terminal, 0, x + 2, STYLE_PLAIN, "folded stacks  %s %s", metric->title,
+                    units_format(metric->unit, model->engine.total).text);
+    return 1;
+}
+
 int draw_header(const struct terminal *terminal, const struct model *model)
 {
+    if (session_is_folded(&model->feed->profile->session))
+        return draw_bare_title(terminal, model);
     draw_title(terminal, model);
     return terminal->height < DRAW_ROOMY_HEIGHT ? 1 : draw_chart(terminal, model, 1);
 }

@@ -196,6 +196,7 @@ static int draw_narrowing(const struct terminal *terminal, const struct model *m
                        ? model->pick.thread_label
                        : only->thread);
     x = draw_limit(terminal, y, x, "process", only->pid ? pid : NULL);
+    x = draw_limit(terminal, y, x, "source", only->source);
     x = draw_limit(terminal, y, x, "stacks through", only->filter ? only->filter_text : NULL);
     x = draw_limit(terminal, y, x, "module", only->module);
     x = draw_limit(terminal, y, x, "objects with", only->object);
@@ -204,14 +205,42 @@ static int draw_narrowing(const struct terminal *terminal, const struct model *m
     return y + (x > 1);
 }
 
+/* Returns the next line. */
+static int draw_comparison(const struct terminal *terminal, const struct model *model, int y)
+{
+    const struct comparison *comparison = model->comparison;
+    struct time_range range =
+        profile_covered(comparison->baseline.profile, comparison->baseline.range);
+    char *text = comparison_describe(comparison);
+    int x = terminal_printf(terminal, y, 1, STYLE_PLAIN, "Against ");
+
+    if (model->feed->baseline)
+        x = terminal_put(terminal, y, x, terminal->width / 4, STYLE_KEY,
+                         model->feed->baseline_name);
+    else
+        x = terminal_printf(terminal, y, x, STYLE_KEY, "%.1f-%.1f s",
+                            (double)range.from_ns / NS_PER_S, (double)range.to_ns / NS_PER_S);
+    if (overview_lacks(comparison->baseline.profile, model->engine.query.metric))
+        terminal_printf(terminal, y, x, STYLE_WARNING, ": that has no such data, so all looks new");
+    else if (model_compares(model, model->table.view))
+        terminal_printf(terminal, y, x, STYLE_PLAIN, ": %s", text);
+    else
+        terminal_printf(terminal, y, x, STYLE_PLAIN, ": this view shows only the new side");
+    free(text);
+    return y + 1;
+}
+
 int draw_tabs(struct terminal *terminal, const struct model *model, int y)
 {
     if (terminal->height < DRAW_ROOMY_HEIGHT)
         return y;
-    y = draw_resources(terminal, model, y);
+    if (!session_is_folded(&model->feed->profile->session))
+        y = draw_resources(terminal, model, y);
     if (model->opened_count)
         draw_trail(terminal, model, y++);
     else if (!model->shows_summary)
         draw_views(terminal, model, y++);
+    if (model->comparison)
+        y = draw_comparison(terminal, model, y);
     return draw_narrowing(terminal, model, y);
 }

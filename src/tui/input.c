@@ -66,6 +66,20 @@ static void type_filter(struct model *model, int key)
         model->input = INPUT_KEYS;
 }
 
+/* A name that won't do stays in the prompt, to be mended. */
+static void type_export(struct model *model, int key)
+{
+    struct screen_export shown = {model->typed.text, &model->engine, &model->table,
+                                  model_compares(model, model->table.view) ? model->comparison
+                                                                           : NULL};
+
+    if (key == '\n')
+        model_refresh(model);
+    if (key == '\n' ? model->feed->export(&shown, &model->message)
+                    : !prompt_edit(&model->typed, key) && key == TERMINAL_ESCAPE)
+        model->input = INPUT_KEYS;
+}
+
 static void click(struct model *model, struct spot spot)
 {
     struct pane *pane = model_pane(model);
@@ -94,6 +108,8 @@ void input_handle_key(struct model *model, int key, struct spot clicked)
         type_search(model, key);
     else if (model->input == INPUT_FILTER)
         type_filter(model, key);
+    else if (model->input == INPUT_EXPORT)
+        type_export(model, key);
     else if (key == TERMINAL_CLICK)
         click(model, clicked);
     else if (key == TERMINAL_WHEEL_UP || key == TERMINAL_WHEEL_DOWN)

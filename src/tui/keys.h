@@ -32,6 +32,8 @@ void key_set_mark(struct model *model, int key);
 void key_go_to_mark(struct model *model, int key);
 void key_toggle_pause(struct model *model, int key);
 void key_toggle_hooks(struct model *model, int key);
+void key_toggle_baseline(struct model *model, int key);
+void key_export(struct model *model, int key);
 void key_save(struct model *model, int key);
 void key_repaint(struct model *model, int key);
 void key_quit(struct model *model, int key);

@@ -107,6 +107,26 @@ void key_toggle_hooks(struct model *model, int key)
                      : "");
 }
 
+void key_toggle_baseline(struct model *model, int key)
+{
+    struct baseline baseline = {model->feed->profile, model->overview.covered, BASIS_RATES};
+    bool sets_it = !model->comparison && baseline.range.to_ns;
+
+    (void)key;
+    model_set_baseline(model, sets_it ? &baseline : NULL);
+    if (sets_it && model->status.state == FEED_ENDED)
+        error_format(&model->message,
+                     "That is the baseline. Now choose another range, with v or t.");
+    model_refresh(model);
+}
+
+void key_export(struct model *model, int key)
+{
+    (void)key;
+    model->input = INPUT_EXPORT;
+    model->typed.text[0] = '\0';
+}
+
 void key_save(struct model *model, int key)
 {
     (void)key;

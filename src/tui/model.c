@@ -38,6 +38,7 @@ void model_init(struct model *model, const struct feed *feed, const struct query
                             .threshold = USUAL_THRESHOLD,
                             .engine = {.profile = feed->profile}};
     add_tabs(model);
+    model_set_baseline(model, feed->baseline);
     model_show_view(model, view == &view_stacks       ? &view_history
                            : view == &view_io_details ? &view_io
                            : view == &view_blame      ? &view_locks
@@ -73,7 +74,44 @@ void model_free(struct model *model)
     timeline_free(&model->history);
     trends_free(&model->trends);
     free(model->strips.bins);
+    model_set_baseline(model, NULL);
     query_engine_free(&model->engine);
+}
+
+/* The columns change, and with them what a pane can be sorted by. */
+void model_set_baseline(struct model *model, const struct baseline *baseline)
+{
+    if (model->comparison)
+        comparison_free(model->comparison);
+    free(model->comparison);
+    model->comparison = baseline ? memory_zeroed(1, sizeof *model->comparison) : NULL;
+    if (baseline)
+        comparison_init(model->comparison, baseline, &model->engine);
+    for (size_t i = 0; i < model->tab_count + model->opened_count; i++) {
+        struct pane *pane =
+            i < model->tab_count ? &model->tabs[i] : &model->opened[i - model->tab_count];
+
+        pane->sort_index = 0;
+        pane->has_chosen_sort = baseline != NULL;
+    }
+}
+
+bool model_compares(const struct model *model, const struct view *view)
+{
+    return model->comparison && view->naming[0];
+}
+
+struct view model_layout(const struct model *model, const struct view *view)
+{
+    return model_compares(model, view) ? change_layout(view) : *view;
+}
+
+void model_fill_table(struct model *model)
+{
+    if (model_compares(model, model->table.view))
+        comparison_fill(model->comparison, &model->table);
+    else
+        table_fill(&model->table, &model->engine);
 }
 
 /* What is going on now is of most use while it goes on, and the whole run afterwards. */
@@ -192,13 +230,17 @@ static void build(struct model *model, bool runs_query)
     struct pane *pane = model_data_pane(model);
     struct query query = compose_query(model, pane);
     struct table *table = &model->table;
+    bool is_new = runs_query || model->generation != model->feed->profile->generation ||
+                  !is_same_query(&query, &model->engine.query);
+    bool is_refolded = query.folds_recursion != model->engine.query.folds_recursion;
 
-    if (runs_query || model->generation != model->feed->profile->generation ||
-        !is_same_query(&query, &model->engine.query))
+    if (is_new)
         run_query(model, &query, runs_query);
-    else if (query.folds_recursion != model->engine.query.folds_recursion)
+    else if (is_refolded)
         query_refold(&model->engine, query.folds_recursion);
-    table->view = pane->view;
+    if (model->comparison && (is_new || is_refolded))
+        comparison_run(model->comparison);
+    table->layout = table->view = pane->view;
     table->sort = NULL;
     table->is_reversed = false;
     table->shape = (struct tree_shape){0};
@@ -263,6 +305,8 @@ bool model_has_tab(const struct model *model, size_t index)
 {
     enum metric_id metric = model->tabs[index].view->metric;
 
+    if (session_is_folded(&model->feed->profile->session))
+        return view_needs_only_names(model->tabs[index].view);
     return !metric || resource_of(metric) == resource_of(model->metric);
 }
 

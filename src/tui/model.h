@@ -21,6 +21,7 @@ enum input_mode {
     INPUT_KEYS,
     INPUT_SEARCH,
     INPUT_FILTER,
+    INPUT_EXPORT,
     INPUT_QUIT, /* the question of what becomes of the launched command */
 };
 
@@ -60,6 +61,7 @@ struct model {
 
     /* For the top pane that has a view: */
     struct query_engine engine;
+    struct comparison *comparison; /* or NULL */
     struct table table;
     struct overview overview;
     struct timeline cpu; /* for the header, as are the next three */
@@ -96,6 +98,14 @@ void model_pull(struct model *model);
 void model_refresh(struct model *model);
 /* Builds the pane, and runs the query only if the pane, the metric or the time asks for another. */
 void model_rebuild(struct model *model);
+
+/* Compares with that from now on, or with NULL no longer. It doesn't refresh. */
+void model_set_baseline(struct model *model, const struct baseline *baseline);
+bool model_compares(const struct model *model, const struct view *view);
+/* The view, or its layout for a comparison. Returned by value. */
+struct view model_layout(const struct model *model, const struct view *view);
+/* For panes: fills the table as it is set up, from one side or from both. */
+void model_fill_table(struct model *model);
 
 /* The top pane, and the top one that has a view. */
 struct pane *model_pane(const struct model *model);

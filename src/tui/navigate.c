@@ -29,7 +29,9 @@ static bool find_function(struct model *model, struct row *found)
                                     table_find_function(&model->engine, model->table.subject_key));
     return found->function ||
            error_set(&model->message,
-                     "That key needs a function; select one in Functions or Tree.");
+                     row && row->change && *row->module
+                         ? "Only the old side has that function."
+                         : "That key needs a function; select one in Functions or Tree.");
 }
 
 void navigate_open_details(struct model *model)
@@ -183,7 +185,9 @@ void navigate_open_row(struct model *model)
 
     if (!navigate_row_hint(model))
         return;
-    if (row->holding) {
+    if (row->change) {
+        navigate_open_details(model);
+    } else if (row->holding) {
         open_origin(model, *row);
     } else if (details_of(view)) {
         open_object(model, *row, details_of(view));
@@ -212,6 +216,8 @@ const char *navigate_row_hint(const struct model *model)
 
     if (!row)
         return NULL;
+    if (row->change)
+        return row->function ? "details" : NULL;
     if (row->holding)
         return "stack";
     if (details_of(view))

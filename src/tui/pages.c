@@ -36,9 +36,9 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
         if (action->key_names && action_is_available(action, model))
             page_add(page, action->key_names, action->help);
     page_add(page, "", "");
-    for (size_t i = 0; below->kind == &pane_table && below->view->shown[i]; i++)
-        page_add(page, column_heading(below->view->shown[i], &model->table.scale),
-                 below->view->shown[i]->help);
+    for (size_t i = 0; below->kind == &pane_table && model->table.layout->shown[i]; i++)
+        page_add(page, column_heading(model->table.layout->shown[i], &model->table.scale),
+                 model->table.layout->shown[i]->help);
     if (below->kind == &pane_table)
         page_add(page, "", "");
     for (size_t i = 0; i < ARRAY_COUNT(terms); i++)

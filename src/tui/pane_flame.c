@@ -9,6 +9,7 @@ enum {
 };
 
 #define TRUNK_SHARE 0.98
+#define LARGE_CHANGE 0.25
 
 /* A box can't have a negative width. */
 static void prepare(const struct model *model, const struct pane *pane, struct query *query)
@@ -55,7 +56,7 @@ static void build(struct model *model, struct pane *pane)
                                        .min_share = 0.5 / MAX(model->width, 1),
                                        .focus = pane->path.items,
                                        .focus_count = pane->path.count};
-    table_fill(table, &model->engine);
+    model_fill_table(model);
     cursor_find(&pane->cursor, &table->rows);
     if (!pane->cursor.follows_row)
         pane->cursor.index = find_trunk_end(table);
@@ -98,21 +99,64 @@ static struct box *place_boxes(const struct model *model, const struct pane *pan
     return boxes;
 }
 
+/* Red has grown, and blue has shrunk. */
+static enum style style_change(const struct change *change)
+{
+    double delta = (double)change_delta(change);
+    bool is_large = MAX(delta, -delta) >= LARGE_CHANGE * (double)change->amounts[SIDE_OLD];
+
+    if (change->is_noise || delta == 0)
+        return STYLE_BOX_MARKER;
+    if (delta > 0)
+        return is_large ? STYLE_BOX_MUCH_MORE : STYLE_BOX_MORE;
+    return is_large ? STYLE_BOX_MUCH_LESS : STYLE_BOX_LESS;
+}
+
 static void draw_box(struct terminal *terminal, const struct model *model, size_t index, int y,
                      struct box box)
 {
     const struct row *row = &model->table.rows.items[index];
     enum style style = index == model_pane(model)->cursor.index        ? STYLE_BOX_SELECTED
                        : cursor_matches(row->name, model->search.text) ? STYLE_BOX_MATCH
+                       : row->change                                   ? style_change(row->change)
                        : row->name[0] == '[' && strcmp(row->name, "[kernel]") != 0
                            ? STYLE_BOX_MARKER
                            : terminal_box_style(row->module);
 
     terminal_fill_part(terminal, y, box.x, box.width, style);
-    terminal_put(terminal, y, box.x, 1, style, terminal->glyphs->edge);
+    terminal_put(terminal, y, box.x, 1, style,
+                 !row->change || style_change(row->change) == STYLE_BOX_MARKER
+                     ? terminal->glyphs->edge
+                 : change_delta(row->change) > 0 ? "+"
+                                                 : "-");
     if (box.width >= MIN_LABEL_WIDTH)
         table_widget_put_name(terminal, y, box.x + 1, box.width - 1, style, row->name);
     terminal_add_spot(terminal, (struct spot){SPOT_ROW, index, y, box.x, box.width});
+}
+
+/* Both return the next x. */
+static int draw_amount(const struct terminal *terminal, int y, const struct row *row,
+                       const struct scale *scale)
+{
+    int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "%s ",
+                            units_format_share(row->total, scale->total).text);
+
+    return terminal_printf(terminal, y, x, STYLE_PLAIN, "%s%s  ", scale->is_estimate ? "~" : "",
+                           units_format(scale->unit, row->total).text);
+}
+
+static int draw_change(const struct terminal *terminal, int y, const struct row *row,
+                       const struct scale *scale)
+{
+    char *delta = column_format(&column_delta, row, scale);
+    char *ratio = column_format(&column_ratio, row, scale);
+    int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "%s ", delta);
+
+    x = terminal_printf(terminal, y, x, STYLE_PLAIN, "%s%s  ", ratio,
+                        row->change->is_noise ? " noise" : "");
+    free(delta);
+    free(ratio);
+    return x;
 }
 
 static void draw_caption(const struct terminal *terminal, const struct model *model, int y)
@@ -126,14 +170,11 @@ static void draw_caption(const struct terminal *terminal, const struct model *mo
     if (model->search.text[0]) {
         end -= (int)strlen("matches 100.0%");
         terminal_printf(terminal, y, end, STYLE_MATCH, "matches %s",
-                        units_format_share(model->matched, scale->total).text);
+                        units_format_share(model->matched, model->engine.total).text);
     }
 
-    int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "%s ",
-                            units_format_share(row->total, scale->total).text);
+    int x = (row->change ? draw_change : draw_amount)(terminal, y, row, scale);
 
-    x = terminal_printf(terminal, y, x, STYLE_PLAIN, "%s%s  ", scale->is_estimate ? "~" : "",
-                        units_format(scale->unit, row->total).text);
     x = table_widget_put_name(terminal, y, x, end - x - 1, STYLE_STRONG, row->name);
     x = terminal_put(terminal, y, x + 2, end - x - 3, STYLE_FAINT, row->module);
     if (pane->is_reversed)

@@ -90,8 +90,9 @@ static void fill(struct model *model, struct pane *pane, uint64_t hot_key)
 
     if (!model->search.text[0])
         pane->path.count = 0;
-    table->sort =
-        pane->view->has_fixed_order ? NULL : pane->view->shown[sort_index_of(model, pane)];
+    table->sort = pane->view->has_fixed_order
+                      ? NULL
+                      : model_layout(model, pane->view).shown[sort_index_of(model, pane)];
     table->is_reversed = pane->is_reversed;
     table->shape = (struct tree_shape){
         .is_open = is_open,
@@ -102,7 +103,7 @@ static void fill(struct model *model, struct pane *pane, uint64_t hot_key)
         .hot_key = hot_key};
     table->file = pane->file;
     table->text = (struct source_text){pane->lines.items, pane->lines.count};
-    table_fill(table, &model->engine);
+    model_fill_table(model);
 }
 
 static void build(struct model *model, struct pane *pane)
@@ -208,7 +209,7 @@ static void reverse(struct model *model, struct pane *pane)
 
 void pane_table_sort_by(struct model *model, struct pane *pane, size_t index)
 {
-    if (pane->view->has_fixed_order || pane->view->shown[index] == &column_trend)
+    if (pane->view->has_fixed_order || model->table.layout->shown[index] == &column_trend)
         return;
     pane->is_reversed = index == sort_index_of(model, pane) && !pane->is_reversed;
     pane->has_chosen_sort = true;
@@ -222,17 +223,18 @@ void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_righ
     size_t index = sort_index_of(model, pane);
     size_t count = 1;
 
-    while (pane->view->shown[count])
+    while (model->table.layout->shown[count])
         count++;
     do
         index = (index + (goes_right ? 1 : count - 1)) % count;
-    while (pane->view->shown[index] == &column_trend);
+    while (model->table.layout->shown[index] == &column_trend);
     pane_table_sort_by(model, pane, index);
 }
 
 static void click(struct model *model, struct pane *pane, struct spot spot)
 {
-    if (spot.kind == SPOT_HEADING && spot.index < VIEW_MAX_COLUMNS && pane->view->shown[spot.index])
+    if (spot.kind == SPOT_HEADING && spot.index < VIEW_MAX_COLUMNS &&
+        model->table.layout->shown[spot.index])
         pane_table_sort_by(model, pane, spot.index);
     else if (spot.kind == SPOT_ROW && spot.index == pane->cursor.index)
         enter(model, pane);
@@ -258,7 +260,7 @@ void pane_table_open_hot_path(struct model *model, struct pane *pane)
 
     if (start && !start->function && start->is_open && pane->cursor.index + 1 < rows->count)
         start++;
-    if (!start)
+    if (!start || model->comparison)
         return;
     fill(model, pane, start->key);
     for (size_t i = 0; i < rows->count; i++) {

@@ -140,6 +140,7 @@ bool picker_run(const struct picker_feed *feed, uint32_t *pid, struct error *err
 {
     struct picker picker = {.feed = feed,
                             .table = {.view = &view_processes,
+                                      .layout = &view_processes,
                                       .sort = &column_cpu,
                                       .scale = {.unit = UNIT_NS,
                                                 .total = NS_PER_S,

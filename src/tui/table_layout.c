@@ -37,10 +37,10 @@ static int natural_width(const struct table *table, const struct column *column,
                        ? SHARE_WIDTH
                        : !column_is_text(column) && !column_is_sparse(column);
 
-    if (column->type == COLUMN_TREND)
-        return TREND_BINS;
     if (column_is_void(column, &table->scale))
         return 0;
+    if (column->type == COLUMN_TREND)
+        return TREND_BINS;
     for (size_t i = 0; i < row_count; i++) {
         char *cell = column_format(column, &rows[i], &table->scale);
         size_t cell_width = text_width(cell);
@@ -100,7 +100,7 @@ static void drop(struct plan *plan, const struct column *column)
 /* The bar repeats a number, so it goes early; before the trend goes, the gaps narrow. */
 static void drop_optional(struct plan *plan)
 {
-    const struct column *const *optional = plan->table->view->optional;
+    const struct column *const *optional = plan->table->layout->optional;
 
     for (size_t i = 0; !fits(plan); i++) {
         if (i || !optional[i] || optional[i] == &column_trend)
@@ -163,7 +163,8 @@ static void plan_indent(struct table_layout *layout, int name_width, const struc
 struct table_layout table_layout_plan(const struct table *table, const struct row *rows,
                                       size_t row_count, const struct row *selected, int width)
 {
-    struct plan plan = {.table = table, .columns = table->view->shown, .gap = GAP, .width = width};
+    struct plan plan = {
+        .table = table, .columns = table->layout->shown, .gap = GAP, .width = width};
     struct table_layout *layout = &plan.layout;
     int x = 1;
 

@@ -2,6 +2,7 @@
 
 #include "base/short_name.h"
 #include "base/text.h"
+#include "query/change.h"
 #include "tui/table_layout.h"
 
 #define TREND_HEIGHT 0.72 /* of a line, so that the trends of two rows don't touch */
@@ -128,6 +129,15 @@ static void draw_name(const struct drawing *drawing, int y, size_t index, enum s
         terminal_put(drawing->terminal, y, x, end - x, style, name);
 }
 
+static enum style choose_style(const struct column *column, const struct row *row)
+{
+    if (column == &column_module || (row->change && row->change->is_noise))
+        return STYLE_FAINT;
+    if ((column != &column_delta && column != &column_ratio) || !change_delta(row->change))
+        return STYLE_PLAIN;
+    return change_delta(row->change) > 0 ? STYLE_MORE : STYLE_LESS;
+}
+
 static void draw_row(const struct drawing *drawing, int y, size_t row_index,
                      const struct trend *trend)
 {
@@ -156,8 +166,7 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
             if (column->type == COLUMN_SOURCE)
                 draw_source(drawing, y, i, style, cell);
             else
-                draw_cell(drawing, y, i,
-                          !is_selected && column == &column_module ? STYLE_FAINT : style, cell);
+                draw_cell(drawing, y, i, is_selected ? style : choose_style(column, row), cell);
             free(cell);
         } else if (trend) {
             draw_trend(drawing->terminal, y, layout->starts[i], chart_style, trend);
@@ -202,7 +211,7 @@ void table_widget_draw(struct terminal *terminal, const struct table_widget *wid
 
     size_t first = cursor->first_visible;
     size_t count = MIN(cursor->page_rows, rows->count - first);
-    struct drawing drawing = {terminal, widget, widget->table->view->shown,
+    struct drawing drawing = {terminal, widget, widget->table->layout->shown,
                               table_layout_plan(widget->table, rows->items + first, count,
                                                 cursor_row(cursor, rows), terminal->width)};
 

@@ -20,10 +20,16 @@ enum style {
     STYLE_RUNNABLE,
     STYLE_IO,
     STYLE_LOCK,
+    STYLE_MORE,
+    STYLE_LESS,
     /* For boxes, which have a background: */
     STYLE_BOX_MARKER,
     STYLE_BOX_MATCH,
     STYLE_BOX_SELECTED,
+    STYLE_BOX_MORE,
+    STYLE_BOX_MUCH_MORE,
+    STYLE_BOX_LESS,
+    STYLE_BOX_MUCH_LESS,
     STYLE_BOX_FIRST,
     STYLE_COUNT = STYLE_BOX_FIRST + 20,
 };

@@ -4,7 +4,7 @@
 #define DPROF_TUI_TUI_H
 
 #include "base/error.h"
-#include "query/view.h"
+#include "query/comparison.h"
 
 enum feed_state {
     FEED_LIVE,
@@ -26,6 +26,7 @@ enum feed_signal {
     FEED_SIGNAL_QUIT,
     FEED_SIGNAL_RESIZE,
     FEED_SIGNAL_SUSPEND,
+    FEED_SIGNAL_SAVE,
 };
 
 /* A source file to find, and the module whose code came from it. */
@@ -35,8 +36,18 @@ struct source_request {
     const char *build_id;
 };
 
+/* What the screen shows, and the file that it is to go to. */
+struct screen_export {
+    const char *path;
+    const struct query_engine *engine;
+    const struct table *table;
+    const struct comparison *comparison; /* that filled the table, or NULL */
+};
+
 struct feed {
     const struct profile *profile;
+    const struct baseline *baseline; /* to compare it with, or NULL */
+    const char *baseline_name;
     void *context;
 
     /* Adds what has arrived to the profile, without blocking. It is called at each refresh, and
@@ -50,8 +61,9 @@ struct feed {
     /* Stops the program, and returns when it is continued. */
     void (*suspend)(void *context);
 
-    /* Saves a snapshot. Either way, it says what happened. */
+    /* Save a snapshot, and export. Either way, each says what happened. */
     void (*save)(void *context, struct error *outcome);
+    bool (*export)(const struct screen_export *shown, struct error *outcome);
     /* Returns the text, which the caller frees, or NULL. Either way it may have a note. */
     char *(*read_source)(void *context, const struct source_request *request, struct error *note);
     /* While collecting: */

@@ -51,7 +51,8 @@ def attach(record, pid, *options, prefix=()):
     snapshot = record.new_snapshot()
     snapshot.process = record.processes.start(*prefix, record.dprof, "record", "-c", "all", "-o", snapshot.path,
                                               *options, "-p", pid)
-    wait_for(lambda: pools(pid) - before and not is_traced(pid), lambda: detach(snapshot))
+    wait_for(lambda: pools(pid) - before and not is_traced(pid) and snapshot.path.exists() and snapshot.path.stat().st_size,
+             lambda: detach(snapshot))
     return snapshot
 
 

@@ -150,7 +150,7 @@ CELLS = fmt.record(fmt.CELLS, fmt.numbers(1, 0) + bytes(1000000))
     (lambda: b"", "it is empty"),
     (lambda: b"PERFILE2" + bytes(100), "a perf.data file"),
     (lambda: b"\x7fELF" + bytes(100), "this is a program"),
-    (lambda: b"main;work 12\n", "not a dprof snapshot"),
+    (lambda: b"Dear reader,\n", "not a dprof snapshot"),
     (lambda: fmt.HEADER[:9], "inside its header"),
     (lambda: fmt.snapshot(), "holds no data"),
     (lambda: fmt.snapshot(fmt.one_function(), version=2), "format version 2"),

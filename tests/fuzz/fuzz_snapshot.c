@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "export/folded.h"
+#include "export/formats.h"
 #include "export/info.h"
 #include "export/report.h"
 #include "query/deadlocks.h"
@@ -101,7 +101,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     timeline_load_heap(&timeline, profile, query.range);
     timeline_load(&timeline, &engine, metric, query.range);
     timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
-    folded_write(out, &engine, &query, 5);
+    export_format_find((const char *[]){"folded", "svg", "pprof", "speedscope"}[choice % 4])
+        ->write(out, &(struct export_request){.engine = &engine, .query = query});
     timeline_free(&timeline);
     trends_free(&trends);
     table_free(&table);

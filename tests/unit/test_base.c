@@ -4,11 +4,23 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/short_name.h"
 #include "base/string_pool.h"
 #include "base/text.h"
 #include "base/units.h"
+
+TEST(hashes_tell_pairs_apart)
+{
+    struct map seen = {0};
+
+    for (uint64_t left = 0; left < 100; left++)
+        for (uint64_t right = 0; right < 100; right++)
+            map_put(&seen, hash_mix(left, right), 1);
+    assert_int_equal(seen.count, 10000);
+    map_free(&seen);
+}
 
 TEST(map_agrees_with_an_array)
 {
@@ -175,6 +187,7 @@ TEST(any_text_can_be_shortened)
 int run_base_tests(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hashes_tell_pairs_apart),
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(strings_are_interned_and_never_move),
         cmocka_unit_test(durations_and_sizes_parse),

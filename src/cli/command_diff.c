@@ -1,0 +1,137 @@
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/export_file.h"
+#include "cli/message.h"
+#include "cli/print_report.h"
+#include "cli/signals.h"
+#include "cli/snapshot_source.h"
+#include "cli/source_file.h"
+
+struct diff {
+    struct snapshot_source sources[SIDE_COUNT];
+    struct signals signals;
+};
+
+static struct feed_status pull(void *context)
+{
+    (void)context;
+    return (struct feed_status){.state = FEED_ENDED, .label = "DIFF"};
+}
+
+static enum feed_signal take_signal(void *context)
+{
+    return signals_take(&((struct diff *)context)->signals);
+}
+
+static void suspend(void *context)
+{
+    (void)context;
+    signals_suspend();
+}
+
+static char *read_source(void *context, const struct source_request *request, struct error *note)
+{
+    const struct snapshot_source *source = &((struct diff *)context)->sources[SIDE_NEW];
+
+    return source_file_read(source->options, &source->profile.session, request, note);
+}
+
+static int show_screen(struct diff *diff, const struct baseline *baseline)
+{
+    const struct options *options = diff->sources[SIDE_NEW].options;
+    struct error error;
+    bool has_run = tui_check(&error) && signals_open(&diff->signals, 0, &error) &&
+                   tui_run(&(struct feed){.profile = &diff->sources[SIDE_NEW].profile,
+                                          .baseline = baseline,
+                                          .baseline_name = text_base_name(options->files[0]),
+                                          .context = diff,
+                                          .pull = pull,
+                                          .ready_fd = -1,
+                                          .take_signal = take_signal,
+                                          .signal_fd = diff->signals.fd,
+                                          .suspend = suspend,
+                                          .export = export_file_from_screen,
+                                          .read_source = read_source},
+                           &options->query, options->view, &error);
+
+    signals_close(&diff->signals);
+    return has_run ? STATUS_SUCCESS : message_fail(&error);
+}
+
+static bool load_side(struct snapshot_source *source, const struct options *options, size_t side,
+                      struct error *error)
+{
+    struct options own = *options;
+
+    own.file = options->files[MIN(side, options->file_count - 1)];
+    if (options->side_ranges[side].to_ns)
+        own.query.range = options->side_ranges[side];
+    return snapshot_source_load(source, &own, error) &&
+           (print_report_check(&source->profile, source->options, error) ||
+            error_set(error, "%s: %s", own.file, error->message));
+}
+
+static int compare(struct diff *diff, const struct options *options)
+{
+    const struct snapshot_source *old = &diff->sources[SIDE_OLD];
+    const struct snapshot_source *new = &diff->sources[SIDE_NEW];
+    struct error error;
+
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (!load_side(&diff->sources[side], options, side, &error))
+            return message_fail(&error);
+    if (old->options->query.metric != new->options->query.metric) {
+        message_print("one is a snapshot, and the other folded stacks; say what those count, as in "
+                      "`--metric cpu` for nanoseconds");
+        return STATUS_FAILURE;
+    }
+
+    struct baseline baseline = {&old->profile, old->options->query.range, options->basis};
+
+    if (isatty(STDOUT_FILENO) && !options->has_format && !options->has_growth_limit)
+        return show_screen(diff, &baseline);
+    return print_report_compared(&new->profile, &baseline, new->options);
+}
+
+static bool check_options(const struct options *options, struct error *error)
+{
+    const struct time_range *ranges = options->side_ranges;
+
+    if (options->file_count > SIDE_COUNT ||
+        (options->file_count == 1 && (!ranges[SIDE_OLD].to_ns || !ranges[SIDE_NEW].to_ns)))
+        return error_set(error, "name two files, or one with both --old and --new");
+    if (!strcmp(options->files[0], "-") && !strcmp(options->files[options->file_count - 1], "-"))
+        return error_set(error, "standard input can be only one of the two");
+    return options->view->naming[0] ||
+           error_set(error, "the %s view is no table of amounts, so it can't be compared",
+                     options->view->name);
+}
+
+static int run(const struct options *options)
+{
+    struct diff diff = {.signals.fd = -1};
+    struct error error;
+
+    if (!check_options(options, &error)) {
+        message_fail(&error);
+        return STATUS_USAGE;
+    }
+
+    int status = compare(&diff, options);
+
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (diff.sources[side].options)
+            snapshot_source_free(&diff.sources[side]);
+    return status;
+}
+
+const struct command command_diff = {
+    .name = "diff",
+    .usage = "OLD NEW [--view VIEW] [--format text|csv|json] [OPTION...]",
+    .summary = "Compare two snapshots, or two ranges of one",
+    .takes = TAKES_FILES | TAKES_COMPARISON | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE |
+             TAKES_QUERY | TAKES_VIEW | TAKES_FORMAT | TAKES_SCREEN,
+    .formats = {"text", "csv", "json"},
+    .run = run,
+};
