@@ -44,6 +44,7 @@ libdprof_a_SOURCES = \
 	src/abi/hook_record.h \
 	src/abi/hook_setting.c src/abi/hook_setting.h \
 	src/abi/lock_entry.h \
+	src/abi/path_entry.h \
 	src/abi/pool.h \
 	src/abi/program_kind.c src/abi/program_kind.h \
 	src/abi/stamp_x86_64.h \
@@ -78,6 +79,7 @@ libdprof_a_SOURCES = \
 	src/collect/hooked_io.c \
 	src/collect/hooked_lock.h \
 	src/collect/hooked_locks.c \
+	src/collect/hooked_paths.c src/collect/hooked_paths.h \
 	src/collect/hooked_requests.c \
 	src/collect/hooked_rings.c \
 	src/collect/hooked_roster.c \
@@ -142,6 +144,7 @@ libdprof_a_SOURCES = \
 	src/query/usage.c src/query/usage.h \
 	src/query/view.c src/query/view.h \
 	src/query/view_blame.c \
+	src/query/view_calls.c \
 	src/query/view_code.c \
 	src/query/view_deadlocks.c \
 	src/query/view_history.c \
@@ -326,6 +329,7 @@ hooks_sources = \
 	src/hooks/hook_descriptors.c \
 	src/hooks/hook_exec.c src/hooks/hook_exec.h \
 	src/hooks/hook_files.c \
+	src/hooks/hook_jumps.c \
 	src/hooks/hook_malloc.c \
 	src/hooks/hook_mappings.c \
 	src/hooks/hook_mutexes.c \
@@ -335,6 +339,7 @@ hooks_sources = \
 	src/hooks/hook_streams.c \
 	src/hooks/hook_system_calls.c \
 	src/hooks/hook_threads.c \
+	src/hooks/instrumented.c src/hooks/instrumented.h \
 	src/hooks/kernel.h \
 	src/hooks/lock_state.h \
 	src/hooks/lock_table.c src/hooks/lock_table.h \
@@ -345,6 +350,7 @@ hooks_sources = \
 	src/hooks/naming.c src/hooks/naming.h \
 	src/hooks/native_aio.c src/hooks/native_aio.h \
 	src/hooks/next.c src/hooks/next.h \
+	src/hooks/paths.c src/hooks/paths.h \
 	src/hooks/process.c src/hooks/process.h \
 	src/hooks/redirect.c src/hooks/redirect.h \
 	src/hooks/rings.c src/hooks/rings.h \
@@ -389,7 +395,7 @@ dprof_demo_LDADD =
 
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
-	docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
+	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
 	docs/io.md docs/locks.md docs/memory.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
@@ -397,7 +403,8 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
 	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c \
-	bench/attach_benchmarks.py bench/endurance_benchmarks.py
+	bench/attach_benchmarks.py bench/endurance_benchmarks.py \
+	bench/instrumented_benchmarks.py bench/instrumented.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress
@@ -436,7 +443,7 @@ bench_large_profile_SOURCES = bench/large_profile.c
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfsR -p no:cacheprovider $(srcdir)/tests/e2e
 
-.PHONY: check-unit check-e2e bench print-cppflags
+.PHONY: check-unit check-e2e bench print-cppflags print-libraries
 
 if HAS_CMOCKA
 check-unit: tests/unit-tests tests/pool-stress
@@ -461,3 +468,6 @@ bench: all bench/unwind-bench bench/large-profile
 
 print-cppflags:
 	@echo -I$(abs_builddir) $(AM_CPPFLAGS) -Wall -Wextra
+
+print-libraries:
+	@echo $(LDADD) $(LIBS)

@@ -1,10 +1,12 @@
 """Attaching the hooks: how soon data comes, beside heaptrack, and what it costs the target then and afterwards."""
 
+import itertools
+import pathlib
 import subprocess
 import time
 from statistics import mean, median
 
-from call_benchmarks import load_redis, on_cpu, redis_command
+from call_benchmarks import on_cpu, redis_command
 from measure import DPROF, at_most, median_of, ratio, running, show
 from screen import Screen
 from attaching import has_library, start_patient
@@ -12,8 +14,8 @@ from harness import SOURCE, Processes, Snapshot, free_port, is_listening, run, w
 
 TURNS = 15
 PAUSE_TURNS = 31
-SERVER_STARTS = 8
-SERVER_TURNS = 12
+SERVER_STARTS = 60
+REQUESTS = 300_000
 
 
 def time_screen(pid):
@@ -63,28 +65,34 @@ def attach_pause(folder):
              f"{median(pauses):.1f} ms", "", f"{median_of(pauses):.1f} ms", "5 ms", at_most(median_of(pauses), 5))
 
 
-def take_turns(folder, results):
+def cpu_ns(pid):
+    return int(pathlib.Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+
+
+def measure_costs(folder, sides):
+    """The servers share a core and are loaded at once, so that the machine's drift is the same for each."""
     with Processes() as processes:
-        ports = {}
-        for side in results:
-            ports[side] = free_port()
+        servers = {}
+        for side in sides:
+            port = free_port()
             server = processes.start(*on_cpu(0), *([DPROF, "run"] if side == "sleeping" else []),
-                                     *redis_command(folder, ports[side]), stdout=subprocess.DEVNULL)
-            wait_for(lambda: is_listening(ports[side]))
-            load_redis(ports[side])
+                                     *redis_command(folder, port), stdout=subprocess.DEVNULL)
+            wait_for(lambda: is_listening(port))
             if side == "detached":
                 attach_once(folder, server.pid)
             assert has_library(server.pid) == (side != "bare")
-        for turn in range(SERVER_TURNS):
-            for side in sorted(ports, reverse=turn % 2):
-                results[side].append(load_redis(ports[side]))
+            servers[side] = server.pid, port
+        before = {side: cpu_ns(pid) for side, (pid, _) in servers.items()}
+        for client in [processes.start(*on_cpu(1), "redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-n", REQUESTS,
+                                       "-r", 100000, "-P", 16, "-t", "set", stdout=subprocess.DEVNULL) for _, port in servers.values()]:
+            assert client.wait() == 0
+        return {side: (cpu_ns(pid) - before[side]) / REQUESTS for side, (pid, _) in servers.items()}
 
 
 def after_detaching(folder):
-    results = {"detached": [], "bare": [], "sleeping": []}
-    for _ in range(SERVER_STARTS):
-        take_turns(folder, results)
+    orders = itertools.cycle(itertools.permutations(["detached", "bare", "sleeping"]))
+    costs = [measure_costs(folder, next(orders)) for _ in range(SERVER_STARTS)]
     for side, name in ("detached", "after detaching"), ("sleeping", "with sleeping hooks"):
-        lost = median_of([100 * (1 - rate / bare) for rate, bare in zip(results[side], results["bare"])])
+        lost = median_of([100 * (1 - cost["bare"] / cost[side]) for cost in costs])
         show(f"Throughput lost {name}, redis-server", f"{lost.mean:.1f}%", "",
-             f"{lost:+.1f}% of {median(results['bare']):,.0f} requests/s", "1%", at_most(lost, 1))
+             f"{lost:+.1f}% of {1e9 / median(cost['bare'] for cost in costs):,.0f} requests/s", "1%", at_most(lost, 1))

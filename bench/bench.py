@@ -12,6 +12,7 @@ import attach_benchmarks
 import call_benchmarks
 import endurance_benchmarks
 import heap_benchmarks
+import instrumented_benchmarks
 import live_benchmarks
 import screen_benchmarks
 import snapshot_benchmarks
@@ -25,12 +26,13 @@ BENCHMARKS = {function.__name__: function for function in [
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
+    instrumented_benchmarks.instrumented_cost,
     attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}
 LONG_BENCHMARKS = {function.__name__: function for function in [endurance_benchmarks.flight_recorder]}
 # What the tests don't need. Each comes in a package of its name.
 EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk",
                "attach_time": "heaptrack"}
-TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind", "gdb"]
+TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind", "uftrace", "gdb"]
 
 
 def main(names):

@@ -43,6 +43,13 @@ enum hook_record_type {
     /* The process uses io_uring, through liburing if `kind` is set. The slot gets the answer. */
     HOOK_RINGS,
 
+    /* The thread's table of paths goes on in chunk `amount`. With `kind` set, a new one begins. */
+    HOOK_PATH_CHUNK,
+    /* Its next entry is for the function at `address`, as called from entry `detail`. */
+    HOOK_PATH,
+    /* A signal handler that interrupted the hooks has called the function at `address`. */
+    HOOK_LONE_CALL,
+
     /* In the rest, `detail` is a lock's serial. */
     /* The lock at `address` has the entry that is `amount` entries into the pool's chunks. `kind`
      * is its enum lock_kind, plus 16 times its enum lock_origin. It comes with a stack. */

@@ -23,9 +23,10 @@ enum {
     HOOK_WANTS_HEAP = 1 << 2,
     HOOK_WANTS_IO = 1 << 3,
     HOOK_WANTS_LOCKS = 1 << 4,
-    HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS,
-    HOOK_TRACES_RINGS = 1 << 5, /* dprof may be able to trace io_uring */
-    HOOK_STAYS = 1 << 6,        /* when they sleep, the hooks still go on to new programs */
+    HOOK_WANTS_CALLS = 1 << 5,
+    HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS | HOOK_WANTS_CALLS,
+    HOOK_TRACES_RINGS = 1 << 6, /* dprof may be able to trace io_uring */
+    HOOK_STAYS = 1 << 7,        /* when they sleep, the hooks still go on to new programs */
 };
 
 struct hook_setting {

@@ -60,6 +60,7 @@ static bool parse_resource(struct options *options, const char *text, struct err
                      {"heap", false, HOOK_WANTS_HEAP},
                      {"io", false, HOOK_WANTS_IO},
                      {"locks", false, HOOK_WANTS_LOCKS},
+                     {"calls", false, HOOK_WANTS_CALLS},
                      {"all", true, HOOK_WANTS_ALL}};
 
     for (size_t i = 0; i < ARRAY_COUNT(resources); i++) {
@@ -69,7 +70,7 @@ static bool parse_resource(struct options *options, const char *text, struct err
             return true;
         }
     }
-    return error_set(error, "a list of cpu, wall, heap, io and locks, or all");
+    return error_set(error, "a list of cpu, wall, heap, io, locks and calls, or all");
 }
 
 static bool parse_collect(struct options *options, const char *text, struct error *error)
@@ -376,7 +377,7 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
      "samples a second (499; with ptrace, 99)"},
     {"collect", 'c', "LIST", TAKES_TARGET, parse_collect,
-     "of cpu, wall, heap, io and locks, or all\n(for a command all; for -p, cpu,wall)"},
+     "of cpu, wall, heap, io, locks and calls, or all\n(for a command all; for -p, cpu,wall)"},
     {"exact", 0, NULL, TAKES_TARGET, parse_exact, "take a stack for every hooked event"},
     {"buffer", 0, "SIZE", TAKES_TARGET, parse_buffer, "shared memory for the hooks (64M)"},
     {"paused", 0, NULL, TAKES_PAUSE, parse_paused, "start with collection paused, until the key p"},

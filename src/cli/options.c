@@ -60,7 +60,7 @@ static bool choose_metric(struct options *options, struct error *error)
     const struct narrowing *only = &options->query.only;
     enum metric_id fixed = options->view->metric;
 
-    /* The tables of I/O and of locks have all their metrics as columns. */
+    /* The tables of I/O, locks and calls have all their metrics as columns. */
     if (fixed && options->has_metric && !metric_is_of_memory(fixed) && metric_get(fixed)->marker &&
         metric_get(fixed)->marker == metric_get(options->query.metric)->marker)
         return true;
@@ -138,14 +138,13 @@ bool options_check_collected(const struct options *options, enum metric_id metri
 {
     uint64_t flag = metric_is_of_io(metric)      ? HOOK_WANTS_IO
                     : metric_is_of_locks(metric) ? HOOK_WANTS_LOCKS
+                    : metric_is_of_calls(metric) ? HOOK_WANTS_CALLS
                                                  : HOOK_WANTS_HEAP;
 
     if (metric == METRIC_WALL && !options->collects_wall)
         return error_set(error, "wall time needs `-c cpu,wall`");
     if (metric == METRIC_WEIGHT)
         return error_set(error, "only folded stacks have a weight");
-    if (metric == METRIC_CALL_COUNT || metric == METRIC_CALL_TIME)
-        return error_set(error, "this version collects no %s data", metric_get(metric)->name);
     return metric <= METRIC_WALL || (options->hook_flags & flag) ||
            error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
 }

@@ -25,6 +25,9 @@ bool print_report_check(const struct profile *profile, const struct options *opt
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
                          metric_get(query->metric)->name,
                          metric_is_of_memory(query->metric) ? "the heap" : "that", reason);
+    if (is_lacking && metric_is_of_calls(query->metric) &&
+        overview_was_asked_for(profile, query->metric))
+        return error_set(error, "the profile has no calls; " OVERVIEW_INSTRUMENTING_HINT);
     if (is_lacking)
         return error_set(error, "the profile has no %s data; it was collected with `-c %s`",
                          metric_get(query->metric)->name,

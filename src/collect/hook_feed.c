@@ -228,6 +228,7 @@ static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *c
     thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
     thread->site = 0;
     thread->stack.resolved_count = 0;
+    hooked_paths_copy_ids(&thread->paths, copy);
     thread->wait.site = catalog_copy_entry(copy, TABLE_SERIES, thread->wait.site);
     thread->hold.object = catalog_copy_entry(copy, TABLE_OBJECT, thread->hold.object);
     for (size_t i = 0; i < thread->lent_sites.count; i++)
@@ -267,8 +268,9 @@ static void tidy_pools(struct hook_feed *feed, uint64_t end_ns)
         return;
     feed->next_trim_ns = end_ns + TRIM_INTERVAL_NS;
     for (size_t i = 0; i < feed->threads.count; i++)
-        if (!feed->threads.items[i]->has_record)
-            pool_cursor_reclaim(&feed->threads.items[i]->cursor);
+        if (!feed->threads.items[i]->has_record &&
+            pool_cursor_reclaim(&feed->threads.items[i]->cursor))
+            hooked_paths_end_table(feed, feed->threads.items[i]);
     for (size_t i = 0; i < feed->pools.count; i++)
         pool_reader_trim(&feed->pools.items[i]->reader);
 }
@@ -288,6 +290,7 @@ static void add_facts(struct hook_feed *feed)
     add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks && wants_heap);
     add_plain(feed, METRIC_IO_COUNT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_IO));
     add_plain(feed, METRIC_LOCK_WAIT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_LOCKS));
+    add_plain(feed, METRIC_CALL_COUNT, 0, feed->sees_calls);
     add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
     add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
     add_plain(feed, METRIC_IO_ESTIMATED, feed->borrowed, feed->borrowed);
@@ -304,6 +307,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
     for (size_t i = 0; i < feed->threads.count; i++) {
         hooked_settle(feed, feed->threads.items[i]);
         hooked_settle_wait(feed, feed->threads.items[i], end_ns);
+        hooked_paths_poll(feed, feed->threads.items[i]);
     }
     for (size_t i = feed->processes.count; i--;) {
         struct hooked_process *process = feed->processes.items[i];

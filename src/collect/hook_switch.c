@@ -25,8 +25,9 @@ static void set_number(struct hook_switch *hooks, const char *key, uint64_t numb
 static void describe_resources(struct hook_switch *hooks, uint64_t flags)
 {
     char *resources = memory_format(
-        "cpu%s%s%s%s", hooks->samples_waits ? ",wall" : "", flags & HOOK_WANTS_HEAP ? ",heap" : "",
-        flags & HOOK_WANTS_IO ? ",io" : "", flags & HOOK_WANTS_LOCKS ? ",locks" : "");
+        "cpu%s%s%s%s%s", hooks->samples_waits ? ",wall" : "",
+        flags & HOOK_WANTS_HEAP ? ",heap" : "", flags & HOOK_WANTS_IO ? ",io" : "",
+        flags & HOOK_WANTS_LOCKS ? ",locks" : "", flags & HOOK_WANTS_CALLS ? ",calls" : "");
 
     set_property(hooks, "collect", resources);
     free(resources);

@@ -9,6 +9,7 @@
 #include "collect/hook_feed.h"
 #include "collect/hook_stacks.h"
 #include "collect/hooked_lock.h"
+#include "collect/hooked_paths.h"
 #include "collect/io_ledger.h"
 #include "collect/kernel_io.h"
 #include "collect/recent_calls.h"
@@ -23,6 +24,7 @@ struct hooked_pool {
     uint32_t slotless_events;      /* as last read, like the next two */
     uint32_t slotless_releases;
     uint64_t own_read_bytes;
+    size_t path_chunk_count;
 };
 
 /* An exec that has been announced, and neither failed nor led to a process with hooks. */
@@ -81,6 +83,7 @@ struct hooked_thread {
     struct recent_calls recent_calls; /* if it does */
     struct hooked_wait wait;
     struct hooked_hold hold;
+    struct hooked_paths paths;
 
     /* The slot's counters, as last read: */
     uint64_t skipped_count;
@@ -138,6 +141,7 @@ struct hook_feed {
     bool has_hooks;
     bool has_new_process; /* whose I/O so far is not to count */
     bool sees_heap;
+    bool sees_calls;
     bool is_stopped;
     bool had_estimated_holds; /* in the last tick; the hooks then need a quick heartbeat */
 

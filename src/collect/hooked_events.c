@@ -175,6 +175,11 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
     case HOOK_RINGS:
         hooked_answer_rings(feed, thread);
         break;
+    case HOOK_PATH_CHUNK:
+    case HOOK_PATH:
+    case HOOK_LONE_CALL:
+        hooked_paths_apply(feed, thread);
+        break;
     default:
         apply_to_lock(feed, thread);
         break;

@@ -224,6 +224,7 @@ static void free_thread(struct hook_feed *feed, struct hooked_thread *thread)
     vec_free(&thread->lent_sites);
     vec_free(&thread->recent_calls.ring);
     vec_free(&thread->stack.frames);
+    hooked_paths_free(&thread->paths);
     heap_estimate_free(&thread->estimate);
     free(thread);
 }
@@ -235,6 +236,7 @@ void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)
     hooked_settle(feed, thread);
     hooked_end_wait(feed, thread, 0);
     hooked_settle_hold(feed, thread, false);
+    hooked_paths_end_table(feed, thread);
     pool_cursor_close(&thread->cursor);
     free_thread(feed, thread);
     hooked_check_process(feed, process);

@@ -3,6 +3,7 @@
 #define DPROF_HOOKS_ARCH_X86_64_H
 
 #include <elf.h>
+#include <setjmp.h>
 
 #include "abi/pool.h"
 
@@ -71,6 +72,14 @@ struct arch_frame {
 
 #define ARCH_OWN_FRAME() ((const struct arch_frame *)__builtin_frame_address(0))
 
+/* The caller's stack pointer as it made the call, given the first parameter. In 32-bit code, a
+ * frame that the compiler has realigned is no guide to that. */
+#ifdef __x86_64__
+#define ARCH_CALLER_STACK(first) ((uintptr_t)__builtin_dwarf_cfa())
+#else
+#define ARCH_CALLER_STACK(first) ((uintptr_t) & (first))
+#endif
+
 /* Unlike the frame's address, it costs a function no frame. */
 static inline __attribute__((always_inline)) uintptr_t arch_stack_pointer(void)
 {
@@ -78,6 +87,24 @@ static inline __attribute__((always_inline)) uintptr_t arch_stack_pointer(void)
 
     __asm__("mov %" ARCH_STACK ", %0" : "=r"(sp));
     return sp;
+}
+
+/* The stack pointer that a jump restores. glibc hides it with a secret from the thread's
+ * descriptor. */
+static inline uintptr_t arch_jump_stack_pointer(const struct __jmp_buf_tag *target)
+{
+    uintptr_t secret;
+#ifdef __x86_64__
+    uintptr_t hidden = (uintptr_t)target->__jmpbuf[6];
+
+    __asm__("mov %%fs:0x30, %0" : "=r"(secret));
+    return (hidden >> 17 | hidden << 47) ^ secret;
+#else
+    uintptr_t hidden = (uintptr_t)target->__jmpbuf[4];
+
+    __asm__("mov %%gs:0x18, %0" : "=r"(secret));
+    return (hidden >> 9 | hidden << 23) ^ secret;
+#endif
 }
 
 /* For a shared counter that only this thread writes. A 64-bit processor needs one instruction. */

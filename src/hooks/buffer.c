@@ -29,8 +29,10 @@ bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct po
 
 void buffer_settle_claim(struct buffer *buffer)
 {
-    if (__atomic_exchange_n(&buffer->slot->claim, CLAIM_HELD, __ATOMIC_ACQ_REL) == CLAIM_TAKEN)
+    if (__atomic_exchange_n(&buffer->slot->claim, CLAIM_HELD, __ATOMIC_ACQ_REL) == CLAIM_TAKEN) {
         buffer->chunk = NULL;
+        buffer->has_paths = false;
+    }
 }
 
 static uint32_t count_ordinary_chunks(const struct pool *pool)
@@ -85,15 +87,27 @@ static uint32_t wait_for_chunk(const struct pool *pool)
     return number;
 }
 
+uint32_t buffer_take_chunk(const struct buffer *buffer)
+{
+    const struct pool *pool = buffer->pool;
+
+    return buffer->waits ? wait_for_chunk(pool)
+                         : pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+}
+
+uint32_t buffer_take_spare_chunk(const struct buffer *buffer)
+{
+    return pool_take(buffer->pool->taken_chunks, count_ordinary_chunks(buffer->pool) / 2);
+}
+
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release)
 {
     const struct pool *pool = buffer->pool;
-    uint32_t number = buffer->waits ? wait_for_chunk(pool) : 0;
+    uint32_t number = buffer_take_chunk(buffer);
 
     check_keeper(pool->header);
-    if (!number)
-        number = pool_take(pool->taken_chunks,
-                           is_release ? pool->chunk_count : count_ordinary_chunks(pool));
+    if (!number && is_release)
+        number = pool_take(pool->taken_chunks, pool->chunk_count);
     if (!number)
         return false;
 

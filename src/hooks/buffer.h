@@ -18,6 +18,7 @@ struct buffer {
     uint32_t ticket;
     bool is_in_reserve; /* the chunk is one of those that are kept for releases */
     bool waits;         /* for room, while dprof is alive */
+    bool has_paths;     /* a table of them, which dprof takes back along with the chunk */
 };
 
 /* Takes a slot. Returns false if none is free. */
@@ -26,6 +27,9 @@ bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct po
 /* Has writers stop a new pool unless dprof takes it soon. */
 void buffer_expect_keeper(struct pool_header *header);
 void buffer_settle_claim(struct buffer *buffer);
+/* Both return 1 + the index of a chunk, or 0. The second takes one only if many are free. */
+uint32_t buffer_take_chunk(const struct buffer *buffer);
+uint32_t buffer_take_spare_chunk(const struct buffer *buffer);
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release);
 
 /* Records are written between this and buffer_end. Returns false once dprof has stopped.
@@ -39,6 +43,16 @@ static inline bool buffer_begin(struct buffer *buffer)
     if (__builtin_expect(SHARED_LOAD(buffer->slot->claim) != CLAIM_HELD, 0))
         buffer_settle_claim(buffer);
     return !pool_is_stopped(buffer->pool->header);
+}
+
+/* The same, but it returns false wherever that would have more to do. */
+static inline bool buffer_try_begin(struct buffer *buffer)
+{
+    struct pool_slot *slot = buffer->slot;
+
+    SHARED_STORE(slot->is_writing, 1);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return SHARED_LOAD(slot->claim) == CLAIM_HELD && !pool_is_stopped(buffer->pool->header);
 }
 
 static inline void buffer_end(struct buffer *buffer)

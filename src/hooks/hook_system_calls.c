@@ -51,11 +51,11 @@ HOOK int prctl(int option, ...)
     return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
 }
 
-static inline __attribute__((always_inline)) long call_aio(const struct arch_frame *frame,
-                                                           long number, const long *values)
+/* It has a frame of its own, since a 32-bit compiler realigns that of `syscall`. */
+static __attribute__((noinline)) long call_aio(long number, const long *values)
 {
     if (number == SYS_io_submit)
-        native_aio_note_requests(frame, (void *)values[2], values[1]);
+        native_aio_note_requests(ARCH_OWN_FRAME(), (void *)values[2], values[1]);
 
     long result =
         NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
@@ -91,6 +91,6 @@ HOOK long syscall(long number, ...)
     else if ((number == SYS_io_submit || number == SYS_io_getevents ||
               number == SYS_io_pgetevents) &&
              !locals.is_in_libaio)
-        return call_aio(ARCH_OWN_FRAME(), number, values);
+        return call_aio(number, values);
     return NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
 }

@@ -58,6 +58,11 @@ uint32_t modules_generation(void)
     return SHARED_ACQUIRE(known->generation);
 }
 
+const uint32_t *modules_generation_place(void)
+{
+    return &known->generation;
+}
+
 static uint32_t count_modules(void)
 {
     uint32_t count = SHARED_LOAD(known->module_count);
@@ -111,6 +116,19 @@ static bool find_image(struct buffer *buffer, const struct dl_find_object *found
         return false;
     marks_set(found->dlfo_link_map);
     remember(found->dlfo_link_map, image);
+    return true;
+}
+
+bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_range *range)
+{
+    struct dl_find_object found;
+    struct module_image image;
+
+    if (_dl_find_object((void *)address, &found) != 0)
+        return true;
+    if (!find_image(buffer, &found, &image))
+        return false;
+    *range = (struct byte_range){found.dlfo_map_start, found.dlfo_map_end};
     return true;
 }
 

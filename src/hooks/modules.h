@@ -11,7 +11,10 @@ bool modules_start(void);
 void modules_reset(void);
 /* It changes when a module is unloaded, and rules from before then may be wrong. */
 uint32_t modules_generation(void);
-/* Returns false if the pool has no room to tell of the module. */
+/* Where that is kept, for those who can't afford a call. */
+const uint32_t *modules_generation_place(void);
+/* Both return false if the pool has no room to tell of the module. The first gives its extent. */
+bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_range *range);
 bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct frame_rule *rule);
 /* The loader frees its entry for a module as it unloads it, so those entries are marked. */
 void modules_note_free(const void *block, const void *caller);

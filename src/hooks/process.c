@@ -7,6 +7,7 @@
 #include "hooks/allocator.h"
 #include "hooks/filters.h"
 #include "hooks/forks.h"
+#include "hooks/instrumented.h"
 #include "hooks/kernel.h"
 #include "hooks/native_aio.h"
 #include "hooks/next.h"
@@ -82,6 +83,7 @@ static enum hooks_state start(void)
     control.sees_heap = allocator_start();
     native_aio_start();
     rings_start();
+    instrumented_start();
     if (is_spare)
         return HOOKS_SPARE;
     process.owner = forks_map_wiped(sizeof *process.owner + sizeof *process.is_attended);

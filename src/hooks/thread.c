@@ -9,7 +9,6 @@
 #include "hooks/process.h"
 
 enum {
-    MAX_THREADS = 32768,
     ARENA_THREADS = 16,
     MIN_SIGNAL_FRAME_BYTES = 512,
     /* Events that are recorded whatever they cost. A stream of new threads gets fewer. */
@@ -29,11 +28,11 @@ struct seat {
 struct roster {
     uint32_t count;
     uint32_t arrivals;
-    struct seat seats[MAX_THREADS];
+    struct seat seats[THREAD_MAX_COUNT];
 };
 
 static struct roster *roster;
-static struct thread *arenas[MAX_THREADS / ARENA_THREADS];
+static struct thread *arenas[THREAD_MAX_COUNT / ARENA_THREADS];
 static struct thread nobody;
 
 __thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
@@ -66,7 +65,7 @@ static uint32_t count_seats(void)
 {
     uint32_t count = SHARED_LOAD(roster->count);
 
-    return count < MAX_THREADS ? count : MAX_THREADS;
+    return count < THREAD_MAX_COUNT ? count : THREAD_MAX_COUNT;
 }
 
 /* A thread that is passing over allocations looks at nothing but its countdowns. */
@@ -111,7 +110,8 @@ static uint32_t find_seat(void)
         for (uint32_t i = count; i--;)
             if (take_over(&roster->seats[i], !pass))
                 return i;
-    return count < MAX_THREADS ? __atomic_fetch_add(&roster->count, 1, __ATOMIC_RELAXED) : count;
+    return count < THREAD_MAX_COUNT ? __atomic_fetch_add(&roster->count, 1, __ATOMIC_RELAXED)
+                                    : count;
 }
 
 static void prepare(struct thread *thread, struct buffer buffer)
@@ -140,8 +140,8 @@ static struct thread *enrol(void)
     struct pool_owner owner = process_describe_thread();
     bool has_slot = buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
                                 process.setting.flags & HOOK_IS_EXACT);
-    uint32_t index = has_slot ? find_seat() : MAX_THREADS;
-    struct thread *thread = index < MAX_THREADS ? state_at(index) : NULL;
+    uint32_t index = has_slot ? find_seat() : THREAD_MAX_COUNT;
+    struct thread *thread = index < THREAD_MAX_COUNT ? state_at(index) : NULL;
 
     if (!thread) {
         if (has_slot)
@@ -149,6 +149,7 @@ static struct thread *enrol(void)
         return NULL;
     }
     prepare(thread, buffer);
+    thread->seat = index;
     SHARED_STORE(roster->seats[index].slot, buffer.slot);
     SHARED_STORE(roster->seats[index].ticket, buffer.ticket);
     SHARED_STORE(roster->seats[index].tid, owner.tid);
@@ -224,6 +225,7 @@ bool thread_recover(void)
             locals.thread->stack.high - locals.thread->stack.low)
         return false;
     locals.thread->stack.count = 0;
+    locals.thread->buffer.has_paths = false;
     thread_end(locals.thread);
     return true;
 }

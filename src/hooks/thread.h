@@ -14,6 +14,7 @@
 #include "hooks/stack.h"
 
 enum {
+    THREAD_MAX_COUNT = 32768,
     THREAD_MAX_DEFERRED = 16,
 };
 
@@ -26,6 +27,7 @@ struct thread {
     struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
     const struct thread_locals *locals;               /* of the thread that has it */
     struct buffer buffer;
+    uint32_t seat; /* below THREAD_MAX_COUNT, and no other living thread's */
     uint32_t deferred_count;
     struct sampling sampling;
     struct call_state calls;
@@ -44,8 +46,9 @@ struct thread_locals {
     struct thread *thread; /* never NULL */
     /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
     struct skipping direct;
-    uint32_t ticket;   /* of its slot, or 0 */
-    uintptr_t busy_sp; /* not 0 within the bracket, which a signal handler must not enter again */
+    struct paths *paths; /* NULL until it calls an instrumented function */
+    uint32_t ticket;     /* of its slot, or 0 */
+    uintptr_t busy_sp;   /* not 0 within the bracket, which a signal handler must not enter again */
     bool is_in_allocator; /* whose own calls aren't the program's */
     bool is_in_libaio;
     bool has_vforked; /* this may be the child, which shares everything but descriptors */
@@ -90,10 +93,16 @@ static inline bool thread_is_interrupted(void)
     return __builtin_expect(locals.busy_sp != 0, 0) && !thread_recover();
 }
 
-static inline void thread_end(struct thread *thread)
+/* Leaves the bracket, for a caller that is about to enter it again. */
+static inline void thread_leave(struct thread *thread)
 {
     buffer_end(&thread->buffer);
     thread_set_busy(false);
+}
+
+static inline void thread_end(struct thread *thread)
+{
+    thread_leave(thread);
     if (__builtin_expect(thread->deferred_count, 0))
         thread_write_deferred(thread);
 }

@@ -22,6 +22,8 @@ struct row {
     uint64_t address;
     uint64_t start_ns;
     uint64_t end_ns;
+    int64_t calls; /* of an instrumented function, like the next */
+    int64_t longest_ns;
     union {
         const struct thread_usage *usage; /* for a thread; it lasts until the next query */
         const struct io_sum *io;          /* these two last as long as the row */

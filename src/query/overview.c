@@ -108,6 +108,7 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
     const char *reason = overview_why_unseen(profile, metric);
     const char *subject = metric_is_of_io(metric)      ? "I/O"
                           : metric_is_of_locks(metric) ? "Locking"
+                          : metric_is_of_calls(metric) ? "Calling"
                           : !*reason                   ? "Memory"
                           : metric_is_of_heap(metric)  ? "The heap"
                                                        : "Mappings and descriptors";
@@ -124,6 +125,9 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
                  reason);
     else if (!strcmp(session_get(&profile->session, "hooks"), "starting"))
         return overview_explain("The hooks are being attached.");
+    else if (overview_was_asked_for(profile, metric) && metric_is_of_calls(metric))
+        return overview_explain(
+            "No instrumented function has been called; " OVERVIEW_INSTRUMENTING_HINT ".");
     else if (overview_was_asked_for(profile, metric))
         return overview_explain("No process's hooks have reported in this range.");
     else
@@ -168,6 +172,8 @@ static const char *explain_no_rows(const struct query_engine *engine)
         return explain_no_memory(query);
     if (metric_is_of_io(query->metric))
         return "There was no such I/O in this range.";
+    if (metric_is_of_calls(query->metric))
+        return "No instrumented function ran in this range.";
     if (metric_is_of_locks(query->metric))
         return query->metric == METRIC_LOCK_HOLD ? "No lock was held and released in this range."
                                                  : "No thread waited for a lock in this range.";

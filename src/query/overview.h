@@ -4,6 +4,9 @@
 
 #include "query/query.h"
 
+#define OVERVIEW_INSTRUMENTING_HINT                                                                \
+    "build the code to be counted with `-finstrument-functions`, in gcc or clang"
+
 struct overview {
     struct time_range covered;
     /* Over the range, for all threads: */

@@ -77,10 +77,11 @@ static void add_unnamed(const struct catalog *catalog, struct table *table, stru
 static void add_memory_gaps(const struct overview *overview, struct table *table)
 {
     if (overview->dropped)
-        summary_add(table, SUMMARY_QUALITY,
-                    "%s hook events were dropped, so figures for memory, I/O and locks can be low; "
-                    "raise --buffer, or use --exact.",
-                    units_format(UNIT_COUNT, overview->dropped).text);
+        summary_add(
+            table, SUMMARY_QUALITY,
+            "%s hook events were dropped, so figures for memory, I/O, locks and calls can be low; "
+            "raise --buffer, or use --exact.",
+            units_format(UNIT_COUNT, overview->dropped).text);
     if (overview->estimated)
         summary_add(table, SUMMARY_QUALITY,
                     "Heap figures with ~ are estimates: %s allocations got no stack of their own; "

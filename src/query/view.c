@@ -3,10 +3,11 @@
 #include "query/overview.h"
 
 const struct view *const views[] = {
-    &view_functions,  &view_leaks,     &view_outstanding, &view_io,    &view_latency, &view_locks,
-    &view_lock_sites, &view_deadlocks, &view_threads,     &view_waits, &view_modules, &view_tree,
-    &view_callers,    &view_flame,     &view_history,     &view_sizes, &view_rss,     &view_lines,
-    &view_addresses,  &view_stacks,    &view_io_details,  &view_blame, &view_summary, NULL};
+    &view_functions, &view_leaks,      &view_outstanding, &view_io,      &view_latency,
+    &view_locks,     &view_lock_sites, &view_deadlocks,   &view_calls,   &view_threads,
+    &view_waits,     &view_modules,    &view_tree,        &view_callers, &view_flame,
+    &view_history,   &view_sizes,      &view_rss,         &view_lines,   &view_addresses,
+    &view_stacks,    &view_io_details, &view_blame,       &view_summary, NULL};
 
 const struct view *view_find(const char *name)
 {

@@ -105,7 +105,8 @@ struct table {
 extern const struct view view_functions, view_threads, view_waits, view_modules, view_tree,
     view_callers, view_flame, view_history, view_lines, view_addresses, view_stacks, view_summary,
     view_details, view_source, view_leaks, view_outstanding, view_sizes, view_rss, view_origin,
-    view_io, view_latency, view_io_details, view_locks, view_lock_sites, view_deadlocks, view_blame;
+    view_io, view_latency, view_io_details, view_locks, view_lock_sites, view_deadlocks, view_blame,
+    view_calls;
 /* Those that --view offers, and then NULL. */
 extern const struct view *const views[];
 
@@ -141,6 +142,9 @@ void table_add_frames(struct table *table, const struct query_engine *engine, st
 struct row table_plain_row(uint64_t key, const char *name);
 /* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */
 uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count);
+/* The `mark` of a view whose rows are functions. */
+void view_code_mark(const struct query_engine *engine, const struct table *table,
+                    struct row_marks *marks);
 /* The `mark` of a view whose table's ids lead from a series to its row's id. */
 void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
                        struct row_marks *marks);

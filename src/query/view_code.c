@@ -75,8 +75,8 @@ static void build_modules(const struct query_engine *engine, struct table *table
 }
 
 /* The trend is that of the total if the table is sorted by it, and otherwise of the row itself. */
-static void mark_code(const struct query_engine *engine, const struct table *table,
-                      struct row_marks *marks)
+void view_code_mark(const struct query_engine *engine, const struct table *table,
+                    struct row_marks *marks)
 {
     const struct call_tree *tree = &engine->tree;
     bool is_by_module = table->view == &view_modules;
@@ -107,7 +107,7 @@ const struct view view_functions = {
     .exported = {&column_function, &column_module, &column_self, &column_total},
     .naming = {&column_function, &column_module},
     .build = build_functions,
-    .mark = mark_code,
+    .mark = view_code_mark,
 };
 
 const struct view view_modules = {
@@ -120,5 +120,5 @@ const struct view view_modules = {
     .exported = {&column_module_name, &column_self, &column_total, &column_module_path},
     .naming = {&column_module_name},
     .build = build_modules,
-    .mark = mark_code,
+    .mark = view_code_mark,
 };

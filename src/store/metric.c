@@ -6,6 +6,7 @@
 #define OF_HOOKS .marker = METRIC_OPEN_FDS
 #define OF_IO .marker = METRIC_IO_COUNT
 #define OF_LOCKS .marker = METRIC_LOCK_WAIT
+#define OF_CALLS .marker = METRIC_CALL_COUNT
 
 static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_NONE] = {.name = "none"},
@@ -38,8 +39,9 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS, OF_LOCKS},
     [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS, OF_LOCKS},
     [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS, OF_LOCKS},
-    [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT},
-    [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS},
+    [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT, OF_CALLS},
+    [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS, OF_CALLS},
+    [METRIC_CALL_LONGEST] = {"call-longest", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_CALLS},
     [METRIC_WEIGHT] = {"weight", "Weight", UNIT_COUNT, .is_sampled = true},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS},
@@ -124,9 +126,17 @@ bool metric_is_of_locks(enum metric_id id)
     return metric_get(id)->marker == METRIC_LOCK_WAIT;
 }
 
+bool metric_is_of_calls(enum metric_id id)
+{
+    return metric_get(id)->marker == METRIC_CALL_COUNT;
+}
+
 const char *metric_collector(enum metric_id id)
 {
-    return metric_is_of_io(id) ? "io" : metric_is_of_locks(id) ? "locks" : "heap";
+    return metric_is_of_io(id)      ? "io"
+           : metric_is_of_locks(id) ? "locks"
+           : metric_is_of_calls(id) ? "calls"
+                                    : "heap";
 }
 
 bool metric_carries_over(enum metric_id id)

@@ -76,6 +76,8 @@ enum metric_id {
     METRIC_HOOKED_TIME = 60,
     /* Of folded stacks, whose unit is unknown. */
     METRIC_WEIGHT = 61,
+    /* About instrumented calls again. */
+    METRIC_CALL_LONGEST = 62,
     METRIC_COUNT,
 };
 
@@ -113,6 +115,7 @@ bool metric_is_of_heap(enum metric_id id);
 bool metric_is_of_memory(enum metric_id id);
 bool metric_is_of_io(enum metric_id id);
 bool metric_is_of_locks(enum metric_id id);
+bool metric_is_of_calls(enum metric_id id);
 /* For a metric that has a marker: the word for -c that collects it. */
 const char *metric_collector(enum metric_id id);
 /* Whether cells from before a range bear on the range. */

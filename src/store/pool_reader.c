@@ -75,6 +75,18 @@ void pool_reader_trim(struct pool_reader *reader)
     reader->used_words = 0;
 }
 
+static void note_use(struct pool_reader *reader, uint32_t index)
+{
+    reader->used_words = MAX(reader->used_words, index / POOL_WORD_BITS + 1);
+    reader->resident_words = MAX(reader->resident_words, reader->used_words);
+}
+
+void pool_reader_give_back(struct pool_reader *reader, uint32_t index)
+{
+    note_use(reader, index);
+    pool_give_back(reader->pool.taken_chunks, index);
+}
+
 /* `number` is 1 + the index of the next chunk, or anything else for none. */
 static void move_to(struct pool_cursor *cursor, uint32_t number)
 {
@@ -82,13 +94,11 @@ static void move_to(struct pool_cursor *cursor, uint32_t number)
     const struct pool *pool = &reader->pool;
 
     if (cursor->chunk)
-        pool_give_back(pool->taken_chunks, (uint32_t)(cursor->chunk - pool->chunks));
+        pool_reader_give_back(reader, (uint32_t)(cursor->chunk - pool->chunks));
     cursor->chunk = number && number <= pool->chunk_count ? &pool->chunks[number - 1] : NULL;
     cursor->offset = cursor->limit = 0;
-    if (!cursor->chunk)
-        return;
-    reader->used_words = MAX(reader->used_words, (number - 1) / POOL_WORD_BITS + 1);
-    reader->resident_words = MAX(reader->resident_words, reader->used_words);
+    if (cursor->chunk)
+        note_use(reader, number - 1);
 }
 
 /* The link is read first: once it is there, the chunk's use is final. */
@@ -139,21 +149,22 @@ static bool change_claim(struct pool_slot *slot, uint32_t from, uint32_t to)
 
 /* A thread that starts to write after the asking withdraws it. One that had started before is seen
  * to be writing, or has finished. */
-void pool_cursor_reclaim(struct pool_cursor *cursor)
+bool pool_cursor_reclaim(struct pool_cursor *cursor)
 {
     bool had_asked = cursor->has_asked;
     bool is_idle = !cursor->has_read && cursor->chunk;
 
     cursor->has_asked = cursor->has_read = false;
     if (!is_idle)
-        return;
+        return false;
     if (had_asked && !SHARED_ACQUIRE(cursor->slot->is_writing) && !find_more(cursor) &&
         change_claim(cursor->slot, CLAIM_ASKED, CLAIM_TAKEN)) {
         move_to(cursor, 0);
-        return;
+        return true;
     }
     change_claim(cursor->slot, CLAIM_HELD, CLAIM_ASKED);
     cursor->has_asked = true;
+    return false;
 }
 
 void pool_cursor_close(struct pool_cursor *cursor)

@@ -42,14 +42,16 @@ void pool_reader_beat(struct pool_reader *reader);
  */
 bool pool_reader_open(struct pool_reader *reader, uint32_t *index, struct pool_cursor *cursor,
                       struct pool_owner *owner);
+/* Frees a chunk that held counters. */
+void pool_reader_give_back(struct pool_reader *reader, uint32_t index);
 /* Gives the kernel back the pages of chunks that haven't been needed since the last call. */
 void pool_reader_trim(struct pool_reader *reader);
 
 /* Returns false if the thread has written nothing more. */
 bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record);
 /* Takes an idle thread's chunk in two calls, which must be a millisecond or more apart. No record
- * may be in use. */
-void pool_cursor_reclaim(struct pool_cursor *cursor);
+ * may be in use. Returns whether it has. */
+bool pool_cursor_reclaim(struct pool_cursor *cursor);
 /* Frees the slot of a thread that has ended, once all its records are read. */
 void pool_cursor_close(struct pool_cursor *cursor);
 

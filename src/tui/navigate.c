@@ -133,7 +133,7 @@ static void pick_thread(struct model *model, const struct row *row)
     model->pick.thread_key = row->key;
     snprintf(model->pick.thread_label, sizeof model->pick.thread_label, "%.32s %u", row->name,
              row->tid);
-    model_show_view(model, &view_functions);
+    model_show_view(model, metric_is_of_calls(model->metric) ? &view_calls : &view_functions);
 }
 
 static void pick_wait(struct model *model, const struct row *row)

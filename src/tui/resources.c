@@ -13,7 +13,7 @@ const struct resource resources[] = {
      NULL},
     {'4', "I/O", {METRIC_IO_TIME, METRIC_IO_BYTES, METRIC_IO_COUNT}, &view_io},
     {'5', "Locks", {METRIC_LOCK_WAIT, METRIC_LOCK_BLAME, METRIC_LOCK_HOLD}, &view_locks},
-    {'6', "Calls", {METRIC_CALL_TIME, METRIC_CALL_COUNT}, NULL},
+    {'6', "Calls", {METRIC_CALL_TIME, METRIC_CALL_COUNT}, &view_calls},
     {0},
 };
 

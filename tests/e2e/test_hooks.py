@@ -140,7 +140,7 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):
     assert operators <= exports(BUILD / name)
     # jemalloc's own functions may free a block that came from malloc.
     asynchronous = exports(next(SYSTEM_LIBRARIES.glob("libaio.so.1*"))) | exports(SYSTEM_LIBRARIES / "liburing.so.2")
-    hookable = operators | asynchronous | exports(f"{libraries}/libc.so.6") | {"dallocx", "sdallocx"}
+    hookable = operators | asynchronous | exports(f"{libraries}/libc.so.6") | {"dallocx", "sdallocx", "__cxa_begin_catch"}
     assert exports(BUILD / name) - hookable == {"dprof_hooks_control"}
 
 

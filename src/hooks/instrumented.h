@@ -1,0 +1,11 @@
+/* The hooks that code built with -finstrument-functions calls as each function starts and ends. */
+#ifndef DPROF_HOOKS_INSTRUMENTED_H
+#define DPROF_HOOKS_INSTRUMENTED_H
+
+#include <stdint.h>
+
+void instrumented_start(void);
+/* Ends the calls that the thread leaves by going on with that stack pointer. */
+void instrumented_jump(uintptr_t sp);
+
+#endif

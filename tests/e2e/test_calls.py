@@ -1,0 +1,237 @@
+"""Exact counts and times for builds with -finstrument-functions."""
+
+import collections
+import json
+import os
+import pathlib
+import re
+
+import pytest
+
+from attaching import attach, detach
+from harness import BUILD, SOURCE, Snapshot, go, run, wait_for
+
+MS = 10**6
+BUILDS = {"gcc": ["g++"], "clang": ["clang++"], "tail calls": ["g++", "-foptimize-sibling-calls", "-D_FORTIFY_SOURCE=2"],
+          "-O0": ["g++", "-O0"], "32": ["g++", "-m32"]}
+
+
+@pytest.fixture(params=BUILDS)
+def program(request, build):
+    compiler, *flags = BUILDS[request.param]
+    return build("instrumented", "-finstrument-functions", *flags, compiler=compiler)
+
+
+@pytest.fixture
+def usual(build):
+    return build("instrumented", "-finstrument-functions", compiler="g++")
+
+
+def calls(snapshot, *options):
+    return {row["function"]: row for row in snapshot.rows("calls", *options)}
+
+
+def counts(snapshot, *options):
+    return {";".join(stack): count for stack, count in snapshot.stacks("--metric", "call-count", *options).items()}
+
+
+def about(length_ms):
+    return pytest.approx(length_ms * MS, rel=0.1)
+
+
+def uftrace_counts(folder, *command):
+    run("uftrace", "record", "--no-libcall", "--no-event", "-d", folder / "trace", *command, cwd=folder)
+    lines = run("uftrace", "report", "-d", folder / "trace", "-f", "call", "--demangle=full").stdout
+    found = collections.Counter()
+    for count, name in re.findall(r"^ +(\d+) +(.*)", lines, re.M):
+        found[name] += int(count)
+    return found
+
+
+def test_counts_equal_uftrace_s(record, program, folder):
+    snapshot = record("--", program, "recursion")
+    rows = calls(snapshot)
+    assert {name: row["calls"] for name, row in rows.items()} == {
+        "main": 1, "recursion": 1, "fibonacci": 242785, "inlined": 1000, "leaf": 1000, "compare": 1}
+    if program.read_bytes()[4] == 2:
+        assert {name: row["calls"] for name, row in rows.items()} == uftrace_counts(folder, program, "recursion")
+    stacks = counts(snapshot)
+    assert stacks["main;recursion;inlined;leaf"] == 1000 and stacks["main;recursion;compare"] == 1
+    assert max(stack.count("fibonacci") for stack in stacks) == 25
+    assert rows["fibonacci"]["self_ns"] == rows["fibonacci"]["total_ns"] <= rows["main"]["total_ns"]
+    assert rows["main"]["total_ns"] == sum(row["self_ns"] for row in rows.values()) == snapshot.report("calls")["total"]
+    assert snapshot.report("calls")["exact"]
+
+
+def test_counts_equal_uftrace_s_on_dprof_itself(record, folder):
+    """Its reading half is built again, with the flag."""
+    flags = run("make", "-s", "-C", BUILD, "print-cppflags").stdout.replace("\\", "").split()
+    flags = [f'-DHOOKS_FOLDER="{folder}"' if "HOOKS_FOLDER" in flag else flag for flag in flags]
+    sources = [path for part in ("base", "store", "query", "export") for path in (SOURCE / "src" / part).glob("*.c")]
+    run("gcc", "-finstrument-functions", *flags, *sources, *(BUILD / "src/cli").glob("*.o"),
+        *run("make", "-s", "-C", BUILD, "print-libraries").stdout.split(), "-o", folder / "traced", cwd=BUILD, timeout=300)
+    command = [folder / "traced", "report", SOURCE / "tests/data/version-1-io-locks.dprof", "--view", "summary"]
+    ours = collections.Counter()
+    for row in record("--", *command).rows("calls"):
+        ours[row["function"]] += row["calls"]
+    assert len(ours) > 250 and ours.total() > 50_000
+    assert ours == uftrace_counts(folder, *command)
+
+
+def test_any_depth_is_counted(record, program):
+    snapshot = record("--", program, "deep")
+    assert {name: row["calls"] for name, row in calls(snapshot).items()} == {"main": 1, "deep": 1, "descend": 10000, "inlined": 1, "leaf": 2}
+    assert counts(snapshot)["main;deep;inlined;leaf"] == 1 and "1,000 deep" in snapshot.done.stderr
+
+
+@pytest.mark.timed
+def test_planted_calls_are_timed(record, program):
+    snapshot = record("--", program, "planted")
+    rows = calls(snapshot)
+    assert rows["slow"]["calls"] == 10 and rows["slow"]["self_ns"] == about(200)
+    assert rows["slow"]["mean_ns"] == about(20) and rows["slow"]["max_ns"] == about(20)
+    assert rows["planted"]["self_ns"] == about(20)
+    assert rows["planted"]["max_ns"] == pytest.approx(rows["planted"]["total_ns"], rel=0.1)
+    with_hooks_ns = snapshot.report("functions", "--filter", "chatty")["total"]
+    assert rows["chatty"]["total_ns"] / with_hooks_ns < 0.5
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("mode, thrower", [("jumps", "jump"), ("exceptions", "hurl")])
+def test_jumps_and_exceptions_end_calls(record, program, mode, thrower):
+    snapshot = record("--", program, mode)
+    assert counts(snapshot) == {"main": 1, f"main;{mode}": 1, f"main;{mode};leaf": 5,
+                                **{f"main;{mode}" + f";{thrower}" * depth: 5 for depth in range(1, 5)}}
+    rows = calls(snapshot)
+    assert rows[mode]["self_ns"] == about(100) and rows[thrower]["total_ns"] / MS < 10.0
+
+
+def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, build):
+    snapshot = record("--", build("instrumented", "-finstrument-functions", "-static-libstdc++", compiler="clang++"), "exceptions")
+    assert counts(snapshot)["main;exceptions;leaf"] == counts(snapshot)["main;exceptions;hurl;hurl;hurl;hurl"] == 5
+
+
+@pytest.mark.timed
+def test_calls_that_never_return(record, program):
+    snapshot = record("--", program, "threads")
+    rows = calls(snapshot)
+    assert rows["quit"]["calls"] == 5 and rows["quit"]["self_ns"] == about(100) and rows["quit"]["max_ns"] == about(20)
+    assert rows["threads"]["total_ns"] == about(120) and rows["main"]["max_ns"] == about(120)
+    tids = [row["tid"] for row in snapshot.rows("threads", "--metric", "call-count") if row["total"] == 1]
+    assert [list(calls(snapshot, "--thread", tid)) for tid in tids] == [["quit"]] * 5
+
+
+def test_a_child_goes_on_within_its_parent_s_calls(record, program):
+    snapshot = record("--", program, "forks")
+    assert counts(snapshot) == {"main": 1, "main;forks": 1, "main;forks;leaf": 1, "main;forks;slow": 3}
+
+
+def test_signal_handlers_are_counted(record, program):
+    snapshot = record("--", program, "signals")
+    assert calls(snapshot)["handler"]["calls"] == int(snapshot.done.stdout) > 50
+    assert counts(snapshot)["main;signals;chatty;leaf"] == 3_000_000
+
+
+def test_fibers_pile_nothing_up(record, program):
+    snapshot = record("--", program, "fibers")
+    assert calls(snapshot)["leaf"]["calls"] == 10000 and counts(snapshot)["main;fibers;slow"] == 1
+    assert max(stack.count(";") for stack in counts(snapshot)) <= 4
+
+
+def test_a_library_s_own_hooks_still_run(record, build, folder):
+    (folder / "own.c").write_text("""#include <stdio.h>
+        static long entered, left;
+        void __cyg_profile_func_enter(void *function, void *site) { entered++; }
+        void __cyg_profile_func_exit(void *function, void *site) { left++; }
+        __attribute__((destructor)) static void tell(void) { printf("%ld %ld", entered, left); }""")
+    run("gcc", "-shared", "-fPIC", folder / "own.c", "-o", folder / "own.so")
+    snapshot = record("--", build("instrumented", "-finstrument-functions", folder / "own.so", compiler="g++"), "deep")
+    assert snapshot.done.stdout == "10005 10005" and snapshot.report("calls", "--metric", "call-count")["total"] == 10005
+
+
+def test_after_a_late_attach(record, processes, program, needs_attach):
+    target = processes.start_ready(program, "serving")
+    for _ in range(2):
+        snapshot = attach(record, target.pid)
+        for _ in range(3):
+            go(target)
+            target.stdout.readline()
+        detach(snapshot)
+        rows = calls(snapshot)
+        assert {name: row["calls"] for name, row in rows.items()} == {"fibonacci": 3 * 177, "await_line": 3, "say(char const*)": 3}
+        assert counts(snapshot)["[truncated];fibonacci"] == 3
+
+
+@pytest.mark.timed
+def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
+    """It outlasts the table, which an idle thread loses."""
+    snapshot = record.start("--", usual, "serving")
+    snapshot.wait_until_longer_than(7)
+    waiting = calls(snapshot, "--from", "6s", "--to", "7s")["await_line"]
+    assert (waiting["calls"], waiting["mean_ns"]) == (0, None) and waiting["self_ns"] == about(1000)
+    snapshot.process.communicate("go\n")
+    rows, length_ms = calls(snapshot), snapshot.info()["duration_ns"] / MS
+    assert rows["await_line"]["calls"] == 2 and rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
+    assert rows["await_line"]["max_ns"] == about(length_ms) and counts(snapshot)["main;serving;fibonacci"] == 1
+
+
+def test_plugins_at_one_address_keep_their_names(record, build):
+    plugins = [build("plugin", "-shared", "-fPIC", "-finstrument-functions", f"-DWORK={name}") for name in ("alpha", "beta")]
+    rows = calls(record("--", build("plugin_host"), 5, 0, *plugins))
+    assert rows["alpha"]["calls"] == rows["beta"]["calls"] == 5
+
+
+def test_the_other_views_have_both_metrics(dprof, record, usual):
+    old, new = record("--", usual, "forks"), record("--", usual, "recursion")
+    for metric in "call-count", "call-time":
+        total = new.report("functions", "--metric", metric)["total"]
+        assert sum(row["value"] for row in new.rows("history", "--metric", metric)) == total > 0
+        for view in "tree", "callers":
+            assert sum(row["total"] for row in new.rows(view, "--metric", metric) if not row["depth"]) == total
+        assert f'data-w="{total}"' in new.output("export", "--format", "svg", "--metric", metric)
+    rows = json.loads(run(dprof, "diff", old.path, new.path, "--view", "calls", "--metric", "call-count", "--format", "json").stdout)["rows"]
+    assert [(row["function"], row["delta"]) for row in (rows[0], rows[-1])] == [("fibonacci", 242785), ("slow", -3)]
+
+
+def test_a_plain_program_gets_a_hint(dprof, record, terminal):
+    snapshot = record("--", "true")
+    assert "-finstrument-functions" in run(dprof, "report", snapshot.path, "--view", "calls", status=1).stderr
+    assert "-c calls" in run(dprof, "top", "-c", "heap", "--view", "calls", "--", "true", status=2).stderr
+    screen = terminal([dprof, "replay", snapshot.path])
+    screen.until("6 Calls")
+    screen.press("6")
+    screen.until("-finstrument-functions")
+
+
+def test_the_screen(screen_dprof, record, usual, terminal):
+    screen = terminal([screen_dprof, "replay", record("--", usual, "threads").path])
+    screen.until("6 Calls")
+    screen.press("6")
+    assert re.search(r" 5 .* quit", screen.until("[Calls]"))
+    screen.press("Tab")
+    screen.until("[Threads]")
+    screen.press("Enter")
+    assert "quit " not in screen.until("[Calls]").split("? help")[0]
+
+
+def pool_mib(pid):
+    (path,) = [path for path in pathlib.Path(f"/proc/{pid}/fd").iterdir() if "dprof-pool" in os.readlink(path)]
+    return path.stat().st_blocks / 2048
+
+
+@pytest.mark.timed
+def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, terminal):
+    recorder = processes.start(dprof, "record", "-o", "out", "--", build("multitude"), 500, 400, cwd=folder)
+    assert recorder.stdout.readline() == "ready\n"
+    snapshot = Snapshot(dprof, folder / "out")
+    screen = terminal(f"tail -c +1 -f out | {dprof} replay - --view calls")
+    for second in 1, 3:
+        screen.until(re.compile(rf"00:0[{second}-9].*work_\d+", re.S))
+    assert 7 < pool_mib(recorder.pid) <= 64
+    go(recorder)
+    count = int(recorder.stdout.readline())
+    wait_for(lambda: pool_mib(recorder.pid) < 2, lambda: pool_mib(recorder.pid))
+    screen.close()
+    recorder.communicate()
+    report = snapshot.report("calls", "--metric", "call-count", "--max-memory", "2G")
+    assert (report["total"], len(report["rows"]), report["exact"]) == (count, 20000, True)
