@@ -1,8 +1,13 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include "cli/flight_recorder.h"
 #include "cli/live.h"
 #include "cli/message.h"
+
+enum {
+    MIN_MAPPED_BYTES = 128 << 10,
+};
 
 static int record(const struct options *options)
 {
@@ -53,6 +58,8 @@ static int run(const struct options *options)
 {
     struct error error;
 
+    /* Catalogs come and go all the time. glibc would move them to its heap, and keep the gaps. */
+    mallopt(M_MMAP_THRESHOLD, MIN_MAPPED_BYTES);
     if (check_options(options, &error))
         return options->keep_ns || options->rotate_ns ? flight_recorder_run(options)
                                                       : record(options);

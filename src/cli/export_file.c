@@ -26,7 +26,10 @@ static bool write_file(const char *path, const struct job *job, struct error *ou
 
     if (out) {
         file.fd = -1;
-        job->format ? job->format->write(out, job->request) : job->write_report(out, &job->report);
+        if (job->format)
+            job->format->write(out, job->request);
+        else if (job->write_report)
+            job->write_report(out, &job->report);
         is_written = !ferror(out);
         is_written = fclose(out) == 0 && is_written;
     }
@@ -73,9 +76,11 @@ bool export_file_from_screen(const struct screen_export *shown, struct error *ou
 {
     struct query_engine engine = {.profile = shown->engine->profile};
     struct export_request request = {.engine = &engine, .query = shown->engine->query};
-    struct job job = {
-        .request = &request,
-        .report = {shown->engine, &shown->engine->query, shown->table, shown->comparison}};
+    struct job job = {.request = &request,
+                      .report = {.engine = shown->engine,
+                                 .query = &shown->engine->query,
+                                 .table = shown->table,
+                                 .comparison = shown->comparison}};
 
     request.query.folds_recursion = false;
 

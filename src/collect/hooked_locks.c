@@ -8,6 +8,8 @@
 
 enum {
     MAX_LOCKS_PER_ORIGIN = 1000,
+    MIN_KEPT_ORIGIN_LOCKS =
+        16, /* the stack of an origin with fewer isn't kept just to count them */
     MAX_LOCKS = 16384,
     MAX_ORIGINS = 1 << 16,
     MAX_USERS = 8192,
@@ -271,13 +273,14 @@ void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, u
     }
 }
 
-static void copy_keys(struct map *map, struct catalog_copy *copy, enum table_id table)
+static void copy_keys(struct map *map, struct catalog_copy *copy, enum table_id table,
+                      uint64_t least_value)
 {
     struct map old = *map;
 
     *map = (struct map){0};
     for (size_t i = 0; i < old.capacity; i++)
-        if (old.slots[i].value)
+        if (old.slots[i].value >= least_value)
             map_put(map, catalog_copy_entry(copy, table, (uint32_t)old.slots[i].key),
                     old.slots[i].value);
     map_free(&old);
@@ -292,8 +295,8 @@ void hooked_copy_lock_ids(struct hooked_locks *locks, struct catalog_copy *copy)
         lock->origin_site = catalog_copy_entry(copy, TABLE_SERIES, lock->origin_site);
         lock->site = catalog_copy_entry(copy, TABLE_SERIES, lock->site);
         lock->holder_site = catalog_copy_entry(copy, TABLE_SERIES, lock->holder_site);
-        copy_keys(&lock->users, copy, TABLE_THREAD);
+        copy_keys(&lock->users, copy, TABLE_THREAD, 1);
     }
-    copy_keys(&locks->origin_counts, copy, TABLE_STACK);
-    copy_keys(&locks->group_numbers, copy, TABLE_STACK);
+    copy_keys(&locks->origin_counts, copy, TABLE_STACK, MIN_KEPT_ORIGIN_LOCKS);
+    copy_keys(&locks->group_numbers, copy, TABLE_STACK, 1);
 }

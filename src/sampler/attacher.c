@@ -160,7 +160,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
         [HOOKS_HAVE_NO_FAILURE] = "is cut off in other namespaces, where only root can reach it",
         [HOOKS_LACK_MEMORY] = "has no memory to spare for the hooks",
         [HOOKS_LACK_POOL] = "can't map the hooks' buffer; try a smaller --buffer",
-        [HOOKS_CANNOT_REDIRECT] = "doesn't let its calls be redirected; " LOAD_PLAN_ALTERNATIVE};
+        [HOOKS_CANNOT_REDIRECT] = ("doesn't let its calls be redirected; " LOAD_PLAN_ALTERNATIVE)};
     struct error error;
     char link[80];
 

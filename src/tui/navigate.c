@@ -178,16 +178,11 @@ static void open_object(struct model *model, struct row row, const struct view *
     model_rebuild(model);
 }
 
-void navigate_open_row(struct model *model)
+static void open_measured_row(struct model *model, const struct row *row)
 {
-    const struct row *row = model_selected_row(model);
     const struct view *view = model->table.view;
 
-    if (!navigate_row_hint(model))
-        return;
-    if (row->change) {
-        navigate_open_details(model);
-    } else if (row->holding) {
+    if (row->holding) {
         open_origin(model, *row);
     } else if (details_of(view)) {
         open_object(model, *row, details_of(view));
@@ -207,6 +202,18 @@ void navigate_open_row(struct model *model)
     } else {
         navigate_open_details(model);
     }
+}
+
+void navigate_open_row(struct model *model)
+{
+    const struct row *row = model_selected_row(model);
+
+    if (!navigate_row_hint(model))
+        return;
+    if (row->change)
+        navigate_open_details(model);
+    else
+        open_measured_row(model, row);
 }
 
 const char *navigate_row_hint(const struct model *model)

@@ -133,7 +133,8 @@ static enum style choose_style(const struct column *column, const struct row *ro
 {
     if (column == &column_module || (row->change && row->change->is_noise))
         return STYLE_FAINT;
-    if ((column != &column_delta && column != &column_ratio) || !change_delta(row->change))
+    if (!row->change || (column != &column_delta && column != &column_ratio) ||
+        !change_delta(row->change))
         return STYLE_PLAIN;
     return change_delta(row->change) > 0 ? STYLE_MORE : STYLE_LESS;
 }
