@@ -24,6 +24,7 @@ dprof_SOURCES = \
 	src/cli/command_run.c \
 	src/cli/command_symbolize.c \
 	src/cli/command_top.c \
+	src/cli/completion.c src/cli/completion.h \
 	src/cli/export_file.c src/cli/export_file.h \
 	src/cli/file_sink.c src/cli/file_sink.h \
 	src/cli/flight_recorder.c src/cli/flight_recorder.h \
@@ -51,6 +52,7 @@ libdprof_a_SOURCES = \
 	src/abi/stub_call.h \
 	src/abi/unwind_rule.h \
 	src/abi/uring.h \
+	src/base/account.c src/base/account.h \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/error.c src/base/error.h \
@@ -393,6 +395,23 @@ libdprof-hooks32.so: $(hooks_inputs)
 dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
 
+bashdir = $(datadir)/bash-completion/completions
+dist_bash_DATA = completion/dprof
+zshdir = $(datadir)/zsh/site-functions
+dist_zsh_DATA = completion/_dprof
+
+# A folder that runs from anywhere. Unlike RUNPATH, RPATH holds for the libraries' own needs too.
+bundle_name = $(distdir)-bundle
+bundle: all
+	rm -rf $(bundle_name)
+	$(MAKE) $(AM_MAKEFLAGS) install DESTDIR=$(abs_builddir)/$(bundle_name) prefix=/ bindir=/bin \
+		libdir=/lib datarootdir=/share datadir=/share mandir=/share/man docdir=/share/doc/dprof
+	$(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -s -o $(bundle_name)/bin/dprof $(dprof_OBJECTS) $(LDADD) $(LIBS) \
+		-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/dprof'
+	$(srcdir)/scripts/bundle $(bundle_name)
+	tar -czf $(bundle_name).tar.gz --owner=0 --group=0 $(bundle_name)
+	rm -rf $(bundle_name)
+
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
 	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
@@ -406,9 +425,9 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/attach_benchmarks.py bench/endurance_benchmarks.py \
 	bench/instrumented_benchmarks.py bench/instrumented.c
 
-EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-snapshot bench/unwind-bench bench/large-profile
+EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-parsers bench/unwind-bench bench/large-profile
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy tests/stress
-CLEANFILES = $(EXTRA_PROGRAMS) $(hooks_DATA)
+CLEANFILES = $(bundle_name).tar.gz $(EXTRA_PROGRAMS) $(hooks_DATA)
 
 tests_unit_tests_SOURCES = \
 	tests/unit/main.c \
@@ -434,8 +453,9 @@ tests_pool_stress_SOURCES = tests/stress/pool_stress.c src/hooks/buffer.c src/st
 	src/base/clock.c src/base/memory.c
 tests_pool_stress_LDADD = $(CMOCKA_LIBS)
 
-tests_fuzz_snapshot_SOURCES = tests/fuzz/fuzz_snapshot.c
-tests_fuzz_snapshot_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_parsers_SOURCES = tests/fuzz/fuzz.h tests/fuzz/main.c tests/fuzz/fuzz_elf.c \
+	tests/fuzz/fuzz_pool.c tests/fuzz/fuzz_snapshot.c tests/fuzz/fuzz_text.c
+tests_fuzz_parsers_LDFLAGS = -fsanitize=fuzzer
 
 bench_unwind_bench_SOURCES = bench/unwind_bench.c
 bench_large_profile_SOURCES = bench/large_profile.c
@@ -443,7 +463,7 @@ bench_large_profile_SOURCES = bench/large_profile.c
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfsR -p no:cacheprovider $(srcdir)/tests/e2e
 
-.PHONY: check-unit check-e2e bench print-cppflags print-libraries
+.PHONY: bundle check-unit check-e2e bench print-cppflags print-libraries
 
 if HAS_CMOCKA
 check-unit: tests/unit-tests tests/pool-stress

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/export_file.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
@@ -48,6 +49,10 @@ static bool check_options(const struct options *options, struct error *error)
 {
     const struct export_format *format = choose_format(options);
 
+    if (is_to_file(options) && !options->has_format && !export_format_infer(options->output) &&
+        strchr(text_base_name(options->output), '.') && !text_ends_with(options->output, ".txt"))
+        return error_set(error, "that name implies no format; end it in .svg, .pb.gz, "
+                                ".speedscope.json or .folded, or add --format");
     if (options->labels.count && format->write != pprof_write)
         return error_set(error, "only pprof has labels; add --format pprof");
     if (options->limit && format->write != folded_write)

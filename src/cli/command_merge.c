@@ -23,7 +23,6 @@ static bool plan(struct merger *merger, const struct options *options, struct er
                    (source.size_bytes ||
                     error_set(error, "%s is empty or no file; each is read twice", options->file));
 
-    source.profile.is_tally = true;
     is_read = is_read && snapshot_source_read_all(&source, error);
     if (is_read)
         merger_plan(merger, &source.profile, stem);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/live.h"
 #include "cli/message.h"
 #include "store/tick_writer.h"
@@ -19,6 +20,7 @@ enum {
 
 struct flight_recorder {
     const struct options *options;
+    char *place; /* as -o gave it; a folder stays one even if it goes missing */
     struct live live;
     VEC(struct trigger) triggers;
     uint64_t judged_ns;       /* the triggers have seen the slices up to then */
@@ -29,13 +31,13 @@ struct flight_recorder {
 
 static char *choose_path(const struct flight_recorder *recorder)
 {
-    char *stem = output_file_dated_stem(recorder->options->output, &recorder->live.profile.session);
+    char *stem = output_file_dated_stem(recorder->place, &recorder->live.profile.session);
     char *path = memory_format("%s" OUTPUT_SUFFIX, stem);
     struct stat status;
 
     for (int number = 2; lstat(path, &status) == 0; number++) {
         free(path);
-        path = memory_format("%s-%d" OUTPUT_SUFFIX, stem, number);
+        path = memory_format("%s_%d" OUTPUT_SUFFIX, stem, number);
     }
     free(stem);
     return path;
@@ -174,6 +176,13 @@ static void rotate(struct flight_recorder *recorder, bool is_asked)
     }
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+
+    return !text_ends_with(path, "/") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 /* Nobody is there to hear of it when the first file is due. */
 static bool check_folder(const struct options *options, struct error *error)
 {
@@ -215,6 +224,9 @@ int flight_recorder_run(const struct options *options)
 
     if (status)
         return status;
+    if (options->output)
+        recorder.place =
+            memory_format("%s%s", options->output, is_folder(options->output) ? "/" : "");
     vec_append(&recorder.triggers, options->triggers.items, options->triggers.count);
     record(&recorder);
     status = live_wait_for_command(&recorder.live);
@@ -227,5 +239,6 @@ int flight_recorder_run(const struct options *options)
         free(recorder.paths.items[i]);
     vec_free(&recorder.triggers);
     vec_free(&recorder.paths);
+    free(recorder.place);
     return status;
 }

@@ -2,6 +2,7 @@
 #include <locale.h>
 #include <unistd.h>
 
+#include "cli/completion.h"
 #include "cli/message.h"
 #include "cli/options.h"
 
@@ -47,6 +48,17 @@ static int run_command(const struct command *command, int count, char **argument
     return status;
 }
 
+static int complete(int count, char **words)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
+        if (!count)
+            puts(commands[i]->name);
+        else if (count > 1 && !strcmp(words[0], commands[i]->name))
+            completion_write(stdout, commands[i], words[1]);
+    }
+    return message_finish_output();
+}
+
 /* If one of the first three descriptors is closed, a snapshot could get its number, and with it
  * dprof's messages. A launched command finds it closed again. */
 static void reserve_standard_fds(void)
@@ -67,6 +79,8 @@ int main(int count, char **arguments)
         return run_command(command, count - 1, arguments + 1);
     if (count == 1 && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
         return run_command(&command_top, count, arguments);
+    if (!strcmp(first, "--complete"))
+        return complete(count - 2, arguments + 2);
     if (!strcmp(first, "--version") || !strcmp(first, "-V")) {
         puts(PACKAGE_STRING);
         return message_finish_output();

@@ -402,7 +402,7 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"view", 0, "VIEW", TAKES_VIEW, parse_view,
      "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, "
      "stacks, summary,\nleaks, outstanding, sizes, rss, io, latency,\nio-details, locks, "
-     "lock-sites, blame or deadlocks"},
+     "lock-sites, blame,\ndeadlocks or calls"},
     {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
      "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},
     {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},

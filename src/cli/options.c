@@ -172,7 +172,8 @@ void options_write_help(FILE *out, const struct command *command)
         int used = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
 
         used += fprintf(out, "--%s %s", spec->name, spec->argument ? spec->argument : "");
-        fprintf(out, "%*s", HELP_COLUMN - used, "");
+        fprintf(out, "%s%*s", used < HELP_COLUMN ? "" : "\n",
+                HELP_COLUMN - (used < HELP_COLUMN ? used : 0), "");
         for (const char *next = spec->help; *next; next++)
             fprintf(out, "%c%*s", *next, *next == '\n' ? HELP_COLUMN : 0, "");
         fputc('\n', out);

@@ -67,11 +67,9 @@ static bool move_aside(struct output_file *file)
 
 /* Through a symbolic link it is the file that makes way, never the link: that may be /dev/stdout.
  */
-static bool replace(struct output_file *file, mode_t mode)
+static bool replace(struct output_file *file, mode_t mode, bool is_link)
 {
-    struct stat status;
-
-    if (lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode)) {
+    if (is_link) {
         char *real_path = realpath(file->path, NULL);
 
         if (!real_path)
@@ -82,15 +80,23 @@ static bool replace(struct output_file *file, mode_t mode)
     return move_aside(file) && create(file, file->path, mode);
 }
 
+/* Another user, such as the target's, may have put a link in the way. That is not followed. */
 static bool open_existing(struct output_file *file, mode_t mode)
 {
     struct stat status;
 
-    if (stat(file->path, &status) != 0)
+    if (lstat(file->path, &status) != 0)
+        return false;
+
+    bool is_link = S_ISLNK(status.st_mode);
+
+    if (status.st_uid && status.st_uid != geteuid() && (is_link || S_ISREG(status.st_mode)))
+        return replace(file, mode, false);
+    if (is_link && stat(file->path, &status) != 0)
         return false;
     if (S_ISREG(status.st_mode) && status.st_size > 0)
-        return replace(file, mode);
-    file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        return replace(file, mode, is_link);
+    file->fd = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY | (is_link ? 0 : O_NOFOLLOW));
     if (file->fd >= 0 && S_ISREG(status.st_mode)) {
         fchmod(file->fd, status.st_mode & mode);
         flock(file->fd, LOCK_EX | LOCK_NB);

@@ -24,7 +24,11 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     if (is_lacking && metric_get(query->metric)->marker && *reason)
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
                          metric_get(query->metric)->name,
-                         metric_is_of_memory(query->metric) ? "the heap" : "that", reason);
+                         metric_is_of_memory(query->metric)  ? "the heap"
+                         : metric_is_of_io(query->metric)    ? "I/O"
+                         : metric_is_of_locks(query->metric) ? "locks"
+                                                             : "calls",
+                         reason);
     if (is_lacking && metric_is_of_calls(query->metric) &&
         overview_was_asked_for(profile, query->metric))
         return error_set(error, "the profile has no calls; " OVERVIEW_INSTRUMENTING_HINT);
@@ -116,17 +120,18 @@ int print_report_compared(const struct profile *profile, const struct baseline *
     query_run(&engine, &options->query);
     comparison_run(&comparison);
 
-    int status = print_table(&engine, &comparison, options);
+    int status = comparison.is_void ? STATUS_FAILURE : print_table(&engine, &comparison, options);
+    char *text = comparison_describe(&comparison);
 
-    if (!status && options->has_growth_limit &&
-        comparison.growth_percent > options->growth_limit_percent) {
-        char *text = comparison_describe(&comparison);
-
+    if (comparison.is_void) {
+        message_print("%s", text);
+    } else if (!status && options->has_growth_limit &&
+               comparison.growth_percent > options->growth_limit_percent) {
         message_print("%s has grown by more than %g%%: %s", metric_get(options->query.metric)->name,
                       options->growth_limit_percent, text);
-        free(text);
         status = STATUS_GROWN;
     }
+    free(text);
     comparison_free(&comparison);
     query_engine_free(&engine);
     return status;

@@ -113,7 +113,7 @@ bool snapshot_source_check_range(const struct snapshot_source *source, struct er
 
     if (profile->slices.count || !profile->seen_end_ns)
         return true;
-    error_format(error, "no 100 ms step starts between --from and --to; the recording is %s long",
+    error_format(error, "no 100 ms step starts in that range; the recording is %s long",
                  units_format(UNIT_NS, (int64_t)profile->seen_end_ns).text);
     return name_file(source, error);
 }

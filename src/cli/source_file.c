@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/account.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "symbols/elf_file.h"
@@ -14,7 +15,7 @@ enum {
 };
 
 /* A moved tree holds some tail of the path. The longest is the most likely to be the same file. */
-static int open_in_folder(const char *folder, const char *file)
+static int open_in_folder(const char *folder, const char *file, struct account user)
 {
     int fd = -1;
 
@@ -23,19 +24,24 @@ static int open_in_folder(const char *folder, const char *file)
 
         char *path = memory_format("%s/%s", folder, tail);
 
-        fd = io_open_regular(path);
+        fd = strstr(tail, "../") ? account_open_regular(user, -1, path) : io_open_regular(path);
         free(path);
     }
     return fd;
 }
 
-static int open_source(const struct options *options, const char *file)
+/* The path is the target's word, and `..` could lead it out of a folder that the user has named. */
+static int open_source(const struct options *options, const struct session *session,
+                       const char *file)
 {
+    char *group;
+    struct account user = {.id = (uid_t)strtoul(session_get(session, "user"), &group, 10)};
     int fd = -1;
 
+    user.group = *group ? (gid_t)strtoul(group + 1, NULL, 10) : 0;
     for (size_t i = 0; i < options->source_folders.count && fd < 0; i++)
-        fd = open_in_folder(options->source_folders.items[i], file);
-    return fd < 0 ? io_open_regular(file) : fd;
+        fd = open_in_folder(options->source_folders.items[i], file, user);
+    return fd < 0 ? account_open_regular(user, -1, file) : fd;
 }
 
 static time_t recording_time(const struct session *session)
@@ -69,7 +75,7 @@ static void check_age(const struct session *session, const struct source_request
 char *source_file_read(const struct options *options, const struct session *session,
                        const struct source_request *request, struct error *note)
 {
-    int fd = open_source(options, request->file);
+    int fd = open_source(options, session, request->file);
     struct stat status;
     char *text = NULL;
 

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include <stdatomic.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -36,6 +37,7 @@ struct collector {
 
     /* From the start of the recording: */
     uint64_t tick_start_ns;
+    uid_t recorded_user;
     uint64_t next_roll_call_ns;
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
@@ -143,6 +145,21 @@ static void serve_requests(struct collector *collector)
 }
 
 /* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
+/* The screen reads source files with no more rights than that. */
+static void record_user(struct collector *collector)
+{
+    struct account user = collector->sampler->target.modules.user;
+
+    if (user.id == collector->recorded_user)
+        return;
+
+    char *text = memory_format("%u:%u", user.id, user.group);
+
+    tick_writer_set_property(&collector->recorder.ticks, "user", text);
+    collector->recorded_user = user.id;
+    free(text);
+}
+
 static void close_tick(struct collector *collector, uint64_t end_ns)
 {
     struct recorder *recorder = &collector->recorder;
@@ -151,6 +168,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
 
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
+    record_user(collector);
     for (size_t i = 0; i < target->threads.count; i++)
         if (is_roll_call || !target->threads.items[i]->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
@@ -245,6 +263,25 @@ static void wait_for_symbols(struct collector *collector)
     }
 }
 
+/* The command is left for its launcher to reap. */
+static void record_fatal_signal(struct collector *collector)
+{
+    pid_t pid = collector->sampler->launched_pid;
+    siginfo_t end = {0};
+
+    if (!pid || waitid(P_PID, (id_t)pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+        (end.si_code != CLD_KILLED && end.si_code != CLD_DUMPED))
+        return;
+
+    char *name = memory_format("%d (%s)", end.si_status, strsignal(end.si_status));
+    char *notice = memory_format("the command was ended by signal %s", name);
+
+    tick_writer_set_property(&collector->recorder.ticks, "signal", name);
+    tick_writer_add_notice(&collector->recorder.ticks, notice);
+    free(name);
+    free(notice);
+}
+
 static void *run(void *argument)
 {
     struct collector *collector = argument;
@@ -270,6 +307,7 @@ static void *run(void *argument)
     pthread_mutex_unlock(&collector->sampling);
     close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
     tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
+    record_fatal_signal(collector);
     wait_for_symbols(collector);
     tick_writer_end(&collector->recorder.ticks);
     publish(collector);

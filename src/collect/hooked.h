@@ -40,7 +40,7 @@ struct hooked_process {
     struct pool_owner owner; /* as its first thread gave it, with dprof's pid */
     size_t index;
     size_t thread_count;
-    bool has_inner_pid; /* it had ended, in another PID namespace, before it was found */
+    bool has_inner_pid; /* it had ended in another PID namespace, or gave a stranger's pid */
     bool is_replaced;
     struct hooked_exec exec;
     uint64_t doubted_stamp; /* releases were lost up to then */

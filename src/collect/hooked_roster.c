@@ -1,11 +1,14 @@
 /* Follows which pools, processes and threads there are. */
 #include "collect/hooked.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "sampler/outer_ids.h"
 
 enum {
     MAX_POOLS = 256,
+    MAX_GENERATIONS = 64,
 };
 
 #define CHECK_INTERVAL_NS (100 * NS_PER_MS)
@@ -17,6 +20,7 @@ static void add_pool(struct hook_feed *feed, void *memory, size_t size_bytes,
 
     pool_reader_init(&pool->reader, memory, size_bytes);
     pool->received = received;
+    account_narrow(&feed->sampler->target.modules.user, received.user);
     vec_push(&feed->pools, pool);
 }
 
@@ -73,6 +77,8 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
     vec_push(&feed->processes, process);
     map_put(&pool->processes, owner->process, (uintptr_t)process);
     settle_pid(feed, process);
+    if (has_true_ids)
+        module_table_meet(&feed->sampler->target.modules, (pid_t)owner->pid);
     feed->has_hooks = true;
     feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
     if (!(owner->flags & SLOT_SEES_HEAP) && hooked_wants(feed, HOOK_WANTS_HEAP)) {
@@ -81,6 +87,33 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
         hooked_report_unseen(feed, reason.message);
     }
     return process;
+}
+
+static bool is_alive(pid_t pid, pid_t tid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
+}
+
+static void find_pool(void *context, const struct maps_line *line)
+{
+    *(bool *)context |= strstr(line->path, POOL_NAME) != NULL;
+}
+
+/* A process can write any id into the pool, and dprof may have rights that it lacks. */
+static bool is_stranger(const struct hook_feed *feed, pid_t pid)
+{
+    struct task_status status = {.parent = pid};
+    bool has_pool = false;
+
+    for (int i = 0; i < MAX_GENERATIONS && status.parent; i++) {
+        if (target_process(&feed->sampler->target, status.parent) ||
+            !procfs_read_status(status.parent, &status))
+            return false;
+    }
+    procfs_read_maps(pid, find_pool, &has_pool);
+    return pid == getpid() || (!has_pool && is_alive(pid, pid));
 }
 
 /* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */
@@ -94,6 +127,8 @@ static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct 
     bool has_true_ids =
         !is_foreign || outer_ids_find(&feed->sampler->target, pool->received.pid, &ids);
 
+    has_true_ids = has_true_ids &&
+                   (process ? is_foreign || !process->has_inner_pid : !is_stranger(feed, ids.pid));
     owner.pid = (uint32_t)ids.pid;
     if (!process)
         process = add_process(feed, pool, &owner, has_true_ids);
@@ -132,13 +167,6 @@ bool hooked_discover(struct hook_feed *feed)
     }
     trim_pools(feed);
     return feed->threads.count > known_count;
-}
-
-static bool is_alive(pid_t pid, pid_t tid)
-{
-    struct task_stat stat;
-
-    return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
 }
 
 /* Under perf events the sampler hears of every exit, and under ptrace it finds out in time. */

@@ -37,7 +37,7 @@ void resymbolizer_free(struct resymbolizer *resymbolizer)
  * dropped: that path often holds another build, and the search for symbols repeats the rest. */
 static void find_own_file(struct resymbolizer *resymbolizer, struct module *module)
 {
-    struct debug_origin origin = {.module = {-1, module->path},
+    struct debug_origin origin = {.module = {.root_fd = -1, .text = module->path},
                                   .places = &resymbolizer->sources.places};
     struct debug_file found;
     notice_list dropped = {0};

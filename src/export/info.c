@@ -77,10 +77,10 @@ static json_t *describe_sources(const struct catalog *catalog)
 
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
-    static const char *const texts[] = {"command",  "pids",        "mode",          "started",
-                                        "ended_by", "trigger",     "host",          "kernel",
-                                        "machine",  "cpu",         "dprof_version", "collect",
-                                        "backend",  "heap_unseen", "hooks_unseen"};
+    static const char *const texts[] = {"command",  "pids",    "mode",        "started",
+                                        "ended_by", "signal",  "trigger",     "host",
+                                        "kernel",   "machine", "cpu",         "dprof_version",
+                                        "collect",  "backend", "heap_unseen", "hooks_unseen"};
     static const char *const numbers[] = {"frequency_hz", "cpus", "attached_ns", "attach_pause_ns"};
     struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
     json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);

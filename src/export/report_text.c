@@ -87,8 +87,9 @@ static void write_time_heading(FILE *out, const struct report *report, struct ov
                 units_format_share(scale->total, (int64_t)scale->duration_ns).text);
     fprintf(out, "; %s, ", overview_describe_samples(&overview, report->query).text);
     put_escaped(out, session_get(&profile->session, "backend"));
-    fprintf(out, " %" PRId64 " Hz%s%s\n%s%s\n", overview.rate_hz, *flaws ? "; " : "", flaws, usage,
-            *usage ? "\n" : "");
+    if (overview.rate_hz)
+        fprintf(out, " %" PRId64 " Hz", overview.rate_hz);
+    fprintf(out, "%s%s\n%s%s\n", *flaws ? "; " : "", flaws, usage, *usage ? "\n" : "");
     free(flaws);
     free(usage);
 }

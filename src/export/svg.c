@@ -55,8 +55,9 @@ static void put_box(FILE *out, const struct scale *scale, const struct row *row,
             "\" data-w=\"%" PRId64 "\"%s><title>",
             100 * (double)start / whole, HEAD_HEIGHT + level * BOX_HEIGHT, 100 * share, BOX_HEIGHT,
             start, row->total, share < MIN_LABELLED_SHARE ? " class=\"thin\"" : "");
-    fprintf(out, "%s, %s%s: ", units_format_share(row->total, scale->total).text,
-            scale->is_estimate ? "~" : "", units_format(scale->unit, row->total).text);
+    put_text(out, units_format_share(row->total, scale->total).text);
+    fprintf(out, ", %s%s: ", scale->is_estimate ? "~" : "",
+            units_format(scale->unit, row->total).text);
     put_text(out, row->name);
     fputs(*row->module ? " in " : "", out);
     put_text(out, row->module);

@@ -7,10 +7,11 @@
 _Noreturn void __longjmp_chk(jmp_buf target, int value);
 void *__cxa_begin_catch(void *exception);
 
+/* A function that calls setjmp is never inlined. */
 #define JUMP_HOOK(name)                                                                            \
     HOOK void name(jmp_buf target, int value)                                                      \
     {                                                                                              \
-        instrumented_jump(arch_jump_stack_pointer(target));                                        \
+        instrumented_jump(arch_jump_stack_pointer(target), true);                                  \
         NEXT(name)(target, value);                                                                 \
         __builtin_unreachable();                                                                   \
     }
@@ -22,7 +23,7 @@ JUMP_HOOK(__longjmp_chk)
 
 HOOK void *__cxa_begin_catch(void *exception)
 {
-    instrumented_jump(ARCH_CALLER_STACK(exception));
+    instrumented_jump(ARCH_CALLER_STACK(exception), false);
     return NEXT(__cxa_begin_catch)(exception);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -6,6 +6,8 @@
 #include "hooks/paths.h"
 
 enum {
+    MIN_GUEST_STACK_BYTES = 4096,
+    GUEST_FRAME_BYTES = 1024, /* that the first function there is taken to have at most */
     CALIBRATION_ROUNDS = 16,
     CALIBRATION_CALLS = 64,
     CALIBRATION_CALLER = 1,
@@ -82,28 +84,54 @@ static inline void close_top(struct paths *paths)
         SHARED_STORE(call->entry->longest, length);
 }
 
-static bool is_on_stack(const struct thread *thread, uintptr_t sp)
+static bool is_on_stack(const struct thread *thread, const struct paths *paths, uintptr_t sp)
 {
-    return sp - thread->stack.low < thread->stack.high - thread->stack.low;
+    const struct open_call *host = paths->host;
+
+    return sp - thread->stack.low < thread->stack.high - thread->stack.low &&
+           !(host && host <= paths->top && host->sp == paths->host_sp && sp > host->sp &&
+             sp <= paths->guest_sp);
 }
 
 /* Code on another stack, such as a signal handler or a fiber, runs within the thread's own calls.
  */
+static bool is_below(const struct thread *thread, const struct paths *paths,
+                     const struct open_call *call, uintptr_t sp)
+{
+    bool is_own = is_on_stack(thread, paths, sp);
+
+    return call > paths->calls &&
+           (is_on_stack(thread, paths, call->sp) == is_own ? call->sp < sp : is_own);
+}
+
 static void close_below(const struct thread *thread, struct paths *paths, uintptr_t sp)
 {
-    while (paths->top > paths->calls &&
-           (is_on_stack(thread, paths->top->sp) == is_on_stack(thread, sp)
-                ? paths->top->sp < sp
-                : is_on_stack(thread, sp)))
+    while (is_below(thread, paths, paths->top, sp))
         close_top(paths);
+}
+
+/* A call that begins far up in the frame of an open one is on a stack that is an array there. */
+static void find_guest_stack(const struct thread *thread, struct paths *paths, uintptr_t sp)
+{
+    const struct open_call *host = NULL;
+
+    for (const struct open_call *call = paths->top; is_below(thread, paths, call, sp); call--)
+        host = is_on_stack(thread, paths, call->sp) ? call : host;
+    if (!host || sp - host->sp < MIN_GUEST_STACK_BYTES)
+        return;
+    paths->host = host;
+    paths->host_sp = host->sp;
+    paths->guest_sp = sp + GUEST_FRAME_BYTES;
 }
 
 /* An open call can share a new one's stack pointer only if the new one is inlined into it. */
 static void close_abandoned(const struct thread *thread, struct paths *paths,
                             const struct event *event)
 {
-    if (paths->top->sp != event->sp)
+    if (paths->top->sp != event->sp) {
+        find_guest_stack(thread, paths, event->sp);
         close_below(thread, paths, event->sp);
+    }
     for (const struct open_call *call = paths->top; call->sp == event->sp; call--)
         while ((call->site != event->site || call->pc == event->pc) && paths->top >= call)
             close_top(paths);
@@ -177,7 +205,7 @@ static struct thread *begin_if_known(void)
     return NULL;
 }
 
-void instrumented_jump(uintptr_t sp)
+void instrumented_jump(uintptr_t sp, bool leaves_inlined)
 {
     struct thread *thread = locals.paths && !locals.busy_sp ? begin_if_known() : NULL;
     struct paths *paths = locals.paths;
@@ -188,6 +216,8 @@ void instrumented_jump(uintptr_t sp)
     while (sp == UINTPTR_MAX && paths->top > paths->calls)
         close_top(paths);
     close_below(thread, paths, sp);
+    while (leaves_inlined && paths->top > paths->calls && paths->top->sp == paths->top[-1].sp)
+        close_top(paths);
     paths_publish(paths);
     thread_end(thread);
 }
@@ -196,7 +226,7 @@ void instrumented_jump(uintptr_t sp)
 static void end_thread(void *value)
 {
     (void)value;
-    instrumented_jump(UINTPTR_MAX);
+    instrumented_jump(UINTPTR_MAX, true);
 }
 
 __attribute__((destructor)) static void end_process(void)

@@ -2,10 +2,12 @@
 #ifndef DPROF_HOOKS_INSTRUMENTED_H
 #define DPROF_HOOKS_INSTRUMENTED_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 void instrumented_start(void);
-/* Ends the calls that the thread leaves by going on with that stack pointer. */
-void instrumented_jump(uintptr_t sp);
+/* Ends the calls that the thread leaves by going on with that stack pointer, and perhaps those
+ * that are inlined there. */
+void instrumented_jump(uintptr_t sp, bool leaves_inlined);
 
 #endif

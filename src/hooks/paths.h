@@ -43,6 +43,10 @@ struct paths {
     uint32_t next_id;
     struct path_entry *next_entry;
     struct byte_range module; /* the last one that dprof was told of */
+    /* A call that has another stack in its frame, up to `guest_sp`. It may have ended. */
+    const struct open_call *host;
+    uintptr_t host_sp;
+    uintptr_t guest_sp;
     const struct thread_locals *owner;
     uint32_t waking;
     uint32_t process;

@@ -55,8 +55,7 @@ static bool holds_whole_run(const struct query_engine *engine)
     const struct profile *profile = engine->profile;
     struct time_range covered = profile_covered(profile, engine->query.range);
 
-    return !strcmp(session_get(&profile->session, "mode"), "launched") &&
-           !strcmp(session_get(&profile->session, "ended_by"), "exit") && !covered.from_ns &&
+    return session_ran_to_its_end(&profile->session) && !covered.from_ns &&
            covered.to_ns == profile->seen_end_ns;
 }
 
@@ -74,16 +73,25 @@ static bool chooses_rates(const struct comparison *comparison)
     return !holds_whole_run(old) || !holds_whole_run(new);
 }
 
-/* A weight of folded stacks is taken for a count of samples. */
+/* The lightest of folded stacks is taken for one sample. A merged profile may have had many rates.
+ */
 static double find_period(const struct query_engine *engine)
 {
-    struct overview overview = overview_measure(engine->profile, engine->query.range);
+    const struct profile *profile = engine->profile;
+    struct overview overview = overview_measure(profile, engine->query.range);
+    int64_t least = INT64_MAX;
 
-    if (engine->query.metric == METRIC_WEIGHT)
-        return 1;
-    return metric_get(engine->query.metric)->is_sampled && overview.rate_hz > 0
-               ? (double)NS_PER_S / (double)overview.rate_hz
-               : 0;
+    if (!metric_get(engine->query.metric)->is_sampled)
+        return 0;
+    if (overview.rate_hz > 0)
+        return (double)NS_PER_S / (double)overview.rate_hz;
+    if (profile->metric_totals[METRIC_SAMPLES] > 0)
+        return fabs((double)profile->metric_totals[METRIC_CPU]) /
+               (double)profile->metric_totals[METRIC_SAMPLES];
+    for (size_t i = 0; i < profile->series_totals.count; i++)
+        if (profile->series_totals.items[i] > 0)
+            least = MIN(least, profile->series_totals.items[i]);
+    return least == INT64_MAX ? 0 : (double)least;
 }
 
 static int64_t apply_factor(int64_t amount, double factor)
@@ -125,6 +133,7 @@ void comparison_run(struct comparison *comparison)
     query.range = comparison->baseline.range;
     query_run(&comparison->old_engine, &query);
     comparison->is_of_rates = chooses_rates(comparison);
+    comparison->is_void = false;
     for (size_t i = 0; i < SIDE_COUNT; i++) {
         struct comparison_side *side = &comparison->sides[i];
         const struct query_engine *engine = side->engine;
@@ -134,6 +143,7 @@ void comparison_run(struct comparison *comparison)
         side->factor = !comparison->is_of_rates ? 1
                        : length_ns              ? (double)NS_PER_S / (double)length_ns
                                                 : 0;
+        comparison->is_void |= !length_ns && !metric_get(query.metric)->is_balance;
         side->period = find_period(engine);
         measured.amounts[i] = engine->total;
         amounts[i] = (double)engine->total * side->factor;
@@ -150,6 +160,9 @@ void comparison_run(struct comparison *comparison)
 
 char *comparison_describe(const struct comparison *comparison)
 {
+    if (comparison->is_void)
+        return memory_copy_text("one side was paused or had no hooks, so nothing compares");
+
     struct row row = {.change = &comparison->whole};
     struct scale scale = {.unit = metric_get(comparison->old_engine.query.metric)->unit,
                           .is_per_second = comparison->is_of_rates};

@@ -32,6 +32,7 @@ struct comparison {
 
     /* From the last run: */
     bool is_of_rates;
+    bool is_void; /* a side was not measured at all, so there are no rows */
     struct change whole;
     double growth_percent; /* infinite if there was nothing before */
 

@@ -9,6 +9,7 @@ enum {
 };
 
 #define LIMITED_OPEN_SHARE 1e-4
+#define CALL_DOUBT_NS 5.0 /* what may be left of the hooks' cost in each call */
 
 /* A row that is open on either side has to be so on both. */
 struct opening {
@@ -21,6 +22,7 @@ struct joined {
     struct row row;
     struct change change;
     bool is_estimate;
+    double doubt; /* a change that is less is noise too */
     /* Each is 1 + an index, or 0: */
     uint32_t parent;
     uint32_t first_child;
@@ -155,6 +157,8 @@ static void add_side(struct join *join, size_t index)
         joined->change.amounts[index] = cells_add(joined->change.amounts[index], amount);
         joined->change.totals[index] = cells_add(joined->change.totals[index], row.total);
         joined->is_estimate |= side->table.scale.is_estimate && !row.is_exact;
+        if (side->engine->query.metric == METRIC_CALL_TIME)
+            joined->doubt += CALL_DOUBT_NS * (double)row.calls * side->factor;
         joined->row.has_children |= row.has_children;
         joined->row.is_open |= row.is_open;
     }
@@ -173,6 +177,8 @@ static void weigh_rows(struct join *join)
         comparison->changes.items[i] = comparison_weigh(comparison, join->rows.items[i].change,
                                                         join->rows.items[i].is_estimate);
         row->change = &comparison->changes.items[i];
+        comparison->changes.items[i].is_noise |=
+            (double)cells_magnitude(change_delta(row->change)) < join->rows.items[i].doubt;
         row->id = (uint32_t)i + 1;
         row->name_rank = 0;
         row->self = row->total = row->change->amounts[SIDE_NEW];
@@ -252,8 +258,8 @@ void comparison_fill(struct comparison *comparison, struct table *table)
     fill_sides(&join);
     for (uint32_t id = 1; id < tree->functions.count; id++)
         map_put(&join.new_functions, tree->functions.items[id].key, id);
-    add_side(&join, SIDE_NEW);
-    add_side(&join, SIDE_OLD);
+    for (size_t side = SIDE_COUNT; side-- && !comparison->is_void;)
+        add_side(&join, side);
     weigh_rows(&join);
     comparison->layout = change_layout(table->view);
     table->layout = &comparison->layout;

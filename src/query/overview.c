@@ -108,7 +108,7 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
     const char *reason = overview_why_unseen(profile, metric);
     const char *subject = metric_is_of_io(metric)      ? "I/O"
                           : metric_is_of_locks(metric) ? "Locking"
-                          : metric_is_of_calls(metric) ? "Calling"
+                          : metric_is_of_calls(metric) ? "Call time"
                           : !*reason                   ? "Memory"
                           : metric_is_of_heap(metric)  ? "The heap"
                                                        : "Mappings and descriptors";

@@ -97,9 +97,12 @@ static struct datum get_calls(const struct row *row)
     return (struct datum){.number = row->calls};
 }
 
+/* The total can include calls that began before the range, or in a parent process. */
 static struct datum get_mean(const struct row *row)
 {
-    return (struct datum){.number = row->calls > 0 ? row->total / row->calls : 0,
+    int64_t mean_ns = row->calls > 0 ? row->total / row->calls : 0;
+
+    return (struct datum){.number = row->longest_ns ? MIN(mean_ns, row->longest_ns) : mean_ns,
                           .is_missing = row->calls <= 0};
 }
 

@@ -215,6 +215,7 @@ static bool read_greeting(struct hook_host *host, int caller, struct received_po
                    map_received(host, fd, pool);
 
     pool->pid = sender.pid;
+    pool->user = (struct account){sender.uid, sender.gid};
     pool->has_foreign_ids = is_pool && greeting.pid != (uint64_t)sender.pid;
     io_close(&fd);
     return is_pool;

@@ -4,6 +4,7 @@
 #define DPROF_SAMPLER_HOOK_HOST_H
 
 #include "abi/hook_setting.h"
+#include "base/account.h"
 #include "base/error.h"
 #include "base/vec.h"
 #include "sampler/pool_keeper.h"
@@ -19,6 +20,7 @@ struct received_pool {
     size_t size_bytes;
     pid_t pid; /* of the process that made it */
     bool has_foreign_ids;
+    struct account user; /* its user, if it came over the socket */
 };
 
 struct hook_host {

@@ -39,8 +39,10 @@ static void read_users(struct jit_file *file, pid_t tid)
 {
     struct task_status status;
 
-    if (procfs_read_status(tid, &status))
-        memcpy(file->users, status.users, sizeof file->users);
+    if (!procfs_read_status(tid, &status))
+        return;
+    memcpy(file->users, status.users, sizeof file->users);
+    file->group = status.group;
 }
 
 void jit_file_init(struct jit_file *file, const struct thread *thread)
@@ -135,7 +137,8 @@ void jit_file_find(struct jit_file *file)
         (file->fd >= 0 && fstat(file->fd, &status) == 0 && status.st_nlink))
         return;
 
-    int fd = io_open_regular_in(file->root_fd, file->path);
+    int fd = account_open_regular((struct account){file->users[1], file->group}, file->root_fd,
+                                  file->path);
     enum jit_file_state refusal = fd >= 0 || errno == EINVAL ? JIT_FILE_FOREIGN
                                   : errno == ENOENT          ? JIT_FILE_ABSENT
                                                              : JIT_FILE_UNREADABLE;

@@ -24,6 +24,7 @@ struct jit_file {
     uint64_t read_count; /* goes up whenever the map may have changed */
 
     uid_t users[3];
+    gid_t group;
     uint64_t start_real_ns; /* of the process */
     int root_fd;
     int fd;

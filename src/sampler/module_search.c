@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/text.h"
 
 struct search {
@@ -69,13 +70,17 @@ struct module *module_search(struct module_table *table, const struct module_cla
 
     if (!module && claim->tid && procfs_read_maps(claim->tid, take_line, &search))
         module = open_mapping(&search, claim->tid, real_path);
-    if (!module && real_path && stat(real_path, &status) == 0 && S_ISREG(status.st_mode)) {
+
+    int fd = !module && real_path ? account_open_regular(table->user, -1, real_path) : -1;
+
+    if (fd >= 0 && fstat(fd, &status) == 0) {
         struct maps_line line = {
             .device = status.st_dev, .inode = status.st_ino, .path = real_path};
 
         search.mapping = (struct mapping){.module = module_table_get(table, claim->pid, &line)};
         module = open_mapping(&search, getpid(), real_path);
     }
+    io_close(&fd);
     free(real_path);
     return module;
 }

@@ -1,5 +1,7 @@
 #include "sampler/module_table.h"
 
+#include <unistd.h>
+
 #include "abi/hook_setting.h"
 #include "base/text.h"
 #include "sampler/module_source.h"
@@ -88,6 +90,18 @@ static bool is_outdated(const struct module *module)
            (module->state == MODULE_LOADED && elf_file_has_changed(&module->file));
 }
 
+bool module_table_meet(struct module_table *table, pid_t tid)
+{
+    struct task_status status;
+
+    if (geteuid() != 0)
+        return true;
+    if (!procfs_read_status(tid, &status))
+        return false;
+    account_narrow(&table->user, (struct account){status.users[1], status.group});
+    return true;
+}
+
 bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping *mapping,
                           struct error *error)
 {
@@ -110,6 +124,11 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
 
         module->state = MODULE_UNREADABLE;
         is_opened = fd >= 0 && module_load(module, fd, error);
+        /* Of a process that has ended, only the owner of its file is known. */
+        if (is_opened && !module_table_meet(table, tid))
+            account_narrow(&table->user, (struct account){module->file.status.st_uid,
+                                                          module->file.status.st_gid});
+        module->user = table->user;
     }
     mapping_resolve(mapping);
     return is_opened;

@@ -11,6 +11,7 @@ struct module_table {
     VEC(struct module *) modules;
     struct map current;    /* from the hash of a file's identity to its newest module */
     target_root_vec roots; /* what the modules' `root_fd` refer to */
+    struct account user;   /* with no more rights than any process that has been met */
 };
 
 struct module *module_table_get(struct module_table *table, pid_t pid,
@@ -18,6 +19,9 @@ struct module *module_table_get(struct module_table *table, pid_t pid,
 
 /* Gives a new process its own modules for the anonymous code that it has inherited. */
 void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space);
+
+/* Takes the thread's user into account. Returns false if the thread is gone. */
+bool module_table_meet(struct module_table *table, pid_t tid);
 
 /* Opens the mapping's module through a thread that has it mapped, if need be, and resolves the
  * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */

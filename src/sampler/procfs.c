@@ -113,16 +113,13 @@ static pid_t status_innermost_id(const char *text, const char *key)
     return id;
 }
 
-bool procfs_read_status(pid_t tid, struct task_status *status)
+void procfs_parse_status(const char *text, struct task_status *status)
 {
-    char text[8192];
-
-    if (!read_task_file(tid, tid, "status", text, sizeof text))
-        return false;
     *status = (struct task_status){
         .pid = (pid_t)status_number(text, "\nTgid:", 0),
         .parent = (pid_t)status_number(text, "\nPPid:", 0),
         .tracer = (pid_t)status_number(text, "\nTracerPid:", 0),
+        .group = (gid_t)status_number(text, "\nGid:", 1),
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
         .filter_count = (uint32_t)status_number(text, "\nSeccomp_filters:", 0),
         .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
@@ -135,6 +132,15 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
     };
     for (size_t i = 0; i < ARRAY_COUNT(status->users); i++)
         status->users[i] = (uid_t)status_number(text, "\nUid:", i);
+}
+
+bool procfs_read_status(pid_t tid, struct task_status *status)
+{
+    char text[8192];
+
+    if (!read_task_file(tid, tid, "status", text, sizeof text))
+        return false;
+    procfs_parse_status(text, status);
     return true;
 }
 

@@ -42,6 +42,7 @@ struct task_status {
     pid_t parent;
     pid_t tracer;
     uid_t users[3]; /* real, effective, saved */
+    gid_t group;    /* effective */
     bool has_seccomp_filter;
     uint32_t filter_count; /* 0 in strict mode, and before Linux 5.9 */
     bool has_shadow_stack;
@@ -90,6 +91,7 @@ struct maps_line {
     uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown, as it is in /proc */
 };
 
+void procfs_parse_status(const char *text, struct task_status *status);
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
 /* Changes the line, and points into it. */
 bool procfs_parse_maps_line(char *line, struct maps_line *parsed);

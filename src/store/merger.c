@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/map.h"
 #include "store/catalog_copy.h"
 #include "store/profile_carry.h"
 #include "store/tick_writer.h"
@@ -50,18 +51,36 @@ static char *name_source(const struct merger *merger, const char *host, const ch
     return source;
 }
 
+/* That which all threads of a merged profile have, "" if they differ, or NULL if they have none. */
+static const char *find_only_source(const struct catalog *catalog)
+{
+    uint32_t source = 0;
+
+    for (uint32_t id = 1; id < catalog_count(catalog, TABLE_THREAD); id++) {
+        if (source && catalog_thread(catalog, id)->source != source)
+            return "";
+        source = catalog_thread(catalog, id)->source;
+    }
+    return source ? catalog_string(catalog, source) : NULL;
+}
+
 void merger_plan(struct merger *merger, const struct profile *input, const char *name)
 {
     const struct session *session = &input->session;
+    const char *source = find_only_source(&input->catalog);
     int64_t origin_ns = strtoll(session_get(session, "started_ns"), NULL, 10);
+    uint64_t recording = hash_mix(hash_property(session, "host"), hash_property(session, "pids"));
 
-    vec_push(&merger->inputs, (struct merged_input){
-                                  .source = name_source(merger, session_get(session, "host"), name),
-                                  .recording = hash_mix(hash_property(session, "host"),
-                                                        hash_property(session, "pids")),
-                                  .origin_ns = MIN(MAX(origin_ns, 0), MAX_ORIGIN_NS),
-                                  .covered = profile_covered(input, TIME_RANGE_ALL),
-                                  .first = merger->inputs.count});
+    vec_push(
+        &merger->inputs,
+        (struct merged_input){
+            .source = source && *source ? memory_copy_text(source)
+                                        : name_source(merger, session_get(session, "host"), name),
+            .recording =
+                origin_ns && (!source || *source) ? hash_mix(recording, (uint64_t)origin_ns) : 0,
+            .origin_ns = MIN(MAX(origin_ns, 0), MAX_ORIGIN_NS),
+            .covered = profile_covered(input, TIME_RANGE_ALL),
+            .first = merger->inputs.count});
 }
 
 static int64_t start_of(const struct merged_input *input)
@@ -75,10 +94,18 @@ static int compare_starts(const void *left, const void *right)
                    start_of(*(struct merged_input *const *)right));
 }
 
-static bool continues(const struct merged_input *earlier, const struct merged_input *later)
+/* `earlier` is the part of the same recording that reaches furthest so far. */
+static void join(struct merger *merger, struct merged_input *earlier, struct merged_input *input)
 {
-    return earlier->recording == later->recording && earlier->origin_ns == later->origin_ns &&
-           later->covered.from_ns && earlier->covered.to_ns == later->covered.from_ns;
+    input->first = earlier->first;
+    input->continues = input->covered.from_ns <= earlier->covered.to_ns;
+    if (!input->continues) {
+        earlier->resumed_ns = input->covered.from_ns + (uint64_t)input->shift_ns;
+        return;
+    }
+    merger->has_overlaps |= input->covered.from_ns < earlier->covered.to_ns;
+    input->covered.from_ns = MIN(earlier->covered.to_ns, input->covered.to_ns);
+    input->shift_ns = earlier->shift_ns;
 }
 
 /* The earliest keeps its own times. Returns the time that they cover together. */
@@ -87,22 +114,22 @@ static struct time_range lay_out(struct merger *merger, struct merged_input **or
     const int64_t tick_ns = TICK_NS;
     struct time_range all = order[0]->covered;
     int64_t zero_ns = order[0]->origin_ns; /* of the merged times, on the wall clock */
+    struct map furthest = {0};
 
-    for (size_t i = 1; i < merger->inputs.count; i++) {
+    for (size_t i = 0; i < merger->inputs.count; i++) {
         struct merged_input *input = order[i];
+        struct merged_input *earlier = map_get_pointer(&furthest, input->recording);
         int64_t gap_ns = start_of(input) - zero_ns - (int64_t)all.to_ns;
 
         zero_ns += MAX(gap_ns, 0);
         input->shift_ns = (input->origin_ns - zero_ns) / tick_ns * tick_ns;
-        for (size_t j = i; j--;) {
-            if (continues(order[j], input)) {
-                input->first = order[j]->first;
-                input->shift_ns = order[j]->shift_ns;
-                break;
-            }
-        }
+        if (earlier)
+            join(merger, earlier, input);
+        if (input->recording && (!earlier || input->covered.to_ns > earlier->covered.to_ns))
+            map_put(&furthest, input->recording, (uintptr_t)input);
         all.to_ns = MAX(all.to_ns, input->covered.to_ns + (uint64_t)input->shift_ns);
     }
+    map_free(&furthest);
     return all;
 }
 
@@ -263,6 +290,40 @@ static void merge_session(struct session *session, const struct session *input, 
         session_add_notice(session, input->notices.items[i]);
 }
 
+static void add_cells(struct addition *addition, uint64_t time_ns)
+{
+    struct profile *profile = addition->merger->profile;
+
+    if (profile->slices.count)
+        cells_continue(&slice_at(profile, time_ns)->cells, &addition->cells, &profile->catalog);
+}
+
+/* Across a gap, all that was held is released, and what the next part carries takes its place. */
+static void release_all(struct addition *addition, const struct profile *input)
+{
+    cell_vec released = {0};
+
+    for (size_t i = 0; i <= input->slices.count; i++) {
+        const struct slice *slice = i ? &input->slices.items[i - 1] : NULL;
+        const cell_vec *cells = slice ? &slice->cells : &input->carried;
+
+        for (size_t j = 0; j < cells->count; j++) {
+            struct cell cell = cells->items[j];
+            enum metric_id metric = catalog_series(&input->catalog, cell.series)->metric;
+
+            if (!metric_carries_over(metric) || metric_get(metric)->kind != KIND_SUM)
+                continue;
+            if (slice)
+                cell.detail = cells_birth_ms(cell, slice->start_ns / NS_PER_MS) + 1;
+            cell.value = cells_subtract(0, cell.value);
+            vec_push(&released, cell);
+        }
+    }
+    translate(addition, &released, 0);
+    add_cells(addition, addition->input->resumed_ns);
+    vec_free(&released);
+}
+
 void merger_add(struct merger *merger, size_t index, const struct profile *input)
 {
     struct profile *profile = merger->profile;
@@ -270,8 +331,12 @@ void merger_add(struct merger *merger, size_t index, const struct profile *input
                                 .input = &merger->inputs.items[index],
                                 .copy = {.from = &input->catalog, .to = &profile->catalog}};
     struct time_range covered = addition.input->covered;
+    uint64_t shift_ns = (uint64_t)addition.input->shift_ns;
 
     merge_session(&profile->session, &input->session, !index);
+    if (!index || !session_ran_to_its_end(&input->session) || covered.from_ns)
+        session_set(&profile->session, "ended_by",
+                    session_ran_to_its_end(&input->session) && !covered.from_ns ? "exit" : "");
     merger->has_pauses |= profile_measured_ns(input, METRIC_IO_COUNT, TIME_RANGE_ALL) + NS_PER_S <
                           covered.to_ns - covered.from_ns;
     profile->is_cut |= input->is_cut;
@@ -280,15 +345,18 @@ void merger_add(struct merger *merger, size_t index, const struct profile *input
     translate(&addition, &input->carried, covered.from_ns);
     if (addition.input->first == index)
         profile_carry(profile, 0, &addition.cells);
+    else if (!addition.input->continues)
+        add_cells(&addition, covered.from_ns + shift_ns);
     profile_carry_settle(profile);
-    for (size_t i = 0; i < input->slices.count && profile->slices.count; i++) {
+    for (size_t i = 0; i < input->slices.count; i++) {
         const struct slice *slice = &input->slices.items[i];
 
-        translate(&addition, &slice->cells, slice->start_ns);
-        cells_continue(
-            &slice_at(profile, slice->start_ns + (uint64_t)addition.input->shift_ns)->cells,
-            &addition.cells, &profile->catalog);
+        translate(&addition, &slice->cells, MAX(slice->start_ns, covered.from_ns));
+        if (slice->start_ns >= covered.from_ns)
+            add_cells(&addition, slice->start_ns + shift_ns);
     }
+    if (addition.input->resumed_ns)
+        release_all(&addition, input);
     for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
         set_level(&addition, metric, 0, covered.to_ns);
     catalog_copy_reset(&addition.copy);
@@ -332,6 +400,9 @@ void merger_finish(struct merger *merger)
         session_add_warning(&merger->profile->session,
                             "the merged recordings were made with different -c, so a metric may "
                             "cover only some of them");
+    if (merger->has_overlaps)
+        session_add_warning(&merger->profile->session,
+                            "some files hold the same time of one recording, which counts once");
     if (merger->has_pauses)
         session_add_warning(&merger->profile->session,
                             "rates count the time in which some of the merged recordings were "

@@ -102,3 +102,9 @@ struct session session_copy(const struct session *session)
         session_add_warning(&copy, session->notices.items[i]);
     return copy;
 }
+
+bool session_ran_to_its_end(const struct session *session)
+{
+    return strcmp(session_get(session, "mode"), "attached") != 0 &&
+           !strcmp(session_get(session, "ended_by"), "exit") && !*session_get(session, "signal");
+}

@@ -38,5 +38,7 @@ bool session_is_attached_late(const struct session *session);
 bool session_is_folded(const struct session *session);
 struct session session_copy(const struct session *session);
 void session_free(struct session *session);
+/* Whether it is of a command that exited by itself, or was merged from such recordings alone. */
+bool session_ran_to_its_end(const struct session *session);
 
 #endif

@@ -2,22 +2,23 @@
 
 #include <errno.h>
 
-#include "base/io.h"
 #include "base/text.h"
 
 enum {
     MAX_LISTED_REJECTIONS = 8,
 };
 
-void debug_candidates_add(struct debug_candidates *list, int root_fd, char *text)
+void debug_candidates_add(struct debug_candidates *list, struct debug_path like, char *text)
 {
     for (size_t i = 0; i < list->paths.count; i++) {
-        if (list->paths.items[i].root_fd == root_fd && !strcmp(list->paths.items[i].text, text)) {
+        if (list->paths.items[i].root_fd == like.root_fd &&
+            list->paths.items[i].user.id == like.user.id &&
+            !strcmp(list->paths.items[i].text, text)) {
             free(text);
             return;
         }
     }
-    vec_push(&list->paths, (struct debug_path){root_fd, text});
+    vec_push(&list->paths, (struct debug_path){like.root_fd, text, like.user});
 }
 
 void debug_candidates_add_placed(struct debug_candidates *list, struct debug_places *places,
@@ -27,15 +28,14 @@ void debug_candidates_add_placed(struct debug_candidates *list, struct debug_pla
 
     for (size_t i = 0; i < files->count; i++)
         if (!strcmp(text_base_name(files->items[i].path), name))
-            debug_candidates_add(list, -1, memory_copy_text(files->items[i].path));
+            debug_candidates_add(list, DEBUG_PATH_OWN, memory_copy_text(files->items[i].path));
 }
 
 static void add_near(struct debug_candidates *list, struct debug_path near, const char *path)
 {
     int folder_length = path[0] == '/' ? 0 : (int)(text_base_name(near.text) - near.text);
 
-    debug_candidates_add(list, near.root_fd,
-                         memory_format("%.*s%s", folder_length, near.text, path));
+    debug_candidates_add(list, near, memory_format("%.*s%s", folder_length, near.text, path));
 }
 
 void debug_candidates_add_named(struct debug_candidates *list, const struct debug_origin *origin,
@@ -78,7 +78,7 @@ void debug_candidates_reject(struct debug_candidates *list, const char *path, co
 static bool try_path(struct debug_candidates *list, struct debug_path path, struct elf_file *file,
                      struct error *reason)
 {
-    int fd = io_open_regular_in(path.root_fd, path.text);
+    int fd = account_open_regular(path.user, path.root_fd, path.text);
 
     reason->message[0] = '\0';
     if (fd < 0 && errno != ENOENT && errno != ENOTDIR)
@@ -106,7 +106,7 @@ bool debug_candidates_next(struct debug_candidates *list, struct debug_file *fil
         struct debug_path path = list->paths.items[list->tried_count++];
 
         if (try_path(list, path, &file->elf, &reason)) {
-            file->path = (struct debug_path){path.root_fd, memory_copy_text(path.text)};
+            file->path = (struct debug_path){path.root_fd, memory_copy_text(path.text), path.user};
             return true;
         }
         if (reason.message[0])

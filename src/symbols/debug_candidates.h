@@ -4,16 +4,21 @@
 #ifndef DPROF_SYMBOLS_DEBUG_CANDIDATES_H
 #define DPROF_SYMBOLS_DEBUG_CANDIDATES_H
 
+#include "base/account.h"
 #include "base/map.h"
 #include "symbols/debug_places.h"
 #include "symbols/elf_file.h"
 #include "symbols/notice_list.h"
 
-/* A path as seen from a root folder, where -1 is dprof's own. */
+/* A path as seen from a root folder, where -1 is dprof's own, and by a user. */
 struct debug_path {
     int root_fd;
     char *text;
+    struct account user;
 };
+
+/* For paths that no target has had a say in. */
+#define DEBUG_PATH_OWN ((struct debug_path){.root_fd = -1})
 
 struct debug_file {
     struct elf_file elf;
@@ -38,8 +43,8 @@ struct debug_candidates {
     size_t rejected_count;
 };
 
-/* Takes the text. */
-void debug_candidates_add(struct debug_candidates *list, int root_fd, char *text);
+/* Takes the text, for a path that is seen as `like` is. */
+void debug_candidates_add(struct debug_candidates *list, struct debug_path like, char *text);
 /* Adds the files of that name in the user's places. */
 void debug_candidates_add_placed(struct debug_candidates *list, struct debug_places *places,
                                  const char *name);

@@ -88,9 +88,9 @@ static void try_candidates(struct search *search)
     }
 }
 
-static void try_build_id_folder(struct search *search, int root_fd, const char *folder)
+static void try_build_id_folder(struct search *search, struct debug_path like, const char *folder)
 {
-    debug_candidates_add(&search->candidates, root_fd,
+    debug_candidates_add(&search->candidates, like,
                          memory_format("%s/.build-id/%.2s/%s.debug", folder, search->build_id,
                                        search->build_id + 2));
     try_candidates(search);
@@ -99,7 +99,7 @@ static void try_build_id_folder(struct search *search, int root_fd, const char *
 static void try_places(struct search *search, struct debug_places *places)
 {
     for (size_t i = 0; i < places->count; i++)
-        try_build_id_folder(search, -1, places->paths[i]);
+        try_build_id_folder(search, DEBUG_PATH_OWN, places->paths[i]);
     if (search->best.elf.has_dwarf)
         return;
 
@@ -107,7 +107,8 @@ static void try_places(struct search *search, struct debug_places *places)
 
     for (size_t i = 0; i < files->count; i++)
         if (!strcmp(files->items[i].build_id, search->build_id))
-            debug_candidates_add(&search->candidates, -1, memory_copy_text(files->items[i].path));
+            debug_candidates_add(&search->candidates, DEBUG_PATH_OWN,
+                                 memory_copy_text(files->items[i].path));
     try_candidates(search);
 }
 
@@ -116,8 +117,8 @@ static void try_build_id(struct search *search, const struct debug_origin *origi
     if (!debug_search_is_valid_id(search->build_id))
         return;
     try_places(search, origin->places);
-    try_build_id_folder(search, origin->module.root_fd, SYSTEM_FOLDER);
-    try_build_id_folder(search, -1, SYSTEM_FOLDER);
+    try_build_id_folder(search, origin->module, SYSTEM_FOLDER);
+    try_build_id_folder(search, DEBUG_PATH_OWN, SYSTEM_FOLDER);
 }
 
 static void try_debug_link(struct search *search, const struct debug_origin *origin,
@@ -132,7 +133,7 @@ static void try_debug_link(struct search *search, const struct debug_origin *ori
     search->linker = own;
     debug_candidates_add_placed(&search->candidates, origin->places, own->debug_link);
     for (size_t i = 0; path[0] == '/' && i < ARRAY_COUNT(around); i++)
-        debug_candidates_add(&search->candidates, origin->module.root_fd,
+        debug_candidates_add(&search->candidates, origin->module,
                              memory_format("%s%.*s%s%s", around[i][0], folder_length, path,
                                            around[i][1], own->debug_link));
     try_candidates(search);
@@ -176,7 +177,7 @@ bool debug_search_check(const char *module_path, const char *path, const char *b
 {
     struct search search = {.build_id = build_id, .best = DEBUG_FILE_CLOSED};
 
-    debug_candidates_add(&search.candidates, -1, memory_copy_text(path));
+    debug_candidates_add(&search.candidates, DEBUG_PATH_OWN, memory_copy_text(path));
     try_candidates(&search);
     return finish(&search, module_path, found, notices);
 }

@@ -36,11 +36,11 @@ static void add_packages(struct debug_candidates *candidates, const struct debug
     char *name = memory_format("%s.dwp", text_base_name(origin->module.text));
 
     debug_candidates_add_named(candidates, origin, "", name);
-    debug_candidates_add(candidates, origin->dwarf.root_fd,
-                         memory_format("%s.dwp", origin->dwarf.text));
+    debug_candidates_add(candidates, origin->dwarf, memory_format("%s.dwp", origin->dwarf.text));
     for (size_t i = 0; i < files->count; i++)
         if (files->items[i].is_package)
-            debug_candidates_add(candidates, -1, memory_copy_text(files->items[i].path));
+            debug_candidates_add(candidates, DEBUG_PATH_OWN,
+                                 memory_copy_text(files->items[i].path));
     free(name);
 }
 

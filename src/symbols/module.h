@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/account.h"
 #include "base/map.h"
 #include "symbols/eh_frame.h"
 #include "symbols/go_table.h"
@@ -26,8 +27,9 @@ struct module {
     pid_t pid;         /* for code that a process has made for itself, else 0 */
     uint64_t identity; /* its key in the module table */
     enum module_state state;
-    bool is_hooks; /* dprof's own library */
-    int root_fd;   /* the target's root folder if that isn't dprof's, else -1; not owned */
+    bool is_hooks;       /* dprof's own library */
+    int root_fd;         /* the target's root folder if that isn't dprof's, else -1; not owned */
+    struct account user; /* for the paths that its file names */
     struct elf_file file;
     struct eh_frame eh_frame;
     struct go_table go_table;

@@ -18,7 +18,8 @@ static struct debug_path real_path_of(const struct elf_file *file, struct debug_
 
     char *real = opened_as.root_fd < 0 ? realpath(link, NULL) : NULL;
 
-    return (struct debug_path){opened_as.root_fd, real ? real : memory_copy_text(opened_as.text)};
+    return (struct debug_path){opened_as.root_fd, real ? real : memory_copy_text(opened_as.text),
+                               opened_as.user};
 }
 
 static void use_dwarf(struct module_files *files, struct module *module,
@@ -39,10 +40,11 @@ void module_files_find(struct module_files *files, struct module *module,
 {
     const struct elf_file *own = &module->file;
 
-    *files = (struct module_files){
-        .debug = DEBUG_FILE_CLOSED,
-        .supplement = DEBUG_FILE_CLOSED,
-        .origin = {.module = {module->root_fd, module->path}, .places = &sources->places}};
+    *files =
+        (struct module_files){.debug = DEBUG_FILE_CLOSED,
+                              .supplement = DEBUG_FILE_CLOSED,
+                              .origin = {.module = {module->root_fd, module->path, module->user},
+                                         .places = &sources->places}};
     if (module->state != MODULE_LOADED)
         return;
     if (!own->has_dwarf || !own->has_symtab)
@@ -83,6 +85,7 @@ bool module_files_receive(struct module_files *files, struct module *module,
     files->debug = file;
     /* The target chose this file by its build-id, so the paths in it count as the target's. */
     files->debug.path.root_fd = module->root_fd;
+    files->debug.path.user = module->user;
     if (file.elf.has_dwarf)
         use_dwarf(files, module, sources, notices);
     return true;

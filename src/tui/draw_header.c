@@ -87,8 +87,8 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
     char *state = describe_state(model);
     char *range = describe_range(model);
     char *threads = describe_threads(model);
-    char *settings = memory_format("  %.8s %" PRId64 " Hz", session_get(session, "backend"),
-                                   model->overview.rate_hz);
+    char *settings = memory_format(model->overview.rate_hz ? "  %.8s %" PRId64 " Hz" : "  %.8s",
+                                   session_get(session, "backend"), model->overview.rate_hz);
     int state_x = MAX(terminal->width - 1 -
                           (int)(text_width(state) + 2 + text_width(range) + text_width(settings)),
                       terminal->width / 3);

@@ -1,6 +1,7 @@
 """Exact counts and times for builds with -finstrument-functions."""
 
 import collections
+import itertools
 import json
 import os
 import pathlib
@@ -97,11 +98,11 @@ def test_planted_calls_are_timed(record, program):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("mode, thrower", [("jumps", "jump"), ("exceptions", "hurl")])
-def test_jumps_and_exceptions_end_calls(record, program, mode, thrower):
+@pytest.mark.parametrize("mode, start, thrower", [("jumps", "jumps;start_jump", "jump"), ("exceptions", "exceptions;hurl", "hurl")])
+def test_jumps_and_exceptions_end_calls(record, program, mode, start, thrower):
     snapshot = record("--", program, mode)
     assert counts(snapshot) == {"main": 1, f"main;{mode}": 1, f"main;{mode};leaf": 5,
-                                **{f"main;{mode}" + f";{thrower}" * depth: 5 for depth in range(1, 5)}}
+                                **{f"main;{start}" + f";{thrower}" * depth: 5 for depth in range(5 - start.endswith(f";{thrower}"))}}
     rows = calls(snapshot)
     assert rows[mode]["self_ns"] == about(100) and rows[thrower]["total_ns"] / MS < 10.0
 
@@ -215,7 +216,7 @@ def test_the_screen(screen_dprof, record, usual, terminal):
 
 
 def pool_mib(pid):
-    (path,) = [path for path in pathlib.Path(f"/proc/{pid}/fd").iterdir() if "dprof-pool" in os.readlink(path)]
+    path = next(path for number in itertools.count() if "dprof-pool" in os.path.realpath(path := pathlib.Path(f"/proc/{pid}/fd/{number}")))
     return path.stat().st_blocks / 2048
 
 

@@ -62,6 +62,24 @@ def test_the_limit_is_on_the_whole(dprof, pair, limit, status):
     run(dprof, "diff", *reversed(pair), "--fail-above", limit)
 
 
+def test_only_whole_runs_are_compared_as_totals(dprof, record, folder):
+    whole, crashed = record("--", "true").path, record("--", "sh", "-c", "kill -TERM $$", status=143).path
+    done = run(dprof, "diff", whole, crashed)
+    assert "as rates" in done.stdout and "ended by signal 15" in done.stderr
+    for other, basis in (record("--", "true").path, "totals"), (crashed, "rates"):
+        run(dprof, "merge", whole, other, "-o", folder / "merged")
+        assert diff(dprof, whole, folder / "merged")["basis"] == basis
+
+
+def test_a_side_that_was_not_measured_is_no_drop(dprof, folder):
+    writer = fmt.Writer()
+    writer.add(["main"], MS)
+    writer.tick()
+    writer.add_plain(fmt.PAUSED_TIME, 100 * MS)
+    writer.tick()
+    assert "nothing compares" in run(dprof, "diff", writer.save(folder / "run"), "--old", "..100ms", "--new", "100ms..", status=1).stderr
+
+
 def test_two_ranges_of_one_run(dprof, folder):
     path = made(folder / "run.dprof", [{"main;early": 50}] * 10 + [{"main;late": 80}] * 30)
     rows = diff(dprof, path, "--old", "..1s", "--new", "2s..")["rows"]

@@ -77,6 +77,11 @@ def test_pprof_shows_what_the_report_does(record, metric, unit):
         assert names[row["function"]] > 1 or functions[row["function"]] == (row["self"], row["total"])
 
 
+def test_a_sliver_leaves_the_flame_graph_well_formed(dprof):
+    svg = run(dprof, "export", "-", "--format", "svg", input="main;a 10000\nmain;b 5\n").stdout
+    assert "<0.1%, 5: b" in [title.text for title in xml.etree.ElementTree.fromstring(svg).findall(".//{*}title")]
+
+
 def test_pprof_has_mappings_lines_and_labels(record, build):
     program = build("inlined")
     snapshot = record("--", program)
@@ -187,6 +192,7 @@ def test_losses_are_left_out_of_boxes_with_a_notice(dprof, folder):
 @pytest.mark.parametrize("options, status, expected", [
     (["--format", "svg", "--label", "a=b"], 2, "only pprof has labels"),
     (["--format", "pprof", "--label", "a"], 2, "KEY=VALUE"),
+    (["-o", "/dev/null.png"], 2, "implies no format"),
     (["--format", "png"], 2, "folded, svg, pprof"),
     (["-o", "/dev/full", "--format", "svg"], 1, "No space left"),
     (["--metric", "io-time"], 1, "io")])

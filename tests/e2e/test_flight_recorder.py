@@ -87,7 +87,7 @@ def test_a_crash_is_written(fly, build):
     flight.ask("crash")
     assert flight.process.wait() == 128 + signal.SIGABRT
     (snapshot,) = flight.files()
-    assert snapshot.share("spike") > 90 and snapshot.info()["ended_by"] == "exit"
+    assert snapshot.share("spike") > 90 and snapshot.info()["signal"] == "6 (Aborted)"
 
 
 def test_old_threads_and_stacks_are_forgotten(fly, build):
@@ -115,6 +115,23 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
     assert whole.report("functions", *narrowing, "live-count")["total"] == 200
     assert whole.report()["total"] == sum(part.report()["total"] for part in parts)
     assert len(whole.info()["sources"]) == 1
+    for steps in [[parts[0], parts[-1]]], [parts[:2], [whole, *parts[2:]]]:
+        for step in steps:
+            run(dprof, "merge", *(part.path for part in step), "-o", whole.path)
+        assert whole.report("functions", *narrowing, "live-count")["total"] == 200 and len(whole.info()["sources"]) == 1
+        assert whole.report("functions", *narrowing, "peak-bytes")["total"] == 200 << 20
+
+
+def test_files_that_overlap_merge_without_counting_twice(dprof, fly, build, folder):
+    flight = fly("--keep", "1m", "--", build("moods"))
+    for _ in range(2):
+        flight.ask("swell")
+        flight.dump()
+    flight.process.communicate()
+    paths = [part.path for part in flight.files()]
+    assert "counts once" in run(dprof, "merge", *paths, paths[0], "-o", folder / "whole").stderr
+    for metric in "alloc-count", "live-count":
+        assert Snapshot(dprof, folder / "whole").report("functions", "--filter", "swell", "--metric", metric)["total"] == 200
 
 
 def test_only_its_own_oldest_files_are_removed(fly, folder, steady):

@@ -34,7 +34,7 @@ def test_a_bad_line_is_named(dprof, folder, end, line, expected):
     assert "line 3 " in done.stderr and expected in done.stderr.replace(",", "") and not done.stdout
 
 
-def test_perf_s_stacks_can_be_compared_and_replayed(dprof, folder, terminal):
+def test_they_can_be_compared_and_replayed(dprof, folder, terminal):
     (folder / "old").write_text(PLAIN)
     (folder / "new").write_text(PLAIN + "main;parse 1000\n")
     done = run(dprof, "diff", folder / "old", folder / "new", "--format", "csv", "--fail-above", 10, status=3)

@@ -1,17 +1,20 @@
-/* A libFuzzer target for the snapshot reader, and for all that is done with what it reads.
+/* The readers of snapshots and folded stacks, and all that is done with what they read.
  *
  * Input that starts like a snapshot is read as a file. Anything else is taken as the records of a
  * block, since a fuzzer would seldom get past the checksums. */
+#include "fuzz.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "export/formats.h"
 #include "export/info.h"
 #include "export/report.h"
+#include "query/comparison.h"
 #include "query/deadlocks.h"
 #include "query/timeline.h"
 #include "query/trend.h"
+#include "store/merger.h"
 #include "store/profile_save.h"
 #include "store/snapshot_format.h"
 #include "store/snapshot_load.h"
@@ -19,8 +22,6 @@
 enum {
     SMALL_CAP_BYTES = 16 * 1024, /* so that short inputs coarsen and fold */
 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
 
 static enum load_status load_file(int fd, struct profile *profile)
 {
@@ -30,6 +31,8 @@ static enum load_status load_file(int fd, struct profile *profile)
 
     lseek(fd, 0, SEEK_SET);
     snapshot_load_init(&load, fd, profile);
+    load.name = "input";
+    load.folded_metric = METRIC_WEIGHT;
     while ((status = snapshot_load_step(&load, &error)) == LOAD_PROGRESS)
         continue;
     snapshot_load_free(&load);
@@ -43,10 +46,7 @@ static void read_input(const uint8_t *data, size_t size_bytes, struct profile *p
     struct error error;
 
     if (size_bytes && data[0] == (uint8_t)SNAPSHOT_SIGNATURE[0]) {
-        int fd = memfd_create("input", 0);
-
-        io_write_all(fd, data, size_bytes);
-        load_file(fd, profile);
+        load_file(fuzz_open(data, size_bytes), profile);
         return;
     }
     tick_reader_init(&reader, profile);
@@ -65,6 +65,23 @@ static void open_origin(const struct query_engine *engine, const struct table *t
         view_origin_key(&engine->profile->catalog, table->rows.items[0].holding->stack);
     table_fill(&origin, engine);
     table_free(&origin);
+}
+
+static void write_comparison(FILE *out, struct query_engine *engine, const struct view *view)
+{
+    struct comparison comparison;
+    struct table table = {.view = view};
+
+    comparison_init(&comparison, &(struct baseline){.profile = engine->profile, .range = {0, 1}},
+                    engine);
+    comparison_run(&comparison);
+    comparison_fill(&comparison, &table);
+    report_write_json(out, &(struct report){.engine = engine,
+                                            .query = &engine->query,
+                                            .table = &table,
+                                            .comparison = &comparison});
+    table_free(&table);
+    comparison_free(&comparison);
 }
 
 static void write_views(FILE *out, const struct profile *profile, enum metric_id metric,
@@ -95,6 +112,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
         (choice % 3 == 0   ? report_write_text
          : choice % 3 == 1 ? report_write_csv
                            : report_write_json)(out, &report);
+        if (table.view->naming[0] && (choice + i) % 4 == 0)
+            write_comparison(out, &engine, table.view);
     }
     deadlocks_count_threads(profile, query.range);
     timeline_load_whole(&timeline, profile, METRIC_IO_BYTES, query.range);
@@ -126,22 +145,56 @@ static void check_saving(const struct profile *profile)
     profile_free(&again);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
+static void merge_with_itself(const struct profile *profile)
+{
+    struct merger merger = {0};
+    struct profile merged;
+
+    profile_init(&merged, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
+    merger_plan(&merger, profile, "one");
+    merger_plan(&merger, profile, "other");
+    merger_start(&merger, &merged);
+    merger_add(&merger, 0, profile);
+    merger_add(&merger, 1, profile);
+    merger_finish(&merger);
+    check_saving(&merged);
+    merger_free(&merger);
+    profile_free(&merged);
+}
+
+/* Frees the profile. */
+static void use(struct profile *profile, size_t choice)
 {
     FILE *out = fopen("/dev/null", "w");
-    struct profile profile;
 
     if (!out)
         abort();
+    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric_get(metric)->title && profile->has_metric[metric_source(metric)])
+            write_views(out, profile, metric, choice);
+    info_write_text(out, profile, SNAPSHOT_VERSION);
+    check_saving(profile);
+    if (choice % 8 == 2)
+        merge_with_itself(profile);
+    profile_free(profile);
+    fclose(out);
+}
+
+void fuzz_snapshot(const uint8_t *data, size_t size_bytes)
+{
+    struct profile profile;
+
     profile_init(&profile, size_bytes % 2 ? SMALL_CAP_BYTES : PROFILE_DEFAULT_CAP_BYTES,
                  (struct time_range){size_bytes % 5 ? 0 : 1, PROFILE_NO_END});
     read_input(data, size_bytes, &profile);
-    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
-        if (metric_get(metric)->title && profile.has_metric[metric_source(metric)])
-            write_views(out, &profile, metric, size_bytes);
-    info_write_text(out, &profile, SNAPSHOT_VERSION);
-    check_saving(&profile);
-    profile_free(&profile);
-    fclose(out);
-    return 0;
+    use(&profile, size_bytes);
+}
+
+void fuzz_folded(const uint8_t *data, size_t size_bytes)
+{
+    struct profile profile;
+
+    profile_init(&profile, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
+    load_file(fuzz_open(data, size_bytes), &profile);
+    use(&profile, size_bytes);
 }

@@ -101,11 +101,16 @@ CALL void jump(int depth)
         longjmp(landing, 1); /* NOLINT(cert-err52-cpp): that is what is tested */
 }
 
+extern "C" inline __attribute__((always_inline)) void start_jump()
+{
+    jump(3);
+}
+
 CALL void jumps()
 {
     for (volatile int i = 0; i < 5; i = i + 1) {
         if (!setjmp(landing)) /* NOLINT(cert-err52-cpp) */
-            jump(3);
+            start_jump();
         take_20_ms();
         leaf();
     }
@@ -166,7 +171,7 @@ CALL void handler(int /*number*/)
 
 CALL void signals()
 {
-    static char room[1 << 16];
+    char room[1 << 16];
     stack_t stack{room, 0, sizeof room};
     struct sigaction action {
     };

@@ -1,0 +1,15 @@
+/* The libFuzzer targets, one for each kind of input that dprof parses. */
+#ifndef DPROF_TESTS_FUZZ_H
+#define DPROF_TESTS_FUZZ_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef void fuzz_target(const uint8_t *data, size_t size_bytes);
+
+fuzz_target fuzz_snapshot, fuzz_folded, fuzz_jit_map, fuzz_proc, fuzz_elf, fuzz_pool;
+
+/* A file in memory with those bytes, to be read from its start. */
+int fuzz_open(const uint8_t *data, size_t size_bytes);
+
+#endif

@@ -1,0 +1,48 @@
+/* The parsers of text from a target: its JIT map, and what /proc says of it. */
+#include "fuzz.h"
+
+#include "collect/descriptor_text.h"
+#include "sampler/descriptor_names.h"
+#include "sampler/procfs.h"
+#include "symbols/jit_map.h"
+
+void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
+{
+    const char *line = (const char *)data;
+    const char *end = line + size_bytes;
+    struct jit_map map = {0};
+
+    for (const char *next; line < end && (next = memchr(line, '\n', (size_t)(end - line)));
+         line = next + 1) {
+        uint64_t address = strtoull(memchr("0123456789abcdef", *line, 16) ? line : "0", NULL, 16);
+        const struct jit_entry *entry;
+
+        jit_map_add_line(&map, line, (size_t)(next - line), 0);
+        entry = jit_map_find(&map, address);
+        if (entry && (address < entry->start || address >= entry->end))
+            abort();
+    }
+    jit_map_free(&map);
+}
+
+void fuzz_proc(const uint8_t *data, size_t size_bytes)
+{
+    static const char *const tables[] = {"tcp", "tcp6", "udp", "udp6", "unix"};
+    char *text = memcpy(memory_zeroed(size_bytes + 1, 1), data, size_bytes);
+    char *copy = memory_copy_text(text);
+    struct task_stat stat;
+    struct task_status status;
+    struct blocked_call call;
+    struct maps_line line;
+    uint64_t inode;
+
+    procfs_parse_stat(text, &stat);
+    procfs_parse_status(text, &status);
+    procfs_parse_call(text, &call);
+    free(descriptor_text_join(size_bytes % 2 ? text + 1 : "", text));
+    free(descriptor_text_address(descriptor_text_kind(text), size_bytes % 2, data, size_bytes));
+    procfs_parse_maps_line(copy, &line);
+    free(descriptor_names_parse_socket(tables[size_bytes % ARRAY_COUNT(tables)], text, &inode));
+    free(copy);
+    free(text);
+}
