@@ -14,6 +14,7 @@ import endurance_benchmarks
 import heap_benchmarks
 import instrumented_benchmarks
 import live_benchmarks
+import scale_benchmarks
 import screen_benchmarks
 import snapshot_benchmarks
 import wall_benchmarks
@@ -28,10 +29,11 @@ BENCHMARKS = {function.__name__: function for function in [
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
     instrumented_benchmarks.instrumented_cost,
     attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}
-LONG_BENCHMARKS = {function.__name__: function for function in [endurance_benchmarks.flight_recorder]}
+LONG_BENCHMARKS = {function.__name__: function for function in [
+    endurance_benchmarks.flight_recorder, endurance_benchmarks.soak, scale_benchmarks.scale]}
 # What the tests don't need. Each comes in a package of its name.
 EXTRA_TOOLS = {"malloc_cost": "heaptrack", "heap_slowdown": "heaptrack", "idle_memory": "heaptrack", "server_cost": "wrk",
-               "attach_time": "heaptrack"}
+               "attach_time": "heaptrack", "soak": "wrk"}
 TOOLS = ["perf", "sqlite3", "redis-server", "redis-benchmark", "time", "strace", "valgrind", "uftrace", "gdb"]
 
 

@@ -1,5 +1,6 @@
 """A program on a pseudo-terminal, and what it costs."""
 
+import contextlib
 import ctypes
 import fcntl
 import os
@@ -79,6 +80,15 @@ class Screen:
     def peak_mib(self):
         status = pathlib.Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+    def quit(self):
+        """Lets dprof finish its file."""
+        self.process.terminate()
+        while self.process.poll() is None:
+            if select.select([self.master], [], [], 0.1)[0]:
+                with contextlib.suppress(OSError):
+                    self.read()
+        os.close(self.master)
 
     def close(self):
         self.process.kill()

@@ -24,7 +24,7 @@ static void write_values(FILE *out, const struct command *command, const char *o
     for (enum metric_id id = 0; !strcmp(option, "metric") && id < METRIC_COUNT; id++)
         if (metric_get(id)->title)
             fprintf(out, "%s\n", metric_get(id)->name);
-    for (enum thread_state state = 0; !strcmp(option, "state") && state <= STATE_UNKNOWN; state++)
+    for (enum thread_state state = 0; !strcmp(option, "state") && state < STATE_COUNT; state++)
         fprintf(out, "%s\n", thread_state_name(state));
     for (size_t i = 0; !strcmp(option, "format") && i < ARRAY_COUNT(command->formats); i++)
         if (command->formats[i])

@@ -36,7 +36,7 @@ static void count_module(struct shortfall *shortfall, const struct module *modul
 static void survey_file(struct survey *survey, const struct module *module)
 {
     const struct elf_file *own = &module->file;
-    struct debug_origin origin = {.module = {module->root_fd, module->path},
+    struct debug_origin origin = {.module = {module->root_fd, module->path, module->user},
                                   .places = &survey->places};
     struct debug_file debug = DEBUG_FILE_CLOSED;
     notice_list notices = {0};

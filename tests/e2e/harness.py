@@ -109,9 +109,9 @@ class Processes:
         assert process.stdout.readline() == "ready\n"
         return process
 
-    def start_redis(self):
+    def start_redis(self, *options):
         port = free_port()
-        server = self.start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+        server = self.start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options,
                             stdout=subprocess.DEVNULL)
         wait_for(lambda: is_listening(port))
         return server, port

@@ -236,3 +236,8 @@ def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, t
     recorder.communicate()
     report = snapshot.report("calls", "--metric", "call-count", "--max-memory", "2G")
     assert (report["total"], len(report["rows"]), report["exact"]) == (count, 20000, True)
+
+
+def test_the_kept_snapshot_of_calls_reads_the_same(dprof):
+    path = SOURCE / "tests/data/version-1-calls"
+    assert run(dprof, "report", f"{path}.dprof", "--view", "calls", "--format", "csv").stdout == path.with_suffix(".csv").read_text()

@@ -17,20 +17,32 @@ def vault(folder):
     return folder / "vault"
 
 
+@pytest.fixture
+def linked(build, folder, vault):
+    """A program whose debug link leads into the vault."""
+    run("objcopy", "--only-keep-debug", build("split"), vault / "split.debug")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={vault}/split.debug", build("split"), folder / "split")
+    (folder / "split.debug").symlink_to(vault / "split.debug")
+    return folder / "split"
+
+
 def names(snapshot, *options):
     return {row["function"] for row in snapshot.rows("functions", *options)}
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
-def test_a_debug_link_leads_no_further_than_the_user_may_go(record, build, folder, vault, backend):
-    run("objcopy", "--only-keep-debug", build("split"), vault / "split.debug")
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={vault}/split.debug", build("split"), folder / "split")
-    (folder / "split.debug").symlink_to(vault / "split.debug")
-    command = [folder / "split", 400]
+def test_a_debug_link_leads_no_further_than_the_user_may_go(record, linked, vault, backend):
+    command = [linked, 400]
     assert "sixty" in names(record("--backend", backend, "--", *command))
     snapshot = record("--backend", backend, "--", *AS_NOBODY, *command, prefix=["setpriv", "--groups=0"])
     assert "sixty" not in names(snapshot) and "Permission denied" in snapshot.done.stderr
     assert "sixty" in names(record("--backend", backend, "--symbols", vault, "--", *AS_NOBODY, *command))
+
+
+@pytest.mark.parametrize("prefix", [[], AS_NOBODY], ids=["root", "nobody"])
+def test_nor_for_the_doctor(dprof, processes, linked, prefix):
+    output = run(dprof, "doctor", "-p", processes.start_ready(*prefix, linked).pid).stdout
+    assert ("every function has one" in output) == (not prefix)
 
 
 def test_a_source_path_does_not_either(dprof, record, folder, vault, terminal):

@@ -1,0 +1,74 @@
+"""The manual and the shells' completion keep up with the program."""
+
+import re
+
+import pytest
+
+from harness import SOURCE, run
+
+MANUAL = (SOURCE / "man/dprof.1").read_text()
+
+
+def items_of(section):
+    """What the section lists, without its markup."""
+    lines = re.findall(r"^\.It (.*)", MANUAL.split(f".Sh {section}\n")[1].split("\n.Sh ")[0], re.M)
+    return [re.sub(r"\b(Cm|Li|Fl) ", "", line).split(" Ta ")[0] for line in lines]
+
+
+def names_of(section):
+    return {name for item in items_of(section) for name in item.split(" , ") if not name.startswith("[")}
+
+
+def offered(dprof, *words):
+    return set(run(dprof, "--complete", *words).stdout.split())
+
+
+def test_commands_and_options(dprof):
+    commands = {word for word in offered(dprof) if not word.startswith("-")}
+    assert commands == names_of("COMMANDS")
+    options = {option for command in commands for option in offered(dprof, command, "-")} - {"--help"}
+    assert options == {"-" + name for item in items_of("OPTIONS") for name in re.findall(r"-[a-z][a-z-]+", item)}
+
+
+@pytest.mark.parametrize("option, section", [("--view", "VIEWS"), ("--metric", "METRICS"), ("--state", "STATES")])
+def test_values(dprof, option, section):
+    assert offered(dprof, "report", option) - {"flame"} == names_of(section)
+
+
+def test_columns():
+    code = "".join(path.read_text() for folder in ("query", "tui") for path in (SOURCE / "src" / folder).glob("*.c"))
+    assert set(re.findall(r'(?:"\w+"|NULL),\s*"([A-Z][A-Z0-9 ]*)",\s*(?:"[^"]*"\s*)+,\s*COLUMN_', code)) == names_of("COLUMNS")
+
+
+def test_keys_of_reports(dprof):
+    listed = dict(re.findall(r"\.It Cm (\S+) Ta (.*?)(?=\n\.)", MANUAL, re.S))
+    assert listed.keys() == names_of("VIEWS")
+    for view, keys in listed.items():
+        outputs = (run(dprof, "report", path, "--view", view, "--format", "csv", status=None).stdout
+                   for path in (SOURCE / "tests/data").glob("*.dprof"))
+        assert {output.split("\n")[0].strip() for output in outputs if output} == {",".join(keys.split())}
+
+
+def test_links_between_pages():
+    for page in [SOURCE / "README.md", *(SOURCE / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page
+
+
+SHELLS = {"bash": ("bash --norc", f". {SOURCE}/completion/dprof"),
+          "zsh": ("zsh -f", f"fpath=({SOURCE}/completion $fpath); autoload compinit; compinit -uD")}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_completion(dprof, terminal, folder, shell):
+    (folder / "tonight.dprof").touch()
+    screen = terminal(f"PATH={dprof.parent}:$PATH HISTFILE=/dev/null {SHELLS[shell][0]}", width=200)
+    screen.type(f"{SHELLS[shell][1]}; echo $((6 * 7))\n")
+    screen.until(re.compile("^42$", re.M))
+    for typed, line in [("dprof repo\tton\t--vi\toutst\t--format j\t", "dprof report tonight.dprof --view outstanding --format json"),
+                        ("dprof export --format sp\t-o ton\t", "dprof export --format speedscope -o tonight.dprof"),
+                        ("dprof record -c lo\t-- redis-ben\t", "dprof record -c locks -- redis-benchmark")]:
+        screen.type(typed)
+        screen.until(line)
+        screen.press("C-u")
