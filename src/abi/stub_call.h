@@ -13,6 +13,7 @@
 enum {
     STUB_MAX_BYTES = 2048,
     STUB_PATH_BYTES = 512,
+    STUB_SYSTEM_CALL_BYTES = 2,
     STUB_RED_ZONE_BYTES = 128, /* below a 64-bit thread's stack pointer */
 };
 
@@ -24,11 +25,18 @@ enum stub_step {
     STUB_DONE, /* whether it found the hooks; only the mask and general registers are the stub's */
 };
 
+/* Which signal handlers end the call that `registers` would start again. */
+enum stub_restart {
+    STUB_ENDED_BY_NONE,
+    STUB_ENDED_BY_SOME, /* those without SA_RESTART */
+    STUB_ENDED_BY_ALL,
+};
+
 /* Addresses are the target's. */
 struct stub_call {
     pool_u64 value;
     uint32_t step;
-    uint32_t unused;
+    uint32_t restart; /* an enum stub_restart */
 
     pool_u64 vector_area; /* zeroed, and aligned to 64 bytes */
     pool_u64 vector_mask; /* for xsave; 0 if the processor has only fxsave */

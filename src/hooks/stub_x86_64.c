@@ -1,5 +1,5 @@
 /* The stub is copied elsewhere, so it may use no variable, constant or function of the library.
- * That is why its helpers are macros. */
+ * That is why its helpers are macros, or always inlined. */
 #include "hooks/stub.h"
 
 #include <dlfcn.h>
@@ -16,11 +16,11 @@ enum {
 };
 
 #ifdef __x86_64__
-#define SYSTEM_CALL(number, first, second, third)                                                  \
+#define SYSTEM_CALL(number, first, second, third, fourth)                                          \
     __extension__({                                                                                \
         long result_ = (number);                                                                   \
                                                                                                    \
-        __asm__ volatile("xor %%r10d, %%r10d\nsyscall"                                             \
+        __asm__ volatile("mov $" #fourth ", %%r10d\nsyscall"                                       \
                          : "+a"(result_)                                                           \
                          : "D"((long)(first)), "S"((long)(second)), "d"((long)(third))             \
                          : "rcx", "r10", "r11", "memory", "cc");                                   \
@@ -28,6 +28,7 @@ enum {
     })
 
 #define WIDE "64"
+#define RESULT_WORD 14 /* of `registers`; the pc is two further on */
 #define RESUME(call)                                                                               \
     __asm__ volatile("mov $8, %%r10d\n"                                                            \
                      "syscall\n"                                                                   \
@@ -43,18 +44,20 @@ enum {
                        "S"(&(call)->signal_mask), "d"(0L), "b"((call)->registers)                  \
                      : "memory")
 #else
-#define SYSTEM_CALL(number, first, second, third)                                                  \
+#define SYSTEM_CALL(number, first, second, third, fourth)                                          \
     __extension__({                                                                                \
         long result_ = (number);                                                                   \
                                                                                                    \
         __asm__ volatile("int $0x80"                                                               \
                          : "+a"(result_)                                                           \
-                         : "b"((long)(first)), "c"((long)(second)), "d"((long)(third)), "S"(0L)    \
+                         : "b"((long)(first)), "c"((long)(second)), "d"((long)(third)),            \
+                           "S"(fourth)                                                             \
                          : "memory");                                                              \
         result_;                                                                                   \
     })
 
 #define WIDE ""
+#define RESULT_WORD 6
 #define RESUME(call)                                                                               \
     __asm__ volatile("mov $8, %%esi\n"                                                             \
                      "int $0x80\n"                                                                 \
@@ -87,16 +90,39 @@ enum {
                                                                                                    \
             length_[0] = 0;                                                                        \
             length_[1] = NAP_NS;                                                                   \
-            SYSTEM_CALL(SYS_ppoll, 0, 0, length_);                                                 \
+            SYSTEM_CALL(SYS_ppoll, 0, 0, length_, 0);                                              \
         }                                                                                          \
         if ((new_step) != STUB_DONE)                                                               \
             SHARED_STORE((call)->step, 0);                                                         \
     } while (0)
 #define FUNCTION(name, address) ((__typeof__(name) *)(uintptr_t)(address))
 
+#define STUB_CODE __attribute__((target("general-regs-only")))
+
+/* A signal that has come while the stub ran must end the thread's wait, as it would have. */
+STUB_CODE __attribute__((always_inline)) static inline void
+heed_signals(const struct stub_call *call)
+{
+    uintptr_t *words = (uintptr_t *)(uintptr_t)call->registers;
+    volatile uint64_t pending = 0;
+    volatile uintptr_t action[5]; /* the kernel's: the handler and the flags come first */
+
+    SYSTEM_CALL(SYS_rt_sigpending, &pending, sizeof pending, 0, 0);
+    for (uint64_t rest = pending & ~call->signal_mask, number = 1; rest; rest >>= 1, number++) {
+        action[0] = action[1] = 0;
+        if ((rest & 1) && SYSTEM_CALL(SYS_rt_sigaction, number, 0, action, 8) == 0 &&
+            action[0] > (uintptr_t)SIG_IGN &&
+            (call->restart == STUB_ENDED_BY_ALL || !(action[1] & SA_RESTART))) {
+            words[RESULT_WORD] = (uintptr_t)-EINTR;
+            words[RESULT_WORD + 2] += STUB_SYSTEM_CALL_BYTES;
+            return;
+        }
+    }
+}
+
 /* The loader's lock keeps every module as it is. It is taken with a time limit, since its holder
  * may be waiting for a lock that this thread has. */
-__attribute__((section(STUB_SECTION), used, noreturn, target("general-regs-only"))) static void
+STUB_CODE __attribute__((section(STUB_SECTION), used, noreturn)) static void
 run(struct stub_call *call)
 {
     if (call->vector_mask)
@@ -114,7 +140,7 @@ run(struct stub_call *call)
 
     if (FUNCTION(pthread_mutex_timedlock, call->timedlock)(lock, (void *)call->deadline) == 0) {
         if (!found) {
-            long fd = SYSTEM_CALL(SYS_memfd_create, call->file_name, MFD_CLOEXEC, 0);
+            long fd = SYSTEM_CALL(SYS_memfd_create, call->file_name, MFD_CLOEXEC, 0, 0);
             void *handle = NULL;
 
             *message = NULL;
@@ -124,7 +150,7 @@ run(struct stub_call *call)
                 if (!handle)
                     TELL(call, naps, STUB_FAILED, FUNCTION(dlerror, call->dlerror)());
             }
-            SYSTEM_CALL(SYS_close, fd, 0, 0);
+            SYSTEM_CALL(SYS_close, fd, 0, 0, 0);
             found = handle ? FUNCTION(dlsym, call->dlsym)(handle, call->symbol) : NULL;
             while (FUNCTION(dlerror, call->dlerror)())
                 continue;
@@ -135,7 +161,7 @@ run(struct stub_call *call)
 
             if (fd >= 0)
                 TELL(call, naps, STUB_MADE_POOL, fd);
-            SYSTEM_CALL(SYS_close, fd, 0, 0);
+            SYSTEM_CALL(SYS_close, fd, 0, 0, 0);
         }
         FUNCTION(pthread_mutex_unlock, call->unlock)(lock);
     }
@@ -145,6 +171,8 @@ run(struct stub_call *call)
     else
         MOVE_VECTORS(call, "fxrstor");
     TELL(call, naps, STUB_DONE, found != NULL);
+    if (call->restart != STUB_ENDED_BY_NONE)
+        heed_signals(call);
     RESUME(call);
     __builtin_unreachable();
 }

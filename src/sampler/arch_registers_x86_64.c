@@ -146,7 +146,7 @@ bool arch_inspect_stopped(pid_t tid, struct stopped_state *state)
     };
     state->has_blocked =
         state->is_in_system_call &&
-        (error == EINTR || (error >= FIRST_RESTART_CODE && error <= ERESTART_RESTARTBLOCK));
+        (error == EINTR || (error >= ERESTARTSYS && error <= ERESTART_RESTARTBLOCK));
     if (error == EINTR &&
         (is_narrow ? can_start_again_narrow((uint32_t)user.orig_rax, (uint32_t)user.rbx)
                    : can_start_again(user.orig_rax)))

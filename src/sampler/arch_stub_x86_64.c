@@ -10,7 +10,6 @@
 
 enum {
     NARROW_RESTART_SYSCALL = 0,
-    SYSTEM_CALL_BYTES = 2,
     /* x87, SSE, AVX, AVX-512 and APX: all that libc may change. */
     VECTOR_FEATURES = 0xe7 | 1 << 19,
     VECTOR_AREA_BYTES = 3072,
@@ -61,15 +60,32 @@ bool arch_stub_hold(pid_t tid, struct held_thread *held)
     return true;
 }
 
+/* Returns 0 unless the kernel would start the thread's call again. */
+static uint64_t restart_code(const struct held_thread *held)
+{
+    const struct user_regs_struct *user = &held->registers;
+    uint64_t error = is_narrow(user) ? (uint32_t)-user->rax : -user->rax;
+
+    return held->call.number >= 0 && error >= ERESTARTSYS && error <= ERESTART_RESTARTBLOCK ? error
+                                                                                            : 0;
+}
+
+static enum stub_restart restart_rule(uint64_t code)
+{
+    if (code == ERESTARTSYS)
+        return STUB_ENDED_BY_SOME;
+    return code >= ERESTARTNOHAND ? STUB_ENDED_BY_ALL : STUB_ENDED_BY_NONE;
+}
+
 /* As the kernel would leave them for a thread that gets no signal. */
 static struct user_regs_struct resume_registers(const struct held_thread *held)
 {
     struct user_regs_struct user = held->registers;
-    uint64_t error = is_narrow(&user) ? (uint32_t)-user.rax : -user.rax;
+    uint64_t error = restart_code(held);
 
-    if (held->call.number < 0 || error < FIRST_RESTART_CODE || error > ERESTART_RESTARTBLOCK)
+    if (!error)
         return user;
-    user.rip -= SYSTEM_CALL_BYTES;
+    user.rip -= STUB_SYSTEM_CALL_BYTES;
     user.rax = error != ERESTART_RESTARTBLOCK ? user.orig_rax
                : is_narrow(&user)             ? NARROW_RESTART_SYSCALL
                                               : SYS_restart_syscall;
@@ -146,6 +162,7 @@ bool arch_stub_enter(struct held_thread *held, const struct survey *survey,
     frame.call.vector_mask = find_vector_mask();
     frame.call.signal_mask = held->signal_mask;
     frame.call.registers = registers;
+    frame.call.restart = restart_rule(restart_code(held));
     set_deadline(&frame.call, plan->lock_patience_ns, survey->is_narrow);
     user.rip = plan->stub_start;
     user.rdi = held->call_address;

@@ -5,6 +5,9 @@
 enum {
     STUB_ALIGNMENT = 16,
     LOADER_LOCKS = 3,
+    MUTEX_WORDS = 10,
+    NARROW_MUTEX_WORDS = 6,
+    FIRST_UNUSED_WORD = 5, /* in both */
     MAX_LOADER_BYTES = 16384,
 };
 
@@ -70,12 +73,20 @@ static bool check_process(const struct survey *survey, const char *name, struct 
                      name);
 }
 
+/* While one is held, other words than its kind are 1 too, but none with only zeroes after it. */
+static bool is_recursive_mutex(const uint32_t *words, bool is_narrow)
+{
+    for (size_t i = FIRST_UNUSED_WORD; i < (is_narrow ? NARROW_MUTEX_WORDS : MUTEX_WORDS); i++)
+        if (words[i])
+            return false;
+    return words[0] <= 2 && words[is_narrow ? 3 : 4] == PTHREAD_MUTEX_RECURSIVE;
+}
+
 /* Its layout is private. But since glibc 2.35 the loader's state has three recursive mutexes in a
  * row, of which that for dlopen is the first. Returns 0 unless just one place looks like that. */
 static uint64_t find_loader_lock(const struct survey *survey, const struct remote_image *loader)
 {
-    size_t mutex_words = survey->is_narrow ? 6 : 10;
-    size_t kind_word = survey->is_narrow ? 3 : 4;
+    size_t mutex_words = survey->is_narrow ? NARROW_MUTEX_WORDS : MUTEX_WORDS;
     uint32_t words[MAX_LOADER_BYTES / sizeof(uint32_t)];
     struct remote_symbol state;
     uint64_t found = 0;
@@ -87,12 +98,8 @@ static uint64_t find_loader_lock(const struct survey *survey, const struct remot
          at += survey->is_narrow ? 1 : 2) {
         bool matches = true;
 
-        for (size_t i = 0; i < LOADER_LOCKS; i++) {
-            const uint32_t *mutex = words + at + i * mutex_words;
-
-            matches &= mutex[0] <= 2 && mutex[kind_word] == PTHREAD_MUTEX_RECURSIVE &&
-                       !mutex[mutex_words - 1];
-        }
+        for (size_t i = 0; i < LOADER_LOCKS; i++)
+            matches &= is_recursive_mutex(words + at + i * mutex_words, survey->is_narrow);
         if (matches && found)
             return 0;
         if (matches)

@@ -166,8 +166,8 @@ static bool await_step(const struct stub_run *run, const struct held_thread *hel
     return true;
 }
 
-/* The stub would put everything back by itself, but a signal that has come meanwhile must interrupt
- * the thread's wait, and only the kernel can see to that. Returns the last stop's status, or 0. */
+/* The stub would put everything back by itself, but only the kernel can do so with no moment in
+ * which a signal fails to end the thread's wait. Returns the last stop's status, or 0. */
 static int follow(const struct search *search, const struct held_thread *held)
 {
     const struct load_plan *plan = search->run->plan;

@@ -26,9 +26,9 @@ def has_library(pid):
     return any("libdprof-hooks" in region.path for region in regions(pid))
 
 
-def status_of(pid, key):
+def status_of(pid, key, base=10):
     lines = pathlib.Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(key + ":"))
+    return next(int(line.split()[1], base) for line in lines if line.startswith(key + ":"))
 
 
 def is_traced(pid):

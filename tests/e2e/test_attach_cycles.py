@@ -153,3 +153,24 @@ def test_kills_during_the_first_loading(record, build, processes, needs_attach, 
         assert_unharmed(target)
         processes.close()
         processes.started.clear()
+
+
+@pytest.mark.parametrize("bits", ["-m64", "-m32"])
+@pytest.mark.parametrize("mode", ["epoll", "read"])
+def test_a_signal_ends_the_wait_of_a_stub_that_is_left_alone(record, build, processes, needs_attach, mode, bits):
+    def is_in_stub():
+        return status_of(target.pid, "SigBlk", 16)
+
+    for _ in range(100):
+        target = start_patient(processes, build("patient", bits), mode)
+        dprof = processes.start(record.dprof, "record", "-c", "all", "-o", record.new_snapshot().path, "-p", target.pid)
+        deadline = time.monotonic() + 1
+        while not is_in_stub() and time.monotonic() < deadline:
+            pass
+        os.killpg(dprof.pid, signal.SIGKILL)
+        wait_for(lambda: not is_traced(target.pid))
+        was_in_stub = is_in_stub()
+        assert_unharmed(target)
+        if was_in_stub:
+            return
+    pytest.fail("dprof never died while the stub ran")
