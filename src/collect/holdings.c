@@ -135,10 +135,11 @@ static void release_range(struct holding_table *table, struct hook_ledger *ledge
                           const struct hook_record *record)
 {
     u64_vec keys = {0};
+    uint64_t cursor = 0;
 
-    for (size_t i = 0; i < table->capacity; i++)
-        if (table->places[i].key && table->places[i].key - 1 - record->address < record->amount)
-            vec_push(&keys, table->places[i].key);
+    for (const struct holding *holding; (holding = holding_table_next(table, &cursor));)
+        if (holding->key - 1 - record->address < record->amount)
+            vec_push(&keys, holding->key);
     for (size_t i = 0; i < keys.count; i++)
         release_one(table, ledger, record, keys.items[i], 0);
     vec_free(&keys);
@@ -160,11 +161,10 @@ void holdings_release(struct holdings *holdings, struct hook_ledger *ledger,
 void holdings_release_all(struct holdings *holdings, struct hook_ledger *ledger, bool is_exit)
 {
     for (enum holding_kind kind = 0; kind < ARRAY_COUNT(holdings->tables); kind++) {
-        for (size_t i = 0; i < holdings->tables[kind].capacity; i++) {
-            const struct holding *holding = &holdings->tables[kind].places[i];
+        uint64_t cursor = 0;
 
-            if (!holding->key)
-                continue;
+        for (const struct holding *holding;
+             (holding = holding_table_next(&holdings->tables[kind], &cursor));) {
             book(ledger, kind, holding, -1);
             if (is_exit && kind == HOLDING_BLOCK) {
                 hook_ledger_change(ledger, METRIC_LEFT_BYTES, holding->site, ledger->birth,
@@ -179,16 +179,20 @@ void holdings_release_all(struct holdings *holdings, struct hook_ledger *ledger,
     holdings_free(holdings);
 }
 
-static void copy_sites(struct holding *holdings, size_t count, struct catalog_copy *copy)
+static void copy_site(struct holding *holding, struct catalog_copy *copy)
 {
-    for (size_t i = 0; i < count; i++)
-        if (holdings[i].key)
-            holdings[i].site = catalog_copy_entry(copy, TABLE_SERIES, holdings[i].site);
+    holding->site = catalog_copy_entry(copy, TABLE_SERIES, holding->site);
 }
 
 void holdings_copy_sites(struct holdings *holdings, struct catalog_copy *copy)
 {
-    for (size_t kind = 0; kind < ARRAY_COUNT(holdings->tables); kind++)
-        copy_sites(holdings->tables[kind].places, holdings->tables[kind].capacity, copy);
-    copy_sites(holdings->mappings.items, holdings->mappings.count, copy);
+    for (size_t kind = 0; kind < ARRAY_COUNT(holdings->tables); kind++) {
+        uint64_t cursor = 0;
+
+        for (struct holding *holding;
+             (holding = holding_table_next(&holdings->tables[kind], &cursor));)
+            copy_site(holding, copy);
+    }
+    for (size_t i = 0; i < holdings->mappings.count; i++)
+        copy_site(&holdings->mappings.items[i], copy);
 }

@@ -8,6 +8,7 @@ enum {
     PAGE_COUNT = 64,
     PAGE_BYTES = 4096,
     SITE_COUNT = 5,
+    LARGE_BLOCK_COUNT = 300000,
 };
 
 struct rig {
@@ -210,6 +211,25 @@ static void a_thread_may_detach_itself_before_its_creation_is_reported(void **st
     assert_int_equal(balance(rig, METRIC_UNJOINED_THREADS, 2), 1);
 }
 
+static void a_large_heap_is_kept_in_small_parts(void **state)
+{
+    struct rig *rig = *state;
+    const struct holding_table *table = &rig->holdings.tables[HOLDING_BLOCK];
+
+    for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
+        acquire(rig, HOLDING_BLOCK, 1, i * 48, 1, 10);
+    for (size_t i = 0; i < table->part_count; i++)
+        assert_in_range(table->parts[i].capacity, 0, LARGE_BLOCK_COUNT / 8);
+    for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
+        if (i % 100)
+            release(rig, HOLDING_BLOCK, i * 48, 0, 20);
+    close_tick(rig);
+    assert_int_equal(balance(rig, METRIC_LIVE_COUNT, 1), LARGE_BLOCK_COUNT / 100);
+    holdings_release_all(&rig->holdings, &rig->ledger, false);
+    close_tick(rig);
+    assert_int_equal(balance(rig, METRIC_LIVE_COUNT, 1), 0);
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int run_holdings_tests(void)
@@ -217,6 +237,7 @@ int run_holdings_tests(void)
     const struct CMUnitTest tests[] = {
         RIGGED(mappings_agree_with_a_model_of_pages),
         RIGGED(blocks_and_each_ticks_peak_agree_with_a_model),
+        RIGGED(a_large_heap_is_kept_in_small_parts),
         RIGGED(a_late_release_ends_nothing_younger_than_itself),
         RIGGED(a_thread_may_detach_itself_before_its_creation_is_reported),
     };
