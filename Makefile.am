@@ -415,7 +415,7 @@ bundle: all
 dist_man_MANS = man/dprof.1
 dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
 	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
-	docs/io.md docs/locks.md docs/memory.md \
+	docs/install.md docs/io.md docs/locks.md docs/memory.md docs/recipes.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
 	docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \

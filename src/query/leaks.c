@@ -210,10 +210,27 @@ static void rank(holding_vec *holdings, u32_vec *ids)
     free(new_ids);
 }
 
+/* The latest part of the range in which acquisitions counted: the hooks were on, and not paused. */
+static struct time_range find_watched(const struct profile *profile, struct time_range range)
+{
+    const struct slice *slices = profile->slices.items;
+    size_t first = profile_slice_at(profile, range.from_ns);
+    size_t end = profile_slice_at(profile, range.to_ns);
+
+    while (end > first && !profile_measured_in(profile, METRIC_LIVE_COUNT, &slices[end - 1]))
+        range.to_ns = slices[--end].start_ns;
+    while (end > first && profile_measured_in(profile, METRIC_LIVE_COUNT, &slices[end - 1]))
+        end--;
+    if (end > first)
+        range.from_ns = slices[end].start_ns;
+    return range;
+}
+
 void leaks_find(const struct query_engine *engine, holding_vec *suspects, u32_vec *ids)
 {
-    struct hunt hunt = {
-        .engine = engine, .holdings = suspects, .all = engine->balances.sums.covered};
+    struct hunt hunt = {.engine = engine,
+                        .holdings = suspects,
+                        .all = find_watched(engine->profile, engine->balances.sums.covered)};
 
     holdings_gather(engine, HOLDINGS_BY_SITE, suspects, ids);
     hunt.tracks = memory_zeroed(suspects->count + 1, sizeof *hunt.tracks);

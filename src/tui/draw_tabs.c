@@ -56,8 +56,9 @@ static int draw_usage(const struct terminal *terminal, const struct model *model
     return y + 1;
 }
 
-/* For what the hooks measure, the metric and its total take the place of the threads' time. */
-static void draw_metric(struct terminal *terminal, const struct model *model, int y, int x)
+/* For what the hooks measure, the metric and its total take the place of the threads' time.
+ * Returns the next line. */
+static int draw_metric(struct terminal *terminal, const struct model *model, int y, int x)
 {
     const struct query_engine *engine = &model->engine;
     const struct query *query = &engine->query;
@@ -75,12 +76,20 @@ static void draw_metric(struct terminal *terminal, const struct model *model, in
         free(total);
         total = memory_format(" ~%s", units_format(metric->unit, engine->total).text);
     }
-
+    if ((int)(strlen(metric->title) + strlen(total)) > terminal->width - x) {
+        if (terminal->height >= 2 * DRAW_ROOMY_HEIGHT) {
+            y++;
+            x = 1;
+        } else {
+            total[0] = '\0';
+        }
+    }
     x = MAX(terminal->width - 1 - (int)(strlen(metric->title) + strlen(total)), x);
     terminal_add_spot(terminal, (struct spot){SPOT_KEY, 'm', y, x, (int)strlen(metric->title)});
     x = terminal_printf(terminal, y, x, STYLE_KEY, "%s", metric->title);
     terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", total);
     free(total);
+    return y + 1;
 }
 
 /* Returns the next line. */
@@ -97,8 +106,7 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
     if (!metric_get(model->engine.query.metric)->marker)
         return draw_usage(terminal, model, y, x - 1);
-    draw_metric(terminal, model, y, x);
-    return y + 1;
+    return draw_metric(terminal, model, y, x);
 }
 
 static int tab_width(const struct terminal *terminal, const struct model *model, size_t index)

@@ -6,6 +6,7 @@ import functools
 import http.server
 import io
 import json
+import os
 import re
 import shutil
 import threading
@@ -107,7 +108,7 @@ def test_every_format_is_narrowed_alike(known, options, total):
 
 def test_speedscope_shows_the_same_totals(known, folder, browser):
     export(known, "out.speedscope.json")
-    (folder / "page").symlink_to(BUILD / "node_modules/speedscope/dist/release")
+    (folder / "page").symlink_to(os.environ.get("DPROF_NODE_MODULES", f"{BUILD}/node_modules") + "/speedscope/dist/release")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -149,6 +149,20 @@ def test_the_leak_is_found_and_the_cache_is_not(service):
         assert fact in findings
 
 
+@pytest.mark.parametrize("watched", [range(30, 200), range(170, 200), range(50, 130)])
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_leak_is_measured_while_the_hooks_collect(dprof, folder, watched, is_paused):
+    writer = fmt.HeapWriter()
+    for tick in range(200):
+        if tick in watched:
+            writer.malloc(["main", "keep"], 100)
+        if (tick in watched) != is_paused:
+            writer.add_plain(fmt.PAUSED_TIME if is_paused else fmt.HOOKED_TIME, 100 * MS)
+        writer.tick()
+    [row] = Snapshot(dprof, writer.save(folder / "late")).rows("leaks")
+    assert (row["rate"], row["duration_ns"]) == (1000, len(watched) * 100 * MS)
+
+
 def test_only_sustained_growth_is_suspect(dprof, folder):
     noise = random.Random(1)
     innocent = {

@@ -6,6 +6,7 @@ import pathlib
 
 import pytest
 
+from attaching import assert_unharmed, start_patient
 from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for
 
 
@@ -148,3 +149,14 @@ def test_target_is_already_traced(dprof, record, build, processes, needs_attach,
 ])
 def test_usage_errors(dprof, arguments, expected):
     assert expected in refusal(dprof, *arguments, status=2)
+
+
+def test_a_kernel_without_the_newer_calls(record, build, processes, needs_perf, needs_attach):
+    """The first perf event asks for a count of lost samples, which such a kernel doesn't know."""
+    target = start_patient(processes, build("patient"), "malloc")
+    snapshot = record("-c", "all", "-d", "1s", "-p", target.pid, prefix=[
+        "strace", "-fqo", "/dev/null", "-e", "inject=openat2,fsopen,clone3,close_range,pidfd_open,sched_setattr:error=ENOSYS",
+        "-e", "inject=perf_event_open:error=EINVAL:when=1"])
+    assert snapshot.info()["backend"] == "perf" and snapshot.share("site_allocate") > 90
+    assert snapshot.share("site_allocate", options=["--metric", "alloc-count"]) > 90
+    assert_unharmed(target)
