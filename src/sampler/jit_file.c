@@ -21,18 +21,10 @@ enum {
 /* The process's id in the innermost of its namespaces. */
 static long read_own_pid(const struct thread *thread)
 {
-    char path[48];
-    char text[8192];
-    long pid = thread->process->pid;
+    struct task_status status;
 
-    snprintf(path, sizeof path, "/proc/%d/status", thread->tid);
-    io_read_text(path, text, sizeof text);
-
-    char *next = strstr(text, "\nNStgid:");
-
-    for (next = next ? strchr(next, '\t') : NULL; next && *next == '\t';)
-        pid = strtol(next + 1, &next, 10);
-    return pid;
+    return procfs_read_status(thread->tid, &status) && status.inner_ids.pid ? status.inner_ids.pid
+                                                                            : thread->process->pid;
 }
 
 static void read_users(struct jit_file *file, pid_t tid)

@@ -134,14 +134,24 @@ void procfs_parse_status(const char *text, struct task_status *status)
         status->users[i] = (uid_t)status_number(text, "\nUid:", i);
 }
 
+/* Its list of groups can be of any length, and comes before most of the rest. */
 bool procfs_read_status(pid_t tid, struct task_status *status)
 {
-    char text[8192];
+    char path[PATH_BYTES];
+    char *text = NULL;
+    size_t capacity = 0;
 
-    if (!read_task_file(tid, tid, "status", text, sizeof text))
-        return false;
-    procfs_parse_status(text, status);
-    return true;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/status", tid, tid);
+
+    FILE *file = fopen(path, "re");
+    bool is_read = file && getdelim(&text, &capacity, '\0', file) > 0;
+
+    if (is_read)
+        procfs_parse_status(text, status);
+    if (file)
+        fclose(file);
+    free(text);
+    return is_read;
 }
 
 static bool parse_run_time(const char *text, struct run_time *time)

@@ -161,6 +161,13 @@ def test_unsafe_processes_are_refused(record, build, processes, bits, mode, seco
     assert_unharmed(target)
 
 
+def test_a_filter_is_seen_behind_a_long_list_of_groups(record, build, processes, needs_root):
+    groups = ",".join(map(str, range(10**9, 10**9 + 2000)))
+    target = start_patient(processes, "setpriv", f"--groups={groups}", build("patient", "-m64"), "filtered")
+    assert "seccomp filter" in refusal(record, target.pid) and not has_library(target.pid)
+    assert_unharmed(target)
+
+
 def test_a_stopped_process_stays_stopped(record, build, processes):
     target = start_patient(processes, build("patient", "-m64"), "malloc")
     target.send_signal(signal.SIGSTOP)
