@@ -14,7 +14,7 @@ static const struct object_def *object_of(const struct catalog *catalog, uint32_
     return catalog_object(catalog, catalog_series(catalog, series)->object);
 }
 
-uint64_t io_sums_key_of(const struct catalog *catalog, uint32_t series)
+static uint64_t object_key_of(const struct catalog *catalog, uint32_t series)
 {
     const char *name = catalog_string(catalog, object_of(catalog, series)->name);
 
@@ -59,7 +59,7 @@ static uint32_t add_sum(const struct catalog *catalog, uint32_t series, enum io_
 {
     const struct object_def *object = object_of(catalog, series);
     struct io_sum sum = {
-        .object_key = io_sums_key_of(catalog, series),
+        .object_key = object_key_of(catalog, series),
         .name = catalog_string(catalog, object->name),
         .kind = catalog_string(catalog, object->kind),
         .operation = grouping == IO_BY_OPERATION ? io_sums_operation_of(catalog, series) : 0,

@@ -7,7 +7,7 @@
 
 struct io_sum {
     uint64_t key;        /* the same for the same row of a later query */
-    uint64_t object_key; /* as io_sums_key_of gives it */
+    uint64_t object_key; /* never 0, and the same for every operation on one object */
     const char *name;
     const char *kind;
     unsigned operation; /* with its flags; by object, the flags alone */
@@ -40,8 +40,7 @@ void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *su
                                const u32_vec *ids);
 int64_t io_sum_count_calls(const struct io_sum *sum);
 
-/* For a series of I/O. The key is never 0, and the same for every operation on one object. */
-uint64_t io_sums_key_of(const struct catalog *catalog, uint32_t series);
+/* For a series of I/O. */
 unsigned io_sums_operation_of(const struct catalog *catalog, uint32_t series);
 /* "read", "async write"; "reading", "syncing". */
 const char *io_operation_name(unsigned operation);

@@ -61,7 +61,7 @@ bool wrappers_allocates(const char *name)
     return false;
 }
 
-bool wrappers_locks(const char *name)
+static bool wraps_locking(const char *name)
 {
     static const char *const libraries[] = {"std::", "__gnu_cxx::", "__gthread_", "boost::", NULL};
     static const char *const endings[] = {
@@ -110,7 +110,7 @@ static const char *name_at(const struct call_tree *tree, uint32_t node)
 static uint32_t find_own(const struct call_tree *tree, uint32_t node)
 {
     while (node && (wrappers_role_at(tree, node) != ROLE_PROGRAM ||
-                    !tree->nodes.items[node].parent || wrappers_locks(name_at(tree, node))))
+                    !tree->nodes.items[node].parent || wraps_locking(name_at(tree, node))))
         node = tree->nodes.items[node].parent;
     return node;
 }

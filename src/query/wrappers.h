@@ -14,9 +14,8 @@ enum module_role {
 };
 
 enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node);
-/* Whether a function's name alone makes it a wrapper for allocating, and for locking. */
+/* Whether a function's name alone makes it a wrapper for allocating. */
 bool wrappers_allocates(const char *name);
-bool wrappers_locks(const char *name);
 
 /* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
  * there is none, it is the leaf. */

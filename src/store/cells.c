@@ -50,13 +50,6 @@ double cells_bucket_start(uint64_t bucket)
                       : (double)(8 + bucket % 8) * (double)(UINT64_C(1) << MIN(bucket / 8 - 1, 63));
 }
 
-void cells_observe(cell_vec *cells, uint32_t series, int64_t observation)
-{
-    vec_push(cells, (struct cell){series, cells_bucket_of((uint64_t)MAX(observation, 0)), 1});
-    vec_push(cells, (struct cell){series, DETAIL_MINIMUM, observation});
-    vec_push(cells, (struct cell){series, DETAIL_LARGEST, observation});
-}
-
 static uint64_t order_of(const struct cell *cell)
 {
     return (uint64_t)cell->series << CELL_DETAIL_BITS | cell->detail;

@@ -94,8 +94,6 @@ uint64_t cells_bucket_of(uint64_t value);
 uint64_t cells_bucket_bits(uint64_t bucket);
 /* The least observation that a bucket can have. */
 double cells_bucket_start(uint64_t bucket);
-/* Appends the cells that record one observation in a distribution. */
-void cells_observe(cell_vec *cells, uint32_t series, int64_t observation);
 
 /* Brings cells of one interval into normal form. A level appears in them at most once. */
 void cells_normalize(cell_vec *cells, const struct catalog *catalog);

@@ -107,12 +107,6 @@ void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_n
     profile->history_bytes += slice_bytes(slice);
 }
 
-size_t profile_bytes(const struct profile *profile)
-{
-    return catalog_bytes(&profile->catalog) + vec_bytes(&profile->series_totals) +
-           vec_bytes(&profile->carried) + profile->history_bytes;
-}
-
 size_t profile_slice_at(const struct profile *profile, uint64_t time_ns)
 {
     return time_ns ? vec_count_up_to(profile->slices.items, profile->slices.count,

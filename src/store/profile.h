@@ -68,7 +68,6 @@ void profile_forget_before(struct profile *profile, uint64_t time_ns);
 /* Recomputes the totals and `history_bytes`, after the slices were changed. */
 void profile_recount(struct profile *profile);
 
-size_t profile_bytes(const struct profile *profile);
 /* The index of the first slice that starts at or after that time. */
 size_t profile_slice_at(const struct profile *profile, uint64_t time_ns);
 /* The time that the slices in a range really cover. */

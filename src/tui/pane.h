@@ -62,7 +62,6 @@ struct pane {
 extern const struct pane_kind pane_table, pane_flame, pane_history, pane_page;
 
 /* For tables: */
-void pane_table_sort_by(struct model *model, struct pane *pane, size_t index);
 void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_right);
 void pane_table_open_hot_path(struct model *model, struct pane *pane);
 

@@ -207,7 +207,7 @@ static void reverse(struct model *model, struct pane *pane)
     model_rebuild(model);
 }
 
-void pane_table_sort_by(struct model *model, struct pane *pane, size_t index)
+static void sort_by(struct model *model, struct pane *pane, size_t index)
 {
     if (pane->view->has_fixed_order || model->table.layout->shown[index] == &column_trend)
         return;
@@ -228,14 +228,14 @@ void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_righ
     do
         index = (index + (goes_right ? 1 : count - 1)) % count;
     while (model->table.layout->shown[index] == &column_trend);
-    pane_table_sort_by(model, pane, index);
+    sort_by(model, pane, index);
 }
 
 static void click(struct model *model, struct pane *pane, struct spot spot)
 {
     if (spot.kind == SPOT_HEADING && spot.index < VIEW_MAX_COLUMNS &&
         model->table.layout->shown[spot.index])
-        pane_table_sort_by(model, pane, spot.index);
+        sort_by(model, pane, spot.index);
     else if (spot.kind == SPOT_ROW && spot.index == pane->cursor.index)
         enter(model, pane);
     else if (spot.kind == SPOT_ROW)

@@ -44,6 +44,13 @@ static cell_vec make_cells(const struct cell *items, size_t count)
     return cells;
 }
 
+static void observe(cell_vec *cells, uint32_t series, int64_t observation)
+{
+    vec_push(cells, (struct cell){series, cells_bucket_of((uint64_t)MAX(observation, 0)), 1});
+    vec_push(cells, (struct cell){series, DETAIL_MINIMUM, observation});
+    vec_push(cells, (struct cell){series, DETAIL_LARGEST, observation});
+}
+
 /* Frees both. */
 static void assert_cells(cell_vec found, cell_vec expected)
 {
@@ -127,7 +134,7 @@ TEST(distributions_keep_counts_and_extremes)
     cell_vec halves[2] = {{0}};
 
     for (size_t i = 0; i < ARRAY_COUNT(observations); i++)
-        cells_observe(&halves[i % 2], LATENCY, observations[i]);
+        observe(&halves[i % 2], LATENCY, observations[i]);
     cells_normalize(&halves[0], *state);
     cells_normalize(&halves[1], *state);
     assert_cells(merged(halves[0], halves[1], *state),
@@ -149,7 +156,7 @@ static cell_vec random_cells(uint64_t seed, const struct catalog *catalog)
         vec_push(&cells,
                  (struct cell){HEAP_A, AFTER | value % 3, -(int64_t)random_below(&seed, 50)});
         vec_push(&cells, (struct cell){SPAN, random_below(&seed, 500), value});
-        cells_observe(&cells, LATENCY, value);
+        observe(&cells, LATENCY, value);
     }
     cells_normalize(&cells, catalog);
     return cells;

@@ -156,6 +156,12 @@ static void free_recording(struct recording *recording)
     vec_free(&recording->block_ends);
 }
 
+static size_t count_bytes(const struct profile *profile)
+{
+    return catalog_bytes(&profile->catalog) + vec_bytes(&profile->series_totals) +
+           vec_bytes(&profile->carried) + profile->history_bytes;
+}
+
 /* `*most_bytes`, if given, gets the most that the profile held. */
 static enum load_status load(int fd, struct profile *profile, size_t cap_bytes,
                              struct time_range range, size_t *most_bytes)
@@ -169,7 +175,7 @@ static enum load_status load(int fd, struct profile *profile, size_t cap_bytes,
     snapshot_load_init(&loading, fd, profile);
     while ((status = snapshot_load_step(&loading, &error)) == LOAD_PROGRESS)
         if (most_bytes)
-            *most_bytes = MAX(*most_bytes, profile_bytes(profile));
+            *most_bytes = MAX(*most_bytes, count_bytes(profile));
     snapshot_load_free(&loading);
     return status;
 }
