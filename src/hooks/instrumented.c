@@ -12,6 +12,7 @@ enum {
     CALIBRATION_CALLS = 64,
     CALIBRATION_CALLER = 1,
     CALIBRATION_CALLEE = 2,
+    MAX_JITTER_STAMPS = 1000,
     UNALLOCATED_KEYS = 32, /* glibc keeps the values of so many in the thread's descriptor */
 };
 
@@ -82,6 +83,9 @@ static inline void close_top(struct paths *paths)
 
     if ((int64_t)length > (int64_t)SHARED_LOAD(call->entry->longest))
         SHARED_STORE(call->entry->longest, length);
+    /* Its hooks were quicker than calibrated, which must not shorten the calls around it. */
+    if (__builtin_expect((int64_t)length < -MAX_JITTER_STAMPS, 0))
+        paths->clock = call->start;
 }
 
 static bool is_on_stack(const struct thread *thread, const struct paths *paths, uintptr_t sp)

@@ -36,8 +36,12 @@ def counts(snapshot, *options):
     return {";".join(stack): count for stack, count in snapshot.stacks("--metric", "call-count", *options).items()}
 
 
-def about(length_ms):
-    return pytest.approx(length_ms * MS, rel=0.1)
+def about(length_ns):
+    return pytest.approx(length_ns, rel=0.1)
+
+
+def printed_lengths(snapshot):
+    return [int(line) for line in snapshot.done.stdout.split()]
 
 
 def uftrace_counts(folder, *command):
@@ -89,12 +93,13 @@ def test_any_depth_is_counted(record, program):
 def test_planted_calls_are_timed(record, program):
     snapshot = record("--", program, "planted")
     rows = calls(snapshot)
-    assert rows["slow"]["calls"] == 10 and rows["slow"]["self_ns"] == about(200)
-    assert rows["slow"]["mean_ns"] == about(20) and rows["slow"]["max_ns"] == about(20)
-    assert rows["planted"]["self_ns"] == about(20)
-    assert rows["planted"]["max_ns"] == pytest.approx(rows["planted"]["total_ns"], rel=0.1)
-    with_hooks_ns = snapshot.report("functions", "--filter", "chatty")["total"]
-    assert rows["chatty"]["total_ns"] / with_hooks_ns < 0.5
+    *slow, own, chatty = printed_lengths(snapshot)
+    assert rows["slow"]["calls"] == 10 and rows["slow"]["self_ns"] == about(sum(slow))
+    assert rows["slow"]["mean_ns"] == about(sum(slow) / 10) and rows["slow"]["max_ns"] == about(max(slow))
+    assert rows["planted"]["self_ns"] == about(own)
+    assert rows["planted"]["max_ns"] / (sum(slow) + own) > 0.99 and rows["planted"]["max_ns"] / rows["planted"]["total_ns"] < 1.01
+    subtracted_ns, cpu_ns = chatty - rows["chatty"]["total_ns"], snapshot.report("functions", "--filter", "chatty")["total"]
+    assert subtracted_ns / cpu_ns > 0.5
 
 
 @pytest.mark.timed
@@ -104,7 +109,7 @@ def test_jumps_and_exceptions_end_calls(record, program, mode, start, thrower):
     assert counts(snapshot) == {"main": 1, f"main;{mode}": 1, f"main;{mode};leaf": 5,
                                 **{f"main;{start}" + f";{thrower}" * depth: 5 for depth in range(5 - start.endswith(f";{thrower}"))}}
     rows = calls(snapshot)
-    assert rows[mode]["self_ns"] == about(100) and rows[thrower]["total_ns"] / MS < 10.0
+    assert rows[mode]["self_ns"] == about(sum(printed_lengths(snapshot))) and rows[thrower]["total_ns"] / MS < 10.0
 
 
 def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, build):
@@ -116,8 +121,9 @@ def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, bu
 def test_calls_that_never_return(record, program):
     snapshot = record("--", program, "threads")
     rows = calls(snapshot)
-    assert rows["quit"]["calls"] == 5 and rows["quit"]["self_ns"] == about(100) and rows["quit"]["max_ns"] == about(20)
-    assert rows["threads"]["total_ns"] == about(120) and rows["main"]["max_ns"] == about(120)
+    *quits, _, whole = printed_lengths(snapshot)
+    assert rows["quit"]["calls"] == 5 and rows["quit"]["self_ns"] == about(sum(quits)) and rows["quit"]["max_ns"] == about(max(quits))
+    assert rows["threads"]["total_ns"] == about(whole) and rows["main"]["max_ns"] == about(whole)
     tids = [row["tid"] for row in snapshot.rows("threads", "--metric", "call-count") if row["total"] == 1]
     assert [list(calls(snapshot, "--thread", tid)) for tid in tids] == [["quit"]] * 5
 
@@ -169,11 +175,11 @@ def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
     snapshot = record.start("--", usual, "serving")
     snapshot.wait_until_longer_than(7)
     waiting = calls(snapshot, "--from", "6s", "--to", "7s")["await_line"]
-    assert (waiting["calls"], waiting["mean_ns"]) == (0, None) and waiting["self_ns"] == about(1000)
+    assert (waiting["calls"], waiting["mean_ns"]) == (0, None) and waiting["self_ns"] == about(1000 * MS)
     snapshot.process.communicate("go\n")
     rows, length_ms = calls(snapshot), snapshot.info()["duration_ns"] / MS
     assert rows["await_line"]["calls"] == 2 and rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
-    assert rows["await_line"]["max_ns"] == about(length_ms) and counts(snapshot)["main;serving;fibonacci"] == 1
+    assert rows["await_line"]["max_ns"] == about(length_ms * MS) and counts(snapshot)["main;serving;fibonacci"] == 1
 
 
 def test_plugins_at_one_address_keep_their_names(record, build):

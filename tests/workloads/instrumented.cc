@@ -1,5 +1,6 @@
 /* instrumented MODE: calls whose counts, callers and times are known. Build it with
- * -finstrument-functions. Each `take_20_ms` is that long by the clock. */
+ * -finstrument-functions. Each `take_20_ms` prints its length in ns, since a busy machine adds to
+ * it. */
 #include "workload.h"
 
 #include <csetjmp>
@@ -22,10 +23,18 @@ PLAIN long long now_us()
     return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
 }
 
+PLAIN void print_time_since(long long start_us)
+{
+    printf("%lld\n", (now_us() - start_us) * 1000);
+}
+
 PLAIN void take_20_ms()
 {
-    for (long long end_us = now_us() + 20000; now_us() < end_us;)
+    long long start_us = now_us();
+
+    while (now_us() < start_us + 20000)
         continue;
+    print_time_since(start_us);
 }
 
 CALL void leaf()
@@ -90,7 +99,11 @@ CALL void planted()
     for (int i = 0; i < 10; i++)
         slow();
     take_20_ms();
+
+    long long start_us = now_us();
+
     chatty();
+    print_time_since(start_us);
 }
 
 CALL void jump(int depth)
@@ -144,9 +157,12 @@ CALL void *quit(void *argument)
 
 CALL void threads()
 {
+    long long start_us = now_us();
+
     for (int i = 0; i < 5; i++)
         pthread_join(start_thread_or_die(quit, nullptr), nullptr);
     take_20_ms();
+    print_time_since(start_us);
     exit(0);
 }
 
