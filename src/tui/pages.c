@@ -5,7 +5,7 @@
 #include "tui/actions.h"
 
 enum {
-    HELP_TERM_WIDTH = 19,
+    HELP_TERM_WIDTH = 21,
     NOTICE_TERM_WIDTH = 2,
     FACT_TERM_WIDTH = 10,
 };

@@ -174,7 +174,7 @@ static int make_roots(void **state)
     assert_non_null(mkdtemp(roots->host));
 
     char *root = make_way(roots, "root/");
-    struct debug_path module = {open(root, O_PATH | O_CLOEXEC), "/opt/app"};
+    struct debug_path module = {.root_fd = open(root, O_PATH | O_CLOEXEC), .text = "/opt/app"};
 
     debug_places_init(&roots->places, NULL, 0);
     roots->origin = (struct debug_origin){module, module, &roots->places};
