@@ -1,6 +1,8 @@
 /* The parsers of text from a target: its JIT map, and what /proc says of it. */
 #include "fuzz.h"
 
+#include <ctype.h>
+
 #include "collect/descriptor_text.h"
 #include "sampler/descriptor_names.h"
 #include "sampler/procfs.h"
@@ -14,7 +16,7 @@ void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
 
     for (const char *next; line < end && (next = memchr(line, '\n', (size_t)(end - line)));
          line = next + 1) {
-        uint64_t address = strtoull(memchr("0123456789abcdef", *line, 16) ? line : "0", NULL, 16);
+        uint64_t address = strtoull(isxdigit((unsigned char)*line) ? line : "0", NULL, 16);
         const struct jit_entry *entry;
 
         jit_map_add_line(&map, line, (size_t)(next - line), 0);
