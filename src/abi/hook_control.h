@@ -35,13 +35,12 @@ struct hook_request {
 
 struct hook_control {
     uint32_t version; /* of the pool */
-    /* Unless 0, the next hooked call has something to attend to. dprof sets it after `request`. */
+    /* Unless 0, the next hooked call has something to attend to. dprof sets it after `request`,
+     * and writes nothing else. Sleeping hooks read only it and `state`, in one cache line. */
     uint32_t doorbell;
-    struct hook_request request;
-
-    /* The hooks alone write the rest. */
     uint32_t state;
-    uint32_t failure;      /* of the latest waking */
+    uint32_t failure; /* of the latest waking */
+    struct hook_request request;
     uint32_t filter_count; /* seccomp filters under which waking is known to do no harm */
     uint8_t is_preloaded;
     uint8_t is_redirected; /* calls reach a library that isn't preloaded */

@@ -10,6 +10,12 @@
 
 #define OUT_OF_LINE static __attribute__((noinline))
 
+/* Whether the call can jump straight to the allocator. */
+static inline __attribute__((always_inline)) bool passes_over(size_t stratum, size_t size_bytes)
+{
+    return process_is_resting() || heap_skips(locals.direct, stratum, size_bytes);
+}
+
 OUT_OF_LINE void *malloc_slowly(size_t size_bytes, size_t stratum)
 {
     bool is_nested = heap_enter();
@@ -23,7 +29,7 @@ HOOK void *malloc(size_t size_bytes)
 {
     size_t stratum = HEAP_STRATUM();
 
-    if (heap_skips(locals.direct, stratum, size_bytes))
+    if (passes_over(stratum, size_bytes))
         return allocator.malloc(size_bytes);
     return malloc_slowly(size_bytes, stratum);
 }
@@ -42,8 +48,7 @@ HOOK void *calloc(size_t count, size_t size_bytes)
     size_t stratum = HEAP_STRATUM();
     size_t all_bytes;
 
-    if (!__builtin_mul_overflow(count, size_bytes, &all_bytes) &&
-        heap_skips(locals.direct, stratum, all_bytes))
+    if (!__builtin_mul_overflow(count, size_bytes, &all_bytes) && passes_over(stratum, all_bytes))
         return allocator.calloc(count, size_bytes);
     return calloc_slowly(count, size_bytes, stratum);
 }
@@ -100,7 +105,7 @@ HOOK void *realloc(void *old, size_t size_bytes)
 {
     size_t stratum = HEAP_STRATUM();
 
-    if (size_bytes && !marks_may_have(old) && heap_skips(locals.direct, stratum, size_bytes))
+    if (size_bytes && !marks_may_have(old) && passes_over(stratum, size_bytes))
         return allocator.realloc(old, size_bytes);
     return realloc_slowly(old, size_bytes, stratum);
 }

@@ -22,7 +22,7 @@ enum {
 };
 
 struct process process;
-struct hook_control control = {.version = POOL_VERSION, .doorbell = 1};
+_Alignas(16) struct hook_control control = {.version = POOL_VERSION, .doorbell = 1};
 HOOK extern struct hook_control exported __asm__(HOOK_CONTROL_SYMBOL)
     __attribute__((alias("control")));
 

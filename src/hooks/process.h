@@ -51,6 +51,12 @@ static inline bool process_wants(uint32_t flag)
     return SHARED_LOAD(control.doorbell) && process_is_awake() && (process.wanted & flag);
 }
 
+/* Whether the hooks sleep and have nothing to see to, so that a call can simply be passed on. */
+static inline bool process_is_resting(void)
+{
+    return SHARED_ACQUIRE(control.state) == HOOKS_ASLEEP && !SHARED_LOAD(control.doorbell);
+}
+
 /* For the length of something that one thread does, where order across threads doesn't matter. */
 static inline uint64_t process_loose_stamp(void)
 {
