@@ -64,7 +64,18 @@ static void check_keeper(struct pool_header *header)
                                     __ATOMIC_RELAXED);
 }
 
+static void nap(void)
+{
+    KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
+                NULL);
+}
+
 /* Once one thread has given up, none waits again until dprof shows life. */
+static bool is_worth_waiting(const struct pool_header *header, uint32_t heartbeat)
+{
+    return SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 && !pool_is_stopped(header);
+}
+
 static uint32_t wait_for_chunk(const struct pool *pool)
 {
     struct pool_header *header = pool->header;
@@ -72,10 +83,8 @@ static uint32_t wait_for_chunk(const struct pool *pool)
     uint32_t number = pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
     int64_t give_up_ms = number ? 0 : now_ms() + PATIENCE_MS;
 
-    while (!number && SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 &&
-           !pool_is_stopped(header)) {
-        KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
-                    NULL);
+    while (!number && is_worth_waiting(header, heartbeat)) {
+        nap();
         if (heartbeat != SHARED_LOAD(header->heartbeat)) {
             heartbeat = SHARED_LOAD(header->heartbeat);
             give_up_ms = now_ms() + PATIENCE_MS;
@@ -98,6 +107,23 @@ uint32_t buffer_take_chunk(const struct buffer *buffer)
 uint32_t buffer_take_spare_chunk(const struct buffer *buffer)
 {
     return pool_take(buffer->pool->taken_chunks, count_ordinary_chunks(buffer->pool) / 2);
+}
+
+/* Such chunks may fill their half for good, so a thread waits in vain only once. */
+uint32_t buffer_take_lasting_chunk(struct buffer *buffer, const struct pool *pool)
+{
+    uint32_t number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
+
+    if (number || !buffer->waits || buffer->has_waited_in_vain)
+        return number;
+    for (int64_t give_up_ms = now_ms() + PATIENCE_MS;
+         !number && now_ms() < give_up_ms &&
+         is_worth_waiting(pool->header, SHARED_LOAD(pool->header->heartbeat));) {
+        nap();
+        number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
+    }
+    buffer->has_waited_in_vain = !number;
+    return number;
 }
 
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release)

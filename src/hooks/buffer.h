@@ -16,9 +16,10 @@ struct buffer {
     struct pool_chunk *chunk;
     uint32_t used_bytes;
     uint32_t ticket;
-    bool is_in_reserve; /* the chunk is one of those that are kept for releases */
-    bool waits;         /* for room, while dprof is alive */
-    bool has_paths;     /* a table of them, which dprof takes back along with the chunk */
+    bool is_in_reserve;      /* the chunk is one of those that are kept for releases */
+    bool waits;              /* for room, while dprof is alive */
+    bool has_waited_in_vain; /* for a lasting chunk */
+    bool has_paths;          /* a table of them, which dprof takes back along with the chunk */
 };
 
 /* Takes a slot. Returns false if none is free. */
@@ -30,6 +31,9 @@ void buffer_settle_claim(struct buffer *buffer);
 /* Both return 1 + the index of a chunk, or 0. The second takes one only if many are free. */
 uint32_t buffer_take_chunk(const struct buffer *buffer);
 uint32_t buffer_take_spare_chunk(const struct buffer *buffer);
+/* The same for a chunk that stays with the process. It comes from the lower half of the pool, so
+ * that such chunks can't starve the records. */
+uint32_t buffer_take_lasting_chunk(struct buffer *buffer, const struct pool *pool);
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release);
 
 /* Records are written between this and buffer_end. Returns false once dprof has stopped.

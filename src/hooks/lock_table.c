@@ -62,8 +62,7 @@ struct lock_entry *lock_table_search(const volatile void *lock)
     return find_place(lock, &word) ? lock_table_entry(word) : NULL;
 }
 
-/* Entries come from the lower half of the pool, so that they can't starve the records. */
-static bool provide_chunk(uint32_t index)
+static bool provide_chunk(struct buffer *buffer, uint32_t index)
 {
     const struct pool *pool = SHARED_ACQUIRE(process.pool);
     struct lock_entry **place = &lock_table->chunks[index / LOCK_ENTRIES_PER_CHUNK];
@@ -72,7 +71,7 @@ static bool provide_chunk(uint32_t index)
     if (old && old != retired_chunk)
         return true;
 
-    uint32_t number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
+    uint32_t number = buffer_take_lasting_chunk(buffer, pool);
 
     if (!number)
         return false;
@@ -91,7 +90,7 @@ static void give_back(uint32_t index)
 }
 
 /* Returns 1 + its index, or 0. */
-static uint32_t take_entry(bool is_urgent)
+static uint32_t take_entry(struct thread *thread, bool is_urgent)
 {
     uint32_t limit = process.pool->chunk_count / POOL_SHARE_DIVISOR * LOCK_ENTRIES_PER_CHUNK;
 
@@ -104,7 +103,7 @@ static uint32_t take_entry(bool is_urgent)
     if (!number)
         return 0;
     __atomic_fetch_add(&lock_table->taken_count, 1, __ATOMIC_RELAXED);
-    if (provide_chunk(number - 1))
+    if (provide_chunk(&thread->buffer, number - 1))
         return number;
     give_back(number - 1);
     return 0;
@@ -213,9 +212,9 @@ static void add(struct thread *thread, const struct arch_frame *frame, const vol
     uintptr_t address = (uintptr_t)lock;
     struct dl_find_object found;
     bool is_static = _dl_find_object((void *)address, &found) == 0;
-    uint32_t number =
-        take_entry(occasion == OCCASION_WAIT ||
-                   (is_static && SHARED_LOAD(lock_table->taken_count) < LOCK_STATIC_ENTRIES));
+    uint32_t number = take_entry(
+        thread, occasion == OCCASION_WAIT ||
+                    (is_static && SHARED_LOAD(lock_table->taken_count) < LOCK_STATIC_ENTRIES));
 
     if (!number)
         return;
@@ -241,7 +240,7 @@ static void add(struct thread *thread, const struct arch_frame *frame, const vol
 
 static void add_other(struct thread *thread, const struct arch_frame *frame)
 {
-    uint32_t number = take_entry(true);
+    uint32_t number = take_entry(thread, true);
     struct lock_entry *none = NULL;
 
     if (!number)

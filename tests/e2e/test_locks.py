@@ -73,6 +73,11 @@ def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     assert locks(snapshot, "lock-sites")["made in site_late"]["locks"] == 1001
 
 
+def test_exact_waits_for_room_for_a_first_lock(record, build):
+    report = record("--exact", "--buffer", "1M", "--", build("lock_counts"), "flood").report("locks")
+    assert (report["dropped"], sum(row["acquired"] for row in report["rows"])) == (0, 20)
+
+
 @both_word_sizes
 @pytest.mark.parametrize("flags", [(), ("-fexceptions",)], ids=["jumps", "unwinds"])
 def test_cancelled_waits_end_and_release(record, build, bits, flags):

@@ -3,6 +3,7 @@
 #include "sites.h"
 
 #include <semaphore.h>
+#include <sys/wait.h>
 #include <threads.h>
 
 enum {
@@ -204,13 +205,28 @@ static void run_cancel(char **unused)
     usleep(900000);
 }
 
+/* Each child takes its first lock right after a flood of records. */
+static void run_flood(char **unused)
+{
+    (void)unused;
+    for (int child = 0; child < 20; child++) {
+        if (fork() == 0) {
+            for (int i = 0; i < ROUNDS; i++) {
+                void *volatile block = malloc(1);
+
+                free(block);
+            }
+            _exit(pthread_mutex_lock(&plain));
+        }
+        CHECK(wait(NULL) > 0);
+    }
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"kinds", run_kinds},
-                                        {"reuse", run_reuse},
-                                        {"frames", run_frames},
-                                        {"million", run_million},
-                                        {"cancel", run_cancel}};
+    static const struct mode modes[] = {{"kinds", run_kinds},   {"reuse", run_reuse},
+                                        {"frames", run_frames}, {"million", run_million},
+                                        {"cancel", run_cancel}, {"flood", run_flood}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));
