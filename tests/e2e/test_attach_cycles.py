@@ -17,6 +17,8 @@ from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools
 from harness import free_port, is_listening, nginx_command, wait_for
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
+# The hooks map 1 MiB for each of a program's heaps at its first block, which the first cycles can miss.
+FIRST_USE_KIB = 5 * 1024
 SCRIPT = """if True:
     import json, os, signal, threading, zlib
     over, sums, out = threading.Event(), set(), os.open(os.devnull, os.O_WRONLY)
@@ -133,7 +135,7 @@ def test_nothing_changes_or_grows(record, pid, kills):
     cycle(record, pid, 0.05)
     assert linkage(pid) == untouched and not pools(pid) and not is_traced(pid)
     later = footprint(pid)
-    assert later[0] <= fds and later[1] <= size_kib + 2048 and later[2] <= resident_kib + 512
+    assert later[0] <= fds and later[1] <= size_kib + FIRST_USE_KIB and later[2] <= resident_kib + 512
 
 
 @pytest.mark.parametrize("mode", ["malloc", "epoll"])
