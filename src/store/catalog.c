@@ -246,3 +246,11 @@ bool catalog_set_thread_facts(struct catalog *catalog, uint32_t thread, struct t
     *known = facts;
     return true;
 }
+
+uint32_t catalog_add_other_thread(struct catalog *catalog)
+{
+    uint32_t id = catalog_intern(catalog, TABLE_THREAD, &(struct thread_def){.start_ns = 1});
+
+    catalog_set_thread_name(catalog, id, catalog_add_string(catalog, MARKER_OTHER));
+    return id;
+}

@@ -185,6 +185,7 @@ uint32_t catalog_add_string(struct catalog *catalog, const char *text);
 uint32_t catalog_add_module(struct catalog *catalog, const char *path, const char *build_id,
                             enum module_kind kind, uint32_t variant);
 uint32_t catalog_add_frame(struct catalog *catalog, uint32_t module, uint64_t offset);
+uint32_t catalog_add_other_thread(struct catalog *catalog);
 uint32_t catalog_add_marker_frame(struct catalog *catalog, const char *marker);
 uint32_t catalog_add_stack(struct catalog *catalog, uint32_t parent, uint32_t frame);
 

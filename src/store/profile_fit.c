@@ -154,9 +154,11 @@ static uint32_t fold_object(struct catalog_copy *copy, struct series_def series)
     return catalog_intern(copy->to, TABLE_OBJECT, &folded);
 }
 
-/* The series that takes a light one's cells, or 0 for kinds that can't be added together. */
-static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_thread)
+/* The series that takes a light one's cells, or 0 for kinds that can't be added together. As the
+ * catalog fills, it admits no more threads, and then no more series of those that it has. */
+static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, size_t budget_bytes)
 {
+    size_t used_bytes = catalog_bytes(copy->to);
     struct series_def series = *catalog_series(copy->from, id);
     enum metric_kind kind = metric_get(series.metric)->kind;
 
@@ -164,17 +166,19 @@ static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, bool keeps_t
         return catalog_copy_entry(copy, TABLE_SERIES, id);
     if (kind == KIND_LEVEL || kind == KIND_SPAN)
         return 0;
-    if (keeps_thread) {
-        series.thread = catalog_copy_entry(copy, TABLE_THREAD, series.thread);
-    } else if (series.thread) {
-        series.thread = catalog_intern(copy->to, TABLE_THREAD, &(struct thread_def){.start_ns = 1});
-        catalog_set_thread_name(copy->to, series.thread,
-                                catalog_add_string(copy->to, MARKER_OTHER));
-    }
     if (series.stack)
         series.stack =
             catalog_add_stack(copy->to, 0, catalog_add_marker_frame(copy->to, MARKER_OTHER));
     series.object = series.object || series.metric == METRIC_WAIT ? fold_object(copy, series) : 0;
+    if (!series.thread)
+        return catalog_intern(copy->to, TABLE_SERIES, &series);
+    series.thread =
+        used_bytes < budget_bytes * 5 / 8
+            ? catalog_copy_entry(copy, TABLE_THREAD, series.thread)
+            : catalog_find(copy->to, TABLE_THREAD, catalog_thread(copy->from, series.thread));
+    if (!series.thread ||
+        (used_bytes >= budget_bytes * 3 / 4 && !catalog_find(copy->to, TABLE_SERIES, &series)))
+        series.thread = catalog_add_other_thread(copy->to);
     return catalog_intern(copy->to, TABLE_SERIES, &series);
 }
 
@@ -210,14 +214,10 @@ static void fold(struct profile *profile, size_t budget_bytes)
             continue;
 
         uint32_t id = ranks[i].series;
-        uint32_t thread = catalog_series(&old, id)->thread;
-        size_t used_bytes = catalog_bytes(&profile->catalog);
-        bool keeps_thread = used_bytes < budget_bytes * 5 / 8 ||
-                            catalog_find(copy.to, TABLE_THREAD, catalog_thread(&old, thread));
-        bool is_kept = used_bytes < budget_bytes / 2;
+        bool is_kept = catalog_bytes(&profile->catalog) < budget_bytes / 2;
 
         new_ids[id] = is_kept ? catalog_copy_entry(&copy, TABLE_SERIES, id)
-                              : fold_series(&copy, id, keeps_thread);
+                              : fold_series(&copy, id, budget_bytes);
         has_folded |= !is_kept;
     }
     catalog_copy_reset(&copy);
@@ -239,9 +239,12 @@ static void fold(struct profile *profile, size_t budget_bytes)
                             "time; raise it, or narrow with --from and --to");
 }
 
+/* A table that doubles can take a fold past its aim, which must not bring on another at once. */
 void profile_fit(struct profile *profile)
 {
-    if (catalog_bytes(&profile->catalog) > catalog_budget_bytes(profile))
+    if (catalog_bytes(&profile->catalog) >
+        MAX(catalog_budget_bytes(profile),
+            MIN(profile->renewed_bytes, catalog_budget_bytes(profile)) * 5 / 4))
         fold(profile, catalog_budget_bytes(profile));
     if (profile->history_bytes <= history_budget_bytes(profile))
         return;

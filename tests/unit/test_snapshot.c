@@ -343,6 +343,48 @@ TEST(light_stacks_fold_with_totals_intact)
     assert_fits((struct shape){5, 6000, 8, 5000, 100000}, true);
 }
 
+/* Each thread has a series of every metric, and folding them saves nothing until it drops the
+ * thread. */
+TEST(a_stream_of_threads_is_folded_seldom)
+{
+    static const uint32_t metrics[] = {METRIC_CPU,          METRIC_ALLOC_COUNT, METRIC_ALLOC_BYTES,
+                                       METRIC_SHORT_LIVED,  METRIC_IO_COUNT,    METRIC_IO_BYTES,
+                                       METRIC_IO_TIME,      METRIC_LOCK_WAIT,   METRIC_LOCK_BLAME,
+                                       METRIC_LOCK_RELEASED};
+    const uint32_t tick_count = 1000;
+    const size_t cap_bytes = 4 << 20;
+    struct profile profile;
+    cell_vec cells = {0};
+    uint64_t seed = 6;
+    int64_t cpu_ns = 0;
+
+    profile_init(&profile, cap_bytes, TIME_RANGE_ALL);
+    for (uint32_t tick = 0; tick < tick_count; tick++) {
+        cells.count = 0;
+        for (uint32_t tid = tick * 10 + 1; tid <= tick * 10 + 10; tid++) {
+            uint32_t thread = catalog_intern(&profile.catalog, TABLE_THREAD,
+                                             &(struct thread_def){.pid = 1, .tid = tid});
+
+            for (size_t i = 0; i < ARRAY_COUNT(metrics); i++) {
+                uint32_t series =
+                    catalog_intern(&profile.catalog, TABLE_SERIES,
+                                   &(struct series_def){.metric = metrics[i], .thread = thread});
+                int64_t value = 1 + (int64_t)random_below(&seed, 1000);
+
+                vec_push(&cells, (struct cell){series, 0, value});
+                cpu_ns += metrics[i] == METRIC_CPU ? value : 0;
+            }
+        }
+        profile_add_tick(&profile, tick * TICK_NS, (tick + 1) * TICK_NS, &cells);
+        profile_fit(&profile);
+        assert_in_range(catalog_bytes(&profile.catalog), 1, cap_bytes / 4);
+    }
+    assert_in_range(profile.generation, 1, tick_count / 20);
+    assert_int_equal(profile.metric_totals[METRIC_CPU], cpu_ns);
+    vec_free(&cells);
+    profile_free(&profile);
+}
+
 int run_snapshot_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -353,6 +395,7 @@ int run_snapshot_tests(void)
         cmocka_unit_test(damage_at_any_byte_spares_what_precedes_it),
         cmocka_unit_test(history_coarsens_with_totals_intact),
         cmocka_unit_test(light_stacks_fold_with_totals_intact),
+        cmocka_unit_test(a_stream_of_threads_is_folded_seldom),
     };
 
     return cmocka_run_group_tests_name("snapshot", tests, NULL, NULL);
