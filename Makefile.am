@@ -77,6 +77,7 @@ libdprof_a_SOURCES = \
 	src/collect/hook_stacks.c src/collect/hook_stacks.h \
 	src/collect/hook_switch.c src/collect/hook_switch.h \
 	src/collect/hooked.h \
+	src/collect/hooked_crowd.c \
 	src/collect/hooked_events.c \
 	src/collect/hooked_io.c \
 	src/collect/hooked_lock.h \

@@ -226,6 +226,7 @@ void hook_feed_stop(struct hook_feed *feed)
 static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *copy)
 {
     thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
+    thread->site_id = catalog_copy_entry(copy, TABLE_THREAD, thread->site_id);
     thread->site = 0;
     thread->stack.resolved_count = 0;
     hooked_paths_copy_ids(&thread->paths, copy);
@@ -317,6 +318,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         hooked_poll_locks(feed, process, end_ns);
         hooked_check_process(feed, process);
     }
+    hooked_thin_crowd(feed);
     tidy_pools(feed, end_ns);
     if (hooked_wants(feed, HOOK_WANTS_HEAP))
         resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);

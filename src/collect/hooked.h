@@ -71,10 +71,12 @@ struct hooked_thread {
     bool has_ended;
     struct hooked_process *process;
     struct hooked_stack stack;
-    uint32_t site; /* of that stack, or 0 if it has changed */
-    uint32_t id;   /* in the lasting catalog */
+    uint32_t site;    /* of that stack, or 0 if it has changed */
+    uint32_t id;      /* in the lasting catalog */
+    uint32_t site_id; /* the thread that its sites have: that one, or "[other]" */
     pid_t tid;
     size_t index;
+    uint64_t met_ns;     /* if it is in "[other]" */
     uint64_t checked_ns; /* when it was last known to live */
     struct heap_estimate estimate;
     uint32_t ticket;
@@ -132,6 +134,8 @@ struct hook_feed {
     struct hooked_rings rings;
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
+    uint32_t admitted_count; /* of threads with sites of their own, lately */
+    bool was_crowded;
     double ns_per_stamp;
     uint64_t reached_stamp; /* up to which records have been applied */
     bool is_caught_up;      /* that was the present, at the last round */
@@ -165,6 +169,12 @@ static inline uint64_t hooked_to_ns(const struct hook_feed *feed, uint64_t stamp
 
 /* hooked_roster.c: finds new pools, processes and threads. Returns whether there were any. */
 bool hooked_discover(struct hook_feed *feed);
+/* Sets a new thread's `site_id`. */
+void hooked_admit(struct hook_feed *feed, struct hooked_thread *thread);
+/* Gives it sites of its own from now on. */
+void hooked_single_out(struct hook_feed *feed, struct hooked_thread *thread);
+/* Does that for those that have lasted, once a tick. */
+void hooked_thin_crowd(struct hook_feed *feed);
 /* Sets `has_ended` if the thread has. Without `is_thorough` it may leave that for later. */
 void hooked_check_thread(struct hook_feed *feed, struct hooked_thread *thread, bool is_thorough);
 /* For one that has ended and has no more records. It moves the last thread into its place. */

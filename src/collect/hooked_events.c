@@ -23,7 +23,7 @@ uint32_t hooked_site_of(struct hook_feed *feed, struct hooked_thread *thread)
 {
     if (!thread->site)
         thread->site = lasting_site(
-            &feed->recorder->lasting, thread->id,
+            &feed->recorder->lasting, thread->site_id,
             hooked_stack_resolve(&thread->stack, &thread->process->code, feed->recorder));
     return thread->site;
 }
@@ -232,7 +232,7 @@ uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *
     struct lasting *lasting = &feed->recorder->lasting;
     uint32_t frame = catalog_add_marker_frame(&lasting->catalog, marker);
 
-    return lasting_site(lasting, thread->id, catalog_add_stack(&lasting->catalog, 0, frame));
+    return lasting_site(lasting, thread->site_id, catalog_add_stack(&lasting->catalog, 0, frame));
 }
 
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread)

@@ -16,7 +16,7 @@ struct hooked_lock {
     uint32_t site;        /* with the object alone */
     size_t index;
     bool is_touched;   /* it has cells in the open tick */
-    struct map users;  /* threads' ids */
+    struct map users;  /* from a thread's id to its ticket, in the low half */
     uint64_t users_ns; /* when those were last all written */
 
     /* The least and the longest of the open tick, in ns; the least is 0 while there is none. */

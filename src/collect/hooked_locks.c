@@ -109,20 +109,28 @@ void hooked_use_lock(struct hook_feed *feed, struct hooked_thread *thread)
         return;
     if (lock->users.count == MAX_USERS)
         map_free(&lock->users);
-    map_put(&lock->users, thread->id, true);
+    map_put(&lock->users, thread->id, UINT64_C(1) << 32 | thread->ticket);
     lock->users_ns = lock->users_ns ? lock->users_ns : feed->tick_start_ns + 1;
     if (!feed->sampler->is_paused)
         add_user(feed, lock, thread->id);
 }
 
-static void restate_users(struct hook_feed *feed, struct hooked_lock *lock)
+static void restate_users(struct hook_feed *feed, const struct hooked_process *process,
+                          struct hooked_lock *lock)
 {
+    struct map old = lock->users;
+
     if (feed->tick_start_ns < lock->users_ns + USERS_INTERVAL_NS)
         return;
     lock->users_ns = feed->tick_start_ns;
-    for (size_t i = 0; i < lock->users.capacity; i++)
-        if (lock->users.slots[i].value)
-            add_user(feed, lock, (uint32_t)lock->users.slots[i].key);
+    lock->users = (struct map){0};
+    for (size_t i = 0; i < old.capacity; i++) {
+        if (!old.slots[i].value || !map_get(&process->threads, (uint32_t)old.slots[i].value))
+            continue;
+        add_user(feed, lock, (uint32_t)old.slots[i].key);
+        map_put(&lock->users, old.slots[i].key, old.slots[i].value);
+    }
+    map_free(&old);
 }
 
 static void write_range(struct hook_feed *feed, const struct hooked_lock *lock,
@@ -135,8 +143,8 @@ static void write_range(struct hook_feed *feed, const struct hooked_lock *lock,
     range[0] = range[1] = 0;
 }
 
-static void write_counts(struct hook_feed *feed, struct hooked_lock *lock,
-                         const struct lock_entry *now)
+static void write_counts(struct hook_feed *feed, const struct hooked_process *process,
+                         struct hooked_lock *lock, const struct lock_entry *now)
 {
     struct hook_ledger *ledger = &feed->ledger;
     struct lock_entry old = lock->known;
@@ -146,7 +154,7 @@ static void write_counts(struct hook_feed *feed, struct hooked_lock *lock,
         now->acquired != old.acquired || now->released != old.released || now->failed != old.failed;
     if (!lock->is_touched || feed->sampler->is_paused)
         return;
-    restate_users(feed, lock);
+    restate_users(feed, process, lock);
     lock->is_touched = false;
     hook_ledger_put(ledger, METRIC_LOCK_ACQUIRED, lock->origin_site, 0,
                     (int64_t)(now->acquired - old.acquired));
@@ -195,7 +203,7 @@ static void finish_lock(struct hook_feed *feed, struct hooked_process *process,
                         struct hooked_lock *lock, const struct lock_entry *last)
 {
     hooked_settle_blame(feed, lock, true);
-    write_counts(feed, lock, last);
+    write_counts(feed, process, lock, last);
     free_lock(&process->locks, lock);
 }
 
@@ -269,7 +277,7 @@ void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, u
                 now.since ? now.since : feed->reached_stamp, end_ns);
             lock->is_touched = true;
         }
-        write_counts(feed, lock, &now);
+        write_counts(feed, process, lock, &now);
     }
 }
 

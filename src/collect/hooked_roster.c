@@ -143,6 +143,7 @@ static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct 
                                .tid = ids.tid,
                                .ticket = SHARED_LOAD(cursor.slot->ticket),
                                .index = feed->threads.count};
+    hooked_admit(feed, thread);
     map_put(&process->threads, thread->ticket, (uintptr_t)thread);
     vec_push(&feed->threads, thread);
 }

@@ -112,9 +112,9 @@ void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread)
         lock->found_owner = (pid_t)record->address;
     lock->is_touched = true;
     if (!feed->sampler->is_paused)
-        hook_ledger_add(&feed->ledger, METRIC_LOCK_CONTENDED,
-                        lasting_object_site(&feed->recorder->lasting, thread->id, 0, lock->object),
-                        0, 1);
+        hook_ledger_add(
+            &feed->ledger, METRIC_LOCK_CONTENDED,
+            lasting_object_site(&feed->recorder->lasting, thread->site_id, 0, lock->object), 0, 1);
 }
 
 static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *thread)
@@ -155,7 +155,7 @@ static uint32_t find_holder(struct hook_feed *feed, struct hooked_thread *thread
     uint32_t frame =
         hooked_code_frame(&thread->process->code, feed->recorder, thread->record.fields.address);
 
-    return frame ? lasting_site(lasting, thread->id,
+    return frame ? lasting_site(lasting, thread->site_id,
                                 catalog_add_stack(&lasting->catalog,
                                                   catalog_series(&lasting->catalog, site)->stack,
                                                   frame))
@@ -292,6 +292,8 @@ void hooked_settle_wait(struct hook_feed *feed, struct hooked_thread *thread, ui
     pay_wait(feed, wait, hooked_find_lock(thread->process, wait->serial), feed->reached_stamp,
              false);
     if (feed->is_caught_up && !thread->has_record && !feed->sampler->is_paused &&
-        is_in_cycle(feed, thread))
+        is_in_cycle(feed, thread)) {
+        hooked_single_out(feed, thread);
         hooked_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_stamp, end_ns);
+    }
 }

@@ -165,6 +165,7 @@ void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grou
     map_free(&work.id_of_key);
 }
 
+/* "[other]" has no id, and the threads that it stands for say themselves that they use a lock. */
 static void count_threads(const struct query_engine *engine, lock_sum_vec *sums, const u32_vec *ids)
 {
     struct map pairs = {0};
@@ -173,8 +174,9 @@ static void count_threads(const struct query_engine *engine, lock_sum_vec *sums,
         const struct series_def *series = catalog_series(&engine->profile->catalog, id);
         uint64_t pair = (uint64_t)ids->items[id] << 32 | series->thread;
 
-        if (ids->items[id] && series->thread && engine->sums.values.items[id] &&
-            metric_get(series->metric)->kind == KIND_SUM && !map_get(&pairs, pair)) {
+        if (ids->items[id] && catalog_thread(&engine->profile->catalog, series->thread)->tid &&
+            engine->sums.values.items[id] && metric_get(series->metric)->kind == KIND_SUM &&
+            !map_get(&pairs, pair)) {
             map_put(&pairs, pair, true);
             sums->items[ids->items[id] - 1].thread_count++;
         }

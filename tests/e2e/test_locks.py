@@ -73,6 +73,17 @@ def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     assert locks(snapshot, "lock-sites")["made in site_late"]["locks"] == 1001
 
 
+def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
+    snapshot = record("--exact", "--", build("lock_counts"), "crowd")
+    report = snapshot.report("threads", "--metric", "alloc-count", "--filter", "visit")
+    most = {row["name"]: row["total"] for row in reversed(report["rows"])}
+    assert report["total"] == 4400 and most["[other]"] > 500 and most["lock_counts"] > 300
+    assert any("threads start too often" in notice for notice in report["notices"])
+    assert locks(snapshot)["plain"]["threads"] == 4001
+    (later,) = snapshot.rows("locks", "--from", f"{snapshot.info()['duration_ns'] // 10**6 - 3500}ms")
+    assert later["threads"] == 1
+
+
 def test_exact_waits_for_room_for_a_first_lock(record, build):
     report = record("--exact", "--buffer", "1M", "--", build("lock_counts"), "flood").report("locks")
     assert (report["dropped"], sum(row["acquired"] for row in report["rows"])) == (0, 20)

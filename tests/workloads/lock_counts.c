@@ -222,11 +222,32 @@ static void run_flood(char **unused)
     }
 }
 
+static void *visit(void *count)
+{
+    for (int i = 0; i < *(int *)count; i++) {
+        void *volatile block = malloc(1);
+
+        free(block);
+        CHECK(!pthread_mutex_lock(&plain) && !pthread_mutex_unlock(&plain));
+        usleep(i ? 10000 : 0);
+    }
+    return NULL;
+}
+
+/* 4,000 threads allocate and lock once each. The last one does so 400 times, for 4 s. */
+static void run_crowd(char **unused)
+{
+    (void)unused;
+    for (int i = 0; i <= 4000; i++)
+        join(start_thread_or_die(visit, &(int){i < 4000 ? 1 : 400}));
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"kinds", run_kinds},   {"reuse", run_reuse},
                                         {"frames", run_frames}, {"million", run_million},
-                                        {"cancel", run_cancel}, {"flood", run_flood}};
+                                        {"cancel", run_cancel}, {"flood", run_flood},
+                                        {"crowd", run_crowd}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));
