@@ -144,7 +144,6 @@ static void serve_requests(struct collector *collector)
     }
 }
 
-/* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
 /* The screen reads source files with no more rights than that. */
 static void record_user(struct collector *collector)
 {
@@ -160,6 +159,7 @@ static void record_user(struct collector *collector)
     free(text);
 }
 
+/* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
 static void close_tick(struct collector *collector, uint64_t end_ns)
 {
     struct recorder *recorder = &collector->recorder;

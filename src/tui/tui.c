@@ -13,6 +13,8 @@ struct loop {
     struct terminal terminal;
     struct model model;
     uint64_t next_refresh_ns;
+    uint64_t shown_end_ns;
+    bool is_starved; /* the last refresh found no new tick, so the next tick is shown at once */
 };
 
 bool tui_check(struct error *error)
@@ -61,12 +63,17 @@ static bool pull(struct loop *loop)
 
     model_pull(model);
 
+    const struct profile *profile = model->feed->profile;
     uint64_t now_ns = clock_now_ns();
+    bool has_news = profile->seen_end_ns != loop->shown_end_ns;
+    bool is_due = now_ns >= loop->next_refresh_ns || (loop->is_starved && has_news);
 
     /* The rows point into the profile, so they can't outlive its generation. */
-    if (now_ns < loop->next_refresh_ns && model->status.state == old_state &&
-        !model->status.message && model->generation == model->feed->profile->generation)
+    if (!is_due && model->status.state == old_state && !model->status.message &&
+        model->generation == profile->generation)
         return false;
+    loop->is_starved = !has_news;
+    loop->shown_end_ns = profile->seen_end_ns;
     model_refresh(model);
 
     uint64_t cost_ns = clock_now_ns() - now_ns;

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import shlex
 import signal
 import socket
@@ -184,6 +185,12 @@ class Snapshot:
 def has_in_order(stack, path):
     frames = iter(stack)
     return all(name in frames for name in path)
+
+
+def clock(text, label=""):
+    """The seconds that a screen shows after the label, or -1. A busy machine can skip any one reading."""
+    found = re.search(rf"{label} (\d\d):(\d\d)", text)
+    return int(found[1]) * 60 + int(found[2]) if found else -1
 
 
 class Terminal:

@@ -10,7 +10,7 @@ import pytest
 
 from attaching import (assert_unharmed, attach, detach, has_library, linkage, pools, record_late, start_patient,
                        status_of)
-from harness import AS_NOBODY, PATIENCE_S, run, state_of, wait_for
+from harness import AS_NOBODY, PATIENCE_S, clock, run, state_of, wait_for
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, only_sites, outstanding, stated, total
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
@@ -244,7 +244,7 @@ def test_the_key_a_attaches_and_rates_leave_out_the_time_without_hooks(dprof, pr
     target = start_patient(processes, "/usr/bin/python3", "-c", script)
     untouched = linkage(target.pid)
     screen = terminal([dprof, "top", "-p", target.pid])
-    assert "a attach" in screen.until("LIVE 00:02")
+    assert "a attach" in screen.until(lambda text: clock(text, "LIVE") >= 2)
     screen.press("4")
     screen.until("the key a")
     for _ in range(2):

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import snapshot_format as fmt
-from harness import SOURCE, Snapshot, run, state_of, wait_for
+from harness import SOURCE, Snapshot, clock, run, state_of, wait_for
 
 STORED = SOURCE / "tests/data/version-1.dprof"
 
@@ -22,11 +22,6 @@ def table(text):
 
 def names(text):
     return [line.split()[-2] for line in table(text)]
-
-
-def clock(text):
-    found = re.search(r"\d\d:(\d\d)", text)
-    return int(found[1]) if found else -1
 
 
 def samples(text):
@@ -47,7 +42,7 @@ def live(dprof, terminal, steady):
 
 def test_views(live, steady):
     text = live.text()
-    assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:0\d  last 10 s  \w+ \d+ Hz", text)
+    assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:\d\d  last 10 s  \w+ \d+ Hz", text)
     assert re.search(r"CPU +\d+% [▁-█]", text) and names(text)[0] == "major"
     for tab, expected in [("Threads", r"worker.*\n.*helper.*\n +0.0% .* steady"),
                           ("Modules", r"steady +/"),
@@ -201,7 +196,7 @@ def test_a_program_that_changes_phase(dprof, terminal, record, build):
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, backend):
     screen = terminal([dprof, "top", "--backend", backend, "--paused", "-p", steady.pid, "-o", "out"])
-    assert samples(screen.until(re.compile("PAUSED 00:01.*p starts it", re.S))) == 0
+    assert samples(screen.until(lambda text: clock(text, "PAUSED") >= 1 and "p starts it" in text)) == 0
     screen.press("M", "p")
     began = clock(screen.until(lambda text: "LIVE" in text and "major" in text))
     screen.until(lambda text: clock(text) >= began + 1)
@@ -306,7 +301,7 @@ def test_suspend_and_resume(dprof, terminal, steady):
 
 def test_record_shows_a_status_line(dprof, terminal, steady):
     screen = terminal(f"trap : INT; {dprof} record -p {steady.pid} -o out")
-    screen.until(lambda text: re.search(r"recording 00:01, [\d,]+ samples", text))
+    screen.until(lambda text: clock(text, "recording") >= 1 and re.search(r", [\d,]+ samples", text))
     screen.press("C-c")
     text = screen.until("exit status 0")
     assert "open it with: dprof replay out" in text and "recording" not in text

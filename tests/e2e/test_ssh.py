@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from harness import IS_ROOT, SOURCE, free_port, is_listening, run, state_of, wait_for
+from harness import IS_ROOT, SOURCE, clock, free_port, is_listening, run, state_of, wait_for
 
 
 @pytest.fixture
@@ -32,8 +32,7 @@ def ssh(processes, folder):
 def test_live_view_through_a_pipe(dprof, terminal, steady, ssh, folder):
     remote = shlex.quote(f"echo $$ > {folder}/pid; exec {dprof} record -p {steady.pid} -o -")
     screen = terminal(f"{ssh} 127.0.0.1 {remote} | {dprof} replay -")
-    screen.until(lambda text: "LIVE 00:01" in text and "major" in text)
-    screen.until("LIVE 00:03")
+    screen.until(lambda text: clock(text, "LIVE") >= 3 and "major" in text)
     # ssh reads the same terminal, and would take some of these if dprof let it.
     for tab in ["Threads", "Modules", "Tree", "Callers", "Flame", "History", "Lines", "Addresses",
                 "Functions"] * 2:
