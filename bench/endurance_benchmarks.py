@@ -84,6 +84,9 @@ def soak(folder):
             screen.quit()
         recorder.terminate()
         assert recorder.wait() == 0
-    for name in "web", "cache":
-        snapshot = Snapshot(DPROF, folder / f"{name}.dprof")
-        assert snapshot.info()["complete"] and sum(row["accepts"] or 0 for row in snapshot.rows("io")) > 10_000
+    for name, server in ("web", "the web server"), ("cache", "redis-server"):
+        snapshot, start = Snapshot(DPROF, folder / f"{name}.dprof", patience_s=600), time.monotonic()
+        assert snapshot.info()["complete"]
+        show(f"Opening those 30 minutes of {server}", f"{time.monotonic() - start:.1f} s", "",
+             f"a file of {snapshot.path.stat().st_size >> 20} MiB", "none", "")
+        assert sum(row["accepts"] or 0 for row in snapshot.rows("io")) > 10_000

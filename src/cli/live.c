@@ -10,7 +10,7 @@
 #include "query/overview.h"
 
 enum {
-    TALLY_CAP_BYTES = 16 << 20,
+    TALLY_CAP_BYTES = 2 << 20,
 };
 
 #define STATUS_INTERVAL_NS (500 * NS_PER_MS)

@@ -135,7 +135,6 @@ struct hook_feed {
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
     uint32_t admitted_count; /* of threads with sites of their own, lately */
-    bool was_crowded;
     double ns_per_stamp;
     uint64_t reached_stamp; /* up to which records have been applied */
     bool is_caught_up;      /* that was the present, at the last round */
@@ -169,12 +168,6 @@ static inline uint64_t hooked_to_ns(const struct hook_feed *feed, uint64_t stamp
 
 /* hooked_roster.c: finds new pools, processes and threads. Returns whether there were any. */
 bool hooked_discover(struct hook_feed *feed);
-/* Sets a new thread's `site_id`. */
-void hooked_admit(struct hook_feed *feed, struct hooked_thread *thread);
-/* Gives it sites of its own from now on. */
-void hooked_single_out(struct hook_feed *feed, struct hooked_thread *thread);
-/* Does that for those that have lasted, once a tick. */
-void hooked_thin_crowd(struct hook_feed *feed);
 /* Sets `has_ended` if the thread has. Without `is_thorough` it may leave that for later. */
 void hooked_check_thread(struct hook_feed *feed, struct hooked_thread *thread, bool is_thorough);
 /* For one that has ended and has no more records. It moves the last thread into its place. */
@@ -182,6 +175,13 @@ void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread);
 /* Removes the process if it has ended and has no threads, in the same way. */
 void hooked_check_process(struct hook_feed *feed, struct hooked_process *process);
 void hooked_free_all(struct hook_feed *feed);
+
+/* hooked_crowd.c: sets a new thread's `site_id`. */
+void hooked_admit(struct hook_feed *feed, struct hooked_thread *thread);
+/* Gives it sites of its own from now on. */
+void hooked_single_out(struct hook_feed *feed, struct hooked_thread *thread);
+/* Does that for those that have lasted, once a tick. */
+void hooked_thin_crowd(struct hook_feed *feed);
 
 /* hooked_events.c: applies the thread's record. */
 void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread);

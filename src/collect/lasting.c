@@ -3,7 +3,7 @@
 #include "collect/symbol_records.h"
 
 enum {
-    MIN_RENEWAL_BYTES = 4 << 20,
+    MIN_RENEWAL_BYTES = 2 << 20,
 };
 
 void lasting_init(struct lasting *lasting)

@@ -8,6 +8,8 @@ enum {
     CELLS_PER_RECORD = 4096,
     TICKS_PER_RESTATEMENT = 100,
     EPOCH_TARGET_BYTES = 8 << 20,
+    OLD_EPOCH_TICKS = 3000,
+    OLD_EPOCH_BYTES = 1 << 20,
 };
 
 static void put_record(struct tick_writer *writer, unsigned type)
@@ -52,6 +54,7 @@ void tick_writer_keyframe(struct tick_writer *writer)
     writer->changed_frames.count = writer->changed_threads.count = 0;
     writer->written_levels.count = 0;
     writer->epoch++;
+    writer->epoch_start_tick = writer->tick_count;
 
     put_record(writer, RECORD_KEYFRAME);
     for (size_t i = 0; i < writer->session.properties.count; i++)
@@ -347,9 +350,13 @@ void tick_writer_end(struct tick_writer *writer)
     put_record(writer, RECORD_END);
 }
 
+/* With a slow turnover of threads, memory would otherwise climb for hours before it levelled. */
 bool tick_writer_wants_keyframe(const struct tick_writer *writer)
 {
-    return catalog_bytes(&writer->catalog) > writer->epoch_limit_bytes;
+    bool is_old = writer->tick_count - writer->epoch_start_tick >= OLD_EPOCH_TICKS;
+
+    return catalog_bytes(&writer->catalog) >
+           MIN(writer->epoch_limit_bytes, is_old ? OLD_EPOCH_BYTES : SIZE_MAX);
 }
 
 bool tick_writer_is_full(const struct tick_writer *writer)

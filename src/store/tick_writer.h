@@ -28,6 +28,7 @@ struct tick_writer {
     cell_vec levels;     /* the latest reading of each */
     cell_vec written_levels;
     uint64_t tick_count;
+    uint64_t epoch_start_tick;
 };
 
 void tick_writer_init(struct tick_writer *writer);
@@ -58,7 +59,7 @@ void tick_writer_close_carried(struct tick_writer *writer);
 /* Marks the recording as complete. */
 void tick_writer_end(struct tick_writer *writer);
 
-/* Whether the epoch has grown enough that a keyframe should follow the open tick. */
+/* Whether the epoch has grown or aged enough that a keyframe should follow the open tick. */
 bool tick_writer_wants_keyframe(const struct tick_writer *writer);
 /* Whether more definitions or cells would take the open tick near what a reader refuses. */
 bool tick_writer_is_full(const struct tick_writer *writer);

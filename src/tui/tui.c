@@ -142,17 +142,20 @@ static bool wait_and_handle(struct loop *loop)
 bool tui_run(const struct feed *feed, const struct query *query, const struct view *view,
              struct error *error)
 {
-    struct loop loop = {0};
+    /* On the stack, it would be more than a profiler of dprof can copy. */
+    struct loop *loop = memory_zeroed(1, sizeof *loop);
+    bool is_open = terminal_open(&loop->terminal, error);
 
-    if (!terminal_open(&loop.terminal, error))
-        return false;
-    model_init(&loop.model, feed, query, view);
-    loop.model.width = loop.terminal.width;
-    for (bool has_changed = pull(&loop); !loop.model.is_quitting;
-         has_changed = wait_and_handle(&loop))
-        if (has_changed)
-            draw(&loop);
-    model_free(&loop.model);
-    terminal_close(&loop.terminal);
-    return true;
+    if (is_open) {
+        model_init(&loop->model, feed, query, view);
+        loop->model.width = loop->terminal.width;
+        for (bool has_changed = pull(loop); !loop->model.is_quitting;
+             has_changed = wait_and_handle(loop))
+            if (has_changed)
+                draw(loop);
+        model_free(&loop->model);
+        terminal_close(&loop->terminal);
+    }
+    free(loop);
+    return is_open;
 }

@@ -144,12 +144,12 @@ def go(process):
 
 
 class Snapshot:
-    def __init__(self, dprof, path):
-        self.dprof = dprof
+    def __init__(self, dprof, path, patience_s=PATIENCE_S):
+        self.dprof, self.patience_s = dprof, patience_s
         self.path = pathlib.Path(path)
 
     def output(self, command, *options):
-        return run(self.dprof, command, self.path, *options).stdout
+        return run(self.dprof, command, self.path, *options, timeout=self.patience_s).stdout
 
     def info(self, *options):
         return json.loads(self.output("info", "--format", "json", *options))

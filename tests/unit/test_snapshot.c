@@ -385,6 +385,40 @@ TEST(a_stream_of_threads_is_folded_seldom)
     profile_free(&profile);
 }
 
+/* Returns the number of epochs in twenty minutes. */
+static uint32_t count_epochs(uint32_t series_per_tick)
+{
+    struct tick_writer ticks;
+
+    tick_writer_init(&ticks);
+    for (uint32_t tick = 0; tick < 11999; tick++) {
+        for (uint32_t i = 0; i < series_per_tick; i++) {
+            struct thread_def thread = {.pid = tick + 1, .tid = i + 1};
+            struct series_def series = {.metric = METRIC_CPU,
+                                        .thread =
+                                            catalog_intern(&ticks.catalog, TABLE_THREAD, &thread)};
+
+            tick_writer_add(&ticks, series, 0, 1);
+        }
+        tick_writer_close_tick(&ticks, tick * TICK_NS, (tick + 1) * TICK_NS);
+        ticks.out.count = 0;
+        if (tick_writer_wants_keyframe(&ticks))
+            tick_writer_keyframe(&ticks);
+    }
+
+    uint32_t count = ticks.epoch;
+
+    tick_writer_free(&ticks);
+    return count;
+}
+
+static void an_epoch_that_grows_slowly_ends_after_five_minutes(void **state)
+{
+    (void)state;
+    assert_int_equal(count_epochs(0), 1);
+    assert_int_equal(count_epochs(6), 4);
+}
+
 int run_snapshot_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -396,6 +430,7 @@ int run_snapshot_tests(void)
         cmocka_unit_test(history_coarsens_with_totals_intact),
         cmocka_unit_test(light_stacks_fold_with_totals_intact),
         cmocka_unit_test(a_stream_of_threads_is_folded_seldom),
+        cmocka_unit_test(an_epoch_that_grows_slowly_ends_after_five_minutes),
     };
 
     return cmocka_run_group_tests_name("snapshot", tests, NULL, NULL);
