@@ -23,9 +23,9 @@ void hooked_admit(struct hook_feed *feed, struct hooked_thread *thread)
     thread->site_id = catalog_add_other_thread(&feed->recorder->lasting.catalog);
     thread->met_ns = clock_now_ns();
     tick_writer_add_notice(&feed->recorder->ticks,
-                           "threads start too often to keep apart, so what the hooks see in "
-                           "their first 0.2 s can go to the thread " MARKER_OTHER
-                           "; --thread and --pid miss that part");
+                           "threads start too often, so brief ones share the row " MARKER_OTHER
+                           ": what the hooks see in a thread's first 0.2 s can go there, and "
+                           "--thread and --pid miss that part");
 }
 
 static void move_site(struct lasting *lasting, uint32_t *site, uint32_t thread_id)

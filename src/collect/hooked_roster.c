@@ -258,6 +258,17 @@ static void free_thread(struct hook_feed *feed, struct hooked_thread *thread)
     free(thread);
 }
 
+/* A thread outlives its program's exec. One of a crowd has no row of its own, except for calls. */
+static void record_exit(struct hook_feed *feed, const struct hooked_thread *thread)
+{
+    const struct hooked_process *process = thread->process;
+
+    if ((thread->site_id == thread->id || feed->sees_calls) &&
+        !(process->is_replaced && is_alive((pid_t)process->owner.pid, thread->tid)))
+        recorder_end_lasting_thread(feed->recorder,
+                                    target_thread(&feed->sampler->target, thread->tid), thread->id);
+}
+
 void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)
 {
     struct hooked_process *process = thread->process;
@@ -266,6 +277,7 @@ void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)
     hooked_end_wait(feed, thread, 0);
     hooked_settle_hold(feed, thread, false);
     hooked_paths_end_table(feed, thread);
+    record_exit(feed, thread);
     pool_cursor_close(&thread->cursor);
     free_thread(feed, thread);
     hooked_check_process(feed, process);

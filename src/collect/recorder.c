@@ -55,7 +55,7 @@ struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *
             thread_memory_find(&recorder->recent_threads, pid, thread->tid);
 
         thread->catalog_start_ns =
-            met && !met->has_ended ? recorder->start_ns + met->def.start_ns : thread->start_ns;
+            met && !met->end_ns ? recorder->start_ns + met->def.start_ns : thread->start_ns;
     }
     return make_key(recorder, pid, thread->tid, thread->catalog_start_ns);
 }
@@ -81,16 +81,39 @@ uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampl
     if (sampled && sampled->process->pid == pid) {
         key = recorder_thread_key(recorder, sampled);
         name = sampled->name;
-    } else if (met && met->has_ended) {
+    } else if (met && met->end_ns) {
         name = met->name;
     } else if (!met) {
-        thread_memory_add(&recorder->recent_threads, key, name, false);
+        thread_memory_add(&recorder->recent_threads, key, name, 0);
     }
 
     uint32_t id = catalog_intern(&recorder->lasting.catalog, TABLE_THREAD, &key);
 
     lasting_name_thread(&recorder->lasting, &key, name);
     return id;
+}
+
+void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampled, uint32_t id)
+{
+    const struct catalog *lasting = &recorder->lasting.catalog;
+    struct thread_def thread = *catalog_thread(lasting, id);
+    struct thread_def key = {.start_ns = thread.start_ns, .pid = thread.pid, .tid = thread.tid};
+
+    if (tick_writer_is_full(&recorder->ticks))
+        return;
+    /* The sampler has the last word on a thread once it has recorded it. */
+    if (sampled && recorder_thread_key(recorder, sampled).start_ns == key.start_ns) {
+        recorder_thread_id(recorder, sampled);
+        return;
+    }
+
+    const struct remembered_thread *met =
+        thread_memory_find(&recorder->recent_threads, (pid_t)key.pid, (pid_t)key.tid);
+    struct thread_facts facts = {
+        .end_ns = met && met->end_ns ? met->end_ns : clock_now_ns() - recorder->start_ns};
+
+    tick_writer_describe_thread(
+        &recorder->ticks, add_thread(recorder, key, catalog_string(lasting, thread.name)), facts);
 }
 
 static void report(struct recorder *recorder, const char *start, const char *reason,

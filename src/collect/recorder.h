@@ -47,6 +47,8 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
  * with that id, or NULL. The name serves only if the sampler hasn't met the thread. */
 uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
                                  pid_t tid, const char *name);
+/* Records the exit of such a thread, which the sampler may never have recorded. */
+void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
 /* The key that the thread has in either catalog. */
 struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
 /* Give notice of a program without hooks, where the heap is collected and where it isn't. Each flag

@@ -21,9 +21,9 @@ void thread_memory_free(struct thread_memory *memory)
 }
 
 void thread_memory_add(struct thread_memory *memory, struct thread_def def, const char *name,
-                       bool has_ended)
+                       uint64_t end_ns)
 {
-    struct remembered_thread thread = {.def = def, .has_ended = has_ended};
+    struct remembered_thread thread = {.def = def, .end_ns = end_ns};
 
     snprintf(thread.name, sizeof thread.name, "%s", name);
     vec_push(&memory->newer.threads, thread);

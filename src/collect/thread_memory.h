@@ -10,7 +10,7 @@
 struct remembered_thread {
     struct thread_def def; /* its key alone */
     char name[PROCFS_NAME_BYTES];
-    bool has_ended;
+    uint64_t end_ns; /* since the recording began, or 0 */
 };
 
 struct thread_generation {
@@ -25,7 +25,7 @@ struct thread_memory {
 
 void thread_memory_free(struct thread_memory *memory);
 void thread_memory_add(struct thread_memory *memory, struct thread_def def, const char *name,
-                       bool has_ended);
+                       uint64_t end_ns);
 /* The latest with those ids, or NULL. It lasts until the next change. */
 const struct remembered_thread *thread_memory_find(const struct thread_memory *memory, pid_t pid,
                                                    pid_t tid);

@@ -118,10 +118,11 @@ static void on_renamed(void *context, struct thread *thread)
 static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
 {
     struct recorder *recorder = context;
+    uint64_t end_ns = MAX(time_ns, recorder->start_ns + 1) - recorder->start_ns;
 
     thread_memory_add(&recorder->recent_threads, recorder_thread_key(recorder, thread),
-                      thread->name, true);
-    describe(recorder, thread, MAX(time_ns, recorder->start_ns + 1) - recorder->start_ns);
+                      thread->name, end_ns);
+    describe(recorder, thread, end_ns);
 }
 
 static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)

@@ -131,8 +131,8 @@ void navigate_open_name(struct model *model)
 static void pick_thread(struct model *model, const struct row *row)
 {
     model->pick.thread_key = row->key;
-    snprintf(model->pick.thread_label, sizeof model->pick.thread_label, "%.32s %u", row->name,
-             row->tid);
+    snprintf(model->pick.thread_label, sizeof model->pick.thread_label,
+             row->tid ? "%.32s %u" : "%.32s", row->name, row->tid);
     model_show_view(model, metric_is_of_calls(model->metric) ? &view_calls : &view_functions);
 }
 

@@ -84,6 +84,17 @@ def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
     assert later["threads"] == 1
 
 
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_a_thread_that_only_the_hooks_saw_is_known_to_have_exited(record, build, needs_perf, backend):
+    rows = record("--exact", "--backend", backend, "--", build("lock_counts"), "crowd").rows("threads", "--metric", "alloc-count")
+    assert len(rows) > 1500 and {row["state"] for row in rows if row["tid"]} == {"exited"}
+
+
+def test_an_exec_is_no_exit(record):
+    snapshot = record("--backend", "ptrace", "-d", 1, "--", "sh", "-c", "sh -c 'exec sleep 2'; :")
+    assert {row["name"]: row["live"] for row in snapshot.rows("threads", "--metric", "alloc-count")}["sleep"] is True
+
+
 def test_exact_waits_for_room_for_a_first_lock(record, build):
     report = record("--exact", "--buffer", "1M", "--", build("lock_counts"), "flood").report("locks")
     assert (report["dropped"], sum(row["acquired"] for row in report["rows"])) == (0, 20)
