@@ -92,6 +92,19 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
     }
 }
 
+/* A parent that reaps its children and exits can be found dead before they are. */
+static void hand_up_reaped_children(struct ptrace_ledger *ledger, const struct process *parent)
+{
+    const struct target *target = &ledger->sampler->target;
+
+    for (size_t i = 0; i < target->processes.count; i++) {
+        struct process *child = target->processes.items[i];
+
+        if (child->parent == parent->pid && !update_total(ledger, child))
+            child->is_handed_up = true;
+    }
+}
+
 /* A child's whole total will turn up again in its parent's. */
 void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
 {
@@ -100,9 +113,15 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
     charge_rest(ledger, thread, NS_PER_MS);
     if (process->thread_count > 1)
         return;
-    update_total(ledger, process);
-    if (target_process(&ledger->sampler->target, process->parent))
+
+    bool is_total_final = update_total(ledger, process);
+    bool is_counted_above =
+        process->is_handed_up || target_process(&ledger->sampler->target, process->parent);
+
+    if (is_counted_above)
         ledger->unexplained_ns -= (int64_t)process->total_ns;
+    if (is_counted_above || is_total_final)
+        hand_up_reaped_children(ledger, process);
 }
 
 static void note_clocks(struct thread *thread, struct run_time time, const struct task_stat *stat)

@@ -17,6 +17,7 @@ struct process {
     /* For the ptrace back end: */
     pid_t parent;
     uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
+    bool is_handed_up; /* that has gone into the total of a parent that is no longer listed */
 };
 
 struct perf_thread {

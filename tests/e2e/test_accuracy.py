@@ -85,6 +85,15 @@ def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend
                     stolen_ns() - before, 0.25)
 
 
+@pytest.mark.parametrize("shells", [0, 2])
+def test_children_that_end_with_their_parent_count_once(record, build, processes, shells):
+    """The ptrace back end reads the processes' totals only while something on the machine takes new ids."""
+    processes.start(build("novelty"))
+    command, before = [*ONE_CORE, build("lifecycle"), "family", build("inlined")], stolen_ns()
+    snapshot = record("--backend", "ptrace", "--", *["sh", "-c", '"$@"; :', "sh"] * shells, *command)
+    check_total(snapshot.report()["total"], int(snapshot.done.stdout), stolen_ns() - before, 0.1)
+
+
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_short_bursts_are_not_charged_to_long_ones(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "bursts")
