@@ -96,6 +96,14 @@ static bool is_alive(pid_t pid, pid_t tid)
     return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
 }
 
+/* A process loses its mappings before it becomes a zombie. */
+static bool should_have_mappings(pid_t pid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, pid, &stat) && !stat.is_exiting;
+}
+
 static void find_pool(void *context, const struct maps_line *line)
 {
     *(bool *)context |= strstr(line->path, POOL_NAME) != NULL;
@@ -113,7 +121,7 @@ static bool is_stranger(const struct hook_feed *feed, pid_t pid)
             return false;
     }
     procfs_read_maps(pid, find_pool, &has_pool);
-    return pid == getpid() || (!has_pool && is_alive(pid, pid));
+    return pid == getpid() || (!has_pool && should_have_mappings(pid));
 }
 
 /* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */

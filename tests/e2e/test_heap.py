@@ -109,6 +109,13 @@ def test_peak_is_the_heap_at_its_highest_instant(record, build, bits):
     assert by_site(snapshot, "live-count") == dict.fromkeys(at_end, 1)
 
 
+def test_a_command_that_is_first_seen_as_it_exits_keeps_its_heap(record, build):
+    """The first look at the hooks' buffers comes after 100 ms."""
+    for length_ms in range(76, 100, 3):
+        snapshot = record_heap(record, build("heap"), "slow-exit", length_ms)
+        assert by_site(snapshot, "live-bytes") == {"site_base": 1000000}
+
+
 @pytest.mark.timed
 def test_short_lived_blocks_and_sizes(record, build):
     snapshot = record_heap(record, build("heap", "-m64"), "lifetimes")

@@ -2,6 +2,7 @@
 #include "sites.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 /* These state all that they allocate, freed or not. */
 SITE void site_pairs(void)
@@ -96,6 +97,22 @@ static void run_peak(char **unused)
     site_after_peak();
 }
 
+/* It exits after so many milliseconds, with enough pages to keep the kernel busy for a few more. */
+static void run_slow_exit(char **arguments)
+{
+    struct timespec start, now;
+    const size_t step_bytes = 1 << 20;
+
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    site_base();
+    do {
+        CHECK(mmap(NULL, step_bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+                   0) != MAP_FAILED);
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    } while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 <
+             strtol(arguments[0], NULL, 10));
+}
+
 /* Every site of the growing program shares these. The name of `obtain` doesn't give it away. */
 static long wrapper_count;
 
@@ -174,7 +191,7 @@ int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
         {"small", run_small},     {"lifetimes", run_lifetimes}, {"peak", run_peak},
-        {"growing", run_growing}, {"family", run_family},
+        {"growing", run_growing}, {"family", run_family},       {"slow-exit", run_slow_exit},
     };
 
     (void)count;
