@@ -40,18 +40,10 @@ dprof_SOURCES = \
 	src/cli/snapshot_source.c src/cli/snapshot_source.h \
 	src/cli/source_file.c src/cli/source_file.h
 
+include src/abi/files.am
+
 libdprof_a_SOURCES = \
-	src/abi/hook_control.h \
-	src/abi/hook_record.h \
-	src/abi/hook_setting.c src/abi/hook_setting.h \
-	src/abi/lock_entry.h \
-	src/abi/path_entry.h \
-	src/abi/pool.h \
-	src/abi/program_kind.c src/abi/program_kind.h \
-	src/abi/stamp_x86_64.h \
-	src/abi/stub_call.h \
-	src/abi/unwind_rule.h \
-	src/abi/uring.h \
+	$(abi_sources) \
 	src/base/account.c src/base/account.h \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
@@ -313,85 +305,7 @@ libdprof_a_SOURCES = \
 	src/tui/times.c src/tui/times.h \
 	src/tui/tui.c src/tui/tui.h
 
-hooks_sources = \
-	src/hooks/allocator.c src/hooks/allocator.h \
-	src/hooks/arch_x86_64.h \
-	src/hooks/bindings.c src/hooks/bindings.h \
-	src/hooks/budget.h \
-	src/hooks/buffer.c src/hooks/buffer.h \
-	src/hooks/calls.c src/hooks/calls.h \
-	src/hooks/connect.c src/hooks/connect.h \
-	src/hooks/descriptors.h \
-	src/hooks/dynamic.c src/hooks/dynamic.h \
-	src/hooks/filters.c src/hooks/filters.h \
-	src/hooks/forks.c src/hooks/forks.h \
-	src/hooks/frame_program.c src/hooks/frame_program.h \
-	src/hooks/frame_rule.c src/hooks/frame_rule.h \
-	src/hooks/heap.c src/hooks/heap.h \
-	src/hooks/hook_aio.c \
-	src/hooks/hook_descriptors.c \
-	src/hooks/hook_exec.c src/hooks/hook_exec.h \
-	src/hooks/hook_files.c \
-	src/hooks/hook_jumps.c \
-	src/hooks/hook_malloc.c \
-	src/hooks/hook_mappings.c \
-	src/hooks/hook_mutexes.c \
-	src/hooks/hook_operators.c \
-	src/hooks/hook_other_locks.c \
-	src/hooks/hook_sockets.c \
-	src/hooks/hook_streams.c \
-	src/hooks/hook_system_calls.c \
-	src/hooks/hook_threads.c \
-	src/hooks/instrumented.c src/hooks/instrumented.h \
-	src/hooks/kernel.h \
-	src/hooks/lock_state.h \
-	src/hooks/lock_table.c src/hooks/lock_table.h \
-	src/hooks/locks.c src/hooks/locks.h \
-	src/hooks/marks.c src/hooks/marks.h \
-	src/hooks/module_image.c src/hooks/module_image.h \
-	src/hooks/modules.c src/hooks/modules.h \
-	src/hooks/naming.c src/hooks/naming.h \
-	src/hooks/native_aio.c src/hooks/native_aio.h \
-	src/hooks/next.c src/hooks/next.h \
-	src/hooks/paths.c src/hooks/paths.h \
-	src/hooks/process.c src/hooks/process.h \
-	src/hooks/redirect.c src/hooks/redirect.h \
-	src/hooks/rings.c src/hooks/rings.h \
-	src/hooks/sampling.c src/hooks/sampling.h \
-	src/hooks/segments.c src/hooks/segments.h \
-	src/hooks/stack.c src/hooks/stack.h \
-	src/hooks/stdio_tables.c src/hooks/stdio_tables.h \
-	src/hooks/stub.h \
-	src/hooks/stub_x86_64.c \
-	src/hooks/thread.c src/hooks/thread.h \
-	src/hooks/waking.c src/hooks/waking.h
-
-# The library runs inside other programs, so it takes no sanitizer, fortified calls or large-file
-# renaming from CFLAGS.
-hooksdir = $(libdir)/dprof
-hooks_DATA =
-hooks_shared = src/abi/hook_setting.c src/abi/program_kind.c
-hooks_inputs = $(hooks_sources) $(hooks_shared) src/hooks/hooks.map $(wildcard $(srcdir)/src/abi/*.h)
-HOOKS_LINK = $(CC) -D_GNU_SOURCE -U_FORTIFY_SOURCE -I$(abs_srcdir)/src $(AM_CFLAGS) \
-	$(filter -W% -g% -ffile-prefix-map=%,$(CFLAGS)) -O2 -fPIC -shared \
-	-fvisibility=hidden -fno-plt -fasynchronous-unwind-tables -fno-stack-protector \
-	-fno-reorder-blocks-and-partition -Wno-ignored-optimization-argument \
-	-Wl,-z,defs,-z,now,-z,relro,-z,separate-code,-Bsymbolic-functions,--build-id \
-	-Wl,--version-script=$(srcdir)/src/hooks/hooks.map \
-	$(addprefix $(srcdir)/,$(filter %.c,$(hooks_sources) $(hooks_shared))) -o $@
-
-if HAS_HOOKS
-hooks_DATA += libdprof-hooks.so
-endif
-if HAS_NARROW_HOOKS
-hooks_DATA += libdprof-hooks32.so
-endif
-
-libdprof-hooks.so: $(hooks_inputs)
-	$(AM_V_CCLD)$(HOOKS_LINK)
-
-libdprof-hooks32.so: $(hooks_inputs)
-	$(AM_V_CCLD)$(HOOKS_LINK) -m32 -msse2 -mstackrealign
+include src/hooks/files.am
 
 dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =
@@ -430,33 +344,7 @@ EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-parsers bench/unw
 EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy
 CLEANFILES = $(bundle_name).tar.gz $(EXTRA_PROGRAMS) $(hooks_DATA)
 
-tests_unit_tests_SOURCES = \
-	tests/unit/main.c \
-	tests/unit/test_base.c \
-	tests/unit/test_cells.c \
-	tests/unit/test_code_x86_64.c \
-	tests/unit/test_descriptor_text.c \
-	tests/unit/test_holdings.c \
-	tests/unit/test_jit_map.c \
-	tests/unit/test_memory.c \
-	tests/unit/test_query.c \
-	tests/unit/test_sampling.c \
-	tests/unit/test_snapshot.c \
-	tests/unit/test_symbols.c \
-	tests/unit/test_unwinder.c \
-	tests/unit/test_waits.c \
-	tests/unit/unit.h
-
-tests_unit_tests_SOURCES += src/hooks/sampling.c
-tests_unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
-
-tests_pool_stress_SOURCES = tests/stress/pool_stress.c src/hooks/buffer.c src/store/pool_reader.c \
-	src/base/clock.c src/base/memory.c
-tests_pool_stress_LDADD = $(CMOCKA_LIBS)
-
-tests_fuzz_parsers_SOURCES = tests/fuzz/fuzz.h tests/fuzz/main.c tests/fuzz/fuzz_elf.c \
-	tests/fuzz/fuzz_pool.c tests/fuzz/fuzz_snapshot.c tests/fuzz/fuzz_text.c
-tests_fuzz_parsers_LDFLAGS = -fsanitize=fuzzer
+include tests/files.am
 
 bench_unwind_bench_SOURCES = bench/unwind_bench.c
 bench_large_profile_SOURCES = bench/large_profile.c
