@@ -41,9 +41,11 @@ dprof_SOURCES = \
 	src/cli/source_file.c src/cli/source_file.h
 
 include src/abi/files.am
+include src/sampler/tracer/files.am
 
 libdprof_a_SOURCES = \
 	$(abi_sources) \
+	$(tracer_sources) \
 	src/base/account.c src/base/account.h \
 	src/base/arena.c src/base/arena.h \
 	src/base/clock.c src/base/clock.h \
@@ -162,8 +164,6 @@ libdprof_a_SOURCES = \
 	src/sampler/arch_calls_x86_64.c \
 	src/sampler/arch_registers.h \
 	src/sampler/arch_registers_x86_64.c \
-	src/sampler/arch_stub.h \
-	src/sampler/arch_stub_x86_64.c \
 	src/sampler/arch_x86_64.h \
 	src/sampler/attacher.c src/sampler/attacher.h \
 	src/sampler/backend.h \
@@ -179,6 +179,7 @@ libdprof_a_SOURCES = \
 	src/sampler/kept_files.c src/sampler/kept_files.h \
 	src/sampler/launch.c src/sampler/launch.h \
 	src/sampler/load_plan.c src/sampler/load_plan.h \
+	src/sampler/memory_file.c src/sampler/memory_file.h \
 	src/sampler/module_search.c src/sampler/module_search.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \
@@ -193,10 +194,9 @@ libdprof_a_SOURCES = \
 	src/sampler/ptrace_captures.c \
 	src/sampler/ptrace_ledger.c src/sampler/ptrace_ledger.h \
 	src/sampler/ptrace_sampler.c src/sampler/ptrace_sampler.h \
-	src/sampler/ptrace_stop.c src/sampler/ptrace_stop.h \
 	src/sampler/refusal.c src/sampler/refusal.h \
 	src/sampler/remote_image.c src/sampler/remote_image.h \
-	src/sampler/remote_memory.h \
+	src/sampler/remote_memory.c src/sampler/remote_memory.h \
 	src/sampler/safe_point.c src/sampler/safe_point.h \
 	src/sampler/sampler.c src/sampler/sampler.h \
 	src/sampler/stack_walk.c \
@@ -205,7 +205,6 @@ libdprof_a_SOURCES = \
 	src/sampler/target.c src/sampler/target.h \
 	src/sampler/target_root.c src/sampler/target_root.h \
 	src/sampler/tracepoint.c src/sampler/tracepoint.h \
-	src/sampler/tracer_task.c src/sampler/tracer_task.h \
 	src/sampler/uring_trace.c src/sampler/uring_trace.h \
 	src/sampler/wait_ledger.c src/sampler/wait_ledger.h \
 	src/sampler/wait_reason.c src/sampler/wait_reason.h \

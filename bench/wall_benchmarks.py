@@ -6,7 +6,7 @@ import statistics
 import time
 
 from measure import DPROF, at_most, estimate, median_of, show
-from harness import SOURCE, Processes, run, state_of, wait_for
+from harness import SOURCE, Processes, run, state_of, tracer_of, wait_for
 from screen import Screen, cpu_s
 
 QUERY = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000) "
@@ -43,9 +43,10 @@ def steady_cost(*options):
     screen = Screen(DPROF, "top", *options)
     try:
         screen.read_until(2)
-        start_s = cpu_s(screen.process.pid)
+        pids = [screen.process.pid, tracer_of(screen.process.pid)]
+        start_s = sum(map(cpu_s, pids))
         screen.read_until(8)
-        return (cpu_s(screen.process.pid) - start_s) / 6 * 100
+        return (sum(map(cpu_s, pids)) - start_s) / 6 * 100
     finally:
         screen.close()
 

@@ -2,7 +2,7 @@
  *
  * The thread runs the stub, a function that refers to nothing outside this structure, and so works
  * wherever it is copied. The stub ends by putting back all of the thread's state. It needs nothing
- * more from dprof for that, so it doesn't matter when dprof dies. */
+ * more from the tracer for that. */
 #ifndef DPROF_ABI_STUB_CALL_H
 #define DPROF_ABI_STUB_CALL_H
 

@@ -33,6 +33,11 @@ bool io_write_all(int fd, const void *bytes, size_t size_bytes)
     return true;
 }
 
+bool io_write_at(int fd, const void *bytes, size_t size_bytes, uint64_t offset)
+{
+    return pwrite(fd, bytes, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
+}
+
 bool io_read_at(int fd, void *bytes, size_t size_bytes, uint64_t offset)
 {
     for (size_t done = 0; done < size_bytes;) {

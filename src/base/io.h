@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 bool io_write_all(int fd, const void *bytes, size_t size_bytes);
+bool io_write_at(int fd, const void *bytes, size_t size_bytes, uint64_t offset);
 /* Fails if the file ends first. */
 bool io_read_at(int fd, void *bytes, size_t size_bytes, uint64_t offset);
 /* Reads the start of a small file, and terminates it. Returns its length, or -1. */

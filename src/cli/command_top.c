@@ -97,7 +97,7 @@ static void read_output(void *context, byte_vec *output)
         output->count = 0;
 }
 
-/* Waiting for it here could take a ptrace stop away from the collector. */
+/* The collector reads the last of its CPU time from the zombie. */
 static bool is_command_running(void *context)
 {
     struct live *live = &((struct top *)context)->live;

@@ -1,5 +1,6 @@
 #include "cli/live.h"
 
+#include <errno.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,10 +45,18 @@ static bool prepare_command(struct live *live, const struct live_config *config,
                                    .environment = offer_hooks(live),
                                    .has_own_session = config->command_has_own_session,
                                    .restore = signals_restore,
-                                   .context = &live->signals};
+                                   .context = &live->signals,
+                                   .tracer = &live->tracer};
 
     memcpy(launch.fds, config->command_fds, sizeof launch.fds);
     return !launch.arguments || launch_prepare(&live->launch, &launch, error);
+}
+
+/* It is forked while dprof is small and has one thread, whether or not it will be needed. */
+static bool start_tracer(struct live *live, struct error *error)
+{
+    return live->tracer.pid || tracer_start(&live->tracer) ||
+           error_set(error, "can't start a process: %s; check `ulimit -u`", strerror(errno));
 }
 
 static bool create_collector(struct live *live, const struct live_config *config,
@@ -57,6 +66,7 @@ static bool create_collector(struct live *live, const struct live_config *config
     struct collector_config collector = {
         .sampler = {.backend = options->backend,
                     .frequency_hz = options->frequency_hz,
+                    .tracer = &live->tracer,
                     .pids = options->launched ? &live->launch.pid : options->pids.items,
                     .pid_count = options->launched ? 1 : options->pids.count,
                     .samples_waits = options->collects_wall,
@@ -123,7 +133,8 @@ int live_start(struct live *live, const struct options *options, const struct li
     /* Whatever can be refused comes before the command's first instruction. */
     if ((!config->writes_file || open_named_file(live, &error)) &&
         signals_open(&live->signals, config->save_signal, &error) &&
-        prepare_command(live, config, &error) && create_collector(live, config, &error) &&
+        prepare_command(live, config, &error) && start_tracer(live, &error) &&
+        create_collector(live, config, &error) &&
         (!config->writes_file || open_default_file(live, &error))) {
         /* A status line would overwrite the command's own output, so there is only this. */
         if (options->launched && config->is_tally && message_has_status_line() &&
@@ -309,6 +320,7 @@ int live_wait_for_command(struct live *live)
 void live_free(struct live *live)
 {
     collector_destroy(live->collector);
+    tracer_free(&live->tracer);
     hook_host_free(&live->hooks);
     file_sink_stop(&live->sink);
     output_file_free(&live->sink.file);

@@ -22,6 +22,7 @@ struct live_config {
 struct live {
     const struct options *options;
     struct signals signals;
+    struct tracer tracer;
     struct launch launch;
     struct hook_host hooks;
     struct error lack_of_hooks; /* why the command starts without them */

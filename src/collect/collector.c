@@ -269,7 +269,7 @@ static void record_fatal_signal(struct collector *collector)
     pid_t pid = collector->sampler->launched_pid;
     siginfo_t end = {0};
 
-    if (!pid || waitid(P_PID, (id_t)pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+    if (!pid || !tracer_wait_for_child(collector->sampler->tracer, pid, WNOHANG | WNOWAIT, &end) ||
         (end.si_code != CLD_KILLED && end.si_code != CLD_DUMPED))
         return;
 

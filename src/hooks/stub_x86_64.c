@@ -12,7 +12,7 @@
 
 enum {
     NAP_NS = 50000,
-    MAX_NAPS = 500,
+    MAX_NAPS = 4000,
 };
 
 #ifdef __x86_64__

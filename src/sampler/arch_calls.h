@@ -4,6 +4,10 @@
 
 #include "sampler/procfs.h"
 
+enum {
+    ARCH_SIGNAL_RETURN_BYTES = 12,
+};
+
 enum call_class {
     CLASS_OTHER,
     CLASS_TRANSFER,    /* data, on the descriptor in its first argument */
@@ -24,5 +28,7 @@ enum call_class {
 enum call_class arch_call_class(long number, bool is_narrow);
 /* Whether it is a wait that has done nothing yet, so that a stop can't cut it short. */
 bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow);
+/* Whether the code at a caller's frame is what a signal handler returns to. */
+bool arch_is_signal_return(const uint8_t code[ARCH_SIGNAL_RETURN_BYTES]);
 
 #endif

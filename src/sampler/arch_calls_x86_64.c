@@ -113,3 +113,15 @@ bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow)
         return is_call(call, is_narrow, SYS_restart_syscall, 0);
     }
 }
+
+/* Each puts the number of sigreturn or rt_sigreturn in a register, and makes that call. */
+bool arch_is_signal_return(const uint8_t code[ARCH_SIGNAL_RETURN_BYTES])
+{
+    static const uint8_t endings[][6] = {
+        {0x0f, 0, 0, 0, 0x0f, 0x05}, {0x77, 0, 0, 0, 0xcd, 0x80}, {0xad, 0, 0, 0, 0xcd, 0x80}};
+
+    for (size_t i = 0; i < ARRAY_COUNT(endings); i++)
+        if (memmem(code, ARCH_SIGNAL_RETURN_BYTES, endings[i], sizeof endings[i]))
+            return true;
+    return false;
+}

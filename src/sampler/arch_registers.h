@@ -16,8 +16,4 @@ struct stopped_state {
     bool has_blocked; /* in that call, so it wasn't running after all */
 };
 
-/* Reads a thread that is in a ptrace stop. If the stop made a wait fail with EINTR, it also
- * arranges that the wait resumes. */
-bool arch_inspect_stopped(pid_t tid, struct stopped_state *state);
-
 #endif

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "sampler/backend.h"
 #include "sampler/hook_contact.h"
+#include "sampler/memory_file.h"
 #include "sampler/refusal.h"
 #include "sampler/stub_run.h"
 
@@ -168,7 +169,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
         snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                  attachment->survey.tid, control->pool_address,
                  control->pool_address + roundup(control->pool_bytes, (uint64_t)getpagesize()));
-        take_pool(attacher, attachment, stub_run_open_memory(link));
+        take_pool(attacher, attachment, memory_file_open(link));
     }
     if (control->failure || (control->has_unsent_pool && !attachment->has_pool)) {
         error_format(&error, "%s %s", attachment->name,
@@ -215,6 +216,10 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
         return false;
     if (procfs_read_stat(attachment->pid, attachment->survey.tid, &stat) && stat.state == 'T')
         return error_set(error, "%s is stopped; continue it first", attachment->name);
+    if (attacher->sampler->tracer->fd < 0)
+        return error_set(error,
+                         "%s can't be stopped, since dprof's process " TRACER_NAME " was killed",
+                         attachment->name);
     if (request)
         plan.call.request = *request;
     plan.lock_patience_ns = attachment->lock_patience_ns;
@@ -225,15 +230,15 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
         attachment->surveyed_ns = 0;
         attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
     }
-    take_pool(attacher, attachment, run.pool_fd);
+    take_pool(attacher, attachment, run.result.pool_fd);
     /* A tracer may be a sampler, which soon lets go. */
     if (run.cause && run.cause != ESRCH && clock_now_ns() > attachment->give_up_ns) {
         refusal_explain_ptrace(run.cause, attachment->pid, run.refused_tid, error);
         return false;
     }
-    return run.has_found_hooks || !run.failure[0] ||
+    return run.result.has_found_hooks || !run.result.failure[0] ||
            error_set(error, "%s couldn't load the hooks: %s; " LOAD_PLAN_ALTERNATIVE,
-                     attachment->name, run.failure);
+                     attachment->name, run.result.failure);
 }
 
 /* Returns whether the stub has run, so that there is an answer to look for. */

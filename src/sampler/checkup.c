@@ -11,8 +11,8 @@
 #include "sampler/checkup_hooks.h"
 #include "sampler/checkup_modules.h"
 #include "sampler/perf_events.h"
-#include "sampler/ptrace_stop.h"
 #include "sampler/refusal.h"
+#include "sampler/tracer/tracer.h"
 #include "symbols/kernel_symbols.h"
 
 enum {
@@ -71,7 +71,7 @@ static bool check_perf(const struct checkup_sink *sink)
 
 static bool check_ptrace(const struct checkup_sink *sink, pid_t pid, pid_t tid)
 {
-    int cause = ptrace_stop_probe(tid);
+    int cause = tracer_probe(tid);
     struct error error;
 
     if (cause) {
@@ -133,9 +133,7 @@ static bool check_child(const struct checkup_sink *sink)
 
 static void check_yama(const struct checkup_sink *sink)
 {
-    long scope = 0;
-
-    if (procfs_read_setting("kernel/yama/ptrace_scope", &scope) && scope == 1 && geteuid() != 0)
+    if (tracer_must_be_ancestor())
         checkup_report(
             sink, VERDICT_LIMITED, "attaching",
             "kernel.yama.ptrace_scope is 1, so with -p there is no ptrace and waits have "

@@ -87,11 +87,12 @@ bool launch_prepare(struct launch *launch, const struct launch_config *config, s
 {
     int ends[2];
 
-    *launch = (struct launch){.socket_fd = -1, .status = STATUS_CANNOT_RUN};
+    *launch =
+        (struct launch){.tracer = config->tracer, .socket_fd = -1, .status = STATUS_CANNOT_RUN};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_set(error, "can't start %s: %s", config->arguments[0], strerror(errno));
 
-    pid_t pid = fork();
+    pid_t pid = tracer_must_be_ancestor() ? tracer_start_with_child(config->tracer) : fork();
 
     if (pid == 0) {
         close(ends[0]);
@@ -109,18 +110,15 @@ bool launch_prepare(struct launch *launch, const struct launch_config *config, s
 
 static bool reap(struct launch *launch, int options)
 {
-    int status;
+    siginfo_t end;
 
     if (!launch->pid)
         return true;
-
-    pid_t reaped = (pid_t)TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, options));
-
-    if (reaped == 0 || (reaped > 0 && WIFSTOPPED(status)))
-        return false;
-    if (reaped > 0)
-        launch->status =
-            WIFSIGNALED(status) ? LAUNCH_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    if (tracer_wait_for_child(launch->tracer, launch->pid, options, &end)) {
+        if (!end.si_pid || end.si_code == CLD_TRAPPED)
+            return false;
+        launch->status = end.si_status + (end.si_code == CLD_EXITED ? 0 : LAUNCH_SIGNAL_BASE);
+    }
     launch->pid = 0;
     return true;
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "sampler/tracer/tracer.h"
 
 enum {
     LAUNCH_SIGNAL_BASE = 128, /* plus a signal, the status of a command that it ended */
@@ -18,10 +19,12 @@ struct launch_config {
     /* Called in the child before exec, to undo what dprof has changed about itself. */
     void (*restore)(const void *context);
     const void *context;
+    struct tracer *tracer; /* it is started as the command's parent, if Yama demands that */
 };
 
 struct launch {
     pid_t pid; /* 0 once it has been reaped, or was never started */
+    struct tracer *tracer;
     int socket_fd;
     int status; /* as a shell gives it: the exit code, 128 + a signal, or 126 or 127 */
 };

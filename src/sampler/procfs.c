@@ -15,12 +15,14 @@ enum {
     /* Positions in a stat line, from 1, and the kernel's task flags. */
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_CHILDREN_FAULTS = 11,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
     STAT_CHILDREN_USER_TIME = 16,
     STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_PRIORITY = 18,
     STAT_START = 22,
+    STAT_CPU = 39,
     FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
 };
@@ -35,18 +37,18 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
 {
     const char *open = strchr(text, '(');
     const char *close = strrchr(text, ')');
-    uint64_t fields[STAT_START + 1];
+    uint64_t fields[STAT_CPU + 1] = {0};
 
     if (!open || !close || close < open || close[1] != ' ' || !close[2])
         return false;
 
     const char *next = close + 3;
 
-    for (size_t i = STAT_PARENT; i <= STAT_START; i++) {
+    for (size_t i = STAT_PARENT; i <= STAT_CPU; i++) {
         char *end;
 
         fields[i] = strtoull(next, &end, 10);
-        if (end == next)
+        if (end == next && i <= STAT_START)
             return false;
         next = end;
     }
@@ -54,11 +56,13 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .state = close[2],
         .parent = (pid_t)fields[STAT_PARENT],
         .priority = (int)fields[STAT_PRIORITY],
+        .cpu = (int)fields[STAT_CPU],
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
         .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),
         .system_ns = ticks_to_ns(fields[STAT_SYSTEM_TIME]),
+        .reaped_faults = fields[STAT_CHILDREN_FAULTS],
         .children_ns =
             ticks_to_ns(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_SYSTEM_TIME]),
     };
@@ -103,6 +107,13 @@ static long status_number(const char *text, const char *key, size_t column)
     return value;
 }
 
+static uint64_t status_signals(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+
+    return line ? strtoull(line + strlen(key), NULL, 16) : 0;
+}
+
 /* The line has an id for each namespace, from dprof's inwards. */
 static pid_t status_innermost_id(const char *text, const char *key)
 {
@@ -122,6 +133,11 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .group = (gid_t)status_number(text, "\nGid:", 1),
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
         .filter_count = (uint32_t)status_number(text, "\nSeccomp_filters:", 0),
+        .has_no_new_privileges = status_number(text, "\nNoNewPrivs:", 0) != 0,
+        .pending_signals = status_signals(text, "\nSigPnd:") | status_signals(text, "\nShdPnd:"),
+        .blocked_signals = status_signals(text, "\nSigBlk:"),
+        .ignored_signals = status_signals(text, "\nSigIgn:"),
+        .caught_signals = status_signals(text, "\nSigCgt:"),
         .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
         .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
@@ -240,6 +256,49 @@ bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time)
         return false;
     *time = (struct run_time){.run_ns = stat.user_ns + stat.system_ns};
     return true;
+}
+
+/* The figure is in milliseconds, with six decimals. */
+bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns)
+{
+    char text[512];
+    const char *line = read_task_file(pid, tid, "sched", text, sizeof text)
+                           ? strstr(text, "\nse.exec_start ")
+                           : NULL;
+    char *next = line ? strchr(line, ':') : NULL;
+
+    if (!next)
+        return false;
+    *clock_ns = strtoull(next + 1, &next, 10) * NS_PER_MS;
+    *clock_ns += *next == '.' ? strtoull(next + 1, NULL, 10) : 0;
+    return *clock_ns != 0;
+}
+
+bool procfs_has_children(pid_t pid, pid_t tid)
+{
+    char text[2];
+
+    return read_task_file(pid, tid, "children", text, sizeof text);
+}
+
+void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count)
+{
+    size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    char bytes[1024];
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/auxv", tid);
+
+    ssize_t size_bytes = io_read_text(path, bytes, sizeof bytes);
+
+    memset(values, 0, count * sizeof *values);
+    for (size_t at = 0; (ssize_t)(at + 2 * word_bytes) <= size_bytes; at += 2 * word_bytes) {
+        uint64_t type = 0;
+
+        memcpy(&type, bytes + at, word_bytes);
+        if (type < count)
+            memcpy(&values[type], bytes + at + word_bytes, word_bytes);
+    }
 }
 
 static bool parse_number(char **next, int base, char separator, uint64_t *value)

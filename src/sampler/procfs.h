@@ -18,12 +18,14 @@ struct task_stat {
     char state; /* 'R', 'S', 'Z' and so on */
     pid_t parent;
     int priority;    /* as top shows it: 20 plus the nice value, or below 0 for real time */
+    int cpu;         /* on which it ran last */
     bool is_exiting; /* or dead already */
     bool is_kernel_thread;
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t user_ns;       /* in whole clock ticks, as is the next */
     uint64_t system_ns;
-    uint64_t children_ns; /* used by the children that the process has reaped */
+    uint64_t children_ns;   /* used by the children that the process has reaped */
+    uint64_t reaped_faults; /* their minor page faults, of which each child has some */
 };
 
 struct run_time {
@@ -45,7 +47,14 @@ struct task_status {
     gid_t group;    /* effective */
     bool has_seccomp_filter;
     uint32_t filter_count; /* 0 in strict mode, and before Linux 5.9 */
+    bool has_no_new_privileges;
     bool has_shadow_stack;
+    /* A bit for each, from signal 1 on: */
+    uint64_t pending_signals; /* for the thread or its process */
+    uint64_t blocked_signals;
+    uint64_t ignored_signals;
+    uint64_t caught_signals;
+
     uint64_t sleeps;           /* voluntary context switches */
     struct task_ids inner_ids; /* in its own PID namespace */
     /* Resident memory: */
@@ -101,6 +110,11 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 bool procfs_read_process_stat(pid_t pid, struct task_stat *stat);
 bool procfs_read_status(pid_t tid, struct task_status *status);
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
+/* When it last ran, by the scheduler's clock of that CPU. Not every kernel tells. */
+bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
+bool procfs_has_children(pid_t pid, pid_t tid);
+/* Sets the first `count` values of the auxiliary vector, by their type, or else to 0. */
+void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */
 int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file);
 bool procfs_reread_run_time(int fd, struct run_time *time);

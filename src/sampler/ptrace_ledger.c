@@ -6,14 +6,12 @@
 enum {
     MAX_CREDIT_PERIODS = 10,
     MAX_OWED_PERIODS = 20,
-    MAX_SYSTEM_TO_USER = 9,
     MAKE_UP_FACTOR = 2,
 };
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
 #define QUIET_AFTER_NS NS_PER_S
-#define MODE_MEMORY_NS (400 * NS_PER_MS)
 
 static uint64_t excess(uint64_t value, uint64_t base)
 {
@@ -84,7 +82,6 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
         procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
         thread->accounted_ns = thread->ptrace.time.run_ns;
         thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
-        thread->ptrace.user_ns = stat.user_ns;
     }
     if (!process->parent && read_total(process, &stat, &total_ns)) {
         process->parent = MAX(stat.parent, 1);
@@ -132,19 +129,12 @@ static void note_clocks(struct thread *thread, struct run_time time, const struc
     own->recent.run_ns = own->recent.run_ns * 3 / 4 + own->gained_ns;
     own->waited_ns = excess(time.wait_ns, own->time.wait_ns);
     own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + own->waited_ns;
-    if (own->recent_user_ns + own->recent_system_ns > MODE_MEMORY_NS) {
-        own->recent_user_ns /= 2;
-        own->recent_system_ns /= 2;
-    }
-    own->recent_user_ns += excess(stat->user_ns, own->user_ns);
-    own->recent_system_ns += excess(stat->system_ns, own->system_ns);
     /* After an exec by another thread, that thread has this id, and its own clock. */
     if (time.run_ns < own->time.run_ns) {
         thread->accounted_ns = time.run_ns;
         thread->accounted_system_ns = stat->system_ns;
     }
     own->time = time;
-    own->user_ns = stat->user_ns;
     own->system_ns = stat->system_ns;
 }
 
@@ -167,13 +157,11 @@ static void make_up(struct ptrace_ledger *ledger, struct thread *thread, uint64_
         sink->extend_sample(sink->context, thread, time_ns);
 }
 
-/* A stop cuts a long read or write short, so a thread that lives in the kernel is never stopped. */
-bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
+void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
                            struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
                            bool follows_gap)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
-    const struct ptrace_thread *own = &thread->ptrace;
 
     note_clocks(thread, time, stat);
     if (follows_gap) {
@@ -184,15 +172,12 @@ bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
     }
     make_up(ledger, thread, interval_ns);
 
-    bool lives_in_kernel = own->recent_system_ns > own->recent_user_ns * MAX_SYSTEM_TO_USER;
     bool expects_sample =
         !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
 
     charge_rest(ledger, thread,
-                !expects_sample   ? WEIGHT_STEP_NS
-                : lives_in_kernel ? MATERIAL_NS
-                                  : MAX_OWED_PERIODS * backend_period_ns(ledger->sampler));
-    return own->recent_user_ns && !lives_in_kernel;
+                expects_sample ? MAX_OWED_PERIODS * backend_period_ns(ledger->sampler)
+                               : WEIGHT_STEP_NS);
 }
 
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,

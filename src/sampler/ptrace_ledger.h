@@ -20,8 +20,8 @@ struct ptrace_ledger {
 void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread);
 void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread);
 
-/* Takes note of a thread's clocks. Returns whether it is worth a stop, should it be running. */
-bool ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
+/* Takes note of a thread's clocks. */
+void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
                            struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
                            bool follows_gap);
 /* The weight of a sample that was found `interval_ns` after the round before. It may be 0. */

@@ -3,12 +3,8 @@
 #include "sampler/ptrace_sampler.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "base/io.h"
-#include "sampler/ptrace_stop.h"
 #include "sampler/refusal.h"
 #include "sampler/watcher.h"
 
@@ -36,20 +32,20 @@ enum {
 
 static void on_found(void *context, struct thread *thread)
 {
-    struct ptrace_sampler *tracer = ((struct sampler *)context)->backend;
+    struct ptrace_sampler *backend = ((struct sampler *)context)->backend;
 
     thread->is_uncovered = false;
     thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
-    ptrace_ledger_add(&tracer->ledger, thread);
+    ptrace_ledger_add(&backend->ledger, thread);
 }
 
 static void on_removed(void *context, struct thread *thread)
 {
     struct sampler *sampler = context;
-    struct ptrace_sampler *tracer = sampler->backend;
+    struct ptrace_sampler *backend = sampler->backend;
 
-    tracer->interrupted_count -= thread->ptrace.is_interrupted;
-    ptrace_ledger_remove(&tracer->ledger, thread);
+    backend->requested_count -= thread->ptrace.is_requested;
+    ptrace_ledger_remove(&backend->ledger, thread);
     sampler->end_ns = clock_now_ns();
 }
 
@@ -62,11 +58,11 @@ static uint64_t check_interval_ns(const struct thread *thread)
     return is_settled && thread->tid != thread->process->pid ? SETTLED_CHECK_NS : ACTIVE_FOR_NS / 5;
 }
 
-/* Returns whether the thread is running and has time to account for. It may remove the thread. */
-static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_t now_ns,
+/* Returns whether the thread is running. It may remove the thread. */
+static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64_t now_ns,
                    bool follows_gap)
 {
-    struct sampler *sampler = tracer->sampler;
+    struct sampler *sampler = backend->sampler;
     struct task_stat stat;
     struct run_time time = {0};
 
@@ -83,30 +79,29 @@ static bool is_due(struct ptrace_sampler *tracer, struct thread *thread, uint64_
         return false;
     if (has_run)
         thread->active_ns = now_ns;
-    return ptrace_ledger_observe(&tracer->ledger, thread, time, &stat, tracer->interval_ns,
-                                 follows_gap) &&
-           has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
-           !thread->ptrace.is_interrupted;
+    ptrace_ledger_observe(&backend->ledger, thread, time, &stat, backend->interval_ns, follows_gap);
+    return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
+           !thread->ptrace.is_requested;
 }
 
 /* Ids are given out in order, so the few since the last round are all that can be new. */
-static void find_new_threads(struct ptrace_sampler *tracer, uint64_t now_ns)
+static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
 {
-    struct target *target = &tracer->sampler->target;
+    struct target *target = &backend->sampler->target;
     pid_t last_id = procfs_last_id();
     struct task_status status;
 
-    if (now_ns >= tracer->next_refresh_ns) {
+    if (now_ns >= backend->next_refresh_ns) {
         target_refresh(target);
-        tracer->next_refresh_ns =
+        backend->next_refresh_ns =
             now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
     }
-    for (pid_t id = MAX(tracer->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++)
+    for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++)
         if (procfs_read_status(id, &status) && status.pid != getpid() &&
             (target_process(target, status.pid) || target_process(target, status.parent)))
             target_find_thread(target, status.pid, id);
-    tracer->has_new_ids |= last_id != tracer->last_id;
-    tracer->last_id = last_id;
+    backend->has_new_ids |= last_id != backend->last_id;
+    backend->last_id = last_id;
 }
 
 static bool is_active(const struct thread *thread, uint64_t now_ns)
@@ -115,59 +110,56 @@ static bool is_active(const struct thread *thread, uint64_t now_ns)
 }
 
 /* The list holds ids, since a round can remove threads. With many, it is kept for some rounds. */
-static void list_active_threads(struct ptrace_sampler *tracer, uint64_t now_ns, bool lists_all)
+static void list_active_threads(struct ptrace_sampler *backend, uint64_t now_ns, bool lists_all)
 {
-    const struct target *target = &tracer->sampler->target;
+    const struct target *target = &backend->sampler->target;
 
-    if (!lists_all && target->threads.count > MANY_THREADS && now_ns < tracer->next_list_ns &&
-        target->change_count == tracer->listed_change_count)
+    if (!lists_all && target->threads.count > MANY_THREADS && now_ns < backend->next_list_ns &&
+        target->change_count == backend->listed_change_count)
         return;
-    tracer->active_tids.count = 0;
+    backend->active_tids.count = 0;
     for (size_t i = 0; i < target->threads.count; i++)
         if (lists_all || is_active(target->threads.items[i], now_ns))
-            vec_push(&tracer->active_tids, target->threads.items[i]->tid);
-    tracer->listed_change_count = target->change_count;
-    tracer->next_list_ns = lists_all ? 0 : now_ns + LIST_INTERVAL_NS;
+            vec_push(&backend->active_tids, target->threads.items[i]->tid);
+    backend->listed_change_count = target->change_count;
+    backend->next_list_ns = lists_all ? 0 : now_ns + LIST_INTERVAL_NS;
 }
 
-/* The stop comes at once, while the thread still runs: one that has blocked since would be woken.
- */
-static void visit(struct ptrace_sampler *tracer, struct thread *thread, bool follows_gap)
+/* The request goes out at once, while the thread still runs. */
+static void visit(struct ptrace_sampler *backend, struct thread *thread, bool follows_gap)
 {
-    if (!thread || thread->ptrace.visited_ns == tracer->round_ns)
+    if (!thread || thread->ptrace.visited_ns == backend->round_ns)
         return;
-    thread->ptrace.visited_ns = tracer->round_ns;
-    if (is_due(tracer, thread, tracer->round_ns, follows_gap)) {
-        ptrace_captures_request(tracer, thread);
-        ptrace_captures_take(tracer);
-    }
+    thread->ptrace.visited_ns = backend->round_ns;
+    if (is_due(backend, thread, backend->round_ns, follows_gap))
+        ptrace_captures_request(backend, thread);
 }
 
-static void run_round(struct ptrace_sampler *tracer, uint64_t now_ns, bool follows_gap)
+static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool follows_gap)
 {
-    struct target *target = &tracer->sampler->target;
+    struct target *target = &backend->sampler->target;
 
-    tracer->interval_ns = now_ns - tracer->round_ns;
-    tracer->round_ns = now_ns;
-    find_new_threads(tracer, now_ns);
-    list_active_threads(tracer, now_ns, follows_gap);
+    backend->interval_ns = now_ns - backend->round_ns;
+    backend->round_ns = now_ns;
+    find_new_threads(backend, now_ns);
+    list_active_threads(backend, now_ns, follows_gap);
 
     size_t count = target->threads.count;
     /* Among many threads, the watcher is the first to see one wake. */
-    size_t turns = count > MANY_THREADS && watcher_samples_waits(tracer->sampler->watcher)
+    size_t turns = count > MANY_THREADS && watcher_samples_waits(backend->sampler->watcher)
                        ? WATCHED_THREADS_PER_ROUND
                        : QUIET_THREADS_PER_ROUND;
 
-    for (size_t i = 0; i < tracer->active_tids.count; i++)
-        visit(tracer, target_thread(target, tracer->active_tids.items[i]), follows_gap);
+    for (size_t i = 0; i < backend->active_tids.count; i++)
+        visit(backend, target_thread(target, backend->active_tids.items[i]), follows_gap);
     for (size_t i = 0; i < MIN(turns, count) && target->threads.count; i++)
-        visit(tracer, target->threads.items[tracer->next_quiet_thread++ % target->threads.count],
+        visit(backend, target->threads.items[backend->next_quiet_thread++ % target->threads.count],
               follows_gap);
-    ptrace_captures_finish(tracer);
-    if (tracer->has_new_ids && now_ns >= tracer->next_settle_ns) {
-        ptrace_ledger_settle(&tracer->ledger, false);
-        tracer->has_new_ids = false;
-        tracer->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
+    ptrace_captures_finish(backend);
+    if (backend->has_new_ids && now_ns >= backend->next_settle_ns) {
+        ptrace_ledger_settle(&backend->ledger, false);
+        backend->has_new_ids = false;
+        backend->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
     }
 }
 
@@ -181,45 +173,45 @@ static void adapt(struct sampler *sampler)
 }
 
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
-static void schedule_round(struct ptrace_sampler *tracer)
+static void schedule_round(struct ptrace_sampler *backend)
 {
     uint64_t period =
-        tracer->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(tracer->sampler);
+        backend->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(backend->sampler);
 
-    tracer->random = hash_mix(tracer->random, tracer->next_round_ns);
-    tracer->next_round_ns =
-        MAX(tracer->next_round_ns + period * 3 / 4 + tracer->random % (period / 2),
+    backend->random = hash_mix(backend->random, backend->next_round_ns);
+    backend->next_round_ns =
+        MAX(backend->next_round_ns + period * 3 / 4 + backend->random % (period / 2),
             clock_now_ns() + period / 2);
 }
 
 /* Other work shares a round's wake-up where the two fall close together. */
-static uint64_t wake_ns(const struct ptrace_sampler *tracer)
+static uint64_t wake_ns(const struct ptrace_sampler *backend)
 {
-    uint64_t other_ns = backend_other_work_due_ns(tracer->sampler);
+    uint64_t other_ns = backend_other_work_due_ns(backend->sampler);
 
-    return other_ns < tracer->next_round_ns - SHARED_WAKE_NS ? other_ns : tracer->next_round_ns;
+    return other_ns < backend->next_round_ns - SHARED_WAKE_NS ? other_ns : backend->next_round_ns;
 }
 
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
-    struct ptrace_sampler *tracer = sampler->backend;
-    struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
-                           {.fd = tracer->child_signal_fd, .events = POLLIN}};
+    struct ptrace_sampler *backend = sampler->backend;
 
     while (!backend_has_ended(sampler)) {
-        int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(tracer), deadline_ns));
+        struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
+                               {.fd = sampler->tracer->fd, .events = POLLIN}};
+        int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(backend), deadline_ns));
         uint64_t now_ns = clock_now_ns();
-        bool follows_gap = now_ns > tracer->next_round_ns + BACKEND_GAP_NS;
+        bool follows_gap = now_ns > backend->next_round_ns + BACKEND_GAP_NS;
 
         if (ready && fds[1].revents)
-            ptrace_captures_take(tracer);
+            tracer_take_samples(sampler->tracer, 0);
         if (ready && fds[0].revents)
             return SAMPLER_WOKEN;
         /* It goes first, so that it doesn't find threads as a stop has left them. */
         backend_do_other_work(sampler);
-        if (now_ns >= tracer->next_round_ns) {
-            run_round(tracer, now_ns, follows_gap);
-            schedule_round(tracer);
+        if (now_ns >= backend->next_round_ns) {
+            run_round(backend, now_ns, follows_gap);
+            schedule_round(backend);
             adapt(sampler);
         }
         if (now_ns >= deadline_ns && !backend_has_ended(sampler))
@@ -230,30 +222,30 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
 static void finish(struct sampler *sampler)
 {
-    struct ptrace_sampler *tracer = sampler->backend;
+    struct ptrace_sampler *backend = sampler->backend;
 
-    ptrace_captures_finish(tracer);
-    ptrace_ledger_settle(&tracer->ledger, true);
+    ptrace_captures_finish(backend);
+    ptrace_ledger_settle(&backend->ledger, true);
 }
 
 static void resume(struct sampler *sampler)
 {
-    struct ptrace_sampler *tracer = sampler->backend;
+    struct ptrace_sampler *backend = sampler->backend;
 
-    run_round(tracer, clock_now_ns(), true);
+    run_round(backend, clock_now_ns(), true);
     finish(sampler);
-    tracer->next_round_ns = clock_now_ns() + backend_period_ns(sampler);
+    backend->next_round_ns = clock_now_ns() + backend_period_ns(sampler);
 }
 
 static void destroy(struct sampler *sampler)
 {
-    struct ptrace_sampler *tracer = sampler->backend;
+    struct ptrace_sampler *backend = sampler->backend;
 
-    io_close(&tracer->child_signal_fd);
-    vec_free(&tracer->active_tids);
-    vec_free(&tracer->captures);
-    vec_free(&tracer->stacks);
-    free(tracer);
+    sampler->tracer->on_sample = NULL;
+    vec_free(&backend->active_tids);
+    vec_free(&backend->captures);
+    vec_free(&backend->stacks);
+    free(backend);
 }
 
 static const struct sampler_ops ptrace_ops = {.name = "ptrace",
@@ -270,7 +262,7 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
 
     for (size_t i = 0; i < target->threads.count && cause == ESRCH; i++)
         if (target->threads.items[i]->process->pid == pid)
-            cause = ptrace_stop_probe(tid = target->threads.items[i]->tid);
+            cause = tracer_probe(tid = target->threads.items[i]->tid);
     if (cause)
         refusal_explain_ptrace(cause, pid, tid, error);
     return !cause;
@@ -279,38 +271,28 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
 bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
                           struct error *error)
 {
-    sigset_t child_signal;
-
     for (size_t i = 0; i < config->pid_count; i++)
         if (!probe(&sampler->target, config->pids[i], error))
             return false;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
 
-    int fd = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
-
-    if (fd < 0)
-        return error_set(error, "can't wait for threads to stop: %s", strerror(errno));
-
-    struct ptrace_sampler *tracer = memory_zeroed(1, sizeof *tracer);
+    struct ptrace_sampler *backend = memory_zeroed(1, sizeof *backend);
 
     sampler->start_ns = clock_now_ns();
-    sampler->backend = tracer;
+    sampler->backend = backend;
     sampler->ops = &ptrace_ops;
     sampler->frequency_hz = config->frequency_hz ? MIN(config->frequency_hz, MAX_HZ) : DEFAULT_HZ;
+    sampler->tracer->on_sample = ptrace_captures_receive;
+    sampler->tracer->context = backend;
     sampler->target.on_found = on_found;
     sampler->target.on_removed = on_removed;
-    *tracer =
+    *backend =
         (struct ptrace_sampler){.sampler = sampler,
-                                .child_signal_fd = fd,
                                 .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
                                 .round_ns = sampler->start_ns,
                                 .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
                                 .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
-    backend_notice(sampler, "a ptrace stop can make a large read or write return early, which a "
-                            "careless program mishandles");
     if (config->frequency_hz > MAX_HZ)
         backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
     return true;

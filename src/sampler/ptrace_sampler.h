@@ -14,7 +14,6 @@ struct capture {
 
 struct ptrace_sampler {
     struct sampler *sampler;
-    int child_signal_fd;
     struct ptrace_ledger ledger;
     uint64_t round_ns;    /* when the latest round began */
     uint64_t interval_ns; /* since the one before */
@@ -28,16 +27,15 @@ struct ptrace_sampler {
     uint64_t listed_change_count; /* the target's, when those were listed */
     uint64_t next_list_ns;
     size_t next_quiet_thread;
-    size_t interrupted_count;
+    size_t requested_count;
     VEC(struct capture) captures;
     byte_vec stacks;
 };
 
-/* ptrace_captures.c: interrupts a thread. */
-void ptrace_captures_request(struct ptrace_sampler *tracer, struct thread *thread);
-/* Copies and releases the threads that have stopped. It may remove threads. */
-void ptrace_captures_take(struct ptrace_sampler *tracer);
+/* ptrace_captures.c: asks the tracer for a sample, and takes the answer. */
+void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thread);
+void ptrace_captures_receive(void *context, const struct tracer_reply *reply, const uint8_t *stack);
 /* Waits for the rest, and delivers the samples. */
-void ptrace_captures_finish(struct ptrace_sampler *tracer);
+void ptrace_captures_finish(struct ptrace_sampler *backend);
 
 #endif

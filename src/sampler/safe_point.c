@@ -2,10 +2,8 @@
 
 #include <linux/futex.h>
 #include <linux/rseq.h>
-#include <sys/ptrace.h>
 
 #include "sampler/arch_calls.h"
-#include "sampler/arch_stub.h"
 #include "sampler/backend.h"
 #include "sampler/module_source.h"
 #include "sampler/remote_memory.h"
@@ -14,13 +12,13 @@ enum {
     THREADS_PER_LIST = 64,
     NEEDED_STACK_BYTES = 40 << 10,
     MAX_STACK_BYTES = 1 << 20,
-    STARTING_FRAMES = 2,            /* of libc, below main or a thread's function */
-    GET_RSEQ_CONFIGURATION = 0x420f /* too new for some C libraries' headers */
+    STARTING_FRAMES = 2, /* of libc, below main or a thread's function */
 };
 
 enum rank {
     RANK_IDLE,
     RANK_SERVING,
+    RANK_READING, /* its socket may have a timeout, until which it would stay traced */
     RANK_RUNNING,
     RANK_UNFIT,
 };
@@ -158,8 +156,9 @@ static enum rank rank_thread(struct sampler *sampler, const struct survey *surve
     registers.values[ARCH_REGISTER_PC] = call.pc;
     if (unwind(sampler, &scene, thread, &registers) && !has_safe_shape(&scene))
         return RANK_UNFIT;
-    return class == CLASS_FUTEX || class == CLASS_SIGNAL || class == CLASS_CHILD ? RANK_IDLE
-                                                                                 : RANK_SERVING;
+    if (class == CLASS_FUTEX || class == CLASS_SIGNAL || class == CLASS_CHILD)
+        return RANK_IDLE;
+    return class == CLASS_TRANSFER || class == CLASS_ACCEPT ? RANK_READING : RANK_SERVING;
 }
 
 /* Opening a module takes too long for a stop. */
@@ -203,26 +202,35 @@ void safe_point_list(struct sampler *sampler, const struct survey *survey, size_
 }
 
 /* The kernel restarts such a sequence after a stop only if the thread goes on from inside it. */
-static bool may_be_in_sequence(const struct survey *survey, pid_t tid)
+static bool may_be_in_sequence(const struct survey *survey, uint64_t area)
 {
-    uint64_t configuration[3] = {0};
     uint64_t sequence = 0;
 
-    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof configuration, configuration);
-    if (configuration[0])
-        survey_read(survey, configuration[0] + offsetof(struct rseq, rseq_cs), &sequence,
-                    sizeof sequence);
+    if (area)
+        survey_read(survey, area + offsetof(struct rseq, rseq_cs), &sequence, sizeof sequence);
     return sequence != 0;
 }
 
-bool safe_point_check(struct sampler *sampler, const struct survey *survey, pid_t tid,
-                      const struct stopped_state *state, const struct blocked_call *call)
+/* 32-bit libc makes its calls through the vDSO. A stack of a safe shape ends in neither. */
+static bool calls_from_libc(const struct scene *scene)
 {
-    struct scene scene = set_scene(survey, call, state->has_blocked);
-    struct task_status status;
+    return scene->is_in_call && role_at(scene, is_vdso(scene->frames[0].module)) == ROLE_LIBC;
+}
 
-    return (scene.is_in_call || (!state->is_in_system_call && !may_be_in_sequence(survey, tid))) &&
-           find_room(survey, call->sp) &&
-           unwind(sampler, &scene, target_thread(&sampler->target, tid), &state->registers) &&
-           has_safe_shape(&scene) && procfs_read_status(tid, &status) && !status.has_seccomp_filter;
+bool safe_point_check(struct sampler *sampler, const struct survey *survey,
+                      const struct tracer_reply *hold, bool *is_in_libc)
+{
+    const struct stopped_state *state = &hold->state;
+    struct scene scene = set_scene(survey, &hold->call, state->has_blocked);
+    struct task_status status;
+    bool is_safe =
+        (scene.is_in_call ||
+         (!state->is_in_system_call && !may_be_in_sequence(survey, hold->rseq_area))) &&
+        find_room(survey, hold->call.sp) &&
+        unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers) &&
+        has_safe_shape(&scene) && procfs_read_status(hold->tid, &status) &&
+        !status.has_seccomp_filter;
+
+    *is_in_libc = is_safe && calls_from_libc(&scene);
+    return is_safe;
 }

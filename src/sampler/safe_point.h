@@ -3,7 +3,6 @@
 #ifndef DPROF_SAMPLER_SAFE_POINT_H
 #define DPROF_SAMPLER_SAFE_POINT_H
 
-#include "sampler/arch_registers.h"
 #include "sampler/sampler.h"
 #include "sampler/survey.h"
 
@@ -11,8 +10,9 @@
  * call looks at the next few from `*cursor`. It stops none. */
 void safe_point_list(struct sampler *sampler, const struct survey *survey, size_t *cursor,
                      pid_vec *tids);
-/* For the tracer of a stopped thread. */
-bool safe_point_check(struct sampler *sampler, const struct survey *survey, pid_t tid,
-                      const struct stopped_state *state, const struct blocked_call *call);
+/* For a thread that the tracer holds. It also finds whether libc has made the thread's system call.
+ */
+bool safe_point_check(struct sampler *sampler, const struct survey *survey,
+                      const struct tracer_reply *hold, bool *is_in_libc);
 
 #endif

@@ -119,6 +119,7 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
     struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
 
     sampler->sink = sampler->unpaused_sink = *sink;
+    sampler->tracer = config->tracer;
     sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
     sampler->target =
         (struct target){.on_renamed = pass_on_name, .on_ended = pass_on_end, .context = sampler};

@@ -1,11 +1,12 @@
 /* Samples the stacks of running processes, through perf events or ptrace.
  *
- * A sampler is created on one thread and then run, to its end, on one other thread; that one
- * must have SIGCHLD blocked, as must every other. Times are on the monotonic clock. */
+ * A sampler is created on one thread and then run, to its end, on one other thread. Times are on
+ * the monotonic clock. */
 #ifndef DPROF_SAMPLER_SAMPLER_H
 #define DPROF_SAMPLER_SAMPLER_H
 
 #include "sampler/target.h"
+#include "sampler/tracer/tracer.h"
 #include "sampler/wait_reason.h"
 
 enum sampler_backend {
@@ -59,10 +60,11 @@ struct sample_sink {
 struct sampler_config {
     enum sampler_backend backend;
     unsigned frequency_hz; /* 0 for the back end's default */
+    struct tracer *tracer; /* started; it must outlive the sampler */
     const pid_t *pids;
     size_t pid_count;
     bool samples_waits;
-    bool is_launched; /* the one process is dprof's child, and waits to call exec */
+    bool is_launched; /* the one process is the command, and waits to call exec */
 };
 
 enum sampler_status {
@@ -77,7 +79,7 @@ struct sampler;
 struct sampler_ops {
     const char *name;
     bool follows_mappings; /* otherwise they have to be read again now and then */
-    /* Delivers the samples up to the deadline. No thread is stopped when it returns. */
+    /* Delivers the samples up to the deadline. */
     enum sampler_status (*run_until)(struct sampler *sampler, uint64_t deadline_ns, int wake_fd);
     /* Delivers what is due, and then leaves the target alone, or takes it up again. While it is
      * paused, `run_until` only follows which threads there are. */
@@ -102,6 +104,7 @@ struct sampler {
     struct sample_sink unpaused_sink;
     bool is_paused;
     struct target target;
+    struct tracer *tracer;
     struct watcher *watcher;
     struct sampler_chore chore;
     void (*before_thread_ends)(void *context); /* may be NULL */

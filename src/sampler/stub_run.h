@@ -14,17 +14,13 @@ struct stub_run {
 
     /* The results: */
     bool has_entered;
-    bool has_found_hooks;
-    int cause; /* the errno with which ptrace was last refused, on that thread */
+    struct stub_result result; /* with a descriptor of dprof's own, which the caller closes */
+    int cause;                 /* the errno with which ptrace was last refused, on that thread */
     pid_t refused_tid;
-    char failure[256]; /* why the library wasn't loaded, or "" */
-    int pool_fd;       /* for one that the process couldn't send, or -1; the caller closes it */
     uint64_t pause_ns; /* the longest */
 };
 
 /* Looks for a safe point for a few milliseconds at most. */
 void stub_run_try(struct stub_run *run);
-/* Opens a memory file through a link in /proc, for writing. Anything else gives -1, unopened. */
-int stub_run_open_memory(const char *link);
 
 #endif

@@ -87,22 +87,9 @@ static void visit(void *context, const struct maps_line *line)
 
 static void read_auxiliary(struct survey *survey)
 {
-    size_t word_bytes = survey->is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
-    uint64_t values[AT_SECURE + 1] = {0};
-    char bytes[1024];
-    char path[32];
+    uint64_t values[AT_SECURE + 1];
 
-    snprintf(path, sizeof path, "/proc/%d/auxv", survey->tid);
-
-    ssize_t size_bytes = io_read_text(path, bytes, sizeof bytes);
-
-    for (size_t at = 0; (ssize_t)(at + 2 * word_bytes) <= size_bytes; at += 2 * word_bytes) {
-        uint64_t type = 0;
-
-        memcpy(&type, bytes + at, word_bytes);
-        if (type < ARRAY_COUNT(values))
-            memcpy(&values[type], bytes + at + word_bytes, word_bytes);
-    }
+    procfs_read_auxiliary(survey->tid, survey->is_narrow, values, ARRAY_COUNT(values));
 
     const struct part *program = vec_floor(&survey->parts, values[AT_ENTRY]);
 
@@ -177,5 +164,5 @@ bool survey_read(const struct survey *survey, uint64_t address, void *bytes, siz
 bool survey_write(const struct survey *survey, uint64_t address, const void *bytes,
                   size_t size_bytes)
 {
-    return pwrite(survey->memory_fd, bytes, size_bytes, (off_t)address) == (ssize_t)size_bytes;
+    return io_write_at(survey->memory_fd, bytes, size_bytes, address);
 }

@@ -31,21 +31,18 @@ struct perf_thread {
 struct ptrace_thread {
     /* Its clocks at the last look: */
     struct run_time time;
-    uint64_t user_ns;
     uint64_t system_ns;
     /* How they have moved since the look before, and lately: */
     uint64_t gained_ns;
     uint64_t waited_ns;
     struct run_time recent;
-    uint64_t recent_user_ns;
-    uint64_t recent_system_ns;
 
     uint64_t visited_ns; /* the start of the last round that looked at it */
     uint64_t credit_ns;  /* what its next sample may weigh */
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
     uint32_t stack_bytes;
     uint32_t refusals; /* in a row */
-    bool is_interrupted;
+    bool is_requested; /* of the tracer, which has yet to answer */
 };
 
 enum {

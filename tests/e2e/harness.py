@@ -69,6 +69,26 @@ def stolen_ns():
     return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
+def with_settings(folder, **settings):
+    """A prefix that shows a command other kernel settings, in a mount namespace of its own."""
+    fake = folder / "settings"
+    for name, value in settings.items():
+        path = fake / name.replace("__", "/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{value}\n")
+    return ["unshare", "--mount", "sh", "-c", f'mount --bind {fake} /proc/sys/kernel && exec "$@"', "sh"]
+
+
+def children_of(pid):
+    return [int(child) for path in pathlib.Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+
+
+def tracer_of(pid):
+    """The process that makes the ptrace stops of that dprof."""
+    return wait_for(lambda: [child for child in children_of(pid)
+                             if pathlib.Path(f"/proc/{child}/comm").read_text() == "ptrace-helper\n"])[0]
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -1,7 +1,6 @@
 """Hooks in a process that was running already: what they find, and when they are refused."""
 
 import os
-import pathlib
 import re
 import shutil
 import signal
@@ -10,7 +9,7 @@ import pytest
 
 from attaching import (assert_unharmed, attach, detach, has_library, linkage, pools, record_late, start_patient,
                        status_of)
-from harness import AS_NOBODY, PATIENCE_S, clock, run, state_of, wait_for
+from harness import AS_NOBODY, PATIENCE_S, children_of, clock, run, state_of, wait_for
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, only_sites, outstanding, stated, total
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
@@ -26,7 +25,7 @@ def refusal(record, pid, seconds=0.3, prefix=()):
 
 
 def first_child(pid):
-    return int(pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+    return children_of(pid)[0]
 
 
 @both_word_sizes

@@ -14,7 +14,7 @@ import time
 import pytest
 
 from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, start_patient, status_of
-from harness import free_port, is_listening, nginx_command, wait_for
+from harness import free_port, is_listening, nginx_command, tracer_of, wait_for
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
 # The hooks map 1 MiB for each of a program's heaps at its first block, which the first cycles can miss.
@@ -166,13 +166,14 @@ def test_a_signal_ends_the_wait_of_a_stub_that_is_left_alone(record, build, proc
     for _ in range(100):
         target = start_patient(processes, build("patient", bits), mode)
         dprof = processes.start(record.dprof, "record", "-c", "all", "-o", record.new_snapshot().path, "-p", target.pid)
-        deadline = time.monotonic() + 1
+        tracer, deadline = tracer_of(dprof.pid), time.monotonic() + 1
         while not is_in_stub() and time.monotonic() < deadline:
             pass
+        os.kill(tracer, signal.SIGKILL)
         os.killpg(dprof.pid, signal.SIGKILL)
         wait_for(lambda: not is_traced(target.pid))
         was_in_stub = is_in_stub()
         assert_unharmed(target)
         if was_in_stub:
             return
-    pytest.fail("dprof never died while the stub ran")
+    pytest.fail("the tracer never died while the stub ran")

@@ -7,7 +7,7 @@ import pathlib
 import pytest
 
 from attaching import assert_unharmed, start_patient
-from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for
+from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for, with_settings
 
 
 def refusal(*command, status=1):
@@ -15,16 +15,6 @@ def refusal(*command, status=1):
     assert done.stdout == "" and done.stderr.count("\n") == 1, done
     assert done.stderr.startswith("dprof: ")
     return done.stderr
-
-
-def with_settings(folder, **settings):
-    """A prefix that shows a command other kernel settings, in a mount namespace of its own."""
-    fake = folder / "settings"
-    for name, value in settings.items():
-        path = fake / name.replace("__", "/")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{value}\n")
-    return ["unshare", "--mount", "sh", "-c", f'mount --bind {fake} /proc/sys/kernel && exec "$@"', "sh"]
 
 
 def test_wrong_pid(dprof):

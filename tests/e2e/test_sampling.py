@@ -220,10 +220,12 @@ def test_a_stop_by_the_user_stays_under_ptrace(record, steady):
     assert "R" in {state_of(tid) for tid in threads}
 
 
-def test_ptrace_leaves_long_reads_whole(record):
-    done = record("--backend", "ptrace", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M",
-                  "count=200").done
-    assert "200+0 records in" in done.stderr
+def test_ptrace_samples_a_thread_that_lives_in_the_kernel(record):
+    snapshot = record("--backend", "ptrace", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=400")
+    assert "400+0 records in" in snapshot.done.stderr and not snapshot.info()["notices"]
+    stacks = snapshot.stacks()
+    in_read = sum(weight for stack, weight in stacks.items() if stack[-1] == "[kernel]" and any("read" in name for name in stack))
+    assert in_read / sum(stacks.values()) > 0.8
 
 
 def test_modules_get_descriptors_when_threads_want_them_all(record, build, processes, folder, needs_perf,

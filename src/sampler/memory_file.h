@@ -1,0 +1,12 @@
+/* Opens another process's memory file through a link in /proc, for writing. The process chooses
+ * what the link leads to, and dprof may be root. So anything else gives -1, unopened. */
+#ifndef DPROF_SAMPLER_MEMORY_FILE_H
+#define DPROF_SAMPLER_MEMORY_FILE_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+int memory_file_open(const char *link);
+int memory_file_open_descriptor(pid_t tid, int64_t fd);
+
+#endif

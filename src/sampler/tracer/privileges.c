@@ -1,0 +1,81 @@
+#include "sampler/tracer/privileges.h"
+
+#include <elf.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sampler/remote_memory.h"
+
+#define OWN_PROGRAM "/proc/self/exe"
+#define EXEC_NS NS_PER_S
+
+static bool is_privileged(const char *path, struct stat *status)
+{
+    return stat(path, status) == 0 && ((status->st_mode & (S_ISUID | S_ISGID)) ||
+                                       getxattr(path, "security.capability", NULL, 0) > 0);
+}
+
+static bool leads_to(pid_t pid, uint64_t path_address, const struct stat *program)
+{
+    char path[PATH_MAX + 1] = "";
+    struct stat status;
+
+    remote_memory_read(pid, path_address, path, sizeof path - 1);
+
+    char *outer_path = memory_format("/proc/%d/%s/%s", pid, path[0] == '/' ? "root" : "cwd", path);
+    bool is_same = stat(outer_path, &status) == 0 && status.st_dev == program->st_dev &&
+                   status.st_ino == program->st_ino;
+
+    free(outer_path);
+    return is_same;
+}
+
+/* The path that was executed gives the process its name, and so is used again. But it may be a
+ * script's, or that of a descriptor which exec has closed. */
+static uint64_t find_path(pid_t pid, uint64_t sp, bool is_narrow, const struct stat *program)
+{
+    uint64_t values[AT_EXECFN + 1];
+    uint64_t spare = sp - ARCH_RED_ZONE_BYTES;
+
+    procfs_read_auxiliary(pid, is_narrow, values, ARRAY_COUNT(values));
+    if (leads_to(pid, values[AT_EXECFN], program))
+        return values[AT_EXECFN];
+    return remote_memory_patch(pid, spare, OWN_PROGRAM, sizeof OWN_PROGRAM) ? spare : 0;
+}
+
+/* The stack starts with the count of arguments, and then their list and the environment's. */
+bool privileges_regain(struct second_execs *execs, pid_t pid, struct user_regs_struct *registers)
+{
+    bool is_narrow = arch_thread_is_narrow(registers);
+    size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    uint64_t sp = arch_thread_call(registers).sp;
+    struct task_status status;
+    struct stat program;
+    uint64_t count;
+    char link[32];
+
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    if (geteuid() == 0 || !is_privileged(link, &program) || !procfs_read_status(pid, &status) ||
+        status.has_no_new_privileges || !remote_memory_read_words(pid, sp, word_bytes, &count, 1))
+        return false;
+
+    uint64_t arguments[] = {find_path(pid, sp, is_narrow, &program), sp + word_bytes,
+                            sp + (count + 2) * word_bytes};
+
+    if (!arguments[0])
+        return false;
+    arch_thread_exec_first(pid, registers, arguments);
+    execs->items[pid % PRIVILEGES_EXECS] = (struct second_exec){pid, clock_now_ns()};
+    return true;
+}
+
+bool privileges_are_pending(const struct second_execs *execs, pid_t pid)
+{
+    const struct second_exec *exec = &execs->items[pid % PRIVILEGES_EXECS];
+
+    return exec->pid == pid && clock_now_ns() < exec->time_ns + EXEC_NS;
+}
