@@ -12,7 +12,7 @@ test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang 
     procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
     python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
     libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
-    chromium chromium-driver python3-selenium uftrace zsh)
+    chromium chromium-driver python3-selenium uftrace zsh stress-ng)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -26,10 +26,13 @@ is_installed() {
 }
 
 # Ubuntu ships perf separately for each kernel, and newer releases ship gold apart from binutils.
+# Python's own tests have its version in their name. The pattern serves until apt has its lists.
 varying_packages() {
     if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo linux-perf; fi
     command -v ld.gold >/dev/null || echo binutils-gold
     command -v npm >/dev/null || echo npm
+    apt-cache depends python3 2>/dev/null | sed -n 's/^ *Depends: \(python3\.[0-9]*\)$/lib\1-testsuite/p' |
+        grep . || echo 'libpython3*-testsuite'
 }
 
 # The tests open exports in speedscope's own page.
