@@ -94,6 +94,7 @@ libdprof_a_SOURCES = \
 	src/collect/symbol_records.c src/collect/symbol_records.h \
 	src/collect/thread_memory.c src/collect/thread_memory.h \
 	src/collect/thread_records.c src/collect/thread_records.h \
+	src/collect/unchecked.c src/collect/unchecked.h \
 	src/export/folded.c \
 	src/export/formats.c src/export/formats.h \
 	src/export/info.c src/export/info.h \
@@ -180,6 +181,7 @@ libdprof_a_SOURCES = \
 	src/sampler/launch.c src/sampler/launch.h \
 	src/sampler/load_plan.c src/sampler/load_plan.h \
 	src/sampler/memory_file.c src/sampler/memory_file.h \
+	src/sampler/memory_limits.c src/sampler/memory_limits.h \
 	src/sampler/module_search.c src/sampler/module_search.h \
 	src/sampler/module_source.c src/sampler/module_source.h \
 	src/sampler/module_table.c src/sampler/module_table.h \

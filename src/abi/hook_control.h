@@ -48,14 +48,13 @@ struct hook_control {
     uint8_t has_unsent_pool;     /* dprof has to take the pool from the process */
     struct hook_setting setting; /* of the latest waking */
     pool_u64 pool_address;
-    pool_u64 pool_bytes;
     /* For abi/stub_call.h: the library's own copy of the stub, and what that calls. */
     pool_u64 stub_start;
     pool_u64 stub_end;
     pool_u64 serve;
 };
 
-_Static_assert(sizeof(struct hook_control) == 192 && offsetof(struct hook_control, setting) == 96,
+_Static_assert(sizeof(struct hook_control) == 184 && offsetof(struct hook_control, setting) == 96,
                "the layout is the same for every word size");
 
 static inline uint64_t hook_request_check(const struct hook_request *request)

@@ -22,6 +22,15 @@ char *hook_setting_put_number(char *text, uint64_t number, unsigned base)
     return text + 1;
 }
 
+uint64_t hook_setting_take_number(const char **text, unsigned base)
+{
+    uint64_t number = 0;
+
+    for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
+        number = number * base + (uint64_t)(digit - digits);
+    return number;
+}
+
 void hook_setting_format(const struct hook_setting *setting, char text[HOOK_SETTING_BYTES])
 {
     uint64_t fields[FIELD_COUNT];
@@ -42,16 +51,12 @@ bool hook_setting_parse(const char *text, struct hook_setting *setting)
 
     if (strlen(text) >= HOOK_SETTING_BYTES)
         return false;
-    for (text += sizeof HOOK_VARIABLE; *text && index < FIELD_COUNT; text++) {
-        const char *digit = strchr(digits, *text);
-
-        if (digit)
-            fields[index] = fields[index] << 4 | (uint64_t)(digit - digits);
-        else
-            index++;
+    for (text += strlen(HOOK_VARIABLE); *text && index < FIELD_COUNT; index++) {
+        text++;
+        fields[index] = hook_setting_take_number(&text, 16);
     }
     memcpy(setting, fields, sizeof fields);
-    return index == FIELD_COUNT - 1 && setting->version == POOL_VERSION;
+    return index == FIELD_COUNT && !*text && setting->version == POOL_VERSION;
 }
 
 /* A name that starts with a zero byte is in no folder, and goes with its socket. */
@@ -65,7 +70,7 @@ unsigned hook_setting_address(const struct hook_setting *setting, struct sockadd
     return (unsigned)(end - (char *)address);
 }
 
-static bool is_variable(const char *entry, const char *name)
+bool hook_environment_is_variable(const char *entry, const char *name)
 {
     size_t length = strlen(name);
 
@@ -78,7 +83,7 @@ const char *hook_environment_find(char *const *environment, const char *name)
     const char *found = NULL;
 
     for (; environment && *environment; environment++)
-        if (is_variable(*environment, name))
+        if (hook_environment_is_variable(*environment, name))
             found = *environment;
     return found;
 }
@@ -93,49 +98,30 @@ static bool is_hook_library(const char *path, size_t length)
     return ends_with(path, length, HOOK_LIBRARY) || ends_with(path, length, HOOK_NARROW_LIBRARY);
 }
 
-static const char *preloads_of(const struct hook_environment *environment)
+bool hook_environment_names_library(const char *entry)
+{
+    return hook_environment_is_variable(entry, HOOK_PRELOAD_VARIABLE) &&
+           (strstr(entry, HOOK_LIBRARY) || strstr(entry, HOOK_NARROW_LIBRARY));
+}
+
+char *hook_environment_copy_preloads(char *text, const char *list)
+{
+    while (*list) {
+        size_t length = strcspn(list, SEPARATORS);
+        size_t whole_length = length + (list[length] != '\0');
+
+        if (!is_hook_library(list, length))
+            text = (char *)memmove(text, list, whole_length) + whole_length;
+        list += whole_length;
+    }
+    return text;
+}
+
+static const char *find_preloads(const struct hook_environment *environment)
 {
     const char *entry = hook_environment_find(environment->original, HOOK_PRELOAD_VARIABLE);
 
-    return entry ? entry + sizeof HOOK_PRELOAD_VARIABLE : "";
-}
-
-static bool names_library(const char *list)
-{
-    return strstr(list, HOOK_LIBRARY) || strstr(list, HOOK_NARROW_LIBRARY);
-}
-
-bool hook_environment_has_library(char *const *environment)
-{
-    return names_library(preloads_of(&(struct hook_environment){.original = environment}));
-}
-
-static const char *choose_setting(const struct hook_environment *environment)
-{
-    const char *found = hook_environment_find(environment->original, HOOK_VARIABLE);
-
-    if (!environment->library)
-        return NULL;
-    if (found && !(environment->inherited && !strcmp(found, environment->inherited)))
-        return found;
-    return found && environment->setting && !strcmp(found, environment->setting)
-               ? found
-               : environment->setting;
-}
-
-static bool is_right(const struct hook_environment *environment)
-{
-    const char *list = preloads_of(environment);
-    const char *library = environment->library;
-
-    if (library) {
-        if (strcspn(list, SEPARATORS) != strlen(library) ||
-            strncmp(list, library, strlen(library)) != 0)
-            return false;
-        list += strlen(library);
-    }
-    return !names_library(list) && choose_setting(environment) ==
-                                       hook_environment_find(environment->original, HOOK_VARIABLE);
+    return entry ? entry : HOOK_PRELOAD_VARIABLE "=";
 }
 
 /* With the two variables and the terminator. */
@@ -150,46 +136,42 @@ static size_t count_entries(const struct hook_environment *environment)
 
 size_t hook_environment_measure(const struct hook_environment *environment)
 {
-    if (is_right(environment))
+    const char *preloads = find_preloads(environment);
+
+    if (!environment->library && !hook_environment_names_library(preloads))
         return 0;
-    return count_entries(environment) * sizeof(char *) + sizeof HOOK_PRELOAD_VARIABLE +
-           (environment->library ? strlen(environment->library) : 0) +
-           strlen(preloads_of(environment)) + 2;
-}
-
-/* Returns whether the list has anything in it. */
-static bool put_preloads(const struct hook_environment *environment, char *text)
-{
-    char *start = stpcpy(text, HOOK_PRELOAD_VARIABLE "=");
-    char *end = stpcpy(start, environment->library ? environment->library : "");
-
-    for (const char *list = preloads_of(environment); *list; list += *list != '\0') {
-        size_t length = strcspn(list, SEPARATORS);
-
-        if (length && !is_hook_library(list, length)) {
-            if (end != start)
-                *end++ = ':';
-            end = mempcpy(end, list, length);
-        }
-        list += length;
-    }
-    *end = '\0';
-    return end != start;
+    return count_entries(environment) * sizeof(char *) + strlen(preloads) +
+           (environment->library ? strlen(environment->library) : 0) + 2;
 }
 
 char *const *hook_environment_build(const struct hook_environment *environment, void *room)
 {
-    const char *setting = choose_setting(environment);
+    const char *found = hook_environment_find(environment->original, HOOK_VARIABLE);
     const char **entry = room;
     char *preloads = (char *)(entry + count_entries(environment));
+    const char *users = hook_environment_find(environment->original, HOOK_PRELOAD_VARIABLE);
+    char *start = stpcpy(preloads, HOOK_PRELOAD_VARIABLE "=");
 
+    if (environment->library)
+        start = stpcpy(stpcpy(start, environment->library), ":");
+
+    char *end = hook_environment_copy_preloads(start, find_preloads(environment) +
+                                                          sizeof HOOK_PRELOAD_VARIABLE);
+
+    /* A last separator stands for a variable of the user's that is empty. */
+    if (environment->library && end == start && (!users || hook_environment_names_library(users)))
+        start = --end;
+    *end = '\0';
     for (char *const *old = environment->original; old && *old; old++)
-        if (!is_variable(*old, HOOK_PRELOAD_VARIABLE) && !is_variable(*old, HOOK_VARIABLE))
+        if (!hook_environment_names_library(*old) &&
+            !hook_environment_is_variable(*old, HOOK_VARIABLE))
             *entry++ = *old;
-    if (put_preloads(environment, preloads))
+    *entry = NULL;
+    if (environment->library ||
+        (end != start && !hook_environment_find(room, HOOK_PRELOAD_VARIABLE)))
         *entry++ = preloads;
-    if (setting)
-        *entry++ = setting;
+    if (environment->library)
+        *entry++ = found && strcmp(found, HOOK_NO_SETTING) != 0 ? found : environment->setting;
     *entry = NULL;
     return room;
 }

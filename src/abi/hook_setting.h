@@ -1,6 +1,7 @@
 /* How a program gets the hooks: two variables in its environment. dprof sets them for the command,
- * and the hooks for each program that it runs. Nothing here allocates, so it is safe after vfork.
- */
+ * and the hooks for each program that it runs. They are added at the end, and the loader takes the
+ * last of two with one name, so the user's own stay as they are. Nothing here allocates, so it is
+ * safe after vfork. */
 #ifndef DPROF_ABI_HOOK_SETTING_H
 #define DPROF_ABI_HOOK_SETTING_H
 
@@ -11,6 +12,7 @@
 #define HOOK_LIBRARY "libdprof-hooks.so"
 #define HOOK_NARROW_LIBRARY "libdprof-hooks32.so"
 #define HOOK_VARIABLE "DPROF_HOOKS"
+#define HOOK_NO_SETTING HOOK_VARIABLE "=" /* for hooks that are to sleep */
 #define HOOK_PRELOAD_VARIABLE "LD_PRELOAD"
 
 enum {
@@ -54,18 +56,23 @@ bool hook_setting_parse(const char *text, struct hook_setting *setting);
 unsigned hook_setting_address(const struct hook_setting *setting, struct sockaddr_un *address);
 /* Writes a number without a terminator, and returns its end. */
 char *hook_setting_put_number(char *text, uint64_t number, unsigned base);
+/* Reads one, and moves the text past it. strtol would need the glibc that it was built with. */
+uint64_t hook_setting_take_number(const char **text, unsigned base);
 
 /* The entry for a variable, name and all, or NULL. `environment` may be NULL. */
 const char *hook_environment_find(char *const *environment, const char *name);
 
-/* Whether it has either library preloaded. */
-bool hook_environment_has_library(char *const *environment);
+bool hook_environment_is_variable(const char *entry, const char *name);
+/* Whether the entry preloads either library. */
+bool hook_environment_names_library(const char *entry);
+/* Copies a list of preloads, less the libraries. It writes no terminator, and returns the end. The
+ * two may be the same. */
+char *hook_environment_copy_preloads(char *text, const char *list);
 
 struct hook_environment {
     char *const *original;
-    const char *library;   /* to preload, or NULL for none */
-    const char *setting;   /* to go with it, or NULL; it yields to one that another dprof has set */
-    const char *inherited; /* the setting that the caller started with, or NULL */
+    const char *library; /* to preload, or NULL for none */
+    const char *setting; /* to go with it; it yields to one that another dprof has set */
 };
 
 /* Returns how much room a changed copy takes, or 0 if the original will do. */

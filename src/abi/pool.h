@@ -14,7 +14,7 @@
 #define POOL_NAME "dprof-pool"
 
 enum {
-    POOL_VERSION = 3,
+    POOL_VERSION = 4,
     POOL_MIN_BYTES = 1 << 20,
     POOL_DEFAULT_BYTES = 64 << 20,
     POOL_MAX_BYTES = 1 << 30,
@@ -47,6 +47,7 @@ struct pool_header {
     uint32_t slotless_releases;
     pool_u64 own_read_bytes; /* what the hooks have read themselves, to judge programs */
     pool_u64 give_up_ms;     /* unless 0: when the hooks stop a pool that still has no keeper */
+    uint32_t lacks_memory;   /* events were lost because hooks could map no more */
 };
 
 /* A thread may still have its ticket of an earlier pool, so each pool's start at random. */
@@ -114,7 +115,7 @@ struct pool_chunk {
     uint8_t data[POOL_CHUNK_DATA_BYTES];
 };
 
-_Static_assert(sizeof(struct pool_header) == 48 && sizeof(struct pool_slot) == 128 &&
+_Static_assert(sizeof(struct pool_header) == 56 && sizeof(struct pool_slot) == 128 &&
                    offsetof(struct pool_slot, owner) == 48,
                "the layout is the same for every word size");
 
@@ -129,6 +130,16 @@ struct pool {
     uint32_t chunk_count;
 };
 
+/* How many pages come before the chunks. */
+static inline size_t pool_first_chunk_page(size_t size_bytes)
+{
+    size_t word_count = size_bytes / POOL_CHUNK_BYTES / POOL_WORD_BITS;
+
+    return (2 + word_count / 16 + word_count / 2 * POOL_WORD_BITS) * sizeof(struct pool_slot) /
+               POOL_CHUNK_BYTES +
+           1;
+}
+
 /* The memory is the caller's: zeroed, aligned to a page, and of a size within the limits. */
 static inline struct pool pool_view(void *memory, size_t size_bytes)
 {
@@ -136,7 +147,7 @@ static inline struct pool pool_view(void *memory, size_t size_bytes)
     size_t word_count = page_count / POOL_WORD_BITS;
     size_t slots_at = sizeof(struct pool_slot) * (2 + word_count / 16);
     size_t slot_count = word_count / 2 * POOL_WORD_BITS;
-    size_t first_page = (slots_at + slot_count * sizeof(struct pool_slot)) / POOL_CHUNK_BYTES + 1;
+    size_t first_page = pool_first_chunk_page(size_bytes);
     uint32_t *bitmaps = (uint32_t *)((struct pool_slot *)memory + 1);
 
     return (struct pool){

@@ -1,5 +1,6 @@
 /* Whether a program can take the hooks, judged from its file before it runs. Nothing here allocates
- * or calls a hooked function, so it is safe after vfork. It changes errno. */
+ * or calls a hooked function, so it is safe after vfork. It changes errno. Its system calls are
+ * among `own_calls`. */
 #ifndef DPROF_ABI_PROGRAM_KIND_H
 #define DPROF_ABI_PROGRAM_KIND_H
 
@@ -17,13 +18,17 @@ enum program_kind {
     PROGRAM_FOREIGN, /* another libc, loader or processor */
     PROGRAM_SANITIZED,
     PROGRAM_UNREADABLE,
+    PROGRAM_OLD,     /* its glibc is */
+    PROGRAM_LIMITED, /* to little memory */
     /* The caller finds these, when the library for the program is out of reach: */
     PROGRAM_LACKS_LIBRARY,
     PROGRAM_LACKS_NARROW_LIBRARY,
-    /* It had the hooks, and has given up the clock that they need. */
+    PROGRAM_FILTERED, /* it inherits a seccomp filter that forbids calls of the hooks */
+    /* It had the hooks, and has given up the clock or a call that they need. */
     PROGRAM_CONFINED,
     PROGRAM_SILENT,       /* it should have had them, and they never reported */
     PROGRAM_AFTER_ATTACH, /* its starter got the hooks while running, and can't pass them on */
+    PROGRAM_UNCHECKED,    /* no hook saw it start */
     PROGRAM_KIND_COUNT,
 };
 

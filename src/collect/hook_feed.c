@@ -40,6 +40,10 @@ struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
                                .short_life = stamps_per_us * SHORT_LIFE_US,
                                .ns_per_stamp = (double)NS_PER_US / (double)stamps_per_us};
     kernel_io_open(&feed->kernel_io, config->only_pid);
+    if (!feed->is_late) {
+        feed->sampler->on_thread_end = unchecked_note_end;
+        feed->sampler->end_context = &feed->unchecked;
+    }
     return feed;
 }
 
@@ -75,6 +79,8 @@ void hook_feed_destroy(struct hook_feed *feed)
 {
     if (!feed)
         return;
+    feed->sampler->on_thread_end = NULL;
+    unchecked_free(&feed->unchecked);
     hooked_free_all(feed);
     hooked_free_rings(&feed->rings);
     vec_free(&feed->queue);
@@ -219,8 +225,7 @@ void hook_feed_stop(struct hook_feed *feed)
     run_round(feed, &round, FINAL_WORK_NS);
     if (!feed->has_hooks && !feed->is_late)
         hooked_report_unseen(feed,
-                             "the command's hooks never reported; its glibc may be older than "
-                             "2.35, or it may have file capabilities");
+                             "the command's hooks never reported; it may have file capabilities");
 }
 
 static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *copy)
@@ -318,6 +323,8 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         hooked_poll_locks(feed, process, end_ns);
         hooked_check_process(feed, process);
     }
+    if (!feed->is_late)
+        unchecked_review(feed);
     hooked_thin_crowd(feed);
     tidy_pools(feed, end_ns);
     if (hooked_wants(feed, HOOK_WANTS_HEAP))

@@ -15,6 +15,7 @@
 #include "collect/recent_calls.h"
 #include "collect/requests.h"
 #include "collect/resident.h"
+#include "collect/unchecked.h"
 #include "sampler/uring_trace.h"
 
 struct hooked_pool {
@@ -25,6 +26,7 @@ struct hooked_pool {
     uint32_t slotless_releases;
     uint64_t own_read_bytes;
     size_t path_chunk_count;
+    bool lacks_memory; /* as last read */
 };
 
 /* An exec that has been announced, and neither failed nor led to a process with hooks. */
@@ -132,6 +134,7 @@ struct hook_feed {
     struct resident resident;
     struct kernel_io kernel_io;
     struct hooked_rings rings;
+    struct unchecked unchecked;
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
     uint32_t admitted_count; /* of threads with sites of their own, lately */

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "hooks/kernel.h"
+#include "hooks/pool_mapping.h"
 
 enum {
     NAP_NS = 200 * 1000,
@@ -64,34 +65,40 @@ static void check_keeper(struct pool_header *header)
                                     __ATOMIC_RELAXED);
 }
 
-static void nap(void)
+/* Returns 1 + the index of one of the first `count` chunks, or 0. */
+static uint32_t take(const struct pool *pool, uint32_t count)
 {
-    KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
-                NULL);
+    uint32_t number = pool_take(pool->taken_chunks, count);
+
+    if (!number || pool_mapping_reach(pool, number))
+        return number;
+    pool_give_back(pool->taken_chunks, number - 1);
+    return 0;
 }
 
 /* Once one thread has given up, none waits again until dprof shows life. */
 static bool is_worth_waiting(const struct pool_header *header, uint32_t heartbeat)
 {
-    return SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 && !pool_is_stopped(header);
+    return SHARED_LOAD(header->stalled_heartbeat) != heartbeat + 1 && !pool_is_stopped(header) &&
+           !SHARED_LOAD(header->lacks_memory);
 }
 
 static uint32_t wait_for_chunk(const struct pool *pool)
 {
     struct pool_header *header = pool->header;
     uint32_t heartbeat = SHARED_LOAD(header->heartbeat);
-    uint32_t number = pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+    uint32_t number = take(pool, count_ordinary_chunks(pool));
     int64_t give_up_ms = number ? 0 : now_ms() + PATIENCE_MS;
 
     while (!number && is_worth_waiting(header, heartbeat)) {
-        nap();
+        kernel_nap(NAP_NS);
         if (heartbeat != SHARED_LOAD(header->heartbeat)) {
             heartbeat = SHARED_LOAD(header->heartbeat);
             give_up_ms = now_ms() + PATIENCE_MS;
         } else if (now_ms() > give_up_ms) {
             SHARED_STORE(header->stalled_heartbeat, heartbeat + 1);
         }
-        number = pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+        number = take(pool, count_ordinary_chunks(pool));
     }
     return number;
 }
@@ -100,27 +107,26 @@ uint32_t buffer_take_chunk(const struct buffer *buffer)
 {
     const struct pool *pool = buffer->pool;
 
-    return buffer->waits ? wait_for_chunk(pool)
-                         : pool_take(pool->taken_chunks, count_ordinary_chunks(pool));
+    return buffer->waits ? wait_for_chunk(pool) : take(pool, count_ordinary_chunks(pool));
 }
 
 uint32_t buffer_take_spare_chunk(const struct buffer *buffer)
 {
-    return pool_take(buffer->pool->taken_chunks, count_ordinary_chunks(buffer->pool) / 2);
+    return take(buffer->pool, count_ordinary_chunks(buffer->pool) / 2);
 }
 
 /* Such chunks may fill their half for good, so a thread waits in vain only once. */
 uint32_t buffer_take_lasting_chunk(struct buffer *buffer, const struct pool *pool)
 {
-    uint32_t number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
+    uint32_t number = take(pool, pool->chunk_count / 2);
 
     if (number || !buffer->waits || buffer->has_waited_in_vain)
         return number;
     for (int64_t give_up_ms = now_ms() + PATIENCE_MS;
          !number && now_ms() < give_up_ms &&
          is_worth_waiting(pool->header, SHARED_LOAD(pool->header->heartbeat));) {
-        nap();
-        number = pool_take(pool->taken_chunks, pool->chunk_count / 2);
+        kernel_nap(NAP_NS);
+        number = take(pool, pool->chunk_count / 2);
     }
     buffer->has_waited_in_vain = !number;
     return number;
@@ -133,7 +139,7 @@ bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_rel
 
     check_keeper(pool->header);
     if (!number && is_release)
-        number = pool_take(pool->taken_chunks, pool->chunk_count);
+        number = take(pool, pool->chunk_count);
     if (!number)
         return false;
 

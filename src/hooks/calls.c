@@ -54,7 +54,7 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
     uint32_t index = key >> (32 - CALL_LENDER_BITS);
 
     record.address = record.address << CALL_LENDER_BITS | index;
-    if (__builtin_expect(locals.has_vforked, 0) && thread_is_vfork_child())
+    if (__builtin_expect(locals.vforked_pid, 0) && thread_is_vfork_child())
         return;
     if (thread_is_interrupted()) {
         thread_defer(record);

@@ -3,10 +3,6 @@
 #ifndef DPROF_HOOKS_FORKS_H
 #define DPROF_HOOKS_FORKS_H
 
-#include <stddef.h>
-
 void forks_start(void);
-/* Private pages that read as zeroes in a forked child, however it was forked. NULL on failure. */
-void *forks_map_wiped(size_t size_bytes);
 
 #endif

@@ -1,100 +1,35 @@
-#include "hooks/hook_exec.h"
-
+/* The hooks for running programs. */
 #include <alloca.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <paths.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "abi/program_kind.h"
-#include "hooks/kernel.h"
+#include "hooks/handover.h"
 #include "hooks/next.h"
-#include "hooks/process.h"
 #include "hooks/thread.h"
 
-struct program {
-    int folder_fd;
-    const char *path; /* "" for that descriptor itself */
-    bool is_searched;
-    bool is_spawned;
-};
-
-/* A spawn that changes folder first would find a relative path elsewhere. */
-static bool has_moving_spawns;
-
-static enum program_kind judge(const struct program *program, struct program_request *request)
-{
-    char path[32];
-
-    if (program->is_spawned && has_moving_spawns && program->path[0] != '/' &&
-        (!program->is_searched || strchr(program->path, '/')))
-        return PROGRAM_UNREADABLE;
-    if (program->is_searched)
-        return program_kind_search(request, program->path);
-    if (program->path[0] || program->folder_fd < 0)
-        return program_kind_of(request, program->folder_fd, program->path);
-    *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)program->folder_fd, 10) =
-        '\0';
-
-    enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
-
-    return kind == PROGRAM_MISSING ? PROGRAM_UNREADABLE : kind;
-}
-
-static void note_unhooked(const struct program *program)
-{
-    if (process_is_awake())
-        thread_note_program(program->path, PROGRAM_AFTER_ATTACH,
-                            !program->is_spawned && !thread_is_vfork_child());
-}
-
-/* Sleeping hooks don't follow a program that has dropped them from its environment. */
-static bool passes_on(char *const *environment)
-{
-    return process_is_awake() || (process.stays && hook_environment_has_library(environment));
-}
-
-/* The loader would complain about a library that it can't read, as after a chroot. */
-static struct hook_environment plan(struct program program, char *const *original)
-{
-    struct hook_environment environment = {.original = original,
-                                           .setting =
-                                               process_is_awake() ? process.setting_text : NULL,
-                                           .inherited = process.inherited_text};
-    int old_errno = errno;
-
-    if (!control.is_preloaded && program.path) {
-        note_unhooked(&program);
-    } else if (passes_on(original) && program.path) {
-        struct program_request request = {.environment = original};
-        enum program_kind kind = judge(&program, &request);
-        bool is_narrow = kind == PROGRAM_NARROW;
-        bool replaces = !program.is_spawned && !thread_is_vfork_child();
-
-        if (environment.setting)
-            __atomic_fetch_add(&process.header->own_read_bytes, request.read_bytes,
-                               __ATOMIC_RELAXED);
-        if ((kind == PROGRAM_WIDE || is_narrow) && access(process.libraries[is_narrow], R_OK) == 0)
-            environment.library = process.libraries[is_narrow];
-        else if (kind == PROGRAM_WIDE || is_narrow)
-            kind = is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;
-        if (kind != PROGRAM_MISSING && (replaces || !environment.library))
-            thread_note_program(program.path, kind, replaces);
-    }
-    errno = old_errno;
-    return environment;
-}
-
-/* The result lasts until the enclosing function returns. */
-#define ENVIRONMENT_FOR(variables, ...)                                                            \
+/* Yields the result of `call`, which is to use `environment`. The hooks' variables must not be what
+ * makes that too long. */
+#define WITH_HOOKS(call, is_too_long, ...)                                                         \
     __extension__({                                                                                \
-        struct hook_environment plan_ = plan((struct program){__VA_ARGS__}, (variables));          \
-        size_t room_ = control.is_preloaded ? hook_environment_measure(&plan_) : 0;                \
+        struct handover plan_ = handover_plan((struct program){__VA_ARGS__}, environment);         \
+        int old_errno_ = errno;                                                                    \
                                                                                                    \
-        room_ ? hook_environment_build(&plan_, alloca(room_)) : plan_.original;                    \
+        if (plan_.room_bytes)                                                                      \
+            environment = hook_environment_build(&plan_.environment, alloca(plan_.room_bytes));    \
+                                                                                                   \
+        int result = (call);                                                                       \
+                                                                                                   \
+        if (plan_.environment.library && (is_too_long)) {                                          \
+            errno = old_errno_;                                                                    \
+            environment = plan_.environment.original;                                              \
+            result = (call);                                                                       \
+        }                                                                                          \
+        result;                                                                                    \
     })
+#define EXECUTE(call, ...) note_failure(WITH_HOOKS(call, errno == E2BIG, __VA_ARGS__))
 
 static int note_failure(int result)
 {
@@ -105,8 +40,8 @@ static int note_failure(int result)
 
 static int run(const char *path, char *const *arguments, char *const *environment, bool is_searched)
 {
-    environment = ENVIRONMENT_FOR(environment, AT_FDCWD, path, .is_searched = is_searched);
-    return note_failure((is_searched ? NEXT(execvpe) : NEXT(execve))(path, arguments, environment));
+    return EXECUTE((is_searched ? NEXT(execvpe) : NEXT(execve))(path, arguments, environment),
+                   AT_FDCWD, path, .is_searched = is_searched);
 }
 
 HOOK int execve(const char *path, char *const arguments[], char *const environment[])
@@ -131,25 +66,24 @@ HOOK int execvp(const char *command, char *const arguments[])
 
 HOOK int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return note_failure(
-        NEXT(fexecve)(fd, arguments, ENVIRONMENT_FOR(environment, fd, "", .is_spawned = false)));
+    return EXECUTE(NEXT(fexecve)(fd, arguments, environment), fd, "", .is_spawned = false);
 }
 
 HOOK int execveat(int fd, const char *path, char *const arguments[], char *const environment[],
                   int flags)
 {
-    return note_failure(NEXT(execveat)(
-        fd, path, arguments, ENVIRONMENT_FOR(environment, fd, path, .is_spawned = false), flags));
+    return EXECUTE(NEXT(execveat)(fd, path, arguments, environment, flags), fd, path,
+                   .is_spawned = false);
 }
 
-static int run_list(const char *path, const char *first, va_list rest, bool is_searched,
+static int run_list(const char *path, const char *volatile first, va_list rest, bool is_searched,
                     bool has_environment)
 {
-    size_t count = 1;
+    size_t count = first != NULL;
     va_list counted;
 
     va_copy(counted, rest);
-    while (va_arg(counted, char *))
+    while (first && va_arg(counted, char *))
         count++;
     va_end(counted);
 
@@ -185,8 +119,8 @@ LIST_HOOK(execle, false, true)
              const posix_spawnattr_t *attributes, char *const arguments[],                         \
              char *const environment[])                                                            \
     {                                                                                              \
-        return next(pid, path, actions, attributes, arguments,                                     \
-                    ENVIRONMENT_FOR(environment, AT_FDCWD, path, is_searched, true));              \
+        return WITH_HOOKS(next(pid, path, actions, attributes, arguments, environment),            \
+                          result == E2BIG, AT_FDCWD, path, is_searched, true);                     \
     }                                                                                              \
     HOOK_VERSION(name, version)
 
@@ -199,51 +133,19 @@ SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD
 
 HOOK int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path)
 {
-    has_moving_spawns = true;
+    handover_note_moving_spawn();
     return NEXT(posix_spawn_file_actions_addchdir_np)(actions, path);
 }
 
 HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actions, int fd)
 {
-    has_moving_spawns = true;
+    handover_note_moving_spawn();
     return NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
-}
-
-void hook_exec_prepare_shell(void)
-{
-    char *entry = (char *)hook_environment_find(environ, HOOK_PRELOAD_VARIABLE);
-    const char *setting = hook_environment_find(environ, HOOK_VARIABLE);
-
-    if (!control.is_preloaded || !entry || !hook_environment_has_library(environ)) {
-        thread_note_program(_PATH_BSHELL,
-                            control.is_preloaded ? PROGRAM_SILENT : PROGRAM_AFTER_ATTACH, false);
-        return;
-    }
-    if (!setting ||
-        (!strcmp(setting, process.inherited_text) && strcmp(setting, process.setting_text) != 0))
-        thread_note_program(_PATH_BSHELL, PROGRAM_AFTER_ATTACH, false);
-
-    const char *wanted =
-        hook_environment_find(ENVIRONMENT_FOR(environ, AT_FDCWD, _PATH_BSHELL, .is_spawned = true),
-                              HOOK_PRELOAD_VARIABLE);
-
-    if (wanted != entry)
-        stpcpy(entry,
-               wanted && strlen(wanted) <= strlen(entry) ? wanted : HOOK_PRELOAD_VARIABLE "=");
-}
-
-HOOK int system(const char *command)
-{
-    hook_exec_prepare_shell();
-    return NEXT(system)(command);
 }
 
 __attribute__((used)) static void *prepare_vfork(void)
 {
-    thread_announce();
-    if (process.owner && !process.owner->pid)
-        process.owner->pid = (uint32_t)getpid();
-    locals.has_vforked = true;
+    thread_expect_vfork();
     return (void *)NEXT(vfork);
 }
 

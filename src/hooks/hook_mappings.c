@@ -5,6 +5,7 @@
 #include "hooks/allocator.h"
 #include "hooks/kernel.h"
 #include "hooks/next.h"
+#include "hooks/own_memory.h"
 #include "hooks/thread.h"
 
 static uint64_t whole_pages(size_t size_bytes)
@@ -32,7 +33,7 @@ static void note_mapping(const struct arch_frame *frame, const void *address, si
 MAPPING_HOOK(mmap, off_t)
 MAPPING_HOOK(mmap64, off64_t)
 
-HOOK int munmap(void *address, size_t size_bytes)
+static int unmap(void *address, size_t size_bytes)
 {
     uint64_t stamp = thread_stamp_before();
     int result = NEXT(munmap)(address, size_bytes);
@@ -40,6 +41,30 @@ HOOK int munmap(void *address, size_t size_bytes)
     if (result == 0)
         thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)address, whole_pages(size_bytes));
     return result;
+}
+
+/* A program may unmap what it finds in /proc, or a range that it takes to be its own or empty. The
+ * hooks' memory stays. Where there is nothing else, the call fails as it does for sealed memory. */
+HOOK int munmap(void *address, size_t size_bytes)
+{
+    struct own_range range = {(uintptr_t)address,
+                              (uintptr_t)address + (uintptr_t)whole_pages(size_bytes)};
+    struct own_range own = own_memory_find(range);
+    bool has_unmapped = false;
+
+    if (own.start == own.end || range.start % KERNEL_PAGE_BYTES)
+        return unmap(address, size_bytes);
+    for (; range.start < range.end; range.start = own.end) {
+        own = own_memory_find(range);
+        if (own.start == range.start)
+            continue;
+        if (unmap((void *)range.start, own.start - range.start) != 0)
+            return -1;
+        has_unmapped = true;
+    }
+    if (!has_unmapped)
+        errno = EPERM;
+    return has_unmapped ? 0 : -1;
 }
 
 HOOK void *mremap(void *old, size_t old_bytes, size_t size_bytes, int flags, ...)

@@ -21,7 +21,7 @@ HOOK int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     if (result != 0 || !wants_names())
         return result;
     if ((internet->sin_family == AF_INET || internet->sin_family == AF_INET6) &&
-        !internet->sin_port && !process.is_confined)
+        !internet->sin_port && naming_can_ask())
         naming_by_asking(fd);
     else
         naming_by_address(fd, NAMING_BOUND, internet, length);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "hooks/descriptors.h"
-#include "hooks/hook_exec.h"
 #include "hooks/next.h"
 
 /* fileno would set errno for a stream in memory. */
@@ -52,16 +51,6 @@ OPENING_HOOK(freopen64, (const char *path, const char *mode, FILE *old), (path, 
              path)
 OPENING_HOOK(tmpfile, (void), (), NULL, NULL)
 OPENING_HOOK(tmpfile64, (void), (), NULL, NULL)
-
-HOOK FILE *popen(const char *command, const char *mode)
-{
-    hook_exec_prepare_shell();
-
-    FILE *stream = NEXT(popen)(command, mode);
-
-    DESCRIPTORS_OPENED(descriptor_of(stream), naming_by_asking(opened));
-    return stream;
-}
 
 #define CLOSING_HOOK(name)                                                                         \
     HOOK int name(FILE *stream)                                                                    \

@@ -1,36 +1,57 @@
-/* The hooks for calls by number. They watch for a program that confines itself, after which a
- * system call or a reading of the processor's counter could end it, for one that closes what libc
- * opened, and for asynchronous I/O. Like libc's, they pass on all the arguments that there could
- * be. */
+/* The hooks for calls by number. They watch for a program that confines itself or limits its
+ * memory, for one that closes what libc opened or runs another, and for asynchronous I/O. Like
+ * libc's, they pass on all the arguments that there could be. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "hooks/confinement.h"
 #include "hooks/descriptors.h"
+#include "hooks/hook_limits.h"
 #include "hooks/native_aio.h"
 #include "hooks/next.h"
 #include "hooks/rings.h"
 
-static void confine(bool loses_counter)
+/* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
+static void watch_seccomp(long operation, long flags)
 {
-    thread_announce();
-    process.is_confined = true;
-    control.request.check = 0;
-    if (loses_counter) {
-        thread_note_program(process.program_path, PROGRAM_CONFINED, true);
-        process_fall_asleep();
-        SHARED_STORE(control.state, HOOKS_BARRED);
-    }
+    if ((unsigned)operation == SECCOMP_SET_MODE_STRICT && !(unsigned)flags)
+        confinement_lose_clock(true);
 }
 
 static void watch_control(long option, long value)
 {
-    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
-        confine(option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_STRICT);
+    if (option == PR_SET_NO_NEW_PRIVS)
+        confinement_expect();
+    else if (option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_STRICT)
+        confinement_lose_clock(true);
     else if (option == PR_SET_TSC && (unsigned)value == PR_TSC_SIGSEGV)
-        confine(true);
+        confinement_lose_clock(false);
+}
+
+static bool is_filter_control(long option, long value)
+{
+    return option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_FILTER;
+}
+
+static long pass_on(long number, const long *values)
+{
+    return NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
+}
+
+/* Once the kernel has taken the filter, it is known to be readable. A result above 0 is a listener,
+ * or else a thread that has refused it, in which case believing in it does no harm. */
+static long install_filter(long number, const long *values)
+{
+    confinement_before_filter(number == SYS_seccomp && (values[1] & SECCOMP_FILTER_FLAG_TSYNC));
+
+    long result = pass_on(number, values);
+
+    confinement_after_filter(result >= 0 ? (const struct sock_fprog *)values[2] : NULL);
+    return result;
 }
 
 static void take_arguments(va_list rest, long *values, size_t count)
@@ -48,26 +69,52 @@ HOOK int prctl(int option, ...)
     take_arguments(rest, values, sizeof values / sizeof *values);
     va_end(rest);
     watch_control(option, values[0]);
+    if (is_filter_control(option, values[0]))
+        return (int)install_filter(SYS_prctl,
+                                   (long[6]){option, values[0], values[1], values[2], values[3]});
     return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
 }
 
 /* It has a frame of its own, since a 32-bit compiler realigns that of `syscall`. */
 static __attribute__((noinline)) long call_aio(long number, const long *values)
 {
-    if (number == SYS_io_submit)
-        native_aio_note_requests(ARCH_OWN_FRAME(), (void *)values[2], values[1]);
+    long noted = number == SYS_io_submit
+                     ? native_aio_note_requests(ARCH_OWN_FRAME(), (void *)values[2], values[1])
+                     : 0;
+    long result = pass_on(number, values);
 
-    long result =
-        NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
-
     if (number == SYS_io_submit)
-        native_aio_note_taken((void *)values[2], values[1], result < 0 ? -errno : result);
+        native_aio_note_taken((void *)values[2], noted, result < 0 ? -errno : result);
     else
         native_aio_note_events((void *)values[3], result);
     return result;
 }
 
-/* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
+static long set_limit(long number, const long *values)
+{
+    long result = pass_on(number, values);
+
+    if (result == 0 && (number == SYS_setrlimit || values[2]))
+        hook_limits_note_change((int)values[number == SYS_prlimit64]);
+    return result;
+}
+
+static void watch(long number, const long *values)
+{
+    if (number == SYS_close)
+        descriptors_note_close(0, (int)values[0], (int)values[0]);
+    else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
+        descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
+    else if ((number == SYS_dup2 || number == SYS_dup3) && !thread_is_vfork_child())
+        naming_forget((int)values[1], (int)values[1]);
+    else if (number == SYS_seccomp)
+        watch_seccomp(values[0], values[1]);
+    else if (number == SYS_prctl)
+        watch_control((int)values[0], values[1]);
+    else if (number == SYS_io_uring_setup)
+        rings_announce();
+}
+
 HOOK long syscall(long number, ...)
 {
     long values[6];
@@ -76,21 +123,25 @@ HOOK long syscall(long number, ...)
     va_start(rest, number);
     take_arguments(rest, values, sizeof values / sizeof *values);
     va_end(rest);
-    if (number == SYS_close)
-        descriptors_note_close(0, (int)values[0], (int)values[0]);
-    else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
-        descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
-    else if ((number == SYS_dup2 || number == SYS_dup3) && !thread_is_vfork_child())
-        naming_forget((int)values[1], (int)values[1]);
-    else if (number == SYS_seccomp && (unsigned)values[0] <= SECCOMP_SET_MODE_FILTER)
-        confine((unsigned)values[0] == SECCOMP_SET_MODE_STRICT && !(unsigned)values[1]);
-    else if (number == SYS_prctl)
-        watch_control((int)values[0], values[1]);
-    else if (number == SYS_io_uring_setup)
-        rings_announce();
-    else if ((number == SYS_io_submit || number == SYS_io_getevents ||
-              number == SYS_io_pgetevents) &&
-             !locals.is_in_libaio)
+    watch(number, values);
+    if ((number == SYS_seccomp && (unsigned)values[0] == SECCOMP_SET_MODE_FILTER) ||
+        (number == SYS_prctl && is_filter_control((int)values[0], values[1])))
+        return install_filter(number, values);
+    if ((number == SYS_io_submit || number == SYS_io_getevents || number == SYS_io_pgetevents) &&
+        !locals.is_in_libaio)
         return call_aio(number, values);
-    return NEXT(syscall)(number, values[0], values[1], values[2], values[3], values[4], values[5]);
+    switch (number) {
+    case SYS_execve:
+        return execve((const char *)values[0], (char **)values[1], (char **)values[2]);
+    case SYS_execveat:
+        return execveat((int)values[0], (const char *)values[1], (char **)values[2],
+                        (char **)values[3], (int)values[4]);
+    case SYS_mlockall:
+        return mlockall((int)values[0]);
+    case SYS_setrlimit:
+    case SYS_prlimit64:
+        return set_limit(number, values);
+    default:
+        return pass_on(number, values);
+    }
 }

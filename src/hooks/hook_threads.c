@@ -1,4 +1,5 @@
-/* The hooks for threads, which are held from their creation until they are joined or detached. */
+#include "hooks/hook_threads.h"
+
 #include <pthread.h>
 #include <threads.h>
 
@@ -7,6 +8,7 @@
 #include "hooks/thread.h"
 
 enum {
+    NAP_NS = 1000,
     MAX_STARTS = 8192, /* of threads that haven't run yet */
 };
 
@@ -26,8 +28,13 @@ struct start {
     uint32_t user_count;
 };
 
-static struct start starts[MAX_STARTS];
+static struct start *starts;
 static uint32_t taken_starts[MAX_STARTS / POOL_WORD_BITS];
+
+bool hook_threads_start(void)
+{
+    return process_provide((void **)&starts, MAX_STARTS * sizeof *starts, false) != NULL;
+}
 
 static struct start *open_start(void *run, void *argument)
 {
@@ -61,10 +68,9 @@ static struct start begin_thread(struct start *start)
     start->id = pthread_self();
     claim(start, START_HAS_ID);
     while (SHARED_ACQUIRE(start->state) == START_BEING_READ)
-        KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = 1000},
-                    NULL);
+        kernel_nap(NAP_NS);
     leave_start(start, 1);
-    thread_announce();
+    thread_announce_new();
     return copy;
 }
 

@@ -1,19 +1,15 @@
 /* System calls for the hooks' own needs. They reach no hook, are no cancellation points, and leave
- * errno as it was. */
+ * errno as it was. None is made that a seccomp filter of the program's forbids.
+ *
+ * Filters belong to threads, but what one forbids is given up in all. */
 #ifndef DPROF_HOOKS_KERNEL_H
 #define DPROF_HOOKS_KERNEL_H
 
 #include <errno.h>
-#include <stddef.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#ifdef SYS_mmap2
-#define KERNEL_MMAP SYS_mmap2
-#else
-#define KERNEL_MMAP SYS_mmap
-#endif
+#include "abi/own_calls.h"
 
 enum {
     KERNEL_PAGE_BYTES = 4096,
@@ -21,41 +17,32 @@ enum {
 
 #define KERNEL_PAGE_ALIGNED __attribute__((aligned(KERNEL_PAGE_BYTES)))
 
-/* Yields -1 on failure. */
-#define KERNEL_CALL(...)                                                                           \
-    __extension__({                                                                                \
-        int errno_ = errno;                                                                        \
-        long result_ = syscall(__VA_ARGS__);                                                       \
-                                                                                                   \
-        errno = errno_;                                                                            \
-        result_;                                                                                   \
-    })
+/* The call must be in `own_calls`. It yields an errno below 0 on failure, and EPERM if forbidden.
+ */
+#define KERNEL_CALL(number, ...)                                                                   \
+    kernel_call((number), (const long[OWN_CALL_ARGUMENTS]){__VA_ARGS__})
 
-/* Maps a descriptor as shared memory, or for -1, private pages. Returns NULL on failure. */
-static inline void *kernel_map(size_t size_bytes, int fd)
-{
-    long flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
-    long address = KERNEL_CALL(KERNEL_MMAP, 0L, size_bytes, (long)(PROT_READ | PROT_WRITE), flags,
-                               (long)fd, 0L);
+long kernel_call(long number, const long arguments[OWN_CALL_ARGUMENTS]);
+/* For a call whose arguments make no difference to that. */
+bool kernel_allows(long number);
+void kernel_nap(long length_ns);
+/* Whether the program could read those bytes. It is false if that can't be found out. */
+bool kernel_can_read(const void *bytes, size_t size_bytes);
 
-    return address == -1 ? NULL : (void *)address;
-}
+/* What is known to forbid calls, with a bit for each of `own_calls`. */
+uint64_t kernel_forbidden(void);
+/* The same, or a suspicion. */
+bool kernel_is_confined(void);
+void kernel_forbid(uint64_t calls);
+/* While a filter that the hooks haven't seen is suspected, only basic calls are made. */
+void kernel_suspect(bool is_suspected);
+/* Between the two, no other thread starts a call. The first can wait for those that have. */
+void kernel_pause(bool waits);
+void kernel_resume(void);
 
-/* Private pages of which few will be touched, so that huge ones would be a waste. */
-static inline void *kernel_map_sparse(size_t size_bytes)
-{
-    void *memory = kernel_map(size_bytes, -1);
-
-    if (memory)
-        KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_NOHUGEPAGE);
-    return memory;
-}
-
-/* Zeroes whole pages of private memory, and gives them back unless they are locked. */
-static inline void kernel_wipe(void *memory, size_t size_bytes)
-{
-    if (KERNEL_CALL(SYS_madvise, memory, size_bytes, MADV_DONTNEED) != 0)
-        __builtin_memset(memory, 0, size_bytes);
-}
+/* For work that takes many calls and can't stop halfway. Unless it fails, every call is made until
+ * kernel_end_work, and a filter for all threads waits for that. */
+bool kernel_begin_work(void);
+void kernel_end_work(void);
 
 #endif

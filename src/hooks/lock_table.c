@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "hooks/allocator.h"
-#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/marks.h"
 #include "hooks/modules.h"
+#include "hooks/own_memory.h"
 #include "hooks/thread.h"
 
 enum {
@@ -25,13 +25,13 @@ static struct lock_entry retired_chunk[LOCK_ENTRIES_PER_CHUNK];
 bool lock_table_start(void)
 {
     if (!lock_table)
-        lock_table = forks_map_wiped(sizeof *lock_table);
+        lock_table = own_memory_map_wiped(sizeof *lock_table);
     return lock_table != NULL;
 }
 
 void lock_table_reset(void)
 {
-    kernel_wipe(lock_table->places, sizeof lock_table->places);
+    own_memory_wipe(lock_table->places, sizeof lock_table->places);
     SHARED_STORE(lock_table->other, NULL);
     for (size_t i = 0; i < LOCK_MAX_ENTRIES / LOCK_ENTRIES_PER_CHUNK; i++)
         if (SHARED_LOAD(lock_table->chunks[i]))

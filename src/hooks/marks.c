@@ -1,36 +1,32 @@
 #include "hooks/marks.h"
 
+#include <string.h>
 #include <sys/single_threaded.h>
 
-#include "hooks/kernel.h"
+#include "hooks/own_memory.h"
 #include "hooks/process.h"
 
-#define ADDRESS_BITS (sizeof(void *) == 8 ? 47 : 32)
-#define REGION_COUNT ((size_t)1 << (ADDRESS_BITS - MARKS_REGION_BITS))
-
-/* The link takes a page of its own, so that the bits can be wiped. */
-struct region {
-    uint8_t bits[MARKS_REGION_BYTES];
-    struct region *older;
+enum {
+    ADDRESS_BITS = 47,
+    GROUP_BITS = 11,
+    GROUP_REGIONS = 1 << GROUP_BITS,
+    GROUP_COUNT = 1 << (ADDRESS_BITS - MARKS_REGION_BITS - GROUP_BITS),
 };
 
-static uint8_t *no_region;
-static struct region *newest_region;
+/* Each is a list of regions, and each of those has the bits for one part of the addresses. */
+static void *groups[GROUP_COUNT];
+static uint8_t no_count;
 
-struct marks marks = {.regions = &no_region};
-uint8_t marks_counts[MARKS_REGION_BYTES] KERNEL_PAGE_ALIGNED;
+struct marks marks = {.counts = &no_count};
 
 bool marks_start(void)
 {
-    if (marks.region_mask)
-        return true;
+    uint8_t *counts = marks.mask ? marks.counts : own_memory_map(MARKS_REGION_BYTES);
 
-    uint8_t **regions = kernel_map_sparse(REGION_COUNT * sizeof *regions);
-
-    if (!regions)
+    if (!counts)
         return false;
-    SHARED_STORE(marks.regions, regions);
-    SHARED_RELEASE(marks.region_mask, REGION_COUNT - 1);
+    SHARED_STORE(marks.counts, counts);
+    SHARED_RELEASE(marks.mask, MARKS_REGION_BYTES - 1);
     return true;
 }
 
@@ -38,32 +34,67 @@ bool marks_start(void)
  * time, but no bit without its count. */
 void marks_reset(void)
 {
-    kernel_wipe(marks_counts, sizeof marks_counts);
-    for (struct region *region = SHARED_ACQUIRE(newest_region); region; region = region->older)
-        kernel_wipe(region->bits, sizeof region->bits);
+    own_memory_wipe(marks.counts, MARKS_REGION_BYTES);
+    for (size_t i = 0; i < GROUP_COUNT; i++) {
+        void **group = SHARED_ACQUIRE(groups[i]);
+
+        for (size_t j = 0; group && j < GROUP_REGIONS; j++)
+            if (SHARED_LOAD(group[j]))
+                own_memory_wipe(SHARED_LOAD(group[j]), MARKS_REGION_BYTES);
+    }
 }
 
-static __attribute__((noinline)) uint8_t *add_region(uint8_t **place)
+void marks_stop(void)
 {
-    struct region *region = kernel_map(sizeof *region, -1);
-    uint8_t *other = NULL;
+    marks.mask = 0;
+    marks.counts = &no_count;
+    memset(groups, 0, sizeof groups);
+}
 
-    if (!region)
-        return NULL;
-    if (!__atomic_compare_exchange_n(place, &other, region->bits, false, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED)) {
-        KERNEL_CALL(SYS_munmap, region, sizeof *region);
-        return other;
-    }
-    while (!__atomic_compare_exchange_n(&newest_region, &region->older, region, false,
-                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-        continue;
-    return region->bits;
+static size_t byte_of(const void *block)
+{
+    return (uintptr_t)block >> MARKS_BYTE_BITS & (MARKS_REGION_BYTES - 1);
+}
+
+static unsigned bit_of(const void *block)
+{
+    return (uintptr_t)block >> MARKS_GRAIN_BITS & 7;
+}
+
+static void **group_place(const void *block)
+{
+    return &groups[((uintptr_t)block >> MARKS_REGION_BITS >> GROUP_BITS) % GROUP_COUNT];
+}
+
+static void **region_place(void **group, const void *block)
+{
+    return &group[((uintptr_t)block >> MARKS_REGION_BITS) % GROUP_REGIONS];
+}
+
+static uint8_t *find_region(const void *block)
+{
+    void **group = SHARED_LOAD(*group_place(block));
+
+    return group ? SHARED_LOAD(*region_place(group, block)) : NULL;
+}
+
+static __attribute__((noinline)) uint8_t *add_region(const void *block)
+{
+    void **group = process_provide(group_place(block), GROUP_REGIONS * sizeof *group, false);
+
+    return group ? process_provide(region_place(group, block), MARKS_REGION_BYTES, false) : NULL;
+}
+
+bool marks_has(const void *block)
+{
+    const uint8_t *region = find_region(block);
+
+    return region && (SHARED_LOAD(region[byte_of(block)]) >> bit_of(block) & 1);
 }
 
 static void change_count(const void *block, int change)
 {
-    uint8_t *place = &marks_counts[marks_byte(block)];
+    uint8_t *place = &marks.counts[byte_of(block)];
     uint8_t count = SHARED_LOAD(*place);
 
     if (count == UINT8_MAX)
@@ -83,8 +114,8 @@ static void change_count(const void *block, int change)
 /* Neighbouring blocks share their bytes, and may belong to different threads. */
 static void flip(uint8_t *region, const void *block, int change)
 {
-    uint8_t *bits = &region[marks_byte(block)];
-    uint8_t bit = (uint8_t)(1U << marks_bit(block));
+    uint8_t *bits = &region[byte_of(block)];
+    uint8_t bit = (uint8_t)(1U << bit_of(block));
 
     if (__libc_single_threaded)
         *bits ^= bit;
@@ -101,10 +132,10 @@ void marks_watch(uintptr_t first, uintptr_t last, int change)
 
 bool marks_set(const void *block)
 {
-    uint8_t *region = SHARED_LOAD(*marks_region(block));
+    uint8_t *region = find_region(block);
 
     if (!region)
-        region = add_region(marks_region(block));
+        region = add_region(block);
     if (region && !marks_has(block))
         flip(region, block, 1);
     return region != NULL;
@@ -112,5 +143,5 @@ bool marks_set(const void *block)
 
 void marks_clear(const void *block)
 {
-    flip(SHARED_LOAD(*marks_region(block)), block, -1);
+    flip(find_region(block), block, -1);
 }

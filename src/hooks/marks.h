@@ -14,52 +14,31 @@ enum {
 };
 
 struct marks {
-    uint8_t **regions;
-    uintptr_t region_mask;
+    uint8_t *counts; /* one that has reached its limit stays there */
+    size_t mask;     /* for an index into those; 0 while there is no table */
 };
 
 extern struct marks marks __attribute__((visibility("hidden")));
-/* One that has reached its limit stays there. */
-extern uint8_t marks_counts[MARKS_REGION_BYTES] __attribute__((visibility("hidden")));
 
 /* Until then, nothing is marked. */
 bool marks_start(void);
 void marks_reset(void);
+/* For when their memory is about to be unmapped. */
+void marks_stop(void);
 /* Fails if there is no memory for the bit. */
 bool marks_set(const void *block);
 /* The block must be marked. */
 void marks_clear(const void *block);
+bool marks_has(const void *block);
 
 /* Makes marks_may_have true for every address in the range, or with a change of -1 undoes that. */
 void marks_watch(uintptr_t first, uintptr_t last, int change);
 
-static inline uint8_t **marks_region(const void *block)
-{
-    uintptr_t index = (uintptr_t)block >> MARKS_REGION_BITS & SHARED_ACQUIRE(marks.region_mask);
-
-    return &SHARED_LOAD(marks.regions)[index];
-}
-
-static inline size_t marks_byte(const void *block)
-{
-    return (uintptr_t)block >> MARKS_BYTE_BITS & (MARKS_REGION_BYTES - 1);
-}
-
-static inline unsigned marks_bit(const void *block)
-{
-    return (uintptr_t)block >> MARKS_GRAIN_BITS & 7;
-}
-
 static inline bool marks_may_have(const void *block)
 {
-    return marks_counts[marks_byte(block)] != 0;
-}
+    size_t index = (uintptr_t)block >> MARKS_BYTE_BITS & SHARED_ACQUIRE(marks.mask);
 
-static inline bool marks_has(const void *block)
-{
-    const uint8_t *region = SHARED_LOAD(*marks_region(block));
-
-    return region && (SHARED_LOAD(region[marks_byte(block)]) >> marks_bit(block) & 1);
+    return SHARED_LOAD(marks.counts)[index] != 0;
 }
 
 #endif

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "hooks/allocator.h"
-#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/marks.h"
 #include "hooks/module_image.h"
 #include "hooks/next.h"
+#include "hooks/own_memory.h"
 #include "hooks/process.h"
 
 enum {
@@ -49,8 +49,13 @@ bool modules_start(void)
         return true;
     own_entry = next_own_module();
     _dl_find_object(next_find("__tls_get_addr").address, &loader);
-    known = forks_map_wiped(sizeof *known);
+    known = own_memory_map_wiped(sizeof *known);
     return known != NULL;
+}
+
+void modules_stop(void)
+{
+    known = NULL;
 }
 
 uint32_t modules_generation(void)
@@ -76,7 +81,7 @@ void modules_reset(void)
         if (SHARED_LOAD(known->modules[i].entry) != CHANGING_HANDS)
             SHARED_RELEASE(known->modules[i].entry, NULL);
     __atomic_fetch_add(&known->generation, 1, __ATOMIC_SEQ_CST);
-    kernel_wipe(known->rules, sizeof known->rules);
+    own_memory_wipe(known->rules, sizeof known->rules);
 }
 
 /* Two threads may add the same module, which does no harm. */

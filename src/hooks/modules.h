@@ -7,6 +7,8 @@
 #include "hooks/frame_rule.h"
 
 bool modules_start(void);
+/* For when their memory is about to be unmapped. */
+void modules_stop(void);
 /* Forgets every module, so that the next dprof is told of each. */
 void modules_reset(void);
 /* It changes when a module is unloaded, and rules from before then may be wrong. */

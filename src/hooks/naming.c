@@ -2,10 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 
 #include "hooks/kernel.h"
+#include "hooks/own_memory.h"
 #include "hooks/thread.h"
 
 #define SOCKET_LINK "socket:"
@@ -13,19 +14,32 @@
 enum {
     MAX_LINK_BYTES = 512,
     MAX_INHERITED_BATCHES = 16,
+    KNOWN_BYTES = NAMING_MAX_KNOWN / CHAR_BIT,
 };
 
-uint32_t naming_known[NAMING_MAX_KNOWN / NAMING_WORD_BITS] KERNEL_PAGE_ALIGNED;
+uint32_t *naming_known;
+
+bool naming_start(void)
+{
+    return process_provide((void **)&naming_known, KNOWN_BYTES, false) != NULL;
+}
 
 void naming_reset(void)
 {
-    kernel_wipe(naming_known, sizeof naming_known);
+    own_memory_wipe(naming_known, KNOWN_BYTES);
+}
+
+void naming_stop(void)
+{
+    naming_known = NULL;
 }
 
 void naming_forget(int64_t first, int64_t last)
 {
-    for (int64_t fd = first; fd >= 0 && fd <= last && fd < NAMING_MAX_KNOWN; fd++) {
-        uint32_t *word = &naming_known[fd / NAMING_WORD_BITS];
+    uint32_t *known = SHARED_ACQUIRE(naming_known);
+
+    for (int64_t fd = first; known && fd >= 0 && fd <= last && fd < NAMING_MAX_KNOWN; fd++) {
+        uint32_t *word = &known[fd / NAMING_WORD_BITS];
 
         if (!SHARED_LOAD(*word))
             fd |= NAMING_WORD_BITS - 1;
@@ -110,18 +124,18 @@ void naming_by_address(int fd, enum naming how, const void *address, socklen_t l
 
 static void ask_socket(int fd)
 {
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
-    int type;
+    int type = 0;
 
-    if (KERNEL_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) !=
-            0 ||
-        KERNEL_CALL(SYS_getsockname, fd, &address, &length) != 0)
+    if (KERNEL_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, (long)&type,
+                    (long)&(socklen_t){sizeof type}) != 0 ||
+        KERNEL_CALL(SYS_getsockname, fd, (long)&address, (long)&length) != 0)
         return;
     naming_as_socket(fd, address.ss_family, type);
     naming_by_address(fd, NAMING_BOUND, &address, length);
     length = sizeof address;
-    if (KERNEL_CALL(SYS_getpeername, fd, &address, &length) == 0)
+    if (KERNEL_CALL(SYS_getpeername, fd, (long)&address, (long)&length) == 0)
         naming_by_address(fd, NAMING_CONNECTED, &address, length);
 }
 
@@ -129,16 +143,21 @@ static void ask(int fd, bool is_late)
 {
     char path[32] = "/proc/self/cwd";
     char link[MAX_LINK_BYTES];
-    long length = 0;
 
     if (fd != AT_FDCWD)
         *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)fd, 10) = '\0';
-    if (!process.is_confined)
-        length = KERNEL_CALL(SYS_readlinkat, AT_FDCWD, path, link, sizeof link);
+
+    long length = KERNEL_CALL(SYS_readlinkat, AT_FDCWD, (long)path, (long)link, sizeof link);
+
     link[length > 0 && length < MAX_LINK_BYTES ? length : 0] = '\0';
     note_text(fd, NAMING_LINK, is_late, link);
     if (!strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)))
         ask_socket(fd);
+}
+
+bool naming_can_ask(void)
+{
+    return kernel_allows(SYS_readlinkat);
 }
 
 void naming_by_asking(int fd)
@@ -155,7 +174,7 @@ void naming_after_use(int fd)
 /* After a link, ".." leads elsewhere than it seems to. */
 void naming_of_new_folder(const char *path)
 {
-    if (process.is_confined)
+    if (!naming_can_ask())
         naming_by_path(AT_FDCWD, AT_FDCWD, path);
     else
         naming_by_asking(AT_FDCWD);
@@ -163,17 +182,19 @@ void naming_of_new_folder(const char *path)
 
 void naming_of_inherited(void)
 {
-    long folder_fd = KERNEL_CALL(SYS_openat, AT_FDCWD, "/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
+    long folder_fd =
+        KERNEL_CALL(SYS_openat, AT_FDCWD, (long)"/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
     char entries[2048] __attribute__((aligned(8)));
 
     if (folder_fd < 0)
         return;
     for (int batch = 0; batch < MAX_INHERITED_BATCHES; batch++) {
-        long size_bytes = KERNEL_CALL(SYS_getdents64, folder_fd, entries, sizeof entries);
+        long size_bytes = KERNEL_CALL(SYS_getdents64, folder_fd, (long)entries, sizeof entries);
 
         for (long at = 0; at < size_bytes;) {
             const struct dirent64 *entry = (const struct dirent64 *)(const void *)(entries + at);
-            long fd = entry->d_name[0] == '.' ? folder_fd : strtol(entry->d_name, NULL, 10);
+            const char *name = entry->d_name;
+            long fd = name[0] == '.' ? folder_fd : (long)hook_setting_take_number(&name, 10);
 
             if (fd != folder_fd)
                 naming_by_asking((int)fd);

@@ -8,6 +8,9 @@
 
 #include "abi/hook_record.h"
 
+bool naming_start(void);
+/* For when their memory is about to be unmapped. */
+void naming_stop(void);
 void naming_of_inherited(void);
 /* Forgets which have names. */
 void naming_reset(void);
@@ -17,6 +20,7 @@ void naming_as_copy(int fd, int original_fd);
 void naming_as_socket(int fd, int domain, int type);
 /* The kernel must have accepted the address as readable. */
 void naming_by_address(int fd, enum naming how, const void *address, socklen_t length);
+bool naming_can_ask(void);
 /* These ask the kernel, unless a seccomp filter may forbid that. */
 void naming_by_asking(int fd);
 void naming_of_new_folder(const char *path);
@@ -28,8 +32,8 @@ enum {
     NAMING_WORD_BITS = 32,
 };
 
-/* A bit for each descriptor that has a name. */
-extern uint32_t naming_known[] __attribute__((visibility("hidden")));
+/* A bit for each descriptor that has a name. It is there while the hooks are awake. */
+extern uint32_t *naming_known __attribute__((visibility("hidden")));
 
 static inline bool naming_is_known(int fd)
 {

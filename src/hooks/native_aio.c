@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "hooks/calls.h"
+#include "hooks/kernel.h"
 #include "hooks/next.h"
 #include "hooks/thread.h"
 
@@ -28,18 +29,43 @@ static unsigned operation_of(unsigned opcode)
     return opcode == IOCB_CMD_FSYNC || opcode == IOCB_CMD_FDSYNC ? CALL_SYNC : CALL_OTHER;
 }
 
-/* Another thread may reap a request before the call returns, so its record comes first. */
-void native_aio_note_requests(const struct arch_frame *frame, struct iocb *const *list, long count)
+/* The part of the stack that is in use needs no asking. */
+static bool can_read(const void *bytes, size_t size_bytes, const void **known)
 {
-    for (long i = 0; list && i < count && list[i]; i++)
-        calls_submit(frame, (uintptr_t)list[i], (int)list[i]->aio_fildes,
-                     operation_of(list[i]->aio_lio_opcode), (size_t)list[i]->aio_nbytes);
+    const struct stack *stack = &locals.thread->stack;
+    uintptr_t sp = arch_stack_pointer();
+    uintptr_t start = (uintptr_t)bytes;
+    uintptr_t last = start + size_bytes - 1;
+
+    if ((sp > stack->low && start > sp && start < last && last < stack->high) ||
+        (*known && ((start ^ (uintptr_t)*known) | (last ^ (uintptr_t)*known)) < KERNEL_PAGE_BYTES))
+        return true;
+    *known = kernel_can_read(bytes, size_bytes) ? bytes : NULL;
+    return *known != NULL;
 }
 
-void native_aio_note_taken(struct iocb *const *list, long count, long result)
+/* Another thread may reap a request before the call returns, so its record comes first. */
+long native_aio_note_requests(const struct arch_frame *frame, struct iocb *const *list, long count)
 {
-    for (long i = result < 0 ? 0 : result; list && i < count && list[i]; i++)
+    const void *known[2] = {NULL, NULL};
+    long noted = 0;
+
+    if (!process_wants(HOOK_WANTS_IO))
+        return 0;
+    for (; noted < count && can_read(&list[noted], sizeof *list, &known[0]) &&
+           can_read(list[noted], sizeof **list, &known[1]);
+         noted++)
+        calls_submit(frame, (uintptr_t)list[noted], (int)list[noted]->aio_fildes,
+                     operation_of(list[noted]->aio_lio_opcode), (size_t)list[noted]->aio_nbytes);
+    return noted;
+}
+
+void native_aio_note_taken(struct iocb *const *list, long noted, long result)
+{
+    for (long i = result < 0 ? 0 : result; i < noted; i++)
         calls_complete((uintptr_t)list[i], result, i || result >= 0 ? COMPLETE_IS_VOID : 0);
+    for (long i = noted; i < result && process_wants(HOOK_WANTS_IO); i++)
+        thread_count_drop(NULL, false);
 }
 
 void native_aio_note_events(const struct io_event *events, long result)
@@ -69,11 +95,10 @@ HOOK_VERSION(masked_events_hook, "io_pgetevents@LIBAIO_0.5");
 
 int submit_hook(void *context, long count, struct iocb **list)
 {
-    native_aio_note_requests(ARCH_OWN_FRAME(), list, count);
-
+    long noted = native_aio_note_requests(ARCH_OWN_FRAME(), list, count);
     int result = WITHIN_LIBRARY(NEXT(io_submit)(context, count, list));
 
-    native_aio_note_taken(list, count, result);
+    native_aio_note_taken(list, noted, result);
     return result;
 }
 

@@ -119,7 +119,7 @@ void next_withdraw(const char *const *names, size_t count)
     size_t size_bytes = (uintptr_t)tables.names - own->l_addr;
 
     if (!count || program ||
-        KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ | PROT_WRITE) != 0)
+        KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
     for (size_t i = 0; i < count; i++) {
         ElfW(Sym) *symbol = search(own, (struct wanted){names[i], false});
@@ -128,7 +128,7 @@ void next_withdraw(const char *const *names, size_t count)
         if (symbol && (const char *)symbol < tables.names)
             symbol->st_value = 0;
     }
-    KERNEL_CALL(SYS_mprotect, own->l_addr, size_bytes, PROT_READ);
+    KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ);
 }
 
 void next_withdraw_missing(const char *const *names, size_t count)

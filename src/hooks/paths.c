@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "hooks/kernel.h"
 #include "hooks/modules.h"
 
 enum {
@@ -12,7 +11,7 @@ enum {
 
 #define MAX_FIRST_ID (UINT32_MAX - 2 * PATH_MAX_ENTRIES)
 
-static struct paths *seats[THREAD_MAX_COUNT];
+static void *seats; /* a list with a struct paths for each */
 static uint32_t added_slots;
 
 static uint32_t count_entries(const struct paths *paths)
@@ -149,20 +148,18 @@ static void take_over(struct paths *paths, const struct paths *old)
     paths->module_generation = modules_generation_place();
     paths->owner = &locals;
     paths->waking = process.waking;
-    paths->process = process.owner->process;
+    paths->process = process.wiped->owner.process;
 }
 
 struct paths *paths_renew(struct thread *thread)
 {
-    struct paths **seat = &seats[thread->seat];
+    void **list = process_provide(&seats, THREAD_MAX_COUNT * sizeof *list, false);
+    struct paths *paths = list ? process_provide(&list[thread->seat], sizeof *paths, false) : NULL;
 
-    if (!*seat && (process.is_confined || !(*seat = kernel_map_sparse(sizeof **seat))))
+    if (!paths)
         return NULL;
-
-    struct paths *paths = *seat;
-
     if (paths != locals.paths || paths->owner != &locals || paths->waking != process.waking ||
-        paths->process != process.owner->process)
+        paths->process != process.wiped->owner.process)
         take_over(paths, locals.paths);
     locals.paths = paths;
     begin_table(thread, paths);

@@ -1,22 +1,28 @@
 #include "hooks/process.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
 #include "hooks/allocator.h"
-#include "hooks/filters.h"
+#include "hooks/confinement.h"
+#include "hooks/environment.h"
 #include "hooks/forks.h"
 #include "hooks/instrumented.h"
 #include "hooks/kernel.h"
 #include "hooks/native_aio.h"
 #include "hooks/next.h"
+#include "hooks/own_memory.h"
+#include "hooks/proc_lines.h"
 #include "hooks/rings.h"
 #include "hooks/stub.h"
 #include "hooks/thread.h"
 #include "hooks/waking.h"
 
 enum {
+    CLOCK_KIND_BITS = 3,
     MAX_FIRST_STACK_BYTES = 1 << 30,
     MIN_STACK_ROOM_BYTES = 128 << 20, /* that the kernel leaves below the first stack */
 };
@@ -36,17 +42,24 @@ static uintptr_t *find_stack_start(void)
     return *(uintptr_t **)end.address;
 }
 
+static char **find_first_environment(void)
+{
+    uintptr_t *words = find_stack_start();
+
+    return (char **)(words + words[0] + 2);
+}
+
 /* The kernel keeps other mappings out of the room that the limit gives the stack, but only of the
  * limit that the program started with. */
 static void find_first_stack(void)
 {
     size_t most_bytes = control.is_preloaded ? MAX_FIRST_STACK_BYTES : MIN_STACK_ROOM_BYTES;
-    struct rlimit limit = {0};
+    uint64_t limit[2] = {0};
 
-    getrlimit(RLIMIT_STACK, &limit);
+    KERNEL_CALL(SYS_prlimit64, 0, RLIMIT_STACK, 0, (long)limit);
     process.stack_high = (uintptr_t)(find_stack_start() + 2);
     process.stack_low =
-        process.stack_high - (limit.rlim_cur < most_bytes ? limit.rlim_cur : MIN_STACK_ROOM_BYTES);
+        process.stack_high - (limit[0] < most_bytes ? (size_t)limit[0] : MIN_STACK_ROOM_BYTES);
 }
 
 static void find_paths(void)
@@ -55,7 +68,8 @@ static void find_paths(void)
     const char *slash = strrchr(own, '/');
     size_t length = slash ? (size_t)(slash + 1 - own) : 0;
 
-    if (readlink("/proc/self/exe", process.program_path, sizeof process.program_path - 1) < 0 &&
+    if (KERNEL_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)process.program_path,
+                    sizeof process.program_path - 1) < 0 &&
         getauxval(AT_EXECFN))
         strncpy(process.program_path, (const char *)getauxval(AT_EXECFN),
                 sizeof process.program_path - 1);
@@ -74,6 +88,29 @@ static void hide_descriptor_path(void)
         stpcpy(name, HOOK_LIBRARY);
 }
 
+/* A program can allocate before libc has set `environ`. */
+static const char *find_setting(void)
+{
+    const char *text =
+        hook_environment_find(environ ? environ : find_first_environment(), HOOK_VARIABLE);
+
+    return text && strcmp(text, HOOK_NO_SETTING) != 0 ? text : NULL;
+}
+
+/* Inherited filters can't be read. Whoever gives a program a setting has checked them, but the user
+ * may have preloaded the library, and a later dprof has to know of them. */
+static bool check_filters(void)
+{
+    uint32_t count = confinement_start();
+
+    if (count && process.stays && !own_calls_rehearse()) {
+        kernel_forbid(UINT64_MAX);
+        return false;
+    }
+    control.filter_count = process.stays ? count : 0;
+    return true;
+}
+
 /* Returns the state that the hooks are then in. */
 static enum hooks_state start(void)
 {
@@ -86,32 +123,25 @@ static enum hooks_state start(void)
     instrumented_start();
     if (is_spare)
         return HOOKS_SPARE;
-    process.owner = forks_map_wiped(sizeof *process.owner + sizeof *process.is_attended);
-    if (!process.owner || getauxval(AT_SECURE))
+
+    const char *text = control.is_preloaded ? find_setting() : NULL;
+    struct hook_setting setting;
+    bool has_setting = text && hook_setting_parse(text, &setting);
+
+    process.stays =
+        control.is_preloaded && (!text || (has_setting && (setting.flags & HOOK_STAYS)));
+    if (getauxval(AT_SECURE) || (control.is_preloaded && !check_filters()))
         return HOOKS_BARRED;
-    process.is_attended = (uint32_t *)(process.owner + 1);
+    process.wiped = own_memory_start();
+    if (!process.wiped)
+        return HOOKS_BARRED;
     control.stub_start = (uintptr_t)stub_start;
     control.stub_end = (uintptr_t)stub_end;
     control.serve = (uintptr_t)waking_serve;
     find_first_stack();
     find_paths();
-    if (!control.is_preloaded) {
+    if (!control.is_preloaded)
         hide_descriptor_path();
-        return HOOKS_ASLEEP;
-    }
-
-    const uintptr_t *words = find_stack_start();
-    /* A program can allocate before libc has set `environ`. */
-    const char *text = hook_environment_find(
-        environ ? environ : (char *const *)(words + words[0] + 2), HOOK_VARIABLE);
-    struct hook_setting setting;
-    bool has_setting = text && hook_setting_parse(text, &setting);
-
-    process.stays = !text || (has_setting && (setting.flags & HOOK_STAYS));
-    if (process.stays)
-        control.filter_count = filters_count_harmless();
-    if (has_setting)
-        stpcpy(process.inherited_text, text);
     return has_setting && waking_join(&setting) ? HOOKS_AWAKE : HOOKS_ASLEEP;
 }
 
@@ -123,6 +153,13 @@ void process_fall_asleep(void)
     __atomic_compare_exchange_n(&control.state, &awake, HOOKS_DROWSY, false, __ATOMIC_RELAXED,
                                 __ATOMIC_RELAXED);
     SHARED_STORE(control.doorbell, 1);
+}
+
+void process_give_up(enum program_kind reason)
+{
+    thread_note_program(process.program_path, reason, true);
+    process_fall_asleep();
+    SHARED_STORE(control.state, HOOKS_BARRED);
 }
 
 /* Creating a thread allocates, so there is only one until this has run. A library that is loaded
@@ -150,7 +187,7 @@ bool process_is_awake(void)
 }
 
 /* Threads of a new child may race here. They then write the same, apart from the number. */
-static void describe_process(struct pool_owner *owner)
+static void describe_process(struct pool_owner *owner, uint32_t pid)
 {
     const char *path = (const char *)getauxval(AT_EXECFN);
     const char *slash = path ? strrchr(path, '/') : NULL;
@@ -158,9 +195,9 @@ static void describe_process(struct pool_owner *owner)
     uint32_t none = 0;
 
     owner->stamp = process_stamp();
-    owner->pid = (uint32_t)getpid();
+    owner->pid = pid;
     /* A child whose parent is out of sight has entered another PID namespace. */
-    if (owner->pid != process.first_pid && getppid() == 0)
+    if (pid != process.first_pid && KERNEL_CALL(SYS_getppid) == 0)
         process.slot_flags |= SLOT_HAS_FOREIGN_IDS;
     owner->flags = process.slot_flags;
     if (path)
@@ -169,15 +206,58 @@ static void describe_process(struct pool_owner *owner)
                                 __ATOMIC_RELAXED);
 }
 
-struct pool_owner process_describe_thread(void)
+/* The id of a thread's CPU clock is made from the id that libc has noted for the thread. That is
+ * its parent's after a clone that libc didn't make. */
+static long find_noted_tid(void)
 {
-    if (!SHARED_ACQUIRE(process.owner->process))
-        describe_process(process.owner);
+    clockid_t clock = 0;
 
-    struct pool_owner owner = *process.owner;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> CLOCK_KIND_BITS);
+}
 
-    owner.tid = (uint32_t)gettid();
+struct pool_owner process_describe_thread(bool is_new)
+{
+    struct pool_owner *shared = &process.wiped->owner;
+    long tid = is_new ? find_noted_tid() : KERNEL_CALL(SYS_gettid);
+
+    if (!SHARED_ACQUIRE(shared->process)) {
+        long pid = KERNEL_CALL(SYS_getpid);
+
+        if (pid < 0 && !is_new)
+            return (struct pool_owner){0};
+        describe_process(shared, (uint32_t)(pid < 0 ? tid : pid));
+    }
+
+    struct pool_owner owner = *shared;
+
+    owner.tid = (uint32_t)(tid < 0 ? find_noted_tid() : tid);
     return owner;
+}
+
+void *process_provide(void **place, size_t size_bytes, bool is_wiped)
+{
+    void *other = SHARED_ACQUIRE(*place);
+
+    if (other)
+        return other;
+
+    void *memory = is_wiped ? own_memory_map_wiped(size_bytes) : own_memory_map(size_bytes);
+
+    if (!memory && SHARED_ACQUIRE(control.state) == HOOKS_AWAKE)
+        SHARED_STORE(process.header->lacks_memory, 1);
+    if (!memory || __atomic_compare_exchange_n(place, &other, memory, false, __ATOMIC_ACQ_REL,
+                                               __ATOMIC_ACQUIRE))
+        return memory;
+    own_memory_unmap(memory);
+    return other;
+}
+
+void process_count_own_reads(size_t size_bytes)
+{
+    size_bytes += proc_lines_take_read_bytes();
+    if (SHARED_ACQUIRE(control.state) == HOOKS_AWAKE)
+        __atomic_fetch_add(&process.header->own_read_bytes, size_bytes, __ATOMIC_RELAXED);
 }
 
 /* Even a program that makes no hooked call then shows that it has the hooks. */
@@ -185,8 +265,11 @@ __attribute__((constructor)) static void announce(void)
 {
     bool is_awake = process_is_awake();
 
+    if (control.is_preloaded)
+        environment_clean(find_first_environment());
     if (control.state < HOOKS_BARRED)
         forks_start();
     if (is_awake)
         waking_announce(true);
+    process_count_own_reads(0);
 }

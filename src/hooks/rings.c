@@ -88,7 +88,7 @@ void rings_reset(void)
 
 static bool waits_for_answer(void)
 {
-    return (process.setting.flags & HOOK_TRACES_RINGS) && !process.is_confined &&
+    return (process.setting.flags & HOOK_TRACES_RINGS) && !kernel_is_confined() &&
            locals.thread->locals == &locals && process_is_awake() &&
            !SHARED_ACQUIRE(locals.thread->buffer.slot->rings_answer);
 }
@@ -96,16 +96,16 @@ static bool waits_for_answer(void)
 void rings_announce(void)
 {
     if (!process_wants(HOOK_WANTS_IO) ||
-        (process.owner->process && SHARED_ACQUIRE(announced_process) == process.owner->process))
+        (process.wiped->owner.process &&
+         SHARED_ACQUIRE(announced_process) == process.wiped->owner.process))
         return;
     thread_note((struct hook_record){.type = HOOK_RINGS, .kind = has_library});
     for (unsigned i = 0; i < MAX_NAPS && waits_for_answer(); i++)
-        KERNEL_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS},
-                    NULL);
+        kernel_nap(NAP_NS);
     if (locals.thread->locals == &locals &&
         SHARED_LOAD(locals.thread->buffer.slot->rings_answer) == RINGS_ARE_TRACED)
         SHARED_STORE(is_traced, true);
-    SHARED_RELEASE(announced_process, process.owner->process);
+    SHARED_RELEASE(announced_process, process.wiped->owner.process);
 }
 
 static struct place *first_place(const struct ring *ring)
@@ -196,7 +196,7 @@ static void note_requests(const struct arch_frame *frame, const struct ring *rin
         struct place *place = find_place(ring);                                                    \
                                                                                                    \
         if (place)                                                                                 \
-            SHARED_STORE(place->process, process.owner->process);                                  \
+            SHARED_STORE(place->process, process.wiped->owner.process);                            \
         note_completions(ring, place);                                                             \
         if (place && (submits))                                                                    \
             note_requests(ARCH_OWN_FRAME(), ring);                                                 \
@@ -236,7 +236,7 @@ void exit_hook(struct ring *ring)
 {
     struct place *place = search_place(ring);
 
-    if (place && SHARED_LOAD(place->process) == process.owner->process)
+    if (place && SHARED_LOAD(place->process) == process.wiped->owner.process)
         note_completions(ring, place);
     if (place)
         SHARED_RELEASE(place->tail, NULL);

@@ -74,7 +74,7 @@ struct window segments_window_at(const struct segments *segments, uintptr_t addr
 
 static bool protect(const struct window *window, int protection)
 {
-    return KERNEL_CALL(SYS_mprotect, window->start, window->end - window->start,
+    return KERNEL_CALL(SYS_mprotect, (long)window->start, (long)(window->end - window->start),
                        (long)protection) == 0;
 }
 

@@ -31,23 +31,26 @@ struct walk {
 
 /* A thread's descriptor lies at the top of its stack, which no other pair of its words describes.
  * The first thread's lies elsewhere, and has no such pair. */
-void stack_init(struct stack *stack)
+struct byte_range stack_find_bounds(void)
 {
     const uintptr_t *words = (const uintptr_t *)pthread_self();
     uintptr_t descriptor = (uintptr_t)words;
 
-    stack->count = 0;
-    stack->low = process.stack_low;
-    stack->high = process.stack_high;
-    for (unsigned i = 0; i < DESCRIPTOR_WORDS; i++) {
+    for (unsigned i = 0; i < DESCRIPTOR_WORDS; i++)
         if (words[i] >= MIN_STACK_BYTES && words[i] < descriptor &&
             words[i + 1] >= MIN_STACK_BYTES &&
-            words[i + 1] - (descriptor - words[i]) - 1 < MAX_DESCRIPTOR_ROOM_BYTES) {
-            stack->low = words[i];
-            stack->high = descriptor;
-            return;
-        }
-    }
+            words[i + 1] - (descriptor - words[i]) - 1 < MAX_DESCRIPTOR_ROOM_BYTES)
+            return (struct byte_range){(const void *)words[i], (const void *)descriptor};
+    return (struct byte_range){(const void *)process.stack_low, (const void *)process.stack_high};
+}
+
+void stack_init(struct stack *stack)
+{
+    struct byte_range bounds = stack_find_bounds();
+
+    stack->count = 0;
+    stack->low = (uintptr_t)bounds.start;
+    stack->high = (uintptr_t)bounds.end;
 }
 
 static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintptr_t address,

@@ -25,6 +25,8 @@ struct stack {
 
 struct thread;
 
+/* Of the calling thread's own stack. */
+struct byte_range stack_find_bounds(void);
 void stack_init(struct stack *stack);
 /* From the frame's caller outwards. Returns false if the pool is full. */
 bool stack_write(struct thread *thread, const struct arch_frame *frame);

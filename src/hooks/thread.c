@@ -4,12 +4,11 @@
 #include <signal.h>
 #include <string.h>
 
-#include "hooks/forks.h"
 #include "hooks/kernel.h"
 #include "hooks/process.h"
 
 enum {
-    ARENA_THREADS = 16,
+    ARENA_THREADS = 8,
     MIN_SIGNAL_FRAME_BYTES = 512,
     /* Events that are recorded whatever they cost. A stream of new threads gets fewer. */
     EARLY_THREADS = 8,
@@ -32,33 +31,22 @@ struct roster {
 };
 
 static struct roster *roster;
-static struct thread *arenas[THREAD_MAX_COUNT / ARENA_THREADS];
+static void *arenas[THREAD_MAX_COUNT / ARENA_THREADS];
 static struct thread nobody;
 
 __thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
 
 static struct thread *state_at(uint32_t index)
 {
-    struct thread **place = &arenas[index / ARENA_THREADS];
-    struct thread *arena = SHARED_LOAD(*place);
-    struct thread *other = NULL;
+    struct thread *arena =
+        process_provide(&arenas[index / ARENA_THREADS], ARENA_THREADS * sizeof *arena, true);
 
-    if (!arena) {
-        arena = forks_map_wiped(ARENA_THREADS * sizeof *arena);
-        if (arena && !__atomic_compare_exchange_n(place, &other, arena, false, __ATOMIC_RELAXED,
-                                                  __ATOMIC_RELAXED)) {
-            KERNEL_CALL(SYS_munmap, arena, ARENA_THREADS * sizeof *arena);
-            arena = other;
-        }
-    }
     return arena ? &arena[index % ARENA_THREADS] : NULL;
 }
 
 bool thread_start(void)
 {
-    if (!roster)
-        roster = forks_map_wiped(sizeof *roster);
-    return roster && state_at(0);
+    return process_provide((void **)&roster, sizeof *roster, true) && state_at(0);
 }
 
 static uint32_t count_seats(void)
@@ -87,7 +75,8 @@ void thread_reset_all(void)
 static bool has_ended(const struct seat *seat)
 {
     return SHARED_LOAD(SHARED_LOAD(seat->slot)->ticket) != SHARED_LOAD(seat->ticket) &&
-           KERNEL_CALL(SYS_tgkill, process.owner->pid, SHARED_LOAD(seat->tid), 0) != 0;
+           KERNEL_CALL(SYS_tgkill, (long)process.wiped->owner.pid, (long)SHARED_LOAD(seat->tid),
+                       0) == -ESRCH;
 }
 
 /* libc gives the descriptor of a thread that has ended to a new one. */
@@ -134,18 +123,20 @@ static struct thread *enrol(void)
 {
     struct buffer buffer;
 
-    if (!process_is_awake())
+    if (!process_is_awake() || locals.failed_waking == process.waking + 1)
         return NULL;
 
-    struct pool_owner owner = process_describe_thread();
-    bool has_slot = buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
-                                process.setting.flags & HOOK_IS_EXACT);
+    struct pool_owner owner = process_describe_thread(locals.is_new);
+    bool has_slot = owner.pid && buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
+                                             process.setting.flags & HOOK_IS_EXACT);
     uint32_t index = has_slot ? find_seat() : THREAD_MAX_COUNT;
     struct thread *thread = index < THREAD_MAX_COUNT ? state_at(index) : NULL;
 
     if (!thread) {
-        if (has_slot)
+        if (has_slot) {
             SHARED_RELEASE(buffer.slot->has_ended, 1);
+            locals.failed_waking = process.waking + 1;
+        }
         return NULL;
     }
     prepare(thread, buffer);
@@ -202,13 +193,44 @@ void thread_announce(void)
         thread_end(thread);
 }
 
+void thread_announce_new(void)
+{
+    locals.is_new = true;
+    locals.failed_waking = locals.vforked_pid = 0;
+    thread_announce();
+    locals.is_new = false;
+}
+
+void thread_stop(void)
+{
+    locals.thread = &nobody;
+    locals.direct = (struct skipping){.strata = &nobody.strata};
+    locals.paths = NULL;
+}
+
+/* Only the kernel can tell a parent from such a child. */
+void thread_expect_vfork(void)
+{
+    thread_announce();
+
+    long pid = KERNEL_CALL(SYS_getpid);
+
+    if (pid < 0)
+        process_give_up(PROGRAM_CONFINED);
+    locals.vforked_pid = pid < 0 ? 0 : (uint32_t)pid;
+}
+
 bool thread_is_vfork_child(void)
 {
-    const struct pool_owner *owner = process.owner;
+    long pid = locals.vforked_pid ? KERNEL_CALL(SYS_getpid) : 0;
 
-    if (locals.has_vforked && (!owner || !owner->pid || owner->pid == (uint32_t)getpid()))
-        locals.has_vforked = false;
-    return locals.has_vforked;
+    if (pid == (long)locals.vforked_pid) {
+        locals.vforked_pid = 0;
+    } else if (pid < 0 && !kernel_allows(SYS_getpid)) {
+        locals.vforked_pid = 0;
+        process_give_up(PROGRAM_CONFINED);
+    }
+    return locals.vforked_pid != 0;
 }
 
 /* A handler runs well below what it has interrupted, unless it has a stack of its own. */
@@ -216,10 +238,10 @@ bool thread_recover(void)
 {
     stack_t signal_stack = {.ss_flags = SS_ONSTACK};
 
-    if (arch_stack_pointer() + MIN_SIGNAL_FRAME_BYTES < locals.busy_sp || process.is_confined ||
+    if (arch_stack_pointer() + MIN_SIGNAL_FRAME_BYTES < locals.busy_sp ||
         SHARED_LOAD(control.state) != HOOKS_AWAKE)
         return false;
-    KERNEL_CALL(SYS_sigaltstack, NULL, &signal_stack);
+    KERNEL_CALL(SYS_sigaltstack, 0, (long)&signal_stack);
     if ((signal_stack.ss_flags & SS_ONSTACK) || locals.thread->locals != &locals ||
         arch_stack_pointer() - locals.thread->stack.low >=
             locals.thread->stack.high - locals.thread->stack.low)

@@ -51,7 +51,10 @@ struct thread_locals {
     uintptr_t busy_sp;   /* not 0 within the bracket, which a signal handler must not enter again */
     bool is_in_allocator; /* whose own calls aren't the program's */
     bool is_in_libaio;
-    bool has_vforked; /* this may be the child, which shares everything but descriptors */
+    bool is_new; /* as for process_describe_thread */
+    /* Unless 0, this may be that process's child, which shares everything but descriptors. */
+    uint32_t vforked_pid;
+    uint32_t failed_waking; /* 1 + the one in which there was no memory for the thread */
 };
 
 extern __thread struct thread_locals locals
@@ -62,6 +65,11 @@ bool thread_start(void);
 void thread_reset_all(void);
 /* Registers the calling thread, if the hooks are awake. */
 void thread_announce(void);
+/* The same for one that libc has just made, or that has just forked. */
+void thread_announce_new(void);
+/* For the only thread, when the hooks' memory is about to be unmapped. */
+void thread_stop(void);
+void thread_expect_vfork(void);
 /* Whether this is a child of vfork that hasn't called exec yet. */
 bool thread_is_vfork_child(void);
 

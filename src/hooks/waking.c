@@ -3,13 +3,17 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "abi/memory_share.h"
 #include "hooks/connect.h"
+#include "hooks/hook_threads.h"
 #include "hooks/kernel.h"
 #include "hooks/lock_table.h"
 #include "hooks/marks.h"
 #include "hooks/modules.h"
 #include "hooks/naming.h"
 #include "hooks/next.h"
+#include "hooks/own_memory.h"
+#include "hooks/pool_mapping.h"
 #include "hooks/redirect.h"
 #include "hooks/rings.h"
 #include "hooks/stdio_tables.h"
@@ -33,7 +37,7 @@ static void forget_waking(void)
 static void tidy(void)
 {
     stdio_tables_patch(false);
-    connect_leave();
+    pool_mapping_close();
     forget_waking();
     marks_reset();
     naming_reset();
@@ -52,27 +56,38 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
     process.woken_stamp = process_loose_stamp();
     process.slot_flags = (control.sees_heap ? SLOT_SEES_HEAP : 0) |
                          (connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
-    process.first_pid = (uint32_t)getpid();
-    SHARED_STORE(process.owner->process, 0);
+    process.first_pid = (uint32_t)KERNEL_CALL(SYS_getpid);
+    SHARED_STORE(process.wiped->owner.process, 0);
     SHARED_RELEASE(process.header, connection->pool->header);
     SHARED_RELEASE(process.pool, connection->pool);
     control.pool_address = (uintptr_t)process.header;
-    control.pool_bytes = connection->size_bytes;
     control.has_unsent_pool = connection->unsent_fd >= 0;
 }
 
+static bool start_tables(void)
+{
+    return modules_start() && marks_start() && thread_start() && lock_table_start() &&
+           naming_start() && hook_threads_start();
+}
+
+/* What is most likely to fail comes first, and leaves nothing mapped if it does. */
 static enum hooks_failure prepare(const struct hook_request *request, bool is_asked,
                                   struct connection *connection)
 {
-    if (!modules_start() || !marks_start() || !thread_start() || !lock_table_start())
+    if (is_asked)
+        own_memory_check_locking();
+    if (!process.pool && !own_memory_try(MEMORY_SHARE_LEAST_BYTES))
         return HOOKS_LACK_MEMORY;
     if (!connect_to_dprof(request, is_asked, connection))
         return HOOKS_LACK_POOL;
-    control.is_redirected = !control.is_preloaded;
-    if (control.is_preloaded || redirect_calls(true))
+
+    bool has_tables = start_tables();
+
+    control.is_redirected = has_tables && !control.is_preloaded;
+    if (has_tables && (control.is_preloaded || redirect_calls(true)))
         return HOOKS_HAVE_NO_FAILURE;
-    connect_leave();
-    return HOOKS_CANNOT_REDIRECT;
+    pool_mapping_close();
+    return has_tables ? HOOKS_CANNOT_REDIRECT : HOOKS_LACK_MEMORY;
 }
 
 /* Nothing is recorded until every call is redirected, so no release of anything is missed. dprof
@@ -152,19 +167,34 @@ static int work(const struct hook_request *request, bool has_loader_lock)
     return unsent_fd;
 }
 
+static uint64_t block_signals(void)
+{
+    uint64_t mask = UINT64_MAX;
+
+    KERNEL_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&mask, (long)&mask, sizeof mask);
+    return mask;
+}
+
+static void restore_signals(uint64_t mask)
+{
+    KERNEL_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+}
+
 /* A signal handler that jumped out would leave the work half done, and the loader locked. */
 static void work_undisturbed(const struct hook_request *request)
 {
-    uint64_t mask = UINT64_MAX;
     int old_errno = errno;
 
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &mask, &mask, sizeof mask);
+    if (!kernel_begin_work())
+        return;
 
+    uint64_t mask = block_signals();
     int unsent_fd = work(request, false);
 
     if (unsent_fd >= 0)
-        syscall(SYS_close, unsent_fd);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+        KERNEL_CALL(SYS_close, unsent_fd);
+    restore_signals(mask);
+    kernel_end_work();
     errno = old_errno;
 }
 
@@ -175,8 +205,8 @@ static bool take_turn(void)
     if (state >= HOOKS_BARRED)
         SHARED_STORE(control.doorbell, 0);
     if (state < HOOKS_AWAKE || state >= HOOKS_BARRED || locals.busy_sp || thread_is_vfork_child() ||
-        SHARED_LOAD(*process.is_attended) ||
-        __atomic_exchange_n(process.is_attended, 1, __ATOMIC_ACQUIRE))
+        SHARED_LOAD(process.wiped->is_attended) ||
+        __atomic_exchange_n(&process.wiped->is_attended, 1, __ATOMIC_ACQUIRE))
         return false;
     if (waking_is_over())
         process_fall_asleep();
@@ -194,15 +224,16 @@ void waking_attend(void)
     struct hook_request request = control.request;
     bool is_asked = control.is_preloaded && is_valid(&request);
     bool has_only_undoing = control.state == HOOKS_ASLEEP && control.is_redirected;
+    bool may_tidy = !kernel_is_confined();
 
     if (is_asked)
         control.request.check = 0;
-    if (is_asked || (!process.is_confined &&
-                     (control.state == HOOKS_DROWSY || (has_only_undoing && can_lock_loader()))))
+    if (is_asked ||
+        (may_tidy && (control.state == HOOKS_DROWSY || (has_only_undoing && can_lock_loader()))))
         work_undisturbed(is_asked ? &request : NULL);
-    else if (has_only_undoing && !process.is_confined)
+    else if (has_only_undoing && may_tidy)
         SHARED_STORE(control.doorbell, 1);
-    SHARED_RELEASE(*process.is_attended, 0);
+    SHARED_RELEASE(process.wiped->is_attended, 0);
 }
 
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock)
@@ -211,8 +242,31 @@ int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_loc
     if (!take_turn())
         return -1;
 
-    int unsent_fd = work(is_valid(request) ? request : NULL, true);
+    int unsent_fd = -1;
 
-    SHARED_RELEASE(*process.is_attended, 0);
+    if (kernel_begin_work()) {
+        unsent_fd = work(is_valid(request) ? request : NULL, true);
+        kernel_end_work();
+    }
+    SHARED_RELEASE(process.wiped->is_attended, 0);
     return unsent_fd;
+}
+
+void waking_give_up_memory(void)
+{
+    if (!process.pool || !kernel_begin_work())
+        return;
+
+    uint64_t mask = block_signals();
+
+    process_give_up(PROGRAM_LIMITED);
+    stdio_tables_patch(false);
+    thread_stop();
+    marks_stop();
+    modules_stop();
+    naming_stop();
+    process.pool = NULL;
+    own_memory_unmap_all();
+    restore_signals(mask);
+    kernel_end_work();
 }

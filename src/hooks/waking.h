@@ -19,6 +19,8 @@ void waking_attend(void);
 /* The same for the stub, which holds the loader's lock. Returns a descriptor as in STUB_MADE_POOL.
  */
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock);
+/* Ends the hooks for good, and unmaps what they have. For the only thread, outside any hook. */
+void waking_give_up_memory(void);
 
 static inline bool waking_is_over(void)
 {

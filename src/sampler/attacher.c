@@ -1,7 +1,6 @@
 #include "sampler/attacher.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -159,18 +158,14 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
 {
     static const char *const failures[] = {
         [HOOKS_HAVE_NO_FAILURE] = "is cut off in other namespaces, where only root can reach it",
-        [HOOKS_LACK_MEMORY] = "has no memory to spare for the hooks",
+        [HOOKS_LACK_MEMORY] = "has no memory to spare for the hooks; see its `ulimit -v`",
         [HOOKS_LACK_POOL] = "can't map the hooks' buffer; try a smaller --buffer",
         [HOOKS_CANNOT_REDIRECT] = ("doesn't let its calls be redirected; " LOAD_PLAN_ALTERNATIVE)};
     struct error error;
-    char link[80];
 
-    if (control->has_unsent_pool && !attachment->has_pool) {
-        snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
-                 attachment->survey.tid, control->pool_address,
-                 control->pool_address + roundup(control->pool_bytes, (uint64_t)getpagesize()));
-        take_pool(attacher, attachment, memory_file_open(link));
-    }
+    if (control->has_unsent_pool && !attachment->has_pool)
+        take_pool(attacher, attachment,
+                  memory_file_open_mapping(attachment->survey.tid, control->pool_address));
     if (control->failure || (control->has_unsent_pool && !attachment->has_pool)) {
         error_format(&error, "%s %s", attachment->name,
                      failures[MIN(control->failure, ARRAY_COUNT(failures) - 1)]);

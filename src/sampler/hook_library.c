@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
+#include "abi/memory_share.h"
+#include "abi/own_calls.h"
 #include "abi/stub_call.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sampler/procfs.h"
 #include "symbols/elf_file.h"
 
 void hook_library_explain(enum program_kind kind, const char *name, struct error *error)
@@ -15,10 +18,18 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
         [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
         [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
+        [PROGRAM_OLD] = "has a glibc that is older than 2.35, so it can't load the hooks",
+        [PROGRAM_LIMITED] =
+            ("has a limit on its memory, as from `ulimit -v` or -d, and the hooks take at most 2% "
+             "of that; they need one of " MEMORY_SHARE_LEAST_TEXT " or more"),
+        [PROGRAM_FILTERED] =
+            "starts under a seccomp filter that forbids calls of the hooks, so it isn't given them",
         [PROGRAM_CONFINED] =
-            "has forbidden itself the clock, as strict seccomp does, so its hooks sleep",
-        [PROGRAM_SILENT] = ("has hooks that never reported, as when its environment was cleared or "
-                            "it is cut off in other namespaces"),
+            "has forbidden itself the clock or a call that its hooks need, so they sleep",
+        [PROGRAM_UNCHECKED] = ("was started where no hook could check it, as by Go or a program "
+                               "without hooks, so it has none; nor have others that start so"),
+        [PROGRAM_SILENT] =
+            ("has hooks that never reported, as when it is cut off in other namespaces"),
         [PROGRAM_AFTER_ATTACH] = ("was started by a process that got the hooks while it ran, and "
                                   "so has none"),
         [PROGRAM_LACKS_LIBRARY] =
@@ -55,8 +66,12 @@ char *hook_library_choose(const char *command, struct error *error)
     enum program_kind kind =
         program_kind_search(&(struct program_request){.environment = environ}, command);
     bool is_narrow = kind == PROGRAM_NARROW;
+    struct task_status own = {0};
     char *path = NULL;
 
+    procfs_read_status(getpid(), &own);
+    if (kind <= PROGRAM_NARROW && own.has_seccomp_filter && !own_calls_rehearse())
+        kind = PROGRAM_FILTERED;
     if (kind <= PROGRAM_NARROW) {
         path = hook_library_find(is_narrow);
         kind = is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;

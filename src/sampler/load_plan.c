@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "sampler/memory_limits.h"
+
 enum {
     STUB_ALIGNMENT = 16,
     LOADER_LOCKS = 3,
@@ -28,6 +30,8 @@ static bool is_filtered(pid_t pid, uint32_t harmless_count)
 bool load_plan_check_waking(pid_t pid, uint32_t harmless_count, const char *name,
                             struct error *error)
 {
+    if (!memory_limits_check(pid, false, name, error))
+        return false;
     return !is_filtered(pid, harmless_count) ||
            error_set(error,
                      "%s has a seccomp filter, which could kill it for waking its hooks; start it "
@@ -169,6 +173,9 @@ bool load_plan_make(struct load_plan *plan, const struct survey *survey,
         plan->stub_end = control.stub_end;
         return plan->stub_start || error_set(error, "%s has hooks that didn't start", name);
     }
+    if (!memory_limits_check(survey->tid, true, name, error))
+        return false;
+    plan->needs_first_thread = !memory_limits_allow_arena(survey->tid);
     plan->library = &libraries[survey->is_narrow];
     if (!hook_library_read(&libraries[survey->is_narrow], survey->is_narrow)) {
         hook_library_explain(

@@ -15,6 +15,7 @@ struct load_plan {
     uint64_t lock_patience_ns; /* for the loader's lock; the caller sets it */
     uint64_t stub_start;
     uint64_t stub_end;
+    bool needs_first_thread;
     const struct hook_library *library; /* NULL if the process has it, and its stub */
 };
 

@@ -8,8 +8,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "sampler/procfs.h"
 
-int memory_file_open(const char *link)
+static int open_link(const char *link)
 {
     int handle = open(link, O_PATH | O_CLOEXEC);
     struct stat status;
@@ -33,5 +34,30 @@ int memory_file_open_descriptor(pid_t tid, int64_t fd)
     char link[64];
 
     snprintf(link, sizeof link, "/proc/%d/fd/%" PRId64, tid, fd);
-    return memory_file_open(link);
+    return open_link(link);
+}
+
+static void find_end(void *context, const struct maps_line *line)
+{
+    struct maps_line *wanted = context;
+
+    if (line->start == wanted->start)
+        wanted->end = line->end;
+}
+
+/* The mapping may grow meanwhile, and its link is named by both its ends. */
+int memory_file_open_mapping(pid_t tid, uint64_t address)
+{
+    struct maps_line wanted = {.start = address};
+    char link[80];
+    int fd = -1;
+
+    for (uint64_t tried = 0;
+         fd < 0 && procfs_read_maps(tid, find_end, &wanted) && wanted.end > tried;
+         tried = wanted.end) {
+        snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, address,
+                 wanted.end);
+        fd = open_link(link);
+    }
+    return fd;
 }

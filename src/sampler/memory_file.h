@@ -6,7 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-int memory_file_open(const char *link);
 int memory_file_open_descriptor(pid_t tid, int64_t fd);
+/* For the one that is mapped from that address on. */
+int memory_file_open_mapping(pid_t tid, uint64_t address);
 
 #endif

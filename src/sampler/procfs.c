@@ -107,7 +107,7 @@ static long status_number(const char *text, const char *key, size_t column)
     return value;
 }
 
-static uint64_t status_signals(const char *text, const char *key)
+static uint64_t status_bits(const char *text, const char *key)
 {
     const char *line = strstr(text, key);
 
@@ -134,14 +134,17 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .has_seccomp_filter = status_number(text, "\nSeccomp:", 0) != 0,
         .filter_count = (uint32_t)status_number(text, "\nSeccomp_filters:", 0),
         .has_no_new_privileges = status_number(text, "\nNoNewPrivs:", 0) != 0,
-        .pending_signals = status_signals(text, "\nSigPnd:") | status_signals(text, "\nShdPnd:"),
-        .blocked_signals = status_signals(text, "\nSigBlk:"),
-        .ignored_signals = status_signals(text, "\nSigIgn:"),
-        .caught_signals = status_signals(text, "\nSigCgt:"),
+        .pending_signals = status_bits(text, "\nSigPnd:") | status_bits(text, "\nShdPnd:"),
+        .blocked_signals = status_bits(text, "\nSigBlk:"),
+        .ignored_signals = status_bits(text, "\nSigIgn:"),
+        .caught_signals = status_bits(text, "\nSigCgt:"),
         .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
         .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},
+        .capabilities = status_bits(text, "\nCapEff:"),
+        .mapped_bytes = (uint64_t)status_number(text, "\nVmSize:", 0) * 1024,
+        .locked_bytes = (uint64_t)status_number(text, "\nVmLck:", 0) * 1024,
         .anonymous_bytes = (uint64_t)status_number(text, "\nRssAnon:", 0) * 1024,
         .file_bytes = (uint64_t)status_number(text, "\nRssFile:", 0) * 1024,
         .shared_bytes = (uint64_t)status_number(text, "\nRssShmem:", 0) * 1024,
@@ -272,6 +275,16 @@ bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns)
     *clock_ns = strtoull(next + 1, &next, 10) * NS_PER_MS;
     *clock_ns += *next == '.' ? strtoull(next + 1, NULL, 10) : 0;
     return *clock_ns != 0;
+}
+
+uint64_t procfs_read_limit(pid_t tid, const char *name)
+{
+    char text[2048];
+    char *line = read_task_file(tid, tid, "limits", text, sizeof text) ? strstr(text, name) : NULL;
+    char *end = NULL;
+    uint64_t limit = line ? strtoull(line + strlen(name), &end, 10) : 0;
+
+    return line && end != line + strlen(name) ? limit : UINT64_MAX;
 }
 
 bool procfs_has_children(pid_t pid, pid_t tid)

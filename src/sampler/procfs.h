@@ -57,6 +57,9 @@ struct task_status {
 
     uint64_t sleeps;           /* voluntary context switches */
     struct task_ids inner_ids; /* in its own PID namespace */
+    uint64_t capabilities;     /* the effective ones, a bit for each */
+    uint64_t mapped_bytes;
+    uint64_t locked_bytes;
     /* Resident memory: */
     uint64_t anonymous_bytes;
     uint64_t file_bytes;
@@ -112,6 +115,8 @@ bool procfs_read_status(pid_t tid, struct task_status *status);
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 /* When it last ran, by the scheduler's clock of that CPU. Not every kernel tells. */
 bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
+/* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
+uint64_t procfs_read_limit(pid_t tid, const char *name);
 bool procfs_has_children(pid_t pid, pid_t tid);
 /* Sets the first `count` values of the auxiliary vector, by their type, or else to 0. */
 void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count);

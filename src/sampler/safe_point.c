@@ -177,8 +177,8 @@ static void open_usual_modules(struct sampler *sampler, const struct survey *sur
     }
 }
 
-void safe_point_list(struct sampler *sampler, const struct survey *survey, size_t *cursor,
-                     pid_vec *tids)
+void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
+                     size_t *cursor, pid_vec *tids)
 {
     const struct target *target = &sampler->target;
     pid_t found[THREADS_PER_LIST];
@@ -189,7 +189,7 @@ void safe_point_list(struct sampler *sampler, const struct survey *survey, size_
     for (size_t i = 0; i < target->threads.count && count < THREADS_PER_LIST; i++) {
         struct thread *thread = target->threads.items[(*cursor)++ % target->threads.count];
 
-        if (thread->process->pid != survey->pid)
+        if (thread->process->pid != survey->pid || (is_first_only && thread->tid != survey->pid))
             continue;
         found[count] = thread->tid;
         ranks[count++] = rank_thread(sampler, survey, thread);

@@ -8,8 +8,8 @@
 
 /* Lists threads that are worth stopping, with those that would least be missed first. Of many, each
  * call looks at the next few from `*cursor`. It stops none. */
-void safe_point_list(struct sampler *sampler, const struct survey *survey, size_t *cursor,
-                     pid_vec *tids);
+void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
+                     size_t *cursor, pid_vec *tids);
 /* For a thread that the tracer holds. It also finds whether libc has made the thread's system call.
  */
 bool safe_point_check(struct sampler *sampler, const struct survey *survey,

@@ -75,6 +75,8 @@ static void pass_on_end(void *context, struct thread *thread)
         return;
     if (sampler->before_thread_ends)
         sampler->before_thread_ends(sampler->ending_context);
+    if (sampler->on_thread_end && sampler->ops->follows_mappings)
+        sampler->on_thread_end(sampler->end_context, thread);
     watcher_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
     sampler->sink.ended(sampler->sink.context, thread, now_ns);
 }

@@ -109,6 +109,9 @@ struct sampler {
     struct sampler_chore chore;
     void (*before_thread_ends)(void *context); /* may be NULL */
     void *ending_context;
+    /* It may be NULL, and is called only where mappings are followed. */
+    void (*on_thread_end)(void *context, const struct thread *thread);
+    void *end_context;
     pid_t launched_pid; /* or 0 */
     unsigned frequency_hz;
     uint64_t start_ns;

@@ -120,7 +120,7 @@ void stub_run_try(struct stub_run *run)
                     .plan = *run->plan}};
 
     run->result.pool_fd = -1;
-    safe_point_list(run->sampler, survey, run->cursor, &search.tids);
+    safe_point_list(run->sampler, survey, run->plan->needs_first_thread, run->cursor, &search.tids);
     search_threads(&search);
     vec_free(&search.tids);
 }

@@ -37,8 +37,9 @@ def test_a_spawn_that_changes_folder_is_not_given_the_wrong_library(record, buil
     assert own_errors(snapshot.done.stderr) == [] and "one_leak" in notices(snapshot)
 
 
-def test_a_shell_without_the_environment_is_reported(record, abrupt):
-    assert "sh has hooks that never reported" in notices(record("--", abrupt, "bare-shell"))
+def test_a_shell_without_an_environment_is_followed(record, build, abrupt):
+    snapshot = record("--", abrupt, "bare-shell", build("one_leak", "-m64"))
+    assert outstanding(snapshot)["site_only"] == (1, 1234)
 
 
 def test_a_program_that_is_cut_off_is_reported(record, build, needs_root):

@@ -208,6 +208,13 @@ def test_sleeping_hooks_wake_without_ptrace(dprof, record, build, processes, nee
     assert_unharmed(target)
 
 
+def test_sleeping_hooks_wake_in_a_container(dprof, record, build, processes, needs_root):
+    starter = start_patient(processes, "unshare", "--net", "--pid", "--fork", "--mount-proc", dprof, "run",
+                            build("patient", "-m64"), "malloc")
+    snapshot = record("-c", "heap", "-d", "600ms", "-p", first_child(starter.pid))
+    assert by_site(snapshot, "alloc-count")["site_allocate"] > 1000
+
+
 def test_sleeping_hooks_of_an_idle_process_are_not_stirred(dprof, record, build, processes):
     target = start_patient(processes, dprof, "run", build("patient", "-m64"), "epoll")
     wait_for(lambda: state_of(target.pid) == "S")

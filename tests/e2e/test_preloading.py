@@ -13,25 +13,24 @@ from sites import (LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, only_sites, outst
 ONE_LEAK = {"site_only": (1, 1234)}
 
 
-def test_the_users_preloads_follow_the_hooks(record, build):
+def test_the_users_preloads_are_loaded_beside_the_hooks(record, build):
     theirs = [str(build("leaky_plugin", "-m64", *LIBRARY)), "libm.so.6"]
     snapshot = record_heap(record, "sh", "-c", 'echo "$LD_PRELOAD"; exec cat /proc/self/maps',
                            env={**os.environ, "LD_PRELOAD": ":".join(theirs)})
     variable, maps = snapshot.done.stdout.split("\n", 1)
-    first, *rest = re.split("[: ]", variable)
-    assert first.endswith("/libdprof-hooks.so") and rest == theirs
-    assert all(name in maps for name in [first, *theirs])
+    assert variable == ":".join(theirs)
+    assert all(name in maps for name in ["/libdprof-hooks.so", *theirs])
 
 
 def test_nothing_is_preloaded_unless_the_heap_is_collected(record):
-    variables = record("-c", "cpu,wall", "--", "env").done.stdout
-    assert "PATH=" in variables and not re.search("^(LD_PRELOAD|DPROF_HOOKS)=", variables, re.MULTILINE)
+    maps = record("-c", "cpu,wall", "--", "cat", "/proc/self/maps").done.stdout
+    assert "libc.so" in maps and "libdprof-hooks" not in maps
 
 
 def test_an_installed_dprof_finds_its_libraries(build, folder):
     run("make", "-s", "-C", BUILD, "install", f"DESTDIR={folder}")
     (dprof,) = folder.glob("**/bin/dprof")
-    script = f'echo "$LD_PRELOAD"; {build("one_leak", "-m64")}; {build("one_leak", "-m32")}'
+    script = f'grep -om1 "/.*libdprof-hooks.*" /proc/self/maps; {build("one_leak", "-m64")}; {build("one_leak", "-m32")}'
     done = run(dprof, "record", "-c", "heap", "-o", folder / "out", "--", "sh", "-c", script)
     assert os.path.samefile(done.stdout.splitlines()[0], dprof.parents[1] / "lib/dprof/libdprof-hooks.so")
     assert only_sites(outstanding(Snapshot(dprof, folder / "out"))) == {"site_only": (2, 2468)}

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "hooks/buffer.h"
+#include "hooks/pool_mapping.h"
 #include "store/pool_reader.h"
 
 enum {
@@ -39,6 +40,12 @@ struct reader {
     uint64_t record_count;
     unsigned closed_count;
 };
+
+/* These pools are mapped whole. */
+bool pool_mapping_reach(const struct pool *pool, uint32_t chunk_count)
+{
+    return chunk_count <= pool->chunk_count;
+}
 
 static void write_record(struct writer *writer, struct buffer *buffer, uint64_t number,
                          uint32_t word_count)

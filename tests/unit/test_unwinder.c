@@ -10,9 +10,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "sampler/arch_registers.h"
 #include "sampler/remote_memory.h"
 #include "sampler/target.h"
+#include "sampler/tracer/arch_thread.h"
 #include "symbols/unwinder.h"
 
 enum {
@@ -86,14 +86,20 @@ static void resolve(void *context, struct mapping *mapping)
     assert_true(module_table_resolve(&tracee->target.modules, tracee->pid, mapping, &error));
 }
 
+static struct stopped_state read_state(pid_t pid)
+{
+    struct user_regs_struct registers;
+
+    assert_true(arch_thread_read(pid, &registers));
+    return arch_thread_describe(&registers);
+}
+
 static void wait_for_stop(struct tracee *tracee)
 {
-    struct stopped_state state;
     int status;
 
     assert_int_equal(waitpid(tracee->pid, &status, 0), tracee->pid);
-    assert_true(arch_inspect_stopped(tracee->pid, &state));
-    tracee->registers = state.registers;
+    tracee->registers = read_state(tracee->pid).registers;
 }
 
 static void step(struct tracee *tracee)
@@ -228,11 +234,11 @@ TEST(sp_and_pc_alone_give_no_false_caller)
 
 static bool is_asleep(struct tracee *tracee)
 {
-    struct stopped_state state;
-
     ptrace(PTRACE_INTERRUPT, tracee->pid, NULL, NULL);
     waitpid(tracee->pid, NULL, 0);
-    assert_true(arch_inspect_stopped(tracee->pid, &state));
+
+    struct stopped_state state = read_state(tracee->pid);
+
     tracee->registers = state.registers;
     if (!state.has_blocked)
         ptrace(PTRACE_CONT, tracee->pid, NULL, NULL);

@@ -142,10 +142,10 @@ static void run_spawn_elsewhere(char **arguments)
     expect_success(child);
 }
 
-static void run_bare_shell(char **unused)
+static void run_bare_shell(char **arguments)
 {
-    (void)unused;
-    CHECK(clearenv() == 0 && system("exit 0") == 0); /* NOLINT(cert-env33-c): that is the test */
+    CHECK(clearenv() == 0 &&
+          system(arguments[0]) == 0); /* NOLINT(cert-env33-c): that is the test */
 }
 
 SITE void site_calm(long count, int is_kept)

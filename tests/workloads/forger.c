@@ -5,6 +5,7 @@
 #include "abi/hook_record.h"
 
 enum {
+    OWN_POOL_BYTES = 16 << 20, /* as another user it has its own, of which the start is mapped */
     BIAS = 1 << 28,
 };
 
@@ -14,11 +15,8 @@ static struct pool find_pool(void)
     char line[512];
 
     while (maps && fgets(line, sizeof line, maps)) {
-        char *rest;
-        unsigned long start = strtoul(line, &rest, 16);
-
-        if (strstr(rest, POOL_NAME))
-            return pool_view((void *)start, strtoul(rest + 1, NULL, 16) - start);
+        if (strstr(line, POOL_NAME))
+            return pool_view((void *)strtoul(line, NULL, 16), OWN_POOL_BYTES);
     }
     exit(2);
 }
