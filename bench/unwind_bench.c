@@ -7,9 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/ptrace_stop.h"
-#include "sampler/remote_memory.h"
 #include "sampler/target.h"
+#include "sampler/tracer/tracer.h"
 #include "symbols/unwinder.h"
 
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
@@ -51,26 +50,28 @@ struct bench {
     uint64_t outermost_sp;
 };
 
-static void copy_sample(struct bench *bench)
+static void keep_sample(void *context, const struct tracer_reply *reply, const uint8_t *stack)
 {
-    struct stopped_state state;
-    struct stop stop;
+    struct bench *bench = context;
 
-    if (ptrace_stop_interrupt(bench->pid) != 0)
+    if (reply->outcome == OUTCOME_REFUSED)
         exit(1);
-    while ((stop = ptrace_stop_next(0)).kind == STOP_NONE)
-        usleep(20);
-    if (!arch_inspect_stopped(bench->pid, &state))
+    if (reply->outcome != OUTCOME_DONE)
+        return;
+
+    uint8_t *bytes = memcpy(memory_resize(NULL, reply->stack_bytes, 1), stack, reply->stack_bytes);
+
+    vec_push(&bench->samples, (struct copied_sample){reply->state.registers,
+                                                     {reply->call.sp, bytes, reply->stack_bytes}});
+}
+
+static void copy_sample(struct bench *bench, struct tracer *tracer)
+{
+    struct tracer_request request = {
+        .order = ORDER_SAMPLE, .pid = bench->pid, .tid = bench->pid, .stack_bytes = STACK_BYTES};
+
+    if (!tracer_send(tracer, &request) || !tracer_take_samples(tracer, clock_now_ns() + NS_PER_S))
         exit(1);
-
-    uint64_t sp = state.registers.values[ARCH_REGISTER_SP];
-    uint8_t *bytes = memory_resize(NULL, STACK_BYTES, 1);
-    size_t size_bytes = remote_memory_read(bench->pid, sp, bytes, STACK_BYTES);
-
-    ptrace_stop_release(stop);
-    vec_push(&bench->samples,
-             (struct copied_sample){state.registers,
-                                    {sp, memory_resize(bytes, size_bytes, 1), size_bytes}});
     usleep(1000);
 }
 
@@ -217,13 +218,17 @@ int main(int count, char **arguments)
                                  .get_dyn_info_list_addr = get_dyn_info_list_addr,
                                  .access_mem = access_mem,
                                  .access_reg = access_reg};
+    struct tracer tracer;
     size_t agreeing = 0;
 
-    if (count != 2)
+    if (count != 2 || !tracer_start(&tracer))
         return 2;
     bench.pid = (pid_t)strtol(arguments[1], NULL, 10);
-    for (int i = 0; i < SAMPLE_COUNT; i++)
-        copy_sample(&bench);
+    tracer.on_sample = keep_sample;
+    tracer.context = &bench;
+    while (bench.samples.count < SAMPLE_COUNT)
+        copy_sample(&bench, &tracer);
+    tracer_free(&tracer);
     target_find_threads(&bench.target, bench.pid);
     if (!target_process(&bench.target, bench.pid))
         return 1;

@@ -5,8 +5,9 @@
 #include <stdint.h>
 
 enum {
-    MEMORY_SHARE_DIVISOR = 50,          /* so 2% */
-    MEMORY_SHARE_LEAST_BYTES = 8 << 20, /* with less than this, they stay out */
+    MEMORY_SHARE_DIVISOR = 56, /* under 2%, with room for what the allocator rounds off */
+    MEMORY_SHARE_LEAST_BYTES =
+        (400 << 20) / MEMORY_SHARE_DIVISOR, /* with less than this, they stay out */
     /* What loading the library locks in a process that has called mlockall. */
     MEMORY_SHARE_LOADING_BYTES = 1 << 20,
 };

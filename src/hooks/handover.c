@@ -96,7 +96,7 @@ struct handover handover_plan(struct program program, char *const *environment)
 
     if (!is_awake && !process.stays)
         return handover;
-    if (!kernel_begin_work()) {
+    if (!kernel_begin_work(false)) {
         thread_note_program(environment_can_read_text(program.path) ? program.path : "",
                             PROGRAM_FILTERED, !program.is_spawned && !thread_is_vfork_child());
         return handover;

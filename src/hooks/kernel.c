@@ -18,7 +18,7 @@ static bool has_suspicion;
 static uint32_t pause_count;
 /* A jump out of a signal handler or a fork can leave it too high, so no wait for it is long. */
 static uint32_t caller_count;
-static __thread uint32_t work_depth __attribute__((tls_model("initial-exec")));
+static __thread bool is_insisting __attribute__((tls_model("initial-exec")));
 
 static bool is_allowed(long number, const long arguments[OWN_CALL_ARGUMENTS])
 {
@@ -46,7 +46,7 @@ static void leave(void)
 long kernel_call(long number, const long arguments[OWN_CALL_ARGUMENTS])
 {
     bool may_call = enter() && is_allowed(number, arguments);
-    long result = may_call || work_depth ? raw_call(number, arguments) : -EPERM;
+    long result = may_call || is_insisting ? raw_call(number, arguments) : -EPERM;
 
     leave();
     return result;
@@ -114,18 +114,18 @@ void kernel_resume(void)
     __atomic_fetch_sub(&pause_count, 1, __ATOMIC_SEQ_CST);
 }
 
-bool kernel_begin_work(void)
+bool kernel_begin_work(bool insists)
 {
     if (!enter() || kernel_forbidden()) {
         leave();
         return false;
     }
-    work_depth++;
+    is_insisting = insists;
     return true;
 }
 
 void kernel_end_work(void)
 {
-    work_depth--;
+    is_insisting = false;
     leave();
 }

@@ -40,9 +40,10 @@ void kernel_suspect(bool is_suspected);
 void kernel_pause(bool waits);
 void kernel_resume(void);
 
-/* For work that takes many calls and can't stop halfway. Unless it fails, every call is made until
- * kernel_end_work, and a filter for all threads waits for that. */
-bool kernel_begin_work(void);
+/* For work that takes many calls. It fails if any is forbidden. Otherwise a filter for all threads
+ * waits until kernel_end_work. With `insists`, every call is made until then, so no signal handler
+ * may jump out. */
+bool kernel_begin_work(bool insists);
 void kernel_end_work(void);
 
 #endif

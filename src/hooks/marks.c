@@ -8,9 +8,12 @@
 
 enum {
     ADDRESS_BITS = 47,
-    GROUP_BITS = 11,
+    COUNT_BYTES = 1 << 20,
+    REGION_BITS = 24,
+    REGION_BYTES = 1 << (REGION_BITS - MARKS_BYTE_BITS),
+    GROUP_BITS = 12,
     GROUP_REGIONS = 1 << GROUP_BITS,
-    GROUP_COUNT = 1 << (ADDRESS_BITS - MARKS_REGION_BITS - GROUP_BITS),
+    GROUP_COUNT = 1 << (ADDRESS_BITS - REGION_BITS - GROUP_BITS),
 };
 
 /* Each is a list of regions, and each of those has the bits for one part of the addresses. */
@@ -21,12 +24,12 @@ struct marks marks = {.counts = &no_count};
 
 bool marks_start(void)
 {
-    uint8_t *counts = marks.mask ? marks.counts : own_memory_map(MARKS_REGION_BYTES);
+    uint8_t *counts = marks.mask ? marks.counts : own_memory_map(COUNT_BYTES);
 
     if (!counts)
         return false;
     SHARED_STORE(marks.counts, counts);
-    SHARED_RELEASE(marks.mask, MARKS_REGION_BYTES - 1);
+    SHARED_RELEASE(marks.mask, COUNT_BYTES - 1);
     return true;
 }
 
@@ -34,13 +37,13 @@ bool marks_start(void)
  * time, but no bit without its count. */
 void marks_reset(void)
 {
-    own_memory_wipe(marks.counts, MARKS_REGION_BYTES);
+    own_memory_wipe(marks.counts, COUNT_BYTES);
     for (size_t i = 0; i < GROUP_COUNT; i++) {
         void **group = SHARED_ACQUIRE(groups[i]);
 
         for (size_t j = 0; group && j < GROUP_REGIONS; j++)
             if (SHARED_LOAD(group[j]))
-                own_memory_wipe(SHARED_LOAD(group[j]), MARKS_REGION_BYTES);
+                own_memory_wipe(SHARED_LOAD(group[j]), REGION_BYTES);
     }
 }
 
@@ -53,7 +56,7 @@ void marks_stop(void)
 
 static size_t byte_of(const void *block)
 {
-    return (uintptr_t)block >> MARKS_BYTE_BITS & (MARKS_REGION_BYTES - 1);
+    return (uintptr_t)block >> MARKS_BYTE_BITS & (REGION_BYTES - 1);
 }
 
 static unsigned bit_of(const void *block)
@@ -63,12 +66,12 @@ static unsigned bit_of(const void *block)
 
 static void **group_place(const void *block)
 {
-    return &groups[((uintptr_t)block >> MARKS_REGION_BITS >> GROUP_BITS) % GROUP_COUNT];
+    return &groups[((uintptr_t)block >> REGION_BITS >> GROUP_BITS) % GROUP_COUNT];
 }
 
 static void **region_place(void **group, const void *block)
 {
-    return &group[((uintptr_t)block >> MARKS_REGION_BITS) % GROUP_REGIONS];
+    return &group[((uintptr_t)block >> REGION_BITS) % GROUP_REGIONS];
 }
 
 static uint8_t *find_region(const void *block)
@@ -82,7 +85,7 @@ static __attribute__((noinline)) uint8_t *add_region(const void *block)
 {
     void **group = process_provide(group_place(block), GROUP_REGIONS * sizeof *group, false);
 
-    return group ? process_provide(region_place(group, block), MARKS_REGION_BYTES, false) : NULL;
+    return group ? process_provide(region_place(group, block), REGION_BYTES, false) : NULL;
 }
 
 bool marks_has(const void *block)
@@ -94,7 +97,7 @@ bool marks_has(const void *block)
 
 static void change_count(const void *block, int change)
 {
-    uint8_t *place = &marks.counts[byte_of(block)];
+    uint8_t *place = &marks.counts[((uintptr_t)block >> MARKS_BYTE_BITS) % COUNT_BYTES];
     uint8_t count = SHARED_LOAD(*place);
 
     if (count == UINT8_MAX)

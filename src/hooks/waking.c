@@ -185,7 +185,7 @@ static void work_undisturbed(const struct hook_request *request)
 {
     int old_errno = errno;
 
-    if (!kernel_begin_work())
+    if (!kernel_begin_work(true))
         return;
 
     uint64_t mask = block_signals();
@@ -244,7 +244,7 @@ int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_loc
 
     int unsent_fd = -1;
 
-    if (kernel_begin_work()) {
+    if (kernel_begin_work(true)) {
         unsent_fd = work(is_valid(request) ? request : NULL, true);
         kernel_end_work();
     }
@@ -254,7 +254,7 @@ int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_loc
 
 void waking_give_up_memory(void)
 {
-    if (!process.pool || !kernel_begin_work())
+    if (!process.pool || !kernel_begin_work(true))
         return;
 
     uint64_t mask = block_signals();

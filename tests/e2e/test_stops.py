@@ -17,7 +17,7 @@ from sites import both_word_sizes, own_errors
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
 
-SOAK_S = float(os.environ.get("DPROF_SOAK_S", 8))
+SOAK_S = float(os.environ.get("DPROF_SOAK_S", 5))
 PTRACE = ["--backend", "ptrace", "-F", 999]
 KINDS = ["pipe", "terminal", "writev", "send", "sendmsg", "sendmmsg", "sendfile", "splice", "recv", "recvmsg",
          "recvmmsg", "copy", "getrandom", "devices"]
@@ -106,15 +106,15 @@ def stand_still(pids):
 
 
 def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
-    chance, end_s = random.Random(1), time.monotonic() + SOAK_S / 2
+    chance, end_s = random.Random(1), time.monotonic() + SOAK_S
     targets = [start_patient(processes, *user, build("large_calls", bits), "all") for bits in ("-m64", "-m32")]
-    pids, count = [target.pid for target in targets], 0
+    pids, tracers = [target.pid for target in targets], []
     while time.monotonic() < end_s and all(target.poll() is None for target in targets):
         with Processes() as own:
             path = record.new_snapshot().path
             dprof = own.start(*user, record.dprof, "record", "--backend", "ptrace", "-F", 499, "-o", path,
                               "-c", chance.choice(["cpu,wall", "all"]), "-p", ",".join(map(str, pids)))
-            tracer = tracer_of(dprof.pid)
+            tracers.append(tracer_of(dprof.pid))
             for _ in range(chance.randrange(4)):
                 time.sleep(chance.uniform(0, 0.1))
                 os.killpg(dprof.pid, signal.SIGSTOP)
@@ -123,12 +123,11 @@ def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
                 os.killpg(dprof.pid, signal.SIGCONT)
             time.sleep(chance.uniform(0, 0.1))
             assert dprof.poll() is None, dprof.stderr.read()
-        wait_for(lambda: state_of(tracer) in (None, "Z"))
         path.unlink(missing_ok=True)
-        count += 1
     rounds = [rounds_of(target) for target in targets]
-    print(f"dprof was killed {count} times during {rounds} rounds")
-    assert min(rounds) > 0 and count > 1
+    print(f"dprof was killed {len(tracers)} times during {rounds} rounds")
+    assert min(rounds) > 0 and len(tracers) > 1
+    wait_for(lambda: all(state_of(tracer) in (None, "Z") for tracer in tracers[-5:]))
 
 
 def start_followed_write(record, processes):

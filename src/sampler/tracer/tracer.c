@@ -97,10 +97,12 @@ void tracer_free(struct tracer *tracer)
 }
 
 /* A request about a thread that isn't traced fails with ESRCH, unless a filter refuses ptrace.
- * Reading memory takes the permission to trace, which is checked before the address. */
+ * Reading memory takes the permission to trace, which is checked before the address. The tracer of
+ * another dprof soon lets go. */
 int tracer_probe(pid_t tid)
 {
     struct task_status status;
+    struct task_stat other = {0};
     char byte;
 
     if (ptrace(PTRACE_CONT, tid, NULL, NULL) != 0 && errno != ESRCH)
@@ -110,7 +112,9 @@ int tracer_probe(pid_t tid)
         return errno;
     if (!procfs_read_status(tid, &status))
         return ESRCH;
-    return status.tracer ? EPERM : 0;
+    if (status.tracer)
+        procfs_read_stat(status.tracer, status.tracer, &other);
+    return status.tracer && strcmp(other.name, TRACER_NAME) != 0 ? EPERM : 0;
 }
 
 /* A message as small as this is sent whole or not at all. */
