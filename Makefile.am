@@ -329,7 +329,8 @@ bundle: all
 	rm -rf $(bundle_name)
 
 dist_man_MANS = man/dprof.1
-dist_doc_DATA = README.md docs/accuracy.md docs/architecture.md docs/attaching.md \
+dist_doc_DATA = README.md NEWS docs/effects.md docs/tracer.md \
+	docs/accuracy.md docs/architecture.md docs/attaching.md \
 	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
 	docs/install.md docs/io.md docs/locks.md docs/memory.md docs/recipes.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \

@@ -15,8 +15,7 @@
 #define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define NARROW_LOADER "/lib/ld-linux.so.2"
 #define DEFAULT_PATH "/bin:/usr/bin"
-#define NEEDED_VERSION "GLIBC_2.35" /* the highest that the library uses */
-#define SANITIZER_ENTRY "san_init"  /* __asan_init, __tsan_init and so on */
+#define SANITIZER_ENTRY "san_init" /* __asan_init, __tsan_init and so on */
 
 enum {
     LINE_BYTES = 256, /* as much of a script as the kernel reads */
@@ -24,9 +23,18 @@ enum {
     MAX_INTERPRETERS = 4,
     MAX_SEGMENTS = 64,
     MAX_DYNAMIC_ENTRIES = 512,
-    SCAN_STEP_BYTES = 1024,
+    SCAN_STEP_BYTES = 1000,
+    WINDOW_BYTES = 1024,
     MAX_SCAN_BYTES = 128 * 1024,
-    MAX_NAME_BYTES = 32,
+    MAX_VERSIONS = 256,
+    NEEDED_VERSION_HASH = 0x069691b5, /* of GLIBC_2.35, the highest that the library uses */
+};
+
+/* The last part of a file that was read. Most of what is wanted lies close together. */
+struct window {
+    uint64_t offset;
+    size_t size_bytes;
+    char bytes[WINDOW_BYTES];
 };
 
 struct program {
@@ -35,18 +43,30 @@ struct program {
     bool is_narrow;
     uint64_t segments_at;
     unsigned segment_count;
+    struct window *window;
 };
 
-/* What is missing reads as zeroes. libc's pread would be a cancellation point. */
+/* It takes no more than a window at a time. What is missing reads as zeroes. */
 static void read_at(const struct program *program, void *bytes, size_t size_bytes, uint64_t offset)
 {
+    struct window *window = program->window;
+
+    if (offset < window->offset || offset - window->offset >= window->size_bytes ||
+        offset - window->offset + size_bytes > window->size_bytes) {
+        long count = offset > INT32_MAX ? 0
+                                        : RAW_CALL(SYS_pread64, program->fd, (long)window->bytes,
+                                                   WINDOW_BYTES, (long)offset);
+
+        window->offset = offset;
+        window->size_bytes = count > 0 ? (size_t)count : 0;
+        program->request->read_bytes += window->size_bytes;
+    }
+
+    size_t skipped_bytes = (size_t)(offset - window->offset);
+    size_t rest_bytes = window->size_bytes - skipped_bytes;
+
     memset(bytes, 0, size_bytes);
-
-    long count = offset > INT32_MAX ? 0
-                                    : RAW_CALL(SYS_pread64, program->fd, (long)bytes,
-                                               (long)size_bytes, (long)offset);
-
-    program->request->read_bytes += count > 0 ? (size_t)count : 0;
+    memcpy(bytes, window->bytes + skipped_bytes, size_bytes < rest_bytes ? size_bytes : rest_bytes);
 }
 
 static Elf64_Phdr read_segment(const struct program *program, unsigned index)
@@ -101,61 +121,58 @@ static bool names_sanitizer(const char *libraries)
     return false;
 }
 
-struct dynamic_tables {
-    uint64_t entries_at;
-    uint64_t strings_at;
-    uint64_t string_bytes;
-};
-
-static struct dynamic_tables find_tables(const struct program *program)
+/* Returns 0 if there is no such entry. */
+static uint64_t find_dynamic(const struct program *program, uint64_t entries_at, int64_t tag)
 {
-    uint64_t entries_at = find_segment(program, PT_DYNAMIC, 0).p_offset;
-    uint64_t values[DT_STRSZ + 1] = {0};
     Elf64_Dyn entry;
 
-    for (unsigned i = 0; i < MAX_DYNAMIC_ENTRIES && !(values[DT_STRTAB] && values[DT_STRSZ]) &&
-                         (entry = read_dynamic(program, entries_at, i)).d_tag;
-         i++)
-        if ((uint64_t)entry.d_tag <= DT_STRSZ)
-            values[entry.d_tag] = entry.d_un.d_val;
-
-    Elf64_Phdr segment = find_segment(program, PT_LOAD, values[DT_STRTAB]);
-
-    return (struct dynamic_tables){
-        entries_at, segment.p_offset + values[DT_STRTAB] - segment.p_vaddr, values[DT_STRSZ]};
+    for (unsigned i = 0;
+         i < MAX_DYNAMIC_ENTRIES && (entry = read_dynamic(program, entries_at, i)).d_tag; i++)
+        if (entry.d_tag == tag)
+            return entry.d_un.d_val;
+    return 0;
 }
 
-/* Whether a name of a symbol or a version ends so. */
-static bool has_name(const struct program *program, struct dynamic_tables tables, const char *end)
+/* The same for an entry that has an address, as an offset in the file. */
+static uint64_t find_table(const struct program *program, uint64_t entries_at, int64_t tag)
 {
-    char bytes[SCAN_STEP_BYTES + MAX_NAME_BYTES];
+    uint64_t address = find_dynamic(program, entries_at, tag);
+    Elf64_Phdr segment = find_segment(program, PT_LOAD, address);
 
-    for (uint64_t at = 0; at < tables.string_bytes && at < MAX_SCAN_BYTES; at += SCAN_STEP_BYTES) {
-        uint64_t rest_bytes = tables.string_bytes - at;
+    return address ? segment.p_offset + address - segment.p_vaddr : 0;
+}
 
-        read_at(program, bytes, sizeof bytes, tables.strings_at + at);
-        if (memmem(bytes, rest_bytes < sizeof bytes ? (size_t)rest_bytes : sizeof bytes, end,
-                   strlen(end) + 1))
+/* A runtime that is linked into the program shows among its dynamic symbols. */
+static bool exports_sanitizer(const struct program *program, uint64_t strings_at,
+                              uint64_t size_bytes)
+{
+    char bytes[SCAN_STEP_BYTES + sizeof SANITIZER_ENTRY];
+
+    for (uint64_t at = 0; at < size_bytes && at < MAX_SCAN_BYTES; at += SCAN_STEP_BYTES) {
+        read_at(program, bytes, sizeof bytes, strings_at + at);
+        if (memmem(bytes, size_bytes - at < sizeof bytes ? (size_t)(size_bytes - at) : sizeof bytes,
+                   SANITIZER_ENTRY, sizeof SANITIZER_ENTRY))
             return true;
     }
     return false;
 }
 
-/* The entries for libraries come first. A runtime that is linked into the program shows among its
- * dynamic symbols. */
 static bool is_sanitized(const struct program *program)
 {
-    struct dynamic_tables tables = find_tables(program);
-    char name[MAX_NAME_BYTES] = "";
+    uint64_t entries_at = find_segment(program, PT_DYNAMIC, 0).p_offset;
+    uint64_t strings_at = find_table(program, entries_at, DT_STRTAB);
+    char name[32] = "";
 
+    /* Those entries come first. */
     for (unsigned i = 0; i < MAX_DYNAMIC_ENTRIES && !names_sanitizer(name); i++) {
-        Elf64_Dyn entry = read_dynamic(program, tables.entries_at, i);
+        Elf64_Dyn entry = read_dynamic(program, entries_at, i);
 
         if (entry.d_tag != DT_NEEDED)
             break;
-        read_at(program, name, sizeof name - 1, tables.strings_at + entry.d_un.d_val);
+        read_at(program, name, sizeof name - 1, strings_at + entry.d_un.d_val);
     }
-    return names_sanitizer(name) || has_name(program, tables, SANITIZER_ENTRY);
+    return names_sanitizer(name) ||
+           exports_sanitizer(program, strings_at, find_dynamic(program, entries_at, DT_STRSZ));
 }
 
 static void take_header(struct program *program, const char *start)
@@ -175,21 +192,40 @@ static int open_file(int folder_fd, const char *path)
     return (int)RAW_CALL(SYS_openat, folder_fd, (long)path, O_CLOEXEC | O_LARGEFILE);
 }
 
-/* libc works only with the loader of its own release, which defines that release's version too. */
-static bool is_new_enough(struct program_request *request, const char *loader_path)
+/* Both word sizes lay out a version's definition alike. */
+static bool defines_needed_version(const struct program *libc)
 {
-    struct program loader = {.request = request, .fd = open_file(AT_FDCWD, loader_path)};
+    uint64_t at = find_table(libc, find_segment(libc, PT_DYNAMIC, 0).p_offset, DT_VERDEF);
+    Elf64_Verdef version = {0};
+
+    for (unsigned i = 0; at && i < MAX_VERSIONS && version.vd_hash != NEEDED_VERSION_HASH; i++) {
+        read_at(libc, &version, sizeof version, at);
+        at = version.vd_next ? at + version.vd_next : 0;
+    }
+    return version.vd_hash == NEEDED_VERSION_HASH;
+}
+
+/* The loader is no guide: some of glibc 2.34 have the version, and their libc only uses it. */
+static bool has_new_libc(const struct program *program)
+{
+    static const char *const paths[2][3] = {
+        {"/lib/x86_64-linux-gnu/libc.so.6", "/lib64/libc.so.6", "/usr/lib/libc.so.6"},
+        {"/lib/i386-linux-gnu/libc.so.6", "/usr/lib32/libc.so.6", "/lib/libc.so.6"}};
+    struct program libc = {.request = program->request, .fd = -1, .window = program->window};
     char start[sizeof(Elf64_Ehdr)];
 
-    if (loader.fd < 0)
+    for (size_t i = 0; libc.fd < 0 && i < sizeof *paths / sizeof **paths; i++)
+        libc.fd = open_file(AT_FDCWD, paths[program->is_narrow][i]);
+    if (libc.fd < 0)
         return false;
-    read_at(&loader, start, sizeof start, 0);
-    take_header(&loader, start);
+    libc.window->size_bytes = 0;
+    read_at(&libc, start, sizeof start, 0);
+    take_header(&libc, start);
 
-    bool has_version = has_name(&loader, find_tables(&loader), NEEDED_VERSION);
+    bool is_new = libc.is_narrow == program->is_narrow && defines_needed_version(&libc);
 
-    RAW_CALL(SYS_close, loader.fd);
-    return has_version;
+    RAW_CALL(SYS_close, libc.fd);
+    return is_new;
 }
 
 static enum program_kind kind_of_elf(struct program program, const char *start)
@@ -208,13 +244,13 @@ static enum program_kind kind_of_elf(struct program program, const char *start)
         return PROGRAM_FOREIGN;
     if (is_sanitized(&program))
         return PROGRAM_SANITIZED;
-    if (!is_new_enough(program.request, usual_loader))
+    if (!has_new_libc(&program))
         return PROGRAM_OLD;
     return program.is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
 }
 
-static enum program_kind kind_of_file(struct program_request *request, int folder_fd,
-                                      const char *path, unsigned depth)
+static enum program_kind kind_of_file(struct program_request *request, struct window *window,
+                                      int folder_fd, const char *path, unsigned depth)
 {
     char start[LINE_BYTES + 1] = "";
     struct stat64 status;
@@ -230,8 +266,9 @@ static enum program_kind kind_of_file(struct program_request *request, int folde
     if (fd < 0)
         return PROGRAM_UNREADABLE;
 
-    struct program program = {.request = request, .fd = fd};
+    struct program program = {.request = request, .fd = fd, .window = window};
 
+    window->size_bytes = 0;
     read_at(&program, start, LINE_BYTES, 0);
 
     enum program_kind kind =
@@ -243,8 +280,8 @@ static enum program_kind kind_of_file(struct program_request *request, int folde
         return kind;
     interpreter[strcspn(interpreter, " \t\n")] = '\0';
     /* execvp gives a file of no known format to the shell. */
-    return kind_of_file(request, AT_FDCWD, strncmp(start, "#!", 2) ? "/bin/sh" : interpreter,
-                        depth + 1);
+    return kind_of_file(request, window, AT_FDCWD,
+                        strncmp(start, "#!", 2) ? "/bin/sh" : interpreter, depth + 1);
 }
 
 static bool is_limited(void)
@@ -260,7 +297,7 @@ static bool is_limited(void)
 enum program_kind program_kind_of(struct program_request *request, int folder_fd, const char *path)
 {
     const char *preloads = hook_environment_find(request->environment, HOOK_PRELOAD_VARIABLE);
-    enum program_kind kind = kind_of_file(request, folder_fd, path, 0);
+    enum program_kind kind = kind_of_file(request, &(struct window){0}, folder_fd, path, 0);
 
     if (kind != PROGRAM_WIDE && kind != PROGRAM_NARROW)
         return kind;

@@ -2,7 +2,7 @@
  *
  * Every size that comes from outside is checked against a limit before it gets here, so a failure
  * means that the machine is out of memory, and dprof aborts. The target is unaffected: the kernel
- * removes perf events and ends tracing, and a snapshot stays readable up to its last block. */
+ * removes perf events, the tracer lets go, and a snapshot stays readable up to its last block. */
 #ifndef DPROF_BASE_MEMORY_H
 #define DPROF_BASE_MEMORY_H
 

@@ -17,7 +17,7 @@ static void do_nothing(int number)
 }
 
 /* A closed pipe or a file size limit is an error to report, not a reason to die. An ignored
- * SIGCHLD would throw away the command's status and the news of ptrace stops. */
+ * SIGCHLD would throw away the command's status, and the tracer's news of stops. */
 static const struct {
     int number;
     void (*handler)(int);

@@ -18,7 +18,8 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
         [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
         [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
-        [PROGRAM_OLD] = "has a glibc that is older than 2.35, so it can't load the hooks",
+        [PROGRAM_OLD] = "has a glibc that is older than 2.35 or in an unusual place, so it can't "
+                        "load the hooks",
         [PROGRAM_LIMITED] =
             ("has a limit on its memory, as from `ulimit -v` or -d, and the hooks take at most 2% "
              "of that; they need one of " MEMORY_SHARE_LEAST_TEXT " or more"),

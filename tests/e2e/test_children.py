@@ -11,6 +11,7 @@ from harness import BUILD, SOURCE, run
 from sites import SYSTEM_LIBRARIES, only_sites, outstanding, total
 from ways import every_way, notices_of, outcome_of, run_hooked
 
+VERSION_HASH = (0x069691b5).to_bytes(4, "little")  # of GLIBC_2.35; its definition comes before any use
 launching_ways = pytest.mark.parametrize("way", ["record-perf", "record-ptrace", "run"])
 
 
@@ -93,7 +94,7 @@ def old_root(dprof, build, folder, needs_root):
         copy = folder / "root" / str(path or source).lstrip("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
         content = pathlib.Path(source).read_bytes()
-        copy.write_bytes(content if "dprof" in copy.name else content.replace(b"GLIBC_2.35\0", b"GLIBC_2.3X\0"))
+        copy.write_bytes(content.replace(VERSION_HASH, b"none", 1) if copy.name == "libc.so.6" else content)
         copy.chmod(0o755)
     return folder / "root"
 

@@ -1,6 +1,9 @@
 /* An ELF file as a module: its headers, unwind tables, symbols and DWARF. */
 #include "fuzz.h"
 
+#include <fcntl.h>
+
+#include "abi/program_kind.h"
 #include "symbols/module_symbols.h"
 
 enum {
@@ -27,9 +30,13 @@ void fuzz_elf(const uint8_t *data, size_t size_bytes)
     const struct eh_frame *frame = &module->eh_frame;
     struct debug_sources sources = {0};
     struct error error;
+    int fd = fuzz_open(data, size_bytes);
+    char *path = memory_format("/proc/self/fd/%d", fd);
 
+    program_kind_of(&(struct program_request){0}, AT_FDCWD, path);
+    free(path);
     debug_places_init(&sources.places, NULL, 0);
-    if (module_load(module, fuzz_open(data, size_bytes), &error)) {
+    if (module_load(module, fd, &error)) {
         look_up(module, &sources, size_bytes);
         for (size_t i = 0; i < frame->index.count && i < MAX_FUNCTIONS; i++)
             look_up(module, &sources,

@@ -26,7 +26,7 @@ static void repeat(void (*run)(void))
     long rounds = 0;
 
     say("ready");
-    for (; poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 0; rounds++)
+    for (; poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) <= 0; rounds++)
         run();
     printf("%ld\n", rounds);
 }
