@@ -29,7 +29,7 @@ struct collector {
     unsigned mark_count;
     atomic_uint wanted_toggles;
     unsigned toggle_count;
-    pthread_mutex_t sampling; /* held while a thread of the target may be stopped */
+    pthread_mutex_t sampling; /* held while rounds are under way */
     pthread_mutex_t gate;     /* held by whoever wants the first */
 
     uint64_t symbol_patience_ns;

@@ -36,7 +36,7 @@ void collector_set_paused(struct collector *collector, bool is_paused);
 void collector_toggle_hooks(struct collector *collector);
 /* Marks this moment in the recording. Returns the mark's number, from 1. */
 unsigned collector_mark(struct collector *collector);
-/* Returns once the collector has no thread stopped, and keeps it so until it is released. */
+/* Returns once the collector is between rounds, and keeps it so until it is released. */
 void collector_hold(struct collector *collector);
 void collector_release(struct collector *collector);
 void collector_destroy(struct collector *collector);

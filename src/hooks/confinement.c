@@ -58,13 +58,16 @@ void confinement_before_filter(bool is_for_all_threads)
     kernel_pause(is_for_all_threads);
 }
 
-static bool needs_clock_call(void)
+/* Without the counter, reading the clock may take a call. */
+static void forbid(uint64_t calls)
 {
     const long arguments[OWN_CALL_ARGUMENTS] = {CLOCK_MONOTONIC};
 
-    return SHARED_ACQUIRE(control.state) == HOOKS_AWAKE &&
-           !(process.setting.flags & HOOK_USES_COUNTER) &&
-           (kernel_forbidden() >> own_calls_find(SYS_clock_gettime, arguments) & 1);
+    kernel_forbid(calls);
+    if (SHARED_ACQUIRE(control.state) == HOOKS_AWAKE &&
+        !(process.setting.flags & HOOK_USES_COUNTER) &&
+        (calls >> own_calls_find(SYS_clock_gettime, arguments) & 1))
+        process_give_up(PROGRAM_CONFINED);
 }
 
 void confinement_after_filter(const struct sock_fprog *program)
@@ -75,22 +78,24 @@ void confinement_after_filter(const struct sock_fprog *program)
         if (!seccomp_filter_allows(program->filter, program->len, &own_calls[i]))
             forbidden |= UINT64_C(1) << i;
     if (program) {
-        kernel_forbid(forbidden);
+        forbid(forbidden);
         __atomic_fetch_add(&known_count, 1, __ATOMIC_RELAXED);
         SHARED_STORE(has_seen_filter, true);
         kernel_suspect(false);
     }
     kernel_resume();
-    if (needs_clock_call())
-        process_give_up(PROGRAM_CONFINED);
 }
 
-void confinement_lose_clock(bool loses_calls)
+void confinement_lose_clock(void)
 {
     thread_announce();
     process_give_up(PROGRAM_CONFINED);
-    if (loses_calls)
-        kernel_forbid(UINT64_MAX);
+}
+
+void confinement_lose_calls(void)
+{
+    prepare();
+    forbid(UINT64_MAX);
 }
 
 bool confinement_is_harmless(void)

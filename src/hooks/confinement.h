@@ -16,8 +16,10 @@ void confinement_expect(void);
 /* Both come around the call that installs a filter. `program` is NULL if that has failed. */
 void confinement_before_filter(bool is_for_all_threads);
 void confinement_after_filter(const struct sock_fprog *program);
-/* For strict mode, and for a program that gives up the counter. */
-void confinement_lose_clock(bool loses_calls);
+/* For a program that gives up the counter, and one that traps its own calls. Strict mode is both.
+ */
+void confinement_lose_clock(void);
+void confinement_lose_calls(void);
 
 /* For work as in kernel_begin_work. Whether every filter is one under which the hooks can run in
  * another program, where they could not read it. */

@@ -15,11 +15,17 @@
 #include "hooks/next.h"
 #include "hooks/rings.h"
 
+static void enter_strict_mode(void)
+{
+    confinement_lose_clock();
+    confinement_lose_calls();
+}
+
 /* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
 static void watch_seccomp(long operation, long flags)
 {
     if ((unsigned)operation == SECCOMP_SET_MODE_STRICT && !(unsigned)flags)
-        confinement_lose_clock(true);
+        enter_strict_mode();
 }
 
 static void watch_control(long option, long value)
@@ -27,9 +33,11 @@ static void watch_control(long option, long value)
     if (option == PR_SET_NO_NEW_PRIVS)
         confinement_expect();
     else if (option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_STRICT)
-        confinement_lose_clock(true);
+        enter_strict_mode();
     else if (option == PR_SET_TSC && (unsigned)value == PR_TSC_SIGSEGV)
-        confinement_lose_clock(false);
+        confinement_lose_clock();
+    else if (option == PR_SET_SYSCALL_USER_DISPATCH && value != PR_SYS_DISPATCH_OFF)
+        confinement_lose_calls();
 }
 
 static bool is_filter_control(long option, long value)

@@ -18,19 +18,18 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
         [PROGRAM_FOREIGN] = "uses another libc or loader, such as musl, so it can't load the hooks",
         [PROGRAM_SANITIZED] = "is built with a sanitizer, which the hooks would break",
         [PROGRAM_UNREADABLE] = "can't be read, so it isn't known to be fit for the hooks",
-        [PROGRAM_OLD] = "has a glibc that is older than 2.35 or in an unusual place, so it can't "
-                        "load the hooks",
-        [PROGRAM_LIMITED] =
-            ("has a limit on its memory, as from `ulimit -v` or -d, and the hooks take at most 2% "
-             "of that; they need one of " MEMORY_SHARE_LEAST_TEXT " or more"),
+        [PROGRAM_OLD] = ("has a glibc that is older than 2.35 or in an unusual place, so it can't "
+                         "load the hooks"),
+        [PROGRAM_LIMITED] = ("has a `ulimit -v` or -d below " MEMORY_SHARE_LEAST_TEXT
+                             ", of which the hooks would take too much"),
         [PROGRAM_FILTERED] =
             "starts under a seccomp filter that forbids calls of the hooks, so it isn't given them",
         [PROGRAM_CONFINED] =
             "has forbidden itself the clock or a call that its hooks need, so they sleep",
-        [PROGRAM_UNCHECKED] = ("was started where no hook could check it, as by Go or a program "
-                               "without hooks, so it has none; nor have others that start so"),
+        [PROGRAM_UNCHECKED] = ("was started where no hook could check it, as by Go or by a program "
+                               "without hooks; such programs get none"),
         [PROGRAM_SILENT] =
-            ("has hooks that never reported, as when it is cut off in other namespaces"),
+            "has hooks that never reported, as when it is cut off in other namespaces",
         [PROGRAM_AFTER_ATTACH] = ("was started by a process that got the hooks while it ran, and "
                                   "so has none"),
         [PROGRAM_LACKS_LIBRARY] =

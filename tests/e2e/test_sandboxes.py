@@ -40,6 +40,10 @@ def test_a_filter_that_the_hooks_cannot_read(record, build, needs_perf, way, mod
     check(record, way, [], [build("sandbox", "-m64"), "raw", mode, "/bin/true"], mode)
 
 
+def test_a_program_that_traps_calls_from_outside_libc(record, build, needs_perf):
+    check(record, "record-perf", [], [build("sandbox", "-m64"), "dispatch", "io"], "io")
+
+
 @both_word_sizes
 def test_a_filter_that_forbids_the_hooks_nothing_is_no_obstacle(record, build, bits):
     snapshot = record("--", build("sandbox", bits), "harmless", "vfork", build("one_leak", bits))

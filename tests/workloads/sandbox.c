@@ -2,6 +2,7 @@
  * call that it doesn't need itself. It then works in that mode, and says "done". */
 #include "sites.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -110,6 +111,22 @@ static void run_long(char **unused)
     }
 }
 
+static void refuse_call(int number)
+{
+    _exit(number);
+}
+
+/* It traps every call that doesn't come from near libc's code, as Wine does. */
+static void trap_foreign_calls(void)
+{
+    Dl_info libc;
+
+    signal(SIGSYS, refuse_call);
+    CHECK(dladdr(stdout, &libc));
+    CHECK(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, libc.dli_fbase,
+                (char *)stdout - (char *)libc.dli_fbase, NULL) == 0);
+}
+
 static void run_thread(char **unused)
 {
     (void)unused;
@@ -164,7 +181,10 @@ int main(int count, char **arguments)
         return 2;
     wait_for_hooks();
     unsetenv("WAIT_FOR_HOOKS");
-    install(arguments[1]);
+    if (!strcmp(arguments[1], "dispatch"))
+        trap_foreign_calls();
+    else
+        install(arguments[1]);
 
     int status = run_mode(arguments + 1, modes, COUNT_OF(modes));
 

@@ -30,8 +30,9 @@ bool arch_thread_is_narrow(const struct user_regs_struct *registers)
     return registers->cs != NATIVE_CODE_SEGMENT;
 }
 
-struct stopped_state arch_thread_describe(const struct user_regs_struct *user)
+struct stopped_state arch_thread_describe(const struct user_regs_struct *registers)
 {
+    const struct user_regs_struct *user = registers;
     int64_t result = arch_thread_result(user);
     bool is_in_system_call = (int64_t)user->orig_rax >= 0;
 
