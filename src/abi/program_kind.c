@@ -1,6 +1,7 @@
 #include "abi/program_kind.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -111,7 +112,7 @@ static Elf64_Dyn read_dynamic(const struct program *program, uint64_t table_at, 
     return (Elf64_Dyn){.d_tag = narrow.d_tag, .d_un.d_val = narrow.d_un.d_val};
 }
 
-static bool names_sanitizer(const char *libraries)
+bool program_kind_names_sanitizer(const char *libraries)
 {
     static const char *const names[] = {"libasan.", "libtsan.", "liblsan.", "libclang_rt."};
 
@@ -164,14 +165,14 @@ static bool is_sanitized(const struct program *program)
     char name[32] = "";
 
     /* Those entries come first. */
-    for (unsigned i = 0; i < MAX_DYNAMIC_ENTRIES && !names_sanitizer(name); i++) {
+    for (unsigned i = 0; i < MAX_DYNAMIC_ENTRIES && !program_kind_names_sanitizer(name); i++) {
         Elf64_Dyn entry = read_dynamic(program, entries_at, i);
 
         if (entry.d_tag != DT_NEEDED)
             break;
         read_at(program, name, sizeof name - 1, strings_at + entry.d_un.d_val);
     }
-    return names_sanitizer(name) ||
+    return program_kind_names_sanitizer(name) ||
            exports_sanitizer(program, strings_at, find_dynamic(program, entries_at, DT_STRSZ));
 }
 
@@ -206,18 +207,18 @@ static bool defines_needed_version(const struct program *libc)
 }
 
 /* The loader is no guide: some of glibc 2.34 have the version, and their libc only uses it. */
-static bool has_new_libc(const struct program *program)
+static enum program_kind kind_by_libc(const struct program *program)
 {
     static const char *const paths[2][3] = {
         {"/lib/x86_64-linux-gnu/libc.so.6", "/lib64/libc.so.6", "/usr/lib/libc.so.6"},
         {"/lib/i386-linux-gnu/libc.so.6", "/usr/lib32/libc.so.6", "/lib/libc.so.6"}};
-    struct program libc = {.request = program->request, .fd = -1, .window = program->window};
+    struct program libc = {.request = program->request, .fd = -ENOENT, .window = program->window};
     char start[sizeof(Elf64_Ehdr)];
 
-    for (size_t i = 0; libc.fd < 0 && i < sizeof *paths / sizeof **paths; i++)
+    for (size_t i = 0; libc.fd == -ENOENT && i < sizeof *paths / sizeof **paths; i++)
         libc.fd = open_file(AT_FDCWD, paths[program->is_narrow][i]);
     if (libc.fd < 0)
-        return false;
+        return libc.fd == -ENOENT ? PROGRAM_OLD : PROGRAM_UNREADABLE;
     libc.window->size_bytes = 0;
     read_at(&libc, start, sizeof start, 0);
     take_header(&libc, start);
@@ -225,7 +226,9 @@ static bool has_new_libc(const struct program *program)
     bool is_new = libc.is_narrow == program->is_narrow && defines_needed_version(&libc);
 
     RAW_CALL(SYS_close, libc.fd);
-    return is_new;
+    if (!is_new)
+        return PROGRAM_OLD;
+    return program->is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
 }
 
 static enum program_kind kind_of_elf(struct program program, const char *start)
@@ -244,9 +247,7 @@ static enum program_kind kind_of_elf(struct program program, const char *start)
         return PROGRAM_FOREIGN;
     if (is_sanitized(&program))
         return PROGRAM_SANITIZED;
-    if (!has_new_libc(&program))
-        return PROGRAM_OLD;
-    return program.is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
+    return kind_by_libc(&program);
 }
 
 static enum program_kind kind_of_file(struct program_request *request, struct window *window,
@@ -284,6 +285,12 @@ static enum program_kind kind_of_file(struct program_request *request, struct wi
                         strncmp(start, "#!", 2) ? "/bin/sh" : interpreter, depth + 1);
 }
 
+bool program_kind_is_sanitized(const char *path)
+{
+    return kind_of_file(&(struct program_request){0}, &(struct window){0}, AT_FDCWD, path, 0) ==
+           PROGRAM_SANITIZED;
+}
+
 static bool is_limited(void)
 {
     uint64_t space[2] = {UINT64_MAX};
@@ -301,7 +308,7 @@ enum program_kind program_kind_of(struct program_request *request, int folder_fd
 
     if (kind != PROGRAM_WIDE && kind != PROGRAM_NARROW)
         return kind;
-    if (preloads && names_sanitizer(preloads))
+    if (preloads && program_kind_names_sanitizer(preloads))
         return PROGRAM_SANITIZED;
     return is_limited() ? PROGRAM_LIMITED : kind;
 }

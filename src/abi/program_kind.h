@@ -41,5 +41,8 @@ struct program_request {
 enum program_kind program_kind_of(struct program_request *request, int folder_fd, const char *path);
 /* The same for a command that execvp would look for. */
 enum program_kind program_kind_search(struct program_request *request, const char *command);
+bool program_kind_is_sanitized(const char *path);
+/* Whether the text has the name of a sanitizer's library. */
+bool program_kind_names_sanitizer(const char *libraries);
 
 #endif

@@ -287,6 +287,15 @@ static void add_plain(struct hook_feed *feed, enum metric_id metric, int64_t val
         tick_writer_add(&feed->recorder->ticks, (struct series_def){.metric = metric}, 0, value);
 }
 
+static void explain_drops(struct hook_feed *feed)
+{
+    for (size_t i = 0; feed->dropped && i < feed->pools.count; i++)
+        if (SHARED_LOAD(feed->pools.items[i]->reader.pool.header->lacks_memory))
+            tick_writer_add_notice(&feed->recorder->ticks,
+                                   "some events are dropped, because a process's `ulimit -v` or "
+                                   "seccomp filter lets its hooks map no more memory");
+}
+
 /* Cells of 0 say what can be seen, even if nothing happened. */
 static void add_facts(struct hook_feed *feed)
 {
@@ -331,6 +340,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
     if (hooked_wants(feed, HOOK_WANTS_IO))
         hooked_close_io_tick(feed);
+    explain_drops(feed);
     add_facts(feed);
     hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
     feed->tick_start_ns = end_ns;

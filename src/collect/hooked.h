@@ -26,7 +26,6 @@ struct hooked_pool {
     uint32_t slotless_releases;
     uint64_t own_read_bytes;
     size_t path_chunk_count;
-    bool lacks_memory; /* as last read */
 };
 
 /* An exec that has been announced, and neither failed nor led to a process with hooks. */

@@ -218,10 +218,6 @@ void hooked_check_losses(struct hook_feed *feed, uint64_t stamp)
         struct hooked_pool *pool = feed->pools.items[i];
         const struct pool_header *header = pool->reader.pool.header;
 
-        if (!pool->lacks_memory && (pool->lacks_memory = SHARED_LOAD(header->lacks_memory)))
-            tick_writer_add_notice(&feed->recorder->ticks,
-                                   "some events are dropped, because a process's `ulimit -v` or "
-                                   "seccomp filter lets its hooks map no more memory");
         feed->dropped += take_growth(&pool->slotless_events, SHARED_LOAD(header->slotless_events));
         if (!take_growth(&pool->slotless_releases, SHARED_LOAD(header->slotless_releases)))
             continue;

@@ -73,6 +73,7 @@ static uint32_t take(const struct pool *pool, uint32_t count)
     if (!number || pool_mapping_reach(pool, number))
         return number;
     pool_give_back(pool->taken_chunks, number - 1);
+    SHARED_STORE(pool->header->lacks_memory, 1);
     return 0;
 }
 

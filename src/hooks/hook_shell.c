@@ -47,13 +47,15 @@ static char *const *find_variables(const struct handover *handover, void *room)
     return list;
 }
 
-/* Returns 0 if the command has to stay as it is. */
+/* Returns 0 if the command has to stay as it is. Whether it can be an option depends on the libc.
+ */
 static size_t measure(const char *command, char *const *variables)
 {
     size_t size_bytes = measure_quoted(command) + measure_quoted(variables[0]) +
                         measure_quoted(variables[1]) + WORDING_BYTES;
 
-    if (size_bytes <= MAX_COMMAND_BYTES && handover_has_stack(size_bytes))
+    if (command[0] != '-' && command[0] != '+' && size_bytes <= MAX_COMMAND_BYTES &&
+        handover_has_stack(size_bytes))
         return size_bytes;
     thread_note_program(_PATH_BSHELL, PROGRAM_SILENT, false);
     return 0;
@@ -65,7 +67,7 @@ static const char *wrap(const char *command, char *const *variables, char *text)
 
     if (strchr(variables[0], ':'))
         end = stpcpy(end, ENVIRONMENT_FILLER "=");
-    stpcpy(put_quoted(stpcpy(end, "; exec " _PATH_BSHELL " -c -- "), command), "sh");
+    stpcpy(put_quoted(stpcpy(end, "; exec " _PATH_BSHELL " -c "), command), "sh");
     return text;
 }
 

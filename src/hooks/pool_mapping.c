@@ -65,8 +65,6 @@ bool pool_mapping_reach(const struct pool *pool, uint32_t chunk_count)
                      grow(place, bytes_up_to(pool, chunk_count));
 
     end_turn();
-    if (!has_grown)
-        SHARED_STORE(pool->header->lacks_memory, 1);
     return has_grown;
 }
 

@@ -37,6 +37,8 @@ struct attachment {
     size_t cursor;
     uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
     bool has_pool;
+    int cause; /* with which ptrace was refused at the last try, on that thread; or 0 */
+    pid_t refused_tid;
 };
 
 struct attacher {
@@ -100,10 +102,15 @@ static void settle(struct attachment *attachment)
     survey_free(&attachment->survey);
 }
 
+/* Whatever is read of a process that is ending looks like a reason. */
 static void refuse(struct attacher *attacher, struct attachment *attachment,
                    const struct error *error)
 {
-    attacher->sink.refused(attacher->sink.context, error->message);
+    struct task_stat stat;
+    pid_t tid = attachment->survey.tid ? attachment->survey.tid : attachment->pid;
+
+    if (procfs_read_stat(attachment->pid, tid, &stat) && !stat.is_exiting)
+        attacher->sink.refused(attacher->sink.context, error->message);
     settle(attachment);
 }
 
@@ -227,10 +234,8 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
     }
     take_pool(attacher, attachment, run.result.pool_fd);
     /* A tracer may be a sampler, which soon lets go. */
-    if (run.cause && run.cause != ESRCH && clock_now_ns() > attachment->give_up_ns) {
-        refusal_explain_ptrace(run.cause, attachment->pid, run.refused_tid, error);
-        return false;
-    }
+    attachment->cause = run.cause == ESRCH ? 0 : run.cause;
+    attachment->refused_tid = run.refused_tid;
     return run.result.has_found_hooks || !run.result.failure[0] ||
            error_set(error, "%s couldn't load the hooks: %s; " LOAD_PLAN_ALTERNATIVE,
                      attachment->name, run.result.failure);
@@ -276,6 +281,8 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                  "%s had no thread at a safe point for loading the hooks in time; try again, "
                  "or " LOAD_PLAN_ALTERNATIVE,
                  attachment->name);
+    if (attachment->cause)
+        refusal_explain_ptrace(attachment->cause, attachment->pid, attachment->refused_tid, &error);
     refuse(attacher, attachment, &error);
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "abi/hook_setting.h"
+#include "abi/program_kind.h"
 #include "base/text.h"
 #include "sampler/module_source.h"
 
@@ -28,6 +29,7 @@ static struct module *add(struct module_table *table, const char *path, dev_t de
     struct module *module = module_create(path, has_image ? MODULE_UNOPENED : MODULE_ANONYMOUS);
 
     module->is_hooks = is_hooks(path);
+    module->is_sanitizer = program_kind_names_sanitizer(path);
     module->device = device;
     module->inode = inode;
     module->identity = identity;

@@ -2,6 +2,10 @@
  */
 #include "sampler/ptrace_sampler.h"
 
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "abi/program_kind.h"
 #include "sampler/refusal.h"
 
 enum {
@@ -50,6 +54,24 @@ void ptrace_captures_receive(void *context, const struct tracer_reply *reply, co
     vec_append(&backend->stacks, stack, reply->stack_bytes);
 }
 
+/* LeakSanitizer traces its own process, and fails that if another tracer has a thread just then. */
+static bool has_leak_checker(const struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct stat program;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/exe", thread->tid);
+    if (stat(path, &program) == 0 && program.st_ino != process->program_inode) {
+        process->program_inode = program.st_ino;
+        process->has_leak_checker = program_kind_is_sanitized(path);
+    }
+    for (size_t i = 0; !process->has_leak_checker && i < process->space.mappings.count; i++)
+        if (process->space.mappings.items[i].module->is_sanitizer)
+            return true;
+    return process->has_leak_checker;
+}
+
 void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thread)
 {
     struct tracer *tracer = backend->sampler->tracer;
@@ -59,6 +81,16 @@ void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thre
                                      .has_siblings = thread->process->thread_count > 1,
                                      .stack_bytes = thread->ptrace.stack_bytes};
 
+    if (has_leak_checker(thread)) {
+        if (!backend->has_told_of_sanitizer)
+            backend_notice(
+                backend->sampler,
+                "the CPU time of programs with a sanitizer, such as %s, shows as " MARKER_UNSAMPLED
+                ", since a ptrace stop can make their leak check fail; use perf events",
+                thread->name);
+        thread->is_uncovered = backend->has_told_of_sanitizer = true;
+        return;
+    }
     thread->ptrace.is_requested = tracer_send(tracer, &request);
     backend->requested_count += thread->ptrace.is_requested;
     if (tracer->fd < 0)

@@ -263,9 +263,10 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
     for (size_t i = 0; i < target->threads.count && cause == ESRCH; i++)
         if (target->threads.items[i]->process->pid == pid)
             cause = tracer_probe(tid = target->threads.items[i]->tid);
-    if (cause)
-        refusal_explain_ptrace(cause, pid, tid, error);
-    return !cause;
+    if (!cause || tracer_is_finishing(tid) || !tracer_probe(tid))
+        return true;
+    refusal_explain_ptrace(cause, pid, tid, error);
+    return false;
 }
 
 bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,

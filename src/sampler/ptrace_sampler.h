@@ -19,6 +19,7 @@ struct ptrace_sampler {
     uint64_t interval_ns; /* since the one before */
     uint64_t next_settle_ns;
     bool has_new_ids; /* since the last settling */
+    bool has_told_of_sanitizer;
     uint64_t next_round_ns;
     uint64_t next_refresh_ns;
     uint64_t random;

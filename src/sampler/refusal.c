@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "sampler/procfs.h"
+#include "sampler/tracer/tracer.h"
 
 static bool is_root(void)
 {
@@ -164,6 +165,11 @@ void refusal_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error
 
     if (cause == ESRCH || !procfs_read_status(tid, &status)) {
         error_format(error, "process %d exited before sampling began", pid);
+    } else if (tracer_is_finishing(tid)) {
+        error_format(error,
+                     "process %d is traced by " TRACER_NAME
+                     " (%d) of another dprof, until the system call that thread %d is in has ended",
+                     pid, status.tracer, tid);
     } else if (status.tracer) {
         procfs_read_stat(status.tracer, status.tracer, &tracer);
         error_format(error,

@@ -16,7 +16,9 @@ struct process {
 
     /* For the ptrace back end: */
     pid_t parent;
-    uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
+    uint64_t total_ns;   /* its CPU time with that of its reaped children, as last read */
+    ino_t program_inode; /* of the one that was last judged */
+    bool has_leak_checker;
     bool is_handed_up; /* that has gone into the total of a parent that is no longer listed */
 };
 

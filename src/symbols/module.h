@@ -28,6 +28,7 @@ struct module {
     uint64_t identity; /* its key in the module table */
     enum module_state state;
     bool is_hooks;       /* dprof's own library */
+    bool is_sanitizer;   /* a runtime of one */
     int root_fd;         /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct account user; /* for the paths that its file names */
     struct elf_file file;

@@ -45,13 +45,14 @@ def linkage(pid):
     return digest.hexdigest()
 
 
-def attach(record, pid, *options, prefix=()):
+def attach(record, pid, *options, prefix=(), is_released=True):
     """Returns once the process has the hooks. The result's `process` is dprof."""
     before = pools(pid)
     snapshot = record.new_snapshot()
     snapshot.process = record.processes.start(*prefix, record.dprof, "record", "-c", "all", "-o", snapshot.path,
                                               *options, "-p", pid)
-    wait_for(lambda: pools(pid) - before and not is_traced(pid) and snapshot.path.exists() and snapshot.path.stat().st_size,
+    wait_for(lambda: pools(pid) - before and not (is_released and is_traced(pid))
+             and snapshot.path.exists() and snapshot.path.stat().st_size,
              lambda: detach(snapshot))
     return snapshot
 

@@ -53,7 +53,7 @@ def test_the_environment_is_the_programs_own(record, spawner, needs_perf, way, p
     assert run_hooked(record, way, [], *command)[0] == outcome_of(run(*command))
 
 
-SHELL_COMMANDS = ["echo $0 $# \"it's\" 'a  b' \\\\; exit 3", "no-such-command", "kill -TERM $$", "", "echo 'unclosed",
+SHELL_COMMANDS = ["echo $0 $# \"it's\" 'a  b' \\\\; exit 3", "no-such-command", "-x", "kill -TERM $$", "", "echo 'unclosed",
                   "echo one\necho two # three", "echo " + "x" * 120_000]
 
 

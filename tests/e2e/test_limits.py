@@ -90,6 +90,7 @@ def test_under_a_larger_limit_they_take_a_fiftieth_at_most(record, build, needs_
     outcome, snapshot = run_hooked(record, way, user, *command, limits=limits)
     assert outcome.status == 0 and last_number(run(*limits, *command).stdout) - last_number(outcome.output) <= limit_mib // 50
     assert not snapshot or only_sites(outstanding(snapshot)) == ONE_LEAK
+    assert not snapshot or ("are dropped" in notices_of(snapshot)) == bool(snapshot.info()["dropped"])
 
 
 @both_word_sizes

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("needs_attach")
 SOAK_S = float(os.environ.get("DPROF_SOAK_S", 5))
 PTRACE = ["--backend", "ptrace", "-F", 999]
 KINDS = ["pipe", "terminal", "writev", "send", "sendmsg", "sendmmsg", "sendfile", "splice", "recv", "recvmsg",
-         "recvmmsg", "copy", "getrandom", "devices"]
+         "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"]
 both_back_ends = pytest.mark.parametrize("backend", ["perf", "ptrace"])
 
 
@@ -69,11 +69,26 @@ def test_attaching_shortens_no_transfer(record, build, processes, user, backend,
 
 
 @both_word_sizes
-@pytest.mark.parametrize("mode", ["natural", "errors", "handler", "ignored"])
+@pytest.mark.parametrize("mode", ["natural", "errors", "handler", "ignored", "descriptors"])
 def test_calls_that_end_early_by_themselves_still_do(record, build, processes, bits, mode):
     target = start_patient(processes, build("short_calls", bits), mode)
     wait_for_samples(record.start(*PTRACE, "-p", target.pid), target, 200)
     assert rounds_of(target) > 10
+
+
+@both_word_sizes
+def test_no_sleep_goes_on_by_a_call_that_a_filter_forbids(record, build, processes, bits):
+    target = start_patient(processes, build("short_calls", bits), "filtered")
+    record("--backend", "ptrace", "-F", 1999, "-d", 2, "-p", target.pid)
+    assert rounds_of(target) > 10
+
+
+@pytest.mark.parametrize("preloads", [False, True], ids=["linked", "preloaded"])
+def test_a_leak_check_is_not_kept_from_tracing_its_process(record, build, preloads):
+    runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
+    command = f"LD_PRELOAD={runtime} {build('inlined')}" if preloads else build("inlined", "-fsanitize=address")
+    snapshot = record("--backend", "ptrace", "-F", 1999, "--", "sh", "-c", command)
+    assert "their leak check" in snapshot.done.stderr and snapshot.share("[unsampled]") > 50
 
 
 def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processes):
@@ -212,6 +227,13 @@ def test_a_long_epoll_wait_needs_no_tracer_afterwards(record, build, processes):
     for _ in range(2):
         detach(attach(record, target.pid))
         assert not is_traced(target.pid)
+
+
+def test_a_thread_that_is_still_followed_is_named_as_the_obstacle(record, build, processes):
+    target = start_patient(processes, build("one_wait"), "receive", 600_000)
+    detach(attach(record, target.pid, is_released=False))
+    reason = record("-c", "all", "-d", "300ms", "-p", target.pid).info()["heap_unseen"]
+    assert f"traced by ptrace-helper ({status_of(target.pid, 'TracerPid')}) of another dprof" in reason
 
 
 @both_word_sizes

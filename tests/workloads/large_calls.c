@@ -4,6 +4,7 @@
 #include "sites.h"
 
 #include <fcntl.h>
+#include <linux/errqueue.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pty.h>
@@ -201,6 +202,43 @@ static long receive_message(struct channel *channel)
     return compare(channel, recvmsg(channel->fd, &message, MSG_WAITALL));
 }
 
+/* It has room for descriptors, and none come. */
+static long receive_with_room(struct channel *channel)
+{
+    struct iovec parts[PARTS];
+    long control[16];
+    struct msghdr message = {.msg_iov = split(buffer, parts),
+                             .msg_iovlen = PARTS,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+
+    return compare(channel, recvmsg(channel->fd, &message, MSG_WAITALL));
+}
+
+static long read_to_mark(struct channel *channel)
+{
+    CHECK(setsockopt(channel->fd, SOL_SOCKET, SO_RCVLOWAT, &(int){SIZE}, sizeof(int)) == 0);
+    return compare(channel, read(channel->fd, buffer, SIZE));
+}
+
+/* The kernel gives each such call the next number, and tells when it is done with the bytes. */
+static long send_in_place(struct channel *channel)
+{
+    long control[16];
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    struct sock_extended_err news;
+
+    CHECK(setsockopt(channel->fd, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)) == 0);
+
+    long result = send(channel->fd, bytes_at(channel->position), SIZE, MSG_ZEROCOPY);
+
+    CHECK(poll(&(struct pollfd){.fd = channel->fd}, 1, -1) == 1 &&
+          recvmsg(channel->fd, &message, MSG_ERRQUEUE) == 0);
+    memcpy(&news, (char *)control + CMSG_LEN(0), sizeof news);
+    CHECK(news.ee_info == (uint32_t)(channel->position / SIZE) && news.ee_data == news.ee_info);
+    return result;
+}
+
 static long receive_datagrams(struct channel *channel)
 {
     struct iovec parts[DATAGRAMS];
@@ -272,6 +310,9 @@ static const struct kind {
     {"splice", splice_from_pipe, CHANNEL_UNIX, drain},
     {"recv", receive_all, CHANNEL_UNIX, feed},
     {"recvmsg", receive_message, CHANNEL_TCP, feed},
+    {"control", receive_with_room, CHANNEL_UNIX, feed},
+    {"mark", read_to_mark, CHANNEL_UNIX, feed},
+    {"zerocopy", send_in_place, CHANNEL_TCP, drain},
     {"recvmmsg", receive_datagrams, CHANNEL_DATAGRAMS, feed},
     {"copy", copy_between_files, CHANNEL_NONE, NULL},
     {"getrandom", get_random, CHANNEL_NONE, NULL},
@@ -305,8 +346,8 @@ static void open_channel(const struct kind *kind, struct channel *channel)
     else if (kind->channel == CHANNEL_TERMINAL)
         CHECK(openpty(&ends[0], &ends[1], NULL, &raw, NULL) == 0);
     else if (kind->channel != CHANNEL_NONE)
-        CHECK(socketpair(AF_UNIX, kind->channel == CHANNEL_UNIX ? SOCK_STREAM : SOCK_SEQPACKET, 0,
-                         ends) == 0);
+        CHECK(socketpair(AF_UNIX, kind->channel == CHANNEL_DATAGRAMS ? SOCK_SEQPACKET : SOCK_STREAM,
+                         0, ends) == 0);
     *channel = (struct channel){
         .fd = ends[1], .peer_fd = ends[0], .peer_position = kind->channel == CHANNEL_DATAGRAMS};
     if (kind->peer)

@@ -4,13 +4,17 @@
 #include "sites.h"
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 enum {
@@ -109,6 +113,75 @@ static void run_errors(char **unused)
     repeat(meet_errors);
 }
 
+static void *send_descriptors_late(void *fd)
+{
+    static char half[SIZE / 2];
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(4 * sizeof(int))];
+    } control = {.bytes = ""};
+    struct msghdr message = {.msg_iov = &(struct iovec){half, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+
+    control.header = (struct cmsghdr){sizeof control, SOL_SOCKET, SCM_RIGHTS};
+    CHECK(write(*(int *)fd, half, sizeof half) == sizeof half &&
+          sendmsg(*(int *)fd, &message, 0) == 1);
+    return NULL;
+}
+
+/* Receiving ends where descriptors come, and none of them may be lost. */
+static void receive_descriptors(void)
+{
+    int control[16];
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){buffer, SIZE}, .msg_iovlen = 1, .msg_control = control};
+    ssize_t size = 0;
+    int ends[2];
+
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+
+    pthread_t sender = start_thread_or_die(send_descriptors_late, &ends[1]);
+
+    while (size <= SIZE / 2) {
+        message.msg_controllen = sizeof control;
+        size += recvmsg(ends[0], &message, MSG_WAITALL);
+    }
+    CHECK(size == SIZE / 2 + 1 && message.msg_controllen == CMSG_LEN(4 * sizeof(int)));
+    for (size_t i = 0; i < 4; i++)
+        CHECK(close(control[CMSG_LEN(0) / sizeof(int) + i]) == 0);
+    join(sender);
+    close_both(ends);
+}
+
+static void run_descriptors(char **unused)
+{
+    (void)unused;
+    repeat(receive_descriptors);
+}
+
+static void nap(void)
+{
+    SPIN(20000);
+    CHECK(poll(NULL, 0, 1) == 0 && usleep(1) == 0);
+}
+
+/* Like sshd's, its filter forbids the call by which the kernel resumes a sleep. */
+static void run_filtered(char **unused)
+{
+    struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_restart_syscall, 0, 1),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+
+    (void)unused;
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                &(struct sock_fprog){COUNT_OF(steps), steps}) == 0);
+    repeat(nap);
+}
+
 static void do_nothing(int number)
 {
     (void)number;
@@ -193,11 +266,10 @@ static void run_children(char **unused)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"natural", run_natural},
-                                        {"errors", run_errors},
-                                        {"handler", run_handler},
-                                        {"ignored", run_ignored},
-                                        {"children", run_children}};
+    static const struct mode modes[] = {
+        {"natural", run_natural},  {"errors", run_errors},     {"handler", run_handler},
+        {"ignored", run_ignored},  {"children", run_children}, {"descriptors", run_descriptors},
+        {"filtered", run_filtered}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

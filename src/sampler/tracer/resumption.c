@@ -20,8 +20,7 @@ static bool plan_piece(struct resumption *resumption)
 
 /* A second connect that times out gives another error than the first. fallocate may undo its work
  * at each interruption, and so never end unless it is left in peace. */
-static bool plan_wait(struct resumption *resumption, pid_t pid, uint64_t began_ns,
-                      uint64_t slack_ns)
+static bool plan_wait(struct resumption *resumption, uint64_t began_ns, uint64_t slack_ns)
 {
     enum call_name name = resumption->call.name;
     bool has_failed = resumption->result == -EINTR;
@@ -31,18 +30,27 @@ static bool plan_wait(struct resumption *resumption, pid_t pid, uint64_t began_n
     if (clock_now_ns() <= began_ns + slack_ns && !(name == NAME_CONNECT && has_failed))
         return false;
 
-    struct timeout timeout = timeout_find(pid, &resumption->call);
+    struct timeout timeout = timeout_find(&resumption->call);
 
     resumption->deadline_ns = timeout.kind == TIMEOUT_KNOWN ? began_ns + timeout.length_ns : 0;
     resumption->late_result = timeout.result;
     return resumption->deadline_ns != 0;
 }
 
-/* A call that fails with EINTR has done nothing, apart from close. */
+static bool is_filtered(pid_t tid)
+{
+    struct task_status status;
+
+    return procfs_read_status(tid, &status) && status.has_seccomp_filter;
+}
+
+/* A call that fails with EINTR has done nothing, apart from close. A sleep would go on as another
+ * call, which a seccomp filter may forbid. Such a thread is only ever stopped while it runs. */
 static void leave_to_kernel(struct resumption *resumption)
 {
     resumption->kind = RESUMES_ALONE;
-    if (resumption->result == -EINTR && resumption->call.name != NAME_CLOSE)
+    if ((resumption->result == -EINTR && resumption->call.name != NAME_CLOSE) ||
+        (resumption->result == -ERESTART_RESTARTBLOCK && is_filtered(resumption->call.tid)))
         resumption->result = -ERESTARTNOHAND;
 }
 
@@ -59,11 +67,11 @@ bool resumption_begin(struct resumption *resumption, pid_t pid, pid_t tid, uint6
     if (call.number < 0)
         return true;
     resumption->call =
-        system_call_decode(tid, &call, arch_thread_is_narrow(&resumption->registers));
+        system_call_decode(pid, tid, &call, arch_thread_is_narrow(&resumption->registers));
     if (result > 0 && plan_piece(resumption))
         resumption->kind = RESUMES_TRANSFER;
     else if ((result == -EINTR || arch_is_restart(result)) &&
-             plan_wait(resumption, pid, began_ns, slack_ns))
+             plan_wait(resumption, began_ns, slack_ns))
         resumption->kind = RESUMES_WAIT;
     if (resumption->kind == RESUMES_ALONE || !arch_thread_can_repeat(tid, &resumption->registers))
         leave_to_kernel(resumption);

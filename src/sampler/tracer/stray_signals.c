@@ -46,11 +46,11 @@ static bool waits_safely(pid_t pid, pid_t tid)
         return false;
 
     bool is_narrow = call.pc <= UINT32_MAX && call.sp <= UINT32_MAX;
-    struct system_call decoded = system_call_decode(tid, &call, is_narrow);
+    struct system_call decoded = system_call_decode(pid, tid, &call, is_narrow);
 
     return arch_call_is_plain_wait(&call, is_narrow) && decoded.name != NAME_EPOLL_WAIT &&
            decoded.name != NAME_EPOLL_PWAIT2 && decoded.name != NAME_SIGTIMEDWAIT &&
-           timeout_find(pid, &decoded).kind == TIMEOUT_NONE;
+           timeout_find(&decoded).kind == TIMEOUT_NONE;
 }
 
 /* One that keeps starting children may have the next by the time that it stops. */

@@ -35,6 +35,7 @@ enum call_name {
 };
 
 struct system_call {
+    pid_t pid;
     pid_t tid;
     enum call_name name;
     uint64_t arguments[PROCFS_CALL_ARGUMENTS];
@@ -44,6 +45,7 @@ struct system_call {
     bool has_argument_block; /* they are in memory, to which its second register points */
 };
 
-struct system_call system_call_decode(pid_t tid, const struct blocked_call *call, bool is_narrow);
+struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
+                                      bool is_narrow);
 
 #endif

@@ -87,9 +87,11 @@ static void decode_socket_call(struct system_call *decoded)
         decoded->arguments[i] = block[i];
 }
 
-struct system_call system_call_decode(pid_t tid, const struct blocked_call *call, bool is_narrow)
+struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
+                                      bool is_narrow)
 {
-    struct system_call decoded = {.tid = tid,
+    struct system_call decoded = {.pid = pid,
+                                  .tid = tid,
                                   .word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t),
                                   .time_bytes = is_narrow && call->number < FIRST_NARROW_TIME64_CALL
                                                     ? sizeof(uint32_t)

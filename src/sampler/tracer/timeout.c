@@ -1,9 +1,7 @@
 #include "sampler/tracer/timeout.h"
 
 #include <errno.h>
-#include <linux/major.h>
 #include <sys/socket.h>
-#include <sys/sysmacros.h>
 #include <termios.h>
 
 #include "base/clock.h"
@@ -13,7 +11,6 @@
 
 enum {
     MAX_SECONDS = INT32_MAX,
-    USB_SERIAL_MAJOR = 188,
 };
 
 #define TERMINAL_STEP_NS (100 * NS_PER_MS)
@@ -40,12 +37,8 @@ static struct timeout of_argument(const struct system_call *call, size_t index, 
 static struct timeout of_socket(int fd, int option)
 {
     struct timeval length;
-    int least_bytes = 1;
 
-    if (option == SO_RCVTIMEO)
-        getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &least_bytes, &(socklen_t){sizeof least_bytes});
-    if (least_bytes > 1 ||
-        getsockopt(fd, SOL_SOCKET, option, &length, &(socklen_t){sizeof length}) != 0)
+    if (getsockopt(fd, SOL_SOCKET, option, &length, &(socklen_t){sizeof length}) != 0)
         return (struct timeout){.kind = TIMEOUT_UNKNOWN};
     if (!length.tv_sec && !length.tv_usec)
         return (struct timeout){.kind = TIMEOUT_NONE};
@@ -56,33 +49,23 @@ static struct timeout of_terminal(int fd)
 {
     struct termios modes;
 
-    if (tcgetattr(fd, &modes) != 0 || (modes.c_lflag & ICANON) || modes.c_cc[VMIN] == 1)
+    if (tcgetattr(fd, &modes) != 0 || (modes.c_lflag & ICANON) || modes.c_cc[VMIN] == 1 ||
+        !modes.c_cc[VTIME])
         return (struct timeout){.kind = TIMEOUT_NONE};
     if (modes.c_cc[VMIN])
         return (struct timeout){.kind = TIMEOUT_UNKNOWN};
     return of_length(0, modes.c_cc[VTIME] * TERMINAL_STEP_NS, 0);
 }
 
-/* Other devices aren't borrowed, since closing a duplicate may mean something to them. */
-static bool is_terminal(const struct open_file *file)
-{
-    unsigned number = major(file->status.st_rdev);
-
-    return S_ISCHR(file->status.st_mode) &&
-           (number == TTY_MAJOR || number == USB_ACM_MAJOR || number == USB_SERIAL_MAJOR ||
-            file->status.st_rdev == makedev(TTYAUX_MAJOR, 0) ||
-            number - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT);
-}
-
-static struct timeout of_descriptor(pid_t pid, const struct system_call *call, int option)
+static struct timeout of_descriptor(const struct system_call *call, int option)
 {
     struct open_file file = open_file_find(call->tid, call->arguments[0]);
     bool is_socket = S_ISSOCK(file.status.st_mode);
 
-    if (!is_socket && (option != SO_RCVTIMEO || !is_terminal(&file)))
+    if (!is_socket && (option != SO_RCVTIMEO || !open_file_is_terminal(&file)))
         return (struct timeout){.kind = TIMEOUT_NONE};
 
-    int fd = open_file_borrow(&file, pid);
+    int fd = open_file_borrow(&file, call->pid);
     struct timeout timeout = fd < 0      ? (struct timeout){.kind = TIMEOUT_UNKNOWN}
                              : is_socket ? of_socket(fd, option)
                                          : of_terminal(fd);
@@ -93,7 +76,7 @@ static struct timeout of_descriptor(pid_t pid, const struct system_call *call, i
     return timeout;
 }
 
-struct timeout timeout_find(pid_t pid, const struct system_call *call)
+struct timeout timeout_find(const struct system_call *call)
 {
     int32_t length_ms = (int32_t)call->arguments[TIMEOUT_EPOLL_ARGUMENT];
 
@@ -115,7 +98,7 @@ struct timeout timeout_find(pid_t pid, const struct system_call *call)
     case NAME_RECVMSG:
     case NAME_RECVMMSG:
     case NAME_ACCEPT:
-        return of_descriptor(pid, call, SO_RCVTIMEO);
+        return of_descriptor(call, SO_RCVTIMEO);
     case NAME_WRITE:
     case NAME_WRITEV:
     case NAME_SENDTO:
@@ -123,7 +106,7 @@ struct timeout timeout_find(pid_t pid, const struct system_call *call)
     case NAME_SENDMMSG:
     case NAME_SENDFILE:
     case NAME_CONNECT:
-        return of_descriptor(pid, call, SO_SNDTIMEO);
+        return of_descriptor(call, SO_SNDTIMEO);
     default:
         return (struct timeout){.kind = TIMEOUT_NONE};
     }

@@ -21,6 +21,6 @@ struct timeout {
     int64_t result; /* of the call when it expires */
 };
 
-struct timeout timeout_find(pid_t pid, const struct system_call *call);
+struct timeout timeout_find(const struct system_call *call);
 
 #endif

@@ -99,8 +99,9 @@ static bool may_wake(struct tracees *tracees, const struct tracer_request *reque
     if (request->order != ORDER_HOLD || !arch_call_is_plain_wait(call, request->is_narrow))
         return false;
 
-    struct system_call decoded = system_call_decode(request->tid, call, request->is_narrow);
-    struct timeout timeout = timeout_find(request->pid, &decoded);
+    struct system_call decoded =
+        system_call_decode(request->pid, request->tid, call, request->is_narrow);
+    struct timeout timeout = timeout_find(&decoded);
 
     if (timeout.kind != TIMEOUT_KNOWN)
         return timeout.kind == TIMEOUT_NONE;

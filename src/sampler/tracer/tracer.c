@@ -97,12 +97,10 @@ void tracer_free(struct tracer *tracer)
 }
 
 /* A request about a thread that isn't traced fails with ESRCH, unless a filter refuses ptrace.
- * Reading memory takes the permission to trace, which is checked before the address. The tracer of
- * another dprof soon lets go. */
+ * Reading memory takes the permission to trace, which is checked before the address. */
 int tracer_probe(pid_t tid)
 {
     struct task_status status;
-    struct task_stat other = {0};
     char byte;
 
     if (ptrace(PTRACE_CONT, tid, NULL, NULL) != 0 && errno != ESRCH)
@@ -112,9 +110,17 @@ int tracer_probe(pid_t tid)
         return errno;
     if (!procfs_read_status(tid, &status))
         return ESRCH;
-    if (status.tracer)
-        procfs_read_stat(status.tracer, status.tracer, &other);
-    return status.tracer && strcmp(other.name, TRACER_NAME) != 0 ? EPERM : 0;
+    return status.tracer ? EPERM : 0;
+}
+
+bool tracer_is_finishing(pid_t tid)
+{
+    struct task_status status;
+    struct task_stat holder;
+
+    return procfs_read_status(tid, &status) && status.tracer &&
+           procfs_read_stat(status.tracer, status.tracer, &holder) &&
+           !strcmp(holder.name, TRACER_NAME);
 }
 
 /* A message as small as this is sent whole or not at all. */

@@ -37,6 +37,8 @@ void tracer_free(struct tracer *tracer);
 
 /* Tries whether a thread can be traced, without tracing it. Returns 0 or an errno. */
 int tracer_probe(pid_t tid);
+/* Whether the tracer of any dprof has the thread, and so will let go of it by itself. */
+bool tracer_is_finishing(pid_t tid);
 
 /* Never blocks. It sets the request's serial. */
 bool tracer_send(struct tracer *tracer, struct tracer_request *request);

@@ -30,7 +30,9 @@ enum {
 struct plan {
     const struct system_call *call;
     struct piece *piece;
-    uint64_t *arguments; /* the piece's */
+    uint64_t *arguments;  /* the piece's */
+    uint64_t goal;        /* the result past which it is not to go on */
+    uint64_t plain_bytes; /* as the last piece has found */
 };
 
 static bool read_words(const struct system_call *call, uint64_t address, uint64_t *words,
@@ -54,7 +56,7 @@ static uint64_t add_scratch(const struct plan *plan, const uint64_t *words, size
 
 static bool skip_length(const struct plan *plan, size_t index, uint64_t done)
 {
-    uint64_t whole = MIN(plan->arguments[index], (uint64_t)MAX_TRANSFER_BYTES);
+    uint64_t whole = MIN(plan->arguments[index], plan->goal);
 
     plan->arguments[index] = plan->piece->whole_result = whole - done;
     return done < whole;
@@ -73,16 +75,17 @@ static bool skip_vectors(const struct plan *plan, uint64_t list[2], uint64_t don
     uint64_t vectors[IOV_MAX][VECTOR_WORDS];
     size_t count = (uint32_t)list[1];
     size_t first = 0;
+    uint64_t most_bytes = plan->goal - done;
 
-    if (done >= MAX_TRANSFER_BYTES || count > IOV_MAX ||
+    if (done >= plan->goal || count > IOV_MAX ||
         !read_words(plan->call, list[0], &vectors[0][0], count * VECTOR_WORDS))
         return false;
     for (; first < count && done >= vectors[first][1]; first++)
         done -= vectors[first][1];
     if (first == count)
         return false;
-    if (done) {
-        plan->piece->whole_result = vectors[first][1] - done;
+    if (done || plan->goal < MAX_TRANSFER_BYTES) {
+        plan->piece->whole_result = MIN(vectors[first][1] - done, most_bytes);
         list[0] = add_scratch(
             plan, (uint64_t[]){vectors[first][0] + done, plan->piece->whole_result}, VECTOR_WORDS);
         list[1] = 1;
@@ -95,12 +98,19 @@ static bool skip_vectors(const struct plan *plan, uint64_t list[2], uint64_t don
     return true;
 }
 
-/* Only these devices stop for a signal while they have more to give. */
-static bool may_read_on(const struct system_call *call)
+/* Sets the goal. Only endless devices stop for a signal while they have more to give. */
+static bool may_receive_on(struct plan *plan, uint64_t flags)
 {
-    struct open_file file = open_file_find(call->tid, call->arguments[0]);
+    if (flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE))
+        return false;
 
-    return open_file_is_endless(&file);
+    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
+
+    if (flags & MSG_WAITALL)
+        return open_file_is_stream(&file) && open_file_blocks(&file);
+    if (!open_file_is_endless(&file))
+        plan->goal = open_file_least_read(&file, plan->call->pid);
+    return plan->goal != 0;
 }
 
 /* No signal cuts short a write to a regular file, or one that doesn't wait for room. */
@@ -114,22 +124,12 @@ static bool may_write_on(const struct system_call *call)
            open_file_blocks(&file);
 }
 
-/* The kernel numbers the calls that ask for no copying, and the program counts along. */
+/* The kernel numbers the calls that ask for no copying, and the program counts along. So the rest
+ * is copied. */
 static bool may_send_on(const struct plan *plan, size_t flags_index)
 {
-    plan->arguments[flags_index] &= ~(uint64_t)MSG_FASTOPEN;
-    return !(plan->arguments[flags_index] & (MSG_DONTWAIT | MSG_OOB | MSG_ZEROCOPY)) &&
-           may_write_on(plan->call);
-}
-
-static bool may_receive_on(const struct system_call *call, uint64_t flags)
-{
-    if ((flags & (MSG_WAITALL | MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE)) != MSG_WAITALL)
-        return false;
-
-    struct open_file file = open_file_find(call->tid, call->arguments[0]);
-
-    return open_file_is_stream(&file) && open_file_blocks(&file);
+    plan->arguments[flags_index] &= ~(uint64_t)(MSG_FASTOPEN | MSG_ZEROCOPY);
+    return !(plan->arguments[flags_index] & (MSG_DONTWAIT | MSG_OOB)) && may_write_on(plan->call);
 }
 
 /* A peek has taken nothing, so it starts again. */
@@ -137,13 +137,13 @@ static bool repeat_peek(const struct plan *plan)
 {
     memcpy(plan->arguments, plan->call->arguments, sizeof plan->call->arguments);
     plan->piece->whole_result = UINT64_MAX;
-    plan->piece->scratch_bytes = 0;
+    plan->piece->scratch_bytes = plan->piece->flags_address = 0;
     return true;
 }
 
 /* The address has served, and so have the descriptors and credentials of a Unix socket. The length
  * of a struct msghdr that is no struct mmsghdr is never looked at. */
-static bool skip_in_message(const struct plan *plan, uint64_t address, uint64_t done, bool is_sent)
+static bool skip_in_sent_message(const struct plan *plan, uint64_t address, uint64_t done)
 {
     uint64_t words[MESSAGE_WORDS] = {0};
 
@@ -151,17 +151,42 @@ static bool skip_in_message(const struct plan *plan, uint64_t address, uint64_t 
         !skip_vectors(plan, &words[MESSAGE_VECTORS], done))
         return false;
 
-    struct open_file file = open_file_find(plan->call->tid, plan->call->arguments[0]);
-    bool is_unix = open_file_is_unix_socket(&file);
+    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
 
-    /* Receiving stops by itself where descriptors come. More could come next, and the kernel has
-     * overwritten how much room there is for them. */
-    if (!is_sent && is_unix && (words[MESSAGE_CONTROL] || (words[MESSAGE_FLAGS] & MSG_CTRUNC)))
-        return false;
     words[0] = words[1] = 0;
-    if (!is_sent || is_unix)
+    if (open_file_is_unix_socket(&file))
         words[MESSAGE_CONTROL] = words[MESSAGE_CONTROL_BYTES] = 0;
     plan->arguments[1] = add_scratch(plan, words, MESSAGE_WORDS);
+    return true;
+}
+
+/* On a Unix socket, receiving stops by itself where descriptors come. The kernel has overwritten
+ * how much room there is for those, so each piece first looks ahead, and the call ends before any.
+ */
+static bool skip_in_received_message(struct plan *plan, uint64_t done)
+{
+    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
+    uint64_t words[MESSAGE_WORDS] = {0};
+
+    if (!read_words(plan->call, plan->arguments[1], words, MESSAGE_LENGTH))
+        return false;
+
+    bool is_unix = open_file_is_unix_socket(&file);
+    bool looks_ahead = is_unix && words[MESSAGE_CONTROL] && !plan->plain_bytes;
+
+    if (plan->plain_bytes)
+        plan->goal = MIN(plan->goal, done + plan->plain_bytes);
+    if ((is_unix && (words[MESSAGE_CONTROL_BYTES] || (words[MESSAGE_FLAGS] & MSG_CTRUNC))) ||
+        !skip_vectors(plan, &words[MESSAGE_VECTORS], done))
+        return false;
+    words[0] = words[1] = 0;
+    if (!looks_ahead)
+        words[MESSAGE_CONTROL] = words[MESSAGE_CONTROL_BYTES] = 0;
+    plan->arguments[1] = add_scratch(plan, words, MESSAGE_WORDS);
+    if (looks_ahead) {
+        plan->arguments[2] = (plan->arguments[2] & ~(uint64_t)MSG_WAITALL) | MSG_PEEK;
+        plan->piece->flags_address = plan->arguments[1] + MESSAGE_FLAGS * plan->call->word_bytes;
+    }
     return true;
 }
 
@@ -184,7 +209,7 @@ static bool plan_sent_messages(const struct plan *plan, uint64_t done)
 
     if (!remote_memory_read(plan->call->tid, last + length_offset, &length, sizeof length))
         return false;
-    if (!skip_in_message(plan, last, length, true))
+    if (!skip_in_sent_message(plan, last, length))
         return skip_messages(plan, done);
     piece->length_address = last + length_offset;
     piece->own_length_address = plan->arguments[1] + length_offset;
@@ -245,33 +270,32 @@ static bool repeat_ring_wait(const struct plan *plan, uint64_t done)
            (flags & IORING_ENTER_GETEVENTS);
 }
 
-static bool plan_arguments(const struct plan *plan, uint64_t done)
+static bool plan_arguments(struct plan *plan, uint64_t done)
 {
     const struct system_call *call = plan->call;
     uint64_t *arguments = plan->arguments;
 
     switch (call->name) {
     case NAME_READ:
-        return skip_buffer(plan, 1, done) && may_read_on(call);
+        return done < arguments[2] && may_receive_on(plan, 0) && skip_buffer(plan, 1, done);
     case NAME_WRITE:
         return skip_buffer(plan, 1, done) && may_write_on(call);
     case NAME_READV:
-        return may_read_on(call) && skip_vectors(plan, &arguments[1], done);
+        return may_receive_on(plan, 0) && skip_vectors(plan, &arguments[1], done);
     case NAME_WRITEV:
         return skip_vectors(plan, &arguments[1], done) && may_write_on(call);
     case NAME_RECVFROM:
         arguments[4] = arguments[5] = 0;
-        return skip_buffer(plan, 1, done) && may_receive_on(call, arguments[3]) &&
-               (!(arguments[3] & MSG_PEEK) || repeat_peek(plan));
+        return done < arguments[2] && may_receive_on(plan, arguments[3]) &&
+               skip_buffer(plan, 1, done) && (!(arguments[3] & MSG_PEEK) || repeat_peek(plan));
     case NAME_SENDTO:
         arguments[4] = arguments[5] = 0;
         return skip_buffer(plan, 1, done) && may_send_on(plan, 3);
     case NAME_RECVMSG:
-        return may_receive_on(call, arguments[2]) &&
-               skip_in_message(plan, arguments[1], done, false) &&
-               (!(arguments[2] & MSG_PEEK) || repeat_peek(plan));
+        return may_receive_on(plan, arguments[2]) && skip_in_received_message(plan, done) &&
+               (!(call->arguments[2] & MSG_PEEK) || repeat_peek(plan));
     case NAME_SENDMSG:
-        return skip_in_message(plan, arguments[1], done, true) && may_send_on(plan, 2);
+        return skip_in_sent_message(plan, arguments[1], done) && may_send_on(plan, 2);
     case NAME_RECVMMSG:
         return plan_received_messages(plan, done);
     case NAME_SENDMMSG:
@@ -296,7 +320,7 @@ static bool plan_arguments(const struct plan *plan, uint64_t done)
 bool transfer_plan(const struct system_call *call, uint64_t done, uint64_t scratch_end,
                    struct piece *piece)
 {
-    struct plan plan = {call, piece, piece->arguments};
+    struct plan plan = {call, piece, piece->arguments, MAX_TRANSFER_BYTES, piece->plain_bytes};
 
     *piece = (struct piece){.scratch_end = scratch_end, .adds_to_result = true};
     memcpy(piece->arguments, call->arguments, sizeof piece->arguments);
@@ -319,11 +343,23 @@ static bool count_rest_of_message(pid_t tid, const struct piece *piece)
            added == piece->rest_bytes;
 }
 
-bool transfer_count(const struct system_call *call, const struct piece *piece, uint64_t result,
+/* With no room for them, descriptors show as a truncation, and stay where they are. */
+static bool count_look(pid_t tid, struct piece *piece, uint64_t result)
+{
+    int flags = MSG_CTRUNC;
+
+    remote_memory_read(tid, piece->flags_address, &flags, sizeof flags);
+    piece->plain_bytes = flags & MSG_CTRUNC ? 0 : result;
+    return piece->plain_bytes != 0;
+}
+
+bool transfer_count(const struct system_call *call, struct piece *piece, uint64_t result,
                     uint64_t *done)
 {
     if (piece->length_address)
         return count_rest_of_message(call->tid, piece);
+    if (piece->flags_address)
+        return count_look(call->tid, piece, result);
     if (piece->adds_to_result)
         *done = piece->whole_result == UINT64_MAX ? MAX(*done, result) : *done + result;
     return result >= piece->whole_result;

@@ -27,13 +27,18 @@ struct piece {
     uint64_t length_address; /* of the count of its bytes that were sent; otherwise 0 */
     uint64_t own_length_address;
     uint64_t rest_bytes;
+
+    /* For a look at what comes next, as a piece of its own: */
+    uint64_t flags_address; /* of those that it gets; otherwise 0 */
+    uint64_t plain_bytes;   /* that it has found to come without descriptors */
 };
 
-/* `done` is the result so far. Returns false if the call is complete, or must stay as it is. */
+/* `done` is the result so far, and `piece` the last one or zeroed. Returns false if the call is
+ * complete, or must stay as it is. */
 bool transfer_plan(const struct system_call *call, uint64_t done, uint64_t scratch_end,
                    struct piece *piece);
 /* Takes the result of a piece that didn't fail. Returns whether the piece was whole. */
-bool transfer_count(const struct system_call *call, const struct piece *piece, uint64_t result,
+bool transfer_count(const struct system_call *call, struct piece *piece, uint64_t result,
                     uint64_t *done);
 /* The signal that comes with a piece's error, and that the whole call wouldn't have raised; or 0.
  */
