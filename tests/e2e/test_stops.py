@@ -97,6 +97,12 @@ def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processe
     assert rounds_of(target) > 10
 
 
+@pytest.mark.parametrize("mode", ["clone", "exec"])
+def test_a_thread_that_is_traced_unasked_goes_on(record, build, mode):
+    snapshot = record("--backend", "ptrace", "-F", 1999, "--", build("strangers"), mode, 4)
+    assert int(snapshot.done.stdout) > 10
+
+
 PRINTER = "for i in range(150): print(str(sum(range(i, 50000))) * 40000)"
 WRITER = "for my $i (1..150) { my $sum; $sum += $_ for $i..50000; syswrite(STDOUT, $sum x 40000) }"
 

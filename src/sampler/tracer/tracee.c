@@ -1,6 +1,7 @@
 #include "sampler/tracer/tracee.h"
 
 #include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "sampler/remote_memory.h"
@@ -94,11 +95,14 @@ static void hold(struct tracee *tracee)
     tracee->expiry_ns = clock_now_ns() + LEASE_NS;
 }
 
+/* One that has been killed meanwhile stays traced, and its end is still to be reaped. */
 static void release(struct tracee *tracee, int signal)
 {
-    ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal);
+    bool is_free = ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal) == 0;
+
     miss(tracee);
-    tracee->state = TRACEE_RELEASED;
+    tracee->has_called_exec = false;
+    tracee->state = is_free ? TRACEE_RELEASED : TRACEE_STOPPING;
 }
 
 static bool expects_needless_signal(const struct tracee *tracee)
@@ -222,7 +226,9 @@ void tracee_take_stop(struct tracee *tracee, int status)
 
     tracee->is_interrupted = false;
     if (status == EXEC_STOP) {
-        /* The new program's registers are set only as the call returns. */
+        /* A thread whose id has changed takes no orders until this stop has been collected. The
+         * new program's registers are set only as the call returns. */
+        waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
         tracee->state = TRACEE_STOPPING;
         tracee->has_called_exec = true;
         interrupt(tracee);

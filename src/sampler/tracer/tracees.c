@@ -110,6 +110,36 @@ static bool may_wake(struct tracees *tracees, const struct tracer_request *reque
            is_same_wait(request, time);
 }
 
+static void lose(struct tracee *tracee)
+{
+    tracee->state = TRACEE_RELEASED;
+    tracee_drop_request(tracee);
+}
+
+static struct tracee *add(struct tracees *tracees, pid_t pid, pid_t tid)
+{
+    struct tracee *tracee = memory_zeroed(1, sizeof *tracee);
+
+    tracee->tools = &tracees->tools;
+    tracee->pid = pid;
+    tracee->tid = tid;
+    tracee->since_ns = clock_now_ns();
+    vec_push(&tracees->list, tracee);
+    return tracee;
+}
+
+/* A thread that was seized as it called exec has its process's id by now, and the first thread is
+ * gone. */
+static struct tracer_reply take_on_after_exec(struct tracees *tracees, pid_t pid)
+{
+    struct tracee *first = find(tracees, pid);
+
+    if (first)
+        lose(first);
+    add(tracees, pid, pid)->is_interrupted = ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0;
+    return (struct tracer_reply){.outcome = OUTCOME_MISSED};
+}
+
 /* dprof's own look at the thread may have been long ago. */
 static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_request *request)
 {
@@ -133,19 +163,18 @@ static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_
     if (reading == CALL_BLOCKED && !may_wake(tracees, request, &call, &time, &began_ns))
         return (struct tracer_reply){.outcome = OUTCOME_MISSED};
 
-    struct tracee *tracee = memory_zeroed(1, sizeof *tracee);
     int cause = seize(tracees, request->tid);
 
-    if (cause) {
-        free(tracee);
+    if (cause)
         return (struct tracer_reply){.outcome = OUTCOME_REFUSED, .cause = cause};
-    }
-    tracee->tools = &tracees->tools;
-    tracee->pid = request->pid;
-    tracee->tid = request->tid;
+    if (ptrace(PTRACE_INTERRUPT, request->tid, NULL, NULL) != 0)
+        return take_on_after_exec(tracees, request->pid);
+
+    struct tracee *tracee = add(tracees, request->pid, request->tid);
+
+    tracee->is_interrupted = true;
     tracee->began_ns = began_ns;
     tracee_request(tracee, request);
-    vec_push(&tracees->list, tracee);
     return (struct tracer_reply){.outcome = OUTCOME_DONE};
 }
 
@@ -189,12 +218,6 @@ void tracees_forget_requests(struct tracees *tracees)
 {
     for (size_t i = 0; i < tracees->list.count; i++)
         tracee_drop_request(tracees->list.items[i]);
-}
-
-static void lose(struct tracee *tracee)
-{
-    tracee->state = TRACEE_RELEASED;
-    tracee_drop_request(tracee);
 }
 
 static bool is_zombie(const struct tracee *tracee)
@@ -246,7 +269,22 @@ static void attend(const struct tracees *tracees, struct tracee *tracee)
     }
 }
 
-void tracees_attend(struct tracees *tracees)
+/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. The kernel
+ * reports the newest tracee first, and __WCLONE leaves out the tracer's child if that isn't one. */
+static bool adopt_stranger(struct tracees *tracees)
+{
+    siginfo_t report = {0};
+    struct task_status status;
+
+    if (waitid(P_ALL, 0, &report, (LOOK_OPTIONS & ~__WALL) | __WCLONE) != 0 || !report.si_pid ||
+        find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
+        !procfs_read_status(report.si_pid, &status))
+        return false;
+    add(tracees, status.pid, report.si_pid);
+    return true;
+}
+
+static void attend_all(struct tracees *tracees)
 {
     for (size_t i = tracees->list.count; i--;) {
         struct tracee *tracee = tracees->list.items[i];
@@ -258,6 +296,13 @@ void tracees_attend(struct tracees *tracees)
             free(tracee);
         }
     }
+}
+
+void tracees_attend(struct tracees *tracees)
+{
+    do
+        attend_all(tracees);
+    while (adopt_stranger(tracees));
 }
 
 uint64_t tracees_due_ns(const struct tracees *tracees)
