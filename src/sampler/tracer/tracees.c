@@ -10,6 +10,7 @@
 
 enum {
     LOOK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
+    STRANGER_OPTIONS = WEXITED | WNOHANG | WNOWAIT | (int)__WCLONE,
 };
 
 /* A first thread that exits, or that another's exec ends, does so without a signal. */
@@ -276,7 +277,7 @@ static bool adopt_stranger(struct tracees *tracees)
     siginfo_t report = {0};
     struct task_status status;
 
-    if (waitid(P_ALL, 0, &report, (LOOK_OPTIONS & ~__WALL) | __WCLONE) != 0 || !report.si_pid ||
+    if (waitid(P_ALL, 0, &report, STRANGER_OPTIONS) != 0 || !report.si_pid ||
         find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
         !procfs_read_status(report.si_pid, &status))
         return false;
