@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -374,6 +375,22 @@ bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_
     return has_lines;
 }
 
+size_t procfs_count_arguments(pid_t pid)
+{
+    char path[PATH_BYTES];
+    size_t count = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+
+    FILE *file = fopen(path, "re");
+
+    for (int byte; file && (byte = getc(file)) != EOF;)
+        count += !byte;
+    if (file)
+        fclose(file);
+    return count;
+}
+
 char *procfs_read_command(pid_t tid)
 {
     char path[PATH_BYTES];
@@ -403,6 +420,16 @@ static void list_ids(const char *path, pid_vec *ids)
         if (units_parse_count(entry->d_name, INT32_MAX, &id))
             vec_push(ids, (pid_t)id);
     closedir(folder);
+}
+
+/* A folder has two links of its own. */
+size_t procfs_count_threads(pid_t pid)
+{
+    char path[PATH_BYTES];
+    struct stat status;
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return stat(path, &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
 }
 
 void procfs_list_threads(pid_t pid, pid_vec *ids)

@@ -97,6 +97,63 @@ def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processe
     assert rounds_of(target) > 10
 
 
+def signal_amid_stops(snapshot, target, numbers):
+    """Sends each while the first thread is in a stop, which lasts because the tracer is stopped. A rival on the
+    thread's CPU makes it slow to stop, so that the moment is easy to hit."""
+    tracer, cpu = tracer_of(snapshot.process.pid), max(os.sched_getaffinity(0))
+
+    def freeze():
+        os.kill(tracer, signal.SIGCONT)
+        time.sleep(0.005)
+        os.kill(tracer, signal.SIGSTOP)
+        time.sleep(0.02)
+        return target.poll() is not None or state_of(target.pid) == "t"
+
+    with Processes() as own:
+        for pid in target.pid, own.start("sha1sum", "/dev/zero").pid:
+            os.sched_setaffinity(pid, {cpu})
+        try:
+            for number in numbers:
+                wait_for(freeze)
+                target.send_signal(number)
+                time.sleep(0.02)
+        finally:
+            os.kill(tracer, signal.SIGCONT)
+
+
+@both_word_sizes
+@pytest.mark.parametrize("call", ["epoll", "write"])
+def test_no_ignored_signal_interrupts_another_thread(record, build, processes, user, bits, call):
+    target = start_patient(processes, *user, build("bystander", bits), call)
+    snapshot = record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid, prefix=user)
+    signal_amid_stops(snapshot, target, [signal.SIGWINCH, signal.SIGURG, signal.SIGHUP])
+    assert rounds_of(target) == 0
+
+
+@pytest.mark.timed
+def test_no_ignored_signal_moves_another_threads_deadline(record, build, processes):
+    target = start_patient(processes, build("bystander"), "deadline")
+    time.sleep(0.5)
+    signal_amid_stops(record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid), target, [signal.SIGWINCH])
+    assert is_traced(target.pid) and 3990 <= rounds_of(target) < 4100
+
+
+def test_other_threads_are_let_go_of_while_one_is_followed(record, build, processes):
+    target = start_patient(processes, build("bystander"), "deadline")
+    snapshot = record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid)
+    signal_amid_stops(snapshot, target, [signal.SIGWINCH])
+    detach(snapshot)
+    tids = os.listdir(f"/proc/{target.pid}/task")
+    wait_for(lambda: sum(status_of(tid, "TracerPid") != 0 for tid in tids) < 2)
+    assert is_traced(target.pid)
+
+
+def test_a_first_thread_among_many_gets_its_whole_time(record, build, processes):
+    target = start_patient(processes, build("bystander"), "crowd")
+    assert record("--backend", "ptrace", "-d", 3, "-p", target.pid).share("compute") > 80
+    assert not is_traced(target.pid) and rounds_of(target) == 0
+
+
 @pytest.mark.parametrize("mode", ["clone", "exec"])
 def test_a_thread_that_is_traced_unasked_goes_on(record, build, mode):
     snapshot = record("--backend", "ptrace", "-F", 1999, "--", build("strangers"), mode, 4)
@@ -151,6 +208,10 @@ def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
     wait_for(lambda: all(state_of(tracer) in (None, "Z") for tracer in tracers[-5:]))
 
 
+def tracing_process(pid):
+    return status_of(status_of(pid, "TracerPid"), "Tgid")
+
+
 def start_followed_write(record, processes):
     """Returns a writer that is blocked in the rest of its one call, and its dprof."""
     script = "import fcntl, os; fcntl.fcntl(1, 1031, 4096); os.write(1, b'ready\\n'); assert os.write(1, bytes(2**28)) == 2**28"
@@ -167,7 +228,7 @@ def test_the_tracer_outlives_dprof_only_to_finish_a_call(record, processes):
     tracer = tracer_of(snapshot.process.pid)
     assert "dprof" not in pathlib.Path(f"/proc/{tracer}/cmdline").read_text()
     detach(snapshot)
-    assert status_of(target.pid, "TracerPid") == tracer
+    assert tracing_process(target.pid) == tracer
     assert count + len(target.stdout.readall()) == 2**28 and target.wait(PATIENCE_S) == 0
     wait_for(lambda: state_of(tracer) in (None, "Z"))
 
@@ -239,15 +300,16 @@ def test_a_thread_that_is_still_followed_is_named_as_the_obstacle(record, build,
     target = start_patient(processes, build("one_wait"), "receive", 600_000)
     detach(attach(record, target.pid, is_released=False))
     reason = record("-c", "all", "-d", "300ms", "-p", target.pid).info()["heap_unseen"]
-    assert f"traced by ptrace-helper ({status_of(target.pid, 'TracerPid')}) of another dprof" in reason
+    assert f"traced by ptrace-helper ({tracing_process(target.pid)}) of another dprof" in reason
 
 
 @both_word_sizes
-def test_a_setuid_program_keeps_its_privileges(record, build, disk_folder, needs_root, bits):
+@pytest.mark.parametrize("mode", [0o4755, 0o4111], ids=["readable", "unreadable"])
+def test_a_setuid_program_keeps_its_privileges(record, build, disk_folder, needs_root, bits, mode):
     program = build("setuid_exec", bits)
     copy = shutil.copy(program, disk_folder / "privileged")
     os.chown(copy, 65533, 65533)
-    copy.chmod(0o4755)
+    copy.chmod(mode)
     output = record("--backend", "ptrace", "-F", 1999, "--", program, copy, 2, prefix=AS_NOBODY).done.stdout
     count, lacking = map(int, output.split())
     assert count > 10 and lacking == 0

@@ -17,6 +17,16 @@ enum {
 
 enum {
     ARCH_RED_ZONE_BYTES = 128, /* below the stack pointer, which a thread may be using */
+    ARCH_CALL_ARGUMENTS = 4,
+};
+
+/* Those that the tracer has a thread make. */
+enum arch_call {
+    ARCH_EXECVE,
+    ARCH_FACCESSAT,
+    ARCH_READLINKAT,
+    ARCH_GET_ROBUST_LIST,
+    ARCH_SET_ROBUST_LIST,
 };
 
 static inline bool arch_is_restart(int64_t result)
@@ -39,8 +49,11 @@ void arch_thread_set_argument(struct user_regs_struct *registers, size_t index, 
 bool arch_thread_can_repeat(pid_t tid, const struct user_regs_struct *registers);
 /* Steps back to the call's instruction. */
 void arch_thread_rewind(struct user_regs_struct *registers);
+/* For a thread that is stopped at the start of a call. */
+void arch_thread_replace_call(struct user_regs_struct *registers, enum arch_call call,
+                              const uint64_t arguments[ARCH_CALL_ARGUMENTS]);
 /* Has a program that is about to start call execve first. If that fails, it starts as it would. */
 void arch_thread_exec_first(pid_t tid, struct user_regs_struct *registers,
-                            const uint64_t arguments[3]);
+                            const uint64_t arguments[ARCH_CALL_ARGUMENTS]);
 
 #endif

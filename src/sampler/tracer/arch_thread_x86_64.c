@@ -9,7 +9,6 @@
 #include "sampler/remote_memory.h"
 
 enum {
-    NARROW_EXECVE = 11,
     /* As 16-bit words: */
     SYSCALL_INSTRUCTION = 0x050f,
     INT_80_INSTRUCTION = 0x80cd,
@@ -103,9 +102,24 @@ void arch_thread_rewind(struct user_regs_struct *registers)
     registers->rax = registers->orig_rax;
 }
 
+void arch_thread_replace_call(struct user_regs_struct *registers, enum arch_call call,
+                              const uint64_t arguments[ARCH_CALL_ARGUMENTS])
+{
+    /* For 64-bit and for 32-bit code. */
+    static const uint16_t numbers[][2] = {[ARCH_EXECVE] = {SYS_execve, 11},
+                                          [ARCH_FACCESSAT] = {SYS_faccessat, 307},
+                                          [ARCH_READLINKAT] = {SYS_readlinkat, 305},
+                                          [ARCH_GET_ROBUST_LIST] = {SYS_get_robust_list, 312},
+                                          [ARCH_SET_ROBUST_LIST] = {SYS_set_robust_list, 311}};
+
+    for (size_t i = 0; i < ARCH_CALL_ARGUMENTS; i++)
+        arch_thread_set_argument(registers, i, arguments[i]);
+    registers->orig_rax = numbers[call][arch_thread_is_narrow(registers)];
+}
+
 /* The instruction goes in the padding before the entry point, unless that starts a page. */
 void arch_thread_exec_first(pid_t tid, struct user_regs_struct *registers,
-                            const uint64_t arguments[3])
+                            const uint64_t arguments[ARCH_CALL_ARGUMENTS])
 {
     uint16_t instruction = call_instruction(registers);
     uint64_t address =
@@ -113,8 +127,7 @@ void arch_thread_exec_first(pid_t tid, struct user_regs_struct *registers,
 
     if (!remote_memory_patch(tid, address, &instruction, sizeof instruction))
         return;
-    for (size_t i = 0; i < 3; i++)
-        arch_thread_set_argument(registers, i, arguments[i]);
+    arch_thread_replace_call(registers, ARCH_EXECVE, arguments);
     registers->rip = address;
-    registers->rax = arch_thread_is_narrow(registers) ? NARROW_EXECVE : SYS_execve;
+    registers->rax = registers->orig_rax;
 }

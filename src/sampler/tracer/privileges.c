@@ -1,6 +1,7 @@
 #include "sampler/tracer/privileges.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,13 +11,32 @@
 #include "base/clock.h"
 #include "sampler/remote_memory.h"
 
-#define OWN_PROGRAM "/proc/self/exe"
 #define EXEC_NS NS_PER_S
 
-static bool is_privileged(const char *path, struct stat *status)
+enum {
+    LINK_BYTES = 32,
+};
+
+static bool find_program(pid_t pid, char link[LINK_BYTES], struct stat *program)
 {
-    return stat(path, status) == 0 && ((status->st_mode & (S_ISUID | S_ISGID)) ||
-                                       getxattr(path, "security.capability", NULL, 0) > 0);
+    snprintf(link, LINK_BYTES, "/proc/%d/exe", pid);
+    return stat(link, program) == 0;
+}
+
+enum privileges_state privileges_judge(pid_t pid)
+{
+    struct task_status status;
+    struct stat program;
+    char link[LINK_BYTES];
+
+    if (geteuid() == 0 || !procfs_read_status(pid, &status) || status.has_no_new_privileges)
+        return PRIVILEGES_ARE_RIGHT;
+    if (!find_program(pid, link, &program))
+        return errno == EACCES ? PRIVILEGES_ARE_UNKNOWN : PRIVILEGES_ARE_RIGHT;
+    return (program.st_mode & (S_ISUID | S_ISGID)) ||
+                   getxattr(link, "security.capability", NULL, 0) > 0
+               ? PRIVILEGES_ARE_MISSED
+               : PRIVILEGES_ARE_RIGHT;
 }
 
 static bool leads_to(pid_t pid, uint64_t path_address, const struct stat *program)
@@ -44,33 +64,37 @@ static uint64_t find_path(pid_t pid, uint64_t sp, bool is_narrow, const struct s
     procfs_read_auxiliary(pid, is_narrow, values, ARRAY_COUNT(values));
     if (leads_to(pid, values[AT_EXECFN], program))
         return values[AT_EXECFN];
-    return remote_memory_patch(pid, spare, OWN_PROGRAM, sizeof OWN_PROGRAM) ? spare : 0;
+    return remote_memory_patch(pid, spare, PRIVILEGES_OWN_PROGRAM, sizeof PRIVILEGES_OWN_PROGRAM)
+               ? spare
+               : 0;
 }
 
 /* The stack starts with the count of arguments, and then their list and the environment's. */
-bool privileges_regain(struct second_execs *execs, pid_t pid, struct user_regs_struct *registers)
+bool privileges_regain(pid_t pid, struct user_regs_struct *registers)
 {
     bool is_narrow = arch_thread_is_narrow(registers);
     size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
     uint64_t sp = arch_thread_call(registers).sp;
-    struct task_status status;
     struct stat program;
     uint64_t count;
-    char link[32];
+    char link[LINK_BYTES];
 
-    snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    if (geteuid() == 0 || !is_privileged(link, &program) || !procfs_read_status(pid, &status) ||
-        status.has_no_new_privileges || !remote_memory_read_words(pid, sp, word_bytes, &count, 1))
+    if (!find_program(pid, link, &program) ||
+        !remote_memory_read_words(pid, sp, word_bytes, &count, 1))
         return false;
 
-    uint64_t arguments[] = {find_path(pid, sp, is_narrow, &program), sp + word_bytes,
-                            sp + (count + 2) * word_bytes};
+    uint64_t arguments[ARCH_CALL_ARGUMENTS] = {find_path(pid, sp, is_narrow, &program),
+                                               sp + word_bytes, sp + (count + 2) * word_bytes};
 
     if (!arguments[0])
         return false;
     arch_thread_exec_first(pid, registers, arguments);
+    return arch_thread_write(pid, registers);
+}
+
+void privileges_expect(struct second_execs *execs, pid_t pid)
+{
     execs->items[pid % PRIVILEGES_EXECS] = (struct second_exec){pid, clock_now_ns()};
-    return true;
 }
 
 bool privileges_are_pending(const struct second_execs *execs, pid_t pid)

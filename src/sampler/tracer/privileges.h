@@ -5,6 +5,8 @@
 
 #include "sampler/tracer/arch_thread.h"
 
+#define PRIVILEGES_OWN_PROGRAM "/proc/self/exe"
+
 enum {
     PRIVILEGES_EXECS = 64,
 };
@@ -17,10 +19,18 @@ struct second_execs {
     } items[PRIVILEGES_EXECS];
 };
 
-/* For a process that was traced through exec, and is stopped before its first instruction. If it
- * has missed privileges, the registers are changed so that it executes itself again. It must then
- * be released. */
-bool privileges_regain(struct second_execs *execs, pid_t pid, struct user_regs_struct *registers);
+enum privileges_state {
+    PRIVILEGES_ARE_RIGHT,
+    PRIVILEGES_ARE_MISSED,
+    PRIVILEGES_ARE_UNKNOWN, /* its program and its memory can't be read */
+};
+
+/* Both are for a process that was traced through exec, and is stopped before its first instruction.
+ * The second has it execute itself again, and it must then be released. */
+enum privileges_state privileges_judge(pid_t pid);
+bool privileges_regain(pid_t pid, struct user_regs_struct *registers);
+/* For one that is about to execute itself again. */
+void privileges_expect(struct second_execs *execs, pid_t pid);
 /* Whether it may still be at that, so that tracing it would undo it. */
 bool privileges_are_pending(const struct second_execs *execs, pid_t pid);
 

@@ -39,11 +39,26 @@ static bool has_order(const struct tracee *tracee, enum tracer_order order)
 }
 
 /* If this fails the thread is exiting, and that gets reported in place of a stop. */
-static void interrupt(struct tracee *tracee)
+void tracee_interrupt(struct tracee *tracee)
 {
     if (!tracee->is_interrupted)
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     tracee->is_interrupted = true;
+}
+
+/* The second look is for a signal that has come since the first. */
+static bool resume(const struct tracee *tracee, enum __ptrace_request request, int signal)
+{
+    const struct tracee_tools *tools = tracee->tools;
+    bool is_among_escorts = tracee->has_escorts || tracee->is_to_escort;
+
+    if (is_among_escorts && (signal || stray_signals_may_be_queued(tracee->tid)))
+        tools->on_signal(tools->context, tracee->pid);
+    if (ptrace(request, tracee->tid, NULL, (long)signal) != 0)
+        return false;
+    if (is_among_escorts && stray_signals_pending(tracee->tid))
+        tools->on_signal(tools->context, tracee->pid);
+    return true;
 }
 
 static void answer(struct tracee *tracee, struct tracer_reply reply)
@@ -98,11 +113,22 @@ static void hold(struct tracee *tracee)
 /* One that has been killed meanwhile stays traced, and its end is still to be reaped. */
 static void release(struct tracee *tracee, int signal)
 {
-    bool is_free = ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal) == 0;
+    bool is_free = resume(tracee, PTRACE_DETACH, signal);
 
     miss(tracee);
     tracee->has_called_exec = false;
     tracee->state = is_free ? TRACEE_RELEASED : TRACEE_STOPPING;
+}
+
+static void escort_or_release(struct tracee *tracee, int signal)
+{
+    if (!tracee->is_to_escort || !resume(tracee, PTRACE_CONT, signal)) {
+        release(tracee, signal);
+        return;
+    }
+    miss(tracee);
+    tracee->state = TRACEE_ESCORTING;
+    tracee->needed_ns = clock_now_ns();
 }
 
 static bool expects_needless_signal(const struct tracee *tracee)
@@ -128,14 +154,14 @@ static void go_on(struct tracee *tracee, int signal)
                      (is_followed || !signal);
 
     if (!is_followed && !is_wanted && (signal || !expects_needless_signal(tracee))) {
-        release(tracee, signal);
+        escort_or_release(tracee, signal);
         return;
     }
     if (is_wanted)
-        interrupt(tracee);
+        tracee_interrupt(tracee);
     tracee->state = TRACEE_FOLLOWED;
     tracee->is_in_call = false;
-    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
+    resume(tracee, PTRACE_SYSCALL, signal);
 }
 
 static void settle_stop(struct tracee *tracee, int status)
@@ -152,6 +178,37 @@ static void settle_stop(struct tracee *tracee, int status)
     }
 }
 
+static void start_program(struct tracee *tracee, int status)
+{
+    struct user_regs_struct *registers = &tracee->resumption.registers;
+    enum privileges_state state = privileges_judge(tracee->pid);
+
+    if (state == PRIVILEGES_ARE_MISSED && privileges_regain(tracee->pid, registers))
+        privileges_expect(&tracee->tools->second_execs, tracee->pid);
+    if (state != PRIVILEGES_ARE_UNKNOWN || is_job_control(status) ||
+        !blind_exec_start(&tracee->blind_exec, tracee->pid, registers)) {
+        release(tracee, signal_of(status));
+        return;
+    }
+    miss(tracee);
+    tracee->state = TRACEE_IN_BLIND_EXEC;
+    resume(tracee, PTRACE_SYSCALL, signal_of(status));
+}
+
+/* It has no signal handlers yet. */
+static void take_blind_stop(struct tracee *tracee, int status)
+{
+    enum blind_progress progress =
+        status == CALL_STOP ? blind_exec_step(&tracee->blind_exec, tracee->pid) : BLIND_GOES_ON;
+
+    if (progress == BLIND_EXECUTES)
+        privileges_expect(&tracee->tools->second_execs, tracee->pid);
+    if (progress != BLIND_GOES_ON || is_job_control(status))
+        release(tracee, 0);
+    else
+        resume(tracee, PTRACE_SYSCALL, signal_of(status));
+}
+
 static void take_first_stop(struct tracee *tracee, int status)
 {
     struct resumption *resumption = &tracee->resumption;
@@ -162,9 +219,7 @@ static void take_first_stop(struct tracee *tracee, int status)
                           is_sampled ? SAMPLE_SLACK_NS : 0))
         return;
     if (tracee->has_called_exec) {
-        if (privileges_regain(&tracee->tools->second_execs, tracee->pid, &resumption->registers))
-            arch_thread_write(tracee->tid, &resumption->registers);
-        release(tracee, signal_of(status));
+        start_program(tracee, status);
         return;
     }
     if (has_order(tracee, ORDER_SAMPLE) && !is_job_control(status))
@@ -178,17 +233,19 @@ static void take_call_stop(struct tracee *tracee, bool was_interrupted)
     if (tracee->resumption.kind == RESUMES_ALONE) {
         /* The signal that it was to get has gone elsewhere, and this is the program's next call. */
         tracee->state = TRACEE_STOPPING;
-        tracee->began_ns = tracee->since_ns = clock_now_ns();
-        interrupt(tracee);
-        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+        tracee->began_ns = 0;
+        tracee->since_ns = clock_now_ns();
+        tracee_interrupt(tracee);
+        resume(tracee, PTRACE_CONT, 0);
     } else if (!tracee->is_in_call) {
         tracee->is_in_call = true;
         if (was_interrupted)
-            interrupt(tracee);
-        ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+            tracee_interrupt(tracee);
+        resume(tracee, PTRACE_SYSCALL, 0);
     } else {
-        resumption_take_result(&tracee->resumption,
-                               was_interrupted || stray_signals_pending(tracee->tid));
+        resumption_take_result(&tracee->resumption, was_interrupted || tracee->may_be_woken ||
+                                                        stray_signals_pending(tracee->tid));
+        tracee->may_be_woken = false;
         go_on(tracee, 0);
     }
 }
@@ -204,7 +261,7 @@ static void take_stub_stop(struct tracee *tracee, int status)
                                                                   : STUB_IS_ASTRAY;
 
     if (progress == STUB_GOES_ON) {
-        ptrace(PTRACE_CONT, tracee->tid, NULL, (long)signal_of(status));
+        resume(tracee, PTRACE_CONT, signal_of(status));
         return;
     }
     answer(tracee, (struct tracer_reply){.stub = stub->result});
@@ -231,12 +288,14 @@ void tracee_take_stop(struct tracee *tracee, int status)
         waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
         tracee->state = TRACEE_STOPPING;
         tracee->has_called_exec = true;
-        interrupt(tracee);
-        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+        tracee_interrupt(tracee);
+        resume(tracee, PTRACE_CONT, 0);
     } else if (tracee->state == TRACEE_STOPPING) {
         take_first_stop(tracee, status);
     } else if (tracee->state == TRACEE_IN_STUB) {
         take_stub_stop(tracee, status);
+    } else if (tracee->state == TRACEE_IN_BLIND_EXEC) {
+        take_blind_stop(tracee, status);
     } else if (status == CALL_STOP) {
         take_call_stop(tracee, was_interrupted);
     } else {
@@ -251,7 +310,7 @@ void tracee_request(struct tracee *tracee, const struct tracer_request *request)
     if (tracee->state == TRACEE_FOLLOWED && request->order == ORDER_SAMPLE)
         sample(tracee, 0);
     else if (tracee->state != TRACEE_FOLLOWED || tracee->resumption.kind == RESUMES_WAIT)
-        interrupt(tracee);
+        tracee_interrupt(tracee);
     tracee->since_ns = clock_now_ns();
     tracee->expiry_ns = tracee->since_ns + TRACER_STOP_PATIENCE_NS;
 }
@@ -271,11 +330,20 @@ void tracee_decide(struct tracee *tracee, const struct tracer_request *request)
     if (tracee->has_request && stub_steps_enter(&tracee->tools->stub, request, &registers)) {
         tracee->state = TRACEE_IN_STUB;
         tracee->expiry_ns = clock_now_ns() + TRACER_STUB_PATIENCE_NS;
-        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+        resume(tracee, PTRACE_CONT, 0);
         return;
     }
     miss(tracee);
     go_on(tracee, 0);
+}
+
+void tracee_dismiss(struct tracee *tracee)
+{
+    tracee->state = TRACEE_STOPPING;
+    tracee->request = (struct tracer_request){.order = ORDER_SAMPLE};
+    tracee->began_ns = 0;
+    tracee->since_ns = clock_now_ns();
+    tracee_interrupt(tracee);
 }
 
 void tracee_drop_request(struct tracee *tracee)
@@ -311,9 +379,9 @@ void tracee_tend(struct tracee *tracee)
 
     if (tracee->state == TRACEE_IN_STUB) {
         if (now_ns > tracee->expiry_ns || stub_steps_are_due(&tracee->tools->stub))
-            interrupt(tracee);
+            tracee_interrupt(tracee);
     } else if (now_ns >= deadline_of(tracee)) {
-        interrupt(tracee);
+        tracee_interrupt(tracee);
     } else if (now_ns >= tracee_due_ns(tracee)) {
         tracee_drop_request(tracee);
     }
