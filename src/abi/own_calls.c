@@ -63,7 +63,7 @@ const struct own_call own_calls[] = {
     {SYS_connect, {0}, 0, false},
     {SYS_sendmsg, {0}, 0, false},
     /* Threads and time. */
-    {SYS_getpid, {0}, 0, true},
+    {SYS_getpid, {0}, 0, false},
     {SYS_gettid, {0}, 0, false},
     {SYS_getppid, {0}, 0, false},
     {SYS_tgkill, {0}, FIXED(2), false},

@@ -46,8 +46,7 @@ void unchecked_note_end(void *unchecked, const struct thread *thread)
 
 static void find_library(void *has_library, const struct maps_line *line)
 {
-    *(bool *)has_library |=
-        strstr(line->path, HOOK_LIBRARY) || strstr(line->path, HOOK_NARROW_LIBRARY);
+    *(bool *)has_library |= module_table_names_hooks(line->path);
 }
 
 /* It was suspected some ticks ago, when it may have been loading. A program that had hooks and has

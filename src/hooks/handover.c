@@ -7,6 +7,7 @@
 #include "hooks/confinement.h"
 #include "hooks/environment.h"
 #include "hooks/kernel.h"
+#include "hooks/naming.h"
 #include "hooks/thread.h"
 
 enum {
@@ -34,7 +35,7 @@ bool handover_has_stack(size_t size_bytes)
 
 static enum program_kind judge_file(const struct program *program, struct program_request *request)
 {
-    char path[32];
+    char path[NAMING_LINK_PATH_BYTES];
 
     if (program->is_spawned && has_moving_spawns && program->path[0] != '/' &&
         (!program->is_searched || strchr(program->path, '/')))
@@ -43,8 +44,7 @@ static enum program_kind judge_file(const struct program *program, struct progra
         return program_kind_search(request, program->path);
     if (program->path[0] || program->folder_fd < 0)
         return program_kind_of(request, program->folder_fd, program->path);
-    *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)program->folder_fd, 10) =
-        '\0';
+    naming_put_link(path, program->folder_fd);
 
     enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
 

@@ -8,16 +8,12 @@
 #include "hooks/own_memory.h"
 #include "hooks/thread.h"
 
-static uint64_t whole_pages(size_t size_bytes)
-{
-    return ((uint64_t)size_bytes + KERNEL_PAGE_BYTES - 1) & -(uint64_t)KERNEL_PAGE_BYTES;
-}
-
 static void note_mapping(const struct arch_frame *frame, const void *address, size_t size_bytes)
 {
     if (address != MAP_FAILED && !locals.is_in_allocator && process_is_awake() &&
         !allocator_has_code_at(frame->pc))
-        thread_note_acquire(frame, HOLDING_MAPPING, (uintptr_t)address, whole_pages(size_bytes));
+        thread_note_acquire(frame, HOLDING_MAPPING, (uintptr_t)address,
+                            kernel_whole_pages(size_bytes));
 }
 
 #define MAPPING_HOOK(name, offset_type)                                                            \
@@ -39,7 +35,8 @@ static int unmap(void *address, size_t size_bytes)
     int result = NEXT(munmap)(address, size_bytes);
 
     if (result == 0)
-        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)address, whole_pages(size_bytes));
+        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)address,
+                            kernel_whole_pages(size_bytes));
     return result;
 }
 
@@ -48,7 +45,7 @@ static int unmap(void *address, size_t size_bytes)
 HOOK int munmap(void *address, size_t size_bytes)
 {
     struct own_range range = {(uintptr_t)address,
-                              (uintptr_t)address + (uintptr_t)whole_pages(size_bytes)};
+                              (uintptr_t)address + (uintptr_t)kernel_whole_pages(size_bytes)};
     struct own_range own = own_memory_find(range);
     bool has_unmapped = false;
 
@@ -81,7 +78,7 @@ HOOK void *mremap(void *old, size_t old_bytes, size_t size_bytes, int flags, ...
     void *address = NEXT(mremap)(old, old_bytes, size_bytes, flags, wanted);
 
     if (address != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
-        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)old, whole_pages(old_bytes));
+        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)old, kernel_whole_pages(old_bytes));
     note_mapping(ARCH_OWN_FRAME(), address, size_bytes);
     return address;
 }

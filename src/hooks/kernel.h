@@ -17,6 +17,11 @@ enum {
 
 #define KERNEL_PAGE_ALIGNED __attribute__((aligned(KERNEL_PAGE_BYTES)))
 
+static inline uint64_t kernel_whole_pages(uint64_t size_bytes)
+{
+    return (size_bytes + KERNEL_PAGE_BYTES - 1) & -(uint64_t)KERNEL_PAGE_BYTES;
+}
+
 /* The call must be in `own_calls`. It yields an errno below 0 on failure, and EPERM if forbidden.
  */
 #define KERNEL_CALL(number, ...)                                                                   \

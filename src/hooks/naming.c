@@ -139,13 +139,18 @@ static void ask_socket(int fd)
         naming_by_address(fd, NAMING_CONNECTED, &address, length);
 }
 
+void naming_put_link(char path[NAMING_LINK_PATH_BYTES], int fd)
+{
+    *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)fd, 10) = '\0';
+}
+
 static void ask(int fd, bool is_late)
 {
-    char path[32] = "/proc/self/cwd";
+    char path[NAMING_LINK_PATH_BYTES] = "/proc/self/cwd";
     char link[MAX_LINK_BYTES];
 
     if (fd != AT_FDCWD)
-        *hook_setting_put_number(stpcpy(path, "/proc/self/fd/"), (uint64_t)fd, 10) = '\0';
+        naming_put_link(path, fd);
 
     long length = KERNEL_CALL(SYS_readlinkat, AT_FDCWD, (long)path, (long)link, sizeof link);
 

@@ -8,6 +8,13 @@
 
 #include "abi/hook_record.h"
 
+enum {
+    NAMING_LINK_PATH_BYTES = 32,
+};
+
+/* The descriptor's link in /proc. */
+void naming_put_link(char path[NAMING_LINK_PATH_BYTES], int fd);
+
 bool naming_start(void);
 /* For when their memory is about to be unmapped. */
 void naming_stop(void);

@@ -41,11 +41,6 @@ static bool has_failed(long result)
     return (unsigned long)result >= -(unsigned long)MAX_ERRNO;
 }
 
-static size_t whole_pages(size_t size_bytes)
-{
-    return roundup(size_bytes, (size_t)KERNEL_PAGE_BYTES);
-}
-
 static uint64_t read_share(void)
 {
     uint64_t space[2] = {0};
@@ -168,7 +163,7 @@ static void *add_region(uintptr_t place, size_t size_bytes, int fd, bool is_wipe
 /* Few of the pages are ever touched, so huge ones would be a waste. */
 static void *map_private(size_t size_bytes, bool is_wiped)
 {
-    size_bytes = whole_pages(size_bytes);
+    size_bytes = (size_t)kernel_whole_pages(size_bytes);
 
     uintptr_t place = zone ? __atomic_fetch_add(&next_in_zone, size_bytes, __ATOMIC_RELAXED) : 0;
     void *memory = add_region(place, size_bytes, -1, is_wiped);
@@ -200,7 +195,7 @@ void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes)
         return memory;
     if (memory)
         own_memory_unmap(memory);
-    *size_bytes = whole_pages(file_bytes);
+    *size_bytes = (size_t)kernel_whole_pages(file_bytes);
     return add_region(0, *size_bytes, fd, false);
 }
 
@@ -324,7 +319,7 @@ void *own_memory_start(void)
 
     _dl_find_object(&library, &found);
     library = (struct own_range){(uintptr_t)found.dlfo_map_start,
-                                 whole_pages((uintptr_t)found.dlfo_map_end)};
+                                 (uintptr_t)kernel_whole_pages((uintptr_t)found.dlfo_map_end)};
     taken_bytes = library.end - library.start;
     if (library.start / GIGABYTE > 2 * (uint64_t)ZONE_DISTANCE) {
         zone = (uintptr_t)(library.start - ZONE_DISTANCE * GIGABYTE);

@@ -14,12 +14,12 @@ enum {
     MAX_IDLE_SWEEPS = 3,
 };
 
-static bool is_hooks(const char *path)
+bool module_table_names_hooks(const char *path)
 {
     const char *name =
         text_starts_with(path, MEMORY_PREFIX) ? path + strlen(MEMORY_PREFIX) : text_base_name(path);
 
-    return !strcmp(name, HOOK_LIBRARY) || !strcmp(name, HOOK_NARROW_LIBRARY);
+    return text_starts_with(name, HOOK_LIBRARY) || text_starts_with(name, HOOK_NARROW_LIBRARY);
 }
 
 static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode,
@@ -28,7 +28,7 @@ static struct module *add(struct module_table *table, const char *path, dev_t de
     bool has_image = inode || !strcmp(path, MODULE_VDSO);
     struct module *module = module_create(path, has_image ? MODULE_UNOPENED : MODULE_ANONYMOUS);
 
-    module->is_hooks = is_hooks(path);
+    module->is_hooks = module_table_names_hooks(path);
     module->is_sanitizer = program_kind_names_sanitizer(path);
     module->device = device;
     module->inode = inode;

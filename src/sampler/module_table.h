@@ -17,6 +17,9 @@ struct module_table {
 struct module *module_table_get(struct module_table *table, pid_t pid,
                                 const struct maps_line *line);
 
+/* Whether a path from /proc/PID/maps is that of dprof's own library. */
+bool module_table_names_hooks(const char *path);
+
 /* Gives a new process its own modules for the anonymous code that it has inherited. */
 void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space);
 

@@ -54,7 +54,8 @@ void ptrace_captures_receive(void *context, const struct tracer_reply *reply, co
     vec_append(&backend->stacks, stack, reply->stack_bytes);
 }
 
-/* LeakSanitizer traces its own process, and fails that if another tracer has a thread just then. */
+/* LeakSanitizer traces its own process, and fails that if another tracer has a thread just then.
+ * Nothing announces an exec. */
 static bool has_leak_checker(const struct thread *thread)
 {
     struct process *process = thread->process;
@@ -66,10 +67,7 @@ static bool has_leak_checker(const struct thread *thread)
         process->program_inode = program.st_ino;
         process->has_leak_checker = program_kind_is_sanitized(path);
     }
-    for (size_t i = 0; !process->has_leak_checker && i < process->space.mappings.count; i++)
-        if (process->space.mappings.items[i].module->is_sanitizer)
-            return true;
-    return process->has_leak_checker;
+    return process->has_leak_checker || process->space.has_sanitizer;
 }
 
 void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thread)

@@ -7,6 +7,7 @@ void address_space_map(struct address_space *space, struct mapping mapping)
 
     if (mapping.start >= mapping.end)
         return;
+    space->has_sanitizer |= mapping.module && mapping.module->is_sanitizer;
     vec_reserve(&space->mappings, space->mappings.count + 2);
 
     struct mapping *items = space->mappings.items;
@@ -33,6 +34,7 @@ void address_space_map(struct address_space *space, struct mapping mapping)
 
 void address_space_copy(struct address_space *to, const struct address_space *from)
 {
+    to->has_sanitizer = from->has_sanitizer;
     to->mappings.count = 0;
     vec_append(&to->mappings, from->mappings.items, from->mappings.count);
 }
@@ -40,6 +42,7 @@ void address_space_copy(struct address_space *to, const struct address_space *fr
 void address_space_clear(struct address_space *space)
 {
     vec_free(&space->mappings);
+    space->has_sanitizer = false;
 }
 
 void mapping_resolve(struct mapping *mapping)

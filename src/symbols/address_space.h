@@ -18,6 +18,7 @@ struct mapping {
 
 struct address_space {
     VEC(struct mapping) mappings; /* sorted and disjoint */
+    bool has_sanitizer;           /* the runtime of one has been mapped */
 };
 
 /* Replaces whatever the new mapping overlaps. */

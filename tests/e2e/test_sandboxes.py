@@ -35,7 +35,7 @@ def test_other_ways_to_install_it(record, build, needs_perf, way, bits, install,
 
 
 @pytest.mark.parametrize("way", ["record-perf", "run"])
-@pytest.mark.parametrize("mode", ["malloc", "io", "long", "thread", "exec"])
+@pytest.mark.parametrize("mode", MODES)
 def test_a_filter_that_the_hooks_cannot_read(record, build, needs_perf, way, mode):
     check(record, way, [], [build("sandbox", "-m64"), "raw", mode, "/bin/true"], mode)
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("needs_attach")
 
 SOAK_S = float(os.environ.get("DPROF_SOAK_S", 5))
 PTRACE = ["--backend", "ptrace", "-F", 999]
-KINDS = ["pipe", "terminal", "writev", "send", "sendmsg", "sendmmsg", "sendfile", "splice", "recv", "recvmsg",
+KINDS = ["pipe", "terminal", "writev", "send", "urgent", "sendmsg", "sendmmsg", "sendfile", "splice", "recv", "recvmsg",
          "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"]
 both_back_ends = pytest.mark.parametrize("backend", ["perf", "ptrace"])
 

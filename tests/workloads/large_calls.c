@@ -132,6 +132,12 @@ static long send_bytes(struct channel *channel)
     return send(channel->fd, bytes_at(channel->position), SIZE, 0);
 }
 
+static long send_urgently(struct channel *channel)
+{
+    CHECK(setsockopt(channel->peer_fd, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int)) == 0);
+    return send(channel->fd, bytes_at(channel->position), SIZE, MSG_OOB);
+}
+
 static long send_with_descriptor(struct channel *channel)
 {
     struct iovec parts[PARTS];
@@ -304,6 +310,7 @@ static const struct kind {
     {"terminal", write_bytes, CHANNEL_TERMINAL, drain},
     {"writev", write_vectors, CHANNEL_PIPE, drain},
     {"send", send_bytes, CHANNEL_TCP, drain},
+    {"urgent", send_urgently, CHANNEL_TCP, drain},
     {"sendmsg", send_with_descriptor, CHANNEL_UNIX, drain},
     {"sendmmsg", send_messages, CHANNEL_UNIX, drain},
     {"sendfile", send_file, CHANNEL_UNIX, drain},

@@ -33,7 +33,17 @@ struct plan {
     uint64_t *arguments;  /* the piece's */
     uint64_t goal;        /* the result past which it is not to go on */
     uint64_t plain_bytes; /* as the last piece has found */
+    bool has_file;
+    struct open_file file; /* of the first argument */
 };
+
+static const struct open_file *find_file(struct plan *plan)
+{
+    if (!plan->has_file)
+        plan->file = open_file_find(plan->call->tid, plan->call->arguments[0]);
+    plan->has_file = true;
+    return &plan->file;
+}
 
 static bool read_words(const struct system_call *call, uint64_t address, uint64_t *words,
                        size_t count)
@@ -104,32 +114,32 @@ static bool may_receive_on(struct plan *plan, uint64_t flags)
     if (flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE))
         return false;
 
-    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
+    const struct open_file *file = find_file(plan);
 
     if (flags & MSG_WAITALL)
-        return open_file_is_stream(&file) && open_file_blocks(&file);
-    if (!open_file_is_endless(&file))
-        plan->goal = open_file_least_read(&file, plan->call->pid);
+        return open_file_is_stream(file) && open_file_blocks(file);
+    if (!open_file_is_endless(file))
+        plan->goal = open_file_least_read(file, plan->call->pid);
     return plan->goal != 0;
 }
 
 /* No signal cuts short a write to a regular file, or one that doesn't wait for room. */
-static bool may_write_on(const struct system_call *call)
+static bool may_write_on(struct plan *plan)
 {
-    struct open_file file = open_file_find(call->tid, call->arguments[0]);
+    const struct open_file *file = find_file(plan);
 
-    if (S_ISCHR(file.status.st_mode))
-        return !call->is_positioned || open_file_is_endless(&file);
-    return (S_ISFIFO(file.status.st_mode) || S_ISSOCK(file.status.st_mode)) &&
-           open_file_blocks(&file);
+    if (S_ISCHR(file->status.st_mode))
+        return !plan->call->is_positioned || open_file_is_endless(file);
+    return (S_ISFIFO(file->status.st_mode) || S_ISSOCK(file->status.st_mode)) &&
+           open_file_blocks(file);
 }
 
 /* The kernel numbers the calls that ask for no copying, and the program counts along. So the rest
  * is copied. */
-static bool may_send_on(const struct plan *plan, size_t flags_index)
+static bool may_send_on(struct plan *plan, size_t flags_index)
 {
     plan->arguments[flags_index] &= ~(uint64_t)(MSG_FASTOPEN | MSG_ZEROCOPY);
-    return !(plan->arguments[flags_index] & (MSG_DONTWAIT | MSG_OOB)) && may_write_on(plan->call);
+    return !(plan->arguments[flags_index] & MSG_DONTWAIT) && may_write_on(plan);
 }
 
 /* A peek has taken nothing, so it starts again. */
@@ -143,7 +153,7 @@ static bool repeat_peek(const struct plan *plan)
 
 /* The address has served, and so have the descriptors and credentials of a Unix socket. The length
  * of a struct msghdr that is no struct mmsghdr is never looked at. */
-static bool skip_in_sent_message(const struct plan *plan, uint64_t address, uint64_t done)
+static bool skip_in_sent_message(struct plan *plan, uint64_t address, uint64_t done)
 {
     uint64_t words[MESSAGE_WORDS] = {0};
 
@@ -151,10 +161,8 @@ static bool skip_in_sent_message(const struct plan *plan, uint64_t address, uint
         !skip_vectors(plan, &words[MESSAGE_VECTORS], done))
         return false;
 
-    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
-
     words[0] = words[1] = 0;
-    if (open_file_is_unix_socket(&file))
+    if (open_file_is_unix_socket(find_file(plan)))
         words[MESSAGE_CONTROL] = words[MESSAGE_CONTROL_BYTES] = 0;
     plan->arguments[1] = add_scratch(plan, words, MESSAGE_WORDS);
     return true;
@@ -165,13 +173,12 @@ static bool skip_in_sent_message(const struct plan *plan, uint64_t address, uint
  */
 static bool skip_in_received_message(struct plan *plan, uint64_t done)
 {
-    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
     uint64_t words[MESSAGE_WORDS] = {0};
 
     if (!read_words(plan->call, plan->arguments[1], words, MESSAGE_LENGTH))
         return false;
 
-    bool is_unix = open_file_is_unix_socket(&file);
+    bool is_unix = open_file_is_unix_socket(find_file(plan));
     bool looks_ahead = is_unix && words[MESSAGE_CONTROL] && !plan->plain_bytes;
 
     if (plan->plain_bytes)
@@ -200,7 +207,7 @@ static bool skip_messages(const struct plan *plan, uint64_t done)
 }
 
 /* On a stream, the last message that counts as sent may be so only in part. */
-static bool plan_sent_messages(const struct plan *plan, uint64_t done)
+static bool plan_sent_messages(struct plan *plan, uint64_t done)
 {
     struct piece *piece = plan->piece;
     uint64_t length_offset = MESSAGE_LENGTH * plan->call->word_bytes;
@@ -219,14 +226,10 @@ static bool plan_sent_messages(const struct plan *plan, uint64_t done)
     return true;
 }
 
-static bool plan_received_messages(const struct plan *plan, uint64_t done)
+static bool plan_received_messages(struct plan *plan, uint64_t done)
 {
-    if ((plan->arguments[3] & (MSG_DONTWAIT | MSG_WAITFORONE)) || !skip_messages(plan, done))
-        return false;
-
-    struct open_file file = open_file_find(plan->call->tid, plan->arguments[0]);
-
-    return open_file_blocks(&file);
+    return !(plan->arguments[3] & (MSG_DONTWAIT | MSG_WAITFORONE)) && skip_messages(plan, done) &&
+           open_file_blocks(find_file(plan));
 }
 
 /* Into a pipe, it moves only what fits. */
@@ -279,11 +282,11 @@ static bool plan_arguments(struct plan *plan, uint64_t done)
     case NAME_READ:
         return done < arguments[2] && may_receive_on(plan, 0) && skip_buffer(plan, 1, done);
     case NAME_WRITE:
-        return skip_buffer(plan, 1, done) && may_write_on(call);
+        return skip_buffer(plan, 1, done) && may_write_on(plan);
     case NAME_READV:
         return may_receive_on(plan, 0) && skip_vectors(plan, &arguments[1], done);
     case NAME_WRITEV:
-        return skip_vectors(plan, &arguments[1], done) && may_write_on(call);
+        return skip_vectors(plan, &arguments[1], done) && may_write_on(plan);
     case NAME_RECVFROM:
         arguments[4] = arguments[5] = 0;
         return done < arguments[2] && may_receive_on(plan, arguments[3]) &&
@@ -320,7 +323,8 @@ static bool plan_arguments(struct plan *plan, uint64_t done)
 bool transfer_plan(const struct system_call *call, uint64_t done, uint64_t scratch_end,
                    struct piece *piece)
 {
-    struct plan plan = {call, piece, piece->arguments, MAX_TRANSFER_BYTES, piece->plain_bytes};
+    struct plan plan = {call, piece, piece->arguments, MAX_TRANSFER_BYTES,
+                        .plain_bytes = piece->plain_bytes};
 
     *piece = (struct piece){.scratch_end = scratch_end, .adds_to_result = true};
     memcpy(piece->arguments, call->arguments, sizeof piece->arguments);
