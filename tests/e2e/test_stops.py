@@ -149,7 +149,7 @@ def test_other_threads_are_let_go_of_while_one_is_followed(record, build, proces
 
 
 def test_a_first_thread_among_many_gets_its_whole_time(record, build, processes):
-    target = start_patient(processes, build("bystander"), "crowd")
+    target = start_patient(processes, build("bystander"), "crowd", 600)
     assert record("--backend", "ptrace", "-d", 3, "-p", target.pid).share("compute") > 80
     assert not is_traced(target.pid) and rounds_of(target) == 0
 

@@ -1,6 +1,6 @@
-/* bystander MODE: computes on its first thread until its input ends, while another is in one long
- * call. That must end as it would alone. It then prints 0, or for `deadline` the wait's length in
- * milliseconds. */
+/* bystander MODE [THREADS]: computes on its first thread until its input ends, while another is in
+ * one long call. That must end as it would alone. It then prints 0, or for `deadline` the wait's
+ * length in milliseconds. */
 #include "sites.h"
 
 #include <poll.h>
@@ -10,7 +10,6 @@
 enum {
     SIZE = 1 << 20,
     WAIT_MS = 4000,
-    CROWD = 600,
 };
 
 static int ends[2];
@@ -94,11 +93,11 @@ static void run_deadline(char **unused)
     printf("%d\n", (int)(length_ns / 1000000));
 }
 
-static void run_crowd(char **unused)
+static void run_crowd(char **count)
 {
-    for (int i = 0; i < CROWD; i++)
-        start_thread_or_die(rest, unused);
-    run_epoll(unused);
+    for (long i = 0; i < number(count[0]); i++)
+        start_thread_or_die(rest, NULL);
+    run_epoll(NULL);
 }
 
 int main(int count, char **arguments)

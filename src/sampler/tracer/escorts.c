@@ -41,14 +41,6 @@ void escorts_init(struct escorts *escorts, struct seized *seized, struct wait_st
     seized->tools.context = seized;
 }
 
-/* Seizing fails for those that are traced already. */
-static void seize_others(const struct escorts *escorts, pid_t pid)
-{
-    for (size_t i = 0; i < escorts->tids.count; i++)
-        if (escorts->tids.items[i] != pid && !seized_take(escorts->seized, escorts->tids.items[i]))
-            seized_add(escorts->seized, pid, escorts->tids.items[i])->state = TRACEE_ESCORTING;
-}
-
 /* Escorts miss a signal that comes in the last microsecond of the stop, or as they are let go of.
  * SIGCHLD is too frequent for that, so no stop is made where it could do harm. */
 enum escorts_need escorts_gather(struct escorts *escorts, pid_t pid, pid_t tid)
@@ -63,7 +55,7 @@ enum escorts_need escorts_gather(struct escorts *escorts, pid_t pid, pid_t tid)
     siblings_look(&escorts->siblings, pid, &escorts->tids);
     if (siblings_have_busy_parent(&escorts->siblings, pid, &escorts->tids))
         return ESCORTS_WOULD_NOT_DO;
-    seize_others(escorts, pid);
+    seized_take_escorts(escorts->seized, pid, &escorts->tids);
     for (size_t i = 0; i < escorts->seized->list.count; i++)
         if (escorts->seized->list.items[i]->pid == pid)
             escorts->seized->list.items[i]->needed_ns = clock_now_ns();
@@ -107,7 +99,7 @@ static void tend_process(struct escorts *escorts, pid_t pid, uint64_t now_ns)
     escorts->tids.count = 0;
     if (is_needed) {
         procfs_list_threads(pid, &escorts->tids);
-        seize_others(escorts, pid);
+        seized_take_escorts(escorts->seized, pid, &escorts->tids);
         escorts->tids.count = 0;
     }
     for (size_t i = 0; i < seized->list.count; i++) {

@@ -41,21 +41,49 @@ void seized_init(struct seized *seized, pid_t child, byte_vec *outbox)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
 }
 
-int seized_take(const struct seized *seized, pid_t tid)
+static void mask_child_signal(int how)
 {
     sigset_t signals;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    if (seized->list.count)
-        pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    pthread_sigmask(how, &signals, NULL);
+}
 
+static int seize(pid_t tid)
+{
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
-    int cause = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : errno;
+
+    return ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : errno;
+}
+
+int seized_take(const struct seized *seized, pid_t tid)
+{
+    if (seized->list.count)
+        mask_child_signal(SIG_UNBLOCK);
+
+    int cause = seize(tid);
 
     if (seized->list.count)
-        pthread_sigmask(SIG_BLOCK, &signals, NULL);
+        mask_child_signal(SIG_BLOCK);
     return cause;
+}
+
+/* The handler reads the list, so each is on it beforehand. */
+void seized_take_escorts(struct seized *seized, pid_t pid, const pid_vec *tids)
+{
+    size_t first = seized->list.count;
+
+    for (size_t i = 0; i < tids->count; i++)
+        if (tids->items[i] != pid)
+            seized_add(seized, pid, tids->items[i]);
+    mask_child_signal(SIG_UNBLOCK);
+    for (size_t i = first; i < seized->list.count; i++) {
+        struct tracee *tracee = seized->list.items[i];
+
+        tracee->state = seize(tracee->tid) == 0 ? TRACEE_ESCORTING : TRACEE_RELEASED;
+    }
+    mask_child_signal(SIG_BLOCK);
 }
 
 struct tracee *seized_add(struct seized *seized, pid_t pid, pid_t tid)

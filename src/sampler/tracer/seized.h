@@ -25,6 +25,8 @@ static inline bool seized_has_ended(const siginfo_t *report)
 void seized_init(struct seized *seized, pid_t child, byte_vec *outbox);
 /* Traces a thread without stopping it. Returns 0 or an errno. It waits for an exec to end. */
 int seized_take(const struct seized *seized, pid_t tid);
+/* The same for all of `tids` but the first thread. Those that weren't traced yet become escorts. */
+void seized_take_escorts(struct seized *seized, pid_t pid, const pid_vec *tids);
 struct tracee *seized_add(struct seized *seized, pid_t pid, pid_t tid);
 /* Returns NULL unless it is traced. */
 struct tracee *seized_find(const struct seized *seized, pid_t tid);

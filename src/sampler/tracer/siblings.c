@@ -1,8 +1,14 @@
 #include "sampler/tracer/siblings.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "sampler/tracer/stray_signals.h"
 #include "sampler/tracer/timeout.h"
+
+enum {
+    MAX_KEPT_FD = 1024,
+};
 
 #define FRESH_NS (20 * NS_PER_MS)
 #define WAKING_NS (200 * NS_PER_US) /* of CPU time, from a signal to its stop */
@@ -10,6 +16,7 @@
 
 struct sibling {
     pid_t tid;
+    int time_fd; /* or 0 */
     struct run_time time;
     uint64_t looked_ns;
     bool has_children;
@@ -34,6 +41,31 @@ static struct sibling *add(struct siblings *siblings, pid_t tid)
     return sibling;
 }
 
+static void close_time_file(struct sibling *sibling)
+{
+    if (sibling->time_fd)
+        close(sibling->time_fd);
+    sibling->time_fd = 0;
+}
+
+/* A file that is kept open is much quicker to read. Finishing a call takes descriptors too. */
+static struct run_time read_time(pid_t pid, struct sibling *sibling)
+{
+    struct run_time time = {0};
+
+    if (procfs_reread_run_time(sibling->time_fd, &time))
+        return time;
+    close_time_file(sibling);
+
+    int fd = procfs_open_task_file(pid, sibling->tid, TASK_RUN_TIME);
+
+    sibling->time_fd = MAX(fd, 0);
+    procfs_reread_run_time(sibling->time_fd, &time);
+    if (fd > MIN(MAX_KEPT_FD, getdtablesize() / 2))
+        close_time_file(sibling);
+    return time;
+}
+
 static void prune(struct siblings *siblings, uint64_t now_ns)
 {
     for (size_t i = siblings->list.count; i--;) {
@@ -43,6 +75,7 @@ static void prune(struct siblings *siblings, uint64_t now_ns)
             continue;
         map_remove(&siblings->by_tid, (uint64_t)sibling->tid);
         siblings->list.items[i] = siblings->list.items[--siblings->list.count];
+        close_time_file(sibling);
         free(sibling);
     }
     siblings->next_pruning_ns = now_ns + KEPT_NS;
@@ -82,10 +115,7 @@ static bool is_leaving_wait(pid_t pid, const struct sibling *sibling, const stru
 static void look_at(const struct siblings *siblings, pid_t pid, struct sibling *sibling,
                     uint64_t now_ns)
 {
-    struct run_time time = {0};
-
-    procfs_read_run_time(pid, sibling->tid, &time);
-
+    struct run_time time = read_time(pid, sibling);
     bool has_run =
         !time.turns || time.turns != sibling->time.turns || time.run_ns != sibling->time.run_ns;
     bool is_fresh = now_ns < sibling->looked_ns + FRESH_NS;
@@ -93,7 +123,8 @@ static void look_at(const struct siblings *siblings, pid_t pid, struct sibling *
     if (has_run && is_leaving_wait(pid, sibling, &time))
         return;
     if (has_run)
-        *sibling = (struct sibling){.tid = sibling->tid, .time = time, .has_children = true};
+        *sibling = (struct sibling){
+            .tid = sibling->tid, .time_fd = sibling->time_fd, .time = time, .has_children = true};
     if (sibling->has_children)
         sibling->has_children = procfs_has_children(pid, sibling->tid);
     if (!sibling->is_examined && !(has_run && is_fresh && time.turns))
@@ -110,7 +141,8 @@ void siblings_look(struct siblings *siblings, pid_t pid, const pid_vec *tids)
     for (size_t i = 0; i < tids->count; i++) {
         struct sibling *sibling = find(siblings, tids->items[i]);
 
-        look_at(siblings, pid, sibling ? sibling : add(siblings, tids->items[i]), now_ns);
+        if (tids->items[i] != pid)
+            look_at(siblings, pid, sibling ? sibling : add(siblings, tids->items[i]), now_ns);
     }
 }
 

@@ -15,7 +15,7 @@ struct siblings {
     uint64_t next_pruning_ns;
 };
 
-/* `tids` are the threads of the process. */
+/* `tids` are threads of the process. Its first is left out. */
 void siblings_look(struct siblings *siblings, pid_t pid, const pid_vec *tids);
 /* Whether a thread after the first could now be harmed by its own SIGCHLD. It follows a look. */
 bool siblings_have_busy_parent(const struct siblings *siblings, pid_t pid, const pid_vec *tids);

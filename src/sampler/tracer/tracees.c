@@ -227,15 +227,23 @@ static void attend(const struct tracees *tracees, struct tracee *tracee)
     }
 }
 
-/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. The kernel
- * reports the newest tracee first, and __WCLONE leaves out the tracer's child if that isn't one. */
-static bool adopt_stranger(struct tracees *tracees)
+/* The kernel reports the newest tracee first, and __WCLONE leaves out the tracer's child if that
+ * isn't one. */
+static siginfo_t find_report(void)
 {
     siginfo_t report = {0};
+
+    waitid(P_ALL, 0, &report, STRANGER_OPTIONS);
+    return report;
+}
+
+/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. */
+static bool adopt_stranger(struct tracees *tracees)
+{
+    siginfo_t report = find_report();
     struct task_status status;
 
-    if (waitid(P_ALL, 0, &report, STRANGER_OPTIONS) != 0 || !report.si_pid ||
-        seized_find(&tracees->seized, report.si_pid) ||
+    if (!report.si_pid || seized_find(&tracees->seized, report.si_pid) ||
         (report.si_pid == tracees->seized.child && seized_has_ended(&report)) ||
         !procfs_read_status(report.si_pid, &status))
         return false;
@@ -243,20 +251,27 @@ static bool adopt_stranger(struct tracees *tracees)
     return true;
 }
 
-static void attend_all(struct tracees *tracees)
+static void attend_all(struct tracees *tracees, bool attends_escorts)
 {
-    for (size_t i = tracees->seized.list.count; i--;)
-        if (tracees->seized.list.items[i]->state != TRACEE_RELEASED)
-            attend(tracees, tracees->seized.list.items[i]);
+    for (size_t i = tracees->seized.list.count; i--;) {
+        struct tracee *tracee = tracees->seized.list.items[i];
+
+        if (tracee->state != TRACEE_RELEASED && tracee_is_idle_escort(tracee) == attends_escorts)
+            attend(tracees, tracee);
+    }
     seized_drop_released(&tracees->seized);
 }
 
+/* Escorts are many, and seldom have news. */
 void tracees_attend(struct tracees *tracees)
 {
     escorts_tend(&tracees->escorts);
-    do
-        attend_all(tracees);
-    while (adopt_stranger(tracees));
+    do {
+        attend_all(tracees, false);
+        if (!find_report().si_pid)
+            return;
+        attend_all(tracees, true);
+    } while (adopt_stranger(tracees));
 }
 
 bool tracees_need_new_thread(struct tracees *tracees)
