@@ -23,7 +23,7 @@ from measure import show
 BENCHMARKS = {function.__name__: function for function in [
     live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.live_screen,
     snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording,
-    wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads, wall_benchmarks.first_thread,
+    wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,

@@ -60,16 +60,3 @@ def sleeping_threads(folder):
                                    for collected, metric in [("cpu,wall", "wall"), ("cpu", "cpu")]] for _ in range(3)))
             show(f"Own CPU for wall time on 1,000 sleeping threads, {backend}", f"{statistics.mean(ours):.2f}%",
                  f"{statistics.mean(without):.2f}%", f"{estimate(ours):.2f}% of a core", "3%", at_most(estimate(ours), 3))
-
-
-def first_thread(folder):
-    """For each stop of a busy first thread, the tracer traces the sleeping ones too."""
-    run("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SOURCE / "tests/workloads/bystander.c", "-o", folder / "bystander")
-    for count in 8, 1000:
-        with Processes() as processes:
-            target = processes.start(folder / "bystander", "crowd", count - 2)
-            assert target.stdout.readline() == "ready\n"
-            ours, with_perf = zip(*([steady_cost("--backend", backend, "-p", target.pid)
-                                     for backend in ("ptrace", "perf")] for _ in range(3)))
-            show(f"Own CPU under ptrace for a busy first thread among {count:,}", f"{statistics.mean(ours):.2f}%",
-                 f"{statistics.mean(with_perf):.2f}%", f"{estimate(ours):.2f}% of a core", "", "")

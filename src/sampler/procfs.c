@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -420,16 +419,6 @@ static void list_ids(const char *path, pid_vec *ids)
         if (units_parse_count(entry->d_name, INT32_MAX, &id))
             vec_push(ids, (pid_t)id);
     closedir(folder);
-}
-
-/* A folder has two links of its own. */
-size_t procfs_count_threads(pid_t pid)
-{
-    char path[PATH_BYTES];
-    struct stat status;
-
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    return stat(path, &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
 }
 
 void procfs_list_threads(pid_t pid, pid_vec *ids)

@@ -137,8 +137,6 @@ size_t procfs_count_arguments(pid_t pid);
 /* The arguments joined by spaces, which the caller frees; NULL if there are none. */
 char *procfs_read_command(pid_t tid);
 
-/* 0 if it is gone. */
-size_t procfs_count_threads(pid_t pid);
 /* Both replace the contents of `ids`. */
 void procfs_list_threads(pid_t pid, pid_vec *ids);
 void procfs_list_processes(pid_vec *ids);

@@ -26,8 +26,8 @@ static void note_refusal(struct ptrace_sampler *backend, struct thread *thread,
     if (backend->sampler->tracer->fd < 0)
         error_format(&error, "dprof's process " TRACER_NAME " was killed; start dprof again");
     else if (reply->outcome == OUTCOME_SPARED)
-        error_format(&error, "a SIGCHLD during a stop could cut short the system call of another "
-                             "thread; use perf events");
+        error_format(&error, "stopping one that has children could send their SIGCHLD to a busy "
+                             "thread, and cut its system call short; use perf events");
     else
         refusal_explain_ptrace(reply->cause, thread->process->pid, thread->tid, &error);
     backend_notice(backend->sampler,
@@ -76,6 +76,7 @@ void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thre
     struct tracer_request request = {.order = ORDER_SAMPLE,
                                      .pid = thread->process->pid,
                                      .tid = thread->tid,
+                                     .has_siblings = thread->process->thread_count > 1,
                                      .stack_bytes = thread->ptrace.stack_bytes};
 
     if (has_leak_checker(thread)) {

@@ -18,11 +18,6 @@ static uint64_t excess(uint64_t value, uint64_t base)
     return value - MIN(base, value);
 }
 
-static uint64_t period_ns(const struct ptrace_ledger *ledger, const struct thread *thread)
-{
-    return backend_period_ns(ledger->sampler) * thread->ptrace.stride;
-}
-
 /* The time in one mode that the thread has run and that isn't recorded yet. */
 static uint64_t owed_ns(const struct thread *thread, bool is_system)
 {
@@ -181,12 +176,8 @@ void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
         !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
 
     charge_rest(ledger, thread,
-                expects_sample ? MAX_OWED_PERIODS * period_ns(ledger, thread) : WEIGHT_STEP_NS);
-}
-
-void ptrace_ledger_pass(struct thread *thread)
-{
-    thread->ptrace.credit_ns += thread->ptrace.gained_ns;
+                expects_sample ? MAX_OWED_PERIODS * backend_period_ns(ledger->sampler)
+                               : WEIGHT_STEP_NS);
 }
 
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
@@ -205,7 +196,7 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     if (state->has_blocked)
         return 0;
     own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
-    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * period_ns(ledger, thread));
+    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
 
     uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
 

@@ -24,8 +24,6 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread);
 void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
                            struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
                            bool follows_gap);
-/* For a running thread that this round doesn't sample. Its next sample stands for the time. */
-void ptrace_ledger_pass(struct thread *thread);
 /* The weight of a sample that was found `interval_ns` after the round before. It may be 0. */
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
                              const struct stopped_state *state, uint64_t interval_ns);

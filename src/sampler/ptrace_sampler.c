@@ -16,7 +16,6 @@ enum {
     QUIET_THREADS_PER_ROUND = 32,
     WATCHED_THREADS_PER_ROUND = 2,
     MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
-    ESCORTS_PER_ROUND = 16,
     MAX_NEW_IDS = 64,
     MAX_LOAD_PERCENT = 30,
 };
@@ -36,7 +35,7 @@ static void on_found(void *context, struct thread *thread)
     struct ptrace_sampler *backend = ((struct sampler *)context)->backend;
 
     thread->is_uncovered = false;
-    thread->ptrace = (struct ptrace_thread){.stride = 1, .stack_bytes = FIRST_STACK_BYTES};
+    thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
     ptrace_ledger_add(&backend->ledger, thread);
 }
 
@@ -126,28 +125,13 @@ static void list_active_threads(struct ptrace_sampler *backend, uint64_t now_ns,
     backend->next_list_ns = lists_all ? 0 : now_ns + LIST_INTERVAL_NS;
 }
 
-/* To stop a process's first thread, the tracer has to trace all the others. */
-static bool is_passed_by(struct thread *thread)
-{
-    struct ptrace_thread *own = &thread->ptrace;
-
-    if (thread->tid == thread->process->pid)
-        own->stride = (uint32_t)howmany(thread->process->thread_count, ESCORTS_PER_ROUND);
-    own->passes = (own->passes + 1) % own->stride;
-    return own->passes != 0;
-}
-
 /* The request goes out at once, while the thread still runs. */
 static void visit(struct ptrace_sampler *backend, struct thread *thread, bool follows_gap)
 {
     if (!thread || thread->ptrace.visited_ns == backend->round_ns)
         return;
     thread->ptrace.visited_ns = backend->round_ns;
-    if (!is_due(backend, thread, backend->round_ns, follows_gap))
-        return;
-    if (is_passed_by(thread))
-        ptrace_ledger_pass(thread);
-    else
+    if (is_due(backend, thread, backend->round_ns, follows_gap))
         ptrace_captures_request(backend, thread);
 }
 

@@ -161,16 +161,15 @@ static bool explain_yama(pid_t pid, struct error *error)
 void refusal_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error)
 {
     struct task_status status;
-    struct task_status helper;
     struct task_stat tracer = {0};
 
     if (cause == ESRCH || !procfs_read_status(tid, &status)) {
         error_format(error, "process %d exited before sampling began", pid);
-    } else if (tracer_is_finishing(tid) && procfs_read_status(status.tracer, &helper)) {
+    } else if (tracer_is_finishing(tid)) {
         error_format(error,
                      "process %d is traced by " TRACER_NAME
                      " (%d) of another dprof, until the system call that thread %d is in has ended",
-                     pid, helper.pid, tid);
+                     pid, status.tracer, tid);
     } else if (status.tracer) {
         procfs_read_stat(status.tracer, status.tracer, &tracer);
         error_format(error,

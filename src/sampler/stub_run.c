@@ -112,6 +112,8 @@ void stub_run_try(struct stub_run *run)
     struct search search = {
         .run = run,
         .request = {.pid = survey->pid,
+                    .has_siblings =
+                        target_process(&run->sampler->target, survey->pid)->thread_count > 1,
                     .is_narrow = survey->is_narrow,
                     .needs_library = library != NULL,
                     .has_library_path = library && sees_same_file(survey->tid, library->path),

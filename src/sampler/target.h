@@ -42,8 +42,6 @@ struct ptrace_thread {
     uint64_t visited_ns; /* the start of the last round that looked at it */
     uint64_t credit_ns;  /* what its next sample may weigh */
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
-    uint32_t stride;     /* it is sampled in one of so many rounds */
-    uint32_t passes;     /* rounds that have passed it by since the last */
     uint32_t stack_bytes;
     uint32_t refusals; /* in a row */
     bool is_requested; /* of the tracer, which has yet to answer */

@@ -19,8 +19,8 @@ pytestmark = pytest.mark.usefixtures("needs_attach")
 
 SOAK_S = float(os.environ.get("DPROF_SOAK_S", 5))
 PTRACE = ["--backend", "ptrace", "-F", 999]
-KINDS = ["pipe", "terminal", "writev", "send", "urgent", "sendmsg", "sendmmsg", "sendfile", "splice", "recv", "recvmsg",
-         "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"]
+KINDS = ["pipe", "terminal", "writev", "send", "urgent", "sendmsg", "sendmmsg", "sendfile", "splice", "recv",
+         "recvmsg", "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"]
 both_back_ends = pytest.mark.parametrize("backend", ["perf", "ptrace"])
 
 
@@ -97,63 +97,6 @@ def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processe
     assert rounds_of(target) > 10
 
 
-def signal_amid_stops(snapshot, target, numbers):
-    """Sends each while the first thread is in a stop, which lasts because the tracer is stopped. A rival on the
-    thread's CPU makes it slow to stop, so that the moment is easy to hit."""
-    tracer, cpu = tracer_of(snapshot.process.pid), max(os.sched_getaffinity(0))
-
-    def freeze():
-        os.kill(tracer, signal.SIGCONT)
-        time.sleep(0.005)
-        os.kill(tracer, signal.SIGSTOP)
-        time.sleep(0.02)
-        return target.poll() is not None or state_of(target.pid) == "t"
-
-    with Processes() as own:
-        for pid in target.pid, own.start("sha1sum", "/dev/zero").pid:
-            os.sched_setaffinity(pid, {cpu})
-        try:
-            for number in numbers:
-                wait_for(freeze)
-                target.send_signal(number)
-                time.sleep(0.02)
-        finally:
-            os.kill(tracer, signal.SIGCONT)
-
-
-@both_word_sizes
-@pytest.mark.parametrize("call", ["epoll", "write"])
-def test_no_ignored_signal_interrupts_another_thread(record, build, processes, user, bits, call):
-    target = start_patient(processes, *user, build("bystander", bits), call)
-    snapshot = record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid, prefix=user)
-    signal_amid_stops(snapshot, target, [signal.SIGWINCH, signal.SIGURG, signal.SIGHUP])
-    assert rounds_of(target) == 0
-
-
-@pytest.mark.timed
-def test_no_ignored_signal_moves_another_threads_deadline(record, build, processes):
-    target = start_patient(processes, build("bystander"), "deadline")
-    time.sleep(0.5)
-    signal_amid_stops(record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid), target, [signal.SIGWINCH])
-    assert is_traced(target.pid) and 3990 <= rounds_of(target) < 4100
-
-
-def test_other_threads_are_let_go_of_while_one_is_followed(record, build, processes):
-    target = start_patient(processes, build("bystander"), "deadline")
-    snapshot = record.start("--backend", "ptrace", "-F", 1999, "-p", target.pid)
-    signal_amid_stops(snapshot, target, [signal.SIGWINCH])
-    detach(snapshot)
-    tids = os.listdir(f"/proc/{target.pid}/task")
-    wait_for(lambda: sum(status_of(tid, "TracerPid") != 0 for tid in tids) < 2)
-    assert is_traced(target.pid)
-
-
-def test_a_first_thread_among_many_gets_its_whole_time(record, build, processes):
-    target = start_patient(processes, build("bystander"), "crowd", 600)
-    assert record("--backend", "ptrace", "-d", 3, "-p", target.pid).share("compute") > 80
-    assert not is_traced(target.pid) and rounds_of(target) == 0
-
-
 @pytest.mark.parametrize("mode", ["clone", "exec"])
 def test_a_thread_that_is_traced_unasked_goes_on(record, build, mode):
     snapshot = record("--backend", "ptrace", "-F", 1999, "--", build("strangers"), mode, 4)
@@ -208,10 +151,6 @@ def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
     wait_for(lambda: all(state_of(tracer) in (None, "Z") for tracer in tracers[-5:]))
 
 
-def tracing_process(pid):
-    return status_of(status_of(pid, "TracerPid"), "Tgid")
-
-
 def start_followed_write(record, processes):
     """Returns a writer that is blocked in the rest of its one call, and its dprof."""
     script = "import fcntl, os; fcntl.fcntl(1, 1031, 4096); os.write(1, b'ready\\n'); assert os.write(1, bytes(2**28)) == 2**28"
@@ -228,7 +167,7 @@ def test_the_tracer_outlives_dprof_only_to_finish_a_call(record, processes):
     tracer = tracer_of(snapshot.process.pid)
     assert "dprof" not in pathlib.Path(f"/proc/{tracer}/cmdline").read_text()
     detach(snapshot)
-    assert tracing_process(target.pid) == tracer
+    assert status_of(target.pid, "TracerPid") == tracer
     assert count + len(target.stdout.readall()) == 2**28 and target.wait(PATIENCE_S) == 0
     wait_for(lambda: state_of(tracer) in (None, "Z"))
 
@@ -300,7 +239,7 @@ def test_a_thread_that_is_still_followed_is_named_as_the_obstacle(record, build,
     target = start_patient(processes, build("one_wait"), "receive", 600_000)
     detach(attach(record, target.pid, is_released=False))
     reason = record("-c", "all", "-d", "300ms", "-p", target.pid).info()["heap_unseen"]
-    assert f"traced by ptrace-helper ({tracing_process(target.pid)}) of another dprof" in reason
+    assert f"traced by ptrace-helper ({status_of(target.pid, 'TracerPid')}) of another dprof" in reason
 
 
 @both_word_sizes

@@ -8,7 +8,7 @@
 
 enum {
     /* Below the stack pointer. No call has gone that deep yet, so there are only zeroes. */
-    SPARE_DEPTH_BYTES = 64 * 1024,
+    SPARE_DEPTH_BYTES = 16 * 1024,
     ROBUST_HEAD_WORDS = 3,
     MAX_STEPS = 16,
 };

@@ -20,6 +20,7 @@ struct tracer_request {
     uint32_t serial;
     pid_t pid;
     pid_t tid;
+    bool has_siblings; /* other threads */
 
     uint32_t stack_bytes; /* to sample, at most */
     int wait_options;     /* as for waitid */

@@ -44,11 +44,13 @@ static bool is_filtered(pid_t tid)
     return procfs_read_status(tid, &status) && status.has_seccomp_filter;
 }
 
-/* A call that fails with EINTR has done nothing, apart from close. */
+/* A call that fails with EINTR has done nothing, apart from close. A sleep would go on as another
+ * call, which a seccomp filter may forbid. Such a thread is only ever stopped while it runs. */
 static void leave_to_kernel(struct resumption *resumption)
 {
     resumption->kind = RESUMES_ALONE;
-    if (resumption->result == -EINTR && resumption->call.name != NAME_CLOSE)
+    if ((resumption->result == -EINTR && resumption->call.name != NAME_CLOSE) ||
+        (resumption->result == -ERESTART_RESTARTBLOCK && is_filtered(resumption->call.tid)))
         resumption->result = -ERESTARTNOHAND;
 }
 
@@ -73,9 +75,6 @@ bool resumption_begin(struct resumption *resumption, pid_t pid, pid_t tid, uint6
         resumption->kind = RESUMES_WAIT;
     if (resumption->kind == RESUMES_ALONE || !arch_thread_can_repeat(tid, &resumption->registers))
         leave_to_kernel(resumption);
-    /* A sleep would go on as another call, which a seccomp filter may forbid. */
-    if (result == -ERESTART_RESTARTBLOCK && slack_ns && is_filtered(tid))
-        resumption->result = -ERESTARTNOHAND;
     return true;
 }
 

@@ -1,8 +1,6 @@
 #include "sampler/tracer/server.h"
 
 #include <errno.h>
-#include <malloc.h>
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -15,15 +13,10 @@
 #include "sampler/tracer/tracees.h"
 #include "sampler/tracer/tracer.h"
 
-enum {
-    THREAD_STACK_BYTES = 512 * 1024,
-};
-
 struct server {
     int socket_fd; /* -1 once dprof has ended */
     int signal_fd;
     pid_t dprof;
-    pid_t tid;            /* of the thread that serves */
     bool has_told_of_end; /* of the child */
     struct tracees tracees;
 };
@@ -63,7 +56,7 @@ static void wait_for_child(struct server *server, const struct tracer_request *r
 {
     struct tracer_reply reply = {0};
 
-    if (waitid(P_PID, (id_t)server->tracees.seized.child, &reply.end, request->wait_options) != 0)
+    if (waitid(P_PID, (id_t)server->tracees.child, &reply.end, request->wait_options) != 0)
         reply.outcome = OUTCOME_MISSED;
     outbox_add(&server->tracees.outbox, request, reply, NULL);
 }
@@ -71,7 +64,7 @@ static void wait_for_child(struct server *server, const struct tracer_request *r
 /* dprof gets the signal that it would have got as the command's parent. */
 static void tell_of_end(struct server *server)
 {
-    pid_t child = server->tracees.seized.child;
+    pid_t child = server->tracees.child;
     siginfo_t end = {0};
 
     if (!child || server->has_told_of_end ||
@@ -97,54 +90,29 @@ static void take_request(struct server *server)
     }
 }
 
-/* Returns when the thread is to end. It ends the process when all is done. */
-static void *serve(void *context)
-{
-    struct server *server = context;
-    struct tracees *tracees = &server->tracees;
-    struct signalfd_siginfo ignored;
-
-    server->tid = gettid();
-    while (server->socket_fd >= 0 || tracees_are_pending(tracees)) {
-        struct pollfd fds[] = {
-            {.fd = server->signal_fd, .events = POLLIN},
-            {.fd = server->socket_fd, .events = tracees->outbox.count ? POLLIN | POLLOUT : POLLIN}};
-
-        clock_poll_until(fds, ARRAY_COUNT(fds), tracees_due_ns(tracees));
-        if (fds[0].revents && read(server->signal_fd, &ignored, sizeof ignored) < 0)
-            continue;
-        if (fds[1].revents & ~POLLOUT)
-            take_request(server);
-        tracees_attend(tracees);
-        outbox_flush(&tracees->outbox, server->socket_fd);
-        tell_of_end(server);
-        if (server->tid != getpid() && tracees_need_new_thread(tracees))
-            return NULL;
-    }
-    _exit(EXIT_SUCCESS);
-}
-
-/* The first thread stays, since it may be the command's parent. It serves only if no other can be
- * started. A thread is joined just before it lets go of its tracees. */
 _Noreturn void server_run(int socket_fd, pid_t child)
 {
     struct server server = {.dprof = getppid()};
-    pthread_attr_t settings;
-    pthread_t thread;
+    struct tracees *tracees = &server.tracees;
+    struct signalfd_siginfo ignored;
 
     part_from_dprof(&server, socket_fd);
-    tracees_init(&server.tracees, child);
+    tracees_init(tracees, child);
     /* A stopped thread waits for the tracer. */
     clock_wake_promptly();
-    mallopt(M_ARENA_MAX, 1);
-    pthread_attr_init(&settings);
-    pthread_attr_setstacksize(&settings, THREAD_STACK_BYTES);
-    while (pthread_create(&thread, &settings, serve, &server) == 0) {
-        pthread_join(thread, NULL);
-        while (tgkill(getpid(), server.tid, 0) == 0)
-            sched_yield();
-        escorts_forget(&server.tracees.escorts);
+    while (server.socket_fd >= 0 || tracees_are_pending(tracees)) {
+        struct pollfd fds[] = {
+            {.fd = server.signal_fd, .events = POLLIN},
+            {.fd = server.socket_fd, .events = tracees->outbox.count ? POLLIN | POLLOUT : POLLIN}};
+
+        clock_poll_until(fds, ARRAY_COUNT(fds), tracees_due_ns(tracees));
+        if (fds[0].revents && read(server.signal_fd, &ignored, sizeof ignored) < 0)
+            continue;
+        if (fds[1].revents & ~POLLOUT)
+            take_request(&server);
+        tracees_attend(tracees);
+        outbox_flush(&tracees->outbox, server.socket_fd);
+        tell_of_end(&server);
     }
-    serve(&server);
-    abort();
+    _exit(EXIT_SUCCESS);
 }

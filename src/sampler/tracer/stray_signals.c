@@ -1,14 +1,12 @@
 #include "sampler/tracer/stray_signals.h"
 
 #include <signal.h>
-#include <sys/ptrace.h>
 
 #include "base/clock.h"
 #include "sampler/arch_calls.h"
 #include "sampler/tracer/timeout.h"
 
 enum {
-    MAX_QUEUED = 8,
     MAX_CHECKED_THREADS = 64,
 };
 
@@ -33,29 +31,26 @@ uint64_t stray_signals_pending(pid_t tid)
     return status.pending_signals & ~status.blocked_signals;
 }
 
-bool stray_signals_may_be_queued(pid_t tid)
+static bool takes_child_signal(pid_t tid, struct task_status *status)
 {
-    struct __ptrace_peeksiginfo_args range = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = MAX_QUEUED};
-    siginfo_t queued[MAX_QUEUED];
-    uint64_t blocked = 0;
-    long count = ptrace(PTRACE_PEEKSIGINFO, tid, &range, queued);
-
-    if (count > 0)
-        ptrace(PTRACE_GETSIGMASK, tid, sizeof blocked, &blocked);
-    for (long i = 0; i < count; i++)
-        if (!(blocked & stray_signals_bit(queued[i].si_signo)))
-            return true;
-    return count == MAX_QUEUED;
+    return procfs_read_status(tid, status) &&
+           !(status->blocked_signals & stray_signals_bit(SIGCHLD));
 }
 
-/* With SIG_IGN the signal isn't sent, and with a handler the program expects it in any thread. */
-bool stray_signals_come_from_children(pid_t tid)
+/* Only 32-bit code runs at addresses this low and has its stack there too. */
+static bool waits_safely(pid_t pid, pid_t tid)
 {
-    struct task_status status;
+    struct blocked_call call;
 
-    return procfs_read_status(tid, &status) &&
-           !((status.blocked_signals | status.caught_signals | status.ignored_signals) &
-             stray_signals_bit(SIGCHLD));
+    if (procfs_read_call(pid, tid, &call) != CALL_BLOCKED)
+        return false;
+
+    bool is_narrow = call.pc <= UINT32_MAX && call.sp <= UINT32_MAX;
+    struct system_call decoded = system_call_decode(pid, tid, &call, is_narrow);
+
+    return arch_call_is_plain_wait(&call, is_narrow) && decoded.name != NAME_EPOLL_WAIT &&
+           decoded.name != NAME_EPOLL_PWAIT2 && decoded.name != NAME_SIGTIMEDWAIT &&
+           timeout_find(&decoded).kind == TIMEOUT_NONE;
 }
 
 /* One that keeps starting children may have the next by the time that it stops. */
@@ -71,34 +66,22 @@ static bool may_have_children(struct parents *parents, pid_t pid, pid_t tid)
            procfs_has_children(pid, tid);
 }
 
-bool stray_signals_are_harmless(pid_t pid, pid_t tid)
-{
-    struct blocked_call call;
-
-    if (procfs_read_call(pid, tid, &call) != CALL_BLOCKED)
-        return false;
-
-    bool is_narrow = system_call_seems_narrow(&call);
-    struct system_call decoded = system_call_decode(pid, tid, &call, is_narrow);
-
-    return arch_call_is_plain_wait(&call, is_narrow) && decoded.name != NAME_EPOLL_WAIT &&
-           decoded.name != NAME_EPOLL_PWAIT2 && decoded.name != NAME_SIGTIMEDWAIT &&
-           timeout_find(&decoded).kind == TIMEOUT_NONE;
-}
-
+/* With SIG_IGN the signal isn't sent, and with a handler the program expects it in any thread. */
 bool stray_signals_endanger_others(struct parents *parents, pid_t pid, pid_t tid)
 {
+    struct task_status status;
     pid_vec tids = {0};
 
-    if (!may_have_children(parents, pid, tid) || !stray_signals_come_from_children(tid))
+    if (!may_have_children(parents, pid, tid) || !takes_child_signal(tid, &status) ||
+        ((status.caught_signals | status.ignored_signals) & stray_signals_bit(SIGCHLD)))
         return false;
     procfs_list_threads(pid, &tids);
 
     bool is_risky = tids.count > MAX_CHECKED_THREADS;
 
     for (size_t i = 0; i < tids.count && !is_risky; i++)
-        is_risky = tids.items[i] != tid && !stray_signals_are_harmless(pid, tids.items[i]) &&
-                   stray_signals_come_from_children(tids.items[i]);
+        is_risky = tids.items[i] != tid && !waits_safely(pid, tids.items[i]) &&
+                   takes_child_signal(tids.items[i], &status);
     vec_free(&tids);
     return is_risky;
 }

@@ -1,6 +1,5 @@
 /* The kernel drops a signal that a process ignores, but not while the thread that it is meant for
- * is traced. Such a signal then interrupts a system call like any other. If that thread is stopped,
- * the signal goes to another. */
+ * is traced. Such a signal then interrupts a system call like any other. */
 #ifndef DPROF_SAMPLER_TRACER_STRAY_SIGNALS_H
 #define DPROF_SAMPLER_TRACER_STRAY_SIGNALS_H
 
@@ -28,14 +27,8 @@ static inline uint64_t stray_signals_bit(int number)
 bool stray_signals_include(pid_t tid, int number);
 /* Those that the thread is about to get. */
 uint64_t stray_signals_pending(pid_t tid);
-/* For a stopped thread: whether it would take a signal from the whole process's queue. It takes
- * under a microsecond. */
-bool stray_signals_may_be_queued(pid_t tid);
-/* Whether a SIGCHLD would be one for the thread. */
-bool stray_signals_come_from_children(pid_t tid);
-/* Whether the thread is in a wait that the kernel itself would resume after one. */
-bool stray_signals_are_harmless(pid_t pid, pid_t tid);
-/* Whether a SIGCHLD for the thread could now do harm to another. */
+/* While a thread is stopped, its SIGCHLD goes to another, whose call the tracer can't finish.
+ * Returns whether that could now do harm. */
 bool stray_signals_endanger_others(struct parents *parents, pid_t pid, pid_t tid);
 
 #endif

@@ -45,12 +45,6 @@ struct system_call {
     bool has_argument_block; /* they are in memory, to which its second register points */
 };
 
-/* For a thread that isn't stopped. Only 32-bit code runs this low and has its stack there too. */
-static inline bool system_call_seems_narrow(const struct blocked_call *call)
-{
-    return call->pc <= UINT32_MAX && call->sp <= UINT32_MAX;
-}
-
 struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
                                       bool is_narrow);
 

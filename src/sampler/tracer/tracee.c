@@ -39,26 +39,11 @@ static bool has_order(const struct tracee *tracee, enum tracer_order order)
 }
 
 /* If this fails the thread is exiting, and that gets reported in place of a stop. */
-void tracee_interrupt(struct tracee *tracee)
+static void interrupt(struct tracee *tracee)
 {
     if (!tracee->is_interrupted)
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     tracee->is_interrupted = true;
-}
-
-/* The second look is for a signal that has come since the first. */
-static bool resume(const struct tracee *tracee, enum __ptrace_request request, int signal)
-{
-    const struct tracee_tools *tools = tracee->tools;
-    bool is_among_escorts = tracee->has_escorts || tracee->is_to_escort;
-
-    if (is_among_escorts && (signal || stray_signals_may_be_queued(tracee->tid)))
-        tools->on_signal(tools->context, tracee->pid);
-    if (ptrace(request, tracee->tid, NULL, (long)signal) != 0)
-        return false;
-    if (is_among_escorts && stray_signals_pending(tracee->tid))
-        tools->on_signal(tools->context, tracee->pid);
-    return true;
 }
 
 static void answer(struct tracee *tracee, struct tracer_reply reply)
@@ -113,22 +98,11 @@ static void hold(struct tracee *tracee)
 /* One that has been killed meanwhile stays traced, and its end is still to be reaped. */
 static void release(struct tracee *tracee, int signal)
 {
-    bool is_free = resume(tracee, PTRACE_DETACH, signal);
+    bool is_free = ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal) == 0;
 
     miss(tracee);
     tracee->has_called_exec = false;
     tracee->state = is_free ? TRACEE_RELEASED : TRACEE_STOPPING;
-}
-
-static void escort_or_release(struct tracee *tracee, int signal)
-{
-    if (!tracee->is_to_escort || !resume(tracee, PTRACE_CONT, signal)) {
-        release(tracee, signal);
-        return;
-    }
-    miss(tracee);
-    tracee->state = TRACEE_ESCORTING;
-    tracee->needed_ns = clock_now_ns();
 }
 
 static bool expects_needless_signal(const struct tracee *tracee)
@@ -154,14 +128,14 @@ static void go_on(struct tracee *tracee, int signal)
                      (is_followed || !signal);
 
     if (!is_followed && !is_wanted && (signal || !expects_needless_signal(tracee))) {
-        escort_or_release(tracee, signal);
+        release(tracee, signal);
         return;
     }
     if (is_wanted)
-        tracee_interrupt(tracee);
+        interrupt(tracee);
     tracee->state = TRACEE_FOLLOWED;
     tracee->is_in_call = false;
-    resume(tracee, PTRACE_SYSCALL, signal);
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
 }
 
 static void settle_stop(struct tracee *tracee, int status)
@@ -192,7 +166,7 @@ static void start_program(struct tracee *tracee, int status)
     }
     miss(tracee);
     tracee->state = TRACEE_IN_BLIND_EXEC;
-    resume(tracee, PTRACE_SYSCALL, signal_of(status));
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
 }
 
 /* It has no signal handlers yet. */
@@ -206,7 +180,7 @@ static void take_blind_stop(struct tracee *tracee, int status)
     if (progress != BLIND_GOES_ON || is_job_control(status))
         release(tracee, 0);
     else
-        resume(tracee, PTRACE_SYSCALL, signal_of(status));
+        ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
 }
 
 static void take_first_stop(struct tracee *tracee, int status)
@@ -233,19 +207,17 @@ static void take_call_stop(struct tracee *tracee, bool was_interrupted)
     if (tracee->resumption.kind == RESUMES_ALONE) {
         /* The signal that it was to get has gone elsewhere, and this is the program's next call. */
         tracee->state = TRACEE_STOPPING;
-        tracee->began_ns = 0;
-        tracee->since_ns = clock_now_ns();
-        tracee_interrupt(tracee);
-        resume(tracee, PTRACE_CONT, 0);
+        tracee->began_ns = tracee->since_ns = clock_now_ns();
+        interrupt(tracee);
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
     } else if (!tracee->is_in_call) {
         tracee->is_in_call = true;
         if (was_interrupted)
-            tracee_interrupt(tracee);
-        resume(tracee, PTRACE_SYSCALL, 0);
+            interrupt(tracee);
+        ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
     } else {
-        resumption_take_result(&tracee->resumption, was_interrupted || tracee->may_be_woken ||
-                                                        stray_signals_pending(tracee->tid));
-        tracee->may_be_woken = false;
+        resumption_take_result(&tracee->resumption,
+                               was_interrupted || stray_signals_pending(tracee->tid));
         go_on(tracee, 0);
     }
 }
@@ -261,7 +233,7 @@ static void take_stub_stop(struct tracee *tracee, int status)
                                                                   : STUB_IS_ASTRAY;
 
     if (progress == STUB_GOES_ON) {
-        resume(tracee, PTRACE_CONT, signal_of(status));
+        ptrace(PTRACE_CONT, tracee->tid, NULL, (long)signal_of(status));
         return;
     }
     answer(tracee, (struct tracer_reply){.stub = stub->result});
@@ -288,8 +260,8 @@ void tracee_take_stop(struct tracee *tracee, int status)
         waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
         tracee->state = TRACEE_STOPPING;
         tracee->has_called_exec = true;
-        tracee_interrupt(tracee);
-        resume(tracee, PTRACE_CONT, 0);
+        interrupt(tracee);
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
     } else if (tracee->state == TRACEE_STOPPING) {
         take_first_stop(tracee, status);
     } else if (tracee->state == TRACEE_IN_STUB) {
@@ -310,7 +282,7 @@ void tracee_request(struct tracee *tracee, const struct tracer_request *request)
     if (tracee->state == TRACEE_FOLLOWED && request->order == ORDER_SAMPLE)
         sample(tracee, 0);
     else if (tracee->state != TRACEE_FOLLOWED || tracee->resumption.kind == RESUMES_WAIT)
-        tracee_interrupt(tracee);
+        interrupt(tracee);
     tracee->since_ns = clock_now_ns();
     tracee->expiry_ns = tracee->since_ns + TRACER_STOP_PATIENCE_NS;
 }
@@ -330,20 +302,11 @@ void tracee_decide(struct tracee *tracee, const struct tracer_request *request)
     if (tracee->has_request && stub_steps_enter(&tracee->tools->stub, request, &registers)) {
         tracee->state = TRACEE_IN_STUB;
         tracee->expiry_ns = clock_now_ns() + TRACER_STUB_PATIENCE_NS;
-        resume(tracee, PTRACE_CONT, 0);
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
         return;
     }
     miss(tracee);
     go_on(tracee, 0);
-}
-
-void tracee_dismiss(struct tracee *tracee)
-{
-    tracee->state = TRACEE_STOPPING;
-    tracee->request = (struct tracer_request){.order = ORDER_SAMPLE};
-    tracee->began_ns = 0;
-    tracee->since_ns = clock_now_ns();
-    tracee_interrupt(tracee);
 }
 
 void tracee_drop_request(struct tracee *tracee)
@@ -379,9 +342,9 @@ void tracee_tend(struct tracee *tracee)
 
     if (tracee->state == TRACEE_IN_STUB) {
         if (now_ns > tracee->expiry_ns || stub_steps_are_due(&tracee->tools->stub))
-            tracee_interrupt(tracee);
+            interrupt(tracee);
     } else if (now_ns >= deadline_of(tracee)) {
-        tracee_interrupt(tracee);
+        interrupt(tracee);
     } else if (now_ns >= tracee_due_ns(tracee)) {
         tracee_drop_request(tracee);
     }

@@ -14,7 +14,6 @@ enum tracee_state {
     TRACEE_HELD,     /* for dprof to look at */
     TRACEE_IN_STUB,
     TRACEE_IN_BLIND_EXEC,
-    TRACEE_ESCORTING, /* as in escorts.h */
     TRACEE_RELEASED,
 };
 
@@ -24,9 +23,6 @@ struct tracee_tools {
     byte_vec stack;
     struct stub_steps stub;
     struct second_execs second_execs;
-    /* Called before a thread takes a signal that may have woken an escort or a followed one. */
-    void (*on_signal)(void *context, pid_t pid);
-    void *context;
 };
 
 struct tracee {
@@ -36,34 +32,21 @@ struct tracee {
     enum tracee_state state;
     bool is_interrupted; /* and it hasn't stopped since */
     bool is_in_call;     /* a followed one */
-    bool may_be_woken;   /* a followed one, for a signal that another has taken */
     bool has_called_exec;
     uint64_t began_ns; /* of the wait that it was in; 0 if it was running */
     uint64_t since_ns; /* when it was last interrupted for a request */
     struct resumption resumption;
     struct blind_exec blind_exec;
 
-    bool has_escorts;
-    bool is_to_escort;  /* in place of being released */
-    uint64_t needed_ns; /* when it last was, as an escort */
-
     bool has_request; /* that is still to be answered, or that keeps it held */
     struct tracer_request request;
     uint64_t expiry_ns; /* of that */
 };
 
-static inline bool tracee_is_idle_escort(const struct tracee *tracee)
-{
-    return tracee->state == TRACEE_ESCORTING && !tracee->is_interrupted;
-}
-
 /* Takes on a request to sample or hold it. It must have no other. */
 void tracee_request(struct tracee *tracee, const struct tracer_request *request);
 /* Takes ORDER_RELEASE or ORDER_ENTER for one that is held. */
 void tracee_decide(struct tracee *tracee, const struct tracer_request *request);
-void tracee_interrupt(struct tracee *tracee);
-/* Stops an escort, to release it. */
-void tracee_dismiss(struct tracee *tracee);
 /* Answers that it was missed, and lets go of it as soon as that is harmless. */
 void tracee_drop_request(struct tracee *tracee);
 

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "sampler/arch_calls.h"
 #include "sampler/tracer/outbox.h"
 
 enum {
+    LOOK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
     STRANGER_OPTIONS = WEXITED | WNOHANG | WNOWAIT | (int)__WCLONE,
 };
 
@@ -15,11 +17,71 @@ enum {
 #define SILENCE_NS (100 * NS_PER_MS)
 #define IDLE_NS (3600 * NS_PER_S)
 
+static const struct tracees *own_tracees;
+
+static bool has_ended(const siginfo_t *report)
+{
+    return report->si_pid && report->si_code != CLD_TRAPPED;
+}
+
+/* Its parent hears of its end only after this. */
+static void reap(const struct tracees *tracees, pid_t tid)
+{
+    siginfo_t report;
+
+    if (tid != tracees->child)
+        waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS & ~WNOWAIT);
+}
+
+/* Seizing a thread waits for its process's exec, and that waits for the tracer to reap the other
+ * threads. So this handler can run during that one call. */
+static void reap_ended(int number)
+{
+    int old_errno = errno;
+
+    (void)number;
+    for (size_t i = 0; i < own_tracees->list.count; i++) {
+        pid_t tid = own_tracees->list.items[i]->tid;
+        siginfo_t report = {0};
+
+        if (waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS) == 0 && has_ended(&report))
+            reap(own_tracees, tid);
+    }
+    errno = old_errno;
+}
+
 void tracees_init(struct tracees *tracees, pid_t child)
 {
-    *tracees = (struct tracees){0};
-    seized_init(&tracees->seized, child, &tracees->outbox);
-    escorts_init(&tracees->escorts, &tracees->seized, &tracees->wait_starts);
+    *tracees = (struct tracees){.child = child, .tools.outbox = &tracees->outbox};
+    stub_steps_init(&tracees->tools.stub);
+    own_tracees = tracees;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
+}
+
+static struct tracee *find(const struct tracees *tracees, pid_t tid)
+{
+    for (size_t i = 0; i < tracees->list.count; i++)
+        if (tracees->list.items[i]->tid == tid && tracees->list.items[i]->state != TRACEE_RELEASED)
+            return tracees->list.items[i];
+    return NULL;
+}
+
+/* Returns 0 or an errno. */
+static int seize(const struct tracees *tracees, pid_t tid)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    if (tracees->list.count)
+        sigprocmask(SIG_UNBLOCK, &signals, NULL);
+
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
+    int cause = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : errno;
+
+    if (tracees->list.count)
+        sigprocmask(SIG_BLOCK, &signals, NULL);
+    return cause;
 }
 
 static bool is_same_wait(const struct tracer_request *request, const struct run_time *before)
@@ -55,26 +117,42 @@ static void lose(struct tracee *tracee)
     tracee_drop_request(tracee);
 }
 
+static struct tracee *add(struct tracees *tracees, pid_t pid, pid_t tid)
+{
+    struct tracee *tracee = memory_zeroed(1, sizeof *tracee);
+
+    tracee->tools = &tracees->tools;
+    tracee->pid = pid;
+    tracee->tid = tid;
+    tracee->since_ns = clock_now_ns();
+    vec_push(&tracees->list, tracee);
+    return tracee;
+}
+
 /* A thread that was seized as it called exec has its process's id by now, and the first thread is
  * gone. */
 static struct tracer_reply take_on_after_exec(struct tracees *tracees, pid_t pid)
 {
-    struct tracee *first = seized_find(&tracees->seized, pid);
+    struct tracee *first = find(tracees, pid);
 
     if (first)
         lose(first);
-    seized_add(&tracees->seized, pid, pid)->is_interrupted =
-        ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0;
+    add(tracees, pid, pid)->is_interrupted = ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0;
     return (struct tracer_reply){.outcome = OUTCOME_MISSED};
 }
 
 /* dprof's own look at the thread may have been long ago. */
-static struct tracer_reply check(struct tracees *tracees, const struct tracer_request *request,
-                                 uint64_t *began_ns)
+static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_request *request)
 {
     struct run_time time = {0};
     struct blocked_call call;
+    uint64_t began_ns = 0;
 
+    if (privileges_are_pending(&tracees->tools.second_execs, request->pid))
+        return (struct tracer_reply){.outcome = OUTCOME_MISSED};
+    if (request->has_siblings &&
+        stray_signals_endanger_others(&tracees->parents, request->pid, request->tid))
+        return (struct tracer_reply){.outcome = OUTCOME_SPARED};
     if (request->order == ORDER_HOLD)
         procfs_read_run_time(request->pid, request->tid, &time);
 
@@ -83,67 +161,43 @@ static struct tracer_reply check(struct tracees *tracees, const struct tracer_re
     if (reading == CALL_HIDDEN)
         return (struct tracer_reply){.outcome = OUTCOME_REFUSED,
                                      .cause = errno == ENOENT || errno == ESRCH ? ESRCH : EPERM};
-    if (reading == CALL_BLOCKED && !may_wake(tracees, request, &call, &time, began_ns))
-        return (struct tracer_reply){.outcome = OUTCOME_MISSED};
-    return (struct tracer_reply){.outcome = OUTCOME_DONE};
-}
-
-/* `escort` is the thread if it is one, and otherwise NULL. */
-static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_request *request,
-                                   struct tracee *escort)
-{
-    uint64_t began_ns = 0;
-
-    if (privileges_are_pending(&tracees->seized.tools.second_execs, request->pid))
+    if (reading == CALL_BLOCKED && !may_wake(tracees, request, &call, &time, &began_ns))
         return (struct tracer_reply){.outcome = OUTCOME_MISSED};
 
-    enum escorts_need need = escorts_gather(&tracees->escorts, request->pid, request->tid);
-
-    if (need == ESCORTS_WOULD_NOT_DO)
-        return (struct tracer_reply){.outcome = OUTCOME_SPARED};
-
-    struct tracer_reply reply = check(tracees, request, &began_ns);
-
-    if (reply.outcome != OUTCOME_DONE)
-        return reply;
-
-    int cause = escort ? 0 : seized_take(&tracees->seized, request->tid);
+    int cause = seize(tracees, request->tid);
 
     if (cause)
         return (struct tracer_reply){.outcome = OUTCOME_REFUSED, .cause = cause};
-    if (escort)
-        escort->state = TRACEE_RELEASED;
     if (ptrace(PTRACE_INTERRUPT, request->tid, NULL, NULL) != 0)
         return take_on_after_exec(tracees, request->pid);
 
-    struct tracee *tracee = seized_add(&tracees->seized, request->pid, request->tid);
+    struct tracee *tracee = add(tracees, request->pid, request->tid);
 
     tracee->is_interrupted = true;
-    tracee->has_escorts = need == ESCORTS_ARE_READY;
     tracee->began_ns = began_ns;
     tracee_request(tracee, request);
-    return reply;
+    return (struct tracer_reply){.outcome = OUTCOME_DONE};
 }
 
 /* dprof asks for one thread at a time, but may have given up on the last. */
 static bool make_way_for_hold(struct tracees *tracees, const struct tracer_request *request)
 {
-    for (size_t i = 0; i < tracees->seized.list.count; i++) {
-        struct tracee *tracee = tracees->seized.list.items[i];
+    for (size_t i = 0; i < tracees->list.count; i++) {
+        struct tracee *tracee = tracees->list.items[i];
 
         if (tracee->state == TRACEE_IN_STUB)
             return false;
         if (tracee->request.order == ORDER_HOLD)
             tracee_drop_request(tracee);
     }
-    return stub_steps_prepare(&tracees->seized.tools.stub, request);
+    return stub_steps_prepare(&tracees->tools.stub, request);
 }
 
 void tracees_obey(struct tracees *tracees, const struct tracer_request *request)
 {
     bool is_decision = request->order == ORDER_RELEASE || request->order == ORDER_ENTER;
     bool is_possible = request->order != ORDER_HOLD || make_way_for_hold(tracees, request);
-    struct tracee *tracee = seized_find(&tracees->seized, request->tid);
+    struct tracee *tracee = find(tracees, request->tid);
     struct tracer_reply reply = {.outcome = OUTCOME_MISSED};
 
     if (tracee && is_decision && tracee->state == TRACEE_HELD) {
@@ -155,16 +209,16 @@ void tracees_obey(struct tracees *tracees, const struct tracer_request *request)
         tracee_request(tracee, request);
         return;
     }
-    if ((!tracee || tracee_is_idle_escort(tracee)) && !is_decision && is_possible)
-        reply = take_on(tracees, request, tracee);
+    if (!tracee && !is_decision && is_possible)
+        reply = take_on(tracees, request);
     if (reply.outcome != OUTCOME_DONE && request->order != ORDER_RELEASE)
         outbox_add(&tracees->outbox, request, reply, NULL);
 }
 
 void tracees_forget_requests(struct tracees *tracees)
 {
-    for (size_t i = 0; i < tracees->seized.list.count; i++)
-        tracee_drop_request(tracees->seized.list.items[i]);
+    for (size_t i = 0; i < tracees->list.count; i++)
+        tracee_drop_request(tracees->list.items[i]);
 }
 
 static bool is_zombie(const struct tracee *tracee)
@@ -178,10 +232,10 @@ static bool is_zombie(const struct tracee *tracee)
 /* A thread that has called exec has its process's id from then on. */
 static bool look(const struct tracees *tracees, struct tracee *tracee, siginfo_t *report)
 {
-    if (waitid(P_PID, (id_t)tracee->tid, report, SEIZED_LOOK_OPTIONS) == 0)
+    if (waitid(P_PID, (id_t)tracee->tid, report, LOOK_OPTIONS) == 0)
         return true;
-    if (tracee->tid == tracee->pid || seized_find(&tracees->seized, tracee->pid) ||
-        waitid(P_PID, (id_t)tracee->pid, report, SEIZED_LOOK_OPTIONS) != 0)
+    if (tracee->tid == tracee->pid || find(tracees, tracee->pid) ||
+        waitid(P_PID, (id_t)tracee->pid, report, LOOK_OPTIONS) != 0)
         return false;
     tracee->tid = tracee->pid;
     return true;
@@ -192,19 +246,8 @@ static bool is_untraced_child(const struct tracees *tracees, const struct tracee
 {
     struct task_status status;
 
-    return tracee->tid == tracees->seized.child &&
-           clock_now_ns() > tracee->since_ns + SILENCE_NS / 2 &&
+    return tracee->tid == tracees->child && clock_now_ns() > tracee->since_ns + SILENCE_NS / 2 &&
            procfs_read_status(tracee->tid, &status) && !status.tracer;
-}
-
-static void take_stop(const struct tracees *tracees, struct tracee *tracee, int status)
-{
-    if (tracee->state == TRACEE_ESCORTING)
-        escorts_promote(&tracees->escorts, tracee);
-    tracee->is_to_escort =
-        !tracee->has_escorts && escorts_are_needed(&tracees->escorts, tracee->pid);
-    tracee_take_stop(tracee, status);
-    tracee->is_to_escort = false;
 }
 
 /* Collecting a stop would clear its signal, which would then be lost if the tracer were killed. */
@@ -214,11 +257,11 @@ static void attend(const struct tracees *tracees, struct tracee *tracee)
 
     if (!look(tracees, tracee, &report) || is_untraced_child(tracees, tracee)) {
         lose(tracee);
-    } else if (seized_has_ended(&report)) {
-        seized_reap(&tracees->seized, tracee->tid);
+    } else if (has_ended(&report)) {
+        reap(tracees, tracee->tid);
         lose(tracee);
     } else if (report.si_pid && tracee->state != TRACEE_HELD) {
-        take_stop(tracees, tracee, report.si_status);
+        tracee_take_stop(tracee, report.si_status);
     } else if (tracee->has_request && is_zombie(tracee)) {
         tracee->state = TRACEE_STOPPING;
         tracee_drop_request(tracee);
@@ -227,75 +270,55 @@ static void attend(const struct tracees *tracees, struct tracee *tracee)
     }
 }
 
-/* The kernel reports the newest tracee first, and __WCLONE leaves out the tracer's child if that
- * isn't one. */
-static siginfo_t find_report(void)
-{
-    siginfo_t report = {0};
-
-    waitid(P_ALL, 0, &report, STRANGER_OPTIONS);
-    return report;
-}
-
-/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. */
+/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. The kernel
+ * reports the newest tracee first, and __WCLONE leaves out the tracer's child if that isn't one. */
 static bool adopt_stranger(struct tracees *tracees)
 {
-    siginfo_t report = find_report();
+    siginfo_t report = {0};
     struct task_status status;
 
-    if (!report.si_pid || seized_find(&tracees->seized, report.si_pid) ||
-        (report.si_pid == tracees->seized.child && seized_has_ended(&report)) ||
+    if (waitid(P_ALL, 0, &report, STRANGER_OPTIONS) != 0 || !report.si_pid ||
+        find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
         !procfs_read_status(report.si_pid, &status))
         return false;
-    seized_add(&tracees->seized, status.pid, report.si_pid);
+    add(tracees, status.pid, report.si_pid);
     return true;
 }
 
-static void attend_all(struct tracees *tracees, bool attends_escorts)
+static void attend_all(struct tracees *tracees)
 {
-    for (size_t i = tracees->seized.list.count; i--;) {
-        struct tracee *tracee = tracees->seized.list.items[i];
+    for (size_t i = tracees->list.count; i--;) {
+        struct tracee *tracee = tracees->list.items[i];
 
-        if (tracee->state != TRACEE_RELEASED && tracee_is_idle_escort(tracee) == attends_escorts)
+        if (tracee->state != TRACEE_RELEASED)
             attend(tracees, tracee);
+        if (tracee->state == TRACEE_RELEASED) {
+            tracees->list.items[i] = tracees->list.items[--tracees->list.count];
+            free(tracee);
+        }
     }
-    seized_drop_released(&tracees->seized);
 }
 
-/* Escorts are many, and seldom have news. */
 void tracees_attend(struct tracees *tracees)
 {
-    escorts_tend(&tracees->escorts);
-    do {
-        attend_all(tracees, false);
-        if (!find_report().si_pid)
-            return;
-        attend_all(tracees, true);
-    } while (adopt_stranger(tracees));
-}
-
-bool tracees_need_new_thread(struct tracees *tracees)
-{
-    if (!escorts_are_all_that_is_left(&tracees->escorts))
-        return false;
-    escorts_await_execs(&tracees->escorts);
-    tracees_attend(tracees);
-    return escorts_are_all_that_is_left(&tracees->escorts);
+    do
+        attend_all(tracees);
+    while (adopt_stranger(tracees));
 }
 
 uint64_t tracees_due_ns(const struct tracees *tracees)
 {
-    uint64_t due_ns = clock_now_ns() + (tracees->seized.list.count ? SILENCE_NS : IDLE_NS);
+    uint64_t due_ns = clock_now_ns() + (tracees->list.count ? SILENCE_NS : IDLE_NS);
 
-    for (size_t i = 0; i < tracees->seized.list.count; i++)
-        due_ns = MIN(due_ns, tracee_due_ns(tracees->seized.list.items[i]));
-    return MIN(due_ns, escorts_due_ns(&tracees->escorts));
+    for (size_t i = 0; i < tracees->list.count; i++)
+        due_ns = MIN(due_ns, tracee_due_ns(tracees->list.items[i]));
+    return due_ns;
 }
 
 bool tracees_are_pending(const struct tracees *tracees)
 {
-    for (size_t i = 0; i < tracees->seized.list.count; i++)
-        if (!is_zombie(tracees->seized.list.items[i]))
+    for (size_t i = 0; i < tracees->list.count; i++)
+        if (!is_zombie(tracees->list.items[i]))
             return true;
     return false;
 }

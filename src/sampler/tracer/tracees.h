@@ -2,13 +2,17 @@
 #ifndef DPROF_SAMPLER_TRACER_TRACEES_H
 #define DPROF_SAMPLER_TRACER_TRACEES_H
 
-#include "sampler/tracer/escorts.h"
+#include "sampler/tracer/stray_signals.h"
+#include "sampler/tracer/tracee.h"
+#include "sampler/tracer/wait_start.h"
 
 struct tracees {
-    struct seized seized;
-    struct escorts escorts;
+    pid_t child; /* the tracer's own, which is reaped only when dprof says so; or 0 */
+    VEC(struct tracee *) list;
     byte_vec outbox;
+    struct tracee_tools tools;
     struct wait_starts wait_starts;
+    struct parents parents;
 };
 
 /* There is one in a process, and it stays at its address. SIGCHLD must be blocked. */
@@ -21,8 +25,6 @@ void tracees_forget_requests(struct tracees *tracees);
 /* It is due after each SIGCHLD and request, and at the time that the second gives. */
 void tracees_attend(struct tracees *tracees);
 uint64_t tracees_due_ns(const struct tracees *tracees);
-/* Whether the calling thread is now to end, so as to let go of the escorts. */
-bool tracees_need_new_thread(struct tracees *tracees);
 /* Whether the tracer's end could disturb any. */
 bool tracees_are_pending(const struct tracees *tracees);
 

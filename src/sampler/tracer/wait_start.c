@@ -22,7 +22,7 @@ static bool read_scheduler_clock(int cpu, uint64_t *clock_ns, uint64_t *now_ns)
     /* Asking for its CPU time brings the caller's figure up to date. */
     clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    bool is_read = procfs_read_last_run(getpid(), gettid(), clock_ns);
+    bool is_read = procfs_read_last_run(getpid(), getpid(), clock_ns);
 
     *now_ns = clock_now_ns();
     sched_setaffinity(0, sizeof allowed, &allowed);
