@@ -233,21 +233,21 @@ static bool plan_received_messages(struct plan *plan, uint64_t done)
 }
 
 /* Into a pipe, it moves only what fits. */
-static bool may_send_file_on(const struct system_call *call)
+static bool may_send_file_on(struct plan *plan)
 {
-    struct open_file out = open_file_find(call->tid, call->arguments[0]);
+    const struct open_file *out = find_file(plan);
 
-    return !S_ISFIFO(out.status.st_mode) && open_file_blocks(&out);
+    return !S_ISFIFO(out->status.st_mode) && open_file_blocks(out);
 }
 
 /* It ends by itself when its pipe is empty or full, so the rest must not wait for the pipe. */
-static bool may_splice_on(const struct plan *plan)
+static bool may_splice_on(struct plan *plan)
 {
-    struct open_file in = open_file_find(plan->call->tid, plan->arguments[0]);
     struct open_file out = open_file_find(plan->call->tid, plan->arguments[2]);
 
     plan->arguments[5] |= SPLICE_F_NONBLOCK;
-    return S_ISFIFO(out.status.st_mode) ? open_file_is_endless(&in) : open_file_blocks(&out);
+    return S_ISFIFO(out.status.st_mode) ? open_file_is_endless(find_file(plan))
+                                        : open_file_blocks(&out);
 }
 
 static bool skip_events(const struct plan *plan, uint64_t done)
@@ -304,7 +304,7 @@ static bool plan_arguments(struct plan *plan, uint64_t done)
     case NAME_SENDMMSG:
         return plan_sent_messages(plan, done) && may_send_on(plan, 3);
     case NAME_SENDFILE:
-        return skip_length(plan, 3, done) && may_send_file_on(call);
+        return skip_length(plan, 3, done) && may_send_file_on(plan);
     case NAME_SPLICE:
         return skip_length(plan, 4, done) && may_splice_on(plan);
     case NAME_COPY_FILE_RANGE:
