@@ -14,12 +14,19 @@ enum {
     MAX_IDLE_SWEEPS = 3,
 };
 
+static bool is_named(const char *name, const char *wanted)
+{
+    const char *rest = text_starts_with(name, wanted) ? name + strlen(wanted) : NULL;
+
+    return rest && (!*rest || !strcmp(rest, DELETED_SUFFIX));
+}
+
 bool module_table_names_hooks(const char *path)
 {
     const char *name =
         text_starts_with(path, MEMORY_PREFIX) ? path + strlen(MEMORY_PREFIX) : text_base_name(path);
 
-    return text_starts_with(name, HOOK_LIBRARY) || text_starts_with(name, HOOK_NARROW_LIBRARY);
+    return is_named(name, HOOK_LIBRARY) || is_named(name, HOOK_NARROW_LIBRARY);
 }
 
 static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode,
