@@ -25,7 +25,8 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
         [PROGRAM_FILTERED] =
             "starts under a seccomp filter that forbids calls of the hooks, so it isn't given them",
         [PROGRAM_CONFINED] =
-            "has forbidden itself the clock or a call that its hooks need, so they sleep",
+            ("has forbidden itself, or may have, the clock or a call that its hooks need, "
+             "so they sleep"),
         [PROGRAM_UNCHECKED] = ("was started where no hook could check it, as by Go or by a program "
                                "without hooks; such programs get none"),
         [PROGRAM_SILENT] =
