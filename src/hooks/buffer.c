@@ -148,6 +148,7 @@ bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_rel
 
     SHARED_STORE(chunk->used_bytes, 0);
     SHARED_STORE(chunk->next, 0);
+    SHARED_STORE(buffer->is_linking, true);
     if (buffer->chunk)
         SHARED_RELEASE(buffer->chunk->next, number);
     else
@@ -155,5 +156,6 @@ bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_rel
     buffer->chunk = chunk;
     buffer->used_bytes = 0;
     buffer->is_in_reserve = number > count_ordinary_chunks(pool);
+    SHARED_RELEASE(buffer->is_linking, false);
     return size_bytes <= POOL_CHUNK_DATA_BYTES;
 }

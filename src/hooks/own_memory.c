@@ -199,20 +199,48 @@ void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes)
     return add_region(0, *size_bytes, fd, false);
 }
 
-bool own_memory_grow(void *memory, size_t old_bytes, size_t size_bytes)
+/* The kernel checks a mapping's old size before it looks for room, and the library is in the way.
+ */
+static long probe(const void *memory, size_t size_bytes)
+{
+    return KERNEL_CALL(SYS_mremap, (long)memory, (long)size_bytes,
+                       (long)(library.end - (uintptr_t)memory));
+}
+
+static void note_size(const void *memory, size_t size_bytes)
 {
     struct region *region = find_region(memory);
+    uint32_t noted_bytes = region ? SHARED_LOAD(region->size_bytes) : UINT32_MAX;
 
-    if (!take(size_bytes - old_bytes))
-        return false;
-    if (has_failed(KERNEL_CALL(SYS_mremap, (long)memory, (long)old_bytes, (long)size_bytes))) {
-        give_back(size_bytes - old_bytes);
-        return false;
-    }
     widen_bounds((uintptr_t)memory, (uintptr_t)memory + size_bytes);
-    if (region)
-        SHARED_STORE(region->size_bytes, (uint32_t)size_bytes);
-    return true;
+    while (noted_bytes < size_bytes &&
+           !__atomic_compare_exchange_n(&region->size_bytes, &noted_bytes, (uint32_t)size_bytes,
+                                        false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+}
+
+size_t own_memory_measure(const void *memory, size_t known_bytes)
+{
+    if ((uintptr_t)memory - zone >= (zone ? ZONE_FILES * GIGABYTE : 0) ||
+        probe(memory, known_bytes + KERNEL_PAGE_BYTES) != -ENOMEM ||
+        probe(memory, (size_t)(2 * GIGABYTE)) != -EFAULT)
+        return known_bytes;
+    for (size_t step = (size_t)GIGABYTE; step >= KERNEL_PAGE_BYTES; step /= 2)
+        known_bytes += probe(memory, known_bytes + step) == -ENOMEM ? step : 0;
+    note_size(memory, known_bytes);
+    return known_bytes;
+}
+
+size_t own_memory_grow(void *memory, size_t known_bytes, size_t size_bytes)
+{
+    if (!take(size_bytes - known_bytes))
+        return own_memory_measure(memory, known_bytes);
+    if (has_failed(KERNEL_CALL(SYS_mremap, (long)memory, (long)known_bytes, (long)size_bytes))) {
+        give_back(size_bytes - known_bytes);
+        return own_memory_measure(memory, known_bytes);
+    }
+    note_size(memory, size_bytes);
+    return size_bytes;
 }
 
 bool own_memory_replace(void *memory, size_t size_bytes, int fd)

@@ -25,7 +25,10 @@ void *own_memory_map(size_t size_bytes);
 void *own_memory_map_wiped(size_t size_bytes);
 /* Maps the start of a file, or if it couldn't grow there later, all of it. It sets `size_bytes`. */
 void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes);
-bool own_memory_grow(void *memory, size_t old_bytes, size_t size_bytes);
+/* Both return the size that such a mapping is now known to have. Another thread may have grown it
+ * past `known_bytes`. */
+size_t own_memory_grow(void *memory, size_t known_bytes, size_t size_bytes);
+size_t own_memory_measure(const void *memory, size_t known_bytes);
 /* Puts a file, or for -1 empty pages, in the place of what is there. */
 bool own_memory_replace(void *memory, size_t size_bytes, int fd);
 void own_memory_unmap(void *memory);

@@ -2,20 +2,16 @@
 
 #include <sys/param.h>
 
-#include "hooks/kernel.h"
 #include "hooks/own_memory.h"
-#include "hooks/process.h"
 
 enum {
     FIRST_CHUNKS = 64,
-    MAX_NAPS = 100,
-    NAP_NS = 100000,
 };
 
 struct place {
     struct pool pool;
     size_t file_bytes;
-    size_t mapped_bytes; /* it never shrinks */
+    size_t mapped_bytes; /* at least; it never shrinks */
 };
 
 static struct place places[2];
@@ -27,45 +23,31 @@ static size_t bytes_up_to(const struct pool *pool, uint32_t chunk_count)
            (size_t)chunk_count * POOL_CHUNK_BYTES;
 }
 
-/* No thread waits long for another, which may have been preempted or jumped away from. */
-static bool take_turn(void)
-{
-    for (int i = 0; i < MAX_NAPS; i++) {
-        if (!__atomic_exchange_n(&process.wiped->is_mapping_pool, 1, __ATOMIC_ACQUIRE))
-            return true;
-        kernel_nap(NAP_NS);
-    }
-    return false;
-}
-
-static void end_turn(void)
-{
-    SHARED_RELEASE(process.wiped->is_mapping_pool, 0);
-}
-
+/* It takes no lock: a thread may be preempted, forked or jumped away from just as it has grown the
+ * mapping. The next one then finds out from the kernel. */
 static bool grow(struct place *place, size_t size_bytes)
 {
-    if (size_bytes > place->mapped_bytes &&
-        own_memory_grow(place->pool.header, place->mapped_bytes, size_bytes))
-        SHARED_RELEASE(place->mapped_bytes, size_bytes);
-    return size_bytes <= place->mapped_bytes;
+    size_t known_bytes = SHARED_ACQUIRE(place->mapped_bytes);
+
+    while (known_bytes < size_bytes) {
+        size_t found_bytes = own_memory_grow(place->pool.header, known_bytes, size_bytes);
+
+        if (found_bytes == known_bytes)
+            return false;
+        if (__atomic_compare_exchange_n(&place->mapped_bytes, &known_bytes, found_bytes, false,
+                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            known_bytes = found_bytes;
+    }
+    return true;
 }
 
 bool pool_mapping_reach(const struct pool *pool, uint32_t chunk_count)
 {
     struct place *place = &places[pool != &places[0].pool];
 
-    if (bytes_up_to(pool, chunk_count) <= SHARED_ACQUIRE(place->mapped_bytes))
-        return true;
-    if (!take_turn())
-        return false;
-
-    bool has_grown = bytes_up_to(pool, chunk_count) <= place->mapped_bytes ||
-                     grow(place, bytes_up_to(pool, MIN(2 * chunk_count, pool->chunk_count))) ||
-                     grow(place, bytes_up_to(pool, chunk_count));
-
-    end_turn();
-    return has_grown;
+    return bytes_up_to(pool, chunk_count) <= SHARED_ACQUIRE(place->mapped_bytes) ||
+           grow(place, bytes_up_to(pool, MIN(2 * chunk_count, pool->chunk_count))) ||
+           grow(place, bytes_up_to(pool, chunk_count));
 }
 
 /* A pool that is larger than the last in its place may find no room to grow there. */
@@ -87,13 +69,12 @@ static void *map(struct place *place, int fd, size_t file_bytes)
 const struct pool *pool_mapping_open(int fd, size_t size_bytes)
 {
     struct place *place = &places[latest == places];
-    void *memory = take_turn() ? map(place, fd, size_bytes) : NULL;
+    void *memory = map(place, fd, size_bytes);
 
     if (memory) {
         place->pool = pool_view(memory, size_bytes);
         latest = place;
     }
-    end_turn();
     return memory ? &place->pool : NULL;
 }
 
@@ -101,8 +82,8 @@ void pool_mapping_close(void)
 {
     if (!latest->pool.header)
         return;
-    take_turn();
+    SHARED_RELEASE(latest->mapped_bytes,
+                   own_memory_measure(latest->pool.header, latest->mapped_bytes));
     if (own_memory_replace(latest->pool.header, latest->mapped_bytes, -1))
         SHARED_STORE(latest->pool.header->keeper, POOL_STOPPED);
-    end_turn();
 }

@@ -17,7 +17,6 @@ enum {
 struct process_wiped {
     struct pool_owner owner; /* without the thread */
     uint32_t is_attended;    /* a thread is waking the hooks, or putting them to sleep */
-    uint32_t is_mapping_pool;
 };
 
 struct process {

@@ -233,6 +233,14 @@ bool thread_is_vfork_child(void)
     return locals.vforked_pid != 0;
 }
 
+/* Nothing tells which chunk dprof will read next, so the thread registers afresh. */
+static void give_up_slot(struct thread *thread)
+{
+    thread->locals = NULL;
+    thread_leave(thread);
+    SHARED_RELEASE(thread->buffer.slot->has_ended, 1);
+}
+
 /* A handler runs well below what it has interrupted, unless it has a stack of its own. */
 bool thread_recover(void)
 {
@@ -248,7 +256,10 @@ bool thread_recover(void)
         return false;
     locals.thread->stack.count = 0;
     locals.thread->buffer.has_paths = false;
-    thread_end(locals.thread);
+    if (locals.thread->buffer.is_linking)
+        give_up_slot(locals.thread);
+    else
+        thread_end(locals.thread);
     return true;
 }
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from sites import both_word_sizes, outstanding, own_errors, stated, total
+from sites import both_word_sizes, only_sites, outstanding, own_errors, stated, total
 
 
 def notices(snapshot):
@@ -23,6 +23,25 @@ def test_the_program_runs_and_has_only_its_own_leak(record, build, bits, mode):
 @pytest.fixture
 def abrupt(build):
     return build("abrupt", "-m64", "-Wl,-z,now")
+
+
+def disturbing_growth(how):
+    """A prefix that disturbs each call by which the hooks map more of the pool."""
+    return ["strace", "-f", "-o", "/dev/null", "-e", "trace=mremap", "-e", f"inject=mremap:{how}"]
+
+
+def test_a_jump_while_the_pool_grows_loses_nothing(record, abrupt):
+    snapshot = record("-c", "heap", "--", *disturbing_growth("signal=SIGALRM"), abrupt, "jumping-churn")
+    assert "jumped" in snapshot.done.stdout
+    assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout)
+    assert not snapshot.info()["dropped"]
+
+
+def test_forks_and_other_threads_while_the_pool_grows_lose_nothing(record, build):
+    snapshot = record("-c", "heap", "--exact", "--", *disturbing_growth("delay_exit=50ms"), build("children", "-m64"),
+                      "forks", 100)
+    assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout)
+    assert not snapshot.info()["dropped"]
 
 
 def test_a_failed_exec_changes_nothing(record, build, abrupt, folder):

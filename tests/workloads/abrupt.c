@@ -113,6 +113,18 @@ static void run_jumping_handler(char **unused)
     site_survivor();
 }
 
+/* The signals come from outside. */
+static void run_jumping_churn(char **unused)
+{
+    (void)unused;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = jump_out}, NULL);
+    if (sigsetjmp(way_out, 1))
+        say("jumped");
+    for (; done_count < 20000; done_count++)
+        churn(1);
+    site_survivor();
+}
+
 static void run_raw_close(char **unused)
 {
     (void)unused;
@@ -169,15 +181,12 @@ static void run_calm(char **unused)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"vanishing-ids", run_vanishing_ids},
-                                        {"confined-children", run_confined_children},
-                                        {"forking-handler", run_forking_handler},
-                                        {"jumping-handler", run_jumping_handler},
-                                        {"raw-close", run_raw_close},
-                                        {"failed-exec", run_failed_exec},
-                                        {"spawn-elsewhere", run_spawn_elsewhere},
-                                        {"bare-shell", run_bare_shell},
-                                        {"calm", run_calm}};
+    static const struct mode modes[] = {
+        {"vanishing-ids", run_vanishing_ids},     {"confined-children", run_confined_children},
+        {"forking-handler", run_forking_handler}, {"jumping-handler", run_jumping_handler},
+        {"jumping-churn", run_jumping_churn},     {"raw-close", run_raw_close},
+        {"failed-exec", run_failed_exec},         {"spawn-elsewhere", run_spawn_elsewhere},
+        {"bare-shell", run_bare_shell},           {"calm", run_calm}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));
