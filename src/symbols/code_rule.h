@@ -4,8 +4,8 @@
 #ifndef DPROF_SYMBOLS_CODE_RULE_H
 #define DPROF_SYMBOLS_CODE_RULE_H
 
+#include "abi/arch_instruction.h"
 #include "abi/unwind_rule.h"
-#include "symbols/arch_instruction.h"
 
 enum {
     CODE_RULE_MAX_BYTES = 4096,

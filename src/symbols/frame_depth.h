@@ -3,7 +3,7 @@
 #ifndef DPROF_SYMBOLS_FRAME_DEPTH_H
 #define DPROF_SYMBOLS_FRAME_DEPTH_H
 
-#include "symbols/arch_instruction.h"
+#include "abi/arch_instruction.h"
 
 /* Finds fp - sp at the instruction that holds `position`, in the code of one whole function. Fails
  * if that isn't a constant, as after alloca, or if no path to it sets the frame pointer. */

@@ -1,4 +1,4 @@
-#include "symbols/arch_instruction.h"
+#include "abi/arch_instruction.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What an instruction does to the stack and to the flow of control: all that reading a frame's
  * shape from its code needs. arch_instruction_x86_64.c implements it. It keeps no state. */
-#ifndef DPROF_SYMBOLS_ARCH_INSTRUCTION_H
-#define DPROF_SYMBOLS_ARCH_INSTRUCTION_H
+#ifndef DPROF_ABI_ARCH_INSTRUCTION_H
+#define DPROF_ABI_ARCH_INSTRUCTION_H
 
 #include <stdbool.h>
 #include <stddef.h>
