@@ -73,6 +73,47 @@ static bool is_own_code(const struct scene *scene, size_t index)
     return role_at(scene, index) == ROLE_OTHER;
 }
 
+/* These take no lock, and are where a program lets its signals in. */
+static bool is_in_signal_wait(const struct scene *scene, size_t index)
+{
+    static const char *const names[] = {
+        "select",      "pselect",         "poll",  "ppoll",      "epoll_wait", "epoll_pwait",
+        "sigprocmask", "pthread_sigmask", "pause", "sigsuspend", "nanosleep",  "clock_nanosleep",
+        "sleep",       "usleep"};
+    const struct part *libc = survey_find_role(scene->survey, ROLE_LIBC);
+    struct remote_symbol symbol;
+
+    for (size_t i = 0; role_at(scene, index) == ROLE_LIBC && i < ARRAY_COUNT(names); i++)
+        if (remote_image_find(&libc->image, names[i], &symbol) &&
+            scene->frames[index].offset - symbol.value < symbol.size_bytes)
+            return true;
+    return false;
+}
+
+/* Passes over the program's frames, and each signal that has interrupted it in such a function.
+ * PostgreSQL forks in a handler, so its children never leave that. */
+static size_t skip_own_code(const struct scene *scene, size_t index)
+{
+    for (; index < scene->count; index++) {
+        if (is_own_code(scene, index))
+            continue;
+        if (!index || !is_own_code(scene, index - 1) || !is_signal_frame(scene, index))
+            break;
+
+        size_t last = index;
+
+        while (last + 1 < scene->count &&
+               (role_at(scene, last + 1) == ROLE_LIBC
+                    ? !is_signal_frame(scene, last + 1)
+                    : last == index && is_vdso(scene->frames[last + 1].module)))
+            last++;
+        if (last == index || last + 1 == scene->count || !is_in_signal_wait(scene, last))
+            break;
+        index = last;
+    }
+    return index;
+}
+
 /* From the inside out: libc's frames for a system call, the program's, and those that start it. */
 static bool has_safe_shape(const struct scene *scene)
 {
@@ -90,8 +131,7 @@ static bool has_safe_shape(const struct scene *scene)
 
     size_t first_own = index;
 
-    while (index < scene->count && is_own_code(scene, index))
-        index++;
+    index = skip_own_code(scene, index);
     if (index == first_own || (libc_count > 1 && !scene->is_waiting))
         return false;
     for (size_t i = 0; i < STARTING_FRAMES && index < scene->count; i++)

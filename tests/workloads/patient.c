@@ -168,6 +168,24 @@ static void run_handler(char **unused)
     raise(SIGUSR2);
 }
 
+static void stay_in_handler(int signal_number)
+{
+    (void)signal_number;
+    run_sleep(NULL);
+}
+
+/* The handler has interrupted a call that holds no lock. */
+static void run_invited_handler(char **unused)
+{
+    sigset_t signals;
+
+    (void)unused;
+    signal(SIGUSR2, stay_in_handler);
+    CHECK(sigemptyset(&signals) == 0 && sigaddset(&signals, SIGUSR2) == 0);
+    CHECK(sigprocmask(SIG_BLOCK, &signals, NULL) == 0 && raise(SIGUSR2) == 0);
+    CHECK(sigprocmask(SIG_UNBLOCK, &signals, NULL) == 0);
+}
+
 static void *confine(void *unused)
 {
     struct sock_filter step = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
@@ -187,10 +205,12 @@ static void run_filtered(char **unused)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"malloc", run_malloc},   {"dlopen", run_dlopen},
-                                        {"vectors", run_vectors}, {"epoll", run_epoll},
-                                        {"sleep", run_sleep},     {"read", run_read},
-                                        {"handler", run_handler}, {"filtered", run_filtered}};
+    static const struct mode modes[] = {
+        {"malloc", run_malloc},    {"dlopen", run_dlopen},
+        {"vectors", run_vectors},  {"epoll", run_epoll},
+        {"sleep", run_sleep},      {"read", run_read},
+        {"handler", run_handler},  {"invited-handler", run_invited_handler},
+        {"filtered", run_filtered}};
     sigset_t mask;
 
     (void)count;
