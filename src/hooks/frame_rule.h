@@ -1,9 +1,10 @@
-/* Reads from a loaded module's .eh_frame how one frame leads to its caller. It covers what
- * compilers emit at a call, and reads nothing outside the ranges that it is given. */
+/* Reads from a loaded module's .eh_frame or .debug_frame how one frame leads to its caller. It
+ * covers what compilers emit at a call, and reads nothing outside the ranges that it is given. */
 #ifndef DPROF_HOOKS_FRAME_RULE_H
 #define DPROF_HOOKS_FRAME_RULE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum frame_kind {
@@ -34,13 +35,27 @@ struct byte_range {
     const uint8_t *end;
 };
 
-struct frame_tables {
-    struct byte_range index;   /* .eh_frame_hdr */
-    struct byte_range entries; /* the segment that holds .eh_frame */
+/* A function's start and its entry, each as a distance from the tables' base for it. */
+struct frame_pair {
+    int32_t function;
+    int32_t entry;
 };
 
-/* The address of .eh_frame, from an index of the usual kind; otherwise NULL. */
-const uint8_t *frame_rule_locate_entries(struct byte_range index);
+struct frame_tables {
+    const struct frame_pair *pairs; /* in the order of the functions */
+    size_t count;
+    uintptr_t function_base;
+    const uint8_t *entry_base;
+    struct byte_range entries; /* holds them all */
+    bool is_debug_frame;       /* whose addresses count from `function_base` too */
+};
+
+/* Takes the pairs from an .eh_frame_hdr of the usual kind. Returns the address of .eh_frame, or
+ * NULL. */
+const uint8_t *frame_rule_take_index(struct frame_tables *tables, struct byte_range index);
+/* Lists the functions of `entries`, which must be the whole section, in their order there. Returns
+ * how many there are, of which it writes no more than `room`. */
+size_t frame_rule_list(const struct frame_tables *tables, struct frame_pair *pairs, size_t room);
 struct frame_rule frame_rule_find(const struct frame_tables *tables, uintptr_t address);
 
 #endif

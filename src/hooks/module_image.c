@@ -17,8 +17,7 @@ static struct byte_range range_of(const struct segments *segments, const ElfW(Ph
     return (struct byte_range){start, start + segment->p_filesz};
 }
 
-/* The readable segment that holds all of the part, or nothing. */
-static struct byte_range find_around(const struct segments *segments, struct byte_range part)
+struct byte_range module_image_find_around(const struct segments *segments, struct byte_range part)
 {
     for (size_t i = 0; i < segments->count; i++) {
         struct byte_range range = range_of(segments, &segments->items[i]);
@@ -62,15 +61,15 @@ static void read_segments(const struct segments *segments, struct module_image *
             image->start = (uintptr_t)range.start;
         if (segment->p_type == PT_LOAD && (uintptr_t)range.start + segment->p_memsz > image->end)
             image->end = (uintptr_t)range.start + segment->p_memsz;
-        if (!find_around(segments, range).start)
+        if (!module_image_find_around(segments, range).start)
             continue;
         if (segment->p_type == PT_NOTE)
             find_build_id(range, segment->p_align == 8 ? 8 : 4, module);
         if (segment->p_type == PT_GNU_EH_FRAME) {
-            const uint8_t *entries = frame_rule_locate_entries(range);
+            const uint8_t *entries = frame_rule_take_index(&image->tables, range);
 
-            image->tables = (struct frame_tables){
-                range, find_around(segments, (struct byte_range){entries, entries})};
+            image->tables.entries =
+                module_image_find_around(segments, (struct byte_range){entries, entries});
         }
     }
 }

@@ -6,6 +6,7 @@
 
 #include "hooks/buffer.h"
 #include "hooks/frame_rule.h"
+#include "hooks/segments.h"
 
 struct module_image {
     uintptr_t start;
@@ -17,5 +18,7 @@ struct module_image {
 /* Fills in the image, and writes the module's record. Returns false if the pool is full. */
 bool module_image_announce(struct buffer *buffer, const struct dl_find_object *found,
                            struct module_image *image);
+/* The readable segment that holds all of the part, or nothing. */
+struct byte_range module_image_find_around(const struct segments *segments, struct byte_range part);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hooks/allocator.h"
+#include "hooks/frame_sections.h"
 #include "hooks/kernel.h"
 #include "hooks/marks.h"
 #include "hooks/module_image.h"
@@ -56,6 +57,7 @@ bool modules_start(void)
 void modules_stop(void)
 {
     known = NULL;
+    frame_sections_stop();
 }
 
 uint32_t modules_generation(void)
@@ -159,6 +161,11 @@ static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t add
     /* The loader's entry, from which constructors are called, has no table. */
     if (rule->kind == FRAME_UNLISTED && found.dlfo_link_map == loader.dlfo_link_map)
         rule->kind = FRAME_OUTERMOST;
+    /* For a program with gaps between its segments, the loader gives only the one with the address.
+     */
+    found.dlfo_map_start = (void *)image.start;
+    if (rule->kind == FRAME_UNLISTED)
+        *rule = frame_sections_find_rule(&found, address);
     rule->is_hidden = found.dlfo_link_map == own_entry || allocator_has_operator_at(address);
     packed.rule = *rule;
     SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
