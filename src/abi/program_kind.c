@@ -10,17 +10,21 @@
 #include <unistd.h>
 
 #include "abi/hook_setting.h"
+#include "abi/loader_command.h"
 #include "abi/memory_share.h"
 #include "abi/raw_call_x86_64.h"
 
 #define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define NARROW_LOADER "/lib/ld-linux.so.2"
+#define LIBC_NAME "libc.so.6"
+#define LISTING_VARIABLE "LD_TRACE_LOADED_OBJECTS"
 #define DEFAULT_PATH "/bin:/usr/bin"
 #define SANITIZER_ENTRY "san_init" /* __asan_init, __tsan_init and so on */
 
 enum {
     LINE_BYTES = 256, /* as much of a script as the kernel reads */
     EXECUTABLE_MODES = 0111,
+    MAX_LIBC_PATH_BYTES = 512,
     MAX_INTERPRETERS = 4,
     MAX_SEGMENTS = 64,
     MAX_DYNAMIC_ENTRIES = 512,
@@ -42,6 +46,7 @@ struct program {
     struct program_request *request;
     int fd;
     bool is_narrow;
+    bool has_other_libc; /* which is left for the caller to check */
     uint64_t segments_at;
     unsigned segment_count;
     struct window *window;
@@ -206,17 +211,13 @@ static bool defines_needed_version(const struct program *libc)
     return version.vd_hash == NEEDED_VERSION_HASH;
 }
 
-/* The loader is no guide: some of glibc 2.34 have the version, and their libc only uses it. */
-static enum program_kind kind_by_libc(const struct program *program)
+/* The loader is no guide: some of glibc 2.34 have the version, and their libc only uses it. It
+ * closes `fd`, which may be an errno below 0. */
+static enum program_kind kind_by_libc(const struct program *program, int fd)
 {
-    static const char *const paths[2][3] = {
-        {"/lib/x86_64-linux-gnu/libc.so.6", "/lib64/libc.so.6", "/usr/lib/libc.so.6"},
-        {"/lib/i386-linux-gnu/libc.so.6", "/usr/lib32/libc.so.6", "/lib/libc.so.6"}};
-    struct program libc = {.request = program->request, .fd = -ENOENT, .window = program->window};
+    struct program libc = {.request = program->request, .fd = fd, .window = program->window};
     char start[sizeof(Elf64_Ehdr)];
 
-    for (size_t i = 0; libc.fd == -ENOENT && i < sizeof *paths / sizeof **paths; i++)
-        libc.fd = open_file(AT_FDCWD, paths[program->is_narrow][i]);
     if (libc.fd < 0)
         return libc.fd == -ENOENT ? PROGRAM_OLD : PROGRAM_UNREADABLE;
     libc.window->size_bytes = 0;
@@ -231,23 +232,97 @@ static enum program_kind kind_by_libc(const struct program *program)
     return program->is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
 }
 
-static enum program_kind kind_of_elf(struct program program, const char *start)
+static int open_usual_libc(bool is_narrow)
+{
+    static const char *const paths[2][3] = {
+        {"/lib/x86_64-linux-gnu/" LIBC_NAME, "/lib64/" LIBC_NAME, "/usr/lib/" LIBC_NAME},
+        {"/lib/i386-linux-gnu/" LIBC_NAME, "/usr/lib32/" LIBC_NAME, "/lib/" LIBC_NAME}};
+    int fd = -ENOENT;
+
+    for (size_t i = 0; fd == -ENOENT && i < sizeof *paths / sizeof **paths; i++)
+        fd = open_file(AT_FDCWD, paths[is_narrow][i]);
+    return fd;
+}
+
+static const char *usual_loader_of(const struct program *program)
+{
+    return program->is_narrow ? NARROW_LOADER : WIDE_LOADER;
+}
+
+static bool is_loader(const struct program *program)
+{
+    Elf64_Phdr entries = find_segment(program, PT_DYNAMIC, 0);
+    char name[sizeof WIDE_LOADER] = "";
+
+    if (entries.p_type == PT_DYNAMIC)
+        read_at(program, name, sizeof name - 1,
+                find_table(program, entries.p_offset, DT_STRTAB) +
+                    find_dynamic(program, entries.p_offset, DT_SONAME));
+    return !strcmp(name, strrchr(usual_loader_of(program), '/') + 1);
+}
+
+static enum program_kind kind_of_elf(struct program *program, const char *start)
 {
     char loader[sizeof WIDE_LOADER];
 
-    take_header(&program, start);
+    take_header(program, start);
 
-    Elf64_Phdr interpreter = find_segment(&program, PT_INTERP, 0);
-    const char *usual_loader = program.is_narrow ? NARROW_LOADER : WIDE_LOADER;
+    Elf64_Phdr interpreter = find_segment(program, PT_INTERP, 0);
 
     if (interpreter.p_type == PT_NULL)
-        return PROGRAM_STATIC;
-    read_at(&program, loader, sizeof loader, interpreter.p_offset);
-    if (strncmp(loader, usual_loader, sizeof loader) != 0)
+        return is_loader(program) ? PROGRAM_LOADER : PROGRAM_STATIC;
+    read_at(program, loader, sizeof loader, interpreter.p_offset);
+    if (strncmp(loader, usual_loader_of(program), sizeof loader) != 0)
         return PROGRAM_FOREIGN;
-    if (is_sanitized(&program))
+    if (is_sanitized(program))
         return PROGRAM_SANITIZED;
-    return kind_by_libc(&program);
+    return program->has_other_libc ? PROGRAM_WIDE
+                                   : kind_by_libc(program, open_usual_libc(program->is_narrow));
+}
+
+/* A loader works only with its own libc, which lies beside it. */
+static int open_libc_of(const struct program *loader, int folder_fd, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    size_t length = slash ? (size_t)(slash + 1 - path) : 0;
+    char libc_path[MAX_LIBC_PATH_BYTES];
+    struct stat64 own;
+    struct stat64 usual;
+
+    if (fstatat64(folder_fd, path, &own, 0) == 0 &&
+        fstatat64(AT_FDCWD, usual_loader_of(loader), &usual, 0) == 0 &&
+        own.st_dev == usual.st_dev && own.st_ino == usual.st_ino)
+        return open_usual_libc(loader->is_narrow);
+    if (length + sizeof LIBC_NAME > sizeof libc_path)
+        return -ENOENT;
+    stpcpy(mempcpy(libc_path, path, length), LIBC_NAME);
+    return open_file(folder_fd, libc_path);
+}
+
+/* The kind of the program that the loader at that path is told to run. */
+static __attribute__((noinline)) enum program_kind kind_of_loaded(const struct program *loader,
+                                                                  int folder_fd, const char *path)
+{
+    struct program_request *request = loader->request;
+    const char *loaded_path = !request->can_read || request->can_read(request->arguments)
+                                  ? loader_command_find_program(request->arguments)
+                                  : NULL;
+    struct program loaded = {.request = request, .window = loader->window, .has_other_libc = true};
+    char start[sizeof(Elf64_Ehdr)];
+    struct stat64 status;
+
+    if (!loaded_path || fstatat64(AT_FDCWD, loaded_path, &status, 0) != 0 ||
+        !S_ISREG(status.st_mode) || (loaded.fd = open_file(AT_FDCWD, loaded_path)) < 0)
+        return PROGRAM_LOADER;
+    loaded.window->size_bytes = 0;
+    read_at(&loaded, start, sizeof start, 0);
+
+    enum program_kind kind =
+        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_LOADER : kind_of_elf(&loaded, start);
+
+    RAW_CALL(SYS_close, loaded.fd);
+    return kind == PROGRAM_WIDE ? kind_by_libc(loader, open_libc_of(loader, folder_fd, path))
+                                : kind;
 }
 
 static enum program_kind kind_of_file(struct program_request *request, struct window *window,
@@ -273,10 +348,12 @@ static enum program_kind kind_of_file(struct program_request *request, struct wi
     read_at(&program, start, LINE_BYTES, 0);
 
     enum program_kind kind =
-        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(program, start);
+        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(&program, start);
     char *interpreter = start + 2 + strspn(start + 2, " \t");
 
     RAW_CALL(SYS_close, fd);
+    if (kind == PROGRAM_LOADER && !depth)
+        return kind_of_loaded(&program, folder_fd, path);
     if (kind != PROGRAM_MISSING)
         return kind;
     interpreter[strcspn(interpreter, " \t\n")] = '\0';
@@ -308,6 +385,8 @@ enum program_kind program_kind_of(struct program_request *request, int folder_fd
 
     if (kind != PROGRAM_WIDE && kind != PROGRAM_NARROW)
         return kind;
+    if (hook_environment_find(request->environment, LISTING_VARIABLE))
+        return PROGRAM_LOADER;
     if (preloads && program_kind_names_sanitizer(preloads))
         return PROGRAM_SANITIZED;
     return is_limited() ? PROGRAM_LIMITED : kind;

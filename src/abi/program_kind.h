@@ -19,6 +19,7 @@ enum program_kind {
     PROGRAM_SANITIZED,
     PROGRAM_UNREADABLE,
     PROGRAM_OLD,     /* its glibc is */
+    PROGRAM_LOADER,  /* only that runs, as for ldd, or what it is told to run isn't plain */
     PROGRAM_LIMITED, /* to little memory */
     /* The caller finds these, when the library for the program is out of reach: */
     PROGRAM_LACKS_LIBRARY,
@@ -34,7 +35,9 @@ enum program_kind {
 
 struct program_request {
     char *const *environment; /* that the program is to get */
-    size_t read_bytes;        /* grows by what is read to judge it */
+    char *const *arguments;
+    bool (*can_read)(char *const *list); /* NULL if those surely can be */
+    size_t read_bytes;                   /* grows by what is read to judge it */
 };
 
 /* For a script, it is the kind of its interpreter. A relative path starts at `folder_fd`. */

@@ -9,7 +9,7 @@
 static int run(const struct options *options)
 {
     struct error error;
-    char *library = hook_library_choose(options->launched[0], &error);
+    char *library = hook_library_choose(options->launched, &error);
     struct hook_environment environment = {
         .original = environ, .library = library, .setting = HOOK_NO_SETTING};
     size_t room_bytes = library ? hook_environment_measure(&environment) : 0;

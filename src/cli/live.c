@@ -33,7 +33,7 @@ static char *const *offer_hooks(struct live *live)
         return environ;
 
     char *const *environment =
-        hook_host_open_for(&live->hooks, options->launched[0], &live->lack_of_hooks);
+        hook_host_open_for(&live->hooks, options->launched, &live->lack_of_hooks);
 
     return environment ? environment : environ;
 }

@@ -54,7 +54,9 @@ static enum program_kind judge_file(const struct program *program, struct progra
 /* The loader would complain about a library that it can't read, as after a chroot. */
 static enum program_kind judge(const struct program *program, char *const *environment)
 {
-    struct program_request request = {.environment = environment};
+    struct program_request request = {.environment = environment,
+                                      .arguments = program->arguments,
+                                      .can_read = environment_can_read};
     enum program_kind kind =
         confinement_is_harmless() ? judge_file(program, &request) : PROGRAM_FILTERED;
     bool is_narrow = kind == PROGRAM_NARROW;

@@ -10,6 +10,7 @@ struct program {
     const char *path; /* "" for that descriptor itself */
     bool is_searched;
     bool is_spawned;
+    char *const *arguments; /* may be NULL */
 };
 
 struct handover {

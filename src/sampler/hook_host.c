@@ -139,7 +139,7 @@ void hook_host_close(struct hook_host *host)
 }
 
 /* A setting that dprof has inherited is another dprof's. */
-char *const *hook_host_open_for(struct hook_host *host, const char *command, struct error *error)
+char *const *hook_host_open_for(struct hook_host *host, char *const *command, struct error *error)
 {
     char *library = hook_library_choose(command, error);
     struct hook_environment environment = {.library = library, .setting = host->setting_text};

@@ -48,7 +48,7 @@ void hook_host_free(struct hook_host *host);
 bool hook_host_open(struct hook_host *host, struct error *error);
 /* Returns dprof's environment with the hooks added, which lasts as long as the host. Otherwise it
  * returns NULL, and the error says why the command goes without. */
-char *const *hook_host_open_for(struct hook_host *host, const char *command, struct error *error);
+char *const *hook_host_open_for(struct hook_host *host, char *const *command, struct error *error);
 /* Lets no more processes connect. */
 void hook_host_turn_away(struct hook_host *host);
 void hook_host_close(struct hook_host *host);

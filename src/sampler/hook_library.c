@@ -22,6 +22,8 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
                          "load the hooks"),
         [PROGRAM_LIMITED] = ("has a `ulimit -v` or -d below " MEMORY_SHARE_LEAST_TEXT
                              ", of which the hooks would take too much"),
+        [PROGRAM_LOADER] = ("only lists libraries, or is a loader that isn't plainly given a "
+                            "program's path, so it isn't given the hooks"),
         [PROGRAM_FILTERED] =
             "starts under a seccomp filter that forbids calls of the hooks, so it isn't given them",
         [PROGRAM_CONFINED] =
@@ -62,10 +64,10 @@ char *hook_library_find(bool is_narrow)
     return found;
 }
 
-char *hook_library_choose(const char *command, struct error *error)
+char *hook_library_choose(char *const *command, struct error *error)
 {
-    enum program_kind kind =
-        program_kind_search(&(struct program_request){.environment = environ}, command);
+    enum program_kind kind = program_kind_search(
+        &(struct program_request){.environment = environ, .arguments = command}, command[0]);
     bool is_narrow = kind == PROGRAM_NARROW;
     struct task_status own = {0};
     char *path = NULL;
@@ -83,7 +85,7 @@ char *hook_library_choose(const char *command, struct error *error)
         error_format(
             error, "LD_PRELOAD can't name %s; move dprof to a path without a space, : or $", path);
     else
-        hook_library_explain(kind, text_base_name(command), error);
+        hook_library_explain(kind, text_base_name(command[0]), error);
     free(path);
     return NULL;
 }
