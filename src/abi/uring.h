@@ -8,18 +8,21 @@
 enum {
     URING_HAS_MORE = 1 << 1,  /* in a completion's flags: its request goes on */
     URING_IS_NOTICE = 1 << 3, /* likewise: it only gives a buffer back */
+    URING_IS_FILLER = 1 << 5, /* likewise: it stands for no request */
+    URING_IS_LONG = 1 << 15,  /* likewise: it takes two places */
 };
 
 /* A CALL_ value. */
 static inline unsigned uring_operation(unsigned opcode)
 {
     switch (opcode) {
-    case 1: /* READV, READ_FIXED, RECVMSG, READ, RECV, READ_MULTISHOT, READV_FIXED */
+    case 1: /* READV, READ_FIXED, RECVMSG, READ, RECV, READ_MULTISHOT, RECV_ZC, READV_FIXED */
     case 4:
     case 10:
     case 22:
     case 27:
     case 49:
+    case 58:
     case 60:
         return CALL_READ;
     case 2: /* WRITEV, WRITE_FIXED, SENDMSG, WRITE, SEND, SEND_ZC, SENDMSG_ZC, WRITEV_FIXED */
@@ -45,6 +48,12 @@ static inline unsigned uring_operation(unsigned opcode)
     default:
         return CALL_OTHER;
     }
+}
+
+/* NOP128 and URING_CMD128 take two places in a ring of mixed sizes. */
+static inline bool uring_is_long_request(unsigned opcode)
+{
+    return opcode == 63 || opcode == 64;
 }
 
 /* Tells a request by its ring and the program's own tag. */
