@@ -1,5 +1,6 @@
 /* What an instruction does to the stack and to the flow of control: all that reading a frame's
- * shape from its code needs. arch_instruction_x86_64.c implements it. It keeps no state. */
+ * shape from its code, or repeating a function's first instructions, needs.
+ * arch_instruction_x86_64.c implements it. It keeps no state. */
 #ifndef DPROF_ABI_ARCH_INSTRUCTION_H
 #define DPROF_ABI_ARCH_INSTRUCTION_H
 
@@ -36,6 +37,15 @@ struct instruction {
     int64_t amount;
 };
 
+/* An instruction that changes nothing but general registers and flags, or pushes a register. Those
+ * go by the numbers that instructions give them. */
+struct register_step {
+    bool is_known;
+    uint32_t written;  /* a bit for each, without the stack pointer */
+    int source;        /* that is pushed or copied whole, or -1 */
+    size_t address_at; /* unless 0: where it has a 32-bit distance from its own end */
+};
+
 struct machine_code {
     const uint8_t *bytes;
     size_t size_bytes;
@@ -44,6 +54,7 @@ struct machine_code {
 
 /* Any position is allowed; one outside the code gives EFFECT_STOP. */
 struct instruction arch_decode(const struct machine_code *code, size_t position);
+struct register_step arch_decode_step(const struct machine_code *code, size_t position);
 bool arch_ends_with_call(const struct machine_code *code);
 
 #endif

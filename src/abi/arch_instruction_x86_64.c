@@ -4,6 +4,8 @@
 
 enum {
     /* As instructions number them, which is not as DWARF does. */
+    AX = 0,
+    DX = 2,
     SP = 4,
     FP = 5,
     NO_REGISTER = 16,
@@ -60,10 +62,11 @@ struct decoder {
     bool has_short_operand;
     bool has_short_address;
     unsigned rex;
-    unsigned opcode;  /* with its MAP_ bits */
-    unsigned reg;     /* ModRM's register, or an extension of the opcode */
-    unsigned operand; /* ModRM's other operand, if that is a register */
-    unsigned base;    /* or if it is memory at one register and a displacement */
+    unsigned opcode;   /* with its MAP_ bits */
+    unsigned reg;      /* ModRM's register, or an extension of the opcode */
+    unsigned operand;  /* ModRM's other operand, if that is a register */
+    unsigned base;     /* or if it is memory at one register and a displacement */
+    size_t address_at; /* of a displacement from the next instruction */
     int64_t displacement;
     int64_t immediate;
 };
@@ -148,6 +151,8 @@ static void read_modrm(struct decoder *decoder)
         decoder->operand = high | low;
         return;
     }
+    if (!mode && low == FP && decoder->code->word_bytes == 8)
+        decoder->address_at = decoder->position;
     if (low == SP) {
         byte = read_byte(decoder);
         has_index = (byte >> 3 & 7) != SP || decoder->rex & REX_X;
@@ -270,7 +275,7 @@ static struct instruction classify(const struct decoder *decoder)
     return opcode == 0xc9 ? with(EFFECT_LEAVE, 0) : classify_flow(decoder);
 }
 
-struct instruction arch_decode(const struct machine_code *code, size_t position)
+static struct decoder decode(const struct machine_code *code, size_t position)
 {
     struct decoder decoder = {.code = code,
                               .position = position,
@@ -282,13 +287,78 @@ struct instruction arch_decode(const struct machine_code *code, size_t position)
     if (form == 'm' || form == 'B' || form == 'Z' || form == 'g')
         read_modrm(&decoder);
     decoder.immediate = read_signed(&decoder, immediate_bytes(&decoder, form));
-    if (decoder.has_failed || form == 'x' || form == 'p')
+    decoder.has_failed |= form == 'x' || form == 'p';
+    return decoder;
+}
+
+struct instruction arch_decode(const struct machine_code *code, size_t position)
+{
+    struct decoder decoder = decode(code, position);
+
+    if (decoder.has_failed)
         return with(EFFECT_STOP, 0);
 
     struct instruction instruction = classify(&decoder);
 
     instruction.size_bytes = decoder.position - position;
     return instruction;
+}
+
+static bool is_comparison(const struct decoder *decoder)
+{
+    unsigned opcode = decoder->opcode;
+    unsigned extension = decoder->reg & 7;
+
+    return opcode - 0x38 < 6 || (opcode | 1) == 0x85 || (opcode | 1) == 0xa9 ||
+           (opcode - 0x80 < 4 && extension == 7) || ((opcode | 1) == 0xf7 && extension == 0);
+}
+
+/* The bit for NO_REGISTER stands for memory, and for any instruction that isn't listed. */
+static uint32_t find_written(const struct decoder *decoder)
+{
+    unsigned opcode = decoder->opcode;
+    unsigned extension = decoder->reg & 7;
+
+    if (is_comparison(decoder) || opcode == (MAP_0F | 0x1f) ||
+        (opcode == (MAP_0F | 0x1e) && decoder->reg == 7))
+        return 0;
+    if (opcode == 0x87)
+        return 1U << NO_REGISTER;
+    if (opcode == 0xf7 && extension == 4)
+        return 1U << AX | 1U << DX;
+    if (opcode - 0xb8 < 8)
+        return 1U << ((opcode & 7) | (decoder->rex & REX_B) << 3);
+    if (opcode == 0xc1 || opcode == 0xd1 || (opcode == 0xc7 && extension == 0))
+        return 1U << decoder->operand;
+    if (opcode - (MAP_0F | 0x90) < 16)
+        return 1U << (decoder->rex || decoder->operand < SP ? decoder->operand : NO_REGISTER);
+    if ((opcode | 9) == (MAP_0F | 0xbf) || opcode == (MAP_0F | 0xaf))
+        return 1U << decoder->reg;
+    return 1U << destination(decoder);
+}
+
+struct register_step arch_decode_step(const struct machine_code *code, size_t position)
+{
+    struct decoder decoder = decode(code, position);
+    bool is_whole = code->word_bytes == 8 ? decoder.rex & REX_W : !decoder.has_short_operand;
+    uint32_t written = find_written(&decoder);
+    struct register_step step = {.source = -1};
+
+    if (decoder.has_failed || decoder.has_short_address)
+        return step;
+    if (decoder.opcode - 0x50 < 8) {
+        step.source = (int)((decoder.opcode & 7) | (decoder.rex & REX_B) << 3);
+        step.is_known = !decoder.has_short_operand;
+        return step;
+    }
+    if ((decoder.opcode | 2) == 0x8b && is_whole && decoder.operand != NO_REGISTER)
+        step.source = (int)(decoder.opcode == 0x89 ? decoder.reg : decoder.operand);
+    step.written = written & ~(1U << SP);
+    step.address_at = decoder.address_at ? decoder.address_at - position : 0;
+    step.is_known = written == 1U << SP ? is_whole && classify(&decoder).effect == EFFECT_MOVE_SP &&
+                                              step.source < 0 && decoder.opcode != 0x8d
+                                        : written != 1U << NO_REGISTER;
+    return step;
 }
 
 bool arch_ends_with_call(const struct machine_code *code)

@@ -26,6 +26,7 @@ enum hook_record_type {
      * `detail` says whether it takes this process's place. PROGRAM_MISSING says that it has failed
      * to. */
     HOOK_PROGRAM,
+    HOOK_GAP, /* some calls pass the hooks by, and `kind` says which: an enum hook_gap */
 
     /* Descriptor `detail` gets a name, in the way that `kind` says: an enum naming. */
     HOOK_NAME,
@@ -66,6 +67,11 @@ enum hook_record_type {
     HOOK_HOLDER,
 };
 
+enum hook_gap {
+    GAP_NAMESPACES,     /* all but the commonest allocations, in what dlmopen has loaded */
+    GAP_SAVED_POINTERS, /* to the allocator, from before the attach */
+};
+
 enum naming {
     NAMING_PATH,   /* the payload is a path, from the folder that is descriptor `address` */
     NAMING_LINK,   /* it is what /proc has for the descriptor, or empty if that isn't known. With
@@ -75,7 +81,8 @@ enum naming {
     /* The payload is a socket address of `amount` bytes. */
     NAMING_BOUND,
     NAMING_CONNECTED,
-    NAMING_SENT, /* to it, without a connection */
+    NAMING_SENT,  /* to it, without a connection */
+    NAMING_LOCAL, /* the own end of a connection whose making wasn't seen */
 };
 
 /* The first five are those of enum io_operation. */

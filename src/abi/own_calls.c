@@ -28,6 +28,7 @@ const struct own_call own_calls[] = {
     {SYS_mprotect, {0, 0, PROT_READ}, FIXED(2), true},
     {SYS_mprotect, {0, 0, READ_WRITE}, FIXED(2), true},
     {SYS_mprotect, {0, 0, PROT_READ | PROT_EXEC}, FIXED(2), true},
+    {SYS_mprotect, {0, 0, READ_WRITE | PROT_EXEC}, FIXED(2), false},
     {SYS_madvise, {0, 0, MADV_DONTNEED}, FIXED(2), true},
     {SYS_madvise, {0, 0, MADV_NOHUGEPAGE}, FIXED(2), true},
     {SYS_madvise, {0, 0, MADV_WIPEONFORK}, FIXED(2), true},

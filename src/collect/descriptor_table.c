@@ -132,6 +132,20 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
             fields->stamp, named.now.kind != 0, named.has_address};
 }
 
+void descriptor_table_find_listener(struct descriptor_table *table, struct catalog *catalog,
+                                    const struct pool_record *record, struct listeners *listeners,
+                                    pid_t pid)
+{
+    struct descriptor_entry *entry = entry_of(table, (int)record->fields.detail);
+    char *local = descriptor_text_address("tcp", false, record->payload,
+                                          MIN(record->fields.amount, record->payload_bytes));
+    char *listener = entry && local ? listeners_find(listeners, pid, local) : NULL;
+
+    if (listener)
+        entry->before = entry->now = intern(catalog, "tcp", listener);
+    free(local);
+}
+
 /* The name stays, for calls that are still under way. */
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)
 {

@@ -3,6 +3,7 @@
 #ifndef DPROF_COLLECT_DESCRIPTOR_TABLE_H
 #define DPROF_COLLECT_DESCRIPTOR_TABLE_H
 
+#include "sampler/listeners.h"
 #include "store/catalog_copy.h"
 #include "store/pool_reader.h"
 
@@ -28,9 +29,14 @@ void descriptor_table_free(struct descriptor_table *table);
 void descriptor_table_copy(struct descriptor_table *to, const struct descriptor_table *from);
 void descriptor_table_copy_ids(struct descriptor_table *table, struct catalog_copy *copy);
 
-/* For a HOOK_NAME, and for a HOOK_RELEASE of descriptors. */
+/* For a HOOK_NAME. */
 void descriptor_table_name(struct descriptor_table *table, struct catalog *catalog,
                            const struct pool_record *record);
+/* For a HOOK_NAME with NAMING_LOCAL: a connection that was accepted gets its listener's name. */
+void descriptor_table_find_listener(struct descriptor_table *table, struct catalog *catalog,
+                                    const struct pool_record *record, struct listeners *listeners,
+                                    pid_t pid);
+/* For a HOOK_RELEASE of descriptors. */
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record);
 /* As it was at that stamp. One that the hooks didn't see opened is looked up through the thread. */
 struct descriptor_name descriptor_table_find(struct descriptor_table *table,

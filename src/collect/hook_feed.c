@@ -81,6 +81,7 @@ void hook_feed_destroy(struct hook_feed *feed)
         return;
     feed->sampler->on_thread_end = NULL;
     unchecked_free(&feed->unchecked);
+    listeners_free(&feed->listeners);
     hooked_free_all(feed);
     hooked_free_rings(&feed->rings);
     vec_free(&feed->queue);
@@ -336,8 +337,10 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         unchecked_review(feed);
     hooked_thin_crowd(feed);
     tidy_pools(feed, end_ns);
-    if (hooked_wants(feed, HOOK_WANTS_HEAP))
+    if (hooked_wants(feed, HOOK_WANTS_HEAP)) {
         resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
+        holding_check_advance(feed);
+    }
     if (hooked_wants(feed, HOOK_WANTS_IO))
         hooked_close_io_tick(feed);
     explain_drops(feed);

@@ -5,6 +5,7 @@
 #include "abi/program_kind.h"
 #include "collect/descriptor_table.h"
 #include "collect/heap_estimate.h"
+#include "collect/holding_check.h"
 #include "collect/holdings.h"
 #include "collect/hook_feed.h"
 #include "collect/hook_stacks.h"
@@ -16,6 +17,7 @@
 #include "collect/requests.h"
 #include "collect/resident.h"
 #include "collect/unchecked.h"
+#include "sampler/listeners.h"
 #include "sampler/uring_trace.h"
 
 struct hooked_pool {
@@ -134,6 +136,8 @@ struct hook_feed {
     struct kernel_io kernel_io;
     struct hooked_rings rings;
     struct unchecked unchecked;
+    struct holding_check check;
+    struct listeners listeners;
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
     uint32_t admitted_count; /* of threads with sites of their own, lately */
@@ -236,7 +240,8 @@ void hooked_end_lock(struct hook_feed *feed, struct hooked_thread *thread);
 struct hooked_lock *hooked_find_lock(const struct hooked_process *process, uint32_t serial);
 struct lock_entry hooked_read_lock(const struct hooked_lock *lock);
 /* NULL if it has none, or that isn't known. */
-const struct hooked_thread *hooked_owner_of(const struct hooked_process *process,
+const struct hooked_thread *hooked_owner_of(const struct hook_feed *feed,
+                                            const struct hooked_process *process,
                                             const struct hooked_lock *lock,
                                             const struct lock_entry *entry);
 /* Adds the tick's counts and owners. */

@@ -111,6 +111,33 @@ void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, 
     exec->kind = PROGRAM_MISSING;
 }
 
+static void note_gap(struct hook_feed *feed, const struct hooked_process *process,
+                     enum hook_gap gap)
+{
+    char *notice =
+        memory_format(gap == GAP_NAMESPACES
+                          ? "%s has loaded libraries with dlmopen, and only their calls to malloc, "
+                            "calloc, realloc and free are seen"
+                          : "the code of %s's allocator can't be redirected, so a block that it "
+                            "frees through a pointer from before the attach still counts as held",
+                      process->owner.name);
+
+    tick_writer_add_notice(&feed->recorder->ticks, notice);
+    free(notice);
+}
+
+static void name_descriptor(struct hook_feed *feed, struct hooked_process *process,
+                            const struct pool_record *record)
+{
+    struct catalog *catalog = &feed->recorder->lasting.catalog;
+
+    if (record->fields.kind == NAMING_LOCAL)
+        descriptor_table_find_listener(&process->descriptors, catalog, record, &feed->listeners,
+                                       process->has_inner_pid ? 0 : (pid_t)process->owner.pid);
+    else
+        descriptor_table_name(&process->descriptors, catalog, record);
+}
+
 static void apply_to_lock(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
@@ -153,9 +180,11 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
     case HOOK_PROGRAM:
         note_program(feed, thread);
         break;
+    case HOOK_GAP:
+        note_gap(feed, process, thread->record.fields.kind);
+        break;
     case HOOK_NAME:
-        descriptor_table_name(&process->descriptors, &feed->recorder->lasting.catalog,
-                              &thread->record);
+        name_descriptor(feed, process, &thread->record);
         break;
     case HOOK_FORK:
     case HOOK_FORKED:

@@ -10,6 +10,8 @@
 struct hooked_lock {
     const struct lock_entry *entry; /* in the pool */
     struct lock_entry known;        /* as last read */
+    uint64_t address;               /* of the lock itself */
+    enum lock_kind kind;
     uint32_t serial;
     uint32_t object;
     uint32_t origin_site; /* with its origin stack and the object */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "sampler/remote_memory.h"
 
 enum {
     MAX_LOCKS_PER_ORIGIN = 1000,
@@ -13,6 +14,8 @@ enum {
     MAX_LOCKS = 16384,
     MAX_ORIGINS = 1 << 16,
     MAX_USERS = 8192,
+    RWLOCK_IS_WRITTEN = 2,
+    SPIN_IS_FREE = 1,
 };
 
 #define USERS_INTERVAL_NS (3 * NS_PER_S)
@@ -65,8 +68,7 @@ static void describe(struct hook_feed *feed, struct hooked_thread *thread, struc
 
     snprintf(name, sizeof name, "%s:%u.%" PRIu64, group ? "group" : origins[origin],
              thread->process->owner.pid, group ? group : number);
-    lock->object = lasting_object(lasting, kinds[(record->kind & 15) % LOCK_KIND_COUNT], name,
-                                  group ? 0 : record->address);
+    lock->object = lasting_object(lasting, kinds[lock->kind], name, group ? 0 : record->address);
     lock->origin_site = lasting_object_site(lasting, 0, stack, lock->object);
     lock->site = lasting_object_site(lasting, 0, 0, lock->object);
 }
@@ -86,6 +88,8 @@ void hooked_begin_lock(struct hook_feed *feed, struct hooked_thread *thread)
 
     lock->entry = (const struct lock_entry *)(const void *)pool->chunks + record->amount;
     lock->serial = record->detail;
+    lock->address = record->address;
+    lock->kind = (record->kind & 15) % LOCK_KIND_COUNT;
     lock->index = locks->all.count;
     describe(feed, thread, lock);
     vec_push(&locks->all, lock);
@@ -244,13 +248,43 @@ void hooked_free_locks(struct hooked_locks *locks)
     map_free(&locks->group_numbers);
 }
 
+/* The start of glibc's locks. */
+struct lock_words {
+    uint32_t state;
+    uint32_t count;
+    uint32_t owner; /* of a mutex */
+};
+
+static bool denies_holder(const struct lock_words *words, enum lock_kind kind, uint32_t tid)
+{
+    if (kind == LOCK_MUTEX)
+        return !words->state || (words->owner && words->owner != tid);
+    return kind == LOCK_RWLOCK ? !(words->state & RWLOCK_IS_WRITTEN) : words->state == SPIN_IS_FREE;
+}
+
+/* An unlock through a pointer from before an attach passes the hooks by. A hold that has only just
+ * begun may as well have ended by now, and is taken at its word. */
+static bool has_let_go(const struct hook_feed *feed, const struct hooked_thread *thread,
+                       const struct hooked_lock *lock, const struct lock_entry *entry)
+{
+    struct lock_words words;
+
+    return !thread->has_ended && entry->since + feed->short_life < feed->reached_stamp &&
+           remote_memory_read(thread->tid, lock->address, &words, sizeof words) == sizeof words &&
+           denies_holder(&words, lock->kind, thread->cursor.slot->owner.tid);
+}
+
 /* A lock that got its entry only when someone waited for it was taken before that. */
-const struct hooked_thread *hooked_owner_of(const struct hooked_process *process,
+const struct hooked_thread *hooked_owner_of(const struct hook_feed *feed,
+                                            const struct hooked_process *process,
                                             const struct hooked_lock *lock,
                                             const struct lock_entry *entry)
 {
-    if (entry->depth)
-        return map_get_pointer(&process->threads, entry->owner);
+    if (entry->depth) {
+        const struct hooked_thread *owner = map_get_pointer(&process->threads, entry->owner);
+
+        return owner && has_let_go(feed, owner, lock, entry) ? NULL : owner;
+    }
     for (size_t i = 0; !entry->acquired && lock->waiter_count && i < process->threads.capacity;
          i++) {
         const struct hooked_thread *thread =
@@ -267,7 +301,7 @@ void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, u
     for (size_t i = 0; i < process->locks.all.count; i++) {
         struct hooked_lock *lock = process->locks.all.items[i];
         struct lock_entry now = hooked_read_lock(lock);
-        const struct hooked_thread *owner = hooked_owner_of(process, lock, &now);
+        const struct hooked_thread *owner = hooked_owner_of(feed, process, lock, &now);
 
         hooked_settle_blame(feed, lock, feed->is_stopped);
         if (owner && !feed->sampler->is_paused) {

@@ -271,7 +271,7 @@ static const struct hooked_thread *find_blocker(const struct hook_feed *feed,
 
     /* A thread that has just got its lock is the owner, since after its wait began. */
     return entry.since > feed->reached_stamp ? NULL
-                                             : hooked_owner_of(thread->process, lock, &entry);
+                                             : hooked_owner_of(feed, thread->process, lock, &entry);
 }
 
 static bool is_in_cycle(const struct hook_feed *feed, const struct hooked_thread *thread)

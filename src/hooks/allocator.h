@@ -2,6 +2,7 @@
 #ifndef DPROF_HOOKS_ALLOCATOR_H
 #define DPROF_HOOKS_ALLOCATOR_H
 
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -43,6 +44,8 @@
     EXTRA(delete_array_aligned, OPERATOR_DELETE_ARRAY WITH_ALIGNMENT, 1)                           \
     EXTRA(delete_array_sized_aligned, OPERATOR_DELETE_ARRAY WITH_SIZE WITH_ALIGNMENT, 2)           \
     EXTRA(delete_array_aligned_nothrow, OPERATOR_DELETE_ARRAY WITH_ALIGNMENT WITH_NOTHROW, 2)      \
+    EXTRA(free_with_size, "free_sized", 1)                                                         \
+    EXTRA(free_aligned_with_size, "free_aligned_sized", 2)                                         \
     EXTRA(free_flagged, "dallocx", 1)                                                              \
     EXTRA(free_sized_flagged, "sdallocx", 2)
 
@@ -64,8 +67,9 @@ struct allocator_function {
 struct allocator {
     /* It is libc's, which calls no hook, so a call to it needs no watching. */
     bool is_plain;
-    bool is_hidden;         /* the program has its own, in front of the hooks */
-    struct byte_range code; /* its module, unless it is plain */
+    bool is_hidden; /* the program has its own, in front of the hooks */
+    const struct link_map *module;
+    struct byte_range code; /* of that, unless it is plain */
     void *(*malloc)(size_t size_bytes);
     void *(*calloc)(size_t count, size_t size_bytes);
     void *(*realloc)(void *block, size_t size_bytes);
@@ -80,6 +84,10 @@ extern struct allocator allocator __attribute__((visibility("hidden")));
 bool allocator_start(void);
 /* Searches afresh. The address is NULL if no module defines the function. */
 void *allocator_search_extra(enum allocator_extra extra);
+/* Whether it is a function whose hook would only pass each call on. */
+bool allocator_needs_no_hook(uintptr_t function);
+/* Whether it is one that frees or moves a block. */
+bool allocator_releases_at(uintptr_t function);
 /* Whether the code is in an `operator new`, which a stack is clearer without. */
 bool allocator_has_operator_at(uintptr_t address);
 

@@ -29,7 +29,8 @@ typedef Elf64_Rela arch_relocation;
 #define ARCH_SIZE_MANGLED "m"
 #define ARCH_RESULT "%rax"
 #define ARCH_STACK "%rsp"
-#define ARCH_ALIGNMENT_BYTES "8"
+#define ARCH_KEEP_ARGUMENTS ARCH_PUSH("%rdx", 8) ARCH_PUSH("%rsi", 8) ARCH_PUSH("%rdi", 8)
+#define ARCH_RESTORE_ARGUMENTS ARCH_POP("%rdi", 8) ARCH_POP("%rsi", 8) ARCH_POP("%rdx", 8)
 #else
 enum {
     ARCH_FP = 5,
@@ -51,7 +52,8 @@ typedef Elf32_Rel arch_relocation;
 #define ARCH_SIZE_MANGLED "j"
 #define ARCH_RESULT "%eax"
 #define ARCH_STACK "%esp"
-#define ARCH_ALIGNMENT_BYTES "12"
+#define ARCH_KEEP_ARGUMENTS ARCH_PUSH("%ecx", 4) ARCH_PUSH("%ecx", 4) ARCH_PUSH("12(%esp)", 4)
+#define ARCH_RESTORE_ARGUMENTS ARCH_POP("%ecx", 4) ARCH_POP("%ecx", 4) ARCH_POP("%ecx", 4)
 #endif
 
 /* The symbol whose address a relocation stores, or 0. Both word sizes number these types alike. */
@@ -62,6 +64,11 @@ static inline uint32_t arch_address_relocation_symbol(const arch_relocation *rel
     return type == R_X86_64_64 || type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT
                ? (uint32_t)ARCH_RELOCATION_SYMBOL(relocation->r_info)
                : 0;
+}
+
+static inline bool arch_is_call_relocation(const arch_relocation *relocation)
+{
+    return ARCH_RELOCATION_TYPE(relocation->r_info) == R_X86_64_JUMP_SLOT;
 }
 
 /* What a function with a frame pointer keeps there. Its caller's stack starts after it. */
@@ -134,18 +141,16 @@ static inline __attribute__((always_inline)) bool arch_count_and_test(pool_u64 *
 #endif
 }
 
-/* Exports a function without arguments that calls `prepare`, and jumps to what that returns. It
- * leaves no frame behind, whatever the compiler's options. */
+#define ARCH_PUSH(operand, bytes) "push " operand "\n.cfi_adjust_cfa_offset " #bytes "\n"
+#define ARCH_POP(operand, bytes) "pop " operand "\n.cfi_adjust_cfa_offset -" #bytes "\n"
+
+/* Exports a function of up to three arguments that calls `prepare` with the first, and jumps to
+ * what that returns. It leaves no frame behind, whatever the compiler's options. */
 #define ARCH_DEFINE_JUMP(name, prepare)                                                            \
     __asm__(".pushsection .text\n"                                                                 \
             ".globl " #name "\n"                                                                   \
             ".type " #name ", @function\n" #name ":\n"                                             \
-            ".cfi_startproc\n"                                                                     \
-            "sub $" ARCH_ALIGNMENT_BYTES ", " ARCH_STACK "\n"                                      \
-            ".cfi_adjust_cfa_offset " ARCH_ALIGNMENT_BYTES "\n"                                    \
-            "call " #prepare "\n"                                                                  \
-            "add $" ARCH_ALIGNMENT_BYTES ", " ARCH_STACK "\n"                                      \
-            ".cfi_adjust_cfa_offset -" ARCH_ALIGNMENT_BYTES "\n"                                   \
+            ".cfi_startproc\n" ARCH_KEEP_ARGUMENTS "call " #prepare "\n" ARCH_RESTORE_ARGUMENTS    \
             "jmp *" ARCH_RESULT "\n"                                                               \
             ".cfi_endproc\n"                                                                       \
             ".size " #name ", . - " #name "\n"                                                     \

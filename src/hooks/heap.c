@@ -2,6 +2,7 @@
 
 #include "hooks/allocator.h"
 #include "hooks/modules.h"
+#include "hooks/next.h"
 #include "hooks/process.h"
 
 static void count_skipped(struct pool_slot *slot, size_t size_bytes)
@@ -81,4 +82,15 @@ void heap_record_release(const void *block, const void *caller)
     marks_clear(block);
     modules_note_free(block, caller);
     thread_note_release(0, HOLDING_BLOCK, (uintptr_t)block, 0);
+}
+
+__typeof__(heap_move_with_flags) rallocx;
+
+void *heap_move_with_flags(void *old, size_t size_bytes, int flags)
+{
+    struct heap_move move = heap_begin_move(old);
+    void *block = NEXT(rallocx)(old, size_bytes, flags);
+
+    heap_end_move(move, !block);
+    return block;
 }

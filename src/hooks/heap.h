@@ -2,6 +2,7 @@
 #ifndef DPROF_HOOKS_HEAP_H
 #define DPROF_HOOKS_HEAP_H
 
+#include "hooks/lock_table.h"
 #include "hooks/marks.h"
 #include "hooks/thread.h"
 
@@ -40,7 +41,40 @@ void heap_record(const struct arch_frame *frame, size_t stratum, const void *blo
 /* For a marked block, before it is freed. */
 void heap_record_release(const void *block, const void *caller);
 
-/* Comes after that call, in the same hook. */
+/* For jemalloc's rallocx. A program may probe for that, so it is bound only where it exists. */
+void *heap_move_with_flags(void *old, size_t size_bytes, int flags);
+
+/* For any block, before it is freed. The caller may be NULL. */
+static inline void heap_note_free(void *block, const void *caller)
+{
+    if (marks_has(block))
+        heap_record_release(block, caller);
+    lock_table_note_free(block);
+}
+
+/* The two go around a call that may move the block. */
+struct heap_move {
+    const void *block; /* if it was marked */
+    uint64_t stamp;
+};
+
+static inline struct heap_move heap_begin_move(const void *block)
+{
+    if (!marks_has(block))
+        return (struct heap_move){0};
+    marks_clear(block);
+    return (struct heap_move){block, thread_stamp_before()};
+}
+
+static inline void heap_end_move(struct heap_move move, bool has_failed)
+{
+    if (move.block && has_failed)
+        marks_set(move.block);
+    else if (move.block)
+        thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
+}
+
+/* Comes after the call to the allocator, in the same hook. */
 #define HEAP_LEAVE(is_nested, stratum, block, size_bytes)                                          \
     do {                                                                                           \
         locals.is_in_allocator = (is_nested);                                                      \

@@ -1,5 +1,6 @@
 /* The hooks for calls that open and close descriptors by number. */
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <pty.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 #include <utmp.h>
@@ -87,6 +89,20 @@ OPENING_HOOK(epoll_create1, (int flags), (flags), BY_ASKING)
 OPENING_HOOK(timerfd_create, (clockid_t clock, int flags), (clock, flags), BY_ASKING)
 OPENING_HOOK(inotify_init, (void), (), BY_ASKING)
 OPENING_HOOK(inotify_init1, (int flags), (flags), BY_ASKING)
+
+/* Its path may start from another root, so only the kernel knows what was opened. */
+int openat2(int at, const char *path, const struct open_how *how, size_t size_bytes);
+HOOK __typeof__(openat2) openat2_hook;
+HOOK_VERSION(openat2_hook, "openat2@GLIBC_2.43");
+
+int openat2_hook(int at, const char *path, const struct open_how *how, size_t size_bytes)
+{
+    __typeof__(openat2) *next = NEXT(openat2);
+
+    if (!next)
+        return (int)syscall(SYS_openat2, at, path, how, size_bytes);
+    return DESCRIPTORS_OPENED(next(at, path, how, size_bytes), BY_ASKING);
+}
 
 HOOK int dup2(int fd, int new_fd)
 {

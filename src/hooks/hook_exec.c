@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "hooks/descriptors.h"
 #include "hooks/handover.h"
 #include "hooks/next.h"
 #include "hooks/thread.h"
@@ -14,7 +15,8 @@
  * makes that too long. */
 #define WITH_HOOKS(call, is_too_long, ...)                                                         \
     __extension__({                                                                                \
-        struct handover plan_ = handover_plan((struct program){__VA_ARGS__}, environment);         \
+        struct handover plan_ =                                                                    \
+            handover_plan((struct program){__VA_ARGS__, .arguments = arguments}, environment);     \
         int old_errno_ = errno;                                                                    \
                                                                                                    \
         if (plan_.room_bytes)                                                                      \
@@ -130,6 +132,34 @@ SPAWN_HOOK(spawn_command, "posix_spawnp@@GLIBC_2.15", NEXT(posix_spawnp), true);
 SPAWN_HOOK(old_spawn, "posix_spawn@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawn), false);
 SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawnp),
            true);
+
+int pidfd_spawn(int *fd, const char *path, const posix_spawn_file_actions_t *actions,
+                const posix_spawnattr_t *attributes, char *const arguments[],
+                char *const environment[]);
+__typeof__(pidfd_spawn) pidfd_spawnp;
+
+/* Only a reference to this version finds it, so a program that probes for the function isn't
+ * fooled. */
+#define DESCRIPTOR_SPAWN_HOOK(name, is_searched)                                                   \
+    HOOK __typeof__(pidfd_spawn) name##_hook;                                                      \
+    int name##_hook(int *fd, const char *path, const posix_spawn_file_actions_t *actions,          \
+                    const posix_spawnattr_t *attributes, char *const arguments[],                  \
+                    char *const environment[])                                                     \
+    {                                                                                              \
+        __typeof__(name) *next = NEXT(name);                                                       \
+        int failure =                                                                              \
+            next ? WITH_HOOKS(next(fd, path, actions, attributes, arguments, environment),         \
+                              result == E2BIG, AT_FDCWD, path, is_searched, true)                  \
+                 : ENOSYS;                                                                         \
+                                                                                                   \
+        if (!failure && fd)                                                                        \
+            DESCRIPTORS_OPENED(*fd, naming_by_asking(opened));                                     \
+        return failure;                                                                            \
+    }                                                                                              \
+    HOOK_VERSION(name##_hook, #name "@GLIBC_2.39")
+
+DESCRIPTOR_SPAWN_HOOK(pidfd_spawn, false);
+DESCRIPTOR_SPAWN_HOOK(pidfd_spawnp, true);
 
 HOOK int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path)
 {

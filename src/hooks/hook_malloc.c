@@ -5,7 +5,6 @@
 
 #include "hooks/allocator.h"
 #include "hooks/heap.h"
-#include "hooks/lock_table.h"
 #include "hooks/next.h"
 
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -19,7 +18,7 @@ static inline __attribute__((always_inline)) bool passes_over(size_t stratum, si
 OUT_OF_LINE void *malloc_slowly(size_t size_bytes, size_t stratum)
 {
     bool is_nested = heap_enter();
-    void *block = NEXT(malloc)(size_bytes);
+    void *block = allocator.malloc(size_bytes);
 
     HEAP_LEAVE(is_nested, stratum, block, size_bytes);
     return block;
@@ -37,7 +36,7 @@ HOOK void *malloc(size_t size_bytes)
 OUT_OF_LINE void *calloc_slowly(size_t count, size_t size_bytes, size_t stratum)
 {
     bool is_nested = heap_enter();
-    void *block = NEXT(calloc)(count, size_bytes);
+    void *block = allocator.calloc(count, size_bytes);
 
     HEAP_LEAVE(is_nested, stratum, block, count * size_bytes);
     return block;
@@ -55,9 +54,7 @@ HOOK void *calloc(size_t count, size_t size_bytes)
 
 OUT_OF_LINE void free_slowly(void *block, const void *caller)
 {
-    if (marks_has(block))
-        heap_record_release(block, caller);
-    lock_table_note_free(block);
+    heap_note_free(block, caller);
     allocator.free(block);
 }
 
@@ -69,44 +66,25 @@ HOOK void free(void *block)
         allocator.free(block);
 }
 
-struct move {
-    const void *block; /* if it was marked */
-    uint64_t stamp;
-};
-
-static struct move begin_move(const void *block)
-{
-    if (!marks_has(block))
-        return (struct move){0};
-    marks_clear(block);
-    return (struct move){block, thread_stamp_before()};
-}
-
-static void end_move(struct move move, bool has_failed)
-{
-    if (move.block && has_failed)
-        marks_set(move.block);
-    else if (move.block)
-        thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
-}
-
 OUT_OF_LINE void *realloc_slowly(void *old, size_t size_bytes, size_t stratum)
 {
-    struct move move = begin_move(old);
+    struct heap_move move = heap_begin_move(old);
     bool is_nested = heap_enter();
-    void *block = NEXT(realloc)(old, size_bytes);
+    void *block = allocator.realloc(old, size_bytes);
 
-    end_move(move, !block && size_bytes);
+    heap_end_move(move, !block && size_bytes);
     HEAP_LEAVE(is_nested, stratum, block, size_bytes);
     return block;
 }
 
+/* libc's own jump from realloc to malloc may meet a detour, which would count the block again. */
 HOOK void *realloc(void *old, size_t size_bytes)
 {
     size_t stratum = HEAP_STRATUM();
 
     if (size_bytes && !marks_may_have(old) && passes_over(stratum, size_bytes))
-        return allocator.realloc(old, size_bytes);
+        return old || !allocator.is_plain ? allocator.realloc(old, size_bytes)
+                                          : allocator.malloc(size_bytes);
     return realloc_slowly(old, size_bytes, stratum);
 }
 
@@ -118,11 +96,11 @@ HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
     if (!next.is_own)
         return real(old, count, size_bytes);
 
-    struct move move = begin_move(old);
+    struct heap_move move = heap_begin_move(old);
     bool is_nested = heap_enter();
     void *block = real(old, count, size_bytes);
 
-    end_move(move, !block && count && size_bytes);
+    heap_end_move(move, !block && count && size_bytes);
     HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, count * size_bytes);
     return block;
 }

@@ -1,4 +1,4 @@
-/* The hooks for C++'s `operator new` and `operator delete`, and for jemalloc's own ways to free.
+/* The hooks for C++'s `operator new` and `operator delete`, and for the other ways to free.
  *
  * Each calls the definition that the program would have reached. One that isn't the allocator's own
  * ends in malloc, free or a pool of the program's, and is recorded there. */
@@ -7,7 +7,6 @@
 
 #include "hooks/allocator.h"
 #include "hooks/heap.h"
-#include "hooks/lock_table.h"
 #include "hooks/next.h"
 
 /* Sizes, alignments, flags and references all take one word. */
@@ -55,10 +54,8 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
         struct allocator_function next = allocator_find_extra(EXTRA_##id);                         \
         __typeof__(id) *real = next.address;                                                       \
                                                                                                    \
-        if (next.is_own && marks_has(block))                                                       \
-            heap_record_release(block, NULL);                                                      \
         if (next.is_own && marks_may_have(block))                                                  \
-            lock_table_note_free(block);                                                           \
+            heap_note_free(block, NULL);                                                           \
         if (real)                                                                                  \
             real(block ARGUMENTS_##count);                                                         \
         else                                                                                       \

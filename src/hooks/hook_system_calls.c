@@ -1,6 +1,6 @@
 /* The hooks for calls by number. They watch for a program that confines itself or limits its
- * memory, for one that closes what libc opened or runs another, and for asynchronous I/O. Like
- * libc's, they pass on all the arguments that there could be. */
+ * memory, for one that opens what libc can't, releases what libc acquired or runs another, and for
+ * asynchronous I/O. Like libc's, they pass on all the arguments that there could be. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -98,6 +98,11 @@ static __attribute__((noinline)) long call_aio(long number, const long *values)
     return result;
 }
 
+static __attribute__((noinline)) long open_by_number(long number, const long *values)
+{
+    return DESCRIPTORS_OPENED((int)pass_on(number, values), naming_by_asking(opened));
+}
+
 static long set_limit(long number, const long *values)
 {
     long result = pass_on(number, values);
@@ -144,6 +149,11 @@ HOOK long syscall(long number, ...)
     case SYS_execveat:
         return execveat((int)values[0], (const char *)values[1], (char **)values[2],
                         (char **)values[3], (int)values[4]);
+    case SYS_openat2:
+    case SYS_pidfd_open:
+        return open_by_number(number, values);
+    case SYS_munmap:
+        return munmap((void *)values[0], (size_t)values[1]);
     case SYS_mlockall:
         return mlockall((int)values[0]);
     case SYS_setrlimit:

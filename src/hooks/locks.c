@@ -150,6 +150,17 @@ void locks_note_shared(struct lock_entry *entry, enum lock_mode mode)
         __atomic_fetch_add(&entry->estimates, 1, __ATOMIC_RELAXED);
 }
 
+void locks_correct_depth(struct lock_entry *entry, unsigned count)
+{
+    unsigned depth = count ? count - 1 : 0;
+
+    if (entry->depth <= depth)
+        return;
+    SHARED_ADD(entry->released, entry->depth - depth);
+    SHARED_ADD(entry->estimates, 1);
+    SHARED_STORE(entry->depth, (uint16_t)depth);
+}
+
 struct hold {
     uint64_t stamp; /* of its end */
     uint64_t duration;

@@ -7,6 +7,7 @@
 #ifndef DPROF_HOOKS_LOCKS_H
 #define DPROF_HOOKS_LOCKS_H
 
+#include <pthread.h>
 #include <unwind.h>
 
 #include "hooks/lock_table.h"
@@ -29,6 +30,9 @@ bool locks_end_wait(void);
 void locks_expect_reacquiring(struct lock_entry *entry);
 _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions);
 void locks_note_shared(struct lock_entry *entry, enum lock_mode mode);
+/* For a lock that the thread has just taken, and holds `count` times; that is 0 unless it is
+ * recursive. */
+void locks_correct_depth(struct lock_entry *entry, unsigned count);
 /* Both come before the real release, and return a serial if locks_note_holder is to follow it. */
 uint32_t locks_time_hold(struct lock_entry *entry);
 uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode);
@@ -76,6 +80,16 @@ locks_find(const volatile void *lock)
 static inline bool locks_is_mine(const struct lock_entry *entry)
 {
     return SHARED_LOAD(entry->depth) && SHARED_LOAD(entry->owner) == locals.ticket;
+}
+
+/* A release may have passed the hooks by, so the lock itself says how deep its holder is. */
+static inline __attribute__((always_inline)) void
+locks_check_depth(struct lock_entry *entry, const volatile void *lock, enum lock_kind kind)
+{
+    if (__builtin_expect(entry->depth != 0, 0) && entry->owner == locals.ticket)
+        locks_correct_depth(entry, kind == LOCK_MUTEX
+                                       ? ((const volatile pthread_mutex_t *)lock)->__data.__count
+                                       : 0);
 }
 
 /* Any hold may come to make someone wait, and is then timed, unless there is nobody who could. */
@@ -139,8 +153,10 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
             if ((entry) && result_ && result_ != EOWNERDEAD && (has_limit))                        \
                 locks_note_failed(entry);                                                          \
         }                                                                                          \
-        if ((entry) && (result_ == 0 || result_ == EOWNERDEAD))                                    \
+        if ((entry) && (result_ == 0 || result_ == EOWNERDEAD)) {                                  \
+            locks_check_depth((entry), (lock), (kind));                                            \
             locks_note_acquired((entry), (mode));                                                  \
+        }                                                                                          \
         result_;                                                                                   \
     })
 
@@ -150,10 +166,12 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
         struct lock_entry *entry = locks_enter(ARCH_OWN_FRAME(), lock, (kind));                    \
         int result = NEXT(name)(lock);                                                             \
                                                                                                    \
-        if (entry && (result == 0 || result == EOWNERDEAD))                                        \
+        if (entry && (result == 0 || result == EOWNERDEAD)) {                                      \
+            locks_check_depth(entry, lock, (kind));                                                \
             locks_note_acquired(entry, (mode));                                                    \
-        else if (entry)                                                                            \
+        } else if (entry) {                                                                        \
             locks_note_failed(entry);                                                              \
+        }                                                                                          \
         return result;                                                                             \
     }
 

@@ -126,6 +126,8 @@ static void ask_socket(int fd)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
+    struct sockaddr_storage peer = {0};
+    socklen_t peer_length = sizeof peer;
     int type = 0;
 
     if (KERNEL_CALL(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, (long)&type,
@@ -134,9 +136,13 @@ static void ask_socket(int fd)
         return;
     naming_as_socket(fd, address.ss_family, type);
     naming_by_address(fd, NAMING_BOUND, &address, length);
-    length = sizeof address;
-    if (KERNEL_CALL(SYS_getpeername, fd, (long)&address, (long)&length) == 0)
-        naming_by_address(fd, NAMING_CONNECTED, &address, length);
+    if (KERNEL_CALL(SYS_getpeername, fd, (long)&peer, (long)&peer_length) != 0)
+        return;
+    /* An accepted Unix socket has its listener's name, and its peer hardly ever has one. */
+    if (peer_length > sizeof(sa_family_t) || length <= sizeof(sa_family_t))
+        naming_by_address(fd, NAMING_CONNECTED, &peer, peer_length);
+    if (type == SOCK_STREAM && address.ss_family != AF_UNIX)
+        naming_by_address(fd, NAMING_LOCAL, &address, length);
 }
 
 void naming_put_link(char path[NAMING_LINK_PATH_BYTES], int fd)

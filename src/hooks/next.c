@@ -6,7 +6,6 @@
 #include "hooks/dynamic.h"
 #include "hooks/kernel.h"
 
-#define LIBC_SYMBOL "gnu_get_libc_version"
 #define LOADER_SYMBOL "_rtld_global"
 
 /* A function can have a second version, for programs that were linked long ago. */
@@ -18,6 +17,7 @@ struct wanted {
 /* For a library that isn't preloaded: the program, and the last module that is searched. */
 static const struct link_map *program;
 static const struct link_map *last_searched;
+static const struct link_map *last_lasting; /* that the program started with */
 
 static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
 {
@@ -69,32 +69,45 @@ static struct definition find_between(const struct link_map *module, const struc
 /* Only up to libc and the loader is it certain that modules are never unloaded. */
 bool next_start(void)
 {
-    const struct link_map *libc = next_find_earlier(LIBC_SYMBOL).module;
+    const struct link_map *libc = next_find_earlier(NEXT_LIBC_SYMBOL).module;
 
-    if (!libc)
+    if (!libc) {
+        for (last_lasting = next_own_module(); last_lasting->l_next;)
+            last_lasting = last_lasting->l_next;
         return true;
+    }
 
     const struct link_map *loader =
         find_between(libc, NULL, (struct wanted){LOADER_SYMBOL, false}).module;
 
-    last_searched = loader ? loader : libc;
+    last_lasting = last_searched = loader ? loader : libc;
     program = next_first_module();
     return false;
 }
 
-static struct definition find_next(struct wanted wanted)
+static struct definition find_next(struct wanted wanted, const struct link_map *last)
 {
-    return find_between((program ? program : next_own_module())->l_next, last_searched, wanted);
+    return find_between((program ? program : next_own_module())->l_next, last, wanted);
 }
 
 struct definition next_find(const char *name)
 {
-    return find_next((struct wanted){name, false});
+    return find_next((struct wanted){name, false}, last_searched);
+}
+
+struct definition next_find_lasting(const char *name)
+{
+    return find_next((struct wanted){name, false}, last_lasting);
+}
+
+struct definition next_find_in(const struct link_map *module, const char *name)
+{
+    return find_between(module, module, (struct wanted){name, false});
 }
 
 struct definition next_find_old(const char *name)
 {
-    struct definition old = find_next((struct wanted){name, true});
+    struct definition old = find_next((struct wanted){name, true}, last_searched);
 
     return old.address ? old : next_find(name);
 }
@@ -121,13 +134,10 @@ void next_withdraw(const char *const *names, size_t count)
     if (!count || program ||
         KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
-    for (size_t i = 0; i < count; i++) {
-        ElfW(Sym) *symbol = search(own, (struct wanted){names[i], false});
-
-        symbol = symbol ? symbol : search(own, (struct wanted){names[i], true});
-        if (symbol && (const char *)symbol < tables.names)
-            symbol->st_value = 0;
-    }
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t index = 0; (index = dynamic_find(&tables, names[i], index));)
+            if ((const char *)&tables.symbols[index] < tables.names)
+                tables.symbols[index].st_value = 0;
     KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ);
 }
 

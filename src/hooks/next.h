@@ -7,6 +7,8 @@
 
 #include "abi/pool.h"
 
+#define NEXT_LIBC_SYMBOL "gnu_get_libc_version"
+
 #define HOOK __attribute__((visibility("default")))
 /* Exports a hook as one version of a function alone. hooks.map must list the version. */
 #define HOOK_VERSION(hook, versioned_name) __asm__(".symver " #hook ", " versioned_name ", remove")
@@ -16,7 +18,7 @@
 #define HOOK_ON_UNWIND(personality) __asm__ volatile(".cfi_personality 0x1b, " #personality)
 
 enum {
-    NEXT_MAX_WITHDRAWN = 16,
+    NEXT_MAX_WITHDRAWN = 24,
 };
 
 struct definition {
@@ -31,6 +33,9 @@ bool next_start(void);
 /* The first in the order of loading, after this library or before it. */
 struct definition next_find(const char *name);
 struct definition next_find_earlier(const char *name);
+/* The first after this library, among modules that are never unloaded. */
+struct definition next_find_lasting(const char *name);
+struct definition next_find_in(const struct link_map *module, const char *name);
 /* The version that old programs are linked to. */
 struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);

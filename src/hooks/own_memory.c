@@ -15,6 +15,7 @@ enum {
      * with room for the largest pool. */
     ZONE_DISTANCE = 1024,
     ZONE_FILES = 8,
+    FIRST_NEAR_STEP_BYTES = 32 << 20,
 };
 
 #define GIGABYTE (UINT64_C(1) << 30)
@@ -23,6 +24,7 @@ struct region {
     uintptr_t start; /* 0 once it is unmapped; set last */
     uint32_t size_bytes;
     bool is_wiped;
+    bool is_code;
 };
 
 static struct region regions[MAX_REGIONS];
@@ -154,7 +156,7 @@ static void *add_region(uintptr_t place, size_t size_bytes, int fd, bool is_wipe
 
     widen_bounds((uintptr_t)start, (uintptr_t)start + size_bytes);
     if (index < MAX_REGIONS) {
-        regions[index] = (struct region){0, (uint32_t)size_bytes, is_wiped};
+        regions[index] = (struct region){0, (uint32_t)size_bytes, is_wiped, false};
         SHARED_RELEASE(regions[index].start, (uintptr_t)start);
     }
     return (void *)start;
@@ -184,6 +186,38 @@ void *own_memory_map(size_t size_bytes)
 void *own_memory_map_wiped(size_t size_bytes)
 {
     return map_private(size_bytes, true);
+}
+
+static void *try_near(uintptr_t address, uintptr_t place)
+{
+    void *page = add_region(place & -(uintptr_t)KERNEL_PAGE_BYTES, KERNEL_PAGE_BYTES, -1, false);
+
+    if (!page || !zone || (uintptr_t)page - address + GIGABYTE * 3 / 2 < GIGABYTE * 3)
+        return page;
+    own_memory_unmap(page);
+    return NULL;
+}
+
+/* The kernel puts nothing above the first libraries, so the page goes there if the stack is far. */
+void *own_memory_map_near(uintptr_t address, uintptr_t stack)
+{
+    void *page = NULL;
+
+    for (uintptr_t step = FIRST_NEAR_STEP_BYTES; zone && !page && step <= GIGABYTE; step *= 2)
+        if (address + step + 4 * GIGABYTE < stack)
+            page = try_near(address, address + step);
+    for (uintptr_t step = FIRST_NEAR_STEP_BYTES; zone && !page && step <= GIGABYTE; step *= 2)
+        page = try_near(address, address - step);
+    return page ? page : try_near(address, 0);
+}
+
+bool own_memory_protect_code(void *page, int protection)
+{
+    struct region *region = find_region(page);
+
+    if (region)
+        region->is_code = true;
+    return KERNEL_CALL(SYS_mprotect, (long)page, KERNEL_PAGE_BYTES, PROT_READ | protection) == 0;
 }
 
 void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes)
@@ -271,7 +305,8 @@ void own_memory_unmap(void *memory)
 void own_memory_unmap_all(void)
 {
     for (uint32_t i = 1; i < count_regions(); i++)
-        unmap(&regions[i]);
+        if (!regions[i].is_code)
+            unmap(&regions[i]);
 }
 
 bool own_memory_try(size_t size_bytes)

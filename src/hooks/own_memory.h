@@ -23,6 +23,10 @@ bool own_memory_try(size_t size_bytes);
 /* Zeroed private pages, or NULL. A fork wipes those of the second. */
 void *own_memory_map(size_t size_bytes);
 void *own_memory_map_wiped(size_t size_bytes);
+/* A page within a jump's reach of the address, and out of the first stack's way; or NULL. */
+void *own_memory_map_near(uintptr_t address, uintptr_t stack);
+/* Makes it readable and either of PROT_WRITE and PROT_EXEC. It then stays for good. */
+bool own_memory_protect_code(void *page, int protection);
 /* Maps the start of a file, or if it couldn't grow there later, all of it. It sets `size_bytes`. */
 void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes);
 /* Both return the size that such a mapping is now known to have. Another thread may have grown it

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "hooks/allocator.h"
+#include "hooks/bindings.h"
 #include "hooks/confinement.h"
 #include "hooks/environment.h"
 #include "hooks/forks.h"
@@ -16,6 +17,7 @@
 #include "hooks/next.h"
 #include "hooks/own_memory.h"
 #include "hooks/proc_lines.h"
+#include "hooks/redirect.h"
 #include "hooks/rings.h"
 #include "hooks/stub.h"
 #include "hooks/thread.h"
@@ -68,8 +70,10 @@ static void find_paths(void)
     const char *slash = strrchr(own, '/');
     size_t length = slash ? (size_t)(slash + 1 - own) : 0;
 
-    if (KERNEL_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)process.program_path,
-                    sizeof process.program_path - 1) < 0 &&
+    /* Without a loader's base, the kernel has run the loader itself. */
+    if ((!getauxval(AT_BASE) ||
+         KERNEL_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)process.program_path,
+                     sizeof process.program_path - 1) < 0) &&
         getauxval(AT_EXECFN))
         strncpy(process.program_path, (const char *)getauxval(AT_EXECFN),
                 sizeof process.program_path - 1);
@@ -142,6 +146,8 @@ static enum hooks_state start(void)
     find_paths();
     if (!control.is_preloaded)
         hide_descriptor_path();
+    else if (bindings_go_beyond_exports())
+        redirect_calls(true);
     return has_setting && waking_join(&setting) ? HOOKS_AWAKE : HOOKS_ASLEEP;
 }
 

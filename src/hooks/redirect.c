@@ -3,6 +3,7 @@
 #include "hooks/arch_x86_64.h"
 #include "hooks/bindings.h"
 #include "hooks/dynamic.h"
+#include "hooks/heap_detours.h"
 #include "hooks/next.h"
 #include "hooks/segments.h"
 
@@ -20,20 +21,29 @@ static void swap(struct rewriting *rewriting, uintptr_t *word, uintptr_t old, ui
         rewriting->has_failed = true;
 }
 
-static void rewrite_symbols(struct rewriting *rewriting)
+/* Returns false if the kernel refuses. A function with a detour keeps its address. */
+static bool rewrite_symbols(bool to_hooks)
 {
-    uintptr_t bias = rewriting->module->l_addr;
+    bool has_failed = false;
 
-    rewriting->window = segments_window_at(&rewriting->segments,
-                                           (uintptr_t)dynamic_table(rewriting->module, DT_SYMTAB));
-    for (size_t i = 0; bindings_at(i); i++) {
-        const struct binding *binding = bindings_at(i);
-        uintptr_t *value = (uintptr_t *)&binding->symbol->st_value;
+    for (const struct link_map *module = NULL; (module = bindings_next_module(module));) {
+        struct rewriting rewriting = {module, to_hooks, .segments = segments_of(module)};
 
-        if (binding->module == rewriting->module)
-            swap(rewriting, value, *value,
-                 (rewriting->to_hooks ? binding->hook : binding->real) - bias);
+        rewriting.window =
+            segments_window_at(&rewriting.segments, (uintptr_t)dynamic_table(module, DT_SYMTAB));
+        for (size_t i = 0; rewriting.segments.count && bindings_at(i); i++) {
+            const struct binding *binding = bindings_at(i);
+            uintptr_t *value = (uintptr_t *)&binding->symbol->st_value;
+            bool is_hooked = to_hooks && !heap_detours_cover(binding->real);
+
+            if (binding->module == module)
+                swap(&rewriting, value, *value,
+                     (is_hooked ? binding->hook : binding->real) - module->l_addr);
+        }
+        segments_close(&rewriting.window);
+        has_failed |= rewriting.has_failed;
     }
+    return !has_failed;
 }
 
 /* Going by the value leaves alone whatever is bound elsewhere, or to another version, or not yet.
@@ -59,7 +69,8 @@ static void rewrite_table(struct rewriting *rewriting, long tag, long size_tag, 
         const ElfW(Phdr) *segment =
             symbol ? segments_search(&rewriting->segments, PT_LOAD, slot) : NULL;
 
-        if (segment && (segment->p_flags & PF_W) && slot % sizeof slot == 0)
+        if (segment && (segment->p_flags & PF_W) && slot % sizeof slot == 0 &&
+            (arch_is_call_relocation(&table[i]) || !heap_detours_cover(*(uintptr_t *)slot)))
             rewrite_slot(rewriting, (uintptr_t *)slot,
                          dynamic.names + dynamic.symbols[symbol].st_name);
     }
@@ -88,7 +99,7 @@ static void rewrite_relocations(struct rewriting *rewriting)
     rewrite_table(rewriting, DT_JMPREL, DT_PLTRELSZ, 0);
 }
 
-static bool rewrite_all(void (*rewrite)(struct rewriting *rewriting), bool to_hooks)
+static bool rewrite_modules(bool to_hooks)
 {
     const struct link_map *own = next_own_module();
     bool has_failed = false;
@@ -97,7 +108,7 @@ static bool rewrite_all(void (*rewrite)(struct rewriting *rewriting), bool to_ho
         struct rewriting rewriting = {module, to_hooks, .segments = segments_of(module)};
 
         if (module != own && rewriting.segments.count)
-            rewrite(&rewriting);
+            rewrite_relocations(&rewriting);
         segments_close(&rewriting.window);
         has_failed |= rewriting.has_failed;
     }
@@ -109,7 +120,13 @@ bool redirect_calls(bool to_hooks)
 {
     bindings_make();
 
-    bool has_symbols = rewrite_all(rewrite_symbols, to_hooks);
+    bool has_symbols = rewrite_symbols(to_hooks);
 
-    return rewrite_all(rewrite_relocations, to_hooks) && has_symbols;
+    return rewrite_modules(to_hooks) && has_symbols;
+}
+
+void redirect_symbols(void)
+{
+    bindings_make();
+    rewrite_symbols(true);
 }

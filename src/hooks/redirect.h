@@ -1,4 +1,4 @@
-/* Leads the process's calls to a library that isn't preloaded, and back.
+/* Leads the calls that the loader hasn't bound to the hooks there, and back.
  *
  * Each relocation that holds a hooked function's address is rewritten. So is that function's own
  * symbol, by which the loader itself then binds lazy calls and later libraries to the hook. */
@@ -10,5 +10,7 @@
 /* The caller holds the loader's lock, and isn't within the loader. Returns false if the kernel
  * keeps some table read-only. */
 bool redirect_calls(bool to_hooks);
+/* Only for what is bound or looked up from now on. One thread at a time may call it. */
+void redirect_symbols(void);
 
 #endif

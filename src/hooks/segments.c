@@ -78,13 +78,16 @@ static bool protect(const struct window *window, int protection)
                        (long)protection) == 0;
 }
 
+bool segments_open(struct window *window)
+{
+    window->is_open = window->is_open || protect(window, window->protection | PROT_WRITE);
+    return window->is_open;
+}
+
 bool segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value)
 {
-    if ((uintptr_t)word >= window->start && (uintptr_t)word < window->end && !window->is_open) {
-        window->is_open = protect(window, window->protection | PROT_WRITE);
-        if (!window->is_open)
-            return false;
-    }
+    if ((uintptr_t)word >= window->start && (uintptr_t)word < window->end && !segments_open(window))
+        return false;
     __atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
     return true;
 }

@@ -35,6 +35,8 @@ const ElfW(Phdr) *
 struct window segments_relocated_window(const struct segments *segments);
 /* The segment that holds the address, or nothing if that is writable anyway. */
 struct window segments_window_at(const struct segments *segments, uintptr_t address);
+/* Returns false if the kernel refuses. */
+bool segments_open(struct window *window);
 /* Changes a word, unless that has changed meanwhile. One outside the window must be writable.
  * Returns false if the kernel refuses to open the window. */
 bool segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value);

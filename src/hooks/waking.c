@@ -5,6 +5,8 @@
 
 #include "abi/memory_share.h"
 #include "hooks/connect.h"
+#include "hooks/heap_detours.h"
+#include "hooks/hook_loader.h"
 #include "hooks/hook_threads.h"
 #include "hooks/kernel.h"
 #include "hooks/lock_table.h"
@@ -84,6 +86,8 @@ static enum hooks_failure prepare(const struct hook_request *request, bool is_as
     bool has_tables = start_tables();
 
     control.is_redirected = has_tables && !control.is_preloaded;
+    if (control.is_redirected)
+        heap_detours_switch(true);
     if (has_tables && (control.is_preloaded || redirect_calls(true)))
         return HOOKS_HAVE_NO_FAILURE;
     pool_mapping_close();
@@ -117,6 +121,10 @@ bool waking_join(const struct hook_setting *setting)
 void waking_announce(bool is_new_program)
 {
     thread_announce();
+    hook_loader_note_namespaces();
+    if (control.is_redirected && control.sees_heap && process_wants(HOOK_WANTS_HEAP) &&
+        !heap_detours_see_releases())
+        thread_note((struct hook_record){.type = HOOK_GAP, .kind = GAP_SAVED_POINTERS});
     if (!process_wants(HOOK_WANTS_IO))
         return;
     naming_by_asking(AT_FDCWD);
@@ -145,6 +153,7 @@ static void undo_redirection(bool has_loader_lock)
         return;
     }
     redirect_calls(false);
+    heap_detours_switch(false);
     control.is_redirected = false;
     if (!has_loader_lock)
         NEXT(pthread_mutex_unlock)(known_loader_lock);
