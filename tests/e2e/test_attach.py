@@ -160,6 +160,33 @@ def test_unsafe_processes_are_refused(record, build, processes, bits, mode, seco
     assert_unharmed(target)
 
 
+@both_word_sizes
+def test_a_handler_that_has_interrupted_no_work_of_libc_is_a_safe_point(record, build, processes, bits):
+    target = start_patient(processes, build("patient", bits), "invited-handler")
+    detach(attach(record, target.pid))
+    assert_unharmed(target)
+
+
+def test_connections_from_before_the_attach_are_under_their_listener(record, folder):
+    script = """if True:
+        import socket, sys, time
+        pairs = []
+        for family, address in [(socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, f"{sys.argv[1]}/socket")]:
+            listener = socket.create_server(address, family=family)
+            for _ in range(3):
+                client = socket.socket(family)
+                client.connect(listener.getsockname())
+                pairs.append((listener, client, listener.accept()[0]))
+        print("ready", flush=True), input()
+        for _, client, served in pairs:
+            client.send(b"12345"), served.recv(5), served.send(b"123"), client.recv(3)
+        print(pairs[0][0].getsockname()[1]), time.sleep(0.3)"""
+    snapshot = record_late(record, "/usr/bin/python3", "-c", script, folder)
+    places = [("tcp", f"127.0.0.1:{int(snapshot.done.stdout)}"), ("unix", f"{folder}/socket")]
+    assert {row["name"]: (row["read_bytes"], row["write_bytes"]) for row in snapshot.rows("io") if row["kind"] in ("tcp", "unix")} == {
+        name: amounts for kind, place in places for name, amounts in [(f"{kind} {place}", (15, 9)), (f"{kind} -> {place}", (9, 15))]}
+
+
 def test_a_filter_is_seen_behind_a_long_list_of_groups(record, build, processes, needs_root):
     groups = ",".join(map(str, range(10**9, 10**9 + 2000)))
     target = start_patient(processes, "setpriv", f"--groups={groups}", build("patient", "-m64"), "filtered")

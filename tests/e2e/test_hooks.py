@@ -141,7 +141,10 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):
     # jemalloc's own functions may free a block that came from malloc.
     asynchronous = exports(next(SYSTEM_LIBRARIES.glob("libaio.so.1*"))) | exports(SYSTEM_LIBRARIES / "liburing.so.2")
     hookable = operators | asynchronous | exports(f"{libraries}/libc.so.6") | {"dallocx", "sdallocx", "__cxa_begin_catch"}
-    assert exports(BUILD / name) - hookable == {"dprof_hooks_control"}
+    newer = {"free_sized", "free_aligned_sized", "openat2", "pidfd_spawn", "pidfd_spawnp", *(f"io_uring_{rest}" for rest in [
+        "peek_cqe", "resize_rings", "submit_and_wait_min_timeout", "submit_and_wait_reg", "wait_cqe", "wait_cqe_nr",
+        "wait_cqes_min_timeout"])}
+    assert exports(BUILD / name) - hookable - newer == {"dprof_hooks_control"}
 
 
 @both_word_sizes
@@ -180,3 +183,13 @@ def test_hooks_make_no_system_calls_under_a_seccomp_filter(record, cramped):
     snapshot = record("--", cramped, "filtered")
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert total(snapshot, "alloc-count") == 1000000
+
+
+@both_word_sizes
+@pytest.mark.parametrize("flag", ["-Wl,--no-eh-frame-hdr", "-fno-asynchronous-unwind-tables"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_stacks_are_whole_in_code_whose_tables_the_loader_lacks(record, build, bits, flag, level):
+    stacks = [record_heap(record, build("children", bits, level, *flags), "forks", 3).stacks("--metric", "alloc-bytes")
+              for flags in [(), (flag,)]]
+    usual, found = ({stack for stack in each if stack[-1] == "site_parent"} for each in stacks)
+    assert found == usual != set()

@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
         fuzz_target *run;
     } targets[] = {{"snapshot", fuzz_snapshot}, {"folded", fuzz_folded}, {"jit", fuzz_jit_map},
                    {"proc", fuzz_proc},         {"elf", fuzz_elf},       {"pool", fuzz_pool},
-                   {"filter", fuzz_filter}};
+                   {"filter", fuzz_filter},     {"code", fuzz_code},     {"frames", fuzz_frames}};
     const char *name = getenv("DPROF_PARSER");
 
     for (size_t i = 0; name && i < ARRAY_COUNT(targets); i++) {

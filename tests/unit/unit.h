@@ -33,6 +33,7 @@ int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_holdings_tests(void);
 int run_descriptor_text_tests(void);
+int run_detour_plan_tests(void);
 int run_seccomp_filter_tests(void);
 
 #endif
