@@ -18,7 +18,8 @@ struct detour_code {
     /* For each byte, the offset in the function at which the stack has the same shape. */
     uint8_t offsets[DETOUR_CODE_BYTES];
     pool_u64 function;
-} __attribute__((aligned(64)));
+    uint8_t padding[56]; /* so that each starts a cache line */
+};
 
 struct detour_page {
     struct detour_code detours[DETOURS_PER_PAGE];

@@ -30,8 +30,8 @@ struct detour_request {
     struct machine_code segment; /* in place */
     size_t position;             /* of the function */
     size_t size_bytes;
-    unsigned argument_count; /* 1 or 2 */
-    bool may_miss_null;      /* as its first argument */
+    bool has_second_argument;
+    bool may_miss_null; /* as its first argument */
     const void *hook;
     const void *context;
 };

@@ -234,11 +234,11 @@ static void put_copy(struct writer *writer, int to, int from)
 }
 
 /* They go through spare registers, since each may be in the other's place. */
-static void restore_arguments(struct writer *writer, const int *values, unsigned count)
+static void restore_arguments(struct writer *writer, const int *values, int count)
 {
     static const int arguments[] = {DI, SI};
 
-    for (int i = 0; i < (int)count; i++) {
+    for (int i = 0; i < count; i++) {
         int holder = 0;
 
         if (values[arguments[i]] == arguments[i])
@@ -248,7 +248,7 @@ static void restore_arguments(struct writer *writer, const int *values, unsigned
         writer->has_failed |= holder == REGISTER_COUNT;
         put_copy(writer, SPARE + i, holder % REGISTER_COUNT);
     }
-    for (int i = 0; i < (int)count; i++)
+    for (int i = 0; i < count; i++)
         if (values[arguments[i]] != arguments[i])
             put_copy(writer, arguments[i], SPARE + i);
 }
@@ -276,7 +276,8 @@ static void put_entry(struct writer *writer, const struct detour_request *reques
                       struct prologue *prologue)
 {
     writer->offset = prologue->steps[prologue->count - 1].offset;
-    restore_arguments(writer, prologue->values, IS_WIDE ? request->argument_count : 0);
+    restore_arguments(writer, prologue->values,
+                      IS_WIDE ? (request->has_second_argument ? 2 : 1) : 0);
     for (size_t i = prologue->count - 1; i--;)
         undo(writer, &prologue->steps[i], prologue->values);
     for (int i = 0; i < REGISTER_COUNT; i++)

@@ -196,7 +196,7 @@ struct frame_rule frame_sections_find_rule(const struct dl_find_object *found, u
 {
     struct frame_rule rule = {.kind = FRAME_UNLISTED};
     const struct build *build = (uintptr_t)found->dlfo_map_start % KERNEL_PAGE_BYTES ||
-                                        memcmp(found->dlfo_map_start, ELFMAG, SELFMAG)
+                                        memcmp(found->dlfo_map_start, ELFMAG, SELFMAG) != 0
                                     ? NULL
                                     : find_build(found);
 

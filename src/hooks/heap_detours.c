@@ -76,10 +76,10 @@ static void prepare(struct heap *heap, const struct link_map *module)
 {
     static const char *const names[] = {"malloc", "calloc", "realloc", "free"};
     struct detour_request requests[DETOURS_PER_PAGE] = {
-        [MALLOC] = {.argument_count = 1, .hook = (const void *)on_malloc},
-        [CALLOC] = {.argument_count = 2, .hook = (const void *)on_calloc},
-        [REALLOC] = {.argument_count = 2, .hook = (const void *)on_realloc},
-        [FREE] = {.argument_count = 1, .may_miss_null = true, .hook = (const void *)on_free}};
+        [MALLOC] = {.hook = (const void *)on_malloc},
+        [CALLOC] = {.has_second_argument = true, .hook = (const void *)on_calloc},
+        [REALLOC] = {.has_second_argument = true, .hook = (const void *)on_realloc},
+        [FREE] = {.may_miss_null = true, .hook = (const void *)on_free}};
 
     for (enum function function = MALLOC; function <= FREE; function++) {
         struct definition found = next_find_in(module, names[function]);

@@ -1,6 +1,8 @@
-/* The hooks for jumps and exceptions, which can leave instrumented functions without a word. */
+/* The hooks for jumps and exceptions, which can leave instrumented functions and waits without a
+ * word. */
 #include "hooks/arch_x86_64.h"
 #include "hooks/instrumented.h"
+#include "hooks/locks.h"
 #include "hooks/next.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the runtimes' names */
@@ -12,6 +14,7 @@ void *__cxa_begin_catch(void *exception);
     HOOK void name(jmp_buf target, int value)                                                      \
     {                                                                                              \
         instrumented_jump(arch_jump_stack_pointer(target), true);                                  \
+        locks_note_jump(arch_jump_stack_pointer(target));                                          \
         NEXT(name)(target, value);                                                                 \
         __builtin_unreachable();                                                                   \
     }

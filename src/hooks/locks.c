@@ -16,6 +16,7 @@ enum {
 /* What the thread is blocked on, for a cancellation to tidy up. */
 static __thread struct {
     struct lock_entry *waited;
+    const struct arch_frame *frame; /* of the hook that waits */
     struct lock_entry *reacquired;
     uint32_t waking; /* of the hooks, to which those belong */
 } blocked __attribute__((tls_model("initial-exec")));
@@ -83,6 +84,7 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
 
     entry = own ? own : entry;
     __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
+    blocked.frame = frame;
     blocked.waited = entry;
     blocked.waking = SHARED_LOAD(process.waking);
     note_with_stack(
@@ -111,6 +113,12 @@ bool locks_end_wait(void)
             (struct hook_record){.type = HOOK_WAIT_END, .detail = SHARED_LOAD(entry->serial)});
     }
     return true;
+}
+
+void locks_note_jump(uintptr_t sp)
+{
+    if (blocked.waited && sp > (uintptr_t)blocked.frame)
+        locks_end_wait();
 }
 
 void locks_expect_reacquiring(struct lock_entry *entry)

@@ -26,6 +26,8 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
                                     const volatile void *lock, enum lock_kind kind, bool has_limit);
 /* Returns false if that entry is of an earlier waking of the hooks, and must be left alone. */
 bool locks_end_wait(void);
+/* A signal handler may leave a wait by jumping to that stack pointer. */
+void locks_note_jump(uintptr_t sp);
 /* For a condition wait: a cancellation takes the mutex again on its way out. */
 void locks_expect_reacquiring(struct lock_entry *entry);
 _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions);

@@ -41,6 +41,12 @@ def test_standard_locks_of_cxx(record, build, level):
         ["shop::prices", "shop::orders", "first taken in shop::Basket::add"], (1000, 2))
 
 
+@both_word_sizes
+def test_a_wait_ends_when_a_handler_jumps_out_of_it(record, build, bits):
+    snapshot = record("--", build("lock_waits", bits), "jump")
+    assert 0 < snapshot.report("locks")["total"] <= stated(snapshot)["waited"][0] * 1.01
+
+
 def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
     rows = record("--", build("lock_waits", "-s"), "queue").rows("locks")
     assert len(rows) == 2 and all(row["name"].startswith("static, used in lock_waits+0x") for row in rows)

@@ -9,12 +9,11 @@
 void fuzz_code(const uint8_t *data, size_t size_bytes)
 {
     /* One block, so that the two are within a jump's reach. */
-    struct detour_code *code =
-        aligned_alloc(_Alignof(struct detour_code), sizeof *code + (size_bytes | 63) + 1);
-    uint8_t *text = (uint8_t *)(code + 1) + (size_bytes | 63) + 1 - size_bytes;
+    struct detour_code *code = memory_resize(NULL, sizeof *code + size_bytes, 1);
+    uint8_t *text = (uint8_t *)(code + 1);
     struct detour_request request = {.segment = {memcpy(text, data, size_bytes), size_bytes, 8},
                                      .size_bytes = size_bytes,
-                                     .argument_count = 1 + size_bytes % 2,
+                                     .has_second_argument = size_bytes % 2,
                                      .may_miss_null = true};
     struct detour_plan plan = detour_plan_make(&request, code);
     size_t position = 0;

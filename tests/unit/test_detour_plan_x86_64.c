@@ -55,7 +55,7 @@ static struct stage *plan_for(size_t position, bool may_miss_null, const uint8_t
     stage->plan = detour_plan_make(&(struct detour_request){{stage->text, TEXT_BYTES, 8},
                                                             position,
                                                             size_bytes,
-                                                            2,
+                                                            true,
                                                             may_miss_null,
                                                             (const void *)hook,
                                                             stage},

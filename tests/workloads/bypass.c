@@ -132,7 +132,10 @@ static void run_looked_up(char **arguments)
 }
 
 /* RELEASE is one of the allocator's other ways to free `block`. */
-#ifdef RELEASE
+#ifndef RELEASE
+#define RELEASE free(realloc(block, size_bytes))
+#endif
+
 void tc_free(void *block);
 void mi_free(void *block);
 void tc_free_sized(void *block, size_t size_bytes);
@@ -151,9 +154,6 @@ static void run_linked(char **unused)
         RELEASE;
     }
 }
-#else
-#define run_linked NULL
-#endif
 
 static void work_in(void *plugin)
 {

@@ -2,6 +2,8 @@
 #include "sites.h"
 
 #include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 enum {
@@ -303,13 +305,36 @@ static void run_handover(char **unused)
         pthread_mutex_lock(&first_lock);
 }
 
+static sigjmp_buf way_out;
+
+static void jump_out(int signal_number)
+{
+    siglongjmp(way_out, signal_number);
+}
+
+/* It waits for a lock that it holds, until a signal takes it away. */
+static void run_jump(char **unused)
+{
+    int64_t start_ns = now_ns();
+
+    (void)unused;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = jump_out}, NULL);
+    pthread_mutex_lock(&first_lock);
+    if (!sigsetjmp(way_out, 1)) {
+        ualarm(50000, 0);
+        pthread_mutex_lock(&first_lock);
+    }
+    tell("waited", now_ns() - start_ns);
+    usleep(500000);
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"planted", run_planted},   {"condition", run_condition},
-                                        {"sync", run_sync},         {"deadlock", run_deadlock},
-                                        {"queue", run_queue},       {"ranks", run_ranks},
-                                        {"readers", run_readers},   {"mixed", run_mixed},
-                                        {"handover", run_handover}, {"crowded", run_crowded}};
+    static const struct mode modes[] = {
+        {"planted", run_planted},   {"condition", run_condition}, {"sync", run_sync},
+        {"deadlock", run_deadlock}, {"queue", run_queue},         {"ranks", run_ranks},
+        {"readers", run_readers},   {"mixed", run_mixed},         {"handover", run_handover},
+        {"jump", run_jump},         {"crowded", run_crowded}};
 
     (void)count;
     pthread_barrier_init(&meeting, NULL, 2);

@@ -47,9 +47,6 @@ static void run_ring(char **unused)
 #else
 #include <linux/openat2.h>
 
-#define run_ring NULL
-#endif
-
 __attribute__((weak)) int pidfd_spawn(int *fd, const char *path, const void *actions,
                                       const void *attributes, char *const arguments[],
                                       char *const environment[]);
@@ -81,10 +78,19 @@ static void run_probe(char **unused)
     printf("%d %d\n", !!pidfd_spawn, !!openat2);
 }
 
+#endif
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"ring", run_ring}, {"spawn", site_spawn}, {"open", site_open}, {"probe", run_probe}};
+#ifdef WITH_LIBURING
+        {"ring", run_ring},
+#else
+        {"spawn", site_spawn},
+        {"open", site_open},
+        {"probe", run_probe},
+#endif
+    };
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

@@ -180,7 +180,7 @@ static void run_invited_handler(char **unused)
     sigset_t signals;
 
     (void)unused;
-    signal(SIGUSR2, stay_in_handler);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = stay_in_handler}, NULL);
     CHECK(sigemptyset(&signals) == 0 && sigaddset(&signals, SIGUSR2) == 0);
     CHECK(sigprocmask(SIG_BLOCK, &signals, NULL) == 0 && raise(SIGUSR2) == 0);
     CHECK(sigprocmask(SIG_UNBLOCK, &signals, NULL) == 0);
