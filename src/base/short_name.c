@@ -173,7 +173,7 @@ static char *keep_offset(const char *name, size_t cut_width, const char *ellipsi
     return memory_format("%.*s%s%s", (int)kept, name, ellipsis, offset);
 }
 
-char *short_name(const char *full, size_t width, const char *ellipsis)
+static char *shorten(const char *full, size_t width, const char *ellipsis)
 {
     size_t cut_width = width - MIN(text_width(ellipsis), width);
     char *unnamed = text_width(full) > width ? keep_offset(full, cut_width, ellipsis) : NULL;
@@ -206,5 +206,39 @@ char *short_name(const char *full, size_t width, const char *ellipsis)
         "%s%s", start > name && text_width(start) <= cut_width ? ellipsis : "", start);
 
     free(name);
+    return result;
+}
+
+/* Where the note starts in "parse [json.c]" or "f() [or g()]", or NULL. */
+static const char *find_note(const char *name)
+{
+    const char *end = name + strlen(name);
+    int depth = 0;
+
+    for (const char *next = end; text_ends_with(name, "]") && next-- > name + 2;) {
+        depth += (*next == ']') - (*next == '[');
+        if (!depth)
+            return next[-1] == ' ' ? next - 1 : NULL;
+    }
+    return NULL;
+}
+
+/* A note tells a function from others, so it outlasts the name's details. */
+char *short_name(const char *full, size_t width, const char *ellipsis)
+{
+    const char *note = text_width(full) > width ? find_note(full) : NULL;
+
+    if (!note)
+        return shorten(full, width, ellipsis);
+
+    bool is_brief = !text_starts_with(note, " [or ") || text_width(note) <= width / 2;
+    char *kept = is_brief ? memory_copy_text(note) : memory_format(" [or %s]", ellipsis);
+    char *bare = memory_format("%.*s", (int)(note - full), full);
+    char *name = shorten(bare, width - MIN(text_width(kept), width / 2), ellipsis);
+    char *result = memory_format("%s%s", name, kept);
+
+    free(name);
+    free(bare);
+    free(kept);
     return result;
 }

@@ -1,5 +1,7 @@
 #include <fcntl.h>
 #include <locale.h>
+#include <malloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cli/completion.h"
@@ -68,12 +70,22 @@ static void reserve_standard_fds(void)
             return;
 }
 
+/* glibc reserves 64 MiB of addresses for each thread's own heap. */
+static void fit_address_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+}
+
 int main(int count, char **arguments)
 {
     const char *first = count > 1 ? arguments[1] : "";
     const struct command *command = find_command(first);
 
     reserve_standard_fds();
+    fit_address_limit();
     setlocale(LC_CTYPE, "");
     if (command)
         return run_command(command, count - 1, arguments + 1);

@@ -49,10 +49,14 @@ uint32_t symbol_records_location(struct catalog *catalog, const struct source_ch
     uint32_t id = 0;
 
     for (size_t i = 0; i < chain->count; i++) {
-        struct location_def location = {.caller = id, .line = chain->places[i].line};
+        const struct source_place *place = &chain->places[i];
+        struct location_def location = {.caller = id, .line = place->line};
 
-        location.function = catalog_add_string(catalog, chain->places[i].function);
-        location.file = catalog_add_string(catalog, chain->places[i].file);
+        location.function = catalog_add_string(catalog, place->function);
+        location.file = catalog_add_string(catalog, place->file);
+        if (place->is_global || place->defined_in)
+            location.defined_in =
+                catalog_add_string(catalog, place->is_global ? LOCATION_GLOBAL : place->defined_in);
         id = catalog_intern(catalog, TABLE_LOCATION, &location);
     }
     return id;

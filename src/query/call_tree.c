@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "query/namesakes.h"
 
 void call_tree_free(struct call_tree *tree)
 {
@@ -19,6 +20,7 @@ void call_tree_free(struct call_tree *tree)
     id_index_free(&tree->node_index);
     vec_free(&tree->frames);
     vec_free(&tree->chains);
+    map_free(&tree->namesakes);
     tree->symbol_serial = 0;
 }
 
@@ -109,6 +111,21 @@ static uint32_t add_unnamed(struct call_tree *tree, const struct catalog *catalo
     return id;
 }
 
+static uint32_t add_located(struct call_tree *tree, const struct catalog *catalog,
+                            const struct location_def *location, uint32_t module)
+{
+    char *qualified = namesakes_qualify(&tree->namesakes, catalog, location);
+
+    if (!qualified)
+        qualified = namesakes_qualify(tree->shared_namesakes, catalog, location);
+
+    uint32_t id = add_function(
+        tree, catalog, qualified ? qualified : catalog_string(catalog, location->function), module);
+
+    free(qualified);
+    return id;
+}
+
 static void expand_frame(struct call_tree *tree, const struct catalog *catalog, uint32_t id)
 {
     const struct frame_def *frame = catalog_frame(catalog, id);
@@ -123,7 +140,7 @@ static void expand_frame(struct call_tree *tree, const struct catalog *catalog, 
         const struct location_def *location = catalog_location(catalog, next);
 
         tree->chains.items[start + location->depth - 1] =
-            add_function(tree, catalog, catalog_string(catalog, location->function), module);
+            add_located(tree, catalog, location, module);
     }
 
     const struct location_def *innermost = catalog_location(catalog, frame->location);
@@ -162,14 +179,32 @@ static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t funct
     return id;
 }
 
+/* Returns whether they have changed. */
+static bool update_namesakes(struct call_tree *tree, const struct catalog *catalog)
+{
+    struct map old = tree->namesakes;
+
+    tree->namesakes = (struct map){0};
+    namesakes_find(&tree->namesakes, catalog);
+
+    bool has_changed = !namesakes_are_equal(&old, &tree->namesakes);
+
+    map_free(&old);
+    return has_changed;
+}
+
 static void forget_renamed(struct call_tree *tree, const struct catalog *catalog)
 {
     if (tree->symbol_serial == catalog->symbol_serial)
         return;
+
+    bool renames_all = update_namesakes(tree, catalog);
+
     for (uint32_t id = 1; id < tree->frames.count; id++) {
         struct tree_frame *frame = &tree->frames.items[id];
 
-        if (frame->chain_count && catalog_frame(catalog, id)->symbol_serial > tree->symbol_serial) {
+        if (frame->chain_count &&
+            (renames_all || catalog_frame(catalog, id)->symbol_serial > tree->symbol_serial)) {
             frame->chain_count = 0;
             tree->node_of_stack.count = MIN(tree->node_of_stack.count, frame->first_stack);
         }

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "store/profile.h"
 
-/* A function goes by its name and module, so two static functions with one name are one. */
+/* A function goes by its name and module. A static one has its file in its name, if it has to. */
 struct function {
     uint32_t name;   /* in the tree's `names` */
     uint32_t module; /* the tree's own id */
@@ -68,6 +68,8 @@ struct call_tree {
     /* If set, keys go by names alone, so that they match those of another build: a function's
      * without the compiler's suffixes, and its module's if the map has that. */
     const struct map *shared_modules;
+    const struct map *shared_namesakes; /* if set, those of both builds */
+    struct map namesakes;
     uint32_t generation;
     uint32_t symbol_serial;
 };

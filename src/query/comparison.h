@@ -28,6 +28,7 @@ struct comparison {
     struct baseline baseline;
     struct query_engine old_engine;
     struct map shared_modules;
+    struct map shared_namesakes;
     struct comparison_side sides[SIDE_COUNT];
 
     /* From the last run: */

@@ -24,7 +24,7 @@ static void strip_name(const char *name, char bare[MAX_BARE_NAME_BYTES])
             next += strlen(ANONYMOUS_NAMESPACE) - 1;
         else if (*next == '<' || *next == '>')
             depth = *next == '<' ? depth + 1 : depth - MIN(depth, 1);
-        else if (*next == '(' && !depth)
+        else if ((*next == '(' || text_starts_with(next, " [")) && !depth)
             break;
         else if (*next == ' ' && !depth && !text_starts_with(next, " new"))
             length = 0;

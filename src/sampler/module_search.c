@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "sampler/module_descriptors.h"
 
 struct search {
     struct module_table *table;
@@ -61,6 +62,28 @@ static struct module *find_loaded(const struct module_table *table,
     return NULL;
 }
 
+/* The library may be deleted and unloaded by now, with its file still open. */
+static struct module *find_open(struct module_table *table, const struct module_claim *claim)
+{
+    int fd = module_descriptors_open_build(claim->tid, claim->path, claim->build_id);
+    struct module *module = fd >= 0 ? module_table_adopt(table, claim->tid, claim->path, fd) : NULL;
+
+    return module && has_build_id(module, claim) ? module : NULL;
+}
+
+/* An earlier load, or another process, may have had the same build under another name. */
+static struct module *find_same_build(const struct module_table *table,
+                                      const struct module_claim *claim)
+{
+    for (size_t i = table->modules.count; claim->build_id[0] && i--;) {
+        struct module *module = table->modules.items[i];
+
+        if (has_build_id(module, claim) && !elf_file_has_changed(&module->file))
+            return module;
+    }
+    return NULL;
+}
+
 struct module *module_search(struct module_table *table, const struct module_claim *claim)
 {
     struct search search = {.table = table, .claim = claim};
@@ -82,5 +105,7 @@ struct module *module_search(struct module_table *table, const struct module_cla
     }
     io_close(&fd);
     free(real_path);
-    return module;
+    if (!module && claim->tid)
+        module = find_open(table, claim);
+    return module ? module : find_same_build(table, claim);
 }

@@ -10,6 +10,8 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "sampler/module_descriptors.h"
+#include "sampler/module_image.h"
 #include "sampler/procfs.h"
 #include "sampler/remote_memory.h"
 #include "sampler/target_root.h"
@@ -17,7 +19,6 @@
 enum {
     MAX_IMAGE_BYTES = 256 << 20,
     CHUNK_BYTES = 256 * 1024,
-    MAX_SEGMENTS = 64,
     MAX_DYNAMIC_ENTRIES = 256,
 };
 
@@ -85,6 +86,19 @@ static int open_link(char *path, const struct module *module)
     return fd;
 }
 
+static bool is_same_file(const void *module, const char *link, const char *name)
+{
+    struct stat status;
+
+    (void)name;
+    return stat(link, &status) == 0 && status.st_ino == ((const struct module *)module)->inode;
+}
+
+static bool is_module(const void *module, int fd)
+{
+    return is_mapped_file(fd, module);
+}
+
 static int open_file(pid_t tid, const struct mapping *mapping)
 {
     const struct module *module = mapping->module;
@@ -99,6 +113,9 @@ static int open_file(pid_t tid, const struct mapping *mapping)
     /* It may have been mapped before the process changed its root. */
     if (fd < 0 && module->root_fd >= 0)
         fd = open_by_name(-1, mapping);
+    if (fd < 0)
+        fd = module_descriptors_open(tid,
+                                     &(struct descriptor_test){is_same_file, is_module, module});
     return fd;
 }
 
@@ -145,56 +162,9 @@ static void find_header(void *context, const struct maps_line *line)
     search->is_still_mapped |= line->end > mapping->start;
 }
 
-/* A file's image in a target's memory. What is read of either word size is kept as 64-bit. */
-struct image {
-    pid_t tid;
-    uint64_t address;
-    uint64_t bias;
-    bool is_narrow;
-    union {
-        Elf32_Ehdr narrow;
-        Elf64_Ehdr wide;
-    } header;
-};
-
-static bool read_header(struct image *image)
-{
-    const unsigned char *ident = image->header.wide.e_ident;
-
-    if (remote_memory_read(image->tid, image->address, &image->header, sizeof image->header) !=
-            sizeof image->header ||
-        memcmp(ident, ELFMAG, SELFMAG) != 0)
-        return false;
-    image->is_narrow = ident[EI_CLASS] == ELFCLASS32;
-    return true;
-}
-
-static bool read_segment(const struct image *image, size_t index, Elf64_Phdr *segment)
-{
-    Elf32_Phdr narrow = {0};
-
-    if (!image->is_narrow)
-        return index < image->header.wide.e_phnum &&
-               remote_memory_read(image->tid,
-                                  image->address + image->header.wide.e_phoff +
-                                      index * sizeof *segment,
-                                  segment, sizeof *segment) == sizeof *segment;
-
-    size_t size_bytes = remote_memory_read(
-        image->tid, image->address + image->header.narrow.e_phoff + index * sizeof narrow, &narrow,
-        sizeof narrow);
-
-    *segment = (Elf64_Phdr){.p_type = narrow.p_type,
-                            .p_flags = narrow.p_flags,
-                            .p_offset = narrow.p_offset,
-                            .p_vaddr = narrow.p_vaddr,
-                            .p_filesz = narrow.p_filesz};
-    return index < image->header.narrow.e_phnum && size_bytes == sizeof narrow;
-}
-
 /* The loader has added the bias to the addresses in the dynamic segment. Each entry is two words: a
  * tag and its value. */
-static bool copy_dynamic(const struct image *image, const Elf64_Phdr *segment, int fd)
+static bool copy_dynamic(const struct module_image *image, const Elf64_Phdr *segment, int fd)
 {
     uint8_t bytes[MAX_DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)];
     size_t word_bytes = image->is_narrow ? sizeof(Elf32_Addr) : sizeof(Elf64_Addr);
@@ -215,7 +185,7 @@ static bool copy_dynamic(const struct image *image, const Elf64_Phdr *segment, i
            pwrite(fd, bytes, size_bytes, (off_t)segment->p_offset) >= 0;
 }
 
-static bool write_header_without_sections(struct image *image, int fd)
+static bool write_header_without_sections(struct module_image *image, int fd)
 {
     Elf32_Ehdr *narrow = &image->header.narrow;
     Elf64_Ehdr *wide = &image->header.wide;
@@ -237,13 +207,11 @@ static bool copy_segments(pid_t tid, const struct mapping *mapping, int fd)
     if (!procfs_read_maps(tid, find_header, &search) || !search.is_still_mapped)
         return false;
 
-    struct image image = {.tid = tid, .address = search.address, .bias = search.address};
+    struct module_image image;
 
-    if (!read_header(&image))
+    if (!module_image_open(&image, tid, search.address))
         return false;
-    for (size_t i = 0; i < MAX_SEGMENTS && read_segment(&image, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && !segment.p_offset)
-            image.bias = image.address - segment.p_vaddr;
+    for (size_t i = 0; module_image_read_segment(&image, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) &&
             !copy_memory(tid, image.bias + segment.p_vaddr, segment.p_filesz, fd, segment.p_offset))
             return false;
@@ -251,6 +219,23 @@ static bool copy_segments(pid_t tid, const struct mapping *mapping, int fd)
             return false;
     }
     return write_header_without_sections(&image, fd);
+}
+
+/* A copy has only the exported names, but can show which file is the same build. */
+static int prefer_twin(pid_t tid, struct module *module, int copy_fd)
+{
+    struct elf_file copy;
+    struct error ignored;
+    int fd = -1;
+
+    if (elf_file_open(&copy, dup(copy_fd), &ignored))
+        fd = module_descriptors_open_build(tid, module->path, copy.build_id);
+    elf_file_close(&copy);
+    module->is_from_memory = fd < 0;
+    if (fd < 0)
+        return copy_fd;
+    close(copy_fd);
+    return fd;
 }
 
 int module_source_open(pid_t tid, const struct mapping *mapping, struct error *error)
@@ -275,5 +260,5 @@ int module_source_open(pid_t tid, const struct mapping *mapping, struct error *e
                      "the file is gone or not readable, and its image in memory can't be used");
         io_close(&fd);
     }
-    return fd;
+    return fd < 0 || is_vdso ? fd : prefer_twin(tid, mapping->module, fd);
 }

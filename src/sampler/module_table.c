@@ -5,6 +5,7 @@
 #include "abi/hook_setting.h"
 #include "abi/program_kind.h"
 #include "base/text.h"
+#include "sampler/module_copies.h"
 #include "sampler/module_source.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -111,8 +112,46 @@ bool module_table_meet(struct module_table *table, pid_t tid)
     return true;
 }
 
-bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping *mapping,
-                          struct error *error)
+/* Takes the descriptor, which may be -1. */
+static bool load(struct module_table *table, pid_t tid, struct module *module, int fd,
+                 struct error *error)
+{
+    module->state = MODULE_UNREADABLE;
+
+    bool is_loaded = fd >= 0 && module_load(module, fd, error);
+
+    /* Of a process that has ended, only the owner of its file is known. */
+    if (is_loaded && !module_table_meet(table, tid))
+        account_narrow(&table->user,
+                       (struct account){module->file.status.st_uid, module->file.status.st_gid});
+    module->user = table->user;
+    return is_loaded;
+}
+
+struct module *module_table_adopt(struct module_table *table, pid_t tid, const char *path, int fd)
+{
+    struct stat status = {0};
+    struct error ignored;
+
+    fstat(fd, &status);
+
+    struct module *module = module_table_get(
+        table, tid,
+        &(struct maps_line){.device = status.st_dev, .inode = status.st_ino, .path = path});
+
+    if (is_outdated(module))
+        module = add(table, module->path, module->device, module->inode, module->identity);
+    if (module->state == MODULE_UNOPENED) {
+        module->root_fd = target_root_share(&table->roots, tid);
+        load(table, tid, module, fd, &ignored);
+    } else {
+        close(fd);
+    }
+    return module;
+}
+
+static bool open_module(struct module_table *table, pid_t tid, struct mapping *mapping,
+                        struct error *error)
 {
     struct module *module = mapping->module;
     bool is_opened = true;
@@ -128,19 +167,47 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
     if (module->state == MODULE_UNOPENED) {
         module->root_fd = target_root_share(&table->roots, tid);
         module_source_correct_path(tid, module);
-
-        int fd = module_source_open(tid, mapping, error);
-
-        module->state = MODULE_UNREADABLE;
-        is_opened = fd >= 0 && module_load(module, fd, error);
-        /* Of a process that has ended, only the owner of its file is known. */
-        if (is_opened && !module_table_meet(table, tid))
-            account_narrow(&table->user, (struct account){module->file.status.st_uid,
-                                                          module->file.status.st_gid});
-        module->user = table->user;
+        is_opened = load(table, tid, module, module_source_open(tid, mapping, error), error);
     }
-    mapping_resolve(mapping);
     return is_opened;
+}
+
+static bool resolve_copy(struct module_table *table, pid_t tid, struct mapping *mapping)
+{
+    struct module_copy copy;
+    struct error ignored;
+
+    if (!module_copies_find(tid, mapping, &copy))
+        return false;
+
+    struct mapping original = {.start = copy.line.start,
+                               .end = copy.line.end,
+                               .module = module_table_get(table, tid, &copy.line)};
+
+    free((char *)copy.line.path);
+    if (!open_module(table, tid, &original, &ignored) ||
+        !module_copies_match(tid, mapping, original.module, copy.bias))
+        return false;
+    mapping->module = original.module;
+    mapping->bias = copy.bias;
+    return mapping->is_resolved = true;
+}
+
+bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping *mapping,
+                          struct error *error)
+{
+    if (mapping->is_copy)
+        return true;
+
+    bool is_opened = open_module(table, tid, mapping, error);
+
+    /* A file that only backs huge pages can start with the header that was copied to it. */
+    if (mapping->module->state != MODULE_LOADED || mapping->module->file.is_damaged ||
+        mapping->module->is_from_memory)
+        mapping->is_copy = resolve_copy(table, tid, mapping);
+    if (!mapping->is_copy)
+        mapping_resolve(mapping);
+    return is_opened || mapping->is_copy;
 }
 
 static void sweep_roots(struct module_table *table)

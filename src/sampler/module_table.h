@@ -12,6 +12,7 @@ struct module_table {
     struct map current;    /* from the hash of a file's identity to its newest module */
     target_root_vec roots; /* what the modules' `root_fd` refer to */
     struct account user;   /* with no more rights than any process that has been met */
+    bool has_reported_frame_pointers;
 };
 
 struct module *module_table_get(struct module_table *table, pid_t pid,
@@ -30,6 +31,9 @@ bool module_table_meet(struct module_table *table, pid_t tid);
  * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */
 bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping *mapping,
                           struct error *error);
+
+/* The module for a file that is open already, under that path. Takes the descriptor. */
+struct module *module_table_adopt(struct module_table *table, pid_t tid, const char *path, int fd);
 
 /* Counts one more idle sweep for each module, and frees those with too many. */
 void module_table_sweep(struct module_table *table);

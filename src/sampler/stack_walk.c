@@ -37,6 +37,20 @@ static void resolve(void *context, struct mapping *mapping)
                        mapping->module->path);
 }
 
+/* A module without any table has had its notice. */
+static void report_assumption(struct sampler *sampler, const struct module *module)
+{
+    struct module_table *modules = &sampler->target.modules;
+
+    if (modules->has_reported_frame_pointers || lacks_tables(module))
+        return;
+    modules->has_reported_frame_pointers = true;
+    backend_notice(sampler,
+                   "some callers, as in %s, come from frame pointers alone; a function that keeps "
+                   "none hides its caller",
+                   module->path);
+}
+
 static size_t read_code(void *context, uint64_t address, void *bytes, size_t size_bytes)
 {
     return remote_memory_read(((const struct resolver *)context)->tid, address, bytes, size_bytes);
@@ -74,6 +88,8 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
     struct unwind_result result = unwinder_walk(
         sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 
+    if (result.assumed_in)
+        report_assumption(sampler, result.assumed_in);
     thread->outermost_sp = result.last_sp;
     result.count = fold_hooks(sampler->frames + skipped, result.count);
     return result;

@@ -24,11 +24,13 @@ static const struct schema schemas[TABLE_COUNT] = {
                                  U32(module_def, variant)}},
     [TABLE_LOCATION] = {.name = "location",
                         .entry_bytes = sizeof(struct location_def),
-                        .key_bytes = offsetof(struct location_def, depth),
-                        .field_count = 4,
+                        .key_bytes = offsetof(struct location_def, defined_in),
+                        .field_count = 5,
+                        .optional_count = 1,
                         .fields = {ID(location_def, caller, TABLE_LOCATION),
                                    ID(location_def, function, TABLE_STRING),
-                                   ID(location_def, file, TABLE_STRING), U32(location_def, line)},
+                                   ID(location_def, file, TABLE_STRING), U32(location_def, line),
+                                   ID(location_def, defined_in, TABLE_STRING)},
                         .depth_offset = offsetof(struct location_def, depth),
                         .max_depth = CATALOG_MAX_INLINE_DEPTH},
     [TABLE_FRAME] = {.name = "frame",
@@ -171,6 +173,9 @@ static inline __attribute__((always_inline)) uint32_t intern(struct catalog *cat
     if (id == stored->count) {
         void *added = memcpy(append_zeroed(catalog, table), entry, schema->key_bytes);
 
+        if (table == TABLE_LOCATION)
+            ((struct location_def *)added)->defined_in =
+                ((const struct location_def *)entry)->defined_in;
         if (depth)
             catalog_field_set(added, &depth_field, depth);
     }

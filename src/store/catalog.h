@@ -48,6 +48,7 @@ enum symbol_rank {
 
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_OTHER "[other]"
+#define LOCATION_GLOBAL "/" /* no file has this name */
 
 struct module_def {
     uint32_t path;
@@ -63,6 +64,7 @@ struct location_def {
     uint32_t file;
     uint32_t line;
     /* Not part of the key: */
+    uint32_t defined_in; /* a static function's file name, LOCATION_GLOBAL, or 0 if unknown */
     uint32_t depth;
 };
 
@@ -146,7 +148,7 @@ struct schema {
     size_t key_bytes;
     size_t field_count;
     size_t optional_count;  /* the last so many are 0 if a record lacks them */
-    struct field fields[4]; /* the key, in the order of the file */
+    struct field fields[5]; /* in the order of the file; the key comes first */
     size_t depth_offset;    /* for a table whose first field refers to the table itself */
     uint32_t max_depth;     /* 0 for any other table */
 };

@@ -15,8 +15,11 @@ void address_space_map(struct address_space *space, struct mapping mapping)
     size_t end = vec_count_up_to(items, count, sizeof *items, mapping.end - 1);
     size_t first = end;
 
-    while (first && items[first - 1].end > mapping.start)
+    while (first && items[first - 1].end > mapping.start) {
         first--;
+        mapping.replaces_file |=
+            items[first].replaces_file || (items[first].module && items[first].module->inode);
+    }
     if (first < end && items[first].start < mapping.start) {
         pieces[piece_count] = items[first];
         pieces[piece_count++].end = mapping.start;

@@ -12,8 +12,10 @@ struct mapping {
     uint64_t file_offset;
     uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown */
     struct module *module;
-    bool is_resolved; /* the module was opened for this mapping, and `bias` is set */
-    uint64_t bias;    /* an address, less this, is an offset in the module */
+    bool replaces_file; /* it was mapped where a file's code had been */
+    bool is_copy;       /* its pages aren't the module's, but hold a copy of its code */
+    bool is_resolved;   /* the module was opened for this mapping, and `bias` is set */
+    uint64_t bias;      /* an address, less this, is an offset in the module */
 };
 
 struct address_space {

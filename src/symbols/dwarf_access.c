@@ -93,6 +93,37 @@ uint64_t dwarf_access_number(Dwarf_Die die, Dwarf_Half name)
     return read_value(die, name).number;
 }
 
+bool dwarf_access_flag(Dwarf_Die die, Dwarf_Half name)
+{
+    Dwarf_Bool is_there = false;
+
+    dwarf_hasattr(die, name, &is_there, DWARF_ANY_ERROR);
+    return is_there;
+}
+
+uint64_t dwarf_access_fixed_address(const struct dwarf_tables *tables, Dwarf_Die variable)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Unsigned size_bytes = 0;
+    Dwarf_Ptr bytes = NULL;
+
+    if (dwarf_attr(variable, DW_AT_location, &attribute, DWARF_ANY_ERROR) != DW_DLV_OK)
+        return 0;
+    if (dwarf_formexprloc(attribute, &size_bytes, &bytes, DWARF_ANY_ERROR) != DW_DLV_OK)
+        size_bytes = 0;
+    dwarf_dealloc_attribute(attribute);
+
+    struct byte_cursor expression = {.next = bytes, .left_bytes = size_bytes};
+    uint64_t operation = byte_cursor_fixed(&expression, 1);
+    uint64_t address = 0;
+
+    if (operation == DW_OP_addr && tables->address_bytes <= sizeof address)
+        address = byte_cursor_fixed(&expression, tables->address_bytes);
+    else if (operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index)
+        address = dwarf_ranges_address(tables, byte_cursor_leb128(&expression));
+    return expression.left_bytes ? 0 : address;
+}
+
 static const char *supplement_string(struct dwarf_object *supplement, struct value offset)
 {
     if (!supplement || !offset.form)

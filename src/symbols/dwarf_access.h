@@ -29,7 +29,11 @@ struct dwarf_tables dwarf_access_split_tables(struct dwarf_tables tables, Dwarf_
 void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die,
                          address_range_vec *ranges);
 
+/* The address of a variable that has a fixed one, or 0. */
+uint64_t dwarf_access_fixed_address(const struct dwarf_tables *tables, Dwarf_Die variable);
+
 /* These give 0, NULL or none for an attribute that is absent, or that lies in a missing file. */
+bool dwarf_access_flag(Dwarf_Die die, Dwarf_Half name);
 uint64_t dwarf_access_number(Dwarf_Die die, Dwarf_Half name);
 const char *dwarf_access_string(struct dwarf_object *object, Dwarf_Die die, Dwarf_Half name);
 struct dwarf_entry dwarf_access_reference(struct dwarf_object *object, Dwarf_Die die,

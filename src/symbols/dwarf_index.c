@@ -1,8 +1,13 @@
 #include "symbols/dwarf_index.h"
 
 #include "base/map.h"
+#include "symbols/dwarf_member.h"
 #include "symbols/dwarf_object.h"
 #include "symbols/dwarf_unit.h"
+
+enum {
+    MAX_SEARCHED_BYTES = 32 << 20, /* of DWARF, for a variable that no decoded unit has */
+};
 
 struct unit_range {
     uint64_t start;
@@ -174,4 +179,50 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source
     if (index->lacks_supplement)
         chain->quality = SOURCE_NAME;
     return true;
+}
+
+static struct dwarf_entry find_decoded_variable(const struct dwarf_index *index, uint64_t address)
+{
+    struct dwarf_entry variable = {0};
+
+    for (size_t i = 0; i < index->units.capacity && !variable.object; i++)
+        if (index->units.slots[i].value)
+            variable = dwarf_unit_find_variable(
+                (const struct dwarf_unit *)(uintptr_t)index->units.slots[i].value, address);
+    return variable;
+}
+
+/* Nothing indexes variables by address. One is mostly in the unit of the code that uses it. */
+static struct dwarf_entry find_variable(struct dwarf_index *index, uint64_t address,
+                                        notice_list *notices)
+{
+    struct dwarf_entry variable = find_decoded_variable(index, address);
+
+    if (variable.object || index->object.sections.total_bytes > MAX_SEARCHED_BYTES)
+        return variable;
+    /* libdwarf starts from the first unit again only once it has passed the last. */
+    for (Dwarf_Die die; (die = dwarf_access_next_unit(&index->object)); dwarf_dealloc_die(die)) {
+        Dwarf_Off offset;
+
+        if (!variable.object && dwarf_dieoffset(die, &offset, DWARF_ANY_ERROR) == DW_DLV_OK)
+            variable = dwarf_unit_find_variable(unit_at(index, offset, notices), address);
+    }
+    return variable;
+}
+
+const char *dwarf_index_find_lock(struct dwarf_index *index, const char *name, uint64_t address,
+                                  uint64_t offset, notice_list *notices)
+{
+    struct dwarf_entry variable = find_variable(index, address, notices);
+    char *path = variable.object ? dwarf_member_path(variable, offset) : NULL;
+
+    if (!path)
+        return NULL;
+
+    char *whole = memory_format("%s%s", name, path);
+    uint32_t id = string_pool_intern(&index->strings, whole);
+
+    free(whole);
+    free(path);
+    return string_pool_text(&index->strings, id);
 }

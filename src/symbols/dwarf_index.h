@@ -14,4 +14,9 @@ void dwarf_index_close(struct dwarf_index *index);
 bool dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_chain *chain,
                       notice_list *notices);
 
+/* The name of the lock at an offset in the variable of that name and address, such as "cache.lock";
+ * or NULL. */
+const char *dwarf_index_find_lock(struct dwarf_index *index, const char *name, uint64_t address,
+                                  uint64_t offset, notice_list *notices);
+
 #endif

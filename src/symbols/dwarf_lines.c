@@ -10,12 +10,14 @@ static const char *without_repeated_folder(const char *path)
                : path;
 }
 
-static void load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                       struct string_pool *strings)
+void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
+                            unsigned version, struct string_pool *strings)
 {
     char **paths;
     Dwarf_Signed count;
 
+    if (version < 5)
+        vec_push(&lines->files, "");
     if (dwarf_srcfiles(unit, &paths, &count, DWARF_ANY_ERROR) != DW_DLV_OK)
         return;
     for (Dwarf_Signed i = 0; i < count; i++) {
@@ -57,9 +59,7 @@ bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dw
         return false;
     }
     vec_sort(&lines->rows, compare_rows);
-    if (version < 5)
-        vec_push(&lines->files, "");
-    load_files(lines, object, unit, strings);
+    dwarf_lines_load_files(lines, object, unit, version, strings);
     return true;
 }
 

@@ -17,6 +17,9 @@ struct dwarf_lines {
  * damaged. */
 bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
                       struct string_pool *strings);
+/* The files alone, of a table of that version. */
+void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
+                            unsigned version, struct string_pool *strings);
 void dwarf_lines_free(struct dwarf_lines *lines);
 
 /* Sets the file and the line, and no function. */

@@ -200,8 +200,8 @@ uint8_t *dwarf_sections_load(struct dwarf_sections *sections, size_t index)
 
     if (!stored || !section->compression)
         return section->bytes = stored;
-    section->bytes = memory_resize(NULL, section->size_bytes, 1);
-    if (!expand(section, stored, section->bytes)) {
+    section->bytes = malloc(section->size_bytes);
+    if (section->bytes && !expand(section, stored, section->bytes)) {
         free(section->bytes);
         section->bytes = NULL;
         section->stored.size_bytes = 0; /* so that it isn't tried again */

@@ -40,7 +40,8 @@ void dwarf_sections_add_part(struct dwarf_sections *sections, struct dwarf_secti
 /* The memory that the list takes when all is loaded, less what it borrows. */
 uint64_t dwarf_sections_own_bytes(const struct dwarf_sections *sections);
 
-/* Returns NULL if the section is damaged or too large, or the file has changed. */
+/* Returns NULL if the section is damaged, or too large for the limit or for memory, or the file has
+ * changed. */
 uint8_t *dwarf_sections_load(struct dwarf_sections *sections, size_t index);
 /* The same by name. The cursor is at its end if there are no bytes. */
 struct byte_cursor dwarf_sections_read(struct dwarf_sections *sections, const char *name);

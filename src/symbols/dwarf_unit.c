@@ -1,17 +1,16 @@
 #include "symbols/dwarf_unit.h"
 
-#include "symbols/dwarf_lines.h"
-#include "symbols/symbol_name.h"
+#include "base/map.h"
+#include "symbols/dwarf_function.h"
 
 enum {
     MAX_NESTING = 256,
-    MAX_NAME_HOPS = 8,
 };
 
 /* A function, or a call that was inlined into its parent. Ids are indexes, and 0 is none. */
 struct scope {
     Dwarf_Off die_offset;
-    const char *name; /* looked up when first needed */
+    struct dwarf_function function; /* looked up when first needed */
     uint32_t parent;
     uint32_t call_file;
     uint32_t call_line;
@@ -27,7 +26,8 @@ struct scope_range {
 struct dwarf_unit {
     struct dwarf_object *object; /* the one with the scopes' entries */
     struct dwarf_tables tables;
-    struct string_pool *strings;
+    struct dwarf_namer namer;
+    struct map variables; /* from an address to the offset of its entry */
     bool is_damaged;
     bool lacks_split_unit;
     struct dwarf_lines lines;
@@ -36,9 +36,13 @@ struct dwarf_unit {
     address_range_vec scratch;
 };
 
-static const char *keep(struct dwarf_unit *unit, const char *text)
+static void add_variable(struct dwarf_unit *unit, Dwarf_Die die)
 {
-    return string_pool_text(unit->strings, string_pool_intern(unit->strings, text));
+    uint64_t address = dwarf_access_fixed_address(&unit->tables, die);
+    Dwarf_Off offset = 0;
+
+    if (address && dwarf_dieoffset(die, &offset, DWARF_ANY_ERROR) == DW_DLV_OK && offset)
+        map_put(&unit->variables, address, offset);
 }
 
 /* Returns the scope for the entry's children. */
@@ -49,6 +53,8 @@ static uint32_t add_scope(struct dwarf_unit *unit, Dwarf_Die die, uint32_t paren
     uint32_t id = (uint32_t)unit->scopes.count;
 
     dwarf_tag(die, &tag, DWARF_ANY_ERROR);
+    if (tag == DW_TAG_variable)
+        add_variable(unit, die);
     if (tag != DW_TAG_subprogram && (tag != DW_TAG_inlined_subroutine || !parent))
         return parent;
     dwarf_access_ranges(&unit->tables, die, &unit->scratch);
@@ -121,6 +127,7 @@ static void add_scopes(struct dwarf_unit *unit, Dwarf_Die die, struct dwarf_spli
         }
     }
     vec_resize(&unit->scopes, 1);
+    dwarf_namer_set_unit(&unit->namer, unit->object, split_die ? split_die : die);
     add_children(unit, split_die ? split_die : die, 0, 0);
     if (split_die)
         dwarf_dealloc_die(split_die);
@@ -132,7 +139,9 @@ struct dwarf_unit *dwarf_unit_load(struct dwarf_entry entry, struct dwarf_split 
     struct dwarf_unit *unit = memory_zeroed(1, sizeof *unit);
     Dwarf_Die die = dwarf_access_open(entry);
 
-    *unit = (struct dwarf_unit){.object = entry.object, .strings = strings, .is_damaged = true};
+    *unit = (struct dwarf_unit){.object = entry.object,
+                                .namer = {.strings = strings, .lines = &unit->lines},
+                                .is_damaged = true};
     if (!die)
         return unit;
     unit->is_damaged = !dwarf_lines_load(&unit->lines, entry.object, die, strings);
@@ -150,6 +159,8 @@ void dwarf_unit_free(struct dwarf_unit *unit)
     if (!unit)
         return;
     dwarf_lines_free(&unit->lines);
+    dwarf_namer_free(&unit->namer);
+    map_free(&unit->variables);
     vec_free(&unit->scopes);
     vec_free(&unit->ranges);
     vec_free(&unit->scratch);
@@ -161,36 +172,11 @@ bool dwarf_unit_is_damaged(const struct dwarf_unit *unit)
     return unit->is_damaged;
 }
 
-/* A C++ or Rust function's linkage name says most, and may be several references away. C has one
- * only where the library renames a function internally, and there the plain name is better. */
-static const char *find_name(struct dwarf_unit *unit, Dwarf_Off offset)
+struct dwarf_entry dwarf_unit_find_variable(const struct dwarf_unit *unit, uint64_t address)
 {
-    const char *name = NULL;
-    const char *linkage_name = NULL;
-    struct dwarf_entry entry = {unit->object, offset};
-    Dwarf_Die die;
+    Dwarf_Off offset = map_get(&unit->variables, address);
 
-    for (int hop = 0; hop < MAX_NAME_HOPS && !linkage_name && (die = dwarf_access_open(entry));
-         hop++) {
-        struct dwarf_object *object = entry.object;
-
-        linkage_name = dwarf_access_string(object, die, DW_AT_linkage_name);
-        if (!name)
-            name = dwarf_access_string(object, die, DW_AT_name);
-        entry = dwarf_access_reference(object, die, DW_AT_abstract_origin);
-        if (!entry.object)
-            entry = dwarf_access_reference(object, die, DW_AT_specification);
-        dwarf_dealloc_die(die);
-    }
-    if (!linkage_name ||
-        (name && strncmp(linkage_name, "_Z", 2) != 0 && strncmp(linkage_name, "_R", 2) != 0))
-        return keep(unit, name ? name : "");
-
-    char *readable = symbol_name_readable(linkage_name);
-
-    name = keep(unit, readable);
-    free(readable);
-    return name;
+    return (struct dwarf_entry){offset ? unit->object : NULL, offset};
 }
 
 bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_chain *chain)
@@ -209,9 +195,12 @@ bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_ch
     for (uint32_t id = range ? unit->ranges.items[range - 1].scope : 0; id;) {
         struct scope *scope = &unit->scopes.items[id];
 
-        if (!scope->name)
-            scope->name = find_name(unit, scope->die_offset);
-        place.function = *scope->name ? scope->name : NULL;
+        if (!scope->function.name)
+            scope->function = dwarf_function_describe(
+                &unit->namer, (struct dwarf_entry){unit->object, scope->die_offset});
+        place.function = *scope->function.name ? scope->function.name : NULL;
+        place.is_global = scope->function.is_global;
+        place.defined_in = scope->function.defined_in;
         if (!scope->parent)
             break;
         /* An inlined call that has no name, or no room, counts as its caller's line. */

@@ -13,6 +13,8 @@ struct dwarf_unit *dwarf_unit_load(struct dwarf_entry entry, struct dwarf_split 
 void dwarf_unit_free(struct dwarf_unit *unit);
 bool dwarf_unit_is_damaged(const struct dwarf_unit *unit);
 
+/* The variable that starts at the address, or none. */
+struct dwarf_entry dwarf_unit_find_variable(const struct dwarf_unit *unit, uint64_t address);
 /* Fills in the chain; the outermost place's function may be NULL. Fails if there is no line. The
  * quality is SOURCE_NAME if inlined calls may be missing. */
 bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_chain *chain);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "symbols/arch.h"
 #include "symbols/byte_cursor.h"
+#include "symbols/shortage.h"
 
 enum {
     MAX_SEGMENTS = 1024,
@@ -26,9 +27,9 @@ void *elf_file_read(const struct elf_file *file, struct elf_range range)
     if (!range.size_bytes || range.size_bytes > MAX_READ_BYTES || !is_inside(file, range))
         return NULL;
 
-    void *bytes = memory_resize(NULL, range.size_bytes, 1);
+    void *bytes = malloc(range.size_bytes);
 
-    if (io_read_at(file->fd, bytes, range.size_bytes, range.offset))
+    if (bytes && io_read_at(file->fd, bytes, range.size_bytes, range.offset))
         return bytes;
     free(bytes);
     return NULL;
@@ -125,6 +126,14 @@ static void parse_debug_sup(struct elf_file *file, struct byte_cursor link)
         set_supplement(file, path, link);
 }
 
+/* The names of the tools that made the file. */
+static void parse_comment(struct elf_file *file, struct byte_cursor comment)
+{
+    for (const char *tool; (tool = byte_cursor_text(&comment));)
+        file->may_be_folded |=
+            text_starts_with(tool, "Linker: ") || text_starts_with(tool, "mold ");
+}
+
 static void read_link(struct elf_file *file, struct elf_range range,
                       void (*parse)(struct elf_file *file, struct byte_cursor link))
 {
@@ -153,6 +162,8 @@ static void read_named_section(struct elf_file *file, const char *name, struct e
         read_link(file, range, parse_alt_link);
     else if (!strcmp(name, ".debug_sup"))
         read_link(file, range, parse_debug_sup);
+    else if (!strcmp(name, ".comment"))
+        read_link(file, range, parse_comment);
 }
 
 static void read_sections(struct elf_file *file, Elf *elf)
@@ -176,6 +187,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
             continue;
         }
         file->has_symtab |= header.sh_type == SHT_SYMTAB;
+        file->may_be_folded |= !strcmp(name, ".note.gnu.gold-version");
         if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM ||
             header.sh_type == SHT_STRTAB)
             file->symbol_bytes += header.sh_size;
@@ -192,13 +204,15 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
 
     *file = (struct elf_file){.fd = fd};
     fstat(fd, &file->status);
+    shortage_watch();
 
     Elf *elf = elf_file_begin(file);
 
     if (!elf || elf_kind(elf) != ELF_K_ELF || !gelf_getehdr(elf, &header)) {
         elf_end(elf);
         elf_file_close(file);
-        return error_set(error, "it is not an ELF file");
+        return error_set(error, "%s",
+                         shortage_has_occurred() ? SHORTAGE_CAUSE : "it is not an ELF file");
     }
     file->is_native =
         header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == ARCH_ELF_MACHINE;
@@ -209,7 +223,10 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
     read_segments(file, elf);
     read_sections(file, elf);
     elf_end(elf);
-    return true;
+    if (!file->is_damaged || !shortage_has_occurred())
+        return true;
+    elf_file_close(file);
+    return error_set(error, SHORTAGE_CAUSE);
 }
 
 void elf_file_close(struct elf_file *file)

@@ -42,8 +42,9 @@ struct elf_file {
     uint64_t symbol_bytes;       /* of the symbol tables and their names */
     bool has_symtab;
     bool has_dwarf;
-    bool is_package; /* of split DWARF */
-    bool is_damaged; /* some sections, or their headers, aren't in the file */
+    bool may_be_folded; /* its linker is one that can fold identical functions into one */
+    bool is_package;    /* of split DWARF */
+    bool is_damaged;    /* some sections, or their headers, aren't in the file */
 };
 
 #define ELF_FILE_CLOSED ((struct elf_file){.fd = -1})
@@ -59,7 +60,8 @@ Elf *elf_file_begin(const struct elf_file *file);
 
 /* From an address to the end of its segment in the file. */
 struct elf_range elf_file_range_at(const struct elf_file *file, uint64_t address);
-/* Returns the bytes, which the caller frees, or NULL if they aren't all in the file. */
+/* Returns the bytes, which the caller frees, or NULL if they aren't all in the file, or there is no
+ * memory for them. */
 void *elf_file_read(const struct elf_file *file, struct elf_range range);
 /* The address that an executable mapping of the page at `offset` gives to that page. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t size_bytes,

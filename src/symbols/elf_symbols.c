@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "symbols/arch.h"
 #include "symbols/go_table.h"
 
@@ -12,18 +13,31 @@ static bool is_function(const GElf_Sym *symbol)
     return (type == STT_FUNC || type == STT_GNU_IFUNC) && symbol->st_shndx != SHN_UNDEF;
 }
 
-/* Those that can be written may hold a lock, which goes by their name. */
-static bool is_variable(Elf *elf, const GElf_Sym *symbol)
+/* Assembly often gives its functions no type. Names that start with a dot or a dollar are the
+ * tools' own marks. */
+static bool is_label(const GElf_Sym *symbol, const GElf_Shdr *section, const char *name)
 {
-    GElf_Shdr section;
+    return GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE && section->sh_flags & SHF_EXECINSTR &&
+           symbol->st_value - section->sh_addr < section->sh_size && name && *name != '.' &&
+           *name != '$';
+}
 
+/* Those that can be written may hold a lock, which goes by their name. */
+static bool is_variable(const GElf_Sym *symbol, const GElf_Shdr *section)
+{
     return GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size &&
-           gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) &&
-           (section.sh_flags & (SHF_WRITE | SHF_EXECINSTR)) == SHF_WRITE;
+           (section->sh_flags & (SHF_WRITE | SHF_EXECINSTR)) == SHF_WRITE;
+}
+
+/* A linker also makes hidden symbols local, which are no file's own. */
+static bool is_static(const GElf_Sym *symbol)
+{
+    return GELF_ST_BIND(symbol->st_info) == STB_LOCAL &&
+           GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT;
 }
 
 static void add_symbol(struct symbol_table *table, const GElf_Sym *symbol, const char *name,
-                       uint64_t reach_bytes)
+                       uint64_t reach_bytes, uint32_t unit)
 {
     if (!name || !*name || symbol_table_is_full(table) ||
         strnlen(name, SYMBOL_MAX_NAME_BYTES) == SYMBOL_MAX_NAME_BYTES)
@@ -38,6 +52,10 @@ static void add_symbol(struct symbol_table *table, const GElf_Sym *symbol, const
                                     symbol->st_size ? symbol->st_size : reach_bytes, UINT32_MAX),
                                 .has_size = symbol->st_size != 0,
                                 .is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
+                                .is_weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK,
+                                .is_label = GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE,
+                                .is_variable = GELF_ST_TYPE(symbol->st_info) == STT_OBJECT,
+                                .unit = is_static(symbol) ? unit & SYMBOL_MAX_UNITS : 0,
                             });
 }
 
@@ -55,18 +73,22 @@ static bool add_section(struct symbol_table *table, Elf *elf, GElf_Word type)
     Elf_Scn *section = find_section(elf, NULL, type, &header);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
     GElf_Sym symbol;
+    uint32_t unit = 0;
 
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        GElf_Shdr code;
+        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+        GElf_Shdr home = {0};
         uint64_t reach_bytes = 1;
 
-        if (!is_function(&symbol) && !is_variable(elf, &symbol))
-            continue;
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+            unit = name && *name ? symbol_table_add_unit(table, text_base_name(name)) : 0;
+        if (!is_function(&symbol) || !symbol.st_size)
+            gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home);
         /* Among exported symbols alone, the next one says nothing about where this one ends. */
-        if (!symbol.st_size && type == SHT_SYMTAB &&
-            gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &code))
-            reach_bytes = code.sh_addr + code.sh_size - symbol.st_value;
-        add_symbol(table, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name), reach_bytes);
+        if (type == SHT_SYMTAB && home.sh_size)
+            reach_bytes = home.sh_addr + home.sh_size - symbol.st_value;
+        if (is_function(&symbol) || is_variable(&symbol, &home) || is_label(&symbol, &home, name))
+            add_symbol(table, &symbol, name, reach_bytes, unit);
     }
     return data != NULL;
 }
@@ -122,7 +144,7 @@ static void add_from_segments(struct symbol_table *table, const struct elf_file 
          i++) {
         names[name_range.size_bytes - 1] = '\0';
         if (is_function(&symbol) && elf_file_range_at(file, symbol.st_value).size_bytes)
-            add_symbol(table, &symbol, names + symbol.st_name, 1);
+            add_symbol(table, &symbol, names + symbol.st_name, 1, 0);
     }
     free(names);
 }
@@ -134,10 +156,12 @@ static void add_go_functions(struct symbol_table *table, const struct elf_file *
     go_table_load(&functions, file);
     for (size_t i = 0; i < functions.function_count; i++) {
         struct go_function function = go_table_function(&functions, i);
-        GElf_Sym symbol = {.st_value = function.start, .st_size = function.end - function.start};
+        GElf_Sym symbol = {.st_info = GELF_ST_INFO(STB_LOCAL, STT_FUNC),
+                           .st_value = function.start,
+                           .st_size = function.end - function.start};
 
         if (function.start < function.end)
-            add_symbol(table, &symbol, function.name, 1);
+            add_symbol(table, &symbol, function.name, 1, 0);
     }
     go_table_free(&functions);
 }

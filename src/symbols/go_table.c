@@ -1,5 +1,6 @@
 #include "symbols/go_table.h"
 
+#include "base/io.h"
 #include "base/text.h"
 #include "symbols/symbol_table.h"
 
@@ -23,6 +24,8 @@ enum {
     FLAG_OUTERMOST = 1,
     FLAG_SWITCHES_STACKS = 2,
     MAX_TEXT_PADDING_BYTES = 16,
+    MODULE_TEXT = 22, /* the word of runtime.moduledata */
+    MAX_RELOCATION_BYTES = 256 << 20,
 };
 
 /* Gives 0 outside the table. */
@@ -71,6 +74,8 @@ struct sections {
     struct elf_range table;
     struct elf_range text;
     struct elf_range relocated;
+    struct elf_range module_data;
+    struct elf_range relocations;
     bool is_go;
 };
 
@@ -95,12 +100,45 @@ static struct sections find_sections(const struct elf_file *file)
             sections.text = range;
         else if (!strcmp(name, ".data.rel.ro"))
             sections.relocated = range;
+        else if (!strcmp(name, ".go.module"))
+            sections.module_data = range;
+        else if (!strcmp(name, ".rela.dyn") || !strcmp(name, ".rela"))
+            sections.relocations = range;
     }
     elf_end(elf);
     return sections;
 }
 
-static bool read_header(struct go_table *table, struct elf_range text)
+/* Some linkers leave a pointer's value to its relocation alone. */
+static uint64_t find_addend(const struct elf_file *file, struct elf_range relocations,
+                            uint64_t address)
+{
+    Elf64_Rela *entries =
+        relocations.size_bytes <= MAX_RELOCATION_BYTES ? elf_file_read(file, relocations) : NULL;
+    uint64_t addend = 0;
+
+    for (size_t i = 0; entries && i < relocations.size_bytes / sizeof *entries; i++)
+        if (entries[i].r_offset == address)
+            addend = (uint64_t)entries[i].r_addend;
+    free(entries);
+    return addend;
+}
+
+/* From Go 1.26 on, only the module data says where the code starts. Returns 0 if there is none. */
+static uint64_t find_module_text(const struct elf_file *file, const struct sections *sections,
+                                 size_t word_bytes)
+{
+    struct elf_range data = sections->module_data;
+    uint64_t position = MODULE_TEXT * word_bytes;
+    uint64_t text = 0;
+
+    if (position >= data.size_bytes ||
+        !io_read_at(file->fd, &text, word_bytes, data.offset + position))
+        return 0;
+    return text ? text : find_addend(file, sections->relocations, data.address + position);
+}
+
+static bool read_header(struct go_table *table, struct elf_range text, uint64_t module_text)
 {
     uint64_t magic = read_number(table, 0, 4);
 
@@ -115,8 +153,8 @@ static bool read_header(struct go_table *table, struct elf_range text)
 
     uint64_t code_bytes = start_of(table, table->function_count);
 
-    /* Where the header doesn't place the code, it can still be seen to fill its section. */
-    table->text_address = header_word(table, HEADER_TEXT);
+    /* Where nothing places the code, it can still be seen to fill its section. */
+    table->text_address = module_text ? module_text : header_word(table, HEADER_TEXT);
     if (!table->text_address && text.size_bytes - code_bytes < MAX_TEXT_PADDING_BYTES)
         table->text_address = text.address;
     return table->text_address - text.address < text.size_bytes &&
@@ -124,14 +162,14 @@ static bool read_header(struct go_table *table, struct elf_range text)
 }
 
 /* A C linker merges the table of a position-independent program into a larger section. */
-static bool find_header(struct go_table *table, struct elf_range text)
+static bool find_header(struct go_table *table, struct elf_range text, uint64_t module_text)
 {
     for (size_t at = 0; at < table->size_bytes; at += table->word_bytes) {
         struct go_table rest = {.bytes = table->bytes + at,
                                 .size_bytes = table->size_bytes - at,
                                 .word_bytes = table->word_bytes};
 
-        if (read_header(&rest, text)) {
+        if (read_header(&rest, text, module_text)) {
             rest.bytes = memmove(table->bytes, rest.bytes, rest.size_bytes);
             *table = rest;
             return true;
@@ -150,7 +188,8 @@ void go_table_load(struct go_table *table, const struct elf_file *file)
         (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_narrow ? 4 : 8};
     if (file->is_native || file->is_narrow)
         table->bytes = elf_file_read(file, range);
-    if (!table->bytes || !find_header(table, sections.text))
+    if (!table->bytes ||
+        !find_header(table, sections.text, find_module_text(file, &sections, table->word_bytes)))
         go_table_free(table);
 }
 

@@ -28,6 +28,8 @@ struct module {
     uint64_t identity; /* its key in the module table */
     enum module_state state;
     bool is_hooks;       /* dprof's own library */
+    bool is_from_memory; /* its file was out of reach, and this is what the target has loaded of it
+                          */
     bool is_sanitizer;   /* a runtime of one */
     int root_fd;         /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct account user; /* for the paths that its file names */
@@ -39,6 +41,12 @@ struct module {
     struct map rules;         /* from an address to a union unwind_rule_word */
     struct map facts;         /* what else the unwinder has read from the instructions */
     uint64_t facts_expiry_ns; /* for anonymous code, which can change */
+    /* For anonymous code: addresses that were lately found to hold no copy of a file's. */
+    struct {
+        uint64_t start;
+        uint64_t end;
+        uint64_t expiry_ns;
+    } plain;
     struct module_symbols *symbols;
     unsigned idle_sweeps; /* how many sweeps in a row have found it unmapped */
 

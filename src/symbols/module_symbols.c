@@ -7,8 +7,11 @@
 #include "base/units.h"
 #include "symbols/dwarf_index.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/folded_name.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/mini_debug.h"
+#include "symbols/namesakes.h"
+#include "symbols/shortage.h"
 #include "symbols/symbol_name.h"
 
 struct module_symbols {
@@ -48,31 +51,51 @@ static void add_elf_symbols(struct module *module, notice_list *notices)
     if (own->is_damaged && !debug->has_symtab)
         notice_list_add(notices, "%s is cut short or damaged, and may lack names and lines",
                         module->path);
+    if (module->is_from_memory && !module->is_hooks && !debug->has_symtab)
+        notice_list_add(notices,
+                        "%s has only its exported names: its file is deleted or out of reach; "
+                        "give a copy with --symbols, or run dprof as root",
+                        module->path);
     if (size_bytes > SYMBOL_TABLE_MAX_BYTES) {
         notice_list_add(notices, "%s lacks names: its %s of symbols are over the limit of %s",
                         module->path, units_format(UNIT_BYTES, (int64_t)size_bytes).text,
                         units_format(UNIT_BYTES, SYMBOL_TABLE_MAX_BYTES).text);
         return;
     }
+    module->symbols->table.keeps_aliases = own->may_be_folded || debug->may_be_folded;
     elf_symbols_add(&module->symbols->table, file);
     if (!file->has_symtab && with_mini->mini_debug.size_bytes)
         add_mini_debug(module, with_mini, notices);
+    namesakes_mark(&module->symbols->table);
     elf_symbols_add_stubs(&module->symbols->table, own);
     if (symbol_table_is_full(&module->symbols->table))
         notice_list_add(notices, "%s lacks some names: its symbols are damaged", module->path);
+}
+
+/* Takes back the notices from `first` on, which put the blame on the file. */
+static void report_shortage(const struct module *module, const char *what, notice_list *notices,
+                            size_t first)
+{
+    while (notices->count > first)
+        free(notices->items[--notices->count]);
+    notice_list_add(notices, "%s may lack %s: " SHORTAGE_CAUSE, module->path, what);
 }
 
 /* The names that were made from an earlier table stay, since answers refer to them. */
 static void load_table(struct module *module, notice_list *notices)
 {
     struct module_symbols *symbols = module->symbols;
+    size_t notice_count = notices->count;
 
+    shortage_watch();
     symbol_table_free(&symbols->table);
     map_free(&symbols->names_by_start);
     if (module->state == MODULE_KERNEL)
         kernel_symbols_add(&symbols->table, module->kernel_text);
     else if (module->state == MODULE_LOADED)
         add_elf_symbols(module, notices);
+    if (shortage_has_occurred())
+        report_shortage(module, "names", notices, notice_count);
     symbol_table_finish(&symbols->table);
 }
 
@@ -83,39 +106,69 @@ static void load(struct module *module, struct debug_sources *sources, notice_li
     load_table(module, notices);
 }
 
-/* A symbol without a size ends, at the latest, where the unwind table starts another function. */
+/* A symbol without a size ends, at the latest, where the unwind table starts another function. A
+ * bare label within one of that table's functions counts as the function. */
 static const struct symbol *find_symbol(const struct module *module, uint64_t offset)
 {
     const struct symbol *symbol = symbol_table_find(&module->symbols->table, offset);
     struct eh_function function;
 
-    if (symbol && !symbol->has_size && eh_frame_floor(&module->eh_frame, offset, &function) &&
-        function.start > symbol->address)
+    if ((symbol && symbol->has_size) || !eh_frame_floor(&module->eh_frame, offset, &function))
+        return symbol;
+    if (symbol && function.start > symbol->address)
         return NULL;
-    if (!symbol && eh_frame_find(&module->eh_frame, offset, &function)) {
-        symbol = symbol_table_find(&module->symbols->table, function.start);
-        if (symbol && (symbol->has_size || symbol->address != function.start))
-            return NULL;
-    }
-    return symbol;
+    if (offset >= function.end || (symbol && !symbol->is_label))
+        return symbol;
+
+    const struct symbol *first = symbol_table_find(&module->symbols->table, function.start);
+
+    return first && !first->has_size && first->address == function.start &&
+                   !(symbol && !symbol->is_local)
+               ? first
+               : symbol;
 }
 
-/* Makes each function's name once. Without a symbol, the name is "module+0xSTART". */
-static const char *name_of(struct module *module, const struct symbol *symbol, uint64_t start)
+static char *make_name(const struct module *module, const struct symbol *symbol, uint64_t start)
+{
+    if (!symbol)
+        return memory_format("%s+0x%" PRIx64, text_base_name(module->path), start);
+
+    char *name = folded_name(&module->symbols->table, symbol);
+
+    if (start == symbol->address)
+        return name;
+
+    char *part = memory_format("%s+0x%" PRIx64, name, start - symbol->address);
+
+    free(name);
+    return part;
+}
+
+static const char *keep(struct module_symbols *symbols, const char *text)
+{
+    return string_pool_text(&symbols->names, string_pool_intern(&symbols->names, text));
+}
+
+/* Makes each name once. Without a symbol it is "module+0xSTART", and for a part of a variable it is
+ * "variable+0xOFFSET". */
+static struct source_place place_of(struct module *module, const struct symbol *symbol,
+                                    uint64_t start)
 {
     struct module_symbols *symbols = module->symbols;
     uint64_t key = start << 1 | (symbol != NULL);
-    uint32_t id = (uint32_t)map_get(&symbols->names_by_start, key);
+    struct source_place place = {.function = map_get_pointer(&symbols->names_by_start, key),
+                                 .file = ""};
 
-    if (!id) {
-        char *name = symbol ? symbol_name_readable(symbol->name)
-                            : memory_format("%s+0x%" PRIx64, text_base_name(module->path), start);
+    if (!place.function) {
+        char *name = make_name(module, symbol, start);
 
-        id = string_pool_intern(&symbols->names, name);
-        map_put(&symbols->names_by_start, key, id);
+        place.function = keep(symbols, name);
+        map_put(&symbols->names_by_start, key, (uintptr_t)place.function);
         free(name);
     }
-    return string_pool_text(&symbols->names, id);
+    if (symbol && symbol->unit)
+        place.file = place.defined_in = keep(symbols, symbols->table.units.items[symbol->unit - 1]);
+    return place;
 }
 
 bool module_symbols_find_name(struct module *module, struct debug_sources *sources, uint64_t offset,
@@ -131,9 +184,10 @@ bool module_symbols_find_name(struct module *module, struct debug_sources *sourc
     chain->count = 0;
     if (symbol || eh_frame_find(&module->eh_frame, offset, &function)) {
         chain->quality = symbol ? SOURCE_NAME : SOURCE_RANGE;
-        chain->places[chain->count++] = (struct source_place){
-            .function = name_of(module, symbol, symbol ? symbol->address : function.start),
-            .file = ""};
+        chain->places[chain->count++] = place_of(module, symbol,
+                                                 !symbol               ? function.start
+                                                 : symbol->is_variable ? offset
+                                                                       : symbol->address);
     }
     if (module_symbols_is_downloading(module)) {
         map_put(&module->symbols->postponed, offset, true);
@@ -164,15 +218,56 @@ offset_vec module_symbols_receive(struct module *module, struct debug_sources *s
     return offsets;
 }
 
-bool module_symbols_find_lines(struct module *module, uint64_t offset, struct source_chain *chain,
-                               notice_list *notices)
+/* Such a variable is one lock, and not worth a search. The sizes are glibc's, for either word size.
+ */
+static bool is_bare_lock(const struct symbol *variable, uint64_t offset, bool is_narrow)
+{
+    uint32_t size_bytes = variable->size_bytes;
+
+    return offset == variable->address &&
+           (size_bytes == sizeof(int) || size_bytes == (is_narrow ? 24 : 40) ||
+            size_bytes == (is_narrow ? 32 : 56));
+}
+
+static bool find_member(struct module_symbols *symbols, const struct symbol *variable,
+                        uint64_t offset, struct source_chain *chain, notice_list *notices)
+{
+    char *name = symbol_name_readable(variable->name);
+    const char *member = dwarf_index_find_lock(symbols->dwarf, name, variable->address,
+                                               offset - variable->address, notices);
+
+    free(name);
+    if (member) {
+        chain->quality = SOURCE_LINES;
+        chain->places[0].function = member;
+    }
+    return member != NULL;
+}
+
+/* DWARF knows that a function from a header is one in every unit. Only the symbol table tells apart
+ * two files of one name, as "util.c #1" and "util.c #2". */
+static void keep_unit(struct source_place *found, const char *unit)
+{
+    size_t length = found->defined_in ? strlen(found->defined_in) : 0;
+
+    if (unit && !found->is_global &&
+        (!length || (!strncmp(unit, found->defined_in, length) && unit[length] == ' ')))
+        found->defined_in = unit;
+}
+
+static bool find_lines(struct module *module, uint64_t offset, struct source_chain *chain,
+                       notice_list *notices)
 {
     struct module_symbols *symbols = module->symbols;
+    const struct symbol *symbol = symbol_table_find(&symbols->table, offset);
     struct source_chain found;
 
     if (!symbols->has_tried_dwarf)
         symbols->dwarf = dwarf_index_open(&symbols->files, notices);
     symbols->has_tried_dwarf = true;
+    if (symbols->dwarf && symbol && symbol->is_variable)
+        return !is_bare_lock(symbol, offset, module->file.is_narrow) &&
+               find_member(symbols, symbol, offset, chain, notices);
     if (!symbols->dwarf || !dwarf_index_find(symbols->dwarf, offset, &found, notices))
         return false;
     if (found.quality < SOURCE_LINES && !found.places[0].function)
@@ -182,8 +277,25 @@ bool module_symbols_find_lines(struct module *module, uint64_t offset, struct so
         found.places[0].function = chain->places[0].function;
     if (!found.places[0].function)
         return false;
+    keep_unit(&found.places[0], chain->count ? chain->places[0].defined_in : NULL);
     *chain = found;
     return true;
+}
+
+bool module_symbols_find_lines(struct module *module, uint64_t offset, struct source_chain *chain,
+                               notice_list *notices)
+{
+    size_t notice_count = notices->count;
+
+    shortage_watch();
+
+    bool is_found = find_lines(module, offset, chain, notices);
+
+    if (shortage_has_occurred()) {
+        report_shortage(module, "lines and inlined calls", notices, notice_count);
+        chain->quality = MIN(chain->quality, SOURCE_NAME);
+    }
+    return is_found;
 }
 
 void module_symbols_free(struct module *module)

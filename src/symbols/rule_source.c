@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "symbols/arch_stack_ends.h"
 #include "symbols/code_rule.h"
 #include "symbols/frame_depth.h"
 
 enum {
     ENTRY_CODE_BYTES = 64,
+    START_CODE_BYTES = 96, /* musl's _start, and the function after it */
     MAX_FACTS_PER_MODULE = 1 << 18,
     MAX_FUNCTION_BYTES = 256 * 1024,
     CODE_BEFORE_BYTES = CODE_RULE_MAX_BYTES / 4,
@@ -19,12 +21,13 @@ enum fact {
     FACT_RULE,
     FACT_DEPTH,
     FACT_CALL,
+    FACT_LANDING,
     FACT_COUNT,
 };
 
 enum {
     ANSWER_NO = 1,
-    ANSWER_YES, /* plus the depth, for that fact */
+    ANSWER_YES, /* plus the depth or the landing, for those facts */
 };
 
 static void put_bounded(struct map *map, uint64_t key, uint64_t value)
@@ -130,6 +133,60 @@ static bool is_bare_entry(const struct module *module, uint64_t offset)
            eh_frame_floor(&module->eh_frame, entry, &function) && function.end <= entry;
 }
 
+/* Whether the call that ends at the place is the first that the program makes. */
+static bool is_first_call(const struct code_place *place)
+{
+    uint8_t bytes[ENTRY_CODE_BYTES];
+    uint64_t entry = place->mapping->module->file.entry_address;
+    struct machine_code code = read_code(place, entry, bytes, sizeof bytes);
+    struct instruction next = {0};
+    size_t position = 0;
+
+    while (next.effect < EFFECT_CALL) {
+        next = arch_decode(&code, position);
+        position += next.size_bytes;
+    }
+    return next.effect == EFFECT_CALL && entry + position == place->offset + 1;
+}
+
+/* Go's runtime makes calls without the instruction, and has a table for all of its code. */
+static uint64_t read_landing(const struct code_place *place)
+{
+    const struct module *module = place->mapping->module;
+    uint8_t bytes[ARCH_END_BYTES_BEFORE + ARCH_END_BYTES_AFTER];
+    uint64_t next = place->offset + 1;
+    uint64_t before = bytes_before(place, next, ARCH_END_BYTES_BEFORE);
+    struct machine_code code = read_code(place, next - before, bytes, sizeof bytes);
+    struct eh_function function;
+    struct unwind_rule rule;
+
+    if (go_table_find_rule(&module->go_table, place->offset, &rule))
+        return ANSWER_YES + LANDING_ORDINARY;
+    if (arch_is_fiber_exit(&code, before))
+        return ANSWER_YES + LANDING_FIBER_EXIT;
+    if (eh_frame_find(&module->eh_frame, next, &function) ||
+        (!arch_is_sigreturn_stub(&code, before) &&
+         eh_frame_find(&module->eh_frame, place->offset, &function)))
+        return ANSWER_YES + LANDING_ORDINARY;
+    if (arch_is_sigreturn_stub(&code, before))
+        return ANSWER_YES + LANDING_SIGNAL_RETURN;
+    if (arch_is_thread_start(&code, before))
+        return ANSWER_YES + LANDING_ENTRY;
+    if (!module->file.entry_address ||
+        place->offset - module->file.entry_address >= START_CODE_BYTES)
+        return ANSWER_YES + LANDING_ORDINARY;
+    return ANSWER_YES + (is_first_call(place) ? LANDING_ENTRY : LANDING_NEAR_ENTRY);
+}
+
+enum landing rule_source_find_landing(const struct code_place *place)
+{
+    const struct module *module = place->mapping->module;
+
+    if (!place->has_called || !(module->file.is_native || module->file.is_narrow))
+        return LANDING_ORDINARY;
+    return (enum landing)(recall(place, FACT_LANDING, read_landing) - ANSWER_YES);
+}
+
 static struct unwind_rule find_in_file(struct stepper *stepper, const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
@@ -183,7 +240,7 @@ bool rule_source_find_depth(const struct code_place *place, uint32_t *depth_byte
     return answer >= ANSWER_YES;
 }
 
-/* A signal handler returns to a trampoline, which made no call. */
+/* A signal handler or a fiber returns to a trampoline, which made no call. */
 static uint64_t read_call(const struct code_place *place)
 {
     uint8_t bytes[ARCH_MAX_CALL_BYTES];
@@ -195,7 +252,13 @@ static uint64_t read_call(const struct code_place *place)
     if (eh_frame_find(&place->mapping->module->eh_frame, next, &function) &&
         function.is_signal_frame)
         return ANSWER_YES;
-    return code.size_bytes < before || arch_ends_with_call(&code) ? ANSWER_YES : ANSWER_NO;
+    if (code.size_bytes < before || arch_ends_with_call(&code))
+        return ANSWER_YES;
+
+    enum landing landing = rule_source_find_landing(place);
+
+    return landing == LANDING_SIGNAL_RETURN || landing == LANDING_FIBER_EXIT ? ANSWER_YES
+                                                                             : ANSWER_NO;
 }
 
 bool rule_source_denies_call(const struct code_place *place)

@@ -13,6 +13,16 @@ struct code_place {
     unsigned word_bytes;
 };
 
+/* What a return address leads to, where no table says so. */
+enum landing {
+    LANDING_ORDINARY,
+    LANDING_NEAR_ENTRY, /* the code that follows a program's entry */
+    LANDING_ENTRY,      /* of a program or a thread */
+    LANDING_FIBER_EXIT,
+    LANDING_SIGNAL_RETURN,
+};
+
+enum landing rule_source_find_landing(const struct code_place *place);
 /* Adds the rule to the module's `rules`, unless the code has no file and so may change. */
 struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_place *place);
 /* Finds fp - sp there, if the unwind table says where the function starts. */

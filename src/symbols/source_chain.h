@@ -2,6 +2,7 @@
 #ifndef DPROF_SYMBOLS_SOURCE_CHAIN_H
 #define DPROF_SYMBOLS_SOURCE_CHAIN_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +22,9 @@ struct source_place {
     const char *function;
     const char *file; /* "" if unknown */
     uint32_t line;    /* 0 if unknown */
+    /* What tells the function from others of its name, if known: */
+    bool is_global;
+    const char *defined_in; /* for a static one, its file's name; or NULL */
 };
 
 struct source_chain {

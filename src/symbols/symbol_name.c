@@ -5,15 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HAVE_DECL_BASENAME 1 /* or libiberty.h declares its own */
-#include <libiberty/demangle.h>
-
 #include "base/memory.h"
 #include "base/text.h"
-
-enum {
-    MAX_MANGLED_BYTES = 4096, /* the demanglers keep their state on the stack */
-};
+#include "symbols/demangle.h"
 
 static bool is_clone_suffix(const char *suffix)
 {
@@ -33,23 +27,39 @@ static bool is_clone_suffix(const char *suffix)
     return false;
 }
 
+size_t symbol_name_stem_length(const char *symbol)
+{
+    size_t length = strcspn(symbol, "@.");
+
+    while (symbol[length] &&
+           (!length || (symbol[length] == '.' && !is_clone_suffix(symbol + length))))
+        length += 1 + strcspn(symbol + length + 1, "@.");
+    return length;
+}
+
 char *symbol_name_readable(const char *symbol)
 {
-    bool is_stub = text_ends_with(symbol, "@plt");
-    char *name = memory_format("%.*s", MAX_MANGLED_BYTES, symbol);
-
-    for (char *next = name; *next; next++) {
-        if (next > name && (*next == '@' || (*next == '.' && is_clone_suffix(next)))) {
-            *next = '\0';
-            break;
-        }
-    }
-
-    char *demangled =
-        name[0] == '_' ? cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI) : NULL;
-    char *readable = memory_format("%s%s", demangled ? demangled : name, is_stub ? "@plt" : "");
+    char *name = memory_format("%.*s", (int)symbol_name_stem_length(symbol), symbol);
+    char *demangled = name[0] == '_' ? demangle(name) : NULL;
+    char *readable = memory_format("%s%s", demangled ? demangled : name,
+                                   text_ends_with(symbol, "@plt") ? "@plt" : "");
 
     free(demangled);
     free(name);
     return readable;
+}
+
+bool symbol_name_is_mangled(const char *symbol)
+{
+    return text_starts_with(symbol, "_Z") || text_starts_with(symbol, "_R");
+}
+
+/* Rust's older scheme is that of C++, with a hash for the last part. */
+bool symbol_name_is_rust(const char *symbol)
+{
+    size_t hash_length = strlen("17h0123456789abcdefE");
+    size_t length = text_starts_with(symbol, "_ZN") ? symbol_name_stem_length(symbol) : 0;
+
+    return text_starts_with(symbol, "_R") ||
+           (length > hash_length && text_starts_with(symbol + length - hash_length, "17h"));
 }

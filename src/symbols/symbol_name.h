@@ -2,8 +2,15 @@
 #ifndef DPROF_SYMBOLS_SYMBOL_NAME_H
 #define DPROF_SYMBOLS_SYMBOL_NAME_H
 
-/* Demangles C++ and Rust, and drops symbol versions and the suffixes of a compiler's clones, so
- * that "parse.cold" and "parse.isra.0" both count as "parse". The caller frees the result. */
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The length without a version and the suffixes of a compiler's clones, so that "parse.cold" and
+ * "parse.isra.0" both count as "parse". */
+size_t symbol_name_stem_length(const char *symbol);
+/* The stem, demangled if it is C++ or Rust. The caller frees the result. */
 char *symbol_name_readable(const char *symbol);
+bool symbol_name_is_mangled(const char *symbol);
+bool symbol_name_is_rust(const char *symbol);
 
 #endif

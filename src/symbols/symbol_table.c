@@ -1,9 +1,19 @@
 #include "symbols/symbol_table.h"
 
+#include <limits.h>
+
 void symbol_table_add(struct symbol_table *table, struct symbol symbol)
 {
     symbol.name = arena_copy_text(&table->names, symbol.name, strlen(symbol.name));
     vec_push(&table->symbols, symbol);
+}
+
+uint32_t symbol_table_add_unit(struct symbol_table *table, const char *name)
+{
+    if (table->units.count == SYMBOL_MAX_UNITS || symbol_table_is_full(table))
+        return 0;
+    vec_push(&table->units, arena_copy_text(&table->names, name, strnlen(name, NAME_MAX)));
+    return (uint32_t)table->units.count;
 }
 
 /* "malloc" comes before "__libc_malloc", and "free" before "cfree". */
@@ -15,6 +25,8 @@ static int compare_symbols(const void *left_item, const void *right_item)
 
     if (!order)
         order = COMPARE(right->has_size, left->has_size);
+    if (!order)
+        order = COMPARE(left->is_label, right->is_label);
     if (!order)
         order = COMPARE(left->is_local, right->is_local);
     if (!order)
@@ -44,6 +56,20 @@ static void sort(struct symbol_table *table)
     }
 }
 
+/* NASM calls a label within a function "function.label". */
+static bool is_label_inside(const struct symbol *label, const struct symbol *function)
+{
+    if (label->has_size || label->address - function->address >= function->size_bytes)
+        return false;
+    if (function->has_size)
+        return true;
+
+    size_t length = strlen(function->name);
+
+    return label->is_label && !strncmp(label->name, function->name, length) &&
+           label->name[length] == '.';
+}
+
 void symbol_table_finish(struct symbol_table *table)
 {
     struct symbol *symbols = table->symbols.items;
@@ -52,11 +78,12 @@ void symbol_table_finish(struct symbol_table *table)
     sort(table);
     for (size_t i = 0; i < table->symbols.count; i++) {
         const struct symbol *last = kept ? &symbols[kept - 1] : NULL;
-        bool is_label_inside = last && last->has_size && !symbols[i].has_size &&
-                               symbols[i].address - last->address < last->size_bytes;
 
-        if (!last || (last->address != symbols[i].address && !is_label_inside))
+        if (!last || (last->address != symbols[i].address && !is_label_inside(&symbols[i], last)))
             symbols[kept++] = symbols[i];
+        else if (table->keeps_aliases && symbols[i].has_size && !symbols[i].is_variable &&
+                 symbols[i].size_bytes == last->size_bytes)
+            vec_push(&table->aliases, symbols[i]);
     }
     table->symbols.count = kept;
 }
@@ -71,5 +98,7 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
 void symbol_table_free(struct symbol_table *table)
 {
     vec_free(&table->symbols);
+    vec_free(&table->aliases);
+    vec_free(&table->units);
     arena_free(&table->names);
 }

@@ -9,7 +9,7 @@
 struct job {
     struct code_frame frame;
     enum source_quality quality;
-    const char *function;
+    struct source_place place;
     bool is_download; /* no look-up: the download for the frame's module has ended */
 };
 
@@ -82,7 +82,7 @@ static void find_name(struct symbolizer *symbolizer, struct code_frame frame, jo
         vec_push(passed_on,
                  (struct job){.frame = frame,
                               .quality = chain.quality,
-                              .function = chain.count ? chain.places[0].function : NULL});
+                              .place = chain.count ? chain.places[0] : (struct source_place){0}});
     report(symbolizer, frame, chain.count ? &chain : NULL, &notices, !may_have_lines);
 }
 
@@ -92,8 +92,8 @@ static void find_lines(struct symbolizer *symbolizer, struct job job)
     notice_list notices = {0};
 
     chain.quality = job.quality;
-    chain.count = job.function != NULL;
-    chain.places[0].function = job.function;
+    chain.count = job.place.function != NULL;
+    chain.places[0] = job.place;
 
     bool is_found = module_symbols_find_lines(job.frame.module, job.frame.offset, &chain, &notices);
 

@@ -1,5 +1,6 @@
 #include "symbols/unwinder.h"
 
+#include "symbols/arch_stack_ends.h"
 #include "symbols/rule_source.h"
 
 enum {
@@ -7,6 +8,8 @@ enum {
     PREFETCH_BYTES = 1536,
     DEEP_FRAMES = 24,
     MAX_UNTABLED_FRAME_BYTES = 1 << 20,
+    MAX_START_FRAME_BYTES = 128,
+    FIBER_TOP_BYTES = 256,
 };
 
 #define FP_BIT (1U << ARCH_REGISTER_FP)
@@ -184,7 +187,36 @@ static bool step_without_table(struct walk *walk, const struct code_place *place
                                                    can_return_to(walk, walk->cursor.pc));
 
     walk->has_followed_fp = !is_from_sp(rule);
+    if (has_caller && rule.kind == RULE_ASSUMED_FROM_FP)
+        walk->result.assumed_in = place->mapping->module;
     return has_caller;
+}
+
+/* musl calls main and a thread's function from functions that never return, so their code doesn't
+ * show their frames. Such a frame is small, and the first return address above it is the entry's.
+ */
+static bool step_to_entry(struct walk *walk, uint64_t sp)
+{
+    uint64_t pc = 0;
+    uint64_t cfa = sp;
+
+    do {
+        cfa += ARCH_STACK_ALIGNMENT_BYTES;
+        if (cfa - sp > MAX_START_FRAME_BYTES)
+            return false;
+        if (!read_word(walk, cfa - walk->word_bytes, &pc))
+            return false;
+    } while (!can_return_to(walk, pc));
+
+    const struct mapping *mapping = find_mapping(walk->request, pc - 1);
+    enum landing landing = rule_source_find_landing(&(struct code_place){
+        walk->request, mapping, pc - 1 - mapping->bias, true, walk->word_bytes});
+
+    if (landing != LANDING_ENTRY && landing != LANDING_NEAR_ENTRY)
+        return false;
+    walk->cursor = (struct unwind_cursor){.pc = pc, .sp = cfa};
+    walk->result.missed_address = 0;
+    return walk->has_applied_rule = true;
 }
 
 static bool step_by_table(struct walk *walk, const struct code_place *place,
@@ -206,6 +238,27 @@ static bool step_by_table(struct walk *walk, const struct code_place *place,
     return step_by_rule(walk, rule) && (!walk->doubts_sp || can_return_to(walk, walk->cursor.pc));
 }
 
+static bool step_out_of_signal(struct walk *walk)
+{
+    if (!arch_read_signal_context(&walk->request->stack, walk->cursor.sp, &walk->registers,
+                                  &walk->result.missed_address))
+        return false;
+    load_cursor(walk);
+    walk->has_applied_rule = false;
+    return true;
+}
+
+/* These get no rule: one is kept for the byte before the return address, which is other code. */
+static bool step_at_landing(struct walk *walk, enum landing landing, struct code_frame *frame,
+                            bool *has_called)
+{
+    frame->offset += landing != LANDING_ENTRY;
+    *has_called = false;
+    walk->result.is_whole = landing != LANDING_SIGNAL_RETURN;
+    walk->result.is_fiber = landing == LANDING_FIBER_EXIT;
+    return landing == LANDING_SIGNAL_RETURN && step_out_of_signal(walk);
+}
+
 /* Every step but the commonest: a 64-bit frame whose rule is known and applies. */
 static __attribute__((noinline)) bool step(struct walk *walk, const struct mapping *mapping,
                                            struct code_frame *frame, union unwind_rule_word known,
@@ -218,6 +271,14 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
 
     struct code_place place = {walk->request, mapping, frame->offset, *has_called,
                                walk->word_bytes};
+    enum landing landing = known.word && known.rule.kind < RULE_READ_FROM_SP
+                               ? LANDING_ORDINARY
+                               : rule_source_find_landing(&place);
+
+    if (landing >= LANDING_ENTRY)
+        return step_at_landing(walk, landing, frame, has_called);
+
+    uint64_t sp = walk->cursor.sp;
     struct unwind_rule rule = known.word ? known.rule : rule_source_learn(walk->stepper, &place);
 
     /* Nothing called a signal trampoline, and what it returns to made no call either. */
@@ -226,8 +287,10 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
     walk->result.is_whole = rule.kind == RULE_OUTERMOST;
     if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_MISSING)
         return false;
-    return rule.kind >= RULE_READ_FROM_SP ? step_without_table(walk, &place, rule)
-                                          : step_by_table(walk, &place, rule);
+    if (rule.kind < RULE_READ_FROM_SP)
+        return step_by_table(walk, &place, rule);
+    return step_without_table(walk, &place, rule) ||
+           (place.has_called && frame->module->state == MODULE_LOADED && step_to_entry(walk, sp));
 }
 
 /* Deep stacks have small frames, so nearly every line ahead is needed. */
@@ -240,6 +303,27 @@ static inline void prefetch_ahead(const struct stack_copy *stack, uint64_t sp,
     for (*fetched_bytes = MAX(*fetched_bytes, start); *fetched_bytes < end;
          *fetched_bytes += CACHE_LINE_BYTES)
         __builtin_prefetch(stack->bytes + *fetched_bytes);
+}
+
+/* Many libraries of fibers give the first function a return address of 0. A damaged stack or a
+ * wrong table can show one too, but then the true callers lie above it. */
+static __attribute__((noinline)) bool is_at_fiber_top(const struct walk *walk,
+                                                      const struct code_frame *last)
+{
+    uint64_t sp = walk->cursor.sp;
+    struct eh_function function;
+    uint64_t word;
+
+    if (walk->cursor.pc || sp % ARCH_STACK_ALIGNMENT_BYTES ||
+        !eh_frame_find(&last->module->eh_frame, last->offset, &function))
+        return false;
+    for (uint64_t at = sp; at < sp + FIBER_TOP_BYTES; at += walk->word_bytes) {
+        if (!read_word(walk, at, &word))
+            return at % ARCH_PAGE_BYTES == 0;
+        if (can_return_to(walk, word))
+            return false;
+    }
+    return true;
 }
 
 static inline __attribute__((always_inline)) void run(struct walk *walk, bool tracks_all,
@@ -305,6 +389,9 @@ struct unwind_result unwinder_walk(struct stepper *stepper, const struct unwind_
         walk = (struct walk){.stepper = stepper, .request = request};
         run(&walk, true, frames, max_frames);
     }
+    if (!walk.result.is_whole && walk.result.count && !walk.result.missed_address &&
+        is_at_fiber_top(&walk, &frames[walk.result.count - 1]))
+        walk.result.is_whole = walk.result.is_fiber = true;
     walk.result.last_sp = walk.cursor.sp;
     return walk.result;
 }

@@ -20,10 +20,12 @@ struct unwind_request {
 };
 
 struct unwind_result {
-    size_t count;            /* 0 if the pc lies in no mapping */
-    bool is_whole;           /* the last frame is the thread's entry */
+    size_t count;  /* 0 if the pc lies in no mapping */
+    bool is_whole; /* the last frame is the entry of the thread or of a fiber */
+    bool is_fiber;
     uint64_t missed_address; /* if the walk ran off the copy, the address that it needed */
     uint64_t last_sp;
+    struct module *assumed_in; /* of a frame whose caller only the frame pointer gave, or NULL */
 };
 
 /* Writes the frames, innermost first. */

@@ -8,6 +8,8 @@
 
 enum {
     MAX_FUNCTIONS = 16,
+    MAX_DATA_BYTES = 1024,
+    DATA_STEP_BYTES = 88,
 };
 
 static void look_up(struct module *module, struct debug_sources *sources, uint64_t address)
@@ -24,6 +26,17 @@ static void look_up(struct module *module, struct debug_sources *sources, uint64
     notice_list_free(&notices);
 }
 
+static void look_up_data(struct module *module, struct debug_sources *sources)
+{
+    for (size_t i = 0; i < module->file.segments.count && i < MAX_FUNCTIONS; i++) {
+        const GElf_Phdr *segment = &module->file.segments.items[i];
+
+        for (uint64_t back = DATA_STEP_BYTES; segment->p_flags & PF_W && back < MAX_DATA_BYTES;
+             back += DATA_STEP_BYTES)
+            look_up(module, sources, segment->p_vaddr + segment->p_memsz - back);
+    }
+}
+
 void fuzz_elf(const uint8_t *data, size_t size_bytes)
 {
     struct module *module = module_create("input", MODULE_UNOPENED);
@@ -38,6 +51,7 @@ void fuzz_elf(const uint8_t *data, size_t size_bytes)
     debug_places_init(&sources.places, NULL, 0);
     if (module_load(module, fd, &error)) {
         look_up(module, &sources, size_bytes);
+        look_up_data(module, &sources);
         for (size_t i = 0; i < frame->index.count && i < MAX_FUNCTIONS; i++)
             look_up(module, &sources,
                     frame->index_base + (uint64_t)frame->index.items[i].start + i);

@@ -7,10 +7,14 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/short_name.h"
+#include "base/text.h"
 #include "sampler/procfs.h"
 #include "symbols/address_space.h"
 #include "symbols/debug_search.h"
+#include "symbols/demangle.h"
 #include "symbols/dwarf_line_program.h"
+#include "symbols/namesakes.h"
 #include "symbols/symbol_name.h"
 #include "symbols/symbol_table.h"
 
@@ -42,9 +46,12 @@ TEST(names_become_readable)
 TEST(aliases_give_the_best_known_name_and_gaps_none)
 {
     static const struct symbol symbols[] = {
-        {0x100, "__libc_free", 0x20, true, false}, {0x100, "cfree", 0x20, true, false},
-        {0x100, "free", 0x20, true, false},        {0x100, "f", 0x20, true, true},
-        {0x110, "label", 0x1000, false, true},     {0x200, "next", 0x10, true, false},
+        {0x100, "__libc_free", 0x20, .has_size = true},
+        {0x100, "cfree", 0x20, .has_size = true},
+        {0x100, "free", 0x20, .has_size = true},
+        {0x100, "f", 0x20, .has_size = true, .is_local = true},
+        {0x110, "label", 0x1000, .is_local = true},
+        {0x200, "next", 0x10, .has_size = true},
     };
     struct symbol_table table = {0};
 
@@ -55,6 +62,87 @@ TEST(aliases_give_the_best_known_name_and_gaps_none)
     assert_null(symbol_table_find(&table, 0x120));
     assert_null(symbol_table_find(&table, 0xff));
     symbol_table_free(&table);
+}
+
+static char *repeat(const char *start, const char *piece, size_t count, const char *end)
+{
+    char *text = memory_resize(NULL, strlen(start) + count * strlen(piece) + strlen(end) + 1, 1);
+    char *next = stpcpy(text, start);
+
+    while (count--)
+        next = stpcpy(next, piece);
+    stpcpy(next, end);
+    return text;
+}
+
+TEST(no_name_exhausts_the_demangler)
+{
+    char *deep = repeat("_Z1f", "P", SYMBOL_MAX_NAME_BYTES, "i");
+    char *wide = repeat("_Z1fIiEv", "1aIRT_E", 900, "");
+    /* Each parameter is a pair of the one before. */
+    char doubling[1000] = "_Z1f1pIiiE";
+
+    for (const char *id = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *id; id++)
+        snprintf(doubling + strlen(doubling), 20, "S_IS%c_S%c_E", *id, *id);
+
+    char *results[] = {demangle(deep), demangle(wide), demangle(doubling)};
+
+    assert_null(results[0]);
+    assert_true(text_starts_with(results[1], "void f<...>(...) [#"));
+    assert_true(text_starts_with(results[2], "f(") && strlen(results[2]) < DEMANGLE_MAX_BYTES);
+    for (size_t i = 0; i < ARRAY_COUNT(results); i++)
+        free(results[i]);
+    free(wide);
+    free(deep);
+}
+
+TEST(only_namesakes_keep_their_units)
+{
+    static const struct {
+        const char *name;
+        unsigned unit;
+        unsigned kept_unit;
+    } cases[] = {
+        {"twice", 1, 1},
+        {"twice.cold", 1, 1},
+        {"twice.isra.0", 2, 2},
+        {"once", 1, 0},
+        {"once.part.0", 1, 0},
+        {"global", 0, 0},
+        {"global.cold", 2, 0},
+        {"both", 0, 0},
+        {"both", 1, 1},
+        {"both.cold", 1, 1},
+        {"both.cold", 2, 0},
+        {"_ZN1a17h0123456789abcdefE", 1, 0},
+        {"_ZN1a17h0123456789abcdefE", 2, 0},
+    };
+    struct symbol_table table = {0};
+
+    symbol_table_add_unit(&table, "a.c");
+    symbol_table_add_unit(&table, "b.c");
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
+        symbol_table_add(&table, (struct symbol){.name = cases[i].name,
+                                                 .unit = cases[i].unit & SYMBOL_MAX_UNITS});
+    namesakes_mark(&table);
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
+        assert_int_equal(table.symbols.items[i].unit, cases[i].kept_unit);
+    symbol_table_free(&table);
+}
+
+TEST(a_short_name_keeps_its_note)
+{
+    static const char *const names[][2] = {
+        {"(anonymous namespace)::reader::parse(char const*) [a.cc]", "reader::parse(...) [a.cc]"},
+        {"draw(int) [or shapes::paint(std::vector<int>, int [3])]", "draw(int) [or ...]"},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+        char *name = short_name(names[i][0], 26, "...");
+
+        assert_string_equal(name, names[i][1]);
+        free(name);
+    }
 }
 
 TEST(later_mappings_replace_earlier_ones)
@@ -334,6 +422,9 @@ int run_symbols_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_become_readable),
         cmocka_unit_test(aliases_give_the_best_known_name_and_gaps_none),
+        cmocka_unit_test(no_name_exhausts_the_demangler),
+        cmocka_unit_test(only_namesakes_keep_their_units),
+        cmocka_unit_test(a_short_name_keeps_its_note),
         cmocka_unit_test(later_mappings_replace_earlier_ones),
         cmocka_unit_test(proc_lines_parse_whatever_the_names),
         ROOTED_TEST(debug_files_are_found_under_the_targets_root),

@@ -1,0 +1,74 @@
+"""Code keeps its names and callers when its pages, or its file, no longer say where it is from."""
+
+import pytest
+
+from harness import PATIENCE_S, go, has_in_order
+
+
+def check_moved(snapshot):
+    stacks = [stack for stack in snapshot.stacks() if "work" in stack]
+    assert stacks and all(has_in_order(stack, ["_start", "main", "work"]) for stack in stacks)
+    assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack]
+
+
+LAYOUTS = [("anonymous", "-pie"), ("anonymous", "-Wl,-z,noseparate-code"), ("anonymous", "-fuse-ld=lld"),
+           ("file", "-no-pie"), ("file", "-Wl,-z,noseparate-code")]
+
+
+@pytest.mark.parametrize("pages, flag", LAYOUTS)
+def test_text_is_copied_after_the_start(record, build, ordinary, pages, flag):
+    check_moved(record("--", build("moved_text", flag), pages, prefix=ordinary))
+
+
+def test_text_is_copied_under_ptrace(record, build):
+    check_moved(record("--backend", "ptrace", "--", build("moved_text", "-pie")))
+
+
+def attach(record, processes, user, backend, *command):
+    target = processes.start_ready(*user, *command)
+    snapshot = record.start("--backend", backend, "-p", target.pid, prefix=user)
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    return snapshot
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+@pytest.mark.parametrize("pages, flag", LAYOUTS)
+def test_text_was_copied_before_attaching(record, build, processes, ordinary, backend, pages, flag):
+    check_moved(attach(record, processes, ordinary, backend, build("moved_text", flag), pages))
+
+
+def test_other_code_in_the_texts_place_borrows_no_name(record, build, processes, ordinary):
+    program = build("moved_text", "-pie")
+    for snapshot in record("--", program, "other"), attach(record, processes, ordinary, "perf", program, "other"):
+        names = {row["function"] for row in snapshot.rows()}
+        assert "[anonymous]" in names and "replaced" not in names
+
+
+@pytest.fixture
+def unpack(record, build, folder, ordinary):
+    def run_unpacker(*arguments):
+        library = folder / "library.so"
+        library.write_bytes(build("unpacker", "-shared", "-fPIC", "-DLIBRARY").read_bytes())
+        return record("-c", "cpu,heap", "--", build("unpacker"), library, *arguments, prefix=ordinary, cwd=folder)
+
+    return run_unpacker
+
+
+def leak_of(snapshot, *options):
+    return snapshot.stacks("--metric", "live-bytes", *options).most_common(1)[0][0][-3:]
+
+
+@pytest.mark.parametrize("length_ms", [0, 300])
+@pytest.mark.parametrize("way, kept", [("memfd", "copy"), ("deleted", "copy"), ("deleted", "source")])
+def test_library_without_a_name(unpack, way, kept, length_ms):
+    snapshot = unpack(way, kept, length_ms)
+    assert leak_of(snapshot) == ("main", "exported", "hidden")
+    assert not length_ms or any(has_in_order(stack, ["main", "exported", "hidden"]) for stack in snapshot.stacks())
+
+
+@pytest.mark.parametrize("length_ms, notice", [(0, "has no names"), (300, "has only its exported names")])
+def test_library_that_is_out_of_reach_says_so(unpack, folder, length_ms, notice):
+    snapshot = unpack("deleted", "none", length_ms)
+    assert notice in snapshot.done.stderr and "--symbols" in snapshot.done.stderr
+    assert leak_of(snapshot, "--symbols", folder) == ("main", "exported", "hidden")
