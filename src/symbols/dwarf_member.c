@@ -115,7 +115,7 @@ static uint64_t size_of(struct dwarf_entry entry)
     uint64_t counts[MAX_DIMENSIONS];
     uint64_t elements = 1;
 
-    for (int hop = 0; hop < MAX_HOPS && type.tag == DW_TAG_array_type; hop++) {
+    for (int hop = 0; hop < MAX_HOPS && type.entry.object && type.tag == DW_TAG_array_type; hop++) {
         for (size_t i = read_dimensions(type.entry, counts); i--;)
             elements *= counts[i];
         type = read_type(type_of(type.entry));
@@ -188,7 +188,7 @@ static bool descend(struct descent *descent)
 {
     struct type type = read_type(descent->type);
 
-    if (type.is_lock)
+    if (type.is_lock || !type.entry.object)
         return false;
     if (type.tag == DW_TAG_array_type)
         return enter_element(descent, type);

@@ -73,4 +73,6 @@ def test_stripped_go_1_26(record, tools, folder, mode, linker):
         SOURCE / "tests/workloads/shares.go", cwd=folder, timeout=5 * PATIENCE_S,
         env={**os.environ, "GOCACHE": str(BUILD / "go-1.26/cache"), "GOPATH": str(tools / "go"), "GOPROXY": "off",
              "CGO_ENABLED": "1", "CC": "gcc"})
-    assert roots_of(record("--", folder / "shares"), "main.leaf") == {"runtime.goexit"}
+    stacks = [stack for stack in record("--", folder / "shares").stacks() if stack[-1] == "main.leaf"]
+    assert {stack[-2] for stack in stacks} == {"main.heavy", "main.light"}
+    assert {stack[0] for stack in stacks} == {"runtime.goexit"}

@@ -8,7 +8,7 @@
 FRAME void work(void)
 {
     BURN_MS(100);
-    usleep(100000);
+    nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL); // NOLINT: only raise() interrupts
 }
 
 __attribute__((used)) FRAME void work_and_exit(void)

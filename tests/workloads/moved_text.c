@@ -67,7 +67,7 @@ FRAME void run_other_code(void)
 FRAME void work(void)
 {
     wait_for_go();
-    BURN_MS(300);
+    BURN_MS(500);
 }
 
 int main(int count, char **arguments)
