@@ -92,6 +92,17 @@ void hooked_stack_update(struct hooked_stack *stack, const struct pool_record *r
                sizeof(uint64_t));
 }
 
+static void report_missing(struct recorder *recorder, uint32_t module)
+{
+    const struct catalog *catalog = &recorder->lasting.catalog;
+    char *notice = memory_format("%s has no names: its file was gone before dprof could open it; "
+                                 "give a copy with --symbols",
+                                 catalog_string(catalog, catalog_module(catalog, module)->path));
+
+    tick_writer_add_notice(&recorder->ticks, notice);
+    free(notice);
+}
+
 static uint32_t add_frame(const struct hooked_code *code, struct recorder *recorder,
                           uint64_t address)
 {
@@ -109,6 +120,8 @@ static uint32_t add_frame(const struct hooked_code *code, struct recorder *recor
 
         if (id == known_count && frame.module)
             symbolizer_request(recorder->symbolizer, frame);
+        else if (id == known_count)
+            report_missing(recorder, module->id);
         return id;
     }
     return 0;

@@ -104,8 +104,9 @@ static void define(const struct jit_process *process, struct tick_writer *ticks,
     site->epoch = ticks->epoch;
     site->name_hash = hash_name(entry);
     if (entry)
-        symbol_records_set(ticks, site->frame,
-                           &(struct source_chain){SOURCE_NAME, 1, {{entry->name, "", 0}}});
+        symbol_records_set(
+            ticks, site->frame,
+            &(struct source_chain){SOURCE_NAME, 1, {{.function = entry->name, .file = ""}}});
 }
 
 /* Names the site's samples, if they came before their line and can't have been in other code. */

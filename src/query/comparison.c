@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "query/namesakes.h"
 #include "query/overview.h"
 
 #define NOISE_DEVIATIONS 3.0
@@ -39,12 +40,17 @@ void comparison_init(struct comparison *comparison, const struct baseline *basel
                         &engine->profile->catalog);
     comparison->old_engine.tree.shared_modules = engine->tree.shared_modules =
         &comparison->shared_modules;
+    namesakes_find(&comparison->shared_namesakes, &baseline->profile->catalog);
+    namesakes_find(&comparison->shared_namesakes, &engine->profile->catalog);
+    comparison->old_engine.tree.shared_namesakes = engine->tree.shared_namesakes =
+        &comparison->shared_namesakes;
 }
 
 void comparison_free(struct comparison *comparison)
 {
     query_engine_free(&comparison->old_engine);
     map_free(&comparison->shared_modules);
+    map_free(&comparison->shared_namesakes);
     for (size_t side = 0; side < SIDE_COUNT; side++)
         table_free(&comparison->sides[side].table);
     vec_free(&comparison->changes);

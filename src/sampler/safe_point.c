@@ -146,7 +146,7 @@ static const struct stack_region *find_room(const struct survey *survey, uint64_
     return region && sp < region->end && sp - region->start >= NEEDED_STACK_BYTES ? region : NULL;
 }
 
-/* Returns whether the stack is whole. */
+/* Returns whether the stack is whole, and the thread's own. */
 static bool unwind(struct sampler *sampler, struct scene *scene, struct thread *thread,
                    const struct registers *registers)
 {
@@ -159,7 +159,7 @@ static bool unwind(struct sampler *sampler, struct scene *scene, struct thread *
     free(bytes);
     scene->frames = sampler->frames;
     scene->count = result.count;
-    return result.is_whole;
+    return result.is_whole && !result.is_fiber;
 }
 
 static struct scene set_scene(const struct survey *survey, const struct blocked_call *call,

@@ -4,8 +4,8 @@
 #ifndef DPROF_SYMBOLS_ARCH_STACK_ENDS_H
 #define DPROF_SYMBOLS_ARCH_STACK_ENDS_H
 
+#include "abi/arch_instruction.h"
 #include "symbols/arch.h"
-#include "symbols/arch_instruction.h"
 
 enum {
     ARCH_END_BYTES_BEFORE = 24, /* what these need of the code around the position */
