@@ -41,10 +41,10 @@ struct hook_setting {
     uint64_t token;  /* a secret that comes with such a pool */
 };
 
-/* The message that carries a pool's descriptor. */
+/* The message that carries the descriptor of a pool, or of a library that is about to be loaded. */
 struct hook_greeting {
     uint64_t token;
-    uint64_t pid; /* as the sender knows it */
+    uint64_t pid; /* as the sender knows it; 0 with a library */
 };
 
 struct sockaddr_un;

@@ -48,6 +48,7 @@ struct pool_header {
     pool_u64 own_read_bytes; /* what the hooks have read themselves, to judge programs */
     pool_u64 give_up_ms;     /* unless 0: when the hooks stop a pool that still has no keeper */
     uint32_t lacks_memory;   /* events were lost because hooks could map no more */
+    uint32_t offer_count;    /* of libraries that were sent since dprof last read the pool */
 };
 
 /* A thread may still have its ticket of an earlier pool, so each pool's start at random. */

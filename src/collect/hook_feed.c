@@ -40,6 +40,8 @@ struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
                                .short_life = stamps_per_us * SHORT_LIFE_US,
                                .ns_per_stamp = (double)NS_PER_US / (double)stamps_per_us};
     kernel_io_open(&feed->kernel_io, config->only_pid);
+    feed->sampler->target.modules.before_opening = hook_host_listen;
+    feed->sampler->target.modules.opening_context = feed->host;
     if (!feed->is_late) {
         feed->sampler->on_thread_end = unchecked_note_end;
         feed->sampler->end_context = &feed->unchecked;
@@ -80,6 +82,7 @@ void hook_feed_destroy(struct hook_feed *feed)
     if (!feed)
         return;
     feed->sampler->on_thread_end = NULL;
+    feed->sampler->target.modules.before_opening = NULL;
     unchecked_free(&feed->unchecked);
     listeners_free(&feed->listeners);
     hooked_free_all(feed);

@@ -16,6 +16,7 @@
 #define POOL_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 enum {
+    MAX_OFFERS = 16, /* descriptors on their way count toward the user's limit for sending others */
     SHARE_DIVISOR = 4, /* under a limit, a pool takes at most this part of the hooks' room */
 };
 
@@ -156,4 +157,23 @@ bool connect_to_dprof(const struct hook_request *request, bool is_asked,
     if (!is_sent)
         pool_mapping_close();
     return is_sent;
+}
+
+void connect_offer_library(const struct hook_setting *setting, struct pool_header *header,
+                           const char *path)
+{
+    if (SHARED_LOAD(header->offer_count) >= MAX_OFFERS)
+        return;
+    __atomic_fetch_add(&header->offer_count, 1, __ATOMIC_RELAXED);
+
+    long fd =
+        KERNEL_CALL(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    long socket_fd = fd >= 0 ? call_dprof(setting) : -1;
+
+    if (socket_fd >= 0) {
+        send_descriptor(socket_fd, (int)fd, (struct hook_greeting){setting->token, 0});
+        KERNEL_CALL(SYS_close, socket_fd);
+    }
+    if (fd >= 0)
+        KERNEL_CALL(SYS_close, fd);
 }

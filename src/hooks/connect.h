@@ -15,5 +15,8 @@ struct connection {
 /* Only with `is_asked`, for a dprof that is watching this process, can a pool stay unsent. */
 bool connect_to_dprof(const struct hook_request *request, bool is_asked,
                       struct connection *connection);
+/* Sends dprof a library's file, which the program may delete as soon as it has loaded it. */
+void connect_offer_library(const struct hook_setting *setting, struct pool_header *header,
+                           const char *path);
 
 #endif

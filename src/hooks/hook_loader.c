@@ -2,8 +2,10 @@
 #include "hooks/hook_loader.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 #include "hooks/allocator.h"
+#include "hooks/connect.h"
 #include "hooks/heap_detours.h"
 #include "hooks/kernel.h"
 #include "hooks/next.h"
@@ -64,9 +66,20 @@ static void cover_namespace(void *handle)
     errno = old_errno;
 }
 
-__attribute__((used)) static void *prepare_dlopen(void)
+/* The system's libraries stay where they are. */
+static void offer(const char *path)
+{
+    if (!path || !strchr(path, '/') || !strncmp(path, "/usr/", strlen("/usr/")) ||
+        !strncmp(path, "/lib", strlen("/lib")) || !process_is_awake() || !kernel_begin_work(false))
+        return;
+    connect_offer_library(&process.setting, process.header, path);
+    kernel_end_work();
+}
+
+__attribute__((used)) static void *prepare_dlopen(const char *path)
 {
     cover_look_ups();
+    offer(path);
     return (void *)NEXT(dlopen);
 }
 

@@ -133,6 +133,7 @@ void hook_host_turn_away(struct hook_host *host)
 void hook_host_close(struct hook_host *host)
 {
     hook_host_turn_away(host);
+    offered_files_free(&host->libraries);
     if (host->memory)
         pool_keeper_unmap(&host->keeper, host->memory, host->pool_bytes);
     host->memory = NULL;
@@ -210,7 +211,14 @@ static bool read_greeting(struct hook_host *host, int caller, struct received_po
     if (size_bytes >= 0 && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
 
-    bool is_pool = size_bytes == sizeof greeting && greeting.token == host->setting.token &&
+    bool is_known = size_bytes == sizeof greeting && greeting.token == host->setting.token;
+
+    if (is_known && !greeting.pid && fd >= 0) {
+        offered_files_add(&host->libraries, fd);
+        return false;
+    }
+
+    bool is_pool = is_known &&
                    getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &sender, &sender_bytes) == 0 &&
                    map_received(host, fd, pool);
 
@@ -221,12 +229,11 @@ static bool read_greeting(struct hook_host *host, int caller, struct received_po
     return is_pool;
 }
 
-bool hook_host_receive(struct hook_host *host, struct received_pool *pool)
+void hook_host_listen(void *context)
 {
-    if (host->taken.count) {
-        *pool = host->taken.items[--host->taken.count];
-        return true;
-    }
+    struct hook_host *host = context;
+    struct received_pool pool;
+
     while (host->socket_fd >= 0 && host->callers.count < MAX_CALLERS) {
         int caller = accept4(host->socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
@@ -244,12 +251,20 @@ bool hook_host_receive(struct hook_host *host, struct received_pool *pool)
             continue;
         }
 
-        bool is_pool = read_greeting(host, caller, pool);
-
+        if (read_greeting(host, caller, &pool))
+            vec_push(&host->taken, pool);
         io_close(&caller);
         host->callers.items[i] = host->callers.items[--host->callers.count];
-        if (is_pool)
-            return true;
     }
-    return false;
+    offered_files_expire(&host->libraries);
+}
+
+bool hook_host_receive(struct hook_host *host, struct received_pool *pool)
+{
+    if (!host->taken.count)
+        hook_host_listen(host);
+    if (!host->taken.count)
+        return false;
+    *pool = host->taken.items[--host->taken.count];
+    return true;
 }

@@ -1,5 +1,5 @@
 /* What hooks connect to: the pool, the setting that names it, and a socket for the pools of
- * processes that can't reach dprof's. One thread uses a host at a time. */
+ * processes that can't reach dprof's, and for libraries. One thread uses a host at a time. */
 #ifndef DPROF_SAMPLER_HOOK_HOST_H
 #define DPROF_SAMPLER_HOOK_HOST_H
 
@@ -7,6 +7,7 @@
 #include "base/account.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "sampler/offered_files.h"
 #include "sampler/pool_keeper.h"
 
 struct hook_config {
@@ -37,6 +38,7 @@ struct hook_host {
     void *memory;                    /* of the pool */
     VEC(int) callers;                /* connections whose pool hasn't come yet */
     VEC(struct received_pool) taken; /* and not yet received */
+    struct offered_files libraries;
 };
 
 /* Both are for the thread of struct pool_keeper. The host must stay at its address. A zeroed one
@@ -55,6 +57,8 @@ void hook_host_close(struct hook_host *host);
 
 /* Accepts a pool that a process couldn't send. The caller closes the descriptor. */
 bool hook_host_take(struct hook_host *host, int fd, pid_t pid, bool has_foreign_ids);
+/* Takes in the pools and libraries that have been sent. It never blocks. `context` is the host. */
+void hook_host_listen(void *context);
 /* Never blocks. Returns false when no more pools are waiting. */
 bool hook_host_receive(struct hook_host *host, struct received_pool *pool);
 void hook_host_drop(struct hook_host *host, const struct received_pool *pool);

@@ -28,7 +28,7 @@ static int try_descriptor(const char *folder, const char *number,
     return fd;
 }
 
-int module_descriptors_open(pid_t tid, const struct descriptor_test *test)
+static int search(pid_t tid, const struct descriptor_test *test)
 {
     char *folder = memory_format("/proc/%d/fd", tid);
     DIR *list = opendir(folder);
@@ -41,6 +41,13 @@ int module_descriptors_open(pid_t tid, const struct descriptor_test *test)
         closedir(list);
     free(folder);
     return fd;
+}
+
+int module_descriptors_open(pid_t tid, const struct descriptor_test *test)
+{
+    int fd = tid ? search(tid, test) : -1;
+
+    return fd >= 0 ? fd : search(getpid(), test);
 }
 
 struct build {
@@ -57,8 +64,8 @@ static bool may_be_build(const void *context, const char *link, const char *name
 
     if (text_starts_with(base, own) && !strcmp(base + strlen(own), " (deleted)"))
         return true;
-    return *build->id && (!strcmp(own, text_base_name(link)) || text_ends_with(base, ".so") ||
-                          strstr(base, ".so."));
+    return *build->id && (!strcmp(own, text_base_name(link)) || text_starts_with(name, "/memfd:") ||
+                          text_ends_with(base, ".so") || strstr(base, ".so."));
 }
 
 static bool is_build(const void *context, int fd)

@@ -1,5 +1,5 @@
-/* Reaches a file of code that has no name any more, through a descriptor that the target still has.
- * Unlike /proc/PID/map_files, that needs no root. */
+/* Reaches a file of code that has no name any more, through a descriptor that the target still has,
+ * or has sent to dprof. Unlike /proc/PID/map_files, that needs no root. */
 #ifndef DPROF_SAMPLER_MODULE_DESCRIPTORS_H
 #define DPROF_SAMPLER_MODULE_DESCRIPTORS_H
 

@@ -66,7 +66,9 @@ static struct module *find_loaded(const struct module_table *table,
 static struct module *find_open(struct module_table *table, const struct module_claim *claim)
 {
     int fd = module_descriptors_open_build(claim->tid, claim->path, claim->build_id);
-    struct module *module = fd >= 0 ? module_table_adopt(table, claim->tid, claim->path, fd) : NULL;
+    struct module *module =
+        fd >= 0 ? module_table_adopt(table, claim->tid ? claim->tid : getpid(), claim->path, fd)
+                : NULL;
 
     return module && has_build_id(module, claim) ? module : NULL;
 }
@@ -105,7 +107,7 @@ struct module *module_search(struct module_table *table, const struct module_cla
     }
     io_close(&fd);
     free(real_path);
-    if (!module && claim->tid)
+    if (!module)
         module = find_open(table, claim);
     return module ? module : find_same_build(table, claim);
 }

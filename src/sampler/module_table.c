@@ -198,6 +198,8 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
 {
     if (mapping->is_copy)
         return true;
+    if (table->before_opening && mapping->module->state == MODULE_UNOPENED)
+        table->before_opening(table->opening_context);
 
     bool is_opened = open_module(table, tid, mapping, error);
 

@@ -3,6 +3,7 @@
 #ifndef DPROF_SAMPLER_MODULE_TABLE_H
 #define DPROF_SAMPLER_MODULE_TABLE_H
 
+#include "sampler/detour_pc.h"
 #include "sampler/procfs.h"
 #include "sampler/target_root.h"
 #include "symbols/address_space.h"
@@ -12,6 +13,9 @@ struct module_table {
     struct map current;    /* from the hash of a file's identity to its newest module */
     target_root_vec roots; /* what the modules' `root_fd` refer to */
     struct account user;   /* with no more rights than any process that has been met */
+    void (*before_opening)(void *context); /* may be NULL */
+    void *opening_context;
+    struct detour_memory detours;
     bool has_reported_frame_pointers;
 };
 

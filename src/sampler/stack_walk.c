@@ -78,13 +78,19 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
                                     size_t skipped)
 {
     struct resolver resolver = {sampler, thread->tid};
+    struct registers translated = *registers;
     struct unwind_request request = {.space = &thread->process->space,
-                                     .registers = registers,
+                                     .registers = &translated,
                                      .stack = stack,
                                      .resolve = resolve,
                                      .context = &resolver,
                                      .outermost_hint = thread->outermost_sp,
                                      .read_code = read_code};
+
+    translated.values[ARCH_REGISTER_PC] =
+        detour_pc_translate(&sampler->target.modules.detours, request.space, thread->tid,
+                            registers->values[ARCH_REGISTER_PC]);
+
     struct unwind_result result = unwinder_walk(
         sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 

@@ -29,6 +29,7 @@ void pool_reader_free(struct pool_reader *reader)
 void pool_reader_beat(struct pool_reader *reader)
 {
     SHARED_ADD(reader->pool.header->heartbeat, 1);
+    SHARED_STORE(reader->pool.header->offer_count, 0);
 }
 
 bool pool_reader_open(struct pool_reader *reader, uint32_t *index, struct pool_cursor *cursor,

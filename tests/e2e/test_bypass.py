@@ -62,6 +62,15 @@ def test_code_is_changed_and_restored_under_running_threads(record, build, proce
     assert target.communicate("\n", timeout=PATIENCE_S) == ("", "") and target.returncode == 0
 
 
+@both_word_sizes
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_samples_in_a_detour_belong_to_the_allocator(record, build, processes, needs_perf, bits, backend):
+    target = start_patient(processes, build("bypass", bits), "busy")
+    snapshot = record("-c", "cpu,heap", "--backend", backend, "-F", 1999, "-d", 0.7, "-p", target.pid)
+    assert [stack for stack in snapshot.stacks() if "malloc" in stack]
+    assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack] and "JIT" not in snapshot.done.stderr
+
+
 def record_paused(record, processes, program, mode):
     """Returns the recording of a workload that has released its things and waits."""
     target = processes.start(program, mode, env={**os.environ, "WAIT_FOR_HOOKS": "1"})

@@ -65,13 +65,13 @@ def test_a_wiped_return_address_is_no_fiber(record, build):
                                           ("pie", "lld")])
 def test_stripped_go_1_26(record, tools, folder, mode, linker):
     """A C linker puts code of its own before Go's, as it does for any program that uses cgo."""
-    go = BUILD / "go-1.26/bin/go"
+    go = BUILD / "newer/bin/go"
     if not go.exists():
         pytest.skip("it needs Go 1.26, which scripts/test installs with micromamba")
     linking = "" if linker == "internal" else f"-linkmode=external -extldflags=-fuse-ld={linker}"
     run(go, "build", f"-buildmode={mode}", f"-ldflags=-s -w {linking}", "-o", folder / "shares",
         SOURCE / "tests/workloads/shares.go", cwd=folder, timeout=5 * PATIENCE_S,
-        env={**os.environ, "GOCACHE": str(BUILD / "go-1.26/cache"), "GOPATH": str(tools / "go"), "GOPROXY": "off",
+        env={**os.environ, "GOCACHE": str(BUILD / "newer/cache"), "GOPATH": str(tools / "go"), "GOPROXY": "off",
              "CGO_ENABLED": "1", "CC": "gcc"})
     stacks = [stack for stack in record("--", folder / "shares").stacks() if stack[-1] == "main.leaf"]
     assert {stack[-2] for stack in stacks} == {"main.heavy", "main.light"}

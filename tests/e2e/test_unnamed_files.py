@@ -47,10 +47,11 @@ def test_other_code_in_the_texts_place_borrows_no_name(record, build, processes,
 
 @pytest.fixture
 def unpack(record, build, folder, ordinary):
-    def run_unpacker(*arguments):
+    def run_unpacker(*arguments, collected="cpu,heap", prefix=()):
         library = folder / "library.so"
         library.write_bytes(build("unpacker", "-shared", "-fPIC", "-DLIBRARY").read_bytes())
-        return record("-c", "cpu,heap", "--", build("unpacker"), library, *arguments, prefix=ordinary, cwd=folder)
+        return record("-c", collected, "--", *prefix, build("unpacker"), library, *arguments, prefix=ordinary,
+                      cwd=folder)
 
     return run_unpacker
 
@@ -60,15 +61,20 @@ def leak_of(snapshot, *options):
 
 
 @pytest.mark.parametrize("length_ms", [0, 300])
-@pytest.mark.parametrize("way, kept", [("memfd", "copy"), ("deleted", "copy"), ("deleted", "source")])
+@pytest.mark.parametrize("way, kept", [("memfd", "copy"), ("memfd", "none"), ("deleted", "none")])
 def test_library_without_a_name(unpack, way, kept, length_ms):
     snapshot = unpack(way, kept, length_ms)
     assert leak_of(snapshot) == ("main", "exported", "hidden")
     assert not length_ms or any(has_in_order(stack, ["main", "exported", "hidden"]) for stack in snapshot.stacks())
 
 
+@pytest.mark.parametrize("way, kept", [("memfd", "copy"), ("deleted", "copy"), ("deleted", "source")])
+def test_library_without_a_name_or_hooks_is_reached_through_a_descriptor(unpack, way, kept):
+    assert any(has_in_order(stack, ["main", "exported", "hidden"]) for stack in unpack(way, kept, 300, collected="cpu").stacks())
+
+
 @pytest.mark.parametrize("length_ms, notice", [(0, "has no names"), (300, "has only its exported names")])
 def test_library_that_is_out_of_reach_says_so(unpack, folder, length_ms, notice):
-    snapshot = unpack("deleted", "none", length_ms)
+    snapshot = unpack("deleted", "none", length_ms, prefix=["env", "USE_DLMOPEN=1"])
     assert notice in snapshot.done.stderr and "--symbols" in snapshot.done.stderr
     assert leak_of(snapshot, "--symbols", folder) == ("main", "exported", "hidden")

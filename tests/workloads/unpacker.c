@@ -1,5 +1,6 @@
 /* Usage: unpacker LIBRARY memfd|deleted KEPT MS. Loads a copy of the library that has no name, runs
  * it for that long, and unloads it. KEPT is the descriptor that stays open: copy, source or none.
+ * With USE_DLMOPEN set, it loads it by a call at which the hooks send no file.
  * With -DLIBRARY this is that library, which leaks a block and works in a static function. */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -36,7 +37,8 @@ int main(int count, char **arguments)
     if (is_memfd)
         snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
 
-    void *library = dlopen(path, RTLD_NOW);
+    void *library =
+        getenv("USE_DLMOPEN") ? dlmopen(LM_ID_BASE, path, RTLD_NOW) : dlopen(path, RTLD_NOW);
 
     if (!is_memfd)
         unlink(path);
