@@ -11,16 +11,12 @@
 #include "base/io.h"
 #include "base/memory.h"
 
-enum {
-    NOBODY = 65534,
-};
-
 void account_narrow(struct account *common, struct account other)
 {
     if (!common->id)
         *common = other;
     else if (other.id && other.id != common->id)
-        *common = (struct account){NOBODY, NOBODY};
+        *common = ACCOUNT_NOBODY;
 }
 
 /* Neither call reports a failure, so each is made twice. */

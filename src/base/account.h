@@ -10,6 +10,8 @@ struct account {
     gid_t group;
 };
 
+#define ACCOUNT_NOBODY ((struct account){65534, 65534})
+
 /* Makes `common` a user that has no more rights than either: one of them, or else nobody. */
 void account_narrow(struct account *common, struct account other);
 /* As io_open_regular_in. The user has no other group than its own here. */

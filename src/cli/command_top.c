@@ -33,7 +33,7 @@ static struct feed_status pull(void *context)
 
     live_pull(live);
 
-    bool has_exited = !strcmp(session_get(&live->profile.session, "ended_by"), "exit");
+    bool has_exited = live->profile.session.typed.has_exited;
     struct feed_status status = {.state = live->has_ended ? FEED_ENDED : FEED_LIVE,
                                  .label = has_exited ? "EXITED" : "ENDED",
                                  .is_paused = top->is_paused && !live->has_ended};

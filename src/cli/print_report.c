@@ -32,6 +32,9 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     if (is_lacking && metric_is_of_calls(query->metric) &&
         overview_was_asked_for(profile, query->metric))
         return error_set(error, "the profile has no calls; " OVERVIEW_INSTRUMENTING_HINT);
+    if (is_lacking && profile->session.typed.mode == MODE_MERGED)
+        return error_set(error, "none of the merged recordings has %s data",
+                         metric_get(query->metric)->name);
     if (is_lacking)
         return error_set(error, "the profile has no %s data; it was collected with `-c %s`",
                          metric_get(query->metric)->name,
@@ -63,6 +66,17 @@ static void print_part(void *context, const struct table *table)
     printer->report.written_rows += table->rows.count;
 }
 
+/* CSV has no place for these. */
+static void print_hidden_gaps(const struct report *report)
+{
+    struct unseen unseen = report_find_unseen(report);
+
+    for (size_t i = 0; i < unseen.gaps.count; i++)
+        if (unseen.gaps.items[i].weight == GAP_HIDDEN)
+            message_print("unseen: %s", unseen.gaps.items[i].text);
+    unseen_free(&unseen);
+}
+
 /* `comparison` may be NULL. */
 static int print_table(const struct query_engine *engine, struct comparison *comparison,
                        const struct options *options)
@@ -91,6 +105,8 @@ static int print_table(const struct query_engine *engine, struct comparison *com
         table_fill(&table, engine);
     printer.report.has_more_parts = false;
     print_part(&printer, &table);
+    if (printer.write == report_write_csv && !table.view->is_about_all)
+        print_hidden_gaps(&printer.report);
     table_free(&table);
     return message_finish_output();
 }

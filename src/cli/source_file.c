@@ -34,11 +34,9 @@ static int open_in_folder(const char *folder, const char *file, struct account u
 static int open_source(const struct options *options, const struct session *session,
                        const char *file)
 {
-    char *group;
-    struct account user = {.id = (uid_t)strtoul(session_get(session, "user"), &group, 10)};
+    struct account user = properties_user(&session->typed);
     int fd = -1;
 
-    user.group = *group ? (gid_t)strtoul(group + 1, NULL, 10) : 0;
     for (size_t i = 0; i < options->source_folders.count && fd < 0; i++)
         fd = open_in_folder(options->source_folders.items[i], file, user);
     return fd < 0 ? account_open_regular(user, -1, file) : fd;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/symbol_records.h"
+#include "sampler/process_runtime.h"
 
 enum {
     WORK_PER_TICK = 20000,
@@ -26,6 +27,7 @@ struct site {
 struct jit_process {
     pid_t pid;
     uint64_t known_boot_ns; /* as in struct process; it tells apart those that had the same id */
+    enum runtime_id runtime;
     struct jit_file file;
     VEC(struct site) sites;
     struct map sites_by_address; /* to the index, plus one */
@@ -72,6 +74,7 @@ struct jit_process *jit_names_prepare(struct jit_names *names, const struct thre
         process = memory_zeroed(1, sizeof *process);
         process->pid = pid;
         process->known_boot_ns = thread->process->known_boot_ns;
+        process->runtime = process_runtime_find(thread->process);
         jit_file_init(&process->file, thread);
         jit_file_find(&process->file);
         vec_push(&names->processes, process);
@@ -179,20 +182,28 @@ static void settle_all(struct jit_process *process, struct tick_writer *ticks)
 }
 
 /* The texts name no process, so that each is given once. */
-static void give_notices(const struct jit_file *file, struct tick_writer *ticks)
+static void give_notices(const struct jit_process *process, struct tick_writer *ticks)
 {
     static const char *const notices[JIT_FILE_FOLLOWED + 1] = {
-        [JIT_FILE_ABSENT] = "JIT code has no names until its process writes /tmp/perf-PID.map; "
-                            "for node, add --perf-basic-prof",
+        [JIT_FILE_ABSENT] = "JIT code has no names until its process writes /tmp/perf-PID.map",
         [JIT_FILE_UNREADABLE] = "some JIT code has no names: its /tmp/perf-PID.map can't be read",
         [JIT_FILE_FOREIGN] = "a /tmp/perf-PID.map is ignored: it must be a regular file that "
                              "belongs to the process's user or to root",
         [JIT_FILE_STALE] = "the lines of a /tmp/perf-PID.map are ignored: they are older than the "
-                           "process; for node, --perf-basic-prof writes new ones",
+                           "process",
     };
+    const struct jit_file *file = &process->file;
+    const char *advice = file->state == JIT_FILE_ABSENT || file->state == JIT_FILE_STALE
+                             ? runtime_get(process->runtime)->perf_map_advice
+                             : NULL;
 
-    if (notices[file->state])
-        tick_writer_add_notice(ticks, notices[file->state]);
+    if (notices[file->state]) {
+        char *notice =
+            memory_format("%s%s%s", notices[file->state], advice ? "; " : "", advice ? advice : "");
+
+        tick_writer_add_notice(ticks, notice);
+        free(notice);
+    }
     if (file->has_overflowed)
         tick_writer_add_notice(ticks, "a /tmp/perf-PID.map is too large to keep, so code from its "
                                       "earlier lines has no names");
@@ -227,7 +238,7 @@ bool jit_names_update(struct jit_names *names, struct tick_writer *ticks)
         jit_file_find(&process->file);
         read_map(names, process);
         settle_all(process, ticks);
-        give_notices(&process->file, ticks);
+        give_notices(process, ticks);
         is_up_to_date &= !process->file.is_behind;
     }
     names->spent_work = 0;

@@ -116,28 +116,52 @@ void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampl
         &recorder->ticks, add_thread(recorder, key, catalog_string(lasting, thread.name)), facts);
 }
 
-static void report(struct recorder *recorder, const char *start, const char *reason,
-                   bool lacks_hooks)
+/* The first reason stands for all. */
+static void note_missed(struct recorder *recorder, const char *key, const char *reason)
+{
+    if (!*session_get(&recorder->ticks.session, key))
+        tick_writer_set_property(&recorder->ticks, key, reason);
+}
+
+static void add_unseen_notice(struct recorder *recorder, const char *start, const char *reason)
 {
     char *notice = memory_format("%s can't be seen: %s", start, reason);
 
     tick_writer_add_notice(&recorder->ticks, notice);
+    free(notice);
+}
+
+static void note_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
+{
+    note_missed(recorder, "hooks_missed", reason);
     if (lacks_hooks)
         tick_writer_set_property(&recorder->ticks, "hooks_unseen", reason);
-    free(notice);
+}
+
+void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap)
+{
+    add_unseen_notice(recorder, "a heap", reason);
+    note_missed(recorder, "heap_missed", reason);
+    if (lacks_heap)
+        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
 }
 
 void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
                             bool lacks_hooks)
 {
-    report(recorder, "a heap", reason, lacks_hooks);
-    if (lacks_heap)
-        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
+    recorder_report_unseen_heap(recorder, reason, lacks_heap);
+    note_unhooked(recorder, reason, lacks_hooks);
 }
 
 void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
 {
-    report(recorder, "a program's I/O and locks", reason, lacks_hooks);
+    add_unseen_notice(recorder, "a program's I/O and locks", reason);
+    note_unhooked(recorder, reason, lacks_hooks);
+}
+
+void recorder_report_missed_io(struct recorder *recorder, const char *reason)
+{
+    note_missed(recorder, "io_missed", reason);
 }
 
 static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)

@@ -56,6 +56,9 @@ struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *
 void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
                             bool lacks_hooks);
 void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
+/* For a process that has hooks, which miss its heap, or I/O that the kernel's totals lack too. */
+void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap);
+void recorder_report_missed_io(struct recorder *recorder, const char *reason);
 
 /* Makes a thread appear in the open tick, even if it has used no time. */
 void recorder_list_thread(struct recorder *recorder, struct thread *thread);

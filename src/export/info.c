@@ -77,11 +77,18 @@ static json_t *describe_sources(const struct catalog *catalog)
 
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
-    static const char *const texts[] = {"command",  "pids",    "mode",        "started",
-                                        "ended_by", "signal",  "trigger",     "host",
-                                        "kernel",   "machine", "cpu",         "dprof_version",
-                                        "collect",  "backend", "heap_unseen", "hooks_unseen"};
-    static const char *const numbers[] = {"frequency_hz", "cpus", "attached_ns", "attach_pause_ns"};
+    static const char *const texts[] = {
+        "command", "pids",           "mode",    "started",     "ended_by",    "signal",
+        "trigger", "host",           "kernel",  "machine",     "cpu",         "dprof_version",
+        "collect", "collect_partly", "backend", "heap_unseen", "hooks_unseen"};
+    const struct properties *typed = &profile->session.typed;
+    const struct {
+        const char *key;
+        int64_t value;
+    } numbers[] = {{"frequency_hz", typed->frequency_hz},
+                   {"cpus", typed->cpus},
+                   {"attached_ns", typed->attached_ns},
+                   {"attach_pause_ns", typed->attach_pause_ns}};
     struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
     json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);
 
@@ -89,9 +96,7 @@ static json_t *describe(const struct profile *profile, uint32_t format_version)
         json_object_set_new(info, texts[i],
                             json_text_string(session_get(&profile->session, texts[i])));
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
-        json_object_set_new(
-            info, numbers[i],
-            json_integer(strtol(session_get(&profile->session, numbers[i]), NULL, 10)));
+        json_object_set_new(info, numbers[i].key, json_integer(numbers[i].value));
 
     json_t *figures = json_pack(
         "{sI sI so sI sI sI sI sI sI sb so so so}", "duration_ns",

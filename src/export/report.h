@@ -16,6 +16,9 @@ struct report {
     bool has_more_parts;
 };
 
+/* What its view can't see. The caller frees that. */
+struct unseen report_find_unseen(const struct report *report);
+
 void report_write_text(FILE *out, const struct report *report);
 void report_write_csv(FILE *out, const struct report *report);
 void report_write_json(FILE *out, const struct report *report);

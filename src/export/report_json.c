@@ -82,6 +82,18 @@ static json_t *describe_comparison(const struct report *report)
         "noise", whole->is_noise, "exact", is_exact);
 }
 
+static json_t *describe_unseen(const struct report *report)
+{
+    struct unseen unseen = report_find_unseen(report);
+    json_t *sentences = json_array();
+
+    for (size_t i = 0; i < unseen.gaps.count; i++)
+        if (unseen.gaps.items[i].weight != GAP_NOTE)
+            json_array_append_new(sentences, json_text_string(unseen.gaps.items[i].text));
+    unseen_free(&unseen);
+    return sentences;
+}
+
 static void write_and_free(FILE *out, json_t *value, size_t flags)
 {
     json_dumpf(value, out, JSON_TEXT_FLAGS | flags);
@@ -94,10 +106,11 @@ void report_write_json(FILE *out, const struct report *report)
     const struct table *table = report->table;
 
     if (!report->written_rows) {
+        json_t *head = report->comparison ? describe_comparison(report) : describe_report(report);
+
+        json_object_set_new(head, "unseen", describe_unseen(report));
         fputc('{', out);
-        write_and_free(out,
-                       report->comparison ? describe_comparison(report) : describe_report(report),
-                       JSON_EMBED | JSON_REAL_PRECISION(6));
+        write_and_free(out, head, JSON_EMBED | JSON_REAL_PRECISION(6));
         fputs(", \"rows\": [", out);
     }
     for (size_t i = 0; i < table->rows.count; i++) {

@@ -181,6 +181,31 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
     fputc('\n', out);
 }
 
+/* The summary has its gaps as rows, and a missing metric is the reason why there are none. */
+static void write_ending(FILE *out, const struct report *report)
+{
+    const struct table *table = report->table;
+    struct unseen unseen =
+        table->view->is_about_all ? (struct unseen){0} : report_find_unseen(report);
+    bool is_lacking = overview_lacks(report->engine->profile, report->query->metric);
+
+    if (!report->written_rows && !table->rows.count) {
+        put_escaped(out, overview_explain_emptiness(report->engine, table->view->emptiness,
+                                                    unseen_is_blind(&unseen))
+                             .text);
+        fputc('\n', out);
+    } else if (table->is_limited) {
+        fputs("(there are more rows; --limit 0 shows all)\n", out);
+    }
+    for (size_t i = 0; !is_lacking && i < unseen.gaps.count; i++) {
+        fprintf(out, "%s%s: ", i ? "" : "\n",
+                unseen.gaps.items[i].weight == GAP_NOTE ? "Note" : "Unseen");
+        put_escaped(out, unseen.gaps.items[i].text);
+        fputc('\n', out);
+    }
+    unseen_free(&unseen);
+}
+
 void report_write_text(FILE *out, const struct report *report)
 {
     const struct table *table = report->table;
@@ -188,17 +213,12 @@ void report_write_text(FILE *out, const struct report *report)
 
     if (!report->written_rows)
         write_heading(out, report);
-    if (!report->written_rows && !table->rows.count) {
-        put_escaped(out, overview_explain_emptiness(report->engine, table->view->emptiness).text);
-        fputc('\n', out);
-        return;
-    }
     for (size_t i = 0; table->layout->shown[i]; i++)
         widths[i] = measure_column(table, table->layout->shown[i]);
-    if (!report->written_rows)
+    if (!report->written_rows && table->rows.count)
         write_row(out, table, widths, NULL);
     for (size_t i = 0; i < table->rows.count; i++)
         write_row(out, table, widths, &table->rows.items[i]);
-    if (table->is_limited)
-        fputs("(there are more rows; --limit 0 shows all)\n", out);
+    if (!report->has_more_parts)
+        write_ending(out, report);
 }

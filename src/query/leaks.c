@@ -210,9 +210,10 @@ static void rank(holding_vec *holdings, u32_vec *ids)
     free(new_ids);
 }
 
-/* The latest part of the range in which acquisitions counted: the hooks were on, and not paused. */
-static struct time_range find_watched(const struct profile *profile, struct time_range range)
+struct time_range leaks_find_watched(const struct query_engine *engine)
 {
+    const struct profile *profile = engine->profile;
+    struct time_range range = engine->balances.sums.covered;
     const struct slice *slices = profile->slices.items;
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
@@ -228,9 +229,7 @@ static struct time_range find_watched(const struct profile *profile, struct time
 
 void leaks_find(const struct query_engine *engine, holding_vec *suspects, u32_vec *ids)
 {
-    struct hunt hunt = {.engine = engine,
-                        .holdings = suspects,
-                        .all = find_watched(engine->profile, engine->balances.sums.covered)};
+    struct hunt hunt = {.engine = engine, .holdings = suspects, .all = leaks_find_watched(engine)};
 
     holdings_gather(engine, HOLDINGS_BY_SITE, suspects, ids);
     hunt.tracks = memory_zeroed(suspects->count + 1, sizeof *hunt.tracks);

@@ -13,5 +13,7 @@
 /* Looks at all of the profile up to the end of the last query's range. The suspects come in the
  * order of their rank, and `ids` is as for holdings_gather. */
 void leaks_find(const struct query_engine *engine, holding_vec *suspects, u32_vec *ids);
+/* The time that it looks at: the latest in which the hooks were on, and not paused. */
+struct time_range leaks_find_watched(const struct query_engine *engine);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include "base/clock.h"
 
-#define NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
-
 struct overview overview_measure(const struct profile *profile, struct time_range range)
 {
     int64_t rate_hz = profile_level(profile, METRIC_RATE, range.to_ns);
@@ -20,8 +18,7 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
                                  profile_measured_ns(profile, METRIC_IO_COUNT, range)),
         .estimated = profile_count_before(profile, METRIC_ESTIMATED, range.to_ns),
         .dropped = profile_count_before(profile, METRIC_DROPPED, range.to_ns),
-        .rate_hz =
-            rate_hz ? rate_hz : strtol(session_get(&profile->session, "frequency_hz"), NULL, 10),
+        .rate_hz = rate_hz ? rate_hz : profile->session.typed.frequency_hz,
         .threads = profile_level(profile, METRIC_THREADS, range.to_ns),
         .uncovered_threads = profile_level(profile, METRIC_UNCOVERED_THREADS, range.to_ns),
     };
@@ -100,7 +97,7 @@ const char *overview_why_unseen(const struct profile *profile, enum metric_id me
 bool overview_was_asked_for(const struct profile *profile, enum metric_id metric)
 {
     return metric_get(metric)->marker &&
-           strstr(session_get(&profile->session, "collect"), metric_collector(metric));
+           (profile->session.typed.collected & metric_collected(metric));
 }
 
 struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric)
@@ -123,17 +120,17 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
     if (*reason)
         snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.", subject,
                  reason);
-    else if (!strcmp(session_get(&profile->session, "hooks"), "starting"))
+    else if (profile->session.typed.hooks == RECORDED_HOOKS_STARTING)
         return overview_explain("The hooks are being attached.");
     else if (overview_was_asked_for(profile, metric) && metric_is_of_calls(metric))
         return overview_explain(
-            "No instrumented function has been called; " OVERVIEW_INSTRUMENTING_HINT ".");
+            "No call of an instrumented function was seen; " OVERVIEW_INSTRUMENTING_HINT ".");
     else if (overview_was_asked_for(profile, metric))
         return overview_explain("No process's hooks have reported in this range.");
     else
         snprintf(explanation.text, sizeof explanation.text, "%s was not collected; use `-c %s`%s.",
                  subject, metric_collector(metric),
-                 *session_get(&profile->session, "hooks") ? "" : ", or the key a in `dprof top`");
+                 profile->session.typed.hooks ? "" : ", or the key a in `dprof top`");
     return explanation;
 }
 
@@ -147,11 +144,11 @@ static const char *explain_no_memory(const struct query *query)
                                                 : "There were no such allocations in this range.";
 }
 
-static const char *explain_no_rows(const struct query_engine *engine)
+/* NULL if some of the range was measured. */
+static const char *explain_no_time(const struct query_engine *engine)
 {
     const struct query *query = &engine->query;
     const struct profile *profile = engine->profile;
-    bool is_cpu = query->metric == METRIC_CPU;
 
     if (profile->has_metric[METRIC_PAUSED_TIME] &&
         !profile_measured_ns(profile, METRIC_CPU, query->range))
@@ -159,6 +156,13 @@ static const char *explain_no_rows(const struct query_engine *engine)
     if (profile->has_metric[METRIC_HOOKED_TIME] && metric_get(query->metric)->marker &&
         !profile_measured_ns(profile, query->metric, query->range))
         return "The hooks were off for all of this range.";
+    return NULL;
+}
+
+static const char *explain_no_rows(const struct query *query)
+{
+    bool is_cpu = query->metric == METRIC_CPU;
+
     if (query_picks_stacks(&query->only))
         return "No stack matches the filter in this range.";
     if (query->only.hides_idle && query->metric == METRIC_WALL)
@@ -181,13 +185,24 @@ static const char *explain_no_rows(const struct query_engine *engine)
                   : "Nothing was measured in this range.";
 }
 
-struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual)
+struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual,
+                                              bool is_blind)
 {
     if (overview_lacks(engine->profile, engine->query.metric))
         return overview_explain_absence(engine->profile, engine->query.metric);
+    if (explain_no_time(engine))
+        return overview_explain(explain_no_time(engine));
+    if (is_blind)
+        return overview_explain(
+            query_picks_stacks(&engine->query.only)
+                ? "Nothing that was seen matches the filter, but this view can't see everything."
+                : "This view has nothing to list, but it can't see everything.");
+    if (usual &&
+        (query_picks_stacks(&engine->query.only) || query_picks_threads(&engine->query.only)))
+        usual = "This view has nothing to list for what the filter keeps.";
     if (engine->query.only.object)
         usual = "No file, socket or lock with such a name has any data in this range.";
-    return overview_explain(usual ? usual : explain_no_rows(engine));
+    return overview_explain(usual ? usual : explain_no_rows(&engine->query));
 }
 
 static char *join_with(char *text, const char *separator, char *more)
@@ -225,7 +240,7 @@ char *overview_describe_flaws(const struct overview *overview)
     if (overview->paused_ns)
         text = join(
             text, memory_format("paused for %s", units_format(UNIT_NS, overview->paused_ns).text));
-    if (overview->unhooked_ns >= NOTABLE_UNHOOKED_NS)
+    if (overview->unhooked_ns >= OVERVIEW_NOTABLE_UNHOOKED_NS)
         text = join(text, memory_format("no hooks for %s",
                                         units_format(UNIT_NS, overview->unhooked_ns).text));
     if (overview->uncovered_threads)

@@ -4,8 +4,10 @@
 
 #include "query/query.h"
 
+#define OVERVIEW_NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
 #define OVERVIEW_INSTRUMENTING_HINT                                                                \
-    "build the code to be counted with `-finstrument-functions`, in gcc or clang"
+    "build the code to be counted with `-finstrument-functions`, in gcc or clang, and don't "      \
+    "define `__cyg_profile_func_enter` in the executable"
 
 struct overview {
     struct time_range covered;
@@ -42,8 +44,10 @@ struct explanation {
 };
 
 struct explanation overview_explain(const char *text);
-/* Why a query has no rows. `usual` may give a view's own reason, for when nothing else is amiss. */
-struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual);
+/* Why a query has no rows. `usual` may give a view's own reason, for when nothing else is amiss.
+ * A view that is blind to something never says that there was nothing. */
+struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual,
+                                              bool is_blind);
 bool overview_lacks(const struct profile *profile, enum metric_id metric);
 /* For a metric of the hooks: whether -c had it, and why it can't be seen, or "". */
 bool overview_was_asked_for(const struct profile *profile, enum metric_id metric);

@@ -9,6 +9,7 @@ void query_engine_free(struct query_engine *engine)
     balances_free(&engine->balances);
     usage_free(&engine->usage);
     lock_names_free(&engine->locks);
+    runtimes_free(&engine->runtimes);
     vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
@@ -262,6 +263,7 @@ void query_run(struct query_engine *engine, const struct query *query)
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
     lock_names_update(&engine->locks, profile, &engine->tree);
+    runtimes_update(&engine->runtimes, &engine->tree);
     range_sums_update(&engine->sums, profile, query->range);
     usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
     balances_update(&engine->balances, profile, query->range.to_ns);

@@ -6,6 +6,7 @@
 
 #include "query/balances.h"
 #include "query/lock_names.h"
+#include "query/runtimes.h"
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */
@@ -52,6 +53,7 @@ struct query_engine {
     struct balances balances; /* as the range ends */
     struct usage usage;
     struct lock_names locks;
+    struct runtimes runtimes;
 
     struct query query; /* the last one */
     byte_vec series_flags;

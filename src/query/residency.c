@@ -12,9 +12,16 @@ static const struct slice *find_exit(const struct query_engine *engine)
 
     return count > 1 && profile_slice_at(profile, engine->query.range.to_ns) == count &&
                    vec_last(&profile->slices).end_ns == profile->seen_end_ns &&
-                   !strcmp(session_get(&profile->session, "ended_by"), "exit")
+                   profile->session.typed.has_exited
                ? &vec_last(&profile->slices)
                : NULL;
+}
+
+uint64_t residency_end_ns(const struct query_engine *engine)
+{
+    const struct slice *last = find_exit(engine);
+
+    return last ? last->start_ns : engine->query.range.to_ns;
 }
 
 static int64_t sum_balances(const struct query_engine *engine, enum metric_id metric,
@@ -36,7 +43,7 @@ struct residency residency_measure(const struct query_engine *engine)
 {
     const struct profile *profile = engine->profile;
     const struct slice *last = find_exit(engine);
-    uint64_t end_ns = last ? last->start_ns : engine->query.range.to_ns;
+    uint64_t end_ns = residency_end_ns(engine);
     struct heap_extent heap = profile_measure_heap(profile, (struct time_range){0, end_ns});
     int64_t anonymous = profile_level(profile, METRIC_RSS_ANONYMOUS, end_ns);
     int64_t rest = cells_subtract(anonymous, heap.end_bytes);

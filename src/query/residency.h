@@ -23,5 +23,7 @@ struct residency {
 
 /* As the last query's range ends, whatever its narrowing. */
 struct residency residency_measure(const struct query_engine *engine);
+/* The end of that range, or the start of the tick in which the target exited. */
+uint64_t residency_end_ns(const struct query_engine *engine);
 
 #endif

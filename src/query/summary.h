@@ -12,6 +12,7 @@
 #define SUMMARY_LOCKS "locks"
 #define SUMMARY_IO "io"
 #define SUMMARY_MEMORY "memory"
+#define SUMMARY_UNSEEN "unseen"
 #define SUMMARY_QUALITY "quality"
 
 void summary_add(struct table *table, const char *topic, const char *format, ...)

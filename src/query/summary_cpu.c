@@ -2,6 +2,7 @@
 #include "query/summary.h"
 
 #include "base/text.h"
+#include "query/cpu_gaps.h"
 #include "query/overview.h"
 
 enum {
@@ -85,6 +86,20 @@ static struct leader find_hottest(const struct call_tree *tree, const int64_t *w
     return find_leader(tree, sums);
 }
 
+/* Time that isn't split into functions may all belong to one. An interpreter's are not the
+ * program's.
+ */
+static const char *introduce_light_leader(const struct query_engine *engine, struct leader hottest,
+                                          int64_t cpu_ns)
+{
+    bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).formless_ns) >=
+                            NOTABLE_SHARE * (double)cpu_ns ||
+                        runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_FRAMES);
+
+    return may_hide_one ? "The heaviest function may be one that can't be seen. Of the others, "
+                        : "No function stands out: the heaviest, ";
+}
+
 static void add_hottest(const struct query_engine *engine, struct table *table, int64_t cpu_ns,
                         bool has_kernel)
 {
@@ -100,7 +115,7 @@ static void add_hottest(const struct query_engine *engine, struct table *table, 
     bool has_caller = caller.amount > hottest.amount / 2;
 
     summary_add(table, SUMMARY_CPU, "%s%s (%s) takes %s of the CPU time%s%s%s.",
-                is_notable ? "" : "No function stands out: the heaviest, ",
+                is_notable ? "" : introduce_light_leader(engine, hottest, cpu_ns),
                 summary_name(table, engine, hottest.id),
                 table_function_row(engine, hottest.id).module,
                 units_format_share(hottest.amount, cpu_ns).text,
@@ -153,7 +168,8 @@ void summary_add_cpu(const struct query_engine *engine, struct table *table)
     for (uint32_t id = 1; id < engine->series_values.count; id++)
         cpu_ns = cells_add(cpu_ns, summary_cpu_ns(engine, id));
     if (!all_ns) {
-        summary_add(table, SUMMARY_CPU, "No CPU time was used in these %s.",
+        summary_add(table, SUMMARY_CPU, "No CPU time was %s in these %s.",
+                    overview.lost || overview.uncovered_threads ? "seen" : "used",
                     units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text);
         return;
     }

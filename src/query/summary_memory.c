@@ -53,13 +53,14 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
 
 static void add_leak(const struct query_engine *engine, struct table *table)
 {
-    struct time_range all = engine->balances.sums.covered;
+    struct time_range all = leaks_find_watched(engine);
 
     leaks_find(engine, &table->holdings, &table->ids);
     if (table->holdings.count)
         describe_suspect(engine, table, table->holdings.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
-             profile_has(engine->profile, METRIC_LIVE_BYTES))
+             profile_has(engine->profile, METRIC_LIVE_BYTES) &&
+             !unseen_is_blind_to(engine, ASPECT_MEMORY | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
         summary_add(table, SUMMARY_MEMORY,
                     "Nothing that is still held has grown steadily, as a leak would.");
 }

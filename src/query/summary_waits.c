@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "query/overview.h"
+#include "query/stuck.h"
 
 enum {
     MAX_WAITS = 3,
@@ -102,6 +103,13 @@ static void describe_site(const struct query_engine *engine, struct table *table
         site->caller ? summary_name(table, engine, site->caller) : "");
 }
 
+/* Some locks are waited for just as work is. */
+static bool may_sleep_for_locks(const struct query_engine *engine)
+{
+    return runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_LOCKS) ||
+           stuck_find(engine).count > 0;
+}
+
 static void add_idle_threads(const struct query_engine *engine, struct table *table)
 {
     size_t count = 0;
@@ -116,12 +124,19 @@ static void add_idle_threads(const struct query_engine *engine, struct table *ta
             idle_count += thread->idle_states != 0;
         }
     }
-    if (idle_count && count == 1)
-        summary_add(table, SUMMARY_WAITS, "The thread mostly waited for work.");
-    else if (idle_count)
-        summary_add(table, SUMMARY_WAITS, "%s of %s threads mostly waited for work.",
+    if (!idle_count)
+        return;
+
+    const char *doing = count > 1 && may_sleep_for_locks(engine)
+                            ? "slept, waiting for work or for a lock"
+                            : "waited for work";
+
+    if (count == 1)
+        summary_add(table, SUMMARY_WAITS, "The thread mostly %s.", doing);
+    else
+        summary_add(table, SUMMARY_WAITS, "%s of %s threads mostly %s.",
                     units_format(UNIT_COUNT, (int64_t)idle_count).text,
-                    units_format(UNIT_COUNT, (int64_t)count).text);
+                    units_format(UNIT_COUNT, (int64_t)count).text, doing);
 }
 
 void summary_add_waits(const struct query_engine *engine, struct table *table)

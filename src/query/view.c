@@ -24,6 +24,12 @@ bool view_needs_only_names(const struct view *view)
            view == &view_flame;
 }
 
+bool view_sees_alike(const struct view *left, const struct view *right)
+{
+    return left->aspects == right->aspects && left->has_no_stacks == right->has_no_stacks &&
+           left->is_about_all == right->is_about_all && !left->naming[0] == !right->naming[0];
+}
+
 struct row table_plain_row(uint64_t key, const char *name)
 {
     return (struct row){.key = key, .name = name, .module = "", .file = ""};

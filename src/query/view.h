@@ -6,6 +6,7 @@
 #include "query/holdings.h"
 #include "query/io_sums.h"
 #include "query/lock_sums.h"
+#include "query/unseen.h"
 
 enum {
     VIEW_MAX_COLUMNS = 22,
@@ -36,6 +37,10 @@ struct view {
     bool is_opened;        /* by a key or from another view's row, so it has no tab */
     int bar_width;         /* on the screen, if it is not the usual */
     const char *emptiness; /* why it has no rows, where it knows better than the query */
+    /* For finding what it can't see: */
+    unsigned aspects; /* beyond those of the metric */
+    bool has_no_stacks;
+    bool is_about_all; /* that was collected, whatever the metric */
     /* Each ends with NULL. The first shown column is the one that it sorts by at first. */
     const struct column *shown[VIEW_MAX_COLUMNS];
     const struct column *optional[VIEW_MAX_COLUMNS]; /* in the order in which they give up room */
@@ -113,6 +118,9 @@ extern const struct view *const views[];
 const struct view *view_find(const char *name);
 /* Whether it needs no more than the names in stacks, which is all that folded stacks have. */
 bool view_needs_only_names(const struct view *view);
+
+/* Whether they have the same gaps, for one query. */
+bool view_sees_alike(const struct view *left, const struct view *right);
 
 /* Replaces the table's rows, from the engine's last query. */
 void table_fill(struct table *table, const struct query_engine *engine);

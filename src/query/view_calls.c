@@ -112,18 +112,32 @@ static struct datum get_longest(const struct row *row)
 }
 
 static const struct column column_self_time = {
-    "self_ns",       "SELF",   "time in it and in whatever it calls that isn't instrumented",
-    COLUMN_DURATION, get_self, false};
+    "self_ns",
+    "SELF",
+    "time in it and in whatever it calls that isn't instrumented; a call on a fiber ends when that "
+    "is left, and one that _exit, exec or a signal cut off can lack its last 100 ms",
+    COLUMN_DURATION,
+    get_self,
+    false};
 static const struct column column_total_time = {
-    "total_ns",      "TOTAL",          "time with all that it calls; recursion counts once",
-    COLUMN_DURATION, column_get_total, false};
+    "total_ns",
+    "TOTAL",
+    "time with all that it calls; recursion counts once, and in clang's code a destructor can "
+    "count under the function that threw",
+    COLUMN_DURATION,
+    column_get_total,
+    false};
 static const struct column column_calls = {
     "calls", "CALLS", "the calls that began in the range", COLUMN_BLOCKS, get_calls, false};
 static const struct column column_mean = {"mean_ns",       "MEAN",   "TOTAL for each of those",
                                           COLUMN_DURATION, get_mean, false};
 static const struct column column_longest = {
-    "max_ns",        "MAX",       "the longest call, even if it hasn't returned",
-    COLUMN_DURATION, get_longest, false};
+    "max_ns",
+    "MAX",
+    "the longest call, even if it hasn't returned; that can lag by a tenth",
+    COLUMN_DURATION,
+    get_longest,
+    false};
 
 const struct view view_calls = {
     .name = "calls",

@@ -61,6 +61,7 @@ const struct view view_history = {
     .name = "history",
     .title = "History",
     .subject = "time",
+    .has_no_stacks = true,
     .shown = {&column_start, &column_end, &column_value, &column_rate},
     .exported = {&column_start, &column_end, &column_value},
     .build = build_history,

@@ -117,8 +117,9 @@ static const struct column column_shown_kind = {
     false};
 static const struct column column_exited = {
     .key = "exited", .type = COLUMN_FLAG, .get = get_exited};
-static const struct column column_oldest = {"oldest_ns",     "OLDEST",   "the age of the oldest",
-                                            COLUMN_DURATION, get_oldest, false};
+static const struct column column_oldest = {
+    "oldest_ns",     "OLDEST",   "the age of the oldest, from the start of its step of the history",
+    COLUMN_DURATION, get_oldest, false};
 static const struct column column_mean_age = {"mean_age_ns",   "MEAN AGE",   "their mean age",
                                               COLUMN_DURATION, get_mean_age, false};
 static const struct column column_leaf = {.key = "function", .type = COLUMN_TEXT, .get = get_leaf};
@@ -162,6 +163,7 @@ const struct view view_leaks = {
     .has_fixed_order = true,
     .emptiness = "No suspects: nothing that is still held has grown steadily for two seconds or "
                  "more. For growth that has ended, or was freed at an exit, end the range earlier.",
+    .aspects = ASPECT_LEAKS,
     .shown = {&column_growth_rate, &column_growing, &column_held_bytes, &column_held_count,
               &column_trend, &column_kind, &column_suspect, &column_wrapper, &column_source},
     .optional = {&column_source, &column_growing, &column_wrapper, &column_held_count,

@@ -98,7 +98,10 @@ static struct datum get_operation(const struct row *row)
 #define COLUMN(name, ...)                                                                          \
     static const struct column name##_column = {__VA_ARGS__, get_##name, false}
 
-COLUMN(time, "time_ns", "TIME", "spent in its calls, by all threads", COLUMN_DURATION);
+COLUMN(time, "time_ns", "TIME",
+       "spent in its calls, by all threads, once they have returned; asynchronous requests "
+       "overlap, and a wait in poll is no I/O",
+       COLUMN_DURATION);
 COLUMN(calls, "calls", "CALLS", "failed ones too", COLUMN_TALLY);
 COLUMN(reads, "reads", "READS", "calls that read or receive, failed ones too", COLUMN_TALLY);
 COLUMN(writes, "writes", "WRITES", "calls that write or send", COLUMN_TALLY);
@@ -130,6 +133,8 @@ const struct view view_io = {
     .title = "Objects",
     .subject = "object",
     .metric = METRIC_IO_TIME,
+    .aspects = ASPECT_LATENCIES,
+    .has_no_stacks = true,
     .shown = {&time_column, &column_trend, &reads_column, &read_bytes_column, &writes_column,
               &write_bytes_column, &rate_column, &syncs_column, &accepts_column, &connects_column,
               &errors_column, &mean_column, &p99_column, &max_column, &kind_column, &object_column},
@@ -151,6 +156,8 @@ const struct view view_latency = {
     .title = "Latency",
     .subject = "object and operation",
     .metric = METRIC_IO_TIME,
+    .aspects = ASPECT_LATENCIES,
+    .has_no_stacks = true,
     .shown = {&time_column, &calls_column, &bytes_column, &rate_column, &size_column,
               &errors_column, &min_column, &mean_column, &median_column, &p99_column, &max_column,
               &operation_column, &object_column},

@@ -145,6 +145,7 @@ const struct view view_io_details = {
     .name = "io-details",
     .title = "I/O details",
     .metric = METRIC_IO_TIME,
+    .aspects = ASPECT_LATENCIES,
     .is_opened = true,
     OUTLINE_VIEW,
     .build = build_io_details,

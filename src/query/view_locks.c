@@ -85,7 +85,10 @@ static struct datum get_owner(const struct row *row)
 #define COLUMN(name, ...)                                                                          \
     static const struct column name##_column = {__VA_ARGS__, get_##name, false}
 
-COLUMN(wait, "wait_ns", "WAIT", "spent waiting for it, by all threads", COLUMN_DURATION);
+COLUMN(wait, "wait_ns", "WAIT",
+       "spent waiting for it, by all threads, apart from taking it back after a condition wait; a "
+       "wait that siglongjmp left looks longer",
+       COLUMN_DURATION);
 COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPELL);
 COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not", COLUMN_SPELL);
 COLUMN(hold, "hold_ns", "HOLD", "the length of its holds that have ended", COLUMN_SPELL);
@@ -96,7 +99,9 @@ COLUMN(acquired, "acquired", "TAKEN", "how often it was acquired", COLUMN_TALLY)
 COLUMN(released, "released", "RELEASED", "how often it was released or posted", COLUMN_TALLY);
 COLUMN(contended, "contended", "WAITS", "how often a thread had to wait", COLUMN_TALLY);
 COLUMN(failed, "failed_tries", "FAILED", "tries that failed, and waits that ran out", COLUMN_TALLY);
-COLUMN(threads, "threads", "THR", "the threads that used it", COLUMN_TALLY);
+COLUMN(threads, "threads", "THR",
+       "the threads that used it; one that ended in the range's first 3 s can be missed",
+       COLUMN_TALLY);
 COLUMN(address, "address", "ADDRESS", "in its process", COLUMN_ADDRESS);
 COLUMN(owner_id, "owner_tid", NULL, NULL, COLUMN_NUMBER);
 COLUMN(owner, "owner", "OWNER", "the thread that held it as the range ended", COLUMN_TEXT);
@@ -117,6 +122,8 @@ const struct view view_locks = {
     .title = "Locks",
     .subject = "lock",
     .metric = METRIC_LOCK_WAIT,
+    .aspects = ASPECT_HOLDS,
+    .has_no_stacks = true,
     .emptiness = "No lock was used in this range.",
     .shown = {&wait_column, &column_trend, &contended_column, &min_wait_column, &max_wait_column,
               &acquired_column, &released_column, &failed_column, &hold_column, &min_hold_column,
@@ -138,6 +145,8 @@ const struct view view_lock_sites = {
     .title = "Sites",
     .subject = "the locks' site",
     .metric = METRIC_LOCK_WAIT,
+    .aspects = ASPECT_HOLDS,
+    .has_no_stacks = true,
     .emptiness = "No lock was used in this range.",
     .shown = {&wait_column, &column_trend, &contended_column, &max_wait_column, &acquired_column,
               &failed_column, &hold_column, &max_hold_column, &threads_column, &locks_column,

@@ -53,8 +53,12 @@ static struct datum get_meaning(const struct row *row)
 }
 
 static const struct column column_resident = {
-    "bytes",      "BYTES",          "for the whole target, whatever the filter",
-    COLUMN_SHARE, column_get_total, false};
+    "bytes",
+    "BYTES",
+    "for the whole target, whatever the filter; a page that processes share counts once for each",
+    COLUMN_SHARE,
+    column_get_total,
+    false};
 static const struct column column_part = {
     "part",
     "PART",
@@ -72,6 +76,7 @@ const struct view view_rss = {
     .is_tree = true,
     .has_fixed_order = true,
     .emptiness = "Resident memory was not read: the target ended too soon.",
+    .has_no_stacks = true,
     .shown = {&column_resident, &column_part, &column_meaning},
     .exported = {&column_depth, &column_part, &column_resident, &column_meaning},
     .naming = {&column_part},

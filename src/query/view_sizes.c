@@ -96,6 +96,7 @@ const struct view view_sizes = {
     .metric = METRIC_ALLOC_COUNT,
     .has_fixed_order = true,
     .bar_width = BAR_WIDTH,
+    .has_no_stacks = true,
     .shown = {&column_count, &column_total_amount, &column_size},
     .exported = {&column_least, &column_most, &column_count},
     .naming = {&column_least, &column_most, &column_size},

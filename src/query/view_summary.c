@@ -60,6 +60,21 @@ uint32_t summary_find_call(const struct call_tree *tree, uint32_t node)
     return node;
 }
 
+static void add_unseen(const struct query_engine *engine, struct table *table)
+{
+    struct unseen unseen = {0};
+
+    unseen_find(&unseen, engine, table->view);
+    for (size_t i = 0; i < unseen.gaps.count; i++) {
+        const struct gap *gap = &unseen.gaps.items[i];
+
+        if (!gap->is_in_summary)
+            summary_add(table, gap->weight == GAP_HIDDEN ? SUMMARY_UNSEEN : SUMMARY_QUALITY, "%s",
+                        gap->text);
+    }
+    unseen_free(&unseen);
+}
+
 static void build_summary(const struct query_engine *engine, struct table *table)
 {
     summary_add_cpu(engine, table);
@@ -67,6 +82,7 @@ static void build_summary(const struct query_engine *engine, struct table *table
     summary_add_io(engine, table);
     summary_add_memory(engine, table);
     summary_add_waits(engine, table);
+    add_unseen(engine, table);
     summary_add_quality(engine, table);
 }
 
@@ -83,6 +99,7 @@ const struct view view_summary = {
     .name = "summary",
     .title = "Summary",
     .metric = METRIC_WALL,
+    .is_about_all = true,
     .has_fixed_order = true,
     .is_opened = true,
     .shown = {&column_finding},

@@ -124,6 +124,7 @@ const struct view view_threads = {
     .name = "threads",
     .title = "Threads",
     .subject = "thread",
+    .has_no_stacks = true,
     .shown = {&column_share, &column_total_amount, &column_trend, &column_user, &column_system,
               &column_switches, &column_priority, &column_pid, &column_tid, &column_state,
               &column_thread_name, &column_origin, &column_subject},

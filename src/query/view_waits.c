@@ -69,6 +69,7 @@ const struct view view_waits = {
     .title = "Waits",
     .subject = "state",
     .metric = METRIC_WALL,
+    .has_no_stacks = true,
     .shown = {&column_share, &column_total_amount, &column_trend, &column_state, &column_subject},
     .optional = {&column_total_amount, &column_trend},
     .exported = {&column_state, &column_subject, &column_share},

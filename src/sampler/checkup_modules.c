@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sampler/jit_file.h"
+#include "sampler/process_runtime.h"
 #include "symbols/debug_search.h"
 
 enum {
@@ -98,14 +99,13 @@ static void check_jit_map(const struct checkup_sink *sink, const struct thread *
     if (file.state == JIT_FILE_FOLLOWED)
         checkup_report(sink, VERDICT_WORKS, "JIT code", "it is named from %s", file.path);
     else
-        checkup_report(sink, VERDICT_LIMITED, "JIT code",
-                       "it has no names, since %s is %s; have the runtime write it (node: "
-                       "--perf-basic-prof)",
+        checkup_report(sink, VERDICT_LIMITED, "JIT code", "it has no names, since %s is %s; %s",
                        file.path,
                        file.state == JIT_FILE_ABSENT    ? "missing"
                        : file.state == JIT_FILE_STALE   ? "older than the process"
                        : file.state == JIT_FILE_FOREIGN ? "not the process's own"
-                                                        : "not readable");
+                                                        : "not readable",
+                       runtime_advise_perf_map(process_runtime_find(thread->process)));
     jit_file_free(&file);
 }
 

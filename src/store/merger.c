@@ -68,7 +68,7 @@ void merger_plan(struct merger *merger, const struct profile *input, const char 
 {
     const struct session *session = &input->session;
     const char *source = find_only_source(&input->catalog);
-    int64_t origin_ns = strtoll(session_get(session, "started_ns"), NULL, 10);
+    int64_t origin_ns = session->typed.started_ns;
     uint64_t recording = hash_mix(hash_property(session, "host"), hash_property(session, "pids"));
 
     vec_push(
@@ -78,7 +78,7 @@ void merger_plan(struct merger *merger, const struct profile *input, const char 
                                         : name_source(merger, session_get(session, "host"), name),
             .recording =
                 origin_ns && (!source || *source) ? hash_mix(recording, (uint64_t)origin_ns) : 0,
-            .origin_ns = MIN(MAX(origin_ns, 0), MAX_ORIGIN_NS),
+            .origin_ns = MIN(origin_ns, MAX_ORIGIN_NS),
             .covered = profile_covered(input, TIME_RANGE_ALL),
             .first = merger->inputs.count});
 }
@@ -267,25 +267,9 @@ static void translate(struct addition *addition, const cell_vec *cells, uint64_t
     cells_normalize(&addition->cells, addition->copy.to);
 }
 
-/* A property stays if all agree on it. */
 static void merge_session(struct session *session, const struct session *input, bool is_first)
 {
-    static const char *const keys[][2] = {
-        {"name", "merged"},     {"command", ""}, {"host", "several"}, {"kernel", "various"},
-        {"machine", "various"}, {"cpu", ""},     {"cpus", ""},        {"collect", "various"},
-        {"backend", "mixed"},   {"pids", ""},    {"frequency_hz", ""}};
-
-    for (size_t i = 0; i < ARRAY_COUNT(keys); i++) {
-        const char *value = session_get(input, keys[i][0]);
-
-        session_set(session, keys[i][0],
-                    is_first || !strcmp(value, session_get(session, keys[i][0])) ? value
-                                                                                 : keys[i][1]);
-    }
-    if (is_first || strcmp(session_get(input, "started"), session_get(session, "started")) < 0)
-        session_set(session, "started", session_get(input, "started"));
-    if (session_is_attached_late(input))
-        session_set(session, "attached_ns", session_get(input, "attached_ns"));
+    properties_merge(session, input, is_first);
     for (size_t i = 0; i < input->notices.count; i++)
         session_add_notice(session, input->notices.items[i]);
 }
@@ -334,9 +318,8 @@ void merger_add(struct merger *merger, size_t index, const struct profile *input
     uint64_t shift_ns = (uint64_t)addition.input->shift_ns;
 
     merge_session(&profile->session, &input->session, !index);
-    if (!index || !session_ran_to_its_end(&input->session) || covered.from_ns)
-        session_set(&profile->session, "ended_by",
-                    session_ran_to_its_end(&input->session) && !covered.from_ns ? "exit" : "");
+    if (covered.from_ns)
+        session_set(&profile->session, "ended_by", "");
     merger->has_pauses |= profile_measured_ns(input, METRIC_IO_COUNT, TIME_RANGE_ALL) + NS_PER_S <
                           covered.to_ns - covered.from_ns;
     profile->is_cut |= input->is_cut;
@@ -396,7 +379,7 @@ void merger_finish(struct merger *merger)
 {
     add_levels(merger);
     profile_recount(merger->profile);
-    if (!strcmp(session_get(&merger->profile->session, "collect"), "various"))
+    if (merger->profile->session.typed.partly_collected)
         session_add_warning(&merger->profile->session,
                             "the merged recordings were made with different -c, so a metric may "
                             "cover only some of them");

@@ -131,12 +131,19 @@ bool metric_is_of_calls(enum metric_id id)
     return metric_get(id)->marker == METRIC_CALL_COUNT;
 }
 
+enum collected metric_collected(enum metric_id id)
+{
+    return metric_is_of_io(id)                ? COLLECTED_IO
+           : metric_is_of_locks(id)           ? COLLECTED_LOCKS
+           : metric_is_of_calls(id)           ? COLLECTED_CALLS
+           : metric_is_of_memory(id)          ? COLLECTED_HEAP
+           : metric_source(id) == METRIC_WAIT ? COLLECTED_WALL
+                                              : COLLECTED_CPU;
+}
+
 const char *metric_collector(enum metric_id id)
 {
-    return metric_is_of_io(id)      ? "io"
-           : metric_is_of_locks(id) ? "locks"
-           : metric_is_of_calls(id) ? "calls"
-                                    : "heap";
+    return properties_collected_word(metric_collected(id));
 }
 
 bool metric_carries_over(enum metric_id id)

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/units.h"
+#include "store/properties.h"
 
 enum metric_id {
     METRIC_NONE = 0,
@@ -116,7 +117,9 @@ bool metric_is_of_memory(enum metric_id id);
 bool metric_is_of_io(enum metric_id id);
 bool metric_is_of_locks(enum metric_id id);
 bool metric_is_of_calls(enum metric_id id);
-/* For a metric that has a marker: the word for -c that collects it. */
+/* What -c must have for it. */
+enum collected metric_collected(enum metric_id id);
+/* The same as a word. */
 const char *metric_collector(enum metric_id id);
 /* Whether cells from before a range bear on the range. */
 bool metric_carries_over(enum metric_id id);

@@ -1,5 +1,6 @@
 #include "store/session.h"
 
+#include "base/text.h"
 #include "store/catalog.h"
 
 static char *copy_bounded(const char *text)
@@ -24,14 +25,16 @@ bool session_set(struct session *session, const char *key, const char *value)
 {
     struct property *property = find(session, key);
 
-    if (property && !is_same(property->value, value)) {
-        free(property->value);
-        property->value = copy_bounded(value);
-        return true;
-    }
-    if (property || session->properties.count == SESSION_MAX_PROPERTIES)
+    if (property ? is_same(property->value, value)
+                 : session->properties.count == SESSION_MAX_PROPERTIES)
         return false;
-    vec_push(&session->properties, (struct property){copy_bounded(key), copy_bounded(value)});
+    if (!property) {
+        vec_push(&session->properties, (struct property){copy_bounded(key), NULL});
+        property = &vec_last(&session->properties);
+    }
+    free(property->value);
+    property->value = copy_bounded(value);
+    properties_parse(&session->typed, property->key, property->value);
     return true;
 }
 
@@ -73,23 +76,48 @@ void session_free(struct session *session)
         free(session->notices.items[i]);
     vec_free(&session->properties);
     vec_free(&session->notices);
+    session->typed = (struct properties){0};
 }
 
 bool session_has_hooks_on(const struct session *session)
 {
-    const char *state = session_get(session, "hooks");
-
-    return *state && strcmp(state, "off") != 0;
+    return session->typed.hooks == RECORDED_HOOKS_STARTING ||
+           session->typed.hooks == RECORDED_HOOKS_ON;
 }
 
 bool session_is_attached_late(const struct session *session)
 {
-    return *session_get(session, "attached_ns");
+    return session->typed.attached_ns != 0;
 }
 
 bool session_is_folded(const struct session *session)
 {
-    return !strcmp(session_get(session, "mode"), "folded");
+    return session->typed.mode == MODE_FOLDED;
+}
+
+/* Version 0.1.0 had only notices for this. */
+static const char *find_missed_in_notices(const struct session *session, enum collected resource)
+{
+    static const char *const openings[] = {"a heap can't be seen: ",
+                                           "a program's I/O and locks can't be seen: "};
+
+    for (size_t i = 0; i < session->notices.count; i++)
+        for (size_t j = 0; j < ARRAY_COUNT(openings); j++)
+            if (text_starts_with(session->notices.items[i], openings[j]) &&
+                (resource == COLLECTED_HEAP ||
+                 !text_ends_with(session->notices.items[i], "where no hook reaches")))
+                return session->notices.items[i] + strlen(openings[j]);
+    return "";
+}
+
+const char *session_why_missed(const struct session *session, enum collected resource)
+{
+    const char *heap = session_get(session, "heap_missed");
+    const char *hooks = session_get(session, "hooks_missed");
+
+    if (!*heap && !*hooks)
+        return find_missed_in_notices(session, resource);
+    return resource == COLLECTED_HEAP && *heap ? heap : hooks;
 }
 
 struct session session_copy(const struct session *session)
@@ -105,6 +133,6 @@ struct session session_copy(const struct session *session)
 
 bool session_ran_to_its_end(const struct session *session)
 {
-    return strcmp(session_get(session, "mode"), "attached") != 0 &&
-           !strcmp(session_get(session, "ended_by"), "exit") && !*session_get(session, "signal");
+    return session->typed.mode != MODE_ATTACHED && session->typed.has_exited &&
+           !session->typed.has_signal;
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/vec.h"
+#include "store/properties.h"
 
 enum {
     SESSION_MAX_PROPERTIES = 64,
@@ -20,6 +21,7 @@ struct property {
 struct session {
     VEC(struct property) properties;
     VEC(char *) notices;
+    struct properties typed; /* follows the texts */
 };
 
 /* Both cut their text at the limit for strings, and return whether anything changed. */
@@ -29,13 +31,15 @@ bool session_add_notice(struct session *session, const char *notice);
 /* A notice that the reader itself raises. It is kept however many the recording has. */
 void session_add_warning(struct session *session, const char *warning);
 
-/* Returns "" for a property that isn't set. */
+/* For showing. Returns "" for a property that isn't set. */
 const char *session_get(const struct session *session, const char *key);
 /* Whether the hooks are collecting or about to, and whether they ever came to a running process. */
 bool session_has_hooks_on(const struct session *session);
 bool session_is_attached_late(const struct session *session);
 /* Whether it was read from folded stacks, which have no times, threads or modules. */
 bool session_is_folded(const struct session *session);
+/* Why the hooks miss some process's heap, I/O, locks or calls, as part of a sentence; or "". */
+const char *session_why_missed(const struct session *session, enum collected resource);
 struct session session_copy(const struct session *session);
 void session_free(struct session *session);
 /* Whether it is of a command that exited by itself, or was merged from such recordings alone. */

@@ -9,6 +9,8 @@ int draw_header(const struct terminal *terminal, const struct model *model);
 int draw_tabs(struct terminal *terminal, const struct model *model, int y);
 /* Returns the first line that it took, at the bottom. */
 int draw_footer(struct terminal *terminal, const struct model *model);
+/* Draws within the pane's lines, and returns the first that it took, or `end_y`. */
+int draw_unseen(const struct terminal *terminal, const struct model *model, int y, int end_y);
 /* A key that can be clicked, and what it does. Returns the next x. */
 int draw_hint(struct terminal *terminal, int y, int x, int key, const char *names,
               const char *hint);

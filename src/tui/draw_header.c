@@ -154,6 +154,13 @@ static bool has_serious_flaws(const struct overview *overview)
             overview->truncated >= overview->samples / 100);
 }
 
+/* The figures for the heap, I/O and lock waits stay those of the whole target. */
+static bool is_narrowed(const struct model *model)
+{
+    return query_picks_threads(&model->engine.query.only) ||
+           query_picks_stacks(&model->engine.query.only);
+}
+
 /* Draws up to `end_x`, and returns where it starts: a chart as wide as that from `x` precedes it.
  */
 static int draw_heap(const struct terminal *terminal, const struct model *model, int y, int x,
@@ -161,7 +168,8 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
 {
     const struct profile *profile = model->feed->profile;
     struct time_range range = model->engine.query.range;
-    const char *title = session_is_attached_late(&profile->session) ? "New heap" : "Heap";
+    static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
+    const char *title = titles[session_is_attached_late(&profile->session)][is_narrowed(model)];
     int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
     int chart_width = (end_x - x - 2 - label_width) / 2;
     char figure[sizeof(struct label) + 1];
@@ -172,7 +180,8 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
              overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
              units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
     x = end_x - chart_width - label_width;
-    terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s", title, figure);
+    terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s%s", title, figure,
+                    model->low_aspects & ASPECT_HEAP ? "+" : "");
     if (chart_width)
         draw_sparkline(terminal, model, &model->heap, y, x + label_width, (size_t)chart_width);
     return x;
@@ -181,11 +190,14 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
 static void draw_gauge(const struct terminal *terminal, const struct model *model,
                        const struct timeline *timeline, int y, int x, int end_x)
 {
+    static const char *const titles[2][2] = {{"Lock wait", "All lock wait"}, {"I/O", "All I/O"}};
     double mean = timeline_measure(timeline, model->overview.covered).mean;
 
-    x = terminal_printf(terminal, y, x, STYLE_STRONG,
-                        timeline == &model->io ? "I/O %11s " : "Lock wait %4s ",
-                        timeline_format(timeline->metric, mean).text);
+    x = terminal_printf(
+        terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c" : "%s %4s%c",
+        titles[timeline == &model->io][is_narrowed(model)],
+        timeline_format(timeline->metric, mean).text,
+        model->low_aspects & (timeline == &model->io ? ASPECT_IO : ASPECT_LOCKS) ? '+' : ' ');
     if (end_x > x)
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }

@@ -37,7 +37,7 @@ static void type_search(struct model *model, int key)
     else if (!is_edit && key != TERMINAL_ESCAPE)
         model->input = INPUT_KEYS;
     else if (!pane->kind->search(model, pane, 0) && model->search.text[0])
-        error_format(&model->message, "Nothing here matches.");
+        error_format(&model->message, "%s", model_explain_no_match(model));
     if (key == TERMINAL_ESCAPE)
         model->input = INPUT_KEYS;
 }

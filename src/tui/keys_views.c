@@ -126,7 +126,7 @@ void key_search_again(struct model *model, int key)
     if (!model->search.text[0])
         error_format(&model->message, "There is no search; / starts one.");
     else if (!pane->kind->search(model, pane, key == 'n' ? 1 : -1))
-        error_format(&model->message, "Nothing here matches.");
+        error_format(&model->message, "%s", model_explain_no_match(model));
 }
 
 void key_toggle_idle(struct model *model, int key)

@@ -67,6 +67,7 @@ void model_free(struct model *model)
     filter_free(model->filter);
     free(model->pick.subject);
     table_free(&model->table);
+    unseen_free(&model->unseen);
     timeline_free(&model->cpu);
     timeline_free(&model->heap);
     timeline_free(&model->io);
@@ -85,6 +86,7 @@ void model_set_baseline(struct model *model, const struct baseline *baseline)
         comparison_free(model->comparison);
     free(model->comparison);
     model->comparison = baseline ? memory_zeroed(1, sizeof *model->comparison) : NULL;
+    model->unseen_view = NULL;
     if (baseline)
         comparison_init(model->comparison, baseline, &model->engine);
     for (size_t i = 0; i < model->tab_count + model->opened_count; i++) {
@@ -199,6 +201,23 @@ static struct time_range header_range(const struct model *model, const struct qu
     return range;
 }
 
+static unsigned find_low_aspects(const struct query_engine *engine)
+{
+    static const struct {
+        enum metric_id metric;
+        unsigned aspects;
+    } figures[] = {{METRIC_LIVE_BYTES, ASPECT_MEMORY | ASPECT_HEAP},
+                   {METRIC_IO_BYTES, ASPECT_IO},
+                   {METRIC_LOCK_WAIT, ASPECT_LOCKS}};
+    unsigned low = 0;
+
+    for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
+        if (profile_has(engine->profile, figures[i].metric) &&
+            unseen_hides_some(engine, figures[i].aspects))
+            low |= figures[i].aspects;
+    return low;
+}
+
 static void run_query(struct model *model, const struct query *query, bool is_refresh)
 {
     struct time_range chart = header_range(model, query);
@@ -217,12 +236,25 @@ static void run_query(struct model *model, const struct query *query, bool is_re
         model->cpu_from_ns = chart.from_ns;
     }
     if (!keeps_charts) {
+        model->low_aspects = find_low_aspects(&model->engine);
         model->history.metric = METRIC_NONE;
         free(model->strips.bins);
         model->strips.bins = NULL;
     }
     model->overview = overview_measure(model->feed->profile, query->range);
     model->generation = model->feed->profile->generation;
+}
+
+/* The summary has its gaps as rows. */
+static void find_unseen(struct model *model, const struct view *view)
+{
+    model->unseen_view = view;
+    unseen_free(&model->unseen);
+    if (view->is_about_all)
+        return;
+    unseen_find(&model->unseen, &model->engine, view);
+    if (model_compares(model, view))
+        unseen_add_old_side(&model->unseen, &model->comparison->old_engine, view);
 }
 
 static void build(struct model *model, bool runs_query)
@@ -240,6 +272,8 @@ static void build(struct model *model, bool runs_query)
         query_refold(&model->engine, query.folds_recursion);
     if (model->comparison && (is_new || is_refolded))
         comparison_run(model->comparison);
+    if (is_new || !model->unseen_view || !view_sees_alike(model->unseen_view, pane->view))
+        find_unseen(model, pane->view);
     table->layout = table->view = pane->view;
     table->sort = NULL;
     table->is_reversed = false;
@@ -277,6 +311,13 @@ bool *model_find_matches(const struct model *model)
     return matches;
 }
 
+const char *model_explain_no_match(const struct model *model)
+{
+    return model_pane(model)->folds_recursion
+               ? "Nothing here matches; folded recursion can hide a function, and r unfolds it."
+               : "Nothing here matches.";
+}
+
 /* NULL if the screen has no reason of its own. */
 static const char *explain_screen(const struct model *model)
 {
@@ -298,7 +339,8 @@ struct explanation model_explain_emptiness(const struct model *model)
     const char *reason = explain_screen(model);
 
     return reason ? overview_explain(reason)
-                  : overview_explain_emptiness(&model->engine, model->table.view->emptiness);
+                  : overview_explain_emptiness(&model->engine, model->table.view->emptiness,
+                                               unseen_is_blind(&model->unseen));
 }
 
 bool model_has_tab(const struct model *model, size_t index)

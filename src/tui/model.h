@@ -64,10 +64,13 @@ struct model {
     struct comparison *comparison; /* or NULL */
     struct table table;
     struct overview overview;
-    struct timeline cpu; /* for the header, as are the next three */
+    struct unseen unseen;
+    const struct view *unseen_view; /* that it is for */
+    struct timeline cpu;            /* for the header, as are the next three */
     struct timeline heap;
     struct timeline io;
     struct timeline lock_wait;
+    unsigned low_aspects; /* for which the header's figure lacks something */
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;
@@ -114,6 +117,8 @@ struct pane *model_data_pane(const struct model *model);
 const struct row *model_selected_row(const struct model *model);
 /* Returns, by function, whether the search matches it. The caller frees that. */
 bool *model_find_matches(const struct model *model);
+/* What to say when the search finds nothing. */
+const char *model_explain_no_match(const struct model *model);
 /* Why the table has no rows. */
 struct explanation model_explain_emptiness(const struct model *model);
 

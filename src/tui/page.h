@@ -18,7 +18,10 @@ struct page {
 
 /* The term must last until the page is drawn. */
 void page_add(struct page *page, const char *term, const char *text);
+void page_clear(struct page *page);
 
+/* The lines that the next function takes, given room. */
+size_t page_measure_remark(int width, const char *text);
 /* Draws a sentence in place of rows, wrapped within the lines from `y` up to `end_y`. */
 void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text);
 

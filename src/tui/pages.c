@@ -17,6 +17,7 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
          "a chain of three more calls, with no branches, is folded into this row"},
         {"a loop before it", "recursion is folded: deeper calls of the function count in this row"},
         {"~", "an estimate: the hooks sampled their events, or dropped some"},
+        {"+ after a figure", "there may be more, which the hooks can't see"},
         {"< before a time", "an upper bound: the completion may have been seen late"},
         {"idle", "sleeping: waiting for work, a timer, a child or another thread"},
         {"blocked", "waiting for the disk, a file, a socket or a lock"},
@@ -25,8 +26,13 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
         {"[unsampled]",
          "time or memory that has no stack, as in threads too short-lived for a sample"},
         {"[unattributed]", "bytes that the kernel counted and no hook saw"},
-        {"[unknown]", "code outside every known mapping"},
-        {"[other]", "the lightest stacks, folded to stay under --max-memory"},
+        {"[unknown]", "code outside every known mapping; in blame, a wait that ran out, or whose "
+                      "holder is in another process"},
+        {"[other]", "the lightest stacks, folded to stay under --max-memory; in Locks, those that "
+                    "found no counters of their own"},
+        {"Unseen", "what the view can't see; the Summary lists all of that"},
+        {"History", "minimum and maximum are those of whole steps; the stack at the cursor is the "
+                    "one that lasted longest in its step"},
     };
     const struct pane *below = model_data_pane(model);
 
@@ -82,6 +88,7 @@ void page_fill_summary(const struct model *model, struct pane *pane, struct page
     page->term_width = FACT_TERM_WIDTH;
     add_sentences(page, &model->table.rows, "Deadlock", SUMMARY_DEADLOCK);
     add_sentences(page, &model->table.rows, "CPU", SUMMARY_CPU);
+    add_sentences(page, &model->table.rows, "Unseen", SUMMARY_UNSEEN);
     add_sentences(page, &model->table.rows, "Locks", SUMMARY_LOCKS);
     add_sentences(page, &model->table.rows, "I/O", SUMMARY_IO);
     add_sentences(page, &model->table.rows, "Memory", SUMMARY_MEMORY);

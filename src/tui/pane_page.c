@@ -40,18 +40,38 @@ void page_add(struct page *page, const char *term, const char *text)
     } while (*text);
 }
 
-void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text)
+void page_clear(struct page *page)
 {
-    struct page page = {.width = terminal->width, .term_width = 1};
+    for (size_t i = 0; i < page->lines.count; i++)
+        free(page->lines.items[i].text);
+    vec_free(&page->lines);
+}
+
+static struct page wrap_remark(int width, const char *text)
+{
+    struct page page = {.width = width, .term_width = 1};
 
     page_add(&page, "", text);
+    return page;
+}
+
+size_t page_measure_remark(int width, const char *text)
+{
+    struct page page = wrap_remark(width, text);
+    size_t count = page.lines.count + 1;
+
+    page_clear(&page);
+    return count;
+}
+
+void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text)
+{
+    struct page page = wrap_remark(terminal->width, text);
+
     y = MIN(y + 1, end_y - 1);
-    for (size_t i = 0; i < page.lines.count; i++) {
-        if (y < end_y)
-            terminal_printf(terminal, y++, 2, STYLE_PLAIN, "%s", page.lines.items[i].text);
-        free(page.lines.items[i].text);
-    }
-    vec_free(&page.lines);
+    for (size_t i = 0; i < page.lines.count && y < end_y; i++)
+        terminal_printf(terminal, y++, 2, STYLE_PLAIN, "%s", page.lines.items[i].text);
+    page_clear(&page);
 }
 
 static void build(struct model *model, struct pane *pane)

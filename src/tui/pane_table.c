@@ -150,7 +150,7 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
     if (!model->table.rows.count && y < end_y)
         page_draw_remark(terminal, y, end_y,
                          pane->subject_key && model->table.scale.total
-                             ? pane->view->is_outline ? "It was not used in this range."
+                             ? pane->view->is_outline ? "It was not seen in use in this range."
                                                       : "It is in no stack in this range."
                              : model_explain_emptiness(model).text);
 }

@@ -40,7 +40,8 @@ static void draw(struct loop *loop)
     struct pane *pane = model_pane(model);
     int y = draw_tabs(terminal, model, draw_header(terminal, model));
 
-    pane->kind->draw(terminal, model, pane, y, draw_footer(terminal, model));
+    pane->kind->draw(terminal, model, pane, y,
+                     draw_unseen(terminal, model, y, draw_footer(terminal, model)));
     terminal_show();
 }
 

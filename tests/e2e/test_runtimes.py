@@ -243,7 +243,7 @@ def test_jit_names_stay_with_their_process(record, start_jit):
     assert named_share(snapshot, "phase_two", "child") > 80
 
 
-@pytest.mark.parametrize("fault, notice", [("absent", "--perf-basic-prof"), ("stale", "older than"),
+@pytest.mark.parametrize("fault, notice", [("absent", "no names until"), ("stale", "older than"),
                                            ("foreign", "belongs to"), ("link", "regular file"),
                                            ("fifo", "regular file")])
 def test_jit_map_is_not_trusted(record, start_jit, folder, needs_root, fault, notice):

@@ -1,0 +1,122 @@
+#include "base/runtime.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const struct runtime runtimes[RUNTIME_COUNT] = {
+    [RUNTIME_PYTHON] =
+        {.modules = {"python", "libpython"},
+         .function_prefixes = {"_PyEval_EvalFrame", "PyEval_EvalCode"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "Python's functions can't be seen, only those of its interpreter.",
+                   [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
+                                           "with PYTHONMALLOC=malloc."),
+                   [RUNTIME_HIDES_LOCKS] =
+                       "Waits for Python's GIL and for asyncio's locks can't be seen.",
+                   [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
+    [RUNTIME_JVM] =
+        {.modules = {"libjvm"},
+         .lock_prefixes = {"ObjectMonitor::enter(", "ObjectMonitor::enter_with_contention_mark(",
+                           "ObjectMonitor::ReenterI("},
+         .hides = {[RUNTIME_HIDES_HEAP] =
+                       "Java's objects can't be seen, only the JVM's native memory.",
+                   [RUNTIME_HIDES_LOCKS] =
+                       "Java's monitors and java.util.concurrent locks can't be seen.",
+                   [RUNTIME_HIDES_CYCLES] =
+                       "A deadlock of Java's locks can't be found; `jstack PID` finds it."},
+         .perf_map_advice = "run `jcmd PID Compiler.perfmap` once the program has warmed up"},
+    [RUNTIME_NODE] =
+        {.modules = {"node", "nodejs", "libnode"},
+         .hides = {[RUNTIME_HIDES_HEAP] =
+                       "JavaScript's objects can't be seen, only node's native memory."},
+         .perf_map_advice = "start node with --perf-basic-prof"},
+    [RUNTIME_GO] =
+        {.has_own_futexes = true,
+         .function_prefixes = {"runtime.goexit", "runtime.mstart", "runtime.mcall",
+                               "runtime.rt0_go", "runtime.asmcgocall", "runtime.systemstack"},
+         .hides = {[RUNTIME_HIDES_WAITS] = "Goroutines that wait can't be seen, only Go's threads.",
+                   [RUNTIME_HIDES_HEAP] = "Go's own heap can't be seen, only that of C code.",
+                   [RUNTIME_HIDES_IO] = "Go's own I/O can't be seen, only that of C code.",
+                   [RUNTIME_HIDES_LOCKS] = "Go's mutexes and channels can't be seen.",
+                   [RUNTIME_HIDES_CYCLES] = "A deadlock of goroutines can't be found."}},
+    [RUNTIME_RUST] = {.has_own_futexes = true,
+                      .function_prefixes = {"std::rt::lang_start", "std::sys::", "<std::sys::"},
+                      .lock_prefixes = {"std::sys::sync::mutex::", "<std::sys::sync::mutex::",
+                                        "std::sys::sync::rwlock::", "<std::sys::sync::rwlock::",
+                                        "std::sys::unix::locks::futex_mutex::",
+                                        "std::sys::unix::locks::futex::Mutex::",
+                                        "std::sys::unix::locks::futex_rwlock::"},
+                      .hides = {[RUNTIME_HIDES_LOCKS] = "Rust's Mutex and RwLock can't be seen.",
+                                [RUNTIME_HIDES_CYCLES] =
+                                    "A deadlock of Rust's locks can't be found."}},
+    [RUNTIME_PERL] = {.function_prefixes = {"Perl_runops_"},
+                      .hides = {[RUNTIME_HIDES_FRAMES] =
+                                    "Perl's subroutines can't be seen, only the "
+                                    "functions of its interpreter."}},
+    [RUNTIME_LUA] =
+        {.function_prefixes = {"lua_pcall", "lua_resume", "luaV_execute"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "Lua's functions can't be seen, only those of its interpreter."}},
+};
+
+const struct runtime *runtime_get(enum runtime_id id)
+{
+    return &runtimes[id];
+}
+
+static bool has_prefix(const char *name, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (name[0] == (*prefixes)[0] && text_starts_with(name, *prefixes))
+            return true;
+    return false;
+}
+
+static bool is_named(const char *name, const char *stem)
+{
+    if (!text_starts_with(name, stem))
+        return false;
+    name += strlen(stem);
+    return !*name || isdigit((unsigned char)*name) || text_starts_with(name, ".so");
+}
+
+enum runtime_id runtime_of_module(const char *path)
+{
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        for (const char *const *stem = runtimes[id].modules; *stem; stem++)
+            if (is_named(text_base_name(path), *stem))
+                return id;
+    return RUNTIME_NONE;
+}
+
+enum runtime_id runtime_of_function(const char *name)
+{
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if (has_prefix(name, runtimes[id].function_prefixes))
+            return id;
+    return RUNTIME_NONE;
+}
+
+bool runtime_takes_lock(const char *name)
+{
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if (has_prefix(name, runtimes[id].lock_prefixes))
+            return true;
+    return false;
+}
+
+bool runtime_any_hides(unsigned set, enum runtime_secret secret)
+{
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if ((set >> id & 1) && runtimes[id].hides[secret])
+            return true;
+    return false;
+}
+
+const char *runtime_advise_perf_map(enum runtime_id id)
+{
+    return runtimes[id].perf_map_advice ? runtimes[id].perf_map_advice
+                                        : "have its runtime write a perf map, if it can";
+}

@@ -1,0 +1,53 @@
+/* Language runtimes: how each is recognised, what it hides from dprof, and what helps with that. */
+#ifndef DPROF_BASE_RUNTIME_H
+#define DPROF_BASE_RUNTIME_H
+
+#include <stdbool.h>
+
+enum runtime_id {
+    RUNTIME_NONE,
+    RUNTIME_PYTHON,
+    RUNTIME_JVM,
+    RUNTIME_NODE,
+    RUNTIME_GO,
+    RUNTIME_RUST,
+    RUNTIME_PERL,
+    RUNTIME_LUA,
+    RUNTIME_COUNT,
+};
+
+enum runtime_secret {
+    RUNTIME_HIDES_FRAMES,
+    RUNTIME_HIDES_WAITS,
+    RUNTIME_HIDES_HEAP,
+    RUNTIME_HIDES_IO,
+    RUNTIME_HIDES_LOCKS,
+    RUNTIME_HIDES_CYCLES, /* of locks that can be seen */
+    RUNTIME_SECRET_COUNT,
+};
+
+enum {
+    RUNTIME_MAX_PREFIXES = 8,
+};
+
+struct runtime {
+    /* Each list ends with NULL. A module's name goes on with a version or ".so", if at all. */
+    const char *modules[RUNTIME_MAX_PREFIXES];
+    const char *function_prefixes[RUNTIME_MAX_PREFIXES];
+    const char *lock_prefixes[RUNTIME_MAX_PREFIXES]; /* a thread sleeps in these only for a lock */
+    const char *hides[RUNTIME_SECRET_COUNT];         /* a sentence for each, or NULL */
+    bool has_own_futexes;        /* its threads wait on them without libc, also when idle */
+    const char *perf_map_advice; /* or NULL */
+};
+
+const struct runtime *runtime_get(enum runtime_id id);
+enum runtime_id runtime_of_module(const char *path);
+enum runtime_id runtime_of_function(const char *name);
+/* Whether it is a runtime's own function for taking a lock. */
+bool runtime_takes_lock(const char *name);
+/* Whether any in a set, which has a bit for each, hides that. */
+bool runtime_any_hides(unsigned set, enum runtime_secret secret);
+/* How to have JIT code named, as a clause that starts with a verb. */
+const char *runtime_advise_perf_map(enum runtime_id id);
+
+#endif

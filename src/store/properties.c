@@ -1,0 +1,275 @@
+#include "store/properties.h"
+
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "store/session.h"
+
+static const char *const collected_words[] = {"cpu", "wall", "heap", "io", "locks", "calls"};
+
+struct rule {
+    const char *key;
+    void (*parse)(struct properties *properties, const struct rule *rule, const char *value);
+    /* The caller frees the result. */
+    char *(*merge)(const struct rule *rule, const struct session *left,
+                   const struct session *right);
+    const char *if_different;
+    size_t number_offset;
+};
+
+/* Returns the count of the words if none is the same. */
+static size_t find_word(const char *const *words, size_t count, const char *text, size_t length)
+{
+    size_t index = 0;
+
+    while (index < count &&
+           (strlen(words[index]) != length || memcmp(words[index], text, length) != 0))
+        index++;
+    return index;
+}
+
+static unsigned parse_words(const char *text)
+{
+    unsigned bits = 0;
+
+    while (*text) {
+        size_t length = strcspn(text, ",");
+        size_t index = find_word(collected_words, ARRAY_COUNT(collected_words), text, length);
+
+        bits |= index < ARRAY_COUNT(collected_words) ? 1U << index : 0;
+        text += length + (text[length] == ',');
+    }
+    return bits;
+}
+
+static char *format_words(unsigned bits)
+{
+    char text[64] = "";
+    char *end = text;
+
+    for (size_t i = 0; i < ARRAY_COUNT(collected_words); i++)
+        if (bits >> i & 1)
+            end = stpcpy(stpcpy(end, end > text ? "," : ""), collected_words[i]);
+    return memory_copy_text(text);
+}
+
+const char *properties_collected_word(enum collected collected)
+{
+    return collected_words[__builtin_ctz(collected)];
+}
+
+static void parse_mode(struct properties *properties, const struct rule *rule, const char *value)
+{
+    static const char *const words[] = {[MODE_LAUNCHED] = "launched",
+                                        [MODE_ATTACHED] = "attached",
+                                        [MODE_MERGED] = "merged",
+                                        [MODE_FOLDED] = "folded"};
+    size_t index = find_word(words, ARRAY_COUNT(words), value, strlen(value));
+
+    (void)rule;
+    properties->mode = index < ARRAY_COUNT(words) ? (enum recording_mode)index : MODE_LAUNCHED;
+}
+
+static void parse_hooks(struct properties *properties, const struct rule *rule, const char *value)
+{
+    static const char *const words[] = {[RECORDED_HOOKS_NONE] = "",
+                                        [RECORDED_HOOKS_STARTING] = "starting",
+                                        [RECORDED_HOOKS_ON] = "on"};
+
+    (void)rule;
+    properties->hooks =
+        (enum recorded_hooks)find_word(words, ARRAY_COUNT(words), value, strlen(value));
+}
+
+/* Version 0.1.0 wrote "various" for inputs that differed, without saying how. */
+static void parse_collect(struct properties *properties, const struct rule *rule, const char *value)
+{
+    (void)rule;
+    properties->collected = parse_words(value);
+    if (!strcmp(value, "various")) {
+        properties->collected = COLLECTED_CPU;
+        properties->partly_collected = COLLECTED_WALL | COLLECTED_BY_HOOKS;
+    }
+}
+
+static void parse_partly(struct properties *properties, const struct rule *rule, const char *value)
+{
+    (void)rule;
+    properties->partly_collected = parse_words(value);
+}
+
+static void parse_ending(struct properties *properties, const struct rule *rule, const char *value)
+{
+    (void)rule;
+    properties->has_exited = !strcmp(value, "exit");
+}
+
+static void parse_signal(struct properties *properties, const struct rule *rule, const char *value)
+{
+    (void)rule;
+    properties->has_signal = *value;
+}
+
+/* A user that can't be read must not come out as root. */
+static void parse_user(struct properties *properties, const struct rule *rule, const char *value)
+{
+    const char *colon = strchr(value, ':');
+    char *id_text = memory_format("%.*s", (int)strcspn(value, ":"), value);
+    uint64_t id;
+    uint64_t group;
+
+    (void)rule;
+    properties->has_user = true;
+    properties->user = colon && units_parse_count(id_text, UINT32_MAX - 1, &id) &&
+                               units_parse_count(colon + 1, UINT32_MAX - 1, &group)
+                           ? (struct account){(uid_t)id, (gid_t)group}
+                           : ACCOUNT_NOBODY;
+    free(id_text);
+}
+
+static void parse_number(struct properties *properties, const struct rule *rule, const char *value)
+{
+    uint64_t count;
+    int64_t number = units_parse_count(value, INT64_MAX, &count) ? (int64_t)count : 0;
+
+    memcpy((char *)properties + rule->number_offset, &number, sizeof number);
+}
+
+/* Version 0.1.0 dropped the user as it merged, so such a file may be of anyone's process. */
+struct account properties_user(const struct properties *properties)
+{
+    return properties->mode == MODE_MERGED && !properties->has_user ? ACCOUNT_NOBODY
+                                                                    : properties->user;
+}
+
+static char *keep_if_same(const struct rule *rule, const struct session *left,
+                          const struct session *right)
+{
+    const char *value = session_get(left, rule->key);
+
+    return memory_copy_text(!strcmp(value, session_get(right, rule->key)) ? value
+                            : rule->if_different                          ? rule->if_different
+                                                                          : "");
+}
+
+static char *keep_any(const struct rule *rule, const struct session *left,
+                      const struct session *right)
+{
+    return memory_copy_text(session_get(*session_get(left, rule->key) ? left : right, rule->key));
+}
+
+static char *keep_earliest(const struct rule *rule, const struct session *left,
+                           const struct session *right)
+{
+    bool is_left = strcmp(session_get(left, rule->key), session_get(right, rule->key)) < 0;
+
+    return memory_copy_text(session_get(is_left ? left : right, rule->key));
+}
+
+static char *keep_longest_pause(const struct rule *rule, const struct session *left,
+                                const struct session *right)
+{
+    return memory_copy_text(session_get(
+        left->typed.attach_pause_ns > right->typed.attach_pause_ns ? left : right, rule->key));
+}
+
+static char *keep_missed(const struct rule *rule, const struct session *left,
+                         const struct session *right)
+{
+    enum collected resource = !strcmp(rule->key, "heap_missed") ? COLLECTED_HEAP : COLLECTED_LOCKS;
+    const char *reason = session_why_missed(left, resource);
+
+    return memory_copy_text(*reason ? reason : session_why_missed(right, resource));
+}
+
+static char *merge_collect(const struct rule *rule, const struct session *left,
+                           const struct session *right)
+{
+    (void)rule;
+    return format_words(left->typed.collected | right->typed.collected);
+}
+
+static char *merge_partly(const struct rule *rule, const struct session *left,
+                          const struct session *right)
+{
+    (void)rule;
+    return format_words(left->typed.partly_collected | right->typed.partly_collected |
+                        (left->typed.collected ^ right->typed.collected));
+}
+
+static char *merge_ending(const struct rule *rule, const struct session *left,
+                          const struct session *right)
+{
+    (void)rule;
+    return memory_copy_text(session_ran_to_its_end(left) && session_ran_to_its_end(right) ? "exit"
+                                                                                          : "");
+}
+
+static char *merge_user(const struct rule *rule, const struct session *left,
+                        const struct session *right)
+{
+    struct account user = properties_user(&left->typed);
+    struct account other = properties_user(&right->typed);
+
+    (void)rule;
+    account_narrow(&user, other);
+    if (other.id == user.id && other.group != user.group)
+        user.group = ACCOUNT_NOBODY.group;
+    return memory_format("%u:%u", user.id, user.group);
+}
+
+#define NUMBER(name)                                                                               \
+    .key = #name, .parse = parse_number, .number_offset = offsetof(struct properties, name)
+
+/* The merger itself sets `mode` and `started_ns`. */
+static const struct rule rules[] = {
+    {.key = "name", .merge = keep_if_same, .if_different = "merged"},
+    {.key = "command", .merge = keep_if_same},
+    {.key = "pids", .merge = keep_if_same},
+    {.key = "mode", .parse = parse_mode},
+    {.key = "started", .merge = keep_earliest},
+    {NUMBER(started_ns)},
+    {.key = "ended_by", .parse = parse_ending, .merge = merge_ending},
+    {.key = "signal", .parse = parse_signal},
+    {.key = "host", .merge = keep_if_same, .if_different = "several"},
+    {.key = "kernel", .merge = keep_if_same, .if_different = "various"},
+    {.key = "machine", .merge = keep_if_same, .if_different = "various"},
+    {.key = "cpu", .merge = keep_if_same},
+    {NUMBER(cpus), .merge = keep_if_same},
+    {.key = "collect", .parse = parse_collect, .merge = merge_collect},
+    {.key = "collect_partly", .parse = parse_partly, .merge = merge_partly},
+    {.key = "backend", .merge = keep_if_same, .if_different = "mixed"},
+    {NUMBER(frequency_hz), .merge = keep_if_same},
+    {.key = "dprof_version", .merge = keep_if_same},
+    {.key = "user", .parse = parse_user, .merge = merge_user},
+    {.key = "hooks", .parse = parse_hooks},
+    {NUMBER(attached_ns), .merge = keep_any},
+    {NUMBER(attach_pause_ns), .merge = keep_longest_pause},
+    {.key = "heap_unseen", .merge = keep_any},
+    {.key = "hooks_unseen", .merge = keep_any},
+    {.key = "heap_missed", .merge = keep_missed},
+    {.key = "hooks_missed", .merge = keep_missed},
+    {.key = "io_missed", .merge = keep_any},
+};
+
+void properties_parse(struct properties *properties, const char *key, const char *value)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
+        if (rules[i].parse && !strcmp(rules[i].key, key))
+            rules[i].parse(properties, &rules[i], value);
+}
+
+/* A rule can read other properties than its own, so none is set until all are known. */
+void properties_merge(struct session *merged, const struct session *input, bool is_first)
+{
+    char *values[ARRAY_COUNT(rules)] = {0};
+
+    for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
+        if (rules[i].merge)
+            values[i] = rules[i].merge(&rules[i], is_first ? input : merged, input);
+    for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
+        if (values[i] && (*values[i] || *session_get(merged, rules[i].key)))
+            session_set(merged, rules[i].key, values[i]);
+        free(values[i]);
+    }
+}

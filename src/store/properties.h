@@ -1,0 +1,64 @@
+/* The properties of a recording that code decides by, as typed values. One table parses each from
+ * its text, and says what becomes of it when recordings are merged. */
+#ifndef DPROF_STORE_PROPERTIES_H
+#define DPROF_STORE_PROPERTIES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/account.h"
+
+/* The words of -c, as bits. */
+enum collected {
+    COLLECTED_CPU = 1 << 0,
+    COLLECTED_WALL = 1 << 1,
+    COLLECTED_HEAP = 1 << 2,
+    COLLECTED_IO = 1 << 3,
+    COLLECTED_LOCKS = 1 << 4,
+    COLLECTED_CALLS = 1 << 5,
+    COLLECTED_BY_HOOKS = COLLECTED_HEAP | COLLECTED_IO | COLLECTED_LOCKS | COLLECTED_CALLS,
+};
+
+enum recording_mode {
+    MODE_LAUNCHED,
+    MODE_ATTACHED,
+    MODE_MERGED,
+    MODE_FOLDED,
+};
+
+enum recorded_hooks {
+    RECORDED_HOOKS_NONE,
+    RECORDED_HOOKS_STARTING,
+    RECORDED_HOOKS_ON,
+    RECORDED_HOOKS_OFF,
+};
+
+/* Zeroed, it is that of a recording without properties. */
+struct properties {
+    enum recording_mode mode;
+    enum recorded_hooks hooks;
+    unsigned collected;        /* by any of the recordings that were merged */
+    unsigned partly_collected; /* by only some of them, as far as is known */
+    bool has_exited;
+    bool has_signal;
+    bool has_user;
+    struct account user;
+    int64_t started_ns;
+    int64_t attached_ns; /* 0 unless the hooks came to a running process */
+    int64_t attach_pause_ns;
+    int64_t frequency_hz;
+    int64_t cpus;
+};
+
+struct session;
+
+/* Ignores a key that has no typed value. */
+void properties_parse(struct properties *properties, const char *key, const char *value);
+/* Adds those of one more input. What has no rule for that is left out. */
+void properties_merge(struct session *merged, const struct session *input, bool is_first);
+/* Whose rights apply to the paths that the recording names. */
+struct account properties_user(const struct properties *properties);
+/* For one bit. */
+const char *properties_collected_word(enum collected collected);
+
+#endif
