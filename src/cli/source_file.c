@@ -42,13 +42,6 @@ static int open_source(const struct options *options, const struct session *sess
     return fd < 0 ? account_open_regular(user, -1, file) : fd;
 }
 
-static time_t recording_time(const struct session *session)
-{
-    struct tm utc = {0};
-
-    return strptime(session_get(session, "started"), "%Y-%m-%dT%H:%M:%SZ", &utc) ? timegm(&utc) : 0;
-}
-
 /* The binary may be gone or rebuilt. The build that ran is then no newer than the recording. */
 static void check_age(const struct session *session, const struct source_request *request,
                       time_t changed, struct error *note)
@@ -58,7 +51,7 @@ static void check_age(const struct session *session, const struct source_request
     struct error ignored;
     bool exists = fd >= 0 && elf_file_open(&binary, fd, &ignored);
     bool is_same = exists && !strcmp(binary.build_id, request->build_id);
-    time_t recorded = recording_time(session);
+    time_t recorded = session->typed.started_s;
 
     if ((is_same && changed > binary.status.st_mtime) || (recorded && changed > recorded))
         error_format(note, "This file is newer than %s, so the lines may be off.",

@@ -26,7 +26,8 @@ static void check_times(const struct inquiry *inquiry)
                                    : overview->paused_ns;
 
     if (profile->is_cut && overview->covered.to_ns == profile->seen_end_ns)
-        unseen_add(inquiry, GAP_BLUR, "The recording is cut short, so its end is missing.");
+        unseen_add(inquiry, GAP_BLUR,
+                   "The recording was cut short or still runs, so its end is missing.");
     if (paused_ns)
         unseen_add(inquiry,
                    paused_ns == overview->paused_ns || weight == GAP_BLUR ? weight : GAP_HIDDEN,

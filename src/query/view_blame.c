@@ -76,7 +76,7 @@ static void build_blame(const struct query_engine *engine, struct table *table)
         enum metric_id metric;
     } parts[] = {{"waiters", "Waiters", METRIC_LOCK_WAIT},
                  {"holders", "Holders, by the waiting that they caused", METRIC_LOCK_BLAME},
-                 {"io", "Their I/O during those holds (last 256 calls)", METRIC_LOCK_IO},
+                 {"io", "Their I/O during those holds", METRIC_LOCK_IO},
                  {"holds", "All holds", METRIC_LOCK_HOLD}};
     struct outline outline = {.engine = engine, .table = table};
     bool has_drops = overview_has_drops(engine->profile, engine->query.range);

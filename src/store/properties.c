@@ -1,6 +1,6 @@
 #include "store/properties.h"
 
-#include <inttypes.h>
+#include <time.h>
 
 #include "base/units.h"
 #include "store/session.h"
@@ -110,6 +110,14 @@ static void parse_signal(struct properties *properties, const struct rule *rule,
     properties->has_signal = *value;
 }
 
+static void parse_start(struct properties *properties, const struct rule *rule, const char *value)
+{
+    struct tm utc = {0};
+
+    (void)rule;
+    properties->started_s = strptime(value, "%Y-%m-%dT%H:%M:%SZ", &utc) ? timegm(&utc) : 0;
+}
+
 /* A user that can't be read must not come out as root. */
 static void parse_user(struct properties *properties, const struct rule *rule, const char *value)
 {
@@ -161,7 +169,7 @@ static char *keep_any(const struct rule *rule, const struct session *left,
 static char *keep_earliest(const struct rule *rule, const struct session *left,
                            const struct session *right)
 {
-    bool is_left = strcmp(session_get(left, rule->key), session_get(right, rule->key)) < 0;
+    bool is_left = left->typed.started_s < right->typed.started_s;
 
     return memory_copy_text(session_get(is_left ? left : right, rule->key));
 }
@@ -227,7 +235,7 @@ static const struct rule rules[] = {
     {.key = "command", .merge = keep_if_same},
     {.key = "pids", .merge = keep_if_same},
     {.key = "mode", .parse = parse_mode},
-    {.key = "started", .merge = keep_earliest},
+    {.key = "started", .parse = parse_start, .merge = keep_earliest},
     {NUMBER(started_ns)},
     {.key = "ended_by", .parse = parse_ending, .merge = merge_ending},
     {.key = "signal", .parse = parse_signal},

@@ -43,6 +43,7 @@ struct properties {
     bool has_signal;
     bool has_user;
     struct account user;
+    int64_t started_s; /* since 1970, as is the next; each is 0 if it is unknown */
     int64_t started_ns;
     int64_t attached_ns; /* 0 unless the hooks came to a running process */
     int64_t attach_pause_ns;

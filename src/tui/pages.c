@@ -31,6 +31,8 @@ void page_fill_help(const struct model *model, struct pane *pane, struct page *p
         {"[other]", "the lightest stacks, folded to stay under --max-memory; in Locks, those that "
                     "found no counters of their own"},
         {"Unseen", "what the view can't see; the Summary lists all of that"},
+        {"a holder's I/O",
+         "covers the last 256 calls of each hold; a quick run of like calls is one"},
         {"History", "minimum and maximum are those of whole steps; the stack at the cursor is the "
                     "one that lasted longest in its step"},
     };
