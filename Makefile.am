@@ -55,7 +55,7 @@ dist_doc_DATA = README.md NEWS docs/effects.md docs/tracer.md \
 	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
 	docs/install.md docs/io.md docs/locks.md docs/memory.md docs/recipes.md \
 	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
-	docs/unwinding.md
+	docs/unseen.md docs/unwinding.md
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \

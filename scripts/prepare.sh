@@ -12,7 +12,8 @@ test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang 
     procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
     python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
     libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
-    chromium chromium-driver python3-selenium uftrace zsh stress-ng libboost-context-dev)
+    chromium chromium-driver python3-selenium uftrace zsh stress-ng libboost-context-dev
+    rustc default-jdk-headless)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"

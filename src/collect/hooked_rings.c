@@ -89,6 +89,8 @@ static void meet_rings(struct hook_feed *feed, struct hooked_process *process, b
                                process->owner.name);
     if (notice)
         tick_writer_add_notice(&feed->recorder->ticks, notice);
+    if (notice && (process->rings != RINGS_ARE_UNTRACED || !has_library))
+        recorder_report_missed_io(feed->recorder, notice);
     free(notice);
 }
 

@@ -84,7 +84,7 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
     if (!(owner->flags & SLOT_SEES_HEAP) && hooked_wants(feed, HOOK_WANTS_HEAP)) {
         error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
                      owner->name);
-        hooked_report_unseen(feed, reason.message);
+        recorder_report_unseen_heap(feed->recorder, reason.message, !feed->sees_heap);
     }
     return process;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/runtime.h"
 #include "base/text.h"
 #include "query/namesakes.h"
 
@@ -40,15 +41,13 @@ static uint32_t add_module(struct call_tree *tree, const struct catalog *catalog
 /* These wait with the same system call as a condition variable, so only their names tell. */
 static bool takes_lock(const char *name)
 {
-    static const char *const prefixes[] = {"pthread_mutex_",           "pthread_rwlock_",
-                                           "std::sys::sync::mutex::",  "std::sys::sync::rwlock::",
-                                           "<std::sys::sync::mutex::", "<std::sys::sync::rwlock::"};
+    static const char *const prefixes[] = {"pthread_mutex_", "pthread_rwlock_"};
 
     name += strspn(name, "_");
     for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
         if (text_starts_with(name, prefixes[i]))
             return true;
-    return false;
+    return runtime_takes_lock(name);
 }
 
 uint64_t call_tree_module_stem(const char *path)

@@ -8,6 +8,7 @@
 #include "sampler/backend.h"
 #include "sampler/hook_contact.h"
 #include "sampler/memory_file.h"
+#include "sampler/process_runtime.h"
 #include "sampler/refusal.h"
 #include "sampler/stub_run.h"
 
@@ -281,6 +282,11 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                  "%s had no thread at a safe point for loading the hooks in time; try again, "
                  "or " LOAD_PLAN_ALTERNATIVE,
                  attachment->name);
+    if (process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)) ==
+        RUNTIME_GO)
+        error_format(&error,
+                     "%s runs Go, whose threads can never load the hooks; " LOAD_PLAN_ALTERNATIVE,
+                     attachment->name);
     if (attachment->cause)
         refusal_explain_ptrace(attachment->cause, attachment->pid, attachment->refused_tid, &error);
     refuse(attacher, attachment, &error);
