@@ -15,4 +15,11 @@ void *memory_resize(void *block, size_t count, size_t size_bytes) __attribute__(
 char *memory_copy_text(const char *text) __attribute__((returns_nonnull));
 char *memory_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
+/* Returns a block that a library has allocated, or aborts if that is NULL. */
+void *memory_check(void *block);
+/* Sets what to do before saying that memory has run out, or with NULL nothing. */
+void memory_set_last_act(void (*act)(void));
+/* The limit on dprof's own memory, as in "`ulimit -v`", or NULL if it has none. */
+const char *memory_name_limit(void);
+
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "store/snapshot_writer.h"
 
 /* With the tick in progress, a crash costs a file less than a second. A pipe has a viewer waiting.
@@ -59,8 +60,8 @@ bool file_sink_start(struct file_sink *sink, struct error *error)
 {
     tick_queue_init(&sink->queue);
     sink->done_fd = io_event_create();
-    sink->has_thread = pthread_create(&sink->thread, NULL, run, sink) == 0;
-    return sink->has_thread || error_set(error, "can't start a thread; check `ulimit -u`");
+    sink->has_thread = thread_start(&sink->thread, run, sink);
+    return sink->has_thread || thread_explain_failure("a thread", errno, error);
 }
 
 void file_sink_stop(struct file_sink *sink)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/thread.h"
 #include "sampler/checkup_hooks.h"
 #include "sampler/checkup_modules.h"
 #include "sampler/perf_events.h"
@@ -118,8 +119,10 @@ static bool check_child(const struct checkup_sink *sink)
         _exit(read(ends[0], &byte, 1) != 0);
     }
     if (child < 0) {
-        checkup_report(sink, VERDICT_FAILS, "commands",
-                       "none can be started (%s); check `ulimit -u`", strerror(cause));
+        struct error error;
+
+        thread_explain_failure("any", cause, &error);
+        checkup_report(sink, VERDICT_FAILS, "commands", "%s", error.message);
     } else {
         works = check_ptrace(sink, child, child);
         check_waits(sink, getpid(), getpid());

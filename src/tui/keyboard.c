@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 
 static int open_terminal(void)
 {
@@ -68,7 +69,7 @@ bool keyboard_claim(struct keyboard *keyboard)
     mode.c_cc[VMIN] = UCHAR_MAX;
     mode.c_cc[VTIME] = 0;
     tcsetattr(keyboard->terminal_fd, TCSANOW, &mode);
-    keyboard->has_thread = pthread_create(&keyboard->thread, NULL, relay, keyboard) == 0;
+    keyboard->has_thread = thread_start(&keyboard->thread, relay, keyboard);
     if (!keyboard->has_thread)
         io_close(&keyboard->relay_fd);
     return true;

@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "tui/crash_guard.h"
 #include "tui/styles.h"
 
 enum {
@@ -77,6 +78,7 @@ bool terminal_open(struct terminal *terminal, struct error *error)
         (struct terminal){.glyphs = text_locale_is_utf8() ? &unicode_glyphs : &ascii_glyphs};
     if (!terminal_check(error))
         return false;
+    crash_guard_install();
     if (keyboard_open(&terminal->keyboard))
         terminal->screen = newterm(NULL, stdout, terminal->keyboard.input);
     if (!terminal->screen) {
@@ -85,6 +87,7 @@ bool terminal_open(struct terminal *terminal, struct error *error)
             error,
             "ncurses can't start on this terminal; redirect the output to get a text report");
     }
+    crash_guard_learn_terminal();
     cbreak();
     noecho();
     if (keyboard_claim(&terminal->keyboard))
@@ -109,6 +112,7 @@ void terminal_close(struct terminal *terminal)
         endwin();
         delscreen(terminal->screen);
     }
+    crash_guard_remove();
     vec_free(&terminal->spots);
     *terminal = (struct terminal){0};
 }
@@ -116,6 +120,7 @@ void terminal_close(struct terminal *terminal)
 void terminal_leave(void)
 {
     endwin();
+    crash_guard_set_armed(false);
 }
 
 void terminal_reset(struct terminal *terminal)
@@ -126,6 +131,7 @@ void terminal_reset(struct terminal *terminal)
         resize_term(size.ws_row, size.ws_col);
     getmaxyx(stdscr, terminal->height, terminal->width);
     clearok(curscr, true);
+    crash_guard_set_armed(true);
 }
 
 static int read_mouse(struct terminal *terminal)
