@@ -22,6 +22,7 @@ DPROF_PACKAGE([ELF], [libelf], [libelf-dev])
 DPROF_PACKAGE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev])
 DPROF_PACKAGE([JANSSON], [jansson >= 2.11], [libjansson-dev])
 DPROF_PACKAGE([LZMA], [liblzma], [liblzma-dev])
+DPROF_PACKAGE([PCRE2], [libpcre2-8 >= 10.34], [libpcre2-dev])
 DPROF_DEBUGINFOD
 DPROF_LIBDWARF
 DPROF_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty-dev])

@@ -6,7 +6,7 @@ build_folder=${DPROF_BUILD:-$source_folder/build}
 
 build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev libunwind-dev
     libdwarf-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev liblzma-dev libjansson-dev
-    libdebuginfod-dev)
+    libdebuginfod-dev libpcre2-dev)
 test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
     procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs

@@ -4,19 +4,17 @@
 
 bool filter_parse_states(const char *text, uint32_t *states, struct error *error)
 {
-    do {
-        size_t length = strcspn(text, ",");
-        char *name = memory_format("%.*s", (int)length, text);
-        enum thread_state state = thread_state_find(name);
-        bool is_known = !strcmp(name, thread_state_name(state));
+    struct word name;
 
-        free(name);
-        if (!is_known)
+    text_next_item(&text, &name);
+    do {
+        enum thread_state state = thread_state_find(name.text);
+
+        if (strcmp(name.text, thread_state_name(state)) != 0)
             return error_set(error,
                              "running, runnable, sleeping, disk, io-wait, lock-wait or stopped");
         *states |= 1U << state;
-        text += length;
-    } while (*text++);
+    } while (text_next_item(&text, &name));
     return true;
 }
 
@@ -57,12 +55,33 @@ static bool take_word(struct filter *filter, char *word, char **pattern, struct 
 
 static bool compile(struct filter *filter, const char *pattern, struct error *error)
 {
-    int result = regcomp(&filter->pattern, pattern, REG_EXTENDED | REG_NOSUB);
-    char cause[128];
+    filter->only.filter = pattern_compile(pattern, error);
+    return filter->only.filter ||
+           error_set(error, "that is no regular expression: %s", error->message);
+}
 
-    filter->only.filter = result ? NULL : &filter->pattern;
-    regerror(result, &filter->pattern, cause, sizeof cause);
-    return !result || error_set(error, "that is no regular expression: %s", cause);
+static struct word peek_item(const char *list)
+{
+    struct word item;
+
+    text_next_item(&list, &item);
+    return item;
+}
+
+/* A list of states goes on after a comma and a space. */
+static char *next_word(char **rest)
+{
+    char *end = *rest + strcspn(*rest, " ");
+
+    while (value_of(*rest, "state:") && *end && end[-1] == ',' &&
+           thread_state_find(peek_item(end).text))
+        end += 1 + strcspn(end + 1, " ");
+
+    char *word = *rest;
+
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return word;
 }
 
 struct filter *filter_parse(const char *text, struct error *error)
@@ -73,7 +92,7 @@ struct filter *filter_parse(const char *text, struct error *error)
     bool is_valid = true;
 
     while (rest && is_valid)
-        is_valid = take_word(filter, strsep(&rest, " "), &pattern, error);
+        is_valid = take_word(filter, next_word(&rest), &pattern, error);
     is_valid = is_valid && (!*pattern || compile(filter, pattern, error));
     filter->only.filter_text = filter->pattern_text = pattern;
     if (is_valid)
@@ -86,9 +105,21 @@ void filter_free(struct filter *filter)
 {
     if (!filter)
         return;
-    if (filter->only.filter)
-        regfree(&filter->pattern);
+    pattern_free(filter->only.filter);
     free(filter->words);
     free(filter->pattern_text);
     free(filter);
+}
+
+bool filter_check(const struct narrowing *only, const struct profile *profile, struct error *error)
+{
+    struct call_tree tree = {0};
+
+    if (!only->filter)
+        return true;
+    call_tree_update(&tree, profile);
+    for (uint32_t id = 1; id < tree.functions.count; id++)
+        pattern_matches(only->filter, call_tree_function_name(&tree, id));
+    call_tree_free(&tree);
+    return pattern_check(only->filter, error);
 }

@@ -9,7 +9,6 @@
 /* Holds what `only` points to. */
 struct filter {
     struct narrowing only;
-    regex_t pattern;
     char *words;
     char *pattern_text;
 };
@@ -17,6 +16,8 @@ struct filter {
 /* Returns NULL if the text is wrong. */
 struct filter *filter_parse(const char *text, struct error *error);
 void filter_free(struct filter *filter);
+/* Whether the regular expression, if any, stays within its limits on all of a profile's names. */
+bool filter_check(const struct narrowing *only, const struct profile *profile, struct error *error);
 
 /* Adds a state, or several with commas between. The error says what was expected. */
 bool filter_parse_states(const char *text, uint32_t *states, struct error *error);

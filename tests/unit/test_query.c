@@ -258,8 +258,11 @@ static void assert_sums_match_slices(struct bench *bench, struct time_range rang
         if (slice->start_ns < range.from_ns || slice->start_ns >= range.to_ns)
             continue;
         for (size_t j = 0; j < slice->cells.count; j++) {
-            expected[slice->cells.items[j].series] += slice->cells.items[j].value;
-            total += slice->cells.items[j].value;
+            struct cell cell = slice->cells.items[j];
+
+            expected[cell.series] += cell.value;
+            if (catalog_series(&profile->catalog, cell.series)->metric == METRIC_CPU)
+                total += cell.value;
         }
     }
     query_run(&bench->engine, &(struct query){.metric = METRIC_CPU, .range = range});
@@ -461,7 +464,7 @@ TEST(every_column_sorts_as_a_comparison_would)
 TEST(filters_parse)
 {
     static const char *const wrong[] = {
-        "pid:x", "pid:0", "thread:", "module:", "state:", "state:busy", "state:disk,", "a("};
+        "pid:x", "pid:0", "thread:", "module:", "state:", "state:busy", "state:,", "a("};
     struct error error;
     struct filter *filter =
         filter_parse(" operator  thread:io new pid:7 module:libc state:disk,running", &error);
@@ -474,7 +477,7 @@ TEST(filters_parse)
     filter_free(filter);
     filter = filter_parse("thread::join", &error);
     assert_null(filter->only.thread);
-    assert_int_equal(regexec(filter->only.filter, "std::thread::join()", 0, NULL, 0), 0);
+    assert_true(pattern_matches(filter->only.filter, "std::thread::join()"));
     filter_free(filter);
     for (size_t i = 0; i < ARRAY_COUNT(wrong); i++) {
         error.message[0] = '\0';
