@@ -173,9 +173,10 @@ static void move_growth(cell_vec *cells, bool is_after_peak, const struct catalo
 
     for (size_t i = 0; i < cells->count; i++) {
         struct cell cell = cells->items[i];
+        enum metric_id metric = metric_of(cell, catalog);
 
         if (cells_is_after_peak(cell) != is_after_peak &&
-            metric_of(cell, catalog) == METRIC_GROWTH_BYTES) {
+            (metric == METRIC_GROWTH_BYTES || metric == METRIC_FUNCTION_BALANCE)) {
             cell.detail ^= DETAIL_AFTER_PEAK;
             vec_push(&moved, cell);
         } else {

@@ -1,7 +1,8 @@
 /* A recording in memory: its definitions, and its history as slices of cells.
  *
  * A slice starts as one tick. To stay under the memory cap, old slices merge and then the
- * lightest series fold into "[other]"; neither changes a total. One thread uses a profile. */
+ * lightest series fold into "[other]"; neither changes a total, even a function's. One thread uses
+ * a profile. */
 #ifndef DPROF_STORE_PROFILE_H
 #define DPROF_STORE_PROFILE_H
 

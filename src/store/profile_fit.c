@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "store/catalog_copy.h"
+#include "store/function_sums.h"
 #include "store/io_object.h"
 #include "store/profile_carry.h"
 #include "store/thread_state.h"
@@ -10,6 +11,7 @@
 
 enum {
     MIN_GARBAGE_BYTES = 256 << 10,
+    FUNCTION_BYTES = 256, /* about what the sums of one take */
 };
 
 /* Views, the reader's epoch and the copy that folding makes need the rest of the cap. */
@@ -44,8 +46,8 @@ static void merge_run(struct profile *profile, struct slice *run, size_t count)
     trim(&run->cells);
 }
 
-/* The newest slices stay as they are, within a quarter of the budget. */
-static size_t count_old_slices(const struct profile *profile)
+/* The newest slices stay as they are, up to `spared_bytes`. */
+static size_t count_old_slices(const struct profile *profile, size_t spared_bytes)
 {
     size_t count = profile->slices.count;
     size_t recent_bytes = 0;
@@ -53,16 +55,16 @@ static size_t count_old_slices(const struct profile *profile)
     for (; count; count--) {
         recent_bytes +=
             sizeof(struct slice) * 2 + vec_bytes(&profile->slices.items[count - 1].cells);
-        if (recent_bytes > history_budget_bytes(profile) / 4)
+        if (recent_bytes > spared_bytes)
             break;
     }
     return count;
 }
 
-static void merge_old_slices(struct profile *profile)
+static void merge_old_slices(struct profile *profile, size_t spared_bytes)
 {
     struct slice *slices = profile->slices.items;
-    size_t old_count = count_old_slices(profile);
+    size_t old_count = count_old_slices(profile, spared_bytes);
     size_t kept = 0;
 
     for (size_t first = 0, end; first < profile->slices.count; first = end) {
@@ -79,12 +81,24 @@ static void merge_old_slices(struct profile *profile)
     profile_recount(profile);
 }
 
+static void warn(struct profile *profile, const char *warning)
+{
+    if (!profile->is_tally)
+        session_add_warning(&profile->session, warning);
+}
+
+static void warn_of_coarsening(struct profile *profile)
+{
+    warn(profile, "old history was merged into longer steps to stay under --max-memory; totals are "
+                  "intact, and --from and --to read a range in full");
+}
+
 /* Returns false if the history is too large even as a single slice. */
 static bool coarsen(struct profile *profile)
 {
     profile->resolution_ns = MAX(profile->resolution_ns, 2 * TICK_NS);
     for (;;) {
-        merge_old_slices(profile);
+        merge_old_slices(profile, history_budget_bytes(profile) / 4);
         if (profile->history_bytes <= history_budget_bytes(profile) * 3 / 4)
             return true;
         if (profile->resolution_ns > profile->seen_end_ns)
@@ -182,61 +196,155 @@ static uint32_t fold_series(struct catalog_copy *copy, uint32_t id, size_t budge
     return catalog_intern(copy->to, TABLE_SERIES, &series);
 }
 
-static void renumber(cell_vec *cells, const uint32_t *new_ids, const struct catalog *catalog)
+/* One rebuilding of the catalog. */
+struct fold {
+    struct profile *profile;
+    size_t budget_bytes;
+    struct catalog catalog; /* the new one */
+    struct catalog_copy copy;
+    uint32_t *new_ids;  /* by series, as is the next */
+    bool *is_summed;    /* its stack is lost, so its functions get its cells */
+    bool *loses_thread; /* by thread */
+    bool has_folded;
+    struct function_sums sums;
+};
+
+static bool is_shown(enum metric_id cells)
+{
+    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric_get(metric)->title && metric_includes(metric, cells))
+            return metric_get(cells)->kind == KIND_SUM;
+    return false;
+}
+
+static void fold_light_series(struct fold *fold, uint32_t id, const bool *shows_metric)
+{
+    const struct series_def *old = catalog_series(fold->copy.from, id);
+
+    fold->new_ids[id] = fold_series(&fold->copy, id, fold->budget_bytes);
+    fold->has_folded = true;
+    if (!fold->new_ids[id])
+        return;
+
+    const struct series_def *new = catalog_series(&fold->catalog, fold->new_ids[id]);
+    const struct stack_def *stack = catalog_stack(fold->copy.from, old->stack);
+    const struct module_def *module =
+        catalog_module(fold->copy.from, catalog_frame(fold->copy.from, stack->frame)->module);
+    bool was_folded = !stack->parent && module->kind == MODULE_KIND_MARKER &&
+                      !strcmp(catalog_string(fold->copy.from, module->path), MARKER_OTHER);
+
+    fold->is_summed[id] = old->stack && shows_metric[old->metric] && !was_folded;
+    fold->loses_thread[old->thread] |= memcmp(catalog_thread(fold->copy.from, old->thread),
+                                              catalog_thread(&fold->catalog, new->thread),
+                                              offsetof(struct thread_def, source)) != 0;
+}
+
+/* The heaviest series stay whole. They get half the budget, less some room for the functions. */
+static void choose_series(struct fold *fold)
+{
+    const struct catalog *old = fold->copy.from;
+    struct ranked *ranks = rank_series(fold->profile);
+    size_t whole_bytes =
+        fold->budget_bytes / 2 -
+        MIN(catalog_count(old, TABLE_STRING) * FUNCTION_BYTES, fold->budget_bytes / 4);
+    bool shows_metric[METRIC_COUNT];
+
+    for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
+        shows_metric[metric] = is_shown(metric);
+    for (size_t i = 0; i < catalog_count(old, TABLE_SERIES); i++) {
+        uint32_t id = ranks[i].series;
+
+        if (!ranks[i].has_cells || function_sums_has_metric(catalog_series(old, id)->metric))
+            continue;
+        if (catalog_bytes(&fold->catalog) < whole_bytes)
+            fold->new_ids[id] = catalog_copy_entry(&fold->copy, TABLE_SERIES, id);
+        else
+            fold_light_series(fold, id, shows_metric);
+    }
+    free(ranks);
+}
+
+/* A cell of a stack becomes one for each of its functions, which can take fewer slices. */
+static void sum_functions(struct fold *fold)
+{
+    struct profile *profile = fold->profile;
+    size_t budget_bytes = fold->budget_bytes / 8 * 3;
+    size_t max_cells = history_budget_bytes(profile) / 2 / sizeof(struct cell);
+    size_t spared_bytes = history_budget_bytes(profile) / 4;
+
+    fold->sums = (struct function_sums){
+        .profile = profile, .is_folded = fold->is_summed, .loses_thread = fold->loses_thread};
+    while (!function_sums_add_up(&fold->sums, budget_bytes,
+                                 profile->slices.count > 1 ? max_cells : SIZE_MAX)) {
+        profile->resolution_ns =
+            MIN(MAX(profile->resolution_ns, TICK_NS) * 2, vec_last(&profile->slices).end_ns * 2);
+        spared_bytes /= 2;
+        merge_old_slices(profile, spared_bytes);
+        warn_of_coarsening(profile);
+    }
+    if (!function_sums_define(&fold->sums, &fold->copy, budget_bytes))
+        warn(profile, "there are too many functions for --max-memory, so the lightest of them lack "
+                      "what was folded into " MARKER_OTHER);
+}
+
+/* `index` is as for function_sums_move_cells. */
+static void renumber(struct fold *fold, size_t index, cell_vec *cells)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < cells->count; i++) {
         struct cell cell = cells->items[i];
 
-        cell.series = new_ids[cell.series];
+        cell.series = fold->new_ids[cell.series];
         if (cell.series)
             cells->items[kept++] = cell;
     }
     cells->count = kept;
-    cells_normalize(cells, catalog);
+    function_sums_move_cells(&fold->sums, index, cells);
+    cells_normalize(cells, &fold->catalog);
     trim(cells);
 }
 
-/* Rebuilds the catalog from the heaviest series, up to half the budget. */
-static void fold(struct profile *profile, size_t budget_bytes)
+static void replace_catalog(struct fold *fold)
 {
-    struct ranked *ranks = rank_series(profile);
-    struct catalog old = profile->catalog;
-    struct catalog_copy copy = {.from = &old, .to = &profile->catalog};
-    size_t count = catalog_count(&old, TABLE_SERIES);
-    uint32_t *new_ids = memory_zeroed(count, sizeof *new_ids);
-    bool has_folded = false;
+    struct profile *profile = fold->profile;
 
-    catalog_init(&profile->catalog);
-    for (size_t i = 0; i < count; i++) {
-        if (!ranks[i].has_cells)
-            continue;
-
-        uint32_t id = ranks[i].series;
-        bool is_kept = catalog_bytes(&profile->catalog) < budget_bytes / 2;
-
-        new_ids[id] = is_kept ? catalog_copy_entry(&copy, TABLE_SERIES, id)
-                              : fold_series(&copy, id, budget_bytes);
-        has_folded |= !is_kept;
-    }
-    catalog_copy_reset(&copy);
-    catalog_free(&old);
-    free(ranks);
-
-    renumber(&profile->carried, new_ids, &profile->catalog);
+    catalog_copy_reset(&fold->copy);
+    catalog_free(&profile->catalog);
+    profile->catalog = fold->catalog;
+    renumber(fold, 0, &profile->carried);
     profile->settled_count = profile->carried.count;
     for (size_t i = 0; i < profile->slices.count; i++)
-        renumber(&profile->slices.items[i].cells, new_ids, &profile->catalog);
-    free(new_ids);
+        renumber(fold, i + 1, &profile->slices.items[i].cells);
     profile->generation++;
     profile->renewed_bytes = catalog_bytes(&profile->catalog);
     profile_recount(profile);
-    if (has_folded && !profile->is_tally)
-        session_add_warning(&profile->session,
-                            "the lightest stacks were folded into " MARKER_OTHER
-                            " to stay under --max-memory, so rows, --filter and --thread can miss "
-                            "time; raise it, or narrow with --from and --to");
+}
+
+static void rebuild(struct profile *profile, size_t budget_bytes)
+{
+    size_t count = catalog_count(&profile->catalog, TABLE_SERIES);
+    struct fold fold = {.profile = profile,
+                        .budget_bytes = budget_bytes,
+                        .copy = {.from = &profile->catalog, .to = &fold.catalog},
+                        .new_ids = memory_zeroed(count, sizeof(uint32_t)),
+                        .is_summed = memory_zeroed(count, sizeof(bool)),
+                        .loses_thread = memory_zeroed(
+                            catalog_count(&profile->catalog, TABLE_THREAD), sizeof(bool))};
+
+    catalog_init(&fold.catalog);
+    choose_series(&fold);
+    if (fold.has_folded)
+        warn(profile,
+             "only Functions and Modules see inside the light stacks folded into " MARKER_OTHER
+             " to stay under --max-memory, and filters and exports don't; raise it, or narrow with "
+             "--from and --to");
+    sum_functions(&fold);
+    replace_catalog(&fold);
+    function_sums_free(&fold.sums);
+    free(fold.new_ids);
+    free(fold.is_summed);
+    free(fold.loses_thread);
 }
 
 /* A table that doubles can take a fold past its aim, which must not bring on another at once. */
@@ -245,15 +353,12 @@ void profile_fit(struct profile *profile)
     if (catalog_bytes(&profile->catalog) >
         MAX(catalog_budget_bytes(profile),
             MIN(profile->renewed_bytes, catalog_budget_bytes(profile)) * 5 / 4))
-        fold(profile, catalog_budget_bytes(profile));
+        rebuild(profile, catalog_budget_bytes(profile));
     if (profile->history_bytes <= history_budget_bytes(profile))
         return;
-    if (!profile->is_tally)
-        session_add_warning(&profile->session,
-                            "old history was merged into longer steps to stay under --max-memory; "
-                            "totals are intact, and --from and --to read a range in full");
+    warn_of_coarsening(profile);
     if (!coarsen(profile))
-        fold(profile, catalog_budget_bytes(profile));
+        rebuild(profile, catalog_budget_bytes(profile));
 }
 
 /* What exited processes left would otherwise pile up for good. */
@@ -286,7 +391,7 @@ void profile_forget_before(struct profile *profile, uint64_t time_ns)
             profile->slices.count * sizeof *profile->slices.items);
     profile_carry_settle(profile);
     if (catalog_bytes(&profile->catalog) > profile->renewed_bytes * 3 / 2 + MIN_GARBAGE_BYTES)
-        fold(profile, SIZE_MAX / 8);
+        rebuild(profile, SIZE_MAX / 8);
     else
         profile_recount(profile);
 }
