@@ -2,6 +2,7 @@
 
 #include <langinfo.h>
 #include <stdio.h>
+#include <strings.h>
 #include <wchar.h>
 
 #include "base/vec.h"
@@ -124,4 +125,42 @@ bool text_ends_with(const char *text, const char *suffix)
     size_t suffix_length = strlen(suffix);
 
     return length >= suffix_length && !strcmp(text + length - suffix_length, suffix);
+}
+
+bool text_has_extension(const char *path, const char *extension)
+{
+    size_t length = strlen(path);
+
+    return length >= strlen(extension) && !strcasecmp(path + length - strlen(extension), extension);
+}
+
+/* Not tolower, which in a Turkish locale has no i for an I. */
+static struct word make_word(const char *text, size_t length)
+{
+    struct word word = {{0}};
+
+    for (size_t i = 0; length < sizeof word.text && i < length; i++)
+        word.text[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+    return word;
+}
+
+struct word text_word(const char *text)
+{
+    text += strspn(text, TEXT_BLANKS);
+
+    size_t length = strlen(text);
+
+    while (length && strchr(TEXT_BLANKS, text[length - 1]))
+        length--;
+    return make_word(text, length);
+}
+
+bool text_next_item(const char **list, struct word *item)
+{
+    const char *start = *list + strspn(*list, "," TEXT_BLANKS);
+    size_t length = strcspn(start, "," TEXT_BLANKS);
+
+    *item = make_word(start, length);
+    *list = start + length;
+    return length != 0;
 }

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define TEXT_BLANKS " \t\r\n"
+
 enum text_mode {
     TEXT_TERMINAL, /* keeps what the locale can print */
     TEXT_FILE,     /* keeps printable UTF-8, whatever the locale */
@@ -30,5 +32,17 @@ bool text_locale_is_utf8(void);
 const char *text_base_name(const char *path);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* As text_ends_with, in any case. */
+bool text_has_extension(const char *path, const char *extension);
+
+/* A word as it was typed, in lower case and without blanks around it. One that is too long to be
+ * any of dprof's is empty. */
+struct word {
+    char text[32];
+};
+
+struct word text_word(const char *text);
+/* Takes the next item of a list, which commas and blanks separate. Returns false at the end. */
+bool text_next_item(const char **list, struct word *item);
 
 #endif

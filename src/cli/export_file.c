@@ -55,11 +55,11 @@ static bool choose_form(const struct screen_export *shown, struct job *job, stru
 {
     const char *path = shown->path;
 
-    if (text_ends_with(path, ".json") && !text_ends_with(path, ".speedscope.json"))
+    if (text_has_extension(path, ".json") && !text_has_extension(path, ".speedscope.json"))
         job->write_report = report_write_json;
-    else if (text_ends_with(path, ".csv"))
+    else if (text_has_extension(path, ".csv"))
         job->write_report = report_write_csv;
-    else if (text_ends_with(path, ".txt"))
+    else if (text_has_extension(path, ".txt"))
         job->write_report = report_write_text;
     else
         job->format = export_format_infer(path);

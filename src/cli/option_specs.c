@@ -17,17 +17,18 @@ enum {
 
 #define MAX_MEMORY_BYTES (UINT64_C(8) << 30) /* ids of series have 26 bits */
 
+/* An empty list is one empty item, which no parser takes. */
 static bool for_each_item(struct options *options, const char *list, option_parser *parse,
                           struct error *error)
 {
-    char *copy = memory_copy_text(list);
-    char *rest = copy;
-    bool is_valid = true;
+    struct word item;
 
-    while (rest && is_valid)
-        is_valid = parse(options, strsep(&rest, ", \n"), error);
-    free(copy);
-    return is_valid;
+    text_next_item(&list, &item);
+    do {
+        if (!parse(options, item.text, error))
+            return false;
+    } while (text_next_item(&list, &item));
+    return true;
 }
 
 static bool parse_pid(struct options *options, const char *text, struct error *error)
@@ -106,7 +107,7 @@ static bool parse_paused(struct options *options, const char *text, struct error
 static bool parse_time(const char *text, uint64_t *time_ns, struct error *error)
 {
     return units_parse_duration(text, time_ns) ||
-           error_set(error, "a time such as 30, 30s, 500ms, 5m or 1h");
+           error_set(error, "a time such as 30, 30s, 500ms, 1m30s or 1h");
 }
 
 static bool parse_duration(struct options *options, const char *text, struct error *error)
@@ -128,7 +129,7 @@ static bool parse_to(struct options *options, const char *text, struct error *er
 static bool parse_frequency(struct options *options, const char *text, struct error *error)
 {
     uint64_t hz = 0;
-    bool is_valid = units_parse_count(text, SAMPLER_MAX_HZ, &hz) && hz;
+    bool is_valid = units_parse_count(text_word(text).text, SAMPLER_MAX_HZ, &hz) && hz;
 
     options->frequency_hz = (unsigned)hz;
     return is_valid ||
@@ -141,7 +142,7 @@ static bool parse_backend(struct options *options, const char *text, struct erro
         [BACKEND_AUTO] = "auto", [BACKEND_PERF] = "perf", [BACKEND_PTRACE] = "ptrace"};
 
     for (options->backend = 0; options->backend < ARRAY_COUNT(names); options->backend++)
-        if (!strcmp(text, names[options->backend]))
+        if (!strcmp(text_word(text).text, names[options->backend]))
             return true;
     return error_set(error, "auto, perf or ptrace");
 }
@@ -196,14 +197,14 @@ static bool parse_view(struct options *options, const char *text, struct error *
 {
     for (size_t i = 0; views[i]; i++)
         add_choice(error, views[i]->name);
-    options->view = view_find(text);
+    options->view = view_find(text_word(text).text);
     return options->view != NULL;
 }
 
 static bool parse_metric(struct options *options, const char *text, struct error *error)
 {
     options->has_metric = true;
-    options->query.metric = metric_find(text);
+    options->query.metric = metric_find(text_word(text).text);
     return options->query.metric ||
            error_set(error, "a metric such as cpu or wall; `dprof info` lists those in a snapshot");
 }
@@ -211,7 +212,7 @@ static bool parse_metric(struct options *options, const char *text, struct error
 static bool parse_format(struct options *options, const char *text, struct error *error)
 {
     for (const char *const *format = options->command->formats; *format; format++) {
-        if (!strcmp(text, *format)) {
+        if (!strcmp(text_word(text).text, *format)) {
             options->format = *format;
             options->has_format = true;
             return true;
@@ -230,10 +231,10 @@ static bool parse_thread(struct options *options, const char *text, struct error
 static bool parse_process(struct options *options, const char *text, struct error *error)
 {
     uint64_t pid = 0;
+    bool is_valid = units_parse_count(text_word(text).text, INT32_MAX, &pid) && pid;
 
-    units_parse_count(text, INT32_MAX, &pid);
     options->query.only.pid = (uint32_t)pid;
-    return pid || error_set(error, "a process id");
+    return is_valid || error_set(error, "a process id");
 }
 
 static bool parse_source(struct options *options, const char *text, struct error *error)
@@ -267,24 +268,18 @@ static bool parse_hide_idle(struct options *options, const char *text, struct er
 
 static bool parse_filter(struct options *options, const char *text, struct error *error)
 {
-    char cause[128];
-
-    if (options->query.only.filter)
-        regfree(&options->filter);
-
-    int result = regcomp(&options->filter, text, REG_EXTENDED | REG_NOSUB);
-
-    options->query.only.filter = result ? NULL : &options->filter;
+    pattern_free(options->query.only.filter);
+    options->query.only.filter = pattern_compile(text, error);
     options->query.only.filter_text = text;
-    regerror(result, &options->filter, cause, sizeof cause);
-    return !result || error_set(error, "an extended regular expression (%s)", cause);
+    return options->query.only.filter ||
+           error_set(error, "an extended regular expression (%s)", error->message);
 }
 
 static bool parse_limit(struct options *options, const char *text, struct error *error)
 {
     uint64_t limit = 0;
 
-    options->has_limit = units_parse_count(text, INT32_MAX, &limit);
+    options->has_limit = units_parse_count(text_word(text).text, INT32_MAX, &limit);
     options->limit = limit;
     return options->has_limit || error_set(error, "a number of rows, or 0 for all");
 }
@@ -324,18 +319,20 @@ static bool parse_new(struct options *options, const char *text, struct error *e
 
 static bool parse_basis(struct options *options, const char *text, struct error *error)
 {
-    options->basis = !strcmp(text, "totals")  ? BASIS_TOTALS
-                     : !strcmp(text, "rates") ? BASIS_RATES
-                                              : BASIS_AUTO;
+    options->basis = !strcmp(text_word(text).text, "totals")  ? BASIS_TOTALS
+                     : !strcmp(text_word(text).text, "rates") ? BASIS_RATES
+                                                              : BASIS_AUTO;
     return options->basis || error_set(error, "totals or rates");
 }
 
 static bool parse_growth_limit(struct options *options, const char *text, struct error *error)
 {
-    char *number = memory_format("%.*s", (int)strlen(text) - text_ends_with(text, "%"), text);
+    struct word number = text_word(text);
 
-    options->has_growth_limit = units_parse_decimal(number, &options->growth_limit_percent);
-    free(number);
+    if (text_ends_with(number.text, "%"))
+        number.text[strlen(number.text) - 1] = '\0';
+    options->has_growth_limit =
+        units_parse_decimal(text_word(number.text).text, &options->growth_limit_percent);
     return options->has_growth_limit || error_set(error, "a percentage such as 10 or 2.5");
 }
 
@@ -364,16 +361,17 @@ static bool parse_trigger(struct options *options, const char *text, struct erro
 static bool parse_max_files(struct options *options, const char *text, struct error *error)
 {
     uint64_t count = 0;
+    bool is_valid = units_parse_count(text_word(text).text, MAX_FILES, &count) && count;
 
-    units_parse_count(text, MAX_FILES, &count);
     options->max_files = count;
-    return count || error_set(error, "a number of files, from 1 to %d", MAX_FILES);
+    return is_valid || error_set(error, "a number of files, from 1 to %d", MAX_FILES);
 }
 
 const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"pid", 'p', "PID[,PID...]", TAKES_TARGET | TAKES_PID, parse_pids,
      "running processes, with their children"},
-    {"duration", 'd', "TIME", TAKES_TARGET, parse_duration, "stop after 30, 30s, 500ms, 5m or 1h"},
+    {"duration", 'd', "TIME", TAKES_TARGET, parse_duration,
+     "stop after 30, 30s, 500ms, 1m30s or 1h"},
     {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
      "samples a second (499; with ptrace, 99)"},
     {"collect", 'c', "LIST", TAKES_TARGET, parse_collect,

@@ -149,6 +149,12 @@ bool options_check_collected(const struct options *options, enum metric_id metri
            error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
 }
 
+bool options_show_screen(const struct options *options)
+{
+    return (options->command->takes & TAKES_SCREEN) && isatty(STDOUT_FILENO) &&
+           !options->has_format && !options->has_growth_limit;
+}
+
 void options_free(struct options *options)
 {
     vec_free(&options->triggers);
@@ -156,8 +162,7 @@ void options_free(struct options *options)
     vec_free(&options->pids);
     vec_free(&options->symbol_places);
     vec_free(&options->source_folders);
-    if (options->query.only.filter)
-        regfree(&options->filter);
+    pattern_free(options->query.only.filter);
 }
 
 void options_write_help(FILE *out, const struct command *command)

@@ -36,7 +36,7 @@ struct command {
     const char *usage; /* what follows the name */
     const char *summary;
     unsigned takes;
-    const char *formats[5]; /* for --format, the default first; ends with NULL */
+    const char *formats[6]; /* for --format, the default first; ends with NULL */
     int (*run)(const struct options *options);
 };
 
@@ -75,7 +75,6 @@ struct options {
 
     struct query query; /* its range is the one to read */
     bool has_metric;
-    regex_t filter;
     const struct view *view;
     const char *format;
     bool has_format;
@@ -96,6 +95,8 @@ bool options_parse(struct options *options, const struct command *command, int c
 /* Whether the metric needs none of the hooks that aren't asked for; `error` names the remedy. */
 bool options_check_collected(const struct options *options, enum metric_id metric,
                              struct error *error);
+/* For replay and diff: whether they show the screen, and not a report. */
+bool options_show_screen(const struct options *options);
 void options_free(struct options *options);
 void options_write_help(FILE *out, const struct command *command);
 

@@ -46,15 +46,14 @@ static bool parse_limit(struct trigger *trigger, char *text, struct error *error
                      metric->is_balance ? "" : "/s");
 }
 
-/* Spaces mean nothing. */
+/* Blanks and case mean nothing. */
 bool trigger_parse(struct trigger *trigger, const char *text, struct error *error)
 {
     char *name = memory_copy_text(text);
     char *end = name;
 
     for (const char *next = text; *next; next++)
-        if (*next != ' ')
-            *end++ = *next;
+        end = stpcpy(end, text_word((char[]){*next, '\0'}).text);
     *end = '\0';
 
     char *limit = strchr(name, '>');

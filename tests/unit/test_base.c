@@ -70,9 +70,13 @@ TEST(durations_and_sizes_parse)
                 {"0.3s", 300 * NS_PER_MS},
                 {"500ms", 500 * NS_PER_MS},
                 {".5m", 30 * NS_PER_S},
-                {"1h", 3600 * NS_PER_S}};
-    static const char *const bad[] = {"",      "s",   "-1",  "1e3",        "inf",
-                                      "1.2.3", "1,5", "5 s", "9999999999h"};
+                {"1h", 3600 * NS_PER_S},
+                {"1m30s", 90 * NS_PER_S},
+                {" 1D 2h 0.5MIN ", 93630 * NS_PER_S},
+                {"1.25 s", 1250 * NS_PER_MS},
+                {"1s500ms20us", 1500020000}};
+    static const char *const bad[] = {"",     "s",     "-1",   "1e3",  "inf",  "1.2.3",      "1,5",
+                                      "1m30", "30s1m", "1s1s", "5 5s", "1m s", "9999999999h"};
     uint64_t value;
 
     for (size_t i = 0; i < ARRAY_COUNT(good); i++) {
@@ -83,6 +87,9 @@ TEST(durations_and_sizes_parse)
         assert_false(units_parse_duration(bad[i], &value));
     assert_true(units_parse_size("1.5GiB", &value));
     assert_int_equal(value, 3U << 29);
+    assert_true(units_parse_size("64 MiB", &value));
+    assert_int_equal(value, 64U << 20);
+    assert_false(units_parse_size("1G512M", &value));
     assert_false(units_parse_count("18446744073709551616", UINT64_MAX, &value));
     assert_false(units_parse_count("", UINT64_MAX, &value));
 }
