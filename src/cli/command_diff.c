@@ -1,12 +1,14 @@
-#include <unistd.h>
-
 #include "base/text.h"
+#include "cli/caveats.h"
 #include "cli/export_file.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
 #include "cli/signals.h"
 #include "cli/snapshot_source.h"
 #include "cli/source_file.h"
+
+#define NAME_TWO_SIDES                                                                             \
+    "name two files, or one with both --old and --new, or folded stacks with two weights each"
 
 struct diff {
     struct snapshot_source sources[SIDE_COUNT];
@@ -37,14 +39,14 @@ static char *read_source(void *context, const struct source_request *request, st
     return source_file_read(source->options, &source->profile.session, request, note);
 }
 
-static int show_screen(struct diff *diff, const struct baseline *baseline)
+static int show_screen(struct diff *diff, const struct baseline *baseline, const char *name)
 {
     const struct options *options = diff->sources[SIDE_NEW].options;
     struct error error;
     bool has_run = tui_check(&error) && signals_open(&diff->signals, 0, &error) &&
                    tui_run(&(struct feed){.profile = &diff->sources[SIDE_NEW].profile,
                                           .baseline = baseline,
-                                          .baseline_name = text_base_name(options->files[0]),
+                                          .baseline_name = name,
                                           .context = diff,
                                           .pull = pull,
                                           .ready_fd = -1,
@@ -68,30 +70,67 @@ static bool load_side(struct snapshot_source *source, const struct options *opti
     if (options->side_ranges[side].to_ns)
         own.query.range = options->side_ranges[side];
     return snapshot_source_load(source, &own, error) &&
-           (print_report_check(&source->profile, source->options, error) ||
+           (snapshot_source_check(source, error) ||
             error_set(error, "%s: %s", own.file, error->message));
 }
 
-static int compare(struct diff *diff, const struct options *options)
+static int show(struct diff *diff, const struct baseline *baseline, const char *baseline_name)
 {
-    const struct snapshot_source *old = &diff->sources[SIDE_OLD];
     const struct snapshot_source *new = &diff->sources[SIDE_NEW];
+
+    if (options_show_screen(new->options))
+        return show_screen(diff, baseline, baseline_name);
+    return print_report_compared(&new->profile, baseline, new->options);
+}
+
+static int compare_sides(struct diff *diff, const struct options *options)
+{
+    struct snapshot_source *old = &diff->sources[SIDE_OLD];
+    struct snapshot_source *new = &diff->sources[SIDE_NEW];
     struct error error;
 
-    for (size_t side = 0; side < SIDE_COUNT; side++)
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
         if (!load_side(&diff->sources[side], options, side, &error))
             return message_fail(&error);
+        if (snapshot_source_baseline(&diff->sources[side])) {
+            message_print("%s has two weights on each line, and so is a comparison; name it alone",
+                          diff->sources[side].options->file);
+            return STATUS_FAILURE;
+        }
+    }
     if (old->options->query.metric != new->options->query.metric) {
         message_print("one is a snapshot, and the other folded stacks; say what those count, as in "
                       "`--metric cpu` for nanoseconds");
         return STATUS_FAILURE;
     }
 
-    struct baseline baseline = {&old->profile, old->options->query.range, options->basis};
+    size_t printed = new->profile.session.notices.count;
 
-    if (isatty(STDOUT_FILENO) && !options->has_format && !options->has_growth_limit)
-        return show_screen(diff, &baseline);
-    return print_report_compared(&new->profile, &baseline, new->options);
+    folded_weights_align(&old->profile, &new->profile);
+    caveats_add_for_comparison(&old->profile, &new->profile, new->options);
+    message_print_notices(&new->profile.session, &printed);
+    return show(diff, &(struct baseline){&old->profile, old->options->query.range, options->basis},
+                text_base_name(options->files[0]));
+}
+
+static int compare_columns(struct diff *diff, const struct options *options)
+{
+    struct snapshot_source *source = &diff->sources[SIDE_NEW];
+    struct error error;
+    bool is_loaded = load_side(source, options, SIDE_NEW, &error);
+
+    if (!is_loaded && source->load.folded)
+        return message_fail(&error);
+    if (snapshot_source_baseline(source))
+        return show(diff, snapshot_source_baseline(source), SNAPSHOT_SOURCE_BASELINE_NAME);
+    message_print(NAME_TWO_SIDES);
+    return STATUS_USAGE;
+}
+
+static bool names_one_side(const struct options *options)
+{
+    return options->file_count == 1 && !options->side_ranges[SIDE_OLD].to_ns &&
+           !options->side_ranges[SIDE_NEW].to_ns;
 }
 
 static bool check_options(const struct options *options, struct error *error)
@@ -99,9 +138,10 @@ static bool check_options(const struct options *options, struct error *error)
     const struct time_range *ranges = options->side_ranges;
 
     if (options->file_count > SIDE_COUNT ||
-        (options->file_count == 1 && (!ranges[SIDE_OLD].to_ns || !ranges[SIDE_NEW].to_ns)))
-        return error_set(error, "name two files, or one with both --old and --new");
-    if (!strcmp(options->files[0], "-") && !strcmp(options->files[options->file_count - 1], "-"))
+        (options->file_count == 1 && !ranges[SIDE_OLD].to_ns != !ranges[SIDE_NEW].to_ns))
+        return error_set(error, NAME_TWO_SIDES);
+    if (!names_one_side(options) && !strcmp(options->files[0], "-") &&
+        !strcmp(options->files[options->file_count - 1], "-"))
         return error_set(error, "standard input can be only one of the two");
     return options->view->naming[0] ||
            error_set(error, "the %s view is no table of amounts, so it can't be compared",
@@ -118,7 +158,8 @@ static int run(const struct options *options)
         return STATUS_USAGE;
     }
 
-    int status = compare(&diff, options);
+    int status =
+        names_one_side(options) ? compare_columns(&diff, options) : compare_sides(&diff, options);
 
     for (size_t side = 0; side < SIDE_COUNT; side++)
         if (diff.sources[side].options)

@@ -4,7 +4,6 @@
 #include "cli/export_file.h"
 #include "cli/message.h"
 #include "cli/output_file.h"
-#include "cli/print_report.h"
 #include "cli/signals.h"
 #include "cli/snapshot_source.h"
 #include "cli/source_file.h"
@@ -42,7 +41,7 @@ static bool check_whole(struct replay *replay)
     const struct snapshot_source *source = &replay->source;
 
     return replay->status != LOAD_FAILED && snapshot_source_check_range(source, &replay->error) &&
-           print_report_check(&source->profile, source->options, &replay->error);
+           snapshot_source_check(source, &replay->error);
 }
 
 static struct feed_status pull(void *context)
@@ -96,7 +95,7 @@ static char *read_source(void *context, const struct source_request *request, st
 /* The terminal is left alone until data arrives: ssh may be asking for a password on it. */
 static bool read_start(struct replay *replay)
 {
-    for (read_some(replay); is_reading(replay) && !replay->source.load.ticks.has_keyframe;
+    for (read_some(replay); is_reading(replay) && !snapshot_load_can_be_shown(&replay->source.load);
          read_some(replay))
         snapshot_source_wait(&replay->source);
     return is_reading(replay) || check_whole(replay);
@@ -109,14 +108,17 @@ static bool show_screen(struct replay *replay, const struct options *options)
         !signals_open(&replay->signals, 0, &replay->error))
         return false;
 
+    const struct baseline *baseline = snapshot_source_baseline(&replay->source);
     struct feed feed = {.profile = &replay->source.profile,
+                        .baseline = baseline,
+                        .baseline_name = SNAPSHOT_SOURCE_BASELINE_NAME,
                         .context = replay,
                         .pull = pull,
                         .ready_fd = replay->source.fd,
                         .take_signal = take_signal,
                         .signal_fd = replay->signals.fd,
                         .suspend = suspend,
-                        .save = save,
+                        .save = baseline ? NULL : save,
                         .export = export_file_from_screen,
                         .read_source = read_source};
     bool has_run = tui_run(&feed, &replay->source.options->query, options->view, &replay->error);

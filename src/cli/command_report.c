@@ -1,9 +1,17 @@
+#include "cli/message.h"
 #include "cli/print_report.h"
 #include "cli/snapshot_source.h"
 
 static int print(const struct snapshot_source *source)
 {
-    return print_report(&source->profile, source->options);
+    const struct baseline *baseline = snapshot_source_baseline(source);
+    struct error error;
+
+    if (!baseline)
+        return print_report(&source->profile, source->options);
+    return snapshot_source_check(source, &error)
+               ? print_report_compared(&source->profile, baseline, source->options)
+               : message_fail(&error);
 }
 
 static int run(const struct options *options)

@@ -9,7 +9,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/caveats.h"
 #include "cli/message.h"
+#include "cli/print_report.h"
 
 #define PROGRESS_INTERVAL_NS (300 * NS_PER_MS)
 
@@ -32,6 +34,8 @@ bool snapshot_source_open(struct snapshot_source *source, const struct options *
 
     *source = (struct snapshot_source){.options = &source->adapted, .adapted = *options};
     profile_init(&source->profile, options->max_memory_bytes, options->query.range);
+    profile_init(&source->old_profile, options->max_memory_bytes, options->query.range);
+    source->baseline = (struct baseline){&source->old_profile, options->query.range, BASIS_TOTALS};
     resymbolizer_init(&source->resymbolizer, options->symbol_places.items,
                       options->symbol_places.count);
     tick_reader_init(&source->symbol_reader, &source->profile);
@@ -41,6 +45,7 @@ bool snapshot_source_open(struct snapshot_source *source, const struct options *
     int cause = errno;
 
     snapshot_load_init(&source->load, source->fd, &source->profile);
+    source->load.old_profile = &source->old_profile;
     source->load.name =
         is_standard_input(source) ? "standard input" : text_base_name(options->file);
     if (options->command->takes & TAKES_QUERY)
@@ -64,7 +69,19 @@ void snapshot_source_free(struct snapshot_source *source)
     tick_reader_free(&source->symbol_reader);
     resymbolizer_free(&source->resymbolizer);
     profile_free(&source->profile);
+    profile_free(&source->old_profile);
     io_close(&source->fd);
+}
+
+static void add_notices(struct snapshot_source *source)
+{
+    const struct session *old = &source->old_profile.session;
+
+    for (size_t i = 0; i < old->notices.count; i++)
+        session_add_warning(&source->profile.session, old->notices.items[i]);
+    if (snapshot_source_baseline(source) && (source->options->command->takes & TAKES_VIEW))
+        caveats_add_for_comparison(&source->old_profile, &source->profile, source->options);
+    caveats_add_for_merge(&source->profile, source->options);
 }
 
 enum load_status snapshot_source_step(struct snapshot_source *source, struct error *error)
@@ -75,7 +92,21 @@ enum load_status snapshot_source_step(struct snapshot_source *source, struct err
         name_file(source, error);
     if (source->load.folded)
         source->adapted.query.metric = source->load.folded_metric;
+    if (status == LOAD_DONE)
+        add_notices(source);
     return status;
+}
+
+const struct baseline *snapshot_source_baseline(const struct snapshot_source *source)
+{
+    return snapshot_load_is_paired(&source->load) ? &source->baseline : NULL;
+}
+
+bool snapshot_source_check(const struct snapshot_source *source, struct error *error)
+{
+    return print_report_check(&source->profile, source->options, error) &&
+           (!snapshot_source_baseline(source) ||
+            print_report_check(&source->old_profile, source->options, error));
 }
 
 void snapshot_source_wait(const struct snapshot_source *source)

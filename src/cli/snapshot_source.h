@@ -6,6 +6,8 @@
 #include "collect/resymbolize.h"
 #include "store/snapshot_load.h"
 
+#define SNAPSHOT_SOURCE_BASELINE_NAME "the first column"
+
 struct snapshot_source {
     const struct options *options; /* the next, which are those given as they apply to this input */
     struct options adapted;
@@ -13,6 +15,10 @@ struct snapshot_source {
     uint64_t size_bytes; /* 0 unless it is a regular file */
     struct profile profile;
     struct snapshot_load load;
+
+    /* For folded stacks that have two weights each: */
+    struct profile old_profile;
+    struct baseline baseline;
 
     /* If set, snapshot_source_read_all passes each sound block on. */
     bool (*on_block)(void *context, const byte_vec *records, struct error *error);
@@ -37,6 +43,10 @@ void snapshot_source_wait(const struct snapshot_source *source);
 unsigned snapshot_source_percent(const struct snapshot_source *source);
 /* Applies --symbols to the frames that have arrived. */
 void snapshot_source_add_symbols(struct snapshot_source *source);
+/* The old side if the input holds a comparison, and otherwise NULL. */
+const struct baseline *snapshot_source_baseline(const struct snapshot_source *source);
+/* Whether what was read has what the options ask for. */
+bool snapshot_source_check(const struct snapshot_source *source, struct error *error);
 
 /* Reads to the end, showing progress if it takes long, and checks that the range holds data. */
 bool snapshot_source_read_all(struct snapshot_source *source, struct error *error);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "export/json_text.h"
+#include "store/folded_weights.h"
 
 enum {
     MAX_THREADS = 100,
@@ -56,15 +57,17 @@ static uint32_t *write_frames(FILE *out, const struct query_engine *engine)
 static void write_profile(FILE *out, const struct query_engine *engine, const uint32_t *indexes,
                           const char *name, const struct thread_parts *sums)
 {
-    static const char *const units[] = {
-        [UNIT_COUNT] = "none", [UNIT_NS] = "nanoseconds", [UNIT_BYTES] = "bytes"};
+    static const char *const units[] = {[UNIT_COUNT] = "none",
+                                        [UNIT_NS] = "nanoseconds",
+                                        [UNIT_BYTES] = "bytes",
+                                        [UNIT_MILLIONTHS] = "none"};
+    enum unit unit = folded_weights_unit(engine->profile, engine->query.metric);
     u32_vec path = {0};
 
     fputs("{\"type\": \"sampled\", \"name\": ", out);
     put_text(out, name);
-    fprintf(out,
-            ", \"unit\": \"%s\", \"startValue\": 0, \"endValue\": %" PRId64 ",\n\"samples\": [",
-            units[metric_get(engine->query.metric)->unit], sums->total);
+    fprintf(out, ", \"unit\": \"%s\", \"startValue\": 0, \"endValue\": %s,\n\"samples\": [",
+            units[unit], units_format_bare(unit, sums->total).text);
     for (size_t i = 0; i < sums->parts.count; i++) {
         call_tree_trace(&engine->tree, sums->parts.items[i].node, &path);
         fputs(i ? ",\n[" : "[", out);
@@ -74,7 +77,8 @@ static void write_profile(FILE *out, const struct query_engine *engine, const ui
     }
     fputs("],\n\"weights\": [", out);
     for (size_t i = 0; i < sums->parts.count; i++)
-        fprintf(out, "%s%" PRId64, i ? "," : "", sums->parts.items[i].weight);
+        fprintf(out, "%s%s", i ? "," : "",
+                units_format_bare(unit, sums->parts.items[i].weight).text);
     fputs("]}", out);
     vec_free(&path);
 }
@@ -107,9 +111,11 @@ static void write_threads(FILE *out, const struct query_engine *engine, const ui
     qsort(threads, count, sizeof *threads, compare_totals);
     for (size_t i = 0; threads[1].thread && threads[i].thread && i < MAX_THREADS; i++) {
         const struct thread_def *thread = catalog_thread(catalog, threads[i].thread);
-        char *name =
-            memory_format("%s %" PRIu32 "%s%s", catalog_string(catalog, thread->name), thread->tid,
-                          thread->source ? " in " : "", catalog_string(catalog, thread->source));
+        bool hides_others = i + 1 == MAX_THREADS && threads[i + 1].thread;
+        char *name = memory_format(
+            "%s %" PRIu32 "%s%s%s", catalog_string(catalog, thread->name), thread->tid,
+            thread->source ? " in " : "", catalog_string(catalog, thread->source),
+            hides_others ? " (lighter threads are only in the first profile)" : "");
 
         fputs(",\n", out);
         write_profile(out, engine, indexes, name, &threads[i]);
@@ -133,6 +139,7 @@ void speedscope_write(FILE *out, const struct export_request *request)
             vec_push(&all.parts, (struct part){node, engine->node_self.items[node]});
 
     char *title = export_title(engine);
+    char *name = memory_format("%s (summed, so not in order of time)", title);
 
     fputs("{\"$schema\": \"https://www.speedscope.app/file-format-schema.json\",\n"
           "\"exporter\": \"" PACKAGE_STRING "\", \"activeProfileIndex\": 0, \"name\": ",
@@ -143,11 +150,12 @@ void speedscope_write(FILE *out, const struct export_request *request)
     uint32_t *indexes = write_frames(out, engine);
 
     fputs("\"profiles\": [", out);
-    write_profile(out, engine, indexes, title, &all);
+    write_profile(out, engine, indexes, name, &all);
     if (!engine->query.keeps_gains)
         write_threads(out, engine, indexes);
     fputs("]}\n", out);
     free(indexes);
     free(title);
+    free(name);
     vec_free(&all.parts);
 }

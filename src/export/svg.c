@@ -3,6 +3,7 @@
 #include "export/formats.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/text.h"
 #include "export/svg_page.h"
@@ -44,6 +45,16 @@ static void put_colour(FILE *out, const struct row *row)
             lightness);
 }
 
+/* As on the screen: red for more and blue for less, the deeper the more of the box that is. */
+static void put_change_colour(FILE *out, const struct change *change)
+{
+    double delta = (double)change_delta(change);
+    double larger = (double)MAX(MAX(change->amounts[SIDE_OLD], change->amounts[SIDE_NEW]), 1);
+
+    fprintf(out, "hsl(%d,%d%%,%.0f%%)", delta > 0 ? 0 : 220, delta != 0 ? 90 : 0,
+            90 - 25 * MIN(fabs(delta) / larger, 1));
+}
+
 static void put_box(FILE *out, const struct scale *scale, const struct row *row, size_t level,
                     int64_t start)
 {
@@ -56,20 +67,26 @@ static void put_box(FILE *out, const struct scale *scale, const struct row *row,
             100 * (double)start / whole, HEAD_HEIGHT + level * BOX_HEIGHT, 100 * share, BOX_HEIGHT,
             start, row->total, share < MIN_LABELLED_SHARE ? " class=\"thin\"" : "");
     put_text(out, units_format_share(row->total, scale->total).text);
-    fprintf(out, ", %s%s: ", scale->is_estimate ? "~" : "",
+    fprintf(out, ", %s%s", scale->is_estimate ? "~" : "",
             units_format(scale->unit, row->total).text);
+    if (row->change)
+        fprintf(out, ", was %s", units_format(scale->unit, row->change->amounts[SIDE_OLD]).text);
+    fputs(": ", out);
     put_text(out, row->name);
     fputs(*row->module ? " in " : "", out);
     put_text(out, row->module);
     fprintf(out, "</title><rect width=\"100%%\" height=\"%d\" fill=\"", BOX_HEIGHT - 1);
-    put_colour(out, row);
+    if (row->change)
+        put_change_colour(out, row->change);
+    else
+        put_colour(out, row);
     fputs("\"/><text x=\"3\" y=\"12\">", out);
     put_text(out, row->name);
     fputs("</text></svg>\n", out);
 }
 
 static void put_head(FILE *out, const struct query_engine *engine, const struct table *table,
-                     size_t level_count)
+                     const struct change *whole, size_t level_count)
 {
     char *title = export_title(engine);
 
@@ -81,6 +98,9 @@ static void put_head(FILE *out, const struct query_engine *engine, const struct 
             HEAD_HEIGHT + level_count * BOX_HEIGHT, SVG_STYLE);
     put_text(out, title);
     fprintf(out, ", %s", units_format(table->scale.unit, table->scale.total).text);
+    if (whole)
+        fprintf(out, ", was %s; red is more, and blue less",
+                units_format(table->scale.unit, whole->amounts[SIDE_OLD]).text);
     if (!table->scale.is_balance && !session_is_folded(&engine->profile->session))
         fprintf(out, " in %s", units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text);
     fprintf(out,
@@ -91,7 +111,9 @@ static void put_head(FILE *out, const struct query_engine *engine, const struct 
             "<foreignObject x=\"-224\" y=\"4\" width=\"224\" height=\"26\">"
             "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" placeholder=\"Search\"/>"
             "</foreignObject></svg>\n",
-            table->is_limited ? " The narrowest boxes are left out, also from searches." : "");
+            !table->is_limited ? ""
+            : whole            ? " The smallest changes are left out, also from searches."
+                               : " The narrowest boxes are left out, also from searches.");
     free(title);
 }
 
@@ -100,13 +122,22 @@ void svg_write(FILE *out, const struct export_request *request)
     struct table table = {.view = &view_flame, .sort = &column_function, .limit = MAX_BOXES};
     struct row all = table_plain_row(0, "all");
     i64_vec starts = {0}; /* by depth, of the next box */
+    struct comparison comparison = {0};
 
+    if (request->baseline)
+        comparison_init(&comparison, request->baseline, request->engine);
     query_run_for_boxes(request->engine, &request->query);
-    table_fill(&table, request->engine);
+    if (request->baseline) {
+        comparison_run(&comparison);
+        comparison_fill(&comparison, &table);
+        all.change = &comparison.whole;
+    } else {
+        table_fill(&table, request->engine);
+    }
     vec_resize(&starts, 1);
     for (size_t i = 0; i < table.rows.count; i++)
         vec_resize(&starts, MAX(starts.count, (size_t)table.rows.items[i].depth + 2));
-    put_head(out, request->engine, &table, starts.count);
+    put_head(out, request->engine, &table, all.change, starts.count);
     fputs("<g id=\"boxes\">\n", out);
     all.total = table.scale.total;
     put_box(out, &table.scale, &all, 0, 0);
@@ -121,4 +152,5 @@ void svg_write(FILE *out, const struct export_request *request)
     fputs("</g>\n<script><![CDATA[\n" SVG_SCRIPT "]]></script>\n</svg>\n", out);
     vec_free(&starts);
     table_free(&table);
+    comparison_free(&comparison);
 }

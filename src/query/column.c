@@ -94,6 +94,14 @@ bool column_is_text(const struct column *column)
            column->type == COLUMN_SOURCE;
 }
 
+enum unit column_unit(const struct column *column, const struct scale *scale)
+{
+    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
+                   column->type == COLUMN_SIDE || column->type == COLUMN_DELTA
+               ? scale->unit
+               : UNIT_COUNT;
+}
+
 bool column_is_sparse(const struct column *column)
 {
     return column->type >= COLUMN_TALLY && column->type <= COLUMN_PART;

@@ -123,6 +123,8 @@ extern const struct column column_function, column_module, column_module_name, c
 struct datum column_get_name(const struct row *row);
 struct datum column_get_total(const struct row *row);
 bool column_is_text(const struct column *column);
+/* For CSV and JSON: the scale's unit if the column is in that, and otherwise a plain count. */
+enum unit column_unit(const struct column *column, const struct scale *scale);
 /* Whether it is blank for 0. */
 bool column_is_sparse(const struct column *column);
 const char *column_heading(const struct column *column, const struct scale *scale);

@@ -1,34 +1,41 @@
-/* Turns folded stacks, as other tools write them, into the records of one tick. It takes any line
- * ends, UTF-8 or UTF-16 with a byte-order mark, blank lines, comments, and tabs before the weight.
- */
+/* Reads folded stacks, as other tools write them: each with one weight, or with an old and a new
+ * one, as difffolded.pl has them. A name can end in a number too, so a line alone doesn't say which
+ * it is, and the first lines are held back until they do. */
 #ifndef DPROF_STORE_FOLDED_READER_H
 #define DPROF_STORE_FOLDED_READER_H
 
-#include <iconv.h>
+#include "store/folded_weights.h"
+#include "store/line_reader.h"
 
-#include "base/error.h"
-#include "store/tick_writer.h"
+enum folded_layout {
+    FOLDED_UNDECIDED,
+    FOLDED_SINGLE,
+    FOLDED_PAIRED,
+};
 
-enum {
-    FOLDED_MAX_LINE_BYTES = 1 << 20,
+struct folded_line {
+    char *text; /* without the last number */
+    uint64_t number;
+    long double weight;
+    /* If it can be read as having two weights: */
+    size_t paired_length; /* of its stack, and otherwise 0 */
+    long double old_weight;
 };
 
 struct folded_reader {
-    struct tick_writer ticks; /* the user takes the records from there */
-    enum metric_id metric;
-    byte_vec raw; /* that are still to be decoded */
-    bool knows_encoding;
-    bool is_wide; /* UTF-16 */
-    iconv_t decoder;
-    VEC(char) line;
-    bool follows_return;
-    uint64_t line_number;
+    struct line_reader lines;
+    struct folded_weights weights;
+    struct folded_weights old_weights;
+    enum folded_layout layout;
+    VEC(struct folded_line) held;
+    size_t held_bytes;
     uint64_t stack_count;
-    int64_t bulk; /* the weights so far, without their signs */
 };
 
-/* The weights count as that metric. */
-void folded_reader_init(struct folded_reader *reader, enum metric_id metric, const char *name);
+/* The weights count as that metric. `old_profile` gets the first of two. The reader must stay at
+ * its address. */
+void folded_reader_init(struct folded_reader *reader, struct profile *profile,
+                        struct profile *old_profile, enum metric_id metric, const char *name);
 void folded_reader_free(struct folded_reader *reader);
 /* Takes the next bytes, or none at the end. An error names the line. */
 bool folded_reader_take(struct folded_reader *reader, const uint8_t *bytes, size_t size_bytes,

@@ -2,6 +2,12 @@
 
 #include <inttypes.h>
 
+#include "store/foreign_format.h"
+
+enum {
+    HEAD_BYTES = 64 * 1024,
+};
+
 void snapshot_load_init(struct snapshot_load *load, int fd, struct profile *profile)
 {
     *load = (struct snapshot_load){0};
@@ -16,6 +22,7 @@ void snapshot_load_free(struct snapshot_load *load)
     if (load->folded)
         folded_reader_free(load->folded);
     free(load->folded);
+    vec_free(&load->head);
 }
 
 static enum load_status stop_at_damage(struct snapshot_load *load, struct error *error)
@@ -53,30 +60,43 @@ static enum load_status stop_at_end(struct snapshot_load *load, struct error *er
     return LOAD_DONE;
 }
 
+static enum load_status refuse_text(const struct snapshot_load *load, struct error *error)
+{
+    if ((load->folded && load->folded->stack_count) ||
+        foreign_format_by_content(load->head.items, load->head.count, error))
+        return LOAD_FAILED;
+    if (load->folded)
+        error_format(error, "this is not a dprof snapshot, nor folded stacks: %s", error->message);
+    else
+        error_format(error, "this is not a dprof snapshot; make one with `dprof record`");
+    return LOAD_FAILED;
+}
+
 static enum load_status take_text(struct snapshot_load *load, struct error *error)
 {
     const byte_vec *text = &load->blocks.block;
 
-    if (!load->folded_metric) {
-        error_format(error, "this is not a dprof snapshot; make one with `dprof record`");
-        return LOAD_FAILED;
-    }
+    vec_append(&load->head, text->items, MIN(text->count, HEAD_BYTES - load->head.count));
+    if (!load->folded_metric)
+        return refuse_text(load, error);
     if (!load->folded) {
         load->folded = memory_zeroed(1, sizeof *load->folded);
-        folded_reader_init(load->folded, load->folded_metric, load->name);
+        folded_reader_init(load->folded, load->ticks.profile, load->old_profile,
+                           load->folded_metric, load->name);
     }
-
-    byte_vec *records = &load->folded->ticks.out;
-
-    if (!folded_reader_take(load->folded, text->items, text->count, error) ||
-        !tick_reader_apply(&load->ticks, records->items, records->count, error)) {
-        if (!load->folded->stack_count)
-            error_format(error, "this is not a dprof snapshot, nor folded stacks: %s",
-                         error->message);
-        return LOAD_FAILED;
-    }
-    records->count = 0;
+    if (!folded_reader_take(load->folded, text->items, text->count, error))
+        return refuse_text(load, error);
     return text->count ? LOAD_PROGRESS : LOAD_DONE;
+}
+
+bool snapshot_load_is_paired(const struct snapshot_load *load)
+{
+    return load->folded && load->folded->layout == FOLDED_PAIRED;
+}
+
+bool snapshot_load_can_be_shown(const struct snapshot_load *load)
+{
+    return load->folded ? load->folded->layout == FOLDED_SINGLE : load->ticks.has_keyframe;
 }
 
 enum load_status snapshot_load_step(struct snapshot_load *load, struct error *error)

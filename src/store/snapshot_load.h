@@ -17,9 +17,11 @@ enum load_status {
 struct snapshot_load {
     struct snapshot_reader blocks;
     struct tick_reader ticks;
-    /* If the user sets the metric, folded stacks are read too, as that and under that name. */
+    /* If the user sets these three, folded stacks are read too, as that and under that name. */
     enum metric_id folded_metric;
     const char *name;
+    struct profile *old_profile;  /* for the first of two weights */
+    byte_vec head;                /* of an input that is no snapshot */
     struct folded_reader *folded; /* NULL unless that is what the input holds */
 };
 
@@ -28,5 +30,9 @@ void snapshot_load_init(struct snapshot_load *load, int fd, struct profile *prof
 void snapshot_load_free(struct snapshot_load *load);
 /* The last two results are final. */
 enum load_status snapshot_load_step(struct snapshot_load *load, struct error *error);
+/* Whether the input is folded stacks with two weights each, and so a comparison. */
+bool snapshot_load_is_paired(const struct snapshot_load *load);
+/* Whether the profile can be shown before the end. A comparison can't. */
+bool snapshot_load_can_be_shown(const struct snapshot_load *load);
 
 #endif

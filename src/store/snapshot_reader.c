@@ -7,6 +7,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "store/foreign_format.h"
 #include "store/snapshot_format.h"
 
 #define ZSTD_SIGNATURE "\x28\xb5\x2f\xfd"
@@ -43,29 +44,6 @@ static bool starts_like(const uint8_t *bytes, size_t size_bytes, const char *sig
     return !memcmp(bytes, signature, MIN(size_bytes, signature_bytes));
 }
 
-/* Returns whether it is of a kind that is known. */
-static bool describe_foreign(const uint8_t *bytes, size_t size_bytes, struct error *error)
-{
-    static const struct {
-        const char *signature;
-        const char *description;
-    } known[] = {
-        {"PERFILE2", "this is a perf.data file, not a dprof snapshot; open it with `perf report`"},
-        {"\177ELF", "this is a program, not a dprof snapshot; profile it with `dprof record --`"},
-        {"\037\213", "this is a gzip file, not a dprof snapshot; if it holds one, unpack it first"},
-        {ZSTD_SIGNATURE, "this is a zstd file without the header of a dprof snapshot"},
-    };
-
-    for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
-        if (size_bytes >= strlen(known[i].signature) &&
-            !memcmp(bytes, known[i].signature, strlen(known[i].signature))) {
-            error_format(error, "%s", known[i].description);
-            return true;
-        }
-    }
-    return false;
-}
-
 static enum snapshot_status pass_text(struct snapshot_reader *reader)
 {
     reader->is_text = true;
@@ -86,7 +64,8 @@ static enum snapshot_status parse_header(struct snapshot_reader *reader, struct 
     if (reader->is_text)
         return pass_text(reader);
     if (!starts_like(bytes, size_bytes, SNAPSHOT_SIGNATURE, SNAPSHOT_SIGNATURE_BYTES))
-        return describe_foreign(bytes, size_bytes, error) ? SNAPSHOT_REFUSED : pass_text(reader);
+        return foreign_format_by_signature(bytes, size_bytes, error) ? SNAPSHOT_REFUSED
+                                                                     : pass_text(reader);
     if (size_bytes < SNAPSHOT_HEADER_BYTES) {
         if (!reader->is_at_end)
             return SNAPSHOT_WAIT;

@@ -23,19 +23,42 @@ enum {
     SMALL_CAP_BYTES = 16 * 1024, /* so that short inputs coarsen and fold */
 };
 
+static void export_comparison(const struct profile *old, const struct profile *new)
+{
+    FILE *out = memory_check(fopen("/dev/null", "w"));
+
+    for (int i = 0; i < 2; i++) {
+        struct query_engine engine = {.profile = new};
+        struct export_request request = {
+            .engine = &engine,
+            .query = {.metric = METRIC_WEIGHT, .range = TIME_RANGE_ALL},
+            .baseline = &(struct baseline){.profile = old, .range = TIME_RANGE_ALL}};
+
+        (i ? svg_write : folded_write)(out, &request);
+        query_engine_free(&engine);
+    }
+    fclose(out);
+}
+
 static enum load_status load_file(int fd, struct profile *profile)
 {
     struct snapshot_load load;
+    struct profile old;
     struct error error;
     enum load_status status;
 
     lseek(fd, 0, SEEK_SET);
     snapshot_load_init(&load, fd, profile);
+    profile_init(&old, profile->cap_bytes, TIME_RANGE_ALL);
+    load.old_profile = &old;
     load.name = "input";
     load.folded_metric = METRIC_WEIGHT;
     while ((status = snapshot_load_step(&load, &error)) == LOAD_PROGRESS)
         continue;
+    if (status == LOAD_DONE && snapshot_load_is_paired(&load))
+        export_comparison(&old, profile);
     snapshot_load_free(&load);
+    profile_free(&old);
     close(fd);
     return status;
 }
@@ -120,7 +143,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     timeline_load_heap(&timeline, profile, query.range);
     timeline_load(&timeline, &engine, metric, query.range);
     timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
-    export_format_find((const char *[]){"folded", "svg", "pprof", "speedscope"}[choice % 4])
+    export_format_find(
+        (const char *[]){"folded", "svg", "pprof", "speedscope", "pyroscope"}[choice % 5])
         ->write(out, &(struct export_request){.engine = &engine, .query = query});
     timeline_free(&timeline);
     trends_free(&trends);
@@ -194,7 +218,8 @@ void fuzz_folded(const uint8_t *data, size_t size_bytes)
 {
     struct profile profile;
 
-    profile_init(&profile, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
+    profile_init(&profile, size_bytes % 2 ? SMALL_CAP_BYTES : PROFILE_DEFAULT_CAP_BYTES,
+                 TIME_RANGE_ALL);
     load_file(fuzz_open(data, size_bytes), &profile);
     use(&profile, size_bytes);
 }
