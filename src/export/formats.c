@@ -4,10 +4,11 @@
 #include "query/overview.h"
 
 static const struct export_format formats[] = {
-    {"folded", {".folded", ".collapsed"}, false, folded_write},
-    {"svg", {".svg"}, false, svg_write},
-    {"pprof", {".pprof", ".pb.gz", ".pprof.gz", ".prof"}, true, pprof_write},
-    {"speedscope", {".speedscope.json", ".speedscope", ".json"}, false, speedscope_write},
+    {"folded", {".folded", ".collapsed"}, .compares = true, .write = folded_write},
+    {"svg", {".svg"}, .compares = true, .write = svg_write},
+    {"pprof", {".pprof", ".pb.gz", ".pprof.gz", ".prof"}, .is_binary = true, .write = pprof_write},
+    {"pyroscope", {NULL}, .is_binary = true, .write = pprof_write_for_pyroscope},
+    {"speedscope", {".speedscope.json", ".speedscope", ".json"}, .write = speedscope_write},
 };
 
 const struct export_format *export_format_find(const char *name)
@@ -22,7 +23,7 @@ const struct export_format *export_format_infer(const char *path)
 {
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
         for (const char *const *extension = formats[i].extensions; *extension; extension++)
-            if (text_ends_with(path, *extension))
+            if (text_has_extension(path, *extension))
                 return &formats[i];
     return NULL;
 }
@@ -41,4 +42,12 @@ char *export_title(const struct query_engine *engine)
             ? ", filtered"
             : "",
         overview_is_estimate(engine->profile, query->metric, query->range) ? ", estimated" : "");
+}
+
+uint64_t export_start_ns(const struct query_engine *engine)
+{
+    uint64_t started_ns = strtoull(session_get(&engine->profile->session, "started_ns"), NULL, 10);
+
+    return started_ns ? started_ns + profile_covered(engine->profile, engine->query.range).from_ns
+                      : 0;
 }

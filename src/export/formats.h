@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "query/query.h"
+#include "query/comparison.h"
 
 struct export_request {
     struct query_engine *engine;
@@ -13,12 +13,15 @@ struct export_request {
     size_t limit;              /* for folded stacks: only so many of the heaviest, or 0 */
     const char *const *labels; /* for pprof: each is KEY=VALUE */
     size_t label_count;
+    const struct baseline *baseline; /* for a format that compares, or NULL */
+    struct error *remark;            /* may be NULL; it is set if the format has cost some detail */
 };
 
 struct export_format {
     const char *name;
     const char *extensions[5]; /* ends with NULL */
     bool is_binary;
+    bool compares;
     void (*write)(FILE *out, const struct export_request *request);
 };
 
@@ -28,10 +31,13 @@ const struct export_format *export_format_infer(const char *path);
 
 /* "redis-server 4711: CPU time", unescaped. The caller frees it. */
 char *export_title(const struct query_engine *engine);
+/* Where the last query's range starts on the wall clock, or 0 if that is unknown. */
+uint64_t export_start_ns(const struct query_engine *engine);
 
 void folded_write(FILE *out, const struct export_request *request);
 void svg_write(FILE *out, const struct export_request *request);
 void pprof_write(FILE *out, const struct export_request *request);
+void pprof_write_for_pyroscope(FILE *out, const struct export_request *request);
 void speedscope_write(FILE *out, const struct export_request *request);
 
 #endif
