@@ -31,6 +31,22 @@ static bool check_process(const struct checkup_sink *sink, pid_t pid)
     return checkup_process(sink, pid);
 }
 
+static void check_kernel(const struct checkup_sink *sink, const char *release)
+{
+    static const char *const lacks[][2] = {
+        {"5.6", "a container's debug files and JIT maps aren't found behind symbolic links"},
+        {"5.9", "sleeping hooks don't wake under a seccomp filter"},
+        {"5.13", "an attach can't see restartable sequences; use `dprof run` for code with those"},
+        {"5.19", "io_uring is seen only through liburing"},
+        {"6.0", "samples that are lost just before the end go uncounted"},
+    };
+
+    for (size_t i = 0; i < ARRAY_COUNT(lacks); i++)
+        if (strverscmp(release, lacks[i][0]) < 0)
+            checkup_report(sink, VERDICT_LIMITED, "kernel", "before Linux %s, %s", lacks[i][0],
+                           lacks[i][1]);
+}
+
 static int run(const struct options *options)
 {
     struct checkup_sink sink = {.report = report};
@@ -45,6 +61,7 @@ static int run(const struct options *options)
 
     bool works = checkup_machine(&sink);
 
+    check_kernel(&sink, system.release);
     for (size_t i = 0; i < options->pids.count; i++)
         works &= check_process(&sink, options->pids.items[i]);
     printf("\ndprof %s profile %s.\n", works ? "can" : "can't",

@@ -125,10 +125,16 @@ static const char *judge(struct flight_recorder *recorder)
         for (size_t j = 0; j < recorder->triggers.count; j++) {
             struct trigger *trigger = &recorder->triggers.items[j];
 
-            if (trigger_advance(trigger, profile, slice) &&
-                slice->end_ns >= recorder->next_trigger_ns) {
+            if (!trigger_advance(trigger, profile, slice))
+                continue;
+            if (slice->end_ns >= recorder->next_trigger_ns) {
                 trigger->has_fired = true;
                 fired = trigger->text;
+            } else {
+                session_add_warning(&recorder->live.profile.session,
+                                    "a condition came true too soon after the last trigger, and "
+                                    "fires only if it lasts; triggers are a minute apart, or the "
+                                    "length of --keep");
             }
         }
         recorder->judged_ns = slice->end_ns;
