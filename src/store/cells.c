@@ -215,3 +215,9 @@ void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog
     }
     fold_sorted(cells, resolution_ms, catalog);
 }
+
+void cells_trim(cell_vec *cells)
+{
+    cells->items = memory_resize(cells->items, cells->count, sizeof *cells->items);
+    cells->capacity = cells->count;
+}

@@ -98,6 +98,9 @@ double cells_bucket_start(uint64_t bucket);
 /* Brings cells of one interval into normal form. A level appears in them at most once. */
 void cells_normalize(cell_vec *cells, const struct catalog *catalog);
 
+/* Gives back the room that they don't use. */
+void cells_trim(cell_vec *cells);
+
 /* A cell of that series among cells in normal form, or NULL. */
 struct cell *cells_find(const cell_vec *cells, uint32_t series);
 

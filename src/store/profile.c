@@ -229,3 +229,9 @@ struct heap_extent profile_measure_heap(const struct profile *profile, struct ti
     }
     return extent;
 }
+
+void profile_warn(struct profile *profile, const char *warning)
+{
+    if (!profile->is_tally)
+        session_add_warning(&profile->session, warning);
+}

@@ -66,6 +66,8 @@ void profile_fit(struct profile *profile);
 /* Drops the slices that start before then, and carries over what they hold. No query may follow
  * from an engine that has seen the profile before. */
 void profile_forget_before(struct profile *profile, uint64_t time_ns);
+/* Says what shrinking has cost, unless it is a tally. */
+void profile_warn(struct profile *profile, const char *warning);
 /* Recomputes the totals and `history_bytes`, after the slices were changed. */
 void profile_recount(struct profile *profile);
 

@@ -6,6 +6,7 @@
 
 #include "query/view.h"
 #include "store/merger.h"
+#include "store/profile_fold.h"
 #include "store/profile_save.h"
 #include "store/snapshot_load.h"
 #include "store/tick_writer.h"
@@ -239,6 +240,39 @@ TEST(after_old_history_is_dropped)
     free_both(profiles);
 }
 
+static uint32_t add_late_frame(struct catalog *catalog, uint64_t offset)
+{
+    return catalog_add_frame(
+        catalog, catalog_add_module(catalog, "/lib/late.so", "b2", MODULE_KIND_ELF, 0), offset);
+}
+
+/* Two addresses in one recursive function, which get their name only after a fold. */
+TEST(with_a_symbol_that_comes_late)
+{
+    struct profile profiles[2];
+
+    record_both(profiles, (struct shape){30, 2});
+    for (struct profile *profile = profiles; profile < profiles + 2; profile++) {
+        struct catalog *catalog = &profile->catalog;
+        struct series_def series = {.metric = METRIC_CPU};
+
+        for (uint64_t offset = 0; offset < 2; offset++)
+            series.stack =
+                catalog_add_stack(catalog, series.stack, add_late_frame(catalog, offset));
+
+        struct cell cell = {catalog_intern(catalog, TABLE_SERIES, &series), 0, 1};
+
+        profile_add_tick(profile, TICK_COUNT * TICK_NS, (TICK_COUNT + 1) * TICK_NS,
+                         &(cell_vec){&cell, 1, 0});
+        profile_fold(profile, profile->cap_bytes / 12);
+        for (uint64_t offset = 0; offset < 2; offset++)
+            catalog_set_symbol(catalog, add_late_frame(catalog, offset), RANK_NAME,
+                               add_location(catalog, 0, 99));
+    }
+    assert_same_for_all_metrics(profiles);
+    free_both(profiles);
+}
+
 int run_function_sums_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +280,7 @@ int run_function_sums_tests(void)
         cmocka_unit_test(with_too_many_threads_to_keep_apart),
         cmocka_unit_test(after_merging_and_saving),
         cmocka_unit_test(after_old_history_is_dropped),
+        cmocka_unit_test(with_a_symbol_that_comes_late),
     };
 
     return cmocka_run_group_tests_name("function sums", tests, NULL, NULL);

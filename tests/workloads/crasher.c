@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+static const char *way = "";
+
 static int recurse(volatile char *above, size_t depth)
 {
     volatile char frame[1024];
@@ -16,7 +18,6 @@ static int recurse(volatile char *above, size_t depth)
 
 static void crash(int number)
 {
-    const char *way = getenv("CRASH");
     volatile char *page = mmap(NULL, 1, strcmp(way, "bus") ? PROT_NONE : PROT_READ, MAP_SHARED,
                                memfd_create("empty", 0), 0);
 
@@ -29,5 +30,9 @@ static void crash(int number)
 
 __attribute__((constructor)) static void start(void)
 {
-    signal(SIGRTMIN, crash);
+    const char *named = getenv("CRASH");
+
+    if (named)
+        way = named;
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = crash}, NULL);
 }
