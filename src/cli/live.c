@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "cli/message.h"
 #include "query/overview.h"
 
@@ -56,7 +57,7 @@ static bool prepare_command(struct live *live, const struct live_config *config,
 static bool start_tracer(struct live *live, struct error *error)
 {
     return live->tracer.pid || tracer_start(&live->tracer) ||
-           error_set(error, "can't start a process: %s; check `ulimit -u`", strerror(errno));
+           thread_explain_failure("a process", errno, error);
 }
 
 static bool create_collector(struct live *live, const struct live_config *config,

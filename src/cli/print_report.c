@@ -2,6 +2,7 @@
 
 #include "cli/message.h"
 #include "export/report.h"
+#include "query/filter.h"
 #include "query/overview.h"
 
 enum {
@@ -15,6 +16,8 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     const char *reason = overview_why_unseen(profile, query->metric);
     bool is_lacking = overview_lacks(profile, query->metric) && options->view != &view_summary;
 
+    if (!filter_check(&query->only, profile, error))
+        return false;
     if (session_is_folded(&profile->session) &&
         (!view_needs_only_names(options->view) || query_picks_threads(&query->only) ||
          query->only.module || query->only.object || query->only.states || query->only.hides_idle))

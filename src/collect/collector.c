@@ -1,10 +1,12 @@
 #include "collect/collector.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "collect/hook_switch.h"
 #include "collect/host.h"
 #include "collect/thread_records.h"
@@ -321,8 +323,8 @@ bool collector_start(struct collector *collector, struct tick_queue *const *queu
 {
     vec_append(&collector->queues, queues, queue_count);
     collector->symbol_patience_ns = SYMBOL_PATIENCE_NS;
-    collector->has_thread = pthread_create(&collector->thread, NULL, run, collector) == 0;
-    return collector->has_thread || error_set(error, "can't start a thread; check `ulimit -u`");
+    collector->has_thread = thread_start(&collector->thread, run, collector);
+    return collector->has_thread || thread_explain_failure("a thread", errno, error);
 }
 
 void collector_stop(struct collector *collector)

@@ -25,7 +25,7 @@ void hooked_admit(struct hook_feed *feed, struct hooked_thread *thread)
     tick_writer_add_notice(&feed->recorder->ticks,
                            "threads start too often, so brief ones share the row " MARKER_OTHER
                            ": what the hooks see in a thread's first 0.2 s can go there, and "
-                           "--thread and --pid miss that part");
+                           "--thread and --process miss that part");
 }
 
 static void move_site(struct lasting *lasting, uint32_t *site, uint32_t thread_id)

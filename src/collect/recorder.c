@@ -1,6 +1,9 @@
 #include "collect/recorder.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
+#include "base/thread.h"
 #include "collect/symbol_records.h"
 
 _Static_assert(SAMPLER_MAX_FRAMES + 2 <= (int)CATALOG_MAX_STACK_DEPTH,
@@ -17,7 +20,7 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
     *recorder = (struct recorder){.symbolizer = symbolizer_create(symbol_places, place_count)};
     tick_writer_init(&recorder->ticks);
     lasting_init(&recorder->lasting);
-    return recorder->symbolizer || error_set(error, "can't start a thread; check `ulimit -u`");
+    return recorder->symbolizer || thread_explain_failure("a thread", errno, error);
 }
 
 void recorder_free(struct recorder *recorder)

@@ -46,7 +46,7 @@ static void write_stack(FILE *out, const struct call_tree *tree, uint32_t node)
 }
 
 static void write_field(FILE *out, const struct call_tree *tree, const struct column *column,
-                        const struct row *row)
+                        const struct row *row, const struct scale *scale)
 {
     struct datum datum = column->get(row);
 
@@ -63,7 +63,7 @@ static void write_field(FILE *out, const struct call_tree *tree, const struct co
     else if (column->type == COLUMN_ADDRESS)
         fprintf(out, "0x%" PRIx64, (uint64_t)datum.number);
     else
-        fprintf(out, "%" PRId64, datum.number);
+        fputs(units_format_bare(column_unit(column, scale), datum.number).text, out);
 }
 
 void report_write_csv(FILE *out, const struct report *report)
@@ -74,7 +74,8 @@ void report_write_csv(FILE *out, const struct report *report)
         fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');
     for (size_t row = 0; row < report->table->rows.count; row++) {
         for (size_t i = 0; columns[i]; i++) {
-            write_field(out, &report->engine->tree, columns[i], &report->table->rows.items[row]);
+            write_field(out, &report->engine->tree, columns[i], &report->table->rows.items[row],
+                        &report->table->scale);
             fputc(columns[i + 1] ? ',' : '\n', out);
         }
     }

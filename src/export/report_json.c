@@ -94,6 +94,21 @@ static json_t *describe_unseen(const struct report *report)
     return sentences;
 }
 
+/* Weights that have fractions are counted in millionths. */
+static json_t *restore_fractions(json_t *object, const struct scale *scale)
+{
+    static const char *const amounts[] = {"self", "total", "old", "new", "delta", "total_delta"};
+
+    for (size_t i = 0; scale->unit == UNIT_MILLIONTHS && i < ARRAY_COUNT(amounts); i++) {
+        const json_t *amount = json_object_get(object, amounts[i]);
+
+        if (json_is_integer(amount))
+            json_object_set_new(object, amounts[i],
+                                json_real((double)json_integer_value(amount) / UNITS_MILLION));
+    }
+    return object;
+}
+
 static void write_and_free(FILE *out, json_t *value, size_t flags)
 {
     json_dumpf(value, out, JSON_TEXT_FLAGS | flags);
@@ -110,13 +125,17 @@ void report_write_json(FILE *out, const struct report *report)
 
         json_object_set_new(head, "unseen", describe_unseen(report));
         fputc('{', out);
-        write_and_free(out, head, JSON_EMBED | JSON_REAL_PRECISION(6));
+        write_and_free(out, restore_fractions(head, &table->scale),
+                       JSON_EMBED |
+                           JSON_REAL_PRECISION(table->scale.unit == UNIT_MILLIONTHS ? 15 : 6));
         fputs(", \"rows\": [", out);
     }
     for (size_t i = 0; i < table->rows.count; i++) {
         fputs(i || report->written_rows ? ",\n" : "\n", out);
         write_and_free(out,
-                       describe_row(&report->engine->tree, table->layout, &table->rows.items[i]),
+                       restore_fractions(describe_row(&report->engine->tree, table->layout,
+                                                      &table->rows.items[i]),
+                                         &table->scale),
                        JSON_REAL_PRECISION(15));
     }
     if (!report->has_more_parts)

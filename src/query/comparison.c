@@ -5,6 +5,7 @@
 
 #include "query/namesakes.h"
 #include "query/overview.h"
+#include "store/folded_weights.h"
 
 #define NOISE_DEVIATIONS 3.0
 #define ESTIMATE_ERROR 0.1 /* of what the hooks estimate */
@@ -170,7 +171,8 @@ char *comparison_describe(const struct comparison *comparison)
         return memory_copy_text("one side was paused or had no hooks, so nothing compares");
 
     struct row row = {.change = &comparison->whole};
-    struct scale scale = {.unit = metric_get(comparison->old_engine.query.metric)->unit,
+    struct scale scale = {.unit = folded_weights_unit(comparison->old_engine.profile,
+                                                      comparison->old_engine.query.metric),
                           .is_per_second = comparison->is_of_rates};
     char *parts[] = {column_format(&column_old, &row, &scale),
                      column_format(&column_new, &row, &scale),

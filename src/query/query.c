@@ -107,8 +107,8 @@ static bool *filter_nodes(const struct call_tree *tree, const struct narrowing *
     bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
 
     for (uint32_t id = 1; id < tree->functions.count; id++)
-        matches[id] = !only->filter ||
-                      regexec(only->filter, call_tree_function_name(tree, id), 0, NULL, 0) == 0;
+        matches[id] =
+            !only->filter || pattern_matches(only->filter, call_tree_function_name(tree, id));
 
     bool *is_kept = find_nodes_through(tree, matches);
 

@@ -2,10 +2,9 @@
 #ifndef DPROF_QUERY_QUERY_H
 #define DPROF_QUERY_QUERY_H
 
-#include <regex.h>
-
 #include "query/balances.h"
 #include "query/lock_names.h"
+#include "query/pattern.h"
 #include "query/runtimes.h"
 #include "query/usage.h"
 
@@ -14,8 +13,8 @@ struct narrowing {
     const char *thread;  /* a name or a thread id */
     uint64_t thread_key; /* one thread, by its key in the threads view */
     uint32_t pid;
-    const char *source;    /* of a merged profile: HOST/NAME, or either part */
-    const regex_t *filter; /* stacks that have a matching function */
+    const char *source;     /* of a merged profile: HOST/NAME, or either part */
+    struct pattern *filter; /* stacks that have a matching function */
     const char *filter_text;
     const char *module;  /* stacks that end in it; the name may lack its ".so.6" */
     uint32_t states;     /* a bit for each enum thread_state */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "query/cpu_gaps.h"
+#include "query/function_weights.h"
 #include "query/overview.h"
 
 enum {
@@ -69,9 +70,10 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
 }
 
 /* The heaviest function, or with `callee` set, its heaviest caller. */
-static struct leader find_hottest(const struct call_tree *tree, const int64_t *weights,
+static struct leader find_hottest(const struct query_engine *engine, const int64_t *weights,
                                   uint32_t callee)
 {
+    const struct call_tree *tree = &engine->tree;
     int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
 
     for (size_t id = 1; id < tree->nodes.count; id++) {
@@ -83,6 +85,8 @@ static struct leader find_hottest(const struct call_tree *tree, const int64_t *w
             node = &tree->nodes.items[node->parent];
         sums[node->function] = cells_add(sums[node->function], weights[id]);
     }
+    if (!callee)
+        function_weights_add_folded_cpu(engine, sums);
     return find_leader(tree, sums);
 }
 
@@ -104,8 +108,8 @@ static void add_hottest(const struct query_engine *engine, struct table *table, 
                         bool has_kernel)
 {
     int64_t *weights = weigh_user_nodes(engine);
-    struct leader hottest = find_hottest(&engine->tree, weights, 0);
-    struct leader caller = find_hottest(&engine->tree, weights, hottest.id);
+    struct leader hottest = find_hottest(engine, weights, 0);
+    struct leader caller = find_hottest(engine, weights, hottest.id);
 
     free(weights);
     if (!hottest.id)

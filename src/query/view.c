@@ -1,6 +1,7 @@
 #include "query/view.h"
 
 #include "query/overview.h"
+#include "store/folded_weights.h"
 
 const struct view *const views[] = {
     &view_functions, &view_leaks,      &view_outstanding, &view_io,      &view_latency,
@@ -131,7 +132,7 @@ static struct scale scale_of(const struct query_engine *engine)
     const struct query *query = &engine->query;
 
     return (struct scale){
-        .unit = metric_get(query->metric)->unit,
+        .unit = folded_weights_unit(engine->profile, query->metric),
         .total = engine->total,
         .duration_ns = profile_measured_ns(engine->profile, query->metric, query->range),
         .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,

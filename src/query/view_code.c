@@ -1,4 +1,5 @@
 /* The views that group by code: functions and modules. */
+#include "query/function_weights.h"
 #include "query/view.h"
 
 /* The caller frees the result. */
@@ -23,6 +24,7 @@ static struct weight *weigh_modules(const struct query_engine *engine)
         }
     }
     free(modules);
+    function_weights_unfold_modules(engine, weights);
     return weights;
 }
 
@@ -44,7 +46,7 @@ static uint64_t module_key(const struct query_engine *engine, uint32_t module)
 static void build_functions(const struct query_engine *engine, struct table *table)
 {
     const struct call_tree *tree = &engine->tree;
-    const struct weight *weights = engine->function_weights.items;
+    struct weight *weights = function_weights_unfold(engine);
     bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
 
     for (uint32_t id = 1; id < tree->modules.count; id++)
@@ -53,6 +55,7 @@ static void build_functions(const struct query_engine *engine, struct table *tab
         if ((weights[id].self || weights[id].total) && has_module[tree->functions.items[id].module])
             add_row(table, table_function_row(engine, id), weights[id]);
     free(has_module);
+    free(weights);
 }
 
 static void build_modules(const struct query_engine *engine, struct table *table)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/thread.h"
 
 enum {
     STATUS_CANNOT_RUN = 126,
@@ -101,7 +102,7 @@ bool launch_prepare(struct launch *launch, const struct launch_config *config, s
     io_close(&ends[1]);
     if (pid < 0) {
         io_close(&ends[0]);
-        return error_set(error, "can't start %s: %s", config->arguments[0], strerror(errno));
+        return thread_explain_failure(config->arguments[0], errno, error);
     }
     launch->pid = pid;
     launch->socket_fd = ends[0];

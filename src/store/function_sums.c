@@ -93,7 +93,8 @@ static const uint32_t *chain_of(struct function_sums *sums, uint32_t id)
         for (uint32_t next = frame->location; next;) {
             const struct location_def *location = catalog_location(catalog, next);
 
-            add_to_chain(sums, module_key | location->function, id, location->depth - 1);
+            add_to_chain(sums, hash_mix(module_key | location->function, location->defined_in), id,
+                         location->depth - 1);
             next = location->caller;
         }
         vec_push(&sums->chains, 0);

@@ -17,6 +17,8 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_RATE] = {.name = "rate", .kind = KIND_LEVEL},
     [METRIC_THREADS] = {.name = "threads", .kind = KIND_LEVEL},
     [METRIC_UNCOVERED_THREADS] = {.name = "uncovered-threads", .kind = KIND_LEVEL},
+    [METRIC_FUNCTION_SUM] = {.name = "function-sum"},
+    [METRIC_FUNCTION_BALANCE] = {.name = "function-balance", .is_balance = true},
     [METRIC_MARK] = {.name = "mark", .kind = KIND_SPAN},
     [METRIC_CPU] = {"cpu", "CPU time", UNIT_NS, .is_sampled = true},
     [METRIC_WALL] = {"wall", "Wall time", UNIT_NS, .source = METRIC_WAIT, .addend = METRIC_CPU,

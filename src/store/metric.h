@@ -79,6 +79,9 @@ enum metric_id {
     METRIC_WEIGHT = 61,
     /* About instrumented calls again. */
     METRIC_CALL_LONGEST = 62,
+    /* Of stacks that were folded away; see function_sums.h. */
+    METRIC_FUNCTION_SUM = 63,
+    METRIC_FUNCTION_BALANCE = 64,
     METRIC_COUNT,
 };
 

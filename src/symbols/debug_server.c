@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 
 #define LIBRARY "libdebuginfod.so.1"
 #define RECENT_NS NS_PER_S
@@ -184,8 +185,7 @@ static void add_worker(struct debug_server *server)
 {
     pthread_t thread;
 
-    if (server->worker_count == MAX_WORKERS ||
-        pthread_create(&thread, NULL, run_worker, server) != 0)
+    if (server->worker_count == MAX_WORKERS || !thread_start(&thread, run_worker, server))
         return;
     pthread_detach(thread);
     if (!server->worker_count++)

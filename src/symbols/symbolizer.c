@@ -1,9 +1,11 @@
 #include "symbols/symbolizer.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 /* A chain of one place, or none, stands for the first stage's answer. */
 struct job {
@@ -174,7 +176,7 @@ static void *run_stage(void *argument)
 static bool start_stage(struct symbolizer *symbolizer, struct stage *stage)
 {
     stage->owner = symbolizer;
-    stage->has_thread = pthread_create(&stage->thread, NULL, run_stage, stage) == 0;
+    stage->has_thread = thread_start(&stage->thread, run_stage, stage);
     return stage->has_thread;
 }
 
@@ -190,7 +192,11 @@ struct symbolizer *symbolizer_create(const char *const *places, size_t place_cou
     pthread_cond_init(&symbolizer->lines.has_work, NULL);
     if (start_stage(symbolizer, &symbolizer->names) && start_stage(symbolizer, &symbolizer->lines))
         return symbolizer;
+
+    int cause = errno;
+
     symbolizer_destroy(symbolizer);
+    errno = cause;
     return NULL;
 }
 

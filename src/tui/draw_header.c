@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "query/deadlocks.h"
+#include "store/folded_weights.h"
 
 enum {
     MIN_CHART_WIDTH = 10,
@@ -268,8 +269,10 @@ static int draw_bare_title(const struct terminal *terminal, const struct model *
     int x = terminal_put(terminal, 0, 1, terminal->width / 2, STYLE_STRONG,
                          session_get(&model->feed->profile->session, "name"));
 
-    terminal_printf(terminal, 0, x + 2, STYLE_PLAIN, "folded stacks  %s %s", metric->title,
-                    units_format(metric->unit, model->engine.total).text);
+    terminal_printf(
+        terminal, 0, x + 2, STYLE_PLAIN, "folded stacks  %s %s", metric->title,
+        units_format(folded_weights_unit(model->feed->profile, model->metric), model->engine.total)
+            .text);
     return 1;
 }
 

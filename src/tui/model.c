@@ -257,6 +257,19 @@ static void find_unseen(struct model *model, const struct view *view)
         unseen_add_old_side(&model->unseen, &model->comparison->old_engine, view);
 }
 
+/* A pattern that has hit its limit has not matched all that it should. */
+static bool drop_failed_filter(struct model *model)
+{
+    struct narrowing *only = model->filter ? &model->filter->only : &model->given;
+
+    if (!only->filter || pattern_check(only->filter, &model->message))
+        return false;
+    if (model->filter)
+        pattern_free(only->filter);
+    only->filter = NULL;
+    return true;
+}
+
 static void build(struct model *model, bool runs_query)
 {
     struct pane *pane = model_data_pane(model);
@@ -272,6 +285,10 @@ static void build(struct model *model, bool runs_query)
         query_refold(&model->engine, query.folds_recursion);
     if (model->comparison && (is_new || is_refolded))
         comparison_run(model->comparison);
+    if (drop_failed_filter(model)) {
+        build(model, true);
+        return;
+    }
     if (is_new || !model->unseen_view || !view_sees_alike(model->unseen_view, pane->view))
         find_unseen(model, pane->view);
     table->layout = table->view = pane->view;

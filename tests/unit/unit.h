@@ -24,6 +24,8 @@ int run_base_tests(void);
 int run_cells_tests(void);
 int run_snapshot_tests(void);
 int run_query_tests(void);
+int run_pattern_tests(void);
+int run_function_sums_tests(void);
 int run_memory_tests(void);
 int run_symbols_tests(void);
 int run_unwinder_tests(void);
