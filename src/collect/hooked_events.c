@@ -123,6 +123,8 @@ static void note_gap(struct hook_feed *feed, const struct hooked_process *proces
                       process->owner.name);
 
     tick_writer_add_notice(&feed->recorder->ticks, notice);
+    recorder_note_missed(feed->recorder,
+                         gap == GAP_NAMESPACES ? "libraries_missed" : "releases_missed", notice);
     free(notice);
 }
 

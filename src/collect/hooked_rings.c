@@ -90,7 +90,7 @@ static void meet_rings(struct hook_feed *feed, struct hooked_process *process, b
     if (notice)
         tick_writer_add_notice(&feed->recorder->ticks, notice);
     if (notice && (process->rings != RINGS_ARE_UNTRACED || !has_library))
-        recorder_report_missed_io(feed->recorder, notice);
+        recorder_note_missed(feed->recorder, "io_missed", notice);
     free(notice);
 }
 

@@ -120,7 +120,7 @@ void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampl
 }
 
 /* The first reason stands for all. */
-static void note_missed(struct recorder *recorder, const char *key, const char *reason)
+void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason)
 {
     if (!*session_get(&recorder->ticks.session, key))
         tick_writer_set_property(&recorder->ticks, key, reason);
@@ -136,7 +136,7 @@ static void add_unseen_notice(struct recorder *recorder, const char *start, cons
 
 static void note_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
 {
-    note_missed(recorder, "hooks_missed", reason);
+    recorder_note_missed(recorder, "hooks_missed", reason);
     if (lacks_hooks)
         tick_writer_set_property(&recorder->ticks, "hooks_unseen", reason);
 }
@@ -144,7 +144,7 @@ static void note_unhooked(struct recorder *recorder, const char *reason, bool la
 void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap)
 {
     add_unseen_notice(recorder, "a heap", reason);
-    note_missed(recorder, "heap_missed", reason);
+    recorder_note_missed(recorder, "heap_missed", reason);
     if (lacks_heap)
         tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
 }
@@ -160,11 +160,6 @@ void recorder_report_unhooked(struct recorder *recorder, const char *reason, boo
 {
     add_unseen_notice(recorder, "a program's I/O and locks", reason);
     note_unhooked(recorder, reason, lacks_hooks);
-}
-
-void recorder_report_missed_io(struct recorder *recorder, const char *reason)
-{
-    note_missed(recorder, "io_missed", reason);
 }
 
 static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)

@@ -58,7 +58,8 @@ void recorder_report_unseen(struct recorder *recorder, const char *reason, bool 
 void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
 /* For a process that has hooks, which miss its heap, or I/O that the kernel's totals lack too. */
 void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap);
-void recorder_report_missed_io(struct recorder *recorder, const char *reason);
+/* Sets a property such as `io_missed`, unless that has a reason already. */
+void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason);
 
 /* Makes a thread appear in the open tick, even if it has used no time. */
 void recorder_list_thread(struct recorder *recorder, struct thread *thread);

@@ -46,7 +46,7 @@ char *export_title(const struct query_engine *engine)
 
 uint64_t export_start_ns(const struct query_engine *engine)
 {
-    uint64_t started_ns = strtoull(session_get(&engine->profile->session, "started_ns"), NULL, 10);
+    uint64_t started_ns = (uint64_t)engine->profile->session.typed.started_ns;
 
     return started_ns ? started_ns + profile_covered(engine->profile, engine->query.range).from_ns
                       : 0;

@@ -59,7 +59,9 @@ bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
                                  : METRIC_NONE;
 
     return (metric_get(metric)->marker && has_any(profile, METRIC_DROPPED, is_balance, range)) ||
-           has_any(profile, sampled, is_balance, range);
+           has_any(profile, sampled, is_balance, range) ||
+           (is_balance && metric_is_of_heap(metric) &&
+            *session_get(&profile->session, "releases_missed"));
 }
 
 bool overview_has_exact_total(const struct profile *profile, const struct query *query)

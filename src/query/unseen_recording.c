@@ -60,11 +60,17 @@ static void check_processes(const struct inquiry *inquiry)
     const struct session *session = &inquiry->engine->profile->session;
     const char *hooks = session_why_missed(session, COLLECTED_LOCKS);
     const char *heap = session_why_missed(session, COLLECTED_HEAP);
+    const char *libraries = session_get(session, "libraries_missed");
+    const char *releases = session_get(session, "releases_missed");
 
     if ((inquiry->aspects & ASPECT_OF_HOOKS) && *hooks)
         unseen_add(inquiry, GAP_HIDDEN, "Not every process is seen: %.400s.", hooks);
     if ((inquiry->aspects & ASPECT_HEAP) && *heap && strcmp(heap, hooks) != 0)
         unseen_add(inquiry, GAP_HIDDEN, "Not every heap is seen: %.400s.", heap);
+    if ((inquiry->aspects & ASPECT_OF_HOOKS) && *libraries)
+        unseen_add(inquiry, GAP_HIDDEN, "Not every call is seen: %.400s.", libraries);
+    if ((inquiry->aspects & ASPECT_HELD) && (inquiry->aspects & ASPECT_HEAP) && *releases)
+        unseen_add(inquiry, GAP_HIDDEN, "Not every release is seen: %.400s.", releases);
 }
 
 /* What was asked for, and is missing altogether. */

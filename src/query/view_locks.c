@@ -86,8 +86,7 @@ static struct datum get_owner(const struct row *row)
     static const struct column name##_column = {__VA_ARGS__, get_##name, false}
 
 COLUMN(wait, "wait_ns", "WAIT",
-       "spent waiting for it, by all threads, apart from taking it back after a condition wait; a "
-       "wait that siglongjmp left looks longer",
+       "spent waiting for it, by all threads, apart from taking it back after a condition wait",
        COLUMN_DURATION);
 COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPELL);
 COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not", COLUMN_SPELL);

@@ -55,13 +55,16 @@ struct build {
     const char *id;
 };
 
-/* A library that is loaded as /proc/self/fd/N has the descriptor's number for its name. */
+/* A library that is loaded as /proc/self/fd/N has the descriptor's number for its name. dprof's
+ * own copies from memory lack the names. */
 static bool may_be_build(const void *context, const char *link, const char *name)
 {
     const struct build *build = context;
     const char *own = text_base_name(build->path);
     const char *base = text_base_name(name);
 
+    if (text_starts_with(name, "/memfd:dprof-"))
+        return false;
     if (text_starts_with(base, own) && !strcmp(base + strlen(own), " (deleted)"))
         return true;
     return *build->id && (!strcmp(own, text_base_name(link)) || text_starts_with(name, "/memfd:") ||

@@ -258,6 +258,8 @@ static const struct rule rules[] = {
     {.key = "heap_missed", .merge = keep_missed},
     {.key = "hooks_missed", .merge = keep_missed},
     {.key = "io_missed", .merge = keep_any},
+    {.key = "libraries_missed", .merge = keep_any},
+    {.key = "releases_missed", .merge = keep_any},
 };
 
 void properties_parse(struct properties *properties, const char *key, const char *value)

@@ -40,7 +40,8 @@ def test_code_that_cannot_be_changed_is_said_to_hide_saved_pointers(record, buil
         pytest.skip("the kernel is older than 6.3")
     snapshot = record_late(record, "/usr/bin/python3", "-c", NO_WRITABLE_CODE, program, "looked-up", "libc.so.6", "free")
     assert_only_true_leaks(snapshot)
-    assert "still counts as held" in " ".join(snapshot.info()["notices"])
+    report = snapshot.report("leaks")
+    assert "still counts as held" in " ".join(report["unseen"]) and not report["exact"]
 
 
 def libc_code(pid):
@@ -113,7 +114,7 @@ def test_a_plugin_that_binds_to_its_own_libc_has_only_its_true_leak(hooked, buil
     snapshot = hooked(build("bypass", bits), mode, build("bypass", bits, *LIBRARY, "-DPLUGIN"))
     assert_only_true_leaks(snapshot)
     assert not [site for site in outstanding(snapshot) if "strdup" in site]
-    assert ("dlmopen" in " ".join(snapshot.info()["notices"])) == (mode == "namespace")
+    assert ("dlmopen" in " ".join(snapshot.report("io")["unseen"])) == (mode == "namespace")
 
 
 def test_a_plugin_that_binds_to_libc_beside_another_allocator_is_seen(record, build):

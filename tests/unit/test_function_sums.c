@@ -25,7 +25,8 @@ struct shape {
 static uint32_t add_location(struct catalog *catalog, uint32_t caller, uint32_t function)
 {
     char *name = memory_format("f%u", function);
-    struct location_def location = {caller, catalog_add_string(catalog, name), 0, 0, 0};
+    struct location_def location = {.caller = caller,
+                                    .function = catalog_add_string(catalog, name)};
 
     free(name);
     return catalog_intern(catalog, TABLE_LOCATION, &location);
