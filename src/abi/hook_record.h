@@ -126,6 +126,7 @@ enum {
     HOOK_MAX_FRAMES = 1024,
     HOOK_MAX_BUILD_ID_BYTES = 32,
     HOOK_MAX_NAME_BYTES = 64,
+    HOOK_SEVERAL_PEERS = 0xffff, /* in place of an address's family */
 };
 
 /* A block's chance of being sampled follows this, so that small ones count too. */

@@ -105,9 +105,10 @@ void caveats_add_for_merge(struct profile *profile, const struct options *option
 
     if (!(options->command->takes & TAKES_QUERY) || !has_several_sources(&profile->catalog))
         return;
-    if (options->query.only.source && (options->command->takes & TAKES_VIEW))
+    if (options_show_screen(options) ||
+        (options->query.only.source && (options->command->takes & TAKES_VIEW)))
         session_add_warning(&profile->session, "rates are per second of the whole merged range, "
-                                               "even if that source covers less");
+                                               "even for a source that covers less");
     if (shows_peak && profile->has_metric[METRIC_GROWTH_BYTES])
         session_add_warning(&profile->session, "a merged heap's peak is an upper bound: peaks "
                                                "within one step count as simultaneous");

@@ -39,6 +39,7 @@ static void check_kernel(const struct checkup_sink *sink, const char *release)
         {"5.13", "an attach can't see restartable sequences; use `dprof run` for code with those"},
         {"5.19", "io_uring is seen only through liburing"},
         {"6.0", "samples that are lost just before the end go uncounted"},
+        {"6.12", "brief states are seen less evenly on a core that dprof shares with the target"},
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(lacks); i++)

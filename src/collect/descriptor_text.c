@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <sys/un.h>
 
+#include "abi/hook_record.h"
 #include "base/text.h"
 #include "base/vec.h"
 
@@ -95,7 +96,9 @@ char *descriptor_text_address(const char *kind, bool is_peer, const void *addres
 
     memset(&copy, 0, sizeof copy);
     memcpy(&copy, address, MIN(size_bytes, sizeof copy));
-    if (copy.family == AF_UNIX)
+    if (copy.family == HOOK_SEVERAL_PEERS)
+        name = memory_format("%sseveral peers", start);
+    else if (copy.family == AF_UNIX)
         name = format_local(start, &copy.local, is_peer);
     else if (copy.family == AF_INET && copy.ipv4.sin_port)
         name = memory_format("%s%s:%u", start,

@@ -56,7 +56,7 @@ struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *
 void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
                             bool lacks_hooks);
 void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
-/* For a process that has hooks, which miss its heap, or I/O that the kernel's totals lack too. */
+/* For a process that has hooks, which miss its heap. */
 void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap);
 /* Sets a property such as `io_missed`, unless that has a reason already. */
 void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason);

@@ -1,6 +1,7 @@
 /* The hooks for sockets: their addresses, connections, and what is sent and received. */
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "hooks/calls.h"
@@ -164,11 +165,24 @@ HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
                         note_sent(fd, message->msg_name, message->msg_namelen, result));
 }
 
+static long note_all_sent(int fd, const struct mmsghdr *messages, long count)
+{
+    static const sa_family_t several = HOOK_SEVERAL_PEERS;
+    const struct msghdr *first = &messages->msg_hdr;
+
+    for (long i = 1; first->msg_name && i < count; i++) {
+        const struct msghdr *other = &messages[i].msg_hdr;
+
+        if (!other->msg_name || other->msg_namelen != first->msg_namelen ||
+            memcmp(other->msg_name, first->msg_name,
+                   MIN(first->msg_namelen, sizeof(struct sockaddr_storage))) != 0)
+            return note_sent(fd, &several, sizeof several, sum_lengths(messages, count));
+    }
+    return note_sent(fd, first->msg_name, first->msg_namelen, sum_lengths(messages, count));
+}
+
 HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     return CALLS_RECORD(NEXT(sendmmsg)(fd, messages, count, flags), fd, CALL_WRITE,
-                        result ? note_sent(fd, messages->msg_hdr.msg_name,
-                                           messages->msg_hdr.msg_namelen,
-                                           sum_lengths(messages, result))
-                               : 0);
+                        result ? note_all_sent(fd, messages, result) : 0);
 }

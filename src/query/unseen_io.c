@@ -60,6 +60,10 @@ static void check_waits(const struct inquiry *inquiry)
     if (waits.for_requests_ns >= least_ns && !waits.has_requests)
         unseen_add(inquiry, GAP_HIDDEN, "Threads waited %s for asynchronous I/O that no hook saw.",
                    units_format(UNIT_NS, waits.for_requests_ns).text);
+    if (waits.has_requests)
+        unseen_add(inquiry, GAP_NOTE,
+                   "Asynchronous requests overlap, and a linked one waits for those before it. "
+                   "Cancelled ones, and those that post no completion, are left out.");
 }
 
 void unseen_check_io(const struct inquiry *inquiry)

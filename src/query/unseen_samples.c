@@ -43,6 +43,23 @@ static void check_names(const struct inquiry *inquiry)
                    units_format_share(gaps.callerless_ns, gaps.cpu_ns).text);
 }
 
+static void check_generated_code(const struct inquiry *inquiry)
+{
+    const struct catalog *catalog = &inquiry->engine->profile->catalog;
+
+    for (uint32_t id = 1; id < catalog_count(catalog, TABLE_FRAME); id++) {
+        const struct frame_def *frame = catalog_frame(catalog, id);
+
+        if (frame->location &&
+            catalog_module(catalog, frame->module)->kind == MODULE_KIND_ANONYMOUS) {
+            unseen_add(inquiry, GAP_NOTE,
+                       "Where a JIT reuses an address, samples keep the old name until its map has "
+                       "the new one.");
+            return;
+        }
+    }
+}
+
 static int64_t weigh_node(const struct query_engine *engine, uint32_t node)
 {
     return (engine->node_bulk.count ? &engine->node_bulk : &engine->node_total)->items[node];
@@ -166,8 +183,10 @@ void unseen_check_samples(const struct inquiry *inquiry)
 
     if (aspects & ASPECT_CPU)
         check_losses(inquiry);
-    if ((aspects & ASPECT_CPU) && (aspects & ASPECT_STACKS))
+    if ((aspects & ASPECT_CPU) && (aspects & ASPECT_STACKS)) {
         check_names(inquiry);
+        check_generated_code(inquiry);
+    }
     if (aspects & ASPECT_WAITS)
         check_waits(inquiry);
     if (aspects & ASPECT_STACKS)

@@ -203,9 +203,14 @@ bool dwarf_unit_find(struct dwarf_unit *unit, uint64_t address, struct source_ch
         place.defined_in = scope->function.defined_in;
         if (!scope->parent)
             break;
-        /* An inlined call that has no name, or no room, counts as its caller's line. */
+        /* An inlined call that has no name counts as its caller's line. */
         if (place.function && count < SOURCE_CHAIN_MAX - 1)
             inner_first[count++] = place;
+        else if (place.function)
+            inner_first[count - 1] = (struct source_place){.function = "[more inlined calls]",
+                                                           .file = place.file,
+                                                           .line = place.line,
+                                                           .is_global = true};
         place = (struct source_place){.file = dwarf_lines_file(&unit->lines, scope->call_file),
                                       .line = scope->call_line};
         id = scope->parent;

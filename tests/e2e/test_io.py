@@ -211,3 +211,9 @@ def test_the_kept_snapshot_of_io_and_locks_reads_the_same(dprof):
     shown = [run(dprof, "report", f"{path}.dprof", "--view", view, "--format", "csv").stdout
              for view in ("latency", "locks", "blame")]
     assert "".join(shown) == path.with_suffix(".csv").read_text()
+
+
+def test_one_call_that_sends_to_several_peers_is_charged_to_none_of_them(record, build):
+    rows = record("--", build("scatter")).rows("io")
+    assert {re.sub(r":\d+$", "", row["name"]): row["write_bytes"] for row in rows if row["kind"] == "udp"} == {
+        "udp -> several peers": 30, "udp -> 127.0.0.1": 10}

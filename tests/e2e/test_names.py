@@ -128,3 +128,13 @@ def test_very_long_cpp_names(record, folder, type_count):
         assert names == {f"engine<list<{', '.join(types)}, {last}> >::turn()" for last in ["int", "long"]}
     else:
         assert len(names) == 2 and all(name.startswith("engine<list<...> >::turn() [#") for name in names)
+
+
+def test_inlined_calls_that_find_no_room_leave_a_marker(record, folder):
+    levels = "".join(f"INLINE level_{i}(void) {{ level_{i - 1}(); }}\n" for i in range(1, 40))
+    (folder / "deep.c").write_text("#define INLINE static inline __attribute__((always_inline)) void\n"
+                                   f"INLINE level_0(void) {{ for (volatile int i = 0; i < 100000000; i++); }}\n{levels}"
+                                   "int main(void) { level_39(); }")
+    run("gcc", "-O1", "-g", "-o", folder / "deep", folder / "deep.c")
+    stack = max(record("--", folder / "deep").stacks().items(), key=lambda item: item[1])[0]
+    assert stack[stack.index("main"):] == ("main", "[more inlined calls]", *(f"level_{i}" for i in range(29, -1, -1)))

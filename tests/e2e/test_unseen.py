@@ -240,3 +240,17 @@ def test_released_snapshots_tell_of_processes_without_hooks(dprof, folder):
         writer.body += fmt.record(fmt.NOTICE, fmt.counted(b"a heap can't be seen: tool is linked statically"))
 
     admits(written(dprof, folder, add_notice), "locks", "tool is linked statically")
+
+
+def test_asynchronous_requests_come_with_a_note(record, build, folder):
+    snapshot = record("--", build("requests"), "posix", cwd=folder)
+    assert "Note: Asynchronous requests overlap" in snapshot.output("report", "--view", "io")
+    assert "overlap" not in unseen(snapshot, "io")
+
+
+def test_names_from_a_jits_map_come_with_a_note(record, folder):
+    snapshot = record("--", "node", "--perf-basic-prof", "-e",
+                      "for (let end = Date.now() + 500; Date.now() < end;) for (let i = 0; i < 1e6; i++); console.log(process.pid)",
+                      cwd=folder)
+    os.unlink(f"/tmp/perf-{int(snapshot.done.stdout)}.map")
+    assert "Note: Where a JIT reuses an address" in snapshot.output("report")
