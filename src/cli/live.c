@@ -77,6 +77,7 @@ static bool create_collector(struct live *live, const struct live_config *config
         .wants_hooks = options->hook_flags != 0,
         .lack_of_hooks = live->lack_of_hooks.message[0] ? live->lack_of_hooks.message : NULL,
         .duration_ns = config->duration_ns,
+        .is_watched = config->command_has_own_session,
         .starts_paused = options->starts_paused,
         .symbol_places = options->symbol_places.items,
         .symbol_place_count = options->symbol_places.count,
@@ -154,13 +155,27 @@ int live_start(struct live *live, const struct options *options, const struct li
     return status;
 }
 
+/* Its descendants may be waiting for it to be gone. The collector may be using the tracer. */
+static void reap_early(struct live *live)
+{
+    if (!live->launch.pid || !collector_has_outlived_command(live->collector))
+        return;
+    collector_hold(live->collector);
+    launch_reap(&live->launch);
+    collector_release(live->collector);
+}
+
 void live_pull(struct live *live)
 {
     struct error error;
 
     if (live->has_ended)
         return;
+    /* The command's end also makes the queue urgent. */
+    if (live->launch.pid)
+        io_event_clear(live->queue.urgent_fd);
     live->has_ended = !tick_queue_take(&live->queue, &live->records);
+    reap_early(live);
     if (!live->has_failed &&
         !tick_reader_apply(&live->reader, live->records.items, live->records.count, &error)) {
         error_format(&error, "collection stopped on a fault in dprof: %s", error.message);
@@ -168,6 +183,14 @@ void live_pull(struct live *live)
         live->has_failed = true;
         collector_stop(live->collector);
     }
+}
+
+/* The command leads a process group, which a daemon will have left. */
+void live_end_command(struct live *live)
+{
+    if (live->launch.pid)
+        kill(-live->launch.pid, SIGTERM);
+    collector_signal_others(live->collector, live->launch.pid, SIGTERM);
 }
 
 void live_suspend(struct live *live)
@@ -225,6 +248,14 @@ void live_step(struct live *live, uint64_t patience_ns)
     live_pull(live);
 }
 
+/* The notices say why dprof is still there. A pipe's reader may be using this very terminal. */
+static void tell_of_survivors(struct live *live)
+{
+    if (collector_has_outlived_command(live->collector) &&
+        !(live->sink.has_thread && output_file_is_standard(&live->sink.file)))
+        message_print_notices(&live->profile.session, &live->printed_notices);
+}
+
 void live_wait(struct live *live, bool shows_status)
 {
     shows_status = shows_status && message_has_status_line();
@@ -232,9 +263,12 @@ void live_wait(struct live *live, bool shows_status)
         live_step(live, shows_status ? STATUS_INTERVAL_NS : QUIET_INTERVAL_NS);
         if (shows_status && live->profile.seen_end_ns)
             show_status(live);
+        if (!shows_status)
+            tell_of_survivors(live);
     }
     if (shows_status && live->profile.seen_end_ns)
         message_clear_status();
+    tell_of_survivors(live);
 }
 
 static void summarize_file(const struct live *live)

@@ -45,6 +45,8 @@ struct live {
 int live_start(struct live *live, const struct options *options, const struct live_config *config);
 /* Adds what has been collected to the profile. */
 void live_pull(struct live *live);
+/* Sends SIGTERM to a command that has its own session, and to its descendants. */
+void live_end_command(struct live *live);
 void live_suspend(struct live *live);
 
 /* Waits that long, or for a signal or the end, and then pulls. */

@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
 #include "collect/hook_switch.h"
 #include "collect/host.h"
+#include "collect/survivors.h"
 #include "collect/thread_records.h"
+#include "collect/title.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
 #define FINAL_SYMBOL_PATIENCE_NS (30 * NS_PER_S)
@@ -20,6 +23,11 @@ struct collector {
     struct recorder recorder;
     struct sampler *sampler;
     struct hook_switch hooks;
+    struct title title;
+    struct survivors survivors;
+    bool has_given_up; /* on those */
+    atomic_bool has_outlived_command;
+    bool has_finished;
     VEC(struct tick_queue *) queues;
     pthread_t thread;
     bool has_thread;
@@ -44,6 +52,14 @@ struct collector {
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
 
+static void follow_title(void *context, const struct thread *thread, bool is_exec)
+{
+    struct collector *collector = context;
+
+    if (!collector->sampler->has_command_ended)
+        title_follow(&collector->title, &collector->recorder.ticks, thread, is_exec);
+}
+
 struct collector *collector_create(const struct collector_config *config, struct error *error)
 {
     struct collector *collector = memory_zeroed(1, sizeof *collector);
@@ -64,6 +80,10 @@ struct collector *collector_create(const struct collector_config *config, struct
     collector->recorder.start_ns = collector->sampler->start_ns;
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
+    title_start(&collector->title, &collector->recorder.ticks, config->sampler.pids[0],
+                config->command, collector->sampler->ops->follows_mappings);
+    collector->sampler->on_rename = follow_title;
+    collector->sampler->rename_context = collector;
     collector->hooks = (struct hook_switch){
         .host = config->hooks,
         .recorder = &collector->recorder,
@@ -219,6 +239,41 @@ static enum sampler_status sample_until(struct collector *collector, uint64_t en
     return status;
 }
 
+/* The command is left for its launcher to reap. */
+static void record_fatal_signal(struct collector *collector)
+{
+    pid_t pid = collector->sampler->launched_pid;
+    siginfo_t end = {0};
+
+    if (!pid || !tracer_wait_for_child(collector->sampler->tracer, pid, WNOHANG | WNOWAIT, &end) ||
+        (end.si_code != CLD_KILLED && end.si_code != CLD_DUMPED))
+        return;
+
+    char *name = memory_format("%d (%s)", end.si_status, strsignal(end.si_status));
+    char *notice = memory_format("the command was ended by signal %s", name);
+
+    tick_writer_set_property(&collector->recorder.ticks, "signal", name);
+    tick_writer_add_notice(&collector->recorder.ticks, notice);
+    free(name);
+    free(notice);
+}
+
+/* Returns whether to go on. Without a limit or a screen, a script may be waiting for dprof. */
+static bool follow_survivors(struct collector *collector)
+{
+    const struct collector_config *config = &collector->config;
+
+    if (!collector->has_outlived_command) {
+        record_fatal_signal(collector);
+        io_event_raise(collector->queues.items[0]->urgent_fd);
+        collector->has_outlived_command = true;
+    }
+    collector->has_given_up = !survivors_watch(&collector->survivors, &collector->sampler->target,
+                                               &collector->recorder) &&
+                              !config->duration_ns && !config->is_watched;
+    return !collector->has_given_up;
+}
+
 /* Returns why it ended. The last tick is left open. */
 static const char *collect(struct collector *collector)
 {
@@ -238,6 +293,8 @@ static const char *collect(struct collector *collector)
             end_ns = (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS;
             continue;
         }
+        if (collector->sampler->has_command_ended && !follow_survivors(collector))
+            return "stopped";
         sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
         if (!is_backed_up(collector))
             close_tick(collector, end_ns);
@@ -265,25 +322,6 @@ static void wait_for_symbols(struct collector *collector)
     }
 }
 
-/* The command is left for its launcher to reap. */
-static void record_fatal_signal(struct collector *collector)
-{
-    pid_t pid = collector->sampler->launched_pid;
-    siginfo_t end = {0};
-
-    if (!pid || !tracer_wait_for_child(collector->sampler->tracer, pid, WNOHANG | WNOWAIT, &end) ||
-        (end.si_code != CLD_KILLED && end.si_code != CLD_DUMPED))
-        return;
-
-    char *name = memory_format("%d (%s)", end.si_status, strsignal(end.si_status));
-    char *notice = memory_format("the command was ended by signal %s", name);
-
-    tick_writer_set_property(&collector->recorder.ticks, "signal", name);
-    tick_writer_add_notice(&collector->recorder.ticks, notice);
-    free(name);
-    free(notice);
-}
-
 static void *run(void *argument)
 {
     struct collector *collector = argument;
@@ -306,10 +344,14 @@ static void *run(void *argument)
     sampler_settle(sampler, collector->recorder.start_ns + end_ns, true);
     sampler->ops->finish(sampler);
     hook_switch_stop(&collector->hooks, end_ns);
+    collector->has_finished = true;
     pthread_mutex_unlock(&collector->sampling);
     close_tick(collector, MAX(end_ns, collector->tick_start_ns + NS_PER_MS));
     tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
-    record_fatal_signal(collector);
+    if (!collector->has_outlived_command)
+        record_fatal_signal(collector);
+    if (sampler->has_command_ended)
+        survivors_report(&sampler->target, &collector->recorder, collector->has_given_up);
     wait_for_symbols(collector);
     tick_writer_end(&collector->recorder.ticks);
     publish(collector);
@@ -351,6 +393,27 @@ unsigned collector_mark(struct collector *collector)
 
     io_event_raise(collector->wake_fd);
     return number;
+}
+
+bool collector_has_outlived_command(struct collector *collector)
+{
+    return collector->has_outlived_command;
+}
+
+void collector_signal_others(struct collector *collector, pid_t group, int number)
+{
+    const struct target *target = &collector->sampler->target;
+    struct task_stat stat;
+
+    collector_hold(collector);
+    for (size_t i = 0; !collector->has_finished && i < target->processes.count; i++) {
+        const struct process *process = target->processes.items[i];
+
+        if (procfs_read_stat(process->pid, process->pid, &stat) &&
+            stat.start_boot_ns <= process->known_boot_ns && getpgid(process->pid) != group)
+            kill(process->pid, number);
+    }
+    collector_release(collector);
 }
 
 void collector_hold(struct collector *collector)

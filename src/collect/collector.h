@@ -15,6 +15,8 @@ struct collector_config {
     bool wants_hooks;          /* from the start */
     const char *lack_of_hooks; /* if the command was to start with them and can't: why */
     uint64_t duration_ns;      /* 0 for no limit */
+    bool
+        is_watched; /* on a screen, so what outlives the command is followed even without a limit */
     bool starts_paused;
     const char *const *symbol_places;
     size_t symbol_place_count;
@@ -36,6 +38,11 @@ void collector_set_paused(struct collector *collector, bool is_paused);
 void collector_toggle_hooks(struct collector *collector);
 /* Marks this moment in the recording. Returns the mark's number, from 1. */
 unsigned collector_mark(struct collector *collector);
+/* Whether the launched command has ended, and may be reaped, while collection goes on. The first
+ * queue turns urgent at that moment. */
+bool collector_has_outlived_command(struct collector *collector);
+/* Signals the processes that are outside the group, unless collection has ended. */
+void collector_signal_others(struct collector *collector, pid_t group, int number);
 /* Returns once the collector is between rounds, and keeps it so until it is released. */
 void collector_hold(struct collector *collector);
 void collector_release(struct collector *collector);

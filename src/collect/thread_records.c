@@ -60,10 +60,29 @@ static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_n
     return true;
 }
 
+static void add_brief_sample(struct recorder *recorder, const struct sample *sample)
+{
+    if (tick_writer_is_full(&recorder->ticks)) {
+        recorder_add_lost(recorder, 1, sample->weight_ns);
+        return;
+    }
+
+    struct series_def series = {.metric = METRIC_CPU, .thread = recorder_thread_id(recorder, NULL)};
+
+    series.stack = recorder_stack_id(recorder, sample);
+    tick_writer_add(&recorder->ticks, series, 0, (int64_t)sample->weight_ns);
+    recorder->samples++;
+    recorder->truncated += !sample->is_whole;
+}
+
 static void on_sample(void *context, const struct sample *sample)
 {
     struct sample waiting = *sample;
 
+    if (!sample->thread) {
+        add_brief_sample(context, sample);
+        return;
+    }
     recorder_add_sample(context, sample);
     waiting.weight_ns = wait_ledger_take_runnable(sample->thread);
     if (waiting.weight_ns)

@@ -43,7 +43,7 @@ uint64_t perf_events_fill_time_ns(const struct perf_events *events)
            perf_events_period_ns(events);
 }
 
-static struct perf_event_attr describe(const struct perf_events *events)
+struct perf_event_attr perf_events_describe(const struct perf_events *events)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
@@ -65,23 +65,52 @@ static struct perf_event_attr describe(const struct perf_events *events)
     };
 }
 
-static int open_event(struct perf_event_attr *attributes, pid_t tid, int cpu)
+int perf_events_open(struct perf_event_attr *attributes, pid_t tid, int cpu)
 {
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+int perf_events_open_on_ring(struct perf_event_attr *attributes, pid_t tid,
+                             const struct perf_ring *ring, uint64_t *id)
+{
+    int fd = perf_events_open(attributes, tid, ring->cpu);
+
+    if (fd < 0 || (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 &&
+                   ioctl(fd, PERF_EVENT_IOC_ID, id) == 0))
+        return fd;
+
+    int cause = errno;
+
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+/* The kernel throttles within each timer tick, so the full limit is out of reach. */
+unsigned perf_events_highest_hz(void)
+{
+    long limit_hz;
+
+    return procfs_read_setting("kernel/perf_event_max_sample_rate", &limit_hz) &&
+                   limit_hz >= 2L * PERF_MIN_HZ
+               ? (unsigned)(limit_hz / 2)
+               : NS_PER_S;
 }
 
 /* Asks for less until the kernel agrees. */
 static int open_ring_owner(struct perf_events *events, int cpu)
 {
     for (;;) {
-        struct perf_event_attr attributes = describe(events);
+        struct perf_event_attr attributes = perf_events_describe(events);
 
         /* dprof drains by the clock, so the kernel need hardly ever wake anyone. */
         attributes.watermark = 1;
         attributes.wakeup_watermark = UINT32_MAX;
 
-        int fd = open_event(&attributes, 0, cpu);
+        int fd = perf_events_open(&attributes, 0, cpu);
 
+        if (events->rings.count)
+            return fd;
         if (fd < 0 && errno == EINVAL && events->counts_lost)
             events->counts_lost = false;
         else if (fd < 0 && (errno == EACCES || errno == EPERM) && events->sees_kernel)
@@ -91,24 +120,24 @@ static int open_ring_owner(struct perf_events *events, int cpu)
     }
 }
 
-/* The list reads like "0-3,8-11". */
-static void list_cpus(struct perf_events *events)
+/* A container's list can also name CPUs that the machine doesn't have. */
+static bool open_ring_owners(struct perf_events *events, const struct cpu_list *cpus,
+                             struct error *error)
 {
-    char text[4096];
-    char *next = text;
+    for (int cpu = 0; cpu < CPU_LIST_MAX; cpu++) {
+        if (!cpu_list_has(cpus, cpu) || cpu_list_has(&events->cpus, cpu))
+            continue;
 
-    io_read_text("/sys/devices/system/cpu/online", text, sizeof text);
-    while (*next >= '0' && *next <= '9') {
-        long first = strtol(next, &next, 10);
-        long last = *next == '-' ? strtol(next + 1, &next, 10) : first;
+        int fd = open_ring_owner(events, cpu);
 
-        for (long cpu = first; cpu <= last; cpu++)
-            vec_push(&events->rings, (struct perf_ring){.cpu = (int)cpu, .fd = -1});
-        next += *next == ',';
+        if (fd >= 0) {
+            vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = fd});
+        } else if (!events->rings.count || (errno != EINVAL && errno != ENODEV)) {
+            refusal_explain_perf(errno, 0, error);
+            return false;
+        }
     }
-    if (!events->rings.count)
-        for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
-            vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = -1});
+    return true;
 }
 
 static bool map_rings(struct perf_events *events, size_t size_bytes)
@@ -142,14 +171,13 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
                                    .stack_bytes = PERF_MAX_STACK_BYTES,
                                    .sees_kernel = true,
                                    .counts_lost = true};
-    list_cpus(events);
-    for (size_t i = 0; i < events->rings.count; i++) {
-        events->rings.items[i].fd = open_ring_owner(events, events->rings.items[i].cpu);
-        if (events->rings.items[i].fd < 0) {
-            refusal_explain_perf(errno, 0, error);
-            return false;
-        }
-    }
+
+    struct cpu_list cpus = {0};
+
+    cpu_list_add_usual(&cpus);
+    if (!open_ring_owners(events, &cpus, error))
+        return false;
+    events->cpus = cpus;
 
     size_t size_bytes = wanted_ring_bytes(events);
 
@@ -167,6 +195,31 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
     while (perf_events_fill_time_ns(events) < MIN_FILL_TIME_NS)
         events->frequency_hz /= 2;
     return true;
+}
+
+static bool map_late_ring(struct perf_ring *ring, size_t size_bytes)
+{
+    while (size_bytes >= MIN_RING_BYTES && !perf_ring_map(ring, size_bytes))
+        size_bytes /= 2;
+    return ring->control != NULL;
+}
+
+bool perf_events_add_cpus(struct perf_events *events, const struct cpu_list *cpus,
+                          struct error *error)
+{
+    size_t old_count = events->rings.count;
+    bool has_all = open_ring_owners(events, cpus, error);
+
+    events->cpus = *cpus;
+    for (size_t i = events->rings.count; i-- > old_count;) {
+        if (map_late_ring(&events->rings.items[i], events->rings.items[0].size_bytes))
+            continue;
+        refusal_explain_locked_memory(error);
+        has_all = false;
+        close(events->rings.items[i].fd);
+        events->rings.items[i] = events->rings.items[--events->rings.count];
+    }
+    return has_all;
 }
 
 static void close_fds(struct perf_events *events, size_t first, size_t end)
@@ -188,7 +241,7 @@ void perf_events_free(struct perf_events *events)
     }
     vec_free(&events->rings);
     vec_free(&events->fds);
-    map_free(&events->origins);
+    perf_periods_free(&events->periods);
 }
 
 static size_t fd_budget(const struct perf_events *events)
@@ -198,15 +251,20 @@ static size_t fd_budget(const struct perf_events *events)
     getrlimit(RLIMIT_NOFILE, &limit);
 
     size_t reserved = MIN(PERF_RESERVED_FDS + 2 * events->module_count, limit.rlim_cur / 2) +
-                      events->rings.count + events->anchor_count + events->kept_fd_count;
+                      events->rings.count + events->extra_fd_count + events->kept_fd_count;
 
     return limit.rlim_cur > reserved ? limit.rlim_cur - reserved : 0;
 }
 
+bool perf_events_can_spare(const struct perf_events *events, size_t fd_count)
+{
+    return events->fds.count + fd_count <= fd_budget(events);
+}
+
 int perf_events_probe(const struct perf_events *events, pid_t tid)
 {
-    struct perf_event_attr attributes = describe(events);
-    int fd = open_event(&attributes, tid, events->rings.items[0].cpu);
+    struct perf_event_attr attributes = perf_events_describe(events);
+    int fd = perf_events_open(&attributes, tid, events->rings.items[0].cpu);
     int cause = fd < 0 ? errno : 0;
 
     io_close(&fd);
@@ -216,29 +274,33 @@ int perf_events_probe(const struct perf_events *events, pid_t tid)
 /* Returns 0, or the errno that prevented it. */
 static int open_set(struct perf_events *events, pid_t tid, bool waits_for_exec)
 {
-    struct perf_event_attr attributes = describe(events);
+    struct perf_event_attr attributes = perf_events_describe(events);
     size_t first = events->fds.count;
-    uint64_t origin = (uint64_t)++events->set_count << 32 | attributes.sample_period;
+    uint32_t set = ++events->set_count;
 
-    if (first + events->rings.count > fd_budget(events))
+    if (!perf_events_can_spare(events, events->rings.count))
         return EMFILE;
     attributes.inherit = attributes.task = attributes.comm = attributes.comm_exec = 1;
     attributes.mmap = attributes.mmap2 = 1;
     attributes.disabled = attributes.enable_on_exec = waits_for_exec;
     for (size_t i = 0; i < events->rings.count; i++) {
-        int fd = open_event(&attributes, tid, events->rings.items[i].cpu);
+        uint32_t period_ns = perf_periods_draw(&events->periods, perf_events_period_ns(events));
         uint64_t id = 0;
 
-        if (fd >= 0)
-            vec_push(&events->fds, fd);
-        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, events->rings.items[i].fd) != 0 ||
-            ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0) {
+        attributes.sample_period = period_ns;
+
+        int fd = perf_events_open_on_ring(&attributes, tid, &events->rings.items[i], &id);
+
+        if (fd < 0) {
             int cause = errno;
 
             close_fds(events, first, events->fds.count);
+            perf_periods_retire(&events->periods, set, set);
             return cause;
         }
-        map_put(&events->origins, id, origin);
+        vec_push(&events->fds, fd);
+        perf_periods_add(&events->periods, id,
+                         (struct event_origin){.set = set, .fd = fd, .period_ns = period_ns});
     }
     return 0;
 }
@@ -255,14 +317,14 @@ void perf_events_anchor(struct perf_events *events, struct thread *thread)
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
 
-    if (thread->perf.has_tried_anchor || events->fds.count >= fd_budget(events))
+    if (thread->perf.has_tried_anchor || !perf_events_can_spare(events, 1))
         return;
     thread->perf.has_tried_anchor = true;
 
-    int fd = open_event(&attributes, thread->tid, -1);
+    int fd = perf_events_open(&attributes, thread->tid, -1);
 
     thread->perf.anchor_fd = MAX(fd, 0);
-    events->anchor_count += fd > 0;
+    events->extra_fd_count += fd > 0;
 }
 
 void perf_events_unanchor(struct perf_events *events, struct thread *thread)
@@ -271,7 +333,7 @@ void perf_events_unanchor(struct perf_events *events, struct thread *thread)
         return;
     close(thread->perf.anchor_fd);
     thread->perf.anchor_fd = 0;
-    events->anchor_count--;
+    events->extra_fd_count--;
 }
 
 struct candidate {
@@ -339,6 +401,7 @@ bool perf_events_attach(struct perf_events *events, struct target *target, bool 
         close_fds(events, 0, old_count);
         old_count = 0;
     }
+    perf_periods_retire(&events->periods, 0, events->set_count);
     events->generation++;
     events->refusal = 0;
     /* A thread that starts during a round may or may not inherit, so it gets a set in the next. */
@@ -358,24 +421,22 @@ void perf_events_switch(const struct perf_events *events, bool is_on)
         ioctl(events->fds.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id)
-{
-    uint64_t origin = map_get(&events->origins, id);
-
-    return (struct event_origin){.set = (uint32_t)(origin >> 32), .period_ns = (uint32_t)origin};
-}
-
-struct perf_totals perf_events_read(const struct perf_events *events)
+struct perf_totals perf_events_sum(const int *fds, size_t count)
 {
     struct perf_totals totals = {0};
 
-    for (size_t i = 0; i < events->fds.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         uint64_t values[2] = {0};
 
-        if (read(events->fds.items[i], values, sizeof values) > 0) {
+        if (read(fds[i], values, sizeof values) > 0) {
             totals.time_ns += values[0];
             totals.lost += values[1];
         }
     }
     return totals;
+}
+
+struct perf_totals perf_events_read(const struct perf_events *events)
+{
+    return perf_events_sum(events->fds.items, events->fds.count);
 }

@@ -7,23 +7,21 @@
 #ifndef DPROF_SAMPLER_PERF_EVENTS_H
 #define DPROF_SAMPLER_PERF_EVENTS_H
 
+#include "sampler/cpu_list.h"
+#include "sampler/perf_periods.h"
 #include "sampler/perf_ring.h"
 #include "sampler/target.h"
 
 enum {
     PERF_MAX_STACK_BYTES = 63 * 1024, /* a record's size must fit in 16 bits */
+    PERF_MIN_HZ = 19,
     PERF_MAX_KERNEL_FRAMES = 64,
     PERF_RESERVED_FDS = 64, /* for /proc and output; each module may take two more */
 };
 
 #define PERF_SAMPLE_FIELDS                                                                         \
-    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |                 \
-     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
-
-struct event_origin {
-    uint32_t set;
-    uint32_t period_ns;
-};
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
+     PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 struct perf_totals {
     uint64_t time_ns; /* on a CPU, by every thread that has or had the events */
@@ -38,10 +36,11 @@ struct perf_events {
     bool sees_kernel;
     bool counts_lost; /* Linux 6.0 and later */
     VEC(struct perf_ring) rings;
+    struct cpu_list cpus; /* that have a ring, or were refused one */
     VEC(int) fds;
-    struct map origins; /* from an event's id to its event_origin */
-    size_t anchor_count;
-    size_t module_count; /* as of the last attach, as is the next */
+    struct perf_periods periods;
+    size_t extra_fd_count; /* of anchors and bursts */
+    size_t module_count;   /* as of the last attach, as is the next */
     size_t kept_fd_count;
     uint32_t set_count;
     uint32_t generation;
@@ -52,6 +51,20 @@ struct perf_events {
 /* Finds what the kernel allows, and maps the rings. It may lower the rate and the stack size. */
 bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct error *error);
 void perf_events_free(struct perf_events *events);
+/* Maps rings for the CPUs that are new in the list. The sets cover them from the next attach. */
+bool perf_events_add_cpus(struct perf_events *events, const struct cpu_list *cpus,
+                          struct error *error);
+/* The highest rate that the kernel won't throttle. */
+unsigned perf_events_highest_hz(void);
+
+/* For other events than the sets'. The description is of one that is off and isn't inherited. */
+struct perf_event_attr perf_events_describe(const struct perf_events *events);
+bool perf_events_can_spare(const struct perf_events *events, size_t fd_count);
+/* Both return a descriptor, or -1 with the cause in errno. */
+int perf_events_open(struct perf_event_attr *attributes, pid_t tid, int cpu);
+int perf_events_open_on_ring(struct perf_event_attr *attributes, pid_t tid,
+                             const struct perf_ring *ring, uint64_t *id);
+struct perf_totals perf_events_sum(const int *fds, size_t count);
 
 /* Returns 0 if the thread could have events, or else an errno. */
 int perf_events_probe(const struct perf_events *events, pid_t tid);
@@ -64,9 +77,9 @@ void perf_events_switch(const struct perf_events *events, bool is_on);
 void perf_events_anchor(struct perf_events *events, struct thread *thread);
 void perf_events_unanchor(struct perf_events *events, struct thread *thread);
 
-struct event_origin perf_events_origin(const struct perf_events *events, uint64_t id);
 /* Over the present sets. */
 struct perf_totals perf_events_read(const struct perf_events *events);
+/* The nominal one. */
 uint64_t perf_events_period_ns(const struct perf_events *events);
 /* How long one busy CPU takes to fill its ring. */
 uint64_t perf_events_fill_time_ns(const struct perf_events *events);

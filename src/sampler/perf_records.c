@@ -14,7 +14,9 @@ struct sample_record {
     struct perf_event_header header;
     uint32_t pid, tid;
     uint64_t time_ns;
-    uint64_t id;
+    uint64_t id;     /* of the event that dprof opened */
+    uint64_t own_id; /* another one, for an inherited copy */
+    uint64_t period_ns;
     uint64_t kernel_count;
     uint64_t words[]; /* the kernel's frames, then the user's registers and stack */
 };
@@ -45,11 +47,16 @@ struct lost_record {
     uint64_t id, count;
 };
 
+struct throttle_record {
+    struct perf_event_header header;
+    uint64_t time_ns, id;
+};
+
 /* Every record but a sample ends with this. */
 struct record_trailer {
     uint32_t pid, tid;
     uint64_t time_ns;
-    uint64_t id;
+    uint64_t id, own_id;
 };
 
 /* A thread is unknown only if its start was among lost records, or came from an uncovered one. */
@@ -90,7 +97,7 @@ static void improve_copies(struct perf_sampler *perf, struct thread *thread,
 
     if (!missed_address || distance > INT32_MAX)
         return;
-    if (distance + sizeof missed_address > requested_bytes)
+    if (distance + sizeof missed_address > perf->events.stack_bytes)
         perf->needs_longer_stacks = true;
     if (stack.size_bytes && stack.size_bytes < requested_bytes && distance < PERF_MAX_STACK_BYTES &&
         perf->record_time_ns >= thread->perf.touched_ns + TOUCH_INTERVAL_NS) {
@@ -116,43 +123,76 @@ static struct unwind_result add_user_frames(struct perf_sampler *perf, struct th
     return result;
 }
 
-static void handle_sample(struct perf_sampler *perf, const struct sample_record *record)
+static bool is_in_kernel(const struct sample_record *record)
 {
-    struct sampler *sampler = perf->sampler;
-    struct event_origin origin = perf_events_origin(&perf->events, record->id);
+    return (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
 
-    perf->ledger.explained_ns += origin.period_ns;
-    /* The kernel gives -1 for a thread that is nearly gone. */
-    if ((pid_t)record->tid <= 0 || (pid_t)record->pid <= 0)
-        return;
-
-    struct thread *thread = thread_of(perf, record->pid, record->tid);
-
-    if (origin.set < thread->perf.event_set)
-        return;
-    thread->perf.event_set = origin.set;
-    thread->is_uncovered = false;
-    thread->accounted_ns += origin.period_ns;
-    thread->active_ns = perf->record_time_ns;
-
-    bool is_in_kernel =
-        (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    size_t kernel_count = is_in_kernel ? add_kernel_frames(perf, record) : 0;
+/* The frames are valid until the next call. */
+static struct sample unwind_sample(struct perf_sampler *perf, struct thread *thread,
+                                   const struct sample_record *record)
+{
+    bool is_kernel = is_in_kernel(record);
+    size_t kernel_count = is_kernel ? add_kernel_frames(perf, record) : 0;
     struct unwind_result user =
         add_user_frames(perf, thread, record->words + record->kernel_count, kernel_count);
     struct sample sample = {
         .thread = thread,
-        .frames = sampler->frames,
+        .frames = perf->sampler->frames,
         .frame_count = kernel_count + user.count,
         /* During exec and exit there is no user stack to be found. */
-        .is_whole = user.is_whole || (is_in_kernel && !user.count),
-        .weight_ns = origin.period_ns,
+        .is_whole = user.is_whole || (is_kernel && !user.count),
     };
 
-    if (is_in_kernel ? !kernel_count : !user.count)
-        sample.leaf_marker = is_in_kernel ? MARKER_KERNEL : MARKER_UNKNOWN;
+    if (is_kernel ? !kernel_count : !user.count)
+        sample.leaf_marker = is_kernel ? MARKER_KERNEL : MARKER_UNKNOWN;
+    return sample;
+}
+
+static void handle_burst_sample(struct perf_sampler *perf, const struct sample_record *record)
+{
+    struct thread *thread = target_thread(&perf->sampler->target, (pid_t)record->tid);
+
+    if (!thread || !perf_bursts_want(&perf->bursts, thread, record->id))
+        return;
+    perf_bursts_hold(&perf->bursts, unwind_sample(perf, thread, record), perf->record_cpu,
+                     perf->record_time_ns);
+}
+
+static void handle_sample(struct perf_sampler *perf, const struct sample_record *record)
+{
+    struct sampler *sampler = perf->sampler;
+    struct event_origin *origin = perf_periods_find(&perf->events.periods, record->id);
+
+    if (!origin) {
+        handle_burst_sample(perf, record);
+        return;
+    }
+    /* The kernel gives -1 for a thread that is nearly gone. The ledger will find its time. */
+    if ((pid_t)record->tid <= 0 || (pid_t)record->pid <= 0)
+        return;
+
+    uint64_t weight_ns =
+        record->own_id == record->id
+            ? perf_periods_weigh(&perf->events.periods, origin, perf->record_time_ns)
+            : record->period_ns;
+    struct thread *thread = thread_of(perf, record->pid, record->tid);
+
+    perf->ledger.explained_ns += weight_ns;
+    if (origin->set < thread->perf.event_set)
+        return;
+    thread->perf.event_set = origin->set;
+    thread->is_uncovered = false;
+    thread->accounted_ns += weight_ns;
+    thread->perf.recorded_ns += weight_ns;
+    thread->active_ns = perf->record_time_ns;
+    perf_bursts_note_sample(thread, perf->record_cpu);
+
+    struct sample sample = unwind_sample(perf, thread, record);
+
+    sample.weight_ns = weight_ns;
     sampler->sink.sample(sampler->sink.context, &sample);
-    if (!is_in_kernel && !user.count)
+    if (!is_in_kernel(record) && !sample.frame_count)
         target_reload_maps(&sampler->target, thread, false);
 }
 
@@ -180,6 +220,8 @@ static void handle_comm(struct perf_sampler *perf, const struct comm_record *rec
     target_name_thread(target, thread, record->name);
     if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
         return;
+    if (perf->sampler->on_rename)
+        perf->sampler->on_rename(perf->sampler->rename_context, thread, true);
     address_space_clear(&process->space);
     for (size_t i = target->threads.count; process->thread_count > 1 && i--;) {
         struct thread *other = target->threads.items[i];
@@ -200,11 +242,14 @@ static void handle_fork(struct perf_sampler *perf, const struct task_record *rec
     struct thread *parent = target_thread(target, (pid_t)record->parent_tid);
 
     thread->is_uncovered = false;
-    if (parent)
+    if (parent) {
         perf_events_anchor(&perf->events, parent);
+        perf_bursts_note_start(&perf->bursts, &perf->events, parent, thread, perf->record_time_ns);
+    }
     if (parent && !thread->name[0])
         target_name_thread(target, thread, parent->name);
     if (parent && parent->process != thread->process) {
+        thread->process->parent = parent->process->pid;
         address_space_copy(&thread->process->space, &parent->process->space);
         module_table_inherit(&target->modules, thread->process->pid, &thread->process->space);
     }
@@ -231,6 +276,7 @@ static void handle_exit(struct perf_sampler *perf, const struct task_record *rec
     }
     sampler->end_ns = perf->record_time_ns;
     perf_ledger_note_exit(perf, thread);
+    perf_bursts_note_end(&perf->bursts, thread, perf->record_time_ns);
     target_remove_thread(&sampler->target, thread);
 }
 
@@ -265,6 +311,11 @@ void perf_records_settle_lost(struct perf_sampler *perf)
     }
 }
 
+static void handle_throttle(struct perf_sampler *perf, const struct throttle_record *record)
+{
+    perf->was_throttled |= perf_periods_find(&perf->events.periods, record->id) != NULL;
+}
+
 static void handle_record(struct perf_sampler *perf, const void *record)
 {
     switch (((const struct perf_event_header *)record)->type) {
@@ -287,7 +338,7 @@ static void handle_record(struct perf_sampler *perf, const void *record)
         handle_lost(perf, record);
         break;
     case PERF_RECORD_THROTTLE:
-        perf->was_throttled = true;
+        handle_throttle(perf, record);
         break;
     default:
         break;
@@ -300,10 +351,10 @@ static uint64_t next_time_ns(const struct perf_ring *ring)
 
     if (!header)
         return UINT64_MAX;
-    return perf_ring_word(ring, header->type == PERF_RECORD_SAMPLE
-                                    ? offsetof(struct sample_record, time_ns)
-                                    : header->size - sizeof(struct record_trailer) +
-                                          offsetof(struct record_trailer, time_ns));
+    return perf_ring_local_time(perf_ring_word(
+        ring, header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_record, time_ns)
+                                                 : header->size - sizeof(struct record_trailer) +
+                                                       offsetof(struct record_trailer, time_ns)));
 }
 
 /* A mapping is in its ring before any sample can depend on it. So it is enough to read every head
@@ -321,8 +372,7 @@ bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns)
         if (unread_bytes)
             vec_push(&busy, ring);
     }
-    /* In a time namespace the kernel's clock can be ahead of dprof's, and then nothing would be
-     * due. */
+    /* A record that seems to be far ahead must not hold up the rest. */
     uint64_t future_ns = clock_now_ns() + NS_PER_S;
 
     for (;;) {
@@ -340,6 +390,7 @@ bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns)
         if (!earliest || (perf->record_time_ns >= until_ns && perf->record_time_ns < future_ns))
             break;
         perf->record_time_ns = MIN(perf->record_time_ns, until_ns);
+        perf->record_cpu = earliest->cpu;
         handle_record(perf, perf_ring_record(earliest, perf->spare));
         perf_ring_consume(earliest);
     }

@@ -1,11 +1,13 @@
 #include "sampler/perf_ring.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "sampler/arch_registers.h"
+#include "sampler/procfs.h"
 
 static size_t mapped_bytes(const struct perf_ring *ring)
 {
@@ -87,6 +89,21 @@ void perf_ring_consume(struct perf_ring *ring)
     ring->tail = header->size ? ring->tail + header->size : ring->head;
     /* The release keeps the reads of the record before the kernel's next writes over it. */
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
+
+static int64_t clock_offset_ns;
+
+static void read_clock_offset(void)
+{
+    clock_offset_ns = procfs_read_clock_offset();
+}
+
+uint64_t perf_ring_local_time(uint64_t time_ns)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, read_clock_offset);
+    return time_ns + (uint64_t)clock_offset_ns;
 }
 
 struct perf_user_state perf_ring_decode_user(const uint64_t *words)

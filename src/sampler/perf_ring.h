@@ -40,6 +40,9 @@ const void *perf_ring_record(const struct perf_ring *ring, void *spare);
 /* Gives the next record's room back to the kernel. */
 void perf_ring_consume(struct perf_ring *ring);
 
+/* A record's time by dprof's monotonic clock. The kernel's takes no heed of time namespaces. */
+uint64_t perf_ring_local_time(uint64_t time_ns);
+
 struct perf_user_state {
     struct registers registers;
     struct stack_copy stack; /* within the record */

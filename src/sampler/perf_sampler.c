@@ -10,10 +10,10 @@
 
 enum {
     DEFAULT_HZ = 499,
-    MIN_HZ = 19,
     RECENT_TICKS_MASK = (1 << 20) - 1,
     MAX_RECENT_OVERFLOWS = 3,
     MAX_LOAD_PERCENT = 50,
+    CHECKED_THREADS_PER_TICK = 4,
 };
 
 #define REFRESH_INTERVAL_NS NS_PER_S
@@ -65,14 +65,20 @@ static void on_removed(void *context, struct thread *thread)
     struct perf_sampler *perf = ((struct sampler *)context)->backend;
 
     perf_events_unanchor(&perf->events, thread);
+    held_samples_drop_of_thread(thread);
+    if (thread->process->thread_count == 1)
+        perf_totals_note_end(&perf->ledger.totals, &perf->sampler->target, thread->process);
 }
 
 static void close_events(struct perf_sampler *perf)
 {
     const struct target *target = &perf->sampler->target;
 
-    for (size_t i = 0; i < target->threads.count; i++)
+    for (size_t i = 0; i < target->threads.count; i++) {
         perf_events_unanchor(&perf->events, target->threads.items[i]);
+        held_samples_drop_of_thread(target->threads.items[i]);
+    }
+    perf_bursts_close(&perf->bursts, &perf->events);
     perf_events_free(&perf->events);
 }
 
@@ -83,6 +89,7 @@ static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t 
     perf_records_drain(perf, now_ns);
     perf_records_settle_lost(perf);
     perf_ledger_settle(perf, now_ns, true);
+    perf_bursts_close(&perf->bursts, &perf->events);
     perf->events.frequency_hz = perf->sampler->frequency_hz = frequency_hz;
     perf->events.stack_bytes = stack_bytes;
     if (!perf_events_attach(&perf->events, &perf->sampler->target, false))
@@ -104,7 +111,7 @@ static void adapt(struct perf_sampler *perf, bool has_overflowed)
     bool is_behind = backend_is_overloaded(perf->sampler, MAX_LOAD_PERCENT) ||
                      __builtin_popcount(perf->overflow_history) >= MAX_RECENT_OVERFLOWS;
 
-    if ((is_behind || perf->was_throttled) && events->frequency_hz / 2 >= MIN_HZ) {
+    if ((is_behind || perf->was_throttled) && events->frequency_hz / 2 >= PERF_MIN_HZ) {
         backend_notice(perf->sampler, "the rate was lowered to %u Hz, because %s",
                        events->frequency_hz / 2,
                        is_behind ? "dprof could not keep up" : "the kernel throttled it");
@@ -112,6 +119,82 @@ static void adapt(struct perf_sampler *perf, bool has_overflowed)
     } else if (perf->needs_longer_stacks && events->stack_bytes < longest_bytes) {
         reattach(perf, events->frequency_hz, longest_bytes);
     }
+}
+
+/* What the target did on a new CPU left no records, so that is looked up in /proc. */
+static void cover_new_cpus(struct perf_sampler *perf)
+{
+    struct perf_events *events = &perf->events;
+    const struct target *target = &perf->sampler->target;
+    struct cpu_list cpus = events->cpus;
+    size_t old_count = events->rings.count;
+    struct error error;
+
+    cpu_list_add_usual(&cpus);
+    for (size_t i = 0; i < MIN(CHECKED_THREADS_PER_TICK, target->threads.count); i++)
+        cpu_list_add_allowed(
+            &cpus, target->threads.items[perf->next_checked_thread++ % target->threads.count]->tid);
+    if (!memcmp(&cpus, &events->cpus, sizeof cpus))
+        return;
+    if (!perf_events_add_cpus(events, &cpus, &error)) {
+        backend_notice(perf->sampler,
+                       "a new CPU is not sampled, and its time shows as " MARKER_UNSAMPLED ": %s",
+                       error.message);
+        perf->lacks_cpu = true;
+    }
+    perf->has_missed_cpu = true;
+    if (events->rings.count > old_count) {
+        reattach(perf, events->frequency_hz, events->stack_bytes);
+        resync(perf, true);
+    }
+    perf->has_missed_cpu = perf->lacks_cpu;
+}
+
+/* An exit leaves no record on a CPU without events, nor while they are off. */
+static bool needs_refresh(const struct perf_sampler *perf, uint64_t drained_ns)
+{
+    return drained_ns >= perf->next_refresh_ns &&
+           (perf->sampler->is_paused || perf->lacks_cpu || sampler_count_uncovered(perf->sampler));
+}
+
+/* The target can run, and end, on a CPU that dprof never learns of. A look at one thread in each
+ * second keeps the recording from waiting for ever. Its record may still be on its way, so only the
+ * next tick decides. */
+static void check_for_missed_exit(struct perf_sampler *perf, uint64_t drained_ns)
+{
+    struct target *target = &perf->sampler->target;
+    const struct thread *thread = target_thread(target, perf->vanished_tid);
+    struct task_stat stat;
+
+    if (thread)
+        perf->needs_resync = perf->has_missed_cpu = true;
+    perf->vanished_tid = 0;
+    if (drained_ns < perf->next_check_ns || !target->threads.count)
+        return;
+    perf->next_check_ns = drained_ns + REFRESH_INTERVAL_NS;
+    thread = target_thread(target, perf->sampler->launched_pid);
+    if (!thread)
+        thread = target->threads.items[0];
+    if (!procfs_read_stat(thread->process->pid, thread->tid, &stat) || stat.state == 'Z')
+        perf->vanished_tid = thread->tid;
+}
+
+static uint64_t other_work_due_ns(const struct perf_sampler *perf)
+{
+    uint64_t due_ns = backend_other_work_due_ns(perf->sampler);
+
+    return perf->sampler->is_paused ? due_ns
+                                    : MIN(MIN(due_ns, perf_bursts_due_ns(&perf->bursts)),
+                                          perf_periods_due_ns(&perf->events.periods));
+}
+
+static void do_other_work(struct perf_sampler *perf)
+{
+    backend_do_other_work(perf->sampler);
+    if (perf->sampler->is_paused)
+        return;
+    perf_periods_vary(&perf->events.periods, perf_events_period_ns(&perf->events));
+    perf_bursts_run(&perf->bursts, &perf->events);
 }
 
 static bool has_news(struct perf_sampler *perf)
@@ -135,10 +218,10 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         uint64_t interval_ns = perf_events_fill_time_ns(&perf->events) * 2 / 5;
         uint64_t drain_ns = MIN(drained_ns + interval_ns, deadline_ns);
 
-        if (clock_poll_until(&wake, 1, MIN(drain_ns, backend_other_work_due_ns(sampler))))
+        if (clock_poll_until(&wake, 1, MIN(drain_ns, other_work_due_ns(perf))))
             return SAMPLER_WOKEN;
         if (clock_now_ns() < drain_ns && !has_news(perf)) {
-            backend_do_other_work(sampler);
+            do_other_work(perf);
             continue;
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
@@ -148,15 +231,17 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             perf_records_drain(perf, drained_ns);
             perf_records_settle_lost(perf);
         }
-        backend_do_other_work(sampler);
+        do_other_work(perf);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
 
     /* While records wait in the rings, /proc is ahead of them. */
     bool is_current = clock_now_ns() - drained_ns < 20 * NS_PER_MS;
 
-    if (is_current &&
-        (perf->needs_resync || (drained_ns >= perf->next_refresh_ns &&
-                                (sampler->is_paused || sampler_count_uncovered(sampler)))))
+    if (is_current && !sampler->is_paused) {
+        cover_new_cpus(perf);
+        check_for_missed_exit(perf, drained_ns);
+    }
+    if (is_current && (perf->needs_resync || needs_refresh(perf, drained_ns)))
         resync(perf, perf->needs_resync);
     if (backend_has_ended(sampler))
         return SAMPLER_ENDED;
@@ -221,13 +306,8 @@ static const struct sampler_ops perf_ops = {.name = "perf",
 static unsigned allowed_frequency_hz(const struct sampler_config *config)
 {
     unsigned frequency_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
-    long limit_hz;
 
-    /* The kernel throttles within each timer tick, so the full limit is out of reach. */
-    if (procfs_read_setting("kernel/perf_event_max_sample_rate", &limit_hz) &&
-        limit_hz >= 2L * MIN_HZ)
-        frequency_hz = (unsigned)MIN((long)frequency_hz, limit_hz / 2);
-    return frequency_hz;
+    return MIN(frequency_hz, perf_events_highest_hz());
 }
 
 /* Every process that the user named needs at least one thread with events. */

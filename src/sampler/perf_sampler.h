@@ -3,7 +3,9 @@
 #define DPROF_SAMPLER_PERF_SAMPLER_H
 
 #include "sampler/backend.h"
+#include "sampler/perf_bursts.h"
 #include "sampler/perf_events.h"
+#include "sampler/perf_totals.h"
 
 /* Finds the CPU time that samples miss. All of it counts from the last attach. */
 struct perf_ledger {
@@ -12,6 +14,11 @@ struct perf_ledger {
     uint64_t advanced_ns;       /* charged for periods that live threads have yet to finish */
     uint64_t read_ns;           /* when that total was last read */
     bool has_exits;             /* since then */
+    bool has_charged;           /* any time of brief threads */
+    struct process_totals totals;
+    uint64_t counted_base_ns; /* the events' total when those were started */
+    uint64_t uncounted_ns;    /* charged since then, for time beyond the events' total */
+    bool needs_restart;       /* of those totals */
     size_t next_quiet_thread;
     bool needs_rebase; /* samples were lost, so the threads' own figures no longer compare */
 };
@@ -20,8 +27,10 @@ struct perf_sampler {
     struct sampler *sampler;
     struct perf_events events;
     struct perf_ledger ledger;
+    struct perf_bursts bursts;
     struct module *kernel; /* NULL if the kernel hides its addresses */
     uint64_t record_time_ns;
+    int record_cpu;
     uint64_t reported_lost; /* of the present events' own count */
     uint64_t prepaid_lost;  /* reported from that count, before the record that says so */
 
@@ -33,6 +42,13 @@ struct perf_sampler {
     /* For lowering the rate: */
     uint32_t overflow_history; /* a bit for each recent tick */
     uint64_t next_refresh_ns;
+
+    /* For finding new CPUs: */
+    size_t next_checked_thread;
+    uint64_t next_check_ns;
+    pid_t vanished_tid;  /* it has ended, and no record has said so yet */
+    bool lacks_cpu;      /* one was refused a ring */
+    bool has_missed_cpu; /* the target may have run there, without events */
 
     uint64_t spare[PERF_RING_MAX_RECORD_BYTES / sizeof(uint64_t)];
 };

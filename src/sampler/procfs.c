@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -63,6 +64,7 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),
         .system_ns = ticks_to_ns(fields[STAT_SYSTEM_TIME]),
         .reaped_faults = fields[STAT_CHILDREN_FAULTS],
+        .children_system_ns = ticks_to_ns(fields[STAT_CHILDREN_SYSTEM_TIME]),
         .children_ns =
             ticks_to_ns(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_SYSTEM_TIME]),
     };
@@ -429,6 +431,25 @@ void procfs_list_threads(pid_t pid, pid_vec *ids)
     list_ids(path, ids);
 }
 
+void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
+{
+    char path[PATH_BYTES];
+    char *word = NULL;
+    size_t capacity = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
+
+    FILE *file = fopen(path, "re");
+
+    ids->count = 0;
+    if (!file)
+        return;
+    while (getdelim(&word, &capacity, ' ', file) > 0)
+        vec_push(ids, (pid_t)strtol(word, NULL, 10));
+    free(word);
+    fclose(file);
+}
+
 void procfs_list_processes(pid_vec *ids)
 {
     list_ids("/proc", ids);
@@ -441,6 +462,22 @@ pid_t procfs_last_id(void)
         io_read_text("/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
 
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+/* The file is about the namespace of the process's children, which need not be its own. */
+int64_t procfs_read_clock_offset(void)
+{
+    struct stat own;
+    struct stat described;
+    char text[256];
+
+    if (stat("/proc/self/ns/time", &own) != 0 ||
+        stat("/proc/self/ns/time_for_children", &described) != 0 ||
+        own.st_ino != described.st_ino ||
+        io_read_text("/proc/self/timens_offsets", text, sizeof text) <= 0)
+        return 0;
+    return status_number(text, "monotonic", 0) * (int64_t)NS_PER_S +
+           status_number(text, "monotonic", 1);
 }
 
 bool procfs_read_setting(const char *name, long *value)

@@ -24,8 +24,9 @@ struct task_stat {
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t user_ns;       /* in whole clock ticks, as is the next */
     uint64_t system_ns;
-    uint64_t children_ns;   /* used by the children that the process has reaped */
-    uint64_t reaped_faults; /* their minor page faults, of which each child has some */
+    uint64_t children_ns;        /* used by the children that the process has reaped */
+    uint64_t children_system_ns; /* the part of that in the kernel */
+    uint64_t reaped_faults;      /* their minor page faults, of which each child has some */
 };
 
 struct run_time {
@@ -137,11 +138,14 @@ size_t procfs_count_arguments(pid_t pid);
 /* The arguments joined by spaces, which the caller frees; NULL if there are none. */
 char *procfs_read_command(pid_t tid);
 
-/* Both replace the contents of `ids`. */
+/* These replace the contents of `ids`. */
+void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids);
 void procfs_list_threads(pid_t pid, pid_vec *ids);
 void procfs_list_processes(pid_vec *ids);
 /* The id that was given out last, to a process or a thread; 0 if unknown. */
 pid_t procfs_last_id(void);
+/* How far dprof's time namespace has set its monotonic clock ahead of the kernel's. */
+int64_t procfs_read_clock_offset(void);
 /* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
 bool procfs_read_setting(const char *name, long *value);
 

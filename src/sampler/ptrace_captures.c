@@ -125,6 +125,8 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
         thread->ptrace.stack_bytes = MIN(thread->ptrace.stack_bytes * 4, MAX_STACK_BYTES);
     if (sample.weight_ns)
         sampler->sink.sample(sampler->sink.context, &sample);
+    if (!capture->state.has_blocked)
+        ptrace_ledger_hold(sample, backend->interval_ns);
 }
 
 /* A thread that is slow to stop is served in a later round. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sampler/backend.h"
+#include "sampler/process_time.h"
 
 enum {
     MAX_CREDIT_PERIODS = 10,
@@ -11,6 +12,7 @@ enum {
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
+#define MAX_BRIEF_CREDIT_NS (100 * NS_PER_MS)
 #define QUIET_AFTER_NS NS_PER_S
 
 static uint64_t excess(uint64_t value, uint64_t base)
@@ -35,6 +37,7 @@ static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool i
     thread->accounted_ns += taken_ns;
     thread->accounted_system_ns += is_system ? taken_ns : 0;
     ledger->unexplained_ns -= (int64_t)taken_ns;
+    ledger->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
     return taken_ns;
 }
 
@@ -48,13 +51,9 @@ static void charge_rest(struct ptrace_ledger *ledger, struct thread *thread, uin
                          take(ledger, thread, is_system, UINT64_MAX));
 }
 
-static bool read_total(const struct process *process, struct task_stat *stat, uint64_t *total_ns)
+static uint64_t system_total_ns(const struct task_stat *stat)
 {
-    if (!procfs_read_process_stat(process->pid, stat) ||
-        stat->start_boot_ns > process->known_boot_ns)
-        return false;
-    *total_ns = stat->user_ns + stat->system_ns + stat->children_ns;
-    return true;
+    return stat->system_ns + stat->children_system_ns;
 }
 
 static bool update_total(struct ptrace_ledger *ledger, struct process *process)
@@ -62,10 +61,12 @@ static bool update_total(struct ptrace_ledger *ledger, struct process *process)
     struct task_stat stat;
     uint64_t total_ns;
 
-    if (!read_total(process, &stat, &total_ns))
+    if (!process_time_read(process, &stat, &total_ns))
         return false;
     ledger->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
     process->total_ns = total_ns;
+    ledger->unexplained_system_ns += (int64_t)excess(system_total_ns(&stat), process->system_ns);
+    process->system_ns = system_total_ns(&stat);
     process->parent = stat.parent;
     return true;
 }
@@ -82,10 +83,13 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
         procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
         thread->accounted_ns = thread->ptrace.time.run_ns;
         thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
+    } else {
+        thread->ptrace.is_newborn = true;
     }
-    if (!process->parent && read_total(process, &stat, &total_ns)) {
+    if (!process->parent && process_time_read(process, &stat, &total_ns)) {
         process->parent = MAX(stat.parent, 1);
         process->total_ns = stat.start_boot_ns <= ledger->start_boot_ns ? total_ns : 0;
+        process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
     }
 }
 
@@ -107,6 +111,9 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
 {
     struct process *process = thread->process;
 
+    ledger->brief_credit_ns += held_samples_take(
+        thread->ptrace.was_in_call ? &ledger->brief_in_calls : &ledger->brief, thread);
+    held_samples_drop_of_thread(thread);
     charge_rest(ledger, thread, NS_PER_MS);
     if (process->thread_count > 1)
         return;
@@ -115,8 +122,10 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
     bool is_counted_above =
         process->is_handed_up || target_process(&ledger->sampler->target, process->parent);
 
-    if (is_counted_above)
+    if (is_counted_above) {
         ledger->unexplained_ns -= (int64_t)process->total_ns;
+        ledger->unexplained_system_ns -= (int64_t)process->system_ns;
+    }
     if (is_counted_above || is_total_final)
         hand_up_reaped_children(ledger, process);
 }
@@ -164,6 +173,8 @@ void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
     const struct sample_sink *sink = &ledger->sampler->sink;
 
     note_clocks(thread, time, stat);
+    if (++thread->ptrace.look_count > 1)
+        held_samples_drop_of_thread(thread);
     if (follows_gap) {
         uint64_t lost_ns =
             take(ledger, thread, false, UINT64_MAX) + take(ledger, thread, true, UINT64_MAX);
@@ -190,6 +201,7 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
 
     bool is_short_burst = has_run_briefly(own, interval_ns);
 
+    own->was_in_call = state->is_in_system_call;
     /* Credit that a system call left over is for the burst of work that it was part of. */
     if (state->has_blocked || is_short_burst)
         own->credit_ns = 0;
@@ -204,6 +216,15 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
         own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
     own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
     return weight_ns;
+}
+
+void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns)
+{
+    const struct ptrace_thread *own = &sample.thread->ptrace;
+
+    sample.weight_ns = excess(interval_ns, sample.weight_ns);
+    if (own->is_newborn && own->look_count == 1)
+        held_samples_add(&sample, 0, clock_now_ns());
 }
 
 /* Returns whether every process was still there. It drops those that weren't. */
@@ -221,10 +242,42 @@ static bool update_totals(struct ptrace_ledger *ledger)
     return are_all_there;
 }
 
+void ptrace_ledger_update(struct ptrace_ledger *ledger)
+{
+    update_totals(ledger);
+}
+
+/* Samples of brief threads come by chance, so some time is kept for the next ones. */
+static void charge_brief_threads(struct ptrace_ledger *ledger, uint64_t missing_ns, bool is_final)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+    uint64_t due_ns = MIN(ledger->brief_credit_ns, missing_ns);
+    uint64_t system_ns = MIN((uint64_t)MAX(ledger->unexplained_system_ns, 0), missing_ns);
+    uint64_t in_calls_ns =
+        held_samples_pay(&ledger->brief_in_calls, sink,
+                         MIN(held_samples_weight_ns(&ledger->brief_in_calls), system_ns));
+    uint64_t paid_ns =
+        in_calls_ns + held_samples_pay(&ledger->brief, sink, excess(due_ns, in_calls_ns));
+
+    ledger->brief_credit_ns = MIN(excess(ledger->brief_credit_ns, paid_ns), MAX_BRIEF_CREDIT_NS);
+
+    uint64_t rest_ns = excess(missing_ns, paid_ns + (is_final ? 0 : ledger->brief_credit_ns));
+
+    ledger->unexplained_system_ns -= (int64_t)in_calls_ns;
+    ledger->unexplained_ns -= (int64_t)paid_ns;
+    ledger->has_charged |= paid_ns > 0;
+    if (rest_ns < (is_final && ledger->has_charged ? NS_PER_MS : MATERIAL_NS))
+        return;
+    ledger->unexplained_ns -= (int64_t)rest_ns;
+    ledger->unexplained_system_ns =
+        MIN(ledger->unexplained_system_ns, (int64_t)(missing_ns - paid_ns - rest_ns));
+    ledger->has_charged = true;
+    sink->charge(sink->context, NULL, MARKER_UNSAMPLED, rest_ns);
+}
+
 void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
 {
-    struct sampler *sampler = ledger->sampler;
-    const struct target *target = &sampler->target;
+    const struct target *target = &ledger->sampler->target;
     /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
     update_totals(ledger);
 
@@ -243,8 +296,6 @@ void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
         missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
     }
     missing_ns += ledger->unexplained_ns;
-    if (!are_all_there || missing_ns < (int64_t)MATERIAL_NS)
-        return;
-    ledger->unexplained_ns -= missing_ns;
-    sampler->sink.charge(sampler->sink.context, NULL, MARKER_UNSAMPLED, (uint64_t)missing_ns);
+    if (are_all_there || is_final)
+        charge_brief_threads(ledger, (uint64_t)MAX(missing_ns, 0), is_final);
 }

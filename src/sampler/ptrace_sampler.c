@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "sampler/lineage.h"
+#include "sampler/pace.h"
+#include "sampler/process_time.h"
 #include "sampler/refusal.h"
 #include "sampler/watcher.h"
 
@@ -16,6 +19,8 @@ enum {
     QUIET_THREADS_PER_ROUND = 32,
     WATCHED_THREADS_PER_ROUND = 2,
     MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
+    FEW_THREADS = 16,
+    LAST_SEARCHES = 2,
     MAX_NEW_IDS = 64,
     MAX_LOAD_PERCENT = 30,
 };
@@ -98,7 +103,8 @@ static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
     }
     for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++)
         if (procfs_read_status(id, &status) && status.pid != getpid() &&
-            (target_process(target, status.pid) || target_process(target, status.parent)))
+            (target_process(target, status.pid) ||
+             (id == status.pid && target_is_descendant(target, id, status.parent))))
             target_find_thread(target, status.pid, id);
     backend->has_new_ids |= last_id != backend->last_id;
     backend->last_id = last_id;
@@ -145,6 +151,7 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     list_active_threads(backend, now_ns, follows_gap);
 
     size_t count = target->threads.count;
+    bool has_churn = backend->ledger.has_charged && backend->has_new_ids;
     /* Among many threads, the watcher is the first to see one wake. */
     size_t turns = count > MANY_THREADS && watcher_samples_waits(backend->sampler->watcher)
                        ? WATCHED_THREADS_PER_ROUND
@@ -160,6 +167,8 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
         ptrace_ledger_settle(&backend->ledger, false);
         backend->has_new_ids = false;
         backend->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
+    } else if (has_churn && !backend->sampler->launched_pid && count <= FEW_THREADS) {
+        ptrace_ledger_update(&backend->ledger);
     }
 }
 
@@ -178,10 +187,9 @@ static void schedule_round(struct ptrace_sampler *backend)
     uint64_t period =
         backend->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(backend->sampler);
 
-    backend->random = hash_mix(backend->random, backend->next_round_ns);
     backend->next_round_ns =
-        MAX(backend->next_round_ns + period * 3 / 4 + backend->random % (period / 2),
-            clock_now_ns() + period / 2);
+        MAX(backend->next_round_ns + pace_interval_ns(&backend->random, period),
+            clock_now_ns() + period / 3);
 }
 
 /* Other work shares a round's wake-up where the two fall close together. */
@@ -192,11 +200,20 @@ static uint64_t wake_ns(const struct ptrace_sampler *backend)
     return other_ns < backend->next_round_ns - SHARED_WAKE_NS ? other_ns : backend->next_round_ns;
 }
 
+/* A daemon can have started since the last round, and can fork again during a search. */
+static bool has_ended(struct sampler *sampler)
+{
+    for (int i = 0; i < LAST_SEARCHES && sampler->target.lineage_mark && backend_has_ended(sampler);
+         i++)
+        target_refresh(&sampler->target);
+    return backend_has_ended(sampler);
+}
+
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
     struct ptrace_sampler *backend = sampler->backend;
 
-    while (!backend_has_ended(sampler)) {
+    while (!has_ended(sampler)) {
         struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
                                {.fd = sampler->tracer->fd, .events = POLLIN}};
         int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(backend), deadline_ns));
@@ -242,6 +259,10 @@ static void destroy(struct sampler *sampler)
     struct ptrace_sampler *backend = sampler->backend;
 
     sampler->tracer->on_sample = NULL;
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        held_samples_drop_of_thread(sampler->target.threads.items[i]);
+    held_samples_free(&backend->ledger.brief);
+    held_samples_free(&backend->ledger.brief_in_calls);
     vec_free(&backend->active_tids);
     vec_free(&backend->captures);
     vec_free(&backend->stacks);
@@ -269,6 +290,19 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
     return false;
 }
 
+static void mark_command(struct sampler *sampler)
+{
+    struct task_stat stat = {0};
+
+    procfs_read_stat(sampler->launched_pid, sampler->launched_pid, &stat);
+    sampler->target.marked_boot_ns = stat.start_boot_ns;
+    sampler->target.lineage_mark = lineage_mark(sampler->launched_pid);
+    if (!sampler->target.lineage_mark)
+        backend_notice(sampler,
+                       "with ptrace and a limit on file locks (`ulimit -x`), a daemon that "
+                       "the command starts may go unseen");
+}
+
 bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
                           struct error *error)
 {
@@ -286,14 +320,17 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
     sampler->tracer->context = backend;
     sampler->target.on_found = on_found;
     sampler->target.on_removed = on_removed;
-    *backend =
-        (struct ptrace_sampler){.sampler = sampler,
-                                .ledger = {sampler, clock_read_ns(CLOCK_BOOTTIME), 0},
-                                .round_ns = sampler->start_ns,
-                                .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
-                                .last_id = procfs_last_id()};
+    *backend = (struct ptrace_sampler){
+        .sampler = sampler,
+        .ledger = {.sampler = sampler, .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME)},
+        .round_ns = sampler->start_ns,
+        .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
+        .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
+    backend->ledger.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
+    if (config->is_launched)
+        mark_command(sampler);
     if (config->frequency_hz > MAX_HZ)
         backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
     return true;

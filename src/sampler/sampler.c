@@ -55,8 +55,7 @@ void backend_do_other_work(struct sampler *sampler)
 
 bool backend_has_ended(const struct sampler *sampler)
 {
-    return sampler->launched_pid ? !target_process(&sampler->target, sampler->launched_pid)
-                                 : !sampler->target.processes.count;
+    return !sampler->target.processes.count;
 }
 
 static void pass_on_name(void *context, struct thread *thread)
@@ -64,15 +63,29 @@ static void pass_on_name(void *context, struct thread *thread)
     const struct sampler *sampler = context;
 
     sampler->sink.renamed(sampler->sink.context, thread);
+    if (sampler->on_rename)
+        sampler->on_rename(sampler->rename_context, thread, false);
+}
+
+/* The command isn't reaped yet, so an exec that no round saw still shows in its name. */
+static void note_end_in_command(struct sampler *sampler, struct thread *thread)
+{
+    struct task_stat stat;
+
+    if (thread->tid == sampler->launched_pid && procfs_read_stat(thread->tid, thread->tid, &stat))
+        target_name_thread(&sampler->target, thread, stat.name);
+    sampler->has_command_ended = thread->process->thread_count == 1;
 }
 
 static void pass_on_end(void *context, struct thread *thread)
 {
-    const struct sampler *sampler = context;
+    struct sampler *sampler = context;
     uint64_t now_ns = clock_now_ns();
 
     if (!sampler->watcher)
         return;
+    if (thread->process->pid == sampler->launched_pid && !sampler->has_command_ended)
+        note_end_in_command(sampler, thread);
     if (sampler->before_thread_ends)
         sampler->before_thread_ends(sampler->ending_context);
     if (sampler->on_thread_end && sampler->ops->follows_mappings)
@@ -199,6 +212,22 @@ void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final)
 {
     if (!sampler->is_paused)
         watcher_settle(sampler->watcher, end_ns, is_final);
+}
+
+bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
+{
+    struct task_stat stat;
+
+    if (!sampler->has_command_ended)
+        return false;
+    for (size_t i = 0; i < sampler->target.threads.count; i++) {
+        const struct thread *thread = sampler->target.threads.items[i];
+
+        if (thread->process->pid != pid &&
+            procfs_read_stat(thread->process->pid, thread->tid, &stat) && !stat.is_exiting)
+            return false;
+    }
+    return true;
 }
 
 size_t sampler_count_uncovered(const struct sampler *sampler)

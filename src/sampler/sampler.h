@@ -26,7 +26,7 @@ enum {
 #define MARKER_UNKNOWN "[unknown]"
 
 struct sample {
-    struct thread *thread;
+    struct thread *thread;           /* NULL in a CPU sample that stands for many brief threads */
     const struct code_frame *frames; /* innermost first */
     size_t frame_count;
     const char *leaf_marker; /* if set, one more frame inside the rest */
@@ -71,7 +71,7 @@ enum sampler_status {
     SAMPLER_ON_TIME,
     SAMPLER_WOKEN, /* the wake descriptor is readable */
     SAMPLER_GAP,   /* dprof was held up, and the time since the last call can't be told apart */
-    SAMPLER_ENDED, /* the launched command, or every process, has exited */
+    SAMPLER_ENDED, /* every process has exited */
 };
 
 struct sampler;
@@ -112,7 +112,11 @@ struct sampler {
     /* It may be NULL, and is called only where mappings are followed. */
     void (*on_thread_end)(void *context, const struct thread *thread);
     void *end_context;
-    pid_t launched_pid; /* or 0 */
+    /* It may be NULL. Where mappings are followed, it is called again for the record of an exec. */
+    void (*on_rename)(void *context, const struct thread *thread, bool is_exec);
+    void *rename_context;
+    pid_t launched_pid;     /* or 0 */
+    bool has_command_ended; /* its descendants are still followed */
     unsigned frequency_hz;
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */
@@ -132,6 +136,8 @@ void sampler_pause(struct sampler *sampler, bool discards);
 void sampler_resume(struct sampler *sampler);
 /* Delivers the waits and switches up to the end of a tick. */
 void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final);
+/* Whether the process is the last of those that have outlived a launched command. */
+bool sampler_ends_with(const struct sampler *sampler, pid_t pid);
 size_t sampler_count_uncovered(const struct sampler *sampler);
 
 #endif

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "sampler/lineage.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,
@@ -33,6 +34,7 @@ static struct process *add_process(struct target *target, pid_t pid, uint64_t ti
 
     process->pid = pid;
     process->index = target->processes.count;
+    process->serial = target->change_count;
     process->known_boot_ns = to_boot_time(time_ns);
     vec_push(&target->processes, process);
     map_put(&target->processes_by_pid, (uint64_t)pid, (uintptr_t)process);
@@ -271,6 +273,11 @@ bool target_keep_thread(struct target *target, struct thread *thread, struct tas
     return true;
 }
 
+bool target_is_descendant(const struct target *target, pid_t pid, pid_t parent)
+{
+    return target_process(target, parent) || lineage_has_mark(pid, target->lineage_mark);
+}
+
 /* dprof is left out when it profiles the shell that started it. */
 static void find_descendants(struct target *target)
 {
@@ -285,6 +292,9 @@ static void find_descendants(struct target *target)
         bool is_candidate =
             pid != getpid() && !target_process(target, pid) && procfs_read_stat(pid, pid, &stat);
 
+        if (is_candidate && stat.start_boot_ns >= target->marked_boot_ns &&
+            lineage_has_mark(pid, target->lineage_mark))
+            target_find_threads(target, pid);
         vec_push(&parents, is_candidate ? stat.parent : 0);
     }
     do {

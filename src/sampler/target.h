@@ -13,10 +13,12 @@ struct process {
     struct address_space space;
     uint64_t reloaded_ns;
     uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
+    uint64_t serial;         /* higher than that of any ancestor that was found first */
+    pid_t parent;
+    uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
 
     /* For the ptrace back end: */
-    pid_t parent;
-    uint64_t total_ns;   /* its CPU time with that of its reaped children, as last read */
+    uint64_t system_ns;  /* the part of `total_ns` in the kernel */
     ino_t program_inode; /* of the one that was last judged */
     bool has_leak_checker;
     bool is_handed_up; /* that has gone into the total of a parent that is no longer listed */
@@ -28,6 +30,13 @@ struct perf_thread {
     uint64_t touched_ns;
     bool has_tried_anchor;
     int anchor_fd; /* 0 for none */
+
+    /* For perf_bursts.h: */
+    uint32_t burst_set;    /* that it has, or 0 */
+    uint64_t burst_set_ns; /* when that was opened on it; 0 if it was inherited */
+    uint32_t sample_count;
+    uint32_t burst_sample_count;
+    uint64_t recorded_ns; /* by its usual samples */
 };
 
 struct ptrace_thread {
@@ -43,8 +52,11 @@ struct ptrace_thread {
     uint64_t credit_ns;  /* what its next sample may weigh */
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
     uint32_t stack_bytes;
-    uint32_t refusals; /* in a row */
-    bool is_requested; /* of the tracer, which has yet to answer */
+    bool is_newborn;     /* it started during the recording */
+    uint32_t look_count; /* of the rounds that have read its clocks */
+    bool was_in_call;    /* at its last sample */
+    uint32_t refusals;   /* in a row */
+    bool is_requested;   /* of the tracer, which has yet to answer */
 };
 
 enum {
@@ -59,6 +71,7 @@ struct watched_thread {
     uint64_t ran_ns;     /* when it was last seen to have run */
     uint64_t own_turns;  /* that a ptrace stop caused, and that are not to be counted */
 
+    bool is_lingering; /* it is kept among the active threads, since there is room */
     bool is_blocked;
     bool is_vague;     /* what it waits on may get a better name */
     bool has_old_maps; /* as in struct blocked_reader */
@@ -99,6 +112,7 @@ struct thread {
         struct ptrace_thread ptrace;
     };
     struct watched_thread watched;
+    struct held_samples *held; /* may be NULL; the back end frees it */
 
     /* For whoever receives samples, as in struct module. */
     uint32_t catalog_id;
@@ -118,6 +132,8 @@ struct target {
     struct map threads_by_tid;
     struct module_table modules;
     size_t kept_fd_count;  /* of all the threads */
+    uint64_t lineage_mark; /* as in lineage.h; 0 for none */
+    uint64_t marked_boot_ns;
     uint64_t change_count; /* threads added and removed */
 
     /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
@@ -151,6 +167,8 @@ bool target_keep_thread(struct target *target, struct thread *thread, struct tas
 struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid);
 /* Adds the live threads of a process. */
 void target_find_threads(struct target *target, pid_t pid);
+/* Whether the process is a child of one in the target, or has its mark. */
+bool target_is_descendant(const struct target *target, pid_t pid, pid_t parent);
 /* Drops threads that have ended, and adds new threads and descendants, from /proc. */
 void target_refresh(struct target *target);
 /* Reads the mappings of the thread's process again. Unless forced, it does so only as often as

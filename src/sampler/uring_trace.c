@@ -208,7 +208,7 @@ static struct uring_event decode(const struct uring_trace *trace, const struct r
 
     for (size_t i = 0; i < ARRAY_COUNT(values); i++)
         values[i] = tracepoint_read(&trace->points[step], i, record->bytes, record->size_bytes);
-    return (struct uring_event){.time_ns = record->time_ns,
+    return (struct uring_event){.time_ns = perf_ring_local_time(record->time_ns),
                                 .request = values[FIELD_REQUEST],
                                 .key = uring_key(values[FIELD_RING], values[FIELD_TAG]),
                                 .step = step,

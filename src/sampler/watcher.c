@@ -2,6 +2,7 @@
 
 #include "sampler/backend.h"
 #include "sampler/kept_files.h"
+#include "sampler/pace.h"
 #include "sampler/wait_ledger.h"
 
 /* Rounds come less often where they would take more than that part of a core. */
@@ -15,12 +16,14 @@ enum {
     STIRS_TO_KEEP_FILES = 4,
     THREADS_PER_PROGRESS = 256,
     FEW_THREADS = 8,
+    MAX_LINGERING_THREADS = 16,
     ROUNDS_PER_TIMING = 4, /* while there are few, since reading the CPU clock is a system call */
 };
 
 #define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
 #define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
+#define LINGER_NS (2100 * NS_PER_MS)
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
 #define STAT_STEP_NS (10 * NS_PER_MS)
 #define COST_STEP_NS (200 * NS_PER_US)
@@ -167,7 +170,8 @@ static void look(struct watcher *watcher, struct thread *thread)
 static bool is_active(const struct watcher *watcher, const struct thread *thread, uint64_t now_ns)
 {
     return watcher->samples_waits &&
-           (!thread->watched.looked_ns || now_ns < thread->watched.stirred_ns + ACTIVE_FOR_NS ||
+           (!thread->watched.looked_ns || thread->watched.is_lingering ||
+            now_ns < thread->watched.stirred_ns + ACTIVE_FOR_NS ||
             (!thread->watched.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
 }
 
@@ -179,15 +183,23 @@ static void note_cost(struct pace *pace, uint64_t since_cpu_ns)
     pace->cost_ns = (pace->cost_ns + MIN(cpu_ns, 3 * pace->cost_ns + COST_STEP_NS)) / 2;
 }
 
+/* Quiet threads are looked at as each tick ends, and slow periodic work can fall into step with
+ * that. So while there is room, a thread stays active for longer. */
 static void list_active_threads(struct watcher *watcher, uint64_t now_ns)
 {
     const struct target *target = &watcher->reader.sampler->target;
     size_t old_count = watcher->active_threads.count;
 
     watcher->active_threads.count = 0;
-    for (size_t i = 0; i < target->threads.count; i++)
-        if (is_active(watcher, target->threads.items[i], now_ns))
-            vec_push(&watcher->active_threads, target->threads.items[i]);
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+
+        thread->watched.is_lingering = watcher->active_threads.count < MAX_LINGERING_THREADS &&
+                                       thread->watched.stirred_ns &&
+                                       now_ns < thread->watched.stirred_ns + LINGER_NS;
+        if (is_active(watcher, thread, now_ns))
+            vec_push(&watcher->active_threads, thread);
+    }
     if (watcher->active_threads.count < old_count)
         watcher->active.cost_ns =
             watcher->active.cost_ns * watcher->active_threads.count / old_count;
@@ -272,8 +284,7 @@ void watcher_run(struct watcher *watcher)
 
     uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, watcher->active.cost_ns * ACTIVE_COST_FACTOR);
 
-    watcher->random = hash_mix(watcher->random, now_ns);
-    watcher->active.next_ns = now_ns + interval_ns * 3 / 4 + watcher->random % (interval_ns / 2);
+    watcher->active.next_ns = now_ns + pace_interval_ns(&watcher->random, interval_ns);
 }
 
 /* Priorities and names can change from outside, with no sign of it in the clocks. */

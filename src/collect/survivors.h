@@ -1,0 +1,23 @@
+/* The processes that outlive a launched command, such as the daemon that it has started: how long
+ * they are followed, and what is said of them. */
+#ifndef DPROF_COLLECT_SURVIVORS_H
+#define DPROF_COLLECT_SURVIVORS_H
+
+#include "collect/recorder.h"
+
+/* A zeroed one is for a command that still runs. */
+struct survivors {
+    uint64_t since_ns; /* when the command was found to have ended */
+    uint64_t busy_ns;  /* when they were last found busy */
+    uint64_t cpu_ns;   /* their total then */
+    bool has_told;
+};
+
+/* Called for each tick after the command's end. Returns whether they are worth a longer wait by a
+ * script that expected the command's end to be dprof's too. */
+bool survivors_watch(struct survivors *survivors, const struct target *target,
+                     struct recorder *recorder);
+/* Names those that the recording leaves behind. */
+void survivors_report(const struct target *target, struct recorder *recorder, bool has_given_up);
+
+#endif

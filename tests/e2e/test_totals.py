@@ -1,0 +1,114 @@
+"""CPU time against getrusage, where samples alone fall short; and work that could fall into step
+with them."""
+
+import os
+
+import pytest
+
+from harness import PATIENCE_S, go, stolen_ns
+
+pytestmark = pytest.mark.timed
+
+BACKENDS = pytest.mark.parametrize("backend", ["perf", "ptrace"])
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def check_total(snapshot, true_ns, before):
+    stolen = (stolen_ns() - before) / true_ns
+    assert 0.97 < snapshot.report()["total"] / true_ns < 1.03 + stolen
+
+
+@pytest.mark.parametrize("kind", ["forks", "threads", "shell", "turns"])
+def test_total_of_a_command(record, build, user, kind):
+    program, before = build("churn"), stolen_ns()
+    snapshot = record("--backend", "perf", "--", program, kind, prefix=user)
+    check_total(snapshot, int(snapshot.done.stdout), before)
+
+
+@pytest.mark.parametrize("kind", ["threads", "shell", "zombie"])
+@BACKENDS
+def test_total_of_a_running_process(record, build, processes, needs_attach, backend, kind):
+    target = processes.start_ready(build("churn"), kind)
+    snapshot, before = record.start("--backend", backend, "-p", target.pid), stolen_ns()
+    go(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    check_total(snapshot, int(target.stdout.readline()), before)
+
+
+@pytest.mark.parametrize("backend, options, allowed", [("perf", [], 8), ("ptrace", ["-F", 499], 15)])
+def test_threads_of_a_millisecond_get_their_share(record, build, user, backend, options, allowed):
+    program, before = build("churn"), stolen_ns()
+    snapshot = record("--backend", backend, *options, "--", program, "halves", 1600, prefix=user)
+    check_total(snapshot, int(snapshot.done.stdout), before)
+    assert snapshot.share("start_thread", "brief_work") == pytest.approx(48, abs=allowed)
+
+
+def first_share(snapshot, first, second, *options):
+    shares = [snapshot.share(name, options=options) for name in (first, second)]
+    return 100 * shares[0] / sum(shares)
+
+
+@pytest.mark.parametrize("backend, kind, period_us", [
+    ("perf", "spin", 1000), ("perf", "thread", 1000), ("perf", "spin", 3000), ("ptrace", "spin", 1000)])
+def test_work_with_the_sampling_period(record, build, needs_perf, backend, kind, period_us):
+    snapshot = record("--backend", backend, "-F", 1000, "--", build("periodic"), kind, period_us * 1000, 1500)
+    assert first_share(snapshot, "first", "second") == pytest.approx(50, abs=6)
+
+
+def test_waits_with_the_sampling_period(record, build):
+    snapshot = record("--", build("periodic"), "wait", 10_000_000, 2500)
+    assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall") == pytest.approx(50, abs=10)
+
+
+def test_a_short_wait_in_step_with_the_ticks(record, build):
+    snapshot = record("--", build("periodic"), "blink", 600_000_000, 3000)
+    assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall", "--from", "0.7s") == pytest.approx(95, abs=2)
+
+
+def check_split(snapshot, before):
+    check_total(snapshot, int(snapshot.done.stdout), before)
+    assert snapshot.info()["ended_by"] == "exit"
+    assert snapshot.share("work", "sixty") == pytest.approx(60, abs=5)
+
+
+@pytest.mark.parametrize("online", [str(CPUS[0]), "0-4095"], ids=["too few", "too many"])
+def test_a_false_list_of_cpus(record, build, folder, needs_root, online):
+    (folder / "online").write_text(f"{online}\n")
+    script = f'mount --bind {folder}/online /sys/devices/system/cpu/online && exec "$@"'
+    program, before = build("split"), stolen_ns()
+    check_split(record("--backend", "perf", "--", "taskset", "-c", CPUS[-1], program, 1000,
+                       prefix=["unshare", "--mount", "sh", "-c", script, "sh"]), before)
+
+
+def confined_to_one_cpu(folder):
+    """Neither the list, nor dprof's affinity, nor the first process's, tells of any other."""
+    (folder / "online").write_text(f"{CPUS[0]}\n")
+    script = f'mount --bind {folder}/online /sys/devices/system/cpu/online && exec "$@"'
+    return ["taskset", "-c", CPUS[0], "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, "sh"]
+
+
+def test_a_cpu_that_turns_up_later(record, build, folder, needs_root):
+    program, before = build("split"), stolen_ns()
+    snapshot = record("--backend", "perf", "--", "taskset", "-c", CPUS[-1], program, 1500,
+                      prefix=confined_to_one_cpu(folder))
+    assert snapshot.report()["total"] == pytest.approx(int(snapshot.done.stdout), abs=45e6 + stolen_ns() - before)
+    assert snapshot.share("work") > 80.0
+
+
+def test_an_exit_on_an_unknown_cpu_ends_the_recording(record, folder, needs_root):
+    snapshot = record("--backend", "perf", "--", "taskset", "-c", CPUS[-1], "true", prefix=confined_to_one_cpu(folder))
+    assert snapshot.info()["ended_by"] == "exit"
+
+
+@pytest.mark.parametrize("offset", ["-1 700000000", "0 300000000", "1000 0"])
+def test_in_a_time_namespace(record, build, needs_root, offset):
+    """unshare(1) takes only whole seconds."""
+    enter = f"""if True:
+        import ctypes, os, sys
+        assert ctypes.CDLL(None).unshare(0x80) == 0
+        with open("/proc/self/timens_offsets", "w") as offsets: offsets.write("monotonic {offset}")
+        sys.exit(os.spawnv(os.P_WAIT, sys.argv[1], sys.argv[1:]))"""
+    program, before = build("split"), stolen_ns()
+    snapshot = record("--backend", "perf", "--", program, 1000, prefix=["/usr/bin/python3", "-c", enter])
+    check_split(snapshot, before)
+    assert snapshot.info()["lost"] == 0

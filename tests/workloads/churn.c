@@ -1,0 +1,135 @@
+/* churn KIND: many short lives or short turns. It prints the CPU time that it and its children used
+ * from the start signal on, in nanoseconds. */
+#include "workload.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    BATCH = 4,
+};
+
+static int there[2], back[2];
+
+static long long used_ns(void)
+{
+    int who[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
+    long long total_us = 0;
+    struct rusage used;
+
+    for (int i = 0; i < 2 && getrusage(who[i], &used) == 0; i++)
+        total_us += (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000LL +
+                    used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    return total_us * 1000;
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void start_threads(void)
+{
+    pthread_t threads[BATCH];
+
+    for (int i = 0; i < BATCH; i++)
+        threads[i] = start_thread_or_die(do_nothing, NULL);
+    for (int i = 0; i < BATCH; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void start_children(void)
+{
+    for (int i = 0; i < BATCH; i++)
+        if (fork() == 0)
+            _exit(0);
+    while (wait(NULL) > 0)
+        continue;
+}
+
+static void run_shell(void)
+{
+    if (system("for i in 1 2 3 4 5 6 7 8; do /bin/true; done") != 0)
+        abort();
+}
+
+#define BURN_ONE_MS                                                                                \
+    for (int64_t end_us = cpu_us() + 1000; cpu_us() < end_us;)                                     \
+    SPIN(50000)
+
+FRAME void lasting_work(void)
+{
+    BURN_ONE_MS;
+}
+
+FRAME void *brief_work(void *unused)
+{
+    BURN_ONE_MS;
+    return unused;
+}
+
+/* Threads that live for a millisecond do half of the work. */
+static void share_work(void)
+{
+    pthread_join(start_thread_or_die(brief_work, NULL), NULL);
+    lasting_work();
+}
+
+static void *echo(void *unused)
+{
+    char byte;
+
+    while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+        continue;
+    return unused;
+}
+
+static void take_turns(void)
+{
+    char byte = 0;
+
+    if (!there[1] && pipe(there) == 0 && pipe(back) == 0)
+        start_thread_or_die(echo, NULL);
+    for (int i = 0; i < 100; i++)
+        if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+            abort();
+}
+
+/* A child uses CPU time before the start signal, and is reaped only after it. */
+static void leave_zombie(void)
+{
+    siginfo_t end;
+
+    if (fork() == 0) {
+        BURN_MS(300);
+        _exit(0);
+    }
+    waitid(P_ALL, 0, &end, WEXITED | WNOWAIT);
+}
+
+int main(int count, char **arguments)
+{
+    static const struct {
+        const char *kind;
+        void (*step)(void);
+    } kinds[] = {{"threads", start_threads}, {"forks", start_children}, {"zombie", start_children},
+                 {"shell", run_shell},       {"halves", share_work},    {"turns", take_turns}};
+    long long length_ns = number_argument(count, arguments, 2, 1200) * 1000000;
+
+    for (size_t i = 0; count > 1 && i < sizeof kinds / sizeof *kinds; i++) {
+        if (strcmp(arguments[1], kinds[i].kind) != 0)
+            continue;
+        if (!strcmp(arguments[1], "zombie"))
+            leave_zombie();
+        wait_for_go();
+        wait(NULL);
+
+        long long start_ns = used_ns();
+
+        while (used_ns() < start_ns + length_ns)
+            kinds[i].step();
+        printf("%lld\n", used_ns() - start_ns);
+        return 0;
+    }
+    return 2;
+}
