@@ -33,7 +33,8 @@ static char *list_names(const struct target *target)
     for (size_t i = 0; i < target->processes.count; i++) {
         pid_t pid = target->processes.items[i]->pid;
 
-        if (!procfs_read_stat(pid, pid, &stat) || count++ >= MAX_NAMED)
+        if (!procfs_read_stat(pid, pid, &stat) || (stat.is_exiting && target_thread(target, pid)) ||
+            count++ >= MAX_NAMED)
             continue;
 
         char *longer =

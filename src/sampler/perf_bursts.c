@@ -15,13 +15,18 @@ enum {
     MAX_HELD_SAMPLES = 128,   /* for one thread */
     MIN_STACK_BYTES = 8 * 1024,
     MIN_SAMPLES_TO_EXTEND = 3,
+    THREADS_TO_JUDGE = 1000,
     SAMPLES_PER_RING = 256,
     COST_FACTOR = 100, /* switching the events takes at most that part of a core */
 };
 
 #define OFTEN_NS (200 * NS_PER_MS)
 #define WANTED_FOR_NS (2 * NS_PER_S)
+#define REST_NS (2 * NS_PER_S)
+#define MIN_YIELD_NS                                                                               \
+    (50 * NS_PER_US) /* for each thread, whose start the events slow by some 10 us */
 #define MIN_PERIOD_NS (100 * NS_PER_US)
+#define MAX_PERIOD_NS (250 * NS_PER_US)
 #define BURST_NS (3 * NS_PER_MS)
 #define MIN_FILL_TIME_NS (30 * NS_PER_MS) /* dprof may be late to end a burst */
 #define MAX_CREDIT_NS ((int64_t)(50 * NS_PER_MS))
@@ -52,8 +57,9 @@ static struct perf_event_attr describe(const struct perf_events *events)
 
     attributes.inherit = 1;
     attributes.sample_stack_user = (uint32_t)stack_bytes;
-    attributes.sample_period = MAX(MAX(attributes.sample_period / SPEED_FACTOR, MIN_PERIOD_NS),
-                                   MAX(fitting_ns, NS_PER_S / perf_events_highest_hz()));
+    attributes.sample_period =
+        MAX(MAX(MIN(attributes.sample_period / SPEED_FACTOR, MAX_PERIOD_NS), MIN_PERIOD_NS),
+            MAX(fitting_ns, NS_PER_S / perf_events_highest_hz()));
     return attributes;
 }
 
@@ -79,8 +85,11 @@ static void open_set(struct perf_bursts *bursts, struct perf_events *events, str
     uint64_t id;
 
     if (attributes.sample_period * EXTRA_SAMPLES_FACTOR >= perf_events_period_ns(events) ||
-        !perf_events_can_spare(events, events->rings.count + 1) ||
-        !open_counter(bursts, events, thread->tid))
+        !perf_events_can_spare(events, events->rings.count + 1)) {
+        bursts->resting_until_ns = clock_now_ns() + REST_NS;
+        return;
+    }
+    if (!open_counter(bursts, events, thread->tid))
         return;
     if (!bursts->period_ns)
         bursts->period_ns = perf_periods_draw(&events->periods, attributes.sample_period);
@@ -109,7 +118,7 @@ void perf_bursts_note_start(struct perf_bursts *bursts, struct perf_events *even
             thread->perf.burst_set = parent->perf.burst_set;
         return;
     }
-    if (time_ns >= bursts->wanted_until_ns)
+    if (time_ns >= bursts->wanted_until_ns || time_ns < bursts->resting_until_ns)
         return;
     if (bursts->counter_fds.count < MAX_SETS)
         open_set(bursts, events, parent);
@@ -143,6 +152,7 @@ void perf_bursts_note_end(struct perf_bursts *bursts, struct thread *thread, uin
         count_end(bursts, time_ns);
     if (!is_brief(bursts, thread))
         return;
+    bursts->ended_count++;
     bursts->sampled_ns += count * bursts->period_ns;
     if (count >= MIN_SAMPLES_TO_EXTEND)
         bursts->sampled_ns += bursts->period_ns / 2;
@@ -161,6 +171,39 @@ static void switch_events(const struct perf_bursts *bursts, unsigned long reques
         ioctl(bursts->fds.items[i], request, 0);
 }
 
+/* Scales the burst samples by the share of their threads' CPU time for which bursts were on. */
+static void update_credit(struct perf_bursts *bursts)
+{
+    uint64_t in_bursts_ns = perf_events_sum(bursts->fds.items, bursts->fds.count).time_ns;
+    uint64_t all_ns = perf_events_sum(bursts->counter_fds.items, bursts->counter_fds.count).time_ns;
+
+    if (in_bursts_ns <= bursts->counted_in_bursts_ns)
+        return;
+
+    double scale = (double)(all_ns - bursts->counted_ns) /
+                   (double)(in_bursts_ns - bursts->counted_in_bursts_ns);
+    uint64_t earned_ns = (uint64_t)(scale * (double)bursts->sampled_ns);
+
+    bursts->credit_ns += (int64_t)earned_ns;
+    bursts->earned_ns += earned_ns;
+    bursts->counted_ns = all_ns;
+    bursts->counted_in_bursts_ns = in_bursts_ns;
+    bursts->sampled_ns = 0;
+}
+
+/* Threads can be too brief even for bursts, and then the events only cost them time. */
+static bool is_fruitless(struct perf_bursts *bursts)
+{
+    if (bursts->ended_count < THREADS_TO_JUDGE)
+        return false;
+    update_credit(bursts);
+
+    bool is_low = bursts->earned_ns < bursts->ended_count * MIN_YIELD_NS;
+
+    bursts->ended_count = bursts->earned_ns = 0;
+    return is_low;
+}
+
 /* Nothing else is done during a burst, since whatever prolonged it could fill the rings. */
 void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
 {
@@ -168,8 +211,11 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
 
     if (now_ns < perf_bursts_due_ns(bursts))
         return;
-    if (now_ns > bursts->wanted_until_ns) {
+    if (now_ns > bursts->wanted_until_ns || is_fruitless(bursts)) {
+        bool is_wanted = now_ns <= bursts->wanted_until_ns;
+
         perf_bursts_close(bursts, events);
+        bursts->resting_until_ns = is_wanted ? now_ns + REST_NS : 0;
         return;
     }
 
@@ -206,24 +252,6 @@ void perf_bursts_note_sample(struct thread *thread, int cpu)
         held_samples_drop_of_thread(thread);
     else
         held_samples_drop_of_cpu(thread, cpu);
-}
-
-/* Scales the burst samples by the share of their threads' CPU time for which bursts were on. */
-static void update_credit(struct perf_bursts *bursts)
-{
-    uint64_t in_bursts_ns = perf_events_sum(bursts->fds.items, bursts->fds.count).time_ns;
-    uint64_t all_ns = perf_events_sum(bursts->counter_fds.items, bursts->counter_fds.count).time_ns;
-
-    if (in_bursts_ns <= bursts->counted_in_bursts_ns)
-        return;
-
-    double scale = (double)(all_ns - bursts->counted_ns) /
-                   (double)(in_bursts_ns - bursts->counted_in_bursts_ns);
-
-    bursts->credit_ns += (int64_t)(scale * (double)bursts->sampled_ns);
-    bursts->counted_ns = all_ns;
-    bursts->counted_in_bursts_ns = in_bursts_ns;
-    bursts->sampled_ns = 0;
 }
 
 uint64_t perf_bursts_pay(struct perf_bursts *bursts, const struct sample_sink *sink,

@@ -17,6 +17,7 @@ struct perf_bursts {
     unsigned end_count;
     uint64_t counted_since_ns;
     uint64_t wanted_until_ns;
+    uint64_t resting_until_ns; /* no set is opened before then */
 
     VEC(int) fds;         /* of the sampling events */
     VEC(int) counter_fds; /* one for each set, which counts between bursts as well */
@@ -32,6 +33,8 @@ struct perf_bursts {
     struct held_samples ended;
     uint64_t sampled_ns; /* by all their burst samples, held or not */
     int64_t credit_ns;
+    size_t ended_count; /* lately, as is the next */
+    uint64_t earned_ns;
     uint64_t counted_ns; /* the events' totals when that was last worked out */
     uint64_t counted_in_bursts_ns;
 };

@@ -166,7 +166,7 @@ static void check_for_missed_exit(struct perf_sampler *perf, uint64_t drained_ns
     const struct thread *thread = target_thread(target, perf->vanished_tid);
     struct task_stat stat;
 
-    if (thread)
+    if (thread && !thread->is_uncovered)
         perf->needs_resync = perf->has_missed_cpu = true;
     perf->vanished_tid = 0;
     if (drained_ns < perf->next_check_ns || !target->threads.count)

@@ -12,13 +12,14 @@ struct ranked_process {
     struct process *process;
 };
 
-static bool update(struct process *process)
+static bool update(const struct target *target, struct process *process)
 {
     struct task_stat stat;
 
     if (!process_time_read(process, &stat, &process->total_ns))
         return false;
     process->parent = stat.parent;
+    process->is_handed_up = target_process(target, stat.parent) != NULL;
     return true;
 }
 
@@ -37,7 +38,7 @@ static uint64_t sum_ns(const struct target *target, bool has_parents_first)
     }
     vec_sort(&ranked, vec_compare_leading_key);
     for (size_t i = 0; i < ranked.count; i++)
-        if (update(ranked.items[i].process))
+        if (update(target, ranked.items[i].process))
             total_ns += ranked.items[i].process->total_ns;
     vec_free(&ranked);
     return total_ns;
@@ -55,8 +56,8 @@ void perf_totals_note_end(struct process_totals *totals, const struct target *ta
 {
     if (target_process(target, process->parent))
         return;
-    update(process);
-    if (!target_process(target, process->parent))
+    update(target, process);
+    if (!process->is_handed_up)
         totals->departed_ns += process->total_ns;
 }
 

@@ -46,6 +46,7 @@ void ptrace_captures_receive(void *context, const struct tracer_reply *reply, co
     backend->requested_count--;
     thread->watched.own_turns += reply->stop_count;
     thread->watched.sleeps += reply->stop_count;
+    thread->ptrace.sleeps += reply->stop_count;
     note_refusal(backend, thread, reply);
     if (reply->outcome != OUTCOME_DONE)
         return;

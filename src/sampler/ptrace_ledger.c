@@ -191,6 +191,27 @@ void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
                                : WEIGHT_STEP_NS);
 }
 
+/* On a busy machine a thread waits for a CPU through whole rounds, which looks like resting, and is
+ * often found in a system call. If it hasn't slept, what was left over is all of this one burst. */
+static uint64_t take_left_over(struct ptrace_ledger *ledger, struct thread *thread)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+    uint64_t grown_ns = excess(owed_ns(thread, false), own->left_ns);
+    struct task_status status;
+
+    own->left_ns = MIN(own->left_ns, owed_ns(thread, false));
+    if ((own->is_sleepless && grown_ns < backend_period_ns(ledger->sampler) / 2) ||
+        !procfs_read_status(thread->tid, &status))
+        return 0;
+    own->is_sleepless = status.sleeps <= own->sleeps;
+    own->sleeps = status.sleeps;
+
+    uint64_t taken_ns = own->is_sleepless ? take(ledger, thread, false, grown_ns) : 0;
+
+    own->left_ns = owed_ns(thread, false);
+    return taken_ns;
+}
+
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
                              const struct stopped_state *state, uint64_t interval_ns)
 {
@@ -215,7 +236,7 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     if (is_short_burst && weight_ns && !state->is_in_system_call)
         own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
     own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
-    return weight_ns;
+    return weight_ns + (state->is_in_system_call ? 0 : take_left_over(ledger, thread));
 }
 
 void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns)

@@ -16,12 +16,12 @@ struct process {
     uint64_t serial;         /* higher than that of any ancestor that was found first */
     pid_t parent;
     uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
+    bool is_handed_up; /* that goes into the total of a parent, which may no longer be listed */
 
     /* For the ptrace back end: */
     uint64_t system_ns;  /* the part of `total_ns` in the kernel */
     ino_t program_inode; /* of the one that was last judged */
     bool has_leak_checker;
-    bool is_handed_up; /* that has gone into the total of a parent that is no longer listed */
 };
 
 struct perf_thread {
@@ -51,6 +51,9 @@ struct ptrace_thread {
     uint64_t visited_ns; /* the start of the last round that looked at it */
     uint64_t credit_ns;  /* what its next sample may weigh */
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
+    uint64_t sleeps;     /* as in struct task_status, when last read, and the stops since */
+    uint64_t left_ns;    /* the user time that no sample had taken by then */
+    bool is_sleepless;   /* before that reading, since the one before */
     uint32_t stack_bytes;
     bool is_newborn;     /* it started during the recording */
     uint32_t look_count; /* of the rounds that have read its clocks */
