@@ -28,6 +28,7 @@ struct collector {
     bool has_given_up; /* on those */
     atomic_bool has_outlived_command;
     bool has_finished;
+    bool has_signalled_others;
     VEC(struct tick_queue *) queues;
     pthread_t thread;
     bool has_thread;
@@ -350,7 +351,7 @@ static void *run(void *argument)
     tick_writer_set_property(&collector->recorder.ticks, "ended_by", reason);
     if (!collector->has_outlived_command)
         record_fatal_signal(collector);
-    if (sampler->has_command_ended)
+    if (sampler->has_command_ended && !collector->has_signalled_others)
         survivors_report(&sampler->target, &collector->recorder, collector->has_given_up);
     wait_for_symbols(collector);
     tick_writer_end(&collector->recorder.ticks);
@@ -406,6 +407,8 @@ void collector_signal_others(struct collector *collector, pid_t group, int numbe
     struct task_stat stat;
 
     collector_hold(collector);
+    if (!collector->has_finished)
+        collector->has_signalled_others = true;
     for (size_t i = 0; !collector->has_finished && i < target->processes.count; i++) {
         const struct process *process = target->processes.items[i];
 

@@ -17,11 +17,12 @@
 enum {
     QUIET_THREADS_PER_TICK = 16,
     FDS_READ_PER_MS = 1,
+    NOTABLE_STOLEN_PERCENT = 3,
     MATERIAL_FRACTION = 100,
 };
 
 #define ACTIVE_FOR_NS NS_PER_S
-#define MAX_SURPLUS_NS (200 * NS_PER_MS)
+#define MAX_SURPLUS_NS (50 * NS_PER_MS)
 #define MATERIAL_NS (30 * NS_PER_MS)
 
 static void rebase(struct perf_sampler *perf)
@@ -94,6 +95,22 @@ static uint64_t kernel_part_ns(const struct perf_sampler *perf, const struct thr
     return MAX(certain_ns, MIN(missing_ns, system_ns));
 }
 
+/* Samples include the time that a hypervisor steals, and run time doesn't. */
+static void note_surplus(struct perf_sampler *perf, struct thread *thread, uint64_t run_ns)
+{
+    struct perf_ledger *ledger = &perf->ledger;
+
+    if (thread->accounted_ns <= run_ns + MAX_SURPLUS_NS)
+        return;
+    ledger->stolen_ns += thread->accounted_ns - run_ns - MAX_SURPLUS_NS;
+    thread->accounted_ns = run_ns + MAX_SURPLUS_NS;
+    if (ledger->stolen_ns > MAX(MATERIAL_NS, ledger->explained_ns * NOTABLE_STOLEN_PERCENT / 100))
+        backend_notice(perf->sampler,
+                       "CPU time is too high by over %d%%, which a hypervisor or interrupts took; "
+                       "`--backend ptrace` leaves that out",
+                       NOTABLE_STOLEN_PERCENT);
+}
+
 static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint64_t drained_ns)
 {
     const struct sample_sink *sink = &perf->sampler->sink;
@@ -108,8 +125,7 @@ static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint
     uint64_t pending_ns = thread->is_uncovered ? 0 : now_ns - MIN(drained_ns, now_ns);
 
     thread->checked_ns = drained_ns;
-    /* Samples include the time that a hypervisor steals, and run time doesn't. */
-    thread->accounted_ns = MIN(thread->accounted_ns, time.run_ns + MAX_SURPLUS_NS);
+    note_surplus(perf, thread, time.run_ns);
     if (time.run_ns < thread->accounted_ns + pending_ns + period_ns)
         return;
 

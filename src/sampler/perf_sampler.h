@@ -14,6 +14,7 @@ struct perf_ledger {
     uint64_t advanced_ns;       /* charged for periods that live threads have yet to finish */
     uint64_t read_ns;           /* when that total was last read */
     bool has_exits;             /* since then */
+    uint64_t stolen_ns;         /* by which samples exceed the threads' run time */
     bool has_charged;           /* any time of brief threads */
     struct process_totals totals;
     uint64_t counted_base_ns; /* the events' total when those were started */

@@ -101,6 +101,7 @@ def test_the_screen_follows_a_daemon(dprof, build, terminal, pid_file, ends):
     text = screen.until("exit status")
     if ends:
         wait_for(lambda: state_of(pid) in (None, "Z"))
+        assert "left running" not in text
     else:
         assert f"daemon ({pid})" in text.split("left running")[1] and state_of(pid) in "RS"
 

@@ -112,3 +112,7 @@ def test_in_a_time_namespace(record, build, needs_root, offset):
     snapshot = record("--backend", "perf", "--", program, 1000, prefix=["/usr/bin/python3", "-c", enter])
     check_split(snapshot, before)
     assert snapshot.info()["lost"] == 0
+
+
+def test_the_waits_of_brief_threads_are_said_to_be_missing(record, build):
+    assert "too briefly for their waits to be seen" in record("--", build("churn"), "threads", 200).done.stderr

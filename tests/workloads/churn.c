@@ -49,8 +49,11 @@ static void start_children(void)
 
 static void run_shell(void)
 {
-    if (system("for i in 1 2 3 4 5 6 7 8; do /bin/true; done") != 0)
+    if (fork() == 0) {
+        execl("/bin/sh", "sh", "-c", "for i in 1 2 3 4 5 6 7 8; do /bin/true; done", NULL);
         abort();
+    }
+    wait(NULL);
 }
 
 #define BURN_ONE_MS                                                                                \
