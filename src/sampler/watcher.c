@@ -16,7 +16,6 @@ enum {
     STIRS_TO_KEEP_FILES = 4,
     THREADS_PER_PROGRESS = 256,
     FEW_THREADS = 8,
-    MANY_BRIEF_THREADS = 100,
     MAX_LINGERING_THREADS = 16,
     ROUNDS_PER_TIMING = 4, /* while there are few, since reading the CPU clock is a system call */
 };
@@ -24,7 +23,6 @@ enum {
 #define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
 #define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
-#define BRIEF_LIFE_NS (20 * NS_PER_MS) /* up to when its end is noticed */
 #define LINGER_NS (2100 * NS_PER_MS)
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
 #define STAT_STEP_NS (10 * NS_PER_MS)
@@ -46,7 +44,6 @@ struct watcher {
     uint64_t round_ns;
     uint64_t next_describe_ns;
     uint64_t random;
-    uint64_t brief_count;
     struct kept_files files;
 
     /* Listed again after each tick, and when the target's threads change: */
@@ -338,10 +335,5 @@ void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end
         pay_last_wait(watcher, thread, end_ns);
         wait_ledger_close(&watcher->reader, thread);
     }
-    if (watcher->samples_waits && end_ns && end_ns < thread->start_ns + BRIEF_LIFE_NS &&
-        ++watcher->brief_count == MANY_BRIEF_THREADS)
-        backend_notice(watcher->reader.sampler,
-                       "many threads live too briefly for their waits to be seen, so wall time "
-                       "lacks those");
     kept_files_close(&watcher->files, thread);
 }

@@ -48,10 +48,11 @@ def first_share(snapshot, first, second, *options):
     return 100 * shares[0] / sum(shares)
 
 
-@pytest.mark.parametrize("backend, kind, period_us", [
-    ("perf", "spin", 1000), ("perf", "thread", 1000), ("perf", "spin", 3000), ("ptrace", "spin", 1000)])
-def test_work_with_the_sampling_period(record, build, needs_perf, backend, kind, period_us):
-    snapshot = record("--backend", backend, "-F", 1000, "--", build("periodic"), kind, period_us * 1000, 1500)
+@pytest.mark.parametrize("backend, kind, multiple", [
+    ("perf", "spin", 1), ("perf", "thread", 1), ("perf", "spin", 3), ("ptrace", "spin", 1)])
+def test_work_with_the_sampling_period(record, build, needs_perf, backend, kind, multiple):
+    """The rate is out of step with the kernel's tick, at which other programs preempt this one."""
+    snapshot = record("--backend", backend, "-F", 970, "--", build("periodic"), kind, 10**9 // 970 * multiple, 1500)
     assert first_share(snapshot, "first", "second") == pytest.approx(50, abs=6)
 
 
@@ -112,7 +113,3 @@ def test_in_a_time_namespace(record, build, needs_root, offset):
     snapshot = record("--backend", "perf", "--", program, 1000, prefix=["/usr/bin/python3", "-c", enter])
     check_split(snapshot, before)
     assert snapshot.info()["lost"] == 0
-
-
-def test_the_waits_of_brief_threads_are_said_to_be_missing(record, build):
-    assert "too briefly for their waits to be seen" in record("--", build("churn"), "threads", 200).done.stderr
