@@ -96,6 +96,51 @@ void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thre
         note_refusal(backend, thread, &(struct tracer_reply){.outcome = OUTCOME_REFUSED});
 }
 
+static uint64_t hash_frames(const struct code_frame *frames, size_t count)
+{
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < count; i++)
+        hash = hash_mix(hash_mix(hash, (uintptr_t)frames[i].module), frames[i].offset);
+    return hash;
+}
+
+static void remember_user_sample(const struct sample *sample)
+{
+    struct ptrace_thread *own = &sample->thread->ptrace;
+
+    own->user_depth = sample->is_whole ? sample->frame_count : 0;
+    if (!own->user_depth)
+        return;
+    own->user_frame = sample->frames[0];
+    own->user_callers_hash = hash_frames(sample->frames + 1, sample->frame_count - 1);
+}
+
+/* A kernel that preempts lazily can make every stop land in a system call, for a long time. While
+ * those calls come from under the callers of the last user sample, that sample is repeated. */
+static void repeat_user_sample(struct ptrace_sampler *backend, const struct sample *in_call)
+{
+    struct sampler *sampler = backend->sampler;
+    const struct ptrace_thread *own = &in_call->thread->ptrace;
+
+    if (!own->user_depth || own->user_depth > in_call->frame_count)
+        return;
+
+    struct code_frame *frames = sampler->frames + in_call->frame_count - own->user_depth;
+    struct sample sample = {.thread = in_call->thread,
+                            .frames = frames,
+                            .frame_count = own->user_depth,
+                            .is_whole = true};
+
+    if (frames[0].module != own->user_frame.module ||
+        hash_frames(frames + 1, own->user_depth - 1) != own->user_callers_hash)
+        return;
+    frames[0] = own->user_frame;
+    sample.weight_ns = ptrace_ledger_take_backlog(&backend->ledger, sample.thread);
+    if (sample.weight_ns)
+        sampler->sink.sample(sampler->sink.context, &sample);
+}
+
 static void deliver(struct ptrace_sampler *backend, struct thread *thread,
                     const struct capture *capture)
 {
@@ -126,8 +171,13 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
         thread->ptrace.stack_bytes = MIN(thread->ptrace.stack_bytes * 4, MAX_STACK_BYTES);
     if (sample.weight_ns)
         sampler->sink.sample(sampler->sink.context, &sample);
-    if (!capture->state.has_blocked)
-        ptrace_ledger_hold(sample, backend->interval_ns);
+    if (capture->state.has_blocked)
+        return;
+    ptrace_ledger_hold(sample, backend->interval_ns);
+    if (capture->state.is_in_system_call)
+        repeat_user_sample(backend, &sample);
+    else
+        remember_user_sample(&sample);
 }
 
 /* A thread that is slow to stop is served in a later round. */

@@ -7,6 +7,7 @@
 enum {
     MAX_CREDIT_PERIODS = 10,
     MAX_OWED_PERIODS = 20,
+    BACKLOG_PERIODS = 3,
     MAKE_UP_FACTOR = 2,
 };
 
@@ -237,6 +238,19 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
         own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
     own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
     return weight_ns + (state->is_in_system_call ? 0 : take_left_over(ledger, thread));
+}
+
+uint64_t ptrace_ledger_take_backlog(struct ptrace_ledger *ledger, struct thread *thread)
+{
+    uint64_t grown_ns = excess(owed_ns(thread, false), thread->ptrace.left_ns);
+
+    if (grown_ns < BACKLOG_PERIODS * backend_period_ns(ledger->sampler))
+        return 0;
+
+    uint64_t taken_ns = take_left_over(ledger, thread);
+
+    thread->ptrace.credit_ns = excess(thread->ptrace.credit_ns, taken_ns);
+    return taken_ns;
 }
 
 void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns)

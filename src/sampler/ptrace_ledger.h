@@ -36,6 +36,8 @@ void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
 uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
                              const struct stopped_state *state, uint64_t interval_ns);
 
+/* The user time that stops in system calls have left over, if it is much, and all of one burst. */
+uint64_t ptrace_ledger_take_backlog(struct ptrace_ledger *ledger, struct thread *thread);
 /* Keeps a weighed sample, in case its thread proves to be brief. */
 void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns);
 

@@ -53,7 +53,13 @@ struct ptrace_thread {
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
     uint64_t sleeps;     /* as in struct task_status, when last read, and the stops since */
     uint64_t left_ns;    /* the user time that no sample had taken by then */
-    bool is_sleepless;   /* before that reading, since the one before */
+    bool is_sleepless;   /* between that reading and the one before */
+
+    /* Its last sample outside a system call: */
+    struct code_frame user_frame;
+    size_t user_depth;
+    uint64_t user_callers_hash;
+
     uint32_t stack_bytes;
     bool is_newborn;     /* it started during the recording */
     uint32_t look_count; /* of the rounds that have read its clocks */
