@@ -75,6 +75,13 @@ static void note_end_in_command(struct sampler *sampler, struct thread *thread)
     if (thread->tid == sampler->launched_pid && procfs_read_stat(thread->tid, thread->tid, &stat))
         target_name_thread(&sampler->target, thread, stat.name);
     sampler->has_command_ended = thread->process->thread_count == 1;
+    for (size_t i = 0; sampler->has_command_ended && i < sampler->target.processes.count; i++) {
+        struct process *process = sampler->target.processes.items[i];
+
+        process->ends_before_command =
+            !procfs_read_stat(process->pid, process->pid, &stat) ||
+            (stat.is_exiting && target_thread(&sampler->target, process->pid));
+    }
 }
 
 static void pass_on_end(void *context, struct thread *thread)
@@ -84,6 +91,8 @@ static void pass_on_end(void *context, struct thread *thread)
 
     if (!sampler->watcher)
         return;
+    if (sampler->has_command_ended && !thread->process->ends_before_command)
+        sampler->last_survivor = thread->process->pid;
     if (thread->process->pid == sampler->launched_pid && !sampler->has_command_ended)
         note_end_in_command(sampler, thread);
     if (sampler->before_thread_ends)
@@ -216,9 +225,11 @@ void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final)
 
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
 {
+    const struct process *process = target_process(&sampler->target, pid);
     struct task_stat stat;
 
-    if (!sampler->has_command_ended)
+    if (!sampler->has_command_ended ||
+        (process ? process->ends_before_command : pid != sampler->last_survivor))
         return false;
     for (size_t i = 0; i < sampler->target.threads.count; i++) {
         const struct thread *thread = sampler->target.threads.items[i];

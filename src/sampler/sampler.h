@@ -117,6 +117,7 @@ struct sampler {
     void *rename_context;
     pid_t launched_pid;     /* or 0 */
     bool has_command_ended; /* its descendants are still followed */
+    pid_t last_survivor;    /* of those, the one that ended last */
     unsigned frequency_hz;
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */

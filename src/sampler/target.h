@@ -15,7 +15,8 @@ struct process {
     uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
     uint64_t serial;         /* higher than that of any ancestor that was found first */
     pid_t parent;
-    uint64_t total_ns; /* its CPU time with that of its reaped children, as last read */
+    uint64_t total_ns;        /* its CPU time with that of its reaped children, as last read */
+    bool ends_before_command; /* it was gone when the end of a launched command was noticed */
     bool is_handed_up; /* that goes into the total of a parent, which may no longer be listed */
 
     /* For the ptrace back end: */

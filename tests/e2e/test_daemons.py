@@ -23,7 +23,9 @@ def pid_file(folder):
     path = folder / "server.pid"
     yield path
     with contextlib.suppress(FileNotFoundError, ProcessLookupError, IndexError):
-        os.kill(int(path.read_text().split()[0]), signal.SIGTERM)
+        pid = int(path.read_text().split()[0])
+        os.kill(pid, signal.SIGTERM)
+        wait_for(lambda: state_of(pid) in (None, "Z"))
 
 
 @pytest.mark.parametrize("limit", [[], ["-d", 50]], ids=["unlimited", "limited"])
