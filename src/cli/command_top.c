@@ -105,13 +105,11 @@ static bool is_command_running(void *context)
     return !live->has_ended || !launch_reap(&live->launch);
 }
 
-/* The command leads a process group, so this reaches its children too. */
 static void end_command(void *context)
 {
     struct top *top = context;
 
-    if (top->live.launch.pid)
-        kill(-top->live.launch.pid, SIGTERM);
+    live_end_command(&top->live);
     top->has_ended_command = true;
 }
 

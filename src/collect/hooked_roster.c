@@ -233,7 +233,8 @@ static bool has_threads(pid_t pid)
     return has_any;
 }
 
-/* What the only named process holds at its exit stays live, since the recording ends there. */
+/* What the only named process holds at its exit stays live, since the recording ends there. So
+ * does what a command's last descendant holds. */
 void hooked_check_process(struct hook_feed *feed, struct hooked_process *process)
 {
     pid_t pid = process->has_inner_pid ? 0 : (pid_t)process->owner.pid;
@@ -245,7 +246,8 @@ void hooked_check_process(struct hook_feed *feed, struct hooked_process *process
         hooked_apply_rings(feed, UINT64_MAX);
     }
     hooked_settle_exec(feed, process, true);
-    if (process->is_replaced || !pid || pid != feed->only_pid)
+    if (process->is_replaced || !pid ||
+        (pid != feed->only_pid && !sampler_ends_with(feed->sampler, pid)))
         holdings_release_all(&process->holdings, &feed->ledger, !process->is_replaced);
     hooked_end_all_locks(feed, process);
     free_process(feed, process);
