@@ -21,13 +21,13 @@ void hook_loader_note_namespaces(void)
 }
 
 /* Sleeping hooks do this work too, since the program keeps what it looks up. */
-static bool begin_work(void)
+static bool can_work(void)
 {
     process_is_awake();
 
     uint32_t state = SHARED_ACQUIRE(control.state);
 
-    return state >= HOOKS_AWAKE && state < HOOKS_BARRED && kernel_begin_work(false);
+    return state >= HOOKS_AWAKE && state < HOOKS_BARRED;
 }
 
 /* A look-up in libc's own handle, after RTLD_NEXT or under RTLD_DEEPBIND passes a preloaded library
@@ -36,14 +36,13 @@ static void cover_look_ups(void)
 {
     static bool is_done;
 
-    if (SHARED_LOAD(is_done) || !begin_work())
+    if (SHARED_LOAD(is_done) || !can_work())
         return;
     if (!__atomic_exchange_n(&is_done, true, __ATOMIC_RELAXED) && control.is_preloaded) {
         redirect_symbols();
         if (!allocator.is_plain && !allocator.is_hidden)
             heap_detours_add_libc(next_find(NEXT_LIBC_SYMBOL).module, LM_ID_BASE);
     }
-    kernel_end_work();
 }
 
 /* Nothing in another namespace can be called before it has been looked up. The program's own
@@ -59,10 +58,8 @@ static void cover_namespace(void *handle)
     int old_errno = errno;
 
     if (dlinfo(handle, RTLD_DI_LMID, &namespace_id) == 0 && namespace_id != LM_ID_BASE &&
-        _dl_find_object(NEXT(dlsym)(handle, NEXT_LIBC_SYMBOL), &libc) == 0 && begin_work()) {
+        _dl_find_object(NEXT(dlsym)(handle, NEXT_LIBC_SYMBOL), &libc) == 0 && can_work())
         heap_detours_add_libc(libc.dlfo_link_map, (size_t)namespace_id);
-        kernel_end_work();
-    }
     errno = old_errno;
 }
 

@@ -31,7 +31,7 @@ struct roster {
 };
 
 static struct roster *roster;
-static void *arenas[THREAD_MAX_COUNT / ARENA_THREADS];
+static void **arenas;
 static struct thread nobody;
 
 __thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
@@ -46,7 +46,10 @@ static struct thread *state_at(uint32_t index)
 
 bool thread_start(void)
 {
-    return process_provide((void **)&roster, sizeof *roster, true) && state_at(0);
+    return process_provide((void **)&roster, sizeof *roster, true) &&
+           process_provide((void **)&arenas, THREAD_MAX_COUNT / ARENA_THREADS * sizeof *arenas,
+                           false) &&
+           state_at(0);
 }
 
 static uint32_t count_seats(void)

@@ -40,8 +40,12 @@ NUMBER_GETTER(pid)
 NUMBER_GETTER(tid)
 
 const struct column column_function = {
-    "function",  "FUNCTION",      "its name, or module+0xSTART in stripped code",
-    COLUMN_TEXT, column_get_name, true};
+    "function",
+    "FUNCTION",
+    "its name, or module+0xSTART in stripped code; a caller that left by a tail call is missing",
+    COLUMN_TEXT,
+    column_get_name,
+    true};
 const struct column column_module = {
     "module",    "MODULE",   "the program or library that holds the code",
     COLUMN_TEXT, get_module, false};

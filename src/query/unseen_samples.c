@@ -47,6 +47,8 @@ static void check_generated_code(const struct inquiry *inquiry)
 {
     const struct catalog *catalog = &inquiry->engine->profile->catalog;
 
+    if (inquiry->engine->profile->session.typed.mode == MODE_FOLDED)
+        return;
     for (uint32_t id = 1; id < catalog_count(catalog, TABLE_FRAME); id++) {
         const struct frame_def *frame = catalog_frame(catalog, id);
 

@@ -78,7 +78,8 @@ def test_counts_equal_uftrace_s_on_dprof_itself(record, folder):
     command = [folder / "traced", "report", SOURCE / "tests/data/version-1-io-locks.dprof", "--view", "summary"]
     ours = collections.Counter()
     for row in record("--", *command).rows("calls"):
-        ours[row["function"]] += row["calls"]
+        # uftrace gives static functions of one name one row.
+        ours[row["function"].split(" [")[0]] += row["calls"]
     assert len(ours) > 250 and ours.total() > 50_000
     assert ours == uftrace_counts(folder, *command)
 
