@@ -35,14 +35,15 @@ static bool is_mapped_file(int fd, const struct module *module)
             (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC));
 }
 
-/* Once a file is unmapped and deleted, a new one can have both its path and its inode. */
+/* Once a file is unmapped and deleted, a new one can have both its path and its inode. Deleting
+ * counts as a change too, but leaves the contents. */
 static bool is_newer_than(int fd, const struct mapping *mapping)
 {
     struct stat status;
     if (!mapping->mapped_ns || fstat(fd, &status) != 0)
         return false;
 
-    uint64_t changed_ns = clock_from_timespec(status.st_ctim);
+    uint64_t changed_ns = clock_from_timespec(status.st_nlink ? status.st_ctim : status.st_mtim);
     uint64_t age_ns = clock_now_ns() - mapping->mapped_ns;
     uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
 
@@ -86,17 +87,19 @@ static int open_link(char *path, const struct module *module)
     return fd;
 }
 
-static bool is_same_file(const void *module, const char *link, const char *name)
+static bool is_same_file(const void *mapping, const char *link, const char *name)
 {
     struct stat status;
 
     (void)name;
-    return stat(link, &status) == 0 && status.st_ino == ((const struct module *)module)->inode;
+    return stat(link, &status) == 0 &&
+           status.st_ino == ((const struct mapping *)mapping)->module->inode;
 }
 
-static bool is_module(const void *module, int fd)
+static bool is_unchanged(const void *mapping, int fd)
 {
-    return is_mapped_file(fd, module);
+    return is_mapped_file(fd, ((const struct mapping *)mapping)->module) &&
+           !is_newer_than(fd, mapping);
 }
 
 static int open_file(pid_t tid, const struct mapping *mapping)
@@ -114,8 +117,8 @@ static int open_file(pid_t tid, const struct mapping *mapping)
     if (fd < 0 && module->root_fd >= 0)
         fd = open_by_name(-1, mapping);
     if (fd < 0)
-        fd = module_descriptors_open(tid,
-                                     &(struct descriptor_test){is_same_file, is_module, module});
+        fd = module_descriptors_open(
+            tid, &(struct descriptor_test){is_same_file, is_unchanged, mapping});
     return fd;
 }
 

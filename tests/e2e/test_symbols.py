@@ -148,11 +148,12 @@ def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_p
     assert snapshot.share("alpha_work") == pytest.approx(snapshot.share("omega_work"), abs=12)
 
 
-def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, needs_perf):
+@pytest.mark.parametrize("is_held_up", [False, True])
+def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, needs_perf, is_held_up):
     library = folder / "plugin.so"
     script = (f"cp {plugin(build, 'alpha_work')} {library}; {build('plugin_host')} 1 20 {library}; "
-              f"cp {plugin(build, 'omega_work')} {library}; sleep 0.3")
-    snapshot = record("--", "sh", "-c", script)
+              f"cp {plugin(build, 'omega_work')} {library}; kill -CONT $PPID; sleep 0.3")
+    snapshot = record("--", "sh", "-c", "sleep 0.1; kill -STOP $PPID; " * is_held_up + script)
     assert snapshot.share("omega_work") == 0 and "plugin.so" in snapshot.output("report", "--view", "modules")
 
 
