@@ -59,6 +59,23 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         {.function_prefixes = {"lua_pcall", "lua_resume", "luaV_execute"},
          .hides = {[RUNTIME_HIDES_FRAMES] =
                        "Lua's functions can't be seen, only those of its interpreter."}},
+    [RUNTIME_RUBY] =
+        {.modules = {"ruby", "libruby"},
+         .function_prefixes = {"ruby_run_node", "rb_vm_exec"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "Ruby's methods can't be seen, only the functions of its interpreter.",
+                   [RUNTIME_HIDES_HEAP] =
+                       "Ruby's objects can't be seen, only the pages and buffers that hold them.",
+                   [RUNTIME_HIDES_LOCKS] =
+                       "Waits for Ruby's mutexes, monitors and VM lock can't be seen.",
+                   [RUNTIME_HIDES_CYCLES] = "A deadlock of Ruby's locks can't be found."}},
+    [RUNTIME_PHP] =
+        {.modules = {"php", "php-fpm", "php-cgi", "libphp"},
+         .function_prefixes = {"zend_execute", "php_execute_script"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "PHP's functions can't be seen, only those of its interpreter.",
+                   [RUNTIME_HIDES_HEAP] =
+                       "PHP's values can't be seen, unless it runs with USE_ZEND_ALLOC=0."}},
 };
 
 const struct runtime *runtime_get(enum runtime_id id)
@@ -79,6 +96,7 @@ static bool is_named(const char *name, const char *stem)
     if (!text_starts_with(name, stem))
         return false;
     name += strlen(stem);
+    name += name[0] == '-' && isdigit((unsigned char)name[1]);
     return !*name || isdigit((unsigned char)*name) || text_starts_with(name, ".so");
 }
 

@@ -13,6 +13,8 @@ enum runtime_id {
     RUNTIME_RUST,
     RUNTIME_PERL,
     RUNTIME_LUA,
+    RUNTIME_RUBY,
+    RUNTIME_PHP,
     RUNTIME_COUNT,
 };
 

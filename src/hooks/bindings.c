@@ -147,12 +147,19 @@ bool bindings_may_have(uintptr_t address)
     return filter[bit_of(address) / 8] >> bit_of(address) % 8 & 1;
 }
 
+const struct binding *bindings_find_hook(uintptr_t hook)
+{
+    for (size_t i = 0; bindings_may_have(hook) && bindings_at(i); i++)
+        if (bindings[i].hook == hook)
+            return &bindings[i];
+    return NULL;
+}
+
 uintptr_t bindings_real_of(uintptr_t address)
 {
-    for (size_t i = 0; bindings_may_have(address) && bindings_at(i); i++)
-        if (bindings[i].hook == address)
-            return bindings[i].real;
-    return address;
+    const struct binding *binding = bindings_find_hook(address);
+
+    return binding ? binding->real : address;
 }
 
 /* One address can have several names, as `open` and `open64`, each with its own hook. */

@@ -24,6 +24,8 @@ const struct binding *bindings_at(size_t index);
 const struct link_map *bindings_next_module(const struct link_map *last);
 /* Whether a binding may have that address as either of its two. It is quick. */
 bool bindings_may_have(uintptr_t address);
+/* NULL if it is no hook's address. */
+const struct binding *bindings_find_hook(uintptr_t hook);
 /* Returns the address itself unless it is that of a hook, or of that function's definition. A name
  * of NULL matches any. */
 uintptr_t bindings_real_of(uintptr_t address);

@@ -1,10 +1,11 @@
-/* The loader goes by its caller's address, so each of these jumps there. */
+/* The loader goes by its caller's address, so most of these jump there. */
 #include "hooks/hook_loader.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
 #include "hooks/allocator.h"
+#include "hooks/bindings.h"
 #include "hooks/connect.h"
 #include "hooks/heap_detours.h"
 #include "hooks/kernel.h"
@@ -100,6 +101,21 @@ __attribute__((used)) static void *prepare_dlvsym(void *handle)
     cover_look_ups();
     cover_namespace(handle);
     return (void *)NEXT(dlvsym);
+}
+
+/* A program may ask which library a function is from, as when it wants libc's path. */
+HOOK int dladdr(const void *address, Dl_info *info)
+{
+    cover_look_ups();
+
+    const struct binding *binding = bindings_find_hook((uintptr_t)address);
+    int result = NEXT(dladdr)(binding ? (const void *)binding->real : address, info);
+
+    if (result && binding) {
+        info->dli_sname = binding->name;
+        info->dli_saddr = (void *)address;
+    }
+    return result;
 }
 
 ARCH_DEFINE_JUMP(dlopen, prepare_dlopen);

@@ -165,12 +165,12 @@ HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
                         note_sent(fd, message->msg_name, message->msg_namelen, result));
 }
 
-static long note_all_sent(int fd, const struct mmsghdr *messages, long count)
+static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
 {
     static const sa_family_t several = HOOK_SEVERAL_PEERS;
     const struct msghdr *first = &messages->msg_hdr;
 
-    for (long i = 1; first->msg_name && i < count; i++) {
+    for (int i = 1; first->msg_name && i < count; i++) {
         const struct msghdr *other = &messages[i].msg_hdr;
 
         if (!other->msg_name || other->msg_namelen != first->msg_namelen ||

@@ -83,13 +83,14 @@ static void find_paths(void)
     stpcpy(mempcpy(process.libraries[true], own, length), HOOK_NARROW_LIBRARY);
 }
 
-/* A debugger would open such a path as one of its own descriptors. The loader has allocated it. */
+/* A debugger would open such a path as one of its own descriptors. One without a slash
+ * would lead it to any build in its working folder. The loader has allocated it. */
 static void hide_descriptor_path(void)
 {
     char *name = next_own_module()->l_name;
 
-    if (!strncmp(name, "/proc/", strlen("/proc/")) && strlen(name) >= strlen(HOOK_LIBRARY))
-        stpcpy(name, HOOK_LIBRARY);
+    if (!strncmp(name, "/proc/", strlen("/proc/")) && strlen(name) >= strlen("/" HOOK_LIBRARY))
+        stpcpy(name, "/" HOOK_LIBRARY);
 }
 
 /* A program can allocate before libc has set `environ`. */

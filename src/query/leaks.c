@@ -99,6 +99,18 @@ static bool still_grows(const double steps[PARTS], double usual)
            steps[PARTS - 1] + steps[PARTS - 2] >= usual * 0.75;
 }
 
+/* A full cache's floor drifts up and down. So late growth must either outdo every fall, or be even.
+ * The last step doesn't count, since it ends at a level and not at a floor. */
+static bool stands_out(const struct track *track, const double steps[PARTS], double usual)
+{
+    bool is_even = true;
+
+    for (size_t i = MIDDLE - 2; i < PARTS - 1; i++)
+        is_even &= steps[i] >= usual * 0.75 && steps[i] <= usual * 1.5;
+    return is_even || (double)track->floors[PARTS - 1] - (double)track->floors[MIDDLE - 1] >
+                          track->deepest_fall * 2;
+}
+
 /* What the floor gained without its jumps, or 0 unless it rose in most parts and still rises. */
 static double measure_growth(const struct track *track)
 {
@@ -114,7 +126,8 @@ static double measure_growth(const struct track *track)
 
     double usual = sorted[MIDDLE - 1];
 
-    if (usual <= 0 || sorted[0] < -usual / 2 || !still_grows(steps, usual))
+    if (usual <= 0 || sorted[0] < -usual / 2 || !still_grows(steps, usual) ||
+        !stands_out(track, steps, usual))
         return 0;
     for (size_t i = 0; i < PARTS; i++)
         growth += steps[i] > OUTLIER_FACTOR * usual ? usual : steps[i];

@@ -5,6 +5,10 @@
 #include "query/query.h"
 
 /* Each is 0 if there was none. */
+/* A stripped program can have locks of its own, of which nothing shows until a thread waits. */
+#define LOCK_SUMS_EMPTINESS                                                                        \
+    "No lock of the C library was used in this range, and no thread waited long for another kind."
+
 struct lock_extremes {
     int64_t min_ns;
     int64_t max_ns;

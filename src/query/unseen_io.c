@@ -80,10 +80,10 @@ void unseen_check_io(const struct inquiry *inquiry)
 
     if (unseen > NOTABLE_BYTES &&
         unseen >= query_sum_kept(engine, METRIC_IO_BYTES) / NOTABLE_BYTES_FRACTION)
-        unseen_add(
-            inquiry, GAP_HIDDEN,
-            "%s of I/O is unattributed: raw system calls moved it, or programs without hooks.",
-            units_format(UNIT_BYTES, unseen).text);
+        unseen_add(inquiry, GAP_HIDDEN,
+                   "%s of I/O is unattributed: it is of raw system calls, the loader, or programs "
+                   "without hooks.",
+                   units_format(UNIT_BYTES, unseen).text);
     if (*missed)
         unseen_add(inquiry, GAP_HIDDEN, "Not all I/O is seen: %.400s.", missed);
     check_waits(inquiry);

@@ -26,6 +26,14 @@ static void add_figure(const struct inquiry *inquiry, int64_t part_ns, int64_t w
     free(text);
 }
 
+static bool has_kernel_stacks(const struct catalog *catalog)
+{
+    for (uint32_t id = 1; id < catalog_count(catalog, TABLE_MODULE); id++)
+        if (catalog_module(catalog, id)->kind == MODULE_KIND_KERNEL)
+            return true;
+    return false;
+}
+
 static void check_names(const struct inquiry *inquiry)
 {
     const struct query_engine *engine = inquiry->engine;
@@ -37,10 +45,12 @@ static void check_names(const struct inquiry *inquiry)
         add_figure(inquiry, gaps.unsampled_ns, gaps.cpu_ns,
                    cpu_gaps_describe_unsampled(engine, &gaps));
     if (is_notable(gaps.callerless_ns, gaps.cpu_ns))
-        unseen_add(inquiry, GAP_BLUR,
-                   "%s of the CPU time is in the kernel and has no caller; run dprof as root, or "
-                   "use --backend ptrace.",
-                   units_format_share(gaps.callerless_ns, gaps.cpu_ns).text);
+        unseen_add(
+            inquiry, GAP_BLUR, "%s of the CPU time is in the kernel and has no caller; %s.",
+            units_format_share(gaps.callerless_ns, gaps.cpu_ns).text,
+            has_kernel_stacks(&engine->profile->catalog)
+                ? "no sample can be taken in the end of an exit, or in parts of a context switch"
+                : "run dprof as root, or use --backend ptrace");
 }
 
 static void check_generated_code(const struct inquiry *inquiry)
@@ -92,7 +102,8 @@ static void check_truncation(const struct inquiry *inquiry)
                    units_format_share(overview->truncated, overview->samples).text)
             ->is_in_summary = true;
     else if (is_of_time ? is_notable(cut, all) : cut > all / NOTABLE_FRACTION)
-        unseen_add(inquiry, GAP_BLUR, "%s of the total is in stacks that lack some callers.",
+        unseen_add(inquiry, GAP_BLUR, "%s: %s is in stacks that lack some callers.",
+                   metric_get(inquiry->engine->query.metric)->title,
                    units_format_share(cut, all).text);
 }
 

@@ -103,7 +103,7 @@ const struct view view_blame = {
     .title = "Blame",
     .metric = METRIC_LOCK_WAIT,
     .aspects = ASPECT_HOLDS,
-    .emptiness = "No lock was used in this range.",
+    .emptiness = LOCK_SUMS_EMPTINESS,
     .is_opened = true,
     OUTLINE_VIEW,
     .build = build_blame,

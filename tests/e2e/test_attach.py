@@ -187,6 +187,16 @@ def test_connections_from_before_the_attach_are_under_their_listener(record, fol
         name: amounts for kind, place in places for name, amounts in [(f"{kind} {place}", (15, 9)), (f"{kind} -> {place}", (9, 15))]}
 
 
+def test_a_debugger_is_not_led_to_a_library_in_its_own_folder(record):
+    script = """if True:
+        import ctypes
+        print("ready", flush=True), input()
+        visit = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_char_p), ctypes.c_size_t, ctypes.c_void_p)
+        ctypes.CDLL(None).dl_iterate_phdr(visit(lambda module, *_: print(module[1].decode()) or 0), None)"""
+    names = record_late(record, "/usr/bin/python3", "-c", script).done.stdout.split()
+    assert [name for name in names if "dprof" in name or name.startswith("/proc")] == ["/libdprof-hooks.so"]
+
+
 def test_a_filter_is_seen_behind_a_long_list_of_groups(record, build, processes, needs_root):
     groups = ",".join(map(str, range(10**9, 10**9 + 2000)))
     target = start_patient(processes, "setpriv", f"--groups={groups}", build("patient", "-m64"), "filtered")

@@ -13,7 +13,7 @@ WORKLOADS = SOURCE / "tests/workloads"
 VIEWS = ["functions", "threads", "waits", "modules", "tree", "callers", "flame", "history", "lines", "addresses", "stacks",
          "leaks", "outstanding", "sizes", "rss", "io", "latency", "io-details", "locks", "lock-sites", "deadlocks", "blame",
          "summary"]
-ALL_CLEARS = re.compile("No lock was used|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding")
+ALL_CLEARS = re.compile("No lock of the C library|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding")
 LOST, TRUNCATED, IO_COUNT, LOCK_WAIT, UNATTRIBUTED = 2, 4, 22, 24, 46
 MIB, MS = 1 << 20, 10**6
 
@@ -109,6 +109,23 @@ def test_python(record):
     assert "Python's functions can't be seen" in unseen(snapshot, "functions", "--metric", "wall")
     assert "mostly waited for work" not in snapshot.output("report", "--view", "summary")
     assert "waiting" not in unseen(record("--", "/usr/bin/python3", WORKLOADS / "deadlock.py", "idle"), "deadlocks")
+
+
+def test_ruby(record):
+    snapshot = record("--", "ruby", "-e", """a, b = Mutex.new, Mutex.new
+        [[a, b], [b, a]].each { |first, second| Thread.new { first.synchronize { sleep 0.1; second.lock } } }
+        sleep 0.6; exit! 0""")
+    admits(snapshot, "deadlocks", "A deadlock of Ruby's locks")
+    admits(snapshot, "locks", "Ruby's mutexes")
+
+
+def test_php(record):
+    admits(record("--", "php", "-r", "usleep(300000);"), "outstanding", "USE_ZEND_ALLOC=0")
+
+
+def test_only_an_ordinary_user_is_told_to_become_root(record, build, user):
+    text = unseen(record("-c", "cpu", "--", build("churn"), "forks", prefix=user), "functions")
+    assert ("as root" in text) == bool(user), text
 
 
 def test_java(record, folder):
@@ -209,7 +226,7 @@ def test_a_leak_explains_its_rss(dprof, folder):
 def test_a_runtime_counts_only_for_its_own_threads(dprof, folder):
     snapshot = written(dprof, folder, lambda writer, _: writer.add(["libjvm.so!JavaMain"], 100 * MS, pid=20, tid=20))
     assert "Java" in unseen(snapshot, "locks") and "Java" in unseen(snapshot, "locks", "--thread", 20)
-    assert "No lock was used" not in snapshot.output("report", "--view", "locks", "--thread", 10)
+    assert "No lock of the C library" not in snapshot.output("report", "--view", "locks", "--thread", 10)
     assert unseen(snapshot, "locks", "--thread", 10) == ""
 
 

@@ -102,19 +102,25 @@ static void add_events(struct play *play, struct heap *peak)
     }
 }
 
-/* Some ticks are long, so that merged slices don't all start on a round time. */
-static void play_tick(struct play *play, size_t tick)
+static void close_tick(struct play *play, uint64_t length_ns)
 {
-    uint64_t length_ns = random_below(&play->seed, 9) ? TICK_NS : 2 * TICK_NS + 123456;
     struct error error;
 
-    play->starts_ns[tick] = play->now_ns;
-    add_events(play, &play->peaks[tick]);
     tick_writer_close_tick(&play->ticks, play->now_ns, play->now_ns + length_ns);
     play->now_ns += length_ns;
     assert_true(
         tick_reader_apply(&play->reader, play->ticks.out.items, play->ticks.out.count, &error));
     play->ticks.out.count = 0;
+}
+
+/* Some ticks are long, so that merged slices don't all start on a round time. */
+static void play_tick(struct play *play, size_t tick)
+{
+    uint64_t length_ns = random_below(&play->seed, 9) ? TICK_NS : 2 * TICK_NS + 123456;
+
+    play->starts_ns[tick] = play->now_ns;
+    add_events(play, &play->peaks[tick]);
+    close_tick(play, length_ns);
 }
 
 static void assert_heap(struct play *play, enum metric_id metric, struct time_range range,
@@ -180,7 +186,7 @@ static void check_ages(struct play *play)
     table_free(&table);
 }
 
-static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
+static struct play *start_play(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
 {
     struct play *play = memory_zeroed(1, sizeof *play);
 
@@ -189,6 +195,23 @@ static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
     tick_writer_init(&play->ticks);
     profile_init(&play->profile, cap_bytes, (struct time_range){from_ns, PROFILE_NO_END});
     tick_reader_init(&play->reader, &play->profile);
+    return play;
+}
+
+static void end_play(struct play *play)
+{
+    query_engine_free(&play->engine);
+    tick_reader_free(&play->reader);
+    profile_free(&play->profile);
+    tick_writer_free(&play->ticks);
+    vec_free(&play->blocks);
+    free(play);
+}
+
+static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
+{
+    struct play *play = start_play(seed, cap_bytes, from_ns);
+
     for (size_t tick = 0; tick < TICK_COUNT; tick++) {
         play_tick(play, tick);
         if (!play->profile.slices.count || random_below(&play->seed, 5))
@@ -198,12 +221,7 @@ static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
         check_ages(play);
     }
     assert_int_equal(play->profile.resolution_ns > 0, cap_bytes == SMALL_CAP_BYTES);
-    query_engine_free(&play->engine);
-    tick_reader_free(&play->reader);
-    profile_free(&play->profile);
-    tick_writer_free(&play->ticks);
-    vec_free(&play->blocks);
-    free(play);
+    end_play(play);
 }
 
 TEST(peaks_and_ages_match_the_blocks)
@@ -216,6 +234,48 @@ TEST(peaks_and_ages_survive_merging)
 {
     for (uint64_t seed = 3; seed < 11; seed++)
         play_and_check(seed, SMALL_CAP_BYTES, seed % 2 * 20 * NS_PER_S);
+}
+
+/* For four seconds, one site replaces random entries of a cache that starts empty, and leaks. */
+static bool is_cache_suspected(uint64_t seed, int64_t leaked_bytes)
+{
+    struct play *play = start_play(seed, PROFILE_DEFAULT_CAP_BYTES, 0);
+    struct table table = {.view = &view_leaks};
+    int64_t sizes[200] = {0};
+
+    for (int tick = 0; tick < 40; tick++) {
+        int64_t growth = leaked_bytes;
+
+        for (int i = 0; i < 70; i++) {
+            int64_t *size = &sizes[random_below(&play->seed, ARRAY_COUNT(sizes))];
+
+            growth -= *size;
+            growth += *size = 16 + random_below(&play->seed, 4000);
+        }
+        tick_writer_add(&play->ticks, series_at(play, METRIC_GROWTH_BYTES, 1), 0, growth);
+        tick_writer_add(&play->ticks, series_at(play, METRIC_LIVE_COUNT, 1), 0, 1);
+        close_tick(play, TICK_NS);
+    }
+    query_run(&play->engine, &(struct query){.metric = METRIC_LIVE_BYTES, .range = TIME_RANGE_ALL});
+    table_fill(&table, &play->engine);
+
+    bool is_suspected = table.rows.count;
+
+    table_free(&table);
+    end_play(play);
+    return is_suspected;
+}
+
+TEST(the_jitter_of_a_full_cache_is_no_leak_and_hides_none)
+{
+    int counts[2] = {0};
+
+    for (uint64_t seed = 1; seed <= 400; seed++) {
+        counts[0] += is_cache_suspected(seed, 0);
+        counts[1] += is_cache_suspected(seed, 20000);
+    }
+    assert_int_equal(counts[0], 0);
+    assert_int_equal(counts[1], 400);
 }
 
 TEST(wrappers_go_by_their_own_name_alone)
@@ -249,6 +309,7 @@ int run_memory_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(peaks_and_ages_match_the_blocks),
         cmocka_unit_test(peaks_and_ages_survive_merging),
+        cmocka_unit_test(the_jitter_of_a_full_cache_is_no_leak_and_hides_none),
         cmocka_unit_test(wrappers_go_by_their_own_name_alone),
     };
 

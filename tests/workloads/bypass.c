@@ -128,7 +128,12 @@ static void run_locks(char **unused)
 /* looked-up LIBRARY NAME */
 static void run_looked_up(char **arguments)
 {
-    release_with((void (*)(void *))used(dlsym(used(dlopen(arguments[0], RTLD_NOW)), arguments[1])));
+    void *release = used(dlsym(used(dlopen(arguments[0], RTLD_NOW)), arguments[1]));
+    Dl_info place;
+
+    CHECK(dladdr(release, &place) && strstr(place.dli_fname, arguments[0]) &&
+          place.dli_saddr == release);
+    release_with((void (*)(void *))release);
 }
 
 /* RELEASE is one of the allocator's other ways to free `block`. */
