@@ -99,16 +99,20 @@ static bool still_grows(const double steps[PARTS], double usual)
            steps[PARTS - 1] + steps[PARTS - 2] >= usual * 0.75;
 }
 
-/* A full cache's floor drifts up and down. So late growth must either outdo every fall, or be even.
- * The last step doesn't count, since it ends at a level and not at a floor. */
-static bool stands_out(const struct track *track, const double steps[PARTS], double usual)
+/* A full cache's floor drifts up and down. So late growth must either outdo every fall, or be even,
+ * as under a sawtooth, of which a part has one tooth more or less. The last step doesn't count,
+ * since it ends at a level and not at a floor. */
+static bool stands_out(const struct track *track, const double steps[PARTS])
 {
-    bool is_even = true;
+    double late_growth = (double)track->floors[PARTS - 1] - (double)track->floors[MIDDLE - 1];
+    double least = steps[1];
+    double most = steps[1];
 
-    for (size_t i = MIDDLE - 2; i < PARTS - 1; i++)
-        is_even &= steps[i] >= usual * 0.75 && steps[i] <= usual * 1.5;
-    return is_even || (double)track->floors[PARTS - 1] - (double)track->floors[MIDDLE - 1] >
-                          track->deepest_fall * 2;
+    for (size_t i = 2; i < PARTS - 1; i++) {
+        least = MIN(least, steps[i]);
+        most = MAX(most, steps[i]);
+    }
+    return late_growth > 2 * track->deepest_fall || most <= 2.25 * least;
 }
 
 /* What the floor gained without its jumps, or 0 unless it rose in most parts and still rises. */
@@ -127,7 +131,7 @@ static double measure_growth(const struct track *track)
     double usual = sorted[MIDDLE - 1];
 
     if (usual <= 0 || sorted[0] < -usual / 2 || !still_grows(steps, usual) ||
-        !stands_out(track, steps, usual))
+        !stands_out(track, steps))
         return 0;
     for (size_t i = 0; i < PARTS; i++)
         growth += steps[i] > OUTLIER_FACTOR * usual ? usual : steps[i];
