@@ -20,6 +20,17 @@ static void add_and_free(struct table *table, char *text)
     free(text);
 }
 
+/* Errors of the method itself, which no figure in a recording shows. */
+static void add_method(const struct profile *profile, struct table *table)
+{
+    if (!strcmp(session_get(&profile->session, "backend"), "ptrace"))
+        summary_add(table, SUMMARY_QUALITY,
+                    "ptrace is coarser than perf: shares of long bursts, or of work in step with "
+                    "the kernel's tick, can be a tenth off; "
+                    "a brief process whose parent ends first can be missed; and a library that is "
+                    "replaced at once can be misnamed.");
+}
+
 void summary_add_quality(const struct query_engine *engine, struct table *table)
 {
     struct overview overview = overview_measure(engine->profile, engine->query.range);
@@ -39,4 +50,5 @@ void summary_add_quality(const struct query_engine *engine, struct table *table)
     add_and_free(table, cpu_gaps_describe_unnamed(engine, &gaps));
     if (is_material(gaps.unsampled_ns, gaps.cpu_ns))
         add_and_free(table, cpu_gaps_describe_unsampled(engine, &gaps));
+    add_method(engine->profile, table);
 }

@@ -202,6 +202,10 @@ void unseen_check_samples(const struct inquiry *inquiry)
     }
     if (aspects & ASPECT_WAITS)
         check_waits(inquiry);
+    if ((aspects & ASPECT_WAITS) && !(aspects & ASPECT_STACKS))
+        unseen_add(inquiry, GAP_NOTE,
+                   "A quiet thread's wait can end 50 ms off, and a thread that lives under 10 ms "
+                   "loses most of its waits.");
     if (aspects & ASPECT_STACKS)
         check_truncation(inquiry);
     if (inquiry->is_of_query)

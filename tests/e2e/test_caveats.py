@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import snapshot_format as fmt
 from harness import run
 
@@ -62,3 +64,10 @@ def test_the_summary_sees_functions_in_folded_stacks(dprof, folder):
     writer.tick()
     done = run(dprof, "report", writer.save(folder / "in"), "--view", "summary", "--max-memory", "16M")
     assert "folded into [other]" in done.stderr and "hash (app) takes 75.0%" in done.stdout
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_the_limits_of_a_method_are_stated_where_it_was_used(record, build, needs_perf, backend):
+    snapshot = record("--backend", backend, "--", build("split"), 100)
+    assert any("ptrace is coarser" in row["finding"] for row in snapshot.rows("summary")) == (backend == "ptrace")
+    assert "Note: A quiet thread's wait" in snapshot.output("report", "--view", "waits")
