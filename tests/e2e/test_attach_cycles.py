@@ -1,5 +1,6 @@
 """Attaches again and again, and kills dprof at random moments. DPROF_CYCLES=200 gives the long form."""
 
+import collections
 import concurrent.futures
 import contextlib
 import http.client
@@ -13,12 +14,14 @@ import time
 
 import pytest
 
-from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, start_patient, status_of
+from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, regions, start_patient, status_of
 from harness import free_port, is_listening, nginx_command, tracer_of, wait_for
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
-# The hooks map 1 MiB for each of a program's heaps at its first block, which the first cycles can miss.
-FIRST_USE_KIB = 5 * 1024
+POOL_BYTES = 64 << 20
+# The hooks map up to 288 KiB for each of a program's heaps at its first block, which the first cycles can miss.
+FIRST_USE_KIB = 2 * 1024
+Footprint = collections.namedtuple("Footprint", "fds mapped_kib resident_kib")
 SCRIPT = """if True:
     import json, os, signal, threading, zlib
     over, sums, out = threading.Event(), set(), os.open(os.devnull, os.O_WRONLY)
@@ -92,22 +95,32 @@ def pid(request, build, processes, folder, needs_attach):
     assert_unharmed(target)
 
 
-def footprint(pid):
+def mapped_kib(pid, places):
+    """Leaves out the pools' places, which grow with dprof's backlog up to a pool's size."""
+    def overlap(region, place):
+        return max(0, min(region.end, place + POOL_BYTES) - max(region.start, place))
+
+    return sum(region.end - region.start - sum(overlap(region, place) for place in places)
+               for region in regions(pid)) // 1024
+
+
+def footprint(pid, places):
     """Each is the least of a few looks, since the programs' own use goes up and down."""
-    looks = [(len(os.listdir(f"/proc/{pid}/fd")), status_of(pid, "VmSize"),
+    looks = [(len(os.listdir(f"/proc/{pid}/fd")), mapped_kib(pid, places),
               status_of(pid, "RssAnon") + status_of(pid, "RssShmem"), time.sleep(0.002))[:3] for _ in range(20)]
-    return [min(values) for values in zip(*looks)]
+    return Footprint(*map(min, zip(*looks)))
 
 
 def cycle(record, pid, length_s):
-    """Returns how long attaching took."""
+    """Returns how long attaching took, and where the pools were."""
     start = time.monotonic()
     snapshot = attach(record, pid)
     took_s = time.monotonic() - start
+    places = {region.start for region in regions(pid) if "dprof-pool" in region.path}
     time.sleep(length_s)
     detach(snapshot)
     snapshot.path.unlink()
-    return took_s
+    return took_s, places
 
 
 def kill(record, pid, delay_s):
@@ -124,18 +137,21 @@ def test_nothing_changes_or_grows(record, pid, kills):
     chance, untouched = random.Random(1), linkage(pid)
     if kills:
         kill(record, pid, chance.uniform(0.005, 0.025))
-    took_s = min(cycle(record, pid, 0.05) for _ in range(2))
-    fds, size_kib, resident_kib = footprint(pid)
+    times_s, first_places = zip(*(cycle(record, pid, 0.05) for _ in range(2)))
+    took_s, places = min(times_s), set.union(*first_places)
+    assert len(places) == 2
+    first = footprint(pid, places)
     for _ in range(CYCLES):
         if kills:
             kill(record, pid, chance.uniform(0, 1.5 * took_s))
         else:
             cycle(record, pid, chance.uniform(0, 0.03))
             assert linkage(pid) == untouched
-    cycle(record, pid, 0.05)
+    assert cycle(record, pid, 0.05)[1] <= places
     assert linkage(pid) == untouched and not pools(pid) and not is_traced(pid)
-    later = footprint(pid)
-    assert later[0] <= fds and later[1] <= size_kib + FIRST_USE_KIB and later[2] <= resident_kib + 512
+    most = Footprint(first.fds, first.mapped_kib + FIRST_USE_KIB, first.resident_kib + 512)
+    wait_for(lambda: all(map(int.__le__, footprint(pid, places), most)),
+             lambda: f"{footprint(pid, places)} is above {most}")
 
 
 @pytest.mark.parametrize("mode", ["malloc", "epoll"])
