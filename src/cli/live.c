@@ -107,6 +107,14 @@ static bool open_default_file(struct live *live, struct error *error)
            output_file_open_default(&live->sink.file, collector_session(live->collector), error);
 }
 
+static bool release_command(struct live *live, struct error *error)
+{
+    if (!launch_release(&live->launch, live->options->launched[0], error))
+        return false;
+    collector_note_launch(live->collector, live->launch.environment);
+    return true;
+}
+
 static bool start_threads(struct live *live, bool writes_file, struct error *error)
 {
     struct tick_queue *queues[] = {&live->queue, &live->sink.queue};
@@ -142,7 +150,7 @@ int live_start(struct live *live, const struct options *options, const struct li
         if (options->launched && config->is_tally && message_has_status_line() &&
             !output_file_is_standard(&live->sink.file))
             message_print("recording to %s; Ctrl-C ends it", live->sink.file.path);
-        if (options->launched && !launch_release(&live->launch, options->launched[0], &error))
+        if (options->launched && !release_command(live, &error))
             status = live->launch.status;
         else if (start_threads(live, config->writes_file, &error))
             return STATUS_SUCCESS;

@@ -100,6 +100,12 @@ const struct session *collector_session(const struct collector *collector)
     return &collector->recorder.ticks.session;
 }
 
+void collector_note_launch(struct collector *collector, char *const *environment)
+{
+    lineage_note_launch(&collector->sampler->lineage, collector->sampler->launched_pid,
+                        collector->config.command, environment);
+}
+
 static uint64_t elapsed_ns(const struct collector *collector)
 {
     return clock_now_ns() - collector->recorder.start_ns;

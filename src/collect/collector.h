@@ -26,6 +26,8 @@ struct collector_config {
 struct collector *collector_create(const struct collector_config *config, struct error *error);
 /* The properties and notices so far. Only valid until the collector is started. */
 const struct session *collector_session(const struct collector *collector);
+/* As lineage_note_launch, and before the collector is started. */
+void collector_note_launch(struct collector *collector, char *const *environment);
 
 /* Each queue is closed after the last record. They must outlive the collector. */
 bool collector_start(struct collector *collector, struct tick_queue *const *queues,

@@ -139,6 +139,7 @@ void hook_switch_start(struct hook_switch *hooks, bool is_wanted, const char *la
     if (lack) {
         note_refusal(hooks, lack);
     } else if (hooks->host->memory) {
+        hooks->sampler->lineage.hook_setting = hooks->host->setting_text;
         start_feed(hooks, false);
         set_state(hooks, SWITCH_ON);
     } else {
@@ -169,6 +170,7 @@ void hook_switch_stop(struct hook_switch *hooks, uint64_t end_ns)
         return;
     count_time(hooks, end_ns);
     set_state(hooks, SWITCH_STOPPING);
+    hooks->sampler->lineage.lacks_hooks = true;
     hook_feed_stop(hooks->feed);
     hook_host_turn_away(hooks->host);
     if (!hooks->attacher)

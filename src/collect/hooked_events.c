@@ -13,6 +13,7 @@ enum {
 
 void hooked_report_unseen(struct hook_feed *feed, const char *reason)
 {
+    feed->sampler->lineage.lacks_hooks = true;
     if (hooked_wants(feed, HOOK_WANTS_HEAP))
         recorder_report_unseen(feed->recorder, reason, !feed->sees_heap, !feed->has_hooks);
     else

@@ -77,8 +77,10 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
     vec_push(&feed->processes, process);
     map_put(&pool->processes, owner->process, (uintptr_t)process);
     settle_pid(feed, process);
-    if (has_true_ids)
+    if (has_true_ids) {
         module_table_meet(&feed->sampler->target.modules, (pid_t)owner->pid);
+        lineage_note_hooked(&feed->sampler->lineage, (pid_t)owner->pid);
+    }
     feed->has_hooks = true;
     feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
     if (!(owner->flags & SLOT_SEES_HEAP) && hooked_wants(feed, HOOK_WANTS_HEAP)) {

@@ -88,8 +88,10 @@ bool launch_prepare(struct launch *launch, const struct launch_config *config, s
 {
     int ends[2];
 
-    *launch =
-        (struct launch){.tracer = config->tracer, .socket_fd = -1, .status = STATUS_CANNOT_RUN};
+    *launch = (struct launch){.tracer = config->tracer,
+                              .environment = config->environment,
+                              .socket_fd = -1,
+                              .status = STATUS_CANNOT_RUN};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_set(error, "can't start %s: %s", config->arguments[0], strerror(errno));
 

@@ -25,6 +25,7 @@ struct launch_config {
 struct launch {
     pid_t pid; /* 0 once it has been reaped, or was never started */
     struct tracer *tracer;
+    char *const *environment;
     int socket_fd;
     int status; /* as a shell gives it: the exit code, 128 + a signal, or 126 or 127 */
 };

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/units.h"
 
@@ -15,6 +16,8 @@ enum {
     PATH_BYTES = 96,
     /* Positions in a stat line, from 1, and the kernel's task flags. */
     STAT_PARENT = 4,
+    STAT_SESSION = 6,
+    STAT_TERMINAL = 7,
     STAT_FLAGS = 9,
     STAT_CHILDREN_FAULTS = 11,
     STAT_USER_TIME = 14,
@@ -23,6 +26,8 @@ enum {
     STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_PRIORITY = 18,
     STAT_START = 22,
+    STAT_CODE = 26,
+    STAT_STACK = 28,
     STAT_CPU = 39,
     FLAG_EXITING = 0x4,
     FLAG_KERNEL_THREAD = 0x200000,
@@ -56,6 +61,10 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
     *stat = (struct task_stat){
         .state = close[2],
         .parent = (pid_t)fields[STAT_PARENT],
+        .session = (pid_t)fields[STAT_SESSION],
+        .has_terminal = fields[STAT_TERMINAL] != 0,
+        .layout =
+            fields[STAT_STACK] ? hash_mix(hash_mix(0, fields[STAT_CODE]), fields[STAT_STACK]) : 0,
         .priority = (int)fields[STAT_PRIORITY],
         .cpu = (int)fields[STAT_CPU],
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
@@ -376,20 +385,41 @@ bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_
     return has_lines;
 }
 
-size_t procfs_count_arguments(pid_t pid)
+void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings)
 {
     char path[PATH_BYTES];
-    size_t count = 0;
 
-    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
 
     FILE *file = fopen(path, "re");
 
+    strings->count = 0;
     for (int byte; file && (byte = getc(file)) != EOF;)
-        count += !byte;
+        vec_push(strings, (uint8_t)byte);
     if (file)
         fclose(file);
+}
+
+size_t procfs_count_arguments(pid_t pid)
+{
+    byte_vec arguments = {0};
+    size_t count = 0;
+
+    procfs_read_strings(pid, "cmdline", &arguments);
+    for (size_t i = 0; i < arguments.count; i++)
+        count += !arguments.items[i];
+    vec_free(&arguments);
     return count;
+}
+
+bool procfs_shares_control_group(pid_t pid, pid_t other)
+{
+    char text[4096] = "";
+    char other_text[sizeof text] = "";
+
+    read_task_file(pid, pid, "cgroup", text, sizeof text);
+    read_task_file(other, other, "cgroup", other_text, sizeof other_text);
+    return !strcmp(text, other_text);
 }
 
 char *procfs_read_command(pid_t tid)

@@ -17,6 +17,9 @@ struct task_stat {
     char name[PROCFS_NAME_BYTES];
     char state; /* 'R', 'S', 'Z' and so on */
     pid_t parent;
+    pid_t session;
+    bool has_terminal;
+    uint64_t layout; /* a hash of where its code and stack lie; 0 if those are gone or hidden */
     int priority;    /* as top shows it: 20 plus the nice value, or below 0 for real time */
     int cpu;         /* on which it ran last */
     bool is_exiting; /* or dead already */
@@ -133,8 +136,11 @@ enum call_reading procfs_read_call(pid_t pid, pid_t tid, struct blocked_call *ca
  * false if there was no line. */
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
                       void *context);
+/* Replaces `strings` with "cmdline" or "environ", in which each has its terminator. */
+void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings);
 /* It needs no permission. */
 size_t procfs_count_arguments(pid_t pid);
+bool procfs_shares_control_group(pid_t pid, pid_t other);
 /* The arguments joined by spaces, which the caller frees; NULL if there are none. */
 char *procfs_read_command(pid_t tid);
 

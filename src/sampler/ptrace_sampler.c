@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "sampler/lineage.h"
 #include "sampler/pace.h"
 #include "sampler/process_time.h"
 #include "sampler/refusal.h"
@@ -33,6 +32,7 @@ enum {
 #define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
 #define REFRESH_NS_PER_THREAD (10 * NS_PER_MS)
+#define REVIEW_INTERVAL_MS 2
 #define LIST_INTERVAL_NS (50 * NS_PER_MS)
 
 static void on_found(void *context, struct thread *thread)
@@ -52,6 +52,14 @@ static void on_removed(void *context, struct thread *thread)
     backend->requested_count -= thread->ptrace.is_requested;
     ptrace_ledger_remove(&backend->ledger, thread);
     sampler->end_ns = clock_now_ns();
+}
+
+static void on_stranger(void *context, pid_t pid, const struct task_stat *stat)
+{
+    struct sampler *sampler = context;
+
+    if (stat->start_boot_ns >= sampler->lineage.start_boot_ns)
+        lineage_note_stranger(&sampler->lineage, pid, stat->parent);
 }
 
 /* A zombie's run time stays readable, so quiet threads are checked now and then too. Only the
@@ -84,6 +92,7 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
         return false;
     if (has_run)
         thread->active_ns = now_ns;
+    lineage_note(&sampler->lineage, &stat);
     ptrace_ledger_observe(&backend->ledger, thread, time, &stat, backend->interval_ns, follows_gap);
     return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
            !thread->ptrace.is_requested;
@@ -101,11 +110,16 @@ static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
         backend->next_refresh_ns =
             now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
     }
-    for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++)
-        if (procfs_read_status(id, &status) && status.pid != getpid() &&
-            (target_process(target, status.pid) ||
-             (id == status.pid && target_is_descendant(target, id, status.parent))))
+    for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++) {
+        if (!procfs_read_status(id, &status) || status.pid == getpid())
+            continue;
+        if (target_process(target, status.pid) ||
+            (id == status.pid && target_process(target, status.parent)))
             target_find_thread(target, status.pid, id);
+        else if (id == status.pid)
+            lineage_note_stranger(&backend->sampler->lineage, id, status.parent);
+    }
+    lineage_review(backend->sampler);
     backend->has_new_ids |= last_id != backend->last_id;
     backend->last_id = last_id;
 }
@@ -203,9 +217,13 @@ static uint64_t wake_ns(const struct ptrace_sampler *backend)
 /* A daemon can have started since the last round, and can fork again during a search. */
 static bool has_ended(struct sampler *sampler)
 {
-    for (int i = 0; i < LAST_SEARCHES && sampler->target.lineage_mark && backend_has_ended(sampler);
-         i++)
+    for (int i = 0; i < LAST_SEARCHES && sampler->launched_pid && backend_has_ended(sampler); i++) {
         target_refresh(&sampler->target);
+        while (lineage_review(sampler) && backend_has_ended(sampler)) {
+            poll(NULL, 0, REVIEW_INTERVAL_MS);
+            backend_do_other_work(sampler);
+        }
+    }
     return backend_has_ended(sampler);
 }
 
@@ -290,19 +308,6 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
     return false;
 }
 
-static void mark_command(struct sampler *sampler)
-{
-    struct task_stat stat = {0};
-
-    procfs_read_stat(sampler->launched_pid, sampler->launched_pid, &stat);
-    sampler->target.marked_boot_ns = stat.start_boot_ns;
-    sampler->target.lineage_mark = lineage_mark(sampler->launched_pid);
-    if (!sampler->target.lineage_mark)
-        backend_notice(sampler,
-                       "with ptrace and a limit on file locks (`ulimit -x`), a daemon that "
-                       "the command starts may go unseen");
-}
-
 bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
                           struct error *error)
 {
@@ -329,8 +334,10 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
     backend->ledger.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
-    if (config->is_launched)
-        mark_command(sampler);
+    if (config->is_launched) {
+        lineage_start(&sampler->lineage, sampler->launched_pid);
+        sampler->target.on_stranger = on_stranger;
+    }
     if (config->frequency_hz > MAX_HZ)
         backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
     return true;

@@ -165,6 +165,7 @@ void sampler_destroy(struct sampler *sampler)
         sampler->ops->destroy(sampler);
     watcher_destroy(sampler->watcher);
     target_free(&sampler->target);
+    lineage_free(&sampler->lineage);
     stepper_destroy(sampler->stepper);
     free(sampler);
 }

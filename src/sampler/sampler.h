@@ -5,6 +5,7 @@
 #ifndef DPROF_SAMPLER_SAMPLER_H
 #define DPROF_SAMPLER_SAMPLER_H
 
+#include "sampler/lineage.h"
 #include "sampler/target.h"
 #include "sampler/tracer/tracer.h"
 #include "sampler/wait_reason.h"
@@ -104,6 +105,7 @@ struct sampler {
     struct sample_sink unpaused_sink;
     bool is_paused;
     struct target target;
+    struct lineage lineage;
     struct tracer *tracer;
     struct watcher *watcher;
     struct sampler_chore chore;

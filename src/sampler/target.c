@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/lineage.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,
@@ -273,11 +272,6 @@ bool target_keep_thread(struct target *target, struct thread *thread, struct tas
     return true;
 }
 
-bool target_is_descendant(const struct target *target, pid_t pid, pid_t parent)
-{
-    return target_process(target, parent) || lineage_has_mark(pid, target->lineage_mark);
-}
-
 /* dprof is left out when it profiles the shell that started it. */
 static void find_descendants(struct target *target)
 {
@@ -292,9 +286,8 @@ static void find_descendants(struct target *target)
         bool is_candidate =
             pid != getpid() && !target_process(target, pid) && procfs_read_stat(pid, pid, &stat);
 
-        if (is_candidate && stat.start_boot_ns >= target->marked_boot_ns &&
-            lineage_has_mark(pid, target->lineage_mark))
-            target_find_threads(target, pid);
+        if (is_candidate && target->on_stranger)
+            target->on_stranger(target->context, pid, &stat);
         vec_push(&parents, is_candidate ? stat.parent : 0);
     }
     do {

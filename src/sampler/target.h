@@ -142,8 +142,6 @@ struct target {
     struct map threads_by_tid;
     struct module_table modules;
     size_t kept_fd_count;  /* of all the threads */
-    uint64_t lineage_mark; /* as in lineage.h; 0 for none */
-    uint64_t marked_boot_ns;
     uint64_t change_count; /* threads added and removed */
 
     /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
@@ -152,6 +150,8 @@ struct target {
     void (*on_renamed)(void *context, struct thread *thread);
     void (*on_removed)(void *context, struct thread *thread);
     void (*on_ended)(void *context, struct thread *thread);
+    /* Called, unless NULL, for each process that a search comes across and the target lacks. */
+    void (*on_stranger)(void *context, pid_t pid, const struct task_stat *stat);
     void *context;
 };
 
@@ -177,8 +177,6 @@ bool target_keep_thread(struct target *target, struct thread *thread, struct tas
 struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid);
 /* Adds the live threads of a process. */
 void target_find_threads(struct target *target, pid_t pid);
-/* Whether the process is a child of one in the target, or has its mark. */
-bool target_is_descendant(const struct target *target, pid_t pid, pid_t parent);
 /* Drops threads that have ended, and adds new threads and descendants, from /proc. */
 void target_refresh(struct target *target);
 /* Reads the mappings of the thread's process again. Unless forced, it does so only as often as

@@ -56,8 +56,33 @@ def test_a_busy_daemon_does_not_hold_up_a_script(record, pid_file):
     assert f"sh ({read_ids(pid_file)[0]})" in snapshot.done.stderr.split("left running")[1]
 
 
-def test_a_stranger_that_detaches_is_not_followed(record, build, processes):
-    snapshot = record.start("--backend", "ptrace", "--", "cat")
+@pytest.mark.parametrize("flags, collect", [([], "cpu"), (["-static"], "cpu,heap")], ids=["unhooked", "static"])
+def test_ptrace_follows_a_daemon_without_hooks(record, build, user, flags, collect):
+    snapshot = record("--backend", "ptrace", "-c", collect, "--", build("daemon", *flags), 400, prefix=user, status=7)
+    assert snapshot.share("main", "serve") > 70.0
+
+
+@pytest.mark.parametrize("script", ["{0} 400; :", "env -i {0} 400 &", "(exec {0} 400) & wait; sleep 0.1"])
+def test_ptrace_follows_the_daemon_of_a_script(record, build, script):
+    snapshot = record("--backend", "ptrace", "--", "sh", "-c", script.format(build("daemon")))
+    assert snapshot.share("main", "serve") > 60.0
+
+
+def test_ptrace_names_a_daemon_that_it_cannot_place(record, build, pid_file):
+    """It is followed instead if a round happens to see its parents."""
+    snapshot = record("--backend", "ptrace", "-c", "cpu", "--", "sh", "-c", f"{build('daemon')} 0 {pid_file}; :")
+    name, told = f"daemon ({read_ids(pid_file)[0]})", snapshot.done.stderr
+    assert (f"{name} is not recorded" in told) != (f"from here on: {name}" in told)
+
+
+def test_ptrace_leaves_no_mark_on_a_command(record):
+    command = ["cat", "/proc/self/limits", "/proc/self/personality"]
+    assert record("--backend", "ptrace", "--", *command).done.stdout == run(*command).stdout
+
+
+@pytest.mark.parametrize("collect", ["cpu", "cpu,heap"])
+def test_a_stranger_that_detaches_is_not_followed(record, build, processes, collect):
+    snapshot = record.start("--backend", "ptrace", "-c", collect, "--", "cat")
     run(build("daemon"), 100, status=7)
     snapshot.wait_until_longer_than(0.5)
     snapshot.process.stdin.close()
