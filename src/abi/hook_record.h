@@ -26,7 +26,8 @@ enum hook_record_type {
      * `detail` says whether it takes this process's place. PROGRAM_MISSING says that it has failed
      * to. */
     HOOK_PROGRAM,
-    HOOK_GAP, /* some calls pass the hooks by, and `kind` says which: an enum hook_gap */
+    HOOK_NAMESPACE, /* dlmopen has loaded libraries, of whose calls only the commonest allocations
+                       are seen */
 
     /* Descriptor `detail` gets a name, in the way that `kind` says: an enum naming. */
     HOOK_NAME,
@@ -65,11 +66,6 @@ enum hook_record_type {
      * is one more frame: of a function that took the lock, and left by a tail call. */
     HOOK_HOLD,
     HOOK_HOLDER,
-};
-
-enum hook_gap {
-    GAP_NAMESPACES,     /* all but the commonest allocations, in what dlmopen has loaded */
-    GAP_SAVED_POINTERS, /* to the allocator, from before the attach */
 };
 
 enum naming {

@@ -14,7 +14,7 @@
 #define POOL_NAME "dprof-pool"
 
 enum {
-    POOL_VERSION = 5,
+    POOL_VERSION = 6,
     POOL_MIN_BYTES = 1 << 20,
     POOL_DEFAULT_BYTES = 64 << 20,
     POOL_MAX_BYTES = 1 << 30,
@@ -74,6 +74,7 @@ enum pool_claim {
 enum {
     SLOT_SEES_HEAP = 1 << 0,
     SLOT_HAS_FOREIGN_IDS = 1 << 1, /* they may belong to another PID namespace */
+    SLOT_MISSES_RELEASES = 1 << 2, /* through pointers to `free` from before the attach */
 };
 
 /* Filled in once, before `ticket` is set. */

@@ -199,6 +199,9 @@ void hooked_check_losses(struct hook_feed *feed, uint64_t stamp);
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread);
 /* Gives notice of a heap that can't be seen. */
 void hooked_report_unseen(struct hook_feed *feed, const char *reason);
+/* Gives notice of what the process's hooks miss, and keeps that in a property. */
+void hooked_report_gap(struct hook_feed *feed, const struct hooked_process *process,
+                       const char *key, const char *what);
 
 /* The site of the thread's latest stack, and that of a stack which is only a marker. */
 uint32_t hooked_site_of(struct hook_feed *feed, struct hooked_thread *thread);

@@ -64,7 +64,8 @@ static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
 
     if (record->kind == HOLDING_BLOCK)
         weight = weigh_block(feed, thread, site, weight.bytes);
-    if (record->stamp > thread->process->doubted_stamp)
+    if (record->stamp > thread->process->doubted_stamp &&
+        !(record->kind == HOLDING_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
         holdings_acquire(&thread->process->holdings, &feed->ledger, record->kind,
                          (struct holding){.key = record->address + 1,
                                           .stamp = is_thread ? record->amount : record->stamp,
@@ -112,20 +113,13 @@ void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, 
     exec->kind = PROGRAM_MISSING;
 }
 
-static void note_gap(struct hook_feed *feed, const struct hooked_process *process,
-                     enum hook_gap gap)
+void hooked_report_gap(struct hook_feed *feed, const struct hooked_process *process,
+                       const char *key, const char *what)
 {
-    char *notice =
-        memory_format(gap == GAP_NAMESPACES
-                          ? "%s has loaded libraries with dlmopen, and only their calls to malloc, "
-                            "calloc, realloc and free are seen"
-                          : "the code of %s's allocator can't be redirected, so a block that it "
-                            "frees through a pointer from before the attach still counts as held",
-                      process->owner.name);
+    char *notice = memory_format("%s %s", process->owner.name, what);
 
     tick_writer_add_notice(&feed->recorder->ticks, notice);
-    recorder_note_missed(feed->recorder,
-                         gap == GAP_NAMESPACES ? "libraries_missed" : "releases_missed", notice);
+    recorder_note_missed(feed->recorder, key, notice);
     free(notice);
 }
 
@@ -183,8 +177,10 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
     case HOOK_PROGRAM:
         note_program(feed, thread);
         break;
-    case HOOK_GAP:
-        note_gap(feed, process, thread->record.fields.kind);
+    case HOOK_NAMESPACE:
+        hooked_report_gap(feed, process, "libraries_missed",
+                          "has loaded libraries with dlmopen, and only their calls to malloc, "
+                          "calloc, realloc and free are seen");
         break;
     case HOOK_NAME:
         name_descriptor(feed, process, &thread->record);

@@ -87,6 +87,10 @@ static struct hooked_process *add_process(struct hook_feed *feed, struct hooked_
         error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
                      owner->name);
         recorder_report_unseen_heap(feed->recorder, reason.message, !feed->sees_heap);
+    } else if ((owner->flags & SLOT_MISSES_RELEASES) && hooked_wants(feed, HOOK_WANTS_HEAP)) {
+        hooked_report_gap(feed, process, "releases_missed",
+                          "has an allocator whose code can't be redirected, so its blocks aren't "
+                          "followed to their release; start it with `dprof run` to look for leaks");
     }
     return process;
 }

@@ -116,11 +116,11 @@ void heap_detours_switch(bool is_on)
     detours_switch(&heap->detours, is_on);
 }
 
-bool heap_detours_cover(uintptr_t function)
+bool heap_detours_keep_address(uintptr_t function)
 {
     for (enum function each = MALLOC; each <= FREE; each++)
         if (main_heap.functions[each] == function)
-            return has_detour(&main_heap, each);
+            return each == FREE || has_detour(&main_heap, each);
     return false;
 }
 

@@ -18,7 +18,7 @@ static bool has_namespaces;
 void hook_loader_note_namespaces(void)
 {
     if (SHARED_LOAD(has_namespaces))
-        thread_note((struct hook_record){.type = HOOK_GAP, .kind = GAP_NAMESPACES});
+        thread_note((struct hook_record){.type = HOOK_NAMESPACE});
 }
 
 /* Sleeping hooks do this work too, since the program keeps what it looks up. */

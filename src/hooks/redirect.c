@@ -21,7 +21,7 @@ static void swap(struct rewriting *rewriting, uintptr_t *word, uintptr_t old, ui
         rewriting->has_failed = true;
 }
 
-/* Returns false if the kernel refuses. A function with a detour keeps its address. */
+/* Returns false if the kernel refuses. */
 static bool rewrite_symbols(bool to_hooks)
 {
     bool has_failed = false;
@@ -34,7 +34,7 @@ static bool rewrite_symbols(bool to_hooks)
         for (size_t i = 0; rewriting.segments.count && bindings_at(i); i++) {
             const struct binding *binding = bindings_at(i);
             uintptr_t *value = (uintptr_t *)&binding->symbol->st_value;
-            bool is_hooked = to_hooks && !heap_detours_cover(binding->real);
+            bool is_hooked = to_hooks && !heap_detours_keep_address(binding->real);
 
             if (binding->module == module)
                 swap(&rewriting, value, *value,
@@ -70,7 +70,7 @@ static void rewrite_table(struct rewriting *rewriting, long tag, long size_tag, 
             symbol ? segments_search(&rewriting->segments, PT_LOAD, slot) : NULL;
 
         if (segment && (segment->p_flags & PF_W) && slot % sizeof slot == 0 &&
-            (arch_is_call_relocation(&table[i]) || !heap_detours_cover(*(uintptr_t *)slot)))
+            (arch_is_call_relocation(&table[i]) || !heap_detours_keep_address(*(uintptr_t *)slot)))
             rewrite_slot(rewriting, (uintptr_t *)slot,
                          dynamic.names + dynamic.symbols[symbol].st_name);
     }

@@ -56,8 +56,10 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
     process.setting.flags |= process.stays ? HOOK_STAYS : 0;
     hook_setting_format(&process.setting, process.setting_text);
     process.woken_stamp = process_loose_stamp();
-    process.slot_flags = (control.sees_heap ? SLOT_SEES_HEAP : 0) |
-                         (connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
+    process.slot_flags =
+        (control.sees_heap ? SLOT_SEES_HEAP : 0) |
+        (control.is_redirected && !heap_detours_see_releases() ? SLOT_MISSES_RELEASES : 0) |
+        (connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
     process.first_pid = (uint32_t)KERNEL_CALL(SYS_getpid);
     SHARED_STORE(process.wiped->owner.process, 0);
     SHARED_RELEASE(process.header, connection->pool->header);
@@ -122,9 +124,6 @@ void waking_announce(bool is_new_program)
 {
     thread_announce();
     hook_loader_note_namespaces();
-    if (control.is_redirected && control.sees_heap && process_wants(HOOK_WANTS_HEAP) &&
-        !heap_detours_see_releases())
-        thread_note((struct hook_record){.type = HOOK_GAP, .kind = GAP_SAVED_POINTERS});
     if (!process_wants(HOOK_WANTS_IO))
         return;
     naming_by_asking(AT_FDCWD);

@@ -70,7 +70,7 @@ static void check_processes(const struct inquiry *inquiry)
     if ((inquiry->aspects & ASPECT_OF_HOOKS) && *libraries)
         unseen_add(inquiry, GAP_HIDDEN, "Not every call is seen: %.400s.", libraries);
     if ((inquiry->aspects & ASPECT_HELD) && (inquiry->aspects & ASPECT_HEAP) && *releases)
-        unseen_add(inquiry, GAP_HIDDEN, "Not every release is seen: %.400s.", releases);
+        unseen_add(inquiry, GAP_HIDDEN, "Not every held block is seen: %.400s.", releases);
 }
 
 /* What was asked for, and is missing altogether. */

@@ -26,7 +26,7 @@ def assert_only_true_leaks(snapshot):
 def test_pointers_from_before_an_attach_are_seen_and_stay_equal(record, build, bits, flags):
     snapshot = record_late(record, build("bypass", bits, *flags), "saved")
     assert_only_true_leaks(snapshot)
-    assert "still counts as held" not in " ".join(snapshot.info()["notices"])
+    assert "can't be redirected" not in " ".join(snapshot.info()["notices"])
 
 
 @pytest.mark.parametrize("name", ALLOCATORS)
@@ -34,14 +34,15 @@ def test_a_saved_pointer_to_another_allocators_free_is_seen(record, build, name)
     assert_only_true_leaks(record_late(record, build("bypass", "-m64", SYSTEM_LIBRARIES / name), "saved-free"))
 
 
-def test_code_that_cannot_be_changed_is_said_to_hide_saved_pointers(record, build):
+def test_code_that_cannot_be_changed_gives_no_false_leak(record, build):
     program = build("bypass", "-m64")
     if run("/usr/bin/python3", "-c", NO_WRITABLE_CODE, "/bin/true", status=None).returncode:
         pytest.skip("the kernel is older than 6.3")
-    snapshot = record_late(record, "/usr/bin/python3", "-c", NO_WRITABLE_CODE, program, "looked-up", "libc.so.6", "free")
-    assert_only_true_leaks(snapshot)
-    report = snapshot.report("leaks")
-    assert "still counts as held" in " ".join(report["unseen"]) and not report["exact"]
+    snapshot = record_late(record, "/usr/bin/python3", "-c", NO_WRITABLE_CODE, program, "saved-free")
+    assert any("site_released" in stack for stack in snapshot.stacks("--metric", "alloc-count"))
+    for view in "leaks", "outstanding":
+        report = snapshot.report(view)
+        assert not report["rows"] and "`dprof run`" in " ".join(report["unseen"]) and not report["exact"]
 
 
 def libc_code(pid):

@@ -89,6 +89,14 @@ def test_an_allocator_of_its_own_hides_only_the_heap(record, build):
     assert unseen(snapshot, "locks") == unseen(snapshot, "io") == ""
 
 
+def test_stripped_rust(record, folder):
+    run("rustc", "-O", WORKLOADS / "deadlock.rs", "-o", folder / "deadlock")
+    run("strip", folder / "deadlock")
+    snapshot = record("--", folder / "deadlock")
+    for view in "locks", "deadlocks":
+        admits(snapshot, view, "2 threads waited .* on bare futexes")
+
+
 def test_rust(record, folder, dprof, terminal):
     run("rustc", "-O", "-g", WORKLOADS / "deadlock.rs", "-o", folder / "deadlock")
     snapshot = record("--", folder / "deadlock")
