@@ -1,6 +1,5 @@
 #include "sampler/descriptor_names.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <sys/xattr.h>
@@ -8,98 +7,24 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sampler/socket_table.h"
 
 enum {
     MAX_SOCKETS = 1 << 16,
     READ_COST_FACTOR = 200,
-    /* Columns of the tables, from 0. */
-    INET_LOCAL = 1,
-    INET_REMOTE = 2,
-    INET_INODE = 9,
-    UNIX_INODE = 6,
 };
 
 #define READ_ALLOWANCE_NS (3 * NS_PER_S) /* lets the first few tables be read at once */
 #define SOCKET_PREFIX "socket:["
 
-/* The table has an address as 32-bit words in hexadecimal, each in the host's byte order. */
-static char *format_address(const char *text)
+static bool add_socket(void *context, uint64_t inode, const char *name)
 {
-    size_t digits = strcspn(text, ":");
-    uint32_t words[4] = {0};
-    char address[INET6_ADDRSTRLEN];
+    struct descriptor_names *names = context;
 
-    if ((digits != 8 && digits != 32) || !text[digits])
-        return memory_copy_text("?");
-    for (size_t i = 0; i < digits / 8; i++) {
-        char word[9] = {0};
-
-        words[i] = (uint32_t)strtoul(memcpy(word, text + 8 * i, 8), NULL, 16);
-    }
-    inet_ntop(digits == 8 ? AF_INET : AF_INET6, words, address, sizeof address);
-    return memory_format(digits == 8 ? "%s:%lu" : "[%s]:%lu", address,
-                         strtoul(text + digits + 1, NULL, 16));
-}
-
-/* Returns what follows the columns, or NULL if there are fewer. */
-static char *split_columns(char *line, const char **columns, size_t count)
-{
-    line[strcspn(line, "\n")] = '\0';
-    for (size_t i = 0; i < count; i++) {
-        line += strspn(line, " ");
-        if (!*line)
-            return NULL;
-        columns[i] = line;
-        line += strcspn(line, " ");
-        if (*line)
-            *line++ = '\0';
-    }
-    return line;
-}
-
-char *descriptor_names_parse_socket(const char *table, char *line, uint64_t *inode)
-{
-    bool is_unix = !strcmp(table, "unix");
-    size_t last = is_unix ? UNIX_INODE : INET_INODE;
-    const char *columns[INET_INODE + 1];
-    const char *rest = split_columns(line, columns, last + 1);
-
-    *inode = rest ? strtoull(columns[last], NULL, 10) : 0;
-    if (!*inode)
-        return NULL;
-    if (is_unix)
-        return *rest ? memory_format("unix %s", rest) : memory_format("unix:[%s]", columns[last]);
-
-    char *local = format_address(columns[INET_LOCAL]);
-    char *remote = format_address(columns[INET_REMOTE]);
-    char *name = text_ends_with(remote, ":0")
-                     ? memory_format("%.3s %s", table, local)
-                     : memory_format("%.3s %s -> %s", table, local, remote);
-
-    free(local);
-    free(remote);
-    return name;
-}
-
-static void read_table(struct descriptor_names *names, pid_t tid, const char *table)
-{
-    char *path = memory_format("/proc/%d/net/%s", tid, table);
-    FILE *file = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
-
-    while (file && names->sockets.count < MAX_SOCKETS && getline(&line, &capacity, file) > 0) {
-        uint64_t inode;
-        char *name = descriptor_names_parse_socket(table, line, &inode);
-
-        if (name)
-            map_put(&names->sockets, inode, string_pool_intern(&names->names, name));
-        free(name);
-    }
-    if (file)
-        fclose(file);
-    free(line);
-    free(path);
+    if (names->sockets.count >= MAX_SOCKETS)
+        return false;
+    map_put(&names->sockets, inode, string_pool_intern(&names->names, name));
+    return true;
 }
 
 static const char *table_of(const char *protocol)
@@ -125,7 +50,7 @@ static bool try_table(struct descriptor_names *names, pid_t tid, const char *tab
         return false;
     if (string_pool_count(&names->names) > MAX_SOCKETS / 2)
         descriptor_names_free(names);
-    read_table(names, tid, table);
+    socket_table_read(tid, table, add_socket, names);
     names->next_read_ns =
         next_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * READ_COST_FACTOR;
     return true;

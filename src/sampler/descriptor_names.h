@@ -27,7 +27,4 @@ bool descriptor_names_find(struct descriptor_names *names, pid_t tid, int fd,
                            struct descriptor *descriptor);
 void descriptor_names_free(struct descriptor_names *names);
 
-/* Reads a line of /proc/net/TABLE. Returns a name, which the caller frees, or NULL. */
-char *descriptor_names_parse_socket(const char *table, char *line, uint64_t *inode);
-
 #endif

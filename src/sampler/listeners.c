@@ -1,13 +1,16 @@
 #include "sampler/listeners.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/text.h"
-#include "sampler/descriptor_names.h"
+#include "sampler/socket_table.h"
 
 #define FRESH_NS (250 * NS_PER_MS)
 
@@ -17,27 +20,15 @@ static uint64_t key_of(const char *name)
 }
 
 /* Listeners come first, so the connections needn't be read. */
-static void read_table(struct listeners *listeners, pid_t pid, const char *table)
+static bool add_listener(void *context, uint64_t inode, const char *name)
 {
-    char *path = memory_format("/proc/%d/net/%s", pid, table);
-    FILE *file = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
-    bool is_connection = false;
+    struct listeners *listeners = context;
 
-    while (file && !is_connection && getline(&line, &capacity, file) > 0) {
-        uint64_t inode;
-        char *name = descriptor_names_parse_socket(table, line, &inode);
-
-        is_connection = name && strstr(name, "->");
-        if (name && !is_connection)
-            map_put(&listeners->names, key_of(name), true);
-        free(name);
-    }
-    if (file)
-        fclose(file);
-    free(line);
-    free(path);
+    (void)inode;
+    if (strstr(name, "->"))
+        return false;
+    map_put(&listeners->names, key_of(name), true);
+    return true;
 }
 
 static ino_t find_namespace(pid_t pid)
@@ -59,8 +50,8 @@ static void refresh(struct listeners *listeners, pid_t pid)
         (inode == listeners->namespace_inode && clock_now_ns() < listeners->read_ns + FRESH_NS))
         return;
     listeners_free(listeners);
-    read_table(listeners, pid, "tcp");
-    read_table(listeners, pid, "tcp6");
+    socket_table_read(pid, "tcp", add_listener, listeners);
+    socket_table_read(pid, "tcp6", add_listener, listeners);
     listeners->namespace_inode = inode;
     listeners->read_ns = clock_now_ns();
 }

@@ -4,8 +4,8 @@
 #include <ctype.h>
 
 #include "collect/descriptor_text.h"
-#include "sampler/descriptor_names.h"
 #include "sampler/procfs.h"
+#include "sampler/socket_table.h"
 #include "symbols/jit_map.h"
 
 void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
@@ -44,7 +44,7 @@ void fuzz_proc(const uint8_t *data, size_t size_bytes)
     free(descriptor_text_join(size_bytes % 2 ? text + 1 : "", text));
     free(descriptor_text_address(descriptor_text_kind(text), size_bytes % 2, data, size_bytes));
     procfs_parse_maps_line(copy, &line);
-    free(descriptor_names_parse_socket(tables[size_bytes % ARRAY_COUNT(tables)], text, &inode));
+    free(socket_table_parse_line(tables[size_bytes % ARRAY_COUNT(tables)], text, &inode));
     free(copy);
     free(text);
 }

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include "sampler/arch_calls.h"
-#include "sampler/descriptor_names.h"
 #include "sampler/procfs.h"
+#include "sampler/socket_table.h"
 
 #define INET_MIDDLE " 01 00000000:00000000 00:00000000 00000000  1000        0 "
 #define INET_END " 1 0000000000000000 100 0 0 10 0\n"
@@ -59,7 +59,7 @@ static void check_socket(const char *table, const char *text, const char *expect
 
     snprintf(line, sizeof line, "%s", text);
 
-    char *name = descriptor_names_parse_socket(table, line, &inode);
+    char *name = socket_table_parse_line(table, line, &inode);
 
     assert_string_equal(name ? name : "", expected);
     assert_int_equal(inode, expected_inode);
