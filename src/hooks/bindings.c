@@ -85,10 +85,12 @@ static uint32_t find_alias(const struct dynamic *dynamic, uint32_t index, uint32
 
 bool bindings_go_beyond_exports(void)
 {
+    if (allocator.is_plain)
+        return false;
+
     struct dynamic dynamic = dynamic_read(allocator.module);
 
-    return !allocator.is_plain && (dynamic_find(&dynamic, "rallocx", 0) ||
-                                   find_alias(&dynamic, 0, dynamic_count(&dynamic)));
+    return dynamic_find(&dynamic, "rallocx", 0) || find_alias(&dynamic, 0, dynamic_count(&dynamic));
 }
 
 static void bind_aliases(void)
