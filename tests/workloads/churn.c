@@ -2,7 +2,6 @@
  * from the start signal on, in nanoseconds. */
 #include "workload.h"
 
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 enum {
@@ -10,18 +9,6 @@ enum {
 };
 
 static int there[2], back[2];
-
-static long long used_ns(void)
-{
-    int who[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
-    long long total_us = 0;
-    struct rusage used;
-
-    for (int i = 0; i < 2 && getrusage(who[i], &used) == 0; i++)
-        total_us += (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000LL +
-                    used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    return total_us * 1000;
-}
 
 static void *do_nothing(void *unused)
 {

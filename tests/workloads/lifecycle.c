@@ -2,7 +2,6 @@
  * CPU time that it and its children used, in nanoseconds. */
 #include "workload.h"
 
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 static char **command;
@@ -62,14 +61,7 @@ static void run_family(void)
 
 static void print_cpu_ns(void)
 {
-    int who[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
-    long long total_us = 0;
-    struct rusage used;
-
-    for (int i = 0; i < 2 && getrusage(who[i], &used) == 0; i++)
-        total_us += (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000LL +
-                    used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    printf("%lld\n", total_us * 1000);
+    printf("%lld\n", used_ns());
     fflush(stdout);
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,6 +36,19 @@ static inline int64_t cpu_us(void)
 static inline long number_argument(int count, char **arguments, int index, long otherwise)
 {
     return index < count ? strtol(arguments[index], NULL, 10) : otherwise;
+}
+
+/* The CPU time of the process and of the children that it has reaped. */
+static inline long long used_ns(void)
+{
+    int who[] = {RUSAGE_SELF, RUSAGE_CHILDREN};
+    long long total_us = 0;
+    struct rusage used;
+
+    for (int i = 0; i < 2 && getrusage(who[i], &used) == 0; i++)
+        total_us += (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000LL +
+                    used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    return total_us * 1000;
 }
 
 static inline void say(const char *line)
