@@ -9,7 +9,7 @@
 
 enum {
     MIN_CHART_WIDTH = 10,
-    HEAP_FIGURE_WIDTH = 11,
+    HEAP_FIGURE_WIDTH = 12,
     SERIOUS_TRUNCATED_COUNT = 5,
 };
 
@@ -195,7 +195,7 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
     double mean = timeline_measure(timeline, model->overview.covered).mean;
 
     x = terminal_printf(
-        terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c" : "%s %4s%c",
+        terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c " : "%s %4s%c ",
         titles[timeline == &model->io][is_narrowed(model)],
         timeline_format(timeline->metric, mean).text,
         model->low_aspects & (timeline == &model->io ? ASPECT_IO : ASPECT_LOCKS) ? '+' : ' ');

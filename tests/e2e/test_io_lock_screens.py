@@ -36,7 +36,7 @@ def test_ranges_add_up_and_objects_narrow(kept):
 
 def test_views_of_an_object_and_a_lock(terminal, screen_dprof):
     screen = terminal([screen_dprof, "replay", "--to", "900ms", KEPT])
-    screen.until(re.compile(r"I/O +[\d.]+ MiB/s [▁-█]{10,} +Lock wait +\d+% [▁-█]{10,}"))
+    screen.until(re.compile(r"I/O +[\d.]+ MiB/s  [▁-█]{10,} +Lock wait +\d+%  [▁-█]{10,}"))
     screen.press("4")
     assert re.search(r"TIME.*WRITTEN.*P99 +OBJECT\n.*MiB.*/journal\n", screen.until("[Objects]"))
     screen.press("Enter")
