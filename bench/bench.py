@@ -21,7 +21,8 @@ import wall_benchmarks
 from measure import show
 
 BENCHMARKS = {function.__name__: function for function in [
-    live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.live_screen,
+    live_benchmarks.unwinding, live_benchmarks.slowdown, live_benchmarks.brief_commands,
+    live_benchmarks.live_screen,
     snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording,
     wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,

@@ -53,6 +53,21 @@ def slowdown(folder):
          f"{beyond('dprof', 'perf'):+.2f} points", "within 1 point", at_most(beyond("dprof", "perf"), 1))
 
 
+def brief_commands(folder):
+    loop = ["bash", "-c", "TIMEFORMAT=%R; time for ((i = 0; i < 2000; i++)); do /bin/true; done"]
+    prefixes = {"none": [], "dprof": [DPROF, "record", "-c", "cpu", "-o", folder / "out", "--"],
+                "perf": ["perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", 499, "--call-graph", "dwarf",
+                         "-o", folder / "out", "--"]}
+    times_s = {name: [] for name in prefixes}
+    for turn in range(15):
+        for name in sorted(prefixes, reverse=turn % 2):
+            times_s[name].append(float(run(*prefixes[name], *loop).stderr.split()[0]))
+            (folder / "out").unlink(missing_ok=True)
+    beside = ratio(times_s["dprof"], times_s["perf"])
+    show("A shell loop of tiny commands, times its bare length", f"{ratio(times_s['dprof'], times_s['none']):.2f}",
+         f"{ratio(times_s['perf'], times_s['none']):.2f}", f"{beside:.2f} times as long", "1.01 times", at_most(beside, 1.01))
+
+
 def watch(command, pattern):
     screen = Screen(*command)
     try:
