@@ -49,7 +49,7 @@ static void draw_keys(struct terminal *terminal, const struct model *model, int 
 
 static void draw_question(struct terminal *terminal, int y)
 {
-    int x = terminal_printf(terminal, y, 1, STYLE_WARNING, "The command is still running:  ");
+    int x = terminal_printf(terminal, y, 1, STYLE_WARNING, "The target is still running:  ");
 
     x = draw_hint(terminal, y, x, 'e', "e", "end it");
     x = draw_hint(terminal, y, x, 'l', "l", "leave it running");

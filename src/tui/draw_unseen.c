@@ -72,8 +72,10 @@ int draw_unseen(const struct terminal *terminal, const struct model *model, int 
     for (size_t i = 0; i < count; i++) {
         terminal_put(terminal, start_y + (int)i, 1, TERM_WIDTH, STYLE_WARNING,
                      page.lines.items[i].term);
-        terminal_printf(terminal, start_y + (int)i, 1 + TERM_WIDTH, STYLE_PLAIN, "%s",
-                        page.lines.items[i].text);
+        terminal_printf(terminal, start_y + (int)i, 1 + TERM_WIDTH, STYLE_PLAIN, "%s%s",
+                        page.lines.items[i].text,
+                        i + 1 == count && count < page.lines.count ? terminal->glyphs->ellipsis
+                                                                   : "");
     }
     page_clear(&page);
     return start_y;

@@ -69,8 +69,10 @@ void page_draw_remark(const struct terminal *terminal, int y, int end_y, const c
     struct page page = wrap_remark(terminal->width, text);
 
     y = MIN(y + 1, end_y - 1);
-    for (size_t i = 0; i < page.lines.count && y < end_y; i++)
-        terminal_printf(terminal, y++, 2, STYLE_PLAIN, "%s", page.lines.items[i].text);
+    for (size_t i = 0; i < page.lines.count && y < end_y; i++, y++)
+        terminal_printf(terminal, y, 2, STYLE_PLAIN, "%s%s", page.lines.items[i].text,
+                        y + 1 == end_y && i + 1 < page.lines.count ? terminal->glyphs->ellipsis
+                                                                   : "");
     page_clear(&page);
 }
 

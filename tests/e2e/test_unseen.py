@@ -106,6 +106,9 @@ def test_rust(record, folder, dprof, terminal):
     screen = terminal([dprof, "replay", snapshot.path, "--view", "locks"])
     text = screen.until("Unseen 2 threads waited")
     assert "Rust's Mutex" in text and "0%+" in text and not ALL_CLEARS.search(text)
+    screen.resize(60, 10)
+    screen.until(re.compile(r"Unseen 2 threads waited.*…\n"))
+    screen.resize(80, 24)
     screen.press("0")
     screen.until(re.compile("Unseen +2 threads waited"))
 
