@@ -13,7 +13,7 @@ test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang 
     python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
     libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
     chromium chromium-driver python3-selenium uftrace zsh stress-ng libboost-context-dev
-    rustc default-jdk-headless ruby php-cli)
+    rustc default-jdk-headless ruby php-cli busybox)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"

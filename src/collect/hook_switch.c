@@ -75,9 +75,11 @@ static void note_attachment(void *context, bool sees_heap)
     set_number(hooks, "attached_ns", MAX(hooks->counted_ns, 1));
     set_property(hooks, "heap_unseen", "");
     set_property(hooks, "hooks_unseen", "");
-    tick_writer_add_notice(&hooks->recorder->ticks,
-                           "blocks allocated and locks taken before the hooks were attached are "
-                           "unknown");
+    if (hooks->host->flags & (HOOK_WANTS_HEAP | HOOK_WANTS_LOCKS))
+        tick_writer_add_notice(
+            &hooks->recorder->ticks,
+            "blocks allocated and locks taken before the hooks were attached are "
+            "unknown");
 }
 
 /* Returns when there is more to do. */
@@ -168,6 +170,9 @@ void hook_switch_stop(struct hook_switch *hooks, uint64_t end_ns)
 {
     if (hooks->state != SWITCH_STARTING && hooks->state != SWITCH_ON)
         return;
+
+    bool has_started = hooks->state == SWITCH_ON;
+
     count_time(hooks, end_ns);
     set_state(hooks, SWITCH_STOPPING);
     hooks->sampler->lineage.lacks_hooks = true;
@@ -176,6 +181,8 @@ void hook_switch_stop(struct hook_switch *hooks, uint64_t end_ns)
     if (!hooks->attacher)
         return;
     attacher_detach(hooks->attacher);
+    if (!has_started && !*session_get(&hooks->recorder->ticks.session, "hooks_unseen"))
+        note_refusal(hooks, "the target ended before the hooks could be loaded");
     set_number(hooks, "attach_pause_ns", attacher_pause_ns(hooks->attacher));
     attacher_destroy(hooks->attacher);
     hooks->attacher = NULL;

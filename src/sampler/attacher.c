@@ -38,6 +38,7 @@ struct attachment {
     size_t cursor;
     uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
     bool has_pool;
+    bool has_unwound, has_whole_stack; /* as in struct stub_run, at any try */
     int cause; /* with which ptrace was refused at the last try, on that thread; or 0 */
     pid_t refused_tid;
 };
@@ -229,6 +230,8 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
     stub_run_try(&run);
     attacher->pause_ns = MAX(attacher->pause_ns, run.pause_ns);
     attacher->has_reached_any |= run.has_entered;
+    attachment->has_unwound |= run.has_unwound;
+    attachment->has_whole_stack |= run.has_whole_stack;
     if (run.has_entered) {
         attachment->surveyed_ns = 0;
         attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
@@ -282,6 +285,11 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                  "%s had no thread at a safe point for loading the hooks in time; try again, "
                  "or " LOAD_PLAN_ALTERNATIVE,
                  attachment->name);
+    if (attachment->has_unwound && !attachment->has_whole_stack)
+        error_format(&error,
+                     "%s has stacks that can't be unwound, so no point is known to be safe for "
+                     "loading the hooks; " LOAD_PLAN_ALTERNATIVE,
+                     attachment->name);
     if (process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)) ==
         RUNTIME_GO)
         error_format(&error,

@@ -257,20 +257,22 @@ static bool calls_from_libc(const struct scene *scene)
     return scene->is_in_call && role_at(scene, is_vdso(scene->frames[0].module)) == ROLE_LIBC;
 }
 
-bool safe_point_check(struct sampler *sampler, const struct survey *survey,
-                      const struct tracer_reply *hold, bool *is_in_libc)
+struct safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+                                   const struct tracer_reply *hold)
 {
     const struct stopped_state *state = &hold->state;
     struct scene scene = set_scene(survey, &hold->call, state->has_blocked);
     struct task_status status;
-    bool is_safe =
-        (scene.is_in_call ||
-         (!state->is_in_system_call && !may_be_in_sequence(survey, hold->rseq_area))) &&
-        find_room(survey, hold->call.sp) &&
-        unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers) &&
-        has_safe_shape(&scene) && procfs_read_status(hold->tid, &status) &&
-        !status.has_seccomp_filter;
+    struct safe_point point = {0};
 
-    *is_in_libc = is_safe && calls_from_libc(&scene);
-    return is_safe;
+    point.is_unwound = (scene.is_in_call || (!state->is_in_system_call &&
+                                             !may_be_in_sequence(survey, hold->rseq_area))) &&
+                       find_room(survey, hold->call.sp);
+    point.is_whole =
+        point.is_unwound &&
+        unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers);
+    point.is_safe = point.is_whole && has_safe_shape(&scene) &&
+                    procfs_read_status(hold->tid, &status) && !status.has_seccomp_filter;
+    point.is_in_libc = point.is_safe && calls_from_libc(&scene);
+    return point;
 }

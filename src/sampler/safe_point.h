@@ -6,13 +6,19 @@
 #include "sampler/sampler.h"
 #include "sampler/survey.h"
 
+struct safe_point {
+    bool is_safe;
+    bool is_in_libc; /* which has made the thread's system call */
+    bool is_unwound; /* or else the thread was unfit before its stack mattered */
+    bool is_whole;
+};
+
 /* Lists threads that are worth stopping, with those that would least be missed first. Of many, each
  * call looks at the next few from `*cursor`. It stops none. */
 void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
                      size_t *cursor, pid_vec *tids);
-/* For a thread that the tracer holds. It also finds whether libc has made the thread's system call.
- */
-bool safe_point_check(struct sampler *sampler, const struct survey *survey,
-                      const struct tracer_reply *hold, bool *is_in_libc);
+/* For a thread that the tracer holds. */
+struct safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+                                   const struct tracer_reply *hold);
 
 #endif

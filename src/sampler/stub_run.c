@@ -67,9 +67,14 @@ static void try_thread(struct search *search, pid_t tid)
         return;
 
     uint64_t held_ns = clock_now_ns();
+    struct safe_point point = survey_read(run->survey, reply.call.sp, &byte, 1)
+                                  ? safe_point_check(run->sampler, run->survey, &reply)
+                                  : (struct safe_point){0};
 
-    if (survey_read(run->survey, reply.call.sp, &byte, 1) &&
-        safe_point_check(run->sampler, run->survey, &reply, &search->request.is_in_libc)) {
+    run->has_unwound |= point.is_unwound;
+    run->has_whole_stack |= point.is_whole;
+    if (point.is_safe) {
+        search->request.is_in_libc = point.is_in_libc;
         enter(search);
         return;
     }

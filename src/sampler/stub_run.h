@@ -13,6 +13,8 @@ struct stub_run {
     size_t *cursor; /* as for safe_point_list */
 
     /* The results: */
+    bool has_unwound;     /* any thread's stack */
+    bool has_whole_stack; /* among those */
     bool has_entered;
     struct stub_result result; /* with a descriptor of dprof's own, which the caller closes */
     int cause;                 /* the errno with which ptrace was last refused, on that thread */

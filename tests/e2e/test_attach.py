@@ -160,6 +160,22 @@ def test_unsafe_processes_are_refused(record, build, processes, bits, mode, seco
     assert_unharmed(target)
 
 
+def test_trying_again_is_no_advice_for_stacks_that_cannot_be_unwound(record, processes):
+    target = start_patient(processes, "busybox", "sh", "-c", "echo ready; exec busybox sleep 100")
+    wait_for(lambda: b"sleep\0" in open(f"/proc/{target.pid}/cmdline", "rb").read() and state_of(target.pid) == "S")
+    reason = refusal(record, target.pid)
+    assert "can't be unwound" in reason and "`dprof run -- COMMAND`" in reason and "try again" not in reason
+    assert target.poll() is None and not has_library(target.pid)
+
+
+def test_a_process_that_ends_before_a_safe_point(record, build, processes):
+    target = start_patient(processes, build("patient", "-foptimize-sibling-calls"), "handler")
+    snapshot = record.start("-c", "cpu,io", "-p", target.pid)
+    assert_unharmed(target)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert snapshot.info()["hooks_unseen"] == "the target ended before the hooks could be loaded"
+
+
 @both_word_sizes
 def test_a_handler_that_has_interrupted_no_work_of_libc_is_a_safe_point(record, build, processes, bits):
     target = start_patient(processes, build("patient", bits), "invited-handler")
