@@ -198,6 +198,8 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
     record_user(collector);
+    if (target->discarding_parent[0])
+        recorder_note_missed(recorder, "children_missed", target->discarding_parent);
     for (size_t i = 0; i < target->threads.count; i++)
         if (is_roll_call || !target->threads.items[i]->is_listed)
             thread_records_list(recorder, target->threads.items[i]);

@@ -23,7 +23,7 @@ static void add_and_free(struct table *table, char *text)
 /* Errors of the method itself, which no figure in a recording shows. */
 static void add_method(const struct profile *profile, struct table *table)
 {
-    if (!strcmp(session_get(&profile->session, "backend"), "ptrace"))
+    if (session_used_ptrace(&profile->session))
         summary_add(table, SUMMARY_QUALITY,
                     "ptrace is coarser than perf: shares of long bursts, or of work in step with "
                     "the kernel's tick, can be a tenth off; "
@@ -45,8 +45,10 @@ void summary_add_quality(const struct query_engine *engine, struct table *table)
     summary_add(table, SUMMARY_QUALITY, "%s of the stacks are truncated%s.",
                 units_format_share(overview.truncated, overview.samples).text,
                 remedy(overview.truncated, overview.samples,
-                       "; code needs unwind tables or frame pointers, and a very deep stack "
-                       "needs --backend ptrace"));
+                       session_used_ptrace(&engine->profile->session)
+                           ? "; code needs unwind tables or frame pointers"
+                           : "; code needs unwind tables or frame pointers, and a very deep stack "
+                             "needs --backend ptrace"));
     add_and_free(table, cpu_gaps_describe_unnamed(engine, &gaps));
     if (is_material(gaps.unsampled_ns, gaps.cpu_ns))
         add_and_free(table, cpu_gaps_describe_unsampled(engine, &gaps));

@@ -34,6 +34,15 @@ static bool has_kernel_stacks(const struct catalog *catalog)
     return false;
 }
 
+static const char *explain_callerless(const struct profile *profile)
+{
+    if (session_used_ptrace(&profile->session))
+        return "ptrace finds no page faults and few brief calls, so use perf events if you can";
+    return has_kernel_stacks(&profile->catalog)
+               ? "no sample can be taken in the end of an exit, or in parts of a context switch"
+               : "run dprof as root, or use --backend ptrace";
+}
+
 static void check_names(const struct inquiry *inquiry)
 {
     const struct query_engine *engine = inquiry->engine;
@@ -45,12 +54,9 @@ static void check_names(const struct inquiry *inquiry)
         add_figure(inquiry, gaps.unsampled_ns, gaps.cpu_ns,
                    cpu_gaps_describe_unsampled(engine, &gaps));
     if (is_notable(gaps.callerless_ns, gaps.cpu_ns))
-        unseen_add(
-            inquiry, GAP_BLUR, "%s of the CPU time is in the kernel and has no caller; %s.",
-            units_format_share(gaps.callerless_ns, gaps.cpu_ns).text,
-            has_kernel_stacks(&engine->profile->catalog)
-                ? "no sample can be taken in the end of an exit, or in parts of a context switch"
-                : "run dprof as root, or use --backend ptrace");
+        unseen_add(inquiry, GAP_BLUR, "%s of the CPU time is in the kernel and has no caller; %s.",
+                   units_format_share(gaps.callerless_ns, gaps.cpu_ns).text,
+                   explain_callerless(engine->profile));
 }
 
 static void check_generated_code(const struct inquiry *inquiry)
@@ -190,12 +196,27 @@ static void check_losses(const struct inquiry *inquiry)
                    units_format(UNIT_COUNT, overview->threads).text);
 }
 
+static void check_children(const struct inquiry *inquiry)
+{
+    const struct session *session = &inquiry->engine->profile->session;
+    const char *parent = session_get(session, "children_missed");
+    bool has_perf = !strcmp(session_get(session, "backend"), "perf");
+
+    if (*parent)
+        unseen_add(inquiry, has_perf ? GAP_BLUR : GAP_HIDDEN,
+                   "CPU time is too low: %.100s doesn't wait for its children, so %s.", parent,
+                   has_perf ? "the part of their time that no sample finds is missing"
+                            : "ptrace misses most of the brief ones; use perf events if you can");
+}
+
 void unseen_check_samples(const struct inquiry *inquiry)
 {
     unsigned aspects = inquiry->aspects;
 
-    if (aspects & ASPECT_CPU)
+    if (aspects & ASPECT_CPU) {
         check_losses(inquiry);
+        check_children(inquiry);
+    }
     if ((aspects & ASPECT_CPU) && (aspects & ASPECT_STACKS)) {
         check_names(inquiry);
         check_generated_code(inquiry);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "sampler/refusal.h"
+#include "sampler/unreaped.h"
 #include "sampler/watcher.h"
 #include "symbols/kernel_symbols.h"
 
@@ -66,6 +67,7 @@ static void on_removed(void *context, struct thread *thread)
 
     perf_events_unanchor(&perf->events, thread);
     held_samples_drop_of_thread(thread);
+    unreaped_note_end(&perf->sampler->target, thread);
     if (thread->process->thread_count == 1)
         perf_totals_note_end(&perf->ledger.totals, &perf->sampler->target, thread->process);
 }

@@ -54,8 +54,12 @@ void perf_totals_start(struct process_totals *totals, struct target *target)
 void perf_totals_note_end(struct process_totals *totals, const struct target *target,
                           struct process *process)
 {
-    if (target_process(target, process->parent))
+    const struct process *parent = target_process(target, process->parent);
+
+    if (parent) {
+        totals->departed_ns += parent->reaping.discards ? process->total_ns : 0;
         return;
+    }
     update(target, process);
     if (!process->is_handed_up)
         totals->departed_ns += process->total_ns;

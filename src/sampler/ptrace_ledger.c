@@ -36,6 +36,7 @@ static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool i
     uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
 
     thread->accounted_ns += taken_ns;
+    thread->process->explained_ns += taken_ns;
     thread->accounted_system_ns += is_system ? taken_ns : 0;
     ledger->unexplained_ns -= (int64_t)taken_ns;
     ledger->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
@@ -90,6 +91,7 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
     if (!process->parent && process_time_read(process, &stat, &total_ns)) {
         process->parent = MAX(stat.parent, 1);
         process->total_ns = stat.start_boot_ns <= ledger->start_boot_ns ? total_ns : 0;
+        process->explained_ns = process->total_ns;
         process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
     }
 }
@@ -120,12 +122,15 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
         return;
 
     bool is_total_final = update_total(ledger, process);
-    bool is_counted_above =
-        process->is_handed_up || target_process(&ledger->sampler->target, process->parent);
+    const struct process *parent = target_process(&ledger->sampler->target, process->parent);
+    bool is_counted_above = parent ? !parent->reaping.discards : process->is_handed_up;
 
     if (is_counted_above) {
         ledger->unexplained_ns -= (int64_t)process->total_ns;
         ledger->unexplained_system_ns -= (int64_t)process->system_ns;
+    } else {
+        /* Its last total may be older than its last samples. */
+        ledger->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
     }
     if (is_counted_above || is_total_final)
         hand_up_reaped_children(ledger, process);

@@ -8,6 +8,7 @@
 #include "sampler/pace.h"
 #include "sampler/process_time.h"
 #include "sampler/refusal.h"
+#include "sampler/unreaped.h"
 #include "sampler/watcher.h"
 
 enum {
@@ -50,6 +51,7 @@ static void on_removed(void *context, struct thread *thread)
     struct ptrace_sampler *backend = sampler->backend;
 
     backend->requested_count -= thread->ptrace.is_requested;
+    unreaped_note_end(&sampler->target, thread);
     ptrace_ledger_remove(&backend->ledger, thread);
     sampler->end_ns = clock_now_ns();
 }

@@ -5,6 +5,14 @@
 
 #include "sampler/module_table.h"
 
+/* For unreaped.h. */
+struct reaping {
+    uint64_t faults;     /* of its reaped children */
+    uint64_t changed_ns; /* when that was first read */
+    uint64_t next_look_ns;
+    bool discards; /* its children's time doesn't go into its total */
+};
+
 struct process {
     pid_t pid;
     size_t index;           /* in the target's list */
@@ -18,10 +26,12 @@ struct process {
     uint64_t total_ns;        /* its CPU time with that of its reaped children, as last read */
     bool ends_before_command; /* it was gone when the end of a launched command was noticed */
     bool is_handed_up; /* that goes into the total of a parent, which may no longer be listed */
+    struct reaping reaping;
 
     /* For the ptrace back end: */
-    uint64_t system_ns;  /* the part of `total_ns` in the kernel */
-    ino_t program_inode; /* of the one that was last judged */
+    uint64_t system_ns;    /* the part of `total_ns` in the kernel */
+    uint64_t explained_ns; /* of its threads' time: recorded, or from before the start */
+    ino_t program_inode;   /* of the one that was last judged */
     bool has_leak_checker;
 };
 
@@ -141,8 +151,9 @@ struct target {
     struct map processes_by_pid;
     struct map threads_by_tid;
     struct module_table modules;
-    size_t kept_fd_count;  /* of all the threads */
-    uint64_t change_count; /* threads added and removed */
+    size_t kept_fd_count;                           /* of all the threads */
+    uint64_t change_count;                          /* threads added and removed */
+    char discarding_parent[PROCFS_NAME_BYTES + 16]; /* as unreaped.h finds it, or empty */
 
     /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
      * NULL. The last two are called in turn: one is the back end's, and one the sampler's. */

@@ -257,6 +257,7 @@ static const struct rule rules[] = {
     {.key = "hooks_unseen", .merge = keep_any},
     {.key = "heap_missed", .merge = keep_missed},
     {.key = "hooks_missed", .merge = keep_missed},
+    {.key = "children_missed", .merge = keep_any},
     {.key = "io_missed", .merge = keep_any},
     {.key = "libraries_missed", .merge = keep_any},
     {.key = "releases_missed", .merge = keep_any},

@@ -85,6 +85,11 @@ bool session_has_hooks_on(const struct session *session)
            session->typed.hooks == RECORDED_HOOKS_ON;
 }
 
+bool session_used_ptrace(const struct session *session)
+{
+    return !strcmp(session_get(session, "backend"), "ptrace");
+}
+
 bool session_is_attached_late(const struct session *session)
 {
     return session->typed.attached_ns != 0;

@@ -36,6 +36,7 @@ const char *session_get(const struct session *session, const char *key);
 /* Whether the hooks are collecting or about to, and whether they ever came to a running process. */
 bool session_has_hooks_on(const struct session *session);
 bool session_is_attached_late(const struct session *session);
+bool session_used_ptrace(const struct session *session);
 /* Whether it was read from folded stacks, which have no times, threads or modules. */
 bool session_is_folded(const struct session *session);
 /* Why the hooks miss some process's heap, I/O, locks or calls, as part of a sentence; or "". */

@@ -2,6 +2,7 @@
 with them."""
 
 import os
+import re
 
 import pytest
 
@@ -33,6 +34,28 @@ def test_total_of_a_running_process(record, build, processes, needs_attach, back
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
     check_total(snapshot, int(target.stdout.readline()), before)
+
+
+@pytest.mark.parametrize("kind, length_ms", [("ignoring", 60), ("disowning", 60), ("reaping", 600)])
+@BACKENDS
+def test_children_that_are_in_no_total_are_admitted(record, build, backend, kind, length_ms):
+    snapshot = record("--backend", backend, "-c", "cpu", "--", build("churn"), kind, length_ms)
+    for view in "functions", "threads", "summary":
+        gaps = " ".join(snapshot.report(view)["unseen"])
+        assert bool(re.search(r"too low: churn \(\d+\) doesn't wait for its children", gaps)) == (kind != "reaping"), gaps
+
+
+def test_a_child_that_is_in_no_total_hides_no_brief_threads(record, build):
+    program, before = build("churn"), stolen_ns()
+    snapshot = record("--backend", "ptrace", "--", program, "bereaved")
+    check_total(snapshot, int(snapshot.done.stdout) + 400_000_000, before)
+
+
+def test_advice_under_ptrace_is_not_to_use_ptrace(record, build):
+    for command, advice in [([build("churn"), "threads"], "has no caller; ptrace finds no page faults"),
+                            (["busybox", "awk", "BEGIN { while (i++ < 5e6); }"], "code needs unwind tables")]:
+        text = record("--backend", "ptrace", "--", *command).output("report", "--view", "summary")
+        assert advice in text and "--backend ptrace" not in text and "as root" not in text, text
 
 
 @pytest.mark.parametrize("backend, options, allowed", [("perf", [], 8), ("ptrace", ["-F", 499], 15)])

@@ -2,6 +2,7 @@
  * from the start signal on, in nanoseconds. */
 #include "workload.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 
 enum {
@@ -85,6 +86,38 @@ static void take_turns(void)
             abort();
 }
 
+static void work_in_child(void)
+{
+    if (fork() == 0) {
+        brief_work(NULL);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+static void ignore_children(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    work_in_child();
+}
+
+static void disown_children(void)
+{
+    sigaction(SIGCHLD, &(struct sigaction){.sa_flags = SA_NOCLDWAIT}, NULL);
+    work_in_child();
+}
+
+/* The child's 400 ms are in nobody's total. */
+static void start_threads_after_child(void)
+{
+    if (signal(SIGCHLD, SIG_IGN) != SIG_IGN && fork() == 0) {
+        BURN_MS(400);
+        _exit(0);
+    }
+    wait(NULL);
+    start_threads();
+}
+
 /* A child uses CPU time before the start signal, and is reaped only after it. */
 static void leave_zombie(void)
 {
@@ -102,8 +135,11 @@ int main(int count, char **arguments)
     static const struct {
         const char *kind;
         void (*step)(void);
-    } kinds[] = {{"threads", start_threads}, {"forks", start_children}, {"zombie", start_children},
-                 {"shell", run_shell},       {"halves", share_work},    {"turns", take_turns}};
+    } kinds[] = {{"threads", start_threads},     {"forks", start_children},
+                 {"zombie", start_children},     {"shell", run_shell},
+                 {"halves", share_work},         {"turns", take_turns},
+                 {"reaping", work_in_child},     {"ignoring", ignore_children},
+                 {"disowning", disown_children}, {"bereaved", start_threads_after_child}};
     long long length_ns = number_argument(count, arguments, 2, 1200) * 1000000;
 
     for (size_t i = 0; count > 1 && i < sizeof kinds / sizeof *kinds; i++) {

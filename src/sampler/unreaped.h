@@ -1,0 +1,12 @@
+/* Finds parents that ignore SIGCHLD or have set SA_NOCLDWAIT, which /proc doesn't show. The kernel
+ * drops their children's CPU time, where it would otherwise add that to the parent's total. */
+#ifndef DPROF_SAMPLER_UNREAPED_H
+#define DPROF_SAMPLER_UNREAPED_H
+
+#include "sampler/target.h"
+
+/* For a thread that is being removed. It keeps the parent's `reaping` up to date, and sets the
+ * target's `discarding_parent` once a brief child's time has been dropped. */
+void unreaped_note_end(struct target *target, const struct thread *thread);
+
+#endif
