@@ -96,7 +96,7 @@ def test_redis_detaches(record, folder, pid_file, needs_perf, backend):
     snapshot = record.start("--backend", backend, "-d", 50, "-c", "cpu,io", "--", "redis-server", "--bind", "127.0.0.1",
                             "--port", port, "--save", "", "--daemonize", "yes", "--pidfile", pid_file, "--dir", folder)
     wait_for(lambda: is_listening(port))
-    run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-n", 20000, "-t", "set")
+    run("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-n", 100000, "-t", "set")
     os.kill(read_ids(pid_file)[0], signal.SIGTERM)
     assert snapshot.process.wait(PATIENCE_S) == 0
     assert snapshot.info()["ended_by"] == "exit"

@@ -58,12 +58,13 @@ def test_advice_under_ptrace_is_not_to_use_ptrace(record, build):
         assert advice in text and "--backend ptrace" not in text and "as root" not in text, text
 
 
-@pytest.mark.parametrize("backend, options, allowed", [("perf", [], 8), ("ptrace", ["-F", 499], 15)])
+@pytest.mark.parametrize("backend, options, allowed", [("perf", [], 0.16), ("ptrace", ["-F", 499], 0.31)])
 def test_threads_of_a_millisecond_get_their_share(record, build, user, backend, options, allowed):
+    """The two functions do the same work. What starting the threads adds depends on the machine."""
     program, before = build("churn"), stolen_ns()
-    snapshot = record("--backend", backend, *options, "--", program, "halves", 1600, prefix=user)
+    snapshot = record("--backend", backend, *options, "--", program, "halves", 4000, prefix=user)
     check_total(snapshot, int(snapshot.done.stdout), before)
-    assert snapshot.share("start_thread", "brief_work") == pytest.approx(48, abs=allowed)
+    assert snapshot.share("start_thread", "brief_work") == pytest.approx(snapshot.share("lasting_work"), rel=allowed)
 
 
 def first_share(snapshot, first, second, *options):
