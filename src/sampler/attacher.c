@@ -38,7 +38,7 @@ struct attachment {
     size_t cursor;
     uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
     bool has_pool;
-    bool has_unwound, has_whole_stack; /* as in struct stub_run, at any try */
+    enum safe_point best_point; /* of all tries */
     int cause; /* with which ptrace was refused at the last try, on that thread; or 0 */
     pid_t refused_tid;
 };
@@ -230,8 +230,7 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
     stub_run_try(&run);
     attacher->pause_ns = MAX(attacher->pause_ns, run.pause_ns);
     attacher->has_reached_any |= run.has_entered;
-    attachment->has_unwound |= run.has_unwound;
-    attachment->has_whole_stack |= run.has_whole_stack;
+    attachment->best_point = MAX(attachment->best_point, run.best_point);
     if (run.has_entered) {
         attachment->surveyed_ns = 0;
         attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
@@ -285,7 +284,7 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                  "%s had no thread at a safe point for loading the hooks in time; try again, "
                  "or " LOAD_PLAN_ALTERNATIVE,
                  attachment->name);
-    if (attachment->has_unwound && !attachment->has_whole_stack)
+    if (attachment->best_point == POINT_CUT_STACK)
         error_format(&error,
                      "%s has stacks that can't be unwound, so no point is known to be safe for "
                      "loading the hooks; " LOAD_PLAN_ALTERNATIVE,

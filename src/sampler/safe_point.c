@@ -257,22 +257,23 @@ static bool calls_from_libc(const struct scene *scene)
     return scene->is_in_call && role_at(scene, is_vdso(scene->frames[0].module)) == ROLE_LIBC;
 }
 
-struct safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
-                                   const struct tracer_reply *hold)
+enum safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+                                 const struct tracer_reply *hold, bool *is_in_libc)
 {
     const struct stopped_state *state = &hold->state;
     struct scene scene = set_scene(survey, &hold->call, state->has_blocked);
     struct task_status status;
-    struct safe_point point = {0};
 
-    point.is_unwound = (scene.is_in_call || (!state->is_in_system_call &&
-                                             !may_be_in_sequence(survey, hold->rseq_area))) &&
-                       find_room(survey, hold->call.sp);
-    point.is_whole =
-        point.is_unwound &&
-        unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers);
-    point.is_safe = point.is_whole && has_safe_shape(&scene) &&
-                    procfs_read_status(hold->tid, &status) && !status.has_seccomp_filter;
-    point.is_in_libc = point.is_safe && calls_from_libc(&scene);
-    return point;
+    if (!scene.is_in_call &&
+        (state->is_in_system_call || may_be_in_sequence(survey, hold->rseq_area)))
+        return POINT_UNFIT;
+    if (!find_room(survey, hold->call.sp))
+        return POINT_UNFIT;
+    if (!unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers))
+        return POINT_CUT_STACK;
+    if (!has_safe_shape(&scene) || !procfs_read_status(hold->tid, &status) ||
+        status.has_seccomp_filter)
+        return POINT_UNSAFE;
+    *is_in_libc = calls_from_libc(&scene);
+    return POINT_SAFE;
 }

@@ -6,19 +6,21 @@
 #include "sampler/sampler.h"
 #include "sampler/survey.h"
 
-struct safe_point {
-    bool is_safe;
-    bool is_in_libc; /* which has made the thread's system call */
-    bool is_unwound; /* or else the thread was unfit before its stack mattered */
-    bool is_whole;
+/* How far a thread got through the checks. */
+enum safe_point {
+    POINT_UNFIT, /* before its stack mattered */
+    POINT_CUT_STACK,
+    POINT_UNSAFE,
+    POINT_SAFE,
 };
 
 /* Lists threads that are worth stopping, with those that would least be missed first. Of many, each
  * call looks at the next few from `*cursor`. It stops none. */
 void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
                      size_t *cursor, pid_vec *tids);
-/* For a thread that the tracer holds. */
-struct safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
-                                   const struct tracer_reply *hold);
+/* For a thread that the tracer holds. At a safe point it also finds whether libc has made the
+ * thread's system call. */
+enum safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+                                 const struct tracer_reply *hold, bool *is_in_libc);
 
 #endif

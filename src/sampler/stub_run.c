@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "sampler/memory_file.h"
-#include "sampler/safe_point.h"
 
 #define SEARCH_NS (5 * NS_PER_MS)
 #define BREAK_NS (100 * NS_PER_US) /* for which a thread runs on before it is stopped again */
@@ -67,14 +66,13 @@ static void try_thread(struct search *search, pid_t tid)
         return;
 
     uint64_t held_ns = clock_now_ns();
-    struct safe_point point = survey_read(run->survey, reply.call.sp, &byte, 1)
-                                  ? safe_point_check(run->sampler, run->survey, &reply)
-                                  : (struct safe_point){0};
+    enum safe_point point =
+        survey_read(run->survey, reply.call.sp, &byte, 1)
+            ? safe_point_check(run->sampler, run->survey, &reply, &search->request.is_in_libc)
+            : POINT_UNFIT;
 
-    run->has_unwound |= point.is_unwound;
-    run->has_whole_stack |= point.is_whole;
-    if (point.is_safe) {
-        search->request.is_in_libc = point.is_in_libc;
+    run->best_point = MAX(run->best_point, point);
+    if (point == POINT_SAFE) {
         enter(search);
         return;
     }

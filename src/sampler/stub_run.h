@@ -4,7 +4,7 @@
 #define DPROF_SAMPLER_STUB_RUN_H
 
 #include "sampler/load_plan.h"
-#include "sampler/sampler.h"
+#include "sampler/safe_point.h"
 
 struct stub_run {
     struct sampler *sampler;
@@ -13,8 +13,7 @@ struct stub_run {
     size_t *cursor; /* as for safe_point_list */
 
     /* The results: */
-    bool has_unwound;     /* any thread's stack */
-    bool has_whole_stack; /* among those */
+    enum safe_point best_point;
     bool has_entered;
     struct stub_result result; /* with a descriptor of dprof's own, which the caller closes */
     int cause;                 /* the errno with which ptrace was last refused, on that thread */
