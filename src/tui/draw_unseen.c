@@ -69,13 +69,12 @@ int draw_unseen(const struct terminal *terminal, const struct model *model, int 
     size_t count = MIN(page.lines.count, MAX(height - wanted, height / ROOM_FRACTION));
     int start_y = count ? y + (int)MIN(wanted, height - count) : end_y;
 
+    page_cut(&page, count, terminal->glyphs->ellipsis);
     for (size_t i = 0; i < count; i++) {
         terminal_put(terminal, start_y + (int)i, 1, TERM_WIDTH, STYLE_WARNING,
                      page.lines.items[i].term);
-        terminal_printf(terminal, start_y + (int)i, 1 + TERM_WIDTH, STYLE_PLAIN, "%s%s",
-                        page.lines.items[i].text,
-                        i + 1 == count && count < page.lines.count ? terminal->glyphs->ellipsis
-                                                                   : "");
+        terminal_printf(terminal, start_y + (int)i, 1 + TERM_WIDTH, STYLE_PLAIN, "%s",
+                        page.lines.items[i].text);
     }
     page_clear(&page);
     return start_y;

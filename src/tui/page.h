@@ -18,6 +18,8 @@ struct page {
 
 /* The term must last until the page is drawn. */
 void page_add(struct page *page, const char *term, const char *text);
+/* Keeps that many lines, and ends the last in the ellipsis if there were more. */
+void page_cut(struct page *page, size_t count, const char *ellipsis);
 void page_clear(struct page *page);
 
 /* The lines that the next function takes, given room. */

@@ -40,6 +40,21 @@ void page_add(struct page *page, const char *term, const char *text)
     } while (*text);
 }
 
+void page_cut(struct page *page, size_t count, const char *ellipsis)
+{
+    if (page->lines.count <= count)
+        return;
+    while (page->lines.count > count)
+        free(page->lines.items[--page->lines.count].text);
+    if (!count)
+        return;
+
+    char *last = page->lines.items[count - 1].text;
+
+    page->lines.items[count - 1].text = memory_format("%s%s", last, ellipsis);
+    free(last);
+}
+
 void page_clear(struct page *page)
 {
     for (size_t i = 0; i < page->lines.count; i++)
@@ -69,10 +84,9 @@ void page_draw_remark(const struct terminal *terminal, int y, int end_y, const c
     struct page page = wrap_remark(terminal->width, text);
 
     y = MIN(y + 1, end_y - 1);
-    for (size_t i = 0; i < page.lines.count && y < end_y; i++, y++)
-        terminal_printf(terminal, y, 2, STYLE_PLAIN, "%s%s", page.lines.items[i].text,
-                        y + 1 == end_y && i + 1 < page.lines.count ? terminal->glyphs->ellipsis
-                                                                   : "");
+    page_cut(&page, (size_t)(end_y - y), terminal->glyphs->ellipsis);
+    for (size_t i = 0; i < page.lines.count; i++)
+        terminal_printf(terminal, y++, 2, STYLE_PLAIN, "%s", page.lines.items[i].text);
     page_clear(&page);
 }
 
