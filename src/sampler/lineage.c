@@ -53,6 +53,8 @@ void lineage_note_launch(struct lineage *lineage, pid_t command, char *const *ar
 {
     struct task_stat stat;
 
+    if (!lineage->ancestors.count)
+        return;
     if (procfs_read_stat(command, command, &stat))
         lineage_note(lineage, &stat);
     lineage->launch_boot_ns = clock_read_ns(CLOCK_BOOTTIME);
