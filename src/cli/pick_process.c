@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "cli/signals.h"
 #include "sampler/procfs.h"
+#include "sampler/procfs_program.h"
 #include "tui/picker.h"
 
 struct lister {

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "collect/hooked.h"
+#include "sampler/procfs_maps.h"
 
 enum {
     COST_FACTOR = 400,

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "sampler/outer_ids.h"
+#include "sampler/procfs_maps.h"
 
 enum {
     MAX_POOLS = 256,

@@ -2,6 +2,7 @@
 
 #include "collect/hooked.h"
 #include "sampler/hook_library.h"
+#include "sampler/procfs_maps.h"
 
 enum {
     MAX_NAMES = 4096,

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "sampler/backend.h"
+#include "sampler/procfs_program.h"
+#include "sampler/procfs_system.h"
 
 enum {
     MAX_NAMED = 3,

@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 
 static int open_link(const char *link)
 {

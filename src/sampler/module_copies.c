@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "sampler/module_image.h"
+#include "sampler/procfs_maps.h"
 #include "sampler/remote_memory.h"
 
 enum {

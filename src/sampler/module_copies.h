@@ -4,6 +4,7 @@
 #define DPROF_SAMPLER_MODULE_COPIES_H
 
 #include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 #include "symbols/address_space.h"
 
 struct module_copy {

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "sampler/module_descriptors.h"
+#include "sampler/procfs_maps.h"
 
 struct search {
     struct module_table *table;

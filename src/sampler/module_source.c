@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "sampler/module_descriptors.h"
 #include "sampler/module_image.h"
-#include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 #include "sampler/remote_memory.h"
 #include "sampler/target_root.h"
 

@@ -5,6 +5,7 @@
 
 #include "sampler/detour_pc.h"
 #include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 #include "sampler/target_root.h"
 #include "symbols/address_space.h"
 

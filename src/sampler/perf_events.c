@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "sampler/arch_registers.h"
+#include "sampler/procfs_system.h"
 #include "sampler/refusal.h"
 
 enum {

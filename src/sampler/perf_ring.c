@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "sampler/arch_registers.h"
-#include "sampler/procfs.h"
+#include "sampler/procfs_system.h"
 
 static size_t mapped_bytes(const struct perf_ring *ring)
 {

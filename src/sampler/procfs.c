@@ -3,8 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -305,113 +303,6 @@ bool procfs_has_children(pid_t pid, pid_t tid)
     return read_task_file(pid, tid, "children", text, sizeof text);
 }
 
-void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count)
-{
-    size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
-    char bytes[1024];
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/auxv", tid);
-
-    ssize_t size_bytes = io_read_text(path, bytes, sizeof bytes);
-
-    memset(values, 0, count * sizeof *values);
-    for (size_t at = 0; (ssize_t)(at + 2 * word_bytes) <= size_bytes; at += 2 * word_bytes) {
-        uint64_t type = 0;
-
-        memcpy(&type, bytes + at, word_bytes);
-        if (type < count)
-            memcpy(&values[type], bytes + at + word_bytes, word_bytes);
-    }
-}
-
-static bool parse_number(char **next, int base, char separator, uint64_t *value)
-{
-    char *start = *next;
-
-    *value = strtoull(start, next, base);
-    if (*next == start || (**next && **next != separator))
-        return false;
-    *next += **next != '\0';
-    return true;
-}
-
-bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
-{
-    uint64_t major;
-    uint64_t minor;
-    uint64_t inode;
-
-    line[strcspn(line, "\n")] = '\0';
-    if (!parse_number(&line, 16, '-', &parsed->start) ||
-        !parse_number(&line, 16, ' ', &parsed->end) || strnlen(line, 5) < 5)
-        return false;
-    parsed->is_readable = line[0] == 'r';
-    parsed->is_executable = line[2] == 'x';
-    line += 5;
-    if (!parse_number(&line, 16, ' ', &parsed->file_offset) ||
-        !parse_number(&line, 16, ':', &major) || !parse_number(&line, 16, ' ', &minor) ||
-        !parse_number(&line, 10, ' ', &inode))
-        return false;
-    parsed->device = makedev((unsigned)major, (unsigned)minor);
-    parsed->inode = inode;
-    parsed->mapped_ns = 0;
-    parsed->path = line + strspn(line, " ");
-    return true;
-}
-
-bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
-                      void *context)
-{
-    char path[PATH_BYTES];
-    struct maps_line parsed;
-    char *line = NULL;
-    size_t capacity = 0;
-    bool has_lines = false;
-
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return false;
-    while (getline(&line, &capacity, file) > 0) {
-        has_lines = true;
-        if (procfs_parse_maps_line(line, &parsed))
-            visit(context, &parsed);
-    }
-    free(line);
-    fclose(file);
-    return has_lines;
-}
-
-void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings)
-{
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-
-    FILE *file = fopen(path, "re");
-
-    strings->count = 0;
-    for (int byte; file && (byte = getc(file)) != EOF;)
-        vec_push(strings, (uint8_t)byte);
-    if (file)
-        fclose(file);
-}
-
-size_t procfs_count_arguments(pid_t pid)
-{
-    byte_vec arguments = {0};
-    size_t count = 0;
-
-    procfs_read_strings(pid, "cmdline", &arguments);
-    for (size_t i = 0; i < arguments.count; i++)
-        count += !arguments.items[i];
-    vec_free(&arguments);
-    return count;
-}
-
 bool procfs_shares_control_group(pid_t pid, pid_t other)
 {
     char text[4096] = "";
@@ -420,23 +311,6 @@ bool procfs_shares_control_group(pid_t pid, pid_t other)
     read_task_file(pid, pid, "cgroup", text, sizeof text);
     read_task_file(other, other, "cgroup", other_text, sizeof other_text);
     return !strcmp(text, other_text);
-}
-
-char *procfs_read_command(pid_t tid)
-{
-    char path[PATH_BYTES];
-    char text[4096];
-
-    snprintf(path, sizeof path, "/proc/%d/cmdline", tid);
-
-    ssize_t length = io_read_text(path, text, sizeof text);
-
-    while (length > 0 && (!text[length - 1] || text[length - 1] == ' '))
-        text[--length] = '\0';
-    for (ssize_t i = 0; i < length; i++)
-        if (!text[i])
-            text[i] = ' ';
-    return length > 0 ? memory_copy_text(text) : NULL;
 }
 
 static void list_ids(const char *path, pid_vec *ids)
@@ -483,42 +357,4 @@ void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
 void procfs_list_processes(pid_vec *ids)
 {
     list_ids("/proc", ids);
-}
-
-pid_t procfs_last_id(void)
-{
-    char text[128];
-    const char *last =
-        io_read_text("/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
-
-    return last ? (pid_t)strtol(last, NULL, 10) : 0;
-}
-
-/* The file is about the namespace of the process's children, which need not be its own. */
-int64_t procfs_read_clock_offset(void)
-{
-    struct stat own;
-    struct stat described;
-    char text[256];
-
-    if (stat("/proc/self/ns/time", &own) != 0 ||
-        stat("/proc/self/ns/time_for_children", &described) != 0 ||
-        own.st_ino != described.st_ino ||
-        io_read_text("/proc/self/timens_offsets", text, sizeof text) <= 0)
-        return 0;
-    return status_number(text, "monotonic", 0) * (int64_t)NS_PER_S +
-           status_number(text, "monotonic", 1);
-}
-
-bool procfs_read_setting(const char *name, long *value)
-{
-    char path[PATH_BYTES];
-    char text[32];
-    char *end;
-
-    snprintf(path, sizeof path, "/proc/sys/%s", name);
-    if (io_read_text(path, text, sizeof text) <= 0)
-        return false;
-    *value = strtol(text, &end, 10);
-    return end != text;
 }

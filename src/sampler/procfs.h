@@ -1,4 +1,5 @@
-/* Facts from /proc. Each function fails if its process or thread is gone or hidden. */
+/* The state of processes and threads, from /proc. Each function fails if its process or thread is
+ * gone or hidden. */
 #ifndef DPROF_SAMPLER_PROCFS_H
 #define DPROF_SAMPLER_PROCFS_H
 
@@ -95,22 +96,8 @@ enum task_file {
     TASK_FILE_COUNT,
 };
 
-struct maps_line {
-    uint64_t start;
-    uint64_t end;
-    uint64_t file_offset;
-    dev_t device;
-    ino_t inode;
-    bool is_readable;
-    bool is_executable;
-    const char *path;   /* "" for anonymous memory */
-    uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown, as it is in /proc */
-};
-
 void procfs_parse_status(const char *text, struct task_status *status);
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
-/* Changes the line, and points into it. */
-bool procfs_parse_maps_line(char *line, struct maps_line *parsed);
 
 bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 /* The same with the times of all its threads, living and dead. */
@@ -122,8 +109,6 @@ bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
 /* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
 uint64_t procfs_read_limit(pid_t tid, const char *name);
 bool procfs_has_children(pid_t pid, pid_t tid);
-/* Sets the first `count` values of the auxiliary vector, by their type, or else to 0. */
-void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */
 int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file);
 bool procfs_reread_run_time(int fd, struct run_time *time);
@@ -132,27 +117,11 @@ enum call_reading procfs_reread_call(int fd, struct blocked_call *call);
 enum call_reading procfs_parse_call(const char *text, struct blocked_call *call);
 /* It takes the same permission as ptrace, and doesn't disturb the thread. */
 enum call_reading procfs_read_call(pid_t pid, pid_t tid, struct blocked_call *call);
-/* Goes through a thread, because a process whose first thread has exited shows no maps. Returns
- * false if there was no line. */
-bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
-                      void *context);
-/* Replaces `strings` with "cmdline" or "environ", in which each has its terminator. */
-void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings);
-/* It needs no permission. */
-size_t procfs_count_arguments(pid_t pid);
 bool procfs_shares_control_group(pid_t pid, pid_t other);
-/* The arguments joined by spaces, which the caller frees; NULL if there are none. */
-char *procfs_read_command(pid_t tid);
 
 /* These replace the contents of `ids`. */
 void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids);
 void procfs_list_threads(pid_t pid, pid_vec *ids);
 void procfs_list_processes(pid_vec *ids);
-/* The id that was given out last, to a process or a thread; 0 if unknown. */
-pid_t procfs_last_id(void);
-/* How far dprof's time namespace has set its monotonic clock ahead of the kernel's. */
-int64_t procfs_read_clock_offset(void);
-/* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
-bool procfs_read_setting(const char *name, long *value);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "sampler/pace.h"
 #include "sampler/process_time.h"
+#include "sampler/procfs_system.h"
 #include "sampler/refusal.h"
 #include "sampler/unreaped.h"
 #include "sampler/watcher.h"

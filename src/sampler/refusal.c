@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "sampler/procfs.h"
+#include "sampler/procfs_system.h"
 #include "sampler/tracer/tracer.h"
 
 static bool is_root(void)

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "sampler/procfs_maps.h"
+#include "sampler/procfs_program.h"
 
 enum {
     MAX_PARTS = 8192,

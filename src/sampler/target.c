@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "sampler/procfs_maps.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,

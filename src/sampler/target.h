@@ -4,6 +4,7 @@
 #define DPROF_SAMPLER_TARGET_H
 
 #include "sampler/module_table.h"
+#include "sampler/procfs_maps.h"
 
 /* For unreaped.h. */
 struct reaping {

@@ -5,6 +5,7 @@
 
 #include "collect/descriptor_text.h"
 #include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 #include "sampler/socket_table.h"
 #include "symbols/jit_map.h"
 

@@ -10,6 +10,7 @@
 #include "base/short_name.h"
 #include "base/text.h"
 #include "sampler/procfs.h"
+#include "sampler/procfs_maps.h"
 #include "symbols/address_space.h"
 #include "symbols/debug_search.h"
 #include "symbols/demangle.h"

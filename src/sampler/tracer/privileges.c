@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "sampler/procfs_program.h"
 #include "sampler/remote_memory.h"
 
 #define EXEC_NS NS_PER_S

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "sampler/procfs_system.h"
 #include "sampler/tracer/server.h"
 
 enum {
