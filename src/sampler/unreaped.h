@@ -1,5 +1,6 @@
-/* Finds parents that ignore SIGCHLD or have set SA_NOCLDWAIT, which /proc doesn't show. The kernel
- * drops their children's CPU time, where it would otherwise add that to the parent's total. */
+/* Finds parents that ignore SIGCHLD or have set SA_NOCLDWAIT. The kernel drops their children's CPU
+ * time, where it would otherwise add that to the parent's total. /proc doesn't show that flag, so
+ * both are known by their effect. */
 #ifndef DPROF_SAMPLER_UNREAPED_H
 #define DPROF_SAMPLER_UNREAPED_H
 
