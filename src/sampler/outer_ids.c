@@ -1,4 +1,5 @@
 #include "sampler/outer_ids.h"
+
 #include "sampler/procfs_system.h"
 
 enum {
