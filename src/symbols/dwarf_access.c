@@ -1,7 +1,5 @@
 #include "symbols/dwarf_access.h"
 
-#include "base/text.h"
-
 enum {
     LIST_HEADER_BYTES_32 = 12, /* of .debug_rnglists, in each of DWARF's two widths */
     LIST_HEADER_BYTES_64 = 20,
@@ -189,19 +187,6 @@ struct dwarf_entry dwarf_access_reference(struct dwarf_object *object, Dwarf_Die
     }
     dwarf_dealloc_attribute(attribute);
     return entry;
-}
-
-char *dwarf_access_source_path(struct dwarf_object *object, Dwarf_Die unit, const char *path)
-{
-    if (!text_starts_with(path, "<DW_FORM_"))
-        return memory_copy_text(path);
-
-    const char *folder = dwarf_access_string(object, unit, DW_AT_comp_dir);
-    const char *rest = strstr(path, ">/");
-
-    if (!rest)
-        return memory_copy_text("");
-    return memory_format("%s%s%s", folder ? folder : "", folder ? "/" : "", rest + strlen(">/"));
 }
 
 struct unit_header {

@@ -39,8 +39,4 @@ const char *dwarf_access_string(struct dwarf_object *object, Dwarf_Die die, Dwar
 struct dwarf_entry dwarf_access_reference(struct dwarf_object *object, Dwarf_Die die,
                                           Dwarf_Half name);
 
-/* One of libdwarf's paths of source files, in which it puts a placeholder for a compilation folder
- * that lies in a supplement. The caller frees the result. */
-char *dwarf_access_source_path(struct dwarf_object *object, Dwarf_Die unit, const char *path);
-
 #endif

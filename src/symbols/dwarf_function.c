@@ -84,8 +84,6 @@ static bool is_same(struct dwarf_entry left, struct dwarf_entry right)
 static const struct dwarf_lines *files_of(struct dwarf_namer *namer, struct dwarf_entry unit)
 {
     struct foreign_files other = {.unit = unit};
-    Dwarf_Half version = 0;
-    Dwarf_Half offset_bytes;
 
     if (is_same(unit, namer->unit))
         return namer->lines;
@@ -96,8 +94,7 @@ static const struct dwarf_lines *files_of(struct dwarf_namer *namer, struct dwar
     Dwarf_Die die = dwarf_access_open(unit);
 
     if (die) {
-        dwarf_get_version_of_die(die, &version, &offset_bytes);
-        dwarf_lines_load_files(&other.lines, unit.object, die, version, namer->strings);
+        dwarf_lines_load_files(&other.lines, unit.object, die, namer->strings);
         dwarf_dealloc_die(die);
     }
     vec_push(&namer->others, other);

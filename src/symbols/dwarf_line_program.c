@@ -10,14 +10,8 @@ enum {
 };
 
 struct line_machine {
+    const struct dwarf_line_header *header;
     struct byte_cursor program;
-    unsigned version;
-    uint8_t instruction_bytes;
-    int line_base;
-    uint8_t line_range;
-    uint8_t first_special_opcode;
-    struct byte_cursor operand_counts; /* of the standard opcodes, from 1 */
-
     struct line_row state;
     bool is_in_sequence;
     bool is_discarded;
@@ -25,35 +19,6 @@ struct line_machine {
 };
 
 static const struct line_row first_state = {.file = 1, .line = 1};
-
-/* Skips the folders and files, which libdwarf reads. */
-static bool read_header(struct line_machine *machine, struct byte_cursor table)
-{
-    uint64_t length = byte_cursor_fixed(&table, sizeof(uint32_t));
-    size_t offset_bytes = length == UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t);
-
-    if (length == UINT32_MAX)
-        length = byte_cursor_fixed(&table, sizeof(uint64_t));
-    if (length > table.left_bytes)
-        return false;
-    table.left_bytes = length;
-    machine->version = (unsigned)byte_cursor_fixed(&table, sizeof(uint16_t));
-    if (machine->version >= 5)
-        table = byte_cursor_after(table, 2, 1); /* the sizes of an address and a segment */
-
-    uint64_t header_bytes = byte_cursor_fixed(&table, offset_bytes);
-
-    machine->program = byte_cursor_after(table, header_bytes, 1);
-    machine->instruction_bytes = (uint8_t)byte_cursor_fixed(&table, 1);
-    /* Operations per instruction, from version 4, and whether rows start as statements. */
-    table = byte_cursor_after(table, machine->version >= 4 ? 2 : 1, 1);
-    machine->line_base = (int)(byte_cursor_fixed(&table, 1) ^ 0x80) - 0x80;
-    machine->line_range = (uint8_t)byte_cursor_fixed(&table, 1);
-    machine->first_special_opcode = (uint8_t)byte_cursor_fixed(&table, 1);
-    machine->operand_counts = table;
-    return !table.has_failed && machine->line_range && machine->version >= 2 &&
-           machine->version <= 5;
-}
 
 static void add_row(struct line_machine *machine, bool ends_sequence)
 {
@@ -74,15 +39,16 @@ static void add_row(struct line_machine *machine, bool ends_sequence)
 
 static void advance(struct line_machine *machine, uint64_t instructions)
 {
-    machine->state.address += instructions * machine->instruction_bytes;
+    machine->state.address += instructions * machine->header->instruction_bytes;
 }
 
 static void run_special(struct line_machine *machine, unsigned opcode)
 {
-    unsigned step = opcode - machine->first_special_opcode;
+    unsigned step = opcode - machine->header->first_special_opcode;
 
-    advance(machine, step / machine->line_range);
-    machine->state.line += (uint32_t)machine->line_base + step % machine->line_range;
+    advance(machine, step / machine->header->line_range);
+    machine->state.line +=
+        (uint32_t)machine->header->line_base + step % machine->header->line_range;
     add_row(machine, false);
 }
 
@@ -106,7 +72,7 @@ static void run_extended(struct line_machine *machine)
 
 static void skip_operands(struct line_machine *machine, unsigned opcode)
 {
-    struct byte_cursor count = byte_cursor_after(machine->operand_counts, opcode - 1, 1);
+    struct byte_cursor count = byte_cursor_after(machine->header->operand_counts, opcode - 1, 1);
 
     for (uint64_t left = byte_cursor_fixed(&count, 1); left; left--)
         byte_cursor_leb128(&machine->program);
@@ -130,7 +96,8 @@ static void run_standard(struct line_machine *machine, unsigned opcode)
         machine->state.file = (uint32_t)byte_cursor_leb128(program);
         break;
     case DW_LNS_const_add_pc:
-        advance(machine, (LAST_OPCODE - machine->first_special_opcode) / machine->line_range);
+        advance(machine, (LAST_OPCODE - machine->header->first_special_opcode) /
+                             machine->header->line_range);
         break;
     case DW_LNS_fixed_advance_pc:
         machine->state.address += byte_cursor_fixed(program, sizeof(uint16_t));
@@ -140,23 +107,20 @@ static void run_standard(struct line_machine *machine, unsigned opcode)
     }
 }
 
-unsigned dwarf_line_program_run(struct byte_cursor table, line_row_vec *rows)
+bool dwarf_line_program_run(const struct dwarf_line_header *header, line_row_vec *rows)
 {
-    struct line_machine machine = {.state = first_state, .rows = rows};
+    struct line_machine machine = {
+        .header = header, .program = header->program, .state = first_state, .rows = rows};
 
-    if (!read_header(&machine, table))
-        return 0;
     while (machine.program.left_bytes && rows->count < MAX_ROWS) {
         unsigned opcode = (unsigned)byte_cursor_fixed(&machine.program, 1);
 
         if (!opcode)
             run_extended(&machine);
-        else if (opcode >= machine.first_special_opcode)
+        else if (opcode >= header->first_special_opcode)
             run_special(&machine, opcode);
         else
             run_standard(&machine, opcode);
     }
-    return machine.program.has_failed || machine.program.left_bytes || machine.is_in_sequence
-               ? 0
-               : machine.version;
+    return !machine.program.has_failed && !machine.program.left_bytes && !machine.is_in_sequence;
 }

@@ -5,7 +5,7 @@
 #define DPROF_SYMBOLS_DWARF_LINE_PROGRAM_H
 
 #include "base/vec.h"
-#include "symbols/byte_cursor.h"
+#include "symbols/dwarf_line_header.h"
 
 struct line_row {
     uint64_t address;
@@ -16,8 +16,8 @@ struct line_row {
 
 typedef VEC(struct line_row) line_row_vec;
 
-/* Appends the rows of the table at the cursor, less those of discarded code. Returns its version of
- * DWARF, or 0 if it is damaged or too large. */
-unsigned dwarf_line_program_run(struct byte_cursor table, line_row_vec *rows);
+/* Appends the table's rows, less those of discarded code. Returns false if it is damaged or too
+ * large. */
+bool dwarf_line_program_run(const struct dwarf_line_header *header, line_row_vec *rows);
 
 #endif

@@ -1,34 +1,35 @@
 #include "symbols/dwarf_lines.h"
 
-/* Builds with a relative compilation folder name it twice: "./io/./io/read.c". */
-static const char *without_repeated_folder(const char *path)
+static bool read_header(struct dwarf_line_header *header, struct dwarf_object *object,
+                        Dwarf_Die unit)
 {
-    const char *again = strstr(path, "/./");
+    return dwarf_line_header_read(
+        header, byte_cursor_after(dwarf_sections_read(&object->sections, ".debug_line"),
+                                  dwarf_access_number(unit, DW_AT_stmt_list), 1));
+}
 
-    return again && path[0] == '.' && !strncmp(path, again + 1, (size_t)(again - path) + 1)
-               ? again + 1
-               : path;
+static bool read_files(struct dwarf_lines *lines, const struct dwarf_line_header *header,
+                       struct dwarf_object *object, Dwarf_Die unit, struct string_pool *strings)
+{
+    struct dwarf_name_sources sources = {
+        .unit_folder = dwarf_access_string(object, unit, DW_AT_comp_dir),
+        .line_strings = dwarf_sections_read(&object->sections, ".debug_line_str"),
+        .strings = dwarf_sections_read(&object->sections, ".debug_str")};
+
+    if (object->supplement)
+        sources.supplement_strings =
+            dwarf_sections_read(&object->supplement->sections, ".debug_str");
+    return dwarf_line_files_read(header, &sources, strings, &lines->files);
 }
 
 void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                            unsigned version, struct string_pool *strings)
+                            struct string_pool *strings)
 {
-    char **paths;
-    Dwarf_Signed count;
+    struct dwarf_line_header header;
 
-    if (version < 5)
-        vec_push(&lines->files, "");
-    if (dwarf_srcfiles(unit, &paths, &count, DWARF_ANY_ERROR) != DW_DLV_OK)
-        return;
-    for (Dwarf_Signed i = 0; i < count; i++) {
-        char *path = dwarf_access_source_path(object, unit, paths[i]);
-        uint32_t id = string_pool_intern(strings, without_repeated_folder(path));
-
-        vec_push(&lines->files, string_pool_text(strings, id));
-        free(path);
-        dwarf_dealloc(object->debug, paths[i], DW_DLA_STRING);
-    }
-    dwarf_dealloc(object->debug, paths, DW_DLA_LIST);
+    if (dwarf_access_flag(unit, DW_AT_stmt_list) && read_header(&header, object, unit) &&
+        !read_files(lines, &header, object, unit, strings))
+        dwarf_lines_free(lines);
 }
 
 static int compare_rows(const void *left_item, const void *right_item)
@@ -43,23 +44,16 @@ static int compare_rows(const void *left_item, const void *right_item)
 bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
                       struct string_pool *strings)
 {
-    Dwarf_Bool has_table = false;
+    struct dwarf_line_header header;
 
-    dwarf_hasattr(unit, DW_AT_stmt_list, &has_table, DWARF_ANY_ERROR);
-    if (!has_table)
+    if (!dwarf_access_flag(unit, DW_AT_stmt_list))
         return true;
-
-    struct byte_cursor table =
-        byte_cursor_after(dwarf_sections_read(&object->sections, ".debug_line"),
-                          dwarf_access_number(unit, DW_AT_stmt_list), 1);
-    unsigned version = dwarf_line_program_run(table, &lines->rows);
-
-    if (!version) {
-        vec_free(&lines->rows);
+    if (!read_header(&header, object, unit) || !read_files(lines, &header, object, unit, strings) ||
+        !dwarf_line_program_run(&header, &lines->rows)) {
+        dwarf_lines_free(lines);
         return false;
     }
     vec_sort(&lines->rows, compare_rows);
-    dwarf_lines_load_files(lines, object, unit, version, strings);
     return true;
 }
 

@@ -3,13 +3,13 @@
 #ifndef DPROF_SYMBOLS_DWARF_LINES_H
 #define DPROF_SYMBOLS_DWARF_LINES_H
 
-#include "base/string_pool.h"
 #include "symbols/dwarf_access.h"
+#include "symbols/dwarf_line_files.h"
 #include "symbols/dwarf_line_program.h"
 #include "symbols/source_chain.h"
 
 struct dwarf_lines {
-    VEC(const char *) files; /* by the number that lines and calls use */
+    dwarf_path_vec files; /* by the number that lines and calls use */
     line_row_vec rows;
 };
 
@@ -17,9 +17,9 @@ struct dwarf_lines {
  * damaged. */
 bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
                       struct string_pool *strings);
-/* The files alone, of a table of that version. */
+/* The files alone. */
 void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                            unsigned version, struct string_pool *strings);
+                            struct string_pool *strings);
 void dwarf_lines_free(struct dwarf_lines *lines);
 
 /* Sets the file and the line, and no function. */

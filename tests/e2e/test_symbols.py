@@ -325,3 +325,18 @@ def test_damaged_line_table_gives_names_and_a_notice(record, build, folder):
     snapshot = record("--", folder / "inlined")
     assert snapshot.rows()[0]["function"] == "hidden_work"
     assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr
+
+
+def test_a_file_in_a_folder_past_the_last_gives_names_and_a_notice(record, build, folder):
+    program = build("inlined", "-gdwarf-5")
+    listing = run("readelf", "--debug-dump=rawline", program).stdout
+    folder_count = int(re.search(r"Directory Table \(offset \w+, lines (\d+)", listing)[1])
+    first_file = int(re.search(r"File Name Table \(offset (\w+), lines \d+, columns 2", listing)[1], 16)
+    run("objcopy", f"--dump-section=.debug_line={folder / 'table'}", program, folder / "inlined")
+    table = bytearray((folder / "table").read_bytes())
+    table[first_file + 4] = folder_count  # after the offset of its name
+    (folder / "table").write_bytes(table)
+    run("objcopy", f"--update-section=.debug_line={folder / 'table'}", folder / "inlined")
+    snapshot = record("--", folder / "inlined")
+    assert snapshot.rows()[0]["function"] == "hidden_work"
+    assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr

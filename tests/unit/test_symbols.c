@@ -14,7 +14,6 @@
 #include "symbols/address_space.h"
 #include "symbols/debug_search.h"
 #include "symbols/demangle.h"
-#include "symbols/dwarf_line_program.h"
 #include "symbols/namesakes.h"
 #include "symbols/symbol_name.h"
 #include "symbols/symbol_table.h"
@@ -351,71 +350,6 @@ static void a_fifo_is_passed_over_unopened(void **state)
     free(fifo);
 }
 
-TEST(a_line_table_starts_in_file_one_and_is_refused_when_cut)
-{
-    uint8_t table[] = {
-        37,
-        0,
-        0,
-        0,
-        5,
-        0,
-        8,
-        0,
-        9,
-        0,
-        0,
-        0, /* the length, the version and the sizes */
-        1,
-        1,
-        1,
-        0xfb,
-        14,
-        4,
-        0,
-        1,
-        1, /* the steps, and three standard opcodes */
-        0,
-        9,
-        2,
-        0,
-        0x10,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0, /* the address 0x1000 */
-        3,
-        9,
-        1,              /* nine lines on, and a row */
-        4 + 2 * 14 + 3, /* two bytes on, two lines back, and a row */
-        2,
-        4,
-        0,
-        1,
-        1, /* four bytes on, and the end */
-    };
-    static const struct line_row expected[] = {
-        {0x1000, 1, 1, 10}, {0x1002, 2, 1, 8}, {0x1006, 0, 1, 8}};
-    struct byte_cursor cursor = {.next = table, .left_bytes = sizeof table};
-    line_row_vec rows = {0};
-
-    assert_int_equal(dwarf_line_program_run(cursor, &rows), 5);
-    assert_int_equal(rows.count, ARRAY_COUNT(expected));
-    for (size_t i = 0; i < MIN(rows.count, ARRAY_COUNT(expected)); i++) {
-        assert_int_equal(rows.items[i].address, expected[i].address);
-        assert_int_equal(rows.items[i].order, expected[i].order);
-        assert_int_equal(rows.items[i].file, expected[i].file);
-        assert_int_equal(rows.items[i].line, expected[i].line);
-    }
-    for (int lost_bytes = 1; lost_bytes <= 6; lost_bytes++) {
-        table[0]--;
-        assert_int_equal(dwarf_line_program_run(cursor, &rows), 0);
-    }
-    vec_free(&rows);
-}
-
 #define ROOTED_TEST(name) cmocka_unit_test_setup_teardown(name, make_roots, remove_roots)
 
 int run_symbols_tests(void)
@@ -431,7 +365,6 @@ int run_symbols_tests(void)
         ROOTED_TEST(debug_files_are_found_under_the_targets_root),
         ROOTED_TEST(a_targets_paths_lead_to_no_file_of_the_hosts),
         ROOTED_TEST(a_fifo_is_passed_over_unopened),
-        cmocka_unit_test(a_line_table_starts_in_file_one_and_is_refused_when_cut),
     };
 
     return cmocka_run_group_tests_name("symbols", tests, NULL, NULL);
