@@ -40,6 +40,13 @@ Dwarf_Die dwarf_access_next_unit(struct dwarf_object *object)
                                                                                             : NULL;
 }
 
+Dwarf_Off dwarf_access_offset(Dwarf_Die die)
+{
+    Dwarf_Off offset;
+
+    return dwarf_dieoffset(die, &offset, DWARF_ANY_ERROR) == DW_DLV_OK ? offset : 0;
+}
+
 static bool is_address_index(Dwarf_Half form)
 {
     return form == DW_FORM_addrx || form == DW_FORM_GNU_addr_index ||

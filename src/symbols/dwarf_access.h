@@ -18,6 +18,9 @@ struct dwarf_entry {
 Dwarf_Die dwarf_access_open(struct dwarf_entry entry);
 Dwarf_Die dwarf_access_next_unit(struct dwarf_object *object);
 
+/* Where an entry is in its object, or 0. */
+Dwarf_Off dwarf_access_offset(Dwarf_Die die);
+
 /* The id that a skeleton shares with its split unit, or 0. */
 uint64_t dwarf_access_split_id(Dwarf_Die unit);
 struct dwarf_tables dwarf_access_tables(struct dwarf_object *object, Dwarf_Die unit);

@@ -21,8 +21,7 @@ void dwarf_namer_set_unit(struct dwarf_namer *namer, struct dwarf_object *object
 {
     uint64_t language = dwarf_access_number(unit, DW_AT_language);
 
-    namer->unit.object = object;
-    dwarf_dieoffset(unit, &namer->unit.offset, DWARF_ANY_ERROR);
+    namer->unit = (struct dwarf_entry){object, dwarf_access_offset(unit)};
     namer->has_static_functions = language != DW_LANG_Go && language != DW_LANG_Rust;
 }
 

@@ -62,9 +62,8 @@ static void scan_unlisted_units(struct dwarf_index *index)
 
     index->has_scanned = true;
     for (Dwarf_Die die; (die = dwarf_access_next_unit(&index->object));) {
-        Dwarf_Off die_offset = 0;
+        Dwarf_Off die_offset = dwarf_access_offset(die);
 
-        dwarf_dieoffset(die, &die_offset, DWARF_ANY_ERROR);
         ranges.count = 0;
         if (!map_get(&index->listed, die_offset)) {
             struct dwarf_tables tables = dwarf_access_tables(&index->object, die);
@@ -202,9 +201,9 @@ static struct dwarf_entry find_variable(struct dwarf_index *index, uint64_t addr
         return variable;
     /* libdwarf starts from the first unit again only once it has passed the last. */
     for (Dwarf_Die die; (die = dwarf_access_next_unit(&index->object)); dwarf_dealloc_die(die)) {
-        Dwarf_Off offset;
+        Dwarf_Off offset = dwarf_access_offset(die);
 
-        if (!variable.object && dwarf_dieoffset(die, &offset, DWARF_ANY_ERROR) == DW_DLV_OK)
+        if (!variable.object && offset)
             variable = dwarf_unit_find_variable(unit_at(index, offset, notices), address);
     }
     return variable;

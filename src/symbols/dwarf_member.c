@@ -86,13 +86,17 @@ static Dwarf_Die first_child(struct dwarf_entry entry)
     return child;
 }
 
-/* Frees the child. */
+/* Frees the child. A damaged link may lead back to it. */
 static Dwarf_Die next_child(struct dwarf_object *object, Dwarf_Die child)
 {
     Dwarf_Die next = NULL;
 
     if (dwarf_siblingof_b(object->debug, child, true, &next, DWARF_ANY_ERROR) != DW_DLV_OK)
         next = NULL;
+    if (next && dwarf_access_offset(next) <= dwarf_access_offset(child)) {
+        dwarf_dealloc_die(next);
+        next = NULL;
+    }
     dwarf_dealloc_die(child);
     return next;
 }

@@ -68,9 +68,8 @@ static struct dwarf_entry find_unit(struct dwarf_object *object, uint64_t id)
     struct dwarf_entry entry = {0};
 
     for (Dwarf_Die die; !entry.object && (die = dwarf_access_next_unit(object));) {
-        if (dwarf_access_split_id(die) == id &&
-            dwarf_dieoffset(die, &entry.offset, DWARF_ANY_ERROR) == DW_DLV_OK)
-            entry.object = object;
+        if (dwarf_access_split_id(die) == id)
+            entry = (struct dwarf_entry){object, dwarf_access_offset(die)};
         dwarf_dealloc_die(die);
     }
     return entry;

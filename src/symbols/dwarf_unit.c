@@ -27,7 +27,8 @@ struct dwarf_unit {
     struct dwarf_object *object; /* the one with the scopes' entries */
     struct dwarf_tables tables;
     struct dwarf_namer namer;
-    struct map variables; /* from an address to the offset of its entry */
+    struct map variables;  /* from an address to the offset of its entry */
+    Dwarf_Off last_offset; /* of the entries that were read */
     bool is_damaged;
     bool lacks_split_unit;
     struct dwarf_lines lines;
@@ -39,10 +40,9 @@ struct dwarf_unit {
 static void add_variable(struct dwarf_unit *unit, Dwarf_Die die)
 {
     uint64_t address = dwarf_access_fixed_address(&unit->tables, die);
-    Dwarf_Off offset = 0;
 
-    if (address && dwarf_dieoffset(die, &offset, DWARF_ANY_ERROR) == DW_DLV_OK && offset)
-        map_put(&unit->variables, address, offset);
+    if (address)
+        map_put(&unit->variables, address, dwarf_access_offset(die));
 }
 
 /* Returns the scope for the entry's children. */
@@ -60,7 +60,7 @@ static uint32_t add_scope(struct dwarf_unit *unit, Dwarf_Die die, uint32_t paren
     dwarf_access_ranges(&unit->tables, die, &unit->scratch);
     if (!unit->scratch.count)
         return tag == DW_TAG_subprogram ? 0 : parent;
-    dwarf_dieoffset(die, &scope.die_offset, DWARF_ANY_ERROR);
+    scope.die_offset = dwarf_access_offset(die);
     if (tag == DW_TAG_inlined_subroutine) {
         scope.parent = parent;
         scope.call_file = (uint32_t)dwarf_access_number(die, DW_AT_call_file);
@@ -81,10 +81,16 @@ static void add_children(struct dwarf_unit *unit, Dwarf_Die parent, uint32_t sco
         nesting < MAX_NESTING ? dwarf_child(parent, &die, DWARF_ANY_ERROR) : DW_DLV_NO_ENTRY;
 
     while (result == DW_DLV_OK) {
+        Dwarf_Off offset = dwarf_access_offset(die);
         Dwarf_Die sibling = NULL;
 
-        add_children(unit, die, add_scope(unit, die, scope), nesting + 1);
-        result = dwarf_siblingof_b(unit->object->debug, die, true, &sibling, DWARF_ANY_ERROR);
+        /* A damaged link to a sibling may lead back to what was read, without end. */
+        result = DW_DLV_ERROR;
+        if (offset > unit->last_offset) {
+            unit->last_offset = offset;
+            add_children(unit, die, add_scope(unit, die, scope), nesting + 1);
+            result = dwarf_siblingof_b(unit->object->debug, die, true, &sibling, DWARF_ANY_ERROR);
+        }
         dwarf_dealloc_die(die);
         die = sibling;
     }

@@ -4,6 +4,7 @@ import collections
 import os
 import re
 import shutil
+import struct
 
 import pytest
 
@@ -337,6 +338,22 @@ def test_a_file_in_a_folder_past_the_last_gives_names_and_a_notice(record, build
     table[first_file + 4] = folder_count  # after the offset of its name
     (folder / "table").write_bytes(table)
     run("objcopy", f"--update-section=.debug_line={folder / 'table'}", folder / "inlined")
+    snapshot = record("--", folder / "inlined")
+    assert snapshot.rows()[0]["function"] == "hidden_work"
+    assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr
+
+
+def test_entries_that_are_their_own_siblings_give_names_and_a_notice(record, build, folder):
+    program = build("inlined")
+    run("objcopy", f"--dump-section=.debug_info={folder / 'entries'}", program, folder / "inlined")
+    entries = bytearray((folder / "entries").read_bytes())
+    for line in run("readelf", "--debug-dump=info", program).stdout.splitlines():
+        if start := re.match(r" <\d+><(\w+)>", line):
+            entry = int(start[1], 16)
+        elif link := re.match(r" +<(\w+)> +DW_AT_sibling", line):
+            struct.pack_into("<I", entries, int(link[1], 16), entry)
+    (folder / "entries").write_bytes(entries)
+    run("objcopy", f"--update-section=.debug_info={folder / 'entries'}", folder / "inlined")
     snapshot = record("--", folder / "inlined")
     assert snapshot.rows()[0]["function"] == "hidden_work"
     assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr
