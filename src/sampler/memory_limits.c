@@ -5,14 +5,21 @@
 #include "abi/memory_share.h"
 #include "sampler/hook_library.h"
 #include "sampler/load_plan.h"
+#include "sampler/procfs_maps.h"
 
 #define ARENA_BYTES (UINT64_C(128) << 20) /* as it is first reserved */
 
-/* mlockall locks all but the kernel's own few pages. */
+/* mlockall locks all but the kernel's own few pages. The totals alone can hide that: during an
+ * munmap, the locked one falls long before the other. */
+static bool locks_all(pid_t tid, const struct task_status *status)
+{
+    return status->locked_bytes > status->mapped_bytes / 2 ||
+           (status->locked_bytes && procfs_is_first_mapping_locked(tid));
+}
+
 static uint64_t find_locking_share(pid_t tid, const struct task_status *status)
 {
-    bool is_bound = status->locked_bytes > status->mapped_bytes / 2 &&
-                    !(status->capabilities >> CAP_IPC_LOCK & 1);
+    bool is_bound = !(status->capabilities >> CAP_IPC_LOCK & 1) && locks_all(tid, status);
 
     return is_bound ? procfs_read_limit(tid, "locked memory") / MEMORY_SHARE_DIVISOR : UINT64_MAX;
 }

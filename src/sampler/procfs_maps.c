@@ -5,8 +5,11 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/text.h"
+
 enum {
     PATH_BYTES = 96,
+    SHORT_READ_BYTES = 256, /* less than one mapping's part of smaps */
 };
 
 static bool parse_number(char **next, int base, char separator, uint64_t *value)
@@ -67,4 +70,30 @@ bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_
     free(line);
     fclose(file);
     return has_lines;
+}
+
+/* The kernel walks the pages of every mapping that a read reaches, so reads are kept short. */
+bool procfs_is_first_mapping_locked(pid_t tid)
+{
+    char path[PATH_BYTES];
+    char buffer[SHORT_READ_BYTES];
+    char *line = NULL;
+    size_t capacity = 0;
+    bool has_flags = false;
+
+    snprintf(path, sizeof path, "/proc/%d/smaps", tid);
+
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return false;
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
+    while (!has_flags && getline(&line, &capacity, file) > 0)
+        has_flags = text_starts_with(line, "VmFlags:");
+
+    bool is_locked = has_flags && strstr(line, " lo ");
+
+    free(line);
+    fclose(file);
+    return is_locked;
 }

@@ -24,5 +24,6 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed);
  * false if there was no line. */
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
                       void *context);
+bool procfs_is_first_mapping_locked(pid_t tid);
 
 #endif

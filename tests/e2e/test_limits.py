@@ -45,6 +45,14 @@ def test_a_process_that_has_locked_its_memory_is_refused_and_keeps_nothing(recor
     finish(target)
 
 
+def test_locked_memory_is_noticed_in_the_middle_of_an_munmap(dprof, build, processes, ordinary):
+    """The kernel's totals then disagree, in about one reading of twenty."""
+    target = start_locked(processes, *ordinary, build("limited", "-m64"))
+    for _ in range(150):
+        assert "locks all its memory" in " ".join(run(*ordinary, dprof, "doctor", "-p", target.pid, status=None).stdout.split())
+    finish(target)
+
+
 @both_word_sizes
 def test_sleeping_hooks_wake_in_a_process_that_has_locked_its_memory(dprof, record, build, processes, user, bits):
     target = start_locked(processes, *user, dprof, "run", build("limited", bits))
