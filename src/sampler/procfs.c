@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -77,6 +78,18 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
     };
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
     return true;
+}
+
+FILE *procfs_open(pid_t pid, const char *format, ...)
+{
+    char path[PATH_BYTES];
+    size_t length = (size_t)snprintf(path, sizeof path, "/proc/%d/", pid);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(path + length, sizeof path - length, format, arguments);
+    va_end(arguments);
+    return fopen(path, "re");
 }
 
 static bool read_task_file(pid_t pid, pid_t tid, const char *name, char *text, size_t size_bytes)
@@ -165,13 +178,9 @@ void procfs_parse_status(const char *text, struct task_status *status)
 /* Its list of groups can be of any length, and comes before most of the rest. */
 bool procfs_read_status(pid_t tid, struct task_status *status)
 {
-    char path[PATH_BYTES];
     char *text = NULL;
     size_t capacity = 0;
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/status", tid, tid);
-
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(tid, "task/%d/status", tid);
     bool is_read = file && getdelim(&text, &capacity, '\0', file) > 0;
 
     if (is_read)
@@ -337,13 +346,9 @@ void procfs_list_threads(pid_t pid, pid_vec *ids)
 
 void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
 {
-    char path[PATH_BYTES];
     char *word = NULL;
     size_t capacity = 0;
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
-
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(pid, "task/%d/children", tid);
 
     ids->count = 0;
     if (!file)

@@ -4,6 +4,7 @@
 #define DPROF_SAMPLER_PROCFS_H
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
@@ -95,6 +96,9 @@ enum task_file {
     TASK_CALL,
     TASK_FILE_COUNT,
 };
+
+/* Opens a file under /proc/PID for reading. */
+FILE *procfs_open(pid_t pid, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 void procfs_parse_status(const char *text, struct task_status *status);
 bool procfs_parse_stat(const char *text, struct task_stat *stat);

@@ -6,9 +6,9 @@
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
+#include "sampler/procfs.h"
 
 enum {
-    PATH_BYTES = 96,
     SHORT_READ_BYTES = 256, /* less than one mapping's part of smaps */
 };
 
@@ -50,15 +50,11 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
                       void *context)
 {
-    char path[PATH_BYTES];
     struct maps_line parsed;
     char *line = NULL;
     size_t capacity = 0;
     bool has_lines = false;
-
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(tid, "maps");
 
     if (!file)
         return false;
@@ -75,15 +71,11 @@ bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_
 /* The kernel walks the pages of every mapping that a read reaches, so reads are kept short. */
 bool procfs_is_first_mapping_locked(pid_t tid)
 {
-    char path[PATH_BYTES];
     char buffer[SHORT_READ_BYTES];
     char *line = NULL;
     size_t capacity = 0;
     bool has_flags = false;
-
-    snprintf(path, sizeof path, "/proc/%d/smaps", tid);
-
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(tid, "smaps");
 
     if (!file)
         return false;

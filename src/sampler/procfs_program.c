@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "sampler/procfs.h"
 
 enum {
     PATH_BYTES = 96,
@@ -10,11 +11,7 @@ enum {
 
 void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings)
 {
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(pid, "%s", name);
 
     strings->count = 0;
     for (int byte; file && (byte = getc(file)) != EOF;)

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "sampler/procfs.h"
 
 enum {
     /* Columns of the tables, from 0. */
@@ -79,8 +80,7 @@ void socket_table_read(pid_t tid, const char *table,
                        bool (*visit)(void *context, uint64_t inode, const char *name),
                        void *context)
 {
-    char *path = memory_format("/proc/%d/net/%s", tid, table);
-    FILE *file = fopen(path, "re");
+    FILE *file = procfs_open(tid, "net/%s", table);
     char *line = NULL;
     size_t capacity = 0;
     bool goes_on = file != NULL;
@@ -95,5 +95,4 @@ void socket_table_read(pid_t tid, const char *table,
     if (file)
         fclose(file);
     free(line);
-    free(path);
 }

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "base/memory.h"
 #include "base/text.h"
+#include "sampler/procfs.h"
 
 enum {
     PATH_BYTES = 64,
@@ -104,8 +104,7 @@ static const char *column_of(const char *line, unsigned index)
 
 static bool is_listed_as_stream(const struct open_file *file)
 {
-    char *path = memory_format("/proc/%d/net/unix", file->tid);
-    FILE *table = fopen(path, "re");
+    FILE *table = procfs_open(file->tid, "net/unix");
     char *line = NULL;
     size_t capacity = 0;
     bool is_stream = false;
@@ -116,7 +115,6 @@ static bool is_listed_as_stream(const struct open_file *file)
     if (table)
         fclose(table);
     free(line);
-    free(path);
     return is_stream;
 }
 
