@@ -114,6 +114,11 @@ const char *text_base_name(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
+char *text_join_path(const char *folder, const char *path)
+{
+    return *folder && *path != '/' ? memory_format("%s/%s", folder, path) : memory_copy_text(path);
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return !strncmp(text, prefix, strlen(prefix));

@@ -30,6 +30,8 @@ size_t text_width(const char *text);
 bool text_locale_is_utf8(void);
 /* What follows the last slash. */
 const char *text_base_name(const char *path);
+/* A path as it is seen from a folder, which may be "". The caller frees the result. */
+char *text_join_path(const char *folder, const char *path);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* As text_ends_with, in any case. */

@@ -41,8 +41,7 @@ static void add_near(struct debug_candidates *list, struct debug_path near, cons
 void debug_candidates_add_named(struct debug_candidates *list, const struct debug_origin *origin,
                                 const char *folder, const char *name)
 {
-    char *built =
-        name[0] == '/' || !*folder ? memory_copy_text(name) : memory_format("%s/%s", folder, name);
+    char *built = text_join_path(folder, name);
     const char *const paths[] = {built, name, text_base_name(name)};
 
     for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {

@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <limits.h>
 
+#include "base/text.h"
+
 enum {
     CHECKSUM_BYTES = 16,
 };
@@ -135,12 +137,6 @@ static bool read_lists(struct name_reader *reader, uint16_t version, entry_vec *
                            files);
 }
 
-/* The caller frees the result. */
-static char *join(const char *folder, const char *path)
-{
-    return *folder && *path != '/' ? memory_format("%s/%s", folder, path) : memory_copy_text(path);
-}
-
 /* Builds with a relative compilation folder name it twice: "./io/./io/read.c". */
 static const char *without_repeated_folder(const char *path)
 {
@@ -158,9 +154,9 @@ static const char *keep_path(struct string_pool *pool, const char *unit_folder, 
         return "";
 
     /* DWARF 5 lists the unit's own folder among the others. */
-    char *in_folder = join(folder, name);
-    char *path =
-        join(unit_folder && strcmp(unit_folder, folder) != 0 ? unit_folder : "", in_folder);
+    char *in_folder = text_join_path(folder, name);
+    char *path = text_join_path(unit_folder && strcmp(unit_folder, folder) != 0 ? unit_folder : "",
+                                in_folder);
     uint32_t id = string_pool_intern(pool, without_repeated_folder(path));
 
     free(path);
