@@ -31,8 +31,7 @@ static inline void descriptors_note_close(uint64_t stamp, int64_t first, int64_t
 {
     if (first < 0 || first > last || thread_is_vfork_child())
         return;
-    if (!stamp || first < last)
-        naming_forget(first, last);
+    naming_forget(first, last);
     thread_note_release(stamp, HOLDING_DESCRIPTOR, (uint64_t)first, (uint64_t)(last - first) + 1);
 }
 

@@ -26,20 +26,33 @@ static void name_stream(int fd, const char *path)
         naming_by_asking(fd);
 }
 
-/* It comes after the real call, which may still write, with a stamp from before. */
-static void note_close(uint64_t stamp, int fd)
+struct closing {
+    int fd;
+    uint32_t closed_stream_count;
+    uint64_t stamp;
+};
+
+static struct closing begin_close(FILE *stream)
 {
-    descriptors_note_close(stamp, fd, fd);
+    return (struct closing){descriptor_of(stream), locals.closed_stream_count,
+                            thread_stamp_before()};
+}
+
+/* It comes after the real call, which may still write. By then the number may be another thread's,
+ * so a close that stdio's tables have shown in time isn't noted again. */
+static void end_close(struct closing closing)
+{
+    if (closing.closed_stream_count == locals.closed_stream_count)
+        descriptors_note_close(closing.stamp, closing.fd, closing.fd);
 }
 
 #define OPENING_HOOK(name, parameters, arguments, old_stream, path)                                \
     HOOK FILE *name parameters                                                                     \
     {                                                                                              \
-        int old_fd = descriptor_of(old_stream);                                                    \
-        uint64_t stamp = thread_stamp_before();                                                    \
+        struct closing closing = begin_close(old_stream);                                          \
         FILE *stream = NEXT(name) arguments;                                                       \
                                                                                                    \
-        note_close(stamp, old_fd);                                                                 \
+        end_close(closing);                                                                        \
         DESCRIPTORS_OPENED(descriptor_of(stream), name_stream(opened, (path)));                    \
         return stream;                                                                             \
     }
@@ -55,11 +68,10 @@ OPENING_HOOK(tmpfile64, (void), (), NULL, NULL)
 #define CLOSING_HOOK(name)                                                                         \
     HOOK int name(FILE *stream)                                                                    \
     {                                                                                              \
-        int fd = descriptor_of(stream);                                                            \
-        uint64_t stamp = thread_stamp_before();                                                    \
+        struct closing closing = begin_close(stream);                                              \
         int result = NEXT(name)(stream);                                                           \
                                                                                                    \
-        note_close(stamp, fd);                                                                     \
+        end_close(closing);                                                                        \
         return result;                                                                             \
     }
 

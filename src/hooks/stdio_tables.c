@@ -28,6 +28,7 @@ static ssize_t write_stream(FILE *stream, const void *bytes, ssize_t size_bytes)
 static int close_stream(FILE *stream)
 {
     descriptors_note_close(0, stream->_fileno, stream->_fileno);
+    locals.closed_stream_count++;
     return real_close(stream);
 }
 

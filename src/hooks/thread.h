@@ -54,7 +54,8 @@ struct thread_locals {
     bool is_new; /* as for process_describe_thread */
     /* Unless 0, this may be that process's child, which shares everything but descriptors. */
     uint32_t vforked_pid;
-    uint32_t failed_waking; /* 1 + the one in which there was no memory for the thread */
+    uint32_t failed_waking;       /* 1 + the one in which there was no memory for the thread */
+    uint32_t closed_stream_count; /* of those that stdio's tables have shown */
 };
 
 extern __thread struct thread_locals locals

@@ -105,6 +105,19 @@ def test_files_that_libc_opens_for_itself_have_their_own_names(record, build, fo
     assert all(traffic(snapshot, "/etc")[name].read_bytes for name in ("passwd", "group"))
 
 
+@pytest.mark.parametrize("mode", ["pclose", "close_range", "failed_freopen"])
+def test_libcs_own_file_is_named_after_any_kind_of_close(record, build, folder, mode):
+    seen = traffic(record("--", build("reused_numbers"), mode, cwd=folder), folder)
+    assert seen["after"] == (0, 0, 1, 1) and seen["/etc/passwd"].read_bytes
+
+
+def test_libcs_own_file_is_named_after_a_close_in_a_librarys_constructor(record):
+    """libselinux reads /proc/filesystems before the hooks' constructor runs."""
+    assert "libselinux" in run("ldd", "/usr/bin/id").stdout
+    seen = traffic(record("--", "env", "LC_ALL=C", "/usr/bin/id", "root"), "/etc")
+    assert seen["nsswitch.conf"].read_bytes and not any(name.startswith("fd ") for name in seen)
+
+
 @both_word_sizes
 def test_connections_group_by_listener_and_peer(record, build, folder, bits):
     snapshot = record("--", build("transfers", bits, *FORTIFIED), "sockets", cwd=folder)
