@@ -1,9 +1,6 @@
 #include "collect/descriptor_table.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "collect/descriptor_text.h"
 
@@ -14,6 +11,7 @@ enum {
 void descriptor_table_free(struct descriptor_table *table)
 {
     vec_free(&table->entries);
+    vec_free(&table->change_stamps);
 }
 
 void descriptor_table_copy(struct descriptor_table *to, const struct descriptor_table *from)
@@ -159,30 +157,57 @@ void descriptor_table_close(struct descriptor_table *table, const struct hook_re
     }
 }
 
-static struct descriptor_name look_up(struct catalog *catalog, pid_t tid, int fd)
+struct descriptor_name descriptor_table_find(struct descriptor_table *table, int fd, uint64_t stamp)
 {
-    char path[64];
-    char link[PATH_MAX] = "";
+    const struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
 
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    if (tid && fd >= 0 && readlink(path, link, sizeof link - 1) > 0)
-        return name_link(catalog, link);
-    return intern(catalog, "other", memory_format("fd %d", fd));
+    if (entry && stamp < entry->stamp && entry->before.kind)
+        return entry->before;
+    return entry && entry->is_open ? entry->now : (struct descriptor_name){0};
 }
 
-struct descriptor_name descriptor_table_find(struct descriptor_table *table,
-                                             struct catalog *catalog, pid_t tid, int fd,
-                                             uint64_t stamp)
+static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t stamp)
+{
+    if (fd >= MAX_DESCRIPTORS)
+        return;
+    if (fd >= table->change_stamps.count)
+        vec_resize(&table->change_stamps, fd + 1);
+    table->change_stamps.items[fd] = MAX(table->change_stamps.items[fd], stamp);
+}
+
+void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record)
+{
+    bool is_close = record->type == HOOK_RELEASE && record->kind == HOLDING_DESCRIPTOR;
+    bool is_exec = record->type == HOOK_PROGRAM && record->detail;
+    bool is_late_name = record->kind == NAMING_LINK && record->address;
+
+    if (is_exec || (is_close && record->amount > 1))
+        table->sweep_stamp = MAX(table->sweep_stamp, record->stamp);
+    else if (is_close)
+        foresee_change(table, record->address, record->stamp);
+    else if (record->type == HOOK_NAME && record->kind < NAMING_BOUND && !is_late_name)
+        foresee_change(table, record->detail, record->stamp);
+}
+
+static bool changes_after(const struct descriptor_table *table, size_t fd, uint64_t stamp)
+{
+    return table->sweep_stamp > stamp ||
+           (fd < table->change_stamps.count && table->change_stamps.items[fd] > stamp);
+}
+
+struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
+                                              struct catalog *catalog, int fd, uint64_t stamp,
+                                              const char *link)
 {
     struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
+    struct descriptor_name name =
+        entry && *link && !changes_after(table, (size_t)fd, MAX(stamp, entry->stamp))
+            ? name_link(catalog, link)
+            : intern(catalog, "other", memory_format("fd %d", fd));
 
-    if (!entry)
-        return look_up(catalog, 0, fd);
-    if (stamp < entry->stamp && entry->before.kind)
-        return entry->before;
-    if (!entry->is_open) {
-        entry->now = look_up(catalog, tid, fd);
+    if (entry) {
+        entry->now = name;
         entry->is_open = true;
     }
-    return entry->now;
+    return name;
 }

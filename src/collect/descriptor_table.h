@@ -22,6 +22,9 @@ struct descriptor_entry {
 
 struct descriptor_table {
     VEC(struct descriptor_entry) entries; /* the working folder, and then by number */
+    /* The stamps of the last changes that have been foreseen: */
+    u64_vec change_stamps; /* by number */
+    uint64_t sweep_stamp;  /* of one that may be to any */
 };
 
 void descriptor_table_free(struct descriptor_table *table);
@@ -38,9 +41,16 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
                                     pid_t pid);
 /* For a HOOK_RELEASE of descriptors. */
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record);
-/* As it was at that stamp. One that the hooks didn't see opened is looked up through the thread. */
-struct descriptor_name descriptor_table_find(struct descriptor_table *table,
-                                             struct catalog *catalog, pid_t tid, int fd,
+/* As it was at that stamp. Nothing is known of one that the hooks haven't named. */
+struct descriptor_name descriptor_table_find(struct descriptor_table *table, int fd,
                                              uint64_t stamp);
+
+/* For a record of any type that is still to be applied. */
+void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record);
+/* Names one that was in use at that stamp by its link in /proc, which may be "". If a change has
+ * been foreseen, the link may be another file's, and it goes by its number. */
+struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
+                                              struct catalog *catalog, int fd, uint64_t stamp,
+                                              const char *link);
 
 #endif

@@ -1,6 +1,10 @@
 /* What the hooks' records of I/O, descriptors and forks mean. */
 #include "collect/hooked.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "store/io_object.h"
 
 enum {
@@ -12,14 +16,41 @@ enum {
 _Static_assert((int)CALL_CONNECT == (int)IO_CONNECT && (int)CALL_SYNC == (int)IO_SYNC,
                "the hooks number operations as snapshots do");
 
+static void foresee_descriptors(struct hooked_process *process)
+{
+    for (size_t i = 0; i < process->threads.capacity; i++) {
+        struct hooked_thread *thread = (void *)(uintptr_t)process->threads.slots[i].value;
+        struct pool_record record;
+
+        if (thread && thread->has_record)
+            descriptor_table_foresee(&process->descriptors, &thread->record.fields);
+        while (thread && pool_cursor_peek(&thread->cursor, &record))
+            descriptor_table_foresee(&process->descriptors, &record.fields);
+    }
+}
+
+/* /proc shows the present. The records that are waiting tell whether that is as it was then. */
+static struct descriptor_name look_up(struct catalog *catalog, struct hooked_process *process,
+                                      int fd, uint64_t stamp)
+{
+    char path[64];
+    char link[PATH_MAX] = "";
+
+    snprintf(path, sizeof path, "/proc/%u/fd/%d", process->owner.pid, fd);
+    if (!process->has_inner_pid && !process->is_replaced &&
+        readlink(path, link, sizeof link - 1) > 0)
+        foresee_descriptors(process);
+    return descriptor_table_adopt(&process->descriptors, catalog, fd, stamp, link);
+}
+
 uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
                           unsigned operation, uint64_t stamp)
 {
     struct catalog *catalog = &feed->recorder->lasting.catalog;
-    pid_t pid = process->has_inner_pid || process->is_replaced ? 0 : (pid_t)process->owner.pid;
-    struct descriptor_name name =
-        descriptor_table_find(&process->descriptors, catalog, pid, fd, stamp);
+    struct descriptor_name name = descriptor_table_find(&process->descriptors, fd, stamp);
 
+    if (!name.kind)
+        name = look_up(catalog, process, fd, stamp);
     return catalog_intern(catalog, TABLE_OBJECT,
                           &(struct object_def){operation, name.kind, name.name});
 }

@@ -88,7 +88,12 @@ void pool_reader_give_back(struct pool_reader *reader, uint32_t index)
     pool_give_back(reader->pool.taken_chunks, index);
 }
 
-/* `number` is 1 + the index of the next chunk, or anything else for none. */
+/* `number` is 1 + a chunk's index, or anything else for none. */
+static struct pool_chunk *chunk_of(const struct pool *pool, uint32_t number)
+{
+    return number && number <= pool->chunk_count ? &pool->chunks[number - 1] : NULL;
+}
+
 static void move_to(struct pool_cursor *cursor, uint32_t number)
 {
     struct pool_reader *reader = cursor->reader;
@@ -96,7 +101,7 @@ static void move_to(struct pool_cursor *cursor, uint32_t number)
 
     if (cursor->chunk)
         pool_reader_give_back(reader, (uint32_t)(cursor->chunk - pool->chunks));
-    cursor->chunk = number && number <= pool->chunk_count ? &pool->chunks[number - 1] : NULL;
+    cursor->chunk = chunk_of(pool, number);
     cursor->offset = cursor->limit = 0;
     if (cursor->chunk)
         note_use(reader, number - 1);
@@ -121,12 +126,11 @@ static bool find_more(struct pool_cursor *cursor)
     return false;
 }
 
-bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record)
+/* At least a record's fields must lie before the limit. Returns its size. */
+static inline uint32_t copy_record(const struct pool_chunk *chunk, uint32_t offset, uint32_t limit,
+                                   struct pool_record *record)
 {
-    if (cursor->offset + sizeof record->fields > cursor->limit && !find_more(cursor))
-        return false;
-
-    const uint8_t *start = cursor->chunk->data + cursor->offset;
+    const uint8_t *start = chunk->data + offset;
 
     memcpy(&record->fields, start, sizeof record->fields);
     /* The checks below must see this copy, and not a second reading. */
@@ -134,12 +138,52 @@ bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record)
 
     uint32_t size_bytes = MAX(record->fields.size_bytes, (uint32_t)sizeof record->fields);
 
-    size_bytes = MIN(size_bytes, cursor->limit - cursor->offset);
+    size_bytes = MIN(size_bytes, limit - offset);
     record->payload = start + sizeof record->fields;
     record->payload_bytes = size_bytes - sizeof record->fields;
-    cursor->offset += size_bytes;
+    return size_bytes;
+}
+
+bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record)
+{
+    if (cursor->offset + sizeof record->fields > cursor->limit && !find_more(cursor))
+        return false;
+    cursor->offset += copy_record(cursor->chunk, cursor->offset, cursor->limit, record);
     cursor->has_read = true;
+    cursor->lead -= cursor->lead > 0;
     return true;
+}
+
+bool pool_cursor_peek(struct pool_cursor *cursor, struct pool_record *record)
+{
+    const struct pool *pool = &cursor->reader->pool;
+
+    if (!cursor->lead) {
+        cursor->peek_chunk = cursor->chunk
+                                 ? cursor->chunk
+                                 : chunk_of(pool, SHARED_ACQUIRE(cursor->slot->first_chunk));
+        cursor->peek_offset = cursor->offset;
+    }
+    /* Only chunks that are linked in a circle hold so many. */
+    if (cursor->lead >= pool->chunk_count * (POOL_CHUNK_DATA_BYTES / sizeof record->fields))
+        return false;
+    for (unsigned i = 0; cursor->peek_chunk && i < MAX_EMPTY_CHUNKS; i++) {
+        const struct pool_chunk *next = chunk_of(pool, SHARED_ACQUIRE(cursor->peek_chunk->next));
+        uint32_t used_bytes = SHARED_ACQUIRE(cursor->peek_chunk->used_bytes);
+        uint32_t limit = MIN(used_bytes, POOL_CHUNK_DATA_BYTES);
+
+        if (cursor->peek_offset + sizeof record->fields <= limit) {
+            cursor->peek_offset +=
+                copy_record(cursor->peek_chunk, cursor->peek_offset, limit, record);
+            cursor->lead++;
+            return true;
+        }
+        if (!next)
+            break;
+        cursor->peek_chunk = next;
+        cursor->peek_offset = 0;
+    }
+    return false;
 }
 
 static bool change_claim(struct pool_slot *slot, uint32_t from, uint32_t to)

@@ -22,6 +22,10 @@ struct pool_cursor {
     uint32_t limit; /* the chunk's use, as last read */
     bool has_asked;
     bool has_read; /* since the last attempt to reclaim */
+    /* How far peeking has got: */
+    uint32_t lead; /* in records */
+    uint32_t peek_offset;
+    const struct pool_chunk *peek_chunk;
 };
 
 struct pool_record {
@@ -49,6 +53,8 @@ void pool_reader_trim(struct pool_reader *reader);
 
 /* Returns false if the thread has written nothing more. */
 bool pool_cursor_read(struct pool_cursor *cursor, struct pool_record *record);
+/* As that, for the next record that has been neither read nor peeked at. It is still to be read. */
+bool pool_cursor_peek(struct pool_cursor *cursor, struct pool_record *record);
 /* Takes an idle thread's chunk in two calls, which must be a millisecond or more apart. No record
  * may be in use. Returns whether it has. */
 bool pool_cursor_reclaim(struct pool_cursor *cursor);

@@ -118,6 +118,12 @@ def test_libcs_own_file_is_named_after_a_close_in_a_librarys_constructor(record)
     assert seen["nsswitch.conf"].read_bytes and not any(name.startswith("fd ") for name in seen)
 
 
+def test_a_file_that_the_hooks_cannot_name_never_gets_its_successors_name(record, build, folder):
+    seen = traffic(record("--", build("reused_numbers"), "confined", cwd=folder), folder)
+    assert (seen["kept"], seen["after"]) == ((0, 0, 1, 2), (0, 0, 1, 1))
+    assert sum(numbers.read_bytes for name, numbers in seen.items() if name.startswith("fd "))
+
+
 @both_word_sizes
 def test_connections_group_by_listener_and_peer(record, build, folder, bits):
     snapshot = record("--", build("transfers", bits, *FORTIFIED), "sockets", cwd=folder)

@@ -17,6 +17,7 @@ enum {
     RECORDS_PER_LIFE = 6000,
     MAX_PAYLOAD_WORDS = 40,
     REST_US = 8000,
+    PEEK_GAP = 200, /* in records */
 };
 
 struct writer {
@@ -32,6 +33,7 @@ struct writer {
 struct stream {
     struct pool_cursor cursor;
     uint64_t next_number;
+    uint64_t next_peeked;
 };
 
 struct reader {
@@ -92,13 +94,26 @@ static void *run_writer(void *argument)
     return NULL;
 }
 
+/* It goes on from the last record that was read or peeked at, and may cross many chunks. */
+static void peek(struct stream *stream, uint64_t max_count)
+{
+    struct pool_record record;
+
+    stream->next_peeked = MAX(stream->next_peeked, stream->next_number);
+    for (uint64_t i = 0; i < max_count && pool_cursor_peek(&stream->cursor, &record); i++)
+        assert_int_equal(record.fields.address, stream->next_peeked++);
+}
+
 static void drain(struct reader *reader, struct stream *stream)
 {
     struct pool_record record;
     uint64_t word;
 
+    peek(stream, 1);
     for (; pool_cursor_read(&stream->cursor, &record); reader->record_count++) {
         assert_int_equal(record.fields.address, stream->next_number++);
+        if (stream->next_number % PEEK_GAP == 0)
+            peek(stream, hash_mix(0, stream->next_number) % PEEK_GAP * 2);
         assert_int_equal(record.payload_bytes, record.fields.detail * sizeof word);
         for (uint32_t i = 0; i < record.fields.detail; i++) {
             memcpy(&word, record.payload + i * sizeof word, sizeof word);
@@ -214,6 +229,31 @@ TEST(an_idle_threads_chunk_is_taken_unless_it_writes_again)
     munmap(memory, POOL_MIN_BYTES);
 }
 
+TEST(peeking_sees_each_waiting_record_once_and_ends_in_a_circle_of_chunks)
+{
+    struct reader reader = {0};
+    void *memory = map_pool(&reader.pool);
+    struct writer writer = {0};
+    struct stream stream = {0};
+    struct pool_record record;
+    struct pool_owner owner;
+    struct buffer buffer;
+
+    assert_true(buffer_open(&buffer, &reader.pool.pool, &(struct pool_owner){0}, false));
+    assert_true(pool_reader_open(&reader.pool, &(uint32_t){0}, &stream.cursor, &owner));
+    for (uint64_t number = 0; number < PEEK_GAP; number++)
+        write_record(&writer, &buffer, number, MAX_PAYLOAD_WORDS);
+    peek(&stream, UINT64_MAX);
+    assert_int_equal(stream.next_peeked, PEEK_GAP);
+    drain(&reader, &stream);
+    assert_int_equal(reader.record_count, PEEK_GAP);
+    buffer.chunk->next = (uint32_t)(buffer.chunk - reader.pool.pool.chunks) + 1;
+    for (size_t count = 0; pool_cursor_peek(&stream.cursor, &record); count++)
+        assert_true(count < POOL_MIN_BYTES / sizeof record.fields);
+    pool_reader_free(&reader.pool);
+    munmap(memory, POOL_MIN_BYTES);
+}
+
 /* Only the first wait can take long, so even a slow machine ends well within the limit. */
 TEST(a_writer_gives_up_on_a_silent_reader_once_and_keeps_room_for_releases)
 {
@@ -240,6 +280,7 @@ int main(void)
         cmocka_unit_test(writers_that_wait_lose_nothing),
         cmocka_unit_test(what_is_not_dropped_arrives_whole_and_in_order),
         cmocka_unit_test(an_idle_threads_chunk_is_taken_unless_it_writes_again),
+        cmocka_unit_test(peeking_sees_each_waiting_record_once_and_ends_in_a_circle_of_chunks),
         cmocka_unit_test(a_writer_gives_up_on_a_silent_reader_once_and_keeps_room_for_releases),
     };
 
