@@ -30,7 +30,7 @@ static void look_up_and_reuse(void)
 static void run_pclose(char **unused)
 {
     (void)unused;
-    CHECK(pclose(used(popen("true", "r"))) == 0);
+    CHECK(pclose(used(popen("true", "r"))) == 0); /* NOLINT(cert-env33-c): that is the test */
     look_up_and_reuse();
 }
 
