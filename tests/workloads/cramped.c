@@ -1,18 +1,16 @@
 /* cramped MODE [ARGUMENT...]: allocates where a hook has little room, or may take no lock or make
  * no system call. Link it with -z now: lazy binding needs more stack than some modes have. */
+#include "filter.h"
 #include "sites.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
@@ -202,8 +200,7 @@ static void run_filtered(char **unused)
 
     (void)unused;
     churn(1);
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+    install_filter(program);
     site_filtered();
     churn(999998);
 }

@@ -1,14 +1,12 @@
 /* patient MODE: checks its own work, or waits, until SIGUSR1 comes. It then says "unharmed". Any
  * other interruption, and any wrong result, ends it with status 1. */
+#include "filter.h"
 #include "sites.h"
 
 #include <dlfcn.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
 
 enum {
     BLOCKS = 64,
@@ -190,8 +188,7 @@ static void *confine(void *unused)
 {
     struct sock_filter step = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
 
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &step}) == 0);
+    install_filter((struct sock_fprog){1, &step});
     run_malloc(NULL);
     return unused;
 }

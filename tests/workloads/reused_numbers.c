@@ -1,23 +1,13 @@
 /* reused_numbers MODE: has libc read /etc/passwd on a descriptor whose number belongs to another
  * file before, and to "after" right afterwards. It writes one byte to that. */
+#include "filter.h"
 #include "sites.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pwd.h>
 #include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
-
-static int create(const char *name)
-{
-    int fd = open(name, O_RDWR | O_CREAT | O_TRUNC, 0600);
-
-    CHECK(fd >= 0);
-    return fd;
-}
 
 /* It lingers, so that /proc shows the later file. */
 static void look_up_and_reuse(void)
@@ -60,9 +50,7 @@ static void run_confined(char **unused)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
 
     (void)unused;
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                &(struct sock_fprog){COUNT_OF(steps), steps}) == 0);
+    install_filter((struct sock_fprog){COUNT_OF(steps), steps});
     CHECK(write((int)syscall(SYS_creat, "kept", 0600), "xy", 2) == 2);
     look_up_and_reuse();
 }

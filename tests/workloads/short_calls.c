@@ -1,16 +1,14 @@
 /* short_calls MODE: repeats, until its input ends, calls that have a reason of their own to end
  * early, or that signals could cut short. Each has to end as it does alone. It then prints how many
  * rounds it has made. */
+#include "filter.h"
 #include "sites.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -176,9 +174,7 @@ static void run_filtered(char **unused)
                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
 
     (void)unused;
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                &(struct sock_fprog){COUNT_OF(steps), steps}) == 0);
+    install_filter((struct sock_fprog){COUNT_OF(steps), steps});
     repeat(nap);
 }
 

@@ -6,6 +6,7 @@
 #include "workload.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 
 /* Keeps its name: gcc neither clones it nor merges it with a function that looks the same. */
@@ -136,6 +137,14 @@ static inline int run_mode(char **arguments, const struct mode *modes, size_t co
 static inline long number(const char *text)
 {
     return text ? strtol(text, NULL, 10) : 0;
+}
+
+static inline int create(const char *name)
+{
+    int fd = open(name, O_RDWR | O_CREAT | O_TRUNC, 0600);
+
+    CHECK(fd >= 0);
+    return fd;
 }
 
 #endif

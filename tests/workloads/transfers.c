@@ -21,14 +21,6 @@ static void tell(const char *name, long reads, long read_bytes, long writes, lon
     printf("%s\t%ld\t%ld\t%ld\t%ld\n", name, reads, read_bytes, writes, write_bytes);
 }
 
-static int create(const char *name)
-{
-    int fd = open(name, O_RDWR | O_CREAT | O_TRUNC, 0600);
-
-    CHECK(fd >= 0);
-    return fd;
-}
-
 static void put(int fd, size_t size)
 {
     CHECK(write(fd, bytes, size) == (ssize_t)size);
