@@ -99,7 +99,14 @@ struct hooked_thread {
 
 struct traced_step {
     struct uring_event event;
-    uint32_t site; /* if it has a stack */
+    uint32_t site;  /* if it has a stack */
+    uint64_t stamp; /* from the first reading that it is there at */
+};
+
+/* One moment, by the tracepoints' clock and by the hooks'. */
+struct moment {
+    uint64_t ns;
+    uint64_t stamp;
 };
 
 struct hooked_rings {
@@ -107,10 +114,9 @@ struct hooked_rings {
     VEC(struct traced_step) steps;
     size_t next;         /* the first that is still to be applied */
     size_t sorted_count; /* those that were there at the last reading */
-    uint64_t read_ns;    /* the time of that, by both clocks */
-    uint64_t read_stamp;
-    struct map sites;   /* by tid, that of the thread's latest stack */
-    struct map stacked; /* by tid, a request whose stack has come before it */
+    struct moment read;  /* of that */
+    struct map sites;    /* by tid, that of the thread's latest stack */
+    struct map stacked;  /* by tid, a request whose stack has come before it */
 };
 
 struct completion {

@@ -54,6 +54,24 @@ static void queue_step(void *context, const struct uring_event *event, const str
         feed->dropped++;
 }
 
+/* Of a few tries, it takes the one that was least interrupted. */
+static struct moment read_moment(const struct hook_feed *feed)
+{
+    struct moment best = {0};
+    uint64_t least_ns = UINT64_MAX;
+
+    for (int i = 0; i < 3; i++) {
+        uint64_t start_ns = clock_now_ns();
+        uint64_t stamp = stamp_read(hooked_wants(feed, HOOK_USES_COUNTER), true);
+        uint64_t elapsed_ns = clock_now_ns() - start_ns;
+
+        if (elapsed_ns < least_ns)
+            best = (struct moment){start_ns + elapsed_ns / 2, stamp};
+        least_ns = MIN(least_ns, elapsed_ns);
+    }
+    return best;
+}
+
 static bool start_tracing(struct hook_feed *feed, const struct hooked_process *process,
                           struct error *error)
 {
@@ -61,9 +79,11 @@ static bool start_tracing(struct hook_feed *feed, const struct hooked_process *p
 
     if (!hooked_wants(feed, HOOK_TRACES_RINGS))
         return error_set(error, "its tracepoints need root");
-    if (!rings->trace)
+    if (!rings->trace) {
+        rings->read = read_moment(feed);
         rings->trace = uring_trace_create(feed->sampler, (struct uring_sink){queue_step, feed},
                                           hooked_wants(feed, HOOK_IS_EXACT), error);
+    }
     return rings->trace && (!process->has_inner_pid || error_set(error, "the process has ended")) &&
            uring_trace_attach(rings->trace, (pid_t)process->owner.pid, error);
 }
@@ -125,6 +145,22 @@ static int compare_steps(const void *left_item, const void *right_item)
                                            : COMPARE(left->step, right->step);
 }
 
+/* A request may come a microsecond after its file's opening. The hooks' rounded rate is too coarse
+ * to keep that order, so the rate is measured from one reading to the next. */
+static void stamp_steps(struct hooked_rings *rings, size_t first, struct moment now)
+{
+    double stamps_per_ns =
+        (double)(now.stamp - rings->read.stamp) / (double)MAX(now.ns - rings->read.ns, 1);
+
+    for (size_t i = first; i < rings->steps.count; i++) {
+        struct traced_step *step = &rings->steps.items[i];
+        uint64_t age_ns = now.ns - MIN(step->event.time_ns, now.ns);
+
+        step->stamp = now.stamp - (uint64_t)((double)age_ns * stamps_per_ns);
+    }
+    rings->read = now;
+}
+
 void hooked_read_rings(struct hook_feed *feed)
 {
     struct hooked_rings *rings = &feed->rings;
@@ -135,12 +171,11 @@ void hooked_read_rings(struct hook_feed *feed)
     if (rings->next)
         memmove(rings->steps.items, rings->steps.items + rings->next,
                 rings->steps.count * sizeof *rings->steps.items);
-    rings->next = 0;
     feed->dropped += (int64_t)uring_trace_read(rings->trace);
+    stamp_steps(rings, rings->sorted_count - rings->next, read_moment(feed));
+    rings->next = 0;
     vec_sort(&rings->steps, compare_steps);
     rings->sorted_count = rings->steps.count;
-    rings->read_ns = clock_now_ns();
-    rings->read_stamp = stamp_read(hooked_wants(feed, HOOK_USES_COUNTER), true);
 }
 
 static uint32_t find_site(struct hook_feed *feed, const struct uring_event *event)
@@ -189,7 +224,7 @@ static void take_stack(struct hooked_rings *rings, struct request *request, stru
     }
 }
 
-static void apply(struct hook_feed *feed, struct traced_step step, uint64_t stamp)
+static void apply(struct hook_feed *feed, struct traced_step step)
 {
     const struct uring_event *event = &step.event;
     struct hooked_process *process = map_get_pointer(&feed->processes_by_pid, (uint64_t)event->pid);
@@ -203,7 +238,7 @@ static void apply(struct hook_feed *feed, struct traced_step step, uint64_t stam
 
     process->rings = RINGS_ARE_TRACED;
     if (event->step == URING_SUBMITTED) {
-        submit(feed, process, event, stamp);
+        submit(feed, process, event, step.stamp);
     } else if (event->step == URING_HAS_STACK) {
         take_stack(&feed->rings, request, step);
     } else if (event->step == URING_HAS_FILE && request && !request->object) {
@@ -211,7 +246,7 @@ static void apply(struct hook_feed *feed, struct traced_step step, uint64_t stam
         hooked_name_request(feed, process, request);
     } else if (event->step == URING_COMPLETED && !(event->flags & URING_IS_NOTICE)) {
         hooked_complete(feed, process, key,
-                        (struct completion){stamp, event->value,
+                        (struct completion){step.stamp, event->value,
                                             event->flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0});
     }
 }
@@ -222,12 +257,10 @@ void hooked_apply_rings(struct hook_feed *feed, uint64_t last_stamp)
 
     for (; rings->next < rings->sorted_count; rings->next++) {
         struct traced_step step = rings->steps.items[rings->next];
-        uint64_t age_ns = rings->read_ns - MIN(step.event.time_ns, rings->read_ns);
-        uint64_t stamp = rings->read_stamp - (uint64_t)((double)age_ns / feed->ns_per_stamp);
 
-        if (stamp > last_stamp)
+        if (step.stamp > last_stamp)
             return;
-        apply(feed, step, stamp);
+        apply(feed, step);
     }
 }
 

@@ -32,6 +32,12 @@ def test_io_uring_is_traced_for_root(record, build, folder, needs_root):
     assert not snapshot.info()["notices"]
 
 
+def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, folder, user):
+    rows = record("--", build("requests", *LIBRARIES), "reopening", cwd=folder, prefix=user).rows("io")
+    assert {row["name"]: (row["reads"], row["read_bytes"]) for row in rows if row["reads"]} == {
+        f"{folder}/odd": (200, 200), f"{folder}/even": (200, 400)}
+
+
 def test_liburing_gives_others_an_upper_bound(record, build, folder):
     snapshot = record("--", build("requests", *LIBRARIES), "uring", cwd=folder, prefix=ORDINARY)
     assert_all_were_seen(snapshot, "ring", is_upper_bound=True)

@@ -159,6 +159,24 @@ static void run_awkward(char **unused)
         expect_success(child);
 }
 
+/* Reads one byte from "odd" and two from "even", 200 times each, straight after opening them. */
+static void run_reopening(char **unused)
+{
+    struct io_uring_cqe *done;
+
+    (void)unused;
+    CHECK(io_uring_queue_init(8, &ring, 0) == 0);
+    CHECK(write(create("odd"), "a", 1) == 1 && write(create("even"), "ab", 2) == 2);
+    for (int i = 0; i < 400; i++) {
+        int opened = open(i % 2 ? "odd" : "even", O_RDONLY);
+
+        io_uring_prep_read(io_uring_get_sqe(&ring), opened, bytes, sizeof bytes, 0);
+        CHECK(io_uring_submit(&ring) == 1 && io_uring_wait_cqe(&ring, &done) == 0);
+        io_uring_cqe_seen(&ring, done);
+        CHECK(close(opened) == 0 && usleep(2000) == 0);
+    }
+}
+
 /* Keeps reading through a ring until its input ends. */
 static void run_lasting(char **unused)
 {
@@ -207,8 +225,8 @@ int main(int count, char **arguments)
     static const struct mode modes[] = {
         {"posix", run_posix},
 #ifdef WITH_LIBRARIES
-        {"libaio", run_libaio},   {"uring", run_uring},
-        {"awkward", run_awkward}, {"lasting", run_lasting},
+        {"libaio", run_libaio},   {"uring", run_uring},         {"awkward", run_awkward},
+        {"lasting", run_lasting}, {"reopening", run_reopening},
 #else
         {"numbered", run_numbered},
 #endif
