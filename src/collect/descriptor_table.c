@@ -41,8 +41,8 @@ static struct descriptor_entry *entry_of(struct descriptor_table *table, int fd)
 
     if (index > MAX_DESCRIPTORS)
         return NULL;
-    if (index >= table->entries.count)
-        vec_resize(&table->entries, index + 1);
+    while (index >= table->entries.count)
+        vec_push(&table->entries, (struct descriptor_entry){.stamp = table->closed_stamp});
     return &table->entries.items[index];
 }
 
@@ -51,6 +51,23 @@ static struct descriptor_entry read_open(struct descriptor_table *table, int fd)
     const struct descriptor_entry *entry = entry_of(table, fd);
 
     return entry && entry->is_open ? *entry : (struct descriptor_entry){0};
+}
+
+static void end_file(struct descriptor_entry *entry, uint64_t stamp)
+{
+    if (entry->is_open) {
+        entry->before = entry->now;
+        entry->before_start_stamp = entry->stamp;
+        entry->before_end_stamp = stamp;
+    }
+    entry->stamp = stamp;
+    entry->is_open = entry->has_address = false;
+}
+
+/* Such a name is for a file that has had the number for a while. */
+static bool is_late_name(const struct hook_record *record)
+{
+    return record->kind == NAMING_LINK && record->address;
 }
 
 /* Frees the name, which may be NULL if there is none. */
@@ -95,7 +112,7 @@ static void name_address(struct descriptor_entry *entry, struct catalog *catalog
 
     if (!name)
         return;
-    entry->before = entry->now = intern(catalog, kind, name);
+    entry->now = intern(catalog, kind, name);
     entry->is_open = true;
     entry->has_address = how != NAMING_SENT;
 }
@@ -122,12 +139,18 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
 
     struct descriptor_entry *entry = entry_of(table, (int)fields->detail);
 
-    if (entry && fields->kind >= NAMING_BOUND)
+    if (!entry)
+        return;
+    if (fields->kind >= NAMING_BOUND) {
         name_address(entry, catalog, record, text);
-    else if (entry)
-        *entry = (struct descriptor_entry){
-            named.now, fields->kind == NAMING_LINK && fields->address ? named.now : entry->now,
-            fields->stamp, named.now.kind != 0, named.has_address};
+        return;
+    }
+    /* A socket's type also follows its link, when the hooks have asked for that. */
+    if (!is_late_name(fields) && !(fields->kind == NAMING_SOCKET && entry->is_open))
+        end_file(entry, fields->stamp);
+    entry->now = named.now;
+    entry->is_open = named.now.kind != 0;
+    entry->has_address = named.has_address;
 }
 
 void descriptor_table_find_listener(struct descriptor_table *table, struct catalog *catalog,
@@ -140,20 +163,22 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
     char *listener = entry && local ? listeners_find(listeners, pid, local) : NULL;
 
     if (listener)
-        entry->before = entry->now = intern(catalog, "tcp", listener);
+        entry->now = intern(catalog, "tcp", listener);
     free(local);
 }
 
-/* The name stays, for calls that are still under way. */
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)
 {
+    if (record->amount == 1)
+        entry_of(table, (int)record->address);
+    else
+        table->closed_stamp = record->stamp;
     for (uint64_t fd = record->address;
          fd + 1 < table->entries.count && fd - record->address < record->amount; fd++) {
         struct descriptor_entry *entry = &table->entries.items[fd + 1];
 
-        if (entry->is_open && entry->stamp <= record->stamp)
-            *entry = (struct descriptor_entry){
-                .now = entry->now, .before = entry->now, .stamp = record->stamp};
+        if (entry->stamp <= record->stamp)
+            end_file(entry, record->stamp);
     }
 }
 
@@ -161,9 +186,11 @@ struct descriptor_name descriptor_table_find(struct descriptor_table *table, int
 {
     const struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
 
-    if (entry && stamp < entry->stamp && entry->before.kind)
+    if (entry && entry->is_open && stamp >= entry->stamp)
+        return entry->now;
+    if (entry && stamp >= entry->before_start_stamp && stamp < entry->before_end_stamp)
         return entry->before;
-    return entry && entry->is_open ? entry->now : (struct descriptor_name){0};
+    return (struct descriptor_name){0};
 }
 
 static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t stamp)
@@ -179,13 +206,12 @@ void descriptor_table_foresee(struct descriptor_table *table, const struct hook_
 {
     bool is_close = record->type == HOOK_RELEASE && record->kind == HOLDING_DESCRIPTOR;
     bool is_exec = record->type == HOOK_PROGRAM && record->detail;
-    bool is_late_name = record->kind == NAMING_LINK && record->address;
 
     if (is_exec || (is_close && record->amount > 1))
         table->sweep_stamp = MAX(table->sweep_stamp, record->stamp);
     else if (is_close)
         foresee_change(table, record->address, record->stamp);
-    else if (record->type == HOOK_NAME && record->kind < NAMING_BOUND && !is_late_name)
+    else if (record->type == HOOK_NAME && record->kind < NAMING_BOUND && !is_late_name(record))
         foresee_change(table, record->detail, record->stamp);
 }
 
@@ -200,12 +226,12 @@ struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
                                               const char *link)
 {
     struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
-    struct descriptor_name name =
-        entry && *link && !changes_after(table, (size_t)fd, MAX(stamp, entry->stamp))
-            ? name_link(catalog, link)
-            : intern(catalog, "other", memory_format("fd %d", fd));
+    bool is_current = entry && stamp >= entry->stamp;
+    struct descriptor_name name = is_current && *link && !changes_after(table, (size_t)fd, stamp)
+                                      ? name_link(catalog, link)
+                                      : intern(catalog, "other", memory_format("fd %d", fd));
 
-    if (entry) {
+    if (is_current) {
         entry->now = name;
         entry->is_open = true;
     }

@@ -14,14 +14,18 @@ struct descriptor_name {
 
 struct descriptor_entry {
     struct descriptor_name now;
-    struct descriptor_name before; /* for a call that was under way when that changed */
-    uint64_t stamp;                /* of the change */
+    uint64_t stamp; /* a call that began earlier was on another file */
+    /* The last that had a name, for calls that outlast it: */
+    struct descriptor_name before;
+    uint64_t before_start_stamp;
+    uint64_t before_end_stamp;
     bool is_open;
     bool has_address; /* of its own or a peer's, which a mere send doesn't replace */
 };
 
 struct descriptor_table {
     VEC(struct descriptor_entry) entries; /* the working folder, and then by number */
+    uint64_t closed_stamp;                /* of the last close that reached beyond those */
     /* The stamps of the last changes that have been foreseen: */
     u64_vec change_stamps; /* by number */
     uint64_t sweep_stamp;  /* of one that may be to any */
@@ -47,8 +51,8 @@ struct descriptor_name descriptor_table_find(struct descriptor_table *table, int
 
 /* For a record of any type that is still to be applied. */
 void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record);
-/* Names one that was in use at that stamp by its link in /proc, which may be "". If a change has
- * been foreseen, the link may be another file's, and it goes by its number. */
+/* Names one that was in use at that stamp by its link in /proc, which may be "". If it has changed
+ * since, or is foreseen to, the link may be another file's, and it goes by its number. */
 struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
                                               struct catalog *catalog, int fd, uint64_t stamp,
                                               const char *link);

@@ -103,6 +103,14 @@ static __attribute__((noinline)) long open_by_number(long number, const long *va
     return DESCRIPTORS_OPENED((int)pass_on(number, values), naming_by_asking(opened));
 }
 
+static __attribute__((noinline)) long copy_by_number(long number, const long *values)
+{
+    int fd = (int)values[0];
+    int copy = (int)pass_on(number, values);
+
+    return copy == fd ? copy : DESCRIPTORS_OPENED(copy, naming_as_copy(opened, fd));
+}
+
 static long set_limit(long number, const long *values)
 {
     long result = pass_on(number, values);
@@ -118,8 +126,6 @@ static void watch(long number, const long *values)
         descriptors_note_close(0, (int)values[0], (int)values[0]);
     else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
         descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
-    else if ((number == SYS_dup2 || number == SYS_dup3) && !thread_is_vfork_child())
-        naming_forget((int)values[1], (int)values[1]);
     else if (number == SYS_seccomp)
         watch_seccomp(values[0], values[1]);
     else if (number == SYS_prctl)
@@ -152,6 +158,9 @@ HOOK long syscall(long number, ...)
     case SYS_openat2:
     case SYS_pidfd_open:
         return open_by_number(number, values);
+    case SYS_dup2:
+    case SYS_dup3:
+        return copy_by_number(number, values);
     case SYS_munmap:
         return munmap((void *)values[0], (size_t)values[1]);
     case SYS_mlockall:

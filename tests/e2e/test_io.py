@@ -124,6 +124,16 @@ def test_a_file_that_the_hooks_cannot_name_never_gets_its_successors_name(record
     assert sum(numbers.read_bytes for name, numbers in seen.items() if name.startswith("fd "))
 
 
+@pytest.mark.parametrize("steps, name", [
+    *((f"named {steps}", "fifo") for steps in ("close", "close open", "close open_unseen", "close connect", "dup2", "raw_dup2")),
+    *((f"unnamed {steps}", r"fd \d+") for steps in ("close open", "close open_unseen", "closefrom open_unseen", "dup2", "raw_dup2")),
+    ("named close open close open", r"fifo|fd \d+")])
+def test_a_call_that_outlasts_its_descriptor_never_goes_to_a_later_file(record, build, folder, steps, name):
+    seen = traffic(record("--", build("closed_in_use"), *steps.split(), cwd=folder), folder)
+    (source,) = [source for source, numbers in seen.items() if numbers[:2] == (1, 7)]
+    assert re.fullmatch(name, source)
+
+
 @both_word_sizes
 def test_connections_group_by_listener_and_peer(record, build, folder, bits):
     snapshot = record("--", build("transfers", bits, *FORTIFIED), "sockets", cwd=folder)
