@@ -6,6 +6,7 @@ import json
 import os
 import pathlib
 import re
+import select
 import shlex
 import signal
 import socket
@@ -161,6 +162,12 @@ class Processes:
 def go(process):
     process.stdin.write("go\n")
     process.stdin.flush()
+
+
+def expect_line(process, line):
+    """The workload says no more until it is answered, so no line is left in the reader's buffer."""
+    assert select.select([process.stdout], [], [], PATIENCE_S / 3)[0], f"the target never said {line}"
+    assert process.stdout.readline() == line + "\n"
 
 
 class Snapshot:

@@ -1,10 +1,12 @@
 """Asynchronous I/O, beside what a program states and what fio reports."""
 
 import json
+import signal
+import time
 
 import pytest
 
-from harness import AS_NOBODY, IS_ROOT, run, wait_for
+from harness import AS_NOBODY, IS_ROOT, PATIENCE_S, expect_line, go, run, state_of, wait_for
 from sites import by_site, only_sites
 
 LIBRARIES = ("-DWITH_LIBRARIES", "-laio", "-luring")
@@ -32,10 +34,19 @@ def test_io_uring_is_traced_for_root(record, build, folder, needs_root):
     assert not snapshot.info()["notices"]
 
 
-def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, folder, user):
-    rows = record("--", build("requests", *LIBRARIES), "reopening", cwd=folder, prefix=user).rows("io")
-    assert {row["name"]: (row["reads"], row["read_bytes"]) for row in rows if row["reads"]} == {
-        f"{folder}/odd": (200, 200), f"{folder}/even": (200, 400)}
+def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, folder, needs_root):
+    """The later dprof reads the tracepoints, the more an error in converting their times shows."""
+    snapshot = record.start("--", "env", "-C", folder, build("requests", *LIBRARIES), "reopening")
+    expect_line(snapshot.process, "ready")
+    snapshot.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: state_of(snapshot.process.pid) == "T")
+    go(snapshot.process)
+    expect_line(snapshot.process, "done")
+    time.sleep(1)
+    snapshot.process.send_signal(signal.SIGCONT)
+    snapshot.process.communicate("\n", timeout=PATIENCE_S)
+    assert {row["name"]: (row["reads"], row["read_bytes"]) for row in snapshot.rows("io") if row["name"].endswith(("odd", "even"))} == {
+        f"{folder}/odd": (20, 20), f"{folder}/even": (20, 40)}
 
 
 def test_liburing_gives_others_an_upper_bound(record, build, folder):

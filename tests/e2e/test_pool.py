@@ -2,21 +2,14 @@
 
 import os
 import pathlib
-import select
 import signal
 
 import pytest
 
-from harness import PATIENCE_S, go, state_of, wait_for
+from harness import PATIENCE_S, expect_line, go, state_of, wait_for
 from sites import both_word_sizes, by_site, only_sites, outstanding, stated, total
 
 exact_or_not = pytest.mark.parametrize("options", [[], ["--exact"]], ids=["default", "exact"])
-
-
-def expect_line(process, line):
-    """The workload says no more until it is answered, so no line is left in the reader's buffer."""
-    assert select.select([process.stdout], [], [], PATIENCE_S / 3)[0], f"the target never said {line}"
-    assert process.stdout.readline() == line + "\n"
 
 
 def flood_while_stopped(record, program, options, *command, prefix=()):

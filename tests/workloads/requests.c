@@ -159,22 +159,24 @@ static void run_awkward(char **unused)
         expect_success(child);
 }
 
-/* Reads one byte from "odd" and two from "even", 200 times each, straight after opening them. */
+/* Reads one byte from "odd" and two from "even", 20 times each, straight after opening them. */
 static void run_reopening(char **unused)
 {
-    struct io_uring_cqe *done;
-
     (void)unused;
     CHECK(io_uring_queue_init(8, &ring, 0) == 0);
     CHECK(write(create("odd"), "a", 1) == 1 && write(create("even"), "ab", 2) == 2);
-    for (int i = 0; i < 400; i++) {
+    site_read_ring(0); /* tracing starts at the first request */
+    reap(1);
+    pause_at("ready");
+    for (int i = 0; i < 40; i++) {
         int opened = open(i % 2 ? "odd" : "even", O_RDONLY);
 
         io_uring_prep_read(io_uring_get_sqe(&ring), opened, bytes, sizeof bytes, 0);
-        CHECK(io_uring_submit(&ring) == 1 && io_uring_wait_cqe(&ring, &done) == 0);
-        io_uring_cqe_seen(&ring, done);
+        CHECK(io_uring_submit(&ring) == 1);
+        reap(1);
         CHECK(close(opened) == 0 && usleep(2000) == 0);
     }
+    pause_at("done");
 }
 
 /* Keeps reading through a ring until its input ends. */
