@@ -88,6 +88,7 @@ static bool start_tracing(struct hook_feed *feed, const struct hooked_process *p
            uring_trace_attach(rings->trace, (pid_t)process->owner.pid, error);
 }
 
+/* A ring that has only been found may be idle, and may be liburing's. */
 static void meet_rings(struct hook_feed *feed, struct hooked_process *process, bool has_library,
                        bool is_late)
 {
@@ -98,15 +99,15 @@ static void meet_rings(struct hook_feed *feed, struct hooked_process *process, b
         return;
     process->rings = start_tracing(feed, process, &error) ? RINGS_ARE_TRACED : RINGS_ARE_UNTRACED;
     if (process->rings == RINGS_ARE_UNTRACED)
-        notice =
-            memory_format(has_library ? "latencies of io_uring in %s are upper bounds, since %s"
-                                      : "%s uses io_uring without the shared liburing, and "
-                                        "that I/O can't be seen, since %s",
-                          process->owner.name, error.message);
+        notice = memory_format(has_library ? "latencies of io_uring in %s are upper bounds, and "
+                                             "only liburing's requests are seen, since %s"
+                                           : "%s has an io_uring, and any I/O that bypasses the "
+                                             "shared liburing can't be seen, since %s",
+                               process->owner.name, error.message);
     else if (is_late)
-        notice = memory_format("%s set up io_uring out of the hooks' sight, so its first requests "
-                               "are missing",
-                               process->owner.name);
+        notice = memory_format(
+            "%s had an io_uring before it was traced, so any requests until then are missing",
+            process->owner.name);
     if (notice)
         tick_writer_add_notice(&feed->recorder->ticks, notice);
     if (notice && (process->rings != RINGS_ARE_UNTRACED || !has_library))

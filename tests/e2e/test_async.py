@@ -64,11 +64,20 @@ def test_requests_that_share_a_tag_are_told_apart_or_said_not_to_be(record, buil
 def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     program = build("requests", "-DWITH_LIBRARIES", "-laio", "-l:liburing.a")
     snapshot = record.start("--", "env", "-C", folder, program, "lasting", prefix=user)
-    wanted = "can't be seen" if user else "first requests are missing"
+    wanted = "can't be seen" if user else "any requests until then are missing"
     wait_for(lambda: wanted in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
     wait_for(lambda: user or snapshot.rows("io", "--object", "/data"))
     snapshot.process.communicate()
     assert list(only_sites(by_site(snapshot, "io-count"))) == ([] if user else ["site_read_ring"])
+
+
+def test_an_idle_ring_is_not_said_to_have_had_requests(record, build, folder, user):
+    snapshot = record.start("--exact", "--", "env", "-C", folder, build("requests", *LIBRARIES), "uring", "idle", prefix=user)
+    wait_for(lambda: "io_uring" in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
+    snapshot.process.communicate("\n", timeout=PATIENCE_S)
+    (notice,) = [notice for notice in snapshot.info()["notices"] if "io_uring" in notice]
+    assert ("any I/O that bypasses" if user else "any requests until then") in notice
+    assert_all_were_seen(snapshot, "ring", is_upper_bound=bool(user))
 
 
 def test_a_function_that_only_has_libaios_name_is_left_alone(record, folder):

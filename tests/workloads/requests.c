@@ -118,10 +118,12 @@ static void reap(unsigned count)
         CHECK(io_uring_wait_cqe(&ring, &done) == 0);
 }
 
-static void run_uring(char **unused)
+/* uring [WORD]: says the word, if there is one, and waits with its ring unused. */
+static void run_uring(char **word)
 {
-    (void)unused;
     CHECK(io_uring_queue_init(16, &ring, 0) == 0);
+    if (*word)
+        pause_at(*word);
     for (uint64_t i = 0; i < 100; i += 10) {
         site_write_ring(fd, i, 10);
         reap(11);
