@@ -169,9 +169,7 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
 
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)
 {
-    if (record->amount == 1)
-        entry_of(table, (int)record->address);
-    else
+    if (record->address + record->amount >= table->entries.count)
         table->closed_stamp = record->stamp;
     for (uint64_t fd = record->address;
          fd + 1 < table->entries.count && fd - record->address < record->amount; fd++) {
