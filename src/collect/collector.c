@@ -252,13 +252,13 @@ static enum sampler_status sample_until(struct collector *collector, uint64_t en
 static void record_fatal_signal(struct collector *collector)
 {
     pid_t pid = collector->sampler->launched_pid;
-    siginfo_t end = {0};
+    struct child_end end = {0};
 
     if (!pid || !tracer_wait_for_child(collector->sampler->tracer, pid, WNOHANG | WNOWAIT, &end) ||
-        (end.si_code != CLD_KILLED && end.si_code != CLD_DUMPED))
+        (end.info.si_code != CLD_KILLED && end.info.si_code != CLD_DUMPED))
         return;
 
-    char *name = memory_format("%d (%s)", end.si_status, strsignal(end.si_status));
+    char *name = memory_format("%d (%s)", end.info.si_status, strsignal(end.info.si_status));
     char *notice = memory_format("the command was ended by signal %s", name);
 
     tick_writer_set_property(&collector->recorder.ticks, "signal", name);

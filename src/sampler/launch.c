@@ -113,14 +113,15 @@ bool launch_prepare(struct launch *launch, const struct launch_config *config, s
 
 static bool reap(struct launch *launch, int options)
 {
-    siginfo_t end;
+    struct child_end end;
 
     if (!launch->pid)
         return true;
     if (tracer_wait_for_child(launch->tracer, launch->pid, options, &end)) {
-        if (!end.si_pid || end.si_code == CLD_TRAPPED)
+        if (!end.info.si_pid || end.info.si_code == CLD_TRAPPED)
             return false;
-        launch->status = end.si_status + (end.si_code == CLD_EXITED ? 0 : LAUNCH_SIGNAL_BASE);
+        launch->status =
+            end.info.si_status + (end.info.si_code == CLD_EXITED ? 0 : LAUNCH_SIGNAL_BASE);
     }
     launch->pid = 0;
     return true;

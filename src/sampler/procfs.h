@@ -15,6 +15,8 @@ enum {
 
 typedef VEC(pid_t) pid_vec;
 
+#define PROCFS_TICK_NS UINT64_C(10000000) /* the step of the times in a stat line */
+
 struct task_stat {
     char name[PROCFS_NAME_BYTES];
     char state; /* 'R', 'S', 'Z' and so on */

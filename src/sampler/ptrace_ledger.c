@@ -1,5 +1,7 @@
 #include "sampler/ptrace_ledger.h"
 
+#include <sys/wait.h>
+
 #include "base/clock.h"
 #include "sampler/backend.h"
 #include "sampler/process_time.h"
@@ -9,10 +11,12 @@ enum {
     MAX_OWED_PERIODS = 20,
     BACKLOG_PERIODS = 3,
     MAKE_UP_FACTOR = 2,
+    MATERIAL_FRACTION = 100,
 };
 
 #define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
 #define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
+#define NOISE_NS (3 * NS_PER_MS)         /* about what an exec takes */
 #define MAX_BRIEF_CREDIT_NS (100 * NS_PER_MS)
 #define QUIET_AFTER_NS NS_PER_S
 
@@ -38,6 +42,7 @@ static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool i
     thread->accounted_ns += taken_ns;
     thread->process->explained_ns += taken_ns;
     thread->accounted_system_ns += is_system ? taken_ns : 0;
+    ledger->taken_ns += taken_ns;
     ledger->unexplained_ns -= (int64_t)taken_ns;
     ledger->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
     return taken_ns;
@@ -73,6 +78,14 @@ static bool update_total(struct ptrace_ledger *ledger, struct process *process)
     return true;
 }
 
+/* A start in /proc is rounded down, so what was born just after the ledger's can seem older. */
+static bool precedes_start(const struct ptrace_ledger *ledger, const struct thread *thread,
+                           const struct task_stat *stat)
+{
+    return thread->start_ns <= ledger->sampler->start_ns ||
+           stat->start_boot_ns + PROCFS_TICK_NS <= ledger->start_boot_ns;
+}
+
 void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
 {
     struct process *process = thread->process;
@@ -81,7 +94,7 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
 
     thread->accounted_ns = thread->accounted_system_ns = 0;
     if (procfs_read_stat(process->pid, thread->tid, &stat) &&
-        stat.start_boot_ns <= ledger->start_boot_ns) {
+        precedes_start(ledger, thread, &stat)) {
         procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
         thread->accounted_ns = thread->ptrace.time.run_ns;
         thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
@@ -90,7 +103,7 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
     }
     if (!process->parent && process_time_read(process, &stat, &total_ns)) {
         process->parent = MAX(stat.parent, 1);
-        process->total_ns = stat.start_boot_ns <= ledger->start_boot_ns ? total_ns : 0;
+        process->total_ns = precedes_start(ledger, thread, &stat) ? total_ns : 0;
         process->explained_ns = process->total_ns;
         process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
     }
@@ -117,11 +130,17 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
     ledger->brief_credit_ns += held_samples_take(
         thread->ptrace.was_in_call ? &ledger->brief_in_calls : &ledger->brief, thread);
     held_samples_drop_of_thread(thread);
+
+    bool is_total_final = process->thread_count == 1 && update_total(ledger, process);
+
+    /* Until a process is reaped, its first thread's clock shows what it ran after the last round.
+     */
+    if (is_total_final && thread->tid == process->pid)
+        target_read_run_time(thread, &thread->ptrace.time);
     charge_rest(ledger, thread, NS_PER_MS);
     if (process->thread_count > 1)
         return;
 
-    bool is_total_final = update_total(ledger, process);
     const struct process *parent = target_process(&ledger->sampler->target, process->parent);
     bool is_counted_above = parent ? !parent->reaping.discards : process->is_handed_up;
 
@@ -131,6 +150,8 @@ void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
     } else {
         /* Its last total may be older than its last samples. */
         ledger->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
+        if (process->pid == ledger->sampler->launched_pid && !ledger->command_ns)
+            ledger->command_ns = MAX(process->explained_ns, process->total_ns);
     }
     if (is_counted_above || is_total_final)
         hand_up_reaped_children(ledger, process);
@@ -287,6 +308,29 @@ void ptrace_ledger_update(struct ptrace_ledger *ledger)
     update_totals(ledger);
 }
 
+/* /proc rounds the time of a command's children down, and its parent is told the exact total. */
+static void complete_command(struct ptrace_ledger *ledger)
+{
+    const struct sampler *sampler = ledger->sampler;
+    struct child_end end;
+
+    if (!ledger->command_ns ||
+        !tracer_wait_for_child(sampler->tracer, sampler->launched_pid, WNOHANG | WNOWAIT, &end))
+        return;
+    ledger->unexplained_ns += (int64_t)excess(end.cpu_ns, ledger->command_ns);
+    ledger->command_ns = MAX(ledger->command_ns, end.cpu_ns);
+}
+
+/* Less is mostly noise, and would only add a row. */
+static uint64_t material_ns(const struct ptrace_ledger *ledger, bool is_final)
+{
+    if (!is_final)
+        return MATERIAL_NS;
+    return ledger->has_charged
+               ? NS_PER_MS
+               : MAX(MIN(ledger->taken_ns / MATERIAL_FRACTION, MATERIAL_NS), NOISE_NS);
+}
+
 /* Samples of brief threads come by chance, so some time is kept for the next ones. */
 static void charge_brief_threads(struct ptrace_ledger *ledger, uint64_t missing_ns, bool is_final)
 {
@@ -306,7 +350,7 @@ static void charge_brief_threads(struct ptrace_ledger *ledger, uint64_t missing_
     ledger->unexplained_system_ns -= (int64_t)in_calls_ns;
     ledger->unexplained_ns -= (int64_t)paid_ns;
     ledger->has_charged |= paid_ns > 0;
-    if (rest_ns < (is_final && ledger->has_charged ? NS_PER_MS : MATERIAL_NS))
+    if (rest_ns < material_ns(ledger, is_final))
         return;
     ledger->unexplained_ns -= (int64_t)rest_ns;
     ledger->unexplained_system_ns =
@@ -335,6 +379,8 @@ void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
         }
         missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
     }
+    if (is_final)
+        complete_command(ledger);
     missing_ns += ledger->unexplained_ns;
     if (are_all_there || is_final)
         charge_brief_threads(ledger, (uint64_t)MAX(missing_ns, 0), is_final);

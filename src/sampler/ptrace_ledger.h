@@ -21,6 +21,8 @@ struct ptrace_ledger {
     struct held_samples brief;
     struct held_samples brief_in_calls;
     uint64_t brief_credit_ns; /* what those may take */
+    uint64_t taken_ns;        /* by all other threads */
+    uint64_t command_ns;      /* the last total of a launched command that has ended, or 0 */
     bool has_charged;         /* any time of brief threads */
 };
 

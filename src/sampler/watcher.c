@@ -25,7 +25,6 @@ enum {
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
 #define LINGER_NS (2100 * NS_PER_MS)
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
-#define STAT_STEP_NS (10 * NS_PER_MS)
 #define COST_STEP_NS (200 * NS_PER_US)
 
 /* Threads that have lately blocked or woken are active, and the others are quiet. */
@@ -59,7 +58,7 @@ static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thr
 
     return sampler->ops->follows_mappings
                ? thread->start_ns
-               : MIN(stat->start_boot_ns + STAT_STEP_NS / 2 - suspended_ns, thread->start_ns);
+               : MIN(stat->start_boot_ns + PROCFS_TICK_NS / 2 - suspended_ns, thread->start_ns);
 }
 
 /* What a thread did before the start is not counted. */

@@ -26,6 +26,14 @@ def test_total_of_a_command(record, build, user, kind):
     check_total(snapshot, int(snapshot.done.stdout), before)
 
 
+@BACKENDS
+def test_total_of_a_short_command(record, build, user, backend):
+    """The last round of each thread, and /proc's rounding, are each several percent of it."""
+    program, before = build("churn"), stolen_ns()
+    snapshot = record("--backend", backend, "-c", "cpu", "--", program, "team", 150, prefix=user)
+    check_total(snapshot, int(snapshot.done.stdout), before)
+
+
 @pytest.mark.parametrize("kind", ["threads", "shell", "zombie"])
 @BACKENDS
 def test_total_of_a_running_process(record, build, processes, needs_attach, backend, kind):

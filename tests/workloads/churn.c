@@ -118,6 +118,27 @@ static void start_threads_after_child(void)
     start_threads();
 }
 
+FRAME void *work_for_a_while(void *unused)
+{
+    BURN_MS(50);
+    return unused;
+}
+
+/* Each thread is found by several rounds of ptrace, and ends between two. */
+static void run_team_in_child(void)
+{
+    pthread_t threads[BATCH];
+
+    if (fork() == 0) {
+        for (int i = 0; i < BATCH; i++)
+            threads[i] = start_thread_or_die(work_for_a_while, NULL);
+        for (int i = 0; i < BATCH; i++)
+            pthread_join(threads[i], NULL);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
 /* A child uses CPU time before the start signal, and is reaped only after it. */
 static void leave_zombie(void)
 {
@@ -139,7 +160,8 @@ int main(int count, char **arguments)
                  {"zombie", start_children},     {"shell", run_shell},
                  {"halves", share_work},         {"turns", take_turns},
                  {"reaping", work_in_child},     {"ignoring", ignore_children},
-                 {"disowning", disown_children}, {"bereaved", start_threads_after_child}};
+                 {"disowning", disown_children}, {"bereaved", start_threads_after_child},
+                 {"team", run_team_in_child}};
     long long length_ns = number_argument(count, arguments, 2, 1200) * 1000000;
 
     for (size_t i = 0; count > 1 && i < sizeof kinds / sizeof *kinds; i++) {

@@ -2,10 +2,9 @@
 #ifndef DPROF_SAMPLER_TRACER_PROTOCOL_H
 #define DPROF_SAMPLER_TRACER_PROTOCOL_H
 
-#include <signal.h>
-
 #include "sampler/arch_registers.h"
 #include "sampler/load_plan.h"
+#include "sampler/tracer/child_end.h"
 
 enum tracer_order {
     ORDER_SAMPLE,  /* copy the registers and stack of a thread that is running */
@@ -60,7 +59,7 @@ struct tracer_reply {
     union {
         uint64_t rseq_area; /* of a held thread, or 0 */
         struct stub_result stub;
-        siginfo_t end; /* of the command */
+        struct child_end end; /* of the command */
     };
 };
 

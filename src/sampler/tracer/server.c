@@ -56,7 +56,7 @@ static void wait_for_child(struct server *server, const struct tracer_request *r
 {
     struct tracer_reply reply = {0};
 
-    if (waitid(P_PID, (id_t)server->tracees.child, &reply.end, request->wait_options) != 0)
+    if (!child_end_wait(server->tracees.child, request->wait_options, &reply.end))
         reply.outcome = OUTCOME_MISSED;
     outbox_add(&server->tracees.outbox, request, reply, NULL);
 }

@@ -195,14 +195,14 @@ bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t 
     return false;
 }
 
-bool tracer_wait_for_child(struct tracer *tracer, pid_t pid, int options, siginfo_t *end)
+bool tracer_wait_for_child(struct tracer *tracer, pid_t pid, int options, struct child_end *end)
 {
     struct tracer_request request = {.order = ORDER_WAIT, .wait_options = WEXITED | options};
     struct tracer_reply reply;
 
-    *end = (siginfo_t){0};
+    *end = (struct child_end){0};
     if (pid != tracer->child)
-        return TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)pid, end, request.wait_options)) == 0;
+        return child_end_wait(pid, request.wait_options, end);
     if (!tracer_ask(tracer, &request, WAIT_PATIENCE_NS, &reply))
         return tracer->fd >= 0;
     *end = reply.end;

@@ -48,7 +48,7 @@ bool tracer_take_samples(struct tracer *tracer, uint64_t deadline_ns);
 bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t patience_ns,
                 struct tracer_reply *reply);
 
-/* waitid for the end of a child of dprof or of the tracer. `si_pid` is 0 if it still runs. */
-bool tracer_wait_for_child(struct tracer *tracer, pid_t pid, int options, siginfo_t *end);
+/* waitid for the end of a child of dprof or of the tracer. */
+bool tracer_wait_for_child(struct tracer *tracer, pid_t pid, int options, struct child_end *end);
 
 #endif
