@@ -76,6 +76,20 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
                        "PHP's functions can't be seen, only those of its interpreter.",
                    [RUNTIME_HIDES_HEAP] =
                        "PHP's values can't be seen, unless it runs with USE_ZEND_ALLOC=0."}},
+    [RUNTIME_TCL] =
+        {.modules = {"libtcl"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "Tcl's procedures can't be seen, only the functions of its interpreter."}},
+    [RUNTIME_AWK] =
+        {.modules = {"gawk", "mawk"},
+         .hides = {[RUNTIME_HIDES_FRAMES] =
+                       "An awk script's functions can't be seen, only those of its interpreter."}},
+    [RUNTIME_PASCAL] =
+        {.function_prefixes = {"SYSTEM_$$_"},
+         .hides = {[RUNTIME_HIDES_HEAP] =
+                       "Free Pascal's own heap can't be seen, unless the program uses cmem.",
+                   [RUNTIME_HIDES_IO] =
+                       "Free Pascal's own I/O can't be seen, only that of C code."}},
 };
 
 const struct runtime *runtime_get(enum runtime_id id)

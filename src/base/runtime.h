@@ -15,6 +15,9 @@ enum runtime_id {
     RUNTIME_LUA,
     RUNTIME_RUBY,
     RUNTIME_PHP,
+    RUNTIME_TCL,
+    RUNTIME_AWK,
+    RUNTIME_PASCAL,
     RUNTIME_COUNT,
 };
 

@@ -13,7 +13,8 @@ WORKLOADS = SOURCE / "tests/workloads"
 VIEWS = ["functions", "threads", "waits", "modules", "tree", "callers", "flame", "history", "lines", "addresses", "stacks",
          "leaks", "outstanding", "sizes", "rss", "io", "latency", "io-details", "locks", "lock-sites", "deadlocks", "blame",
          "summary"]
-ALL_CLEARS = re.compile("No lock of the C library|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding")
+ALL_CLEARS = re.compile("No lock of the C library|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding"
+                        "|There was no such I/O")
 LOST, TRUNCATED, IO_COUNT, LOCK_WAIT, UNATTRIBUTED = 2, 4, 22, 24, 46
 MIB, MS = 1 << 20, 10**6
 
@@ -56,7 +57,9 @@ def test_so_is_a_long_wait_for_a_mutex(record, build):
     ("futex", "locks", "on bare futexes, which may be locks, most in take_futex"),
     ("stdio", "locks", "for locks that the hooks didn't see, most in write_line"),
     ("join", "deadlocks", "1 thread is still waiting, for the mutex mutex"),
-    ("reader", "deadlocks", "2 threads are still waiting, one for the rwlock tables")])
+    ("reader", "deadlocks", "2 threads are still waiting, one for the rwlock tables"),
+    ("read", "io", r"waited [\d.]+ s in I/O calls .* haven't returned, most on pipe:"),
+    ("raw", "io", r"waited [\d.]+ s in I/O calls that the hooks didn't see")])
 def test_waits_that_the_hooks_miss_or_cannot_follow(record, build, mode, view, words):
     admits(record("--", build("hidden"), mode, 1200), view, words)
 
@@ -66,6 +69,19 @@ def test_a_wait_that_began_before_the_attach(record, build, processes, needs_att
     snapshot = record("-p", target.pid, "-c", "wall,locks", "-d", "1s")
     admits(snapshot, "deadlocks", "locks that the hooks didn't see, most in take_mutex")
     assert "locks taken and waits begun before then" in unseen(snapshot, "locks")
+
+
+def test_a_read_that_began_before_the_attach(record, build, processes, needs_attach):
+    target = processes.start_ready(build("hidden"), "read")
+    admits(record("-p", target.pid, "-c", "wall,io", "-d", "1s"), "io", "in I/O calls that the hooks didn't see")
+    assert "A call counts when it returns" in record("-p", target.pid, "-c", "io", "-d", "0.3s").output("report", "--view", "io")
+
+
+@pytest.mark.parametrize("mode", ["reads", "poll"])
+def test_timed_reads_and_polls_are_no_gap(record, build, mode):
+    snapshot = record("--", build("hidden"), mode, 1200)
+    assert unseen(snapshot, "io") == ""
+    assert ("in poll for one descriptor" in snapshot.output("report", "--view", "io")) == (mode == "poll")
 
 
 @pytest.mark.parametrize("mode, words", [("touch", "RSS grew steadily .* not by new blocks"), ("doubling", "RSS grew steadily")])
@@ -206,6 +222,8 @@ def written(dprof, folder, fill, tick_count=10, name="made.dprof", **properties)
     (lambda w, t: w.add_plain(fmt.RSS_ANONYMOUS, 100 * MIB), "100 MiB of the 100 MiB of RSS", {"leaks"}),
     (lambda w, t: w.add(["scan"], 100 * MS, tid=11, state="disk", on="page fault"), "in page faults", {"io"}),
     (lambda w, t: w.add(["reap"], 100 * MS, tid=11, state="io-wait", on="asynchronous I/O"), "that no hook saw", {"io"}),
+    (lambda w, t: w.add(["load"], 100 * MS, tid=11, state="disk", on="/data"), "haven't returned, most on /data", {"io"}),
+    (lambda w, t: w.add(["SYSTEM_$$_SYSGETMEM$QWORD$$POINTER"], 50 * MS), "Free Pascal's own", {"leaks", "io"}),
     (lambda w, t: w.add(["flock"], 100 * MS, tid=11, state="lock-wait", on="/lock"), "hooks didn't see", {"locks"}),
     (lambda w, t: w.add(["brief"], 100 * MS, tid=11, state="unknown"), "too brief to be seen", {"waits"}),
     (lambda w, t: [w.add(["x"], MS, tid=tid, state="sleeping") for tid in (11, 12)], "1.98 s is in no row", {"waits"})])
@@ -239,6 +257,11 @@ def test_a_runtime_counts_only_for_its_own_threads(dprof, folder):
     assert "Java" in unseen(snapshot, "locks") and "Java" in unseen(snapshot, "locks", "--thread", 20)
     assert "No lock of the C library" not in snapshot.output("report", "--view", "locks", "--thread", 10)
     assert unseen(snapshot, "locks", "--thread", 10) == ""
+
+
+@pytest.mark.parametrize("frame, words", [("libtcl8.6.so!Tcl_EvalEx", "Tcl's procedures"), ("gawk!r_interpret", "awk script's")])
+def test_interpreters_are_known_by_their_modules(dprof, folder, frame, words):
+    assert words in unseen(written(dprof, folder, lambda writer, _: writer.add([frame], 50 * MS)), "functions")
 
 
 def test_a_comparison_names_the_side(dprof, folder):

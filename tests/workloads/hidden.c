@@ -6,11 +6,16 @@
  *   stdio     a thread waits for libc's lock of a stream
  *   join      a thread waits for a mutex whose owner is joining it
  *   reader    two readers each wait to write the other's lock
+ *   read      a thread waits in a read of a pipe, which never returns
+ *   reads     a thread waits in reads that return: all is seen
+ *   raw       the same with raw system calls
+ *   poll      a thread waits in poll for a pipe
  *   touch     RSS grows as a block from the start is written
  *   doubling  one buffer is filled, and doubles when it is full */
 #include "workload.h"
 
 #include <linux/futex.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
 
@@ -25,6 +30,7 @@ static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
 static pthread_rwlock_t tables[2] = {PTHREAD_RWLOCK_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER};
 static pthread_barrier_t both_read;
 static sem_t jobs;
+static int ends[2];
 static char *volatile kept;
 
 FRAME void *await_condition(void *unused)
@@ -77,6 +83,33 @@ FRAME void *read_then_write(void *own)
     return NULL;
 }
 
+FRAME void *read_pipe(void *mode)
+{
+    char byte;
+
+    if (!strcmp(mode, "poll"))
+        poll(&(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, -1);
+    while (strcmp(mode, "raw") ? read(ends[0], &byte, 1) : syscall(SYS_read, ends[0], &byte, 1))
+        continue;
+    return NULL;
+}
+
+FRAME void *feed_pipe(void *unused)
+{
+    while (write(ends[1], "", 1) == 1)
+        usleep(STEP_MS * 1000);
+    return unused;
+}
+
+static void start_reader(char *mode)
+{
+    if (pipe(ends) != 0)
+        abort();
+    start_thread_or_die(read_pipe, mode);
+    if (!strcmp(mode, "reads") || !strcmp(mode, "raw"))
+        start_thread_or_die(feed_pipe, NULL);
+}
+
 static void start_pool(void)
 {
     kept = memset(malloc(CACHE_BYTES), 1, CACHE_BYTES);
@@ -122,9 +155,11 @@ int main(int count, char **arguments)
         pthread_barrier_init(&both_read, NULL, 2);
         start_thread_or_die(read_then_write, &tables[0]);
         start_thread_or_die(read_then_write, &tables[1]);
-    } else {
+    } else if (!strcmp(mode, "touch") || !strcmp(mode, "doubling")) {
         grow(length_ms / STEP_MS,
              STEP_BYTES * (size_t)(strcmp(mode, "touch") ? 1 : length_ms / STEP_MS));
+    } else {
+        start_reader(arguments[1]);
     }
     wait_for_go();
     usleep((useconds_t)length_ms * 1000);
