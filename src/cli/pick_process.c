@@ -46,7 +46,7 @@ static int64_t rate_of(const struct lister *lister, pid_t pid, const struct task
     uint64_t since_ns = is_known ? lister->listed_boot_ns : stat->start_boot_ns;
 
     return (int64_t)((double)(used_ns - (is_known ? before - 1 : 0)) * NS_PER_S /
-                     (double)MAX(now_boot_ns - MIN(since_ns, now_boot_ns), 10 * NS_PER_MS));
+                     (double)MAX(now_boot_ns - MIN(since_ns, now_boot_ns), PROCFS_TICK_NS));
 }
 
 static void list(void *context, picker_process_vec *processes)

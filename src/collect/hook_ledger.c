@@ -19,11 +19,6 @@ void hook_ledger_free(struct hook_ledger *ledger)
     map_free(&ledger->other_places);
 }
 
-static void add_to(int64_t *sum, int64_t amount)
-{
-    *sum = cells_add(*sum, amount);
-}
-
 static struct site_sums *sums_of(struct hook_ledger *ledger, uint32_t site)
 {
     if (site >= ledger->site_places.count)
@@ -62,7 +57,7 @@ void hook_ledger_add(struct hook_ledger *ledger, enum metric_id metric, uint32_t
                      uint32_t detail, int64_t amount)
 {
     if (amount)
-        add_to(&other_sum_of(ledger, metric, site, detail, detail)->before, amount);
+        cells_add_to(&other_sum_of(ledger, metric, site, detail, detail)->before, amount);
 }
 
 void hook_ledger_put(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
@@ -82,8 +77,8 @@ void hook_ledger_count_unsized(struct hook_ledger *ledger, uint32_t site, int64_
 {
     struct site_sums *sums = sums_of(ledger, site);
 
-    add_to(&sums->count, count);
-    add_to(&sums->bytes, bytes);
+    cells_add_to(&sums->count, count);
+    cells_add_to(&sums->bytes, bytes);
 }
 
 void hook_ledger_count(struct hook_ledger *ledger, uint32_t site, uint64_t size_bytes,
@@ -95,14 +90,14 @@ void hook_ledger_count(struct hook_ledger *ledger, uint32_t site, uint64_t size_
     if (bucket != sums->bucket)
         put_away_sizes(ledger, sums);
     sums->bucket = bucket;
-    add_to(&sums->bucket_count, count);
-    add_to(&sums->count, count);
-    add_to(&sums->bytes, bytes);
+    cells_add_to(&sums->bucket_count, count);
+    cells_add_to(&sums->count, count);
+    cells_add_to(&sums->bytes, bytes);
 }
 
 void hook_ledger_count_short_lived(struct hook_ledger *ledger, uint32_t site, int64_t count)
 {
-    add_to(&sums_of(ledger, site)->short_lived, count);
+    cells_add_to(&sums_of(ledger, site)->short_lived, count);
 }
 
 /* A new highest point puts all that came so far before it, which each sum learns when next used. */
@@ -115,7 +110,7 @@ static void catch_up(const struct hook_ledger *ledger, struct split_sum *sum)
 void hook_ledger_change(struct hook_ledger *ledger, enum metric_id metric, uint32_t site,
                         uint32_t birth, int64_t amount)
 {
-    add_to(&balance_of(ledger, metric, site, birth)->before, amount);
+    cells_add_to(&balance_of(ledger, metric, site, birth)->before, amount);
 }
 
 void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t birth,
@@ -126,15 +121,15 @@ void hook_ledger_change_heap(struct hook_ledger *ledger, uint32_t site, uint32_t
     if (birth == ledger->birth) {
         struct site_sums *sums = sums_of(ledger, site);
 
-        add_to(&sums->live_count, count);
+        cells_add_to(&sums->live_count, count);
         growth = &sums->growth;
     } else {
         hook_ledger_change(ledger, METRIC_LIVE_COUNT, site, birth, count);
         growth = balance_of(ledger, METRIC_GROWTH_BYTES, site, birth);
     }
     catch_up(ledger, growth);
-    add_to(&growth->after, bytes);
-    add_to(&ledger->height, bytes);
+    cells_add_to(&growth->after, bytes);
+    cells_add_to(&ledger->height, bytes);
     if (ledger->height > ledger->highest) {
         ledger->highest = ledger->height;
         ledger->peak_count++;

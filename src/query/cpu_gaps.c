@@ -3,11 +3,6 @@
 #include "base/text.h"
 #include "query/summary.h"
 
-static void add_to(int64_t *sum, int64_t time_ns)
-{
-    *sum = cells_add(*sum, time_ns);
-}
-
 static bool is_marker(const struct catalog *catalog, const struct module_def *module,
                       const char *marker)
 {
@@ -25,19 +20,19 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
     int64_t time_ns = summary_cpu_ns(engine, series);
 
     if (module->kind != MODULE_KIND_MARKER) {
-        add_to(&gaps->unnamed_ns, time_ns);
-        add_to(&by_module[frame->module], time_ns);
+        cells_add_to(&gaps->unnamed_ns, time_ns);
+        cells_add_to(&by_module[frame->module], time_ns);
         if (by_module[frame->module] > by_module[gaps->worst])
             gaps->worst = frame->module;
     } else if (is_marker(catalog, module, "[unsampled]")) {
-        add_to(&gaps->unsampled_ns, time_ns);
+        cells_add_to(&gaps->unsampled_ns, time_ns);
     } else if (is_marker(catalog, module, "[kernel]") && !has_caller) {
-        add_to(&gaps->callerless_ns, time_ns);
+        cells_add_to(&gaps->callerless_ns, time_ns);
     } else if (is_marker(catalog, module, "[kernel]") || is_marker(catalog, module, "[dprof]")) {
         return;
     }
     if (frame->rank < RANK_RANGE && module->kind != MODULE_KIND_KERNEL)
-        add_to(&gaps->formless_ns, time_ns);
+        cells_add_to(&gaps->formless_ns, time_ns);
 }
 
 struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
@@ -51,7 +46,7 @@ struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
 
         if (!time_ns || !engine->sums.frames.items[id])
             continue;
-        add_to(&gaps.cpu_ns, time_ns);
+        cells_add_to(&gaps.cpu_ns, time_ns);
         if (catalog_frame(catalog, engine->sums.frames.items[id])->rank < RANK_NAME)
             add_nameless(engine, id, &gaps, by_module);
     }
@@ -85,7 +80,7 @@ static enum runtime_id find_jit(const struct query_engine *engine)
             continue;
         for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
             if ((map_get(&set_of_pid, key) >> runtime & 1) && runtime_get(runtime)->perf_map_advice)
-                add_to(&sums[runtime], summary_cpu_ns(engine, id));
+                cells_add_to(&sums[runtime], summary_cpu_ns(engine, id));
     }
     for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         most = sums[runtime] > sums[most] ? runtime : most;

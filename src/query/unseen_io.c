@@ -37,11 +37,6 @@ static bool is_poll(const struct query_engine *engine, uint32_t id)
     return strstr(call_tree_function_name(tree, tree->nodes.items[call].function), "poll") != NULL;
 }
 
-static void add_to(int64_t *sum, int64_t value)
-{
-    *sum = cells_add(*sum, value);
-}
-
 /* A `disk` wait without a file may be a vfork. */
 static void add_wait(const struct query_engine *engine, struct io_waits *waits, uint32_t id)
 {
@@ -52,13 +47,13 @@ static void add_wait(const struct query_engine *engine, struct io_waits *waits, 
     bool is_on_descriptor = state == STATE_IO_WAIT || (state == STATE_DISK && *subject == '/');
 
     if (state == STATE_DISK && !strcmp(subject, "page fault")) {
-        add_to(&waits->in_faults_ns, values[id]);
+        cells_add_to(&waits->in_faults_ns, values[id]);
     } else if (state == STATE_IO_WAIT && !strcmp(subject, "asynchronous I/O")) {
-        add_to(&waits->for_requests_ns, values[id]);
+        cells_add_to(&waits->for_requests_ns, values[id]);
     } else if (is_on_descriptor && is_poll(engine, id)) {
-        add_to(&waits->in_polls_ns, values[id]);
+        cells_add_to(&waits->in_polls_ns, values[id]);
     } else if (is_on_descriptor) {
-        add_to(&own->waited_ns, values[id]);
+        cells_add_to(&own->waited_ns, values[id]);
         own->heaviest = values[id] > values[own->heaviest] ? id : own->heaviest;
     }
 }
@@ -73,8 +68,8 @@ static void add_seen_io(const struct query_engine *engine, struct io_waits *wait
     waits->has_calls = true;
     waits->has_requests |= is_request;
     if (series->metric == METRIC_IO_TIME)
-        add_to(is_shared ? &waits->shared_ns : &waits->threads[series->thread].timed_ns,
-               engine->sums.values.items[id]);
+        cells_add_to(is_shared ? &waits->shared_ns : &waits->threads[series->thread].timed_ns,
+                     engine->sums.values.items[id]);
 }
 
 /* The caller frees `threads`. */
@@ -112,7 +107,7 @@ static void check_calls(const struct inquiry *inquiry, const struct io_waits *wa
 
         if (!own->heaviest || own->timed_ns >= own->waited_ns / 2)
             continue;
-        add_to(&untimed_ns, cells_subtract(own->waited_ns, own->timed_ns));
+        cells_add_to(&untimed_ns, cells_subtract(own->waited_ns, own->timed_ns));
         heaviest = values[own->heaviest] > values[heaviest] ? own->heaviest : heaviest;
     }
     untimed_ns = cells_subtract(untimed_ns, waits->shared_ns);

@@ -63,11 +63,6 @@ struct measurement {
     const struct call_tree *tree;
 };
 
-static void add_to(int64_t *sum, int64_t value)
-{
-    *sum = cells_add(*sum, value);
-}
-
 static inline void add_value(const struct measurement *work, struct thread_usage *threads,
                              uint32_t series, int64_t value)
 {
@@ -76,12 +71,13 @@ static inline void add_value(const struct measurement *work, struct thread_usage
     uint8_t kind = work->usage->kinds.items[series];
 
     if (kind == KIND_USER || kind == KIND_SYSTEM) {
-        add_to(kind == KIND_USER ? &thread->user_ns : &thread->system_ns, value);
-        add_to(&thread->states_ns[STATE_RUNNING], value);
+        cells_add_to(kind == KIND_USER ? &thread->user_ns : &thread->system_ns, value);
+        cells_add_to(&thread->states_ns[STATE_RUNNING], value);
     } else if (kind == KIND_SWITCHES) {
-        add_to(&thread->switches, value);
+        cells_add_to(&thread->switches, value);
     } else if (kind != KIND_OTHER) {
-        add_to(&thread->states_ns[usage_state_of(work->usage, catalog, work->tree, series)], value);
+        cells_add_to(&thread->states_ns[usage_state_of(work->usage, catalog, work->tree, series)],
+                     value);
     }
 }
 
@@ -211,10 +207,10 @@ void usage_measure(struct usage *usage, const struct profile *profile, const str
 void usage_add(struct thread_usage *sum, const struct thread_usage *thread)
 {
     for (enum thread_state state = 0; state < STATE_COUNT; state++)
-        add_to(&sum->states_ns[state], thread->states_ns[state]);
-    add_to(&sum->user_ns, thread->user_ns);
-    add_to(&sum->system_ns, thread->system_ns);
-    add_to(&sum->switches, thread->switches);
+        cells_add_to(&sum->states_ns[state], thread->states_ns[state]);
+    cells_add_to(&sum->user_ns, thread->user_ns);
+    cells_add_to(&sum->system_ns, thread->system_ns);
+    cells_add_to(&sum->switches, thread->switches);
 }
 
 int64_t usage_total_ns(const struct thread_usage *thread)
@@ -222,6 +218,6 @@ int64_t usage_total_ns(const struct thread_usage *thread)
     int64_t total_ns = 0;
 
     for (enum thread_state state = 0; state < STATE_COUNT; state++)
-        add_to(&total_ns, thread->states_ns[state]);
+        cells_add_to(&total_ns, thread->states_ns[state]);
     return total_ns;
 }

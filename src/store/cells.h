@@ -46,6 +46,11 @@ static inline int64_t cells_add(int64_t left, int64_t right)
     return (int64_t)((uint64_t)left + (uint64_t)right);
 }
 
+static inline void cells_add_to(int64_t *sum, int64_t value)
+{
+    *sum = cells_add(*sum, value);
+}
+
 static inline int64_t cells_subtract(int64_t left, int64_t right)
 {
     return (int64_t)((uint64_t)left - (uint64_t)right);
