@@ -1,7 +1,7 @@
 #include "cli/caveats.h"
 
 #include "base/text.h"
-#include "store/folded_weights.h"
+#include "store/import/folded_weights.h"
 
 static const char *path_of(const struct catalog *catalog, uint32_t module)
 {

@@ -7,7 +7,7 @@
 #include "cli/options.h"
 #include "cli/signals.h"
 #include "collect/collector.h"
-#include "sampler/launch.h"
+#include "sampler/target/launch.h"
 #include "store/tick_reader.h"
 
 struct live_config {

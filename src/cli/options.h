@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "abi/hook_setting.h"
-#include "query/comparison.h"
+#include "query/diff/comparison.h"
 #include "query/trigger.h"
 #include "sampler/sampler.h"
 

@@ -6,7 +6,7 @@
 #include "base/account.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "symbols/elf_file.h"
+#include "symbols/elf/elf_file.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

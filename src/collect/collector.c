@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "collect/hook_switch.h"
+#include "collect/feed/hook_switch.h"
 #include "collect/host.h"
 #include "collect/survivors.h"
 #include "collect/thread_records.h"

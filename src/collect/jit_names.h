@@ -6,7 +6,7 @@
 #ifndef DPROF_COLLECT_JIT_NAMES_H
 #define DPROF_COLLECT_JIT_NAMES_H
 
-#include "sampler/jit_file.h"
+#include "sampler/modules/jit_file.h"
 #include "store/tick_writer.h"
 
 struct jit_names {

@@ -2,8 +2,8 @@
 #ifndef DPROF_COLLECT_RECORDER_H
 #define DPROF_COLLECT_RECORDER_H
 
+#include "collect/feed/lasting.h"
 #include "collect/jit_names.h"
-#include "collect/lasting.h"
 #include "collect/thread_memory.h"
 #include "sampler/sampler.h"
 #include "store/tick_writer.h"

@@ -3,7 +3,7 @@
 #define DPROF_COLLECT_RESYMBOLIZE_H
 
 #include "store/tick_writer.h"
-#include "symbols/module_files.h"
+#include "symbols/debuginfo/module_files.h"
 
 struct resymbolizer {
     struct debug_sources sources;

@@ -4,7 +4,7 @@
 #define DPROF_COLLECT_THREAD_MEMORY_H
 
 #include "base/map.h"
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 #include "store/catalog.h"
 
 struct remembered_thread {

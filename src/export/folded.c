@@ -3,7 +3,7 @@
 #include "export/formats.h"
 
 #include "base/text.h"
-#include "store/folded_weights.h"
+#include "store/import/folded_weights.h"
 
 struct folded_stack {
     int64_t weight;

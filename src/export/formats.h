@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "query/comparison.h"
+#include "query/diff/comparison.h"
 
 struct export_request {
     struct query_engine *engine;

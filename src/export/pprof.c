@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "export/pyroscope.h"
 #include "query/overview.h"
-#include "store/folded_weights.h"
+#include "store/import/folded_weights.h"
 #include "store/wire.h"
 
 enum {

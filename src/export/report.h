@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "query/comparison.h"
+#include "query/diff/comparison.h"
 
 struct report {
     const struct query_engine *engine;

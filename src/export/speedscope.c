@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "export/json_text.h"
-#include "store/folded_weights.h"
+#include "store/import/folded_weights.h"
 
 enum {
     MAX_THREADS = 100,

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "hooks/next.h"
+#include "hooks/bind/next.h"
 #include "hooks/own_memory.h"
 #include "hooks/pool_mapping.h"
 #include "hooks/thread.h"

@@ -6,8 +6,8 @@
 #include "abi/program_kind.h"
 #include "hooks/confinement.h"
 #include "hooks/environment.h"
+#include "hooks/io/naming.h"
 #include "hooks/kernel.h"
-#include "hooks/naming.h"
 #include "hooks/thread.h"
 
 enum {

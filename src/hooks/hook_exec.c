@@ -6,9 +6,9 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "hooks/descriptors.h"
+#include "hooks/bind/next.h"
 #include "hooks/handover.h"
-#include "hooks/next.h"
+#include "hooks/io/descriptors.h"
 #include "hooks/thread.h"
 
 /* Yields the result of `call`, which is to use `environment`. The hooks' variables must not be what

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "hooks/bind/next.h"
 #include "hooks/kernel.h"
-#include "hooks/next.h"
 #include "hooks/own_memory.h"
 #include "hooks/proc_lines.h"
 #include "hooks/thread.h"

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "hooks/descriptors.h"
+#include "hooks/bind/next.h"
 #include "hooks/environment.h"
 #include "hooks/handover.h"
-#include "hooks/next.h"
+#include "hooks/io/descriptors.h"
 
 #define QUOTED_QUOTE "'\\''"
 

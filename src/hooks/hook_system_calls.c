@@ -8,12 +8,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "hooks/bind/next.h"
 #include "hooks/confinement.h"
-#include "hooks/descriptors.h"
 #include "hooks/hook_limits.h"
-#include "hooks/native_aio.h"
-#include "hooks/next.h"
-#include "hooks/rings.h"
+#include "hooks/io/descriptors.h"
+#include "hooks/io/native_aio.h"
+#include "hooks/io/rings.h"
 
 static void enter_strict_mode(void)
 {

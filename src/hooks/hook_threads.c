@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <threads.h>
 
+#include "hooks/bind/next.h"
 #include "hooks/kernel.h"
-#include "hooks/next.h"
 #include "hooks/thread.h"
 
 enum {

@@ -6,20 +6,20 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
-#include "hooks/allocator.h"
-#include "hooks/bindings.h"
+#include "hooks/bind/bindings.h"
+#include "hooks/bind/next.h"
+#include "hooks/bind/redirect.h"
+#include "hooks/bind/stub.h"
+#include "hooks/calls/instrumented.h"
 #include "hooks/confinement.h"
 #include "hooks/environment.h"
 #include "hooks/forks.h"
-#include "hooks/instrumented.h"
+#include "hooks/heap/allocator.h"
+#include "hooks/io/native_aio.h"
+#include "hooks/io/rings.h"
 #include "hooks/kernel.h"
-#include "hooks/native_aio.h"
-#include "hooks/next.h"
 #include "hooks/own_memory.h"
 #include "hooks/proc_lines.h"
-#include "hooks/redirect.h"
-#include "hooks/rings.h"
-#include "hooks/stub.h"
 #include "hooks/thread.h"
 #include "hooks/waking.h"
 

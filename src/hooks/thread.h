@@ -7,11 +7,11 @@
 
 #include "abi/program_kind.h"
 #include "hooks/buffer.h"
-#include "hooks/calls.h"
-#include "hooks/lock_state.h"
+#include "hooks/heap/sampling.h"
+#include "hooks/io/calls.h"
+#include "hooks/locks/lock_state.h"
 #include "hooks/process.h"
-#include "hooks/sampling.h"
-#include "hooks/stack.h"
+#include "hooks/unwind/stack.h"
 
 enum {
     THREAD_MAX_COUNT = 32768,

@@ -4,22 +4,22 @@
 #include <signal.h>
 
 #include "abi/memory_share.h"
+#include "hooks/bind/hook_loader.h"
+#include "hooks/bind/next.h"
+#include "hooks/bind/redirect.h"
 #include "hooks/connect.h"
-#include "hooks/heap_detours.h"
-#include "hooks/hook_loader.h"
+#include "hooks/heap/heap_detours.h"
+#include "hooks/heap/marks.h"
 #include "hooks/hook_threads.h"
+#include "hooks/io/naming.h"
+#include "hooks/io/rings.h"
+#include "hooks/io/stdio_tables.h"
 #include "hooks/kernel.h"
-#include "hooks/lock_table.h"
-#include "hooks/marks.h"
-#include "hooks/modules.h"
-#include "hooks/naming.h"
-#include "hooks/next.h"
+#include "hooks/locks/lock_table.h"
 #include "hooks/own_memory.h"
 #include "hooks/pool_mapping.h"
-#include "hooks/redirect.h"
-#include "hooks/rings.h"
-#include "hooks/stdio_tables.h"
 #include "hooks/thread.h"
+#include "hooks/unwind/modules.h"
 
 enum {
     CHILD_POOL_BYTES = 16 << 20,

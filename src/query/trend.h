@@ -2,7 +2,7 @@
 #ifndef DPROF_QUERY_TREND_H
 #define DPROF_QUERY_TREND_H
 
-#include "query/view.h"
+#include "query/views/view.h"
 
 enum {
     TREND_BINS = 8,

@@ -2,7 +2,7 @@
 #ifndef DPROF_SAMPLER_ARCH_CALLS_H
 #define DPROF_SAMPLER_ARCH_CALLS_H
 
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 enum {
     ARCH_SIGNAL_RETURN_BYTES = 12,

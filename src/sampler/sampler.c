@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "sampler/refusal.h"
-#include "sampler/watcher.h"
+#include "sampler/offcpu/watcher.h"
+#include "sampler/target/refusal.h"
 
 void backend_notice(struct sampler *sampler, const char *format, ...)
 {

@@ -5,10 +5,10 @@
 #ifndef DPROF_SAMPLER_SAMPLER_H
 #define DPROF_SAMPLER_SAMPLER_H
 
-#include "sampler/lineage.h"
-#include "sampler/target.h"
+#include "sampler/offcpu/wait_reason.h"
+#include "sampler/target/lineage.h"
+#include "sampler/target/target.h"
 #include "sampler/tracer/tracer.h"
-#include "sampler/wait_reason.h"
 
 enum sampler_backend {
     BACKEND_AUTO,

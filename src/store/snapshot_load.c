@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "store/foreign_format.h"
+#include "store/import/foreign_format.h"
 
 enum {
     HEAD_BYTES = 64 * 1024,

@@ -3,7 +3,7 @@
 #ifndef DPROF_STORE_SNAPSHOT_LOAD_H
 #define DPROF_STORE_SNAPSHOT_LOAD_H
 
-#include "store/folded_reader.h"
+#include "store/import/folded_reader.h"
 #include "store/snapshot_reader.h"
 #include "store/tick_reader.h"
 

@@ -7,7 +7,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "store/foreign_format.h"
+#include "store/import/foreign_format.h"
 #include "store/snapshot_format.h"
 
 #define ZSTD_SIGNATURE "\x28\xb5\x2f\xfd"

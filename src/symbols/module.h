@@ -9,8 +9,8 @@
 
 #include "base/account.h"
 #include "base/map.h"
-#include "symbols/eh_frame.h"
-#include "symbols/go_table.h"
+#include "symbols/elf/go_table.h"
+#include "symbols/unwind/eh_frame.h"
 
 enum module_state {
     MODULE_UNOPENED, /* mapped, but no sample has been in it */

@@ -5,7 +5,7 @@
 #ifndef DPROF_SYMBOLS_MODULE_SYMBOLS_H
 #define DPROF_SYMBOLS_MODULE_SYMBOLS_H
 
-#include "symbols/module_files.h"
+#include "symbols/debuginfo/module_files.h"
 #include "symbols/source_chain.h"
 
 typedef VEC(uint64_t) offset_vec;

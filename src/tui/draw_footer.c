@@ -2,7 +2,7 @@
 #include "tui/draw.h"
 
 #include "tui/actions.h"
-#include "tui/page.h"
+#include "tui/panes/page.h"
 
 enum {
     MIN_HEIGHT = 4,

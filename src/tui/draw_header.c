@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "query/deadlocks.h"
-#include "store/folded_weights.h"
+#include "query/analysis/deadlocks.h"
+#include "store/import/folded_weights.h"
 
 enum {
     MIN_CHART_WIDTH = 10,

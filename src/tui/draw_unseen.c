@@ -1,7 +1,7 @@
 /* What the view can't see, below its rows. */
 #include "tui/draw.h"
 
-#include "tui/page.h"
+#include "tui/panes/page.h"
 
 enum {
     TERM_WIDTH = 7,

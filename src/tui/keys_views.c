@@ -2,7 +2,7 @@
 #include "tui/keys.h"
 
 #include "tui/navigate.h"
-#include "tui/page.h"
+#include "tui/panes/page.h"
 #include "tui/resources.h"
 
 void key_show_page(struct model *model, int key)

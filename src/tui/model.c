@@ -1,6 +1,6 @@
 #include "tui/model.h"
 
-#include "tui/page.h"
+#include "tui/panes/page.h"
 #include "tui/resources.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include "query/overview.h"
 #include "query/timeline.h"
 #include "query/trend.h"
-#include "tui/pane.h"
+#include "tui/panes/pane.h"
 #include "tui/prompt.h"
 #include "tui/times.h"
 #include "tui/tui.h"

@@ -2,7 +2,7 @@
 
 #include "base/short_name.h"
 #include "base/text.h"
-#include "tui/page.h"
+#include "tui/panes/page.h"
 
 enum {
     TITLE_NAME_WIDTH = 48,

@@ -1,7 +1,7 @@
 #include "tui/picker.h"
 
 #include "tui/draw.h"
-#include "tui/table_widget.h"
+#include "tui/panes/table_widget.h"
 
 #define FIRST_INTERVAL_NS (250 * NS_PER_MS)
 

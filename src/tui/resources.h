@@ -2,7 +2,7 @@
 #ifndef DPROF_TUI_RESOURCES_H
 #define DPROF_TUI_RESOURCES_H
 
-#include "query/view.h"
+#include "query/views/view.h"
 
 struct resource {
     char key;

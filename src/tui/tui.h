@@ -4,7 +4,7 @@
 #define DPROF_TUI_TUI_H
 
 #include "base/error.h"
-#include "query/comparison.h"
+#include "query/diff/comparison.h"
 
 enum feed_state {
     FEED_LIVE,

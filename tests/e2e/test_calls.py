@@ -72,8 +72,8 @@ def test_counts_equal_uftrace_s_on_dprof_itself(record, folder):
     """Its reading half is built again, with the flag."""
     flags = run("make", "-s", "-C", BUILD, "print-cppflags").stdout.replace("\\", "").split()
     flags = [f'-DHOOKS_FOLDER="{folder}"' if "HOOKS_FOLDER" in flag else flag for flag in flags]
-    sources = [path for part in ("base", "store", "query", "export") for path in (SOURCE / "src" / part).glob("*.c")]
-    run("gcc", "-finstrument-functions", *flags, *sources, *(BUILD / "src/cli").glob("*.o"),
+    sources = [path for part in ("base", "store", "query", "export") for path in (SOURCE / "src" / part).rglob("*.c")]
+    run("gcc", "-finstrument-functions", *flags, *sources, *(BUILD / "src/cli").rglob("*.o"),
         *run("make", "-s", "-C", BUILD, "print-libraries").stdout.split(), "-o", folder / "traced", cwd=BUILD, timeout=300)
     command = [folder / "traced", "report", SOURCE / "tests/data/version-1-io-locks.dprof", "--view", "summary"]
     ours = collections.Counter()

@@ -36,7 +36,7 @@ def test_values(dprof, option, section):
 
 
 def test_columns():
-    code = "".join(path.read_text() for folder in ("query", "tui") for path in (SOURCE / "src" / folder).glob("*.c"))
+    code = "".join(path.read_text() for folder in ("query", "tui") for path in (SOURCE / "src" / folder).rglob("*.c"))
     assert set(re.findall(r'(?:"\w+"|NULL),\s*"([A-Z][A-Z0-9 ]*)",\s*(?:"[^"]*"\s*)+,\s*COLUMN_', code)) == names_of("COLUMNS")
 
 

@@ -2,8 +2,8 @@
 #include "fuzz.h"
 
 #include "base/vec.h"
-#include "hooks/detour_plan.h"
-#include "hooks/frame_rule.h"
+#include "hooks/bind/detour_plan.h"
+#include "hooks/unwind/frame_rule.h"
 
 /* A detour may replace only one whole instruction, and not the first. */
 void fuzz_code(const uint8_t *data, size_t size_bytes)

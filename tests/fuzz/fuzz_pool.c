@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "abi/hook_record.h"
-#include "collect/hook_feed.h"
+#include "collect/feed/hook_feed.h"
 #include "store/tick_reader.h"
 
 enum {

@@ -3,10 +3,10 @@
 
 #include <ctype.h>
 
-#include "collect/descriptor_text.h"
-#include "sampler/procfs.h"
-#include "sampler/procfs_maps.h"
-#include "sampler/socket_table.h"
+#include "collect/io/descriptor_text.h"
+#include "sampler/target/procfs.h"
+#include "sampler/target/procfs_maps.h"
+#include "sampler/target/socket_table.h"
 #include "symbols/jit_map.h"
 
 void fuzz_jit_map(const uint8_t *data, size_t size_bytes)

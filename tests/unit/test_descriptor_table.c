@@ -1,7 +1,7 @@
 /* What a process's table of descriptors keeps of their closing. */
 #include "unit.h"
 
-#include "collect/descriptor_table.h"
+#include "collect/io/descriptor_table.h"
 
 /* Daemons do that, up to a limit that is a million in many containers. */
 TEST(closing_every_number_in_turn_takes_no_room)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/vec.h"
-#include "collect/descriptor_text.h"
+#include "collect/io/descriptor_text.h"
 
 TEST(a_path_is_joined_to_its_folder_and_simplified)
 {

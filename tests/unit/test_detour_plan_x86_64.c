@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/vec.h"
-#include "hooks/detour_plan.h"
+#include "hooks/bind/detour_plan.h"
 
 enum {
     TEXT_BYTES = 4096,

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "query/view.h"
+#include "query/views/view.h"
 #include "store/merger.h"
 #include "store/profile_fold.h"
 #include "store/profile_save.h"

@@ -1,7 +1,7 @@
 /* From acquisitions and releases to a profile, through the ledger and across epochs. */
 #include "unit.h"
 
-#include "collect/holdings.h"
+#include "collect/heap/holdings.h"
 #include "store/tick_reader.h"
 
 enum {

@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "query/sites.h"
-#include "query/view.h"
+#include "query/analysis/sites.h"
+#include "query/views/view.h"
 #include "query/wrappers.h"
 #include "store/tick_reader.h"
 #include "store/tick_writer.h"

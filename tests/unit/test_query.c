@@ -8,7 +8,7 @@
 #include "query/filter.h"
 #include "query/timeline.h"
 #include "query/trend.h"
-#include "query/view.h"
+#include "query/views/view.h"
 #include "store/tick_reader.h"
 #include "store/tick_writer.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "hooks/sampling.h"
+#include "hooks/heap/sampling.h"
 #include "store/tick_writer.h"
 
 enum {

@@ -10,10 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "sampler/remote_memory.h"
-#include "sampler/target.h"
+#include "sampler/target/remote_memory.h"
+#include "sampler/target/target.h"
 #include "sampler/tracer/arch_thread.h"
-#include "symbols/unwinder.h"
+#include "symbols/unwind/unwinder.h"
 
 enum {
     MAX_FRAMES = 128,

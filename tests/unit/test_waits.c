@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include "sampler/arch_calls.h"
-#include "sampler/procfs.h"
-#include "sampler/socket_table.h"
+#include "sampler/target/procfs.h"
+#include "sampler/target/socket_table.h"
 
 #define INET_MIDDLE " 01 00000000:00000000 00:00000000 00000000  1000        0 "
 #define INET_END " 1 0000000000000000 100 0 0 10 0\n"

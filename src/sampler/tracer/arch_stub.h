@@ -2,7 +2,7 @@
 #ifndef DPROF_SAMPLER_TRACER_ARCH_STUB_H
 #define DPROF_SAMPLER_TRACER_ARCH_STUB_H
 
-#include "sampler/load_plan.h"
+#include "sampler/inject/load_plan.h"
 #include "sampler/tracer/arch_thread.h"
 
 struct stub_visit {

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 
 enum {
     NARROW_RESTART_SYSCALL = 0,

@@ -6,7 +6,7 @@
 #include <sys/user.h>
 
 #include "sampler/arch_registers.h"
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 /* The kernel's own results for a call that is to start again. */
 enum {

@@ -6,7 +6,7 @@
 
 #include "abi/stub_call.h"
 #include "sampler/arch_x86_64.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 
 enum {
     /* As 16-bit words: */

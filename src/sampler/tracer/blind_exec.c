@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "sampler/procfs_program.h"
+#include "sampler/target/procfs_program.h"
 #include "sampler/tracer/privileges.h"
 
 enum {

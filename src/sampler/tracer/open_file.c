@@ -14,7 +14,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 enum {
     PATH_BYTES = 64,

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/procfs_program.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/procfs_program.h"
+#include "sampler/target/remote_memory.h"
 
 #define EXEC_NS NS_PER_S
 

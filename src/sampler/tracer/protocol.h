@@ -3,7 +3,7 @@
 #define DPROF_SAMPLER_TRACER_PROTOCOL_H
 
 #include "sampler/arch_registers.h"
-#include "sampler/load_plan.h"
+#include "sampler/inject/load_plan.h"
 #include "sampler/tracer/child_end.h"
 
 enum tracer_order {

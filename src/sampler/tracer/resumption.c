@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 
 enum {
     STACK_ALIGNMENT = 16,

@@ -3,7 +3,7 @@
 #ifndef DPROF_SAMPLER_TRACER_STRAY_SIGNALS_H
 #define DPROF_SAMPLER_TRACER_STRAY_SIGNALS_H
 
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 enum {
     STRAY_SIGNALS_PARENTS = 64,

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "sampler/memory_file.h"
+#include "sampler/inject/memory_file.h"
 
 #define FIELD_OF(steps, field) ((steps)->visit.call_address + offsetof(struct stub_call, field))
 

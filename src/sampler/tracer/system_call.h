@@ -3,7 +3,7 @@
 #ifndef DPROF_SAMPLER_TRACER_SYSTEM_CALL_H
 #define DPROF_SAMPLER_TRACER_SYSTEM_CALL_H
 
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 /* Each stands for the calls whose first arguments are laid out as its own. */
 enum call_name {

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "sampler/arch_x86_64.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 
 enum {
     /* Two 32-bit calls that stand for several, chosen by their first argument. */

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 #include "sampler/tracer/open_file.h"
 
 enum {

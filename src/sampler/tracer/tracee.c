@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 #include "sampler/tracer/outbox.h"
 #include "sampler/tracer/stray_signals.h"
 #include "sampler/tracer/tracer.h"

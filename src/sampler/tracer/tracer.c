@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "sampler/procfs_system.h"
+#include "sampler/target/procfs_system.h"
 #include "sampler/tracer/server.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "sampler/remote_memory.h"
+#include "sampler/target/remote_memory.h"
 #include "sampler/tracer/open_file.h"
 
 enum {

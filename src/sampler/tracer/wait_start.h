@@ -2,7 +2,7 @@
 #ifndef DPROF_SAMPLER_TRACER_WAIT_START_H
 #define DPROF_SAMPLER_TRACER_WAIT_START_H
 
-#include "sampler/procfs.h"
+#include "sampler/target/procfs.h"
 
 enum {
     WAIT_START_LOOKS = 256,

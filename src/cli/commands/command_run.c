@@ -1,0 +1,37 @@
+#include <unistd.h>
+
+#include "cli/message.h"
+#include "cli/options.h"
+#include "sampler/inject/hook_library.h"
+#include "sampler/target/launch.h"
+
+/* A service must start even if it can't have the hooks. */
+static int run(const struct options *options)
+{
+    struct error error;
+    char *library = hook_library_choose(options->launched, &error);
+    struct hook_environment environment = {
+        .original = environ, .library = library, .setting = HOOK_NO_SETTING};
+    size_t room_bytes = library ? hook_environment_measure(&environment) : 0;
+    void *room = memory_zeroed(room_bytes + 1, 1);
+
+    if (!library)
+        message_print("running it without the hooks: %s", error.message);
+
+    int status =
+        launch_in_place(options->launched,
+                        room_bytes ? hook_environment_build(&environment, room) : environ, &error);
+
+    message_fail(&error);
+    free(room);
+    free(library);
+    return status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .usage = "-- COMMAND [ARG...]",
+    .summary = "Become the command, with the hooks loaded but asleep",
+    .takes = TAKES_COMMAND,
+    .run = run,
+};

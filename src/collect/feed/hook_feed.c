@@ -1,0 +1,361 @@
+#include "collect/feed/hooked.h"
+
+#include "abi/stamp_x86_64.h"
+#include "base/clock.h"
+
+enum {
+    SHORT_LIFE_US = 1000,
+    RECORDS_PER_LOOK = 256, /* at the clock */
+    MAX_STACK_RECORDS = 64, /* in a row */
+    MAX_LEAD_US = 1000000,  /* a stamp further ahead is no true one */
+};
+
+#define WORK_NS (5 * NS_PER_MS)
+#define FINAL_WORK_NS (10 * NS_PER_S)
+#define BUSY_INTERVAL_NS (10 * NS_PER_MS)
+#define QUIET_INTERVAL_NS (100 * NS_PER_MS)
+#define TRIM_INTERVAL_NS (2 * NS_PER_S)
+#define STOP_PATIENCE_NS (100 * NS_PER_MS)
+
+struct round {
+    uint64_t horizon; /* the stamp up to which every record has been committed */
+    uint64_t max_stamp;
+    uint64_t deadline_ns;
+    size_t record_count;
+    bool has_newcomers;
+};
+
+struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
+{
+    struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
+    uint64_t stamps_per_us = config->host->setting.stamps_per_us;
+
+    *feed = (struct hook_feed){.host = config->host,
+                               .recorder = config->recorder,
+                               .sampler = config->sampler,
+                               .only_pid = config->only_pid,
+                               .is_late = config->is_late,
+                               .tick_start_ns = config->tick_start_ns,
+                               .ledger.birth = (uint32_t)(config->tick_start_ns / TICK_NS),
+                               .short_life = stamps_per_us * SHORT_LIFE_US,
+                               .ns_per_stamp = (double)NS_PER_US / (double)stamps_per_us};
+    kernel_io_open(&feed->kernel_io, config->only_pid);
+    feed->sampler->target.modules.before_opening = hook_host_listen;
+    feed->sampler->target.modules.opening_context = feed->host;
+    if (!feed->is_late) {
+        feed->sampler->on_thread_end = unchecked_note_end;
+        feed->sampler->end_context = &feed->unchecked;
+    }
+    return feed;
+}
+
+void hook_feed_count_attached(struct hook_feed *feed, bool sees_heap)
+{
+    feed->has_hooks = true;
+    feed->sees_heap |= sees_heap;
+    feed->has_new_process = true;
+}
+
+bool hook_feed_has_hooks(const struct hook_feed *feed)
+{
+    return feed->has_hooks;
+}
+
+void hook_feed_forget(struct hook_feed *feed, uint64_t tick_start_ns, uint64_t now_ns)
+{
+    struct recorder *recorder = feed->recorder;
+
+    for (size_t i = 0; i < feed->processes.count; i++)
+        holdings_release_all(&feed->processes.items[i]->holdings, &feed->ledger, false);
+    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, tick_start_ns, now_ns);
+    recorder_forget_last_stack(recorder);
+}
+
+void hook_feed_empty_pools(struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->pools.count; i++)
+        pool_reader_free(&feed->pools.items[i]->reader);
+}
+
+void hook_feed_destroy(struct hook_feed *feed)
+{
+    if (!feed)
+        return;
+    feed->sampler->on_thread_end = NULL;
+    feed->sampler->target.modules.before_opening = NULL;
+    unchecked_free(&feed->unchecked);
+    listeners_free(&feed->listeners);
+    hooked_free_all(feed);
+    hooked_free_rings(&feed->rings);
+    vec_free(&feed->queue);
+    hook_ledger_free(&feed->ledger);
+    io_ledger_free(&feed->io);
+    kernel_io_close(&feed->kernel_io);
+    free(feed);
+}
+
+/* Returns whether the thread has a record for this round. It may remove the thread. */
+static bool fetch(struct hook_feed *feed, struct hooked_thread *thread, const struct round *round)
+{
+    for (unsigned i = 0; !thread->has_record && i < MAX_STACK_RECORDS; i++) {
+        if (!pool_cursor_read(&thread->cursor, &thread->record)) {
+            if (thread->has_ended)
+                hooked_remove_thread(feed, thread);
+            return false;
+        }
+        thread->has_record = thread->record.fields.type != HOOK_STACK;
+        if (!thread->has_record) {
+            hooked_stack_update(&thread->stack, &thread->record);
+            thread->site = 0;
+        }
+    }
+
+    uint64_t stamp = thread->record.fields.stamp;
+
+    return thread->has_record && (stamp <= round->horizon || stamp > round->max_stamp);
+}
+
+static void sift_down(struct hook_feed *feed, size_t index)
+{
+    struct hooked_thread **queue = feed->queue.items;
+    struct hooked_thread *thread = queue[index];
+
+    for (size_t child; (child = 2 * index + 1) < feed->queue.count; index = child) {
+        child += child + 1 < feed->queue.count &&
+                 queue[child + 1]->record.fields.stamp < queue[child]->record.fields.stamp;
+        if (thread->record.fields.stamp <= queue[child]->record.fields.stamp)
+            break;
+        queue[index] = queue[child];
+    }
+    queue[index] = thread;
+}
+
+/* Returns whether it has applied every record up to the horizon. */
+static bool merge(struct hook_feed *feed, struct round *round)
+{
+    feed->queue.count = 0;
+    for (size_t i = 0; i < feed->threads.count; i++)
+        hooked_check_thread(feed, feed->threads.items[i], feed->is_stopped);
+    hooked_check_losses(feed, round->horizon);
+    for (size_t i = feed->threads.count; i--;) {
+        struct hooked_thread *thread = feed->threads.items[i];
+
+        if (fetch(feed, thread, round))
+            vec_push(&feed->queue, thread);
+    }
+    for (size_t i = feed->queue.count / 2; i--;)
+        sift_down(feed, i);
+    while (feed->queue.count) {
+        struct hooked_thread *thread = feed->queue.items[0];
+
+        if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns) {
+            feed->reached_stamp =
+                MIN(MAX(feed->reached_stamp, thread->record.fields.stamp), round->horizon);
+            return false;
+        }
+        if (feed->rings.trace)
+            hooked_apply_rings(feed, MIN(thread->record.fields.stamp, round->horizon));
+        hooked_apply(feed, thread);
+        thread->has_record = false;
+        if (!fetch(feed, thread, round))
+            feed->queue.items[0] = feed->queue.items[--feed->queue.count];
+        if (feed->queue.count > 1)
+            sift_down(feed, 0);
+    }
+    hooked_apply_rings(feed, round->horizon);
+    feed->reached_stamp = round->horizon;
+    return true;
+}
+
+/* The clock is read first: a thread that is found later has nothing from before that. */
+static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work_ns)
+{
+    const struct hook_setting *setting = &feed->host->setting;
+    uint64_t horizon = stamp_read(setting->flags & HOOK_USES_COUNTER, true);
+
+    stamp_order_loads();
+    *round = (struct round){.horizon = horizon,
+                            .max_stamp = horizon + setting->stamps_per_us * MAX_LEAD_US,
+                            .deadline_ns = clock_now_ns() + work_ns,
+                            .has_newcomers = hooked_discover(feed)};
+    hooked_read_rings(feed);
+    feed->is_caught_up = merge(feed, round);
+    return feed->is_caught_up;
+}
+
+/* It comes back in time to find the pool no more than an eighth full, at the present rate. */
+uint64_t hook_feed_drain(struct hook_feed *feed)
+{
+    struct round round;
+    size_t roomy_count = feed->host->pool_bytes / sizeof(struct hook_record) / 8;
+
+    if (feed->is_stopped)
+        return UINT64_MAX;
+    if (feed->has_new_process)
+        kernel_io_skip(&feed->kernel_io, &feed->sampler->target);
+    feed->has_new_process = false;
+    if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
+        return 0;
+
+    bool is_busy = round.has_newcomers || feed->rings.trace || feed->had_estimated_holds ||
+                   round.record_count > roomy_count / 64;
+
+    return clock_now_ns() + (is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS);
+}
+
+static bool is_anyone_writing(const struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        const struct hooked_thread *thread = feed->threads.items[i];
+
+        if (!thread->has_ended && SHARED_ACQUIRE(thread->cursor.slot->is_writing))
+            return true;
+    }
+    return false;
+}
+
+void hook_feed_stop(struct hook_feed *feed)
+{
+    uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
+    struct round round;
+
+    kernel_io_read(&feed->kernel_io, &feed->sampler->target, true);
+    hooked_discover(feed);
+    for (size_t i = 0; i < feed->pools.count; i++)
+        pool_reader_stop(&feed->pools.items[i]->reader);
+    feed->is_stopped = true;
+    while (is_anyone_writing(feed) && clock_now_ns() < patience_ns)
+        clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
+    run_round(feed, &round, FINAL_WORK_NS);
+    if (!feed->has_hooks && !feed->is_late)
+        hooked_report_unseen(feed,
+                             "the command's hooks never reported; it may have file capabilities");
+}
+
+static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *copy)
+{
+    thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
+    thread->site_id = catalog_copy_entry(copy, TABLE_THREAD, thread->site_id);
+    thread->site = 0;
+    thread->stack.resolved_count = 0;
+    hooked_paths_copy_ids(&thread->paths, copy);
+    thread->wait.site = catalog_copy_entry(copy, TABLE_SERIES, thread->wait.site);
+    thread->hold.object = catalog_copy_entry(copy, TABLE_OBJECT, thread->hold.object);
+    for (size_t i = 0; i < thread->lent_sites.count; i++)
+        thread->lent_sites.items[i] =
+            catalog_copy_entry(copy, TABLE_SERIES, thread->lent_sites.items[i]);
+    for (size_t i = 0; i < thread->recent_calls.ring.count; i++) {
+        struct recent_call *call = &thread->recent_calls.ring.items[i];
+
+        call->site = catalog_copy_entry(copy, TABLE_SERIES, call->site);
+        call->object = catalog_copy_entry(copy, TABLE_OBJECT, call->object);
+    }
+}
+
+static void keep_ids(void *context, struct catalog_copy *copy)
+{
+    struct hook_feed *feed = context;
+
+    for (size_t i = 0; i < feed->processes.count; i++) {
+        struct hooked_process *process = feed->processes.items[i];
+
+        hooked_code_copy_ids(&process->code, copy);
+        holdings_copy_sites(&process->holdings, copy);
+        descriptor_table_copy_ids(&process->descriptors, copy);
+        hooked_copy_lock_ids(&process->locks, copy);
+        requests_copy_ids(&process->requests, copy);
+    }
+    hooked_copy_ring_ids(&feed->rings, copy);
+    for (size_t i = 0; i < feed->threads.count; i++)
+        keep_thread_ids(feed->threads.items[i], copy);
+    for (size_t i = 0; i < feed->forks.count; i++)
+        descriptor_table_copy_ids(&feed->forks.items[i].descriptors, copy);
+}
+
+static void tidy_pools(struct hook_feed *feed, uint64_t end_ns)
+{
+    if (end_ns < feed->next_trim_ns)
+        return;
+    feed->next_trim_ns = end_ns + TRIM_INTERVAL_NS;
+    for (size_t i = 0; i < feed->threads.count; i++)
+        if (!feed->threads.items[i]->has_record &&
+            pool_cursor_reclaim(&feed->threads.items[i]->cursor))
+            hooked_paths_end_table(feed, feed->threads.items[i]);
+    for (size_t i = 0; i < feed->pools.count; i++)
+        pool_reader_trim(&feed->pools.items[i]->reader);
+}
+
+static void add_plain(struct hook_feed *feed, enum metric_id metric, int64_t value, bool is_wanted)
+{
+    if (is_wanted)
+        tick_writer_add(&feed->recorder->ticks, (struct series_def){.metric = metric}, 0, value);
+}
+
+static void explain_drops(struct hook_feed *feed)
+{
+    for (size_t i = 0; feed->dropped && i < feed->pools.count; i++)
+        if (SHARED_LOAD(feed->pools.items[i]->reader.pool.header->lacks_memory))
+            tick_writer_add_notice(&feed->recorder->ticks,
+                                   "some events are dropped, because a process's `ulimit -v` or "
+                                   "seccomp filter lets its hooks map no more memory");
+}
+
+/* Cells of 0 say what can be seen, even if nothing happened. */
+static void add_facts(struct hook_feed *feed)
+{
+    bool wants_heap = hooked_wants(feed, HOOK_WANTS_HEAP);
+
+    add_plain(feed, METRIC_ALLOC_COUNT, 0, feed->sees_heap && wants_heap);
+    add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks && wants_heap);
+    add_plain(feed, METRIC_IO_COUNT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_IO));
+    add_plain(feed, METRIC_LOCK_WAIT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_LOCKS));
+    add_plain(feed, METRIC_CALL_COUNT, 0, feed->sees_calls);
+    add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
+    add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
+    add_plain(feed, METRIC_IO_ESTIMATED, feed->borrowed, feed->borrowed);
+    add_plain(feed, METRIC_LOCK_ESTIMATED, 1, feed->has_estimated_holds);
+    feed->estimated = feed->dropped = feed->borrowed = 0;
+    feed->had_estimated_holds = feed->has_estimated_holds;
+    feed->has_estimated_holds = false;
+}
+
+void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t end_ns)
+{
+    struct recorder *recorder = feed->recorder;
+
+    for (size_t i = 0; i < feed->threads.count; i++) {
+        hooked_settle(feed, feed->threads.items[i]);
+        hooked_settle_wait(feed, feed->threads.items[i], end_ns);
+        hooked_paths_poll(feed, feed->threads.items[i]);
+    }
+    for (size_t i = feed->processes.count; i--;) {
+        struct hooked_process *process = feed->processes.items[i];
+
+        /* A program that is still loading as the recording ends has missed nothing. */
+        hooked_settle_exec(feed, process, feed->is_stopped && process->exec.kind > PROGRAM_NARROW);
+        hooked_poll_locks(feed, process, end_ns);
+        hooked_check_process(feed, process);
+    }
+    if (!feed->is_late)
+        unchecked_review(feed);
+    hooked_thin_crowd(feed);
+    tidy_pools(feed, end_ns);
+    if (hooked_wants(feed, HOOK_WANTS_HEAP)) {
+        resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
+        holding_check_advance(feed);
+    }
+    if (hooked_wants(feed, HOOK_WANTS_IO))
+        hooked_close_io_tick(feed);
+    explain_drops(feed);
+    add_facts(feed);
+    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
+    feed->tick_start_ns = end_ns;
+    recorder_forget_last_stack(recorder);
+    lasting_renew(&recorder->lasting, keep_ids, feed);
+}
+
+void hook_feed_touch_modules(const struct hook_feed *feed)
+{
+    for (size_t i = 0; i < feed->processes.count; i++)
+        hooked_code_touch(&feed->processes.items[i]->code);
+}

@@ -1,0 +1,42 @@
+/* Definitions that must outlast an epoch: the threads and stacks of what is still held. They are
+ * kept in a catalog of their own, and copied to the writer's as cells need them.
+ *
+ * A site is a series of this catalog without its metric: a thread and a stack, and perhaps an
+ * object. */
+#ifndef DPROF_COLLECT_FEED_LASTING_H
+#define DPROF_COLLECT_FEED_LASTING_H
+
+#include "store/catalog_copy.h"
+#include "store/tick_writer.h"
+#include "symbols/module.h"
+#include "symbols/source_chain.h"
+
+struct lasting {
+    struct catalog catalog;
+    struct catalog_copy copy; /* to the writer's catalog */
+    uint32_t epoch;           /* the writer's, for that copy */
+    size_t renewal_bytes;     /* the size at which it is next renewed */
+};
+
+void lasting_init(struct lasting *lasting);
+void lasting_free(struct lasting *lasting);
+
+uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack);
+uint32_t lasting_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
+                             uint32_t object);
+uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *name,
+                        uint64_t address);
+/* The site, by the writer's ids. */
+struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ticks, uint32_t site);
+
+/* Both leave alone what isn't defined here. */
+void lasting_set_symbol(struct lasting *lasting, struct code_frame frame,
+                        const struct source_chain *chain);
+void lasting_name_thread(struct lasting *lasting, const struct thread_def *thread,
+                         const char *name);
+
+/* Once the catalog has grown enough, starts a new one. `keep` must copy every id that is in use. */
+void lasting_renew(struct lasting *lasting, void (*keep)(void *context, struct catalog_copy *copy),
+                   void *context);
+
+#endif

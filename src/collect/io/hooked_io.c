@@ -1,0 +1,173 @@
+/* What the hooks' records of I/O, descriptors and forks mean. */
+#include "collect/feed/hooked.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "store/io_object.h"
+
+enum {
+    LENDER_COUNT = 1 << CALL_LENDER_BITS,
+    RUN_GAP_US = 50,
+    MAX_FORKS = 256, /* whose children haven't reported yet */
+};
+
+_Static_assert((int)CALL_CONNECT == (int)IO_CONNECT && (int)CALL_SYNC == (int)IO_SYNC,
+               "the hooks number operations as snapshots do");
+
+static void foresee_descriptors(struct hooked_process *process)
+{
+    for (size_t i = 0; i < process->threads.capacity; i++) {
+        struct hooked_thread *thread = (void *)(uintptr_t)process->threads.slots[i].value;
+        struct pool_record record;
+
+        if (thread && thread->has_record)
+            descriptor_table_foresee(&process->descriptors, &thread->record.fields);
+        while (thread && pool_cursor_peek(&thread->cursor, &record))
+            descriptor_table_foresee(&process->descriptors, &record.fields);
+    }
+}
+
+/* /proc shows the present. The records that are waiting tell whether that is as it was then. */
+static struct descriptor_name look_up(struct catalog *catalog, struct hooked_process *process,
+                                      int fd, uint64_t stamp)
+{
+    char path[64];
+    char link[PATH_MAX] = "";
+
+    snprintf(path, sizeof path, "/proc/%u/fd/%d", process->owner.pid, fd);
+    if (!process->has_inner_pid && !process->is_replaced &&
+        readlink(path, link, sizeof link - 1) > 0)
+        foresee_descriptors(process);
+    return descriptor_table_adopt(&process->descriptors, catalog, fd, stamp, link);
+}
+
+uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
+                          unsigned operation, uint64_t stamp)
+{
+    struct catalog *catalog = &feed->recorder->lasting.catalog;
+    struct descriptor_name name = descriptor_table_find(&process->descriptors, fd, stamp);
+
+    if (!name.kind)
+        name = look_up(catalog, process, fd, stamp);
+    return catalog_intern(catalog, TABLE_OBJECT,
+                          &(struct object_def){operation, name.kind, name.name});
+}
+
+void hooked_io_add(struct hook_feed *feed, struct io_call call)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+
+    if (call.is_accounted && call.result > 0) {
+        uint64_t operation =
+            catalog_object(&lasting->catalog, call.object)->address & IO_OPERATION_MASK;
+
+        feed->kernel_io.seen[operation == IO_WRITE] += (uint64_t)call.result;
+    }
+    if (!feed->sampler->is_paused)
+        io_ledger_add(&feed->io, &feed->ledger, lasting, &call);
+}
+
+uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    uint32_t site = record->kind & CALL_HAS_STACK ? hooked_site_of(feed, thread) : 0;
+
+    if (record->kind & (CALL_LENDS | CALL_BORROWS)) {
+        vec_resize(&thread->lent_sites, LENDER_COUNT);
+
+        uint32_t *lent = &thread->lent_sites.items[record->address % LENDER_COUNT];
+
+        *lent = site = site ? site : *lent;
+        feed->borrowed += (record->kind & CALL_BORROWS) && !feed->sampler->is_paused;
+    }
+    return site ? site : hooked_marker_site(feed, thread, MARKER_UNKNOWN);
+}
+
+void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    uint64_t duration = record->address >> CALL_LENDER_BITS;
+    unsigned operation = record->kind & CALL_OPERATION_MASK;
+
+    if (operation >= IO_OPERATION_COUNT)
+        return;
+
+    struct io_call call = {.site = hooked_io_site(feed, thread),
+                           .duration_ns = hooked_to_ns(feed, duration),
+                           .result = (int64_t)record->amount,
+                           .is_untimed = record->kind & CALL_IS_UNTIMED,
+                           .is_accounted = record->kind & CALL_IS_ACCOUNTED};
+
+    call.object = hooked_io_object(feed, thread->process, (int)record->detail, operation,
+                                   record->stamp - duration);
+    hooked_io_add(feed, call);
+    if (thread->uses_locks && !call.is_untimed)
+        recent_calls_add(&thread->recent_calls,
+                         (struct recent_call){record->stamp, record->stamp - duration, duration,
+                                              call.site, call.object},
+                         feed->host->setting.stamps_per_us * RUN_GAP_US);
+}
+
+void hooked_apply_fork(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct hooked_fork fork = {.serial = thread->record.fields.amount,
+                               .pool = thread->process->pool};
+
+    if (thread->record.fields.type == HOOK_FORK) {
+        if (feed->forks.count == MAX_FORKS) {
+            descriptor_table_free(&feed->forks.items[0].descriptors);
+            memmove(feed->forks.items, feed->forks.items + 1, --feed->forks.count * sizeof fork);
+        }
+        descriptor_table_copy(&fork.descriptors, &thread->process->descriptors);
+        vec_push(&feed->forks, fork);
+        return;
+    }
+    for (size_t i = 0; i < feed->forks.count; i++) {
+        struct hooked_fork *known = &feed->forks.items[i];
+
+        if (known->serial == fork.serial && known->pool == fork.pool) {
+            descriptor_table_free(&thread->process->descriptors);
+            thread->process->descriptors = known->descriptors;
+            memmove(known, known + 1, (--feed->forks.count - i) * sizeof fork);
+            return;
+        }
+    }
+}
+
+/* A call that the kernel has counted may not have its record yet. So each tick compares with the
+ * reading of the tick before, and only the last with a new one. */
+static void record_unattributed(struct hook_feed *feed)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+
+    for (size_t i = 0; i < feed->pools.count; i++) {
+        struct hooked_pool *pool = feed->pools.items[i];
+        uint64_t own_bytes = SHARED_LOAD(pool->reader.pool.header->own_read_bytes);
+
+        feed->kernel_io.seen[IO_READ] += own_bytes - pool->own_read_bytes;
+        pool->own_read_bytes = own_bytes;
+    }
+    for (unsigned operation = IO_READ; feed->is_caught_up && operation <= IO_WRITE; operation++) {
+        uint64_t bytes = kernel_io_take_unseen(&feed->kernel_io, operation);
+
+        if (bytes && !feed->sampler->is_paused) {
+            uint32_t object = lasting_object(lasting, "unattributed", "[unattributed]", operation);
+
+            hook_ledger_put(&feed->ledger, METRIC_IO_UNATTRIBUTED,
+                            lasting_object_site(lasting, 0, 0, object), 0, (int64_t)bytes);
+        }
+    }
+    if (!feed->is_stopped)
+        kernel_io_read(&feed->kernel_io, &feed->sampler->target, false);
+}
+
+void hooked_close_io_tick(struct hook_feed *feed)
+{
+    io_ledger_flush(&feed->io, &feed->ledger);
+    for (size_t i = 0; i < feed->processes.count; i++)
+        hooked_search_rings(feed, feed->processes.items[i]);
+    if (feed->has_hooks)
+        record_unattributed(feed);
+}

@@ -1,0 +1,112 @@
+/* Asynchronous I/O, from submission to completion. */
+#include "collect/feed/hooked.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "store/io_object.h"
+
+void hooked_name_request(struct hook_feed *feed, struct hooked_process *process,
+                         struct request *request)
+{
+    if ((request->operation & CALL_OPERATION_MASK) >= IO_OPERATION_COUNT)
+        return;
+    request->object =
+        request->fd == HOOK_REGISTERED_FILE
+            ? lasting_object(&feed->recorder->lasting, "other", "[registered with io_uring]",
+                             request->operation)
+            : hooked_io_object(feed, process, request->fd, request->operation, request->stamp);
+}
+
+/* Nothing tells which of the requests with one key a completion ends. That matters if they differ.
+ */
+static void check_twins(struct hook_feed *feed, struct requests *requests, uint64_t key,
+                        struct request *request)
+{
+    struct request *oldest = requests_find(requests, key);
+
+    if (!oldest || (!oldest->is_unclear && oldest->object == request->object))
+        return;
+
+    request->next = oldest->is_unclear ? NULL : oldest;
+    for (struct request *next = request; next;
+         next = next != request && next->next == oldest ? NULL : next->next) {
+        next->is_unclear = true;
+        if (next->object)
+            next->object = lasting_object(&feed->recorder->lasting, "other",
+                                          "[requests with one user_data]", next->operation);
+    }
+}
+
+/* libc's threads move the bytes before anyone learns of it, so those count as seen from the start.
+ */
+void hooked_submit(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    bool is_of_ring = record->kind & CALL_IS_OF_RING;
+    unsigned operation = record->kind & CALL_OPERATION_MASK;
+    struct request request = {
+        .stamp = record->stamp,
+        .accounted_bytes =
+            record->kind & CALL_IS_ACCOUNTED ? record->address >> CALL_LENDER_BITS : 0,
+        .site = hooked_io_site(feed, thread),
+        .fd = (int)record->detail,
+        .operation = operation | IO_IS_ASYNCHRONOUS | (is_of_ring ? IO_IS_UPPER_BOUND : 0)};
+
+    if (is_of_ring && thread->process->rings == RINGS_ARE_TRACED)
+        return;
+    hooked_name_request(feed, thread->process, &request);
+    if (is_of_ring)
+        check_twins(feed, &thread->process->requests, record->amount, &request);
+    feed->kernel_io.seen[operation == CALL_WRITE] += request.accounted_bytes;
+    feed->dropped += !requests_add(&thread->process->requests, record->amount, request, is_of_ring);
+}
+
+/* The result is a descriptor, or else the index of a registered file, which is most often 0. /proc
+ * would be read too late to say what was opened. */
+static void note_opening(struct hook_feed *feed, struct hooked_process *process,
+                         const struct request *request, struct completion done)
+{
+    static const char opened[] = "[opened through io_uring]";
+    bool is_accepted = (request->operation & CALL_OPERATION_MASK) == CALL_ACCEPT;
+    struct pool_record naming = {.fields = {.kind = is_accepted ? NAMING_COPY : NAMING_LINK,
+                                            .detail = (uint32_t)done.result,
+                                            .stamp = done.stamp,
+                                            .address = is_accepted ? (uint64_t)request->fd : 0},
+                                 .payload = (const uint8_t *)opened,
+                                 .payload_bytes = sizeof opened};
+
+    if (done.result > STDERR_FILENO && !request->is_unclear)
+        descriptor_table_name(&process->descriptors, &feed->recorder->lasting.catalog, &naming);
+}
+
+void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uint64_t key,
+                     struct completion done)
+{
+    struct request *request = requests_find(&process->requests, key);
+
+    if (!request)
+        return;
+
+    unsigned operation = request->operation & CALL_OPERATION_MASK;
+    uint64_t bytes = done.result > 0 ? (uint64_t)done.result : 0;
+
+    if (!request->object)
+        hooked_name_request(feed, process, request);
+    feed->kernel_io.seen[operation == CALL_WRITE] -=
+        request->accounted_bytes - MIN(bytes, request->accounted_bytes);
+    feed->borrowed += request->has_borrowed && !feed->sampler->is_paused;
+    if (request->object && !(done.flags & COMPLETE_IS_VOID) && done.result != -ECANCELED)
+        hooked_io_add(feed,
+                      (struct io_call){.site = request->site,
+                                       .object = request->object,
+                                       .duration_ns = hooked_to_ns(
+                                           feed, done.stamp - MIN(request->stamp, done.stamp)),
+                                       .result = done.result});
+    if (operation == CALL_ACCEPT || operation == CALL_OPEN)
+        note_opening(feed, process, request, done);
+    request->stamp = done.stamp;
+    /* After a write, what follows only gives the buffer back. */
+    if (!(done.flags & COMPLETE_HAS_MORE) || operation == CALL_WRITE)
+        requests_remove(&process->requests, key);
+}

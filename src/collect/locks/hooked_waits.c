@@ -1,0 +1,299 @@
+/* Waits for locks, the holds that caused them, and deadlocks.
+ *
+ * A lock accrues the time of all its waiters. A release takes what has accrued as its blame, and
+ * also gets the time that the next waiter then takes to wake. So blame adds up to the waiting. */
+#include "collect/feed/hooked.h"
+
+#include "base/clock.h"
+
+#define MARKER_STILL_HELD "[still held]"
+
+enum {
+    MAX_CYCLE_THREADS = 64,
+    DEADLOCK_US = 200000, /* how long each wait in a cycle must have lasted */
+};
+
+static uint64_t since(uint64_t stamp, uint64_t earlier)
+{
+    return stamp - MIN(earlier, stamp);
+}
+
+static void add_time(struct hook_feed *feed, enum metric_id metric, uint32_t site, uint64_t stamps)
+{
+    if (!feed->sampler->is_paused)
+        hook_ledger_add(&feed->ledger, metric, site, 0, (int64_t)hooked_to_ns(feed, stamps));
+}
+
+static void widen(const struct hook_feed *feed, uint64_t range[2], uint64_t stamps, bool is_over)
+{
+    uint64_t time_ns = MAX(hooked_to_ns(feed, stamps), 1);
+
+    if (feed->sampler->is_paused)
+        return;
+    range[0] = is_over && (!range[0] || time_ns < range[0]) ? time_ns : range[0];
+    range[1] = MAX(range[1], time_ns);
+}
+
+static uint32_t site_on(struct hook_feed *feed, uint32_t site, uint32_t object)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+    struct series_def series = *catalog_series(&lasting->catalog, site);
+
+    return lasting_object_site(lasting, series.thread, series.stack, object);
+}
+
+static void accrue(struct hooked_lock *lock, uint64_t stamp)
+{
+    lock->unblamed += lock->waiter_count * since(stamp, lock->accrued_stamp);
+    lock->accrued_stamp = MAX(lock->accrued_stamp, stamp);
+}
+
+/* A record can come late, so the lock's clock may be past its stamp. What lies between is made up.
+ */
+static void pay_wait(struct hook_feed *feed, struct hooked_wait *wait, struct hooked_lock *lock,
+                     uint64_t stamp, bool is_over)
+{
+    stamp = MAX(stamp, wait->paid_stamp);
+    add_time(feed, METRIC_LOCK_WAIT, wait->site, stamp - wait->paid_stamp);
+    wait->paid_stamp = stamp;
+    if (!lock)
+        return;
+    accrue(lock, stamp);
+    widen(feed, lock->wait_range, stamp - wait->start_stamp, is_over);
+    lock->is_touched = true;
+    if (is_over) {
+        lock->waiter_count--;
+        lock->unblamed = since(lock->unblamed, lock->accrued_stamp - stamp);
+    }
+}
+
+static void blame_late(struct hook_feed *feed, struct hooked_lock *lock)
+{
+    if (!lock->holder_site)
+        return;
+    add_time(feed, METRIC_LOCK_BLAME, lock->holder_site, lock->late);
+    lock->late = 0;
+}
+
+void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t stamp)
+{
+    struct hooked_wait *wait = &thread->wait;
+    struct hooked_lock *lock = hooked_find_lock(thread->process, wait->serial);
+
+    if (!wait->serial)
+        return;
+    pay_wait(feed, wait, lock, stamp, true);
+    wait->serial = 0;
+    if (lock && lock->released_stamp >= wait->start_stamp) {
+        lock->late += lock->unblamed;
+        lock->unblamed = 0;
+        blame_late(feed, lock);
+    }
+}
+
+void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    struct hooked_lock *lock = hooked_find_lock(thread->process, record->detail);
+
+    hooked_end_wait(feed, thread, record->stamp);
+    if (!lock)
+        return;
+    thread->wait =
+        (struct hooked_wait){.serial = lock->serial,
+                             .site = site_on(feed, hooked_site_of(feed, thread), lock->object),
+                             .start_stamp = record->stamp,
+                             .paid_stamp = record->stamp,
+                             .has_limit = record->kind};
+    accrue(lock, record->stamp);
+    lock->unblamed += lock->accrued_stamp - record->stamp;
+    lock->waiter_count++;
+    if (record->address && !(thread->process->owner.flags & SLOT_HAS_FOREIGN_IDS))
+        lock->found_owner = (pid_t)record->address;
+    lock->is_touched = true;
+    if (!feed->sampler->is_paused)
+        hook_ledger_add(
+            &feed->ledger, METRIC_LOCK_CONTENDED,
+            lasting_object_site(&feed->recorder->lasting, thread->site_id, 0, lock->object), 0, 1);
+}
+
+static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *thread)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+    const struct catalog *catalog = &lasting->catalog;
+    const struct hooked_hold *hold = &thread->hold;
+    const struct recent_call *call;
+    uint32_t file = 0;
+    uint32_t object = 0;
+    uint64_t start_stamp = since(hold->stamp, hold->duration);
+
+    for (size_t age = 0, old_count = 0;
+         old_count < RECENT_CALLS_JOINED && (call = recent_calls_at(&thread->recent_calls, age));
+         age++) {
+        uint64_t duration = recent_call_overlap(call, start_stamp, hold->stamp);
+
+        old_count = call->stamp <= start_stamp ? old_count + 1 : 0;
+        if (!duration)
+            continue;
+        if (call->object != file) {
+            struct object_def def = *catalog_object(catalog, file = call->object);
+            char *name = memory_format(
+                "%s %s", catalog_string(catalog, catalog_object(catalog, hold->object)->name),
+                catalog_string(catalog, def.name));
+
+            object = lasting_object(lasting, "held-io", name, def.address);
+            free(name);
+        }
+        add_time(feed, METRIC_LOCK_IO, site_on(feed, call->site, object), duration);
+    }
+}
+
+static uint32_t find_holder(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    struct lasting *lasting = &feed->recorder->lasting;
+    uint32_t site = hooked_site_of(feed, thread);
+    uint32_t frame =
+        hooked_code_frame(&thread->process->code, feed->recorder, thread->record.fields.address);
+
+    return frame ? lasting_site(lasting, thread->site_id,
+                                catalog_add_stack(&lasting->catalog,
+                                                  catalog_series(&lasting->catalog, site)->stack,
+                                                  frame))
+                 : site;
+}
+
+void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bool has_stack)
+{
+    struct hooked_hold *hold = &thread->hold;
+    struct hooked_lock *lock = hooked_find_lock(thread->process, hold->serial);
+
+    if (!hold->serial)
+        return;
+
+    uint32_t site = site_on(feed,
+                            has_stack ? find_holder(feed, thread)
+                                      : hooked_marker_site(feed, thread, MARKER_UNKNOWN),
+                            hold->object);
+
+    add_time(feed, METRIC_LOCK_HOLD, site, hold->weight);
+    add_time(feed, METRIC_LOCK_BLAME, site, hold->blame);
+    if (hold->is_waited_for)
+        add_held_calls(feed, thread);
+    hold->serial = 0;
+    if (!lock)
+        return;
+    lock->is_touched = true;
+    if (hold->is_waited_for && lock->released_stamp == hold->stamp) {
+        lock->holder_site = site;
+        blame_late(feed, lock);
+    }
+}
+
+void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    struct hooked_lock *lock = hooked_find_lock(thread->process, record->detail);
+
+    hooked_settle_hold(feed, thread, false);
+    if (!lock)
+        return;
+    thread->hold = (struct hooked_hold){.serial = lock->serial,
+                                        .object = lock->object,
+                                        .stamp = record->stamp,
+                                        .duration = record->address,
+                                        .weight = record->amount,
+                                        .is_waited_for = record->kind & HOLD_IS_WAITED_FOR};
+    if (record->address)
+        widen(feed, lock->hold_range, record->address, true);
+    if (!thread->hold.is_waited_for)
+        return;
+    accrue(lock, record->stamp);
+
+    /* A reader answers only for its own time, since another may have kept the waiters out. */
+    uint64_t due = record->kind & HOLD_IS_SHARED
+                       ? MIN(lock->unblamed, record->address * lock->waiter_count)
+                       : lock->unblamed;
+
+    thread->hold.blame = due + lock->late;
+    lock->unblamed -= due;
+    lock->late = 0;
+    lock->released_stamp = record->stamp;
+    lock->holder_site = 0;
+}
+
+/* Waits can end with no release to blame: by a time limit, or when a holder's record was too short
+ * to keep. While the lock is still held, its release will come. */
+void hooked_settle_blame(struct hook_feed *feed, struct hooked_lock *lock, bool is_final)
+{
+    if (!lock->unblamed && !(is_final && lock->late))
+        return;
+
+    struct lasting *lasting = &feed->recorder->lasting;
+    bool is_held = lock->waiter_count || hooked_read_lock(lock).depth;
+
+    if (is_held && !is_final)
+        return;
+
+    uint32_t frame =
+        catalog_add_marker_frame(&lasting->catalog, is_held ? MARKER_STILL_HELD : MARKER_UNKNOWN);
+    uint32_t stack = catalog_add_stack(&lasting->catalog, 0, frame);
+
+    add_time(feed, METRIC_LOCK_BLAME, lasting_object_site(lasting, 0, stack, lock->object),
+             lock->unblamed + lock->late);
+    lock->unblamed = lock->late = 0;
+    lock->is_touched = true;
+}
+
+void hooked_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
+                     uint64_t start_stamp, uint64_t end_ns)
+{
+    uint64_t length_ns = MIN(hooked_to_ns(feed, since(feed->reached_stamp, start_stamp)),
+                             end_ns - feed->tick_start_ns);
+    uint64_t start_ms = (end_ns - length_ns) / NS_PER_MS;
+
+    hook_ledger_put(&feed->ledger, metric, site, start_ms,
+                    (int64_t)((end_ns + NS_PER_MS - 1) / NS_PER_MS - start_ms));
+}
+
+/* The thread that keeps this one waiting for good, or NULL. */
+static const struct hooked_thread *find_blocker(const struct hook_feed *feed,
+                                                const struct hooked_thread *thread)
+{
+    const struct hooked_wait *wait = &thread->wait;
+    const struct hooked_lock *lock = hooked_find_lock(thread->process, wait->serial);
+
+    if (!lock || wait->has_limit ||
+        since(feed->reached_stamp, wait->start_stamp) <
+            feed->host->setting.stamps_per_us * DEADLOCK_US)
+        return NULL;
+
+    struct lock_entry entry = hooked_read_lock(lock);
+
+    /* A thread that has just got its lock is the owner, since after its wait began. */
+    return entry.since > feed->reached_stamp ? NULL
+                                             : hooked_owner_of(feed, thread->process, lock, &entry);
+}
+
+static bool is_in_cycle(const struct hook_feed *feed, const struct hooked_thread *thread)
+{
+    const struct hooked_thread *next = find_blocker(feed, thread);
+
+    for (unsigned i = 0; next && next != thread && i < MAX_CYCLE_THREADS; i++)
+        next = find_blocker(feed, next);
+    return next == thread;
+}
+
+void hooked_settle_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t end_ns)
+{
+    struct hooked_wait *wait = &thread->wait;
+
+    if (!wait->serial || thread->has_ended)
+        return;
+    pay_wait(feed, wait, hooked_find_lock(thread->process, wait->serial), feed->reached_stamp,
+             false);
+    if (feed->is_caught_up && !thread->has_record && !feed->sampler->is_paused &&
+        is_in_cycle(feed, thread)) {
+        hooked_single_out(feed, thread);
+        hooked_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_stamp, end_ns);
+    }
+}

@@ -1,0 +1,72 @@
+#include "hooks/bind/detour.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "hooks/own_memory.h"
+#include "hooks/process.h"
+
+/* `lock cmpxchg` changes it in one piece wherever it lies in a block. */
+typedef uint64_t unaligned_word __attribute__((aligned(8), may_alias));
+
+void detours_prepare(struct detours *detours, const struct link_map *module,
+                     struct detour_request requests[DETOURS_PER_PAGE])
+{
+    struct segments segments = segments_of(module);
+    const ElfW(Phdr) *segment = segments_search(&segments, PT_LOAD, requests[0].position);
+
+    memset(detours->plans, 0, sizeof detours->plans);
+    if (!segment || segment->p_flags != (PF_R | PF_X))
+        return;
+
+    uintptr_t start = segments.bias + segment->p_vaddr;
+
+    detours->text = segments_window_at(&segments, start);
+    if (!detours->page)
+        detours->page = own_memory_map_near(start, process.stack_low);
+    if (!detours->page || !own_memory_protect_code(detours->page, PROT_WRITE))
+        return;
+    for (size_t i = 0; i < DETOURS_PER_PAGE; i++) {
+        requests[i].segment =
+            (struct machine_code){(const uint8_t *)start, segment->p_filesz, sizeof start};
+        requests[i].position -= start;
+        if (requests[i].position < segment->p_filesz)
+            detours->plans[i] = detour_plan_make(&requests[i], &detours->page->detours[i]);
+    }
+    detours->page->signature = DETOUR_SIGNATURE;
+    if (!own_memory_protect_code(detours->page, PROT_EXEC))
+        memset(detours->plans, 0, sizeof detours->plans);
+}
+
+/* Bytes that a debugger has changed are left as they are. */
+static void replace(struct window *text, const uint8_t *site, const uint8_t *old,
+                    const uint8_t *wanted)
+{
+    size_t place = (uintptr_t)site % DETOUR_BLOCK_BYTES;
+    size_t skipped = place > sizeof(uint64_t) ? place - sizeof(uint64_t) : 0;
+    unaligned_word *word = (unaligned_word *)((uintptr_t)site - skipped);
+    uint64_t before;
+    uint64_t after;
+
+    memcpy(&before, site - skipped, sizeof before);
+    after = before;
+    memcpy((uint8_t *)&after + skipped, wanted, DETOUR_JUMP_BYTES);
+    if (!memcmp((uint8_t *)&before + skipped, old, DETOUR_JUMP_BYTES) && segments_open(text))
+        __atomic_compare_exchange_n(word, &before, after, false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_RELAXED);
+}
+
+void detours_switch(struct detours *detours, bool is_on)
+{
+    for (const struct detour_plan *plan = detours->plans; plan < detours->plans + DETOURS_PER_PAGE;
+         plan++)
+        if (plan->site)
+            replace(&detours->text, plan->site, is_on ? plan->old : plan->jump,
+                    is_on ? plan->jump : plan->old);
+    segments_close(&detours->text);
+}
+
+bool detour_is_on(const struct detour_plan *plan)
+{
+    return plan->site && !memcmp(plan->site, plan->jump, DETOUR_JUMP_BYTES);
+}

@@ -1,0 +1,153 @@
+#include "hooks/bind/next.h"
+
+#include <dlfcn.h>
+
+#include "hooks/bind/bindings.h"
+#include "hooks/bind/dynamic.h"
+#include "hooks/kernel.h"
+
+#define LOADER_SYMBOL "_rtld_global"
+
+/* A function can have a second version, for programs that were linked long ago. */
+struct wanted {
+    const char *name;
+    bool is_old;
+};
+
+/* For a library that isn't preloaded: the program, and the last module that is searched. */
+static const struct link_map *program;
+static const struct link_map *last_searched;
+static const struct link_map *last_lasting; /* that the program started with */
+
+static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
+{
+    struct dynamic dynamic = dynamic_read(module);
+    uint32_t index = dynamic_find(&dynamic, wanted.name, 0);
+
+    while (index && dynamic_is_old(&dynamic, index) != wanted.is_old)
+        index = dynamic_find(&dynamic, wanted.name, index);
+    return index ? &dynamic.symbols[index] : NULL;
+}
+
+const struct link_map *next_own_module(void)
+{
+    static char anchor;
+    struct dl_find_object found;
+
+    return _dl_find_object(&anchor, &found) == 0 ? found.dlfo_link_map : NULL;
+}
+
+const struct link_map *next_first_module(void)
+{
+    const struct link_map *first = next_own_module();
+
+    while (first->l_prev)
+        first = first->l_prev;
+    return first;
+}
+
+/* The list changes only past the modules that the program started with, and libc is one of those.
+ * `last` may be NULL. */
+static struct definition find_between(const struct link_map *module, const struct link_map *last,
+                                      struct wanted wanted)
+{
+    for (; module; module = module == last ? NULL : module->l_next) {
+        const ElfW(Sym) *symbol = search(module, wanted);
+
+        if (!symbol)
+            continue;
+
+        void *address = (void *)bindings_real_of(module->l_addr + SHARED_LOAD(symbol->st_value));
+
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+            return (struct definition){((void *(*)(void))address)(), 0, module};
+        return (struct definition){address, symbol->st_size, module};
+    }
+    return (struct definition){0};
+}
+
+/* Only up to libc and the loader is it certain that modules are never unloaded. */
+bool next_start(void)
+{
+    const struct link_map *libc = next_find_earlier(NEXT_LIBC_SYMBOL).module;
+
+    if (!libc) {
+        for (last_lasting = next_own_module(); last_lasting->l_next;)
+            last_lasting = last_lasting->l_next;
+        return true;
+    }
+
+    const struct link_map *loader =
+        find_between(libc, NULL, (struct wanted){LOADER_SYMBOL, false}).module;
+
+    last_lasting = last_searched = loader ? loader : libc;
+    program = next_first_module();
+    return false;
+}
+
+static struct definition find_next(struct wanted wanted, const struct link_map *last)
+{
+    return find_between((program ? program : next_own_module())->l_next, last, wanted);
+}
+
+struct definition next_find(const char *name)
+{
+    return find_next((struct wanted){name, false}, last_searched);
+}
+
+struct definition next_find_lasting(const char *name)
+{
+    return find_next((struct wanted){name, false}, last_lasting);
+}
+
+struct definition next_find_in(const struct link_map *module, const char *name)
+{
+    return find_between(module, module, (struct wanted){name, false});
+}
+
+struct definition next_find_old(const char *name)
+{
+    struct definition old = find_next((struct wanted){name, true}, last_searched);
+
+    return old.address ? old : next_find(name);
+}
+
+struct definition next_find_earlier(const char *name)
+{
+    return find_between(next_first_module(), program ? program : next_own_module()->l_prev,
+                        (struct wanted){name, false});
+}
+
+const struct link_map *next_find_loader(void)
+{
+    return next_find(LOADER_SYMBOL).module;
+}
+
+/* The loader passes over a symbol whose value is 0. The library is linked so that its symbols come
+ * before their names, in a segment that holds no code. */
+void next_withdraw(const char *const *names, size_t count)
+{
+    const struct link_map *own = next_own_module();
+    struct dynamic tables = dynamic_read(own);
+    size_t size_bytes = (uintptr_t)tables.names - own->l_addr;
+
+    if (!count || program ||
+        KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ | PROT_WRITE) != 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t index = 0; (index = dynamic_find(&tables, names[i], index));)
+            if ((const char *)&tables.symbols[index] < tables.names)
+                tables.symbols[index].st_value = 0;
+    KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ);
+}
+
+void next_withdraw_missing(const char *const *names, size_t count)
+{
+    const char *missing[NEXT_MAX_WITHDRAWN];
+    size_t missing_count = 0;
+
+    for (size_t i = 0; i < count && i < NEXT_MAX_WITHDRAWN; i++)
+        if (!next_find(names[i]).address)
+            missing[missing_count++] = names[i];
+    next_withdraw(missing, missing_count);
+}

@@ -1,0 +1,16 @@
+/* Leads the calls that the loader hasn't bound to the hooks there, and back.
+ *
+ * Each relocation that holds a hooked function's address is rewritten. So is that function's own
+ * symbol, by which the loader itself then binds lazy calls and later libraries to the hook. */
+#ifndef DPROF_HOOKS_BIND_REDIRECT_H
+#define DPROF_HOOKS_BIND_REDIRECT_H
+
+#include <stdbool.h>
+
+/* The caller holds the loader's lock, and isn't within the loader. Returns false if the kernel
+ * keeps some table read-only. */
+bool redirect_calls(bool to_hooks);
+/* Only for what is bound or looked up from now on. One thread at a time may call it. */
+void redirect_symbols(void);
+
+#endif

@@ -1,0 +1,87 @@
+/* Records blocks as the allocation hooks hand them out and take them back. */
+#ifndef DPROF_HOOKS_HEAP_HEAP_H
+#define DPROF_HOOKS_HEAP_HEAP_H
+
+#include "hooks/heap/marks.h"
+#include "hooks/locks/lock_table.h"
+#include "hooks/thread.h"
+
+/* The stratum of the enclosing hook's caller. */
+#define HEAP_STRATUM() sampling_index((uintptr_t)__builtin_return_address(0), arch_stack_pointer())
+
+/* Counts an allocation, if it needs no record and dprof wants no plan. A thread without a slot
+ * skips none. */
+static inline __attribute__((always_inline)) bool heap_skips(struct skipping skipping,
+                                                             size_t stratum, size_t size_bytes)
+{
+    __asm__("" : "+r"(skipping.slot), "+r"(skipping.strata));
+    if (__builtin_expect(!sampling_skips(skipping.strata, stratum, size_bytes), 0))
+        return false;
+    if (__builtin_expect(arch_count_and_test(&skipping.slot->skipped_count), 0)) {
+        SHARED_ADD(skipping.slot->skipped_count, UINT64_MAX);
+        skipping.strata->countdowns[stratum] += hook_block_cost(size_bytes);
+        return false;
+    }
+    arch_add_to_counter(&skipping.slot->skipped_bytes, size_bytes);
+    return true;
+}
+
+/* Comes before a call to the allocator, and returns whether the allocator itself is the caller. */
+static inline bool heap_enter(void)
+{
+    bool is_nested = locals.is_in_allocator;
+
+    locals.is_in_allocator = true;
+    return is_nested;
+}
+
+/* For a block that heap_skips has turned down, from the frame's caller. */
+void heap_record(const struct arch_frame *frame, size_t stratum, const void *block,
+                 size_t size_bytes);
+/* For a marked block, before it is freed. */
+void heap_record_release(const void *block, const void *caller);
+
+/* For jemalloc's rallocx. A program may probe for that, so it is bound only where it exists. */
+void *heap_move_with_flags(void *old, size_t size_bytes, int flags);
+
+/* For any block, before it is freed. The caller may be NULL. */
+static inline void heap_note_free(void *block, const void *caller)
+{
+    if (marks_has(block))
+        heap_record_release(block, caller);
+    lock_table_note_free(block);
+}
+
+/* The two go around a call that may move the block. */
+struct heap_move {
+    const void *block; /* if it was marked */
+    uint64_t stamp;
+};
+
+static inline struct heap_move heap_begin_move(const void *block)
+{
+    if (!marks_has(block))
+        return (struct heap_move){0};
+    marks_clear(block);
+    return (struct heap_move){block, thread_stamp_before()};
+}
+
+static inline void heap_end_move(struct heap_move move, bool has_failed)
+{
+    if (move.block && has_failed)
+        marks_set(move.block);
+    else if (move.block)
+        thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
+}
+
+/* Comes after the call to the allocator, in the same hook. */
+#define HEAP_LEAVE(is_nested, stratum, block, size_bytes)                                          \
+    do {                                                                                           \
+        locals.is_in_allocator = (is_nested);                                                      \
+        if (!(is_nested) && (block) &&                                                             \
+            !heap_skips((struct skipping){&locals.thread->strata, locals.thread->buffer.slot},     \
+                        (stratum), (size_bytes)))                                                  \
+            heap_record(ARCH_OWN_FRAME(), (stratum), (block), (size_bytes));                       \
+    } while (0)
+
+#endif

@@ -1,0 +1,85 @@
+/* The hooks for POSIX aio. libc's own threads do the work, out of sight, so a request ends when the
+ * program learns that it has. */
+#include <aio.h>
+
+#include "hooks/bind/next.h"
+#include "hooks/io/calls.h"
+
+/* libc marks a request that has a 64-bit offset in its opcode. */
+static unsigned flags_of(int opcode)
+{
+    return CALL_IS_ACCOUNTED | ((opcode & 127) == LIO_WRITE ? CALL_WRITE : CALL_READ);
+}
+
+static int after_submitting(const void *request, int result)
+{
+    if (result != 0)
+        calls_complete((uintptr_t)request, -errno, 0);
+    return result;
+}
+
+/* The request may be gone as soon as it is submitted, so its record comes first. */
+#define SUBMITTING_HOOK(name, flags, parameters, arguments)                                        \
+    HOOK int name parameters                                                                       \
+    {                                                                                              \
+        calls_submit(ARCH_OWN_FRAME(), (uintptr_t)request, request->aio_fildes, (flags),           \
+                     request->aio_nbytes);                                                         \
+        return after_submitting(request, NEXT(name) arguments);                                    \
+    }
+
+#define NOTE_IF_DONE(request)                                                                      \
+    do {                                                                                           \
+        int cause_ = SHARED_ACQUIRE((request)->__error_code);                                      \
+                                                                                                   \
+        if (cause_ != EINPROGRESS)                                                                 \
+            calls_complete((uintptr_t)(request), cause_ ? -cause_ : (request)->__return_value, 0); \
+    } while (0)
+
+#define IS_LISTED(request) ((request) && (request)->aio_lio_opcode != LIO_NOP)
+
+/* The oldest version notifies in another way, and is left alone. */
+#define LIST_HOOK(name, wide, version)                                                             \
+    HOOK int name##wide(int mode, struct aiocb##wide *const list[], int count,                     \
+                        struct sigevent *event);                                                   \
+    int name##wide(int mode, struct aiocb##wide *const list[], int count, struct sigevent *event)  \
+    {                                                                                              \
+        for (int i = 0; (mode == LIO_WAIT || mode == LIO_NOWAIT) && i < count; i++)                \
+            if (IS_LISTED(list[i]))                                                                \
+                calls_submit(ARCH_OWN_FRAME(), (uintptr_t)list[i], list[i]->aio_fildes,            \
+                             flags_of(list[i]->aio_lio_opcode), list[i]->aio_nbytes);              \
+                                                                                                   \
+        int result = NEXT(lio_listio##wide)(mode, list, count, event);                             \
+                                                                                                   \
+        for (int i = 0; mode == LIO_WAIT && i < count; i++)                                        \
+            if (IS_LISTED(list[i]))                                                                \
+                NOTE_IF_DONE(list[i]);                                                             \
+        return result;                                                                             \
+    }                                                                                              \
+    HOOK_VERSION(name##wide, "lio_listio" #wide version);
+
+#define AIO_HOOKS(wide)                                                                            \
+    SUBMITTING_HOOK(aio_read##wide, flags_of(LIO_READ), (struct aiocb##wide * request), (request)) \
+    SUBMITTING_HOOK(aio_write##wide, flags_of(LIO_WRITE), (struct aiocb##wide * request),          \
+                    (request))                                                                     \
+    SUBMITTING_HOOK(aio_fsync##wide, CALL_SYNC, (int how, struct aiocb##wide *request),            \
+                    (how, request))                                                                \
+    LIST_HOOK(new_list, wide, "@@GLIBC_2.34")                                                      \
+    LIST_HOOK(old_list, wide, "@GLIBC_2.4")                                                        \
+                                                                                                   \
+    HOOK int aio_error##wide(const struct aiocb##wide *request)                                    \
+    {                                                                                              \
+        int cause = NEXT(aio_error##wide)(request);                                                \
+                                                                                                   \
+        if (cause != EINPROGRESS)                                                                  \
+            NOTE_IF_DONE(request);                                                                 \
+        return cause;                                                                              \
+    }                                                                                              \
+                                                                                                   \
+    HOOK ssize_t aio_return##wide(struct aiocb##wide *request)                                     \
+    {                                                                                              \
+        NOTE_IF_DONE(request);                                                                     \
+        return NEXT(aio_return##wide)(request);                                                    \
+    }
+
+AIO_HOOKS()
+AIO_HOOKS(64)

@@ -1,0 +1,188 @@
+/* The hooks for sockets: their addresses, connections, and what is sent and received. */
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "hooks/bind/next.h"
+#include "hooks/io/calls.h"
+#include "hooks/io/descriptors.h"
+
+static bool wants_names(void)
+{
+    return process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child();
+}
+
+/* Both families have their port in the same place. The kernel chooses one for 0. */
+HOOK int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    int result = NEXT(bind)(fd, address, length);
+    const struct sockaddr_in *internet = address.__sockaddr_in__;
+
+    if (result != 0 || !wants_names())
+        return result;
+    if ((internet->sin_family == AF_INET || internet->sin_family == AF_INET6) &&
+        !internet->sin_port && naming_can_ask())
+        naming_by_asking(fd);
+    else
+        naming_by_address(fd, NAMING_BOUND, internet, length);
+    return result;
+}
+
+static bool has_read_address(int cause)
+{
+    return cause == EINPROGRESS || cause == ECONNREFUSED || cause == ETIMEDOUT || cause == ENOENT ||
+           cause == EINTR || cause == EAGAIN || cause == ENETUNREACH || cause == EHOSTUNREACH;
+}
+
+HOOK int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    uint64_t start = calls_begin();
+    int result = NEXT(connect)(fd, address, length);
+
+    if (!start)
+        return result;
+    if ((result == 0 || has_read_address(errno)) && wants_names())
+        naming_by_address(fd, NAMING_CONNECTED, address.__sockaddr__, length);
+    calls_end(ARCH_OWN_FRAME(), start, fd, CALL_CONNECT, result < 0 ? -errno : 0);
+    return result;
+}
+
+HOOK int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    return DESCRIPTORS_OPENED(CALLS_RECORD(NEXT(accept)(fd, address, length), fd, CALL_ACCEPT, 0),
+                              naming_as_copy(opened, fd));
+}
+
+HOOK int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
+{
+    return DESCRIPTORS_OPENED(
+        CALLS_RECORD(NEXT(accept4)(fd, address, length, flags), fd, CALL_ACCEPT, 0),
+        naming_as_copy(opened, fd));
+}
+
+/* A peek takes nothing from the socket. */
+#define RECEIVING_HOOK(name, parameters, arguments)                                                \
+    HOOK ssize_t name parameters                                                                   \
+    {                                                                                              \
+        return CALLS_RECORD(NEXT(name) arguments, fd, CALL_READ, flags & MSG_PEEK ? 0 : result);   \
+    }
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
+ssize_t __recv_chk(int fd, void *bytes, size_t size, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *bytes, size_t size, size_t room, int flags,
+                       __SOCKADDR_ARG address, socklen_t *length);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+RECEIVING_HOOK(recv, (int fd, void *bytes, size_t size, int flags), (fd, bytes, size, flags))
+RECEIVING_HOOK(__recv_chk, (int fd, void *bytes, size_t size, size_t room, int flags),
+               (fd, bytes, size, room, flags))
+RECEIVING_HOOK(recvfrom,
+               (int fd, void *bytes, size_t size, int flags, __SOCKADDR_ARG address,
+                socklen_t *length),
+               (fd, bytes, size, flags, address, length))
+RECEIVING_HOOK(__recvfrom_chk,
+               (int fd, void *bytes, size_t size, size_t room, int flags, __SOCKADDR_ARG address,
+                socklen_t *length),
+               (fd, bytes, size, room, flags, address, length))
+
+static void note_received_descriptors(const struct arch_frame *frame, struct msghdr *message)
+{
+    int fd;
+
+    for (struct cmsghdr *part = message->msg_control ? CMSG_FIRSTHDR(message) : NULL; part;
+         part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        for (size_t at = 0; CMSG_LEN(at + sizeof fd) <= part->cmsg_len; at += sizeof fd) {
+            memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
+            if (descriptors_note_open(frame, fd))
+                naming_by_asking(fd);
+        }
+    }
+}
+
+HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    ssize_t size = CALLS_RECORD(NEXT(recvmsg)(fd, message, flags), fd, CALL_READ,
+                                flags & MSG_PEEK ? 0 : result);
+
+    if (size >= 0)
+        note_received_descriptors(ARCH_OWN_FRAME(), message);
+    return size;
+}
+
+static long sum_lengths(const struct mmsghdr *messages, int count)
+{
+    long size = 0;
+
+    while (count--)
+        size += (long)messages[count].msg_len;
+    return size;
+}
+
+HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                  struct timespec *limit)
+{
+    int received = CALLS_RECORD(NEXT(recvmmsg)(fd, messages, count, flags, limit), fd, CALL_READ,
+                                flags & MSG_PEEK ? 0 : sum_lengths(messages, result));
+
+    for (int i = 0; i < received; i++)
+        note_received_descriptors(ARCH_OWN_FRAME(), &messages[i].msg_hdr);
+    return received;
+}
+
+/* Names an unconnected socket, when it sends elsewhere than last time. Returns `size`. */
+static long note_sent(int fd, const void *address, socklen_t length, long size)
+{
+    uint32_t key = (uint32_t)fd;
+
+    if (!address || length > sizeof(struct sockaddr_storage) || locals.thread->locals != &locals)
+        return size;
+    for (socklen_t i = 0; i < length; i++)
+        key = key * 31 + ((const uint8_t *)address)[i];
+    if (key != locals.thread->calls.sent_key && wants_names())
+        naming_by_address(fd, NAMING_SENT, address, length);
+    locals.thread->calls.sent_key = key;
+    return size;
+}
+
+HOOK ssize_t send(int fd, const void *bytes, size_t size, int flags)
+{
+    return CALLS_RECORD(NEXT(send)(fd, bytes, size, flags), fd, CALL_WRITE, result);
+}
+
+HOOK ssize_t sendto(int fd, const void *bytes, size_t size, int flags, __CONST_SOCKADDR_ARG address,
+                    socklen_t length)
+{
+    return CALLS_RECORD(NEXT(sendto)(fd, bytes, size, flags, address, length), fd, CALL_WRITE,
+                        note_sent(fd, address.__sockaddr__, length, result));
+}
+
+HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    return CALLS_RECORD(NEXT(sendmsg)(fd, message, flags), fd, CALL_WRITE,
+                        note_sent(fd, message->msg_name, message->msg_namelen, result));
+}
+
+static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
+{
+    static const sa_family_t several = HOOK_SEVERAL_PEERS;
+    const struct msghdr *first = &messages->msg_hdr;
+
+    for (int i = 1; first->msg_name && i < count; i++) {
+        const struct msghdr *other = &messages[i].msg_hdr;
+
+        if (!other->msg_name || other->msg_namelen != first->msg_namelen ||
+            memcmp(other->msg_name, first->msg_name,
+                   MIN(first->msg_namelen, sizeof(struct sockaddr_storage))) != 0)
+            return note_sent(fd, &several, sizeof several, sum_lengths(messages, count));
+    }
+    return note_sent(fd, first->msg_name, first->msg_namelen, sum_lengths(messages, count));
+}
+
+HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    return CALLS_RECORD(NEXT(sendmmsg)(fd, messages, count, flags), fd, CALL_WRITE,
+                        result ? note_all_sent(fd, messages, result) : 0);
+}

@@ -1,0 +1,24 @@
+/* Reads a loaded module's headers: where it lies, its unwind tables and its build-id. */
+#ifndef DPROF_HOOKS_UNWIND_MODULE_IMAGE_H
+#define DPROF_HOOKS_UNWIND_MODULE_IMAGE_H
+
+#include <dlfcn.h>
+
+#include "hooks/bind/segments.h"
+#include "hooks/buffer.h"
+#include "hooks/unwind/frame_rule.h"
+
+struct module_image {
+    uintptr_t start;
+    uintptr_t end;
+    const void *eh_frame;       /* as the loader has it */
+    struct frame_tables tables; /* empty if it has none that can be used */
+};
+
+/* Fills in the image, and writes the module's record. Returns false if the pool is full. */
+bool module_image_announce(struct buffer *buffer, const struct dl_find_object *found,
+                           struct module_image *image);
+/* The readable segment that holds all of the part, or nothing. */
+struct byte_range module_image_find_around(const struct segments *segments, struct byte_range part);
+
+#endif

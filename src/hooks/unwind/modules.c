@@ -1,0 +1,230 @@
+#include "hooks/unwind/modules.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "hooks/bind/next.h"
+#include "hooks/heap/allocator.h"
+#include "hooks/heap/marks.h"
+#include "hooks/kernel.h"
+#include "hooks/own_memory.h"
+#include "hooks/process.h"
+#include "hooks/unwind/frame_sections.h"
+#include "hooks/unwind/module_image.h"
+
+enum {
+    MAX_MODULES = 4096,
+    SET_BITS = 13,
+    SET_COUNT = 1 << SET_BITS,
+    SET_WAYS = 2,
+};
+
+#define CHANGING_HANDS ((const struct link_map *)1)
+
+struct module {
+    const struct link_map *entry; /* NULL if this one is free */
+    struct module_image image;
+};
+
+union packed_rule {
+    struct frame_rule rule;
+    uint32_t bits;
+};
+
+/* A fork wipes it, so that the child tells of its modules again. */
+struct knowledge {
+    uint32_t generation;
+    uint32_t module_count;
+    struct module modules[MAX_MODULES];
+    /* Each word is the rest of an address, and its rule. */
+    pool_u64 rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
+};
+
+static struct knowledge *known;
+static struct dl_find_object loader;
+static const struct link_map *own_entry;
+
+bool modules_start(void)
+{
+    if (known)
+        return true;
+    own_entry = next_own_module();
+    _dl_find_object(next_find("__tls_get_addr").address, &loader);
+    known = own_memory_map_wiped(sizeof *known);
+    return known != NULL;
+}
+
+void modules_stop(void)
+{
+    known = NULL;
+    frame_sections_stop();
+}
+
+uint32_t modules_generation(void)
+{
+    return SHARED_ACQUIRE(known->generation);
+}
+
+const uint32_t *modules_generation_place(void)
+{
+    return &known->generation;
+}
+
+static uint32_t count_modules(void)
+{
+    uint32_t count = SHARED_LOAD(known->module_count);
+
+    return count < MAX_MODULES ? count : MAX_MODULES;
+}
+
+void modules_reset(void)
+{
+    for (uint32_t i = 0, count = count_modules(); i < count; i++)
+        if (SHARED_LOAD(known->modules[i].entry) != CHANGING_HANDS)
+            SHARED_RELEASE(known->modules[i].entry, NULL);
+    __atomic_fetch_add(&known->generation, 1, __ATOMIC_SEQ_CST);
+    own_memory_wipe(known->rules, sizeof known->rules);
+}
+
+/* Two threads may add the same module, which does no harm. */
+static void remember(const struct link_map *entry, const struct module_image *image)
+{
+    for (uint32_t i = 0; i < MAX_MODULES; i++) {
+        const struct link_map *none = NULL;
+        struct module *module = &known->modules[i];
+
+        if (i >= count_modules())
+            __atomic_fetch_add(&known->module_count, 1, __ATOMIC_RELAXED);
+        if (!SHARED_LOAD(module->entry) &&
+            __atomic_compare_exchange_n(&module->entry, &none, CHANGING_HANDS, false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+            module->image = *image;
+            SHARED_RELEASE(module->entry, entry);
+            return;
+        }
+    }
+}
+
+/* An entry that was forgotten during the copying may have gone to another module. */
+static bool find_image(struct buffer *buffer, const struct dl_find_object *found,
+                       struct module_image *image)
+{
+    uint32_t generation = modules_generation();
+
+    for (uint32_t i = 0, count = count_modules(); i < count; i++) {
+        if (SHARED_ACQUIRE(known->modules[i].entry) != found->dlfo_link_map)
+            continue;
+        *image = known->modules[i].image;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (generation == modules_generation() && image->eh_frame == found->dlfo_eh_frame)
+            return true;
+    }
+    if (!module_image_announce(buffer, found, image))
+        return false;
+    marks_set(found->dlfo_link_map);
+    remember(found->dlfo_link_map, image);
+    return true;
+}
+
+bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_range *range)
+{
+    struct dl_find_object found;
+    struct module_image image;
+
+    if (_dl_find_object((void *)address, &found) != 0)
+        return true;
+    if (!find_image(buffer, &found, &image))
+        return false;
+    *range = (struct byte_range){found.dlfo_map_start, found.dlfo_map_end};
+    return true;
+}
+
+static pool_u64 *set_of(uintptr_t address)
+{
+    return known->rules[(address ^ address >> SET_BITS) & (SET_COUNT - 1)];
+}
+
+static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t address,
+                                            struct frame_rule *rule)
+{
+    union packed_rule packed = {.bits = 0};
+    struct dl_find_object found;
+    struct module_image image;
+    pool_u64 *set = set_of(address);
+
+    *rule = (struct frame_rule){.kind = FRAME_UNKNOWN};
+    if (_dl_find_object((void *)address, &found) != 0)
+        return true;
+    if (!find_image(buffer, &found, &image))
+        return false;
+    *rule = frame_rule_find(&image.tables, address);
+    /* The loader's entry, from which constructors are called, has no table. */
+    if (rule->kind == FRAME_UNLISTED && found.dlfo_link_map == loader.dlfo_link_map)
+        rule->kind = FRAME_OUTERMOST;
+    /* For a program with gaps between its segments, the loader gives only the one with the address.
+     */
+    found.dlfo_map_start = (void *)image.start;
+    if (rule->kind == FRAME_UNLISTED)
+        *rule = frame_sections_find_rule(&found, address);
+    rule->is_hidden = found.dlfo_link_map == own_entry || allocator_has_operator_at(address);
+    packed.rule = *rule;
+    SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
+    SHARED_RELEASE(set[0], (uint64_t)(address >> SET_BITS) << FRAME_RULE_BITS |
+                               (packed.bits & ((1U << FRAME_RULE_BITS) - 1)));
+    return true;
+}
+
+bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct frame_rule *rule)
+{
+    pool_u64 *set = set_of(address);
+
+    for (unsigned way = 0; way < SET_WAYS; way++) {
+        uint64_t word = SHARED_ACQUIRE(set[way]);
+
+        if (word >> FRAME_RULE_BITS == address >> SET_BITS) {
+            *rule = (union packed_rule){.bits = (uint32_t)word}.rule;
+            return true;
+        }
+    }
+    return learn(buffer, address, rule);
+}
+
+/* No thread runs in the module any more, so none is learning its rules. */
+static void forget(struct module *module)
+{
+    uintptr_t first = module->image.start >> SET_BITS;
+    uintptr_t last = module->image.end >> SET_BITS;
+
+    for (unsigned i = 0; i < SET_COUNT; i++)
+        for (unsigned way = 0; way < SET_WAYS; way++)
+            if ((SHARED_LOAD(known->rules[i][way]) >> FRAME_RULE_BITS) - first <= last - first)
+                SHARED_STORE(known->rules[i][way], 0);
+    SHARED_RELEASE(module->entry, NULL);
+    __atomic_fetch_add(&known->generation, 1, __ATOMIC_RELEASE);
+}
+
+void modules_note_free(const void *block, const void *caller)
+{
+    if (caller < loader.dlfo_map_start || caller >= loader.dlfo_map_end)
+        return;
+    for (uint32_t i = 0, count = count_modules(); i < count; i++)
+        if (SHARED_ACQUIRE(known->modules[i].entry) == block)
+            forget(&known->modules[i]);
+}
+
+/* This is for a program whose own `free` hides the loader's. */
+HOOK int dlclose(void *handle)
+{
+    int result = NEXT(dlclose)(handle);
+
+    for (uint32_t i = 0; known && i < count_modules(); i++) {
+        const struct link_map *entry = SHARED_ACQUIRE(known->modules[i].entry);
+        struct dl_find_object found;
+
+        if (entry > CHANGING_HANDS &&
+            (_dl_find_object((void *)known->modules[i].image.start, &found) != 0 ||
+             found.dlfo_link_map != entry))
+            forget(&known->modules[i]);
+    }
+    return result;
+}

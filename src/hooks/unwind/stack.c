@@ -1,0 +1,232 @@
+#include "hooks/unwind/stack.h"
+
+#include <pthread.h>
+
+#include "hooks/kernel.h"
+#include "hooks/process.h"
+#include "hooks/thread.h"
+#include "hooks/unwind/modules.h"
+
+enum {
+    WORD_BYTES = sizeof(uintptr_t),
+    /* glibc's descriptor is larger, and has the stack's place and size within this much. */
+    DESCRIPTOR_WORDS = 256,
+    MAX_DESCRIPTOR_ROOM_BYTES = 2 * KERNEL_PAGE_BYTES,
+    MIN_STACK_BYTES = 16384,
+    FRAMES_PER_RECORD = 256,
+};
+
+struct cursor {
+    uintptr_t sp;
+    uintptr_t pc;
+    uintptr_t fp;
+};
+
+/* The new stack is the outermost `kept` frames of the old one, and then those from `fresh` on. */
+struct walk {
+    struct stack_frame *fresh;
+    uint32_t fresh_count;
+    uint32_t kept;
+};
+
+/* A thread's descriptor lies at the top of its stack, which no other pair of its words describes.
+ * The first thread's lies elsewhere, and has no such pair. */
+struct byte_range stack_find_bounds(void)
+{
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
+    uintptr_t descriptor = (uintptr_t)words;
+
+    for (unsigned i = 0; i < DESCRIPTOR_WORDS; i++)
+        if (words[i] >= MIN_STACK_BYTES && words[i] < descriptor &&
+            words[i + 1] >= MIN_STACK_BYTES &&
+            words[i + 1] - (descriptor - words[i]) - 1 < MAX_DESCRIPTOR_ROOM_BYTES)
+            return (struct byte_range){(const void *)words[i], (const void *)descriptor};
+    return (struct byte_range){(const void *)process.stack_low, (const void *)process.stack_high};
+}
+
+void stack_init(struct stack *stack)
+{
+    struct byte_range bounds = stack_find_bounds();
+
+    stack->count = 0;
+    stack->low = (uintptr_t)bounds.start;
+    stack->high = (uintptr_t)bounds.end;
+}
+
+static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintptr_t address,
+                             uintptr_t *word)
+{
+    if (address < cursor->sp || address > high - WORD_BYTES)
+        return false;
+    __builtin_memcpy(word, (const void *)address, sizeof *word);
+    return true;
+}
+
+static bool step_indirectly(struct cursor *cursor, uintptr_t high, struct frame_rule rule)
+{
+    bool is_signal = rule.kind == FRAME_SIGNAL;
+    uintptr_t slot =
+        (is_signal ? cursor->sp : cursor->fp) + (uintptr_t)rule.offset_words * WORD_BYTES;
+    struct cursor next;
+
+    if ((!is_signal && rule.kind != FRAME_REALIGNED) || !read_word(cursor, high, slot, &next.sp) ||
+        next.sp <= cursor->sp ||
+        !read_word(cursor, high,
+                   is_signal ? slot + (uintptr_t)ARCH_SIGNAL_PC_WORDS * WORD_BYTES
+                             : next.sp - WORD_BYTES,
+                   &next.pc) ||
+        !read_word(cursor, high,
+                   is_signal ? slot + (uintptr_t)ARCH_SIGNAL_FP_WORDS * WORD_BYTES : cursor->fp,
+                   &next.fp))
+        return false;
+    next.pc += is_signal;
+    *cursor = next;
+    return true;
+}
+
+static inline __attribute__((always_inline)) bool step(struct cursor *cursor, uintptr_t high,
+                                                       struct frame_rule rule)
+{
+    uintptr_t sp = (uintptr_t)rule.offset_words * WORD_BYTES;
+
+    if (__builtin_expect(rule.kind == FRAME_FROM_SP, 1))
+        sp += cursor->sp;
+    else if (rule.kind == FRAME_FROM_FP)
+        sp += cursor->fp;
+    else
+        return step_indirectly(cursor, high, rule);
+    if (!read_word(cursor, high, sp - WORD_BYTES, &cursor->pc) ||
+        (rule.fp_words &&
+         !read_word(cursor, high, sp - (uintptr_t)rule.fp_words * WORD_BYTES, &cursor->fp)))
+        return false;
+    cursor->sp = sp;
+    return true;
+}
+
+static void add_fresh(struct walk *walk, struct stack_frame frame)
+{
+    *--walk->fresh = frame;
+    walk->fresh_count++;
+}
+
+static inline bool has_same_callers(const struct stack_frame *frames, uint32_t count)
+{
+    uintptr_t difference = 0;
+
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; i++)
+        difference |= ((const uintptr_t *)frames[i].sp)[-1] ^ frames[i].pc;
+    return !difference;
+}
+
+/* Steps through the old frames from `*old` outwards for as long as they are still there, which
+ * needs no look-ups. Returns whether the walk has ended. */
+static inline bool retrace(const struct stack *stack, struct cursor *cursor, struct walk *walk,
+                           uint32_t *old)
+{
+    const struct stack_frame *frames = stack->frames;
+    uintptr_t high = stack->high;
+    uint32_t first = *old;
+    uint32_t next = first;
+    bool has_ended = false;
+    bool has_compared = false;
+
+    while (!has_ended && next && frames[next - 1].sp == cursor->sp &&
+           frames[next - 1].pc == cursor->pc) {
+        if (frames[--next].is_rigid && !has_compared) {
+            has_compared = true;
+            has_ended = has_same_callers(frames, next);
+            next = has_ended ? 0 : next;
+        }
+        has_ended = has_ended || !step(cursor, high, frames[next].rule);
+    }
+    if (has_ended && !next) {
+        walk->kept = first;
+        return true;
+    }
+    for (; first > next; first--)
+        add_fresh(walk, frames[first - 1]);
+    *old = next;
+    return has_ended;
+}
+
+static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
+{
+    const struct stack *stack = &thread->stack;
+    bool is_own_stack = cursor.sp > stack->low && cursor.sp < stack->high;
+    uint32_t old = is_own_stack && stack->generation == modules_generation() ? stack->count : 0;
+    struct frame_rule rule;
+
+    while (walk->fresh_count < HOOK_MAX_FRAMES) {
+        while (old && stack->frames[old - 1].sp < cursor.sp)
+            old--;
+        if (old + walk->fresh_count < HOOK_MAX_FRAMES && retrace(stack, &cursor, walk, &old))
+            break;
+        if (!modules_find_rule(&thread->buffer, cursor.pc - 1, &rule))
+            return false;
+        add_fresh(walk, (struct stack_frame){.sp = cursor.sp, .pc = cursor.pc, .rule = rule});
+        if (!is_own_stack || !step(&cursor, stack->high, rule))
+            break;
+    }
+    return true;
+}
+
+/* Nothing called a signal trampoline, so it goes by its own address. */
+static uint64_t address_of(const struct stack_frame *frame)
+{
+    return frame->rule.is_hidden ? 0 : frame->pc - (frame->rule.kind != FRAME_SIGNAL);
+}
+
+static bool write_frames(struct thread *thread, const struct stack_frame *frames, uint32_t count)
+{
+    struct stack *stack = &thread->stack;
+    uint32_t size_bytes = (uint32_t)(sizeof(struct hook_record) + count * sizeof(uint64_t));
+    struct hook_record *record = buffer_reserve(&thread->buffer, size_bytes, false);
+
+    if (!record)
+        return false;
+
+    pool_u64 *addresses = (pool_u64 *)(record + 1);
+    uint32_t kept = stack->count;
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct stack_frame *frame = &stack->frames[stack->count++];
+
+        *frame = frames[i];
+        frame->is_rigid = frame == stack->frames
+                              ? frame->rule.kind == FRAME_OUTERMOST
+                              : frame->rule.kind == FRAME_FROM_SP && frame[-1].is_rigid;
+        addresses[i] = address_of(&frames[i]);
+    }
+    *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
+                                   .type = HOOK_STACK,
+                                   .kind = stack->frames[0].rule.kind == FRAME_OUTERMOST,
+                                   .detail = kept};
+    buffer_commit(&thread->buffer, size_bytes);
+    return true;
+}
+
+bool stack_write(struct thread *thread, const struct arch_frame *frame)
+{
+    struct stack *stack = &thread->stack;
+    struct walk walk = {.fresh = thread->fresh_frames + HOOK_MAX_FRAMES};
+    uint32_t generation = modules_generation();
+    bool is_written =
+        run(thread, (struct cursor){(uintptr_t)(frame + 1), frame->pc, frame->fp}, &walk);
+
+    if (is_written && !walk.fresh_count && walk.kept == stack->count)
+        return true;
+    stack->generation = generation;
+    stack->count = walk.kept;
+    do {
+        uint32_t count =
+            walk.fresh_count < FRAMES_PER_RECORD ? walk.fresh_count : FRAMES_PER_RECORD;
+
+        is_written = is_written && write_frames(thread, walk.fresh, count);
+        walk.fresh += count;
+        walk.fresh_count -= count;
+    } while (walk.fresh_count);
+    if (!is_written)
+        stack->count = 0;
+    return is_written;
+}

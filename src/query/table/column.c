@@ -1,0 +1,277 @@
+#include "query/table/column.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "query/analysis/holdings.h"
+
+#define TEXT_GETTER(member)                                                                        \
+    static struct datum get_##member(const struct row *row)                                        \
+    {                                                                                              \
+        return (struct datum){.text = row->member};                                                \
+    }
+
+#define NUMBER_GETTER(member)                                                                      \
+    static struct datum get_##member(const struct row *row)                                        \
+    {                                                                                              \
+        return (struct datum){.number = (int64_t)row->member};                                     \
+    }
+
+struct datum column_get_name(const struct row *row)
+{
+    return (struct datum){.text = row->name};
+}
+
+struct datum column_get_total(const struct row *row)
+{
+    return (struct datum){.number = row->total};
+}
+
+TEXT_GETTER(module)
+TEXT_GETTER(file)
+NUMBER_GETTER(self)
+NUMBER_GETTER(address)
+NUMBER_GETTER(start_ns)
+NUMBER_GETTER(end_ns)
+NUMBER_GETTER(line)
+NUMBER_GETTER(depth)
+NUMBER_GETTER(pid)
+NUMBER_GETTER(tid)
+
+const struct column column_function = {
+    "function",
+    "FUNCTION",
+    "its name, or module+0xSTART in stripped code; a caller that left by a tail call is missing",
+    COLUMN_TEXT,
+    column_get_name,
+    true};
+const struct column column_module = {
+    "module",    "MODULE",   "the program or library that holds the code",
+    COLUMN_TEXT, get_module, false};
+const struct column column_module_name = {"module",    "MODULE",        "a program or library",
+                                          COLUMN_TEXT, column_get_name, true};
+const struct column column_module_path = {"path",      "PATH",   "its file, as the target sees it",
+                                          COLUMN_TEXT, get_file, false};
+const struct column column_thread_name = {"name",      "THREAD",        "the thread's latest name",
+                                          COLUMN_TEXT, column_get_name, true};
+const struct column column_file = {.key = "file", .type = COLUMN_TEXT, .get = get_file};
+const struct column column_line = {.key = "line", .type = COLUMN_NUMBER, .get = get_line};
+const struct column column_source = {
+    NULL,          "SOURCE", "file and line, where there is debug information",
+    COLUMN_SOURCE, get_file, false};
+const struct column column_address = {
+    "address",      "ADDRESS",   "within the module, as objdump shows it",
+    COLUMN_ADDRESS, get_address, false};
+const struct column column_depth = {.key = "depth", .type = COLUMN_NUMBER, .get = get_depth};
+const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, false};
+const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, false};
+const struct column column_self = {"self",       "SELF",   "the part of this code itself",
+                                   COLUMN_SHARE, get_self, false};
+const struct column column_total = {
+    "total", "TOTAL", "its part with all that it calls", COLUMN_SHARE, column_get_total, false};
+const struct column column_share = {"total",      "SHARE",          "its part of all rows together",
+                                    COLUMN_SHARE, column_get_total, false};
+const struct column column_path_share = {
+    "total",      "SHARE",          "the top row's own part, as far as it came by this path",
+    COLUMN_SHARE, column_get_total, false};
+const struct column column_self_amount = {NULL,        "TIME",   "SELF, in its other form",
+                                          COLUMN_TWIN, get_self, false};
+const struct column column_total_amount = {
+    NULL, "TIME", "the same, in its other form", COLUMN_TWIN, column_get_total, false};
+const struct column column_rate = {
+    NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
+    COLUMN_RATE, column_get_total, false};
+const struct column column_start = {"start_ns",  "FROM",       "seconds since the recording began",
+                                    COLUMN_TIME, get_start_ns, false};
+const struct column column_end = {"end_ns",    "TO",       "where the step ends",
+                                  COLUMN_TIME, get_end_ns, false};
+const struct column column_value = {"value",       "VALUE",          "the amount in that step",
+                                    COLUMN_AMOUNT, column_get_total, false};
+const struct column column_trend = {
+    NULL,         "TREND",          "how it went over this range, scaled to its own peak",
+    COLUMN_TREND, column_get_total, false};
+
+bool column_is_text(const struct column *column)
+{
+    return column->type == COLUMN_TEXT || column->type == COLUMN_WORD ||
+           column->type == COLUMN_SOURCE;
+}
+
+enum unit column_unit(const struct column *column, const struct scale *scale)
+{
+    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
+                   column->type == COLUMN_SIDE || column->type == COLUMN_DELTA
+               ? scale->unit
+               : UNIT_COUNT;
+}
+
+bool column_is_sparse(const struct column *column)
+{
+    return column->type >= COLUMN_TALLY && column->type <= COLUMN_PART;
+}
+
+const char *column_heading(const struct column *column, const struct scale *scale)
+{
+    if (scale->unit == UNIT_NS)
+        return column->heading;
+    if (column == &column_share || column == &column_path_share)
+        return scale->unit == UNIT_BYTES ? "BYTES" : "COUNT";
+    return column->type == COLUMN_TWIN ? "SHARE" : column->heading;
+}
+
+/* Where gains and losses cancel, a share of what is left would mislead. */
+bool column_is_void(const struct column *column, const struct scale *scale)
+{
+    if (column->type == COLUMN_TWIN)
+        return scale->unit != UNIT_NS && scale->bulk > scale->total;
+    return (column->type == COLUMN_RATE && scale->is_balance) ||
+           (column->type == COLUMN_TREND && scale->is_timeless);
+}
+
+static char *format_amount(int64_t amount, enum unit unit, bool is_estimate)
+{
+    return memory_format("%s%s", is_estimate && amount ? "~" : "", units_format(unit, amount).text);
+}
+
+static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
+{
+    if (unit == UNIT_NS)
+        return memory_copy_text(units_format_share(amount, (int64_t)duration_ns).text);
+
+    double per_second = duration_ns ? (double)amount * NS_PER_S / (double)duration_ns : 0;
+
+    return memory_format("%s/s",
+                         units_format(unit, (int64_t)MAX(MIN(per_second, 1e18), -1e18)).text);
+}
+
+static char *format_marked(struct datum datum, enum unit unit, bool is_estimate)
+{
+    return memory_format("%s%s%s",
+                         datum.is_upper_bound ? "<"
+                         : is_estimate        ? "~"
+                                              : "",
+                         units_format(unit, datum.number).text, datum.is_lower_bound ? "+" : "");
+}
+
+static char *format_ratio(int64_t millionths)
+{
+    if (millionths == INT64_MAX || millionths == INT64_MIN)
+        return memory_copy_text(millionths > 0 ? "new" : "gone");
+    return memory_format("%+.*f%%", cells_magnitude(millionths) < COLUMN_WHOLE_PART,
+                         100.0 * (double)millionths / COLUMN_WHOLE_PART);
+}
+
+char *column_format(const struct column *column, const struct row *row, const struct scale *scale)
+{
+    struct datum datum = column->get(row);
+    bool is_estimate = datum.is_estimate || (scale->is_estimate && !row->is_exact);
+
+    if (datum.is_missing || column_is_void(column, scale) ||
+        (column_is_sparse(column) && !datum.number))
+        return memory_copy_text("");
+    switch (column->type) {
+    case COLUMN_COUNT:
+        return memory_copy_text(units_format(UNIT_COUNT, datum.number).text);
+    case COLUMN_CORES:
+        return format_rate(datum.number, UNIT_NS, scale->duration_ns);
+    case COLUMN_TEXT:
+    case COLUMN_WORD:
+        return memory_copy_text(datum.text);
+    case COLUMN_SOURCE:
+        return row->line ? memory_format("%s:%" PRIu32, text_base_name(datum.text), row->line)
+                         : memory_copy_text(text_base_name(datum.text));
+    case COLUMN_ADDRESS:
+        return memory_format("0x%" PRIx64, (uint64_t)datum.number);
+    case COLUMN_TIME:
+        return memory_format("%.1f s", (double)datum.number / NS_PER_S);
+    case COLUMN_SHARE:
+    case COLUMN_TWIN:
+        if ((column->type == COLUMN_SHARE) == (scale->unit == UNIT_NS))
+            return memory_copy_text(units_format_share(datum.number, scale->total).text);
+        return format_amount(datum.number, scale->unit, is_estimate);
+    case COLUMN_AMOUNT:
+        return format_amount(datum.number, scale->unit, is_estimate);
+    case COLUMN_BYTES:
+        return format_amount(datum.number, UNIT_BYTES, is_estimate);
+    case COLUMN_BLOCKS:
+        return format_amount(datum.number, UNIT_COUNT, is_estimate);
+    case COLUMN_DURATION:
+        return format_marked(datum, UNIT_NS, datum.is_estimate);
+    case COLUMN_TALLY:
+        return format_marked(datum, UNIT_COUNT, is_estimate);
+    case COLUMN_VOLUME:
+        return format_marked(datum, UNIT_BYTES, is_estimate);
+    case COLUMN_FLOW:
+        return format_rate(datum.number, UNIT_BYTES, scale->duration_ns);
+    case COLUMN_SPELL:
+        return format_marked(datum, UNIT_NS, is_estimate);
+    case COLUMN_PART:
+        return memory_copy_text(units_format_share(datum.number, COLUMN_WHOLE_PART).text);
+    case COLUMN_GROWTH:
+        return memory_format("%s%s", is_estimate ? "~" : "",
+                             holding_format_rate(row->holding).text);
+    case COLUMN_SIDE:
+    case COLUMN_DELTA:
+        return memory_format("%s%s%s", column->type == COLUMN_DELTA && datum.number > 0 ? "+" : "",
+                             units_format(scale->unit, datum.number).text,
+                             scale->is_per_second && datum.number ? "/s" : "");
+    case COLUMN_RATIO:
+        return format_ratio(datum.number);
+    case COLUMN_RATE:
+        return format_rate(datum.number, scale->unit,
+                           row->end_ns ? row->end_ns - row->start_ns : scale->duration_ns);
+    default:
+        return memory_format("%" PRId64, datum.number);
+    }
+}
+
+uint64_t column_sort_key(const struct column *column, const struct row *row, size_t skipped)
+{
+    if (column == &column_function && row->name_rank)
+        return row->name_rank;
+
+    struct datum datum = column->get(row);
+    uint64_t key = 0;
+
+    if (!datum.text) {
+        key = (uint64_t)datum.number ^ UINT64_C(1) << 63;
+        return column_sorts_descending(column) ? ~key : key;
+    }
+
+    const char *text = column->type == COLUMN_SOURCE ? text_base_name(datum.text) : datum.text;
+
+    text += strnlen(text, skipped);
+    for (size_t i = 0; i < sizeof key; i++, text += *text != '\0')
+        key = key << 8 | (uint8_t)*text;
+    return key;
+}
+
+int column_compare(const struct column *column, const struct row *left, const struct row *right)
+{
+    struct datum first = column->get(left);
+    struct datum second = column->get(right);
+
+    if (column->type == COLUMN_SOURCE) {
+        int order = strcmp(text_base_name(first.text), text_base_name(second.text));
+
+        return order ? order : COMPARE(left->line, right->line);
+    }
+    if (column == &column_function && left->name_rank && right->name_rank)
+        return COMPARE(left->name_rank, right->name_rank);
+    if (column_is_text(column))
+        return first.text == second.text ? 0 : strcmp(first.text, second.text);
+    return column_sorts_descending(column) ? COMPARE(second.number, first.number)
+                                           : COMPARE(first.number, second.number);
+}
+
+bool column_sorts_descending(const struct column *column)
+{
+    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
+           column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
+           column->type == COLUMN_COUNT || column->type == COLUMN_TWIN ||
+           column->type == COLUMN_BYTES || column->type == COLUMN_BLOCKS ||
+           column->type == COLUMN_DURATION ||
+           (column->type >= COLUMN_GROWTH && column->type <= COLUMN_RATIO) ||
+           column_is_sparse(column);
+}

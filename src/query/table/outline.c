@@ -1,0 +1,265 @@
+#include "query/table/outline.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "query/wrappers.h"
+
+enum {
+    SHOWN_STACKS = 4, /* in a section; the rest are behind one more line */
+    PATH_FUNCTIONS = 8,
+};
+
+static bool is_open(const struct outline *outline, const struct row *row)
+{
+    const struct tree_shape *shape = &outline->table->shape;
+
+    return shape->is_open ? shape->is_open(shape->context, row, &outline->table->scale)
+                          : row->is_open;
+}
+
+static void add_frames(struct outline *outline, struct row row, uint32_t stack)
+{
+    row_vec *rows = &outline->table->rows;
+    size_t first = rows->count;
+
+    table_add_frames(outline->table, outline->engine, row, stack);
+    for (size_t i = first; i < rows->count; i++) {
+        struct row *frame = &rows->items[i];
+        char *text = memory_format("%s at %s:%" PRIu32, frame->name, text_base_name(frame->file),
+                                   frame->line);
+
+        if (frame->line)
+            frame->name = arena_copy_text(&outline->table->texts, text, strlen(text));
+        frame->depth = row.depth + 1;
+        frame->id = 0;
+        frame->module = row.module;
+        free(text);
+    }
+}
+
+/* A row's module holds its section, and its id the node of its stack. */
+static struct row make_row(const struct outline *outline, struct outline_line line,
+                           const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
+
+static struct row make_row(const struct outline *outline, struct outline_line line,
+                           const char *format, va_list arguments)
+{
+    char text[1024];
+
+    vsnprintf(text, sizeof text, format, arguments);
+
+    struct row row = table_plain_row(table_path_key(outline->section_key, line.key),
+                                     arena_copy_text(&outline->table->texts, text, strlen(text)));
+
+    row.module = outline->section;
+    row.id = line.stack ? outline->engine->tree.node_of_stack.items[line.stack] : 0;
+    row.tid = catalog_thread(&outline->engine->profile->catalog, line.thread)->tid;
+    row.total = line.time_ns;
+    row.self = line.count;
+    row.bulk = (int64_t)(MAX(MIN(line.share, 1), 0) * COLUMN_WHOLE_PART + 0.5);
+    row.is_exact = line.is_exact;
+    row.is_open = line.is_open;
+    return row;
+}
+
+void outline_start(struct outline *outline, const char *section, struct outline_line line,
+                   const char *format, ...)
+{
+    va_list arguments;
+
+    outline->section = section;
+    outline->section_key = hash_mix(hash_bytes(section, strlen(section)), line.key);
+    va_start(arguments, format);
+
+    struct row row = make_row(outline, line, format, arguments);
+
+    va_end(arguments);
+    row.has_children = true;
+    row.is_open = outline->is_open = is_open(outline, &row);
+    vec_push(&outline->table->rows, row);
+    outline->table->scale.bulk = COLUMN_WHOLE_PART;
+}
+
+/* Only the screen opens a stack unasked, since CSV and JSON have it in a column. */
+void outline_add(struct outline *outline, struct outline_line line, const char *format, ...)
+{
+    va_list arguments;
+
+    if (!outline->is_open)
+        return;
+    va_start(arguments, format);
+
+    struct row row = make_row(outline, line, format, arguments);
+
+    va_end(arguments);
+    row.key += 1;
+    row.depth = 1;
+    row.has_children = line.stack != 0;
+    row.is_open = row.has_children && !outline->table->is_for_programs && is_open(outline, &row);
+    vec_push(&outline->table->rows, row);
+    if (row.is_open)
+        add_frames(outline, row, line.stack);
+}
+
+static uint64_t key_of(const struct query_engine *engine, uint32_t id)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct series_def *series = catalog_series(catalog, id);
+    const char *file = lock_names_file_of(catalog, series->object);
+    uint64_t key = series->metric == METRIC_LOCK_IO ? hash_bytes(file, strlen(file)) : 0;
+
+    if (series->metric == METRIC_LOCK_IO || metric_is_of_io(series->metric))
+        key = hash_mix(key, io_sums_operation_of(catalog, id));
+    for (uint32_t node = engine->series_nodes.items[id]; node;
+         node = engine->tree.nodes.items[node].parent)
+        key = table_path_key(key, call_tree_function_of(&engine->tree, node)->key);
+    return key;
+}
+
+static int compare_sums(const void *left_item, const void *right_item)
+{
+    const struct stack_sum *left = left_item;
+    const struct stack_sum *right = right_item;
+
+    return left->time_ns != right->time_ns ? COMPARE(right->time_ns, left->time_ns)
+                                           : COMPARE(left->key, right->key);
+}
+
+stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_vec *ids, uint32_t id,
+                                 enum metric_id timed, enum metric_id counted)
+{
+    struct map index_of_key = {0};
+    stack_sum_vec sums = {0};
+
+    for (uint32_t series = 1; series < ids->count; series++) {
+        enum metric_id metric = catalog_series(&engine->profile->catalog, series)->metric;
+        int64_t value = engine->sums.values.items[series];
+
+        if (ids->items[series] != id || !value || (metric != timed && metric != counted))
+            continue;
+
+        uint64_t key = key_of(engine, series);
+
+        if (!map_get(&index_of_key, key)) {
+            vec_push(&sums, (struct stack_sum){.key = key, .series = series});
+            map_put(&index_of_key, key, sums.count);
+        }
+
+        struct stack_sum *sum = &sums.items[map_get(&index_of_key, key) - 1];
+        int64_t *place = metric == timed ? &sum->time_ns : &sum->count;
+
+        *place = cells_add(*place, value);
+        if (metric == timed && value > sum->heaviest) {
+            sum->heaviest = value;
+            sum->series = series;
+        }
+    }
+    map_free(&index_of_key);
+    vec_sort(&sums, compare_sums);
+    return sums;
+}
+
+/* The screen has no room for a whole path beside a stack. */
+static void add_stack(struct outline *outline, struct stack_sum sum, struct outline_line all)
+{
+    const struct query_engine *engine = outline->engine;
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct series_def *series = catalog_series(catalog, sum.series);
+    const char *operation = io_operation_name(io_sums_operation_of(catalog, sum.series));
+    const char *file = lock_names_file_of(catalog, series->object);
+    char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[sum.series],
+                                        PATH_FUNCTIONS);
+    struct outline_line line = {.key = sum.key,
+                                .time_ns = sum.time_ns,
+                                .count = sum.count,
+                                .share =
+                                    all.time_ns > 0 ? (double)sum.time_ns / (double)all.time_ns : 0,
+                                .stack = series->stack,
+                                .is_exact = all.is_exact};
+
+    if (series->metric == METRIC_LOCK_IO)
+        outline_add(outline, line, "%s %s in %s", operation,
+                    file[0] == '/' && outline->table->shape.is_open ? text_base_name(file) : file,
+                    path);
+    else if (metric_is_of_io(series->metric))
+        outline_add(outline, line, "%s in %s", operation, path);
+    else
+        outline_add(outline, line, "%s", path);
+    free(path);
+}
+
+static struct outline_line sum_from(const stack_sum_vec *sums, size_t first, bool is_exact)
+{
+    struct outline_line line = {.key = first, .is_open = !first, .is_exact = is_exact};
+
+    for (size_t i = first; i < sums->count; i++) {
+        line.time_ns = cells_add(line.time_ns, sums->items[i].time_ns);
+        line.count = cells_add(line.count, sums->items[i].count);
+    }
+    return line;
+}
+
+void outline_add_stacks(struct outline *outline, const char *section, const char *title,
+                        stack_sum_vec sums, bool is_exact)
+{
+    struct outline_line all = sum_from(&sums, 0, is_exact);
+
+    for (size_t i = 0; i < sums.count; i++) {
+        if (!i)
+            outline_start(outline, section, all, "%s", title);
+        else if (i == SHOWN_STACKS && sums.count > i + 1 && !outline->table->is_for_programs)
+            outline_start(outline, section, sum_from(&sums, i, is_exact), "%s more",
+                          units_format(UNIT_COUNT, (int64_t)(sums.count - i)).text);
+        if (outline->is_open)
+            add_stack(outline, sums.items[i], all);
+    }
+    vec_free(&sums);
+}
+
+static struct datum get_share(const struct row *row)
+{
+    return (struct datum){.number = row->bulk, .is_missing = !row->bulk};
+}
+
+static struct datum get_time(const struct row *row)
+{
+    return (struct datum){.number = row->total, .is_missing = !row->total};
+}
+
+static struct datum get_count(const struct row *row)
+{
+    return (struct datum){.number = row->self, .is_missing = !row->self};
+}
+
+static struct datum get_section(const struct row *row)
+{
+    return (struct datum){.text = row->module};
+}
+
+static struct datum get_stack(const struct row *row)
+{
+    return (struct datum){.number = row->id, .is_missing = !row->id};
+}
+
+static struct datum get_thread(const struct row *row)
+{
+    return (struct datum){.number = row->tid, .is_missing = !row->tid};
+}
+
+const struct column outline_share = {NULL,        "SHARE",   "of its section",
+                                     COLUMN_PART, get_share, false};
+const struct column outline_time = {"time_ns",    "TIME",   "spent there",
+                                    COLUMN_SPELL, get_time, false};
+const struct column outline_count = {"count", "COUNT", "of calls", COLUMN_TALLY, get_count, false};
+const struct column outline_text = {
+    "text",      "DETAILS",       "a < b is a, called from b; Enter lists all the frames",
+    COLUMN_TEXT, column_get_name, true};
+const struct column outline_section = {.key = "section", .type = COLUMN_TEXT, .get = get_section};
+const struct column outline_stack = {.key = "stack", .type = COLUMN_STACK, .get = get_stack};
+const struct column outline_thread = {.key = "tid", .type = COLUMN_NUMBER, .get = get_thread};

@@ -1,0 +1,196 @@
+#include "query/unseen/unseen_checks.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "query/views/view.h"
+
+struct gap *unseen_add(const struct inquiry *inquiry, enum gap_weight weight, const char *format,
+                       ...)
+{
+    char text[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    vec_push(&inquiry->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
+    return &vec_last(&inquiry->unseen->gaps);
+}
+
+void unseen_free(struct unseen *unseen)
+{
+    for (size_t i = 0; i < unseen->gaps.count; i++)
+        free(unseen->gaps.items[i].text);
+    vec_free(&unseen->gaps);
+}
+
+/* Those of one weight keep their order. */
+static void sort_gaps(struct unseen *unseen)
+{
+    struct unseen sorted = {0};
+
+    for (enum gap_weight weight = GAP_HIDDEN; weight <= GAP_BLUR; weight++)
+        for (size_t i = 0; i < unseen->gaps.count; i++)
+            if (unseen->gaps.items[i].weight == weight)
+                vec_push(&sorted.gaps, unseen->gaps.items[i]);
+    vec_free(&unseen->gaps);
+    *unseen = sorted;
+}
+
+static unsigned aspects_of_metric(enum metric_id metric)
+{
+    if (metric_is_of_memory(metric))
+        return ASPECT_MEMORY | (metric_is_of_heap(metric) ? ASPECT_HEAP : 0) |
+               (metric_carries_over(metric) ? ASPECT_HELD : 0);
+    if (metric_is_of_locks(metric))
+        return ASPECT_LOCKS | (metric == METRIC_LOCK_WAIT ? 0 : ASPECT_HOLDS);
+    if (metric_get(metric)->marker)
+        return metric_is_of_io(metric) ? ASPECT_IO : ASPECT_CALLS;
+    return metric == METRIC_WALL ? ASPECT_CPU | ASPECT_WAITS : ASPECT_CPU;
+}
+
+/* The summary is about all that was collected. */
+static unsigned aspects_of_summary(const struct profile *profile)
+{
+    static const struct {
+        enum metric_id metric;
+        unsigned more;
+    } parts[] = {{METRIC_WALL, 0},    {METRIC_LIVE_BYTES, ASPECT_LEAKS},    {METRIC_OPEN_FDS, 0},
+                 {METRIC_IO_TIME, 0}, {METRIC_LOCK_HOLD, ASPECT_DEADLOCKS}, {METRIC_CALL_TIME, 0}};
+    unsigned aspects = ASPECT_CPU | ASPECT_STACKS;
+
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        if (profile_has(profile, parts[i].metric))
+            aspects |= aspects_of_metric(parts[i].metric) | parts[i].more;
+    return aspects;
+}
+
+static uint32_t find_runtimes(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t found = 0;
+
+    if (!engine->runtimes.all || !query_picks_threads(&engine->query.only))
+        return engine->runtimes.all;
+
+    uint32_t *sets = runtimes_by_node(&engine->runtimes, &engine->tree);
+
+    for (uint32_t id = 1; id < engine->series_nodes.count; id++)
+        if ((sets[engine->series_nodes.items[id]] & ~found) &&
+            query_matches_thread(&engine->query.only, catalog, catalog_series(catalog, id)->thread))
+            found |= sets[engine->series_nodes.items[id]];
+    free(sets);
+    return found;
+}
+
+/* What was measured comes before what is only known to be possible. */
+static void inquire(struct inquiry *inquiry)
+{
+    static void (*const checks[])(const struct inquiry *inquiry) = {
+        unseen_check_locks,   unseen_check_memory,   unseen_check_io,       unseen_check_calls,
+        unseen_check_samples, unseen_check_runtimes, unseen_check_recording};
+
+    inquiry->overview = overview_measure(inquiry->engine->profile, inquiry->engine->query.range);
+    inquiry->runtimes = find_runtimes(inquiry->engine);
+    for (size_t i = 0; i < ARRAY_COUNT(checks); i++)
+        checks[i](inquiry);
+}
+
+void unseen_find(struct unseen *unseen, const struct query_engine *engine, const struct view *view)
+{
+    enum metric_id metric = engine->query.metric;
+    struct inquiry inquiry = {.engine = engine,
+                              .aspects = view->is_about_all
+                                             ? aspects_of_summary(engine->profile)
+                                             : aspects_of_metric(metric) | view->aspects |
+                                                   (view->has_no_stacks ? 0 : ASPECT_STACKS),
+                              .is_of_query = true,
+                              .is_for_summary = view->is_about_all,
+                              .unseen = unseen};
+
+    unseen_free(unseen);
+    if (!view->is_about_all && overview_lacks(engine->profile, metric))
+        unseen_add(&inquiry, GAP_EVIDENT, "%s",
+                   overview_explain_absence(engine->profile, metric).text);
+    else
+        inquire(&inquiry);
+    sort_gaps(unseen);
+}
+
+static bool has_text(const struct unseen *unseen, const char *text)
+{
+    for (size_t i = 0; i < unseen->gaps.count; i++)
+        if (!strcmp(unseen->gaps.items[i].text, text))
+            return true;
+    return false;
+}
+
+void unseen_add_old_side(struct unseen *unseen, const struct query_engine *old,
+                         const struct view *view)
+{
+    struct unseen older = {0};
+    struct unseen both = {0};
+    struct inquiry inquiry = {.unseen = &both};
+
+    unseen_find(&older, old, view);
+    for (size_t i = 0; i < unseen->gaps.count; i++) {
+        const struct gap *gap = &unseen->gaps.items[i];
+
+        unseen_add(&inquiry, gap->weight, "%s%s",
+                   has_text(&older, gap->text) ? "" : "New side: ", gap->text);
+    }
+    for (size_t i = 0; i < older.gaps.count; i++) {
+        const struct gap *gap = &older.gaps.items[i];
+
+        /* The header is about the new side alone. */
+        if (!has_text(unseen, gap->text))
+            unseen_add(&inquiry, gap->weight == GAP_EVIDENT ? GAP_HIDDEN : gap->weight,
+                       "Old side: %s", gap->text);
+    }
+    unseen_free(&older);
+    unseen_free(unseen);
+    *unseen = both;
+    sort_gaps(unseen);
+}
+
+static bool has_weight(const struct unseen *unseen, enum gap_weight weight)
+{
+    for (size_t i = 0; i < unseen->gaps.count; i++)
+        if (unseen->gaps.items[i].weight == weight)
+            return true;
+    return false;
+}
+
+bool unseen_is_blind(const struct unseen *unseen)
+{
+    return has_weight(unseen, GAP_HIDDEN) || has_weight(unseen, GAP_EVIDENT);
+}
+
+static bool has_hidden(const struct unseen *unseen)
+{
+    return has_weight(unseen, GAP_HIDDEN);
+}
+
+static bool judge(const struct query_engine *engine, unsigned aspects,
+                  bool (*test)(const struct unseen *unseen))
+{
+    struct unseen unseen = {0};
+
+    inquire(&(struct inquiry){.engine = engine, .aspects = aspects, .unseen = &unseen});
+
+    bool result = test(&unseen);
+
+    unseen_free(&unseen);
+    return result;
+}
+
+bool unseen_is_blind_to(const struct query_engine *engine, unsigned aspects)
+{
+    return judge(engine, aspects, unseen_is_blind);
+}
+
+bool unseen_hides_some(const struct query_engine *engine, unsigned aspects)
+{
+    return judge(engine, aspects, has_hidden);
+}

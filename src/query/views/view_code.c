@@ -1,0 +1,127 @@
+/* The views that group by code: functions and modules. */
+#include "query/function_weights.h"
+#include "query/views/view.h"
+
+/* The caller frees the result. */
+static struct weight *weigh_modules(const struct query_engine *engine)
+{
+    const struct call_tree *tree = &engine->tree;
+    struct weight *weights = memory_zeroed(tree->modules.count, sizeof *weights);
+    uint32_t *modules = memory_zeroed(tree->functions.count, sizeof *modules);
+
+    for (size_t id = 1; id < engine->function_weights.count; id++) {
+        struct weight *weight = &weights[modules[id] = tree->functions.items[id].module];
+
+        weight->self = cells_add(weight->self, engine->function_weights.items[id].self);
+    }
+    for (size_t id = 1; id < engine->node_total.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        if (engine->node_total.items[id] && node->is_first_of_module) {
+            struct weight *weight = &weights[modules[node->function]];
+
+            weight->total = cells_add(weight->total, engine->node_total.items[id]);
+        }
+    }
+    free(modules);
+    function_weights_unfold_modules(engine, weights);
+    return weights;
+}
+
+static void add_row(struct table *table, struct row row, struct weight weight)
+{
+    row.self = weight.self;
+    row.total = weight.total;
+    vec_push(&table->rows, row);
+}
+
+static uint64_t module_key(const struct query_engine *engine, uint32_t module)
+{
+    const char *path =
+        catalog_string(&engine->profile->catalog, engine->tree.modules.items[module].path);
+
+    return hash_bytes(path, strlen(path));
+}
+
+static void build_functions(const struct query_engine *engine, struct table *table)
+{
+    const struct call_tree *tree = &engine->tree;
+    struct weight *weights = function_weights_unfold(engine);
+    bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
+
+    for (uint32_t id = 1; id < tree->modules.count; id++)
+        has_module[id] = !table->subject_key || table->subject_key == module_key(engine, id);
+    for (uint32_t id = 1; id < engine->function_weights.count; id++)
+        if ((weights[id].self || weights[id].total) && has_module[tree->functions.items[id].module])
+            add_row(table, table_function_row(engine, id), weights[id]);
+    free(has_module);
+    free(weights);
+}
+
+static void build_modules(const struct query_engine *engine, struct table *table)
+{
+    struct weight *weights = weigh_modules(engine);
+
+    for (uint32_t id = 1; id < engine->tree.modules.count; id++) {
+        const struct tree_module *module = &engine->tree.modules.items[id];
+        const char *path = catalog_string(&engine->profile->catalog, module->path);
+        struct row row = {.key = module_key(engine, id),
+                          .name = module->name,
+                          .module = module->name,
+                          .file = path[0] == '[' ? "" : path,
+                          .id = id};
+
+        if (weights[id].self || weights[id].total)
+            add_row(table, row, weights[id]);
+    }
+    free(weights);
+}
+
+/* The trend is that of the total if the table is sorted by it, and otherwise of the row itself. */
+void view_code_mark(const struct query_engine *engine, const struct table *table,
+                    struct row_marks *marks)
+{
+    const struct call_tree *tree = &engine->tree;
+    bool is_by_module = table->view == &view_modules;
+    uint64_t *row_bits = table_mark_ids(marks, MAX(tree->modules.count, tree->functions.count));
+    uint64_t *bits = memory_zeroed(tree->functions.count, sizeof *bits);
+
+    for (uint32_t id = 1; id < tree->functions.count; id++)
+        bits[id] = row_bits[is_by_module ? tree->functions.items[id].module : id];
+    vec_resize(&marks->by_node, engine->node_self.count);
+    for (uint32_t id = 1; id < marks->by_node.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        marks->by_node.items[id] =
+            bits[node->function] |
+            (table->sort == &column_total ? marks->by_node.items[node->parent] : 0);
+    }
+    free(row_bits);
+    free(bits);
+}
+
+const struct view view_functions = {
+    .name = "functions",
+    .title = "Functions",
+    .subject = "function",
+    .shown = {&column_self, &column_total, &column_self_amount, &column_trend, &column_function,
+              &column_module},
+    .optional = {&column_self_amount, &column_trend},
+    .exported = {&column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_function, &column_module},
+    .build = build_functions,
+    .mark = view_code_mark,
+};
+
+const struct view view_modules = {
+    .name = "modules",
+    .title = "Modules",
+    .subject = "module",
+    .shown = {&column_self, &column_total, &column_self_amount, &column_trend, &column_module_name,
+              &column_module_path},
+    .optional = {&column_self_amount, &column_trend},
+    .exported = {&column_module_name, &column_self, &column_total, &column_module_path},
+    .naming = {&column_module_name},
+    .build = build_modules,
+    .mark = view_code_mark,
+};

@@ -1,0 +1,145 @@
+/* Where each thread was: the stack that took most of its amount, the innermost frame first. */
+#include "query/views/view.h"
+
+static const struct column column_frame = {
+    "function",  "THREAD AND STACK", "each thread's most usual stack, the innermost frame first",
+    COLUMN_TEXT, column_get_name,    true};
+
+static struct datum get_share(const struct row *row)
+{
+    return (struct datum){.number = row->total, .is_missing = row->depth > 0};
+}
+
+static const struct column column_stack_share = {
+    "total",       "AMOUNT",  "how much of the thread's amount was at this very stack",
+    COLUMN_AMOUNT, get_share, false};
+
+/* Series that differ in the leaf's address alone are one stack here. */
+static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *amounts)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    size_t thread_count = engine->usage.threads.count;
+    uint32_t *usual = memory_zeroed(thread_count, sizeof *usual);
+    int64_t *sums = memory_zeroed(engine->node_self.count, sizeof *sums);
+    uint32_t *first = memory_zeroed(thread_count, sizeof *first);
+    uint32_t *next = memory_zeroed(engine->series_values.count, sizeof *next);
+    const uint32_t *nodes = engine->series_nodes.items;
+
+    for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        if (engine->series_values.items[id] && nodes[id]) {
+            next[id] = first[catalog_series(catalog, id)->thread];
+            first[catalog_series(catalog, id)->thread] = id;
+        }
+    }
+    for (size_t thread = 0; thread < thread_count; thread++) {
+        const int64_t *values = engine->series_values.items;
+        uint32_t *best = &usual[thread];
+
+        for (uint32_t id = first[thread]; id; id = next[id])
+            sums[nodes[id]] = cells_add(sums[nodes[id]], values[id]);
+        for (uint32_t id = first[thread]; id; id = next[id])
+            if (!*best || sums[nodes[id]] > sums[nodes[*best]] ||
+                (nodes[id] == nodes[*best] && values[id] > values[*best]))
+                *best = id;
+        amounts[thread] = sums[nodes[*best]];
+        for (uint32_t id = first[thread]; id; id = next[id])
+            sums[nodes[id]] = 0;
+    }
+    free(sums);
+    free(first);
+    free(next);
+    return usual;
+}
+
+void table_add_frames(struct table *table, const struct query_engine *engine, struct row thread,
+                      uint32_t stack)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t node = engine->tree.node_of_stack.items[stack];
+    uint64_t key = thread.key;
+
+    for (; stack; stack = catalog_stack(catalog, stack)->parent) {
+        uint32_t frame = catalog_stack(catalog, stack)->frame;
+        uint32_t location = catalog_frame(catalog, frame)->location;
+
+        for (uint32_t i = 0; i < engine->tree.frames.items[frame].chain_count; i++) {
+            struct row row = table_function_row(engine, engine->tree.nodes.items[node].function);
+
+            row.key = key = table_path_key(key, row.key);
+            row.file = catalog_string(catalog, catalog_location(catalog, location)->file);
+            row.line = catalog_location(catalog, location)->line;
+            row.depth = thread.has_children;
+            row.pid = thread.pid;
+            row.tid = thread.tid;
+            vec_push(&table->rows, row);
+            location = catalog_location(catalog, location)->caller;
+            node = engine->tree.nodes.items[node].parent;
+        }
+    }
+}
+
+static void add_thread(const struct query_engine *engine, struct table *table, struct row row)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct tree_shape *shape = &table->shape;
+    const char *subject = query_subject_of(engine, row.id);
+    bool is_wall = engine->query.metric == METRIC_WALL;
+    char *name = memory_format("%s %u%s%s%s%s", row.name, row.tid, is_wall ? ", " : "",
+                               is_wall ? thread_state_name(query_state_of(engine, row.id)) : "",
+                               *subject ? " on " : "", subject);
+
+    row.name = arena_copy_text(&table->texts, name, strlen(name));
+    row.has_children = true;
+    row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &table->scale);
+    vec_push(&table->rows, row);
+    if (row.is_open)
+        table_add_frames(table, engine, row, catalog_series(catalog, row.id)->stack);
+    free(name);
+}
+
+/* Threads that did something come before idle ones. */
+static int compare_threads(const void *left_item, const void *right_item)
+{
+    const struct row *left = left_item;
+    const struct row *right = right_item;
+    int order = COMPARE(left->usage->idle_states != 0, right->usage->idle_states != 0);
+
+    if (!order)
+        order = COMPARE(left->tid, right->tid);
+    return order ? order : COMPARE(left->key, right->key);
+}
+
+static void build_stacks(const struct query_engine *engine, struct table *table)
+{
+    int64_t *amounts = memory_zeroed(engine->usage.threads.count, sizeof *amounts);
+    uint32_t *usual = find_usual_series(engine, amounts);
+    row_vec threads = {0};
+
+    for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
+        struct row row = table_thread_row(engine, id);
+
+        row.id = usual[id];
+        row.total = amounts[id];
+        if (row.id)
+            vec_push(&threads, row);
+    }
+    vec_sort(&threads, compare_threads);
+    for (size_t i = 0; i < threads.count; i++)
+        add_thread(engine, table, threads.items[i]);
+    vec_free(&threads);
+    free(amounts);
+    free(usual);
+}
+
+const struct view view_stacks = {
+    .name = "stacks",
+    .title = "Stacks",
+    .subject = "thread, at its most usual stack",
+    .is_tree = true,
+    .is_opened = true,
+    .has_fixed_order = true,
+    .shown = {&column_stack_share, &column_frame, &column_source, &column_module},
+    .exported = {&column_pid, &column_tid, &column_depth, &column_frame, &column_module,
+                 &column_file, &column_line, &column_stack_share},
+    .build = build_stacks,
+};

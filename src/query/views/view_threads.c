@@ -1,0 +1,139 @@
+/* The view by thread. For time it lists idle threads too, unless they are hidden. */
+#include "query/views/view.h"
+
+static struct datum get_user(const struct row *row)
+{
+    return (struct datum){.number = row->usage->user_ns, .is_missing = !row->tid};
+}
+
+static struct datum get_system(const struct row *row)
+{
+    return (struct datum){.number = row->usage->system_ns, .is_missing = !row->tid};
+}
+
+static struct datum get_switches(const struct row *row)
+{
+    return (struct datum){.number = row->usage->switches, .is_missing = !row->tid};
+}
+
+static struct datum get_priority(const struct row *row)
+{
+    return (struct datum){.number = (int64_t)row->usage->biased_priority - THREAD_PRIORITY_BIAS,
+                          .is_missing = !row->usage->biased_priority};
+}
+
+static struct datum get_live(const struct row *row)
+{
+    return (struct datum){.number = !row->usage->has_exited, .is_missing = !row->tid};
+}
+
+static struct datum get_state(const struct row *row)
+{
+    const struct thread_usage *usage = row->usage;
+
+    return (struct datum){.text = !row->tid           ? ""
+                                  : usage->has_exited ? "exited"
+                                  : usage->state      ? thread_state_name(usage->state)
+                                                      : "live"};
+}
+
+static struct datum get_subject(const struct row *row)
+{
+    return (struct datum){.text = row->usage->has_exited ? "" : row->usage->subject};
+}
+
+static struct datum get_origin(const struct row *row)
+{
+    return (struct datum){.text = row->file};
+}
+
+static const struct column column_origin = {
+    "source",    "SOURCE",   "in a merged snapshot, the host and the file that it came from",
+    COLUMN_TEXT, get_origin, false};
+static const struct column column_user = {
+    "user_ns",    "USER",   "its time in its own code, as a share of one core",
+    COLUMN_CORES, get_user, false};
+static const struct column column_system = {
+    "system_ns", "SYS", "its time in the kernel, likewise", COLUMN_CORES, get_system, false};
+static const struct column column_switches = {
+    "context_switches", "CSW",        "context switches: how often it was given a CPU",
+    COLUMN_COUNT,       get_switches, false};
+static const struct column column_priority = {
+    "priority",    "PRI",        "20 plus its nice value; below 0 for real time",
+    COLUMN_NUMBER, get_priority, false};
+static const struct column column_live = {.key = "live", .type = COLUMN_FLAG, .get = get_live};
+static const struct column column_state = {
+    "state", "STATE", "what it was doing as the range ended", COLUMN_TEXT, get_state, false};
+static const struct column column_subject = {
+    "waits_on",  "WAITS ON",  "the file, socket or event that it was waiting for",
+    COLUMN_TEXT, get_subject, false};
+
+struct row table_thread_row(const struct query_engine *engine, uint32_t id)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct thread_def *thread = catalog_thread(catalog, id);
+    struct row row =
+        table_plain_row(query_thread_key(catalog, thread), catalog_string(catalog, thread->name));
+
+    row.id = id;
+    row.file = catalog_string(catalog, thread->source);
+    row.pid = thread->pid;
+    row.tid = thread->tid;
+    row.usage = &engine->usage.threads.items[id];
+    return row;
+}
+
+static void build_threads(const struct query_engine *engine, struct table *table)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct tally {
+        int64_t total;
+        bool is_present;
+    } *tallies = memory_zeroed(engine->usage.threads.count, sizeof *tallies);
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        struct tally *tally = &tallies[catalog_series(catalog, id)->thread];
+
+        tally->is_present |= (engine->series_flags.items[id] & PRESENT) != 0;
+        tally->total = cells_add(tally->total, engine->series_values.items[id]);
+    }
+    for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
+        struct row row = table_thread_row(engine, id);
+        bool is_hidden = !id || (engine->query.only.hides_idle && row.usage->idle_states);
+
+        row.self = row.total = tallies[id].total;
+        if (row.total || (tallies[id].is_present && !is_hidden && table->scale.unit == UNIT_NS))
+            vec_push(&table->rows, row);
+    }
+    free(tallies);
+}
+
+static void mark_threads(const struct query_engine *engine, const struct table *table,
+                         struct row_marks *marks)
+{
+    uint64_t *bits = table_mark_ids(marks, engine->usage.threads.count);
+
+    (void)table;
+    vec_resize(&marks->by_series, engine->series_values.count);
+    for (uint32_t id = 1; id < marks->by_series.count; id++)
+        marks->by_series.items[id] = bits[catalog_series(&engine->profile->catalog, id)->thread];
+    free(bits);
+}
+
+const struct view view_threads = {
+    .name = "threads",
+    .title = "Threads",
+    .subject = "thread",
+    .has_no_stacks = true,
+    .shown = {&column_share, &column_total_amount, &column_trend, &column_user, &column_system,
+              &column_switches, &column_priority, &column_pid, &column_tid, &column_state,
+              &column_thread_name, &column_origin, &column_subject},
+    .optional = {&column_pid, &column_total_amount, &column_subject, &column_trend,
+                 &column_priority, &column_switches, &column_system, &column_user, &column_tid},
+    .exported = {&column_pid, &column_tid, &column_thread_name, &column_share, &column_state,
+                 &column_live, &column_user, &column_system, &column_priority, &column_switches,
+                 &column_subject, &column_origin},
+    .naming = {&column_thread_name},
+    .build = build_threads,
+    .mark = mark_threads,
+};

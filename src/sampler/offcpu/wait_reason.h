@@ -1,0 +1,33 @@
+/* Why a thread is off its CPU, from its state and the system call that it is in. */
+#ifndef DPROF_SAMPLER_OFFCPU_WAIT_REASON_H
+#define DPROF_SAMPLER_OFFCPU_WAIT_REASON_H
+
+#include "sampler/target/descriptor_names.h"
+#include "sampler/target/procfs.h"
+
+enum wait_kind {
+    WAIT_UNKNOWN,
+    WAIT_CPU,
+    WAIT_SLEEP, /* for work, a timer, a signal, a child or another thread */
+    WAIT_DISK,  /* uninterruptibly */
+    WAIT_IO,
+    WAIT_LOCK,
+    WAIT_STOPPED,
+};
+
+struct wait_reason {
+    enum wait_kind kind;
+    struct descriptor subject; /* or a word such as "timer"; empty if nothing is known */
+};
+
+struct wait_scene {
+    pid_t tid;
+    char state;                      /* as in struct task_stat */
+    const struct blocked_call *call; /* NULL if it is hidden */
+    bool is_narrow;                  /* the call came from 32-bit code */
+};
+
+void wait_reason_find(struct descriptor_names *names, const struct wait_scene *scene,
+                      struct wait_reason *reason);
+
+#endif

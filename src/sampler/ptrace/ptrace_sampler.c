@@ -1,0 +1,347 @@
+/* The ptrace back end. In each round it stops the threads that are running, for as long as it takes
+ * to copy their stacks. Blocked threads are left alone. */
+#include "sampler/ptrace/ptrace_sampler.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "sampler/offcpu/watcher.h"
+#include "sampler/pace.h"
+#include "sampler/target/process_time.h"
+#include "sampler/target/procfs_system.h"
+#include "sampler/target/refusal.h"
+#include "sampler/target/unreaped.h"
+
+enum {
+    DEFAULT_HZ = 99,
+    MAX_HZ = 1999,
+    MIN_HZ = 9,
+    FIRST_STACK_BYTES = 32 * 1024,
+    QUIET_THREADS_PER_ROUND = 32,
+    WATCHED_THREADS_PER_ROUND = 2,
+    MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
+    FEW_THREADS = 16,
+    LAST_SEARCHES = 2,
+    MAX_NEW_IDS = 64,
+    MAX_LOAD_PERCENT = 30,
+};
+
+#define ACTIVE_FOR_NS (NS_PER_S / 2)
+#define SETTLED_AFTER_NS NS_PER_S /* the ledger has then charged all its time */
+#define SETTLED_CHECK_NS (10 * NS_PER_S)
+#define SHARED_WAKE_NS (4 * NS_PER_MS)
+#define PAUSED_PERIOD_NS (100 * NS_PER_MS)
+#define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
+#define REFRESH_INTERVAL_NS (2 * NS_PER_S)
+#define REFRESH_NS_PER_THREAD (10 * NS_PER_MS)
+#define REVIEW_INTERVAL_MS 2
+#define LIST_INTERVAL_NS (50 * NS_PER_MS)
+
+static void on_found(void *context, struct thread *thread)
+{
+    struct ptrace_sampler *backend = ((struct sampler *)context)->backend;
+
+    thread->is_uncovered = false;
+    thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
+    ptrace_ledger_add(&backend->ledger, thread);
+}
+
+static void on_removed(void *context, struct thread *thread)
+{
+    struct sampler *sampler = context;
+    struct ptrace_sampler *backend = sampler->backend;
+
+    backend->requested_count -= thread->ptrace.is_requested;
+    unreaped_note_end(&sampler->target, thread);
+    ptrace_ledger_remove(&backend->ledger, thread);
+    sampler->end_ns = clock_now_ns();
+}
+
+static void on_stranger(void *context, pid_t pid, const struct task_stat *stat)
+{
+    struct sampler *sampler = context;
+
+    if (stat->start_boot_ns >= sampler->lineage.start_boot_ns)
+        lineage_note_stranger(&sampler->lineage, pid, stat->parent);
+}
+
+/* A zombie's run time stays readable, so quiet threads are checked now and then too. Only the
+ * first thread of a process stays a zombie for long. */
+static uint64_t check_interval_ns(const struct thread *thread)
+{
+    bool is_settled = thread->checked_ns > thread->active_ns + SETTLED_AFTER_NS;
+
+    return is_settled && thread->tid != thread->process->pid ? SETTLED_CHECK_NS : ACTIVE_FOR_NS / 5;
+}
+
+/* Returns whether the thread is running. It may remove the thread. */
+static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64_t now_ns,
+                   bool follows_gap)
+{
+    struct sampler *sampler = backend->sampler;
+    struct task_stat stat;
+    struct run_time time = {0};
+
+    target_read_run_time(thread, &time);
+
+    /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
+    bool has_run =
+        time.run_ns != thread->ptrace.time.run_ns || time.turns != thread->ptrace.time.turns;
+
+    if (!has_run && now_ns < thread->checked_ns + check_interval_ns(thread))
+        return false;
+    thread->checked_ns = now_ns;
+    if (!target_keep_thread(&sampler->target, thread, &stat))
+        return false;
+    if (has_run)
+        thread->active_ns = now_ns;
+    lineage_note(&sampler->lineage, &stat);
+    ptrace_ledger_observe(&backend->ledger, thread, time, &stat, backend->interval_ns, follows_gap);
+    return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
+           !thread->ptrace.is_requested;
+}
+
+/* Ids are given out in order, so the few since the last round are all that can be new. */
+static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
+{
+    struct target *target = &backend->sampler->target;
+    pid_t last_id = procfs_last_id();
+    struct task_status status;
+
+    if (now_ns >= backend->next_refresh_ns) {
+        target_refresh(target);
+        backend->next_refresh_ns =
+            now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
+    }
+    for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++) {
+        if (!procfs_read_status(id, &status) || status.pid == getpid())
+            continue;
+        if (target_process(target, status.pid) ||
+            (id == status.pid && target_process(target, status.parent)))
+            target_find_thread(target, status.pid, id);
+        else if (id == status.pid)
+            lineage_note_stranger(&backend->sampler->lineage, id, status.parent);
+    }
+    lineage_review(backend->sampler);
+    backend->has_new_ids |= last_id != backend->last_id;
+    backend->last_id = last_id;
+}
+
+static bool is_active(const struct thread *thread, uint64_t now_ns)
+{
+    return thread->active_ns + ACTIVE_FOR_NS > now_ns;
+}
+
+/* The list holds ids, since a round can remove threads. With many, it is kept for some rounds. */
+static void list_active_threads(struct ptrace_sampler *backend, uint64_t now_ns, bool lists_all)
+{
+    const struct target *target = &backend->sampler->target;
+
+    if (!lists_all && target->threads.count > MANY_THREADS && now_ns < backend->next_list_ns &&
+        target->change_count == backend->listed_change_count)
+        return;
+    backend->active_tids.count = 0;
+    for (size_t i = 0; i < target->threads.count; i++)
+        if (lists_all || is_active(target->threads.items[i], now_ns))
+            vec_push(&backend->active_tids, target->threads.items[i]->tid);
+    backend->listed_change_count = target->change_count;
+    backend->next_list_ns = lists_all ? 0 : now_ns + LIST_INTERVAL_NS;
+}
+
+/* The request goes out at once, while the thread still runs. */
+static void visit(struct ptrace_sampler *backend, struct thread *thread, bool follows_gap)
+{
+    if (!thread || thread->ptrace.visited_ns == backend->round_ns)
+        return;
+    thread->ptrace.visited_ns = backend->round_ns;
+    if (is_due(backend, thread, backend->round_ns, follows_gap))
+        ptrace_captures_request(backend, thread);
+}
+
+static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool follows_gap)
+{
+    struct target *target = &backend->sampler->target;
+
+    backend->interval_ns = now_ns - backend->round_ns;
+    backend->round_ns = now_ns;
+    find_new_threads(backend, now_ns);
+    list_active_threads(backend, now_ns, follows_gap);
+
+    size_t count = target->threads.count;
+    bool has_churn = backend->ledger.has_charged && backend->has_new_ids;
+    /* Among many threads, the watcher is the first to see one wake. */
+    size_t turns = count > MANY_THREADS && watcher_samples_waits(backend->sampler->watcher)
+                       ? WATCHED_THREADS_PER_ROUND
+                       : QUIET_THREADS_PER_ROUND;
+
+    for (size_t i = 0; i < backend->active_tids.count; i++)
+        visit(backend, target_thread(target, backend->active_tids.items[i]), follows_gap);
+    for (size_t i = 0; i < MIN(turns, count) && target->threads.count; i++)
+        visit(backend, target->threads.items[backend->next_quiet_thread++ % target->threads.count],
+              follows_gap);
+    ptrace_captures_finish(backend);
+    if (backend->has_new_ids && now_ns >= backend->next_settle_ns) {
+        ptrace_ledger_settle(&backend->ledger, false);
+        backend->has_new_ids = false;
+        backend->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
+    } else if (has_churn && !backend->sampler->launched_pid && count <= FEW_THREADS) {
+        ptrace_ledger_update(&backend->ledger);
+    }
+}
+
+static void adapt(struct sampler *sampler)
+{
+    if (backend_is_overloaded(sampler, MAX_LOAD_PERCENT) && sampler->frequency_hz / 2 >= MIN_HZ) {
+        sampler->frequency_hz /= 2;
+        backend_notice(sampler, "the rate was lowered to %u Hz, because dprof could not keep up",
+                       sampler->frequency_hz);
+    }
+}
+
+/* Rounds come at uneven intervals, so that they can't fall into step with the target. */
+static void schedule_round(struct ptrace_sampler *backend)
+{
+    uint64_t period =
+        backend->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(backend->sampler);
+
+    backend->next_round_ns =
+        MAX(backend->next_round_ns + pace_interval_ns(&backend->random, period),
+            clock_now_ns() + period / 3);
+}
+
+/* Other work shares a round's wake-up where the two fall close together. */
+static uint64_t wake_ns(const struct ptrace_sampler *backend)
+{
+    uint64_t other_ns = backend_other_work_due_ns(backend->sampler);
+
+    return other_ns < backend->next_round_ns - SHARED_WAKE_NS ? other_ns : backend->next_round_ns;
+}
+
+/* A daemon can have started since the last round, and can fork again during a search. */
+static bool has_ended(struct sampler *sampler)
+{
+    for (int i = 0; i < LAST_SEARCHES && sampler->launched_pid && backend_has_ended(sampler); i++) {
+        target_refresh(&sampler->target);
+        while (lineage_review(sampler) && backend_has_ended(sampler)) {
+            poll(NULL, 0, REVIEW_INTERVAL_MS);
+            backend_do_other_work(sampler);
+        }
+    }
+    return backend_has_ended(sampler);
+}
+
+static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
+{
+    struct ptrace_sampler *backend = sampler->backend;
+
+    while (!has_ended(sampler)) {
+        struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
+                               {.fd = sampler->tracer->fd, .events = POLLIN}};
+        int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(backend), deadline_ns));
+        uint64_t now_ns = clock_now_ns();
+        bool follows_gap = now_ns > backend->next_round_ns + BACKEND_GAP_NS;
+
+        if (ready && fds[1].revents)
+            tracer_take_samples(sampler->tracer, 0);
+        if (ready && fds[0].revents)
+            return SAMPLER_WOKEN;
+        /* It goes first, so that it doesn't find threads as a stop has left them. */
+        backend_do_other_work(sampler);
+        if (now_ns >= backend->next_round_ns) {
+            run_round(backend, now_ns, follows_gap);
+            schedule_round(backend);
+            adapt(sampler);
+        }
+        if (now_ns >= deadline_ns && !backend_has_ended(sampler))
+            return follows_gap ? SAMPLER_GAP : SAMPLER_ON_TIME;
+    }
+    return SAMPLER_ENDED;
+}
+
+static void finish(struct sampler *sampler)
+{
+    struct ptrace_sampler *backend = sampler->backend;
+
+    ptrace_captures_finish(backend);
+    ptrace_ledger_settle(&backend->ledger, true);
+}
+
+static void resume(struct sampler *sampler)
+{
+    struct ptrace_sampler *backend = sampler->backend;
+
+    run_round(backend, clock_now_ns(), true);
+    finish(sampler);
+    backend->next_round_ns = clock_now_ns() + backend_period_ns(sampler);
+}
+
+static void destroy(struct sampler *sampler)
+{
+    struct ptrace_sampler *backend = sampler->backend;
+
+    sampler->tracer->on_sample = NULL;
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        held_samples_drop_of_thread(sampler->target.threads.items[i]);
+    held_samples_free(&backend->ledger.brief);
+    held_samples_free(&backend->ledger.brief_in_calls);
+    vec_free(&backend->active_tids);
+    vec_free(&backend->captures);
+    vec_free(&backend->stacks);
+    free(backend);
+}
+
+static const struct sampler_ops ptrace_ops = {.name = "ptrace",
+                                              .run_until = run_until,
+                                              .pause = finish,
+                                              .resume = resume,
+                                              .finish = finish,
+                                              .destroy = destroy};
+
+static bool probe(const struct target *target, pid_t pid, struct error *error)
+{
+    int cause = ESRCH;
+    pid_t tid = pid;
+
+    for (size_t i = 0; i < target->threads.count && cause == ESRCH; i++)
+        if (target->threads.items[i]->process->pid == pid)
+            cause = tracer_probe(tid = target->threads.items[i]->tid);
+    if (!cause || tracer_is_finishing(tid) || !tracer_probe(tid))
+        return true;
+    refusal_explain_ptrace(cause, pid, tid, error);
+    return false;
+}
+
+bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
+                          struct error *error)
+{
+    for (size_t i = 0; i < config->pid_count; i++)
+        if (!probe(&sampler->target, config->pids[i], error))
+            return false;
+
+    struct ptrace_sampler *backend = memory_zeroed(1, sizeof *backend);
+
+    sampler->start_ns = clock_now_ns();
+    sampler->backend = backend;
+    sampler->ops = &ptrace_ops;
+    sampler->frequency_hz = config->frequency_hz ? MIN(config->frequency_hz, MAX_HZ) : DEFAULT_HZ;
+    sampler->tracer->on_sample = ptrace_captures_receive;
+    sampler->tracer->context = backend;
+    sampler->target.on_found = on_found;
+    sampler->target.on_removed = on_removed;
+    *backend = (struct ptrace_sampler){
+        .sampler = sampler,
+        .ledger = {.sampler = sampler, .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME)},
+        .round_ns = sampler->start_ns,
+        .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
+        .last_id = procfs_last_id()};
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        on_found(sampler, sampler->target.threads.items[i]);
+    backend->ledger.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
+    if (config->is_launched) {
+        lineage_start(&sampler->lineage, sampler->launched_pid);
+        sampler->target.on_stranger = on_stranger;
+    }
+    if (config->frequency_hz > MAX_HZ)
+        backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
+    return true;
+}

@@ -1,0 +1,262 @@
+#include "symbols/elf/go_table.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "symbols/symbol_table.h"
+
+#define MAGIC_1_18 UINT32_C(0xfffffff0)
+#define MAGIC_1_20 UINT32_C(0xfffffff1)
+
+/* The layout is that of pcHeader, functab and _func in Go's runtime package. */
+enum {
+    WORD_BYTES_AT = 7,
+    HEADER_WORDS_AT = 8,
+    HEADER_FUNCTION_COUNT = 0,
+    HEADER_TEXT = 2,
+    HEADER_NAMES = 3,
+    HEADER_VALUES = 6,
+    HEADER_FUNCTIONS = 7,
+    INDEX_ENTRY_BYTES = 8,
+    NAME_AT = 4,
+    SP_TABLE_AT = 16,
+    FLAGS_AT_1_18 = 37,
+    FLAGS_AT_1_20 = 41,
+    FLAG_OUTERMOST = 1,
+    FLAG_SWITCHES_STACKS = 2,
+    MAX_TEXT_PADDING_BYTES = 16,
+    MODULE_TEXT = 22, /* the word of runtime.moduledata */
+    MAX_RELOCATION_BYTES = 256 << 20,
+};
+
+/* Gives 0 outside the table. */
+static uint64_t read_number(const struct go_table *table, uint64_t position, size_t size_bytes)
+{
+    uint64_t value = 0;
+
+    if (position < table->size_bytes && size_bytes <= table->size_bytes - position)
+        memcpy(&value, table->bytes + position, size_bytes);
+    return value;
+}
+
+static uint32_t read_varint(const struct go_table *table, uint64_t *position)
+{
+    uint32_t value = 0;
+
+    for (unsigned shift = 0; shift < 32; shift += 7) {
+        uint32_t byte = (uint32_t)read_number(table, (*position)++, 1);
+
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            break;
+    }
+    return value;
+}
+
+static uint64_t header_word(const struct go_table *table, size_t index)
+{
+    return read_number(table, HEADER_WORDS_AT + index * table->word_bytes, table->word_bytes);
+}
+
+/* One more entry than there are functions gives the end of the last. */
+static uint64_t start_of(const struct go_table *table, size_t index)
+{
+    return table->text_address +
+           read_number(table, table->functions_at + index * INDEX_ENTRY_BYTES, 4);
+}
+
+static uint64_t record_of(const struct go_table *table, size_t index)
+{
+    return table->functions_at +
+           read_number(table, table->functions_at + index * INDEX_ENTRY_BYTES + 4, 4);
+}
+
+struct sections {
+    struct elf_range table;
+    struct elf_range text;
+    struct elf_range relocated;
+    struct elf_range module_data;
+    struct elf_range relocations;
+    bool is_go;
+};
+
+static struct sections find_sections(const struct elf_file *file)
+{
+    Elf *elf = elf_file_begin(file);
+    struct sections sections = {0};
+    size_t names = 0;
+    GElf_Shdr header;
+
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *next = NULL; (next = elf_nextscn(elf, next)) && gelf_getshdr(next, &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        struct elf_range range = {header.sh_addr, header.sh_offset, header.sh_size};
+
+        if (!name || header.sh_type == SHT_NOBITS)
+            continue;
+        sections.is_go |= !strcmp(name, ".go.buildinfo");
+        if (text_ends_with(name, ".gopclntab"))
+            sections.table = range;
+        else if (!strcmp(name, ".text"))
+            sections.text = range;
+        else if (!strcmp(name, ".data.rel.ro"))
+            sections.relocated = range;
+        else if (!strcmp(name, ".go.module"))
+            sections.module_data = range;
+        else if (!strcmp(name, ".rela.dyn") || !strcmp(name, ".rela"))
+            sections.relocations = range;
+    }
+    elf_end(elf);
+    return sections;
+}
+
+/* Some linkers leave a pointer's value to its relocation alone. */
+static uint64_t find_addend(const struct elf_file *file, struct elf_range relocations,
+                            uint64_t address)
+{
+    Elf64_Rela *entries =
+        relocations.size_bytes <= MAX_RELOCATION_BYTES ? elf_file_read(file, relocations) : NULL;
+    uint64_t addend = 0;
+
+    for (size_t i = 0; entries && i < relocations.size_bytes / sizeof *entries; i++)
+        if (entries[i].r_offset == address)
+            addend = (uint64_t)entries[i].r_addend;
+    free(entries);
+    return addend;
+}
+
+/* From Go 1.26 on, only the module data says where the code starts. Returns 0 if there is none. */
+static uint64_t find_module_text(const struct elf_file *file, const struct sections *sections,
+                                 size_t word_bytes)
+{
+    struct elf_range data = sections->module_data;
+    uint64_t position = MODULE_TEXT * word_bytes;
+    uint64_t text = 0;
+
+    if (position >= data.size_bytes ||
+        !io_read_at(file->fd, &text, word_bytes, data.offset + position))
+        return 0;
+    return text ? text : find_addend(file, sections->relocations, data.address + position);
+}
+
+static bool read_header(struct go_table *table, struct elf_range text, uint64_t module_text)
+{
+    uint64_t magic = read_number(table, 0, 4);
+
+    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
+        read_number(table, WORD_BYTES_AT, 1) != table->word_bytes)
+        return false;
+    table->function_count = header_word(table, HEADER_FUNCTION_COUNT);
+    table->names_at = header_word(table, HEADER_NAMES);
+    table->values_at = header_word(table, HEADER_VALUES);
+    table->functions_at = header_word(table, HEADER_FUNCTIONS);
+    table->flags_at = magic == MAGIC_1_18 ? FLAGS_AT_1_18 : FLAGS_AT_1_20;
+
+    uint64_t code_bytes = start_of(table, table->function_count);
+
+    /* Where nothing places the code, it can still be seen to fill its section. */
+    table->text_address = module_text ? module_text : header_word(table, HEADER_TEXT);
+    if (!table->text_address && text.size_bytes - code_bytes < MAX_TEXT_PADDING_BYTES)
+        table->text_address = text.address;
+    return table->text_address - text.address < text.size_bytes &&
+           table->function_count < table->size_bytes / INDEX_ENTRY_BYTES;
+}
+
+/* A C linker merges the table of a position-independent program into a larger section. */
+static bool find_header(struct go_table *table, struct elf_range text, uint64_t module_text)
+{
+    for (size_t at = 0; at < table->size_bytes; at += table->word_bytes) {
+        struct go_table rest = {.bytes = table->bytes + at,
+                                .size_bytes = table->size_bytes - at,
+                                .word_bytes = table->word_bytes};
+
+        if (read_header(&rest, text, module_text)) {
+            rest.bytes = memmove(table->bytes, rest.bytes, rest.size_bytes);
+            *table = rest;
+            return true;
+        }
+    }
+    return false;
+}
+
+void go_table_load(struct go_table *table, const struct elf_file *file)
+{
+    struct sections sections = find_sections(file);
+    struct elf_range range =
+        sections.is_go && !sections.table.size_bytes ? sections.relocated : sections.table;
+
+    *table =
+        (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_narrow ? 4 : 8};
+    if (file->is_native || file->is_narrow)
+        table->bytes = elf_file_read(file, range);
+    if (!table->bytes ||
+        !find_header(table, sections.text, find_module_text(file, &sections, table->word_bytes)))
+        go_table_free(table);
+}
+
+void go_table_free(struct go_table *table)
+{
+    free(table->bytes);
+    *table = (struct go_table){0};
+}
+
+struct go_function go_table_function(const struct go_table *table, size_t index)
+{
+    uint64_t name_at = table->names_at + read_number(table, record_of(table, index) + NAME_AT, 4);
+    bool has_name = name_at < table->size_bytes &&
+                    memchr(table->bytes + name_at, '\0',
+                           MIN(table->size_bytes - name_at, SYMBOL_MAX_NAME_BYTES));
+
+    return (struct go_function){start_of(table, index), start_of(table, index + 1),
+                                has_name ? (const char *)table->bytes + name_at : ""};
+}
+
+/* How far sp is below the return address, or -1. The table holds pairs: a change in the value, and
+ * the bytes of code for which it then holds. */
+static int64_t frame_bytes_at(const struct go_table *table, size_t index, uint64_t address)
+{
+    uint64_t offset = read_number(table, record_of(table, index) + SP_TABLE_AT, 4);
+    uint64_t position = table->values_at + offset;
+    uint64_t end = start_of(table, index);
+    int64_t value = -1;
+
+    for (uint32_t change; offset && (change = read_varint(table, &position));) {
+        value += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
+        end += read_varint(table, &position);
+        if (address < end)
+            return value;
+    }
+    return -1;
+}
+
+static struct unwind_rule rule_in(const struct go_table *table, size_t index, uint64_t address)
+{
+    uint64_t flags = read_number(table, record_of(table, index) + table->flags_at, 1);
+    int64_t frame_bytes = frame_bytes_at(table, index, address);
+
+    /* mcall leaves its goroutine for good, and starts the scheduler's stack afresh. */
+    if (flags & FLAG_OUTERMOST || !strcmp(go_table_function(table, index).name, "runtime.mcall"))
+        return (struct unwind_rule){.kind = RULE_OUTERMOST};
+    if (flags & FLAG_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > INT32_MAX / 2)
+        return (struct unwind_rule){.kind = RULE_MISSING};
+    return (struct unwind_rule){.kind = table->word_bytes == 4 ? RULE_NARROW_FROM_SP : RULE_FROM_SP,
+                                .cfa_offset = (int32_t)(frame_bytes + table->word_bytes)};
+}
+
+bool go_table_find_rule(const struct go_table *table, uint64_t address, struct unwind_rule *rule)
+{
+    size_t low = 0;
+    size_t high = table->function_count;
+
+    if (!high || address < start_of(table, 0) || address >= start_of(table, high))
+        return false;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+
+        if (start_of(table, middle) <= address)
+            low = middle;
+        else
+            high = middle;
+    }
+    *rule = rule_in(table, low, address);
+    return true;
+}
