@@ -81,12 +81,8 @@ bundle: all
 	rm -rf $(bundle_name)
 
 dist_man_MANS = man/dprof.1
-dist_doc_DATA = README.md NEWS docs/effects.md docs/tracer.md \
-	docs/accuracy.md docs/architecture.md docs/attaching.md \
-	docs/calls.md docs/comparing.md docs/continuous.md docs/exports.md docs/format.md docs/hooks.md \
-	docs/install.md docs/io.md docs/locks.md docs/memory.md docs/recipes.md \
-	docs/performance.md docs/permissions.md docs/screen.md docs/snapshots.md docs/symbols.md \
-	docs/unseen.md docs/unwinding.md
+dist_doc_DATA = README.md NEWS
+include docs/files.am
 EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/workloads \
 	bench/bench.py bench/measure.py bench/live_benchmarks.py bench/snapshot_benchmarks.py \
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \

@@ -1,4 +1,5 @@
-/* The container around records: a header, then blocks. docs/format.md is the specification. */
+/* The container around records: a header, then blocks. docs/reference/format.md is the
+ * specification. */
 #ifndef DPROF_STORE_SNAPSHOT_FORMAT_H
 #define DPROF_STORE_SNAPSHOT_FORMAT_H
 

@@ -1,5 +1,5 @@
 /* The encoding of records: LEB128 numbers, counted strings, and a type and length around each
- * record. docs/format.md is the specification. */
+ * record. docs/reference/format.md is the specification. */
 #ifndef DPROF_STORE_WIRE_H
 #define DPROF_STORE_WIRE_H
 

@@ -1,4 +1,4 @@
-"""A second reader and writer of snapshots, written from docs/format.md alone. Tests hold dprof and
+"""A second reader and writer of snapshots, written from docs/reference/format.md alone. Tests hold dprof and
 the specification to each other with it, and make files that dprof never would."""
 
 import collections

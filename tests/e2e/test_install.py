@@ -19,7 +19,7 @@ def libraries_of(program):
 def test_installed_files(folder):
     make("install", f"DESTDIR={folder}", "prefix=/opt/dprof")
     prefix = folder / "opt/dprof"
-    for name in ["share/man/man1/dprof.1", "share/doc/dprof/recipes.md", "share/bash-completion/completions/dprof",
+    for name in ["share/man/man1/dprof.1", "share/doc/dprof/docs/guide/cpu.md", "share/bash-completion/completions/dprof",
                  "share/zsh/site-functions/_dprof", "lib/dprof/libdprof-hooks32.so"]:
         assert (prefix / name).exists()
     maps = run(prefix / "bin/dprof", "record", "-o", folder / "out", "--", "cat", "/proc/self/maps").stdout

@@ -50,7 +50,7 @@ def test_keys_of_reports(dprof):
 
 
 def test_links_between_pages():
-    for page in [SOURCE / "README.md", *(SOURCE / "docs").glob("*.md")]:
+    for page in [SOURCE / "README.md", *(SOURCE / "docs").rglob("*.md")]:
         for name, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
             headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page

@@ -56,7 +56,7 @@ FOREIGN = {"--perf-basic-prof", "--interpreted-frames-native-stack", "--cap-add"
 def named_options():
     for path in (SOURCE / "src").rglob("*.[ch]"):
         yield path, " ".join(re.findall(r'"(?:[^"\\\n]|\\.)*"', path.read_text()))
-    for path in [SOURCE / "README.md", SOURCE / "NEWS", *(SOURCE / "docs").glob("*.md")]:
+    for path in [SOURCE / "README.md", SOURCE / "NEWS", *(SOURCE / "docs").rglob("*.md")]:
         yield path, path.read_text()
     yield SOURCE / "man/dprof.1", re.sub(r"\bFl -", "--", (SOURCE / "man/dprof.1").read_text())
 

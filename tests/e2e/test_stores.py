@@ -126,7 +126,7 @@ def test_the_recipe(dprof, folder, uploader, label_option, sent_count):
     (folder / "profiles").mkdir()
     for name, age_s in ("new", 120), ("old", 7200):
         os.utime(recording(dprof, folder / f"profiles/{name}.dprof", age_s).path, (time.time() - age_s + 60,) * 2)
-    recipe, = (block for block in re.findall(r"```sh\n(.*?)```", (SOURCE / "docs/continuous.md").read_text(), re.S) if uploader in block)
+    recipe, = (block for block in re.findall(r"```sh\n(.*?)```", (SOURCE / "docs/guide/rare-events.md").read_text(), re.S) if uploader in block)
     run("sh", "-c", recipe.replace("/var/tmp/profiles", "profiles"), cwd=folder,
         env={"PATH": f"{folder}:{dprof.parent}:{os.environ['PATH']}"})
     calls = (folder / "calls").read_text().splitlines()
