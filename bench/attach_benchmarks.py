@@ -54,7 +54,7 @@ def attach_once(folder, pid):
 
 def attach_pause(folder):
     patient = folder / "patient"
-    run("gcc", "-O2", "-D_GNU_SOURCE", "-fno-builtin", "-pthread", SOURCE / "tests/workloads/patient.c", "-o", patient)
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-fno-builtin", "-pthread", SOURCE / "tests/workloads/attach/patient.c", "-o", patient)
     for name in "malloc", "dlopen", "vectors", "epoll", "python3", "redis-server":
         is_real, pauses = name in ("python3", "redis-server"), []
         for _ in range(PAUSE_TURNS):

@@ -38,7 +38,7 @@ def watch(minutes, pids, wait=time.sleep):
 
 def flight_recorder(folder):
     program = folder / "novelty"
-    run("gcc", "-O2", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls", "-pthread", SOURCE / "tests/workloads/novelty.c", "-o", program)
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls", "-pthread", SOURCE / "tests/workloads/sampling/novelty.c", "-o", program)
     with Processes() as processes:
         recorder = processes.start(DPROF, "record", "--keep", "1m", "-o", folder, "--", program)
         watch(20, {"`--keep 1m` on ever-new threads and stacks": recorder.pid})

@@ -52,7 +52,7 @@ def steady_cost(*options):
 
 
 def sleeping_threads(folder):
-    run("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SOURCE / "tests/workloads/waits.c", "-o", folder / "waits")
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SOURCE / "tests/workloads/sampling/waits.c", "-o", folder / "waits")
     with Processes() as processes:
         target = processes.start_ready(folder / "waits", "pool", 1000)
         for backend in "perf", "ptrace":

@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from harness import (AS_NOBODY, BUILD, IS_ROOT, SOURCE, Processes, Snapshot, Terminal, run,
+from harness import (AS_NOBODY, BUILD, IS_ROOT, WORKLOADS, Processes, Snapshot, Terminal, run,
                      wait_for)
 
 os.environ["LC_ALL"] = "C.UTF-8"
@@ -55,7 +55,7 @@ def build(tools):
     """build("split", *flags) compiles a workload once, and returns its path."""
     @functools.cache
     def compile_workload(name, *flags, compiler="gcc"):
-        source = next((SOURCE / "tests/workloads").glob(f"{name}.c*"))
+        source = next(WORKLOADS.glob(f"*/{name}.c*"))
         output = pathlib.Path(tempfile.mkdtemp(dir=tools)) / name
         output.parent.chmod(0o755)
         run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-builtin",

@@ -15,6 +15,7 @@ import time
 
 SOURCE = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("DPROF_BUILD", SOURCE / "build")).resolve()
+WORKLOADS = SOURCE / "tests/workloads"
 IS_ROOT = os.geteuid() == 0
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 PATIENCE_S = 60
