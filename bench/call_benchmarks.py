@@ -27,7 +27,8 @@ def compare(folder, title, mode, count, peer, total, goal):
     for turn in range(TURNS):
         for side in sorted(times, reverse=turn % 2):
             times[side].append(time_pair(folder, [DPROF, "record", "-o", snapshot.path, "--"] * (side == "dprof"), mode, count))
-        assert total(snapshot) >= count and not snapshot.info()["dropped"], "dprof missed calls"
+        assert total(snapshot) >= count, "dprof missed calls"
+        assert not snapshot.info()["dropped"], "dprof missed calls"
         snapshot.path.unlink()
     theirs = mean(time_pair(folder, peer, mode, count // PEER_DIVISOR) for _ in range(PEER_TURNS))
     ours = ratio(times["dprof"], times["bare"])
@@ -89,7 +90,8 @@ def take_turns(folder, command, load, results):
             os.kill(int((home / "server.pid").read_text()), signal.SIGTERM)
             process.communicate()
         snapshot = Snapshot(DPROF, servers["hooks"][0] / "out")
-        assert snapshot.report("io")["total"] and not snapshot.info()["dropped"], "dprof missed calls"
+        assert snapshot.report("io")["total"], "dprof missed calls"
+        assert not snapshot.info()["dropped"], "dprof missed calls"
 
 
 def server_cost(folder):

@@ -33,7 +33,8 @@ def measure(folder, side, command, variables=()):
     if side in ("default", "exact"):
         snapshot = Snapshot(DPROF, output)
         report = snapshot.report("modules", "--metric", "alloc-count")
-        assert report["total"] > 10000 and not snapshot.info()["dropped"], "dprof missed allocations"
+        assert report["total"] > 10000, "dprof missed allocations"
+        assert not snapshot.info()["dropped"], "dprof missed allocations"
         assert report["exact"] or side == "default"
     for path in folder.glob("out*"):
         path.unlink()

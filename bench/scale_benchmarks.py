@@ -30,7 +30,9 @@ def scale(folder):
             for size, costs in (count // 10, small), (count, large):
                 costs.append(cost_of(snapshot.path, *["--exact"] * (kind == "blocks"), "--", giant, kind, size))
             report = snapshot.report("modules", "--metric", metric)
-            assert report["total"] >= expected and not report["dropped"] and not report["lost"], report
+            assert report["total"] >= expected, report
+            assert not report["dropped"], report
+            assert not report["lost"], report
         for index, (what, unit) in enumerate([("Own CPU time", "s"), ("Peak resident memory", "MiB")]):
             ours, tenth = ([cost[index] for cost in costs] for costs in (large, small))
             show(f"{what}, {count:,} {kind}", f"{mean(ours):.3g} {unit}", f"{mean(tenth):.3g} {unit}",

@@ -18,7 +18,9 @@ def refusal(record, pid, seconds=0.3, prefix=()):
     """Returns the reason. CPU and wall time must be there all the same."""
     snapshot = record("-c", "all", "-d", seconds, "-p", pid, prefix=prefix)
     info = snapshot.info()
-    assert total(snapshot, "wall") > 0 and "live-bytes" not in info["metrics"] and not info["attached_ns"]
+    assert total(snapshot, "wall") > 0
+    assert "live-bytes" not in info["metrics"]
+    assert not info["attached_ns"]
     assert info["heap_unseen"] in snapshot.done.stderr
     return info["heap_unseen"]
 
@@ -67,7 +69,8 @@ def test_open_descriptors_get_names_and_earlier_traffic_is_left_out(record, proc
         os.write(log, bytes(20_000_000)), print("ready", flush=True), input(), time.sleep(0.3)
         os.write(log, b"abc"), near.send(b"12345"), far.recv(5), time.sleep(0.3)"""
     rows = {row["name"]: row for row in record_late(record, "/usr/bin/python3", "-c", script, cwd=folder).rows("io")}
-    assert rows[f"{folder}/log"]["write_bytes"] == 3 and not rows.get("[unattributed]", {}).get("write_bytes")
+    assert rows[f"{folder}/log"]["write_bytes"] == 3
+    assert not rows.get("[unattributed]", {}).get("write_bytes")
     assert sum(row["read_bytes"] for row in rows.values() if row["kind"] == "unix") == 5
 
 
@@ -77,7 +80,8 @@ def test_a_library_that_is_loaded_later_opens_another_through_its_runpath(record
                   "-Wl,--enable-new-dtags,-rpath,$ORIGIN")
     shutil.copy(build("leaky_plugin", bits, *LIBRARY), folder / "inner.so")
     snapshot = record_late(record, build("cramped", bits), "libraries", shutil.copy(outer, folder))
-    assert outstanding(snapshot) == stated(snapshot.done.stdout) and set(outstanding(snapshot)) == {"site_outer", "site_plugin"}
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
+    assert set(outstanding(snapshot)) == {"site_outer", "site_plugin"}
 
 
 @pytest.mark.parametrize("name", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
@@ -92,7 +96,9 @@ def test_another_allocator_serves_the_same_calls(record, build, name):
 def test_an_allocator_inside_the_program_is_reported_unseen(record, build):
     arena = build("arena", "-c", "-fno-exceptions", compiler="g++")
     info = record_late(record, build("heap", arena), "peak").info()
-    assert "allocator inside" in info["heap_unseen"] and "io-bytes" in info["metrics"] and "live-bytes" not in info["metrics"]
+    assert "allocator inside" in info["heap_unseen"]
+    assert "io-bytes" in info["metrics"]
+    assert "live-bytes" not in info["metrics"]
 
 
 @both_word_sizes
@@ -138,7 +144,8 @@ def test_children_are_attached_and_forks_are_followed(record, processes):
     snapshot.wait_until_longer_than(0.5)
     detach(snapshot)
     pids = {row["pid"] for row in snapshot.rows("threads", "--metric", "alloc-count")}
-    assert len(pids) == 4 and all(linkage(pid) == untouched and not pools(pid) for pid in pids)
+    assert len(pids) == 4
+    assert all(linkage(pid) == untouched and not pools(pid) for pid in pids)
 
 
 @pytest.mark.parametrize("compiler, flag, reason", [
@@ -147,7 +154,8 @@ def test_children_are_attached_and_forks_are_followed(record, processes):
 def test_programs_that_cannot_take_the_hooks(record, build, processes, compiler, flag, reason):
     target = processes.start_ready(build("steady", flag, compiler=compiler))
     assert re.search(f"{reason}.*dprof run", refusal(record, target.pid))
-    assert not has_library(target.pid) and target.poll() is None
+    assert not has_library(target.pid)
+    assert target.poll() is None
 
 
 @both_word_sizes
@@ -163,8 +171,11 @@ def test_trying_again_is_no_advice_for_stacks_that_cannot_be_unwound(record, pro
     target = start_patient(processes, "busybox", "sh", "-c", "echo ready; exec busybox sleep 100")
     wait_for(lambda: b"sleep\0" in open(f"/proc/{target.pid}/cmdline", "rb").read() and state_of(target.pid) == "S")
     reason = refusal(record, target.pid)
-    assert "can't be unwound" in reason and "`dprof run -- COMMAND`" in reason and "try again" not in reason
-    assert target.poll() is None and not has_library(target.pid)
+    assert "can't be unwound" in reason
+    assert "`dprof run -- COMMAND`" in reason
+    assert "try again" not in reason
+    assert target.poll() is None
+    assert not has_library(target.pid)
 
 
 def test_a_process_that_ends_before_a_safe_point(record, build, processes):
@@ -215,7 +226,8 @@ def test_a_debugger_is_not_led_to_a_library_in_its_own_folder(record):
 def test_a_filter_is_seen_behind_a_long_list_of_groups(record, build, processes, needs_root):
     groups = ",".join(map(str, range(10**9, 10**9 + 2000)))
     target = start_patient(processes, "setpriv", f"--groups={groups}", build("patient", "-m64"), "filtered")
-    assert "seccomp filter" in refusal(record, target.pid) and not has_library(target.pid)
+    assert "seccomp filter" in refusal(record, target.pid)
+    assert not has_library(target.pid)
     assert_unharmed(target)
 
 
@@ -223,7 +235,8 @@ def test_a_stopped_process_stays_stopped(record, build, processes):
     target = start_patient(processes, build("patient", "-m64"), "malloc")
     target.send_signal(signal.SIGSTOP)
     wait_for(lambda: state_of(target.pid) == "T")
-    assert "is stopped" in refusal(record, target.pid) and state_of(target.pid) == "T"
+    assert "is stopped" in refusal(record, target.pid)
+    assert state_of(target.pid) == "T"
     target.send_signal(signal.SIGCONT)
     assert_unharmed(target)
 
@@ -252,10 +265,12 @@ def test_sleeping_hooks_wake_without_ptrace(dprof, record, build, processes, nee
     starter = {"run": [dprof, "run", "--", "env"], "preload": ["env", f"LD_PRELOAD={library}"],
                "filtered": [build("deny"), 1, 1, dprof, "run"]}[way]
     target = start_patient(processes, *starter, build("patient", bits), "malloc")
-    assert has_library(target.pid) and not pools(target.pid)
+    assert has_library(target.pid)
+    assert not pools(target.pid)
     for _ in range(2):
         snapshot = record("-c", "all", "-d", "400ms", "-p", target.pid, prefix=[build("deny"), 0, 1])
-        assert by_site(snapshot, "alloc-count")["site_allocate"] > 1000 and not snapshot.info()["attach_pause_ns"]
+        assert by_site(snapshot, "alloc-count")["site_allocate"] > 1000
+        assert not snapshot.info()["attach_pause_ns"]
         wait_for(lambda: not pools(target.pid))
     assert_unharmed(target)
 
@@ -286,7 +301,8 @@ def test_run_becomes_the_command(dprof, build, processes, folder):
     shell = processes.start(dprof, "run", "sh", "-c", "echo $$; exit 7")
     assert (shell.communicate(timeout=PATIENCE_S), shell.returncode) == ((f"{shell.pid}\n", ""), 7)
     done = run(dprof, "run", build("one_leak", "-static"))
-    assert "site_only" in done.stdout and "without the hooks" in done.stderr
+    assert "site_only" in done.stdout
+    assert "without the hooks" in done.stderr
     assert "not found" in run(dprof, "run", "no-such-command", status=127).stderr
     assert "executable" in run(dprof, "run", folder, status=126).stderr
     assert "name a command" in run(dprof, "run", status=2).stderr

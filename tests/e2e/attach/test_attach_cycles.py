@@ -148,7 +148,9 @@ def test_nothing_changes_or_grows(record, pid, kills):
             cycle(record, pid, chance.uniform(0, 0.03))
             assert linkage(pid) == untouched
     assert cycle(record, pid, 0.05)[1] <= places
-    assert linkage(pid) == untouched and not pools(pid) and not is_traced(pid)
+    assert linkage(pid) == untouched
+    assert not pools(pid)
+    assert not is_traced(pid)
     most = Footprint(first.fds, first.mapped_kib + FIRST_USE_KIB, first.resident_kib + 512)
     wait_for(lambda: all(map(int.__le__, footprint(pid, places), most)),
              lambda: f"{footprint(pid, places)} is above {most}")

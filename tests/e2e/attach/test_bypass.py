@@ -42,7 +42,9 @@ def test_code_that_cannot_be_changed_gives_no_false_leak(record, build):
     assert any("site_released" in stack for stack in snapshot.stacks("--metric", "alloc-count"))
     for view in "leaks", "outstanding":
         report = snapshot.report(view)
-        assert not report["rows"] and "`dprof run`" in " ".join(report["unseen"]) and not report["exact"]
+        assert not report["rows"]
+        assert "`dprof run`" in " ".join(report["unseen"])
+        assert not report["exact"]
 
 
 def libc_code(pid):
@@ -61,7 +63,8 @@ def test_code_is_changed_and_restored_under_running_threads(record, build, proce
         wait_for(lambda: libc_code(target.pid) != before)
         detach(snapshot)
         wait_for(lambda: libc_code(target.pid) == before)
-    assert target.communicate("\n", timeout=PATIENCE_S) == ("", "") and target.returncode == 0
+    assert target.communicate("\n", timeout=PATIENCE_S) == ("", "")
+    assert target.returncode == 0
 
 
 @both_word_sizes
@@ -70,7 +73,8 @@ def test_samples_in_a_detour_belong_to_the_allocator(record, build, processes, n
     target = start_patient(processes, build("bypass", bits), "busy")
     snapshot = record("-c", "cpu,heap", "--backend", backend, "-F", 1999, "-d", 0.7, "-p", target.pid)
     assert [stack for stack in snapshot.stacks() if "malloc" in stack]
-    assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack] and "JIT" not in snapshot.done.stderr
+    assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack]
+    assert "JIT" not in snapshot.done.stderr
 
 
 def record_paused(record, processes, program, mode):

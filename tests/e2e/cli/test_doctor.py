@@ -26,7 +26,8 @@ def test_the_machine(dprof, user):
 def test_under_a_seccomp_filter(dprof, build, needs_attach, ptrace_error, status):
     text = run(build("deny"), errno.EPERM, ptrace_error, dprof, "doctor", status=status).stdout
     found = verdicts(text)
-    assert found["perf events"][0] == "fails" and "--cap-add PERFMON" in found["perf events"][1]
+    assert found["perf events"][0] == "fails"
+    assert "--cap-add PERFMON" in found["perf events"][1]
     assert found["ptrace"][0] == ("fails" if status else "works")
     assert ("can't profile" in text) == bool(status)
 
@@ -34,8 +35,10 @@ def test_under_a_seccomp_filter(dprof, build, needs_attach, ptrace_error, status
 def test_a_process(dprof, build, processes, needs_attach):
     stripped = processes.start_ready(build("steady", "-s"))
     found = verdicts(run(dprof, "doctor", "-p", stripped.pid).stdout)
-    assert found["names"][0] == found["lines"][0] == "limited" and "(steady" in found["names"][1]
-    assert found["callers"][0] == "works" and "3 threads" in found["perf events"][1]
+    assert found["names"][0] == found["lines"][0] == "limited"
+    assert "(steady" in found["names"][1]
+    assert found["callers"][0] == "works"
+    assert "3 threads" in found["perf events"][1]
     whole = processes.start_ready(build("steady"))
     assert "steady" not in verdicts(run(dprof, "doctor", "-p", whole.pid).stdout)["names"][1]
 

@@ -12,7 +12,8 @@ from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for, 
 
 def refusal(*command, status=1):
     done = run(*command, status=status)
-    assert done.stdout == "" and done.stderr.count("\n") == 1, done
+    assert done.stdout == "", done
+    assert done.stderr.count("\n") == 1, done
     assert done.stderr.startswith("dprof: ")
     return done.stderr
 
@@ -40,7 +41,8 @@ def test_command_that_cannot_start(dprof, folder, command):
     start = [dprof, command, "-o", kept, "--"]
     assert "no-such-command: command not found" in refusal(*start, "no-such-command", status=127)
     assert "Permission denied" in refusal(*start, kept, status=126)
-    assert os.listdir(folder) == ["kept.dprof"] and kept.read_text() == "precious"
+    assert os.listdir(folder) == ["kept.dprof"]
+    assert kept.read_text() == "precious"
 
 
 def test_missing_command_with_a_closed_folder_on_the_path(dprof, folder, ordinary):
@@ -73,12 +75,15 @@ def test_perf_is_refused(dprof, record, build, user, processes, error, reason):
     target = processes.start_ready(*user, build("steady"))
     denied = [*user, build("deny"), error, 0]
     snapshot = record("-p", target.pid, "-d", "500ms", prefix=denied)
-    assert snapshot.info()["backend"] == "ptrace" and snapshot.share("major") > 20
-    assert "sampling with ptrace, because " in snapshot.done.stderr and reason in snapshot.done.stderr
+    assert snapshot.info()["backend"] == "ptrace"
+    assert snapshot.share("major") > 20
+    assert "sampling with ptrace, because " in snapshot.done.stderr
+    assert reason in snapshot.done.stderr
     assert reason in refusal(*denied, dprof, "top", "--backend", "perf", "-p", target.pid)
 
     both = refusal(*user, build("deny"), error, errno.EPERM, dprof, "top", "-p", target.pid)
-    assert reason in both and "refuses ptrace" in both
+    assert reason in both
+    assert "refuses ptrace" in both
     assert user or not IS_ROOT or "sudo" not in both
 
 
@@ -87,15 +92,18 @@ def test_stock_ubuntu_settings(dprof, build, processes, folder, needs_root):
     stock = with_settings(folder, perf_event_paranoid=4, yama__ptrace_scope=1)
     denied = [build("deny"), errno.EACCES, errno.EPERM, dprof, "top", "-p", target.pid]
     message = refusal(*stock, *AS_NOBODY, *denied)
-    assert "kernel.perf_event_paranoid is 4" in message and "sudo" in message
-    assert "kernel.yama.ptrace_scope is 1" in message and "dprof top -- COMMAND" in message
+    assert "kernel.perf_event_paranoid is 4" in message
+    assert "sudo" in message
+    assert "kernel.yama.ptrace_scope is 1" in message
+    assert "dprof top -- COMMAND" in message
     assert "sudo" not in refusal(*stock, *denied)
 
 
 def test_demo_works_where_perf_is_refused(build):
     done = run(build("deny"), errno.EACCES, 0, SOURCE / "scripts/demo",
                env={**os.environ, "DPROF_BUILD": str(BUILD)}, timeout=600)
-    assert "ptrace 99 Hz" in done.stdout and "find_nearest_colour" in done.stdout
+    assert "ptrace 99 Hz" in done.stdout
+    assert "find_nearest_colour" in done.stdout
 
 
 @pytest.mark.timed
@@ -147,6 +155,7 @@ def test_a_kernel_without_the_newer_calls(record, build, processes, needs_perf, 
     snapshot = record("-c", "all", "-d", "1s", "-p", target.pid, prefix=[
         "strace", "-fqo", "/dev/null", "-e", "inject=openat2,fsopen,clone3,close_range,pidfd_open,sched_setattr:error=ENOSYS",
         "-e", "inject=perf_event_open:error=EINVAL:when=1"])
-    assert snapshot.info()["backend"] == "perf" and snapshot.share("site_allocate") > 90
+    assert snapshot.info()["backend"] == "perf"
+    assert snapshot.share("site_allocate") > 90
     assert snapshot.share("site_allocate", options=["--metric", "alloc-count"]) > 90
     assert_unharmed(target)

@@ -35,7 +35,8 @@ def test_a_debug_link_leads_no_further_than_the_user_may_go(record, linked, vaul
     command = [linked, 400]
     assert "sixty" in names(record("--backend", backend, "--", *command))
     snapshot = record("--backend", backend, "--", *AS_NOBODY, *command, prefix=["setpriv", "--groups=0"])
-    assert "sixty" not in names(snapshot) and "Permission denied" in snapshot.done.stderr
+    assert "sixty" not in names(snapshot)
+    assert "Permission denied" in snapshot.done.stderr
     assert "sixty" in names(record("--backend", backend, "--symbols", vault, "--", *AS_NOBODY, *command))
 
 
@@ -91,4 +92,5 @@ def test_a_link_at_the_output_is_not_followed(dprof, folder, vault, content):
     (vault / "file").write_text(content)
     run(*AS_NOBODY, "ln", "-s", vault / "file", folder / "out")
     run(dprof, "record", "-o", folder / "out", "--", "true")
-    assert [path.read_text() for path in vault.iterdir()] == [content] and Snapshot(dprof, folder / "out").info()["complete"]
+    assert [path.read_text() for path in vault.iterdir()] == [content]
+    assert Snapshot(dprof, folder / "out").info()["complete"]

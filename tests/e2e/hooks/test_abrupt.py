@@ -53,7 +53,8 @@ def test_a_failed_exec_changes_nothing(record, build, abrupt, folder):
 def test_a_spawn_that_changes_folder_is_not_given_the_wrong_library(record, build, abrupt):
     program = build("one_leak", "-m32")
     snapshot = record("--", abrupt, "spawn-elsewhere", program.parent, "./one_leak")
-    assert own_errors(snapshot.done.stderr) == [] and "one_leak" in notices(snapshot)
+    assert own_errors(snapshot.done.stderr) == []
+    assert "one_leak" in notices(snapshot)
 
 
 def test_a_shell_without_an_environment_is_followed(record, build, abrupt):

@@ -123,4 +123,5 @@ def test_the_library_needs_no_glibc_past_2_35_wherever_it_is_built(name):
 def test_bad_pointers_give_the_errors_that_they_give_alone(record, build, needs_attach, user, way):
     program = build("bad_pointers", "-w", "-laio")
     alone = outcome_of(run(*user, program))
-    assert alone.output.count(": -1 14\n") > 60 and run_hooked(record, way, user, program)[0] == alone
+    assert alone.output.count(": -1 14\n") > 60
+    assert run_hooked(record, way, user, program)[0] == alone

@@ -142,12 +142,14 @@ class Comparison:
             return {"status": done.status, **results_of(done)}
 
         bare = results("bare")
-        assert bare["status"] != "hung" and did_work(bare), bare
+        assert bare["status"] != "hung", bare
+        assert did_work(bare), bare
         differences = [f"{way}: {line}" for way in WAYS for line in differences_between(bare, results(way))]
         assert not differences, "\n".join(differences)
         for backend in "perf", "ptrace":
             snapshot = Snapshot(self.dprof, self.folder / f"{backend}.dprof")
-            assert snapshot.info()["backend"] == backend and total(snapshot, "alloc-count") > 0
+            assert snapshot.info()["backend"] == backend
+            assert total(snapshot, "alloc-count") > 0
 
 
 def differences_between(bare, other, most=20):

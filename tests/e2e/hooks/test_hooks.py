@@ -99,7 +99,8 @@ def test_a_deep_stack_is_whole_or_marked(record, cramped, depth):
     (row,) = rows_of_kind(record_heap(record, cramped, "deep", depth))
     assert row["stack"][-2:] == ["descend", "site_deep"]
     if depth == 100 or row["stack"][0] != "[truncated]":
-        assert "main" in row["stack"] and row["stack"].count("descend") == depth + 1
+        assert "main" in row["stack"]
+        assert row["stack"].count("descend") == depth + 1
 
 
 @both_word_sizes

@@ -40,7 +40,8 @@ def finish(target):
 def test_a_process_that_has_locked_its_memory_is_refused_and_keeps_nothing(record, build, processes, ordinary, bits, backend):
     target = start_locked(processes, *ordinary, build("limited", bits))
     snapshot = record("--backend", backend, "-c", "all", "-d", "300ms", "-p", target.pid, prefix=ordinary)
-    assert "ulimit -l" in snapshot.info()["heap_unseen"] and not snapshot.info()["attach_pause_ns"]
+    assert "ulimit -l" in snapshot.info()["heap_unseen"]
+    assert not snapshot.info()["attach_pause_ns"]
     assert not any("dprof-" in region.path.rpartition("/")[2] for region in regions(target.pid))
     finish(target)
 
@@ -60,7 +61,8 @@ def test_sleeping_hooks_wake_in_a_process_that_has_locked_its_memory(dprof, reco
         detach(attach(record, target.pid, prefix=user))
     snapshot = attach(record, target.pid, prefix=user)
     finish(target)
-    assert snapshot.process.wait(PATIENCE_S) == 0 and only_sites(outstanding(snapshot)) == ONE_LEAK
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert only_sites(outstanding(snapshot)) == ONE_LEAK
 
 
 def test_the_hooks_are_not_locked_where_no_limit_applies(record, build, processes, needs_root):
@@ -87,7 +89,9 @@ def test_an_attach_under_a_small_limit_is_refused_and_keeps_nothing(record, buil
     assert target.stdout.readline() == "ready\n"
     before = regions(target.pid)
     snapshot = record("--backend", backend, "-c", "all", "-d", "300ms", "-p", target.pid, prefix=user)
-    assert "ulimit -v" in snapshot.info()["heap_unseen"] and regions(target.pid) == before and not has_library(target.pid)
+    assert "ulimit -v" in snapshot.info()["heap_unseen"]
+    assert regions(target.pid) == before
+    assert not has_library(target.pid)
     assert target.communicate("\n", timeout=PATIENCE_S)[0] == run(*command).stdout
 
 
@@ -96,7 +100,8 @@ def test_an_attach_under_a_small_limit_is_refused_and_keeps_nothing(record, buil
 def test_under_a_larger_limit_they_take_a_fiftieth_at_most(record, build, needs_attach, user, way, limit_mib):
     limits, command = ["prlimit", f"--as={limit_mib * MIB}"], [build("limited", "-m64"), "fill"]
     outcome, snapshot = run_hooked(record, way, user, *command, limits=limits)
-    assert outcome.status == 0 and last_number(run(*limits, *command).stdout) - last_number(outcome.output) <= limit_mib // 50
+    assert outcome.status == 0
+    assert last_number(run(*limits, *command).stdout) - last_number(outcome.output) <= limit_mib // 50
     assert not snapshot or only_sites(outstanding(snapshot)) == ONE_LEAK
     assert not snapshot or ("are dropped" in notices_of(snapshot)) == bool(snapshot.info()["dropped"])
 
@@ -106,7 +111,8 @@ def test_under_a_larger_limit_they_take_a_fiftieth_at_most(record, build, needs_
 def test_a_program_that_limits_itself_gets_the_memory_back(record, build, needs_attach, bits, way):
     command = [build("limited", bits), "fill", 100]
     outcome, snapshot = run_hooked(record, way, [], *command)
-    assert outcome.status == 0 and last_number(run(*command).stdout) - last_number(outcome.output) <= 2
+    assert outcome.status == 0
+    assert last_number(run(*command).stdout) - last_number(outcome.output) <= 2
     assert not snapshot or "ulimit -v" in notices_of(snapshot)
 
 

@@ -26,7 +26,8 @@ def test_a_start_through_the_loader_has_hooks(record, build, bits, prefix, optio
 @pytest.mark.parametrize("command", [["ldd"], [LOADERS["-m64"], "--list"], ["env", "LD_TRACE_LOADED_OBJECTS=1"]])
 def test_a_list_of_libraries_does_not_have_the_hooks(record, command):
     output = record("--", *command, "/bin/true").done.stdout
-    assert "libc.so" in output and "dprof" not in output
+    assert "libc.so" in output
+    assert "dprof" not in output
 
 
 def test_a_loader_that_is_told_to_run_a_sanitized_program_gives_it_no_hooks(record, build):

@@ -44,7 +44,8 @@ def test_the_target_outlives_dprof_and_no_files_remain(record, build, folder, op
     snapshot.process.kill()
     snapshot.process.wait()
     output, errors = snapshot.process.communicate("\n", timeout=PATIENCE_S)
-    assert output.endswith("ran on\n") and not errors
+    assert output.endswith("ran on\n")
+    assert not errors
     assert os.listdir(folder) == [snapshot.path.name]
     assert not list(pathlib.Path("/dev/shm").glob("*dprof*"))
 

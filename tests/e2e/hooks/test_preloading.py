@@ -24,7 +24,8 @@ def test_the_users_preloads_are_loaded_beside_the_hooks(record, build):
 
 def test_nothing_is_preloaded_unless_the_heap_is_collected(record):
     maps = record("-c", "cpu,wall", "--", "cat", "/proc/self/maps").done.stdout
-    assert "libc.so" in maps and "libdprof-hooks" not in maps
+    assert "libc.so" in maps
+    assert "libdprof-hooks" not in maps
 
 
 def test_an_installed_dprof_finds_its_libraries(build, folder):
@@ -47,7 +48,8 @@ def test_hooks_work_beside_ptrace(record, build):
 
 def test_the_command_enters_a_pid_namespace_with_its_own_proc(record, build, needs_root):
     snapshot = record_heap(record, "unshare", "--pid", "--fork", "--mount-proc", build("one_leak", "-m64"))
-    assert only_sites(outstanding(snapshot)) == ONE_LEAK and not own_errors(snapshot.done.stderr)
+    assert only_sites(outstanding(snapshot)) == ONE_LEAK
+    assert not own_errors(snapshot.done.stderr)
 
 
 def test_exec_ends_the_heap_of_the_program_before(record, build):
@@ -59,7 +61,8 @@ def test_exec_ends_the_heap_of_the_program_before(record, build):
 @both_word_sizes
 def test_the_command_changes_its_user(record, build, needs_root, bits):
     snapshot = record_heap(record, *AS_NOBODY, build("one_leak", bits))
-    assert only_sites(outstanding(snapshot)) == ONE_LEAK and not own_errors(snapshot.done.stderr)
+    assert only_sites(outstanding(snapshot)) == ONE_LEAK
+    assert not own_errors(snapshot.done.stderr)
 
 
 @both_word_sizes
@@ -77,7 +80,8 @@ def test_a_scripts_interpreter_decides_the_word_size(record, build, folder, bits
     script.chmod(0o755)
     for command in [script], ["env", "-i", script]:
         snapshot = record_heap(record, *command)
-        assert only_sites(outstanding(snapshot)) == ONE_LEAK and not own_errors(snapshot.done.stderr)
+        assert only_sites(outstanding(snapshot)) == ONE_LEAK
+        assert not own_errors(snapshot.done.stderr)
 
 
 @pytest.mark.parametrize("way", ["preloaded", "linked"])

@@ -72,7 +72,8 @@ def test_commands(record, folder, name):
         (folder / place).mkdir()
     alone = run(*command, status=status, cwd=folder / "alone")
     snapshot = record("--", *command, status=status, cwd=folder / "hooked")
-    assert alone.stdout and snapshot.done.stdout == alone.stdout
+    assert alone.stdout
+    assert snapshot.done.stdout == alone.stdout
     assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr)
     # A stack is cut at JavaScript's frames, which have no unwind tables.
     assert_heap_was_seen(snapshot, module, most_cut=0.15 if name == "node" else 0.02)
@@ -118,5 +119,6 @@ def test_servers(record, processes, folder, serve, module):
         answers, server = serve(lambda *command: processes.start(*prefix, *command), folder)
         output, errors = server.communicate(timeout=PATIENCE_S)
         outcomes.append((server.returncode, output, own_errors(errors), answers))
-    assert outcomes[1] == outcomes[0] and outcomes[0][0] == 0
+    assert outcomes[1] == outcomes[0]
+    assert outcomes[0][0] == 0
     assert_heap_was_seen(snapshot, module)

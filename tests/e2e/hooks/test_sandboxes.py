@@ -13,7 +13,8 @@ MODES = ["malloc", "io", "long", "thread", "fork", "exec", "vfork"]
 
 def check(record, way, user, command, mode):
     outcome, snapshot = run_hooked(record, way, user, *command, options=["-d", "300ms"] if mode == "long" else [])
-    assert outcome == outcome_of(run(*user, *command)) and "done\n" in outcome.output
+    assert outcome == outcome_of(run(*user, *command))
+    assert "done\n" in outcome.output
     return outcome, snapshot
 
 
@@ -69,4 +70,5 @@ def test_a_real_program_that_sandboxes_itself(record, folder):
                f"600 URI Acquire\nURI: copy:{folder}/data\nFilename: {folder}/copy\n\n")
     script = ["sh", "-c", 'printf %s "$0" | /usr/lib/apt/methods/copy', request]
     alone = outcome_of(run(*script))
-    assert "201 URI Done" in alone.output and outcome_of(record("--", *script).done) == alone
+    assert "201 URI Done" in alone.output
+    assert outcome_of(record("--", *script).done) == alone

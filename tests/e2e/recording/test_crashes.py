@@ -44,9 +44,11 @@ def test_a_thread_without_room_for_its_stack(dprof, folder, limit, named, thread
     """Each thread's stack takes 1 GiB, so the limit chooses which of them fails."""
     done = run("prlimit", f"--stack={1 << 30}", f"{limit}={(2 * thread_count + 1) << 29}", dprof, "record", "-c", "cpu",
                "-o", folder / "out", "--", "true", status=1)
-    assert re.findall(r"ulimit -\w", done.stderr) == [named] and "can't start a thread" in done.stderr
+    assert re.findall(r"ulimit -\w", done.stderr) == [named]
+    assert "can't start a thread" in done.stderr
 
 
 def test_too_many_tasks(dprof, folder, needs_root):
     done = run(*AS_NOBODY, "prlimit", "--nproc=1", dprof, "record", "-o", folder / "out", "--", "true", status=None)
-    assert done.returncode and re.findall(r"ulimit -\w", done.stderr) == ["ulimit -u"]
+    assert done.returncode
+    assert re.findall(r"ulimit -\w", done.stderr) == ["ulimit -u"]

@@ -45,7 +45,8 @@ def test_an_idle_daemon_is_named_and_left_as_it_would_be(record, build, folder, 
     os.kill(bare, signal.SIGTERM)
     snapshot = record("--backend", backend, "--", build("daemon"), 0, pid_file, status=7)
     pid, parent = read_ids(pid_file)
-    assert parent == bare_parent and state_of(pid) == "S"
+    assert parent == bare_parent
+    assert state_of(pid) == "S"
     assert f"left running, and not recorded from here on: daemon ({pid}); give -d" in snapshot.done.stderr
     assert snapshot.info()["ended_by"] == "stopped"
 
@@ -130,7 +131,8 @@ def test_the_screen_follows_a_daemon(dprof, build, terminal, pid_file, ends):
         wait_for(lambda: state_of(pid) in (None, "Z"))
         assert "left running" not in text
     else:
-        assert f"daemon ({pid})" in text.split("left running")[1] and state_of(pid) in "RS"
+        assert f"daemon ({pid})" in text.split("left running")[1]
+        assert state_of(pid) in "RS"
 
 
 def title(snapshot):

@@ -66,7 +66,8 @@ def test_a_trigger_writes_the_seconds_before_it(fly, build, mood, condition, met
     snapshot = flight.file(0)
     info = snapshot.info()
     assert (info["trigger"], info["ended_by"], info["complete"]) == (condition, "trigger", True)
-    assert info["start_ns"] > 0 and info["duration_ns"] == pytest.approx(3e9, abs=0.15e9)
+    assert info["start_ns"] > 0
+    assert info["duration_ns"] == pytest.approx(3e9, abs=0.15e9)
     assert snapshot.share(function, options=["--metric", metric]) > 90
     assert snapshot.share("calm", options=["--metric", "wall", "--to", f"{info['start_ns'] // 10**6 + 1000}ms"]) > 99
     assert len(flight.files()) == 1
@@ -78,7 +79,8 @@ def test_what_is_held_outlasts_what_is_forgotten(fly, build):
     snapshot = flight.dump_after(end_s(flight.dump()) + 1.5)
     assert snapshot.report("functions", "--metric", "alloc-bytes")["total"] == 0
     assert snapshot.report("functions", "--metric", "live-bytes", "--filter", "swell")["total"] == 100 << 20
-    assert snapshot.info()["trigger"] == "SIGUSR1" and flight.process.poll() is None
+    assert snapshot.info()["trigger"] == "SIGUSR1"
+    assert flight.process.poll() is None
 
 
 def test_a_crash_is_written(fly, build):
@@ -87,14 +89,17 @@ def test_a_crash_is_written(fly, build):
     flight.ask("crash")
     assert flight.process.wait() == 128 + signal.SIGABRT
     (snapshot,) = flight.files()
-    assert snapshot.share("spike") > 90 and snapshot.info()["signal"] == "6 (Aborted)"
+    assert snapshot.share("spike") > 90
+    assert snapshot.info()["signal"] == "6 (Aborted)"
 
 
 def test_old_threads_and_stacks_are_forgotten(fly, build):
     flight = fly("--keep", "1s", "--", build("novelty"))
     early, late = (flight.dump_after(seconds) for seconds in (1.5, 4))
     early_names, late_names = ({row["name"] for row in snapshot.rows("threads", "--metric", "io-count")} for snapshot in (early, late))
-    assert early_names and late_names and early_names & late_names <= {"novelty", "[brief threads]"}
+    assert early_names
+    assert late_names
+    assert early_names & late_names <= {"novelty", "[brief threads]"}
     assert late.path.stat().st_size < 2 * early.path.stat().st_size
 
 
@@ -105,7 +110,8 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
     flight.process.communicate()
     parts = flight.files()
     infos = [part.info() for part in parts]
-    assert len(parts) >= 4 and all(info["complete"] for info in infos)
+    assert len(parts) >= 4
+    assert all(info["complete"] for info in infos)
     assert [info["start_ns"] + info["duration_ns"] for info in infos[:-1]] == [info["start_ns"] for info in infos[1:]]
     narrowing = ["--filter", "swell", "--metric"]
     assert sum(part.report("functions", *narrowing, "alloc-count")["total"] for part in parts) == 200
@@ -118,7 +124,8 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
     for steps in [[parts[0], parts[-1]]], [parts[:2], [whole, *parts[2:]]]:
         for step in steps:
             run(dprof, "merge", *(part.path for part in step), "-o", whole.path)
-        assert whole.report("functions", *narrowing, "live-count")["total"] == 200 and len(whole.info()["sources"]) == 1
+        assert whole.report("functions", *narrowing, "live-count")["total"] == 200
+        assert len(whole.info()["sources"]) == 1
         assert whole.report("functions", *narrowing, "peak-bytes")["total"] == 200 << 20
 
 
@@ -139,7 +146,8 @@ def test_only_its_own_oldest_files_are_removed(fly, folder, steady):
     flight = fly("--rotate", "1s", "--max-files", 2, "-d", "4s", "-p", steady.pid)
     assert flight.process.wait() == 0
     other, *parts = flight.files()
-    assert other.path.read_text() == "someone else's" and len(list(folder.iterdir())) == 3
+    assert other.path.read_text() == "someone else's"
+    assert len(list(folder.iterdir())) == 3
     assert [round(part.info()["start_ns"] / 1e9) for part in parts] == [2, 3]
 
 

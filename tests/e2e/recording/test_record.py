@@ -59,14 +59,16 @@ def test_signals_finish_the_file(record, steady, number):
     snapshot.wait_until_longer_than(0)
     snapshot.process.send_signal(number)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert snapshot.info()["complete"] and snapshot.share("major") > 0
+    assert snapshot.info()["complete"]
+    assert snapshot.share("major") > 0
     assert steady.poll() is None
 
 
 def test_timeout_ends_a_recording_with_its_symbols(dprof, steady, folder):
     run("timeout", "0.3", dprof, "record", "-o", folder / "out", "-p", steady.pid, status=124)
     info = Snapshot(dprof, folder / "out").info()
-    assert info["complete"] and not any("still being read" in notice for notice in info["notices"])
+    assert info["complete"]
+    assert not any("still being read" in notice for notice in info["notices"])
 
 
 def test_a_signal_for_dprof_reaches_the_command(record):
@@ -84,9 +86,11 @@ def test_kill_loses_at_most_a_second(record, steady, delay_s):
     snapshot.process.kill()
     snapshot.process.wait()
     info = snapshot.info()
-    assert not info["complete"] and "incomplete" in info["notices"][-1]
+    assert not info["complete"]
+    assert "incomplete" in info["notices"][-1]
     assert info["duration_ns"] >= (delay_s - 1) * 1e9
-    assert snapshot.share("work", "major") > 30 and steady.poll() is None
+    assert snapshot.share("work", "major") > 30
+    assert steady.poll() is None
 
 
 def test_disk_fills(dprof, folder, needs_root):
@@ -99,10 +103,12 @@ def test_disk_fills(dprof, folder, needs_root):
         echo "status $?"; cp {folder}/disk/out {folder}/out
     """
     done = run("unshare", "--mount", "sh", "-c", script)
-    assert "No space left on device" in done.stderr and "status 1" in done.stdout
+    assert "No space left on device" in done.stderr
+    assert "status 1" in done.stdout
     assert "ran on" in done.stdout
     info = Snapshot(dprof, folder / "out").info()
-    assert info["duration_ns"] > 0 and not info["complete"]
+    assert info["duration_ns"] > 0
+    assert not info["complete"]
     assert "cut short" in info["notices"][-1]
 
 
@@ -137,12 +143,14 @@ def test_stalled_pipe_loses_no_samples(dprof, processes, steady, folder):
     recorder = processes.start(dprof, "record", "-o", "-", "-d", 2, "-p", steady.pid, stdout=writer)
     os.close(writer)
     time.sleep(3)
-    assert recorder.poll() is None and state_of(steady.pid) == "S"
+    assert recorder.poll() is None
+    assert state_of(steady.pid) == "S"
     with os.fdopen(reader, "rb") as pipe:
         (folder / "out").write_bytes(pipe.read()[filled:])
     snapshot = Snapshot(dprof, folder / "out")
     info = snapshot.info()
-    assert info["complete"] and info["lost"] == 0
+    assert info["complete"]
+    assert info["lost"] == 0
     assert snapshot.report("threads", "--thread", "worker")["total"] > 0.8e9
 
 
@@ -150,7 +158,8 @@ def test_recording_ends_when_its_reader_goes(dprof, processes, steady):
     recorder = processes.start(dprof, "record", "-o", "-", "-p", steady.pid, text=False)
     recorder.stdout.read(20)
     recorder.stdout.close()
-    assert recorder.wait(PATIENCE_S) == 0 and b"closed the pipe" in recorder.stderr.read()
+    assert recorder.wait(PATIENCE_S) == 0
+    assert b"closed the pipe" in recorder.stderr.read()
     assert steady.poll() is None
 
 
@@ -158,7 +167,8 @@ def test_no_environment_or_stack_memory_is_stored(record, build):
     secret = "correct-horse-battery-staple"
     snapshot = record("--", build("inlined"), env={**os.environ, "PASSWORD": secret})
     content = run("zstd", "-dc", snapshot.path, text=False).stdout
-    assert b"hidden_work" in content and secret.encode() not in content
+    assert b"hidden_work" in content
+    assert secret.encode() not in content
 
 
 def test_a_reader_from_the_specification_agrees(record, build):

@@ -21,7 +21,8 @@ def built(path, build_id):
 def test_lines_of_another_build(dprof, folder, terminal):
     old, new = built(folder / "old", "aa"), built(folder / "new", "bb")
     assert "app is another build" in run(dprof, "diff", old, new, "--view", "lines").stderr
-    assert not run(dprof, "diff", old, new).stderr and not run(dprof, "diff", old, old, "--view", "lines").stderr
+    assert not run(dprof, "diff", old, new).stderr
+    assert not run(dprof, "diff", old, old, "--view", "lines").stderr
     assert "may have moved" in terminal([dprof, "diff", old, new]).until("DELTA")
 
 
@@ -49,7 +50,8 @@ def test_what_speedscope_lacks(dprof, folder):
         writer.add(["main"], 10**6, tid=tid)
     writer.tick()
     profiles = json.loads(run(dprof, "export", writer.save(folder / "in"), "--format", "speedscope").stdout)["profiles"]
-    assert "not in order of time" in profiles[0]["name"] and "lighter threads" in profiles[100]["name"]
+    assert "not in order of time" in profiles[0]["name"]
+    assert "lighter threads" in profiles[100]["name"]
 
 
 def test_an_old_kernel(dprof):
@@ -63,7 +65,8 @@ def test_the_summary_sees_functions_in_folded_stacks(dprof, folder):
         writer.add([f"a{i % 50}", f"b{i // 50}", *["walk"] * 60, "hash" if i % 4 else "parse"], 10**6)
     writer.tick()
     done = run(dprof, "report", writer.save(folder / "in"), "--view", "summary", "--max-memory", "16M")
-    assert "folded into [other]" in done.stderr and "hash (app) takes 75.0%" in done.stdout
+    assert "folded into [other]" in done.stderr
+    assert "hash (app) takes 75.0%" in done.stdout
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])

@@ -37,9 +37,11 @@ def pair(folder):
 def test_a_planted_regression_comes_first(dprof, record, build):
     old, again, new = (record("--", build("regression", *flags)).path for flags in ([], [], ["-DSLOWER"]))
     slower = diff(dprof, old, new, "--fail-above", 10, status=3)
-    assert slower["basis"] == "totals" and slower["percent"] == pytest.approx(20, abs=3)
+    assert slower["basis"] == "totals"
+    assert slower["percent"] == pytest.approx(20, abs=3)
     first, *others = slower["rows"]
-    assert (first["function"], first["noise"]) == ("render", False) and first["delta"] == pytest.approx(200 * MS, rel=0.15)
+    assert (first["function"], first["noise"]) == ("render", False)
+    assert first["delta"] == pytest.approx(200 * MS, rel=0.15)
     assert all(row["noise"] or not row["delta"] for row in others)
     same = diff(dprof, old, again, "--fail-above", 10)
     assert all(row["noise"] or not row["delta"] for row in same["rows"])
@@ -65,7 +67,8 @@ def test_the_limit_is_on_the_whole(dprof, pair, limit, status):
 def test_only_whole_runs_are_compared_as_totals(dprof, record, folder):
     whole, crashed = record("--", "true").path, record("--", "sh", "-c", "kill -TERM $$", status=143).path
     done = run(dprof, "diff", whole, crashed)
-    assert "as rates" in done.stdout and "ended by signal 15" in done.stderr
+    assert "as rates" in done.stdout
+    assert "ended by signal 15" in done.stderr
     for other, basis in (record("--", "true").path, "totals"), (crashed, "rates"):
         run(dprof, "merge", whole, other, "-o", folder / "merged")
         assert diff(dprof, whole, folder / "merged")["basis"] == basis
@@ -128,7 +131,8 @@ def test_what_is_held_is_compared_by_stack(dprof, folder):
     for view in "outstanding", "functions":
         compared = diff(dprof, *paths, "--view", view, "--metric", "live-bytes")
         assert [(row["function"], row["delta"]) for row in compared["rows"] if row["delta"]] == [("leak", 500)]
-        assert compared["exact"] and compared["basis"] == "totals"
+        assert compared["exact"]
+        assert compared["basis"] == "totals"
 
 
 @pytest.mark.parametrize("arguments, status, expected", [
@@ -158,7 +162,8 @@ def test_the_screen(screen_dprof, pair, terminal):
         seen.add(view)
         if view == "Flame":
             (more_red, more_blue), (less_red, less_blue) = (colour_of(screen.styled(), name) for name in ("render", "parse"))
-            assert more_red > more_blue and less_red < less_blue
+            assert more_red > more_blue
+            assert less_red < less_blue
         screen.press("Tab")
         screen.until(lambda text: f"[{view}]" not in text)
     assert {"Functions", "Tree", "Flame"} < seen

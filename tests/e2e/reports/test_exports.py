@@ -90,7 +90,9 @@ def test_pprof_has_mappings_lines_and_labels(record, build):
     raw = pprof(path, "-raw")
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
     assert re.search(rf"Mappings\n1: \S+ {program} {build_id} \[FN\]\[FL\]\[LN\]\[IN\]", raw)
-    assert "service:[shop]" in raw and "zone:[a=b]" in raw and "thread:[inlined]" in raw
+    assert "service:[shop]" in raw
+    assert "zone:[a=b]" in raw
+    assert "thread:[inlined]" in raw
     hottest = snapshot.rows("lines")[0]
     assert re.search(rf"{hottest['function']} \S*inlined.c:{hottest['line']} \(inline\)", pprof(path, "-top", "-lines"))
 
@@ -175,7 +177,8 @@ def test_hostile_names_stay_text(dprof, folder, browser):
     for view in "functions", "threads", "modules", "lines", "tree":
         for command in ["report"], ["diff", snapshot.path]:
             _, *rows = csv.reader(io.StringIO(snapshot.output(*command, "--view", view, "--format", "csv")))
-            assert len(rows) == len(HOSTILE_NAMES) and not [cell for row in rows for cell in row if cell[:1] in list("=+-@")]
+            assert len(rows) == len(HOSTILE_NAMES)
+            assert not [cell for row in rows for cell in row if cell[:1] in list("=+-@")]
             assert "\x1b" not in snapshot.output(*command, "--view", view)
 
 
@@ -187,7 +190,9 @@ def test_losses_are_left_out_of_boxes_with_a_notice(dprof, folder):
     writer.malloc(["main", "late"], 200)
     writer.tick()
     done = run(dprof, "export", writer.save(folder / "heap.dprof"), "--format", "svg", "--metric", "growth-bytes", "--from", "100ms")
-    assert "gains only, 200 B" in done.stdout and "early" not in done.stdout and "left out" in done.stderr
+    assert "gains only, 200 B" in done.stdout
+    assert "early" not in done.stdout
+    assert "left out" in done.stderr
 
 
 @pytest.mark.parametrize("options, status, expected", [

@@ -24,7 +24,8 @@ def test_hard_patterns_take_little_memory(stacks, pattern, total):
 @pytest.mark.parametrize("command", ["report", "export", "diff"])
 def test_a_limit_is_an_error(stacks, command):
     done = run(stacks.dprof, command, *[stacks.path] * (1 + (command == "diff")), "--filter", ENDLESS, status=1)
-    assert "takes too long to match" in done.stderr and not done.stdout
+    assert "takes too long to match" in done.stderr
+    assert not done.stdout
 
 
 def test_a_pattern_can_be_too_large(stacks):
@@ -36,6 +37,7 @@ def test_the_screen_drops_a_filter_that_hits_a_limit(stacks, terminal):
     screen.until("parse")
     screen.type(f"\\{ENDLESS}\n")
     text = screen.until("takes too long to match")
-    assert "parse" in text and "stacks through" not in text
+    assert "parse" in text
+    assert "stacks through" not in text
     screen.type("\\\x15(|)(\\1\\1)*\n")
     assert "parse" in screen.until("stacks through")

@@ -38,7 +38,9 @@ def test_variants_read_the_same(dprof, folder, content):
 def test_a_bad_line_is_named(dprof, folder, end, line, expected):
     (folder / "in").write_bytes(end.join(["main 1", "", line, "main 2"]).encode())
     done = run(dprof, "report", folder / "in", status=1)
-    assert "line 3 " in done.stderr and expected in done.stderr.replace(",", "") and not done.stdout
+    assert "line 3 " in done.stderr
+    assert expected in done.stderr.replace(",", "")
+    assert not done.stdout
 
 
 def test_they_can_be_compared_and_replayed(dprof, folder, terminal):
@@ -48,7 +50,8 @@ def test_they_can_be_compared_and_replayed(dprof, folder, terminal):
     assert done.stdout.splitlines()[1].startswith("parse,,12,1012,1000,false")
     screen = terminal([dprof, "replay", "new", "--view", "flame"])
     text = screen.until("parse")
-    assert "Hz" not in text and "samples" not in text
+    assert "Hz" not in text
+    assert "samples" not in text
 
 
 def test_metric_says_what_the_weights_are(dprof, folder):
@@ -83,7 +86,8 @@ def test_two_weights_are_a_comparison(dprof, folder, command, separator):
 def test_two_weights_on_the_screen(dprof, folder, terminal, command):
     folded(dprof, folder, PAIRS + "".join(f"main;idle;f{i} 1 1\n" for i in range(30000)))
     text = terminal([dprof, command, "in"]).until("worker 1")
-    assert "Against the first column: 30,015 -> 30,027" in text and "+100%" in text
+    assert "Against the first column: 30,015 -> 30,027" in text
+    assert "+100%" in text
 
 
 def test_two_weights_are_exported(dprof, folder):
@@ -92,9 +96,11 @@ def test_two_weights_are_exported(dprof, folder):
     assert snapshot.output("export", "--filter", "gone") == "main;gone 5 0\n"
     picture = xml.etree.ElementTree.fromstring(snapshot.output("export", "--format", "svg"))
     fills = {box.findtext("{*}title"): box.find("{*}rect").get("fill") for box in picture.find("{*}g")}
-    assert fills["74.1%, 20, was 10: a"].startswith("hsl(0,90%") and fills["0.0%, 0, was 5: gone"].startswith("hsl(220,")
+    assert fills["74.1%, 20, was 10: a"].startswith("hsl(0,90%")
+    assert fills["0.0%, 0, was 5: gone"].startswith("hsl(220,")
     done = run(dprof, "export", snapshot.path, "--format", "speedscope")
-    assert json.loads(done.stdout)["profiles"][0]["endValue"] == 27 and "second weights alone" in done.stderr
+    assert json.loads(done.stdout)["profiles"][0]["endValue"] == 27
+    assert "second weights alone" in done.stderr
 
 
 def test_a_comparison_is_no_side_of_another(dprof, folder):
@@ -123,13 +129,15 @@ def test_a_name_can_end_in_a_number(dprof, folder, text, expected):
     ("a 0.5\nb 0.5\nc 1e15\n", {"b": 1, "c": 10**15})])
 def test_weights_are_any_numbers(dprof, folder, text, expected):
     snapshot = folded(dprof, folder, text)
-    assert selves(snapshot) == expected and snapshot.report()["total"] == pytest.approx(sum(expected.values()), rel=1e-15)
+    assert selves(snapshot) == expected
+    assert snapshot.report()["total"] == pytest.approx(sum(expected.values()), rel=1e-15)
     assert selves(folded(dprof, folder, snapshot.output("export"), "again")) == expected
 
 
 def test_fractions_are_shown_as_they_are(dprof, folder, terminal):
     snapshot = folded(dprof, folder, "main;a 0.4\nmain;b 1000.2\n")
-    assert "1,000.6 in all" in snapshot.output("report") and "a,,0.4,0.4" in snapshot.output("report", "--format", "csv")
+    assert "1,000.6 in all" in snapshot.output("report")
+    assert "a,,0.4,0.4" in snapshot.output("report", "--format", "csv")
     assert json.loads(snapshot.output("export", "--format", "speedscope"))["profiles"][0]["weights"] == [0.4, 1000.2]
     assert "Weight 1,000.6" in terminal([dprof, "replay", "in"]).until("1,000.2")
     whole = folded(dprof, folder, "main;a 1\n", "whole")

@@ -62,7 +62,8 @@ def test_every_view_adds_up_for_every_metric(service):
         for view in "functions", "modules", "tree", "callers", "lines", "addresses", "threads":
             report = service.report(view, "--metric", metric)
             assert report["total"] == total == sum(row.get("self", row.get("total")) for row in report["rows"])
-            assert report["exact"] and all(row.get("total", row.get("self")) for row in report["rows"])
+            assert report["exact"]
+            assert all(row.get("total", row.get("self")) for row in report["rows"])
 
 
 def test_the_peak_is_that_of_the_range(service):
@@ -70,7 +71,8 @@ def test_the_peak_is_that_of_the_range(service):
     assert selves(service, "peak-bytes", "--from", "4", "--to", "5") == {
         "xmalloc": 20 * KIB * KIB + 50 * KIB, "parse": 1200, "_IO_file_doallocate": 4096}
     steps = [row["value"] for row in service.rows("history", "--metric", "peak-bytes", "--limit", 7)]
-    assert steps[3] == sum(AT_PEAK.values()) and steps[5] == LIVE + 1200
+    assert steps[3] == sum(AT_PEAK.values())
+    assert steps[5] == LIVE + 1200
     assert [row["value"] for row in service.rows("history", "--metric", "live-bytes", "--filter", "remember",
                                                  "--from", "5.8")] == [59 * KIB, 60 * KIB]
 
@@ -224,9 +226,11 @@ def test_estimates_are_marked(dprof, folder, flaw, key):
         return snapshot.report("functions", "--metric", metric, *options)["exact"]
 
     assert snapshot.info()[key] == 77
-    assert is_exact("live-bytes", "--to", "3") and is_exact("alloc-bytes", "--from", "4")
+    assert is_exact("live-bytes", "--to", "3")
+    assert is_exact("alloc-bytes", "--from", "4")
     assert not any(is_exact(metric, "--from", "4") for metric in ("live-bytes", "peak-bytes"))
-    assert not is_exact("alloc-bytes") and is_exact("open-fds") == (flaw == fmt.ESTIMATED)
+    assert not is_exact("alloc-bytes")
+    assert is_exact("open-fds") == (flaw == fmt.ESTIMATED)
     assert re.search(r", estimated\n.*~20.0 MiB", snapshot.output("report", "--view", "outstanding"), re.S)
     assert any("77" in row["finding"] for row in snapshot.rows("summary") if row["topic"] == "quality")
 

@@ -55,7 +55,8 @@ def test_a_merged_file_merges_again_even_onto_itself(dprof, folder):
         writer.tick()
         paths.append(writer.save(folder / f"{name}.dprof"))
     merged = merge(dprof, folder, [merge(dprof, folder, paths[:2]).path, paths[2]])
-    assert sorted(merged.info()["sources"]) == ["a/a", "b/b", "c/c"] and merged.report()["total"] == 15
+    assert sorted(merged.info()["sources"]) == ["a/a", "b/b", "c/c"]
+    assert merged.report()["total"] == 15
     assert "no source 'z'" in run(dprof, "report", merged.path, "--source", "z", status=1).stderr
 
 

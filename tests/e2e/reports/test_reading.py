@@ -113,9 +113,12 @@ def test_binaries_are_gone(dprof, record, build, folder):
     snapshot = record("--", program)
     before = snapshot.rows("addresses")
     (folder / "inlined").unlink()
-    assert snapshot.rows("addresses") == before and before[0]["function"] == "innermost" and before[0]["line"]
+    assert snapshot.rows("addresses") == before
+    assert before[0]["function"] == "innermost"
+    assert before[0]["line"]
     trace = run("strace", "-e", "trace=%file", dprof, "report", snapshot.path).stderr
-    assert "/usr/lib/debug" not in trace and program not in trace
+    assert "/usr/lib/debug" not in trace
+    assert program not in trace
 
 
 def test_cut_or_flipped_files_open_up_to_the_damage(dprof, stored, folder):
@@ -127,9 +130,12 @@ def test_cut_or_flipped_files_open_up_to_the_damage(dprof, stored, folder):
     for damaged in data[:position], flipped:
         snapshot = write(dprof, folder, damaged)
         done = run(dprof, "report", snapshot.path)
-        assert "damaged or cut short at byte" in done.stderr and "before that are intact" in done.stderr
+        assert "damaged or cut short at byte" in done.stderr
+        assert "before that are intact" in done.stderr
         rows = snapshot.rows("history")
-        assert rows and rows == history[:len(rows)] and not snapshot.info()["complete"]
+        assert rows
+        assert rows == history[:len(rows)]
+        assert not snapshot.info()["complete"]
 
 
 def deep_stack(depth):
@@ -166,8 +172,10 @@ CELLS = fmt.record(fmt.CELLS, fmt.numbers(1, 0) + bytes(1000000))
 def test_refusals(dprof, folder, make, expected):
     snapshot = write(dprof, folder, make())
     done = run(*UNDER_A_CAP, dprof, "report", snapshot.path, status=1, timeout=10)
-    assert expected in done.stderr and str(snapshot.path) in done.stderr
-    assert done.stderr.count("\n") == 1 and not done.stdout
+    assert expected in done.stderr
+    assert str(snapshot.path) in done.stderr
+    assert done.stderr.count("\n") == 1
+    assert not done.stdout
 
 
 def test_unreadable_inputs(dprof, folder):
@@ -182,7 +190,8 @@ def test_later_additions_are_skipped(dprof, folder):
              fmt.record(fmt.CELLS, fmt.numbers(1, 0, 1, 2, 1, 8)),
              fmt.record(fmt.TICK, fmt.numbers(10**8, 10**8, 12345)), fmt.record(fmt.END, b"more")]
     snapshot = write(dprof, folder, fmt.snapshot(fmt.one_function(), b"".join(later)))
-    assert snapshot.stacks() == {("work",): 10**6 + 1} and snapshot.info()["complete"]
+    assert snapshot.stacks() == {("work",): 10**6 + 1}
+    assert snapshot.info()["complete"]
 
 
 @pytest.mark.parametrize("name", ["=1+1", "@cmd", 'a;b,"c"', "\x1b[31mred\nline\x9b", "函数\u202e", "bad\udcff"])
@@ -197,7 +206,8 @@ def test_names_stay_text(dprof, folder, name):
     (stack,) = snapshot.stacks()
     assert len(stack) == 1
     _, row = csv.reader(io.StringIO(snapshot.output("report", "--format", "csv")))
-    assert len(row) == 4 and row[0][0] not in "=+-@"
+    assert len(row) == 4
+    assert row[0][0] not in "=+-@"
 
 
 def test_export_to_a_file(stored, folder):

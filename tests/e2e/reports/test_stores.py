@@ -52,7 +52,8 @@ class Profile:
         return sums
 
     def assert_fits_pyroscope(self):
-        assert len(self.data) <= 4 << 20 and len(self.samples) <= 16000
+        assert len(self.data) <= 4 << 20
+        assert len(self.samples) <= 16000
         assert all(len(stack) <= 1000 and 0 < value < 2**63 for stack, value, _ in self.samples)
         return self
 
@@ -90,7 +91,8 @@ def test_functions_keep_their_own_time_in_pyroscope(dprof, folder, count, depth,
 def test_the_total_outlasts_any_number_of_functions(dprof, folder):
     (folder / "in").write_text("".join(f"main;f{i} {i}\n" for i in range(1, 20001)))
     own = export(Snapshot(dprof, folder / "in"), "pyroscope")[0].assert_fits_pyroscope().selves()
-    assert sum(own.values()) == 20000 * 20001 // 2 and own["f20000"] == 20000
+    assert sum(own.values()) == 20000 * 20001 // 2
+    assert own["f20000"] == 20000
 
 
 def recording(dprof, path, age_s):
@@ -104,7 +106,8 @@ def recording(dprof, path, age_s):
 
 def test_labels_make_few_series(dprof, folder):
     profile, remarks = export(recording(dprof, folder / "in", 60), "pyroscope", "--metric", "wall", "--label", "zone=a")
-    assert not remarks and sorted(profile.samples) == [
+    assert not remarks
+    assert sorted(profile.samples) == [
         (["parse", "main"], 10**7, {"thread": "worker", "state": "running", "zone": "a"}),
         (["read", "main"], 10**7, {"thread": "worker", "state": "io-wait", "zone": "a"})]
 

@@ -25,7 +25,8 @@ def unseen(snapshot, view, *options):
 def admits(snapshot, view, words):
     """The gap is in the view's JSON and text and in the Summary's, and no all-clear is beside it."""
     text = snapshot.output("report", "--view", view)
-    assert re.search(words, unseen(snapshot, view)) and re.search(f"Unseen: .*{words}", text), text
+    assert re.search(words, unseen(snapshot, view)), text
+    assert re.search(f"Unseen: .*{words}", text), text
     assert not ALL_CLEARS.search(text), text
     assert re.search(words, unseen(snapshot, "summary"))
     assert re.search(words, snapshot.output("report", "--view", "summary"))
@@ -120,7 +121,9 @@ def test_rust(record, folder, dprof, terminal):
     assert "didn't see" in run(dprof, "report", snapshot.path, "--view", "locks", "--format", "csv").stderr
     screen = terminal([dprof, "replay", snapshot.path, "--view", "locks"])
     text = screen.until("Unseen 2 threads waited")
-    assert "Rust's Mutex" in text and "0%+" in text and not ALL_CLEARS.search(text)
+    assert "Rust's Mutex" in text
+    assert "0%+" in text
+    assert not ALL_CLEARS.search(text)
     screen.resize(60, 10)
     screen.until(re.compile(r"Unseen 2 threads waited.*…\n"))
     screen.resize(80, 24)
@@ -162,7 +165,8 @@ def test_java(record, folder):
     admits(snapshot, "leaks", "Java's objects")
     admits(snapshot, "functions", "without a name.*jcmd PID Compiler.perfmap")
     summary = snapshot.output("report", "--view", "summary")
-    assert "jcmd" in snapshot.done.stderr and "--perf-basic-prof" not in snapshot.done.stderr + summary
+    assert "jcmd" in snapshot.done.stderr
+    assert "--perf-basic-prof" not in snapshot.done.stderr + summary
     assert "stands out" not in summary
 
 
@@ -170,7 +174,8 @@ def test_node(record):
     snapshot = record("--", "node", "-e", "let x = 0; while (process.cpuUsage().user < 6e5) for (let i = 0; i < 1e6; i++) x ^= i")
     admits(snapshot, "functions", "without a name.* --perf-basic-prof")
     admits(snapshot, "outstanding", "JavaScript's objects")
-    assert unseen(snapshot, "deadlocks") == "" and "jcmd" not in snapshot.done.stderr
+    assert unseen(snapshot, "deadlocks") == ""
+    assert "jcmd" not in snapshot.done.stderr
 
 
 def test_go(record, go_deadlock):
@@ -183,7 +188,9 @@ def test_go_is_not_told_to_attach_again(record, go_deadlock, processes, needs_at
     snapshot = record.start("-p", processes.start_ready(go_deadlock, "60s").pid, "-c", "locks")
     snapshot.wait_until_longer_than(2)
     notice = wait_for(lambda: snapshot.info()["hooks_unseen"])
-    assert "runs Go" in notice and "dprof run" in notice and "try again" not in notice
+    assert "runs Go" in notice
+    assert "dprof run" in notice
+    assert "try again" not in notice
 
 
 def test_a_server_under_load_raises_no_alarm(record, processes):
@@ -248,12 +255,14 @@ def test_a_leak_explains_its_rss(dprof, folder):
         writer.add_plain(fmt.RSS_ANONYMOUS, (2 + tick) * MIB)
 
     report = written(dprof, folder, leak, 40).report("leaks")
-    assert [row["function"] for row in report["rows"]] == ["leak"] and report["unseen"] == []
+    assert [row["function"] for row in report["rows"]] == ["leak"]
+    assert report["unseen"] == []
 
 
 def test_a_runtime_counts_only_for_its_own_threads(dprof, folder):
     snapshot = written(dprof, folder, lambda writer, _: writer.add(["libjvm.so!JavaMain"], 100 * MS, pid=20, tid=20))
-    assert "Java" in unseen(snapshot, "locks") and "Java" in unseen(snapshot, "locks", "--thread", 20)
+    assert "Java" in unseen(snapshot, "locks")
+    assert "Java" in unseen(snapshot, "locks", "--thread", 20)
     assert "No lock of the C library" not in snapshot.output("report", "--view", "locks", "--thread", 10)
     assert unseen(snapshot, "locks", "--thread", 10) == ""
 

@@ -61,7 +61,8 @@ def test_counts_equal_uftrace_s(record, program, folder):
     if program.read_bytes()[4] == 2:
         assert {name: row["calls"] for name, row in rows.items()} == uftrace_counts(folder, program, "recursion")
     stacks = counts(snapshot)
-    assert stacks["main;recursion;inlined;leaf"] == 1000 and stacks["main;recursion;compare"] == 1
+    assert stacks["main;recursion;inlined;leaf"] == 1000
+    assert stacks["main;recursion;compare"] == 1
     assert max(stack.count("fibonacci") for stack in stacks) == 25
     assert rows["fibonacci"]["self_ns"] == rows["fibonacci"]["total_ns"] <= rows["main"]["total_ns"]
     assert rows["main"]["total_ns"] == sum(row["self_ns"] for row in rows.values()) == snapshot.report("calls")["total"]
@@ -80,14 +81,16 @@ def test_counts_equal_uftrace_s_on_dprof_itself(record, folder):
     for row in record("--", *command).rows("calls"):
         # uftrace gives static functions of one name one row.
         ours[row["function"].split(" [")[0]] += row["calls"]
-    assert len(ours) > 250 and ours.total() > 50_000
+    assert len(ours) > 250
+    assert ours.total() > 50_000
     assert ours == uftrace_counts(folder, *command)
 
 
 def test_any_depth_is_counted(record, program):
     snapshot = record("--", program, "deep")
     assert {name: row["calls"] for name, row in calls(snapshot).items()} == {"main": 1, "deep": 1, "descend": 10000, "inlined": 1, "leaf": 2}
-    assert counts(snapshot)["main;deep;inlined;leaf"] == 1 and "1,000 deep" in snapshot.done.stderr
+    assert counts(snapshot)["main;deep;inlined;leaf"] == 1
+    assert "1,000 deep" in snapshot.done.stderr
 
 
 @pytest.mark.timed
@@ -95,10 +98,13 @@ def test_planted_calls_are_timed(record, program):
     snapshot = record("--", program, "planted")
     rows = calls(snapshot)
     *slow, own, chatty = printed_lengths(snapshot)
-    assert rows["slow"]["calls"] == 10 and rows["slow"]["self_ns"] == about(sum(slow))
-    assert rows["slow"]["mean_ns"] == about(sum(slow) / 10) and rows["slow"]["max_ns"] == about(max(slow))
+    assert rows["slow"]["calls"] == 10
+    assert rows["slow"]["self_ns"] == about(sum(slow))
+    assert rows["slow"]["mean_ns"] == about(sum(slow) / 10)
+    assert rows["slow"]["max_ns"] == about(max(slow))
     assert rows["planted"]["self_ns"] == about(own)
-    assert rows["planted"]["max_ns"] / (sum(slow) + own) > 0.99 and rows["planted"]["max_ns"] / rows["planted"]["total_ns"] < 1.01
+    assert rows["planted"]["max_ns"] / (sum(slow) + own) > 0.99
+    assert rows["planted"]["max_ns"] / rows["planted"]["total_ns"] < 1.01
     subtracted_ns, cpu_ns = chatty - rows["chatty"]["total_ns"], snapshot.report("functions", "--filter", "chatty")["total"]
     assert subtracted_ns / cpu_ns > 0.5
 
@@ -110,7 +116,8 @@ def test_jumps_and_exceptions_end_calls(record, program, mode, start, thrower):
     assert counts(snapshot) == {"main": 1, f"main;{mode}": 1, f"main;{mode};leaf": 5,
                                 **{f"main;{start}" + f";{thrower}" * depth: 5 for depth in range(5 - start.endswith(f";{thrower}"))}}
     rows = calls(snapshot)
-    assert rows[mode]["self_ns"] == about(sum(printed_lengths(snapshot))) and rows[thrower]["total_ns"] / MS < 10.0
+    assert rows[mode]["self_ns"] == about(sum(printed_lengths(snapshot)))
+    assert rows[thrower]["total_ns"] / MS < 10.0
 
 
 def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, build):
@@ -123,8 +130,11 @@ def test_calls_that_never_return(record, program):
     snapshot = record("--", program, "threads")
     rows = calls(snapshot)
     *quits, _, whole = printed_lengths(snapshot)
-    assert rows["quit"]["calls"] == 5 and rows["quit"]["self_ns"] == about(sum(quits)) and rows["quit"]["max_ns"] == about(max(quits))
-    assert rows["threads"]["total_ns"] == about(whole) and rows["main"]["max_ns"] == about(whole)
+    assert rows["quit"]["calls"] == 5
+    assert rows["quit"]["self_ns"] == about(sum(quits))
+    assert rows["quit"]["max_ns"] == about(max(quits))
+    assert rows["threads"]["total_ns"] == about(whole)
+    assert rows["main"]["max_ns"] == about(whole)
     tids = [row["tid"] for row in snapshot.rows("threads", "--metric", "call-count") if row["total"] == 1]
     assert [list(calls(snapshot, "--thread", tid)) for tid in tids] == [["quit"]] * 5
 
@@ -142,7 +152,8 @@ def test_signal_handlers_are_counted(record, program):
 
 def test_fibers_pile_nothing_up(record, program):
     snapshot = record("--", program, "fibers")
-    assert calls(snapshot)["leaf"]["calls"] == 10000 and counts(snapshot)["main;fibers;slow"] == 1
+    assert calls(snapshot)["leaf"]["calls"] == 10000
+    assert counts(snapshot)["main;fibers;slow"] == 1
     assert max(stack.count(";") for stack in counts(snapshot)) <= 4
 
 
@@ -154,7 +165,8 @@ def test_a_library_s_own_hooks_still_run(record, build, folder):
         __attribute__((destructor)) static void tell(void) { printf("%ld %ld", entered, left); }""")
     run("gcc", "-shared", "-fPIC", folder / "own.c", "-o", folder / "own.so")
     snapshot = record("--", build("instrumented", "-finstrument-functions", folder / "own.so", compiler="g++"), "deep")
-    assert snapshot.done.stdout == "10005 10005" and snapshot.report("calls", "--metric", "call-count")["total"] == 10005
+    assert snapshot.done.stdout == "10005 10005"
+    assert snapshot.report("calls", "--metric", "call-count")["total"] == 10005
 
 
 def test_after_a_late_attach(record, processes, program, needs_attach):
@@ -176,11 +188,14 @@ def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
     snapshot = record.start("--", usual, "serving")
     snapshot.wait_until_longer_than(7)
     waiting = calls(snapshot, "--from", "6s", "--to", "7s")["await_line"]
-    assert (waiting["calls"], waiting["mean_ns"]) == (0, None) and waiting["self_ns"] == about(1000 * MS)
+    assert (waiting["calls"], waiting["mean_ns"]) == (0, None)
+    assert waiting["self_ns"] == about(1000 * MS)
     snapshot.process.communicate("go\n")
     rows, length_ms = calls(snapshot), snapshot.info()["duration_ns"] / MS
-    assert rows["await_line"]["calls"] == 2 and rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
-    assert rows["await_line"]["max_ns"] == about(length_ms * MS) and counts(snapshot)["main;serving;fibonacci"] == 1
+    assert rows["await_line"]["calls"] == 2
+    assert rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
+    assert rows["await_line"]["max_ns"] == about(length_ms * MS)
+    assert counts(snapshot)["main;serving;fibonacci"] == 1
 
 
 def test_plugins_at_one_address_keep_their_names(record, build):

@@ -34,7 +34,8 @@ def test_stacks_end_at_the_caller_and_runtime_blocks_are_apart(record, build, bi
     snapshot = record_heap(record, build("leaks", bits, compiler="g++"))
     stacks = {site_of(row["stack"]): row["stack"] for row in rows_of_kind(snapshot)}
     for site, stack in stacks.items():
-        assert stack[0] != "[truncated]" and ("main" in stack) == (site != "site_in_thread"), stack
+        assert stack[0] != "[truncated]", stack
+        assert ("main" in stack) == (site != "site_in_thread"), stack
         if site.startswith(("site_new", "site_malloc", "site_calloc", "site_realloc_", "site_memalign")):
             assert stack[-1].startswith(site), stack
     assert "strdup" in stacks["site_strdup"][-1]
@@ -49,7 +50,8 @@ def test_a_small_program_is_exact_by_default(record, build, bits):
     assert by_site(snapshot, "alloc-count") == counts(truth)
     assert by_site(snapshot, "alloc-bytes") == sizes(truth)
     assert snapshot.report("functions", "--metric", "alloc-bytes")["exact"]
-    assert not info["estimated"] and not info["dropped"]
+    assert not info["estimated"]
+    assert not info["dropped"]
     assert outstanding(snapshot) == {}
 
 
@@ -64,7 +66,8 @@ def test_a_heavy_program_has_close_estimates_and_exact_totals(record, build, bit
     """It ends by SIGKILL, so the totals can't rest on anything that is done at exit."""
     snapshot = record_heap(record, build("heavy", bits), 200000, 0, status=128 + signal.SIGKILL)
     truth, info = stated(snapshot.done.stdout), snapshot.info()
-    assert info["estimated"] and not info["dropped"]
+    assert info["estimated"]
+    assert not info["dropped"]
     assert not snapshot.report("functions", "--metric", "alloc-bytes")["exact"]
     assert total(snapshot, "alloc-count") == sum(counts(truth).values())
     assert total(snapshot, "alloc-bytes") == sum(sizes(truth).values())
@@ -121,7 +124,8 @@ def test_short_lived_blocks_and_sizes(record, build):
     snapshot = record_heap(record, build("heap", "-m64"), "lifetimes")
     short_lived = by_site(snapshot, "short-lived")
     # A block lives longer if the thread is preempted while it holds it.
-    assert list(short_lived) == ["site_brief"] and 990 <= short_lived["site_brief"] <= 1000
+    assert list(short_lived) == ["site_brief"]
+    assert 990 <= short_lived["site_brief"] <= 1000
     assert [row["count"] for row in snapshot.rows("sizes") if row["count"]] == [1000, 100]
 
 
@@ -143,6 +147,7 @@ def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, b
         return [row["function"] for row in json.loads(done.stdout)["rows"]] if done.returncode == 0 else []
 
     assert wait_for(suspects)[0] == "site_slow_leak"
-    assert snapshot.info()["duration_ns"] < 10e9 and snapshot.process.poll() is None
+    assert snapshot.info()["duration_ns"] < 10e9
+    assert snapshot.process.poll() is None
     assert by_site(snapshot, "live-bytes")["site_cache"] == 20_000_000
     assert any("site_slow_leak" in row["finding"] for row in snapshot.rows("summary"))

@@ -29,7 +29,8 @@ def stated(output):
 
 def assert_as_stated(snapshot, folder):
     truth, seen = stated(snapshot.done.stdout), traffic(snapshot, folder)
-    assert truth and {name: seen.get(name) for name in truth} == truth
+    assert truth
+    assert {name: seen.get(name) for name in truth} == truth
     assert snapshot.report("io")["exact"]
 
 
@@ -59,7 +60,8 @@ def assert_as_traced(record, folder, *command, prepare=lambda place: None, renam
     snapshot = record("--", *command, cwd=hooked)
     own = {row["name"].removeprefix(f"{hooked}/") for row in snapshot.rows("io")
            if row["name"].startswith(f"{hooked}/") and row["reads"] + row["writes"]}
-    assert truth and rename({name: traffic(snapshot, hooked)[name] for name in own}) == rename(truth)
+    assert truth
+    assert rename({name: traffic(snapshot, hooked)[name] for name in own}) == rename(truth)
     return snapshot
 
 
@@ -84,7 +86,8 @@ def test_stdio_is_counted_by_system_call_at_the_callers_stack(record, build, fol
 def test_raw_system_calls_show_as_unattributed(record, build, folder):
     seen = traffic(record("--", build("transfers"), "raw", cwd=folder), folder)
     assert seen["raw"] == (0, 0, 1, 1000)
-    assert seen["[unattributed]"].write_bytes == 100 * 65536 and seen["[unattributed]"].writes is None
+    assert seen["[unattributed]"].write_bytes == 100 * 65536
+    assert seen["[unattributed]"].writes is None
 
 
 @both_word_sizes
@@ -108,14 +111,16 @@ def test_files_that_libc_opens_for_itself_have_their_own_names(record, build, fo
 @pytest.mark.parametrize("mode", ["pclose", "close_range", "failed_freopen"])
 def test_libcs_own_file_is_named_after_any_kind_of_close(record, build, folder, mode):
     seen = traffic(record("--", build("reused_numbers"), mode, cwd=folder), folder)
-    assert seen["after"] == (0, 0, 1, 1) and seen["/etc/passwd"].read_bytes
+    assert seen["after"] == (0, 0, 1, 1)
+    assert seen["/etc/passwd"].read_bytes
 
 
 def test_libcs_own_file_is_named_after_a_close_in_a_librarys_constructor(record):
     """libselinux reads /proc/filesystems before the hooks' constructor runs."""
     assert "libselinux" in run("ldd", "/usr/bin/id").stdout
     seen = traffic(record("--", "env", "LC_ALL=C", "/usr/bin/id", "root"), "/etc")
-    assert seen["nsswitch.conf"].read_bytes and not any(name.startswith("fd ") for name in seen)
+    assert seen["nsswitch.conf"].read_bytes
+    assert not any(name.startswith("fd ") for name in seen)
 
 
 def test_a_file_that_the_hooks_cannot_name_never_gets_its_successors_name(record, build, folder):
@@ -156,13 +161,16 @@ def test_latencies_errors_and_the_slowest_call(record, build):
     assert (slowest[0]["time_ns"], slowest[0]["stack"][-1]) == (row["max_ns"], "site_wait_for_byte")
     assert sum(line["count"] for line in details if line["section"] == "latency" and line["depth"]) == 400
     (full,) = snapshot.rows("io", "--object", "/dev/full")
-    assert full["kind"] == "device" and full["errors"] == full["writes"] > 10 and not full["write_bytes"]
+    assert full["kind"] == "device"
+    assert full["errors"] == full["writes"] > 10
+    assert not full["write_bytes"]
 
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
 def test_a_busy_thread_has_exact_counts_and_fair_stacks(record, build, options):
     snapshot = record(*options, "--", build("transfers"), "busy")
-    assert traffic(snapshot, "/dev")["null"] == (0, 0, 1000000, 64000000) and snapshot.report("io")["exact"]
+    assert traffic(snapshot, "/dev")["null"] == (0, 0, 1000000, 64000000)
+    assert snapshot.report("io")["exact"]
     assert snapshot.report("functions", "--metric", "io-count")["exact"] == bool(options)
     assert by_site(snapshot, "io-count") == pytest.approx({"site_often": 750000, "site_seldom": 250000},
                                                           rel=0 if options else 0.1)

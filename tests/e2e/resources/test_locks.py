@@ -49,7 +49,8 @@ def test_a_wait_ends_when_a_handler_jumps_out_of_it(record, build, bits):
 
 def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
     rows = record("--", build("lock_waits", "-s"), "queue").rows("locks")
-    assert len(rows) == 2 and all(row["name"].startswith("static, used in lock_waits+0x") for row in rows)
+    assert len(rows) == 2
+    assert all(row["name"].startswith("static, used in lock_waits+0x") for row in rows)
 
 
 @both_word_sizes
@@ -74,8 +75,10 @@ def test_a_lock_on_the_stack_ends_with_its_frame(record, build, bits):
 def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     snapshot = record("--exact", "--", build("lock_counts"), "million", *arguments, prefix=["time", "-f", "%M"])
     rows = snapshot.rows("locks")
-    assert sum(row["acquired"] for row in rows) == 1000000 and len(rows) < 1010
-    assert int(snapshot.done.stderr.split()[-1]) < 150 * 1024 and snapshot.path.stat().st_size < 1 << 20
+    assert sum(row["acquired"] for row in rows) == 1000000
+    assert len(rows) < 1010
+    assert int(snapshot.done.stderr.split()[-1]) < 150 * 1024
+    assert snapshot.path.stat().st_size < 1 << 20
     assert locks(snapshot, "lock-sites")["made in site_late"]["locks"] == 1001
 
 
@@ -83,7 +86,9 @@ def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
     snapshot = record("--exact", "--", build("lock_counts"), "crowd")
     report = snapshot.report("threads", "--metric", "alloc-count", "--filter", "visit")
     most = {row["name"]: row["total"] for row in reversed(report["rows"])}
-    assert report["total"] == 4400 and most["[other]"] > 500 and most["lock_counts"] > 300
+    assert report["total"] == 4400
+    assert most["[other]"] > 500
+    assert most["lock_counts"] > 300
     assert any("threads start too often" in notice for notice in report["notices"])
     assert locks(snapshot)["plain"]["threads"] == 4001
     (later,) = snapshot.rows("locks", "--from", f"{snapshot.info()['duration_ns'] // 10**6 - 3500}ms")
@@ -93,7 +98,8 @@ def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_thread_that_only_the_hooks_saw_is_known_to_have_exited(record, build, needs_perf, backend):
     rows = record("--exact", "--backend", backend, "--", build("lock_counts"), "crowd").rows("threads", "--metric", "alloc-count")
-    assert len(rows) > 1500 and {row["state"] for row in rows if row["tid"]} == {"exited"}
+    assert len(rows) > 1500
+    assert {row["state"] for row in rows if row["tid"]} == {"exited"}
 
 
 def test_an_exec_is_no_exit(record):
@@ -113,12 +119,14 @@ def test_cancelled_waits_end_and_release(record, build, bits, flags):
     rows = locks(snapshot)
     assert snapshot.done.stdout == "cleaned\n" * 2
     assert [(rows[name]["acquired"], rows[name]["released"]) for name in ("plain", "recursive")] == [(2, 2), (1, 1)]
-    assert rows["counted"]["contended"] == 1 and rows["counted"]["wait_ns"] < 0.6e9
+    assert rows["counted"]["contended"] == 1
+    assert rows["counted"]["wait_ns"] < 0.6e9
 
 
 def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
     (row,) = record("--", build("lock_waits"), "condition").rows("locks")
-    assert (row["acquired"], row["released"], row["contended"], row["wait_ns"]) == (2, 2, 0, 0) and row["hold_ns"] < 0.1e9
+    assert (row["acquired"], row["released"], row["contended"], row["wait_ns"]) == (2, 2, 0, 0)
+    assert row["hold_ns"] < 0.1e9
 
 
 @pytest.mark.timed
@@ -129,7 +137,8 @@ def test_planted_waits_and_holds(record, build, flags):
     (row,) = snapshot.rows("locks")
     assert (row["name"], row["acquired"], row["contended"], row["holds_estimated"]) == ("first_lock", 40, 20, False)
     assert [row["wait_ns"], row["hold_ns"]] == pytest.approx([waited, long + short], rel=0.1)
-    assert row["min_wait_ns"] < 12e6 < 28e6 < row["max_wait_ns"] and row["max_hold_ns"] > 30e6
+    assert row["min_wait_ns"] < 12e6 < 28e6 < row["max_wait_ns"]
+    assert row["max_hold_ns"] > 30e6
     assert by_site(snapshot, "lock-wait") == pytest.approx({"site_waiter": waited}, rel=0.1)
     assert [thread["name"] for thread in snapshot.rows("threads", "--metric", "lock-wait")] == ["waiter"]
     for metric in "lock-blame", "lock-hold":
@@ -182,7 +191,8 @@ def test_a_deadlock_is_found_past_the_limit_on_locks(record, build):
 
 def test_a_wait_that_another_thread_ends_was_no_deadlock(record, build):
     snapshot = record("--", build("lock_waits"), "handover")
-    assert locks(snapshot)["first_lock"]["wait_ns"] > 0.5e9 and not snapshot.rows("deadlocks")
+    assert locks(snapshot)["first_lock"]["wait_ns"] > 0.5e9
+    assert not snapshot.rows("deadlocks")
 
 
 def test_a_quick_reader_is_not_blamed_for_a_slow_one(record, build):
@@ -215,14 +225,17 @@ def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_fold
 
 def test_a_long_queue_is_no_deadlock(record, build):
     snapshot = record("--", build("lock_waits"), "queue")
-    assert locks(snapshot)["first_lock"]["max_wait_ns"] > 0.3e9 and not snapshot.rows("deadlocks")
+    assert locks(snapshot)["first_lock"]["max_wait_ns"] > 0.3e9
+    assert not snapshot.rows("deadlocks")
 
 
 @pytest.mark.timed
 def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
     snapshot = record("--", build("lock_waits"), "ranks")
     busy, slow = (locks(snapshot)[name] for name in ("first_lock", "second_lock"))
-    assert busy["acquired"] == 1000000 and busy["holds_estimated"] and not slow["holds_estimated"]
+    assert busy["acquired"] == 1000000
+    assert busy["holds_estimated"]
+    assert not slow["holds_estimated"]
     assert "~" in next(line for line in snapshot.output("report", "--view", "locks").splitlines() if "first_lock" in line)
     assert slow["wait_ns"] > 2.0 * busy["wait_ns"]
     assert slow["hold_ns"] > 2.0 * busy["hold_ns"]
@@ -230,4 +243,7 @@ def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
 
 def test_a_narrowed_table_leaves_out_what_only_the_whole_lock_has(record, build):
     (row,) = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
-    assert row["wait_ns"] > 0 and row["threads"] == 1 and row["acquired"] is None and row["max_hold_ns"] is None
+    assert row["wait_ns"] > 0
+    assert row["threads"] == 1
+    assert row["acquired"] is None
+    assert row["max_hold_ns"] is None

@@ -160,7 +160,8 @@ def test_debian_program(record, processes, folder, needs_root, command):
     peer.stdin.flush()
     assert "ack" in peer.stdout.readline()
     go(target)
-    assert target.wait(PATIENCE_S) == 0 and snapshot.process.wait(PATIENCE_S) == 0
+    assert target.wait(PATIENCE_S) == 0
+    assert snapshot.process.wait(PATIENCE_S) == 0
     peer.wait(PATIENCE_S)
     assert share_that_reaches_an_entry(snapshot) >= 99
     check_against_perf(snapshot, folder / "perf.data")

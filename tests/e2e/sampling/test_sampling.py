@@ -30,7 +30,8 @@ def test_more_threads_than_descriptors(record, build, processes, user, limit):
     busy = [row["total"] for row in rows if row["name"] == "busy"]
     idle = [row["total"] for row in rows if row["name"] == "idle"]
     assert len(busy) == len(idle) == 170
-    assert min(busy) > 0 and sum(busy) == pytest.approx(1.7e9, rel=0.2)
+    assert min(busy) > 0
+    assert sum(busy) == pytest.approx(1.7e9, rel=0.2)
     assert sum(idle) < 0.01 * sum(busy)
     if limit == 256:
         assert 0 < info["uncovered_threads"] < 300
@@ -39,7 +40,8 @@ def test_more_threads_than_descriptors(record, build, processes, user, limit):
         assert snapshot.share("[unsampled]") > 10
     else:
         # Each thread leaves part of a period unsampled on every CPU that it has run on.
-        assert info["uncovered_threads"] == 0 and snapshot.share("crowd_work") > 65
+        assert info["uncovered_threads"] == 0
+        assert snapshot.share("crowd_work") > 65
 
 
 def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, ordinary):
@@ -51,7 +53,8 @@ def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, o
 
     # The first one now holds this user's whole allowance.
     refused = run(*confined, dprof, "top", "--backend", "perf", "-p", target.pid, status=1)
-    assert "ulimit -l" in refused.stderr and "perf_event_mlock_kb" in refused.stderr
+    assert "ulimit -l" in refused.stderr
+    assert "perf_event_mlock_kb" in refused.stderr
     assert record("-p", target.pid, "-d", "300ms", prefix=confined).info()["backend"] == "ptrace"
 
     small = record("--backend", "perf", "-p", target.pid, "-d", 1,
@@ -187,7 +190,8 @@ def test_ptrace_does_not_interrupt_waits(record, build, processes, needs_attach)
     go(target)
     _, expired, failed = map(int, target.stdout.readline().split())
     assert snapshot.share("wait_in_turns") > 0
-    assert failed == 0 and expired > 1000
+    assert failed == 0
+    assert expired > 1000
 
 
 def test_killing_dprof_under_ptrace_loses_no_signal(record, build, processes, needs_attach):
@@ -222,7 +226,8 @@ def test_a_stop_by_the_user_stays_under_ptrace(record, steady):
 
 def test_ptrace_samples_a_thread_that_lives_in_the_kernel(record):
     snapshot = record("--backend", "ptrace", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=400")
-    assert "400+0 records in" in snapshot.done.stderr and not snapshot.info()["notices"]
+    assert "400+0 records in" in snapshot.done.stderr
+    assert not snapshot.info()["notices"]
     stacks = snapshot.stacks()
     in_read = sum(weight for stack, weight in stacks.items() if stack[-1] == "[kernel]" and any("read" in name for name in stack))
     assert in_read / sum(stacks.values()) > 0.8

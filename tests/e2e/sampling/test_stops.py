@@ -88,7 +88,8 @@ def test_a_leak_check_is_not_kept_from_tracing_its_process(record, build, preloa
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
     command = f"LD_PRELOAD={runtime} {build('inlined')}" if preloads else build("inlined", "-fsanitize=address")
     snapshot = record("--backend", "ptrace", "-F", 1999, "--", "sh", "-c", command)
-    assert "their leak check" in snapshot.done.stderr and snapshot.share("[unsampled]") > 50
+    assert "their leak check" in snapshot.done.stderr
+    assert snapshot.share("[unsampled]") > 50
 
 
 def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processes):
@@ -147,7 +148,8 @@ def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
         path.unlink(missing_ok=True)
     rounds = [rounds_of(target) for target in targets]
     print(f"dprof was killed {len(tracers)} times during {rounds} rounds")
-    assert min(rounds) > 0 and len(tracers) > 1
+    assert min(rounds) > 0
+    assert len(tracers) > 1
     wait_for(lambda: all(state_of(tracer) in (None, "Z") for tracer in tracers[-5:]))
 
 
@@ -168,7 +170,8 @@ def test_the_tracer_outlives_dprof_only_to_finish_a_call(record, processes):
     assert "dprof" not in pathlib.Path(f"/proc/{tracer}/cmdline").read_text()
     detach(snapshot)
     assert status_of(target.pid, "TracerPid") == tracer
-    assert count + len(target.stdout.readall()) == 2**28 and target.wait(PATIENCE_S) == 0
+    assert count + len(target.stdout.readall()) == 2**28
+    assert target.wait(PATIENCE_S) == 0
     wait_for(lambda: state_of(tracer) in (None, "Z"))
 
 
@@ -225,7 +228,8 @@ def test_asyncio_sleeps_no_longer(record):
             print(int(1000 * (time.monotonic() - start)))
         asyncio.run(main())"""
     (length_ms,), have_hooks = attach_amid_waits(record, [["/usr/bin/python3", "-c", script]], [], [])
-    assert have_hooks == [True] and 2000 <= length_ms < 2100
+    assert have_hooks == [True]
+    assert 2000 <= length_ms < 2100
 
 
 def test_a_long_epoll_wait_needs_no_tracer_afterwards(record, build, processes):
@@ -251,7 +255,8 @@ def test_a_setuid_program_keeps_its_privileges(record, build, disk_folder, needs
     copy.chmod(mode)
     output = record("--backend", "ptrace", "-F", 1999, "--", program, copy, 2, prefix=AS_NOBODY).done.stdout
     count, lacking = map(int, output.split())
-    assert count > 10 and lacking == 0
+    assert count > 10
+    assert lacking == 0
 
 
 @pytest.fixture
@@ -263,7 +268,8 @@ def under_yama(folder, needs_root):
 def test_under_yama_the_tracer_is_the_commands_parent(record, build, under_yama, ending, status):
     snapshot = record(*PTRACE, "--", "sh", "-c", f"cat /proc/$PPID/comm; {build('inlined')}; {ending}",
                       prefix=under_yama, status=status)
-    assert snapshot.done.stdout.startswith("ptrace-helper\n") and snapshot.share("main", "hidden_work") > 0
+    assert snapshot.done.stdout.startswith("ptrace-helper\n")
+    assert snapshot.share("main", "hidden_work") > 0
     assert ("ended by signal" in snapshot.done.stderr) == (status > 128)
 
 

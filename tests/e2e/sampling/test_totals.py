@@ -63,7 +63,9 @@ def test_advice_under_ptrace_is_not_to_use_ptrace(record, build):
     for command, advice in [([build("churn"), "threads"], "has no caller; ptrace finds no page faults"),
                             (["busybox", "awk", "BEGIN { while (i++ < 5e6); }"], "code needs unwind tables")]:
         text = record("--backend", "ptrace", "--", *command).output("report", "--view", "summary")
-        assert advice in text and "--backend ptrace" not in text and "as root" not in text, text
+        assert advice in text, text
+        assert "--backend ptrace" not in text, text
+        assert "as root" not in text, text
 
 
 @pytest.mark.parametrize("backend, options, allowed", [("perf", [], 0.16), ("ptrace", ["-F", 499], 0.31)])

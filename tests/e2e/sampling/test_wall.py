@@ -58,7 +58,8 @@ def test_states_and_what_they_wait_on(record, build, processes, folder, user, fl
     leaver, main = rows["leaver"], rows["waits"]
     assert (leaver["state"], leaver["live"], leaver["priority"]) == ("exited", False, min(main["priority"] + 7, 39))
     assert 30 <= leaver["context_switches"] < 150
-    assert main["state"] in ("running", "runnable") and main["user_ns"] > 2 * main["system_ns"]
+    assert main["state"] in ("running", "runnable")
+    assert main["user_ns"] > 2 * main["system_ns"]
     assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
     assert "waiting for a lock" in " ".join(row["finding"] for row in snapshot.rows("summary"))
 
@@ -84,7 +85,8 @@ def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach
     wait_until_all_are("S", target)
     before = wait_for(lambda: (text := switches()) == switches() and text.count("\n") == 21 and text)
     snapshot = record("--backend", "ptrace", "-p", target.pid, "-d", 0.5)
-    assert snapshot.share("wait_for_job", options=WALL) > 90 and switches() == before
+    assert snapshot.share("wait_for_job", options=WALL) > 90
+    assert switches() == before
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
@@ -112,7 +114,8 @@ def test_a_stopped_process_is_stopped(record, steady):
     steady.send_signal(signal.SIGSTOP)
     wait_until_all_are("T", steady)
     rows = record("-p", steady.pid, "-d", 0.6).rows("threads", *WALL)
-    assert {row["state"] for row in rows} == {"stopped"} and len(rows) == 3
+    assert {row["state"] for row in rows} == {"stopped"}
+    assert len(rows) == 3
 
 
 def test_cpu_alone_has_no_wall_time(dprof, record, steady):

@@ -19,7 +19,8 @@ def kept(dprof):
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_general_view_adds_up(kept, metric):
     total = kept.report("functions", "--metric", metric)["total"]
-    assert total > 0 and sum(kept.stacks("--metric", metric).values()) == total
+    assert total > 0
+    assert sum(kept.stacks("--metric", metric).values()) == total
     for view, key in ("functions", "self"), ("modules", "self"), ("lines", "self"), ("threads", "total"), ("history", "value"):
         assert sum(row[key] for row in kept.rows(view, "--metric", metric)) == total
     assert sum(row["total"] for row in kept.rows("tree", "--metric", metric) if not row["depth"]) == total
@@ -29,7 +30,9 @@ def test_ranges_add_up_and_objects_narrow(kept):
     for view, name, key in ("io", "journal", "writes"), ("locks", "first_lock", "acquired"), ("locks", "first_lock", "wait_ns"):
         whole, early, late = (sum(row[key] for row in kept.rows(view, "--object", name, *limit))
                               for limit in ([], ["--to", "500ms"], ["--from", "500ms"]))
-        assert early > 0 and late > 0 and early + late == whole
+        assert early > 0
+        assert late > 0
+        assert early + late == whole
     assert {stack[-1] for stack in kept.stacks("--metric", "io-count", "--object", "journal")} == {"run_sync", "site_commit"}
     assert "such a name" in kept.output("report", "--view", "locks", "--object", "absent")
 
@@ -41,7 +44,8 @@ def test_views_of_an_object_and_a_lock(terminal, screen_dprof):
     assert re.search(r"TIME.*WRITTEN.*P99 +OBJECT\n.*MiB.*/journal\n", screen.until("[Objects]"))
     screen.press("Enter")
     text = screen.until("Slowest calls")
-    assert re.search(r"% █.* sync in site_commit < run_sync", text) and "Latency of each write" in text
+    assert re.search(r"% █.* sync in site_commit < run_sync", text)
+    assert "Latency of each write" in text
     screen.press("Escape", "Tab")
     screen.until(re.compile(r"\[Latency\].*\n.*P50 +P99.*\n.* sync +\S*/journal\n.* write "))
     screen.press("5")

@@ -43,7 +43,8 @@ def live(dprof, terminal, steady):
 def test_views(live, steady):
     text = live.text()
     assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:\d\d  last 10 s  \w+ \d+ Hz", text)
-    assert re.search(r"CPU +\d+% [▁-█]", text) and names(text)[0] == "major"
+    assert re.search(r"CPU +\d+% [▁-█]", text)
+    assert names(text)[0] == "major"
     for tab, expected in [("Threads", r"worker.*\n.*helper.*\n +0.0% .* steady"),
                           ("Modules", r"steady +/"),
                           ("Tree", r" work .*\n.* major "),
@@ -59,13 +60,15 @@ def test_views(live, steady):
     live.until("[Addresses]")
     live.press("q")
     assert live.until("exit status 0").strip() == "exit status 0"
-    assert live.value("alternate_on") == "0" and steady.poll() is None
+    assert live.value("alternate_on") == "0"
+    assert steady.poll() is None
 
 
 def test_one_thread_alone(live):
     live.press("Tab", "Down", "Enter")
     text = live.until("thread helper")
-    assert names(text)[0] == "chore" and "major" not in text
+    assert names(text)[0] == "chore"
+    assert "major" not in text
     live.press("Escape")
     live.until("[Threads]")
     live.press("BTab")
@@ -125,7 +128,8 @@ def test_help_matches_the_manual(dprof, terminal):
     manual = (SOURCE / "man/dprof.1").read_text().split(".Sh KEYS")[1].split(".Sh ")[0]
     for markup, plain in [("\\&", ""), ("Ic ", ""), (" ,", ","), ("\\e", "\\")]:
         manual = manual.replace(markup, plain)
-    assert len(keys) > 30 and keys == [key for key in re.findall(r"^\.It (.*)", manual, re.M) if key != "m"]
+    assert len(keys) > 30
+    assert keys == [key for key in re.findall(r"^\.It (.*)", manual, re.M) if key != "m"]
     screen.press("q", "q", "e")
     screen.until("exit status 0")
 
@@ -133,7 +137,9 @@ def test_help_matches_the_manual(dprof, terminal):
 def test_data_stays_when_the_target_exits(live, steady):
     steady.kill()
     text = live.until("EXITED")
-    assert "all time" in text and names(text)[0] == "major" and "freeze" not in text
+    assert "all time" in text
+    assert names(text)[0] == "major"
+    assert "freeze" not in text
 
 
 def test_save_and_record_while_watching(dprof, terminal, steady, folder):
@@ -144,7 +150,8 @@ def test_save_and_record_while_watching(dprof, terminal, steady, folder):
     screen.press("q")
     screen.until("open it with: dprof replay out.dprof")
     recorded = Snapshot(dprof, folder / "out.dprof")
-    assert saved.path.stat().st_mode & 0o777 == 0o600 and saved.info()["complete"]
+    assert saved.path.stat().st_mode & 0o777 == 0o600
+    assert saved.info()["complete"]
     for view in "addresses", "tree", "threads", "history":
         assert saved.report(view) == recorded.report(view)
     assert table(terminal([dprof, "replay", "out.dprof"]).until("REPLAY")) == table(shown)
@@ -166,7 +173,8 @@ def test_quitting_asks_about_the_command(dprof, terminal, build, folder, answer)
     if answer == "e":
         wait_for(lambda: state_of(pid) in (None, "Z"))
     else:
-        assert f"left running as process {pid}" in text and state_of(pid) == "S"
+        assert f"left running as process {pid}" in text
+        assert state_of(pid) == "S"
         os.kill(pid, signal.SIGKILL)
 
 
@@ -177,7 +185,8 @@ def test_losses_show_on_screen(live, needs_perf):
     run("sleep", 2)
     os.kill(pid, signal.SIGCONT)
     text = live.until(lambda text: re.search(r"[\d,]+ lost \(\d", text))
-    assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140 and names(text)[0] == "major"
+    assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140
+    assert names(text)[0] == "major"
 
 
 def test_a_program_that_changes_phase(dprof, terminal, record, build):
@@ -251,20 +260,23 @@ def test_a_stalled_terminal_loses_no_samples(dprof, terminal, steady, folder, ne
     screen.press("C-s")
     snapshot = Snapshot(dprof, folder / "out")
     snapshot.wait_until_longer_than(clock(screen.text()) + 4)
-    assert clock(screen.text()) + 2 <= snapshot.info()["duration_ns"] / 1e9 and snapshot.info()["lost"] == 0
+    assert clock(screen.text()) + 2 <= snapshot.info()["duration_ns"] / 1e9
+    assert snapshot.info()["lost"] == 0
     screen.press("C-q")
     assert "lost" not in screen.until(lambda text: clock(text) >= 4)
 
 
 def test_ascii_without_utf8(dprof, terminal):
     text = terminal(["env", "LC_ALL=C", "NO_COLOR=1", dprof, "replay", STORED]).until("sixty")
-    assert text.isascii() and "####" in text
+    assert text.isascii()
+    assert "####" in text
 
 
 @pytest.mark.parametrize("kind, expected", [("nonesuch", "is unknown here"), ("dumb", "can't move the cursor")])
 def test_unusable_terminal(dprof, terminal, folder, kind, expected):
     screen = terminal(["env", f"TERM={kind}", dprof, "top", "--", "touch", "ran"], width=200)
-    assert expected in screen.until("exit status 1") and not (folder / "ran").exists()
+    assert expected in screen.until("exit status 1")
+    assert not (folder / "ran").exists()
 
 
 def test_hostile_names_keep_their_columns(dprof, terminal, folder):
@@ -281,7 +293,8 @@ def test_terminal_goes_away(dprof, terminal, steady, folder, prefix):
     pid = dprof_pid(screen)
     screen.hang_up()
     wait_for(lambda: state_of(pid) in (None, "Z"))
-    assert Snapshot(dprof, folder / "out").info()["complete"] and steady.poll() is None
+    assert Snapshot(dprof, folder / "out").info()["complete"]
+    assert steady.poll() is None
 
 
 def test_suspend_and_resume(dprof, terminal, steady):
@@ -304,7 +317,8 @@ def test_record_shows_a_status_line(dprof, terminal, steady):
     screen.until(lambda text: clock(text, "recording") >= 1 and re.search(r", [\d,]+ samples", text))
     screen.press("C-c")
     text = screen.until("exit status 0")
-    assert "open it with: dprof replay out" in text and "recording" not in text
+    assert "open it with: dprof replay out" in text
+    assert "recording" not in text
 
 
 def test_record_leaves_the_terminal_to_its_command(dprof, terminal):
@@ -334,7 +348,8 @@ def test_a_range_is_named_and_saved_as_an_excerpt(dprof, terminal, folder):
     assert "q quit" in screen.until("0.2-0.5 s").splitlines()[23]
     screen.press("w")
     info = Snapshot(dprof, folder / re.search(r"Saved (\S+)", screen.until("Saved"))[1]).info()
-    assert not info["complete"] and info["duration_ns"] == 3 * 10**8
+    assert not info["complete"]
+    assert info["duration_ns"] == 3 * 10**8
     assert "this is an excerpt" in " ".join(info["notices"])
 
 

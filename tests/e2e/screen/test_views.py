@@ -142,7 +142,9 @@ def test_a_source_file_that_is_missing_or_newer(record, replay, folder):
 def test_trees_fold(replay, size):
     screen = replay("--view", "tree", size=size)
     text = screen.until(pattern(r"over 0.5%.*\+3› serve.*49.9% [^\n]*42.8% .*↻ walk"))
-    assert "tidy" not in text and "visit" not in text and "boot" not in text
+    assert "tidy" not in text
+    assert "visit" not in text
+    assert "boot" not in text
     screen.press("f")
     screen.until(pattern(r"_start.*boot.*main.*serve"))
     screen.press("f", "r")
@@ -178,7 +180,8 @@ def test_flame(replay, size):
     screen.until("matches 28.5%")
     screen.press("Enter", "n", "N", "BSpace", "Up", "Right", "Enter")
     text = screen.until(pattern(r"64.2% 1.80 s  render.*\n▏render"))
-    assert "parse" not in text and background_of(screen, "walk") == colour
+    assert "parse" not in text
+    assert background_of(screen, "walk") == colour
     screen.press("Down", "d")
     screen.until("Flame › walk")
     screen.press("BSpace", "-")
@@ -292,7 +295,8 @@ def test_colours_stay_within_the_terminal(replay, environment, allowed):
     screen = replay("--view", "flame", environment=environment)
     screen.until("render")
     codes = {code for codes in re.findall(r"\x1b\[([\d;]+)m", screen.styled()) for code in codes.split(";")}
-    assert all(re.fullmatch(allowed, code) for code in codes) and ("44" in codes or "7" in codes), codes
+    assert all(re.fullmatch(allowed, code) for code in codes), codes
+    assert "44" in codes or "7" in codes, codes
 
 
 def test_every_view_in_ascii(replay):
@@ -300,7 +304,8 @@ def test_every_view_in_ascii(replay):
     for tab in "Threads Waits Modules Tree Callers Flame History Lines Addresses".split():
         screen.press("Tab")
         text = screen.until(f"[{tab}]")
-        assert text.isascii() and "\\x" not in text
+        assert text.isascii()
+        assert "\\x" not in text
 
 
 def test_hostile_names_stay_text_in_every_view(replay, folder):
@@ -313,7 +318,8 @@ def test_hostile_names_stay_text_in_every_view(replay, folder):
                         (["Enter"], "at the cursor"), (["Down", "s"], "missing"), (["0"], "[0 Summary]")]:
         screen.press(*keys)
         text = screen.until(title)
-        assert "函\\x1b[2J\\x0a\\xff;<\"" in text and "REPLAY" in text
+        assert "函\\x1b[2J\\x0a\\xff;<\"" in text
+        assert "REPLAY" in text
 
 
 def test_a_metric_in_bytes_works_in_every_view(replay, folder):

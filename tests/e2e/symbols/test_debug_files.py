@@ -105,12 +105,14 @@ def top_line(snapshot):
 
 
 def check_whole(found, expected):
-    assert found.chains == expected and found.ranks == {RANK_LINES}
+    assert found.chains == expected
+    assert found.ranks == {RANK_LINES}
 
 
 def check_plain(found, expected):
     """Every address has its function and a true line, and no inlined call is made up."""
-    assert found.chains.keys() == expected.keys() and found.ranks == {RANK_NAME}
+    assert found.chains.keys() == expected.keys()
+    assert found.ranks == {RANK_NAME}
     for address, chain in found.chains.items():
         assert chain[0].function == expected[address][0].function
         assert {place.function for place in chain} <= {place.function for place in expected[address]}
@@ -124,7 +126,8 @@ def test_lines_of_libc_are_in_the_right_files(look_up):
                 for address, chain in chains.items()}
 
     found = look_up(LIBC, oracle(LIBC))
-    assert lines(found.chains) == lines(oracle(LIBC)) and not found.notices
+    assert lines(found.chains) == lines(oracle(LIBC))
+    assert not found.notices
 
 
 def test_old_compressed_sections(look_up, plain, folder):
@@ -180,7 +183,8 @@ def test_debug_link_in_the_users_places(record, build, folder):
         shutil.copy(build("split"), folder / f"places/{number}/inlined.dbg")
     snapshot = record("-F", 999, "--symbols", folder / "places", "--", program, 150)
     check_inlined(snapshot)
-    assert snapshot.done.stderr.count("its CRC is") == 8 and "and 3 more" in snapshot.done.stderr
+    assert snapshot.done.stderr.count("its CRC is") == 8
+    assert "and 3 more" in snapshot.done.stderr
 
 
 def test_symbolize_follows_a_debug_link_past_a_cut_file(look_up, plain, folder):
@@ -238,7 +242,8 @@ def test_dwz_with_cpp_names_and_a_relative_source(record, folder):
 
     shutil.rmtree(folder / "here/shared")
     top = top_line(record("--", program))
-    assert top["function"].startswith("void shapes::draw<") and top["file"] == "shapes.cc"
+    assert top["function"].startswith("void shapes::draw<")
+    assert top["file"] == "shapes.cc"
 
 
 # Split DWARF
@@ -256,7 +261,8 @@ def test_dwo_files(look_up, plain, folder, compiler, version):
     (folder / "built").rename(folder / "moved")
     found = look_up(program, expected)
     check_plain(found, expected)
-    assert len(found.notices) == 1 and "its split DWARF is missing" in found.notices[0]
+    assert len(found.notices) == 1
+    assert "its split DWARF is missing" in found.notices[0]
 
     compile_units(folder / "built", compiler, version, "-gsplit-dwarf", "-O1", "-Dmiddle=muddle")
     found = look_up(program, expected)
@@ -337,7 +343,8 @@ def test_unusable_mini_debug_info(record, build, folder, reason):
                   mini_debug_of(build("inlined"), folder) if "another" in reason else
                   lzma.compress(bytes(129 << 20), preset=0))
     snapshot = record("-F", 999, "--", with_mini_debug(original, folder, compressed), 150)
-    assert is_unnamed(snapshot) and heaviest(snapshot)[-2] == "main"
+    assert is_unnamed(snapshot)
+    assert heaviest(snapshot)[-2] == "main"
     assert f"lacks the names in its MiniDebugInfo: {reason}" in snapshot.done.stderr
 
 
@@ -419,7 +426,8 @@ def test_late_download_supersedes_offsets(record, processes, build, bare, server
     server.files[build_id(bare)] = build("inlined")
     snapshot = start_on(record, processes, bare, prefix=server.prefix)
     wait_for(lambda: server.asked and re.search(r"__libc_start_call_main;inlined\+0x", folded(snapshot)))
-    assert has_debuginfod_loaded(snapshot) and server.asked.count(build_id(bare)) == 1
+    assert has_debuginfod_loaded(snapshot)
+    assert server.asked.count(build_id(bare)) == 1
     server.is_open.set()
     wait_for(lambda: "innermost" in folded(snapshot))
     stop(snapshot)
@@ -429,9 +437,11 @@ def test_late_download_supersedes_offsets(record, processes, build, bare, server
 
 def test_silent_server_holds_up_nothing(record, bare, server):
     snapshot = record("--", bare, prefix=server.prefix, timeout=20)
-    assert is_unnamed(snapshot) and snapshot.info()["complete"]
+    assert is_unnamed(snapshot)
+    assert snapshot.info()["complete"]
     assert re.search(r"(?m)^(?=.*libc\.so).*\blines\b", snapshot.output("info"))
-    assert "debuginfod is slow" in snapshot.done.stderr and "still being read" not in snapshot.done.stderr
+    assert "debuginfod is slow" in snapshot.done.stderr
+    assert "still being read" not in snapshot.done.stderr
 
 
 def test_library_is_not_loaded_without_the_variable(record, processes, bare, needs_attach):

@@ -125,7 +125,8 @@ def test_very_long_cpp_names(record, folder, type_count):
     if type_count == 40:
         assert names == {f"engine<list<{', '.join(types)}, {last}> >::turn()" for last in ["int", "long"]}
     else:
-        assert len(names) == 2 and all(name.startswith("engine<list<...> >::turn() [#") for name in names)
+        assert len(names) == 2
+        assert all(name.startswith("engine<list<...> >::turn() [#") for name in names)
 
 
 def test_inlined_calls_that_find_no_room_leave_a_marker(record, folder):

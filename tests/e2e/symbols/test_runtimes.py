@@ -47,7 +47,8 @@ def test_split_of_a_32_bit_command(record, build, user, backend):
     for expected, *path in [(60, "call_sixty", "sixty"), (30, "call_thirty", "thirty"),
                             (10, "call_ten", "qsort_r", "ten")]:
         assert expected / 2 < sampled_share(snapshot, "work", *path) < expected + 20
-    assert callers_of(snapshot, "sixty") == {"call_sixty"} and callers_of(snapshot, "thirty") == {"call_thirty"}
+    assert callers_of(snapshot, "sixty") == {"call_sixty"}
+    assert callers_of(snapshot, "thirty") == {"call_thirty"}
     assert snapshot.share("[truncated]") < 5
 
 
@@ -92,7 +93,8 @@ def test_ptrace_leaves_timed_waits_alone(record, build, processes, needs_attach,
     go(target)
     _, expired, failed = map(int, target.stdout.readline().split())
     assert snapshot.share("wait_in_turns", options=["--metric", "wall"]) > 0
-    assert failed == 0 and expired > 100
+    assert failed == 0
+    assert expired > 100
 
 
 @WORD_SIZES
@@ -106,7 +108,8 @@ def test_timeouts_expire_on_time_under_ptrace(record, build, processes, needs_at
     catch_up(snapshot, 1)
     go(target)
     counts, *kinds = [list(map(int, line.split())) for line in target.stdout]
-    assert counts[2] == 0 and len(kinds) == 3
+    assert counts[2] == 0
+    assert len(kinds) == 3
     for lengths_us in kinds:
         assert min(lengths_us) > 0.8 * timeout_us
         assert statistics.median(lengths_us) < 2 * timeout_us
@@ -129,7 +132,9 @@ def test_go(record, folder, tools, needs_perf, backend, flags):
     in_leaf = sampled_share(snapshot, "main.leaf")
     heavy, light = (sampled_share(snapshot, entry, "main.work", caller, "main.leaf")
                     for caller in ("main.heavy", "main.light"))
-    assert in_leaf > 50 and heavy + light > 0.98 * in_leaf and heavy > light > 0
+    assert in_leaf > 50
+    assert heavy + light > 0.98 * in_leaf
+    assert heavy > light > 0
 
 
 def test_node(record, folder, needs_perf):
@@ -144,7 +149,8 @@ def test_node(record, folder, needs_perf):
 
     heavy, light = weight_under("heavy "), weight_under("light ")
     assert weight_under("") > 0.25 * stacks.total()
-    assert heavy + light > 0.9 * weight_under("") and heavy > light > 0
+    assert heavy + light > 0.9 * weight_under("")
+    assert heavy > light > 0
     assert "perf-PID.map" not in snapshot.done.stderr
 
 
@@ -316,7 +322,8 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     jit.map.symlink_to("perf-2.map")
     snapshot = attach(record, "--backend", backend, "-p", pid, prefix=user)
     jit.command(1)
-    assert finish(snapshot).share("inner_leaf") == 0 and "regular file" in snapshot.output("info")
+    assert finish(snapshot).share("inner_leaf") == 0
+    assert "regular file" in snapshot.output("info")
 
 
 @pytest.mark.parametrize("way", ["build-id", "debug-link"])

@@ -67,7 +67,8 @@ def test_damaged_dwarf_gives_names_and_a_notice(record, build, folder):
     run("objcopy", f"--update-section=.debug_info={folder / 'junk'}", "--remove-section=.debug_aranges",
         build("inlined"), folder / "inlined")
     snapshot = record("--", folder / "inlined")
-    assert snapshot.rows()[0]["function"] == "hidden_work" and "inlined has no lines" in snapshot.done.stderr
+    assert snapshot.rows()[0]["function"] == "hidden_work"
+    assert "inlined has no lines" in snapshot.done.stderr
 
 
 def test_addresses_agree_with_addr2line(record, build):
@@ -155,14 +156,16 @@ def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, nee
     script = (f"cp {plugin(build, 'alpha_work')} {library}; {build('plugin_host')} 1 20 {library}; "
               f"cp {plugin(build, 'omega_work')} {library}; kill -CONT $PPID; sleep 0.3")
     snapshot = record("--", "sh", "-c", "sleep 0.1; kill -STOP $PPID; " * is_held_up + script)
-    assert snapshot.share("omega_work") == 0 and "plugin.so" in snapshot.output("report", "--view", "modules")
+    assert snapshot.share("omega_work") == 0
+    assert "plugin.so" in snapshot.output("report", "--view", "modules")
 
 
 def test_vdso(record, build, needs_perf):
     snapshot = record("--", build("stacks"), "vdso")
     report = snapshot.report("modules")
     assert next(row for row in report["rows"] if row["module"] == "[vdso]")["total"] > 0.3 * report["total"]
-    assert snapshot.share("_start", "main", "in_vdso") > 60 and snapshot.share("[truncated]") < 1
+    assert snapshot.share("_start", "main", "in_vdso") > 60
+    assert snapshot.share("[truncated]") < 1
 
 
 @pytest.mark.parametrize("flags", [["-fuse-ld=bfd"], ["-fuse-ld=bfd", "-Wl,-z,ibtplt"],
@@ -197,9 +200,11 @@ def test_stripped_code_gets_one_row_per_function(record, stripped):
     snapshot = record("--", stripped.program)
     name = f"inlined+{stripped.symbols['hidden_work']:#x}"
     report = snapshot.report()
-    assert report["rows"][0]["function"] == name and report["rows"][0]["self"] > 0.9 * report["total"]
+    assert report["rows"][0]["function"] == name
+    assert report["rows"][0]["self"] > 0.9 * report["total"]
     assert len([row for row in snapshot.rows("addresses") if row["function"] == name]) > 1
-    assert snapshot.share("exported_before") < 2 and snapshot.share("main", name) > 90
+    assert snapshot.share("exported_before") < 2
+    assert snapshot.share("main", name) > 90
 
 
 def test_symbols_while_recording_and_while_reading(record, stripped, folder):
@@ -233,7 +238,8 @@ def test_symbolize(dprof, record, stripped, folder):
     shutil.rmtree(folder / "debug")
     for result in better, snapshot:
         check_inlined(result)
-        assert result.report()["total"] == total and result.info()["complete"]
+        assert result.report()["total"] == total
+        assert result.info()["complete"]
         assert result.path.stat().st_mode & 0o777 == 0o600
         run("zstd", "-t", result.path)
 
@@ -247,7 +253,8 @@ def test_symbolize_ignores_another_build(dprof, record, build, stripped, folder)
     before = sorted(os.listdir(folder))
     done = run(dprof, "symbolize", snapshot.path, "--symbols", folder / "stale", status=1)
     assert "matching build-id" in done.stderr
-    assert snapshot.path.read_bytes() == original and sorted(os.listdir(folder)) == before
+    assert snapshot.path.read_bytes() == original
+    assert sorted(os.listdir(folder)) == before
 
 
 def test_symbolize_keeps_a_cut_file_incomplete(dprof, record, stripped, folder):
@@ -278,7 +285,8 @@ def test_names_that_have_lost_their_ends(record, folder):
     run("gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-z,noexecstack", INLINED, folder / "many.s", "-o", program)
     program.write_bytes(re.sub(rb"(?<=\d{8})\0(?=f0{8})", b"_", program.read_bytes()))
     snapshot = record("--", program, prefix=["time", "-f", "%M", "-o", folder / "peak"])
-    assert snapshot.share("main") > 50 and int((folder / "peak").read_text()) < 512 * 1024
+    assert snapshot.share("main") > 50
+    assert int((folder / "peak").read_text()) < 512 * 1024
 
 
 def enlarge(program, name, is_compressed=False):
@@ -305,7 +313,8 @@ def test_gigabytes_are_not_read(record, build, folder, section, compression, fun
     run("objcopy", f"--compress-debug-sections={compression}", build("inlined"), program)
     enlarge(program, section, is_compressed=compression != "none")
     snapshot = record("--", program, prefix=["time", "-f", "%M", "-o", folder / "peak"])
-    assert snapshot.rows()[0]["function"] == function and notice in snapshot.done.stderr
+    assert snapshot.rows()[0]["function"] == function
+    assert notice in snapshot.done.stderr
     assert int((folder / "peak").read_text()) < 512 * 1024
 
 

@@ -14,7 +14,8 @@ def limited(megabytes):
 @pytest.mark.parametrize("megabytes", [120, 200, 290])
 def test_threads_reserve_no_heaps_of_their_own(record, build, needs_perf, megabytes):
     snapshot = record("-c", "cpu", "--", build("split"), 200, prefix=limited(megabytes))
-    assert "damaged" not in snapshot.done.stderr and "memory" not in snapshot.done.stderr
+    assert "damaged" not in snapshot.done.stderr
+    assert "memory" not in snapshot.done.stderr
     assert any("start_thread" in stack for stack in snapshot.stacks())
 
 
@@ -31,4 +32,5 @@ def test_a_section_that_does_not_fit(record, build, folder, needs_perf, section,
         file.truncate(401 << 20)
     program.chmod(0o755)
     errors = record("-c", "cpu", "--", program, 100, prefix=limited(300)).done.stderr
-    assert f"inlined may lack {lacking}: dprof ran out of memory" in errors and "damaged" not in errors
+    assert f"inlined may lack {lacking}: dprof ran out of memory" in errors
+    assert "damaged" not in errors

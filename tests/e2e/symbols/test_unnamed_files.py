@@ -7,7 +7,8 @@ from harness import PATIENCE_S, go, has_in_order
 
 def check_moved(snapshot):
     stacks = [stack for stack in snapshot.stacks() if "work" in stack]
-    assert stacks and all(has_in_order(stack, ["_start", "main", "work"]) for stack in stacks)
+    assert stacks
+    assert all(has_in_order(stack, ["_start", "main", "work"]) for stack in stacks)
     assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack]
 
 
@@ -42,7 +43,8 @@ def test_other_code_in_the_texts_place_borrows_no_name(record, build, processes,
     program = build("moved_text", "-pie")
     for snapshot in record("--", program, "other"), attach(record, processes, ordinary, "perf", program, "other"):
         names = {row["function"] for row in snapshot.rows()}
-        assert "[anonymous]" in names and "replaced" not in names
+        assert "[anonymous]" in names
+        assert "replaced" not in names
 
 
 @pytest.fixture
@@ -76,5 +78,6 @@ def test_library_without_a_name_or_hooks_is_reached_through_a_descriptor(unpack,
 @pytest.mark.parametrize("length_ms, notice", [(0, "has no names"), (300, "has only its exported names")])
 def test_library_that_is_out_of_reach_says_so(unpack, folder, length_ms, notice):
     snapshot = unpack("deleted", "none", length_ms, prefix=["env", "USE_DLMOPEN=1"])
-    assert notice in snapshot.done.stderr and "--symbols" in snapshot.done.stderr
+    assert notice in snapshot.done.stderr
+    assert "--symbols" in snapshot.done.stderr
     assert leak_of(snapshot, "--symbols", folder) == ("main", "exported", "hidden")
