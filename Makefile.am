@@ -12,53 +12,29 @@ bin_PROGRAMS = dprof
 noinst_PROGRAMS = dprof-demo
 noinst_LIBRARIES = libdprof.a
 
+# Each folder adds its files to these. The shared ones are in both dprof and the hooks.
+dprof_SOURCES =
+libdprof_a_SOURCES = $(shared_sources)
+hooks_sources =
+shared_sources =
+
 include src/abi/files.am
+include src/arch/files.am
 include src/base/files.am
 include src/cli/files.am
-include src/cli/commands/files.am
 include src/collect/files.am
-include src/collect/calls/files.am
-include src/collect/feed/files.am
-include src/collect/heap/files.am
-include src/collect/io/files.am
-include src/collect/locks/files.am
+include src/doctor/files.am
 include src/export/files.am
-include src/query/files.am
-include src/query/analysis/files.am
-include src/query/diff/files.am
-include src/query/summary/files.am
-include src/query/table/files.am
-include src/query/unseen/files.am
-include src/query/views/files.am
-include src/sampler/files.am
-include src/sampler/doctor/files.am
-include src/sampler/inject/files.am
-include src/sampler/modules/files.am
-include src/sampler/offcpu/files.am
-include src/sampler/perf/files.am
-include src/sampler/ptrace/files.am
-include src/sampler/target/files.am
-include src/sampler/tracer/files.am
-include src/store/files.am
-include src/store/import/files.am
-include src/symbols/files.am
-include src/symbols/debuginfo/files.am
-include src/symbols/dwarf/files.am
-include src/symbols/elf/files.am
-include src/symbols/unwind/files.am
-include src/tui/files.am
-include src/tui/panes/files.am
 include src/hooks/files.am
-include src/hooks/bind/files.am
-include src/hooks/calls/files.am
-include src/hooks/heap/files.am
-include src/hooks/io/files.am
-include src/hooks/locks/files.am
-include src/hooks/unwind/files.am
-
-dprof_SOURCES = $(cli_sources)
-libdprof_a_SOURCES = $(abi_sources) $(base_sources) $(collect_sources) $(export_sources) $(query_sources) \
-	$(sampler_sources) $(tracer_sources) $(store_sources) $(symbols_sources) $(tui_sources)
+include src/inject/files.am
+include src/query/files.am
+include src/sampler/files.am
+include src/store/files.am
+include src/symbols/files.am
+include src/target/files.am
+include src/tracer/files.am
+include src/tui/files.am
+include src/unwind/files.am
 
 dprof_demo_SOURCES = demo/demo.c
 dprof_demo_LDADD =

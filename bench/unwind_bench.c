@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/target/target.h"
-#include "sampler/tracer/tracer.h"
-#include "symbols/unwind/unwinder.h"
+#include "target/target.h"
+#include "tracer/tracer.h"
+#include "unwind/unwinder.h"
 
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
 extern int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,

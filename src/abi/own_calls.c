@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "abi/raw_call_x86_64.h"
+#include "arch/raw_call.h"
 
 #define FIXED(index) (1U << (index))
 #define READ_WRITE (PROT_READ | PROT_WRITE)

@@ -12,7 +12,7 @@
 #include "abi/hook_setting.h"
 #include "abi/loader_command.h"
 #include "abi/memory_share.h"
-#include "abi/raw_call_x86_64.h"
+#include "arch/raw_call.h"
 
 #define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define NARROW_LOADER "/lib/ld-linux.so.2"

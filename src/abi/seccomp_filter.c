@@ -2,7 +2,7 @@
 
 #include <linux/seccomp.h>
 
-#include "abi/raw_call_x86_64.h"
+#include "arch/raw_call.h"
 
 enum {
     MAX_STEPS_TAKEN = 16 * BPF_MAXINSNS,

@@ -7,8 +7,8 @@
 #include "cli/options.h"
 #include "cli/signals.h"
 #include "collect/collector.h"
-#include "sampler/target/launch.h"
 #include "store/tick_reader.h"
+#include "target/launch.h"
 
 struct live_config {
     bool writes_file; /* to the options' output, or under the default name */

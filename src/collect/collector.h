@@ -3,7 +3,7 @@
 #ifndef DPROF_COLLECT_COLLECTOR_H
 #define DPROF_COLLECT_COLLECTOR_H
 
-#include "sampler/inject/hook_host.h"
+#include "inject/hook_host.h"
 #include "sampler/sampler.h"
 #include "store/session.h"
 #include "store/tick_queue.h"

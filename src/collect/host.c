@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "sampler/target/procfs_program.h"
+#include "target/procfs_program.h"
 
 static void set_and_free(struct tick_writer *ticks, const char *key, char *value)
 {

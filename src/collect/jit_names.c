@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/symbol_records.h"
-#include "sampler/target/process_runtime.h"
+#include "target/process_runtime.h"
 
 enum {
     WORK_PER_TICK = 20000,

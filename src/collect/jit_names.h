@@ -6,8 +6,8 @@
 #ifndef DPROF_COLLECT_JIT_NAMES_H
 #define DPROF_COLLECT_JIT_NAMES_H
 
-#include "sampler/modules/jit_file.h"
 #include "store/tick_writer.h"
+#include "target/modules/jit_file.h"
 
 struct jit_names {
     VEC(struct jit_process *) processes;

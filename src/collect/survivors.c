@@ -1,7 +1,7 @@
 #include "collect/survivors.h"
 
 #include "base/clock.h"
-#include "sampler/target/process_time.h"
+#include "target/process_time.h"
 
 enum {
     MAX_NAMED = 3,

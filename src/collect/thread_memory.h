@@ -4,8 +4,8 @@
 #define DPROF_COLLECT_THREAD_MEMORY_H
 
 #include "base/map.h"
-#include "sampler/target/procfs.h"
 #include "store/catalog.h"
+#include "target/procfs.h"
 
 struct remembered_thread {
     struct thread_def def; /* its key alone */

@@ -1,6 +1,6 @@
 #include "collect/thread_records.h"
 
-#include "sampler/offcpu/wait_ledger.h"
+#include "sampler/offcpu/wait_accounting.h"
 #include "store/thread_state.h"
 
 static uint32_t add_wait_series(struct recorder *recorder, const struct sample *sample,

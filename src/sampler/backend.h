@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "sampler/sampler.h"
-#include "symbols/unwind/unwinder.h"
+#include "unwind/unwinder.h"
 
 /* A longer delay means that dprof was held up. */
 #define BACKEND_GAP_NS (300 * NS_PER_MS)

@@ -1,6 +1,6 @@
 #include "sampler/detour_pc.h"
 
-#include "sampler/target/remote_memory.h"
+#include "target/remote_memory.h"
 
 enum {
     MAX_MAPPING_BYTES = 4 * DETOUR_PAGE_BYTES, /* neighbours merge; a JIT's are larger */

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "sampler/offcpu/watcher.h"
-#include "sampler/target/refusal.h"
+#include "sampler/offcpu/offcpu_sampler.h"
+#include "target/refusal.h"
 
 void backend_notice(struct sampler *sampler, const char *format, ...)
 {

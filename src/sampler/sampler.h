@@ -6,9 +6,9 @@
 #define DPROF_SAMPLER_SAMPLER_H
 
 #include "sampler/offcpu/wait_reason.h"
-#include "sampler/target/lineage.h"
-#include "sampler/target/target.h"
-#include "sampler/tracer/tracer.h"
+#include "target/lineage.h"
+#include "target/target.h"
+#include "tracer/tracer.h"
 
 enum sampler_backend {
     BACKEND_AUTO,

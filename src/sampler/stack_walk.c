@@ -1,6 +1,6 @@
 /* Unwinds a thread of the target, opening its modules on the way. */
 #include "sampler/backend.h"
-#include "sampler/target/remote_memory.h"
+#include "target/remote_memory.h"
 
 struct resolver {
     struct sampler *sampler;

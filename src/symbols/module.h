@@ -10,7 +10,7 @@
 #include "base/account.h"
 #include "base/map.h"
 #include "symbols/elf/go_table.h"
-#include "symbols/unwind/eh_frame.h"
+#include "unwind/eh_frame.h"
 
 enum module_state {
     MODULE_UNOPENED, /* mapped, but no sample has been in it */

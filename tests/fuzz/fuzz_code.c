@@ -1,8 +1,8 @@
 /* What the hooks read of a module: a function's machine code, and unwind tables. */
 #include "fuzz.h"
 
+#include "arch/detour_plan.h"
 #include "base/vec.h"
-#include "hooks/bind/detour_plan.h"
 #include "hooks/unwind/frame_rule.h"
 
 /* A detour may replace only one whole instruction, and not the first. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "symbols/unwind/code_rule.h"
-#include "symbols/unwind/frame_depth.h"
+#include "unwind/code_rule.h"
+#include "unwind/frame_depth.h"
 
 #define CODE(text) (&(struct machine_code){(const uint8_t *)(text), sizeof(text) - 1, 8})
 

@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "arch/detour_plan.h"
 #include "base/vec.h"
-#include "hooks/bind/detour_plan.h"
 
 enum {
     TEXT_BYTES = 4096,

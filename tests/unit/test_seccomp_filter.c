@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "abi/raw_call_x86_64.h"
 #include "abi/seccomp_filter.h"
+#include "arch/raw_call.h"
 #include "base/memory.h"
 
 enum {

@@ -9,14 +9,14 @@
 #include "base/io.h"
 #include "base/short_name.h"
 #include "base/text.h"
-#include "sampler/target/procfs.h"
-#include "sampler/target/procfs_maps.h"
 #include "symbols/address_space.h"
 #include "symbols/debuginfo/debug_search.h"
 #include "symbols/demangle.h"
 #include "symbols/namesakes.h"
 #include "symbols/symbol_name.h"
 #include "symbols/symbol_table.h"
+#include "target/procfs.h"
+#include "target/procfs_maps.h"
 
 TEST(names_become_readable)
 {

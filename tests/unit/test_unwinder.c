@@ -10,10 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "sampler/target/remote_memory.h"
-#include "sampler/target/target.h"
-#include "sampler/tracer/arch_thread.h"
-#include "symbols/unwind/unwinder.h"
+#include "arch/thread.h"
+#include "target/remote_memory.h"
+#include "target/target.h"
+#include "unwind/unwinder.h"
 
 enum {
     MAX_FRAMES = 128,

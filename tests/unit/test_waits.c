@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "sampler/arch_calls.h"
-#include "sampler/target/procfs.h"
-#include "sampler/target/socket_table.h"
+#include "arch/wait_calls.h"
+#include "target/procfs.h"
+#include "target/socket_table.h"
 
 #define INET_MIDDLE " 01 00000000:00000000 00:00000000 00000000  1000        0 "
 #define INET_END " 1 0000000000000000 100 0 0 10 0\n"

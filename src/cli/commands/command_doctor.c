@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/options.h"
-#include "sampler/doctor/checkup.h"
+#include "doctor/doctor.h"
 
 static void report(void *context, enum verdict verdict, const char *subject, const char *text)
 {

@@ -2,8 +2,8 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
-#include "sampler/inject/hook_library.h"
-#include "sampler/target/launch.h"
+#include "inject/hook_library.h"
+#include "target/launch.h"
 
 /* A service must start even if it can't have the hooks. */
 static int run(const struct options *options)

@@ -1,6 +1,6 @@
 #include "collect/feed/hooked.h"
 
-#include "abi/stamp_x86_64.h"
+#include "arch/timestamp.h"
 #include "base/clock.h"
 
 enum {

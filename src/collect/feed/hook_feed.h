@@ -4,7 +4,7 @@
 #define DPROF_COLLECT_FEED_HOOK_FEED_H
 
 #include "collect/recorder.h"
-#include "sampler/inject/hook_host.h"
+#include "inject/hook_host.h"
 
 /* The first three must outlive the feed, and the host stay open. */
 struct hook_feed_config {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "collect/symbol_records.h"
-#include "sampler/modules/module_search.h"
+#include "target/modules/module_search.h"
 
 enum {
     MAX_MODULES = 4096,

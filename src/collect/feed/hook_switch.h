@@ -5,7 +5,7 @@
 #define DPROF_COLLECT_FEED_HOOK_SWITCH_H
 
 #include "collect/feed/hook_feed.h"
-#include "sampler/inject/attacher.h"
+#include "inject/attacher.h"
 
 enum switch_state {
     SWITCH_OFF,

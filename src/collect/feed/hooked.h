@@ -18,7 +18,7 @@
 #include "collect/io/requests.h"
 #include "collect/locks/hooked_lock.h"
 #include "sampler/perf/uring_trace.h"
-#include "sampler/target/listeners.h"
+#include "target/listeners.h"
 
 struct hooked_pool {
     struct pool_reader reader;

@@ -1,7 +1,7 @@
 /* What each record and counter of the hooks means for the ledger. */
 #include "collect/feed/hooked.h"
 
-#include "sampler/inject/hook_library.h"
+#include "inject/hook_library.h"
 
 enum {
     MAX_WEIGHT = 1 << 22,

@@ -1,8 +1,8 @@
 #include "collect/feed/unchecked.h"
 
 #include "collect/feed/hooked.h"
-#include "sampler/inject/hook_library.h"
-#include "sampler/target/procfs_maps.h"
+#include "inject/hook_library.h"
+#include "target/procfs_maps.h"
 
 enum {
     MAX_NAMES = 4096,

@@ -3,7 +3,7 @@
 #ifndef DPROF_COLLECT_FEED_UNCHECKED_H
 #define DPROF_COLLECT_FEED_UNCHECKED_H
 
-#include "sampler/target/target.h"
+#include "target/target.h"
 
 /* A zeroed one is empty. */
 struct unchecked {

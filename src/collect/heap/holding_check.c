@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "collect/feed/hooked.h"
-#include "sampler/target/procfs_maps.h"
+#include "target/procfs_maps.h"
 
 enum {
     COST_FACTOR = 400,

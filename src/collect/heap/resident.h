@@ -2,8 +2,8 @@
 #ifndef DPROF_COLLECT_HEAP_RESIDENT_H
 #define DPROF_COLLECT_HEAP_RESIDENT_H
 
-#include "sampler/target/target.h"
 #include "store/tick_writer.h"
+#include "target/target.h"
 
 struct resident {
     size_t ticks_to_skip;

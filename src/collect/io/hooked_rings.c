@@ -2,8 +2,8 @@
  * records, so that each descriptor has the name that it had then. */
 #include "collect/feed/hooked.h"
 
-#include "abi/stamp_x86_64.h"
 #include "abi/uring.h"
+#include "arch/timestamp.h"
 #include "collect/symbol_records.h"
 #include "store/io_object.h"
 

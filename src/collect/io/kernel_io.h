@@ -3,7 +3,7 @@
 #ifndef DPROF_COLLECT_IO_KERNEL_IO_H
 #define DPROF_COLLECT_IO_KERNEL_IO_H
 
-#include "sampler/target/target.h"
+#include "target/target.h"
 
 struct kernel_io {
     int fd; /* the counts of process `pid`, which can't be opened once it has exited */

@@ -3,7 +3,7 @@
 #ifndef DPROF_HOOKS_BIND_DETOUR_H
 #define DPROF_HOOKS_BIND_DETOUR_H
 
-#include "hooks/bind/detour_plan.h"
+#include "arch/detour_plan.h"
 #include "hooks/bind/segments.h"
 
 struct detours {

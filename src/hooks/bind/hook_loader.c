@@ -7,11 +7,11 @@
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
-#include "hooks/connect.h"
+#include "hooks/core/connect.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/thread.h"
 #include "hooks/heap/allocator.h"
 #include "hooks/heap/heap_detours.h"
-#include "hooks/kernel.h"
-#include "hooks/thread.h"
 
 static bool has_namespaces;
 

@@ -1,6 +1,6 @@
 #include "hooks/bind/redirect.h"
 
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/dynamic.h"
 #include "hooks/bind/next.h"

@@ -1,6 +1,6 @@
 /* The hooks for jumps and exceptions, which can leave instrumented functions and waits without a
  * word. */
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 #include "hooks/bind/next.h"
 #include "hooks/calls/instrumented.h"
 #include "hooks/locks/locks.h"

@@ -4,7 +4,7 @@
 #define DPROF_HOOKS_CALLS_PATHS_H
 
 #include "abi/path_entry.h"
-#include "hooks/thread.h"
+#include "hooks/core/thread.h"
 
 enum {
     PATHS_MAX_OPEN = 4096, /* deeper calls are counted, but not timed */

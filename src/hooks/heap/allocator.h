@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hooks/arch_x86_64.h"
-#include "hooks/process.h"
+#include "arch/native.h"
+#include "hooks/core/process.h"
 #include "hooks/unwind/frame_rule.h"
 
 #define OPERATOR_NEW "_Znw" ARCH_SIZE_MANGLED

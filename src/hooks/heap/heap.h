@@ -2,9 +2,9 @@
 #ifndef DPROF_HOOKS_HEAP_HEAP_H
 #define DPROF_HOOKS_HEAP_HEAP_H
 
+#include "hooks/core/thread.h"
 #include "hooks/heap/marks.h"
 #include "hooks/locks/lock_table.h"
-#include "hooks/thread.h"
 
 /* The stratum of the enclosing hook's caller. */
 #define HEAP_STRATUM() sampling_index((uintptr_t)__builtin_return_address(0), arch_stack_pointer())

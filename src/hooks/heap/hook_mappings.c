@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include "hooks/bind/next.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/thread.h"
 #include "hooks/heap/allocator.h"
-#include "hooks/kernel.h"
-#include "hooks/own_memory.h"
-#include "hooks/thread.h"
 
 static void note_mapping(const struct arch_frame *frame, const void *address, size_t size_bytes)
 {

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/single_threaded.h>
 
-#include "hooks/own_memory.h"
-#include "hooks/process.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/process.h"
 
 enum {
     ADDRESS_BITS = 47,

@@ -1,7 +1,7 @@
 #include "hooks/io/calls.h"
 
+#include "hooks/core/thread.h"
 #include "hooks/io/naming.h"
-#include "hooks/thread.h"
 
 enum {
     SLOW_CALL_US = 20,

@@ -9,8 +9,8 @@
 #include <errno.h>
 
 #include "abi/hook_record.h"
-#include "hooks/arch_x86_64.h"
-#include "hooks/budget.h"
+#include "arch/native.h"
+#include "hooks/core/budget.h"
 
 struct lender {
     uint32_t key;       /* of the calls that are alike */

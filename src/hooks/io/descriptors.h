@@ -3,8 +3,8 @@
 #ifndef DPROF_HOOKS_IO_DESCRIPTORS_H
 #define DPROF_HOOKS_IO_DESCRIPTORS_H
 
+#include "hooks/core/thread.h"
 #include "hooks/io/naming.h"
-#include "hooks/thread.h"
 
 /* Returns whether there is a descriptor, which the caller then names. It takes the place of any
  * that had its number. */

@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "hooks/kernel.h"
-#include "hooks/own_memory.h"
-#include "hooks/thread.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/thread.h"
 
 #define SOCKET_LINK "socket:"
 

@@ -4,7 +4,7 @@
 
 #include <linux/aio_abi.h>
 
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 
 /* Withdraws the hooks for libaio, unless the program has started with it. */
 void native_aio_start(void);

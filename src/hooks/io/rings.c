@@ -2,9 +2,9 @@
 
 #include "abi/uring.h"
 #include "hooks/bind/next.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/thread.h"
 #include "hooks/io/calls.h"
-#include "hooks/kernel.h"
-#include "hooks/thread.h"
 
 enum {
     MAX_RINGS = 1024,

@@ -3,7 +3,7 @@
 #define DPROF_HOOKS_LOCKS_LOCK_STATE_H
 
 #include "abi/lock_entry.h"
-#include "hooks/budget.h"
+#include "hooks/core/budget.h"
 
 enum {
     LOCK_MAX_READ_HOLDS = 8,

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "hooks/core/kernel.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/thread.h"
 #include "hooks/heap/allocator.h"
 #include "hooks/heap/marks.h"
-#include "hooks/kernel.h"
-#include "hooks/own_memory.h"
-#include "hooks/thread.h"
 #include "hooks/unwind/modules.h"
 
 enum {

@@ -3,8 +3,8 @@
 #define DPROF_HOOKS_LOCKS_LOCK_TABLE_H
 
 #include "abi/lock_entry.h"
-#include "hooks/arch_x86_64.h"
-#include "hooks/kernel.h"
+#include "arch/native.h"
+#include "hooks/core/kernel.h"
 
 enum {
     LOCK_PLACE_BITS = 15,

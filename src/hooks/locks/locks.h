@@ -11,8 +11,8 @@
 #include <unwind.h>
 
 #include "hooks/bind/next.h"
+#include "hooks/core/thread.h"
 #include "hooks/locks/lock_table.h"
-#include "hooks/thread.h"
 
 enum lock_mode {
     MODE_ALONE,

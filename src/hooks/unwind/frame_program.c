@@ -1,6 +1,6 @@
 #include "hooks/unwind/frame_program.h"
 
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 
 /* DW_CFA_* and DW_OP_*. The last three instructions hold an operand in their low bits. */
 enum {

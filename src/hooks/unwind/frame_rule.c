@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 #include "hooks/unwind/frame_program.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "hooks/kernel.h"
-#include "hooks/own_memory.h"
-#include "hooks/process.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/process.h"
 #include "hooks/unwind/module_image.h"
 
 enum {

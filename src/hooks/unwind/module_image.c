@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "hooks/bind/segments.h"
-#include "hooks/process.h"
+#include "hooks/core/process.h"
 
 enum {
     MAX_PATH_BYTES = HOOK_MAX_PAYLOAD_BYTES - sizeof(struct hook_module) - 8,

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "hooks/bind/next.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/own_memory.h"
+#include "hooks/core/process.h"
 #include "hooks/heap/allocator.h"
 #include "hooks/heap/marks.h"
-#include "hooks/kernel.h"
-#include "hooks/own_memory.h"
-#include "hooks/process.h"
 #include "hooks/unwind/frame_sections.h"
 #include "hooks/unwind/module_image.h"
 

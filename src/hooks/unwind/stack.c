@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "hooks/kernel.h"
-#include "hooks/process.h"
-#include "hooks/thread.h"
+#include "hooks/core/kernel.h"
+#include "hooks/core/process.h"
+#include "hooks/core/thread.h"
 #include "hooks/unwind/modules.h"
 
 enum {

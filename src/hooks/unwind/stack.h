@@ -4,7 +4,7 @@
 #define DPROF_HOOKS_UNWIND_STACK_H
 
 #include "abi/hook_record.h"
-#include "hooks/arch_x86_64.h"
+#include "arch/native.h"
 #include "hooks/unwind/frame_rule.h"
 
 struct stack_frame {

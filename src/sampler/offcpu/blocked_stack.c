@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "sampler/backend.h"
-#include "sampler/target/refusal.h"
-#include "sampler/target/remote_memory.h"
+#include "target/refusal.h"
+#include "target/remote_memory.h"
 
 enum {
     FIRST_STACK_BYTES = 4096,

@@ -3,7 +3,7 @@
 #ifndef DPROF_SAMPLER_OFFCPU_KEPT_FILES_H
 #define DPROF_SAMPLER_OFFCPU_KEPT_FILES_H
 
-#include "sampler/target/target.h"
+#include "target/target.h"
 
 struct kept_files {
     struct target *target;

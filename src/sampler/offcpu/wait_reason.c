@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "sampler/arch_calls.h"
-#include "sampler/target/remote_memory.h"
+#include "arch/wait_calls.h"
+#include "target/remote_memory.h"
 
 enum {
     FUTEX_COMMAND_BITS = 0x7f,

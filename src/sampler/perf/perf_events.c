@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/sampled_registers.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "sampler/arch_registers.h"
-#include "sampler/target/procfs_system.h"
-#include "sampler/target/refusal.h"
+#include "target/procfs_system.h"
+#include "target/refusal.h"
 
 enum {
     SHORT_STACK_BYTES = 32 * 1024,

@@ -10,7 +10,7 @@
 #include "sampler/perf/cpu_list.h"
 #include "sampler/perf/perf_periods.h"
 #include "sampler/perf/perf_ring.h"
-#include "sampler/target/target.h"
+#include "target/target.h"
 
 enum {
     PERF_MAX_STACK_BYTES = 63 * 1024, /* a record's size must fit in 16 bits */

@@ -3,9 +3,9 @@
 
 #include <sys/sysmacros.h>
 
+#include "arch/sampled_registers.h"
 #include "base/clock.h"
-#include "sampler/arch_registers.h"
-#include "sampler/target/remote_memory.h"
+#include "target/remote_memory.h"
 
 #define TOUCH_INTERVAL_NS (20 * NS_PER_MS)
 

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "arch/sampled_registers.h"
 #include "base/memory.h"
-#include "sampler/arch_registers.h"
-#include "sampler/target/procfs_system.h"
+#include "target/procfs_system.h"
 
 static size_t mapped_bytes(const struct perf_ring *ring)
 {

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "symbols/unwind/unwinder.h"
+#include "unwind/unwinder.h"
 
 enum {
     PERF_RING_MAX_RECORD_BYTES = 64 * 1024,

@@ -1,7 +1,7 @@
 #include "sampler/perf/perf_totals.h"
 
 #include "base/clock.h"
-#include "sampler/target/process_time.h"
+#include "target/process_time.h"
 
 enum {
     COST_FACTOR = 300,

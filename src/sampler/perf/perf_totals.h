@@ -4,7 +4,7 @@
 #ifndef DPROF_SAMPLER_PERF_PERF_TOTALS_H
 #define DPROF_SAMPLER_PERF_PERF_TOTALS_H
 
-#include "sampler/target/target.h"
+#include "target/target.h"
 
 struct process_totals {
     uint64_t base_ns;     /* the sum at the start */

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "abi/uring.h"
+#include "arch/sampled_registers.h"
 #include "base/io.h"
-#include "sampler/arch_registers.h"
 #include "sampler/backend.h"
 #include "sampler/perf/perf_ring.h"
 #include "sampler/perf/tracepoint.h"

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "abi/program_kind.h"
-#include "sampler/target/refusal.h"
+#include "target/refusal.h"
 
 enum {
     MAX_STACK_BYTES = 512 * 1024,

@@ -5,12 +5,12 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "sampler/offcpu/watcher.h"
+#include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/pace.h"
-#include "sampler/target/process_time.h"
-#include "sampler/target/procfs_system.h"
-#include "sampler/target/refusal.h"
-#include "sampler/target/unreaped.h"
+#include "target/process_time.h"
+#include "target/procfs_system.h"
+#include "target/refusal.h"
+#include "target/unreaped.h"
 
 enum {
     DEFAULT_HZ = 99,

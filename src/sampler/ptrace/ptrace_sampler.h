@@ -3,7 +3,7 @@
 #define DPROF_SAMPLER_PTRACE_PTRACE_SAMPLER_H
 
 #include "sampler/backend.h"
-#include "sampler/ptrace/ptrace_ledger.h"
+#include "sampler/ptrace/ptrace_accounting.h"
 
 struct capture {
     pid_t tid;

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "arch/registers.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "symbols/arch.h"
 #include "symbols/byte_cursor.h"
 #include "symbols/shortage.h"
 

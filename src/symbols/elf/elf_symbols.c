@@ -1,9 +1,9 @@
 #include "symbols/elf/elf_symbols.h"
 
+#include "arch/registers.h"
 #include "base/io.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "symbols/arch.h"
 #include "symbols/elf/go_table.h"
 
 static bool is_function(const GElf_Sym *symbol)

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "../../../src/abi/raw_call_x86_64.h"
+#include "../../../src/arch/raw_call.h"
 
 enum {
     COUNT = 50,

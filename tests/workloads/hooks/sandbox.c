@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "../../../src/abi/raw_call_x86_64.h"
+#include "../../../src/arch/raw_call.h"
 
 enum {
     MAX_STEPS = 128,

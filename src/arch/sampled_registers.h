@@ -1,0 +1,19 @@
+/* Registers as perf events and ptrace deliver them. */
+#ifndef DPROF_ARCH_SAMPLED_REGISTERS_H
+#define DPROF_ARCH_SAMPLED_REGISTERS_H
+
+#include <sys/types.h>
+
+#include "arch/registers.h"
+
+/* The value for sample_regs_user. A sample then holds ARCH_REGISTER_COUNT words. */
+uint64_t arch_perf_register_mask(void);
+struct registers arch_registers_from_perf(const uint64_t *words);
+
+struct stopped_state {
+    struct registers registers;
+    bool is_in_system_call;
+    bool has_blocked; /* in that call, so it wasn't running after all */
+};
+
+#endif

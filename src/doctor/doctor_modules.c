@@ -1,0 +1,136 @@
+#include "doctor/doctor_modules.h"
+
+#include "base/text.h"
+#include "symbols/debuginfo/debug_search.h"
+#include "target/modules/jit_file.h"
+#include "target/process_runtime.h"
+
+enum {
+    NAMED_MODULES = 4,
+};
+
+#define SYMBOLS_REMEDY "install their debug packages, or use --symbols DIR or DEBUGINFOD_URLS"
+
+/* The modules that lack something. */
+struct shortfall {
+    size_t count;
+    struct error names; /* the first few */
+};
+
+struct survey {
+    const struct checkup_sink *sink;
+    struct debug_places places;
+    struct map seen;
+    size_t count;
+    struct shortfall unreadable, unnamed, unlined, untabled;
+    bool has_jit_code;
+    bool has_own_root;
+};
+
+static void count_module(struct shortfall *shortfall, const struct module *module)
+{
+    if (shortfall->count++ < NAMED_MODULES)
+        error_format(&shortfall->names, "%s%s%.60s", shortfall->names.message,
+                     shortfall->count > 1 ? ", " : "", text_base_name(module->path));
+}
+
+static void survey_file(struct survey *survey, const struct module *module)
+{
+    const struct elf_file *own = &module->file;
+    struct debug_origin origin = {.module = {module->root_fd, module->path, module->user},
+                                  .places = &survey->places};
+    struct debug_file debug = DEBUG_FILE_CLOSED;
+    notice_list notices = {0};
+    bool has_go_table = module->go_table.function_count > 0;
+
+    if (!own->has_dwarf)
+        debug_search_find(&origin, own, &debug, &notices);
+    if (!own->has_symtab && !debug.elf.has_symtab && !own->mini_debug.size_bytes && !has_go_table)
+        count_module(&survey->unnamed, module);
+    if (!own->has_dwarf && !debug.elf.has_dwarf)
+        count_module(&survey->unlined, module);
+    if (!module->eh_frame.index.count && !has_go_table)
+        count_module(&survey->untabled, module);
+    for (size_t i = 0; i < notices.count; i++)
+        checkup_report(survey->sink, VERDICT_LIMITED, "debug files", "%s", notices.items[i]);
+    survey->has_own_root |= module->root_fd >= 0;
+    notice_list_free(&notices);
+    debug_candidates_close_file(&debug);
+}
+
+static void survey_mapping(struct survey *survey, struct module_table *modules, pid_t tid,
+                           struct mapping *mapping)
+{
+    struct error ignored;
+
+    survey->has_jit_code |= mapping->module->pid != 0;
+    if (!mapping->module->inode || map_get(&survey->seen, mapping->module->identity))
+        return;
+    map_put(&survey->seen, mapping->module->identity, true);
+    survey->count++;
+    if (module_table_resolve(modules, tid, mapping, &ignored))
+        survey_file(survey, mapping->module);
+    else
+        count_module(&survey->unreadable, mapping->module);
+}
+
+/* With no text for it, nothing is said if all is well. */
+static void report(const struct survey *survey, const char *subject,
+                   const struct shortfall *shortfall, const char *well, const char *lack,
+                   const char *remedy)
+{
+    if (shortfall->count)
+        checkup_report(survey->sink, VERDICT_LIMITED, subject,
+                       "%s in %zu of %zu modules (%s%s); %s", lack, shortfall->count, survey->count,
+                       shortfall->names.message,
+                       shortfall->count > NAMED_MODULES ? " and more" : "", remedy);
+    else if (well && survey->count > survey->unreadable.count)
+        checkup_report(survey->sink, VERDICT_WORKS, subject, "%s", well);
+}
+
+static void check_jit_map(const struct checkup_sink *sink, const struct thread *thread)
+{
+    struct jit_limits limits = {.work = 1, .map_bytes = 1 << 20};
+    struct jit_file file;
+
+    jit_file_init(&file, thread);
+    jit_file_find(&file);
+    jit_file_read(&file, &limits);
+    if (file.state == JIT_FILE_FOLLOWED)
+        checkup_report(sink, VERDICT_WORKS, "JIT code", "it is named from %s", file.path);
+    else
+        checkup_report(sink, VERDICT_LIMITED, "JIT code", "it has no names, since %s is %s; %s",
+                       file.path,
+                       file.state == JIT_FILE_ABSENT    ? "missing"
+                       : file.state == JIT_FILE_STALE   ? "older than the process"
+                       : file.state == JIT_FILE_FOREIGN ? "not the process's own"
+                                                        : "not readable",
+                       runtime_advise_perf_map(process_runtime_find(thread->process)));
+    jit_file_free(&file);
+}
+
+void checkup_modules(const struct checkup_sink *sink, struct target *target,
+                     const struct thread *thread)
+{
+    const struct address_space *space = &thread->process->space;
+    struct survey survey = {.sink = sink};
+
+    debug_places_init(&survey.places, NULL, 0);
+    for (size_t i = 0; i < space->mappings.count; i++)
+        survey_mapping(&survey, &target->modules, thread->tid, &space->mappings.items[i]);
+    if (survey.has_own_root)
+        checkup_report(sink, VERDICT_WORKS, "container", "its files are read through its own root");
+    report(&survey, "files", &survey.unreadable, NULL, "there are only offsets",
+           "those can't be read, so run dprof with sudo");
+    report(&survey, "names", &survey.unnamed, "every function has one",
+           "only exported functions have them", SYMBOLS_REMEDY);
+    report(&survey, "lines", &survey.unlined, "every module has them", "there are none",
+           "build with -g, or " SYMBOLS_REMEDY);
+    report(&survey, "callers", &survey.untabled, "every module has unwind tables",
+           "there are no unwind tables",
+           "build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer");
+    if (survey.has_jit_code)
+        check_jit_map(sink, thread);
+    debug_places_free(&survey.places);
+    map_free(&survey.seen);
+}

@@ -1,0 +1,82 @@
+/* What the hooks know about the process that they are in. They start at their first call or in
+ * their constructor, whichever comes first, and sleep unless a dprof wants them. */
+#ifndef DPROF_HOOKS_CORE_PROCESS_H
+#define DPROF_HOOKS_CORE_PROCESS_H
+
+#include <sys/single_threaded.h>
+
+#include "abi/hook_control.h"
+#include "abi/program_kind.h"
+#include "arch/timestamp.h"
+
+enum {
+    PROCESS_PATH_BYTES = 1024,
+};
+
+/* A fork wipes it. */
+struct process_wiped {
+    struct pool_owner owner; /* without the thread */
+    uint32_t is_attended;    /* a thread is waking the hooks, or putting them to sleep */
+};
+
+struct process {
+    uint32_t wanted; /* the setting's flags, while it is awake */
+    uint32_t waking; /* changes whenever the hooks wake or fall asleep */
+    bool stays;      /* as in HOOK_STAYS */
+    struct hook_setting setting;
+    uint64_t woken_stamp;
+    const struct pool *pool;
+    struct pool_header *header; /* of that pool */
+    char setting_text[HOOK_SETTING_BYTES];
+    uint32_t slot_flags;
+    uint32_t first_pid;
+    uintptr_t stack_low; /* of the first thread */
+    uintptr_t stack_high;
+    char program_path[PROCESS_PATH_BYTES];
+    char libraries[2][PROCESS_PATH_BYTES]; /* the paths of the 64-bit and the 32-bit hooks */
+    struct process_wiped *wiped;           /* NULL until the hooks have started */
+};
+
+extern struct process process __attribute__((visibility("hidden")));
+extern struct hook_control control __attribute__((visibility("hidden")));
+
+/* Starts or wakes the hooks, or puts them to sleep, if that is due. */
+bool process_is_awake(void);
+/* Stops recording at once, and leaves the rest for later. */
+void process_fall_asleep(void);
+/* Tells dprof why, and stops recording for good. */
+void process_give_up(enum program_kind reason);
+/* The calling thread, as the pool is to know it; its pid is 0 if that can't be found out. `is_new`
+ * says that libc has just made the thread or forked, and so knows its id. */
+struct pool_owner process_describe_thread(bool is_new);
+/* Returns what `*place` points to. If that is NULL, it maps zeroed memory for it first, if it can.
+ */
+void *process_provide(void **place, size_t size_bytes, bool is_wiped);
+/* Tells dprof of bytes that the hooks have read themselves, and of those from proc_lines_read. */
+void process_count_own_reads(size_t size_bytes);
+
+static inline bool process_wants(uint32_t flag)
+{
+    if (__builtin_expect(SHARED_ACQUIRE(process.wanted) & flag, 1))
+        return true;
+    return SHARED_LOAD(control.doorbell) && process_is_awake() && (process.wanted & flag);
+}
+
+/* Whether the hooks sleep and have nothing to see to, so that a call can simply be passed on. */
+static inline bool process_is_resting(void)
+{
+    return SHARED_ACQUIRE(control.state) == HOOKS_ASLEEP && !SHARED_LOAD(control.doorbell);
+}
+
+/* For the length of something that one thread does, where order across threads doesn't matter. */
+static inline uint64_t process_loose_stamp(void)
+{
+    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
+}
+
+static inline uint64_t process_stamp(void)
+{
+    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, !__libc_single_threaded);
+}
+
+#endif

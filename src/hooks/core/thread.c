@@ -1,0 +1,383 @@
+#include "hooks/core/thread.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+
+#include "hooks/core/kernel.h"
+#include "hooks/core/process.h"
+
+enum {
+    ARENA_THREADS = 8,
+    MIN_SIGNAL_FRAME_BYTES = 512,
+    /* Events that are recorded whatever they cost. A stream of new threads gets fewer. */
+    EARLY_THREADS = 8,
+    EARLY_ALLOWANCE = 50000,
+    LATE_ALLOWANCE = 2000,
+};
+
+struct seat {
+    uintptr_t descriptor; /* of the thread that has it; 0 while it is changing hands */
+    struct pool_slot *slot;
+    uint32_t ticket;
+    uint32_t tid;
+};
+
+/* A fork wipes it. */
+struct roster {
+    uint32_t count;
+    uint32_t arrivals;
+    struct seat seats[THREAD_MAX_COUNT];
+};
+
+static struct roster *roster;
+static void **arenas;
+static struct thread nobody;
+
+__thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
+
+static struct thread *state_at(uint32_t index)
+{
+    struct thread *arena =
+        process_provide(&arenas[index / ARENA_THREADS], ARENA_THREADS * sizeof *arena, true);
+
+    return arena ? &arena[index % ARENA_THREADS] : NULL;
+}
+
+bool thread_start(void)
+{
+    return process_provide((void **)&roster, sizeof *roster, true) &&
+           process_provide((void **)&arenas, THREAD_MAX_COUNT / ARENA_THREADS * sizeof *arenas,
+                           false) &&
+           state_at(0);
+}
+
+static uint32_t count_seats(void)
+{
+    uint32_t count = SHARED_LOAD(roster->count);
+
+    return count < THREAD_MAX_COUNT ? count : THREAD_MAX_COUNT;
+}
+
+/* A thread that is passing over allocations looks at nothing but its countdowns. */
+void thread_reset_all(void)
+{
+    for (uint32_t i = 0, count = count_seats(); i < count; i++) {
+        struct thread *thread = SHARED_ACQUIRE(roster->seats[i].descriptor) ? state_at(i) : NULL;
+
+        if (!thread)
+            continue;
+        SHARED_STORE(thread->locals, NULL);
+        for (size_t j = 0; !thread->sampling.allowance && j < SAMPLING_STRATA; j++)
+            SHARED_STORE(thread->strata.countdowns[j], 0);
+    }
+    SHARED_STORE(roster->arrivals, 0);
+}
+
+/* That dprof has freed the slot is only a hint, since anyone may write to the pool. */
+static bool has_ended(const struct seat *seat)
+{
+    return SHARED_LOAD(SHARED_LOAD(seat->slot)->ticket) != SHARED_LOAD(seat->ticket) &&
+           KERNEL_CALL(SYS_tgkill, (long)process.wiped->owner.pid, (long)SHARED_LOAD(seat->tid),
+                       0) == -ESRCH;
+}
+
+/* libc gives the descriptor of a thread that has ended to a new one. */
+static bool take_over(struct seat *seat, bool is_own_only)
+{
+    uintptr_t descriptor = SHARED_ACQUIRE(seat->descriptor);
+
+    return descriptor &&
+           (descriptor == (uintptr_t)pthread_self() || (!is_own_only && has_ended(seat))) &&
+           __atomic_compare_exchange_n(&seat->descriptor, &descriptor, 0, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
+}
+
+/* After a new waking every seat looks abandoned, and checking one takes a system call. */
+static uint32_t find_seat(void)
+{
+    uint32_t count = count_seats();
+
+    for (int pass = 0; pass < 2; pass++)
+        for (uint32_t i = count; i--;)
+            if (take_over(&roster->seats[i], !pass))
+                return i;
+    return count < THREAD_MAX_COUNT ? __atomic_fetch_add(&roster->count, 1, __ATOMIC_RELAXED)
+                                    : count;
+}
+
+static void prepare(struct thread *thread, struct buffer buffer)
+{
+    bool is_early = __atomic_fetch_add(&roster->arrivals, 1, __ATOMIC_RELAXED) < EARLY_THREADS;
+
+    if (thread->buffer.slot && !thread->sampling.allowance)
+        memset(&thread->strata, 0, sizeof thread->strata);
+    if (thread->buffer.slot && thread->calls.gap)
+        memset(&thread->lenders, 0, sizeof thread->lenders);
+    thread->buffer = buffer;
+    thread->calls = (struct call_state){.budget = budget_create(is_early)};
+    thread->locks = (struct lock_state){.budget = budget_create(is_early)};
+    sampling_init(&thread->sampling, is_early ? EARLY_ALLOWANCE : LATE_ALLOWANCE,
+                  (uint32_t)process.setting.stamps_per_us, process_stamp());
+    stack_init(&thread->stack);
+}
+
+static struct thread *enrol(void)
+{
+    struct buffer buffer;
+
+    if (!process_is_awake() || locals.failed_waking == process.waking + 1)
+        return NULL;
+
+    struct pool_owner owner = process_describe_thread(locals.is_new);
+    bool has_slot = owner.pid && buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
+                                             process.setting.flags & HOOK_IS_EXACT);
+    uint32_t index = has_slot ? find_seat() : THREAD_MAX_COUNT;
+    struct thread *thread = index < THREAD_MAX_COUNT ? state_at(index) : NULL;
+
+    if (!thread) {
+        if (has_slot) {
+            SHARED_RELEASE(buffer.slot->has_ended, 1);
+            locals.failed_waking = process.waking + 1;
+        }
+        return NULL;
+    }
+    prepare(thread, buffer);
+    thread->seat = index;
+    SHARED_STORE(roster->seats[index].slot, buffer.slot);
+    SHARED_STORE(roster->seats[index].ticket, buffer.ticket);
+    SHARED_STORE(roster->seats[index].tid, owner.tid);
+    SHARED_RELEASE(roster->seats[index].descriptor, (uintptr_t)pthread_self());
+    return thread;
+}
+
+void thread_count_drop(struct pool_slot *slot, bool is_release)
+{
+    if (slot) {
+        SHARED_ADD(slot->dropped, 1);
+        SHARED_ADD(slot->dropped_releases, is_release);
+    } else if (SHARED_LOAD(control.state) == HOOKS_AWAKE) {
+        __atomic_fetch_add(&process.header->slotless_events, 1, __ATOMIC_RELAXED);
+        if (is_release)
+            __atomic_fetch_add(&process.header->slotless_releases, 1, __ATOMIC_RELAXED);
+    }
+}
+
+/* In a forked child, the wiped state may be given to another thread before this one is back. */
+struct thread *thread_enrol(bool is_release)
+{
+    locals.thread = &nobody;
+    locals.direct.strata = &nobody.strata;
+
+    struct thread *thread = enrol();
+
+    if (!thread) {
+        thread_count_drop(NULL, is_release);
+        thread_set_busy(false);
+        return NULL;
+    }
+    thread->locals = &locals;
+    locals.ticket = thread->buffer.ticket;
+    return locals.thread = thread;
+}
+
+void thread_leave_pool(struct thread *thread)
+{
+    thread_end(thread);
+    SHARED_STORE(thread->locals, NULL);
+    process_is_awake();
+}
+
+void thread_announce(void)
+{
+    struct thread *thread = thread_begin(false);
+
+    if (thread)
+        thread_end(thread);
+}
+
+void thread_announce_new(void)
+{
+    locals.is_new = true;
+    locals.failed_waking = locals.vforked_pid = 0;
+    thread_announce();
+    locals.is_new = false;
+}
+
+void thread_stop(void)
+{
+    locals.thread = &nobody;
+    locals.direct = (struct skipping){.strata = &nobody.strata};
+    locals.paths = NULL;
+}
+
+/* Only the kernel can tell a parent from such a child. */
+void thread_expect_vfork(void)
+{
+    thread_announce();
+
+    long pid = KERNEL_CALL(SYS_getpid);
+
+    if (pid < 0)
+        process_give_up(PROGRAM_CONFINED);
+    locals.vforked_pid = pid < 0 ? 0 : (uint32_t)pid;
+}
+
+bool thread_is_vfork_child(void)
+{
+    long pid = locals.vforked_pid ? KERNEL_CALL(SYS_getpid) : 0;
+
+    if (pid == (long)locals.vforked_pid) {
+        locals.vforked_pid = 0;
+    } else if (pid < 0 && !kernel_allows(SYS_getpid)) {
+        locals.vforked_pid = 0;
+        process_give_up(PROGRAM_CONFINED);
+    }
+    return locals.vforked_pid != 0;
+}
+
+/* Nothing tells which chunk dprof will read next, so the thread registers afresh. */
+static void give_up_slot(struct thread *thread)
+{
+    thread->locals = NULL;
+    thread_leave(thread);
+    SHARED_RELEASE(thread->buffer.slot->has_ended, 1);
+}
+
+/* A handler runs well below what it has interrupted, unless it has a stack of its own. */
+bool thread_recover(void)
+{
+    stack_t signal_stack = {.ss_flags = SS_ONSTACK};
+
+    if (arch_stack_pointer() + MIN_SIGNAL_FRAME_BYTES < locals.busy_sp ||
+        SHARED_LOAD(control.state) != HOOKS_AWAKE)
+        return false;
+    KERNEL_CALL(SYS_sigaltstack, 0, (long)&signal_stack);
+    if ((signal_stack.ss_flags & SS_ONSTACK) || locals.thread->locals != &locals ||
+        arch_stack_pointer() - locals.thread->stack.low >=
+            locals.thread->stack.high - locals.thread->stack.low)
+        return false;
+    locals.thread->stack.count = 0;
+    locals.thread->buffer.has_paths = false;
+    if (locals.thread->buffer.is_linking)
+        give_up_slot(locals.thread);
+    else
+        thread_end(locals.thread);
+    return true;
+}
+
+void thread_defer(struct hook_record record)
+{
+    struct thread *thread = locals.thread;
+    uint32_t index = thread->locals == &locals
+                         ? __atomic_fetch_add(&thread->deferred_count, 1, __ATOMIC_RELAXED)
+                         : THREAD_MAX_DEFERRED;
+
+    if (index < THREAD_MAX_DEFERRED)
+        thread->deferred[index] = record;
+    else
+        thread_count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
+}
+
+/* More may arrive meanwhile, so the count is cleared only if it hasn't moved. */
+void thread_write_deferred(struct thread *thread)
+{
+    uint32_t done = 0;
+    uint32_t count = SHARED_LOAD(thread->deferred_count);
+
+    thread_set_busy(true);
+    buffer_begin(&thread->buffer);
+    do {
+        for (; done < count && done < THREAD_MAX_DEFERRED; done++)
+            thread_write(thread, thread->deferred[done]);
+    } while (!__atomic_compare_exchange_n(&thread->deferred_count, &count, 0, false,
+                                          __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+    thread_end(thread);
+}
+
+struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
+                                   size_t payload_bytes, bool is_release)
+{
+    record.size_bytes = (uint16_t)thread_size_of(payload_bytes);
+
+    struct hook_record *place = buffer_reserve(&thread->buffer, record.size_bytes, is_release);
+
+    if (!place) {
+        thread_count_drop(thread->buffer.slot, false);
+        return NULL;
+    }
+    record.stamp = process_stamp();
+    *place = record;
+    return place;
+}
+
+void thread_note(struct hook_record record)
+{
+    struct thread *thread = thread_begin(false);
+
+    if (thread) {
+        thread_write(thread, record);
+        thread_end(thread);
+    }
+}
+
+void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
+                         uint64_t amount)
+{
+    struct thread *thread = process_wants(HOOK_WANTS_HEAP) ? thread_begin(false) : NULL;
+
+    if (!thread)
+        return;
+    if (stack_write(thread, frame))
+        thread_write(thread, (struct hook_record){.type = HOOK_ACQUIRE,
+                                                  .kind = (uint8_t)kind,
+                                                  .address = address,
+                                                  .amount = amount});
+    else
+        thread_count_drop(thread->buffer.slot, false);
+    thread_end(thread);
+}
+
+void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount)
+{
+    struct hook_record record = {.type = HOOK_RELEASE,
+                                 .kind = (uint8_t)kind,
+                                 .stamp = stamp,
+                                 .address = address,
+                                 .amount = amount};
+
+    if (thread_is_interrupted() && process_wants(HOOK_WANTS_ALL)) {
+        record.stamp = stamp ? stamp : process_stamp();
+        thread_defer(record);
+        return;
+    }
+
+    struct thread *thread = thread_begin(true);
+
+    if (thread) {
+        thread_write(thread, record);
+        thread_end(thread);
+    }
+}
+
+void thread_note_program(const char *path, enum program_kind kind, bool is_this_process)
+{
+    const char *slash = strrchr(path, '/');
+    struct hook_record fields = {
+        .type = HOOK_PROGRAM, .kind = (uint8_t)kind, .detail = is_this_process};
+    struct thread *thread = thread_begin(false);
+    struct hook_record *record =
+        thread ? thread_reserve(thread, fields, HOOK_MAX_NAME_BYTES, false) : NULL;
+
+    if (record) {
+        *stpncpy((char *)(record + 1), slash ? slash + 1 : path, HOOK_MAX_NAME_BYTES - 1) = '\0';
+        buffer_commit(&thread->buffer, sizeof fields + HOOK_MAX_NAME_BYTES);
+    }
+    if (thread)
+        thread_end(thread);
+}
+
+uint64_t thread_stamp_before(void)
+{
+    return SHARED_LOAD(control.state) == HOOKS_AWAKE ? process_stamp() : 0;
+}

@@ -1,0 +1,179 @@
+/* Each thread's own state, and the bracket within which it writes records.
+ *
+ * The state lies in pages that a fork wipes, so a child finds it empty and registers afresh. It
+ * outlives its thread, whose last frees come after every destructor, and then serves another. */
+#ifndef DPROF_HOOKS_CORE_THREAD_H
+#define DPROF_HOOKS_CORE_THREAD_H
+
+#include "abi/program_kind.h"
+#include "hooks/core/buffer.h"
+#include "hooks/core/process.h"
+#include "hooks/heap/sampling.h"
+#include "hooks/io/calls.h"
+#include "hooks/locks/lock_state.h"
+#include "hooks/unwind/stack.h"
+
+enum {
+    THREAD_MAX_COUNT = 32768,
+    THREAD_MAX_DEFERRED = 16,
+};
+
+/* All that a quiet thread touches is in one page: the ends of the two lists of frames, and what
+ * lies between them. */
+struct thread {
+    struct strata strata;
+    struct lenders lenders;
+    struct hook_record deferred[THREAD_MAX_DEFERRED]; /* from signal handlers that found it busy */
+    struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
+    const struct thread_locals *locals;               /* of the thread that has it */
+    struct buffer buffer;
+    uint32_t seat; /* below THREAD_MAX_COUNT, and no other living thread's */
+    uint32_t deferred_count;
+    struct sampling sampling;
+    struct call_state calls;
+    struct lock_state locks;
+    struct stack stack;
+} __attribute__((aligned(4096)));
+
+/* What it takes to pass over an allocation. Both are read before anything is stored, which on some
+ * processors holds up the loads that follow. */
+struct skipping {
+    struct strata *strata;
+    struct pool_slot *slot;
+};
+
+struct thread_locals {
+    struct thread *thread; /* never NULL */
+    /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
+    struct skipping direct;
+    struct paths *paths; /* NULL until it calls an instrumented function */
+    uint32_t ticket;     /* of its slot, or 0 */
+    uintptr_t busy_sp;   /* not 0 within the bracket, which a signal handler must not enter again */
+    bool is_in_allocator; /* whose own calls aren't the program's */
+    bool is_in_libaio;
+    bool is_new; /* as for process_describe_thread */
+    /* Unless 0, this may be that process's child, which shares everything but descriptors. */
+    uint32_t vforked_pid;
+    uint32_t failed_waking;       /* 1 + the one in which there was no memory for the thread */
+    uint32_t closed_stream_count; /* of those that stdio's tables have shown */
+};
+
+extern __thread struct thread_locals locals
+    __attribute__((visibility("hidden"), tls_model("initial-exec")));
+
+bool thread_start(void);
+/* Has every thread register afresh at its next event. */
+void thread_reset_all(void);
+/* Registers the calling thread, if the hooks are awake. */
+void thread_announce(void);
+/* The same for one that libc has just made, or that has just forked. */
+void thread_announce_new(void);
+/* For the only thread, when the hooks' memory is about to be unmapped. */
+void thread_stop(void);
+void thread_expect_vfork(void);
+/* Whether this is a child of vfork that hasn't called exec yet. */
+bool thread_is_vfork_child(void);
+
+/* Registers the calling thread, or else leaves the bracket and returns NULL. */
+struct thread *thread_enrol(bool is_release);
+/* Leaves the bracket, and a pool that has stopped. */
+void thread_leave_pool(struct thread *thread);
+/* The slot may be NULL. */
+void thread_count_drop(struct pool_slot *slot, bool is_release);
+
+/* Keeps a stamped record from a signal handler, until the bracket that it interrupted ends. */
+void thread_defer(struct hook_record record);
+void thread_write_deferred(struct thread *thread);
+
+static inline void thread_set_busy(bool is_busy)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    locals.busy_sp = is_busy ? arch_stack_pointer() : 0;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+/* Leaves a bracket that a signal handler has jumped out of. Returns false if that hasn't happened.
+ */
+bool thread_recover(void);
+
+/* Whether this is a signal handler that has interrupted the bracket. */
+static inline bool thread_is_interrupted(void)
+{
+    return __builtin_expect(locals.busy_sp != 0, 0) && !thread_recover();
+}
+
+/* Leaves the bracket, for a caller that is about to enter it again. */
+static inline void thread_leave(struct thread *thread)
+{
+    buffer_end(&thread->buffer);
+    thread_set_busy(false);
+}
+
+static inline void thread_end(struct thread *thread)
+{
+    thread_leave(thread);
+    if (__builtin_expect(thread->deferred_count, 0))
+        thread_write_deferred(thread);
+}
+
+/* Returns NULL if nothing can be recorded now; otherwise thread_end must follow. */
+static inline __attribute__((always_inline)) struct thread *thread_begin(bool is_release)
+{
+    struct thread *thread = locals.thread;
+
+    if (!process_wants(HOOK_WANTS_ALL))
+        return NULL;
+    if (thread_is_interrupted()) {
+        thread_count_drop(thread->buffer.slot, false);
+        return NULL;
+    }
+    thread_set_busy(true);
+    thread = locals.thread;
+    if (__builtin_expect(thread->locals != &locals, 0))
+        thread = thread_enrol(is_release);
+    if (!thread || buffer_begin(&thread->buffer))
+        return thread;
+    thread_leave_pool(thread);
+    return NULL;
+}
+
+/* Stamps the record, unless it has a stamp. Returns false if the pool is full. */
+static inline __attribute__((always_inline)) bool thread_write(struct thread *thread,
+                                                               struct hook_record record)
+{
+    struct hook_record *place =
+        buffer_reserve(&thread->buffer, sizeof record,
+                       record.type == HOOK_RELEASE || record.type == HOOK_WAIT_END);
+
+    if (!place) {
+        thread_count_drop(thread->buffer.slot, record.type == HOOK_RELEASE);
+        return false;
+    }
+    record.size_bytes = sizeof record;
+    record.stamp = record.stamp ? record.stamp : process_stamp();
+    *place = record;
+    buffer_commit(&thread->buffer, sizeof record);
+    return true;
+}
+
+static inline uint32_t thread_size_of(size_t payload_bytes)
+{
+    return (uint32_t)(sizeof(struct hook_record) + payload_bytes + 7) & ~UINT32_C(7);
+}
+
+/* For a record with a payload: the caller fills that in, and commits thread_size_of(payload_bytes).
+ */
+struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
+                                   size_t payload_bytes, bool is_release);
+/* A whole event of one record, without a stack. */
+void thread_note(struct hook_record record);
+/* Both are whole events: of an acquisition by the frame's caller, and of a release. */
+void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
+                         uint64_t amount);
+void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount);
+/* Tells of a program that is about to run; with PROGRAM_MISSING, that it has failed to. */
+void thread_note_program(const char *path, enum program_kind kind, bool is_this_process);
+/* For a release that is noted after the real call. It is 0 while the hooks are asleep. */
+uint64_t thread_stamp_before(void);
+
+#endif

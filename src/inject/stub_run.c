@@ -1,0 +1,129 @@
+#include "inject/stub_run.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "inject/memory_file.h"
+
+#define SEARCH_NS (5 * NS_PER_MS)
+#define BREAK_NS (100 * NS_PER_US) /* for which a thread runs on before it is stopped again */
+
+struct search {
+    struct stub_run *run;
+    pid_vec tids;
+    struct tracer_request request;
+};
+
+static bool sees_same_file(pid_t tid, const char *path)
+{
+    char *inner_path = memory_format("/proc/%d/root%s", tid, path);
+    struct stat inner;
+    struct stat outer;
+    bool is_same = stat(inner_path, &inner) == 0 && stat(path, &outer) == 0 &&
+                   inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino;
+
+    free(inner_path);
+    return is_same && strlen(path) < STUB_PATH_BYTES;
+}
+
+static void enter(struct search *search)
+{
+    struct stub_run *run = search->run;
+    struct tracer *tracer = run->sampler->tracer;
+    struct tracer_reply reply;
+
+    search->request.order = ORDER_ENTER;
+    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STUB_PATIENCE_NS, &reply)) {
+        run->has_entered = true;
+        return;
+    }
+    run->pause_ns = MAX(run->pause_ns, reply.pause_ns);
+    run->has_entered = reply.outcome == OUTCOME_DONE;
+    if (!run->has_entered)
+        return;
+    run->result = reply.stub;
+    run->result.pool_fd = memory_file_open_descriptor(tracer->pid, reply.stub.pool_fd);
+}
+
+/* After an exec the survey's memory can't be read, and its addresses mean nothing. */
+static void try_thread(struct search *search, pid_t tid)
+{
+    struct stub_run *run = search->run;
+    struct tracer *tracer = run->sampler->tracer;
+    struct tracer_reply reply;
+    char byte;
+
+    search->request.order = ORDER_HOLD;
+    search->request.tid = tid;
+    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STOP_PATIENCE_NS, &reply))
+        return;
+    if (reply.outcome == OUTCOME_REFUSED) {
+        run->cause = reply.cause;
+        run->refused_tid = tid;
+    }
+    if (reply.outcome != OUTCOME_DONE)
+        return;
+
+    uint64_t held_ns = clock_now_ns();
+    enum safe_point point =
+        survey_read(run->survey, reply.call.sp, &byte, 1)
+            ? safe_point_check(run->sampler, run->survey, &reply, &search->request.is_in_libc)
+            : POINT_UNFIT;
+
+    run->best_point = MAX(run->best_point, point);
+    if (point == POINT_SAFE) {
+        enter(search);
+        return;
+    }
+    search->request.order = ORDER_RELEASE;
+    tracer_send(tracer, &search->request);
+    run->pause_ns = MAX(run->pause_ns, reply.pause_ns + clock_now_ns() - held_ns);
+}
+
+static bool is_running(const struct survey *survey, pid_t tid)
+{
+    struct blocked_call call;
+
+    return procfs_read_call(survey->pid, tid, &call) == CALL_RUNNING;
+}
+
+/* Only a thread that runs can be somewhere else at the next try. */
+static void search_threads(struct search *search)
+{
+    uint64_t end_ns = clock_now_ns() + SEARCH_NS;
+
+    for (bool is_first = true, has_tried = true; has_tried && !search->run->cause;
+         is_first = false) {
+        has_tried = false;
+        for (size_t i = 0; i < search->tids.count; i++) {
+            if (!is_first && !is_running(search->run->survey, search->tids.items[i]))
+                continue;
+            try_thread(search, search->tids.items[i]);
+            if (search->run->has_entered || clock_now_ns() > end_ns)
+                return;
+            has_tried = true;
+        }
+        clock_poll_until(NULL, 0, clock_now_ns() + BREAK_NS);
+    }
+}
+
+void stub_run_try(struct stub_run *run)
+{
+    const struct hook_library *library = run->plan->library;
+    const struct survey *survey = run->survey;
+    struct search search = {
+        .run = run,
+        .request = {.pid = survey->pid,
+                    .has_siblings =
+                        target_process(&run->sampler->target, survey->pid)->thread_count > 1,
+                    .is_narrow = survey->is_narrow,
+                    .needs_library = library != NULL,
+                    .has_library_path = library && sees_same_file(survey->tid, library->path),
+                    .plan = *run->plan}};
+
+    run->result.pool_fd = -1;
+    safe_point_list(run->sampler, survey, run->plan->needs_first_thread, run->cursor, &search.tids);
+    search_threads(&search);
+    vec_free(&search.tids);
+}

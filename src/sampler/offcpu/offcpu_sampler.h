@@ -1,0 +1,28 @@
+/* Follows every thread through the scheduler's figures, without stopping any: its context switches
+ * and, if waits are sampled, the time that it spends off a CPU.
+ *
+ * The figures say exactly how long a thread was blocked, and the stacks at which rounds find it
+ * share that time. A thread that hasn't run since the last round is not read again. It runs on the
+ * sampler's thread, between the back end's own work. */
+#ifndef DPROF_SAMPLER_OFFCPU_OFFCPU_SAMPLER_H
+#define DPROF_SAMPLER_OFFCPU_OFFCPU_SAMPLER_H
+
+#include "sampler/sampler.h"
+
+struct watcher *watcher_create(struct sampler *sampler, bool samples_waits);
+/* Comes before the target is freed. */
+void watcher_destroy(struct watcher *watcher);
+
+/* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
+bool watcher_samples_waits(const struct watcher *watcher);
+/* When the next round is due, or UINT64_MAX if it can wait for the end of the tick. */
+uint64_t watcher_due_ns(const struct watcher *watcher);
+/* Runs a round if one is due. It removes no thread. */
+void watcher_run(struct watcher *watcher);
+/* Records the waits in progress up to the end of a tick. */
+void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final);
+/* Leaves out the time since the last round. */
+void watcher_skip(struct watcher *watcher);
+void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns);
+
+#endif

@@ -1,0 +1,59 @@
+#include "target/modules/module_image.h"
+
+#include <string.h>
+
+#include "target/remote_memory.h"
+
+static bool read_header(struct module_image *image)
+{
+    const unsigned char *ident = image->header.wide.e_ident;
+
+    if (remote_memory_read(image->tid, image->address, &image->header, sizeof image->header) !=
+            sizeof image->header ||
+        memcmp(ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    image->is_narrow = ident[EI_CLASS] == ELFCLASS32;
+    return true;
+}
+
+bool module_image_read_segment(const struct module_image *image, size_t index, Elf64_Phdr *segment)
+{
+    Elf32_Phdr narrow = {0};
+
+    if (index >= MODULE_IMAGE_MAX_SEGMENTS)
+        return false;
+    if (!image->is_narrow)
+        return index < image->header.wide.e_phnum &&
+               remote_memory_read(image->tid,
+                                  image->address + image->header.wide.e_phoff +
+                                      index * sizeof *segment,
+                                  segment, sizeof *segment) == sizeof *segment;
+
+    size_t size_bytes = remote_memory_read(
+        image->tid, image->address + image->header.narrow.e_phoff + index * sizeof narrow, &narrow,
+        sizeof narrow);
+
+    *segment = (Elf64_Phdr){.p_type = narrow.p_type,
+                            .p_flags = narrow.p_flags,
+                            .p_offset = narrow.p_offset,
+                            .p_vaddr = narrow.p_vaddr,
+                            .p_filesz = narrow.p_filesz,
+                            .p_memsz = narrow.p_memsz};
+    return index < image->header.narrow.e_phnum && size_bytes == sizeof narrow;
+}
+
+bool module_image_open(struct module_image *image, pid_t tid, uint64_t address)
+{
+    Elf64_Phdr segment;
+
+    *image = (struct module_image){.tid = tid, .address = address, .bias = address};
+    if (!read_header(image))
+        return false;
+    for (size_t i = 0; module_image_read_segment(image, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && !segment.p_offset) {
+            image->bias = address - segment.p_vaddr;
+            break;
+        }
+    }
+    return true;
+}
