@@ -5,8 +5,8 @@ AC_CHECK_FUNC([_dl_find_object], [has_hooks=yes],
 AC_MSG_CHECKING([whether $CC can build 32-bit hooks (package gcc-multilib)])
 old_cflags=$CFLAGS
 CFLAGS=-m32
-AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <errno.h>]])], [has_narrow_hooks=$has_hooks], [has_narrow_hooks=no])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <errno.h>]])], [has_compat_hooks=$has_hooks], [has_compat_hooks=no])
 CFLAGS=$old_cflags
-AC_MSG_RESULT([$has_narrow_hooks])
+AC_MSG_RESULT([$has_compat_hooks])
 AM_CONDITIONAL([HAS_HOOKS], [test $has_hooks = yes])
-AM_CONDITIONAL([HAS_NARROW_HOOKS], [test $has_narrow_hooks = yes])])
+AM_CONDITIONAL([HAS_COMPAT_HOOKS], [test $has_compat_hooks = yes])])

@@ -60,7 +60,7 @@ _Static_assert(sizeof(struct hook_control) == 184 && offsetof(struct hook_contro
 static inline uint64_t hook_request_check(const struct hook_request *request)
 {
     const struct hook_setting *setting = &request->setting;
-    const uint64_t words[] = {setting->version, setting->flags,     setting->stamps_per_us,
+    const uint64_t words[] = {setting->version, setting->flags,     setting->cycles_per_us,
                               setting->pid,     setting->fd,        setting->socket,
                               setting->token,   request->pool_bytes};
     uint64_t check = 1;

@@ -3,7 +3,7 @@
  * A record is committed before its effect can be seen by another thread: an acquisition before the
  * hook returns, and a release of a block before the real call. So dprof gets a true order by
  * reading the clock, and then merging what is no later. Where only the real call tells whether
- * there was a release, the record follows it with a stamp from before, and ends nothing that is
+ * there was a release, the record follows it with a timestamp from before, and ends nothing that is
  * younger. */
 #ifndef DPROF_ABI_HOOK_RECORD_H
 #define DPROF_ABI_HOOK_RECORD_H
@@ -13,12 +13,13 @@
 enum hook_record_type {
     /* The thread's stack is now its outermost `detail` frames, and then those of the payload: for
      * each, the address of the call's last byte, or 0 for one that isn't to be shown. `kind` says
-     * whether the outermost is the thread's entry. It has no stamp, and goes with what follows. */
+     * whether the outermost is the thread's entry. It has no timestamp, and goes with what follows.
+     */
     HOOK_STACK = 1,
     /* A module lies from `address` for `amount` bytes. The payload is a struct hook_module. */
     HOOK_MODULE,
     /* At the thread's stack. For a sampled block, `detail` is the cost that it stands for. For a
-     * thread, `amount` is a stamp from before it was created. */
+     * thread, `amount` is a timestamp from before it was created. */
     HOOK_ACQUIRE,
     /* Of a block or a thread, or of `amount` bytes or descriptors from `address` on. */
     HOOK_RELEASE,
@@ -35,7 +36,7 @@ enum hook_record_type {
     HOOK_FORK,
     HOOK_FORKED,
     /* A call on descriptor `detail` has returned `amount`: bytes, or an errno below 0. `kind` has
-     * its operation and flags. `address` is how many stamps it took, above 8 bits for a lender. */
+     * its operation and flags. `address` is how many cycles it took, above 8 bits for a lender. */
     HOOK_IO,
     /* The request with the key `amount` is about to be made. `detail` and `kind` are as above, and
      * `address` is its size in bytes, above a lender. */
@@ -61,7 +62,7 @@ enum hook_record_type {
     HOOK_WAIT, /* at the thread's stack; `kind` says whether it has a time limit, and `address` is
                   the owner's tid if the lock has it */
     HOOK_WAIT_END,
-    /* A hold of `address` stamps is ending, and stands for `amount`. `kind` has HOLD_ flags. A
+    /* A hold of `address` cycles is ending, and stands for `amount`. `kind` has HOLD_ flags. A
      * HOOK_HOLDER follows with the stack, which is taken outside the lock. Its `address`, unless 0,
      * is one more frame: of a function that took the lock, and left by a tail call. */
     HOOK_HOLD,
@@ -136,7 +137,7 @@ struct hook_record {
     uint8_t type;
     uint8_t kind;
     uint32_t detail;
-    pool_u64 stamp;
+    pool_u64 timestamp;
     pool_u64 address;
     pool_u64 amount;
 };

@@ -95,13 +95,13 @@ static bool ends_with(const char *text, size_t length, const char *end)
 
 static bool is_hook_library(const char *path, size_t length)
 {
-    return ends_with(path, length, HOOK_LIBRARY) || ends_with(path, length, HOOK_NARROW_LIBRARY);
+    return ends_with(path, length, HOOK_LIBRARY) || ends_with(path, length, HOOK_COMPAT_LIBRARY);
 }
 
 bool hook_environment_names_library(const char *entry)
 {
     return hook_environment_is_variable(entry, HOOK_PRELOAD_VARIABLE) &&
-           (strstr(entry, HOOK_LIBRARY) || strstr(entry, HOOK_NARROW_LIBRARY));
+           (strstr(entry, HOOK_LIBRARY) || strstr(entry, HOOK_COMPAT_LIBRARY));
 }
 
 char *hook_environment_copy_preloads(char *text, const char *list)

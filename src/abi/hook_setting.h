@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #define HOOK_LIBRARY "libdprof-hooks.so"
-#define HOOK_NARROW_LIBRARY "libdprof-hooks32.so"
+#define HOOK_COMPAT_LIBRARY "libdprof-hooks32.so"
 #define HOOK_VARIABLE "DPROF_HOOKS"
 #define HOOK_NO_SETTING HOOK_VARIABLE "=" /* for hooks that are to sleep */
 #define HOOK_PRELOAD_VARIABLE "LD_PRELOAD"
@@ -21,7 +21,7 @@ enum {
 
 enum {
     HOOK_IS_EXACT = 1 << 0,
-    HOOK_USES_COUNTER = 1 << 1, /* as in stamp_read */
+    HOOK_USES_COUNTER = 1 << 1, /* as in timestamp_read */
     HOOK_WANTS_HEAP = 1 << 2,
     HOOK_WANTS_IO = 1 << 3,
     HOOK_WANTS_LOCKS = 1 << 4,
@@ -34,7 +34,7 @@ enum {
 struct hook_setting {
     uint64_t version; /* of the pool */
     uint64_t flags;
-    uint64_t stamps_per_us;
+    uint64_t cycles_per_us;
     uint64_t pid; /* dprof's, and its descriptor for the pool */
     uint64_t fd;
     uint64_t socket; /* names where a process that can't open that sends a pool of its own */

@@ -23,7 +23,7 @@ enum lock_origin {
     ORIGIN_COUNT,
 };
 
-/* Times are in stamps. */
+/* Times are in cycles. */
 struct lock_entry {
     pool_u64 acquired;
     pool_u64 released;
@@ -32,8 +32,8 @@ struct lock_entry {
     uint32_t serial; /* 0 while the entry is free */
     uint32_t owner;  /* the ticket of the thread that held it alone last */
     uint32_t failed;
-    uint32_t owed;        /* time held that no record stands for yet */
-    uint32_t timed_stamp; /* the low bits, of the last timed hold */
+    uint32_t owed;            /* time held that no record stands for yet */
+    uint32_t timed_timestamp; /* the low bits, of the last timed hold */
     uint16_t waiters;
     uint16_t depth;     /* how often the owner holds it */
     uint16_t estimates; /* changes whenever holds go untimed or unrecorded */

@@ -2,7 +2,7 @@
  * of the pool, which dprof reads each tick, and frees once the thread has begun a new table, has
  * lost its claim, or has ended.
  *
- * Times are in stamps, less the hooks' own cost. An event stores `last` first and `clock` last. So
+ * Times are in cycles, less the hooks' own cost. An event stores `last` first and `clock` last. So
  * a reader that takes `clock`, the entries, and then the rest of the head, counts no time twice,
  * and finds `clock` changed if it has missed any. */
 #ifndef DPROF_ABI_PATH_ENTRY_H
@@ -19,7 +19,7 @@ struct path_entry {
 
 /* It takes the place of entry 0, which stands for no function. */
 struct path_head {
-    pool_u64 last;  /* the stamp of the last event */
+    pool_u64 last;  /* the timestamp of the last event */
     pool_u64 clock; /* the thread's, at that event */
     uint32_t top;   /* the entry of the running function */
 };

@@ -79,8 +79,8 @@ enum {
 
 /* Filled in once, before `ticket` is set. */
 struct pool_owner {
-    pool_u64 stamp;   /* when the process first had an event */
-    uint32_t process; /* its number in this pool; a fork or an exec makes a new one */
+    pool_u64 timestamp; /* when the process first had an event */
+    uint32_t process;   /* its number in this pool; a fork or an exec makes a new one */
     uint32_t pid;
     uint32_t tid;
     uint32_t flags;

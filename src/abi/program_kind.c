@@ -15,7 +15,7 @@
 #include "arch/raw_call.h"
 
 #define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
-#define NARROW_LOADER "/lib/ld-linux.so.2"
+#define COMPAT_LOADER "/lib/ld-linux.so.2"
 #define LIBC_NAME "libc.so.6"
 #define LISTING_VARIABLE "LD_TRACE_LOADED_OBJECTS"
 #define DEFAULT_PATH "/bin:/usr/bin"
@@ -45,7 +45,7 @@ struct window {
 struct program {
     struct program_request *request;
     int fd;
-    bool is_narrow;
+    bool is_compat;
     bool has_other_libc; /* which is left for the caller to check */
     uint64_t segments_at;
     unsigned segment_count;
@@ -77,18 +77,18 @@ static void read_at(const struct program *program, void *bytes, size_t size_byte
 
 static Elf64_Phdr read_segment(const struct program *program, unsigned index)
 {
-    Elf32_Phdr narrow;
+    Elf32_Phdr compat;
     Elf64_Phdr wide;
 
-    if (!program->is_narrow) {
+    if (!program->is_compat) {
         read_at(program, &wide, sizeof wide, program->segments_at + index * sizeof wide);
         return wide;
     }
-    read_at(program, &narrow, sizeof narrow, program->segments_at + index * sizeof narrow);
-    return (Elf64_Phdr){.p_type = narrow.p_type,
-                        .p_offset = narrow.p_offset,
-                        .p_vaddr = narrow.p_vaddr,
-                        .p_filesz = narrow.p_filesz};
+    read_at(program, &compat, sizeof compat, program->segments_at + index * sizeof compat);
+    return (Elf64_Phdr){.p_type = compat.p_type,
+                        .p_offset = compat.p_offset,
+                        .p_vaddr = compat.p_vaddr,
+                        .p_filesz = compat.p_filesz};
 }
 
 /* A loadable one must hold the address. Its type is PT_NULL if there is none. */
@@ -106,15 +106,15 @@ static Elf64_Phdr find_segment(const struct program *program, uint32_t type, uin
 
 static Elf64_Dyn read_dynamic(const struct program *program, uint64_t table_at, unsigned index)
 {
-    Elf32_Dyn narrow;
+    Elf32_Dyn compat;
     Elf64_Dyn wide;
 
-    if (!program->is_narrow) {
+    if (!program->is_compat) {
         read_at(program, &wide, sizeof wide, table_at + index * sizeof wide);
         return wide;
     }
-    read_at(program, &narrow, sizeof narrow, table_at + index * sizeof narrow);
-    return (Elf64_Dyn){.d_tag = narrow.d_tag, .d_un.d_val = narrow.d_un.d_val};
+    read_at(program, &compat, sizeof compat, table_at + index * sizeof compat);
+    return (Elf64_Dyn){.d_tag = compat.d_tag, .d_un.d_val = compat.d_un.d_val};
 }
 
 bool program_kind_names_sanitizer(const char *libraries)
@@ -183,14 +183,14 @@ static bool is_sanitized(const struct program *program)
 
 static void take_header(struct program *program, const char *start)
 {
-    Elf32_Ehdr narrow;
+    Elf32_Ehdr compat;
     Elf64_Ehdr wide;
 
-    memcpy(&narrow, start, sizeof narrow);
+    memcpy(&compat, start, sizeof compat);
     memcpy(&wide, start, sizeof wide);
-    program->is_narrow = start[EI_CLASS] == ELFCLASS32;
-    program->segments_at = program->is_narrow ? narrow.e_phoff : wide.e_phoff;
-    program->segment_count = program->is_narrow ? narrow.e_phnum : wide.e_phnum;
+    program->is_compat = start[EI_CLASS] == ELFCLASS32;
+    program->segments_at = program->is_compat ? compat.e_phoff : wide.e_phoff;
+    program->segment_count = program->is_compat ? compat.e_phnum : wide.e_phnum;
 }
 
 static int open_file(int folder_fd, const char *path)
@@ -224,15 +224,15 @@ static enum program_kind kind_by_libc(const struct program *program, int fd)
     read_at(&libc, start, sizeof start, 0);
     take_header(&libc, start);
 
-    bool is_new = libc.is_narrow == program->is_narrow && defines_needed_version(&libc);
+    bool is_new = libc.is_compat == program->is_compat && defines_needed_version(&libc);
 
     RAW_CALL(SYS_close, libc.fd);
     if (!is_new)
         return PROGRAM_OLD;
-    return program->is_narrow ? PROGRAM_NARROW : PROGRAM_WIDE;
+    return program->is_compat ? PROGRAM_COMPAT : PROGRAM_WIDE;
 }
 
-static int open_usual_libc(bool is_narrow)
+static int open_usual_libc(bool is_compat)
 {
     static const char *const paths[2][3] = {
         {"/lib/x86_64-linux-gnu/" LIBC_NAME, "/lib64/" LIBC_NAME, "/usr/lib/" LIBC_NAME},
@@ -240,13 +240,13 @@ static int open_usual_libc(bool is_narrow)
     int fd = -ENOENT;
 
     for (size_t i = 0; fd == -ENOENT && i < sizeof *paths / sizeof **paths; i++)
-        fd = open_file(AT_FDCWD, paths[is_narrow][i]);
+        fd = open_file(AT_FDCWD, paths[is_compat][i]);
     return fd;
 }
 
 static const char *usual_loader_of(const struct program *program)
 {
-    return program->is_narrow ? NARROW_LOADER : WIDE_LOADER;
+    return program->is_compat ? COMPAT_LOADER : WIDE_LOADER;
 }
 
 static bool is_loader(const struct program *program)
@@ -277,7 +277,7 @@ static enum program_kind kind_of_elf(struct program *program, const char *start)
     if (is_sanitized(program))
         return PROGRAM_SANITIZED;
     return program->has_other_libc ? PROGRAM_WIDE
-                                   : kind_by_libc(program, open_usual_libc(program->is_narrow));
+                                   : kind_by_libc(program, open_usual_libc(program->is_compat));
 }
 
 /* A loader works only with its own libc, which lies beside it. */
@@ -292,7 +292,7 @@ static int open_libc_of(const struct program *loader, int folder_fd, const char 
     if (fstatat64(folder_fd, path, &own, 0) == 0 &&
         fstatat64(AT_FDCWD, usual_loader_of(loader), &usual, 0) == 0 &&
         own.st_dev == usual.st_dev && own.st_ino == usual.st_ino)
-        return open_usual_libc(loader->is_narrow);
+        return open_usual_libc(loader->is_compat);
     if (length + sizeof LIBC_NAME > sizeof libc_path)
         return -ENOENT;
     stpcpy(mempcpy(libc_path, path, length), LIBC_NAME);
@@ -383,7 +383,7 @@ enum program_kind program_kind_of(struct program_request *request, int folder_fd
     const char *preloads = hook_environment_find(request->environment, HOOK_PRELOAD_VARIABLE);
     enum program_kind kind = kind_of_file(request, &(struct window){0}, folder_fd, path, 0);
 
-    if (kind != PROGRAM_WIDE && kind != PROGRAM_NARROW)
+    if (kind != PROGRAM_WIDE && kind != PROGRAM_COMPAT)
         return kind;
     if (hook_environment_find(request->environment, LISTING_VARIABLE))
         return PROGRAM_LOADER;

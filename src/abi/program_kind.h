@@ -11,7 +11,7 @@
 enum program_kind {
     PROGRAM_MISSING, /* exec will fail */
     PROGRAM_WIDE,
-    PROGRAM_NARROW,
+    PROGRAM_COMPAT,
     /* These go without: */
     PROGRAM_STATIC,
     PROGRAM_PRIVILEGED,
@@ -23,7 +23,7 @@ enum program_kind {
     PROGRAM_LIMITED, /* to little memory */
     /* The caller finds these, when the library for the program is out of reach: */
     PROGRAM_LACKS_LIBRARY,
-    PROGRAM_LACKS_NARROW_LIBRARY,
+    PROGRAM_LACKS_COMPAT_LIBRARY,
     PROGRAM_FILTERED, /* it inherits a seccomp filter that forbids calls of the hooks */
     /* It had the hooks, and has given up the clock or a call that they need. */
     PROGRAM_CONFINED,

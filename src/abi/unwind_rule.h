@@ -18,9 +18,9 @@ enum unwind_rule_kind {
     RULE_MISSING,     /* nothing is known that leads on from here */
 
     /* For 32-bit code: */
-    RULE_NARROW_FROM_SP,
-    RULE_NARROW_FROM_FP,
-    RULE_NARROW_REALIGNED, /* the caller's stack pointer is stored at fp + cfa_offset, its fp at fp
+    RULE_COMPAT_FROM_SP,
+    RULE_COMPAT_FROM_FP,
+    RULE_COMPAT_REALIGNED, /* the caller's stack pointer is stored at fp + cfa_offset, its fp at fp
                             */
 
     /* For code without a table, of either word size. The caller that they give must be checked. */
@@ -57,13 +57,13 @@ static inline bool stack_copy_read_sized(const struct stack_copy *stack, uint64_
                                          size_t word_bytes, uint64_t *word)
 {
     uint64_t offset = address - stack->address;
-    uint32_t narrow;
+    uint32_t compat;
 
     if (offset > stack->size_bytes || stack->size_bytes - offset < word_bytes)
         return false;
-    if (word_bytes == sizeof narrow) {
-        __builtin_memcpy(&narrow, stack->bytes + offset, sizeof narrow);
-        *word = narrow;
+    if (word_bytes == sizeof compat) {
+        __builtin_memcpy(&compat, stack->bytes + offset, sizeof compat);
+        *word = compat;
     } else {
         __builtin_memcpy(word, stack->bytes + offset, sizeof *word);
     }

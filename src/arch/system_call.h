@@ -45,6 +45,6 @@ struct system_call {
 };
 
 struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
-                                      bool is_narrow);
+                                      bool is_compat);
 
 #endif

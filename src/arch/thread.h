@@ -35,7 +35,7 @@ static inline bool arch_is_restart(int64_t result)
 
 bool arch_thread_read(pid_t tid, struct user_regs_struct *registers);
 bool arch_thread_write(pid_t tid, const struct user_regs_struct *registers);
-bool arch_thread_is_narrow(const struct user_regs_struct *registers);
+bool arch_thread_is_compat(const struct user_regs_struct *registers);
 struct stopped_state arch_thread_describe(const struct user_regs_struct *registers);
 
 /* Its number is below 0 if the thread was stopped outside a system call. */

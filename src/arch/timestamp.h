@@ -7,22 +7,22 @@
 #include <stdint.h>
 #include <time.h>
 
-#define STAMP_CLOCK_SOURCE "tsc"
+#define TIMESTAMP_CLOCK_SOURCE "tsc"
 
 /* Keeps later loads from passing a reading, or a reading from passing earlier loads. */
-static inline void stamp_order_loads(void)
+static inline void timestamp_order_loads(void)
 {
     __asm__ volatile("lfence" ::: "memory");
 }
 
 /* Without `is_ordered`, the reading may come before loads that precede it. */
-static inline uint64_t stamp_read(bool uses_counter, bool is_ordered)
+static inline uint64_t timestamp_read(bool uses_counter, bool is_ordered)
 {
     struct timespec now;
 
     if (uses_counter) {
         if (is_ordered)
-            stamp_order_loads();
+            timestamp_order_loads();
         return __builtin_ia32_rdtsc();
     }
     clock_gettime(CLOCK_MONOTONIC, &now);

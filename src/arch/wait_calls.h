@@ -24,10 +24,10 @@ enum call_class {
     CLASS_CHILD,
 };
 
-/* `is_narrow` picks the numbers of 32-bit code. */
-enum call_class arch_call_class(long number, bool is_narrow);
+/* `is_compat` picks the numbers of 32-bit code. */
+enum call_class arch_call_class(long number, bool is_compat);
 /* Whether it is a wait that has done nothing yet, so that a stop can't cut it short. */
-bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow);
+bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat);
 /* Whether the code at a caller's frame is what a signal handler returns to. */
 bool arch_is_signal_return(const uint8_t code[ARCH_SIGNAL_RETURN_BYTES]);
 

@@ -19,7 +19,7 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
 {
     *recorder = (struct recorder){.symbolizer = symbolizer_create(symbol_places, place_count)};
     tick_writer_init(&recorder->ticks);
-    lasting_init(&recorder->lasting);
+    persistent_init(&recorder->lasting);
     return recorder->symbolizer || thread_explain_failure("a thread", errno, error);
 }
 
@@ -28,7 +28,7 @@ void recorder_free(struct recorder *recorder)
     symbolizer_destroy(recorder->symbolizer);
     jit_names_free(&recorder->jit_names);
     tick_writer_free(&recorder->ticks);
-    lasting_free(&recorder->lasting);
+    persistent_free(&recorder->lasting);
     thread_memory_free(&recorder->recent_threads);
     vec_free(&recorder->last_stack);
 }
@@ -75,8 +75,8 @@ uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread)
     return thread->catalog_id;
 }
 
-uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
-                                 pid_t tid, const char *name)
+uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
+                                    pid_t tid, const char *name)
 {
     const struct remembered_thread *met = thread_memory_find(&recorder->recent_threads, pid, tid);
     struct thread_def key = met ? met->def : make_key(recorder, pid, tid, clock_now_ns());
@@ -92,11 +92,11 @@ uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampl
 
     uint32_t id = catalog_intern(&recorder->lasting.catalog, TABLE_THREAD, &key);
 
-    lasting_name_thread(&recorder->lasting, &key, name);
+    persistent_name_thread(&recorder->lasting, &key, name);
     return id;
 }
 
-void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampled, uint32_t id)
+void recorder_end_persistent_thread(struct recorder *recorder, struct thread *sampled, uint32_t id)
 {
     const struct catalog *lasting = &recorder->lasting.catalog;
     struct thread_def thread = *catalog_thread(lasting, id);
@@ -311,7 +311,7 @@ static void on_symbol(void *context, struct code_frame frame, const struct sourc
     struct recorder *recorder = context;
 
     symbol_records_set(&recorder->ticks, symbol_records_frame(&recorder->ticks, frame), chain);
-    lasting_set_symbol(&recorder->lasting, frame, chain);
+    persistent_set_symbol(&recorder->lasting, frame, chain);
 }
 
 bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns)

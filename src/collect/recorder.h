@@ -45,10 +45,10 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
 
 /* The id in the lasting catalog of a thread that hooks report. `sampled` is the sampler's thread
  * with that id, or NULL. The name serves only if the sampler hasn't met the thread. */
-uint32_t recorder_lasting_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
-                                 pid_t tid, const char *name);
+uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
+                                    pid_t tid, const char *name);
 /* Records the exit of such a thread, which the sampler may never have recorded. */
-void recorder_end_lasting_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
+void recorder_end_persistent_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
 /* The key that the thread has in either catalog. */
 struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
 /* Give notice of a program without hooks, where the heap is collected and where it isn't. Each flag

@@ -84,7 +84,7 @@ static void on_sample(void *context, const struct sample *sample)
         return;
     }
     recorder_add_sample(context, sample);
-    waiting.weight_ns = wait_ledger_take_runnable(sample->thread);
+    waiting.weight_ns = wait_accounting_take_runnable(sample->thread);
     if (waiting.weight_ns)
         on_wait(context, &waiting, WAIT_CPU, "");
 }
@@ -126,7 +126,7 @@ static void on_renamed(void *context, struct thread *thread)
         thread_memory_find(&recorder->recent_threads, thread->process->pid, thread->tid)) {
         struct thread_def key = recorder_thread_key(recorder, thread);
 
-        lasting_name_thread(&recorder->lasting, &key, thread->name);
+        persistent_name_thread(&recorder->lasting, &key, thread->name);
     }
     if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
         tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),

@@ -20,8 +20,8 @@ enum {
     USUAL_HZ = 499,
 };
 
-void checkup_report(const struct checkup_sink *sink, enum verdict verdict, const char *subject,
-                    const char *format, ...)
+void doctor_report(const struct doctor_sink *sink, enum verdict verdict, const char *subject,
+                   const char *format, ...)
 {
     char text[1024];
     va_list arguments;
@@ -32,59 +32,59 @@ void checkup_report(const struct checkup_sink *sink, enum verdict verdict, const
     sink->report(sink->context, verdict, subject, text);
 }
 
-static void check_kernel_frames(const struct checkup_sink *sink, const struct perf_events *events)
+static void check_kernel_frames(const struct doctor_sink *sink, const struct perf_events *events)
 {
     bool is_root = geteuid() == 0;
 
     if (!events->sees_kernel)
-        checkup_report(
+        doctor_report(
             sink, VERDICT_LIMITED, "kernel stacks", "kernel time shows as one [kernel] row; %s",
             is_root ? "grant CAP_PERFMON (in a container: --cap-add PERFMON)"
                     : "run dprof with sudo, or `sudo sysctl kernel.perf_event_paranoid=1`");
     else if (!kernel_symbols_text_start())
-        checkup_report(sink, VERDICT_LIMITED, "kernel stacks", "the kernel hides its addresses; %s",
-                       is_root ? "grant CAP_SYSLOG, with `sysctl kernel.kptr_restrict=1`"
-                               : "run dprof with sudo, or `sudo sysctl kernel.kptr_restrict=0`");
+        doctor_report(sink, VERDICT_LIMITED, "kernel stacks", "the kernel hides its addresses; %s",
+                      is_root ? "grant CAP_SYSLOG, with `sysctl kernel.kptr_restrict=1`"
+                              : "run dprof with sudo, or `sudo sysctl kernel.kptr_restrict=0`");
     else
-        checkup_report(sink, VERDICT_WORKS, "kernel stacks", "kernel functions show by name");
+        doctor_report(sink, VERDICT_WORKS, "kernel stacks", "kernel functions show by name");
 }
 
-static bool check_perf(const struct checkup_sink *sink)
+static bool check_perf(const struct doctor_sink *sink)
 {
     struct perf_events events;
     struct error error;
     bool works = perf_events_init(&events, USUAL_HZ, &error);
 
     if (!works)
-        checkup_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);
+        doctor_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);
     else if (events.frequency_hz < USUAL_HZ)
-        checkup_report(sink, VERDICT_LIMITED, "perf events",
-                       "locked memory is enough for %u Hz only; raise `ulimit -l`",
-                       events.frequency_hz);
+        doctor_report(sink, VERDICT_LIMITED, "perf events",
+                      "locked memory is enough for %u Hz only; raise `ulimit -l`",
+                      events.frequency_hz);
     else
-        checkup_report(sink, VERDICT_WORKS, "perf events",
-                       "CPU time is sampled without stopping threads");
+        doctor_report(sink, VERDICT_WORKS, "perf events",
+                      "CPU time is sampled without stopping threads");
     if (works)
         check_kernel_frames(sink, &events);
     perf_events_free(&events);
     return works;
 }
 
-static bool check_ptrace(const struct checkup_sink *sink, pid_t pid, pid_t tid)
+static bool check_ptrace(const struct doctor_sink *sink, pid_t pid, pid_t tid)
 {
     int cause = tracer_probe(tid);
     struct error error;
 
     if (cause) {
         refusal_explain_ptrace(cause, pid, tid, &error);
-        checkup_report(sink, VERDICT_FAILS, "ptrace", "%s", error.message);
+        doctor_report(sink, VERDICT_FAILS, "ptrace", "%s", error.message);
     } else {
-        checkup_report(sink, VERDICT_WORKS, "ptrace", "it can stand in for perf events");
+        doctor_report(sink, VERDICT_WORKS, "ptrace", "it can stand in for perf events");
     }
     return !cause;
 }
 
-static void check_waits(const struct checkup_sink *sink, pid_t pid, pid_t tid)
+static void check_waits(const struct doctor_sink *sink, pid_t pid, pid_t tid)
 {
     struct blocked_call call;
     struct run_time time = {0};
@@ -93,20 +93,20 @@ static void check_waits(const struct checkup_sink *sink, pid_t pid, pid_t tid)
     procfs_read_run_time(pid, tid, &time);
     if (procfs_read_call(pid, tid, &call) == CALL_HIDDEN) {
         refusal_explain_memory(pid, &error);
-        checkup_report(sink, VERDICT_LIMITED, "wall time", "waits have no stacks: %s",
-                       error.message);
+        doctor_report(sink, VERDICT_LIMITED, "wall time", "waits have no stacks: %s",
+                      error.message);
     } else if (!time.turns) {
-        checkup_report(sink, VERDICT_LIMITED, "wall time",
-                       "it is coarse and costs more, without scheduler statistics; use a kernel "
-                       "with CONFIG_SCHED_INFO");
+        doctor_report(sink, VERDICT_LIMITED, "wall time",
+                      "it is coarse and costs more, without scheduler statistics; use a kernel "
+                      "with CONFIG_SCHED_INFO");
     } else {
-        checkup_report(sink, VERDICT_WORKS, "wall time",
-                       "blocked threads are read without stopping them");
+        doctor_report(sink, VERDICT_WORKS, "wall time",
+                      "blocked threads are read without stopping them");
     }
 }
 
 /* The child stands for a launched command. It waits for the pipe to close. */
-static bool check_child(const struct checkup_sink *sink)
+static bool check_child(const struct doctor_sink *sink)
 {
     int ends[2] = {-1, -1};
     pid_t child = pipe(ends) == 0 ? fork() : -1;
@@ -122,7 +122,7 @@ static bool check_child(const struct checkup_sink *sink)
         struct error error;
 
         thread_explain_failure("any", cause, &error);
-        checkup_report(sink, VERDICT_FAILS, "commands", "%s", error.message);
+        doctor_report(sink, VERDICT_FAILS, "commands", "%s", error.message);
     } else {
         works = check_ptrace(sink, child, child);
         check_waits(sink, getpid(), getpid());
@@ -134,26 +134,26 @@ static bool check_child(const struct checkup_sink *sink)
     return works;
 }
 
-static void check_yama(const struct checkup_sink *sink)
+static void check_yama(const struct doctor_sink *sink)
 {
     if (tracer_must_be_ancestor())
-        checkup_report(
+        doctor_report(
             sink, VERDICT_LIMITED, "attaching",
             "kernel.yama.ptrace_scope is 1, so with -p there is no ptrace and waits have "
             "no stacks; run dprof with sudo, or start the program with `dprof top -- COMMAND`");
 }
 
-bool checkup_machine(const struct checkup_sink *sink)
+bool doctor_machine(const struct doctor_sink *sink)
 {
     bool has_perf = check_perf(sink);
     bool has_ptrace = check_child(sink);
 
-    checkup_hooks_here(sink);
+    doctor_hooks_here(sink);
     check_yama(sink);
     return has_perf || has_ptrace;
 }
 
-static bool check_perf_on(const struct checkup_sink *sink, const struct target *target, pid_t pid)
+static bool check_perf_on(const struct doctor_sink *sink, const struct target *target, pid_t pid)
 {
     struct perf_events events;
     struct error error;
@@ -166,20 +166,20 @@ static bool check_perf_on(const struct checkup_sink *sink, const struct target *
         refusal_explain_perf(cause, pid, &error);
     getrlimit(RLIMIT_NOFILE, &limit);
     if (!works || cause)
-        checkup_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);
+        doctor_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);
     else if (wanted_fds > limit.rlim_max)
-        checkup_report(
+        doctor_report(
             sink, VERDICT_LIMITED, "perf events",
             "there are too few descriptors for its %zu threads; run `ulimit -n %zu` as root",
             target->threads.count, 2 * wanted_fds);
     else
-        checkup_report(sink, VERDICT_WORKS, "perf events", "its %zu thread%s can be sampled",
-                       target->threads.count, target->threads.count == 1 ? "" : "s");
+        doctor_report(sink, VERDICT_WORKS, "perf events", "its %zu thread%s can be sampled",
+                      target->threads.count, target->threads.count == 1 ? "" : "s");
     perf_events_free(&events);
     return works && !cause;
 }
 
-bool checkup_process(const struct checkup_sink *sink, pid_t pid)
+bool doctor_process(const struct doctor_sink *sink, pid_t pid)
 {
     struct target target = {0};
     struct error error;
@@ -187,15 +187,15 @@ bool checkup_process(const struct checkup_sink *sink, pid_t pid)
 
     target_find_threads(&target, pid);
     if (!refusal_check_process(pid, target.threads.count > 0, &error)) {
-        checkup_report(sink, VERDICT_FAILS, "process", "%s", error.message);
+        doctor_report(sink, VERDICT_FAILS, "process", "%s", error.message);
     } else {
         struct thread *thread = target.threads.items[0];
 
         works = check_perf_on(sink, &target, pid);
         works |= check_ptrace(sink, pid, thread->tid);
         check_waits(sink, pid, thread->tid);
-        checkup_hooks_of(sink, pid, thread->tid);
-        checkup_modules(sink, &target, thread);
+        doctor_hooks_of(sink, pid, thread->tid);
+        doctor_modules(sink, &target, thread);
     }
     target_free(&target);
     return works;

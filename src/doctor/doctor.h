@@ -12,18 +12,18 @@ enum verdict {
     VERDICT_FAILS,
 };
 
-struct checkup_sink {
+struct doctor_sink {
     /* Unless it works, the text ends with the remedy. */
     void (*report)(void *context, enum verdict verdict, const char *subject, const char *text);
     void *context;
 };
 
-void checkup_report(const struct checkup_sink *sink, enum verdict verdict, const char *subject,
-                    const char *format, ...) __attribute__((format(printf, 4, 5)));
+void doctor_report(const struct doctor_sink *sink, enum verdict verdict, const char *subject,
+                   const char *format, ...) __attribute__((format(printf, 4, 5)));
 
 /* Each returns whether some back end can sample: a command that dprof starts, or that process. To
  * be called while dprof has one thread. */
-bool checkup_machine(const struct checkup_sink *sink);
-bool checkup_process(const struct checkup_sink *sink, pid_t pid);
+bool doctor_machine(const struct doctor_sink *sink);
+bool doctor_process(const struct doctor_sink *sink, pid_t pid);
 
 #endif

@@ -4,54 +4,54 @@
 #include "inject/load_plan.h"
 #include "target/refusal.h"
 
-void checkup_hooks_here(const struct checkup_sink *sink)
+void doctor_hooks_here(const struct doctor_sink *sink)
 {
     char *wide = hook_library_find(false);
-    char *narrow = hook_library_find(true);
+    char *compat = hook_library_find(true);
 
     if (wide)
-        checkup_report(sink, VERDICT_WORKS, "hooks", "they are in %s%s", wide,
-                       narrow ? "" : ", for 64-bit programs only");
+        doctor_report(sink, VERDICT_WORKS, "hooks", "they are in %s%s", wide,
+                      compat ? "" : ", for 64-bit programs only");
     else
-        checkup_report(sink, VERDICT_LIMITED, "hooks",
-                       "without " HOOK_LIBRARY " there is no memory, I/O or lock data; run `make "
-                       "install`, with glibc 2.35 or later");
+        doctor_report(sink, VERDICT_LIMITED, "hooks",
+                      "without " HOOK_LIBRARY " there is no memory, I/O or lock data; run `make "
+                      "install`, with glibc 2.35 or later");
     free(wide);
-    free(narrow);
+    free(compat);
 }
 
 /* Returns how they would be attached, or NULL. */
-static const char *find_way(const struct survey *survey, struct error *error)
+static const char *find_way(const struct inspection *inspection, struct error *error)
 {
     struct hook_library libraries[2] = {0};
     struct hook_control control = {0};
     struct load_plan plan;
 
-    if (survey->control &&
-        hook_contact_look(survey, UINT64_MAX, &control, "it", error) == CONTACT_DENIED)
+    if (inspection->control &&
+        hook_contact_look(inspection, UINT64_MAX, &control, "it", error) == CONTACT_DENIED)
         return NULL;
     if (control.is_preloaded)
-        return load_plan_check_waking(survey->pid, control.filter_count, "it", error)
+        return load_plan_check_waking(inspection->pid, control.filter_count, "it", error)
                    ? "it has them asleep, and `-c all` wakes them without stopping any thread"
                    : NULL;
 
-    bool can_load = load_plan_make(&plan, survey, libraries, "it", error);
+    bool can_load = load_plan_make(&plan, inspection, libraries, "it", error);
 
-    hook_library_free(&libraries[survey->is_narrow]);
+    hook_library_free(&libraries[inspection->is_compat]);
     return can_load ? "`-c all` loads them, pausing one thread for a moment" : NULL;
 }
 
-void checkup_hooks_of(const struct checkup_sink *sink, pid_t pid, pid_t tid)
+void doctor_hooks_of(const struct doctor_sink *sink, pid_t pid, pid_t tid)
 {
-    struct survey survey;
+    struct inspection inspection;
     struct error error;
     const char *way = NULL;
 
-    if (survey_take(&survey, pid, tid))
-        way = find_way(&survey, &error);
+    if (inspection_take(&inspection, pid, tid))
+        way = find_way(&inspection, &error);
     else
         refusal_explain_memory(pid, &error);
-    checkup_report(sink, way ? VERDICT_WORKS : VERDICT_LIMITED, "hooks", "%s",
-                   way ? way : error.message);
-    survey_free(&survey);
+    doctor_report(sink, way ? VERDICT_WORKS : VERDICT_LIMITED, "hooks", "%s",
+                  way ? way : error.message);
+    inspection_free(&inspection);
 }

@@ -1,10 +1,10 @@
-/* The part of the checkup that is about the hooks. It loads nothing into any process. */
+/* The part of the doctor that is about the hooks. It loads nothing into any process. */
 #ifndef DPROF_DOCTOR_DOCTOR_HOOKS_H
 #define DPROF_DOCTOR_DOCTOR_HOOKS_H
 
 #include "doctor/doctor.h"
 
-void checkup_hooks_here(const struct checkup_sink *sink);
-void checkup_hooks_of(const struct checkup_sink *sink, pid_t pid, pid_t tid);
+void doctor_hooks_here(const struct doctor_sink *sink);
+void doctor_hooks_of(const struct doctor_sink *sink, pid_t pid, pid_t tid);
 
 #endif

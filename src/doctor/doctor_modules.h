@@ -5,7 +5,7 @@
 #include "doctor/doctor.h"
 #include "target/target.h"
 
-void checkup_modules(const struct checkup_sink *sink, struct target *target,
-                     const struct thread *thread);
+void doctor_modules(const struct doctor_sink *sink, struct target *target,
+                    const struct thread *thread);
 
 #endif

@@ -16,7 +16,7 @@
 #define WORK_NS (10 * NS_PER_MS)
 #define RETRY_NS (5 * NS_PER_MS)
 #define ANSWER_INTERVAL_NS (100 * NS_PER_MS)
-#define SURVEY_LIFE_NS (250 * NS_PER_MS)
+#define INSPECTION_LIFE_NS (250 * NS_PER_MS)
 #define FIRST_LOCK_PATIENCE_NS (2 * NS_PER_MS)
 #define MAX_LOCK_PATIENCE_NS (64 * NS_PER_MS)
 #define SELF_UNDO_NS (10 * NS_PER_MS)
@@ -32,8 +32,8 @@ struct attachment {
     pid_t pid;
     char name[PROCFS_NAME_BYTES + 16];
     enum progress progress;
-    struct survey survey;
-    uint64_t surveyed_ns;
+    struct inspection inspection;
+    uint64_t inspected_ns;
     uint64_t give_up_ns; /* 0 before the first try */
     size_t cursor;
     uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
@@ -60,7 +60,7 @@ static void list_processes(struct attacher *attacher)
     const struct target *target = &attacher->sampler->target;
 
     while (attacher->attachments.count)
-        survey_free(&attacher->attachments.items[--attacher->attachments.count].survey);
+        inspection_free(&attacher->attachments.items[--attacher->attachments.count].inspection);
     for (size_t i = 0; i < target->processes.count; i++) {
         struct attachment attachment = {.pid = target->processes.items[i]->pid,
                                         .lock_patience_ns = FIRST_LOCK_PATIENCE_NS};
@@ -91,7 +91,7 @@ void attacher_destroy(struct attacher *attacher)
     if (!attacher)
         return;
     for (size_t i = 0; i < attacher->attachments.count; i++)
-        survey_free(&attacher->attachments.items[i].survey);
+        inspection_free(&attacher->attachments.items[i].inspection);
     for (size_t i = 0; i < ARRAY_COUNT(attacher->libraries); i++)
         hook_library_free(&attacher->libraries[i]);
     vec_free(&attacher->attachments);
@@ -101,7 +101,7 @@ void attacher_destroy(struct attacher *attacher)
 static void settle(struct attachment *attachment)
 {
     attachment->progress = SETTLED;
-    survey_free(&attachment->survey);
+    inspection_free(&attachment->inspection);
 }
 
 /* Whatever is read of a process that is ending looks like a reason. */
@@ -109,7 +109,7 @@ static void refuse(struct attacher *attacher, struct attachment *attachment,
                    const struct error *error)
 {
     struct task_stat stat;
-    pid_t tid = attachment->survey.tid ? attachment->survey.tid : attachment->pid;
+    pid_t tid = attachment->inspection.tid ? attachment->inspection.tid : attachment->pid;
 
     if (procfs_read_stat(attachment->pid, tid, &stat) && !stat.is_exiting)
         attacher->sink.refused(attacher->sink.context, error->message);
@@ -117,26 +117,26 @@ static void refuse(struct attacher *attacher, struct attachment *attachment,
 }
 
 /* On failure errno holds the cause. */
-static bool renew_survey(struct attacher *attacher, struct attachment *attachment)
+static bool renew_inspection(struct attacher *attacher, struct attachment *attachment)
 {
     struct target *target = &attacher->sampler->target;
 
     errno = ESRCH;
     if (!target_process(target, attachment->pid))
         return false;
-    if (attachment->surveyed_ns && clock_now_ns() < attachment->surveyed_ns + SURVEY_LIFE_NS)
+    if (attachment->inspected_ns && clock_now_ns() < attachment->inspected_ns + INSPECTION_LIFE_NS)
         return true;
     for (size_t i = 0; i < target->threads.count && (errno == ESRCH || errno == ENOENT); i++) {
         const struct thread *thread = target->threads.items[i];
 
         if (thread->process->pid != attachment->pid)
             continue;
-        survey_free(&attachment->survey);
-        if (!survey_take(&attachment->survey, attachment->pid, thread->tid))
+        inspection_free(&attachment->inspection);
+        if (!inspection_take(&attachment->inspection, attachment->pid, thread->tid))
             continue;
         if (!attacher->sampler->ops->follows_mappings)
             target_reload_maps(target, thread, true);
-        attachment->surveyed_ns = clock_now_ns();
+        attachment->inspected_ns = clock_now_ns();
         return true;
     }
     return false;
@@ -146,9 +146,9 @@ static enum contact_state look(const struct attacher *attacher, const struct att
                                struct hook_control *control, struct error *error)
 {
     *control = (struct hook_control){0};
-    return attachment->survey.control
-               ? hook_contact_look(&attachment->survey, attacher->request.setting.token, control,
-                                   attachment->name, error)
+    return attachment->inspection.control
+               ? hook_contact_look(&attachment->inspection, attacher->request.setting.token,
+                                   control, attachment->name, error)
                : CONTACT_FREE;
 }
 
@@ -174,7 +174,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
 
     if (control->has_unsent_pool && !attachment->has_pool)
         take_pool(attacher, attachment,
-                  memory_file_open_mapping(attachment->survey.tid, control->pool_address));
+                  memory_file_open_mapping(attachment->inspection.tid, control->pool_address));
     if (control->failure || (control->has_unsent_pool && !attachment->has_pool)) {
         error_format(&error, "%s %s", attachment->name,
                      failures[MIN(control->failure, ARRAY_COUNT(failures) - 1)]);
@@ -198,7 +198,7 @@ static void ask(struct attacher *attacher, struct attachment *attachment,
     if (!load_plan_check_waking(attachment->pid, MAX(control->filter_count, own.filter_count),
                                 attachment->name, &error)) {
         refuse(attacher, attachment, &error);
-    } else if (hook_contact_ask(&attachment->survey, &attacher->request)) {
+    } else if (hook_contact_ask(&attachment->inspection, &attacher->request)) {
         attacher->has_reached_any = true;
         attachment->progress = ASKED;
         attacher->sink.attached(attacher->sink.context, control->sees_heap);
@@ -211,14 +211,15 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
 {
     struct load_plan plan;
     struct stub_run run = {.sampler = attacher->sampler,
-                           .survey = &attachment->survey,
+                           .inspection = &attachment->inspection,
                            .plan = &plan,
                            .cursor = &attachment->cursor};
     struct task_stat stat = {0};
 
-    if (!load_plan_make(&plan, &attachment->survey, attacher->libraries, attachment->name, error))
+    if (!load_plan_make(&plan, &attachment->inspection, attacher->libraries, attachment->name,
+                        error))
         return false;
-    if (procfs_read_stat(attachment->pid, attachment->survey.tid, &stat) && stat.state == 'T')
+    if (procfs_read_stat(attachment->pid, attachment->inspection.tid, &stat) && stat.state == 'T')
         return error_set(error, "%s is stopped; continue it first", attachment->name);
     if (attacher->sampler->tracer->fd < 0)
         return error_set(error,
@@ -232,7 +233,7 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
     attacher->has_reached_any |= run.has_entered;
     attachment->best_point = MAX(attachment->best_point, run.best_point);
     if (run.has_entered) {
-        attachment->surveyed_ns = 0;
+        attachment->inspected_ns = 0;
         attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
     }
     take_pool(attacher, attachment, run.result.pool_fd);
@@ -250,7 +251,7 @@ static bool advance(struct attacher *attacher, struct attachment *attachment, bo
     struct hook_control control;
     struct error error;
 
-    if (attachment->progress == PENDING && !renew_survey(attacher, attachment)) {
+    if (attachment->progress == PENDING && !renew_inspection(attacher, attachment)) {
         bool is_denied = errno == EACCES || errno == EPERM;
 
         refusal_explain_memory(attachment->pid, &error);
@@ -270,7 +271,7 @@ static bool advance(struct attacher *attacher, struct attachment *attachment, bo
         ask(attacher, attachment, &control);
     } else if (state == CONTACT_FREE && !control.is_preloaded && may_run_stub) {
         if (run_stub(attacher, attachment, &attacher->request, &error))
-            return !attachment->surveyed_ns;
+            return !attachment->inspected_ns;
         refuse(attacher, attachment, &error);
     }
     return false;
@@ -350,14 +351,14 @@ static void release(struct attacher *attacher, struct attachment *attachment, bo
 {
     struct hook_control control;
     struct error error;
-    enum contact_state state = renew_survey(attacher, attachment)
+    enum contact_state state = renew_inspection(attacher, attachment)
                                    ? look(attacher, attachment, &control, &error)
                                    : CONTACT_LOST;
 
     if (state == CONTACT_ASKED)
-        hook_contact_withdraw(&attachment->survey);
+        hook_contact_withdraw(&attachment->inspection);
     if (state != CONTACT_ANSWERED || !control.is_redirected ||
-        !hook_contact_ring(&attachment->survey) ||
+        !hook_contact_ring(&attachment->inspection) ||
         (may_run_stub && !run_stub(attacher, attachment, NULL, &error)))
         settle(attachment);
 }

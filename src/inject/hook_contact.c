@@ -20,17 +20,18 @@ static bool is_host_alive(const struct hook_setting *setting)
 }
 
 /* A pool that a dprof died too early to take is stopped here, since the kernel couldn't. */
-static bool is_pool_in_use(const struct survey *survey, const struct hook_control *control)
+static bool is_pool_in_use(const struct inspection *inspection, const struct hook_control *control)
 {
     uint64_t address = control->pool_address + offsetof(struct pool_header, keeper);
     uint32_t keeper = POOL_STOPPED;
 
-    if (control->state != HOOKS_AWAKE || !survey_read(survey, address, &keeper, sizeof keeper))
+    if (control->state != HOOKS_AWAKE ||
+        !inspection_read(inspection, address, &keeper, sizeof keeper))
         return false;
     if (keeper)
         return !(keeper & POOL_STOPPED);
     return is_host_alive(&control->setting) ||
-           !survey_write(survey, address, &(uint32_t){POOL_STOPPED}, sizeof keeper);
+           !inspection_write(inspection, address, &(uint32_t){POOL_STOPPED}, sizeof keeper);
 }
 
 static enum contact_state deny(const struct hook_setting *holder, const char *name,
@@ -43,13 +44,13 @@ static enum contact_state deny(const struct hook_setting *holder, const char *na
     return CONTACT_DENIED;
 }
 
-enum contact_state hook_contact_look(const struct survey *survey, uint64_t token,
+enum contact_state hook_contact_look(const struct inspection *inspection, uint64_t token,
                                      struct hook_control *control, const char *name,
                                      struct error *error)
 {
     const struct hook_request *request = &control->request;
 
-    if (!survey_read(survey, survey->control, control, sizeof *control))
+    if (!inspection_read(inspection, inspection->control, control, sizeof *control))
         return CONTACT_LOST;
     if (control->version != POOL_VERSION || control->state == HOOKS_BARRED) {
         error_format(error,
@@ -63,7 +64,7 @@ enum contact_state hook_contact_look(const struct survey *survey, uint64_t token
         return CONTACT_BUSY;
     if (control->setting.token == token)
         return CONTACT_ANSWERED;
-    if (is_pool_in_use(survey, control))
+    if (is_pool_in_use(inspection, control))
         return deny(&control->setting, name, error);
     if (request->setting.token == token)
         return CONTACT_ASKED;
@@ -72,24 +73,26 @@ enum contact_state hook_contact_look(const struct survey *survey, uint64_t token
     return CONTACT_FREE;
 }
 
-bool hook_contact_ring(const struct survey *survey)
+bool hook_contact_ring(const struct inspection *inspection)
 {
-    return survey_write(survey, survey->control + offsetof(struct hook_control, doorbell),
-                        &(uint32_t){1}, sizeof(uint32_t));
+    return inspection_write(inspection,
+                            inspection->control + offsetof(struct hook_control, doorbell),
+                            &(uint32_t){1}, sizeof(uint32_t));
 }
 
-static bool write_request(const struct survey *survey, const struct hook_request *request)
+static bool write_request(const struct inspection *inspection, const struct hook_request *request)
 {
-    return survey_write(survey, survey->control + offsetof(struct hook_control, request), request,
-                        sizeof *request);
+    return inspection_write(inspection,
+                            inspection->control + offsetof(struct hook_control, request), request,
+                            sizeof *request);
 }
 
-bool hook_contact_ask(const struct survey *survey, const struct hook_request *request)
+bool hook_contact_ask(const struct inspection *inspection, const struct hook_request *request)
 {
-    return write_request(survey, request) && hook_contact_ring(survey);
+    return write_request(inspection, request) && hook_contact_ring(inspection);
 }
 
-void hook_contact_withdraw(const struct survey *survey)
+void hook_contact_withdraw(const struct inspection *inspection)
 {
-    write_request(survey, &(struct hook_request){0});
+    write_request(inspection, &(struct hook_request){0});
 }

@@ -1,5 +1,5 @@
 /* Deals with hooks that a process already has, by reading and writing their struct hook_control. No
- * thread is stopped. The survey must have found it. */
+ * thread is stopped. The inspection must have found it. */
 #ifndef DPROF_INJECT_HOOK_CONTACT_H
 #define DPROF_INJECT_HOOK_CONTACT_H
 
@@ -16,13 +16,13 @@ enum contact_state {
 };
 
 /* `token` is that of dprof's own setting. */
-enum contact_state hook_contact_look(const struct survey *survey, uint64_t token,
+enum contact_state hook_contact_look(const struct inspection *inspection, uint64_t token,
                                      struct hook_control *control, const char *name,
                                      struct error *error);
 /* Both are for preloaded hooks. */
-bool hook_contact_ask(const struct survey *survey, const struct hook_request *request);
-void hook_contact_withdraw(const struct survey *survey);
+bool hook_contact_ask(const struct inspection *inspection, const struct hook_request *request);
+void hook_contact_withdraw(const struct inspection *inspection);
 /* Makes the next hooked call attend to what is due. */
-bool hook_contact_ring(const struct survey *survey);
+bool hook_contact_ring(const struct inspection *inspection);
 
 #endif

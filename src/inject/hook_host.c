@@ -56,23 +56,23 @@ static void choose_clock(struct hook_setting *setting)
 {
     char source[32];
 
-    setting->stamps_per_us = NS_PER_US;
+    setting->cycles_per_us = NS_PER_US;
     if (io_read_text(CLOCK_SOURCE_PATH, source, sizeof source) < 0 ||
-        strcmp(source, STAMP_CLOCK_SOURCE "\n") != 0)
+        strcmp(source, TIMESTAMP_CLOCK_SOURCE "\n") != 0)
         return;
     setting->flags |= HOOK_USES_COUNTER;
-    setting->stamps_per_us = UINT32_MAX;
+    setting->cycles_per_us = UINT32_MAX;
     for (int i = 0; i < 3; i++) {
-        uint64_t stamp = stamp_read(true, true);
+        uint64_t timestamp = timestamp_read(true, true);
         uint64_t start_ns = clock_now_ns();
         uint64_t elapsed_ns = 0;
 
         while (elapsed_ns < CALIBRATION_NS)
             elapsed_ns = clock_now_ns() - start_ns;
 
-        uint64_t rate = (stamp_read(true, true) - stamp) * NS_PER_US / elapsed_ns;
+        uint64_t rate = (timestamp_read(true, true) - timestamp) * NS_PER_US / elapsed_ns;
 
-        setting->stamps_per_us = MIN(setting->stamps_per_us, MAX(rate, 1));
+        setting->cycles_per_us = MIN(setting->cycles_per_us, MAX(rate, 1));
     }
 }
 

@@ -37,7 +37,7 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
                                   "so has none"),
         [PROGRAM_LACKS_LIBRARY] =
             ("has no access to " HOOK_LIBRARY "; install dprof where its user can read it"),
-        [PROGRAM_LACKS_NARROW_LIBRARY] = ("is a 32-bit program, and " HOOK_NARROW_LIBRARY
+        [PROGRAM_LACKS_COMPAT_LIBRARY] = ("is a 32-bit program, and " HOOK_COMPAT_LIBRARY
                                           " is out of reach; build dprof with gcc-multilib")};
 
     error_format(error, "%s %s", name,
@@ -45,9 +45,9 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
 }
 
 /* Beside dprof in a build tree, near it in a tree that was moved, or where it was installed. */
-char *hook_library_find(bool is_narrow)
+char *hook_library_find(bool is_compat)
 {
-    const char *name = is_narrow ? HOOK_NARROW_LIBRARY : HOOK_LIBRARY;
+    const char *name = is_compat ? HOOK_COMPAT_LIBRARY : HOOK_LIBRARY;
     char *program = realpath("/proc/self/exe", NULL);
     int length = program ? (int)(text_base_name(program) - program) : 0;
     char *places[] = {memory_format("%.*s%s", length, program ? program : "", name),
@@ -68,16 +68,16 @@ char *hook_library_choose(char *const *command, struct error *error)
 {
     enum program_kind kind = program_kind_search(
         &(struct program_request){.environment = environ, .arguments = command}, command[0]);
-    bool is_narrow = kind == PROGRAM_NARROW;
+    bool is_compat = kind == PROGRAM_COMPAT;
     struct task_status own = {0};
     char *path = NULL;
 
     procfs_read_status(getpid(), &own);
-    if (kind <= PROGRAM_NARROW && own.has_seccomp_filter && !own_calls_rehearse())
+    if (kind <= PROGRAM_COMPAT && own.has_seccomp_filter && !own_calls_rehearse())
         kind = PROGRAM_FILTERED;
-    if (kind <= PROGRAM_NARROW) {
-        path = hook_library_find(is_narrow);
-        kind = is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;
+    if (kind <= PROGRAM_COMPAT) {
+        path = hook_library_find(is_compat);
+        kind = is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY : PROGRAM_LACKS_LIBRARY;
     }
     if (path && !strpbrk(path, " :$"))
         return path;
@@ -121,21 +121,21 @@ static bool read_image(const struct elf_file *file, byte_vec *image)
     vec_resize(image, MIN(size_bytes, (uint64_t)file->status.st_size));
     if (!io_read_at(file->fd, image->items, image->count, 0) || image->count < size_bytes)
         return false;
-    if (file->is_narrow)
+    if (file->is_compat)
         DROP_SECTIONS((Elf32_Ehdr *)image->items);
     else
         DROP_SECTIONS((Elf64_Ehdr *)image->items);
     return true;
 }
 
-bool hook_library_read(struct hook_library *library, bool is_narrow)
+bool hook_library_read(struct hook_library *library, bool is_compat)
 {
     struct elf_file file;
     struct error error;
 
     if (library->path)
         return true;
-    library->path = hook_library_find(is_narrow);
+    library->path = hook_library_find(is_compat);
 
     int fd = library->path ? io_open_regular(library->path) : -1;
 

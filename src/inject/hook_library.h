@@ -15,11 +15,11 @@ struct hook_library {
 
 /* Both return a path, which the caller frees, or NULL. The second's error says why the command
  * can't have the hooks preloaded. */
-char *hook_library_find(bool is_narrow);
+char *hook_library_find(bool is_compat);
 char *hook_library_choose(char *const *command, struct error *error);
 
 /* Does nothing if it has been read already. */
-bool hook_library_read(struct hook_library *library, bool is_narrow);
+bool hook_library_read(struct hook_library *library, bool is_compat);
 void hook_library_free(struct hook_library *library);
 
 /* Says why a program of that kind goes without hooks. */

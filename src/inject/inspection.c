@@ -17,7 +17,7 @@ enum {
 };
 
 struct scan {
-    struct survey *survey;
+    struct inspection *inspection;
     struct maps_line last; /* without its path */
     uint64_t file_start;   /* of the present run of one file's mappings, until it is a part */
 };
@@ -37,16 +37,16 @@ static enum part_role find_role(const struct remote_image *image)
     return ROLE_OTHER;
 }
 
-static void add_part(struct survey *survey, uint64_t start, const struct maps_line *line)
+static void add_part(struct inspection *inspection, uint64_t start, const struct maps_line *line)
 {
     struct part part = {.start = start, .device = line->device, .inode = line->inode};
 
-    if (survey->parts.count == MAX_PARTS ||
-        !remote_image_open(&part.image, survey->memory_fd, start))
+    if (inspection->parts.count == MAX_PARTS ||
+        !remote_image_open(&part.image, inspection->memory_fd, start))
         return;
     part.role = find_role(&part.image);
-    survey->role_counts[part.role]++;
-    vec_push(&survey->parts, part);
+    inspection->role_counts[part.role]++;
+    vec_push(&inspection->parts, part);
 }
 
 static uint64_t first_stack_bytes(pid_t pid)
@@ -60,17 +60,17 @@ static uint64_t first_stack_bytes(pid_t pid)
 /* Without a guard page below it, nothing tells where a stack ends. */
 static void add_stack(struct scan *scan, const struct maps_line *line)
 {
-    struct survey *survey = scan->survey;
+    struct inspection *inspection = scan->inspection;
 
     if (!strcmp(line->path, "[stack]"))
-        vec_push(
-            &survey->stacks,
-            (struct stack_region){
-                MIN(line->start, MAX(line->end - first_stack_bytes(survey->pid), scan->last.end)),
-                line->end});
+        vec_push(&inspection->stacks,
+                 (struct stack_region){
+                     MIN(line->start,
+                         MAX(line->end - first_stack_bytes(inspection->pid), scan->last.end)),
+                     line->end});
     else if (line->is_readable && !line->inode && !scan->last.is_readable &&
              scan->last.end == line->start)
-        vec_push(&survey->stacks, (struct stack_region){line->start, line->end});
+        vec_push(&inspection->stacks, (struct stack_region){line->start, line->end});
 }
 
 static void visit(void *context, const struct maps_line *line)
@@ -80,91 +80,95 @@ static void visit(void *context, const struct maps_line *line)
     if (line->inode != scan->last.inode || line->device != scan->last.device)
         scan->file_start = line->inode && !line->file_offset ? line->start : 0;
     if (line->is_executable && scan->file_start) {
-        add_part(scan->survey, scan->file_start, line);
+        add_part(scan->inspection, scan->file_start, line);
         scan->file_start = 0;
     }
     add_stack(scan, line);
     scan->last = *line;
 }
 
-static void read_auxiliary(struct survey *survey)
+static void read_auxiliary(struct inspection *inspection)
 {
     uint64_t values[AT_SECURE + 1];
 
-    procfs_read_auxiliary(survey->tid, survey->is_narrow, values, ARRAY_COUNT(values));
+    procfs_read_auxiliary(inspection->tid, inspection->is_compat, values, ARRAY_COUNT(values));
 
-    const struct part *program = vec_floor(&survey->parts, values[AT_ENTRY]);
+    const struct part *program = vec_floor(&inspection->parts, values[AT_ENTRY]);
 
-    survey->program = program && values[AT_ENTRY] < program->image.end ? program : NULL;
-    survey->is_static = survey->program && !values[AT_BASE] && program->role != ROLE_LOADER;
-    survey->is_privileged = values[AT_SECURE] != 0;
+    inspection->program = program && values[AT_ENTRY] < program->image.end ? program : NULL;
+    inspection->is_static = inspection->program && !values[AT_BASE] && program->role != ROLE_LOADER;
+    inspection->is_privileged = values[AT_SECURE] != 0;
 }
 
-static void find_control(struct survey *survey)
+static void find_control(struct inspection *inspection)
 {
-    for (size_t i = 0; i < survey->parts.count && !survey->control; i++) {
-        const struct part *part = &survey->parts.items[i];
+    for (size_t i = 0; i < inspection->parts.count && !inspection->control; i++) {
+        const struct part *part = &inspection->parts.items[i];
         uint64_t address =
             part->role == ROLE_HOOKS ? remote_image_address(&part->image, HOOK_CONTROL_SYMBOL) : 0;
         struct hook_control control;
 
-        if (address && survey_read(survey, address, &control, sizeof control) &&
+        if (address && inspection_read(inspection, address, &control, sizeof control) &&
             control.state != HOOKS_SPARE)
-            survey->control = address;
+            inspection->control = address;
     }
 }
 
-bool survey_take(struct survey *survey, pid_t pid, pid_t tid)
+bool inspection_take(struct inspection *inspection, pid_t pid, pid_t tid)
 {
-    struct scan scan = {.survey = survey};
+    struct scan scan = {.inspection = inspection};
     char path[48];
 
     snprintf(path, sizeof path, "/proc/%d/task/%d/mem", pid, tid);
-    *survey = (struct survey){.pid = pid, .tid = tid, .memory_fd = open(path, O_RDWR | O_CLOEXEC)};
-    if (survey->memory_fd < 0)
+    *inspection =
+        (struct inspection){.pid = pid, .tid = tid, .memory_fd = open(path, O_RDWR | O_CLOEXEC)};
+    if (inspection->memory_fd < 0)
         return false;
     if (!procfs_read_maps(tid, visit, &scan)) {
         errno = ESRCH;
         return false;
     }
-    survey->is_narrow = scan.last.end <= UINT32_MAX;
-    read_auxiliary(survey);
-    find_control(survey);
+    inspection->is_compat = scan.last.end <= UINT32_MAX;
+    read_auxiliary(inspection);
+    find_control(inspection);
     return true;
 }
 
-void survey_free(struct survey *survey)
+void inspection_free(struct inspection *inspection)
 {
-    if (survey->pid)
-        io_close(&survey->memory_fd);
-    vec_free(&survey->parts);
-    vec_free(&survey->stacks);
-    *survey = (struct survey){0};
+    if (inspection->pid)
+        io_close(&inspection->memory_fd);
+    vec_free(&inspection->parts);
+    vec_free(&inspection->stacks);
+    *inspection = (struct inspection){0};
 }
 
-const struct part *survey_find_role(const struct survey *survey, enum part_role role)
+const struct part *inspection_find_role(const struct inspection *inspection, enum part_role role)
 {
-    for (size_t i = 0; i < survey->parts.count; i++)
-        if (survey->parts.items[i].role == role)
-            return &survey->parts.items[i];
+    for (size_t i = 0; i < inspection->parts.count; i++)
+        if (inspection->parts.items[i].role == role)
+            return &inspection->parts.items[i];
     return NULL;
 }
 
-const struct part *survey_find_file(const struct survey *survey, dev_t device, ino_t inode)
+const struct part *inspection_find_file(const struct inspection *inspection, dev_t device,
+                                        ino_t inode)
 {
-    for (size_t i = 0; i < survey->parts.count; i++)
-        if (survey->parts.items[i].device == device && survey->parts.items[i].inode == inode)
-            return &survey->parts.items[i];
+    for (size_t i = 0; i < inspection->parts.count; i++)
+        if (inspection->parts.items[i].device == device &&
+            inspection->parts.items[i].inode == inode)
+            return &inspection->parts.items[i];
     return NULL;
 }
 
-bool survey_read(const struct survey *survey, uint64_t address, void *bytes, size_t size_bytes)
+bool inspection_read(const struct inspection *inspection, uint64_t address, void *bytes,
+                     size_t size_bytes)
 {
-    return io_read_at(survey->memory_fd, bytes, size_bytes, address);
+    return io_read_at(inspection->memory_fd, bytes, size_bytes, address);
 }
 
-bool survey_write(const struct survey *survey, uint64_t address, const void *bytes,
-                  size_t size_bytes)
+bool inspection_write(const struct inspection *inspection, uint64_t address, const void *bytes,
+                      size_t size_bytes)
 {
-    return io_write_at(survey->memory_fd, bytes, size_bytes, address);
+    return io_write_at(inspection->memory_fd, bytes, size_bytes, address);
 }

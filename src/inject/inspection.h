@@ -31,12 +31,12 @@ struct stack_region {
     uint64_t end;
 };
 
-struct survey {
+struct inspection {
     pid_t pid;
     pid_t tid;
-    /* It stays with the program that was surveyed: after an exec or an exit, it can't be used. */
+    /* It stays with the program that was inspected: after an exec or an exit, it can't be used. */
     int memory_fd;
-    bool is_narrow;
+    bool is_compat;
     bool is_static;
     bool is_privileged;
     VEC(struct part) parts;
@@ -46,17 +46,20 @@ struct survey {
     uint64_t control;           /* the address of the hooks' struct hook_control, or 0 */
 };
 
-/* `tid` is any live thread. On failure errno holds the cause. Either way the survey is to be freed.
+/* `tid` is any live thread. On failure errno holds the cause. Either way the inspection is to be
+ * freed.
  */
-bool survey_take(struct survey *survey, pid_t pid, pid_t tid);
-void survey_free(struct survey *survey);
+bool inspection_take(struct inspection *inspection, pid_t pid, pid_t tid);
+void inspection_free(struct inspection *inspection);
 
 /* NULL if there is none. */
-const struct part *survey_find_role(const struct survey *survey, enum part_role role);
-const struct part *survey_find_file(const struct survey *survey, dev_t device, ino_t inode);
+const struct part *inspection_find_role(const struct inspection *inspection, enum part_role role);
+const struct part *inspection_find_file(const struct inspection *inspection, dev_t device,
+                                        ino_t inode);
 
-bool survey_read(const struct survey *survey, uint64_t address, void *bytes, size_t size_bytes);
-bool survey_write(const struct survey *survey, uint64_t address, const void *bytes,
-                  size_t size_bytes);
+bool inspection_read(const struct inspection *inspection, uint64_t address, void *bytes,
+                     size_t size_bytes);
+bool inspection_write(const struct inspection *inspection, uint64_t address, const void *bytes,
+                      size_t size_bytes);
 
 #endif

@@ -1,4 +1,4 @@
-/* Whether a surveyed process can take the hooks, and the addresses that the stub needs there. Each
+/* Whether a inspected process can take the hooks, and the addresses that the stub needs there. Each
  * error starts with the name that it is given. */
 #ifndef DPROF_INJECT_LOAD_PLAN_H
 #define DPROF_INJECT_LOAD_PLAN_H
@@ -20,7 +20,7 @@ struct load_plan {
 };
 
 /* `libraries` are the 64-bit and the 32-bit one, which it reads if need be. */
-bool load_plan_make(struct load_plan *plan, const struct survey *survey,
+bool load_plan_make(struct load_plan *plan, const struct inspection *inspection,
                     struct hook_library libraries[2], const char *name, struct error *error);
 /* For preloaded hooks, which are known to wake unharmed under that many seccomp filters. */
 bool load_plan_check_waking(pid_t pid, uint32_t harmless_count, const char *name,

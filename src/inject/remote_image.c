@@ -14,8 +14,8 @@ enum {
 };
 
 /* For a union of the two forms of a structure. */
-#define EITHER(image, both, field) ((image)->is_narrow ? (both).narrow.field : (both).wide.field)
-#define SIZE_OF(image, both) ((image)->is_narrow ? sizeof(both).narrow : sizeof(both).wide)
+#define EITHER(image, both, field) ((image)->is_compat ? (both).compat.field : (both).wide.field)
+#define SIZE_OF(image, both) ((image)->is_compat ? sizeof(both).compat : sizeof(both).wide)
 
 static bool read_at(const struct remote_image *image, uint64_t address, void *bytes,
                     size_t size_bytes)
@@ -28,7 +28,7 @@ static void read_dynamic(struct remote_image *image, uint64_t address, size_t si
 {
     uint8_t bytes[MAX_DYNAMIC_BYTES];
     union {
-        Elf32_Dyn narrow;
+        Elf32_Dyn compat;
         Elf64_Dyn wide;
     } entry;
     size_t step = SIZE_OF(image, entry);
@@ -59,7 +59,7 @@ static void read_segments(struct remote_image *image, uint64_t start, const uint
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
     union {
-        Elf32_Phdr narrow;
+        Elf32_Phdr compat;
         Elf64_Phdr wide;
     } segment;
 
@@ -91,7 +91,7 @@ bool remote_image_open(struct remote_image *image, int memory_fd, uint64_t start
 {
     uint8_t segments[MAX_SEGMENTS * sizeof(Elf64_Phdr)];
     union {
-        Elf32_Ehdr narrow;
+        Elf32_Ehdr compat;
         Elf64_Ehdr wide;
     } header;
 
@@ -99,13 +99,13 @@ bool remote_image_open(struct remote_image *image, int memory_fd, uint64_t start
     if (!read_at(image, start, &header, sizeof header) ||
         memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    image->is_narrow = header.wide.e_ident[EI_CLASS] == ELFCLASS32;
+    image->is_compat = header.wide.e_ident[EI_CLASS] == ELFCLASS32;
 
     size_t count = MIN(EITHER(image, header, e_phnum), MAX_SEGMENTS);
 
-    if (header.wide.e_machine != (image->is_narrow ? ARCH_NARROW_ELF_MACHINE : ARCH_ELF_MACHINE) ||
+    if (header.wide.e_machine != (image->is_compat ? ARCH_COMPAT_ELF_MACHINE : ARCH_ELF_MACHINE) ||
         !read_at(image, start + EITHER(image, header, e_phoff), segments,
-                 count * (image->is_narrow ? sizeof(Elf32_Phdr) : sizeof(Elf64_Phdr))))
+                 count * (image->is_compat ? sizeof(Elf32_Phdr) : sizeof(Elf64_Phdr))))
         return false;
     read_segments(image, start, segments, count);
     return image->end != 0;
@@ -124,7 +124,7 @@ static bool matches(const struct remote_image *image, uint32_t index, const char
     char text[MAX_NAME_BYTES];
     size_t size_bytes = MIN(strlen(name) + 1, sizeof text);
     union {
-        Elf32_Sym narrow;
+        Elf32_Sym compat;
         Elf64_Sym wide;
     } symbol;
 
@@ -151,7 +151,7 @@ static bool search_gnu_hash(const struct remote_image *image, const char *name,
         return false;
 
     uint64_t buckets = image->gnu_hash + sizeof header +
-                       (uint64_t)header.filter_words * (image->is_narrow ? 4 : 8);
+                       (uint64_t)header.filter_words * (image->is_compat ? 4 : 8);
     uint32_t first = word_at(image, buckets, hash % header.bucket_count);
 
     for (uint32_t index = first; index && index - first < MAX_CHAIN; index++) {

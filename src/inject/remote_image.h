@@ -8,7 +8,7 @@
 
 struct remote_image {
     int memory_fd; /* not owned */
-    bool is_narrow;
+    bool is_compat;
     uint64_t bias;
     uint64_t end;
     /* The rest of the last page of its code, which is executable and unused. */

@@ -24,7 +24,7 @@ enum rank {
 };
 
 struct scene {
-    const struct survey *survey;
+    const struct inspection *inspection;
     const struct code_frame *frames;
     size_t count;
     bool is_in_call; /* that waits or moves data */
@@ -40,7 +40,8 @@ static bool is_vdso(const struct module *module)
 static enum part_role role_at(const struct scene *scene, size_t index)
 {
     const struct module *module = scene->frames[index].module;
-    const struct part *part = survey_find_file(scene->survey, module->device, module->inode);
+    const struct part *part =
+        inspection_find_file(scene->inspection, module->device, module->inode);
 
     return module->is_hooks ? ROLE_HOOKS : part ? part->role : ROLE_OTHER;
 }
@@ -50,12 +51,13 @@ static bool is_signal_frame(const struct scene *scene, size_t index)
 {
     struct code_frame frame = scene->frames[index];
     const struct part *part =
-        survey_find_file(scene->survey, frame.module->device, frame.module->inode);
+        inspection_find_file(scene->inspection, frame.module->device, frame.module->inode);
     uint8_t code[ARCH_SIGNAL_RETURN_BYTES];
 
     if (!index || !part)
         return index && is_vdso(frame.module);
-    return !survey_read(scene->survey, part->image.bias + frame.offset, code, sizeof code) ||
+    return !inspection_read(scene->inspection, part->image.bias + frame.offset, code,
+                            sizeof code) ||
            arch_is_signal_return(code);
 }
 
@@ -64,7 +66,7 @@ static bool is_signal_frame(const struct scene *scene, size_t index)
 static bool is_own_code(const struct scene *scene, size_t index)
 {
     const struct module *module = scene->frames[index].module;
-    const struct part *program = scene->survey->program;
+    const struct part *program = scene->inspection->program;
 
     if (is_vdso(module) || module->go_table.function_count)
         return false;
@@ -80,7 +82,7 @@ static bool is_in_signal_wait(const struct scene *scene, size_t index)
         "select",      "pselect",         "poll",  "ppoll",      "epoll_wait", "epoll_pwait",
         "sigprocmask", "pthread_sigmask", "pause", "sigsuspend", "nanosleep",  "clock_nanosleep",
         "sleep",       "usleep"};
-    const struct part *libc = survey_find_role(scene->survey, ROLE_LIBC);
+    const struct part *libc = inspection_find_role(scene->inspection, ROLE_LIBC);
     struct remote_symbol symbol;
 
     for (size_t i = 0; role_at(scene, index) == ROLE_LIBC && i < ARRAY_COUNT(names); i++)
@@ -139,9 +141,9 @@ static bool has_safe_shape(const struct scene *scene)
     return index == scene->count || (index + 1 == scene->count && is_own_code(scene, index));
 }
 
-static const struct stack_region *find_room(const struct survey *survey, uint64_t sp)
+static const struct stack_region *find_room(const struct inspection *inspection, uint64_t sp)
 {
-    const struct stack_region *region = vec_floor(&survey->stacks, sp);
+    const struct stack_region *region = vec_floor(&inspection->stacks, sp);
 
     return region && sp < region->end && sp - region->start >= NEEDED_STACK_BYTES ? region : NULL;
 }
@@ -151,7 +153,7 @@ static bool unwind(struct sampler *sampler, struct scene *scene, struct thread *
                    const struct registers *registers)
 {
     uint64_t sp = registers->values[ARCH_REGISTER_SP];
-    size_t size_bytes = MIN(find_room(scene->survey, sp)->end - sp, (uint64_t)MAX_STACK_BYTES);
+    size_t size_bytes = MIN(find_room(scene->inspection, sp)->end - sp, (uint64_t)MAX_STACK_BYTES);
     uint8_t *bytes = memory_resize(NULL, size_bytes, 1);
     struct stack_copy stack = {sp, bytes, remote_memory_read(thread->tid, sp, bytes, size_bytes)};
     struct unwind_result result = backend_unwind(sampler, thread, registers, stack, 0);
@@ -162,14 +164,14 @@ static bool unwind(struct sampler *sampler, struct scene *scene, struct thread *
     return result.is_whole && !result.is_fiber;
 }
 
-static struct scene set_scene(const struct survey *survey, const struct blocked_call *call,
+static struct scene set_scene(const struct inspection *inspection, const struct blocked_call *call,
                               bool has_blocked)
 {
-    enum call_class class = arch_call_class(call->number, survey->is_narrow);
-    bool is_plain = arch_call_is_plain_wait(call, survey->is_narrow);
+    enum call_class class = arch_call_class(call->number, inspection->is_compat);
+    bool is_plain = arch_call_is_plain_wait(call, inspection->is_compat);
     bool may_be_lock = class == CLASS_FUTEX && (call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
 
-    return (struct scene){.survey = survey,
+    return (struct scene){.inspection = inspection,
                           .is_in_call = is_plain || (class == CLASS_TRANSFER && !has_blocked),
                           .is_waiting = is_plain && has_blocked && !may_be_lock,
                           .is_on_futex = class == CLASS_FUTEX};
@@ -177,20 +179,20 @@ static struct scene set_scene(const struct survey *survey, const struct blocked_
 
 /* This also learns the stack's rules, which then cost nothing during the stop. A stack that needs
  * more registers than /proc gives may yet prove to be whole. */
-static enum rank rank_thread(struct sampler *sampler, const struct survey *survey,
+static enum rank rank_thread(struct sampler *sampler, const struct inspection *inspection,
                              struct thread *thread)
 {
     struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
     struct blocked_call call;
-    enum call_reading reading = procfs_read_call(survey->pid, thread->tid, &call);
+    enum call_reading reading = procfs_read_call(inspection->pid, thread->tid, &call);
 
     if (reading != CALL_BLOCKED)
         return reading == CALL_RUNNING ? RANK_RUNNING : RANK_UNFIT;
-    if (!arch_call_is_plain_wait(&call, survey->is_narrow) || !find_room(survey, call.sp))
+    if (!arch_call_is_plain_wait(&call, inspection->is_compat) || !find_room(inspection, call.sp))
         return RANK_UNFIT;
 
-    struct scene scene = set_scene(survey, &call, true);
-    enum call_class class = arch_call_class(call.number, survey->is_narrow);
+    struct scene scene = set_scene(inspection, &call, true);
+    enum call_class class = arch_call_class(call.number, inspection->is_compat);
 
     registers.values[ARCH_REGISTER_SP] = call.sp;
     registers.values[ARCH_REGISTER_PC] = call.pc;
@@ -202,37 +204,39 @@ static enum rank rank_thread(struct sampler *sampler, const struct survey *surve
 }
 
 /* Opening a module takes too long for a stop. */
-static void open_usual_modules(struct sampler *sampler, const struct survey *survey)
+static void open_usual_modules(struct sampler *sampler, const struct inspection *inspection)
 {
-    struct address_space *space = &target_process(&sampler->target, survey->pid)->space;
+    struct address_space *space = &target_process(&sampler->target, inspection->pid)->space;
     struct error ignored;
 
     for (size_t i = 0; i < space->mappings.count; i++) {
         struct mapping *mapping = &space->mappings.items[i];
         const struct part *part =
-            survey_find_file(survey, mapping->module->device, mapping->module->inode);
+            inspection_find_file(inspection, mapping->module->device, mapping->module->inode);
 
-        if (!mapping->is_resolved && part && (part == survey->program || part->role == ROLE_LIBC))
-            module_table_resolve(&sampler->target.modules, survey->tid, mapping, &ignored);
+        if (!mapping->is_resolved && part &&
+            (part == inspection->program || part->role == ROLE_LIBC))
+            module_table_resolve(&sampler->target.modules, inspection->tid, mapping, &ignored);
     }
 }
 
-void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
-                     size_t *cursor, pid_vec *tids)
+void safe_point_list(struct sampler *sampler, const struct inspection *inspection,
+                     bool is_first_only, size_t *cursor, pid_vec *tids)
 {
     const struct target *target = &sampler->target;
     pid_t found[THREADS_PER_LIST];
     enum rank ranks[THREADS_PER_LIST];
     size_t count = 0;
 
-    open_usual_modules(sampler, survey);
+    open_usual_modules(sampler, inspection);
     for (size_t i = 0; i < target->threads.count && count < THREADS_PER_LIST; i++) {
         struct thread *thread = target->threads.items[(*cursor)++ % target->threads.count];
 
-        if (thread->process->pid != survey->pid || (is_first_only && thread->tid != survey->pid))
+        if (thread->process->pid != inspection->pid ||
+            (is_first_only && thread->tid != inspection->pid))
             continue;
         found[count] = thread->tid;
-        ranks[count++] = rank_thread(sampler, survey, thread);
+        ranks[count++] = rank_thread(sampler, inspection, thread);
     }
     tids->count = 0;
     for (enum rank rank = 0; rank < RANK_UNFIT; rank++)
@@ -242,12 +246,13 @@ void safe_point_list(struct sampler *sampler, const struct survey *survey, bool 
 }
 
 /* The kernel restarts such a sequence after a stop only if the thread goes on from inside it. */
-static bool may_be_in_sequence(const struct survey *survey, uint64_t area)
+static bool may_be_in_sequence(const struct inspection *inspection, uint64_t area)
 {
     uint64_t sequence = 0;
 
     if (area)
-        survey_read(survey, area + offsetof(struct rseq, rseq_cs), &sequence, sizeof sequence);
+        inspection_read(inspection, area + offsetof(struct rseq, rseq_cs), &sequence,
+                        sizeof sequence);
     return sequence != 0;
 }
 
@@ -257,17 +262,17 @@ static bool calls_from_libc(const struct scene *scene)
     return scene->is_in_call && role_at(scene, is_vdso(scene->frames[0].module)) == ROLE_LIBC;
 }
 
-enum safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+enum safe_point safe_point_check(struct sampler *sampler, const struct inspection *inspection,
                                  const struct tracer_reply *hold, bool *is_in_libc)
 {
     const struct stopped_state *state = &hold->state;
-    struct scene scene = set_scene(survey, &hold->call, state->has_blocked);
+    struct scene scene = set_scene(inspection, &hold->call, state->has_blocked);
     struct task_status status;
 
     if (!scene.is_in_call &&
-        (state->is_in_system_call || may_be_in_sequence(survey, hold->rseq_area)))
+        (state->is_in_system_call || may_be_in_sequence(inspection, hold->rseq_area)))
         return POINT_UNFIT;
-    if (!find_room(survey, hold->call.sp))
+    if (!find_room(inspection, hold->call.sp))
         return POINT_UNFIT;
     if (!unwind(sampler, &scene, target_thread(&sampler->target, hold->tid), &state->registers))
         return POINT_CUT_STACK;

@@ -16,11 +16,11 @@ enum safe_point {
 
 /* Lists threads that are worth stopping, with those that would least be missed first. Of many, each
  * call looks at the next few from `*cursor`. It stops none. */
-void safe_point_list(struct sampler *sampler, const struct survey *survey, bool is_first_only,
-                     size_t *cursor, pid_vec *tids);
+void safe_point_list(struct sampler *sampler, const struct inspection *inspection,
+                     bool is_first_only, size_t *cursor, pid_vec *tids);
 /* For a thread that the tracer holds. At a safe point it also finds whether libc has made the
  * thread's system call. */
-enum safe_point safe_point_check(struct sampler *sampler, const struct survey *survey,
+enum safe_point safe_point_check(struct sampler *sampler, const struct inspection *inspection,
                                  const struct tracer_reply *hold, bool *is_in_libc);
 
 #endif

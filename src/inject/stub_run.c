@@ -46,7 +46,7 @@ static void enter(struct search *search)
     run->result.pool_fd = memory_file_open_descriptor(tracer->pid, reply.stub.pool_fd);
 }
 
-/* After an exec the survey's memory can't be read, and its addresses mean nothing. */
+/* After an exec the inspection's memory can't be read, and its addresses mean nothing. */
 static void try_thread(struct search *search, pid_t tid)
 {
     struct stub_run *run = search->run;
@@ -67,8 +67,8 @@ static void try_thread(struct search *search, pid_t tid)
 
     uint64_t held_ns = clock_now_ns();
     enum safe_point point =
-        survey_read(run->survey, reply.call.sp, &byte, 1)
-            ? safe_point_check(run->sampler, run->survey, &reply, &search->request.is_in_libc)
+        inspection_read(run->inspection, reply.call.sp, &byte, 1)
+            ? safe_point_check(run->sampler, run->inspection, &reply, &search->request.is_in_libc)
             : POINT_UNFIT;
 
     run->best_point = MAX(run->best_point, point);
@@ -81,11 +81,11 @@ static void try_thread(struct search *search, pid_t tid)
     run->pause_ns = MAX(run->pause_ns, reply.pause_ns + clock_now_ns() - held_ns);
 }
 
-static bool is_running(const struct survey *survey, pid_t tid)
+static bool is_running(const struct inspection *inspection, pid_t tid)
 {
     struct blocked_call call;
 
-    return procfs_read_call(survey->pid, tid, &call) == CALL_RUNNING;
+    return procfs_read_call(inspection->pid, tid, &call) == CALL_RUNNING;
 }
 
 /* Only a thread that runs can be somewhere else at the next try. */
@@ -97,7 +97,7 @@ static void search_threads(struct search *search)
          is_first = false) {
         has_tried = false;
         for (size_t i = 0; i < search->tids.count; i++) {
-            if (!is_first && !is_running(search->run->survey, search->tids.items[i]))
+            if (!is_first && !is_running(search->run->inspection, search->tids.items[i]))
                 continue;
             try_thread(search, search->tids.items[i]);
             if (search->run->has_entered || clock_now_ns() > end_ns)
@@ -111,19 +111,20 @@ static void search_threads(struct search *search)
 void stub_run_try(struct stub_run *run)
 {
     const struct hook_library *library = run->plan->library;
-    const struct survey *survey = run->survey;
+    const struct inspection *inspection = run->inspection;
     struct search search = {
         .run = run,
-        .request = {.pid = survey->pid,
+        .request = {.pid = inspection->pid,
                     .has_siblings =
-                        target_process(&run->sampler->target, survey->pid)->thread_count > 1,
-                    .is_narrow = survey->is_narrow,
+                        target_process(&run->sampler->target, inspection->pid)->thread_count > 1,
+                    .is_compat = inspection->is_compat,
                     .needs_library = library != NULL,
-                    .has_library_path = library && sees_same_file(survey->tid, library->path),
+                    .has_library_path = library && sees_same_file(inspection->tid, library->path),
                     .plan = *run->plan}};
 
     run->result.pool_fd = -1;
-    safe_point_list(run->sampler, survey, run->plan->needs_first_thread, run->cursor, &search.tids);
+    safe_point_list(run->sampler, inspection, run->plan->needs_first_thread, run->cursor,
+                    &search.tids);
     search_threads(&search);
     vec_free(&search.tids);
 }

@@ -8,7 +8,7 @@
 
 struct stub_run {
     struct sampler *sampler;
-    const struct survey *survey;
+    const struct inspection *inspection;
     const struct load_plan *plan;
     size_t *cursor; /* as for safe_point_list */
 

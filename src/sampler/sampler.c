@@ -36,14 +36,14 @@ bool backend_is_overloaded(struct sampler *sampler, unsigned percent)
 
 uint64_t backend_other_work_due_ns(const struct sampler *sampler)
 {
-    return MIN(watcher_due_ns(sampler->watcher),
+    return MIN(offcpu_due_ns(sampler->watcher),
                sampler->chore.run ? sampler->chore.due_ns : UINT64_MAX);
 }
 
 /* The chore's time is no sign that the sampling rate is too high. */
 void backend_do_other_work(struct sampler *sampler)
 {
-    watcher_run(sampler->watcher);
+    offcpu_run(sampler->watcher);
     if (!sampler->chore.run || clock_now_ns() < sampler->chore.due_ns)
         return;
 
@@ -99,7 +99,7 @@ static void pass_on_end(void *context, struct thread *thread)
         sampler->before_thread_ends(sampler->ending_context);
     if (sampler->on_thread_end && sampler->ops->follows_mappings)
         sampler->on_thread_end(sampler->end_context, thread);
-    watcher_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
+    offcpu_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
     sampler->sink.ended(sampler->sink.context, thread, now_ns);
 }
 
@@ -150,7 +150,7 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
     sampler->stepper = stepper_create();
     sampler->start_ns = clock_now_ns();
     if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
-        sampler->watcher = watcher_create(sampler, config->samples_waits);
+        sampler->watcher = offcpu_create(sampler, config->samples_waits);
         return sampler;
     }
     sampler_destroy(sampler);
@@ -163,7 +163,7 @@ void sampler_destroy(struct sampler *sampler)
         return;
     if (sampler->ops)
         sampler->ops->destroy(sampler);
-    watcher_destroy(sampler->watcher);
+    offcpu_destroy(sampler->watcher);
     target_free(&sampler->target);
     lineage_free(&sampler->lineage);
     stepper_destroy(sampler->stepper);
@@ -213,7 +213,7 @@ void sampler_pause(struct sampler *sampler, bool discards)
 void sampler_resume(struct sampler *sampler)
 {
     sampler->ops->resume(sampler);
-    watcher_skip(sampler->watcher);
+    offcpu_skip(sampler->watcher);
     sampler->sink = sampler->unpaused_sink;
     sampler->is_paused = false;
 }
@@ -221,7 +221,7 @@ void sampler_resume(struct sampler *sampler)
 void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final)
 {
     if (!sampler->is_paused)
-        watcher_settle(sampler->watcher, end_ns, is_final);
+        offcpu_settle(sampler->watcher, end_ns, is_final);
 }
 
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid)

@@ -107,7 +107,7 @@ struct sampler {
     struct target target;
     struct lineage lineage;
     struct tracer *tracer;
-    struct watcher *watcher;
+    struct offcpu_sampler *watcher;
     struct sampler_chore chore;
     void (*before_thread_ends)(void *context); /* may be NULL */
     void *ending_context;

@@ -9,7 +9,7 @@ struct resolver {
 
 static bool is_foreign(const struct module *module)
 {
-    return module->state == MODULE_LOADED && !module->file.is_native && !module->file.is_narrow;
+    return module->state == MODULE_LOADED && !module->file.is_native && !module->file.is_compat;
 }
 
 static bool lacks_tables(const struct module *module)

@@ -220,13 +220,13 @@ offset_vec module_symbols_receive(struct module *module, struct debug_sources *s
 
 /* Such a variable is one lock, and not worth a search. The sizes are glibc's, for either word size.
  */
-static bool is_bare_lock(const struct symbol *variable, uint64_t offset, bool is_narrow)
+static bool is_bare_lock(const struct symbol *variable, uint64_t offset, bool is_compat)
 {
     uint32_t size_bytes = variable->size_bytes;
 
     return offset == variable->address &&
-           (size_bytes == sizeof(int) || size_bytes == (is_narrow ? 24 : 40) ||
-            size_bytes == (is_narrow ? 32 : 56));
+           (size_bytes == sizeof(int) || size_bytes == (is_compat ? 24 : 40) ||
+            size_bytes == (is_compat ? 32 : 56));
 }
 
 static bool find_member(struct module_symbols *symbols, const struct symbol *variable,
@@ -266,7 +266,7 @@ static bool find_lines(struct module *module, uint64_t offset, struct source_cha
         symbols->dwarf = dwarf_index_open(&symbols->files, notices);
     symbols->has_tried_dwarf = true;
     if (symbols->dwarf && symbol && symbol->is_variable)
-        return !is_bare_lock(symbol, offset, module->file.is_narrow) &&
+        return !is_bare_lock(symbol, offset, module->file.is_compat) &&
                find_member(symbols, symbol, offset, chain, notices);
     if (!symbols->dwarf || !dwarf_index_find(symbols->dwarf, offset, &found, notices))
         return false;

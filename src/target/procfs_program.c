@@ -49,9 +49,9 @@ char *procfs_read_command(pid_t tid)
     return length > 0 ? memory_copy_text(text) : NULL;
 }
 
-void procfs_read_auxiliary(pid_t tid, bool is_narrow, uint64_t *values, size_t count)
+void procfs_read_auxiliary(pid_t tid, bool is_compat, uint64_t *values, size_t count)
 {
-    size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    size_t word_bytes = is_compat ? sizeof(uint32_t) : sizeof(uint64_t);
     char bytes[1024];
     char path[PATH_BYTES];
 

@@ -25,7 +25,7 @@ static size_t list_steps(const struct blind_exec *exec, struct step steps[MAX_ST
 {
     static const char name[2 * sizeof(uint64_t)] = PRIVILEGES_OWN_PROGRAM;
     size_t word_bytes =
-        arch_thread_is_narrow(&exec->first_call) ? sizeof(uint32_t) : sizeof(uint64_t);
+        arch_thread_is_compat(&exec->first_call) ? sizeof(uint32_t) : sizeof(uint64_t);
     uint64_t head_bytes = ROBUST_HEAD_WORDS * word_bytes;
     uint64_t path = exec->sp - SPARE_DEPTH_BYTES;
     uint64_t link = path + PATH_MAX;

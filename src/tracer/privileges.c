@@ -57,12 +57,12 @@ static bool leads_to(pid_t pid, uint64_t path_address, const struct stat *progra
 
 /* The path that was executed gives the process its name, and so is used again. But it may be a
  * script's, or that of a descriptor which exec has closed. */
-static uint64_t find_path(pid_t pid, uint64_t sp, bool is_narrow, const struct stat *program)
+static uint64_t find_path(pid_t pid, uint64_t sp, bool is_compat, const struct stat *program)
 {
     uint64_t values[AT_EXECFN + 1];
     uint64_t spare = sp - ARCH_RED_ZONE_BYTES;
 
-    procfs_read_auxiliary(pid, is_narrow, values, ARRAY_COUNT(values));
+    procfs_read_auxiliary(pid, is_compat, values, ARRAY_COUNT(values));
     if (leads_to(pid, values[AT_EXECFN], program))
         return values[AT_EXECFN];
     return remote_memory_patch(pid, spare, PRIVILEGES_OWN_PROGRAM, sizeof PRIVILEGES_OWN_PROGRAM)
@@ -73,8 +73,8 @@ static uint64_t find_path(pid_t pid, uint64_t sp, bool is_narrow, const struct s
 /* The stack starts with the count of arguments, and then their list and the environment's. */
 bool privileges_regain(pid_t pid, struct user_regs_struct *registers)
 {
-    bool is_narrow = arch_thread_is_narrow(registers);
-    size_t word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+    bool is_compat = arch_thread_is_compat(registers);
+    size_t word_bytes = is_compat ? sizeof(uint32_t) : sizeof(uint64_t);
     uint64_t sp = arch_thread_call(registers).sp;
     struct stat program;
     uint64_t count;
@@ -84,7 +84,7 @@ bool privileges_regain(pid_t pid, struct user_regs_struct *registers)
         !remote_memory_read_words(pid, sp, word_bytes, &count, 1))
         return false;
 
-    uint64_t arguments[ARCH_CALL_ARGUMENTS] = {find_path(pid, sp, is_narrow, &program),
+    uint64_t arguments[ARCH_CALL_ARGUMENTS] = {find_path(pid, sp, is_compat, &program),
                                                sp + word_bytes, sp + (count + 2) * word_bytes};
 
     if (!arguments[0])

@@ -25,7 +25,7 @@ struct tracer_request {
     int wait_options;     /* as for waitid */
 
     /* To hold and enter: */
-    bool is_narrow;
+    bool is_compat;
     bool needs_library;
     bool has_library_path; /* the process sees the same file there */
     bool is_in_libc;       /* whose functions don't reuse a system call's arguments */

@@ -67,7 +67,7 @@ bool resumption_begin(struct resumption *resumption, pid_t pid, pid_t tid, uint6
     if (call.number < 0)
         return true;
     resumption->call =
-        system_call_decode(pid, tid, &call, arch_thread_is_narrow(&resumption->registers));
+        system_call_decode(pid, tid, &call, arch_thread_is_compat(&resumption->registers));
     if (result > 0 && plan_piece(resumption))
         resumption->kind = RESUMES_TRANSFER;
     else if ((result == -EINTR || arch_is_restart(result)) &&

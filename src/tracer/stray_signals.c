@@ -45,10 +45,10 @@ static bool waits_safely(pid_t pid, pid_t tid)
     if (procfs_read_call(pid, tid, &call) != CALL_BLOCKED)
         return false;
 
-    bool is_narrow = call.pc <= UINT32_MAX && call.sp <= UINT32_MAX;
-    struct system_call decoded = system_call_decode(pid, tid, &call, is_narrow);
+    bool is_compat = call.pc <= UINT32_MAX && call.sp <= UINT32_MAX;
+    struct system_call decoded = system_call_decode(pid, tid, &call, is_compat);
 
-    return arch_call_is_plain_wait(&call, is_narrow) && decoded.name != NAME_EPOLL_WAIT &&
+    return arch_call_is_plain_wait(&call, is_compat) && decoded.name != NAME_EPOLL_WAIT &&
            decoded.name != NAME_EPOLL_PWAIT2 && decoded.name != NAME_SIGTIMEDWAIT &&
            timeout_find(&decoded).kind == TIMEOUT_NONE;
 }

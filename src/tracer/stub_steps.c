@@ -19,7 +19,7 @@ void stub_steps_init(struct stub_steps *steps)
 bool stub_steps_prepare(struct stub_steps *steps, const struct tracer_request *hold)
 {
     return !hold->needs_library ||
-           hook_library_read(&steps->libraries[hold->is_narrow], hold->is_narrow);
+           hook_library_read(&steps->libraries[hold->is_compat], hold->is_compat);
 }
 
 void stub_steps_hold(struct stub_steps *steps, pid_t pid, pid_t tid)
@@ -36,11 +36,11 @@ bool stub_steps_enter(struct stub_steps *steps, const struct tracer_request *req
 {
     steps->request = *request;
     steps->request.plan.library =
-        request->needs_library ? &steps->libraries[request->is_narrow] : NULL;
+        request->needs_library ? &steps->libraries[request->is_compat] : NULL;
     steps->visit = (struct stub_visit){.tid = request->tid};
     io_close(&steps->result.pool_fd);
     steps->result = (struct stub_result){.pool_fd = -1};
-    return arch_thread_is_narrow(registers) == request->is_narrow &&
+    return arch_thread_is_compat(registers) == request->is_compat &&
            arch_stub_enter(&steps->visit, registers, steps->memory_fd, &steps->request.plan);
 }
 
@@ -69,7 +69,7 @@ static void read_failure(struct stub_steps *steps, uint64_t address)
     char *failure = memset(steps->result.failure, 0, sizeof steps->result.failure);
 
     if (pread(steps->memory_fd, failure, sizeof steps->result.failure - 1,
-              (off_t)(steps->request.is_narrow ? (uint32_t)address : address)) <= 0)
+              (off_t)(steps->request.is_compat ? (uint32_t)address : address)) <= 0)
         stpcpy(failure, "the loader failed");
 }
 

@@ -97,11 +97,11 @@ static bool may_wake(struct tracees *tracees, const struct tracer_request *reque
                      const struct blocked_call *call, const struct run_time *time,
                      uint64_t *began_ns)
 {
-    if (request->order != ORDER_HOLD || !arch_call_is_plain_wait(call, request->is_narrow))
+    if (request->order != ORDER_HOLD || !arch_call_is_plain_wait(call, request->is_compat))
         return false;
 
     struct system_call decoded =
-        system_call_decode(request->pid, request->tid, call, request->is_narrow);
+        system_call_decode(request->pid, request->tid, call, request->is_compat);
     struct timeout timeout = timeout_find(&decoded);
 
     if (timeout.kind != TIMEOUT_KNOWN)

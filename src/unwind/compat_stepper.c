@@ -34,9 +34,9 @@ static int32_t read_signed(const struct frame_column *column, size_t *position)
     return (int32_t)value;
 }
 
-static uint32_t read_register(struct machine *machine, unsigned narrow_number)
+static uint32_t read_register(struct machine *machine, unsigned compat_number)
 {
-    unsigned number = arch_widen_register(narrow_number);
+    unsigned number = arch_widen_register(compat_number);
 
     machine->has_failed |= !(machine->registers->known >> number & 1);
     return machine->has_failed ? 0 : (uint32_t)machine->registers->values[number];
@@ -134,7 +134,7 @@ static struct registers restore_registers(struct machine *machine, const struct 
     struct registers caller = *machine->registers;
 
     caller.values[ARCH_REGISTER_SP] = machine->cfa;
-    for (unsigned i = 0; i < ARCH_NARROW_REGISTER_COUNT; i++) {
+    for (unsigned i = 0; i < ARCH_COMPAT_REGISTER_COUNT; i++) {
         unsigned number = arch_widen_register(i);
         uint32_t value = value_of(machine, &row->registers[i]);
         /* An epilogue has restored it already, from a slot that is now below the copy. */
@@ -151,7 +151,7 @@ static struct registers restore_registers(struct machine *machine, const struct 
     return caller;
 }
 
-enum step_result narrow_stepper_step(const struct module *module,
+enum step_result compat_stepper_step(const struct module *module,
                                      const struct eh_function *function, uint64_t offset,
                                      const struct stack_copy *stack, struct registers *registers,
                                      uint64_t *missed_address)
@@ -161,11 +161,11 @@ enum step_result narrow_stepper_step(const struct module *module,
 
     if (!frame_row_find(&module->eh_frame, function, offset, &row))
         return STEP_FAILED;
-    if (row.registers[ARCH_NARROW_REGISTER_PC].kind == COLUMN_UNDEFINED)
+    if (row.registers[ARCH_COMPAT_REGISTER_PC].kind == COLUMN_UNDEFINED)
         return STEP_OUTERMOST;
     machine.cfa = value_of(&machine, &row.cfa);
     if (!machine.has_failed)
-        value_of(&machine, &row.registers[ARCH_NARROW_REGISTER_PC]);
+        value_of(&machine, &row.registers[ARCH_COMPAT_REGISTER_PC]);
     *missed_address = machine.missed_address;
     if (machine.has_failed)
         return STEP_FAILED;
@@ -179,13 +179,13 @@ static bool is_from_fp(const struct frame_column *column, size_t rest_bytes, int
     size_t position = 1;
 
     *offset = read_signed(column, &position);
-    return column->expression[0] == DW_OP_breg0 + ARCH_NARROW_REGISTER_FP &&
+    return column->expression[0] == DW_OP_breg0 + ARCH_COMPAT_REGISTER_FP &&
            position + rest_bytes == column->expression_bytes;
 }
 
 static bool is_realigned(const struct frame_row *row, int32_t *cfa_offset)
 {
-    const struct frame_column *fp = &row->registers[ARCH_NARROW_REGISTER_FP];
+    const struct frame_column *fp = &row->registers[ARCH_COMPAT_REGISTER_FP];
     int32_t fp_offset;
 
     return row->cfa.kind == COLUMN_EXPRESSION && is_from_fp(&row->cfa, 1, cfa_offset) &&
@@ -195,29 +195,29 @@ static bool is_realigned(const struct frame_row *row, int32_t *cfa_offset)
 
 static struct unwind_rule compact(const struct frame_row *row)
 {
-    const struct frame_column *pc = &row->registers[ARCH_NARROW_REGISTER_PC];
-    const struct frame_column *fp = &row->registers[ARCH_NARROW_REGISTER_FP];
+    const struct frame_column *pc = &row->registers[ARCH_COMPAT_REGISTER_PC];
+    const struct frame_column *fp = &row->registers[ARCH_COMPAT_REGISTER_FP];
     struct unwind_rule complex = {.kind = RULE_COMPLEX};
-    bool uses_sp = row->cfa.number == ARCH_NARROW_REGISTER_SP;
+    bool uses_sp = row->cfa.number == ARCH_COMPAT_REGISTER_SP;
     bool saves_fp = fp->kind == COLUMN_AT_OFFSET && fp->offset < 0 && fp->offset >= INT16_MIN;
     int32_t offset;
 
     if (pc->kind == COLUMN_UNDEFINED)
         return (struct unwind_rule){.kind = RULE_OUTERMOST};
     if (pc->kind != COLUMN_AT_OFFSET || pc->offset != -WORD_BYTES ||
-        row->registers[ARCH_NARROW_REGISTER_SP].kind != COLUMN_SAME)
+        row->registers[ARCH_COMPAT_REGISTER_SP].kind != COLUMN_SAME)
         return complex;
     if (is_realigned(row, &offset))
-        return (struct unwind_rule){.kind = RULE_NARROW_REALIGNED, .cfa_offset = offset};
+        return (struct unwind_rule){.kind = RULE_COMPAT_REALIGNED, .cfa_offset = offset};
     if (row->cfa.kind != COLUMN_REGISTER || (!saves_fp && fp->kind != COLUMN_SAME) ||
-        (!uses_sp && row->cfa.number != ARCH_NARROW_REGISTER_FP))
+        (!uses_sp && row->cfa.number != ARCH_COMPAT_REGISTER_FP))
         return complex;
-    return (struct unwind_rule){.kind = uses_sp ? RULE_NARROW_FROM_SP : RULE_NARROW_FROM_FP,
+    return (struct unwind_rule){.kind = uses_sp ? RULE_COMPAT_FROM_SP : RULE_COMPAT_FROM_FP,
                                 .cfa_offset = row->cfa.offset,
                                 .fp_offset = (int16_t)(saves_fp ? fp->offset : 0)};
 }
 
-struct unwind_rule narrow_stepper_learn(const struct module *module,
+struct unwind_rule compat_stepper_learn(const struct module *module,
                                         const struct eh_function *function, uint64_t offset)
 {
     struct frame_row row;

@@ -5,11 +5,11 @@
 
 #include "unwind/stepper.h"
 
-struct unwind_rule narrow_stepper_learn(const struct module *module,
+struct unwind_rule compat_stepper_learn(const struct module *module,
                                         const struct eh_function *function, uint64_t offset);
 
 /* As stepper_step. */
-enum step_result narrow_stepper_step(const struct module *module,
+enum step_result compat_stepper_step(const struct module *module,
                                      const struct eh_function *function, uint64_t offset,
                                      const struct stack_copy *stack, struct registers *registers,
                                      uint64_t *missed_address);

@@ -182,8 +182,8 @@ static uint64_t read_header(struct eh_frame *frame, const struct elf_file *file)
 
 void eh_frame_load(struct eh_frame *frame, const struct elf_file *file)
 {
-    *frame = (struct eh_frame){.word_bytes = file->is_narrow ? 4 : 8};
-    if (!file->is_native && !file->is_narrow)
+    *frame = (struct eh_frame){.word_bytes = file->is_compat ? 4 : 8};
+    if (!file->is_native && !file->is_compat)
         return;
 
     uint64_t address = read_header(frame, file);

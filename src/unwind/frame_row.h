@@ -31,7 +31,7 @@ struct frame_column {
 /* Registers go by their 32-bit DWARF numbers. */
 struct frame_row {
     struct frame_column cfa;
-    struct frame_column registers[ARCH_NARROW_REGISTER_COUNT];
+    struct frame_column registers[ARCH_COMPAT_REGISTER_COUNT];
 };
 
 bool frame_row_find(const struct eh_frame *frame, const struct eh_function *function,

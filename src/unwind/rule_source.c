@@ -116,7 +116,7 @@ static bool find_plt_rule(const struct code_place *place, struct unwind_rule *ru
         if (position < plt.size_bytes &&
             io_read_at(file->fd, stub, MIN(sizeof stub, plt.size_bytes - stub_at),
                        plt.offset + stub_at)) {
-            *rule = arch_plt_rule(stub, position - stub_at, file->is_narrow);
+            *rule = arch_plt_rule(stub, position - stub_at, file->is_compat);
             return true;
         }
     }
@@ -182,7 +182,7 @@ enum landing rule_source_find_landing(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
 
-    if (!place->has_called || !(module->file.is_native || module->file.is_narrow))
+    if (!place->has_called || !(module->file.is_native || module->file.is_compat))
         return LANDING_ORDINARY;
     return (enum landing)(recall(place, FACT_LANDING, read_landing) - ANSWER_YES);
 }
@@ -207,7 +207,7 @@ struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_
 
     if (module->state == MODULE_ANONYMOUS) {
         learnt.word = recall(place, FACT_RULE, read_rule);
-    } else if (module->file.is_native || module->file.is_narrow) {
+    } else if (module->file.is_native || module->file.is_compat) {
         learnt.rule = find_in_file(stepper, place);
         put_bounded(&module->rules, place->offset, learnt.word);
     }

@@ -218,8 +218,8 @@ struct unwind_rule stepper_learn(struct stepper *stepper, const struct module *m
         return (struct unwind_rule){.kind = RULE_MISSING};
     if (step.function.is_signal_frame)
         return (struct unwind_rule){.kind = RULE_SIGNAL};
-    if (module->file.is_narrow)
-        return narrow_stepper_learn(module, &step.function, offset);
+    if (module->file.is_compat)
+        return compat_stepper_learn(module, &step.function, offset);
 
     enum step_result result = run_step(stepper, &step, &cursor);
 
@@ -263,8 +263,8 @@ enum step_result stepper_step(struct stepper *stepper, const struct mapping *map
     *missed_address = 0;
     if (!find_function(step.module, &offset, &step.function))
         return STEP_FAILED;
-    if (step.module->file.is_narrow)
-        return narrow_stepper_step(step.module, &step.function, offset, stack, registers,
+    if (step.module->file.is_compat)
+        return compat_stepper_step(step.module, &step.function, offset, stack, registers,
                                    missed_address);
     step.address = offset + mapping->bias;
 

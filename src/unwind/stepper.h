@@ -1,6 +1,6 @@
 /* Single steps through libunwind: to learn the compact rule for an instruction, and to get past
  * the frames that have none. This is the only file that calls libunwind; it passes 32-bit code to
- * the narrow stepper. One thread uses it. */
+ * the compat stepper. One thread uses it. */
 #ifndef DPROF_UNWIND_STEPPER_H
 #define DPROF_UNWIND_STEPPER_H
 

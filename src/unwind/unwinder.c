@@ -108,7 +108,7 @@ static bool step_by_library(struct walk *walk, const struct code_place *place)
 
 static bool is_from_sp(struct unwind_rule rule)
 {
-    return rule.kind == RULE_FROM_SP || rule.kind == RULE_NARROW_FROM_SP ||
+    return rule.kind == RULE_FROM_SP || rule.kind == RULE_COMPAT_FROM_SP ||
            rule.kind == RULE_READ_FROM_SP;
 }
 
@@ -119,7 +119,7 @@ static bool step_by_rule(struct walk *walk, struct unwind_rule rule)
         (is_from_sp(rule) ? cursor->sp : cursor->fp) + (uint64_t)(int64_t)rule.cfa_offset;
     int64_t fp_offset = rule.fp_offset;
 
-    if (rule.kind == RULE_NARROW_REALIGNED) {
+    if (rule.kind == RULE_COMPAT_REALIGNED) {
         if (!read_word(walk, cfa, &cfa)) {
             walk->result.missed_address = cfa;
             return false;
@@ -222,7 +222,7 @@ static bool step_to_entry(struct walk *walk, uint64_t sp)
 static bool step_by_table(struct walk *walk, const struct code_place *place,
                           struct unwind_rule rule)
 {
-    bool is_plain_fp = rule.kind == RULE_FROM_FP || rule.kind == RULE_NARROW_FROM_FP;
+    bool is_plain_fp = rule.kind == RULE_FROM_FP || rule.kind == RULE_COMPAT_FROM_FP;
     bool is_complex = rule.kind == RULE_COMPLEX || rule.kind == RULE_SIGNAL;
     int64_t word_bytes = walk->word_bytes;
     struct eh_function function;
@@ -265,7 +265,7 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
                                            bool *has_called)
 {
     if (frame->module->state == MODULE_LOADED)
-        walk->word_bytes = frame->module->file.is_narrow ? 4 : 8;
+        walk->word_bytes = frame->module->file.is_compat ? 4 : 8;
     if (walk->word_bytes == 4)
         walk->cursor.fp = (uint32_t)walk->cursor.fp;
 
@@ -336,7 +336,7 @@ static inline __attribute__((always_inline)) void run(struct walk *walk, bool tr
 
     walk->tracks_all = tracks_all;
     walk->registers = *request->registers;
-    walk->word_bytes = walk->registers.is_narrow ? 4 : 8;
+    walk->word_bytes = walk->registers.is_compat ? 4 : 8;
     load_cursor(walk);
     while (walk->result.count < max_frames) {
         /* A return address can lie past the end of the function that made the call. */

@@ -9,8 +9,8 @@ TEST(closing_every_number_in_turn_takes_no_room)
     struct descriptor_table table = {0};
 
     for (uint64_t fd = 0; fd < 100000; fd++)
-        descriptor_table_close(&table,
-                               &(struct hook_record){.address = fd, .amount = 1, .stamp = fd + 1});
+        descriptor_table_close(
+            &table, &(struct hook_record){.address = fd, .amount = 1, .timestamp = fd + 1});
     assert_int_equal(table.entries.count, 0);
     descriptor_table_free(&table);
 }

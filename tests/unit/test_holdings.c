@@ -25,7 +25,7 @@ static int set_up(void **state)
 {
     struct rig *rig = *state = memory_zeroed(1, sizeof *rig);
 
-    lasting_init(&rig->lasting);
+    persistent_init(&rig->lasting);
     tick_writer_init(&rig->ticks);
     profile_init(&rig->profile, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
     tick_reader_init(&rig->reader, &rig->profile);
@@ -41,32 +41,32 @@ static int tear_down(void **state)
     holdings_free(&rig->holdings);
     hook_ledger_free(&rig->ledger);
     tick_writer_free(&rig->ticks);
-    lasting_free(&rig->lasting);
+    persistent_free(&rig->lasting);
     free(rig);
     return 0;
 }
 
 /* A site is told by its thread's id. */
 static void acquire(struct rig *rig, enum holding_kind kind, uint32_t tid, uint64_t address,
-                    uint64_t bytes, uint64_t stamp)
+                    uint64_t bytes, uint64_t timestamp)
 {
     uint32_t thread =
         catalog_intern(&rig->lasting.catalog, TABLE_THREAD, &(struct thread_def){.tid = tid});
 
     holdings_acquire(&rig->holdings, &rig->ledger, kind,
                      (struct holding){.key = address + 1,
-                                      .stamp = stamp,
+                                      .timestamp = timestamp,
                                       .bytes = bytes,
                                       .count = 1,
-                                      .site = lasting_site(&rig->lasting, thread, 0),
+                                      .site = persistent_site(&rig->lasting, thread, 0),
                                       .birth = rig->ledger.birth});
 }
 
 static void release(struct rig *rig, enum holding_kind kind, uint64_t address, uint64_t amount,
-                    uint64_t stamp)
+                    uint64_t timestamp)
 {
     struct hook_record record = {
-        .kind = (uint8_t)kind, .stamp = stamp, .address = address, .amount = amount};
+        .kind = (uint8_t)kind, .timestamp = timestamp, .address = address, .amount = amount};
 
     holdings_release(&rig->holdings, &rig->ledger, &record, 0);
 }
@@ -89,7 +89,7 @@ static void close_tick(struct rig *rig)
     rig->ticks.out.count = 0;
     rig->now_ns += TICK_NS;
     rig->lasting.renewal_bytes = 0;
-    lasting_renew(&rig->lasting, keep_sites, &rig->holdings);
+    persistent_renew(&rig->lasting, keep_sites, &rig->holdings);
 }
 
 static int64_t balance(const struct rig *rig, enum metric_id metric, uint32_t tid)
@@ -155,20 +155,20 @@ static void blocks_and_each_ticks_peak_agree_with_a_model(void **state)
     int64_t height = 0;
     uint64_t seed = 2;
 
-    for (uint64_t tick = 0, stamp = 1; tick < 50; tick++) {
+    for (uint64_t tick = 0, timestamp = 1; tick < 50; tick++) {
         int64_t first_height = height;
         int64_t highest = height;
 
-        for (int step = 0; step < 400; step++, stamp++) {
+        for (int step = 0; step < 400; step++, timestamp++) {
             uint32_t block = random_below(&seed, ARRAY_COUNT(owners));
             uint32_t old = owners[block];
             int64_t change = old ? -(int64_t)block : block;
 
             owners[block] = old ? 0 : 1 + random_below(&seed, SITE_COUNT - 1);
             if (old)
-                release(rig, HOLDING_BLOCK, block, 0, stamp);
+                release(rig, HOLDING_BLOCK, block, 0, timestamp);
             else
-                acquire(rig, HOLDING_BLOCK, owners[block], block, block, stamp);
+                acquire(rig, HOLDING_BLOCK, owners[block], block, block, timestamp);
             held[old | owners[block]] += change;
             height += change;
             highest = MAX(highest, height);

@@ -8,7 +8,7 @@
 #include "store/tick_writer.h"
 
 enum {
-    STAMPS_PER_US = 1000,
+    CYCLES_PER_US = 1000,
     EVENT_NS = 200,
 };
 
@@ -32,7 +32,7 @@ struct simulation {
 static void allocate(struct simulation *simulation, struct site *site)
 {
     site->count++;
-    if (simulation->now_ns >= simulation->sampling.planned_stamp + TICK_NS)
+    if (simulation->now_ns >= simulation->sampling.planned_timestamp + TICK_NS)
         sampling_plan(&simulation->sampling, &simulation->strata, simulation->skipped,
                       simulation->now_ns);
     if (sampling_skips(&simulation->strata, site->stratum, site->size_bytes)) {
@@ -66,7 +66,7 @@ static struct simulation *start(uint64_t seed)
     struct simulation *simulation = memory_zeroed(1, sizeof *simulation);
 
     simulation->seed = seed << 32;
-    sampling_init(&simulation->sampling, 1000, STAMPS_PER_US, hash_mix(seed, 1) % 1000);
+    sampling_init(&simulation->sampling, 1000, CYCLES_PER_US, hash_mix(seed, 1) % 1000);
     simulation->now_ns = 1000;
     return simulation;
 }

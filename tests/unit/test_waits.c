@@ -106,7 +106,7 @@ TEST(calls_are_classed_by_the_table_of_their_code)
 {
     static const struct {
         long number;
-        bool is_narrow;
+        bool is_compat;
         enum call_class class;
     } cases[] = {
         {SYS_read, false, CLASS_TRANSFER},
@@ -131,7 +131,7 @@ TEST(calls_are_classed_by_the_table_of_their_code)
     };
 
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
-        assert_int_equal(arch_call_class(cases[i].number, cases[i].is_narrow), cases[i].class);
+        assert_int_equal(arch_call_class(cases[i].number, cases[i].is_compat), cases[i].class);
 }
 
 int run_waits_tests(void)

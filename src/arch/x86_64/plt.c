@@ -9,12 +9,12 @@ enum {
     PUSH_BYTES = 5,
 };
 
-unsigned arch_widen_register(unsigned narrow_number)
+unsigned arch_widen_register(unsigned compat_number)
 {
     /* eax, ecx, edx, ebx, esp, ebp, esi, edi, eip */
-    static const uint8_t numbers[ARCH_NARROW_REGISTER_COUNT] = {0, 2, 1, 3, 7, 6, 4, 5, 16};
+    static const uint8_t numbers[ARCH_COMPAT_REGISTER_COUNT] = {0, 2, 1, 3, 7, 6, 4, 5, 16};
 
-    return narrow_number < ARRAY_COUNT(numbers) ? numbers[narrow_number] : ARCH_REGISTER_COUNT;
+    return compat_number < ARRAY_COUNT(numbers) ? numbers[compat_number] : ARCH_REGISTER_COUNT;
 }
 
 /* The slot that a jump at that position goes through, or 0. */
@@ -26,11 +26,11 @@ static uint64_t slot_of_jump(const struct plt_section *plt, size_t position)
     if (jump[0] != OPCODE_INDIRECT)
         return 0;
     memcpy(&displacement, jump + 2, sizeof displacement);
-    if (plt->is_narrow && jump[1] == JUMP_THROUGH_EBX && plt->table_address)
+    if (plt->is_compat && jump[1] == JUMP_THROUGH_EBX && plt->table_address)
         return (uint32_t)plt->table_address + (uint32_t)displacement;
     if (jump[1] != JUMP_THROUGH_ADDRESS)
         return 0;
-    return plt->is_narrow ? (uint32_t)displacement
+    return plt->is_compat ? (uint32_t)displacement
                           : plt->address + position + JUMP_BYTES + (uint64_t)(int64_t)displacement;
 }
 
@@ -48,26 +48,26 @@ void arch_find_plt_stubs(const struct plt_section *plt, plt_stub_vec *stubs)
 }
 
 /* The lazy binder's own entry pushes a word from memory, and linkers differ in what else. */
-static bool is_binder_entry(const uint8_t stub[ARCH_PLT_STUB_BYTES], bool is_narrow)
+static bool is_binder_entry(const uint8_t stub[ARCH_PLT_STUB_BYTES], bool is_compat)
 {
     if (stub[0] == OPCODE_INDIRECT &&
         (stub[1] == JUMP_THROUGH_ADDRESS || stub[1] == JUMP_THROUGH_EBX))
         return false;
     return memmem(stub, ARCH_PLT_STUB_BYTES / 2, "\xff\x35", 2) ||
-           (is_narrow && (memmem(stub, ARCH_PLT_STUB_BYTES / 2, "\xff\xb3", 2) ||
+           (is_compat && (memmem(stub, ARCH_PLT_STUB_BYTES / 2, "\xff\xb3", 2) ||
                           memmem(stub, ARCH_PLT_STUB_BYTES / 2, "\x51\x8d\x8b", 3) ||
                           memmem(stub, ARCH_PLT_STUB_BYTES / 2, "\x51\xb9", 2)));
 }
 
 struct unwind_rule arch_plt_rule(const uint8_t stub[ARCH_PLT_STUB_BYTES], size_t offset,
-                                 bool is_narrow)
+                                 bool is_compat)
 {
-    if (is_binder_entry(stub, is_narrow))
+    if (is_binder_entry(stub, is_compat))
         return (struct unwind_rule){.kind = RULE_MISSING};
 
     bool has_pushed = offset >= PUSH_BYTES + 4 && stub[offset - PUSH_BYTES] == OPCODE_PUSH &&
                       stub[offset] != OPCODE_INDIRECT;
 
-    return (struct unwind_rule){.kind = is_narrow ? RULE_NARROW_FROM_SP : RULE_FROM_SP,
-                                .cfa_offset = (is_narrow ? 4 : 8) * (1 + has_pushed)};
+    return (struct unwind_rule){.kind = is_compat ? RULE_COMPAT_FROM_SP : RULE_FROM_SP,
+                                .cfa_offset = (is_compat ? 4 : 8) * (1 + has_pushed)};
 }

@@ -3,7 +3,7 @@
 #include <sys/ucontext.h>
 
 #define SYSTEM_CALL "\x0f\x05"
-#define NARROW_SYSTEM_CALL "\xcd\x80"
+#define COMPAT_SYSTEM_CALL "\xcd\x80"
 #define CLEAR_FP "\x31\xed" /* xor %ebp,%ebp: how the ABI marks the outermost frame */
 
 static bool has_at(const struct machine_code *code, size_t position, const char *bytes,
@@ -63,7 +63,7 @@ bool arch_is_thread_start(const struct machine_code *code, size_t position)
 {
     const uint8_t *end = code->bytes + MIN(position, code->size_bytes);
     const uint8_t *call = memmem(code->bytes, (size_t)(end - code->bytes),
-                                 code->word_bytes == 8 ? SYSTEM_CALL : NARROW_SYSTEM_CALL, 2);
+                                 code->word_bytes == 8 ? SYSTEM_CALL : COMPAT_SYSTEM_CALL, 2);
 
     return call && memmem(call, (size_t)(end - call), CLEAR_FP, 2) &&
            is_dead_end(code, position, false);
@@ -73,13 +73,13 @@ bool arch_is_fiber_exit(const struct machine_code *code, size_t position)
 {
     struct machine_code before = {code->bytes, MIN(position, code->size_bytes), code->word_bytes};
     /* 32-bit code returns from a signal with: pop %eax; mov $119,%eax; or with: mov $173,%eax. */
-    bool is_narrow_signal_return =
+    bool is_compat_signal_return =
         has_at(code, position, "\x58\xb8\x77", 3) || has_at(code, position, "\xb8\xad", 2);
 
     if (before.size_bytes > ARCH_MAX_CALL_BYTES) {
         before.bytes += before.size_bytes - ARCH_MAX_CALL_BYTES;
         before.size_bytes = ARCH_MAX_CALL_BYTES;
     }
-    return !arch_ends_with_call(&before) && !is_narrow_signal_return &&
+    return !arch_ends_with_call(&before) && !is_compat_signal_return &&
            !arch_is_sigreturn_stub(code, position) && is_dead_end(code, position, true);
 }

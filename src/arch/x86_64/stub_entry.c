@@ -10,7 +10,7 @@
 #include "target/remote_memory.h"
 
 enum {
-    NARROW_RESTART_SYSCALL = 0,
+    COMPAT_RESTART_SYSCALL = 0,
     /* x87, SSE, AVX, AVX-512 and APX: all that libc may change. */
     VECTOR_FEATURES = 0xe7 | 1 << 19,
     VECTOR_AREA_BYTES = 3072,
@@ -57,7 +57,7 @@ static struct user_regs_struct resume_registers(const struct user_regs_struct *r
     if (error)
         arch_thread_rewind(&user);
     if (error == ERESTART_RESTARTBLOCK)
-        user.rax = arch_thread_is_narrow(&user) ? NARROW_RESTART_SYSCALL : SYS_restart_syscall;
+        user.rax = arch_thread_is_compat(&user) ? COMPAT_RESTART_SYSCALL : SYS_restart_syscall;
     return user;
 }
 
@@ -65,19 +65,19 @@ static struct user_regs_struct resume_registers(const struct user_regs_struct *r
 static uint64_t push_registers(const struct user_regs_struct *registers, int memory_fd)
 {
     struct user_regs_struct user = resume_registers(registers);
-    bool is_narrow = arch_thread_is_narrow(registers);
+    bool is_compat = arch_thread_is_compat(registers);
     uint64_t wide[] = {user.r15, user.r14, user.r13, user.r12,    user.r11, user.r10,
                        user.r9,  user.r8,  user.rdi, user.rsi,    user.rbp, user.rbx,
                        user.rdx, user.rcx, user.rax, user.eflags, user.rip};
-    uint32_t narrow[9];
+    uint32_t compat[9];
 
-    for (size_t i = 0; i < ARRAY_COUNT(narrow); i++)
-        narrow[i] = (uint32_t)wide[ARRAY_COUNT(wide) - ARRAY_COUNT(narrow) + i];
+    for (size_t i = 0; i < ARRAY_COUNT(compat); i++)
+        compat[i] = (uint32_t)wide[ARRAY_COUNT(wide) - ARRAY_COUNT(compat) + i];
 
-    size_t size_bytes = is_narrow ? sizeof narrow : sizeof wide;
-    uint64_t start = user.rsp - (is_narrow ? 0 : STUB_RED_ZONE_BYTES) - size_bytes;
+    size_t size_bytes = is_compat ? sizeof compat : sizeof wide;
+    uint64_t start = user.rsp - (is_compat ? 0 : STUB_RED_ZONE_BYTES) - size_bytes;
 
-    return io_write_at(memory_fd, is_narrow ? (void *)narrow : wide, size_bytes, start) ? start : 0;
+    return io_write_at(memory_fd, is_compat ? (void *)compat : wide, size_bytes, start) ? start : 0;
 }
 
 static uint64_t find_vector_mask(void)
@@ -90,11 +90,11 @@ static uint64_t find_vector_mask(void)
     return words[0] & VECTOR_FEATURES;
 }
 
-static void set_deadline(struct stub_call *call, uint64_t patience_ns, bool is_narrow_code)
+static void set_deadline(struct stub_call *call, uint64_t patience_ns, bool is_compat_code)
 {
     struct timespec time = clock_to_timespec(clock_read_ns(CLOCK_REALTIME) + patience_ns);
 
-    call->deadline[0] = is_narrow_code ? (uint64_t)time.tv_nsec << 32 | (uint32_t)time.tv_sec
+    call->deadline[0] = is_compat_code ? (uint64_t)time.tv_nsec << 32 | (uint32_t)time.tv_sec
                                        : (uint64_t)time.tv_sec;
     call->deadline[1] = (uint64_t)time.tv_nsec;
 }
@@ -105,7 +105,7 @@ bool arch_stub_enter(struct stub_visit *visit, const struct user_regs_struct *re
                      int memory_fd, const struct load_plan *plan)
 {
     struct user_regs_struct user = *registers;
-    bool is_narrow = arch_thread_is_narrow(registers);
+    bool is_compat = arch_thread_is_compat(registers);
     struct frame frame = {.call = plan->call};
     uint64_t pushed = push_registers(registers, memory_fd);
     uint64_t start = (pushed - sizeof frame) / VECTOR_ALIGNMENT * VECTOR_ALIGNMENT;
@@ -123,10 +123,10 @@ bool arch_stub_enter(struct stub_visit *visit, const struct user_regs_struct *re
     frame.call.signal_mask = visit->signal_mask;
     frame.call.registers = pushed;
     frame.call.restart = restart_rule(restart_code(registers));
-    set_deadline(&frame.call, plan->lock_patience_ns, is_narrow);
+    set_deadline(&frame.call, plan->lock_patience_ns, is_compat);
     user.rip = plan->stub_start;
     user.rdi = visit->call_address;
-    user.rsp = start + offsetof(struct frame, arguments) - (is_narrow ? 4 : 8);
+    user.rsp = start + offsetof(struct frame, arguments) - (is_compat ? 4 : 8);
     user.orig_rax = UINT64_MAX;
     user.eflags &= ~(uint64_t)UNUSUAL_FLAGS;
     if (!io_write_at(memory_fd, &frame, sizeof frame, start) ||

@@ -8,11 +8,11 @@
 
 enum {
     /* Two 32-bit calls that stand for several, chosen by their first argument. */
-    NARROW_SOCKETCALL = 102,
-    NARROW_IPC = 117,
+    COMPAT_SOCKETCALL = 102,
+    COMPAT_IPC = 117,
     IPC_CALL_MASK = 0xffff,
     IPC_SEMTIMEDOP = 4,
-    FIRST_NARROW_TIME64_CALL = 403,
+    FIRST_COMPAT_TIME64_CALL = 403,
     NONE = -1,
 };
 
@@ -25,7 +25,7 @@ enum offset_use {
 static const struct {
     enum call_name name;
     int16_t number;
-    int16_t narrow_number; /* its header can't be included beside the other, whose names it has */
+    int16_t compat_number; /* its header can't be included beside the other, whose names it has */
     enum offset_use offset_use;
 } calls[] = {
     {NAME_READ, SYS_read, 3, HAS_NO_OFFSET},
@@ -88,27 +88,27 @@ static void decode_socket_call(struct system_call *decoded)
 }
 
 struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
-                                      bool is_narrow)
+                                      bool is_compat)
 {
     struct system_call decoded = {.pid = pid,
                                   .tid = tid,
-                                  .word_bytes = is_narrow ? sizeof(uint32_t) : sizeof(uint64_t),
-                                  .time_bytes = is_narrow && call->number < FIRST_NARROW_TIME64_CALL
+                                  .word_bytes = is_compat ? sizeof(uint32_t) : sizeof(uint64_t),
+                                  .time_bytes = is_compat && call->number < FIRST_COMPAT_TIME64_CALL
                                                     ? sizeof(uint32_t)
                                                     : sizeof(uint64_t)};
 
     memcpy(decoded.arguments, call->arguments, sizeof decoded.arguments);
     for (size_t i = 0; call->number >= 0 && i < ARRAY_COUNT(calls); i++) {
-        if (call->number != (is_narrow ? calls[i].narrow_number : calls[i].number))
+        if (call->number != (is_compat ? calls[i].compat_number : calls[i].number))
             continue;
         decoded.name = calls[i].name;
         decoded.is_positioned =
             calls[i].offset_use == HAS_OFFSET ||
             (calls[i].offset_use == MAY_HAVE_OFFSET && (int32_t)call->arguments[3] != -1);
     }
-    if (is_narrow && call->number == NARROW_SOCKETCALL)
+    if (is_compat && call->number == COMPAT_SOCKETCALL)
         decode_socket_call(&decoded);
-    if (is_narrow && call->number == NARROW_IPC &&
+    if (is_compat && call->number == COMPAT_IPC &&
         (call->arguments[0] & IPC_CALL_MASK) == IPC_SEMTIMEDOP) {
         decoded.name = NAME_SEMTIMEDOP;
         decoded.arguments[3] = call->arguments[5];

@@ -24,7 +24,7 @@ bool arch_thread_write(pid_t tid, const struct user_regs_struct *registers)
     return ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0;
 }
 
-bool arch_thread_is_narrow(const struct user_regs_struct *registers)
+bool arch_thread_is_compat(const struct user_regs_struct *registers)
 {
     return registers->cs != NATIVE_CODE_SEGMENT;
 }
@@ -40,7 +40,7 @@ struct stopped_state arch_thread_describe(const struct user_regs_struct *registe
                                  user->rbp, user->rsp, user->r8, user->r9, user->r10, user->r11,
                                  user->r12, user->r13, user->r14, user->r15, user->rip},
                       .known = ARCH_ALL_REGISTERS,
-                      .is_narrow = arch_thread_is_narrow(user)},
+                      .is_compat = arch_thread_is_compat(user)},
         .is_in_system_call = is_in_system_call,
         .has_blocked = is_in_system_call && (result == -EINTR || arch_is_restart(result)),
     };
@@ -50,10 +50,10 @@ static unsigned long long *find_argument(struct user_regs_struct *user, size_t i
 {
     unsigned long long *wide[] = {&user->rdi, &user->rsi, &user->rdx,
                                   &user->r10, &user->r8,  &user->r9};
-    unsigned long long *narrow[] = {&user->rbx, &user->rcx, &user->rdx,
+    unsigned long long *compat[] = {&user->rbx, &user->rcx, &user->rdx,
                                     &user->rsi, &user->rdi, &user->rbp};
 
-    return arch_thread_is_narrow(user) ? narrow[index] : wide[index];
+    return arch_thread_is_compat(user) ? compat[index] : wide[index];
 }
 
 struct blocked_call arch_thread_call(const struct user_regs_struct *registers)
@@ -63,13 +63,13 @@ struct blocked_call arch_thread_call(const struct user_regs_struct *registers)
 
     for (size_t i = 0; i < PROCFS_CALL_ARGUMENTS; i++)
         call.arguments[i] =
-            *find_argument(&user, i) & (arch_thread_is_narrow(&user) ? UINT32_MAX : UINT64_MAX);
+            *find_argument(&user, i) & (arch_thread_is_compat(&user) ? UINT32_MAX : UINT64_MAX);
     return call;
 }
 
 int64_t arch_thread_result(const struct user_regs_struct *registers)
 {
-    return arch_thread_is_narrow(registers) ? (int32_t)registers->rax : (int64_t)registers->rax;
+    return arch_thread_is_compat(registers) ? (int32_t)registers->rax : (int64_t)registers->rax;
 }
 
 void arch_thread_set_result(struct user_regs_struct *registers, int64_t result)
@@ -85,7 +85,7 @@ void arch_thread_set_argument(struct user_regs_struct *registers, size_t index, 
 /* The kernel has the vDSO's faster 32-bit entries return past an `int $0x80` too. */
 static uint16_t call_instruction(const struct user_regs_struct *registers)
 {
-    return arch_thread_is_narrow(registers) ? INT_80_INSTRUCTION : SYSCALL_INSTRUCTION;
+    return arch_thread_is_compat(registers) ? INT_80_INSTRUCTION : SYSCALL_INSTRUCTION;
 }
 
 bool arch_thread_can_repeat(pid_t tid, const struct user_regs_struct *registers)
@@ -114,7 +114,7 @@ void arch_thread_replace_call(struct user_regs_struct *registers, enum arch_call
 
     for (size_t i = 0; i < ARCH_CALL_ARGUMENTS; i++)
         arch_thread_set_argument(registers, i, arguments[i]);
-    registers->orig_rax = numbers[call][arch_thread_is_narrow(registers)];
+    registers->orig_rax = numbers[call][arch_thread_is_compat(registers)];
 }
 
 /* The instruction goes in the padding before the entry point, unless that starts a page. */

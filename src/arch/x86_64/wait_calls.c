@@ -10,7 +10,7 @@
 static const struct {
     enum call_class class;
     int16_t number;
-    int16_t narrow_numbers[2]; /* i386 has a second form for wider times or offsets */
+    int16_t compat_numbers[2]; /* i386 has a second form for wider times or offsets */
 } calls[] = {
     {CLASS_TRANSFER, SYS_read, {3}},
     {CLASS_TRANSFER, SYS_write, {4}},
@@ -69,33 +69,33 @@ static const struct {
     {CLASS_SOCKET_CALL, -1, {102}},
 };
 
-enum call_class arch_call_class(long number, bool is_narrow)
+enum call_class arch_call_class(long number, bool is_compat)
 {
-    if (number < 0 || (is_narrow && !number))
+    if (number < 0 || (is_compat && !number))
         return CLASS_OTHER;
     for (size_t i = 0; i < ARRAY_COUNT(calls); i++)
-        if (is_narrow ? calls[i].narrow_numbers[0] == number || calls[i].narrow_numbers[1] == number
+        if (is_compat ? calls[i].compat_numbers[0] == number || calls[i].compat_numbers[1] == number
                       : calls[i].number == number)
             return calls[i].class;
     return CLASS_OTHER;
 }
 
-static bool is_call(const struct blocked_call *call, bool is_narrow, long number,
-                    long narrow_number)
+static bool is_call(const struct blocked_call *call, bool is_compat, long number,
+                    long compat_number)
 {
-    return call->number == (is_narrow ? narrow_number : number);
+    return call->number == (is_compat ? compat_number : number);
 }
 
 /* Only sleeps, polls and timed futex waits go on as restart_syscall. */
-bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow)
+bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat)
 {
     const uint64_t *arguments = call->arguments;
 
-    switch (arch_call_class(call->number, is_narrow)) {
+    switch (arch_call_class(call->number, is_compat)) {
     case CLASS_TRANSFER:
-        return is_call(call, is_narrow, SYS_read, 3) || is_call(call, is_narrow, SYS_readv, 145) ||
-               (is_call(call, is_narrow, SYS_recvfrom, 371) && !(arguments[3] & MSG_WAITALL)) ||
-               (is_call(call, is_narrow, SYS_recvmsg, 372) && !(arguments[2] & MSG_WAITALL));
+        return is_call(call, is_compat, SYS_read, 3) || is_call(call, is_compat, SYS_readv, 145) ||
+               (is_call(call, is_compat, SYS_recvfrom, 371) && !(arguments[3] & MSG_WAITALL)) ||
+               (is_call(call, is_compat, SYS_recvmsg, 372) && !(arguments[2] & MSG_WAITALL));
     case CLASS_SOCKET_CALL:
         return arguments[0] == SYS_ACCEPT || arguments[0] == SYS_ACCEPT4;
     case CLASS_EVENTS:
@@ -110,7 +110,7 @@ bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_narrow)
     case CLASS_CHILD:
         return true;
     default:
-        return is_call(call, is_narrow, SYS_restart_syscall, 0);
+        return is_call(call, is_compat, SYS_restart_syscall, 0);
     }
 }
 

@@ -18,7 +18,7 @@ static void report(void *context, enum verdict verdict, const char *subject, con
     free(escaped);
 }
 
-static bool check_process(const struct checkup_sink *sink, pid_t pid)
+static bool check_process(const struct doctor_sink *sink, pid_t pid)
 {
     struct task_stat stat = {0};
 
@@ -28,10 +28,10 @@ static bool check_process(const struct checkup_sink *sink, pid_t pid)
 
     printf("\nProcess %d%s%s\n", pid, *name ? ", " : "", name);
     free(name);
-    return checkup_process(sink, pid);
+    return doctor_process(sink, pid);
 }
 
-static void check_kernel(const struct checkup_sink *sink, const char *release)
+static void check_kernel(const struct doctor_sink *sink, const char *release)
 {
     static const char *const lacks[][2] = {
         {"5.6", "a container's debug files and JIT maps aren't found behind symbolic links"},
@@ -44,13 +44,13 @@ static void check_kernel(const struct checkup_sink *sink, const char *release)
 
     for (size_t i = 0; i < ARRAY_COUNT(lacks); i++)
         if (strverscmp(release, lacks[i][0]) < 0)
-            checkup_report(sink, VERDICT_LIMITED, "kernel", "before Linux %s, %s", lacks[i][0],
-                           lacks[i][1]);
+            doctor_report(sink, VERDICT_LIMITED, "kernel", "before Linux %s, %s", lacks[i][0],
+                          lacks[i][1]);
 }
 
 static int run(const struct options *options)
 {
-    struct checkup_sink sink = {.report = report};
+    struct doctor_sink sink = {.report = report};
     struct utsname system = {0};
     struct rlimit limit = {0};
 
@@ -60,7 +60,7 @@ static int run(const struct options *options)
     printf("This machine, Linux %s, as %s\n", system.release,
            geteuid() ? "an ordinary user" : "root");
 
-    bool works = checkup_machine(&sink);
+    bool works = doctor_machine(&sink);
 
     check_kernel(&sink, system.release);
     for (size_t i = 0; i < options->pids.count; i++)

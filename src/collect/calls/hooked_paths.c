@@ -60,8 +60,8 @@ static void read_table(struct hook_feed *feed, struct hooked_thread *thread)
 
     paths->clock = clock;
     paths->has_news = false;
-    paths->charged_stamp = last + ((uint64_t)paths->paths.items[paths->top].self - self);
-    paths->restate_stamp = 0;
+    paths->charged_timestamp = last + ((uint64_t)paths->paths.items[paths->top].self - self);
+    paths->restate_timestamp = 0;
     paths->open_calls.count = 0;
     /* If the thread has gone on meanwhile, the calls seem to have started later than they did. */
     for (uint32_t i = paths->top; i; i = paths->paths.items[i].parent)
@@ -70,25 +70,27 @@ static void read_table(struct hook_feed *feed, struct hooked_thread *thread)
                                      last - (clock - SHARED_LOAD(entry_at(thread, i)->start))});
 }
 
-static void charge_until(struct hook_feed *feed, struct hooked_paths *paths, uint64_t stamp)
+static void charge_until(struct hook_feed *feed, struct hooked_paths *paths, uint64_t timestamp)
 {
-    if (!paths->open_calls.count || stamp <= paths->charged_stamp)
+    if (!paths->open_calls.count || timestamp <= paths->charged_timestamp)
         return;
-    put(feed, METRIC_CALL_TIME, paths->open_calls.items[0].site, stamp - paths->charged_stamp);
+    put(feed, METRIC_CALL_TIME, paths->open_calls.items[0].site,
+        timestamp - paths->charged_timestamp);
     if (paths->paths.count)
-        paths->paths.items[paths->top].self =
-            cells_add(paths->paths.items[paths->top].self, (int64_t)(stamp - paths->charged_stamp));
-    paths->charged_stamp = stamp;
+        paths->paths.items[paths->top].self = cells_add(
+            paths->paths.items[paths->top].self, (int64_t)(timestamp - paths->charged_timestamp));
+    paths->charged_timestamp = timestamp;
 }
 
-static void restate_open_calls(struct hook_feed *feed, struct hooked_paths *paths, uint64_t stamp)
+static void restate_open_calls(struct hook_feed *feed, struct hooked_paths *paths,
+                               uint64_t timestamp)
 {
     for (size_t i = paths->open_calls.count; i--;) {
         const struct known_call *call = &paths->open_calls.items[i];
-        uint64_t length = stamp > call->start_stamp ? stamp - call->start_stamp : 0;
+        uint64_t length = timestamp > call->start_timestamp ? timestamp - call->start_timestamp : 0;
 
         put(feed, METRIC_CALL_LONGEST, call->site, length);
-        paths->restate_stamp = stamp + length / RESTATING_FRACTION;
+        paths->restate_timestamp = timestamp + length / RESTATING_FRACTION;
     }
 }
 
@@ -99,9 +101,9 @@ void hooked_paths_poll(struct hook_feed *feed, struct hooked_thread *thread)
     if (paths->chunks.count)
         read_table(feed, thread);
     if (!thread->has_ended)
-        charge_until(feed, paths, feed->reached_stamp);
-    if (feed->is_stopped || feed->reached_stamp >= paths->restate_stamp)
-        restate_open_calls(feed, paths, MIN(paths->charged_stamp, feed->reached_stamp));
+        charge_until(feed, paths, feed->reached_timestamp);
+    if (feed->is_stopped || feed->reached_timestamp >= paths->restate_timestamp)
+        restate_open_calls(feed, paths, MIN(paths->charged_timestamp, feed->reached_timestamp));
 }
 
 void hooked_paths_end_table(struct hook_feed *feed, struct hooked_thread *thread)
@@ -113,7 +115,7 @@ void hooked_paths_end_table(struct hook_feed *feed, struct hooked_thread *thread
     if (paths->chunks.count)
         read_table(feed, thread);
     if (thread->has_ended)
-        restate_open_calls(feed, paths, MIN(paths->charged_stamp, feed->reached_stamp));
+        restate_open_calls(feed, paths, MIN(paths->charged_timestamp, feed->reached_timestamp));
     for (size_t i = 0; i < paths->chunks.count; i++)
         pool_reader_give_back(&pool->reader, paths->chunks.items[i]);
     pool->path_chunk_count -= paths->chunks.count;
@@ -145,7 +147,7 @@ static void add_chunk(struct hook_feed *feed, struct hooked_thread *thread)
 
     if (record->kind) {
         hooked_paths_end_table(feed, thread);
-        charge_until(feed, paths, record->stamp);
+        charge_until(feed, paths, record->timestamp);
         paths->open_calls.count = 0;
     }
     if (record->amount >= pool->reader.pool.chunk_count ||
@@ -173,7 +175,7 @@ static void add_path(struct hook_feed *feed, struct hooked_thread *thread)
 
     if (record->address >= PATH_FIRST_FUNCTION && path.depth <= PATH_MAX_DEPTH) {
         path.stack = add_callee(feed, thread, parent->stack);
-        path.site = lasting_site(&feed->recorder->lasting, thread->id, path.stack);
+        path.site = persistent_site(&feed->recorder->lasting, thread->id, path.stack);
     }
     if (path.depth == PATH_MAX_DEPTH)
         tick_writer_add_notice(&feed->recorder->ticks,
@@ -191,8 +193,8 @@ void hooked_paths_apply(struct hook_feed *feed, struct hooked_thread *thread)
         add_path(feed, thread);
     else
         put(feed, METRIC_CALL_COUNT,
-            lasting_site(&feed->recorder->lasting, thread->id,
-                         add_callee(feed, thread, add_marker(feed, 0, MARKER_TRUNCATED))),
+            persistent_site(&feed->recorder->lasting, thread->id,
+                            add_callee(feed, thread, add_marker(feed, 0, MARKER_TRUNCATED))),
             1);
 }
 

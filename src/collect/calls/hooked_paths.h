@@ -19,7 +19,7 @@ struct known_path {
 
 struct known_call {
     uint32_t site;
-    uint64_t start_stamp;
+    uint64_t start_timestamp;
 };
 
 struct hooked_paths {
@@ -29,8 +29,8 @@ struct hooked_paths {
     uint64_t clock;
     uint32_t top;
     VEC(struct known_call) open_calls; /* the innermost first */
-    uint64_t charged_stamp;            /* up to which the innermost has got its time */
-    uint64_t restate_stamp;            /* when their lengths are next written */
+    uint64_t charged_timestamp;        /* up to which the innermost has got its time */
+    uint64_t restate_timestamp;        /* when their lengths are next written */
     bool has_news;                     /* paths that the last reading didn't cover */
 };
 

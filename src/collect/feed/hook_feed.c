@@ -7,7 +7,7 @@ enum {
     SHORT_LIFE_US = 1000,
     RECORDS_PER_LOOK = 256, /* at the clock */
     MAX_STACK_RECORDS = 64, /* in a row */
-    MAX_LEAD_US = 1000000,  /* a stamp further ahead is no true one */
+    MAX_LEAD_US = 1000000,  /* a timestamp further ahead is no true one */
 };
 
 #define WORK_NS (5 * NS_PER_MS)
@@ -18,8 +18,8 @@ enum {
 #define STOP_PATIENCE_NS (100 * NS_PER_MS)
 
 struct round {
-    uint64_t horizon; /* the stamp up to which every record has been committed */
-    uint64_t max_stamp;
+    uint64_t horizon; /* the timestamp up to which every record has been committed */
+    uint64_t max_timestamp;
     uint64_t deadline_ns;
     size_t record_count;
     bool has_newcomers;
@@ -28,7 +28,7 @@ struct round {
 struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
 {
     struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
-    uint64_t stamps_per_us = config->host->setting.stamps_per_us;
+    uint64_t cycles_per_us = config->host->setting.cycles_per_us;
 
     *feed = (struct hook_feed){.host = config->host,
                                .recorder = config->recorder,
@@ -37,8 +37,8 @@ struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
                                .is_late = config->is_late,
                                .tick_start_ns = config->tick_start_ns,
                                .ledger.birth = (uint32_t)(config->tick_start_ns / TICK_NS),
-                               .short_life = stamps_per_us * SHORT_LIFE_US,
-                               .ns_per_stamp = (double)NS_PER_US / (double)stamps_per_us};
+                               .short_life = cycles_per_us * SHORT_LIFE_US,
+                               .ns_per_cycle = (double)NS_PER_US / (double)cycles_per_us};
     kernel_io_open(&feed->kernel_io, config->only_pid);
     feed->sampler->target.modules.before_opening = hook_host_listen;
     feed->sampler->target.modules.opening_context = feed->host;
@@ -110,9 +110,9 @@ static bool fetch(struct hook_feed *feed, struct hooked_thread *thread, const st
         }
     }
 
-    uint64_t stamp = thread->record.fields.stamp;
+    uint64_t timestamp = thread->record.fields.timestamp;
 
-    return thread->has_record && (stamp <= round->horizon || stamp > round->max_stamp);
+    return thread->has_record && (timestamp <= round->horizon || timestamp > round->max_timestamp);
 }
 
 static void sift_down(struct hook_feed *feed, size_t index)
@@ -122,8 +122,8 @@ static void sift_down(struct hook_feed *feed, size_t index)
 
     for (size_t child; (child = 2 * index + 1) < feed->queue.count; index = child) {
         child += child + 1 < feed->queue.count &&
-                 queue[child + 1]->record.fields.stamp < queue[child]->record.fields.stamp;
-        if (thread->record.fields.stamp <= queue[child]->record.fields.stamp)
+                 queue[child + 1]->record.fields.timestamp < queue[child]->record.fields.timestamp;
+        if (thread->record.fields.timestamp <= queue[child]->record.fields.timestamp)
             break;
         queue[index] = queue[child];
     }
@@ -149,12 +149,12 @@ static bool merge(struct hook_feed *feed, struct round *round)
         struct hooked_thread *thread = feed->queue.items[0];
 
         if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns) {
-            feed->reached_stamp =
-                MIN(MAX(feed->reached_stamp, thread->record.fields.stamp), round->horizon);
+            feed->reached_timestamp =
+                MIN(MAX(feed->reached_timestamp, thread->record.fields.timestamp), round->horizon);
             return false;
         }
         if (feed->rings.trace)
-            hooked_apply_rings(feed, MIN(thread->record.fields.stamp, round->horizon));
+            hooked_apply_rings(feed, MIN(thread->record.fields.timestamp, round->horizon));
         hooked_apply(feed, thread);
         thread->has_record = false;
         if (!fetch(feed, thread, round))
@@ -163,7 +163,7 @@ static bool merge(struct hook_feed *feed, struct round *round)
             sift_down(feed, 0);
     }
     hooked_apply_rings(feed, round->horizon);
-    feed->reached_stamp = round->horizon;
+    feed->reached_timestamp = round->horizon;
     return true;
 }
 
@@ -171,11 +171,11 @@ static bool merge(struct hook_feed *feed, struct round *round)
 static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work_ns)
 {
     const struct hook_setting *setting = &feed->host->setting;
-    uint64_t horizon = stamp_read(setting->flags & HOOK_USES_COUNTER, true);
+    uint64_t horizon = timestamp_read(setting->flags & HOOK_USES_COUNTER, true);
 
-    stamp_order_loads();
+    timestamp_order_loads();
     *round = (struct round){.horizon = horizon,
-                            .max_stamp = horizon + setting->stamps_per_us * MAX_LEAD_US,
+                            .max_timestamp = horizon + setting->cycles_per_us * MAX_LEAD_US,
                             .deadline_ns = clock_now_ns() + work_ns,
                             .has_newcomers = hooked_discover(feed)};
     hooked_read_rings(feed);
@@ -332,7 +332,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
         struct hooked_process *process = feed->processes.items[i];
 
         /* A program that is still loading as the recording ends has missed nothing. */
-        hooked_settle_exec(feed, process, feed->is_stopped && process->exec.kind > PROGRAM_NARROW);
+        hooked_settle_exec(feed, process, feed->is_stopped && process->exec.kind > PROGRAM_COMPAT);
         hooked_poll_locks(feed, process, end_ns);
         hooked_check_process(feed, process);
     }
@@ -351,7 +351,7 @@ void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t en
     hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
     feed->tick_start_ns = end_ns;
     recorder_forget_last_stack(recorder);
-    lasting_renew(&recorder->lasting, keep_ids, feed);
+    persistent_renew(&recorder->lasting, keep_ids, feed);
 }
 
 void hook_feed_touch_modules(const struct hook_feed *feed)

@@ -144,7 +144,7 @@ static void write_any(const struct flush *flush, struct site_cell cell)
         tick_writer_keyframe(flush->ticks);
     }
 
-    struct series_def series = lasting_export(flush->lasting, flush->ticks, cell.site);
+    struct series_def series = persistent_export(flush->lasting, flush->ticks, cell.site);
 
     series.metric = cell.metric;
     tick_writer_add(flush->ticks, series, cell.detail, cell.value);

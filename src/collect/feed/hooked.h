@@ -46,7 +46,7 @@ struct hooked_process {
     bool has_inner_pid; /* it had ended in another PID namespace, or gave a stranger's pid */
     bool is_replaced;
     struct hooked_exec exec;
-    uint64_t doubted_stamp; /* releases were lost up to then */
+    uint64_t doubted_timestamp; /* releases were lost up to then */
     struct hooked_code code;
     struct holdings holdings;
     struct descriptor_table descriptors;
@@ -99,14 +99,14 @@ struct hooked_thread {
 
 struct traced_step {
     struct uring_event event;
-    uint32_t site;  /* if it has a stack */
-    uint64_t stamp; /* from the first reading that it is there at */
+    uint32_t site;      /* if it has a stack */
+    uint64_t timestamp; /* from the first reading that it is there at */
 };
 
 /* One moment, by the tracepoints' clock and by the hooks'. */
 struct moment {
     uint64_t ns;
-    uint64_t stamp;
+    uint64_t timestamp;
 };
 
 struct hooked_rings {
@@ -120,7 +120,7 @@ struct hooked_rings {
 };
 
 struct completion {
-    uint64_t stamp;
+    uint64_t timestamp;
     int64_t result;
     unsigned flags; /* as in a HOOK_COMPLETE */
 };
@@ -134,7 +134,7 @@ struct hook_feed {
     VEC(struct hooked_pool *) pools;
     VEC(struct hooked_process *) processes;
     VEC(struct hooked_thread *) threads;
-    VEC(struct hooked_thread *) queue; /* a heap, by the stamp of each one's record */
+    VEC(struct hooked_thread *) queue; /* a heap, by the timestamp of each one's record */
     struct map processes_by_pid;
     struct hook_ledger ledger;
     struct io_ledger io;
@@ -147,11 +147,11 @@ struct hook_feed {
     VEC(struct hooked_fork) forks;
     uint64_t lock_count;
     uint32_t admitted_count; /* of threads with sites of their own, lately */
-    double ns_per_stamp;
-    uint64_t reached_stamp; /* up to which records have been applied */
-    bool is_caught_up;      /* that was the present, at the last round */
+    double ns_per_cycle;
+    uint64_t reached_timestamp; /* up to which records have been applied */
+    bool is_caught_up;          /* that was the present, at the last round */
     uint64_t tick_start_ns;
-    uint64_t short_life; /* in stamps */
+    uint64_t short_life; /* in cycles */
     uint64_t next_trim_ns;
     bool has_hooks;
     bool has_new_process; /* whose I/O so far is not to count */
@@ -173,9 +173,9 @@ static inline bool hooked_wants(const struct hook_feed *feed, uint64_t flag)
 }
 
 /* A length that is too great to be true comes out as one that is harmless. */
-static inline uint64_t hooked_to_ns(const struct hook_feed *feed, uint64_t stamps)
+static inline uint64_t hooked_to_ns(const struct hook_feed *feed, uint64_t cycles)
 {
-    return (uint64_t)((double)(int64_t)(stamps & (UINT64_MAX >> 12)) * feed->ns_per_stamp + 0.5);
+    return (uint64_t)((double)(int64_t)(cycles & (UINT64_MAX >> 12)) * feed->ns_per_cycle + 0.5);
 }
 
 /* hooked_roster.c: finds new pools, processes and threads. Returns whether there were any. */
@@ -200,7 +200,7 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread);
 /* Once an exec has had time, lets go of the old program. Without `is_final`, it counts a tick. */
 void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, bool is_final);
 /* Takes note of releases that were lost, before any more records are applied. */
-void hooked_check_losses(struct hook_feed *feed, uint64_t stamp);
+void hooked_check_losses(struct hook_feed *feed, uint64_t timestamp);
 /* Accounts for the allocations that have no record. */
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread);
 /* Gives notice of a heap that can't be seen. */
@@ -217,7 +217,7 @@ uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *
 /* hooked_io.c: the object for a descriptor as it was then; `operation` is as in store/io_object.h.
  */
 uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
-                          unsigned operation, uint64_t stamp);
+                          unsigned operation, uint64_t timestamp);
 /* The site of the thread's record, which may have borrowed its stack. */
 uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_io_add(struct hook_feed *feed, struct io_call call);
@@ -236,9 +236,9 @@ void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uin
 /* hooked_rings.c: the first applies the thread's record, and the second counts a tick. */
 void hooked_answer_rings(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_search_rings(struct hook_feed *feed, struct hooked_process *process);
-/* Reads what the tracepoints have said, and applies that up to a stamp. */
+/* Reads what the tracepoints have said, and applies that up to a timestamp. */
 void hooked_read_rings(struct hook_feed *feed);
-void hooked_apply_rings(struct hook_feed *feed, uint64_t last_stamp);
+void hooked_apply_rings(struct hook_feed *feed, uint64_t last_timestamp);
 void hooked_copy_ring_ids(struct hooked_rings *rings, struct catalog_copy *copy);
 void hooked_free_rings(struct hooked_rings *rings);
 
@@ -264,13 +264,13 @@ void hooked_free_locks(struct hooked_locks *locks);
 void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread);
 void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread);
 /* Both do nothing if the thread has none. */
-void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t stamp);
+void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t timestamp);
 void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bool has_stack);
 /* Adds a wait that goes on to the tick, and any deadlock that it is part of. */
 void hooked_settle_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t end_ns);
 void hooked_settle_blame(struct hook_feed *feed, struct hooked_lock *lock, bool is_final);
-/* For a state that has lasted from that stamp to the end of the tick. */
+/* For a state that has lasted from that timestamp to the end of the tick. */
 void hooked_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
-                     uint64_t start_stamp, uint64_t end_ns);
+                     uint64_t start_timestamp, uint64_t end_ns);
 
 #endif

@@ -33,7 +33,7 @@ static void move_site(struct lasting *lasting, uint32_t *site, uint32_t thread_i
     struct series_def series = *catalog_series(&lasting->catalog, *site);
 
     if (*site)
-        *site = lasting_object_site(lasting, thread_id, series.stack, series.object);
+        *site = persistent_object_site(lasting, thread_id, series.stack, series.object);
 }
 
 void hooked_single_out(struct hook_feed *feed, struct hooked_thread *thread)

@@ -23,7 +23,7 @@ void hooked_report_unseen(struct hook_feed *feed, const char *reason)
 uint32_t hooked_site_of(struct hook_feed *feed, struct hooked_thread *thread)
 {
     if (!thread->site)
-        thread->site = lasting_site(
+        thread->site = persistent_site(
             &feed->recorder->lasting, thread->site_id,
             hooked_stack_resolve(&thread->stack, &thread->process->code, feed->recorder));
     return thread->site;
@@ -64,15 +64,16 @@ static void acquire(struct hook_feed *feed, struct hooked_thread *thread)
 
     if (record->kind == HOLDING_BLOCK)
         weight = weigh_block(feed, thread, site, weight.bytes);
-    if (record->stamp > thread->process->doubted_stamp &&
+    if (record->timestamp > thread->process->doubted_timestamp &&
         !(record->kind == HOLDING_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
-        holdings_acquire(&thread->process->holdings, &feed->ledger, record->kind,
-                         (struct holding){.key = record->address + 1,
-                                          .stamp = is_thread ? record->amount : record->stamp,
-                                          .bytes = weight.bytes,
-                                          .count = weight.count,
-                                          .site = site,
-                                          .birth = feed->ledger.birth});
+        holdings_acquire(
+            &thread->process->holdings, &feed->ledger, record->kind,
+            (struct holding){.key = record->address + 1,
+                             .timestamp = is_thread ? record->amount : record->timestamp,
+                             .bytes = weight.bytes,
+                             .count = weight.count,
+                             .site = site,
+                             .birth = feed->ledger.birth});
 }
 
 static void explain(struct hook_feed *feed, enum program_kind kind, const char *name)
@@ -101,7 +102,7 @@ static void note_program(struct hook_feed *feed, struct hooked_thread *thread)
 void hooked_settle_exec(struct hook_feed *feed, struct hooked_process *process, bool is_final)
 {
     struct hooked_exec *exec = &process->exec;
-    bool expects_hooks = exec->kind <= PROGRAM_NARROW;
+    bool expects_hooks = exec->kind <= PROGRAM_COMPAT;
 
     if (exec->kind == PROGRAM_MISSING || process->is_replaced ||
         (!is_final && ++exec->tick_count < (expects_hooks ? LOADING_TICKS : FAILING_TICKS)))
@@ -148,7 +149,7 @@ static void apply_to_lock(struct hook_feed *feed, struct hooked_thread *thread)
     else if (record->type == HOOK_WAIT)
         hooked_begin_wait(feed, thread);
     else if (record->type == HOOK_WAIT_END)
-        hooked_end_wait(feed, thread, record->stamp);
+        hooked_end_wait(feed, thread, record->timestamp);
     else if (record->type == HOOK_HOLD)
         hooked_end_hold(feed, thread);
     else if (record->type == HOOK_HOLDER)
@@ -197,7 +198,7 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
         break;
     case HOOK_COMPLETE:
         hooked_complete(feed, process, thread->record.fields.address,
-                        (struct completion){thread->record.fields.stamp,
+                        (struct completion){thread->record.fields.timestamp,
                                             (int64_t)thread->record.fields.amount,
                                             thread->record.fields.kind});
         break;
@@ -216,9 +217,9 @@ void hooked_apply(struct hook_feed *feed, struct hooked_thread *thread)
 }
 
 /* Nothing tells which holdings the lost releases ended, so none that old may count as a leak. */
-static void doubt(struct hook_feed *feed, struct hooked_process *process, uint64_t stamp)
+static void doubt(struct hook_feed *feed, struct hooked_process *process, uint64_t timestamp)
 {
-    process->doubted_stamp = stamp;
+    process->doubted_timestamp = timestamp;
     holdings_release_all(&process->holdings, &feed->ledger, false);
     tick_writer_add_notice(&feed->recorder->ticks,
                            "the hooks' buffer overflowed and releases were lost, so what was held "
@@ -233,14 +234,14 @@ static uint32_t take_growth(uint32_t *known, uint32_t value)
     return growth;
 }
 
-void hooked_check_losses(struct hook_feed *feed, uint64_t stamp)
+void hooked_check_losses(struct hook_feed *feed, uint64_t timestamp)
 {
     for (size_t i = 0; i < feed->threads.count; i++) {
         struct hooked_thread *thread = feed->threads.items[i];
 
         if (take_growth(&thread->dropped_releases,
                         SHARED_LOAD(thread->cursor.slot->dropped_releases)))
-            doubt(feed, thread->process, stamp);
+            doubt(feed, thread->process, timestamp);
     }
     for (size_t i = 0; i < feed->pools.count; i++) {
         struct hooked_pool *pool = feed->pools.items[i];
@@ -251,7 +252,7 @@ void hooked_check_losses(struct hook_feed *feed, uint64_t stamp)
             continue;
         for (size_t j = 0; j < feed->processes.count; j++)
             if (feed->processes.items[j]->pool == pool)
-                doubt(feed, feed->processes.items[j], stamp);
+                doubt(feed, feed->processes.items[j], timestamp);
     }
 }
 
@@ -261,7 +262,8 @@ uint32_t hooked_marker_site(struct hook_feed *feed, const struct hooked_thread *
     struct lasting *lasting = &feed->recorder->lasting;
     uint32_t frame = catalog_add_marker_frame(&lasting->catalog, marker);
 
-    return lasting_site(lasting, thread->site_id, catalog_add_stack(&lasting->catalog, 0, frame));
+    return persistent_site(lasting, thread->site_id,
+                           catalog_add_stack(&lasting->catalog, 0, frame));
 }
 
 void hooked_settle(struct hook_feed *feed, struct hooked_thread *thread)

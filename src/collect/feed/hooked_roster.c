@@ -56,7 +56,7 @@ static void settle_pid(struct hook_feed *feed, struct hooked_process *process)
 {
     struct hooked_process *other = map_get_pointer(&feed->processes_by_pid, pid_key(process));
 
-    if (other && other->owner.stamp > process->owner.stamp) {
+    if (other && other->owner.timestamp > process->owner.timestamp) {
         process->is_replaced = true;
         return;
     }
@@ -152,7 +152,7 @@ static void add_thread(struct hook_feed *feed, struct hooked_pool *pool, struct 
         (struct hooked_thread){.cursor = cursor,
                                .has_ended = !has_true_ids,
                                .process = process,
-                               .id = recorder_lasting_thread(
+                               .id = recorder_persistent_thread(
                                    feed->recorder, target_thread(&feed->sampler->target, ids.tid),
                                    (pid_t)process->owner.pid, ids.tid, owner.name),
                                .tid = ids.tid,
@@ -282,8 +282,8 @@ static void record_exit(struct hook_feed *feed, const struct hooked_thread *thre
 
     if ((thread->site_id == thread->id || feed->sees_calls) &&
         !(process->is_replaced && is_alive((pid_t)process->owner.pid, thread->tid)))
-        recorder_end_lasting_thread(feed->recorder,
-                                    target_thread(&feed->sampler->target, thread->tid), thread->id);
+        recorder_end_persistent_thread(
+            feed->recorder, target_thread(&feed->sampler->target, thread->tid), thread->id);
 }
 
 void hooked_remove_thread(struct hook_feed *feed, struct hooked_thread *thread)

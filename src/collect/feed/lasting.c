@@ -6,32 +6,32 @@ enum {
     MIN_RENEWAL_BYTES = 2 << 20,
 };
 
-void lasting_init(struct lasting *lasting)
+void persistent_init(struct lasting *lasting)
 {
     *lasting = (struct lasting){.renewal_bytes = MIN_RENEWAL_BYTES};
     catalog_init(&lasting->catalog);
 }
 
-void lasting_free(struct lasting *lasting)
+void persistent_free(struct lasting *lasting)
 {
     catalog_copy_reset(&lasting->copy);
     catalog_free(&lasting->catalog);
 }
 
-uint32_t lasting_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
-                             uint32_t object)
+uint32_t persistent_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
+                                uint32_t object)
 {
     return catalog_intern(&lasting->catalog, TABLE_SERIES,
                           &(struct series_def){0, thread, stack, object});
 }
 
-uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack)
+uint32_t persistent_site(struct lasting *lasting, uint32_t thread, uint32_t stack)
 {
-    return lasting_object_site(lasting, thread, stack, 0);
+    return persistent_object_site(lasting, thread, stack, 0);
 }
 
-uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *name,
-                        uint64_t address)
+uint32_t persistent_object(struct lasting *lasting, const char *kind, const char *name,
+                           uint64_t address)
 {
     struct object_def object = {.address = address,
                                 .kind = catalog_add_string(&lasting->catalog, kind)};
@@ -40,7 +40,8 @@ uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *n
     return catalog_intern(&lasting->catalog, TABLE_OBJECT, &object);
 }
 
-struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ticks, uint32_t site)
+struct series_def persistent_export(struct lasting *lasting, struct tick_writer *ticks,
+                                    uint32_t site)
 {
     struct series_def series = *catalog_series(&lasting->catalog, site);
 
@@ -55,8 +56,8 @@ struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ti
     return series;
 }
 
-void lasting_set_symbol(struct lasting *lasting, struct code_frame frame,
-                        const struct source_chain *chain)
+void persistent_set_symbol(struct lasting *lasting, struct code_frame frame,
+                           const struct source_chain *chain)
 {
     struct catalog *catalog = &lasting->catalog;
 
@@ -72,7 +73,8 @@ void lasting_set_symbol(struct lasting *lasting, struct code_frame frame,
                            symbol_records_location(catalog, chain));
 }
 
-void lasting_name_thread(struct lasting *lasting, const struct thread_def *thread, const char *name)
+void persistent_name_thread(struct lasting *lasting, const struct thread_def *thread,
+                            const char *name)
 {
     uint32_t id = catalog_find(&lasting->catalog, TABLE_THREAD, thread);
 
@@ -80,8 +82,8 @@ void lasting_name_thread(struct lasting *lasting, const struct thread_def *threa
         catalog_set_thread_name(&lasting->catalog, id, catalog_add_string(&lasting->catalog, name));
 }
 
-void lasting_renew(struct lasting *lasting, void (*keep)(void *context, struct catalog_copy *copy),
-                   void *context)
+void persistent_renew(struct lasting *lasting,
+                      void (*keep)(void *context, struct catalog_copy *copy), void *context)
 {
     if (catalog_bytes(&lasting->catalog) < lasting->renewal_bytes)
         return;

@@ -18,25 +18,26 @@ struct lasting {
     size_t renewal_bytes;     /* the size at which it is next renewed */
 };
 
-void lasting_init(struct lasting *lasting);
-void lasting_free(struct lasting *lasting);
+void persistent_init(struct lasting *lasting);
+void persistent_free(struct lasting *lasting);
 
-uint32_t lasting_site(struct lasting *lasting, uint32_t thread, uint32_t stack);
-uint32_t lasting_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
-                             uint32_t object);
-uint32_t lasting_object(struct lasting *lasting, const char *kind, const char *name,
-                        uint64_t address);
+uint32_t persistent_site(struct lasting *lasting, uint32_t thread, uint32_t stack);
+uint32_t persistent_object_site(struct lasting *lasting, uint32_t thread, uint32_t stack,
+                                uint32_t object);
+uint32_t persistent_object(struct lasting *lasting, const char *kind, const char *name,
+                           uint64_t address);
 /* The site, by the writer's ids. */
-struct series_def lasting_export(struct lasting *lasting, struct tick_writer *ticks, uint32_t site);
+struct series_def persistent_export(struct lasting *lasting, struct tick_writer *ticks,
+                                    uint32_t site);
 
 /* Both leave alone what isn't defined here. */
-void lasting_set_symbol(struct lasting *lasting, struct code_frame frame,
-                        const struct source_chain *chain);
-void lasting_name_thread(struct lasting *lasting, const struct thread_def *thread,
-                         const char *name);
+void persistent_set_symbol(struct lasting *lasting, struct code_frame frame,
+                           const struct source_chain *chain);
+void persistent_name_thread(struct lasting *lasting, const struct thread_def *thread,
+                            const char *name);
 
 /* Once the catalog has grown enough, starts a new one. `keep` must copy every id that is in use. */
-void lasting_renew(struct lasting *lasting, void (*keep)(void *context, struct catalog_copy *copy),
-                   void *context);
+void persistent_renew(struct lasting *lasting,
+                      void (*keep)(void *context, struct catalog_copy *copy), void *context);
 
 #endif

@@ -66,7 +66,7 @@ static void apply(struct hook_feed *feed, struct hooked_process *process, struct
     if (!findings->releases.count || !procfs_read_stat(pid, pid, &stat) || stat.is_exiting)
         return;
     for (size_t i = 0; i < findings->releases.count; i++) {
-        findings->releases.items[i].stamp = feed->reached_stamp;
+        findings->releases.items[i].timestamp = feed->reached_timestamp;
         holdings_release(&process->holdings, &feed->ledger, &findings->releases.items[i], 0);
     }
 }

@@ -19,7 +19,7 @@ enum {
 
 struct holding {
     uint64_t key; /* 1 + the address or number; 0 in an empty place */
-    uint64_t stamp;
+    uint64_t timestamp;
     /* For a sampled block, of all that it stands for: */
     __extension__ uint64_t bytes : HOLDING_AMOUNT_BITS;
     __extension__ uint64_t count : HOLDING_COUNT_BITS;

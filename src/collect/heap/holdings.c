@@ -48,9 +48,9 @@ static size_t count_mappings_before(const struct holdings *holdings, uint64_t ke
                            sizeof(struct holding), key - 1);
 }
 
-/* Cuts a range of keys out of the mappings that are no younger than the stamp. */
+/* Cuts a range of keys out of the mappings that are no younger than the timestamp. */
 static void unmap(struct holdings *holdings, struct hook_ledger *ledger, uint64_t start,
-                  uint64_t end, uint64_t stamp)
+                  uint64_t end, uint64_t timestamp)
 {
     for (size_t i = start < end ? count_mappings_before(holdings, end) : 0; i--;) {
         struct holding *items = holdings->mappings.items;
@@ -60,7 +60,7 @@ static void unmap(struct holdings *holdings, struct hook_ledger *ledger, uint64_
 
         if (piece_end <= start)
             break;
-        if (piece.stamp > stamp)
+        if (piece.timestamp > timestamp)
             continue;
         book(ledger, HOLDING_MAPPING, &piece, -1);
         memmove(items + i, items + i + 1, (--holdings->mappings.count - i) * sizeof *items);
@@ -101,7 +101,7 @@ void holdings_acquire(struct holdings *holdings, struct hook_ledger *ledger, enu
 
     if (!old) {
         holding_table_add(table, &holding);
-    } else if (!old->site && old->stamp > holding.stamp) {
+    } else if (!old->site && old->timestamp > holding.timestamp) {
         holding_table_remove(table, old);
         return;
     } else {
@@ -118,14 +118,14 @@ static void release_one(struct holding_table *table, struct hook_ledger *ledger,
 
     /* A thread can detach itself before its creator has reported it. */
     if (record->kind == HOLDING_THREAD && key && !holding)
-        holding_table_add(table, &(struct holding){.key = key, .stamp = record->stamp});
-    if (!holding || holding->stamp > record->stamp)
+        holding_table_add(table, &(struct holding){.key = key, .timestamp = record->timestamp});
+    if (!holding || holding->timestamp > record->timestamp)
         return;
     if (!holding->site) {
-        holding->stamp = record->stamp;
+        holding->timestamp = record->timestamp;
         return;
     }
-    if (record->kind == HOLDING_BLOCK && record->stamp - holding->stamp < short_life)
+    if (record->kind == HOLDING_BLOCK && record->timestamp - holding->timestamp < short_life)
         hook_ledger_count_short_lived(ledger, holding->site, (int64_t)holding->count);
     book(ledger, record->kind, holding, -1);
     holding_table_remove(table, holding);
@@ -151,7 +151,7 @@ void holdings_release(struct holdings *holdings, struct hook_ledger *ledger,
     uint64_t key = record->address + 1;
 
     if (record->kind == HOLDING_MAPPING)
-        unmap(holdings, ledger, key, key + record->amount, record->stamp);
+        unmap(holdings, ledger, key, key + record->amount, record->timestamp);
     else if (record->kind == HOLDING_DESCRIPTOR && record->amount > 1)
         release_range(&holdings->tables[record->kind], ledger, record);
     else if (record->kind < ARRAY_COUNT(holdings->tables))

@@ -17,7 +17,7 @@ void holdings_free(struct holdings *holdings);
 /* It takes the place of whatever had its address. */
 void holdings_acquire(struct holdings *holdings, struct hook_ledger *ledger, enum holding_kind kind,
                       struct holding holding);
-/* A block that has lived for fewer stamps than `short_life` counts as short-lived. */
+/* A block that has lived for fewer cycles than `short_life` counts as short-lived. */
 void holdings_release(struct holdings *holdings, struct hook_ledger *ledger,
                       const struct hook_record *record, uint64_t short_life);
 /* With `is_exit`, the blocks count as left behind. */

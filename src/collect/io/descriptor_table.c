@@ -11,7 +11,7 @@ enum {
 void descriptor_table_free(struct descriptor_table *table)
 {
     vec_free(&table->entries);
-    vec_free(&table->change_stamps);
+    vec_free(&table->change_timestamps);
 }
 
 void descriptor_table_copy(struct descriptor_table *to, const struct descriptor_table *from)
@@ -42,7 +42,7 @@ static struct descriptor_entry *entry_of(struct descriptor_table *table, int fd)
     if (index > MAX_DESCRIPTORS)
         return NULL;
     while (index >= table->entries.count)
-        vec_push(&table->entries, (struct descriptor_entry){.stamp = table->closed_stamp});
+        vec_push(&table->entries, (struct descriptor_entry){.timestamp = table->closed_timestamp});
     return &table->entries.items[index];
 }
 
@@ -53,14 +53,14 @@ static struct descriptor_entry read_open(struct descriptor_table *table, int fd)
     return entry && entry->is_open ? *entry : (struct descriptor_entry){0};
 }
 
-static void end_file(struct descriptor_entry *entry, uint64_t stamp)
+static void end_file(struct descriptor_entry *entry, uint64_t timestamp)
 {
     if (entry->is_open) {
         entry->before = entry->now;
-        entry->before_start_stamp = entry->stamp;
-        entry->before_end_stamp = stamp;
+        entry->before_start_timestamp = entry->timestamp;
+        entry->before_end_timestamp = timestamp;
     }
-    entry->stamp = stamp;
+    entry->timestamp = timestamp;
     entry->is_open = entry->has_address = false;
 }
 
@@ -147,7 +147,7 @@ void descriptor_table_name(struct descriptor_table *table, struct catalog *catal
     }
     /* A socket's type also follows its link, when the hooks have asked for that. */
     if (!is_late_name(fields) && !(fields->kind == NAMING_SOCKET && entry->is_open))
-        end_file(entry, fields->stamp);
+        end_file(entry, fields->timestamp);
     entry->now = named.now;
     entry->is_open = named.now.kind != 0;
     entry->has_address = named.has_address;
@@ -170,34 +170,36 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)
 {
     if (record->address + record->amount >= table->entries.count)
-        table->closed_stamp = record->stamp;
+        table->closed_timestamp = record->timestamp;
     for (uint64_t fd = record->address;
          fd + 1 < table->entries.count && fd - record->address < record->amount; fd++) {
         struct descriptor_entry *entry = &table->entries.items[fd + 1];
 
-        if (entry->stamp <= record->stamp)
-            end_file(entry, record->stamp);
+        if (entry->timestamp <= record->timestamp)
+            end_file(entry, record->timestamp);
     }
 }
 
-struct descriptor_name descriptor_table_find(struct descriptor_table *table, int fd, uint64_t stamp)
+struct descriptor_name descriptor_table_find(struct descriptor_table *table, int fd,
+                                             uint64_t timestamp)
 {
     const struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
 
-    if (entry && entry->is_open && stamp >= entry->stamp)
+    if (entry && entry->is_open && timestamp >= entry->timestamp)
         return entry->now;
-    if (entry && stamp >= entry->before_start_stamp && stamp < entry->before_end_stamp)
+    if (entry && timestamp >= entry->before_start_timestamp &&
+        timestamp < entry->before_end_timestamp)
         return entry->before;
     return (struct descriptor_name){0};
 }
 
-static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t stamp)
+static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t timestamp)
 {
     if (fd >= MAX_DESCRIPTORS)
         return;
-    if (fd >= table->change_stamps.count)
-        vec_resize(&table->change_stamps, fd + 1);
-    table->change_stamps.items[fd] = MAX(table->change_stamps.items[fd], stamp);
+    if (fd >= table->change_timestamps.count)
+        vec_resize(&table->change_timestamps, fd + 1);
+    table->change_timestamps.items[fd] = MAX(table->change_timestamps.items[fd], timestamp);
 }
 
 void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record)
@@ -206,28 +208,29 @@ void descriptor_table_foresee(struct descriptor_table *table, const struct hook_
     bool is_exec = record->type == HOOK_PROGRAM && record->detail;
 
     if (is_exec || (is_close && record->amount > 1))
-        table->sweep_stamp = MAX(table->sweep_stamp, record->stamp);
+        table->sweep_timestamp = MAX(table->sweep_timestamp, record->timestamp);
     else if (is_close)
-        foresee_change(table, record->address, record->stamp);
+        foresee_change(table, record->address, record->timestamp);
     else if (record->type == HOOK_NAME && record->kind < NAMING_BOUND && !is_late_name(record))
-        foresee_change(table, record->detail, record->stamp);
+        foresee_change(table, record->detail, record->timestamp);
 }
 
-static bool changes_after(const struct descriptor_table *table, size_t fd, uint64_t stamp)
+static bool changes_after(const struct descriptor_table *table, size_t fd, uint64_t timestamp)
 {
-    return table->sweep_stamp > stamp ||
-           (fd < table->change_stamps.count && table->change_stamps.items[fd] > stamp);
+    return table->sweep_timestamp > timestamp ||
+           (fd < table->change_timestamps.count && table->change_timestamps.items[fd] > timestamp);
 }
 
 struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
-                                              struct catalog *catalog, int fd, uint64_t stamp,
+                                              struct catalog *catalog, int fd, uint64_t timestamp,
                                               const char *link)
 {
     struct descriptor_entry *entry = fd >= 0 ? entry_of(table, fd) : NULL;
-    bool is_current = entry && stamp >= entry->stamp;
-    struct descriptor_name name = is_current && *link && !changes_after(table, (size_t)fd, stamp)
-                                      ? name_link(catalog, link)
-                                      : intern(catalog, "other", memory_format("fd %d", fd));
+    bool is_current = entry && timestamp >= entry->timestamp;
+    struct descriptor_name name =
+        is_current && *link && !changes_after(table, (size_t)fd, timestamp)
+            ? name_link(catalog, link)
+            : intern(catalog, "other", memory_format("fd %d", fd));
 
     if (is_current) {
         entry->now = name;

@@ -14,21 +14,21 @@ struct descriptor_name {
 
 struct descriptor_entry {
     struct descriptor_name now;
-    uint64_t stamp; /* a call that began earlier was on another file */
+    uint64_t timestamp; /* a call that began earlier was on another file */
     /* The last that had a name, for calls that outlast it: */
     struct descriptor_name before;
-    uint64_t before_start_stamp;
-    uint64_t before_end_stamp;
+    uint64_t before_start_timestamp;
+    uint64_t before_end_timestamp;
     bool is_open;
     bool has_address; /* of its own or a peer's, which a mere send doesn't replace */
 };
 
 struct descriptor_table {
     VEC(struct descriptor_entry) entries; /* the working folder, and then by number */
-    uint64_t closed_stamp;                /* of the last close that reached beyond those */
-    /* The stamps of the last changes that have been foreseen: */
-    u64_vec change_stamps; /* by number */
-    uint64_t sweep_stamp;  /* of one that may be to any */
+    uint64_t closed_timestamp;            /* of the last close that reached beyond those */
+    /* The cycles of the last changes that have been foreseen: */
+    u64_vec change_timestamps; /* by number */
+    uint64_t sweep_timestamp;  /* of one that may be to any */
 };
 
 void descriptor_table_free(struct descriptor_table *table);
@@ -45,16 +45,16 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
                                     pid_t pid);
 /* For a HOOK_RELEASE of descriptors. */
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record);
-/* As it was at that stamp. Nothing is known of one that the hooks haven't named. */
+/* As it was at that timestamp. Nothing is known of one that the hooks haven't named. */
 struct descriptor_name descriptor_table_find(struct descriptor_table *table, int fd,
-                                             uint64_t stamp);
+                                             uint64_t timestamp);
 
 /* For a record of any type that is still to be applied. */
 void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record);
-/* Names one that was in use at that stamp by its link in /proc, which may be "". If it has changed
- * since, or is foreseen to, the link may be another file's, and it goes by its number. */
+/* Names one that was in use at that timestamp by its link in /proc, which may be "". If it has
+ * changed since, or is foreseen to, the link may be another file's, and it goes by its number. */
 struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
-                                              struct catalog *catalog, int fd, uint64_t stamp,
+                                              struct catalog *catalog, int fd, uint64_t timestamp,
                                               const char *link);
 
 #endif

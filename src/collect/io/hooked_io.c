@@ -31,7 +31,7 @@ static void foresee_descriptors(struct hooked_process *process)
 
 /* /proc shows the present. The records that are waiting tell whether that is as it was then. */
 static struct descriptor_name look_up(struct catalog *catalog, struct hooked_process *process,
-                                      int fd, uint64_t stamp)
+                                      int fd, uint64_t timestamp)
 {
     char path[64];
     char link[PATH_MAX] = "";
@@ -40,17 +40,17 @@ static struct descriptor_name look_up(struct catalog *catalog, struct hooked_pro
     if (!process->has_inner_pid && !process->is_replaced &&
         readlink(path, link, sizeof link - 1) > 0)
         foresee_descriptors(process);
-    return descriptor_table_adopt(&process->descriptors, catalog, fd, stamp, link);
+    return descriptor_table_adopt(&process->descriptors, catalog, fd, timestamp, link);
 }
 
 uint32_t hooked_io_object(struct hook_feed *feed, struct hooked_process *process, int fd,
-                          unsigned operation, uint64_t stamp)
+                          unsigned operation, uint64_t timestamp)
 {
     struct catalog *catalog = &feed->recorder->lasting.catalog;
-    struct descriptor_name name = descriptor_table_find(&process->descriptors, fd, stamp);
+    struct descriptor_name name = descriptor_table_find(&process->descriptors, fd, timestamp);
 
     if (!name.kind)
-        name = look_up(catalog, process, fd, stamp);
+        name = look_up(catalog, process, fd, timestamp);
     return catalog_intern(catalog, TABLE_OBJECT,
                           &(struct object_def){operation, name.kind, name.name});
 }
@@ -101,13 +101,13 @@ void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
                            .is_accounted = record->kind & CALL_IS_ACCOUNTED};
 
     call.object = hooked_io_object(feed, thread->process, (int)record->detail, operation,
-                                   record->stamp - duration);
+                                   record->timestamp - duration);
     hooked_io_add(feed, call);
     if (thread->uses_locks && !call.is_untimed)
         recent_calls_add(&thread->recent_calls,
-                         (struct recent_call){record->stamp, record->stamp - duration, duration,
-                                              call.site, call.object},
-                         feed->host->setting.stamps_per_us * RUN_GAP_US);
+                         (struct recent_call){record->timestamp, record->timestamp - duration,
+                                              duration, call.site, call.object},
+                         feed->host->setting.cycles_per_us * RUN_GAP_US);
 }
 
 void hooked_apply_fork(struct hook_feed *feed, struct hooked_thread *thread)
@@ -153,10 +153,11 @@ static void record_unattributed(struct hook_feed *feed)
         uint64_t bytes = kernel_io_take_unseen(&feed->kernel_io, operation);
 
         if (bytes && !feed->sampler->is_paused) {
-            uint32_t object = lasting_object(lasting, "unattributed", "[unattributed]", operation);
+            uint32_t object =
+                persistent_object(lasting, "unattributed", "[unattributed]", operation);
 
             hook_ledger_put(&feed->ledger, METRIC_IO_UNATTRIBUTED,
-                            lasting_object_site(lasting, 0, 0, object), 0, (int64_t)bytes);
+                            persistent_object_site(lasting, 0, 0, object), 0, (int64_t)bytes);
         }
     }
     if (!feed->is_stopped)

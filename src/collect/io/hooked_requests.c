@@ -13,9 +13,9 @@ void hooked_name_request(struct hook_feed *feed, struct hooked_process *process,
         return;
     request->object =
         request->fd == HOOK_REGISTERED_FILE
-            ? lasting_object(&feed->recorder->lasting, "other", "[registered with io_uring]",
-                             request->operation)
-            : hooked_io_object(feed, process, request->fd, request->operation, request->stamp);
+            ? persistent_object(&feed->recorder->lasting, "other", "[registered with io_uring]",
+                                request->operation)
+            : hooked_io_object(feed, process, request->fd, request->operation, request->timestamp);
 }
 
 /* Nothing tells which of the requests with one key a completion ends. That matters if they differ.
@@ -33,8 +33,8 @@ static void check_twins(struct hook_feed *feed, struct requests *requests, uint6
          next = next != request && next->next == oldest ? NULL : next->next) {
         next->is_unclear = true;
         if (next->object)
-            next->object = lasting_object(&feed->recorder->lasting, "other",
-                                          "[requests with one user_data]", next->operation);
+            next->object = persistent_object(&feed->recorder->lasting, "other",
+                                             "[requests with one user_data]", next->operation);
     }
 }
 
@@ -46,7 +46,7 @@ void hooked_submit(struct hook_feed *feed, struct hooked_thread *thread)
     bool is_of_ring = record->kind & CALL_IS_OF_RING;
     unsigned operation = record->kind & CALL_OPERATION_MASK;
     struct request request = {
-        .stamp = record->stamp,
+        .timestamp = record->timestamp,
         .accounted_bytes =
             record->kind & CALL_IS_ACCOUNTED ? record->address >> CALL_LENDER_BITS : 0,
         .site = hooked_io_site(feed, thread),
@@ -71,7 +71,7 @@ static void note_opening(struct hook_feed *feed, struct hooked_process *process,
     bool is_accepted = (request->operation & CALL_OPERATION_MASK) == CALL_ACCEPT;
     struct pool_record naming = {.fields = {.kind = is_accepted ? NAMING_COPY : NAMING_LINK,
                                             .detail = (uint32_t)done.result,
-                                            .stamp = done.stamp,
+                                            .timestamp = done.timestamp,
                                             .address = is_accepted ? (uint64_t)request->fd : 0},
                                  .payload = (const uint8_t *)opened,
                                  .payload_bytes = sizeof opened};
@@ -97,15 +97,15 @@ void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uin
         request->accounted_bytes - MIN(bytes, request->accounted_bytes);
     feed->borrowed += request->has_borrowed && !feed->sampler->is_paused;
     if (request->object && !(done.flags & COMPLETE_IS_VOID) && done.result != -ECANCELED)
-        hooked_io_add(feed,
-                      (struct io_call){.site = request->site,
-                                       .object = request->object,
-                                       .duration_ns = hooked_to_ns(
-                                           feed, done.stamp - MIN(request->stamp, done.stamp)),
-                                       .result = done.result});
+        hooked_io_add(feed, (struct io_call){
+                                .site = request->site,
+                                .object = request->object,
+                                .duration_ns = hooked_to_ns(
+                                    feed, done.timestamp - MIN(request->timestamp, done.timestamp)),
+                                .result = done.result});
     if (operation == CALL_ACCEPT || operation == CALL_OPEN)
         note_opening(feed, process, request, done);
-    request->stamp = done.stamp;
+    request->timestamp = done.timestamp;
     /* After a write, what follows only gives the buffer back. */
     if (!(done.flags & COMPLETE_HAS_MORE) || operation == CALL_WRITE)
         requests_remove(&process->requests, key);

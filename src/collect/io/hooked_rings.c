@@ -44,9 +44,9 @@ static void queue_step(void *context, const struct uring_event *event, const str
     struct traced_step step = {.event = *event};
 
     if (sample)
-        step.site = lasting_site(
+        step.site = persistent_site(
             &feed->recorder->lasting,
-            recorder_lasting_thread(feed->recorder, sample->thread, event->pid, event->tid, ""),
+            recorder_persistent_thread(feed->recorder, sample->thread, event->pid, event->tid, ""),
             add_stack(feed->recorder, sample));
     if (feed->rings.steps.count < MAX_STEPS)
         vec_push(&feed->rings.steps, step);
@@ -62,11 +62,11 @@ static struct moment read_moment(const struct hook_feed *feed)
 
     for (int i = 0; i < 3; i++) {
         uint64_t start_ns = clock_now_ns();
-        uint64_t stamp = stamp_read(hooked_wants(feed, HOOK_USES_COUNTER), true);
+        uint64_t timestamp = timestamp_read(hooked_wants(feed, HOOK_USES_COUNTER), true);
         uint64_t elapsed_ns = clock_now_ns() - start_ns;
 
         if (elapsed_ns < least_ns)
-            best = (struct moment){start_ns + elapsed_ns / 2, stamp};
+            best = (struct moment){start_ns + elapsed_ns / 2, timestamp};
         least_ns = MIN(least_ns, elapsed_ns);
     }
     return best;
@@ -148,16 +148,16 @@ static int compare_steps(const void *left_item, const void *right_item)
 
 /* A request may come a microsecond after its file's opening. The hooks' rounded rate is too coarse
  * to keep that order, so the rate is measured from one reading to the next. */
-static void stamp_steps(struct hooked_rings *rings, size_t first, struct moment now)
+static void timestamp_steps(struct hooked_rings *rings, size_t first, struct moment now)
 {
-    double stamps_per_ns =
-        (double)(now.stamp - rings->read.stamp) / (double)MAX(now.ns - rings->read.ns, 1);
+    double cycles_per_ns =
+        (double)(now.timestamp - rings->read.timestamp) / (double)MAX(now.ns - rings->read.ns, 1);
 
     for (size_t i = first; i < rings->steps.count; i++) {
         struct traced_step *step = &rings->steps.items[i];
         uint64_t age_ns = now.ns - MIN(step->event.time_ns, now.ns);
 
-        step->stamp = now.stamp - (uint64_t)((double)age_ns * stamps_per_ns);
+        step->timestamp = now.timestamp - (uint64_t)((double)age_ns * cycles_per_ns);
     }
     rings->read = now;
 }
@@ -173,7 +173,7 @@ void hooked_read_rings(struct hook_feed *feed)
         memmove(rings->steps.items, rings->steps.items + rings->next,
                 rings->steps.count * sizeof *rings->steps.items);
     feed->dropped += (int64_t)uring_trace_read(rings->trace);
-    stamp_steps(rings, rings->sorted_count - rings->next, read_moment(feed));
+    timestamp_steps(rings, rings->sorted_count - rings->next, read_moment(feed));
     rings->next = 0;
     vec_sort(&rings->steps, compare_steps);
     rings->sorted_count = rings->steps.count;
@@ -189,17 +189,17 @@ static uint32_t find_site(struct hook_feed *feed, const struct uring_event *even
 
     struct thread *sampled = target_thread(&feed->sampler->target, event->tid);
 
-    return lasting_site(
-        lasting, recorder_lasting_thread(feed->recorder, sampled, event->pid, event->tid, ""),
+    return persistent_site(
+        lasting, recorder_persistent_thread(feed->recorder, sampled, event->pid, event->tid, ""),
         catalog_add_stack(&lasting->catalog, 0,
                           catalog_add_marker_frame(&lasting->catalog, MARKER_UNKNOWN)));
 }
 
 static void submit(struct hook_feed *feed, struct hooked_process *process,
-                   const struct uring_event *event, uint64_t stamp)
+                   const struct uring_event *event, uint64_t timestamp)
 {
     struct request request = {
-        .stamp = stamp,
+        .timestamp = timestamp,
         .alias = event->key,
         .site = find_site(feed, event),
         .fd = HOOK_REGISTERED_FILE,
@@ -239,7 +239,7 @@ static void apply(struct hook_feed *feed, struct traced_step step)
 
     process->rings = RINGS_ARE_TRACED;
     if (event->step == URING_SUBMITTED) {
-        submit(feed, process, event, step.stamp);
+        submit(feed, process, event, step.timestamp);
     } else if (event->step == URING_HAS_STACK) {
         take_stack(&feed->rings, request, step);
     } else if (event->step == URING_HAS_FILE && request && !request->object) {
@@ -247,19 +247,19 @@ static void apply(struct hook_feed *feed, struct traced_step step)
         hooked_name_request(feed, process, request);
     } else if (event->step == URING_COMPLETED && !(event->flags & URING_IS_NOTICE)) {
         hooked_complete(feed, process, key,
-                        (struct completion){step.stamp, event->value,
+                        (struct completion){step.timestamp, event->value,
                                             event->flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0});
     }
 }
 
-void hooked_apply_rings(struct hook_feed *feed, uint64_t last_stamp)
+void hooked_apply_rings(struct hook_feed *feed, uint64_t last_timestamp)
 {
     struct hooked_rings *rings = &feed->rings;
 
     for (; rings->next < rings->sorted_count; rings->next++) {
         struct traced_step step = rings->steps.items[rings->next];
 
-        if (step.stamp > last_stamp)
+        if (step.timestamp > last_timestamp)
             return;
         apply(feed, step);
     }

@@ -28,8 +28,8 @@ static struct io_tally *tally_of(struct io_ledger *io, struct lasting *lasting,
         catalog_object(&lasting->catalog, call->object)->address & IO_OPERATION_MASK;
     struct io_tally tally = {.has_sizes = operation <= IO_WRITE, .least_ns = INT64_MAX};
 
-    tally.site = lasting_object_site(lasting, site.thread, site.stack, call->object);
-    tally.object_site = lasting_object_site(lasting, site.thread, 0, call->object);
+    tally.site = persistent_object_site(lasting, site.thread, site.stack, call->object);
+    tally.object_site = persistent_object_site(lasting, site.thread, 0, call->object);
     vec_push(&io->tallies, tally);
     map_put(&io->places, key, io->tallies.count);
     return &vec_last(&io->tallies);

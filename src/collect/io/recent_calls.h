@@ -12,8 +12,8 @@ enum {
 
 /* One call, or a run of like ones in quick succession. */
 struct recent_call {
-    uint64_t stamp; /* of its end */
-    uint64_t start_stamp;
+    uint64_t timestamp; /* of its end */
+    uint64_t start_timestamp;
     uint64_t duration; /* in the calls themselves */
     uint32_t site;
     uint32_t object;
@@ -32,15 +32,16 @@ static inline struct recent_call *recent_calls_at(const struct recent_calls *cal
                : NULL;
 }
 
-/* A call that ends within `gap` stamps of a like one joins it. */
+/* A call that ends within `gap` cycles of a like one joins it. */
 static inline void recent_calls_add(struct recent_calls *calls, struct recent_call call,
                                     uint64_t gap)
 {
     struct recent_call *run;
 
     for (size_t age = 0; age < RECENT_CALLS_JOINED && (run = recent_calls_at(calls, age)); age++) {
-        if (run->site == call.site && run->object == call.object && call.stamp - run->stamp < gap) {
-            run->stamp = call.stamp;
+        if (run->site == call.site && run->object == call.object &&
+            call.timestamp - run->timestamp < gap) {
+            run->timestamp = call.timestamp;
             run->duration += call.duration;
             return;
         }
@@ -52,15 +53,15 @@ static inline void recent_calls_add(struct recent_calls *calls, struct recent_ca
     calls->added_count++;
 }
 
-/* How much of its duration lies between two stamps. A run's is taken to be evenly spread. */
-static inline uint64_t recent_call_overlap(const struct recent_call *call, uint64_t start_stamp,
-                                           uint64_t end_stamp)
+/* How much of its duration lies between two cycles. A run's is taken to be evenly spread. */
+static inline uint64_t recent_call_overlap(const struct recent_call *call, uint64_t start_timestamp,
+                                           uint64_t end_timestamp)
 {
-    uint64_t from = MAX(call->start_stamp, start_stamp);
-    uint64_t to = MIN(call->stamp, end_stamp);
+    uint64_t from = MAX(call->start_timestamp, start_timestamp);
+    uint64_t to = MIN(call->timestamp, end_timestamp);
 
     return from < to ? (uint64_t)((double)MIN(call->duration, INT64_MAX) * (double)(to - from) /
-                                  (double)(call->stamp - call->start_stamp))
+                                  (double)(call->timestamp - call->start_timestamp))
                      : 0;
 }
 

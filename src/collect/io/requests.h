@@ -8,7 +8,7 @@
 
 struct request {
     struct request *next;     /* a later one with the same key */
-    uint64_t stamp;           /* of its submission */
+    uint64_t timestamp;       /* of its submission */
     uint64_t alias;           /* another key that leads to it, or 0 */
     uint64_t accounted_bytes; /* that /proc/PID/io is expected to count for it */
     uint32_t site;

@@ -1,4 +1,4 @@
-/* What dprof knows of a process's locks, and of a thread's dealings with them. Times are in stamps,
+/* What dprof knows of a process's locks, and of a thread's dealings with them. Times are in cycles,
  * and sites and objects are those of the lasting catalog. */
 #ifndef DPROF_COLLECT_LOCKS_HOOKED_LOCK_H
 #define DPROF_COLLECT_LOCKS_HOOKED_LOCK_H
@@ -27,10 +27,10 @@ struct hooked_lock {
 
     pid_t found_owner; /* by a waiter, in the lock itself */
     uint32_t waiter_count;
-    uint64_t accrued_stamp;
+    uint64_t accrued_timestamp;
     uint64_t unblamed; /* waiting up to then that no holder has been charged with */
     uint64_t late;     /* waiting since the last release, for the holder that made it */
-    uint64_t released_stamp;
+    uint64_t released_timestamp;
     uint32_t holder_site; /* of that release, once it is known */
 };
 
@@ -46,8 +46,8 @@ struct hooked_locks {
 struct hooked_wait {
     uint32_t serial;
     uint32_t site;
-    uint64_t start_stamp;
-    uint64_t paid_stamp;
+    uint64_t start_timestamp;
+    uint64_t paid_timestamp;
     bool has_limit;
 };
 
@@ -55,7 +55,7 @@ struct hooked_wait {
 struct hooked_hold {
     uint32_t serial;
     uint32_t object;
-    uint64_t stamp;
+    uint64_t timestamp;
     uint64_t duration;
     uint64_t weight;
     uint64_t blame;

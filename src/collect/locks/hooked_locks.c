@@ -68,9 +68,9 @@ static void describe(struct hook_feed *feed, struct hooked_thread *thread, struc
 
     snprintf(name, sizeof name, "%s:%u.%" PRIu64, group ? "group" : origins[origin],
              thread->process->owner.pid, group ? group : number);
-    lock->object = lasting_object(lasting, kinds[lock->kind], name, group ? 0 : record->address);
-    lock->origin_site = lasting_object_site(lasting, 0, stack, lock->object);
-    lock->site = lasting_object_site(lasting, 0, 0, lock->object);
+    lock->object = persistent_object(lasting, kinds[lock->kind], name, group ? 0 : record->address);
+    lock->origin_site = persistent_object_site(lasting, 0, stack, lock->object);
+    lock->site = persistent_object_site(lasting, 0, 0, lock->object);
 }
 
 void hooked_begin_lock(struct hook_feed *feed, struct hooked_thread *thread)
@@ -100,7 +100,7 @@ void hooked_begin_lock(struct hook_feed *feed, struct hooked_thread *thread)
 static void add_user(struct hook_feed *feed, struct hooked_lock *lock, uint32_t thread_id)
 {
     hook_ledger_put(&feed->ledger, METRIC_LOCK_USER,
-                    lasting_object_site(&feed->recorder->lasting, thread_id, 0, lock->object), 0,
+                    persistent_object_site(&feed->recorder->lasting, thread_id, 0, lock->object), 0,
                     1);
     lock->is_touched = true;
 }
@@ -269,7 +269,7 @@ static bool has_let_go(const struct hook_feed *feed, const struct hooked_thread 
 {
     struct lock_words words;
 
-    return !thread->has_ended && entry->since + feed->short_life < feed->reached_stamp &&
+    return !thread->has_ended && entry->since + feed->short_life < feed->reached_timestamp &&
            remote_memory_read(thread->tid, lock->address, &words, sizeof words) == sizeof words &&
            denies_holder(&words, lock->kind, thread->cursor.slot->owner.tid);
 }
@@ -307,8 +307,8 @@ void hooked_poll_locks(struct hook_feed *feed, struct hooked_process *process, u
         if (owner && !feed->sampler->is_paused) {
             hooked_add_span(
                 feed, METRIC_LOCK_OWNED,
-                lasting_object_site(&feed->recorder->lasting, owner->id, 0, lock->object),
-                now.since ? now.since : feed->reached_stamp, end_ns);
+                persistent_object_site(&feed->recorder->lasting, owner->id, 0, lock->object),
+                now.since ? now.since : feed->reached_timestamp, end_ns);
             lock->is_touched = true;
         }
         write_counts(feed, process, lock, &now);

@@ -13,20 +13,20 @@ enum {
     DEADLOCK_US = 200000, /* how long each wait in a cycle must have lasted */
 };
 
-static uint64_t since(uint64_t stamp, uint64_t earlier)
+static uint64_t since(uint64_t timestamp, uint64_t earlier)
 {
-    return stamp - MIN(earlier, stamp);
+    return timestamp - MIN(earlier, timestamp);
 }
 
-static void add_time(struct hook_feed *feed, enum metric_id metric, uint32_t site, uint64_t stamps)
+static void add_time(struct hook_feed *feed, enum metric_id metric, uint32_t site, uint64_t cycles)
 {
     if (!feed->sampler->is_paused)
-        hook_ledger_add(&feed->ledger, metric, site, 0, (int64_t)hooked_to_ns(feed, stamps));
+        hook_ledger_add(&feed->ledger, metric, site, 0, (int64_t)hooked_to_ns(feed, cycles));
 }
 
-static void widen(const struct hook_feed *feed, uint64_t range[2], uint64_t stamps, bool is_over)
+static void widen(const struct hook_feed *feed, uint64_t range[2], uint64_t cycles, bool is_over)
 {
-    uint64_t time_ns = MAX(hooked_to_ns(feed, stamps), 1);
+    uint64_t time_ns = MAX(hooked_to_ns(feed, cycles), 1);
 
     if (feed->sampler->is_paused)
         return;
@@ -39,31 +39,32 @@ static uint32_t site_on(struct hook_feed *feed, uint32_t site, uint32_t object)
     struct lasting *lasting = &feed->recorder->lasting;
     struct series_def series = *catalog_series(&lasting->catalog, site);
 
-    return lasting_object_site(lasting, series.thread, series.stack, object);
+    return persistent_object_site(lasting, series.thread, series.stack, object);
 }
 
-static void accrue(struct hooked_lock *lock, uint64_t stamp)
+static void accrue(struct hooked_lock *lock, uint64_t timestamp)
 {
-    lock->unblamed += lock->waiter_count * since(stamp, lock->accrued_stamp);
-    lock->accrued_stamp = MAX(lock->accrued_stamp, stamp);
+    lock->unblamed += lock->waiter_count * since(timestamp, lock->accrued_timestamp);
+    lock->accrued_timestamp = MAX(lock->accrued_timestamp, timestamp);
 }
 
-/* A record can come late, so the lock's clock may be past its stamp. What lies between is made up.
+/* A record can come late, so the lock's clock may be past its timestamp. What lies between is made
+ * up.
  */
 static void pay_wait(struct hook_feed *feed, struct hooked_wait *wait, struct hooked_lock *lock,
-                     uint64_t stamp, bool is_over)
+                     uint64_t timestamp, bool is_over)
 {
-    stamp = MAX(stamp, wait->paid_stamp);
-    add_time(feed, METRIC_LOCK_WAIT, wait->site, stamp - wait->paid_stamp);
-    wait->paid_stamp = stamp;
+    timestamp = MAX(timestamp, wait->paid_timestamp);
+    add_time(feed, METRIC_LOCK_WAIT, wait->site, timestamp - wait->paid_timestamp);
+    wait->paid_timestamp = timestamp;
     if (!lock)
         return;
-    accrue(lock, stamp);
-    widen(feed, lock->wait_range, stamp - wait->start_stamp, is_over);
+    accrue(lock, timestamp);
+    widen(feed, lock->wait_range, timestamp - wait->start_timestamp, is_over);
     lock->is_touched = true;
     if (is_over) {
         lock->waiter_count--;
-        lock->unblamed = since(lock->unblamed, lock->accrued_stamp - stamp);
+        lock->unblamed = since(lock->unblamed, lock->accrued_timestamp - timestamp);
     }
 }
 
@@ -75,16 +76,16 @@ static void blame_late(struct hook_feed *feed, struct hooked_lock *lock)
     lock->late = 0;
 }
 
-void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t stamp)
+void hooked_end_wait(struct hook_feed *feed, struct hooked_thread *thread, uint64_t timestamp)
 {
     struct hooked_wait *wait = &thread->wait;
     struct hooked_lock *lock = hooked_find_lock(thread->process, wait->serial);
 
     if (!wait->serial)
         return;
-    pay_wait(feed, wait, lock, stamp, true);
+    pay_wait(feed, wait, lock, timestamp, true);
     wait->serial = 0;
-    if (lock && lock->released_stamp >= wait->start_stamp) {
+    if (lock && lock->released_timestamp >= wait->start_timestamp) {
         lock->late += lock->unblamed;
         lock->unblamed = 0;
         blame_late(feed, lock);
@@ -96,17 +97,17 @@ void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread)
     const struct hook_record *record = &thread->record.fields;
     struct hooked_lock *lock = hooked_find_lock(thread->process, record->detail);
 
-    hooked_end_wait(feed, thread, record->stamp);
+    hooked_end_wait(feed, thread, record->timestamp);
     if (!lock)
         return;
     thread->wait =
         (struct hooked_wait){.serial = lock->serial,
                              .site = site_on(feed, hooked_site_of(feed, thread), lock->object),
-                             .start_stamp = record->stamp,
-                             .paid_stamp = record->stamp,
+                             .start_timestamp = record->timestamp,
+                             .paid_timestamp = record->timestamp,
                              .has_limit = record->kind};
-    accrue(lock, record->stamp);
-    lock->unblamed += lock->accrued_stamp - record->stamp;
+    accrue(lock, record->timestamp);
+    lock->unblamed += lock->accrued_timestamp - record->timestamp;
     lock->waiter_count++;
     if (record->address && !(thread->process->owner.flags & SLOT_HAS_FOREIGN_IDS))
         lock->found_owner = (pid_t)record->address;
@@ -114,7 +115,8 @@ void hooked_begin_wait(struct hook_feed *feed, struct hooked_thread *thread)
     if (!feed->sampler->is_paused)
         hook_ledger_add(
             &feed->ledger, METRIC_LOCK_CONTENDED,
-            lasting_object_site(&feed->recorder->lasting, thread->site_id, 0, lock->object), 0, 1);
+            persistent_object_site(&feed->recorder->lasting, thread->site_id, 0, lock->object), 0,
+            1);
 }
 
 static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *thread)
@@ -125,14 +127,14 @@ static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *t
     const struct recent_call *call;
     uint32_t file = 0;
     uint32_t object = 0;
-    uint64_t start_stamp = since(hold->stamp, hold->duration);
+    uint64_t start_timestamp = since(hold->timestamp, hold->duration);
 
     for (size_t age = 0, old_count = 0;
          old_count < RECENT_CALLS_JOINED && (call = recent_calls_at(&thread->recent_calls, age));
          age++) {
-        uint64_t duration = recent_call_overlap(call, start_stamp, hold->stamp);
+        uint64_t duration = recent_call_overlap(call, start_timestamp, hold->timestamp);
 
-        old_count = call->stamp <= start_stamp ? old_count + 1 : 0;
+        old_count = call->timestamp <= start_timestamp ? old_count + 1 : 0;
         if (!duration)
             continue;
         if (call->object != file) {
@@ -141,7 +143,7 @@ static void add_held_calls(struct hook_feed *feed, const struct hooked_thread *t
                 "%s %s", catalog_string(catalog, catalog_object(catalog, hold->object)->name),
                 catalog_string(catalog, def.name));
 
-            object = lasting_object(lasting, "held-io", name, def.address);
+            object = persistent_object(lasting, "held-io", name, def.address);
             free(name);
         }
         add_time(feed, METRIC_LOCK_IO, site_on(feed, call->site, object), duration);
@@ -155,10 +157,10 @@ static uint32_t find_holder(struct hook_feed *feed, struct hooked_thread *thread
     uint32_t frame =
         hooked_code_frame(&thread->process->code, feed->recorder, thread->record.fields.address);
 
-    return frame ? lasting_site(lasting, thread->site_id,
-                                catalog_add_stack(&lasting->catalog,
-                                                  catalog_series(&lasting->catalog, site)->stack,
-                                                  frame))
+    return frame ? persistent_site(lasting, thread->site_id,
+                                   catalog_add_stack(&lasting->catalog,
+                                                     catalog_series(&lasting->catalog, site)->stack,
+                                                     frame))
                  : site;
 }
 
@@ -183,7 +185,7 @@ void hooked_settle_hold(struct hook_feed *feed, struct hooked_thread *thread, bo
     if (!lock)
         return;
     lock->is_touched = true;
-    if (hold->is_waited_for && lock->released_stamp == hold->stamp) {
+    if (hold->is_waited_for && lock->released_timestamp == hold->timestamp) {
         lock->holder_site = site;
         blame_late(feed, lock);
     }
@@ -199,7 +201,7 @@ void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread)
         return;
     thread->hold = (struct hooked_hold){.serial = lock->serial,
                                         .object = lock->object,
-                                        .stamp = record->stamp,
+                                        .timestamp = record->timestamp,
                                         .duration = record->address,
                                         .weight = record->amount,
                                         .is_waited_for = record->kind & HOLD_IS_WAITED_FOR};
@@ -207,7 +209,7 @@ void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread)
         widen(feed, lock->hold_range, record->address, true);
     if (!thread->hold.is_waited_for)
         return;
-    accrue(lock, record->stamp);
+    accrue(lock, record->timestamp);
 
     /* A reader answers only for its own time, since another may have kept the waiters out. */
     uint64_t due = record->kind & HOLD_IS_SHARED
@@ -217,7 +219,7 @@ void hooked_end_hold(struct hook_feed *feed, struct hooked_thread *thread)
     thread->hold.blame = due + lock->late;
     lock->unblamed -= due;
     lock->late = 0;
-    lock->released_stamp = record->stamp;
+    lock->released_timestamp = record->timestamp;
     lock->holder_site = 0;
 }
 
@@ -238,16 +240,16 @@ void hooked_settle_blame(struct hook_feed *feed, struct hooked_lock *lock, bool 
         catalog_add_marker_frame(&lasting->catalog, is_held ? MARKER_STILL_HELD : MARKER_UNKNOWN);
     uint32_t stack = catalog_add_stack(&lasting->catalog, 0, frame);
 
-    add_time(feed, METRIC_LOCK_BLAME, lasting_object_site(lasting, 0, stack, lock->object),
+    add_time(feed, METRIC_LOCK_BLAME, persistent_object_site(lasting, 0, stack, lock->object),
              lock->unblamed + lock->late);
     lock->unblamed = lock->late = 0;
     lock->is_touched = true;
 }
 
 void hooked_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
-                     uint64_t start_stamp, uint64_t end_ns)
+                     uint64_t start_timestamp, uint64_t end_ns)
 {
-    uint64_t length_ns = MIN(hooked_to_ns(feed, since(feed->reached_stamp, start_stamp)),
+    uint64_t length_ns = MIN(hooked_to_ns(feed, since(feed->reached_timestamp, start_timestamp)),
                              end_ns - feed->tick_start_ns);
     uint64_t start_ms = (end_ns - length_ns) / NS_PER_MS;
 
@@ -263,15 +265,16 @@ static const struct hooked_thread *find_blocker(const struct hook_feed *feed,
     const struct hooked_lock *lock = hooked_find_lock(thread->process, wait->serial);
 
     if (!lock || wait->has_limit ||
-        since(feed->reached_stamp, wait->start_stamp) <
-            feed->host->setting.stamps_per_us * DEADLOCK_US)
+        since(feed->reached_timestamp, wait->start_timestamp) <
+            feed->host->setting.cycles_per_us * DEADLOCK_US)
         return NULL;
 
     struct lock_entry entry = hooked_read_lock(lock);
 
     /* A thread that has just got its lock is the owner, since after its wait began. */
-    return entry.since > feed->reached_stamp ? NULL
-                                             : hooked_owner_of(feed, thread->process, lock, &entry);
+    return entry.since > feed->reached_timestamp
+               ? NULL
+               : hooked_owner_of(feed, thread->process, lock, &entry);
 }
 
 static bool is_in_cycle(const struct hook_feed *feed, const struct hooked_thread *thread)
@@ -289,11 +292,11 @@ void hooked_settle_wait(struct hook_feed *feed, struct hooked_thread *thread, ui
 
     if (!wait->serial || thread->has_ended)
         return;
-    pay_wait(feed, wait, hooked_find_lock(thread->process, wait->serial), feed->reached_stamp,
+    pay_wait(feed, wait, hooked_find_lock(thread->process, wait->serial), feed->reached_timestamp,
              false);
     if (feed->is_caught_up && !thread->has_record && !feed->sampler->is_paused &&
         is_in_cycle(feed, thread)) {
         hooked_single_out(feed, thread);
-        hooked_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_stamp, end_ns);
+        hooked_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_timestamp, end_ns);
     }
 }

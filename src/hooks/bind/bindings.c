@@ -45,7 +45,7 @@ static bool is_forwarded_to(const struct dynamic *dynamic, uint32_t index, const
 /* A function that the program itself defines stays its own, as it would in front of a preload. */
 static void bind_hook(const char *name, const char *version, uintptr_t hook)
 {
-    struct definition next = next_find_lasting(name);
+    struct definition next = next_find_persistent(name);
     const struct link_map *module = next.module;
 
     if (!module || next_find_earlier(name).module ||

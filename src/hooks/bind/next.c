@@ -17,7 +17,7 @@ struct wanted {
 /* For a library that isn't preloaded: the program, and the last module that is searched. */
 static const struct link_map *program;
 static const struct link_map *last_searched;
-static const struct link_map *last_lasting; /* that the program started with */
+static const struct link_map *last_persistent; /* that the program started with */
 
 static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
 {
@@ -72,15 +72,15 @@ bool next_start(void)
     const struct link_map *libc = next_find_earlier(NEXT_LIBC_SYMBOL).module;
 
     if (!libc) {
-        for (last_lasting = next_own_module(); last_lasting->l_next;)
-            last_lasting = last_lasting->l_next;
+        for (last_persistent = next_own_module(); last_persistent->l_next;)
+            last_persistent = last_persistent->l_next;
         return true;
     }
 
     const struct link_map *loader =
         find_between(libc, NULL, (struct wanted){LOADER_SYMBOL, false}).module;
 
-    last_lasting = last_searched = loader ? loader : libc;
+    last_persistent = last_searched = loader ? loader : libc;
     program = next_first_module();
     return false;
 }
@@ -95,9 +95,9 @@ struct definition next_find(const char *name)
     return find_next((struct wanted){name, false}, last_searched);
 }
 
-struct definition next_find_lasting(const char *name)
+struct definition next_find_persistent(const char *name)
 {
-    return find_next((struct wanted){name, false}, last_lasting);
+    return find_next((struct wanted){name, false}, last_persistent);
 }
 
 struct definition next_find_in(const struct link_map *module, const char *name)

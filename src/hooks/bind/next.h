@@ -34,7 +34,7 @@ bool next_start(void);
 struct definition next_find(const char *name);
 struct definition next_find_earlier(const char *name);
 /* The first after this library, among modules that are never unloaded. */
-struct definition next_find_lasting(const char *name);
+struct definition next_find_persistent(const char *name);
 struct definition next_find_in(const struct link_map *module, const char *name);
 /* The version that old programs are linked to. */
 struct definition next_find_old(const char *name);

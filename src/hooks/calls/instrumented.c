@@ -12,7 +12,7 @@ enum {
     CALIBRATION_CALLS = 64,
     CALIBRATION_CALLER = 1,
     CALIBRATION_CALLEE = 2,
-    MAX_JITTER_STAMPS = 1000,
+    MAX_JITTER_CYCLES = 1000,
     UNALLOCATED_KEYS = 32, /* glibc keeps the values of so many in the thread's descriptor */
 };
 
@@ -73,7 +73,7 @@ static inline void advance_to(struct paths *paths, uint64_t now, uint32_t cost)
 
 static void advance(struct paths *paths, uint32_t cost)
 {
-    advance_to(paths, process_loose_stamp(), cost);
+    advance_to(paths, process_loose_timestamp(), cost);
 }
 
 static inline void close_top(struct paths *paths)
@@ -84,7 +84,7 @@ static inline void close_top(struct paths *paths)
     if ((int64_t)length > (int64_t)SHARED_LOAD(call->entry->longest))
         SHARED_STORE(call->entry->longest, length);
     /* Its hooks were quicker than calibrated, which must not shorten the calls around it. */
-    if (__builtin_expect((int64_t)length < -MAX_JITTER_STAMPS, 0))
+    if (__builtin_expect((int64_t)length < -MAX_JITTER_CYCLES, 0))
         paths->clock = call->start;
 }
 
@@ -382,7 +382,7 @@ void __cyg_profile_func_enter(void *function, void *site)
         if (__builtin_expect(event.sp < top->sp && path->id > paths->first_id &&
                                  top < paths->calls + PATH_MAX_DEPTH - 1,
                              1)) {
-            advance_to(paths, stamp_read(true, false), state.caller_cost);
+            advance_to(paths, timestamp_read(true, false), state.caller_cost);
             SHARED_ADD(path->entry->count, 1);
             push(paths, &event, path);
             paths_publish(paths);
@@ -404,7 +404,7 @@ void __cyg_profile_func_exit(void *function, void *site)
         struct paths *paths = locals.paths;
 
         if (__builtin_expect(ends_top(paths->top, &event), 1)) {
-            advance_to(paths, stamp_read(true, false), state.callee_cost);
+            advance_to(paths, timestamp_read(true, false), state.callee_cost);
             close_top(paths);
             paths_publish(paths);
             thread_end(thread);

@@ -113,7 +113,7 @@ static bool fill_table(struct thread *thread, struct paths *paths)
 /* dprof charges the time since the last event to the old table. */
 static void begin_table(struct thread *thread, struct paths *paths)
 {
-    paths->clock += process_loose_stamp() - paths->last;
+    paths->clock += process_loose_timestamp() - paths->last;
     paths->known_generation = SHARED_ACQUIRE(*paths->module_generation);
     paths->module = (struct byte_range){0};
     empty_index(paths);
@@ -125,7 +125,7 @@ static void begin_table(struct thread *thread, struct paths *paths)
         for (struct open_call *call = paths->calls + 1; call <= paths->top; call++)
             paths_place(paths, call, &paths->spare_path);
     }
-    paths->last = process_loose_stamp();
+    paths->last = process_loose_timestamp();
     SHARED_STORE(paths->head->last, paths->last);
     paths_publish(paths);
 }
@@ -142,7 +142,7 @@ static void take_over(struct paths *paths, const struct paths *old)
         paths->calls[i].start = 0;
     }
     paths->top = paths->calls + (depth <= PATHS_MAX_OPEN ? depth : 0);
-    paths->last = process_loose_stamp();
+    paths->last = process_loose_timestamp();
     paths->clock = 0;
     paths->slot_mask |= MIN_SLOTS - 1;
     paths->module_generation = modules_generation_place();
@@ -175,7 +175,7 @@ const struct path *paths_add(struct thread *thread, struct paths *paths, uintptr
         if (!path && !attempt)
             begin_table(thread, paths);
     }
-    paths->last = process_loose_stamp();
+    paths->last = process_loose_timestamp();
     SHARED_STORE(paths->head->last, paths->last);
     if (path)
         return path;

@@ -117,7 +117,7 @@ uint32_t buffer_take_spare_chunk(const struct buffer *buffer)
 }
 
 /* Such chunks may fill their half for good, so a thread waits in vain only once. */
-uint32_t buffer_take_lasting_chunk(struct buffer *buffer, const struct pool *pool)
+uint32_t buffer_take_persistent_chunk(struct buffer *buffer, const struct pool *pool)
 {
     uint32_t number = take(pool, pool->chunk_count / 2);
 

@@ -34,7 +34,7 @@ uint32_t buffer_take_chunk(const struct buffer *buffer);
 uint32_t buffer_take_spare_chunk(const struct buffer *buffer);
 /* The same for a chunk that stays with the process. It comes from the lower half of the pool, so
  * that such chunks can't starve the records. */
-uint32_t buffer_take_lasting_chunk(struct buffer *buffer, const struct pool *pool);
+uint32_t buffer_take_persistent_chunk(struct buffer *buffer, const struct pool *pool);
 bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_release);
 
 /* Records are written between this and buffer_end. Returns false once dprof has stopped.

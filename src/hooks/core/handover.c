@@ -59,13 +59,13 @@ static enum program_kind judge(const struct program *program, char *const *envir
                                       .can_read = environment_can_read};
     enum program_kind kind =
         confinement_is_harmless() ? judge_file(program, &request) : PROGRAM_FILTERED;
-    bool is_narrow = kind == PROGRAM_NARROW;
+    bool is_compat = kind == PROGRAM_COMPAT;
 
     process_count_own_reads(request.read_bytes);
-    if (kind != PROGRAM_WIDE && !is_narrow)
+    if (kind != PROGRAM_WIDE && !is_compat)
         return kind;
-    if (KERNEL_CALL(SYS_access, (long)process.libraries[is_narrow], R_OK) != 0)
-        return is_narrow ? PROGRAM_LACKS_NARROW_LIBRARY : PROGRAM_LACKS_LIBRARY;
+    if (KERNEL_CALL(SYS_access, (long)process.libraries[is_compat], R_OK) != 0)
+        return is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY : PROGRAM_LACKS_LIBRARY;
     return kind;
 }
 
@@ -76,8 +76,8 @@ static struct handover plan(const struct program *program, char *const *original
     bool replaces = !program->is_spawned && !thread_is_vfork_child();
     enum program_kind kind = control.is_preloaded ? judge(program, original) : PROGRAM_AFTER_ATTACH;
 
-    if (kind == PROGRAM_WIDE || kind == PROGRAM_NARROW)
-        handover.environment.library = process.libraries[kind == PROGRAM_NARROW];
+    if (kind == PROGRAM_WIDE || kind == PROGRAM_COMPAT)
+        handover.environment.library = process.libraries[kind == PROGRAM_COMPAT];
     handover.room_bytes =
         control.is_preloaded ? hook_environment_measure(&handover.environment) : 0;
     if (!handover_has_stack(handover.room_bytes)) {

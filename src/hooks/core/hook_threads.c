@@ -90,7 +90,7 @@ static int run_c11(void *start)
 
 /* `id` is NULL for a thread that is detached from the start. */
 static int note_created(const struct arch_frame *frame, struct start *start, const pthread_t *id,
-                        uint64_t stamp, int result)
+                        uint64_t timestamp, int result)
 {
     pthread_t known = 0;
 
@@ -100,7 +100,7 @@ static int note_created(const struct arch_frame *frame, struct start *start, con
     }
     leave_start(start, result == 0 ? 1 : 2);
     if (known)
-        thread_note_acquire(frame, HOLDING_THREAD, known, stamp);
+        thread_note_acquire(frame, HOLDING_THREAD, known, timestamp);
     return result;
 }
 
@@ -108,7 +108,7 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
                         void *argument)
 {
     struct start *start = open_start((void *)run, argument);
-    uint64_t stamp = thread_stamp_before();
+    uint64_t timestamp = thread_timestamp_before();
     int state = PTHREAD_CREATE_JOINABLE;
 
     if (!start)
@@ -116,28 +116,28 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
     if (attributes)
         pthread_attr_getdetachstate(attributes, &state);
     return note_created(ARCH_OWN_FRAME(), start, state == PTHREAD_CREATE_JOINABLE ? thread : NULL,
-                        stamp, NEXT(pthread_create)(thread, attributes, run_posix, start));
+                        timestamp, NEXT(pthread_create)(thread, attributes, run_posix, start));
 }
 
 HOOK int thrd_create(thrd_t *thread, thrd_start_t run, void *argument)
 {
     struct start *start = open_start((void *)run, argument);
-    uint64_t stamp = thread_stamp_before();
+    uint64_t timestamp = thread_timestamp_before();
 
     if (!start)
         return NEXT(thrd_create)(thread, run, argument);
-    return note_created(ARCH_OWN_FRAME(), start, thread, stamp,
+    return note_created(ARCH_OWN_FRAME(), start, thread, timestamp,
                         NEXT(thrd_create)(thread, run_c11, start));
 }
 
 #define RELEASING_HOOK(name, parameters, arguments)                                                \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        uint64_t stamp = thread_stamp_before();                                                    \
+        uint64_t timestamp = thread_timestamp_before();                                            \
         int result = NEXT(name) arguments;                                                         \
                                                                                                    \
         if (result == 0)                                                                           \
-            thread_note_release(stamp, HOLDING_THREAD, thread, 0);                                 \
+            thread_note_release(timestamp, HOLDING_THREAD, thread, 0);                             \
         return result;                                                                             \
     }
 

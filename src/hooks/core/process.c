@@ -77,10 +77,10 @@ static void find_paths(void)
         getauxval(AT_EXECFN))
         strncpy(process.program_path, (const char *)getauxval(AT_EXECFN),
                 sizeof process.program_path - 1);
-    if (length + sizeof HOOK_NARROW_LIBRARY > PROCESS_PATH_BYTES)
+    if (length + sizeof HOOK_COMPAT_LIBRARY > PROCESS_PATH_BYTES)
         return;
     stpcpy(mempcpy(process.libraries[false], own, length), HOOK_LIBRARY);
-    stpcpy(mempcpy(process.libraries[true], own, length), HOOK_NARROW_LIBRARY);
+    stpcpy(mempcpy(process.libraries[true], own, length), HOOK_COMPAT_LIBRARY);
 }
 
 /* A debugger would open such a path as one of its own descriptors. One without a slash
@@ -201,7 +201,7 @@ static void describe_process(struct pool_owner *owner, uint32_t pid)
     uint32_t number = __atomic_add_fetch(&process.header->serial, 1, __ATOMIC_RELAXED);
     uint32_t none = 0;
 
-    owner->stamp = process_stamp();
+    owner->timestamp = process_timestamp();
     owner->pid = pid;
     /* A child whose parent is out of sight has entered another PID namespace. */
     if (pid != process.first_pid && KERNEL_CALL(SYS_getppid) == 0)

@@ -24,7 +24,7 @@ struct process {
     uint32_t waking; /* changes whenever the hooks wake or fall asleep */
     bool stays;      /* as in HOOK_STAYS */
     struct hook_setting setting;
-    uint64_t woken_stamp;
+    uint64_t woken_timestamp;
     const struct pool *pool;
     struct pool_header *header; /* of that pool */
     char setting_text[HOOK_SETTING_BYTES];
@@ -69,14 +69,14 @@ static inline bool process_is_resting(void)
 }
 
 /* For the length of something that one thread does, where order across threads doesn't matter. */
-static inline uint64_t process_loose_stamp(void)
+static inline uint64_t process_loose_timestamp(void)
 {
-    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
+    return timestamp_read(process.setting.flags & HOOK_USES_COUNTER, false);
 }
 
-static inline uint64_t process_stamp(void)
+static inline uint64_t process_timestamp(void)
 {
-    return stamp_read(process.setting.flags & HOOK_USES_COUNTER, !__libc_single_threaded);
+    return timestamp_read(process.setting.flags & HOOK_USES_COUNTER, !__libc_single_threaded);
 }
 
 #endif

@@ -118,7 +118,7 @@ static void prepare(struct thread *thread, struct buffer buffer)
     thread->calls = (struct call_state){.budget = budget_create(is_early)};
     thread->locks = (struct lock_state){.budget = budget_create(is_early)};
     sampling_init(&thread->sampling, is_early ? EARLY_ALLOWANCE : LATE_ALLOWANCE,
-                  (uint32_t)process.setting.stamps_per_us, process_stamp());
+                  (uint32_t)process.setting.cycles_per_us, process_timestamp());
     stack_init(&thread->stack);
 }
 
@@ -306,7 +306,7 @@ struct hook_record *thread_reserve(struct thread *thread, struct hook_record rec
         thread_count_drop(thread->buffer.slot, false);
         return NULL;
     }
-    record.stamp = process_stamp();
+    record.timestamp = process_timestamp();
     *place = record;
     return place;
 }
@@ -338,16 +338,17 @@ void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind,
     thread_end(thread);
 }
 
-void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount)
+void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
+                         uint64_t amount)
 {
     struct hook_record record = {.type = HOOK_RELEASE,
                                  .kind = (uint8_t)kind,
-                                 .stamp = stamp,
+                                 .timestamp = timestamp,
                                  .address = address,
                                  .amount = amount};
 
     if (thread_is_interrupted() && process_wants(HOOK_WANTS_ALL)) {
-        record.stamp = stamp ? stamp : process_stamp();
+        record.timestamp = timestamp ? timestamp : process_timestamp();
         thread_defer(record);
         return;
     }
@@ -377,7 +378,7 @@ void thread_note_program(const char *path, enum program_kind kind, bool is_this_
         thread_end(thread);
 }
 
-uint64_t thread_stamp_before(void)
+uint64_t thread_timestamp_before(void)
 {
-    return SHARED_LOAD(control.state) == HOOKS_AWAKE ? process_stamp() : 0;
+    return SHARED_LOAD(control.state) == HOOKS_AWAKE ? process_timestamp() : 0;
 }

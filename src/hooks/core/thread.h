@@ -81,7 +81,7 @@ void thread_leave_pool(struct thread *thread);
 /* The slot may be NULL. */
 void thread_count_drop(struct pool_slot *slot, bool is_release);
 
-/* Keeps a stamped record from a signal handler, until the bracket that it interrupted ends. */
+/* Keeps a timestamped record from a signal handler, until the bracket that it interrupted ends. */
 void thread_defer(struct hook_record record);
 void thread_write_deferred(struct thread *thread);
 
@@ -137,7 +137,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
     return NULL;
 }
 
-/* Stamps the record, unless it has a stamp. Returns false if the pool is full. */
+/* Timestamps the record, unless it has a timestamp. Returns false if the pool is full. */
 static inline __attribute__((always_inline)) bool thread_write(struct thread *thread,
                                                                struct hook_record record)
 {
@@ -150,7 +150,7 @@ static inline __attribute__((always_inline)) bool thread_write(struct thread *th
         return false;
     }
     record.size_bytes = sizeof record;
-    record.stamp = record.stamp ? record.stamp : process_stamp();
+    record.timestamp = record.timestamp ? record.timestamp : process_timestamp();
     *place = record;
     buffer_commit(&thread->buffer, sizeof record);
     return true;
@@ -170,10 +170,11 @@ void thread_note(struct hook_record record);
 /* Both are whole events: of an acquisition by the frame's caller, and of a release. */
 void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
                          uint64_t amount);
-void thread_note_release(uint64_t stamp, enum holding_kind kind, uint64_t address, uint64_t amount);
+void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
+                         uint64_t amount);
 /* Tells of a program that is about to run; with PROGRAM_MISSING, that it has failed to. */
 void thread_note_program(const char *path, enum program_kind kind, bool is_this_process);
 /* For a release that is noted after the real call. It is 0 while the hooks are asleep. */
-uint64_t thread_stamp_before(void);
+uint64_t thread_timestamp_before(void);
 
 #endif

@@ -55,7 +55,7 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
     process.setting = *setting;
     process.setting.flags |= process.stays ? HOOK_STAYS : 0;
     hook_setting_format(&process.setting, process.setting_text);
-    process.woken_stamp = process_loose_stamp();
+    process.woken_timestamp = process_loose_timestamp();
     process.slot_flags =
         (control.sees_heap ? SLOT_SEES_HEAP : 0) |
         (control.is_redirected && !heap_detours_see_releases() ? SLOT_MISSES_RELEASES : 0) |

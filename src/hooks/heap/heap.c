@@ -11,7 +11,8 @@ static void count_skipped(struct pool_slot *slot, size_t size_bytes)
     SHARED_ADD(slot->skipped_bytes, size_bytes);
 }
 
-/* Returns the record's stamp. A block without a record stays unmarked, and so is freed unseen. */
+/* Returns the record's timestamp. A block without a record stays unmarked, and so is freed unseen.
+ */
 static uint64_t write_block(struct thread *thread, const struct arch_frame *frame,
                             const void *block, size_t size_bytes, uint32_t weight)
 {
@@ -19,31 +20,31 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
     struct hook_record record = {.type = HOOK_ACQUIRE,
                                  .kind = HOLDING_BLOCK,
                                  .detail = weight,
-                                 .stamp = process_stamp(),
+                                 .timestamp = process_timestamp(),
                                  .address = (uintptr_t)block,
                                  .amount = size_bytes};
 
     if (has_stack && thread_write(thread, record))
-        return record.stamp;
+        return record.timestamp;
     if (has_stack)
         marks_clear(block);
     else
         SHARED_ADD(thread->buffer.slot->dropped, 1);
     count_skipped(thread->buffer.slot, size_bytes);
-    return record.stamp;
+    return record.timestamp;
 }
 
 static void sample_block(struct thread *thread, const struct arch_frame *frame, size_t stratum,
                          const void *block, size_t size_bytes)
 {
     struct pool_slot *slot = thread->buffer.slot;
-    uint64_t start_stamp = process_loose_stamp();
+    uint64_t start_timestamp = process_loose_timestamp();
     uint64_t skipped_count = SHARED_LOAD(slot->skipped_count);
 
     if (skipped_count & SLOT_WANTS_PLAN) {
         SHARED_STORE(slot->skipped_count, skipped_count & ~SLOT_WANTS_PLAN);
         sampling_plan(&thread->sampling, &thread->strata, skipped_count & ~SLOT_WANTS_PLAN,
-                      start_stamp);
+                      start_timestamp);
     }
     if (sampling_skips(&thread->strata, stratum, size_bytes)) {
         count_skipped(slot, size_bytes);
@@ -57,7 +58,7 @@ static void sample_block(struct thread *thread, const struct arch_frame *frame, 
 
     uint32_t weight = sampling_take(&thread->sampling, &thread->strata, stratum, size_bytes);
 
-    sampling_charge(&thread->sampling, start_stamp,
+    sampling_charge(&thread->sampling, start_timestamp,
                     write_block(thread, frame, block, size_bytes, weight));
 }
 

@@ -55,7 +55,7 @@ static inline void heap_note_free(void *block, const void *caller)
 /* The two go around a call that may move the block. */
 struct heap_move {
     const void *block; /* if it was marked */
-    uint64_t stamp;
+    uint64_t timestamp;
 };
 
 static inline struct heap_move heap_begin_move(const void *block)
@@ -63,7 +63,7 @@ static inline struct heap_move heap_begin_move(const void *block)
     if (!marks_has(block))
         return (struct heap_move){0};
     marks_clear(block);
-    return (struct heap_move){block, thread_stamp_before()};
+    return (struct heap_move){block, thread_timestamp_before()};
 }
 
 static inline void heap_end_move(struct heap_move move, bool has_failed)
@@ -71,7 +71,7 @@ static inline void heap_end_move(struct heap_move move, bool has_failed)
     if (move.block && has_failed)
         marks_set(move.block);
     else if (move.block)
-        thread_note_release(move.stamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
+        thread_note_release(move.timestamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
 }
 
 /* Comes after the call to the allocator, in the same hook. */

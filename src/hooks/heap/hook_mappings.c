@@ -31,11 +31,11 @@ MAPPING_HOOK(mmap64, off64_t)
 
 static int unmap(void *address, size_t size_bytes)
 {
-    uint64_t stamp = thread_stamp_before();
+    uint64_t timestamp = thread_timestamp_before();
     int result = NEXT(munmap)(address, size_bytes);
 
     if (result == 0)
-        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)address,
+        thread_note_release(timestamp, HOLDING_MAPPING, (uintptr_t)address,
                             kernel_whole_pages(size_bytes));
     return result;
 }
@@ -74,11 +74,12 @@ HOOK void *mremap(void *old, size_t old_bytes, size_t size_bytes, int flags, ...
 
     va_end(rest);
 
-    uint64_t stamp = thread_stamp_before();
+    uint64_t timestamp = thread_timestamp_before();
     void *address = NEXT(mremap)(old, old_bytes, size_bytes, flags, wanted);
 
     if (address != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
-        thread_note_release(stamp, HOLDING_MAPPING, (uintptr_t)old, kernel_whole_pages(old_bytes));
+        thread_note_release(timestamp, HOLDING_MAPPING, (uintptr_t)old,
+                            kernel_whole_pages(old_bytes));
     note_mapping(ARCH_OWN_FRAME(), address, size_bytes);
     return address;
 }

@@ -20,15 +20,15 @@ static uint64_t least(uint64_t left, uint64_t right)
     return left < right ? left : right;
 }
 
-void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t stamps_per_us,
-                   uint64_t stamp)
+void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t cycles_per_us,
+                   uint64_t timestamp)
 {
     *sampling = (struct sampling){.allowance = allowance,
                                   .quota = NO_QUOTA,
-                                  .random = (uint32_t)stamp | 1,
-                                  .stamps_per_us = stamps_per_us,
-                                  .credited_stamp = stamp,
-                                  .planned_stamp = stamp};
+                                  .random = (uint32_t)timestamp | 1,
+                                  .cycles_per_us = cycles_per_us,
+                                  .credited_timestamp = timestamp,
+                                  .planned_timestamp = timestamp};
 }
 
 /* Returns how far into a new window its point lies. */
@@ -44,13 +44,13 @@ static size_t open_window(struct sampling *sampling, struct stratum *stratum)
     return before;
 }
 
-static void add_credit(struct sampling *sampling, uint64_t stamp)
+static void add_credit(struct sampling *sampling, uint64_t timestamp)
 {
-    int64_t limit = (int64_t)sampling->stamps_per_us * MAX_CREDIT_US;
+    int64_t limit = (int64_t)sampling->cycles_per_us * MAX_CREDIT_US;
 
-    sampling->credit += (int64_t)((stamp - sampling->credited_stamp) / BUDGET_DIVISOR);
+    sampling->credit += (int64_t)((timestamp - sampling->credited_timestamp) / BUDGET_DIVISOR);
     sampling->credit = sampling->credit < limit ? sampling->credit : limit;
-    sampling->credited_stamp = stamp;
+    sampling->credited_timestamp = timestamp;
 }
 
 /* Half of the events are shared equally among the strata, and half by cost. */
@@ -79,13 +79,13 @@ static void refit(struct sampling *sampling, struct strata *strata)
 }
 
 void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
-                   uint64_t stamp)
+                   uint64_t timestamp)
 {
-    uint64_t elapsed = stamp - sampling->planned_stamp;
+    uint64_t elapsed = timestamp - sampling->planned_timestamp;
 
     if (sampling->allowance)
         return;
-    add_credit(sampling, stamp);
+    add_credit(sampling, timestamp);
 
     uint64_t budget =
         elapsed / BUDGET_DIVISOR + (uint64_t)(sampling->credit > 0 ? sampling->credit / 4 : 0);
@@ -95,7 +95,7 @@ void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t sk
     if (sampling->events + skipped_count - sampling->skipped_count > affordable)
         share_out(sampling, strata, affordable);
     refit(sampling, strata);
-    sampling->planned_stamp = stamp;
+    sampling->planned_timestamp = timestamp;
     sampling->skipped_count = skipped_count;
     sampling->spent = sampling->events = 0;
 }
@@ -145,22 +145,22 @@ uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t 
 }
 
 /* Each tightening gets a grant with which to show its effect. */
-void sampling_charge(struct sampling *sampling, uint64_t start_stamp, uint64_t end_stamp)
+void sampling_charge(struct sampling *sampling, uint64_t start_timestamp, uint64_t end_timestamp)
 {
-    uint64_t per_us = sampling->stamps_per_us;
-    uint64_t spent =
-        least(end_stamp - start_stamp, per_us * MAX_EVENT_US) + per_us * EXTRA_EVENT_NS / 1000;
+    uint64_t per_us = sampling->cycles_per_us;
+    uint64_t spent = least(end_timestamp - start_timestamp, per_us * MAX_EVENT_US) +
+                     per_us * EXTRA_EVENT_NS / 1000;
 
     if (sampling->allowance) {
         sampling->allowance--;
-        sampling->planned_stamp = end_stamp;
+        sampling->planned_timestamp = end_timestamp;
         return;
     }
     sampling->events++;
     sampling->spent += spent;
     sampling->credit -= (int64_t)spent;
     if (sampling->credit < 0)
-        add_credit(sampling, end_stamp);
+        add_credit(sampling, end_timestamp);
     if (sampling->credit >= 0)
         return;
     sampling->credit = (int64_t)per_us * GRANT_US;

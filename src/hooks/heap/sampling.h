@@ -26,35 +26,35 @@ struct strata {
     struct stratum items[SAMPLING_STRATA];
 };
 
-/* Times are in stamps. */
+/* Times are in cycles. */
 struct sampling {
     uint32_t allowance; /* events that are still to be recorded whatever they cost */
     uint32_t quota;     /* events that each stratum may have between plans */
     uint32_t max_window;
     uint32_t random;
-    uint32_t stamps_per_us;
+    uint32_t cycles_per_us;
     int64_t credit;
-    uint64_t credited_stamp;
+    uint64_t credited_timestamp;
 
     /* Since the last plan: */
-    uint64_t planned_stamp;
+    uint64_t planned_timestamp;
     uint64_t spent;
     uint32_t events;
     uint64_t skipped_count; /* the slot's, at that time */
 };
 
-void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t stamps_per_us,
-                   uint64_t stamp);
+void sampling_init(struct sampling *sampling, uint32_t allowance, uint32_t cycles_per_us,
+                   uint64_t timestamp);
 /* Fits the windows to what has happened since the last time. The moment must not depend on where
  * the points fall, so dprof chooses it. */
 void sampling_plan(struct sampling *sampling, struct strata *strata, uint64_t skipped_count,
-                   uint64_t stamp);
+                   uint64_t timestamp);
 /* For an allocation that sampling_skips has turned down. Returns the cost that it stands for, or 0
  * if it stands for itself. */
 uint32_t sampling_take(struct sampling *sampling, struct strata *strata, size_t index,
                        size_t size_bytes);
 /* Counts the time that its record took. */
-void sampling_charge(struct sampling *sampling, uint64_t start_stamp, uint64_t end_stamp);
+void sampling_charge(struct sampling *sampling, uint64_t start_timestamp, uint64_t end_timestamp);
 
 static inline size_t sampling_index(uintptr_t caller, uintptr_t sp)
 {

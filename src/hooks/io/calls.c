@@ -28,7 +28,7 @@ static uint32_t key_of(const struct arch_frame *frame, int fd, long result)
 static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
                                                      const struct arch_frame *frame,
                                                      struct lender *lender, uint32_t key,
-                                                     uint64_t stamp)
+                                                     uint64_t timestamp)
 {
     struct call_state *state = &thread->calls;
 
@@ -36,14 +36,14 @@ static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
         return 0;
     if (!lender)
         return CALL_HAS_STACK;
-    if (!budget_spend(&state->budget, stamp))
+    if (!budget_spend(&state->budget, timestamp))
         state->gap += state->gap < MAX_GAP ? state->gap / 16 + FIRST_GAP : 0;
     else if (state->gap > 1)
         state->gap -= state->gap / 64 + 1;
     if (!state->gap)
         return CALL_HAS_STACK;
     *lender = (struct lender){
-        key, (uint32_t)((uint64_t)((uint32_t)stamp * GOLDEN_RATIO) * state->gap >> 32)};
+        key, (uint32_t)((uint64_t)((uint32_t)timestamp * GOLDEN_RATIO) * state->gap >> 32)};
     return CALL_HAS_STACK | CALL_LENDS;
 }
 
@@ -74,36 +74,36 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
     } else {
         record.kind |= (uint8_t)take_stack(
             thread, frame, is_quick && !(process.wanted & HOOK_IS_EXACT) ? lender : NULL, key,
-            record.stamp);
+            record.timestamp);
         /* It must follow any record of a module that the stack has met. */
-        record.stamp = process_loose_stamp();
+        record.timestamp = process_loose_timestamp();
     }
     if (!thread_write(thread, record) && (record.kind & CALL_LENDS))
         lender->key = 0;
     thread_end(thread);
 }
 
-void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, unsigned flags,
+void calls_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
                long result)
 {
-    uint64_t stamp = process_loose_stamp();
-    uint64_t duration = stamp - start_stamp;
+    uint64_t timestamp = process_loose_timestamp();
+    uint64_t duration = timestamp - start_timestamp;
 
     /* It has been blocked since an earlier waking. */
-    if (__builtin_expect(start_stamp < process.woken_stamp, 0))
+    if (__builtin_expect(start_timestamp < process.woken_timestamp, 0))
         return;
     if (__builtin_expect(!naming_is_known(fd), 0) && result != -EBADF) {
         naming_after_use(fd);
-        stamp = process_stamp();
+        timestamp = process_timestamp();
     }
     write_call(frame,
                (struct hook_record){.type = HOOK_IO,
                                     .kind = (uint8_t)flags,
                                     .detail = (uint32_t)fd,
-                                    .stamp = stamp,
+                                    .timestamp = timestamp,
                                     .address = duration,
                                     .amount = (uint64_t)(int64_t)result},
-               key_of(frame, fd, result), duration < process.setting.stamps_per_us * SLOW_CALL_US);
+               key_of(frame, fd, result), duration < process.setting.cycles_per_us * SLOW_CALL_US);
 }
 
 void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
@@ -114,7 +114,7 @@ void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned
                    (struct hook_record){.type = HOOK_SUBMIT,
                                         .kind = (uint8_t)flags,
                                         .detail = (uint32_t)fd,
-                                        .stamp = process_stamp(),
+                                        .timestamp = process_timestamp(),
                                         .address = size_bytes,
                                         .amount = key},
                    key_of(frame, fd, (long)size_bytes), true);
@@ -127,7 +127,7 @@ void calls_complete(uint64_t key, long result, unsigned flags)
 
     struct hook_record record = {.type = HOOK_COMPLETE,
                                  .kind = (uint8_t)flags,
-                                 .stamp = process_stamp(),
+                                 .timestamp = process_timestamp(),
                                  .address = key,
                                  .amount = (uint64_t)(int64_t)result};
 

@@ -30,11 +30,11 @@ struct call_state {
 /* Returns 0 if calls aren't recorded. */
 static inline uint64_t calls_begin(void)
 {
-    return process_wants(HOOK_WANTS_IO) ? process_loose_stamp() : 0;
+    return process_wants(HOOK_WANTS_IO) ? process_loose_timestamp() : 0;
 }
 
 /* `flags` has the operation. The result is a count of bytes, or an errno below 0. */
-void calls_end(const struct arch_frame *frame, uint64_t start_stamp, int fd, unsigned flags,
+void calls_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
                long result);
 
 /* An asynchronous request. The first comes before it is made, and has the flags of calls_end. The

@@ -26,13 +26,14 @@ static inline bool descriptors_note_open(const struct arch_frame *frame, int fd)
         opened;                                                                                    \
     })
 
-/* The stamp is from before the real call, or 0 if this comes before it. */
-static inline void descriptors_note_close(uint64_t stamp, int64_t first, int64_t last)
+/* The timestamp is from before the real call, or 0 if this comes before it. */
+static inline void descriptors_note_close(uint64_t timestamp, int64_t first, int64_t last)
 {
     if (first < 0 || first > last || thread_is_vfork_child())
         return;
     naming_forget(first, last);
-    thread_note_release(stamp, HOLDING_DESCRIPTOR, (uint64_t)first, (uint64_t)(last - first) + 1);
+    thread_note_release(timestamp, HOLDING_DESCRIPTOR, (uint64_t)first,
+                        (uint64_t)(last - first) + 1);
 }
 
 #endif

@@ -212,10 +212,10 @@ HOOK void closefrom(int first)
 
 HOOK int close_range(unsigned first, unsigned last, int flags)
 {
-    uint64_t stamp = thread_stamp_before();
+    uint64_t timestamp = thread_timestamp_before();
     int result = NEXT(close_range)(first, last, flags);
 
     if (result == 0 && !((unsigned)flags & CLOSE_RANGE_CLOEXEC))
-        descriptors_note_close(stamp, first, last);
+        descriptors_note_close(timestamp, first, last);
     return result;
 }

@@ -29,13 +29,13 @@ static void name_stream(int fd, const char *path)
 struct closing {
     int fd;
     uint32_t closed_stream_count;
-    uint64_t stamp;
+    uint64_t timestamp;
 };
 
 static struct closing begin_close(FILE *stream)
 {
     return (struct closing){descriptor_of(stream), locals.closed_stream_count,
-                            thread_stamp_before()};
+                            thread_timestamp_before()};
 }
 
 /* It comes after the real call, which may still write. By then the number may be another thread's,
@@ -43,7 +43,7 @@ static struct closing begin_close(FILE *stream)
 static void end_close(struct closing closing)
 {
     if (closing.closed_stream_count == locals.closed_stream_count)
-        descriptors_note_close(closing.stamp, closing.fd, closing.fd);
+        descriptors_note_close(closing.timestamp, closing.fd, closing.fd);
 }
 
 #define OPENING_HOOK(name, parameters, arguments, old_stream, path)                                \

@@ -71,7 +71,7 @@ static bool provide_chunk(struct buffer *buffer, uint32_t index)
     if (old && old != retired_chunk)
         return true;
 
-    uint32_t number = buffer_take_lasting_chunk(buffer, pool);
+    uint32_t number = buffer_take_persistent_chunk(buffer, pool);
 
     if (!number)
         return false;

@@ -151,9 +151,10 @@ void locks_note_shared(struct lock_entry *entry, enum lock_mode mode)
     if (entry->is_shared || !state)
         return;
     if (mode == MODE_COUNTED)
-        *semaphore_hold_of(state, entry) = (struct read_hold){entry, process_loose_stamp()};
+        *semaphore_hold_of(state, entry) = (struct read_hold){entry, process_loose_timestamp()};
     else if (state->read_count < LOCK_MAX_READ_HOLDS)
-        state->read_holds[state->read_count++] = (struct read_hold){entry, process_loose_stamp()};
+        state->read_holds[state->read_count++] =
+            (struct read_hold){entry, process_loose_timestamp()};
     else
         __atomic_fetch_add(&entry->estimates, 1, __ATOMIC_RELAXED);
 }
@@ -170,7 +171,7 @@ void locks_correct_depth(struct lock_entry *entry, unsigned count)
 }
 
 struct hold {
-    uint64_t stamp; /* of its end */
+    uint64_t timestamp; /* of its end */
     uint64_t duration;
     uint64_t weight; /* with the untimed holds that it stands for */
     bool is_waited_for;
@@ -181,17 +182,18 @@ struct hold {
  * The threshold varies, so that it can't fall into step with the program. */
 static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owed)
 {
-    uint64_t long_hold = process.setting.stamps_per_us * LONG_HOLD_US;
+    uint64_t long_hold = process.setting.cycles_per_us * LONG_HOLD_US;
     struct lock_state *state = own_state();
     uint32_t serial = SHARED_LOAD(entry->serial);
 
     if (hold.duration < long_hold && state && !(process.wanted & HOOK_IS_EXACT)) {
         uint64_t threshold =
-            long_hold * 2 + ((uint32_t)hold.stamp * UINT32_C(0x9e3779b1) >> 24) * long_hold / 128;
+            long_hold * 2 +
+            ((uint32_t)hold.timestamp * UINT32_C(0x9e3779b1) >> 24) * long_hold / 128;
 
         hold.weight += *owed;
         *owed = 0;
-        if (!budget_spend(&state->budget, hold.stamp) && hold.weight < threshold) {
+        if (!budget_spend(&state->budget, hold.timestamp) && hold.weight < threshold) {
             *owed = (uint32_t)hold.weight;
             SHARED_ADD(entry->estimates, 1);
             return 0;
@@ -201,25 +203,25 @@ static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owe
                                      .kind = (hold.is_waited_for ? HOLD_IS_WAITED_FOR : 0) |
                                              (hold.is_shared ? HOLD_IS_SHARED : 0),
                                      .detail = serial,
-                                     .stamp = hold.stamp,
+                                     .timestamp = hold.timestamp,
                                      .address = hold.duration,
                                      .amount = hold.weight});
     return serial;
 }
 
 /* Chooses how many holds go untimed after this one. */
-static void plan_skip(struct lock_entry *entry, uint64_t stamp)
+static void plan_skip(struct lock_entry *entry, uint64_t timestamp)
 {
-    uint32_t interval = (uint32_t)process.setting.stamps_per_us * TIMED_INTERVAL_US;
-    uint32_t per_hold = ((uint32_t)stamp - entry->timed_stamp) / (entry->skipped + 1U);
+    uint32_t interval = (uint32_t)process.setting.cycles_per_us * TIMED_INTERVAL_US;
+    uint32_t per_hold = ((uint32_t)timestamp - entry->timed_timestamp) / (entry->skipped + 1U);
     uint32_t stride = per_hold < interval ? interval / (per_hold + 1) : 0;
 
     if (entry->released < EXACT_HOLDS || entry->careful_beats || (process.wanted & HOOK_IS_EXACT))
         stride = 0;
     stride = stride < MAX_STRIDE ? stride : MAX_STRIDE;
-    entry->timed_stamp = (uint32_t)stamp;
+    entry->timed_timestamp = (uint32_t)timestamp;
     entry->skip = entry->skipped =
-        (uint8_t)(((uint32_t)stamp * UINT32_C(0x9e3779b1) >> 24) * stride / 128);
+        (uint8_t)(((uint32_t)timestamp * UINT32_C(0x9e3779b1) >> 24) * stride / 128);
     if (entry->skip)
         SHARED_ADD(entry->estimates, 1);
 }
@@ -229,23 +231,23 @@ static void plan_skip(struct lock_entry *entry, uint64_t stamp)
 uint32_t locks_time_hold(struct lock_entry *entry)
 {
     uint8_t beats = locks_read_beat() - entry->beat;
-    struct hold hold = {.stamp = process_loose_stamp(),
+    struct hold hold = {.timestamp = process_loose_timestamp(),
                         .is_waited_for = SHARED_LOAD(entry->waiters) != 0};
 
     hold.weight = hold.duration =
-        entry->since && entry->since < hold.stamp ? hold.stamp - entry->since : 0;
+        entry->since && entry->since < hold.timestamp ? hold.timestamp - entry->since : 0;
     entry->beat += beats;
     entry->careful_beats -= beats && entry->careful_beats;
-    if (entry->since ? hold.duration > process.setting.stamps_per_us * VERY_LONG_HOLD_US
+    if (entry->since ? hold.duration > process.setting.cycles_per_us * VERY_LONG_HOLD_US
                      : beats > 1) {
         entry->careful_beats = CAREFUL_BEATS;
         entry->skip = entry->skipped = 0;
     } else if (!hold.is_waited_for && !beats) {
-        uint32_t passed = (uint32_t)hold.stamp - entry->timed_stamp;
+        uint32_t passed = (uint32_t)hold.timestamp - entry->timed_timestamp;
 
         hold.weight *= entry->skipped + 1U;
         hold.weight = entry->skipped && hold.weight > passed ? passed : hold.weight;
-        plan_skip(entry, hold.stamp);
+        plan_skip(entry, hold.timestamp);
     }
     SHARED_ADD(entry->held, hold.weight);
     return report(entry, hold, &entry->owed);
@@ -288,18 +290,20 @@ uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
     if (!since && !is_waited_for)
         return 0;
 
-    struct hold hold = {.stamp = process_loose_stamp(),
+    struct hold hold = {.timestamp = process_loose_timestamp(),
                         .is_waited_for = is_waited_for,
                         .is_shared = mode == MODE_SHARED};
 
     if (!since) {
         uint32_t serial = SHARED_LOAD(entry->serial);
 
-        thread_note((struct hook_record){
-            .type = HOOK_HOLD, .kind = HOLD_IS_WAITED_FOR, .detail = serial, .stamp = hold.stamp});
+        thread_note((struct hook_record){.type = HOOK_HOLD,
+                                         .kind = HOLD_IS_WAITED_FOR,
+                                         .detail = serial,
+                                         .timestamp = hold.timestamp});
         return serial;
     }
-    hold.weight = hold.duration = since < hold.stamp ? hold.stamp - since : 0;
+    hold.weight = hold.duration = since < hold.timestamp ? hold.timestamp - since : 0;
     __atomic_fetch_add(&entry->held, hold.duration, __ATOMIC_RELAXED);
     return report(entry, hold, &state->read_owed);
 }

@@ -110,7 +110,7 @@ static inline __attribute__((always_inline)) void locks_note_acquired(struct loc
     SHARED_STORE(entry->depth, (uint16_t)(depth + 1));
     if (!depth)
         SHARED_STORE(entry->since,
-                     entry->skip && __libc_single_threaded ? 0 : process_loose_stamp());
+                     entry->skip && __libc_single_threaded ? 0 : process_loose_timestamp());
 }
 
 static inline void locks_note_failed(struct lock_entry *entry)

@@ -93,7 +93,7 @@ bool module_image_announce(struct buffer *buffer, const struct dl_find_object *f
     read_segments(&segments, image, &module);
     *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
                                    .type = HOOK_MODULE,
-                                   .stamp = process_stamp(),
+                                   .timestamp = process_timestamp(),
                                    .address = image->start,
                                    .amount = image->end - image->start};
     *(char *)mempcpy(mempcpy(record + 1, &module, sizeof module), path, length) = '\0';

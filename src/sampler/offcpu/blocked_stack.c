@@ -127,7 +127,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread)
         .tid = thread->tid,
         .state = stat.state,
         .call = has_code ? &call : NULL,
-        .is_narrow = has_code && reader->sample.frames[0].module->file.is_narrow,
+        .is_compat = has_code && reader->sample.frames[0].module->file.is_compat,
     };
 
     wait_reason_find(&reader->descriptors, &scene, &reader->reason);

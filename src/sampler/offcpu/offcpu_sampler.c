@@ -34,7 +34,7 @@ struct pace {
     uint64_t round_count;
 };
 
-struct watcher {
+struct offcpu_sampler {
     struct blocked_reader reader;
     bool samples_waits;
     struct pace active;
@@ -62,7 +62,7 @@ static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thr
 }
 
 /* What a thread did before the start is not counted. */
-static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_ns)
+static void adopt(struct offcpu_sampler *watcher, struct thread *thread, uint64_t now_ns)
 {
     struct sampler *sampler = watcher->reader.sampler;
     struct watched_thread *own = &thread->watched;
@@ -80,9 +80,9 @@ static void adopt(struct watcher *watcher, struct thread *thread, uint64_t now_n
     own->paid_ns = own->looked_ns;
 }
 
-struct watcher *watcher_create(struct sampler *sampler, bool samples_waits)
+struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits)
 {
-    struct watcher *watcher = memory_zeroed(1, sizeof *watcher);
+    struct offcpu_sampler *watcher = memory_zeroed(1, sizeof *watcher);
 
     watcher->reader.sampler = sampler;
     watcher->samples_waits = watcher->has_active = samples_waits;
@@ -94,7 +94,7 @@ struct watcher *watcher_create(struct sampler *sampler, bool samples_waits)
     return watcher;
 }
 
-void watcher_destroy(struct watcher *watcher)
+void offcpu_destroy(struct offcpu_sampler *watcher)
 {
     if (!watcher)
         return;
@@ -109,22 +109,22 @@ void watcher_destroy(struct watcher *watcher)
 }
 
 /* A thread that has ended left its last wait at some time after the last look. */
-static void pay_last_wait(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
+static void pay_last_wait(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns)
 {
     uint64_t looked_ns = thread->watched.looked_ns;
 
     if (end_ns > looked_ns)
-        wait_ledger_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
+        wait_accounting_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
 }
 
 /* Work on thousands of threads takes long, and is not to be taken for a gap. */
-static void note_progress(struct watcher *watcher, uint64_t now_ns)
+static void note_progress(struct offcpu_sampler *watcher, uint64_t now_ns)
 {
     if (now_ns < watcher->round_ns + BACKEND_GAP_NS)
         watcher->round_ns = now_ns;
 }
 
-static void look(struct watcher *watcher, struct thread *thread)
+static void look(struct offcpu_sampler *watcher, struct thread *thread)
 {
     const struct sample_sink *sink = &watcher->reader.sampler->sink;
     struct watched_thread *own = &thread->watched;
@@ -159,14 +159,15 @@ static void look(struct watcher *watcher, struct thread *thread)
     if (gained.turns > own_turns)
         sink->switched(sink->context, thread, gained.turns - own_turns);
     if (watcher->samples_waits)
-        wait_ledger_observe(&watcher->reader, thread, now_ns, elapsed_ns, gained);
+        wait_accounting_observe(&watcher->reader, thread, now_ns, elapsed_ns, gained);
     if (own->stirred_ns == now_ns && ++own->stir_count == STIRS_TO_KEEP_FILES) {
         kept_files_open(&watcher->files, thread, TASK_CALL);
         kept_files_open(&watcher->files, thread, TASK_STAT);
     }
 }
 
-static bool is_active(const struct watcher *watcher, const struct thread *thread, uint64_t now_ns)
+static bool is_active(const struct offcpu_sampler *watcher, const struct thread *thread,
+                      uint64_t now_ns)
 {
     return watcher->samples_waits &&
            (!thread->watched.looked_ns || thread->watched.is_lingering ||
@@ -184,7 +185,7 @@ static void note_cost(struct pace *pace, uint64_t since_cpu_ns)
 
 /* Quiet threads are looked at as each tick ends, and slow periodic work can fall into step with
  * that. So while there is room, a thread stays active for longer. */
-static void list_active_threads(struct watcher *watcher, uint64_t now_ns)
+static void list_active_threads(struct offcpu_sampler *watcher, uint64_t now_ns)
 {
     const struct target *target = &watcher->reader.sampler->target;
     size_t old_count = watcher->active_threads.count;
@@ -206,7 +207,7 @@ static void list_active_threads(struct watcher *watcher, uint64_t now_ns)
     watcher->has_active = watcher->active_threads.count > 0;
 }
 
-static void run_active_round(struct watcher *watcher, uint64_t now_ns)
+static void run_active_round(struct offcpu_sampler *watcher, uint64_t now_ns)
 {
     if (watcher->listed_change_count != watcher->reader.sampler->target.change_count)
         list_active_threads(watcher, now_ns);
@@ -222,7 +223,7 @@ static void run_active_round(struct watcher *watcher, uint64_t now_ns)
         note_cost(&watcher->active, cpu_ns);
 }
 
-static void run_quiet_round(struct watcher *watcher, uint64_t now_ns)
+static void run_quiet_round(struct offcpu_sampler *watcher, uint64_t now_ns)
 {
     const struct target *target = &watcher->reader.sampler->target;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -233,7 +234,7 @@ static void run_quiet_round(struct watcher *watcher, uint64_t now_ns)
     note_cost(&watcher->quiet, cpu_ns);
 }
 
-void watcher_skip(struct watcher *watcher)
+void offcpu_skip(struct offcpu_sampler *watcher)
 {
     const struct target *target = &watcher->reader.sampler->target;
 
@@ -247,15 +248,15 @@ void watcher_skip(struct watcher *watcher)
         target_read_run_time(thread, &thread->watched.time);
         thread->watched.is_blocked &= thread->watched.time.turns == turns;
         thread->watched.looked_ns = clock_now_ns();
-        wait_ledger_restart(thread, thread->watched.looked_ns);
+        wait_accounting_restart(thread, thread->watched.looked_ns);
     }
 }
 
 /* Every tick ends with a call, so a longer silence means that dprof was held up. */
-static uint64_t begin_work(struct watcher *watcher)
+static uint64_t begin_work(struct offcpu_sampler *watcher)
 {
     if (clock_now_ns() > watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
-        watcher_skip(watcher);
+        offcpu_skip(watcher);
         if (watcher->samples_waits)
             backend_notice(watcher->reader.sampler,
                            "dprof was held up, and wall time lacks the waits of that time");
@@ -263,19 +264,19 @@ static uint64_t begin_work(struct watcher *watcher)
     return watcher->round_ns = clock_now_ns();
 }
 
-bool watcher_samples_waits(const struct watcher *watcher)
+bool offcpu_samples_waits(const struct offcpu_sampler *watcher)
 {
     return watcher->samples_waits;
 }
 
-uint64_t watcher_due_ns(const struct watcher *watcher)
+uint64_t offcpu_due_ns(const struct offcpu_sampler *watcher)
 {
     return watcher->has_active && !watcher->reader.sampler->is_paused ? watcher->active.next_ns
                                                                       : UINT64_MAX;
 }
 
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
-void watcher_run(struct watcher *watcher)
+void offcpu_run(struct offcpu_sampler *watcher)
 {
     if (!watcher->samples_waits || watcher->reader.sampler->is_paused ||
         clock_now_ns() < watcher->active.next_ns)
@@ -291,7 +292,7 @@ void watcher_run(struct watcher *watcher)
 }
 
 /* Priorities and names can change from outside, with no sign of it in the clocks. */
-static void describe_threads(struct watcher *watcher, uint64_t now_ns)
+static void describe_threads(struct offcpu_sampler *watcher, uint64_t now_ns)
 {
     struct target *target = &watcher->reader.sampler->target;
     struct task_stat stat;
@@ -302,7 +303,7 @@ static void describe_threads(struct watcher *watcher, uint64_t now_ns)
         now_ns + MAX(DESCRIBE_INTERVAL_NS, target->threads.count * 5 * NS_PER_MS);
 }
 
-void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
+void offcpu_settle(struct offcpu_sampler *watcher, uint64_t end_ns, bool is_final)
 {
     const struct target *target = &watcher->reader.sampler->target;
     uint64_t now_ns = begin_work(watcher);
@@ -319,20 +320,20 @@ void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final)
     if (now_ns >= watcher->next_describe_ns)
         describe_threads(watcher, now_ns);
     for (size_t i = 0; i < target->threads.count; i++) {
-        wait_ledger_pay(&watcher->reader, target->threads.items[i], end_ns);
+        wait_accounting_pay(&watcher->reader, target->threads.items[i], end_ns);
         if (i % THREADS_PER_PROGRESS == 0)
             note_progress(watcher, clock_now_ns());
         if (is_final)
-            wait_ledger_close(&watcher->reader, target->threads.items[i]);
+            wait_accounting_close(&watcher->reader, target->threads.items[i]);
     }
     list_active_threads(watcher, now_ns);
 }
 
-void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns)
+void offcpu_forget(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns)
 {
     if (end_ns && end_ns < watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
         pay_last_wait(watcher, thread, end_ns);
-        wait_ledger_close(&watcher->reader, thread);
+        wait_accounting_close(&watcher->reader, thread);
     }
     kept_files_close(&watcher->files, thread);
 }

@@ -9,20 +9,20 @@
 
 #include "sampler/sampler.h"
 
-struct watcher *watcher_create(struct sampler *sampler, bool samples_waits);
+struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits);
 /* Comes before the target is freed. */
-void watcher_destroy(struct watcher *watcher);
+void offcpu_destroy(struct offcpu_sampler *watcher);
 
 /* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
-bool watcher_samples_waits(const struct watcher *watcher);
+bool offcpu_samples_waits(const struct offcpu_sampler *watcher);
 /* When the next round is due, or UINT64_MAX if it can wait for the end of the tick. */
-uint64_t watcher_due_ns(const struct watcher *watcher);
+uint64_t offcpu_due_ns(const struct offcpu_sampler *watcher);
 /* Runs a round if one is due. It removes no thread. */
-void watcher_run(struct watcher *watcher);
+void offcpu_run(struct offcpu_sampler *watcher);
 /* Records the waits in progress up to the end of a tick. */
-void watcher_settle(struct watcher *watcher, uint64_t end_ns, bool is_final);
+void offcpu_settle(struct offcpu_sampler *watcher, uint64_t end_ns, bool is_final);
 /* Leaves out the time since the last round. */
-void watcher_skip(struct watcher *watcher);
-void watcher_forget(struct watcher *watcher, struct thread *thread, uint64_t end_ns);
+void offcpu_skip(struct offcpu_sampler *watcher);
+void offcpu_forget(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns);
 
 #endif

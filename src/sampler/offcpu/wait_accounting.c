@@ -36,7 +36,7 @@ static uint64_t take_runnable(struct watched_thread *own)
 }
 
 /* A thread that is preempted waits where it ran, so CPU samples stand for those stacks too. */
-uint64_t wait_ledger_take_runnable(struct thread *thread)
+uint64_t wait_accounting_take_runnable(struct thread *thread)
 {
     thread->watched.sampled_ns = thread->watched.looked_ns;
     return take_runnable(&thread->watched);
@@ -54,7 +54,7 @@ static void begin_wait(struct blocked_reader *reader, struct thread *thread, uin
     thread->watched.has_old_maps = reader->has_old_maps;
 }
 
-void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
+void wait_accounting_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
 {
     const struct sample_sink *sink = &reader->sampler->sink;
     struct watched_thread *own = &thread->watched;
@@ -69,14 +69,14 @@ void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint6
         begin_wait(reader, thread, time_ns);
 }
 
-void wait_ledger_close(struct blocked_reader *reader, struct thread *thread)
+void wait_accounting_close(struct blocked_reader *reader, struct thread *thread)
 {
     if (thread->watched.runnable_ns >= RUNNABLE_STEP_NS)
         charge_without_stack(&reader->sampler->sink, thread, WAIT_CPU,
                              take_runnable(&thread->watched));
 }
 
-void wait_ledger_restart(struct thread *thread, uint64_t now_ns)
+void wait_accounting_restart(struct thread *thread, uint64_t now_ns)
 {
     thread->watched.owed_ns = 0;
     thread->watched.runnable_ns = 0;
@@ -125,8 +125,8 @@ static bool may_read_better(const struct thread *thread, uint64_t now_ns)
                                          thread->process->reloaded_ns > thread->watched.ran_ns));
 }
 
-void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
-                         uint64_t elapsed_ns, struct run_time gained)
+void wait_accounting_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
+                             uint64_t elapsed_ns, struct run_time gained)
 {
     struct watched_thread *own = &thread->watched;
     bool was_blocked = own->is_blocked;
@@ -140,8 +140,8 @@ void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, u
         own->ran_ns = now_ns;
     if (was_blocked && !has_run && !may_read_better(thread, now_ns))
         return;
-    wait_ledger_pay(reader, thread,
-                    MIN(now_ns - elapsed_ns / 2, own->paid_ns + whole_steps(own->owed_ns)));
+    wait_accounting_pay(reader, thread,
+                        MIN(now_ns - elapsed_ns / 2, own->paid_ns + whole_steps(own->owed_ns)));
     own->is_blocked = blocked_stack_read(reader, thread);
     /* Nothing was found before the first wait, so that takes all the time since the last round. */
     if (own->is_blocked)

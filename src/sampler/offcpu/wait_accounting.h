@@ -9,15 +9,15 @@
 #include "sampler/offcpu/blocked_stack.h"
 
 /* Takes note of the `elapsed_ns` before `now_ns`, in which the thread's clocks gained that much. */
-void wait_ledger_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
-                         uint64_t elapsed_ns, struct run_time gained);
+void wait_accounting_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
+                             uint64_t elapsed_ns, struct run_time gained);
 /* Records the wait in progress, if there is one, up to that time. */
-void wait_ledger_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns);
+void wait_accounting_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns);
 /* Records the time waiting for a CPU that no sample is going to take. */
-void wait_ledger_close(struct blocked_reader *reader, struct thread *thread);
+void wait_accounting_close(struct blocked_reader *reader, struct thread *thread);
 /* Leaves out all that isn't recorded yet. */
-void wait_ledger_restart(struct thread *thread, uint64_t now_ns);
+void wait_accounting_restart(struct thread *thread, uint64_t now_ns);
 /* Called for each CPU sample. Returns the time waiting for a CPU that is to go to its stack. */
-uint64_t wait_ledger_take_runnable(struct thread *thread);
+uint64_t wait_accounting_take_runnable(struct thread *thread);
 
 #endif

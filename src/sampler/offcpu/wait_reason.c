@@ -69,7 +69,7 @@ static enum wait_kind explain_call(struct descriptor_names *names, const struct 
 {
     uint64_t first = scene->call->arguments[0];
 
-    switch (arch_call_class(scene->call->number, scene->is_narrow)) {
+    switch (arch_call_class(scene->call->number, scene->is_compat)) {
     case CLASS_TRANSFER:
         return set_descriptor(names, scene->tid, first, WAIT_IO, reason);
     case CLASS_ACCEPT:

@@ -24,7 +24,7 @@ struct wait_scene {
     pid_t tid;
     char state;                      /* as in struct task_stat */
     const struct blocked_call *call; /* NULL if it is hidden */
-    bool is_narrow;                  /* the call came from 32-bit code */
+    bool is_compat;                  /* the call came from 32-bit code */
 };
 
 void wait_reason_find(struct descriptor_names *names, const struct wait_scene *scene,

@@ -36,16 +36,16 @@ static void rebase(struct perf_sampler *perf)
 
 static void restart_totals(struct perf_sampler *perf)
 {
-    struct perf_ledger *ledger = &perf->ledger;
+    struct perf_accounting *ledger = &perf->ledger;
 
     ledger->counted_base_ns = perf_events_read(&perf->events).time_ns;
     ledger->uncounted_ns = 0;
     perf_totals_start(&ledger->totals, &perf->sampler->target);
 }
 
-void perf_ledger_start(struct perf_sampler *perf)
+void perf_accounting_start(struct perf_sampler *perf)
 {
-    perf->ledger = (struct perf_ledger){0};
+    perf->ledger = (struct perf_accounting){0};
     perf->reported_lost = 0;
     rebase(perf);
     restart_totals(perf);
@@ -57,7 +57,7 @@ static uint64_t unfinished_periods_ns(const struct perf_sampler *perf)
     return perf_periods_longest_ns(perf_events_period_ns(&perf->events)) * perf->events.rings.count;
 }
 
-void perf_ledger_note_exit(struct perf_sampler *perf, const struct thread *thread)
+void perf_accounting_note_exit(struct perf_sampler *perf, const struct thread *thread)
 {
     uint64_t now_ns = perf->record_time_ns;
     uint64_t unchecked_ns = perf->events.sees_kernel ? 0 : now_ns - MIN(thread->checked_ns, now_ns);
@@ -98,7 +98,7 @@ static uint64_t kernel_part_ns(const struct perf_sampler *perf, const struct thr
 /* Samples include the time that a hypervisor steals, and run time doesn't. */
 static void note_surplus(struct perf_sampler *perf, struct thread *thread, uint64_t run_ns)
 {
-    struct perf_ledger *ledger = &perf->ledger;
+    struct perf_accounting *ledger = &perf->ledger;
 
     if (thread->accounted_ns <= run_ns + MAX_SURPLUS_NS)
         return;
@@ -194,7 +194,7 @@ static uint64_t allowance_ns(const struct perf_sampler *perf)
     return perf->ledger.exit_allowance_ns + excess(live_ns, perf->ledger.advanced_ns);
 }
 
-static void explain(struct perf_ledger *ledger, uint64_t time_ns)
+static void explain(struct perf_accounting *ledger, uint64_t time_ns)
 {
     uint64_t exited_ns = MIN(time_ns, ledger->exit_allowance_ns);
 
@@ -207,7 +207,7 @@ static void explain(struct perf_ledger *ledger, uint64_t time_ns)
  * as far as unfinished periods and exits can explain it. */
 static void settle_brief_threads(struct perf_sampler *perf, uint64_t total_ns, bool is_final)
 {
-    struct perf_ledger *ledger = &perf->ledger;
+    struct perf_accounting *ledger = &perf->ledger;
     uint64_t period_ns = perf_events_period_ns(&perf->events);
     uint64_t gap_ns = excess(total_ns, ledger->explained_ns);
     uint64_t missing_ns = MIN(gap_ns, allowance_ns(perf));
@@ -230,7 +230,7 @@ static void settle_brief_threads(struct perf_sampler *perf, uint64_t total_ns, b
 /* A thread without events is charged on its own, and at its own pace, so nothing compares then. */
 static void settle_uncounted(struct perf_sampler *perf, bool is_final)
 {
-    struct perf_ledger *ledger = &perf->ledger;
+    struct perf_accounting *ledger = &perf->ledger;
 
     ledger->needs_restart |= sampler_count_uncovered(perf->sampler) > 0;
     if (ledger->needs_restart) {
@@ -254,7 +254,7 @@ static void settle_uncounted(struct perf_sampler *perf, bool is_final)
 
 static void settle_sums(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
-    struct perf_ledger *ledger = &perf->ledger;
+    struct perf_accounting *ledger = &perf->ledger;
     uint64_t interval_ns =
         perf->events.fds.count / FDS_READ_PER_MS * NS_PER_MS + (ledger->has_exits ? 0 : NS_PER_S);
 
@@ -268,7 +268,7 @@ static void settle_sums(struct perf_sampler *perf, uint64_t drained_ns, bool is_
         settle_uncounted(perf, is_final);
 }
 
-void perf_ledger_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
+void perf_accounting_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
     /* What was missed along with lost samples is left out with them, so that shares stay right. */
     if (perf->ledger.needs_rebase) {

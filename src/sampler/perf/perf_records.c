@@ -275,7 +275,7 @@ static void handle_exit(struct perf_sampler *perf, const struct task_record *rec
         return;
     }
     sampler->end_ns = perf->record_time_ns;
-    perf_ledger_note_exit(perf, thread);
+    perf_accounting_note_exit(perf, thread);
     perf_bursts_note_end(&perf->bursts, thread, perf->record_time_ns);
     target_remove_thread(&sampler->target, thread);
 }

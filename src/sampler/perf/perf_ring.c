@@ -112,7 +112,7 @@ struct perf_user_state perf_ring_decode_user(const uint64_t *words)
                                    .requested_bytes = words[1 + ARCH_REGISTER_COUNT]};
     const uint64_t *bytes = words + 1 + ARCH_REGISTER_COUNT + 1;
 
-    user.registers.is_narrow = words[0] == PERF_SAMPLE_REGS_ABI_32;
+    user.registers.is_compat = words[0] == PERF_SAMPLE_REGS_ABI_32;
     user.stack = (struct stack_copy){.address = user.registers.values[ARCH_REGISTER_SP],
                                      .bytes = (const uint8_t *)bytes};
     if (user.requested_bytes)

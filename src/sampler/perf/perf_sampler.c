@@ -90,13 +90,13 @@ static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t 
 
     perf_records_drain(perf, now_ns);
     perf_records_settle_lost(perf);
-    perf_ledger_settle(perf, now_ns, true);
+    perf_accounting_settle(perf, now_ns, true);
     perf_bursts_close(&perf->bursts, &perf->events);
     perf->events.frequency_hz = perf->sampler->frequency_hz = frequency_hz;
     perf->events.stack_bytes = stack_bytes;
     if (!perf_events_attach(&perf->events, &perf->sampler->target, false))
         perf->needs_resync = true;
-    perf_ledger_start(perf);
+    perf_accounting_start(perf);
     note_uncovered(perf);
     perf->overflow_history = 0;
     perf->was_throttled = false;
@@ -250,7 +250,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
     if (sampler->is_paused)
         return SAMPLER_ON_TIME;
     if (is_current)
-        perf_ledger_settle(perf, drained_ns, false);
+        perf_accounting_settle(perf, drained_ns, false);
     if (is_current || has_overflowed)
         adapt(perf, has_overflowed);
     return has_overflowed && drained_ns > deadline_ns ? SAMPLER_GAP : SAMPLER_ON_TIME;
@@ -266,7 +266,7 @@ static void pause_events(struct sampler *sampler)
 
     perf_records_drain(perf, now_ns);
     perf_records_settle_lost(perf);
-    perf_ledger_settle(perf, now_ns, true);
+    perf_accounting_settle(perf, now_ns, true);
 }
 
 /* Events that are off report no threads and no mappings. */
@@ -277,7 +277,7 @@ static void resume_events(struct sampler *sampler)
     perf_events_switch(&perf->events, true);
     resync(perf, true);
     perf->ledger.needs_rebase = true;
-    perf_ledger_settle(perf, clock_now_ns(), false);
+    perf_accounting_settle(perf, clock_now_ns(), false);
 }
 
 static void finish(struct sampler *sampler)
@@ -346,7 +346,7 @@ static bool attach(struct perf_sampler *perf, const struct sampler_config *confi
     /* Only now does every later mapping leave a record. */
     if (!config->is_launched)
         resync(perf, true);
-    perf_ledger_start(perf);
+    perf_accounting_start(perf);
     return true;
 }
 

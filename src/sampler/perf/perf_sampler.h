@@ -8,7 +8,7 @@
 #include "sampler/perf/perf_totals.h"
 
 /* Finds the CPU time that samples miss. All of it counts from the last attach. */
-struct perf_ledger {
+struct perf_accounting {
     uint64_t explained_ns;      /* of the events' total: sampled, lost, charged or written off */
     uint64_t exit_allowance_ns; /* the most that threads which exited since then can have hidden */
     uint64_t advanced_ns;       /* charged for periods that live threads have yet to finish */
@@ -27,7 +27,7 @@ struct perf_ledger {
 struct perf_sampler {
     struct sampler *sampler;
     struct perf_events events;
-    struct perf_ledger ledger;
+    struct perf_accounting ledger;
     struct perf_bursts bursts;
     struct module *kernel; /* NULL if the kernel hides its addresses */
     uint64_t record_time_ns;
@@ -59,10 +59,10 @@ bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns);
 /* Reports the losses that no record has told of yet. */
 void perf_records_settle_lost(struct perf_sampler *perf);
 
-/* perf_ledger.c */
-void perf_ledger_start(struct perf_sampler *perf);
-void perf_ledger_note_exit(struct perf_sampler *perf, const struct thread *thread);
+/* perf_accounting.c */
+void perf_accounting_start(struct perf_sampler *perf);
+void perf_accounting_note_exit(struct perf_sampler *perf, const struct thread *thread);
 /* Records up to `drained_ns` have been handled. */
-void perf_ledger_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final);
+void perf_accounting_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final);
 
 #endif

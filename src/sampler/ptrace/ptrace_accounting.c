@@ -34,7 +34,7 @@ static uint64_t owed_ns(const struct thread *thread, bool is_system)
     return is_system ? system_ns : all_ns - system_ns;
 }
 
-static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool is_system,
+static uint64_t take(struct ptrace_accounting *ledger, struct thread *thread, bool is_system,
                      uint64_t limit_ns)
 {
     uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
@@ -48,7 +48,8 @@ static uint64_t take(struct ptrace_ledger *ledger, struct thread *thread, bool i
     return taken_ns;
 }
 
-static void charge_rest(struct ptrace_ledger *ledger, struct thread *thread, uint64_t at_least_ns)
+static void charge_rest(struct ptrace_accounting *ledger, struct thread *thread,
+                        uint64_t at_least_ns)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
 
@@ -63,7 +64,7 @@ static uint64_t system_total_ns(const struct task_stat *stat)
     return stat->system_ns + stat->children_system_ns;
 }
 
-static bool update_total(struct ptrace_ledger *ledger, struct process *process)
+static bool update_total(struct ptrace_accounting *ledger, struct process *process)
 {
     struct task_stat stat;
     uint64_t total_ns;
@@ -79,14 +80,14 @@ static bool update_total(struct ptrace_ledger *ledger, struct process *process)
 }
 
 /* A start in /proc is rounded down, so what was born just after the ledger's can seem older. */
-static bool precedes_start(const struct ptrace_ledger *ledger, const struct thread *thread,
+static bool precedes_start(const struct ptrace_accounting *ledger, const struct thread *thread,
                            const struct task_stat *stat)
 {
     return thread->start_ns <= ledger->sampler->start_ns ||
            stat->start_boot_ns + PROCFS_TICK_NS <= ledger->start_boot_ns;
 }
 
-void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
+void ptrace_accounting_add(struct ptrace_accounting *ledger, struct thread *thread)
 {
     struct process *process = thread->process;
     struct task_stat stat;
@@ -110,7 +111,7 @@ void ptrace_ledger_add(struct ptrace_ledger *ledger, struct thread *thread)
 }
 
 /* A parent that reaps its children and exits can be found dead before they are. */
-static void hand_up_reaped_children(struct ptrace_ledger *ledger, const struct process *parent)
+static void hand_up_reaped_children(struct ptrace_accounting *ledger, const struct process *parent)
 {
     const struct target *target = &ledger->sampler->target;
 
@@ -123,7 +124,7 @@ static void hand_up_reaped_children(struct ptrace_ledger *ledger, const struct p
 }
 
 /* A child's whole total will turn up again in its parent's. */
-void ptrace_ledger_remove(struct ptrace_ledger *ledger, struct thread *thread)
+void ptrace_accounting_remove(struct ptrace_accounting *ledger, struct thread *thread)
 {
     struct process *process = thread->process;
 
@@ -181,7 +182,7 @@ static bool has_run_briefly(const struct ptrace_thread *own, uint64_t interval_n
 
 /* Short bursts are hit by chance, and some end before the stop, so a hit makes up for misses. The
  * start of a long burst looks the same, and only the round after it tells them apart. */
-static void make_up(struct ptrace_ledger *ledger, struct thread *thread, uint64_t interval_ns)
+static void make_up(struct ptrace_accounting *ledger, struct thread *thread, uint64_t interval_ns)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
     struct ptrace_thread *own = &thread->ptrace;
@@ -193,9 +194,9 @@ static void make_up(struct ptrace_ledger *ledger, struct thread *thread, uint64_
         sink->extend_sample(sink->context, thread, time_ns);
 }
 
-void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
-                           struct run_time time, const struct task_stat *stat, uint64_t interval_ns,
-                           bool follows_gap)
+void ptrace_accounting_observe(struct ptrace_accounting *ledger, struct thread *thread,
+                               struct run_time time, const struct task_stat *stat,
+                               uint64_t interval_ns, bool follows_gap)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
 
@@ -220,7 +221,7 @@ void ptrace_ledger_observe(struct ptrace_ledger *ledger, struct thread *thread,
 
 /* On a busy machine a thread waits for a CPU through whole rounds, which looks like resting, and is
  * often found in a system call. If it hasn't slept, what was left over is all of this one burst. */
-static uint64_t take_left_over(struct ptrace_ledger *ledger, struct thread *thread)
+static uint64_t take_left_over(struct ptrace_accounting *ledger, struct thread *thread)
 {
     struct ptrace_thread *own = &thread->ptrace;
     uint64_t grown_ns = excess(owed_ns(thread, false), own->left_ns);
@@ -239,8 +240,8 @@ static uint64_t take_left_over(struct ptrace_ledger *ledger, struct thread *thre
     return taken_ns;
 }
 
-uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread,
-                             const struct stopped_state *state, uint64_t interval_ns)
+uint64_t ptrace_accounting_weigh(struct ptrace_accounting *ledger, struct thread *thread,
+                                 const struct stopped_state *state, uint64_t interval_ns)
 {
     struct ptrace_thread *own = &thread->ptrace;
     /* "Running" includes waiting for a CPU. */
@@ -266,7 +267,7 @@ uint64_t ptrace_ledger_weigh(struct ptrace_ledger *ledger, struct thread *thread
     return weight_ns + (state->is_in_system_call ? 0 : take_left_over(ledger, thread));
 }
 
-uint64_t ptrace_ledger_take_backlog(struct ptrace_ledger *ledger, struct thread *thread)
+uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *ledger, struct thread *thread)
 {
     uint64_t grown_ns = excess(owed_ns(thread, false), thread->ptrace.left_ns);
 
@@ -279,7 +280,7 @@ uint64_t ptrace_ledger_take_backlog(struct ptrace_ledger *ledger, struct thread 
     return taken_ns;
 }
 
-void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns)
+void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns)
 {
     const struct ptrace_thread *own = &sample.thread->ptrace;
 
@@ -289,7 +290,7 @@ void ptrace_ledger_hold(struct sample sample, uint64_t interval_ns)
 }
 
 /* Returns whether every process was still there. It drops those that weren't. */
-static bool update_totals(struct ptrace_ledger *ledger)
+static bool update_totals(struct ptrace_accounting *ledger)
 {
     struct target *target = &ledger->sampler->target;
     bool are_all_there = true;
@@ -303,13 +304,13 @@ static bool update_totals(struct ptrace_ledger *ledger)
     return are_all_there;
 }
 
-void ptrace_ledger_update(struct ptrace_ledger *ledger)
+void ptrace_accounting_update(struct ptrace_accounting *ledger)
 {
     update_totals(ledger);
 }
 
 /* /proc rounds the time of a command's children down, and its parent is told the exact total. */
-static void complete_command(struct ptrace_ledger *ledger)
+static void complete_command(struct ptrace_accounting *ledger)
 {
     const struct sampler *sampler = ledger->sampler;
     struct child_end end;
@@ -322,7 +323,7 @@ static void complete_command(struct ptrace_ledger *ledger)
 }
 
 /* Less is mostly noise, and would only add a row. */
-static uint64_t material_ns(const struct ptrace_ledger *ledger, bool is_final)
+static uint64_t material_ns(const struct ptrace_accounting *ledger, bool is_final)
 {
     if (!is_final)
         return MATERIAL_NS;
@@ -332,7 +333,8 @@ static uint64_t material_ns(const struct ptrace_ledger *ledger, bool is_final)
 }
 
 /* Samples of brief threads come by chance, so some time is kept for the next ones. */
-static void charge_brief_threads(struct ptrace_ledger *ledger, uint64_t missing_ns, bool is_final)
+static void charge_brief_threads(struct ptrace_accounting *ledger, uint64_t missing_ns,
+                                 bool is_final)
 {
     const struct sample_sink *sink = &ledger->sampler->sink;
     uint64_t due_ns = MIN(ledger->brief_credit_ns, missing_ns);
@@ -359,7 +361,7 @@ static void charge_brief_threads(struct ptrace_ledger *ledger, uint64_t missing_
     sink->charge(sink->context, NULL, MARKER_UNSAMPLED, rest_ns);
 }
 
-void ptrace_ledger_settle(struct ptrace_ledger *ledger, bool is_final)
+void ptrace_accounting_settle(struct ptrace_accounting *ledger, bool is_final)
 {
     const struct target *target = &ledger->sampler->target;
     /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */

@@ -136,7 +136,7 @@ static void repeat_user_sample(struct ptrace_sampler *backend, const struct samp
         hash_frames(frames + 1, own->user_depth - 1) != own->user_callers_hash)
         return;
     frames[0] = own->user_frame;
-    sample.weight_ns = ptrace_ledger_take_backlog(&backend->ledger, sample.thread);
+    sample.weight_ns = ptrace_accounting_take_backlog(&backend->ledger, sample.thread);
     if (sample.weight_ns)
         sampler->sink.sample(sampler->sink.context, &sample);
 }
@@ -163,8 +163,8 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
                        : result.count                   ? NULL
                                                         : MARKER_UNKNOWN,
         .is_whole = result.is_whole,
-        .weight_ns =
-            ptrace_ledger_weigh(&backend->ledger, thread, &capture->state, backend->interval_ns),
+        .weight_ns = ptrace_accounting_weigh(&backend->ledger, thread, &capture->state,
+                                             backend->interval_ns),
     };
 
     if (result.missed_address && capture->stack_bytes == thread->ptrace.stack_bytes)
@@ -173,7 +173,7 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
         sampler->sink.sample(sampler->sink.context, &sample);
     if (capture->state.has_blocked)
         return;
-    ptrace_ledger_hold(sample, backend->interval_ns);
+    ptrace_accounting_hold(sample, backend->interval_ns);
     if (capture->state.is_in_system_call)
         repeat_user_sample(backend, &sample);
     else

@@ -43,7 +43,7 @@ static void on_found(void *context, struct thread *thread)
 
     thread->is_uncovered = false;
     thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
-    ptrace_ledger_add(&backend->ledger, thread);
+    ptrace_accounting_add(&backend->ledger, thread);
 }
 
 static void on_removed(void *context, struct thread *thread)
@@ -53,7 +53,7 @@ static void on_removed(void *context, struct thread *thread)
 
     backend->requested_count -= thread->ptrace.is_requested;
     unreaped_note_end(&sampler->target, thread);
-    ptrace_ledger_remove(&backend->ledger, thread);
+    ptrace_accounting_remove(&backend->ledger, thread);
     sampler->end_ns = clock_now_ns();
 }
 
@@ -96,7 +96,8 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     if (has_run)
         thread->active_ns = now_ns;
     lineage_note(&sampler->lineage, &stat);
-    ptrace_ledger_observe(&backend->ledger, thread, time, &stat, backend->interval_ns, follows_gap);
+    ptrace_accounting_observe(&backend->ledger, thread, time, &stat, backend->interval_ns,
+                              follows_gap);
     return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
            !thread->ptrace.is_requested;
 }
@@ -170,7 +171,7 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     size_t count = target->threads.count;
     bool has_churn = backend->ledger.has_charged && backend->has_new_ids;
     /* Among many threads, the watcher is the first to see one wake. */
-    size_t turns = count > MANY_THREADS && watcher_samples_waits(backend->sampler->watcher)
+    size_t turns = count > MANY_THREADS && offcpu_samples_waits(backend->sampler->watcher)
                        ? WATCHED_THREADS_PER_ROUND
                        : QUIET_THREADS_PER_ROUND;
 
@@ -181,11 +182,11 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
               follows_gap);
     ptrace_captures_finish(backend);
     if (backend->has_new_ids && now_ns >= backend->next_settle_ns) {
-        ptrace_ledger_settle(&backend->ledger, false);
+        ptrace_accounting_settle(&backend->ledger, false);
         backend->has_new_ids = false;
         backend->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
     } else if (has_churn && !backend->sampler->launched_pid && count <= FEW_THREADS) {
-        ptrace_ledger_update(&backend->ledger);
+        ptrace_accounting_update(&backend->ledger);
     }
 }
 
@@ -263,7 +264,7 @@ static void finish(struct sampler *sampler)
     struct ptrace_sampler *backend = sampler->backend;
 
     ptrace_captures_finish(backend);
-    ptrace_ledger_settle(&backend->ledger, true);
+    ptrace_accounting_settle(&backend->ledger, true);
 }
 
 static void resume(struct sampler *sampler)

@@ -14,7 +14,7 @@ struct capture {
 
 struct ptrace_sampler {
     struct sampler *sampler;
-    struct ptrace_ledger ledger;
+    struct ptrace_accounting ledger;
     uint64_t round_ns;    /* when the latest round began */
     uint64_t interval_ns; /* since the one before */
     uint64_t next_settle_ns;

@@ -216,8 +216,8 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
     }
     file->is_native =
         header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == ARCH_ELF_MACHINE;
-    file->is_narrow =
-        header.e_ident[EI_CLASS] == ELFCLASS32 && header.e_machine == ARCH_NARROW_ELF_MACHINE;
+    file->is_compat =
+        header.e_ident[EI_CLASS] == ELFCLASS32 && header.e_machine == ARCH_COMPAT_ELF_MACHINE;
     file->entry_address = header.e_entry;
     file->is_damaged = header.e_shoff && !elf_nextscn(elf, NULL);
     read_segments(file, elf);

@@ -32,7 +32,7 @@ struct elf_file {
     char *supplement_path; /* of the file into which dwz has moved some DWARF, or NULL */
     char supplement_id[ELF_BUILD_ID_CHARS];
     bool is_native; /* 64-bit, for this processor */
-    bool is_narrow; /* 32-bit, for this processor */
+    bool is_compat; /* 32-bit, for this processor */
     uint64_t entry_address;
     VEC(GElf_Phdr) segments;
     VEC(struct elf_range) plts;

@@ -220,7 +220,7 @@ static const char *indirect_name(struct stub_search *search, const GElf_Rela *re
         map_put(&search->resolvers, 0, (uintptr_t) "");
         map_resolvers(&search->resolvers, search->elf);
     }
-    if (file->is_narrow && !io_read_at(file->fd, &resolver, sizeof(Elf32_Addr),
+    if (file->is_compat && !io_read_at(file->fd, &resolver, sizeof(Elf32_Addr),
                                        elf_file_range_at(file, relocation->r_offset).offset))
         return NULL;
     return map_get_pointer(&search->resolvers, resolver);
@@ -234,7 +234,7 @@ static const char *relocation_name(struct stub_search *search, const GElf_Shdr *
     GElf_Sym symbol;
 
     if (GELF_R_TYPE(relocation->r_info) ==
-        (search->file->is_narrow ? ARCH_NARROW_RELOCATION_INDIRECT : ARCH_RELOCATION_INDIRECT))
+        (search->file->is_compat ? ARCH_COMPAT_RELOCATION_INDIRECT : ARCH_RELOCATION_INDIRECT))
         return indirect_name(search, relocation);
     if (!gelf_getshdr(symbols, &symbols_header) ||
         !gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol))
@@ -266,7 +266,7 @@ static void find_stubs(struct stub_search *search)
 
         if (code)
             arch_find_plt_stubs(&(struct plt_section){code, plt.size_bytes, plt.address,
-                                                      file->is_narrow, values[DT_PLTGOT]},
+                                                      file->is_compat, values[DT_PLTGOT]},
                                 &search->stubs);
         free(code);
     }
@@ -293,9 +293,9 @@ static void add_stub(struct symbol_table *table, const struct elf_file *file, ui
 
 void elf_symbols_add_stubs(struct symbol_table *table, const struct elf_file *file)
 {
-    bool has_stubs = (file->is_native || file->is_narrow) && file->plts.count;
+    bool has_stubs = (file->is_native || file->is_compat) && file->plts.count;
     struct stub_search search = {.file = file, .elf = has_stubs ? elf_file_begin(file) : NULL};
-    GElf_Word type = file->is_narrow ? SHT_REL : SHT_RELA;
+    GElf_Word type = file->is_compat ? SHT_REL : SHT_RELA;
     GElf_Shdr header;
     GElf_Rela relocation;
 

@@ -185,8 +185,8 @@ void go_table_load(struct go_table *table, const struct elf_file *file)
         sections.is_go && !sections.table.size_bytes ? sections.relocated : sections.table;
 
     *table =
-        (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_narrow ? 4 : 8};
-    if (file->is_native || file->is_narrow)
+        (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_compat ? 4 : 8};
+    if (file->is_native || file->is_compat)
         table->bytes = elf_file_read(file, range);
     if (!table->bytes ||
         !find_header(table, sections.text, find_module_text(file, &sections, table->word_bytes)))
@@ -238,7 +238,7 @@ static struct unwind_rule rule_in(const struct go_table *table, size_t index, ui
         return (struct unwind_rule){.kind = RULE_OUTERMOST};
     if (flags & FLAG_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > INT32_MAX / 2)
         return (struct unwind_rule){.kind = RULE_MISSING};
-    return (struct unwind_rule){.kind = table->word_bytes == 4 ? RULE_NARROW_FROM_SP : RULE_FROM_SP,
+    return (struct unwind_rule){.kind = table->word_bytes == 4 ? RULE_COMPAT_FROM_SP : RULE_FROM_SP,
                                 .cfa_offset = (int32_t)(frame_bytes + table->word_bytes)};
 }
 

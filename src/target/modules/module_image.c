@@ -12,17 +12,17 @@ static bool read_header(struct module_image *image)
             sizeof image->header ||
         memcmp(ident, ELFMAG, SELFMAG) != 0)
         return false;
-    image->is_narrow = ident[EI_CLASS] == ELFCLASS32;
+    image->is_compat = ident[EI_CLASS] == ELFCLASS32;
     return true;
 }
 
 bool module_image_read_segment(const struct module_image *image, size_t index, Elf64_Phdr *segment)
 {
-    Elf32_Phdr narrow = {0};
+    Elf32_Phdr compat = {0};
 
     if (index >= MODULE_IMAGE_MAX_SEGMENTS)
         return false;
-    if (!image->is_narrow)
+    if (!image->is_compat)
         return index < image->header.wide.e_phnum &&
                remote_memory_read(image->tid,
                                   image->address + image->header.wide.e_phoff +
@@ -30,16 +30,16 @@ bool module_image_read_segment(const struct module_image *image, size_t index, E
                                   segment, sizeof *segment) == sizeof *segment;
 
     size_t size_bytes = remote_memory_read(
-        image->tid, image->address + image->header.narrow.e_phoff + index * sizeof narrow, &narrow,
-        sizeof narrow);
+        image->tid, image->address + image->header.compat.e_phoff + index * sizeof compat, &compat,
+        sizeof compat);
 
-    *segment = (Elf64_Phdr){.p_type = narrow.p_type,
-                            .p_flags = narrow.p_flags,
-                            .p_offset = narrow.p_offset,
-                            .p_vaddr = narrow.p_vaddr,
-                            .p_filesz = narrow.p_filesz,
-                            .p_memsz = narrow.p_memsz};
-    return index < image->header.narrow.e_phnum && size_bytes == sizeof narrow;
+    *segment = (Elf64_Phdr){.p_type = compat.p_type,
+                            .p_flags = compat.p_flags,
+                            .p_offset = compat.p_offset,
+                            .p_vaddr = compat.p_vaddr,
+                            .p_filesz = compat.p_filesz,
+                            .p_memsz = compat.p_memsz};
+    return index < image->header.compat.e_phnum && size_bytes == sizeof compat;
 }
 
 bool module_image_open(struct module_image *image, pid_t tid, uint64_t address)

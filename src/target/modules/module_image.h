@@ -15,9 +15,9 @@ struct module_image {
     pid_t tid;
     uint64_t address;
     uint64_t bias;
-    bool is_narrow;
+    bool is_compat;
     union {
-        Elf32_Ehdr narrow;
+        Elf32_Ehdr compat;
         Elf64_Ehdr wide;
     } header;
 };

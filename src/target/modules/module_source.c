@@ -170,7 +170,7 @@ static void find_header(void *context, const struct maps_line *line)
 static bool copy_dynamic(const struct module_image *image, const Elf64_Phdr *segment, int fd)
 {
     uint8_t bytes[MAX_DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)];
-    size_t word_bytes = image->is_narrow ? sizeof(Elf32_Addr) : sizeof(Elf64_Addr);
+    size_t word_bytes = image->is_compat ? sizeof(Elf32_Addr) : sizeof(Elf64_Addr);
     size_t size_bytes = remote_memory_read(image->tid, image->bias + segment->p_vaddr, bytes,
                                            MIN(segment->p_filesz, sizeof bytes));
 
@@ -190,11 +190,11 @@ static bool copy_dynamic(const struct module_image *image, const Elf64_Phdr *seg
 
 static bool write_header_without_sections(struct module_image *image, int fd)
 {
-    Elf32_Ehdr *narrow = &image->header.narrow;
+    Elf32_Ehdr *compat = &image->header.compat;
     Elf64_Ehdr *wide = &image->header.wide;
 
-    if (image->is_narrow)
-        narrow->e_shoff = narrow->e_shnum = narrow->e_shstrndx = 0;
+    if (image->is_compat)
+        compat->e_shoff = compat->e_shnum = compat->e_shstrndx = 0;
     else
         wide->e_shoff = wide->e_shnum = wide->e_shstrndx = 0;
     return pwrite(fd, &image->header, sizeof image->header, 0) == sizeof image->header;

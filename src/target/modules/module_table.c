@@ -27,7 +27,7 @@ bool module_table_names_hooks(const char *path)
     const char *name =
         text_starts_with(path, MEMORY_PREFIX) ? path + strlen(MEMORY_PREFIX) : text_base_name(path);
 
-    return is_named(name, HOOK_LIBRARY) || is_named(name, HOOK_NARROW_LIBRARY);
+    return is_named(name, HOOK_LIBRARY) || is_named(name, HOOK_COMPAT_LIBRARY);
 }
 
 static struct module *add(struct module_table *table, const char *path, dev_t device, ino_t inode,
