@@ -76,7 +76,7 @@ bench_unwind_bench_SOURCES = bench/unwind_bench.c
 bench_large_profile_SOURCES = bench/large_profile.c
 
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
-PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfsR -p no:cacheprovider $(srcdir)/tests/e2e
+PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfEs -p no:cacheprovider $(srcdir)/tests/e2e
 
 .PHONY: bundle check-unit check-e2e bench print-cppflags print-libraries
 

@@ -10,7 +10,7 @@ build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev l
 test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
     libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
     procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
-    python3-pytest-rerunfailures valgrind nginx-light git g++-multilib musl-tools libjemalloc2
+    valgrind nginx-light git g++-multilib musl-tools libjemalloc2
     libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
     chromium chromium-driver python3-selenium uftrace zsh stress-ng libboost-context-dev
     rustc default-jdk-headless ruby php-cli busybox)

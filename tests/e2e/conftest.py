@@ -12,6 +12,8 @@ import pytest
 from harness import (AS_NOBODY, BUILD, IS_ROOT, WORKLOADS, Processes, Snapshot, Terminal, run,
                      wait_for)
 
+pytest_plugins = ["reruns"]
+
 os.environ["LC_ALL"] = "C.UTF-8"
 for variable in "DEBUGINFOD_URLS", "NO_COLOR", "TMUX":
     os.environ.pop(variable, None)

@@ -26,14 +26,14 @@ def words(command):
 
 
 def run(*command, status=0, **options):
-    """Runs to the end, and checks the exit status unless that is None."""
+    """Runs to the end, and checks the exit status. None allows any that doesn't stand for a signal."""
     options.setdefault("timeout", PATIENCE_S)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     if options.setdefault("text", True):
         options["errors"] = "surrogateescape"
     done = subprocess.run(words(command), capture_output=True, check=False, **options)
-    assert status is None or done.returncode == status, (command, done.returncode, done.stderr)
+    assert done.returncode in (range(128) if status is None else [status]), (command, done.returncode, done.stderr)
     return done
 
 

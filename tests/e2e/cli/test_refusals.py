@@ -8,6 +8,7 @@ import pytest
 
 from attaching import assert_unharmed, start_patient
 from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for, with_settings
+from reruns import statistical
 
 
 def refusal(*command, status=1):
@@ -76,7 +77,8 @@ def test_perf_is_refused(dprof, record, build, user, processes, error, reason):
     denied = [*user, build("deny"), error, 0]
     snapshot = record("-p", target.pid, "-d", "500ms", prefix=denied)
     assert snapshot.info()["backend"] == "ptrace"
-    assert snapshot.share("major") > 20
+    with statistical():
+        assert snapshot.share("major") > 20
     assert "sampling with ptrace, because " in snapshot.done.stderr
     assert reason in snapshot.done.stderr
     assert reason in refusal(*denied, dprof, "top", "--backend", "perf", "-p", target.pid)
@@ -113,7 +115,8 @@ def test_target_is_already_traced(dprof, record, build, processes, needs_attach,
     pid = int(tracer.stdout.readline())
     message = refusal(dprof, "top", "--backend", "ptrace", "-p", pid)
     assert f"already traced by {tracer.pid} (strace)" in message
-    assert record("-p", pid, "-d", 1).share("major") > 20
+    with statistical():
+        assert record("-p", pid, "-d", 1).share("major") > 20
 
 
 @pytest.mark.parametrize("arguments, expected", [
@@ -156,6 +159,7 @@ def test_a_kernel_without_the_newer_calls(record, build, processes, needs_perf, 
         "strace", "-fqo", "/dev/null", "-e", "inject=openat2,fsopen,clone3,close_range,pidfd_open,sched_setattr:error=ENOSYS",
         "-e", "inject=perf_event_open:error=EINVAL:when=1"])
     assert snapshot.info()["backend"] == "perf"
-    assert snapshot.share("site_allocate") > 90
-    assert snapshot.share("site_allocate", options=["--metric", "alloc-count"]) > 90
+    with statistical():
+        assert snapshot.share("site_allocate") > 90
+        assert snapshot.share("site_allocate", options=["--metric", "alloc-count"]) > 90
     assert_unharmed(target)

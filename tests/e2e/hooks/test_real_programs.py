@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import PATIENCE_S, free_port, is_listening, nginx_command, run, wait_for
+from reruns import statistical
 from sites import own_errors
 
 PYTHON = """
@@ -61,7 +62,8 @@ def assert_heap_was_seen(snapshot, module, most_cut=0.02):
     assert sum(row["total"] for row in modules if row["module"].startswith(module)) > 100
     stacks = snapshot.stacks("--metric", "alloc-count")
     cut = sum(count for stack, count in stacks.items() if stack[0] == "[truncated]")
-    assert cut < most_cut * sum(stacks.values())
+    with statistical():
+        assert cut < most_cut * sum(stacks.values())
     assert not snapshot.info()["dropped"]
 
 

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import PATIENCE_S, free_port, is_listening, nginx_command, run, state_of, wait_for
+from reruns import statistical
 
 BACKENDS = pytest.mark.parametrize("backend", ["perf", "ptrace"])
 LOADER = "/lib64/ld-linux-x86-64.so.2"
@@ -33,7 +34,8 @@ def pid_file(folder):
 def test_a_daemon_is_followed_to_its_end(record, build, user, backend, limit):
     snapshot = record("--backend", backend, *limit, "-c", "cpu,heap", "--", build("daemon"), 400, prefix=user, status=7)
     assert snapshot.info()["ended_by"] == "exit"
-    assert snapshot.share("main", "serve") > 70.0
+    with statistical():
+        assert snapshot.share("main", "serve") > 70.0
     assert ("serve", 1_000_000) in {(row["site"], row["bytes"]) for row in snapshot.rows("outstanding")}
     assert "left running" not in snapshot.done.stderr
 
@@ -60,13 +62,15 @@ def test_a_busy_daemon_does_not_hold_up_a_script(record, pid_file):
 @pytest.mark.parametrize("flags, collect", [([], "cpu"), (["-static"], "cpu,heap")], ids=["unhooked", "static"])
 def test_ptrace_follows_a_daemon_without_hooks(record, build, user, flags, collect):
     snapshot = record("--backend", "ptrace", "-c", collect, "--", build("daemon", *flags), 400, prefix=user, status=7)
-    assert snapshot.share("main", "serve") > 70.0
+    with statistical():
+        assert snapshot.share("main", "serve") > 70.0
 
 
 @pytest.mark.parametrize("script", ["{0} 400; :", "env -i {0} 400 &", "(exec {0} 400) & wait; sleep 0.1"])
 def test_ptrace_follows_the_daemon_of_a_script(record, build, script):
     snapshot = record("--backend", "ptrace", "--", "sh", "-c", script.format(build("daemon")))
-    assert snapshot.share("main", "serve") > 60.0
+    with statistical():
+        assert snapshot.share("main", "serve") > 60.0
 
 
 def test_ptrace_names_a_daemon_that_it_cannot_place(record, build, pid_file):
@@ -101,8 +105,9 @@ def test_redis_detaches(record, folder, pid_file, needs_perf, backend):
     os.kill(read_ids(pid_file)[0], signal.SIGTERM)
     assert snapshot.process.wait(PATIENCE_S) == 0
     assert snapshot.info()["ended_by"] == "exit"
-    assert snapshot.share("aeMain") > 0
-    assert snapshot.share("aeMain", options=["--metric", "io-time"]) > 0
+    with statistical():
+        assert snapshot.share("aeMain") > 0
+        assert snapshot.share("aeMain", options=["--metric", "io-time"]) > 0
 
 
 @BACKENDS

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import Snapshot, run, wait_for
+from reruns import statistical
 
 
 def end_s(snapshot):
@@ -67,9 +68,10 @@ def test_a_trigger_writes_the_seconds_before_it(fly, build, mood, condition, met
     info = snapshot.info()
     assert (info["trigger"], info["ended_by"], info["complete"]) == (condition, "trigger", True)
     assert info["start_ns"] > 0
-    assert info["duration_ns"] == pytest.approx(3e9, abs=0.15e9)
-    assert snapshot.share(function, options=["--metric", metric]) > 90
-    assert snapshot.share("calm", options=["--metric", "wall", "--to", f"{info['start_ns'] // 10**6 + 1000}ms"]) > 99
+    with statistical():
+        assert info["duration_ns"] == pytest.approx(3e9, abs=0.15e9)
+        assert snapshot.share(function, options=["--metric", metric]) > 90
+        assert snapshot.share("calm", options=["--metric", "wall", "--to", f"{info['start_ns'] // 10**6 + 1000}ms"]) > 99
     assert len(flight.files()) == 1
 
 
@@ -89,7 +91,8 @@ def test_a_crash_is_written(fly, build):
     flight.ask("crash")
     assert flight.process.wait() == 128 + signal.SIGABRT
     (snapshot,) = flight.files()
-    assert snapshot.share("spike") > 90
+    with statistical():
+        assert snapshot.share("spike") > 90
     assert snapshot.info()["signal"] == "6 (Aborted)"
 
 

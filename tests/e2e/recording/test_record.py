@@ -9,6 +9,7 @@ import pytest
 
 import snapshot_format
 from harness import PATIENCE_S, Snapshot, run, state_of, wait_for
+from reruns import statistical
 
 
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
@@ -48,7 +49,8 @@ def test_duration_finishes_the_file_and_waits_for_the_command(record):
     snapshot = record.start("-d", "300ms", "--", "sh", "-c", "read line; exit 7")
     wait_for(lambda: snapshot.info()["complete"])
     assert snapshot.process.poll() is None
-    assert snapshot.info()["duration_ns"] == pytest.approx(3e8, abs=1e8)
+    with statistical():
+        assert snapshot.info()["duration_ns"] == pytest.approx(3e8, abs=1e8)
     snapshot.process.communicate("\n", timeout=PATIENCE_S)
     assert snapshot.process.returncode == 7
 
@@ -60,7 +62,8 @@ def test_signals_finish_the_file(record, steady, number):
     snapshot.process.send_signal(number)
     assert snapshot.process.wait(PATIENCE_S) == 0
     assert snapshot.info()["complete"]
-    assert snapshot.share("major") > 0
+    with statistical():
+        assert snapshot.share("major") > 0
     assert steady.poll() is None
 
 
@@ -88,8 +91,9 @@ def test_kill_loses_at_most_a_second(record, steady, delay_s):
     info = snapshot.info()
     assert not info["complete"]
     assert "incomplete" in info["notices"][-1]
-    assert info["duration_ns"] >= (delay_s - 1) * 1e9
-    assert snapshot.share("work", "major") > 30
+    with statistical():
+        assert info["duration_ns"] >= (delay_s - 1) * 1e9
+        assert snapshot.share("work", "major") > 30
     assert steady.poll() is None
 
 
@@ -151,7 +155,8 @@ def test_stalled_pipe_loses_no_samples(dprof, processes, steady, folder):
     info = snapshot.info()
     assert info["complete"]
     assert info["lost"] == 0
-    assert snapshot.report("threads", "--thread", "worker")["total"] > 0.8e9
+    with statistical():
+        assert snapshot.report("threads", "--thread", "worker")["total"] > 0.8e9
 
 
 def test_recording_ends_when_its_reader_goes(dprof, processes, steady):

@@ -8,6 +8,7 @@ import pytest
 
 import snapshot_format as fmt
 from harness import Snapshot, run
+from reruns import statistical
 
 MS = 10**6
 
@@ -38,10 +39,12 @@ def test_a_planted_regression_comes_first(dprof, record, build):
     old, again, new = (record("--", build("regression", *flags)).path for flags in ([], [], ["-DSLOWER"]))
     slower = diff(dprof, old, new, "--fail-above", 10, status=3)
     assert slower["basis"] == "totals"
-    assert slower["percent"] == pytest.approx(20, abs=3)
+    with statistical():
+        assert slower["percent"] == pytest.approx(20, abs=3)
     first, *others = slower["rows"]
     assert (first["function"], first["noise"]) == ("render", False)
-    assert first["delta"] == pytest.approx(200 * MS, rel=0.15)
+    with statistical():
+        assert first["delta"] == pytest.approx(200 * MS, rel=0.15)
     assert all(row["noise"] or not row["delta"] for row in others)
     same = diff(dprof, old, again, "--fail-above", 10)
     assert all(row["noise"] or not row["delta"] for row in same["rows"])

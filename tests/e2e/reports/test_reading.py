@@ -10,6 +10,7 @@ import pytest
 
 import snapshot_format as fmt
 from harness import SOURCE, Snapshot, run
+from reruns import statistical
 
 KEYS = {
     "functions": "function module self total",
@@ -103,7 +104,8 @@ def test_narrowing(dprof, stored):
 @pytest.mark.timed
 def test_each_half_of_a_run(record, build):
     snapshot = record("--", build("phases"), 2)
-    assert snapshot.share("first_half", options=["--to", "0.9"]) > 90
+    with statistical():
+        assert snapshot.share("first_half", options=["--to", "0.9"]) > 90
     assert snapshot.share("second_half", options=["--to", "0.9"]) == 0
     assert snapshot.share("first_half", options=["--from", "1.2"]) == 0
 

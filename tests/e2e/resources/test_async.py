@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import AS_NOBODY, IS_ROOT, PATIENCE_S, expect_line, go, run, state_of, wait_for
+from reruns import statistical
 from sites import by_site, only_sites
 
 LIBRARIES = ("-DWITH_LIBRARIES", "-laio", "-luring")
@@ -102,4 +103,5 @@ def test_fio_agrees(request, record, disk_folder, engine):
     for side in "read", "write":
         assert (rows[side]["calls"], rows[side]["bytes"]) == (job[side]["total_ios"], job[side]["io_bytes"])
         if engine != "io_uring":
-            assert rows[side]["mean_ns"] == pytest.approx(job[side]["lat_ns"]["mean"], rel=0.2)
+            with statistical():
+                assert rows[side]["mean_ns"] == pytest.approx(job[side]["lat_ns"]["mean"], rel=0.2)

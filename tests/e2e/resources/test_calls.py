@@ -11,6 +11,7 @@ import pytest
 
 from attaching import attach, detach
 from harness import BUILD, SOURCE, Snapshot, go, run, wait_for
+from reruns import statistical
 
 MS = 10**6
 BUILDS = {"gcc": ["g++"], "clang": ["clang++"], "tail calls": ["g++", "-foptimize-sibling-calls", "-D_FORTIFY_SOURCE=2"],
@@ -99,14 +100,16 @@ def test_planted_calls_are_timed(record, program):
     rows = calls(snapshot)
     *slow, own, chatty = printed_lengths(snapshot)
     assert rows["slow"]["calls"] == 10
-    assert rows["slow"]["self_ns"] == about(sum(slow))
-    assert rows["slow"]["mean_ns"] == about(sum(slow) / 10)
-    assert rows["slow"]["max_ns"] == about(max(slow))
-    assert rows["planted"]["self_ns"] == about(own)
-    assert rows["planted"]["max_ns"] / (sum(slow) + own) > 0.99
-    assert rows["planted"]["max_ns"] / rows["planted"]["total_ns"] < 1.01
+    with statistical():
+        assert rows["slow"]["self_ns"] == about(sum(slow))
+        assert rows["slow"]["mean_ns"] == about(sum(slow) / 10)
+        assert rows["slow"]["max_ns"] == about(max(slow))
+        assert rows["planted"]["self_ns"] == about(own)
+        assert rows["planted"]["max_ns"] / (sum(slow) + own) > 0.99
+        assert rows["planted"]["max_ns"] / rows["planted"]["total_ns"] < 1.01
     subtracted_ns, cpu_ns = chatty - rows["chatty"]["total_ns"], snapshot.report("functions", "--filter", "chatty")["total"]
-    assert subtracted_ns / cpu_ns > 0.5
+    with statistical():
+        assert subtracted_ns / cpu_ns > 0.5
 
 
 @pytest.mark.timed
@@ -116,8 +119,9 @@ def test_jumps_and_exceptions_end_calls(record, program, mode, start, thrower):
     assert counts(snapshot) == {"main": 1, f"main;{mode}": 1, f"main;{mode};leaf": 5,
                                 **{f"main;{start}" + f";{thrower}" * depth: 5 for depth in range(5 - start.endswith(f";{thrower}"))}}
     rows = calls(snapshot)
-    assert rows[mode]["self_ns"] == about(sum(printed_lengths(snapshot)))
-    assert rows[thrower]["total_ns"] / MS < 10.0
+    with statistical():
+        assert rows[mode]["self_ns"] == about(sum(printed_lengths(snapshot)))
+        assert rows[thrower]["total_ns"] / MS < 10.0
 
 
 def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, build):
@@ -131,10 +135,11 @@ def test_calls_that_never_return(record, program):
     rows = calls(snapshot)
     *quits, _, whole = printed_lengths(snapshot)
     assert rows["quit"]["calls"] == 5
-    assert rows["quit"]["self_ns"] == about(sum(quits))
-    assert rows["quit"]["max_ns"] == about(max(quits))
-    assert rows["threads"]["total_ns"] == about(whole)
-    assert rows["main"]["max_ns"] == about(whole)
+    with statistical():
+        assert rows["quit"]["self_ns"] == about(sum(quits))
+        assert rows["quit"]["max_ns"] == about(max(quits))
+        assert rows["threads"]["total_ns"] == about(whole)
+        assert rows["main"]["max_ns"] == about(whole)
     tids = [row["tid"] for row in snapshot.rows("threads", "--metric", "call-count") if row["total"] == 1]
     assert [list(calls(snapshot, "--thread", tid)) for tid in tids] == [["quit"]] * 5
 
@@ -189,12 +194,14 @@ def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
     snapshot.wait_until_longer_than(7)
     waiting = calls(snapshot, "--from", "6s", "--to", "7s")["await_line"]
     assert (waiting["calls"], waiting["mean_ns"]) == (0, None)
-    assert waiting["self_ns"] == about(1000 * MS)
+    with statistical():
+        assert waiting["self_ns"] == about(1000 * MS)
     snapshot.process.communicate("go\n")
     rows, length_ms = calls(snapshot), snapshot.info()["duration_ns"] / MS
     assert rows["await_line"]["calls"] == 2
-    assert rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
-    assert rows["await_line"]["max_ns"] == about(length_ms * MS)
+    with statistical():
+        assert rows["await_line"]["self_ns"] == pytest.approx(length_ms * MS, rel=0.02)
+        assert rows["await_line"]["max_ns"] == about(length_ms * MS)
     assert counts(snapshot)["main;serving;fibonacci"] == 1
 
 

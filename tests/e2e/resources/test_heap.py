@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import has_in_order, run, wait_for
+from reruns import statistical
 from sites import (both_word_sizes, by_site, counts, outstanding, record_heap, rows_of_kind, site_of, sizes,
                    stated, summed, total)
 
@@ -58,7 +59,9 @@ def test_a_small_program_is_exact_by_default(record, build, bits):
 def assert_large_shares_are_close(estimates, truth):
     large = {site: value for site, value in truth.items() if value > 0.05 * sum(truth.values())}
     assert len(large) >= 2
-    assert {site: estimates.get(site) for site in large} == pytest.approx(large, rel=0.1)
+    estimates = {site: estimates[site] for site in large}
+    with statistical():
+        assert estimates == pytest.approx(large, rel=0.1)
 
 
 @both_word_sizes
@@ -125,7 +128,8 @@ def test_short_lived_blocks_and_sizes(record, build):
     short_lived = by_site(snapshot, "short-lived")
     # A block lives longer if the thread is preempted while it holds it.
     assert list(short_lived) == ["site_brief"]
-    assert 990 <= short_lived["site_brief"] <= 1000
+    with statistical():
+        assert 990 <= short_lived["site_brief"] <= 1000
     assert [row["count"] for row in snapshot.rows("sizes") if row["count"]] == [1000, 100]
 
 
@@ -147,7 +151,8 @@ def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, b
         return [row["function"] for row in json.loads(done.stdout)["rows"]] if done.returncode == 0 else []
 
     assert wait_for(suspects)[0] == "site_slow_leak"
-    assert snapshot.info()["duration_ns"] < 10e9
+    with statistical():
+        assert snapshot.info()["duration_ns"] < 10e9
     assert snapshot.process.poll() is None
     assert by_site(snapshot, "live-bytes")["site_cache"] == 20_000_000
     assert any("site_slow_leak" in row["finding"] for row in snapshot.rows("summary"))

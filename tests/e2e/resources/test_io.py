@@ -9,6 +9,7 @@ import socket
 import pytest
 
 from harness import PATIENCE_S, SOURCE, free_port, is_listening, nginx_command, run, wait_for
+from reruns import statistical
 from sites import both_word_sizes, by_site, only_sites
 
 Traffic = collections.namedtuple("Traffic", "reads read_bytes writes write_bytes")
@@ -154,8 +155,9 @@ def test_latencies_errors_and_the_slowest_call(record, build):
     mean, median, p99, longest = map(int, snapshot.done.stdout.split())
     (row,) = [row for row in snapshot.rows("latency") if row["calls"] == 200 and row["operation"] == "read"]
     assert (row["kind"], row["mean_bytes"]) == ("pipe", 1)
-    assert [row["mean_ns"], row["max_ns"]] == pytest.approx([mean, longest], rel=0.05)
-    assert [row["p50_ns"], row["p99_ns"]] == pytest.approx([median, p99], rel=0.13)
+    with statistical():
+        assert [row["mean_ns"], row["max_ns"]] == pytest.approx([mean, longest], rel=0.05)
+        assert [row["p50_ns"], row["p99_ns"]] == pytest.approx([median, p99], rel=0.13)
     details = snapshot.rows("io-details", "--object", row["name"])
     slowest = [line for line in details if line["section"] == "slowest" and line["depth"]]
     assert (slowest[0]["time_ns"], slowest[0]["stack"][-1]) == (row["max_ns"], "site_wait_for_byte")
@@ -172,8 +174,10 @@ def test_a_busy_thread_has_exact_counts_and_fair_stacks(record, build, options):
     assert traffic(snapshot, "/dev")["null"] == (0, 0, 1000000, 64000000)
     assert snapshot.report("io")["exact"]
     assert snapshot.report("functions", "--metric", "io-count")["exact"] == bool(options)
-    assert by_site(snapshot, "io-count") == pytest.approx({"site_often": 750000, "site_seldom": 250000},
-                                                          rel=0 if options else 0.1)
+    sites, truth = by_site(snapshot, "io-count"), {"site_often": 750000, "site_seldom": 250000}
+    assert sites == truth if options else sites.keys() == truth.keys()
+    with statistical():
+        assert sites == pytest.approx(truth, rel=0.1)
 
 
 def write_lines(place):

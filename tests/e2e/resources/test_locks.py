@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from reruns import statistical
 from sites import both_word_sizes, by_site, only_sites
 
 # The last call of a function then becomes a jump, as it does in distributions' programs.
@@ -30,8 +31,9 @@ def test_counts_are_exact_for_every_kind(record, build, bits):
     assert {name: [row["acquired"], row["released"], row["failed_tries"]] for name, row in rows.items()} == stated(snapshot)
     assert [rows[name]["kind"] for name in ("modern", "shared", "spinning", "counted")] == ["mutex", "rwlock", "spin", "semaphore"]
     assert (rows["plain"]["threads"], rows["plain"]["owner_tid"]) == (4, None)
-    assert snapshot.report("functions", "--metric", "lock-blame")["total"] == pytest.approx(
-        snapshot.report("locks")["total"], rel=0.02)
+    with statistical():
+        assert snapshot.report("functions", "--metric", "lock-blame")["total"] == pytest.approx(
+            snapshot.report("locks")["total"], rel=0.02)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -44,7 +46,9 @@ def test_standard_locks_of_cxx(record, build, level):
 @both_word_sizes
 def test_a_wait_ends_when_a_handler_jumps_out_of_it(record, build, bits):
     snapshot = record("--", build("lock_waits", bits), "jump")
-    assert 0 < snapshot.report("locks")["total"] <= stated(snapshot)["waited"][0] * 1.01
+    assert snapshot.report("locks")["total"] > 0
+    with statistical():
+        assert snapshot.report("locks")["total"] <= stated(snapshot)["waited"][0] * 1.01
 
 
 def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
@@ -120,13 +124,15 @@ def test_cancelled_waits_end_and_release(record, build, bits, flags):
     assert snapshot.done.stdout == "cleaned\n" * 2
     assert [(rows[name]["acquired"], rows[name]["released"]) for name in ("plain", "recursive")] == [(2, 2), (1, 1)]
     assert rows["counted"]["contended"] == 1
-    assert rows["counted"]["wait_ns"] < 0.6e9
+    with statistical():
+        assert rows["counted"]["wait_ns"] < 0.6e9
 
 
 def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
     (row,) = record("--", build("lock_waits"), "condition").rows("locks")
     assert (row["acquired"], row["released"], row["contended"], row["wait_ns"]) == (2, 2, 0, 0)
-    assert row["hold_ns"] < 0.1e9
+    with statistical():
+        assert row["hold_ns"] < 0.1e9
 
 
 @pytest.mark.timed
@@ -136,21 +142,28 @@ def test_planted_waits_and_holds(record, build, flags):
     (waited,), (long,), (short,) = stated(snapshot).values()
     (row,) = snapshot.rows("locks")
     assert (row["name"], row["acquired"], row["contended"], row["holds_estimated"]) == ("first_lock", 40, 20, False)
-    assert [row["wait_ns"], row["hold_ns"]] == pytest.approx([waited, long + short], rel=0.1)
-    assert row["min_wait_ns"] < 12e6 < 28e6 < row["max_wait_ns"]
-    assert row["max_hold_ns"] > 30e6
-    assert by_site(snapshot, "lock-wait") == pytest.approx({"site_waiter": waited}, rel=0.1)
+    with statistical():
+        assert [row["wait_ns"], row["hold_ns"]] == pytest.approx([waited, long + short], rel=0.1)
+        assert row["min_wait_ns"] < 12e6 < 28e6 < row["max_wait_ns"]
+        assert row["max_hold_ns"] > 30e6
+        assert by_site(snapshot, "lock-wait") == pytest.approx({"site_waiter": waited}, rel=0.1)
+    assert list(by_site(snapshot, "lock-wait")) == ["site_waiter"]
     assert [thread["name"] for thread in snapshot.rows("threads", "--metric", "lock-wait")] == ["waiter"]
     for metric in "lock-blame", "lock-hold":
         sites = {name: time for name, time in by_site(snapshot, metric).items() if name != "site_waiter"}
-        assert sites == pytest.approx({"site_long_hold": long, "site_short_hold": short}, rel=0.1)
+        assert sites.keys() == {"site_long_hold", "site_short_hold"}
+        with statistical():
+            assert sites == pytest.approx({"site_long_hold": long, "site_short_hold": short}, rel=0.1)
         assert all(stack[-2] == "run_planted" for stack in snapshot.stacks("--metric", metric, "--filter", "_hold"))
 
 
 @pytest.mark.timed
 def test_a_reader_is_blamed_for_a_writers_wait(record, build):
     snapshot = record("--", build("lock_waits"), "planted", "shared")
-    assert only_sites(by_site(snapshot, "lock-blame")) == pytest.approx({"site_reader": stated(snapshot)["site_waiter"][0]}, rel=0.1)
+    blamed = only_sites(by_site(snapshot, "lock-blame"))
+    assert list(blamed) == ["site_reader"]
+    with statistical():
+        assert blamed["site_reader"] == pytest.approx(stated(snapshot)["site_waiter"][0], rel=0.1)
 
 
 @pytest.mark.timed
@@ -161,7 +174,9 @@ def test_the_summary_explains_a_mutex_held_across_fsync(record, build, disk_fold
     found = re.fullmatch(r"(\d) threads spent ([\d.]+)% of their time, .*, waiting for the mutex first_lock; site_commit caused "
                          rf".*, the holder was syncing {disk_folder}/journal\.", sentence)
     assert found, sentence
-    assert (found[1], float(found[2])) == ("2", pytest.approx(100 * waited / lived, rel=0.1))
+    assert found[1] == "2"
+    with statistical():
+        assert float(found[2]) == pytest.approx(100 * waited / lived, rel=0.1)
     assert "waiter is site_append < append_until_over, and the holder site_commit < run_sync" in stacks
     tops = {}
     for row in snapshot.rows("blame", "--object", "first_lock"):
@@ -191,21 +206,24 @@ def test_a_deadlock_is_found_past_the_limit_on_locks(record, build):
 
 def test_a_wait_that_another_thread_ends_was_no_deadlock(record, build):
     snapshot = record("--", build("lock_waits"), "handover")
-    assert locks(snapshot)["first_lock"]["wait_ns"] > 0.5e9
+    with statistical():
+        assert locks(snapshot)["first_lock"]["wait_ns"] > 0.5e9
     assert not snapshot.rows("deadlocks")
 
 
 def test_a_quick_reader_is_not_blamed_for_a_slow_one(record, build):
     snapshot = record("--", build("lock_waits"), "readers")
-    assert snapshot.share("site_quick_reader", options=["--metric", "lock-blame"]) < 10.0
-    assert snapshot.share("run_readers", options=["--metric", "lock-blame"]) > 90.0
+    with statistical():
+        assert snapshot.share("site_quick_reader", options=["--metric", "lock-blame"]) < 10.0
+        assert snapshot.share("run_readers", options=["--metric", "lock-blame"]) > 90.0
 
 
 @pytest.mark.timed
 @pytest.mark.parametrize("arguments", [[], ["threaded"]], ids=["alone", "threaded"])
 def test_rare_long_holds_of_a_busy_lock_are_found(record, build, arguments):
     snapshot = record("--", build("lock_waits"), "mixed", *arguments)
-    assert locks(snapshot)["first_lock"]["hold_ns"] == pytest.approx(stated(snapshot)["held"][0], rel=0.2)
+    with statistical():
+        assert locks(snapshot)["first_lock"]["hold_ns"] == pytest.approx(stated(snapshot)["held"][0], rel=0.2)
 
 
 def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_folder):
@@ -225,7 +243,8 @@ def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_fold
 
 def test_a_long_queue_is_no_deadlock(record, build):
     snapshot = record("--", build("lock_waits"), "queue")
-    assert locks(snapshot)["first_lock"]["max_wait_ns"] > 0.3e9
+    with statistical():
+        assert locks(snapshot)["first_lock"]["max_wait_ns"] > 0.3e9
     assert not snapshot.rows("deadlocks")
 
 
@@ -237,8 +256,9 @@ def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
     assert busy["holds_estimated"]
     assert not slow["holds_estimated"]
     assert "~" in next(line for line in snapshot.output("report", "--view", "locks").splitlines() if "first_lock" in line)
-    assert slow["wait_ns"] > 2.0 * busy["wait_ns"]
-    assert slow["hold_ns"] > 2.0 * busy["hold_ns"]
+    with statistical():
+        assert slow["wait_ns"] > 2.0 * busy["wait_ns"]
+        assert slow["hold_ns"] > 2.0 * busy["hold_ns"]
 
 
 def test_a_narrowed_table_leaves_out_what_only_the_whole_lock_has(record, build):

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from harness import PATIENCE_S, WORKLOADS, go, run, stolen_ns
+from reruns import statistical
 
 pytestmark = pytest.mark.timed
 
@@ -14,7 +15,8 @@ ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
 
 def check_total(total_ns, true_ns, stolen, tolerance=0.05):
-    assert true_ns * (1 - tolerance) <= total_ns <= true_ns * (1 + tolerance) + stolen
+    with statistical():
+        assert true_ns * (1 - tolerance) <= total_ns <= true_ns * (1 + tolerance) + stolen
 
 
 def check_split(snapshot, true_ns, stolen):
@@ -25,8 +27,9 @@ def check_split(snapshot, true_ns, stolen):
     for thread, expected, path in [("t60", 60, ["call_sixty", "sixty"]),
                                    ("t30", 30, ["call_thirty", "thirty"]),
                                    ("t10", 10, ["call_ten", "qsort_r", "ten"])]:
-        assert threads[thread] == pytest.approx(expected, abs=allowed)
-        assert snapshot.share("work", *path) == pytest.approx(expected, abs=allowed)
+        with statistical():
+            assert threads[thread] == pytest.approx(expected, abs=allowed)
+            assert snapshot.share("work", *path) == pytest.approx(expected, abs=allowed)
     callers = {stack[-2] for stack in snapshot.stacks() if stack[-1] in ("sixty", "thirty")}
     assert callers == {"call_sixty", "call_thirty"}
 
@@ -61,12 +64,14 @@ def test_kernel_time_counts(record, user, backend):
     report = snapshot.report("modules")
     check_total(report["total"], true_s * 1e9, stolen_ns() - before, tolerance=0.1)
     assert report["rows"][0]["module"] == "[kernel]"
-    assert report["rows"][0]["self"] > 0.6 * report["total"]
+    with statistical():
+        assert report["rows"][0]["self"] > 0.6 * report["total"]
 
 
 def test_root_sees_kernel_functions_under_their_user_callers(record, needs_root):
     snapshot = record("--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=10000")
-    assert snapshot.share("__libc_start_main", "vfs_read") > 80
+    with statistical():
+        assert snapshot.share("__libc_start_main", "vfs_read") > 80
 
 
 @pytest.mark.parametrize("kind", ["brief", "lingering", "forker"])
@@ -96,7 +101,8 @@ def test_children_that_end_with_their_parent_count_once(record, build, processes
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_short_bursts_are_not_charged_to_long_ones(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "bursts")
-    assert snapshot.share("long_burst") == pytest.approx(30, abs=8)
+    with statistical():
+        assert snapshot.share("long_burst") == pytest.approx(30, abs=8)
 
 
 def share_that_reaches_an_entry(snapshot):
@@ -135,12 +141,15 @@ def check_against_perf(snapshot, data):
     """Both sampled the very same run, so they differ by sampling noise alone."""
     ours, theirs = outermost_shares(snapshot), perf_shares(data)
     count = snapshot.info()["samples"]
-    assert count > 500
+    with statistical():
+        assert count > 500
     for name, share in ours.most_common(5):
         noise = 100 * (2 * share / 100 / count) ** 0.5
-        assert theirs.get(name, 0) == pytest.approx(share, abs=1 + 4 * noise), name
+        with statistical():
+            assert theirs.get(name, 0) == pytest.approx(share, abs=1 + 4 * noise), name
     leader = max((name for name in theirs if name in ours), key=theirs.get)
-    assert ours[leader] > ours.most_common(1)[0][1] / 3
+    with statistical():
+        assert ours[leader] > ours.most_common(1)[0][1] / 3
 
 
 PERF_RECORD = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "1009", "-o"]
@@ -163,12 +172,14 @@ def test_debian_program(record, processes, folder, needs_root, command):
     assert target.wait(PATIENCE_S) == 0
     assert snapshot.process.wait(PATIENCE_S) == 0
     peer.wait(PATIENCE_S)
-    assert share_that_reaches_an_entry(snapshot) >= 99
+    with statistical():
+        assert share_that_reaches_an_entry(snapshot) >= 99
     check_against_perf(snapshot, folder / "perf.data")
     if command[0] == "g++":
         assert {"cc1plus", "as"} <= {row["name"] for row in snapshot.rows("threads")}
     if "python" in command[0]:
-        assert snapshot.share(*["_PyEval_EvalFrameDefault"] * 50) > 90
+        with statistical():
+            assert snapshot.share(*["_PyEval_EvalFrameDefault"] * 50) > 90
         assert max(map(len, snapshot.stacks())) >= 250
 
 
@@ -178,6 +189,7 @@ def test_redis_under_load(record, processes, folder, needs_root):
     peer = processes.start(*PERF_RECORD, folder / "perf.data", "-p", server.pid, "--", "sleep", 4)
     snapshot = record("-p", server.pid, "-d", 4)
     assert peer.wait(PATIENCE_S) == 0
-    assert share_that_reaches_an_entry(snapshot) >= 99
-    assert snapshot.share("main", "aeMain") >= 98
+    with statistical():
+        assert share_that_reaches_an_entry(snapshot) >= 99
+        assert snapshot.share("main", "aeMain") >= 98
     check_against_perf(snapshot, folder / "perf.data")

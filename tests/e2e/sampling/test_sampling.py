@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness import PATIENCE_S, go, run, state_of, wait_for
+from reruns import statistical
 
 pytestmark = pytest.mark.timed
 
@@ -31,17 +32,20 @@ def test_more_threads_than_descriptors(record, build, processes, user, limit):
     idle = [row["total"] for row in rows if row["name"] == "idle"]
     assert len(busy) == len(idle) == 170
     assert min(busy) > 0
-    assert sum(busy) == pytest.approx(1.7e9, rel=0.2)
-    assert sum(idle) < 0.01 * sum(busy)
+    with statistical():
+        assert sum(busy) == pytest.approx(1.7e9, rel=0.2)
+        assert sum(idle) < 0.01 * sum(busy)
     if limit == 256:
         assert 0 < info["uncovered_threads"] < 300
         assert "ulimit -n" in " ".join(info["notices"])
         assert f"{info['uncovered_threads']} of 341 threads not sampled" in snapshot.output("report")
-        assert snapshot.share("[unsampled]") > 10
+        with statistical():
+            assert snapshot.share("[unsampled]") > 10
     else:
         # Each thread leaves part of a period unsampled on every CPU that it has run on.
         assert info["uncovered_threads"] == 0
-        assert snapshot.share("crowd_work") > 65
+        with statistical():
+            assert snapshot.share("crowd_work") > 65
 
 
 def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, ordinary):
@@ -49,7 +53,8 @@ def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, o
     confined = ["prlimit", "--memlock=0", *ordinary]
     first = record.start("--backend", "perf", "-p", target.pid, prefix=confined)
     first.wait_until_longer_than(0.5)
-    assert first.share("work", "major") > 30
+    with statistical():
+        assert first.share("work", "major") > 30
 
     # The first one now holds this user's whole allowance.
     refused = run(*confined, dprof, "top", "--backend", "perf", "-p", target.pid, status=1)
@@ -59,15 +64,17 @@ def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, o
 
     small = record("--backend", "perf", "-p", target.pid, "-d", 1,
                    prefix=["prlimit", f"--memlock={140 * 1024 * os.cpu_count()}", *ordinary])
-    assert small.share("work", "major") > 30
+    with statistical():
+        assert small.share("work", "major") > 30
 
 
 @pytest.mark.parametrize("kind", ["deep", "huge"])
 def test_stacks_past_the_copy_are_marked(record, build, needs_perf, kind):
     snapshot = record("--", build("stacks"), kind)
     info = snapshot.info()
-    assert snapshot.share("[truncated]", "awkward_work") == pytest.approx(66.7, abs=5)
-    assert snapshot.share("_start", "main", "shallow_work") == pytest.approx(33.3, abs=5)
+    with statistical():
+        assert snapshot.share("[truncated]", "awkward_work") == pytest.approx(66.7, abs=5)
+        assert snapshot.share("_start", "main", "shallow_work") == pytest.approx(33.3, abs=5)
     assert {s[0] for s in snapshot.stacks() if "awkward_work" in s} == {"[truncated]"}
     assert f"{100 * info['truncated'] / info['samples']:.1f}% truncated" in snapshot.output("report")
 
@@ -83,7 +90,8 @@ def test_stacks_past_the_copy_are_marked(record, build, needs_perf, kind):
 def test_awkward_stacks_reach_main(record, build, needs_perf, kind, through, options):
     snapshot = record(*options, "--", build("stacks", "-fno-stack-clash-protection"), kind)
     whole = snapshot.share("_start", "main", through, "awkward_work")
-    assert whole > 0.7 * snapshot.share("awkward_work") > 40
+    with statistical():
+        assert whole > 0.7 * snapshot.share("awkward_work") > 40
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
@@ -99,9 +107,11 @@ def test_dprof_is_stopped_for_two_seconds(record, build, processes, user, backen
     snapshot.wait_until_longer_than(4)
     stop_and_finish(snapshot)
     info = snapshot.info()
-    assert 300 < info["lost"] < 1500
+    with statistical():
+        assert 300 < info["lost"] < 1500
     assert f"{info['lost']:,} lost" in snapshot.output("report")
-    assert snapshot.share("major", options=["--thread", "worker"]) == pytest.approx(75, abs=7)
+    with statistical():
+        assert snapshot.share("major", options=["--thread", "worker"]) == pytest.approx(75, abs=7)
     assert not any("lowered" in notice for notice in info["notices"])
 
 
@@ -115,7 +125,8 @@ def test_rate_drops_when_dprof_cannot_keep_up(record, steady, needs_perf):
     stop_and_finish(snapshot)
     assert "the rate was lowered to 2000 Hz, because dprof could not keep up" in snapshot.info()["notices"]
     assert "4000 Hz" not in snapshot.output("report")
-    assert snapshot.share("major", options=["--thread", "worker"]) == pytest.approx(75, abs=7)
+    with statistical():
+        assert snapshot.share("major", options=["--thread", "worker"]) == pytest.approx(75, abs=7)
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
@@ -125,7 +136,8 @@ def test_first_thread_has_exited(record, build, processes, user, backend):
     snapshot = record.start("--backend", backend, "-p", target.pid, prefix=user)
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert snapshot.share("survive", "survivor_work") > 90
+    with statistical():
+        assert snapshot.share("survive", "survivor_work") > 90
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
@@ -140,7 +152,8 @@ def test_children_are_followed_under_their_own_modules(record, build, processes,
     for function, module in [("parent_work", "lifecycle"), ("child_work", "lifecycle"),
                              ("hidden_work", "inlined")]:
         assert modules[function] == module
-        assert snapshot.share("main", function) == pytest.approx(33.3, abs=6)
+        with statistical():
+            assert snapshot.share("main", function) == pytest.approx(33.3, abs=6)
     assert len({row["pid"] for row in snapshot.rows("threads") if row["pid"]}) == 3
 
 
@@ -148,13 +161,15 @@ def test_children_are_followed_under_their_own_modules(record, build, processes,
 def test_exec_from_a_second_thread(record, build, user, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "thread-execs",
                       build("inlined"), prefix=user)
-    assert snapshot.share("main", "parent_work") == pytest.approx(50, abs=7)
-    assert snapshot.share("main", "hidden_work") == pytest.approx(50, abs=7)
+    with statistical():
+        assert snapshot.share("main", "parent_work") == pytest.approx(50, abs=7)
+        assert snapshot.share("main", "hidden_work") == pytest.approx(50, abs=7)
 
 
 def test_children_that_exist_already_are_included(record, build, processes, needs_attach):
     shell = processes.start_ready("sh", "-c", f"{build('steady')}; true")
-    assert record("-p", shell.pid, "-d", 1).share("work", "major") > 40
+    with statistical():
+        assert record("-p", shell.pid, "-d", 1).share("work", "major") > 40
 
 
 def test_several_pids(record, build, processes, steady):
@@ -181,7 +196,8 @@ def test_a_stranger_with_a_reused_pid_is_not_sampled(dprof, record, build, needs
     run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script)
     report = snapshot.report("threads")
     assert {row["name"] for row in report["rows"] if row["pid"]} == {"sleep"}
-    assert report["total"] < 50e6
+    with statistical():
+        assert report["total"] < 50e6
 
 
 def test_ptrace_does_not_interrupt_waits(record, build, processes, needs_attach):
@@ -189,7 +205,8 @@ def test_ptrace_does_not_interrupt_waits(record, build, processes, needs_attach)
     snapshot = record("--backend", "ptrace", "-F", 999, "-d", 3, "-p", target.pid)
     go(target)
     _, expired, failed = map(int, target.stdout.readline().split())
-    assert snapshot.share("wait_in_turns") > 0
+    with statistical():
+        assert snapshot.share("wait_in_turns") > 0
     assert failed == 0
     assert expired > 1000
 
@@ -230,7 +247,8 @@ def test_ptrace_samples_a_thread_that_lives_in_the_kernel(record):
     assert not snapshot.info()["notices"]
     stacks = snapshot.stacks()
     in_read = sum(weight for stack, weight in stacks.items() if stack[-1] == "[kernel]" and any("read" in name for name in stack))
-    assert in_read / sum(stacks.values()) > 0.8
+    with statistical():
+        assert in_read / sum(stacks.values()) > 0.8
 
 
 def test_modules_get_descriptors_when_threads_want_them_all(record, build, processes, folder, needs_perf,

@@ -13,6 +13,7 @@ import pytest
 from attaching import assert_unharmed, attach, detach, is_traced, start_patient, status_of
 from harness import (AS_NOBODY, PATIENCE_S, Processes, children_of, run, state_of, tracer_of, wait_for,
                      with_settings)
+from reruns import statistical
 from sites import both_word_sizes, own_errors
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
@@ -89,7 +90,8 @@ def test_a_leak_check_is_not_kept_from_tracing_its_process(record, build, preloa
     command = f"LD_PRELOAD={runtime} {build('inlined')}" if preloads else build("inlined", "-fsanitize=address")
     snapshot = record("--backend", "ptrace", "-F", 1999, "--", "sh", "-c", command)
     assert "their leak check" in snapshot.done.stderr
-    assert snapshot.share("[unsampled]") > 50
+    with statistical():
+        assert snapshot.share("[unsampled]") > 50
 
 
 def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processes):
@@ -269,7 +271,8 @@ def test_under_yama_the_tracer_is_the_commands_parent(record, build, under_yama,
     snapshot = record(*PTRACE, "--", "sh", "-c", f"cat /proc/$PPID/comm; {build('inlined')}; {ending}",
                       prefix=under_yama, status=status)
     assert snapshot.done.stdout.startswith("ptrace-helper\n")
-    assert snapshot.share("main", "hidden_work") > 0
+    with statistical():
+        assert snapshot.share("main", "hidden_work") > 0
     assert ("ended by signal" in snapshot.done.stderr) == (status > 128)
 
 

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from harness import PATIENCE_S, go, stolen_ns
+from reruns import statistical
 
 pytestmark = pytest.mark.timed
 
@@ -16,7 +17,8 @@ CPUS = sorted(os.sched_getaffinity(0))
 
 def check_total(snapshot, true_ns, before):
     stolen = (stolen_ns() - before) / true_ns
-    assert 0.97 < snapshot.report()["total"] / true_ns < 1.03 + stolen
+    with statistical():
+        assert 0.97 < snapshot.report()["total"] / true_ns < 1.03 + stolen
 
 
 @pytest.mark.parametrize("kind", ["forks", "threads", "shell", "turns"])
@@ -74,7 +76,8 @@ def test_threads_of_a_millisecond_get_their_share(record, build, user, backend, 
     program, before = build("churn"), stolen_ns()
     snapshot = record("--backend", backend, *options, "--", program, "halves", 4000, prefix=user)
     check_total(snapshot, int(snapshot.done.stdout), before)
-    assert snapshot.share("start_thread", "brief_work") == pytest.approx(snapshot.share("lasting_work"), rel=allowed)
+    with statistical():
+        assert snapshot.share("start_thread", "brief_work") == pytest.approx(snapshot.share("lasting_work"), rel=allowed)
 
 
 def first_share(snapshot, first, second, *options):
@@ -87,23 +90,27 @@ def first_share(snapshot, first, second, *options):
 def test_work_with_the_sampling_period(record, build, needs_perf, backend, kind, multiple):
     """The rate is out of step with the kernel's tick, at which other programs preempt this one."""
     snapshot = record("--backend", backend, "-F", 970, "--", build("periodic"), kind, 10**9 // 970 * multiple, 1500)
-    assert first_share(snapshot, "first", "second") == pytest.approx(50, abs=6)
+    with statistical():
+        assert first_share(snapshot, "first", "second") == pytest.approx(50, abs=6)
 
 
 def test_waits_with_the_sampling_period(record, build):
     snapshot = record("--", build("periodic"), "wait", 10_000_000, 2500)
-    assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall") == pytest.approx(50, abs=10)
+    with statistical():
+        assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall") == pytest.approx(50, abs=10)
 
 
 def test_a_short_wait_in_step_with_the_ticks(record, build):
     snapshot = record("--", build("periodic"), "blink", 600_000_000, 3000)
-    assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall", "--from", "0.7s") == pytest.approx(95, abs=2)
+    with statistical():
+        assert first_share(snapshot, "first_wait", "second_wait", "--metric", "wall", "--from", "0.7s") == pytest.approx(95, abs=2)
 
 
 def check_split(snapshot, before):
     check_total(snapshot, int(snapshot.done.stdout), before)
     assert snapshot.info()["ended_by"] == "exit"
-    assert snapshot.share("work", "sixty") == pytest.approx(60, abs=5)
+    with statistical():
+        assert snapshot.share("work", "sixty") == pytest.approx(60, abs=5)
 
 
 @pytest.mark.parametrize("online", [str(CPUS[0]), "0-4095"], ids=["too few", "too many"])
@@ -126,8 +133,9 @@ def test_a_cpu_that_turns_up_later(record, build, folder, needs_root):
     program, before = build("split"), stolen_ns()
     snapshot = record("--backend", "perf", "--", "taskset", "-c", CPUS[-1], program, 1500,
                       prefix=confined_to_one_cpu(folder))
-    assert snapshot.report()["total"] == pytest.approx(int(snapshot.done.stdout), abs=45e6 + stolen_ns() - before)
-    assert snapshot.share("work") > 80.0
+    with statistical():
+        assert snapshot.report()["total"] == pytest.approx(int(snapshot.done.stdout), abs=45e6 + stolen_ns() - before)
+        assert snapshot.share("work") > 80.0
 
 
 def test_an_exit_on_an_unknown_cpu_ends_the_recording(record, folder, needs_root):

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import PATIENCE_S, go, run, state_of, stolen_ns, wait_for
+from reruns import statistical
 
 pytestmark = pytest.mark.timed
 
@@ -31,9 +32,10 @@ def test_a_quarter_computing_and_the_rest_asleep(record, build, ordinary, backen
     report = snapshot.report("waits")
     runnable = sum(row["total"] for row in report["rows"] if row["state"] == "runnable")
     allowed = 5 + 100 * (runnable + stolen) / report["total"]
-    assert report["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.07 + stolen / report["total"])
-    assert snapshot.share("main", "alternate", "compute", options=WALL) == pytest.approx(computed, abs=allowed)
-    assert snapshot.share("main", "alternate", "take_nap", options=WALL) == pytest.approx(100 - computed, abs=allowed)
+    with statistical():
+        assert report["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.07 + stolen / report["total"])
+        assert snapshot.share("main", "alternate", "compute", options=WALL) == pytest.approx(computed, abs=allowed)
+        assert snapshot.share("main", "alternate", "take_nap", options=WALL) == pytest.approx(100 - computed, abs=allowed)
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64 bits", "32 bits"])
@@ -54,13 +56,15 @@ def test_states_and_what_they_wait_on(record, build, processes, folder, user, fl
         row = rows[name]
         assert (row["state"], row["live"], row["priority"]) == (state, True, rows["waits"]["priority"]), name
         assert re.fullmatch(subject, row["waits_on"]), name
-        assert row["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.25), name
+        with statistical():
+            assert row["total"] == pytest.approx(snapshot.info()["duration_ns"], rel=0.25), name
     leaver, main = rows["leaver"], rows["waits"]
     assert (leaver["state"], leaver["live"], leaver["priority"]) == ("exited", False, min(main["priority"] + 7, 39))
     assert 30 <= leaver["context_switches"] < 150
     assert main["state"] in ("running", "runnable")
-    assert main["user_ns"] > 2 * main["system_ns"]
-    assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
+    with statistical():
+        assert main["user_ns"] > 2 * main["system_ns"]
+        assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
     assert "waiting for a lock" in " ".join(row["finding"] for row in snapshot.rows("summary"))
 
 
@@ -69,10 +73,12 @@ def test_idle_threads_can_be_hidden(record, build, processes, needs_attach):
     wait_until_all_are("S", target)
     go(target)
     snapshot = record("-p", target.pid, "-d", 1.5)
-    assert snapshot.share("wait_for_job", options=WALL) > 99
+    with statistical():
+        assert snapshot.share("wait_for_job", options=WALL) > 99
     assert snapshot.share("wait_for_job", options=["--hide-idle"]) == 0
-    assert snapshot.share("alternate", options=["--hide-idle"]) > 60
-    assert snapshot.share("take_nap", options=["--hide-idle"]) > 30
+    with statistical():
+        assert snapshot.share("alternate", options=["--hide-idle"]) > 60
+        assert snapshot.share("take_nap", options=["--hide-idle"]) > 30
     assert [row["name"] for row in snapshot.rows("threads", "--hide-idle") if row["tid"]] == ["waits"]
     assert "200 of 201 threads mostly waited for work." in [row["finding"] for row in snapshot.rows("summary")]
 
@@ -85,20 +91,23 @@ def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach
     wait_until_all_are("S", target)
     before = wait_for(lambda: (text := switches()) == switches() and text.count("\n") == 21 and text)
     snapshot = record("--backend", "ptrace", "-p", target.pid, "-d", 0.5)
-    assert snapshot.share("wait_for_job", options=WALL) > 90
+    with statistical():
+        assert snapshot.share("wait_for_job", options=WALL) > 90
     assert switches() == before
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_waiting_for_a_cpu_goes_to_the_running_stack(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", "taskset", "-c", min(os.sched_getaffinity(0)), build("split"), 1000)
-    assert snapshot.report("functions", "--state", "runnable")["total"] > 0.3e9
-    assert snapshot.share("work", options=["--state", "runnable"]) > 65
+    with statistical():
+        assert snapshot.report("functions", "--state", "runnable")["total"] > 0.3e9
+        assert snapshot.share("work", options=["--state", "runnable"]) > 65
 
 
 def test_a_wait_right_after_exec_has_its_callers(record, build, needs_attach):
     snapshot = record("--backend", "ptrace", "--", build("waits"), "nap", 990000)
-    assert snapshot.share("main", "take_nap", options=["--state", "sleeping"]) > 60
+    with statistical():
+        assert snapshot.share("main", "take_nap", options=["--state", "sleeping"]) > 60
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
@@ -107,7 +116,8 @@ def test_short_children_keep_their_last_wait(record, build, needs_perf, backend)
     snapshot = record("--backend", backend, "--", "sh", "-c", 'for i in $(seq 25); do "$0" nap 80000; done',
                       build("waits"))
     rows = snapshot.rows("threads", "--limit", 0, *WALL)
-    assert sum(row["total"] for row in rows if row["tid"] and row["name"] == "waits") > 0.65 * 25 * 80e6
+    with statistical():
+        assert sum(row["total"] for row in rows if row["tid"] and row["name"] == "waits") > 0.65 * 25 * 80e6
 
 
 def test_a_stopped_process_is_stopped(record, steady):
@@ -136,5 +146,6 @@ def test_waits_without_permission_have_states_but_no_stacks(record, build, proce
     snapshot = record.start("-p", target.pid, prefix=ordinary)
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert snapshot.report("waits", "--filter", "unsampled", "--state", "sleeping")["total"] > 0.6e9
+    with statistical():
+        assert snapshot.report("waits", "--filter", "unsampled", "--state", "sleeping")["total"] > 0.6e9
     assert "some waits have no stacks" in " ".join(snapshot.info()["notices"])

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from harness import SOURCE, Snapshot
+from reruns import statistical
 
 KEPT = SOURCE / "tests/data/version-1-io-locks.dprof"
 METRICS = ["io-time", "io-bytes", "io-count", "lock-wait", "lock-blame", "lock-hold"]
@@ -69,7 +70,8 @@ def test_a_deadlock_shows_within_two_seconds(terminal, dprof, build):
     start = time.monotonic()
     screen = terminal([dprof, "top", "--", program, "deadlock", 6])
     screen.until("Deadlock of 2 threads")
-    assert time.monotonic() - start < 2.0
+    with statistical():
+        assert time.monotonic() - start < 2.0
     screen.press("5", "Tab", "Tab")
     screen.until(re.compile(r"forwards \d+ waits for second_lock, held by backwards \d+\n +site_forwards at"))
     screen.press("q", "e")

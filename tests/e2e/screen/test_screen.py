@@ -9,6 +9,7 @@ import pytest
 
 import snapshot_format as fmt
 from harness import SOURCE, Snapshot, clock, run, state_of, wait_for
+from reruns import statistical
 
 STORED = SOURCE / "tests/data/version-1.dprof"
 
@@ -185,7 +186,8 @@ def test_losses_show_on_screen(live, needs_perf):
     run("sleep", 2)
     os.kill(pid, signal.SIGCONT)
     text = live.until(lambda text: re.search(r"[\d,]+ lost \(\d", text))
-    assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140
+    with statistical():
+        assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140
     assert names(text)[0] == "major"
 
 
@@ -217,8 +219,9 @@ def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, 
     snapshot = Snapshot(dprof, folder / "out")
     info = snapshot.info()
     first, second = info["marks_ns"]
-    assert info["duration_ns"] - info["paused_ns"] == pytest.approx(second - first, abs=0.15e9)
-    assert snapshot.report("functions", "--metric", "wall")["total"] == pytest.approx(3 * (second - first), rel=0.2)
+    with statistical():
+        assert info["duration_ns"] - info["paused_ns"] == pytest.approx(second - first, abs=0.15e9)
+        assert snapshot.report("functions", "--metric", "wall")["total"] == pytest.approx(3 * (second - first), rel=0.2)
     assert not any(row["value"] for row in snapshot.rows("history")
                    if row["end_ns"] < first or row["start_ns"] > second + 0.2e9)
     replay = terminal([dprof, "replay", "out", "--view", "history"])
@@ -260,7 +263,8 @@ def test_a_stalled_terminal_loses_no_samples(dprof, terminal, steady, folder, ne
     screen.press("C-s")
     snapshot = Snapshot(dprof, folder / "out")
     snapshot.wait_until_longer_than(clock(screen.text()) + 4)
-    assert clock(screen.text()) + 2 <= snapshot.info()["duration_ns"] / 1e9
+    with statistical():
+        assert clock(screen.text()) + 2 <= snapshot.info()["duration_ns"] / 1e9
     assert snapshot.info()["lost"] == 0
     screen.press("C-q")
     assert "lost" not in screen.until(lambda text: clock(text) >= 4)

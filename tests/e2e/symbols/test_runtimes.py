@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness import PATIENCE_S, WORKLOADS, go, run
+from reruns import statistical
 from test_debug_files import build_id, detach_debug_file
 from test_symbols import build_go, check_inlined, sampled_share, sampled_stacks
 
@@ -46,10 +47,12 @@ def test_split_of_a_32_bit_command(record, build, user, backend):
     snapshot = record("--backend", backend, "--", build("split", "-m32"), 1500, prefix=user)
     for expected, *path in [(60, "call_sixty", "sixty"), (30, "call_thirty", "thirty"),
                             (10, "call_ten", "qsort_r", "ten")]:
-        assert expected / 2 < sampled_share(snapshot, "work", *path) < expected + 20
+        with statistical():
+            assert expected / 2 < sampled_share(snapshot, "work", *path) < expected + 20
     assert callers_of(snapshot, "sixty") == {"call_sixty"}
     assert callers_of(snapshot, "thirty") == {"call_thirty"}
-    assert snapshot.share("[truncated]") < 5
+    with statistical():
+        assert snapshot.share("[truncated]") < 5
 
 
 @pytest.mark.parametrize("kind, inside", [
@@ -60,7 +63,8 @@ def test_split_of_a_32_bit_command(record, build, user, backend):
 ])
 def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
     snapshot = record("-F", 999, "--", build("frames", "-m32"), kind)
-    assert sampled_share(snapshot, "_start", "main", kind, *inside) > 80
+    with statistical():
+        assert sampled_share(snapshot, "_start", "main", kind, *inside) > 80
     if kind == "in_vdso":
         assert "[vdso]" in {row["module"] for row in snapshot.rows("modules")}
 
@@ -69,9 +73,10 @@ def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
                          ids=" ".join)
 def test_32_bit_stubs_and_thunks(record, build, needs_perf, flags):
     snapshot = record("-F", 4999, "--", build("frames", "-m32", *flags), "tiny_calls")
-    assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
-    assert snapshot.share("_start", "tiny", "labs@plt") > 0.8 * snapshot.share("labs@plt")
-    assert snapshot.share("_start", "tiny_calls", "tiny") > 0.98 * snapshot.share("tiny")
+    with statistical():
+        assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
+        assert snapshot.share("_start", "tiny", "labs@plt") > 0.8 * snapshot.share("labs@plt")
+        assert snapshot.share("_start", "tiny_calls", "tiny") > 0.98 * snapshot.share("tiny")
     assert callers_of(snapshot, "labs@plt") == {"tiny"}
     assert not [stack for stack in snapshot.stacks() if "get_pc_thunk" in stack[0]]
 
@@ -83,7 +88,8 @@ def test_32_bit_library_was_deleted(record, build, processes, folder, user):
     snapshot = record.start("-p", target.pid, prefix=user)
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert sampled_share(snapshot, "_start", "main", "plugin_run", "plugin_work") > 80
+    with statistical():
+        assert sampled_share(snapshot, "_start", "main", "plugin_run", "plugin_work") > 80
 
 
 @WORD_SIZES
@@ -92,7 +98,8 @@ def test_ptrace_leaves_timed_waits_alone(record, build, processes, needs_attach,
     snapshot = record("--backend", "ptrace", "-F", 1999, "-d", 1.5, "-p", target.pid)
     go(target)
     _, expired, failed = map(int, target.stdout.readline().split())
-    assert snapshot.share("wait_in_turns", options=["--metric", "wall"]) > 0
+    with statistical():
+        assert snapshot.share("wait_in_turns", options=["--metric", "wall"]) > 0
     assert failed == 0
     assert expired > 100
 
@@ -111,15 +118,17 @@ def test_timeouts_expire_on_time_under_ptrace(record, build, processes, needs_at
     assert counts[2] == 0
     assert len(kinds) == 3
     for lengths_us in kinds:
-        assert min(lengths_us) > 0.8 * timeout_us
-        assert statistics.median(lengths_us) < 2 * timeout_us
+        with statistical():
+            assert min(lengths_us) > 0.8 * timeout_us
+            assert statistics.median(lengths_us) < 2 * timeout_us
 
 
 @pytest.mark.parametrize("flags", [["-O0", "-fno-omit-frame-pointer"], ["-fno-omit-frame-pointer"],
                                    []], ids=["O0", "frame-pointers", "neither"])
 def test_code_without_tables_skips_no_caller(record, build, needs_perf, flags):
     snapshot = record("-F", 4999, "--", build("frames", *NO_TABLES, *flags), "tiny_calls")
-    assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
+    with statistical():
+        assert sampled_share(snapshot, "_start", "main", "tiny_calls") > 80
     assert callers_of(snapshot, "tiny") == {"tiny_calls"}
     assert callers_of(snapshot, "tiny_calls") == {"main"}
 
@@ -132,9 +141,10 @@ def test_go(record, folder, tools, needs_perf, backend, flags):
     in_leaf = sampled_share(snapshot, "main.leaf")
     heavy, light = (sampled_share(snapshot, entry, "main.work", caller, "main.leaf")
                     for caller in ("main.heavy", "main.light"))
-    assert in_leaf > 50
-    assert heavy + light > 0.98 * in_leaf
-    assert heavy > light > 0
+    with statistical():
+        assert in_leaf > 50
+        assert heavy + light > 0.98 * in_leaf
+        assert heavy > light > 0
 
 
 def test_node(record, folder, needs_perf):
@@ -148,9 +158,10 @@ def test_node(record, folder, needs_perf):
                    if stack[0] == "_start" and "leaf " in stack[-1] and caller in stack[-2])
 
     heavy, light = weight_under("heavy "), weight_under("light ")
-    assert weight_under("") > 0.25 * stacks.total()
-    assert heavy + light > 0.9 * weight_under("")
-    assert heavy > light > 0
+    with statistical():
+        assert weight_under("") > 0.25 * stacks.total()
+        assert heavy + light > 0.9 * weight_under("")
+        assert heavy > light > 0
     assert "perf-PID.map" not in snapshot.done.stderr
 
 
@@ -205,7 +216,8 @@ def test_jit_lines_that_come_late(record, start_jit, user, backend, bits):
     jit.write("te_leaf\n")
     finish(snapshot)
     jit.map.unlink()
-    assert named_share(snapshot, "phase_one", "late") > 80
+    with statistical():
+        assert named_share(snapshot, "phase_one", "late") > 80
 
 
 @pytest.mark.parametrize("mode", ["a", "w"], ids=["appended", "truncated"])
@@ -221,8 +233,9 @@ def test_jit_address_is_reused(record, start_jit, mode):
     catch_up(snapshot)
     jit.command(2)
     finish(snapshot)
-    assert named_share(snapshot, "phase_one", "old") > 20
-    assert named_share(snapshot, "phase_two", "new") > 20
+    with statistical():
+        assert named_share(snapshot, "phase_one", "old") > 20
+        assert named_share(snapshot, "phase_two", "new") > 20
     assert snapshot.share("phase_one", "new_leaf") == snapshot.share("phase_two", "old_leaf") == 0
 
 
@@ -232,7 +245,8 @@ def test_jit_calls_by_a_push_and_a_jump(record, start_jit):
     jit.write("10000050 15 jumper\n")
     snapshot = attach(record, "-p", jit.process.pid)
     jit.command("j")
-    assert sampled_share(finish(snapshot), "_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
+    with statistical():
+        assert sampled_share(finish(snapshot), "_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
 
 
 def test_jit_names_stay_with_their_process(record, start_jit):
@@ -244,8 +258,9 @@ def test_jit_names_stay_with_their_process(record, start_jit):
     child.name_code("child")
     child.command(2)
     finish(snapshot)
-    assert named_share(snapshot, "phase_one", "parent") > 80
-    assert named_share(snapshot, "phase_two", "child") > 80
+    with statistical():
+        assert named_share(snapshot, "phase_one", "parent") > 80
+        assert named_share(snapshot, "phase_two", "child") > 80
 
 
 @pytest.mark.parametrize("fault, notice", [("absent", "no names until"), ("stale", "older than"),
@@ -267,7 +282,8 @@ def test_jit_map_is_not_trusted(record, start_jit, folder, needs_root, fault, no
     snapshot = attach(record, "-p", jit.process.pid)
     jit.command(1)
     finish(snapshot)
-    assert sampled_share(snapshot, "_start", "phase_one", "[anonymous]", "[anonymous]") > 80
+    with statistical():
+        assert sampled_share(snapshot, "_start", "phase_one", "[anonymous]", "[anonymous]") > 80
     (given,) = [text for text in snapshot.info()["notices"] if "perf-PID.map" in text]
     assert notice in given
 
@@ -278,7 +294,8 @@ def test_huge_jit_map(record, start_jit):
     jit.name_code("last")
     snapshot = attach(record, "-p", jit.process.pid)
     jit.command(1)
-    assert named_share(finish(snapshot), "phase_one", "last") > 80
+    with statistical():
+        assert named_share(finish(snapshot), "phase_one", "last") > 80
 
 
 ENTER = {
@@ -314,8 +331,9 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     catch_up(snapshot)
     jit.write("10000040 a inner_leaf\n")
     finish(snapshot)
-    assert named_share(snapshot, "phase_one", "inner") > 80
-    assert sampled_share(snapshot, "__libc_start_main", "main") > 80
+    with statistical():
+        assert named_share(snapshot, "phase_one", "inner") > 80
+        assert sampled_share(snapshot, "__libc_start_main", "main") > 80
     assert {"/inside/jit", "/inside/libc.so.6"} <= {each["path"] for each in snapshot.info()["modules"]}
 
     jit.map.rename(jit.map.with_name("perf-2.map"))

@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from harness import PATIENCE_S, WORKLOADS, Snapshot, go, has_in_order, run
+from reruns import statistical
 
 pytestmark = pytest.mark.timed
 
@@ -43,7 +44,8 @@ def check_inlined(snapshot, *options):
     rows = [row for row in snapshot.rows("lines", *options) if row["function"] != "[unsampled]"]
     top = rows[0]
     assert (top["file"], top["line"], top["function"]) == (str(INLINED), HOT_LINE, "innermost")
-    assert top["self"] > 0.6 * sum(row["self"] for row in rows)
+    with statistical():
+        assert top["self"] > 0.6 * sum(row["self"] for row in rows)
 
 
 @pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-static"])
@@ -84,14 +86,16 @@ def test_addresses_agree_with_addr2line(record, build):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_cpp_names(record, build, compiler):
     snapshot = record("--", build("shapes", compiler=compiler))
-    assert snapshot.share("main", "void shapes::draw<shapes::Circle>(shapes::Circle const&, int)",
-                          "shapes::Circle::trace(long) const") > 85
+    with statistical():
+        assert snapshot.share("main", "void shapes::draw<shapes::Circle>(shapes::Circle const&, int)",
+                              "shapes::Circle::trace(long) const") > 85
 
 
 def test_installed_debug_files_are_used(record, build):
     """msort_with_tmp is private to libc, and named only by libc6-dbg."""
     snapshot = record("--", build("split"), 600)
-    assert snapshot.share("call_ten", "msort_with_tmp", "ten") > 5
+    with statistical():
+        assert snapshot.share("call_ten", "msort_with_tmp", "ten") > 5
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])
@@ -119,7 +123,8 @@ def test_library_was_replaced(record, build, processes, folder, user):
     snapshot = record.start("-p", target.pid, prefix=user)
     go(target)
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert snapshot.share("main", "plugin_run", "old_work") > 90
+    with statistical():
+        assert snapshot.share("main", "plugin_run", "old_work") > 90
     assert snapshot.share("new_work") == 0
 
 
@@ -127,8 +132,9 @@ def test_two_plugins_at_one_address(record, build, needs_perf):
     snapshot = record("-F", 999, "--", build("plugin_host"), 60, 5,
                       plugin(build, "alpha_work"), plugin(build, "omega_work"))
     assert len(set(snapshot.done.stdout.split())) == 1
-    assert snapshot.share("run_first", "alpha_work") == pytest.approx(50, abs=6)
-    assert snapshot.share("run_other", "omega_work") == pytest.approx(50, abs=6)
+    with statistical():
+        assert snapshot.share("run_first", "alpha_work") == pytest.approx(50, abs=6)
+        assert snapshot.share("run_other", "omega_work") == pytest.approx(50, abs=6)
     assert snapshot.share("run_first", "omega_work") == snapshot.share("run_other", "alpha_work") == 0
 
 
@@ -137,8 +143,9 @@ def test_plugin_overwritten_in_place_between_loads(record, build, folder, needs_
     script = "; ".join(f"cp {plugin(build, name)} {library}; {host} 1 400 {library}; sleep 0.3"
                        for name in ["alpha_work", "omega_work"])
     snapshot = record("--", "sh", "-c", script)
-    assert snapshot.share("alpha_work") == pytest.approx(50, abs=6)
-    assert snapshot.share("omega_work") == pytest.approx(50, abs=6)
+    with statistical():
+        assert snapshot.share("alpha_work") == pytest.approx(50, abs=6)
+        assert snapshot.share("omega_work") == pytest.approx(50, abs=6)
 
 
 def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_perf):
@@ -147,7 +154,8 @@ def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_p
               for name in ["alpha_work", "omega_work"]]
     script = "; ".join(f"cp {each} {library}; {host} 1 400 {library}; rm {library}" for each in builds)
     snapshot = record("--", "sh", "-c", script)
-    assert snapshot.share("alpha_work") == pytest.approx(snapshot.share("omega_work"), abs=12)
+    with statistical():
+        assert snapshot.share("alpha_work") == pytest.approx(snapshot.share("omega_work"), abs=12)
 
 
 @pytest.mark.parametrize("is_held_up", [False, True])
@@ -163,24 +171,29 @@ def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, nee
 def test_vdso(record, build, needs_perf):
     snapshot = record("--", build("stacks"), "vdso")
     report = snapshot.report("modules")
-    assert next(row for row in report["rows"] if row["module"] == "[vdso]")["total"] > 0.3 * report["total"]
-    assert snapshot.share("_start", "main", "in_vdso") > 60
-    assert snapshot.share("[truncated]") < 1
+    with statistical():
+        assert next(row for row in report["rows"] if row["module"] == "[vdso]")["total"] > 0.3 * report["total"]
+        assert snapshot.share("_start", "main", "in_vdso") > 60
+        assert snapshot.share("[truncated]") < 1
 
 
 @pytest.mark.parametrize("flags", [["-fuse-ld=bfd"], ["-fuse-ld=bfd", "-Wl,-z,ibtplt"],
                                    ["-fuse-ld=gold"], ["-fuse-ld=lld"], ["-fuse-ld=mold"]], ids=" ".join)
 def test_plt_stub(record, build, needs_perf, flags):
     snapshot = record("-F", 1999, "--", build("stacks", *flags), "stub")
-    assert snapshot.share("_start", "main", "in_stub", "labs@plt") == snapshot.share("labs@plt") > 0
-    assert snapshot.share("[truncated]") < 1
+    assert snapshot.share("_start", "main", "in_stub", "labs@plt") == snapshot.share("labs@plt")
+    with statistical():
+        assert snapshot.share("labs@plt") > 0
+        assert snapshot.share("[truncated]") < 1
 
 
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
 def test_signal_handler(record, build, backend):
     snapshot = record("--backend", backend, "--", build("stacks"), "signal")
     path = ["_start", "main", "raise_signal", "__restore_rt", "on_signal", "awkward_work"]
-    assert snapshot.share(*path) == snapshot.share("awkward_work") > 55
+    assert snapshot.share(*path) == snapshot.share("awkward_work")
+    with statistical():
+        assert snapshot.share("awkward_work") > 55
 
 
 @pytest.fixture
@@ -201,10 +214,12 @@ def test_stripped_code_gets_one_row_per_function(record, stripped):
     name = f"inlined+{stripped.symbols['hidden_work']:#x}"
     report = snapshot.report()
     assert report["rows"][0]["function"] == name
-    assert report["rows"][0]["self"] > 0.9 * report["total"]
+    with statistical():
+        assert report["rows"][0]["self"] > 0.9 * report["total"]
     assert len([row for row in snapshot.rows("addresses") if row["function"] == name]) > 1
-    assert snapshot.share("exported_before") < 2
-    assert snapshot.share("main", name) > 90
+    with statistical():
+        assert snapshot.share("exported_before") < 2
+        assert snapshot.share("main", name) > 90
 
 
 def test_symbols_while_recording_and_while_reading(record, stripped, folder):
@@ -273,7 +288,8 @@ def test_damaged_section_headers(record, build, folder):
     program.chmod(0o755)
     snapshot = record("--", program)
     assert re.fullmatch(r"inlined\+0x\w+", snapshot.rows()[0]["function"])
-    assert snapshot.share("[truncated]") < 2
+    with statistical():
+        assert snapshot.share("[truncated]") < 2
     assert f"{program} is cut short or damaged" in snapshot.done.stderr
 
 
@@ -285,7 +301,8 @@ def test_names_that_have_lost_their_ends(record, folder):
     run("gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-z,noexecstack", INLINED, folder / "many.s", "-o", program)
     program.write_bytes(re.sub(rb"(?<=\d{8})\0(?=f0{8})", b"_", program.read_bytes()))
     snapshot = record("--", program, prefix=["time", "-f", "%M", "-o", folder / "peak"])
-    assert snapshot.share("main") > 50
+    with statistical():
+        assert snapshot.share("main") > 50
     assert int((folder / "peak").read_text()) < 512 * 1024
 
 

@@ -1,0 +1,82 @@
+"""The suite's own rules: what is run again, and one claim to an assertion."""
+
+import ast
+import collections
+import os
+import re
+import sys
+
+import pytest
+
+from harness import SOURCE, run
+
+RERUN_CASES = """
+import pytest
+from harness import run
+from reruns import statistical
+
+@pytest.fixture
+def is_first(request):
+    with open("tries", "a+") as tries:
+        tries.seek(0)
+        was_tried = request.node.name in tries.read().split()
+        print(request.node.name, file=tries)
+    return not was_tried
+
+def miss(is_first):
+    with statistical():
+        assert 50.0 + is_first < 50.5
+
+@pytest.fixture
+def broken_at_the_end(is_first):
+    yield
+    assert not is_first
+
+@pytest.fixture
+def missing_at_the_end():
+    yield
+    miss(True)
+
+def test_one_miss(is_first): miss(is_first)
+def test_two_misses(is_first): miss(True)
+def test_two_misses_in_teardown(is_first, missing_at_the_end): pass
+def test_unmarked_figure(is_first): assert 50.0 + is_first == pytest.approx(50)
+def test_failure_after_a_miss(is_first): miss(is_first); assert not is_first
+def test_failure_in_teardown(is_first, broken_at_the_end): miss(is_first)
+def test_crash_in_the_block(is_first):
+    with statistical():
+        assert run("sh", "-c", "ulimit -c 0; kill -SEGV $$" if is_first else ":", status=None)
+def test_exception_in_the_block(is_first):
+    with statistical():
+        assert 1 / (not is_first) > 0.5
+def test_no_miss(is_first): miss(False)
+"""
+
+
+def run_cases(folder, text, *options):
+    """Returns the names in each kind of line of pytest's summary."""
+    (folder / "test_cases.py").write_text(text)
+    output = run(sys.executable, "-m", "pytest", "-q", "-rfE", *options, cwd=folder, status=1,
+                 env={"PATH": os.environ["PATH"], "PYTHONPATH": SOURCE / "tests/e2e", "PYTHONDONTWRITEBYTECODE": "1"}).stdout
+    return [set(re.findall(rf"^(?:{kind}) test_cases.py::test_(\w+)", output, re.M)) for kind in ("FAILED|ERROR", "RERUN")]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_only_a_statistical_miss_is_run_again(folder, workers):
+    failed, listed = run_cases(folder, RERUN_CASES, "-p", "reruns", "-n", workers)
+    tries = collections.Counter(name.removeprefix("test_") for name in (folder / "tries").read_text().split())
+    assert listed == {"one_miss", "two_misses", "two_misses_in_teardown"}
+    assert tries == {name: 1 + (name in listed) for name in re.findall(r"def test_(\w+)", RERUN_CASES)}
+    assert tries.keys() - failed == {"one_miss", "no_miss"}
+
+
+def compound_assertions(text):
+    return [node.lineno for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.Assert) and isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)]
+
+
+def test_each_assertion_in_python_makes_one_claim():
+    assert compound_assertions("assert a or b\nassert (a and\n b), c\nassert any(a and b for a in c)") == [2]
+    found = {path.name: compound_assertions(path.read_text()) for path in (SOURCE / "tests").rglob("*.py")}
+    assert "conftest.py" in found
+    assert {name: lines for name, lines in found.items() if lines} == {}
