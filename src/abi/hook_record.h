@@ -36,10 +36,11 @@ enum hook_record_type {
     HOOK_FORK,
     HOOK_FORKED,
     /* A call on descriptor `detail` has returned `amount`: bytes, or an errno below 0. `kind` has
-     * its operation and flags. `address` is how many cycles it took, above 8 bits for a lender. */
+     * its operation and flags. `address` is how many cycles it took, above 8 bits for its
+     * index in the thread's stack cache. */
     HOOK_IO,
     /* The request with the key `amount` is about to be made. `detail` and `kind` are as above, and
-     * `address` is its size in bytes, above a lender. */
+     * `address` is its size in bytes, above that index. */
     HOOK_SUBMIT,
     /* The request with the key `address` has given `amount`. `kind` has COMPLETE_ flags. */
     HOOK_COMPLETE,
@@ -84,21 +85,21 @@ enum naming {
 
 /* The first five are those of enum io_operation. */
 enum {
-    CALL_READ,
-    CALL_WRITE,
-    CALL_SYNC,
-    CALL_ACCEPT,
-    CALL_CONNECT,
-    CALL_OPEN, /* these two are for requests alone */
-    CALL_OTHER,
-    CALL_OPERATION_MASK = 7,
-    CALL_IS_ACCOUNTED = 1 << 3, /* /proc/PID/io counts it */
-    CALL_IS_UNTIMED = 1 << 4,   /* its time is also that of the next record */
-    CALL_IS_OF_RING = 1 << 4,   /* for a request: from liburing, so its key may be shared */
-    CALL_HAS_STACK = 1 << 5,
-    CALL_LENDS = 1 << 6,   /* that stack, to later calls with its lender's number */
-    CALL_BORROWS = 1 << 7, /* without this or a stack, it was made in a signal handler */
-    CALL_LENDER_BITS = 8,
+    HOOK_IO_READ,
+    HOOK_IO_WRITE,
+    HOOK_IO_SYNC,
+    HOOK_IO_ACCEPT,
+    HOOK_IO_CONNECT,
+    HOOK_IO_OPEN, /* these two are for requests alone */
+    HOOK_IO_OTHER,
+    HOOK_IO_OPERATION_MASK = 7,
+    HOOK_IO_IS_ACCOUNTED = 1 << 3, /* /proc/PID/io counts it */
+    HOOK_IO_IS_UNTIMED = 1 << 4,   /* its time is also that of the next record */
+    HOOK_IO_IS_OF_RING = 1 << 4,   /* for a request: from liburing, so its key may be shared */
+    HOOK_IO_HAS_STACK = 1 << 5,
+    HOOK_IO_CACHES_STACK = 1 << 6, /* for later calls with the same cache index */
+    HOOK_IO_REUSES_STACK = 1 << 7, /* without this or a stack, it was made in a signal handler */
+    HOOK_IO_CACHE_BITS = 8,
 };
 
 enum {

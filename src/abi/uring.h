@@ -24,7 +24,7 @@ static inline unsigned uring_operation(unsigned opcode)
     case 49:
     case 58:
     case 60:
-        return CALL_READ;
+        return HOOK_IO_READ;
     case 2: /* WRITEV, WRITE_FIXED, SENDMSG, WRITE, SEND, SEND_ZC, SENDMSG_ZC, WRITEV_FIXED */
     case 5:
     case 9:
@@ -33,20 +33,20 @@ static inline unsigned uring_operation(unsigned opcode)
     case 47:
     case 48:
     case 61:
-        return CALL_WRITE;
+        return HOOK_IO_WRITE;
     case 3: /* FSYNC, SYNC_FILE_RANGE */
     case 8:
-        return CALL_SYNC;
+        return HOOK_IO_SYNC;
     case 13:
-        return CALL_ACCEPT;
+        return HOOK_IO_ACCEPT;
     case 16:
-        return CALL_CONNECT;
+        return HOOK_IO_CONNECT;
     case 18: /* OPENAT, OPENAT2, SOCKET */
     case 28:
     case 45:
-        return CALL_OPEN;
+        return HOOK_IO_OPEN;
     default:
-        return CALL_OTHER;
+        return HOOK_IO_OTHER;
     }
 }
 

@@ -8,12 +8,12 @@
 #include "store/io_object.h"
 
 enum {
-    LENDER_COUNT = 1 << CALL_LENDER_BITS,
+    LENDER_COUNT = 1 << HOOK_IO_CACHE_BITS,
     RUN_GAP_US = 50,
     MAX_FORKS = 256, /* whose children haven't reported yet */
 };
 
-_Static_assert((int)CALL_CONNECT == (int)IO_CONNECT && (int)CALL_SYNC == (int)IO_SYNC,
+_Static_assert((int)HOOK_IO_CONNECT == (int)IO_CONNECT && (int)HOOK_IO_SYNC == (int)IO_SYNC,
                "the hooks number operations as snapshots do");
 
 static void foresee_descriptors(struct hooked_process *process)
@@ -72,15 +72,15 @@ void hooked_io_add(struct hook_feed *feed, struct io_call call)
 uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
-    uint32_t site = record->kind & CALL_HAS_STACK ? hooked_site_of(feed, thread) : 0;
+    uint32_t site = record->kind & HOOK_IO_HAS_STACK ? hooked_site_of(feed, thread) : 0;
 
-    if (record->kind & (CALL_LENDS | CALL_BORROWS)) {
+    if (record->kind & (HOOK_IO_CACHES_STACK | HOOK_IO_REUSES_STACK)) {
         vec_resize(&thread->lent_sites, LENDER_COUNT);
 
         uint32_t *lent = &thread->lent_sites.items[record->address % LENDER_COUNT];
 
         *lent = site = site ? site : *lent;
-        feed->borrowed += (record->kind & CALL_BORROWS) && !feed->sampler->is_paused;
+        feed->borrowed += (record->kind & HOOK_IO_REUSES_STACK) && !feed->sampler->is_paused;
     }
     return site ? site : hooked_marker_site(feed, thread, MARKER_UNKNOWN);
 }
@@ -88,8 +88,8 @@ uint32_t hooked_io_site(struct hook_feed *feed, struct hooked_thread *thread)
 void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
-    uint64_t duration = record->address >> CALL_LENDER_BITS;
-    unsigned operation = record->kind & CALL_OPERATION_MASK;
+    uint64_t duration = record->address >> HOOK_IO_CACHE_BITS;
+    unsigned operation = record->kind & HOOK_IO_OPERATION_MASK;
 
     if (operation >= IO_OPERATION_COUNT)
         return;
@@ -97,8 +97,8 @@ void hooked_apply_io(struct hook_feed *feed, struct hooked_thread *thread)
     struct io_call call = {.site = hooked_io_site(feed, thread),
                            .duration_ns = hooked_to_ns(feed, duration),
                            .result = (int64_t)record->amount,
-                           .is_untimed = record->kind & CALL_IS_UNTIMED,
-                           .is_accounted = record->kind & CALL_IS_ACCOUNTED};
+                           .is_untimed = record->kind & HOOK_IO_IS_UNTIMED,
+                           .is_accounted = record->kind & HOOK_IO_IS_ACCOUNTED};
 
     call.object = hooked_io_object(feed, thread->process, (int)record->detail, operation,
                                    record->timestamp - duration);

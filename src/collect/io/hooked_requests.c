@@ -9,7 +9,7 @@
 void hooked_name_request(struct hook_feed *feed, struct hooked_process *process,
                          struct request *request)
 {
-    if ((request->operation & CALL_OPERATION_MASK) >= IO_OPERATION_COUNT)
+    if ((request->operation & HOOK_IO_OPERATION_MASK) >= IO_OPERATION_COUNT)
         return;
     request->object =
         request->fd == HOOK_REGISTERED_FILE
@@ -43,12 +43,12 @@ static void check_twins(struct hook_feed *feed, struct requests *requests, uint6
 void hooked_submit(struct hook_feed *feed, struct hooked_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
-    bool is_of_ring = record->kind & CALL_IS_OF_RING;
-    unsigned operation = record->kind & CALL_OPERATION_MASK;
+    bool is_of_ring = record->kind & HOOK_IO_IS_OF_RING;
+    unsigned operation = record->kind & HOOK_IO_OPERATION_MASK;
     struct request request = {
         .timestamp = record->timestamp,
         .accounted_bytes =
-            record->kind & CALL_IS_ACCOUNTED ? record->address >> CALL_LENDER_BITS : 0,
+            record->kind & HOOK_IO_IS_ACCOUNTED ? record->address >> HOOK_IO_CACHE_BITS : 0,
         .site = hooked_io_site(feed, thread),
         .fd = (int)record->detail,
         .operation = operation | IO_IS_ASYNCHRONOUS | (is_of_ring ? IO_IS_UPPER_BOUND : 0)};
@@ -58,7 +58,7 @@ void hooked_submit(struct hook_feed *feed, struct hooked_thread *thread)
     hooked_name_request(feed, thread->process, &request);
     if (is_of_ring)
         check_twins(feed, &thread->process->requests, record->amount, &request);
-    feed->kernel_io.seen[operation == CALL_WRITE] += request.accounted_bytes;
+    feed->kernel_io.seen[operation == HOOK_IO_WRITE] += request.accounted_bytes;
     feed->dropped += !requests_add(&thread->process->requests, record->amount, request, is_of_ring);
 }
 
@@ -68,7 +68,7 @@ static void note_opening(struct hook_feed *feed, struct hooked_process *process,
                          const struct request *request, struct completion done)
 {
     static const char opened[] = "[opened through io_uring]";
-    bool is_accepted = (request->operation & CALL_OPERATION_MASK) == CALL_ACCEPT;
+    bool is_accepted = (request->operation & HOOK_IO_OPERATION_MASK) == HOOK_IO_ACCEPT;
     struct pool_record naming = {.fields = {.kind = is_accepted ? NAMING_COPY : NAMING_LINK,
                                             .detail = (uint32_t)done.result,
                                             .timestamp = done.timestamp,
@@ -88,12 +88,12 @@ void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uin
     if (!request)
         return;
 
-    unsigned operation = request->operation & CALL_OPERATION_MASK;
+    unsigned operation = request->operation & HOOK_IO_OPERATION_MASK;
     uint64_t bytes = done.result > 0 ? (uint64_t)done.result : 0;
 
     if (!request->object)
         hooked_name_request(feed, process, request);
-    feed->kernel_io.seen[operation == CALL_WRITE] -=
+    feed->kernel_io.seen[operation == HOOK_IO_WRITE] -=
         request->accounted_bytes - MIN(bytes, request->accounted_bytes);
     feed->borrowed += request->has_borrowed && !feed->sampler->is_paused;
     if (request->object && !(done.flags & COMPLETE_IS_VOID) && done.result != -ECANCELED)
@@ -103,10 +103,10 @@ void hooked_complete(struct hook_feed *feed, struct hooked_process *process, uin
                                 .duration_ns = hooked_to_ns(
                                     feed, done.timestamp - MIN(request->timestamp, done.timestamp)),
                                 .result = done.result});
-    if (operation == CALL_ACCEPT || operation == CALL_OPEN)
+    if (operation == HOOK_IO_ACCEPT || operation == HOOK_IO_OPEN)
         note_opening(feed, process, request, done);
     request->timestamp = done.timestamp;
     /* After a write, what follows only gives the buffer back. */
-    if (!(done.flags & COMPLETE_HAS_MORE) || operation == CALL_WRITE)
+    if (!(done.flags & COMPLETE_HAS_MORE) || operation == HOOK_IO_WRITE)
         requests_remove(&process->requests, key);
 }

@@ -35,25 +35,25 @@ static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
     if (!stack_write(thread, frame))
         return 0;
     if (!lender)
-        return CALL_HAS_STACK;
+        return HOOK_IO_HAS_STACK;
     if (!budget_spend(&state->budget, timestamp))
         state->gap += state->gap < MAX_GAP ? state->gap / 16 + FIRST_GAP : 0;
     else if (state->gap > 1)
         state->gap -= state->gap / 64 + 1;
     if (!state->gap)
-        return CALL_HAS_STACK;
+        return HOOK_IO_HAS_STACK;
     *lender = (struct lender){
         key, (uint32_t)((uint64_t)((uint32_t)timestamp * GOLDEN_RATIO) * state->gap >> 32)};
-    return CALL_HAS_STACK | CALL_LENDS;
+    return HOOK_IO_HAS_STACK | HOOK_IO_CACHES_STACK;
 }
 
 /* `key` tells which calls are alike. A call that isn't quick has a stack of its own. */
 static inline __attribute__((always_inline)) void
 write_call(const struct arch_frame *frame, struct hook_record record, uint32_t key, bool is_quick)
 {
-    uint32_t index = key >> (32 - CALL_LENDER_BITS);
+    uint32_t index = key >> (32 - HOOK_IO_CACHE_BITS);
 
-    record.address = record.address << CALL_LENDER_BITS | index;
+    record.address = record.address << HOOK_IO_CACHE_BITS | index;
     if (__builtin_expect(locals.vforked_pid, 0) && thread_is_vfork_child())
         return;
     if (thread_is_interrupted()) {
@@ -70,7 +70,7 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
 
     if (thread->calls.gap && is_quick && lender->key == key && lender->countdown) {
         lender->countdown--;
-        record.kind |= CALL_BORROWS;
+        record.kind |= HOOK_IO_REUSES_STACK;
     } else {
         record.kind |= (uint8_t)take_stack(
             thread, frame, is_quick && !(process.wanted & HOOK_IS_EXACT) ? lender : NULL, key,
@@ -78,7 +78,7 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
         /* It must follow any record of a module that the stack has met. */
         record.timestamp = process_loose_timestamp();
     }
-    if (!thread_write(thread, record) && (record.kind & CALL_LENDS))
+    if (!thread_write(thread, record) && (record.kind & HOOK_IO_CACHES_STACK))
         lender->key = 0;
     thread_end(thread);
 }

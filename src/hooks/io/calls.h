@@ -18,7 +18,7 @@ struct lender {
 };
 
 struct lenders {
-    struct lender items[1 << CALL_LENDER_BITS];
+    struct lender items[1 << HOOK_IO_CACHE_BITS];
 };
 
 struct call_state {

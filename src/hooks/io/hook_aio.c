@@ -8,7 +8,7 @@
 /* libc marks a request that has a 64-bit offset in its opcode. */
 static unsigned flags_of(int opcode)
 {
-    return CALL_IS_ACCOUNTED | ((opcode & 127) == LIO_WRITE ? CALL_WRITE : CALL_READ);
+    return HOOK_IO_IS_ACCOUNTED | ((opcode & 127) == LIO_WRITE ? HOOK_IO_WRITE : HOOK_IO_READ);
 }
 
 static int after_submitting(const void *request, int result)
@@ -61,7 +61,7 @@ static int after_submitting(const void *request, int result)
     SUBMITTING_HOOK(aio_read##wide, flags_of(LIO_READ), (struct aiocb##wide * request), (request)) \
     SUBMITTING_HOOK(aio_write##wide, flags_of(LIO_WRITE), (struct aiocb##wide * request),          \
                     (request))                                                                     \
-    SUBMITTING_HOOK(aio_fsync##wide, CALL_SYNC, (int how, struct aiocb##wide *request),            \
+    SUBMITTING_HOOK(aio_fsync##wide, HOOK_IO_SYNC, (int how, struct aiocb##wide *request),         \
                     (how, request))                                                                \
     LIST_HOOK(new_list, wide, "@@GLIBC_2.34")                                                      \
     LIST_HOOK(old_list, wide, "@GLIBC_2.4")                                                        \

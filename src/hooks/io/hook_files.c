@@ -7,8 +7,8 @@
 #include "hooks/bind/next.h"
 #include "hooks/io/calls.h"
 
-#define READ (CALL_READ | CALL_IS_ACCOUNTED)
-#define WRITE (CALL_WRITE | CALL_IS_ACCOUNTED)
+#define READ (HOOK_IO_READ | HOOK_IO_IS_ACCOUNTED)
+#define WRITE (HOOK_IO_WRITE | HOOK_IO_IS_ACCOUNTED)
 
 #define TRANSFER_HOOK(name, operation, parameters, arguments)                                      \
     HOOK ssize_t name parameters                                                                   \
@@ -63,19 +63,19 @@ FLAGGED_HOOK(pwritev64v2, WRITE, off64_t)
         ssize_t result = NEXT(name) arguments;                                                     \
                                                                                                    \
         if (start) {                                                                               \
-            calls_end(ARCH_OWN_FRAME(), start, from, CALL_READ | CALL_IS_UNTIMED | (accounting),   \
-                      result < 0 ? 0 : result);                                                    \
-            calls_end(ARCH_OWN_FRAME(), start, to, CALL_WRITE | (accounting),                      \
+            calls_end(ARCH_OWN_FRAME(), start, from,                                               \
+                      HOOK_IO_READ | HOOK_IO_IS_UNTIMED | (accounting), result < 0 ? 0 : result);  \
+            calls_end(ARCH_OWN_FRAME(), start, to, HOOK_IO_WRITE | (accounting),                   \
                       result < 0 ? -errno : result);                                               \
         }                                                                                          \
         return result;                                                                             \
     }
 
-COPY_HOOK(sendfile, CALL_IS_ACCOUNTED, (int to, int from, off_t *at, size_t size),
+COPY_HOOK(sendfile, HOOK_IO_IS_ACCOUNTED, (int to, int from, off_t *at, size_t size),
           (to, from, at, size))
-COPY_HOOK(sendfile64, CALL_IS_ACCOUNTED, (int to, int from, off64_t *at, size_t size),
+COPY_HOOK(sendfile64, HOOK_IO_IS_ACCOUNTED, (int to, int from, off64_t *at, size_t size),
           (to, from, at, size))
-COPY_HOOK(copy_file_range, CALL_IS_ACCOUNTED,
+COPY_HOOK(copy_file_range, HOOK_IO_IS_ACCOUNTED,
           (int from, off64_t *from_at, int to, off64_t *to_at, size_t size, unsigned flags),
           (from, from_at, to, to_at, size, flags))
 COPY_HOOK(splice, 0,
@@ -86,7 +86,7 @@ COPY_HOOK(tee, 0, (int from, int to, size_t size, unsigned flags), (from, to, si
 #define SYNC_HOOK(name, parameters, arguments)                                                     \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        return CALLS_RECORD(NEXT(name) arguments, fd, CALL_SYNC, 0);                               \
+        return CALLS_RECORD(NEXT(name) arguments, fd, HOOK_IO_SYNC, 0);                            \
     }
 
 SYNC_HOOK(fsync, (int fd), (fd))

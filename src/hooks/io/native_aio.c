@@ -23,10 +23,10 @@ void native_aio_start(void)
 static unsigned operation_of(unsigned opcode)
 {
     if (opcode == IOCB_CMD_PREAD || opcode == IOCB_CMD_PREADV)
-        return CALL_READ;
+        return HOOK_IO_READ;
     if (opcode == IOCB_CMD_PWRITE || opcode == IOCB_CMD_PWRITEV)
-        return CALL_WRITE;
-    return opcode == IOCB_CMD_FSYNC || opcode == IOCB_CMD_FDSYNC ? CALL_SYNC : CALL_OTHER;
+        return HOOK_IO_WRITE;
+    return opcode == IOCB_CMD_FSYNC || opcode == IOCB_CMD_FDSYNC ? HOOK_IO_SYNC : HOOK_IO_OTHER;
 }
 
 /* The part of the stack that is in use needs no asking. */

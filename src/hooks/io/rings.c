@@ -198,10 +198,10 @@ static void note_requests(const struct arch_frame *frame, const struct ring *rin
 
         i += (ring->flags & SETUP_HAS_MIXED_REQUESTS) && uring_is_long_request(request->opcode);
         if (!(request->flags & REQUEST_IS_SILENT))
-            calls_submit(frame, uring_key(SHARED_LOAD(place->key), request->tag),
-                         request->flags & REQUEST_HAS_REGISTERED_FILE ? HOOK_REGISTERED_FILE
-                                                                      : request->fd,
-                         uring_operation(request->opcode) | CALL_IS_OF_RING, request->size_bytes);
+            calls_submit(
+                frame, uring_key(SHARED_LOAD(place->key), request->tag),
+                request->flags & REQUEST_HAS_REGISTERED_FILE ? HOOK_REGISTERED_FILE : request->fd,
+                uring_operation(request->opcode) | HOOK_IO_IS_OF_RING, request->size_bytes);
     }
 }
 

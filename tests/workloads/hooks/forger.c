@@ -47,7 +47,7 @@ static void write_records(struct pool_chunk *chunk, char **arguments)
            sizeof frame);
     append(chunk,
            (struct hook_record){.type = HOOK_IO,
-                                .kind = CALL_READ | CALL_HAS_STACK,
+                                .kind = HOOK_IO_READ | HOOK_IO_HAS_STACK,
                                 .detail = 9,
                                 .stamp = 1,
                                 .amount = 777},
