@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "store/snapshot_writer.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/snapshot_writer.h"
+#include "store/snapshot/tick_writer.h"
 
 enum {
     FUNCTIONS = 100000,

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 
 #define REPEAT_NS (100 * NS_PER_MS)
 

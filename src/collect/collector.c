@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "base/thread.h"
+#include "base/os/io.h"
+#include "base/os/thread.h"
 #include "collect/feed/hook_switch.h"
 #include "collect/host.h"
 #include "collect/survivors.h"

@@ -6,7 +6,7 @@
 #include "inject/hook_host.h"
 #include "sampler/sampler.h"
 #include "store/session.h"
-#include "store/tick_queue.h"
+#include "store/snapshot/tick_queue.h"
 
 struct collector_config {
     struct sampler_config sampler;

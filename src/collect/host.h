@@ -3,7 +3,7 @@
 #define DPROF_COLLECT_HOST_H
 
 #include "sampler/sampler.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 
 /* `command` is the launched command's arguments, or NULL for processes that were running. */
 void host_describe(struct tick_writer *ticks, const struct sampler *sampler,

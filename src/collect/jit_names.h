@@ -6,7 +6,7 @@
 #ifndef DPROF_COLLECT_JIT_NAMES_H
 #define DPROF_COLLECT_JIT_NAMES_H
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "target/modules/jit_file.h"
 
 struct jit_names {

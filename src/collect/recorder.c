@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "collect/symbol_records.h"
 
 _Static_assert(SAMPLER_MAX_FRAMES + 2 <= (int)CATALOG_MAX_STACK_DEPTH,

@@ -6,7 +6,7 @@
 #include "collect/jit_names.h"
 #include "collect/thread_memory.h"
 #include "sampler/sampler.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "symbols/symbolizer.h"
 
 struct recorder {

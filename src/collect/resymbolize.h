@@ -2,7 +2,7 @@
 #ifndef DPROF_COLLECT_RESYMBOLIZE_H
 #define DPROF_COLLECT_RESYMBOLIZE_H
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "symbols/debuginfo/module_files.h"
 
 struct resymbolizer {

@@ -2,7 +2,7 @@
 #ifndef DPROF_COLLECT_SYMBOL_RECORDS_H
 #define DPROF_COLLECT_SYMBOL_RECORDS_H
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "symbols/module.h"
 #include "symbols/source_chain.h"
 

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
-#include "base/thread.h"
+#include "base/os/io.h"
+#include "base/os/thread.h"
 #include "doctor/doctor_hooks.h"
 #include "doctor/doctor_modules.h"
 #include "sampler/perf/perf_events.h"

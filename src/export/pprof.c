@@ -8,7 +8,7 @@
 #include "export/pyroscope.h"
 #include "query/overview.h"
 #include "store/import/folded_weights.h"
-#include "store/wire.h"
+#include "store/snapshot/wire.h"
 
 enum {
     COMPRESSION_LEVEL = 6,

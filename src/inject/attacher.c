@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "inject/hook_contact.h"
 #include "inject/memory_file.h"
 #include "inject/stub_run.h"

@@ -14,7 +14,7 @@
 #include "abi/pool.h"
 #include "arch/timestamp.h"
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "inject/hook_library.h"
 
 #define CLOCK_SOURCE_PATH "/sys/devices/system/clocksource/clocksource0/current_clocksource"

@@ -4,8 +4,8 @@
 #define DPROF_INJECT_HOOK_HOST_H
 
 #include "abi/hook_setting.h"
-#include "base/account.h"
 #include "base/error.h"
+#include "base/os/account.h"
 #include "base/vec.h"
 #include "inject/pool_keeper.h"
 #include "target/modules/offered_files.h"

@@ -5,7 +5,7 @@
 #include "abi/memory_share.h"
 #include "abi/own_calls.h"
 #include "abi/stub_call.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/elf/elf_file.h"
 #include "target/procfs.h"

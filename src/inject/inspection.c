@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/procfs_maps.h"
 #include "target/procfs_program.h"
 

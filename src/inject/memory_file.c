@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "target/procfs_maps.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "arch/registers.h"
-#include "base/io.h"
+#include "base/os/io.h"
 
 enum {
     MAX_SEGMENTS = 32,

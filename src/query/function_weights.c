@@ -1,6 +1,6 @@
 #include "query/function_weights.h"
 
-#include "store/function_sums.h"
+#include "store/compact/function_sums.h"
 
 /* By series, as the query reads its metric. */
 static const int64_t *values_of(const struct query_engine *engine, enum metric_id id)

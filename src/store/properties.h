@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/account.h"
+#include "base/os/account.h"
 
 /* The words of -c, as bits. */
 enum collected {

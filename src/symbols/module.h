@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "base/account.h"
 #include "base/map.h"
+#include "base/os/account.h"
 #include "symbols/elf/go_table.h"
 #include "unwind/eh_frame.h"
 

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 /* A chain of one place, or none, stands for the first stage's answer. */
 struct job {

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
-#include "base/thread.h"
+#include "base/os/io.h"
+#include "base/os/thread.h"
 
 enum {
     STATUS_CANNOT_RUN = 126,

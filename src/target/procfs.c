@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/units.h"
 
 enum {

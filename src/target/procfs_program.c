@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/procfs.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 
 enum {
     PATH_BYTES = 96,

@@ -12,7 +12,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "target/procfs.h"
 

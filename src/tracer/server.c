@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "tracer/outbox.h"
 #include "tracer/tracees.h"
 #include "tracer/tracer.h"

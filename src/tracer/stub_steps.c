@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "inject/memory_file.h"
 
 #define FIELD_OF(steps, field) ((steps)->visit.call_address + offsetof(struct stub_call, field))

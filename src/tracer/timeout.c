@@ -5,7 +5,7 @@
 #include <termios.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/remote_memory.h"
 #include "tracer/open_file.h"
 

@@ -7,7 +7,7 @@
 #include "query/timeline.h"
 #include "query/trend.h"
 #include "tui/panes/pane.h"
-#include "tui/prompt.h"
+#include "tui/terminal/prompt.h"
 #include "tui/times.h"
 #include "tui/tui.h"
 

@@ -1,6 +1,6 @@
 #include "tui/picker.h"
 
-#include "tui/draw.h"
+#include "tui/frame/draw.h"
 #include "tui/panes/table_widget.h"
 
 #define FIRST_INTERVAL_NS (250 * NS_PER_MS)

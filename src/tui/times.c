@@ -1,6 +1,6 @@
 #include "tui/times.h"
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 
 enum {
     USUAL_CHART_COLUMNS = 64,

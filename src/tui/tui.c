@@ -1,8 +1,8 @@
 /* The screen's loop: wait for a key, a signal or the next refresh; then draw. */
 #include "tui/tui.h"
 
-#include "tui/actions.h"
-#include "tui/draw.h"
+#include "tui/frame/draw.h"
+#include "tui/keys/actions.h"
 
 #define REFRESH_INTERVAL_NS NS_PER_S
 #define EARLY_INTERVAL_NS (100 * NS_PER_MS) /* in the first second, or while a file loads */

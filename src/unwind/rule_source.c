@@ -2,7 +2,7 @@
 
 #include "arch/stack_ends.h"
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "unwind/code_rule.h"
 #include "unwind/frame_depth.h"
 

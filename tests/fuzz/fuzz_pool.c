@@ -7,7 +7,7 @@
 
 #include "abi/hook_record.h"
 #include "collect/feed/hook_feed.h"
-#include "store/tick_reader.h"
+#include "store/snapshot/tick_reader.h"
 
 enum {
     THREAD_COUNT = 2,

@@ -14,10 +14,10 @@
 #include "query/diff/comparison.h"
 #include "query/timeline.h"
 #include "query/trend.h"
-#include "store/merger.h"
-#include "store/profile_save.h"
-#include "store/snapshot_format.h"
-#include "store/snapshot_load.h"
+#include "store/compact/merger.h"
+#include "store/snapshot/profile_save.h"
+#include "store/snapshot/snapshot_format.h"
+#include "store/snapshot/snapshot_load.h"
 
 enum {
     SMALL_CAP_BYTES = 16 * 1024, /* so that short inputs coarsen and fold */

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/vec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);

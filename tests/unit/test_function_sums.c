@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "query/views/view.h"
-#include "store/merger.h"
-#include "store/profile_fold.h"
-#include "store/profile_save.h"
-#include "store/snapshot_load.h"
-#include "store/tick_writer.h"
+#include "store/compact/merger.h"
+#include "store/compact/profile_fold.h"
+#include "store/snapshot/profile_save.h"
+#include "store/snapshot/snapshot_load.h"
+#include "store/snapshot/tick_writer.h"
 
 enum {
     SMALL_CAP_BYTES = 4 << 20,

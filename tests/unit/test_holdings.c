@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "collect/heap/holdings.h"
-#include "store/tick_reader.h"
+#include "store/snapshot/tick_reader.h"
 
 enum {
     PAGE_COUNT = 64,

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/modules/jit_file.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include "query/analysis/sites.h"
 #include "query/views/view.h"
 #include "query/wrappers.h"
-#include "store/tick_reader.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_reader.h"
+#include "store/snapshot/tick_writer.h"
 
 enum {
     SITE_COUNT = 5,

@@ -9,8 +9,8 @@
 #include "query/timeline.h"
 #include "query/trend.h"
 #include "query/views/view.h"
-#include "store/tick_reader.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_reader.h"
+#include "store/snapshot/tick_writer.h"
 
 struct bench {
     struct tick_writer ticks;

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "hooks/heap/sampling.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 
 enum {
     CYCLES_PER_US = 1000,

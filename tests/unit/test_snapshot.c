@@ -5,11 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/io.h"
-#include "store/profile_save.h"
-#include "store/snapshot_load.h"
-#include "store/tick_writer.h"
-#include "store/wire.h"
+#include "base/os/io.h"
+#include "store/snapshot/profile_save.h"
+#include "store/snapshot/snapshot_load.h"
+#include "store/snapshot/tick_writer.h"
+#include "store/snapshot/wire.h"
 
 struct shape {
     uint64_t seed;

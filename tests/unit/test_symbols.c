@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/short_name.h"
 #include "base/text.h"
 #include "symbols/address_space.h"

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/remote_memory.h"
 
 enum {

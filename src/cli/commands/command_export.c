@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/export_file.h"
+#include "cli/files/export_file.h"
+#include "cli/files/snapshot_source.h"
 #include "cli/message.h"
-#include "cli/snapshot_source.h"
 #include "export/pyroscope.h"
 
 static bool is_to_file(const struct options *options)

@@ -1,5 +1,5 @@
+#include "cli/files/snapshot_source.h"
 #include "cli/message.h"
-#include "cli/snapshot_source.h"
 #include "export/info.h"
 
 static int print(const struct snapshot_source *source)

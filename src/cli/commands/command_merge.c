@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/files/output_file.h"
+#include "cli/files/snapshot_source.h"
 #include "cli/message.h"
-#include "cli/output_file.h"
-#include "cli/snapshot_source.h"
-#include "store/merger.h"
+#include "store/compact/merger.h"
 
 enum {
     MAX_INPUTS = 10000,

@@ -1,8 +1,8 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "cli/flight_recorder.h"
-#include "cli/live.h"
+#include "cli/live/flight_recorder.h"
+#include "cli/live/live.h"
 #include "cli/message.h"
 
 enum {

@@ -1,6 +1,6 @@
+#include "cli/files/snapshot_source.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
-#include "cli/snapshot_source.h"
 
 static int print(const struct snapshot_source *source)
 {

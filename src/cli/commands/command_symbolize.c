@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/files/output_file.h"
+#include "cli/files/snapshot_source.h"
 #include "cli/message.h"
-#include "cli/output_file.h"
-#include "cli/snapshot_source.h"
-#include "store/snapshot_writer.h"
+#include "store/snapshot/snapshot_writer.h"
 
 struct job {
     struct snapshot_source source;

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "cli/export_file.h"
-#include "cli/live.h"
+#include "base/os/io.h"
+#include "cli/files/export_file.h"
+#include "cli/files/source_file.h"
+#include "cli/live/live.h"
+#include "cli/live/pick_process.h"
 #include "cli/message.h"
-#include "cli/pick_process.h"
 #include "cli/print_report.h"
-#include "cli/source_file.h"
 
 #define REPORT_DURATION_NS (5 * NS_PER_S)
 #define END_PATIENCE_NS (2 * NS_PER_S)

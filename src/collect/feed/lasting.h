@@ -7,7 +7,7 @@
 #define DPROF_COLLECT_FEED_LASTING_H
 
 #include "store/catalog_copy.h"
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "symbols/module.h"
 #include "symbols/source_chain.h"
 

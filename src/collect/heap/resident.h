@@ -2,7 +2,7 @@
 #ifndef DPROF_COLLECT_HEAP_RESIDENT_H
 #define DPROF_COLLECT_HEAP_RESIDENT_H
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 #include "target/target.h"
 
 struct resident {

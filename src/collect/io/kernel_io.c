@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 
 enum {
     PROCESSES_PER_TICK = 4,

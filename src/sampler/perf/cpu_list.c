@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 
 /* The list reads like "0-3,8-11". */
 static void add_online(struct cpu_list *list)

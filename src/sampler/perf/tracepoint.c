@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 
 int tracepoint_open_root(void)
 {

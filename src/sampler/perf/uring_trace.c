@@ -10,7 +10,7 @@
 
 #include "abi/uring.h"
 #include "arch/sampled_registers.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "sampler/backend.h"
 #include "sampler/perf/perf_ring.h"
 #include "sampler/perf/tracepoint.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "store/tick_writer.h"
+#include "store/snapshot/tick_writer.h"
 
 #define UNIT_PROPERTY "weight_unit"
 #define MAX_BULK 0x1p63L

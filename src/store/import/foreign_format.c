@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "store/wire.h"
+#include "store/snapshot/wire.h"
 
 #define DIGITS "0123456789"
 #define FOLD_PERF "`perf script | stackcollapse-perf.pl` makes folded stacks, which dprof reads"

@@ -4,8 +4,8 @@
 #ifndef DPROF_SYMBOLS_DEBUGINFO_DEBUG_CANDIDATES_H
 #define DPROF_SYMBOLS_DEBUGINFO_DEBUG_CANDIDATES_H
 
-#include "base/account.h"
 #include "base/map.h"
+#include "base/os/account.h"
 #include "symbols/debuginfo/debug_places.h"
 #include "symbols/elf/elf_file.h"
 #include "symbols/notice_list.h"

@@ -2,7 +2,7 @@
 
 #include <fts.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "symbols/elf/elf_file.h"
 
 void debug_places_init(struct debug_places *places, const char *const *paths, size_t count)

@@ -2,7 +2,7 @@
 
 #include <libdeflate.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"

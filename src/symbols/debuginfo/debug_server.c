@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "base/thread.h"
+#include "base/os/io.h"
+#include "base/os/thread.h"
 
 #define LIBRARY "libdebuginfod.so.1"
 #define RECENT_NS NS_PER_S

@@ -4,7 +4,7 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "arch/registers.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/byte_cursor.h"
 #include "symbols/shortage.h"

@@ -1,8 +1,8 @@
 #include "symbols/elf/elf_symbols.h"
 
 #include "arch/registers.h"
-#include "base/io.h"
 #include "base/map.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/elf/go_table.h"
 

@@ -1,6 +1,6 @@
 #include "symbols/elf/go_table.h"
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/symbol_table.h"
 

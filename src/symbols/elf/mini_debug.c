@@ -4,7 +4,7 @@
 #include <lzma.h>
 #include <sys/mman.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/units.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/target_root.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "target/modules/module_copies.h"
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/modules/module_image.h"
 #include "target/procfs_maps.h"
 #include "target/remote_memory.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/elf/elf_file.h"
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/os/io.h"
 #include "base/text.h"
 #include "target/modules/module_descriptors.h"
 #include "target/procfs_maps.h"

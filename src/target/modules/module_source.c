@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/os/io.h"
 #include "target/modules/module_descriptors.h"
 #include "target/modules/module_image.h"
 #include "target/procfs_maps.h"

@@ -1,7 +1,7 @@
 #include "tui/panes/cursor.h"
 
 #include "base/text.h"
-#include "tui/terminal.h"
+#include "tui/terminal/terminal.h"
 
 bool cursor_motion_of(int key, enum motion *motion)
 {

@@ -2,7 +2,7 @@
 #include "tui/panes/page.h"
 
 #include "query/summary/summary.h"
-#include "tui/actions.h"
+#include "tui/keys/actions.h"
 
 enum {
     HELP_TERM_WIDTH = 21,

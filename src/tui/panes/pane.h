@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "tui/panes/cursor.h"
-#include "tui/terminal.h"
+#include "tui/terminal/terminal.h"
 
 struct model;
 struct pane;

@@ -4,7 +4,7 @@
 
 #include "query/trend.h"
 #include "tui/panes/cursor.h"
-#include "tui/terminal.h"
+#include "tui/terminal/terminal.h"
 
 struct table_widget {
     const struct table *table;

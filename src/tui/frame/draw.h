@@ -1,0 +1,22 @@
+/* The frame around the pane. */
+#ifndef DPROF_TUI_FRAME_DRAW_H
+#define DPROF_TUI_FRAME_DRAW_H
+
+#include "tui/model.h"
+
+/* Each draws from line `y`, and returns the first line below it. */
+int draw_header(const struct terminal *terminal, const struct model *model);
+int draw_tabs(struct terminal *terminal, const struct model *model, int y);
+/* Returns the first line that it took, at the bottom. */
+int draw_footer(struct terminal *terminal, const struct model *model);
+/* Draws within the pane's lines, and returns the first that it took, or `end_y`. */
+int draw_unseen(const struct terminal *terminal, const struct model *model, int y, int end_y);
+/* A key that can be clicked, and what it does. Returns the next x. */
+int draw_hint(struct terminal *terminal, int y, int x, int key, const char *names,
+              const char *hint);
+
+enum {
+    DRAW_ROOMY_HEIGHT = 10, /* below this, the header is only its title */
+};
+
+#endif

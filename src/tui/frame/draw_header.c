@@ -1,0 +1,285 @@
+/* The title, the charts of CPU use, the heap, I/O and lock waits, and the quality of the data. */
+#include "tui/frame/draw.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "query/analysis/deadlocks.h"
+#include "store/import/folded_weights.h"
+
+enum {
+    MIN_CHART_WIDTH = 10,
+    HEAP_FIGURE_WIDTH = 12,
+    SERIOUS_TRUNCATED_COUNT = 5,
+};
+
+static char *describe_state(const struct model *model)
+{
+    const struct times *times = &model->times;
+
+    if (model->status.state == FEED_LOADING)
+        return memory_format("LOADING %u%%", model->status.loaded_percent);
+    return memory_format("%s %s",
+                         times->is_frozen                   ? "FROZEN"
+                         : times->played_at_ns              ? "PLAYING"
+                         : model->status.state != FEED_LIVE ? model->status.label
+                         : model->status.is_paused          ? "PAUSED"
+                                                            : "LIVE",
+                         units_format_clock(times->all.to_ns).text);
+}
+
+static bool shows_part(const struct model *model)
+{
+    const struct pane *pane = model_data_pane(model);
+
+    return pane->view == &view_stacks ||
+           (times_has_selection(&model->times) && pane->kind != &pane_history);
+}
+
+static bool is_recent(const struct model *model)
+{
+    const struct pane *pane = model_data_pane(model);
+
+    return model->times.is_recent && pane->kind != &pane_history && pane->view != &view_leaks;
+}
+
+/* In merged history, the whole slices that stand for a range can be far from it. */
+static bool is_range_bent(const struct model *model)
+{
+    struct time_range wanted = model->engine.query.range;
+    struct time_range covered = model->overview.covered;
+    uint64_t longest_ns = TIMES_RECENT_NS + NS_PER_S;
+
+    return model->feed->profile->resolution_ns && covered.to_ns &&
+           (covered.from_ns > wanted.from_ns + NS_PER_S ||
+            covered.to_ns > wanted.to_ns + NS_PER_S ||
+            (is_recent(model) && covered.to_ns - covered.from_ns > longest_ns));
+}
+
+static char *describe_range(const struct model *model)
+{
+    const struct profile *profile = model->feed->profile;
+    uint64_t from_ns = model->engine.query.range.from_ns;
+
+    if (shows_part(model) || is_range_bent(model) || profile->kept.from_ns ||
+        profile->kept.to_ns != PROFILE_NO_END)
+        return memory_format("%.1f-%.1f s", (double)model->overview.covered.from_ns / NS_PER_S,
+                             (double)model->overview.covered.to_ns / NS_PER_S);
+    if (is_recent(model) && (!model->times.zero_ns || from_ns > model->times.zero_ns))
+        return memory_format("last %" PRIu64 " s", TIMES_RECENT_NS / NS_PER_S);
+    if (!from_ns && model->times.all.from_ns)
+        from_ns = model->times.all.from_ns;
+    return from_ns ? memory_format("since %s", units_format_clock(from_ns).text)
+                   : memory_copy_text("all time");
+}
+
+static char *describe_threads(const struct model *model)
+{
+    int64_t count = model->overview.threads;
+
+    return count ? memory_format("%s thread%s", units_format(UNIT_COUNT, count).text,
+                                 count == 1 ? "" : "s")
+                 : memory_copy_text("");
+}
+
+static void draw_title(const struct terminal *terminal, const struct model *model)
+{
+    const struct session *session = &model->feed->profile->session;
+    char *state = describe_state(model);
+    char *range = describe_range(model);
+    char *threads = describe_threads(model);
+    char *settings = memory_format(model->overview.rate_hz ? "  %.8s %" PRId64 " Hz" : "  %.8s",
+                                   session_get(session, "backend"), model->overview.rate_hz);
+    int state_x = MAX(terminal->width - 1 -
+                          (int)(text_width(state) + 2 + text_width(range) + text_width(settings)),
+                      terminal->width / 3);
+    int x = terminal_put(terminal, 0, 1, MIN(state_x - 2, 24), STYLE_STRONG,
+                         session_get(session, "name"));
+
+    x = terminal_put(terminal, 0, x + 1, MIN(state_x - x - 2, 16), STYLE_PLAIN,
+                     session_get(session, "pids"));
+    terminal_put(terminal, 0, x + 2, state_x - x - 3, STYLE_PLAIN, threads);
+    x = terminal_printf(terminal, 0, state_x,
+                        model->times.is_frozen || model->status.is_paused ? STYLE_WARNING
+                                                                          : STYLE_STRONG,
+                        "%s  ", state);
+    x = terminal_printf(terminal, 0, x, shows_part(model) ? STYLE_KEY : STYLE_PLAIN, "%s", range);
+    terminal_printf(terminal, 0, x, STYLE_PLAIN, "%s", settings);
+    free(state);
+    free(range);
+    free(threads);
+    free(settings);
+}
+
+/* While the feed is live, each column is a whole second and the chart scrolls. Afterwards it spans
+ * the run. */
+static struct time_range chart_range(const struct model *model, size_t *width)
+{
+    struct time_range all = model->times.all;
+
+    if (!model->times.is_recent || shows_part(model))
+        return all;
+
+    uint64_t end_ns = all.to_ns < NS_PER_S ? NS_PER_S : all.to_ns / NS_PER_S * NS_PER_S;
+
+    *width = MIN(*width, end_ns / NS_PER_S);
+    return (struct time_range){end_ns - *width * NS_PER_S, MIN(end_ns, all.to_ns)};
+}
+
+/* The top of the chart is its highest column, and for time at least one core or thread. */
+static void draw_sparkline(const struct terminal *terminal, const struct model *model,
+                           const struct timeline *timeline, int y, int x, size_t width)
+{
+    struct time_range range = chart_range(model, &width);
+    double *bins = memory_zeroed(width, sizeof *bins);
+    double top = timeline->metric == METRIC_IO_BYTES ? 1.0 / NS_PER_S : 1;
+    struct time_range shown = model->overview.covered;
+    struct bin_span span = timeline_span(range, width, shown.from_ns, shown.to_ns);
+
+    timeline_fill_bins(timeline, range, bins, width);
+    for (size_t i = 0; i < width; i++)
+        top = bins[i] > top ? bins[i] : top;
+    for (size_t i = 0; i < width; i++)
+        terminal_put(terminal, y, x + (int)i, 1,
+                     !shows_part(model) || (i >= span.first && i < span.end) ? STYLE_CHART
+                                                                             : STYLE_FAINT,
+                     terminal_level(terminal, bins[i] / top));
+    free(bins);
+}
+
+/* A few cut stacks are usual, and don't bend the numbers. */
+static bool has_serious_flaws(const struct overview *overview)
+{
+    return overview->lost || overview->dropped || overview->uncovered_threads ||
+           (overview->truncated >= SERIOUS_TRUNCATED_COUNT &&
+            overview->truncated >= overview->samples / 100);
+}
+
+/* The figures for the heap, I/O and lock waits stay those of the whole target. */
+static bool is_narrowed(const struct model *model)
+{
+    return query_picks_threads(&model->engine.query.only) ||
+           query_picks_stacks(&model->engine.query.only);
+}
+
+/* Draws up to `end_x`, and returns where it starts: a chart as wide as that from `x` precedes it.
+ */
+static int draw_heap(const struct terminal *terminal, const struct model *model, int y, int x,
+                     int end_x)
+{
+    const struct profile *profile = model->feed->profile;
+    struct time_range range = model->engine.query.range;
+    static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
+    const char *title = titles[session_is_attached_late(&profile->session)][is_narrowed(model)];
+    int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
+    int chart_width = (end_x - x - 2 - label_width) / 2;
+    char figure[sizeof(struct label) + 1];
+
+    if (!profile_has(profile, METRIC_LIVE_BYTES) || chart_width < 0)
+        return end_x + 2;
+    snprintf(figure, sizeof figure, "%s%s",
+             overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
+             units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
+    x = end_x - chart_width - label_width;
+    terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s%s", title, figure,
+                    model->low_aspects & ASPECT_HEAP ? "+" : "");
+    if (chart_width)
+        draw_sparkline(terminal, model, &model->heap, y, x + label_width, (size_t)chart_width);
+    return x;
+}
+
+static void draw_gauge(const struct terminal *terminal, const struct model *model,
+                       const struct timeline *timeline, int y, int x, int end_x)
+{
+    static const char *const titles[2][2] = {{"Lock wait", "All lock wait"}, {"I/O", "All I/O"}};
+    double mean = timeline_measure(timeline, model->overview.covered).mean;
+
+    x = terminal_printf(
+        terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c " : "%s %4s%c ",
+        titles[timeline == &model->io][is_narrowed(model)],
+        timeline_format(timeline->metric, mean).text,
+        model->low_aspects & (timeline == &model->io ? ASPECT_IO : ASPECT_LOCKS) ? '+' : ' ');
+    if (end_x > x)
+        draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
+}
+
+/* Returns the next line. */
+static int draw_io_and_locks(const struct terminal *terminal, const struct model *model, int y)
+{
+    bool has_io = profile_has(model->feed->profile, METRIC_IO_BYTES);
+    bool has_locks = profile_has(model->feed->profile, METRIC_LOCK_WAIT);
+    int middle = terminal->width / 2;
+
+    if ((!has_io && !has_locks) || terminal->height < 2 * DRAW_ROOMY_HEIGHT ||
+        middle < 2 * MIN_CHART_WIDTH)
+        return y;
+    if (has_io)
+        draw_gauge(terminal, model, &model->io, y, 1, middle - 1);
+    if (has_locks)
+        draw_gauge(terminal, model, &model->lock_wait, y, has_io ? middle + 1 : 1,
+                   terminal->width - 1);
+    return y + 1;
+}
+
+static int draw_deadlock(const struct terminal *terminal, const struct model *model, int y)
+{
+    size_t count = deadlocks_count_threads(model->feed->profile, model->engine.query.range);
+
+    if (count)
+        terminal_printf(
+            terminal, y++, 1, STYLE_WARNING,
+            "Deadlock of %zu thread%s; 0 describes it, and 5 has the stacks under Deadlocks", count,
+            count == 1 ? "" : "s");
+    return y;
+}
+
+/* Returns the next line. Serious flaws in the data get one of their own. */
+static int draw_chart(const struct terminal *terminal, const struct model *model, int y)
+{
+    char *flaws = overview_describe_flaws(&model->overview);
+    bool is_serious = has_serious_flaws(&model->overview);
+    bool is_slight = *flaws && !is_serious;
+    char *samples = memory_format(
+        "%s%s%s", overview_describe_samples(&model->overview, &model->engine.query).text,
+        is_slight ? ", " : "", is_slight ? flaws : "");
+    int samples_x = terminal->width - 1 - MAX((int)strlen(samples), 14);
+    double cores = timeline_measure(&model->cpu, model->overview.covered).mean;
+    int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "CPU %5s ",
+                            timeline_format(METRIC_CPU, cores).text);
+
+    if (samples_x - x - 2 >= MIN_CHART_WIDTH) {
+        int width = draw_heap(terminal, model, y, x, samples_x - 2) - x - 2;
+
+        if (width > 0)
+            draw_sparkline(terminal, model, &model->cpu, y, x, (size_t)width);
+        terminal_printf(terminal, y, samples_x, STYLE_PLAIN, "%14s", samples);
+    }
+    y = draw_io_and_locks(terminal, model, y + 1);
+    if (is_serious)
+        terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", flaws);
+    free(samples);
+    free(flaws);
+    return draw_deadlock(terminal, model, y);
+}
+
+/* Folded stacks have no times to show. */
+static int draw_bare_title(const struct terminal *terminal, const struct model *model)
+{
+    const struct metric *metric = metric_get(model->metric);
+    int x = terminal_put(terminal, 0, 1, terminal->width / 2, STYLE_STRONG,
+                         session_get(&model->feed->profile->session, "name"));
+
+    terminal_printf(
+        terminal, 0, x + 2, STYLE_PLAIN, "folded stacks  %s %s", metric->title,
+        units_format(folded_weights_unit(model->feed->profile, model->metric), model->engine.total)
+            .text);
+    return 1;
+}
+
+int draw_header(const struct terminal *terminal, const struct model *model)
+{
+    if (session_is_folded(&model->feed->profile->session))
+        return draw_bare_title(terminal, model);
+    draw_title(terminal, model);
+    return terminal->height < DRAW_ROOMY_HEIGHT ? 1 : draw_chart(terminal, model, 1);
+}

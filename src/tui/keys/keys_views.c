@@ -1,0 +1,187 @@
+/* The keys that choose and shape what is shown. */
+#include "tui/keys/keys.h"
+
+#include "tui/navigate.h"
+#include "tui/panes/page.h"
+#include "tui/resources.h"
+
+void key_show_page(struct model *model, int key)
+{
+    if (key == 'o')
+        navigate_toggle_page(model, "Output", page_fill_output);
+    else if (key == '!')
+        navigate_toggle_page(model, "Notices", page_fill_notices);
+    else
+        navigate_toggle_page(model, "Help", page_fill_help);
+}
+
+static void show_metric(struct model *model, enum metric_id metric)
+{
+    if (!metric)
+        return;
+    model->metric = metric;
+    if (model->shows_summary || !model_pane(model)->view || !model_has_tab(model, model->tab_index))
+        model_show_tab(model, model->tab_index);
+    model_rebuild(model);
+}
+
+static void show_resource(struct model *model, const struct resource *resource)
+{
+    const struct profile *profile = model->feed->profile;
+    enum metric_id metric = resource == resource_of(model->metric)
+                                ? model->metric
+                                : resource_next_metric(resource, profile, METRIC_NONE);
+
+    if (!metric && metric_get(resource->metrics[0])->marker)
+        error_format(&model->message, "%s",
+                     overview_explain_absence(profile, resource->metrics[0]).text);
+    if (metric && resource->first_view && resource != resource_of(model->metric)) {
+        model->metric = metric;
+        model_show_view(model, resource->first_view);
+    }
+    show_metric(model, metric);
+}
+
+void key_choose_resource(struct model *model, int key)
+{
+    for (const struct resource *resource = resources; resource->key; resource++)
+        if (resource->key == key)
+            show_resource(model, resource);
+    if (key == '0') {
+        model_show_tab(model, model->tab_index);
+        model->shows_summary = true;
+        model_rebuild(model);
+    }
+}
+
+/* A view that has a metric of its own gives way to one that shows the next. */
+void key_next_metric(struct model *model, int key)
+{
+    (void)key;
+    if (model->tabs[model->tab_index].view->metric)
+        model_show_view(model, &view_functions);
+    show_metric(model, resource_next_metric(resource_of(model->metric), model->feed->profile,
+                                            model->metric));
+}
+
+void key_next_view(struct model *model, int key)
+{
+    size_t index = model->tab_index;
+
+    do
+        index = (index + (key == '\t' ? 1 : model->tab_count - 1)) % model->tab_count;
+    while (!model_has_tab(model, index));
+    model_show_tab(model, model->shows_summary ? model->tab_index : index);
+    model_rebuild(model);
+}
+
+void key_move(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+    enum motion motion;
+
+    if (cursor_motion_of(key, &motion))
+        pane->kind->move(model, pane, motion);
+}
+
+void key_enter(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+
+    (void)key;
+    if (pane->kind->enter)
+        pane->kind->enter(model, pane);
+}
+
+void key_go_back(struct model *model, int key)
+{
+    (void)key;
+    navigate_back(model);
+}
+
+void key_open_part(struct model *model, int key)
+{
+    if (key == 'd')
+        navigate_open_details(model);
+    else if (key == 's')
+        navigate_open_source(model);
+    else if (model_pane(model)->fill == page_fill_name)
+        navigate_back(model);
+    else
+        navigate_open_name(model);
+}
+
+void key_start_prompt(struct model *model, int key)
+{
+    model->input = key == '/' ? INPUT_SEARCH : INPUT_FILTER;
+    model->typed = model->filter_text;
+    if (key == '/')
+        model->search.text[0] = '\0';
+}
+
+void key_search_again(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+
+    if (!model->search.text[0])
+        error_format(&model->message, "There is no search; / starts one.");
+    else if (!pane->kind->search(model, pane, key == 'n' ? 1 : -1))
+        error_format(&model->message, "%s", model_explain_no_match(model));
+}
+
+void key_toggle_idle(struct model *model, int key)
+{
+    const struct profile *profile = model->feed->profile;
+
+    (void)key;
+    if (overview_lacks(profile, METRIC_WALL) && !model->hides_idle)
+        error_format(&model->message, "%s", overview_explain_absence(profile, METRIC_WALL).text);
+    else
+        model->hides_idle ^= true;
+    model_rebuild(model);
+}
+
+void key_move_sort(struct model *model, int key)
+{
+    if (model_pane(model)->kind == &pane_table)
+        pane_table_move_sort(model, model_pane(model), key == '>' || key == '.');
+}
+
+void key_reverse(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+
+    (void)key;
+    if (pane->kind->reverse)
+        pane->kind->reverse(model, pane);
+}
+
+/* Details add up through recursion as they are, and folding it would drop calls of the function. */
+void key_shape_tree(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+    bool is_tree = pane->view && pane->view->is_tree && !pane->view->has_fixed_order;
+
+    if (key == 'r' && is_tree && pane->view != &view_details) {
+        pane->folds_recursion ^= true;
+        pane->path.count = 0;
+        error_format(&model->message,
+                     pane->folds_recursion ? "Recursion is folded." : "Recursion is shown.");
+    } else if (key == 'r' || !is_tree || pane->kind != &pane_table) {
+        error_format(&model->message, "That key works in Tree and Callers.");
+    } else if (key == 'f') {
+        pane->folds_chains ^= true;
+    } else {
+        pane_table_open_hot_path(model, pane);
+        return;
+    }
+    model_rebuild(model);
+}
+
+void key_adjust(struct model *model, int key)
+{
+    struct pane *pane = model_pane(model);
+
+    if (pane->kind->adjust)
+        pane->kind->adjust(model, pane, key == '+');
+}
