@@ -8,15 +8,15 @@
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "base/os/thread.h"
-#include "collect/feed/hook_switch.h"
+#include "collect/hook_switch.h"
 #include "collect/host.h"
-#include "collect/survivors.h"
-#include "collect/thread_records.h"
+#include "collect/orphans.h"
+#include "collect/record/thread_records.h"
 #include "collect/title.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
 #define FINAL_SYMBOL_PATIENCE_NS (30 * NS_PER_S)
-#define ROLL_CALL_INTERVAL_NS (5 * NS_PER_S)
+#define LISTING_INTERVAL_NS (5 * NS_PER_S)
 
 struct collector {
     struct collector_config config;
@@ -24,7 +24,7 @@ struct collector {
     struct sampler *sampler;
     struct hook_switch hooks;
     struct title title;
-    struct survivors survivors;
+    struct orphans orphans;
     bool has_given_up; /* on those */
     atomic_bool has_outlived_command;
     bool has_finished;
@@ -49,7 +49,7 @@ struct collector {
     /* From the start of the recording: */
     uint64_t tick_start_ns;
     uid_t recorded_user;
-    uint64_t next_roll_call_ns;
+    uint64_t next_listing_ns;
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
 
@@ -188,12 +188,13 @@ static void record_user(struct collector *collector)
     free(text);
 }
 
-/* Idle threads have no samples, so a roll call every few seconds keeps them in the recent view. */
+/* Idle threads have no samples, so listing every thread every few seconds keeps them in the recent
+ * view. */
 static void close_tick(struct collector *collector, uint64_t end_ns)
 {
     struct recorder *recorder = &collector->recorder;
     struct target *target = &collector->sampler->target;
-    bool is_roll_call = end_ns >= collector->next_roll_call_ns;
+    bool lists_all = end_ns >= collector->next_listing_ns;
 
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
@@ -201,7 +202,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     if (target->discarding_parent[0])
         recorder_note_missed(recorder, "children_missed", target->discarding_parent);
     for (size_t i = 0; i < target->threads.count; i++)
-        if (is_roll_call || !target->threads.items[i]->is_listed)
+        if (lists_all || !target->threads.items[i]->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
     /* This says that waits were sampled, even if there were none. */
     if (collector->config.sampler.samples_waits)
@@ -218,14 +219,14 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     recorder_close_tick(recorder, collector->tick_start_ns, end_ns);
     publish(collector);
     collector->tick_start_ns = end_ns;
-    if (is_roll_call) {
-        collector->next_roll_call_ns = end_ns + ROLL_CALL_INTERVAL_NS;
-        thread_memory_age(&recorder->recent_threads);
+    if (lists_all) {
+        collector->next_listing_ns = end_ns + LISTING_INTERVAL_NS;
+        recent_threads_age(&recorder->recent_threads);
     }
-    if (is_roll_call && has_all_symbols) {
+    if (lists_all && has_all_symbols) {
         recorder_forget_last_stack(recorder);
         if (collector->hooks.feed)
-            hook_feed_touch_modules(collector->hooks.feed);
+            feed_reader_touch_modules(collector->hooks.feed);
         target_sweep_modules(target);
     }
 }
@@ -268,7 +269,7 @@ static void record_fatal_signal(struct collector *collector)
 }
 
 /* Returns whether to go on. Without a limit or a screen, a script may be waiting for dprof. */
-static bool follow_survivors(struct collector *collector)
+static bool follow_orphans(struct collector *collector)
 {
     const struct collector_config *config = &collector->config;
 
@@ -277,9 +278,9 @@ static bool follow_survivors(struct collector *collector)
         io_event_raise(collector->queues.items[0]->urgent_fd);
         collector->has_outlived_command = true;
     }
-    collector->has_given_up = !survivors_watch(&collector->survivors, &collector->sampler->target,
-                                               &collector->recorder) &&
-                              !config->duration_ns && !config->is_watched;
+    collector->has_given_up =
+        !orphans_watch(&collector->orphans, &collector->sampler->target, &collector->recorder) &&
+        !config->duration_ns && !config->is_watched;
     return !collector->has_given_up;
 }
 
@@ -302,7 +303,7 @@ static const char *collect(struct collector *collector)
             end_ns = (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS;
             continue;
         }
-        if (collector->sampler->has_command_ended && !follow_survivors(collector))
+        if (collector->sampler->has_command_ended && !follow_orphans(collector))
             return "stopped";
         sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
         if (!is_backed_up(collector))
@@ -360,7 +361,7 @@ static void *run(void *argument)
     if (!collector->has_outlived_command)
         record_fatal_signal(collector);
     if (sampler->has_command_ended && !collector->has_signalled_others)
-        survivors_report(&sampler->target, &collector->recorder, collector->has_given_up);
+        orphans_report(&sampler->target, &collector->recorder, collector->has_given_up);
     wait_for_symbols(collector);
     tick_writer_end(&collector->recorder.ticks);
     publish(collector);

@@ -1,6 +1,6 @@
 #include "collect/resymbolize.h"
 
-#include "collect/symbol_records.h"
+#include "collect/record/symbol_records.h"
 #include "symbols/module_symbols.h"
 
 struct known_module {

@@ -3,7 +3,7 @@
 #ifndef DPROF_COLLECT_TITLE_H
 #define DPROF_COLLECT_TITLE_H
 
-#include "collect/recorder.h"
+#include "collect/record/recorder.h"
 
 struct title {
     pid_t pid;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "abi/hook_record.h"
-#include "collect/feed/hook_feed.h"
+#include "collect/feed/feed_reader.h"
 #include "store/snapshot/tick_reader.h"
 
 enum {
@@ -69,18 +69,18 @@ void fuzz_pool(const uint8_t *data, size_t size_bytes)
             (uintptr_t) & (struct process){0});
     fill_pool(pool_view(memset(host.memory, 0, POOL_MIN_BYTES), POOL_MIN_BYTES), data, size_bytes);
 
-    struct hook_feed *feed = hook_feed_create(
-        &(struct hook_feed_config){.host = &host, .recorder = &recorder, .sampler = &sampler});
+    struct hook_feed *feed = feed_reader_create(
+        &(struct feed_config){.host = &host, .recorder = &recorder, .sampler = &sampler});
 
     for (uint64_t tick = 0; tick < TICK_COUNT; tick++) {
-        hook_feed_drain(feed);
+        feed_reader_drain(feed);
         if (tick == TICK_COUNT - 1)
-            hook_feed_stop(feed);
-        hook_feed_close_tick(feed, tick * TICK_NS, (tick + 1) * TICK_NS);
+            feed_reader_stop(feed);
+        feed_reader_close_tick(feed, tick * TICK_NS, (tick + 1) * TICK_NS);
         recorder_close_tick(&recorder, tick * TICK_NS, (tick + 1) * TICK_NS);
     }
     check_recording(&recorder.ticks.out);
-    hook_feed_destroy(feed);
+    feed_reader_destroy(feed);
     recorder_free(&recorder);
     module_table_free(&sampler.target.modules);
     map_free(&sampler.target.processes_by_pid);

@@ -34,7 +34,7 @@ int run_code_tests(void);
 int run_jit_map_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
-int run_holdings_tests(void);
+int run_live_allocations_tests(void);
 int run_descriptor_table_tests(void);
 int run_descriptor_text_tests(void);
 int run_detour_plan_tests(void);

@@ -1,361 +1,295 @@
-#include "collect/feed/hooked.h"
+/* What each record and counter of the hooks means for the totals. */
+#include "collect/feed/hook_feed.h"
 
-#include "arch/timestamp.h"
-#include "base/clock.h"
+#include "inject/hook_library.h"
 
 enum {
-    SHORT_LIFE_US = 1000,
-    RECORDS_PER_LOOK = 256, /* at the clock */
-    MAX_STACK_RECORDS = 64, /* in a row */
-    MAX_LEAD_US = 1000000,  /* a timestamp further ahead is no true one */
+    MAX_WEIGHT = 1 << 22,
+    FAILING_TICKS = 2,
+    LOADING_TICKS = 50,
 };
 
-#define WORK_NS (5 * NS_PER_MS)
-#define FINAL_WORK_NS (10 * NS_PER_S)
-#define BUSY_INTERVAL_NS (10 * NS_PER_MS)
-#define QUIET_INTERVAL_NS (100 * NS_PER_MS)
-#define TRIM_INTERVAL_NS (2 * NS_PER_S)
-#define STOP_PATIENCE_NS (100 * NS_PER_MS)
+#define MAX_AMOUNT ((UINT64_C(1) << ALLOCATION_AMOUNT_BITS) - 1)
 
-struct round {
-    uint64_t horizon; /* the timestamp up to which every record has been committed */
-    uint64_t max_timestamp;
-    uint64_t deadline_ns;
-    size_t record_count;
-    bool has_newcomers;
+void feed_report_unhooked(struct hook_feed *feed, const char *reason)
+{
+    feed->sampler->lineage.lacks_hooks = true;
+    if (feed_wants(feed, HOOK_WANTS_HEAP))
+        recorder_report_unseen(feed->recorder, reason, !feed->sees_heap, !feed->has_hooks);
+    else
+        recorder_report_unhooked(feed->recorder, reason, !feed->has_hooks);
+}
+
+uint32_t feed_site(struct hook_feed *feed, struct feed_thread *thread)
+{
+    if (!thread->site)
+        thread->site = persistent_site(
+            &feed->recorder->persistent, thread->site_id,
+            thread_stack_resolve(&thread->stack, &thread->process->code, feed->recorder));
+    return thread->site;
+}
+
+struct weight {
+    uint64_t bytes;
+    uint32_t count;
 };
 
-struct hook_feed *hook_feed_create(const struct hook_feed_config *config)
+static struct weight weigh_block(struct hook_feed *feed, struct feed_thread *thread, uint32_t site,
+                                 uint64_t size_bytes)
 {
-    struct hook_feed *feed = memory_zeroed(1, sizeof *feed);
-    uint64_t cycles_per_us = config->host->setting.cycles_per_us;
+    uint32_t cost = MIN(thread->record.fields.detail, MAX_WEIGHT);
 
-    *feed = (struct hook_feed){.host = config->host,
-                               .recorder = config->recorder,
-                               .sampler = config->sampler,
-                               .only_pid = config->only_pid,
-                               .is_late = config->is_late,
-                               .tick_start_ns = config->tick_start_ns,
-                               .ledger.birth = (uint32_t)(config->tick_start_ns / TICK_NS),
-                               .short_life = cycles_per_us * SHORT_LIFE_US,
-                               .ns_per_cycle = (double)NS_PER_US / (double)cycles_per_us};
-    kernel_io_open(&feed->kernel_io, config->only_pid);
-    feed->sampler->target.modules.before_opening = hook_host_listen;
-    feed->sampler->target.modules.opening_context = feed->host;
-    if (!feed->is_late) {
-        feed->sampler->on_thread_end = unchecked_note_end;
-        feed->sampler->end_context = &feed->unchecked;
+    if (!cost || size_bytes > MAX_WEIGHT) {
+        totals_count(&feed->totals, site, size_bytes, 1, (int64_t)size_bytes);
+        return (struct weight){size_bytes, 1};
     }
-    return feed;
+
+    struct heap_sample sample = {site, (uint32_t)size_bytes,
+                                 cost / (double)hook_block_cost(size_bytes)};
+
+    return (struct weight){(uint64_t)(sample.weight * (double)size_bytes + 0.5),
+                           heap_estimate_add(&thread->estimate, sample)};
 }
 
-void hook_feed_count_attached(struct hook_feed *feed, bool sees_heap)
+static void acquire(struct hook_feed *feed, struct feed_thread *thread)
 {
-    feed->has_hooks = true;
-    feed->sees_heap |= sees_heap;
-    feed->has_new_process = true;
-}
+    const struct hook_record *record = &thread->record.fields;
+    bool is_thread = record->kind == HOLDING_THREAD;
+    struct weight weight = {is_thread ? 0 : MIN(record->amount, MAX_AMOUNT), 1};
 
-bool hook_feed_has_hooks(const struct hook_feed *feed)
-{
-    return feed->has_hooks;
-}
-
-void hook_feed_forget(struct hook_feed *feed, uint64_t tick_start_ns, uint64_t now_ns)
-{
-    struct recorder *recorder = feed->recorder;
-
-    for (size_t i = 0; i < feed->processes.count; i++)
-        holdings_release_all(&feed->processes.items[i]->holdings, &feed->ledger, false);
-    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, tick_start_ns, now_ns);
-    recorder_forget_last_stack(recorder);
-}
-
-void hook_feed_empty_pools(struct hook_feed *feed)
-{
-    for (size_t i = 0; i < feed->pools.count; i++)
-        pool_reader_free(&feed->pools.items[i]->reader);
-}
-
-void hook_feed_destroy(struct hook_feed *feed)
-{
-    if (!feed)
+    if (feed->sampler->is_paused || record->kind > HOLDING_THREAD)
         return;
-    feed->sampler->on_thread_end = NULL;
-    feed->sampler->target.modules.before_opening = NULL;
-    unchecked_free(&feed->unchecked);
-    listeners_free(&feed->listeners);
-    hooked_free_all(feed);
-    hooked_free_rings(&feed->rings);
-    vec_free(&feed->queue);
-    hook_ledger_free(&feed->ledger);
-    io_ledger_free(&feed->io);
-    kernel_io_close(&feed->kernel_io);
-    free(feed);
+
+    uint32_t site = feed_site(feed, thread);
+
+    if (record->kind == HOLDING_BLOCK)
+        weight = weigh_block(feed, thread, site, weight.bytes);
+    if (record->timestamp > thread->process->lost_timestamp &&
+        !(record->kind == HOLDING_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
+        live_allocations_acquire(
+            &thread->process->live, &feed->totals, record->kind,
+            (struct allocation){.key = record->address + 1,
+                                .timestamp = is_thread ? record->amount : record->timestamp,
+                                .bytes = weight.bytes,
+                                .count = weight.count,
+                                .site = site,
+                                .birth = feed->totals.birth});
 }
 
-/* Returns whether the thread has a record for this round. It may remove the thread. */
-static bool fetch(struct hook_feed *feed, struct hooked_thread *thread, const struct round *round)
+static void explain(struct hook_feed *feed, enum program_kind kind, const char *name)
 {
-    for (unsigned i = 0; !thread->has_record && i < MAX_STACK_RECORDS; i++) {
-        if (!pool_cursor_read(&thread->cursor, &thread->record)) {
-            if (thread->has_ended)
-                hooked_remove_thread(feed, thread);
-            return false;
-        }
-        thread->has_record = thread->record.fields.type != HOOK_STACK;
-        if (!thread->has_record) {
-            hooked_stack_update(&thread->stack, &thread->record);
-            thread->site = 0;
-        }
+    struct error reason;
+
+    hook_library_explain(kind, name[0] ? name : "a program", &reason);
+    feed_report_unhooked(feed, reason.message);
+}
+
+static void note_program(struct hook_feed *feed, struct feed_thread *thread)
+{
+    const struct pool_record *record = &thread->record;
+    struct feed_exec exec = {.kind = record->fields.kind};
+
+    memcpy(exec.name, record->payload, MIN(record->payload_bytes, HOOK_MAX_NAME_BYTES));
+    unhooked_explain(&feed->unhooked, exec.name);
+    if (record->fields.detail)
+        thread->process->exec = exec;
+    else
+        explain(feed, exec.kind, exec.name);
+}
+
+/* A program that should have hooks gets time to load. In another PID namespace, it may also have
+ * come and gone under ids that can't be matched. */
+void feed_settle_exec(struct hook_feed *feed, struct feed_process *process, bool is_final)
+{
+    struct feed_exec *exec = &process->exec;
+    bool expects_hooks = exec->kind <= PROGRAM_COMPAT;
+
+    if (exec->kind == PROGRAM_MISSING || process->is_replaced ||
+        (!is_final && ++exec->tick_count < (expects_hooks ? LOADING_TICKS : FAILING_TICKS)))
+        return;
+    if (!expects_hooks ||
+        !((process->owner.flags & SLOT_HAS_FOREIGN_IDS) || process->pool->received.has_foreign_ids))
+        explain(feed, expects_hooks ? PROGRAM_SILENT : exec->kind, exec->name);
+    live_allocations_release_all(&process->live, &feed->totals, false);
+    exec->kind = PROGRAM_MISSING;
+}
+
+void feed_report_gap(struct hook_feed *feed, const struct feed_process *process, const char *key,
+                     const char *what)
+{
+    char *notice = memory_format("%s %s", process->owner.name, what);
+
+    tick_writer_add_notice(&feed->recorder->ticks, notice);
+    recorder_note_missed(feed->recorder, key, notice);
+    free(notice);
+}
+
+static void name_descriptor(struct hook_feed *feed, struct feed_process *process,
+                            const struct pool_record *record)
+{
+    struct catalog *catalog = &feed->recorder->persistent.catalog;
+
+    if (record->fields.kind == NAMING_LOCAL)
+        descriptor_table_find_listener(&process->descriptors, catalog, record, &feed->listeners,
+                                       process->has_inner_pid ? 0 : (pid_t)process->owner.pid);
+    else
+        descriptor_table_name(&process->descriptors, catalog, record);
+}
+
+static void apply_to_lock(struct hook_feed *feed, struct feed_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+
+    if (record->type == HOOK_LOCK_BEGIN)
+        locks_begin(feed, thread);
+    else if (record->type == HOOK_LOCK_END)
+        locks_end(feed, thread);
+    else if (record->type == HOOK_LOCK_USE)
+        locks_use(feed, thread);
+    else if (record->type == HOOK_WAIT)
+        lock_blame_begin_wait(feed, thread);
+    else if (record->type == HOOK_WAIT_END)
+        lock_blame_end_wait(feed, thread, record->timestamp);
+    else if (record->type == HOOK_HOLD)
+        lock_blame_end_hold(feed, thread);
+    else if (record->type == HOOK_HOLDER)
+        lock_blame_settle_hold(feed, thread, record->detail == thread->hold.serial);
+}
+
+void feed_apply(struct hook_feed *feed, struct feed_thread *thread)
+{
+    struct feed_process *process = thread->process;
+
+    switch (thread->record.fields.type) {
+    case HOOK_ACQUIRE:
+        acquire(feed, thread);
+        break;
+    case HOOK_RELEASE:
+        if (thread->record.fields.kind == HOLDING_DESCRIPTOR)
+            descriptor_table_close(&process->descriptors, &thread->record.fields);
+        live_allocations_release(&process->live, &feed->totals, &thread->record.fields,
+                                 feed->short_life);
+        break;
+    case HOOK_MODULE:
+        process_code_add_module(&process->code, feed->recorder, &feed->sampler->target.modules,
+                                (pid_t)process->owner.pid, thread->has_ended ? 0 : thread->tid,
+                                &thread->record);
+        break;
+    case HOOK_PROGRAM:
+        note_program(feed, thread);
+        break;
+    case HOOK_NAMESPACE:
+        feed_report_gap(feed, process, "libraries_missed",
+                        "has loaded libraries with dlmopen, and only their calls to malloc, "
+                        "calloc, realloc and free are seen");
+        break;
+    case HOOK_NAME:
+        name_descriptor(feed, process, &thread->record);
+        break;
+    case HOOK_FORK:
+    case HOOK_FORKED:
+        io_apply_fork(feed, thread);
+        break;
+    case HOOK_IO:
+        io_apply_call(feed, thread);
+        break;
+    case HOOK_SUBMIT:
+        async_io_submit(feed, thread);
+        break;
+    case HOOK_COMPLETE:
+        async_io_complete(feed, process, thread->record.fields.address,
+                          (struct completion){thread->record.fields.timestamp,
+                                              (int64_t)thread->record.fields.amount,
+                                              thread->record.fields.kind});
+        break;
+    case HOOK_RINGS:
+        uring_events_answer(feed, thread);
+        break;
+    case HOOK_PATH_CHUNK:
+    case HOOK_PATH:
+    case HOOK_LONE_CALL:
+        call_paths_apply(feed, thread);
+        break;
+    default:
+        apply_to_lock(feed, thread);
+        break;
     }
-
-    uint64_t timestamp = thread->record.fields.timestamp;
-
-    return thread->has_record && (timestamp <= round->horizon || timestamp > round->max_timestamp);
 }
 
-static void sift_down(struct hook_feed *feed, size_t index)
+/* Nothing tells which allocations the lost releases ended, so none that old may count as a leak. */
+static void lose_releases(struct hook_feed *feed, struct feed_process *process, uint64_t timestamp)
 {
-    struct hooked_thread **queue = feed->queue.items;
-    struct hooked_thread *thread = queue[index];
-
-    for (size_t child; (child = 2 * index + 1) < feed->queue.count; index = child) {
-        child += child + 1 < feed->queue.count &&
-                 queue[child + 1]->record.fields.timestamp < queue[child]->record.fields.timestamp;
-        if (thread->record.fields.timestamp <= queue[child]->record.fields.timestamp)
-            break;
-        queue[index] = queue[child];
-    }
-    queue[index] = thread;
+    process->lost_timestamp = timestamp;
+    live_allocations_release_all(&process->live, &feed->totals, false);
+    tick_writer_add_notice(&feed->recorder->ticks,
+                           "the hooks' buffer overflowed and releases were lost, so what was held "
+                           "before then is no longer counted as live; raise --buffer");
 }
 
-/* Returns whether it has applied every record up to the horizon. */
-static bool merge(struct hook_feed *feed, struct round *round)
+static uint32_t take_growth(uint32_t *known, uint32_t value)
 {
-    feed->queue.count = 0;
-    for (size_t i = 0; i < feed->threads.count; i++)
-        hooked_check_thread(feed, feed->threads.items[i], feed->is_stopped);
-    hooked_check_losses(feed, round->horizon);
-    for (size_t i = feed->threads.count; i--;) {
-        struct hooked_thread *thread = feed->threads.items[i];
+    uint32_t growth = value - *known;
 
-        if (fetch(feed, thread, round))
-            vec_push(&feed->queue, thread);
-    }
-    for (size_t i = feed->queue.count / 2; i--;)
-        sift_down(feed, i);
-    while (feed->queue.count) {
-        struct hooked_thread *thread = feed->queue.items[0];
-
-        if (++round->record_count % RECORDS_PER_LOOK == 0 && clock_now_ns() > round->deadline_ns) {
-            feed->reached_timestamp =
-                MIN(MAX(feed->reached_timestamp, thread->record.fields.timestamp), round->horizon);
-            return false;
-        }
-        if (feed->rings.trace)
-            hooked_apply_rings(feed, MIN(thread->record.fields.timestamp, round->horizon));
-        hooked_apply(feed, thread);
-        thread->has_record = false;
-        if (!fetch(feed, thread, round))
-            feed->queue.items[0] = feed->queue.items[--feed->queue.count];
-        if (feed->queue.count > 1)
-            sift_down(feed, 0);
-    }
-    hooked_apply_rings(feed, round->horizon);
-    feed->reached_timestamp = round->horizon;
-    return true;
+    *known = value;
+    return growth;
 }
 
-/* The clock is read first: a thread that is found later has nothing from before that. */
-static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work_ns)
-{
-    const struct hook_setting *setting = &feed->host->setting;
-    uint64_t horizon = timestamp_read(setting->flags & HOOK_USES_COUNTER, true);
-
-    timestamp_order_loads();
-    *round = (struct round){.horizon = horizon,
-                            .max_timestamp = horizon + setting->cycles_per_us * MAX_LEAD_US,
-                            .deadline_ns = clock_now_ns() + work_ns,
-                            .has_newcomers = hooked_discover(feed)};
-    hooked_read_rings(feed);
-    feed->is_caught_up = merge(feed, round);
-    return feed->is_caught_up;
-}
-
-/* It comes back in time to find the pool no more than an eighth full, at the present rate. */
-uint64_t hook_feed_drain(struct hook_feed *feed)
-{
-    struct round round;
-    size_t roomy_count = feed->host->pool_bytes / sizeof(struct hook_record) / 8;
-
-    if (feed->is_stopped)
-        return UINT64_MAX;
-    if (feed->has_new_process)
-        kernel_io_skip(&feed->kernel_io, &feed->sampler->target);
-    feed->has_new_process = false;
-    if (!run_round(feed, &round, WORK_NS) || round.record_count > roomy_count)
-        return 0;
-
-    bool is_busy = round.has_newcomers || feed->rings.trace || feed->had_estimated_holds ||
-                   round.record_count > roomy_count / 64;
-
-    return clock_now_ns() + (is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS);
-}
-
-static bool is_anyone_writing(const struct hook_feed *feed)
+void feed_check_losses(struct hook_feed *feed, uint64_t timestamp)
 {
     for (size_t i = 0; i < feed->threads.count; i++) {
-        const struct hooked_thread *thread = feed->threads.items[i];
+        struct feed_thread *thread = feed->threads.items[i];
 
-        if (!thread->has_ended && SHARED_ACQUIRE(thread->cursor.slot->is_writing))
-            return true;
+        if (take_growth(&thread->dropped_releases,
+                        SHARED_LOAD(thread->cursor.slot->dropped_releases)))
+            lose_releases(feed, thread->process, timestamp);
     }
-    return false;
-}
+    for (size_t i = 0; i < feed->pools.count; i++) {
+        struct feed_pool *pool = feed->pools.items[i];
+        const struct pool_header *header = pool->reader.pool.header;
 
-void hook_feed_stop(struct hook_feed *feed)
-{
-    uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
-    struct round round;
-
-    kernel_io_read(&feed->kernel_io, &feed->sampler->target, true);
-    hooked_discover(feed);
-    for (size_t i = 0; i < feed->pools.count; i++)
-        pool_reader_stop(&feed->pools.items[i]->reader);
-    feed->is_stopped = true;
-    while (is_anyone_writing(feed) && clock_now_ns() < patience_ns)
-        clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
-    run_round(feed, &round, FINAL_WORK_NS);
-    if (!feed->has_hooks && !feed->is_late)
-        hooked_report_unseen(feed,
-                             "the command's hooks never reported; it may have file capabilities");
-}
-
-static void keep_thread_ids(struct hooked_thread *thread, struct catalog_copy *copy)
-{
-    thread->id = catalog_copy_entry(copy, TABLE_THREAD, thread->id);
-    thread->site_id = catalog_copy_entry(copy, TABLE_THREAD, thread->site_id);
-    thread->site = 0;
-    thread->stack.resolved_count = 0;
-    hooked_paths_copy_ids(&thread->paths, copy);
-    thread->wait.site = catalog_copy_entry(copy, TABLE_SERIES, thread->wait.site);
-    thread->hold.object = catalog_copy_entry(copy, TABLE_OBJECT, thread->hold.object);
-    for (size_t i = 0; i < thread->lent_sites.count; i++)
-        thread->lent_sites.items[i] =
-            catalog_copy_entry(copy, TABLE_SERIES, thread->lent_sites.items[i]);
-    for (size_t i = 0; i < thread->recent_calls.ring.count; i++) {
-        struct recent_call *call = &thread->recent_calls.ring.items[i];
-
-        call->site = catalog_copy_entry(copy, TABLE_SERIES, call->site);
-        call->object = catalog_copy_entry(copy, TABLE_OBJECT, call->object);
+        feed->dropped += take_growth(&pool->slotless_events, SHARED_LOAD(header->slotless_events));
+        if (!take_growth(&pool->slotless_releases, SHARED_LOAD(header->slotless_releases)))
+            continue;
+        for (size_t j = 0; j < feed->processes.count; j++)
+            if (feed->processes.items[j]->pool == pool)
+                lose_releases(feed, feed->processes.items[j], timestamp);
     }
 }
 
-static void keep_ids(void *context, struct catalog_copy *copy)
+uint32_t feed_marker_site(struct hook_feed *feed, const struct feed_thread *thread,
+                          const char *marker)
 {
-    struct hook_feed *feed = context;
+    struct persistent *persistent = &feed->recorder->persistent;
+    uint32_t frame = catalog_add_marker_frame(&persistent->catalog, marker);
 
-    for (size_t i = 0; i < feed->processes.count; i++) {
-        struct hooked_process *process = feed->processes.items[i];
+    return persistent_site(persistent, thread->site_id,
+                           catalog_add_stack(&persistent->catalog, 0, frame));
+}
 
-        hooked_code_copy_ids(&process->code, copy);
-        holdings_copy_sites(&process->holdings, copy);
-        descriptor_table_copy_ids(&process->descriptors, copy);
-        hooked_copy_lock_ids(&process->locks, copy);
-        requests_copy_ids(&process->requests, copy);
+void feed_settle(struct hook_feed *feed, struct feed_thread *thread)
+{
+    struct heap_estimate *estimate = &thread->estimate;
+    struct pool_slot *slot = thread->cursor.slot;
+    uint64_t count = (SHARED_LOAD(slot->skipped_count) & ~SLOT_WANTS_PLAN) - thread->skipped_count;
+    uint64_t bytes = SHARED_LOAD(slot->skipped_bytes) - thread->skipped_bytes;
+    uint32_t dropped = take_growth(&thread->dropped, SHARED_LOAD(slot->dropped));
+
+    thread->skipped_count += count;
+    thread->skipped_bytes += bytes;
+    feed->dropped += dropped;
+    if (count)
+        __atomic_fetch_or(&slot->skipped_count, SLOT_WANTS_PLAN, __ATOMIC_RELAXED);
+    if (!feed->sampler->is_paused) {
+        estimate->owed_count += count;
+        estimate->owed_bytes += bytes;
+        feed->estimated = cells_add(feed->estimated, (int64_t)(count + estimate->samples.count));
     }
-    hooked_copy_ring_ids(&feed->rings, copy);
-    for (size_t i = 0; i < feed->threads.count; i++)
-        keep_thread_ids(feed->threads.items[i], copy);
-    for (size_t i = 0; i < feed->forks.count; i++)
-        descriptor_table_copy_ids(&feed->forks.items[i].descriptors, copy);
-}
+    heap_estimate_settle(estimate, &feed->totals, dropped);
 
-static void tidy_pools(struct hook_feed *feed, uint64_t end_ns)
-{
-    if (end_ns < feed->next_trim_ns)
-        return;
-    feed->next_trim_ns = end_ns + TRIM_INTERVAL_NS;
-    for (size_t i = 0; i < feed->threads.count; i++)
-        if (!feed->threads.items[i]->has_record &&
-            pool_cursor_reclaim(&feed->threads.items[i]->cursor))
-            hooked_paths_end_table(feed, feed->threads.items[i]);
-    for (size_t i = 0; i < feed->pools.count; i++)
-        pool_reader_trim(&feed->pools.items[i]->reader);
-}
+    /* Later samples can stand for the rest, if there are going to be any. */
+    bool is_last = !thread->has_record && (thread->has_ended || !count);
 
-static void add_plain(struct hook_feed *feed, enum metric_id metric, int64_t value, bool is_wanted)
-{
-    if (is_wanted)
-        tick_writer_add(&feed->recorder->ticks, (struct series_def){.metric = metric}, 0, value);
-}
-
-static void explain_drops(struct hook_feed *feed)
-{
-    for (size_t i = 0; feed->dropped && i < feed->pools.count; i++)
-        if (SHARED_LOAD(feed->pools.items[i]->reader.pool.header->lacks_memory))
-            tick_writer_add_notice(&feed->recorder->ticks,
-                                   "some events are dropped, because a process's `ulimit -v` or "
-                                   "seccomp filter lets its hooks map no more memory");
-}
-
-/* Cells of 0 say what can be seen, even if nothing happened. */
-static void add_facts(struct hook_feed *feed)
-{
-    bool wants_heap = hooked_wants(feed, HOOK_WANTS_HEAP);
-
-    add_plain(feed, METRIC_ALLOC_COUNT, 0, feed->sees_heap && wants_heap);
-    add_plain(feed, METRIC_OPEN_FDS, 0, feed->has_hooks && wants_heap);
-    add_plain(feed, METRIC_IO_COUNT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_IO));
-    add_plain(feed, METRIC_LOCK_WAIT, 0, feed->has_hooks && hooked_wants(feed, HOOK_WANTS_LOCKS));
-    add_plain(feed, METRIC_CALL_COUNT, 0, feed->sees_calls);
-    add_plain(feed, METRIC_ESTIMATED, feed->estimated, feed->estimated);
-    add_plain(feed, METRIC_DROPPED, feed->dropped, feed->dropped);
-    add_plain(feed, METRIC_IO_ESTIMATED, feed->borrowed, feed->borrowed);
-    add_plain(feed, METRIC_LOCK_ESTIMATED, 1, feed->has_estimated_holds);
-    feed->estimated = feed->dropped = feed->borrowed = 0;
-    feed->had_estimated_holds = feed->has_estimated_holds;
-    feed->has_estimated_holds = false;
-}
-
-void hook_feed_close_tick(struct hook_feed *feed, uint64_t start_ns, uint64_t end_ns)
-{
-    struct recorder *recorder = feed->recorder;
-
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        hooked_settle(feed, feed->threads.items[i]);
-        hooked_settle_wait(feed, feed->threads.items[i], end_ns);
-        hooked_paths_poll(feed, feed->threads.items[i]);
-    }
-    for (size_t i = feed->processes.count; i--;) {
-        struct hooked_process *process = feed->processes.items[i];
-
-        /* A program that is still loading as the recording ends has missed nothing. */
-        hooked_settle_exec(feed, process, feed->is_stopped && process->exec.kind > PROGRAM_COMPAT);
-        hooked_poll_locks(feed, process, end_ns);
-        hooked_check_process(feed, process);
-    }
-    if (!feed->is_late)
-        unchecked_review(feed);
-    hooked_thin_crowd(feed);
-    tidy_pools(feed, end_ns);
-    if (hooked_wants(feed, HOOK_WANTS_HEAP)) {
-        resident_record(&feed->resident, &feed->sampler->target, &recorder->ticks);
-        holding_check_advance(feed);
-    }
-    if (hooked_wants(feed, HOOK_WANTS_IO))
-        hooked_close_io_tick(feed);
-    explain_drops(feed);
-    add_facts(feed);
-    hook_ledger_flush(&feed->ledger, &recorder->lasting, &recorder->ticks, start_ns, end_ns);
-    feed->tick_start_ns = end_ns;
-    recorder_forget_last_stack(recorder);
-    persistent_renew(&recorder->lasting, keep_ids, feed);
-}
-
-void hook_feed_touch_modules(const struct hook_feed *feed)
-{
-    for (size_t i = 0; i < feed->processes.count; i++)
-        hooked_code_touch(&feed->processes.items[i]->code);
+    if ((estimate->owed_count || estimate->owed_bytes) && (is_last || dropped || feed->is_stopped))
+        heap_estimate_write_off(estimate, &feed->totals,
+                                feed_marker_site(feed, thread, MARKER_UNSAMPLED));
 }

@@ -2,12 +2,12 @@
 
 #define MAX_STRETCH 2.0
 
-/* Deals out a whole amount in proportion to weights, so that the parts add up to it. */
-struct dealer {
+/* Divides a whole amount in proportion to weights, so that the parts add up to it. */
+struct apportionment {
     double all_weight;
-    double dealt_weight;
+    double given_weight;
     uint64_t amount;
-    uint64_t dealt;
+    uint64_t given;
 };
 
 void heap_estimate_free(struct heap_estimate *estimate)
@@ -26,29 +26,29 @@ uint32_t heap_estimate_add(struct heap_estimate *estimate, struct heap_sample sa
     return count;
 }
 
-static void fix_amount(struct dealer *dealer, uint64_t *owed, double stretch)
+static void fix_amount(struct apportionment *shares, uint64_t *owed, double stretch)
 {
-    dealer->amount = MIN(*owed, (uint64_t)(dealer->all_weight * stretch));
-    *owed -= dealer->amount;
+    shares->amount = MIN(*owed, (uint64_t)(shares->all_weight * stretch));
+    *owed -= shares->amount;
 }
 
-static int64_t deal(struct dealer *dealer, double weight)
+static int64_t apportion(struct apportionment *shares, double weight)
 {
-    uint64_t before = dealer->dealt;
+    uint64_t before = shares->given;
 
-    dealer->dealt_weight += weight;
-    dealer->dealt =
-        dealer->dealt_weight < dealer->all_weight
-            ? (uint64_t)(dealer->dealt_weight / dealer->all_weight * (double)dealer->amount)
-            : dealer->amount;
-    return (int64_t)(dealer->dealt - before);
+    shares->given_weight += weight;
+    shares->given =
+        shares->given_weight < shares->all_weight
+            ? (uint64_t)(shares->given_weight / shares->all_weight * (double)shares->amount)
+            : shares->amount;
+    return (int64_t)(shares->given - before);
 }
 
-void heap_estimate_settle(struct heap_estimate *estimate, struct hook_ledger *ledger, bool has_lost)
+void heap_estimate_settle(struct heap_estimate *estimate, struct totals *totals, bool has_lost)
 {
     const struct heap_sample *samples = estimate->samples.items;
-    struct dealer counts = {0};
-    struct dealer bytes = {0};
+    struct apportionment counts = {0};
+    struct apportionment bytes = {0};
 
     for (size_t i = 0; i < estimate->samples.count; i++) {
         counts.all_weight += samples[i].weight;
@@ -57,16 +57,15 @@ void heap_estimate_settle(struct heap_estimate *estimate, struct hook_ledger *le
     fix_amount(&counts, &estimate->owed_count, has_lost ? 1 : MAX_STRETCH);
     fix_amount(&bytes, &estimate->owed_bytes, has_lost ? 1 : MAX_STRETCH);
     for (size_t i = 0; i < estimate->samples.count; i++)
-        hook_ledger_count(ledger, samples[i].site, samples[i].size_bytes,
-                          deal(&counts, samples[i].weight),
-                          deal(&bytes, samples[i].weight * samples[i].size_bytes));
+        totals_count(totals, samples[i].site, samples[i].size_bytes,
+                     apportion(&counts, samples[i].weight),
+                     apportion(&bytes, samples[i].weight * samples[i].size_bytes));
     estimate->samples.count = 0;
 }
 
-void heap_estimate_write_off(struct heap_estimate *estimate, struct hook_ledger *ledger,
-                             uint32_t site)
+void heap_estimate_write_off(struct heap_estimate *estimate, struct totals *totals, uint32_t site)
 {
-    hook_ledger_count_unsized(ledger, site, (int64_t)estimate->owed_count,
-                              (int64_t)estimate->owed_bytes);
+    totals_count_unsized(totals, site, (int64_t)estimate->owed_count,
+                         (int64_t)estimate->owed_bytes);
     estimate->owed_count = estimate->owed_bytes = 0;
 }

@@ -1,5 +1,5 @@
 /* What each of a process's descriptors is called, from what its hooks report. Kinds and names are
- * strings of the lasting catalog. A zeroed table knows nothing. */
+ * strings of the persistent catalog. A zeroed table knows nothing. */
 #ifndef DPROF_COLLECT_IO_DESCRIPTOR_TABLE_H
 #define DPROF_COLLECT_IO_DESCRIPTOR_TABLE_H
 

@@ -1,5 +1,5 @@
-/* A process's asynchronous requests that are under way. Sites and objects are those of the lasting
- * catalog. A zeroed table is empty. */
+/* A process's asynchronous requests that are under way. Sites and objects are those of the
+ * persistent catalog. A zeroed table is empty. */
 #ifndef DPROF_COLLECT_IO_REQUESTS_H
 #define DPROF_COLLECT_IO_REQUESTS_H
 
@@ -15,8 +15,8 @@ struct request {
     uint32_t object; /* 0 until it is known, or if the request is no I/O */
     int fd;
     unsigned operation; /* a CALL_ value, with the flags of store/io_object.h */
-    bool is_unclear;    /* it shares its key with an unlike one */
-    bool has_borrowed;  /* its stack */
+    bool is_ambiguous;  /* it shares its key with an unlike one */
+    bool reuses_stack;  /* its stack */
 };
 
 struct requests {

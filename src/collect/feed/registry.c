@@ -1,0 +1,318 @@
+/* Follows which pools, processes and threads there are. */
+#include "collect/feed/hook_feed.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "target/outer_ids.h"
+#include "target/procfs_maps.h"
+
+enum {
+    MAX_POOLS = 256,
+    MAX_GENERATIONS = 64,
+};
+
+#define CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+static void add_pool(struct hook_feed *feed, void *memory, size_t size_bytes,
+                     struct received_pool received)
+{
+    struct feed_pool *pool = memory_zeroed(1, sizeof *pool);
+
+    pool_reader_init(&pool->reader, memory, size_bytes);
+    pool->received = received;
+    account_narrow(&feed->sampler->target.modules.user, received.user);
+    vec_push(&feed->pools, pool);
+}
+
+static void remove_pool(struct hook_feed *feed, size_t index)
+{
+    struct feed_pool *pool = feed->pools.items[index];
+
+    pool_reader_free(&pool->reader);
+    if (pool->received.memory)
+        hook_host_drop(feed->host, &pool->received);
+    map_free(&pool->processes);
+    free(pool);
+    memmove(feed->pools.items + index, feed->pools.items + index + 1,
+            (--feed->pools.count - index) * sizeof *feed->pools.items);
+}
+
+/* A pool without processes may yet get a forked child, so it stays until its place is needed. */
+static void trim_pools(struct hook_feed *feed)
+{
+    for (size_t i = 1; feed->pools.count > MAX_POOLS && i < feed->pools.count; i++)
+        if (!feed->pools.items[i]->processes.count)
+            remove_pool(feed, i--);
+}
+
+static uint64_t pid_key(const struct feed_process *process)
+{
+    return (uint64_t)process->has_inner_pid << 32 | process->owner.pid;
+}
+
+/* Of two programs with one pid, the older has ended: by exec, or long enough ago for reuse. */
+static void settle_pid(struct hook_feed *feed, struct feed_process *process)
+{
+    struct feed_process *other = map_get_pointer(&feed->processes_by_pid, pid_key(process));
+
+    if (other && other->owner.timestamp > process->owner.timestamp) {
+        process->is_replaced = true;
+        return;
+    }
+    if (other)
+        other->is_replaced = true;
+    map_put(&feed->processes_by_pid, pid_key(process), (uintptr_t)process);
+}
+
+static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool *pool,
+                                        const struct pool_owner *owner, bool has_true_ids)
+{
+    struct feed_process *process = memory_zeroed(1, sizeof *process);
+    struct error reason;
+
+    *process = (struct feed_process){.pool = pool,
+                                     .owner = *owner,
+                                     .has_inner_pid = !has_true_ids,
+                                     .index = feed->processes.count};
+    vec_push(&feed->processes, process);
+    map_put(&pool->processes, owner->process, (uintptr_t)process);
+    settle_pid(feed, process);
+    if (has_true_ids) {
+        module_table_meet(&feed->sampler->target.modules, (pid_t)owner->pid);
+        lineage_note_hooked(&feed->sampler->lineage, (pid_t)owner->pid);
+    }
+    feed->has_hooks = true;
+    feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
+    if (!(owner->flags & SLOT_SEES_HEAP) && feed_wants(feed, HOOK_WANTS_HEAP)) {
+        error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
+                     owner->name);
+        recorder_report_unseen_heap(feed->recorder, reason.message, !feed->sees_heap);
+    } else if ((owner->flags & SLOT_MISSES_RELEASES) && feed_wants(feed, HOOK_WANTS_HEAP)) {
+        feed_report_gap(feed, process, "releases_missed",
+                        "has an allocator whose code can't be redirected, so its blocks aren't "
+                        "followed to their release; start it with `dprof run` to look for leaks");
+    }
+    return process;
+}
+
+static bool is_alive(pid_t pid, pid_t tid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
+}
+
+/* A process loses its mappings before it becomes a zombie. */
+static bool should_have_mappings(pid_t pid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, pid, &stat) && !stat.is_exiting;
+}
+
+static void find_pool(void *context, const struct maps_line *line)
+{
+    *(bool *)context |= strstr(line->path, POOL_NAME) != NULL;
+}
+
+/* A process can write any id into the pool, and dprof may have rights that it lacks. */
+static bool is_stranger(const struct hook_feed *feed, pid_t pid)
+{
+    struct task_status status = {.parent = pid};
+    bool has_pool = false;
+
+    for (int i = 0; i < MAX_GENERATIONS && status.parent; i++) {
+        if (target_process(&feed->sampler->target, status.parent) ||
+            !procfs_read_status(status.parent, &status))
+            return false;
+    }
+    procfs_read_maps(pid, find_pool, &has_pool);
+    return pid == getpid() || (!has_pool && should_have_mappings(pid));
+}
+
+/* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */
+static void add_thread(struct hook_feed *feed, struct feed_pool *pool, struct pool_cursor cursor,
+                       struct pool_owner owner)
+{
+    struct feed_thread *thread = memory_zeroed(1, sizeof *thread);
+    struct feed_process *process = map_get_pointer(&pool->processes, owner.process);
+    struct task_ids ids = {(pid_t)owner.pid, (pid_t)owner.tid};
+    bool is_foreign = (owner.flags & SLOT_HAS_FOREIGN_IDS) || pool->received.has_foreign_ids;
+    bool has_true_ids =
+        !is_foreign || outer_ids_find(&feed->sampler->target, pool->received.pid, &ids);
+
+    has_true_ids = has_true_ids &&
+                   (process ? is_foreign || !process->has_inner_pid : !is_stranger(feed, ids.pid));
+    owner.pid = (uint32_t)ids.pid;
+    if (!process)
+        process = add_process(feed, pool, &owner, has_true_ids);
+    process->thread_count++;
+    *thread =
+        (struct feed_thread){.cursor = cursor,
+                             .has_ended = !has_true_ids,
+                             .process = process,
+                             .id = recorder_persistent_thread(
+                                 feed->recorder, target_thread(&feed->sampler->target, ids.tid),
+                                 (pid_t)process->owner.pid, ids.tid, owner.name),
+                             .tid = ids.tid,
+                             .ticket = SHARED_LOAD(cursor.slot->ticket),
+                             .index = feed->threads.count};
+    thread_limit_admit(feed, thread);
+    map_put(&process->threads, thread->ticket, (uintptr_t)thread);
+    vec_push(&feed->threads, thread);
+}
+
+bool registry_discover(struct hook_feed *feed)
+{
+    size_t known_count = feed->threads.count;
+    struct received_pool received;
+    struct pool_cursor cursor;
+    struct pool_owner owner;
+
+    if (!feed->pools.count)
+        add_pool(feed, feed->host->memory, feed->host->pool_bytes, (struct received_pool){0});
+    for (size_t i = 0; i < MAX_POOLS && hook_host_receive(feed->host, &received); i++)
+        add_pool(feed, received.memory, received.size_bytes, received);
+    for (size_t i = 0; i < feed->pools.count; i++) {
+        struct feed_pool *pool = feed->pools.items[i];
+
+        pool_reader_beat(&pool->reader);
+        for (uint32_t index = 0; pool_reader_open(&pool->reader, &index, &cursor, &owner);)
+            add_thread(feed, pool, cursor, owner);
+    }
+    trim_pools(feed);
+    return feed->threads.count > known_count;
+}
+
+/* Under perf events the sampler hears of every exit, and under ptrace it finds out in time. */
+void registry_check_thread(struct hook_feed *feed, struct feed_thread *thread, bool is_thorough)
+{
+    pid_t pid = (pid_t)thread->process->owner.pid;
+
+    thread->has_ended |=
+        thread->process->is_replaced || SHARED_ACQUIRE(thread->cursor.slot->has_ended);
+    if (thread->has_ended)
+        return;
+
+    const struct thread *sampled = target_thread(&feed->sampler->target, thread->tid);
+
+    if (sampled && sampled->process->pid == pid && !is_thorough) {
+        thread->checked_ns = 0;
+        return;
+    }
+
+    uint64_t now_ns = clock_now_ns();
+
+    if (is_thorough || now_ns >= thread->checked_ns + CHECK_INTERVAL_NS) {
+        thread->has_ended = !is_alive(pid, thread->tid);
+        thread->checked_ns = now_ns;
+    }
+}
+
+static void free_process(struct hook_feed *feed, struct feed_process *process)
+{
+    struct feed_process *last = feed->processes.items[--feed->processes.count];
+
+    feed->processes.items[last->index = process->index] = last;
+    map_remove(&process->pool->processes, process->owner.process);
+    if (map_get_pointer(&feed->processes_by_pid, pid_key(process)) == process)
+        map_remove(&feed->processes_by_pid, pid_key(process));
+    process_code_free(&process->code);
+    live_allocations_free(&process->live);
+    descriptor_table_free(&process->descriptors);
+    locks_free(&process->locks);
+    requests_free(&process->requests);
+    map_free(&process->threads);
+    free(process);
+}
+
+/* The first thread stays as a zombie for as long as any other runs. */
+static bool has_threads(pid_t pid)
+{
+    pid_vec tids = {0};
+
+    procfs_list_threads(pid, &tids);
+
+    bool has_any = tids.count > 1 || (tids.count && is_alive(pid, pid));
+
+    vec_free(&tids);
+    return has_any;
+}
+
+/* What the only named process holds at its exit stays live, since the recording ends there. So
+ * does what a command's last descendant holds. */
+void registry_check_process(struct hook_feed *feed, struct feed_process *process)
+{
+    pid_t pid = process->has_inner_pid ? 0 : (pid_t)process->owner.pid;
+
+    if (process->thread_count || (!process->is_replaced && pid && has_threads(pid)))
+        return;
+    if (process->rings == RINGS_ARE_TRACED) {
+        uring_events_read(feed);
+        uring_events_apply(feed, UINT64_MAX);
+    }
+    feed_settle_exec(feed, process, true);
+    if (process->is_replaced || !pid ||
+        (pid != feed->only_pid && !sampler_ends_with(feed->sampler, pid)))
+        live_allocations_release_all(&process->live, &feed->totals, !process->is_replaced);
+    locks_end_all(feed, process);
+    free_process(feed, process);
+}
+
+static void free_thread(struct hook_feed *feed, struct feed_thread *thread)
+{
+    struct feed_thread *last = feed->threads.items[--feed->threads.count];
+
+    feed->threads.items[last->index = thread->index] = last;
+    thread->process->thread_count--;
+    map_remove(&thread->process->threads, thread->ticket);
+    vec_free(&thread->cached_sites);
+    vec_free(&thread->recent_calls.ring);
+    vec_free(&thread->stack.frames);
+    call_paths_free(&thread->paths);
+    heap_estimate_free(&thread->estimate);
+    free(thread);
+}
+
+/* A thread outlives its program's exec. One of a crowd has no row of its own, except for calls. */
+static void record_exit(struct hook_feed *feed, const struct feed_thread *thread)
+{
+    const struct feed_process *process = thread->process;
+
+    if ((thread->site_id == thread->id || feed->sees_calls) &&
+        !(process->is_replaced && is_alive((pid_t)process->owner.pid, thread->tid)))
+        recorder_end_persistent_thread(
+            feed->recorder, target_thread(&feed->sampler->target, thread->tid), thread->id);
+}
+
+void registry_remove_thread(struct hook_feed *feed, struct feed_thread *thread)
+{
+    struct feed_process *process = thread->process;
+
+    feed_settle(feed, thread);
+    lock_blame_end_wait(feed, thread, 0);
+    lock_blame_settle_hold(feed, thread, false);
+    call_paths_end_table(feed, thread);
+    record_exit(feed, thread);
+    pool_cursor_close(&thread->cursor);
+    free_thread(feed, thread);
+    registry_check_process(feed, process);
+}
+
+void registry_free(struct hook_feed *feed)
+{
+    while (feed->threads.count)
+        free_thread(feed, vec_last(&feed->threads));
+    while (feed->processes.count)
+        free_process(feed, vec_last(&feed->processes));
+    while (feed->pools.count)
+        remove_pool(feed, feed->pools.count - 1);
+    while (feed->forks.count)
+        descriptor_table_free(&feed->forks.items[--feed->forks.count].descriptors);
+    vec_free(&feed->forks);
+    vec_free(&feed->threads);
+    vec_free(&feed->processes);
+    vec_free(&feed->pools);
+    map_free(&feed->processes_by_pid);
+}

@@ -1,0 +1,105 @@
+#include "collect/feed/unhooked.h"
+
+#include "collect/feed/hook_feed.h"
+#include "inject/hook_library.h"
+#include "target/procfs_maps.h"
+
+enum {
+    MAX_NAMES = 4096,
+    MAX_SUSPECTS = 256,
+    TICKS_PER_SEARCH = 3,
+};
+
+/* The kernel keeps only the start of a name. */
+static uint64_t key_of(const char *name)
+{
+    return hash_bytes(name, strnlen(name, PROCFS_NAME_BYTES - 1));
+}
+
+void unhooked_explain(struct unhooked *unhooked, const char *name)
+{
+    if (unhooked->explained.count < MAX_NAMES)
+        map_put(&unhooked->explained, key_of(name), 1);
+}
+
+static bool lacks_library(const struct process *process)
+{
+    for (size_t i = process->space.mappings.count; i--;)
+        if (process->space.mappings.items[i].module->is_hooks)
+            return false;
+    return process->space.mappings.count > 0;
+}
+
+static void suspect(struct unhooked *unhooked, const struct thread *thread, pid_t pid)
+{
+    struct unhooked_program program = {.pid = pid};
+
+    memcpy(program.name, thread->name, sizeof program.name);
+    if (thread->tid == thread->process->pid && unhooked->suspects.count < MAX_SUSPECTS &&
+        lacks_library(thread->process))
+        vec_push(&unhooked->suspects, program);
+}
+
+void unhooked_note_end(void *unhooked, const struct thread *thread)
+{
+    suspect(unhooked, thread, 0);
+}
+
+static void find_library(void *has_library, const struct maps_line *line)
+{
+    *(bool *)has_library |= module_table_names_hooks(line->path);
+}
+
+/* It was suspected some ticks ago, when it may have been loading. A program that had hooks and has
+ * become this one holds nothing any more. */
+static bool confirm(struct hook_feed *feed, const struct unhooked_program *program)
+{
+    struct feed_process *former = map_get_pointer(&feed->processes_by_pid, (uint64_t)program->pid);
+    struct task_stat stat;
+    bool has_library = false;
+
+    if (!program->pid)
+        return true;
+    if (!procfs_read_stat(program->pid, program->pid, &stat) ||
+        strcmp(stat.name, program->name) != 0 ||
+        !procfs_read_maps(program->pid, find_library, &has_library) || has_library)
+        return false;
+    if (former && former->exec.kind == PROGRAM_MISSING)
+        former->is_replaced = true;
+    return true;
+}
+
+void unhooked_review(struct hook_feed *feed)
+{
+    struct unhooked *unhooked = &feed->unhooked;
+    const struct target *target = &feed->sampler->target;
+    struct error reason;
+
+    if (++unhooked->tick_count % TICKS_PER_SEARCH && !feed->is_stopped)
+        return;
+    for (size_t i = 0; i < unhooked->suspects.count; i++) {
+        const struct unhooked_program *program = &unhooked->suspects.items[i];
+        bool is_news =
+            !unhooked->has_reported && !map_get(&unhooked->explained, key_of(program->name));
+
+        if ((is_news || map_get(&feed->processes_by_pid, (uint64_t)program->pid)) &&
+            confirm(feed, program) && is_news && feed->has_hooks) {
+            hook_library_explain(PROGRAM_UNCHECKED, program->name, &reason);
+            feed_report_unhooked(feed, reason.message);
+            unhooked->has_reported = true;
+        }
+    }
+    unhooked->suspects.count = 0;
+    for (size_t i = 0; i < target->processes.count; i++) {
+        const struct thread *first = target_thread(target, target->processes.items[i]->pid);
+
+        if (first)
+            suspect(unhooked, first, first->tid);
+    }
+}
+
+void unhooked_free(struct unhooked *unhooked)
+{
+    map_free(&unhooked->explained);
+    vec_free(&unhooked->suspects);
+}

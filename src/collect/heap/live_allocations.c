@@ -1,0 +1,199 @@
+#include "collect/heap/live_allocations.h"
+
+enum {
+    MAX_MAPPINGS = 1 << 20,
+};
+
+void live_allocations_free(struct live_allocations *live)
+{
+    for (size_t kind = 0; kind < ARRAY_COUNT(live->tables); kind++)
+        allocation_table_free(&live->tables[kind]);
+    vec_free(&live->mappings);
+}
+
+/* An allocation without a site stands for a release that came before its acquisition. */
+static void account(struct totals *totals, enum holding_kind kind,
+                    const struct allocation *allocation, int64_t sign)
+{
+    static const enum metric_id counts[] = {[HOLDING_MAPPING] = METRIC_MAPPED_COUNT,
+                                            [HOLDING_DESCRIPTOR] = METRIC_OPEN_FDS,
+                                            [HOLDING_THREAD] = METRIC_UNJOINED_THREADS};
+    int64_t bytes = sign * (int64_t)allocation->bytes;
+
+    if (kind == HOLDING_BLOCK)
+        totals_change_heap(totals, allocation->site, allocation->birth,
+                           sign * (int64_t)allocation->count, bytes);
+    else if (allocation->site)
+        totals_change(totals, counts[kind], allocation->site, allocation->birth, sign);
+    if (kind == HOLDING_MAPPING)
+        totals_change(totals, METRIC_MAPPED_BYTES, allocation->site, allocation->birth, bytes);
+}
+
+static void insert_mapping(struct live_allocations *live, struct totals *totals, size_t index,
+                           struct allocation mapping)
+{
+    vec_push(&live->mappings, mapping);
+
+    struct allocation *items = live->mappings.items;
+
+    memmove(items + index + 1, items + index, (live->mappings.count - 1 - index) * sizeof *items);
+    items[index] = mapping;
+    account(totals, HOLDING_MAPPING, &mapping, 1);
+}
+
+static size_t count_mappings_before(const struct live_allocations *live, uint64_t key)
+{
+    return vec_count_up_to(live->mappings.items, live->mappings.count, sizeof(struct allocation),
+                           key - 1);
+}
+
+/* Cuts a range of keys out of the mappings that are no younger than the timestamp. */
+static void unmap(struct live_allocations *live, struct totals *totals, uint64_t start,
+                  uint64_t end, uint64_t timestamp)
+{
+    for (size_t i = start < end ? count_mappings_before(live, end) : 0; i--;) {
+        struct allocation *items = live->mappings.items;
+        struct allocation piece = items[i];
+        struct allocation tail = piece;
+        uint64_t piece_end = piece.key + piece.bytes;
+
+        if (piece_end <= start)
+            break;
+        if (piece.timestamp > timestamp)
+            continue;
+        account(totals, HOLDING_MAPPING, &piece, -1);
+        memmove(items + i, items + i + 1, (--live->mappings.count - i) * sizeof *items);
+        tail.key = end;
+        tail.bytes = piece_end - end;
+        piece.bytes = start - piece.key;
+        if (piece_end > end)
+            insert_mapping(live, totals, i, tail);
+        if (piece.key < start)
+            insert_mapping(live, totals, i, piece);
+    }
+}
+
+static void map(struct live_allocations *live, struct totals *totals, struct allocation mapping)
+{
+    uint64_t end = mapping.key + mapping.bytes;
+
+    if (end <= mapping.key)
+        return;
+    unmap(live, totals, mapping.key, end, UINT64_MAX);
+    if (live->mappings.count < MAX_MAPPINGS)
+        insert_mapping(live, totals, count_mappings_before(live, mapping.key), mapping);
+}
+
+void live_allocations_acquire(struct live_allocations *live, struct totals *totals,
+                              enum holding_kind kind, struct allocation allocation)
+{
+    struct allocation_table *table = &live->tables[kind];
+
+    if (!allocation.key)
+        return;
+    if (kind == HOLDING_MAPPING) {
+        map(live, totals, allocation);
+        return;
+    }
+
+    struct allocation *old = allocation_table_find(table, allocation.key);
+
+    if (!old) {
+        allocation_table_add(table, &allocation);
+    } else if (!old->site && old->timestamp > allocation.timestamp) {
+        allocation_table_remove(table, old);
+        return;
+    } else {
+        account(totals, kind, old, -1);
+        *old = allocation;
+    }
+    account(totals, kind, &allocation, 1);
+}
+
+static void release_one(struct allocation_table *table, struct totals *totals,
+                        const struct hook_record *record, uint64_t key, uint64_t short_life)
+{
+    struct allocation *allocation = allocation_table_find(table, key);
+
+    /* A thread can detach itself before its creator has reported it. */
+    if (record->kind == HOLDING_THREAD && key && !allocation)
+        allocation_table_add(table,
+                             &(struct allocation){.key = key, .timestamp = record->timestamp});
+    if (!allocation || allocation->timestamp > record->timestamp)
+        return;
+    if (!allocation->site) {
+        allocation->timestamp = record->timestamp;
+        return;
+    }
+    if (record->kind == HOLDING_BLOCK && record->timestamp - allocation->timestamp < short_life)
+        totals_count_short_lived(totals, allocation->site, (int64_t)allocation->count);
+    account(totals, record->kind, allocation, -1);
+    allocation_table_remove(table, allocation);
+}
+
+static void release_range(struct allocation_table *table, struct totals *totals,
+                          const struct hook_record *record)
+{
+    u64_vec keys = {0};
+    uint64_t cursor = 0;
+
+    for (const struct allocation *allocation; (allocation = allocation_table_next(table, &cursor));)
+        if (allocation->key - 1 - record->address < record->amount)
+            vec_push(&keys, allocation->key);
+    for (size_t i = 0; i < keys.count; i++)
+        release_one(table, totals, record, keys.items[i], 0);
+    vec_free(&keys);
+}
+
+void live_allocations_release(struct live_allocations *live, struct totals *totals,
+                              const struct hook_record *record, uint64_t short_life)
+{
+    uint64_t key = record->address + 1;
+
+    if (record->kind == HOLDING_MAPPING)
+        unmap(live, totals, key, key + record->amount, record->timestamp);
+    else if (record->kind == HOLDING_DESCRIPTOR && record->amount > 1)
+        release_range(&live->tables[record->kind], totals, record);
+    else if (record->kind < ARRAY_COUNT(live->tables))
+        release_one(&live->tables[record->kind], totals, record, key, short_life);
+}
+
+void live_allocations_release_all(struct live_allocations *live, struct totals *totals,
+                                  bool is_exit)
+{
+    for (enum holding_kind kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
+        uint64_t cursor = 0;
+
+        for (const struct allocation *allocation;
+             (allocation = allocation_table_next(&live->tables[kind], &cursor));) {
+            account(totals, kind, allocation, -1);
+            if (is_exit && kind == HOLDING_BLOCK) {
+                totals_change(totals, METRIC_LEFT_BYTES, allocation->site, totals->birth,
+                              (int64_t)allocation->bytes);
+                totals_change(totals, METRIC_LEFT_COUNT, allocation->site, totals->birth,
+                              (int64_t)allocation->count);
+            }
+        }
+    }
+    for (size_t i = 0; i < live->mappings.count; i++)
+        account(totals, HOLDING_MAPPING, &live->mappings.items[i], -1);
+    live_allocations_free(live);
+}
+
+static void copy_site(struct allocation *allocation, struct catalog_copy *copy)
+{
+    allocation->site = catalog_copy_entry(copy, TABLE_SERIES, allocation->site);
+}
+
+void live_allocations_copy_sites(struct live_allocations *live, struct catalog_copy *copy)
+{
+    for (size_t kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
+        uint64_t cursor = 0;
+
+        for (struct allocation *allocation;
+             (allocation = allocation_table_next(&live->tables[kind], &cursor));)
+            copy_site(allocation, copy);
+    }
+    for (size_t i = 0; i < live->mappings.count; i++)
+        copy_site(&live->mappings.items[i], copy);
+}

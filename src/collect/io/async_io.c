@@ -1,0 +1,112 @@
+/* Asynchronous I/O, from submission to completion. */
+#include "collect/feed/hook_feed.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "store/io_object.h"
+
+void async_io_name_request(struct hook_feed *feed, struct feed_process *process,
+                           struct request *request)
+{
+    if ((request->operation & HOOK_IO_OPERATION_MASK) >= IO_OPERATION_COUNT)
+        return;
+    request->object =
+        request->fd == HOOK_REGISTERED_FILE
+            ? persistent_object(&feed->recorder->persistent, "other", "[registered with io_uring]",
+                                request->operation)
+            : io_object(feed, process, request->fd, request->operation, request->timestamp);
+}
+
+/* Nothing tells which of the requests with one key a completion ends. That matters if they differ.
+ */
+static void check_shared_key(struct hook_feed *feed, struct requests *requests, uint64_t key,
+                             struct request *request)
+{
+    struct request *oldest = requests_find(requests, key);
+
+    if (!oldest || (!oldest->is_ambiguous && oldest->object == request->object))
+        return;
+
+    request->next = oldest->is_ambiguous ? NULL : oldest;
+    for (struct request *next = request; next;
+         next = next != request && next->next == oldest ? NULL : next->next) {
+        next->is_ambiguous = true;
+        if (next->object)
+            next->object = persistent_object(&feed->recorder->persistent, "other",
+                                             "[requests with one user_data]", next->operation);
+    }
+}
+
+/* libc's threads move the bytes before anyone learns of it, so those count as seen from the start.
+ */
+void async_io_submit(struct hook_feed *feed, struct feed_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    bool is_of_ring = record->kind & HOOK_IO_IS_OF_RING;
+    unsigned operation = record->kind & HOOK_IO_OPERATION_MASK;
+    struct request request = {
+        .timestamp = record->timestamp,
+        .accounted_bytes =
+            record->kind & HOOK_IO_IS_ACCOUNTED ? record->address >> HOOK_IO_CACHE_BITS : 0,
+        .site = io_site(feed, thread),
+        .fd = (int)record->detail,
+        .operation = operation | IO_IS_ASYNCHRONOUS | (is_of_ring ? IO_IS_UPPER_BOUND : 0)};
+
+    if (is_of_ring && thread->process->rings == RINGS_ARE_TRACED)
+        return;
+    async_io_name_request(feed, thread->process, &request);
+    if (is_of_ring)
+        check_shared_key(feed, &thread->process->requests, record->amount, &request);
+    feed->kernel_io.seen[operation == HOOK_IO_WRITE] += request.accounted_bytes;
+    feed->dropped += !requests_add(&thread->process->requests, record->amount, request, is_of_ring);
+}
+
+/* The result is a descriptor, or else the index of a registered file, which is most often 0. /proc
+ * would be read too late to say what was opened. */
+static void note_opening(struct hook_feed *feed, struct feed_process *process,
+                         const struct request *request, struct completion done)
+{
+    static const char opened[] = "[opened through io_uring]";
+    bool is_accepted = (request->operation & HOOK_IO_OPERATION_MASK) == HOOK_IO_ACCEPT;
+    struct pool_record naming = {.fields = {.kind = is_accepted ? NAMING_COPY : NAMING_LINK,
+                                            .detail = (uint32_t)done.result,
+                                            .timestamp = done.timestamp,
+                                            .address = is_accepted ? (uint64_t)request->fd : 0},
+                                 .payload = (const uint8_t *)opened,
+                                 .payload_bytes = sizeof opened};
+
+    if (done.result > STDERR_FILENO && !request->is_ambiguous)
+        descriptor_table_name(&process->descriptors, &feed->recorder->persistent.catalog, &naming);
+}
+
+void async_io_complete(struct hook_feed *feed, struct feed_process *process, uint64_t key,
+                       struct completion done)
+{
+    struct request *request = requests_find(&process->requests, key);
+
+    if (!request)
+        return;
+
+    unsigned operation = request->operation & HOOK_IO_OPERATION_MASK;
+    uint64_t bytes = done.result > 0 ? (uint64_t)done.result : 0;
+
+    if (!request->object)
+        async_io_name_request(feed, process, request);
+    feed->kernel_io.seen[operation == HOOK_IO_WRITE] -=
+        request->accounted_bytes - MIN(bytes, request->accounted_bytes);
+    feed->reused_stacks += request->reuses_stack && !feed->sampler->is_paused;
+    if (request->object && !(done.flags & COMPLETE_IS_VOID) && done.result != -ECANCELED)
+        io_add(feed,
+               (struct io_call){.site = request->site,
+                                .object = request->object,
+                                .duration_ns = feed_to_ns(
+                                    feed, done.timestamp - MIN(request->timestamp, done.timestamp)),
+                                .result = done.result});
+    if (operation == HOOK_IO_ACCEPT || operation == HOOK_IO_OPEN)
+        note_opening(feed, process, request, done);
+    request->timestamp = done.timestamp;
+    /* After a write, what follows only gives the buffer back. */
+    if (!(done.flags & COMPLETE_HAS_MORE) || operation == HOOK_IO_WRITE)
+        requests_remove(&process->requests, key);
+}

@@ -1,0 +1,102 @@
+#include "collect/record/persistent.h"
+
+#include "collect/record/symbol_records.h"
+
+enum {
+    MIN_RENEWAL_BYTES = 2 << 20,
+};
+
+void persistent_init(struct persistent *persistent)
+{
+    *persistent = (struct persistent){.renewal_bytes = MIN_RENEWAL_BYTES};
+    catalog_init(&persistent->catalog);
+}
+
+void persistent_free(struct persistent *persistent)
+{
+    catalog_copy_reset(&persistent->copy);
+    catalog_free(&persistent->catalog);
+}
+
+uint32_t persistent_object_site(struct persistent *persistent, uint32_t thread, uint32_t stack,
+                                uint32_t object)
+{
+    return catalog_intern(&persistent->catalog, TABLE_SERIES,
+                          &(struct series_def){0, thread, stack, object});
+}
+
+uint32_t persistent_site(struct persistent *persistent, uint32_t thread, uint32_t stack)
+{
+    return persistent_object_site(persistent, thread, stack, 0);
+}
+
+uint32_t persistent_object(struct persistent *persistent, const char *kind, const char *name,
+                           uint64_t address)
+{
+    struct object_def object = {.address = address,
+                                .kind = catalog_add_string(&persistent->catalog, kind)};
+
+    object.name = catalog_add_string(&persistent->catalog, name);
+    return catalog_intern(&persistent->catalog, TABLE_OBJECT, &object);
+}
+
+struct series_def persistent_export(struct persistent *persistent, struct tick_writer *ticks,
+                                    uint32_t site)
+{
+    struct series_def series = *catalog_series(&persistent->catalog, site);
+
+    if (persistent->epoch != ticks->epoch) {
+        catalog_copy_reset(&persistent->copy);
+        persistent->copy =
+            (struct catalog_copy){.from = &persistent->catalog, .to = &ticks->catalog};
+        persistent->epoch = ticks->epoch;
+    }
+    series.thread = catalog_copy_entry(&persistent->copy, TABLE_THREAD, series.thread);
+    series.stack = catalog_copy_entry(&persistent->copy, TABLE_STACK, series.stack);
+    series.object = catalog_copy_entry(&persistent->copy, TABLE_OBJECT, series.object);
+    return series;
+}
+
+void persistent_set_symbol(struct persistent *persistent, struct code_frame frame,
+                           const struct source_chain *chain)
+{
+    struct catalog *catalog = &persistent->catalog;
+
+    if (catalog_count(catalog, TABLE_FRAME) <= 1)
+        return;
+
+    struct frame_def key = {.offset = frame.offset,
+                            .module = symbol_records_module(catalog, frame.module)};
+    uint32_t id = catalog_find(catalog, TABLE_FRAME, &key);
+
+    if (id)
+        catalog_set_symbol(catalog, id, symbol_records_rank(chain),
+                           symbol_records_location(catalog, chain));
+}
+
+void persistent_name_thread(struct persistent *persistent, const struct thread_def *thread,
+                            const char *name)
+{
+    uint32_t id = catalog_find(&persistent->catalog, TABLE_THREAD, thread);
+
+    if (id)
+        catalog_set_thread_name(&persistent->catalog, id,
+                                catalog_add_string(&persistent->catalog, name));
+}
+
+void persistent_renew(struct persistent *persistent,
+                      void (*keep)(void *context, struct catalog_copy *copy), void *context)
+{
+    if (catalog_bytes(&persistent->catalog) < persistent->renewal_bytes)
+        return;
+
+    struct catalog old = persistent->catalog;
+    struct catalog_copy copy = {.from = &old, .to = &persistent->catalog};
+
+    catalog_init(&persistent->catalog);
+    keep(context, &copy);
+    catalog_copy_reset(&copy);
+    catalog_free(&old);
+    persistent->epoch = 0;
+    persistent->renewal_bytes = MIN_RENEWAL_BYTES + 2 * catalog_bytes(&persistent->catalog);
+}

@@ -1,0 +1,73 @@
+/* Turns samples and symbols into ticks: the point where stacks collapse into a prefix tree. */
+#ifndef DPROF_COLLECT_RECORD_RECORDER_H
+#define DPROF_COLLECT_RECORD_RECORDER_H
+
+#include "collect/record/jit_names.h"
+#include "collect/record/persistent.h"
+#include "collect/record/recent_threads.h"
+#include "sampler/sampler.h"
+#include "store/snapshot/tick_writer.h"
+#include "symbols/symbolizer.h"
+
+struct recorder {
+    struct tick_writer ticks;
+    struct symbolizer *symbolizer;
+    struct jit_names jit_names;
+    struct persistent persistent;
+    struct recent_threads recent_threads;
+    uint64_t start_ns; /* of the recording, on the monotonic clock */
+
+    /* The last stack from its root, since most of the next one will be the same. It ends before
+     * any JIT frame, whose address may stand for other code next time. */
+    VEC(struct recorded_frame) last_stack;
+    bool was_whole;
+
+    /* Of the open tick: */
+    int64_t samples;
+    int64_t truncated;
+};
+
+/* The recorder must stay at its address. */
+bool recorder_init(struct recorder *recorder, const char *const *symbol_places, size_t place_count,
+                   struct error *error);
+void recorder_free(struct recorder *recorder);
+
+/* CPU time, as in struct sample_sink. */
+void recorder_add_sample(struct recorder *recorder, const struct sample *sample);
+void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns);
+void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
+                         uint64_t time_ns);
+void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns);
+
+/* Ids in the writer's catalog, which hold for its present epoch. */
+uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);
+uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample);
+
+/* The id in the persistent catalog of a thread that hooks report. `sampled` is the sampler's thread
+ * with that id, or NULL. The name serves only if the sampler hasn't met the thread. */
+uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
+                                    pid_t tid, const char *name);
+/* Records the exit of such a thread, which the sampler may never have recorded. */
+void recorder_end_persistent_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
+/* The key that the thread has in either catalog. */
+struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
+/* Give notice of a program without hooks, where the heap is collected and where it isn't. Each flag
+ * says that the reason is also why the whole recording lacks that. */
+void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
+                            bool lacks_hooks);
+void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
+/* For a process that has hooks, which miss its heap. */
+void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap);
+/* Sets a property such as `io_missed`, unless that has a reason already. */
+void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason);
+
+/* Makes a thread appear in the open tick, even if it has used no time. */
+void recorder_list_thread(struct recorder *recorder, struct thread *thread);
+/* Waits until the deadline at most. Returns whether every frame so far has been looked up. */
+bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns);
+/* Times count from the start of the recording. */
+void recorder_close_tick(struct recorder *recorder, uint64_t start_ns, uint64_t end_ns);
+/* Must be called before any module is freed. */
+void recorder_forget_last_stack(struct recorder *recorder);
+
+#endif
