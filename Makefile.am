@@ -67,7 +67,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/instrumented_benchmarks.py bench/instrumented.c bench/scale_benchmarks.py bench/giant.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-parsers bench/unwind-bench bench/large-profile
-EXTRA_DIST += $(hooks_sources) src/hooks/hooks.map src/hooks/.clang-tidy
+EXTRA_DIST += $(hooks_sources) $(hooks_maps) src/hooks/.clang-tidy
 CLEANFILES = $(bundle_name).tar.gz $(EXTRA_PROGRAMS) $(hooks_DATA)
 
 include tests/files.am

@@ -11,18 +11,16 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "arch/raw_call.h"
-
 #define FIXED(index) (1U << (index))
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define PRIVATE_PAGES (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 const struct own_call own_calls[] = {
     /* Memory. */
-    {OWN_CALL_MMAP, {0, 0, READ_WRITE, PRIVATE_PAGES, -1}, FIXED(2) | FIXED(3) | FIXED(4), true},
-    {OWN_CALL_MMAP, {0, 0, READ_WRITE, PRIVATE_PAGES | MAP_FIXED}, FIXED(2) | FIXED(3), true},
-    {OWN_CALL_MMAP, {0, 0, READ_WRITE, MAP_SHARED}, FIXED(2) | FIXED(3), false},
-    {OWN_CALL_MMAP, {0, 0, READ_WRITE, MAP_SHARED | MAP_FIXED}, FIXED(2) | FIXED(3), false},
+    {ARCH_SYS_MMAP, {0, 0, READ_WRITE, PRIVATE_PAGES, -1}, FIXED(2) | FIXED(3) | FIXED(4), true},
+    {ARCH_SYS_MMAP, {0, 0, READ_WRITE, PRIVATE_PAGES | MAP_FIXED}, FIXED(2) | FIXED(3), true},
+    {ARCH_SYS_MMAP, {0, 0, READ_WRITE, MAP_SHARED}, FIXED(2) | FIXED(3), false},
+    {ARCH_SYS_MMAP, {0, 0, READ_WRITE, MAP_SHARED | MAP_FIXED}, FIXED(2) | FIXED(3), false},
     {SYS_munmap, {0}, 0, true},
     {SYS_mremap, {0}, 0, false},
     {SYS_mprotect, {0, 0, PROT_READ}, FIXED(2), true},
@@ -43,12 +41,8 @@ const struct own_call own_calls[] = {
     {SYS_read, {0}, 0, true},
     {SYS_pread64, {0}, 0, true},
     {SYS_close, {0}, 0, true},
-    {SYS_access, {0}, 0, true},
-#ifdef SYS_newfstatat
-    {SYS_newfstatat, {0}, 0, true},
-#else
-    {SYS_statx, {0}, 0, true},
-#endif
+    {ARCH_SYS_ACCESS, {0}, 0, true},
+    {ARCH_SYS_STAT, {0}, 0, true},
     {SYS_readlinkat, {0}, 0, false},
     {SYS_getdents64, {0}, 0, false},
     {SYS_getsockopt, {0, SOL_SOCKET, SO_TYPE}, FIXED(1) | FIXED(2), false},

@@ -5,13 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/syscall.h>
 
-#ifdef SYS_mmap2
-#define OWN_CALL_MMAP SYS_mmap2
-#else
-#define OWN_CALL_MMAP SYS_mmap
-#endif
+#include "arch/raw_call.h"
 
 enum {
     OWN_CALL_ARGUMENTS = 6,

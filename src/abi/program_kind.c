@@ -12,10 +12,9 @@
 #include "abi/hook_setting.h"
 #include "abi/loader_command.h"
 #include "abi/memory_share.h"
+#include "arch/machine.h"
 #include "arch/raw_call.h"
 
-#define WIDE_LOADER "/lib64/ld-linux-x86-64.so.2"
-#define COMPAT_LOADER "/lib/ld-linux.so.2"
 #define LIBC_NAME "libc.so.6"
 #define LISTING_VARIABLE "LD_TRACE_LOADED_OBJECTS"
 #define DEFAULT_PATH "/bin:/usr/bin"
@@ -234,9 +233,8 @@ static enum program_kind kind_by_libc(const struct program *program, int fd)
 
 static int open_usual_libc(bool is_compat)
 {
-    static const char *const paths[2][3] = {
-        {"/lib/x86_64-linux-gnu/" LIBC_NAME, "/lib64/" LIBC_NAME, "/usr/lib/" LIBC_NAME},
-        {"/lib/i386-linux-gnu/" LIBC_NAME, "/usr/lib32/" LIBC_NAME, "/lib/" LIBC_NAME}};
+    static const char *const paths[2][3] = {{ARCH_LIBRARY_PATHS(LIBC_NAME)},
+                                            {ARCH_COMPAT_LIBRARY_PATHS(LIBC_NAME)}};
     int fd = -ENOENT;
 
     for (size_t i = 0; fd == -ENOENT && i < sizeof *paths / sizeof **paths; i++)
@@ -246,13 +244,13 @@ static int open_usual_libc(bool is_compat)
 
 static const char *usual_loader_of(const struct program *program)
 {
-    return program->is_compat ? COMPAT_LOADER : WIDE_LOADER;
+    return program->is_compat ? ARCH_COMPAT_LOADER : ARCH_LOADER;
 }
 
 static bool is_loader(const struct program *program)
 {
     Elf64_Phdr entries = find_segment(program, PT_DYNAMIC, 0);
-    char name[sizeof WIDE_LOADER] = "";
+    char name[sizeof ARCH_LOADER] = "";
 
     if (entries.p_type == PT_DYNAMIC)
         read_at(program, name, sizeof name - 1,
@@ -263,7 +261,7 @@ static bool is_loader(const struct program *program)
 
 static enum program_kind kind_of_elf(struct program *program, const char *start)
 {
-    char loader[sizeof WIDE_LOADER];
+    char loader[sizeof ARCH_LOADER];
 
     take_header(program, start);
 
@@ -407,7 +405,8 @@ enum program_kind program_kind_search(struct program_request *request, const cha
 
             enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
 
-            if (kind != PROGRAM_MISSING && RAW_CALL(SYS_access, (long)path, X_OK) == 0)
+            if (kind != PROGRAM_MISSING &&
+                RAW_CALL(ARCH_SYS_ACCESS, ARCH_ACCESS_ARGUMENTS(path, X_OK)) == 0)
                 return kind;
         }
         folder += length;

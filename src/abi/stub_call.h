@@ -13,8 +13,6 @@
 enum {
     STUB_MAX_BYTES = 2048,
     STUB_PATH_BYTES = 512,
-    STUB_SYSTEM_CALL_BYTES = 2,
-    STUB_RED_ZONE_BYTES = 128, /* below a 64-bit thread's stack pointer */
 };
 
 /* At each, the stub sets `value` and `step`, and waits a while for its tracer to clear the step. */
@@ -38,12 +36,10 @@ struct stub_call {
     uint32_t step;
     uint32_t restart; /* an enum stub_restart */
 
-    pool_u64 vector_area; /* zeroed, and aligned to 64 bytes */
-    pool_u64 vector_mask; /* for xsave; 0 if the processor has only fxsave */
+    pool_u64 vector_area; /* zeroed room for the vector registers */
+    pool_u64 vector_mask; /* which of those the processor has, in its own terms */
     pool_u64 signal_mask;
-    /* Words to pop: the general registers from the last to the first, the flags, and the pc. They
-     * end where the thread's stack pointer or its red zone does. */
-    pool_u64 registers;
+    pool_u64 registers; /* the general ones, just below the thread's stack pointer or red zone */
 
     /* From libc and the loader: */
     pool_u64 errno_location;

@@ -16,23 +16,13 @@ enum {
     DETOUR_BLOCK_BYTES = 16,
 };
 
-/* A hook is declared as `DETOUR_HOOK type name DETOUR_PARAMETERS(context, others...)`. With one
- * argument of its own, the function's second is passed too, and means nothing. */
-#ifdef __x86_64__
-#define DETOUR_HOOK static
-#define DETOUR_PARAMETERS(context, first, second) (first, second, context)
-#else
-#define DETOUR_HOOK static __attribute__((regparm(1)))
-#define DETOUR_PARAMETERS(context, first, second) (context, first, second)
-#endif
-
 struct detour_request {
     struct machine_code segment; /* in place */
     size_t position;             /* of the function */
     size_t size_bytes;
     bool has_second_argument;
     bool may_miss_null; /* as its first argument */
-    const void *hook;
+    const void *hook;   /* declared with ARCH_DETOUR_HOOK */
     const void *context;
 };
 

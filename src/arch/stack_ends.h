@@ -5,13 +5,12 @@
 #define DPROF_ARCH_STACK_ENDS_H
 
 #include "arch/instruction.h"
+#include "arch/machine.h"
 #include "arch/registers.h"
 
 enum {
     ARCH_END_BYTES_BEFORE = 24, /* what these need of the code around the position */
     ARCH_END_BYTES_AFTER = 104,
-    ARCH_PAGE_BYTES = 4096,
-    ARCH_STACK_ALIGNMENT_BYTES = 16, /* of sp at a call */
 };
 
 bool arch_is_sigreturn_stub(const struct machine_code *code, size_t position);

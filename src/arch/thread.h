@@ -4,6 +4,7 @@
 
 #include <sys/user.h>
 
+#include "arch/machine.h"
 #include "arch/sampled_registers.h"
 #include "target/procfs.h"
 
@@ -15,7 +16,6 @@ enum {
 };
 
 enum {
-    ARCH_RED_ZONE_BYTES = 128, /* below the stack pointer, which a thread may be using */
     ARCH_CALL_ARGUMENTS = 4,
 };
 

@@ -7,13 +7,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#define TIMESTAMP_CLOCK_SOURCE "tsc"
-
-/* Keeps later loads from passing a reading, or a reading from passing earlier loads. */
-static inline void timestamp_order_loads(void)
-{
-    __asm__ volatile("lfence" ::: "memory");
-}
+#include "arch/machine.h"
 
 /* Without `is_ordered`, the reading may come before loads that precede it. */
 static inline uint64_t timestamp_read(bool uses_counter, bool is_ordered)
@@ -22,8 +16,8 @@ static inline uint64_t timestamp_read(bool uses_counter, bool is_ordered)
 
     if (uses_counter) {
         if (is_ordered)
-            timestamp_order_loads();
-        return __builtin_ia32_rdtsc();
+            arch_order_counter();
+        return arch_read_counter();
     }
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;

@@ -58,7 +58,7 @@ static void choose_clock(struct hook_setting *setting)
 
     setting->cycles_per_us = NS_PER_US;
     if (io_read_text(CLOCK_SOURCE_PATH, source, sizeof source) < 0 ||
-        strcmp(source, TIMESTAMP_CLOCK_SOURCE "\n") != 0)
+        strcmp(source, ARCH_COUNTER_CLOCK_SOURCE "\n") != 0)
         return;
     setting->flags |= HOOK_USES_COUNTER;
     setting->cycles_per_us = UINT32_MAX;

@@ -2,13 +2,14 @@
 
 #include <pthread.h>
 
+#include "arch/machine.h"
 #include "inject/memory_limits.h"
 
 enum {
     STUB_ALIGNMENT = 16,
     LOADER_LOCKS = 3,
-    MUTEX_WORDS = 10,
-    COMPAT_MUTEX_WORDS = 6,
+    MUTEX_WORDS = sizeof(pthread_mutex_t) / sizeof(uint32_t),
+    COMPAT_MUTEX_WORDS = ARCH_COMPAT_MUTEX_BYTES / sizeof(uint32_t),
     FIRST_UNUSED_WORD = 5, /* in both */
     MAX_LOADER_BYTES = 16384,
 };

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arch/machine.h"
 #include "base/string_pool.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -225,8 +226,9 @@ static bool is_bare_lock(const struct symbol *variable, uint64_t offset, bool is
     uint32_t size_bytes = variable->size_bytes;
 
     return offset == variable->address &&
-           (size_bytes == sizeof(int) || size_bytes == (is_compat ? 24 : 40) ||
-            size_bytes == (is_compat ? 32 : 56));
+           (size_bytes == sizeof(int) ||
+            size_bytes == (is_compat ? ARCH_COMPAT_MUTEX_BYTES : sizeof(pthread_mutex_t)) ||
+            size_bytes == (is_compat ? ARCH_COMPAT_RWLOCK_BYTES : sizeof(pthread_rwlock_t)));
 }
 
 static bool find_member(struct module_symbols *symbols, const struct symbol *variable,

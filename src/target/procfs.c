@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "arch/machine.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/os/io.h"
@@ -160,7 +161,7 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .blocked_signals = status_bits(text, "\nSigBlk:"),
         .ignored_signals = status_bits(text, "\nSigIgn:"),
         .caught_signals = status_bits(text, "\nSigCgt:"),
-        .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
+        .has_shadow_stack = strstr(text, ARCH_SHADOW_STACK_STATUS) != NULL,
         .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},

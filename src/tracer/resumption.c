@@ -5,16 +5,13 @@
 #include "base/clock.h"
 #include "target/remote_memory.h"
 
-enum {
-    STACK_ALIGNMENT = 16,
-};
-
 static bool plan_piece(struct resumption *resumption)
 {
     uint64_t sp = arch_thread_call(&resumption->registers).sp;
 
     return transfer_plan(&resumption->call, (uint64_t)resumption->result,
-                         (sp - ARCH_RED_ZONE_BYTES) / STACK_ALIGNMENT * STACK_ALIGNMENT,
+                         (sp - ARCH_RED_ZONE_BYTES) / ARCH_STACK_ALIGNMENT_BYTES *
+                             ARCH_STACK_ALIGNMENT_BYTES,
                          &resumption->piece);
 }
 

@@ -319,7 +319,7 @@ static __attribute__((noinline)) bool is_at_fiber_top(const struct walk *walk,
         return false;
     for (uint64_t at = sp; at < sp + FIBER_TOP_BYTES; at += walk->word_bytes) {
         if (!read_word(walk, at, &word))
-            return at % ARCH_PAGE_BYTES == 0;
+            return at % ARCH_MIN_PAGE_BYTES == 0;
         if (can_return_to(walk, word))
             return false;
     }

@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from harness import (AS_NOBODY, BUILD, IS_ROOT, WORKLOADS, Processes, Snapshot, Terminal, run,
+from harness import (AS_NOBODY, BUILD, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
                      wait_for)
 
 pytest_plugins = ["reruns"]
@@ -61,7 +61,7 @@ def build(tools):
         output = pathlib.Path(tempfile.mkdtemp(dir=tools)) / name
         output.parent.chmod(0o755)
         run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-builtin",
-            "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", source, "-o", output,
+            "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", "-iquote", SOURCE / "src", source, "-o", output,
             *flags)
         return output
 

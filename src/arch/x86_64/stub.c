@@ -4,11 +4,13 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "hooks/core/waking.h"
+#include "arch/machine.h"
+#include "arch/x86_64/numbers.h"
 
 enum {
     NAP_NS = 50000,
@@ -40,7 +42,7 @@ enum {
                      "popf\n"                                                                      \
                      "ret %0"                                                                      \
                      :                                                                             \
-                     : "i"(STUB_RED_ZONE_BYTES), "a"(SYS_rt_sigprocmask), "D"(SIG_SETMASK),        \
+                     : "i"(ARCH_RED_ZONE_BYTES), "a"(SYS_rt_sigprocmask), "D"(SIG_SETMASK),        \
                        "S"(&(call)->signal_mask), "d"(0L), "b"((call)->registers)                  \
                      : "memory")
 #else
@@ -114,7 +116,7 @@ heed_signals(const struct stub_call *call)
             action[0] > (uintptr_t)SIG_IGN &&
             (call->restart == STUB_ENDED_BY_ALL || !(action[1] & SA_RESTART))) {
             words[RESULT_WORD] = (uintptr_t)-EINTR;
-            words[RESULT_WORD + 2] += STUB_SYSTEM_CALL_BYTES;
+            words[RESULT_WORD + 2] += SYSTEM_CALL_BYTES;
             return;
         }
     }
@@ -157,7 +159,7 @@ run(struct stub_call *call)
             *message = old_message;
         }
         if (found && found->serve) {
-            int fd = FUNCTION(waking_serve, found->serve)(&call->request, lock);
+            int fd = FUNCTION(stub_server, found->serve)(&call->request, lock);
 
             if (fd >= 0)
                 TELL(call, naps, STUB_MADE_POOL, fd);

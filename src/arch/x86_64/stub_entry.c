@@ -61,7 +61,7 @@ static struct user_regs_struct resume_registers(const struct user_regs_struct *r
     return user;
 }
 
-/* Returns where they start, or 0. */
+/* As the stub pops them. Returns where they start, or 0. */
 static uint64_t push_registers(const struct user_regs_struct *registers, int memory_fd)
 {
     struct user_regs_struct user = resume_registers(registers);
@@ -75,7 +75,7 @@ static uint64_t push_registers(const struct user_regs_struct *registers, int mem
         compat[i] = (uint32_t)wide[ARRAY_COUNT(wide) - ARRAY_COUNT(compat) + i];
 
     size_t size_bytes = is_compat ? sizeof compat : sizeof wide;
-    uint64_t start = user.rsp - (is_compat ? 0 : STUB_RED_ZONE_BYTES) - size_bytes;
+    uint64_t start = user.rsp - (is_compat ? 0 : ARCH_RED_ZONE_BYTES) - size_bytes;
 
     return io_write_at(memory_fd, is_compat ? (void *)compat : wide, size_bytes, start) ? start : 0;
 }

@@ -4,7 +4,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "abi/stub_call.h"
 #include "arch/x86_64/numbers.h"
 #include "target/remote_memory.h"
 
@@ -98,7 +97,7 @@ bool arch_thread_can_repeat(pid_t tid, const struct user_regs_struct *registers)
 
 void arch_thread_rewind(struct user_regs_struct *registers)
 {
-    registers->rip -= STUB_SYSTEM_CALL_BYTES;
+    registers->rip -= SYSTEM_CALL_BYTES;
     registers->rax = registers->orig_rax;
 }
 

@@ -173,7 +173,7 @@ static bool run_round(struct hook_feed *feed, struct round *round, uint64_t work
     const struct hook_setting *setting = &feed->host->setting;
     uint64_t horizon = timestamp_read(setting->flags & HOOK_USES_COUNTER, true);
 
-    timestamp_order_loads();
+    arch_order_counter();
     *round = (struct round){.horizon = horizon,
                             .max_timestamp = horizon + setting->cycles_per_us * MAX_LEAD_US,
                             .deadline_ns = clock_now_ns() + work_ns,

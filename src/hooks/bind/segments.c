@@ -14,7 +14,7 @@ struct segments segments_find(const struct dl_find_object *found)
         segments.items = (const ElfW(Phdr) *)getauxval(AT_PHDR);
         segments.count = getauxval(AT_PHNUM);
     } else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-               header->e_phoff + header->e_phnum * sizeof *segments.items <= KERNEL_PAGE_BYTES) {
+               header->e_phoff + header->e_phnum * sizeof *segments.items <= ARCH_MIN_PAGE_BYTES) {
         segments.items = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
         segments.count = header->e_phnum;
     }
@@ -45,7 +45,7 @@ const ElfW(Phdr) *
 
 static uintptr_t page_of(uintptr_t address)
 {
-    return address & -(uintptr_t)KERNEL_PAGE_BYTES;
+    return address & -arch_page_bytes();
 }
 
 /* The loader leaves a last page that is only partly in the range writable. */
@@ -68,7 +68,7 @@ struct window segments_window_at(const struct segments *segments, uintptr_t addr
     uintptr_t start = segments->bias + segment->p_vaddr;
 
     return (struct window){page_of(start),
-                           page_of(start + segment->p_memsz + KERNEL_PAGE_BYTES - 1),
+                           page_of(start + segment->p_memsz + arch_page_bytes() - 1),
                            PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), false};
 }
 

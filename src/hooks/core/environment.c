@@ -92,7 +92,7 @@ void environment_clean(char **first)
 
 static bool can_read_page(struct probes *probes, const void *address)
 {
-    uintptr_t number = (uintptr_t)address / KERNEL_PAGE_BYTES + 1;
+    uintptr_t number = (uintptr_t)address / ARCH_MIN_PAGE_BYTES + 1;
 
     if (probes->pages[number % KNOWN_PAGES] != number && !kernel_can_read(address, 1))
         return false;
@@ -103,7 +103,7 @@ static bool can_read_page(struct probes *probes, const void *address)
 static bool can_read_text(struct probes *probes, const char *text)
 {
     while (can_read_page(probes, text)) {
-        size_t rest_bytes = KERNEL_PAGE_BYTES - (uintptr_t)text % KERNEL_PAGE_BYTES;
+        size_t rest_bytes = ARCH_MIN_PAGE_BYTES - (uintptr_t)text % ARCH_MIN_PAGE_BYTES;
 
         if (memchr(text, '\0', rest_bytes))
             return true;

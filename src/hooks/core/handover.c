@@ -64,7 +64,8 @@ static enum program_kind judge(const struct program *program, char *const *envir
     process_count_own_reads(request.read_bytes);
     if (kind != PROGRAM_WIDE && !is_compat)
         return kind;
-    if (KERNEL_CALL(SYS_access, (long)process.libraries[is_compat], R_OK) != 0)
+    if (KERNEL_CALL(ARCH_SYS_ACCESS, ARCH_ACCESS_ARGUMENTS(process.libraries[is_compat], R_OK)) !=
+        0)
         return is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY : PROGRAM_LACKS_LIBRARY;
     return kind;
 }

@@ -126,12 +126,13 @@ LIST_HOOK(execle, false, true)
     }                                                                                              \
     HOOK_VERSION(name, version)
 
+SPAWN_HOOK(spawn, "posix_spawn@@" ARCH_SPAWN_VERSION, NEXT(posix_spawn), false);
+SPAWN_HOOK(spawn_command, "posix_spawnp@@" ARCH_SPAWN_VERSION, NEXT(posix_spawnp), true);
+#ifdef ARCH_OLD_SPAWN_VERSION
 /* The old ones give a file of no known format to the shell. */
-SPAWN_HOOK(spawn, "posix_spawn@@GLIBC_2.15", NEXT(posix_spawn), false);
-SPAWN_HOOK(spawn_command, "posix_spawnp@@GLIBC_2.15", NEXT(posix_spawnp), true);
-SPAWN_HOOK(old_spawn, "posix_spawn@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawn), false);
-SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_FIRST_SPAWN_VERSION, NEXT_OLD(posix_spawnp),
-           true);
+SPAWN_HOOK(old_spawn, "posix_spawn@" ARCH_OLD_SPAWN_VERSION, NEXT_OLD(posix_spawn), false);
+SPAWN_HOOK(old_spawn_command, "posix_spawnp@" ARCH_OLD_SPAWN_VERSION, NEXT_OLD(posix_spawnp), true);
+#endif
 
 int pidfd_spawn(int *fd, const char *path, const posix_spawn_file_actions_t *actions,
                 const posix_spawnattr_t *attributes, char *const arguments[],

@@ -158,7 +158,9 @@ HOOK long syscall(long number, ...)
     case SYS_openat2:
     case SYS_pidfd_open:
         return open_by_number(number, values);
+#ifdef SYS_dup2
     case SYS_dup2:
+#endif
     case SYS_dup3:
         return copy_by_number(number, values);
     case SYS_munmap:

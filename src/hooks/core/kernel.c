@@ -65,9 +65,9 @@ void kernel_nap(long length_ns)
 /* The kernel reads a new signal mask before it looks at what is to be done with it. */
 bool kernel_can_read(const void *bytes, size_t size_bytes)
 {
-    uintptr_t page = (uintptr_t)bytes & -(uintptr_t)KERNEL_PAGE_BYTES;
+    uintptr_t page = (uintptr_t)bytes & -(uintptr_t)ARCH_MIN_PAGE_BYTES;
 
-    for (; page && page < (uintptr_t)bytes + size_bytes; page += KERNEL_PAGE_BYTES)
+    for (; page && page < (uintptr_t)bytes + size_bytes; page += ARCH_MIN_PAGE_BYTES)
         if (KERNEL_CALL(SYS_rt_sigprocmask, NO_SUCH_HOW, (long)page, 0, sizeof(uint64_t)) !=
             -EINVAL)
             return false;

@@ -10,16 +10,13 @@
 #include <unistd.h>
 
 #include "abi/own_calls.h"
+#include "arch/machine.h"
 
-enum {
-    KERNEL_PAGE_BYTES = 4096,
-};
-
-#define KERNEL_PAGE_ALIGNED __attribute__((aligned(KERNEL_PAGE_BYTES)))
+#define KERNEL_PAGE_ALIGNED __attribute__((aligned(ARCH_MAX_PAGE_BYTES)))
 
 static inline uint64_t kernel_whole_pages(uint64_t size_bytes)
 {
-    return (size_bytes + KERNEL_PAGE_BYTES - 1) & -(uint64_t)KERNEL_PAGE_BYTES;
+    return (size_bytes + arch_page_bytes() - 1) & -(uint64_t)arch_page_bytes();
 }
 
 /* The call must be in `own_calls`. It yields an errno below 0 on failure, and EPERM if forbidden.

@@ -89,22 +89,22 @@ static long map(uintptr_t place, size_t size_bytes, int fd, bool is_fixed)
     long protection = PROT_READ | PROT_WRITE;
 
     if (!SHARED_LOAD(locks_new_mappings))
-        return KERNEL_CALL(OWN_CALL_MMAP, (long)place, (long)size_bytes, protection,
+        return KERNEL_CALL(ARCH_SYS_MMAP, (long)place, (long)size_bytes, protection,
                            is_fixed ? flags | MAP_FIXED : flags, fd);
 
-    long seed = KERNEL_CALL(OWN_CALL_MMAP, is_fixed ? 0 : (long)place, KERNEL_PAGE_BYTES,
+    long seed = KERNEL_CALL(ARCH_SYS_MMAP, is_fixed ? 0 : (long)place, (long)arch_page_bytes(),
                             protection, flags, fd);
 
     if (has_failed(seed))
         return seed;
 
-    long start = KERNEL_CALL(SYS_munlock, seed, KERNEL_PAGE_BYTES);
+    long start = KERNEL_CALL(SYS_munlock, seed, (long)arch_page_bytes());
 
     if (start == 0)
-        start = KERNEL_CALL(SYS_mremap, seed, KERNEL_PAGE_BYTES, (long)size_bytes,
+        start = KERNEL_CALL(SYS_mremap, seed, (long)arch_page_bytes(), (long)size_bytes,
                             MREMAP_MAYMOVE | (is_fixed ? MREMAP_FIXED : 0), (long)place);
     if (has_failed(start))
-        KERNEL_CALL(SYS_munmap, seed, KERNEL_PAGE_BYTES);
+        KERNEL_CALL(SYS_munmap, seed, (long)arch_page_bytes());
     return start;
 }
 
@@ -190,7 +190,7 @@ void *own_memory_map_wiped(size_t size_bytes)
 
 static void *try_near(uintptr_t address, uintptr_t place)
 {
-    void *page = add_region(place & -(uintptr_t)KERNEL_PAGE_BYTES, KERNEL_PAGE_BYTES, -1, false);
+    void *page = add_region(place & -arch_page_bytes(), arch_page_bytes(), -1, false);
 
     if (!page || !zone || (uintptr_t)page - address + GIGABYTE * 3 / 2 < GIGABYTE * 3)
         return page;
@@ -217,7 +217,8 @@ bool own_memory_protect_code(void *page, int protection)
 
     if (region)
         region->is_code = true;
-    return KERNEL_CALL(SYS_mprotect, (long)page, KERNEL_PAGE_BYTES, PROT_READ | protection) == 0;
+    return KERNEL_CALL(SYS_mprotect, (long)page, (long)arch_page_bytes(), PROT_READ | protection) ==
+           0;
 }
 
 void *own_memory_map_file(int fd, size_t *size_bytes, size_t file_bytes)
@@ -256,10 +257,10 @@ static void note_size(const void *memory, size_t size_bytes)
 size_t own_memory_measure(const void *memory, size_t known_bytes)
 {
     if ((uintptr_t)memory - zone >= (zone ? ZONE_FILES * GIGABYTE : 0) ||
-        probe(memory, known_bytes + KERNEL_PAGE_BYTES) != -ENOMEM ||
+        probe(memory, known_bytes + arch_page_bytes()) != -ENOMEM ||
         probe(memory, (size_t)(2 * GIGABYTE)) != -EFAULT)
         return known_bytes;
-    for (size_t step = (size_t)GIGABYTE; step >= KERNEL_PAGE_BYTES; step /= 2)
+    for (size_t step = (size_t)GIGABYTE; step >= arch_page_bytes(); step /= 2)
         known_bytes += probe(memory, known_bytes + step) == -ENOMEM ? step : 0;
     note_size(memory, known_bytes);
     return known_bytes;
@@ -362,16 +363,16 @@ struct own_range own_memory_find(struct own_range range)
 void own_memory_check_locking(void)
 {
     long page =
-        KERNEL_CALL(OWN_CALL_MMAP, (long)next_in_zone, KERNEL_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+        KERNEL_CALL(ARCH_SYS_MMAP, (long)next_in_zone, (long)arch_page_bytes(),
+                    PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 
     if (has_failed(page)) {
         SHARED_STORE(locks_new_mappings, true);
         return;
     }
     SHARED_STORE(locks_new_mappings,
-                 KERNEL_CALL(SYS_madvise, page, KERNEL_PAGE_BYTES, MADV_DONTNEED) != 0);
-    KERNEL_CALL(SYS_munmap, page, KERNEL_PAGE_BYTES);
+                 KERNEL_CALL(SYS_madvise, page, (long)arch_page_bytes(), MADV_DONTNEED) != 0);
+    KERNEL_CALL(SYS_munmap, page, (long)arch_page_bytes());
     if (SHARED_LOAD(locks_new_mappings))
         KERNEL_CALL(SYS_munlock, (long)library.start, (long)(library.end - library.start));
 }
@@ -388,5 +389,5 @@ void *own_memory_start(void)
         zone = (uintptr_t)(library.start - ZONE_DISTANCE * GIGABYTE);
         next_in_zone = (uintptr_t)(zone + ZONE_FILES * GIGABYTE);
     }
-    return own_memory_map_wiped(KERNEL_PAGE_BYTES);
+    return own_memory_map_wiped(arch_page_bytes());
 }

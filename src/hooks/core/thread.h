@@ -33,7 +33,7 @@ struct thread {
     struct call_state calls;
     struct lock_state locks;
     struct stack stack;
-} __attribute__((aligned(4096)));
+} __attribute__((aligned(ARCH_MAX_PAGE_BYTES)));
 
 /* What it takes to pass over an allocation. Both are read before anything is stored, which on some
  * processors holds up the loads that follow. */

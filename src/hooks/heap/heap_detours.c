@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/native.h"
 #include "hooks/bind/detour.h"
 #include "hooks/bind/next.h"
 #include "hooks/heap/allocator.h"
@@ -31,8 +32,8 @@ static struct heap libc_heaps[MAX_NAMESPACES];
 
 #define ORIGINAL(name, function) ((__typeof__(name) *)heap->detours.plans[function].original)
 
-DETOUR_HOOK void *on_malloc DETOUR_PARAMETERS(const struct heap *heap, size_t size_bytes,
-                                              size_t unused)
+ARCH_DETOUR_HOOK void *on_malloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, size_t size_bytes,
+                                                        size_t unused)
 {
     bool is_nested = heap_enter();
     void *block = ORIGINAL(malloc, MALLOC)(size_bytes);
@@ -42,8 +43,8 @@ DETOUR_HOOK void *on_malloc DETOUR_PARAMETERS(const struct heap *heap, size_t si
     return block;
 }
 
-DETOUR_HOOK void *on_calloc DETOUR_PARAMETERS(const struct heap *heap, size_t count,
-                                              size_t size_bytes)
+ARCH_DETOUR_HOOK void *on_calloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, size_t count,
+                                                        size_t size_bytes)
 {
     bool is_nested = heap_enter();
     void *block = ORIGINAL(calloc, CALLOC)(count, size_bytes);
@@ -52,8 +53,8 @@ DETOUR_HOOK void *on_calloc DETOUR_PARAMETERS(const struct heap *heap, size_t co
     return block;
 }
 
-DETOUR_HOOK void *on_realloc DETOUR_PARAMETERS(const struct heap *heap, void *old,
-                                               size_t size_bytes)
+ARCH_DETOUR_HOOK void *on_realloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, void *old,
+                                                         size_t size_bytes)
 {
     struct heap_move move = heap_begin_move(old);
     bool is_nested = heap_enter();
@@ -64,7 +65,8 @@ DETOUR_HOOK void *on_realloc DETOUR_PARAMETERS(const struct heap *heap, void *ol
     return block;
 }
 
-DETOUR_HOOK void on_free DETOUR_PARAMETERS(const struct heap *heap, void *block, size_t unused)
+ARCH_DETOUR_HOOK void on_free ARCH_DETOUR_PARAMETERS(const struct heap *heap, void *block,
+                                                     size_t unused)
 {
     (void)unused;
     if (marks_may_have(block))

@@ -49,7 +49,7 @@ HOOK int munmap(void *address, size_t size_bytes)
     struct own_range own = own_memory_find(range);
     bool has_unmapped = false;
 
-    if (own.start == own.end || range.start % KERNEL_PAGE_BYTES)
+    if (own.start == own.end || range.start % arch_page_bytes())
         return unmap(address, size_bytes);
     for (; range.start < range.end; range.start = own.end) {
         own = own_memory_find(range);

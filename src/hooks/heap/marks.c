@@ -7,13 +7,12 @@
 #include "hooks/core/process.h"
 
 enum {
-    ADDRESS_BITS = 47,
     COUNT_BYTES = 1 << 20,
     REGION_BITS = 24,
     REGION_BYTES = 1 << (REGION_BITS - MARKS_BYTE_BITS),
     GROUP_BITS = 12,
     GROUP_REGIONS = 1 << GROUP_BITS,
-    GROUP_COUNT = 1 << (ADDRESS_BITS - REGION_BITS - GROUP_BITS),
+    GROUP_COUNT = 1 << (ARCH_ADDRESS_BITS - REGION_BITS - GROUP_BITS),
 };
 
 /* Each is a list of regions, and each of those has the bits for one part of the addresses. */

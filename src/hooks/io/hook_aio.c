@@ -64,7 +64,7 @@ static int after_submitting(const void *request, int result)
     SUBMITTING_HOOK(aio_fsync##wide, HOOK_IO_SYNC, (int how, struct aiocb##wide *request),         \
                     (how, request))                                                                \
     LIST_HOOK(new_list, wide, "@@GLIBC_2.34")                                                      \
-    LIST_HOOK(old_list, wide, "@GLIBC_2.4")                                                        \
+    LIST_HOOK(old_list, wide, "@" ARCH_OLD_LIST_IO_VERSION)                                        \
                                                                                                    \
     HOOK int aio_error##wide(const struct aiocb##wide *request)                                    \
     {                                                                                              \

@@ -38,7 +38,8 @@ static bool can_read(const void *bytes, size_t size_bytes, const void **known)
     uintptr_t last = start + size_bytes - 1;
 
     if ((sp > stack->low && start > sp && start < last && last < stack->high) ||
-        (*known && ((start ^ (uintptr_t)*known) | (last ^ (uintptr_t)*known)) < KERNEL_PAGE_BYTES))
+        (*known &&
+         ((start ^ (uintptr_t)*known) | (last ^ (uintptr_t)*known)) < ARCH_MIN_PAGE_BYTES))
         return true;
     *known = kernel_can_read(bytes, size_bytes) ? bytes : NULL;
     return *known != NULL;

@@ -121,7 +121,7 @@ void rings_announce(void)
 
 static struct place *first_place(const struct ring *ring)
 {
-    return &places[(uintptr_t)ring->tail / KERNEL_PAGE_BYTES % MAX_RINGS];
+    return &places[(uintptr_t)ring->tail / ARCH_MIN_PAGE_BYTES % MAX_RINGS];
 }
 
 static struct place *search_place(const struct ring *ring)

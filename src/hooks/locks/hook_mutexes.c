@@ -150,9 +150,10 @@ static void return_from_condition(const void *lock, int result)
     HOOK_VERSION(prefix##_wait, "pthread_cond_wait" version);                                      \
     HOOK_VERSION(prefix##_timed_wait, "pthread_cond_timedwait" version)
 
-/* The old version has another layout. */
-VERSIONED_HOOKS(new, NEXT, "@@GLIBC_2.3.2");
-VERSIONED_HOOKS(old, NEXT_OLD, "@" ARCH_FIRST_VERSION);
+VERSIONED_HOOKS(new, NEXT, "@@" ARCH_CONDITION_VERSION);
+#ifdef ARCH_OLD_CONDITION_VERSION /* which has another layout */
+VERSIONED_HOOKS(old, NEXT_OLD, "@" ARCH_OLD_CONDITION_VERSION);
+#endif
 
 /* NOLINTBEGIN(readability-redundant-declaration): the versioned hooks need theirs */
 CONDITION_HOOK(pthread_cond_clockwait, NEXT(pthread_cond_clockwait),

@@ -196,7 +196,7 @@ struct lock_entry *lock_table_check_frame(const volatile void *lock)
         return NULL;
 
     const uintptr_t *slot = lock_table->frames[(uint16_t)word].slot;
-    bool is_readable = ((uintptr_t)slot ^ (uintptr_t)lock) < KERNEL_PAGE_BYTES ||
+    bool is_readable = ((uintptr_t)slot ^ (uintptr_t)lock) < ARCH_MIN_PAGE_BYTES ||
                        ((uintptr_t)lock > stack->low && (uintptr_t)slot > (uintptr_t)lock &&
                         (uintptr_t)slot < stack->high);
 

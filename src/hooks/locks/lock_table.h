@@ -30,7 +30,7 @@ struct lock_table {
     } frames[LOCK_MAX_ENTRIES]; /* for a lock on a stack: the return address of the frame that has
                                    it */
     /* An address, above an entry's index. The probes of the last may run into one more page. */
-    pool_u64 places[(1 << LOCK_PLACE_BITS) + KERNEL_PAGE_BYTES / 8] KERNEL_PAGE_ALIGNED;
+    pool_u64 places[(1 << LOCK_PLACE_BITS) + ARCH_MAX_PAGE_BYTES / 8] KERNEL_PAGE_ALIGNED;
 };
 
 extern struct lock_table *lock_table __attribute__((visibility("hidden")));

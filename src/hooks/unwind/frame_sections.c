@@ -195,7 +195,7 @@ static const struct build *find_build(const struct dl_find_object *found)
 struct frame_rule frame_sections_find_rule(const struct dl_find_object *found, uintptr_t address)
 {
     struct frame_rule rule = {.kind = FRAME_UNLISTED};
-    const struct build *build = (uintptr_t)found->dlfo_map_start % KERNEL_PAGE_BYTES ||
+    const struct build *build = (uintptr_t)found->dlfo_map_start % ARCH_MIN_PAGE_BYTES ||
                                         memcmp(found->dlfo_map_start, ELFMAG, SELFMAG) != 0
                                     ? NULL
                                     : find_build(found);

@@ -11,7 +11,7 @@ enum {
     WORD_BYTES = sizeof(uintptr_t),
     /* glibc's descriptor is larger, and has the stack's place and size within this much. */
     DESCRIPTOR_WORDS = 256,
-    MAX_DESCRIPTOR_ROOM_BYTES = 2 * KERNEL_PAGE_BYTES,
+    MAX_DESCRIPTOR_ROOM_BYTES = 2 * ARCH_MIN_PAGE_BYTES,
     MIN_STACK_BYTES = 16384,
     FRAMES_PER_RECORD = 256,
 };

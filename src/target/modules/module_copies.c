@@ -1,5 +1,6 @@
 #include "target/modules/module_copies.h"
 
+#include "arch/machine.h"
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "target/modules/module_image.h"
@@ -8,7 +9,6 @@
 
 enum {
     COMPARED_BYTES = 256,
-    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 /* A JIT has many mappings side by side, and one look at their neighbours serves for all. */
@@ -74,7 +74,7 @@ static uint64_t find_code(const struct module_image *image, const struct mapping
         has_code |= segment.p_flags & PF_X && start < mapping->end &&
                     mapping->start < start + segment.p_filesz;
     }
-    return has_code && mapping->end <= end + HUGE_PAGE_BYTES ? end : 0;
+    return has_code && mapping->end <= end + ARCH_HUGE_PAGE_BYTES ? end : 0;
 }
 
 static bool claim(pid_t tid, uint64_t address, const struct neighbours *near,

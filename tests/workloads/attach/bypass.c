@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "../../../src/arch/raw_call.h"
+#include "arch/raw_call.h"
 
 enum {
     COUNT = 50,

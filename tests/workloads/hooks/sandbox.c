@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "../../../src/arch/raw_call.h"
+#include "arch/raw_call.h"
 
 enum {
     MAX_STEPS = 128,
