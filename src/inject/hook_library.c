@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "abi/memory_share.h"
-#include "abi/own_calls.h"
 #include "abi/stub_call.h"
 #include "base/os/io.h"
 #include "base/text.h"
+#include "preflight/memory_share.h"
+#include "preflight/own_calls.h"
 #include "symbols/elf/elf_file.h"
 #include "target/procfs.h"
 

@@ -2,9 +2,9 @@
 #ifndef DPROF_INJECT_HOOK_LIBRARY_H
 #define DPROF_INJECT_HOOK_LIBRARY_H
 
-#include "abi/program_kind.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "preflight/program_kind.h"
 
 /* For loading into a running process. A zeroed one is empty. */
 struct hook_library {

@@ -2,9 +2,9 @@
 
 #include <linux/capability.h>
 
-#include "abi/memory_share.h"
 #include "inject/hook_library.h"
 #include "inject/load_plan.h"
+#include "preflight/memory_share.h"
 #include "target/procfs_maps.h"
 
 #define ARENA_BYTES (UINT64_C(128) << 20) /* as it is first reserved */

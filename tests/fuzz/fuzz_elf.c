@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "abi/program_kind.h"
+#include "preflight/program_kind.h"
 #include "symbols/module_symbols.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* Seccomp filters. Fixing more of a call's arguments can only add to what is surely allowed. */
 #include "fuzz.h"
 
-#include "abi/seccomp_filter.h"
 #include "base/vec.h"
+#include "preflight/seccomp_filter.h"
 
 enum {
     MAX_COMPARED_STEPS = 12, /* a longer one may be too tangled for one of the two */

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "abi/seccomp_filter.h"
 #include "arch/raw_call.h"
 #include "base/memory.h"
+#include "preflight/seccomp_filter.h"
 
 enum {
     TRIES = 400,

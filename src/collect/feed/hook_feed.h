@@ -2,7 +2,6 @@
 #ifndef DPROF_COLLECT_FEED_HOOK_FEED_H
 #define DPROF_COLLECT_FEED_HOOK_FEED_H
 
-#include "abi/program_kind.h"
 #include "collect/calls/calls_consumer.h"
 #include "collect/feed/feed_reader.h"
 #include "collect/feed/stacks.h"
@@ -17,6 +16,7 @@
 #include "collect/io/recent_calls.h"
 #include "collect/io/requests.h"
 #include "collect/locks/locks.h"
+#include "preflight/program_kind.h"
 #include "sampler/perf/uring_trace.h"
 #include "target/listeners.h"
 

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "abi/seccomp_filter.h"
 #include "hooks/core/kernel.h"
 #include "hooks/core/pool_mapping.h"
 #include "hooks/core/proc_lines.h"
 #include "hooks/core/thread.h"
+#include "preflight/seccomp_filter.h"
 
 #define MODE_KEY "Seccomp:\t"
 #define COUNT_KEY "Seccomp_filters:\t"

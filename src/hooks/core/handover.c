@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "abi/program_kind.h"
 #include "hooks/core/confinement.h"
 #include "hooks/core/environment.h"
 #include "hooks/core/kernel.h"
 #include "hooks/core/thread.h"
 #include "hooks/io/naming.h"
+#include "preflight/program_kind.h"
 
 enum {
     SURE_STACK_BYTES = 8 << 10,

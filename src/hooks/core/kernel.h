@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "abi/own_calls.h"
 #include "arch/machine.h"
+#include "preflight/own_calls.h"
 
 #define KERNEL_PAGE_ALIGNED __attribute__((aligned(ARCH_MAX_PAGE_BYTES)))
 

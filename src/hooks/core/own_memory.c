@@ -4,9 +4,9 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "abi/memory_share.h"
 #include "abi/pool.h"
 #include "hooks/core/kernel.h"
+#include "preflight/memory_share.h"
 
 enum {
     MAX_REGIONS = 4096,

@@ -6,8 +6,8 @@
 #include <sys/single_threaded.h>
 
 #include "abi/hook_control.h"
-#include "abi/program_kind.h"
 #include "arch/timestamp.h"
+#include "preflight/program_kind.h"
 
 enum {
     PROCESS_PATH_BYTES = 1024,

@@ -5,13 +5,13 @@
 #ifndef DPROF_HOOKS_CORE_THREAD_H
 #define DPROF_HOOKS_CORE_THREAD_H
 
-#include "abi/program_kind.h"
 #include "hooks/core/buffer.h"
 #include "hooks/core/process.h"
 #include "hooks/heap/sampling.h"
 #include "hooks/io/calls.h"
 #include "hooks/locks/lock_state.h"
 #include "hooks/unwind/stack.h"
+#include "preflight/program_kind.h"
 
 enum {
     THREAD_MAX_COUNT = 32768,

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "abi/memory_share.h"
 #include "hooks/bind/hook_loader.h"
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
@@ -20,6 +19,7 @@
 #include "hooks/io/stdio_tables.h"
 #include "hooks/locks/lock_table.h"
 #include "hooks/unwind/modules.h"
+#include "preflight/memory_share.h"
 
 enum {
     CHILD_POOL_BYTES = 16 << 20,

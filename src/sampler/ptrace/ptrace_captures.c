@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "abi/program_kind.h"
+#include "preflight/program_kind.h"
 #include "target/refusal.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "abi/hook_setting.h"
-#include "abi/program_kind.h"
 #include "base/text.h"
+#include "preflight/program_kind.h"
 #include "target/modules/module_copies.h"
 #include "target/modules/module_source.h"
 

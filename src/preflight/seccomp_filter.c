@@ -1,4 +1,4 @@
-#include "abi/seccomp_filter.h"
+#include "preflight/seccomp_filter.h"
 
 #include <linux/seccomp.h>
 

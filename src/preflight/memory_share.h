@@ -1,6 +1,6 @@
 /* How much of a program's limit on memory the hooks may take. */
-#ifndef DPROF_ABI_MEMORY_SHARE_H
-#define DPROF_ABI_MEMORY_SHARE_H
+#ifndef DPROF_PREFLIGHT_MEMORY_SHARE_H
+#define DPROF_PREFLIGHT_MEMORY_SHARE_H
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "abi/program_kind.h"
+#include "preflight/program_kind.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "abi/hook_setting.h"
-#include "abi/loader_command.h"
-#include "abi/memory_share.h"
 #include "arch/machine.h"
 #include "arch/raw_call.h"
+#include "preflight/loader_command.h"
+#include "preflight/memory_share.h"
 
 #define LIBC_NAME "libc.so.6"
 #define LISTING_VARIABLE "LD_TRACE_LOADED_OBJECTS"

@@ -1,4 +1,4 @@
-#include "abi/own_calls.h"
+#include "preflight/own_calls.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Whether a program can take the hooks, judged from its file before it runs. Nothing here allocates
  * or calls a hooked function, so it is safe after vfork. It changes errno. Its system calls are
  * among `own_calls`. */
-#ifndef DPROF_ABI_PROGRAM_KIND_H
-#define DPROF_ABI_PROGRAM_KIND_H
+#ifndef DPROF_PREFLIGHT_PROGRAM_KIND_H
+#define DPROF_PREFLIGHT_PROGRAM_KIND_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "abi/loader_command.h"
+#include "preflight/loader_command.h"
 
 #include <stdbool.h>
 #include <string.h>

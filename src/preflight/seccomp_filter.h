@@ -1,10 +1,10 @@
 /* Works out what a seccomp filter would say to a call, without making it. It allocates nothing. */
-#ifndef DPROF_ABI_SECCOMP_FILTER_H
-#define DPROF_ABI_SECCOMP_FILTER_H
+#ifndef DPROF_PREFLIGHT_SECCOMP_FILTER_H
+#define DPROF_PREFLIGHT_SECCOMP_FILTER_H
 
 #include <linux/filter.h>
 
-#include "abi/own_calls.h"
+#include "preflight/own_calls.h"
 
 /* Whether it plainly allows the call, from any address and whatever the arguments that aren't
  * fixed. A filter that is malformed, or too tangled to follow, allows nothing. */

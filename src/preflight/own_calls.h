@@ -1,6 +1,6 @@
 /* The system calls that the hooks make for their own needs, as a seccomp filter would see them. */
-#ifndef DPROF_ABI_OWN_CALLS_H
-#define DPROF_ABI_OWN_CALLS_H
+#ifndef DPROF_PREFLIGHT_OWN_CALLS_H
+#define DPROF_PREFLIGHT_OWN_CALLS_H
 
 #include <stdbool.h>
 #include <stddef.h>
