@@ -2,7 +2,7 @@
 #ifndef DPROF_SYMBOLS_DWARF_DWARF_LINE_HEADER_H
 #define DPROF_SYMBOLS_DWARF_DWARF_LINE_HEADER_H
 
-#include "symbols/byte_cursor.h"
+#include "abi/byte_cursor.h"
 
 struct dwarf_line_header {
     uint16_t version;

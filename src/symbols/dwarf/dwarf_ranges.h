@@ -3,8 +3,8 @@
 #ifndef DPROF_SYMBOLS_DWARF_DWARF_RANGES_H
 #define DPROF_SYMBOLS_DWARF_DWARF_RANGES_H
 
+#include "abi/byte_cursor.h"
 #include "base/vec.h"
-#include "symbols/byte_cursor.h"
 
 struct address_range {
     uint64_t start;

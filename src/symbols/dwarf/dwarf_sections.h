@@ -4,7 +4,7 @@
 #ifndef DPROF_SYMBOLS_DWARF_DWARF_SECTIONS_H
 #define DPROF_SYMBOLS_DWARF_DWARF_SECTIONS_H
 
-#include "symbols/byte_cursor.h"
+#include "abi/byte_cursor.h"
 #include "symbols/elf/elf_file.h"
 
 enum {

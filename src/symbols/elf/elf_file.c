@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "abi/byte_cursor.h"
 #include "arch/registers.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "symbols/byte_cursor.h"
 #include "symbols/shortage.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Reads little-endian fields from bytes that may be damaged. A read past the end gives 0 and marks
  * the cursor as failed, so that one check after several reads is enough. */
-#ifndef DPROF_SYMBOLS_BYTE_CURSOR_H
-#define DPROF_SYMBOLS_BYTE_CURSOR_H
+#ifndef DPROF_ABI_BYTE_CURSOR_H
+#define DPROF_ABI_BYTE_CURSOR_H
 
 #include <stdbool.h>
 #include <stdint.h>
