@@ -1,5 +1,6 @@
 /* Reads little-endian fields from bytes that may be damaged. A read past the end gives 0 and marks
- * the cursor as failed, so that one check after several reads is enough. */
+ * the cursor as failed, so that one check after several reads is enough. It is async-signal-safe.
+ */
 #ifndef DPROF_ABI_BYTE_CURSOR_H
 #define DPROF_ABI_BYTE_CURSOR_H
 
@@ -37,30 +38,50 @@ static inline uint64_t byte_cursor_fixed(struct byte_cursor *cursor, size_t size
     return value;
 }
 
-static inline uint64_t byte_cursor_leb128(struct byte_cursor *cursor)
+/* Consumes that many bytes, and returns a cursor over them. */
+static inline struct byte_cursor byte_cursor_take(struct byte_cursor *cursor, uint64_t size_bytes)
+{
+    struct byte_cursor part = {cursor->next, size_bytes, false};
+
+    *cursor = byte_cursor_after(*cursor, size_bytes, 1);
+    return cursor->has_failed ? BYTE_CURSOR_FAILED : part;
+}
+
+/* Fails on a number that doesn't fit in 64 bits. */
+static inline uint64_t byte_cursor_any_leb128(struct byte_cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;
 
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = byte_cursor_fixed(cursor, 1);
+    for (unsigned shift = 0; shift < 64 && cursor->left_bytes; shift += 7) {
+        uint64_t byte = *cursor->next++;
 
+        cursor->left_bytes--;
+        if (shift == 63 && byte && byte != (is_signed ? 0x7f : 1))
+            break;
         value |= (byte & 0x7f) << shift;
         if (byte < 0x80)
-            return value;
+            return is_signed && byte & 0x40 ? value | ~UINT64_C(0x7f) << shift : value;
     }
     *cursor = BYTE_CURSOR_FAILED;
     return 0;
 }
 
+static inline uint64_t byte_cursor_leb128(struct byte_cursor *cursor)
+{
+    return byte_cursor_any_leb128(cursor, false);
+}
+
 static inline int64_t byte_cursor_signed_leb128(struct byte_cursor *cursor)
 {
-    uint64_t before_bytes = cursor->left_bytes;
-    uint64_t value = byte_cursor_leb128(cursor);
-    uint64_t bits = 7 * (before_bytes - cursor->left_bytes);
+    return (int64_t)byte_cursor_any_leb128(cursor, true);
+}
 
-    if (!cursor->has_failed && bits > 0 && bits < 64 && value >> (bits - 1))
-        value |= UINT64_MAX << bits;
-    return (int64_t)value;
+/* A run of bytes that follows its length in LEB128. */
+static inline struct byte_cursor byte_cursor_block(struct byte_cursor *cursor)
+{
+    uint64_t size_bytes = byte_cursor_leb128(cursor);
+
+    return byte_cursor_take(cursor, size_bytes);
 }
 
 /* Returns NULL if the text isn't terminated. */

@@ -3,6 +3,7 @@
 #include <locale.h>
 #include <stdio.h>
 
+#include "abi/byte_cursor.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/map.h"
@@ -191,6 +192,26 @@ TEST(any_text_can_be_shortened)
     }
 }
 
+#define BYTES(text) (&(struct byte_cursor){(const uint8_t *)(text), sizeof(text) - 1, false})
+#define NINE(byte) byte byte byte byte byte byte byte byte byte
+
+static bool is_refused(struct byte_cursor *cursor, bool is_signed)
+{
+    return byte_cursor_any_leb128(cursor, is_signed) == 0 && cursor->has_failed;
+}
+
+TEST(leb128_decodes_all_that_fits_in_64_bits)
+{
+    assert_int_equal(byte_cursor_leb128(BYTES("\xb9\x64")), 12857);
+    assert_int_equal(byte_cursor_leb128(BYTES(NINE("\xff") "\x01")), UINT64_MAX);
+    assert_int_equal(byte_cursor_signed_leb128(BYTES("\xff\x00")), 127);
+    assert_int_equal(byte_cursor_signed_leb128(BYTES("\xff\x7e")), -129);
+    assert_int_equal(byte_cursor_signed_leb128(BYTES(NINE("\x80") "\x7f")), INT64_MIN);
+    assert_true(is_refused(BYTES(NINE("\xff") "\x02"), false));
+    assert_true(is_refused(BYTES(NINE("\xff") "\x01"), true));
+    assert_true(is_refused(BYTES("\x80"), false));
+}
+
 int run_base_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +223,7 @@ int run_base_tests(void)
         cmocka_unit_test(text_stays_text),
         cmocka_unit_test(names_give_up_what_says_least),
         cmocka_unit_test(any_text_can_be_shortened),
+        cmocka_unit_test(leb128_decodes_all_that_fits_in_64_bits),
     };
 
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);

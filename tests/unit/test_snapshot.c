@@ -207,11 +207,11 @@ TEST(numbers_round_trip)
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
         wire_put_signed(&bytes, numbers[i]);
 
-    struct wire wire = {bytes.items, bytes.items + bytes.count, false};
+    struct byte_cursor wire = {bytes.items, bytes.count, false};
 
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
         assert_true(wire_get_signed(&wire) == numbers[i] && !wire.has_failed);
-    wire_get_number(&wire);
+    byte_cursor_leb128(&wire);
     assert_true(wire.has_failed);
     vec_free(&bytes);
 }

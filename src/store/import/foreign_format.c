@@ -2,8 +2,9 @@
 
 #include <ctype.h>
 
+#include "abi/byte_cursor.h"
 #include "base/text.h"
-#include "store/snapshot/wire.h"
+#include "base/vec.h"
 
 #define DIGITS "0123456789"
 #define FOLD_PERF "`perf script | stackcollapse-perf.pl` makes folded stacks, which dprof reads"
@@ -39,19 +40,19 @@ bool foreign_format_by_signature(const uint8_t *bytes, size_t size_bytes, struct
 /* It starts with a few fields of profile.proto, and has bytes that text doesn't. */
 static bool is_pprof(const uint8_t *bytes, size_t size_bytes)
 {
-    struct wire wire = {.next = bytes, .end = bytes + size_bytes};
+    struct byte_cursor wire = {.next = bytes, .left_bytes = size_bytes};
 
     for (int i = 0; i < PPROF_FIELDS_CHECKED; i++) {
-        uint64_t tag = wire_get_number(&wire);
+        uint64_t tag = byte_cursor_leb128(&wire);
         uint64_t field = tag >> WIRE_TYPE_BITS;
         uint64_t type = tag - (field << WIRE_TYPE_BITS);
 
         if (!field || field > PPROF_LAST_FIELD || (type && type != WIRE_COUNTED))
             return false;
         if (type)
-            wire_get_counted(&wire);
+            byte_cursor_block(&wire);
         else
-            wire_get_number(&wire);
+            byte_cursor_leb128(&wire);
     }
     return !wire.has_failed && memchr(bytes, '\b', size_bytes);
 }

@@ -62,14 +62,14 @@ bool snapshot_writer_append(struct snapshot_writer *writer, const uint8_t *recor
     if (!size_bytes)
         return true;
 
-    struct wire wire = {.next = records, .end = records + size_bytes};
+    struct byte_cursor wire = {.next = records, .left_bytes = size_bytes};
 
-    while (wire_left(&wire)) {
-        const uint8_t *record = wire.next;
+    while (wire.left_bytes) {
+        struct byte_cursor record = wire;
 
-        wire_get_number(&wire);
-        wire_get_counted(&wire);
-        vec_append(&writer->pending, record, (size_t)(wire.next - record));
+        byte_cursor_leb128(&wire);
+        byte_cursor_block(&wire);
+        vec_append(&writer->pending, record.next, record.left_bytes - wire.left_bytes);
         if (writer->pending.count >= BLOCK_TARGET_BYTES && !snapshot_writer_flush(writer, error))
             return false;
     }

@@ -34,16 +34,17 @@ static bool check_id(const struct tick_reader *reader, enum table_id table, uint
                      catalog_schema(table)->name, id);
 }
 
-static bool read_text(struct wire *body, char text[CATALOG_MAX_STRING_BYTES + 1],
+static bool read_text(struct byte_cursor *body, char text[CATALOG_MAX_STRING_BYTES + 1],
                       struct error *error)
 {
-    struct wire bytes = wire_get_counted(body);
-    size_t length = wire_left(&bytes);
+    struct byte_cursor bytes = byte_cursor_block(body);
+    size_t length = bytes.left_bytes;
 
     if (length > CATALOG_MAX_STRING_BYTES)
         return error_set(error, "a string of %zu bytes is over the limit of %d", length,
                          CATALOG_MAX_STRING_BYTES);
-    memcpy(text, bytes.next, length);
+    if (length)
+        memcpy(text, bytes.next, length);
     text[length] = '\0';
     return strlen(text) == length || error_set(error, "a string holds a zero byte");
 }
@@ -62,7 +63,7 @@ static bool read_field(const struct tick_reader *reader, enum table_id table,
     return true;
 }
 
-static bool read_entry(struct tick_reader *reader, enum table_id table, struct wire *body,
+static bool read_entry(struct tick_reader *reader, enum table_id table, struct byte_cursor *body,
                        uint64_t field_count, uint32_t *id, struct error *error)
 {
     const struct schema *schema = catalog_schema(table);
@@ -76,7 +77,7 @@ static bool read_entry(struct tick_reader *reader, enum table_id table, struct w
         return true;
     }
     for (size_t i = 0; i < field_count; i++) {
-        uint64_t value = wire_get_number(body);
+        uint64_t value = byte_cursor_leb128(body);
 
         if (i < schema->field_count &&
             !read_field(reader, table, &schema->fields[i], value, &entry, error))
@@ -87,15 +88,15 @@ static bool read_entry(struct tick_reader *reader, enum table_id table, struct w
                             schema->max_depth);
 }
 
-static bool read_definitions(struct tick_reader *reader, enum table_id table, struct wire *body,
-                             struct error *error)
+static bool read_definitions(struct tick_reader *reader, enum table_id table,
+                             struct byte_cursor *body, struct error *error)
 {
     const struct schema *schema = catalog_schema(table);
-    uint64_t field_count = table == TABLE_STRING ? 0 : wire_get_number(body);
+    uint64_t field_count = table == TABLE_STRING ? 0 : byte_cursor_leb128(body);
 
     if (field_count + schema->optional_count < schema->field_count || field_count > MAX_FIELDS)
         return error_set(error, "a %s has %" PRIu64 " fields", schema->name, field_count);
-    while (wire_left(body)) {
+    while (body->left_bytes) {
         size_t expected = catalog_count(&reader->epoch, table);
         uint32_t id;
 
@@ -109,16 +110,16 @@ static bool read_definitions(struct tick_reader *reader, enum table_id table, st
                      WIRE_MAX_EPOCH_BYTES >> 20);
 }
 
-static bool read_symbols(struct tick_reader *reader, struct wire *body, struct error *error)
+static bool read_symbols(struct tick_reader *reader, struct byte_cursor *body, struct error *error)
 {
     uint64_t frame = 0;
     uint64_t location = 0;
 
-    while (wire_left(body)) {
+    while (body->left_bytes) {
         frame += (uint64_t)wire_get_signed(body);
         location += (uint64_t)wire_get_signed(body);
 
-        uint64_t rank = wire_get_number(body);
+        uint64_t rank = byte_cursor_leb128(body);
 
         if (!check_id(reader, TABLE_FRAME, frame, error) ||
             !check_id(reader, TABLE_LOCATION, location, error))
@@ -130,11 +131,12 @@ static bool read_symbols(struct tick_reader *reader, struct wire *body, struct e
     return true;
 }
 
-static bool read_thread_names(struct tick_reader *reader, struct wire *body, struct error *error)
+static bool read_thread_names(struct tick_reader *reader, struct byte_cursor *body,
+                              struct error *error)
 {
-    while (wire_left(body)) {
-        uint64_t thread = wire_get_number(body);
-        uint64_t name = wire_get_number(body);
+    while (body->left_bytes) {
+        uint64_t thread = byte_cursor_leb128(body);
+        uint64_t name = byte_cursor_leb128(body);
 
         if (!check_id(reader, TABLE_THREAD, thread, error) ||
             !check_id(reader, TABLE_STRING, name, error))
@@ -145,13 +147,14 @@ static bool read_thread_names(struct tick_reader *reader, struct wire *body, str
     return true;
 }
 
-static bool read_thread_facts(struct tick_reader *reader, struct wire *body, struct error *error)
+static bool read_thread_facts(struct tick_reader *reader, struct byte_cursor *body,
+                              struct error *error)
 {
-    while (wire_left(body)) {
-        uint64_t thread = wire_get_number(body);
-        struct thread_facts facts = {.biased_priority = (uint32_t)wire_get_number(body)};
+    while (body->left_bytes) {
+        uint64_t thread = byte_cursor_leb128(body);
+        struct thread_facts facts = {.biased_priority = (uint32_t)byte_cursor_leb128(body)};
 
-        facts.end_ns = wire_get_number(body);
+        facts.end_ns = byte_cursor_leb128(body);
         if (!check_id(reader, TABLE_THREAD, thread, error))
             return false;
         if (catalog_set_thread_facts(&reader->epoch, (uint32_t)thread, facts))
@@ -160,16 +163,16 @@ static bool read_thread_facts(struct tick_reader *reader, struct wire *body, str
     return true;
 }
 
-static bool read_cells(struct tick_reader *reader, struct wire *body, struct error *error)
+static bool read_cells(struct tick_reader *reader, struct byte_cursor *body, struct error *error)
 {
-    uint64_t scale = wire_get_number(body);
-    bool has_details = wire_get_number(body) != 0;
+    uint64_t scale = byte_cursor_leb128(body);
+    bool has_details = byte_cursor_leb128(body) != 0;
     uint64_t series = 0;
 
-    while (wire_left(body)) {
-        series += wire_get_number(body);
+    while (body->left_bytes) {
+        series += byte_cursor_leb128(body);
 
-        uint64_t detail = has_details ? wire_get_number(body) : 0;
+        uint64_t detail = has_details ? byte_cursor_leb128(body) : 0;
         int64_t value;
 
         if (__builtin_mul_overflow(wire_get_signed(body), scale, &value) ||
@@ -201,10 +204,10 @@ static void translate_cells(struct tick_reader *reader)
     reader->cells.count = kept;
 }
 
-static bool read_tick(struct tick_reader *reader, struct wire *body, struct error *error)
+static bool read_tick(struct tick_reader *reader, struct byte_cursor *body, struct error *error)
 {
-    uint64_t start_ns = wire_get_number(body);
-    uint64_t length_ns = wire_get_number(body);
+    uint64_t start_ns = byte_cursor_leb128(body);
+    uint64_t length_ns = byte_cursor_leb128(body);
 
     if (body->has_failed || !length_ns || start_ns >= WIRE_MAX_TIME_NS ||
         length_ns >= WIRE_MAX_TIME_NS - start_ns)
@@ -251,7 +254,7 @@ static void read_keyframe(struct tick_reader *reader)
     reader->has_keyframe = true;
 }
 
-static bool read_session(struct session *session, uint64_t type, struct wire *body,
+static bool read_session(struct session *session, uint64_t type, struct byte_cursor *body,
                          struct error *error)
 {
     char first[CATALOG_MAX_STRING_BYTES + 1];
@@ -269,7 +272,7 @@ static bool read_session(struct session *session, uint64_t type, struct wire *bo
     return true;
 }
 
-static bool read_record(struct tick_reader *reader, uint64_t type, struct wire *body,
+static bool read_record(struct tick_reader *reader, uint64_t type, struct byte_cursor *body,
                         struct error *error)
 {
     if (type >= RECORD_DEFINITIONS && type < RECORD_DEFINITIONS + TABLE_COUNT)
@@ -308,17 +311,17 @@ bool tick_reader_apply(struct tick_reader *reader, const uint8_t *records, size_
     if (!size_bytes)
         return true;
 
-    struct wire wire = {.next = records, .end = records + size_bytes};
+    struct byte_cursor wire = {.next = records, .left_bytes = size_bytes};
 
-    while (wire_left(&wire)) {
-        uint64_t type = wire_get_number(&wire);
-        struct wire body = wire_get_counted(&wire);
+    while (wire.left_bytes) {
+        uint64_t type = byte_cursor_leb128(&wire);
+        struct byte_cursor body = byte_cursor_block(&wire);
 
         if (wire.has_failed)
             return error_set(error, "a record is longer than its block");
-        if (wire_left(&body) > WIRE_MAX_RECORD_BYTES)
-            return error_set(error, "a record of %zu bytes is over the limit of %d MiB",
-                             wire_left(&body), WIRE_MAX_RECORD_BYTES >> 20);
+        if (body.left_bytes > WIRE_MAX_RECORD_BYTES)
+            return error_set(error, "a record of %" PRIu64 " bytes is over the limit of %d MiB",
+                             body.left_bytes, WIRE_MAX_RECORD_BYTES >> 20);
         if (!reader->has_keyframe && type != RECORD_KEYFRAME)
             return error_set(error, "the first record is not a keyframe");
         if (reader->generation != reader->profile->generation) {

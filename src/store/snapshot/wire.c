@@ -35,44 +35,9 @@ void wire_put_record(byte_vec *out, unsigned type, byte_vec *body)
     body->count = 0;
 }
 
-static void fail(struct wire *wire)
+int64_t wire_get_signed(struct byte_cursor *wire)
 {
-    wire->next = wire->end;
-    wire->has_failed = true;
-}
-
-uint64_t wire_get_number(struct wire *wire)
-{
-    uint64_t number = 0;
-
-    for (unsigned shift = 0; shift < 64 && wire->next < wire->end; shift += 7) {
-        uint8_t byte = *wire->next++;
-
-        if (shift == 63 && byte > 1)
-            break;
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    fail(wire);
-    return 0;
-}
-
-int64_t wire_get_signed(struct wire *wire)
-{
-    uint64_t number = wire_get_number(wire);
+    uint64_t number = byte_cursor_leb128(wire);
 
     return (int64_t)(number & 1 ? ~(number >> 1) : number >> 1);
-}
-
-struct wire wire_get_counted(struct wire *wire)
-{
-    uint64_t length = wire_get_number(wire);
-
-    if (wire->has_failed || length > wire_left(wire)) {
-        fail(wire);
-        return *wire;
-    }
-    wire->next += length;
-    return (struct wire){.next = wire->next - length, .end = wire->next};
 }

@@ -3,8 +3,7 @@
 #ifndef DPROF_STORE_SNAPSHOT_WIRE_H
 #define DPROF_STORE_SNAPSHOT_WIRE_H
 
-#include <stdbool.h>
-
+#include "abi/byte_cursor.h"
 #include "base/vec.h"
 
 enum record_type {
@@ -30,27 +29,13 @@ enum {
 
 #define WIRE_MAX_TIME_NS (UINT64_C(1) << 57)
 
-/* Bytes that remain to be read. After a read fails, `has_failed` stays set and reads give 0. */
-struct wire {
-    const uint8_t *next;
-    const uint8_t *end;
-    bool has_failed;
-};
-
 void wire_put_number(byte_vec *out, uint64_t number);
 void wire_put_signed(byte_vec *out, int64_t number);
 void wire_put_text(byte_vec *out, const char *text);
 /* Appends `body` as a record, and empties it. */
 void wire_put_record(byte_vec *out, unsigned type, byte_vec *body);
 
-uint64_t wire_get_number(struct wire *wire);
-int64_t wire_get_signed(struct wire *wire);
-/* A counted run of bytes: a string, or a record's body. */
-struct wire wire_get_counted(struct wire *wire);
-
-static inline size_t wire_left(const struct wire *wire)
-{
-    return (size_t)(wire->end - wire->next);
-}
+/* The counterpart of wire_put_signed. The byte cursor reads all else. */
+int64_t wire_get_signed(struct byte_cursor *wire);
 
 #endif

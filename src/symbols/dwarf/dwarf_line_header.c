@@ -7,9 +7,7 @@ bool dwarf_line_header_read(struct dwarf_line_header *header, struct byte_cursor
     header->offset_bytes = length == UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t);
     if (length == UINT32_MAX)
         length = byte_cursor_fixed(&table, sizeof(uint64_t));
-    if (length > table.left_bytes)
-        return false;
-    table.left_bytes = length;
+    table = byte_cursor_take(&table, length);
     header->version = (uint16_t)byte_cursor_fixed(&table, sizeof(uint16_t));
     if (header->version >= 5)
         table = byte_cursor_after(table, 2, 1); /* the sizes of an address and a segment */

@@ -54,13 +54,11 @@ static void run_special(struct line_machine *machine, unsigned opcode)
 
 static void run_extended(struct line_machine *machine)
 {
-    uint64_t length = byte_cursor_leb128(&machine->program);
-    struct byte_cursor body = machine->program;
-    uint64_t opcode = length ? byte_cursor_fixed(&body, 1) : 0;
+    struct byte_cursor body = byte_cursor_block(&machine->program);
+    uint64_t opcode = byte_cursor_fixed(&body, 1);
 
-    machine->program = byte_cursor_after(machine->program, length, 1);
     if (opcode == DW_LNE_set_address) {
-        machine->state.address = byte_cursor_fixed(&body, length - 1);
+        machine->state.address = byte_cursor_fixed(&body, body.left_bytes);
         /* The code that follows an address which the linker has cleared would seem to be at 0. */
         if (!machine->is_in_sequence && dwarf_ranges_is_discarded(machine->state.address))
             machine->is_in_sequence = machine->is_discarded = true;

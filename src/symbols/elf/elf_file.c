@@ -117,13 +117,12 @@ static void parse_debug_sup(struct elf_file *file, struct byte_cursor link)
 
     bool is_supplement = byte_cursor_fixed(&link, 1);
     const char *path = byte_cursor_text(&link);
-    uint64_t checksum_bytes = byte_cursor_leb128(&link);
+    struct byte_cursor checksum = byte_cursor_block(&link);
 
-    link.left_bytes = checksum_bytes <= link.left_bytes ? checksum_bytes : 0;
     if (is_supplement)
-        format_id(file->build_id, link.next, link.left_bytes);
+        format_id(file->build_id, checksum.next, checksum.left_bytes);
     else
-        set_supplement(file, path, link);
+        set_supplement(file, path, checksum);
 }
 
 /* The names of the tools that made the file. */

@@ -1,5 +1,6 @@
 #include "symbols/elf/go_table.h"
 
+#include "abi/byte_cursor.h"
 #include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/symbol_table.h"
@@ -28,28 +29,18 @@ enum {
     MAX_RELOCATION_BYTES = 256 << 20,
 };
 
+static struct byte_cursor cursor_at(const struct go_table *table, uint64_t position)
+{
+    return byte_cursor_after((struct byte_cursor){table->bytes, table->size_bytes, false}, position,
+                             1);
+}
+
 /* Gives 0 outside the table. */
 static uint64_t read_number(const struct go_table *table, uint64_t position, size_t size_bytes)
 {
-    uint64_t value = 0;
+    struct byte_cursor cursor = cursor_at(table, position);
 
-    if (position < table->size_bytes && size_bytes <= table->size_bytes - position)
-        memcpy(&value, table->bytes + position, size_bytes);
-    return value;
-}
-
-static uint32_t read_varint(const struct go_table *table, uint64_t *position)
-{
-    uint32_t value = 0;
-
-    for (unsigned shift = 0; shift < 32; shift += 7) {
-        uint32_t byte = (uint32_t)read_number(table, (*position)++, 1);
-
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            break;
-    }
-    return value;
+    return byte_cursor_fixed(&cursor, size_bytes);
 }
 
 static uint64_t header_word(const struct go_table *table, size_t index)
@@ -215,13 +206,13 @@ struct go_function go_table_function(const struct go_table *table, size_t index)
 static int64_t frame_bytes_at(const struct go_table *table, size_t index, uint64_t address)
 {
     uint64_t offset = read_number(table, record_of(table, index) + SP_TABLE_AT, 4);
-    uint64_t position = table->values_at + offset;
+    struct byte_cursor pairs = cursor_at(table, table->values_at + offset);
     uint64_t end = start_of(table, index);
     int64_t value = -1;
 
-    for (uint32_t change; offset && (change = read_varint(table, &position));) {
+    for (uint32_t change; offset && (change = (uint32_t)byte_cursor_leb128(&pairs));) {
         value += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
-        end += read_varint(table, &position);
+        end += (uint32_t)byte_cursor_leb128(&pairs);
         if (address < end)
             return value;
     }
