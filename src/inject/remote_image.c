@@ -3,6 +3,7 @@
 #include <libelf.h>
 #include <unistd.h>
 
+#include "abi/gnu_hash.h"
 #include "arch/registers.h"
 #include "base/os/io.h"
 
@@ -139,29 +140,19 @@ static bool matches(const struct remote_image *image, uint32_t index, const char
     return true;
 }
 
+static uint32_t read_gnu_hash(const void *image, uint64_t position)
+{
+    return word_at(image, ((const struct remote_image *)image)->gnu_hash, position);
+}
+
 static bool search_gnu_hash(const struct remote_image *image, const char *name,
                             struct remote_symbol *symbol)
 {
-    struct {
-        uint32_t bucket_count, first_symbol, filter_words, shift;
-    } header;
-    uint32_t hash = (uint32_t)elf_gnu_hash(name);
+    struct gnu_hash table = gnu_hash_open(read_gnu_hash, image, image->is_compat ? 4 : 8);
 
-    if (!read_at(image, image->gnu_hash, &header, sizeof header) || !header.bucket_count)
-        return false;
-
-    uint64_t buckets = image->gnu_hash + sizeof header +
-                       (uint64_t)header.filter_words * (image->is_compat ? 4 : 8);
-    uint32_t first = word_at(image, buckets, hash % header.bucket_count);
-
-    for (uint32_t index = first; index && index - first < MAX_CHAIN; index++) {
-        uint32_t link = word_at(image, buckets, header.bucket_count + index - header.first_symbol);
-
-        if ((link | 1) == (hash | 1) && matches(image, index, name, symbol))
+    for (uint32_t index = 0; (index = gnu_hash_next(table, name, index));)
+        if (matches(image, index, name, symbol))
             return true;
-        if (link & 1)
-            break;
-    }
     return false;
 }
 

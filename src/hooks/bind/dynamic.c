@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "abi/gnu_hash.h"
+
 enum {
     VERSION_HIDDEN = 0x8000,
-    GNU_HASH_SEED = 5381,
 };
 
 /* The loader adds the bias to some entries, unless the section is read-only. */
@@ -57,33 +58,18 @@ static bool defines(const struct dynamic *dynamic, uint32_t index, const char *n
     return symbol->st_shndx != SHN_UNDEF && !strcmp(dynamic->names + symbol->st_name, name);
 }
 
-static const uint32_t *buckets_of(const uint32_t *header)
+static uint32_t read_word(const void *words, uint64_t position)
 {
-    return header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof *header);
+    return ((const uint32_t *)words)[position];
 }
 
-/* A symbol's hash, with the lowest bit set if it ends its chain. */
-static uint32_t link_of(const uint32_t *header, uint32_t index)
+static uint32_t search_gnu_hash(const struct dynamic *dynamic, const char *name, uint32_t index)
 {
-    return buckets_of(header)[header[0] + index - header[1]];
-}
+    struct gnu_hash table = gnu_hash_open(read_word, dynamic->gnu_hash, sizeof(ElfW(Addr)));
 
-static uint32_t search_gnu_hash(const struct dynamic *dynamic, const char *name, uint32_t after)
-{
-    const uint32_t *header = dynamic->gnu_hash;
-    uint32_t hash = GNU_HASH_SEED;
-
-    for (const char *next = name; *next; next++)
-        hash = hash * 33 + (uint8_t)*next;
-    for (uint32_t index = header[0] ? buckets_of(header)[hash % header[0]] : 0; index; index++) {
-        uint32_t link = link_of(header, index);
-
-        if (index > after && (link | 1) == (hash | 1) && defines(dynamic, index, name))
-            return index;
-        if (link & 1)
-            break;
-    }
-    return 0;
+    while ((index = gnu_hash_next(table, name, index)) && !defines(dynamic, index, name))
+        continue;
+    return index;
 }
 
 /* A module with only the old kind of table is rare, so that serves just to count its symbols. */
@@ -101,14 +87,17 @@ uint32_t dynamic_find(const struct dynamic *dynamic, const char *name, uint32_t 
 
 uint32_t dynamic_count(const struct dynamic *dynamic)
 {
-    const uint32_t *header = dynamic->gnu_hash;
+    const uint32_t *words = dynamic->gnu_hash;
     uint32_t last = 0;
 
-    if (!header)
+    if (!words)
         return dynamic->hash ? dynamic->hash[1] : 0;
-    for (uint32_t i = 0; i < header[0]; i++)
-        last = buckets_of(header)[i] > last ? buckets_of(header)[i] : last;
-    while (last && !(link_of(header, last) & 1))
+
+    struct gnu_hash table = gnu_hash_open(read_word, words, sizeof(ElfW(Addr)));
+
+    for (uint64_t i = table.buckets; i < table.buckets + table.bucket_count; i++)
+        last = words[i] > last ? words[i] : last;
+    while (last && !(words[table.chains + last] & 1))
         last++;
     return last + 1;
 }
