@@ -3,7 +3,7 @@
 #ifndef DPROF_SYMBOLS_KERNEL_SYMBOLS_H
 #define DPROF_SYMBOLS_KERNEL_SYMBOLS_H
 
-#include "symbols/symbol_table.h"
+#include "symbols/names/symbol_table.h"
 
 /* Where the kernel's text starts, or 0 if the kernel hides its addresses from this user. */
 uint64_t kernel_symbols_text_start(void);

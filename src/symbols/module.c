@@ -1,7 +1,7 @@
 #include "symbols/module.h"
 
+#include "symbols/elf/out_of_memory.h"
 #include "symbols/module_symbols.h"
-#include "symbols/shortage.h"
 
 struct module *module_create(const char *path, enum module_state state)
 {
@@ -21,10 +21,10 @@ bool module_load(struct module *module, int fd, struct error *error)
         return false;
     eh_frame_load(&module->eh_frame, &module->file);
     go_table_load(&module->go_table, &module->file);
-    if (shortage_has_occurred() && !module->eh_frame.index.count &&
+    if (out_of_memory_has_occurred() && !module->eh_frame.index.count &&
         !module->go_table.function_count) {
         elf_file_close(&module->file);
-        return error_set(error, SHORTAGE_CAUSE);
+        return error_set(error, OUT_OF_MEMORY_CAUSE);
     }
     module->state = MODULE_LOADED;
     return true;

@@ -9,8 +9,8 @@
 
 #include "base/map.h"
 #include "base/os/account.h"
+#include "symbols/elf/eh_frame.h"
 #include "symbols/elf/go_table.h"
-#include "unwind/eh_frame.h"
 
 enum module_state {
     MODULE_UNOPENED, /* mapped, but no sample has been in it */

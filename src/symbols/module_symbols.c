@@ -6,14 +6,14 @@
 #include "base/string_pool.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "symbols/dwarf/dwarf_index.h"
+#include "symbols/dwarf/index.h"
 #include "symbols/elf/elf_symbols.h"
 #include "symbols/elf/mini_debug.h"
-#include "symbols/folded_name.h"
+#include "symbols/elf/out_of_memory.h"
 #include "symbols/kernel_symbols.h"
-#include "symbols/namesakes.h"
-#include "symbols/shortage.h"
-#include "symbols/symbol_name.h"
+#include "symbols/names/folded_name.h"
+#include "symbols/names/namesakes.h"
+#include "symbols/names/symbol_name.h"
 
 struct module_symbols {
     struct module_files files;
@@ -74,12 +74,12 @@ static void add_elf_symbols(struct module *module, notice_list *notices)
 }
 
 /* Takes back the notices from `first` on, which put the blame on the file. */
-static void report_shortage(const struct module *module, const char *what, notice_list *notices,
-                            size_t first)
+static void report_out_of_memory(const struct module *module, const char *what,
+                                 notice_list *notices, size_t first)
 {
     while (notices->count > first)
         free(notices->items[--notices->count]);
-    notice_list_add(notices, "%s may lack %s: " SHORTAGE_CAUSE, module->path, what);
+    notice_list_add(notices, "%s may lack %s: " OUT_OF_MEMORY_CAUSE, module->path, what);
 }
 
 /* The names that were made from an earlier table stay, since answers refer to them. */
@@ -88,15 +88,15 @@ static void load_table(struct module *module, notice_list *notices)
     struct module_symbols *symbols = module->symbols;
     size_t notice_count = notices->count;
 
-    shortage_watch();
+    out_of_memory_reset();
     symbol_table_free(&symbols->table);
     map_free(&symbols->names_by_start);
     if (module->state == MODULE_KERNEL)
         kernel_symbols_add(&symbols->table, module->kernel_text);
     else if (module->state == MODULE_LOADED)
         add_elf_symbols(module, notices);
-    if (shortage_has_occurred())
-        report_shortage(module, "names", notices, notice_count);
+    if (out_of_memory_has_occurred())
+        report_out_of_memory(module, "names", notices, notice_count);
     symbol_table_finish(&symbols->table);
 }
 
@@ -289,12 +289,12 @@ bool module_symbols_find_lines(struct module *module, uint64_t offset, struct so
 {
     size_t notice_count = notices->count;
 
-    shortage_watch();
+    out_of_memory_reset();
 
     bool is_found = find_lines(module, offset, chain, notices);
 
-    if (shortage_has_occurred()) {
-        report_shortage(module, "lines and inlined calls", notices, notice_count);
+    if (out_of_memory_has_occurred()) {
+        report_out_of_memory(module, "lines and inlined calls", notices, notice_count);
         chain->quality = MIN(chain->quality, SOURCE_NAME);
     }
     return is_found;

@@ -6,7 +6,7 @@
 #define DPROF_SYMBOLS_MODULE_SYMBOLS_H
 
 #include "symbols/debuginfo/module_files.h"
-#include "symbols/source_chain.h"
+#include "symbols/names/source_chain.h"
 
 typedef VEC(uint64_t) offset_vec;
 

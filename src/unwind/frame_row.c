@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbols/dwarf/dwarf_object.h"
+#include "symbols/dwarf/object.h"
 
 enum {
     COLUMN_COUNT = 64, /* libdwarf refuses a table that names a register beyond these */

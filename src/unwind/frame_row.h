@@ -4,7 +4,7 @@
 #define DPROF_UNWIND_FRAME_ROW_H
 
 #include "arch/registers.h"
-#include "unwind/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 
 enum {
     FRAME_ROW_MAX_EXPRESSION_BYTES = 32,

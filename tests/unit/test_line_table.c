@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "symbols/dwarf/dwarf_line_files.h"
-#include "symbols/dwarf/dwarf_line_program.h"
+#include "symbols/dwarf/decode/line_files.h"
+#include "symbols/dwarf/decode/line_program.h"
 
 #define CURSOR_OVER(text) ((struct byte_cursor){(const uint8_t *)(text), sizeof(text) - 1, false})
 

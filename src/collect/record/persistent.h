@@ -9,7 +9,7 @@
 #include "store/catalog_copy.h"
 #include "store/snapshot/tick_writer.h"
 #include "symbols/module.h"
-#include "symbols/source_chain.h"
+#include "symbols/names/source_chain.h"
 
 struct persistent {
     struct catalog catalog;

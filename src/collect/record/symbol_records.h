@@ -4,7 +4,7 @@
 
 #include "store/snapshot/tick_writer.h"
 #include "symbols/module.h"
-#include "symbols/source_chain.h"
+#include "symbols/names/source_chain.h"
 
 uint32_t symbol_records_module(struct catalog *catalog, const struct module *module);
 uint32_t symbol_records_location(struct catalog *catalog, const struct source_chain *chain);

@@ -7,8 +7,8 @@
 #include "base/map.h"
 #include "base/os/account.h"
 #include "symbols/debuginfo/debug_places.h"
+#include "symbols/debuginfo/notice_list.h"
 #include "symbols/elf/elf_file.h"
-#include "symbols/notice_list.h"
 
 /* A path as seen from a root folder, where -1 is dprof's own, and by a user. */
 struct debug_path {

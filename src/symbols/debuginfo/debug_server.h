@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "symbols/notice_list.h"
+#include "symbols/debuginfo/notice_list.h"
 
 enum download_state {
     DOWNLOADS_NONE,

@@ -6,7 +6,7 @@
 #include "arch/registers.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "symbols/shortage.h"
+#include "symbols/elf/out_of_memory.h"
 
 enum {
     MAX_SEGMENTS = 1024,
@@ -203,7 +203,7 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
 
     *file = (struct elf_file){.fd = fd};
     fstat(fd, &file->status);
-    shortage_watch();
+    out_of_memory_reset();
 
     Elf *elf = elf_file_begin(file);
 
@@ -211,7 +211,8 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
         elf_end(elf);
         elf_file_close(file);
         return error_set(error, "%s",
-                         shortage_has_occurred() ? SHORTAGE_CAUSE : "it is not an ELF file");
+                         out_of_memory_has_occurred() ? OUT_OF_MEMORY_CAUSE
+                                                      : "it is not an ELF file");
     }
     file->is_native =
         header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == ARCH_ELF_MACHINE;
@@ -222,10 +223,10 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
     read_segments(file, elf);
     read_sections(file, elf);
     elf_end(elf);
-    if (!file->is_damaged || !shortage_has_occurred())
+    if (!file->is_damaged || !out_of_memory_has_occurred())
         return true;
     elf_file_close(file);
-    return error_set(error, SHORTAGE_CAUSE);
+    return error_set(error, OUT_OF_MEMORY_CAUSE);
 }
 
 void elf_file_close(struct elf_file *file)

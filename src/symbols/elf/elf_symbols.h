@@ -3,7 +3,7 @@
 #define DPROF_SYMBOLS_ELF_ELF_SYMBOLS_H
 
 #include "symbols/elf/elf_file.h"
-#include "symbols/symbol_table.h"
+#include "symbols/names/symbol_table.h"
 
 /* Adds .symtab, or else Go's functions and the exported symbols, even from a file that has no
  * section headers. */

@@ -3,7 +3,7 @@
 #include "abi/byte_cursor.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "symbols/symbol_table.h"
+#include "symbols/names/symbol_table.h"
 
 #define MAGIC_1_18 UINT32_C(0xfffffff0)
 #define MAGIC_1_20 UINT32_C(0xfffffff1)
