@@ -1,7 +1,6 @@
 #include "symbols/module.h"
 
 #include "symbols/elf/out_of_memory.h"
-#include "symbols/module_symbols.h"
 
 struct module *module_create(const char *path, enum module_state state)
 {
@@ -34,7 +33,8 @@ void module_destroy(struct module *module)
 {
     if (!module)
         return;
-    module_symbols_free(module);
+    if (module->symbols)
+        module->free_symbols(module->symbols);
     map_free(&module->rules);
     map_free(&module->facts);
     go_table_free(&module->go_table);

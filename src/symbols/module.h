@@ -48,6 +48,7 @@ struct module {
         uint64_t expiry_ns;
     } plain;
     struct module_symbols *symbols;
+    void (*free_symbols)(struct module_symbols *symbols); /* set with `symbols` */
     unsigned idle_sweeps; /* how many sweeps in a row have found it unmapped */
 
     /* For whoever receives samples: the module's id in its catalog, and the catalog's epoch. */

@@ -100,10 +100,24 @@ static void load_table(struct module *module, notice_list *notices)
     symbol_table_finish(&symbols->table);
 }
 
+static void free_symbols(struct module_symbols *symbols)
+{
+    dwarf_index_close(symbols->dwarf);
+    module_files_free(&symbols->files);
+    symbol_table_free(&symbols->table);
+    string_pool_free(&symbols->names);
+    map_free(&symbols->names_by_start);
+    map_free(&symbols->postponed);
+    free(symbols);
+}
+
 static void load(struct module *module, struct debug_sources *sources, notice_list *notices)
 {
     module->symbols = memory_zeroed(1, sizeof *module->symbols);
-    module_files_find(&module->symbols->files, module, sources, notices);
+    module->free_symbols = free_symbols;
+    module_files_find(
+        &module->symbols->files, module, module->state == MODULE_LOADED ? &module->file : NULL,
+        (struct debug_path){module->root_fd, module->path, module->user}, sources, notices);
     load_table(module, notices);
 }
 
@@ -206,7 +220,7 @@ offset_vec module_symbols_receive(struct module *module, struct debug_sources *s
                                   notice_list *notices)
 {
     struct module_symbols *symbols = module->symbols;
-    bool has_changed = module_files_receive(&symbols->files, module, sources, notices);
+    bool has_changed = module_files_receive(&symbols->files, sources, notices);
     offset_vec offsets = {0};
 
     if (has_changed)
@@ -298,20 +312,4 @@ bool module_symbols_find_lines(struct module *module, uint64_t offset, struct so
         chain->quality = MIN(chain->quality, SOURCE_NAME);
     }
     return is_found;
-}
-
-void module_symbols_free(struct module *module)
-{
-    struct module_symbols *symbols = module->symbols;
-
-    if (!symbols)
-        return;
-    dwarf_index_close(symbols->dwarf);
-    module_files_free(&symbols->files);
-    symbol_table_free(&symbols->table);
-    string_pool_free(&symbols->names);
-    map_free(&symbols->names_by_start);
-    map_free(&symbols->postponed);
-    free(symbols);
-    module->symbols = NULL;
 }

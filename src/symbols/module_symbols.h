@@ -6,6 +6,7 @@
 #define DPROF_SYMBOLS_MODULE_SYMBOLS_H
 
 #include "symbols/debuginfo/module_files.h"
+#include "symbols/module.h"
 #include "symbols/names/source_chain.h"
 
 typedef VEC(uint64_t) offset_vec;
@@ -25,7 +26,5 @@ offset_vec module_symbols_receive(struct module *module, struct debug_sources *s
  * If a side file is missing, the quality stays below SOURCE_LINES. */
 bool module_symbols_find_lines(struct module *module, uint64_t offset, struct source_chain *chain,
                                notice_list *notices);
-
-void module_symbols_free(struct module *module);
 
 #endif

@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-static void ask_server(struct module_files *files, struct module *module,
-                       const struct debug_sources *sources, const char *build_id)
+static void ask_server(struct module_files *files, const struct debug_sources *sources,
+                       const char *build_id)
 {
     if (sources->server && debug_search_is_valid_id(build_id))
-        files->download = debug_server_request(sources->server, build_id, module);
+        files->download = debug_server_request(sources->server, build_id, files->owner);
 }
 
 /* Side files are named relative to the file itself, not to a link such as those in .build-id. */
@@ -22,60 +22,59 @@ static struct debug_path real_path_of(const struct elf_file *file, struct debug_
                                opened_as.user};
 }
 
-static void use_dwarf(struct module_files *files, struct module *module,
-                      const struct debug_sources *sources, notice_list *notices)
+static void use_dwarf(struct module_files *files, const struct debug_sources *sources,
+                      notice_list *notices)
 {
-    bool is_own = module->file.has_dwarf;
+    bool is_own = files->own->has_dwarf;
 
-    files->dwarf = is_own ? &module->file : &files->debug.elf;
+    files->dwarf = is_own ? files->own : &files->debug.elf;
     files->origin.dwarf =
         real_path_of(files->dwarf, is_own ? files->origin.module : files->debug.path);
     if (files->dwarf->supplement_path &&
         !debug_search_find_supplement(&files->origin, files->dwarf, &files->supplement, notices))
-        ask_server(files, module, sources, files->dwarf->supplement_id);
+        ask_server(files, sources, files->dwarf->supplement_id);
 }
 
-void module_files_find(struct module_files *files, struct module *module,
-                       struct debug_sources *sources, notice_list *notices)
+void module_files_find(struct module_files *files, void *owner, const struct elf_file *own,
+                       struct debug_path path, struct debug_sources *sources, notice_list *notices)
 {
-    const struct elf_file *own = &module->file;
-
-    *files =
-        (struct module_files){.debug = DEBUG_FILE_CLOSED,
-                              .supplement = DEBUG_FILE_CLOSED,
-                              .origin = {.module = {module->root_fd, module->path, module->user},
-                                         .places = &sources->places}};
-    if (module->state != MODULE_LOADED)
+    *files = (struct module_files){.owner = owner,
+                                   .own = own,
+                                   .debug = DEBUG_FILE_CLOSED,
+                                   .supplement = DEBUG_FILE_CLOSED,
+                                   .origin = {.module = path, .places = &sources->places}};
+    if (!own)
         return;
     if (!own->has_dwarf || !own->has_symtab)
         debug_search_find(&files->origin, own, &files->debug, notices);
     if (own->has_dwarf || files->debug.elf.has_dwarf)
-        use_dwarf(files, module, sources, notices);
+        use_dwarf(files, sources, notices);
     else
-        ask_server(files, module, sources, own->build_id);
+        ask_server(files, sources, own->build_id);
 }
 
-static bool take_download(struct module_files *files, const struct module *module,
-                          const char *build_id, struct debug_file *file, notice_list *notices)
+static bool take_download(struct module_files *files, const char *build_id, struct debug_file *file,
+                          notice_list *notices)
 {
     const char *path = debug_server_result(files->download, notices);
-    bool is_taken = path && debug_search_check(module->path, path, build_id, file, notices);
+    bool is_taken =
+        path && debug_search_check(files->origin.module.text, path, build_id, file, notices);
 
     debug_server_release(files->download);
     files->download = NULL;
     return is_taken;
 }
 
-bool module_files_receive(struct module_files *files, struct module *module,
-                          struct debug_sources *sources, notice_list *notices)
+bool module_files_receive(struct module_files *files, struct debug_sources *sources,
+                          notice_list *notices)
 {
     struct debug_file file;
 
     if (files->dwarf) {
-        take_download(files, module, files->dwarf->supplement_id, &files->supplement, notices);
+        take_download(files, files->dwarf->supplement_id, &files->supplement, notices);
         return false;
     }
-    if (!take_download(files, module, module->file.build_id, &file, notices))
+    if (!take_download(files, files->own->build_id, &file, notices))
         return false;
     if (!file.elf.has_dwarf && !file.elf.has_symtab) {
         debug_candidates_close_file(&file);
@@ -84,10 +83,10 @@ bool module_files_receive(struct module_files *files, struct module *module,
     debug_candidates_close_file(&files->debug);
     files->debug = file;
     /* The target chose this file by its build-id, so the paths in it count as the target's. */
-    files->debug.path.root_fd = module->root_fd;
-    files->debug.path.user = module->user;
+    files->debug.path.root_fd = files->origin.module.root_fd;
+    files->debug.path.user = files->origin.module.user;
     if (file.elf.has_dwarf)
-        use_dwarf(files, module, sources, notices);
+        use_dwarf(files, sources, notices);
     return true;
 }
 

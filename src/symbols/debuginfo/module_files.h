@@ -6,7 +6,6 @@
 
 #include "symbols/debuginfo/debug_search.h"
 #include "symbols/debuginfo/debug_server.h"
-#include "symbols/module.h"
 
 /* Where to look, besides the system's folders. */
 struct debug_sources {
@@ -15,20 +14,22 @@ struct debug_sources {
 };
 
 struct module_files {
+    void *owner; /* of its downloads */
+    const struct elf_file *own;
     struct debug_file debug;
     struct debug_file supplement;
     const struct elf_file *dwarf; /* the module's own file, the debug file, or NULL */
     struct debug_origin origin;   /* owns the text of `dwarf` */
-    struct download *download;    /* its owner is the module */
+    struct download *download;
 };
 
-/* The structure must stay at its address. */
-void module_files_find(struct module_files *files, struct module *module,
-                       struct debug_sources *sources, notice_list *notices);
+/* The structure must stay at its address. `own` is the module's file, or NULL if it has none. */
+void module_files_find(struct module_files *files, void *owner, const struct elf_file *own,
+                       struct debug_path path, struct debug_sources *sources, notice_list *notices);
 /* Waits for the download and takes its file, which may start another. Returns whether the debug
  * file has changed. */
-bool module_files_receive(struct module_files *files, struct module *module,
-                          struct debug_sources *sources, notice_list *notices);
+bool module_files_receive(struct module_files *files, struct debug_sources *sources,
+                          notice_list *notices);
 void module_files_free(struct module_files *files);
 
 #endif
