@@ -27,7 +27,9 @@ include src/doctor/files.am
 include src/export/files.am
 include src/hooks/files.am
 include src/inject/files.am
+include src/loading/files.am
 include src/preflight/files.am
+include src/procfs/files.am
 include src/query/files.am
 include src/sampler/files.am
 include src/store/files.am

@@ -3,7 +3,7 @@
 #define DPROF_ARCH_STUB_ENTRY_H
 
 #include "arch/thread.h"
-#include "inject/load_plan.h"
+#include "loading/load_plan.h"
 
 struct stub_visit {
     pid_t tid;

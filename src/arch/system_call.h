@@ -2,7 +2,7 @@
 #ifndef DPROF_ARCH_SYSTEM_CALL_H
 #define DPROF_ARCH_SYSTEM_CALL_H
 
-#include "target/procfs.h"
+#include "procfs/task.h"
 
 /* Each stands for the calls whose first arguments are laid out as its own. */
 enum call_name {

@@ -6,7 +6,7 @@
 
 #include "arch/machine.h"
 #include "arch/sampled_registers.h"
-#include "target/procfs.h"
+#include "procfs/task.h"
 
 /* The kernel's own results for a call that is to start again. */
 enum {

@@ -2,7 +2,7 @@
 #ifndef DPROF_ARCH_WAIT_CALLS_H
 #define DPROF_ARCH_WAIT_CALLS_H
 
-#include "target/procfs.h"
+#include "procfs/task.h"
 
 enum {
     ARCH_SIGNAL_RETURN_BYTES = 12,

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "target/procfs_program.h"
+#include "procfs/program.h"
 
 static void set_and_free(struct tick_writer *ticks, const char *key, char *value)
 {

@@ -9,11 +9,11 @@
 
 #include "base/os/io.h"
 #include "base/os/thread.h"
-#include "doctor/doctor_hooks.h"
-#include "doctor/doctor_modules.h"
-#include "sampler/perf/perf_events.h"
+#include "doctor/hooks.h"
+#include "doctor/modules.h"
+#include "procfs/permission.h"
+#include "sampler/perf/events.h"
 #include "symbols/kernel_symbols.h"
-#include "target/refusal.h"
 #include "tracer/tracer.h"
 
 enum {

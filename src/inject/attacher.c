@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "base/os/io.h"
-#include "inject/hook_contact.h"
-#include "inject/memory_file.h"
+#include "inject/control_block.h"
 #include "inject/stub_run.h"
-#include "sampler/backend.h"
+#include "procfs/memfd.h"
+#include "procfs/permission.h"
+#include "sampler/backend/backend.h"
 #include "target/process_runtime.h"
-#include "target/refusal.h"
 
 #define PATIENCE_NS (2 * NS_PER_S)
 #define WORK_NS (10 * NS_PER_MS)

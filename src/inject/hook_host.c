@@ -15,7 +15,7 @@
 #include "arch/timestamp.h"
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "inject/hook_library.h"
+#include "loading/hook_library.h"
 
 #define CLOCK_SOURCE_PATH "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define POOL_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)

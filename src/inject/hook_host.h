@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/os/account.h"
 #include "base/vec.h"
-#include "inject/pool_keeper.h"
+#include "inject/robust_pools.h"
 #include "target/modules/offered_files.h"
 
 struct hook_config {

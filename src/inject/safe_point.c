@@ -4,9 +4,9 @@
 #include <linux/rseq.h>
 
 #include "arch/wait_calls.h"
-#include "sampler/backend.h"
-#include "target/modules/module_source.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
+#include "sampler/backend/backend.h"
+#include "target/modules/source.h"
 
 enum {
     THREADS_PER_LIST = 64,

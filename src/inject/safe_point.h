@@ -3,7 +3,7 @@
 #ifndef DPROF_INJECT_SAFE_POINT_H
 #define DPROF_INJECT_SAFE_POINT_H
 
-#include "inject/inspection.h"
+#include "loading/inspection.h"
 #include "sampler/sampler.h"
 
 /* How far a thread got through the checks. */

@@ -3,8 +3,8 @@
 #ifndef DPROF_INJECT_STUB_RUN_H
 #define DPROF_INJECT_STUB_RUN_H
 
-#include "inject/load_plan.h"
 #include "inject/safe_point.h"
+#include "loading/load_plan.h"
 
 struct stub_run {
     struct sampler *sampler;

@@ -1,11 +1,11 @@
-#include "sampler/backend.h"
+#include "sampler/backend/backend.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "procfs/permission.h"
 #include "sampler/offcpu/offcpu_sampler.h"
-#include "target/refusal.h"
 
 void backend_notice(struct sampler *sampler, const char *format, ...)
 {

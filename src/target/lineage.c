@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/backend.h"
-#include "target/procfs_program.h"
-#include "target/procfs_system.h"
+#include "procfs/program.h"
+#include "procfs/system.h"
+#include "sampler/backend/backend.h"
 
 enum {
     MAX_NAMED = 3,

@@ -7,7 +7,7 @@
 #define DPROF_TARGET_LINEAGE_H
 
 #include "base/map.h"
-#include "target/procfs.h"
+#include "procfs/task.h"
 
 struct sampler;
 

@@ -1,6 +1,6 @@
 #include "target/outer_ids.h"
 
-#include "target/procfs_system.h"
+#include "procfs/system.h"
 
 enum {
     NEW_IDS = 32,

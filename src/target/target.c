@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "target/procfs_maps.h"
+#include "procfs/maps.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,

@@ -3,8 +3,8 @@
 #ifndef DPROF_TARGET_TARGET_H
 #define DPROF_TARGET_TARGET_H
 
-#include "target/modules/module_table.h"
-#include "target/procfs_maps.h"
+#include "procfs/maps.h"
+#include "target/modules/table.h"
 
 /* For unreaped.h. */
 struct reaping {

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "target/procfs_system.h"
-#include "tracer/server.h"
+#include "procfs/system.h"
+#include "tracer/server/server.h"
 
 enum {
     READ_BYTES = 64 * 1024,

@@ -9,7 +9,7 @@
 #define DPROF_TRACER_TRACER_H
 
 #include "base/clock.h"
-#include "tracer/protocol.h"
+#include "tracer/server/protocol.h"
 
 #define TRACER_NAME "ptrace-helper"
 #define TRACER_STOP_PATIENCE_NS (200 * NS_PER_MS) /* for a thread to be held */

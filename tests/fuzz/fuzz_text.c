@@ -4,10 +4,10 @@
 #include <ctype.h>
 
 #include "collect/io/descriptor_text.h"
+#include "procfs/maps.h"
+#include "procfs/socket_table.h"
+#include "procfs/task.h"
 #include "symbols/jit_map.h"
-#include "target/procfs.h"
-#include "target/procfs_maps.h"
-#include "target/socket_table.h"
 
 void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
 {

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "target/modules/jit_file.h"
+#include "target/jit_file.h"
 
 enum {
     MODEL_BYTES = 70000, /* several of the map's pages */

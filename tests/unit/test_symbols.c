@@ -9,14 +9,14 @@
 #include "base/os/io.h"
 #include "base/short_name.h"
 #include "base/text.h"
+#include "procfs/maps.h"
+#include "procfs/task.h"
 #include "symbols/address_space.h"
 #include "symbols/debuginfo/debug_search.h"
 #include "symbols/names/demangle.h"
 #include "symbols/names/namesakes.h"
 #include "symbols/names/symbol_name.h"
 #include "symbols/names/symbol_table.h"
-#include "target/procfs.h"
-#include "target/procfs_maps.h"
 
 TEST(names_become_readable)
 {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "arch/thread.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 #include "target/target.h"
 #include "unwind/unwinder.h"
 

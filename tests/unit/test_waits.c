@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include "arch/wait_calls.h"
-#include "target/procfs.h"
-#include "target/socket_table.h"
+#include "procfs/socket_table.h"
+#include "procfs/task.h"
 
 #define INET_MIDDLE " 01 00000000:00000000 00:00000000 00000000  1000        0 "
 #define INET_END " 1 0000000000000000 100 0 0 10 0\n"

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 
 enum {
     COMPAT_RESTART_SYSCALL = 0,

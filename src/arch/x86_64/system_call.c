@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "arch/x86_64/numbers.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 
 enum {
     /* Two 32-bit calls that stand for several, chosen by their first argument. */

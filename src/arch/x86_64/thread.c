@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "arch/x86_64/numbers.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 
 enum {
     /* As 16-bit words: */

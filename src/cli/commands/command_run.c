@@ -2,8 +2,8 @@
 
 #include "cli/message.h"
 #include "cli/options.h"
-#include "inject/hook_library.h"
-#include "target/launch.h"
+#include "loading/hook_library.h"
+#include "tracer/launch.h"
 
 /* A service must start even if it can't have the hooks. */
 static int run(const struct options *options)

@@ -8,7 +8,7 @@
 #include "cli/signals.h"
 #include "collect/collector.h"
 #include "store/snapshot/tick_reader.h"
-#include "target/launch.h"
+#include "tracer/launch.h"
 
 struct live_config {
     bool writes_file; /* to the options' output, or under the default name */

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "cli/signals.h"
-#include "target/procfs.h"
-#include "target/procfs_program.h"
+#include "procfs/program.h"
+#include "procfs/task.h"
 #include "tui/picker.h"
 
 struct lister {

@@ -1,7 +1,7 @@
 /* What each record and counter of the hooks means for the totals. */
 #include "collect/feed/hook_feed.h"
 
-#include "inject/hook_library.h"
+#include "loading/hook_library.h"
 
 enum {
     MAX_WEIGHT = 1 << 22,

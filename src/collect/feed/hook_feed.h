@@ -17,8 +17,8 @@
 #include "collect/io/requests.h"
 #include "collect/locks/locks.h"
 #include "preflight/program_kind.h"
-#include "sampler/perf/uring_trace.h"
-#include "target/listeners.h"
+#include "procfs/listeners.h"
+#include "sampler/uring/uring_trace.h"
 
 struct feed_pool {
     struct pool_reader reader;

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "procfs/maps.h"
 #include "target/outer_ids.h"
-#include "target/procfs_maps.h"
 
 enum {
     MAX_POOLS = 256,

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "collect/record/symbol_records.h"
-#include "target/modules/module_search.h"
+#include "target/modules/search.h"
 
 enum {
     MAX_MODULES = 4096,

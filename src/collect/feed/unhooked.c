@@ -1,8 +1,8 @@
 #include "collect/feed/unhooked.h"
 
 #include "collect/feed/hook_feed.h"
-#include "inject/hook_library.h"
-#include "target/procfs_maps.h"
+#include "loading/hook_library.h"
+#include "procfs/maps.h"
 
 enum {
     MAX_NAMES = 4096,

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "collect/feed/hook_feed.h"
-#include "target/procfs_maps.h"
+#include "procfs/maps.h"
 
 enum {
     COST_FACTOR = 400,

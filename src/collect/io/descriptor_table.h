@@ -3,9 +3,9 @@
 #ifndef DPROF_COLLECT_IO_DESCRIPTOR_TABLE_H
 #define DPROF_COLLECT_IO_DESCRIPTOR_TABLE_H
 
+#include "procfs/listeners.h"
 #include "store/catalog_copy.h"
 #include "store/pool_reader.h"
-#include "target/listeners.h"
 
 struct descriptor_name {
     uint32_t kind; /* 0 if nothing is known */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 
 enum {
     MAX_LOCKS_PER_ORIGIN = 1000,

@@ -7,7 +7,7 @@
 #define DPROF_COLLECT_RECORD_JIT_NAMES_H
 
 #include "store/snapshot/tick_writer.h"
-#include "target/modules/jit_file.h"
+#include "target/jit_file.h"
 
 struct jit_names {
     VEC(struct jit_process *) processes;

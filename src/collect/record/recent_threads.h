@@ -4,8 +4,8 @@
 #define DPROF_COLLECT_RECORD_RECENT_THREADS_H
 
 #include "base/map.h"
+#include "procfs/task.h"
 #include "store/catalog.h"
-#include "target/procfs.h"
 
 struct recent_thread {
     struct thread_def def; /* its key alone */

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "sampler/backend.h"
-#include "target/refusal.h"
-#include "target/remote_memory.h"
+#include "procfs/permission.h"
+#include "procfs/remote_memory.h"
+#include "sampler/backend/backend.h"
 
 enum {
     FIRST_STACK_BYTES = 4096,

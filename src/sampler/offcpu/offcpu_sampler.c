@@ -1,9 +1,9 @@
 #include "sampler/offcpu/offcpu_sampler.h"
 
-#include "sampler/backend.h"
-#include "sampler/offcpu/kept_files.h"
+#include "sampler/backend/backend.h"
+#include "sampler/core/jitter.h"
 #include "sampler/offcpu/wait_accounting.h"
-#include "sampler/pace.h"
+#include "target/task_files.h"
 
 /* Rounds come less often where they would take more than that part of a core. */
 enum {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "arch/wait_calls.h"
-#include "target/remote_memory.h"
+#include "procfs/remote_memory.h"
 
 enum {
     FUTEX_COMMAND_BITS = 0x7f,

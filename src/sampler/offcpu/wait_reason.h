@@ -2,8 +2,8 @@
 #ifndef DPROF_SAMPLER_OFFCPU_WAIT_REASON_H
 #define DPROF_SAMPLER_OFFCPU_WAIT_REASON_H
 
-#include "target/descriptor_names.h"
-#include "target/procfs.h"
+#include "procfs/descriptor_names.h"
+#include "procfs/task.h"
 
 enum wait_kind {
     WAIT_UNKNOWN,

@@ -4,10 +4,10 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "procfs/permission.h"
+#include "sampler/backend/autoreap.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "symbols/kernel_symbols.h"
-#include "target/refusal.h"
-#include "target/unreaped.h"
 
 enum {
     DEFAULT_HZ = 499,

@@ -2,10 +2,10 @@
 #ifndef DPROF_SAMPLER_PERF_PERF_SAMPLER_H
 #define DPROF_SAMPLER_PERF_PERF_SAMPLER_H
 
-#include "sampler/backend.h"
-#include "sampler/perf/perf_bursts.h"
-#include "sampler/perf/perf_events.h"
-#include "sampler/perf/perf_totals.h"
+#include "sampler/backend/backend.h"
+#include "sampler/perf/bursts.h"
+#include "sampler/perf/events.h"
+#include "sampler/perf/totals.h"
 
 /* Finds the CPU time that samples miss. All of it counts from the last attach. */
 struct perf_accounting {

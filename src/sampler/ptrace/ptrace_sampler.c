@@ -5,12 +5,12 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "procfs/permission.h"
+#include "procfs/system.h"
+#include "sampler/backend/autoreap.h"
+#include "sampler/core/jitter.h"
 #include "sampler/offcpu/offcpu_sampler.h"
-#include "sampler/pace.h"
 #include "target/process_time.h"
-#include "target/procfs_system.h"
-#include "target/refusal.h"
-#include "target/unreaped.h"
 
 enum {
     DEFAULT_HZ = 99,

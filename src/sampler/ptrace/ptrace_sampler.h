@@ -2,8 +2,8 @@
 #ifndef DPROF_SAMPLER_PTRACE_PTRACE_SAMPLER_H
 #define DPROF_SAMPLER_PTRACE_PTRACE_SAMPLER_H
 
-#include "sampler/backend.h"
-#include "sampler/ptrace/ptrace_accounting.h"
+#include "sampler/backend/backend.h"
+#include "sampler/ptrace/accounting.h"
 
 struct capture {
     pid_t tid;

@@ -1,0 +1,10 @@
+/* The part of the doctor that is about the hooks. It loads nothing into any process. */
+#ifndef DPROF_DOCTOR_HOOKS_H
+#define DPROF_DOCTOR_HOOKS_H
+
+#include "doctor/doctor.h"
+
+void doctor_hooks_here(const struct doctor_sink *sink);
+void doctor_hooks_of(const struct doctor_sink *sink, pid_t pid, pid_t tid);
+
+#endif

@@ -1,0 +1,19 @@
+/* What a program was started with, from /proc: its arguments, environment and auxiliary vector. */
+#ifndef DPROF_PROCFS_PROGRAM_H
+#define DPROF_PROCFS_PROGRAM_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* Replaces `strings` with "cmdline" or "environ", in which each has its terminator. */
+void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings);
+/* It needs no permission. */
+size_t procfs_count_arguments(pid_t pid);
+/* The arguments joined by spaces, which the caller frees; NULL if there are none. */
+char *procfs_read_command(pid_t tid);
+/* Sets the first `count` values of the auxiliary vector, by their type, or else to 0. */
+void procfs_read_auxiliary(pid_t tid, bool is_compat, uint64_t *values, size_t count);
+
+#endif

@@ -1,0 +1,58 @@
+#include "procfs/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/os/io.h"
+
+enum {
+    PATH_BYTES = 96,
+};
+
+pid_t procfs_last_id(void)
+{
+    char text[128];
+    const char *last =
+        io_read_text("/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
+
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+/* The file is about the namespace of the process's children, which need not be its own. */
+int64_t procfs_read_clock_offset(void)
+{
+    struct stat own;
+    struct stat described;
+    char text[256];
+
+    if (stat("/proc/self/ns/time", &own) != 0 ||
+        stat("/proc/self/ns/time_for_children", &described) != 0 ||
+        own.st_ino != described.st_ino ||
+        io_read_text("/proc/self/timens_offsets", text, sizeof text) <= 0)
+        return 0;
+
+    char *next = strstr(text, "monotonic");
+
+    if (!next)
+        return 0;
+
+    int64_t seconds = strtol(next + strlen("monotonic"), &next, 10);
+
+    return seconds * (int64_t)NS_PER_S + strtol(next, NULL, 10);
+}
+
+bool procfs_read_setting(const char *name, long *value)
+{
+    char path[PATH_BYTES];
+    char text[32];
+    char *end;
+
+    snprintf(path, sizeof path, "/proc/sys/%s", name);
+    if (io_read_text(path, text, sizeof text) <= 0)
+        return false;
+    *value = strtol(text, &end, 10);
+    return end != text;
+}

@@ -1,0 +1,16 @@
+/* Facts from /proc about the kernel, and about no process of the target. */
+#ifndef DPROF_PROCFS_SYSTEM_H
+#define DPROF_PROCFS_SYSTEM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The id that was given out last, to a process or a thread; 0 if unknown. */
+pid_t procfs_last_id(void);
+/* How far dprof's time namespace has set its monotonic clock ahead of the kernel's. */
+int64_t procfs_read_clock_offset(void);
+/* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
+bool procfs_read_setting(const char *name, long *value);
+
+#endif

@@ -1,0 +1,13 @@
+/* Finds parents that ignore SIGCHLD or have set SA_NOCLDWAIT. The kernel drops their children's CPU
+ * time, where it would otherwise add that to the parent's total. /proc doesn't show that flag, so
+ * both are known by their effect. */
+#ifndef DPROF_SAMPLER_BACKEND_AUTOREAP_H
+#define DPROF_SAMPLER_BACKEND_AUTOREAP_H
+
+#include "target/target.h"
+
+/* For a thread that is being removed. It keeps the parent's `reaping` up to date, and sets the
+ * target's `discarding_parent` once a brief child's time has been dropped. */
+void unreaped_note_end(struct target *target, const struct thread *thread);
+
+#endif

@@ -1,0 +1,32 @@
+/* Samples of brief threads, whose weight is known only once the threads have ended. */
+#ifndef DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
+#define DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
+
+#include "sampler/sampler.h"
+
+struct held_sample {
+    struct sample sample; /* without its thread and frames */
+    struct code_frame *frames;
+    int cpu;
+    uint64_t time_ns;
+};
+
+/* A zeroed one is empty. */
+struct held_samples {
+    VEC(struct held_sample) list;
+};
+
+/* Keeps a copy with the sample's thread. Its weight only counts in relation to the others'. */
+void held_samples_add(const struct sample *sample, int cpu, uint64_t time_ns);
+void held_samples_drop_of_cpu(struct thread *thread, int cpu);
+void held_samples_drop_of_thread(struct thread *thread);
+/* Takes over the thread's samples, and returns their weight. */
+uint64_t held_samples_take(struct held_samples *held, struct thread *thread);
+
+uint64_t held_samples_weight_ns(const struct held_samples *held);
+/* Shares the time among the samples, and delivers and drops them. Returns how much they took. */
+uint64_t held_samples_pay(struct held_samples *held, const struct sample_sink *sink,
+                          uint64_t time_ns);
+void held_samples_free(struct held_samples *held);
+
+#endif

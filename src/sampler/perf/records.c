@@ -1,0 +1,399 @@
+/* Reads the rings: samples, and the events that keep the target up to date. */
+#include "sampler/perf/perf_sampler.h"
+
+#include <sys/sysmacros.h>
+
+#include "arch/sampled_registers.h"
+#include "base/clock.h"
+#include "procfs/remote_memory.h"
+
+#define TOUCH_INTERVAL_NS (20 * NS_PER_MS)
+
+/* The layouts that PERF_SAMPLE_FIELDS gives; see perf_event_open(2). */
+struct sample_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t time_ns;
+    uint64_t id;     /* of the event that dprof opened */
+    uint64_t own_id; /* another one, for an inherited copy */
+    uint64_t period_ns;
+    uint64_t kernel_count;
+    uint64_t words[]; /* the kernel's frames, then the user's registers and stack */
+};
+
+struct mmap_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t start, size_bytes, file_offset;
+    uint32_t major, minor;
+    uint64_t inode, inode_generation;
+    uint32_t protection, flags;
+    char path[];
+};
+
+struct comm_record {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    char name[];
+};
+
+struct task_record {
+    struct perf_event_header header;
+    uint32_t pid, parent_pid, tid, parent_tid;
+};
+
+struct lost_record {
+    struct perf_event_header header;
+    uint64_t id, count;
+};
+
+struct throttle_record {
+    struct perf_event_header header;
+    uint64_t time_ns, id;
+};
+
+/* Every record but a sample ends with this. */
+struct record_trailer {
+    uint32_t pid, tid;
+    uint64_t time_ns;
+    uint64_t id, own_id;
+};
+
+/* A thread is unknown only if its start was among lost records, or came from an uncovered one. */
+static struct thread *thread_of(struct perf_sampler *perf, uint32_t pid, uint32_t tid)
+{
+    struct target *target = &perf->sampler->target;
+    struct thread *thread = target_find_thread(target, (pid_t)pid, (pid_t)tid);
+
+    if (thread)
+        return thread;
+    perf->needs_resync = true;
+    return target_add_thread(target, (pid_t)pid, (pid_t)tid, perf->record_time_ns);
+}
+
+static size_t add_kernel_frames(struct perf_sampler *perf, const struct sample_record *record)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; perf->kernel && i < record->kernel_count && count < PERF_MAX_KERNEL_FRAMES;
+         i++) {
+        if (record->words[i] < (uint64_t)PERF_CONTEXT_MAX) {
+            uint64_t address = record->words[i] - (count > 0);
+
+            perf->sampler->frames[count++] =
+                (struct code_frame){perf->kernel, address - perf->kernel->kernel_text};
+        }
+    }
+    return count;
+}
+
+/* The kernel's copy ends at the requested size, or at the first page that the thread has never
+ * touched. Reading such pages once from outside makes them present for later samples. */
+static void improve_copies(struct perf_sampler *perf, struct thread *thread,
+                           struct stack_copy stack, uint64_t requested_bytes,
+                           uint64_t missed_address)
+{
+    uint64_t distance = missed_address - stack.address;
+
+    if (!missed_address || distance > INT32_MAX)
+        return;
+    if (distance + sizeof missed_address > perf->events.stack_bytes)
+        perf->needs_longer_stacks = true;
+    if (stack.size_bytes && stack.size_bytes < requested_bytes && distance < PERF_MAX_STACK_BYTES &&
+        perf->record_time_ns >= thread->perf.touched_ns + TOUCH_INTERVAL_NS) {
+        thread->perf.touched_ns = perf->record_time_ns;
+        remote_memory_read(thread->tid, stack.address, perf->spare,
+                           distance + sizeof missed_address);
+    }
+}
+
+/* `words` starts at the registers' ABI. Without one, the thread was past having a user side. */
+static struct unwind_result add_user_frames(struct perf_sampler *perf, struct thread *thread,
+                                            const uint64_t *words, size_t skipped)
+{
+    if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
+        return (struct unwind_result){0};
+
+    struct perf_user_state user = perf_ring_decode_user(words);
+    struct unwind_result result =
+        backend_unwind(perf->sampler, thread, &user.registers, user.stack, skipped);
+
+    if (!result.is_whole)
+        improve_copies(perf, thread, user.stack, user.requested_bytes, result.missed_address);
+    return result;
+}
+
+static bool is_in_kernel(const struct sample_record *record)
+{
+    return (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
+/* The frames are valid until the next call. */
+static struct sample unwind_sample(struct perf_sampler *perf, struct thread *thread,
+                                   const struct sample_record *record)
+{
+    bool is_kernel = is_in_kernel(record);
+    size_t kernel_count = is_kernel ? add_kernel_frames(perf, record) : 0;
+    struct unwind_result user =
+        add_user_frames(perf, thread, record->words + record->kernel_count, kernel_count);
+    struct sample sample = {
+        .thread = thread,
+        .frames = perf->sampler->frames,
+        .frame_count = kernel_count + user.count,
+        /* During exec and exit there is no user stack to be found. */
+        .is_whole = user.is_whole || (is_kernel && !user.count),
+    };
+
+    if (is_kernel ? !kernel_count : !user.count)
+        sample.leaf_marker = is_kernel ? MARKER_KERNEL : MARKER_UNKNOWN;
+    return sample;
+}
+
+static void handle_burst_sample(struct perf_sampler *perf, const struct sample_record *record)
+{
+    struct thread *thread = target_thread(&perf->sampler->target, (pid_t)record->tid);
+
+    if (!thread || !perf_bursts_want(&perf->bursts, thread, record->id))
+        return;
+    perf_bursts_hold(&perf->bursts, unwind_sample(perf, thread, record), perf->record_cpu,
+                     perf->record_time_ns);
+}
+
+static void handle_sample(struct perf_sampler *perf, const struct sample_record *record)
+{
+    struct sampler *sampler = perf->sampler;
+    struct event_origin *origin = perf_periods_find(&perf->events.periods, record->id);
+
+    if (!origin) {
+        handle_burst_sample(perf, record);
+        return;
+    }
+    /* The kernel gives -1 for a thread that is nearly gone. The ledger will find its time. */
+    if ((pid_t)record->tid <= 0 || (pid_t)record->pid <= 0)
+        return;
+
+    uint64_t weight_ns =
+        record->own_id == record->id
+            ? perf_periods_weigh(&perf->events.periods, origin, perf->record_time_ns)
+            : record->period_ns;
+    struct thread *thread = thread_of(perf, record->pid, record->tid);
+
+    perf->ledger.explained_ns += weight_ns;
+    if (origin->set < thread->perf.event_set)
+        return;
+    thread->perf.event_set = origin->set;
+    thread->is_uncovered = false;
+    thread->accounted_ns += weight_ns;
+    thread->perf.recorded_ns += weight_ns;
+    thread->active_ns = perf->record_time_ns;
+    perf_bursts_note_sample(thread, perf->record_cpu);
+
+    struct sample sample = unwind_sample(perf, thread, record);
+
+    sample.weight_ns = weight_ns;
+    sampler->sink.sample(sampler->sink.context, &sample);
+    if (!is_in_kernel(record) && !sample.frame_count)
+        target_reload_maps(&sampler->target, thread, false);
+}
+
+static void handle_mmap(struct perf_sampler *perf, const struct mmap_record *record)
+{
+    struct maps_line line = {.start = record->start,
+                             .end = record->start + record->size_bytes,
+                             .file_offset = record->file_offset,
+                             .device = makedev(record->major, record->minor),
+                             .inode = record->inode,
+                             .is_executable = true,
+                             .path = record->path,
+                             .mapped_ns = perf->record_time_ns};
+
+    target_map(&perf->sampler->target, thread_of(perf, record->pid, record->tid)->process, &line);
+}
+
+/* Whichever thread calls exec takes the process's id, and is the only one left. */
+static void handle_comm(struct perf_sampler *perf, const struct comm_record *record)
+{
+    struct target *target = &perf->sampler->target;
+    struct thread *thread = thread_of(perf, record->pid, record->tid);
+    struct process *process = thread->process;
+
+    target_name_thread(target, thread, record->name);
+    if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
+        return;
+    if (perf->sampler->on_rename)
+        perf->sampler->on_rename(perf->sampler->rename_context, thread, true);
+    address_space_clear(&process->space);
+    for (size_t i = target->threads.count; process->thread_count > 1 && i--;) {
+        struct thread *other = target->threads.items[i];
+
+        if (other->process == process && other != thread) {
+            thread->accounted_ns = other->accounted_ns;
+            thread->accounted_system_ns = other->accounted_system_ns;
+            target_remove_thread(target, other);
+        }
+    }
+}
+
+static void handle_fork(struct perf_sampler *perf, const struct task_record *record)
+{
+    struct target *target = &perf->sampler->target;
+    struct thread *thread =
+        target_add_thread(target, (pid_t)record->pid, (pid_t)record->tid, perf->record_time_ns);
+    struct thread *parent = target_thread(target, (pid_t)record->parent_tid);
+
+    thread->is_uncovered = false;
+    if (parent) {
+        perf_events_anchor(&perf->events, parent);
+        perf_bursts_note_start(&perf->bursts, &perf->events, parent, thread, perf->record_time_ns);
+    }
+    if (parent && !thread->name[0])
+        target_name_thread(target, thread, parent->name);
+    if (parent && parent->process != thread->process) {
+        thread->process->parent = parent->process->pid;
+        address_space_copy(&thread->process->space, &parent->process->space);
+        module_table_inherit(&target->modules, thread->process->pid, &thread->process->space);
+    }
+    perf->needs_resync |= !parent;
+}
+
+/* The kernel also reports an exit when it takes the events off a process that gains privileges. */
+static void handle_exit(struct perf_sampler *perf, const struct task_record *record)
+{
+    struct sampler *sampler = perf->sampler;
+    struct thread *thread = target_thread(&sampler->target, (pid_t)record->tid);
+    struct task_stat stat;
+
+    if (!thread)
+        return;
+    if (thread->process->thread_count == 1 &&
+        target_check_thread(&sampler->target, thread, &stat) && !stat.is_exiting) {
+        thread->is_uncovered = true;
+        backend_notice(sampler,
+                       "%s is not sampled: the kernel removes perf events from a program that "
+                       "gains privileges",
+                       stat.name);
+        return;
+    }
+    sampler->end_ns = perf->record_time_ns;
+    perf_accounting_note_exit(perf, thread);
+    perf_bursts_note_end(&perf->bursts, thread, perf->record_time_ns);
+    target_remove_thread(&sampler->target, thread);
+}
+
+static void report_lost(struct perf_sampler *perf, uint64_t count)
+{
+    uint64_t time_ns = count * perf_events_period_ns(&perf->events);
+
+    if (!count)
+        return;
+    perf->reported_lost += count;
+    perf->ledger.explained_ns += time_ns;
+    perf->ledger.needs_rebase = perf->needs_resync = true;
+    perf->sampler->sink.lost(perf->sampler->sink.context, count, time_ns);
+}
+
+static void handle_lost(struct perf_sampler *perf, const struct lost_record *record)
+{
+    uint64_t prepaid = MIN(perf->prepaid_lost, record->count);
+
+    perf->prepaid_lost -= prepaid;
+    report_lost(perf, record->count - prepaid);
+}
+
+/* A ring tells of its losses only when something is next written to it, which may be never. */
+void perf_records_settle_lost(struct perf_sampler *perf)
+{
+    uint64_t lost = perf->events.counts_lost ? perf_events_read(&perf->events).lost : 0;
+
+    if (lost > perf->reported_lost) {
+        perf->prepaid_lost += lost - perf->reported_lost;
+        report_lost(perf, lost - perf->reported_lost);
+    }
+}
+
+static void handle_throttle(struct perf_sampler *perf, const struct throttle_record *record)
+{
+    perf->was_throttled |= perf_periods_find(&perf->events.periods, record->id) != NULL;
+}
+
+static void handle_record(struct perf_sampler *perf, const void *record)
+{
+    switch (((const struct perf_event_header *)record)->type) {
+    case PERF_RECORD_SAMPLE:
+        handle_sample(perf, record);
+        break;
+    case PERF_RECORD_MMAP2:
+        handle_mmap(perf, record);
+        break;
+    case PERF_RECORD_COMM:
+        handle_comm(perf, record);
+        break;
+    case PERF_RECORD_FORK:
+        handle_fork(perf, record);
+        break;
+    case PERF_RECORD_EXIT:
+        handle_exit(perf, record);
+        break;
+    case PERF_RECORD_LOST:
+        handle_lost(perf, record);
+        break;
+    case PERF_RECORD_THROTTLE:
+        handle_throttle(perf, record);
+        break;
+    default:
+        break;
+    }
+}
+
+static uint64_t next_time_ns(const struct perf_ring *ring)
+{
+    const struct perf_event_header *header = perf_ring_peek(ring);
+
+    if (!header)
+        return UINT64_MAX;
+    return perf_ring_local_time(perf_ring_word(
+        ring, header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_record, time_ns)
+                                                 : header->size - sizeof(struct record_trailer) +
+                                                       offsetof(struct record_trailer, time_ns)));
+}
+
+/* A mapping is in its ring before any sample can depend on it. So it is enough to read every head
+ * after `until_ns` has passed, and to merge by time. */
+bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns)
+{
+    VEC(struct perf_ring *) busy = {0};
+    bool was_full = false;
+
+    for (size_t i = 0; i < perf->events.rings.count; i++) {
+        struct perf_ring *ring = &perf->events.rings.items[i];
+        size_t unread_bytes = perf_ring_refresh(ring);
+
+        was_full |= unread_bytes + perf_events_sample_bytes(&perf->events) > ring->size_bytes;
+        if (unread_bytes)
+            vec_push(&busy, ring);
+    }
+    /* A record that seems to be far ahead must not hold up the rest. */
+    uint64_t future_ns = clock_now_ns() + NS_PER_S;
+
+    for (;;) {
+        struct perf_ring *earliest = NULL;
+
+        perf->record_time_ns = UINT64_MAX;
+        for (size_t i = 0; i < busy.count; i++) {
+            uint64_t time_ns = next_time_ns(busy.items[i]);
+
+            if (time_ns < perf->record_time_ns) {
+                perf->record_time_ns = time_ns;
+                earliest = busy.items[i];
+            }
+        }
+        if (!earliest || (perf->record_time_ns >= until_ns && perf->record_time_ns < future_ns))
+            break;
+        perf->record_time_ns = MIN(perf->record_time_ns, until_ns);
+        perf->record_cpu = earliest->cpu;
+        handle_record(perf, perf_ring_record(earliest, perf->spare));
+        perf_ring_consume(earliest);
+    }
+    vec_free(&busy);
+    return was_full;
+}

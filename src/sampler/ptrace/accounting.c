@@ -1,0 +1,389 @@
+#include "sampler/ptrace/accounting.h"
+
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "sampler/backend/backend.h"
+#include "target/process_time.h"
+
+enum {
+    MAX_CREDIT_PERIODS = 10,
+    MAX_OWED_PERIODS = 20,
+    BACKLOG_PERIODS = 3,
+    MAKE_UP_FACTOR = 2,
+    MATERIAL_FRACTION = 100,
+};
+
+#define WEIGHT_STEP_NS (100 * NS_PER_US) /* round weights compress better */
+#define MATERIAL_NS (30 * NS_PER_MS)     /* the totals come in steps of 10 ms */
+#define NOISE_NS (3 * NS_PER_MS)         /* about what an exec takes */
+#define MAX_BRIEF_CREDIT_NS (100 * NS_PER_MS)
+#define QUIET_AFTER_NS NS_PER_S
+
+static uint64_t excess(uint64_t value, uint64_t base)
+{
+    return value - MIN(base, value);
+}
+
+/* The time in one mode that the thread has run and that isn't recorded yet. */
+static uint64_t owed_ns(const struct thread *thread, bool is_system)
+{
+    uint64_t all_ns = excess(thread->ptrace.time.run_ns, thread->accounted_ns);
+    uint64_t system_ns = MIN(excess(thread->ptrace.system_ns, thread->accounted_system_ns), all_ns);
+
+    return is_system ? system_ns : all_ns - system_ns;
+}
+
+static uint64_t take(struct ptrace_accounting *ledger, struct thread *thread, bool is_system,
+                     uint64_t limit_ns)
+{
+    uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
+
+    thread->accounted_ns += taken_ns;
+    thread->process->explained_ns += taken_ns;
+    thread->accounted_system_ns += is_system ? taken_ns : 0;
+    ledger->taken_ns += taken_ns;
+    ledger->unexplained_ns -= (int64_t)taken_ns;
+    ledger->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
+    return taken_ns;
+}
+
+static void charge_rest(struct ptrace_accounting *ledger, struct thread *thread,
+                        uint64_t at_least_ns)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+
+    for (int is_system = 0; is_system <= 1; is_system++)
+        if (owed_ns(thread, is_system) >= at_least_ns)
+            sink->charge(sink->context, thread, is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
+                         take(ledger, thread, is_system, UINT64_MAX));
+}
+
+static uint64_t system_total_ns(const struct task_stat *stat)
+{
+    return stat->system_ns + stat->children_system_ns;
+}
+
+static bool update_total(struct ptrace_accounting *ledger, struct process *process)
+{
+    struct task_stat stat;
+    uint64_t total_ns;
+
+    if (!process_time_read(process, &stat, &total_ns))
+        return false;
+    ledger->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
+    process->total_ns = total_ns;
+    ledger->unexplained_system_ns += (int64_t)excess(system_total_ns(&stat), process->system_ns);
+    process->system_ns = system_total_ns(&stat);
+    process->parent = stat.parent;
+    return true;
+}
+
+/* A start in /proc is rounded down, so what was born just after the ledger's can seem older. */
+static bool precedes_start(const struct ptrace_accounting *ledger, const struct thread *thread,
+                           const struct task_stat *stat)
+{
+    return thread->start_ns <= ledger->sampler->start_ns ||
+           stat->start_boot_ns + PROCFS_TICK_NS <= ledger->start_boot_ns;
+}
+
+void ptrace_accounting_add(struct ptrace_accounting *ledger, struct thread *thread)
+{
+    struct process *process = thread->process;
+    struct task_stat stat;
+    uint64_t total_ns;
+
+    thread->accounted_ns = thread->accounted_system_ns = 0;
+    if (procfs_read_stat(process->pid, thread->tid, &stat) &&
+        precedes_start(ledger, thread, &stat)) {
+        procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
+        thread->accounted_ns = thread->ptrace.time.run_ns;
+        thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
+    } else {
+        thread->ptrace.is_newborn = true;
+    }
+    if (!process->parent && process_time_read(process, &stat, &total_ns)) {
+        process->parent = MAX(stat.parent, 1);
+        process->total_ns = precedes_start(ledger, thread, &stat) ? total_ns : 0;
+        process->explained_ns = process->total_ns;
+        process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
+    }
+}
+
+/* A parent that reaps its children and exits can be found dead before they are. */
+static void hand_up_reaped_children(struct ptrace_accounting *ledger, const struct process *parent)
+{
+    const struct target *target = &ledger->sampler->target;
+
+    for (size_t i = 0; i < target->processes.count; i++) {
+        struct process *child = target->processes.items[i];
+
+        if (child->parent == parent->pid && !update_total(ledger, child))
+            child->is_handed_up = true;
+    }
+}
+
+/* A child's whole total will turn up again in its parent's. */
+void ptrace_accounting_remove(struct ptrace_accounting *ledger, struct thread *thread)
+{
+    struct process *process = thread->process;
+
+    ledger->brief_credit_ns += held_samples_take(
+        thread->ptrace.was_in_call ? &ledger->brief_in_calls : &ledger->brief, thread);
+    held_samples_drop_of_thread(thread);
+
+    bool is_total_final = process->thread_count == 1 && update_total(ledger, process);
+
+    /* Until a process is reaped, its first thread's clock shows what it ran after the last round.
+     */
+    if (is_total_final && thread->tid == process->pid)
+        target_read_run_time(thread, &thread->ptrace.time);
+    charge_rest(ledger, thread, NS_PER_MS);
+    if (process->thread_count > 1)
+        return;
+
+    const struct process *parent = target_process(&ledger->sampler->target, process->parent);
+    bool is_counted_above = parent ? !parent->reaping.discards : process->is_handed_up;
+
+    if (is_counted_above) {
+        ledger->unexplained_ns -= (int64_t)process->total_ns;
+        ledger->unexplained_system_ns -= (int64_t)process->system_ns;
+    } else {
+        /* Its last total may be older than its last samples. */
+        ledger->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
+        if (process->pid == ledger->sampler->launched_pid && !ledger->command_ns)
+            ledger->command_ns = MAX(process->explained_ns, process->total_ns);
+    }
+    if (is_counted_above || is_total_final)
+        hand_up_reaped_children(ledger, process);
+}
+
+static void note_clocks(struct thread *thread, struct run_time time, const struct task_stat *stat)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+
+    own->gained_ns = excess(time.run_ns, own->time.run_ns);
+    own->recent.run_ns = own->recent.run_ns * 3 / 4 + own->gained_ns;
+    own->waited_ns = excess(time.wait_ns, own->time.wait_ns);
+    own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + own->waited_ns;
+    /* After an exec by another thread, that thread has this id, and its own clock. */
+    if (time.run_ns < own->time.run_ns) {
+        thread->accounted_ns = time.run_ns;
+        thread->accounted_system_ns = stat->system_ns;
+    }
+    own->time = time;
+    own->system_ns = stat->system_ns;
+}
+
+static bool has_run_briefly(const struct ptrace_thread *own, uint64_t interval_ns)
+{
+    return own->gained_ns + own->waited_ns < interval_ns / 2;
+}
+
+/* Short bursts are hit by chance, and some end before the stop, so a hit makes up for misses. The
+ * start of a long burst looks the same, and only the round after it tells them apart. */
+static void make_up(struct ptrace_accounting *ledger, struct thread *thread, uint64_t interval_ns)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+    struct ptrace_thread *own = &thread->ptrace;
+    uint64_t time_ns =
+        has_run_briefly(own, interval_ns) ? take(ledger, thread, false, own->make_up_ns) : 0;
+
+    own->make_up_ns = 0;
+    if (time_ns)
+        sink->extend_sample(sink->context, thread, time_ns);
+}
+
+void ptrace_accounting_observe(struct ptrace_accounting *ledger, struct thread *thread,
+                               struct run_time time, const struct task_stat *stat,
+                               uint64_t interval_ns, bool follows_gap)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+
+    note_clocks(thread, time, stat);
+    if (++thread->ptrace.look_count > 1)
+        held_samples_drop_of_thread(thread);
+    if (follows_gap) {
+        uint64_t lost_ns =
+            take(ledger, thread, false, UINT64_MAX) + take(ledger, thread, true, UINT64_MAX);
+
+        sink->lost(sink->context, lost_ns / backend_period_ns(ledger->sampler), lost_ns);
+    }
+    make_up(ledger, thread, interval_ns);
+
+    bool expects_sample =
+        !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
+
+    charge_rest(ledger, thread,
+                expects_sample ? MAX_OWED_PERIODS * backend_period_ns(ledger->sampler)
+                               : WEIGHT_STEP_NS);
+}
+
+/* On a busy machine a thread waits for a CPU through whole rounds, which looks like resting, and is
+ * often found in a system call. If it hasn't slept, what was left over is all of this one burst. */
+static uint64_t take_left_over(struct ptrace_accounting *ledger, struct thread *thread)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+    uint64_t grown_ns = excess(owed_ns(thread, false), own->left_ns);
+    struct task_status status;
+
+    own->left_ns = MIN(own->left_ns, owed_ns(thread, false));
+    if ((own->is_sleepless && grown_ns < backend_period_ns(ledger->sampler) / 2) ||
+        !procfs_read_status(thread->tid, &status))
+        return 0;
+    own->is_sleepless = status.sleeps <= own->sleeps;
+    own->sleeps = status.sleeps;
+
+    uint64_t taken_ns = own->is_sleepless ? take(ledger, thread, false, grown_ns) : 0;
+
+    own->left_ns = owed_ns(thread, false);
+    return taken_ns;
+}
+
+uint64_t ptrace_accounting_weigh(struct ptrace_accounting *ledger, struct thread *thread,
+                                 const struct stopped_state *state, uint64_t interval_ns)
+{
+    struct ptrace_thread *own = &thread->ptrace;
+    /* "Running" includes waiting for a CPU. */
+    double on_cpu =
+        (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
+
+    bool is_short_burst = has_run_briefly(own, interval_ns);
+
+    own->was_in_call = state->is_in_system_call;
+    /* Credit that a system call left over is for the burst of work that it was part of. */
+    if (state->has_blocked || is_short_burst)
+        own->credit_ns = 0;
+    if (state->has_blocked)
+        return 0;
+    own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
+    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
+
+    uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
+
+    if (is_short_burst && weight_ns && !state->is_in_system_call)
+        own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
+    own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
+    return weight_ns + (state->is_in_system_call ? 0 : take_left_over(ledger, thread));
+}
+
+uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *ledger, struct thread *thread)
+{
+    uint64_t grown_ns = excess(owed_ns(thread, false), thread->ptrace.left_ns);
+
+    if (grown_ns < BACKLOG_PERIODS * backend_period_ns(ledger->sampler))
+        return 0;
+
+    uint64_t taken_ns = take_left_over(ledger, thread);
+
+    thread->ptrace.credit_ns = excess(thread->ptrace.credit_ns, taken_ns);
+    return taken_ns;
+}
+
+void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns)
+{
+    const struct ptrace_thread *own = &sample.thread->ptrace;
+
+    sample.weight_ns = excess(interval_ns, sample.weight_ns);
+    if (own->is_newborn && own->look_count == 1)
+        held_samples_add(&sample, 0, clock_now_ns());
+}
+
+/* Returns whether every process was still there. It drops those that weren't. */
+static bool update_totals(struct ptrace_accounting *ledger)
+{
+    struct target *target = &ledger->sampler->target;
+    bool are_all_there = true;
+
+    for (size_t i = target->processes.count; i--;) {
+        if (!update_total(ledger, target->processes.items[i])) {
+            target_remove_process(target, target->processes.items[i]);
+            are_all_there = false;
+        }
+    }
+    return are_all_there;
+}
+
+void ptrace_accounting_update(struct ptrace_accounting *ledger)
+{
+    update_totals(ledger);
+}
+
+/* /proc rounds the time of a command's children down, and its parent is told the exact total. */
+static void complete_command(struct ptrace_accounting *ledger)
+{
+    const struct sampler *sampler = ledger->sampler;
+    struct child_end end;
+
+    if (!ledger->command_ns ||
+        !tracer_wait_for_child(sampler->tracer, sampler->launched_pid, WNOHANG | WNOWAIT, &end))
+        return;
+    ledger->unexplained_ns += (int64_t)excess(end.cpu_ns, ledger->command_ns);
+    ledger->command_ns = MAX(ledger->command_ns, end.cpu_ns);
+}
+
+/* Less is mostly noise, and would only add a row. */
+static uint64_t material_ns(const struct ptrace_accounting *ledger, bool is_final)
+{
+    if (!is_final)
+        return MATERIAL_NS;
+    return ledger->has_charged
+               ? NS_PER_MS
+               : MAX(MIN(ledger->taken_ns / MATERIAL_FRACTION, MATERIAL_NS), NOISE_NS);
+}
+
+/* Samples of brief threads come by chance, so some time is kept for the next ones. */
+static void charge_brief_threads(struct ptrace_accounting *ledger, uint64_t missing_ns,
+                                 bool is_final)
+{
+    const struct sample_sink *sink = &ledger->sampler->sink;
+    uint64_t due_ns = MIN(ledger->brief_credit_ns, missing_ns);
+    uint64_t system_ns = MIN((uint64_t)MAX(ledger->unexplained_system_ns, 0), missing_ns);
+    uint64_t in_calls_ns =
+        held_samples_pay(&ledger->brief_in_calls, sink,
+                         MIN(held_samples_weight_ns(&ledger->brief_in_calls), system_ns));
+    uint64_t paid_ns =
+        in_calls_ns + held_samples_pay(&ledger->brief, sink, excess(due_ns, in_calls_ns));
+
+    ledger->brief_credit_ns = MIN(excess(ledger->brief_credit_ns, paid_ns), MAX_BRIEF_CREDIT_NS);
+
+    uint64_t rest_ns = excess(missing_ns, paid_ns + (is_final ? 0 : ledger->brief_credit_ns));
+
+    ledger->unexplained_system_ns -= (int64_t)in_calls_ns;
+    ledger->unexplained_ns -= (int64_t)paid_ns;
+    ledger->has_charged |= paid_ns > 0;
+    if (rest_ns < material_ns(ledger, is_final))
+        return;
+    ledger->unexplained_ns -= (int64_t)rest_ns;
+    ledger->unexplained_system_ns =
+        MIN(ledger->unexplained_system_ns, (int64_t)(missing_ns - paid_ns - rest_ns));
+    ledger->has_charged = true;
+    sink->charge(sink->context, NULL, MARKER_UNSAMPLED, rest_ns);
+}
+
+void ptrace_accounting_settle(struct ptrace_accounting *ledger, bool is_final)
+{
+    const struct target *target = &ledger->sampler->target;
+    /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
+    update_totals(ledger);
+
+    bool are_all_there = update_totals(ledger);
+    int64_t missing_ns = 0;
+
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        struct run_time time = thread->ptrace.time;
+
+        target_read_run_time(thread, &time);
+        if (is_final) {
+            thread->ptrace.time = time;
+            charge_rest(ledger, thread, WEIGHT_STEP_NS);
+        }
+        missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
+    }
+    if (is_final)
+        complete_command(ledger);
+    missing_ns += ledger->unexplained_ns;
+    if (are_all_there || is_final)
+        charge_brief_threads(ledger, (uint64_t)MAX(missing_ns, 0), is_final);
+}

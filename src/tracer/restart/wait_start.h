@@ -1,0 +1,25 @@
+/* When a blocked thread began to wait. No stop is needed to find that. */
+#ifndef DPROF_TRACER_RESTART_WAIT_START_H
+#define DPROF_TRACER_RESTART_WAIT_START_H
+
+#include "procfs/task.h"
+
+enum {
+    WAIT_START_LOOKS = 256,
+};
+
+/* The latest looks at threads. A zeroed one is empty. */
+struct wait_starts {
+    struct wait_look {
+        pid_t tid;
+        uint64_t turns;
+        uint64_t looked_ns;
+        uint64_t start_ns; /* 0 if unknown */
+    } looks[WAIT_START_LOOKS];
+};
+
+/* Returns a time on the monotonic clock, or 0. Where the kernel doesn't say, the next wait's start
+ * is found by calling this every few milliseconds. */
+uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid);
+
+#endif

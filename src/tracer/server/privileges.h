@@ -1,0 +1,37 @@
+/* A setuid program that is executed while its thread is traced doesn't gain its privileges, unless
+ * the tracer is root's. Nothing tells beforehand that a running thread is about to call exec. */
+#ifndef DPROF_TRACER_SERVER_PRIVILEGES_H
+#define DPROF_TRACER_SERVER_PRIVILEGES_H
+
+#include "arch/thread.h"
+
+#define PRIVILEGES_OWN_PROGRAM "/proc/self/exe"
+
+enum {
+    PRIVILEGES_EXECS = 64,
+};
+
+/* A zeroed one is empty. */
+struct second_execs {
+    struct second_exec {
+        pid_t pid;
+        uint64_t time_ns;
+    } items[PRIVILEGES_EXECS];
+};
+
+enum privileges_state {
+    PRIVILEGES_ARE_RIGHT,
+    PRIVILEGES_ARE_MISSED,
+    PRIVILEGES_ARE_UNKNOWN, /* its program and its memory can't be read */
+};
+
+/* Both are for a process that was traced through exec, and is stopped before its first instruction.
+ * The second has it execute itself again, and it must then be released. */
+enum privileges_state privileges_judge(pid_t pid);
+bool privileges_regain(pid_t pid, struct user_regs_struct *registers);
+/* For one that is about to execute itself again. */
+void privileges_expect(struct second_execs *execs, pid_t pid);
+/* Whether it may still be at that, so that tracing it would undo it. */
+bool privileges_are_pending(const struct second_execs *execs, pid_t pid);
+
+#endif

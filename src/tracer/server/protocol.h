@@ -1,0 +1,66 @@
+/* The messages between dprof and its tracer. Both are the same program, so they share layouts. */
+#ifndef DPROF_TRACER_SERVER_PROTOCOL_H
+#define DPROF_TRACER_SERVER_PROTOCOL_H
+
+#include "arch/sampled_registers.h"
+#include "loading/load_plan.h"
+#include "tracer/server/child_end.h"
+
+enum tracer_order {
+    ORDER_SAMPLE,  /* copy the registers and stack of a thread that is running */
+    ORDER_HOLD,    /* stop a thread until one of the next two orders, or for a short lease */
+    ORDER_RELEASE, /* it has no reply */
+    ORDER_ENTER,   /* have the held thread run the stub, and release it after that */
+    ORDER_WAIT,    /* for the command of which the tracer is the parent */
+};
+
+struct tracer_request {
+    enum tracer_order order;
+    uint32_t serial;
+    pid_t pid;
+    pid_t tid;
+    bool has_siblings; /* other threads */
+
+    uint32_t stack_bytes; /* to sample, at most */
+    int wait_options;     /* as for waitid */
+
+    /* To hold and enter: */
+    bool is_compat;
+    bool needs_library;
+    bool has_library_path; /* the process sees the same file there */
+    bool is_in_libc;       /* whose functions don't reuse a system call's arguments */
+    struct load_plan plan; /* its library is the tracer's own to find */
+};
+
+enum tracer_outcome {
+    OUTCOME_DONE,
+    OUTCOME_MISSED,  /* the thread has blocked or ended, or this was no moment to stop it */
+    OUTCOME_SPARED,  /* stopping it could have disturbed another thread */
+    OUTCOME_REFUSED, /* by the kernel */
+};
+
+struct stub_result {
+    bool has_found_hooks;
+    char failure[256]; /* why the library wasn't loaded, or "" */
+    int pool_fd; /* the tracer's, until its next stub, for a pool that wasn't sent; or else -1 */
+};
+
+struct tracer_reply {
+    enum tracer_order order;
+    uint32_t serial;
+    pid_t tid;
+    enum tracer_outcome outcome;
+    int cause;            /* the errno of a refusal */
+    uint32_t stop_count;  /* how often this has stopped the thread, or is about to */
+    uint32_t stack_bytes; /* that follow */
+    uint64_t pause_ns;    /* for which the thread was kept from its work */
+    struct stopped_state state;
+    struct blocked_call call;
+    union {
+        uint64_t rseq_area; /* of a held thread, or 0 */
+        struct stub_result stub;
+        struct child_end end; /* of the command */
+    };
+};
+
+#endif

@@ -1,0 +1,13 @@
+/* The tracer's replies. They wait here while dprof doesn't read, so that the tracer never does. */
+#ifndef DPROF_TRACER_SERVER_REPLY_QUEUE_H
+#define DPROF_TRACER_SERVER_REPLY_QUEUE_H
+
+#include "tracer/server/protocol.h"
+
+/* Adds the reply to a request. `stack` may be NULL if the reply has no bytes of it. */
+void outbox_add(byte_vec *outbox, const struct tracer_request *request, struct tracer_reply reply,
+                const uint8_t *stack);
+/* Sends what the socket takes. */
+void outbox_flush(byte_vec *outbox, int fd);
+
+#endif

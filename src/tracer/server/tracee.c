@@ -1,0 +1,351 @@
+#include "tracer/server/tracee.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "procfs/remote_memory.h"
+#include "tracer/server/reply_queue.h"
+#include "tracer/server/stray_signals.h"
+#include "tracer/tracer.h"
+
+enum {
+    SIGNAL_BITS = 8,
+    INTERRUPTION_STOP = SIGTRAP | PTRACE_EVENT_STOP << SIGNAL_BITS,
+    EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << SIGNAL_BITS,
+    CALL_STOP = SIGTRAP | 0x80,
+    STOPS_PER_CALL = 2,
+    GET_RSEQ_CONFIGURATION = 0x420f, /* too new for some C libraries' headers */
+};
+
+#define LEASE_NS (50 * NS_PER_MS)
+#define STUB_LOOK_INTERVAL_NS (20 * NS_PER_US)
+/* A sampled thread's wait has only just begun, so starting it again costs no more than the stop. */
+#define SAMPLE_SLACK_NS (10 * NS_PER_MS)
+
+static bool is_job_control(int status)
+{
+    return status >> SIGNAL_BITS == PTRACE_EVENT_STOP && status != INTERRUPTION_STOP;
+}
+
+static int signal_of(int status)
+{
+    return status >> SIGNAL_BITS || status == CALL_STOP ? 0 : status;
+}
+
+static bool has_order(const struct tracee *tracee, enum tracer_order order)
+{
+    return tracee->has_request && tracee->request.order == order;
+}
+
+/* If this fails the thread is exiting, and that gets reported in place of a stop. */
+static void interrupt(struct tracee *tracee)
+{
+    if (!tracee->is_interrupted)
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee->is_interrupted = true;
+}
+
+static void answer(struct tracee *tracee, struct tracer_reply reply)
+{
+    reply.pause_ns = clock_now_ns() - tracee->since_ns;
+    outbox_add(tracee->tools->outbox, &tracee->request, reply, tracee->tools->stack.items);
+    tracee->has_request = false;
+}
+
+static void miss(struct tracee *tracee)
+{
+    if (tracee->has_request)
+        answer(tracee, (struct tracer_reply){.outcome = OUTCOME_MISSED, .stop_count = 1});
+}
+
+static struct tracer_reply describe(const struct tracee *tracee)
+{
+    const struct user_regs_struct *registers = &tracee->resumption.registers;
+    struct user_regs_struct present = resumption_registers(&tracee->resumption);
+
+    return (struct tracer_reply){.state = arch_thread_describe(&present),
+                                 .call = arch_thread_call(registers)};
+}
+
+/* A followed thread stays in one call, so its stack can be read while it runs. */
+static void sample(struct tracee *tracee, uint32_t stop_count)
+{
+    struct tracer_reply reply = describe(tracee);
+    byte_vec *stack = &tracee->tools->stack;
+
+    vec_reserve(stack, tracee->request.stack_bytes);
+    reply.stop_count = stop_count;
+    reply.stack_bytes = (uint32_t)remote_memory_read(tracee->tid, reply.call.sp, stack->items,
+                                                     tracee->request.stack_bytes);
+    answer(tracee, reply);
+}
+
+static void hold(struct tracee *tracee)
+{
+    struct tracer_reply reply = describe(tracee);
+    uint64_t rseq[3] = {0};
+
+    resumption_restore(&tracee->resumption);
+    stub_steps_hold(&tracee->tools->stub, tracee->pid, tracee->tid);
+    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tracee->tid, sizeof rseq, rseq);
+    reply.rseq_area = rseq[0];
+    answer(tracee, reply);
+    tracee->state = TRACEE_HELD;
+    tracee->expiry_ns = clock_now_ns() + LEASE_NS;
+}
+
+/* One that has been killed meanwhile stays traced, and its end is still to be reaped. */
+static void release(struct tracee *tracee, int signal)
+{
+    bool is_free = ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal) == 0;
+
+    miss(tracee);
+    tracee->has_called_exec = false;
+    tracee->state = is_free ? TRACEE_RELEASED : TRACEE_STOPPING;
+}
+
+static bool expects_needless_signal(const struct tracee *tracee)
+{
+    int signal = tracee->resumption.needless_signal;
+
+    return signal && (stray_signals_pending(tracee->tid) & stray_signals_bit(signal));
+}
+
+/* A signal that the program would have got without a tracer ends the call as it would have. A
+ * thread is held only in the stop of an interruption, and not in the middle of a transfer. */
+static void go_on(struct tracee *tracee, int signal)
+{
+    struct resumption *resumption = &tracee->resumption;
+
+    if (signal && signal == resumption->needless_signal)
+        signal = resumption->needless_signal = 0;
+    if (signal && resumption->kind != RESUMES_ALONE && !stray_signals_include(tracee->tid, signal))
+        resumption_abandon(resumption);
+
+    bool is_followed = resumption_prepare(resumption);
+    bool is_wanted = has_order(tracee, ORDER_HOLD) && resumption->kind != RESUMES_TRANSFER &&
+                     (is_followed || !signal);
+
+    if (!is_followed && !is_wanted && (signal || !expects_needless_signal(tracee))) {
+        release(tracee, signal);
+        return;
+    }
+    if (is_wanted)
+        interrupt(tracee);
+    tracee->state = TRACEE_FOLLOWED;
+    tracee->is_in_call = false;
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
+}
+
+static void settle_stop(struct tracee *tracee, int status)
+{
+    if (is_job_control(status)) {
+        resumption_abandon(&tracee->resumption);
+        resumption_restore(&tracee->resumption);
+        release(tracee, 0);
+    } else if (status == INTERRUPTION_STOP && has_order(tracee, ORDER_HOLD) &&
+               tracee->resumption.kind != RESUMES_TRANSFER) {
+        hold(tracee);
+    } else {
+        go_on(tracee, signal_of(status));
+    }
+}
+
+static void start_program(struct tracee *tracee, int status)
+{
+    struct user_regs_struct *registers = &tracee->resumption.registers;
+    enum privileges_state state = privileges_judge(tracee->pid);
+
+    if (state == PRIVILEGES_ARE_MISSED && privileges_regain(tracee->pid, registers))
+        privileges_expect(&tracee->tools->second_execs, tracee->pid);
+    if (state != PRIVILEGES_ARE_UNKNOWN || is_job_control(status) ||
+        !blind_exec_start(&tracee->blind_exec, tracee->pid, registers)) {
+        release(tracee, signal_of(status));
+        return;
+    }
+    miss(tracee);
+    tracee->state = TRACEE_IN_BLIND_EXEC;
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
+}
+
+/* It has no signal handlers yet. */
+static void take_blind_stop(struct tracee *tracee, int status)
+{
+    enum blind_progress progress =
+        status == CALL_STOP ? blind_exec_step(&tracee->blind_exec, tracee->pid) : BLIND_GOES_ON;
+
+    if (progress == BLIND_EXECUTES)
+        privileges_expect(&tracee->tools->second_execs, tracee->pid);
+    if (progress != BLIND_GOES_ON || is_job_control(status))
+        release(tracee, 0);
+    else
+        ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
+}
+
+static void take_first_stop(struct tracee *tracee, int status)
+{
+    struct resumption *resumption = &tracee->resumption;
+    bool is_sampled = !tracee->began_ns && tracee->request.order == ORDER_SAMPLE;
+
+    if (!resumption_begin(resumption, tracee->pid, tracee->tid,
+                          tracee->began_ns ? tracee->began_ns : tracee->since_ns,
+                          is_sampled ? SAMPLE_SLACK_NS : 0))
+        return;
+    if (tracee->has_called_exec) {
+        start_program(tracee, status);
+        return;
+    }
+    if (has_order(tracee, ORDER_SAMPLE) && !is_job_control(status))
+        sample(tracee, resumption->kind == RESUMES_ALONE ? 1 : 1 + STOPS_PER_CALL);
+    settle_stop(tracee, status);
+}
+
+/* Any stop takes the place of an interruption that is pending. */
+static void take_call_stop(struct tracee *tracee, bool was_interrupted)
+{
+    if (tracee->resumption.kind == RESUMES_ALONE) {
+        /* The signal that it was to get has gone elsewhere, and this is the program's next call. */
+        tracee->state = TRACEE_STOPPING;
+        tracee->began_ns = tracee->since_ns = clock_now_ns();
+        interrupt(tracee);
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+    } else if (!tracee->is_in_call) {
+        tracee->is_in_call = true;
+        if (was_interrupted)
+            interrupt(tracee);
+        ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+    } else {
+        resumption_take_result(&tracee->resumption,
+                               was_interrupted || stray_signals_pending(tracee->tid));
+        go_on(tracee, 0);
+    }
+}
+
+/* The stub would put everything back by itself, but only the kernel can do so with no moment in
+ * which a signal fails to end the thread's wait. */
+static void take_stub_stop(struct tracee *tracee, int status)
+{
+    struct stub_steps *stub = &tracee->tools->stub;
+    bool is_late = clock_now_ns() > tracee->expiry_ns;
+    enum stub_progress progress = status == INTERRUPTION_STOP     ? stub_steps_take(stub)
+                                  : signal_of(status) && !is_late ? STUB_GOES_ON
+                                                                  : STUB_IS_ASTRAY;
+
+    if (progress == STUB_GOES_ON) {
+        ptrace(PTRACE_CONT, tracee->tid, NULL, (long)signal_of(status));
+        return;
+    }
+    answer(tracee, (struct tracer_reply){.stub = stub->result});
+    if (progress == STUB_IS_ASTRAY) {
+        tracee->state = TRACEE_STOPPING;
+        tracee->began_ns = clock_now_ns();
+        take_first_stop(tracee, status);
+        return;
+    }
+    if (tracee->request.is_in_libc)
+        resumption_shorten_wait(&tracee->resumption);
+    tracee->resumption.has_changed_registers = true;
+    go_on(tracee, 0);
+}
+
+void tracee_take_stop(struct tracee *tracee, int status)
+{
+    bool was_interrupted = tracee->is_interrupted;
+
+    tracee->is_interrupted = false;
+    if (status == EXEC_STOP) {
+        /* A thread whose id has changed takes no orders until this stop has been collected. The
+         * new program's registers are set only as the call returns. */
+        waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+        tracee->state = TRACEE_STOPPING;
+        tracee->has_called_exec = true;
+        interrupt(tracee);
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+    } else if (tracee->state == TRACEE_STOPPING) {
+        take_first_stop(tracee, status);
+    } else if (tracee->state == TRACEE_IN_STUB) {
+        take_stub_stop(tracee, status);
+    } else if (tracee->state == TRACEE_IN_BLIND_EXEC) {
+        take_blind_stop(tracee, status);
+    } else if (status == CALL_STOP) {
+        take_call_stop(tracee, was_interrupted);
+    } else {
+        settle_stop(tracee, status);
+    }
+}
+
+void tracee_request(struct tracee *tracee, const struct tracer_request *request)
+{
+    tracee->request = *request;
+    tracee->has_request = true;
+    if (tracee->state == TRACEE_FOLLOWED && request->order == ORDER_SAMPLE)
+        sample(tracee, 0);
+    else if (tracee->state != TRACEE_FOLLOWED || tracee->resumption.kind == RESUMES_WAIT)
+        interrupt(tracee);
+    tracee->since_ns = clock_now_ns();
+    tracee->expiry_ns = tracee->since_ns + TRACER_STOP_PATIENCE_NS;
+}
+
+/* Should the stub have to end by itself, its wait is nearly on time too. */
+void tracee_decide(struct tracee *tracee, const struct tracer_request *request)
+{
+    struct resumption alone = tracee->resumption;
+
+    tracee->request = *request;
+    tracee->has_request = request->order == ORDER_ENTER;
+    if (request->is_in_libc)
+        resumption_shorten_wait(&alone);
+
+    struct user_regs_struct registers = resumption_registers(&alone);
+
+    if (tracee->has_request && stub_steps_enter(&tracee->tools->stub, request, &registers)) {
+        tracee->state = TRACEE_IN_STUB;
+        tracee->expiry_ns = clock_now_ns() + TRACER_STUB_PATIENCE_NS;
+        ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
+        return;
+    }
+    miss(tracee);
+    go_on(tracee, 0);
+}
+
+void tracee_drop_request(struct tracee *tracee)
+{
+    if (tracee->state == TRACEE_HELD)
+        go_on(tracee, 0);
+    else if (tracee->state != TRACEE_IN_STUB)
+        miss(tracee);
+}
+
+static uint64_t deadline_of(const struct tracee *tracee)
+{
+    const struct resumption *resumption = &tracee->resumption;
+
+    return tracee->state == TRACEE_FOLLOWED && resumption->kind == RESUMES_WAIT &&
+                   resumption->deadline_ns && !tracee->is_interrupted
+               ? resumption->deadline_ns
+               : UINT64_MAX;
+}
+
+uint64_t tracee_due_ns(const struct tracee *tracee)
+{
+    if (tracee->state == TRACEE_IN_STUB)
+        return tracee->is_interrupted ? UINT64_MAX : clock_now_ns() + STUB_LOOK_INTERVAL_NS;
+    return MIN(deadline_of(tracee), tracee->state == TRACEE_HELD || has_order(tracee, ORDER_HOLD)
+                                        ? tracee->expiry_ns
+                                        : UINT64_MAX);
+}
+
+void tracee_tend(struct tracee *tracee)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    if (tracee->state == TRACEE_IN_STUB) {
+        if (now_ns > tracee->expiry_ns || stub_steps_are_due(&tracee->tools->stub))
+            interrupt(tracee);
+    } else if (now_ns >= deadline_of(tracee)) {
+        interrupt(tracee);
+    } else if (now_ns >= tracee_due_ns(tracee)) {
+        tracee_drop_request(tracee);
+    }
+}

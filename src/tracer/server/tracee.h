@@ -1,0 +1,59 @@
+/* One thread, from its interruption to its release. It is traced no longer than that, so signals,
+ * job control and debuggers work as usual the rest of the time. */
+#ifndef DPROF_TRACER_SERVER_TRACEE_H
+#define DPROF_TRACER_SERVER_TRACEE_H
+
+#include "tracer/restart/restart.h"
+#include "tracer/server/execute_only.h"
+#include "tracer/server/privileges.h"
+#include "tracer/server/stub_steps.h"
+
+enum tracee_state {
+    TRACEE_STOPPING, /* for the first time */
+    TRACEE_FOLLOWED, /* through the rest of its system call */
+    TRACEE_HELD,     /* for dprof to look at */
+    TRACEE_IN_STUB,
+    TRACEE_IN_BLIND_EXEC,
+    TRACEE_RELEASED,
+};
+
+/* What all tracees use. */
+struct tracee_tools {
+    byte_vec *outbox;
+    byte_vec stack;
+    struct stub_steps stub;
+    struct second_execs second_execs;
+};
+
+struct tracee {
+    struct tracee_tools *tools;
+    pid_t pid;
+    pid_t tid;
+    enum tracee_state state;
+    bool is_interrupted; /* and it hasn't stopped since */
+    bool is_in_call;     /* a followed one */
+    bool has_called_exec;
+    uint64_t began_ns; /* of the wait that it was in; 0 if it was running */
+    uint64_t since_ns; /* when it was last interrupted for a request */
+    struct resumption resumption;
+    struct blind_exec blind_exec;
+
+    bool has_request; /* that is still to be answered, or that keeps it held */
+    struct tracer_request request;
+    uint64_t expiry_ns; /* of that */
+};
+
+/* Takes on a request to sample or hold it. It must have no other. */
+void tracee_request(struct tracee *tracee, const struct tracer_request *request);
+/* Takes ORDER_RELEASE or ORDER_ENTER for one that is held. */
+void tracee_decide(struct tracee *tracee, const struct tracer_request *request);
+/* Answers that it was missed, and lets go of it as soon as that is harmless. */
+void tracee_drop_request(struct tracee *tracee);
+
+/* `status` is as from waitid. */
+void tracee_take_stop(struct tracee *tracee, int status);
+/* When it needs tracee_tend, if it doesn't stop before that. */
+uint64_t tracee_due_ns(const struct tracee *tracee);
+void tracee_tend(struct tracee *tracee);
+
+#endif

@@ -1,0 +1,324 @@
+#include "tracer/server/tracees.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "arch/wait_calls.h"
+#include "base/clock.h"
+#include "tracer/server/reply_queue.h"
+
+enum {
+    LOOK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
+    STRANGER_OPTIONS = WEXITED | WNOHANG | WNOWAIT | (int)__WCLONE,
+};
+
+/* A first thread that exits, or that another's exec ends, does so without a signal. */
+#define SILENCE_NS (100 * NS_PER_MS)
+#define IDLE_NS (3600 * NS_PER_S)
+
+static const struct tracees *own_tracees;
+
+static bool has_ended(const siginfo_t *report)
+{
+    return report->si_pid && report->si_code != CLD_TRAPPED;
+}
+
+/* Its parent hears of its end only after this. */
+static void reap(const struct tracees *tracees, pid_t tid)
+{
+    siginfo_t report;
+
+    if (tid != tracees->child)
+        waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS & ~WNOWAIT);
+}
+
+/* Seizing a thread waits for its process's exec, and that waits for the tracer to reap the other
+ * threads. So this handler can run during that one call. */
+static void reap_ended(int number)
+{
+    int old_errno = errno;
+
+    (void)number;
+    for (size_t i = 0; i < own_tracees->list.count; i++) {
+        pid_t tid = own_tracees->list.items[i]->tid;
+        siginfo_t report = {0};
+
+        if (waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS) == 0 && has_ended(&report))
+            reap(own_tracees, tid);
+    }
+    errno = old_errno;
+}
+
+void tracees_init(struct tracees *tracees, pid_t child)
+{
+    *tracees = (struct tracees){.child = child, .tools.outbox = &tracees->outbox};
+    stub_steps_init(&tracees->tools.stub);
+    own_tracees = tracees;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
+}
+
+static struct tracee *find(const struct tracees *tracees, pid_t tid)
+{
+    for (size_t i = 0; i < tracees->list.count; i++)
+        if (tracees->list.items[i]->tid == tid && tracees->list.items[i]->state != TRACEE_RELEASED)
+            return tracees->list.items[i];
+    return NULL;
+}
+
+/* Returns 0 or an errno. */
+static int seize(const struct tracees *tracees, pid_t tid)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    if (tracees->list.count)
+        sigprocmask(SIG_UNBLOCK, &signals, NULL);
+
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
+    int cause = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : errno;
+
+    if (tracees->list.count)
+        sigprocmask(SIG_BLOCK, &signals, NULL);
+    return cause;
+}
+
+static bool is_same_wait(const struct tracer_request *request, const struct run_time *before)
+{
+    struct run_time time = {0};
+
+    procfs_read_run_time(request->pid, request->tid, &time);
+    return time.turns == before->turns && time.run_ns == before->run_ns;
+}
+
+/* A blocked thread is woken only if its wait can then go on until the time that it would have. */
+static bool may_wake(struct tracees *tracees, const struct tracer_request *request,
+                     const struct blocked_call *call, const struct run_time *time,
+                     uint64_t *began_ns)
+{
+    if (request->order != ORDER_HOLD || !arch_call_is_plain_wait(call, request->is_compat))
+        return false;
+
+    struct system_call decoded =
+        system_call_decode(request->pid, request->tid, call, request->is_compat);
+    struct timeout timeout = timeout_find(&decoded);
+
+    if (timeout.kind != TIMEOUT_KNOWN)
+        return timeout.kind == TIMEOUT_NONE;
+    *began_ns = wait_start_find(&tracees->wait_starts, request->pid, request->tid);
+    return *began_ns && *began_ns + timeout.length_ns > clock_now_ns() &&
+           is_same_wait(request, time);
+}
+
+static void lose(struct tracee *tracee)
+{
+    tracee->state = TRACEE_RELEASED;
+    tracee_drop_request(tracee);
+}
+
+static struct tracee *add(struct tracees *tracees, pid_t pid, pid_t tid)
+{
+    struct tracee *tracee = memory_zeroed(1, sizeof *tracee);
+
+    tracee->tools = &tracees->tools;
+    tracee->pid = pid;
+    tracee->tid = tid;
+    tracee->since_ns = clock_now_ns();
+    vec_push(&tracees->list, tracee);
+    return tracee;
+}
+
+/* A thread that was seized as it called exec has its process's id by now, and the first thread is
+ * gone. */
+static struct tracer_reply take_on_after_exec(struct tracees *tracees, pid_t pid)
+{
+    struct tracee *first = find(tracees, pid);
+
+    if (first)
+        lose(first);
+    add(tracees, pid, pid)->is_interrupted = ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0;
+    return (struct tracer_reply){.outcome = OUTCOME_MISSED};
+}
+
+/* dprof's own look at the thread may have been long ago. */
+static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_request *request)
+{
+    struct run_time time = {0};
+    struct blocked_call call;
+    uint64_t began_ns = 0;
+
+    if (privileges_are_pending(&tracees->tools.second_execs, request->pid))
+        return (struct tracer_reply){.outcome = OUTCOME_MISSED};
+    if (request->has_siblings &&
+        stray_signals_endanger_others(&tracees->parents, request->pid, request->tid))
+        return (struct tracer_reply){.outcome = OUTCOME_SPARED};
+    if (request->order == ORDER_HOLD)
+        procfs_read_run_time(request->pid, request->tid, &time);
+
+    enum call_reading reading = procfs_read_call(request->pid, request->tid, &call);
+
+    if (reading == CALL_HIDDEN)
+        return (struct tracer_reply){.outcome = OUTCOME_REFUSED,
+                                     .cause = errno == ENOENT || errno == ESRCH ? ESRCH : EPERM};
+    if (reading == CALL_BLOCKED && !may_wake(tracees, request, &call, &time, &began_ns))
+        return (struct tracer_reply){.outcome = OUTCOME_MISSED};
+
+    int cause = seize(tracees, request->tid);
+
+    if (cause)
+        return (struct tracer_reply){.outcome = OUTCOME_REFUSED, .cause = cause};
+    if (ptrace(PTRACE_INTERRUPT, request->tid, NULL, NULL) != 0)
+        return take_on_after_exec(tracees, request->pid);
+
+    struct tracee *tracee = add(tracees, request->pid, request->tid);
+
+    tracee->is_interrupted = true;
+    tracee->began_ns = began_ns;
+    tracee_request(tracee, request);
+    return (struct tracer_reply){.outcome = OUTCOME_DONE};
+}
+
+/* dprof asks for one thread at a time, but may have given up on the last. */
+static bool make_way_for_hold(struct tracees *tracees, const struct tracer_request *request)
+{
+    for (size_t i = 0; i < tracees->list.count; i++) {
+        struct tracee *tracee = tracees->list.items[i];
+
+        if (tracee->state == TRACEE_IN_STUB)
+            return false;
+        if (tracee->request.order == ORDER_HOLD)
+            tracee_drop_request(tracee);
+    }
+    return stub_steps_prepare(&tracees->tools.stub, request);
+}
+
+void tracees_obey(struct tracees *tracees, const struct tracer_request *request)
+{
+    bool is_decision = request->order == ORDER_RELEASE || request->order == ORDER_ENTER;
+    bool is_possible = request->order != ORDER_HOLD || make_way_for_hold(tracees, request);
+    struct tracee *tracee = find(tracees, request->tid);
+    struct tracer_reply reply = {.outcome = OUTCOME_MISSED};
+
+    if (tracee && is_decision && tracee->state == TRACEE_HELD) {
+        tracee_decide(tracee, request);
+        return;
+    }
+    if (tracee && !is_decision && is_possible && tracee->state == TRACEE_FOLLOWED &&
+        !tracee->has_request) {
+        tracee_request(tracee, request);
+        return;
+    }
+    if (!tracee && !is_decision && is_possible)
+        reply = take_on(tracees, request);
+    if (reply.outcome != OUTCOME_DONE && request->order != ORDER_RELEASE)
+        outbox_add(&tracees->outbox, request, reply, NULL);
+}
+
+void tracees_forget_requests(struct tracees *tracees)
+{
+    for (size_t i = 0; i < tracees->list.count; i++)
+        tracee_drop_request(tracees->list.items[i]);
+}
+
+static bool is_zombie(const struct tracee *tracee)
+{
+    struct task_stat stat;
+
+    return tracee->tid == tracee->pid && clock_now_ns() > tracee->since_ns + SILENCE_NS / 2 &&
+           procfs_read_stat(tracee->pid, tracee->tid, &stat) && stat.state == 'Z';
+}
+
+/* A thread that has called exec has its process's id from then on. */
+static bool look(const struct tracees *tracees, struct tracee *tracee, siginfo_t *report)
+{
+    if (waitid(P_PID, (id_t)tracee->tid, report, LOOK_OPTIONS) == 0)
+        return true;
+    if (tracee->tid == tracee->pid || find(tracees, tracee->pid) ||
+        waitid(P_PID, (id_t)tracee->pid, report, LOOK_OPTIONS) != 0)
+        return false;
+    tracee->tid = tracee->pid;
+    return true;
+}
+
+/* The tracer's child can be waited for also when it isn't traced. */
+static bool is_untraced_child(const struct tracees *tracees, const struct tracee *tracee)
+{
+    struct task_status status;
+
+    return tracee->tid == tracees->child && clock_now_ns() > tracee->since_ns + SILENCE_NS / 2 &&
+           procfs_read_status(tracee->tid, &status) && !status.tracer;
+}
+
+/* Collecting a stop would clear its signal, which would then be lost if the tracer were killed. */
+static void attend(const struct tracees *tracees, struct tracee *tracee)
+{
+    siginfo_t report = {0};
+
+    if (!look(tracees, tracee, &report) || is_untraced_child(tracees, tracee)) {
+        lose(tracee);
+    } else if (has_ended(&report)) {
+        reap(tracees, tracee->tid);
+        lose(tracee);
+    } else if (report.si_pid && tracee->state != TRACEE_HELD) {
+        tracee_take_stop(tracee, report.si_status);
+    } else if (tracee->has_request && is_zombie(tracee)) {
+        tracee->state = TRACEE_STOPPING;
+        tracee_drop_request(tracee);
+    } else {
+        tracee_tend(tracee);
+    }
+}
+
+/* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. The kernel
+ * reports the newest tracee first, and __WCLONE leaves out the tracer's child if that isn't one. */
+static bool adopt_stranger(struct tracees *tracees)
+{
+    siginfo_t report = {0};
+    struct task_status status;
+
+    if (waitid(P_ALL, 0, &report, STRANGER_OPTIONS) != 0 || !report.si_pid ||
+        find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
+        !procfs_read_status(report.si_pid, &status))
+        return false;
+    add(tracees, status.pid, report.si_pid);
+    return true;
+}
+
+static void attend_all(struct tracees *tracees)
+{
+    for (size_t i = tracees->list.count; i--;) {
+        struct tracee *tracee = tracees->list.items[i];
+
+        if (tracee->state != TRACEE_RELEASED)
+            attend(tracees, tracee);
+        if (tracee->state == TRACEE_RELEASED) {
+            tracees->list.items[i] = tracees->list.items[--tracees->list.count];
+            free(tracee);
+        }
+    }
+}
+
+void tracees_attend(struct tracees *tracees)
+{
+    do
+        attend_all(tracees);
+    while (adopt_stranger(tracees));
+}
+
+uint64_t tracees_due_ns(const struct tracees *tracees)
+{
+    uint64_t due_ns = clock_now_ns() + (tracees->list.count ? SILENCE_NS : IDLE_NS);
+
+    for (size_t i = 0; i < tracees->list.count; i++)
+        due_ns = MIN(due_ns, tracee_due_ns(tracees->list.items[i]));
+    return due_ns;
+}
+
+bool tracees_are_pending(const struct tracees *tracees)
+{
+    for (size_t i = 0; i < tracees->list.count; i++)
+        if (!is_zombie(tracees->list.items[i]))
+            return true;
+    return false;
+}
