@@ -68,7 +68,7 @@ static void keep_sample(void *context, const struct tracer_reply *reply, const u
 static void copy_sample(struct bench *bench, struct tracer *tracer)
 {
     struct tracer_request request = {
-        .order = ORDER_SAMPLE, .pid = bench->pid, .tid = bench->pid, .stack_bytes = STACK_BYTES};
+        .type = TRACER_SAMPLE, .pid = bench->pid, .tid = bench->pid, .stack_bytes = STACK_BYTES};
 
     if (!tracer_send(tracer, &request) || !tracer_take_samples(tracer, clock_now_ns() + NS_PER_S))
         exit(1);

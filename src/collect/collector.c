@@ -199,8 +199,8 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
     record_user(collector);
-    if (target->discarding_parent[0])
-        recorder_note_missed(recorder, "children_missed", target->discarding_parent);
+    if (target->autoreaping_parent[0])
+        recorder_note_missed(recorder, "children_missed", target->autoreaping_parent);
     for (size_t i = 0; i < target->threads.count; i++)
         if (lists_all || !target->threads.items[i]->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
@@ -305,7 +305,7 @@ static const char *collect(struct collector *collector)
         }
         if (collector->sampler->has_command_ended && !follow_orphans(collector))
             return "stopped";
-        sampler_settle(collector->sampler, collector->recorder.start_ns + end_ns, false);
+        sampler_flush(collector->sampler, collector->recorder.start_ns + end_ns, false);
         if (!is_backed_up(collector))
             close_tick(collector, end_ns);
         end_ns += TICK_NS;
@@ -351,7 +351,7 @@ static void *run(void *argument)
     if (!sampler->target.threads.count && sampler->end_ns > collector->recorder.start_ns)
         end_ns = MIN(end_ns, sampler->end_ns - collector->recorder.start_ns);
     pthread_mutex_lock(&collector->sampling);
-    sampler_settle(sampler, collector->recorder.start_ns + end_ns, true);
+    sampler_flush(sampler, collector->recorder.start_ns + end_ns, true);
     sampler->ops->finish(sampler);
     hook_switch_stop(&collector->hooks, end_ns);
     collector->has_finished = true;

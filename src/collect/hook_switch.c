@@ -108,7 +108,7 @@ static void start_feed(struct hook_switch *hooks, bool is_late)
                                  hooks->only_pid, hooks->tick_start_ns, is_late};
 
     hooks->feed = feed_reader_create(&config);
-    hooks->sampler->chore = (struct sampler_chore){work, hooks, 0};
+    hooks->sampler->timer = (struct sampler_timer){work, hooks, 0};
 }
 
 /* What was held when they were switched off may have been released since. */
@@ -177,7 +177,7 @@ void hook_switch_stop(struct hook_switch *hooks, uint64_t end_ns)
     set_state(hooks, SWITCH_STOPPING);
     hooks->sampler->lineage.lacks_hooks = true;
     feed_reader_stop(hooks->feed);
-    hook_host_turn_away(hooks->host);
+    hook_host_stop_listening(hooks->host);
     if (!hooks->attacher)
         return;
     attacher_detach(hooks->attacher);
@@ -196,7 +196,7 @@ void hook_switch_catch_up(struct hook_switch *hooks)
 
 void hook_switch_close_tick(struct hook_switch *hooks, uint64_t end_ns)
 {
-    hooks->sampler->chore.due_ns = drain(hooks);
+    hooks->sampler->timer.due_ns = drain(hooks);
     count_time(hooks, end_ns);
     if (hooks->state != SWITCH_OFF)
         feed_reader_close_tick(hooks->feed, hooks->tick_start_ns, end_ns);

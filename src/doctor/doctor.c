@@ -76,7 +76,7 @@ static bool check_ptrace(const struct doctor_sink *sink, pid_t pid, pid_t tid)
     struct error error;
 
     if (cause) {
-        refusal_explain_ptrace(cause, pid, tid, &error);
+        permission_explain_ptrace(cause, pid, tid, &error);
         doctor_report(sink, VERDICT_FAILS, "ptrace", "%s", error.message);
     } else {
         doctor_report(sink, VERDICT_WORKS, "ptrace", "it can stand in for perf events");
@@ -92,10 +92,10 @@ static void check_waits(const struct doctor_sink *sink, pid_t pid, pid_t tid)
 
     procfs_read_run_time(pid, tid, &time);
     if (procfs_read_call(pid, tid, &call) == CALL_HIDDEN) {
-        refusal_explain_memory(pid, &error);
+        permission_explain_memory(pid, &error);
         doctor_report(sink, VERDICT_LIMITED, "wall time", "waits have no stacks: %s",
                       error.message);
-    } else if (!time.turns) {
+    } else if (!time.timeslices) {
         doctor_report(sink, VERDICT_LIMITED, "wall time",
                       "it is coarse and costs more, without scheduler statistics; use a kernel "
                       "with CONFIG_SCHED_INFO");
@@ -163,7 +163,7 @@ static bool check_perf_on(const struct doctor_sink *sink, const struct target *t
     size_t wanted_fds = target->threads.count * events.rings.count + PERF_RESERVED_FDS;
 
     if (cause)
-        refusal_explain_perf(cause, pid, &error);
+        permission_explain_perf(cause, pid, &error);
     getrlimit(RLIMIT_NOFILE, &limit);
     if (!works || cause)
         doctor_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);
@@ -186,7 +186,7 @@ bool doctor_process(const struct doctor_sink *sink, pid_t pid)
     bool works = false;
 
     target_find_threads(&target, pid);
-    if (!refusal_check_process(pid, target.threads.count > 0, &error)) {
+    if (!permission_check_process(pid, target.threads.count > 0, &error)) {
         doctor_report(sink, VERDICT_FAILS, "process", "%s", error.message);
     } else {
         struct thread *thread = target.threads.items[0];

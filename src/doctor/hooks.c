@@ -28,7 +28,7 @@ static const char *find_way(const struct inspection *inspection, struct error *e
     struct load_plan plan;
 
     if (inspection->control &&
-        hook_contact_look(inspection, UINT64_MAX, &control, "it", error) == CONTACT_DENIED)
+        control_block_read(inspection, UINT64_MAX, &control, "it", error) == CONTROL_DENIED)
         return NULL;
     if (control.is_preloaded)
         return load_plan_check_waking(inspection->pid, control.filter_count, "it", error)
@@ -50,7 +50,7 @@ void doctor_hooks_of(const struct doctor_sink *sink, pid_t pid, pid_t tid)
     if (inspection_take(&inspection, pid, tid))
         way = find_way(&inspection, &error);
     else
-        refusal_explain_memory(pid, &error);
+        permission_explain_memory(pid, &error);
     doctor_report(sink, way ? VERDICT_WORKS : VERDICT_LIMITED, "hooks", "%s",
                   way ? way : error.message);
     inspection_free(&inspection);

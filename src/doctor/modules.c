@@ -17,7 +17,7 @@ struct shortfall {
     struct error names; /* the first few */
 };
 
-struct inspection {
+struct module_check {
     const struct doctor_sink *sink;
     struct debug_places places;
     struct map seen;
@@ -34,11 +34,11 @@ static void count_module(struct shortfall *shortfall, const struct module *modul
                      shortfall->count > 1 ? ", " : "", text_base_name(module->path));
 }
 
-static void inspection_file(struct inspection *inspection, const struct module *module)
+static void inspect_file(struct module_check *check, const struct module *module)
 {
     const struct elf_file *own = &module->file;
     struct debug_origin origin = {.module = {module->root_fd, module->path, module->user},
-                                  .places = &inspection->places};
+                                  .places = &check->places};
     struct debug_file debug = DEBUG_FILE_CLOSED;
     notice_list notices = {0};
     bool has_go_table = module->go_table.function_count > 0;
@@ -46,46 +46,45 @@ static void inspection_file(struct inspection *inspection, const struct module *
     if (!own->has_dwarf)
         debug_search_find(&origin, own, &debug, &notices);
     if (!own->has_symtab && !debug.elf.has_symtab && !own->mini_debug.size_bytes && !has_go_table)
-        count_module(&inspection->unnamed, module);
+        count_module(&check->unnamed, module);
     if (!own->has_dwarf && !debug.elf.has_dwarf)
-        count_module(&inspection->unlined, module);
+        count_module(&check->unlined, module);
     if (!module->eh_frame.index.count && !has_go_table)
-        count_module(&inspection->untabled, module);
+        count_module(&check->untabled, module);
     for (size_t i = 0; i < notices.count; i++)
-        doctor_report(inspection->sink, VERDICT_LIMITED, "debug files", "%s", notices.items[i]);
-    inspection->has_own_root |= module->root_fd >= 0;
+        doctor_report(check->sink, VERDICT_LIMITED, "debug files", "%s", notices.items[i]);
+    check->has_own_root |= module->root_fd >= 0;
     notice_list_free(&notices);
     debug_candidates_close_file(&debug);
 }
 
-static void inspection_mapping(struct inspection *inspection, struct module_table *modules,
-                               pid_t tid, struct mapping *mapping)
+static void inspect_mapping(struct module_check *check, struct module_table *modules, pid_t tid,
+                            struct mapping *mapping)
 {
     struct error ignored;
 
-    inspection->has_jit_code |= mapping->module->pid != 0;
-    if (!mapping->module->inode || map_get(&inspection->seen, mapping->module->identity))
+    check->has_jit_code |= mapping->module->pid != 0;
+    if (!mapping->module->inode || map_get(&check->seen, mapping->module->identity))
         return;
-    map_put(&inspection->seen, mapping->module->identity, true);
-    inspection->count++;
+    map_put(&check->seen, mapping->module->identity, true);
+    check->count++;
     if (module_table_resolve(modules, tid, mapping, &ignored))
-        inspection_file(inspection, mapping->module);
+        inspect_file(check, mapping->module);
     else
-        count_module(&inspection->unreadable, mapping->module);
+        count_module(&check->unreadable, mapping->module);
 }
 
 /* With no text for it, nothing is said if all is well. */
-static void report(const struct inspection *inspection, const char *subject,
+static void report(const struct module_check *check, const char *subject,
                    const struct shortfall *shortfall, const char *well, const char *lack,
                    const char *remedy)
 {
     if (shortfall->count)
-        doctor_report(inspection->sink, VERDICT_LIMITED, subject,
-                      "%s in %zu of %zu modules (%s%s); %s", lack, shortfall->count,
-                      inspection->count, shortfall->names.message,
+        doctor_report(check->sink, VERDICT_LIMITED, subject, "%s in %zu of %zu modules (%s%s); %s",
+                      lack, shortfall->count, check->count, shortfall->names.message,
                       shortfall->count > NAMED_MODULES ? " and more" : "", remedy);
-    else if (well && inspection->count > inspection->unreadable.count)
-        doctor_report(inspection->sink, VERDICT_WORKS, subject, "%s", well);
+    else if (well && check->count > check->unreadable.count)
+        doctor_report(check->sink, VERDICT_WORKS, subject, "%s", well);
 }
 
 static void check_jit_map(const struct doctor_sink *sink, const struct thread *thread)
@@ -113,24 +112,24 @@ void doctor_modules(const struct doctor_sink *sink, struct target *target,
                     const struct thread *thread)
 {
     const struct address_space *space = &thread->process->space;
-    struct inspection inspection = {.sink = sink};
+    struct module_check check = {.sink = sink};
 
-    debug_places_init(&inspection.places, NULL, 0);
+    debug_places_init(&check.places, NULL, 0);
     for (size_t i = 0; i < space->mappings.count; i++)
-        inspection_mapping(&inspection, &target->modules, thread->tid, &space->mappings.items[i]);
-    if (inspection.has_own_root)
+        inspect_mapping(&check, &target->modules, thread->tid, &space->mappings.items[i]);
+    if (check.has_own_root)
         doctor_report(sink, VERDICT_WORKS, "container", "its files are read through its own root");
-    report(&inspection, "files", &inspection.unreadable, NULL, "there are only offsets",
+    report(&check, "files", &check.unreadable, NULL, "there are only offsets",
            "those can't be read, so run dprof with sudo");
-    report(&inspection, "names", &inspection.unnamed, "every function has one",
+    report(&check, "names", &check.unnamed, "every function has one",
            "only exported functions have them", SYMBOLS_REMEDY);
-    report(&inspection, "lines", &inspection.unlined, "every module has them", "there are none",
+    report(&check, "lines", &check.unlined, "every module has them", "there are none",
            "build with -g, or " SYMBOLS_REMEDY);
-    report(&inspection, "callers", &inspection.untabled, "every module has unwind tables",
+    report(&check, "callers", &check.untabled, "every module has unwind tables",
            "there are no unwind tables",
            "build with -fasynchronous-unwind-tables or -fno-omit-frame-pointer");
-    if (inspection.has_jit_code)
+    if (check.has_jit_code)
         check_jit_map(sink, thread);
-    debug_places_free(&inspection.places);
-    map_free(&inspection.seen);
+    debug_places_free(&check.places);
+    map_free(&check.seen);
 }

@@ -12,20 +12,20 @@
 #include "sampler/backend/backend.h"
 #include "target/process_runtime.h"
 
-#define PATIENCE_NS (2 * NS_PER_S)
+#define TIMEOUT_NS (2 * NS_PER_S)
 #define WORK_NS (10 * NS_PER_MS)
 #define RETRY_NS (5 * NS_PER_MS)
 #define ANSWER_INTERVAL_NS (100 * NS_PER_MS)
 #define INSPECTION_LIFE_NS (250 * NS_PER_MS)
-#define FIRST_LOCK_PATIENCE_NS (2 * NS_PER_MS)
-#define MAX_LOCK_PATIENCE_NS (64 * NS_PER_MS)
+#define FIRST_LOCK_TIMEOUT_NS (2 * NS_PER_MS)
+#define MAX_LOCK_TIMEOUT_NS (64 * NS_PER_MS)
 #define SELF_UNDO_NS (10 * NS_PER_MS)
-#define DETACH_PATIENCE_NS NS_PER_S
+#define DETACH_TIMEOUT_NS NS_PER_S
 
 enum progress {
     PENDING,
-    ASKED, /* it counts as attached, but may yet need its pool taken */
-    SETTLED,
+    REQUESTED, /* it counts as attached, but may yet need its pool taken */
+    DONE,
 };
 
 struct attachment {
@@ -36,7 +36,7 @@ struct attachment {
     uint64_t inspected_ns;
     uint64_t give_up_ns; /* 0 before the first try */
     size_t cursor;
-    uint64_t lock_patience_ns; /* it grows, since a busy loader's lock isn't fair */
+    uint64_t lock_timeout_ns; /* it grows, since a busy loader's lock isn't fair */
     bool has_pool;
     enum safe_point best_point; /* of all tries */
     int cause; /* with which ptrace was refused at the last try, on that thread; or 0 */
@@ -63,7 +63,7 @@ static void list_processes(struct attacher *attacher)
         inspection_free(&attacher->attachments.items[--attacher->attachments.count].inspection);
     for (size_t i = 0; i < target->processes.count; i++) {
         struct attachment attachment = {.pid = target->processes.items[i]->pid,
-                                        .lock_patience_ns = FIRST_LOCK_PATIENCE_NS};
+                                        .lock_timeout_ns = FIRST_LOCK_TIMEOUT_NS};
         struct task_stat stat = {0};
 
         procfs_read_stat(attachment.pid, attachment.pid, &stat);
@@ -98,9 +98,9 @@ void attacher_destroy(struct attacher *attacher)
     free(attacher);
 }
 
-static void settle(struct attachment *attachment)
+static void finish(struct attachment *attachment)
 {
-    attachment->progress = SETTLED;
+    attachment->progress = DONE;
     inspection_free(&attachment->inspection);
 }
 
@@ -113,7 +113,7 @@ static void refuse(struct attacher *attacher, struct attachment *attachment,
 
     if (procfs_read_stat(attachment->pid, tid, &stat) && !stat.is_exiting)
         attacher->sink.refused(attacher->sink.context, error->message);
-    settle(attachment);
+    finish(attachment);
 }
 
 /* On failure errno holds the cause. */
@@ -142,14 +142,15 @@ static bool renew_inspection(struct attacher *attacher, struct attachment *attac
     return false;
 }
 
-static enum contact_state look(const struct attacher *attacher, const struct attachment *attachment,
-                               struct hook_control *control, struct error *error)
+static enum control_state read_control(const struct attacher *attacher,
+                                       const struct attachment *attachment,
+                                       struct hook_control *control, struct error *error)
 {
     *control = (struct hook_control){0};
     return attachment->inspection.control
-               ? hook_contact_look(&attachment->inspection, attacher->request.setting.token,
-                                   control, attachment->name, error)
-               : CONTACT_FREE;
+               ? control_block_read(&attachment->inspection, attacher->request.setting.token,
+                                    control, attachment->name, error)
+               : CONTROL_FREE;
 }
 
 static void take_pool(struct attacher *attacher, struct attachment *attachment, int fd)
@@ -183,12 +184,12 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
     }
     if (attachment->progress == PENDING)
         attacher->sink.attached(attacher->sink.context, control->sees_heap);
-    settle(attachment);
+    finish(attachment);
 }
 
 /* A launched command has inherited dprof's own filters, under which its hooks have run. */
-static void ask(struct attacher *attacher, struct attachment *attachment,
-                const struct hook_control *control)
+static void request_waking(struct attacher *attacher, struct attachment *attachment,
+                           const struct hook_control *control)
 {
     struct task_status own = {0};
     struct error error;
@@ -198,9 +199,9 @@ static void ask(struct attacher *attacher, struct attachment *attachment,
     if (!load_plan_check_waking(attachment->pid, MAX(control->filter_count, own.filter_count),
                                 attachment->name, &error)) {
         refuse(attacher, attachment, &error);
-    } else if (hook_contact_ask(&attachment->inspection, &attacher->request)) {
+    } else if (control_block_request(&attachment->inspection, &attacher->request)) {
         attacher->has_reached_any = true;
-        attachment->progress = ASKED;
+        attachment->progress = REQUESTED;
         attacher->sink.attached(attacher->sink.context, control->sees_heap);
     }
 }
@@ -227,14 +228,14 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
                          attachment->name);
     if (request)
         plan.call.request = *request;
-    plan.lock_patience_ns = attachment->lock_patience_ns;
+    plan.lock_timeout_ns = attachment->lock_timeout_ns;
     stub_run_try(&run);
     attacher->pause_ns = MAX(attacher->pause_ns, run.pause_ns);
     attacher->has_reached_any |= run.has_entered;
     attachment->best_point = MAX(attachment->best_point, run.best_point);
     if (run.has_entered) {
         attachment->inspected_ns = 0;
-        attachment->lock_patience_ns = MIN(2 * plan.lock_patience_ns, MAX_LOCK_PATIENCE_NS);
+        attachment->lock_timeout_ns = MIN(2 * plan.lock_timeout_ns, MAX_LOCK_TIMEOUT_NS);
     }
     take_pool(attacher, attachment, run.result.pool_fd);
     /* A tracer may be a sampler, which soon lets go. */
@@ -254,22 +255,22 @@ static bool advance(struct attacher *attacher, struct attachment *attachment, bo
     if (attachment->progress == PENDING && !renew_inspection(attacher, attachment)) {
         bool is_denied = errno == EACCES || errno == EPERM;
 
-        refusal_explain_memory(attachment->pid, &error);
-        is_denied ? refuse(attacher, attachment, &error) : settle(attachment);
+        permission_explain_memory(attachment->pid, &error);
+        is_denied ? refuse(attacher, attachment, &error) : finish(attachment);
         return false;
     }
 
-    enum contact_state state = look(attacher, attachment, &control, &error);
+    enum control_state state = read_control(attacher, attachment, &control, &error);
 
-    if (state == CONTACT_ANSWERED) {
+    if (state == CONTROL_ANSWERED) {
         take_answer(attacher, attachment, &control);
-    } else if (state == CONTACT_LOST) {
-        settle(attachment);
-    } else if (state == CONTACT_DENIED) {
+    } else if (state == CONTROL_LOST) {
+        finish(attachment);
+    } else if (state == CONTROL_DENIED) {
         refuse(attacher, attachment, &error);
-    } else if (state != CONTACT_BUSY && control.is_preloaded && attachment->progress == PENDING) {
-        ask(attacher, attachment, &control);
-    } else if (state == CONTACT_FREE && !control.is_preloaded && may_run_stub) {
+    } else if (state != CONTROL_BUSY && control.is_preloaded && attachment->progress == PENDING) {
+        request_waking(attacher, attachment, &control);
+    } else if (state == CONTROL_FREE && !control.is_preloaded && may_run_stub) {
         if (run_stub(attacher, attachment, &attacher->request, &error))
             return !attachment->inspected_ns;
         refuse(attacher, attachment, &error);
@@ -296,16 +297,17 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                      "%s runs Go, whose threads can never load the hooks; " LOAD_PLAN_ALTERNATIVE,
                      attachment->name);
     if (attachment->cause)
-        refusal_explain_ptrace(attachment->cause, attachment->pid, attachment->refused_tid, &error);
+        permission_explain_ptrace(attachment->cause, attachment->pid, attachment->refused_tid,
+                                  &error);
     refuse(attacher, attachment, &error);
 }
 
-static void attend(struct attacher *attacher, struct attachment *attachment)
+static void try_attaching(struct attacher *attacher, struct attachment *attachment)
 {
     uint64_t now_ns = clock_now_ns();
 
     if (!attachment->give_up_ns)
-        attachment->give_up_ns = now_ns + PATIENCE_NS;
+        attachment->give_up_ns = now_ns + TIMEOUT_NS;
     if (advance(attacher, attachment, true))
         advance(attacher, attachment, false);
     if (attachment->progress == PENDING && now_ns > attachment->give_up_ns)
@@ -328,12 +330,12 @@ uint64_t attacher_work(struct attacher *attacher)
     for (size_t i = 0; i < count && clock_now_ns() < end_ns; i++) {
         struct attachment *attachment = &attacher->attachments.items[attacher->next++ % count];
 
-        if (attachment->progress != SETTLED)
-            attend(attacher, attachment);
+        if (attachment->progress != DONE)
+            try_attaching(attacher, attachment);
     }
     if (has_any(attacher, PENDING))
         return clock_now_ns() + RETRY_NS;
-    return has_any(attacher, ASKED) ? clock_now_ns() + ANSWER_INTERVAL_NS : UINT64_MAX;
+    return has_any(attacher, REQUESTED) ? clock_now_ns() + ANSWER_INTERVAL_NS : UINT64_MAX;
 }
 
 bool attacher_is_busy(const struct attacher *attacher)
@@ -351,16 +353,16 @@ static void release(struct attacher *attacher, struct attachment *attachment, bo
 {
     struct hook_control control;
     struct error error;
-    enum contact_state state = renew_inspection(attacher, attachment)
-                                   ? look(attacher, attachment, &control, &error)
-                                   : CONTACT_LOST;
+    enum control_state state = renew_inspection(attacher, attachment)
+                                   ? read_control(attacher, attachment, &control, &error)
+                                   : CONTROL_LOST;
 
-    if (state == CONTACT_ASKED)
-        hook_contact_withdraw(&attachment->inspection);
-    if (state != CONTACT_ANSWERED || !control.is_redirected ||
-        !hook_contact_ring(&attachment->inspection) ||
+    if (state == CONTROL_REQUESTED)
+        control_block_withdraw(&attachment->inspection);
+    if (state != CONTROL_ANSWERED || !control.is_redirected ||
+        !control_block_ring(&attachment->inspection) ||
         (may_run_stub && !run_stub(attacher, attachment, NULL, &error)))
-        settle(attachment);
+        finish(attachment);
 }
 
 void attacher_detach(struct attacher *attacher)
@@ -373,12 +375,12 @@ void attacher_detach(struct attacher *attacher)
     if (!attacher->has_reached_any)
         return;
     list_processes(attacher);
-    while (has_any(attacher, PENDING) && clock_now_ns() < start_ns + DETACH_PATIENCE_NS) {
+    while (has_any(attacher, PENDING) && clock_now_ns() < start_ns + DETACH_TIMEOUT_NS) {
         bool may_run_stub = clock_now_ns() > start_ns + SELF_UNDO_NS;
 
         for (size_t i = 0; i < attacher->attachments.count; i++)
             if (attacher->attachments.items[i].progress == PENDING &&
-                clock_now_ns() < start_ns + DETACH_PATIENCE_NS)
+                clock_now_ns() < start_ns + DETACH_TIMEOUT_NS)
                 release(attacher, &attacher->attachments.items[i], may_run_stub);
         clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
     }

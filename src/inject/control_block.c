@@ -23,57 +23,57 @@ static bool is_host_alive(const struct hook_setting *setting)
 static bool is_pool_in_use(const struct inspection *inspection, const struct hook_control *control)
 {
     uint64_t address = control->pool_address + offsetof(struct pool_header, keeper);
-    uint32_t keeper = POOL_STOPPED;
+    uint32_t owner = POOL_STOPPED;
 
     if (control->state != HOOKS_AWAKE ||
-        !inspection_read(inspection, address, &keeper, sizeof keeper))
+        !inspection_read(inspection, address, &owner, sizeof owner))
         return false;
-    if (keeper)
-        return !(keeper & POOL_STOPPED);
+    if (owner)
+        return !(owner & POOL_STOPPED);
     return is_host_alive(&control->setting) ||
-           !inspection_write(inspection, address, &(uint32_t){POOL_STOPPED}, sizeof keeper);
+           !inspection_write(inspection, address, &(uint32_t){POOL_STOPPED}, sizeof owner);
 }
 
-static enum contact_state deny(const struct hook_setting *holder, const char *name,
+static enum control_state deny(const struct hook_setting *holder, const char *name,
                                struct error *error)
 {
     error_format(error,
                  "%s has its hooks in use by another dprof, process %" PRIu64
                  "; quit that one, or switch its hooks off with the key a",
                  name, holder->pid);
-    return CONTACT_DENIED;
+    return CONTROL_DENIED;
 }
 
-enum contact_state hook_contact_look(const struct inspection *inspection, uint64_t token,
-                                     struct hook_control *control, const char *name,
-                                     struct error *error)
+enum control_state control_block_read(const struct inspection *inspection, uint64_t token,
+                                      struct hook_control *control, const char *name,
+                                      struct error *error)
 {
     const struct hook_request *request = &control->request;
 
     if (!inspection_read(inspection, inspection->control, control, sizeof *control))
-        return CONTACT_LOST;
+        return CONTROL_LOST;
     if (control->version != POOL_VERSION || control->state == HOOKS_BARRED) {
         error_format(error,
                      control->version == POOL_VERSION
                          ? "%s has hooks that are switched off for good, as in a setuid program"
                          : "%s has the hooks of another version of dprof; use that, or restart it",
                      name);
-        return CONTACT_DENIED;
+        return CONTROL_DENIED;
     }
     if (control->state < HOOKS_AWAKE)
-        return CONTACT_BUSY;
+        return CONTROL_BUSY;
     if (control->setting.token == token)
-        return CONTACT_ANSWERED;
+        return CONTROL_ANSWERED;
     if (is_pool_in_use(inspection, control))
         return deny(&control->setting, name, error);
     if (request->setting.token == token)
-        return CONTACT_ASKED;
+        return CONTROL_REQUESTED;
     if (request->check == hook_request_check(request) && is_host_alive(&request->setting))
         return deny(&request->setting, name, error);
-    return CONTACT_FREE;
+    return CONTROL_FREE;
 }
 
-bool hook_contact_ring(const struct inspection *inspection)
+bool control_block_ring(const struct inspection *inspection)
 {
     return inspection_write(inspection,
                             inspection->control + offsetof(struct hook_control, doorbell),
@@ -87,12 +87,12 @@ static bool write_request(const struct inspection *inspection, const struct hook
                             sizeof *request);
 }
 
-bool hook_contact_ask(const struct inspection *inspection, const struct hook_request *request)
+bool control_block_request(const struct inspection *inspection, const struct hook_request *request)
 {
-    return write_request(inspection, request) && hook_contact_ring(inspection);
+    return write_request(inspection, request) && control_block_ring(inspection);
 }
 
-void hook_contact_withdraw(const struct inspection *inspection)
+void control_block_withdraw(const struct inspection *inspection)
 {
     write_request(inspection, &(struct hook_request){0});
 }

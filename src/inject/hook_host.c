@@ -22,7 +22,7 @@
 #define CALIBRATION_NS (100 * NS_PER_US)
 
 enum {
-    MAX_CALLERS = 64,
+    MAX_CLIENTS = 64,
 };
 
 static bool make_pool(struct hook_host *host, struct error *error)
@@ -30,7 +30,7 @@ static bool make_pool(struct hook_host *host, struct error *error)
     host->pool_fd = memfd_create(POOL_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (host->pool_fd >= 0 && ftruncate(host->pool_fd, (off_t)host->pool_bytes) == 0 &&
         fcntl(host->pool_fd, F_ADD_SEALS, POOL_SEALS) == 0)
-        host->memory = pool_keeper_map(&host->keeper, host->pool_fd, host->pool_bytes);
+        host->memory = robust_pools_map(&host->pools, host->pool_fd, host->pool_bytes);
     if (!host->memory)
         return error_set(error,
                          "the hooks' shared memory can't be made: %s; try a smaller --buffer",
@@ -80,15 +80,15 @@ void hook_host_init(struct hook_host *host, const struct hook_config *config)
 {
     *host = (struct hook_host){
         .flags = config->flags, .pool_fd = -1, .socket_fd = -1, .pool_bytes = config->pool_bytes};
-    pool_keeper_start(&host->keeper);
+    robust_pools_start(&host->pools);
 }
 
 void hook_host_free(struct hook_host *host)
 {
-    if (!host->keeper.tid)
+    if (!host->pools.tid)
         return;
     hook_host_close(host);
-    pool_keeper_end(&host->keeper);
+    robust_pools_end(&host->pools);
     free(host->environment_room);
 }
 
@@ -116,26 +116,26 @@ bool hook_host_open(struct hook_host *host, struct error *error)
 }
 
 /* A pool that has come too late is stopped as it is dropped. */
-void hook_host_turn_away(struct hook_host *host)
+void hook_host_stop_listening(struct hook_host *host)
 {
     struct received_pool pool;
 
     for (size_t i = 0; (i < SOMAXCONN || host->taken.count) && hook_host_receive(host, &pool); i++)
         hook_host_drop(host, &pool);
-    while (host->callers.count)
-        io_close(&host->callers.items[--host->callers.count]);
+    while (host->clients.count)
+        io_close(&host->clients.items[--host->clients.count]);
     vec_free(&host->taken);
-    vec_free(&host->callers);
+    vec_free(&host->clients);
     io_close(&host->pool_fd);
     io_close(&host->socket_fd);
 }
 
 void hook_host_close(struct hook_host *host)
 {
-    hook_host_turn_away(host);
+    hook_host_stop_listening(host);
     offered_files_free(&host->libraries);
     if (host->memory)
-        pool_keeper_unmap(&host->keeper, host->memory, host->pool_bytes);
+        robust_pools_unmap(&host->pools, host->memory, host->pool_bytes);
     host->memory = NULL;
 }
 
@@ -172,7 +172,7 @@ static bool map_received(struct hook_host *host, int fd, struct received_pool *p
         token != host->setting.token)
         return false;
     pool->size_bytes = (size_t)status.st_size;
-    pool->memory = pool_keeper_map(&host->keeper, fd, pool->size_bytes);
+    pool->memory = robust_pools_map(&host->pools, fd, pool->size_bytes);
     return pool->memory != NULL;
 }
 
@@ -188,11 +188,11 @@ bool hook_host_take(struct hook_host *host, int fd, pid_t pid, bool has_foreign_
 
 void hook_host_drop(struct hook_host *host, const struct received_pool *pool)
 {
-    pool_keeper_unmap(&host->keeper, pool->memory, pool->size_bytes);
+    robust_pools_unmap(&host->pools, pool->memory, pool->size_bytes);
 }
 
 /* Anyone can connect, but only the target's processes know the token. */
-static bool read_greeting(struct hook_host *host, int caller, struct received_pool *pool)
+static bool read_greeting(struct hook_host *host, int client, struct received_pool *pool)
 {
     struct hook_greeting greeting;
     struct ucred sender = {0};
@@ -205,7 +205,7 @@ static bool read_greeting(struct hook_host *host, int caller, struct received_po
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
-    ssize_t size_bytes = recvmsg(caller, &message, MSG_CMSG_CLOEXEC);
+    ssize_t size_bytes = recvmsg(client, &message, MSG_CMSG_CLOEXEC);
     int fd = -1;
 
     if (size_bytes >= 0 && control.header.cmsg_type == SCM_RIGHTS)
@@ -219,7 +219,7 @@ static bool read_greeting(struct hook_host *host, int caller, struct received_po
     }
 
     bool is_pool = is_known &&
-                   getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &sender, &sender_bytes) == 0 &&
+                   getsockopt(client, SOL_SOCKET, SO_PEERCRED, &sender, &sender_bytes) == 0 &&
                    map_received(host, fd, pool);
 
     pool->pid = sender.pid;
@@ -234,27 +234,27 @@ void hook_host_listen(void *context)
     struct hook_host *host = context;
     struct received_pool pool;
 
-    while (host->socket_fd >= 0 && host->callers.count < MAX_CALLERS) {
-        int caller = accept4(host->socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    while (host->socket_fd >= 0 && host->clients.count < MAX_CLIENTS) {
+        int client = accept4(host->socket_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
-        if (caller < 0)
+        if (client < 0)
             break;
-        vec_push(&host->callers, caller);
+        vec_push(&host->clients, client);
     }
-    for (size_t i = 0; i < host->callers.count;) {
-        int caller = host->callers.items[i];
+    for (size_t i = 0; i < host->clients.count;) {
+        int client = host->clients.items[i];
 
         /* Callers that never speak make way when there are too many. */
-        if (poll(&(struct pollfd){.fd = caller, .events = POLLIN}, 1, 0) <= 0 &&
-            host->callers.count < MAX_CALLERS) {
+        if (poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, 0) <= 0 &&
+            host->clients.count < MAX_CLIENTS) {
             i++;
             continue;
         }
 
-        if (read_greeting(host, caller, &pool))
+        if (read_greeting(host, client, &pool))
             vec_push(&host->taken, pool);
-        io_close(&caller);
-        host->callers.items[i] = host->callers.items[--host->callers.count];
+        io_close(&client);
+        host->clients.items[i] = host->clients.items[--host->clients.count];
     }
     offered_files_expire(&host->libraries);
 }

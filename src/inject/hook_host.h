@@ -27,7 +27,7 @@ struct received_pool {
 struct hook_host {
     uint64_t flags;
     size_t pool_bytes;
-    struct pool_keeper keeper;
+    struct robust_pools pools;
     void *environment_room;
 
     /* While it is open: */
@@ -36,12 +36,12 @@ struct hook_host {
     int pool_fd;
     int socket_fd;
     void *memory;                    /* of the pool */
-    VEC(int) callers;                /* connections whose pool hasn't come yet */
+    VEC(int) clients;                /* connections whose pool hasn't come yet */
     VEC(struct received_pool) taken; /* and not yet received */
     struct offered_files libraries;
 };
 
-/* Both are for the thread of struct pool_keeper. The host must stay at its address. A zeroed one
+/* Both are for the thread of struct robust_pools. The host must stay at its address. A zeroed one
  * can be freed. */
 void hook_host_init(struct hook_host *host, const struct hook_config *config);
 void hook_host_free(struct hook_host *host);
@@ -52,7 +52,7 @@ bool hook_host_open(struct hook_host *host, struct error *error);
  * returns NULL, and the error says why the command goes without. */
 char *const *hook_host_open_for(struct hook_host *host, char *const *command, struct error *error);
 /* Lets no more processes connect. */
-void hook_host_turn_away(struct hook_host *host);
+void hook_host_stop_listening(struct hook_host *host);
 void hook_host_close(struct hook_host *host);
 
 /* Accepts a pool that a process couldn't send. The caller closes the descriptor. */

@@ -13,26 +13,26 @@ static size_t page_bytes(void)
     return (size_t)getpagesize();
 }
 
-void pool_keeper_start(struct pool_keeper *keeper)
+void robust_pools_start(struct robust_pools *pools)
 {
     size_t old_bytes = 0;
 
-    *keeper = (struct pool_keeper){
-        .head = {.list.next = &keeper->head.list,
+    *pools = (struct robust_pools){
+        .head = {.list.next = &pools->head.list,
                  .futex_offset = (long)(page_bytes() + offsetof(struct pool_header, keeper))},
         .tid = gettid()};
-    syscall(SYS_get_robust_list, 0, &keeper->old_head, &old_bytes);
-    syscall(SYS_set_robust_list, &keeper->head, sizeof keeper->head);
+    syscall(SYS_get_robust_list, 0, &pools->old_head, &old_bytes);
+    syscall(SYS_set_robust_list, &pools->head, sizeof pools->head);
 }
 
-void pool_keeper_end(struct pool_keeper *keeper)
+void robust_pools_end(struct robust_pools *pools)
 {
-    if (keeper->tid)
-        syscall(SYS_set_robust_list, keeper->old_head, sizeof keeper->head);
-    keeper->tid = 0;
+    if (pools->tid)
+        syscall(SYS_set_robust_list, pools->old_head, sizeof pools->head);
+    pools->tid = 0;
 }
 
-void *pool_keeper_map(struct pool_keeper *keeper, int fd, size_t size_bytes)
+void *robust_pools_map(struct robust_pools *pools, int fd, size_t size_bytes)
 {
     struct robust_list *entry = mmap(NULL, page_bytes() + size_bytes, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -48,17 +48,17 @@ void *pool_keeper_map(struct pool_keeper *keeper, int fd, size_t size_bytes)
         munmap(entry, page_bytes() + size_bytes);
         return NULL;
     }
-    entry->next = keeper->head.list.next;
-    SHARED_RELEASE(keeper->head.list.next, entry);
-    __atomic_compare_exchange_n(&header->keeper, &none, (uint32_t)keeper->tid, false,
+    entry->next = pools->head.list.next;
+    SHARED_RELEASE(pools->head.list.next, entry);
+    __atomic_compare_exchange_n(&header->keeper, &none, (uint32_t)pools->tid, false,
                                 __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
     return header;
 }
 
-void pool_keeper_unmap(struct pool_keeper *keeper, void *memory, size_t size_bytes)
+void robust_pools_unmap(struct robust_pools *pools, void *memory, size_t size_bytes)
 {
     struct robust_list *entry = (struct robust_list *)((char *)memory - page_bytes());
-    struct robust_list *before = &keeper->head.list;
+    struct robust_list *before = &pools->head.list;
 
     SHARED_STORE(((struct pool_header *)memory)->keeper, POOL_STOPPED);
     while (before->next != entry)

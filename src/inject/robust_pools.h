@@ -10,18 +10,18 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-struct pool_keeper {
+struct robust_pools {
     struct robust_list_head head;
     struct robust_list_head *old_head;
     pid_t tid; /* 0 until it is started */
 };
 
 /* The keeper must stay at its address, and be ended on the same thread. */
-void pool_keeper_start(struct pool_keeper *keeper);
-void pool_keeper_end(struct pool_keeper *keeper);
+void robust_pools_start(struct robust_pools *pools);
+void robust_pools_end(struct robust_pools *pools);
 
 /* Returns NULL on failure, with errno set. */
-void *pool_keeper_map(struct pool_keeper *keeper, int fd, size_t size_bytes);
-void pool_keeper_unmap(struct pool_keeper *keeper, void *memory, size_t size_bytes);
+void *robust_pools_map(struct robust_pools *pools, int fd, size_t size_bytes);
+void robust_pools_unmap(struct robust_pools *pools, void *memory, size_t size_bytes);
 
 #endif

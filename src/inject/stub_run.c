@@ -33,8 +33,8 @@ static void enter(struct search *search)
     struct tracer *tracer = run->sampler->tracer;
     struct tracer_reply reply;
 
-    search->request.order = ORDER_ENTER;
-    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STUB_PATIENCE_NS, &reply)) {
+    search->request.type = TRACER_ENTER;
+    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STUB_TIMEOUT_NS, &reply)) {
         run->has_entered = true;
         return;
     }
@@ -54,9 +54,9 @@ static void try_thread(struct search *search, pid_t tid)
     struct tracer_reply reply;
     char byte;
 
-    search->request.order = ORDER_HOLD;
+    search->request.type = TRACER_HOLD;
     search->request.tid = tid;
-    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STOP_PATIENCE_NS, &reply))
+    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STOP_TIMEOUT_NS, &reply))
         return;
     if (reply.outcome == OUTCOME_REFUSED) {
         run->cause = reply.cause;
@@ -76,7 +76,7 @@ static void try_thread(struct search *search, pid_t tid)
         enter(search);
         return;
     }
-    search->request.order = ORDER_RELEASE;
+    search->request.type = TRACER_RELEASE;
     tracer_send(tracer, &search->request);
     run->pause_ns = MAX(run->pause_ns, reply.pause_ns + clock_now_ns() - held_ns);
 }

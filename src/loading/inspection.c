@@ -12,7 +12,7 @@
 #include "procfs/program.h"
 
 enum {
-    MAX_PARTS = 8192,
+    MAX_OBJECTS = 8192,
     USUAL_STACK_BYTES = 8 << 20,
 };
 
@@ -23,7 +23,7 @@ struct scan {
 };
 
 /* Modules are known by what they define, since their names and files can be anything. */
-static enum part_role find_role(const struct remote_image *image)
+static enum object_role find_role(const struct remote_image *image)
 {
     static const char *const symbols[ROLE_COUNT] = {
         [ROLE_LIBC] = "gnu_get_libc_version", [ROLE_LOADER] = "_rtld_global",
@@ -31,22 +31,22 @@ static enum part_role find_role(const struct remote_image *image)
         [ROLE_ALLOCATOR] = "malloc",
     };
 
-    for (enum part_role role = ROLE_LIBC; role < ROLE_COUNT; role++)
+    for (enum object_role role = ROLE_LIBC; role < ROLE_COUNT; role++)
         if (remote_image_address(image, symbols[role]))
             return role;
     return ROLE_OTHER;
 }
 
-static void add_part(struct inspection *inspection, uint64_t start, const struct maps_line *line)
+static void add_object(struct inspection *inspection, uint64_t start, const struct maps_line *line)
 {
-    struct part part = {.start = start, .device = line->device, .inode = line->inode};
+    struct loaded_object object = {.start = start, .device = line->device, .inode = line->inode};
 
-    if (inspection->parts.count == MAX_PARTS ||
-        !remote_image_open(&part.image, inspection->memory_fd, start))
+    if (inspection->objects.count == MAX_OBJECTS ||
+        !remote_image_open(&object.image, inspection->memory_fd, start))
         return;
-    part.role = find_role(&part.image);
-    inspection->role_counts[part.role]++;
-    vec_push(&inspection->parts, part);
+    object.role = find_role(&object.image);
+    inspection->role_counts[object.role]++;
+    vec_push(&inspection->objects, object);
 }
 
 static uint64_t first_stack_bytes(pid_t pid)
@@ -80,7 +80,7 @@ static void visit(void *context, const struct maps_line *line)
     if (line->inode != scan->last.inode || line->device != scan->last.device)
         scan->file_start = line->inode && !line->file_offset ? line->start : 0;
     if (line->is_executable && scan->file_start) {
-        add_part(scan->inspection, scan->file_start, line);
+        add_object(scan->inspection, scan->file_start, line);
         scan->file_start = 0;
     }
     add_stack(scan, line);
@@ -93,7 +93,7 @@ static void read_auxiliary(struct inspection *inspection)
 
     procfs_read_auxiliary(inspection->tid, inspection->is_compat, values, ARRAY_COUNT(values));
 
-    const struct part *program = vec_floor(&inspection->parts, values[AT_ENTRY]);
+    const struct loaded_object *program = vec_floor(&inspection->objects, values[AT_ENTRY]);
 
     inspection->program = program && values[AT_ENTRY] < program->image.end ? program : NULL;
     inspection->is_static = inspection->program && !values[AT_BASE] && program->role != ROLE_LOADER;
@@ -102,10 +102,11 @@ static void read_auxiliary(struct inspection *inspection)
 
 static void find_control(struct inspection *inspection)
 {
-    for (size_t i = 0; i < inspection->parts.count && !inspection->control; i++) {
-        const struct part *part = &inspection->parts.items[i];
-        uint64_t address =
-            part->role == ROLE_HOOKS ? remote_image_address(&part->image, HOOK_CONTROL_SYMBOL) : 0;
+    for (size_t i = 0; i < inspection->objects.count && !inspection->control; i++) {
+        const struct loaded_object *object = &inspection->objects.items[i];
+        uint64_t address = object->role == ROLE_HOOKS
+                               ? remote_image_address(&object->image, HOOK_CONTROL_SYMBOL)
+                               : 0;
         struct hook_control control;
 
         if (address && inspection_read(inspection, address, &control, sizeof control) &&
@@ -138,26 +139,27 @@ void inspection_free(struct inspection *inspection)
 {
     if (inspection->pid)
         io_close(&inspection->memory_fd);
-    vec_free(&inspection->parts);
+    vec_free(&inspection->objects);
     vec_free(&inspection->stacks);
     *inspection = (struct inspection){0};
 }
 
-const struct part *inspection_find_role(const struct inspection *inspection, enum part_role role)
+const struct loaded_object *inspection_find_role(const struct inspection *inspection,
+                                                 enum object_role role)
 {
-    for (size_t i = 0; i < inspection->parts.count; i++)
-        if (inspection->parts.items[i].role == role)
-            return &inspection->parts.items[i];
+    for (size_t i = 0; i < inspection->objects.count; i++)
+        if (inspection->objects.items[i].role == role)
+            return &inspection->objects.items[i];
     return NULL;
 }
 
-const struct part *inspection_find_file(const struct inspection *inspection, dev_t device,
-                                        ino_t inode)
+const struct loaded_object *inspection_find_file(const struct inspection *inspection, dev_t device,
+                                                 ino_t inode)
 {
-    for (size_t i = 0; i < inspection->parts.count; i++)
-        if (inspection->parts.items[i].device == device &&
-            inspection->parts.items[i].inode == inode)
-            return &inspection->parts.items[i];
+    for (size_t i = 0; i < inspection->objects.count; i++)
+        if (inspection->objects.items[i].device == device &&
+            inspection->objects.items[i].inode == inode)
+            return &inspection->objects.items[i];
     return NULL;
 }
 

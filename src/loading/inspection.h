@@ -7,7 +7,7 @@
 #include "loading/remote_image.h"
 #include "procfs/task.h"
 
-enum part_role {
+enum object_role {
     ROLE_OTHER,
     ROLE_LIBC,
     ROLE_LOADER,
@@ -17,11 +17,11 @@ enum part_role {
     ROLE_COUNT,
 };
 
-struct part {
+struct loaded_object {
     uint64_t start;
     dev_t device;
     ino_t inode;
-    enum part_role role;
+    enum object_role role;
     struct remote_image image;
 };
 
@@ -39,11 +39,11 @@ struct inspection {
     bool is_compat;
     bool is_static;
     bool is_privileged;
-    VEC(struct part) parts;
+    VEC(struct loaded_object) objects;
     VEC(struct stack_region) stacks;
     size_t role_counts[ROLE_COUNT];
-    const struct part *program; /* or NULL */
-    uint64_t control;           /* the address of the hooks' struct hook_control, or 0 */
+    const struct loaded_object *program; /* or NULL */
+    uint64_t control;                    /* the address of the hooks' struct hook_control, or 0 */
 };
 
 /* `tid` is any live thread. On failure errno holds the cause. Either way the inspection is to be
@@ -53,9 +53,10 @@ bool inspection_take(struct inspection *inspection, pid_t pid, pid_t tid);
 void inspection_free(struct inspection *inspection);
 
 /* NULL if there is none. */
-const struct part *inspection_find_role(const struct inspection *inspection, enum part_role role);
-const struct part *inspection_find_file(const struct inspection *inspection, dev_t device,
-                                        ino_t inode);
+const struct loaded_object *inspection_find_role(const struct inspection *inspection,
+                                                 enum object_role role);
+const struct loaded_object *inspection_find_file(const struct inspection *inspection, dev_t device,
+                                                 ino_t inode);
 
 bool inspection_read(const struct inspection *inspection, uint64_t address, void *bytes,
                      size_t size_bytes);

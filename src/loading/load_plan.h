@@ -11,8 +11,8 @@
     "start it with `dprof run -- COMMAND`, whose hooks need no loading later"
 
 struct load_plan {
-    struct stub_call call;     /* without what belongs to a thread, or a request */
-    uint64_t lock_patience_ns; /* for the loader's lock; the caller sets it */
+    struct stub_call call;    /* without what belongs to a thread, or a request */
+    uint64_t lock_timeout_ns; /* for the loader's lock; the caller sets it */
     uint64_t stub_start;
     uint64_t stub_end;
     bool needs_first_thread;

@@ -67,7 +67,7 @@ static void name_socket(struct descriptor_names *names, pid_t tid, const char *l
 
         const char *table = table_of(protocol);
 
-        descriptor->is_vague = table && !try_table(names, tid, table);
+        descriptor->is_provisional = table && !try_table(names, tid, table);
         for (char *letter = protocol; *letter; letter++)
             *letter = (char)tolower((unsigned char)*letter);
     }
@@ -95,7 +95,7 @@ bool descriptor_names_find(struct descriptor_names *names, pid_t tid, int fd,
 
     descriptor->name[MAX(length, 0)] = '\0';
     descriptor->is_event = text_starts_with(descriptor->name, "anon_inode:");
-    descriptor->is_listening = descriptor->is_vague = false;
+    descriptor->is_listening = descriptor->is_provisional = false;
     if (text_starts_with(descriptor->name, SOCKET_PREFIX))
         name_socket(names, tid, link, descriptor);
     return length > 0;

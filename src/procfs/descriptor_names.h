@@ -18,9 +18,9 @@ struct descriptor_names {
 
 struct descriptor {
     char name[PATH_MAX];
-    bool is_event;     /* a timer, a signal or a counter, and no data */
-    bool is_listening; /* a socket that waits for connections */
-    bool is_vague;     /* a socket whose addresses may be known later */
+    bool is_event;       /* a timer, a signal or a counter, and no data */
+    bool is_listening;   /* a socket that waits for connections */
+    bool is_provisional; /* a socket whose addresses may be known later */
 };
 
 bool descriptor_names_find(struct descriptor_names *names, pid_t tid, int fd,

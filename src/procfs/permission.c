@@ -23,7 +23,7 @@ static bool has_seccomp_filter(void)
     return procfs_read_status(getpid(), &status) && status.has_seccomp_filter;
 }
 
-bool refusal_check_process(pid_t pid, bool has_live_threads, struct error *error)
+bool permission_check_process(pid_t pid, bool has_live_threads, struct error *error)
 {
     struct task_status status;
     struct task_stat stat;
@@ -110,7 +110,7 @@ static void explain_perf_permission(int cause, struct error *error)
                                : "run dprof with sudo, or check the SELinux or AppArmor policy");
 }
 
-void refusal_explain_perf(int cause, pid_t pid, struct error *error)
+void permission_explain_perf(int cause, pid_t pid, struct error *error)
 {
     if (cause == EACCES || cause == EPERM) {
         if (!explain_ownership(pid, error))
@@ -159,7 +159,7 @@ static bool explain_yama(pid_t pid, struct error *error)
     return true;
 }
 
-void refusal_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error)
+void permission_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error)
 {
     struct task_status status;
     struct task_stat tracer = {0};
@@ -186,7 +186,7 @@ void refusal_explain_ptrace(int cause, pid_t pid, pid_t tid, struct error *error
     }
 }
 
-void refusal_explain_memory(pid_t pid, struct error *error)
+void permission_explain_memory(pid_t pid, struct error *error)
 {
     if (!explain_ownership(pid, error) && !explain_yama(pid, error))
         error_format(error, "the kernel refuses to show the memory of process %d; %s", pid,
@@ -194,7 +194,7 @@ void refusal_explain_memory(pid_t pid, struct error *error)
                                : "run dprof with sudo");
 }
 
-void refusal_explain_locked_memory(struct error *error)
+void permission_explain_locked_memory(struct error *error)
 {
     struct rlimit limit = {0};
     long allowance_kib = 0;

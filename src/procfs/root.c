@@ -15,13 +15,13 @@ enum {
 };
 
 /* `task` is a folder's name in /proc. */
-static bool open_root(const char *task, struct target_root *root)
+static bool open_root(const char *task, struct process_root *root)
 {
     char path[PATH_BYTES];
     struct stat status;
 
     snprintf(path, sizeof path, "/proc/%s/root", task);
-    *root = (struct target_root){.fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    *root = (struct process_root){.fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     if (root->fd < 0 || fstat(root->fd, &status) != 0) {
         io_close(&root->fd);
         return false;
@@ -34,16 +34,16 @@ static bool open_root(const char *task, struct target_root *root)
     return true;
 }
 
-static bool is_same(const struct target_root *left, const struct target_root *right)
+static bool is_same(const struct process_root *left, const struct process_root *right)
 {
     return left->device == right->device && left->inode == right->inode &&
            left->mount_namespace == right->mount_namespace;
 }
 
-bool target_root_open(pid_t tid, struct target_root *root)
+bool process_root_open(pid_t tid, struct process_root *root)
 {
     char task[sizeof "-2147483648"];
-    struct target_root own;
+    struct process_root own;
     bool knows_own = open_root("self", &own);
 
     io_close(&own.fd);
@@ -66,11 +66,11 @@ static bool is_same_mount(int left_fd, int right_fd)
            !(left.stx_mask & STATX_MNT_ID) || left.stx_mnt_id == right.stx_mnt_id;
 }
 
-int target_root_share(target_root_vec *roots, pid_t tid)
+int process_root_share(process_root_vec *roots, pid_t tid)
 {
-    struct target_root root;
+    struct process_root root;
 
-    if (!target_root_open(tid, &root) || root.fd < 0)
+    if (!process_root_open(tid, &root) || root.fd < 0)
         return -1;
     for (size_t i = 0; i < roots->count; i++) {
         if (is_same(&roots->items[i], &root) && is_same_mount(roots->items[i].fd, root.fd)) {
@@ -82,10 +82,10 @@ int target_root_share(target_root_vec *roots, pid_t tid)
     return root.fd;
 }
 
-void target_root_sweep(target_root_vec *roots)
+void process_root_sweep(process_root_vec *roots)
 {
     for (size_t i = roots->count; i--;) {
-        struct target_root *root = &roots->items[i];
+        struct process_root *root = &roots->items[i];
 
         if (root->is_used) {
             root->is_used = false;
@@ -96,7 +96,7 @@ void target_root_sweep(target_root_vec *roots)
     }
 }
 
-const char *target_root_strip(pid_t tid, const char *path)
+const char *process_root_strip(pid_t tid, const char *path)
 {
     char link[PATH_BYTES];
     char root[PATH_MAX];
@@ -109,7 +109,7 @@ const char *target_root_strip(pid_t tid, const char *path)
                                                                                      : NULL;
 }
 
-bool target_root_is_link(int root_fd, const char *path)
+bool process_root_is_link(int root_fd, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};

@@ -8,7 +8,7 @@
 
 #include "base/vec.h"
 
-struct target_root {
+struct process_root {
     int fd; /* opened with O_PATH; -1 if the root is dprof's own */
     dev_t device;
     ino_t inode;
@@ -16,20 +16,20 @@ struct target_root {
     bool is_used; /* set by the list's owner, before each sweep */
 };
 
-typedef VEC(struct target_root) target_root_vec;
+typedef VEC(struct process_root) process_root_vec;
 
 /* The caller closes the descriptor. Fails if the thread is gone or hidden. */
-bool target_root_open(pid_t tid, struct target_root *root);
+bool process_root_open(pid_t tid, struct process_root *root);
 /* Returns the list's descriptor for the thread's root, or -1 if that is dprof's or unknown. */
-int target_root_share(target_root_vec *roots, pid_t tid);
+int process_root_share(process_root_vec *roots, pid_t tid);
 /* Closes those that aren't marked as used, and clears the marks. */
-void target_root_sweep(target_root_vec *roots);
+void process_root_sweep(process_root_vec *roots);
 
 /* /proc shows the paths of a process under chroot from outside its root. Returns the rest of such
  * a path, from that root on, or NULL. */
-const char *target_root_strip(pid_t tid, const char *path);
+const char *process_root_strip(pid_t tid, const char *path);
 /* Whether the path's last part is a link, under that root or, with -1, dprof's. Under a root it is
  * false before Linux 5.6, where io_open_regular_in follows no link anyway. */
-bool target_root_is_link(int root_fd, const char *path);
+bool process_root_is_link(int root_fd, const char *path);
 
 #endif

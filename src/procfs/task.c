@@ -162,7 +162,7 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .ignored_signals = status_bits(text, "\nSigIgn:"),
         .caught_signals = status_bits(text, "\nSigCgt:"),
         .has_shadow_stack = strstr(text, ARCH_SHADOW_STACK_STATUS) != NULL,
-        .sleeps = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
+        .voluntary_switches = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},
         .capabilities = status_bits(text, "\nCapEff:"),
@@ -198,8 +198,8 @@ static bool parse_run_time(const char *text, struct run_time *time)
 
     time->run_ns = strtoull(text, &rest, 10);
     time->wait_ns = strtoull(rest, &rest, 10);
-    time->turns = strtoull(rest, NULL, 10);
-    return time->turns != 0;
+    time->timeslices = strtoull(rest, NULL, 10);
+    return time->timeslices != 0;
 }
 
 int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file)

@@ -36,20 +36,20 @@ bool backend_is_overloaded(struct sampler *sampler, unsigned percent)
 
 uint64_t backend_other_work_due_ns(const struct sampler *sampler)
 {
-    return MIN(offcpu_due_ns(sampler->watcher),
-               sampler->chore.run ? sampler->chore.due_ns : UINT64_MAX);
+    return MIN(offcpu_due_ns(sampler->offcpu),
+               sampler->timer.run ? sampler->timer.due_ns : UINT64_MAX);
 }
 
 /* The chore's time is no sign that the sampling rate is too high. */
 void backend_do_other_work(struct sampler *sampler)
 {
-    offcpu_run(sampler->watcher);
-    if (!sampler->chore.run || clock_now_ns() < sampler->chore.due_ns)
+    offcpu_run(sampler->offcpu);
+    if (!sampler->timer.run || clock_now_ns() < sampler->timer.due_ns)
         return;
 
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    sampler->chore.due_ns = sampler->chore.run(sampler->chore.context);
+    sampler->timer.due_ns = sampler->timer.run(sampler->timer.context);
     sampler->load_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
@@ -89,7 +89,7 @@ static void pass_on_end(void *context, struct thread *thread)
     struct sampler *sampler = context;
     uint64_t now_ns = clock_now_ns();
 
-    if (!sampler->watcher)
+    if (!sampler->offcpu)
         return;
     if (sampler->has_command_ended && !thread->process->ends_before_command)
         sampler->last_survivor = thread->process->pid;
@@ -99,7 +99,7 @@ static void pass_on_end(void *context, struct thread *thread)
         sampler->before_thread_ends(sampler->ending_context);
     if (sampler->on_thread_end && sampler->ops->follows_mappings)
         sampler->on_thread_end(sampler->end_context, thread);
-    offcpu_forget(sampler->watcher, thread, sampler->is_paused ? 0 : now_ns);
+    offcpu_forget(sampler->offcpu, thread, sampler->is_paused ? 0 : now_ns);
     sampler->sink.ended(sampler->sink.context, thread, now_ns);
 }
 
@@ -108,7 +108,7 @@ static bool find_processes(struct sampler *sampler, const struct sampler_config 
 {
     for (size_t i = 0; i < config->pid_count; i++) {
         target_find_threads(&sampler->target, config->pids[i]);
-        if (!refusal_check_process(
+        if (!permission_check_process(
                 config->pids[i], target_process(&sampler->target, config->pids[i]) != NULL, error))
             return false;
     }
@@ -150,7 +150,7 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
     sampler->stepper = stepper_create();
     sampler->start_ns = clock_now_ns();
     if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
-        sampler->watcher = offcpu_create(sampler, config->samples_waits);
+        sampler->offcpu = offcpu_create(sampler, config->samples_waits);
         return sampler;
     }
     sampler_destroy(sampler);
@@ -163,7 +163,7 @@ void sampler_destroy(struct sampler *sampler)
         return;
     if (sampler->ops)
         sampler->ops->destroy(sampler);
-    offcpu_destroy(sampler->watcher);
+    offcpu_destroy(sampler->offcpu);
     target_free(&sampler->target);
     lineage_free(&sampler->lineage);
     stepper_destroy(sampler->stepper);
@@ -204,7 +204,7 @@ void sampler_pause(struct sampler *sampler, bool discards)
     if (discards)
         mute(sampler);
     else
-        sampler_settle(sampler, clock_now_ns(), true);
+        sampler_flush(sampler, clock_now_ns(), true);
     sampler->ops->pause(sampler);
     mute(sampler);
     sampler->is_paused = true;
@@ -213,15 +213,15 @@ void sampler_pause(struct sampler *sampler, bool discards)
 void sampler_resume(struct sampler *sampler)
 {
     sampler->ops->resume(sampler);
-    offcpu_skip(sampler->watcher);
+    offcpu_skip(sampler->offcpu);
     sampler->sink = sampler->unpaused_sink;
     sampler->is_paused = false;
 }
 
-void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final)
+void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final)
 {
     if (!sampler->is_paused)
-        offcpu_settle(sampler->watcher, end_ns, is_final);
+        offcpu_flush(sampler->offcpu, end_ns, is_final);
 }
 
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid)

@@ -92,7 +92,7 @@ struct sampler_ops {
 };
 
 /* Other work for the sampler's thread. `run` returns when it is next due. */
-struct sampler_chore {
+struct sampler_timer {
     uint64_t (*run)(void *context);
     void *context;
     uint64_t due_ns;
@@ -107,8 +107,8 @@ struct sampler {
     struct target target;
     struct lineage lineage;
     struct tracer *tracer;
-    struct offcpu_sampler *watcher;
-    struct sampler_chore chore;
+    struct offcpu_sampler *offcpu;
+    struct sampler_timer timer;
     void (*before_thread_ends)(void *context); /* may be NULL */
     void *ending_context;
     /* It may be NULL, and is called only where mappings are followed. */
@@ -138,7 +138,7 @@ void sampler_destroy(struct sampler *sampler);
 void sampler_pause(struct sampler *sampler, bool discards);
 void sampler_resume(struct sampler *sampler);
 /* Delivers the waits and switches up to the end of a tick. */
-void sampler_settle(struct sampler *sampler, uint64_t end_ns, bool is_final);
+void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final);
 /* Whether the process is the last of those that have outlived a launched command. */
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid);
 size_t sampler_count_uncovered(const struct sampler *sampler);

@@ -220,7 +220,7 @@ static char *merge_user(const struct rule *rule, const struct session *left,
     struct account other = properties_user(&right->typed);
 
     (void)rule;
-    account_narrow(&user, other);
+    account_drop_privileges(&user, other);
     if (other.id == user.id && other.group != user.group)
         user.group = ACCOUNT_NOBODY.group;
     return memory_format("%u:%u", user.id, user.group);

@@ -40,13 +40,13 @@ static void read_users(struct jit_file *file, pid_t tid)
 void jit_file_init(struct jit_file *file, const struct thread *thread)
 {
     const struct process *process = thread->process;
-    struct target_root root;
+    struct process_root root;
     struct task_stat stat;
 
     *file = (struct jit_file){.root_fd = -1, .fd = -1};
     snprintf(file->path, sizeof file->path, "/tmp/perf-%d.map", (int)read_own_pid(thread));
     read_users(file, thread->tid);
-    if (!target_root_open(thread->tid, &root))
+    if (!process_root_open(thread->tid, &root))
         return;
     file->root_fd = root.fd;
     /* This comes last, to show that all of the above was about the same process. */
@@ -70,7 +70,7 @@ static bool is_trusted(const struct jit_file *file, int fd)
 {
     struct stat status;
 
-    if (target_root_is_link(file->root_fd, file->path) || fstat(fd, &status) != 0)
+    if (process_root_is_link(file->root_fd, file->path) || fstat(fd, &status) != 0)
         return false;
     for (size_t i = 0; i < ARRAY_COUNT(file->users); i++)
         if (status.st_uid == file->users[i])
@@ -131,7 +131,7 @@ void jit_file_find(struct jit_file *file)
 
     int fd = account_open_regular((struct account){file->users[1], file->group}, file->root_fd,
                                   file->path);
-    enum jit_file_state refusal = fd >= 0 || errno == EINVAL ? JIT_FILE_FOREIGN
+    enum jit_file_state failure = fd >= 0 || errno == EINVAL ? JIT_FILE_FOREIGN
                                   : errno == ENOENT          ? JIT_FILE_ABSENT
                                                              : JIT_FILE_UNREADABLE;
 
@@ -141,7 +141,7 @@ void jit_file_find(struct jit_file *file)
     }
     io_close(&fd);
     if (file->fd < 0)
-        file->state = refusal;
+        file->state = failure;
 }
 
 static void spend(struct jit_limits *limits, size_t work)

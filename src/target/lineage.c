@@ -15,7 +15,7 @@ enum {
 };
 
 /* It covers a fork or an exec that is under way, and the hooks' report of that. */
-#define PATIENCE_NS (200 * NS_PER_MS)
+#define TIMEOUT_NS (200 * NS_PER_MS)
 #define QUERY_PERSONALITY 0xffffffff
 
 static bool contains(const pid_vec *ids, pid_t id)
@@ -91,7 +91,7 @@ void lineage_note_hooked(struct lineage *lineage, pid_t pid)
         vec_push(&lineage->hooked, pid);
 }
 
-void lineage_note_stranger(struct lineage *lineage, pid_t pid, pid_t parent)
+void lineage_note_unknown(struct lineage *lineage, pid_t pid, pid_t parent)
 {
     if ((contains(&lineage->ancestors, parent) || contains(&lineage->orphans, parent)) &&
         !contains(&lineage->orphans, pid))
@@ -133,7 +133,7 @@ static bool looks_adopted(pid_t pid, const struct task_stat *stat)
 static bool is_copy_of_command(const struct lineage *lineage, pid_t pid,
                                const struct task_stat *stat)
 {
-    return !lineage->layouts.count && stat->start_boot_ns < lineage->launch_boot_ns + PATIENCE_NS &&
+    return !lineage->layouts.count && stat->start_boot_ns < lineage->launch_boot_ns + TIMEOUT_NS &&
            stat->layout != lineage->own_layout && looks_adopted(pid, stat) &&
            has_strings(pid, "cmdline", lineage->arguments.items, lineage->arguments.count) &&
            has_strings(pid, "environ", lineage->environment.items, lineage->environment.count);
@@ -151,7 +151,7 @@ static bool is_descendant(const struct sampler *sampler, pid_t pid, const struct
            is_copy_of_command(lineage, pid, stat);
 }
 
-static void tell_of_doubt(struct sampler *sampler, pid_t pid, const struct task_stat *stat)
+static void report_doubt(struct sampler *sampler, pid_t pid, const struct task_stat *stat)
 {
     struct lineage *lineage = &sampler->lineage;
 
@@ -177,9 +177,9 @@ static bool review_orphan(struct sampler *sampler, pid_t pid)
         target_find_threads(&sampler->target, pid);
         return false;
     }
-    if (clock_read_ns(CLOCK_BOOTTIME) < stat.start_boot_ns + PATIENCE_NS)
+    if (clock_read_ns(CLOCK_BOOTTIME) < stat.start_boot_ns + TIMEOUT_NS)
         return true;
-    tell_of_doubt(sampler, pid, &stat);
+    report_doubt(sampler, pid, &stat);
     return false;
 }
 

@@ -41,7 +41,7 @@ void lineage_note(struct lineage *lineage, const struct task_stat *stat);
 /* For one that the hooks report. */
 void lineage_note_hooked(struct lineage *lineage, pid_t pid);
 /* For one that has started since the command, and that the target lacks. */
-void lineage_note_stranger(struct lineage *lineage, pid_t pid, pid_t parent);
+void lineage_note_unknown(struct lineage *lineage, pid_t pid, pid_t parent);
 
 /* Adds those to the target for which there is proof, and gives notice of those that leave a doubt.
  * Returns whether any is still open. */

@@ -287,8 +287,8 @@ static void find_descendants(struct target *target)
         bool is_candidate =
             pid != getpid() && !target_process(target, pid) && procfs_read_stat(pid, pid, &stat);
 
-        if (is_candidate && target->on_stranger)
-            target->on_stranger(target->context, pid, &stat);
+        if (is_candidate && target->on_unknown_process)
+            target->on_unknown_process(target->context, pid, &stat);
         vec_push(&parents, is_candidate ? stat.parent : 0);
     }
     do {

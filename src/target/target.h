@@ -10,8 +10,8 @@
 struct reaping {
     uint64_t faults;     /* of its reaped children */
     uint64_t changed_ns; /* when that was first read */
-    uint64_t next_look_ns;
-    bool discards; /* its children's time doesn't go into its total */
+    uint64_t next_check_ns;
+    bool autoreaps; /* its children's time doesn't go into its total */
 };
 
 struct process {
@@ -24,9 +24,10 @@ struct process {
     uint64_t next_reload_ns; /* reading its maps again before then would cost too much */
     uint64_t serial;         /* higher than that of any ancestor that was found first */
     pid_t parent;
-    uint64_t total_ns;        /* its CPU time with that of its reaped children, as last read */
-    bool ends_before_command; /* it was gone when the end of a launched command was noticed */
-    bool is_handed_up; /* that goes into the total of a parent, which may no longer be listed */
+    uint64_t total_ns;         /* its CPU time with that of its reaped children, as last read */
+    bool ends_before_command;  /* it was gone when the end of a launched command was noticed */
+    bool is_counted_by_parent; /* that goes into the total of a parent, which may no longer be
+                                  listed */
     struct reaping reaping;
 
     /* For the ptrace back end: */
@@ -40,8 +41,8 @@ struct perf_thread {
     uint32_t event_set;  /* the newest set of events that has sampled it */
     uint32_t generation; /* of the events that were opened on it directly */
     uint64_t touched_ns;
-    bool has_tried_anchor;
-    int anchor_fd; /* 0 for none */
+    bool has_tried_dummy;
+    int dummy_fd; /* 0 for none */
 
     /* For perf_bursts.h: */
     uint32_t burst_set;    /* that it has, or 0 */
@@ -63,9 +64,9 @@ struct ptrace_thread {
     uint64_t visited_ns; /* the start of the last round that looked at it */
     uint64_t credit_ns;  /* what its next sample may weigh */
     uint64_t make_up_ns; /* what its last one gains if that burst proves to have been short */
-    uint64_t sleeps;     /* as in struct task_status, when last read, and the stops since */
-    uint64_t left_ns;    /* the user time that no sample had taken by then */
-    bool is_sleepless;   /* between that reading and the one before */
+    uint64_t voluntary_switches; /* as in struct task_status, when last read, and the stops since */
+    uint64_t left_ns;            /* the user time that no sample had taken by then */
+    bool has_not_slept;          /* between that reading and the one before */
 
     /* Its last sample outside a system call: */
     struct code_frame user_frame;
@@ -73,40 +74,40 @@ struct ptrace_thread {
     uint64_t user_callers_hash;
 
     uint32_t stack_bytes;
-    bool is_newborn;     /* it started during the recording */
-    uint32_t look_count; /* of the rounds that have read its clocks */
-    bool was_in_call;    /* at its last sample */
-    uint32_t refusals;   /* in a row */
-    bool is_requested;   /* of the tracer, which has yet to answer */
+    bool is_new;            /* it started during the recording */
+    uint32_t poll_count;    /* of the rounds that have read its clocks */
+    bool was_in_call;       /* at its last sample */
+    uint32_t failure_count; /* in a row */
+    bool is_requested;      /* of the tracer, which has yet to answer */
 };
 
 enum {
-    WATCHED_STACKS = 4,
+    STABLE_STACKS = 4,
 };
 
 /* For the watcher. */
-struct watched_thread {
+struct offcpu_thread {
     struct run_time time;
-    uint64_t looked_ns;  /* when `time` was read; 0 before the first look */
-    uint64_t stirred_ns; /* when it was last seen to block or wake */
-    uint64_t ran_ns;     /* when it was last seen to have run */
-    uint64_t own_turns;  /* that a ptrace stop caused, and that are not to be counted */
+    uint64_t polled_ns;         /* when `time` was read; 0 before the first look */
+    uint64_t state_changed_ns;  /* when it was last seen to block or wake */
+    uint64_t ran_ns;            /* when it was last seen to have run */
+    uint64_t ptrace_timeslices; /* that a ptrace stop caused, and that are not to be counted */
 
     bool is_lingering; /* it is kept among the active threads, since there is room */
     bool is_blocked;
-    bool is_vague;     /* what it waits on may get a better name */
-    bool has_old_maps; /* as in struct blocked_reader */
-    uint64_t paid_ns;  /* the time up to which that wait is recorded */
-    int64_t owed_ns;   /* blocked, by the scheduler's figures, and not yet recorded */
-    uint64_t sleeps;   /* as in struct task_status, when too much was last owed */
+    bool is_provisional;         /* what it waits on may get a better name */
+    bool has_old_maps;           /* as in struct blocked_reader */
+    uint64_t recorded_until_ns;  /* the time up to which that wait is recorded */
+    int64_t unrecorded_ns;       /* blocked, by the scheduler's figures, and not yet recorded */
+    uint64_t voluntary_switches; /* as in struct task_status, when too much was last owed */
 
     uint64_t runnable_ns;  /* waiting for a CPU, and not yet recorded */
     uint64_t sampled_ns;   /* when a CPU sample last came */
     uint64_t unsampled_ns; /* run time since then */
 
-    uint32_t stir_count;
+    uint32_t state_change_count;
     uint32_t stack_bytes;
-    uint64_t sure_stacks[WATCHED_STACKS]; /* hashes of stacks that stood still while being read */
+    uint64_t stable_stacks[STABLE_STACKS]; /* hashes of stacks that stood still while being read */
 };
 
 struct thread {
@@ -132,7 +133,7 @@ struct thread {
         struct perf_thread perf;
         struct ptrace_thread ptrace;
     };
-    struct watched_thread watched;
+    struct offcpu_thread offcpu;
     struct held_samples *held; /* may be NULL; the back end frees it */
 
     /* For whoever receives samples, as in struct module. */
@@ -152,9 +153,9 @@ struct target {
     struct map processes_by_pid;
     struct map threads_by_tid;
     struct module_table modules;
-    size_t kept_fd_count;                           /* of all the threads */
-    uint64_t change_count;                          /* threads added and removed */
-    char discarding_parent[PROCFS_NAME_BYTES + 16]; /* as unreaped.h finds it, or empty */
+    size_t kept_fd_count;                            /* of all the threads */
+    uint64_t change_count;                           /* threads added and removed */
+    char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as unreaped.h finds it, or empty */
 
     /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
      * NULL. The last two are called in turn: one is the back end's, and one the sampler's. */
@@ -163,7 +164,7 @@ struct target {
     void (*on_removed)(void *context, struct thread *thread);
     void (*on_ended)(void *context, struct thread *thread);
     /* Called, unless NULL, for each process that a search comes across and the target lacks. */
-    void (*on_stranger)(void *context, pid_t pid, const struct task_stat *stat);
+    void (*on_unknown_process)(void *context, pid_t pid, const struct task_stat *stat);
     void *context;
 };
 

@@ -8,22 +8,22 @@ enum {
     FD_LIMIT_FRACTION = 4,
 };
 
-struct kept_files kept_files_plan(struct target *target)
+struct task_files task_files_plan(struct target *target)
 {
     struct rlimit limit = {0};
     size_t claimed = target->threads.count * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
 
     getrlimit(RLIMIT_NOFILE, &limit);
     if (limit.rlim_cur < MIN_FD_LIMIT + claimed)
-        return (struct kept_files){.target = target};
+        return (struct task_files){.target = target};
 
     size_t share = (limit.rlim_cur - claimed) / FD_LIMIT_FRACTION;
 
-    return (struct kept_files){
+    return (struct task_files){
         .target = target, .max_count = share, .crowded_fd = limit.rlim_cur - share};
 }
 
-void kept_files_open(const struct kept_files *files, struct thread *thread, enum task_file file)
+void task_files_open(const struct task_files *files, struct thread *thread, enum task_file file)
 {
     if (thread->fds[file] || files->target->kept_fd_count >= files->max_count)
         return;
@@ -38,7 +38,7 @@ void kept_files_open(const struct kept_files *files, struct thread *thread, enum
     }
 }
 
-void kept_files_close(const struct kept_files *files, struct thread *thread)
+void task_files_close(const struct task_files *files, struct thread *thread)
 {
     for (size_t i = 0; i < TASK_FILE_COUNT; i++) {
         if (thread->fds[i]) {

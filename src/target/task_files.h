@@ -5,15 +5,15 @@
 
 #include "target/target.h"
 
-struct kept_files {
+struct task_files {
     struct target *target;
     size_t max_count;
     size_t crowded_fd; /* being given one this high means that the rest are needed */
 };
 
-struct kept_files kept_files_plan(struct target *target);
+struct task_files task_files_plan(struct target *target);
 /* Sets that one of the thread's `fds`, if it can. */
-void kept_files_open(const struct kept_files *files, struct thread *thread, enum task_file file);
-void kept_files_close(const struct kept_files *files, struct thread *thread);
+void task_files_open(const struct task_files *files, struct thread *thread, enum task_file file);
+void task_files_close(const struct task_files *files, struct thread *thread);
 
 #endif

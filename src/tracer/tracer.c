@@ -16,8 +16,8 @@ enum {
     READ_BYTES = 64 * 1024,
 };
 
-#define EXIT_PATIENCE_NS (20 * NS_PER_MS)
-#define WAIT_PATIENCE_NS (5 * NS_PER_S)
+#define EXIT_TIMEOUT_NS (20 * NS_PER_MS)
+#define WAIT_TIMEOUT_NS (5 * NS_PER_S)
 
 /* Returns the tracer's end of the socket in the tracer, and -1 in dprof. */
 static int fork_tracer(struct tracer *tracer)
@@ -83,13 +83,13 @@ bool tracer_must_be_ancestor(void)
  * child's count as dprof's children's. */
 void tracer_free(struct tracer *tracer)
 {
-    uint64_t patience_ns = clock_now_ns() + EXIT_PATIENCE_NS;
+    uint64_t timeout_ns = clock_now_ns() + EXIT_TIMEOUT_NS;
 
     if (!tracer->pid)
         return;
     tracer->on_sample = NULL;
     shutdown(tracer->fd, SHUT_WR);
-    while (tracer_take_samples(tracer, patience_ns))
+    while (tracer_take_samples(tracer, timeout_ns))
         continue;
     waitpid(tracer->pid, NULL, tracer->fd < 0 ? 0 : WNOHANG);
     io_close(&tracer->fd);
@@ -162,7 +162,7 @@ static bool dispatch(struct tracer *tracer, struct tracer_reply *awaited)
         memcpy(&reply, input->items + at, sizeof reply);
         if (input->count - at - sizeof reply < reply.stack_bytes)
             break;
-        if (reply.order == ORDER_SAMPLE && tracer->on_sample) {
+        if (reply.type == TRACER_SAMPLE && tracer->on_sample) {
             tracer->on_sample(tracer->context, &reply, input->items + at + sizeof reply);
         } else if (awaited && reply.serial == tracer->serial) {
             *awaited = reply;
@@ -182,10 +182,10 @@ bool tracer_take_samples(struct tracer *tracer, uint64_t deadline_ns)
     return true;
 }
 
-bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t patience_ns,
+bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t timeout_ns,
                 struct tracer_reply *reply)
 {
-    uint64_t deadline_ns = clock_now_ns() + patience_ns;
+    uint64_t deadline_ns = clock_now_ns() + timeout_ns;
 
     if (!tracer_send(tracer, request))
         return false;
@@ -197,13 +197,13 @@ bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t 
 
 bool tracer_wait_for_child(struct tracer *tracer, pid_t pid, int options, struct child_end *end)
 {
-    struct tracer_request request = {.order = ORDER_WAIT, .wait_options = WEXITED | options};
+    struct tracer_request request = {.type = TRACER_WAIT, .wait_options = WEXITED | options};
     struct tracer_reply reply;
 
     *end = (struct child_end){0};
     if (pid != tracer->child)
         return child_end_wait(pid, request.wait_options, end);
-    if (!tracer_ask(tracer, &request, WAIT_PATIENCE_NS, &reply))
+    if (!tracer_ask(tracer, &request, WAIT_TIMEOUT_NS, &reply))
         return tracer->fd >= 0;
     *end = reply.end;
     return reply.outcome == OUTCOME_DONE;

@@ -12,8 +12,8 @@
 #include "tracer/server/protocol.h"
 
 #define TRACER_NAME "ptrace-helper"
-#define TRACER_STOP_PATIENCE_NS (200 * NS_PER_MS) /* for a thread to be held */
-#define TRACER_STUB_PATIENCE_NS (2 * NS_PER_S)
+#define TRACER_STOP_TIMEOUT_NS (200 * NS_PER_MS) /* for a thread to be held */
+#define TRACER_STUB_TIMEOUT_NS (2 * NS_PER_S)
 
 struct tracer {
     pid_t pid; /* 0 until it is started */
@@ -21,7 +21,7 @@ struct tracer {
     pid_t child;
     uint32_t serial;
     byte_vec input;
-    /* Gets each reply to ORDER_SAMPLE, with the stack. */
+    /* Gets each reply to TRACER_SAMPLE, with the stack. */
     void (*on_sample)(void *context, const struct tracer_reply *reply, const uint8_t *stack);
     void *context;
 };
@@ -45,7 +45,7 @@ bool tracer_send(struct tracer *tracer, struct tracer_request *request);
 /* Passes on the samples that have come. Returns false if there was no news by the deadline. */
 bool tracer_take_samples(struct tracer *tracer, uint64_t deadline_ns);
 /* Sends a request, and waits for its reply. */
-bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t patience_ns,
+bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t timeout_ns,
                 struct tracer_reply *reply);
 
 /* waitid for the end of a child of dprof or of the tracer. */

@@ -123,7 +123,7 @@ bool arch_stub_enter(struct stub_visit *visit, const struct user_regs_struct *re
     frame.call.signal_mask = visit->signal_mask;
     frame.call.registers = pushed;
     frame.call.restart = restart_rule(restart_code(registers));
-    set_deadline(&frame.call, plan->lock_patience_ns, is_compat);
+    set_deadline(&frame.call, plan->lock_timeout_ns, is_compat);
     user.rip = plan->stub_start;
     user.rdi = visit->call_address;
     user.rsp = start + offsetof(struct frame, arguments) - (is_compat ? 4 : 8);

@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/os/io.h"
 
-void account_narrow(struct account *common, struct account other)
+void account_drop_privileges(struct account *common, struct account other)
 {
     if (!common->id)
         *common = other;

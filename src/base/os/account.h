@@ -13,7 +13,7 @@ struct account {
 #define ACCOUNT_NOBODY ((struct account){65534, 65534})
 
 /* Makes `common` a user that has no more rights than either: one of them, or else nobody. */
-void account_narrow(struct account *common, struct account other);
+void account_drop_privileges(struct account *common, struct account other);
 /* As io_open_regular_in. The user has no other group than its own here. */
 int account_open_regular(struct account user, int root_fd, const char *path);
 

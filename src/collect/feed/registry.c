@@ -21,7 +21,7 @@ static void add_pool(struct hook_feed *feed, void *memory, size_t size_bytes,
 
     pool_reader_init(&pool->reader, memory, size_bytes);
     pool->received = received;
-    account_narrow(&feed->sampler->target.modules.user, received.user);
+    account_drop_privileges(&feed->sampler->target.modules.user, received.user);
     vec_push(&feed->pools, pool);
 }
 
@@ -79,7 +79,7 @@ static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool
     map_put(&pool->processes, owner->process, (uintptr_t)process);
     settle_pid(feed, process);
     if (has_true_ids) {
-        module_table_meet(&feed->sampler->target.modules, (pid_t)owner->pid);
+        module_table_note_user(&feed->sampler->target.modules, (pid_t)owner->pid);
         lineage_note_hooked(&feed->sampler->lineage, (pid_t)owner->pid);
     }
     feed->has_hooks = true;

@@ -7,7 +7,7 @@
 #include "target/target.h"
 
 /* For a thread that is being removed. It keeps the parent's `reaping` up to date, and sets the
- * target's `discarding_parent` once a brief child's time has been dropped. */
-void unreaped_note_end(struct target *target, const struct thread *thread);
+ * target's `autoreaping_parent` once a brief child's time has been dropped. */
+void autoreap_note_end(struct target *target, const struct thread *thread);
 
 #endif

@@ -60,12 +60,12 @@ uint64_t held_samples_take(struct held_samples *held, struct thread *thread)
     return weight_ns;
 }
 
-uint64_t held_samples_pay(struct held_samples *held, const struct sample_sink *sink,
-                          uint64_t time_ns)
+uint64_t held_samples_deliver(struct held_samples *held, const struct sample_sink *sink,
+                              uint64_t time_ns)
 {
     double scale = (double)time_ns / (double)(held_samples_weight_ns(held) + 1);
     uint64_t now_ns = clock_now_ns();
-    uint64_t paid_ns = 0;
+    uint64_t delivered_ns = 0;
 
     for (size_t i = 0; i < held->list.count; i++) {
         struct sample sample = held->list.items[i].sample;
@@ -76,10 +76,10 @@ uint64_t held_samples_pay(struct held_samples *held, const struct sample_sink *s
         if (!sample.weight_ns || now_ns > held->list.items[i].time_ns + MAX_AGE_NS)
             continue;
         sink->sample(sink->context, &sample);
-        paid_ns += sample.weight_ns;
+        delivered_ns += sample.weight_ns;
     }
     held_samples_free(held);
-    return paid_ns;
+    return delivered_ns;
 }
 
 void held_samples_free(struct held_samples *held)

@@ -25,8 +25,8 @@ uint64_t held_samples_take(struct held_samples *held, struct thread *thread);
 
 uint64_t held_samples_weight_ns(const struct held_samples *held);
 /* Shares the time among the samples, and delivers and drops them. Returns how much they took. */
-uint64_t held_samples_pay(struct held_samples *held, const struct sample_sink *sink,
-                          uint64_t time_ns);
+uint64_t held_samples_deliver(struct held_samples *held, const struct sample_sink *sink,
+                              uint64_t time_ns);
 void held_samples_free(struct held_samples *held);
 
 #endif

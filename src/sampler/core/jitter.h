@@ -6,7 +6,7 @@
 #include "base/hash.h"
 
 /* A number below `bound`. `state` may start with any value. */
-static inline uint64_t pace_random(uint64_t *state, uint64_t bound)
+static inline uint64_t jitter_random(uint64_t *state, uint64_t bound)
 {
     *state = hash_mix(*state, clock_now_ns());
     return *state % bound;
@@ -14,9 +14,9 @@ static inline uint64_t pace_random(uint64_t *state, uint64_t bound)
 
 /* The intervals spread over a whole period. In work of that period, a round's phase then owes
  * nothing to the phase of the round before. */
-static inline uint64_t pace_interval_ns(uint64_t *state, uint64_t period_ns)
+static inline uint64_t jitter_interval_ns(uint64_t *state, uint64_t period_ns)
 {
-    return period_ns / 2 + pace_random(state, period_ns);
+    return period_ns / 2 + jitter_random(state, period_ns);
 }
 
 #endif

@@ -23,7 +23,7 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
                                    const struct blocked_call *call)
 {
     struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
-    uint32_t *size_bytes = &thread->watched.stack_bytes;
+    uint32_t *size_bytes = &thread->offcpu.stack_bytes;
 
     registers.values[ARCH_REGISTER_SP] = call->sp;
     registers.values[ARCH_REGISTER_PC] = call->pc;
@@ -43,18 +43,18 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
 
 /* If the thread woke during the reading, its stack may be torn. It then counts only if the same one
  * has been read from the thread at rest. */
-static bool is_sure(struct thread *thread, const struct code_frame *frames, size_t count)
+static bool is_stable(struct thread *thread, const struct code_frame *frames, size_t count)
 {
-    uint64_t *known = thread->watched.sure_stacks;
+    uint64_t *known = thread->offcpu.stable_stacks;
     uint64_t hash = hash_bytes(frames, count * sizeof *frames);
     struct run_time time;
 
-    for (size_t i = 0; i < WATCHED_STACKS; i++)
+    for (size_t i = 0; i < STABLE_STACKS; i++)
         if (known[i] == hash)
             return true;
-    if (!target_read_run_time(thread, &time) || time.turns != thread->watched.time.turns)
+    if (!target_read_run_time(thread, &time) || time.timeslices != thread->offcpu.time.timeslices)
         return false;
-    memmove(known + 1, known, (WATCHED_STACKS - 1) * sizeof *known);
+    memmove(known + 1, known, (STABLE_STACKS - 1) * sizeof *known);
     known[0] = hash;
     return true;
 }
@@ -70,14 +70,13 @@ static void read_stack(struct blocked_reader *reader, struct thread *thread,
                            address_space_find(&thread->process->space, call->pc);
 
         /* A wait is read once more at most, since some stacks can never be whole. */
-        reader->has_old_maps =
-            is_too_soon && thread->process->reloaded_ns <= thread->watched.ran_ns;
+        reader->has_old_maps = is_too_soon && thread->process->reloaded_ns <= thread->offcpu.ran_ns;
         if (!is_too_soon) {
             target_reload_maps(&sampler->target, thread, true);
             result = unwind(reader, thread, call);
         }
     }
-    if (!is_sure(thread, sampler->frames, result.count))
+    if (!is_stable(thread, sampler->frames, result.count))
         result = (struct unwind_result){.count = MIN(result.count, 1)};
     reader->sample = (struct sample){.thread = thread,
                                      .frames = sampler->frames,
@@ -86,14 +85,14 @@ static void read_stack(struct blocked_reader *reader, struct thread *thread,
                                      .is_whole = result.is_whole};
 }
 
-static void tell_of_refusal(struct blocked_reader *reader, const struct thread *thread, int cause)
+static void report_denial(struct blocked_reader *reader, const struct thread *thread, int cause)
 {
     struct error error;
 
-    if (reader->has_told_of_refusal || (cause != EPERM && cause != EACCES))
+    if (reader->has_reported_denial || (cause != EPERM && cause != EACCES))
         return;
-    reader->has_told_of_refusal = true;
-    refusal_explain_memory(thread->process->pid, &error);
+    reader->has_reported_denial = true;
+    permission_explain_memory(thread->process->pid, &error);
     backend_notice(reader->sampler,
                    "some waits have no stacks, and show as " MARKER_UNSAMPLED ": %s",
                    error.message);
@@ -119,18 +118,18 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread)
         (reading == CALL_HIDDEN && stat.state == 'R'))
         return false;
     if (reading == CALL_HIDDEN)
-        tell_of_refusal(reader, thread, cause);
+        report_denial(reader, thread, cause);
 
     /* Without the code, it isn't known which table the call's number is from. */
     bool has_code = reader->sample.frame_count > 0;
-    struct wait_scene scene = {
+    struct wait_site site = {
         .tid = thread->tid,
         .state = stat.state,
         .call = has_code ? &call : NULL,
         .is_compat = has_code && reader->sample.frames[0].module->file.is_compat,
     };
 
-    wait_reason_find(&reader->descriptors, &scene, &reader->reason);
+    wait_reason_find(&reader->descriptors, &site, &reader->reason);
     return true;
 }
 

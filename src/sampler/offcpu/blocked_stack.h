@@ -8,7 +8,7 @@ struct blocked_reader {
     struct sampler *sampler;
     struct descriptor_names descriptors;
     byte_vec stack;
-    bool has_told_of_refusal;
+    bool has_reported_denial;
 
     /* The result, which lasts until the sampler next unwinds. The sample has no weight. */
     struct sample sample;

@@ -13,7 +13,7 @@ enum {
 };
 
 enum {
-    STIRS_TO_KEEP_FILES = 4,
+    STATE_CHANGES_TO_KEEP_FILES = 4,
     THREADS_PER_PROGRESS = 256,
     FEW_THREADS = 8,
     MAX_LINGERING_THREADS = 16,
@@ -28,7 +28,7 @@ enum {
 #define COST_STEP_NS (200 * NS_PER_US)
 
 /* Threads that have lately blocked or woken are active, and the others are quiet. */
-struct pace {
+struct schedule {
     uint64_t next_ns;
     uint64_t cost_ns; /* of a round, smoothed */
     uint64_t round_count;
@@ -37,13 +37,13 @@ struct pace {
 struct offcpu_sampler {
     struct blocked_reader reader;
     bool samples_waits;
-    struct pace active;
-    struct pace quiet;
+    struct schedule active;
+    struct schedule quiet;
     bool has_active; /* as of the last round */
     uint64_t round_ns;
     uint64_t next_describe_ns;
     uint64_t random;
-    struct kept_files files;
+    struct task_files files;
 
     /* Listed again after each tick, and when the target's threads change: */
     VEC(struct thread *) active_threads;
@@ -62,278 +62,278 @@ static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thr
 }
 
 /* What a thread did before the start is not counted. */
-static void adopt(struct offcpu_sampler *watcher, struct thread *thread, uint64_t now_ns)
+static void adopt(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t now_ns)
 {
-    struct sampler *sampler = watcher->reader.sampler;
-    struct watched_thread *own = &thread->watched;
+    struct sampler *sampler = offcpu->reader.sampler;
+    struct offcpu_thread *own = &thread->offcpu;
     struct task_stat stat = {0};
 
-    if (watcher->samples_waits)
-        kept_files_open(&watcher->files, thread, TASK_RUN_TIME);
+    if (offcpu->samples_waits)
+        task_files_open(&offcpu->files, thread, TASK_RUN_TIME);
     target_check_thread(&sampler->target, thread, &stat);
-    own->looked_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
-    if (thread->start_ns <= sampler->start_ns || now_ns - own->looked_ns > BACKEND_GAP_NS ||
+    own->polled_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
+    if (thread->start_ns <= sampler->start_ns || now_ns - own->polled_ns > BACKEND_GAP_NS ||
         stat.start_boot_ns + BACKEND_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
         target_read_run_time(thread, &own->time);
-        own->looked_ns = now_ns;
+        own->polled_ns = now_ns;
     }
-    own->paid_ns = own->looked_ns;
+    own->recorded_until_ns = own->polled_ns;
 }
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits)
 {
-    struct offcpu_sampler *watcher = memory_zeroed(1, sizeof *watcher);
+    struct offcpu_sampler *offcpu = memory_zeroed(1, sizeof *offcpu);
 
-    watcher->reader.sampler = sampler;
-    watcher->samples_waits = watcher->has_active = samples_waits;
-    watcher->files = kept_files_plan(&sampler->target);
-    watcher->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
+    offcpu->reader.sampler = sampler;
+    offcpu->samples_waits = offcpu->has_active = samples_waits;
+    offcpu->files = task_files_plan(&sampler->target);
+    offcpu->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
     for (size_t i = 0; i < sampler->target.threads.count; i++)
-        adopt(watcher, sampler->target.threads.items[i], clock_now_ns());
-    watcher->round_ns = clock_now_ns();
-    return watcher;
+        adopt(offcpu, sampler->target.threads.items[i], clock_now_ns());
+    offcpu->round_ns = clock_now_ns();
+    return offcpu;
 }
 
-void offcpu_destroy(struct offcpu_sampler *watcher)
+void offcpu_destroy(struct offcpu_sampler *offcpu)
 {
-    if (!watcher)
+    if (!offcpu)
         return;
 
-    const struct target *target = &watcher->reader.sampler->target;
+    const struct target *target = &offcpu->reader.sampler->target;
 
     for (size_t i = 0; i < target->threads.count; i++)
-        kept_files_close(&watcher->files, target->threads.items[i]);
-    vec_free(&watcher->active_threads);
-    blocked_reader_free(&watcher->reader);
-    free(watcher);
+        task_files_close(&offcpu->files, target->threads.items[i]);
+    vec_free(&offcpu->active_threads);
+    blocked_reader_free(&offcpu->reader);
+    free(offcpu);
 }
 
 /* A thread that has ended left its last wait at some time after the last look. */
-static void pay_last_wait(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns)
+static void end_last_wait(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
-    uint64_t looked_ns = thread->watched.looked_ns;
+    uint64_t polled_ns = thread->offcpu.polled_ns;
 
-    if (end_ns > looked_ns)
-        wait_accounting_pay(&watcher->reader, thread, looked_ns + (end_ns - looked_ns) / 2);
+    if (end_ns > polled_ns)
+        wait_accounting_extend(&offcpu->reader, thread, polled_ns + (end_ns - polled_ns) / 2);
 }
 
 /* Work on thousands of threads takes long, and is not to be taken for a gap. */
-static void note_progress(struct offcpu_sampler *watcher, uint64_t now_ns)
+static void note_progress(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    if (now_ns < watcher->round_ns + BACKEND_GAP_NS)
-        watcher->round_ns = now_ns;
+    if (now_ns < offcpu->round_ns + BACKEND_GAP_NS)
+        offcpu->round_ns = now_ns;
 }
 
-static void look(struct offcpu_sampler *watcher, struct thread *thread)
+static void poll_thread(struct offcpu_sampler *offcpu, struct thread *thread)
 {
-    const struct sample_sink *sink = &watcher->reader.sampler->sink;
-    struct watched_thread *own = &thread->watched;
+    const struct sample_sink *sink = &offcpu->reader.sampler->sink;
+    struct offcpu_thread *own = &thread->offcpu;
     uint64_t now_ns = clock_now_ns();
     struct run_time time;
 
-    note_progress(watcher, now_ns);
-    if (!own->looked_ns)
-        adopt(watcher, thread, now_ns);
+    note_progress(offcpu, now_ns);
+    if (!own->polled_ns)
+        adopt(offcpu, thread, now_ns);
     if (!target_read_run_time(thread, &time)) {
-        pay_last_wait(watcher, thread, now_ns);
+        end_last_wait(offcpu, thread, now_ns);
         own->is_blocked = false;
         return;
     }
     /* After an exec by another thread, that thread has this id, and its own clocks. */
     if (time.run_ns < own->time.run_ns || time.wait_ns < own->time.wait_ns ||
-        time.turns < own->time.turns) {
+        time.timeslices < own->time.timeslices) {
         own->time = time;
         own->is_blocked = false;
     }
 
     struct run_time gained = {time.run_ns - own->time.run_ns, time.wait_ns - own->time.wait_ns,
-                              time.turns - own->time.turns};
-    uint64_t elapsed_ns = now_ns - own->looked_ns;
-    uint64_t own_turns = MIN(own->own_turns, gained.turns);
+                              time.timeslices - own->time.timeslices};
+    uint64_t elapsed_ns = now_ns - own->polled_ns;
+    uint64_t ptrace_timeslices = MIN(own->ptrace_timeslices, gained.timeslices);
 
     own->time = time;
-    own->looked_ns = now_ns;
-    own->own_turns -= own_turns;
-    if (gained.run_ns || gained.turns)
+    own->polled_ns = now_ns;
+    own->ptrace_timeslices -= ptrace_timeslices;
+    if (gained.run_ns || gained.timeslices)
         thread->active_ns = now_ns;
-    if (gained.turns > own_turns)
-        sink->switched(sink->context, thread, gained.turns - own_turns);
-    if (watcher->samples_waits)
-        wait_accounting_observe(&watcher->reader, thread, now_ns, elapsed_ns, gained);
-    if (own->stirred_ns == now_ns && ++own->stir_count == STIRS_TO_KEEP_FILES) {
-        kept_files_open(&watcher->files, thread, TASK_CALL);
-        kept_files_open(&watcher->files, thread, TASK_STAT);
+    if (gained.timeslices > ptrace_timeslices)
+        sink->switched(sink->context, thread, gained.timeslices - ptrace_timeslices);
+    if (offcpu->samples_waits)
+        wait_accounting_observe(&offcpu->reader, thread, now_ns, elapsed_ns, gained);
+    if (own->state_changed_ns == now_ns &&
+        ++own->state_change_count == STATE_CHANGES_TO_KEEP_FILES) {
+        task_files_open(&offcpu->files, thread, TASK_CALL);
+        task_files_open(&offcpu->files, thread, TASK_STAT);
     }
 }
 
-static bool is_active(const struct offcpu_sampler *watcher, const struct thread *thread,
+static bool is_active(const struct offcpu_sampler *offcpu, const struct thread *thread,
                       uint64_t now_ns)
 {
-    return watcher->samples_waits &&
-           (!thread->watched.looked_ns || thread->watched.is_lingering ||
-            now_ns < thread->watched.stirred_ns + ACTIVE_FOR_NS ||
-            (!thread->watched.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
+    return offcpu->samples_waits &&
+           (!thread->offcpu.polled_ns || thread->offcpu.is_lingering ||
+            now_ns < thread->offcpu.state_changed_ns + ACTIVE_FOR_NS ||
+            (!thread->offcpu.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
 }
 
 /* Loading one module is no sign of overload, so the cost can only rise by steps. */
-static void note_cost(struct pace *pace, uint64_t since_cpu_ns)
+static void note_cost(struct schedule *schedule, uint64_t since_cpu_ns)
 {
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - since_cpu_ns;
 
-    pace->cost_ns = (pace->cost_ns + MIN(cpu_ns, 3 * pace->cost_ns + COST_STEP_NS)) / 2;
+    schedule->cost_ns = (schedule->cost_ns + MIN(cpu_ns, 3 * schedule->cost_ns + COST_STEP_NS)) / 2;
 }
 
 /* Quiet threads are looked at as each tick ends, and slow periodic work can fall into step with
  * that. So while there is room, a thread stays active for longer. */
-static void list_active_threads(struct offcpu_sampler *watcher, uint64_t now_ns)
+static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    const struct target *target = &watcher->reader.sampler->target;
-    size_t old_count = watcher->active_threads.count;
+    const struct target *target = &offcpu->reader.sampler->target;
+    size_t old_count = offcpu->active_threads.count;
 
-    watcher->active_threads.count = 0;
+    offcpu->active_threads.count = 0;
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
 
-        thread->watched.is_lingering = watcher->active_threads.count < MAX_LINGERING_THREADS &&
-                                       thread->watched.stirred_ns &&
-                                       now_ns < thread->watched.stirred_ns + LINGER_NS;
-        if (is_active(watcher, thread, now_ns))
-            vec_push(&watcher->active_threads, thread);
+        thread->offcpu.is_lingering = offcpu->active_threads.count < MAX_LINGERING_THREADS &&
+                                      thread->offcpu.state_changed_ns &&
+                                      now_ns < thread->offcpu.state_changed_ns + LINGER_NS;
+        if (is_active(offcpu, thread, now_ns))
+            vec_push(&offcpu->active_threads, thread);
     }
-    if (watcher->active_threads.count < old_count)
-        watcher->active.cost_ns =
-            watcher->active.cost_ns * watcher->active_threads.count / old_count;
-    watcher->listed_change_count = target->change_count;
-    watcher->has_active = watcher->active_threads.count > 0;
+    if (offcpu->active_threads.count < old_count)
+        offcpu->active.cost_ns = offcpu->active.cost_ns * offcpu->active_threads.count / old_count;
+    offcpu->listed_change_count = target->change_count;
+    offcpu->has_active = offcpu->active_threads.count > 0;
 }
 
-static void run_active_round(struct offcpu_sampler *watcher, uint64_t now_ns)
+static void run_active_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    if (watcher->listed_change_count != watcher->reader.sampler->target.change_count)
-        list_active_threads(watcher, now_ns);
+    if (offcpu->listed_change_count != offcpu->reader.sampler->target.change_count)
+        list_active_threads(offcpu, now_ns);
 
-    bool is_timed = watcher->active_threads.count > FEW_THREADS ||
-                    watcher->active.cost_ns * ACTIVE_COST_FACTOR > ACTIVE_INTERVAL_NS ||
-                    ++watcher->active.round_count % ROUNDS_PER_TIMING == 0;
+    bool is_timed = offcpu->active_threads.count > FEW_THREADS ||
+                    offcpu->active.cost_ns * ACTIVE_COST_FACTOR > ACTIVE_INTERVAL_NS ||
+                    ++offcpu->active.round_count % ROUNDS_PER_TIMING == 0;
     uint64_t cpu_ns = is_timed ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 
-    for (size_t i = 0; i < watcher->active_threads.count; i++)
-        look(watcher, watcher->active_threads.items[i]);
+    for (size_t i = 0; i < offcpu->active_threads.count; i++)
+        poll_thread(offcpu, offcpu->active_threads.items[i]);
     if (is_timed)
-        note_cost(&watcher->active, cpu_ns);
+        note_cost(&offcpu->active, cpu_ns);
 }
 
-static void run_quiet_round(struct offcpu_sampler *watcher, uint64_t now_ns)
+static void run_quiet_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    const struct target *target = &watcher->reader.sampler->target;
+    const struct target *target = &offcpu->reader.sampler->target;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
     for (size_t i = 0; i < target->threads.count; i++)
-        if (!is_active(watcher, target->threads.items[i], now_ns))
-            look(watcher, target->threads.items[i]);
-    note_cost(&watcher->quiet, cpu_ns);
+        if (!is_active(offcpu, target->threads.items[i], now_ns))
+            poll_thread(offcpu, target->threads.items[i]);
+    note_cost(&offcpu->quiet, cpu_ns);
 }
 
-void offcpu_skip(struct offcpu_sampler *watcher)
+void offcpu_skip(struct offcpu_sampler *offcpu)
 {
-    const struct target *target = &watcher->reader.sampler->target;
+    const struct target *target = &offcpu->reader.sampler->target;
 
-    watcher->round_ns = clock_now_ns();
+    offcpu->round_ns = clock_now_ns();
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        uint64_t turns = thread->watched.time.turns;
+        uint64_t timeslices = thread->offcpu.time.timeslices;
 
-        if (!thread->watched.looked_ns)
-            adopt(watcher, thread, watcher->round_ns);
-        target_read_run_time(thread, &thread->watched.time);
-        thread->watched.is_blocked &= thread->watched.time.turns == turns;
-        thread->watched.looked_ns = clock_now_ns();
-        wait_accounting_restart(thread, thread->watched.looked_ns);
+        if (!thread->offcpu.polled_ns)
+            adopt(offcpu, thread, offcpu->round_ns);
+        target_read_run_time(thread, &thread->offcpu.time);
+        thread->offcpu.is_blocked &= thread->offcpu.time.timeslices == timeslices;
+        thread->offcpu.polled_ns = clock_now_ns();
+        wait_accounting_restart(thread, thread->offcpu.polled_ns);
     }
 }
 
 /* Every tick ends with a call, so a longer silence means that dprof was held up. */
-static uint64_t begin_work(struct offcpu_sampler *watcher)
+static uint64_t begin_work(struct offcpu_sampler *offcpu)
 {
-    if (clock_now_ns() > watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
-        offcpu_skip(watcher);
-        if (watcher->samples_waits)
-            backend_notice(watcher->reader.sampler,
+    if (clock_now_ns() > offcpu->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
+        offcpu_skip(offcpu);
+        if (offcpu->samples_waits)
+            backend_notice(offcpu->reader.sampler,
                            "dprof was held up, and wall time lacks the waits of that time");
     }
-    return watcher->round_ns = clock_now_ns();
+    return offcpu->round_ns = clock_now_ns();
 }
 
-bool offcpu_samples_waits(const struct offcpu_sampler *watcher)
+bool offcpu_samples_waits(const struct offcpu_sampler *offcpu)
 {
-    return watcher->samples_waits;
+    return offcpu->samples_waits;
 }
 
-uint64_t offcpu_due_ns(const struct offcpu_sampler *watcher)
+uint64_t offcpu_due_ns(const struct offcpu_sampler *offcpu)
 {
-    return watcher->has_active && !watcher->reader.sampler->is_paused ? watcher->active.next_ns
-                                                                      : UINT64_MAX;
+    return offcpu->has_active && !offcpu->reader.sampler->is_paused ? offcpu->active.next_ns
+                                                                    : UINT64_MAX;
 }
 
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
-void offcpu_run(struct offcpu_sampler *watcher)
+void offcpu_run(struct offcpu_sampler *offcpu)
 {
-    if (!watcher->samples_waits || watcher->reader.sampler->is_paused ||
-        clock_now_ns() < watcher->active.next_ns)
+    if (!offcpu->samples_waits || offcpu->reader.sampler->is_paused ||
+        clock_now_ns() < offcpu->active.next_ns)
         return;
 
-    uint64_t now_ns = begin_work(watcher);
+    uint64_t now_ns = begin_work(offcpu);
 
-    run_active_round(watcher, now_ns);
+    run_active_round(offcpu, now_ns);
 
-    uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, watcher->active.cost_ns * ACTIVE_COST_FACTOR);
+    uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, offcpu->active.cost_ns * ACTIVE_COST_FACTOR);
 
-    watcher->active.next_ns = now_ns + pace_interval_ns(&watcher->random, interval_ns);
+    offcpu->active.next_ns = now_ns + jitter_interval_ns(&offcpu->random, interval_ns);
 }
 
 /* Priorities and names can change from outside, with no sign of it in the clocks. */
-static void describe_threads(struct offcpu_sampler *watcher, uint64_t now_ns)
+static void describe_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    struct target *target = &watcher->reader.sampler->target;
+    struct target *target = &offcpu->reader.sampler->target;
     struct task_stat stat;
 
     for (size_t i = 0; i < target->threads.count; i++)
         target_check_thread(target, target->threads.items[i], &stat);
-    watcher->next_describe_ns =
+    offcpu->next_describe_ns =
         now_ns + MAX(DESCRIBE_INTERVAL_NS, target->threads.count * 5 * NS_PER_MS);
 }
 
-void offcpu_settle(struct offcpu_sampler *watcher, uint64_t end_ns, bool is_final)
+void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
 {
-    const struct target *target = &watcher->reader.sampler->target;
-    uint64_t now_ns = begin_work(watcher);
+    const struct target *target = &offcpu->reader.sampler->target;
+    uint64_t now_ns = begin_work(offcpu);
 
     if (is_final)
-        run_active_round(watcher, now_ns);
-    if (is_final || now_ns >= watcher->quiet.next_ns) {
-        run_quiet_round(watcher, now_ns);
-        watcher->quiet.next_ns =
+        run_active_round(offcpu, now_ns);
+    if (is_final || now_ns >= offcpu->quiet.next_ns) {
+        run_quiet_round(offcpu, now_ns);
+        offcpu->quiet.next_ns =
             now_ns + MAX(QUIET_INTERVAL_NS,
-                         watcher->quiet.cost_ns *
-                             (watcher->samples_waits ? QUIET_COST_FACTOR : COUNTING_COST_FACTOR));
+                         offcpu->quiet.cost_ns *
+                             (offcpu->samples_waits ? QUIET_COST_FACTOR : COUNTING_COST_FACTOR));
     }
-    if (now_ns >= watcher->next_describe_ns)
-        describe_threads(watcher, now_ns);
+    if (now_ns >= offcpu->next_describe_ns)
+        describe_threads(offcpu, now_ns);
     for (size_t i = 0; i < target->threads.count; i++) {
-        wait_accounting_pay(&watcher->reader, target->threads.items[i], end_ns);
+        wait_accounting_extend(&offcpu->reader, target->threads.items[i], end_ns);
         if (i % THREADS_PER_PROGRESS == 0)
-            note_progress(watcher, clock_now_ns());
+            note_progress(offcpu, clock_now_ns());
         if (is_final)
-            wait_accounting_close(&watcher->reader, target->threads.items[i]);
+            wait_accounting_close(&offcpu->reader, target->threads.items[i]);
     }
-    list_active_threads(watcher, now_ns);
+    list_active_threads(offcpu, now_ns);
 }
 
-void offcpu_forget(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns)
+void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
-    if (end_ns && end_ns < watcher->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
-        pay_last_wait(watcher, thread, end_ns);
-        wait_accounting_close(&watcher->reader, thread);
+    if (end_ns && end_ns < offcpu->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
+        end_last_wait(offcpu, thread, end_ns);
+        wait_accounting_close(&offcpu->reader, thread);
     }
-    kept_files_close(&watcher->files, thread);
+    task_files_close(&offcpu->files, thread);
 }

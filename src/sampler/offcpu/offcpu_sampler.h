@@ -11,18 +11,18 @@
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits);
 /* Comes before the target is freed. */
-void offcpu_destroy(struct offcpu_sampler *watcher);
+void offcpu_destroy(struct offcpu_sampler *offcpu);
 
 /* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
-bool offcpu_samples_waits(const struct offcpu_sampler *watcher);
+bool offcpu_samples_waits(const struct offcpu_sampler *offcpu);
 /* When the next round is due, or UINT64_MAX if it can wait for the end of the tick. */
-uint64_t offcpu_due_ns(const struct offcpu_sampler *watcher);
+uint64_t offcpu_due_ns(const struct offcpu_sampler *offcpu);
 /* Runs a round if one is due. It removes no thread. */
-void offcpu_run(struct offcpu_sampler *watcher);
+void offcpu_run(struct offcpu_sampler *offcpu);
 /* Records the waits in progress up to the end of a tick. */
-void offcpu_settle(struct offcpu_sampler *watcher, uint64_t end_ns, bool is_final);
+void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final);
 /* Leaves out the time since the last round. */
-void offcpu_skip(struct offcpu_sampler *watcher);
-void offcpu_forget(struct offcpu_sampler *watcher, struct thread *thread, uint64_t end_ns);
+void offcpu_skip(struct offcpu_sampler *offcpu);
+void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns);
 
 #endif

@@ -8,9 +8,9 @@ enum {
 
 #define STEP_NS NS_PER_MS /* round weights compress better */
 #define RUNNABLE_STEP_NS (10 * NS_PER_MS)
-#define STIRRING_OWED_NS (20 * NS_PER_MS) /* a running thread's clock lags by less than this */
-#define MAX_OWED_NS (250 * NS_PER_MS)
-#define SAMPLE_PATIENCE_NS (200 * NS_PER_MS)
+#define CLOCK_LAG_NS (20 * NS_PER_MS) /* a running thread's clock lags by less than this */
+#define MAX_UNRECORDED_NS (250 * NS_PER_MS)
+#define SAMPLE_TIMEOUT_NS (200 * NS_PER_MS)
 
 static uint64_t whole_steps(int64_t time_ns)
 {
@@ -26,7 +26,7 @@ static void charge_without_stack(const struct sample_sink *sink, struct thread *
     sink->wait(sink->context, &sample, kind, "");
 }
 
-static uint64_t take_runnable(struct watched_thread *own)
+static uint64_t take_runnable(struct offcpu_thread *own)
 {
     uint64_t taken_ns = own->runnable_ns / RUNNABLE_STEP_NS * RUNNABLE_STEP_NS;
 
@@ -38,8 +38,8 @@ static uint64_t take_runnable(struct watched_thread *own)
 /* A thread that is preempted waits where it ran, so CPU samples stand for those stacks too. */
 uint64_t wait_accounting_take_runnable(struct thread *thread)
 {
-    thread->watched.sampled_ns = thread->watched.looked_ns;
-    return take_runnable(&thread->watched);
+    thread->offcpu.sampled_ns = thread->offcpu.polled_ns;
+    return take_runnable(&thread->offcpu);
 }
 
 static void begin_wait(struct blocked_reader *reader, struct thread *thread, uint64_t weight_ns)
@@ -49,51 +49,51 @@ static void begin_wait(struct blocked_reader *reader, struct thread *thread, uin
     reader->sample.weight_ns = weight_ns;
     sink->begin_wait(sink->context, &reader->sample, reader->reason.kind,
                      reader->reason.subject.name);
-    thread->watched.owed_ns -= (int64_t)weight_ns;
-    thread->watched.is_vague = reader->reason.subject.is_vague;
-    thread->watched.has_old_maps = reader->has_old_maps;
+    thread->offcpu.unrecorded_ns -= (int64_t)weight_ns;
+    thread->offcpu.is_provisional = reader->reason.subject.is_provisional;
+    thread->offcpu.has_old_maps = reader->has_old_maps;
 }
 
-void wait_accounting_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
+void wait_accounting_extend(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
 {
     const struct sample_sink *sink = &reader->sampler->sink;
-    struct watched_thread *own = &thread->watched;
-    uint64_t time_ns = whole_steps((int64_t)(until_ns - own->paid_ns));
+    struct offcpu_thread *own = &thread->offcpu;
+    uint64_t time_ns = whole_steps((int64_t)(until_ns - own->recorded_until_ns));
 
     if (!own->is_blocked || !time_ns)
         return;
-    own->paid_ns += time_ns;
+    own->recorded_until_ns += time_ns;
     if (sink->extend_wait(sink->context, thread, time_ns))
-        own->owed_ns -= (int64_t)time_ns;
+        own->unrecorded_ns -= (int64_t)time_ns;
     else if ((own->is_blocked = blocked_stack_read(reader, thread)))
         begin_wait(reader, thread, time_ns);
 }
 
 void wait_accounting_close(struct blocked_reader *reader, struct thread *thread)
 {
-    if (thread->watched.runnable_ns >= RUNNABLE_STEP_NS)
+    if (thread->offcpu.runnable_ns >= RUNNABLE_STEP_NS)
         charge_without_stack(&reader->sampler->sink, thread, WAIT_CPU,
-                             take_runnable(&thread->watched));
+                             take_runnable(&thread->offcpu));
 }
 
 void wait_accounting_restart(struct thread *thread, uint64_t now_ns)
 {
-    thread->watched.owed_ns = 0;
-    thread->watched.runnable_ns = 0;
-    thread->watched.paid_ns = now_ns;
+    thread->offcpu.unrecorded_ns = 0;
+    thread->offcpu.runnable_ns = 0;
+    thread->offcpu.recorded_until_ns = now_ns;
 }
 
 static void find_blocked(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                          int64_t credit_ns)
 {
     const struct sample_sink *sink = &reader->sampler->sink;
-    struct watched_thread *own = &thread->watched;
-    int64_t weight_ns = credit_ns + (own->owed_ns - credit_ns) / CORRECTION_FINDS;
+    struct offcpu_thread *own = &thread->offcpu;
+    int64_t weight_ns = credit_ns + (own->unrecorded_ns - credit_ns) / CORRECTION_FINDS;
 
-    begin_wait(reader, thread, whole_steps(MIN(weight_ns, own->owed_ns)));
-    own->paid_ns = MAX(own->paid_ns, now_ns);
+    begin_wait(reader, thread, whole_steps(MIN(weight_ns, own->unrecorded_ns)));
+    own->recorded_until_ns = MAX(own->recorded_until_ns, now_ns);
     /* One that runs too briefly for CPU samples waits for a CPU as it wakes. */
-    if (own->runnable_ns >= RUNNABLE_STEP_NS && now_ns > own->sampled_ns + SAMPLE_PATIENCE_NS) {
+    if (own->runnable_ns >= RUNNABLE_STEP_NS && now_ns > own->sampled_ns + SAMPLE_TIMEOUT_NS) {
         reader->sample.weight_ns = take_runnable(own);
         sink->wait(sink->context, &reader->sample, WAIT_CPU, "");
     }
@@ -101,55 +101,56 @@ static void find_blocked(struct blocked_reader *reader, struct thread *thread, u
 
 /* Waits can be too brief for any round to find. The figures also leave out the time that a
  * hypervisor steals, which is told apart by the thread never having slept. */
-static void settle_unseen(const struct sample_sink *sink, struct thread *thread,
+static void charge_unseen(const struct sample_sink *sink, struct thread *thread,
                           uint64_t elapsed_ns)
 {
-    struct watched_thread *own = &thread->watched;
-    uint64_t unseen_ns = whole_steps(own->owed_ns - (int64_t)elapsed_ns);
+    struct offcpu_thread *own = &thread->offcpu;
+    uint64_t unseen_ns = whole_steps(own->unrecorded_ns - (int64_t)elapsed_ns);
     struct task_status status;
 
-    if (own->unsampled_ns > SAMPLE_PATIENCE_NS && own->runnable_ns >= RUNNABLE_STEP_NS)
+    if (own->unsampled_ns > SAMPLE_TIMEOUT_NS && own->runnable_ns >= RUNNABLE_STEP_NS)
         charge_without_stack(sink, thread, WAIT_CPU, take_runnable(own));
-    if (unseen_ns < MAX_OWED_NS || !procfs_read_status(thread->tid, &status))
+    if (unseen_ns < MAX_UNRECORDED_NS || !procfs_read_status(thread->tid, &status))
         return;
-    if (status.sleeps > own->sleeps)
+    if (status.voluntary_switches > own->voluntary_switches)
         charge_without_stack(sink, thread, WAIT_UNKNOWN, unseen_ns);
-    own->sleeps = status.sleeps;
-    own->owed_ns -= (int64_t)unseen_ns;
+    own->voluntary_switches = status.voluntary_switches;
+    own->unrecorded_ns -= (int64_t)unseen_ns;
 }
 
 static bool may_read_better(const struct thread *thread, uint64_t now_ns)
 {
-    return thread->watched.is_vague || (thread->watched.has_old_maps &&
-                                        (now_ns >= thread->process->next_reload_ns ||
-                                         thread->process->reloaded_ns > thread->watched.ran_ns));
+    return thread->offcpu.is_provisional ||
+           (thread->offcpu.has_old_maps && (now_ns >= thread->process->next_reload_ns ||
+                                            thread->process->reloaded_ns > thread->offcpu.ran_ns));
 }
 
 void wait_accounting_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                              uint64_t elapsed_ns, struct run_time gained)
 {
-    struct watched_thread *own = &thread->watched;
+    struct offcpu_thread *own = &thread->offcpu;
     bool was_blocked = own->is_blocked;
-    bool has_run = gained.run_ns || gained.turns || !own->time.turns;
+    bool has_run = gained.run_ns || gained.timeslices || !own->time.timeslices;
     int64_t blocked_ns = (int64_t)(elapsed_ns - gained.run_ns - gained.wait_ns);
 
-    own->owed_ns += blocked_ns;
+    own->unrecorded_ns += blocked_ns;
     own->runnable_ns += gained.wait_ns;
     own->unsampled_ns += gained.run_ns;
     if (has_run)
         own->ran_ns = now_ns;
     if (was_blocked && !has_run && !may_read_better(thread, now_ns))
         return;
-    wait_accounting_pay(reader, thread,
-                        MIN(now_ns - elapsed_ns / 2, own->paid_ns + whole_steps(own->owed_ns)));
+    wait_accounting_extend(
+        reader, thread,
+        MIN(now_ns - elapsed_ns / 2, own->recorded_until_ns + whole_steps(own->unrecorded_ns)));
     own->is_blocked = blocked_stack_read(reader, thread);
     /* Nothing was found before the first wait, so that takes all the time since the last round. */
     if (own->is_blocked)
         find_blocked(reader, thread, now_ns,
-                     (int64_t)(was_blocked || own->stirred_ns ? elapsed_ns / 2 : elapsed_ns));
+                     (int64_t)(was_blocked || own->state_changed_ns ? elapsed_ns / 2 : elapsed_ns));
     if (has_run)
-        settle_unseen(&reader->sampler->sink, thread, elapsed_ns);
-    if (has_run && (was_blocked || own->is_blocked || blocked_ns > (int64_t)STIRRING_OWED_NS ||
-                    (gained.turns && own->owed_ns > (int64_t)STIRRING_OWED_NS)))
-        own->stirred_ns = now_ns;
+        charge_unseen(&reader->sampler->sink, thread, elapsed_ns);
+    if (has_run && (was_blocked || own->is_blocked || blocked_ns > (int64_t)CLOCK_LAG_NS ||
+                    (gained.timeslices && own->unrecorded_ns > (int64_t)CLOCK_LAG_NS)))
+        own->state_changed_ns = now_ns;
 }

@@ -12,7 +12,8 @@
 void wait_accounting_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                              uint64_t elapsed_ns, struct run_time gained);
 /* Records the wait in progress, if there is one, up to that time. */
-void wait_accounting_pay(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns);
+void wait_accounting_extend(struct blocked_reader *reader, struct thread *thread,
+                            uint64_t until_ns);
 /* Records the time waiting for a CPU that no sample is going to take. */
 void wait_accounting_close(struct blocked_reader *reader, struct thread *thread);
 /* Leaves out all that isn't recorded yet. */

@@ -38,54 +38,53 @@ static bool is_lock(const struct blocked_call *call)
 }
 
 /* A poll on one descriptor is how libraries read with a timeout. */
-static enum wait_kind explain_poll(struct descriptor_names *names, const struct wait_scene *scene,
+static enum wait_kind explain_poll(struct descriptor_names *names, const struct wait_site *site,
                                    struct wait_reason *reason)
 {
-    const uint64_t *arguments = scene->call->arguments;
+    const uint64_t *arguments = site->call->arguments;
     struct pollfd polled;
 
     if (!arguments[1])
         return set_word(reason, WAIT_SLEEP, "timer");
     if (arguments[1] == 1 &&
-        remote_memory_read(scene->tid, arguments[0], &polled, sizeof polled) == sizeof polled)
-        return set_descriptor(names, scene->tid, (uint64_t)polled.fd, WAIT_IO, reason);
+        remote_memory_read(site->tid, arguments[0], &polled, sizeof polled) == sizeof polled)
+        return set_descriptor(names, site->tid, (uint64_t)polled.fd, WAIT_IO, reason);
     return set_word(reason, WAIT_SLEEP, "events");
 }
 
 static enum wait_kind explain_socket_call(struct descriptor_names *names,
-                                          const struct wait_scene *scene,
-                                          struct wait_reason *reason)
+                                          const struct wait_site *site, struct wait_reason *reason)
 {
-    const uint64_t *arguments = scene->call->arguments;
+    const uint64_t *arguments = site->call->arguments;
     bool accepts = arguments[0] == SYS_ACCEPT || arguments[0] == SYS_ACCEPT4;
     uint32_t fd = UINT32_MAX;
 
-    remote_memory_read(scene->tid, arguments[1], &fd, sizeof fd);
-    return set_descriptor(names, scene->tid, fd, accepts ? WAIT_SLEEP : WAIT_IO, reason);
+    remote_memory_read(site->tid, arguments[1], &fd, sizeof fd);
+    return set_descriptor(names, site->tid, fd, accepts ? WAIT_SLEEP : WAIT_IO, reason);
 }
 
-static enum wait_kind explain_call(struct descriptor_names *names, const struct wait_scene *scene,
+static enum wait_kind explain_call(struct descriptor_names *names, const struct wait_site *site,
                                    struct wait_reason *reason)
 {
-    uint64_t first = scene->call->arguments[0];
+    uint64_t first = site->call->arguments[0];
 
-    switch (arch_call_class(scene->call->number, scene->is_compat)) {
+    switch (arch_call_class(site->call->number, site->is_compat)) {
     case CLASS_TRANSFER:
-        return set_descriptor(names, scene->tid, first, WAIT_IO, reason);
+        return set_descriptor(names, site->tid, first, WAIT_IO, reason);
     case CLASS_ACCEPT:
-        return set_descriptor(names, scene->tid, first, WAIT_SLEEP, reason);
+        return set_descriptor(names, site->tid, first, WAIT_SLEEP, reason);
     case CLASS_FILE_LOCK:
-        return set_descriptor(names, scene->tid, first, WAIT_LOCK, reason);
+        return set_descriptor(names, site->tid, first, WAIT_LOCK, reason);
     case CLASS_SOCKET_CALL:
-        return explain_socket_call(names, scene, reason);
+        return explain_socket_call(names, site, reason);
     case CLASS_ASYNC_IO:
         return set_word(reason, WAIT_IO, "asynchronous I/O");
     case CLASS_POLL:
-        return explain_poll(names, scene, reason);
+        return explain_poll(names, site, reason);
     case CLASS_EVENTS:
         return set_word(reason, WAIT_SLEEP, "events");
     case CLASS_FUTEX:
-        return set_word(reason, is_lock(scene->call) ? WAIT_LOCK : WAIT_SLEEP, "futex");
+        return set_word(reason, is_lock(site->call) ? WAIT_LOCK : WAIT_SLEEP, "futex");
     case CLASS_SEMAPHORE:
         return set_word(reason, WAIT_LOCK, "semaphore");
     case CLASS_TIMER:
@@ -95,19 +94,20 @@ static enum wait_kind explain_call(struct descriptor_names *names, const struct 
     case CLASS_CHILD:
         return set_word(reason, WAIT_SLEEP, "child process");
     default:
-        return set_word(reason, WAIT_SLEEP, scene->call->number < 0 ? "page fault" : "");
+        return set_word(reason, WAIT_SLEEP, site->call->number < 0 ? "page fault" : "");
     }
 }
 
-void wait_reason_find(struct descriptor_names *names, const struct wait_scene *scene,
+void wait_reason_find(struct descriptor_names *names, const struct wait_site *site,
                       struct wait_reason *reason)
 {
     reason->subject.name[0] = '\0';
-    reason->subject.is_event = reason->subject.is_listening = reason->subject.is_vague = false;
-    if (scene->state == 'T' || scene->state == 't')
+    reason->subject.is_event = reason->subject.is_listening = reason->subject.is_provisional =
+        false;
+    if (site->state == 'T' || site->state == 't')
         reason->kind = WAIT_STOPPED;
     else
-        reason->kind = scene->call ? explain_call(names, scene, reason) : WAIT_SLEEP;
-    if (scene->state == 'D')
+        reason->kind = site->call ? explain_call(names, site, reason) : WAIT_SLEEP;
+    if (site->state == 'D')
         reason->kind = WAIT_DISK;
 }

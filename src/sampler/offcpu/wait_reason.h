@@ -20,14 +20,14 @@ struct wait_reason {
     struct descriptor subject; /* or a word such as "timer"; empty if nothing is known */
 };
 
-struct wait_scene {
+struct wait_site {
     pid_t tid;
     char state;                      /* as in struct task_stat */
     const struct blocked_call *call; /* NULL if it is hidden */
     bool is_compat;                  /* the call came from 32-bit code */
 };
 
-void wait_reason_find(struct descriptor_names *names, const struct wait_scene *scene,
+void wait_reason_find(struct descriptor_names *names, const struct wait_site *site,
                       struct wait_reason *reason);
 
 #endif

@@ -31,21 +31,21 @@ static void rebase(struct perf_sampler *perf)
 
     for (size_t i = 0; i < target->threads.count; i++)
         target_rebase_thread(target->threads.items[i]);
-    perf->ledger.needs_rebase = false;
+    perf->accounting.needs_rebase = false;
 }
 
 static void restart_totals(struct perf_sampler *perf)
 {
-    struct perf_accounting *ledger = &perf->ledger;
+    struct perf_accounting *accounting = &perf->accounting;
 
-    ledger->counted_base_ns = perf_events_read(&perf->events).time_ns;
-    ledger->uncounted_ns = 0;
-    perf_totals_start(&ledger->totals, &perf->sampler->target);
+    accounting->counted_base_ns = perf_events_read(&perf->events).time_ns;
+    accounting->uncounted_ns = 0;
+    perf_totals_start(&accounting->totals, &perf->sampler->target);
 }
 
 void perf_accounting_start(struct perf_sampler *perf)
 {
-    perf->ledger = (struct perf_accounting){0};
+    perf->accounting = (struct perf_accounting){0};
     perf->reported_lost = 0;
     rebase(perf);
     restart_totals(perf);
@@ -62,8 +62,8 @@ void perf_accounting_note_exit(struct perf_sampler *perf, const struct thread *t
     uint64_t now_ns = perf->record_time_ns;
     uint64_t unchecked_ns = perf->events.sees_kernel ? 0 : now_ns - MIN(thread->checked_ns, now_ns);
 
-    perf->ledger.has_exits = true;
-    perf->ledger.exit_allowance_ns += unfinished_periods_ns(perf) + unchecked_ns;
+    perf->accounting.has_exits = true;
+    perf->accounting.exit_allowance_ns += unfinished_periods_ns(perf) + unchecked_ns;
 }
 
 static bool is_fully_sampled(const struct perf_sampler *perf, const struct thread *thread)
@@ -98,20 +98,21 @@ static uint64_t kernel_part_ns(const struct perf_sampler *perf, const struct thr
 /* Samples include the time that a hypervisor steals, and run time doesn't. */
 static void note_surplus(struct perf_sampler *perf, struct thread *thread, uint64_t run_ns)
 {
-    struct perf_accounting *ledger = &perf->ledger;
+    struct perf_accounting *accounting = &perf->accounting;
 
     if (thread->accounted_ns <= run_ns + MAX_SURPLUS_NS)
         return;
-    ledger->stolen_ns += thread->accounted_ns - run_ns - MAX_SURPLUS_NS;
+    accounting->stolen_ns += thread->accounted_ns - run_ns - MAX_SURPLUS_NS;
     thread->accounted_ns = run_ns + MAX_SURPLUS_NS;
-    if (ledger->stolen_ns > MAX(MATERIAL_NS, ledger->explained_ns * NOTABLE_STOLEN_PERCENT / 100))
+    if (accounting->stolen_ns >
+        MAX(MATERIAL_NS, accounting->explained_ns * NOTABLE_STOLEN_PERCENT / 100))
         backend_notice(perf->sampler,
                        "CPU time is too high by over %d%%, which a hypervisor or interrupts took; "
                        "`--backend ptrace` leaves that out",
                        NOTABLE_STOLEN_PERCENT);
 }
 
-static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint64_t drained_ns)
+static void reconcile_thread(struct perf_sampler *perf, struct thread *thread, uint64_t drained_ns)
 {
     const struct sample_sink *sink = &perf->sampler->sink;
     uint64_t period_ns = perf_events_period_ns(&perf->events);
@@ -138,7 +139,7 @@ static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint
     thread->accounted_ns += kernel_ns + user_ns;
     thread->accounted_system_ns += kernel_ns;
     thread->active_ns = drained_ns;
-    perf->ledger.explained_ns += thread->is_uncovered ? 0 : kernel_ns;
+    perf->accounting.explained_ns += thread->is_uncovered ? 0 : kernel_ns;
     if (kernel_ns)
         sink->charge(sink->context, thread, kernel_marker(perf), kernel_ns);
     if (user_ns)
@@ -146,11 +147,11 @@ static void settle_thread(struct perf_sampler *perf, struct thread *thread, uint
 }
 
 /* Active threads are read at every tick, and quiet ones in turns. */
-static void settle_threads(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
+static void reconcile_threads(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
     const struct target *target = &perf->sampler->target;
     size_t count = target->threads.count;
-    size_t first_turn = count ? perf->ledger.next_quiet_thread % count : 0;
+    size_t first_turn = count ? perf->accounting.next_quiet_thread % count : 0;
     size_t turns = MAX(QUIET_THREADS_PER_TICK, count / 20);
 
     for (size_t i = 0; i < count; i++) {
@@ -158,9 +159,9 @@ static void settle_threads(struct perf_sampler *perf, uint64_t drained_ns, bool 
 
         if (thread->active_ns + ACTIVE_FOR_NS > drained_ns ||
             (!is_fully_sampled(perf, thread) && (is_final || i < turns)))
-            settle_thread(perf, thread, drained_ns);
+            reconcile_thread(perf, thread, drained_ns);
     }
-    perf->ledger.next_quiet_thread = first_turn + turns;
+    perf->accounting.next_quiet_thread = first_turn + turns;
 }
 
 static uint64_t excess(uint64_t value, uint64_t base)
@@ -172,7 +173,7 @@ static uint64_t excess(uint64_t value, uint64_t base)
 static bool is_material(const struct perf_sampler *perf, uint64_t missing_ns, uint64_t total_ns,
                         bool is_final)
 {
-    if (is_final && perf->ledger.has_charged)
+    if (is_final && perf->accounting.has_charged)
         return missing_ns > 0;
     return missing_ns >= (is_final ? MAX(MIN(total_ns / MATERIAL_FRACTION, MATERIAL_NS),
                                          3 * perf_events_period_ns(&perf->events))
@@ -183,7 +184,7 @@ static void charge_brief_threads(struct perf_sampler *perf, const char *marker, 
 {
     const struct sample_sink *sink = &perf->sampler->sink;
 
-    perf->ledger.has_charged = true;
+    perf->accounting.has_charged = true;
     sink->charge(sink->context, NULL, marker, time_ns);
 }
 
@@ -191,94 +192,94 @@ static uint64_t allowance_ns(const struct perf_sampler *perf)
 {
     uint64_t live_ns = perf->sampler->target.threads.count * unfinished_periods_ns(perf);
 
-    return perf->ledger.exit_allowance_ns + excess(live_ns, perf->ledger.advanced_ns);
+    return perf->accounting.exit_allowance_ns + excess(live_ns, perf->accounting.advanced_ns);
 }
 
-static void explain(struct perf_accounting *ledger, uint64_t time_ns)
+static void explain(struct perf_accounting *accounting, uint64_t time_ns)
 {
-    uint64_t exited_ns = MIN(time_ns, ledger->exit_allowance_ns);
+    uint64_t exited_ns = MIN(time_ns, accounting->exit_allowance_ns);
 
-    ledger->explained_ns += time_ns;
-    ledger->exit_allowance_ns -= exited_ns;
-    ledger->advanced_ns += time_ns - exited_ns;
+    accounting->explained_ns += time_ns;
+    accounting->exit_allowance_ns -= exited_ns;
+    accounting->advanced_ns += time_ns - exited_ns;
 }
 
 /* The gap between the events' total and the samples also holds stolen time, so it is charged only
  * as far as unfinished periods and exits can explain it. */
-static void settle_brief_threads(struct perf_sampler *perf, uint64_t total_ns, bool is_final)
+static void reconcile_brief_threads(struct perf_sampler *perf, uint64_t total_ns, bool is_final)
 {
-    struct perf_accounting *ledger = &perf->ledger;
+    struct perf_accounting *accounting = &perf->accounting;
     uint64_t period_ns = perf_events_period_ns(&perf->events);
-    uint64_t gap_ns = excess(total_ns, ledger->explained_ns);
+    uint64_t gap_ns = excess(total_ns, accounting->explained_ns);
     uint64_t missing_ns = MIN(gap_ns, allowance_ns(perf));
 
-    ledger->exit_allowance_ns = MIN(gap_ns, ledger->exit_allowance_ns);
+    accounting->exit_allowance_ns = MIN(gap_ns, accounting->exit_allowance_ns);
 
-    uint64_t paid_ns =
-        perf_bursts_pay(&perf->bursts, &perf->sampler->sink, ledger->exit_allowance_ns);
+    uint64_t delivered_ns =
+        perf_bursts_deliver(&perf->bursts, &perf->sampler->sink, accounting->exit_allowance_ns);
     /* Burst samples come by chance, so some time is kept for the next ones. */
     uint64_t kept_ns = perf->bursts.fds.count && !is_final ? MATERIAL_NS : 0;
 
-    explain(ledger, paid_ns);
-    missing_ns = excess(missing_ns, paid_ns + kept_ns) / period_ns * period_ns;
+    explain(accounting, delivered_ns);
+    missing_ns = excess(missing_ns, delivered_ns + kept_ns) / period_ns * period_ns;
     if (!is_material(perf, missing_ns, total_ns, is_final))
         return;
-    explain(ledger, missing_ns);
+    explain(accounting, missing_ns);
     charge_brief_threads(perf, MARKER_UNSAMPLED, missing_ns);
 }
 
 /* A thread without events is charged on its own, and at its own pace, so nothing compares then. */
-static void settle_uncounted(struct perf_sampler *perf, bool is_final)
+static void reconcile_processes(struct perf_sampler *perf, bool is_final)
 {
-    struct perf_accounting *ledger = &perf->ledger;
+    struct perf_accounting *accounting = &perf->accounting;
 
-    ledger->needs_restart |= sampler_count_uncovered(perf->sampler) > 0;
-    if (ledger->needs_restart) {
-        ledger->needs_restart = sampler_count_uncovered(perf->sampler) > 0;
-        if (!ledger->needs_restart)
+    accounting->needs_restart |= sampler_count_uncovered(perf->sampler) > 0;
+    if (accounting->needs_restart) {
+        accounting->needs_restart = sampler_count_uncovered(perf->sampler) > 0;
+        if (!accounting->needs_restart)
             restart_totals(perf);
         return;
     }
 
-    uint64_t used_ns = perf_totals_read(&ledger->totals, &perf->sampler->target);
-    uint64_t counted_ns = MAX(perf_events_read(&perf->events).time_ns, ledger->explained_ns);
+    uint64_t used_ns = perf_totals_read(&accounting->totals, &perf->sampler->target);
+    uint64_t counted_ns = MAX(perf_events_read(&perf->events).time_ns, accounting->explained_ns);
     uint64_t missing_ns =
-        excess(used_ns, counted_ns - ledger->counted_base_ns + ledger->uncounted_ns) / NS_PER_MS *
-        NS_PER_MS;
+        excess(used_ns, counted_ns - accounting->counted_base_ns + accounting->uncounted_ns) /
+        NS_PER_MS * NS_PER_MS;
 
     if (!is_material(perf, missing_ns, used_ns, is_final))
         return;
-    ledger->uncounted_ns += missing_ns;
+    accounting->uncounted_ns += missing_ns;
     charge_brief_threads(perf, kernel_marker(perf), missing_ns);
 }
 
-static void settle_sums(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
+static void reconcile_totals(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
-    struct perf_accounting *ledger = &perf->ledger;
-    uint64_t interval_ns =
-        perf->events.fds.count / FDS_READ_PER_MS * NS_PER_MS + (ledger->has_exits ? 0 : NS_PER_S);
+    struct perf_accounting *accounting = &perf->accounting;
+    uint64_t interval_ns = perf->events.fds.count / FDS_READ_PER_MS * NS_PER_MS +
+                           (accounting->has_exits ? 0 : NS_PER_S);
 
-    if (!is_final && drained_ns < ledger->read_ns + interval_ns)
+    if (!is_final && drained_ns < accounting->read_ns + interval_ns)
         return;
-    ledger->read_ns = drained_ns;
-    ledger->has_exits = false;
+    accounting->read_ns = drained_ns;
+    accounting->has_exits = false;
     if (is_final || allowance_ns(perf) >= MATERIAL_NS || perf->bursts.fds.count)
-        settle_brief_threads(perf, perf_events_read(&perf->events).time_ns, is_final);
-    if (is_final || drained_ns >= ledger->totals.next_ns)
-        settle_uncounted(perf, is_final);
+        reconcile_brief_threads(perf, perf_events_read(&perf->events).time_ns, is_final);
+    if (is_final || drained_ns >= accounting->totals.next_ns)
+        reconcile_processes(perf, is_final);
 }
 
-void perf_accounting_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
+void perf_accounting_reconcile(struct perf_sampler *perf, uint64_t drained_ns, bool is_final)
 {
     /* What was missed along with lost samples is left out with them, so that shares stay right. */
-    if (perf->ledger.needs_rebase) {
+    if (perf->accounting.needs_rebase) {
         rebase(perf);
-        perf->ledger.explained_ns = perf_events_read(&perf->events).time_ns;
-        perf->ledger.exit_allowance_ns = 0;
+        perf->accounting.explained_ns = perf_events_read(&perf->events).time_ns;
+        perf->accounting.exit_allowance_ns = 0;
         perf_bursts_close(&perf->bursts, &perf->events);
         restart_totals(perf);
         return;
     }
-    settle_threads(perf, drained_ns, is_final);
-    settle_sums(perf, drained_ns, is_final);
+    reconcile_threads(perf, drained_ns, is_final);
+    reconcile_totals(perf, drained_ns, is_final);
 }

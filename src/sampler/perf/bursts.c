@@ -192,7 +192,7 @@ static void update_credit(struct perf_bursts *bursts)
 }
 
 /* Threads can be too brief even for bursts, and then the events only cost them time. */
-static bool is_fruitless(struct perf_bursts *bursts)
+static bool has_low_yield(struct perf_bursts *bursts)
 {
     if (bursts->ended_count < THREADS_TO_JUDGE)
         return false;
@@ -211,7 +211,7 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
 
     if (now_ns < perf_bursts_due_ns(bursts))
         return;
-    if (now_ns > bursts->wanted_until_ns || is_fruitless(bursts)) {
+    if (now_ns > bursts->wanted_until_ns || has_low_yield(bursts)) {
         bool is_wanted = now_ns <= bursts->wanted_until_ns;
 
         perf_bursts_close(bursts, events);
@@ -228,7 +228,7 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
     switch_events(bursts, PERF_EVENT_IOC_DISABLE);
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     bursts->next_ns =
-        now_ns + pace_interval_ns(&bursts->random, MAX(cycle_ns, cpu_ns * COST_FACTOR));
+        now_ns + jitter_interval_ns(&bursts->random, MAX(cycle_ns, cpu_ns * COST_FACTOR));
 }
 
 /* A thread can have inherited several sets, and only one counts. */
@@ -254,17 +254,17 @@ void perf_bursts_note_sample(struct thread *thread, int cpu)
         held_samples_drop_of_cpu(thread, cpu);
 }
 
-uint64_t perf_bursts_pay(struct perf_bursts *bursts, const struct sample_sink *sink,
-                         uint64_t missing_ns)
+uint64_t perf_bursts_deliver(struct perf_bursts *bursts, const struct sample_sink *sink,
+                             uint64_t missing_ns)
 {
     if (!bursts->ended.list.count)
         return 0;
     update_credit(bursts);
 
-    uint64_t paid_ns = held_samples_pay(&bursts->ended, sink,
-                                        MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
+    uint64_t delivered_ns = held_samples_deliver(
+        &bursts->ended, sink, MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
 
     bursts->credit_ns =
-        MAX(MIN(bursts->credit_ns - (int64_t)paid_ns, MAX_CREDIT_NS), -MAX_CREDIT_NS);
-    return paid_ns;
+        MAX(MIN(bursts->credit_ns - (int64_t)delivered_ns, MAX_CREDIT_NS), -MAX_CREDIT_NS);
+    return delivered_ns;
 }

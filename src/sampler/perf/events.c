@@ -134,7 +134,7 @@ static bool open_ring_owners(struct perf_events *events, const struct cpu_list *
         if (fd >= 0) {
             vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = fd});
         } else if (!events->rings.count || (errno != EINVAL && errno != ENODEV)) {
-            refusal_explain_perf(errno, 0, error);
+            permission_explain_perf(errno, 0, error);
             return false;
         }
     }
@@ -185,7 +185,7 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
     while (!map_rings(events, size_bytes)) {
         size_bytes /= 2;
         if (size_bytes < MIN_RING_BYTES) {
-            refusal_explain_locked_memory(error);
+            permission_explain_locked_memory(error);
             return false;
         }
     }
@@ -215,7 +215,7 @@ bool perf_events_add_cpus(struct perf_events *events, const struct cpu_list *cpu
     for (size_t i = events->rings.count; i-- > old_count;) {
         if (map_late_ring(&events->rings.items[i], events->rings.items[0].size_bytes))
             continue;
-        refusal_explain_locked_memory(error);
+        permission_explain_locked_memory(error);
         has_all = false;
         close(events->rings.items[i].fd);
         events->rings.items[i] = events->rings.items[--events->rings.count];
@@ -309,7 +309,7 @@ static int open_set(struct perf_events *events, pid_t tid, bool waits_for_exec)
 /* The kernel swaps the events of a thread and its child at a context switch if they have the same
  * ones, and the thread's part-used period then ends with the child. One event that isn't inherited
  * makes them differ. */
-void perf_events_anchor(struct perf_events *events, struct thread *thread)
+void perf_events_open_dummy(struct perf_events *events, struct thread *thread)
 {
     struct perf_event_attr attributes = {.size = sizeof attributes,
                                          .type = PERF_TYPE_SOFTWARE,
@@ -318,22 +318,22 @@ void perf_events_anchor(struct perf_events *events, struct thread *thread)
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
 
-    if (thread->perf.has_tried_anchor || !perf_events_can_spare(events, 1))
+    if (thread->perf.has_tried_dummy || !perf_events_can_spare(events, 1))
         return;
-    thread->perf.has_tried_anchor = true;
+    thread->perf.has_tried_dummy = true;
 
     int fd = perf_events_open(&attributes, thread->tid, -1);
 
-    thread->perf.anchor_fd = MAX(fd, 0);
+    thread->perf.dummy_fd = MAX(fd, 0);
     events->extra_fd_count += fd > 0;
 }
 
-void perf_events_unanchor(struct perf_events *events, struct thread *thread)
+void perf_events_close_dummy(struct perf_events *events, struct thread *thread)
 {
-    if (!thread->perf.anchor_fd)
+    if (!thread->perf.dummy_fd)
         return;
-    close(thread->perf.anchor_fd);
-    thread->perf.anchor_fd = 0;
+    close(thread->perf.dummy_fd);
+    thread->perf.dummy_fd = 0;
     events->extra_fd_count--;
 }
 
@@ -377,10 +377,10 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
         thread->perf.generation = events->generation;
         thread->is_uncovered = cause != 0;
         if (!cause && thread->tid == thread->process->pid)
-            perf_events_anchor(events, thread);
-        if (cause && (cause != ESRCH || !events->refusal)) {
-            events->refusal = cause;
-            events->refused_pid = thread->process->pid;
+            perf_events_open_dummy(events, thread);
+        if (cause && (cause != ESRCH || !events->open_errno)) {
+            events->open_errno = cause;
+            events->failed_pid = thread->process->pid;
         }
     }
 
@@ -404,7 +404,7 @@ bool perf_events_attach(struct perf_events *events, struct target *target, bool 
     }
     perf_periods_retire(&events->periods, 0, events->set_count);
     events->generation++;
-    events->refusal = 0;
+    events->open_errno = 0;
     /* A thread that starts during a round may or may not inherit, so it gets a set in the next. */
     for (int round = 0; round < ATTACH_ROUNDS; round++) {
         if (!waits_for_exec)

@@ -44,8 +44,8 @@ struct perf_events {
     size_t kept_fd_count;
     uint32_t set_count;
     uint32_t generation;
-    int refusal; /* the errno for which a thread was last left uncovered, or 0 */
-    pid_t refused_pid;
+    int open_errno; /* the errno for which a thread was last left uncovered, or 0 */
+    pid_t failed_pid;
 };
 
 /* Finds what the kernel allows, and maps the rings. It may lower the rate and the stack size. */
@@ -74,8 +74,8 @@ bool perf_events_attach(struct perf_events *events, struct target *target, bool 
 void perf_events_switch(const struct perf_events *events, bool is_on);
 /* For a thread that starts others: keeps its sampling periods its own, if a descriptor is to spare.
  */
-void perf_events_anchor(struct perf_events *events, struct thread *thread);
-void perf_events_unanchor(struct perf_events *events, struct thread *thread);
+void perf_events_open_dummy(struct perf_events *events, struct thread *thread);
+void perf_events_close_dummy(struct perf_events *events, struct thread *thread);
 
 /* Over the present sets. */
 struct perf_totals perf_events_read(const struct perf_events *events);

@@ -23,9 +23,9 @@ static void note_uncovered(struct perf_sampler *perf)
 {
     struct error cause;
 
-    if (!perf->events.refusal || perf->events.refusal == ESRCH)
+    if (!perf->events.open_errno || perf->events.open_errno == ESRCH)
         return;
-    refusal_explain_perf(perf->events.refusal, perf->events.refused_pid, &cause);
+    permission_explain_perf(perf->events.open_errno, perf->events.failed_pid, &cause);
     backend_notice(perf->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    cause.message);
@@ -57,7 +57,7 @@ static void on_found(void *context, struct thread *thread)
 {
     const struct perf_sampler *perf = ((struct sampler *)context)->backend;
 
-    thread->is_uncovered = perf->events.refusal && perf->events.refusal != ESRCH;
+    thread->is_uncovered = perf->events.open_errno && perf->events.open_errno != ESRCH;
     target_rebase_thread(thread);
 }
 
@@ -65,11 +65,11 @@ static void on_removed(void *context, struct thread *thread)
 {
     struct perf_sampler *perf = ((struct sampler *)context)->backend;
 
-    perf_events_unanchor(&perf->events, thread);
+    perf_events_close_dummy(&perf->events, thread);
     held_samples_drop_of_thread(thread);
-    unreaped_note_end(&perf->sampler->target, thread);
+    autoreap_note_end(&perf->sampler->target, thread);
     if (thread->process->thread_count == 1)
-        perf_totals_note_end(&perf->ledger.totals, &perf->sampler->target, thread->process);
+        perf_totals_note_end(&perf->accounting.totals, &perf->sampler->target, thread->process);
 }
 
 static void close_events(struct perf_sampler *perf)
@@ -77,7 +77,7 @@ static void close_events(struct perf_sampler *perf)
     const struct target *target = &perf->sampler->target;
 
     for (size_t i = 0; i < target->threads.count; i++) {
-        perf_events_unanchor(&perf->events, target->threads.items[i]);
+        perf_events_close_dummy(&perf->events, target->threads.items[i]);
         held_samples_drop_of_thread(target->threads.items[i]);
     }
     perf_bursts_close(&perf->bursts, &perf->events);
@@ -89,8 +89,8 @@ static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t 
     uint64_t now_ns = clock_now_ns();
 
     perf_records_drain(perf, now_ns);
-    perf_records_settle_lost(perf);
-    perf_accounting_settle(perf, now_ns, true);
+    perf_records_flush_lost(perf);
+    perf_accounting_reconcile(perf, now_ns, true);
     perf_bursts_close(&perf->bursts, &perf->events);
     perf->events.frequency_hz = perf->sampler->frequency_hz = frequency_hz;
     perf->events.stack_bytes = stack_bytes;
@@ -199,10 +199,10 @@ static void do_other_work(struct perf_sampler *perf)
     perf_bursts_run(&perf->bursts, &perf->events);
 }
 
-static bool has_news(struct perf_sampler *perf)
+static bool has_side_band(struct perf_sampler *perf)
 {
     for (size_t i = 0; i < perf->events.rings.count; i++)
-        if (perf_ring_has_news(&perf->events.rings.items[i]))
+        if (perf_ring_has_side_band(&perf->events.rings.items[i]))
             return true;
     return false;
 }
@@ -222,16 +222,16 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
         if (clock_poll_until(&wake, 1, MIN(drain_ns, other_work_due_ns(perf))))
             return SAMPLER_WOKEN;
-        if (clock_now_ns() < drain_ns && !has_news(perf)) {
+        if (clock_now_ns() < drain_ns && !has_side_band(perf)) {
             do_other_work(perf);
             continue;
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
         if (perf_records_drain(perf, drained_ns)) {
-            has_overflowed = perf->ledger.needs_rebase = perf->needs_resync = true;
+            has_overflowed = perf->accounting.needs_rebase = perf->needs_resync = true;
             drained_ns = clock_now_ns();
             perf_records_drain(perf, drained_ns);
-            perf_records_settle_lost(perf);
+            perf_records_flush_lost(perf);
         }
         do_other_work(perf);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
@@ -250,7 +250,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
     if (sampler->is_paused)
         return SAMPLER_ON_TIME;
     if (is_current)
-        perf_accounting_settle(perf, drained_ns, false);
+        perf_accounting_reconcile(perf, drained_ns, false);
     if (is_current || has_overflowed)
         adapt(perf, has_overflowed);
     return has_overflowed && drained_ns > deadline_ns ? SAMPLER_GAP : SAMPLER_ON_TIME;
@@ -265,8 +265,8 @@ static void pause_events(struct sampler *sampler)
     uint64_t now_ns = clock_now_ns();
 
     perf_records_drain(perf, now_ns);
-    perf_records_settle_lost(perf);
-    perf_accounting_settle(perf, now_ns, true);
+    perf_records_flush_lost(perf);
+    perf_accounting_reconcile(perf, now_ns, true);
 }
 
 /* Events that are off report no threads and no mappings. */
@@ -276,8 +276,8 @@ static void resume_events(struct sampler *sampler)
 
     perf_events_switch(&perf->events, true);
     resync(perf, true);
-    perf->ledger.needs_rebase = true;
-    perf_accounting_settle(perf, clock_now_ns(), false);
+    perf->accounting.needs_rebase = true;
+    perf_accounting_reconcile(perf, clock_now_ns(), false);
 }
 
 static void finish(struct sampler *sampler)
@@ -318,14 +318,14 @@ static bool check_coverage(const struct perf_sampler *perf, const struct sampler
 {
     const struct target *target = &perf->sampler->target;
 
-    for (size_t i = 0; i < config->pid_count && perf->events.refusal; i++) {
-        bool is_covered = perf->events.fds.count && perf->events.refusal == EMFILE;
+    for (size_t i = 0; i < config->pid_count && perf->events.open_errno; i++) {
+        bool is_covered = perf->events.fds.count && perf->events.open_errno == EMFILE;
 
         for (size_t j = 0; j < target->threads.count && !is_covered; j++)
             is_covered = target->threads.items[j]->process->pid == config->pids[i] &&
                          !target->threads.items[j]->is_uncovered;
         if (!is_covered && target_process(target, config->pids[i])) {
-            refusal_explain_perf(perf->events.refusal, config->pids[i], error);
+            permission_explain_perf(perf->events.open_errno, config->pids[i], error);
             return false;
         }
     }

@@ -27,13 +27,13 @@ struct perf_accounting {
 struct perf_sampler {
     struct sampler *sampler;
     struct perf_events events;
-    struct perf_accounting ledger;
+    struct perf_accounting accounting;
     struct perf_bursts bursts;
     struct module *kernel; /* NULL if the kernel hides its addresses */
     uint64_t record_time_ns;
     int record_cpu;
     uint64_t reported_lost; /* of the present events' own count */
-    uint64_t prepaid_lost;  /* reported from that count, before the record that says so */
+    uint64_t early_lost;    /* reported from that count, before the record that says so */
 
     /* What the records have asked for: */
     bool needs_resync;
@@ -57,12 +57,12 @@ struct perf_sampler {
 /* perf_records.c: handles the records up to a time, in order. Returns whether a ring was full. */
 bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns);
 /* Reports the losses that no record has told of yet. */
-void perf_records_settle_lost(struct perf_sampler *perf);
+void perf_records_flush_lost(struct perf_sampler *perf);
 
 /* perf_accounting.c */
 void perf_accounting_start(struct perf_sampler *perf);
 void perf_accounting_note_exit(struct perf_sampler *perf, const struct thread *thread);
 /* Records up to `drained_ns` have been handled. */
-void perf_accounting_settle(struct perf_sampler *perf, uint64_t drained_ns, bool is_final);
+void perf_accounting_reconcile(struct perf_sampler *perf, uint64_t drained_ns, bool is_final);
 
 #endif

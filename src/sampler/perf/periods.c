@@ -26,10 +26,10 @@ uint32_t perf_periods_draw(struct perf_periods *periods, uint64_t nominal_ns)
 {
     uint64_t distance_ns =
         nominal_ns * NEAREST_PERCENT / 100 +
-        pace_random(&periods->random, nominal_ns * (FARTHEST_PERCENT - NEAREST_PERCENT) / 100);
+        jitter_random(&periods->random, nominal_ns * (FARTHEST_PERCENT - NEAREST_PERCENT) / 100);
 
-    return (uint32_t)(pace_random(&periods->random, 2) ? nominal_ns + distance_ns
-                                                       : nominal_ns - distance_ns);
+    return (uint32_t)(jitter_random(&periods->random, 2) ? nominal_ns + distance_ns
+                                                         : nominal_ns - distance_ns);
 }
 
 uint64_t perf_periods_longest_ns(uint64_t nominal_ns)
@@ -64,13 +64,13 @@ uint64_t perf_periods_weigh(struct perf_periods *periods, struct event_origin *o
     if (time_ns < origin->changed_ns)
         return origin->earlier_period_ns;
 
-    uint64_t weight_ns = (uint64_t)origin->period_ns + origin->owed_ns;
+    uint64_t weight_ns = (uint64_t)origin->period_ns + origin->carried_ns;
 
-    origin->owed_ns = 0;
+    origin->carried_ns = 0;
     if (++origin->sample_count != SAMPLES_PER_PERIOD)
         return weight_ns;
     if (!periods->stale.count)
-        periods->due_ns = clock_now_ns() + pace_random(&periods->random, MAX_DELAY_NS);
+        periods->due_ns = clock_now_ns() + jitter_random(&periods->random, MAX_DELAY_NS);
     vec_push(&periods->stale, (uint32_t)(origin - periods->origins.items));
     return weight_ns;
 }
@@ -87,7 +87,7 @@ static void change(struct event_origin *origin, uint64_t period_ns)
         return;
     origin->changed_ns = clock_now_ns();
     origin->earlier_period_ns = origin->period_ns;
-    origin->owed_ns = origin->period_ns / 2;
+    origin->carried_ns = origin->period_ns / 2;
     origin->period_ns = (uint32_t)period_ns;
     origin->sample_count = 0;
 }

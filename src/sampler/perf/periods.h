@@ -20,7 +20,7 @@ struct event_origin {
     uint32_t earlier_period_ns;
     uint64_t changed_ns;
     uint32_t sample_count; /* since then */
-    uint32_t owed_ns;      /* the part of a period that the change threw away */
+    uint32_t carried_ns;   /* the part of a period that the change threw away */
 };
 
 /* A zeroed one is empty. */

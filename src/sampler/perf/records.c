@@ -178,7 +178,7 @@ static void handle_sample(struct perf_sampler *perf, const struct sample_record 
             : record->period_ns;
     struct thread *thread = thread_of(perf, record->pid, record->tid);
 
-    perf->ledger.explained_ns += weight_ns;
+    perf->accounting.explained_ns += weight_ns;
     if (origin->set < thread->perf.event_set)
         return;
     thread->perf.event_set = origin->set;
@@ -243,7 +243,7 @@ static void handle_fork(struct perf_sampler *perf, const struct task_record *rec
 
     thread->is_uncovered = false;
     if (parent) {
-        perf_events_anchor(&perf->events, parent);
+        perf_events_open_dummy(&perf->events, parent);
         perf_bursts_note_start(&perf->bursts, &perf->events, parent, thread, perf->record_time_ns);
     }
     if (parent && !thread->name[0])
@@ -287,26 +287,26 @@ static void report_lost(struct perf_sampler *perf, uint64_t count)
     if (!count)
         return;
     perf->reported_lost += count;
-    perf->ledger.explained_ns += time_ns;
-    perf->ledger.needs_rebase = perf->needs_resync = true;
+    perf->accounting.explained_ns += time_ns;
+    perf->accounting.needs_rebase = perf->needs_resync = true;
     perf->sampler->sink.lost(perf->sampler->sink.context, count, time_ns);
 }
 
 static void handle_lost(struct perf_sampler *perf, const struct lost_record *record)
 {
-    uint64_t prepaid = MIN(perf->prepaid_lost, record->count);
+    uint64_t early = MIN(perf->early_lost, record->count);
 
-    perf->prepaid_lost -= prepaid;
-    report_lost(perf, record->count - prepaid);
+    perf->early_lost -= early;
+    report_lost(perf, record->count - early);
 }
 
 /* A ring tells of its losses only when something is next written to it, which may be never. */
-void perf_records_settle_lost(struct perf_sampler *perf)
+void perf_records_flush_lost(struct perf_sampler *perf)
 {
     uint64_t lost = perf->events.counts_lost ? perf_events_read(&perf->events).lost : 0;
 
     if (lost > perf->reported_lost) {
-        perf->prepaid_lost += lost - perf->reported_lost;
+        perf->early_lost += lost - perf->reported_lost;
         report_lost(perf, lost - perf->reported_lost);
     }
 }

@@ -50,7 +50,7 @@ const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring)
     return ring->tail < ring->head ? place_of(ring, ring->tail) : NULL;
 }
 
-bool perf_ring_has_news(struct perf_ring *ring)
+bool perf_ring_has_side_band(struct perf_ring *ring)
 {
     perf_ring_refresh(ring);
     if (ring->scanned < ring->tail)

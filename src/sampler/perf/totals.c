@@ -19,7 +19,7 @@ static bool update(const struct target *target, struct process *process)
     if (!process_time_read(process, &stat, &process->total_ns))
         return false;
     process->parent = stat.parent;
-    process->is_handed_up = target_process(target, stat.parent) != NULL;
+    process->is_counted_by_parent = target_process(target, stat.parent) != NULL;
     return true;
 }
 
@@ -57,11 +57,11 @@ void perf_totals_note_end(struct process_totals *totals, const struct target *ta
     const struct process *parent = target_process(target, process->parent);
 
     if (parent) {
-        totals->departed_ns += parent->reaping.discards ? process->total_ns : 0;
+        totals->departed_ns += parent->reaping.autoreaps ? process->total_ns : 0;
         return;
     }
     update(target, process);
-    if (!process->is_handed_up)
+    if (!process->is_counted_by_parent)
         totals->departed_ns += process->total_ns;
 }
 

@@ -8,7 +8,7 @@
 
 enum {
     MAX_CREDIT_PERIODS = 10,
-    MAX_OWED_PERIODS = 20,
+    MAX_UNRECORDED_PERIODS = 20,
     BACKLOG_PERIODS = 3,
     MAKE_UP_FACTOR = 2,
     MATERIAL_FRACTION = 100,
@@ -26,7 +26,7 @@ static uint64_t excess(uint64_t value, uint64_t base)
 }
 
 /* The time in one mode that the thread has run and that isn't recorded yet. */
-static uint64_t owed_ns(const struct thread *thread, bool is_system)
+static uint64_t unrecorded_ns(const struct thread *thread, bool is_system)
 {
     uint64_t all_ns = excess(thread->ptrace.time.run_ns, thread->accounted_ns);
     uint64_t system_ns = MIN(excess(thread->ptrace.system_ns, thread->accounted_system_ns), all_ns);
@@ -34,29 +34,30 @@ static uint64_t owed_ns(const struct thread *thread, bool is_system)
     return is_system ? system_ns : all_ns - system_ns;
 }
 
-static uint64_t take(struct ptrace_accounting *ledger, struct thread *thread, bool is_system,
+static uint64_t take(struct ptrace_accounting *accounting, struct thread *thread, bool is_system,
                      uint64_t limit_ns)
 {
-    uint64_t taken_ns = MIN(owed_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
+    uint64_t taken_ns =
+        MIN(unrecorded_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
 
     thread->accounted_ns += taken_ns;
     thread->process->explained_ns += taken_ns;
     thread->accounted_system_ns += is_system ? taken_ns : 0;
-    ledger->taken_ns += taken_ns;
-    ledger->unexplained_ns -= (int64_t)taken_ns;
-    ledger->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
+    accounting->taken_ns += taken_ns;
+    accounting->unexplained_ns -= (int64_t)taken_ns;
+    accounting->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
     return taken_ns;
 }
 
-static void charge_rest(struct ptrace_accounting *ledger, struct thread *thread,
+static void charge_rest(struct ptrace_accounting *accounting, struct thread *thread,
                         uint64_t at_least_ns)
 {
-    const struct sample_sink *sink = &ledger->sampler->sink;
+    const struct sample_sink *sink = &accounting->sampler->sink;
 
     for (int is_system = 0; is_system <= 1; is_system++)
-        if (owed_ns(thread, is_system) >= at_least_ns)
+        if (unrecorded_ns(thread, is_system) >= at_least_ns)
             sink->charge(sink->context, thread, is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
-                         take(ledger, thread, is_system, UINT64_MAX));
+                         take(accounting, thread, is_system, UINT64_MAX));
 }
 
 static uint64_t system_total_ns(const struct task_stat *stat)
@@ -64,30 +65,31 @@ static uint64_t system_total_ns(const struct task_stat *stat)
     return stat->system_ns + stat->children_system_ns;
 }
 
-static bool update_total(struct ptrace_accounting *ledger, struct process *process)
+static bool update_total(struct ptrace_accounting *accounting, struct process *process)
 {
     struct task_stat stat;
     uint64_t total_ns;
 
     if (!process_time_read(process, &stat, &total_ns))
         return false;
-    ledger->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
+    accounting->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
     process->total_ns = total_ns;
-    ledger->unexplained_system_ns += (int64_t)excess(system_total_ns(&stat), process->system_ns);
+    accounting->unexplained_system_ns +=
+        (int64_t)excess(system_total_ns(&stat), process->system_ns);
     process->system_ns = system_total_ns(&stat);
     process->parent = stat.parent;
     return true;
 }
 
 /* A start in /proc is rounded down, so what was born just after the ledger's can seem older. */
-static bool precedes_start(const struct ptrace_accounting *ledger, const struct thread *thread,
+static bool precedes_start(const struct ptrace_accounting *accounting, const struct thread *thread,
                            const struct task_stat *stat)
 {
-    return thread->start_ns <= ledger->sampler->start_ns ||
-           stat->start_boot_ns + PROCFS_TICK_NS <= ledger->start_boot_ns;
+    return thread->start_ns <= accounting->sampler->start_ns ||
+           stat->start_boot_ns + PROCFS_TICK_NS <= accounting->start_boot_ns;
 }
 
-void ptrace_accounting_add(struct ptrace_accounting *ledger, struct thread *thread)
+void ptrace_accounting_add(struct ptrace_accounting *accounting, struct thread *thread)
 {
     struct process *process = thread->process;
     struct task_stat stat;
@@ -95,67 +97,67 @@ void ptrace_accounting_add(struct ptrace_accounting *ledger, struct thread *thre
 
     thread->accounted_ns = thread->accounted_system_ns = 0;
     if (procfs_read_stat(process->pid, thread->tid, &stat) &&
-        precedes_start(ledger, thread, &stat)) {
+        precedes_start(accounting, thread, &stat)) {
         procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
         thread->accounted_ns = thread->ptrace.time.run_ns;
         thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
     } else {
-        thread->ptrace.is_newborn = true;
+        thread->ptrace.is_new = true;
     }
     if (!process->parent && process_time_read(process, &stat, &total_ns)) {
         process->parent = MAX(stat.parent, 1);
-        process->total_ns = precedes_start(ledger, thread, &stat) ? total_ns : 0;
+        process->total_ns = precedes_start(accounting, thread, &stat) ? total_ns : 0;
         process->explained_ns = process->total_ns;
         process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
     }
 }
 
 /* A parent that reaps its children and exits can be found dead before they are. */
-static void hand_up_reaped_children(struct ptrace_accounting *ledger, const struct process *parent)
+static void mark_reaped_children(struct ptrace_accounting *accounting, const struct process *parent)
 {
-    const struct target *target = &ledger->sampler->target;
+    const struct target *target = &accounting->sampler->target;
 
     for (size_t i = 0; i < target->processes.count; i++) {
         struct process *child = target->processes.items[i];
 
-        if (child->parent == parent->pid && !update_total(ledger, child))
-            child->is_handed_up = true;
+        if (child->parent == parent->pid && !update_total(accounting, child))
+            child->is_counted_by_parent = true;
     }
 }
 
 /* A child's whole total will turn up again in its parent's. */
-void ptrace_accounting_remove(struct ptrace_accounting *ledger, struct thread *thread)
+void ptrace_accounting_remove(struct ptrace_accounting *accounting, struct thread *thread)
 {
     struct process *process = thread->process;
 
-    ledger->brief_credit_ns += held_samples_take(
-        thread->ptrace.was_in_call ? &ledger->brief_in_calls : &ledger->brief, thread);
+    accounting->brief_credit_ns += held_samples_take(
+        thread->ptrace.was_in_call ? &accounting->brief_in_calls : &accounting->brief, thread);
     held_samples_drop_of_thread(thread);
 
-    bool is_total_final = process->thread_count == 1 && update_total(ledger, process);
+    bool is_total_final = process->thread_count == 1 && update_total(accounting, process);
 
     /* Until a process is reaped, its first thread's clock shows what it ran after the last round.
      */
     if (is_total_final && thread->tid == process->pid)
         target_read_run_time(thread, &thread->ptrace.time);
-    charge_rest(ledger, thread, NS_PER_MS);
+    charge_rest(accounting, thread, NS_PER_MS);
     if (process->thread_count > 1)
         return;
 
-    const struct process *parent = target_process(&ledger->sampler->target, process->parent);
-    bool is_counted_above = parent ? !parent->reaping.discards : process->is_handed_up;
+    const struct process *parent = target_process(&accounting->sampler->target, process->parent);
+    bool is_counted_above = parent ? !parent->reaping.autoreaps : process->is_counted_by_parent;
 
     if (is_counted_above) {
-        ledger->unexplained_ns -= (int64_t)process->total_ns;
-        ledger->unexplained_system_ns -= (int64_t)process->system_ns;
+        accounting->unexplained_ns -= (int64_t)process->total_ns;
+        accounting->unexplained_system_ns -= (int64_t)process->system_ns;
     } else {
         /* Its last total may be older than its last samples. */
-        ledger->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
-        if (process->pid == ledger->sampler->launched_pid && !ledger->command_ns)
-            ledger->command_ns = MAX(process->explained_ns, process->total_ns);
+        accounting->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
+        if (process->pid == accounting->sampler->launched_pid && !accounting->command_ns)
+            accounting->command_ns = MAX(process->explained_ns, process->total_ns);
     }
     if (is_counted_above || is_total_final)
-        hand_up_reaped_children(ledger, process);
+        mark_reaped_children(accounting, process);
 }
 
 static void note_clocks(struct thread *thread, struct run_time time, const struct task_stat *stat)
@@ -182,65 +184,66 @@ static bool has_run_briefly(const struct ptrace_thread *own, uint64_t interval_n
 
 /* Short bursts are hit by chance, and some end before the stop, so a hit makes up for misses. The
  * start of a long burst looks the same, and only the round after it tells them apart. */
-static void make_up(struct ptrace_accounting *ledger, struct thread *thread, uint64_t interval_ns)
+static void make_up(struct ptrace_accounting *accounting, struct thread *thread,
+                    uint64_t interval_ns)
 {
-    const struct sample_sink *sink = &ledger->sampler->sink;
+    const struct sample_sink *sink = &accounting->sampler->sink;
     struct ptrace_thread *own = &thread->ptrace;
     uint64_t time_ns =
-        has_run_briefly(own, interval_ns) ? take(ledger, thread, false, own->make_up_ns) : 0;
+        has_run_briefly(own, interval_ns) ? take(accounting, thread, false, own->make_up_ns) : 0;
 
     own->make_up_ns = 0;
     if (time_ns)
         sink->extend_sample(sink->context, thread, time_ns);
 }
 
-void ptrace_accounting_observe(struct ptrace_accounting *ledger, struct thread *thread,
+void ptrace_accounting_observe(struct ptrace_accounting *accounting, struct thread *thread,
                                struct run_time time, const struct task_stat *stat,
                                uint64_t interval_ns, bool follows_gap)
 {
-    const struct sample_sink *sink = &ledger->sampler->sink;
+    const struct sample_sink *sink = &accounting->sampler->sink;
 
     note_clocks(thread, time, stat);
-    if (++thread->ptrace.look_count > 1)
+    if (++thread->ptrace.poll_count > 1)
         held_samples_drop_of_thread(thread);
     if (follows_gap) {
-        uint64_t lost_ns =
-            take(ledger, thread, false, UINT64_MAX) + take(ledger, thread, true, UINT64_MAX);
+        uint64_t lost_ns = take(accounting, thread, false, UINT64_MAX) +
+                           take(accounting, thread, true, UINT64_MAX);
 
-        sink->lost(sink->context, lost_ns / backend_period_ns(ledger->sampler), lost_ns);
+        sink->lost(sink->context, lost_ns / backend_period_ns(accounting->sampler), lost_ns);
     }
-    make_up(ledger, thread, interval_ns);
+    make_up(accounting, thread, interval_ns);
 
     bool expects_sample =
         !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
 
-    charge_rest(ledger, thread,
-                expects_sample ? MAX_OWED_PERIODS * backend_period_ns(ledger->sampler)
+    charge_rest(accounting, thread,
+                expects_sample ? MAX_UNRECORDED_PERIODS * backend_period_ns(accounting->sampler)
                                : WEIGHT_STEP_NS);
 }
 
 /* On a busy machine a thread waits for a CPU through whole rounds, which looks like resting, and is
  * often found in a system call. If it hasn't slept, what was left over is all of this one burst. */
-static uint64_t take_left_over(struct ptrace_accounting *ledger, struct thread *thread)
+static uint64_t take_left_over(struct ptrace_accounting *accounting, struct thread *thread)
 {
     struct ptrace_thread *own = &thread->ptrace;
-    uint64_t grown_ns = excess(owed_ns(thread, false), own->left_ns);
+    uint64_t grown_ns = excess(unrecorded_ns(thread, false), own->left_ns);
     struct task_status status;
 
-    own->left_ns = MIN(own->left_ns, owed_ns(thread, false));
-    if ((own->is_sleepless && grown_ns < backend_period_ns(ledger->sampler) / 2) ||
+    own->left_ns = MIN(own->left_ns, unrecorded_ns(thread, false));
+    if ((own->has_not_slept && grown_ns < backend_period_ns(accounting->sampler) / 2) ||
         !procfs_read_status(thread->tid, &status))
         return 0;
-    own->is_sleepless = status.sleeps <= own->sleeps;
-    own->sleeps = status.sleeps;
+    own->has_not_slept = status.voluntary_switches <= own->voluntary_switches;
+    own->voluntary_switches = status.voluntary_switches;
 
-    uint64_t taken_ns = own->is_sleepless ? take(ledger, thread, false, grown_ns) : 0;
+    uint64_t taken_ns = own->has_not_slept ? take(accounting, thread, false, grown_ns) : 0;
 
-    own->left_ns = owed_ns(thread, false);
+    own->left_ns = unrecorded_ns(thread, false);
     return taken_ns;
 }
 
-uint64_t ptrace_accounting_weigh(struct ptrace_accounting *ledger, struct thread *thread,
+uint64_t ptrace_accounting_weigh(struct ptrace_accounting *accounting, struct thread *thread,
                                  const struct stopped_state *state, uint64_t interval_ns)
 {
     struct ptrace_thread *own = &thread->ptrace;
@@ -257,24 +260,25 @@ uint64_t ptrace_accounting_weigh(struct ptrace_accounting *ledger, struct thread
     if (state->has_blocked)
         return 0;
     own->credit_ns += MAX((uint64_t)((double)interval_ns * on_cpu), own->gained_ns);
-    own->credit_ns = MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(ledger->sampler));
+    own->credit_ns =
+        MIN(own->credit_ns, MAX_CREDIT_PERIODS * backend_period_ns(accounting->sampler));
 
-    uint64_t weight_ns = take(ledger, thread, state->is_in_system_call, own->credit_ns);
+    uint64_t weight_ns = take(accounting, thread, state->is_in_system_call, own->credit_ns);
 
     if (is_short_burst && weight_ns && !state->is_in_system_call)
         own->make_up_ns = own->credit_ns * MAKE_UP_FACTOR;
     own->credit_ns = state->is_in_system_call ? own->credit_ns - weight_ns : 0;
-    return weight_ns + (state->is_in_system_call ? 0 : take_left_over(ledger, thread));
+    return weight_ns + (state->is_in_system_call ? 0 : take_left_over(accounting, thread));
 }
 
-uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *ledger, struct thread *thread)
+uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *accounting, struct thread *thread)
 {
-    uint64_t grown_ns = excess(owed_ns(thread, false), thread->ptrace.left_ns);
+    uint64_t grown_ns = excess(unrecorded_ns(thread, false), thread->ptrace.left_ns);
 
-    if (grown_ns < BACKLOG_PERIODS * backend_period_ns(ledger->sampler))
+    if (grown_ns < BACKLOG_PERIODS * backend_period_ns(accounting->sampler))
         return 0;
 
-    uint64_t taken_ns = take_left_over(ledger, thread);
+    uint64_t taken_ns = take_left_over(accounting, thread);
 
     thread->ptrace.credit_ns = excess(thread->ptrace.credit_ns, taken_ns);
     return taken_ns;
@@ -285,18 +289,18 @@ void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns)
     const struct ptrace_thread *own = &sample.thread->ptrace;
 
     sample.weight_ns = excess(interval_ns, sample.weight_ns);
-    if (own->is_newborn && own->look_count == 1)
+    if (own->is_new && own->poll_count == 1)
         held_samples_add(&sample, 0, clock_now_ns());
 }
 
 /* Returns whether every process was still there. It drops those that weren't. */
-static bool update_totals(struct ptrace_accounting *ledger)
+static bool update_totals(struct ptrace_accounting *accounting)
 {
-    struct target *target = &ledger->sampler->target;
+    struct target *target = &accounting->sampler->target;
     bool are_all_there = true;
 
     for (size_t i = target->processes.count; i--;) {
-        if (!update_total(ledger, target->processes.items[i])) {
+        if (!update_total(accounting, target->processes.items[i])) {
             target_remove_process(target, target->processes.items[i]);
             are_all_there = false;
         }
@@ -304,70 +308,72 @@ static bool update_totals(struct ptrace_accounting *ledger)
     return are_all_there;
 }
 
-void ptrace_accounting_update(struct ptrace_accounting *ledger)
+void ptrace_accounting_update(struct ptrace_accounting *accounting)
 {
-    update_totals(ledger);
+    update_totals(accounting);
 }
 
 /* /proc rounds the time of a command's children down, and its parent is told the exact total. */
-static void complete_command(struct ptrace_accounting *ledger)
+static void complete_command(struct ptrace_accounting *accounting)
 {
-    const struct sampler *sampler = ledger->sampler;
+    const struct sampler *sampler = accounting->sampler;
     struct child_end end;
 
-    if (!ledger->command_ns ||
+    if (!accounting->command_ns ||
         !tracer_wait_for_child(sampler->tracer, sampler->launched_pid, WNOHANG | WNOWAIT, &end))
         return;
-    ledger->unexplained_ns += (int64_t)excess(end.cpu_ns, ledger->command_ns);
-    ledger->command_ns = MAX(ledger->command_ns, end.cpu_ns);
+    accounting->unexplained_ns += (int64_t)excess(end.cpu_ns, accounting->command_ns);
+    accounting->command_ns = MAX(accounting->command_ns, end.cpu_ns);
 }
 
 /* Less is mostly noise, and would only add a row. */
-static uint64_t material_ns(const struct ptrace_accounting *ledger, bool is_final)
+static uint64_t material_ns(const struct ptrace_accounting *accounting, bool is_final)
 {
     if (!is_final)
         return MATERIAL_NS;
-    return ledger->has_charged
+    return accounting->has_charged
                ? NS_PER_MS
-               : MAX(MIN(ledger->taken_ns / MATERIAL_FRACTION, MATERIAL_NS), NOISE_NS);
+               : MAX(MIN(accounting->taken_ns / MATERIAL_FRACTION, MATERIAL_NS), NOISE_NS);
 }
 
 /* Samples of brief threads come by chance, so some time is kept for the next ones. */
-static void charge_brief_threads(struct ptrace_accounting *ledger, uint64_t missing_ns,
+static void charge_brief_threads(struct ptrace_accounting *accounting, uint64_t missing_ns,
                                  bool is_final)
 {
-    const struct sample_sink *sink = &ledger->sampler->sink;
-    uint64_t due_ns = MIN(ledger->brief_credit_ns, missing_ns);
-    uint64_t system_ns = MIN((uint64_t)MAX(ledger->unexplained_system_ns, 0), missing_ns);
+    const struct sample_sink *sink = &accounting->sampler->sink;
+    uint64_t due_ns = MIN(accounting->brief_credit_ns, missing_ns);
+    uint64_t system_ns = MIN((uint64_t)MAX(accounting->unexplained_system_ns, 0), missing_ns);
     uint64_t in_calls_ns =
-        held_samples_pay(&ledger->brief_in_calls, sink,
-                         MIN(held_samples_weight_ns(&ledger->brief_in_calls), system_ns));
-    uint64_t paid_ns =
-        in_calls_ns + held_samples_pay(&ledger->brief, sink, excess(due_ns, in_calls_ns));
+        held_samples_deliver(&accounting->brief_in_calls, sink,
+                             MIN(held_samples_weight_ns(&accounting->brief_in_calls), system_ns));
+    uint64_t delivered_ns =
+        in_calls_ns + held_samples_deliver(&accounting->brief, sink, excess(due_ns, in_calls_ns));
 
-    ledger->brief_credit_ns = MIN(excess(ledger->brief_credit_ns, paid_ns), MAX_BRIEF_CREDIT_NS);
+    accounting->brief_credit_ns =
+        MIN(excess(accounting->brief_credit_ns, delivered_ns), MAX_BRIEF_CREDIT_NS);
 
-    uint64_t rest_ns = excess(missing_ns, paid_ns + (is_final ? 0 : ledger->brief_credit_ns));
+    uint64_t rest_ns =
+        excess(missing_ns, delivered_ns + (is_final ? 0 : accounting->brief_credit_ns));
 
-    ledger->unexplained_system_ns -= (int64_t)in_calls_ns;
-    ledger->unexplained_ns -= (int64_t)paid_ns;
-    ledger->has_charged |= paid_ns > 0;
-    if (rest_ns < material_ns(ledger, is_final))
+    accounting->unexplained_system_ns -= (int64_t)in_calls_ns;
+    accounting->unexplained_ns -= (int64_t)delivered_ns;
+    accounting->has_charged |= delivered_ns > 0;
+    if (rest_ns < material_ns(accounting, is_final))
         return;
-    ledger->unexplained_ns -= (int64_t)rest_ns;
-    ledger->unexplained_system_ns =
-        MIN(ledger->unexplained_system_ns, (int64_t)(missing_ns - paid_ns - rest_ns));
-    ledger->has_charged = true;
+    accounting->unexplained_ns -= (int64_t)rest_ns;
+    accounting->unexplained_system_ns =
+        MIN(accounting->unexplained_system_ns, (int64_t)(missing_ns - delivered_ns - rest_ns));
+    accounting->has_charged = true;
     sink->charge(sink->context, NULL, MARKER_UNSAMPLED, rest_ns);
 }
 
-void ptrace_accounting_settle(struct ptrace_accounting *ledger, bool is_final)
+void ptrace_accounting_reconcile(struct ptrace_accounting *accounting, bool is_final)
 {
-    const struct target *target = &ledger->sampler->target;
+    const struct target *target = &accounting->sampler->target;
     /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
-    update_totals(ledger);
+    update_totals(accounting);
 
-    bool are_all_there = update_totals(ledger);
+    bool are_all_there = update_totals(accounting);
     int64_t missing_ns = 0;
 
     for (size_t i = 0; i < target->threads.count; i++) {
@@ -377,13 +383,13 @@ void ptrace_accounting_settle(struct ptrace_accounting *ledger, bool is_final)
         target_read_run_time(thread, &time);
         if (is_final) {
             thread->ptrace.time = time;
-            charge_rest(ledger, thread, WEIGHT_STEP_NS);
+            charge_rest(accounting, thread, WEIGHT_STEP_NS);
         }
         missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
     }
     if (is_final)
-        complete_command(ledger);
-    missing_ns += ledger->unexplained_ns;
+        complete_command(accounting);
+    missing_ns += accounting->unexplained_ns;
     if (are_all_there || is_final)
-        charge_brief_threads(ledger, (uint64_t)MAX(missing_ns, 0), is_final);
+        charge_brief_threads(accounting, (uint64_t)MAX(missing_ns, 0), is_final);
 }

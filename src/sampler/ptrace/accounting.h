@@ -27,25 +27,26 @@ struct ptrace_accounting {
 };
 
 /* What the thread and its process used before the start is not counted. */
-void ptrace_accounting_add(struct ptrace_accounting *ledger, struct thread *thread);
-void ptrace_accounting_remove(struct ptrace_accounting *ledger, struct thread *thread);
+void ptrace_accounting_add(struct ptrace_accounting *accounting, struct thread *thread);
+void ptrace_accounting_remove(struct ptrace_accounting *accounting, struct thread *thread);
 
 /* Takes note of a thread's clocks. */
-void ptrace_accounting_observe(struct ptrace_accounting *ledger, struct thread *thread,
+void ptrace_accounting_observe(struct ptrace_accounting *accounting, struct thread *thread,
                                struct run_time time, const struct task_stat *stat,
                                uint64_t interval_ns, bool follows_gap);
 /* The weight of a sample that was found `interval_ns` after the round before. It may be 0. */
-uint64_t ptrace_accounting_weigh(struct ptrace_accounting *ledger, struct thread *thread,
+uint64_t ptrace_accounting_weigh(struct ptrace_accounting *accounting, struct thread *thread,
                                  const struct stopped_state *state, uint64_t interval_ns);
 
 /* The user time that stops in system calls have left over, if it is much, and all of one burst. */
-uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *ledger, struct thread *thread);
+uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *accounting,
+                                        struct thread *thread);
 /* Keeps a weighed sample, in case its thread proves to be brief. */
 void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns);
 
 /* Reads the processes' totals, which can't be done once they are reaped. */
-void ptrace_accounting_update(struct ptrace_accounting *ledger);
+void ptrace_accounting_update(struct ptrace_accounting *accounting);
 /* Charges the time of threads and children that came and went between rounds. */
-void ptrace_accounting_settle(struct ptrace_accounting *ledger, bool is_final);
+void ptrace_accounting_reconcile(struct ptrace_accounting *accounting, bool is_final);
 
 #endif

@@ -10,26 +10,26 @@
 
 enum {
     MAX_STACK_BYTES = 512 * 1024,
-    MAX_REFUSALS = 10,
+    MAX_FAILURES = 10,
 };
 
-static void note_refusal(struct ptrace_sampler *backend, struct thread *thread,
+static void note_outcome(struct ptrace_sampler *backend, struct thread *thread,
                          const struct tracer_reply *reply)
 {
-    bool is_refused = reply->outcome == OUTCOME_REFUSED || reply->outcome == OUTCOME_SPARED;
+    bool is_refused = reply->outcome == OUTCOME_REFUSED || reply->outcome == OUTCOME_UNSAFE;
     struct error error;
 
-    thread->ptrace.refusals = is_refused ? thread->ptrace.refusals + 1 : 0;
-    thread->is_uncovered = thread->ptrace.refusals >= MAX_REFUSALS;
-    if (thread->ptrace.refusals != MAX_REFUSALS)
+    thread->ptrace.failure_count = is_refused ? thread->ptrace.failure_count + 1 : 0;
+    thread->is_uncovered = thread->ptrace.failure_count >= MAX_FAILURES;
+    if (thread->ptrace.failure_count != MAX_FAILURES)
         return;
     if (backend->sampler->tracer->fd < 0)
         error_format(&error, "dprof's process " TRACER_NAME " was killed; start dprof again");
-    else if (reply->outcome == OUTCOME_SPARED)
+    else if (reply->outcome == OUTCOME_UNSAFE)
         error_format(&error, "stopping one that has children could send their SIGCHLD to a busy "
                              "thread, and cut its system call short; use perf events");
     else
-        refusal_explain_ptrace(reply->cause, thread->process->pid, thread->tid, &error);
+        permission_explain_ptrace(reply->cause, thread->process->pid, thread->tid, &error);
     backend_notice(backend->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    error.message);
@@ -44,10 +44,10 @@ void ptrace_captures_receive(void *context, const struct tracer_reply *reply, co
         return;
     thread->ptrace.is_requested = false;
     backend->requested_count--;
-    thread->watched.own_turns += reply->stop_count;
-    thread->watched.sleeps += reply->stop_count;
-    thread->ptrace.sleeps += reply->stop_count;
-    note_refusal(backend, thread, reply);
+    thread->offcpu.ptrace_timeslices += reply->stop_count;
+    thread->offcpu.voluntary_switches += reply->stop_count;
+    thread->ptrace.voluntary_switches += reply->stop_count;
+    note_outcome(backend, thread, reply);
     if (reply->outcome != OUTCOME_DONE)
         return;
     vec_push(&backend->captures,
@@ -74,26 +74,26 @@ static bool has_leak_checker(const struct thread *thread)
 void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thread)
 {
     struct tracer *tracer = backend->sampler->tracer;
-    struct tracer_request request = {.order = ORDER_SAMPLE,
+    struct tracer_request request = {.type = TRACER_SAMPLE,
                                      .pid = thread->process->pid,
                                      .tid = thread->tid,
                                      .has_siblings = thread->process->thread_count > 1,
                                      .stack_bytes = thread->ptrace.stack_bytes};
 
     if (has_leak_checker(thread)) {
-        if (!backend->has_told_of_sanitizer)
+        if (!backend->has_reported_sanitizer)
             backend_notice(
                 backend->sampler,
                 "the CPU time of programs with a sanitizer, such as %s, shows as " MARKER_UNSAMPLED
                 ", since a ptrace stop can make their leak check fail; use perf events",
                 thread->name);
-        thread->is_uncovered = backend->has_told_of_sanitizer = true;
+        thread->is_uncovered = backend->has_reported_sanitizer = true;
         return;
     }
     thread->ptrace.is_requested = tracer_send(tracer, &request);
     backend->requested_count += thread->ptrace.is_requested;
     if (tracer->fd < 0)
-        note_refusal(backend, thread, &(struct tracer_reply){.outcome = OUTCOME_REFUSED});
+        note_outcome(backend, thread, &(struct tracer_reply){.outcome = OUTCOME_REFUSED});
 }
 
 static uint64_t hash_frames(const struct code_frame *frames, size_t count)
@@ -136,7 +136,7 @@ static void repeat_user_sample(struct ptrace_sampler *backend, const struct samp
         hash_frames(frames + 1, own->user_depth - 1) != own->user_callers_hash)
         return;
     frames[0] = own->user_frame;
-    sample.weight_ns = ptrace_accounting_take_backlog(&backend->ledger, sample.thread);
+    sample.weight_ns = ptrace_accounting_take_backlog(&backend->accounting, sample.thread);
     if (sample.weight_ns)
         sampler->sink.sample(sampler->sink.context, &sample);
 }
@@ -163,7 +163,7 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
                        : result.count                   ? NULL
                                                         : MARKER_UNKNOWN,
         .is_whole = result.is_whole,
-        .weight_ns = ptrace_accounting_weigh(&backend->ledger, thread, &capture->state,
+        .weight_ns = ptrace_accounting_weigh(&backend->accounting, thread, &capture->state,
                                              backend->interval_ns),
     };
 
@@ -185,9 +185,9 @@ void ptrace_captures_finish(struct ptrace_sampler *backend)
 {
     struct target *target = &backend->sampler->target;
     struct tracer *tracer = backend->sampler->tracer;
-    uint64_t patience_ns = clock_now_ns() + TRACER_STOP_PATIENCE_NS;
+    uint64_t timeout_ns = clock_now_ns() + TRACER_STOP_TIMEOUT_NS;
 
-    while (backend->requested_count && tracer_take_samples(tracer, patience_ns))
+    while (backend->requested_count && tracer_take_samples(tracer, timeout_ns))
         continue;
     for (size_t i = 0; tracer->fd < 0 && backend->requested_count && i < target->threads.count; i++)
         ptrace_captures_receive(

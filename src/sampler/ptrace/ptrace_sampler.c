@@ -18,7 +18,7 @@ enum {
     MIN_HZ = 9,
     FIRST_STACK_BYTES = 32 * 1024,
     QUIET_THREADS_PER_ROUND = 32,
-    WATCHED_THREADS_PER_ROUND = 2,
+    QUIET_THREADS_WITH_OFFCPU = 2,
     MANY_THREADS = 10 * QUIET_THREADS_PER_ROUND,
     FEW_THREADS = 16,
     LAST_SEARCHES = 2,
@@ -27,11 +27,11 @@ enum {
 };
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
-#define SETTLED_AFTER_NS NS_PER_S /* the ledger has then charged all its time */
-#define SETTLED_CHECK_NS (10 * NS_PER_S)
+#define IDLE_AFTER_NS NS_PER_S /* the ledger has then charged all its time */
+#define IDLE_CHECK_NS (10 * NS_PER_S)
 #define SHARED_WAKE_NS (4 * NS_PER_MS)
 #define PAUSED_PERIOD_NS (100 * NS_PER_MS)
-#define SETTLE_INTERVAL_NS (100 * NS_PER_MS)
+#define RECONCILE_INTERVAL_NS (100 * NS_PER_MS)
 #define REFRESH_INTERVAL_NS (2 * NS_PER_S)
 #define REFRESH_NS_PER_THREAD (10 * NS_PER_MS)
 #define REVIEW_INTERVAL_MS 2
@@ -43,7 +43,7 @@ static void on_found(void *context, struct thread *thread)
 
     thread->is_uncovered = false;
     thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
-    ptrace_accounting_add(&backend->ledger, thread);
+    ptrace_accounting_add(&backend->accounting, thread);
 }
 
 static void on_removed(void *context, struct thread *thread)
@@ -52,26 +52,26 @@ static void on_removed(void *context, struct thread *thread)
     struct ptrace_sampler *backend = sampler->backend;
 
     backend->requested_count -= thread->ptrace.is_requested;
-    unreaped_note_end(&sampler->target, thread);
-    ptrace_accounting_remove(&backend->ledger, thread);
+    autoreap_note_end(&sampler->target, thread);
+    ptrace_accounting_remove(&backend->accounting, thread);
     sampler->end_ns = clock_now_ns();
 }
 
-static void on_stranger(void *context, pid_t pid, const struct task_stat *stat)
+static void on_unknown_process(void *context, pid_t pid, const struct task_stat *stat)
 {
     struct sampler *sampler = context;
 
     if (stat->start_boot_ns >= sampler->lineage.start_boot_ns)
-        lineage_note_stranger(&sampler->lineage, pid, stat->parent);
+        lineage_note_unknown(&sampler->lineage, pid, stat->parent);
 }
 
 /* A zombie's run time stays readable, so quiet threads are checked now and then too. Only the
  * first thread of a process stays a zombie for long. */
 static uint64_t check_interval_ns(const struct thread *thread)
 {
-    bool is_settled = thread->checked_ns > thread->active_ns + SETTLED_AFTER_NS;
+    bool is_idle = thread->checked_ns > thread->active_ns + IDLE_AFTER_NS;
 
-    return is_settled && thread->tid != thread->process->pid ? SETTLED_CHECK_NS : ACTIVE_FOR_NS / 5;
+    return is_idle && thread->tid != thread->process->pid ? IDLE_CHECK_NS : ACTIVE_FOR_NS / 5;
 }
 
 /* Returns whether the thread is running. It may remove the thread. */
@@ -85,8 +85,8 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     target_read_run_time(thread, &time);
 
     /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
-    bool has_run =
-        time.run_ns != thread->ptrace.time.run_ns || time.turns != thread->ptrace.time.turns;
+    bool has_run = time.run_ns != thread->ptrace.time.run_ns ||
+                   time.timeslices != thread->ptrace.time.timeslices;
 
     if (!has_run && now_ns < thread->checked_ns + check_interval_ns(thread))
         return false;
@@ -96,7 +96,7 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     if (has_run)
         thread->active_ns = now_ns;
     lineage_note(&sampler->lineage, &stat);
-    ptrace_accounting_observe(&backend->ledger, thread, time, &stat, backend->interval_ns,
+    ptrace_accounting_observe(&backend->accounting, thread, time, &stat, backend->interval_ns,
                               follows_gap);
     return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
            !thread->ptrace.is_requested;
@@ -121,7 +121,7 @@ static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
             (id == status.pid && target_process(target, status.parent)))
             target_find_thread(target, status.pid, id);
         else if (id == status.pid)
-            lineage_note_stranger(&backend->sampler->lineage, id, status.parent);
+            lineage_note_unknown(&backend->sampler->lineage, id, status.parent);
     }
     lineage_review(backend->sampler);
     backend->has_new_ids |= last_id != backend->last_id;
@@ -169,10 +169,10 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     list_active_threads(backend, now_ns, follows_gap);
 
     size_t count = target->threads.count;
-    bool has_churn = backend->ledger.has_charged && backend->has_new_ids;
+    bool has_churn = backend->accounting.has_charged && backend->has_new_ids;
     /* Among many threads, the watcher is the first to see one wake. */
-    size_t turns = count > MANY_THREADS && offcpu_samples_waits(backend->sampler->watcher)
-                       ? WATCHED_THREADS_PER_ROUND
+    size_t turns = count > MANY_THREADS && offcpu_samples_waits(backend->sampler->offcpu)
+                       ? QUIET_THREADS_WITH_OFFCPU
                        : QUIET_THREADS_PER_ROUND;
 
     for (size_t i = 0; i < backend->active_tids.count; i++)
@@ -181,12 +181,12 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
         visit(backend, target->threads.items[backend->next_quiet_thread++ % target->threads.count],
               follows_gap);
     ptrace_captures_finish(backend);
-    if (backend->has_new_ids && now_ns >= backend->next_settle_ns) {
-        ptrace_accounting_settle(&backend->ledger, false);
+    if (backend->has_new_ids && now_ns >= backend->next_reconcile_ns) {
+        ptrace_accounting_reconcile(&backend->accounting, false);
         backend->has_new_ids = false;
-        backend->next_settle_ns = now_ns + SETTLE_INTERVAL_NS + count * 3 * NS_PER_MS;
+        backend->next_reconcile_ns = now_ns + RECONCILE_INTERVAL_NS + count * 3 * NS_PER_MS;
     } else if (has_churn && !backend->sampler->launched_pid && count <= FEW_THREADS) {
-        ptrace_accounting_update(&backend->ledger);
+        ptrace_accounting_update(&backend->accounting);
     }
 }
 
@@ -206,7 +206,7 @@ static void schedule_round(struct ptrace_sampler *backend)
         backend->sampler->is_paused ? PAUSED_PERIOD_NS : backend_period_ns(backend->sampler);
 
     backend->next_round_ns =
-        MAX(backend->next_round_ns + pace_interval_ns(&backend->random, period),
+        MAX(backend->next_round_ns + jitter_interval_ns(&backend->random, period),
             clock_now_ns() + period / 3);
 }
 
@@ -264,7 +264,7 @@ static void finish(struct sampler *sampler)
     struct ptrace_sampler *backend = sampler->backend;
 
     ptrace_captures_finish(backend);
-    ptrace_accounting_settle(&backend->ledger, true);
+    ptrace_accounting_reconcile(&backend->accounting, true);
 }
 
 static void resume(struct sampler *sampler)
@@ -283,8 +283,8 @@ static void destroy(struct sampler *sampler)
     sampler->tracer->on_sample = NULL;
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         held_samples_drop_of_thread(sampler->target.threads.items[i]);
-    held_samples_free(&backend->ledger.brief);
-    held_samples_free(&backend->ledger.brief_in_calls);
+    held_samples_free(&backend->accounting.brief);
+    held_samples_free(&backend->accounting.brief_in_calls);
     vec_free(&backend->active_tids);
     vec_free(&backend->captures);
     vec_free(&backend->stacks);
@@ -308,7 +308,7 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
             cause = tracer_probe(tid = target->threads.items[i]->tid);
     if (!cause || tracer_is_finishing(tid) || !tracer_probe(tid))
         return true;
-    refusal_explain_ptrace(cause, pid, tid, error);
+    permission_explain_ptrace(cause, pid, tid, error);
     return false;
 }
 
@@ -331,16 +331,16 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
     sampler->target.on_removed = on_removed;
     *backend = (struct ptrace_sampler){
         .sampler = sampler,
-        .ledger = {.sampler = sampler, .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME)},
+        .accounting = {.sampler = sampler, .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME)},
         .round_ns = sampler->start_ns,
         .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
         .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         on_found(sampler, sampler->target.threads.items[i]);
-    backend->ledger.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
+    backend->accounting.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
     if (config->is_launched) {
         lineage_start(&sampler->lineage, sampler->launched_pid);
-        sampler->target.on_stranger = on_stranger;
+        sampler->target.on_unknown_process = on_unknown_process;
     }
     if (config->frequency_hz > MAX_HZ)
         backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);

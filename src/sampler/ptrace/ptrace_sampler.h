@@ -14,12 +14,12 @@ struct capture {
 
 struct ptrace_sampler {
     struct sampler *sampler;
-    struct ptrace_accounting ledger;
+    struct ptrace_accounting accounting;
     uint64_t round_ns;    /* when the latest round began */
     uint64_t interval_ns; /* since the one before */
-    uint64_t next_settle_ns;
+    uint64_t next_reconcile_ns;
     bool has_new_ids; /* since the last settling */
-    bool has_told_of_sanitizer;
+    bool has_reported_sanitizer;
     uint64_t next_round_ns;
     uint64_t next_refresh_ns;
     uint64_t random;

@@ -10,7 +10,7 @@ enum {
     MAX_FILES = 64,
 };
 
-#define PATIENCE_NS (2 * NS_PER_S)
+#define TIMEOUT_NS (2 * NS_PER_S)
 
 static void drop(struct offered_files *offered, size_t index)
 {
@@ -32,7 +32,7 @@ void offered_files_add(struct offered_files *offered, int fd)
     }
     if (offered->files.count == MAX_FILES)
         drop(offered, 0);
-    vec_push(&offered->files, (struct offered_file){fd, clock_now_ns() + PATIENCE_NS});
+    vec_push(&offered->files, (struct offered_file){fd, clock_now_ns() + TIMEOUT_NS});
 }
 
 void offered_files_expire(struct offered_files *offered)

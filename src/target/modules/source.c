@@ -61,7 +61,7 @@ static bool is_in_root(const struct module *module, const char *path)
 
 void module_source_correct_path(pid_t tid, struct module *module)
 {
-    const char *rest = module->root_fd >= 0 ? target_root_strip(tid, module->path) : NULL;
+    const char *rest = module->root_fd >= 0 ? process_root_strip(tid, module->path) : NULL;
 
     if (rest && !is_in_root(module, module->path))
         memmove(module->path, rest, strlen(rest) + 1);
@@ -225,7 +225,7 @@ static bool copy_segments(pid_t tid, const struct mapping *mapping, int fd)
 }
 
 /* A copy has only the exported names, but can show which file is the same build. */
-static int prefer_twin(pid_t tid, struct module *module, int copy_fd)
+static int prefer_same_build(pid_t tid, struct module *module, int copy_fd)
 {
     struct elf_file copy;
     struct error ignored;
@@ -263,5 +263,5 @@ int module_source_open(pid_t tid, const struct mapping *mapping, struct error *e
                      "the file is gone or not readable, and its image in memory can't be used");
         io_close(&fd);
     }
-    return fd < 0 || is_vdso ? fd : prefer_twin(tid, mapping->module, fd);
+    return fd < 0 || is_vdso ? fd : prefer_same_build(tid, mapping->module, fd);
 }

@@ -100,7 +100,7 @@ static bool is_outdated(const struct module *module)
            (module->state == MODULE_LOADED && elf_file_has_changed(&module->file));
 }
 
-bool module_table_meet(struct module_table *table, pid_t tid)
+bool module_table_note_user(struct module_table *table, pid_t tid)
 {
     struct task_status status;
 
@@ -108,7 +108,7 @@ bool module_table_meet(struct module_table *table, pid_t tid)
         return true;
     if (!procfs_read_status(tid, &status))
         return false;
-    account_narrow(&table->user, (struct account){status.users[1], status.group});
+    account_drop_privileges(&table->user, (struct account){status.users[1], status.group});
     return true;
 }
 
@@ -121,9 +121,9 @@ static bool load(struct module_table *table, pid_t tid, struct module *module, i
     bool is_loaded = fd >= 0 && module_load(module, fd, error);
 
     /* Of a process that has ended, only the owner of its file is known. */
-    if (is_loaded && !module_table_meet(table, tid))
-        account_narrow(&table->user,
-                       (struct account){module->file.status.st_uid, module->file.status.st_gid});
+    if (is_loaded && !module_table_note_user(table, tid))
+        account_drop_privileges(
+            &table->user, (struct account){module->file.status.st_uid, module->file.status.st_gid});
     module->user = table->user;
     return is_loaded;
 }
@@ -142,7 +142,7 @@ struct module *module_table_adopt(struct module_table *table, pid_t tid, const c
     if (is_outdated(module))
         module = add(table, module->path, module->device, module->inode, module->identity);
     if (module->state == MODULE_UNOPENED) {
-        module->root_fd = target_root_share(&table->roots, tid);
+        module->root_fd = process_root_share(&table->roots, tid);
         load(table, tid, module, fd, &ignored);
     } else {
         close(fd);
@@ -165,7 +165,7 @@ static bool open_module(struct module_table *table, pid_t tid, struct mapping *m
         mapping->module = module;
     }
     if (module->state == MODULE_UNOPENED) {
-        module->root_fd = target_root_share(&table->roots, tid);
+        module->root_fd = process_root_share(&table->roots, tid);
         module_source_correct_path(tid, module);
         is_opened = load(table, tid, module, module_source_open(tid, mapping, error), error);
     }
@@ -215,12 +215,12 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
 static void sweep_roots(struct module_table *table)
 {
     for (size_t i = 0; i < table->roots.count; i++) {
-        struct target_root *root = &table->roots.items[i];
+        struct process_root *root = &table->roots.items[i];
 
         for (size_t j = 0; j < table->modules.count && !root->is_used; j++)
             root->is_used = table->modules.items[j]->root_fd == root->fd;
     }
-    target_root_sweep(&table->roots);
+    process_root_sweep(&table->roots);
 }
 
 void module_table_sweep(struct module_table *table)
@@ -248,6 +248,6 @@ void module_table_free(struct module_table *table)
         module_destroy(table->modules.items[i]);
     vec_free(&table->modules);
     map_free(&table->current);
-    target_root_sweep(&table->roots);
+    process_root_sweep(&table->roots);
     vec_free(&table->roots);
 }

@@ -11,9 +11,9 @@
 
 struct module_table {
     VEC(struct module *) modules;
-    struct map current;    /* from the hash of a file's identity to its newest module */
-    target_root_vec roots; /* what the modules' `root_fd` refer to */
-    struct account user;   /* with no more rights than any process that has been met */
+    struct map current;     /* from the hash of a file's identity to its newest module */
+    process_root_vec roots; /* what the modules' `root_fd` refer to */
+    struct account user;    /* with no more rights than any process that has been met */
     void (*before_opening)(void *context); /* may be NULL */
     void *opening_context;
     struct detour_memory detours;
@@ -30,7 +30,7 @@ bool module_table_names_hooks(const char *path);
 void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space);
 
 /* Takes the thread's user into account. Returns false if the thread is gone. */
-bool module_table_meet(struct module_table *table, pid_t tid);
+bool module_table_note_user(struct module_table *table, pid_t tid);
 
 /* Opens the mapping's module through a thread that has it mapped, if need be, and resolves the
  * mapping. On failure the mapping is resolved all the same, to a module that is unreadable. */

@@ -158,7 +158,7 @@ static bool has_same_network_groups(pid_t tid)
 }
 
 /* A thread may have other descriptors than its process. */
-int open_file_borrow(const struct open_file *file, pid_t pid)
+int open_file_duplicate(const struct open_file *file, pid_t pid)
 {
     if (S_ISSOCK(file->status.st_mode) && !has_same_network_groups(file->tid))
         return -1;
@@ -179,7 +179,7 @@ uint64_t open_file_least_read(const struct open_file *file, pid_t pid)
 {
     bool is_socket = S_ISSOCK(file->status.st_mode);
     bool may_have_mark = (is_socket || open_file_is_terminal(file)) && open_file_blocks(file);
-    int fd = may_have_mark ? open_file_borrow(file, pid) : -1;
+    int fd = may_have_mark ? open_file_duplicate(file, pid) : -1;
     struct termios modes;
     int size_bytes = 0;
 

@@ -24,7 +24,7 @@ bool open_file_is_unix_socket(const struct open_file *file);
 bool open_file_is_stream(const struct open_file *file);
 /* Returns a duplicate for the caller to close, or -1. It needs Linux 5.6. It is for sockets and
  * terminals alone, since closing one may mean something to another device. */
-int open_file_borrow(const struct open_file *file, pid_t pid);
+int open_file_duplicate(const struct open_file *file, pid_t pid);
 /* How many bytes a read of a stream or a terminal waits for; 0 if any will do, or if unknown. */
 uint64_t open_file_least_read(const struct open_file *file, pid_t pid);
 

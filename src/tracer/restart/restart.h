@@ -10,23 +10,23 @@
 #include "tracer/restart/timeout.h"
 #include "tracer/restart/transfer.h"
 
-enum resumption_kind {
-    RESUMES_ALONE,
-    RESUMES_TRANSFER,
-    RESUMES_WAIT,
+enum restart_kind {
+    RESTART_BY_KERNEL,
+    RESTART_TRANSFER,
+    RESTART_WAIT,
 };
 
-struct resumption {
-    enum resumption_kind kind;
+struct restart {
+    enum restart_kind kind;
     struct user_regs_struct registers; /* as they were at the stop */
     bool has_changed_registers;
     struct system_call call;
     int64_t result; /* that the thread gets if it is released now */
 
     struct piece piece;
-    uint8_t covered[PIECE_SCRATCH_BYTES]; /* what its scratch memory held before */
-    size_t covered_bytes;
-    int needless_signal; /* as in transfer_needless_signal */
+    uint8_t saved[PIECE_SCRATCH_BYTES]; /* what its scratch memory held before */
+    size_t saved_bytes;
+    int spurious_signal; /* as in transfer_spurious_signal */
 
     uint64_t deadline_ns; /* of a wait; 0 for none */
     int64_t late_result;
@@ -34,21 +34,21 @@ struct resumption {
 
 /* `began_ns` is when a wait that the thread may be in began. Its timeout may start again if that
  * makes it no more than `slack_ns` late. */
-bool resumption_begin(struct resumption *resumption, pid_t pid, pid_t tid, uint64_t began_ns,
-                      uint64_t slack_ns);
+bool restart_begin(struct restart *restart, pid_t pid, pid_t tid, uint64_t began_ns,
+                   uint64_t slack_ns);
 /* Takes the result of a followed call. `is_disturbed` says whether a signal may have ended it. */
-void resumption_take_result(struct resumption *resumption, bool is_disturbed);
+void restart_take_result(struct restart *restart, bool is_disturbed);
 /* Leaves the call as a signal would: short, or failed. */
-void resumption_abandon(struct resumption *resumption);
+void restart_abandon(struct restart *restart);
 /* Gives a wait the rest of its timeout as an argument, where it takes that in a register. It then
  * needs no following. The register stays changed after the call. */
-void resumption_shorten_wait(struct resumption *resumption);
+void restart_shorten_wait(struct restart *restart);
 
 /* The registers with which the thread could go on alone. */
-struct user_regs_struct resumption_registers(const struct resumption *resumption);
-void resumption_restore(struct resumption *resumption);
+struct user_regs_struct restart_registers(const struct restart *restart);
+void restart_restore(struct restart *restart);
 /* Sets the thread up to go on. Returns whether it is about to make a call that is to be followed.
  */
-bool resumption_prepare(struct resumption *resumption);
+bool restart_prepare(struct restart *restart);
 
 #endif

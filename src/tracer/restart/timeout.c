@@ -65,7 +65,7 @@ static struct timeout of_descriptor(const struct system_call *call, int option)
     if (!is_socket && (option != SO_RCVTIMEO || !open_file_is_terminal(&file)))
         return (struct timeout){.kind = TIMEOUT_NONE};
 
-    int fd = open_file_borrow(&file, call->pid);
+    int fd = open_file_duplicate(&file, call->pid);
     struct timeout timeout = fd < 0      ? (struct timeout){.kind = TIMEOUT_UNKNOWN}
                              : is_socket ? of_socket(fd, option)
                                          : of_terminal(fd);

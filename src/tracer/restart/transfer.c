@@ -179,7 +179,7 @@ static bool skip_in_received_message(struct plan *plan, uint64_t done)
         return false;
 
     bool is_unix = open_file_is_unix_socket(find_file(plan));
-    bool looks_ahead = is_unix && words[MESSAGE_CONTROL] && !plan->plain_bytes;
+    bool peeks = is_unix && words[MESSAGE_CONTROL] && !plan->plain_bytes;
 
     if (plan->plain_bytes)
         plan->goal = MIN(plan->goal, done + plan->plain_bytes);
@@ -187,10 +187,10 @@ static bool skip_in_received_message(struct plan *plan, uint64_t done)
         !skip_vectors(plan, &words[MESSAGE_VECTORS], done))
         return false;
     words[0] = words[1] = 0;
-    if (!looks_ahead)
+    if (!peeks)
         words[MESSAGE_CONTROL] = words[MESSAGE_CONTROL_BYTES] = 0;
     plan->arguments[1] = add_scratch(plan, words, MESSAGE_WORDS);
-    if (looks_ahead) {
+    if (peeks) {
         plan->arguments[2] = (plan->arguments[2] & ~(uint64_t)MSG_WAITALL) | MSG_PEEK;
         plan->piece->flags_address = plan->arguments[1] + MESSAGE_FLAGS * plan->call->word_bytes;
     }
@@ -348,7 +348,7 @@ static bool count_rest_of_message(pid_t tid, const struct piece *piece)
 }
 
 /* With no room for them, descriptors show as a truncation, and stay where they are. */
-static bool count_look(pid_t tid, struct piece *piece, uint64_t result)
+static bool count_peek(pid_t tid, struct piece *piece, uint64_t result)
 {
     int flags = MSG_CTRUNC;
 
@@ -363,14 +363,14 @@ bool transfer_count(const struct system_call *call, struct piece *piece, uint64_
     if (piece->length_address)
         return count_rest_of_message(call->tid, piece);
     if (piece->flags_address)
-        return count_look(call->tid, piece, result);
+        return count_peek(call->tid, piece, result);
     if (piece->adds_to_result)
         *done = piece->whole_result == UINT64_MAX ? MAX(*done, result) : *done + result;
     return result >= piece->whole_result;
 }
 
 /* A pipe raises SIGPIPE also after it has taken some bytes, and a socket doesn't. */
-int transfer_needless_signal(const struct system_call *call, int64_t result)
+int transfer_spurious_signal(const struct system_call *call, int64_t result)
 {
     if (result != -EPIPE)
         return result == -EFBIG ? SIGXFSZ : 0;

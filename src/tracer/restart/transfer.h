@@ -42,6 +42,6 @@ bool transfer_count(const struct system_call *call, struct piece *piece, uint64_
                     uint64_t *done);
 /* The signal that comes with a piece's error, and that the whole call wouldn't have raised; or 0.
  */
-int transfer_needless_signal(const struct system_call *call, int64_t result);
+int transfer_spurious_signal(const struct system_call *call, int64_t result);
 
 #endif

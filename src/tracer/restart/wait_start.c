@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-#define MAX_LOOK_GAP_NS (20 * NS_PER_MS)
+#define MAX_POLL_GAP_NS (20 * NS_PER_MS)
 
 /* The scheduler's clock leaves out interrupts and stolen time, so each CPU's is behind by its own
  * amount. To read the one that a thread last ran by, the tracer runs there too. */
@@ -45,7 +45,7 @@ static uint64_t find_last_run(pid_t pid, pid_t tid)
 
 uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid)
 {
-    struct wait_look *look = &starts->looks[tid % WAIT_START_LOOKS];
+    struct wait_poll *last = &starts->polls[tid % WAIT_START_POLLS];
     uint64_t start_ns = find_last_run(pid, tid);
     struct run_time time = {0};
 
@@ -53,10 +53,10 @@ uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid)
 
     uint64_t now_ns = clock_now_ns();
 
-    if (look->tid == tid && look->turns == time.turns)
-        start_ns = look->start_ns;
-    else if (look->tid == tid && !start_ns && now_ns < look->looked_ns + MAX_LOOK_GAP_NS)
+    if (last->tid == tid && last->timeslices == time.timeslices)
+        start_ns = last->start_ns;
+    else if (last->tid == tid && !start_ns && now_ns < last->polled_ns + MAX_POLL_GAP_NS)
         start_ns = now_ns;
-    *look = (struct wait_look){time.turns ? tid : 0, time.turns, now_ns, start_ns};
+    *last = (struct wait_poll){time.timeslices ? tid : 0, time.timeslices, now_ns, start_ns};
     return start_ns;
 }

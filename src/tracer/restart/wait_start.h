@@ -5,17 +5,17 @@
 #include "procfs/task.h"
 
 enum {
-    WAIT_START_LOOKS = 256,
+    WAIT_START_POLLS = 256,
 };
 
 /* The latest looks at threads. A zeroed one is empty. */
 struct wait_starts {
-    struct wait_look {
+    struct wait_poll {
         pid_t tid;
-        uint64_t turns;
-        uint64_t looked_ns;
+        uint64_t timeslices;
+        uint64_t polled_ns;
         uint64_t start_ns; /* 0 if unknown */
-    } looks[WAIT_START_LOOKS];
+    } polls[WAIT_START_POLLS];
 };
 
 /* Returns a time on the monotonic clock, or 0. Where the kernel doesn't say, the next wait's start

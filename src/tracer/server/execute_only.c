@@ -21,7 +21,7 @@ struct step {
 
 /* The kernel keeps any word as a thread's list of robust futexes, and stores it on request. That
  * puts the link's name in memory. Returns the count of steps. */
-static size_t list_steps(const struct blind_exec *exec, struct step steps[MAX_STEPS])
+static size_t list_steps(const struct execute_only *exec, struct step steps[MAX_STEPS])
 {
     static const char name[2 * sizeof(uint64_t)] = PRIVILEGES_OWN_PROGRAM;
     size_t word_bytes =
@@ -47,15 +47,16 @@ static size_t list_steps(const struct blind_exec *exec, struct step steps[MAX_ST
     return count;
 }
 
-bool blind_exec_start(struct blind_exec *exec, pid_t pid, const struct user_regs_struct *registers)
+bool execute_only_start(struct execute_only *exec, pid_t pid,
+                        const struct user_regs_struct *registers)
 {
-    *exec = (struct blind_exec){.sp = arch_thread_call(registers).sp,
-                                .argument_count = procfs_count_arguments(pid)};
+    *exec = (struct execute_only){.sp = arch_thread_call(registers).sp,
+                                  .argument_count = procfs_count_arguments(pid)};
     return exec->argument_count != 0;
 }
 
 /* Its first call starts again, to be replaced by the next step or else to take place. */
-static void return_to_first_call(const struct blind_exec *exec, pid_t pid)
+static void return_to_first_call(const struct execute_only *exec, pid_t pid)
 {
     struct user_regs_struct registers = exec->first_call;
 
@@ -63,17 +64,17 @@ static void return_to_first_call(const struct blind_exec *exec, pid_t pid)
     arch_thread_write(pid, &registers);
 }
 
-enum blind_progress blind_exec_step(struct blind_exec *exec, pid_t pid)
+enum execute_only_progress execute_only_step(struct execute_only *exec, pid_t pid)
 {
     struct user_regs_struct registers;
     struct step steps[MAX_STEPS];
 
     if (!arch_thread_read(pid, &registers))
-        return BLIND_HAS_FAILED;
+        return EXECUTE_ONLY_HAS_FAILED;
     exec->is_in_call = !exec->is_in_call;
     if (!exec->is_in_call) {
         return_to_first_call(exec, pid);
-        return arch_thread_result(&registers) < 0 ? BLIND_HAS_FAILED : BLIND_GOES_ON;
+        return arch_thread_result(&registers) < 0 ? EXECUTE_ONLY_HAS_FAILED : EXECUTE_ONLY_GOES_ON;
     }
     if (!exec->step)
         exec->first_call = registers;
@@ -83,5 +84,5 @@ enum blind_progress blind_exec_step(struct blind_exec *exec, pid_t pid)
 
     arch_thread_replace_call(&registers, step->call, step->arguments);
     arch_thread_write(pid, &registers);
-    return exec->step == count ? BLIND_EXECUTES : BLIND_GOES_ON;
+    return exec->step == count ? EXECUTE_ONLY_EXECUTES : EXECUTE_ONLY_GOES_ON;
 }

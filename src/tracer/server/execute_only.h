@@ -6,7 +6,7 @@
 
 #include "arch/thread.h"
 
-struct blind_exec {
+struct execute_only {
     uint64_t sp; /* at the program's start */
     size_t argument_count;
     size_t step;
@@ -14,15 +14,16 @@ struct blind_exec {
     struct user_regs_struct first_call;
 };
 
-enum blind_progress {
-    BLIND_GOES_ON, /* to the next stop at a system call */
-    BLIND_EXECUTES,
-    BLIND_HAS_FAILED, /* and runs as it was going to */
+enum execute_only_progress {
+    EXECUTE_ONLY_GOES_ON, /* to the next stop at a system call */
+    EXECUTE_ONLY_EXECUTES,
+    EXECUTE_ONLY_HAS_FAILED, /* and runs as it was going to */
 };
 
 /* For a process that is stopped before its first instruction. */
-bool blind_exec_start(struct blind_exec *exec, pid_t pid, const struct user_regs_struct *registers);
+bool execute_only_start(struct execute_only *exec, pid_t pid,
+                        const struct user_regs_struct *registers);
 /* For each stop at the start or end of a system call. */
-enum blind_progress blind_exec_step(struct blind_exec *exec, pid_t pid);
+enum execute_only_progress execute_only_step(struct execute_only *exec, pid_t pid);
 
 #endif

@@ -93,14 +93,14 @@ bool privileges_regain(pid_t pid, struct user_regs_struct *registers)
     return arch_thread_write(pid, registers);
 }
 
-void privileges_expect(struct second_execs *execs, pid_t pid)
+void privileges_expect(struct reexecs *execs, pid_t pid)
 {
-    execs->items[pid % PRIVILEGES_EXECS] = (struct second_exec){pid, clock_now_ns()};
+    execs->items[pid % PRIVILEGES_EXECS] = (struct reexec){pid, clock_now_ns()};
 }
 
-bool privileges_are_pending(const struct second_execs *execs, pid_t pid)
+bool privileges_are_pending(const struct reexecs *execs, pid_t pid)
 {
-    const struct second_exec *exec = &execs->items[pid % PRIVILEGES_EXECS];
+    const struct reexec *exec = &execs->items[pid % PRIVILEGES_EXECS];
 
     return exec->pid == pid && clock_now_ns() < exec->time_ns + EXEC_NS;
 }

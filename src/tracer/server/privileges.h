@@ -12,8 +12,8 @@ enum {
 };
 
 /* A zeroed one is empty. */
-struct second_execs {
-    struct second_exec {
+struct reexecs {
+    struct reexec {
         pid_t pid;
         uint64_t time_ns;
     } items[PRIVILEGES_EXECS];
@@ -30,8 +30,8 @@ enum privileges_state {
 enum privileges_state privileges_judge(pid_t pid);
 bool privileges_regain(pid_t pid, struct user_regs_struct *registers);
 /* For one that is about to execute itself again. */
-void privileges_expect(struct second_execs *execs, pid_t pid);
+void privileges_expect(struct reexecs *execs, pid_t pid);
 /* Whether it may still be at that, so that tracing it would undo it. */
-bool privileges_are_pending(const struct second_execs *execs, pid_t pid);
+bool privileges_are_pending(const struct reexecs *execs, pid_t pid);
 
 #endif

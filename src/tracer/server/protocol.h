@@ -6,16 +6,16 @@
 #include "loading/load_plan.h"
 #include "tracer/server/child_end.h"
 
-enum tracer_order {
-    ORDER_SAMPLE,  /* copy the registers and stack of a thread that is running */
-    ORDER_HOLD,    /* stop a thread until one of the next two orders, or for a short lease */
-    ORDER_RELEASE, /* it has no reply */
-    ORDER_ENTER,   /* have the held thread run the stub, and release it after that */
-    ORDER_WAIT,    /* for the command of which the tracer is the parent */
+enum tracer_request_type {
+    TRACER_SAMPLE,  /* copy the registers and stack of a thread that is running */
+    TRACER_HOLD,    /* stop a thread until one of the next two orders, or for a short lease */
+    TRACER_RELEASE, /* it has no reply */
+    TRACER_ENTER,   /* have the held thread run the stub, and release it after that */
+    TRACER_WAIT,    /* for the command of which the tracer is the parent */
 };
 
 struct tracer_request {
-    enum tracer_order order;
+    enum tracer_request_type type;
     uint32_t serial;
     pid_t pid;
     pid_t tid;
@@ -35,7 +35,7 @@ struct tracer_request {
 enum tracer_outcome {
     OUTCOME_DONE,
     OUTCOME_MISSED,  /* the thread has blocked or ended, or this was no moment to stop it */
-    OUTCOME_SPARED,  /* stopping it could have disturbed another thread */
+    OUTCOME_UNSAFE,  /* stopping it could have disturbed another thread */
     OUTCOME_REFUSED, /* by the kernel */
 };
 
@@ -46,7 +46,7 @@ struct stub_result {
 };
 
 struct tracer_reply {
-    enum tracer_order order;
+    enum tracer_request_type type;
     uint32_t serial;
     pid_t tid;
     enum tracer_outcome outcome;

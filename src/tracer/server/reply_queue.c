@@ -3,28 +3,28 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-void outbox_add(byte_vec *outbox, const struct tracer_request *request, struct tracer_reply reply,
-                const uint8_t *stack)
+void reply_queue_add(byte_vec *replies, const struct tracer_request *request,
+                     struct tracer_reply reply, const uint8_t *stack)
 {
-    reply.order = request->order;
+    reply.type = request->type;
     reply.serial = request->serial;
     reply.tid = request->tid;
-    vec_append(outbox, &reply, sizeof reply);
+    vec_append(replies, &reply, sizeof reply);
     if (stack)
-        vec_append(outbox, stack, reply.stack_bytes);
+        vec_append(replies, stack, reply.stack_bytes);
 }
 
-void outbox_flush(byte_vec *outbox, int fd)
+void reply_queue_flush(byte_vec *replies, int fd)
 {
-    if (!outbox->count)
+    if (!replies->count)
         return;
 
-    ssize_t sent = send(fd, outbox->items, outbox->count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = send(fd, replies->items, replies->count, MSG_DONTWAIT | MSG_NOSIGNAL);
 
     if (sent < 0 && errno != EAGAIN) {
-        outbox->count = 0;
+        replies->count = 0;
     } else if (sent > 0) {
-        outbox->count -= (size_t)sent;
-        memmove(outbox->items, outbox->items + sent, outbox->count);
+        replies->count -= (size_t)sent;
+        memmove(replies->items, replies->items + sent, replies->count);
     }
 }

@@ -5,9 +5,9 @@
 #include "tracer/server/protocol.h"
 
 /* Adds the reply to a request. `stack` may be NULL if the reply has no bytes of it. */
-void outbox_add(byte_vec *outbox, const struct tracer_request *request, struct tracer_reply reply,
-                const uint8_t *stack);
+void reply_queue_add(byte_vec *replies, const struct tracer_request *request,
+                     struct tracer_reply reply, const uint8_t *stack);
 /* Sends what the socket takes. */
-void outbox_flush(byte_vec *outbox, int fd);
+void reply_queue_flush(byte_vec *replies, int fd);
 
 #endif

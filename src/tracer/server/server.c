@@ -17,7 +17,7 @@ struct server {
     int socket_fd; /* -1 once dprof has ended */
     int signal_fd;
     pid_t dprof;
-    bool has_told_of_end; /* of the child */
+    bool has_reported_end; /* of the child */
     struct tracees tracees;
 };
 
@@ -58,20 +58,20 @@ static void wait_for_child(struct server *server, const struct tracer_request *r
 
     if (!child_end_wait(server->tracees.child, request->wait_options, &reply.end))
         reply.outcome = OUTCOME_MISSED;
-    outbox_add(&server->tracees.outbox, request, reply, NULL);
+    reply_queue_add(&server->tracees.replies, request, reply, NULL);
 }
 
 /* dprof gets the signal that it would have got as the command's parent. */
-static void tell_of_end(struct server *server)
+static void report_end(struct server *server)
 {
     pid_t child = server->tracees.child;
     siginfo_t end = {0};
 
-    if (!child || server->has_told_of_end ||
+    if (!child || server->has_reported_end ||
         waitid(P_PID, (id_t)child, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || !end.si_pid ||
         end.si_code == CLD_TRAPPED)
         return;
-    server->has_told_of_end = true;
+    server->has_reported_end = true;
     if (getppid() == server->dprof)
         kill(server->dprof, SIGCHLD);
 }
@@ -83,10 +83,10 @@ static void take_request(struct server *server)
     if (recv(server->socket_fd, &request, sizeof request, MSG_WAITALL) != sizeof request) {
         server->socket_fd = -1;
         tracees_forget_requests(&server->tracees);
-    } else if (request.order == ORDER_WAIT) {
+    } else if (request.type == TRACER_WAIT) {
         wait_for_child(server, &request);
     } else {
-        tracees_obey(&server->tracees, &request);
+        tracees_handle_request(&server->tracees, &request);
     }
 }
 
@@ -103,16 +103,16 @@ _Noreturn void server_run(int socket_fd, pid_t child)
     while (server.socket_fd >= 0 || tracees_are_pending(tracees)) {
         struct pollfd fds[] = {
             {.fd = server.signal_fd, .events = POLLIN},
-            {.fd = server.socket_fd, .events = tracees->outbox.count ? POLLIN | POLLOUT : POLLIN}};
+            {.fd = server.socket_fd, .events = tracees->replies.count ? POLLIN | POLLOUT : POLLIN}};
 
         clock_poll_until(fds, ARRAY_COUNT(fds), tracees_due_ns(tracees));
         if (fds[0].revents && read(server.signal_fd, &ignored, sizeof ignored) < 0)
             continue;
         if (fds[1].revents & ~POLLOUT)
             take_request(&server);
-        tracees_attend(tracees);
-        outbox_flush(&tracees->outbox, server.socket_fd);
-        tell_of_end(&server);
+        tracees_poll(tracees);
+        reply_queue_flush(&tracees->replies, server.socket_fd);
+        report_end(&server);
     }
     _exit(EXIT_SUCCESS);
 }

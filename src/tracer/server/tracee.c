@@ -18,8 +18,8 @@ enum {
     GET_RSEQ_CONFIGURATION = 0x420f, /* too new for some C libraries' headers */
 };
 
-#define LEASE_NS (50 * NS_PER_MS)
-#define STUB_LOOK_INTERVAL_NS (20 * NS_PER_US)
+#define HOLD_TIMEOUT_NS (50 * NS_PER_MS)
+#define STUB_POLL_INTERVAL_NS (20 * NS_PER_US)
 /* A sampled thread's wait has only just begun, so starting it again costs no more than the stop. */
 #define SAMPLE_SLACK_NS (10 * NS_PER_MS)
 
@@ -33,9 +33,9 @@ static int signal_of(int status)
     return status >> SIGNAL_BITS || status == CALL_STOP ? 0 : status;
 }
 
-static bool has_order(const struct tracee *tracee, enum tracer_order order)
+static bool has_request_to(const struct tracee *tracee, enum tracer_request_type type)
 {
-    return tracee->has_request && tracee->request.order == order;
+    return tracee->has_request && tracee->request.type == type;
 }
 
 /* If this fails the thread is exiting, and that gets reported in place of a stop. */
@@ -49,7 +49,7 @@ static void interrupt(struct tracee *tracee)
 static void answer(struct tracee *tracee, struct tracer_reply reply)
 {
     reply.pause_ns = clock_now_ns() - tracee->since_ns;
-    outbox_add(tracee->tools->outbox, &tracee->request, reply, tracee->tools->stack.items);
+    reply_queue_add(tracee->tools->replies, &tracee->request, reply, tracee->tools->stack.items);
     tracee->has_request = false;
 }
 
@@ -61,8 +61,8 @@ static void miss(struct tracee *tracee)
 
 static struct tracer_reply describe(const struct tracee *tracee)
 {
-    const struct user_regs_struct *registers = &tracee->resumption.registers;
-    struct user_regs_struct present = resumption_registers(&tracee->resumption);
+    const struct user_regs_struct *registers = &tracee->restart.registers;
+    struct user_regs_struct present = restart_registers(&tracee->restart);
 
     return (struct tracer_reply){.state = arch_thread_describe(&present),
                                  .call = arch_thread_call(registers)};
@@ -86,13 +86,13 @@ static void hold(struct tracee *tracee)
     struct tracer_reply reply = describe(tracee);
     uint64_t rseq[3] = {0};
 
-    resumption_restore(&tracee->resumption);
+    restart_restore(&tracee->restart);
     stub_steps_hold(&tracee->tools->stub, tracee->pid, tracee->tid);
     ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tracee->tid, sizeof rseq, rseq);
     reply.rseq_area = rseq[0];
     answer(tracee, reply);
     tracee->state = TRACEE_HELD;
-    tracee->expiry_ns = clock_now_ns() + LEASE_NS;
+    tracee->expiry_ns = clock_now_ns() + HOLD_TIMEOUT_NS;
 }
 
 /* One that has been killed meanwhile stays traced, and its end is still to be reaped. */
@@ -105,29 +105,29 @@ static void release(struct tracee *tracee, int signal)
     tracee->state = is_free ? TRACEE_RELEASED : TRACEE_STOPPING;
 }
 
-static bool expects_needless_signal(const struct tracee *tracee)
+static bool expects_spurious_signal(const struct tracee *tracee)
 {
-    int signal = tracee->resumption.needless_signal;
+    int signal = tracee->restart.spurious_signal;
 
     return signal && (stray_signals_pending(tracee->tid) & stray_signals_bit(signal));
 }
 
 /* A signal that the program would have got without a tracer ends the call as it would have. A
  * thread is held only in the stop of an interruption, and not in the middle of a transfer. */
-static void go_on(struct tracee *tracee, int signal)
+static void resume(struct tracee *tracee, int signal)
 {
-    struct resumption *resumption = &tracee->resumption;
+    struct restart *restart = &tracee->restart;
 
-    if (signal && signal == resumption->needless_signal)
-        signal = resumption->needless_signal = 0;
-    if (signal && resumption->kind != RESUMES_ALONE && !stray_signals_include(tracee->tid, signal))
-        resumption_abandon(resumption);
+    if (signal && signal == restart->spurious_signal)
+        signal = restart->spurious_signal = 0;
+    if (signal && restart->kind != RESTART_BY_KERNEL && !stray_signals_include(tracee->tid, signal))
+        restart_abandon(restart);
 
-    bool is_followed = resumption_prepare(resumption);
-    bool is_wanted = has_order(tracee, ORDER_HOLD) && resumption->kind != RESUMES_TRANSFER &&
+    bool is_followed = restart_prepare(restart);
+    bool is_wanted = has_request_to(tracee, TRACER_HOLD) && restart->kind != RESTART_TRANSFER &&
                      (is_followed || !signal);
 
-    if (!is_followed && !is_wanted && (signal || !expects_needless_signal(tracee))) {
+    if (!is_followed && !is_wanted && (signal || !expects_spurious_signal(tracee))) {
         release(tracee, signal);
         return;
     }
@@ -138,46 +138,47 @@ static void go_on(struct tracee *tracee, int signal)
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
 }
 
-static void settle_stop(struct tracee *tracee, int status)
+static void resume_from_stop(struct tracee *tracee, int status)
 {
     if (is_job_control(status)) {
-        resumption_abandon(&tracee->resumption);
-        resumption_restore(&tracee->resumption);
+        restart_abandon(&tracee->restart);
+        restart_restore(&tracee->restart);
         release(tracee, 0);
-    } else if (status == INTERRUPTION_STOP && has_order(tracee, ORDER_HOLD) &&
-               tracee->resumption.kind != RESUMES_TRANSFER) {
+    } else if (status == INTERRUPTION_STOP && has_request_to(tracee, TRACER_HOLD) &&
+               tracee->restart.kind != RESTART_TRANSFER) {
         hold(tracee);
     } else {
-        go_on(tracee, signal_of(status));
+        resume(tracee, signal_of(status));
     }
 }
 
 static void start_program(struct tracee *tracee, int status)
 {
-    struct user_regs_struct *registers = &tracee->resumption.registers;
+    struct user_regs_struct *registers = &tracee->restart.registers;
     enum privileges_state state = privileges_judge(tracee->pid);
 
     if (state == PRIVILEGES_ARE_MISSED && privileges_regain(tracee->pid, registers))
-        privileges_expect(&tracee->tools->second_execs, tracee->pid);
+        privileges_expect(&tracee->tools->reexecs, tracee->pid);
     if (state != PRIVILEGES_ARE_UNKNOWN || is_job_control(status) ||
-        !blind_exec_start(&tracee->blind_exec, tracee->pid, registers)) {
+        !execute_only_start(&tracee->execute_only, tracee->pid, registers)) {
         release(tracee, signal_of(status));
         return;
     }
     miss(tracee);
-    tracee->state = TRACEE_IN_BLIND_EXEC;
+    tracee->state = TRACEE_EXECUTE_ONLY;
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
 }
 
 /* It has no signal handlers yet. */
-static void take_blind_stop(struct tracee *tracee, int status)
+static void take_execute_only_stop(struct tracee *tracee, int status)
 {
-    enum blind_progress progress =
-        status == CALL_STOP ? blind_exec_step(&tracee->blind_exec, tracee->pid) : BLIND_GOES_ON;
+    enum execute_only_progress progress =
+        status == CALL_STOP ? execute_only_step(&tracee->execute_only, tracee->pid)
+                            : EXECUTE_ONLY_GOES_ON;
 
-    if (progress == BLIND_EXECUTES)
-        privileges_expect(&tracee->tools->second_execs, tracee->pid);
-    if (progress != BLIND_GOES_ON || is_job_control(status))
+    if (progress == EXECUTE_ONLY_EXECUTES)
+        privileges_expect(&tracee->tools->reexecs, tracee->pid);
+    if (progress != EXECUTE_ONLY_GOES_ON || is_job_control(status))
         release(tracee, 0);
     else
         ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal_of(status));
@@ -185,26 +186,26 @@ static void take_blind_stop(struct tracee *tracee, int status)
 
 static void take_first_stop(struct tracee *tracee, int status)
 {
-    struct resumption *resumption = &tracee->resumption;
-    bool is_sampled = !tracee->began_ns && tracee->request.order == ORDER_SAMPLE;
+    struct restart *restart = &tracee->restart;
+    bool is_sampled = !tracee->began_ns && tracee->request.type == TRACER_SAMPLE;
 
-    if (!resumption_begin(resumption, tracee->pid, tracee->tid,
-                          tracee->began_ns ? tracee->began_ns : tracee->since_ns,
-                          is_sampled ? SAMPLE_SLACK_NS : 0))
+    if (!restart_begin(restart, tracee->pid, tracee->tid,
+                       tracee->began_ns ? tracee->began_ns : tracee->since_ns,
+                       is_sampled ? SAMPLE_SLACK_NS : 0))
         return;
     if (tracee->has_called_exec) {
         start_program(tracee, status);
         return;
     }
-    if (has_order(tracee, ORDER_SAMPLE) && !is_job_control(status))
-        sample(tracee, resumption->kind == RESUMES_ALONE ? 1 : 1 + STOPS_PER_CALL);
-    settle_stop(tracee, status);
+    if (has_request_to(tracee, TRACER_SAMPLE) && !is_job_control(status))
+        sample(tracee, restart->kind == RESTART_BY_KERNEL ? 1 : 1 + STOPS_PER_CALL);
+    resume_from_stop(tracee, status);
 }
 
 /* Any stop takes the place of an interruption that is pending. */
 static void take_call_stop(struct tracee *tracee, bool was_interrupted)
 {
-    if (tracee->resumption.kind == RESUMES_ALONE) {
+    if (tracee->restart.kind == RESTART_BY_KERNEL) {
         /* The signal that it was to get has gone elsewhere, and this is the program's next call. */
         tracee->state = TRACEE_STOPPING;
         tracee->began_ns = tracee->since_ns = clock_now_ns();
@@ -216,9 +217,9 @@ static void take_call_stop(struct tracee *tracee, bool was_interrupted)
             interrupt(tracee);
         ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
     } else {
-        resumption_take_result(&tracee->resumption,
-                               was_interrupted || stray_signals_pending(tracee->tid));
-        go_on(tracee, 0);
+        restart_take_result(&tracee->restart,
+                            was_interrupted || stray_signals_pending(tracee->tid));
+        resume(tracee, 0);
     }
 }
 
@@ -244,9 +245,9 @@ static void take_stub_stop(struct tracee *tracee, int status)
         return;
     }
     if (tracee->request.is_in_libc)
-        resumption_shorten_wait(&tracee->resumption);
-    tracee->resumption.has_changed_registers = true;
-    go_on(tracee, 0);
+        restart_shorten_wait(&tracee->restart);
+    tracee->restart.has_changed_registers = true;
+    resume(tracee, 0);
 }
 
 void tracee_take_stop(struct tracee *tracee, int status)
@@ -266,12 +267,12 @@ void tracee_take_stop(struct tracee *tracee, int status)
         take_first_stop(tracee, status);
     } else if (tracee->state == TRACEE_IN_STUB) {
         take_stub_stop(tracee, status);
-    } else if (tracee->state == TRACEE_IN_BLIND_EXEC) {
-        take_blind_stop(tracee, status);
+    } else if (tracee->state == TRACEE_EXECUTE_ONLY) {
+        take_execute_only_stop(tracee, status);
     } else if (status == CALL_STOP) {
         take_call_stop(tracee, was_interrupted);
     } else {
-        settle_stop(tracee, status);
+        resume_from_stop(tracee, status);
     }
 }
 
@@ -279,64 +280,65 @@ void tracee_request(struct tracee *tracee, const struct tracer_request *request)
 {
     tracee->request = *request;
     tracee->has_request = true;
-    if (tracee->state == TRACEE_FOLLOWED && request->order == ORDER_SAMPLE)
+    if (tracee->state == TRACEE_FOLLOWED && request->type == TRACER_SAMPLE)
         sample(tracee, 0);
-    else if (tracee->state != TRACEE_FOLLOWED || tracee->resumption.kind == RESUMES_WAIT)
+    else if (tracee->state != TRACEE_FOLLOWED || tracee->restart.kind == RESTART_WAIT)
         interrupt(tracee);
     tracee->since_ns = clock_now_ns();
-    tracee->expiry_ns = tracee->since_ns + TRACER_STOP_PATIENCE_NS;
+    tracee->expiry_ns = tracee->since_ns + TRACER_STOP_TIMEOUT_NS;
 }
 
 /* Should the stub have to end by itself, its wait is nearly on time too. */
-void tracee_decide(struct tracee *tracee, const struct tracer_request *request)
+void tracee_end_hold(struct tracee *tracee, const struct tracer_request *request)
 {
-    struct resumption alone = tracee->resumption;
+    struct restart alone = tracee->restart;
 
     tracee->request = *request;
-    tracee->has_request = request->order == ORDER_ENTER;
+    tracee->has_request = request->type == TRACER_ENTER;
     if (request->is_in_libc)
-        resumption_shorten_wait(&alone);
+        restart_shorten_wait(&alone);
 
-    struct user_regs_struct registers = resumption_registers(&alone);
+    struct user_regs_struct registers = restart_registers(&alone);
 
     if (tracee->has_request && stub_steps_enter(&tracee->tools->stub, request, &registers)) {
         tracee->state = TRACEE_IN_STUB;
-        tracee->expiry_ns = clock_now_ns() + TRACER_STUB_PATIENCE_NS;
+        tracee->expiry_ns = clock_now_ns() + TRACER_STUB_TIMEOUT_NS;
         ptrace(PTRACE_CONT, tracee->tid, NULL, NULL);
         return;
     }
     miss(tracee);
-    go_on(tracee, 0);
+    resume(tracee, 0);
 }
 
 void tracee_drop_request(struct tracee *tracee)
 {
     if (tracee->state == TRACEE_HELD)
-        go_on(tracee, 0);
+        resume(tracee, 0);
     else if (tracee->state != TRACEE_IN_STUB)
         miss(tracee);
 }
 
 static uint64_t deadline_of(const struct tracee *tracee)
 {
-    const struct resumption *resumption = &tracee->resumption;
+    const struct restart *restart = &tracee->restart;
 
-    return tracee->state == TRACEE_FOLLOWED && resumption->kind == RESUMES_WAIT &&
-                   resumption->deadline_ns && !tracee->is_interrupted
-               ? resumption->deadline_ns
+    return tracee->state == TRACEE_FOLLOWED && restart->kind == RESTART_WAIT &&
+                   restart->deadline_ns && !tracee->is_interrupted
+               ? restart->deadline_ns
                : UINT64_MAX;
 }
 
 uint64_t tracee_due_ns(const struct tracee *tracee)
 {
     if (tracee->state == TRACEE_IN_STUB)
-        return tracee->is_interrupted ? UINT64_MAX : clock_now_ns() + STUB_LOOK_INTERVAL_NS;
-    return MIN(deadline_of(tracee), tracee->state == TRACEE_HELD || has_order(tracee, ORDER_HOLD)
-                                        ? tracee->expiry_ns
-                                        : UINT64_MAX);
+        return tracee->is_interrupted ? UINT64_MAX : clock_now_ns() + STUB_POLL_INTERVAL_NS;
+    return MIN(deadline_of(tracee),
+               tracee->state == TRACEE_HELD || has_request_to(tracee, TRACER_HOLD)
+                   ? tracee->expiry_ns
+                   : UINT64_MAX);
 }
 
-void tracee_tend(struct tracee *tracee)
+void tracee_poll(struct tracee *tracee)
 {
     uint64_t now_ns = clock_now_ns();
 

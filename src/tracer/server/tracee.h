@@ -13,16 +13,16 @@ enum tracee_state {
     TRACEE_FOLLOWED, /* through the rest of its system call */
     TRACEE_HELD,     /* for dprof to look at */
     TRACEE_IN_STUB,
-    TRACEE_IN_BLIND_EXEC,
+    TRACEE_EXECUTE_ONLY,
     TRACEE_RELEASED,
 };
 
 /* What all tracees use. */
 struct tracee_tools {
-    byte_vec *outbox;
+    byte_vec *replies;
     byte_vec stack;
     struct stub_steps stub;
-    struct second_execs second_execs;
+    struct reexecs reexecs;
 };
 
 struct tracee {
@@ -35,8 +35,8 @@ struct tracee {
     bool has_called_exec;
     uint64_t began_ns; /* of the wait that it was in; 0 if it was running */
     uint64_t since_ns; /* when it was last interrupted for a request */
-    struct resumption resumption;
-    struct blind_exec blind_exec;
+    struct restart restart;
+    struct execute_only execute_only;
 
     bool has_request; /* that is still to be answered, or that keeps it held */
     struct tracer_request request;
@@ -45,15 +45,15 @@ struct tracee {
 
 /* Takes on a request to sample or hold it. It must have no other. */
 void tracee_request(struct tracee *tracee, const struct tracer_request *request);
-/* Takes ORDER_RELEASE or ORDER_ENTER for one that is held. */
-void tracee_decide(struct tracee *tracee, const struct tracer_request *request);
+/* Takes TRACER_RELEASE or TRACER_ENTER for one that is held. */
+void tracee_end_hold(struct tracee *tracee, const struct tracer_request *request);
 /* Answers that it was missed, and lets go of it as soon as that is harmless. */
 void tracee_drop_request(struct tracee *tracee);
 
 /* `status` is as from waitid. */
 void tracee_take_stop(struct tracee *tracee, int status);
-/* When it needs tracee_tend, if it doesn't stop before that. */
+/* When it needs tracee_poll, if it doesn't stop before that. */
 uint64_t tracee_due_ns(const struct tracee *tracee);
-void tracee_tend(struct tracee *tracee);
+void tracee_poll(struct tracee *tracee);
 
 #endif

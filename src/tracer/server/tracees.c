@@ -9,8 +9,8 @@
 #include "tracer/server/reply_queue.h"
 
 enum {
-    LOOK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
-    STRANGER_OPTIONS = WEXITED | WNOHANG | WNOWAIT | (int)__WCLONE,
+    PEEK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
+    CLONE_OPTIONS = WEXITED | WNOHANG | WNOWAIT | (int)__WCLONE,
 };
 
 /* A first thread that exits, or that another's exec ends, does so without a signal. */
@@ -30,7 +30,7 @@ static void reap(const struct tracees *tracees, pid_t tid)
     siginfo_t report;
 
     if (tid != tracees->child)
-        waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS & ~WNOWAIT);
+        waitid(P_PID, (id_t)tid, &report, PEEK_OPTIONS & ~WNOWAIT);
 }
 
 /* Seizing a thread waits for its process's exec, and that waits for the tracer to reap the other
@@ -44,7 +44,7 @@ static void reap_ended(int number)
         pid_t tid = own_tracees->list.items[i]->tid;
         siginfo_t report = {0};
 
-        if (waitid(P_PID, (id_t)tid, &report, LOOK_OPTIONS) == 0 && has_ended(&report))
+        if (waitid(P_PID, (id_t)tid, &report, PEEK_OPTIONS) == 0 && has_ended(&report))
             reap(own_tracees, tid);
     }
     errno = old_errno;
@@ -52,7 +52,7 @@ static void reap_ended(int number)
 
 void tracees_init(struct tracees *tracees, pid_t child)
 {
-    *tracees = (struct tracees){.child = child, .tools.outbox = &tracees->outbox};
+    *tracees = (struct tracees){.child = child, .tools.replies = &tracees->replies};
     stub_steps_init(&tracees->tools.stub);
     own_tracees = tracees;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
@@ -89,7 +89,7 @@ static bool is_same_wait(const struct tracer_request *request, const struct run_
     struct run_time time = {0};
 
     procfs_read_run_time(request->pid, request->tid, &time);
-    return time.turns == before->turns && time.run_ns == before->run_ns;
+    return time.timeslices == before->timeslices && time.run_ns == before->run_ns;
 }
 
 /* A blocked thread is woken only if its wait can then go on until the time that it would have. */
@@ -97,7 +97,7 @@ static bool may_wake(struct tracees *tracees, const struct tracer_request *reque
                      const struct blocked_call *call, const struct run_time *time,
                      uint64_t *began_ns)
 {
-    if (request->order != ORDER_HOLD || !arch_call_is_plain_wait(call, request->is_compat))
+    if (request->type != TRACER_HOLD || !arch_call_is_plain_wait(call, request->is_compat))
         return false;
 
     struct system_call decoded =
@@ -131,7 +131,7 @@ static struct tracee *add(struct tracees *tracees, pid_t pid, pid_t tid)
 
 /* A thread that was seized as it called exec has its process's id by now, and the first thread is
  * gone. */
-static struct tracer_reply take_on_after_exec(struct tracees *tracees, pid_t pid)
+static struct tracer_reply trace_after_exec(struct tracees *tracees, pid_t pid)
 {
     struct tracee *first = find(tracees, pid);
 
@@ -142,18 +142,19 @@ static struct tracer_reply take_on_after_exec(struct tracees *tracees, pid_t pid
 }
 
 /* dprof's own look at the thread may have been long ago. */
-static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_request *request)
+static struct tracer_reply start_tracing(struct tracees *tracees,
+                                         const struct tracer_request *request)
 {
     struct run_time time = {0};
     struct blocked_call call;
     uint64_t began_ns = 0;
 
-    if (privileges_are_pending(&tracees->tools.second_execs, request->pid))
+    if (privileges_are_pending(&tracees->tools.reexecs, request->pid))
         return (struct tracer_reply){.outcome = OUTCOME_MISSED};
     if (request->has_siblings &&
         stray_signals_endanger_others(&tracees->parents, request->pid, request->tid))
-        return (struct tracer_reply){.outcome = OUTCOME_SPARED};
-    if (request->order == ORDER_HOLD)
+        return (struct tracer_reply){.outcome = OUTCOME_UNSAFE};
+    if (request->type == TRACER_HOLD)
         procfs_read_run_time(request->pid, request->tid, &time);
 
     enum call_reading reading = procfs_read_call(request->pid, request->tid, &call);
@@ -169,7 +170,7 @@ static struct tracer_reply take_on(struct tracees *tracees, const struct tracer_
     if (cause)
         return (struct tracer_reply){.outcome = OUTCOME_REFUSED, .cause = cause};
     if (ptrace(PTRACE_INTERRUPT, request->tid, NULL, NULL) != 0)
-        return take_on_after_exec(tracees, request->pid);
+        return trace_after_exec(tracees, request->pid);
 
     struct tracee *tracee = add(tracees, request->pid, request->tid);
 
@@ -187,21 +188,21 @@ static bool make_way_for_hold(struct tracees *tracees, const struct tracer_reque
 
         if (tracee->state == TRACEE_IN_STUB)
             return false;
-        if (tracee->request.order == ORDER_HOLD)
+        if (tracee->request.type == TRACER_HOLD)
             tracee_drop_request(tracee);
     }
     return stub_steps_prepare(&tracees->tools.stub, request);
 }
 
-void tracees_obey(struct tracees *tracees, const struct tracer_request *request)
+void tracees_handle_request(struct tracees *tracees, const struct tracer_request *request)
 {
-    bool is_decision = request->order == ORDER_RELEASE || request->order == ORDER_ENTER;
-    bool is_possible = request->order != ORDER_HOLD || make_way_for_hold(tracees, request);
+    bool is_decision = request->type == TRACER_RELEASE || request->type == TRACER_ENTER;
+    bool is_possible = request->type != TRACER_HOLD || make_way_for_hold(tracees, request);
     struct tracee *tracee = find(tracees, request->tid);
     struct tracer_reply reply = {.outcome = OUTCOME_MISSED};
 
     if (tracee && is_decision && tracee->state == TRACEE_HELD) {
-        tracee_decide(tracee, request);
+        tracee_end_hold(tracee, request);
         return;
     }
     if (tracee && !is_decision && is_possible && tracee->state == TRACEE_FOLLOWED &&
@@ -210,9 +211,9 @@ void tracees_obey(struct tracees *tracees, const struct tracer_request *request)
         return;
     }
     if (!tracee && !is_decision && is_possible)
-        reply = take_on(tracees, request);
-    if (reply.outcome != OUTCOME_DONE && request->order != ORDER_RELEASE)
-        outbox_add(&tracees->outbox, request, reply, NULL);
+        reply = start_tracing(tracees, request);
+    if (reply.outcome != OUTCOME_DONE && request->type != TRACER_RELEASE)
+        reply_queue_add(&tracees->replies, request, reply, NULL);
 }
 
 void tracees_forget_requests(struct tracees *tracees)
@@ -230,12 +231,12 @@ static bool is_zombie(const struct tracee *tracee)
 }
 
 /* A thread that has called exec has its process's id from then on. */
-static bool look(const struct tracees *tracees, struct tracee *tracee, siginfo_t *report)
+static bool peek_status(const struct tracees *tracees, struct tracee *tracee, siginfo_t *report)
 {
-    if (waitid(P_PID, (id_t)tracee->tid, report, LOOK_OPTIONS) == 0)
+    if (waitid(P_PID, (id_t)tracee->tid, report, PEEK_OPTIONS) == 0)
         return true;
     if (tracee->tid == tracee->pid || find(tracees, tracee->pid) ||
-        waitid(P_PID, (id_t)tracee->pid, report, LOOK_OPTIONS) != 0)
+        waitid(P_PID, (id_t)tracee->pid, report, PEEK_OPTIONS) != 0)
         return false;
     tracee->tid = tracee->pid;
     return true;
@@ -251,11 +252,11 @@ static bool is_untraced_child(const struct tracees *tracees, const struct tracee
 }
 
 /* Collecting a stop would clear its signal, which would then be lost if the tracer were killed. */
-static void attend(const struct tracees *tracees, struct tracee *tracee)
+static void poll_tracee(const struct tracees *tracees, struct tracee *tracee)
 {
     siginfo_t report = {0};
 
-    if (!look(tracees, tracee, &report) || is_untraced_child(tracees, tracee)) {
+    if (!peek_status(tracees, tracee, &report) || is_untraced_child(tracees, tracee)) {
         lose(tracee);
     } else if (has_ended(&report)) {
         reap(tracees, tracee->tid);
@@ -266,18 +267,18 @@ static void attend(const struct tracees *tracees, struct tracee *tracee)
         tracee->state = TRACEE_STOPPING;
         tracee_drop_request(tracee);
     } else {
-        tracee_tend(tracee);
+        tracee_poll(tracee);
     }
 }
 
 /* What a traced thread makes with CLONE_PTRACE is traced too, and starts in a stop. The kernel
  * reports the newest tracee first, and __WCLONE leaves out the tracer's child if that isn't one. */
-static bool adopt_stranger(struct tracees *tracees)
+static bool adopt_cloned_tracee(struct tracees *tracees)
 {
     siginfo_t report = {0};
     struct task_status status;
 
-    if (waitid(P_ALL, 0, &report, STRANGER_OPTIONS) != 0 || !report.si_pid ||
+    if (waitid(P_ALL, 0, &report, CLONE_OPTIONS) != 0 || !report.si_pid ||
         find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
         !procfs_read_status(report.si_pid, &status))
         return false;
@@ -285,13 +286,13 @@ static bool adopt_stranger(struct tracees *tracees)
     return true;
 }
 
-static void attend_all(struct tracees *tracees)
+static void poll_all(struct tracees *tracees)
 {
     for (size_t i = tracees->list.count; i--;) {
         struct tracee *tracee = tracees->list.items[i];
 
         if (tracee->state != TRACEE_RELEASED)
-            attend(tracees, tracee);
+            poll_tracee(tracees, tracee);
         if (tracee->state == TRACEE_RELEASED) {
             tracees->list.items[i] = tracees->list.items[--tracees->list.count];
             free(tracee);
@@ -299,11 +300,11 @@ static void attend_all(struct tracees *tracees)
     }
 }
 
-void tracees_attend(struct tracees *tracees)
+void tracees_poll(struct tracees *tracees)
 {
     do
-        attend_all(tracees);
-    while (adopt_stranger(tracees));
+        poll_all(tracees);
+    while (adopt_cloned_tracee(tracees));
 }
 
 uint64_t tracees_due_ns(const struct tracees *tracees)

@@ -9,7 +9,7 @@
 struct tracees {
     pid_t child; /* the tracer's own, which is reaped only when dprof says so; or 0 */
     VEC(struct tracee *) list;
-    byte_vec outbox;
+    byte_vec replies;
     struct tracee_tools tools;
     struct wait_starts wait_starts;
     struct parents parents;
@@ -17,13 +17,13 @@ struct tracees {
 
 /* There is one in a process, and it stays at its address. SIGCHLD must be blocked. */
 void tracees_init(struct tracees *tracees, pid_t child);
-/* For every order but ORDER_WAIT. */
-void tracees_obey(struct tracees *tracees, const struct tracer_request *request);
+/* For every order but TRACER_WAIT. */
+void tracees_handle_request(struct tracees *tracees, const struct tracer_request *request);
 /* For when dprof has ended. */
 void tracees_forget_requests(struct tracees *tracees);
 
 /* It is due after each SIGCHLD and request, and at the time that the second gives. */
-void tracees_attend(struct tracees *tracees);
+void tracees_poll(struct tracees *tracees);
 uint64_t tracees_due_ns(const struct tracees *tracees);
 /* Whether the tracer's end could disturb any. */
 bool tracees_are_pending(const struct tracees *tracees);
