@@ -13,10 +13,10 @@ enum hooks_state {
     HOOKS_NEW,
     HOOKS_STARTING,
     HOOKS_AWAKE,
-    HOOKS_DROWSY, /* they record nothing, and have yet to give back their memory */
+    HOOKS_STOPPING, /* they record nothing, and have yet to give back their memory */
     HOOKS_ASLEEP,
-    HOOKS_BARRED, /* they can't be woken */
-    HOOKS_SPARE,  /* the process has another copy of the library, which serves */
+    HOOKS_DISABLED,  /* they can't be woken */
+    HOOKS_DUPLICATE, /* the process has another copy of the library, which serves */
 };
 
 enum hooks_failure {

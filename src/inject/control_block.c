@@ -52,7 +52,7 @@ enum control_state control_block_read(const struct inspection *inspection, uint6
 
     if (!inspection_read(inspection, inspection->control, control, sizeof *control))
         return CONTROL_LOST;
-    if (control->version != POOL_VERSION || control->state == HOOKS_BARRED) {
+    if (control->version != POOL_VERSION || control->state == HOOKS_DISABLED) {
         error_format(error,
                      control->version == POOL_VERSION
                          ? "%s has hooks that are switched off for good, as in a setuid program"

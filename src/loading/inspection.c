@@ -110,7 +110,7 @@ static void find_control(struct inspection *inspection)
         struct hook_control control;
 
         if (address && inspection_read(inspection, address, &control, sizeof control) &&
-            control.state != HOOKS_SPARE)
+            control.state != HOOKS_DUPLICATE)
             inspection->control = address;
     }
 }

@@ -28,7 +28,7 @@ static bool can_work(void)
 
     uint32_t state = SHARED_ACQUIRE(control.state);
 
-    return state >= HOOKS_AWAKE && state < HOOKS_BARRED;
+    return state >= HOOKS_AWAKE && state < HOOKS_DISABLED;
 }
 
 /* A look-up in libc's own handle, after RTLD_NEXT or under RTLD_DEEPBIND passes a preloaded library

@@ -127,7 +127,7 @@ static enum hooks_state start(void)
     rings_start();
     instrumented_start();
     if (is_spare)
-        return HOOKS_SPARE;
+        return HOOKS_DUPLICATE;
 
     const char *text = control.is_preloaded ? find_setting() : NULL;
     struct hook_setting setting;
@@ -136,10 +136,10 @@ static enum hooks_state start(void)
     process.stays =
         control.is_preloaded && (!text || (has_setting && (setting.flags & HOOK_STAYS)));
     if (getauxval(AT_SECURE) || (control.is_preloaded && !check_filters()))
-        return HOOKS_BARRED;
+        return HOOKS_DISABLED;
     process.wiped = own_memory_start();
     if (!process.wiped)
-        return HOOKS_BARRED;
+        return HOOKS_DISABLED;
     control.stub_start = (uintptr_t)stub_start;
     control.stub_end = (uintptr_t)stub_end;
     control.serve = (uintptr_t)waking_serve;
@@ -157,7 +157,7 @@ void process_fall_asleep(void)
     uint32_t awake = HOOKS_AWAKE;
 
     SHARED_STORE(process.wanted, 0);
-    __atomic_compare_exchange_n(&control.state, &awake, HOOKS_DROWSY, false, __ATOMIC_RELAXED,
+    __atomic_compare_exchange_n(&control.state, &awake, HOOKS_STOPPING, false, __ATOMIC_RELAXED,
                                 __ATOMIC_RELAXED);
     SHARED_STORE(control.doorbell, 1);
 }
@@ -166,7 +166,7 @@ void process_give_up(enum program_kind reason)
 {
     thread_note_program(process.program_path, reason, true);
     process_fall_asleep();
-    SHARED_STORE(control.state, HOOKS_BARRED);
+    SHARED_STORE(control.state, HOOKS_DISABLED);
 }
 
 /* Creating a thread allocates, so there is only one until this has run. A library that is loaded
@@ -274,7 +274,7 @@ __attribute__((constructor)) static void announce(void)
 
     if (control.is_preloaded)
         environment_clean(find_first_environment());
-    if (control.state < HOOKS_BARRED)
+    if (control.state < HOOKS_DISABLED)
         forks_start();
     if (is_awake)
         waking_announce(true);

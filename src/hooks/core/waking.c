@@ -163,7 +163,7 @@ static int work(const struct hook_request *request, bool has_loader_lock)
 {
     int unsent_fd = -1;
 
-    if (control.state == HOOKS_DROWSY)
+    if (control.state == HOOKS_STOPPING)
         tidy();
     if (control.state == HOOKS_ASLEEP && request &&
         request->setting.token != control.setting.token) {
@@ -210,10 +210,10 @@ static bool take_turn(void)
 {
     uint32_t state = SHARED_ACQUIRE(control.state);
 
-    if (state >= HOOKS_BARRED)
+    if (state >= HOOKS_DISABLED)
         SHARED_STORE(control.doorbell, 0);
-    if (state < HOOKS_AWAKE || state >= HOOKS_BARRED || locals.busy_sp || thread_is_vfork_child() ||
-        SHARED_LOAD(process.wiped->is_attended) ||
+    if (state < HOOKS_AWAKE || state >= HOOKS_DISABLED || locals.busy_sp ||
+        thread_is_vfork_child() || SHARED_LOAD(process.wiped->is_attended) ||
         __atomic_exchange_n(&process.wiped->is_attended, 1, __ATOMIC_ACQUIRE))
         return false;
     if (waking_is_over())
@@ -237,7 +237,7 @@ void waking_attend(void)
     if (is_asked)
         control.request.check = 0;
     if (is_asked ||
-        (may_tidy && (control.state == HOOKS_DROWSY || (has_only_undoing && can_lock_loader()))))
+        (may_tidy && (control.state == HOOKS_STOPPING || (has_only_undoing && can_lock_loader()))))
         work_undisturbed(is_asked ? &request : NULL);
     else if (has_only_undoing && may_tidy)
         SHARED_STORE(control.doorbell, 1);
