@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "hooks/core/buffer.h"
-#include "hooks/core/pool_mapping.h"
+#include "hooks/pool/buffer.h"
+#include "hooks/pool/pool_mapping.h"
 #include "store/pool_reader.h"
 
 enum {

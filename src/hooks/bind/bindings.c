@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/dynamic.h"
 #include "hooks/bind/next.h"
-#include "hooks/heap/allocator.h"
 #include "hooks/heap/heap.h"
 
 enum {

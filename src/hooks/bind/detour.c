@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "hooks/core/own_memory.h"
 #include "hooks/core/process.h"
+#include "hooks/sys/own_memory.h"
 
 /* `lock cmpxchg` changes it in one piece wherever it lies in a block. */
 typedef uint64_t unaligned_word __attribute__((aligned(8), may_alias));

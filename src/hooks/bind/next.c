@@ -4,7 +4,7 @@
 
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/dynamic.h"
-#include "hooks/core/kernel.h"
+#include "hooks/sys/kernel.h"
 
 #define LOADER_SYMBOL "_rtld_global"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "hooks/core/kernel.h"
+#include "hooks/sys/kernel.h"
 
 struct segments segments_find(const struct dl_find_object *found)
 {

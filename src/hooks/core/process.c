@@ -7,21 +7,21 @@
 #include <sys/resource.h>
 
 #include "arch/stub.h"
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
 #include "hooks/calls/instrumented.h"
-#include "hooks/core/confinement.h"
-#include "hooks/core/environment.h"
-#include "hooks/core/forks.h"
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
-#include "hooks/core/proc_lines.h"
+#include "hooks/core/sandbox.h"
 #include "hooks/core/thread.h"
-#include "hooks/core/waking.h"
-#include "hooks/heap/allocator.h"
+#include "hooks/exec/environment.h"
 #include "hooks/io/native_aio.h"
-#include "hooks/io/rings.h"
+#include "hooks/io/uring.h"
+#include "hooks/lifecycle/hook_fork.h"
+#include "hooks/lifecycle/waking.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
+#include "hooks/sys/proc_lines.h"
 
 enum {
     CLOCK_KIND_BITS = 3,

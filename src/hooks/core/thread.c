@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "hooks/core/kernel.h"
 #include "hooks/core/process.h"
+#include "hooks/sys/kernel.h"
 
 enum {
     ARENA_THREADS = 8,

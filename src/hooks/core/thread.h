@@ -5,11 +5,11 @@
 #ifndef DPROF_HOOKS_CORE_THREAD_H
 #define DPROF_HOOKS_CORE_THREAD_H
 
-#include "hooks/core/buffer.h"
 #include "hooks/core/process.h"
 #include "hooks/heap/sampling.h"
-#include "hooks/io/calls.h"
+#include "hooks/io/io_record.h"
 #include "hooks/locks/lock_state.h"
+#include "hooks/pool/buffer.h"
 #include "hooks/unwind/stack.h"
 #include "preflight/program_kind.h"
 

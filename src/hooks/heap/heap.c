@@ -1,8 +1,8 @@
 #include "hooks/heap/heap.h"
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
 #include "hooks/core/process.h"
-#include "hooks/heap/allocator.h"
 #include "hooks/unwind/modules.h"
 
 static void count_skipped(struct pool_slot *slot, size_t size_bytes)

@@ -2,8 +2,8 @@
 #ifndef DPROF_HOOKS_HEAP_HEAP_H
 #define DPROF_HOOKS_HEAP_HEAP_H
 
+#include "hooks/core/block_bitmap.h"
 #include "hooks/core/thread.h"
-#include "hooks/heap/marks.h"
 #include "hooks/locks/lock_table.h"
 
 /* The stratum of the enclosing hook's caller. */

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "arch/native.h"
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/detour.h"
 #include "hooks/bind/next.h"
-#include "hooks/heap/allocator.h"
 #include "hooks/heap/heap.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
-#include "hooks/heap/allocator.h"
 #include "hooks/heap/heap.h"
 
 #define OUT_OF_LINE static __attribute__((noinline))

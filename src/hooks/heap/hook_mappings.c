@@ -2,11 +2,11 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
 #include "hooks/core/thread.h"
-#include "hooks/heap/allocator.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
 
 static void note_mapping(const struct arch_frame *frame, const void *address, size_t size_bytes)
 {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unwind.h>
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
-#include "hooks/heap/allocator.h"
 #include "hooks/heap/heap.h"
 
 /* Sizes, alignments, flags and references all take one word. */

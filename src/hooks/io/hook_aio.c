@@ -3,7 +3,7 @@
 #include <aio.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/io/calls.h"
+#include "hooks/io/io_record.h"
 
 /* libc marks a request that has a 64-bit offset in its opcode. */
 static unsigned flags_of(int opcode)

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/io/calls.h"
+#include "hooks/io/io_record.h"
 
 #define READ (HOOK_IO_READ | HOOK_IO_IS_ACCOUNTED)
 #define WRITE (HOOK_IO_WRITE | HOOK_IO_IS_ACCOUNTED)

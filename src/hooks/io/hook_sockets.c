@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/io/calls.h"
 #include "hooks/io/descriptors.h"
+#include "hooks/io/io_record.h"
 
 static bool wants_names(void)
 {

@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
 #include "hooks/core/thread.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
 
 #define SOCKET_LINK "socket:"
 

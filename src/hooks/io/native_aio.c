@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/core/kernel.h"
 #include "hooks/core/thread.h"
-#include "hooks/io/calls.h"
+#include "hooks/io/io_record.h"
+#include "hooks/sys/kernel.h"
 
 int io_submit(void *context, long count, struct iocb **list);
 int io_getevents(void *context, long least, long most, struct io_event *events,

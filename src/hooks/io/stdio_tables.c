@@ -4,8 +4,8 @@
 
 #include "hooks/bind/next.h"
 #include "hooks/bind/segments.h"
-#include "hooks/io/calls.h"
 #include "hooks/io/descriptors.h"
+#include "hooks/io/io_record.h"
 
 static ssize_t (*real_read)(FILE *stream, void *bytes, ssize_t size_bytes);
 static ssize_t (*real_write)(FILE *stream, const void *bytes, ssize_t size_bytes);

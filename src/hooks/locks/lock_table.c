@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
+#include "hooks/bind/allocator.h"
+#include "hooks/core/block_bitmap.h"
 #include "hooks/core/thread.h"
-#include "hooks/heap/allocator.h"
-#include "hooks/heap/marks.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
 #include "hooks/unwind/modules.h"
 
 enum {

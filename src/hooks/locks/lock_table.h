@@ -4,7 +4,7 @@
 
 #include "abi/lock_entry.h"
 #include "arch/native.h"
-#include "hooks/core/kernel.h"
+#include "hooks/sys/kernel.h"
 
 enum {
     LOCK_PLACE_BITS = 15,

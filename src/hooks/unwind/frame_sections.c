@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
 #include "hooks/core/process.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
 #include "hooks/unwind/module_image.h"
 
 enum {

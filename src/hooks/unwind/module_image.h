@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 
 #include "hooks/bind/segments.h"
-#include "hooks/core/buffer.h"
+#include "hooks/pool/buffer.h"
 #include "hooks/unwind/frame_rule.h"
 
 struct module_image {

@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
-#include "hooks/core/kernel.h"
-#include "hooks/core/own_memory.h"
+#include "hooks/core/block_bitmap.h"
 #include "hooks/core/process.h"
-#include "hooks/heap/allocator.h"
-#include "hooks/heap/marks.h"
+#include "hooks/sys/kernel.h"
+#include "hooks/sys/own_memory.h"
 #include "hooks/unwind/frame_sections.h"
 #include "hooks/unwind/module_image.h"
 

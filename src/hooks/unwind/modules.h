@@ -3,7 +3,7 @@
 #ifndef DPROF_HOOKS_UNWIND_MODULES_H
 #define DPROF_HOOKS_UNWIND_MODULES_H
 
-#include "hooks/core/buffer.h"
+#include "hooks/pool/buffer.h"
 #include "hooks/unwind/frame_rule.h"
 
 bool modules_start(void);

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "hooks/core/kernel.h"
 #include "hooks/core/process.h"
 #include "hooks/core/thread.h"
+#include "hooks/sys/kernel.h"
 #include "hooks/unwind/modules.h"
 
 enum {

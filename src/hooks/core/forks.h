@@ -1,8 +1,0 @@
-/* What the hooks do around a fork: the child registers at once, before it can confine itself, and
- * inherits the names of its descriptors. */
-#ifndef DPROF_HOOKS_CORE_FORKS_H
-#define DPROF_HOOKS_CORE_FORKS_H
-
-void forks_start(void);
-
-#endif

@@ -1,0 +1,112 @@
+#include "hooks/exec/exec_plan.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "hooks/core/sandbox.h"
+#include "hooks/core/thread.h"
+#include "hooks/exec/environment.h"
+#include "hooks/io/naming.h"
+#include "hooks/sys/kernel.h"
+#include "preflight/program_kind.h"
+
+enum {
+    SURE_STACK_BYTES = 8 << 10,
+    SPARE_STACK_BYTES = 16 << 10,
+};
+
+static bool has_moving_spawns;
+
+void handover_note_moving_spawn(void)
+{
+    has_moving_spawns = true;
+}
+
+/* Of a fiber's stack nothing is known. */
+bool handover_has_stack(size_t size_bytes)
+{
+    struct byte_range bounds = stack_find_bounds();
+    uintptr_t sp = arch_stack_pointer();
+
+    return size_bytes <= SURE_STACK_BYTES ||
+           (sp < (uintptr_t)bounds.end &&
+            sp > (uintptr_t)bounds.start + size_bytes + SPARE_STACK_BYTES);
+}
+
+static enum program_kind judge_file(const struct program *program, struct program_request *request)
+{
+    char path[NAMING_LINK_PATH_BYTES];
+
+    if (program->is_spawned && has_moving_spawns && program->path[0] != '/' &&
+        (!program->is_searched || strchr(program->path, '/')))
+        return PROGRAM_UNREADABLE;
+    if (program->is_searched)
+        return program_kind_search(request, program->path);
+    if (program->path[0] || program->folder_fd < 0)
+        return program_kind_of(request, program->folder_fd, program->path);
+    naming_put_link(path, program->folder_fd);
+
+    enum program_kind kind = program_kind_of(request, AT_FDCWD, path);
+
+    return kind == PROGRAM_MISSING ? PROGRAM_UNREADABLE : kind;
+}
+
+/* The loader would complain about a library that it can't read, as after a chroot. */
+static enum program_kind judge(const struct program *program, char *const *environment)
+{
+    struct program_request request = {.environment = environment,
+                                      .arguments = program->arguments,
+                                      .can_read = environment_can_read};
+    enum program_kind kind =
+        confinement_is_harmless() ? judge_file(program, &request) : PROGRAM_FILTERED;
+    bool is_compat = kind == PROGRAM_COMPAT;
+
+    process_count_own_reads(request.read_bytes);
+    if (kind != PROGRAM_WIDE && !is_compat)
+        return kind;
+    if (KERNEL_CALL(ARCH_SYS_ACCESS, ARCH_ACCESS_ARGUMENTS(process.libraries[is_compat], R_OK)) !=
+        0)
+        return is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY : PROGRAM_LACKS_LIBRARY;
+    return kind;
+}
+
+static struct handover plan(const struct program *program, char *const *original, bool is_awake)
+{
+    struct handover handover = {
+        {.original = original, .setting = is_awake ? process.setting_text : HOOK_NO_SETTING}, 0};
+    bool replaces = !program->is_spawned && !thread_is_vfork_child();
+    enum program_kind kind = control.is_preloaded ? judge(program, original) : PROGRAM_AFTER_ATTACH;
+
+    if (kind == PROGRAM_WIDE || kind == PROGRAM_COMPAT)
+        handover.environment.library = process.libraries[kind == PROGRAM_COMPAT];
+    handover.room_bytes =
+        control.is_preloaded ? hook_environment_measure(&handover.environment) : 0;
+    if (!handover_has_stack(handover.room_bytes)) {
+        handover = (struct handover){{.original = original}, 0};
+        kind = PROGRAM_SILENT;
+    }
+    if (kind != PROGRAM_MISSING && (replaces || !handover.environment.library))
+        thread_note_program(program->path, kind, replaces);
+    return handover;
+}
+
+/* Under a filter that forbids the hooks anything, not even the path may be safe to look at. */
+struct handover handover_plan(struct program program, char *const *environment)
+{
+    struct handover handover = {{.original = environment}, 0};
+    int old_errno = errno;
+    bool is_awake = process_is_awake();
+
+    if (!is_awake && !process.stays)
+        return handover;
+    if (!kernel_begin_work(false)) {
+        thread_note_program(environment_can_read_text(program.path) ? program.path : "",
+                            PROGRAM_FILTERED, !program.is_spawned && !thread_is_vfork_child());
+        return handover;
+    }
+    if (environment_can_read_text(program.path) && environment_can_read(environment))
+        handover = plan(&program, environment, is_awake);
+    kernel_end_work();
+    errno = old_errno;
+    return handover;
+}

@@ -1,0 +1,28 @@
+/* Decides whether a program that is about to run gets the hooks, and tells dprof if it doesn't.
+ * Nothing here allocates or changes errno, so it is safe after vfork. */
+#ifndef DPROF_HOOKS_EXEC_EXEC_PLAN_H
+#define DPROF_HOOKS_EXEC_EXEC_PLAN_H
+
+#include "abi/hook_setting.h"
+
+struct program {
+    int folder_fd;
+    const char *path; /* "" for that descriptor itself */
+    bool is_searched;
+    bool is_spawned;
+    char *const *arguments; /* may be NULL */
+};
+
+struct handover {
+    struct hook_environment environment;
+    size_t room_bytes; /* for building that; 0 if the original will do */
+};
+
+/* The path and the environment may be bad pointers. */
+struct handover handover_plan(struct program program, char *const *environment);
+/* A spawn that changes folder first would find a relative path elsewhere. */
+void handover_note_moving_spawn(void);
+/* Whether the calling thread can take that much of its stack. */
+bool handover_has_stack(size_t size_bytes);
+
+#endif

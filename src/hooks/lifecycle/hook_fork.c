@@ -1,0 +1,59 @@
+#include "hooks/lifecycle/hook_fork.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "hooks/bind/next.h"
+#include "hooks/core/thread.h"
+#include "hooks/pool/pool_mapping.h"
+#include "hooks/sys/own_memory.h"
+
+static __thread uint32_t fork_serial __attribute__((tls_model("initial-exec")));
+
+/* After a fork in a signal handler, the child may return into the hook that was interrupted. That
+ * then needs its state, and a pool of its own to write to; the child goes without hooks. */
+static void before_fork(void)
+{
+    if (thread_is_interrupted()) {
+        own_memory_set_wiping(false);
+    } else if (process_wants(HOOK_WANTS_IO)) {
+        fork_serial = __atomic_add_fetch(&process.header->serial, 1, __ATOMIC_RELAXED);
+        thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
+    }
+}
+
+static void in_parent(void)
+{
+    if (locals.busy_sp)
+        own_memory_set_wiping(true);
+}
+
+static void in_child(void)
+{
+    if (locals.busy_sp) {
+        process_fall_asleep();
+        pool_mapping_close();
+        return;
+    }
+    thread_announce_new();
+    if (process_wants(HOOK_WANTS_IO))
+        thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's name */
+HOOK pid_t _Fork(void)
+{
+    if (!process_is_awake())
+        return NEXT(_Fork)();
+    before_fork();
+
+    pid_t pid = NEXT(_Fork)();
+
+    (pid ? in_parent : in_child)();
+    return pid;
+}
+
+void forks_start(void)
+{
+    pthread_atfork(before_fork, in_parent, in_child);
+}

@@ -1,0 +1,8 @@
+/* What the hooks do around a fork: the child registers at once, before it can confine itself, and
+ * inherits the names of its descriptors. */
+#ifndef DPROF_HOOKS_LIFECYCLE_HOOK_FORK_H
+#define DPROF_HOOKS_LIFECYCLE_HOOK_FORK_H
+
+void forks_start(void);
+
+#endif
