@@ -316,8 +316,8 @@ static void record_entry(const struct event *event)
         thread_end(thread);
 }
 
-static __attribute__((noinline)) void enter_carefully(void *function, void *site, uintptr_t sp,
-                                                      uintptr_t pc)
+static __attribute__((noinline)) void enter_slowly(void *function, void *site, uintptr_t sp,
+                                                   uintptr_t pc)
 {
     if (process_wants(HOOK_WANTS_CALLS)) {
         if (thread_is_interrupted())
@@ -330,8 +330,8 @@ static __attribute__((noinline)) void enter_carefully(void *function, void *site
         state.next_enter(function, site);
 }
 
-static __attribute__((noinline)) void exit_carefully(void *function, void *site, uintptr_t sp,
-                                                     uintptr_t pc)
+static __attribute__((noinline)) void exit_slowly(void *function, void *site, uintptr_t sp,
+                                                  uintptr_t pc)
 {
     struct event event = {(uintptr_t)function, (uintptr_t)site, sp, pc};
     struct thread *thread = begin_if_known();
@@ -391,7 +391,7 @@ void __cyg_profile_func_enter(void *function, void *site)
         }
         thread_leave(thread);
     }
-    enter_carefully(function, site, event.sp, event.pc);
+    enter_slowly(function, site, event.sp, event.pc);
 }
 
 void __cyg_profile_func_exit(void *function, void *site)
@@ -412,5 +412,5 @@ void __cyg_profile_func_exit(void *function, void *site)
         }
         thread_leave(thread);
     }
-    exit_carefully(function, site, event.sp, event.pc);
+    exit_slowly(function, site, event.sp, event.pc);
 }

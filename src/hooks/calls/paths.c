@@ -11,7 +11,7 @@ enum {
 
 #define MAX_FIRST_ID (UINT32_MAX - 2 * PATH_MAX_ENTRIES)
 
-static void *seats; /* a list with a struct paths for each */
+static void *all_paths; /* a list with a struct paths for each index of a thread */
 static uint32_t added_slots;
 
 static uint32_t count_entries(const struct paths *paths)
@@ -130,7 +130,7 @@ static void begin_table(struct thread *thread, struct paths *paths)
     paths_publish(paths);
 }
 
-/* After a fork the thread has another seat, and brings its open calls along. They start now. */
+/* After a fork the thread has another index, and brings its open calls along. They start now. */
 static void take_over(struct paths *paths, const struct paths *old)
 {
     size_t depth = old && old->owner == &locals && old->waking == process.waking
@@ -153,8 +153,9 @@ static void take_over(struct paths *paths, const struct paths *old)
 
 struct paths *paths_renew(struct thread *thread)
 {
-    void **list = process_provide(&seats, THREAD_MAX_COUNT * sizeof *list, false);
-    struct paths *paths = list ? process_provide(&list[thread->seat], sizeof *paths, false) : NULL;
+    void **list = process_map_once(&all_paths, THREAD_MAX_COUNT * sizeof *list, false);
+    struct paths *paths =
+        list ? process_map_once(&list[thread->index], sizeof *paths, false) : NULL;
 
     if (!paths)
         return NULL;

@@ -9,7 +9,7 @@
 enum {
     COUNT_BYTES = 1 << 20,
     REGION_BITS = 24,
-    REGION_BYTES = 1 << (REGION_BITS - MARKS_BYTE_BITS),
+    REGION_BYTES = 1 << (REGION_BITS - BLOCK_BITMAP_BYTE_BITS),
     GROUP_BITS = 12,
     GROUP_REGIONS = 1 << GROUP_BITS,
     GROUP_COUNT = 1 << (ARCH_ADDRESS_BITS - REGION_BITS - GROUP_BITS),
@@ -19,24 +19,24 @@ enum {
 static void *groups[GROUP_COUNT];
 static uint8_t no_count;
 
-struct marks marks = {.counts = &no_count};
+struct block_bitmap block_bitmap = {.counts = &no_count};
 
-bool marks_start(void)
+bool block_bitmap_start(void)
 {
-    uint8_t *counts = marks.mask ? marks.counts : own_memory_map(COUNT_BYTES);
+    uint8_t *counts = block_bitmap.mask ? block_bitmap.counts : own_memory_map(COUNT_BYTES);
 
     if (!counts)
         return false;
-    SHARED_STORE(marks.counts, counts);
-    SHARED_RELEASE(marks.mask, COUNT_BYTES - 1);
+    SHARED_STORE(block_bitmap.counts, counts);
+    SHARED_RELEASE(block_bitmap.mask, COUNT_BYTES - 1);
     return true;
 }
 
 /* In this order, a thread that is still marking can leave a count without its bit, which only costs
  * time, but no bit without its count. */
-void marks_reset(void)
+void block_bitmap_reset(void)
 {
-    own_memory_wipe(marks.counts, COUNT_BYTES);
+    own_memory_wipe(block_bitmap.counts, COUNT_BYTES);
     for (size_t i = 0; i < GROUP_COUNT; i++) {
         void **group = SHARED_ACQUIRE(groups[i]);
 
@@ -46,21 +46,21 @@ void marks_reset(void)
     }
 }
 
-void marks_stop(void)
+void block_bitmap_stop(void)
 {
-    marks.mask = 0;
-    marks.counts = &no_count;
+    block_bitmap.mask = 0;
+    block_bitmap.counts = &no_count;
     memset(groups, 0, sizeof groups);
 }
 
 static size_t byte_of(const void *block)
 {
-    return (uintptr_t)block >> MARKS_BYTE_BITS & (REGION_BYTES - 1);
+    return (uintptr_t)block >> BLOCK_BITMAP_BYTE_BITS & (REGION_BYTES - 1);
 }
 
 static unsigned bit_of(const void *block)
 {
-    return (uintptr_t)block >> MARKS_GRAIN_BITS & 7;
+    return (uintptr_t)block >> BLOCK_BITMAP_GRAIN_BITS & 7;
 }
 
 static void **group_place(const void *block)
@@ -82,12 +82,12 @@ static uint8_t *find_region(const void *block)
 
 static __attribute__((noinline)) uint8_t *add_region(const void *block)
 {
-    void **group = process_provide(group_place(block), GROUP_REGIONS * sizeof *group, false);
+    void **group = process_map_once(group_place(block), GROUP_REGIONS * sizeof *group, false);
 
-    return group ? process_provide(region_place(group, block), REGION_BYTES, false) : NULL;
+    return group ? process_map_once(region_place(group, block), REGION_BYTES, false) : NULL;
 }
 
-bool marks_has(const void *block)
+bool block_bitmap_has(const void *block)
 {
     const uint8_t *region = find_region(block);
 
@@ -96,7 +96,8 @@ bool marks_has(const void *block)
 
 static void change_count(const void *block, int change)
 {
-    uint8_t *place = &marks.counts[((uintptr_t)block >> MARKS_BYTE_BITS) % COUNT_BYTES];
+    uint8_t *place =
+        &block_bitmap.counts[((uintptr_t)block >> BLOCK_BITMAP_BYTE_BITS) % COUNT_BYTES];
     uint8_t count = SHARED_LOAD(*place);
 
     if (count == UINT8_MAX)
@@ -126,24 +127,25 @@ static void flip(uint8_t *region, const void *block, int change)
     change_count(block, change);
 }
 
-void marks_watch(uintptr_t first, uintptr_t last, int change)
+void block_bitmap_watch(uintptr_t first, uintptr_t last, int change)
 {
-    for (uintptr_t line = first >> MARKS_BYTE_BITS; line <= last >> MARKS_BYTE_BITS; line++)
-        change_count((const void *)(line << MARKS_BYTE_BITS), change);
+    for (uintptr_t line = first >> BLOCK_BITMAP_BYTE_BITS; line <= last >> BLOCK_BITMAP_BYTE_BITS;
+         line++)
+        change_count((const void *)(line << BLOCK_BITMAP_BYTE_BITS), change);
 }
 
-bool marks_set(const void *block)
+bool block_bitmap_set(const void *block)
 {
     uint8_t *region = find_region(block);
 
     if (!region)
         region = add_region(block);
-    if (region && !marks_has(block))
+    if (region && !block_bitmap_has(block))
         flip(region, block, 1);
     return region != NULL;
 }
 
-void marks_clear(const void *block)
+void block_bitmap_clear(const void *block)
 {
     flip(find_region(block), block, -1);
 }

@@ -7,36 +7,37 @@
 #include "abi/pool.h"
 
 enum {
-    MARKS_GRAIN_BITS = 3,
-    MARKS_BYTE_BITS = MARKS_GRAIN_BITS + 3,
+    BLOCK_BITMAP_GRAIN_BITS = 3,
+    BLOCK_BITMAP_BYTE_BITS = BLOCK_BITMAP_GRAIN_BITS + 3,
 };
 
-struct marks {
+struct block_bitmap {
     uint8_t *counts; /* one that has reached its limit stays there */
     size_t mask;     /* for an index into those; 0 while there is no table */
 };
 
-extern struct marks marks __attribute__((visibility("hidden")));
+extern struct block_bitmap block_bitmap __attribute__((visibility("hidden")));
 
 /* Until then, nothing is marked. */
-bool marks_start(void);
-void marks_reset(void);
+bool block_bitmap_start(void);
+void block_bitmap_reset(void);
 /* For when their memory is about to be unmapped. */
-void marks_stop(void);
+void block_bitmap_stop(void);
 /* Fails if there is no memory for the bit. */
-bool marks_set(const void *block);
+bool block_bitmap_set(const void *block);
 /* The block must be marked. */
-void marks_clear(const void *block);
-bool marks_has(const void *block);
+void block_bitmap_clear(const void *block);
+bool block_bitmap_has(const void *block);
 
-/* Makes marks_may_have true for every address in the range, or with a change of -1 undoes that. */
-void marks_watch(uintptr_t first, uintptr_t last, int change);
+/* Makes block_bitmap_may_have true for every address in the range, or with a change of -1 undoes
+ * that. */
+void block_bitmap_watch(uintptr_t first, uintptr_t last, int change);
 
-static inline bool marks_may_have(const void *block)
+static inline bool block_bitmap_may_have(const void *block)
 {
-    size_t index = (uintptr_t)block >> MARKS_BYTE_BITS & SHARED_ACQUIRE(marks.mask);
+    size_t index = (uintptr_t)block >> BLOCK_BITMAP_BYTE_BITS & SHARED_ACQUIRE(block_bitmap.mask);
 
-    return SHARED_LOAD(marks.counts)[index] != 0;
+    return SHARED_LOAD(block_bitmap.counts)[index] != 0;
 }
 
 #endif

@@ -106,7 +106,7 @@ static const char *find_setting(void)
  * may have preloaded the library, and a later dprof has to know of them. */
 static bool check_filters(void)
 {
-    uint32_t count = confinement_start();
+    uint32_t count = sandbox_start();
 
     if (count && process.stays && !own_calls_rehearse()) {
         kernel_forbid(UINT64_MAX);
@@ -119,14 +119,14 @@ static bool check_filters(void)
 /* Returns the state that the hooks are then in. */
 static enum hooks_state start(void)
 {
-    bool is_spare = next_find_earlier(HOOK_CONTROL_SYMBOL).address != NULL;
+    bool is_duplicate = next_find_earlier(HOOK_CONTROL_SYMBOL).address != NULL;
 
     control.is_preloaded = next_start();
     control.sees_heap = allocator_start();
     native_aio_start();
-    rings_start();
+    uring_start();
     instrumented_start();
-    if (is_spare)
+    if (is_duplicate)
         return HOOKS_DUPLICATE;
 
     const char *text = control.is_preloaded ? find_setting() : NULL;
@@ -189,7 +189,7 @@ bool process_is_awake(void)
     if (SHARED_LOAD(control.state) == HOOKS_NEW)
         start_once();
     if (SHARED_LOAD(control.doorbell) || waking_is_over())
-        waking_attend();
+        waking_handle_pending();
     return SHARED_ACQUIRE(control.state) == HOOKS_AWAKE && !pool_is_stopped(process.header);
 }
 
@@ -242,7 +242,7 @@ struct pool_owner process_describe_thread(bool is_new)
     return owner;
 }
 
-void *process_provide(void **place, size_t size_bytes, bool is_wiped)
+void *process_map_once(void **place, size_t size_bytes, bool is_wiped)
 {
     void *other = SHARED_ACQUIRE(*place);
 
@@ -275,7 +275,7 @@ __attribute__((constructor)) static void announce(void)
     if (control.is_preloaded)
         environment_clean(find_first_environment());
     if (control.state < HOOKS_DISABLED)
-        forks_start();
+        hook_fork_start();
     if (is_awake)
         waking_announce(true);
     process_count_own_reads(0);

@@ -16,7 +16,7 @@ enum {
 /* A fork wipes it. */
 struct process_wiped {
     struct pool_owner owner; /* without the thread */
-    uint32_t is_attended;    /* a thread is waking the hooks, or putting them to sleep */
+    uint32_t is_switching;   /* a thread is waking the hooks, or putting them to sleep */
 };
 
 struct process {
@@ -51,7 +51,7 @@ void process_give_up(enum program_kind reason);
 struct pool_owner process_describe_thread(bool is_new);
 /* Returns what `*place` points to. If that is NULL, it maps zeroed memory for it first, if it can.
  */
-void *process_provide(void **place, size_t size_bytes, bool is_wiped);
+void *process_map_once(void **place, size_t size_bytes, bool is_wiped);
 /* Tells dprof of bytes that the hooks have read themselves, and of those from proc_lines_read. */
 void process_count_own_reads(size_t size_bytes);
 
@@ -63,7 +63,7 @@ static inline bool process_wants(uint32_t flag)
 }
 
 /* Whether the hooks sleep and have nothing to see to, so that a call can simply be passed on. */
-static inline bool process_is_resting(void)
+static inline bool process_is_idle(void)
 {
     return SHARED_ACQUIRE(control.state) == HOOKS_ASLEEP && !SHARED_LOAD(control.doorbell);
 }

@@ -32,7 +32,7 @@ static uint32_t count_filters(void)
     return count;
 }
 
-uint32_t confinement_start(void)
+uint32_t sandbox_start(void)
 {
     return known_count = count_filters();
 }
@@ -46,13 +46,13 @@ static void prepare(void)
         pool_mapping_reach(process.pool, process.pool->chunk_count);
 }
 
-void confinement_expect(void)
+void sandbox_expect(void)
 {
     prepare();
     kernel_suspect(!SHARED_LOAD(has_seen_filter));
 }
 
-void confinement_before_filter(bool is_for_all_threads)
+void sandbox_before_filter(bool is_for_all_threads)
 {
     prepare();
     kernel_pause(is_for_all_threads);
@@ -70,7 +70,7 @@ static void forbid(uint64_t calls)
         process_give_up(PROGRAM_CONFINED);
 }
 
-void confinement_after_filter(const struct sock_fprog *program)
+void sandbox_after_filter(const struct sock_fprog *program)
 {
     uint64_t forbidden = 0;
 
@@ -86,19 +86,19 @@ void confinement_after_filter(const struct sock_fprog *program)
     kernel_resume();
 }
 
-void confinement_lose_clock(void)
+void sandbox_lose_clock(void)
 {
     thread_announce();
     process_give_up(PROGRAM_CONFINED);
 }
 
-void confinement_lose_calls(void)
+void sandbox_lose_calls(void)
 {
     prepare();
     forbid(UINT64_MAX);
 }
 
-bool confinement_is_harmless(void)
+bool sandbox_is_harmless(void)
 {
     return count_filters() <= SHARED_LOAD(known_count);
 }

@@ -16,7 +16,7 @@ enum {
     LATE_ALLOWANCE = 2000,
 };
 
-struct seat {
+struct registry_entry {
     uintptr_t descriptor; /* of the thread that has it; 0 while it is changing hands */
     struct pool_slot *slot;
     uint32_t ticket;
@@ -24,37 +24,38 @@ struct seat {
 };
 
 /* A fork wipes it. */
-struct roster {
+struct registry {
     uint32_t count;
     uint32_t arrivals;
-    struct seat seats[THREAD_MAX_COUNT];
+    struct registry_entry entries[THREAD_MAX_COUNT];
 };
 
-static struct roster *roster;
+static struct registry *registry;
 static void **arenas;
-static struct thread nobody;
+static struct thread unregistered;
 
-__thread struct thread_locals locals = {.thread = &nobody, .direct.strata = &nobody.strata};
+__thread struct thread_locals locals = {.thread = &unregistered,
+                                        .direct.strata = &unregistered.strata};
 
 static struct thread *state_at(uint32_t index)
 {
     struct thread *arena =
-        process_provide(&arenas[index / ARENA_THREADS], ARENA_THREADS * sizeof *arena, true);
+        process_map_once(&arenas[index / ARENA_THREADS], ARENA_THREADS * sizeof *arena, true);
 
     return arena ? &arena[index % ARENA_THREADS] : NULL;
 }
 
 bool thread_start(void)
 {
-    return process_provide((void **)&roster, sizeof *roster, true) &&
-           process_provide((void **)&arenas, THREAD_MAX_COUNT / ARENA_THREADS * sizeof *arenas,
-                           false) &&
+    return process_map_once((void **)&registry, sizeof *registry, true) &&
+           process_map_once((void **)&arenas, THREAD_MAX_COUNT / ARENA_THREADS * sizeof *arenas,
+                            false) &&
            state_at(0);
 }
 
-static uint32_t count_seats(void)
+static uint32_t count_entries(void)
 {
-    uint32_t count = SHARED_LOAD(roster->count);
+    uint32_t count = SHARED_LOAD(registry->count);
 
     return count < THREAD_MAX_COUNT ? count : THREAD_MAX_COUNT;
 }
@@ -62,8 +63,9 @@ static uint32_t count_seats(void)
 /* A thread that is passing over allocations looks at nothing but its countdowns. */
 void thread_reset_all(void)
 {
-    for (uint32_t i = 0, count = count_seats(); i < count; i++) {
-        struct thread *thread = SHARED_ACQUIRE(roster->seats[i].descriptor) ? state_at(i) : NULL;
+    for (uint32_t i = 0, count = count_entries(); i < count; i++) {
+        struct thread *thread =
+            SHARED_ACQUIRE(registry->entries[i].descriptor) ? state_at(i) : NULL;
 
         if (!thread)
             continue;
@@ -71,58 +73,58 @@ void thread_reset_all(void)
         for (size_t j = 0; !thread->sampling.allowance && j < SAMPLING_STRATA; j++)
             SHARED_STORE(thread->strata.countdowns[j], 0);
     }
-    SHARED_STORE(roster->arrivals, 0);
+    SHARED_STORE(registry->arrivals, 0);
 }
 
 /* That dprof has freed the slot is only a hint, since anyone may write to the pool. */
-static bool has_ended(const struct seat *seat)
+static bool has_ended(const struct registry_entry *entry)
 {
-    return SHARED_LOAD(SHARED_LOAD(seat->slot)->ticket) != SHARED_LOAD(seat->ticket) &&
-           KERNEL_CALL(SYS_tgkill, (long)process.wiped->owner.pid, (long)SHARED_LOAD(seat->tid),
+    return SHARED_LOAD(SHARED_LOAD(entry->slot)->ticket) != SHARED_LOAD(entry->ticket) &&
+           KERNEL_CALL(SYS_tgkill, (long)process.wiped->owner.pid, (long)SHARED_LOAD(entry->tid),
                        0) == -ESRCH;
 }
 
 /* libc gives the descriptor of a thread that has ended to a new one. */
-static bool take_over(struct seat *seat, bool is_own_only)
+static bool take_over(struct registry_entry *entry, bool is_own_only)
 {
-    uintptr_t descriptor = SHARED_ACQUIRE(seat->descriptor);
+    uintptr_t descriptor = SHARED_ACQUIRE(entry->descriptor);
 
     return descriptor &&
-           (descriptor == (uintptr_t)pthread_self() || (!is_own_only && has_ended(seat))) &&
-           __atomic_compare_exchange_n(&seat->descriptor, &descriptor, 0, false, __ATOMIC_ACQUIRE,
+           (descriptor == (uintptr_t)pthread_self() || (!is_own_only && has_ended(entry))) &&
+           __atomic_compare_exchange_n(&entry->descriptor, &descriptor, 0, false, __ATOMIC_ACQUIRE,
                                        __ATOMIC_RELAXED);
 }
 
-/* After a new waking every seat looks abandoned, and checking one takes a system call. */
-static uint32_t find_seat(void)
+/* After a new waking every entry looks abandoned, and checking one takes a system call. */
+static uint32_t find_entry(void)
 {
-    uint32_t count = count_seats();
+    uint32_t count = count_entries();
 
     for (int pass = 0; pass < 2; pass++)
         for (uint32_t i = count; i--;)
-            if (take_over(&roster->seats[i], !pass))
+            if (take_over(&registry->entries[i], !pass))
                 return i;
-    return count < THREAD_MAX_COUNT ? __atomic_fetch_add(&roster->count, 1, __ATOMIC_RELAXED)
+    return count < THREAD_MAX_COUNT ? __atomic_fetch_add(&registry->count, 1, __ATOMIC_RELAXED)
                                     : count;
 }
 
 static void prepare(struct thread *thread, struct buffer buffer)
 {
-    bool is_early = __atomic_fetch_add(&roster->arrivals, 1, __ATOMIC_RELAXED) < EARLY_THREADS;
+    bool is_early = __atomic_fetch_add(&registry->arrivals, 1, __ATOMIC_RELAXED) < EARLY_THREADS;
 
     if (thread->buffer.slot && !thread->sampling.allowance)
         memset(&thread->strata, 0, sizeof thread->strata);
-    if (thread->buffer.slot && thread->calls.gap)
-        memset(&thread->lenders, 0, sizeof thread->lenders);
+    if (thread->buffer.slot && thread->io.gap)
+        memset(&thread->stack_cache, 0, sizeof thread->stack_cache);
     thread->buffer = buffer;
-    thread->calls = (struct call_state){.budget = budget_create(is_early)};
+    thread->io = (struct io_state){.budget = budget_create(is_early)};
     thread->locks = (struct lock_state){.budget = budget_create(is_early)};
     sampling_init(&thread->sampling, is_early ? EARLY_ALLOWANCE : LATE_ALLOWANCE,
                   (uint32_t)process.setting.cycles_per_us, process_timestamp());
     stack_init(&thread->stack);
 }
 
-static struct thread *enrol(void)
+static struct thread *try_register(void)
 {
     struct buffer buffer;
 
@@ -132,7 +134,7 @@ static struct thread *enrol(void)
     struct pool_owner owner = process_describe_thread(locals.is_new);
     bool has_slot = owner.pid && buffer_open(&buffer, SHARED_ACQUIRE(process.pool), &owner,
                                              process.setting.flags & HOOK_IS_EXACT);
-    uint32_t index = has_slot ? find_seat() : THREAD_MAX_COUNT;
+    uint32_t index = has_slot ? find_entry() : THREAD_MAX_COUNT;
     struct thread *thread = index < THREAD_MAX_COUNT ? state_at(index) : NULL;
 
     if (!thread) {
@@ -143,11 +145,11 @@ static struct thread *enrol(void)
         return NULL;
     }
     prepare(thread, buffer);
-    thread->seat = index;
-    SHARED_STORE(roster->seats[index].slot, buffer.slot);
-    SHARED_STORE(roster->seats[index].ticket, buffer.ticket);
-    SHARED_STORE(roster->seats[index].tid, owner.tid);
-    SHARED_RELEASE(roster->seats[index].descriptor, (uintptr_t)pthread_self());
+    thread->index = index;
+    SHARED_STORE(registry->entries[index].slot, buffer.slot);
+    SHARED_STORE(registry->entries[index].ticket, buffer.ticket);
+    SHARED_STORE(registry->entries[index].tid, owner.tid);
+    SHARED_RELEASE(registry->entries[index].descriptor, (uintptr_t)pthread_self());
     return thread;
 }
 
@@ -164,12 +166,12 @@ void thread_count_drop(struct pool_slot *slot, bool is_release)
 }
 
 /* In a forked child, the wiped state may be given to another thread before this one is back. */
-struct thread *thread_enrol(bool is_release)
+struct thread *thread_register(bool is_release)
 {
-    locals.thread = &nobody;
-    locals.direct.strata = &nobody.strata;
+    locals.thread = &unregistered;
+    locals.direct.strata = &unregistered.strata;
 
-    struct thread *thread = enrol();
+    struct thread *thread = try_register();
 
     if (!thread) {
         thread_count_drop(NULL, is_release);
@@ -206,8 +208,8 @@ void thread_announce_new(void)
 
 void thread_stop(void)
 {
-    locals.thread = &nobody;
-    locals.direct = (struct skipping){.strata = &nobody.strata};
+    locals.thread = &unregistered;
+    locals.direct = (struct skipping){.strata = &unregistered.strata};
     locals.paths = NULL;
 }
 

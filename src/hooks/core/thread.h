@@ -22,15 +22,15 @@ enum {
  * lies between them. */
 struct thread {
     struct strata strata;
-    struct lenders lenders;
+    struct stack_cache stack_cache;
     struct hook_record deferred[THREAD_MAX_DEFERRED]; /* from signal handlers that found it busy */
     struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
     const struct thread_locals *locals;               /* of the thread that has it */
     struct buffer buffer;
-    uint32_t seat; /* below THREAD_MAX_COUNT, and no other living thread's */
+    uint32_t index; /* in the registry: below THREAD_MAX_COUNT, and no other living thread's */
     uint32_t deferred_count;
     struct sampling sampling;
-    struct call_state calls;
+    struct io_state io;
     struct lock_state locks;
     struct stack stack;
 } __attribute__((aligned(ARCH_MAX_PAGE_BYTES)));
@@ -75,7 +75,7 @@ void thread_expect_vfork(void);
 bool thread_is_vfork_child(void);
 
 /* Registers the calling thread, or else leaves the bracket and returns NULL. */
-struct thread *thread_enrol(bool is_release);
+struct thread *thread_register(bool is_release);
 /* Leaves the bracket, and a pool that has stopped. */
 void thread_leave_pool(struct thread *thread);
 /* The slot may be NULL. */
@@ -130,7 +130,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
     thread_set_busy(true);
     thread = locals.thread;
     if (__builtin_expect(thread->locals != &locals, 0))
-        thread = thread_enrol(is_release);
+        thread = thread_register(is_release);
     if (!thread || buffer_begin(&thread->buffer))
         return thread;
     thread_leave_pool(thread);

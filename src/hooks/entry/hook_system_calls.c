@@ -17,8 +17,8 @@
 
 static void enter_strict_mode(void)
 {
-    confinement_lose_clock();
-    confinement_lose_calls();
+    sandbox_lose_clock();
+    sandbox_lose_calls();
 }
 
 /* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
@@ -31,13 +31,13 @@ static void watch_seccomp(long operation, long flags)
 static void watch_control(long option, long value)
 {
     if (option == PR_SET_NO_NEW_PRIVS)
-        confinement_expect();
+        sandbox_expect();
     else if (option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_STRICT)
         enter_strict_mode();
     else if (option == PR_SET_TSC && (unsigned)value == PR_TSC_SIGSEGV)
-        confinement_lose_clock();
+        sandbox_lose_clock();
     else if (option == PR_SET_SYSCALL_USER_DISPATCH && value != PR_SYS_DISPATCH_OFF)
-        confinement_lose_calls();
+        sandbox_lose_calls();
 }
 
 static bool is_filter_control(long option, long value)
@@ -54,11 +54,11 @@ static long pass_on(long number, const long *values)
  * or else a thread that has refused it, in which case believing in it does no harm. */
 static long install_filter(long number, const long *values)
 {
-    confinement_before_filter(number == SYS_seccomp && (values[1] & SECCOMP_FILTER_FLAG_TSYNC));
+    sandbox_before_filter(number == SYS_seccomp && (values[1] & SECCOMP_FILTER_FLAG_TSYNC));
 
     long result = pass_on(number, values);
 
-    confinement_after_filter(result >= 0 ? (const struct sock_fprog *)values[2] : NULL);
+    sandbox_after_filter(result >= 0 ? (const struct sock_fprog *)values[2] : NULL);
     return result;
 }
 
@@ -131,7 +131,7 @@ static void watch(long number, const long *values)
     else if (number == SYS_prctl)
         watch_control((int)values[0], values[1]);
     else if (number == SYS_io_uring_setup)
-        rings_announce();
+        uring_announce();
 }
 
 HOOK long syscall(long number, ...)

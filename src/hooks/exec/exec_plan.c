@@ -17,13 +17,13 @@ enum {
 
 static bool has_moving_spawns;
 
-void handover_note_moving_spawn(void)
+void exec_plan_note_moving_spawn(void)
 {
     has_moving_spawns = true;
 }
 
 /* Of a fiber's stack nothing is known. */
-bool handover_has_stack(size_t size_bytes)
+bool exec_plan_has_stack(size_t size_bytes)
 {
     struct byte_range bounds = stack_find_bounds();
     uintptr_t sp = arch_stack_pointer();
@@ -33,7 +33,8 @@ bool handover_has_stack(size_t size_bytes)
             sp > (uintptr_t)bounds.start + size_bytes + SPARE_STACK_BYTES);
 }
 
-static enum program_kind judge_file(const struct program *program, struct program_request *request)
+static enum program_kind classify_file(const struct program *program,
+                                       struct program_request *request)
 {
     char path[NAMING_LINK_PATH_BYTES];
 
@@ -52,13 +53,13 @@ static enum program_kind judge_file(const struct program *program, struct progra
 }
 
 /* The loader would complain about a library that it can't read, as after a chroot. */
-static enum program_kind judge(const struct program *program, char *const *environment)
+static enum program_kind classify(const struct program *program, char *const *environment)
 {
     struct program_request request = {.environment = environment,
                                       .arguments = program->arguments,
                                       .can_read = environment_can_read};
     enum program_kind kind =
-        confinement_is_harmless() ? judge_file(program, &request) : PROGRAM_FILTERED;
+        sandbox_is_harmless() ? classify_file(program, &request) : PROGRAM_FILTERED;
     bool is_compat = kind == PROGRAM_COMPAT;
 
     process_count_own_reads(request.read_bytes);
@@ -70,43 +71,43 @@ static enum program_kind judge(const struct program *program, char *const *envir
     return kind;
 }
 
-static struct handover plan(const struct program *program, char *const *original, bool is_awake)
+static struct exec_plan decide(const struct program *program, char *const *original, bool is_awake)
 {
-    struct handover handover = {
+    struct exec_plan plan = {
         {.original = original, .setting = is_awake ? process.setting_text : HOOK_NO_SETTING}, 0};
     bool replaces = !program->is_spawned && !thread_is_vfork_child();
-    enum program_kind kind = control.is_preloaded ? judge(program, original) : PROGRAM_AFTER_ATTACH;
+    enum program_kind kind =
+        control.is_preloaded ? classify(program, original) : PROGRAM_AFTER_ATTACH;
 
     if (kind == PROGRAM_WIDE || kind == PROGRAM_COMPAT)
-        handover.environment.library = process.libraries[kind == PROGRAM_COMPAT];
-    handover.room_bytes =
-        control.is_preloaded ? hook_environment_measure(&handover.environment) : 0;
-    if (!handover_has_stack(handover.room_bytes)) {
-        handover = (struct handover){{.original = original}, 0};
+        plan.environment.library = process.libraries[kind == PROGRAM_COMPAT];
+    plan.room_bytes = control.is_preloaded ? hook_environment_measure(&plan.environment) : 0;
+    if (!exec_plan_has_stack(plan.room_bytes)) {
+        plan = (struct exec_plan){{.original = original}, 0};
         kind = PROGRAM_SILENT;
     }
-    if (kind != PROGRAM_MISSING && (replaces || !handover.environment.library))
+    if (kind != PROGRAM_MISSING && (replaces || !plan.environment.library))
         thread_note_program(program->path, kind, replaces);
-    return handover;
+    return plan;
 }
 
 /* Under a filter that forbids the hooks anything, not even the path may be safe to look at. */
-struct handover handover_plan(struct program program, char *const *environment)
+struct exec_plan exec_plan_make(struct program program, char *const *environment)
 {
-    struct handover handover = {{.original = environment}, 0};
+    struct exec_plan plan = {{.original = environment}, 0};
     int old_errno = errno;
     bool is_awake = process_is_awake();
 
     if (!is_awake && !process.stays)
-        return handover;
+        return plan;
     if (!kernel_begin_work(false)) {
         thread_note_program(environment_can_read_text(program.path) ? program.path : "",
                             PROGRAM_FILTERED, !program.is_spawned && !thread_is_vfork_child());
-        return handover;
+        return plan;
     }
     if (environment_can_read_text(program.path) && environment_can_read(environment))
-        handover = plan(&program, environment, is_awake);
+        plan = decide(&program, environment, is_awake);
     kernel_end_work();
     errno = old_errno;
-    return handover;
+    return plan;
 }

@@ -13,16 +13,16 @@ struct program {
     char *const *arguments; /* may be NULL */
 };
 
-struct handover {
+struct exec_plan {
     struct hook_environment environment;
     size_t room_bytes; /* for building that; 0 if the original will do */
 };
 
 /* The path and the environment may be bad pointers. */
-struct handover handover_plan(struct program program, char *const *environment);
+struct exec_plan exec_plan_make(struct program program, char *const *environment);
 /* A spawn that changes folder first would find a relative path elsewhere. */
-void handover_note_moving_spawn(void);
+void exec_plan_note_moving_spawn(void);
 /* Whether the calling thread can take that much of its stack. */
-bool handover_has_stack(size_t size_bytes);
+bool exec_plan_has_stack(size_t size_bytes);
 
 #endif

@@ -15,8 +15,8 @@
  * makes that too long. */
 #define WITH_HOOKS(call, is_too_long, ...)                                                         \
     __extension__({                                                                                \
-        struct handover plan_ =                                                                    \
-            handover_plan((struct program){__VA_ARGS__, .arguments = arguments}, environment);     \
+        struct exec_plan plan_ =                                                                   \
+            exec_plan_make((struct program){__VA_ARGS__, .arguments = arguments}, environment);    \
         int old_errno_ = errno;                                                                    \
                                                                                                    \
         if (plan_.room_bytes)                                                                      \
@@ -164,13 +164,13 @@ DESCRIPTOR_SPAWN_HOOK(pidfd_spawnp, true);
 
 HOOK int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path)
 {
-    handover_note_moving_spawn();
+    exec_plan_note_moving_spawn();
     return NEXT(posix_spawn_file_actions_addchdir_np)(actions, path);
 }
 
 HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actions, int fd)
 {
-    handover_note_moving_spawn();
+    exec_plan_note_moving_spawn();
     return NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
 }
 

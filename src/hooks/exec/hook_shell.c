@@ -38,9 +38,9 @@ static size_t measure_quoted(const char *word)
 }
 
 /* The hooks' two variables end a list that has the library. */
-static char *const *find_variables(const struct handover *handover, void *room)
+static char *const *find_variables(const struct exec_plan *plan, void *room)
 {
-    char *const *list = hook_environment_build(&handover->environment, room);
+    char *const *list = hook_environment_build(&plan->environment, room);
 
     while (list[2])
         list++;
@@ -55,7 +55,7 @@ static size_t measure(const char *command, char *const *variables)
                         measure_quoted(variables[1]) + WORDING_BYTES;
 
     if (command[0] != '-' && command[0] != '+' && size_bytes <= MAX_COMMAND_BYTES &&
-        handover_has_stack(size_bytes))
+        exec_plan_has_stack(size_bytes))
         return size_bytes;
     thread_note_program(_PATH_BSHELL, PROGRAM_SILENT, false);
     return 0;
@@ -74,12 +74,11 @@ static const char *wrap(const char *command, char *const *variables, char *text)
 /* The result lasts until the enclosing function returns. */
 #define WRAPPED(command)                                                                           \
     __extension__({                                                                                \
-        struct handover handover_ =                                                                \
-            handover_plan((struct program){AT_FDCWD, _PATH_BSHELL, .is_spawned = true}, environ);  \
-        char *const *variables_ =                                                                  \
-            handover_.environment.library && environment_can_read_text(command)                    \
-                ? find_variables(&handover_, alloca(handover_.room_bytes))                         \
-                : NULL;                                                                            \
+        struct exec_plan plan_ =                                                                   \
+            exec_plan_make((struct program){AT_FDCWD, _PATH_BSHELL, .is_spawned = true}, environ); \
+        char *const *variables_ = plan_.environment.library && environment_can_read_text(command)  \
+                                      ? find_variables(&plan_, alloca(plan_.room_bytes))           \
+                                      : NULL;                                                      \
         size_t size_ = variables_ ? measure((command), variables_) : 0;                            \
                                                                                                    \
         size_ ? wrap((command), variables_, alloca(size_)) : (command);                            \

@@ -16,7 +16,7 @@ static void count_skipped(struct pool_slot *slot, size_t size_bytes)
 static uint64_t write_block(struct thread *thread, const struct arch_frame *frame,
                             const void *block, size_t size_bytes, uint32_t weight)
 {
-    bool has_stack = stack_write(thread, frame) && marks_set(block);
+    bool has_stack = stack_write(thread, frame) && block_bitmap_set(block);
     struct hook_record record = {.type = HOOK_ACQUIRE,
                                  .kind = HOLDING_BLOCK,
                                  .detail = weight,
@@ -27,7 +27,7 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
     if (has_stack && thread_write(thread, record))
         return record.timestamp;
     if (has_stack)
-        marks_clear(block);
+        block_bitmap_clear(block);
     else
         SHARED_ADD(thread->buffer.slot->dropped, 1);
     count_skipped(thread->buffer.slot, size_bytes);
@@ -80,7 +80,7 @@ void heap_record(const struct arch_frame *frame, size_t stratum, const void *blo
 
 void heap_record_release(const void *block, const void *caller)
 {
-    marks_clear(block);
+    block_bitmap_clear(block);
     modules_note_free(block, caller);
     thread_note_release(0, HOLDING_BLOCK, (uintptr_t)block, 0);
 }

@@ -47,7 +47,7 @@ void *heap_move_with_flags(void *old, size_t size_bytes, int flags);
 /* For any block, before it is freed. The caller may be NULL. */
 static inline void heap_note_free(void *block, const void *caller)
 {
-    if (marks_has(block))
+    if (block_bitmap_has(block))
         heap_record_release(block, caller);
     lock_table_note_free(block);
 }
@@ -60,16 +60,16 @@ struct heap_move {
 
 static inline struct heap_move heap_begin_move(const void *block)
 {
-    if (!marks_has(block))
+    if (!block_bitmap_has(block))
         return (struct heap_move){0};
-    marks_clear(block);
+    block_bitmap_clear(block);
     return (struct heap_move){block, thread_timestamp_before()};
 }
 
 static inline void heap_end_move(struct heap_move move, bool has_failed)
 {
     if (move.block && has_failed)
-        marks_set(move.block);
+        block_bitmap_set(move.block);
     else if (move.block)
         thread_note_release(move.timestamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
 }

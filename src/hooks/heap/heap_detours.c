@@ -69,7 +69,7 @@ ARCH_DETOUR_HOOK void on_free ARCH_DETOUR_PARAMETERS(const struct heap *heap, vo
                                                      size_t unused)
 {
     (void)unused;
-    if (marks_may_have(block))
+    if (block_bitmap_may_have(block))
         heap_note_free(block, __builtin_return_address(0));
     ORIGINAL(free, FREE)(block);
 }
@@ -99,7 +99,7 @@ static bool has_detour(const struct heap *heap, enum function function)
 }
 
 /* The usual hooks then go round the detour, if the function is the one that they call. */
-#define GO_ROUND(name, function)                                                                   \
+#define BYPASS_DETOUR(name, function)                                                              \
     if (heap->detours.plans[function].site &&                                                      \
         (uintptr_t)allocator.name == heap->functions[function])                                    \
     SHARED_RELEASE(allocator.name, ORIGINAL(name, function))
@@ -110,10 +110,10 @@ void heap_detours_switch(bool is_on)
 
     if (is_on && !heap->functions[MALLOC] && !allocator.is_hidden) {
         prepare(heap, allocator.module);
-        GO_ROUND(malloc, MALLOC);
-        GO_ROUND(calloc, CALLOC);
-        GO_ROUND(realloc, REALLOC);
-        GO_ROUND(free, FREE);
+        BYPASS_DETOUR(malloc, MALLOC);
+        BYPASS_DETOUR(calloc, CALLOC);
+        BYPASS_DETOUR(realloc, REALLOC);
+        BYPASS_DETOUR(free, FREE);
     }
     detours_switch(&heap->detours, is_on);
 }

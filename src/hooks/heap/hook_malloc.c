@@ -12,7 +12,7 @@
 /* Whether the call can jump straight to the allocator. */
 static inline __attribute__((always_inline)) bool passes_over(size_t stratum, size_t size_bytes)
 {
-    return process_is_resting() || heap_skips(locals.direct, stratum, size_bytes);
+    return process_is_idle() || heap_skips(locals.direct, stratum, size_bytes);
 }
 
 OUT_OF_LINE void *malloc_slowly(size_t size_bytes, size_t stratum)
@@ -60,7 +60,7 @@ OUT_OF_LINE void free_slowly(void *block, const void *caller)
 
 HOOK void free(void *block)
 {
-    if (__builtin_expect(marks_may_have(block), 0))
+    if (__builtin_expect(block_bitmap_may_have(block), 0))
         free_slowly(block, __builtin_return_address(0));
     else
         allocator.free(block);
@@ -82,7 +82,7 @@ HOOK void *realloc(void *old, size_t size_bytes)
 {
     size_t stratum = HEAP_STRATUM();
 
-    if (size_bytes && !marks_may_have(old) && passes_over(stratum, size_bytes))
+    if (size_bytes && !block_bitmap_may_have(old) && passes_over(stratum, size_bytes))
         return old || !allocator.is_plain ? allocator.realloc(old, size_bytes)
                                           : allocator.malloc(size_bytes);
     return realloc_slowly(old, size_bytes, stratum);

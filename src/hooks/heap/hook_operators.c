@@ -54,7 +54,7 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
         struct allocator_function next = allocator_find_extra(EXTRA_##id);                         \
         __typeof__(id) *real = next.address;                                                       \
                                                                                                    \
-        if (next.is_own && marks_may_have(block))                                                  \
+        if (next.is_own && block_bitmap_may_have(block))                                           \
             heap_note_free(block, NULL);                                                           \
         if (real)                                                                                  \
             real(block ARGUMENTS_##count);                                                         \

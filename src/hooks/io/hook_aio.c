@@ -14,7 +14,7 @@ static unsigned flags_of(int opcode)
 static int after_submitting(const void *request, int result)
 {
     if (result != 0)
-        calls_complete((uintptr_t)request, -errno, 0);
+        io_record_complete((uintptr_t)request, -errno, 0);
     return result;
 }
 
@@ -22,8 +22,8 @@ static int after_submitting(const void *request, int result)
 #define SUBMITTING_HOOK(name, flags, parameters, arguments)                                        \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        calls_submit(ARCH_OWN_FRAME(), (uintptr_t)request, request->aio_fildes, (flags),           \
-                     request->aio_nbytes);                                                         \
+        io_record_submit(ARCH_OWN_FRAME(), (uintptr_t)request, request->aio_fildes, (flags),       \
+                         request->aio_nbytes);                                                     \
         return after_submitting(request, NEXT(name) arguments);                                    \
     }
 
@@ -32,53 +32,56 @@ static int after_submitting(const void *request, int result)
         int cause_ = SHARED_ACQUIRE((request)->__error_code);                                      \
                                                                                                    \
         if (cause_ != EINPROGRESS)                                                                 \
-            calls_complete((uintptr_t)(request), cause_ ? -cause_ : (request)->__return_value, 0); \
+            io_record_complete((uintptr_t)(request), cause_ ? -cause_ : (request)->__return_value, \
+                               0);                                                                 \
     } while (0)
 
 #define IS_LISTED(request) ((request) && (request)->aio_lio_opcode != LIO_NOP)
 
 /* The oldest version notifies in another way, and is left alone. */
-#define LIST_HOOK(name, wide, version)                                                             \
-    HOOK int name##wide(int mode, struct aiocb##wide *const list[], int count,                     \
-                        struct sigevent *event);                                                   \
-    int name##wide(int mode, struct aiocb##wide *const list[], int count, struct sigevent *event)  \
+#define LIST_HOOK(name, suffix, version)                                                           \
+    HOOK int name##suffix(int mode, struct aiocb##suffix *const list[], int count,                 \
+                          struct sigevent *event);                                                 \
+    int name##suffix(int mode, struct aiocb##suffix *const list[], int count,                      \
+                     struct sigevent *event)                                                       \
     {                                                                                              \
         for (int i = 0; (mode == LIO_WAIT || mode == LIO_NOWAIT) && i < count; i++)                \
             if (IS_LISTED(list[i]))                                                                \
-                calls_submit(ARCH_OWN_FRAME(), (uintptr_t)list[i], list[i]->aio_fildes,            \
-                             flags_of(list[i]->aio_lio_opcode), list[i]->aio_nbytes);              \
+                io_record_submit(ARCH_OWN_FRAME(), (uintptr_t)list[i], list[i]->aio_fildes,        \
+                                 flags_of(list[i]->aio_lio_opcode), list[i]->aio_nbytes);          \
                                                                                                    \
-        int result = NEXT(lio_listio##wide)(mode, list, count, event);                             \
+        int result = NEXT(lio_listio##suffix)(mode, list, count, event);                           \
                                                                                                    \
         for (int i = 0; mode == LIO_WAIT && i < count; i++)                                        \
             if (IS_LISTED(list[i]))                                                                \
                 NOTE_IF_DONE(list[i]);                                                             \
         return result;                                                                             \
     }                                                                                              \
-    HOOK_VERSION(name##wide, "lio_listio" #wide version);
+    HOOK_VERSION(name##suffix, "lio_listio" #suffix version);
 
-#define AIO_HOOKS(wide)                                                                            \
-    SUBMITTING_HOOK(aio_read##wide, flags_of(LIO_READ), (struct aiocb##wide * request), (request)) \
-    SUBMITTING_HOOK(aio_write##wide, flags_of(LIO_WRITE), (struct aiocb##wide * request),          \
+#define AIO_HOOKS(suffix)                                                                          \
+    SUBMITTING_HOOK(aio_read##suffix, flags_of(LIO_READ), (struct aiocb##suffix * request),        \
                     (request))                                                                     \
-    SUBMITTING_HOOK(aio_fsync##wide, HOOK_IO_SYNC, (int how, struct aiocb##wide *request),         \
+    SUBMITTING_HOOK(aio_write##suffix, flags_of(LIO_WRITE), (struct aiocb##suffix * request),      \
+                    (request))                                                                     \
+    SUBMITTING_HOOK(aio_fsync##suffix, HOOK_IO_SYNC, (int how, struct aiocb##suffix *request),     \
                     (how, request))                                                                \
-    LIST_HOOK(new_list, wide, "@@GLIBC_2.34")                                                      \
-    LIST_HOOK(old_list, wide, "@" ARCH_OLD_LIST_IO_VERSION)                                        \
+    LIST_HOOK(new_list, suffix, "@@GLIBC_2.34")                                                    \
+    LIST_HOOK(old_list, suffix, "@" ARCH_OLD_LIST_IO_VERSION)                                      \
                                                                                                    \
-    HOOK int aio_error##wide(const struct aiocb##wide *request)                                    \
+    HOOK int aio_error##suffix(const struct aiocb##suffix *request)                                \
     {                                                                                              \
-        int cause = NEXT(aio_error##wide)(request);                                                \
+        int cause = NEXT(aio_error##suffix)(request);                                              \
                                                                                                    \
         if (cause != EINPROGRESS)                                                                  \
             NOTE_IF_DONE(request);                                                                 \
         return cause;                                                                              \
     }                                                                                              \
                                                                                                    \
-    HOOK ssize_t aio_return##wide(struct aiocb##wide *request)                                     \
+    HOOK ssize_t aio_return##suffix(struct aiocb##suffix *request)                                 \
     {                                                                                              \
         NOTE_IF_DONE(request);                                                                     \
-        return NEXT(aio_return##wide)(request);                                                    \
+        return NEXT(aio_return##suffix)(request);                                                  \
     }
 
 AIO_HOOKS()

@@ -13,7 +13,7 @@
 #define TRANSFER_HOOK(name, operation, parameters, arguments)                                      \
     HOOK ssize_t name parameters                                                                   \
     {                                                                                              \
-        return CALLS_RECORD(NEXT(name) arguments, fd, (operation), result);                        \
+        return IO_RECORD(NEXT(name) arguments, fd, (operation), result);                           \
     }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
@@ -29,17 +29,18 @@ TRANSFER_HOOK(write, WRITE, (int fd, const void *bytes, size_t size), (fd, bytes
 TRANSFER_HOOK(readv, READ, (int fd, const struct iovec *parts, int count), (fd, parts, count))
 TRANSFER_HOOK(writev, WRITE, (int fd, const struct iovec *parts, int count), (fd, parts, count))
 
-#define POSITIONED_HOOKS(wide, offset)                                                             \
-    TRANSFER_HOOK(pread##wide, READ, (int fd, void *bytes, size_t size, offset at),                \
+#define POSITIONED_HOOKS(suffix, offset)                                                           \
+    TRANSFER_HOOK(pread##suffix, READ, (int fd, void *bytes, size_t size, offset at),              \
                   (fd, bytes, size, at))                                                           \
-    TRANSFER_HOOK(__pread##wide##_chk, READ,                                                       \
+    TRANSFER_HOOK(__pread##suffix##_chk, READ,                                                     \
                   (int fd, void *bytes, size_t size, offset at, size_t room),                      \
                   (fd, bytes, size, at, room))                                                     \
-    TRANSFER_HOOK(pwrite##wide, WRITE, (int fd, const void *bytes, size_t size, offset at),        \
+    TRANSFER_HOOK(pwrite##suffix, WRITE, (int fd, const void *bytes, size_t size, offset at),      \
                   (fd, bytes, size, at))                                                           \
-    TRANSFER_HOOK(preadv##wide, READ, (int fd, const struct iovec *parts, int count, offset at),   \
+    TRANSFER_HOOK(preadv##suffix, READ, (int fd, const struct iovec *parts, int count, offset at), \
                   (fd, parts, count, at))                                                          \
-    TRANSFER_HOOK(pwritev##wide, WRITE, (int fd, const struct iovec *parts, int count, offset at), \
+    TRANSFER_HOOK(pwritev##suffix, WRITE,                                                          \
+                  (int fd, const struct iovec *parts, int count, offset at),                       \
                   (fd, parts, count, at))
 
 POSITIONED_HOOKS(, off_t)
@@ -59,14 +60,15 @@ FLAGGED_HOOK(pwritev64v2, WRITE, off64_t)
 #define COPY_HOOK(name, accounting, parameters, arguments)                                         \
     HOOK ssize_t name parameters                                                                   \
     {                                                                                              \
-        uint64_t start = calls_begin();                                                            \
+        uint64_t start = io_record_begin();                                                        \
         ssize_t result = NEXT(name) arguments;                                                     \
                                                                                                    \
         if (start) {                                                                               \
-            calls_end(ARCH_OWN_FRAME(), start, from,                                               \
-                      HOOK_IO_READ | HOOK_IO_IS_UNTIMED | (accounting), result < 0 ? 0 : result);  \
-            calls_end(ARCH_OWN_FRAME(), start, to, HOOK_IO_WRITE | (accounting),                   \
-                      result < 0 ? -errno : result);                                               \
+            io_record_end(ARCH_OWN_FRAME(), start, from,                                           \
+                          HOOK_IO_READ | HOOK_IO_IS_UNTIMED | (accounting),                        \
+                          result < 0 ? 0 : result);                                                \
+            io_record_end(ARCH_OWN_FRAME(), start, to, HOOK_IO_WRITE | (accounting),               \
+                          result < 0 ? -errno : result);                                           \
         }                                                                                          \
         return result;                                                                             \
     }
@@ -86,7 +88,7 @@ COPY_HOOK(tee, 0, (int from, int to, size_t size, unsigned flags), (from, to, si
 #define SYNC_HOOK(name, parameters, arguments)                                                     \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        return CALLS_RECORD(NEXT(name) arguments, fd, HOOK_IO_SYNC, 0);                            \
+        return IO_RECORD(NEXT(name) arguments, fd, HOOK_IO_SYNC, 0);                               \
     }
 
 SYNC_HOOK(fsync, (int fd), (fd))

@@ -37,28 +37,27 @@ static bool has_read_address(int cause)
 
 HOOK int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
-    uint64_t start = calls_begin();
+    uint64_t start = io_record_begin();
     int result = NEXT(connect)(fd, address, length);
 
     if (!start)
         return result;
     if ((result == 0 || has_read_address(errno)) && wants_names())
         naming_by_address(fd, NAMING_CONNECTED, address.__sockaddr__, length);
-    calls_end(ARCH_OWN_FRAME(), start, fd, HOOK_IO_CONNECT, result < 0 ? -errno : 0);
+    io_record_end(ARCH_OWN_FRAME(), start, fd, HOOK_IO_CONNECT, result < 0 ? -errno : 0);
     return result;
 }
 
 HOOK int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
 {
-    return DESCRIPTORS_OPENED(
-        CALLS_RECORD(NEXT(accept)(fd, address, length), fd, HOOK_IO_ACCEPT, 0),
-        naming_as_copy(opened, fd));
+    return DESCRIPTORS_OPENED(IO_RECORD(NEXT(accept)(fd, address, length), fd, HOOK_IO_ACCEPT, 0),
+                              naming_as_copy(opened, fd));
 }
 
 HOOK int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 {
     return DESCRIPTORS_OPENED(
-        CALLS_RECORD(NEXT(accept4)(fd, address, length, flags), fd, HOOK_IO_ACCEPT, 0),
+        IO_RECORD(NEXT(accept4)(fd, address, length, flags), fd, HOOK_IO_ACCEPT, 0),
         naming_as_copy(opened, fd));
 }
 
@@ -66,8 +65,7 @@ HOOK int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 #define RECEIVING_HOOK(name, parameters, arguments)                                                \
     HOOK ssize_t name parameters                                                                   \
     {                                                                                              \
-        return CALLS_RECORD(NEXT(name) arguments, fd, HOOK_IO_READ,                                \
-                            flags & MSG_PEEK ? 0 : result);                                        \
+        return IO_RECORD(NEXT(name) arguments, fd, HOOK_IO_READ, flags & MSG_PEEK ? 0 : result);   \
     }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
@@ -106,8 +104,8 @@ static void note_received_descriptors(const struct arch_frame *frame, struct msg
 
 HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-    ssize_t size = CALLS_RECORD(NEXT(recvmsg)(fd, message, flags), fd, HOOK_IO_READ,
-                                flags & MSG_PEEK ? 0 : result);
+    ssize_t size = IO_RECORD(NEXT(recvmsg)(fd, message, flags), fd, HOOK_IO_READ,
+                             flags & MSG_PEEK ? 0 : result);
 
     if (size >= 0)
         note_received_descriptors(ARCH_OWN_FRAME(), message);
@@ -126,8 +124,8 @@ static long sum_lengths(const struct mmsghdr *messages, int count)
 HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                   struct timespec *limit)
 {
-    int received = CALLS_RECORD(NEXT(recvmmsg)(fd, messages, count, flags, limit), fd, HOOK_IO_READ,
-                                flags & MSG_PEEK ? 0 : sum_lengths(messages, result));
+    int received = IO_RECORD(NEXT(recvmmsg)(fd, messages, count, flags, limit), fd, HOOK_IO_READ,
+                             flags & MSG_PEEK ? 0 : sum_lengths(messages, result));
 
     for (int i = 0; i < received; i++)
         note_received_descriptors(ARCH_OWN_FRAME(), &messages[i].msg_hdr);
@@ -143,28 +141,28 @@ static long note_sent(int fd, const void *address, socklen_t length, long size)
         return size;
     for (socklen_t i = 0; i < length; i++)
         key = key * 31 + ((const uint8_t *)address)[i];
-    if (key != locals.thread->calls.sent_key && wants_names())
+    if (key != locals.thread->io.sent_key && wants_names())
         naming_by_address(fd, NAMING_SENT, address, length);
-    locals.thread->calls.sent_key = key;
+    locals.thread->io.sent_key = key;
     return size;
 }
 
 HOOK ssize_t send(int fd, const void *bytes, size_t size, int flags)
 {
-    return CALLS_RECORD(NEXT(send)(fd, bytes, size, flags), fd, HOOK_IO_WRITE, result);
+    return IO_RECORD(NEXT(send)(fd, bytes, size, flags), fd, HOOK_IO_WRITE, result);
 }
 
 HOOK ssize_t sendto(int fd, const void *bytes, size_t size, int flags, __CONST_SOCKADDR_ARG address,
                     socklen_t length)
 {
-    return CALLS_RECORD(NEXT(sendto)(fd, bytes, size, flags, address, length), fd, HOOK_IO_WRITE,
-                        note_sent(fd, address.__sockaddr__, length, result));
+    return IO_RECORD(NEXT(sendto)(fd, bytes, size, flags, address, length), fd, HOOK_IO_WRITE,
+                     note_sent(fd, address.__sockaddr__, length, result));
 }
 
 HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    return CALLS_RECORD(NEXT(sendmsg)(fd, message, flags), fd, HOOK_IO_WRITE,
-                        note_sent(fd, message->msg_name, message->msg_namelen, result));
+    return IO_RECORD(NEXT(sendmsg)(fd, message, flags), fd, HOOK_IO_WRITE,
+                     note_sent(fd, message->msg_name, message->msg_namelen, result));
 }
 
 static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
@@ -185,6 +183,6 @@ static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
 
 HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-    return CALLS_RECORD(NEXT(sendmmsg)(fd, messages, count, flags), fd, HOOK_IO_WRITE,
-                        result ? note_all_sent(fd, messages, result) : 0);
+    return IO_RECORD(NEXT(sendmmsg)(fd, messages, count, flags), fd, HOOK_IO_WRITE,
+                     result ? note_all_sent(fd, messages, result) : 0);
 }

@@ -23,18 +23,18 @@ static uint32_t key_of(const struct arch_frame *frame, int fd, long result)
            1;
 }
 
-/* The gap widens while the thread is short of credit, and narrows back to nothing while it isn't.
+/* The gap widens while the thread is short of credit, and shrinks back to nothing while it isn't.
  */
 static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
                                                      const struct arch_frame *frame,
-                                                     struct lender *lender, uint32_t key,
+                                                     struct cached_stack *cached, uint32_t key,
                                                      uint64_t timestamp)
 {
-    struct call_state *state = &thread->calls;
+    struct io_state *state = &thread->io;
 
     if (!stack_write(thread, frame))
         return 0;
-    if (!lender)
+    if (!cached)
         return HOOK_IO_HAS_STACK;
     if (!budget_spend(&state->budget, timestamp))
         state->gap += state->gap < MAX_GAP ? state->gap / 16 + FIRST_GAP : 0;
@@ -42,7 +42,7 @@ static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
         state->gap -= state->gap / 64 + 1;
     if (!state->gap)
         return HOOK_IO_HAS_STACK;
-    *lender = (struct lender){
+    *cached = (struct cached_stack){
         key, (uint32_t)((uint64_t)((uint32_t)timestamp * GOLDEN_RATIO) * state->gap >> 32)};
     return HOOK_IO_HAS_STACK | HOOK_IO_CACHES_STACK;
 }
@@ -66,25 +66,25 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
     if (!thread)
         return;
 
-    struct lender *lender = &thread->lenders.items[index];
+    struct cached_stack *cached = &thread->stack_cache.items[index];
 
-    if (thread->calls.gap && is_quick && lender->key == key && lender->countdown) {
-        lender->countdown--;
+    if (thread->io.gap && is_quick && cached->key == key && cached->countdown) {
+        cached->countdown--;
         record.kind |= HOOK_IO_REUSES_STACK;
     } else {
         record.kind |= (uint8_t)take_stack(
-            thread, frame, is_quick && !(process.wanted & HOOK_IS_EXACT) ? lender : NULL, key,
+            thread, frame, is_quick && !(process.wanted & HOOK_IS_EXACT) ? cached : NULL, key,
             record.timestamp);
         /* It must follow any record of a module that the stack has met. */
         record.timestamp = process_loose_timestamp();
     }
     if (!thread_write(thread, record) && (record.kind & HOOK_IO_CACHES_STACK))
-        lender->key = 0;
+        cached->key = 0;
     thread_end(thread);
 }
 
-void calls_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
-               long result)
+void io_record_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
+                   long result)
 {
     uint64_t timestamp = process_loose_timestamp();
     uint64_t duration = timestamp - start_timestamp;
@@ -106,8 +106,8 @@ void calls_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd,
                key_of(frame, fd, result), duration < process.setting.cycles_per_us * SLOW_CALL_US);
 }
 
-void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
-                  size_t size_bytes)
+void io_record_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
+                      size_t size_bytes)
 {
     if (process_wants(HOOK_WANTS_IO))
         write_call(frame,
@@ -120,7 +120,7 @@ void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned
                    key_of(frame, fd, (long)size_bytes), true);
 }
 
-void calls_complete(uint64_t key, long result, unsigned flags)
+void io_record_complete(uint64_t key, long result, unsigned flags)
 {
     if (!process_wants(HOOK_WANTS_IO))
         return;

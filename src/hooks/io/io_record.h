@@ -1,7 +1,7 @@
 /* Records I/O calls. Each has a record, so counts, bytes and times are exact.
  *
  * A slow call always has its own stack. When a thread can't afford one for every quick call, calls
- * that are alike in caller, stack depth, descriptor and size borrow that of a random earlier one.
+ * that are alike in caller, stack depth, descriptor and size reuse that of a random earlier one.
  */
 #ifndef DPROF_HOOKS_IO_IO_RECORD_H
 #define DPROF_HOOKS_IO_IO_RECORD_H
@@ -12,46 +12,46 @@
 #include "arch/native.h"
 #include "hooks/core/budget.h"
 
-struct lender {
+struct cached_stack {
     uint32_t key;       /* of the calls that are alike */
-    uint32_t countdown; /* how many more may borrow */
+    uint32_t countdown; /* how many more may reuse it */
 };
 
-struct lenders {
-    struct lender items[1 << HOOK_IO_CACHE_BITS];
+struct stack_cache {
+    struct cached_stack items[1 << HOOK_IO_CACHE_BITS];
 };
 
-struct call_state {
+struct io_state {
     struct budget budget;
-    uint32_t gap; /* how many calls borrow between two stacks, at most; 0 until any has had to */
+    uint32_t gap;      /* how many calls reuse a cached stack, at most; 0 until any has had to */
     uint32_t sent_key; /* of the last address that was sent to */
 };
 
 /* Returns 0 if calls aren't recorded. */
-static inline uint64_t calls_begin(void)
+static inline uint64_t io_record_begin(void)
 {
     return process_wants(HOOK_WANTS_IO) ? process_loose_timestamp() : 0;
 }
 
 /* `flags` has the operation. The result is a count of bytes, or an errno below 0. */
-void calls_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
-               long result);
+void io_record_end(const struct arch_frame *frame, uint64_t start_timestamp, int fd, unsigned flags,
+                   long result);
 
-/* An asynchronous request. The first comes before it is made, and has the flags of calls_end. The
- * second has COMPLETE_ flags, and may be repeated. */
-void calls_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
-                  size_t size_bytes);
-void calls_complete(uint64_t key, long result, unsigned flags);
+/* An asynchronous request. The first comes before it is made, and has the flags of io_record_end.
+ * The second has COMPLETE_ flags, and may be repeated. */
+void io_record_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
+                      size_t size_bytes);
+void io_record_complete(uint64_t key, long result, unsigned flags);
 
 /* Makes a call that fails with -1, records it, and yields its result. `bytes` may use `result`. */
-#define CALLS_RECORD(call, fd, flags, bytes)                                                       \
+#define IO_RECORD(call, fd, flags, bytes)                                                          \
     __extension__({                                                                                \
-        uint64_t start_ = calls_begin();                                                           \
+        uint64_t start_ = io_record_begin();                                                       \
         __auto_type result = (call);                                                               \
                                                                                                    \
         if (start_)                                                                                \
-            calls_end(ARCH_OWN_FRAME(), start_, (fd), (flags),                                     \
-                      result < 0 ? -errno : (long)(bytes));                                        \
+            io_record_end(ARCH_OWN_FRAME(), start_, (fd), (flags),                                 \
+                          result < 0 ? -errno : (long)(bytes));                                    \
         result;                                                                                    \
     })
 

@@ -21,7 +21,7 @@ uint32_t *naming_known;
 
 bool naming_start(void)
 {
-    return process_provide((void **)&naming_known, KNOWN_BYTES, false) != NULL;
+    return process_map_once((void **)&naming_known, KNOWN_BYTES, false) != NULL;
 }
 
 void naming_reset(void)
@@ -112,7 +112,7 @@ void naming_as_copy(int fd, int original_fd)
 void naming_as_socket(int fd, int domain, int type)
 {
     if (locals.thread->locals == &locals)
-        locals.thread->calls.sent_key = 0;
+        locals.thread->io.sent_key = 0;
     note(fd, NAMING_SOCKET, domain, (uint64_t)(type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)), NULL, 0);
 }
 

@@ -56,15 +56,16 @@ long native_aio_note_requests(const struct arch_frame *frame, struct iocb *const
     for (; noted < count && can_read(&list[noted], sizeof *list, &known[0]) &&
            can_read(list[noted], sizeof **list, &known[1]);
          noted++)
-        calls_submit(frame, (uintptr_t)list[noted], (int)list[noted]->aio_fildes,
-                     operation_of(list[noted]->aio_lio_opcode), (size_t)list[noted]->aio_nbytes);
+        io_record_submit(frame, (uintptr_t)list[noted], (int)list[noted]->aio_fildes,
+                         operation_of(list[noted]->aio_lio_opcode),
+                         (size_t)list[noted]->aio_nbytes);
     return noted;
 }
 
 void native_aio_note_taken(struct iocb *const *list, long noted, long result)
 {
     for (long i = result < 0 ? 0 : result; i < noted; i++)
-        calls_complete((uintptr_t)list[i], result, i || result >= 0 ? COMPLETE_IS_VOID : 0);
+        io_record_complete((uintptr_t)list[i], result, i || result >= 0 ? COMPLETE_IS_VOID : 0);
     for (long i = noted; i < result && process_wants(HOOK_WANTS_IO); i++)
         thread_count_drop(NULL, false);
 }
@@ -72,7 +73,7 @@ void native_aio_note_taken(struct iocb *const *list, long noted, long result)
 void native_aio_note_events(const struct io_event *events, long result)
 {
     for (long i = 0; i < result; i++)
-        calls_complete(events[i].obj, (long)events[i].res, 0);
+        io_record_complete(events[i].obj, (long)events[i].res, 0);
 }
 
 /* Some builds of libaio go through `syscall`, whose hook must then keep quiet. */

@@ -13,16 +13,15 @@ static int (*real_close)(FILE *stream);
 
 static ssize_t read_stream(FILE *stream, void *bytes, ssize_t size_bytes)
 {
-    return CALLS_RECORD(real_read(stream, bytes, size_bytes), stream->_fileno,
-                        HOOK_IO_READ | HOOK_IO_IS_ACCOUNTED, result);
+    return IO_RECORD(real_read(stream, bytes, size_bytes), stream->_fileno,
+                     HOOK_IO_READ | HOOK_IO_IS_ACCOUNTED, result);
 }
 
 /* libc goes on until all is written, and tells of an error by a short count. */
 static ssize_t write_stream(FILE *stream, const void *bytes, ssize_t size_bytes)
 {
-    return CALLS_RECORD(real_write(stream, bytes, size_bytes), stream->_fileno,
-                        HOOK_IO_WRITE | HOOK_IO_IS_ACCOUNTED,
-                        result || !size_bytes ? result : -errno);
+    return IO_RECORD(real_write(stream, bytes, size_bytes), stream->_fileno,
+                     HOOK_IO_WRITE | HOOK_IO_IS_ACCOUNTED, result || !size_bytes ? result : -errno);
 }
 
 /* No other hook sees the end of a stream that libc has opened for itself. */

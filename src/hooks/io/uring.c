@@ -65,7 +65,7 @@ static bool has_library;
 static bool is_traced;
 static uint32_t announced_process;
 
-void rings_start(void)
+void uring_start(void)
 {
     static const char *const names[] = {"io_uring_submit",
                                         "io_uring_submit_and_wait",
@@ -89,7 +89,7 @@ void rings_start(void)
     next_withdraw_missing(names, sizeof names / sizeof *names);
 }
 
-void rings_reset(void)
+void uring_reset(void)
 {
     for (size_t i = 0; announced_process && i < MAX_RINGS + PROBES; i++)
         if (SHARED_LOAD(places[i].tail))
@@ -104,7 +104,7 @@ static bool waits_for_answer(void)
            !SHARED_ACQUIRE(locals.thread->buffer.slot->rings_answer);
 }
 
-void rings_announce(void)
+void uring_announce(void)
 {
     if (!process_wants(HOOK_WANTS_IO) ||
         (process.wiped->owner.process &&
@@ -138,7 +138,7 @@ static struct place *find_place(const struct ring *ring)
     struct place *first = first_place(ring);
     struct place *known = search_place(ring);
 
-    rings_announce();
+    uring_announce();
     if (!process_wants(HOOK_WANTS_IO) || SHARED_LOAD(is_traced) || !ring->tail)
         return NULL;
     if (known)
@@ -182,8 +182,8 @@ static void note_completions(const struct ring *ring, struct place *place)
         next += (ring->flags & SETUP_HAS_MIXED_COMPLETIONS) && (done.flags & URING_IS_LONG) &&
                 next + 1 != end;
         if (!(done.flags & (URING_IS_NOTICE | URING_IS_FILLER)))
-            calls_complete(uring_key(SHARED_LOAD(place->key), done.tag), done.result,
-                           done.flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0);
+            io_record_complete(uring_key(SHARED_LOAD(place->key), done.tag), done.result,
+                               done.flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0);
     }
 }
 
@@ -198,7 +198,7 @@ static void note_requests(const struct arch_frame *frame, const struct ring *rin
 
         i += (ring->flags & SETUP_HAS_MIXED_REQUESTS) && uring_is_long_request(request->opcode);
         if (!(request->flags & REQUEST_IS_SILENT))
-            calls_submit(
+            io_record_submit(
                 frame, uring_key(SHARED_LOAD(place->key), request->tag),
                 request->flags & REQUEST_HAS_REGISTERED_FILE ? HOOK_REGISTERED_FILE : request->fd,
                 uring_operation(request->opcode) | HOOK_IO_IS_OF_RING, request->size_bytes);

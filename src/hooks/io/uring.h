@@ -4,10 +4,10 @@
 #define DPROF_HOOKS_IO_URING_H
 
 /* Withdraws the hooks for liburing, unless the program has started with it. */
-void rings_start(void);
-void rings_reset(void);
+void uring_start(void);
+void uring_reset(void);
 /* Tells dprof, once, that the process uses io_uring. If it may trace that, waits for it to start.
  */
-void rings_announce(void);
+void uring_announce(void);
 
 #endif

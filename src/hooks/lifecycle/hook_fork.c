@@ -53,7 +53,7 @@ HOOK pid_t _Fork(void)
     return pid;
 }
 
-void forks_start(void)
+void hook_fork_start(void)
 {
     pthread_atfork(before_fork, in_parent, in_child);
 }

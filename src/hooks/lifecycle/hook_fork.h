@@ -3,6 +3,6 @@
 #ifndef DPROF_HOOKS_LIFECYCLE_HOOK_FORK_H
 #define DPROF_HOOKS_LIFECYCLE_HOOK_FORK_H
 
-void forks_start(void);
+void hook_fork_start(void);
 
 #endif

@@ -33,7 +33,7 @@ static uint32_t taken_starts[MAX_STARTS / POOL_WORD_BITS];
 
 bool hook_threads_start(void)
 {
-    return process_provide((void **)&starts, MAX_STARTS * sizeof *starts, false) != NULL;
+    return process_map_once((void **)&starts, MAX_STARTS * sizeof *starts, false) != NULL;
 }
 
 static struct start *open_start(void *run, void *argument)

@@ -32,16 +32,16 @@ static void forget_waking(void)
     thread_reset_all();
     lock_table_reset();
     modules_reset();
-    rings_reset();
+    uring_reset();
     SHARED_ADD(process.waking, 1);
 }
 
-static void tidy(void)
+static void finish_stopping(void)
 {
     stdio_tables_patch(false);
     pool_mapping_close();
     forget_waking();
-    marks_reset();
+    block_bitmap_reset();
     naming_reset();
     control.has_unsent_pool = false;
     SHARED_RELEASE(control.state, HOOKS_ASLEEP);
@@ -70,7 +70,7 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
 
 static bool start_tables(void)
 {
-    return modules_start() && marks_start() && thread_start() && lock_table_start() &&
+    return modules_start() && block_bitmap_start() && thread_start() && lock_table_start() &&
            naming_start() && hook_threads_start();
 }
 
@@ -164,7 +164,7 @@ static int work(const struct hook_request *request, bool has_loader_lock)
     int unsent_fd = -1;
 
     if (control.state == HOOKS_STOPPING)
-        tidy();
+        finish_stopping();
     if (control.state == HOOKS_ASLEEP && request &&
         request->setting.token != control.setting.token) {
         unsent_fd = wake(request, true);
@@ -189,7 +189,7 @@ static void restore_signals(uint64_t mask)
 }
 
 /* A signal handler that jumped out would leave the work half done, and the loader locked. */
-static void work_undisturbed(const struct hook_request *request)
+static void work_with_signals_blocked(const struct hook_request *request)
 {
     int old_errno = errno;
 
@@ -206,15 +206,15 @@ static void work_undisturbed(const struct hook_request *request)
     errno = old_errno;
 }
 
-static bool take_turn(void)
+static bool begin_switch(void)
 {
     uint32_t state = SHARED_ACQUIRE(control.state);
 
     if (state >= HOOKS_DISABLED)
         SHARED_STORE(control.doorbell, 0);
     if (state < HOOKS_AWAKE || state >= HOOKS_DISABLED || locals.busy_sp ||
-        thread_is_vfork_child() || SHARED_LOAD(process.wiped->is_attended) ||
-        __atomic_exchange_n(&process.wiped->is_attended, 1, __ATOMIC_ACQUIRE))
+        thread_is_vfork_child() || SHARED_LOAD(process.wiped->is_switching) ||
+        __atomic_exchange_n(&process.wiped->is_switching, 1, __ATOMIC_ACQUIRE))
         return false;
     if (waking_is_over())
         process_fall_asleep();
@@ -224,30 +224,30 @@ static bool take_turn(void)
 
 /* dprof asks only if it sees no filter that could forbid system calls, whatever the hooks suspect.
  */
-void waking_attend(void)
+void waking_handle_pending(void)
 {
-    if (!take_turn())
+    if (!begin_switch())
         return;
 
     struct hook_request request = control.request;
     bool is_asked = control.is_preloaded && is_valid(&request);
     bool has_only_undoing = control.state == HOOKS_ASLEEP && control.is_redirected;
-    bool may_tidy = !kernel_is_confined();
+    bool may_clean_up = !kernel_is_confined();
 
     if (is_asked)
         control.request.check = 0;
-    if (is_asked ||
-        (may_tidy && (control.state == HOOKS_STOPPING || (has_only_undoing && can_lock_loader()))))
-        work_undisturbed(is_asked ? &request : NULL);
-    else if (has_only_undoing && may_tidy)
+    if (is_asked || (may_clean_up &&
+                     (control.state == HOOKS_STOPPING || (has_only_undoing && can_lock_loader()))))
+        work_with_signals_blocked(is_asked ? &request : NULL);
+    else if (has_only_undoing && may_clean_up)
         SHARED_STORE(control.doorbell, 1);
-    SHARED_RELEASE(process.wiped->is_attended, 0);
+    SHARED_RELEASE(process.wiped->is_switching, 0);
 }
 
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock)
 {
     known_loader_lock = loader_lock;
-    if (!take_turn())
+    if (!begin_switch())
         return -1;
 
     int unsent_fd = -1;
@@ -256,7 +256,7 @@ int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_loc
         unsent_fd = work(is_valid(request) ? request : NULL, true);
         kernel_end_work();
     }
-    SHARED_RELEASE(process.wiped->is_attended, 0);
+    SHARED_RELEASE(process.wiped->is_switching, 0);
     return unsent_fd;
 }
 
@@ -270,7 +270,7 @@ void waking_give_up_memory(void)
     process_give_up(PROGRAM_LIMITED);
     stdio_tables_patch(false);
     thread_stop();
-    marks_stop();
+    block_bitmap_stop();
     modules_stop();
     naming_stop();
     process.pool = NULL;

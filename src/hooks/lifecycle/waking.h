@@ -15,7 +15,7 @@ bool waking_join(const struct hook_setting *setting);
 /* Tells dprof of the calling thread, and starts to follow I/O. */
 void waking_announce(bool is_new_program);
 /* Does what is due, unless this is no moment for it. It leaves errno alone. */
-void waking_attend(void);
+void waking_handle_pending(void);
 /* The same for the stub, which holds the loader's lock. Returns a descriptor as in STUB_MADE_POOL.
  */
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock);

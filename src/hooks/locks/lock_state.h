@@ -8,7 +8,7 @@
 enum {
     LOCK_MAX_READ_HOLDS = 8,
     LOCK_KNOWN_SERIALS = 64,
-    LOCK_TAKINGS = 8,
+    LOCK_ACQUISITIONS = 8,
     LOCK_SEMAPHORE_HOLDS = 4,
 };
 
@@ -18,7 +18,7 @@ struct read_hold {
 };
 
 /* The function that took a lock, as it was then. */
-struct taking {
+struct acquisition {
     const struct lock_entry *entry;
     uintptr_t sp;
     uintptr_t fp;
@@ -26,7 +26,7 @@ struct taking {
 };
 
 struct lock_state {
-    struct taking takings[LOCK_TAKINGS]; /* by their entries' addresses */
+    struct acquisition acquisitions[LOCK_ACQUISITIONS]; /* by their entries' addresses */
     struct budget budget;
     uint32_t read_owed; /* as in an entry, for holds that it shares */
     uint32_t read_count;

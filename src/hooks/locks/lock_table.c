@@ -62,7 +62,7 @@ struct lock_entry *lock_table_search(const volatile void *lock)
     return find_place(lock, &word) ? lock_table_entry(word) : NULL;
 }
 
-static bool provide_chunk(struct buffer *buffer, uint32_t index)
+static bool ensure_chunk(struct buffer *buffer, uint32_t index)
 {
     const struct pool *pool = SHARED_ACQUIRE(process.pool);
     struct lock_entry **place = &lock_table->chunks[index / LOCK_ENTRIES_PER_CHUNK];
@@ -103,7 +103,7 @@ static uint32_t take_entry(struct thread *thread, bool is_urgent)
     if (!number)
         return 0;
     __atomic_fetch_add(&lock_table->taken_count, 1, __ATOMIC_RELAXED);
-    if (provide_chunk(&thread->buffer, number - 1))
+    if (ensure_chunk(&thread->buffer, number - 1))
         return number;
     give_back(number - 1);
     return 0;
@@ -166,11 +166,11 @@ static void watch(uintptr_t address, uint32_t index, int change)
 
     lock_table->is_watched[index] = change > 0;
     __atomic_fetch_add(&lock_table->watched_count, (uint32_t)change, __ATOMIC_RELAXED);
-    marks_watch(address - WATCHED_BYTES, address, change);
+    block_bitmap_watch(address - WATCHED_BYTES, address, change);
     if (change > 0)
-        marks_set(mark);
-    else if (marks_has(mark))
-        marks_clear(mark);
+        block_bitmap_set(mark);
+    else if (block_bitmap_has(mark))
+        block_bitmap_clear(mark);
 }
 
 /* The thread's latest stack is that of the lock's first use. */
@@ -303,7 +303,7 @@ void lock_table_note_free(void *block)
 
     for (const char *mark = (char *)block + MARK_OFFSET_BYTES; mark < end;
          mark += MARK_OFFSET_BYTES) {
-        if (!marks_has(mark))
+        if (!block_bitmap_has(mark))
             continue;
         lock_table_remove(mark - MARK_OFFSET_BYTES);
         /* A 32-bit lock may lie between two marks. */

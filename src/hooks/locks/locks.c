@@ -44,18 +44,18 @@ void locks_note_user(const struct lock_entry *entry)
 static uintptr_t find_missing_holder(struct thread *thread, const struct arch_frame *frame,
                                      const struct lock_entry *entry)
 {
-    const struct taking *taking = locks_taking_of(entry);
+    const struct acquisition *acquisition = locks_acquisition_of(entry);
     struct frame_rule rule;
 
-    if (taking->entry != entry || taking->sp >= (uintptr_t)(frame + 1) ||
-        !modules_find_rule(&thread->buffer, taking->pc - 1, &rule) || rule.is_hidden ||
+    if (acquisition->entry != entry || acquisition->sp >= (uintptr_t)(frame + 1) ||
+        !modules_find_rule(&thread->buffer, acquisition->pc - 1, &rule) || rule.is_hidden ||
         (rule.kind != FRAME_FROM_SP && rule.kind != FRAME_FROM_FP))
         return 0;
 
-    uintptr_t base = rule.kind == FRAME_FROM_SP ? taking->sp : taking->fp;
+    uintptr_t base = rule.kind == FRAME_FROM_SP ? acquisition->sp : acquisition->fp;
 
     return base + (uintptr_t)rule.offset_words * sizeof base == (uintptr_t)(frame + 1)
-               ? taking->pc - 1
+               ? acquisition->pc - 1
                : 0;
 }
 

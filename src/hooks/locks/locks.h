@@ -42,9 +42,9 @@ uint32_t locks_release_unknown(void);
 void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *entry,
                        uint32_t serial);
 
-static inline struct taking *locks_taking_of(const struct lock_entry *entry)
+static inline struct acquisition *locks_acquisition_of(const struct lock_entry *entry)
 {
-    return &locals.thread->locks.takings[(uintptr_t)entry / sizeof *entry % LOCK_TAKINGS];
+    return &locals.thread->locks.acquisitions[(uintptr_t)entry / sizeof *entry % LOCK_ACQUISITIONS];
 }
 
 /* For taking a lock. Returns NULL if locks aren't recorded. */
@@ -62,7 +62,8 @@ locks_enter(const struct arch_frame *frame, const volatile void *lock, enum lock
         entry = lock_table_add(frame, lock, kind, OCCASION_USE);
     if (entry && __builtin_expect(SHARED_LOAD(entry->owner) != locals.ticket, 0))
         locks_note_user(entry);
-    *locks_taking_of(entry) = (struct taking){entry, (uintptr_t)(frame + 1), frame->fp, frame->pc};
+    *locks_acquisition_of(entry) =
+        (struct acquisition){entry, (uintptr_t)(frame + 1), frame->fp, frame->pc};
     return entry;
 }
 

@@ -18,7 +18,7 @@ struct buffer {
     uint32_t ticket;
     bool is_in_reserve;      /* the chunk is one of those that are kept for releases */
     bool waits;              /* for room, while dprof is alive */
-    bool has_waited_in_vain; /* for a lasting chunk */
+    bool has_waited_in_vain; /* for a persistent chunk */
     bool is_linking;         /* a new chunk to the last */
     bool has_paths;          /* a table of them, which dprof takes back along with the chunk */
 };

@@ -32,7 +32,7 @@ union packed_rule {
 };
 
 /* A fork wipes it, so that the child tells of its modules again. */
-struct knowledge {
+struct module_cache {
     uint32_t generation;
     uint32_t module_count;
     struct module modules[MAX_MODULES];
@@ -40,7 +40,7 @@ struct knowledge {
     pool_u64 rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
 };
 
-static struct knowledge *known;
+static struct module_cache *known;
 static struct dl_find_object loader;
 static const struct link_map *own_entry;
 
@@ -121,7 +121,7 @@ static bool find_image(struct buffer *buffer, const struct dl_find_object *found
     }
     if (!module_image_announce(buffer, found, image))
         return false;
-    marks_set(found->dlfo_link_map);
+    block_bitmap_set(found->dlfo_link_map);
     remember(found->dlfo_link_map, image);
     return true;
 }
