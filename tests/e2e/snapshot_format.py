@@ -1,5 +1,5 @@
-"""A second reader and writer of snapshots, written from docs/reference/format.md alone. Tests hold dprof and
-the specification to each other with it, and make files that dprof never would."""
+"""A second reader and writer of snapshots, written from docs/reference/format.md alone. Tests hold
+dprof and the specification to each other with it, and make files that dprof never would."""
 
 import collections
 import io
