@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from harness import SOURCE, run
+from harness import BUILD, SOURCE, run
 
 MANUAL = (SOURCE / "man/dprof.1").read_text()
+PAGES = [SOURCE / "README.md", *(SOURCE / "docs").rglob("*.md")]
 
 
 def items_of(section):
@@ -49,11 +50,40 @@ def test_keys_of_reports(dprof):
         assert {output.split("\n")[0].strip() for output in outputs if output} == {",".join(keys.split())}
 
 
-def test_links_between_pages():
-    for page in [SOURCE / "README.md", *(SOURCE / "docs").rglob("*.md")]:
-        for name, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], page
+def links_of(page):
+    """Each relative link, as the path that it leads to and its anchor."""
+    links = [link.partition("#") for link in re.findall(r"\]\((?!\w+:)([^)]*)\)", page.read_text())]
+    return [((page.parent / name).resolve() if name else page, anchor) for name, _, anchor in links]
+
+
+def anchors_of(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", prose, re.M)}
+
+
+def test_links_resolve():
+    links = [(page, *link) for page in PAGES for link in links_of(page)]
+    assert len(links) > 100
+    assert [(page, path) for page, path, _ in links if not path.is_file()] == []
+    assert [(page, path, anchor) for page, path, anchor in links if anchor and anchor not in anchors_of(path)] == []
+
+
+def test_every_page_is_in_the_index():
+    index = SOURCE / "docs/README.md"
+    assert {path for path, _ in links_of(index)} == set(PAGES) - {index, SOURCE / "README.md"}
+
+
+def test_every_page_is_installed_in_its_folder(folder):
+    run("env", "-u", "MAKEFLAGS", "make", "-s", "-C", BUILD, "install-data", f"DESTDIR={folder}", "docdir=/doc")
+    installed = {path.relative_to(folder / "doc") for path in (folder / "doc").rglob("*") if path.is_file()}
+    assert installed == {path.relative_to(SOURCE) for path in [*PAGES, SOURCE / "NEWS"]}
+
+
+def test_named_paths_exist():
+    named = {(page, path) for page in [*PAGES, SOURCE / "NEWS"]
+             for path in re.findall(r"(?<![\w/])(?:src|tests|scripts|docs)/[\w/.*-]*[\w*]", page.read_text())}
+    assert len(named) > 20
+    assert [(page, path) for page, path in named if not list(SOURCE.glob(path))] == []
 
 
 SHELLS = {"bash": ("bash --norc", f". {SOURCE}/completion/dprof"),
