@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from harness import (AS_NOBODY, BUILD, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
+from harness import (AS_NOBODY, BUILD, CRASH_SIGNALS, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
                      wait_for)
 
 pytest_plugins = ["reruns"]
@@ -106,8 +106,10 @@ def user(request):
 
 @pytest.fixture
 def processes():
-    with Processes() as started:
-        yield started
+    """A crash of any of them fails the test, even one that is left to run in the background."""
+    with Processes() as group:
+        yield group
+    assert [(each.args, each.returncode) for each in group.started if -each.returncode in CRASH_SIGNALS] == []
 
 
 class Recorder:
@@ -155,6 +157,7 @@ def screen_dprof():
 
 @pytest.fixture
 def terminal(folder):
+    """A crash fails the test, unless the test has closed that terminal itself."""
     opened = []
 
     def open_terminal(command, **size):
@@ -162,5 +165,7 @@ def terminal(folder):
         return opened[-1]
 
     yield open_terminal
+    last_screens = "".join(each.text() for each in opened if each.is_open)
     for each in opened:
         each.close()
+    assert not [number for number in CRASH_SIGNALS if f"exit status {128 + number}" in last_screens], last_screens

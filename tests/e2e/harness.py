@@ -19,6 +19,7 @@ WORKLOADS = SOURCE / "tests/workloads"
 IS_ROOT = os.geteuid() == 0
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 PATIENCE_S = 60
+CRASH_SIGNALS = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGSYS}
 
 
 def words(command):
@@ -169,6 +170,13 @@ def expect_line(process, line):
     """The workload says no more until it is answered, so no line is left in the reader's buffer."""
     assert select.select([process.stdout], [], [], PATIENCE_S / 3)[0], f"the target never said {line}"
     assert process.stdout.readline() == line + "\n"
+
+
+def expect_exit(process, answer=None, status=0):
+    """Sends the answer and the end of the input, and returns the rest of the output."""
+    output, errors = process.communicate(answer, timeout=PATIENCE_S)
+    assert process.returncode == status, errors
+    return output
 
 
 class Snapshot:

@@ -21,7 +21,9 @@ def summed(entries):
 
 
 def stated(output):
-    return summed(line.split() for line in output.splitlines() if line.startswith("site_"))
+    amounts = summed(line.split() for line in output.splitlines() if line.startswith("site_"))
+    assert amounts, f"the workload states no site: {output!r}"
+    return amounts
 
 
 def site_of(stack):

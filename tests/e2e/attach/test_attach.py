@@ -33,7 +33,7 @@ def first_child(pid):
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now")], ids=["lazy", "fixed", "bound"])
 def test_leaks_are_those_of_a_launch(record, build, bits, flags):
     snapshot = record_late(record, build("leaks", bits, *flags, compiler="g++"))
-    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert snapshot.report("outstanding")["exact"]
 
 
@@ -145,7 +145,8 @@ def test_children_are_attached_and_forks_are_followed(record, processes):
     detach(snapshot)
     pids = {row["pid"] for row in snapshot.rows("threads", "--metric", "alloc-count")}
     assert len(pids) == 4
-    assert all(linkage(pid) == untouched and not pools(pid) for pid in pids)
+    assert {linkage(pid) for pid in pids} == {untouched}
+    assert not any(map(pools, pids))
 
 
 @pytest.mark.parametrize("compiler, flag, reason", [

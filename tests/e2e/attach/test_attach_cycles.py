@@ -15,12 +15,13 @@ import time
 import pytest
 
 from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, regions, start_patient, status_of
-from harness import free_port, is_listening, nginx_command, tracer_of, wait_for
+from harness import PATIENCE_S, free_port, is_listening, nginx_command, tracer_of, wait_for
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
 POOL_BYTES = 64 << 20
 # The hooks map up to 288 KiB for each of a program's heaps at its first block, which the first cycles can miss.
 FIRST_USE_KIB = 2 * 1024
+NEVER_ALLOCATING = ("vectors", "epoll", "sleep")
 Footprint = collections.namedtuple("Footprint", "fds mapped_kib resident_kib")
 SCRIPT = """if True:
     import json, os, signal, threading, zlib
@@ -82,10 +83,9 @@ def serve_nginx(processes, folder):
     assert children.read_text() == worker
 
 
-@pytest.fixture(params=["malloc", "dlopen", "vectors", "epoll", "sleep", "malloc-32", "vectors-32", "epoll-32",
-                        "sleep-32", "python", "redis", "nginx"])
-def pid(request, build, processes, folder, needs_attach):
-    kind, _, bits = request.param.partition("-")
+@pytest.fixture
+def pid(program, build, processes, folder, needs_attach):
+    kind, _, bits = program.partition("-")
     if kind in ("redis", "nginx"):
         yield from serve_redis(processes) if kind == "redis" else serve_nginx(processes, folder)
         return
@@ -132,8 +132,21 @@ def kill(record, pid, delay_s):
     snapshot.path.unlink(missing_ok=True)
 
 
+def assert_growth_stops(record, pid, places):
+    """An allowance for first uses would hide a small leak. But a leak, even of a page, adds to every pair of cycles."""
+    looks, growing = [footprint(pid, places)], Footprint._fields
+    while growing:
+        assert len(looks) < 10, f"{growing} grew with every pair of cycles: {looks}"
+        for _ in range(2):
+            cycle(record, pid, 0.03)
+        looks.append(footprint(pid, places))
+        growing = [field for field in growing if getattr(looks[-1], field) > getattr(looks[-2], field)]
+
+
+@pytest.mark.parametrize("program", ["malloc", "dlopen", "vectors", "epoll", "sleep", "malloc-32", "vectors-32", "epoll-32",
+                                     "sleep-32", "python", "redis", "nginx"])
 @pytest.mark.parametrize("kills", [False, True], ids=["quit", "killed"])
-def test_nothing_changes_or_grows(record, pid, kills):
+def test_nothing_changes_or_grows(record, program, pid, kills):
     chance, untouched = random.Random(1), linkage(pid)
     if kills:
         kill(record, pid, chance.uniform(0.005, 0.025))
@@ -151,9 +164,11 @@ def test_nothing_changes_or_grows(record, pid, kills):
     assert linkage(pid) == untouched
     assert not pools(pid)
     assert not is_traced(pid)
-    most = Footprint(first.fds, first.mapped_kib + FIRST_USE_KIB, first.resident_kib + 512)
+    allowed_kib = 0 if program.startswith(NEVER_ALLOCATING) else FIRST_USE_KIB
+    most = Footprint(first.fds, first.mapped_kib + allowed_kib, first.resident_kib + 512)
     wait_for(lambda: all(map(int.__le__, footprint(pid, places), most)),
              lambda: f"{footprint(pid, places)} is above {most}")
+    assert_growth_stops(record, pid, places)
 
 
 @pytest.mark.parametrize("mode", ["malloc", "epoll"])
@@ -163,14 +178,15 @@ def test_kills_during_the_first_loading(record, build, processes, needs_attach, 
     for index in range(CYCLES):
         target = start_patient(processes, build("patient", ["-m64", "-m32"][index % 2]), mode)
         dprof = processes.start(record.dprof, "record", "-c", "all", "-o", record.new_snapshot().path, "-p", target.pid)
-        deadline = time.monotonic() + 5
-        while not is_traced(target.pid) and not pools(target.pid) and time.monotonic() < deadline:
-            pass
+        deadline = time.monotonic() + PATIENCE_S
+        while not is_traced(target.pid) and not pools(target.pid):
+            assert time.monotonic() < deadline, "dprof never began to load the hooks"
         time.sleep(chance.choice([0, chance.uniform(0, 0.002)]))
         os.killpg(dprof.pid, signal.SIGKILL)
         dprof.communicate()
         cycle(record, target.pid, 0)
         assert_unharmed(target)
+        assert dprof.returncode == -signal.SIGKILL
         processes.close()
         processes.started.clear()
 

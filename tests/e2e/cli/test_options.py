@@ -17,7 +17,7 @@ WAITS = SOURCE / "tests/data/version-1-waits.dprof"
     ("diff", ["--old", "0s .. 0m1s", "--new", "0m1s..", "--compare", "Totals", "--fail-above", "9999 %"],
      "--old ..1 --new 1.. --compare totals")])
 def test_forms_of_a_value(dprof, command, typed, plain):
-    assert run(dprof, command, WAITS, *typed).stdout == run(dprof, command, WAITS, *plain.split()).stdout
+    assert run(dprof, command, WAITS, *typed).stdout == run(dprof, command, WAITS, *plain.split()).stdout != ""
 
 
 @pytest.mark.parametrize("name, start", [("X.SVG", b"<?xml"), ("X.PB.GZ", b"\x1f\x8b"), ("X.Speedscope.JSON", b'{"$schema')])

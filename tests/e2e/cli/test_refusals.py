@@ -3,6 +3,7 @@
 import errno
 import os
 import pathlib
+import re
 
 import pytest
 
@@ -152,12 +153,13 @@ def test_usage_errors(dprof, arguments, expected):
     assert expected in refusal(dprof, *arguments, status=2)
 
 
-def test_a_kernel_without_the_newer_calls(record, build, processes, needs_perf, needs_attach):
+def test_a_kernel_without_the_newer_calls(record, build, processes, folder, needs_perf, needs_attach):
     """The first perf event asks for a count of lost samples, which such a kernel doesn't know."""
     target = start_patient(processes, build("patient"), "malloc")
     snapshot = record("-c", "all", "-d", "1s", "-p", target.pid, prefix=[
-        "strace", "-fqo", "/dev/null", "-e", "inject=openat2,fsopen,clone3,close_range,pidfd_open,sched_setattr:error=ENOSYS",
+        "strace", "-fqo", folder / "log", "-e", "inject=openat2,fsopen,clone3,close_range,pidfd_open,sched_setattr:error=ENOSYS",
         "-e", "inject=perf_event_open:error=EINVAL:when=1"])
+    assert set(re.findall(r"= -1 (\w+) .*\(INJECTED\)", (folder / "log").read_text())) == {"ENOSYS", "EINVAL"}
     assert snapshot.info()["backend"] == "perf"
     with statistical():
         assert snapshot.share("site_allocate") > 90

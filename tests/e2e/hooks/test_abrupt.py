@@ -16,7 +16,7 @@ def notices(snapshot):
                                   "raw-close"])
 def test_the_program_runs_and_has_only_its_own_leak(record, build, bits, mode):
     snapshot = record("--", build("abrupt", bits, "-Wl,-z,now"), mode)
-    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert outstanding(snapshot, "fd") == outstanding(snapshot, "thread") == {}
 
 
@@ -25,9 +25,9 @@ def abrupt(build):
     return build("abrupt", "-m64", "-Wl,-z,now")
 
 
-def disturbing_growth(how):
+def disturbing_growth(how, log="/dev/null"):
     """A prefix that disturbs each call by which the hooks map more of the pool."""
-    return ["strace", "-f", "-o", "/dev/null", "-e", "trace=mremap", "-e", f"inject=mremap:{how}"]
+    return ["strace", "-f", "-o", log, "-e", "trace=mremap", "-e", f"inject=mremap:{how}"]
 
 
 def test_a_jump_while_the_pool_grows_loses_nothing(record, abrupt):
@@ -37,16 +37,17 @@ def test_a_jump_while_the_pool_grows_loses_nothing(record, abrupt):
     assert not snapshot.info()["dropped"]
 
 
-def test_forks_and_other_threads_while_the_pool_grows_lose_nothing(record, build):
-    snapshot = record("-c", "heap", "--exact", "--", *disturbing_growth("delay_exit=50ms"), build("children", "-m64"),
-                      "forks", 100)
+def test_forks_and_other_threads_while_the_pool_grows_lose_nothing(record, build, folder):
+    snapshot = record("-c", "heap", "--exact", "--", *disturbing_growth("delay_exit=50ms", folder / "log"),
+                      build("children", "-m64"), "forks", 100)
+    assert "(DELAYED)" in (folder / "log").read_text()
     assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout)
     assert not snapshot.info()["dropped"]
 
 
 def test_a_failed_exec_changes_nothing(record, build, abrupt, folder):
     snapshot = record("--", abrupt, "failed-exec", shutil.copy(build("one_leak", "-static"), folder))
-    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert "can't be seen" not in notices(snapshot)
 
 

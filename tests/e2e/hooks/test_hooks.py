@@ -154,7 +154,7 @@ def test_calls_give_the_same_results(record, build, folder, bits, mode):
     command = [build("results", bits), mode]
     alone = run(*command, cwd=folder)
     snapshot = record(*LEAST_POOL, "--", *command, cwd=folder)
-    assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr)
+    assert own_errors(snapshot.done.stderr) == own_errors(alone.stderr) != []
     own = [(site_of(row["stack"]), row["count"]) for row in rows_of_kind(snapshot) if not row["exited"]]
     assert own == [("site_survivor", 1)]
     assert [outstanding(snapshot, kind) for kind in ("fd", "thread")] == [{}, {}]

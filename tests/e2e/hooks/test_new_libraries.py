@@ -19,7 +19,7 @@ def newer():
 @pytest.mark.parametrize("prefix, options", [([], []), (["env"], ["--inhibit-cache", "--argv0", "other"])])
 def test_a_start_through_the_loader_has_hooks(record, build, bits, prefix, options):
     snapshot = record("--", *prefix, LOADERS[bits], *options, build("one_leak", bits))
-    assert outstanding(snapshot) == stated(snapshot.done.stdout) != {}
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert not snapshot.info()["notices"]
 
 
@@ -39,7 +39,7 @@ def test_a_program_from_pidfd_spawn_has_hooks(record, build, newer):
     libraries = newer / "x86_64-conda-linux-gnu/sysroot/lib64"
     program = build("new_calls", libraries / "libc.so.6", "-Wl,--allow-shlib-undefined")
     snapshot = record("--", libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, program, "spawn", build("one_leak"))
-    assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout) != {}
+    assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout)
     assert counts(outstanding(snapshot, "fd")) == {"site_spawn": 1}
 
 
@@ -55,7 +55,7 @@ def test_a_descriptor_from_openat2_is_held_and_named(record, build, folder, is_w
 
 
 def test_a_program_that_probes_for_new_functions_gets_its_usual_answer(record, build):
-    assert record("--", build("new_calls"), "probe").done.stdout == run(build("new_calls"), "probe").stdout
+    assert record("--", build("new_calls"), "probe").done.stdout == run(build("new_calls"), "probe").stdout != ""
 
 
 @pytest.mark.parametrize("name", ["liburing.so.2", "liburing-ffi.so.2"])

@@ -26,6 +26,7 @@ def test_a_crash_restores_the_terminal(dprof, build, steady, folder, terminal, w
     screen.until(f"exit status {128 + number}")
     assert list(map(screen.value, MODES)) == ["0", "1", "0", "0"]
     assert (folder / "after").read_text() == (folder / "before").read_text()
+    screen.close()
 
 
 def test_running_out_of_memory_is_said_where_it_stays(dprof, folder, terminal):
@@ -34,8 +35,9 @@ def test_running_out_of_memory_is_said_where_it_stays(dprof, folder, terminal):
     screen = terminal(f"{stacks} | (ulimit -c 0; ulimit -v 60000; {dprof} replay - --max-memory 8G)")
     screen.until("folded stacks")
     (folder / "go").touch()
-    assert "out of memory under `ulimit -v`" in screen.until("exit status")
+    assert "out of memory under `ulimit -v`" in screen.until(f"exit status {128 + signal.SIGABRT}")
     assert screen.value("alternate_on") == "0"
+    screen.close()
 
 
 @pytest.mark.parametrize("limit, named", [("--as", "ulimit -v"), ("--data", "ulimit -d")])
@@ -49,6 +51,5 @@ def test_a_thread_without_room_for_its_stack(dprof, folder, limit, named, thread
 
 
 def test_too_many_tasks(dprof, folder, needs_root):
-    done = run(*AS_NOBODY, "prlimit", "--nproc=1", dprof, "record", "-o", folder / "out", "--", "true", status=None)
-    assert done.returncode
+    done = run(*AS_NOBODY, "prlimit", "--nproc=1", dprof, "record", "-o", folder / "out", "--", "true", status=1)
     assert re.findall(r"ulimit -\w", done.stderr) == ["ulimit -u"]

@@ -92,7 +92,9 @@ def test_a_stranger_that_detaches_is_not_followed(record, build, processes, coll
     snapshot.wait_until_longer_than(0.5)
     snapshot.process.stdin.close()
     assert snapshot.process.wait(PATIENCE_S) == 0
-    assert "daemon" not in {row["name"] for row in snapshot.rows("threads")}
+    names = {row["name"] for row in snapshot.rows("threads")}
+    assert "cat" in names
+    assert "daemon" not in names
 
 
 @BACKENDS
@@ -131,7 +133,7 @@ def test_the_screen_follows_a_daemon(dprof, build, terminal, pid_file, ends):
     screen.type("q")
     screen.until("leave")
     screen.type("e" if ends else "l")
-    text = screen.until("exit status")
+    text = screen.until("exit status 0")
     if ends:
         wait_for(lambda: state_of(pid) in (None, "Z"))
         assert "left running" not in text

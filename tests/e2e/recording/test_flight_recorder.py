@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import Snapshot, run, wait_for
+from harness import Snapshot, expect_exit, run, wait_for
 from reruns import statistical
 
 
@@ -110,7 +110,7 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
     flight = fly("--rotate", "1s", "--", build("moods"))
     for mood in "swell", "spike", "swell":
         flight.ask(mood)
-    flight.process.communicate()
+    expect_exit(flight.process)
     parts = flight.files()
     infos = [part.info() for part in parts]
     assert len(parts) >= 4
@@ -137,7 +137,7 @@ def test_files_that_overlap_merge_without_counting_twice(dprof, fly, build, fold
     for _ in range(2):
         flight.ask("swell")
         flight.dump()
-    flight.process.communicate()
+    expect_exit(flight.process)
     paths = [part.path for part in flight.files()]
     assert "counts once" in run(dprof, "merge", *paths, paths[0], "-o", folder / "whole").stderr
     for metric in "alloc-count", "live-count":

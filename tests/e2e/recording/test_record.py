@@ -8,7 +8,7 @@ import time
 import pytest
 
 import snapshot_format
-from harness import PATIENCE_S, Snapshot, run, state_of, wait_for
+from harness import PATIENCE_S, Snapshot, expect_exit, run, state_of, wait_for
 from reruns import statistical
 
 
@@ -24,6 +24,7 @@ def test_command_keeps_its_streams_signals_and_limits(record):
               "cat; ulimit -n; ls /proc/$$/fd")
     limited = ["prlimit", "--nofile=100:"]
     alone = run(*limited, "sh", "-c", script, input="hello\n").stdout
+    assert re.match(r"SigBlk: \w+\nSigIgn: \w+\nhello\n100\n0\n", alone)
     assert record("--", "sh", "-c", script, prefix=limited, input="hello\n").done.stdout == alone
 
 
@@ -51,8 +52,7 @@ def test_duration_finishes_the_file_and_waits_for_the_command(record):
     assert snapshot.process.poll() is None
     with statistical():
         assert snapshot.info()["duration_ns"] == pytest.approx(3e8, abs=1e8)
-    snapshot.process.communicate("\n", timeout=PATIENCE_S)
-    assert snapshot.process.returncode == 7
+    expect_exit(snapshot.process, "\n", status=7)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda n: n.name)
@@ -178,7 +178,7 @@ def test_no_environment_or_stack_memory_is_stored(record, build):
 
 def test_a_reader_from_the_specification_agrees(record, build):
     snapshot = record("--", build("split"), 800)
-    assert snapshot_format.Reader(snapshot.path.read_bytes()).stacks() == snapshot.stacks()
+    assert snapshot_format.Reader(snapshot.path.read_bytes()).stacks() == snapshot.stacks() != {}
 
 
 @pytest.mark.parametrize("view", ["functions", "threads", "modules", "tree", "callers", "lines",

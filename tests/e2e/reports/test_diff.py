@@ -47,6 +47,7 @@ def test_a_planted_regression_comes_first(dprof, record, build):
         assert first["delta"] == pytest.approx(200 * MS, rel=0.15)
     assert all(row["noise"] or not row["delta"] for row in others)
     same = diff(dprof, old, again, "--fail-above", 10)
+    assert "render" in {row["function"] for row in same["rows"]}
     assert all(row["noise"] or not row["delta"] for row in same["rows"])
 
 

@@ -179,6 +179,7 @@ def test_hostile_names_stay_text(dprof, folder, browser):
             _, *rows = csv.reader(io.StringIO(snapshot.output(*command, "--view", view, "--format", "csv")))
             assert len(rows) == len(HOSTILE_NAMES)
             assert not [cell for row in rows for cell in row if cell[:1] in list("=+-@")]
+            assert "\\x1b[31mred" in snapshot.output(*command, "--view", view)
             assert "\x1b" not in snapshot.output(*command, "--view", view)
 
 

@@ -39,6 +39,7 @@ def test_every_metric_of_real_recordings_adds_up(dprof, folder, record, build):
              Snapshot(dprof, SOURCE / "tests/data/version-1-io-locks.dprof")]
     parts.append(Snapshot(dprof, shutil.copy(parts[-1].path, folder / "copy.dprof")))
     merged = merge(dprof, folder, [part.path for part in parts])
+    assert {"cpu", "live-bytes", "io-bytes", "lock-wait"} < set(merged.info()["metrics"])
     for metric in set(merged.info()["metrics"]) - {"peak-bytes", "wall"}:
         totals = [part.report("functions", "--metric", metric)["total"] for part in parts if metric in part.info()["metrics"]]
         assert merged.report("functions", "--metric", metric)["total"] == sum(totals), metric

@@ -65,7 +65,7 @@ def test_view_keys_and_sums(stored, view):
     assert (report["view"], report["metric"], report["unit"], report["exact"]) == (view, "cpu", "ns", False)
     assert all(set(KEYS[view].split()) <= set(row) for row in rows)
     amount = {"threads": "total", "history": "value"}.get(view, "self")
-    assert sum(row[amount] for row in rows) == report["total"]
+    assert sum(row[amount] for row in rows) == report["total"] > 0
     assert all(row.get("self", 0) <= row.get("total", report["total"]) <= report["total"] for row in rows)
     table = list(csv.DictReader(io.StringIO(stored.output("report", "--view", view, "--format", "csv"))))
     assert table == [{key: "" if value is None else value if isinstance(value, str) else json.dumps(value)
@@ -82,7 +82,7 @@ def test_trees_hold_exactly_the_stacks(stored, view):
     for row in stored.rows(view):
         path[row["depth"]:] = [row["function"]]
         found[tuple(path)] = row["total"]
-    assert found == expected
+    assert found == expected != {}
 
 
 def test_narrowing(dprof, stored):
@@ -91,7 +91,7 @@ def test_narrowing(dprof, stored):
     for selector in "t30", threads["t30"]["tid"]:
         assert stored.report("functions", "--thread", selector)["total"] == threads["t30"]["total"]
     assert stored.stacks("--filter", "^(ten|sixty)$") == {
-        stack: weight for stack, weight in stored.stacks().items() if {"ten", "sixty"} & set(stack)}
+        stack: weight for stack, weight in stored.stacks().items() if {"ten", "sixty"} & set(stack)} != {}
     assert sum(stored.report("functions", option, "300ms")["total"] for option in ("--to", "--from")) == total
     assert len(stored.rows("functions", "--limit", 2)) == 2
     assert [row["depth"] for row in stored.rows("tree", "--limit", 4)] == [0, 1, 2, 3]
@@ -119,6 +119,7 @@ def test_binaries_are_gone(dprof, record, build, folder):
     assert before[0]["function"] == "innermost"
     assert before[0]["line"]
     trace = run("strace", "-e", "trace=%file", dprof, "report", snapshot.path).stderr
+    assert str(snapshot.path) in trace
     assert "/usr/lib/debug" not in trace
     assert program not in trace
 
@@ -203,6 +204,7 @@ def test_names_stay_text(dprof, folder, name):
     for arguments in (["report"], ["report", "--view", "threads"], ["report", "--format", "csv"],
                       ["report", "--format", "json"], ["info"], ["export", "--format", "folded"]):
         done = run(dprof, *arguments, snapshot.path, text=False)
+        assert done.stdout
         assert (done.stdout + done.stderr).decode().replace("\n", "").isprintable()
     assert snapshot.rows()[0]["function"] == name.replace("\udcff", "\\xff")
     (stack,) = snapshot.stacks()
@@ -214,7 +216,7 @@ def test_names_stay_text(dprof, folder, name):
 
 def test_export_to_a_file(stored, folder):
     stored.output("export", "--format", "folded", "-o", folder / "out.folded")
-    assert (folder / "out.folded").read_text() == stored.output("export")
+    assert (folder / "out.folded").read_text() == stored.output("export") != ""
 
 
 def test_full_disk_on_standard_output(dprof, stored):
@@ -261,6 +263,7 @@ def test_a_tree_far_larger_than_its_profile_stays_under_the_cap(dprof, folder):
 @pytest.mark.parametrize("view", ["tree", "callers"])
 def test_a_limit_keeps_the_heaviest_rows_in_order(stored, view):
     rows = stored.rows(view)
+    assert len(rows) > 10
     for limit in range(1, 20, 3):
         heaviest = sorted(range(len(rows)), key=lambda i: -rows[i]["total"])[:limit]
         assert stored.rows(view, "--limit", limit) == [rows[i] for i in sorted(heaviest)]

@@ -54,7 +54,8 @@ class Profile:
     def assert_fits_pyroscope(self):
         assert len(self.data) <= 4 << 20
         assert len(self.samples) <= 16000
-        assert all(len(stack) <= 1000 and 0 < value < 2**63 for stack, value, _ in self.samples)
+        assert max(len(stack) for stack, _, _ in self.samples) <= 1000
+        assert all(0 < value < 2**63 for _, value, _ in self.samples)
         return self
 
 

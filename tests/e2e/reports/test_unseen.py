@@ -7,7 +7,7 @@ import re
 import pytest
 
 import snapshot_format as fmt
-from harness import BUILD, PATIENCE_S, WORKLOADS, Snapshot, free_port, is_listening, run, wait_for
+from harness import BUILD, PATIENCE_S, WORKLOADS, Snapshot, expect_exit, free_port, is_listening, run, wait_for
 
 VIEWS = ["functions", "threads", "waits", "modules", "tree", "callers", "flame", "history", "lines", "addresses", "stacks",
          "leaks", "outstanding", "sizes", "rss", "io", "latency", "io-details", "locks", "lock-sites", "deadlocks", "blame",
@@ -200,7 +200,7 @@ def test_a_server_under_load_raises_no_alarm(record, processes):
     processes.load_redis(port, "-c", 2, "-t", "get")
     snapshot.wait_until_longer_than(2.2)
     run("redis-cli", "-h", "127.0.0.1", "-p", port, "shutdown", "nosave")
-    snapshot.process.wait(PATIENCE_S)
+    expect_exit(snapshot.process)
     assert [row["finding"] for row in snapshot.rows("summary") if row["topic"] == "unseen"] == []
 
 
@@ -215,6 +215,18 @@ def written(dprof, folder, fill, tick_count=10, name="made.dprof", **properties)
         fill(writer, tick)
         writer.tick()
     return Snapshot(dprof, writer.save(folder / name))
+
+
+def test_a_recording_without_gaps_gets_every_all_clear(dprof, folder):
+    """The other tests look for the absence of these words."""
+    def spread(writer, _):
+        for index in range(50):
+            writer.add(["main", f"f{index}"], 50 * MS)
+        writer.free(writer.malloc(["main"], 8))
+
+    snapshot = written(dprof, folder, spread, 40)
+    text = "".join(snapshot.output("report", "--view", view) for view in VIEWS)
+    assert set(ALL_CLEARS.findall(text)) == set(ALL_CLEARS.pattern.split("|"))
 
 
 @pytest.mark.parametrize("fill, words, views", [

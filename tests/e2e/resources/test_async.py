@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import AS_NOBODY, IS_ROOT, PATIENCE_S, expect_line, go, run, state_of, wait_for
+from harness import AS_NOBODY, IS_ROOT, expect_exit, expect_line, go, run, state_of, wait_for
 from reruns import statistical
 from sites import by_site, only_sites
 
@@ -45,7 +45,7 @@ def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, fo
     expect_line(snapshot.process, "done")
     time.sleep(1)
     snapshot.process.send_signal(signal.SIGCONT)
-    snapshot.process.communicate("\n", timeout=PATIENCE_S)
+    expect_exit(snapshot.process, "\n")
     assert {row["name"]: (row["reads"], row["read_bytes"]) for row in snapshot.rows("io") if row["name"].endswith(("odd", "even"))} == {
         f"{folder}/odd": (20, 20), f"{folder}/even": (20, 40)}
 
@@ -54,7 +54,8 @@ def test_liburing_gives_others_an_upper_bound(record, build, folder):
     snapshot = record("--", build("requests", *LIBRARIES), "uring", cwd=folder, prefix=ORDINARY)
     assert_all_were_seen(snapshot, "ring", is_upper_bound=True)
     assert "upper bounds" in snapshot.done.stderr
-    assert all("<" in line for line in snapshot.output("report", "--view", "latency").splitlines() if "/data" in line)
+    lines = snapshot.output("report", "--view", "latency").splitlines()
+    assert ["<" in line for line in lines if "/data" in line] == [True, True]
 
 
 def test_requests_that_share_a_tag_are_told_apart_or_said_not_to_be(record, build, folder, user):
@@ -68,14 +69,14 @@ def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     wanted = "can't be seen" if user else "any requests until then are missing"
     wait_for(lambda: wanted in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
     wait_for(lambda: user or snapshot.rows("io", "--object", "/data"))
-    snapshot.process.communicate()
+    expect_exit(snapshot.process)
     assert list(only_sites(by_site(snapshot, "io-count"))) == ([] if user else ["site_read_ring"])
 
 
 def test_an_idle_ring_is_not_said_to_have_had_requests(record, build, folder, user):
     snapshot = record.start("--exact", "--", "env", "-C", folder, build("requests", *LIBRARIES), "uring", "idle", prefix=user)
     wait_for(lambda: "io_uring" in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
-    snapshot.process.communicate("\n", timeout=PATIENCE_S)
+    expect_exit(snapshot.process, "\n")
     (notice,) = [notice for notice in snapshot.info()["notices"] if "io_uring" in notice]
     assert ("any I/O that bypasses" if user else "any requests until then") in notice
     assert_all_were_seen(snapshot, "ring", is_upper_bound=bool(user))

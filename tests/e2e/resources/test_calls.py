@@ -10,7 +10,7 @@ import re
 import pytest
 
 from attaching import attach, detach
-from harness import BUILD, SOURCE, Snapshot, go, run, wait_for
+from harness import BUILD, SOURCE, Snapshot, expect_exit, go, run, wait_for
 from reruns import statistical
 
 MS = 10**6
@@ -196,7 +196,7 @@ def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
     assert (waiting["calls"], waiting["mean_ns"]) == (0, None)
     with statistical():
         assert waiting["self_ns"] == about(1000 * MS)
-    snapshot.process.communicate("go\n")
+    expect_exit(snapshot.process, "go\n")
     rows, length_ms = calls(snapshot), snapshot.info()["duration_ns"] / MS
     assert rows["await_line"]["calls"] == 2
     with statistical():
@@ -262,7 +262,7 @@ def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, t
     count = int(recorder.stdout.readline())
     wait_for(lambda: pool_mib(recorder.pid) < 2, lambda: pool_mib(recorder.pid))
     screen.close()
-    recorder.communicate()
+    expect_exit(recorder)
     report = snapshot.report("calls", "--metric", "call-count", "--max-memory", "2G")
     assert (report["total"], len(report["rows"]), report["exact"]) == (count, 20000, True)
 

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from harness import PATIENCE_S, SOURCE, free_port, is_listening, nginx_command, run, wait_for
+from harness import PATIENCE_S, SOURCE, expect_exit, free_port, is_listening, nginx_command, run, wait_for
 from reruns import statistical
 from sites import both_word_sizes, by_site, only_sites
 
@@ -221,7 +221,7 @@ def test_servers_count_what_their_client_does(record, processes, folder, name):
     request = b"set k " + b"v" * 5000 + b"\r\nget k\r\nquit\r\n" if name == "redis" else b"GET /page HTTP/1.0\r\n\r\n"
     sent, received = converse(port, request, 1000)
     os.kill(int((folder / "server.pid").read_text()), signal.SIGTERM)
-    server.communicate(timeout=PATIENCE_S)
+    expect_exit(server)
     (row,) = [row for row in snapshot.rows("io") if row["kind"] == "tcp"]
     assert (row["name"], row["read_bytes"], row["write_bytes"]) == (f"tcp 127.0.0.1:{port}", sent, received)
     if name != "redis":
@@ -236,6 +236,8 @@ def test_names_stay_text_and_contents_stay_out(record, build, folder):
     for view in "io", "latency", "io-details", "summary":
         for form in "text", "csv":
             assert "\x1b" not in snapshot.output("report", "--view", view, "--format", form)
+    assert "a\\x1b[31mb" in snapshot.output("report", "--view", "io", "--limit", 0)
+    assert traffic(snapshot, folder)["secret"].read_bytes == len("the secret contents")
     assert b"secret contents" not in run("zstd", "-dc", snapshot.path, text=False).stdout
 
 

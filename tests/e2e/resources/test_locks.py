@@ -64,7 +64,8 @@ def test_a_reused_address_is_a_new_lock(record, build, bits):
     assert sorted((row["name"], row["acquired"]) for row in rows) == [
         ("first taken in site_bare", 1), ("first taken in site_bare", 2), ("made in site_early", 3), ("made in site_late", 5)]
     assert len({row["address"] for row in rows}) == 1
-    assert all(row["file"].endswith("lock_counts.c") and row["line"] for row in rows)
+    assert all(row["file"].endswith("lock_counts.c") for row in rows)
+    assert all(row["line"] for row in rows)
     assert sorted((row["locks"], row["acquired"]) for row in snapshot.rows("lock-sites")) == [(1, 3), (1, 5), (2, 3)]
 
 
@@ -154,7 +155,7 @@ def test_planted_waits_and_holds(record, build, flags):
         assert sites.keys() == {"site_long_hold", "site_short_hold"}
         with statistical():
             assert sites == pytest.approx({"site_long_hold": long, "site_short_hold": short}, rel=0.1)
-        assert all(stack[-2] == "run_planted" for stack in snapshot.stacks("--metric", metric, "--filter", "_hold"))
+        assert {stack[-2] for stack in snapshot.stacks("--metric", metric, "--filter", "_hold")} == {"run_planted"}
 
 
 @pytest.mark.timed

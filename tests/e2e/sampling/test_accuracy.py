@@ -3,10 +3,11 @@
 import collections
 import os
 import re
+import signal
 
 import pytest
 
-from harness import PATIENCE_S, WORKLOADS, go, run, stolen_ns
+from harness import PATIENCE_S, WORKLOADS, expect_exit, go, run, stolen_ns
 from reruns import statistical
 
 pytestmark = pytest.mark.timed
@@ -82,7 +83,7 @@ def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend
     true_ns = int(snapshot.process.stdout.readline())
     if kind == "lingering":
         snapshot.process.terminate()
-    snapshot.process.wait(PATIENCE_S)
+    expect_exit(snapshot.process, status=128 + signal.SIGTERM if kind == "lingering" else 0)
     check_total(snapshot.report()["total"], true_ns, stolen_ns() - before, 0.2)
     if kind == "forker" and backend == "perf":
         check_total(snapshot.report("functions", "--filter", "forker_work")["total"], 0.87e9,
@@ -171,7 +172,7 @@ def test_debian_program(record, processes, folder, needs_root, command):
     go(target)
     assert target.wait(PATIENCE_S) == 0
     assert snapshot.process.wait(PATIENCE_S) == 0
-    peer.wait(PATIENCE_S)
+    assert peer.wait(PATIENCE_S) == 0
     with statistical():
         assert share_that_reaches_an_entry(snapshot) >= 99
     check_against_perf(snapshot, folder / "perf.data")

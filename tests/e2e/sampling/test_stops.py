@@ -115,7 +115,9 @@ WRITER = "for my $i (1..150) { my $sum; $sum += $_ for $i..50000; syswrite(STDOU
     ["dd", "if=/dev/zero", "bs=1M", "count=300", "conv=swab", "status=none"]], ids=["python", "perl", "dd"])
 def test_programs_that_ignore_short_counts_lose_nothing(record, user, command):
     script = ["sh", "-c", '"$@" | cksum', "sh", *command]
-    assert record(*PTRACE, "--", *script, prefix=user).done.stdout == run(*script).stdout
+    alone = run(*script).stdout
+    assert int(alone.split()[1]) > 50_000_000
+    assert record(*PTRACE, "--", *script, prefix=user).done.stdout == alone
 
 
 def stand_still(pids):
@@ -239,6 +241,7 @@ def test_a_long_epoll_wait_needs_no_tracer_afterwards(record, build, processes):
     for _ in range(2):
         detach(attach(record, target.pid))
         assert not is_traced(target.pid)
+        assert target.poll() is None
 
 
 def test_a_thread_that_is_still_followed_is_named_as_the_obstacle(record, build, processes):

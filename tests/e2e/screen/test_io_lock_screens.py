@@ -75,4 +75,4 @@ def test_a_deadlock_shows_within_two_seconds(terminal, dprof, build):
     screen.press("5", "Tab", "Tab")
     screen.until(re.compile(r"forwards \d+ waits for second_lock, held by backwards \d+\n +site_forwards at"))
     screen.press("q", "e")
-    screen.until("exit status")
+    screen.until("exit status 0")

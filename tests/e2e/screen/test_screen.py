@@ -80,7 +80,7 @@ def test_freeze_restart_and_range(live):
     live.press("Space")
     frozen = live.until("FROZEN")
     live.press("Tab", "BTab", "c")
-    assert table(live.until("all time  ")) == table(frozen)
+    assert table(live.until("all time  ")) == table(frozen) != []
     live.press("Space")
     later = live.until(lambda text: "LIVE" in text and clock(text) >= clock(frozen) + 2)
     live.press("z")
@@ -155,7 +155,7 @@ def test_save_and_record_while_watching(dprof, terminal, steady, folder):
     assert saved.info()["complete"]
     for view in "addresses", "tree", "threads", "history":
         assert saved.report(view) == recorded.report(view)
-    assert table(terminal([dprof, "replay", "out.dprof"]).until("REPLAY")) == table(shown)
+    assert table(terminal([dprof, "replay", "out.dprof"]).until("REPLAY")) == table(shown) != []
 
 
 @pytest.mark.parametrize("answer", ["e", "l"])
@@ -222,8 +222,8 @@ def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, 
     with statistical():
         assert info["duration_ns"] - info["paused_ns"] == pytest.approx(second - first, abs=0.15e9)
         assert snapshot.report("functions", "--metric", "wall")["total"] == pytest.approx(3 * (second - first), rel=0.2)
-    assert not any(row["value"] for row in snapshot.rows("history")
-                   if row["end_ns"] < first or row["start_ns"] > second + 0.2e9)
+    assert {row["value"] for row in snapshot.rows("history") if row["end_ns"] < first} == {0}
+    assert {row["value"] for row in snapshot.rows("history") if row["start_ns"] > second + 0.2e9} == {0}
     replay = terminal([dprof, "replay", "out", "--view", "history"])
     replay.until(re.compile("paused for .*M1.*M2", re.S))
     replay.press("g", "]")
@@ -249,6 +249,7 @@ def test_the_picker(dprof, terminal, steady, command):
     screen = terminal([dprof, *command], width=200)
     text = screen.until(re.compile(rf"\d\d\.\d% .* {steady.pid} .*steady"))
     shares = [float(share) for share in re.findall(r"^ *([\d.]+)% ", text, re.M)]
+    assert len(shares) > 1
     assert shares == sorted(shares, reverse=True)
     screen.type("/" + steady.args[0])
     screen.until(lambda text: len(table(text)) == 1)

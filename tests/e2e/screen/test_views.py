@@ -228,7 +228,7 @@ def test_a_replay_plays_to_its_end(replay):
 def test_filters_search_and_names(replay, size):
     screen = replay(size=size)
     text = screen.until(pattern(r"42.8% [^\n]*    ▆▆▆▆ +walk.*14.3% [^\n]*▆▆▆▆     +parse"))
-    assert "Table<…>::scan_rows(…) const" in text or "Table::scan_rows" in text or size[0] > 80
+    assert re.search(r"Table<…>::scan_rows\(…\) const|Table::scan_rows", text)
     screen.press("/")
     screen.type("SCAN")
     screen.until("Nothing here matches")

@@ -432,7 +432,7 @@ def test_late_download_supersedes_offsets(record, processes, build, bare, server
     wait_for(lambda: "innermost" in folded(snapshot))
     stop(snapshot)
     check_inlined(snapshot)
-    assert "inlined+0x" not in folded(snapshot)
+    assert "inlined+0x" not in snapshot.output("export", "--format", "folded")
 
 
 def test_silent_server_holds_up_nothing(record, bare, server):

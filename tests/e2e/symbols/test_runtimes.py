@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE_S, WORKLOADS, go, run
+from harness import PATIENCE_S, WORKLOADS, expect_exit, go, run
 from reruns import statistical
 from test_debug_files import build_id, detach_debug_file
 from test_symbols import build_go, check_inlined, sampled_share, sampled_stacks
@@ -37,7 +37,7 @@ def catch_up(snapshot, more_s=0.1):
 
 def finish(snapshot):
     snapshot.process.terminate()
-    snapshot.process.wait(PATIENCE_S)
+    expect_exit(snapshot.process)
     return snapshot
 
 

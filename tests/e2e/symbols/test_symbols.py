@@ -75,12 +75,12 @@ def test_damaged_dwarf_gives_names_and_a_notice(record, build, folder):
 
 def test_addresses_agree_with_addr2line(record, build):
     program = build("split")
-    rows = [row for row in record("--", program, 600).rows("addresses") if row["module"] == "split"]
+    rows = [row for row in record("--", program, 600).rows("addresses")
+            if row["module"] == "split" and not row["function"].endswith("@plt")]
     assert rows
     for row in rows:
         function, place = run("addr2line", "-f", "-e", program, row["address"]).stdout.splitlines()
-        if not row["function"].endswith("@plt"):
-            assert (row["function"], f"{row['file']}:{row['line']}") == (function, place.split(" (")[0])
+        assert (row["function"], f"{row['file']}:{row['line']}") == (function, place.split(" (")[0])
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -156,6 +156,7 @@ def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_p
     snapshot = record("--", "sh", "-c", script)
     with statistical():
         assert snapshot.share("alpha_work") == pytest.approx(snapshot.share("omega_work"), abs=12)
+        assert snapshot.share("alpha_work") + snapshot.share("omega_work") > 80
 
 
 @pytest.mark.parametrize("is_held_up", [False, True])
@@ -247,7 +248,8 @@ def test_symbolize(dprof, record, stripped, folder):
     snapshot.output("symbolize", "--symbols", folder / "debug")
     assert (folder / f"{snapshot.path.name}.old").read_bytes() == original
 
-    again = run(dprof, "symbolize", snapshot.path, "--symbols", folder / "debug", status=None)
+    again = run(dprof, "symbolize", snapshot.path, "--symbols", folder / "debug")
+    assert "has names throughout" in again.stderr
     assert "improved" not in again.stderr
 
     shutil.rmtree(folder / "debug")

@@ -65,6 +65,12 @@ SITE void site_saved(void)
     STATE(2, 70200);
 }
 
+/* A true leak, so that a view that shows nothing at all is wrong too. */
+SITE void site_leaked(void)
+{
+    LEAK(777);
+}
+
 static void run_saved(char **unused)
 {
     (void)unused;
@@ -82,6 +88,7 @@ static void run_saved_free(char **unused)
 {
     (void)unused;
     CHECK(saved.free == free);
+    site_leaked();
     release_with(saved.free);
 }
 
@@ -133,6 +140,7 @@ static void run_looked_up(char **arguments)
 
     CHECK(dladdr(release, &place) && strstr(place.dli_fname, arguments[0]) &&
           place.dli_saddr == release);
+    site_leaked();
     release_with((void (*)(void *))release);
 }
 
@@ -151,6 +159,7 @@ void *rallocx(void *block, size_t size_bytes, int flags);
 static void run_linked(char **unused)
 {
     (void)unused;
+    site_leaked();
     site_released();
     for (size_t i = 0; i < COUNT; i++) {
         void *block = blocks[i];
