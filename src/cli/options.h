@@ -6,7 +6,7 @@
 
 #include "abi/hook_setting.h"
 #include "query/diff/comparison.h"
-#include "query/trigger.h"
+#include "query/history/trigger.h"
 #include "sampler/sampler.h"
 
 /* The groups of options, and of operands, that a command can take. */

@@ -3,7 +3,7 @@
 #include "cli/message.h"
 #include "export/report.h"
 #include "query/filter.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 
 enum {
     TEXT_ROWS = 25,

@@ -1,7 +1,7 @@
 #include "export/formats.h"
 
 #include "base/text.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 
 static const struct export_format formats[] = {
     {"folded", {".folded", ".collapsed"}, .compares = true, .write = folded_write},

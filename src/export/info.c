@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "export/json_text.h"
-#include "query/overview.h"
-#include "query/timeline.h"
+#include "query/history/timeline.h"
+#include "query/resources/overview.h"
 
 enum {
     LABEL_WIDTH = 16,

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "export/pyroscope.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 #include "store/import/folded_weights.h"
 #include "store/snapshot/wire.h"
 

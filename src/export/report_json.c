@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "export/json_text.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 
 static json_t *describe_stack(const struct call_tree *tree, uint32_t node)
 {

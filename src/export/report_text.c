@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 
 enum {
     MAX_PADDED_WIDTH = 60, /* a longer name pushes its own line out, and no other */

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "export/svg_page.h"
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 enum {
     MAX_BOXES = 30000,

@@ -2,10 +2,10 @@
 #ifndef DPROF_QUERY_QUERY_H
 #define DPROF_QUERY_QUERY_H
 
-#include "query/analysis/lock_names.h"
-#include "query/analysis/runtimes.h"
 #include "query/balances.h"
-#include "query/pattern.h"
+#include "query/lock_names.h"
+#include "query/pattern/pattern.h"
+#include "query/runtime_sets.h"
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */

@@ -1,7 +1,7 @@
 #include "tui/model.h"
 
+#include "query/resources/resource.h"
 #include "tui/panes/page.h"
-#include "tui/resources.h"
 
 enum {
     USUAL_THRESHOLD = 2,

@@ -3,9 +3,9 @@
 #define DPROF_TUI_MODEL_H
 
 #include "query/filter.h"
-#include "query/overview.h"
-#include "query/timeline.h"
-#include "query/trend.h"
+#include "query/history/timeline.h"
+#include "query/history/trend.h"
+#include "query/resources/overview.h"
 #include "tui/panes/pane.h"
 #include "tui/terminal/prompt.h"
 #include "tui/times.h"

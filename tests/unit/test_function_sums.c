@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 #include "store/compact/merger.h"
 #include "store/compact/profile_fold.h"
 #include "store/snapshot/profile_save.h"

@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "query/analysis/sites.h"
-#include "query/views/view.h"
+#include "query/memory/sites.h"
+#include "query/table/table.h"
 #include "query/wrappers.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"

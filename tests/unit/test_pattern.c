@@ -5,7 +5,7 @@
 #include <regex.h>
 
 #include "base/vec.h"
-#include "query/pattern.h"
+#include "query/pattern/pattern.h"
 
 static void append_any(char *text, uint64_t *seed, const char *const *pieces, size_t piece_count,
                        uint32_t most)

@@ -6,9 +6,9 @@
 #include <math.h>
 
 #include "query/filter.h"
-#include "query/timeline.h"
-#include "query/trend.h"
-#include "query/views/view.h"
+#include "query/history/timeline.h"
+#include "query/history/trend.h"
+#include "query/table/table.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"
 

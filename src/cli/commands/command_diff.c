@@ -1,11 +1,11 @@
 #include "base/text.h"
-#include "cli/caveats.h"
 #include "cli/files/export_file.h"
 #include "cli/files/snapshot_source.h"
 #include "cli/files/source_file.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
 #include "cli/signals.h"
+#include "query/unseen/notices.h"
 
 #define NAME_TWO_SIDES                                                                             \
     "name two files, or one with both --old and --new, or folded stacks with two weights each"

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "cli/caveats.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
+#include "query/unseen/notices.h"
 
 #define PROGRESS_INTERVAL_NS (300 * NS_PER_MS)
 

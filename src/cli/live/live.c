@@ -9,7 +9,7 @@
 #include "base/os/io.h"
 #include "base/os/thread.h"
 #include "cli/message.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 
 enum {
     TALLY_CAP_BYTES = 2 << 20,

@@ -2,7 +2,7 @@
 #ifndef DPROF_QUERY_DIFF_CHANGE_H
 #define DPROF_QUERY_DIFF_CHANGE_H
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 enum {
     SIDE_OLD,

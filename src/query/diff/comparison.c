@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "query/namesakes.h"
-#include "query/overview.h"
+#include "query/resources/overview.h"
 #include "store/import/folded_weights.h"
 
 #define NOISE_DEVIATIONS 3.0

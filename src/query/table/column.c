@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "query/analysis/holdings.h"
+#include "query/memory/live_sums.h"
 
 #define TEXT_GETTER(member)                                                                        \
     static struct datum get_##member(const struct row *row)                                        \

@@ -3,7 +3,7 @@
 #ifndef DPROF_QUERY_TABLE_OUTLINE_H
 #define DPROF_QUERY_TABLE_OUTLINE_H
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 struct outline {
     const struct query_engine *engine;

@@ -1,6 +1,6 @@
 /* Sorts rows by one column after another, each as a 64-bit key. A hundred thousand rows have to be
  * in order within a key press, and most of them tie. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 enum {
     FEW_ENTRIES = 32,

@@ -4,7 +4,7 @@
 #ifndef DPROF_QUERY_TABLE_TREE_WALK_H
 #define DPROF_QUERY_TABLE_TREE_WALK_H
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 struct strand {
     uint32_t node;

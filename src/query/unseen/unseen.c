@@ -1,9 +1,9 @@
-#include "query/unseen/unseen_checks.h"
+#include "query/unseen/gap.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 struct gap *unseen_add(const struct inquiry *inquiry, enum gap_weight weight, const char *format,
                        ...)

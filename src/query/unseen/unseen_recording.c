@@ -1,5 +1,5 @@
 /* Gaps that follow from how the recording was made, and from what the target is. */
-#include "query/unseen/unseen_checks.h"
+#include "query/unseen/gap.h"
 
 enum {
     NOTABLE_FRACTION = 20,

@@ -1,6 +1,6 @@
 /* The views that group by code: functions and modules. */
 #include "query/function_weights.h"
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 /* The caller frees the result. */
 static struct weight *weigh_modules(const struct query_engine *engine)

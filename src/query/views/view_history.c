@@ -1,5 +1,5 @@
 /* The view by time. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 #include "store/snapshot/tick_writer.h"
 

@@ -1,5 +1,5 @@
 /* The views that group by where a stack ends: addresses and lines. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 static struct row place_row(const struct query_engine *engine, uint32_t id, bool is_by_line)
 {

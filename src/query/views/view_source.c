@@ -1,5 +1,5 @@
 /* One source file, with the cost of each line. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 #include "base/map.h"
 

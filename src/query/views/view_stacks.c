@@ -1,5 +1,5 @@
 /* Where each thread was: the stack that took most of its amount, the innermost frame first. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 static const struct column column_frame = {
     "function",  "THREAD AND STACK", "each thread's most usual stack, the innermost frame first",

@@ -1,5 +1,5 @@
 /* The view by thread. For time it lists idle threads too, unless they are hidden. */
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 static struct datum get_user(const struct row *row)
 {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "query/analysis/deadlocks.h"
+#include "query/locks/deadlocks.h"
 #include "store/import/folded_weights.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "tui/frame/draw.h"
 
 #include "base/text.h"
-#include "tui/resources.h"
+#include "query/resources/resource.h"
 
 enum {
     ROOMY_WIDTH = 90,

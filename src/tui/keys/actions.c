@@ -1,8 +1,8 @@
 #include "tui/keys/actions.h"
 
+#include "query/resources/resource.h"
 #include "tui/keys/keys.h"
 #include "tui/navigate.h"
-#include "tui/resources.h"
 
 static bool is_moving(const struct model *model)
 {

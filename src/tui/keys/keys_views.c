@@ -1,9 +1,9 @@
 /* The keys that choose and shape what is shown. */
 #include "tui/keys/keys.h"
 
+#include "query/resources/resource.h"
 #include "tui/navigate.h"
 #include "tui/panes/page.h"
-#include "tui/resources.h"
 
 void key_show_page(struct model *model, int key)
 {

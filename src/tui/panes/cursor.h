@@ -2,7 +2,7 @@
 #ifndef DPROF_TUI_PANES_CURSOR_H
 #define DPROF_TUI_PANES_CURSOR_H
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 enum motion {
     MOVE_UP,

@@ -1,7 +1,7 @@
 /* What the pages say. */
 #include "tui/panes/page.h"
 
-#include "query/summary/summary.h"
+#include "query/resources/summary.h"
 #include "tui/keys/actions.h"
 
 enum {

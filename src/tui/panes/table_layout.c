@@ -1,7 +1,7 @@
 #include "tui/panes/table_layout.h"
 
 #include "base/text.h"
-#include "query/trend.h"
+#include "query/history/trend.h"
 
 enum {
     GAP = 2,

@@ -2,7 +2,7 @@
 #ifndef DPROF_TUI_PANES_TABLE_LAYOUT_H
 #define DPROF_TUI_PANES_TABLE_LAYOUT_H
 
-#include "query/views/view.h"
+#include "query/table/table.h"
 
 struct table_layout {
     int starts[VIEW_MAX_COLUMNS];

@@ -2,7 +2,7 @@
 #ifndef DPROF_TUI_PANES_TABLE_WIDGET_H
 #define DPROF_TUI_PANES_TABLE_WIDGET_H
 
-#include "query/trend.h"
+#include "query/history/trend.h"
 #include "tui/panes/cursor.h"
 #include "tui/terminal/terminal.h"
 

@@ -1,0 +1,61 @@
+/* Gaps in instrumented calls. */
+#include "query/unseen/gap.h"
+
+enum {
+    LISTED_DEPTH = 1000,
+    TINY_CALL_NS = 30, /* the hooks' cost is known to a few nanoseconds */
+    NOTABLE_CALLS = 10000,
+};
+
+static bool has_tiny_function(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    size_t count = engine->tree.functions.count;
+    struct {
+        double calls;
+        double self_ns;
+    } *sums = memory_zeroed(count, sizeof *sums);
+    bool has_tiny = false;
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        uint32_t metric = catalog_series(catalog, id)->metric;
+        uint32_t function = engine->tree.nodes.items[engine->series_nodes.items[id]].function;
+
+        if (metric == METRIC_CALL_COUNT)
+            sums[function].calls += (double)query_kept_value(engine, id);
+        else if (metric == METRIC_CALL_TIME)
+            sums[function].self_ns += (double)query_kept_value(engine, id);
+    }
+    for (size_t id = 1; id < count; id++)
+        has_tiny |=
+            sums[id].calls >= NOTABLE_CALLS && sums[id].self_ns < TINY_CALL_NS * sums[id].calls;
+    free(sums);
+    return has_tiny;
+}
+
+static bool has_deep_calls(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        const struct series_def *series = catalog_series(catalog, id);
+
+        if (series->metric == METRIC_CALL_COUNT && query_kept_value(engine, id) &&
+            catalog_stack(catalog, series->stack)->depth >= LISTED_DEPTH)
+            return true;
+    }
+    return false;
+}
+
+void unseen_check_calls(const struct inquiry *inquiry)
+{
+    if (!(inquiry->aspects & ASPECT_CALLS))
+        return;
+    if (has_deep_calls(inquiry->engine))
+        unseen_add(inquiry, GAP_HIDDEN,
+                   "Calls nest 1,000 deep; deeper ones are listed at that depth, and past 4,096 "
+                   "are not timed.");
+    if (inquiry->engine->query.metric == METRIC_CALL_TIME && has_tiny_function(inquiry->engine))
+        unseen_add(inquiry, GAP_NOTE,
+                   "Times are off by a few ns a call, so don't rank tiny functions by them.");
+}

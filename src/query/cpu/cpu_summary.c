@@ -1,0 +1,193 @@
+/* The summary's sentences on CPU time. */
+#include "query/resources/summary.h"
+
+#include "base/text.h"
+#include "query/cpu/cpu_gaps.h"
+#include "query/function_weights.h"
+#include "query/resources/overview.h"
+
+enum {
+    MIN_SAMPLES = 20, /* fewer say nothing about functions */
+};
+
+#define NOTABLE_SHARE 0.1
+#define SATURATED_SHARE 0.9
+
+struct leader {
+    uint32_t id;
+    int64_t amount;
+};
+
+/* Takes the sums, and frees them. Of equal ones, the first by name leads, and never a marker. */
+static struct leader find_leader(const struct call_tree *tree, int64_t *sums)
+{
+    struct leader leader = {0};
+
+    for (size_t i = 0; i < tree->functions_by_name.count; i++)
+        if (sums[tree->functions_by_name.items[i]] > leader.amount &&
+            call_tree_function_name(tree, tree->functions_by_name.items[i])[0] != '[')
+            leader = (struct leader){tree->functions_by_name.items[i],
+                                     sums[tree->functions_by_name.items[i]]};
+    free(sums);
+    return leader;
+}
+
+/* Returns CPU time by node. That in the kernel goes to the function that entered it, or if that is
+ * inside the C library, to the one that the program called. */
+static int64_t *weigh_user_nodes(const struct query_engine *engine)
+{
+    const struct call_tree *tree = &engine->tree;
+    int64_t *weights = memory_zeroed(tree->nodes.count, sizeof *weights);
+    bool *is_kernel = memory_zeroed(tree->functions.count, sizeof *is_kernel);
+
+    for (size_t id = 1; id < tree->functions.count; id++) {
+        const char *module = tree->modules.items[tree->functions.items[id].module].name;
+
+        is_kernel[id] = module[0] == '[' && !strcmp(module, "[kernel]");
+    }
+    for (uint32_t id = 1; id < engine->series_values.count; id++) {
+        int64_t *weight = &weights[engine->series_nodes.items[id]];
+
+        *weight = cells_add(*weight, summary_cpu_ns(engine, id));
+    }
+    for (size_t id = tree->nodes.count - 1; id; id--) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        if (is_kernel[node->function] && weights[id]) {
+            uint32_t above = node->parent;
+            const char *module =
+                tree->modules.items[call_tree_function_of(tree, above)->module].name;
+
+            if (above && !is_kernel[tree->nodes.items[above].function] &&
+                (text_starts_with(module, "libc.") || !strcmp(module, "[vdso]")))
+                above = summary_find_call(tree, above);
+            weights[above] = cells_add(weights[above], weights[id]);
+            weights[id] = 0;
+        }
+    }
+    free(is_kernel);
+    return weights;
+}
+
+/* The heaviest function, or with `callee` set, its heaviest caller. */
+static struct leader find_hottest(const struct query_engine *engine, const int64_t *weights,
+                                  uint32_t callee)
+{
+    const struct call_tree *tree = &engine->tree;
+    int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+
+    for (size_t id = 1; id < tree->nodes.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
+
+        if (callee && node->function != callee)
+            continue;
+        while (callee && node->function == callee)
+            node = &tree->nodes.items[node->parent];
+        sums[node->function] = cells_add(sums[node->function], weights[id]);
+    }
+    if (!callee)
+        function_weights_add_folded_cpu(engine, sums);
+    return find_leader(tree, sums);
+}
+
+/* Time that isn't split into functions may all belong to one. An interpreter's are not the
+ * program's.
+ */
+static const char *introduce_light_leader(const struct query_engine *engine, struct leader hottest,
+                                          int64_t cpu_ns)
+{
+    bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).formless_ns) >=
+                            NOTABLE_SHARE * (double)cpu_ns ||
+                        runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_FRAMES);
+
+    return may_hide_one ? "The heaviest function may be one that can't be seen. Of the others, "
+                        : "No function stands out: the heaviest, ";
+}
+
+static void add_hottest(const struct query_engine *engine, struct table *table, int64_t cpu_ns,
+                        bool has_kernel)
+{
+    int64_t *weights = weigh_user_nodes(engine);
+    struct leader hottest = find_hottest(engine, weights, 0);
+    struct leader caller = find_hottest(engine, weights, hottest.id);
+
+    free(weights);
+    if (!hottest.id)
+        return;
+
+    bool is_notable = (double)hottest.amount >= NOTABLE_SHARE * (double)cpu_ns;
+    bool has_caller = caller.amount > hottest.amount / 2;
+
+    summary_add(table, SUMMARY_CPU, "%s%s (%s) takes %s of the CPU time%s%s%s.",
+                is_notable ? "" : introduce_light_leader(engine, hottest, cpu_ns),
+                summary_name(table, engine, hottest.id),
+                table_function_row(engine, hottest.id).module,
+                units_format_share(hottest.amount, cpu_ns).text,
+                has_kernel ? " itself or in the kernel" : " itself",
+                has_caller ? ", mostly when called from " : "",
+                has_caller ? summary_name(table, engine, caller.id) : "");
+}
+
+static void add_busiest_thread(const struct query_engine *engine, struct table *table)
+{
+    struct row busiest = {0};
+    size_t count = 0;
+
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        struct row row = table_thread_row(engine, id);
+
+        row.total = row.usage->states_ns[STATE_RUNNING];
+        if (!row.tid || !query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
+            continue;
+        count++;
+        if (row.total > busiest.total || (row.total == busiest.total && row.tid < busiest.tid))
+            busiest = row;
+    }
+    if (count > 1 && busiest.total)
+        summary_add(table, SUMMARY_CPU, "The busiest thread is %s (%u), at %s of a core%s.",
+                    busiest.name, busiest.tid,
+                    units_format_share(busiest.total, (int64_t)table->scale.duration_ns).text,
+                    (double)busiest.total >= SATURATED_SHARE * (double)table->scale.duration_ns
+                        ? ", so more cores would not speed it up"
+                        : "");
+}
+
+/* Samples are counted for the whole target, so a filter is taken to keep its share of them. */
+static bool has_enough_samples(const struct query_engine *engine, int64_t samples, int64_t cpu_ns)
+{
+    double target_ns = 0;
+
+    for (size_t id = 0; id < engine->usage.threads.count; id++)
+        target_ns += (double)engine->usage.threads.items[id].states_ns[STATE_RUNNING];
+    return (double)samples * (double)cpu_ns >= MIN_SAMPLES * target_ns;
+}
+
+void summary_add_cpu(const struct query_engine *engine, struct table *table)
+{
+    struct thread_usage usage = query_sum_usage(engine);
+    struct overview overview = overview_measure(engine->profile, engine->query.range);
+    int64_t all_ns = usage.states_ns[STATE_RUNNING];
+    int64_t cpu_ns = 0;
+
+    for (uint32_t id = 1; id < engine->series_values.count; id++)
+        cpu_ns = cells_add(cpu_ns, summary_cpu_ns(engine, id));
+    if (!all_ns) {
+        summary_add(table, SUMMARY_CPU, "No CPU time was %s in these %s.",
+                    overview.lost || overview.uncovered_threads ? "seen" : "used",
+                    units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text);
+        return;
+    }
+    summary_add(table, SUMMARY_CPU,
+                "%s of CPU time was used in %s, which is %s%s of a core; %s of it in the kernel.",
+                units_format(UNIT_NS, all_ns).text,
+                units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text,
+                overview.lost ? "at least " : "",
+                units_format_share(all_ns, (int64_t)table->scale.duration_ns).text,
+                units_format_share(usage.system_ns, all_ns).text);
+    if (cpu_ns != all_ns)
+        summary_add(table, SUMMARY_CPU, "The filter keeps %s of that.",
+                    units_format_share(cpu_ns, all_ns).text);
+    if (has_enough_samples(engine, overview.samples, cpu_ns))
+        add_hottest(engine, table, cpu_ns, usage.system_ns > all_ns / 100);
+    add_busiest_thread(engine, table);
+}

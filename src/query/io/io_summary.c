@@ -1,0 +1,113 @@
+/* The summary's sentences on I/O. */
+#include "query/resources/summary.h"
+
+#include "query/resources/overview.h"
+#include "query/table/outline.h"
+#include "query/wrappers.h"
+
+enum {
+    MANY_CALLS = 10000,
+    SMALL_BYTES = 128,
+    NOTABLE_FRACTION = 100,
+};
+
+/* What is read from anything but a file, or accepted, is mostly waited for. */
+static bool is_work(const struct io_sum *sum)
+{
+    unsigned operation = sum->operation & IO_OPERATION_MASK;
+
+    return operation != IO_ACCEPT &&
+           (operation != IO_READ || !strcmp(sum->kind, "file") || strstr(sum->name, " -> "));
+}
+
+static const char *name_caller(const struct query_engine *engine, struct table *table, uint32_t id)
+{
+    stack_sum_vec sums =
+        outline_sum_stacks(engine, &table->ids, id, METRIC_IO_TIME, METRIC_IO_COUNT);
+    uint32_t site =
+        sums.count ? wrappers_skip(&engine->tree, engine->series_nodes.items[sums.items->series])
+                   : 0;
+
+    vec_free(&sums);
+    return summary_name(table, engine, engine->tree.nodes.items[site].function);
+}
+
+/* Returns the I/O that it has told of, or NULL. */
+static const struct io_sum *add_slowest(const struct query_engine *engine, struct table *table)
+{
+    const struct io_sum *top = NULL;
+
+    for (size_t i = 0; i < table->io_sums.count; i++)
+        if (is_work(&table->io_sums.items[i]) &&
+            (!top || table->io_sums.items[i].time_ns > top->time_ns))
+            top = &table->io_sums.items[i];
+    if (!top || top->time_ns <= (int64_t)(profile_measured_ns(engine->profile, METRIC_IO_TIME,
+                                                              engine->query.range) /
+                                          NOTABLE_FRACTION))
+        return NULL;
+
+    int64_t count = MAX(io_sum_count_calls(top), 1);
+    int64_t size_bytes = cells_add(top->bytes[IO_READ], top->bytes[IO_WRITE]) / count;
+
+    summary_add(table, SUMMARY_IO,
+                "%s%s went to %s %s, in %s call%s of %s%s%s on average, most of all in %s.",
+                top->operation & IO_IS_UPPER_BOUND ? "Up to " : "",
+                units_format(UNIT_NS, top->time_ns).text, io_operation_verb(top->operation),
+                top->name, units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
+                size_bytes ? units_format(UNIT_BYTES, size_bytes).text : "",
+                size_bytes ? " and " : "", units_format(UNIT_NS, top->time_ns / count).text,
+                name_caller(engine, table, (uint32_t)(top - table->io_sums.items) + 1));
+    return top;
+}
+
+static void add_small_calls(const struct query_engine *engine, struct table *table,
+                            const struct io_sum *told)
+{
+    const struct io_sum *top = NULL;
+    int64_t most = MANY_CALLS;
+    int64_t size_bytes = 0;
+
+    for (size_t i = 0; i < table->io_sums.count; i++) {
+        const struct io_sum *sum = &table->io_sums.items[i];
+        int64_t count = cells_add(sum->calls[IO_READ], sum->calls[IO_WRITE]);
+        int64_t bytes = cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]);
+
+        if (sum != told && count > most && bytes / count < SMALL_BYTES &&
+            !strcmp(sum->kind, "file")) {
+            top = sum;
+            most = count;
+            size_bytes = bytes / count;
+        }
+    }
+    if (top)
+        summary_add(table, SUMMARY_IO, "%s is %s %s in %s calls of only %s on average.",
+                    name_caller(engine, table, (uint32_t)(top - table->io_sums.items) + 1),
+                    io_operation_verb(top->operation), top->name,
+                    units_format(UNIT_COUNT, most).text, units_format(UNIT_BYTES, size_bytes).text);
+}
+
+static void add_totals(const struct query_engine *engine, struct table *table)
+{
+    int64_t count = query_sum_kept(engine, METRIC_IO_COUNT);
+    int64_t errors = query_sum_kept(engine, METRIC_IO_ERRORS);
+    int64_t bytes[2] = {0};
+
+    for (size_t i = 0; i < table->io_sums.count; i++)
+        for (size_t j = 0; j < 2 && !table->io_sums.items[i].is_unattributed; j++)
+            bytes[j] = cells_add(bytes[j], table->io_sums.items[i].bytes[j]);
+    if (count)
+        summary_add(table, SUMMARY_IO, "%s I/O call%s read %s and wrote %s%s%s%s.",
+                    units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
+                    units_format(UNIT_BYTES, bytes[IO_READ]).text,
+                    units_format(UNIT_BYTES, bytes[IO_WRITE]).text, errors ? "; " : "",
+                    errors ? units_format(UNIT_COUNT, errors).text : "", errors ? " failed" : "");
+}
+
+void summary_add_io(const struct query_engine *engine, struct table *table)
+{
+    if (!profile_has(engine->profile, METRIC_IO_COUNT))
+        return;
+    io_sums_gather(engine, IO_BY_OPERATION, &table->io_sums, &table->ids);
+    add_small_calls(engine, table, add_slowest(engine, table));
+    add_totals(engine, table);
+}

@@ -1,0 +1,49 @@
+/* The I/O in the last query's range, by object. Its narrowing applies, but not its metric. */
+#ifndef DPROF_QUERY_IO_IO_SUMS_H
+#define DPROF_QUERY_IO_IO_SUMS_H
+
+#include "query/query.h"
+#include "store/io_object.h"
+
+struct io_sum {
+    uint64_t key;        /* the same for the same row of a later query */
+    uint64_t object_key; /* never 0, and the same for every operation on one object */
+    const char *name;
+    const char *kind;
+    unsigned operation; /* with its flags; by object, the flags alone */
+    int64_t calls[IO_OPERATION_COUNT];
+    int64_t bytes[IO_WRITE + 1];
+    int64_t time_ns;
+    bool is_unattributed; /* so only its bytes are known */
+    /* These aren't kept by stack, so a query that picks stacks has none: */
+    int64_t errors;
+    int64_t timed_count;
+    int64_t latency_ns; /* unlike `time_ns`, it has a copy's time at both ends */
+    int64_t min_ns;
+    int64_t median_ns;
+    int64_t p99_ns;
+    int64_t max_ns;
+};
+
+typedef VEC(struct io_sum) io_sum_vec;
+
+enum io_grouping {
+    IO_BY_OBJECT,
+    IO_BY_OPERATION, /* on each object */
+};
+
+/* `ids` gets, by series, one more than the index of its sum, or 0. */
+void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping, io_sum_vec *sums,
+                    u32_vec *ids);
+/* Fills in the minimum, the percentiles and the maximum. */
+void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *sums,
+                               const u32_vec *ids);
+int64_t io_sum_count_calls(const struct io_sum *sum);
+
+/* For a series of I/O. */
+unsigned io_sums_operation_of(const struct catalog *catalog, uint32_t series);
+/* "read", "async write"; "reading", "syncing". */
+const char *io_operation_name(unsigned operation);
+const char *io_operation_verb(unsigned operation);
+
+#endif

@@ -1,0 +1,172 @@
+/* The views of I/O by object: a row for each, or for each operation on it. */
+#include "query/table/table.h"
+
+#include "query/resources/overview.h"
+
+/* The table's ids lead from a series to its row. Stacks can be borrowed, but objects never are. */
+static void build_io(const struct query_engine *engine, struct table *table)
+{
+    io_sums_gather(engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION,
+                   &table->io_sums, &table->ids);
+    io_sums_measure_latencies(engine, &table->io_sums, &table->ids);
+    table->scale.is_estimate = overview_has_drops(engine->profile, engine->query.range);
+    for (size_t i = 0; i < table->io_sums.count; i++) {
+        const struct io_sum *sum = &table->io_sums.items[i];
+        struct row row = table_plain_row(sum->key, sum->name);
+
+        row.io = sum;
+        row.id = (uint32_t)i + 1;
+        row.total = sum->time_ns;
+        row.self = cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]);
+        vec_push(&table->rows, row);
+    }
+}
+
+static int64_t measure(const struct row *row, enum metric_id metric)
+{
+    return metric == METRIC_IO_COUNT   ? io_sum_count_calls(row->io)
+           : metric == METRIC_IO_BYTES ? row->self
+                                       : row->total;
+}
+
+static struct datum counted(const struct row *row, int64_t number)
+{
+    return (struct datum){.number = number, .is_missing = row->io->is_unattributed};
+}
+
+static struct datum timed(const struct row *row, int64_t time_ns)
+{
+    return (struct datum){.number = time_ns,
+                          .is_missing = !row->io->timed_count,
+                          .is_upper_bound = row->io->operation & IO_IS_UPPER_BOUND};
+}
+
+static struct datum plain(const struct row *row, int64_t number)
+{
+    (void)row;
+    return (struct datum){.number = number};
+}
+
+#define GETTER(name, form, value)                                                                  \
+    static struct datum get_##name(const struct row *row)                                          \
+    {                                                                                              \
+        const struct io_sum *sum = row->io;                                                        \
+                                                                                                   \
+        return form(row, (value));                                                                 \
+    }
+
+GETTER(calls, counted, io_sum_count_calls(sum))
+GETTER(reads, counted, sum->calls[IO_READ])
+GETTER(writes, counted, sum->calls[IO_WRITE])
+GETTER(syncs, counted, sum->calls[IO_SYNC])
+GETTER(accepts, counted, sum->calls[IO_ACCEPT])
+GETTER(connects, counted, sum->calls[IO_CONNECT])
+GETTER(read_bytes, plain, sum->bytes[IO_READ])
+GETTER(write_bytes, plain, sum->bytes[IO_WRITE])
+GETTER(bytes, plain, cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]))
+GETTER(size, counted, row->self / MAX(io_sum_count_calls(sum), 1))
+GETTER(bound, plain, (sum->operation & IO_IS_UPPER_BOUND) != 0)
+GETTER(min, timed, sum->min_ns)
+GETTER(mean, timed, sum->latency_ns / MAX(sum->timed_count, 1))
+GETTER(median, timed, sum->median_ns)
+GETTER(p99, timed, sum->p99_ns)
+GETTER(max, timed, sum->max_ns)
+
+static struct datum get_time(const struct row *row)
+{
+    struct datum datum = timed(row, row->io->time_ns);
+
+    datum.is_missing = row->io->is_unattributed;
+    return datum;
+}
+
+static struct datum get_errors(const struct row *row)
+{
+    return (struct datum){.number = row->io->errors, .is_missing = !row->io->timed_count};
+}
+
+static struct datum get_kind(const struct row *row)
+{
+    return (struct datum){.text = row->io->kind};
+}
+
+static struct datum get_operation(const struct row *row)
+{
+    return (struct datum){.text = io_operation_name(row->io->operation)};
+}
+
+#define COLUMN(name, ...)                                                                          \
+    static const struct column name##_column = {__VA_ARGS__, get_##name, false}
+
+COLUMN(time, "time_ns", "TIME",
+       "spent in its calls, by all threads, once they have returned; asynchronous requests "
+       "overlap, and a wait in poll is no I/O",
+       COLUMN_DURATION);
+COLUMN(calls, "calls", "CALLS", "failed ones too", COLUMN_TALLY);
+COLUMN(reads, "reads", "READS", "calls that read or receive, failed ones too", COLUMN_TALLY);
+COLUMN(writes, "writes", "WRITES", "calls that write or send", COLUMN_TALLY);
+COLUMN(syncs, "syncs", "SYNCS", "calls of fsync and its kin", COLUMN_TALLY);
+COLUMN(accepts, "accepts", "ACCEPTS", "calls of accept", COLUMN_TALLY);
+COLUMN(connects, "connects", "CONNECTS", "calls of connect", COLUMN_TALLY);
+COLUMN(errors, "errors", "ERR", "calls that failed, other than with EAGAIN", COLUMN_TALLY);
+COLUMN(read_bytes, "read_bytes", "READ", "bytes read or received", COLUMN_VOLUME);
+COLUMN(write_bytes, "write_bytes", "WRITTEN", "bytes written or sent", COLUMN_VOLUME);
+COLUMN(bytes, "bytes", "BYTES", "bytes moved", COLUMN_VOLUME);
+COLUMN(size, "mean_bytes", "SIZE", "bytes per call", COLUMN_VOLUME);
+COLUMN(min, "min_ns", "MIN", "the quickest call", COLUMN_DURATION);
+COLUMN(mean, "mean_ns", "MEAN", "the mean time of a call", COLUMN_DURATION);
+COLUMN(median, "p50_ns", "P50", "the median, within 12%", COLUMN_DURATION);
+COLUMN(p99, "p99_ns", "P99", "the 99th percentile, within 12%", COLUMN_DURATION);
+COLUMN(max, "max_ns", "MAX", "the slowest call", COLUMN_DURATION);
+COLUMN(bound, "upper_bound", NULL, NULL, COLUMN_FLAG);
+COLUMN(kind, "kind", "KIND", "file, tcp, udp, unix, pipe, device and so on", COLUMN_TEXT);
+COLUMN(operation, "operation", "CALL", "read, write, sync, accept or connect", COLUMN_WORD);
+
+static const struct column rate_column = {
+    NULL, "RATE", "bytes per second, over the whole range", COLUMN_FLOW, get_bytes, false};
+static const struct column object_column = {
+    "name",      "OBJECT",        "a file, a listening address, or after -> a peer's",
+    COLUMN_TEXT, column_get_name, true};
+
+const struct view view_io = {
+    .name = "io",
+    .title = "Objects",
+    .subject = "object",
+    .metric = METRIC_IO_TIME,
+    .aspects = ASPECT_LATENCIES,
+    .has_no_stacks = true,
+    .shown = {&time_column, &column_trend, &reads_column, &read_bytes_column, &writes_column,
+              &write_bytes_column, &rate_column, &syncs_column, &accepts_column, &connects_column,
+              &errors_column, &mean_column, &p99_column, &max_column, &kind_column, &object_column},
+    .optional = {&kind_column, &connects_column, &accepts_column, &mean_column, &max_column,
+                 &column_trend, &syncs_column, &rate_column, &reads_column, &writes_column,
+                 &p99_column},
+    .exported = {&object_column, &kind_column, &reads_column, &writes_column, &read_bytes_column,
+                 &write_bytes_column, &errors_column, &min_column, &mean_column, &median_column,
+                 &p99_column, &max_column, &time_column, &syncs_column, &accepts_column,
+                 &connects_column, &bound_column},
+    .naming = {&kind_column, &object_column},
+    .measure = measure,
+    .build = build_io,
+    .mark = table_mark_by_ids,
+};
+
+const struct view view_latency = {
+    .name = "latency",
+    .title = "Latency",
+    .subject = "object and operation",
+    .metric = METRIC_IO_TIME,
+    .aspects = ASPECT_LATENCIES,
+    .has_no_stacks = true,
+    .shown = {&time_column, &calls_column, &bytes_column, &rate_column, &size_column,
+              &errors_column, &min_column, &mean_column, &median_column, &p99_column, &max_column,
+              &operation_column, &object_column},
+    .optional = {&rate_column, &bytes_column, &errors_column, &min_column, &size_column,
+                 &mean_column, &calls_column, &max_column},
+    .exported = {&object_column, &kind_column, &operation_column, &calls_column, &bytes_column,
+                 &size_column, &errors_column, &min_column, &mean_column, &median_column,
+                 &p99_column, &max_column, &time_column, &bound_column},
+    .naming = {&kind_column, &operation_column, &object_column},
+    .measure = measure,
+    .build = build_io,
+};

@@ -1,0 +1,225 @@
+#include "query/locks/lock_sums.h"
+
+#include "base/map.h"
+
+enum {
+    MAX_USUAL_WAITERS = 100,
+};
+
+struct gathering {
+    const struct query_engine *engine;
+    enum lock_grouping grouping;
+    bool is_whole;
+    lock_sum_vec *sums;
+    uint32_t *id_of_lock;
+    struct map id_of_key;
+};
+
+/* A lock's own counters have no thread, so its process is told by its name. */
+static bool is_kept(const struct gathering *work, uint32_t id, const struct lock_name *name)
+{
+    const struct query_engine *engine = work->engine;
+    const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+    const struct narrowing *only = &engine->query.only;
+
+    if (series->thread || series->metric == METRIC_LOCK_BLAME)
+        return engine->series_flags.items[id] & KEPT;
+    return work->is_whole && (!only->pid || only->pid == name->pid) &&
+           query_matches_object(engine, series->object);
+}
+
+static uint32_t add_lock(struct gathering *work, uint32_t object)
+{
+    const struct catalog *catalog = &work->engine->profile->catalog;
+    const struct lock_name *name = &work->engine->locks.by_object.items[object];
+    const struct object_def *def = catalog_object(catalog, object);
+    uint64_t key = work->grouping == LOCKS_SINGLY     ? name->key
+                   : work->grouping == LOCKS_TOGETHER ? 1
+                                                      : name->site_key;
+
+    if (!map_get(&work->id_of_key, key)) {
+        vec_push(work->sums, (struct lock_sum){.key = key,
+                                               .object = object,
+                                               .kind = catalog_string(catalog, def->kind),
+                                               .address = def->address,
+                                               .is_whole = work->is_whole});
+        map_put(&work->id_of_key, key, work->sums->count);
+    }
+
+    uint32_t id = (uint32_t)map_get(&work->id_of_key, key);
+    struct lock_sum *sum = &work->sums->items[id - 1];
+
+    if (work->engine->locks.by_object.items[sum->object].is_many)
+        sum->object = object;
+    sum->address = sum->lock_count++ ? 0 : sum->address;
+    sum->has_more_locks |= name->is_many;
+    return id;
+}
+
+static int64_t *place_of(struct lock_sum *sum, enum metric_id metric)
+{
+    switch (metric) {
+    case METRIC_LOCK_WAIT:
+        return &sum->wait_ns;
+    case METRIC_LOCK_HOLD:
+        return sum->is_whole ? NULL : &sum->hold_ns;
+    case METRIC_LOCK_HELD:
+        return &sum->hold_ns;
+    case METRIC_LOCK_ACQUIRED:
+        return &sum->acquired;
+    case METRIC_LOCK_RELEASED:
+        return &sum->released;
+    case METRIC_LOCK_CONTENDED:
+        return sum->is_whole ? &sum->contended : NULL;
+    case METRIC_LOCK_FAILED:
+        return &sum->failed;
+    default:
+        return NULL;
+    }
+}
+
+/* Returns, by lock, whether it is a semaphore that is waited for far longer than it is held. The
+ * caller frees that. */
+static bool *find_signals(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    size_t count = engine->locks.by_object.count;
+    double *excess_ns = memory_zeroed(count + 1, sizeof *excess_ns);
+    bool *is_signal = memory_zeroed(count + 1, sizeof *is_signal);
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        const struct series_def *series = catalog_series(catalog, id);
+
+        excess_ns[lock_names_find(&engine->locks, series->object)] +=
+            (double)engine->sums.values.items[id] * (series->metric == METRIC_LOCK_WAIT ? 1
+                                                     : series->metric == METRIC_LOCK_HELD
+                                                         ? -MAX_USUAL_WAITERS
+                                                         : 0);
+    }
+    for (uint32_t id = 1; id < count; id++)
+        is_signal[id] =
+            excess_ns[id] > 0 &&
+            !strcmp(catalog_string(catalog, catalog_object(catalog, id)->kind), "semaphore");
+    free(excess_ns);
+    return is_signal;
+}
+
+/* Leaves the lock of each series that counts in `ids`, and gives a sum to those that were used. */
+static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
+{
+    const struct query_engine *engine = work->engine;
+    bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
+
+    for (uint32_t id = 1; id < ids->count; id++) {
+        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        uint32_t lock = lock_names_find(&engine->locks, series->object);
+
+        if (!lock || !metric_is_of_locks(series->metric) || (is_signal && is_signal[lock]))
+            continue;
+
+        const struct lock_name *name = &engine->locks.by_object.items[lock];
+
+        if ((key && key != name->key && key != name->site_key) || !is_kept(work, id, name))
+            continue;
+        ids->items[id] = lock;
+        if (!work->id_of_lock[lock] && metric_get(series->metric)->kind == KIND_SUM &&
+            engine->sums.values.items[id])
+            work->id_of_lock[lock] = add_lock(work, lock);
+    }
+    free(is_signal);
+}
+
+void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping, uint64_t key,
+                      lock_sum_vec *sums, u32_vec *ids)
+{
+    const struct narrowing *only = &engine->query.only;
+    struct gathering work = {
+        .engine = engine,
+        .grouping = grouping,
+        .is_whole = !only->thread && !only->thread_key && !only->filter && !only->module,
+        .sums = sums,
+        .id_of_lock = memory_zeroed(engine->locks.by_object.count + 1, sizeof *work.id_of_lock)};
+
+    sums->count = 0;
+    vec_reset(ids, engine->series_flags.count);
+    choose(&work, key, ids);
+    for (uint32_t id = 1; sums->count && id < ids->count; id++) {
+        enum metric_id metric = catalog_series(&engine->profile->catalog, id)->metric;
+
+        ids->items[id] = work.id_of_lock[ids->items[id]];
+        if (!ids->items[id])
+            continue;
+
+        struct lock_sum *sum = &sums->items[ids->items[id] - 1];
+        int64_t *place = place_of(sum, metric);
+
+        if (place)
+            *place = cells_add(*place, engine->sums.values.items[id]);
+        sum->has_estimated_holds |=
+            metric == METRIC_LOCK_ESTIMATED && engine->sums.values.items[id];
+    }
+    for (size_t i = 0; !work.is_whole && i < sums->count; i++)
+        sums->items[i].has_estimated_holds =
+            profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range) != 0;
+    free(work.id_of_lock);
+    map_free(&work.id_of_key);
+}
+
+/* "[other]" has no id, and the threads that it stands for say themselves that they use a lock. */
+static void count_threads(const struct query_engine *engine, lock_sum_vec *sums, const u32_vec *ids)
+{
+    struct map pairs = {0};
+
+    for (uint32_t id = 1; id < ids->count; id++) {
+        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        uint64_t pair = (uint64_t)ids->items[id] << 32 | series->thread;
+
+        if (ids->items[id] && catalog_thread(&engine->profile->catalog, series->thread)->tid &&
+            engine->sums.values.items[id] && metric_get(series->metric)->kind == KIND_SUM &&
+            !map_get(&pairs, pair)) {
+            map_put(&pairs, pair, true);
+            sums->items[ids->items[id] - 1].thread_count++;
+        }
+    }
+    map_free(&pairs);
+}
+
+static void widen(struct lock_extremes *extremes, struct cell cell)
+{
+    if (cell.detail == DETAIL_MINIMUM && (!extremes->min_ns || cell.value < extremes->min_ns))
+        extremes->min_ns = cell.value;
+    else if (cell.detail == DETAIL_LARGEST)
+        extremes->max_ns = MAX(extremes->max_ns, cell.value);
+}
+
+static void read_slice(const struct catalog *catalog, const struct slice *slice, bool is_last,
+                       lock_sum_vec *sums, const u32_vec *ids)
+{
+    for (size_t i = 0; i < slice->cells.count; i++) {
+        struct cell cell = slice->cells.items[i];
+
+        if (cell.series >= ids->count || !ids->items[cell.series])
+            continue;
+
+        const struct series_def *series = catalog_series(catalog, cell.series);
+        struct lock_sum *sum = &sums->items[ids->items[cell.series] - 1];
+
+        if (series->metric == METRIC_LOCK_WAIT_TIMES)
+            widen(&sum->waits, cell);
+        else if (series->metric == METRIC_LOCK_HOLD_TIMES)
+            widen(&sum->holds, cell);
+        else if (series->metric == METRIC_LOCK_OWNED && is_last && sum->address &&
+                 cells_span_reaches(cell, slice->end_ns))
+            sum->owner = series->thread;
+    }
+}
+
+void lock_sums_measure(const struct query_engine *engine, lock_sum_vec *sums, const u32_vec *ids)
+{
+    const struct profile *profile = engine->profile;
+    size_t end = profile_slice_at(profile, engine->query.range.to_ns);
+
+    count_threads(engine, sums, ids);
+    for (size_t i = profile_slice_at(profile, engine->query.range.from_ns); i < end; i++)
+        read_slice(&profile->catalog, &profile->slices.items[i], i + 1 == end, sums, ids);
+}

@@ -1,0 +1,211 @@
+/* The summary's sentences on locks. */
+#include "query/resources/summary.h"
+
+#include <inttypes.h>
+
+#include "query/locks/deadlocks.h"
+#include "query/resources/overview.h"
+#include "query/table/outline.h"
+#include "query/wrappers.h"
+
+enum {
+    MAX_LOCKS = 2,
+    MAX_LINKS = 4,
+    WAITER_FRACTION = 4,
+    PATH_FUNCTIONS = 4,
+};
+
+#define NOTABLE_WAIT_SHARE 0.01
+#define NOTABLE_IO_SHARE 0.1
+
+static const char *keep(struct table *table, char *text)
+{
+    const char *kept = arena_copy_text(&table->texts, text, strlen(text));
+
+    free(text);
+    return kept;
+}
+
+static const char *name_site(struct table *table, const struct query_engine *engine, uint32_t leaf)
+{
+    return summary_name(table, engine,
+                        engine->tree.nodes.items[wrappers_skip(&engine->tree, leaf)].function);
+}
+
+static void add_deadlock(const struct query_engine *engine, struct table *table)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct deadlocks found = {0};
+    const char *text = "";
+
+    deadlocks_find(&found, engine->profile, engine->query.range);
+    for (size_t i = 0; i < MIN(found.links.count, MAX_LINKS); i++) {
+        const struct deadlock_link *link = &found.links.items[i];
+        const struct thread_def *thread = catalog_thread(catalog, link->thread);
+
+        text = keep(
+            table,
+            memory_format("%s%s%s %" PRIu32 " waits in %s for %s, held by %" PRIu32, text,
+                          i ? "; " : "", catalog_string(catalog, thread->name), thread->tid,
+                          name_site(table, engine, engine->tree.node_of_stack.items[link->stack]),
+                          query_object_name(engine, link->lock),
+                          catalog_thread(catalog, link->holder)->tid));
+    }
+    if (found.links.count)
+        summary_add(table, SUMMARY_DEADLOCK, "There %s: %s%s.",
+                    found.is_lasting
+                        ? "is a deadlock"
+                        : keep(table, memory_format("was a deadlock, last seen at %.1f s",
+                                                    (double)found.seen_ns / NS_PER_S)),
+                    text, found.links.count > MAX_LINKS ? "; and more" : "");
+    vec_free(&found.links);
+}
+
+struct waiters {
+    int64_t count;
+    int64_t wait_ns;
+    double life_ns; /* of all of them, within the range */
+};
+
+/* A thread that has hardly waited would only thin out the others' share. */
+static struct waiters measure_waiters(const struct query_engine *engine, const u32_vec *ids,
+                                      uint32_t id)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct time_range range = profile_covered(engine->profile, engine->query.range);
+    double measured = (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT, range) /
+                      (double)MAX(range.to_ns - range.from_ns, 1);
+    int64_t *waits_ns = memory_zeroed(engine->usage.threads.count, sizeof *waits_ns);
+    struct waiters waiters = {0};
+    int64_t most_ns = 0;
+
+    for (uint32_t i = 1; i < ids->count; i++) {
+        const struct series_def *series = catalog_series(catalog, i);
+
+        if (ids->items[i] == id && series->metric == METRIC_LOCK_WAIT) {
+            waits_ns[series->thread] =
+                cells_add(waits_ns[series->thread], engine->sums.values.items[i]);
+            most_ns = MAX(most_ns, waits_ns[series->thread]);
+        }
+    }
+    for (uint32_t i = 0; i < engine->usage.threads.count; i++) {
+        const struct thread_def *thread = catalog_thread(catalog, i);
+        uint64_t end_ns =
+            MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
+
+        if (waits_ns[i] <= most_ns / WAITER_FRACTION)
+            continue;
+        waiters.count++;
+        waiters.wait_ns = cells_add(waiters.wait_ns, waits_ns[i]);
+        waiters.life_ns +=
+            measured * (double)(end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns));
+    }
+    free(waits_ns);
+    return waiters;
+}
+
+/* Returns the heaviest stack, with the time of all those that have its site. */
+static struct stack_sum find_heaviest(const struct query_engine *engine, const u32_vec *ids,
+                                      uint32_t id, enum metric_id metric)
+{
+    stack_sum_vec sums = outline_sum_stacks(engine, ids, id, metric, METRIC_NONE);
+    const struct call_tree *tree = &engine->tree;
+    struct stack_sum top = sums.count ? sums.items[0] : (struct stack_sum){0};
+    uint32_t site = wrappers_skip(tree, sums.count ? engine->series_nodes.items[top.series] : 0);
+
+    for (size_t i = 1; metric != METRIC_LOCK_IO && i < sums.count; i++)
+        if (call_tree_function_of(tree, site) ==
+            call_tree_function_of(
+                tree, wrappers_skip(tree, engine->series_nodes.items[sums.items[i].series])))
+            top.time_ns = cells_add(top.time_ns, sums.items[i].time_ns);
+    vec_free(&sums);
+    return top;
+}
+
+static const char *describe_io(const struct query_engine *engine, struct table *table,
+                               const struct lock_sum *sum, struct stack_sum io)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+
+    if (!io.series || (double)io.time_ns < NOTABLE_IO_SHARE * (double)sum->hold_ns)
+        return "";
+    return keep(
+        table,
+        memory_format(", and for %s of the time held, the holder was %s %s",
+                      units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
+                      io_operation_verb(io_sums_operation_of(catalog, io.series)),
+                      lock_names_file_of(catalog, catalog_series(catalog, io.series)->object)));
+}
+
+static const char *describe_path(struct table *table, const struct query_engine *engine,
+                                 uint32_t series)
+{
+    return keep(table, wrappers_describe_path(&engine->tree, engine->series_nodes.items[series],
+                                              PATH_FUNCTIONS));
+}
+
+static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
+                          struct waiters waiters)
+{
+    const struct lock_sum *sum = &table->lock_sums.items[id - 1];
+    struct stack_sum waiter = find_heaviest(engine, &table->ids, id, METRIC_LOCK_WAIT);
+    struct stack_sum holder = find_heaviest(engine, &table->ids, id, METRIC_LOCK_BLAME);
+    struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
+    bool has_holder =
+        holder.series &&
+        wrappers_role_at(&engine->tree, engine->series_nodes.items[holder.series]) != ROLE_MARKER;
+    const char *blame =
+        has_holder
+            ? keep(table,
+                   memory_format(
+                       "; %s caused %s%s of the waiting",
+                       name_site(table, engine, engine->series_nodes.items[holder.series]),
+                       sum->has_estimated_holds ? "~" : "",
+                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
+            : "";
+
+    summary_add(table, SUMMARY_LOCKS,
+                "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
+                units_format(UNIT_COUNT, waiters.count).text, waiters.count == 1 ? "" : "s",
+                units_format_share(waiters.wait_ns,
+                                   MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
+                    .text,
+                waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
+                sum->lock_count > 1 ? "one or another" : "the", sum->kind,
+                query_object_name(engine, sum->object), blame, describe_io(engine, table, sum, io));
+    summary_add(table, SUMMARY_LOCKS, "The usual waiter is %s%s%s.",
+                describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
+                has_holder ? describe_path(table, engine, holder.series) : "");
+}
+
+/* Returns 0 if none was waited for. */
+static uint32_t find_worst(const lock_sum_vec *sums)
+{
+    uint32_t worst = 0;
+
+    for (uint32_t id = 1; id <= sums->count; id++)
+        if (sums->items[id - 1].wait_ns > (worst ? sums->items[worst - 1].wait_ns : 0))
+            worst = id;
+    return worst;
+}
+
+void summary_add_locks(const struct query_engine *engine, struct table *table)
+{
+    uint32_t id;
+
+    if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
+        return;
+    add_deadlock(engine, table);
+    lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->lock_sums, &table->ids);
+    for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&table->lock_sums)); i++) {
+        struct waiters waiters = measure_waiters(engine, &table->ids, id);
+        struct lock_sum *sum = &table->lock_sums.items[id - 1];
+
+        if ((double)waiters.wait_ns >
+            NOTABLE_WAIT_SHARE *
+                MAX(waiters.life_ns, (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT,
+                                                                 engine->query.range)))
+            describe_lock(engine, table, id, waiters);
+        sum->wait_ns = 0;
+    }
+}

@@ -1,0 +1,220 @@
+/* Gaps in locks: the waits that the hooks saw, against those in which the kernel found threads. */
+#include "query/unseen/gap.h"
+
+#include "base/short_name.h"
+#include "query/locks/stuck.h"
+#include "query/resources/summary.h"
+#include "query/wrappers.h"
+
+enum {
+    NOTABLE_FRACTION = 50, /* of a thread's time */
+    SITE_WIDTH = 40,
+};
+
+#define NOTABLE_NS ((int64_t)(100 * NS_PER_MS))
+
+enum wait_class {
+    WAIT_IS_OTHER,
+    WAIT_IS_HOOKABLE,   /* for a lock, in a function that has a hook */
+    WAIT_IS_UNHOOKABLE, /* for a lock, elsewhere */
+    WAIT_IS_RAW,        /* on a futex, and not through libc's locks or conditions */
+    WAIT_IS_HOOKED,     /* as the hooks timed it */
+    WAIT_CLASS_COUNT,
+};
+
+struct thread_waits {
+    int64_t time_ns[WAIT_CLASS_COUNT];
+    uint32_t heaviest[WAIT_CLASS_COUNT]; /* a series */
+};
+
+static bool has_hook(const char *name)
+{
+    name += strspn(name, "_");
+    return !strncmp(name, "pthread_mutex_", strlen("pthread_mutex_")) ||
+           !strncmp(name, "pthread_rwlock_", strlen("pthread_rwlock_")) ||
+           !strncmp(name, "mtx_", strlen("mtx_"));
+}
+
+static enum wait_class classify_wait(const struct query_engine *engine, uint32_t series)
+{
+    const struct call_tree *tree = &engine->tree;
+    enum thread_state state = query_state_of(engine, series);
+
+    if (state != STATE_LOCK_WAIT &&
+        (state != STATE_SLEEPING || strcmp(query_subject_of(engine, series), "futex") != 0))
+        return WAIT_IS_OTHER;
+
+    uint32_t call = summary_find_call(tree, engine->series_nodes.items[series]);
+    const char *name = call_tree_function_name(tree, tree->nodes.items[call].function);
+
+    if (state == STATE_LOCK_WAIT)
+        return has_hook(name) ? WAIT_IS_HOOKABLE : WAIT_IS_UNHOOKABLE;
+    return !strcmp(name, "syscall") || wrappers_role_at(tree, call) == ROLE_PROGRAM ? WAIT_IS_RAW
+                                                                                    : WAIT_IS_OTHER;
+}
+
+/* The kernel takes a wait for a semaphore as a sleep, and one for a spin lock as running. */
+static enum wait_class classify(const struct query_engine *engine, uint32_t id)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct series_def *series = catalog_series(catalog, id);
+
+    if (series->metric != METRIC_LOCK_WAIT)
+        return series->metric == METRIC_WAIT ? classify_wait(engine, id) : WAIT_IS_OTHER;
+
+    const char *kind = catalog_string(catalog, catalog_object(catalog, series->object)->kind);
+
+    return strcmp(kind, "semaphore") != 0 && strcmp(kind, "spin") != 0 ? WAIT_IS_HOOKED
+                                                                       : WAIT_IS_OTHER;
+}
+
+/* Returns them by thread. The caller frees that. */
+static struct thread_waits *gather_waits(const struct query_engine *engine)
+{
+    const int64_t *values = engine->sums.values.items;
+    struct thread_waits *threads = memory_zeroed(engine->usage.threads.count, sizeof *threads);
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        enum wait_class class = values[id] > 0 ? classify(engine, id) : WAIT_IS_OTHER;
+        struct thread_waits *own = &threads[catalog_series(&engine->profile->catalog, id)->thread];
+
+        if (!class)
+            continue;
+        own->time_ns[class] = cells_add(own->time_ns[class], values[id]);
+        if (values[id] > values[own->heaviest[class]])
+            own->heaviest[class] = id;
+    }
+    return threads;
+}
+
+struct missed {
+    int64_t time_ns;
+    int64_t life_ns; /* of the threads that waited */
+    int64_t thread_count;
+    uint32_t heaviest;
+};
+
+static void add_missed(const struct query_engine *engine, struct missed *missed, uint32_t thread,
+                       int64_t time_ns, uint32_t series)
+{
+    int64_t life_ns = usage_total_ns(&engine->usage.threads.items[thread]);
+
+    if (time_ns <= 0 || time_ns < life_ns / NOTABLE_FRACTION)
+        return;
+    missed->time_ns = cells_add(missed->time_ns, time_ns);
+    missed->life_ns = cells_add(missed->life_ns, life_ns);
+    missed->thread_count++;
+    if (engine->sums.values.items[series] > engine->sums.values.items[missed->heaviest])
+        missed->heaviest = series;
+}
+
+/* The kernel's waits are sampled, so where the hooks could see them too, only a wide gap counts.
+ * `shared_ns` is what the hooks timed for brief threads together. */
+static void compare_thread(const struct query_engine *engine, struct missed *missed,
+                           uint32_t thread, const struct thread_waits *own, int64_t *shared_ns)
+{
+    int64_t hookable_ns = own->time_ns[WAIT_IS_HOOKABLE];
+    int64_t other_ns = own->time_ns[WAIT_IS_UNHOOKABLE];
+    int64_t excess_ns = cells_subtract(hookable_ns, own->time_ns[WAIT_IS_HOOKED]);
+    int64_t taken_ns = MAX(MIN(excess_ns, *shared_ns), 0);
+
+    *shared_ns = cells_subtract(*shared_ns, taken_ns);
+    excess_ns = cells_subtract(excess_ns, taken_ns);
+    if (excess_ns > 0 && excess_ns <= hookable_ns / 2)
+        excess_ns = 0;
+    add_missed(engine, missed, thread, cells_add(other_ns, excess_ns),
+               own->heaviest[excess_ns > other_ns ? WAIT_IS_HOOKABLE : WAIT_IS_UNHOOKABLE]);
+}
+
+static void describe(const struct inquiry *inquiry, const struct missed *missed, const char *what)
+{
+    const struct call_tree *tree = &inquiry->engine->tree;
+    uint32_t node = inquiry->engine->series_nodes.items[missed->heaviest];
+
+    if (missed->time_ns < NOTABLE_NS)
+        return;
+    node = summary_find_call(tree, node);
+    while (tree->nodes.items[node].is_in_lock && tree->nodes.items[node].parent)
+        node = tree->nodes.items[node].parent;
+
+    char *site = short_name(
+        call_tree_function_name(tree, tree->nodes.items[wrappers_skip(tree, node)].function),
+        SITE_WIDTH, "...");
+
+    unseen_add(inquiry, GAP_HIDDEN, "%s thread%s waited %s, %s of %s time, %s, most in %.200s.",
+               units_format(UNIT_COUNT, missed->thread_count).text,
+               missed->thread_count == 1 ? "" : "s", units_format(UNIT_NS, missed->time_ns).text,
+               units_format_share(missed->time_ns, missed->life_ns).text,
+               missed->thread_count == 1 ? "its" : "their", what, site);
+    free(site);
+}
+
+/* Such a runtime's idle threads wait on futexes directly too, and it has a sentence of its own. */
+static bool has_own_futexes(const struct inquiry *inquiry)
+{
+    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        if ((inquiry->runtimes >> id & 1) && runtime_get(id)->has_own_futexes)
+            return true;
+    return false;
+}
+
+static void check_waits(const struct inquiry *inquiry)
+{
+    const struct query_engine *engine = inquiry->engine;
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct thread_waits *threads = gather_waits(engine);
+    struct missed locks = {0};
+    struct missed raw = {0};
+    int64_t shared_ns = 0;
+
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++)
+        if (!catalog_thread(catalog, id)->tid)
+            shared_ns = cells_add(shared_ns, threads[id].time_ns[WAIT_IS_HOOKED]);
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        if (!catalog_thread(catalog, id)->tid ||
+            !query_matches_thread(&engine->query.only, catalog, id))
+            continue;
+        compare_thread(engine, &locks, id, &threads[id], &shared_ns);
+        add_missed(engine, &raw, id, threads[id].time_ns[WAIT_IS_RAW],
+                   threads[id].heaviest[WAIT_IS_RAW]);
+    }
+    describe(inquiry, &locks, "for locks that the hooks didn't see");
+    if (!has_own_futexes(inquiry))
+        describe(inquiry, &raw, "on bare futexes, which may be locks");
+    free(threads);
+}
+
+static void check_stuck_threads(const struct inquiry *inquiry)
+{
+    const struct catalog *catalog = &inquiry->engine->profile->catalog;
+    struct stuck_threads stuck = stuck_find(inquiry->engine);
+
+    if (stuck.count)
+        unseen_add(
+            inquiry, GAP_HIDDEN,
+            "%s thread%s still waiting, %sfor the %.20s %.200s. That may be a deadlock of a kind "
+            "that can't be found, or a lock that was left held.",
+            units_format(UNIT_COUNT, stuck.count).text, stuck.count == 1 ? " is" : "s are",
+            stuck.count == 1 ? "" : "one ",
+            catalog_string(catalog, catalog_object(catalog, stuck.lock)->kind),
+            query_object_name(inquiry->engine, stuck.lock));
+}
+
+void unseen_check_locks(const struct inquiry *inquiry)
+{
+    const struct query_engine *engine = inquiry->engine;
+
+    if (!(inquiry->aspects & ASPECT_LOCKS))
+        return;
+    if (inquiry->aspects & ASPECT_DEADLOCKS)
+        check_stuck_threads(inquiry);
+    if (profile_has(engine->profile, METRIC_WALL))
+        check_waits(inquiry);
+    else
+        unseen_add(inquiry, GAP_NOTE,
+                   "Only POSIX locks are seen; with `-c wall,locks`, dprof checks for others.");
+    if ((inquiry->aspects & ASPECT_HOLDS) &&
+        profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range))
+        unseen_add(inquiry, GAP_BLUR,
+                   "Holds with ~ are estimates: a very busy lock has only some of them timed.");
+}

@@ -1,0 +1,160 @@
+/* The views of locks: a row for each, or for those that were made at one site. */
+#include "query/table/table.h"
+
+#include "query/resources/overview.h"
+
+/* Its module holds the owner. */
+static struct row make_row(const struct query_engine *engine, struct table *table,
+                           const struct lock_sum *sum)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct lock_name *name = &engine->locks.by_object.items[sum->object];
+    struct row row =
+        table_plain_row(sum->key, arena_copy_text(&table->texts, name->text, strlen(name->text)));
+
+    row.lock = sum;
+    row.total = sum->wait_ns;
+    row.self = sum->hold_ns;
+    row.address = sum->address;
+    row.pid = name->pid;
+    row.tid = catalog_thread(catalog, sum->owner)->tid;
+    row.module = catalog_string(catalog, catalog_thread(catalog, sum->owner)->name);
+    row.file = catalog_string(catalog, catalog_location(catalog, name->place)->file);
+    row.line = catalog_location(catalog, name->place)->line;
+    return row;
+}
+
+/* The table's ids lead from a series to its row. */
+static void build_locks(const struct query_engine *engine, struct table *table)
+{
+    lock_sums_gather(engine, table->view == &view_locks ? LOCKS_SINGLY : LOCKS_BY_SITE, 0,
+                     &table->lock_sums, &table->ids);
+    lock_sums_measure(engine, &table->lock_sums, &table->ids);
+    for (size_t i = 0; i < table->lock_sums.count; i++) {
+        vec_push(&table->rows, make_row(engine, table, &table->lock_sums.items[i]));
+        vec_last(&table->rows).id = (uint32_t)i + 1;
+    }
+}
+
+static int64_t measure(const struct row *row, enum metric_id metric)
+{
+    return metric == METRIC_LOCK_HOLD ? row->self : row->total;
+}
+
+#define GETTER(name, value, is_known, is_of_holds)                                                 \
+    static struct datum get_##name(const struct row *row)                                          \
+    {                                                                                              \
+        const struct lock_sum *sum = row->lock;                                                    \
+                                                                                                   \
+        return (struct datum){.number = (int64_t)(value),                                          \
+                              .is_missing = !(is_known),                                           \
+                              .is_estimate = (is_of_holds) && sum->has_estimated_holds};           \
+    }
+
+GETTER(wait, sum->wait_ns, true, false)
+GETTER(min_wait, sum->waits.min_ns, sum->is_whole, false)
+GETTER(max_wait, sum->waits.max_ns, sum->is_whole, false)
+GETTER(hold, sum->hold_ns, true, true)
+GETTER(min_hold, sum->holds.min_ns, sum->is_whole, true)
+GETTER(max_hold, sum->holds.max_ns, sum->is_whole, true)
+GETTER(estimated, sum->has_estimated_holds, true, false)
+GETTER(acquired, sum->acquired, sum->is_whole, false)
+GETTER(released, sum->released, sum->is_whole, false)
+GETTER(contended, sum->contended, sum->is_whole, false)
+GETTER(failed, sum->failed, sum->is_whole, false)
+GETTER(threads, sum->thread_count, true, false)
+GETTER(address, sum->address, sum->address, false)
+GETTER(owner_id, row->tid, sum->owner, false)
+
+static struct datum get_locks(const struct row *row)
+{
+    return (struct datum){.number = row->lock->lock_count,
+                          .is_lower_bound = row->lock->has_more_locks};
+}
+
+static struct datum get_kind(const struct row *row)
+{
+    return (struct datum){.text = row->lock->kind};
+}
+
+static struct datum get_owner(const struct row *row)
+{
+    return (struct datum){.text = row->module};
+}
+
+#define COLUMN(name, ...)                                                                          \
+    static const struct column name##_column = {__VA_ARGS__, get_##name, false}
+
+COLUMN(wait, "wait_ns", "WAIT",
+       "spent waiting for it, by all threads, apart from taking it back after a condition wait",
+       COLUMN_DURATION);
+COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPELL);
+COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not", COLUMN_SPELL);
+COLUMN(hold, "hold_ns", "HOLD", "the length of its holds that have ended", COLUMN_SPELL);
+COLUMN(min_hold, "min_hold_ns", "MINHOLD", "the shortest hold", COLUMN_SPELL);
+COLUMN(max_hold, "max_hold_ns", "MAXHOLD", "the longest hold", COLUMN_SPELL);
+COLUMN(estimated, "holds_estimated", NULL, NULL, COLUMN_FLAG);
+COLUMN(acquired, "acquired", "TAKEN", "how often it was acquired", COLUMN_TALLY);
+COLUMN(released, "released", "RELEASED", "how often it was released or posted", COLUMN_TALLY);
+COLUMN(contended, "contended", "WAITS", "how often a thread had to wait", COLUMN_TALLY);
+COLUMN(failed, "failed_tries", "FAILED", "tries that failed, and waits that ran out", COLUMN_TALLY);
+COLUMN(threads, "threads", "THR",
+       "the threads that used it; one that ended in the range's first 3 s can be missed",
+       COLUMN_TALLY);
+COLUMN(address, "address", "ADDRESS", "in its process", COLUMN_ADDRESS);
+COLUMN(owner_id, "owner_tid", NULL, NULL, COLUMN_NUMBER);
+COLUMN(owner, "owner", "OWNER", "the thread that held it as the range ended", COLUMN_TEXT);
+COLUMN(locks, "locks", "LOCKS", "how many were used", COLUMN_TALLY);
+COLUMN(kind, "kind", "KIND", "mutex, rwlock, spin or semaphore", COLUMN_WORD);
+
+static const struct column name_column = {
+    "name",      "LOCK",          "its symbol, or else where it was initialised or first taken",
+    COLUMN_TEXT, column_get_name, true};
+
+#define FIGURES                                                                                    \
+    &acquired_column, &released_column, &contended_column, &failed_column, &wait_column,           \
+        &min_wait_column, &max_wait_column, &hold_column, &min_hold_column, &max_hold_column,      \
+        &estimated_column, &threads_column, &column_file, &column_line
+
+const struct view view_locks = {
+    .name = "locks",
+    .title = "Locks",
+    .subject = "lock",
+    .metric = METRIC_LOCK_WAIT,
+    .aspects = ASPECT_HOLDS,
+    .has_no_stacks = true,
+    .emptiness = LOCK_SUMS_EMPTINESS,
+    .shown = {&wait_column, &column_trend, &contended_column, &min_wait_column, &max_wait_column,
+              &acquired_column, &released_column, &failed_column, &hold_column, &min_hold_column,
+              &max_hold_column, &threads_column, &kind_column, &name_column, &owner_column,
+              &column_source, &address_column},
+    .optional = {&address_column, &min_hold_column, &min_wait_column, &released_column,
+                 &column_source, &failed_column, &kind_column, &max_hold_column, &column_trend,
+                 &threads_column, &max_wait_column, &owner_column, &contended_column},
+    .exported = {&name_column, &address_column, &kind_column, FIGURES, &column_pid, &owner_column,
+                 &owner_id_column},
+    .naming = {&kind_column, &name_column},
+    .measure = measure,
+    .build = build_locks,
+    .mark = table_mark_by_ids,
+};
+
+const struct view view_lock_sites = {
+    .name = "lock-sites",
+    .title = "Sites",
+    .subject = "the locks' site",
+    .metric = METRIC_LOCK_WAIT,
+    .aspects = ASPECT_HOLDS,
+    .has_no_stacks = true,
+    .emptiness = LOCK_SUMS_EMPTINESS,
+    .shown = {&wait_column, &column_trend, &contended_column, &max_wait_column, &acquired_column,
+              &failed_column, &hold_column, &max_hold_column, &threads_column, &locks_column,
+              &kind_column, &name_column, &column_source},
+    .optional = {&failed_column, &max_hold_column, &kind_column, &threads_column, &column_trend,
+                 &max_wait_column, &column_source, &contended_column},
+    .exported = {&name_column, &locks_column, &kind_column, FIGURES},
+    .naming = {&kind_column, &name_column},
+    .measure = measure,
+    .build = build_locks,
+    .mark = table_mark_by_ids,
+};

@@ -1,0 +1,222 @@
+#include "query/memory/live_sums.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "query/memory/sites.h"
+#include "query/table/table.h"
+
+/* What a metric's cells add to. */
+static const struct part {
+    enum holding_kind kind;
+    bool is_bytes;
+    bool is_count;
+    bool has_exited;
+} parts[METRIC_COUNT] = {
+    [METRIC_GROWTH_BYTES] = {HOLDING_HEAP, .is_bytes = true},
+    [METRIC_LIVE_COUNT] = {HOLDING_HEAP, .is_count = true},
+    [METRIC_LEFT_BYTES] = {HOLDING_HEAP, .is_bytes = true, .has_exited = true},
+    [METRIC_LEFT_COUNT] = {HOLDING_HEAP, .is_count = true, .has_exited = true},
+    [METRIC_MAPPED_BYTES] = {HOLDING_MAPPING, .is_bytes = true},
+    [METRIC_MAPPED_COUNT] = {HOLDING_MAPPING, .is_count = true},
+    [METRIC_OPEN_FDS] = {HOLDING_FD, .is_count = true},
+    [METRIC_UNJOINED_THREADS] = {HOLDING_THREAD, .is_count = true},
+};
+
+const char *holding_kind_name(enum holding_kind kind)
+{
+    static const char *const names[] = {[HOLDING_HEAP] = "heap",
+                                        [HOLDING_RUNTIME] = "runtime",
+                                        [HOLDING_MAPPING] = "mapping",
+                                        [HOLDING_FD] = "fd",
+                                        [HOLDING_THREAD] = "thread"};
+
+    return names[kind];
+}
+
+enum unit holding_unit(const struct holding *holding)
+{
+    return holding->kind >= HOLDING_FD ? UNIT_COUNT : UNIT_BYTES;
+}
+
+bool holding_is_measured_by(enum metric_id metric)
+{
+    return parts[metric].is_bytes || parts[metric].kind >= HOLDING_FD;
+}
+
+bool holding_is_counted_by(enum metric_id metric)
+{
+    return parts[metric].is_count;
+}
+
+double holding_rate_per_s(const struct holding *holding)
+{
+    return holding->growing_ns ? (double)holding->growth * NS_PER_S / (double)holding->growing_ns
+                               : 0;
+}
+
+struct label holding_format_rate(const struct holding *holding)
+{
+    double rate = MIN(holding_rate_per_s(holding), 1e18);
+    const char *period = rate >= 10 ? "s" : rate * 60 >= 10 ? "min" : "h";
+    struct label label;
+
+    rate *= rate >= 10 ? 1 : rate * 60 >= 10 ? 60 : 3600;
+    snprintf(label.text, sizeof label.text, "%.32s/%s",
+             units_format(holding_unit(holding), (int64_t)(rate + 0.5)).text, period);
+    return label;
+}
+
+static const char *name_at(const struct call_tree *tree, uint32_t node)
+{
+    return node ? call_tree_function_name(tree, tree->nodes.items[node].function) : "";
+}
+
+void holding_place(struct holding *holding, const struct query_engine *engine, uint32_t series,
+                   uint32_t site)
+{
+    holding->stack = catalog_series(&engine->profile->catalog, series)->stack;
+    holding->leaf = engine->series_nodes.items[series];
+    holding->site = site;
+    holding->leaf_name = name_at(&engine->tree, holding->leaf);
+    holding->caller_name = name_at(&engine->tree, engine->tree.nodes.items[site].parent);
+}
+
+struct gathering {
+    const struct query_engine *engine;
+    enum holding_grouping grouping;
+    struct sites sites;
+    uint64_t *path_keys; /* by node */
+    struct map id_of_key;
+    holding_vec *holdings;
+    i64_vec heaviest; /* for each holding, the value of the series that placed it */
+};
+
+static uint64_t *find_path_keys(const struct call_tree *tree)
+{
+    uint64_t *keys = memory_zeroed(tree->nodes.count, sizeof *keys);
+
+    for (uint32_t id = 1; id < tree->nodes.count; id++)
+        keys[id] = table_path_key(keys[tree->nodes.items[id].parent],
+                                  call_tree_function_of(tree, id)->key);
+    return keys;
+}
+
+static uint32_t find_holding(struct gathering *work, struct part part, uint32_t leaf, uint32_t site)
+{
+    bool is_by_stack = work->grouping == HOLDINGS_BY_STACK;
+    uint64_t place =
+        is_by_stack ? work->path_keys[leaf] : call_tree_function_of(&work->engine->tree, site)->key;
+    struct holding holding = {.key = hash_mix(place, (uint64_t)part.kind * 2 + part.has_exited),
+                              .kind = part.kind,
+                              .has_exited = part.has_exited};
+
+    if (!map_get(&work->id_of_key, holding.key)) {
+        if (is_by_stack && part.kind == HOLDING_HEAP && sites_is_runtime(&work->sites, leaf))
+            holding.kind = HOLDING_RUNTIME;
+        vec_push(work->holdings, holding);
+        vec_push(&work->heaviest, 0);
+        map_put(&work->id_of_key, holding.key, work->holdings->count);
+    }
+    return (uint32_t)map_get(&work->id_of_key, holding.key);
+}
+
+static uint32_t add_series(struct gathering *work, uint32_t series, enum metric_id metric)
+{
+    uint32_t leaf = work->engine->series_nodes.items[series];
+    uint32_t site = sites_find(&work->sites, leaf);
+    uint32_t id = find_holding(work, parts[metric], leaf, site);
+    struct holding *holding = &work->holdings->items[id - 1];
+    int64_t *sum = parts[metric].is_bytes ? &holding->bytes : &holding->count;
+    int64_t value = work->engine->balances.values.items[series];
+    int64_t weight = holding_is_measured_by(metric) ? value : 0;
+
+    *sum = cells_add(*sum, value);
+    if (!holding->leaf_name || weight > work->heaviest.items[id - 1]) {
+        holding_place(holding, work->engine, series,
+                      holding->kind == HOLDING_RUNTIME ? leaf : site);
+        work->heaviest.items[id - 1] = weight;
+    }
+    return id;
+}
+
+void holdings_gather(const struct query_engine *engine, enum holding_grouping grouping,
+                     holding_vec *holdings, u32_vec *ids)
+{
+    struct gathering work = {.engine = engine,
+                             .grouping = grouping,
+                             .path_keys = find_path_keys(&engine->tree),
+                             .holdings = holdings};
+
+    sites_init(&work.sites, engine);
+    holdings->count = 0;
+    vec_reset(ids, engine->series_flags.count);
+    for (uint32_t id = 1; id < ids->count; id++) {
+        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        struct part part = parts[series->metric];
+
+        if ((engine->series_flags.items[id] & KEPT) && series->stack &&
+            (part.is_bytes || part.is_count) &&
+            (grouping == HOLDINGS_BY_STACK ? engine->balances.values.items[id] != 0
+                                           : !part.has_exited))
+            ids->items[id] = add_series(&work, id, series->metric);
+    }
+    sites_free(&work.sites);
+    free(work.path_keys);
+    map_free(&work.id_of_key);
+    vec_free(&work.heaviest);
+}
+
+struct row holding_row(const struct holding *holding, const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct row row = table_function_row(engine, engine->tree.nodes.items[holding->site].function);
+    const struct location_def *location = catalog_location(
+        catalog, call_tree_locate(&engine->tree, catalog, holding->stack, holding->site));
+
+    row.key = holding->key;
+    row.file = catalog_string(catalog, location->file);
+    row.line = location->line;
+    row.total = holding->bytes;
+    row.self = holding->count;
+    row.holding = holding;
+    row.is_exact = holding->kind >= HOLDING_MAPPING && !engine->has_drops;
+    return row;
+}
+
+static struct datum get_kind(const struct row *row)
+{
+    return (struct datum){.text = holding_kind_name(row->holding->kind)};
+}
+
+static struct datum get_bytes(const struct row *row)
+{
+    return (struct datum){.number = row->holding->bytes};
+}
+
+static struct datum get_shown_bytes(const struct row *row)
+{
+    return (struct datum){.number = row->holding->bytes,
+                          .is_missing = holding_unit(row->holding) != UNIT_BYTES};
+}
+
+static struct datum get_count(const struct row *row)
+{
+    return (struct datum){.number = row->holding->count};
+}
+
+static struct datum get_stack(const struct row *row)
+{
+    return (struct datum){.number = row->holding->leaf};
+}
+
+const struct column column_kind = {"kind",      "KIND",   "heap, mapping, fd or thread",
+                                   COLUMN_TEXT, get_kind, false};
+const struct column column_bytes = {.key = "bytes", .type = COLUMN_BYTES, .get = get_bytes};
+const struct column column_held_bytes = {
+    NULL, "BYTES", "how much is held, at the size requested", COLUMN_BYTES, get_shown_bytes, false};
+const struct column column_held_count = {
+    "count",       "COUNT",   "how many blocks, mappings, descriptors or threads are held",
+    COLUMN_BLOCKS, get_count, false};
+const struct column column_stack = {.key = "stack", .type = COLUMN_STACK, .get = get_stack};

@@ -1,0 +1,187 @@
+/* The summary's sentences on memory. */
+#include "query/resources/summary.h"
+
+#include <stdio.h>
+
+#include "query/memory/leaks.h"
+#include "query/memory/rss.h"
+#include "query/memory/sites.h"
+#include "query/resources/overview.h"
+
+enum {
+    MANY_SHORT_LIVED = 1000,
+    NOTABLE_FRACTION = 4,
+};
+
+static struct label format_marked(const struct query_engine *engine, enum metric_id metric,
+                                  int64_t value)
+{
+    struct label label;
+
+    snprintf(label.text, sizeof label.text, "%s%.32s",
+             overview_is_estimate(engine->profile, metric, engine->query.range) ? "~" : "",
+             units_format(metric_get(metric)->unit, value).text);
+    return label;
+}
+
+static const char *name_at(struct table *table, const struct query_engine *engine, uint32_t node)
+{
+    return summary_name(table, engine, engine->tree.nodes.items[node].function);
+}
+
+static void describe_suspect(const struct query_engine *engine, struct table *table,
+                             const struct holding *top)
+{
+    static const struct {
+        const char *noun;
+        enum metric_id metric;
+    } kinds[] = {[HOLDING_HEAP] = {"heap", METRIC_LIVE_BYTES},
+                 [HOLDING_MAPPING] = {"mappings", METRIC_MAPPED_BYTES},
+                 [HOLDING_FD] = {"open descriptors", METRIC_OPEN_FDS},
+                 [HOLDING_THREAD] = {"unjoined threads", METRIC_UNJOINED_THREADS}};
+    bool is_wrapped = top->leaf != top->site;
+
+    summary_add(table, SUMMARY_MEMORY,
+                "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
+                name_at(table, engine, top->site), is_wrapped ? ", via " : "",
+                is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
+                holding_format_rate(top).text, units_format(UNIT_NS, (int64_t)top->growing_ns).text,
+                format_marked(engine, kinds[top->kind].metric,
+                              holding_unit(top) == UNIT_BYTES ? top->bytes : top->count)
+                    .text);
+}
+
+static void add_leak(const struct query_engine *engine, struct table *table)
+{
+    struct time_range all = leaks_find_watched(engine);
+
+    leaks_find(engine, &table->holdings, &table->ids);
+    if (table->holdings.count)
+        describe_suspect(engine, table, table->holdings.items);
+    else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
+             profile_has(engine->profile, METRIC_LIVE_BYTES) &&
+             !unseen_is_blind_to(engine, ASPECT_MEMORY | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
+        summary_add(table, SUMMARY_MEMORY,
+                    "Nothing that is still held has grown steadily, as a leak would.");
+}
+
+static bool is_narrowed(const struct query_engine *engine)
+{
+    return query_picks_threads(&engine->query.only) || query_picks_stacks(&engine->query.only);
+}
+
+static void add_heap(const struct query_engine *engine, struct table *table)
+{
+    int64_t peak_bytes = profile_measure_heap(engine->profile, engine->query.range).peak_bytes;
+    int64_t blocks = query_sum_kept(engine, METRIC_LIVE_COUNT);
+    int64_t allocations = query_sum_kept(engine, METRIC_ALLOC_COUNT);
+
+    summary_add(
+        table, SUMMARY_MEMORY,
+        "%s holds %s in %s block%s; %s peak was %s. %s allocation%s took %s.",
+        is_narrowed(engine) ? "This part of the heap" : "The heap",
+        format_marked(engine, METRIC_LIVE_BYTES, query_sum_kept(engine, METRIC_LIVE_BYTES)).text,
+        format_marked(engine, METRIC_LIVE_COUNT, blocks).text, blocks == 1 ? "" : "s",
+        is_narrowed(engine) ? "the whole heap's" : "its",
+        format_marked(engine, METRIC_PEAK_BYTES, peak_bytes).text,
+        units_format(UNIT_COUNT, allocations).text, allocations == 1 ? "" : "s",
+        units_format(UNIT_BYTES, query_sum_kept(engine, METRIC_ALLOC_BYTES)).text);
+}
+
+/* Returns the function, above wrappers, that made the most. Of equals, the first by name wins. */
+static uint32_t find_most_short_lived(const struct query_engine *engine, int64_t *most)
+{
+    const struct call_tree *tree = &engine->tree;
+    int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+    uint32_t best = 0;
+    struct sites sites;
+
+    sites_init(&sites, engine);
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        if ((engine->series_flags.items[id] & KEPT) &&
+            catalog_series(&engine->profile->catalog, id)->metric == METRIC_SHORT_LIVED) {
+            int64_t *sum =
+                &sums[tree->nodes.items[sites_find(&sites, engine->series_nodes.items[id])]
+                          .function];
+
+            *sum = cells_add(*sum, engine->sums.values.items[id]);
+        }
+    }
+    for (size_t i = 0; i < tree->functions_by_name.count; i++)
+        if (sums[tree->functions_by_name.items[i]] > sums[best])
+            best = tree->functions_by_name.items[i];
+    *most = sums[best];
+    sites_free(&sites);
+    free(sums);
+    return best;
+}
+
+static void add_short_lived(const struct query_engine *engine, struct table *table)
+{
+    int64_t count = query_sum_kept(engine, METRIC_SHORT_LIVED);
+    int64_t all = MAX(query_sum_kept(engine, METRIC_ALLOC_COUNT), count);
+    int64_t most;
+
+    if (count < MANY_SHORT_LIVED || count < all / NOTABLE_FRACTION)
+        return;
+
+    uint32_t function = find_most_short_lived(engine, &most);
+
+    summary_add(table, SUMMARY_MEMORY,
+                "%s%s of the allocations were freed within 1 ms; %s made %s of those.",
+                overview_is_estimate(engine->profile, METRIC_SHORT_LIVED, engine->query.range) ? "~"
+                                                                                               : "",
+                units_format_share(count, all).text, summary_name(table, engine, function),
+                units_format_share(most, count).text);
+}
+
+static const char *guess_other(const struct residency *found)
+{
+    if (found->other <= found->rss / NOTABLE_FRACTION ||
+        MAX(found->mapped, found->freed_since_peak) <= found->other / 2)
+        return "";
+    return found->mapped > found->freed_since_peak
+               ? ", which may be the program's own mappings"
+               : ", which may be freed heap that the allocator keeps";
+}
+
+static void add_residency(const struct query_engine *engine, struct table *table)
+{
+    struct residency found = residency_measure(engine);
+    const char *opening = found.is_before_exit ? "Just before the exit, RSS was" : "RSS is";
+
+    if (!found.rss || is_narrowed(engine))
+        return;
+    if (found.untouched)
+        summary_add(
+            table, SUMMARY_MEMORY, "%s %s, with at least %s of the heap untouched or swapped out.",
+            opening, units_format(UNIT_BYTES, found.rss).text,
+            format_marked(engine, METRIC_LIVE_BYTES, cells_magnitude(found.untouched)).text);
+    else
+        summary_add(
+            table, SUMMARY_MEMORY,
+            "%s %s: %s of heap, %s of files, %s shared and %s of other memory%s.", opening,
+            units_format(UNIT_BYTES, found.rss).text,
+            format_marked(engine, METRIC_LIVE_BYTES, found.heap).text,
+            units_format(UNIT_BYTES, found.files).text, units_format(UNIT_BYTES, found.shared).text,
+            format_marked(engine, METRIC_LIVE_BYTES, cells_add(found.overhead, found.other)).text,
+            session_is_attached_late(&engine->profile->session)
+                ? ", which includes the heap from before the hooks came"
+                : guess_other(&found));
+}
+
+void summary_add_memory(const struct query_engine *engine, struct table *table)
+{
+    const struct profile *profile = engine->profile;
+
+    if (profile_has(profile, METRIC_LIVE_BYTES) || profile_has(profile, METRIC_OPEN_FDS))
+        add_leak(engine, table);
+    if (profile_has(profile, METRIC_LIVE_BYTES)) {
+        add_heap(engine, table);
+        add_short_lived(engine, table);
+        add_residency(engine, table);
+    } else if (*session_get(&profile->session, "heap_unseen")) {
+        summary_add(table, SUMMARY_MEMORY, "%s",
+                    overview_explain_absence(profile, METRIC_LIVE_BYTES).text);
+    }
+}

@@ -1,0 +1,68 @@
+#include "query/memory/rss.h"
+
+enum {
+    OVERHEAD_BYTES = 16, /* for each block: glibc's header of 8, and rounding up to 16 */
+};
+
+/* In the tick of its exit a target can free its heap, but RSS can't be read again. */
+static const struct slice *find_exit(const struct query_engine *engine)
+{
+    const struct profile *profile = engine->profile;
+    size_t count = profile->slices.count;
+
+    return count > 1 && profile_slice_at(profile, engine->query.range.to_ns) == count &&
+                   vec_last(&profile->slices).end_ns == profile->seen_end_ns &&
+                   profile->session.typed.has_exited
+               ? &vec_last(&profile->slices)
+               : NULL;
+}
+
+uint64_t residency_end_ns(const struct query_engine *engine)
+{
+    const struct slice *last = find_exit(engine);
+
+    return last ? last->start_ns : engine->query.range.to_ns;
+}
+
+static int64_t sum_balances(const struct query_engine *engine, enum metric_id metric,
+                            const struct slice *left_out)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    int64_t sum = 0;
+
+    for (uint32_t id = 1; id < engine->balances.values.count; id++)
+        if (catalog_series(catalog, id)->metric == metric)
+            sum = cells_add(sum, engine->balances.values.items[id]);
+    for (size_t i = 0; left_out && i < left_out->cells.count; i++)
+        if (catalog_series(catalog, left_out->cells.items[i].series)->metric == metric)
+            sum = cells_subtract(sum, left_out->cells.items[i].value);
+    return sum;
+}
+
+struct residency residency_measure(const struct query_engine *engine)
+{
+    const struct profile *profile = engine->profile;
+    const struct slice *last = find_exit(engine);
+    uint64_t end_ns = residency_end_ns(engine);
+    struct heap_extent heap = profile_measure_heap(profile, (struct time_range){0, end_ns});
+    int64_t anonymous = profile_level(profile, METRIC_RSS_ANONYMOUS, end_ns);
+    int64_t rest = cells_subtract(anonymous, heap.end_bytes);
+    int64_t blocks = sum_balances(engine, METRIC_LIVE_COUNT, last);
+    struct residency residency = {
+        .is_before_exit = last != NULL,
+        .heap = heap.end_bytes,
+        .untouched = MIN(rest, 0),
+        .files = profile_level(profile, METRIC_RSS_FILES, end_ns),
+        .shared = profile_level(profile, METRIC_RSS_SHARED, end_ns),
+        .freed_since_peak = cells_subtract(heap.peak_bytes, heap.end_bytes),
+        .mapped = sum_balances(engine, METRIC_MAPPED_BYTES, last),
+    };
+
+    if (rest > 0) {
+        residency.overhead =
+            blocks > rest / OVERHEAD_BYTES ? rest : MAX(blocks, 0) * OVERHEAD_BYTES;
+        residency.other = rest - residency.overhead;
+    }
+    residency.rss = cells_add(anonymous, cells_add(residency.files, residency.shared));
+    return residency;
+}

@@ -1,0 +1,29 @@
+/* The whole target's resident memory at a moment, and how much of it the heap explains. */
+#ifndef DPROF_QUERY_MEMORY_RSS_H
+#define DPROF_QUERY_MEMORY_RSS_H
+
+#include "query/query.h"
+
+/* All in bytes. */
+struct residency {
+    int64_t rss;
+    /* These add up to it: */
+    int64_t heap;
+    int64_t untouched; /* 0 or less: the heap that can't be resident */
+    int64_t overhead;  /* the allocator's, by a rule of thumb */
+    int64_t other;     /* the rest of the anonymous memory */
+    int64_t files;
+    int64_t shared;
+    /* What can account for the rest: */
+    int64_t freed_since_peak;
+    int64_t mapped;
+
+    bool is_before_exit; /* it leaves out the last tick */
+};
+
+/* As the last query's range ends, whatever its narrowing. */
+struct residency residency_measure(const struct query_engine *engine);
+/* The end of that range, or the start of the tick in which the target exited. */
+uint64_t residency_end_ns(const struct query_engine *engine);
+
+#endif

@@ -1,0 +1,118 @@
+#include "query/memory/sites.h"
+
+#include "base/text.h"
+#include "query/wrappers.h"
+
+enum {
+    TRAIT_KNOWN = 1 << 0, /* the next five are filled in */
+    TRAIT_MARKER = 1 << 1,
+    TRAIT_LOADER = 1 << 2,
+    TRAIT_LIBC = 1 << 3,
+    TRAIT_LIBSTDCXX = 1 << 4,
+    TRAIT_WRAPPER = 1 << 5,
+    TRAIT_TWO_CALLERS = 1 << 6, /* that it allocates for, itself or through wrappers */
+    TRAIT_THREE_CALLERS = 1 << 7,
+    TRAITS_OF_SYSTEM = TRAIT_LOADER | TRAIT_LIBC | TRAIT_LIBSTDCXX,
+    TRAITS_PASSED = TRAITS_OF_SYSTEM | TRAIT_WRAPPER,
+};
+
+/* Node 0, above every root, counts as a marker. */
+static uint8_t traits_of(struct sites *sites, uint32_t node)
+{
+    static const uint8_t role_traits[] = {[ROLE_MARKER] = TRAIT_MARKER,
+                                          [ROLE_LOADER] = TRAIT_LOADER,
+                                          [ROLE_LIBC] = TRAIT_LIBC,
+                                          [ROLE_LIBSTDCXX] = TRAIT_LIBSTDCXX};
+    const struct call_tree *tree = sites->tree;
+    uint32_t function = tree->nodes.items[node].function;
+
+    if (!node)
+        return TRAIT_MARKER;
+    if (!(sites->traits[function] & TRAIT_KNOWN))
+        sites->traits[function] |=
+            TRAIT_KNOWN | role_traits[wrappers_role_at(tree, node)] |
+            (wrappers_allocates(call_tree_function_name(tree, function)) ? TRAIT_WRAPPER : 0);
+    return sites->traits[function];
+}
+
+static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t function = tree->nodes.items[node].function;
+
+    while (node && tree->nodes.items[node].function == function)
+        node = tree->nodes.items[node].parent;
+    return node;
+}
+
+/* `callers` has the first two of each function. */
+static void count_caller(struct sites *sites, uint32_t (*callers)[2], uint32_t node)
+{
+    const struct call_tree *tree = sites->tree;
+
+    while (traits_of(sites, node) & TRAITS_PASSED)
+        node = tree->nodes.items[node].parent;
+
+    uint32_t function = tree->nodes.items[node].function;
+    uint32_t above = caller_of(tree, node);
+    uint32_t caller = tree->nodes.items[above].function;
+    uint32_t *known = callers[function];
+
+    if ((traits_of(sites, above) & (TRAIT_MARKER | TRAITS_OF_SYSTEM)) || caller == known[0] ||
+        caller == known[1])
+        return;
+    if (known[0])
+        sites->traits[function] |= known[1] ? TRAIT_THREE_CALLERS : TRAIT_TWO_CALLERS;
+    known[known[0] != 0] = caller;
+}
+
+void sites_init(struct sites *sites, const struct query_engine *engine)
+{
+    const struct call_tree *tree = &engine->tree;
+    uint32_t(*callers)[2] = memory_zeroed(tree->functions.count, sizeof *callers);
+
+    *sites = (struct sites){tree, memory_zeroed(tree->functions.count, sizeof *sites->traits)};
+    for (uint32_t id = 1; id < engine->series_nodes.count; id++)
+        if (metric_is_of_memory(catalog_series(&engine->profile->catalog, id)->metric))
+            count_caller(sites, callers, engine->series_nodes.items[id]);
+    free(callers);
+}
+
+void sites_free(struct sites *sites)
+{
+    free(sites->traits);
+}
+
+/* Shape counts once, since further out nearly every function has several callers, and above a
+ * known wrapper it takes more of them. The search ends where the runtime called the program's own
+ * code, as it does main. */
+uint32_t sites_find(struct sites *sites, uint32_t leaf)
+{
+    uint8_t shape = TRAIT_TWO_CALLERS;
+    uint32_t last_own = 0;
+
+    for (uint32_t node = leaf; node; node = caller_of(sites->tree, node)) {
+        uint8_t traits = traits_of(sites, node);
+
+        if ((traits & TRAIT_MARKER) || (last_own && (traits & (TRAIT_LIBC | TRAIT_LOADER))))
+            break;
+        if (!(traits & (TRAITS_PASSED | shape)))
+            return node;
+        last_own = traits & TRAITS_OF_SYSTEM ? last_own : node;
+        shape = shape && (traits & TRAITS_PASSED) ? TRAIT_THREE_CALLERS : 0;
+    }
+    return last_own ? last_own : leaf;
+}
+
+/* libstdc++ sets a pool aside for exceptions, in a constructor that the loader runs. */
+bool sites_is_runtime(struct sites *sites, uint32_t leaf)
+{
+    const struct call_tree *tree = sites->tree;
+    const char *name = call_tree_function_name(tree, tree->nodes.items[leaf].function);
+    uint32_t node = leaf;
+
+    if (text_ends_with(name, "_IO_file_doallocate") || text_ends_with(name, "_IO_wfile_doallocate"))
+        return true;
+    while (traits_of(sites, node) & TRAIT_LIBSTDCXX)
+        node = tree->nodes.items[node].parent;
+    return traits_of(sites, node) & TRAIT_LOADER;
+}

@@ -1,0 +1,84 @@
+/* The heap beside resident memory, with the parts of the difference. */
+#include "query/memory/rss.h"
+#include "query/resources/overview.h"
+#include "query/table/table.h"
+
+struct part {
+    const char *name;
+    const char *meaning;
+    int64_t bytes;
+    uint32_t depth;
+    bool rests_on_heap; /* so it is an estimate if the heap is */
+};
+
+static void add_part(struct table *table, uint64_t key, const struct part *part)
+{
+    struct row row = table_plain_row(key, part->name);
+
+    row.file = part->meaning;
+    row.self = row.total = part->bytes;
+    row.depth = part->depth;
+    row.is_exact = !part->rests_on_heap;
+    vec_push(&table->rows, row);
+}
+
+static void build_rss(const struct query_engine *engine, struct table *table)
+{
+    struct residency found = residency_measure(engine);
+    const struct part parts[] = {
+        {"rss", found.is_before_exit ? "all resident, just before the exit" : "all resident memory",
+         found.rss, 0, false},
+        {"heap", "live blocks, at the size requested", found.heap, 1, true},
+        {"untouched", "heap not written yet, or swapped out", found.untouched, 1, true},
+        {"overhead", "the allocator's, at 16 B a block", found.overhead, 1, true},
+        {"other", "freed heap, stacks, data, mappings", found.other, 1, true},
+        {"freed", "since the peak; some may be kept", found.freed_since_peak, 2, true},
+        {"mapped", "with mmap; some may be resident", found.mapped, 2, false},
+        {"files", "code and mapped files", found.files, 1, false},
+        {"shared", "shared memory, with dprof's buffers", found.shared, 1, false},
+    };
+
+    table->scale.total = table->scale.bulk = found.rss;
+    table->scale.is_total_exact = true;
+    if (!found.rss || overview_lacks(engine->profile, engine->query.metric))
+        return;
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        if (parts[i].bytes && (parts[i].depth < 2 || found.other))
+            add_part(table, i, &parts[i]);
+}
+
+static struct datum get_meaning(const struct row *row)
+{
+    return (struct datum){.text = row->file};
+}
+
+static const struct column column_resident = {
+    "bytes",
+    "BYTES",
+    "for the whole target, whatever the filter; a page that processes share counts once for each",
+    COLUMN_SHARE,
+    column_get_total,
+    false};
+static const struct column column_part = {
+    "part",
+    "PART",
+    "those just below rss add up to it; deeper ones are what may explain other",
+    COLUMN_TEXT,
+    column_get_name,
+    true};
+static const struct column column_meaning = {"meaning",   "MEANING",   "what the part is",
+                                             COLUMN_TEXT, get_meaning, false};
+
+const struct view view_rss = {
+    .name = "rss",
+    .title = "RSS",
+    .metric = METRIC_LIVE_BYTES,
+    .is_tree = true,
+    .has_fixed_order = true,
+    .emptiness = "Resident memory was not read: the target ended too soon.",
+    .has_no_stacks = true,
+    .shown = {&column_resident, &column_part, &column_meaning},
+    .exported = {&column_depth, &column_part, &column_resident, &column_meaning},
+    .naming = {&column_part},
+    .build = build_rss,
+};

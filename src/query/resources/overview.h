@@ -1,0 +1,65 @@
+/* The figures that head a screen or a report: how much was measured, and how well. */
+#ifndef DPROF_QUERY_RESOURCES_OVERVIEW_H
+#define DPROF_QUERY_RESOURCES_OVERVIEW_H
+
+#include "query/query.h"
+
+#define OVERVIEW_NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
+#define OVERVIEW_INSTRUMENTING_HINT                                                                \
+    "build the code to be counted with `-finstrument-functions`, in gcc or clang, and don't "      \
+    "define `__cyg_profile_func_enter` in the executable"
+
+struct overview {
+    struct time_range covered;
+    /* Over the range, for all threads: */
+    int64_t samples;
+    int64_t lost;
+    int64_t truncated;
+    int64_t paused_ns;
+    int64_t unhooked_ns; /* apart from that; 0 if the hooks were never on */
+    /* Up to its end, since they bear on every later balance: */
+    int64_t estimated;
+    int64_t dropped;
+    /* At its end: */
+    int64_t rate_hz;
+    int64_t threads;
+    int64_t uncovered_threads;
+};
+
+struct overview overview_measure(const struct profile *profile, struct time_range range);
+
+/* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
+struct label overview_describe_samples(const struct overview *overview, const struct query *query);
+bool overview_has_drops(const struct profile *profile, struct time_range range);
+/* Whether sampling or dropped events make estimates of the rows, for a metric of the hooks. */
+bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
+                          struct time_range range);
+
+/* Whether its total is exact even so. */
+bool overview_has_exact_total(const struct profile *profile, const struct query *query);
+
+/* Returned by value. It can hold unescaped text from the recording. */
+struct explanation {
+    char text[512];
+};
+
+struct explanation overview_explain(const char *text);
+/* Why a query has no rows. `usual` may give a view's own reason, for when nothing else is amiss.
+ * A view that is blind to something never says that there was nothing. */
+struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual,
+                                              bool is_blind);
+bool overview_lacks(const struct profile *profile, enum metric_id metric);
+/* For a metric of the hooks: whether -c had it, and why it can't be seen, or "". */
+bool overview_was_asked_for(const struct profile *profile, enum metric_id metric);
+const char *overview_why_unseen(const struct profile *profile, enum metric_id metric);
+/* Why the profile lacks a metric, or how to get it. */
+struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric);
+/* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */
+char *overview_describe_flaws(const struct overview *overview);
+
+/* How the last query's threads spent their time: "user 80%, system 17%, idle 3%" and the like. With
+ * waits these are shares of all their time, and otherwise of their CPU time. The caller frees it.
+ */
+char *overview_describe_usage(const struct query_engine *engine, bool is_brief);
+
+#endif

@@ -1,0 +1,161 @@
+#include "query/table/table.h"
+
+#include "query/resources/overview.h"
+#include "store/import/folded_weights.h"
+
+const struct view *const views[] = {
+    &view_functions, &view_leaks,      &view_outstanding, &view_io,      &view_latency,
+    &view_locks,     &view_lock_sites, &view_deadlocks,   &view_calls,   &view_threads,
+    &view_waits,     &view_modules,    &view_tree,        &view_callers, &view_flame,
+    &view_history,   &view_sizes,      &view_rss,         &view_lines,   &view_addresses,
+    &view_stacks,    &view_io_details, &view_blame,       &view_summary, NULL};
+
+const struct view *view_find(const char *name)
+{
+    const struct view *const *view = views;
+
+    while (*view && strcmp((*view)->name, name) != 0)
+        view++;
+    return *view;
+}
+
+bool view_needs_only_names(const struct view *view)
+{
+    return view == &view_functions || view == &view_tree || view == &view_callers ||
+           view == &view_flame;
+}
+
+bool view_sees_alike(const struct view *left, const struct view *right)
+{
+    return left->aspects == right->aspects && left->has_no_stacks == right->has_no_stacks &&
+           left->is_about_all == right->is_about_all && !left->naming[0] == !right->naming[0];
+}
+
+struct row table_plain_row(uint64_t key, const char *name)
+{
+    return (struct row){.key = key, .name = name, .module = "", .file = ""};
+}
+
+struct row table_function_row(const struct query_engine *engine, uint32_t id)
+{
+    const struct function *function = &engine->tree.functions.items[id];
+
+    return (struct row){.key = function->key,
+                        .name = call_tree_function_name(&engine->tree, id),
+                        .module = engine->tree.modules.items[function->module].name,
+                        .file = "",
+                        .id = id,
+                        .function = id,
+                        .name_rank = function->name_rank};
+}
+
+uint32_t table_find_function(const struct query_engine *engine, uint64_t key)
+{
+    for (uint32_t id = 1; id < engine->tree.functions.count; id++)
+        if (engine->tree.functions.items[id].key == key)
+            return id;
+    return 0;
+}
+
+uint64_t table_path_key(uint64_t parent_key, uint64_t function_key)
+{
+    return hash_mix(parent_key, function_key);
+}
+
+uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count)
+{
+    uint64_t *bits = memory_zeroed(id_count, sizeof *bits);
+
+    for (size_t i = 0; i < marks->count; i++)
+        bits[marks->rows[i].id] |= UINT64_C(1) << i;
+    return bits;
+}
+
+void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
+                       struct row_marks *marks)
+{
+    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
+
+    vec_resize(&marks->by_series, engine->series_values.count);
+    for (uint32_t id = 1; id < marks->by_series.count; id++)
+        marks->by_series.items[id] = bits[table->ids.items[id]];
+    free(bits);
+}
+
+static int compare_descending(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
+}
+
+/* A row has no more bulk than its parent, and follows it, so whatever is kept keeps its ancestors.
+ */
+int64_t table_keep_heaviest(struct table *table)
+{
+    size_t limit = table->limit;
+    i64_vec totals = {0};
+    size_t kept = 0;
+    size_t ties = 0;
+
+    for (size_t i = 0; i < table->rows.count; i++)
+        vec_push(&totals, table->rows.items[i].bulk);
+    vec_sort(&totals, compare_descending);
+
+    int64_t lightest = totals.items[limit - 1];
+
+    for (size_t i = 0; i < limit; i++)
+        ties += totals.items[i] == lightest;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct row *row = &table->rows.items[i];
+
+        if (row->bulk > lightest || (row->bulk == lightest && ties && ties--))
+            table->rows.items[kept++] = *row;
+    }
+    vec_free(&totals);
+    table->rows.count = limit;
+    table->is_limited = true;
+    return lightest;
+}
+
+void table_free(struct table *table)
+{
+    vec_free(&table->rows);
+    vec_free(&table->spare_rows);
+    vec_free(&table->ids);
+    vec_free(&table->holdings);
+    vec_free(&table->io_sums);
+    vec_free(&table->lock_sums);
+    arena_free(&table->texts);
+}
+
+static struct scale scale_of(const struct query_engine *engine)
+{
+    const struct query *query = &engine->query;
+
+    return (struct scale){
+        .unit = folded_weights_unit(engine->profile, query->metric),
+        .total = engine->total,
+        .duration_ns = profile_measured_ns(engine->profile, query->metric, query->range),
+        .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
+        .is_balance = metric_get(query->metric)->is_balance,
+        .is_timeless = session_is_folded(&engine->profile->session),
+        .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),
+        .is_total_exact = overview_has_exact_total(engine->profile, query)};
+}
+
+void table_fill(struct table *table, const struct query_engine *engine)
+{
+    table->layout = table->view;
+    table->rows.count = 0;
+    table->is_limited = false;
+    table->scale = scale_of(engine);
+    arena_free(&table->texts);
+    table->view->build(engine, table);
+    if (!table->view->is_tree && !table->view->has_fixed_order)
+        table_sort(table, &table->rows, 0, &table->spare_rows);
+    if (!table->limit || table->rows.count <= table->limit)
+        return;
+    if (table->view->is_tree && !table->view->has_fixed_order)
+        table_keep_heaviest(table);
+    table->rows.count = table->limit;
+    table->is_limited = true;
+}
