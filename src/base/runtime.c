@@ -139,10 +139,10 @@ bool runtime_takes_lock(const char *name)
     return false;
 }
 
-bool runtime_any_hides(unsigned set, enum runtime_secret secret)
+bool runtime_any_hides(unsigned set, enum runtime_gap gap)
 {
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
-        if ((set >> id & 1) && runtimes[id].hides[secret])
+        if ((set >> id & 1) && runtimes[id].hides[gap])
             return true;
     return false;
 }

@@ -21,14 +21,14 @@ enum runtime_id {
     RUNTIME_COUNT,
 };
 
-enum runtime_secret {
+enum runtime_gap {
     RUNTIME_HIDES_FRAMES,
     RUNTIME_HIDES_WAITS,
     RUNTIME_HIDES_HEAP,
     RUNTIME_HIDES_IO,
     RUNTIME_HIDES_LOCKS,
     RUNTIME_HIDES_CYCLES, /* of locks that can be seen */
-    RUNTIME_SECRET_COUNT,
+    RUNTIME_GAP_COUNT,
 };
 
 enum {
@@ -40,7 +40,7 @@ struct runtime {
     const char *modules[RUNTIME_MAX_PREFIXES];
     const char *function_prefixes[RUNTIME_MAX_PREFIXES];
     const char *lock_prefixes[RUNTIME_MAX_PREFIXES]; /* a thread sleeps in these only for a lock */
-    const char *hides[RUNTIME_SECRET_COUNT];         /* a sentence for each, or NULL */
+    const char *hides[RUNTIME_GAP_COUNT];            /* a sentence for each, or NULL */
     bool has_own_futexes;        /* its threads wait on them without libc, also when idle */
     const char *perf_map_advice; /* or NULL */
 };
@@ -51,7 +51,7 @@ enum runtime_id runtime_of_function(const char *name);
 /* Whether it is a runtime's own function for taking a lock. */
 bool runtime_takes_lock(const char *name);
 /* Whether any in a set, which has a bit for each, hides that. */
-bool runtime_any_hides(unsigned set, enum runtime_secret secret);
+bool runtime_any_hides(unsigned set, enum runtime_gap gap);
 /* How to have JIT code named, as a clause that starts with a verb. */
 const char *runtime_advise_perf_map(enum runtime_id id);
 

@@ -57,7 +57,7 @@ static bool take_target(struct options *options, int count, char **operands, str
 /* A view, a state or idle threads that only wall time has make that the metric. */
 static bool choose_metric(struct options *options, struct error *error)
 {
-    const struct narrowing *only = &options->query.only;
+    const struct query_filter *only = &options->query.only;
     enum metric_id fixed = options->view->metric;
 
     /* The tables of I/O, locks and calls have all their metrics as columns. */

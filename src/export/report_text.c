@@ -21,7 +21,7 @@ static void put_escaped(FILE *out, const char *text)
 static void write_title(FILE *out, const struct report *report, struct time_range covered)
 {
     const struct session *session = &report->engine->profile->session;
-    const struct narrowing *only = &report->query->only;
+    const struct query_filter *only = &report->query->only;
 
     put_escaped(out, session_get(session, "name"));
     fputs(*session_get(session, "pids") ? " " : "", out);

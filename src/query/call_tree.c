@@ -4,7 +4,7 @@
 
 #include "base/runtime.h"
 #include "base/text.h"
-#include "query/namesakes.h"
+#include "query/duplicate_names.h"
 
 void call_tree_free(struct call_tree *tree)
 {
@@ -21,7 +21,7 @@ void call_tree_free(struct call_tree *tree)
     id_index_free(&tree->node_index);
     vec_free(&tree->frames);
     vec_free(&tree->chains);
-    map_free(&tree->namesakes);
+    map_free(&tree->duplicates);
     tree->symbol_serial = 0;
 }
 
@@ -113,10 +113,10 @@ static uint32_t add_unnamed(struct call_tree *tree, const struct catalog *catalo
 static uint32_t add_located(struct call_tree *tree, const struct catalog *catalog,
                             const struct location_def *location, uint32_t module)
 {
-    char *qualified = namesakes_qualify(&tree->namesakes, catalog, location);
+    char *qualified = duplicate_names_qualify(&tree->duplicates, catalog, location);
 
     if (!qualified)
-        qualified = namesakes_qualify(tree->shared_namesakes, catalog, location);
+        qualified = duplicate_names_qualify(tree->shared_duplicates, catalog, location);
 
     uint32_t id = add_function(
         tree, catalog, qualified ? qualified : catalog_string(catalog, location->function), module);
@@ -179,14 +179,14 @@ static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t funct
 }
 
 /* Returns whether they have changed. */
-static bool update_namesakes(struct call_tree *tree, const struct catalog *catalog)
+static bool update_duplicates(struct call_tree *tree, const struct catalog *catalog)
 {
-    struct map old = tree->namesakes;
+    struct map old = tree->duplicates;
 
-    tree->namesakes = (struct map){0};
-    namesakes_find(&tree->namesakes, catalog);
+    tree->duplicates = (struct map){0};
+    duplicate_names_find(&tree->duplicates, catalog);
 
-    bool has_changed = !namesakes_are_equal(&old, &tree->namesakes);
+    bool has_changed = !duplicate_names_are_equal(&old, &tree->duplicates);
 
     map_free(&old);
     return has_changed;
@@ -197,7 +197,7 @@ static void forget_renamed(struct call_tree *tree, const struct catalog *catalog
     if (tree->symbol_serial == catalog->symbol_serial)
         return;
 
-    bool renames_all = update_namesakes(tree, catalog);
+    bool renames_all = update_duplicates(tree, catalog);
 
     for (uint32_t id = 1; id < tree->frames.count; id++) {
         struct tree_frame *frame = &tree->frames.items[id];

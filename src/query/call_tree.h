@@ -68,8 +68,8 @@ struct call_tree {
     /* If set, keys go by names alone, so that they match those of another build: a function's
      * without the compiler's suffixes, and its module's if the map has that. */
     const struct map *shared_modules;
-    const struct map *shared_namesakes; /* if set, those of both builds */
-    struct map namesakes;
+    const struct map *shared_duplicates; /* if set, those of both builds */
+    struct map duplicates;
     uint32_t generation;
     uint32_t symbol_serial;
 };

@@ -111,7 +111,8 @@ void filter_free(struct filter *filter)
     free(filter);
 }
 
-bool filter_check(const struct narrowing *only, const struct profile *profile, struct error *error)
+bool filter_check(const struct query_filter *only, const struct profile *profile,
+                  struct error *error)
 {
     struct call_tree tree = {0};
 

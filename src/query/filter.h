@@ -8,7 +8,7 @@
 
 /* Holds what `only` points to. */
 struct filter {
-    struct narrowing only;
+    struct query_filter only;
     char *words;
     char *pattern_text;
 };
@@ -17,7 +17,8 @@ struct filter {
 struct filter *filter_parse(const char *text, struct error *error);
 void filter_free(struct filter *filter);
 /* Whether the regular expression, if any, stays within its limits on all of a profile's names. */
-bool filter_check(const struct narrowing *only, const struct profile *profile, struct error *error);
+bool filter_check(const struct query_filter *only, const struct profile *profile,
+                  struct error *error);
 
 /* Adds a state, or several with commas between. The error says what was expected. */
 bool filter_parse_states(const char *text, uint32_t *states, struct error *error);

@@ -17,7 +17,7 @@ static const int64_t *values_of(const struct query_engine *engine, enum metric_i
 static bool is_selected(const struct query_engine *engine, uint32_t thread,
                         struct function_role role)
 {
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     uint32_t bit = 1U << role.state;
 
     if (only->states && !(only->states & bit))
@@ -54,7 +54,7 @@ static void add(struct weight *weight, int64_t self, int64_t total)
 /* The sums don't know which functions were in one stack, nor what it acted on. */
 static bool can_unfold(const struct query_engine *engine)
 {
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     const bool *has_metric = engine->profile->has_metric;
 
     return (has_metric[METRIC_FUNCTION_SUM] || has_metric[METRIC_FUNCTION_BALANCE]) &&

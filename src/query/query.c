@@ -9,7 +9,7 @@ void query_engine_free(struct query_engine *engine)
     balances_free(&engine->balances);
     usage_free(&engine->usage);
     lock_names_free(&engine->locks);
-    runtimes_free(&engine->runtimes);
+    runtime_sets_free(&engine->runtimes);
     vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
@@ -36,7 +36,8 @@ static bool matches_source(const char *source, const char *wanted)
            (slash && text_starts_with(source, wanted) && source + strlen(wanted) == slash);
 }
 
-bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog, uint32_t id)
+bool query_matches_thread(const struct query_filter *only, const struct catalog *catalog,
+                          uint32_t id)
 {
     const struct thread_def *thread = catalog_thread(catalog, id);
     uint64_t tid;
@@ -49,12 +50,12 @@ bool query_matches_thread(const struct narrowing *only, const struct catalog *ca
            (units_parse_count(only->thread, UINT32_MAX, &tid) && tid == thread->tid);
 }
 
-bool query_picks_threads(const struct narrowing *only)
+bool query_picks_threads(const struct query_filter *only)
 {
     return only->thread || only->thread_key || only->pid || only->source;
 }
 
-bool query_picks_stacks(const struct narrowing *only)
+bool query_picks_stacks(const struct query_filter *only)
 {
     return only->filter || only->module || only->states || only->subject || only->object;
 }
@@ -102,7 +103,7 @@ static bool matches_module(const char *name, const char *wanted)
 }
 
 /* Returns, by node, whether the filter and the module keep it. The caller frees that. */
-static bool *filter_nodes(const struct call_tree *tree, const struct narrowing *only)
+static bool *filter_nodes(const struct call_tree *tree, const struct query_filter *only)
 {
     bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
 
@@ -123,7 +124,7 @@ static bool *filter_nodes(const struct call_tree *tree, const struct narrowing *
 
 static bool matches_state(const struct query_engine *engine, uint32_t series, uint32_t thread)
 {
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     uint32_t bit = 1U << query_state_of(engine, series);
 
     return (!only->states || (only->states & bit)) &&
@@ -136,7 +137,7 @@ static void select_series(struct query_engine *engine, const int64_t *values,
                           const uint8_t *has_cell)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     size_t thread_count = catalog_count(catalog, TABLE_THREAD);
     bool *has_thread = memory_zeroed(thread_count, sizeof *has_thread);
     bool *has_node = only->filter || only->module ? filter_nodes(&engine->tree, only) : NULL;
@@ -263,7 +264,7 @@ void query_run(struct query_engine *engine, const struct query *query)
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
     lock_names_update(&engine->locks, profile, &engine->tree);
-    runtimes_update(&engine->runtimes, &engine->tree);
+    runtime_sets_update(&engine->runtimes, &engine->tree);
     range_sums_update(&engine->sums, profile, query->range);
     usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
     balances_update(&engine->balances, profile, query->range.to_ns);
@@ -306,7 +307,7 @@ static struct heap_change sum_cells(const struct query_reader *reader, const cel
 
 struct query_reader query_start_reading(const struct query_engine *engine, enum metric_id metric)
 {
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     struct query_reader reader = {.engine = engine,
                                   .metric = metric_get(metric),
                                   .flag = metric == engine->query.metric ? SELECTED : SELECTED_CPU,

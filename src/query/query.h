@@ -9,7 +9,7 @@
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */
-struct narrowing {
+struct query_filter {
     const char *thread;  /* a name or a thread id */
     uint64_t thread_key; /* one thread, by its key in the threads view */
     uint32_t pid;
@@ -26,7 +26,7 @@ struct narrowing {
 struct query {
     enum metric_id metric;
     struct time_range range;
-    struct narrowing only;
+    struct query_filter only;
     bool folds_recursion; /* as call_tree_fold does; that suits trees alone */
     bool keeps_gains;     /* stacks whose amount is negative count as 0, as a flame graph needs */
 };
@@ -35,7 +35,7 @@ enum {
     SELECTED = 1 << 0,     /* the series belongs to the query, at any time */
     SELECTED_CPU = 1 << 1, /* it would if the metric were CPU time */
     PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
-    KEPT = 1 << 3,         /* the narrowing keeps it, and it comes from the hooks */
+    KEPT = 1 << 3,         /* the filter keeps it, and it comes from the hooks */
 };
 
 struct weight {
@@ -52,7 +52,7 @@ struct query_engine {
     struct balances balances; /* as the range ends */
     struct usage usage;
     struct lock_names locks;
-    struct runtimes runtimes;
+    struct runtime_sets runtimes;
 
     struct query query; /* the last one */
     byte_vec series_flags;
@@ -96,7 +96,7 @@ static inline int64_t query_kept_value(const struct query_engine *engine, uint32
     return engine->series_flags.items[series] & KEPT ? engine->sums.values.items[series] : 0;
 }
 
-/* What a metric of the hooks comes to under the last query's range and narrowing. */
+/* What a metric of the hooks comes to under the last query's range and filter. */
 int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric);
 /* The usage of the threads that the last query picked, together. */
 struct thread_usage query_sum_usage(const struct query_engine *engine);
@@ -109,9 +109,9 @@ const char *query_object_name(const struct query_engine *engine, uint32_t object
 bool query_matches_object(const struct query_engine *engine, uint32_t object);
 /* Never 0, and the same in every generation of a profile. */
 uint64_t query_thread_key(const struct catalog *catalog, const struct thread_def *thread);
-bool query_matches_thread(const struct narrowing *only, const struct catalog *catalog,
+bool query_matches_thread(const struct query_filter *only, const struct catalog *catalog,
                           uint32_t thread);
-bool query_picks_threads(const struct narrowing *only);
-bool query_picks_stacks(const struct narrowing *only);
+bool query_picks_threads(const struct query_filter *only);
+bool query_picks_stacks(const struct query_filter *only);
 
 #endif

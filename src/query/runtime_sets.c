@@ -5,7 +5,7 @@ static uint32_t set_of(enum runtime_id id)
     return id ? 1U << id : 0;
 }
 
-void runtimes_update(struct runtimes *runtimes, const struct call_tree *tree)
+void runtime_sets_update(struct runtime_sets *runtimes, const struct call_tree *tree)
 {
     if (runtimes->generation != tree->generation)
         runtimes->of_function.count = runtimes->all = 0;
@@ -29,12 +29,12 @@ void runtimes_update(struct runtimes *runtimes, const struct call_tree *tree)
     free(of_module);
 }
 
-void runtimes_free(struct runtimes *runtimes)
+void runtime_sets_free(struct runtime_sets *runtimes)
 {
     vec_free(&runtimes->of_function);
 }
 
-uint32_t *runtimes_by_node(const struct runtimes *runtimes, const struct call_tree *tree)
+uint32_t *runtime_sets_by_node(const struct runtime_sets *runtimes, const struct call_tree *tree)
 {
     uint32_t *sets = memory_zeroed(tree->nodes.count, sizeof *sets);
 

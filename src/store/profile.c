@@ -28,7 +28,7 @@ bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t star
 {
     if (metric == METRIC_NONE || metric >= METRIC_COUNT || start_ns >= profile->kept.to_ns)
         return false;
-    if (profile->is_tally && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME &&
+    if (profile->is_stats_only && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME &&
         metric != METRIC_ESTIMATED && metric != METRIC_DROPPED)
         return false;
     return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
@@ -232,6 +232,6 @@ struct heap_extent profile_measure_heap(const struct profile *profile, struct ti
 
 void profile_warn(struct profile *profile, const char *warning)
 {
-    if (!profile->is_tally)
+    if (!profile->is_stats_only)
         session_add_warning(&profile->session, warning);
 }

@@ -42,8 +42,9 @@ struct profile {
     uint64_t seen_end_ns;   /* the end of the last tick, kept or not */
     uint64_t tick_count;    /* of those added, so that a query can tell that nothing is new */
     bool is_complete;
-    bool is_cut;   /* its source has ended without being complete */
-    bool is_tally; /* it keeps only the metrics about the recording itself, and shrinks silently */
+    bool is_cut;        /* its source has ended without being complete */
+    bool is_stats_only; /* it keeps only the metrics about the recording itself, and shrinks
+                           silently */
 
     size_t cap_bytes;
     size_t history_bytes;
@@ -66,7 +67,7 @@ void profile_fit(struct profile *profile);
 /* Drops the slices that start before then, and carries over what they hold. No query may follow
  * from an engine that has seen the profile before. */
 void profile_forget_before(struct profile *profile, uint64_t time_ns);
-/* Says what shrinking has cost, unless it is a tally. */
+/* Says what shrinking has cost, unless it keeps only statistics. */
 void profile_warn(struct profile *profile, const char *warning);
 /* Recomputes the totals and `history_bytes`, after the slices were changed. */
 void profile_recount(struct profile *profile);

@@ -45,7 +45,7 @@ struct properties {
     struct account user;
     int64_t started_s; /* since 1970, as is the next; each is 0 if it is unknown */
     int64_t started_ns;
-    int64_t attached_ns; /* 0 unless the hooks came to a running process */
+    int64_t attached_ns; /* 0 unless the hooks were attached to a running process */
     int64_t attach_pause_ns;
     int64_t frequency_hz;
     int64_t cpus;

@@ -33,7 +33,8 @@ void session_add_warning(struct session *session, const char *warning);
 
 /* For showing. Returns "" for a property that isn't set. */
 const char *session_get(const struct session *session, const char *key);
-/* Whether the hooks are collecting or about to, and whether they ever came to a running process. */
+/* Whether the hooks are collecting or about to, and whether they were attached to a running
+ * process. */
 bool session_has_hooks_on(const struct session *session);
 bool session_is_attached_late(const struct session *session);
 bool session_used_ptrace(const struct session *session);

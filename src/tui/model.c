@@ -151,9 +151,9 @@ struct pane *model_data_pane(const struct model *model)
 }
 
 /* What is typed or picked comes before what the command line gave. */
-static struct narrowing narrow(const struct model *model)
+static struct query_filter compose_filter(const struct model *model)
 {
-    struct narrowing only = model->filter ? model->filter->only : model->given;
+    struct query_filter only = model->filter ? model->filter->only : model->given;
 
     only.thread_key = model->pick.thread_key;
     only.hides_idle = model->hides_idle;
@@ -168,7 +168,7 @@ static struct query compose_query(const struct model *model, const struct pane *
 {
     struct query query = {.metric = pane->view->metric ? pane->view->metric : model->metric,
                           .range = times_range(&model->times),
-                          .only = narrow(model),
+                          .only = compose_filter(model),
                           .folds_recursion = pane->folds_recursion};
 
     if (pane->kind->prepare)
@@ -177,7 +177,7 @@ static struct query compose_query(const struct model *model, const struct pane *
 }
 
 /* A change of filter is always followed by a refresh. */
-static bool is_same_narrowing(const struct narrowing *left, const struct narrowing *right)
+static bool is_same_filter(const struct query_filter *left, const struct query_filter *right)
 {
     return left->thread_key == right->thread_key && left->states == right->states &&
            left->subject == right->subject && left->hides_idle == right->hides_idle;
@@ -187,7 +187,7 @@ static bool is_same_query(const struct query *left, const struct query *right)
 {
     return left->metric == right->metric && left->range.from_ns == right->range.from_ns &&
            left->range.to_ns == right->range.to_ns && left->keeps_gains == right->keeps_gains &&
-           is_same_narrowing(&left->only, &right->only);
+           is_same_filter(&left->only, &right->only);
 }
 
 /* While the header's chart scrolls, each of its columns is a second. */
@@ -222,7 +222,7 @@ static void run_query(struct model *model, const struct query *query, bool is_re
 {
     struct time_range chart = header_range(model, query);
     bool keeps_charts = !is_refresh && model->generation == model->feed->profile->generation &&
-                        is_same_narrowing(&query->only, &model->engine.query.only);
+                        is_same_filter(&query->only, &model->engine.query.only);
 
     query_run(&model->engine, query);
     if (!keeps_charts || chart.from_ns < model->cpu_from_ns) {
@@ -260,7 +260,7 @@ static void find_unseen(struct model *model, const struct view *view)
 /* A pattern that has hit its limit has not matched all that it should. */
 static bool drop_failed_filter(struct model *model)
 {
-    struct narrowing *only = model->filter ? &model->filter->only : &model->given;
+    struct query_filter *only = model->filter ? &model->filter->only : &model->given;
 
     if (!only->filter || pattern_check(only->filter, &model->message))
         return false;

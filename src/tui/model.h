@@ -1,4 +1,4 @@
-/* What the screen shows, apart from how: the metric, the panes, the time and the narrowing. */
+/* What the screen shows, apart from how: the metric, the panes, the time and the filter. */
 #ifndef DPROF_TUI_MODEL_H
 #define DPROF_TUI_MODEL_H
 
@@ -45,8 +45,8 @@ struct model {
 
     enum metric_id metric;
     struct times times;
-    struct narrowing given; /* on the command line */
-    struct filter *filter;  /* typed; may be NULL */
+    struct query_filter given; /* on the command line */
+    struct filter *filter;     /* typed; may be NULL */
     struct prompt filter_text;
     struct pick pick;
     bool hides_idle;

@@ -339,7 +339,7 @@ void navigate_back(struct model *model)
         filter_free(model->filter);
         model->filter = NULL;
         model->filter_text.text[0] = '\0';
-        model->given = (struct narrowing){0};
+        model->given = (struct query_filter){0};
     }
     (layer == LAYER_FILTER ? model_refresh : model_rebuild)(model);
 }

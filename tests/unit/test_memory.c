@@ -152,7 +152,7 @@ static void check_peak(struct play *play, size_t tick_count)
 }
 
 /* Ages are right to a millisecond, or in merged history to a step. */
-static void check_holding(const struct play *play, const struct holding *holding)
+static void check_sum(const struct play *play, const struct live_sum *sum)
 {
     uint64_t slack_ns =
         play->profile.resolution_ns ? play->profile.resolution_ns + 3 * TICK_NS : NS_PER_MS;
@@ -161,15 +161,15 @@ static void check_holding(const struct play *play, const struct holding *holding
     uint64_t count = 0;
 
     for (size_t i = 0; i < play->blocks.count; i++) {
-        if (play->blocks.items[i].site == site_of(play, holding->stack)) {
+        if (play->blocks.items[i].site == site_of(play, sum->stack)) {
             oldest_ns = MAX(oldest_ns, play->now_ns - play->blocks.items[i].birth_ns);
             all_ns += play->now_ns - play->blocks.items[i].birth_ns;
             count++;
         }
     }
-    assert_int_equal(holding->count, count);
-    assert_in_range(labs(holding->oldest_ns - (int64_t)oldest_ns), 0, slack_ns);
-    assert_in_range(labs(holding->mean_age_ns - (int64_t)(all_ns / MAX(count, 1))), 0, slack_ns);
+    assert_int_equal(sum->count, count);
+    assert_in_range(labs(sum->oldest_ns - (int64_t)oldest_ns), 0, slack_ns);
+    assert_in_range(labs(sum->mean_age_ns - (int64_t)(all_ns / MAX(count, 1))), 0, slack_ns);
 }
 
 static void check_ages(struct play *play)
@@ -179,7 +179,7 @@ static void check_ages(struct play *play)
 
     table_fill(&table, &play->engine);
     for (size_t i = 0; i < table.rows.count; i++) {
-        check_holding(play, table.rows.items[i].holding);
+        check_sum(play, table.rows.items[i].holding);
         count += table.rows.items[i].holding->count;
     }
     assert_int_equal(count, play->blocks.count);

@@ -352,7 +352,7 @@ TEST(a_picked_wait_leaves_the_cpu_chart_alone)
     struct query query = over(METRIC_WALL, 0, 1);
     struct timeline timeline = {0};
 
-    query.only = (struct narrowing){.states = 1U << STATE_SLEEPING, .subject = "timer"};
+    query.only = (struct query_filter){.states = 1U << STATE_SLEEPING, .subject = "timer"};
     add(bench, METRIC_CPU, "a", TICK_NS / 2);
     close_tick(bench);
     assert_rows(bench, &view_functions, query, "");
@@ -386,9 +386,9 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
         {.subject = ""},
         {.subject = "pipe", .user_ns = 5, .switches = 2, .state = STATE_IO_WAIT},
         {.subject = "", .system_ns = 7, .has_exited = true, .biased_priority = 3}};
-    static const struct holding holdings[] = {
+    static const struct live_sum holdings[] = {
         {.leaf_name = "", .caller_name = "z"},
-        {.kind = HOLDING_FD, .count = 3, .leaf_name = "open", .caller_name = "", .oldest_ns = 9},
+        {.kind = LIVE_FD, .count = 3, .leaf_name = "open", .caller_name = "", .oldest_ns = 9},
         {.bytes = 7,
          .leaf = 1,
          .leaf_name = "a",

@@ -13,7 +13,7 @@ static int record(const struct options *options)
 {
     bool is_piped = options->output && !strcmp(options->output, "-");
     struct live_config config = {.writes_file = true,
-                                 .is_tally = true,
+                                 .is_stats_only = true,
                                  .duration_ns = options->duration_ns,
                                  .command_fds = {-1, is_piped ? STDERR_FILENO : -1, -1}};
     struct live live;

@@ -79,7 +79,7 @@ static bool convert(struct job *job, struct error *error)
 {
     struct snapshot_source *source = &job->source;
 
-    source->profile.is_tally = true;
+    source->profile.is_stats_only = true;
     source->on_block = copy_records;
     source->load.ticks.on_epoch_end = gather_frames;
     source->context = source->load.ticks.context = job;

@@ -1,4 +1,4 @@
-/* A snapshot being read from a file or a pipe, as the options narrow it and add symbols to it. */
+/* A snapshot being read from a file or a pipe, as the options filter it and add symbols to it. */
 #ifndef DPROF_CLI_FILES_SNAPSHOT_SOURCE_H
 #define DPROF_CLI_FILES_SNAPSHOT_SOURCE_H
 

@@ -12,7 +12,7 @@
 #include "query/resources/overview.h"
 
 enum {
-    TALLY_CAP_BYTES = 2 << 20,
+    STATS_CAP_BYTES = 2 << 20,
 };
 
 #define STATUS_INTERVAL_NS (500 * NS_PER_MS)
@@ -134,9 +134,10 @@ int live_start(struct live *live, const struct options *options, const struct li
     struct error error;
 
     *live = (struct live){.options = options, .signals.fd = -1};
-    profile_init(&live->profile, config->is_tally ? TALLY_CAP_BYTES : options->max_memory_bytes,
+    profile_init(&live->profile,
+                 config->is_stats_only ? STATS_CAP_BYTES : options->max_memory_bytes,
                  TIME_RANGE_ALL);
-    live->profile.is_tally = config->is_tally;
+    live->profile.is_stats_only = config->is_stats_only;
     tick_reader_init(&live->reader, &live->profile);
     tick_queue_init(&live->queue);
 
@@ -147,7 +148,7 @@ int live_start(struct live *live, const struct options *options, const struct li
         create_collector(live, config, &error) &&
         (!config->writes_file || open_default_file(live, &error))) {
         /* A status line would overwrite the command's own output, so there is only this. */
-        if (options->launched && config->is_tally && message_has_status_line() &&
+        if (options->launched && config->is_stats_only && message_has_status_line() &&
             !output_file_is_standard(&live->sink.file))
             message_print("recording to %s; Ctrl-C ends it", live->sink.file.path);
         if (options->launched && !release_command(live, &error))
@@ -244,7 +245,8 @@ static void show_status(const struct live *live)
 
 void live_step(struct live *live, uint64_t patience_ns)
 {
-    bool watches_sink = live->sink.has_thread && live->profile.is_tally && !live->has_seen_sink_end;
+    bool watches_sink =
+        live->sink.has_thread && live->profile.is_stats_only && !live->has_seen_sink_end;
     struct pollfd fds[] = {{.fd = live->queue.urgent_fd, .events = POLLIN},
                            {.fd = live->signals.fd, .events = POLLIN},
                            {.fd = watches_sink ? live->sink.done_fd : -1, .events = POLLIN}};

@@ -11,8 +11,8 @@
 #include "tracer/launch.h"
 
 struct live_config {
-    bool writes_file; /* to the options' output, or under the default name */
-    bool is_tally;    /* as in struct profile */
+    bool writes_file;   /* to the options' output, or under the default name */
+    bool is_stats_only; /* as in struct profile */
     uint64_t duration_ns;
     int save_signal;    /* as for signals_open */
     int command_fds[3]; /* as in struct launch_config, as is the next */

@@ -47,15 +47,15 @@ static bool has_deep_calls(const struct query_engine *engine)
     return false;
 }
 
-void unseen_check_calls(const struct inquiry *inquiry)
+void unseen_check_calls(const struct gap_search *search)
 {
-    if (!(inquiry->aspects & ASPECT_CALLS))
+    if (!(search->aspects & ASPECT_CALLS))
         return;
-    if (has_deep_calls(inquiry->engine))
-        unseen_add(inquiry, GAP_HIDDEN,
+    if (has_deep_calls(search->engine))
+        unseen_add(search, GAP_HIDDEN,
                    "Calls nest 1,000 deep; deeper ones are listed at that depth, and past 4,096 "
                    "are not timed.");
-    if (inquiry->engine->query.metric == METRIC_CALL_TIME && has_tiny_function(inquiry->engine))
-        unseen_add(inquiry, GAP_NOTE,
+    if (search->engine->query.metric == METRIC_CALL_TIME && has_tiny_function(search->engine))
+        unseen_add(search, GAP_NOTE,
                    "Times are off by a few ns a call, so don't rank tiny functions by them.");
 }

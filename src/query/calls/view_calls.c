@@ -128,7 +128,7 @@ static const struct column column_total_time = {
     column_get_total,
     false};
 static const struct column column_calls = {
-    "calls", "CALLS", "the calls that began in the range", COLUMN_BLOCKS, get_calls, false};
+    "calls", "CALLS", "the calls that began in the range", COLUMN_COUNT, get_calls, false};
 static const struct column column_mean = {"mean_ns",       "MEAN",   "TOTAL for each of those",
                                           COLUMN_DURATION, get_mean, false};
 static const struct column column_longest = {

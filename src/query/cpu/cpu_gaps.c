@@ -32,7 +32,7 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
         return;
     }
     if (frame->rank < RANK_RANGE && module->kind != MODULE_KIND_KERNEL)
-        cells_add_to(&gaps->formless_ns, time_ns);
+        cells_add_to(&gaps->unsplit_ns, time_ns);
 }
 
 struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
@@ -58,7 +58,7 @@ struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
 static enum runtime_id find_jit(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t *sets = runtimes_by_node(&engine->runtimes, &engine->tree);
+    uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
     struct map set_of_pid = {0};
     int64_t sums[RUNTIME_COUNT] = {0};
     enum runtime_id most = RUNTIME_NONE;

@@ -9,7 +9,7 @@ struct cpu_gaps {
     int64_t unnamed_ns;
     int64_t unsampled_ns;
     int64_t callerless_ns; /* in the kernel, with no stack */
-    int64_t formless_ns;   /* of all these, that which isn't even split into functions */
+    int64_t unsplit_ns;    /* of all these, that which isn't even split into functions */
     uint32_t worst;        /* the catalog's module with the most unnamed time */
 };
 

@@ -96,7 +96,7 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
 static const char *introduce_light_leader(const struct query_engine *engine, struct leader hottest,
                                           int64_t cpu_ns)
 {
-    bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).formless_ns) >=
+    bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).unsplit_ns) >=
                             NOTABLE_SHARE * (double)cpu_ns ||
                         runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_FRAMES);
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "query/namesakes.h"
+#include "query/duplicate_names.h"
 #include "query/resources/overview.h"
 #include "store/import/folded_weights.h"
 
@@ -41,17 +41,17 @@ void comparison_init(struct comparison *comparison, const struct baseline *basel
                         &engine->profile->catalog);
     comparison->old_engine.tree.shared_modules = engine->tree.shared_modules =
         &comparison->shared_modules;
-    namesakes_find(&comparison->shared_namesakes, &baseline->profile->catalog);
-    namesakes_find(&comparison->shared_namesakes, &engine->profile->catalog);
-    comparison->old_engine.tree.shared_namesakes = engine->tree.shared_namesakes =
-        &comparison->shared_namesakes;
+    duplicate_names_find(&comparison->shared_duplicates, &baseline->profile->catalog);
+    duplicate_names_find(&comparison->shared_duplicates, &engine->profile->catalog);
+    comparison->old_engine.tree.shared_duplicates = engine->tree.shared_duplicates =
+        &comparison->shared_duplicates;
 }
 
 void comparison_free(struct comparison *comparison)
 {
     query_engine_free(&comparison->old_engine);
     map_free(&comparison->shared_modules);
-    map_free(&comparison->shared_namesakes);
+    map_free(&comparison->shared_duplicates);
     for (size_t side = 0; side < SIDE_COUNT; side++)
         table_free(&comparison->sides[side].table);
     vec_free(&comparison->changes);

@@ -28,7 +28,7 @@ struct comparison {
     struct baseline baseline;
     struct query_engine old_engine;
     struct map shared_modules;
-    struct map shared_namesakes;
+    struct map shared_duplicates;
     struct comparison_side sides[SIDE_COUNT];
 
     /* From the last run: */

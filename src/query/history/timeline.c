@@ -28,7 +28,7 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
                    enum metric_id metric, struct time_range range)
 {
     const struct profile *profile = engine->profile;
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     struct query_reader reader = query_start_reading(engine, metric);
     bool is_balance = metric_get(metric)->is_balance;
     bool counts_lost =

@@ -1,4 +1,4 @@
-/* The I/O in the last query's range, by object. Its narrowing applies, but not its metric. */
+/* The I/O in the last query's range, by object. Its filter applies, but not its metric. */
 #ifndef DPROF_QUERY_IO_IO_SUMS_H
 #define DPROF_QUERY_IO_IO_SUMS_H
 

@@ -94,10 +94,10 @@ static struct io_waits measure_waits(const struct query_engine *engine)
 }
 
 /* The kernel's waits are sampled, so only a wide gap counts. */
-static void check_calls(const struct inquiry *inquiry, const struct io_waits *waits,
+static void check_calls(const struct gap_search *search, const struct io_waits *waits,
                         int64_t least_ns)
 {
-    const struct query_engine *engine = inquiry->engine;
+    const struct query_engine *engine = search->engine;
     const int64_t *values = engine->sums.values.items;
     int64_t untimed_ns = 0;
     uint32_t heaviest = 0;
@@ -112,70 +112,70 @@ static void check_calls(const struct inquiry *inquiry, const struct io_waits *wa
     }
     untimed_ns = cells_subtract(untimed_ns, waits->shared_ns);
     if (heaviest && untimed_ns >= least_ns)
-        unseen_add(inquiry, GAP_HIDDEN,
+        unseen_add(search, GAP_HIDDEN,
                    "Threads waited %s in I/O calls that the hooks didn't see or that haven't "
                    "returned, most on %.200s.",
                    units_format(UNIT_NS, untimed_ns).text, query_subject_of(engine, heaviest));
 }
 
-static void check_waits(const struct inquiry *inquiry)
+static void check_waits(const struct gap_search *search)
 {
-    struct io_waits waits = measure_waits(inquiry->engine);
-    struct time_range range = inquiry->overview.covered;
+    struct io_waits waits = measure_waits(search->engine);
+    struct time_range range = search->overview.covered;
     int64_t least_ns =
         MAX(NOTABLE_WAIT_NS, (int64_t)((range.to_ns - range.from_ns) / NOTABLE_WAIT_FRACTION));
 
     /* The header's figure is of bytes, which a wait doesn't add to. */
-    if (inquiry->is_of_query)
-        check_calls(inquiry, &waits, least_ns);
+    if (search->is_of_query)
+        check_calls(search, &waits, least_ns);
     if (waits.in_faults_ns >= least_ns)
-        unseen_add(inquiry, GAP_HIDDEN,
+        unseen_add(search, GAP_HIDDEN,
                    "Threads waited %s for the disk in page faults; mapped files and swap are not "
                    "seen as I/O.",
                    units_format(UNIT_NS, waits.in_faults_ns).text);
     if (waits.for_requests_ns >= least_ns && !waits.has_requests)
-        unseen_add(inquiry, GAP_HIDDEN, "Threads waited %s for asynchronous I/O that no hook saw.",
+        unseen_add(search, GAP_HIDDEN, "Threads waited %s for asynchronous I/O that no hook saw.",
                    units_format(UNIT_NS, waits.for_requests_ns).text);
-    if (waits.in_polls_ns >= least_ns && !inquiry->is_for_summary)
-        unseen_add(inquiry, GAP_NOTE,
+    if (waits.in_polls_ns >= least_ns && !search->is_for_summary)
+        unseen_add(search, GAP_NOTE,
                    "Threads also waited %s in poll for one descriptor, which is not I/O time.",
                    units_format(UNIT_NS, waits.in_polls_ns).text);
-    if (!waits.has_calls && !profile_has(inquiry->engine->profile, METRIC_WALL))
-        unseen_add(inquiry, GAP_NOTE,
+    if (!waits.has_calls && !profile_has(search->engine->profile, METRIC_WALL))
+        unseen_add(search, GAP_NOTE,
                    "A call counts when it returns; with `-c wall,io`, dprof checks for others.");
     if (waits.has_requests)
-        unseen_add(inquiry, GAP_NOTE,
+        unseen_add(search, GAP_NOTE,
                    "Asynchronous requests overlap, and a linked one waits for those before it. "
                    "Cancelled ones, and those that post no completion, are left out.");
     free(waits.threads);
 }
 
-void unseen_check_io(const struct inquiry *inquiry)
+void unseen_check_io(const struct gap_search *search)
 {
-    const struct query_engine *engine = inquiry->engine;
-    const struct narrowing *only = &engine->query.only;
+    const struct query_engine *engine = search->engine;
+    const struct query_filter *only = &engine->query.only;
     const char *missed = session_get(&engine->profile->session, "io_missed");
 
-    if (!(inquiry->aspects & ASPECT_IO))
+    if (!(search->aspects & ASPECT_IO))
         return;
 
-    int64_t borrowed = profile_count(engine->profile, METRIC_IO_ESTIMATED, engine->query.range);
+    int64_t reused = profile_count(engine->profile, METRIC_IO_ESTIMATED, engine->query.range);
     int64_t unseen = query_sum_kept(engine, METRIC_IO_UNATTRIBUTED);
 
     if (unseen > NOTABLE_BYTES &&
         unseen >= query_sum_kept(engine, METRIC_IO_BYTES) / NOTABLE_BYTES_FRACTION)
-        unseen_add(inquiry, GAP_HIDDEN,
+        unseen_add(search, GAP_HIDDEN,
                    "%s of I/O is unattributed: it is of raw system calls, the loader, or programs "
                    "without hooks.",
                    units_format(UNIT_BYTES, unseen).text);
     if (*missed)
-        unseen_add(inquiry, GAP_HIDDEN, "Not all I/O is seen: %.400s.", missed);
-    check_waits(inquiry);
-    if (borrowed && ((inquiry->aspects & ASPECT_STACKS) || only->filter || only->module))
-        unseen_add(inquiry, GAP_BLUR,
+        unseen_add(search, GAP_HIDDEN, "Not all I/O is seen: %.400s.", missed);
+    check_waits(search);
+    if (reused && ((search->aspects & ASPECT_STACKS) || only->filter || only->module))
+        unseen_add(search, GAP_BLUR,
                    "I/O by stack is an estimate: %s quick calls borrowed that of a like one.",
-                   units_format(UNIT_COUNT, borrowed).text);
-    if ((inquiry->aspects & ASPECT_LATENCIES) && (only->filter || only->module))
-        unseen_add(inquiry, GAP_NOTE,
+                   units_format(UNIT_COUNT, reused).text);
+    if ((search->aspects & ASPECT_LATENCIES) && (only->filter || only->module))
+        unseen_add(search, GAP_NOTE,
                    "Latencies and errors are not kept by stack, so a filter leaves them out.");
 }

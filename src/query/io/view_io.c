@@ -3,7 +3,8 @@
 
 #include "query/resources/overview.h"
 
-/* The table's ids lead from a series to its row. Stacks can be borrowed, but objects never are. */
+/* The table's ids lead from a series to its row. A call may reuse the stack of another, but
+ * its object is always its own. */
 static void build_io(const struct query_engine *engine, struct table *table)
 {
     io_sums_gather(engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION,
@@ -102,17 +103,17 @@ COLUMN(time, "time_ns", "TIME",
        "spent in its calls, by all threads, once they have returned; asynchronous requests "
        "overlap, and a wait in poll is no I/O",
        COLUMN_DURATION);
-COLUMN(calls, "calls", "CALLS", "failed ones too", COLUMN_TALLY);
-COLUMN(reads, "reads", "READS", "calls that read or receive, failed ones too", COLUMN_TALLY);
-COLUMN(writes, "writes", "WRITES", "calls that write or send", COLUMN_TALLY);
-COLUMN(syncs, "syncs", "SYNCS", "calls of fsync and its kin", COLUMN_TALLY);
-COLUMN(accepts, "accepts", "ACCEPTS", "calls of accept", COLUMN_TALLY);
-COLUMN(connects, "connects", "CONNECTS", "calls of connect", COLUMN_TALLY);
-COLUMN(errors, "errors", "ERR", "calls that failed, other than with EAGAIN", COLUMN_TALLY);
-COLUMN(read_bytes, "read_bytes", "READ", "bytes read or received", COLUMN_VOLUME);
-COLUMN(write_bytes, "write_bytes", "WRITTEN", "bytes written or sent", COLUMN_VOLUME);
-COLUMN(bytes, "bytes", "BYTES", "bytes moved", COLUMN_VOLUME);
-COLUMN(size, "mean_bytes", "SIZE", "bytes per call", COLUMN_VOLUME);
+COLUMN(calls, "calls", "CALLS", "failed ones too", COLUMN_SPARSE_COUNT);
+COLUMN(reads, "reads", "READS", "calls that read or receive, failed ones too", COLUMN_SPARSE_COUNT);
+COLUMN(writes, "writes", "WRITES", "calls that write or send", COLUMN_SPARSE_COUNT);
+COLUMN(syncs, "syncs", "SYNCS", "calls of fsync and its kin", COLUMN_SPARSE_COUNT);
+COLUMN(accepts, "accepts", "ACCEPTS", "calls of accept", COLUMN_SPARSE_COUNT);
+COLUMN(connects, "connects", "CONNECTS", "calls of connect", COLUMN_SPARSE_COUNT);
+COLUMN(errors, "errors", "ERR", "calls that failed, other than with EAGAIN", COLUMN_SPARSE_COUNT);
+COLUMN(read_bytes, "read_bytes", "READ", "bytes read or received", COLUMN_SPARSE_BYTES);
+COLUMN(write_bytes, "write_bytes", "WRITTEN", "bytes written or sent", COLUMN_SPARSE_BYTES);
+COLUMN(bytes, "bytes", "BYTES", "bytes moved", COLUMN_SPARSE_BYTES);
+COLUMN(size, "mean_bytes", "SIZE", "bytes per call", COLUMN_SPARSE_BYTES);
 COLUMN(min, "min_ns", "MIN", "the quickest call", COLUMN_DURATION);
 COLUMN(mean, "mean_ns", "MEAN", "the mean time of a call", COLUMN_DURATION);
 COLUMN(median, "p50_ns", "P50", "the median, within 12%", COLUMN_DURATION);
@@ -123,7 +124,7 @@ COLUMN(kind, "kind", "KIND", "file, tcp, udp, unix, pipe, device and so on", COL
 COLUMN(operation, "operation", "CALL", "read, write, sync, accept or connect", COLUMN_WORD);
 
 static const struct column rate_column = {
-    NULL, "RATE", "bytes per second, over the whole range", COLUMN_FLOW, get_bytes, false};
+    NULL, "RATE", "bytes per second, over the whole range", COLUMN_BYTE_RATE, get_bytes, false};
 static const struct column object_column = {
     "name",      "OBJECT",        "a file, a listening address, or after -> a peer's",
     COLUMN_TEXT, column_get_name, true};

@@ -96,7 +96,7 @@ void deadlocks_find(struct deadlocks *found, const struct profile *profile, stru
         const struct slice *slice = &profile->slices.items[i - 1];
 
         found->seen_ns = find_last_ns(&profile->catalog, slice, &taken);
-        found->is_lasting = i == end && found->seen_ns >= slice->end_ns;
+        found->is_ongoing = i == end && found->seen_ns >= slice->end_ns;
         if (found->seen_ns)
             follow_cycles(found, find_links(&profile->catalog, slice, found->seen_ns, &taken));
         note_taken(&profile->catalog, slice, &taken);
@@ -114,7 +114,7 @@ size_t deadlocks_count_threads(const struct profile *profile, struct time_range 
     range.from_ns = MAX(range.from_ns, profile->slices.items[end - 1].start_ns);
     deadlocks_find(&found, profile, range);
 
-    size_t count = found.is_lasting ? found.links.count : 0;
+    size_t count = found.is_ongoing ? found.links.count : 0;
 
     vec_free(&found.links);
     return count;

@@ -17,7 +17,7 @@ struct deadlock_link {
 struct deadlocks {
     VEC(struct deadlock_link) links; /* cycle by cycle, each thread before the one it waits for */
     uint64_t seen_ns;                /* when they were last there */
-    bool is_lasting;                 /* that is the end of the range */
+    bool is_ongoing;                 /* that is the end of the range */
 };
 
 void deadlocks_find(struct deadlocks *found, const struct profile *profile,

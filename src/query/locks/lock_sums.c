@@ -20,7 +20,7 @@ static bool is_kept(const struct gathering *work, uint32_t id, const struct lock
 {
     const struct query_engine *engine = work->engine;
     const struct series_def *series = catalog_series(&engine->profile->catalog, id);
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
 
     if (series->thread || series->metric == METRIC_LOCK_BLAME)
         return engine->series_flags.items[id] & KEPT;
@@ -132,7 +132,7 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
 void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping, uint64_t key,
                       lock_sum_vec *sums, u32_vec *ids)
 {
-    const struct narrowing *only = &engine->query.only;
+    const struct query_filter *only = &engine->query.only;
     struct gathering work = {
         .engine = engine,
         .grouping = grouping,

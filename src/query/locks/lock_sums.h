@@ -1,4 +1,4 @@
-/* The use of locks in the last query's range. Its narrowing applies, but not its metric. */
+/* The use of locks in the last query's range. Its filter applies, but not its metric. */
 #ifndef DPROF_QUERY_LOCKS_LOCK_SUMS_H
 #define DPROF_QUERY_LOCKS_LOCK_SUMS_H
 

@@ -53,7 +53,7 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
     }
     if (found.links.count)
         summary_add(table, SUMMARY_DEADLOCK, "There %s: %s%s.",
-                    found.is_lasting
+                    found.is_ongoing
                         ? "is a deadlock"
                         : keep(table, memory_format("was a deadlock, last seen at %.1f s",
                                                     (double)found.seen_ns / NS_PER_S)),

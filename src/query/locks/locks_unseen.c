@@ -126,10 +126,10 @@ static void compare_thread(const struct query_engine *engine, struct missed *mis
                own->heaviest[excess_ns > other_ns ? WAIT_IS_HOOKABLE : WAIT_IS_UNHOOKABLE]);
 }
 
-static void describe(const struct inquiry *inquiry, const struct missed *missed, const char *what)
+static void describe(const struct gap_search *search, const struct missed *missed, const char *what)
 {
-    const struct call_tree *tree = &inquiry->engine->tree;
-    uint32_t node = inquiry->engine->series_nodes.items[missed->heaviest];
+    const struct call_tree *tree = &search->engine->tree;
+    uint32_t node = search->engine->series_nodes.items[missed->heaviest];
 
     if (missed->time_ns < NOTABLE_NS)
         return;
@@ -141,7 +141,7 @@ static void describe(const struct inquiry *inquiry, const struct missed *missed,
         call_tree_function_name(tree, tree->nodes.items[wrappers_skip(tree, node)].function),
         SITE_WIDTH, "...");
 
-    unseen_add(inquiry, GAP_HIDDEN, "%s thread%s waited %s, %s of %s time, %s, most in %.200s.",
+    unseen_add(search, GAP_HIDDEN, "%s thread%s waited %s, %s of %s time, %s, most in %.200s.",
                units_format(UNIT_COUNT, missed->thread_count).text,
                missed->thread_count == 1 ? "" : "s", units_format(UNIT_NS, missed->time_ns).text,
                units_format_share(missed->time_ns, missed->life_ns).text,
@@ -150,17 +150,17 @@ static void describe(const struct inquiry *inquiry, const struct missed *missed,
 }
 
 /* Such a runtime's idle threads wait on futexes directly too, and it has a sentence of its own. */
-static bool has_own_futexes(const struct inquiry *inquiry)
+static bool has_own_futexes(const struct gap_search *search)
 {
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
-        if ((inquiry->runtimes >> id & 1) && runtime_get(id)->has_own_futexes)
+        if ((search->runtimes >> id & 1) && runtime_get(id)->has_own_futexes)
             return true;
     return false;
 }
 
-static void check_waits(const struct inquiry *inquiry)
+static void check_waits(const struct gap_search *search)
 {
-    const struct query_engine *engine = inquiry->engine;
+    const struct query_engine *engine = search->engine;
     const struct catalog *catalog = &engine->profile->catalog;
     struct thread_waits *threads = gather_waits(engine);
     struct missed locks = {0};
@@ -178,43 +178,43 @@ static void check_waits(const struct inquiry *inquiry)
         add_missed(engine, &raw, id, threads[id].time_ns[WAIT_IS_RAW],
                    threads[id].heaviest[WAIT_IS_RAW]);
     }
-    describe(inquiry, &locks, "for locks that the hooks didn't see");
-    if (!has_own_futexes(inquiry))
-        describe(inquiry, &raw, "on bare futexes, which may be locks");
+    describe(search, &locks, "for locks that the hooks didn't see");
+    if (!has_own_futexes(search))
+        describe(search, &raw, "on bare futexes, which may be locks");
     free(threads);
 }
 
-static void check_stuck_threads(const struct inquiry *inquiry)
+static void check_stuck_threads(const struct gap_search *search)
 {
-    const struct catalog *catalog = &inquiry->engine->profile->catalog;
-    struct stuck_threads stuck = stuck_find(inquiry->engine);
+    const struct catalog *catalog = &search->engine->profile->catalog;
+    struct stuck_threads stuck = stuck_find(search->engine);
 
     if (stuck.count)
         unseen_add(
-            inquiry, GAP_HIDDEN,
+            search, GAP_HIDDEN,
             "%s thread%s still waiting, %sfor the %.20s %.200s. That may be a deadlock of a kind "
             "that can't be found, or a lock that was left held.",
             units_format(UNIT_COUNT, stuck.count).text, stuck.count == 1 ? " is" : "s are",
             stuck.count == 1 ? "" : "one ",
             catalog_string(catalog, catalog_object(catalog, stuck.lock)->kind),
-            query_object_name(inquiry->engine, stuck.lock));
+            query_object_name(search->engine, stuck.lock));
 }
 
-void unseen_check_locks(const struct inquiry *inquiry)
+void unseen_check_locks(const struct gap_search *search)
 {
-    const struct query_engine *engine = inquiry->engine;
+    const struct query_engine *engine = search->engine;
 
-    if (!(inquiry->aspects & ASPECT_LOCKS))
+    if (!(search->aspects & ASPECT_LOCKS))
         return;
-    if (inquiry->aspects & ASPECT_DEADLOCKS)
-        check_stuck_threads(inquiry);
+    if (search->aspects & ASPECT_DEADLOCKS)
+        check_stuck_threads(search);
     if (profile_has(engine->profile, METRIC_WALL))
-        check_waits(inquiry);
+        check_waits(search);
     else
-        unseen_add(inquiry, GAP_NOTE,
+        unseen_add(search, GAP_NOTE,
                    "Only POSIX locks are seen; with `-c wall,locks`, dprof checks for others.");
-    if ((inquiry->aspects & ASPECT_HOLDS) &&
+    if ((search->aspects & ASPECT_HOLDS) &&
         profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range))
-        unseen_add(inquiry, GAP_BLUR,
+        unseen_add(search, GAP_BLUR,
                    "Holds with ~ are estimates: a very busy lock has only some of them timed.");
 }

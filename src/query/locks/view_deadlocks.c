@@ -33,7 +33,7 @@ static void build_deadlocks(const struct query_engine *engine, struct table *tab
         struct outline_line heading = {.key = link->cycle, .is_open = true};
         bool is_first = !i || link[-1].cycle != link->cycle;
 
-        if (is_first && found.is_lasting)
+        if (is_first && found.is_ongoing)
             outline_start(&outline, "deadlock", heading, "A deadlock");
         else if (is_first)
             outline_start(&outline, "deadlock", heading, "A deadlock, last seen at %.1f s",

@@ -88,23 +88,26 @@ static struct datum get_owner(const struct row *row)
 COLUMN(wait, "wait_ns", "WAIT",
        "spent waiting for it, by all threads, apart from taking it back after a condition wait",
        COLUMN_DURATION);
-COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPELL);
-COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not", COLUMN_SPELL);
-COLUMN(hold, "hold_ns", "HOLD", "the length of its holds that have ended", COLUMN_SPELL);
-COLUMN(min_hold, "min_hold_ns", "MINHOLD", "the shortest hold", COLUMN_SPELL);
-COLUMN(max_hold, "max_hold_ns", "MAXHOLD", "the longest hold", COLUMN_SPELL);
+COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPARSE_DURATION);
+COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not",
+       COLUMN_SPARSE_DURATION);
+COLUMN(hold, "hold_ns", "HOLD", "the length of its holds that have ended", COLUMN_SPARSE_DURATION);
+COLUMN(min_hold, "min_hold_ns", "MINHOLD", "the shortest hold", COLUMN_SPARSE_DURATION);
+COLUMN(max_hold, "max_hold_ns", "MAXHOLD", "the longest hold", COLUMN_SPARSE_DURATION);
 COLUMN(estimated, "holds_estimated", NULL, NULL, COLUMN_FLAG);
-COLUMN(acquired, "acquired", "TAKEN", "how often it was acquired", COLUMN_TALLY);
-COLUMN(released, "released", "RELEASED", "how often it was released or posted", COLUMN_TALLY);
-COLUMN(contended, "contended", "WAITS", "how often a thread had to wait", COLUMN_TALLY);
-COLUMN(failed, "failed_tries", "FAILED", "tries that failed, and waits that ran out", COLUMN_TALLY);
+COLUMN(acquired, "acquired", "TAKEN", "how often it was acquired", COLUMN_SPARSE_COUNT);
+COLUMN(released, "released", "RELEASED", "how often it was released or posted",
+       COLUMN_SPARSE_COUNT);
+COLUMN(contended, "contended", "WAITS", "how often a thread had to wait", COLUMN_SPARSE_COUNT);
+COLUMN(failed, "failed_tries", "FAILED", "tries that failed, and waits that ran out",
+       COLUMN_SPARSE_COUNT);
 COLUMN(threads, "threads", "THR",
        "the threads that used it; one that ended in the range's first 3 s can be missed",
-       COLUMN_TALLY);
+       COLUMN_SPARSE_COUNT);
 COLUMN(address, "address", "ADDRESS", "in its process", COLUMN_ADDRESS);
 COLUMN(owner_id, "owner_tid", NULL, NULL, COLUMN_NUMBER);
 COLUMN(owner, "owner", "OWNER", "the thread that held it as the range ended", COLUMN_TEXT);
-COLUMN(locks, "locks", "LOCKS", "how many were used", COLUMN_TALLY);
+COLUMN(locks, "locks", "LOCKS", "how many were used", COLUMN_SPARSE_COUNT);
 COLUMN(kind, "kind", "KIND", "mutex, rwlock, spin or semaphore", COLUMN_WORD);
 
 static const struct column name_column = {

@@ -21,16 +21,16 @@ struct track {
 
 struct hunt {
     const struct query_engine *engine;
-    holding_vec *holdings;
-    struct track *tracks; /* by holding id */
-    u32_vec ids;          /* by series: the holding whose level it adds to, or 0 */
+    live_sum_vec *sums;
+    struct track *tracks; /* by sum id */
+    u32_vec ids;          /* by series: the sum whose level it adds to, or 0 */
     i64_vec gains;        /* by series, over the second half of the window */
     struct time_range all;
 };
 
-static int64_t level_of(const struct holding *holding)
+static int64_t level_of(const struct live_sum *sum)
 {
-    return holding_unit(holding) == UNIT_BYTES ? holding->bytes : holding->count;
+    return live_sum_unit(sum) == UNIT_BYTES ? sum->bytes : sum->count;
 }
 
 static uint32_t id_of(const struct hunt *hunt, struct cell cell)
@@ -66,17 +66,16 @@ static void find_floors(struct hunt *hunt, uint64_t window_ns)
     size_t next = profile_slice_at(profile, hunt->all.to_ns);
 
     vec_reset(&hunt->gains, hunt->ids.count);
-    for (size_t id = 1; id <= hunt->holdings->count; id++) {
+    for (size_t id = 1; id <= hunt->sums->count; id++) {
         struct track *track = &hunt->tracks[id];
 
-        track->level = track->lowest = track->floors[PARTS] =
-            level_of(&hunt->holdings->items[id - 1]);
+        track->level = track->lowest = track->floors[PARTS] = level_of(&hunt->sums->items[id - 1]);
     }
     for (size_t part = PARTS; part--;) {
         size_t first =
             profile_slice_at(profile, hunt->all.to_ns - window_ns + window_ns * part / PARTS);
 
-        for (size_t id = 1; id <= hunt->holdings->count; id++)
+        for (size_t id = 1; id <= hunt->sums->count; id++)
             hunt->tracks[id].floors[part] = hunt->tracks[id].level;
         while (next > first)
             undo_slice(hunt, &profile->slices.items[--next].cells, part);
@@ -150,16 +149,16 @@ static bool is_late_leak(const struct track *track, double growth)
 /* Gives each new suspect the stack that grew most. */
 static void place_suspects(struct hunt *hunt, struct sites *sites, uint64_t window_ns)
 {
-    int64_t *best = memory_zeroed(hunt->holdings->count + 1, sizeof *best);
+    int64_t *best = memory_zeroed(hunt->sums->count + 1, sizeof *best);
 
     for (uint32_t series = 1; series < hunt->ids.count; series++) {
         uint32_t id = hunt->ids.items[series];
 
-        if (id && hunt->holdings->items[id - 1].growing_ns == window_ns &&
+        if (id && hunt->sums->items[id - 1].growing_ns == window_ns &&
             hunt->gains.items[series] > best[id]) {
             best[id] = hunt->gains.items[series];
-            holding_place(&hunt->holdings->items[id - 1], hunt->engine, series,
-                          sites_find(sites, hunt->engine->series_nodes.items[series]));
+            live_sum_place(&hunt->sums->items[id - 1], hunt->engine, series,
+                           sites_find(sites, hunt->engine->series_nodes.items[series]));
         }
     }
     free(best);
@@ -175,13 +174,13 @@ static void examine(struct hunt *hunt)
     for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;
          halvings++, window_ns /= 2) {
         find_floors(hunt, window_ns);
-        for (size_t i = 0; i < hunt->holdings->count; i++) {
-            struct holding *holding = &hunt->holdings->items[i];
-            double growth = holding->growing_ns ? 0 : measure_growth(&hunt->tracks[i + 1]);
+        for (size_t i = 0; i < hunt->sums->count; i++) {
+            struct live_sum *sum = &hunt->sums->items[i];
+            double growth = sum->growing_ns ? 0 : measure_growth(&hunt->tracks[i + 1]);
 
             if (growth >= 1 && (!halvings || is_late_leak(&hunt->tracks[i + 1], growth))) {
-                holding->growth = (int64_t)growth;
-                holding->growing_ns = window_ns;
+                sum->growth = (int64_t)growth;
+                sum->growing_ns = window_ns;
             }
         }
         place_suspects(hunt, &sites, window_ns);
@@ -189,45 +188,45 @@ static void examine(struct hunt *hunt)
     sites_free(&sites);
 }
 
-static double weigh(const struct holding *holding)
+static double weigh(const struct live_sum *sum)
 {
-    return (double)holding->growth * (holding_unit(holding) == UNIT_BYTES ? 1 : BYTES_PER_HANDLE);
+    return (double)sum->growth * (live_sum_unit(sum) == UNIT_BYTES ? 1 : BYTES_PER_HANDLE);
 }
 
 static int compare_suspects(const void *left_item, const void *right_item, void *context)
 {
-    const holding_vec *holdings = context;
-    const struct holding *left = &holdings->items[*(const uint32_t *)left_item - 1];
-    const struct holding *right = &holdings->items[*(const uint32_t *)right_item - 1];
+    const live_sum_vec *sums = context;
+    const struct live_sum *left = &sums->items[*(const uint32_t *)left_item - 1];
+    const struct live_sum *right = &sums->items[*(const uint32_t *)right_item - 1];
     int order = COMPARE(weigh(right), weigh(left));
 
     return order ? order : COMPARE(left->key, right->key);
 }
 
-static void rank(holding_vec *holdings, u32_vec *ids)
+static void rank(live_sum_vec *sums, u32_vec *ids)
 {
-    uint32_t *new_ids = memory_zeroed(holdings->count + 1, sizeof *new_ids);
-    holding_vec suspects = {0};
+    uint32_t *new_ids = memory_zeroed(sums->count + 1, sizeof *new_ids);
+    live_sum_vec suspects = {0};
     u32_vec order = {0};
 
-    for (uint32_t id = 1; id <= holdings->count; id++)
-        if (holdings->items[id - 1].growing_ns)
+    for (uint32_t id = 1; id <= sums->count; id++)
+        if (sums->items[id - 1].growing_ns)
             vec_push(&order, id);
     if (order.count)
-        qsort_r(order.items, order.count, sizeof *order.items, compare_suspects, holdings);
+        qsort_r(order.items, order.count, sizeof *order.items, compare_suspects, sums);
     for (size_t i = 0; i < order.count; i++) {
-        vec_push(&suspects, holdings->items[order.items[i] - 1]);
+        vec_push(&suspects, sums->items[order.items[i] - 1]);
         new_ids[order.items[i]] = (uint32_t)i + 1;
     }
     for (size_t series = 0; series < ids->count; series++)
         ids->items[series] = new_ids[ids->items[series]];
-    vec_free(holdings);
-    *holdings = suspects;
+    vec_free(sums);
+    *sums = suspects;
     vec_free(&order);
     free(new_ids);
 }
 
-struct time_range leaks_find_watched(const struct query_engine *engine)
+struct time_range leaks_find_range(const struct query_engine *engine)
 {
     const struct profile *profile = engine->profile;
     struct time_range range = engine->balances.sums.covered;
@@ -244,18 +243,18 @@ struct time_range leaks_find_watched(const struct query_engine *engine)
     return range;
 }
 
-void leaks_find(const struct query_engine *engine, holding_vec *suspects, u32_vec *ids)
+void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_vec *ids)
 {
-    struct hunt hunt = {.engine = engine, .holdings = suspects, .all = leaks_find_watched(engine)};
+    struct hunt hunt = {.engine = engine, .sums = suspects, .all = leaks_find_range(engine)};
 
-    holdings_gather(engine, HOLDINGS_BY_SITE, suspects, ids);
+    live_sums_gather(engine, LIVE_BY_SITE, suspects, ids);
     hunt.tracks = memory_zeroed(suspects->count + 1, sizeof *hunt.tracks);
     vec_resize(&hunt.ids, ids->count);
     for (uint32_t series = 1; series < ids->count; series++) {
         uint32_t id = ids->items[series];
 
         if (id && level_of(&suspects->items[id - 1]) > 0 &&
-            holding_is_measured_by(catalog_series(&engine->profile->catalog, series)->metric))
+            live_sum_is_measured_by(catalog_series(&engine->profile->catalog, series)->metric))
             hunt.ids.items[series] = id;
     }
     examine(&hunt);

@@ -1,4 +1,4 @@
-/* Leak suspects: sites whose holdings have grown steadily, and still do.
+/* Leak suspects: sites whose live allocations have grown steadily, and still do.
  *
  * A window of time is cut into eight parts, and each part has a floor: the least that the site held
  * in it. Floors ignore what comes and goes, and the median of their steps ignores a single jump. */
@@ -11,9 +11,9 @@
 #define LEAKS_MIN_WINDOW_NS (2 * NS_PER_S)
 
 /* Looks at all of the profile up to the end of the last query's range. The suspects come in the
- * order of their rank, and `ids` is as for holdings_gather. */
-void leaks_find(const struct query_engine *engine, holding_vec *suspects, u32_vec *ids);
+ * order of their rank, and `ids` is as for live_sums_gather. */
+void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_vec *ids);
 /* The time that it looks at: the latest in which the hooks were on, and not paused. */
-struct time_range leaks_find_watched(const struct query_engine *engine);
+struct time_range leaks_find_range(const struct query_engine *engine);
 
 #endif

@@ -1,4 +1,4 @@
-/* How long each holding's blocks have been held. A release names the tick that acquired it, so
+/* How long the blocks of each sum have been live. A release names the tick that acquired it, so
  * summing counts by birth leaves the cohorts that are still live. */
 #include "query/memory/live_sums.h"
 
@@ -8,12 +8,12 @@
 struct cohort {
     uint64_t birth_ms;
     int64_t count;
-    uint32_t holding; /* its id */
+    uint32_t sum; /* its id */
 };
 
 struct census {
     const struct profile *profile;
-    uint32_t *ids; /* by series: the holding whose count it is, or 0 */
+    uint32_t *ids; /* by series: the sum whose count it is, or 0 */
     size_t id_count;
     VEC(struct cohort) cohorts;
     struct map index_of_key; /* plus one */
@@ -61,8 +61,8 @@ static int compare_cohorts(const void *left_item, const void *right_item)
     const struct cohort *left = left_item;
     const struct cohort *right = right_item;
 
-    return left->holding != right->holding ? COMPARE(left->holding, right->holding)
-                                           : COMPARE(left->birth_ms, right->birth_ms);
+    return left->sum != right->sum ? COMPARE(left->sum, right->sum)
+                                   : COMPARE(left->birth_ms, right->birth_ms);
 }
 
 /* Coarsening what was carried over can put a release beside its acquisition instead of on it. Such
@@ -97,7 +97,7 @@ static size_t settle(struct cohort *cohorts, size_t count)
     return live;
 }
 
-static void set_ages(struct holding *holding, const struct cohort *cohorts, size_t count,
+static void set_ages(struct live_sum *sum, const struct cohort *cohorts, size_t count,
                      uint64_t end_ns)
 {
     double blocks = 0;
@@ -106,12 +106,12 @@ static void set_ages(struct holding *holding, const struct cohort *cohorts, size
     for (size_t i = 0; i < count; i++) {
         uint64_t age_ns = end_ns - MIN(cohorts[i].birth_ms * NS_PER_MS, end_ns);
 
-        holding->oldest_ns = MAX(holding->oldest_ns, (int64_t)age_ns);
+        sum->oldest_ns = MAX(sum->oldest_ns, (int64_t)age_ns);
         blocks += (double)cohorts[i].count;
         all_ns += (double)cohorts[i].count * (double)age_ns;
     }
-    holding->has_ages = blocks > 0;
-    holding->mean_age_ns = blocks > 0 ? (int64_t)(all_ns / blocks + 0.5) : 0;
+    sum->has_ages = blocks > 0;
+    sum->mean_age_ns = blocks > 0 ? (int64_t)(all_ns / blocks + 0.5) : 0;
 }
 
 static void take_census(struct census *census, size_t end)
@@ -130,8 +130,8 @@ static void take_census(struct census *census, size_t end)
     vec_sort(&census->cohorts, compare_cohorts);
 }
 
-void holdings_measure_ages(const struct query_engine *engine, holding_vec *holdings,
-                           const u32_vec *ids)
+void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,
+                            const u32_vec *ids)
 {
     const struct profile *profile = engine->profile;
     uint64_t end_ns = engine->balances.sums.covered.to_ns;
@@ -140,17 +140,17 @@ void holdings_measure_ages(const struct query_engine *engine, holding_vec *holdi
                             .id_count = ids->count};
 
     for (uint32_t id = 1; id < ids->count; id++)
-        if (ids->items[id] && !holdings->items[ids->items[id] - 1].has_exited &&
-            holding_is_counted_by(catalog_series(&profile->catalog, id)->metric))
+        if (ids->items[id] && !sums->items[ids->items[id] - 1].has_exited &&
+            live_sum_is_counted_by(catalog_series(&profile->catalog, id)->metric))
             census.ids[id] = ids->items[id];
     take_census(&census, profile_slice_at(profile, end_ns));
     for (size_t first = 0, end = 0; first < census.cohorts.count; first = end) {
         struct cohort *cohorts = &census.cohorts.items[first];
-        struct holding *holding = &holdings->items[cohorts->holding - 1];
+        struct live_sum *sum = &sums->items[cohorts->sum - 1];
 
-        while (end < census.cohorts.count && census.cohorts.items[end].holding == cohorts->holding)
+        while (end < census.cohorts.count && census.cohorts.items[end].sum == cohorts->sum)
             end++;
-        set_ages(holding, cohorts, settle(cohorts, end - first), end_ns);
+        set_ages(sum, cohorts, settle(cohorts, end - first), end_ns);
     }
     free(census.ids);
     vec_free(&census.cohorts);

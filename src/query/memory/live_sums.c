@@ -9,62 +9,61 @@
 
 /* What a metric's cells add to. */
 static const struct part {
-    enum holding_kind kind;
+    enum live_kind kind;
     bool is_bytes;
     bool is_count;
     bool has_exited;
 } parts[METRIC_COUNT] = {
-    [METRIC_GROWTH_BYTES] = {HOLDING_HEAP, .is_bytes = true},
-    [METRIC_LIVE_COUNT] = {HOLDING_HEAP, .is_count = true},
-    [METRIC_LEFT_BYTES] = {HOLDING_HEAP, .is_bytes = true, .has_exited = true},
-    [METRIC_LEFT_COUNT] = {HOLDING_HEAP, .is_count = true, .has_exited = true},
-    [METRIC_MAPPED_BYTES] = {HOLDING_MAPPING, .is_bytes = true},
-    [METRIC_MAPPED_COUNT] = {HOLDING_MAPPING, .is_count = true},
-    [METRIC_OPEN_FDS] = {HOLDING_FD, .is_count = true},
-    [METRIC_UNJOINED_THREADS] = {HOLDING_THREAD, .is_count = true},
+    [METRIC_GROWTH_BYTES] = {LIVE_HEAP, .is_bytes = true},
+    [METRIC_LIVE_COUNT] = {LIVE_HEAP, .is_count = true},
+    [METRIC_LEFT_BYTES] = {LIVE_HEAP, .is_bytes = true, .has_exited = true},
+    [METRIC_LEFT_COUNT] = {LIVE_HEAP, .is_count = true, .has_exited = true},
+    [METRIC_MAPPED_BYTES] = {LIVE_MAPPING, .is_bytes = true},
+    [METRIC_MAPPED_COUNT] = {LIVE_MAPPING, .is_count = true},
+    [METRIC_OPEN_FDS] = {LIVE_FD, .is_count = true},
+    [METRIC_UNJOINED_THREADS] = {LIVE_THREAD, .is_count = true},
 };
 
-const char *holding_kind_name(enum holding_kind kind)
+const char *live_sum_kind_name(enum live_kind kind)
 {
-    static const char *const names[] = {[HOLDING_HEAP] = "heap",
-                                        [HOLDING_RUNTIME] = "runtime",
-                                        [HOLDING_MAPPING] = "mapping",
-                                        [HOLDING_FD] = "fd",
-                                        [HOLDING_THREAD] = "thread"};
+    static const char *const names[] = {[LIVE_HEAP] = "heap",
+                                        [LIVE_RUNTIME] = "runtime",
+                                        [LIVE_MAPPING] = "mapping",
+                                        [LIVE_FD] = "fd",
+                                        [LIVE_THREAD] = "thread"};
 
     return names[kind];
 }
 
-enum unit holding_unit(const struct holding *holding)
+enum unit live_sum_unit(const struct live_sum *sum)
 {
-    return holding->kind >= HOLDING_FD ? UNIT_COUNT : UNIT_BYTES;
+    return sum->kind >= LIVE_FD ? UNIT_COUNT : UNIT_BYTES;
 }
 
-bool holding_is_measured_by(enum metric_id metric)
+bool live_sum_is_measured_by(enum metric_id metric)
 {
-    return parts[metric].is_bytes || parts[metric].kind >= HOLDING_FD;
+    return parts[metric].is_bytes || parts[metric].kind >= LIVE_FD;
 }
 
-bool holding_is_counted_by(enum metric_id metric)
+bool live_sum_is_counted_by(enum metric_id metric)
 {
     return parts[metric].is_count;
 }
 
-double holding_rate_per_s(const struct holding *holding)
+double live_sum_rate_per_s(const struct live_sum *sum)
 {
-    return holding->growing_ns ? (double)holding->growth * NS_PER_S / (double)holding->growing_ns
-                               : 0;
+    return sum->growing_ns ? (double)sum->growth * NS_PER_S / (double)sum->growing_ns : 0;
 }
 
-struct label holding_format_rate(const struct holding *holding)
+struct label live_sum_format_rate(const struct live_sum *sum)
 {
-    double rate = MIN(holding_rate_per_s(holding), 1e18);
+    double rate = MIN(live_sum_rate_per_s(sum), 1e18);
     const char *period = rate >= 10 ? "s" : rate * 60 >= 10 ? "min" : "h";
     struct label label;
 
     rate *= rate >= 10 ? 1 : rate * 60 >= 10 ? 60 : 3600;
     snprintf(label.text, sizeof label.text, "%.32s/%s",
-             units_format(holding_unit(holding), (int64_t)(rate + 0.5)).text, period);
+             units_format(live_sum_unit(sum), (int64_t)(rate + 0.5)).text, period);
     return label;
 }
 
@@ -73,24 +72,24 @@ static const char *name_at(const struct call_tree *tree, uint32_t node)
     return node ? call_tree_function_name(tree, tree->nodes.items[node].function) : "";
 }
 
-void holding_place(struct holding *holding, const struct query_engine *engine, uint32_t series,
-                   uint32_t site)
+void live_sum_place(struct live_sum *sum, const struct query_engine *engine, uint32_t series,
+                    uint32_t site)
 {
-    holding->stack = catalog_series(&engine->profile->catalog, series)->stack;
-    holding->leaf = engine->series_nodes.items[series];
-    holding->site = site;
-    holding->leaf_name = name_at(&engine->tree, holding->leaf);
-    holding->caller_name = name_at(&engine->tree, engine->tree.nodes.items[site].parent);
+    sum->stack = catalog_series(&engine->profile->catalog, series)->stack;
+    sum->leaf = engine->series_nodes.items[series];
+    sum->site = site;
+    sum->leaf_name = name_at(&engine->tree, sum->leaf);
+    sum->caller_name = name_at(&engine->tree, engine->tree.nodes.items[site].parent);
 }
 
 struct gathering {
     const struct query_engine *engine;
-    enum holding_grouping grouping;
+    enum live_grouping grouping;
     struct sites sites;
     uint64_t *path_keys; /* by node */
     struct map id_of_key;
-    holding_vec *holdings;
-    i64_vec heaviest; /* for each holding, the value of the series that placed it */
+    live_sum_vec *sums;
+    i64_vec heaviest; /* for each sum, the value of the series that placed it */
 };
 
 static uint64_t *find_path_keys(const struct call_tree *tree)
@@ -103,54 +102,53 @@ static uint64_t *find_path_keys(const struct call_tree *tree)
     return keys;
 }
 
-static uint32_t find_holding(struct gathering *work, struct part part, uint32_t leaf, uint32_t site)
+static uint32_t find_sum(struct gathering *work, struct part part, uint32_t leaf, uint32_t site)
 {
-    bool is_by_stack = work->grouping == HOLDINGS_BY_STACK;
+    bool is_by_stack = work->grouping == LIVE_BY_STACK;
     uint64_t place =
         is_by_stack ? work->path_keys[leaf] : call_tree_function_of(&work->engine->tree, site)->key;
-    struct holding holding = {.key = hash_mix(place, (uint64_t)part.kind * 2 + part.has_exited),
-                              .kind = part.kind,
-                              .has_exited = part.has_exited};
+    struct live_sum sum = {.key = hash_mix(place, (uint64_t)part.kind * 2 + part.has_exited),
+                           .kind = part.kind,
+                           .has_exited = part.has_exited};
 
-    if (!map_get(&work->id_of_key, holding.key)) {
-        if (is_by_stack && part.kind == HOLDING_HEAP && sites_is_runtime(&work->sites, leaf))
-            holding.kind = HOLDING_RUNTIME;
-        vec_push(work->holdings, holding);
+    if (!map_get(&work->id_of_key, sum.key)) {
+        if (is_by_stack && part.kind == LIVE_HEAP && sites_is_runtime(&work->sites, leaf))
+            sum.kind = LIVE_RUNTIME;
+        vec_push(work->sums, sum);
         vec_push(&work->heaviest, 0);
-        map_put(&work->id_of_key, holding.key, work->holdings->count);
+        map_put(&work->id_of_key, sum.key, work->sums->count);
     }
-    return (uint32_t)map_get(&work->id_of_key, holding.key);
+    return (uint32_t)map_get(&work->id_of_key, sum.key);
 }
 
 static uint32_t add_series(struct gathering *work, uint32_t series, enum metric_id metric)
 {
     uint32_t leaf = work->engine->series_nodes.items[series];
     uint32_t site = sites_find(&work->sites, leaf);
-    uint32_t id = find_holding(work, parts[metric], leaf, site);
-    struct holding *holding = &work->holdings->items[id - 1];
-    int64_t *sum = parts[metric].is_bytes ? &holding->bytes : &holding->count;
+    uint32_t id = find_sum(work, parts[metric], leaf, site);
+    struct live_sum *sum = &work->sums->items[id - 1];
+    int64_t *amount = parts[metric].is_bytes ? &sum->bytes : &sum->count;
     int64_t value = work->engine->balances.values.items[series];
-    int64_t weight = holding_is_measured_by(metric) ? value : 0;
+    int64_t weight = live_sum_is_measured_by(metric) ? value : 0;
 
-    *sum = cells_add(*sum, value);
-    if (!holding->leaf_name || weight > work->heaviest.items[id - 1]) {
-        holding_place(holding, work->engine, series,
-                      holding->kind == HOLDING_RUNTIME ? leaf : site);
+    cells_add_to(amount, value);
+    if (!sum->leaf_name || weight > work->heaviest.items[id - 1]) {
+        live_sum_place(sum, work->engine, series, sum->kind == LIVE_RUNTIME ? leaf : site);
         work->heaviest.items[id - 1] = weight;
     }
     return id;
 }
 
-void holdings_gather(const struct query_engine *engine, enum holding_grouping grouping,
-                     holding_vec *holdings, u32_vec *ids)
+void live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
+                      live_sum_vec *sums, u32_vec *ids)
 {
     struct gathering work = {.engine = engine,
                              .grouping = grouping,
                              .path_keys = find_path_keys(&engine->tree),
-                             .holdings = holdings};
+                             .sums = sums};
 
     sites_init(&work.sites, engine);
-    holdings->count = 0;
+    sums->count = 0;
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = catalog_series(&engine->profile->catalog, id);
@@ -158,8 +156,7 @@ void holdings_gather(const struct query_engine *engine, enum holding_grouping gr
 
         if ((engine->series_flags.items[id] & KEPT) && series->stack &&
             (part.is_bytes || part.is_count) &&
-            (grouping == HOLDINGS_BY_STACK ? engine->balances.values.items[id] != 0
-                                           : !part.has_exited))
+            (grouping == LIVE_BY_STACK ? engine->balances.values.items[id] != 0 : !part.has_exited))
             ids->items[id] = add_series(&work, id, series->metric);
     }
     sites_free(&work.sites);
@@ -168,26 +165,26 @@ void holdings_gather(const struct query_engine *engine, enum holding_grouping gr
     vec_free(&work.heaviest);
 }
 
-struct row holding_row(const struct holding *holding, const struct query_engine *engine)
+struct row live_sum_row(const struct live_sum *sum, const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    struct row row = table_function_row(engine, engine->tree.nodes.items[holding->site].function);
-    const struct location_def *location = catalog_location(
-        catalog, call_tree_locate(&engine->tree, catalog, holding->stack, holding->site));
+    struct row row = table_function_row(engine, engine->tree.nodes.items[sum->site].function);
+    const struct location_def *location =
+        catalog_location(catalog, call_tree_locate(&engine->tree, catalog, sum->stack, sum->site));
 
-    row.key = holding->key;
+    row.key = sum->key;
     row.file = catalog_string(catalog, location->file);
     row.line = location->line;
-    row.total = holding->bytes;
-    row.self = holding->count;
-    row.holding = holding;
-    row.is_exact = holding->kind >= HOLDING_MAPPING && !engine->has_drops;
+    row.total = sum->bytes;
+    row.self = sum->count;
+    row.holding = sum;
+    row.is_exact = sum->kind >= LIVE_MAPPING && !engine->has_drops;
     return row;
 }
 
 static struct datum get_kind(const struct row *row)
 {
-    return (struct datum){.text = holding_kind_name(row->holding->kind)};
+    return (struct datum){.text = live_sum_kind_name(row->holding->kind)};
 }
 
 static struct datum get_bytes(const struct row *row)
@@ -198,7 +195,7 @@ static struct datum get_bytes(const struct row *row)
 static struct datum get_shown_bytes(const struct row *row)
 {
     return (struct datum){.number = row->holding->bytes,
-                          .is_missing = holding_unit(row->holding) != UNIT_BYTES};
+                          .is_missing = live_sum_unit(row->holding) != UNIT_BYTES};
 }
 
 static struct datum get_count(const struct row *row)
@@ -217,6 +214,6 @@ const struct column column_bytes = {.key = "bytes", .type = COLUMN_BYTES, .get =
 const struct column column_held_bytes = {
     NULL, "BYTES", "how much is held, at the size requested", COLUMN_BYTES, get_shown_bytes, false};
 const struct column column_held_count = {
-    "count",       "COUNT",   "how many blocks, mappings, descriptors or threads are held",
-    COLUMN_BLOCKS, get_count, false};
+    "count",      "COUNT",   "how many blocks, mappings, descriptors or threads are held",
+    COLUMN_COUNT, get_count, false};
 const struct column column_stack = {.key = "stack", .type = COLUMN_STACK, .get = get_stack};

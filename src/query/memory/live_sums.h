@@ -1,5 +1,5 @@
-/* What the target holds as the last query's range ends: heap blocks, mappings, descriptors and
- * threads, grouped by where they were acquired. The query's narrowing applies, but not its metric.
+/* The live allocations as the last query's range ends: heap blocks, mappings, descriptors and
+ * threads, grouped by where they were acquired. The query's filter applies, but not its metric.
  */
 #ifndef DPROF_QUERY_MEMORY_LIVE_SUMS_H
 #define DPROF_QUERY_MEMORY_LIVE_SUMS_H
@@ -7,17 +7,17 @@
 #include "query/query.h"
 #include "query/table/column.h"
 
-enum holding_kind {
-    HOLDING_HEAP,
-    HOLDING_RUNTIME, /* heap that the C or C++ runtime keeps for itself */
-    HOLDING_MAPPING,
-    HOLDING_FD,
-    HOLDING_THREAD,
+enum live_kind {
+    LIVE_HEAP,
+    LIVE_RUNTIME, /* heap that the C or C++ runtime keeps for itself */
+    LIVE_MAPPING,
+    LIVE_FD,
+    LIVE_THREAD,
 };
 
-struct holding {
-    uint64_t key; /* the same for the same holding of a later query */
-    enum holding_kind kind;
+struct live_sum {
+    uint64_t key; /* the same for the same sum of a later query */
+    enum live_kind kind;
     bool has_exited; /* a process left it unfreed */
     int64_t count;
     int64_t bytes;
@@ -29,44 +29,44 @@ struct holding {
     const char *leaf_name;
     const char *caller_name; /* of the site */
 
-    /* From holdings_measure_ages: */
+    /* From live_sums_measure_ages: */
     bool has_ages;
     int64_t oldest_ns;
     int64_t mean_age_ns;
 
-    /* From leaks_find, in the holding's unit: */
+    /* From leaks_find, in the sum's unit: */
     int64_t growth;
     uint64_t growing_ns;
 };
 
-typedef VEC(struct holding) holding_vec;
+typedef VEC(struct live_sum) live_sum_vec;
 
-enum holding_grouping {
-    HOLDINGS_BY_STACK,
-    HOLDINGS_BY_SITE, /* without what exited processes left; the runtime's blocks count as heap */
+enum live_grouping {
+    LIVE_BY_STACK,
+    LIVE_BY_SITE, /* without what exited processes left; the runtime's blocks count as heap */
 };
 
-/* `ids` gets, by series, one more than the index of its holding, or 0. A holding can be empty. */
-void holdings_gather(const struct query_engine *engine, enum holding_grouping grouping,
-                     holding_vec *holdings, u32_vec *ids);
-void holdings_measure_ages(const struct query_engine *engine, holding_vec *holdings,
-                           const u32_vec *ids);
-/* Makes that series' stack the holding's. `site` is a node on its path. */
-void holding_place(struct holding *holding, const struct query_engine *engine, uint32_t series,
-                   uint32_t site);
+/* `ids` gets, by series, one more than the index of its sum, or 0. A sum can be empty. */
+void live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
+                      live_sum_vec *sums, u32_vec *ids);
+void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,
+                            const u32_vec *ids);
+/* Makes that series' stack the sum's. `site` is a node on its path. */
+void live_sum_place(struct live_sum *sum, const struct query_engine *engine, uint32_t series,
+                    uint32_t site);
 
 /* Its row goes by its site, and points to it. */
-struct row holding_row(const struct holding *holding, const struct query_engine *engine);
-const char *holding_kind_name(enum holding_kind kind);
+struct row live_sum_row(const struct live_sum *sum, const struct query_engine *engine);
+const char *live_sum_kind_name(enum live_kind kind);
 /* Bytes, or for descriptors and threads a count. */
-enum unit holding_unit(const struct holding *holding);
-/* Whether cells of that metric are in the unit of their holding. */
-bool holding_is_measured_by(enum metric_id metric);
+enum unit live_sum_unit(const struct live_sum *sum);
+/* Whether cells of that metric are in the unit of their sum. */
+bool live_sum_is_measured_by(enum metric_id metric);
 /* Whether they are its count. */
-bool holding_is_counted_by(enum metric_id metric);
-double holding_rate_per_s(const struct holding *holding);
+bool live_sum_is_counted_by(enum metric_id metric);
+double live_sum_rate_per_s(const struct live_sum *sum);
 /* "12.0 KiB/s", "30/min". */
-struct label holding_format_rate(const struct holding *holding);
+struct label live_sum_format_rate(const struct live_sum *sum);
 
 extern const struct column column_kind, column_bytes, column_held_bytes, column_held_count,
     column_stack;

@@ -30,30 +30,30 @@ static const char *name_at(struct table *table, const struct query_engine *engin
 }
 
 static void describe_suspect(const struct query_engine *engine, struct table *table,
-                             const struct holding *top)
+                             const struct live_sum *top)
 {
     static const struct {
         const char *noun;
         enum metric_id metric;
-    } kinds[] = {[HOLDING_HEAP] = {"heap", METRIC_LIVE_BYTES},
-                 [HOLDING_MAPPING] = {"mappings", METRIC_MAPPED_BYTES},
-                 [HOLDING_FD] = {"open descriptors", METRIC_OPEN_FDS},
-                 [HOLDING_THREAD] = {"unjoined threads", METRIC_UNJOINED_THREADS}};
+    } kinds[] = {[LIVE_HEAP] = {"heap", METRIC_LIVE_BYTES},
+                 [LIVE_MAPPING] = {"mappings", METRIC_MAPPED_BYTES},
+                 [LIVE_FD] = {"open descriptors", METRIC_OPEN_FDS},
+                 [LIVE_THREAD] = {"unjoined threads", METRIC_UNJOINED_THREADS}};
     bool is_wrapped = top->leaf != top->site;
 
-    summary_add(table, SUMMARY_MEMORY,
-                "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
-                name_at(table, engine, top->site), is_wrapped ? ", via " : "",
-                is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
-                holding_format_rate(top).text, units_format(UNIT_NS, (int64_t)top->growing_ns).text,
-                format_marked(engine, kinds[top->kind].metric,
-                              holding_unit(top) == UNIT_BYTES ? top->bytes : top->count)
-                    .text);
+    summary_add(
+        table, SUMMARY_MEMORY, "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
+        name_at(table, engine, top->site), is_wrapped ? ", via " : "",
+        is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
+        live_sum_format_rate(top).text, units_format(UNIT_NS, (int64_t)top->growing_ns).text,
+        format_marked(engine, kinds[top->kind].metric,
+                      live_sum_unit(top) == UNIT_BYTES ? top->bytes : top->count)
+            .text);
 }
 
 static void add_leak(const struct query_engine *engine, struct table *table)
 {
-    struct time_range all = leaks_find_watched(engine);
+    struct time_range all = leaks_find_range(engine);
 
     leaks_find(engine, &table->holdings, &table->ids);
     if (table->holdings.count)
@@ -65,7 +65,7 @@ static void add_leak(const struct query_engine *engine, struct table *table)
                     "Nothing that is still held has grown steadily, as a leak would.");
 }
 
-static bool is_narrowed(const struct query_engine *engine)
+static bool is_filtered(const struct query_engine *engine)
 {
     return query_picks_threads(&engine->query.only) || query_picks_stacks(&engine->query.only);
 }
@@ -79,10 +79,10 @@ static void add_heap(const struct query_engine *engine, struct table *table)
     summary_add(
         table, SUMMARY_MEMORY,
         "%s holds %s in %s block%s; %s peak was %s. %s allocation%s took %s.",
-        is_narrowed(engine) ? "This part of the heap" : "The heap",
+        is_filtered(engine) ? "This part of the heap" : "The heap",
         format_marked(engine, METRIC_LIVE_BYTES, query_sum_kept(engine, METRIC_LIVE_BYTES)).text,
         format_marked(engine, METRIC_LIVE_COUNT, blocks).text, blocks == 1 ? "" : "s",
-        is_narrowed(engine) ? "the whole heap's" : "its",
+        is_filtered(engine) ? "the whole heap's" : "its",
         format_marked(engine, METRIC_PEAK_BYTES, peak_bytes).text,
         units_format(UNIT_COUNT, allocations).text, allocations == 1 ? "" : "s",
         units_format(UNIT_BYTES, query_sum_kept(engine, METRIC_ALLOC_BYTES)).text);
@@ -135,7 +135,7 @@ static void add_short_lived(const struct query_engine *engine, struct table *tab
                 units_format_share(most, count).text);
 }
 
-static const char *guess_other(const struct residency *found)
+static const char *guess_other(const struct rss_breakdown *found)
 {
     if (found->other <= found->rss / NOTABLE_FRACTION ||
         MAX(found->mapped, found->freed_since_peak) <= found->other / 2)
@@ -145,12 +145,12 @@ static const char *guess_other(const struct residency *found)
                : ", which may be freed heap that the allocator keeps";
 }
 
-static void add_residency(const struct query_engine *engine, struct table *table)
+static void add_rss(const struct query_engine *engine, struct table *table)
 {
-    struct residency found = residency_measure(engine);
+    struct rss_breakdown found = rss_measure(engine);
     const char *opening = found.is_before_exit ? "Just before the exit, RSS was" : "RSS is";
 
-    if (!found.rss || is_narrowed(engine))
+    if (!found.rss || is_filtered(engine))
         return;
     if (found.untouched)
         summary_add(
@@ -179,7 +179,7 @@ void summary_add_memory(const struct query_engine *engine, struct table *table)
     if (profile_has(profile, METRIC_LIVE_BYTES)) {
         add_heap(engine, table);
         add_short_lived(engine, table);
-        add_residency(engine, table);
+        add_rss(engine, table);
     } else if (*session_get(&profile->session, "heap_unseen")) {
         summary_add(table, SUMMARY_MEMORY, "%s",
                     overview_explain_absence(profile, METRIC_LIVE_BYTES).text);

@@ -57,9 +57,9 @@ static struct growth measure_growth(const struct profile *profile, struct time_r
 }
 
 /* What the heap can have added to RSS in that time. */
-static double explain_by_heap(const struct inquiry *inquiry, struct time_range range)
+static double explain_by_heap(const struct gap_search *search, struct time_range range)
 {
-    const struct profile *profile = inquiry->engine->profile;
+    const struct profile *profile = search->engine->profile;
     struct heap_extent heap = profile_measure_heap(profile, range);
     double blocks = 0;
 
@@ -76,17 +76,17 @@ static double explain_by_heap(const struct inquiry *inquiry, struct time_range r
            MAX(blocks, 0) * BLOCK_OVERHEAD_BYTES;
 }
 
-static double explain_by_suspects(const struct inquiry *inquiry, struct time_range range)
+static double explain_by_suspects(const struct gap_search *search, struct time_range range)
 {
-    holding_vec suspects = {0};
+    live_sum_vec suspects = {0};
     u32_vec ids = {0};
     double bytes = 0;
 
-    leaks_find(inquiry->engine, &suspects, &ids);
+    leaks_find(search->engine, &suspects, &ids);
     for (size_t i = 0; i < suspects.count; i++) {
-        const struct holding *suspect = &suspects.items[i];
+        const struct live_sum *suspect = &suspects.items[i];
 
-        if (holding_unit(suspect) == UNIT_BYTES)
+        if (live_sum_unit(suspect) == UNIT_BYTES)
             bytes += (double)suspect->growth *
                      MIN((double)(range.to_ns - range.from_ns) / (double)suspect->growing_ns, 1) *
                      (1 + BLOCK_OVERHEAD_BYTES * (double)suspect->count /
@@ -99,11 +99,11 @@ static double explain_by_suspects(const struct inquiry *inquiry, struct time_ran
 
 /* Returns whether it has found a gap. A filter leaves out suspects, so then only the heap counts.
  */
-static bool check_growth_in(const struct inquiry *inquiry, struct time_range range,
+static bool check_growth_in(const struct gap_search *search, struct time_range range,
                             bool counts_jumps)
 {
-    const struct narrowing *only = &inquiry->engine->query.only;
-    struct growth growth = measure_growth(inquiry->engine->profile, range);
+    const struct query_filter *only = &search->engine->query.only;
+    struct growth growth = measure_growth(search->engine->profile, range);
     int64_t bytes = cells_subtract(growth.to_bytes, growth.from_bytes);
     bool is_steady =
         growth.is_steady && bytes >= MAX(STEADY_BYTES, growth.to_bytes / STEADY_FRACTION);
@@ -112,13 +112,13 @@ static bool check_growth_in(const struct inquiry *inquiry, struct time_range ran
         !(is_steady || (counts_jumps && bytes >= MAX(JUMP_BYTES, growth.to_bytes / JUMP_FRACTION))))
         return false;
 
-    bool is_off_heap = (double)bytes > 2 * explain_by_heap(inquiry, range);
+    bool is_off_heap = (double)bytes > 2 * explain_by_heap(search, range);
 
     if (!is_off_heap &&
-        (!is_steady || !(inquiry->aspects & ASPECT_LEAKS) || query_picks_stacks(only) ||
-         query_picks_threads(only) || (double)bytes <= 2 * explain_by_suspects(inquiry, range)))
+        (!is_steady || !(search->aspects & ASPECT_LEAKS) || query_picks_stacks(only) ||
+         query_picks_threads(only) || (double)bytes <= 2 * explain_by_suspects(search, range)))
         return false;
-    unseen_add(inquiry, GAP_HIDDEN, "RSS grew%s by %s in the last %s, %s.",
+    unseen_add(search, GAP_HIDDEN, "RSS grew%s by %s in the last %s, %s.",
                is_steady ? " steadily" : "", units_format(UNIT_BYTES, bytes).text,
                units_format(UNIT_NS, (int64_t)(range.to_ns - range.from_ns)).text,
                is_off_heap
@@ -129,65 +129,65 @@ static bool check_growth_in(const struct inquiry *inquiry, struct time_range ran
 }
 
 /* A start's growth is over within the first half, and shorter windows find what began late. */
-static bool check_growth(const struct inquiry *inquiry)
+static bool check_growth(const struct gap_search *search)
 {
-    struct time_range watched = leaks_find_watched(inquiry->engine);
-    uint64_t end_ns = MIN(watched.to_ns, residency_end_ns(inquiry->engine));
-    uint64_t window_ns = watched.to_ns - watched.from_ns;
+    struct time_range examined = leaks_find_range(search->engine);
+    uint64_t end_ns = MIN(examined.to_ns, rss_end_ns(search->engine));
+    uint64_t window_ns = examined.to_ns - examined.from_ns;
 
     for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;
          halvings++, window_ns /= 2)
-        if (end_ns > watched.to_ns - window_ns / 2 &&
-            check_growth_in(inquiry, (struct time_range){watched.to_ns - window_ns / 2, end_ns},
+        if (end_ns > examined.to_ns - window_ns / 2 &&
+            check_growth_in(search, (struct time_range){examined.to_ns - window_ns / 2, end_ns},
                             !halvings))
             return true;
     return false;
 }
 
-static void check_residency(const struct inquiry *inquiry)
+static void check_rss(const struct gap_search *search)
 {
-    struct residency found = residency_measure(inquiry->engine);
+    struct rss_breakdown found = rss_measure(search->engine);
     int64_t anonymous = cells_subtract(found.rss, cells_add(found.files, found.shared));
     int64_t foreign = cells_subtract(found.other, found.freed_since_peak);
 
     if (foreign >= MAX(FOREIGN_BYTES, anonymous / FOREIGN_FRACTION))
-        unseen_add(inquiry, inquiry->aspects & ASPECT_LEAKS ? GAP_BLUR : GAP_HIDDEN,
+        unseen_add(search, search->aspects & ASPECT_LEAKS ? GAP_BLUR : GAP_HIDDEN,
                    "%s of the %s of RSS is anonymous memory outside the heap that the hooks see.",
                    units_format(UNIT_BYTES, foreign).text,
                    units_format(UNIT_BYTES, found.rss).text);
 }
 
-static void add_notes(const struct inquiry *inquiry)
+static void add_notes(const struct gap_search *search)
 {
-    const struct query *query = &inquiry->engine->query;
+    const struct query *query = &search->engine->query;
 
-    if (inquiry->is_for_summary)
+    if (search->is_for_summary)
         return;
     if (metric_get(query->metric)->is_peak &&
         (query_picks_stacks(&query->only) || query_picks_threads(&query->only)))
-        unseen_add(inquiry, GAP_NOTE,
+        unseen_add(search, GAP_NOTE,
                    "This is the part's share of the whole heap's peak, not its own peak.");
-    if (inquiry->aspects & ASPECT_LEAKS)
-        unseen_add(inquiry, GAP_NOTE,
+    if (search->aspects & ASPECT_LEAKS)
+        unseen_add(search, GAP_NOTE,
                    "Suspects go by growth alone, whether it is reachable or not.");
 }
 
-void unseen_check_memory(const struct inquiry *inquiry)
+void unseen_check_memory(const struct gap_search *search)
 {
-    const struct query_engine *engine = inquiry->engine;
-    bool is_of_held = inquiry->aspects & ASPECT_HELD;
+    const struct query_engine *engine = search->engine;
+    bool is_of_held = search->aspects & ASPECT_HELD;
     int64_t estimated = is_of_held
-                            ? inquiry->overview.estimated
+                            ? search->overview.estimated
                             : profile_count(engine->profile, METRIC_ESTIMATED, engine->query.range);
 
-    if (!(inquiry->aspects & ASPECT_HEAP))
+    if (!(search->aspects & ASPECT_HEAP))
         return;
-    if (is_of_held && engine->profile->has_metric[METRIC_RSS_ANONYMOUS] && !check_growth(inquiry))
-        check_residency(inquiry);
+    if (is_of_held && engine->profile->has_metric[METRIC_RSS_ANONYMOUS] && !check_growth(search))
+        check_rss(search);
     if (estimated)
-        unseen_add(inquiry, GAP_BLUR,
+        unseen_add(search, GAP_BLUR,
                    "Heap figures with ~ are estimates: %s allocations got no stack of their own; "
                    "--exact takes them all.",
                    units_format(UNIT_COUNT, estimated).text);
-    add_notes(inquiry);
+    add_notes(search);
 }

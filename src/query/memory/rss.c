@@ -17,7 +17,7 @@ static const struct slice *find_exit(const struct query_engine *engine)
                : NULL;
 }
 
-uint64_t residency_end_ns(const struct query_engine *engine)
+uint64_t rss_end_ns(const struct query_engine *engine)
 {
     const struct slice *last = find_exit(engine);
 
@@ -39,16 +39,16 @@ static int64_t sum_balances(const struct query_engine *engine, enum metric_id me
     return sum;
 }
 
-struct residency residency_measure(const struct query_engine *engine)
+struct rss_breakdown rss_measure(const struct query_engine *engine)
 {
     const struct profile *profile = engine->profile;
     const struct slice *last = find_exit(engine);
-    uint64_t end_ns = residency_end_ns(engine);
+    uint64_t end_ns = rss_end_ns(engine);
     struct heap_extent heap = profile_measure_heap(profile, (struct time_range){0, end_ns});
     int64_t anonymous = profile_level(profile, METRIC_RSS_ANONYMOUS, end_ns);
     int64_t rest = cells_subtract(anonymous, heap.end_bytes);
     int64_t blocks = sum_balances(engine, METRIC_LIVE_COUNT, last);
-    struct residency residency = {
+    struct rss_breakdown parts = {
         .is_before_exit = last != NULL,
         .heap = heap.end_bytes,
         .untouched = MIN(rest, 0),
@@ -59,10 +59,9 @@ struct residency residency_measure(const struct query_engine *engine)
     };
 
     if (rest > 0) {
-        residency.overhead =
-            blocks > rest / OVERHEAD_BYTES ? rest : MAX(blocks, 0) * OVERHEAD_BYTES;
-        residency.other = rest - residency.overhead;
+        parts.overhead = blocks > rest / OVERHEAD_BYTES ? rest : MAX(blocks, 0) * OVERHEAD_BYTES;
+        parts.other = rest - parts.overhead;
     }
-    residency.rss = cells_add(anonymous, cells_add(residency.files, residency.shared));
-    return residency;
+    parts.rss = cells_add(anonymous, cells_add(parts.files, parts.shared));
+    return parts;
 }

@@ -5,7 +5,7 @@
 #include "query/query.h"
 
 /* All in bytes. */
-struct residency {
+struct rss_breakdown {
     int64_t rss;
     /* These add up to it: */
     int64_t heap;
@@ -21,9 +21,9 @@ struct residency {
     bool is_before_exit; /* it leaves out the last tick */
 };
 
-/* As the last query's range ends, whatever its narrowing. */
-struct residency residency_measure(const struct query_engine *engine);
+/* As the last query's range ends, whatever its filter. */
+struct rss_breakdown rss_measure(const struct query_engine *engine);
 /* The end of that range, or the start of the tick in which the target exited. */
-uint64_t residency_end_ns(const struct query_engine *engine);
+uint64_t rss_end_ns(const struct query_engine *engine);
 
 #endif

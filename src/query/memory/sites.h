@@ -9,7 +9,7 @@ struct sites {
     uint8_t *traits; /* by function */
 };
 
-/* It looks at every stack of memory that the engine knows, so narrowing changes no name. */
+/* It looks at every stack of memory that the engine knows, so a filter changes no name. */
 void sites_init(struct sites *sites, const struct query_engine *engine);
 void sites_free(struct sites *sites);
 

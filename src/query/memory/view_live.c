@@ -1,4 +1,4 @@
-/* The views of what is held: all of it by stack, and what looks like a leak by site. */
+/* The views of live allocations: all of them by stack, and what looks like a leak by site. */
 #include "query/memory/leaks.h"
 #include "query/resources/overview.h"
 #include "query/table/table.h"
@@ -9,10 +9,10 @@ static void add_rows(const struct query_engine *engine, struct table *table)
     if (overview_lacks(engine->profile, engine->query.metric))
         return;
     for (size_t i = 0; i < table->holdings.count; i++) {
-        const struct holding *holding = &table->holdings.items[i];
+        const struct live_sum *sum = &table->holdings.items[i];
 
-        if (holding->count || holding->bytes) {
-            vec_push(&table->rows, holding_row(holding, engine));
+        if (sum->count || sum->bytes) {
+            vec_push(&table->rows, live_sum_row(sum, engine));
             vec_last(&table->rows).id = (uint32_t)i + 1;
         }
     }
@@ -20,8 +20,8 @@ static void add_rows(const struct query_engine *engine, struct table *table)
 
 static void build_outstanding(const struct query_engine *engine, struct table *table)
 {
-    holdings_gather(engine, HOLDINGS_BY_STACK, &table->holdings, &table->ids);
-    holdings_measure_ages(engine, &table->holdings, &table->ids);
+    live_sums_gather(engine, LIVE_BY_STACK, &table->holdings, &table->ids);
+    live_sums_measure_ages(engine, &table->holdings, &table->ids);
     add_rows(engine, table);
 }
 
@@ -39,7 +39,7 @@ static void mark_leaks(const struct query_engine *engine, const struct table *ta
     marks->is_of_any_metric = true;
     vec_resize(&marks->by_series, table->ids.count);
     for (uint32_t id = 1; id < table->ids.count; id++)
-        if (holding_is_measured_by(catalog_series(&engine->profile->catalog, id)->metric))
+        if (live_sum_is_measured_by(catalog_series(&engine->profile->catalog, id)->metric))
             marks->by_series.items[id] = bits[table->ids.items[id]];
     free(bits);
 }
@@ -52,11 +52,11 @@ static int64_t measure_leak(const struct row *row, enum metric_id metric)
 
 static struct datum get_shown_kind(const struct row *row)
 {
-    const struct holding *holding = row->holding;
+    const struct live_sum *sum = row->holding;
 
-    return (struct datum){.text = holding->has_exited && holding->kind == HOLDING_HEAP
+    return (struct datum){.text = sum->has_exited && sum->kind == LIVE_HEAP
                                       ? "exited"
-                                      : holding_kind_name(holding->kind)};
+                                      : live_sum_kind_name(sum->kind)};
 }
 
 static struct datum get_exited(const struct row *row)
@@ -94,7 +94,7 @@ static struct datum get_caller(const struct row *row)
 static struct datum get_rate(const struct row *row)
 {
     return (struct datum){.number =
-                              (int64_t)MIN(holding_rate_per_s(row->holding) * 1000 + 0.5, 1e18)};
+                              (int64_t)MIN(live_sum_rate_per_s(row->holding) * 1000 + 0.5, 1e18)};
 }
 
 static struct datum get_growth(const struct row *row)

@@ -1,4 +1,4 @@
-/* The one stack that a holding came from, the innermost frame first. */
+/* The one stack that a live allocation came from, the innermost frame first. */
 #include "query/table/table.h"
 
 /* Modules and offsets stay the same when symbols arrive, and when the catalog is rebuilt. */

@@ -24,7 +24,7 @@ static void add_part(struct table *table, uint64_t key, const struct part *part)
 
 static void build_rss(const struct query_engine *engine, struct table *table)
 {
-    struct residency found = residency_measure(engine);
+    struct rss_breakdown found = rss_measure(engine);
     const struct part parts[] = {
         {"rss", found.is_before_exit ? "all resident, just before the exit" : "all resident memory",
          found.rss, 0, false},

@@ -28,7 +28,7 @@ struct overview {
 
 struct overview overview_measure(const struct profile *profile, struct time_range range);
 
-/* Samples aren't counted by thread or stack, so for a narrowed query it says "in all". */
+/* Samples aren't counted by thread or stack, so for a filtered query it says "in all". */
 struct label overview_describe_samples(const struct overview *overview, const struct query *query);
 bool overview_has_drops(const struct profile *profile, struct time_range range);
 /* Whether sampling or dropped events make estimates of the rows, for a metric of the hooks. */

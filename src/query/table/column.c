@@ -75,10 +75,10 @@ const struct column column_share = {"total",      "SHARE",          "its part of
 const struct column column_path_share = {
     "total",      "SHARE",          "the top row's own part, as far as it came by this path",
     COLUMN_SHARE, column_get_total, false};
-const struct column column_self_amount = {NULL,        "TIME",   "SELF, in its other form",
-                                          COLUMN_TWIN, get_self, false};
+const struct column column_self_amount = {
+    NULL, "TIME", "SELF, in its other form", COLUMN_ALTERNATE_UNIT, get_self, false};
 const struct column column_total_amount = {
-    NULL, "TIME", "the same, in its other form", COLUMN_TWIN, column_get_total, false};
+    NULL, "TIME", "the same, in its other form", COLUMN_ALTERNATE_UNIT, column_get_total, false};
 const struct column column_rate = {
     NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
     COLUMN_RATE, column_get_total, false};
@@ -108,7 +108,7 @@ enum unit column_unit(const struct column *column, const struct scale *scale)
 
 bool column_is_sparse(const struct column *column)
 {
-    return column->type >= COLUMN_TALLY && column->type <= COLUMN_PART;
+    return column->type >= COLUMN_SPARSE_COUNT && column->type <= COLUMN_PART;
 }
 
 const char *column_heading(const struct column *column, const struct scale *scale)
@@ -117,13 +117,13 @@ const char *column_heading(const struct column *column, const struct scale *scal
         return column->heading;
     if (column == &column_share || column == &column_path_share)
         return scale->unit == UNIT_BYTES ? "BYTES" : "COUNT";
-    return column->type == COLUMN_TWIN ? "SHARE" : column->heading;
+    return column->type == COLUMN_ALTERNATE_UNIT ? "SHARE" : column->heading;
 }
 
 /* Where gains and losses cancel, a share of what is left would mislead. */
 bool column_is_void(const struct column *column, const struct scale *scale)
 {
-    if (column->type == COLUMN_TWIN)
+    if (column->type == COLUMN_ALTERNATE_UNIT)
         return scale->unit != UNIT_NS && scale->bulk > scale->total;
     return (column->type == COLUMN_RATE && scale->is_balance) ||
            (column->type == COLUMN_TREND && scale->is_timeless);
@@ -171,7 +171,7 @@ char *column_format(const struct column *column, const struct row *row, const st
         (column_is_sparse(column) && !datum.number))
         return memory_copy_text("");
     switch (column->type) {
-    case COLUMN_COUNT:
+    case COLUMN_EXACT_COUNT:
         return memory_copy_text(units_format(UNIT_COUNT, datum.number).text);
     case COLUMN_CORES:
         return format_rate(datum.number, UNIT_NS, scale->duration_ns);
@@ -186,7 +186,7 @@ char *column_format(const struct column *column, const struct row *row, const st
     case COLUMN_TIME:
         return memory_format("%.1f s", (double)datum.number / NS_PER_S);
     case COLUMN_SHARE:
-    case COLUMN_TWIN:
+    case COLUMN_ALTERNATE_UNIT:
         if ((column->type == COLUMN_SHARE) == (scale->unit == UNIT_NS))
             return memory_copy_text(units_format_share(datum.number, scale->total).text);
         return format_amount(datum.number, scale->unit, is_estimate);
@@ -194,23 +194,23 @@ char *column_format(const struct column *column, const struct row *row, const st
         return format_amount(datum.number, scale->unit, is_estimate);
     case COLUMN_BYTES:
         return format_amount(datum.number, UNIT_BYTES, is_estimate);
-    case COLUMN_BLOCKS:
+    case COLUMN_COUNT:
         return format_amount(datum.number, UNIT_COUNT, is_estimate);
     case COLUMN_DURATION:
         return format_marked(datum, UNIT_NS, datum.is_estimate);
-    case COLUMN_TALLY:
+    case COLUMN_SPARSE_COUNT:
         return format_marked(datum, UNIT_COUNT, is_estimate);
-    case COLUMN_VOLUME:
+    case COLUMN_SPARSE_BYTES:
         return format_marked(datum, UNIT_BYTES, is_estimate);
-    case COLUMN_FLOW:
+    case COLUMN_BYTE_RATE:
         return format_rate(datum.number, UNIT_BYTES, scale->duration_ns);
-    case COLUMN_SPELL:
+    case COLUMN_SPARSE_DURATION:
         return format_marked(datum, UNIT_NS, is_estimate);
     case COLUMN_PART:
         return memory_copy_text(units_format_share(datum.number, COLUMN_WHOLE_PART).text);
     case COLUMN_GROWTH:
         return memory_format("%s%s", is_estimate ? "~" : "",
-                             holding_format_rate(row->holding).text);
+                             live_sum_format_rate(row->holding).text);
     case COLUMN_SIDE:
     case COLUMN_DELTA:
         return memory_format("%s%s%s", column->type == COLUMN_DELTA && datum.number > 0 ? "+" : "",
@@ -269,8 +269,8 @@ bool column_sorts_descending(const struct column *column)
 {
     return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
            column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
-           column->type == COLUMN_COUNT || column->type == COLUMN_TWIN ||
-           column->type == COLUMN_BYTES || column->type == COLUMN_BLOCKS ||
+           column->type == COLUMN_EXACT_COUNT || column->type == COLUMN_ALTERNATE_UNIT ||
+           column->type == COLUMN_BYTES || column->type == COLUMN_COUNT ||
            column->type == COLUMN_DURATION ||
            (column->type >= COLUMN_GROWTH && column->type <= COLUMN_RATIO) ||
            column_is_sparse(column);

@@ -6,7 +6,7 @@
 #include "query/usage.h"
 
 struct change;
-struct holding;
+struct live_sum;
 struct io_sum;
 struct lock_sum;
 
@@ -29,11 +29,11 @@ struct row {
         const struct io_sum *io;          /* these two last as long as the row */
         const struct lock_sum *lock;
     };
-    const struct holding *holding; /* for what is held; it lasts as long as the row */
-    const struct change *change;   /* in a comparison; likewise */
-    uint32_t id;                   /* the view's own */
-    uint32_t function;             /* in the call tree; 0 if the row is no function */
-    uint32_t name_rank;            /* as in struct function, or 0 */
+    const struct live_sum *holding; /* for what is held; it lasts as long as the row */
+    const struct change *change;    /* in a comparison; likewise */
+    uint32_t id;                    /* the view's own */
+    uint32_t function;              /* in the call tree; 0 if the row is no function */
+    uint32_t name_rank;             /* as in struct function, or 0 */
     uint32_t line;
     uint32_t depth;
     uint32_t pid;
@@ -66,26 +66,26 @@ enum column_type {
     COLUMN_WORD, /* text that is never cut */
     COLUMN_NUMBER,
     COLUMN_FLAG,
-    COLUMN_COUNT, /* of events */
+    COLUMN_EXACT_COUNT, /* of events */
     COLUMN_ADDRESS,
-    COLUMN_TIME,   /* a moment in the recording */
-    COLUMN_AMOUNT, /* in the metric's unit */
-    COLUMN_SHARE,  /* the same; time is shown as a share of the total */
-    COLUMN_TWIN,   /* the same, in the form that COLUMN_SHARE doesn't take */
-    COLUMN_RATE,   /* the same, shown per second, or for time as a share of one core */
-    COLUMN_CORES,  /* time, shown as a share of one core */
-    COLUMN_BYTES,  /* whatever the metric */
-    COLUMN_BLOCKS, /* a count of what is held */
+    COLUMN_TIME,           /* a moment in the recording */
+    COLUMN_AMOUNT,         /* in the metric's unit */
+    COLUMN_SHARE,          /* the same; time is shown as a share of the total */
+    COLUMN_ALTERNATE_UNIT, /* the same, in the form that COLUMN_SHARE doesn't take */
+    COLUMN_RATE,           /* the same, shown per second, or for time as a share of one core */
+    COLUMN_CORES,          /* time, shown as a share of one core */
+    COLUMN_BYTES,          /* whatever the metric */
+    COLUMN_COUNT,          /* a count of what is held */
     COLUMN_DURATION,
     /* The next four are blank for 0, and take no room while all that show are. */
-    COLUMN_TALLY,  /* a count */
-    COLUMN_VOLUME, /* bytes */
-    COLUMN_FLOW,   /* the same, shown per second */
-    COLUMN_SPELL,  /* a duration */
-    COLUMN_PART,   /* of COLUMN_WHOLE_PART */
-    COLUMN_GROWTH, /* in thousandths of the holding's unit per second */
-    COLUMN_SIDE,   /* an amount or a rate in a comparison */
-    COLUMN_DELTA,  /* the same, with its sign */
+    COLUMN_SPARSE_COUNT,    /* a count */
+    COLUMN_SPARSE_BYTES,    /* bytes */
+    COLUMN_BYTE_RATE,       /* the same, shown per second */
+    COLUMN_SPARSE_DURATION, /* a duration */
+    COLUMN_PART,            /* of COLUMN_WHOLE_PART */
+    COLUMN_GROWTH,          /* in thousandths of the sum's unit per second */
+    COLUMN_SIDE,            /* an amount or a rate in a comparison */
+    COLUMN_DELTA,           /* the same, with its sign */
     COLUMN_RATIO,  /* a change in millionths; the limits of int64_t stand for new and gone */
     COLUMN_STACK,  /* a node of the call tree, which CSV and JSON give as its path */
     COLUMN_TREND,  /* drawn by the screen alone */

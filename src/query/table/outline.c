@@ -254,9 +254,10 @@ static struct datum get_thread(const struct row *row)
 
 const struct column outline_share = {NULL,        "SHARE",   "of its section",
                                      COLUMN_PART, get_share, false};
-const struct column outline_time = {"time_ns",    "TIME",   "spent there",
-                                    COLUMN_SPELL, get_time, false};
-const struct column outline_count = {"count", "COUNT", "of calls", COLUMN_TALLY, get_count, false};
+const struct column outline_time = {"time_ns", "TIME", "spent there", COLUMN_SPARSE_DURATION,
+                                    get_time,  false};
+const struct column outline_count = {"count",   "COUNT", "of calls", COLUMN_SPARSE_COUNT,
+                                     get_count, false};
 const struct column outline_text = {
     "text",      "DETAILS",       "a < b is a, called from b; Enter lists all the frames",
     COLUMN_TEXT, column_get_name, true};

@@ -99,10 +99,10 @@ struct table {
     struct scale scale;
     bool is_limited; /* rows were left out */
 
-    struct arena texts;   /* for rows whose names are made up */
-    u32_vec ids;          /* the view's own */
-    holding_vec holdings; /* that rows point to */
-    io_sum_vec io_sums;   /* likewise */
+    struct arena texts;    /* for rows whose names are made up */
+    u32_vec ids;           /* the view's own */
+    live_sum_vec holdings; /* that rows point to */
+    io_sum_vec io_sums;    /* likewise */
     lock_sum_vec lock_sums;
     row_vec spare_rows;
 };

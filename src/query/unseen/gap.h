@@ -5,7 +5,7 @@
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
 
-struct inquiry {
+struct gap_search {
     const struct query_engine *engine;
     unsigned aspects;
     bool is_of_query; /* its aspects include those of the last query's metric */
@@ -16,15 +16,15 @@ struct inquiry {
 };
 
 /* The result lasts until the next call. */
-struct gap *unseen_add(const struct inquiry *inquiry, enum gap_weight weight, const char *format,
+struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
                        ...) __attribute__((format(printf, 3, 4)));
 
-void unseen_check_recording(const struct inquiry *inquiry);
-void unseen_check_samples(const struct inquiry *inquiry);
-void unseen_check_memory(const struct inquiry *inquiry);
-void unseen_check_io(const struct inquiry *inquiry);
-void unseen_check_locks(const struct inquiry *inquiry);
-void unseen_check_calls(const struct inquiry *inquiry);
-void unseen_check_runtimes(const struct inquiry *inquiry);
+void unseen_check_recording(const struct gap_search *search);
+void unseen_check_samples(const struct gap_search *search);
+void unseen_check_memory(const struct gap_search *search);
+void unseen_check_io(const struct gap_search *search);
+void unseen_check_locks(const struct gap_search *search);
+void unseen_check_calls(const struct gap_search *search);
+void unseen_check_runtimes(const struct gap_search *search);
 
 #endif

@@ -66,7 +66,7 @@ static void note_sample_weight(const struct profile *old, struct profile *new,
     session_add_warning(&new->session, notice.message);
 }
 
-void caveats_add_for_comparison(const struct profile *old, struct profile *new,
+void notices_add_for_comparison(const struct profile *old, struct profile *new,
                                 const struct options *options)
 {
     bool shows_places = options_show_screen(options) || options->view == &view_lines ||
@@ -98,7 +98,7 @@ static bool has_several_sources(const struct catalog *catalog)
     return false;
 }
 
-void caveats_add_for_merge(struct profile *profile, const struct options *options)
+void notices_add_for_merge(struct profile *profile, const struct options *options)
 {
     bool shows_peak = options_show_screen(options) || options->view == &view_summary ||
                       metric_get(options->query.metric)->is_peak;

@@ -5,8 +5,8 @@
 
 #include "cli/options.h"
 
-void caveats_add_for_comparison(const struct profile *old, struct profile *new,
+void notices_add_for_comparison(const struct profile *old, struct profile *new,
                                 const struct options *options);
-void caveats_add_for_merge(struct profile *profile, const struct options *options);
+void notices_add_for_merge(struct profile *profile, const struct options *options);
 
 #endif

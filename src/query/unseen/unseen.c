@@ -5,7 +5,7 @@
 
 #include "query/table/table.h"
 
-struct gap *unseen_add(const struct inquiry *inquiry, enum gap_weight weight, const char *format,
+struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
                        ...)
 {
     char text[1024];
@@ -14,8 +14,8 @@ struct gap *unseen_add(const struct inquiry *inquiry, enum gap_weight weight, co
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    vec_push(&inquiry->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
-    return &vec_last(&inquiry->unseen->gaps);
+    vec_push(&search->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
+    return &vec_last(&search->unseen->gaps);
 }
 
 void unseen_free(struct unseen *unseen)
@@ -74,7 +74,7 @@ static uint32_t find_runtimes(const struct query_engine *engine)
     if (!engine->runtimes.all || !query_picks_threads(&engine->query.only))
         return engine->runtimes.all;
 
-    uint32_t *sets = runtimes_by_node(&engine->runtimes, &engine->tree);
+    uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
 
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
         if ((sets[engine->series_nodes.items[id]] & ~found) &&
@@ -85,36 +85,36 @@ static uint32_t find_runtimes(const struct query_engine *engine)
 }
 
 /* What was measured comes before what is only known to be possible. */
-static void inquire(struct inquiry *inquiry)
+static void run_checks(struct gap_search *search)
 {
-    static void (*const checks[])(const struct inquiry *inquiry) = {
+    static void (*const checks[])(const struct gap_search *search) = {
         unseen_check_locks,   unseen_check_memory,   unseen_check_io,       unseen_check_calls,
         unseen_check_samples, unseen_check_runtimes, unseen_check_recording};
 
-    inquiry->overview = overview_measure(inquiry->engine->profile, inquiry->engine->query.range);
-    inquiry->runtimes = find_runtimes(inquiry->engine);
+    search->overview = overview_measure(search->engine->profile, search->engine->query.range);
+    search->runtimes = find_runtimes(search->engine);
     for (size_t i = 0; i < ARRAY_COUNT(checks); i++)
-        checks[i](inquiry);
+        checks[i](search);
 }
 
 void unseen_find(struct unseen *unseen, const struct query_engine *engine, const struct view *view)
 {
     enum metric_id metric = engine->query.metric;
-    struct inquiry inquiry = {.engine = engine,
-                              .aspects = view->is_about_all
-                                             ? aspects_of_summary(engine->profile)
-                                             : aspects_of_metric(metric) | view->aspects |
-                                                   (view->has_no_stacks ? 0 : ASPECT_STACKS),
-                              .is_of_query = true,
-                              .is_for_summary = view->is_about_all,
-                              .unseen = unseen};
+    struct gap_search search = {.engine = engine,
+                                .aspects = view->is_about_all
+                                               ? aspects_of_summary(engine->profile)
+                                               : aspects_of_metric(metric) | view->aspects |
+                                                     (view->has_no_stacks ? 0 : ASPECT_STACKS),
+                                .is_of_query = true,
+                                .is_for_summary = view->is_about_all,
+                                .unseen = unseen};
 
     unseen_free(unseen);
     if (!view->is_about_all && overview_lacks(engine->profile, metric))
-        unseen_add(&inquiry, GAP_EVIDENT, "%s",
+        unseen_add(&search, GAP_EVIDENT, "%s",
                    overview_explain_absence(engine->profile, metric).text);
     else
-        inquire(&inquiry);
+        run_checks(&search);
     sort_gaps(unseen);
 }
 
@@ -131,13 +131,13 @@ void unseen_add_old_side(struct unseen *unseen, const struct query_engine *old,
 {
     struct unseen older = {0};
     struct unseen both = {0};
-    struct inquiry inquiry = {.unseen = &both};
+    struct gap_search search = {.unseen = &both};
 
     unseen_find(&older, old, view);
     for (size_t i = 0; i < unseen->gaps.count; i++) {
         const struct gap *gap = &unseen->gaps.items[i];
 
-        unseen_add(&inquiry, gap->weight, "%s%s",
+        unseen_add(&search, gap->weight, "%s%s",
                    has_text(&older, gap->text) ? "" : "New side: ", gap->text);
     }
     for (size_t i = 0; i < older.gaps.count; i++) {
@@ -145,7 +145,7 @@ void unseen_add_old_side(struct unseen *unseen, const struct query_engine *old,
 
         /* The header is about the new side alone. */
         if (!has_text(unseen, gap->text))
-            unseen_add(&inquiry, gap->weight == GAP_EVIDENT ? GAP_HIDDEN : gap->weight,
+            unseen_add(&search, gap->weight == GAP_EVIDENT ? GAP_HIDDEN : gap->weight,
                        "Old side: %s", gap->text);
     }
     unseen_free(&older);
@@ -177,7 +177,7 @@ static bool judge(const struct query_engine *engine, unsigned aspects,
 {
     struct unseen unseen = {0};
 
-    inquire(&(struct inquiry){.engine = engine, .aspects = aspects, .unseen = &unseen});
+    run_checks(&(struct gap_search){.engine = engine, .aspects = aspects, .unseen = &unseen});
 
     bool result = test(&unseen);
 

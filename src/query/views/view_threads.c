@@ -57,7 +57,7 @@ static const struct column column_system = {
     "system_ns", "SYS", "its time in the kernel, likewise", COLUMN_CORES, get_system, false};
 static const struct column column_switches = {
     "context_switches", "CSW",        "context switches: how often it was given a CPU",
-    COLUMN_COUNT,       get_switches, false};
+    COLUMN_EXACT_COUNT, get_switches, false};
 static const struct column column_priority = {
     "priority",    "PRI",        "20 plus its nice value; below 0 for real time",
     COLUMN_NUMBER, get_priority, false};
@@ -86,26 +86,26 @@ struct row table_thread_row(const struct query_engine *engine, uint32_t id)
 static void build_threads(const struct query_engine *engine, struct table *table)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    struct tally {
+    struct thread_sum {
         int64_t total;
         bool is_present;
-    } *tallies = memory_zeroed(engine->usage.threads.count, sizeof *tallies);
+    } *sums = memory_zeroed(engine->usage.threads.count, sizeof *sums);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        struct tally *tally = &tallies[catalog_series(catalog, id)->thread];
+        struct thread_sum *sum = &sums[catalog_series(catalog, id)->thread];
 
-        tally->is_present |= (engine->series_flags.items[id] & PRESENT) != 0;
-        tally->total = cells_add(tally->total, engine->series_values.items[id]);
+        sum->is_present |= (engine->series_flags.items[id] & PRESENT) != 0;
+        sum->total = cells_add(sum->total, engine->series_values.items[id]);
     }
     for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
         struct row row = table_thread_row(engine, id);
         bool is_hidden = !id || (engine->query.only.hides_idle && row.usage->idle_states);
 
-        row.self = row.total = tallies[id].total;
-        if (row.total || (tallies[id].is_present && !is_hidden && table->scale.unit == UNIT_NS))
+        row.self = row.total = sums[id].total;
+        if (row.total || (sums[id].is_present && !is_hidden && table->scale.unit == UNIT_NS))
             vec_push(&table->rows, row);
     }
-    free(tallies);
+    free(sums);
 }
 
 static void mark_threads(const struct query_engine *engine, const struct table *table,

@@ -58,7 +58,7 @@ static bool is_pprof(const uint8_t *bytes, size_t size_bytes)
 }
 
 /* "app 4711 [001] 5123.456789: 250000 cpu-clock:" */
-static bool has_time_stamp(const char *line)
+static bool has_timestamp(const char *line)
 {
     for (const char *dot = line; (dot = strchr(dot, '.')); dot++) {
         size_t length = strspn(dot + 1, DIGITS);
@@ -83,7 +83,7 @@ static bool is_perf_script(char *text)
     while (text) {
         const char *line = strsep(&text, "\n");
 
-        if (has_time_stamp(line) || is_perf_frame(line))
+        if (has_timestamp(line) || is_perf_frame(line))
             return true;
     }
     return false;

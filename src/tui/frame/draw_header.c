@@ -44,7 +44,7 @@ static bool is_recent(const struct model *model)
 }
 
 /* In merged history, the whole slices that stand for a range can be far from it. */
-static bool is_range_bent(const struct model *model)
+static bool is_range_inexact(const struct model *model)
 {
     struct time_range wanted = model->engine.query.range;
     struct time_range covered = model->overview.covered;
@@ -61,7 +61,7 @@ static char *describe_range(const struct model *model)
     const struct profile *profile = model->feed->profile;
     uint64_t from_ns = model->engine.query.range.from_ns;
 
-    if (shows_part(model) || is_range_bent(model) || profile->kept.from_ns ||
+    if (shows_part(model) || is_range_inexact(model) || profile->kept.from_ns ||
         profile->kept.to_ns != PROFILE_NO_END)
         return memory_format("%.1f-%.1f s", (double)model->overview.covered.from_ns / NS_PER_S,
                              (double)model->overview.covered.to_ns / NS_PER_S);
@@ -147,7 +147,7 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
     free(bins);
 }
 
-/* A few cut stacks are usual, and don't bend the numbers. */
+/* A few cut stacks are usual, and don't distort the numbers. */
 static bool has_serious_flaws(const struct overview *overview)
 {
     return overview->lost || overview->dropped || overview->uncovered_threads ||
@@ -156,7 +156,7 @@ static bool has_serious_flaws(const struct overview *overview)
 }
 
 /* The figures for the heap, I/O and lock waits stay those of the whole target. */
-static bool is_narrowed(const struct model *model)
+static bool is_filtered(const struct model *model)
 {
     return query_picks_threads(&model->engine.query.only) ||
            query_picks_stacks(&model->engine.query.only);
@@ -170,7 +170,7 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
     const struct profile *profile = model->feed->profile;
     struct time_range range = model->engine.query.range;
     static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
-    const char *title = titles[session_is_attached_late(&profile->session)][is_narrowed(model)];
+    const char *title = titles[session_is_attached_late(&profile->session)][is_filtered(model)];
     int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
     int chart_width = (end_x - x - 2 - label_width) / 2;
     char figure[sizeof(struct label) + 1];
@@ -196,7 +196,7 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
 
     x = terminal_printf(
         terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c " : "%s %4s%c ",
-        titles[timeline == &model->io][is_narrowed(model)],
+        titles[timeline == &model->io][is_filtered(model)],
         timeline_format(timeline->metric, mean).text,
         model->low_aspects & (timeline == &model->io ? ASPECT_IO : ASPECT_LOCKS) ? '+' : ' ');
     if (end_x > x)

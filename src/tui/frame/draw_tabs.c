@@ -1,4 +1,4 @@
-/* The lines that say where the user is: the resource, the view, and what narrows it. */
+/* The lines that say where the user is: the resource, the view, and its filter. */
 #include "tui/frame/draw.h"
 
 #include "base/text.h"
@@ -183,7 +183,8 @@ static int draw_limit(const struct terminal *terminal, int y, int x, const char 
     return terminal_printf(terminal, y, x, STYLE_KEY, "%s", value);
 }
 
-static int draw_states(const struct terminal *terminal, int y, int x, const struct narrowing *only)
+static int draw_states(const struct terminal *terminal, int y, int x,
+                       const struct query_filter *only)
 {
     for (enum thread_state state = 0; state < STATE_COUNT; state++)
         x = draw_limit(terminal, y, x, "state",
@@ -192,9 +193,9 @@ static int draw_states(const struct terminal *terminal, int y, int x, const stru
 }
 
 /* Returns the next line. */
-static int draw_narrowing(const struct terminal *terminal, const struct model *model, int y)
+static int draw_filter(const struct terminal *terminal, const struct model *model, int y)
 {
-    const struct narrowing *only = &model->engine.query.only;
+    const struct query_filter *only = &model->engine.query.only;
     char pid[16];
     int x = 1;
 
@@ -250,5 +251,5 @@ int draw_tabs(struct terminal *terminal, const struct model *model, int y)
         draw_views(terminal, model, y++);
     if (model->comparison)
         y = draw_comparison(terminal, model, y);
-    return draw_narrowing(terminal, model, y);
+    return draw_filter(terminal, model, y);
 }

@@ -42,7 +42,7 @@ static void type_search(struct model *model, int key)
         model->input = INPUT_KEYS;
 }
 
-/* A wrong filter stays in the prompt, to be mended. */
+/* A wrong filter stays in the prompt, to be corrected. */
 static void apply_filter(struct model *model)
 {
     struct filter *filter =
@@ -53,7 +53,7 @@ static void apply_filter(struct model *model)
     filter_free(model->filter);
     model->filter = filter;
     model->filter_text = model->typed;
-    model->given = (struct narrowing){0};
+    model->given = (struct query_filter){0};
     model->input = INPUT_KEYS;
     model_refresh(model);
 }
@@ -66,7 +66,7 @@ static void type_filter(struct model *model, int key)
         model->input = INPUT_KEYS;
 }
 
-/* A name that won't do stays in the prompt, to be mended. */
+/* A name that won't do stays in the prompt, to be corrected. */
 static void type_export(struct model *model, int key)
 {
     struct screen_export shown = {model->typed.text, &model->engine, &model->table,

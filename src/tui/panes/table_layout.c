@@ -31,7 +31,7 @@ static int natural_width(const struct table *table, const struct column *column,
                          const struct row *rows, size_t row_count)
 {
     size_t width = column->type == COLUMN_AMOUNT ||
-                           (column->type == COLUMN_TWIN && table->scale.unit == UNIT_NS)
+                           (column->type == COLUMN_ALTERNATE_UNIT && table->scale.unit == UNIT_NS)
                        ? AMOUNT_WIDTH
                    : column->type == COLUMN_SHARE || column->type == COLUMN_CORES
                        ? SHARE_WIDTH

@@ -1,4 +1,4 @@
-#include "query/namesakes.h"
+#include "query/duplicate_names.h"
 
 #define SEVERAL UINT32_MAX
 
@@ -37,7 +37,7 @@ static bool screen_names(u32_vec *files, const struct catalog *catalog)
     return has_several;
 }
 
-void namesakes_find(struct map *names, const struct catalog *catalog)
+void duplicate_names_find(struct map *names, const struct catalog *catalog)
 {
     u32_vec files = {0};
     struct map by_module = {0};
@@ -66,7 +66,7 @@ void namesakes_find(struct map *names, const struct catalog *catalog)
     vec_free(&files);
 }
 
-bool namesakes_are_equal(const struct map *left, const struct map *right)
+bool duplicate_names_are_equal(const struct map *left, const struct map *right)
 {
     for (size_t i = 0; i < left->capacity; i++)
         if (left->slots[i].value && !map_get(right, left->slots[i].key))
@@ -74,8 +74,8 @@ bool namesakes_are_equal(const struct map *left, const struct map *right)
     return left->count == right->count;
 }
 
-char *namesakes_qualify(const struct map *names, const struct catalog *catalog,
-                        const struct location_def *location)
+char *duplicate_names_qualify(const struct map *names, const struct catalog *catalog,
+                              const struct location_def *location)
 {
     const char *file = catalog_string(catalog, location->defined_in);
 
