@@ -1,6 +1,7 @@
 #include "cli/completion.h"
 
 #include "cli/option_specs.h"
+#include "query/views/views.h"
 
 static void write_options(FILE *out, const struct command *command)
 {
@@ -19,8 +20,8 @@ static void write_values(FILE *out, const struct command *command, const char *o
     for (size_t i = 0; i < ARRAY_COUNT(fixed); i++)
         if (!strcmp(option, fixed[i][0]))
             fputs(fixed[i][1], out);
-    for (size_t i = 0; !strcmp(option, "view") && views[i]; i++)
-        fprintf(out, "%s\n", views[i]->name);
+    for (size_t i = 0; !strcmp(option, "view") && views_list()[i]; i++)
+        fprintf(out, "%s\n", views_list()[i]->name);
     for (enum metric_id id = 0; !strcmp(option, "metric") && id < METRIC_COUNT; id++)
         if (metric_get(id)->title)
             fprintf(out, "%s\n", metric_get(id)->name);

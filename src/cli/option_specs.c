@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "query/filter.h"
+#include "query/views/views.h"
 
 enum {
     MIN_MEMORY_BYTES = 16 << 20,
@@ -195,9 +196,9 @@ static void add_choice(struct error *error, const char *choice)
 
 static bool parse_view(struct options *options, const char *text, struct error *error)
 {
-    for (size_t i = 0; views[i]; i++)
-        add_choice(error, views[i]->name);
-    options->view = view_find(text_word(text).text);
+    for (size_t i = 0; views_list()[i]; i++)
+        add_choice(error, views_list()[i]->name);
+    options->view = views_find(text_word(text).text);
     return options->view != NULL;
 }
 
@@ -397,10 +398,7 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
      "exit with 3 if the metric has grown by more"},
     {"label", 0, "KEY=VALUE", TAKES_LABELS, parse_label,
      "for every sample in pprof; may be repeated"},
-    {"view", 0, "VIEW", TAKES_VIEW, parse_view,
-     "functions, threads, waits, modules, tree, callers,\nflame, history, lines, addresses, "
-     "stacks, summary,\nleaks, outstanding, sizes, rss, io, latency,\nio-details, locks, "
-     "lock-sites, blame,\ndeadlocks or calls"},
+    {"view", 0, "VIEW", TAKES_VIEW, parse_view, NULL},
     {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
      "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},
     {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},

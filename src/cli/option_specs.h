@@ -17,7 +17,7 @@ struct option_spec {
     const char *argument; /* NULL if it takes none */
     unsigned group;
     option_parser *parse;
-    const char *help;
+    const char *help; /* NULL for the list of views */
 };
 
 /* Ends with one that has no name. */

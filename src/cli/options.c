@@ -5,10 +5,12 @@
 
 #include "abi/pool.h"
 #include "cli/option_specs.h"
+#include "query/views/views.h"
 
 enum {
     FIRST_LONG_CODE = 256,
     HELP_COLUMN = 26,
+    HELP_WIDTH = 79,
 };
 
 static int code_of(size_t index)
@@ -65,7 +67,7 @@ static bool choose_metric(struct options *options, struct error *error)
         metric_get(fixed)->marker == metric_get(options->query.metric)->marker)
         return true;
     if (fixed && options->has_metric && options->query.metric != fixed &&
-        options->view != &view_summary)
+        !options->view->is_about_all)
         return error_set(error, "the %s view shows --metric %s alone", options->view->name,
                          metric_get(fixed)->name);
     if (fixed)
@@ -155,6 +157,11 @@ bool options_show_screen(const struct options *options)
            !options->has_format && !options->has_growth_limit;
 }
 
+const struct view *options_fixed_view(const struct options *options)
+{
+    return options_show_screen(options) ? NULL : options->view;
+}
+
 void options_free(struct options *options)
 {
     vec_free(&options->triggers);
@@ -163,6 +170,18 @@ void options_free(struct options *options)
     vec_free(&options->symbol_places);
     vec_free(&options->source_folders);
     pattern_free(options->query.only.filter);
+}
+
+static void write_views(FILE *out)
+{
+    int used = HELP_COLUMN;
+
+    for (const struct view *const *view = views_list(); *view; view++) {
+        if (used + (int)strlen((*view)->name) + 2 > HELP_WIDTH)
+            used = fprintf(out, "\n%*s", HELP_COLUMN, "") - 1;
+        used += fprintf(out, "%s%s%s", used > HELP_COLUMN ? " " : "", (*view)->name,
+                        view[1] ? "," : "");
+    }
 }
 
 void options_write_help(FILE *out, const struct command *command)
@@ -179,7 +198,9 @@ void options_write_help(FILE *out, const struct command *command)
         used += fprintf(out, "--%s %s", spec->name, spec->argument ? spec->argument : "");
         fprintf(out, "%s%*s", used < HELP_COLUMN ? "" : "\n",
                 HELP_COLUMN - (used < HELP_COLUMN ? used : 0), "");
-        for (const char *next = spec->help; *next; next++)
+        if (!spec->help)
+            write_views(out);
+        for (const char *next = spec->help; next && *next; next++)
             fprintf(out, "%c%*s", *next, *next == '\n' ? HELP_COLUMN : 0, "");
         fputc('\n', out);
     }

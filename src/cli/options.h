@@ -97,6 +97,8 @@ bool options_check_collected(const struct options *options, enum metric_id metri
                              struct error *error);
 /* For replay and diff: whether they show the screen, and not a report. */
 bool options_show_screen(const struct options *options);
+/* The view of a report, or NULL for the screen. */
+const struct view *options_fixed_view(const struct options *options);
 void options_free(struct options *options);
 void options_write_help(FILE *out, const struct command *command);
 

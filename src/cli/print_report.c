@@ -14,12 +14,12 @@ bool print_report_check(const struct profile *profile, const struct options *opt
 {
     const struct query *query = &options->query;
     const char *reason = overview_why_unseen(profile, query->metric);
-    bool is_lacking = overview_lacks(profile, query->metric) && options->view != &view_summary;
+    bool is_lacking = overview_lacks(profile, query->metric) && !options->view->is_about_all;
 
     if (!filter_check(&query->only, profile, error))
         return false;
     if (session_is_folded(&profile->session) &&
-        (!view_needs_only_names(options->view) || query_picks_threads(&query->only) ||
+        (!options->view->needs_only_names || query_picks_threads(&query->only) ||
          query->only.module || query->only.object || query->only.states || query->only.hides_idle))
         return error_set(error,
                          "folded stacks have only names; use --view functions, tree, callers "

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "query/diff/comparison.h"
+#include "query/unseen/unseen.h"
 
 struct report {
     const struct query_engine *engine;

@@ -60,7 +60,8 @@ static void write_hooked_heading(FILE *out, const struct report *report,
     const struct scale *scale = &report->table->scale;
     const struct metric *metric = metric_get(report->query->metric);
 
-    fprintf(out, "%s: %s%s %s %s", report->table->view == &view_rss ? "Resident" : metric->title,
+    fprintf(out, "%s: %s%s %s %s",
+            report->table->view->total_title ? report->table->view->total_title : metric->title,
             scale->is_estimate && !scale->is_total_exact ? "~" : "",
             units_format(scale->unit, scale->total).text,
             metric->is_balance && !metric->is_peak ? "after" : "in",
@@ -127,7 +128,7 @@ static char *format_cell(const struct table *table, const struct column *column,
 
     char *plain = column_format(column, row, &table->scale);
     char *escaped = text_escape(plain, TEXT_TERMINAL);
-    uint32_t levels = column->is_name ? row->depth : 0;
+    uint32_t levels = column->type == COLUMN_NAME ? row->depth : 0;
     char *cell = levels > MAX_INDENT_LEVELS
                      ? memory_format("%*" PRIu32 " %s", MAX_INDENT_LEVELS, levels, escaped)
                      : memory_format("%*s%s", (int)levels, "", escaped);

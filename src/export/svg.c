@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "export/svg_page.h"
 #include "query/table/table.h"
+#include "query/views/views.h"
 
 enum {
     MAX_BOXES = 30000,

@@ -154,9 +154,12 @@ static void describe_threads(struct usage *usage, const struct profile *profile,
                              struct time_range range)
 {
     for (uint32_t id = 0; id < usage->threads.count; id++) {
-        struct thread_facts facts = catalog_thread(&profile->catalog, id)->facts;
+        const struct thread_def *known = catalog_thread(&profile->catalog, id);
+        struct thread_facts facts = known->facts;
         struct thread_usage *thread = &usage->threads.items[id];
 
+        thread->pid = known->pid;
+        thread->tid = known->tid;
         thread->subject = "";
         /* An exit is noticed a moment after the last tick's end. */
         thread->has_exited =

@@ -12,6 +12,8 @@ struct thread_usage {
     int64_t system_ns;
     int64_t switches;
 
+    uint32_t pid;
+    uint32_t tid; /* 0 for threads that are summed together */
     /* As the range ends: */
     enum thread_state state; /* STATE_UNKNOWN if waits weren't sampled */
     const char *subject;     /* what it waits on, or "" */

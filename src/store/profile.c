@@ -230,6 +230,17 @@ struct heap_extent profile_measure_heap(const struct profile *profile, struct ti
     return extent;
 }
 
+int64_t profile_find_lightest(const struct profile *profile)
+{
+    int64_t least = 0;
+
+    for (size_t i = 0; i < profile->series_totals.count; i++)
+        if (profile->series_totals.items[i] > 0 &&
+            (!least || profile->series_totals.items[i] < least))
+            least = profile->series_totals.items[i];
+    return least;
+}
+
 void profile_warn(struct profile *profile, const char *warning)
 {
     if (!profile->is_stats_only)

@@ -67,6 +67,8 @@ void profile_fit(struct profile *profile);
 /* Drops the slices that start before then, and carries over what they hold. No query may follow
  * from an engine that has seen the profile before. */
 void profile_forget_before(struct profile *profile, uint64_t time_ns);
+/* The least total of any series that has more than 0, or else 0. */
+int64_t profile_find_lightest(const struct profile *profile);
 /* Says what shrinking has cost, unless it keeps only statistics. */
 void profile_warn(struct profile *profile, const char *warning);
 /* Recomputes the totals and `history_bytes`, after the slices were changed. */

@@ -1,37 +1,61 @@
 #include "tui/model.h"
 
 #include "query/resources/resource.h"
+#include "query/views/views.h"
 #include "tui/panes/page.h"
 
 enum {
     USUAL_THRESHOLD = 2,
 };
 
+static const struct pane_kind *const kinds[] = {[PANE_TABLE] = &pane_table,
+                                                [PANE_FLAME] = &pane_flame,
+                                                [PANE_HISTORY] = &pane_history,
+                                                [PANE_SUMMARY] = &pane_page};
+
+/* A NULL view gives a page. */
+static struct pane make_pane(const struct view *view)
+{
+    if (!view)
+        return (struct pane){.kind = &pane_page};
+    return (struct pane){.kind = kinds[view->pane],
+                         .view = view,
+                         .fill = view->pane == PANE_SUMMARY ? page_fill_summary : NULL,
+                         .folds_chains = view->starts_folded,
+                         .folds_recursion = view->starts_folded};
+}
+
 static void add_tabs(struct model *model)
 {
-    for (size_t i = 0; views[i]; i++) {
-        const struct view *view = views[i];
+    const struct view *summary = NULL;
 
-        if (view->is_opened)
-            continue;
-        model->tabs[model->tab_count++] = (struct pane){
-            .kind = view == &view_flame     ? &pane_flame
-                    : view == &view_history ? &pane_history
-                                            : &pane_table,
-            .view = view,
-            .folds_chains = view == &view_tree,
-            .folds_recursion = view == &view_tree,
-        };
-    }
-    model->tabs[model->tab_count] =
-        (struct pane){.kind = &pane_page, .view = &view_summary, .fill = page_fill_summary};
+    for (const struct view *const *view = views_list(); *view; view++)
+        if (!(*view)->is_opened)
+            vec_push(&model->tabs, make_pane(*view));
+        else if ((*view)->pane == PANE_SUMMARY)
+            summary = *view;
+    model->summary = make_pane(summary);
+}
+
+/* A view without a tab starts on top of the first that opens it. */
+static void start_in(struct model *model, const struct view *view)
+{
+    model_show_view(model, view);
+    model->shows_summary = view->pane == PANE_SUMMARY;
+    if (!view->is_opened || model->shows_summary)
+        return;
+    for (size_t i = model->tabs.count; i--;)
+        if (model->tabs.items[i].view->enter.view == view)
+            model_show_tab(model, i);
+    stpcpy(model_open(model, view)->title,
+           view->time == TIME_AT_CURSOR ? "All threads at the cursor" : view->title);
 }
 
 void model_init(struct model *model, const struct feed *feed, const struct query *query,
                 const struct view *view)
 {
     *model = (struct model){.feed = feed,
-                            .metric = view == &view_summary ? METRIC_CPU : query->metric,
+                            .metric = view->is_about_all ? METRIC_CPU : query->metric,
                             .times = {.profile = feed->profile},
                             .given = query->only,
                             .hides_idle = query->only.hides_idle,
@@ -39,15 +63,7 @@ void model_init(struct model *model, const struct feed *feed, const struct query
                             .engine = {.profile = feed->profile}};
     add_tabs(model);
     model_set_baseline(model, feed->baseline);
-    model_show_view(model, view == &view_stacks       ? &view_history
-                           : view == &view_io_details ? &view_io
-                           : view == &view_blame      ? &view_locks
-                                                      : view);
-    model->shows_summary = view == &view_summary;
-    if (view == &view_stacks)
-        strcpy(model_open(model, &pane_table, view)->title, "All threads at the cursor");
-    else if (view->is_opened && view->is_outline)
-        stpcpy(model_open(model, &pane_table, view)->title, view->title);
+    start_in(model, view);
 }
 
 static void free_pane(struct pane *pane)
@@ -62,8 +78,10 @@ static void free_pane(struct pane *pane)
 void model_free(struct model *model)
 {
     model_show_tab(model, 0);
-    for (size_t i = 0; i <= model->tab_count; i++)
-        free_pane(&model->tabs[i]);
+    for (size_t i = 0; i < model->tabs.count; i++)
+        free_pane(&model->tabs.items[i]);
+    vec_free(&model->tabs);
+    free_pane(&model->summary);
     filter_free(model->filter);
     free(model->pick.subject);
     table_free(&model->table);
@@ -89,9 +107,9 @@ void model_set_baseline(struct model *model, const struct baseline *baseline)
     model->unseen_view = NULL;
     if (baseline)
         comparison_init(model->comparison, baseline, &model->engine);
-    for (size_t i = 0; i < model->tab_count + model->opened_count; i++) {
+    for (size_t i = 0; i < model->tabs.count + model->opened_count; i++) {
         struct pane *pane =
-            i < model->tab_count ? &model->tabs[i] : &model->opened[i - model->tab_count];
+            i < model->tabs.count ? &model->tabs.items[i] : &model->opened[i - model->tabs.count];
 
         pane->sort_index = 0;
         pane->has_chosen_sort = baseline != NULL;
@@ -129,9 +147,9 @@ void model_pull(struct model *model)
 
 static struct pane *pane_at(const struct model *model, size_t level)
 {
-    const struct pane *pane =
-        level ? &model->opened[level - 1]
-              : &model->tabs[model->shows_summary ? model->tab_count : model->tab_index];
+    const struct pane *pane = level                  ? &model->opened[level - 1]
+                              : model->shows_summary ? &model->summary
+                                                     : &model->tabs.items[model->tab_index];
 
     return (struct pane *)pane;
 }
@@ -164,15 +182,40 @@ static struct query_filter compose_filter(const struct model *model)
     return only;
 }
 
+/* At any moment most threads wait, so there wall time stands in for CPU time. */
+static void choose_time(const struct model *model, const struct pane *pane, struct query *query)
+{
+    enum view_time time = pane->view->time;
+
+    query->range = time == TIME_AT_CURSOR ? times_cursor(&model->times)
+                   : time == TIME_ALL     ? model->times.all
+                                          : times_range(&model->times);
+    if (time == TIME_UP_TO_END || time == TIME_ALL)
+        query->range.from_ns = 0;
+    if (time == TIME_AT_CURSOR && query->metric == METRIC_CPU &&
+        model->feed->profile->has_metric[METRIC_WAIT])
+        query->metric = METRIC_WALL;
+}
+
 static struct query compose_query(const struct model *model, const struct pane *pane)
 {
     struct query query = {.metric = pane->view->metric ? pane->view->metric : model->metric,
-                          .range = times_range(&model->times),
+
                           .only = compose_filter(model),
                           .folds_recursion = pane->folds_recursion};
 
-    if (pane->kind->prepare)
-        pane->kind->prepare(model, pane, &query);
+    choose_time(model, pane, &query);
+    /* A list of threads or waits stays whole, so that another can be picked from it. */
+    if (pane->view->enter.action == ENTER_PICK_THREAD)
+        query.only.thread_key = 0;
+    if (pane->view->enter.action == ENTER_PICK_WAIT && query.only.subject) {
+        query.only.states = (model->filter ? model->filter->only : model->given).states;
+        query.only.subject = NULL;
+    }
+    if (pane->thread_key)
+        query.only.thread_key = pane->thread_key;
+    /* A box can't have a negative width. */
+    query.keeps_gains = pane->view->pane == PANE_FLAME && query.metric == METRIC_GROWTH_BYTES;
     return query;
 }
 
@@ -270,6 +313,13 @@ static bool drop_failed_filter(struct model *model)
     return true;
 }
 
+/* Whether they have the same gaps, for one query. */
+static bool sees_alike(const struct view *left, const struct view *right)
+{
+    return left->aspects == right->aspects && left->has_no_stacks == right->has_no_stacks &&
+           left->is_about_all == right->is_about_all && !left->naming[0] == !right->naming[0];
+}
+
 static void build(struct model *model, bool runs_query)
 {
     struct pane *pane = model_data_pane(model);
@@ -289,7 +339,7 @@ static void build(struct model *model, bool runs_query)
         build(model, true);
         return;
     }
-    if (is_new || !model->unseen_view || !view_sees_alike(model->unseen_view, pane->view))
+    if (is_new || !model->unseen_view || !sees_alike(model->unseen_view, pane->view))
         find_unseen(model, pane->view);
     table->layout = table->view = pane->view;
     table->sort = NULL;
@@ -362,10 +412,10 @@ struct explanation model_explain_emptiness(const struct model *model)
 
 bool model_has_tab(const struct model *model, size_t index)
 {
-    enum metric_id metric = model->tabs[index].view->metric;
+    enum metric_id metric = model->tabs.items[index].view->metric;
 
     if (session_is_folded(&model->feed->profile->session))
-        return view_needs_only_names(model->tabs[index].view);
+        return model->tabs.items[index].view->needs_only_names;
     return !metric || resource_of(metric) == resource_of(model->metric);
 }
 
@@ -379,18 +429,18 @@ void model_show_tab(struct model *model, size_t index)
 
 void model_show_view(struct model *model, const struct view *view)
 {
-    for (size_t i = 0; i < model->tab_count; i++)
-        if (model->tabs[i].view == view)
+    for (size_t i = 0; i < model->tabs.count; i++)
+        if (model->tabs.items[i].view == view)
             model_show_tab(model, i);
 }
 
-struct pane *model_open(struct model *model, const struct pane_kind *kind, const struct view *view)
+struct pane *model_open(struct model *model, const struct view *view)
 {
     if (model->opened_count == MODEL_MAX_OPENED) {
         free_pane(&model->opened[0]);
         memmove(model->opened, model->opened + 1, --model->opened_count * sizeof *model->opened);
     }
-    model->opened[model->opened_count++] = (struct pane){.kind = kind, .view = view};
+    model->opened[model->opened_count++] = make_pane(view);
     return model_pane(model);
 }
 

@@ -6,13 +6,14 @@
 #include "query/history/timeline.h"
 #include "query/history/trend.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 #include "tui/panes/pane.h"
 #include "tui/terminal/prompt.h"
 #include "tui/times.h"
 #include "tui/tui.h"
 
 enum {
-    MODEL_MAX_TABS = 24,
+
     MODEL_MAX_OPENED = 32,
 };
 
@@ -31,6 +32,9 @@ struct pick {
     char thread_label[64];
     uint32_t states;
     char *subject;
+    /* The views that they were picked in, to go back to: */
+    const struct view *thread_view;
+    const struct view *wait_view;
 };
 
 /* The history's strips as they were last drawn, since most of its keys leave them as they are. */
@@ -52,8 +56,8 @@ struct model {
     bool hides_idle;
     size_t threshold; /* an index, for the least share that a tree lists */
 
-    struct pane tabs[MODEL_MAX_TABS]; /* the last is the summary */
-    size_t tab_count;
+    VEC(struct pane) tabs;
+    struct pane summary;
     size_t tab_index;
     bool shows_summary;
     struct pane opened[MODEL_MAX_OPENED]; /* on top of the tab */
@@ -126,8 +130,8 @@ struct explanation model_explain_emptiness(const struct model *model);
 bool model_has_tab(const struct model *model, size_t index);
 void model_show_tab(struct model *model, size_t index);
 void model_show_view(struct model *model, const struct view *view);
-/* Puts a zeroed pane of that kind on top. If there are too many, the lowest goes. */
-struct pane *model_open(struct model *model, const struct pane_kind *kind, const struct view *view);
+/* Puts the view's pane on top, or with NULL a page. If there are too many, the lowest goes. */
+struct pane *model_open(struct model *model, const struct view *view);
 void model_close(struct model *model);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/short_name.h"
 #include "base/text.h"
+#include "query/views/views.h"
 #include "tui/panes/page.h"
 
 enum {
@@ -24,7 +25,7 @@ static bool find_function(struct model *model, struct row *found)
     const struct row *row = model_selected_row(model);
 
     *found = row ? *row : (struct row){0};
-    if (row && !row->function && model->table.view == &view_details)
+    if (row && !row->function && model->table.view->is_about_function)
         *found = table_function_row(&model->engine,
                                     table_find_function(&model->engine, model->table.subject_key));
     return found->function ||
@@ -41,7 +42,7 @@ void navigate_open_details(struct model *model)
     if (!find_function(model, &row))
         return;
 
-    struct pane *pane = model_open(model, &pane_table, &view_details);
+    struct pane *pane = model_open(model, &view_details);
 
     pane->subject_key = model->engine.tree.functions.items[row.function].key;
     set_title(pane, row.name);
@@ -93,7 +94,7 @@ void navigate_open_source(struct model *model)
         return;
     }
 
-    struct pane *pane = model_open(model, &pane_table, &view_source);
+    struct pane *pane = model_open(model, &view_source);
 
     snprintf(pane->title, sizeof pane->title, "%s", text_base_name(place.file));
     pane->file = memory_copy_text(place.file);
@@ -108,7 +109,7 @@ void navigate_open_name(struct model *model)
     const struct row *row = model_selected_row(model);
     struct row function;
 
-    if (row && model->table.view == &view_details && find_function(model, &function))
+    if (row && model->table.view->is_about_function && find_function(model, &function))
         row = &function;
     if (!row || !*row->name)
         return;
@@ -118,7 +119,7 @@ void navigate_open_name(struct model *model)
     char *line = row->line && *row->file ? memory_format(":%u", row->line) : memory_copy_text("");
     char *text = memory_format("%s%s", row->file, line);
     const char *parts[] = {row->name, catalog_string(&model->feed->profile->catalog, path), text};
-    struct pane *pane = model_open(model, &pane_page, NULL);
+    struct pane *pane = model_open(model, NULL);
 
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
         vec_append(&pane->text, parts[i], strlen(parts[i]) + 1);
@@ -128,80 +129,62 @@ void navigate_open_name(struct model *model)
     free(text);
 }
 
+static void show_pick(struct model *model, const struct view *view)
+{
+    model_show_view(model, view);
+    model_pane(model)->cursor = (struct cursor){0};
+    model_refresh(model);
+}
+
 static void pick_thread(struct model *model, const struct row *row)
 {
+    const struct thread_usage *thread = row->data;
+
     model->pick.thread_key = row->key;
+    model->pick.thread_view = model->table.view;
     snprintf(model->pick.thread_label, sizeof model->pick.thread_label,
-             row->tid ? "%.32s %u" : "%.32s", row->name, row->tid);
-    model_show_view(model, metric_is_of_calls(model->metric) ? &view_calls : &view_functions);
+             thread->tid ? "%.32s %u" : "%.32s", row->name, thread->tid);
+    show_pick(model, metric_is_of_calls(model->metric) ? views_find("calls") : &view_functions);
 }
 
 static void pick_wait(struct model *model, const struct row *row)
 {
     char *old_subject = model->pick.subject;
 
-    model->pick.states = 1U << row->state;
+    model->pick.states = 1U << row->number;
     model->pick.subject = memory_copy_text(row->name);
+    model->pick.wait_view = model->table.view;
     free(old_subject);
-    model_show_view(model, &view_tree);
+    show_pick(model, model->table.view->enter.view);
 }
 
-/* The cursor starts on the site, below any wrappers. */
-static void open_origin(struct model *model, struct row row)
+static struct view_subject find_subject(const struct model *model, const struct row *row)
 {
-    const struct call_tree *tree = &model->engine.tree;
-    struct pane *pane = model_open(model, &pane_table, &view_origin);
-    size_t index = 0;
+    const struct view_enter *enter = &model->table.view->enter;
 
-    for (uint32_t node = row.holding->leaf; node > row.holding->site;
-         node = tree->nodes.items[node].parent)
-        index++;
-    pane->subject_key = view_origin_key(&model->feed->profile->catalog, row.holding->stack);
-    set_title(pane, row.name);
-    model_rebuild(model);
-    cursor_select(&pane->cursor, &model->table.rows, index);
+    return enter->find_subject ? enter->find_subject(&model->engine, row)
+                               : (struct view_subject){.key = row->key};
 }
 
-static const struct view *details_of(const struct view *view)
+static void open_view(struct model *model, const struct row *row)
 {
-    if (view == &view_io || view == &view_latency)
-        return &view_io_details;
-    return view == &view_locks || view == &view_lock_sites ? &view_blame : NULL;
-}
+    struct view_subject subject = find_subject(model, row);
+    struct pane *pane = model_open(model, model->table.view->enter.view);
 
-static void open_object(struct model *model, struct row row, const struct view *details)
-{
-    struct pane *pane = model_open(model, &pane_table, details);
-
-    pane->subject_key = details == &view_blame ? row.key : row.io->object_key;
-    snprintf(pane->title, sizeof pane->title, "%s", row.name);
-    model_rebuild(model);
-}
-
-static void open_measured_row(struct model *model, const struct row *row)
-{
-    const struct view *view = model->table.view;
-
-    if (row->holding) {
-        open_origin(model, *row);
-    } else if (details_of(view)) {
-        open_object(model, *row, details_of(view));
-    } else if (view == &view_lines || view == &view_addresses || view == &view_origin ||
-               view->is_outline) {
-        navigate_open_source(model);
-    } else if (view == &view_modules) {
-        struct pane *pane = model_open(model, &pane_table, &view_functions);
-
-        pane->subject_key = row->key;
+    pane->subject_key = subject.key;
+    if (row->function)
         set_title(pane, row->name);
-        model_rebuild(model);
-    } else if (view == &view_threads || view == &view_waits) {
-        (view == &view_threads ? pick_thread : pick_wait)(model, row);
-        model_pane(model)->cursor = (struct cursor){0};
-        model_refresh(model);
-    } else {
-        navigate_open_details(model);
-    }
+    else
+        snprintf(pane->title, sizeof pane->title, "%s", row->name);
+    model_rebuild(model);
+    if (subject.row_index)
+        cursor_select(&pane->cursor, &model->table.rows, subject.row_index);
+}
+
+/* A row of a comparison may be from the old side, so only its function can be followed. */
+static enum enter_action action_for(const struct model *model, const struct row *row)
+{
+    return row->change ? ENTER_DETAILS : model->table.view->enter.action;
 }
 
 void navigate_open_row(struct model *model)
@@ -210,42 +193,47 @@ void navigate_open_row(struct model *model)
 
     if (!navigate_row_hint(model))
         return;
-    if (row->change)
+    switch (action_for(model, row)) {
+    case ENTER_DETAILS:
         navigate_open_details(model);
-    else
-        open_measured_row(model, row);
+        break;
+    case ENTER_SOURCE:
+        navigate_open_source(model);
+        break;
+    case ENTER_VIEW:
+        open_view(model, row);
+        break;
+    case ENTER_PICK_THREAD:
+        pick_thread(model, row);
+        break;
+    case ENTER_PICK_WAIT:
+        pick_wait(model, row);
+        break;
+    }
 }
 
 const char *navigate_row_hint(const struct model *model)
 {
     const struct row *row = model_selected_row(model);
-    const struct view *view = model->table.view;
 
     if (!row)
         return NULL;
-    if (row->change)
+    switch (action_for(model, row)) {
+    case ENTER_DETAILS:
         return row->function ? "details" : NULL;
-    if (row->holding)
-        return "stack";
-    if (details_of(view))
-        return details_of(view) == &view_blame ? "blame"
-               : row->io->is_unattributed      ? NULL
-                                               : "details";
-    if (view->is_outline)
+    case ENTER_SOURCE:
         return row->function        ? "source"
                : !row->has_children ? NULL
                : row->is_open       ? "close"
                                     : "open";
-    if (view == &view_lines || view == &view_addresses || view == &view_origin)
-        return "source";
-    if (view == &view_modules || view == &view_threads)
-        return "functions";
-    return view == &view_waits ? "stacks" : row->function ? "details" : NULL;
+    default:
+        return find_subject(model, row).key ? model->table.view->enter.hint : NULL;
+    }
 }
 
 void navigate_open_stacks(struct model *model, const struct row *thread)
 {
-    struct pane *pane = model_open(model, &pane_table, &view_stacks);
+    struct pane *pane = model_open(model, model_pane(model)->view->enter.view);
 
     pane->thread_key = thread ? thread->key : 0;
     snprintf(pane->title, sizeof pane->title, "%s at the cursor",
@@ -263,7 +251,7 @@ void navigate_toggle_page(struct model *model, const char *title,
     if (was_open)
         return;
 
-    struct pane *pane = model_open(model, &pane_page, NULL);
+    struct pane *pane = model_open(model, NULL);
 
     pane->fill = fill;
     pane->follows_end = fill == page_fill_output;
@@ -331,10 +319,10 @@ void navigate_back(struct model *model)
         model_pane(model)->path.count = 0;
     } else if (layer == LAYER_WAIT) {
         model->pick.states = 0;
-        model_show_view(model, &view_waits);
+        model_show_view(model, model->pick.wait_view);
     } else if (layer == LAYER_THREAD) {
         model->pick.thread_key = 0;
-        model_show_view(model, &view_threads);
+        model_show_view(model, model->pick.thread_view);
     } else if (layer == LAYER_FILTER) {
         filter_free(model->filter);
         model->filter = NULL;

@@ -17,17 +17,14 @@ struct picker {
     uint32_t pid;
 };
 
-static struct datum get_user(const struct row *row)
-{
-    return (struct datum){.text = row->module};
-}
-
-static const struct column column_cpu = {NULL, "CPU", "", COLUMN_SHARE, column_get_total, false};
-static const struct column column_user = {NULL, "USER", "", COLUMN_TEXT, get_user, false};
+static const struct column column_cpu = {NULL, "CPU", "", COLUMN_SHARE, column_get_total, NULL};
+static const struct column column_process = {NULL, "PID", "", COLUMN_NUMBER, column_get_number,
+                                             NULL};
+static const struct column column_user = {NULL, "USER", "", COLUMN_TEXT, column_get_module, NULL};
 static const struct column column_command = {NULL,        "COMMAND",       "",
-                                             COLUMN_TEXT, column_get_name, true};
+                                             COLUMN_NAME, column_get_name, NULL};
 static const struct view view_processes = {
-    .shown = {&column_cpu, &column_pid, &column_user, &column_command}};
+    .shown = {&column_cpu, &column_process, &column_user, &column_command}};
 
 static void build(struct picker *picker)
 {
@@ -41,7 +38,7 @@ static void build(struct picker *picker)
         char pid[16];
 
         row.module = process->user;
-        row.pid = process->pid;
+        row.number = process->pid;
         row.total = process->cpu_ns;
         snprintf(pid, sizeof pid, "%u", process->pid);
         if (!*search || cursor_matches(row.name, search) || cursor_matches(row.module, search) ||
@@ -80,7 +77,7 @@ static void pick(struct picker *picker)
     const struct row *row = cursor_row(&picker->cursor, &picker->table.rows);
 
     picker->is_done = row != NULL;
-    picker->pid = row ? row->pid : 0;
+    picker->pid = row ? (uint32_t)row->number : 0;
 }
 
 static void handle_key(struct picker *picker, int key)

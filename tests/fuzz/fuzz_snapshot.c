@@ -14,6 +14,7 @@
 #include "query/history/timeline.h"
 #include "query/history/trend.h"
 #include "query/locks/deadlocks.h"
+#include "query/views/views.h"
 #include "store/compact/merger.h"
 #include "store/snapshot/profile_save.h"
 #include "store/snapshot/snapshot_format.h"
@@ -77,17 +78,17 @@ static void read_input(const uint8_t *data, size_t size_bytes, struct profile *p
     tick_reader_free(&reader);
 }
 
-/* The screen opens this view from a row of what is held. */
-static void open_origin(const struct query_engine *engine, const struct table *table)
+/* As the screen does for Enter on the first row. */
+static void open_first_row(const struct query_engine *engine, const struct table *table)
 {
-    struct table origin = {.view = &view_origin};
+    const struct view_enter *enter = &table->view->enter;
+    struct table opened = {.view = enter->view};
 
-    if (!table->rows.count || !table->rows.items[0].holding)
+    if (!table->rows.count || !enter->find_subject)
         return;
-    origin.subject_key =
-        view_origin_key(&engine->profile->catalog, table->rows.items[0].holding->stack);
-    table_fill(&origin, engine);
-    table_free(&origin);
+    opened.subject_key = enter->find_subject(engine, table->rows.items).key;
+    table_fill(&opened, engine);
+    table_free(&opened);
 }
 
 static void write_comparison(FILE *out, struct query_engine *engine, const struct view *view)
@@ -122,11 +123,11 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
     query.only.thread = choice % 17 ? NULL : "journal";
     query.keeps_gains = choice % 7 == 0;
     query_run(&engine, &query);
-    for (size_t i = 0; views[i]; i++) {
-        table.view = views[i];
-        query_refold(&engine, table.view == &view_tree && choice % 2);
+    for (size_t i = 0; views_list()[i]; i++) {
+        table.view = views_list()[i];
+        query_refold(&engine, table.view->starts_folded && choice % 2);
         table_fill(&table, &engine);
-        open_origin(&engine, &table);
+        open_first_row(&engine, &table);
         if (table.view->mark)
             trends_measure(&trends, &engine, &table, 0, table.rows.count);
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "query/table/table.h"
+#include "query/views/views.h"
 #include "store/compact/merger.h"
 #include "store/compact/profile_fold.h"
 #include "store/snapshot/profile_save.h"
@@ -127,7 +127,7 @@ static void assert_same(const struct profile *profiles, struct query query)
 {
     query.range = query.range.to_ns ? query.range : TIME_RANGE_ALL;
     assert_same_table(profiles, &view_functions, query);
-    assert_same_table(profiles, &view_modules, query);
+    assert_same_table(profiles, views_find("modules"), query);
 }
 
 static void assert_same_for_all_metrics(const struct profile *profiles)

@@ -2,6 +2,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
+#include "query/memory/live_sums.h"
+#include "query/memory/memory.h"
 #include "query/memory/sites.h"
 #include "query/table/table.h"
 #include "query/wrappers.h"
@@ -179,8 +181,10 @@ static void check_ages(struct play *play)
 
     table_fill(&table, &play->engine);
     for (size_t i = 0; i < table.rows.count; i++) {
-        check_sum(play, table.rows.items[i].holding);
-        count += table.rows.items[i].holding->count;
+        const struct live_sum *sum = table.rows.items[i].data;
+
+        check_sum(play, sum);
+        count += sum->count;
     }
     assert_int_equal(count, play->blocks.count);
     table_free(&table);

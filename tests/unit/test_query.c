@@ -8,7 +8,10 @@
 #include "query/filter.h"
 #include "query/history/timeline.h"
 #include "query/history/trend.h"
-#include "query/table/table.h"
+#include "query/io/io_sums.h"
+#include "query/locks/lock_sums.h"
+#include "query/memory/live_sums.h"
+#include "query/views/views.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"
 
@@ -124,9 +127,9 @@ TEST(recursion_counts_once)
     add(*state, METRIC_CPU, "ac", 1);
     close_tick(*state);
     assert_rows(*state, &view_functions, over(METRIC_CPU, 0, 1), "B:5/7 a:2/8 c:1/1");
-    assert_rows(*state, &view_modules, over(METRIC_CPU, 0, 1), "up:5/7 low:3/8");
+    assert_rows(*state, views_find("modules"), over(METRIC_CPU, 0, 1), "up:5/7 low:3/8");
     assert_rows(*state, &view_tree, over(METRIC_CPU, 0, 1), "a:0/8 .B:0/7 ..a:2/7 ...B:5/5 .c:1/1");
-    assert_rows(*state, &view_callers, over(METRIC_CPU, 0, 1),
+    assert_rows(*state, views_find("callers"), over(METRIC_CPU, 0, 1),
                 "B:5/5 .a:0/5 ..B:0/5 ...a:0/5 a:2/2 .B:0/2 ..a:0/2 c:1/1 .a:0/1");
 }
 
@@ -178,7 +181,7 @@ TEST(gains_and_losses_stay_in_a_tree)
     assert_true(column_is_void(&column_self_amount, &bench->table.scale));
     bench->table.limit = 3;
     assert_rows(bench, &view_tree, query, "a:0/0 .b:0/0 ..c:10/10");
-    assert_rows(bench, &view_callers, query, "c:10/10 .b:0/10 ..a:0/10");
+    assert_rows(bench, views_find("callers"), query, "c:10/10 .b:0/10 ..a:0/10");
     bench->table.limit = 0;
     query.keeps_gains = true;
     assert_rows(bench, &view_flame, query, "a:0/10 .b:0/10 ..c:10/10 e:3/3");
@@ -363,15 +366,16 @@ TEST(a_picked_wait_leaves_the_cpu_chart_alone)
 
 static int compare_plainly(const void *left, const void *right, void *context)
 {
-    static const struct column *const ties[] = {&column_total,  &column_self,   &column_function,
-                                                &column_module, &column_source, &column_address,
-                                                &column_tid};
+    static const struct column *const ties[] = {&column_total, &column_self, &column_function,
+                                                &column_module, &column_source};
     const struct table *table = context;
     int order =
         COMPARE(column_compare(table->sort, left, right), 0) * (table->is_reversed ? -1 : 1);
 
     for (size_t i = 0; !order && i < ARRAY_COUNT(ties); i++)
         order = column_compare(ties[i], left, right);
+    for (size_t i = 0; !order && table->view->ties[i]; i++)
+        order = column_compare(table->view->ties[i], left, right);
     return order ? order
                  : COMPARE(((const struct row *)left)->key, ((const struct row *)right)->key);
 }
@@ -384,9 +388,14 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
     static const int64_t amounts[] = {0, 1, -1, 256, INT64_MAX, INT64_MIN, 1 << 20, 255};
     static const struct thread_usage usages[] = {
         {.subject = ""},
-        {.subject = "pipe", .user_ns = 5, .switches = 2, .state = STATE_IO_WAIT},
-        {.subject = "", .system_ns = 7, .has_exited = true, .biased_priority = 3}};
-    static const struct live_sum holdings[] = {
+        {.subject = "pipe",
+         .pid = 4,
+         .tid = 9,
+         .user_ns = 5,
+         .switches = 2,
+         .state = STATE_IO_WAIT},
+        {.subject = "", .tid = 2, .system_ns = 7, .has_exited = true, .biased_priority = 3}};
+    static const struct live_sum live[] = {
         {.leaf_name = "", .caller_name = "z"},
         {.kind = LIVE_FD, .count = 3, .leaf_name = "open", .caller_name = "", .oldest_ns = 9},
         {.bytes = 7,
@@ -400,7 +409,9 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
         {.kind = "tcp", .operation = IO_WRITE, .bytes = {0, 9}, .errors = 1}};
     static const struct lock_sum locks[] = {
         {.kind = "mutex", .wait_ns = 5, .acquired = 2},
-        {.kind = "spin", .hold_ns = 1, .address = 8, .is_whole = true}};
+        {.kind = "spin", .hold_ns = 1, .address = 8, .owner_tid = 3, .is_whole = true}};
+    static const struct time_range steps[] = {{0, 1}, {1, 7}, {5, 6}};
+    static const int64_t calls[][4] = {{0}, {3, 1, 2, 9}, {1, 5, 5, 4}}; /* as the view sums them */
     uint32_t name = random_below(seed, variety);
     struct row row = table_plain_row(hash_mix(*seed, 2), texts[name]);
 
@@ -409,18 +420,23 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
     row.file = texts[random_below(seed, variety)];
     row.self = amounts[random_below(seed, variety)];
     row.total = amounts[random_below(seed, variety)];
-    row.address = (uint64_t)amounts[random_below(seed, variety)];
-    row.start_ns = random_below(seed, variety);
     row.line = random_below(seed, variety);
-    row.pid = random_below(seed, variety);
-    row.tid = random_below(seed, variety);
-    row.state = (uint8_t)random_below(seed, STATE_COUNT);
-    row.usage = &usages[random_below(seed, ARRAY_COUNT(usages))];
-    row.holding = &holdings[random_below(seed, ARRAY_COUNT(holdings))];
-    if (metric_is_of_io(view->metric))
-        row.io = &ios[random_below(seed, ARRAY_COUNT(ios))];
+    if (view->enter.action == ENTER_PICK_WAIT)
+        row.number = random_below(seed, STATE_COUNT);
+    else if (view->is_by_position)
+        row.number = (uint64_t)amounts[random_below(seed, variety)];
+    else if (view->pane == PANE_HISTORY)
+        row.data = &steps[random_below(seed, ARRAY_COUNT(steps))];
+    else if (metric_is_of_memory(view->metric))
+        row.data = &live[random_below(seed, ARRAY_COUNT(live))];
+    else if (metric_is_of_io(view->metric))
+        row.data = &ios[random_below(seed, ARRAY_COUNT(ios))];
     else if (metric_is_of_locks(view->metric))
-        row.lock = &locks[random_below(seed, ARRAY_COUNT(locks))];
+        row.data = &locks[random_below(seed, ARRAY_COUNT(locks))];
+    else if (metric_is_of_calls(view->metric))
+        row.data = calls[random_below(seed, ARRAY_COUNT(calls))];
+    else
+        row.data = &usages[random_below(seed, ARRAY_COUNT(usages))];
     return row;
 }
 
@@ -449,10 +465,10 @@ TEST(every_column_sorts_as_a_comparison_would)
     struct table *table = &((struct bench *)*state)->table;
     uint64_t seed = 7;
 
-    for (size_t view = 0; views[view]; view++) {
-        for (const struct column *const *column = views[view]->shown; *column; column++) {
+    for (size_t view = 0; views_list()[view]; view++) {
+        for (const struct column *const *column = views_list()[view]->shown; *column; column++) {
             for (int round = 0; round < 8; round++) {
-                table->view = views[view];
+                table->view = views_list()[view];
                 table->sort = *column;
                 table->is_reversed = round % 2;
                 assert_sorts_plainly(table, &seed);

@@ -107,7 +107,8 @@ static int compare_sides(struct diff *diff, const struct options *options)
     size_t printed = new->profile.session.notices.count;
 
     folded_weights_align(&old->profile, &new->profile);
-    notices_add_for_comparison(&old->profile, &new->profile, new->options);
+    notices_add_for_comparison(&old->profile, &new->profile, &new->options->query,
+                               options_fixed_view(new->options));
     message_print_notices(&new->profile.session, &printed);
     return show(diff, &(struct baseline){&old->profile, old->options->query.range, options->basis},
                 text_base_name(options->files[0]));

@@ -247,7 +247,7 @@ static bool check_options(const struct options *options, bool has_screen, struct
                          "`dprof top` needs standard output itself; use `dprof record -o -`");
     if (options->starts_paused && !has_screen)
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
-    return options->view == &view_summary ||
+    return options->view->is_about_all ||
            options_check_collected(options, options->query.metric, error);
 }
 

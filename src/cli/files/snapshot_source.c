@@ -80,8 +80,12 @@ static void add_notices(struct snapshot_source *source)
     for (size_t i = 0; i < old->notices.count; i++)
         session_add_warning(&source->profile.session, old->notices.items[i]);
     if (snapshot_source_baseline(source) && (source->options->command->takes & TAKES_VIEW))
-        notices_add_for_comparison(&source->old_profile, &source->profile, source->options);
-    notices_add_for_merge(&source->profile, source->options);
+        notices_add_for_comparison(&source->old_profile, &source->profile, &source->options->query,
+                                   options_fixed_view(source->options));
+    if (source->options->command->takes & TAKES_QUERY)
+        notices_add_for_merge(&source->profile, &source->options->query,
+                              options_fixed_view(source->options),
+                              source->options->command->takes & TAKES_VIEW);
 }
 
 enum load_status snapshot_source_step(struct snapshot_source *source, struct error *error)

@@ -1,5 +1,7 @@
 /* The view of instrumented functions: their counts and times side by side, whatever the metric. */
-#include "query/table/table.h"
+#include "query/views/views.h"
+
+#define CALL_ERROR_NS 5.0 /* what may be left of the hooks' cost in each call */
 
 struct call_sum {
     int64_t calls;
@@ -65,50 +67,55 @@ static void find_longest(const struct query_engine *engine, struct call_sum *sum
 /* A marker that only leads to calls is none itself. */
 static void build_calls(const struct query_engine *engine, struct table *table)
 {
-    struct call_sum *sums = memory_zeroed(engine->tree.functions.count, sizeof *sums);
+    struct call_sum *sums = table->data = memory_zeroed(engine->tree.functions.count, sizeof *sums);
 
     add_sums(engine, sums);
     find_longest(engine, sums);
     for (uint32_t id = 1; id < engine->tree.functions.count; id++) {
         struct row row = table_function_row(engine, id);
 
-        row.calls = sums[id].calls;
+        row.data = &sums[id];
         row.self = sums[id].self_ns;
         row.total = sums[id].total_ns;
-        row.longest_ns = sums[id].longest_ns;
-        if (row.calls || row.self || (row.total && row.name[0] != '['))
+
+        if (sums[id].calls || row.self || (row.total && row.name[0] != '['))
             vec_push(&table->rows, row);
     }
-    free(sums);
+}
+
+static const struct call_sum *sum_in(const struct row *row)
+{
+    return row->data;
 }
 
 static int64_t measure(const struct row *row, enum metric_id metric)
 {
-    return metric == METRIC_CALL_COUNT ? row->calls : row->self;
+    return metric == METRIC_CALL_COUNT ? sum_in(row)->calls : row->self;
 }
 
-static struct datum get_self(const struct row *row)
+static double measure_error(const struct row *row, enum metric_id metric)
 {
-    return (struct datum){.number = row->self};
+    return metric == METRIC_CALL_TIME ? CALL_ERROR_NS * (double)sum_in(row)->calls : 0;
 }
 
 static struct datum get_calls(const struct row *row)
 {
-    return (struct datum){.number = row->calls};
+    return (struct datum){.number = sum_in(row)->calls};
 }
 
 /* The total can include calls that began before the range, or in a parent process. */
 static struct datum get_mean(const struct row *row)
 {
-    int64_t mean_ns = row->calls > 0 ? row->total / row->calls : 0;
+    const struct call_sum *sum = row->data;
+    int64_t mean_ns = sum->calls > 0 ? row->total / sum->calls : 0;
 
-    return (struct datum){.number = row->longest_ns ? MIN(mean_ns, row->longest_ns) : mean_ns,
-                          .is_missing = row->calls <= 0};
+    return (struct datum){.number = sum->longest_ns ? MIN(mean_ns, sum->longest_ns) : mean_ns,
+                          .is_missing = sum->calls <= 0};
 }
 
 static struct datum get_longest(const struct row *row)
 {
-    return (struct datum){.number = row->longest_ns};
+    return (struct datum){.number = sum_in(row)->longest_ns};
 }
 
 static const struct column column_self_time = {
@@ -117,8 +124,8 @@ static const struct column column_self_time = {
     "time in it and in whatever it calls that isn't instrumented; a call on a fiber ends when that "
     "is left, and one that _exit, exec or a signal cut off can lack its last 100 ms",
     COLUMN_DURATION,
-    get_self,
-    false};
+    column_get_self,
+    NULL};
 static const struct column column_total_time = {
     "total_ns",
     "TOTAL",
@@ -126,18 +133,18 @@ static const struct column column_total_time = {
     "count under the function that threw",
     COLUMN_DURATION,
     column_get_total,
-    false};
+    NULL};
 static const struct column column_calls = {
-    "calls", "CALLS", "the calls that began in the range", COLUMN_COUNT, get_calls, false};
+    "calls", "CALLS", "the calls that began in the range", COLUMN_COUNT, get_calls, NULL};
 static const struct column column_mean = {"mean_ns",       "MEAN",   "TOTAL for each of those",
-                                          COLUMN_DURATION, get_mean, false};
+                                          COLUMN_DURATION, get_mean, NULL};
 static const struct column column_longest = {
     "max_ns",
     "MAX",
     "the longest call, even if it hasn't returned; that can lag by a tenth",
     COLUMN_DURATION,
     get_longest,
-    false};
+    NULL};
 
 const struct view view_calls = {
     .name = "calls",
@@ -151,6 +158,7 @@ const struct view view_calls = {
                  &column_total_time, &column_mean, &column_longest},
     .naming = {&column_function, &column_module},
     .measure = measure,
+    .measure_error = measure_error,
     .build = build_calls,
     .mark = view_code_mark,
 };

@@ -130,24 +130,29 @@ static void add_hottest(const struct query_engine *engine, struct table *table, 
 
 static void add_busiest_thread(const struct query_engine *engine, struct table *table)
 {
-    struct row busiest = {0};
+    const struct thread_usage *threads = engine->usage.threads.items;
+    const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t busiest = 0;
+    int64_t most_ns = 0;
     size_t count = 0;
 
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
-        struct row row = table_thread_row(engine, id);
+        int64_t time_ns = threads[id].states_ns[STATE_RUNNING];
 
-        row.total = row.usage->states_ns[STATE_RUNNING];
-        if (!row.tid || !query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
+        if (!threads[id].tid || !query_matches_thread(&engine->query.only, catalog, id))
             continue;
         count++;
-        if (row.total > busiest.total || (row.total == busiest.total && row.tid < busiest.tid))
-            busiest = row;
+        if (time_ns > most_ns || (time_ns == most_ns && threads[id].tid < threads[busiest].tid)) {
+            busiest = id;
+            most_ns = time_ns;
+        }
     }
-    if (count > 1 && busiest.total)
+    if (count > 1 && most_ns)
         summary_add(table, SUMMARY_CPU, "The busiest thread is %s (%u), at %s of a core%s.",
-                    busiest.name, busiest.tid,
-                    units_format_share(busiest.total, (int64_t)table->scale.duration_ns).text,
-                    (double)busiest.total >= SATURATED_SHARE * (double)table->scale.duration_ns
+                    catalog_string(catalog, catalog_thread(catalog, busiest)->name),
+                    threads[busiest].tid,
+                    units_format_share(most_ns, (int64_t)table->scale.duration_ns).text,
+                    (double)most_ns >= SATURATED_SHARE * (double)table->scale.duration_ns
                         ? ", so more cores would not speed it up"
                         : "");
 }

@@ -50,18 +50,18 @@ static struct datum get_remark(const struct row *row)
 
 const struct column column_delta = {
     "delta",      "DELTA",   "the new amount less the old; for a function, in its own code",
-    COLUMN_DELTA, get_delta, false};
+    COLUMN_DELTA, get_delta, NULL};
 const struct column column_ratio = {
-    NULL, "CHANGE", "the same, as a part of the old amount", COLUMN_RATIO, get_ratio, false};
-const struct column column_old = {"old", "OLD", "the amount before", COLUMN_SIDE, get_old, false};
-const struct column column_new = {"new", "NEW", "the amount after", COLUMN_SIDE, get_new, false};
+    NULL, "CHANGE", "the same, as a part of the old amount", COLUMN_RATIO, get_ratio, NULL};
+const struct column column_old = {"old", "OLD", "the amount before", COLUMN_SIDE, get_old, NULL};
+const struct column column_new = {"new", "NEW", "the amount after", COLUMN_SIDE, get_new, NULL};
 static const struct column column_total_delta = {
     "total_delta", "TOTAL",         "its delta with all that it calls",
-    COLUMN_DELTA,  get_total_delta, false};
+    COLUMN_DELTA,  get_total_delta, NULL};
 static const struct column column_noise = {.key = "noise", .type = COLUMN_FLAG, .get = get_noise};
 static const struct column column_remark = {
     NULL,        "NOTE",     "noise: sampling alone could have made that difference",
-    COLUMN_WORD, get_remark, false};
+    COLUMN_WORD, get_remark, NULL};
 
 static void append(const struct column **columns, const struct column *column)
 {
@@ -75,9 +75,8 @@ struct view change_layout(const struct view *view)
     struct view layout = {
         .shown = {&column_delta, &column_ratio, &column_remark, &column_old, &column_new},
         .optional = {&column_old, &column_total_delta, &column_new, &column_module}};
-    bool has_totals = view == &view_functions || view == &view_modules;
 
-    if (has_totals)
+    if (view->compares_totals)
         append(layout.shown, &column_total_delta);
     for (const struct column *const *column = view->naming; *column; column++) {
         if ((*column)->heading)
@@ -89,7 +88,7 @@ struct view change_layout(const struct view *view)
     append(layout.exported, &column_new);
     append(layout.exported, &column_delta);
     append(layout.exported, &column_noise);
-    if (has_totals)
+    if (view->compares_totals)
         append(layout.exported, &column_total_delta);
     return layout;
 }

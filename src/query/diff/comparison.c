@@ -86,7 +86,6 @@ static double find_period(const struct query_engine *engine)
 {
     const struct profile *profile = engine->profile;
     struct overview overview = overview_measure(profile, engine->query.range);
-    int64_t least = INT64_MAX;
 
     if (!metric_get(engine->query.metric)->is_sampled)
         return 0;
@@ -95,10 +94,7 @@ static double find_period(const struct query_engine *engine)
     if (profile->metric_totals[METRIC_SAMPLES] > 0)
         return fabs((double)profile->metric_totals[METRIC_CPU]) /
                (double)profile->metric_totals[METRIC_SAMPLES];
-    for (size_t i = 0; i < profile->series_totals.count; i++)
-        if (profile->series_totals.items[i] > 0)
-            least = MIN(least, profile->series_totals.items[i]);
-    return least == INT64_MAX ? 0 : (double)least;
+    return (double)profile_find_lightest(profile);
 }
 
 static int64_t apply_factor(int64_t amount, double factor)

@@ -9,7 +9,6 @@ enum {
 };
 
 #define LIMITED_OPEN_SHARE 1e-4
-#define CALL_DOUBT_NS 5.0 /* what may be left of the hooks' cost in each call */
 
 /* A row that is open on either side has to be so on both. */
 struct opening {
@@ -22,7 +21,7 @@ struct joined {
     struct row row;
     struct change change;
     bool is_estimate;
-    double doubt; /* a change that is less is noise too */
+    double error; /* a change that is less is noise too */
     /* Each is 1 + an index, or 0: */
     uint32_t parent;
     uint32_t first_child;
@@ -64,9 +63,7 @@ static void fill_side(struct comparison_side *side, struct table *table)
     side->table.scale = table->scale;
     SWAP(side->table.rows, table->rows);
     SWAP(side->table.texts, table->texts);
-    SWAP(side->table.holdings, table->holdings);
-    SWAP(side->table.io_sums, table->io_sums);
-    SWAP(side->table.lock_sums, table->lock_sums);
+    SWAP(side->table.data, table->data);
 }
 
 static void fill_sides(const struct join *join)
@@ -106,7 +103,7 @@ static uint64_t identify(const struct view *view, const struct call_tree *tree,
 
         if (column == &column_module_name)
             identity = call_tree_module_stem(text);
-        else if (!row->function || (!column->is_name && column != &column_module))
+        else if (!row->function || (column->type != COLUMN_NAME && column != &column_module))
             identity =
                 hash_mix(identity, text ? hash_bytes(text, strlen(text)) : (uint64_t)datum.number);
     }
@@ -157,8 +154,8 @@ static void add_side(struct join *join, size_t index)
         joined->change.amounts[index] = cells_add(joined->change.amounts[index], amount);
         joined->change.totals[index] = cells_add(joined->change.totals[index], row.total);
         joined->is_estimate |= side->table.scale.is_estimate && !row.is_exact;
-        if (side->engine->query.metric == METRIC_CALL_TIME)
-            joined->doubt += CALL_DOUBT_NS * (double)row.calls * side->factor;
+        if (view->measure_error)
+            joined->error += view->measure_error(&row, side->engine->query.metric) * side->factor;
         joined->row.has_children |= row.has_children;
         joined->row.is_open |= row.is_open;
     }
@@ -178,7 +175,7 @@ static void weigh_rows(struct join *join)
                                                         join->rows.items[i].is_estimate);
         row->change = &comparison->changes.items[i];
         comparison->changes.items[i].is_noise |=
-            (double)cells_magnitude(change_delta(row->change)) < join->rows.items[i].doubt;
+            (double)cells_magnitude(change_delta(row->change)) < join->rows.items[i].error;
         row->id = (uint32_t)i + 1;
         row->name_rank = 0;
         row->self = row->total = row->change->amounts[SIDE_NEW];
@@ -219,7 +216,7 @@ static void push_children(const struct join *join, row_vec *pending, uint32_t fi
              (larger_side(row->change) > 0 || row->has_children || (is_caller && !table->limit))))
             vec_push(pending, *row);
     }
-    if (table->view->has_fixed_order && table->view != &view_leaks)
+    if (table->view->has_fixed_order && !table->view->is_ranked)
         vec_sort(pending, compare_keys);
     else
         table_sort(table, pending, start, &table->spare_rows);

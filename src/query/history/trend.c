@@ -35,7 +35,7 @@ static void find_groups(const struct query_engine *engine, struct trends *trends
     map_free(&known);
 }
 
-static void spread_group(struct trend_group *group, double sums[VIEW_MAX_MARKED])
+static void spread_group(struct trend_group *group, double sums[TABLE_MAX_MARKED])
 {
     for (uint64_t bits = group->sum != 0 ? group->bits : 0; bits; bits &= bits - 1)
         sums[__builtin_ctzll(bits)] += group->sum;
@@ -45,7 +45,7 @@ static void spread_group(struct trend_group *group, double sums[VIEW_MAX_MARKED]
 /* Adds the cells whose detail has the bits of `mask`. The loop over them has no branch that depends
  * on them, so that its loads overlap. */
 static void sum_cells(struct trends *trends, const cell_vec *cells, uint64_t mask,
-                      double sums[VIEW_MAX_MARKED])
+                      double sums[TABLE_MAX_MARKED])
 {
     const uint32_t *group_of_series = trends->group_of_series.items;
     struct trend_group *groups = trends->groups.items;
@@ -69,7 +69,7 @@ static void sum_cells(struct trends *trends, const cell_vec *cells, uint64_t mas
 }
 
 static void sum_balances(struct trends *trends, const i64_vec *balances,
-                         double sums[VIEW_MAX_MARKED])
+                         double sums[TABLE_MAX_MARKED])
 {
     for (size_t id = 1; id < trends->group_of_series.count; id++)
         trends->groups.items[trends->group_of_series.items[id]].sum += (double)balances->items[id];
@@ -81,9 +81,9 @@ static void sum_balances(struct trends *trends, const i64_vec *balances,
  * are weighted by time, as a rate is already. */
 static void read_slice(struct trends *trends, const struct metric *metric,
                        const struct slice *slice, double length_ns,
-                       double balances[VIEW_MAX_MARKED], double amounts[VIEW_MAX_MARKED])
+                       double balances[TABLE_MAX_MARKED], double amounts[TABLE_MAX_MARKED])
 {
-    double after_peak[VIEW_MAX_MARKED] = {0};
+    double after_peak[TABLE_MAX_MARKED] = {0};
 
     sum_cells(trends, &slice->cells, 0, amounts);
     if (metric->is_peak)
@@ -117,7 +117,7 @@ static void measure_marked(const struct query_engine *engine, struct trends *all
     struct time_range range = profile_covered(profile, engine->query.range);
     size_t first = profile_slice_at(profile, range.from_ns);
     double measured_ns[TREND_BINS] = {0};
-    double balances[VIEW_MAX_MARKED] = {0};
+    double balances[TABLE_MAX_MARKED] = {0};
 
     if (metric->is_balance)
         sum_balances(all, &engine->balances.values, balances);
@@ -125,7 +125,7 @@ static void measure_marked(const struct query_engine *engine, struct trends *all
         const struct slice *slice = &profile->slices.items[i - 1];
         struct bin_span span = timeline_span(range, TREND_BINS, slice->start_ns, slice->end_ns);
         double length_ns = (double)profile_measured_in(profile, engine->query.metric, slice);
-        double amounts[VIEW_MAX_MARKED] = {0};
+        double amounts[TABLE_MAX_MARKED] = {0};
 
         read_slice(all, metric, slice, length_ns, balances, amounts);
         for (size_t bin = span.first; bin < span.end; bin++) {
@@ -148,7 +148,7 @@ void trends_measure(struct trends *trends, const struct query_engine *engine,
     vec_reset(&trends->rows, count);
     for (size_t done = 0; done < count; done += marks->count) {
         marks->rows = table->rows.items + first + done;
-        marks->count = MIN(count - done, VIEW_MAX_MARKED);
+        marks->count = MIN(count - done, TABLE_MAX_MARKED);
         marks->by_node.count = marks->by_series.count = 0;
         marks->is_of_any_metric = false;
         table->view->mark(engine, table, marks);

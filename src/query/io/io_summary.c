@@ -1,6 +1,7 @@
 /* The summary's sentences on I/O. */
 #include "query/resources/summary.h"
 
+#include "query/io/io_sums.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
@@ -33,14 +34,14 @@ static const char *name_caller(const struct query_engine *engine, struct table *
 }
 
 /* Returns the I/O that it has told of, or NULL. */
-static const struct io_sum *add_slowest(const struct query_engine *engine, struct table *table)
+static const struct io_sum *add_slowest(const struct query_engine *engine, struct table *table,
+                                        const io_sum_vec *sums)
 {
     const struct io_sum *top = NULL;
 
-    for (size_t i = 0; i < table->io_sums.count; i++)
-        if (is_work(&table->io_sums.items[i]) &&
-            (!top || table->io_sums.items[i].time_ns > top->time_ns))
-            top = &table->io_sums.items[i];
+    for (size_t i = 0; i < sums->count; i++)
+        if (is_work(&sums->items[i]) && (!top || sums->items[i].time_ns > top->time_ns))
+            top = &sums->items[i];
     if (!top || top->time_ns <= (int64_t)(profile_measured_ns(engine->profile, METRIC_IO_TIME,
                                                               engine->query.range) /
                                           NOTABLE_FRACTION))
@@ -56,19 +57,19 @@ static const struct io_sum *add_slowest(const struct query_engine *engine, struc
                 top->name, units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
                 size_bytes ? units_format(UNIT_BYTES, size_bytes).text : "",
                 size_bytes ? " and " : "", units_format(UNIT_NS, top->time_ns / count).text,
-                name_caller(engine, table, (uint32_t)(top - table->io_sums.items) + 1));
+                name_caller(engine, table, (uint32_t)(top - sums->items) + 1));
     return top;
 }
 
 static void add_small_calls(const struct query_engine *engine, struct table *table,
-                            const struct io_sum *told)
+                            const io_sum_vec *sums, const struct io_sum *told)
 {
     const struct io_sum *top = NULL;
     int64_t most = MANY_CALLS;
     int64_t size_bytes = 0;
 
-    for (size_t i = 0; i < table->io_sums.count; i++) {
-        const struct io_sum *sum = &table->io_sums.items[i];
+    for (size_t i = 0; i < sums->count; i++) {
+        const struct io_sum *sum = &sums->items[i];
         int64_t count = cells_add(sum->calls[IO_READ], sum->calls[IO_WRITE]);
         int64_t bytes = cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]);
 
@@ -81,20 +82,21 @@ static void add_small_calls(const struct query_engine *engine, struct table *tab
     }
     if (top)
         summary_add(table, SUMMARY_IO, "%s is %s %s in %s calls of only %s on average.",
-                    name_caller(engine, table, (uint32_t)(top - table->io_sums.items) + 1),
+                    name_caller(engine, table, (uint32_t)(top - sums->items) + 1),
                     io_operation_verb(top->operation), top->name,
                     units_format(UNIT_COUNT, most).text, units_format(UNIT_BYTES, size_bytes).text);
 }
 
-static void add_totals(const struct query_engine *engine, struct table *table)
+static void add_totals(const struct query_engine *engine, struct table *table,
+                       const io_sum_vec *sums)
 {
     int64_t count = query_sum_kept(engine, METRIC_IO_COUNT);
     int64_t errors = query_sum_kept(engine, METRIC_IO_ERRORS);
     int64_t bytes[2] = {0};
 
-    for (size_t i = 0; i < table->io_sums.count; i++)
-        for (size_t j = 0; j < 2 && !table->io_sums.items[i].is_unattributed; j++)
-            bytes[j] = cells_add(bytes[j], table->io_sums.items[i].bytes[j]);
+    for (size_t i = 0; i < sums->count; i++)
+        for (size_t j = 0; j < 2 && !sums->items[i].is_unattributed; j++)
+            bytes[j] = cells_add(bytes[j], sums->items[i].bytes[j]);
     if (count)
         summary_add(table, SUMMARY_IO, "%s I/O call%s read %s and wrote %s%s%s%s.",
                     units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
@@ -105,9 +107,12 @@ static void add_totals(const struct query_engine *engine, struct table *table)
 
 void summary_add_io(const struct query_engine *engine, struct table *table)
 {
+    io_sum_vec sums = {0};
+
     if (!profile_has(engine->profile, METRIC_IO_COUNT))
         return;
-    io_sums_gather(engine, IO_BY_OPERATION, &table->io_sums, &table->ids);
-    add_small_calls(engine, table, add_slowest(engine, table));
-    add_totals(engine, table);
+    io_sums_gather(engine, IO_BY_OPERATION, &sums, &table->ids);
+    add_small_calls(engine, table, &sums, add_slowest(engine, table, &sums));
+    add_totals(engine, table, &sums);
+    vec_free(&sums);
 }

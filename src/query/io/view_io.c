@@ -1,21 +1,27 @@
 /* The views of I/O by object: a row for each, or for each operation on it. */
 #include "query/table/table.h"
 
+#include "query/io/io.h"
+#include "query/io/io_sums.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 
 /* The table's ids lead from a series to its row. A call may reuse the stack of another, but
  * its object is always its own. */
 static void build_io(const struct query_engine *engine, struct table *table)
 {
-    io_sums_gather(engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION,
-                   &table->io_sums, &table->ids);
-    io_sums_measure_latencies(engine, &table->io_sums, &table->ids);
+    io_sum_vec sums = {0};
+
+    io_sums_gather(engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION, &sums,
+                   &table->ids);
+    io_sums_measure_latencies(engine, &sums, &table->ids);
+    table->data = sums.items;
     table->scale.is_estimate = overview_has_drops(engine->profile, engine->query.range);
-    for (size_t i = 0; i < table->io_sums.count; i++) {
-        const struct io_sum *sum = &table->io_sums.items[i];
+    for (size_t i = 0; i < sums.count; i++) {
+        const struct io_sum *sum = &sums.items[i];
         struct row row = table_plain_row(sum->key, sum->name);
 
-        row.io = sum;
+        row.data = sum;
         row.id = (uint32_t)i + 1;
         row.total = sum->time_ns;
         row.self = cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]);
@@ -23,23 +29,34 @@ static void build_io(const struct query_engine *engine, struct table *table)
     }
 }
 
+static const struct io_sum *sum_of(const struct row *row)
+{
+    return row->data;
+}
+
+static struct view_subject find_object(const struct query_engine *engine, const struct row *row)
+{
+    (void)engine;
+    return (struct view_subject){.key = sum_of(row)->is_unattributed ? 0 : sum_of(row)->object_key};
+}
+
 static int64_t measure(const struct row *row, enum metric_id metric)
 {
-    return metric == METRIC_IO_COUNT   ? io_sum_count_calls(row->io)
+    return metric == METRIC_IO_COUNT   ? io_sum_count_calls(sum_of(row))
            : metric == METRIC_IO_BYTES ? row->self
                                        : row->total;
 }
 
 static struct datum counted(const struct row *row, int64_t number)
 {
-    return (struct datum){.number = number, .is_missing = row->io->is_unattributed};
+    return (struct datum){.number = number, .is_missing = sum_of(row)->is_unattributed};
 }
 
 static struct datum timed(const struct row *row, int64_t time_ns)
 {
     return (struct datum){.number = time_ns,
-                          .is_missing = !row->io->timed_count,
-                          .is_upper_bound = row->io->operation & IO_IS_UPPER_BOUND};
+                          .is_missing = !sum_of(row)->timed_count,
+                          .is_upper_bound = sum_of(row)->operation & IO_IS_UPPER_BOUND};
 }
 
 static struct datum plain(const struct row *row, int64_t number)
@@ -51,7 +68,7 @@ static struct datum plain(const struct row *row, int64_t number)
 #define GETTER(name, form, value)                                                                  \
     static struct datum get_##name(const struct row *row)                                          \
     {                                                                                              \
-        const struct io_sum *sum = row->io;                                                        \
+        const struct io_sum *sum = row->data;                                                      \
                                                                                                    \
         return form(row, (value));                                                                 \
     }
@@ -75,29 +92,28 @@ GETTER(max, timed, sum->max_ns)
 
 static struct datum get_time(const struct row *row)
 {
-    struct datum datum = timed(row, row->io->time_ns);
+    struct datum datum = timed(row, sum_of(row)->time_ns);
 
-    datum.is_missing = row->io->is_unattributed;
+    datum.is_missing = sum_of(row)->is_unattributed;
     return datum;
 }
 
 static struct datum get_errors(const struct row *row)
 {
-    return (struct datum){.number = row->io->errors, .is_missing = !row->io->timed_count};
+    return (struct datum){.number = sum_of(row)->errors, .is_missing = !sum_of(row)->timed_count};
 }
 
 static struct datum get_kind(const struct row *row)
 {
-    return (struct datum){.text = row->io->kind};
+    return (struct datum){.text = sum_of(row)->kind};
 }
 
 static struct datum get_operation(const struct row *row)
 {
-    return (struct datum){.text = io_operation_name(row->io->operation)};
+    return (struct datum){.text = io_operation_name(sum_of(row)->operation)};
 }
 
-#define COLUMN(name, ...)                                                                          \
-    static const struct column name##_column = {__VA_ARGS__, get_##name, false}
+#define COLUMN(name, ...) static const struct column name##_column = {__VA_ARGS__, get_##name, NULL}
 
 COLUMN(time, "time_ns", "TIME",
        "spent in its calls, by all threads, once they have returned; asynchronous requests "
@@ -124,10 +140,10 @@ COLUMN(kind, "kind", "KIND", "file, tcp, udp, unix, pipe, device and so on", COL
 COLUMN(operation, "operation", "CALL", "read, write, sync, accept or connect", COLUMN_WORD);
 
 static const struct column rate_column = {
-    NULL, "RATE", "bytes per second, over the whole range", COLUMN_BYTE_RATE, get_bytes, false};
+    NULL, "RATE", "bytes per second, over the whole range", COLUMN_BYTE_RATE, get_bytes, NULL};
 static const struct column object_column = {
     "name",      "OBJECT",        "a file, a listening address, or after -> a peer's",
-    COLUMN_TEXT, column_get_name, true};
+    COLUMN_NAME, column_get_name, NULL};
 
 const struct view view_io = {
     .name = "io",
@@ -150,6 +166,7 @@ const struct view view_io = {
     .measure = measure,
     .build = build_io,
     .mark = table_mark_by_ids,
+    .enter = {ENTER_VIEW, "details", &view_io_details, find_object},
 };
 
 const struct view view_latency = {
@@ -170,4 +187,5 @@ const struct view view_latency = {
     .naming = {&kind_column, &operation_column, &object_column},
     .measure = measure,
     .build = build_io,
+    .enter = {ENTER_VIEW, "details", &view_io_details, find_object},
 };

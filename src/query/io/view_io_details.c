@@ -3,7 +3,10 @@
 #include "query/table/outline.h"
 
 #include "base/hash.h"
+#include "query/io/io.h"
+#include "query/io/io_sums.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 #include "query/wrappers.h"
 
 enum {
@@ -122,13 +125,13 @@ static void build_io_details(const struct query_engine *engine, struct table *ta
     struct findings *found = memory_zeroed(1, sizeof *found);
     struct outline outline = {.engine = engine, .table = table};
     u32_vec *ids = &table->ids;
+    io_sum_vec sums = {0};
 
-    io_sums_gather(engine, IO_BY_OBJECT, &table->io_sums, ids);
+    io_sums_gather(engine, IO_BY_OBJECT, &sums, ids);
     for (uint32_t id = 1; id < ids->count; id++)
         ids->items[id] =
-            ids->items[id] &&
-            (!table->subject_key ||
-             table->subject_key == table->io_sums.items[ids->items[id] - 1].object_key);
+            ids->items[id] && (!table->subject_key ||
+                               table->subject_key == sums.items[ids->items[id] - 1].object_key);
     for (size_t i = profile_slice_at(profile, engine->query.range.from_ns); i < end; i++)
         read_slice(&profile->catalog, &profile->slices.items[i], ids, found);
     outline_add_stacks(&outline, "stacks", "Stacks",
@@ -138,6 +141,7 @@ static void build_io_details(const struct query_engine *engine, struct table *ta
         add_histogram(&outline, UNIT_NS, kind, found->latencies[kind], found->is_upper_bound[kind]);
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         add_histogram(&outline, UNIT_BYTES, kind, found->sizes[kind], false);
+    vec_free(&sums);
     free(found);
 }
 

@@ -34,6 +34,9 @@ struct lock_sum {
     struct lock_extremes waits;
     struct lock_extremes holds;
     uint32_t owner; /* the thread that has it as the range ends, or 0 */
+    /* Left to the view: */
+    uint32_t owner_tid;
+    uint32_t pid;
 };
 
 typedef VEC(struct lock_sum) lock_sum_vec;

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
+#include "query/io/io_sums.h"
 #include "query/locks/deadlocks.h"
+#include "query/locks/lock_sums.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
@@ -17,14 +19,6 @@ enum {
 
 #define NOTABLE_WAIT_SHARE 0.01
 #define NOTABLE_IO_SHARE 0.1
-
-static const char *keep(struct table *table, char *text)
-{
-    const char *kept = arena_copy_text(&table->texts, text, strlen(text));
-
-    free(text);
-    return kept;
-}
 
 static const char *name_site(struct table *table, const struct query_engine *engine, uint32_t leaf)
 {
@@ -43,7 +37,7 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
         const struct deadlock_link *link = &found.links.items[i];
         const struct thread_def *thread = catalog_thread(catalog, link->thread);
 
-        text = keep(
+        text = table_keep_text(
             table,
             memory_format("%s%s%s %" PRIu32 " waits in %s for %s, held by %" PRIu32, text,
                           i ? "; " : "", catalog_string(catalog, thread->name), thread->tid,
@@ -52,12 +46,13 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
                           catalog_thread(catalog, link->holder)->tid));
     }
     if (found.links.count)
-        summary_add(table, SUMMARY_DEADLOCK, "There %s: %s%s.",
-                    found.is_ongoing
-                        ? "is a deadlock"
-                        : keep(table, memory_format("was a deadlock, last seen at %.1f s",
-                                                    (double)found.seen_ns / NS_PER_S)),
-                    text, found.links.count > MAX_LINKS ? "; and more" : "");
+        summary_add(
+            table, SUMMARY_DEADLOCK, "There %s: %s%s.",
+            found.is_ongoing
+                ? "is a deadlock"
+                : table_keep_text(table, memory_format("was a deadlock, last seen at %.1f s",
+                                                       (double)found.seen_ns / NS_PER_S)),
+            text, found.links.count > MAX_LINKS ? "; and more" : "");
     vec_free(&found.links);
 }
 
@@ -129,7 +124,7 @@ static const char *describe_io(const struct query_engine *engine, struct table *
 
     if (!io.series || (double)io.time_ns < NOTABLE_IO_SHARE * (double)sum->hold_ns)
         return "";
-    return keep(
+    return table_keep_text(
         table,
         memory_format(", and for %s of the time held, the holder was %s %s",
                       units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
@@ -140,14 +135,14 @@ static const char *describe_io(const struct query_engine *engine, struct table *
 static const char *describe_path(struct table *table, const struct query_engine *engine,
                                  uint32_t series)
 {
-    return keep(table, wrappers_describe_path(&engine->tree, engine->series_nodes.items[series],
-                                              PATH_FUNCTIONS));
+    return table_keep_text(
+        table,
+        wrappers_describe_path(&engine->tree, engine->series_nodes.items[series], PATH_FUNCTIONS));
 }
 
 static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
-                          struct waiters waiters)
+                          const struct lock_sum *sum, struct waiters waiters)
 {
-    const struct lock_sum *sum = &table->lock_sums.items[id - 1];
     struct stack_sum waiter = find_heaviest(engine, &table->ids, id, METRIC_LOCK_WAIT);
     struct stack_sum holder = find_heaviest(engine, &table->ids, id, METRIC_LOCK_BLAME);
     struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
@@ -156,12 +151,13 @@ static void describe_lock(const struct query_engine *engine, struct table *table
         wrappers_role_at(&engine->tree, engine->series_nodes.items[holder.series]) != ROLE_MARKER;
     const char *blame =
         has_holder
-            ? keep(table,
-                   memory_format(
-                       "; %s caused %s%s of the waiting",
-                       name_site(table, engine, engine->series_nodes.items[holder.series]),
-                       sum->has_estimated_holds ? "~" : "",
-                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
+            ? table_keep_text(
+                  table,
+                  memory_format(
+                      "; %s caused %s%s of the waiting",
+                      name_site(table, engine, engine->series_nodes.items[holder.series]),
+                      sum->has_estimated_holds ? "~" : "",
+                      units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
     summary_add(table, SUMMARY_LOCKS,
@@ -191,21 +187,23 @@ static uint32_t find_worst(const lock_sum_vec *sums)
 
 void summary_add_locks(const struct query_engine *engine, struct table *table)
 {
+    lock_sum_vec sums = {0};
     uint32_t id;
 
     if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
         return;
     add_deadlock(engine, table);
-    lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->lock_sums, &table->ids);
-    for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&table->lock_sums)); i++) {
+    lock_sums_gather(engine, LOCKS_GUARDING, 0, &sums, &table->ids);
+    for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&sums)); i++) {
         struct waiters waiters = measure_waiters(engine, &table->ids, id);
-        struct lock_sum *sum = &table->lock_sums.items[id - 1];
+        struct lock_sum *sum = &sums.items[id - 1];
 
         if ((double)waiters.wait_ns >
             NOTABLE_WAIT_SHARE *
                 MAX(waiters.life_ns, (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT,
                                                                  engine->query.range)))
-            describe_lock(engine, table, id, waiters);
+            describe_lock(engine, table, id, sum, waiters);
         sum->wait_ns = 0;
     }
+    vec_free(&sums);
 }

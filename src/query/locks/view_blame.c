@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
+#include "query/locks/lock_sums.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 #include "query/wrappers.h"
 
 enum {
@@ -80,13 +82,14 @@ static void build_blame(const struct query_engine *engine, struct table *table)
                  {"holds", "All holds", METRIC_LOCK_HOLD}};
     struct outline outline = {.engine = engine, .table = table};
     bool has_drops = overview_has_drops(engine->profile, engine->query.range);
+    lock_sum_vec sums = {0};
 
-    lock_sums_gather(engine, LOCKS_TOGETHER, table->subject_key, &table->lock_sums, &table->ids);
-    lock_sums_measure(engine, &table->lock_sums, &table->ids);
-    if (!table->lock_sums.count)
+    lock_sums_gather(engine, LOCKS_TOGETHER, table->subject_key, &sums, &table->ids);
+    lock_sums_measure(engine, &sums, &table->ids);
+    if (!sums.count)
         return;
 
-    const struct lock_sum *sum = table->lock_sums.items;
+    const struct lock_sum *sum = table->data = sums.items;
 
     table->scale.total = table->subject_key ? sum->wait_ns : table->scale.total;
     table->scale.is_estimate = has_drops || sum->has_estimated_holds;

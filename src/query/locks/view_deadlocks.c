@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "query/locks/deadlocks.h"
+#include "query/unseen/unseen.h"
 
 static void add_link(struct outline *outline, const struct deadlock_link *link)
 {
@@ -57,4 +58,5 @@ const struct view view_deadlocks = {
     .shown = {&outline_text},
     .exported = {&column_depth, &outline_text, &outline_thread, &outline_stack},
     .build = build_deadlocks,
+    .enter = {ENTER_SOURCE},
 };

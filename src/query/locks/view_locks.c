@@ -1,23 +1,26 @@
 /* The views of locks: a row for each, or for those that were made at one site. */
 #include "query/table/table.h"
 
+#include "query/locks/lock_sums.h"
+#include "query/locks/locks.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 
 /* Its module holds the owner. */
 static struct row make_row(const struct query_engine *engine, struct table *table,
-                           const struct lock_sum *sum)
+                           struct lock_sum *sum)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct lock_name *name = &engine->locks.by_object.items[sum->object];
     struct row row =
         table_plain_row(sum->key, arena_copy_text(&table->texts, name->text, strlen(name->text)));
 
-    row.lock = sum;
+    row.data = sum;
     row.total = sum->wait_ns;
     row.self = sum->hold_ns;
-    row.address = sum->address;
-    row.pid = name->pid;
-    row.tid = catalog_thread(catalog, sum->owner)->tid;
+
+    sum->pid = name->pid;
+    sum->owner_tid = catalog_thread(catalog, sum->owner)->tid;
     row.module = catalog_string(catalog, catalog_thread(catalog, sum->owner)->name);
     row.file = catalog_string(catalog, catalog_location(catalog, name->place)->file);
     row.line = catalog_location(catalog, name->place)->line;
@@ -27,11 +30,14 @@ static struct row make_row(const struct query_engine *engine, struct table *tabl
 /* The table's ids lead from a series to its row. */
 static void build_locks(const struct query_engine *engine, struct table *table)
 {
-    lock_sums_gather(engine, table->view == &view_locks ? LOCKS_SINGLY : LOCKS_BY_SITE, 0,
-                     &table->lock_sums, &table->ids);
-    lock_sums_measure(engine, &table->lock_sums, &table->ids);
-    for (size_t i = 0; i < table->lock_sums.count; i++) {
-        vec_push(&table->rows, make_row(engine, table, &table->lock_sums.items[i]));
+    lock_sum_vec sums = {0};
+
+    lock_sums_gather(engine, table->view == &view_locks ? LOCKS_SINGLY : LOCKS_BY_SITE, 0, &sums,
+                     &table->ids);
+    lock_sums_measure(engine, &sums, &table->ids);
+    table->data = sums.items;
+    for (size_t i = 0; i < sums.count; i++) {
+        vec_push(&table->rows, make_row(engine, table, &sums.items[i]));
         vec_last(&table->rows).id = (uint32_t)i + 1;
     }
 }
@@ -44,7 +50,7 @@ static int64_t measure(const struct row *row, enum metric_id metric)
 #define GETTER(name, value, is_known, is_of_holds)                                                 \
     static struct datum get_##name(const struct row *row)                                          \
     {                                                                                              \
-        const struct lock_sum *sum = row->lock;                                                    \
+        const struct lock_sum *sum = row->data;                                                    \
                                                                                                    \
         return (struct datum){.number = (int64_t)(value),                                          \
                               .is_missing = !(is_known),                                           \
@@ -64,26 +70,22 @@ GETTER(contended, sum->contended, sum->is_whole, false)
 GETTER(failed, sum->failed, sum->is_whole, false)
 GETTER(threads, sum->thread_count, true, false)
 GETTER(address, sum->address, sum->address, false)
-GETTER(owner_id, row->tid, sum->owner, false)
+GETTER(owner_id, sum->owner_tid, sum->owner, false)
+GETTER(pid, sum->pid, true, false)
 
 static struct datum get_locks(const struct row *row)
 {
-    return (struct datum){.number = row->lock->lock_count,
-                          .is_lower_bound = row->lock->has_more_locks};
+    const struct lock_sum *sum = row->data;
+
+    return (struct datum){.number = sum->lock_count, .is_lower_bound = sum->has_more_locks};
 }
 
 static struct datum get_kind(const struct row *row)
 {
-    return (struct datum){.text = row->lock->kind};
+    return (struct datum){.text = ((const struct lock_sum *)row->data)->kind};
 }
 
-static struct datum get_owner(const struct row *row)
-{
-    return (struct datum){.text = row->module};
-}
-
-#define COLUMN(name, ...)                                                                          \
-    static const struct column name##_column = {__VA_ARGS__, get_##name, false}
+#define COLUMN(name, ...) static const struct column name##_column = {__VA_ARGS__, get_##name, NULL}
 
 COLUMN(wait, "wait_ns", "WAIT",
        "spent waiting for it, by all threads, apart from taking it back after a condition wait",
@@ -106,13 +108,16 @@ COLUMN(threads, "threads", "THR",
        COLUMN_SPARSE_COUNT);
 COLUMN(address, "address", "ADDRESS", "in its process", COLUMN_ADDRESS);
 COLUMN(owner_id, "owner_tid", NULL, NULL, COLUMN_NUMBER);
-COLUMN(owner, "owner", "OWNER", "the thread that held it as the range ended", COLUMN_TEXT);
+COLUMN(pid, "pid", NULL, NULL, COLUMN_NUMBER);
 COLUMN(locks, "locks", "LOCKS", "how many were used", COLUMN_SPARSE_COUNT);
 COLUMN(kind, "kind", "KIND", "mutex, rwlock, spin or semaphore", COLUMN_WORD);
 
+static const struct column owner_column = {
+    "owner",     "OWNER",           "the thread that held it as the range ended",
+    COLUMN_TEXT, column_get_module, NULL};
 static const struct column name_column = {
     "name",      "LOCK",          "its symbol, or else where it was initialised or first taken",
-    COLUMN_TEXT, column_get_name, true};
+    COLUMN_NAME, column_get_name, NULL};
 
 #define FIGURES                                                                                    \
     &acquired_column, &released_column, &contended_column, &failed_column, &wait_column,           \
@@ -134,12 +139,14 @@ const struct view view_locks = {
     .optional = {&address_column, &min_hold_column, &min_wait_column, &released_column,
                  &column_source, &failed_column, &kind_column, &max_hold_column, &column_trend,
                  &threads_column, &max_wait_column, &owner_column, &contended_column},
-    .exported = {&name_column, &address_column, &kind_column, FIGURES, &column_pid, &owner_column,
+    .exported = {&name_column, &address_column, &kind_column, FIGURES, &pid_column, &owner_column,
                  &owner_id_column},
     .naming = {&kind_column, &name_column},
     .measure = measure,
     .build = build_locks,
     .mark = table_mark_by_ids,
+    .ties = {&address_column, &owner_id_column},
+    .enter = {ENTER_VIEW, "blame", .view = &view_blame},
 };
 
 const struct view view_lock_sites = {
@@ -160,4 +167,6 @@ const struct view view_lock_sites = {
     .measure = measure,
     .build = build_locks,
     .mark = table_mark_by_ids,
+    .ties = {&address_column, &owner_id_column},
+    .enter = {ENTER_VIEW, "blame", .view = &view_blame},
 };

@@ -5,7 +5,6 @@
 #define DPROF_QUERY_MEMORY_LIVE_SUMS_H
 
 #include "query/query.h"
-#include "query/table/column.h"
 
 enum live_kind {
     LIVE_HEAP,
@@ -55,8 +54,6 @@ void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sum
 void live_sum_place(struct live_sum *sum, const struct query_engine *engine, uint32_t series,
                     uint32_t site);
 
-/* Its row goes by its site, and points to it. */
-struct row live_sum_row(const struct live_sum *sum, const struct query_engine *engine);
 const char *live_sum_kind_name(enum live_kind kind);
 /* Bytes, or for descriptors and threads a count. */
 enum unit live_sum_unit(const struct live_sum *sum);
@@ -67,8 +64,5 @@ bool live_sum_is_counted_by(enum metric_id metric);
 double live_sum_rate_per_s(const struct live_sum *sum);
 /* "12.0 KiB/s", "30/min". */
 struct label live_sum_format_rate(const struct live_sum *sum);
-
-extern const struct column column_kind, column_bytes, column_held_bytes, column_held_count,
-    column_stack;
 
 #endif

@@ -7,6 +7,7 @@
 #include "query/memory/rss.h"
 #include "query/memory/sites.h"
 #include "query/resources/overview.h"
+#include "query/unseen/unseen.h"
 
 enum {
     MANY_SHORT_LIVED = 1000,
@@ -54,15 +55,17 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
 static void add_leak(const struct query_engine *engine, struct table *table)
 {
     struct time_range all = leaks_find_range(engine);
+    live_sum_vec suspects = {0};
 
-    leaks_find(engine, &table->holdings, &table->ids);
-    if (table->holdings.count)
-        describe_suspect(engine, table, table->holdings.items);
+    leaks_find(engine, &suspects, &table->ids);
+    if (suspects.count)
+        describe_suspect(engine, table, suspects.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
              profile_has(engine->profile, METRIC_LIVE_BYTES) &&
              !unseen_is_blind_to(engine, ASPECT_MEMORY | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
         summary_add(table, SUMMARY_MEMORY,
                     "Nothing that is still held has grown steadily, as a leak would.");
+    vec_free(&suspects);
 }
 
 static bool is_filtered(const struct query_engine *engine)

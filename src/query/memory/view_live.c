@@ -1,18 +1,37 @@
 /* The views of live allocations: all of them by stack, and what looks like a leak by site. */
 #include "query/memory/leaks.h"
+#include "query/memory/memory.h"
 #include "query/resources/overview.h"
 #include "query/table/table.h"
+#include "query/unseen/unseen.h"
 
-/* The table's ids lead from a series to its row. */
-static void add_rows(const struct query_engine *engine, struct table *table)
+/* A row goes by its site. */
+static struct row make_row(const struct live_sum *sum, const struct query_engine *engine)
 {
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct row row = table_function_row(engine, engine->tree.nodes.items[sum->site].function);
+    const struct location_def *location =
+        catalog_location(catalog, call_tree_locate(&engine->tree, catalog, sum->stack, sum->site));
+
+    row.key = sum->key;
+    row.file = catalog_string(catalog, location->file);
+    row.line = location->line;
+    row.total = sum->bytes;
+    row.self = sum->count;
+    row.data = sum;
+    row.is_exact = sum->kind >= LIVE_MAPPING && !engine->has_drops;
+    return row;
+}
+
+/* The table takes the sums. Its ids lead from a series to its row. */
+static void add_rows(const struct query_engine *engine, struct table *table, live_sum_vec sums)
+{
+    table->data = sums.items;
     if (overview_lacks(engine->profile, engine->query.metric))
         return;
-    for (size_t i = 0; i < table->holdings.count; i++) {
-        const struct live_sum *sum = &table->holdings.items[i];
-
-        if (sum->count || sum->bytes) {
-            vec_push(&table->rows, live_sum_row(sum, engine));
+    for (size_t i = 0; i < sums.count; i++) {
+        if (sums.items[i].count || sums.items[i].bytes) {
+            vec_push(&table->rows, make_row(&sums.items[i], engine));
             vec_last(&table->rows).id = (uint32_t)i + 1;
         }
     }
@@ -20,28 +39,29 @@ static void add_rows(const struct query_engine *engine, struct table *table)
 
 static void build_outstanding(const struct query_engine *engine, struct table *table)
 {
-    live_sums_gather(engine, LIVE_BY_STACK, &table->holdings, &table->ids);
-    live_sums_measure_ages(engine, &table->holdings, &table->ids);
-    add_rows(engine, table);
+    live_sum_vec sums = {0};
+
+    live_sums_gather(engine, LIVE_BY_STACK, &sums, &table->ids);
+    live_sums_measure_ages(engine, &sums, &table->ids);
+    add_rows(engine, table, sums);
 }
 
 static void build_leaks(const struct query_engine *engine, struct table *table)
 {
-    leaks_find(engine, &table->holdings, &table->ids);
-    add_rows(engine, table);
+    live_sum_vec suspects = {0};
+
+    leaks_find(engine, &suspects, &table->ids);
+    add_rows(engine, table, suspects);
 }
 
 static void mark_leaks(const struct query_engine *engine, const struct table *table,
                        struct row_marks *marks)
 {
-    uint64_t *bits = table_mark_ids(marks, table->holdings.count + 1);
-
+    table_mark_by_ids(engine, table, marks);
     marks->is_of_any_metric = true;
-    vec_resize(&marks->by_series, table->ids.count);
-    for (uint32_t id = 1; id < table->ids.count; id++)
-        if (live_sum_is_measured_by(catalog_series(&engine->profile->catalog, id)->metric))
-            marks->by_series.items[id] = bits[table->ids.items[id]];
-    free(bits);
+    for (uint32_t id = 1; id < marks->by_series.count; id++)
+        if (!live_sum_is_measured_by(catalog_series(&engine->profile->catalog, id)->metric))
+            marks->by_series.items[id] = 0;
 }
 
 static int64_t measure_leak(const struct row *row, enum metric_id metric)
@@ -50,9 +70,30 @@ static int64_t measure_leak(const struct row *row, enum metric_id metric)
     return row->total;
 }
 
+static const struct live_sum *sum_of(const struct row *row)
+{
+    return row->data;
+}
+
+static struct datum get_kind(const struct row *row)
+{
+    return (struct datum){.text = live_sum_kind_name(sum_of(row)->kind)};
+}
+
+static struct datum get_shown_bytes(const struct row *row)
+{
+    return (struct datum){.number = sum_of(row)->bytes,
+                          .is_missing = live_sum_unit(sum_of(row)) != UNIT_BYTES};
+}
+
+static struct datum get_stack(const struct row *row)
+{
+    return (struct datum){.number = sum_of(row)->leaf};
+}
+
 static struct datum get_shown_kind(const struct row *row)
 {
-    const struct live_sum *sum = row->holding;
+    const struct live_sum *sum = row->data;
 
     return (struct datum){.text = sum->has_exited && sum->kind == LIVE_HEAP
                                       ? "exited"
@@ -61,52 +102,67 @@ static struct datum get_shown_kind(const struct row *row)
 
 static struct datum get_exited(const struct row *row)
 {
-    return (struct datum){.number = row->holding->has_exited};
+    return (struct datum){.number = sum_of(row)->has_exited};
 }
 
 static struct datum get_oldest(const struct row *row)
 {
-    return (struct datum){.number = row->holding->oldest_ns, .is_missing = !row->holding->has_ages};
+    return (struct datum){.number = sum_of(row)->oldest_ns, .is_missing = !sum_of(row)->has_ages};
 }
 
 static struct datum get_mean_age(const struct row *row)
 {
-    return (struct datum){.number = row->holding->mean_age_ns,
-                          .is_missing = !row->holding->has_ages};
+    return (struct datum){.number = sum_of(row)->mean_age_ns, .is_missing = !sum_of(row)->has_ages};
 }
 
 static struct datum get_leaf(const struct row *row)
 {
-    return (struct datum){.text = row->holding->leaf_name};
+    return (struct datum){.text = sum_of(row)->leaf_name};
 }
 
 static struct datum get_wrapper(const struct row *row)
 {
-    return (struct datum){
-        .text = row->holding->leaf == row->holding->site ? "" : row->holding->leaf_name};
+    return (struct datum){.text =
+                              sum_of(row)->leaf == sum_of(row)->site ? "" : sum_of(row)->leaf_name};
 }
 
 static struct datum get_caller(const struct row *row)
 {
-    return (struct datum){.text = row->holding->caller_name};
+    return (struct datum){.text = sum_of(row)->caller_name};
 }
 
 static struct datum get_rate(const struct row *row)
 {
     return (struct datum){.number =
-                              (int64_t)MIN(live_sum_rate_per_s(row->holding) * 1000 + 0.5, 1e18)};
+                              (int64_t)MIN(live_sum_rate_per_s(sum_of(row)) * 1000 + 0.5, 1e18)};
 }
 
 static struct datum get_growth(const struct row *row)
 {
-    return (struct datum){.number = row->holding->growth};
+    return (struct datum){.number = sum_of(row)->growth};
 }
 
 static struct datum get_growing(const struct row *row)
 {
-    return (struct datum){.number = (int64_t)row->holding->growing_ns};
+    return (struct datum){.number = (int64_t)sum_of(row)->growing_ns};
 }
 
+static char *format_growth(const struct row *row, const struct scale *scale)
+{
+    return memory_format("%s%s", scale->is_estimate && !row->is_exact ? "~" : "",
+                         live_sum_format_rate(row->data).text);
+}
+
+static const struct column column_kind = {"kind",      "KIND",   "heap, mapping, fd or thread",
+                                          COLUMN_TEXT, get_kind, NULL};
+static const struct column column_bytes = {
+    .key = "bytes", .type = COLUMN_BYTES, .get = column_get_total};
+static const struct column column_held_bytes = {
+    NULL, "BYTES", "how much is held, at the size requested", COLUMN_BYTES, get_shown_bytes, NULL};
+static const struct column column_held_count = {
+    "count",      "COUNT",         "how many blocks, mappings, descriptors or threads are held",
+    COLUMN_COUNT, column_get_self, NULL};
+static const struct column column_stack = {.key = "stack", .type = COLUMN_STACK, .get = get_stack};
 static const struct column column_shown_kind = {
     NULL,
     "KIND",
@@ -114,32 +170,33 @@ static const struct column column_shown_kind = {
     "process left",
     COLUMN_TEXT,
     get_shown_kind,
-    false};
+    NULL};
 static const struct column column_exited = {
     .key = "exited", .type = COLUMN_FLAG, .get = get_exited};
 static const struct column column_oldest = {
     "oldest_ns",     "OLDEST",   "the age of the oldest, from the start of its step of the history",
-    COLUMN_DURATION, get_oldest, false};
+    COLUMN_DURATION, get_oldest, NULL};
 static const struct column column_mean_age = {"mean_age_ns",   "MEAN AGE",   "their mean age",
-                                              COLUMN_DURATION, get_mean_age, false};
+                                              COLUMN_DURATION, get_mean_age, NULL};
 static const struct column column_leaf = {.key = "function", .type = COLUMN_TEXT, .get = get_leaf};
 static const struct column column_site = {
     "site",      "SITE",          "the first caller above allocation wrappers",
-    COLUMN_TEXT, column_get_name, true};
+    COLUMN_NAME, column_get_name, NULL};
 static const struct column column_suspect = {
     "function",  "SUSPECT",       "the first caller above allocation wrappers",
-    COLUMN_TEXT, column_get_name, true};
+    COLUMN_NAME, column_get_name, NULL};
 static const struct column column_wrapper = {
-    "via", "VIA", "the wrapper that it went through", COLUMN_TEXT, get_wrapper, false};
+    "via", "VIA", "the wrapper that it went through", COLUMN_TEXT, get_wrapper, NULL};
 static const struct column column_caller = {
     NULL,        "CALLER",   "the site's caller; each stack has a row of its own",
-    COLUMN_TEXT, get_caller, false};
+    COLUMN_TEXT, get_caller, NULL};
 static const struct column column_growth_rate = {
-    "rate", "GROWTH", "how fast it grows, without single jumps", COLUMN_GROWTH, get_rate, false};
+    "rate",        "GROWTH", "how fast it grows, without single jumps",
+    COLUMN_GROWTH, get_rate, format_growth};
 static const struct column column_growth = {
     .key = "growth", .type = COLUMN_NUMBER, .get = get_growth};
 static const struct column column_growing = {
-    "duration_ns", "FOR", "how long that was seen to go on", COLUMN_DURATION, get_growing, false};
+    "duration_ns", "FOR", "how long that was seen to go on", COLUMN_DURATION, get_growing, NULL};
 
 const struct view view_outstanding = {
     .name = "outstanding",
@@ -154,6 +211,7 @@ const struct view view_outstanding = {
                  &column_stack},
     .naming = {&column_kind, &column_leaf, &column_site},
     .build = build_outstanding,
+    .enter = {ENTER_VIEW, "stack", &view_origin, view_origin_find_subject},
 };
 
 const struct view view_leaks = {
@@ -175,4 +233,7 @@ const struct view view_leaks = {
     .measure = measure_leak,
     .build = build_leaks,
     .mark = mark_leaks,
+    .is_ranked = true,
+    .time = TIME_UP_TO_END,
+    .enter = {ENTER_VIEW, "stack", &view_origin, view_origin_find_subject},
 };

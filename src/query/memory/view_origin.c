@@ -1,4 +1,6 @@
 /* The one stack that a live allocation came from, the innermost frame first. */
+#include "query/memory/live_sums.h"
+#include "query/memory/memory.h"
 #include "query/table/table.h"
 
 /* Modules and offsets stay the same when symbols arrive, and when the catalog is rebuilt. */
@@ -10,7 +12,7 @@ static uint64_t frame_key(const struct catalog *catalog, uint32_t id)
     return hash_mix(hash_bytes(path, strlen(path)), frame->offset);
 }
 
-uint64_t view_origin_key(const struct catalog *catalog, uint32_t stack)
+static uint64_t stack_key(const struct catalog *catalog, uint32_t stack)
 {
     u32_vec frames = {0};
     uint64_t key = 0;
@@ -21,6 +23,17 @@ uint64_t view_origin_key(const struct catalog *catalog, uint32_t stack)
         key = table_path_key(key, frame_key(catalog, frames.items[--frames.count]));
     vec_free(&frames);
     return key;
+}
+
+struct view_subject view_origin_find_subject(const struct query_engine *engine,
+                                             const struct row *row)
+{
+    const struct live_sum *sum = row->data;
+    struct view_subject subject = {.key = stack_key(&engine->profile->catalog, sum->stack)};
+
+    for (uint32_t node = sum->leaf; node > sum->site; node = engine->tree.nodes.items[node].parent)
+        subject.row_index++;
+    return subject;
 }
 
 static uint32_t find_stack(const struct query_engine *engine, uint64_t key)
@@ -47,7 +60,7 @@ static void build_origin(const struct query_engine *engine, struct table *table)
 
 static const struct column column_frame = {
     NULL,        "STACK",         "where it was acquired, the innermost frame first",
-    COLUMN_TEXT, column_get_name, true};
+    COLUMN_NAME, column_get_name, NULL};
 
 const struct view view_origin = {
     .title = "Stack",
@@ -55,4 +68,5 @@ const struct view view_origin = {
     .has_fixed_order = true,
     .shown = {&column_frame, &column_source, &column_module},
     .build = build_origin,
+    .enter = {ENTER_SOURCE},
 };

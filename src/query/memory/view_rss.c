@@ -47,27 +47,22 @@ static void build_rss(const struct query_engine *engine, struct table *table)
             add_part(table, i, &parts[i]);
 }
 
-static struct datum get_meaning(const struct row *row)
-{
-    return (struct datum){.text = row->file};
-}
-
 static const struct column column_resident = {
     "bytes",
     "BYTES",
     "for the whole target, whatever the filter; a page that processes share counts once for each",
     COLUMN_SHARE,
     column_get_total,
-    false};
+    NULL};
 static const struct column column_part = {
     "part",
     "PART",
     "those just below rss add up to it; deeper ones are what may explain other",
-    COLUMN_TEXT,
+    COLUMN_NAME,
     column_get_name,
-    true};
-static const struct column column_meaning = {"meaning",   "MEANING",   "what the part is",
-                                             COLUMN_TEXT, get_meaning, false};
+    NULL};
+static const struct column column_meaning = {"meaning",   "MEANING",       "what the part is",
+                                             COLUMN_TEXT, column_get_file, NULL};
 
 const struct view view_rss = {
     .name = "rss",
@@ -81,4 +76,5 @@ const struct view view_rss = {
     .exported = {&column_depth, &column_part, &column_resident, &column_meaning},
     .naming = {&column_part},
     .build = build_rss,
+    .total_title = "Resident",
 };

@@ -43,12 +43,10 @@ static char *name_class(uint64_t bits)
 
 static void add_class(struct table *table, uint64_t bits, int64_t count)
 {
-    char *name = name_class(bits);
-    struct row row = table_plain_row(bits, arena_copy_text(&table->texts, name, strlen(name)));
+    struct row row = table_plain_row(bits, table_keep_text(table, name_class(bits)));
 
     row.self = row.total = count;
     vec_push(&table->rows, row);
-    free(name);
 }
 
 static void build_sizes(const struct query_engine *engine, struct table *table)
@@ -80,10 +78,9 @@ static struct datum get_most(const struct row *row)
 }
 
 static const struct column column_count = {
-    "count",      "COUNT",          "how many allocations had such a size",
-    COLUMN_SHARE, column_get_total, false};
+    "count", "COUNT", "how many allocations had such a size", COLUMN_SHARE, column_get_total, NULL};
 static const struct column column_size = {NULL,        "SIZE",          "as requested",
-                                          COLUMN_TEXT, column_get_name, true};
+                                          COLUMN_NAME, column_get_name, NULL};
 static const struct column column_least = {
     .key = "min_bytes", .type = COLUMN_BYTES, .get = get_least};
 static const struct column column_most = {

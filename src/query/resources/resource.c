@@ -1,6 +1,10 @@
 #include "query/resources/resource.h"
 
+#include "query/io/io.h"
+#include "query/locks/locks.h"
 #include "query/resources/overview.h"
+
+extern const struct view view_calls;
 
 const struct resource resources[] = {
     {'1', "CPU", {METRIC_CPU}, NULL},

@@ -4,23 +4,25 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "query/memory/live_sums.h"
-
-#define TEXT_GETTER(member)                                                                        \
-    static struct datum get_##member(const struct row *row)                                        \
-    {                                                                                              \
-        return (struct datum){.text = row->member};                                                \
-    }
-
-#define NUMBER_GETTER(member)                                                                      \
-    static struct datum get_##member(const struct row *row)                                        \
-    {                                                                                              \
-        return (struct datum){.number = (int64_t)row->member};                                     \
-    }
 
 struct datum column_get_name(const struct row *row)
 {
     return (struct datum){.text = row->name};
+}
+
+struct datum column_get_module(const struct row *row)
+{
+    return (struct datum){.text = row->module};
+}
+
+struct datum column_get_file(const struct row *row)
+{
+    return (struct datum){.text = row->file};
+}
+
+struct datum column_get_self(const struct row *row)
+{
+    return (struct datum){.number = row->self};
 }
 
 struct datum column_get_total(const struct row *row)
@@ -28,87 +30,91 @@ struct datum column_get_total(const struct row *row)
     return (struct datum){.number = row->total};
 }
 
-TEXT_GETTER(module)
-TEXT_GETTER(file)
-NUMBER_GETTER(self)
-NUMBER_GETTER(address)
-NUMBER_GETTER(start_ns)
-NUMBER_GETTER(end_ns)
-NUMBER_GETTER(line)
-NUMBER_GETTER(depth)
-NUMBER_GETTER(pid)
-NUMBER_GETTER(tid)
+struct datum column_get_number(const struct row *row)
+{
+    return (struct datum){.number = (int64_t)row->number};
+}
+
+static struct datum get_line(const struct row *row)
+{
+    return (struct datum){.number = row->line};
+}
+
+static struct datum get_depth(const struct row *row)
+{
+    return (struct datum){.number = row->depth};
+}
+
+static struct datum get_pid(const struct row *row)
+{
+    return (struct datum){.number = ((const struct thread_usage *)row->data)->pid};
+}
+
+static struct datum get_tid(const struct row *row)
+{
+    return (struct datum){.number = ((const struct thread_usage *)row->data)->tid};
+}
 
 const struct column column_function = {
     "function",
     "FUNCTION",
     "its name, or module+0xSTART in stripped code; a caller that left by a tail call is missing",
-    COLUMN_TEXT,
+    COLUMN_NAME,
     column_get_name,
-    true};
+    NULL};
 const struct column column_module = {
-    "module",    "MODULE",   "the program or library that holds the code",
-    COLUMN_TEXT, get_module, false};
+    "module",    "MODULE",          "the program or library that holds the code",
+    COLUMN_TEXT, column_get_module, NULL};
 const struct column column_module_name = {"module",    "MODULE",        "a program or library",
-                                          COLUMN_TEXT, column_get_name, true};
-const struct column column_module_path = {"path",      "PATH",   "its file, as the target sees it",
-                                          COLUMN_TEXT, get_file, false};
-const struct column column_thread_name = {"name",      "THREAD",        "the thread's latest name",
-                                          COLUMN_TEXT, column_get_name, true};
-const struct column column_file = {.key = "file", .type = COLUMN_TEXT, .get = get_file};
+                                          COLUMN_NAME, column_get_name, NULL};
+const struct column column_file = {.key = "file", .type = COLUMN_TEXT, .get = column_get_file};
 const struct column column_line = {.key = "line", .type = COLUMN_NUMBER, .get = get_line};
 const struct column column_source = {
-    NULL,          "SOURCE", "file and line, where there is debug information",
-    COLUMN_SOURCE, get_file, false};
-const struct column column_address = {
-    "address",      "ADDRESS",   "within the module, as objdump shows it",
-    COLUMN_ADDRESS, get_address, false};
+    NULL,          "SOURCE",        "file and line, where there is debug information",
+    COLUMN_SOURCE, column_get_file, NULL};
 const struct column column_depth = {.key = "depth", .type = COLUMN_NUMBER, .get = get_depth};
-const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, false};
-const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, false};
-const struct column column_self = {"self",       "SELF",   "the part of this code itself",
-                                   COLUMN_SHARE, get_self, false};
+const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, NULL};
+const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, NULL};
+const struct column column_self = {"self",       "SELF",          "the part of this code itself",
+                                   COLUMN_SHARE, column_get_self, NULL};
 const struct column column_total = {
-    "total", "TOTAL", "its part with all that it calls", COLUMN_SHARE, column_get_total, false};
+    "total", "TOTAL", "its part with all that it calls", COLUMN_SHARE, column_get_total, NULL};
 const struct column column_share = {"total",      "SHARE",          "its part of all rows together",
-                                    COLUMN_SHARE, column_get_total, false};
+                                    COLUMN_SHARE, column_get_total, NULL};
 const struct column column_path_share = {
     "total",      "SHARE",          "the top row's own part, as far as it came by this path",
-    COLUMN_SHARE, column_get_total, false};
+    COLUMN_SHARE, column_get_total, NULL};
 const struct column column_self_amount = {
-    NULL, "TIME", "SELF, in its other form", COLUMN_ALTERNATE_UNIT, get_self, false};
+    NULL, "TIME", "SELF, in its other form", COLUMN_ALTERNATE_UNIT, column_get_self, NULL};
 const struct column column_total_amount = {
-    NULL, "TIME", "the same, in its other form", COLUMN_ALTERNATE_UNIT, column_get_total, false};
-const struct column column_rate = {
-    NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
-    COLUMN_RATE, column_get_total, false};
-const struct column column_start = {"start_ns",  "FROM",       "seconds since the recording began",
-                                    COLUMN_TIME, get_start_ns, false};
-const struct column column_end = {"end_ns",    "TO",       "where the step ends",
-                                  COLUMN_TIME, get_end_ns, false};
-const struct column column_value = {"value",       "VALUE",          "the amount in that step",
-                                    COLUMN_AMOUNT, column_get_total, false};
+    NULL, "TIME", "the same, in its other form", COLUMN_ALTERNATE_UNIT, column_get_total, NULL};
 const struct column column_trend = {
     NULL,         "TREND",          "how it went over this range, scaled to its own peak",
-    COLUMN_TREND, column_get_total, false};
+    COLUMN_TREND, column_get_total, NULL};
+
+/* Sets of types, with a bit for each. */
+#define TYPE(name) (1U << COLUMN_##name)
+#define TEXT_TYPES (TYPE(TEXT) | TYPE(NAME) | TYPE(WORD) | TYPE(SOURCE))
+#define SPARSE_TYPES                                                                               \
+    (TYPE(SPARSE_COUNT) | TYPE(SPARSE_BYTES) | TYPE(SPARSE_DURATION) | TYPE(BYTE_RATE) | TYPE(PART))
+#define SCALED_TYPES (TYPE(AMOUNT) | TYPE(SHARE) | TYPE(SIDE) | TYPE(DELTA))
+#define ASCENDING_TYPES                                                                            \
+    (TEXT_TYPES | TYPE(NUMBER) | TYPE(FLAG) | TYPE(ADDRESS) | TYPE(TIME) | TYPE(STACK) |           \
+     TYPE(TREND))
 
 bool column_is_text(const struct column *column)
 {
-    return column->type == COLUMN_TEXT || column->type == COLUMN_WORD ||
-           column->type == COLUMN_SOURCE;
+    return TEXT_TYPES >> column->type & 1;
 }
 
 enum unit column_unit(const struct column *column, const struct scale *scale)
 {
-    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
-                   column->type == COLUMN_SIDE || column->type == COLUMN_DELTA
-               ? scale->unit
-               : UNIT_COUNT;
+    return SCALED_TYPES >> column->type & 1 ? scale->unit : UNIT_COUNT;
 }
 
 bool column_is_sparse(const struct column *column)
 {
-    return column->type >= COLUMN_SPARSE_COUNT && column->type <= COLUMN_PART;
+    return SPARSE_TYPES >> column->type & 1;
 }
 
 const char *column_heading(const struct column *column, const struct scale *scale)
@@ -134,7 +140,7 @@ static char *format_amount(int64_t amount, enum unit unit, bool is_estimate)
     return memory_format("%s%s", is_estimate && amount ? "~" : "", units_format(unit, amount).text);
 }
 
-static char *format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
+char *column_format_rate(int64_t amount, enum unit unit, uint64_t duration_ns)
 {
     if (unit == UNIT_NS)
         return memory_copy_text(units_format_share(amount, (int64_t)duration_ns).text);
@@ -170,12 +176,15 @@ char *column_format(const struct column *column, const struct row *row, const st
     if (datum.is_missing || column_is_void(column, scale) ||
         (column_is_sparse(column) && !datum.number))
         return memory_copy_text("");
+    if (column->format)
+        return column->format(row, scale);
     switch (column->type) {
     case COLUMN_EXACT_COUNT:
         return memory_copy_text(units_format(UNIT_COUNT, datum.number).text);
     case COLUMN_CORES:
-        return format_rate(datum.number, UNIT_NS, scale->duration_ns);
+        return column_format_rate(datum.number, UNIT_NS, scale->duration_ns);
     case COLUMN_TEXT:
+    case COLUMN_NAME:
     case COLUMN_WORD:
         return memory_copy_text(datum.text);
     case COLUMN_SOURCE:
@@ -203,14 +212,11 @@ char *column_format(const struct column *column, const struct row *row, const st
     case COLUMN_SPARSE_BYTES:
         return format_marked(datum, UNIT_BYTES, is_estimate);
     case COLUMN_BYTE_RATE:
-        return format_rate(datum.number, UNIT_BYTES, scale->duration_ns);
+        return column_format_rate(datum.number, UNIT_BYTES, scale->duration_ns);
     case COLUMN_SPARSE_DURATION:
         return format_marked(datum, UNIT_NS, is_estimate);
     case COLUMN_PART:
         return memory_copy_text(units_format_share(datum.number, COLUMN_WHOLE_PART).text);
-    case COLUMN_GROWTH:
-        return memory_format("%s%s", is_estimate ? "~" : "",
-                             live_sum_format_rate(row->holding).text);
     case COLUMN_SIDE:
     case COLUMN_DELTA:
         return memory_format("%s%s%s", column->type == COLUMN_DELTA && datum.number > 0 ? "+" : "",
@@ -218,9 +224,6 @@ char *column_format(const struct column *column, const struct row *row, const st
                              scale->is_per_second && datum.number ? "/s" : "");
     case COLUMN_RATIO:
         return format_ratio(datum.number);
-    case COLUMN_RATE:
-        return format_rate(datum.number, scale->unit,
-                           row->end_ns ? row->end_ns - row->start_ns : scale->duration_ns);
     default:
         return memory_format("%" PRId64, datum.number);
     }
@@ -267,11 +270,5 @@ int column_compare(const struct column *column, const struct row *left, const st
 
 bool column_sorts_descending(const struct column *column)
 {
-    return column->type == COLUMN_AMOUNT || column->type == COLUMN_SHARE ||
-           column->type == COLUMN_RATE || column->type == COLUMN_CORES ||
-           column->type == COLUMN_EXACT_COUNT || column->type == COLUMN_ALTERNATE_UNIT ||
-           column->type == COLUMN_BYTES || column->type == COLUMN_COUNT ||
-           column->type == COLUMN_DURATION ||
-           (column->type >= COLUMN_GROWTH && column->type <= COLUMN_RATIO) ||
-           column_is_sparse(column);
+    return !(ASCENDING_TYPES >> column->type & 1);
 }

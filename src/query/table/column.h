@@ -6,9 +6,6 @@
 #include "query/usage.h"
 
 struct change;
-struct live_sum;
-struct io_sum;
-struct lock_sum;
 
 /* Strings are unescaped, never NULL, and last until the profile's generation changes. */
 struct row {
@@ -19,32 +16,25 @@ struct row {
     int64_t self;
     int64_t total;
     int64_t bulk; /* in a tree: the total, with each stack counted without its sign */
-    uint64_t address;
-    uint64_t start_ns;
-    uint64_t end_ns;
-    int64_t calls; /* of an instrumented function, like the next */
-    int64_t longest_ns;
+    /* The view's own, for its columns: a number, or a pointer to the view's type of row. */
     union {
-        const struct thread_usage *usage; /* for a thread; it lasts until the next query */
-        const struct io_sum *io;          /* these two last as long as the row */
-        const struct lock_sum *lock;
+        uint64_t number;
+        const void *data;
     };
-    const struct live_sum *holding; /* for what is held; it lasts as long as the row */
-    const struct change *change;    /* in a comparison; likewise */
-    uint32_t id;                    /* the view's own */
-    uint32_t function;              /* in the call tree; 0 if the row is no function */
-    uint32_t name_rank;             /* as in struct function, or 0 */
+    const struct change *change; /* in a comparison; it lasts as long as the row */
+    uint32_t id;                 /* the view's own */
+    uint32_t function;           /* in the call tree; 0 if the row is no function */
+    uint32_t name_rank;          /* as in struct function, or 0 */
     uint32_t line;
+    /* In a tree: */
     uint32_t depth;
-    uint32_t pid;
-    uint32_t tid;
     uint16_t chain_count; /* how many rows of a chain, above this one, it stands for too */
-    uint8_t state;        /* an enum thread_state */
     bool has_children;
     bool is_open;
     bool is_hot;
     bool is_caller; /* its amount is that of what it called */
     bool absorbs_cycles;
+
     bool is_exact; /* even if the scale is of estimates */
 };
 
@@ -63,33 +53,34 @@ struct scale {
 
 enum column_type {
     COLUMN_TEXT,
+    COLUMN_NAME, /* text that is indented in a tree, and gets the spare width */
     COLUMN_WORD, /* text that is never cut */
     COLUMN_NUMBER,
     COLUMN_FLAG,
-    COLUMN_EXACT_COUNT, /* of events */
+    COLUMN_EXACT_COUNT, /* never marked as an estimate */
     COLUMN_ADDRESS,
     COLUMN_TIME,           /* a moment in the recording */
     COLUMN_AMOUNT,         /* in the metric's unit */
     COLUMN_SHARE,          /* the same; time is shown as a share of the total */
-    COLUMN_ALTERNATE_UNIT, /* the same, in the form that COLUMN_SHARE doesn't take */
+    COLUMN_ALTERNATE_UNIT, /* a time beside COLUMN_SHARE's percentage, or else a percentage */
     COLUMN_RATE,           /* the same, shown per second, or for time as a share of one core */
     COLUMN_CORES,          /* time, shown as a share of one core */
     COLUMN_BYTES,          /* whatever the metric */
-    COLUMN_COUNT,          /* a count of what is held */
+    COLUMN_COUNT,
     COLUMN_DURATION,
-    /* The next four are blank for 0, and take no room while all that show are. */
-    COLUMN_SPARSE_COUNT,    /* a count */
-    COLUMN_SPARSE_BYTES,    /* bytes */
-    COLUMN_BYTE_RATE,       /* the same, shown per second */
-    COLUMN_SPARSE_DURATION, /* a duration */
-    COLUMN_PART,            /* of COLUMN_WHOLE_PART */
-    COLUMN_GROWTH,          /* in thousandths of the sum's unit per second */
-    COLUMN_SIDE,            /* an amount or a rate in a comparison */
-    COLUMN_DELTA,           /* the same, with its sign */
-    COLUMN_RATIO,  /* a change in millionths; the limits of int64_t stand for new and gone */
-    COLUMN_STACK,  /* a node of the call tree, which CSV and JSON give as its path */
-    COLUMN_TREND,  /* drawn by the screen alone */
-    COLUMN_SOURCE, /* text, shown as its file name and the row's line */
+    /* The next five are blank for 0, and take no room while all that show are. */
+    COLUMN_SPARSE_COUNT,
+    COLUMN_SPARSE_BYTES,
+    COLUMN_SPARSE_DURATION,
+    COLUMN_BYTE_RATE, /* bytes, shown per second */
+    COLUMN_PART,      /* of COLUMN_WHOLE_PART */
+    COLUMN_GROWTH,    /* in thousandths per second */
+    COLUMN_SIDE,      /* an amount or a rate in a comparison */
+    COLUMN_DELTA,     /* the same, with its sign */
+    COLUMN_RATIO,     /* a change in millionths; the limits of int64_t stand for new and gone */
+    COLUMN_STACK,     /* a node of the call tree, which CSV and JSON give as its path */
+    COLUMN_TREND,     /* drawn by the screen alone */
+    COLUMN_SOURCE,    /* text, shown as its file name and the row's line */
 };
 
 enum {
@@ -111,17 +102,21 @@ struct column {
     const char *help;
     enum column_type type;
     struct datum (*get)(const struct row *row);
-    bool is_name; /* it is indented in a tree, and gets the spare width */
+    char *(*format)(const struct row *row, const struct scale *scale); /* NULL for the type's */
 };
 
-extern const struct column column_function, column_module, column_module_name, column_module_path,
-    column_thread_name, column_file, column_line, column_source, column_address, column_depth,
-    column_pid, column_tid, column_self, column_total, column_share, column_path_share,
-    column_self_amount, column_total_amount, column_rate, column_start, column_end, column_value,
-    column_trend;
+extern const struct column column_function, column_module, column_module_name, column_file,
+    column_line, column_source, column_depth, column_self, column_total, column_share,
+    column_path_share, column_self_amount, column_total_amount, column_trend;
+/* For the rows of table_thread_row. */
+extern const struct column column_pid, column_tid;
 
 struct datum column_get_name(const struct row *row);
+struct datum column_get_module(const struct row *row);
+struct datum column_get_file(const struct row *row);
+struct datum column_get_self(const struct row *row);
 struct datum column_get_total(const struct row *row);
+struct datum column_get_number(const struct row *row);
 bool column_is_text(const struct column *column);
 /* For CSV and JSON: the scale's unit if the column is in that, and otherwise a plain count. */
 enum unit column_unit(const struct column *column, const struct scale *scale);
@@ -132,6 +127,7 @@ const char *column_heading(const struct column *column, const struct scale *scal
 bool column_is_void(const struct column *column, const struct scale *scale);
 /* The cell as people read it, still unescaped. The caller frees it. */
 char *column_format(const struct column *column, const struct row *row, const struct scale *scale);
+char *column_format_rate(int64_t amount, enum unit unit, uint64_t duration_ns);
 /* Amounts sort with the largest first, and everything else with the smallest. */
 bool column_sorts_descending(const struct column *column);
 /* Orders rows as column_compare does. For a text it holds eight bytes, after the first `skipped`.

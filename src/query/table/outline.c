@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "query/io/io_sums.h"
 #include "query/wrappers.h"
 
 enum {
@@ -30,19 +31,18 @@ static void add_frames(struct outline *outline, struct row row, uint32_t stack)
     table_add_frames(outline->table, outline->engine, row, stack);
     for (size_t i = first; i < rows->count; i++) {
         struct row *frame = &rows->items[i];
-        char *text = memory_format("%s at %s:%" PRIu32, frame->name, text_base_name(frame->file),
-                                   frame->line);
 
         if (frame->line)
-            frame->name = arena_copy_text(&outline->table->texts, text, strlen(text));
+            frame->name = table_keep_text(outline->table,
+                                          memory_format("%s at %s:%" PRIu32, frame->name,
+                                                        text_base_name(frame->file), frame->line));
         frame->depth = row.depth + 1;
         frame->id = 0;
         frame->module = row.module;
-        free(text);
     }
 }
 
-/* A row's module holds its section, and its id the node of its stack. */
+/* A row's module holds its section, its id the node of its stack, and its number a thread's id. */
 static struct row make_row(const struct outline *outline, struct outline_line line,
                            const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
@@ -59,7 +59,7 @@ static struct row make_row(const struct outline *outline, struct outline_line li
 
     row.module = outline->section;
     row.id = line.stack ? outline->engine->tree.node_of_stack.items[line.stack] : 0;
-    row.tid = catalog_thread(&outline->engine->profile->catalog, line.thread)->tid;
+    row.number = catalog_thread(&outline->engine->profile->catalog, line.thread)->tid;
     row.total = line.time_ns;
     row.self = line.count;
     row.bulk = (int64_t)(MAX(MIN(line.share, 1), 0) * COLUMN_WHOLE_PART + 0.5);
@@ -237,11 +237,6 @@ static struct datum get_count(const struct row *row)
     return (struct datum){.number = row->self, .is_missing = !row->self};
 }
 
-static struct datum get_section(const struct row *row)
-{
-    return (struct datum){.text = row->module};
-}
-
 static struct datum get_stack(const struct row *row)
 {
     return (struct datum){.number = row->id, .is_missing = !row->id};
@@ -249,18 +244,18 @@ static struct datum get_stack(const struct row *row)
 
 static struct datum get_thread(const struct row *row)
 {
-    return (struct datum){.number = row->tid, .is_missing = !row->tid};
+    return (struct datum){.number = (int64_t)row->number, .is_missing = !row->number};
 }
 
-const struct column outline_share = {NULL,        "SHARE",   "of its section",
-                                     COLUMN_PART, get_share, false};
+const struct column outline_share = {NULL, "SHARE", "of its section", COLUMN_PART, get_share, NULL};
 const struct column outline_time = {"time_ns", "TIME", "spent there", COLUMN_SPARSE_DURATION,
-                                    get_time,  false};
+                                    get_time,  NULL};
 const struct column outline_count = {"count",   "COUNT", "of calls", COLUMN_SPARSE_COUNT,
-                                     get_count, false};
+                                     get_count, NULL};
 const struct column outline_text = {
     "text",      "DETAILS",       "a < b is a, called from b; Enter lists all the frames",
-    COLUMN_TEXT, column_get_name, true};
-const struct column outline_section = {.key = "section", .type = COLUMN_TEXT, .get = get_section};
+    COLUMN_NAME, column_get_name, NULL};
+const struct column outline_section = {
+    .key = "section", .type = COLUMN_TEXT, .get = column_get_module};
 const struct column outline_stack = {.key = "stack", .type = COLUMN_STACK, .get = get_stack};
 const struct column outline_thread = {.key = "tid", .type = COLUMN_NUMBER, .get = get_thread};

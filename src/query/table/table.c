@@ -3,34 +3,6 @@
 #include "query/resources/overview.h"
 #include "store/import/folded_weights.h"
 
-const struct view *const views[] = {
-    &view_functions, &view_leaks,      &view_outstanding, &view_io,      &view_latency,
-    &view_locks,     &view_lock_sites, &view_deadlocks,   &view_calls,   &view_threads,
-    &view_waits,     &view_modules,    &view_tree,        &view_callers, &view_flame,
-    &view_history,   &view_sizes,      &view_rss,         &view_lines,   &view_addresses,
-    &view_stacks,    &view_io_details, &view_blame,       &view_summary, NULL};
-
-const struct view *view_find(const char *name)
-{
-    const struct view *const *view = views;
-
-    while (*view && strcmp((*view)->name, name) != 0)
-        view++;
-    return *view;
-}
-
-bool view_needs_only_names(const struct view *view)
-{
-    return view == &view_functions || view == &view_tree || view == &view_callers ||
-           view == &view_flame;
-}
-
-bool view_sees_alike(const struct view *left, const struct view *right)
-{
-    return left->aspects == right->aspects && left->has_no_stacks == right->has_no_stacks &&
-           left->is_about_all == right->is_about_all && !left->naming[0] == !right->naming[0];
-}
-
 struct row table_plain_row(uint64_t key, const char *name)
 {
     return (struct row){.key = key, .name = name, .module = "", .file = ""};
@@ -47,6 +19,53 @@ struct row table_function_row(const struct query_engine *engine, uint32_t id)
                         .id = id,
                         .function = id,
                         .name_rank = function->name_rank};
+}
+
+struct row table_thread_row(const struct query_engine *engine, uint32_t id)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct thread_def *thread = catalog_thread(catalog, id);
+    struct row row =
+        table_plain_row(query_thread_key(catalog, thread), catalog_string(catalog, thread->name));
+
+    row.id = id;
+    row.file = catalog_string(catalog, thread->source);
+    row.data = &engine->usage.threads.items[id];
+    return row;
+}
+
+void table_add_frames(struct table *table, const struct query_engine *engine, struct row thread,
+                      uint32_t stack)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t node = engine->tree.node_of_stack.items[stack];
+    uint64_t key = thread.key;
+
+    for (; stack; stack = catalog_stack(catalog, stack)->parent) {
+        uint32_t frame = catalog_stack(catalog, stack)->frame;
+        uint32_t location = catalog_frame(catalog, frame)->location;
+
+        for (uint32_t i = 0; i < engine->tree.frames.items[frame].chain_count; i++) {
+            struct row row = table_function_row(engine, engine->tree.nodes.items[node].function);
+
+            row.key = key = table_path_key(key, row.key);
+            row.file = catalog_string(catalog, catalog_location(catalog, location)->file);
+            row.line = catalog_location(catalog, location)->line;
+            row.depth = thread.has_children;
+            row.number = thread.number;
+            vec_push(&table->rows, row);
+            location = catalog_location(catalog, location)->caller;
+            node = engine->tree.nodes.items[node].parent;
+        }
+    }
+}
+
+const char *table_keep_text(struct table *table, char *text)
+{
+    const char *kept = arena_copy_text(&table->texts, text, strlen(text));
+
+    free(text);
+    return kept;
 }
 
 uint32_t table_find_function(const struct query_engine *engine, uint64_t key)
@@ -121,9 +140,8 @@ void table_free(struct table *table)
     vec_free(&table->rows);
     vec_free(&table->spare_rows);
     vec_free(&table->ids);
-    vec_free(&table->holdings);
-    vec_free(&table->io_sums);
-    vec_free(&table->lock_sums);
+    free(table->data);
+    table->data = NULL;
     arena_free(&table->texts);
 }
 
@@ -149,6 +167,8 @@ void table_fill(struct table *table, const struct query_engine *engine)
     table->is_limited = false;
     table->scale = scale_of(engine);
     arena_free(&table->texts);
+    free(table->data);
+    table->data = NULL;
     table->view->build(engine, table);
     if (!table->view->is_tree && !table->view->has_fixed_order)
         table_sort(table, &table->rows, 0, &table->spare_rows);

@@ -22,6 +22,7 @@ struct kept_keys {
 
 struct sorting {
     const struct column *first_column;
+    const struct column *const *last_ties;
     bool is_reversed;
     const struct row *rows;
     struct kept_keys *kept;
@@ -32,9 +33,10 @@ struct sorting {
 static const struct column *column_at(const struct sorting *sorting, size_t level)
 {
     static const struct column *const tie_breakers[] = {
-        &column_total,  &column_self,    &column_function, &column_module,
-        &column_source, &column_address, &column_tid,      NULL};
+        &column_total, &column_self, &column_function, &column_module, &column_source};
 
+    if (level > ARRAY_COUNT(tie_breakers))
+        return sorting->last_ties[level - ARRAY_COUNT(tie_breakers) - 1];
     return level ? tie_breakers[level - 1] : sorting->first_column;
 }
 
@@ -153,8 +155,11 @@ void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec 
 
     struct entry *entries = memory_resize(NULL, 2 * count, sizeof *entries);
     struct sorting sorting = {table->sort ? table->sort : table->layout->shown[0],
-                              table->is_reversed, rows->items + first,
-                              memory_resize(NULL, count, sizeof *sorting.kept), entries + count};
+                              table->view->ties,
+                              table->is_reversed,
+                              rows->items + first,
+                              memory_resize(NULL, count, sizeof *sorting.kept),
+                              entries + count};
 
     keep_keys(&sorting, entries, count);
     sort_level(&sorting, entries, count, 0, 0);
@@ -164,7 +169,7 @@ void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec 
             &sorting.rows[entries[MIN(i + PREFETCH_DISTANCE, count - 1)].index];
 
         __builtin_prefetch(next);
-        __builtin_prefetch(&next->usage);
+        __builtin_prefetch(&next->data);
         spare->items[i] = sorting.rows[entries[i].index];
     }
     free(sorting.kept);

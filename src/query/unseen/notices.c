@@ -39,23 +39,12 @@ static uint32_t find_rebuilt(const struct catalog *old, const struct catalog *ne
     return found;
 }
 
-static int64_t find_lightest(const struct profile *profile)
-{
-    int64_t least = 0;
-
-    for (size_t i = 0; i < profile->series_totals.count; i++)
-        if (profile->series_totals.items[i] > 0 &&
-            (!least || profile->series_totals.items[i] < least))
-            least = profile->series_totals.items[i];
-    return least;
-}
-
 /* Where the lightest stack weighs 1, the weights plainly count samples. */
 static void note_sample_weight(const struct profile *old, struct profile *new,
                                enum metric_id metric)
 {
-    int64_t lightest = MAX(session_is_folded(&old->session) ? find_lightest(old) : 0,
-                           session_is_folded(&new->session) ? find_lightest(new) : 0);
+    int64_t lightest = MAX(session_is_folded(&old->session) ? profile_find_lightest(old) : 0,
+                           session_is_folded(&new->session) ? profile_find_lightest(new) : 0);
     struct error notice;
 
     if (lightest <= 1 || !metric_get(metric)->is_sampled)
@@ -67,11 +56,10 @@ static void note_sample_weight(const struct profile *old, struct profile *new,
 }
 
 void notices_add_for_comparison(const struct profile *old, struct profile *new,
-                                const struct options *options)
+                                const struct query *query, const struct view *view)
 {
-    bool shows_places = options_show_screen(options) || options->view == &view_lines ||
-                        options->view == &view_addresses;
-    uint32_t module = find_rebuilt(&old->catalog, &new->catalog, shows_places);
+
+    uint32_t module = find_rebuilt(&old->catalog, &new->catalog, !view || view->is_by_position);
     struct error notice;
 
     if (module) {
@@ -81,7 +69,7 @@ void notices_add_for_comparison(const struct profile *old, struct profile *new,
                      text_base_name(path_of(&new->catalog, module)));
         session_add_warning(&new->session, notice.message);
     }
-    note_sample_weight(old, new, options->query.metric);
+    note_sample_weight(old, new, query->metric);
 }
 
 static bool has_several_sources(const struct catalog *catalog)
@@ -98,15 +86,14 @@ static bool has_several_sources(const struct catalog *catalog)
     return false;
 }
 
-void notices_add_for_merge(struct profile *profile, const struct options *options)
+void notices_add_for_merge(struct profile *profile, const struct query *query,
+                           const struct view *view, bool has_rates)
 {
-    bool shows_peak = options_show_screen(options) || options->view == &view_summary ||
-                      metric_get(options->query.metric)->is_peak;
+    bool shows_peak = !view || view->is_about_all || metric_get(query->metric)->is_peak;
 
-    if (!(options->command->takes & TAKES_QUERY) || !has_several_sources(&profile->catalog))
+    if (!has_several_sources(&profile->catalog))
         return;
-    if (options_show_screen(options) ||
-        (options->query.only.source && (options->command->takes & TAKES_VIEW)))
+    if (!view || (query->only.source && has_rates))
         session_add_warning(&profile->session, "rates are per second of the whole merged range, "
                                                "even for a source that covers less");
     if (shows_peak && profile->has_metric[METRIC_GROWTH_BYTES])

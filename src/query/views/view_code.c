@@ -1,6 +1,6 @@
 /* The views that group by code: functions and modules. */
 #include "query/function_weights.h"
-#include "query/table/table.h"
+#include "query/views/views.h"
 
 /* The caller frees the result. */
 static struct weight *weigh_modules(const struct query_engine *engine)
@@ -82,7 +82,7 @@ void view_code_mark(const struct query_engine *engine, const struct table *table
                     struct row_marks *marks)
 {
     const struct call_tree *tree = &engine->tree;
-    bool is_by_module = table->view == &view_modules;
+    bool is_by_module = table->view->build == build_modules;
     uint64_t *row_bits = table_mark_ids(marks, MAX(tree->modules.count, tree->functions.count));
     uint64_t *bits = memory_zeroed(tree->functions.count, sizeof *bits);
 
@@ -100,6 +100,9 @@ void view_code_mark(const struct query_engine *engine, const struct table *table
     free(bits);
 }
 
+static const struct column column_module_path = {
+    "path", "PATH", "its file, as the target sees it", COLUMN_TEXT, column_get_file, NULL};
+
 const struct view view_functions = {
     .name = "functions",
     .title = "Functions",
@@ -111,6 +114,8 @@ const struct view view_functions = {
     .naming = {&column_function, &column_module},
     .build = build_functions,
     .mark = view_code_mark,
+    .needs_only_names = true,
+    .compares_totals = true,
 };
 
 const struct view view_modules = {
@@ -124,4 +129,6 @@ const struct view view_modules = {
     .naming = {&column_module_name},
     .build = build_modules,
     .mark = view_code_mark,
+    .compares_totals = true,
+    .enter = {ENTER_VIEW, "functions", .view = &view_functions},
 };

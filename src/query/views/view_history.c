@@ -1,6 +1,6 @@
 /* The view by time. */
-#include "query/table/table.h"
 
+#include "query/views/views.h"
 #include "store/snapshot/tick_writer.h"
 
 /* The shortest of 0.1, 0.2, 0.5, 1, 2, 5 s and so on that gives few enough steps. */
@@ -24,6 +24,7 @@ static int64_t combine(const struct metric *metric, int64_t earlier, int64_t lat
                                 : cells_add(earlier, later);
 }
 
+/* A row's data is the time of its step. */
 static void build_history(const struct query_engine *engine, struct table *table)
 {
     const struct query *query = &engine->query;
@@ -34,6 +35,7 @@ static void build_history(const struct query_engine *engine, struct table *table
     size_t first = profile_slice_at(profile, query->range.from_ns);
     size_t end = profile_slice_at(profile, query->range.to_ns);
     struct query_reader reader = query_start_reading(engine, query->metric);
+    struct time_range *steps = table->data = memory_zeroed(end + 1, sizeof *steps);
 
     for (size_t i = metric->is_balance ? 0 : first; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
@@ -44,18 +46,45 @@ static void build_history(const struct query_engine *engine, struct table *table
 
         uint64_t key = (slice->start_ns - profile->slices.items[first].start_ns) / step_ns;
 
-        if (!table->rows.count || vec_last(&table->rows).key != key)
-            vec_push(
-                &table->rows,
-                (struct row){
-                    .key = key, .name = "", .module = "", .file = "", .start_ns = slice->start_ns});
+        if (!table->rows.count || vec_last(&table->rows).key != key) {
+            steps[table->rows.count].from_ns = slice->start_ns;
+            vec_push(&table->rows, table_plain_row(key, ""));
+        }
 
         struct row *row = &vec_last(&table->rows);
 
-        row->end_ns = slice->end_ns;
+        steps[table->rows.count - 1].to_ns = slice->end_ns;
+        row->data = &steps[table->rows.count - 1];
         row->self = row->total = combine(metric, row->total, value);
     }
 }
+
+static struct datum get_start_ns(const struct row *row)
+{
+    return (struct datum){.number = (int64_t)((const struct time_range *)row->data)->from_ns};
+}
+
+static struct datum get_end_ns(const struct row *row)
+{
+    return (struct datum){.number = (int64_t)((const struct time_range *)row->data)->to_ns};
+}
+
+static char *format_rate(const struct row *row, const struct scale *scale)
+{
+    const struct time_range *step = row->data;
+
+    return column_format_rate(row->total, scale->unit, step->to_ns - step->from_ns);
+}
+
+static const struct column column_start = {
+    "start_ns", "FROM", "seconds since the recording began", COLUMN_TIME, get_start_ns, NULL};
+static const struct column column_end = {"end_ns",    "TO",       "where the step ends",
+                                         COLUMN_TIME, get_end_ns, NULL};
+static const struct column column_value = {
+    "value", "VALUE", "the amount in that step", COLUMN_AMOUNT, column_get_total, NULL};
+static const struct column column_rate = {
+    NULL,        "RATE",           "that amount per second; for time, 100% is one core or thread",
+    COLUMN_RATE, column_get_total, format_rate};
 
 const struct view view_history = {
     .name = "history",
@@ -65,4 +94,8 @@ const struct view view_history = {
     .shown = {&column_start, &column_end, &column_value, &column_rate},
     .exported = {&column_start, &column_end, &column_value},
     .build = build_history,
+    .pane = PANE_HISTORY,
+    .time = TIME_ALL,
+    .enter = {ENTER_VIEW, .view = &view_stacks},
+    .hinted_keys = "+",
 };

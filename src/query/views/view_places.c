@@ -1,6 +1,9 @@
 /* The views that group by where a stack ends: addresses and lines. */
 #include "query/table/table.h"
 
+extern const struct view view_lines;
+
+/* A row's number is its address. */
 static struct row place_row(const struct query_engine *engine, uint32_t id, bool is_by_line)
 {
     const struct tree_frame *frame = &engine->tree.frames.items[id];
@@ -9,8 +12,8 @@ static struct row place_row(const struct query_engine *engine, uint32_t id, bool
 
     row.file = frame->file;
     row.line = frame->line;
-    row.address = is_by_line ? 0 : catalog_frame(&engine->profile->catalog, id)->offset;
-    row.key = hash_mix(hash_mix(row.key, frame->file_hash), is_by_line ? row.line : row.address);
+    row.number = is_by_line ? 0 : catalog_frame(&engine->profile->catalog, id)->offset;
+    row.key = hash_mix(hash_mix(row.key, frame->file_hash), is_by_line ? row.line : row.number);
     return row;
 }
 
@@ -79,6 +82,10 @@ static void mark_places(const struct query_engine *engine, const struct table *t
     free(bits);
 }
 
+static const struct column column_address = {
+    "address",      "ADDRESS",         "within the module, as objdump shows it",
+    COLUMN_ADDRESS, column_get_number, NULL};
+
 const struct view view_lines = {
     .name = "lines",
     .title = "Lines",
@@ -89,6 +96,8 @@ const struct view view_lines = {
     .naming = {&column_file, &column_line, &column_source, &column_function, &column_module},
     .build = build_places,
     .mark = mark_places,
+    .is_by_position = true,
+    .enter = {ENTER_SOURCE},
 };
 
 const struct view view_addresses = {
@@ -103,4 +112,7 @@ const struct view view_addresses = {
     .naming = {&column_address, &column_function, &column_module},
     .build = build_places,
     .mark = mark_places,
+    .ties = {&column_address},
+    .is_by_position = true,
+    .enter = {ENTER_SOURCE},
 };

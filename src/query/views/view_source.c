@@ -1,7 +1,7 @@
 /* One source file, with the cost of each line. */
-#include "query/table/table.h"
 
 #include "base/map.h"
+#include "query/views/views.h"
 
 static struct datum get_self(const struct row *row)
 {
@@ -13,19 +13,14 @@ static struct datum get_total(const struct row *row)
     return (struct datum){.number = row->total, .is_missing = !row->total};
 }
 
-static struct datum get_line(const struct row *row)
-{
-    return (struct datum){.number = row->line};
-}
-
 static const struct column column_line_total = {
-    NULL, "TOTAL", "the part of the line with all that it calls", COLUMN_SHARE, get_total, false};
+    NULL, "TOTAL", "the part of the line with all that it calls", COLUMN_SHARE, get_total, NULL};
 static const struct column column_line_self = {
-    NULL, "SELF", "the part of the line itself", COLUMN_SHARE, get_self, false};
-static const struct column column_number = {NULL,          "LINE",   "its number",
-                                            COLUMN_NUMBER, get_line, false};
+    NULL, "SELF", "the part of the line itself", COLUMN_SHARE, get_self, NULL};
+static const struct column column_number = {
+    NULL, "LINE", "its number", COLUMN_NUMBER, column_get_number, NULL};
 static const struct column column_text = {NULL,        "SOURCE",        "the file as it is now",
-                                          COLUMN_TEXT, column_get_name, true};
+                                          COLUMN_NAME, column_get_name, NULL};
 
 /* Returns the amount of the stacks that end at each, or with `is_total` that pass through it. */
 static int64_t *weigh_stacks(const struct query_engine *engine, bool is_total)
@@ -109,7 +104,7 @@ static struct row *row_of_line(struct listing *listing, uint32_t line, const cha
 
     if (!map_get(&listing->index_of_line, line)) {
         vec_push(rows, table_plain_row(line, text));
-        vec_last(rows).line = line;
+        vec_last(rows).number = vec_last(rows).line = line;
         map_put(&listing->index_of_line, line, rows->count);
     }
     return &rows->items[map_get(&listing->index_of_line, line) - 1];

@@ -1,9 +1,9 @@
 /* Where each thread was: the stack that took most of its amount, the innermost frame first. */
-#include "query/table/table.h"
+#include "query/views/views.h"
 
 static const struct column column_frame = {
     "function",  "THREAD AND STACK", "each thread's most usual stack, the innermost frame first",
-    COLUMN_TEXT, column_get_name,    true};
+    COLUMN_NAME, column_get_name,    NULL};
 
 static struct datum get_share(const struct row *row)
 {
@@ -12,7 +12,7 @@ static struct datum get_share(const struct row *row)
 
 static const struct column column_stack_share = {
     "total",       "AMOUNT",  "how much of the thread's amount was at this very stack",
-    COLUMN_AMOUNT, get_share, false};
+    COLUMN_AMOUNT, get_share, NULL};
 
 /* Series that differ in the leaf's address alone are one stack here. */
 static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *amounts)
@@ -51,50 +51,23 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
     return usual;
 }
 
-void table_add_frames(struct table *table, const struct query_engine *engine, struct row thread,
-                      uint32_t stack)
-{
-    const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t node = engine->tree.node_of_stack.items[stack];
-    uint64_t key = thread.key;
-
-    for (; stack; stack = catalog_stack(catalog, stack)->parent) {
-        uint32_t frame = catalog_stack(catalog, stack)->frame;
-        uint32_t location = catalog_frame(catalog, frame)->location;
-
-        for (uint32_t i = 0; i < engine->tree.frames.items[frame].chain_count; i++) {
-            struct row row = table_function_row(engine, engine->tree.nodes.items[node].function);
-
-            row.key = key = table_path_key(key, row.key);
-            row.file = catalog_string(catalog, catalog_location(catalog, location)->file);
-            row.line = catalog_location(catalog, location)->line;
-            row.depth = thread.has_children;
-            row.pid = thread.pid;
-            row.tid = thread.tid;
-            vec_push(&table->rows, row);
-            location = catalog_location(catalog, location)->caller;
-            node = engine->tree.nodes.items[node].parent;
-        }
-    }
-}
-
 static void add_thread(const struct query_engine *engine, struct table *table, struct row row)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct tree_shape *shape = &table->shape;
     const char *subject = query_subject_of(engine, row.id);
     bool is_wall = engine->query.metric == METRIC_WALL;
-    char *name = memory_format("%s %u%s%s%s%s", row.name, row.tid, is_wall ? ", " : "",
-                               is_wall ? thread_state_name(query_state_of(engine, row.id)) : "",
-                               *subject ? " on " : "", subject);
+    const struct thread_usage *usage = row.data;
 
-    row.name = arena_copy_text(&table->texts, name, strlen(name));
-    row.has_children = true;
+    row.name = table_keep_text(
+        table, memory_format("%s %u%s%s%s%s", row.name, usage->tid, is_wall ? ", " : "",
+                             is_wall ? thread_state_name(query_state_of(engine, row.id)) : "",
+                             *subject ? " on " : "", subject));
+    row.has_children = row.is_open = true;
     row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &table->scale);
     vec_push(&table->rows, row);
     if (row.is_open)
         table_add_frames(table, engine, row, catalog_series(catalog, row.id)->stack);
-    free(name);
 }
 
 /* Threads that did something come before idle ones. */
@@ -102,10 +75,11 @@ static int compare_threads(const void *left_item, const void *right_item)
 {
     const struct row *left = left_item;
     const struct row *right = right_item;
-    int order = COMPARE(left->usage->idle_states != 0, right->usage->idle_states != 0);
+    const struct thread_usage *usages[] = {left->data, right->data};
+    int order = COMPARE(usages[0]->idle_states != 0, usages[1]->idle_states != 0);
 
     if (!order)
-        order = COMPARE(left->tid, right->tid);
+        order = COMPARE(usages[0]->tid, usages[1]->tid);
     return order ? order : COMPARE(left->key, right->key);
 }
 
@@ -142,4 +116,5 @@ const struct view view_stacks = {
     .exported = {&column_pid, &column_tid, &column_depth, &column_frame, &column_module,
                  &column_file, &column_line, &column_stack_share},
     .build = build_stacks,
+    .time = TIME_AT_CURSOR,
 };

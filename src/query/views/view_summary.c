@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/short_name.h"
+#include "query/unseen/unseen.h"
 
 enum {
     NAME_WIDTH = 60,
@@ -92,7 +93,7 @@ static struct datum get_topic(const struct row *row)
 }
 
 static const struct column column_finding = {"finding",   "FINDING",       "",
-                                             COLUMN_TEXT, column_get_name, true};
+                                             COLUMN_NAME, column_get_name, NULL};
 static const struct column column_topic = {.key = "topic", .type = COLUMN_TEXT, .get = get_topic};
 
 const struct view view_summary = {
@@ -105,4 +106,5 @@ const struct view view_summary = {
     .shown = {&column_finding},
     .exported = {&column_finding, &column_topic},
     .build = build_summary,
+    .pane = PANE_SUMMARY,
 };

@@ -1,37 +1,42 @@
 /* The view by thread. For time it lists idle threads too, unless they are hidden. */
-#include "query/table/table.h"
+#include "query/views/views.h"
+
+static const struct thread_usage *usage_of(const struct row *row)
+{
+    return row->data;
+}
 
 static struct datum get_user(const struct row *row)
 {
-    return (struct datum){.number = row->usage->user_ns, .is_missing = !row->tid};
+    return (struct datum){.number = usage_of(row)->user_ns, .is_missing = !usage_of(row)->tid};
 }
 
 static struct datum get_system(const struct row *row)
 {
-    return (struct datum){.number = row->usage->system_ns, .is_missing = !row->tid};
+    return (struct datum){.number = usage_of(row)->system_ns, .is_missing = !usage_of(row)->tid};
 }
 
 static struct datum get_switches(const struct row *row)
 {
-    return (struct datum){.number = row->usage->switches, .is_missing = !row->tid};
+    return (struct datum){.number = usage_of(row)->switches, .is_missing = !usage_of(row)->tid};
 }
 
 static struct datum get_priority(const struct row *row)
 {
-    return (struct datum){.number = (int64_t)row->usage->biased_priority - THREAD_PRIORITY_BIAS,
-                          .is_missing = !row->usage->biased_priority};
+    return (struct datum){.number = (int64_t)usage_of(row)->biased_priority - THREAD_PRIORITY_BIAS,
+                          .is_missing = !usage_of(row)->biased_priority};
 }
 
 static struct datum get_live(const struct row *row)
 {
-    return (struct datum){.number = !row->usage->has_exited, .is_missing = !row->tid};
+    return (struct datum){.number = !usage_of(row)->has_exited, .is_missing = !usage_of(row)->tid};
 }
 
 static struct datum get_state(const struct row *row)
 {
-    const struct thread_usage *usage = row->usage;
+    const struct thread_usage *usage = row->data;
 
-    return (struct datum){.text = !row->tid           ? ""
+    return (struct datum){.text = !usage->tid         ? ""
                                   : usage->has_exited ? "exited"
                                   : usage->state      ? thread_state_name(usage->state)
                                                       : "live"};
@@ -39,49 +44,31 @@ static struct datum get_state(const struct row *row)
 
 static struct datum get_subject(const struct row *row)
 {
-    return (struct datum){.text = row->usage->has_exited ? "" : row->usage->subject};
+    return (struct datum){.text = usage_of(row)->has_exited ? "" : usage_of(row)->subject};
 }
 
-static struct datum get_origin(const struct row *row)
-{
-    return (struct datum){.text = row->file};
-}
-
+static const struct column column_thread_name = {
+    "name", "THREAD", "the thread's latest name", COLUMN_NAME, column_get_name, NULL};
 static const struct column column_origin = {
-    "source",    "SOURCE",   "in a merged snapshot, the host and the file that it came from",
-    COLUMN_TEXT, get_origin, false};
+    "source",    "SOURCE",        "in a merged snapshot, the host and the file that it came from",
+    COLUMN_TEXT, column_get_file, NULL};
 static const struct column column_user = {
     "user_ns",    "USER",   "its time in its own code, as a share of one core",
-    COLUMN_CORES, get_user, false};
+    COLUMN_CORES, get_user, NULL};
 static const struct column column_system = {
-    "system_ns", "SYS", "its time in the kernel, likewise", COLUMN_CORES, get_system, false};
+    "system_ns", "SYS", "its time in the kernel, likewise", COLUMN_CORES, get_system, NULL};
 static const struct column column_switches = {
     "context_switches", "CSW",        "context switches: how often it was given a CPU",
-    COLUMN_EXACT_COUNT, get_switches, false};
+    COLUMN_EXACT_COUNT, get_switches, NULL};
 static const struct column column_priority = {
     "priority",    "PRI",        "20 plus its nice value; below 0 for real time",
-    COLUMN_NUMBER, get_priority, false};
+    COLUMN_NUMBER, get_priority, NULL};
 static const struct column column_live = {.key = "live", .type = COLUMN_FLAG, .get = get_live};
 static const struct column column_state = {
-    "state", "STATE", "what it was doing as the range ended", COLUMN_TEXT, get_state, false};
+    "state", "STATE", "what it was doing as the range ended", COLUMN_TEXT, get_state, NULL};
 static const struct column column_subject = {
     "waits_on",  "WAITS ON",  "the file, socket or event that it was waiting for",
-    COLUMN_TEXT, get_subject, false};
-
-struct row table_thread_row(const struct query_engine *engine, uint32_t id)
-{
-    const struct catalog *catalog = &engine->profile->catalog;
-    const struct thread_def *thread = catalog_thread(catalog, id);
-    struct row row =
-        table_plain_row(query_thread_key(catalog, thread), catalog_string(catalog, thread->name));
-
-    row.id = id;
-    row.file = catalog_string(catalog, thread->source);
-    row.pid = thread->pid;
-    row.tid = thread->tid;
-    row.usage = &engine->usage.threads.items[id];
-    return row;
-}
+    COLUMN_TEXT, get_subject, NULL};
 
 static void build_threads(const struct query_engine *engine, struct table *table)
 {
@@ -99,7 +86,7 @@ static void build_threads(const struct query_engine *engine, struct table *table
     }
     for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
         struct row row = table_thread_row(engine, id);
-        bool is_hidden = !id || (engine->query.only.hides_idle && row.usage->idle_states);
+        bool is_hidden = !id || (engine->query.only.hides_idle && usage_of(&row)->idle_states);
 
         row.self = row.total = sums[id].total;
         if (row.total || (sums[id].is_present && !is_hidden && table->scale.unit == UNIT_NS))
@@ -136,4 +123,7 @@ const struct view view_threads = {
     .naming = {&column_thread_name},
     .build = build_threads,
     .mark = mark_threads,
+    .ties = {&column_tid},
+    .enter = {ENTER_PICK_THREAD, .hint = "functions"},
+    .wall_sort = &column_user, /* every thread has about the same wall time */
 };

@@ -2,10 +2,16 @@
 #include <math.h>
 
 #include "query/table/tree_walk.h"
+#include "query/views/views.h"
 
 enum section_key {
     KEY_CALLERS = 1,
     KEY_CALLEES,
+};
+
+enum {
+    OPEN_ABOVE_FRACTION = 5,
+    OPEN_CALLER_LEVELS = 3,
 };
 
 /* Lets each node have its ancestors' marks, apart from those in `cut` at the function `barrier`. */
@@ -202,6 +208,27 @@ static void mark_details(const struct query_engine *engine, const struct table *
     inherit_marks(engine, marks, function, callees);
 }
 
+/* A row is open if what it calls weighs a fifth of everything. That shows the hot paths and little
+ * else. */
+static bool opens_callees(const struct table *table, const struct row *row)
+{
+    return ((double)row->bulk - (double)cells_magnitude(row->self)) * OPEN_ABOVE_FRACTION >=
+           (double)table->scale.bulk;
+}
+
+/* Of callers, the nearest say most. */
+static bool opens_callers(const struct table *table, const struct row *row)
+{
+    return row->depth < OPEN_CALLER_LEVELS &&
+           (double)row->bulk * OPEN_ABOVE_FRACTION >= (double)table->scale.bulk;
+}
+
+static bool opens_details(const struct table *table, const struct row *row)
+{
+    return !row->depth || (row->depth < OPEN_CALLER_LEVELS &&
+                           (double)row->bulk * 2 > (double)table->rows.items[0].bulk);
+}
+
 const struct view view_tree = {
     .name = "tree",
     .title = "Tree",
@@ -213,18 +240,11 @@ const struct view view_tree = {
     .naming = {&column_depth, &column_function, &column_module},
     .build = build_tree,
     .mark = mark_tree,
-};
-
-/* The screen draws it; in a report it is the tree. */
-const struct view view_flame = {
-    .name = "flame",
-    .title = "Flame",
-    .subject = "call path",
-    .is_tree = true,
-    .shown = {&column_total, &column_self, &column_function, &column_module},
-    .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
-    .naming = {&column_depth, &column_function, &column_module},
-    .build = build_tree,
+    .needs_only_names = true,
+    .hinted_keys = "e",
+    .starts_folded = true,
+    .reveals_matches = true,
+    .starts_open = opens_callees,
 };
 
 const struct view view_callers = {
@@ -238,6 +258,24 @@ const struct view view_callers = {
     .naming = {&column_depth, &column_function, &column_module},
     .build = build_callers,
     .mark = mark_callers,
+    .needs_only_names = true,
+    .starts_open = opens_callers,
+};
+
+/* The screen draws it; in a report it is the tree. */
+const struct view view_flame = {
+    .name = "flame",
+    .title = "Flame",
+    .subject = "call path",
+    .is_tree = true,
+    .shown = {&column_total, &column_self, &column_function, &column_module},
+    .exported = {&column_depth, &column_function, &column_module, &column_self, &column_total},
+    .naming = {&column_depth, &column_function, &column_module},
+    .build = build_tree,
+    .needs_only_names = true,
+    .pane = PANE_FLAME,
+    .hinted_keys = "I",
+    .inverse = &view_callers,
 };
 
 static struct datum get_callee_self(const struct row *row)
@@ -251,9 +289,9 @@ static const struct column column_through = {
     "the function's total, as far as it came by this caller or went to this callee",
     COLUMN_SHARE,
     column_get_total,
-    false};
+    NULL};
 static const struct column column_callee_self = {
-    NULL, "SELF", "the part of that in the row's own code", COLUMN_SHARE, get_callee_self, false};
+    NULL, "SELF", "the part of that in the row's own code", COLUMN_SHARE, get_callee_self, NULL};
 
 const struct view view_details = {
     .title = "Details",
@@ -264,4 +302,7 @@ const struct view view_details = {
     .naming = {&column_depth, &column_function, &column_module},
     .build = build_details,
     .mark = mark_details,
+    .is_about_function = true,
+    .hinted_keys = "s",
+    .starts_open = opens_details,
 };

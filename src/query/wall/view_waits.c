@@ -1,17 +1,17 @@
 /* The view by what threads were doing: each state, and each file, socket or event in it. */
-#include "query/table/table.h"
 
 #include "base/map.h"
+#include "query/views/views.h"
 
 static struct datum get_state(const struct row *row)
 {
-    return (struct datum){.text = thread_state_name(row->state)};
+    return (struct datum){.text = thread_state_name((enum thread_state)row->number)};
 }
 
 static const struct column column_state = {"state",     "STATE",   "what the threads were doing",
-                                           COLUMN_TEXT, get_state, false};
+                                           COLUMN_TEXT, get_state, NULL};
 static const struct column column_subject = {
-    "waits_on", "WAITS ON", "the file, socket or event", COLUMN_TEXT, column_get_name, true};
+    "waits_on", "WAITS ON", "the file, socket or event", COLUMN_NAME, column_get_name, NULL};
 
 static size_t slot_of(const struct query_engine *engine, uint32_t series)
 {
@@ -27,7 +27,7 @@ static uint32_t add_wait(const struct query_engine *engine, struct table *table,
     struct row row =
         table_plain_row(hash_mix(hash_bytes(subject, strlen(subject)), state), subject);
 
-    row.state = (uint8_t)state;
+    row.number = state;
     row.id = (uint32_t)map_get(index_of_key, row.key);
     if (!row.id) {
         row.id = (uint32_t)table->rows.count + 1;
@@ -76,4 +76,5 @@ const struct view view_waits = {
     .naming = {&column_state, &column_subject},
     .build = build_waits,
     .mark = table_mark_by_ids,
+    .enter = {ENTER_PICK_WAIT, "stacks", .view = &view_tree},
 };

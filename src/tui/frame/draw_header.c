@@ -30,17 +30,16 @@ static char *describe_state(const struct model *model)
 
 static bool shows_part(const struct model *model)
 {
-    const struct pane *pane = model_data_pane(model);
+    enum view_time time = model_data_pane(model)->view->time;
 
-    return pane->view == &view_stacks ||
-           (times_has_selection(&model->times) && pane->kind != &pane_history);
+    return time == TIME_AT_CURSOR || (times_has_selection(&model->times) && time != TIME_ALL);
 }
 
 static bool is_recent(const struct model *model)
 {
-    const struct pane *pane = model_data_pane(model);
+    enum view_time time = model_data_pane(model)->view->time;
 
-    return model->times.is_recent && pane->kind != &pane_history && pane->view != &view_leaks;
+    return model->times.is_recent && time != TIME_ALL && time != TIME_UP_TO_END;
 }
 
 /* In merged history, the whole slices that stand for a range can be far from it. */

@@ -113,7 +113,7 @@ static int tab_width(const struct terminal *terminal, const struct model *model,
 {
     if (!model_has_tab(model, index))
         return 0;
-    return (int)strlen(model->tabs[index].view->title) + (index == model->tab_index ? 3 : 1) +
+    return (int)strlen(model->tabs.items[index].view->title) + (index == model->tab_index ? 3 : 1) +
            (terminal->width >= ROOMY_WIDTH);
 }
 
@@ -124,11 +124,11 @@ static size_t find_last_tab(const struct terminal *terminal, const struct model 
     int x = first ? 3 : 1;
     size_t end = first;
 
-    for (size_t i = first; i < model->tab_count; i++) {
+    for (size_t i = first; i < model->tabs.count; i++) {
         x += tab_width(terminal, model, i);
         end = x < terminal->width ? i + 1 : end;
     }
-    return x - 1 <= terminal->width ? model->tab_count : end;
+    return x - 1 <= terminal->width ? model->tabs.count : end;
 }
 
 /* In a narrow window, the tabs on the left make way for the current one. */
@@ -146,9 +146,9 @@ static void draw_views(struct terminal *terminal, const struct model *model, int
     for (size_t i = first; i < end; i++)
         if (model_has_tab(model, i))
             x = draw_tab(terminal, (struct spot){SPOT_TAB, i, y, x, 0}, i == model->tab_index,
-                         model->tabs[i].view->title) +
+                         model->tabs.items[i].view->title) +
                 (terminal->width >= ROOMY_WIDTH);
-    if (end < model->tab_count)
+    if (end < model->tabs.count)
         terminal_printf(terminal, y, x, STYLE_FAINT, "%s", more);
 }
 
@@ -156,7 +156,8 @@ static void draw_trail(struct terminal *terminal, const struct model *model, int
 {
     size_t first = model->opened_count - 1;
     const char *base =
-        model->tabs[model->shows_summary ? model->tab_count : model->tab_index].view->title;
+        (model->shows_summary ? &model->summary : &model->tabs.items[model->tab_index])
+            ->view->title;
     int used = (int)(strlen(base) + text_width(model->opened[first].title)) + 10;
     int x = terminal_printf(terminal, y, 1, STYLE_PLAIN, "%s", base);
 

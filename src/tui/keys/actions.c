@@ -3,6 +3,11 @@
 #include "query/resources/resource.h"
 #include "tui/keys/keys.h"
 #include "tui/navigate.h"
+#include "tui/panes/page.h"
+
+enum {
+    HELP_TERM_WIDTH = 21,
+};
 
 static bool is_moving(const struct model *model)
 {
@@ -61,11 +66,6 @@ static const char *hint_metric(const struct model *model)
     return model_data_pane(model)->view->metric ? NULL : "metric";
 }
 
-static const char *hint_source(const struct model *model)
-{
-    return model_pane(model)->view == &view_details ? "source" : NULL;
-}
-
 static const char *hint_match(const struct model *model)
 {
     return model->search.text[0] ? "next" : NULL;
@@ -77,21 +77,6 @@ static const char *hint_idle(const struct model *model)
         return "show idle";
     return model->metric == METRIC_WALL && model_pane(model)->kind != &pane_page ? "hide idle"
                                                                                  : NULL;
-}
-
-static const char *hint_invert(const struct model *model)
-{
-    return model_pane(model)->kind == &pane_flame ? "invert" : NULL;
-}
-
-static const char *hint_hot(const struct model *model)
-{
-    return model_pane(model)->view == &view_tree ? "hot path" : NULL;
-}
-
-static const char *hint_zoom(const struct model *model)
-{
-    return model_pane(model)->kind == &pane_history ? "zoom" : NULL;
 }
 
 static const char *hint_space(const struct model *model)
@@ -108,8 +93,10 @@ static const char *hint_range(const struct model *model)
 
 static const char *hint_step(const struct model *model)
 {
-    return times_has_selection(&model->times) || model_pane(model)->view == &view_stacks ? "step"
-                                                                                         : NULL;
+    const struct view *view = model_pane(model)->view;
+
+    return times_has_selection(&model->times) || (view && view->time == TIME_AT_CURSOR) ? "step"
+                                                                                        : NULL;
 }
 
 static const char *hint_select(const struct model *model)
@@ -134,8 +121,57 @@ static const char *hint_hooks(const struct model *model)
     return session_has_hooks_on(&model->feed->profile->session) ? NULL : "attach";
 }
 
+static void fill_help(const struct model *model, struct pane *pane, struct page *page)
+{
+    static const char *const terms[][2] = {
+        {"+3 before a name",
+         "a chain of three more calls, with no branches, is folded into this row"},
+        {"a loop before it", "recursion is folded: deeper calls of the function count in this row"},
+        {"~", "an estimate: the hooks sampled their events, or dropped some"},
+        {"+ after a figure", "there may be more, which the hooks can't see"},
+        {"< before a time", "an upper bound: the completion may have been seen late"},
+        {"idle", "sleeping: waiting for work, a timer, a child or another thread"},
+        {"blocked", "waiting for the disk, a file, a socket or a lock"},
+        {"[kernel]", "time in the kernel, where its functions can't be seen"},
+        {"[truncated]", "the root of stacks whose outer callers are unknown"},
+        {"[unsampled]",
+         "time or memory that has no stack, as in threads too short-lived for a sample"},
+        {"[unattributed]", "bytes that the kernel counted and no hook saw"},
+        {"[unknown]", "code outside every known mapping; in blame, a wait that ran out, or whose "
+                      "holder is in another process"},
+        {"[other]", "the lightest stacks, folded to stay under --max-memory; in Locks, those that "
+                    "found no counters of their own"},
+        {"Unseen", "what the view can't see; the Summary lists all of that"},
+        {"a holder's I/O",
+         "covers the last 256 calls of each hold; a quick run of like calls is one"},
+        {"History", "minimum and maximum are those of whole steps; the stack at the cursor is the "
+                    "one that lasted longest in its step"},
+    };
+    const struct pane *below = model_data_pane(model);
+
+    (void)pane;
+    page->term_width = HELP_TERM_WIDTH;
+    for (const struct action *action = actions; action->run; action++)
+        if (action->key_names && action_is_available(action, model))
+            page_add(page, action->key_names, action->help);
+    page_add(page, "", "");
+    for (size_t i = 0; below->kind == &pane_table && model->table.layout->shown[i]; i++)
+        page_add(page, column_heading(model->table.layout->shown[i], &model->table.scale),
+                 model->table.layout->shown[i]->help);
+    if (below->kind == &pane_table)
+        page_add(page, "", "");
+    for (size_t i = 0; i < ARRAY_COUNT(terms); i++)
+        page_add(page, terms[i][0], terms[i][1]);
+}
+
+static void show_help(struct model *model, int key)
+{
+    (void)key;
+    navigate_toggle_page(model, "Help", fill_help);
+}
+
 const struct action actions[] = {
-    {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = key_show_page, .hint = "help"},
+    {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = show_help, .hint = "help"},
     {{'1', '2', '3', '4', '5', '6', '0'},
      "1, 2, 3, 4, 5, 6, 0",
      "show CPU time, wall time, memory, I/O, locks, calls or the summary",
@@ -181,7 +217,7 @@ const struct action actions[] = {
      "s",
      "show the function's source, with the cost of each line",
      .run = key_open_part,
-     .find_hint = hint_source,
+     .view_hint = "source",
      .rank = 5},
     {{'='}, "=", "show the row's full name", .run = key_open_part},
     {{'/'}, "/", "search as you type", .run = key_start_prompt, .hint = "search", .rank = 4},
@@ -209,13 +245,13 @@ const struct action actions[] = {
      "I",
      "reverse the order; invert Flame",
      .run = key_reverse,
-     .find_hint = hint_invert,
+     .view_hint = "invert",
      .rank = 2},
     {{'e'},
      "e",
      "open a tree's hot path from this row",
      .run = key_shape_tree,
-     .find_hint = hint_hot,
+     .view_hint = "hot path",
      .rank = 2},
     {{'f'}, "f", "fold or unfold chains of calls that have no branches", .run = key_shape_tree},
     {{'r'}, "r", "fold or unfold recursion", .run = key_shape_tree},
@@ -223,7 +259,7 @@ const struct action actions[] = {
      "+, -",
      "list more or fewer small rows of a tree; zoom in Flame and History",
      .run = key_adjust,
-     .find_hint = hint_zoom,
+     .view_hint = "zoom",
      .rank = 3},
     {{' '},
      "Space",
@@ -315,7 +351,12 @@ bool action_is_available(const struct action *action, const struct model *model)
 
 const char *action_hint(const struct action *action, const struct model *model)
 {
+    const struct view *view = model_pane(model)->view;
+
     if (!action_is_available(action, model))
         return NULL;
+    if (view && view->hinted_keys && action->view_hint &&
+        strchr(view->hinted_keys, action->keys[0]))
+        return action->view_hint;
     return action->find_hint ? action->find_hint(model) : action->hint;
 }

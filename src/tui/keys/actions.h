@@ -14,6 +14,7 @@ struct action {
     /* For the footer, where the key goes by its first name: a hint, or a function that gives one or
      * NULL. Where room is short, hints of a higher rank go first. */
     const char *hint;
+    const char *view_hint; /* only where the view has the key among its `hinted_keys` */
     const char *(*find_hint)(const struct model *model);
     int rank;
 };

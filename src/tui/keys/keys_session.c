@@ -1,12 +1,13 @@
 /* The keys for time, and for the collection itself. */
+#include "query/views/views.h"
 #include "tui/keys/keys.h"
 
 /* The history and the stacks at its cursor show a moment without any selection. */
 static bool needs_selection(const struct model *model)
 {
-    const struct pane *pane = model_data_pane(model);
+    enum view_time time = model_data_pane(model)->view->time;
 
-    return pane->kind != &pane_history && pane->view != &view_stacks;
+    return time != TIME_ALL && time != TIME_AT_CURSOR;
 }
 
 void key_freeze_or_play(struct model *model, int key)

@@ -2,6 +2,7 @@
 #include "tui/keys/keys.h"
 
 #include "query/resources/resource.h"
+#include "query/views/views.h"
 #include "tui/navigate.h"
 #include "tui/panes/page.h"
 
@@ -9,10 +10,8 @@ void key_show_page(struct model *model, int key)
 {
     if (key == 'o')
         navigate_toggle_page(model, "Output", page_fill_output);
-    else if (key == '!')
-        navigate_toggle_page(model, "Notices", page_fill_notices);
     else
-        navigate_toggle_page(model, "Help", page_fill_help);
+        navigate_toggle_page(model, "Notices", page_fill_notices);
 }
 
 static void show_metric(struct model *model, enum metric_id metric)
@@ -58,7 +57,7 @@ void key_choose_resource(struct model *model, int key)
 void key_next_metric(struct model *model, int key)
 {
     (void)key;
-    if (model->tabs[model->tab_index].view->metric)
+    if (model->tabs.items[model->tab_index].view->metric)
         model_show_view(model, &view_functions);
     show_metric(model, resource_next_metric(resource_of(model->metric), model->feed->profile,
                                             model->metric));
@@ -69,7 +68,7 @@ void key_next_view(struct model *model, int key)
     size_t index = model->tab_index;
 
     do
-        index = (index + (key == '\t' ? 1 : model->tab_count - 1)) % model->tab_count;
+        index = (index + (key == '\t' ? 1 : model->tabs.count - 1)) % model->tabs.count;
     while (!model_has_tab(model, index));
     model_show_tab(model, model->shows_summary ? model->tab_index : index);
     model_rebuild(model);
@@ -143,8 +142,8 @@ void key_toggle_idle(struct model *model, int key)
 
 void key_move_sort(struct model *model, int key)
 {
-    if (model_pane(model)->kind == &pane_table)
-        pane_table_move_sort(model, model_pane(model), key == '>' || key == '.');
+    if (model_pane(model)->kind->move_sort)
+        model_pane(model)->kind->move_sort(model, model_pane(model), key == '>' || key == '.');
 }
 
 void key_reverse(struct model *model, int key)
@@ -162,17 +161,17 @@ void key_shape_tree(struct model *model, int key)
     struct pane *pane = model_pane(model);
     bool is_tree = pane->view && pane->view->is_tree && !pane->view->has_fixed_order;
 
-    if (key == 'r' && is_tree && pane->view != &view_details) {
+    if (key == 'r' && is_tree && !pane->view->is_about_function) {
         pane->folds_recursion ^= true;
         pane->path.count = 0;
         error_format(&model->message,
                      pane->folds_recursion ? "Recursion is folded." : "Recursion is shown.");
-    } else if (key == 'r' || !is_tree || pane->kind != &pane_table) {
+    } else if (key == 'r' || !is_tree || !pane->kind->open_hot_path) {
         error_format(&model->message, "That key works in Tree and Callers.");
     } else if (key == 'f') {
         pane->folds_chains ^= true;
     } else {
-        pane_table_open_hot_path(model, pane);
+        pane->kind->open_hot_path(model, pane);
         return;
     }
     model_rebuild(model);

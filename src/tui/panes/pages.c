@@ -2,56 +2,13 @@
 #include "tui/panes/page.h"
 
 #include "query/resources/summary.h"
-#include "tui/keys/actions.h"
+#include "tui/model.h"
 
 enum {
-    HELP_TERM_WIDTH = 21,
+
     NOTICE_TERM_WIDTH = 2,
     FACT_TERM_WIDTH = 10,
 };
-
-void page_fill_help(const struct model *model, struct pane *pane, struct page *page)
-{
-    static const char *const terms[][2] = {
-        {"+3 before a name",
-         "a chain of three more calls, with no branches, is folded into this row"},
-        {"a loop before it", "recursion is folded: deeper calls of the function count in this row"},
-        {"~", "an estimate: the hooks sampled their events, or dropped some"},
-        {"+ after a figure", "there may be more, which the hooks can't see"},
-        {"< before a time", "an upper bound: the completion may have been seen late"},
-        {"idle", "sleeping: waiting for work, a timer, a child or another thread"},
-        {"blocked", "waiting for the disk, a file, a socket or a lock"},
-        {"[kernel]", "time in the kernel, where its functions can't be seen"},
-        {"[truncated]", "the root of stacks whose outer callers are unknown"},
-        {"[unsampled]",
-         "time or memory that has no stack, as in threads too short-lived for a sample"},
-        {"[unattributed]", "bytes that the kernel counted and no hook saw"},
-        {"[unknown]", "code outside every known mapping; in blame, a wait that ran out, or whose "
-                      "holder is in another process"},
-        {"[other]", "the lightest stacks, folded to stay under --max-memory; in Locks, those that "
-                    "found no counters of their own"},
-        {"Unseen", "what the view can't see; the Summary lists all of that"},
-        {"a holder's I/O",
-         "covers the last 256 calls of each hold; a quick run of like calls is one"},
-        {"History", "minimum and maximum are those of whole steps; the stack at the cursor is the "
-                    "one that lasted longest in its step"},
-    };
-    const struct pane *below = model_data_pane(model);
-
-    (void)pane;
-    page->term_width = HELP_TERM_WIDTH;
-    for (const struct action *action = actions; action->run; action++)
-        if (action->key_names && action_is_available(action, model))
-            page_add(page, action->key_names, action->help);
-    page_add(page, "", "");
-    for (size_t i = 0; below->kind == &pane_table && model->table.layout->shown[i]; i++)
-        page_add(page, column_heading(model->table.layout->shown[i], &model->table.scale),
-                 model->table.layout->shown[i]->help);
-    if (below->kind == &pane_table)
-        page_add(page, "", "");
-    for (size_t i = 0; i < ARRAY_COUNT(terms); i++)
-        page_add(page, terms[i][0], terms[i][1]);
-}
 
 void page_fill_notices(const struct model *model, struct pane *pane, struct page *page)
 {

@@ -12,8 +12,7 @@ struct pane;
 struct page;
 
 struct pane_kind {
-    /* Adapts the query that the other panes share. */
-    void (*prepare)(const struct model *model, const struct pane *pane, struct query *query);
+
     /* Fills the model's table from the engine's results. */
     void (*build)(struct model *model, struct pane *pane);
     /* Fills the lines from `y` up to `end_y`. */
@@ -26,6 +25,8 @@ struct pane_kind {
     const char *(*enter_hint)(const struct model *model, const struct pane *pane);
     void (*adjust)(struct model *model, struct pane *pane, bool shows_more);
     void (*reverse)(struct model *model, struct pane *pane);
+    void (*move_sort)(struct model *model, struct pane *pane, bool goes_right);
+    void (*open_hot_path)(struct model *model, struct pane *pane);
     /* As cursor_search does. */
     bool (*search)(struct model *model, struct pane *pane, int direction);
 };
@@ -60,10 +61,6 @@ struct pane {
 };
 
 extern const struct pane_kind pane_table, pane_flame, pane_history, pane_page;
-
-/* For tables: */
-void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_right);
-void pane_table_open_hot_path(struct model *model, struct pane *pane);
 
 /* For the history: */
 void pane_history_draw(struct terminal *terminal, struct model *model, struct pane *pane, int y,

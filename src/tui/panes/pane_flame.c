@@ -11,14 +11,6 @@ enum {
 #define TRUNK_SHARE 0.98
 #define LARGE_CHANGE 0.25
 
-/* A box can't have a negative width. */
-static void prepare(const struct model *model, const struct pane *pane, struct query *query)
-{
-    (void)model;
-    (void)pane;
-    query->keeps_gains = query->metric == METRIC_GROWTH_BYTES;
-}
-
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
     const struct model *model = context;
@@ -49,7 +41,7 @@ static void build(struct model *model, struct pane *pane)
 {
     struct table *table = &model->table;
 
-    table->view = pane->is_reversed ? &view_callers : &view_flame;
+    table->view = pane->is_reversed ? pane->view->inverse : pane->view;
     table->sort = &column_function;
     table->shape = (struct tree_shape){.is_open = is_open,
                                        .context = model,
@@ -328,7 +320,7 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_flame = {
-    .prepare = prepare,
+
     .build = build,
     .draw = draw,
     .move = move,

@@ -5,21 +5,14 @@ enum {
     PAGE_FRACTION = 6, /* of the chart's width */
 };
 
-static void prepare(const struct model *model, const struct pane *pane, struct query *query)
-{
-    (void)pane;
-    query->range = (struct time_range){0, model->times.all.to_ns};
-}
-
 static int compare_threads(const void *left_item, const void *right_item)
 {
-    const struct row *left = left_item;
-    const struct row *right = right_item;
-    int order = COMPARE(left->usage->idle_states != 0, right->usage->idle_states != 0);
+    const struct thread_usage *left = ((const struct row *)left_item)->data;
+    const struct thread_usage *right = ((const struct row *)right_item)->data;
+    int order = COMPARE(left->idle_states != 0, right->idle_states != 0);
 
     if (!order)
-        order =
-            COMPARE(right->usage->states_ns[STATE_RUNNING], left->usage->states_ns[STATE_RUNNING]);
+        order = COMPARE(right->states_ns[STATE_RUNNING], left->states_ns[STATE_RUNNING]);
     return order ? order : COMPARE(left->tid, right->tid);
 }
 
@@ -34,12 +27,11 @@ static void build(struct model *model, struct pane *pane)
     }
     rows->count = 0;
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
-        struct row row = table_thread_row(engine, id);
+        const struct thread_usage *usage = &engine->usage.threads.items[id];
 
-        if (usage_total_ns(row.usage) &&
-            !(engine->query.only.hides_idle && row.usage->idle_states) &&
+        if (usage_total_ns(usage) && !(engine->query.only.hides_idle && usage->idle_states) &&
             query_matches_thread(&engine->query.only, &engine->profile->catalog, id))
-            vec_push(rows, row);
+            vec_push(rows, table_thread_row(engine, id));
     }
     vec_sort(rows, compare_threads);
     vec_resize(rows, rows->count + 1);
@@ -104,7 +96,7 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_history = {
-    .prepare = prepare,
+
     .build = build,
     .draw = pane_history_draw,
     .move = move,

@@ -211,9 +211,10 @@ static void draw_label(const struct drawing *drawing, int y, size_t index)
     terminal_fill_part(drawing->terminal, y, 0, drawing->x - 1, style);
 
     int end = terminal_put(drawing->terminal, y, 1, drawing->x - 2, style, row->name);
+    uint32_t id = row->data ? ((const struct thread_usage *)row->data)->tid : 0;
     char tid[16];
 
-    if (row->tid && end + snprintf(tid, sizeof tid, " %u", row->tid) < drawing->x)
+    if (id && end + snprintf(tid, sizeof tid, " %u", id) < drawing->x)
         terminal_printf(drawing->terminal, y, end, style == STYLE_PLAIN ? STYLE_FAINT : style, "%s",
                         tid);
     terminal_add_spot(drawing->terminal, (struct spot){SPOT_ROW, index, y, 0, drawing->x});

@@ -9,11 +9,6 @@ enum fold {
     FOLD_CLOSED,
 };
 
-enum {
-    OPEN_ABOVE_FRACTION = 5,
-    OPEN_CALLER_LEVELS = 3,
-};
-
 #define QUICK_TRENDS_NS (4 * NS_PER_MS)
 
 static const double thresholds[] = {0, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1};
@@ -26,59 +21,26 @@ static bool is_on_path(const struct pane *pane, uint64_t key)
     return false;
 }
 
-/* Unless the user has chosen, a row is open if what it calls, or what calls it, weighs a fifth of
- * everything. That shows the hot paths and little else. Of callers, the nearest say most. */
 static bool is_open(void *context, const struct row *row, const struct scale *scale)
 {
     const struct model *model = context;
     const struct pane *pane = model_data_pane(model);
     enum fold fold = (enum fold)map_get(&pane->folds, row->key);
-    double below =
-        (double)row->bulk - (pane->view == &view_tree ? (double)cells_magnitude(row->self) : 0);
 
+    (void)scale;
     if (fold || is_on_path(pane, row->key))
         return fold != FOLD_CLOSED;
-    if (pane->view->is_outline)
-        return row->is_open;
-    if (pane->view == &view_details && row->depth)
-        return row->depth < OPEN_CALLER_LEVELS &&
-               (double)row->bulk * 2 > (double)model->table.rows.items[0].bulk;
-    if (pane->view == &view_details || pane->view == &view_stacks)
-        return true;
-    if (pane->view == &view_callers && row->depth >= OPEN_CALLER_LEVELS)
-        return false;
-    return below * OPEN_ABOVE_FRACTION >= (double)scale->bulk;
+    return pane->view->starts_open ? pane->view->starts_open(&model->table, row) : row->is_open;
 }
 
-/* A list of threads or waits stays whole, so that another can be picked from it. Leaks are
- * judged on all that came before. */
-static void prepare(const struct model *model, const struct pane *pane, struct query *query)
-{
-    if (pane->view == &view_threads)
-        query->only.thread_key = 0;
-    if (pane->view == &view_waits && query->only.subject) {
-        query->only.states = (model->filter ? model->filter->only : model->given).states;
-        query->only.subject = NULL;
-    }
-    if (pane->view == &view_leaks)
-        query->range.from_ns = 0;
-    if (pane->view != &view_stacks)
-        return;
-    query->range = times_cursor(&model->times);
-    query->only.thread_key = pane->thread_key ? pane->thread_key : query->only.thread_key;
-    if (query->metric == METRIC_CPU && model->feed->profile->has_metric[METRIC_WAIT])
-        query->metric = METRIC_WALL;
-}
-
-/* Every thread has about the same wall time, so until the user chooses, the busiest come first. */
 static size_t sort_index_of(const struct model *model, const struct pane *pane)
 {
     size_t index = 0;
 
-    if (pane->has_chosen_sort || pane->view != &view_threads || model->metric != METRIC_WALL ||
+    if (pane->has_chosen_sort || !pane->view->wall_sort || model->metric != METRIC_WALL ||
         model->engine.query.only.hides_idle || query_picks_stacks(&model->engine.query.only))
         return pane->sort_index;
-    while (pane->view->shown[index]->type != COLUMN_CORES)
+    while (pane->view->shown[index] != pane->view->wall_sort)
         index++;
     return index;
 }
@@ -218,7 +180,7 @@ static void sort_by(struct model *model, struct pane *pane, size_t index)
     model_rebuild(model);
 }
 
-void pane_table_move_sort(struct model *model, struct pane *pane, bool goes_right)
+static void move_sort(struct model *model, struct pane *pane, bool goes_right)
 {
     size_t index = sort_index_of(model, pane);
     size_t count = 1;
@@ -253,7 +215,7 @@ static void adjust(struct model *model, struct pane *pane, bool shows_more)
     model_rebuild(model);
 }
 
-void pane_table_open_hot_path(struct model *model, struct pane *pane)
+static void open_hot_path(struct model *model, struct pane *pane)
 {
     const struct row *start = model_selected_row(model);
     const row_vec *rows = &model->table.rows;
@@ -307,14 +269,14 @@ static bool search(struct model *model, struct pane *pane, int direction)
     }
     if (cursor_search(&pane->cursor, &model->table.rows, model->search.text, direction))
         return true;
-    if (pane->view != &view_tree || !model->search.text[0] || pane->path.count)
+    if (!pane->view->reveals_matches || !model->search.text[0] || pane->path.count)
         return false;
     reveal_match(model, pane);
     return cursor_search(&pane->cursor, &model->table.rows, model->search.text, 0);
 }
 
 const struct pane_kind pane_table = {
-    .prepare = prepare,
+
     .build = build,
     .draw = draw,
     .move = move,
@@ -323,5 +285,7 @@ const struct pane_kind pane_table = {
     .enter_hint = enter_hint,
     .adjust = adjust,
     .reverse = reverse,
+    .move_sort = move_sort,
+    .open_hot_path = open_hot_path,
     .search = search,
 };

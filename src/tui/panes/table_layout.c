@@ -45,13 +45,13 @@ static int natural_width(const struct table *table, const struct column *column,
         char *cell = column_format(column, &rows[i], &table->scale);
         size_t cell_width = text_width(cell);
 
-        if (column->is_name && table->view->is_tree && table->view->has_fixed_order)
+        if (column->type == COLUMN_NAME && table->view->is_tree && table->view->has_fixed_order)
             cell_width += rows[i].depth + 2;
 
         width = MAX(width, cell_width);
         free(cell);
     }
-    return width || column->is_name || column == table->sort
+    return width || column->type == COLUMN_NAME || column == table->sort
                ? (int)MAX(width,
                           strlen(column_heading(column, &table->scale)) + (column == table->sort))
                : 0;
@@ -174,7 +174,7 @@ struct table_layout table_layout_plan(const struct table *table, const struct ro
             : 0;
     for (size_t i = 0; plan.columns[i]; i++) {
         layout->widths[i] = natural_width(table, plan.columns[i], rows, row_count);
-        plan.name = plan.columns[i]->is_name ? i : plan.name;
+        plan.name = plan.columns[i]->type == COLUMN_NAME ? i : plan.name;
     }
     layout->bar_width = layout->widths[0] ? layout->bar_width : 0;
     drop_optional(&plan);

@@ -123,7 +123,7 @@ static void draw_name(const struct drawing *drawing, int y, size_t index, enum s
         style = STYLE_MATCH;
     if (row->function)
         table_widget_put_name(drawing->terminal, y, x, end - x, style, name);
-    else if (name[0] == '/' && drawing->widget->table->view != &view_source)
+    else if (name[0] == '/' && !drawing->widget->table->file)
         draw_path(drawing->terminal, y, x, end, style, name);
     else
         terminal_put(drawing->terminal, y, x, end - x, style, name);
@@ -159,7 +159,7 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
             draw_bar(drawing->terminal, y, layout->starts[0] + layout->widths[0] + 1,
                      layout->bar_width, chart_style,
                      (double)cells_magnitude(column->get(row).number) / (double)table->scale.bulk);
-        if (column->is_name) {
+        if (column->type == COLUMN_NAME) {
             draw_name(drawing, y, i, style, row);
         } else if (column != &column_trend) {
             char *cell = column_format(column, row, &table->scale);
@@ -189,7 +189,7 @@ static void draw_headings(const struct drawing *drawing, int y)
                                       column != table->sort ? ""
                                       : is_descending       ? glyphs->descending
                                                             : glyphs->ascending,
-                                      column->is_name && remark ? remark : "");
+                                      column->type == COLUMN_NAME && remark ? remark : "");
 
         draw_cell(drawing, y, i, STYLE_HEADING, heading);
         terminal_add_spot(drawing->terminal,
