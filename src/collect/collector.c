@@ -82,7 +82,7 @@ struct collector *collector_create(const struct collector_config *config, struct
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
     title_start(&collector->title, &collector->recorder.ticks, config->sampler.pids[0],
-                config->command, collector->sampler->ops->follows_mappings);
+                config->command, collector->sampler->follows_mappings);
     collector->sampler->on_rename = follow_title;
     collector->sampler->rename_context = collector;
     collector->hooks = (struct hook_switch){
@@ -199,10 +199,10 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
     record_user(collector);
-    if (target->autoreaping_parent[0])
-        recorder_note_missed(recorder, "children_missed", target->autoreaping_parent);
+    if (collector->sampler->autoreaping_parent[0])
+        recorder_note_missed(recorder, "children_missed", collector->sampler->autoreaping_parent);
     for (size_t i = 0; i < target->threads.count; i++)
-        if (lists_all || !target->threads.items[i]->is_listed)
+        if (lists_all || !recorded_thread(target->threads.items[i])->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
     /* This says that waits were sampled, even if there were none. */
     if (collector->config.sampler.samples_waits)
@@ -241,7 +241,7 @@ static enum sampler_status sample_until(struct collector *collector, uint64_t en
     serve_requests(collector);
 
     enum sampler_status status =
-        sampler->ops->run_until(sampler, collector->recorder.start_ns + end_ns, collector->wake_fd);
+        sampler_run_until(sampler, collector->recorder.start_ns + end_ns, collector->wake_fd);
 
     pthread_mutex_unlock(&collector->sampling);
     if (status == SAMPLER_WOKEN)
@@ -352,7 +352,7 @@ static void *run(void *argument)
         end_ns = MIN(end_ns, sampler->end_ns - collector->recorder.start_ns);
     pthread_mutex_lock(&collector->sampling);
     sampler_flush(sampler, collector->recorder.start_ns + end_ns, true);
-    sampler->ops->finish(sampler);
+    sampler_finish(sampler);
     hook_switch_stop(&collector->hooks, end_ns);
     collector->has_finished = true;
     pthread_mutex_unlock(&collector->sampling);

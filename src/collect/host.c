@@ -83,7 +83,7 @@ void host_describe(struct tick_writer *ticks, const struct sampler *sampler,
     tick_writer_set_property(ticks, "machine", system.machine);
     set_and_free(ticks, "cpu", processor_name());
     set_and_free(ticks, "cpus", memory_format("%ld", sysconf(_SC_NPROCESSORS_ONLN)));
-    tick_writer_set_property(ticks, "backend", sampler->ops->name);
+    tick_writer_set_property(ticks, "backend", sampler->backend_name);
     set_and_free(ticks, "frequency_hz", memory_format("%u", sampler->frequency_hz));
     tick_writer_set_property(ticks, "dprof_version", PACKAGE_VERSION);
 }

@@ -9,7 +9,6 @@
 #include "inject/stub_run.h"
 #include "procfs/memfd.h"
 #include "procfs/permission.h"
-#include "sampler/backend/backend.h"
 #include "target/process_runtime.h"
 
 #define TIMEOUT_NS (2 * NS_PER_S)
@@ -134,7 +133,7 @@ static bool renew_inspection(struct attacher *attacher, struct attachment *attac
         inspection_free(&attachment->inspection);
         if (!inspection_take(&attachment->inspection, attachment->pid, thread->tid))
             continue;
-        if (!attacher->sampler->ops->follows_mappings)
+        if (!attacher->sampler->follows_mappings)
             target_reload_maps(target, thread, true);
         attachment->inspected_ns = clock_now_ns();
         return true;
@@ -385,7 +384,7 @@ void attacher_detach(struct attacher *attacher)
         clock_poll_until(NULL, 0, clock_now_ns() + NS_PER_MS);
     }
     if (has_any(attacher, PENDING))
-        backend_notice(attacher->sampler,
+        sampler_notice(attacher->sampler,
                        "some calls still pass through the hooks, which sleep, and "
                        "undo that at their next chance");
 }

@@ -5,7 +5,7 @@
 #define DPROF_INJECT_ATTACHER_H
 
 #include "inject/hook_host.h"
-#include "sampler/sampler.h"
+#include "sampler/core/state.h"
 
 struct attacher_sink {
     void (*attached)(void *context, bool sees_heap);

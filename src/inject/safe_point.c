@@ -5,7 +5,7 @@
 
 #include "arch/wait_calls.h"
 #include "procfs/remote_memory.h"
-#include "sampler/backend/backend.h"
+#include "sampler/core/stack_walk.h"
 #include "target/modules/source.h"
 
 enum {
@@ -156,7 +156,7 @@ static bool unwind(struct sampler *sampler, struct stop_site *site, struct threa
     size_t size_bytes = MIN(find_room(site->inspection, sp)->end - sp, (uint64_t)MAX_STACK_BYTES);
     uint8_t *bytes = memory_resize(NULL, size_bytes, 1);
     struct stack_copy stack = {sp, bytes, remote_memory_read(thread->tid, sp, bytes, size_bytes)};
-    struct unwind_result result = backend_unwind(sampler, thread, registers, stack, 0);
+    struct unwind_result result = sampler_unwind(sampler, thread, registers, stack, 0);
 
     free(bytes);
     site->frames = sampler->frames;

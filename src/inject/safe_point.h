@@ -4,7 +4,7 @@
 #define DPROF_INJECT_SAFE_POINT_H
 
 #include "loading/inspection.h"
-#include "sampler/sampler.h"
+#include "sampler/core/state.h"
 
 /* How far a thread got through the checks. */
 enum safe_point {

@@ -1,64 +1,32 @@
-#include "sampler/backend/backend.h"
-
-#include <stdarg.h>
-#include <stdio.h>
+#include "sampler/sampler.h"
 
 #include "base/clock.h"
 #include "procfs/permission.h"
+#include "sampler/backend/autoreap.h"
+#include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/offcpu/thread.h"
+#include "sampler/perf/backend.h"
+#include "sampler/ptrace/backend.h"
 
-void backend_notice(struct sampler *sampler, const char *format, ...)
+static const struct backend_ops *const backends[] = {
+    [BACKEND_PERF] = &perf_backend, [BACKEND_PTRACE] = &ptrace_backend};
+
+/* Whether the process was gone when the end of a launched command was noticed. */
+static bool *ends_before_command(const struct process *process)
 {
-    struct error notice;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(notice.message, sizeof notice.message, format, arguments);
-    va_end(arguments);
-    sampler->sink.notice(sampler->sink.context, notice.message);
+    return process->slots[PROCESS_SLOT_COMMAND];
 }
 
-bool backend_is_overloaded(struct sampler *sampler, unsigned percent)
+static void on_found(void *context, struct thread *thread)
 {
-    uint64_t now_ns = clock_now_ns();
-    uint64_t elapsed_ns = now_ns - MAX(sampler->load_since_ns, sampler->start_ns);
+    struct sampler *sampler = context;
 
-    if (elapsed_ns < NS_PER_S)
-        return false;
-
-    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool is_high = (cpu_ns - sampler->load_cpu_ns) * 100 > elapsed_ns * percent;
-
-    sampler->load_since_ns = now_ns;
-    sampler->load_cpu_ns = cpu_ns;
-    return is_high;
+    if (sampler->ops)
+        sampler->ops->thread_found(sampler, thread);
 }
 
-uint64_t backend_other_work_due_ns(const struct sampler *sampler)
-{
-    return MIN(offcpu_due_ns(sampler->offcpu),
-               sampler->timer.run ? sampler->timer.due_ns : UINT64_MAX);
-}
-
-/* The chore's time is no sign that the sampling rate is too high. */
-void backend_do_other_work(struct sampler *sampler)
-{
-    offcpu_run(sampler->offcpu);
-    if (!sampler->timer.run || clock_now_ns() < sampler->timer.due_ns)
-        return;
-
-    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-
-    sampler->timer.due_ns = sampler->timer.run(sampler->timer.context);
-    sampler->load_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-}
-
-bool backend_has_ended(const struct sampler *sampler)
-{
-    return !sampler->target.processes.count;
-}
-
-static void pass_on_name(void *context, struct thread *thread)
+static void on_renamed(void *context, struct thread *thread)
 {
     const struct sampler *sampler = context;
 
@@ -78,26 +46,33 @@ static void note_end_in_command(struct sampler *sampler, struct thread *thread)
     for (size_t i = 0; sampler->has_command_ended && i < sampler->target.processes.count; i++) {
         struct process *process = sampler->target.processes.items[i];
 
-        process->ends_before_command =
+        *ends_before_command(process) =
             !procfs_read_stat(process->pid, process->pid, &stat) ||
             (stat.is_exiting && target_thread(&sampler->target, process->pid));
     }
 }
 
-static void pass_on_end(void *context, struct thread *thread)
+static void on_removed(void *context, struct thread *thread)
 {
     struct sampler *sampler = context;
-    uint64_t now_ns = clock_now_ns();
 
+    if (!sampler->ops)
+        return;
+    autoreap_note_end(sampler, thread);
+    sampler->ops->thread_removed(sampler, thread);
+    held_samples_free(&thread_account(thread)->held);
     if (!sampler->offcpu)
         return;
-    if (sampler->has_command_ended && !thread->process->ends_before_command)
+
+    uint64_t now_ns = clock_now_ns();
+
+    if (sampler->has_command_ended && !*ends_before_command(thread->process))
         sampler->last_survivor = thread->process->pid;
     if (thread->process->pid == sampler->launched_pid && !sampler->has_command_ended)
         note_end_in_command(sampler, thread);
     if (sampler->before_thread_ends)
         sampler->before_thread_ends(sampler->ending_context);
-    if (sampler->on_thread_end && sampler->ops->follows_mappings)
+    if (sampler->on_thread_end && sampler->follows_mappings)
         sampler->on_thread_end(sampler->end_context, thread);
     offcpu_forget(sampler->offcpu, thread, sampler->is_paused ? 0 : now_ns);
     sampler->sink.ended(sampler->sink.context, thread, now_ns);
@@ -115,26 +90,60 @@ static bool find_processes(struct sampler *sampler, const struct sampler_config 
     return true;
 }
 
+static bool try_backend(struct sampler *sampler, enum sampler_backend backend,
+                        const struct sampler_config *config, struct error *error)
+{
+    sampler->ops = backends[backend];
+    sampler->backend_name = sampler->ops->name;
+    sampler->follows_mappings = sampler->ops->follows_mappings;
+    if (!sampler->ops->start(sampler, config, error))
+        sampler->ops = NULL;
+    return sampler->ops != NULL;
+}
+
 static bool start_backend(struct sampler *sampler, const struct sampler_config *config,
                           struct error *error)
 {
     struct error perf_error;
 
-    if (config->backend == BACKEND_PTRACE)
-        return ptrace_sampler_start(sampler, config, error);
-    if (perf_sampler_start(sampler, config, &perf_error))
+    if (config->backend != BACKEND_AUTO)
+        return try_backend(sampler, config->backend, config, error);
+    if (try_backend(sampler, BACKEND_PERF, config, &perf_error))
         return true;
-    *error = perf_error;
-    if (config->backend == BACKEND_PERF || !find_processes(sampler, config, error))
+    if (!find_processes(sampler, config, error))
         return false;
-    if (!ptrace_sampler_start(sampler, config, error)) {
+    if (!try_backend(sampler, BACKEND_PTRACE, config, error)) {
         if (strcmp(error->message, perf_error.message) != 0)
             error_format(error, "%s. The other way is closed too: %s", perf_error.message,
                          error->message);
         return false;
     }
-    backend_notice(sampler, "sampling with ptrace, because %s", perf_error.message);
+    sampler_notice(sampler, "sampling with ptrace, because %s", perf_error.message);
     return true;
+}
+
+/* The threads are found before it is known which back end can start, so there is room for any. */
+static void init_target(struct sampler *sampler)
+{
+    struct target *target = &sampler->target;
+
+    *target = (struct target){
+        .process_slot_bytes = {[PROCESS_SLOT_ACCOUNT] = sizeof(struct process_account),
+                               [PROCESS_SLOT_COMMAND] = sizeof(bool)},
+        .thread_slot_bytes = {[THREAD_SLOT_ACCOUNT] = sizeof(struct thread_account),
+                              [THREAD_SLOT_OFFCPU] = sizeof(struct offcpu_thread),
+                              [THREAD_SLOT_SINK] = sampler->sink.thread_bytes},
+        .on_found = on_found,
+        .on_renamed = on_renamed,
+        .on_removed = on_removed,
+        .context = sampler};
+    for (size_t i = BACKEND_AUTO + 1; i < ARRAY_COUNT(backends); i++) {
+        size_t *process_bytes = &target->process_slot_bytes[PROCESS_SLOT_BACKEND];
+        size_t *thread_bytes = &target->thread_slot_bytes[THREAD_SLOT_BACKEND];
+
+        *process_bytes = MAX(*process_bytes, backends[i]->process_bytes);
+        *thread_bytes = MAX(*thread_bytes, backends[i]->thread_bytes);
+    }
 }
 
 struct sampler *sampler_create(const struct sampler_config *config, const struct sample_sink *sink,
@@ -142,11 +151,10 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
 {
     struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
 
-    sampler->sink = sampler->unpaused_sink = *sink;
+    sampler->sink = *sink;
     sampler->tracer = config->tracer;
     sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
-    sampler->target =
-        (struct target){.on_renamed = pass_on_name, .on_ended = pass_on_end, .context = sampler};
+    init_target(sampler);
     sampler->stepper = stepper_create();
     sampler->start_ns = clock_now_ns();
     if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
@@ -164,58 +172,38 @@ void sampler_destroy(struct sampler *sampler)
     if (sampler->ops)
         sampler->ops->destroy(sampler);
     offcpu_destroy(sampler->offcpu);
+    for (size_t i = 0; i < sampler->target.threads.count; i++)
+        held_samples_free(&thread_account(sampler->target.threads.items[i])->held);
     target_free(&sampler->target);
     lineage_free(&sampler->lineage);
     stepper_destroy(sampler->stepper);
     free(sampler);
 }
 
-static void drop_sample(void *context, const struct sample *sample)
+enum sampler_status sampler_run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
-    (void)context, (void)sample;
+    return sampler->ops->run_until(sampler, deadline_ns, wake_fd);
 }
 
-static void drop_extension(void *context, struct thread *thread, uint64_t time_ns)
+void sampler_finish(struct sampler *sampler)
 {
-    (void)context, (void)thread, (void)time_ns;
-}
-
-static void drop_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
-{
-    (void)context, (void)thread, (void)marker, (void)time_ns;
-}
-
-static void drop_lost(void *context, uint64_t count, uint64_t time_ns)
-{
-    (void)context, (void)count, (void)time_ns;
-}
-
-/* The back ends go on balancing their books, and what they find for the pause is dropped. */
-static void mute(struct sampler *sampler)
-{
-    sampler->sink.sample = drop_sample;
-    sampler->sink.extend_sample = drop_extension;
-    sampler->sink.charge = drop_charge;
-    sampler->sink.lost = drop_lost;
+    sampler->ops->finish(sampler);
 }
 
 void sampler_pause(struct sampler *sampler, bool discards)
 {
-    if (discards)
-        mute(sampler);
-    else
+    sampler->is_muted = discards;
+    if (!discards)
         sampler_flush(sampler, clock_now_ns(), true);
     sampler->ops->pause(sampler);
-    mute(sampler);
-    sampler->is_paused = true;
+    sampler->is_paused = sampler->is_muted = true;
 }
 
 void sampler_resume(struct sampler *sampler)
 {
     sampler->ops->resume(sampler);
     offcpu_skip(sampler->offcpu);
-    sampler->sink = sampler->unpaused_sink;
-    sampler->is_paused = false;
+    sampler->is_paused = sampler->is_muted = false;
 }
 
 void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final)
@@ -230,7 +218,7 @@ bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
     struct task_stat stat;
 
     if (!sampler->has_command_ended ||
-        (process ? process->ends_before_command : pid != sampler->last_survivor))
+        (process ? *ends_before_command(process) : pid != sampler->last_survivor))
         return false;
     for (size_t i = 0; i < sampler->target.threads.count; i++) {
         const struct thread *thread = sampler->target.threads.items[i];
@@ -244,9 +232,5 @@ bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
 
 size_t sampler_count_uncovered(const struct sampler *sampler)
 {
-    size_t count = 0;
-
-    for (size_t i = 0; i < sampler->target.threads.count; i++)
-        count += sampler->target.threads.items[i]->is_uncovered;
-    return count;
+    return cpu_account_count_uncovered(&sampler->target);
 }

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "procfs/program.h"
 #include "procfs/system.h"
-#include "sampler/backend/backend.h"
 
 enum {
     MAX_NAMED = 3,
@@ -98,10 +98,10 @@ void lineage_note_unknown(struct lineage *lineage, pid_t pid, pid_t parent)
         vec_push(&lineage->orphans, pid);
 }
 
-static bool read_if_new(const struct sampler *sampler, pid_t pid, struct task_stat *stat)
+static bool read_if_new(const struct lineage *lineage, pid_t pid, struct task_stat *stat)
 {
-    return !target_process(&sampler->target, pid) && procfs_read_stat(pid, pid, stat) &&
-           !stat->is_exiting && stat->start_boot_ns >= sampler->lineage.start_boot_ns;
+    return !target_process(lineage->target, pid) && procfs_read_stat(pid, pid, stat) &&
+           !stat->is_exiting && stat->start_boot_ns >= lineage->start_boot_ns;
 }
 
 static bool has_strings(pid_t pid, const char *name, const void *wanted, size_t size_bytes)
@@ -140,63 +140,62 @@ static bool is_copy_of_command(const struct lineage *lineage, pid_t pid,
 }
 
 /* A program that is still being loaded has the hooks in its environment alone. */
-static bool is_descendant(const struct sampler *sampler, pid_t pid, const struct task_stat *stat)
+static bool is_descendant(const struct lineage *lineage, pid_t pid, const struct task_stat *stat)
 {
-    const struct lineage *lineage = &sampler->lineage;
     const char *setting = lineage->hook_setting;
 
-    return target_process(&sampler->target, stat->parent) ||
+    return target_process(lineage->target, stat->parent) ||
            map_get(&lineage->layouts, stat->layout) ||
            (setting && has_strings(pid, "environ", setting, strlen(setting) + 1)) ||
            is_copy_of_command(lineage, pid, stat);
 }
 
-static void report_doubt(struct sampler *sampler, pid_t pid, const struct task_stat *stat)
+static void report_doubt(struct lineage *lineage, pid_t pid, const struct task_stat *stat)
 {
-    struct lineage *lineage = &sampler->lineage;
+    struct error notice;
 
-    if ((lineage->hook_setting && !lineage->lacks_hooks) || pid == sampler->tracer->pid ||
+    if ((lineage->hook_setting && !lineage->lacks_hooks) || pid == lineage->tracer_pid ||
         lineage->named.count >= MAX_NAMED || contains(&lineage->named, pid) ||
         !contains(&lineage->ancestors, stat->parent) || !looks_adopted(pid, stat))
         return;
     vec_push(&lineage->named, pid);
-    backend_notice(sampler,
-                   "%s (%d) is not recorded: with ptrace and no hooks in it, dprof can't tell "
-                   "whether the command started it; if so, profile it with -p %d",
-                   stat->name, pid, pid);
+    error_format(&notice,
+                 "%s (%d) is not recorded: with ptrace and no hooks in it, dprof can't tell "
+                 "whether the command started it; if so, profile it with -p %d",
+                 stat->name, pid, pid);
+    lineage->notice(lineage->context, notice.message);
 }
 
 /* Returns whether it is still open. */
-static bool review_orphan(struct sampler *sampler, pid_t pid)
+static bool review_orphan(struct lineage *lineage, pid_t pid)
 {
     struct task_stat stat;
 
-    if (!read_if_new(sampler, pid, &stat))
+    if (!read_if_new(lineage, pid, &stat))
         return false;
-    if (is_descendant(sampler, pid, &stat)) {
-        target_find_threads(&sampler->target, pid);
+    if (is_descendant(lineage, pid, &stat)) {
+        target_find_threads(lineage->target, pid);
         return false;
     }
     if (clock_read_ns(CLOCK_BOOTTIME) < stat.start_boot_ns + TIMEOUT_NS)
         return true;
-    report_doubt(sampler, pid, &stat);
+    report_doubt(lineage, pid, &stat);
     return false;
 }
 
-bool lineage_review(struct sampler *sampler)
+bool lineage_review(struct lineage *lineage)
 {
-    struct lineage *lineage = &sampler->lineage;
     struct task_stat stat;
     size_t open_count = 0;
 
     while (lineage->hooked.count) {
         pid_t pid = lineage->hooked.items[--lineage->hooked.count];
 
-        if (read_if_new(sampler, pid, &stat))
-            target_find_threads(&sampler->target, pid);
+        if (read_if_new(lineage, pid, &stat))
+            target_find_threads(lineage->target, pid);
     }
     for (size_t i = 0; i < lineage->orphans.count; i++)
-        if (review_orphan(sampler, lineage->orphans.items[i]))
+        if (review_orphan(lineage, lineage->orphans.items[i]))
             lineage->orphans.items[open_count++] = lineage->orphans.items[i];
     lineage->orphans.count = open_count;
     return open_count > 0;

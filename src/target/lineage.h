@@ -7,12 +7,16 @@
 #define DPROF_TARGET_LINEAGE_H
 
 #include "base/map.h"
-#include "procfs/task.h"
-
-struct sampler;
+#include "target/target.h"
 
 /* A zeroed one follows nothing, and can be given to each function. */
 struct lineage {
+    /* Set before it is started: */
+    struct target *target;
+    pid_t tracer_pid; /* dprof's own child, which is no orphan */
+    void (*notice)(void *context, const char *notice);
+    void *context;
+
     pid_vec ancestors;       /* dprof and its own, among which is the one that adopts orphans */
     uint64_t start_boot_ns;  /* of the command */
     uint64_t launch_boot_ns; /* of its exec */
@@ -45,6 +49,6 @@ void lineage_note_unknown(struct lineage *lineage, pid_t pid, pid_t parent);
 
 /* Adds those to the target for which there is proof, and gives notice of those that leave a doubt.
  * Returns whether any is still open. */
-bool lineage_review(struct sampler *sampler);
+bool lineage_review(struct lineage *lineage);
 
 #endif

@@ -28,10 +28,28 @@ static uint64_t to_boot_time(uint64_t time_ns)
     return clock_read_ns(CLOCK_BOOTTIME) - (now_ns - MIN(time_ns, now_ns));
 }
 
+/* Returns a zeroed structure of `own_bytes` with its slots behind it, and sets their addresses. */
+static void *allocate(size_t own_bytes, const size_t slot_bytes[TARGET_SLOTS],
+                      void *slots[TARGET_SLOTS])
+{
+    size_t offsets[TARGET_SLOTS + 1] = {own_bytes};
+
+    for (size_t i = 0; i < TARGET_SLOTS; i++)
+        offsets[i + 1] = offsets[i] + roundup(slot_bytes[i], sizeof(uint64_t));
+
+    char *block = memory_zeroed(1, offsets[TARGET_SLOTS]);
+
+    for (size_t i = 0; i < TARGET_SLOTS; i++)
+        slots[i] = block + offsets[i];
+    return block;
+}
+
 static struct process *add_process(struct target *target, pid_t pid, uint64_t time_ns)
 {
-    struct process *process = memory_zeroed(1, sizeof *process);
+    void *slots[TARGET_SLOTS];
+    struct process *process = allocate(sizeof *process, target->process_slot_bytes, slots);
 
+    memcpy(process->slots, slots, sizeof slots);
     process->pid = pid;
     process->index = target->processes.count;
     process->serial = target->change_count;
@@ -61,13 +79,15 @@ struct thread *target_add_thread(struct target *target, pid_t pid, pid_t tid, ui
         target_remove_thread(target, thread);
 
     struct process *process = target_process(target, pid);
+    void *slots[TARGET_SLOTS];
 
-    thread = memory_zeroed(1, sizeof *thread);
+    thread = allocate(sizeof *thread, target->thread_slot_bytes, slots);
+    memcpy(thread->slots, slots, sizeof slots);
     thread->tid = tid;
     thread->process = process ? process : add_process(target, pid, time_ns);
     thread->process->thread_count++;
     thread->index = target->threads.count;
-    thread->start_ns = thread->checked_ns = thread->active_ns = time_ns;
+    thread->start_ns = thread->active_ns = time_ns;
     vec_push(&target->threads, thread);
     target->change_count++;
     map_put(&target->threads_by_tid, (uint64_t)tid, (uintptr_t)thread);
@@ -78,8 +98,12 @@ void target_remove_thread(struct target *target, struct thread *thread)
 {
     if (target->on_removed)
         target->on_removed(target->context, thread);
-    if (target->on_ended)
-        target->on_ended(target->context, thread);
+    for (size_t i = 0; i < TASK_FILE_COUNT; i++) {
+        if (thread->fds[i]) {
+            close(thread->fds[i]);
+            target->kept_fd_count--;
+        }
+    }
 
     struct thread *last = target->threads.items[--target->threads.count];
 
@@ -105,7 +129,7 @@ void target_remove_process(struct target *target, struct process *process)
 
 void target_free(struct target *target)
 {
-    target->on_removed = target->on_ended = NULL;
+    target->on_removed = NULL;
     while (target->threads.count)
         target_remove_thread(target, vec_last(&target->threads));
     vec_free(&target->threads);
@@ -313,17 +337,6 @@ void target_refresh(struct target *target)
     for (size_t i = target->threads.count; i--;)
         target_keep_thread(target, target->threads.items[i], &stat);
     find_descendants(target);
-}
-
-void target_rebase_thread(struct thread *thread)
-{
-    struct run_time time;
-    struct task_stat stat;
-
-    if (procfs_read_run_time(thread->process->pid, thread->tid, &time))
-        thread->accounted_ns = time.run_ns;
-    if (procfs_read_stat(thread->process->pid, thread->tid, &stat))
-        thread->accounted_system_ns = stat.system_ns;
 }
 
 void target_sweep_modules(struct target *target)

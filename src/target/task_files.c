@@ -37,14 +37,3 @@ void task_files_open(const struct task_files *files, struct thread *thread, enum
         close(fd);
     }
 }
-
-void task_files_close(const struct task_files *files, struct thread *thread)
-{
-    for (size_t i = 0; i < TASK_FILE_COUNT; i++) {
-        if (thread->fds[i]) {
-            close(thread->fds[i]);
-            thread->fds[i] = 0;
-            files->target->kept_fd_count--;
-        }
-    }
-}

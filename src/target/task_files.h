@@ -12,8 +12,7 @@ struct task_files {
 };
 
 struct task_files task_files_plan(struct target *target);
-/* Sets that one of the thread's `fds`, if it can. */
+/* Sets that one of the thread's `fds`, if it can. It is closed with the thread. */
 void task_files_open(const struct task_files *files, struct thread *thread, enum task_file file);
-void task_files_close(const struct task_files *files, struct thread *thread);
 
 #endif

@@ -53,26 +53,26 @@ struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *
 {
     pid_t pid = thread->process->pid;
 
-    if (!thread->catalog_start_ns) {
+    if (!recorded_thread(thread)->catalog_start_ns) {
         const struct recent_thread *met =
             recent_threads_find(&recorder->recent_threads, pid, thread->tid);
 
-        thread->catalog_start_ns =
+        recorded_thread(thread)->catalog_start_ns =
             met && !met->end_ns ? recorder->start_ns + met->def.start_ns : thread->start_ns;
     }
-    return make_key(recorder, pid, thread->tid, thread->catalog_start_ns);
+    return make_key(recorder, pid, thread->tid, recorded_thread(thread)->catalog_start_ns);
 }
 
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread)
 {
     if (!thread)
         return add_thread(recorder, (struct thread_def){0}, "[brief threads]");
-    if (thread->catalog_epoch != recorder->ticks.epoch) {
-        thread->catalog_id =
+    if (recorded_thread(thread)->catalog_epoch != recorder->ticks.epoch) {
+        recorded_thread(thread)->catalog_id =
             add_thread(recorder, recorder_thread_key(recorder, thread), thread->name);
-        thread->catalog_epoch = recorder->ticks.epoch;
+        recorded_thread(thread)->catalog_epoch = recorder->ticks.epoch;
     }
-    return thread->catalog_id;
+    return recorded_thread(thread)->catalog_id;
 }
 
 uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sampled, pid_t pid,
@@ -268,21 +268,23 @@ void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 {
     struct thread *thread = sample->thread;
 
-    thread->sample_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
-    if (!thread->sample_epoch) {
+    recorded_thread(thread)->sample_epoch =
+        tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!recorded_thread(thread)->sample_epoch) {
         recorder_add_lost(recorder, 1, sample->weight_ns);
         return;
     }
-    thread->sample_stack = recorder_stack_id(recorder, sample);
-    add_cpu(recorder, thread, thread->sample_stack, sample->weight_ns);
+    recorded_thread(thread)->sample_stack = recorder_stack_id(recorder, sample);
+    add_cpu(recorder, thread, recorded_thread(thread)->sample_stack, sample->weight_ns);
     recorder->samples++;
     recorder->truncated += !sample->is_whole;
 }
 
 void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns)
 {
-    if (thread->sample_epoch == recorder->ticks.epoch && !tick_writer_is_full(&recorder->ticks))
-        add_cpu(recorder, thread, thread->sample_stack, time_ns);
+    if (recorded_thread(thread)->sample_epoch == recorder->ticks.epoch &&
+        !tick_writer_is_full(&recorder->ticks))
+        add_cpu(recorder, thread, recorded_thread(thread)->sample_stack, time_ns);
     else
         recorder_add_charge(recorder, thread, MARKER_UNSAMPLED, time_ns);
 }

@@ -9,6 +9,23 @@
 #include "store/snapshot/tick_writer.h"
 #include "symbols/symbolizer.h"
 
+/* The recorder's state of one of the sampler's threads. Each id holds only during its epoch. */
+struct recorded_thread {
+    uint64_t catalog_start_ns; /* the start in its key; 0 until it has one */
+    uint32_t catalog_id;
+    uint32_t catalog_epoch;
+    uint32_t sample_stack; /* of its last CPU sample */
+    uint32_t sample_epoch;
+    uint32_t wait_series; /* of the wait that it is in */
+    uint32_t wait_epoch;
+    bool is_listed; /* in some tick */
+};
+
+static inline struct recorded_thread *recorded_thread(const struct thread *thread)
+{
+    return thread->slots[THREAD_SLOT_SINK];
+}
+
 struct recorder {
     struct tick_writer ticks;
     struct symbolizer *symbolizer;

@@ -1,6 +1,5 @@
 #include "collect/record/thread_records.h"
 
-#include "sampler/offcpu/wait_accounting.h"
 #include "store/thread_state.h"
 
 static uint32_t add_wait_series(struct recorder *recorder, const struct sample *sample,
@@ -43,20 +42,21 @@ static void on_begin_wait(void *context, const struct sample *sample, enum wait_
     struct recorder *recorder = context;
     struct thread *thread = sample->thread;
 
-    thread->wait_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
-    if (!thread->wait_epoch)
+    recorded_thread(thread)->wait_epoch =
+        tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!recorded_thread(thread)->wait_epoch)
         return;
-    thread->wait_series = add_wait_series(recorder, sample, kind, subject);
-    add_time(recorder, thread->wait_series, sample->weight_ns);
+    recorded_thread(thread)->wait_series = add_wait_series(recorder, sample, kind, subject);
+    add_time(recorder, recorded_thread(thread)->wait_series, sample->weight_ns);
 }
 
 static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_ns)
 {
     struct recorder *recorder = context;
 
-    if (thread->wait_epoch != recorder->ticks.epoch)
+    if (recorded_thread(thread)->wait_epoch != recorder->ticks.epoch)
         return false;
-    add_time(recorder, thread->wait_series, time_ns);
+    add_time(recorder, recorded_thread(thread)->wait_series, time_ns);
     return true;
 }
 
@@ -77,16 +77,10 @@ static void add_brief_sample(struct recorder *recorder, const struct sample *sam
 
 static void on_sample(void *context, const struct sample *sample)
 {
-    struct sample waiting = *sample;
-
-    if (!sample->thread) {
+    if (sample->thread)
+        recorder_add_sample(context, sample);
+    else
         add_brief_sample(context, sample);
-        return;
-    }
-    recorder_add_sample(context, sample);
-    waiting.weight_ns = wait_accounting_take_runnable(sample->thread);
-    if (waiting.weight_ns)
-        on_wait(context, &waiting, WAIT_CPU, "");
 }
 
 static void on_extend_sample(void *context, struct thread *thread, uint64_t time_ns)
@@ -114,7 +108,7 @@ static void describe(struct recorder *recorder, struct thread *thread, uint64_t 
         .biased_priority =
             thread->has_priority ? (uint32_t)(thread->priority + THREAD_PRIORITY_BIAS) : 0};
 
-    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
+    if (recorded_thread(thread)->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
         tick_writer_describe_thread(&recorder->ticks, recorder_thread_id(recorder, thread), facts);
 }
 
@@ -122,13 +116,13 @@ static void on_renamed(void *context, struct thread *thread)
 {
     struct recorder *recorder = context;
 
-    if (thread->catalog_start_ns ||
+    if (recorded_thread(thread)->catalog_start_ns ||
         recent_threads_find(&recorder->recent_threads, thread->process->pid, thread->tid)) {
         struct thread_def key = recorder_thread_key(recorder, thread);
 
         persistent_name_thread(&recorder->persistent, &key, thread->name);
     }
-    if (thread->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
+    if (recorded_thread(thread)->catalog_epoch && !tick_writer_is_full(&recorder->ticks))
         tick_writer_name_thread(&recorder->ticks, recorder_thread_id(recorder, thread),
                                 thread->name);
     describe(recorder, thread, 0);
@@ -172,12 +166,13 @@ struct sample_sink thread_records_sink(struct recorder *recorder)
                                 .begin_wait = on_begin_wait,
                                 .extend_wait = on_extend_wait,
                                 .notice = on_notice,
-                                .context = recorder};
+                                .context = recorder,
+                                .thread_bytes = sizeof(struct recorded_thread)};
 }
 
 void thread_records_list(struct recorder *recorder, struct thread *thread)
 {
-    thread->is_listed = true;
+    recorded_thread(thread)->is_listed = true;
     recorder_list_thread(recorder, thread);
     describe(recorder, thread, 0);
 }

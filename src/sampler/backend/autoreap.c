@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "sampler/backend/cpu_account.h"
 
 #define BRIEF_NS (100 * NS_PER_MS)
 #define CHECK_INTERVAL_NS (50 * NS_PER_MS)
@@ -12,20 +13,24 @@
 /* Reaping adds the child's page faults to the parent's count before it frees the child's id. */
 static void check_parent(struct process *parent, const struct thread *child)
 {
-    struct reaping *reaping = &parent->reaping;
+    struct process_account *account = process_account(parent);
     bool is_gone = kill(child->process->pid, 0) != 0 && errno == ESRCH;
     struct task_stat stat;
 
     if (!procfs_read_process_stat(parent->pid, &stat) || stat.is_exiting)
         return;
-    if (stat.reaped_faults != reaping->faults)
-        *reaping = (struct reaping){.faults = stat.reaped_faults, .changed_ns = clock_now_ns()};
-    else if (is_gone && child->start_ns > reaping->changed_ns)
-        reaping->autoreaps = true;
+    if (stat.reaped_faults != account->reaped_faults) {
+        account->reaped_faults = stat.reaped_faults;
+        account->reaped_ns = clock_now_ns();
+        account->autoreaps = false;
+    } else if (is_gone && child->start_ns > account->reaped_ns) {
+        account->autoreaps = true;
+    }
 }
 
-void autoreap_note_end(struct target *target, const struct thread *thread)
+void autoreap_note_end(struct sampler *sampler, const struct thread *thread)
 {
+    const struct target *target = &sampler->target;
     struct process *parent = target_process(target, thread->process->parent);
 
     if (!parent || thread->process->thread_count > 1)
@@ -35,11 +40,11 @@ void autoreap_note_end(struct target *target, const struct thread *thread)
     bool is_brief = now_ns < thread->start_ns + BRIEF_NS;
     const struct thread *named = target_thread(target, parent->pid);
 
-    if (!is_brief || now_ns >= parent->reaping.next_check_ns) {
+    if (!is_brief || now_ns >= process_account(parent)->next_check_ns) {
         check_parent(parent, thread);
-        parent->reaping.next_check_ns = now_ns + CHECK_INTERVAL_NS;
+        process_account(parent)->next_check_ns = now_ns + CHECK_INTERVAL_NS;
     }
-    if (is_brief && parent->reaping.autoreaps && named && !target->autoreaping_parent[0])
-        snprintf(target->autoreaping_parent, sizeof target->autoreaping_parent, "%s (%d)",
+    if (is_brief && process_account(parent)->autoreaps && named && !sampler->autoreaping_parent[0])
+        snprintf(sampler->autoreaping_parent, sizeof sampler->autoreaping_parent, "%s (%d)",
                  named->name, parent->pid);
 }

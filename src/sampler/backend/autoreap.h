@@ -4,10 +4,10 @@
 #ifndef DPROF_SAMPLER_BACKEND_AUTOREAP_H
 #define DPROF_SAMPLER_BACKEND_AUTOREAP_H
 
-#include "target/target.h"
+#include "sampler/core/state.h"
 
-/* For a thread that is being removed. It keeps the parent's `reaping` up to date, and sets the
- * target's `autoreaping_parent` once a brief child's time has been dropped. */
-void autoreap_note_end(struct target *target, const struct thread *thread);
+/* For a thread that is being removed. It keeps the parent's `autoreaps` up to date, and sets the
+ * sampler's `autoreaping_parent` once a brief child's time has been dropped. */
+void autoreap_note_end(struct sampler *sampler, const struct thread *thread);
 
 #endif

@@ -1,38 +1,52 @@
-/* What the two back ends implement, and the help that they share. */
+/* What a back end implements to sample CPU time, and the functions that it calls. */
 #ifndef DPROF_SAMPLER_BACKEND_BACKEND_H
 #define DPROF_SAMPLER_BACKEND_BACKEND_H
 
-#include "base/clock.h"
-#include "sampler/sampler.h"
-#include "unwind/unwinder.h"
+#include "sampler/core/state.h"
 
-/* A longer delay means that dprof was held up. */
-#define BACKEND_GAP_NS (300 * NS_PER_MS)
+struct backend_ops {
+    const char *name;
+    bool follows_mappings; /* it hears of each mapping, exec, fork and exit as that happens */
+    /* Of its own state, in THREAD_SLOT_BACKEND and PROCESS_SLOT_BACKEND: */
+    size_t thread_bytes;
+    size_t process_bytes;
+
+    /* Sets `backend`, `frequency_hz` and `start_ns`. The target holds the processes already. If it
+     * fails, it leaves nothing to destroy. */
+    bool (*start)(struct sampler *sampler, const struct sampler_config *config,
+                  struct error *error);
+    void (*destroy)(struct sampler *sampler);
+    /* A thread has been found in /proc, or is about to leave the target. */
+    void (*thread_found)(struct sampler *sampler, struct thread *thread);
+    void (*thread_removed)(struct sampler *sampler, struct thread *thread);
+    /* Delivers the samples up to the deadline. */
+    enum sampler_status (*run_until)(struct sampler *sampler, uint64_t deadline_ns, int wake_fd);
+    /* Delivers what is due, and then leaves the target alone, or takes it up again. While it is
+     * paused, `run_until` only follows which threads there are. */
+    void (*pause)(struct sampler *sampler);
+    void (*resume)(struct sampler *sampler);
+    /* Stops sampling, and delivers what is left. */
+    void (*finish)(struct sampler *sampler);
+};
+
+/* These deliver CPU time as in struct sample_sink, unless the sampler is muted. */
+void backend_add_sample(struct sampler *sampler, const struct sample *sample);
+void backend_extend_sample(struct sampler *sampler, struct thread *thread, uint64_t time_ns);
+void backend_charge(struct sampler *sampler, struct thread *thread, const char *marker,
+                    uint64_t time_ns);
+void backend_add_lost(struct sampler *sampler, uint64_t count, uint64_t time_ns);
+
+/* Whether the calling thread has used over that share of a core. It is taken over a whole second,
+ * since loading one module is no sign of overload. */
+bool backend_is_overloaded(struct sampler *sampler, unsigned percent);
+/* The off-CPU sampler's rounds and the timer, which a back end fits in between its own work. */
+uint64_t backend_other_work_due_ns(const struct sampler *sampler);
+void backend_do_other_work(struct sampler *sampler);
+bool backend_has_ended(const struct sampler *sampler);
 
 static inline uint64_t backend_period_ns(const struct sampler *sampler)
 {
     return NS_PER_S / sampler->frequency_hz;
 }
-
-/* Each sets `ops`, `backend` and `frequency_hz`. The target holds the processes already. */
-bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *config,
-                        struct error *error);
-bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
-                          struct error *error);
-
-/* Unwinds a thread's user stack into `sampler->frames`, after the first `skipped` of them. */
-struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
-                                    const struct registers *registers, struct stack_copy stack,
-                                    size_t skipped);
-
-void backend_notice(struct sampler *sampler, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-/* Whether the calling thread has used over that share of a core. It is taken over a whole second,
- * since loading one module is no sign of overload. */
-bool backend_is_overloaded(struct sampler *sampler, unsigned percent);
-/* The watcher's rounds and the chore, which a back end fits in between its own work. */
-uint64_t backend_other_work_due_ns(const struct sampler *sampler);
-void backend_do_other_work(struct sampler *sampler);
-bool backend_has_ended(const struct sampler *sampler);
 
 #endif

@@ -5,38 +5,26 @@
 #define MAX_AGE_NS (5 * NS_PER_S)       /* the modules of older frames may have been freed */
 #define WEIGHT_STEP_NS (10 * NS_PER_US) /* round weights compress better */
 
-void held_samples_add(const struct sample *sample, int cpu, uint64_t time_ns)
+void held_samples_add(struct held_samples *held, const struct sample *sample, int cpu,
+                      uint64_t time_ns)
 {
-    struct thread *thread = sample->thread;
-    struct held_sample held = {*sample, memory_zeroed(sample->frame_count + 1, sizeof *held.frames),
+    struct held_sample copy = {*sample, memory_zeroed(sample->frame_count + 1, sizeof *copy.frames),
                                cpu, time_ns};
 
-    memcpy(held.frames, sample->frames, sample->frame_count * sizeof *held.frames);
-    held.sample.thread = NULL;
-    held.sample.frames = NULL;
-    if (!thread->held)
-        thread->held = memory_zeroed(1, sizeof *thread->held);
-    vec_push(&thread->held->list, held);
+    memcpy(copy.frames, sample->frames, sample->frame_count * sizeof *copy.frames);
+    copy.sample.thread = NULL;
+    copy.sample.frames = NULL;
+    vec_push(&held->list, copy);
 }
 
-void held_samples_drop_of_cpu(struct thread *thread, int cpu)
+void held_samples_drop_of_cpu(struct held_samples *held, int cpu)
 {
-    struct held_samples *held = thread->held;
-
-    for (size_t i = held ? held->list.count : 0; i--;) {
+    for (size_t i = held->list.count; i--;) {
         if (held->list.items[i].cpu == cpu) {
             free(held->list.items[i].frames);
             held->list.items[i] = held->list.items[--held->list.count];
         }
     }
-}
-
-void held_samples_drop_of_thread(struct thread *thread)
-{
-    if (thread->held)
-        held_samples_free(thread->held);
-    free(thread->held);
-    thread->held = NULL;
 }
 
 uint64_t held_samples_weight_ns(const struct held_samples *held)
@@ -48,20 +36,16 @@ uint64_t held_samples_weight_ns(const struct held_samples *held)
     return total_ns;
 }
 
-uint64_t held_samples_take(struct held_samples *held, struct thread *thread)
+uint64_t held_samples_take(struct held_samples *held, struct held_samples *source)
 {
-    if (!thread->held)
-        return 0;
+    uint64_t weight_ns = held_samples_weight_ns(source);
 
-    uint64_t weight_ns = held_samples_weight_ns(thread->held);
-
-    vec_append(&held->list, thread->held->list.items, thread->held->list.count);
-    thread->held->list.count = 0;
+    vec_append(&held->list, source->list.items, source->list.count);
+    vec_free(&source->list);
     return weight_ns;
 }
 
-uint64_t held_samples_deliver(struct held_samples *held, const struct sample_sink *sink,
-                              uint64_t time_ns)
+uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler, uint64_t time_ns)
 {
     double scale = (double)time_ns / (double)(held_samples_weight_ns(held) + 1);
     uint64_t now_ns = clock_now_ns();
@@ -75,7 +59,7 @@ uint64_t held_samples_deliver(struct held_samples *held, const struct sample_sin
             (uint64_t)(scale * (double)sample.weight_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
         if (!sample.weight_ns || now_ns > held->list.items[i].time_ns + MAX_AGE_NS)
             continue;
-        sink->sample(sink->context, &sample);
+        backend_add_sample(sampler, &sample);
         delivered_ns += sample.weight_ns;
     }
     held_samples_free(held);

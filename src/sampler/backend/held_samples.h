@@ -2,7 +2,7 @@
 #ifndef DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
 #define DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
 
-#include "sampler/sampler.h"
+#include "sampler/backend/backend.h"
 
 struct held_sample {
     struct sample sample; /* without its thread and frames */
@@ -16,17 +16,16 @@ struct held_samples {
     VEC(struct held_sample) list;
 };
 
-/* Keeps a copy with the sample's thread. Its weight only counts in relation to the others'. */
-void held_samples_add(const struct sample *sample, int cpu, uint64_t time_ns);
-void held_samples_drop_of_cpu(struct thread *thread, int cpu);
-void held_samples_drop_of_thread(struct thread *thread);
-/* Takes over the thread's samples, and returns their weight. */
-uint64_t held_samples_take(struct held_samples *held, struct thread *thread);
+/* Keeps a copy. Its weight only counts in relation to the others'. */
+void held_samples_add(struct held_samples *held, const struct sample *sample, int cpu,
+                      uint64_t time_ns);
+void held_samples_drop_of_cpu(struct held_samples *held, int cpu);
+/* Moves all of `source` into `held`, and returns their weight. */
+uint64_t held_samples_take(struct held_samples *held, struct held_samples *source);
 
 uint64_t held_samples_weight_ns(const struct held_samples *held);
 /* Shares the time among the samples, and delivers and drops them. Returns how much they took. */
-uint64_t held_samples_deliver(struct held_samples *held, const struct sample_sink *sink,
-                              uint64_t time_ns);
+uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler, uint64_t time_ns);
 void held_samples_free(struct held_samples *held);
 
 #endif

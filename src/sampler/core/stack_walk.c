@@ -1,6 +1,6 @@
-/* Unwinds a thread of the target, opening its modules on the way. */
+#include "sampler/core/stack_walk.h"
+
 #include "procfs/remote_memory.h"
-#include "sampler/backend/backend.h"
 
 struct resolver {
     struct sampler *sampler;
@@ -25,13 +25,13 @@ static void resolve(void *context, struct mapping *mapping)
     struct error error;
 
     if (!module_table_resolve(&sampler->target.modules, resolver->tid, mapping, &error))
-        backend_notice(sampler, "%s shows offsets and has no callers: %s", mapping->module->path,
+        sampler_notice(sampler, "%s shows offsets and has no callers: %s", mapping->module->path,
                        error.message);
     else if (is_foreign(mapping->module))
-        backend_notice(sampler, "%s has no callers: it is of an unsupported kind, such as x32",
+        sampler_notice(sampler, "%s has no callers: it is of an unsupported kind, such as x32",
                        mapping->module->path);
     else if (lacks_tables(mapping->module))
-        backend_notice(sampler,
+        sampler_notice(sampler,
                        "%s has no usable .eh_frame, so its callers come from its code and "
                        "frame pointers",
                        mapping->module->path);
@@ -40,12 +40,10 @@ static void resolve(void *context, struct mapping *mapping)
 /* A module without any table has had its notice. */
 static void report_assumption(struct sampler *sampler, const struct module *module)
 {
-    struct module_table *modules = &sampler->target.modules;
-
-    if (modules->has_reported_frame_pointers || lacks_tables(module))
+    if (sampler->has_reported_frame_pointers || lacks_tables(module))
         return;
-    modules->has_reported_frame_pointers = true;
-    backend_notice(sampler,
+    sampler->has_reported_frame_pointers = true;
+    sampler_notice(sampler,
                    "some callers, as in %s, come from frame pointers alone; a function that keeps "
                    "none hides its caller",
                    module->path);
@@ -73,7 +71,7 @@ static size_t fold_hooks(struct code_frame *frames, size_t count)
     return kept;
 }
 
-struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thread,
+struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thread,
                                     const struct registers *registers, struct stack_copy stack,
                                     size_t skipped)
 {
@@ -87,9 +85,8 @@ struct unwind_result backend_unwind(struct sampler *sampler, struct thread *thre
                                      .outermost_hint = thread->outermost_sp,
                                      .read_code = read_code};
 
-    translated.values[ARCH_REGISTER_PC] =
-        detour_pc_translate(&sampler->target.modules.detours, request.space, thread->tid,
-                            registers->values[ARCH_REGISTER_PC]);
+    translated.values[ARCH_REGISTER_PC] = detour_pc_translate(
+        &sampler->detours, request.space, thread->tid, registers->values[ARCH_REGISTER_PC]);
 
     struct unwind_result result = unwinder_walk(
         sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);

@@ -4,7 +4,8 @@
 
 #include "procfs/permission.h"
 #include "procfs/remote_memory.h"
-#include "sampler/backend/backend.h"
+#include "sampler/core/stack_walk.h"
+#include "sampler/offcpu/thread.h"
 
 enum {
     FIRST_STACK_BYTES = 4096,
@@ -23,7 +24,7 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
                                    const struct blocked_call *call)
 {
     struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
-    uint32_t *size_bytes = &thread->offcpu.stack_bytes;
+    uint32_t *size_bytes = &offcpu_thread(thread)->stack_bytes;
 
     registers.values[ARCH_REGISTER_SP] = call->sp;
     registers.values[ARCH_REGISTER_PC] = call->pc;
@@ -33,7 +34,7 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
         struct stack_copy stack = {
             call->sp, reader->stack.items,
             remote_memory_read(thread->tid, call->sp, reader->stack.items, *size_bytes)};
-        struct unwind_result result = backend_unwind(reader->sampler, thread, &registers, stack, 0);
+        struct unwind_result result = sampler_unwind(reader->sampler, thread, &registers, stack, 0);
 
         if (result.is_whole || stack.size_bytes < *size_bytes || *size_bytes == MAX_STACK_BYTES ||
             result.missed_address - call->sp > MAX_STACK_BYTES)
@@ -45,14 +46,15 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
  * has been read from the thread at rest. */
 static bool is_stable(struct thread *thread, const struct code_frame *frames, size_t count)
 {
-    uint64_t *known = thread->offcpu.stable_stacks;
+    uint64_t *known = offcpu_thread(thread)->stable_stacks;
     uint64_t hash = hash_bytes(frames, count * sizeof *frames);
     struct run_time time;
 
     for (size_t i = 0; i < STABLE_STACKS; i++)
         if (known[i] == hash)
             return true;
-    if (!target_read_run_time(thread, &time) || time.timeslices != thread->offcpu.time.timeslices)
+    if (!target_read_run_time(thread, &time) ||
+        time.timeslices != offcpu_thread(thread)->time.timeslices)
         return false;
     memmove(known + 1, known, (STABLE_STACKS - 1) * sizeof *known);
     known[0] = hash;
@@ -65,12 +67,13 @@ static void read_stack(struct blocked_reader *reader, struct thread *thread,
     struct sampler *sampler = reader->sampler;
     struct unwind_result result = unwind(reader, thread, call);
 
-    if (!result.is_whole && !sampler->ops->follows_mappings) {
+    if (!result.is_whole && !sampler->follows_mappings) {
         bool is_too_soon = clock_now_ns() < thread->process->next_reload_ns &&
                            address_space_find(&thread->process->space, call->pc);
 
         /* A wait is read once more at most, since some stacks can never be whole. */
-        reader->has_old_maps = is_too_soon && thread->process->reloaded_ns <= thread->offcpu.ran_ns;
+        reader->has_old_maps =
+            is_too_soon && thread->process->reloaded_ns <= offcpu_thread(thread)->ran_ns;
         if (!is_too_soon) {
             target_reload_maps(&sampler->target, thread, true);
             result = unwind(reader, thread, call);
@@ -93,7 +96,7 @@ static void report_denial(struct blocked_reader *reader, const struct thread *th
         return;
     reader->has_reported_denial = true;
     permission_explain_memory(thread->process->pid, &error);
-    backend_notice(reader->sampler,
+    sampler_notice(reader->sampler,
                    "some waits have no stacks, and show as " MARKER_UNSAMPLED ": %s",
                    error.message);
 }

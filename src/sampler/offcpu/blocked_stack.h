@@ -2,7 +2,8 @@
 #ifndef DPROF_SAMPLER_OFFCPU_BLOCKED_STACK_H
 #define DPROF_SAMPLER_OFFCPU_BLOCKED_STACK_H
 
-#include "sampler/sampler.h"
+#include "sampler/core/state.h"
+#include "sampler/offcpu/wait_reason.h"
 
 struct blocked_reader {
     struct sampler *sampler;

@@ -1,7 +1,7 @@
 #include "sampler/offcpu/offcpu_sampler.h"
 
-#include "sampler/backend/backend.h"
 #include "sampler/core/jitter.h"
+#include "sampler/offcpu/thread.h"
 #include "sampler/offcpu/wait_accounting.h"
 #include "target/task_files.h"
 
@@ -56,7 +56,7 @@ static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thr
 {
     uint64_t suspended_ns = clock_read_ns(CLOCK_BOOTTIME) - clock_now_ns();
 
-    return sampler->ops->follows_mappings
+    return sampler->follows_mappings
                ? thread->start_ns
                : MIN(stat->start_boot_ns + PROCFS_TICK_NS / 2 - suspended_ns, thread->start_ns);
 }
@@ -65,15 +65,15 @@ static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thr
 static void adopt(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t now_ns)
 {
     struct sampler *sampler = offcpu->reader.sampler;
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     struct task_stat stat = {0};
 
     if (offcpu->samples_waits)
         task_files_open(&offcpu->files, thread, TASK_RUN_TIME);
     target_check_thread(&sampler->target, thread, &stat);
     own->polled_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
-    if (thread->start_ns <= sampler->start_ns || now_ns - own->polled_ns > BACKEND_GAP_NS ||
-        stat.start_boot_ns + BACKEND_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
+    if (thread->start_ns <= sampler->start_ns || now_ns - own->polled_ns > SAMPLER_GAP_NS ||
+        stat.start_boot_ns + SAMPLER_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
         target_read_run_time(thread, &own->time);
         own->polled_ns = now_ns;
     }
@@ -98,11 +98,6 @@ void offcpu_destroy(struct offcpu_sampler *offcpu)
 {
     if (!offcpu)
         return;
-
-    const struct target *target = &offcpu->reader.sampler->target;
-
-    for (size_t i = 0; i < target->threads.count; i++)
-        task_files_close(&offcpu->files, target->threads.items[i]);
     vec_free(&offcpu->active_threads);
     blocked_reader_free(&offcpu->reader);
     free(offcpu);
@@ -111,7 +106,7 @@ void offcpu_destroy(struct offcpu_sampler *offcpu)
 /* A thread that has ended left its last wait at some time after the last look. */
 static void end_last_wait(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
-    uint64_t polled_ns = thread->offcpu.polled_ns;
+    uint64_t polled_ns = offcpu_thread(thread)->polled_ns;
 
     if (end_ns > polled_ns)
         wait_accounting_extend(&offcpu->reader, thread, polled_ns + (end_ns - polled_ns) / 2);
@@ -120,14 +115,14 @@ static void end_last_wait(struct offcpu_sampler *offcpu, struct thread *thread, 
 /* Work on thousands of threads takes long, and is not to be taken for a gap. */
 static void note_progress(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    if (now_ns < offcpu->round_ns + BACKEND_GAP_NS)
+    if (now_ns < offcpu->round_ns + SAMPLER_GAP_NS)
         offcpu->round_ns = now_ns;
 }
 
 static void poll_thread(struct offcpu_sampler *offcpu, struct thread *thread)
 {
     const struct sample_sink *sink = &offcpu->reader.sampler->sink;
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     uint64_t now_ns = clock_now_ns();
     struct run_time time;
 
@@ -171,9 +166,9 @@ static bool is_active(const struct offcpu_sampler *offcpu, const struct thread *
                       uint64_t now_ns)
 {
     return offcpu->samples_waits &&
-           (!thread->offcpu.polled_ns || thread->offcpu.is_lingering ||
-            now_ns < thread->offcpu.state_changed_ns + ACTIVE_FOR_NS ||
-            (!thread->offcpu.is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
+           (!offcpu_thread(thread)->polled_ns || offcpu_thread(thread)->is_lingering ||
+            now_ns < offcpu_thread(thread)->state_changed_ns + ACTIVE_FOR_NS ||
+            (!offcpu_thread(thread)->is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
 }
 
 /* Loading one module is no sign of overload, so the cost can only rise by steps. */
@@ -195,9 +190,10 @@ static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
 
-        thread->offcpu.is_lingering = offcpu->active_threads.count < MAX_LINGERING_THREADS &&
-                                      thread->offcpu.state_changed_ns &&
-                                      now_ns < thread->offcpu.state_changed_ns + LINGER_NS;
+        offcpu_thread(thread)->is_lingering =
+            offcpu->active_threads.count < MAX_LINGERING_THREADS &&
+            offcpu_thread(thread)->state_changed_ns &&
+            now_ns < offcpu_thread(thread)->state_changed_ns + LINGER_NS;
         if (is_active(offcpu, thread, now_ns))
             vec_push(&offcpu->active_threads, thread);
     }
@@ -241,24 +237,24 @@ void offcpu_skip(struct offcpu_sampler *offcpu)
     offcpu->round_ns = clock_now_ns();
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        uint64_t timeslices = thread->offcpu.time.timeslices;
+        uint64_t timeslices = offcpu_thread(thread)->time.timeslices;
 
-        if (!thread->offcpu.polled_ns)
+        if (!offcpu_thread(thread)->polled_ns)
             adopt(offcpu, thread, offcpu->round_ns);
-        target_read_run_time(thread, &thread->offcpu.time);
-        thread->offcpu.is_blocked &= thread->offcpu.time.timeslices == timeslices;
-        thread->offcpu.polled_ns = clock_now_ns();
-        wait_accounting_restart(thread, thread->offcpu.polled_ns);
+        target_read_run_time(thread, &offcpu_thread(thread)->time);
+        offcpu_thread(thread)->is_blocked &= offcpu_thread(thread)->time.timeslices == timeslices;
+        offcpu_thread(thread)->polled_ns = clock_now_ns();
+        wait_accounting_restart(thread, offcpu_thread(thread)->polled_ns);
     }
 }
 
 /* Every tick ends with a call, so a longer silence means that dprof was held up. */
 static uint64_t begin_work(struct offcpu_sampler *offcpu)
 {
-    if (clock_now_ns() > offcpu->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
+    if (clock_now_ns() > offcpu->round_ns + QUIET_INTERVAL_NS + SAMPLER_GAP_NS) {
         offcpu_skip(offcpu);
         if (offcpu->samples_waits)
-            backend_notice(offcpu->reader.sampler,
+            sampler_notice(offcpu->reader.sampler,
                            "dprof was held up, and wall time lacks the waits of that time");
     }
     return offcpu->round_ns = clock_now_ns();
@@ -331,9 +327,14 @@ void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
 
 void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
-    if (end_ns && end_ns < offcpu->round_ns + QUIET_INTERVAL_NS + BACKEND_GAP_NS) {
+    if (end_ns && end_ns < offcpu->round_ns + QUIET_INTERVAL_NS + SAMPLER_GAP_NS) {
         end_last_wait(offcpu, thread, end_ns);
         wait_accounting_close(&offcpu->reader, thread);
     }
-    task_files_close(&offcpu->files, thread);
+}
+
+void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count)
+{
+    offcpu_thread(thread)->ptrace_timeslices += stop_count;
+    offcpu_thread(thread)->voluntary_switches += stop_count;
 }

@@ -7,10 +7,9 @@
 #ifndef DPROF_SAMPLER_OFFCPU_OFFCPU_SAMPLER_H
 #define DPROF_SAMPLER_OFFCPU_OFFCPU_SAMPLER_H
 
-#include "sampler/sampler.h"
+#include "sampler/core/state.h"
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits);
-/* Comes before the target is freed. */
 void offcpu_destroy(struct offcpu_sampler *offcpu);
 
 /* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
@@ -24,5 +23,7 @@ void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
 /* Leaves out the time since the last round. */
 void offcpu_skip(struct offcpu_sampler *offcpu);
 void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns);
+/* Leaves the context switches of that many ptrace stops out of the thread's figures. */
+void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count);
 
 #endif

@@ -1,6 +1,7 @@
 #include "sampler/offcpu/wait_accounting.h"
 
 #include "base/clock.h"
+#include "sampler/offcpu/thread.h"
 
 enum {
     CORRECTION_FINDS = 8, /* how many finds an error is spread over */
@@ -36,10 +37,14 @@ static uint64_t take_runnable(struct offcpu_thread *own)
 }
 
 /* A thread that is preempted waits where it ran, so CPU samples stand for those stacks too. */
-uint64_t wait_accounting_take_runnable(struct thread *thread)
+void wait_accounting_note_cpu_sample(const struct sample_sink *sink, struct sample sample)
 {
-    thread->offcpu.sampled_ns = thread->offcpu.polled_ns;
-    return take_runnable(&thread->offcpu);
+    struct offcpu_thread *own = offcpu_thread(sample.thread);
+
+    own->sampled_ns = own->polled_ns;
+    sample.weight_ns = take_runnable(own);
+    if (sample.weight_ns)
+        sink->wait(sink->context, &sample, WAIT_CPU, "");
 }
 
 static void begin_wait(struct blocked_reader *reader, struct thread *thread, uint64_t weight_ns)
@@ -49,15 +54,15 @@ static void begin_wait(struct blocked_reader *reader, struct thread *thread, uin
     reader->sample.weight_ns = weight_ns;
     sink->begin_wait(sink->context, &reader->sample, reader->reason.kind,
                      reader->reason.subject.name);
-    thread->offcpu.unrecorded_ns -= (int64_t)weight_ns;
-    thread->offcpu.is_provisional = reader->reason.subject.is_provisional;
-    thread->offcpu.has_old_maps = reader->has_old_maps;
+    offcpu_thread(thread)->unrecorded_ns -= (int64_t)weight_ns;
+    offcpu_thread(thread)->is_provisional = reader->reason.subject.is_provisional;
+    offcpu_thread(thread)->has_old_maps = reader->has_old_maps;
 }
 
 void wait_accounting_extend(struct blocked_reader *reader, struct thread *thread, uint64_t until_ns)
 {
     const struct sample_sink *sink = &reader->sampler->sink;
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     uint64_t time_ns = whole_steps((int64_t)(until_ns - own->recorded_until_ns));
 
     if (!own->is_blocked || !time_ns)
@@ -71,23 +76,23 @@ void wait_accounting_extend(struct blocked_reader *reader, struct thread *thread
 
 void wait_accounting_close(struct blocked_reader *reader, struct thread *thread)
 {
-    if (thread->offcpu.runnable_ns >= RUNNABLE_STEP_NS)
+    if (offcpu_thread(thread)->runnable_ns >= RUNNABLE_STEP_NS)
         charge_without_stack(&reader->sampler->sink, thread, WAIT_CPU,
-                             take_runnable(&thread->offcpu));
+                             take_runnable(offcpu_thread(thread)));
 }
 
 void wait_accounting_restart(struct thread *thread, uint64_t now_ns)
 {
-    thread->offcpu.unrecorded_ns = 0;
-    thread->offcpu.runnable_ns = 0;
-    thread->offcpu.recorded_until_ns = now_ns;
+    offcpu_thread(thread)->unrecorded_ns = 0;
+    offcpu_thread(thread)->runnable_ns = 0;
+    offcpu_thread(thread)->recorded_until_ns = now_ns;
 }
 
 static void find_blocked(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                          int64_t credit_ns)
 {
     const struct sample_sink *sink = &reader->sampler->sink;
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     int64_t weight_ns = credit_ns + (own->unrecorded_ns - credit_ns) / CORRECTION_FINDS;
 
     begin_wait(reader, thread, whole_steps(MIN(weight_ns, own->unrecorded_ns)));
@@ -104,7 +109,7 @@ static void find_blocked(struct blocked_reader *reader, struct thread *thread, u
 static void charge_unseen(const struct sample_sink *sink, struct thread *thread,
                           uint64_t elapsed_ns)
 {
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     uint64_t unseen_ns = whole_steps(own->unrecorded_ns - (int64_t)elapsed_ns);
     struct task_status status;
 
@@ -120,15 +125,16 @@ static void charge_unseen(const struct sample_sink *sink, struct thread *thread,
 
 static bool may_read_better(const struct thread *thread, uint64_t now_ns)
 {
-    return thread->offcpu.is_provisional ||
-           (thread->offcpu.has_old_maps && (now_ns >= thread->process->next_reload_ns ||
-                                            thread->process->reloaded_ns > thread->offcpu.ran_ns));
+    return offcpu_thread(thread)->is_provisional ||
+           (offcpu_thread(thread)->has_old_maps &&
+            (now_ns >= thread->process->next_reload_ns ||
+             thread->process->reloaded_ns > offcpu_thread(thread)->ran_ns));
 }
 
 void wait_accounting_observe(struct blocked_reader *reader, struct thread *thread, uint64_t now_ns,
                              uint64_t elapsed_ns, struct run_time gained)
 {
-    struct offcpu_thread *own = &thread->offcpu;
+    struct offcpu_thread *own = offcpu_thread(thread);
     bool was_blocked = own->is_blocked;
     bool has_run = gained.run_ns || gained.timeslices || !own->time.timeslices;
     int64_t blocked_ns = (int64_t)(elapsed_ns - gained.run_ns - gained.wait_ns);

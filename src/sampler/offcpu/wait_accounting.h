@@ -18,7 +18,7 @@ void wait_accounting_extend(struct blocked_reader *reader, struct thread *thread
 void wait_accounting_close(struct blocked_reader *reader, struct thread *thread);
 /* Leaves out all that isn't recorded yet. */
 void wait_accounting_restart(struct thread *thread, uint64_t now_ns);
-/* Called for each CPU sample. Returns the time waiting for a CPU that is to go to its stack. */
-uint64_t wait_accounting_take_runnable(struct thread *thread);
+/* Called for each CPU sample of a thread. Its stack takes the time spent waiting for a CPU. */
+void wait_accounting_note_cpu_sample(const struct sample_sink *sink, struct sample sample);
 
 #endif

@@ -4,16 +4,7 @@
 
 #include "procfs/descriptor_names.h"
 #include "procfs/task.h"
-
-enum wait_kind {
-    WAIT_UNKNOWN,
-    WAIT_CPU,
-    WAIT_SLEEP, /* for work, a timer, a signal, a child or another thread */
-    WAIT_DISK,  /* uninterruptibly */
-    WAIT_IO,
-    WAIT_LOCK,
-    WAIT_STOPPED,
-};
+#include "sampler/core/sample.h"
 
 struct wait_reason {
     enum wait_kind kind;

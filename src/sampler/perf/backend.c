@@ -1,12 +1,12 @@
-/* The perf back end's pace: when to drain, to look at /proc, and to change the events. */
-#include "sampler/perf/perf_sampler.h"
+/* The perf back end's main loop: when to drain, to look at /proc, and to change the events. */
+#include "sampler/perf/backend.h"
 
 #include <errno.h>
 
 #include "base/clock.h"
 #include "procfs/permission.h"
-#include "sampler/backend/autoreap.h"
-#include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/perf/records.h"
+#include "sampler/perf/thread.h"
 #include "symbols/kernel_symbols.h"
 
 enum {
@@ -19,6 +19,22 @@ enum {
 
 #define REFRESH_INTERVAL_NS NS_PER_S
 
+struct perf_sampler {
+    struct sampler *sampler;
+    struct perf_events events;
+    struct perf_bursts bursts;
+    struct perf_accounting accounting;
+    struct perf_records records;
+    uint32_t overflow_history; /* a bit for each recent tick */
+    uint64_t next_refresh_ns;
+
+    /* For finding new CPUs: */
+    size_t next_checked_thread;
+    uint64_t next_check_ns;
+    pid_t vanished_tid; /* it has ended, and no record has said so yet */
+    bool lacks_cpu;     /* one was refused a ring */
+};
+
 static void note_uncovered(struct perf_sampler *perf)
 {
     struct error cause;
@@ -26,7 +42,7 @@ static void note_uncovered(struct perf_sampler *perf)
     if (!perf->events.open_errno || perf->events.open_errno == ESRCH)
         return;
     permission_explain_perf(perf->events.open_errno, perf->events.failed_pid, &cause);
-    backend_notice(perf->sampler,
+    sampler_notice(perf->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    cause.message);
 }
@@ -47,27 +63,26 @@ static void resync(struct perf_sampler *perf, bool reloads_maps)
         }
     }
     map_free(&reloaded);
-    perf->needs_resync = false;
+    perf->records.needs_resync = false;
     perf->next_refresh_ns = clock_now_ns() + REFRESH_INTERVAL_NS;
 }
 
 /* A thread that /proc shows first may be the child of an uncovered one. Its first record will say.
  */
-static void on_found(void *context, struct thread *thread)
+static void thread_found(struct sampler *sampler, struct thread *thread)
 {
-    const struct perf_sampler *perf = ((struct sampler *)context)->backend;
+    const struct perf_sampler *perf = sampler->backend;
 
-    thread->is_uncovered = perf->events.open_errno && perf->events.open_errno != ESRCH;
-    target_rebase_thread(thread);
+    thread_account(thread)->is_uncovered =
+        perf->events.open_errno && perf->events.open_errno != ESRCH;
+    perf_accounting_rebase_thread(thread);
 }
 
-static void on_removed(void *context, struct thread *thread)
+static void thread_removed(struct sampler *sampler, struct thread *thread)
 {
-    struct perf_sampler *perf = ((struct sampler *)context)->backend;
+    struct perf_sampler *perf = sampler->backend;
 
     perf_events_close_dummy(&perf->events, thread);
-    held_samples_drop_of_thread(thread);
-    autoreap_note_end(&perf->sampler->target, thread);
     if (thread->process->thread_count == 1)
         perf_totals_note_end(&perf->accounting.totals, &perf->sampler->target, thread->process);
 }
@@ -76,30 +91,35 @@ static void close_events(struct perf_sampler *perf)
 {
     const struct target *target = &perf->sampler->target;
 
-    for (size_t i = 0; i < target->threads.count; i++) {
+    for (size_t i = 0; i < target->threads.count; i++)
         perf_events_close_dummy(&perf->events, target->threads.items[i]);
-        held_samples_drop_of_thread(target->threads.items[i]);
-    }
     perf_bursts_close(&perf->bursts, &perf->events);
     perf_events_free(&perf->events);
 }
 
-static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t stack_bytes)
+/* Delivers all that the events have measured so far. */
+static void flush(struct perf_sampler *perf)
 {
     uint64_t now_ns = clock_now_ns();
 
-    perf_records_drain(perf, now_ns);
-    perf_records_flush_lost(perf);
-    perf_accounting_reconcile(perf, now_ns, true);
+    perf_records_drain(&perf->records, now_ns);
+    perf_records_flush_lost(&perf->records);
+    perf_accounting_reconcile(&perf->accounting, now_ns, true);
+}
+
+static void reattach(struct perf_sampler *perf, unsigned frequency_hz, uint32_t stack_bytes)
+{
+    flush(perf);
     perf_bursts_close(&perf->bursts, &perf->events);
     perf->events.frequency_hz = perf->sampler->frequency_hz = frequency_hz;
     perf->events.stack_bytes = stack_bytes;
     if (!perf_events_attach(&perf->events, &perf->sampler->target, false))
-        perf->needs_resync = true;
-    perf_accounting_start(perf);
+        perf->records.needs_resync = true;
+    perf_accounting_start(&perf->accounting);
     note_uncovered(perf);
     perf->overflow_history = 0;
-    perf->was_throttled = false;
+    perf->records.reported_lost = 0;
+    perf->records.was_throttled = false;
 }
 
 static void adapt(struct perf_sampler *perf, bool has_overflowed)
@@ -113,12 +133,12 @@ static void adapt(struct perf_sampler *perf, bool has_overflowed)
     bool is_behind = backend_is_overloaded(perf->sampler, MAX_LOAD_PERCENT) ||
                      __builtin_popcount(perf->overflow_history) >= MAX_RECENT_OVERFLOWS;
 
-    if ((is_behind || perf->was_throttled) && events->frequency_hz / 2 >= PERF_MIN_HZ) {
-        backend_notice(perf->sampler, "the rate was lowered to %u Hz, because %s",
+    if ((is_behind || perf->records.was_throttled) && events->frequency_hz / 2 >= PERF_MIN_HZ) {
+        sampler_notice(perf->sampler, "the rate was lowered to %u Hz, because %s",
                        events->frequency_hz / 2,
                        is_behind ? "dprof could not keep up" : "the kernel throttled it");
         reattach(perf, events->frequency_hz / 2, events->stack_bytes);
-    } else if (perf->needs_longer_stacks && events->stack_bytes < longest_bytes) {
+    } else if (perf->records.needs_longer_stacks && events->stack_bytes < longest_bytes) {
         reattach(perf, events->frequency_hz, longest_bytes);
     }
 }
@@ -139,24 +159,25 @@ static void cover_new_cpus(struct perf_sampler *perf)
     if (!memcmp(&cpus, &events->cpus, sizeof cpus))
         return;
     if (!perf_events_add_cpus(events, &cpus, &error)) {
-        backend_notice(perf->sampler,
+        sampler_notice(perf->sampler,
                        "a new CPU is not sampled, and its time shows as " MARKER_UNSAMPLED ": %s",
                        error.message);
         perf->lacks_cpu = true;
     }
-    perf->has_missed_cpu = true;
+    perf->accounting.has_missed_cpu = true;
     if (events->rings.count > old_count) {
         reattach(perf, events->frequency_hz, events->stack_bytes);
         resync(perf, true);
     }
-    perf->has_missed_cpu = perf->lacks_cpu;
+    perf->accounting.has_missed_cpu = perf->lacks_cpu;
 }
 
 /* An exit leaves no record on a CPU without events, nor while they are off. */
 static bool needs_refresh(const struct perf_sampler *perf, uint64_t drained_ns)
 {
     return drained_ns >= perf->next_refresh_ns &&
-           (perf->sampler->is_paused || perf->lacks_cpu || sampler_count_uncovered(perf->sampler));
+           (perf->sampler->is_paused || perf->lacks_cpu ||
+            cpu_account_count_uncovered(&perf->sampler->target));
 }
 
 /* The target can run, and end, on a CPU that dprof never learns of. A look at one thread in each
@@ -168,8 +189,8 @@ static void check_for_missed_exit(struct perf_sampler *perf, uint64_t drained_ns
     const struct thread *thread = target_thread(target, perf->vanished_tid);
     struct task_stat stat;
 
-    if (thread && !thread->is_uncovered)
-        perf->needs_resync = perf->has_missed_cpu = true;
+    if (thread && !thread_account(thread)->is_uncovered)
+        perf->records.needs_resync = perf->accounting.has_missed_cpu = true;
     perf->vanished_tid = 0;
     if (drained_ns < perf->next_check_ns || !target->threads.count)
         return;
@@ -227,11 +248,11 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             continue;
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
-        if (perf_records_drain(perf, drained_ns)) {
-            has_overflowed = perf->accounting.needs_rebase = perf->needs_resync = true;
+        if (perf_records_drain(&perf->records, drained_ns)) {
+            has_overflowed = perf->accounting.needs_rebase = perf->records.needs_resync = true;
             drained_ns = clock_now_ns();
-            perf_records_drain(perf, drained_ns);
-            perf_records_flush_lost(perf);
+            perf_records_drain(&perf->records, drained_ns);
+            perf_records_flush_lost(&perf->records);
         }
         do_other_work(perf);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
@@ -243,14 +264,14 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         cover_new_cpus(perf);
         check_for_missed_exit(perf, drained_ns);
     }
-    if (is_current && (perf->needs_resync || needs_refresh(perf, drained_ns)))
-        resync(perf, perf->needs_resync);
+    if (is_current && (perf->records.needs_resync || needs_refresh(perf, drained_ns)))
+        resync(perf, perf->records.needs_resync);
     if (backend_has_ended(sampler))
         return SAMPLER_ENDED;
     if (sampler->is_paused)
         return SAMPLER_ON_TIME;
     if (is_current)
-        perf_accounting_reconcile(perf, drained_ns, false);
+        perf_accounting_reconcile(&perf->accounting, drained_ns, false);
     if (is_current || has_overflowed)
         adapt(perf, has_overflowed);
     return has_overflowed && drained_ns > deadline_ns ? SAMPLER_GAP : SAMPLER_ON_TIME;
@@ -261,12 +282,7 @@ static void pause_events(struct sampler *sampler)
     struct perf_sampler *perf = sampler->backend;
 
     perf_events_switch(&perf->events, false);
-
-    uint64_t now_ns = clock_now_ns();
-
-    perf_records_drain(perf, now_ns);
-    perf_records_flush_lost(perf);
-    perf_accounting_reconcile(perf, now_ns, true);
+    flush(perf);
 }
 
 /* Events that are off report no threads and no mappings. */
@@ -277,7 +293,7 @@ static void resume_events(struct sampler *sampler)
     perf_events_switch(&perf->events, true);
     resync(perf, true);
     perf->accounting.needs_rebase = true;
-    perf_accounting_reconcile(perf, clock_now_ns(), false);
+    perf_accounting_reconcile(&perf->accounting, clock_now_ns(), false);
 }
 
 static void finish(struct sampler *sampler)
@@ -291,19 +307,9 @@ static void destroy(struct sampler *sampler)
     struct perf_sampler *perf = sampler->backend;
 
     close_events(perf);
-    module_destroy(perf->kernel);
+    module_destroy(perf->records.kernel);
     free(perf);
-    sampler->ops = NULL;
-    sampler->target.on_found = sampler->target.on_removed = NULL;
 }
-
-static const struct sampler_ops perf_ops = {.name = "perf",
-                                            .follows_mappings = true,
-                                            .run_until = run_until,
-                                            .pause = pause_events,
-                                            .resume = resume_events,
-                                            .finish = finish,
-                                            .destroy = destroy};
 
 static unsigned allowed_frequency_hz(const struct sampler_config *config)
 {
@@ -323,7 +329,7 @@ static bool check_coverage(const struct perf_sampler *perf, const struct sampler
 
         for (size_t j = 0; j < target->threads.count && !is_covered; j++)
             is_covered = target->threads.items[j]->process->pid == config->pids[i] &&
-                         !target->threads.items[j]->is_uncovered;
+                         !thread_account(target->threads.items[j])->is_uncovered;
         if (!is_covered && target_process(target, config->pids[i])) {
             permission_explain_perf(perf->events.open_errno, config->pids[i], error);
             return false;
@@ -346,21 +352,20 @@ static bool attach(struct perf_sampler *perf, const struct sampler_config *confi
     /* Only now does every later mapping leave a record. */
     if (!config->is_launched)
         resync(perf, true);
-    perf_accounting_start(perf);
+    perf_accounting_start(&perf->accounting);
     return true;
 }
 
-bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *config,
-                        struct error *error)
+static bool start(struct sampler *sampler, const struct sampler_config *config, struct error *error)
 {
     struct perf_sampler *perf = memory_zeroed(1, sizeof *perf);
     unsigned wanted_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
 
-    perf->sampler = sampler;
+    perf->sampler = perf->accounting.sampler = perf->records.sampler = sampler;
+    perf->accounting.events = perf->records.events = &perf->events;
+    perf->accounting.bursts = perf->records.bursts = &perf->bursts;
+    perf->records.accounting = &perf->accounting;
     sampler->backend = perf;
-    sampler->ops = &perf_ops;
-    sampler->target.on_found = on_found;
-    sampler->target.on_removed = on_removed;
     if (!attach(perf, config, error)) {
         destroy(sampler);
         return false;
@@ -369,15 +374,29 @@ bool perf_sampler_start(struct sampler *sampler, const struct sampler_config *co
     uint64_t kernel_text = perf->events.sees_kernel ? kernel_symbols_text_start() : 0;
 
     if (kernel_text) {
-        perf->kernel = module_create(MARKER_KERNEL, MODULE_KERNEL);
-        perf->kernel->kernel_text = kernel_text;
+        perf->records.kernel = module_create(MARKER_KERNEL, MODULE_KERNEL);
+        perf->records.kernel->kernel_text = kernel_text;
     }
     sampler->frequency_hz = perf->events.frequency_hz;
     if (sampler->frequency_hz < wanted_hz)
-        backend_notice(sampler, "the rate was lowered to %u Hz, to fit %s", sampler->frequency_hz,
+        sampler_notice(sampler, "the rate was lowered to %u Hz, to fit %s", sampler->frequency_hz,
                        sampler->frequency_hz < allowed_frequency_hz(config)
                            ? "the locked memory that `ulimit -l` leaves for buffers"
                            : "kernel.perf_event_max_sample_rate");
     note_uncovered(perf);
     return true;
 }
+
+const struct backend_ops perf_backend = {
+    .name = "perf",
+    .follows_mappings = true,
+    .thread_bytes = sizeof(struct perf_thread),
+    .start = start,
+    .destroy = destroy,
+    .thread_found = thread_found,
+    .thread_removed = thread_removed,
+    .run_until = run_until,
+    .pause = pause_events,
+    .resume = resume_events,
+    .finish = finish,
+};

@@ -5,6 +5,7 @@
 
 #include "base/os/io.h"
 #include "sampler/core/jitter.h"
+#include "sampler/perf/thread.h"
 
 enum {
     OFTEN_ENDS = 6, /* within OFTEN_NS */
@@ -105,17 +106,17 @@ static void open_set(struct perf_bursts *bursts, struct perf_events *events, str
         map_put(&bursts->sets, id, bursts->set_count);
         events->extra_fd_count++;
     }
-    thread->perf.burst_set = bursts->set_count;
-    thread->perf.burst_set_ns = clock_now_ns();
+    perf_thread(thread)->burst_set = bursts->set_count;
+    perf_thread(thread)->burst_set_ns = clock_now_ns();
 }
 
 /* Sets can be left on threads that have ended. Starting afresh moves them to where they count. */
 void perf_bursts_note_start(struct perf_bursts *bursts, struct perf_events *events,
                             struct thread *parent, struct thread *thread, uint64_t time_ns)
 {
-    if (parent->perf.burst_set > bursts->closed_count) {
-        if (time_ns > parent->perf.burst_set_ns)
-            thread->perf.burst_set = parent->perf.burst_set;
+    if (perf_thread(parent)->burst_set > bursts->closed_count) {
+        if (time_ns > perf_thread(parent)->burst_set_ns)
+            perf_thread(thread)->burst_set = perf_thread(parent)->burst_set;
         return;
     }
     if (time_ns >= bursts->wanted_until_ns || time_ns < bursts->resting_until_ns)
@@ -128,8 +129,9 @@ void perf_bursts_note_start(struct perf_bursts *bursts, struct perf_events *even
 
 static bool is_brief(const struct perf_bursts *bursts, const struct thread *thread)
 {
-    return thread->perf.burst_set > bursts->closed_count && !thread->perf.burst_set_ns &&
-           thread->perf.sample_count <= MAX_USUAL_SAMPLES;
+    return perf_thread(thread)->burst_set > bursts->closed_count &&
+           !perf_thread(thread)->burst_set_ns &&
+           perf_thread(thread)->sample_count <= MAX_USUAL_SAMPLES;
 }
 
 static void count_end(struct perf_bursts *bursts, uint64_t time_ns)
@@ -146,9 +148,9 @@ static void count_end(struct perf_bursts *bursts, uint64_t time_ns)
  * No sample falls in its first half period, which is added if that is a small part of the whole. */
 void perf_bursts_note_end(struct perf_bursts *bursts, struct thread *thread, uint64_t time_ns)
 {
-    uint32_t count = thread->perf.burst_sample_count;
+    uint32_t count = perf_thread(thread)->burst_sample_count;
 
-    if (thread->perf.sample_count <= MAX_USUAL_SAMPLES)
+    if (perf_thread(thread)->sample_count <= MAX_USUAL_SAMPLES)
         count_end(bursts, time_ns);
     if (!is_brief(bursts, thread))
         return;
@@ -156,8 +158,8 @@ void perf_bursts_note_end(struct perf_bursts *bursts, struct thread *thread, uin
     bursts->sampled_ns += count * bursts->period_ns;
     if (count >= MIN_SAMPLES_TO_EXTEND)
         bursts->sampled_ns += bursts->period_ns / 2;
-    bursts->credit_ns -= (int64_t)thread->perf.recorded_ns;
-    held_samples_take(&bursts->ended, thread);
+    bursts->credit_ns -= (int64_t)perf_thread(thread)->recorded_ns;
+    held_samples_take(&bursts->ended, &thread_account(thread)->held);
 }
 
 uint64_t perf_bursts_due_ns(const struct perf_bursts *bursts)
@@ -234,27 +236,28 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
 /* A thread can have inherited several sets, and only one counts. */
 bool perf_bursts_want(const struct perf_bursts *bursts, const struct thread *thread, uint64_t id)
 {
-    return is_brief(bursts, thread) && map_get(&bursts->sets, id) == thread->perf.burst_set &&
-           thread->perf.burst_sample_count < MAX_HELD_SAMPLES;
+    return is_brief(bursts, thread) &&
+           map_get(&bursts->sets, id) == perf_thread(thread)->burst_set &&
+           perf_thread(thread)->burst_sample_count < MAX_HELD_SAMPLES;
 }
 
 void perf_bursts_hold(const struct perf_bursts *bursts, struct sample sample, int cpu,
                       uint64_t time_ns)
 {
     sample.weight_ns = bursts->period_ns;
-    held_samples_add(&sample, cpu, time_ns);
-    sample.thread->perf.burst_sample_count++;
+    held_samples_add(&thread_account(sample.thread)->held, &sample, cpu, time_ns);
+    perf_thread(sample.thread)->burst_sample_count++;
 }
 
 void perf_bursts_note_sample(struct thread *thread, int cpu)
 {
-    if (++thread->perf.sample_count > MAX_USUAL_SAMPLES)
-        held_samples_drop_of_thread(thread);
+    if (++perf_thread(thread)->sample_count > MAX_USUAL_SAMPLES)
+        held_samples_free(&thread_account(thread)->held);
     else
-        held_samples_drop_of_cpu(thread, cpu);
+        held_samples_drop_of_cpu(&thread_account(thread)->held, cpu);
 }
 
-uint64_t perf_bursts_deliver(struct perf_bursts *bursts, const struct sample_sink *sink,
+uint64_t perf_bursts_deliver(struct perf_bursts *bursts, struct sampler *sampler,
                              uint64_t missing_ns)
 {
     if (!bursts->ended.list.count)
@@ -262,7 +265,7 @@ uint64_t perf_bursts_deliver(struct perf_bursts *bursts, const struct sample_sin
     update_credit(bursts);
 
     uint64_t delivered_ns = held_samples_deliver(
-        &bursts->ended, sink, MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
+        &bursts->ended, sampler, MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
 
     bursts->credit_ns =
         MAX(MIN(bursts->credit_ns - (int64_t)delivered_ns, MAX_CREDIT_NS), -MAX_CREDIT_NS);

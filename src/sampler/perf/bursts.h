@@ -59,7 +59,7 @@ void perf_bursts_hold(const struct perf_bursts *bursts, struct sample sample, in
 void perf_bursts_note_sample(struct thread *thread, int cpu);
 
 /* Delivers the samples of threads that have ended. Returns their weight, at most `missing_ns`. */
-uint64_t perf_bursts_deliver(struct perf_bursts *bursts, const struct sample_sink *sink,
+uint64_t perf_bursts_deliver(struct perf_bursts *bursts, struct sampler *sampler,
                              uint64_t missing_ns);
 
 #endif

@@ -11,6 +11,7 @@
 #include "base/os/io.h"
 #include "procfs/permission.h"
 #include "procfs/system.h"
+#include "sampler/perf/thread.h"
 
 enum {
     SHORT_STACK_BYTES = 32 * 1024,
@@ -318,22 +319,22 @@ void perf_events_open_dummy(struct perf_events *events, struct thread *thread)
                                          .exclude_kernel = 1,
                                          .exclude_hv = 1};
 
-    if (thread->perf.has_tried_dummy || !perf_events_can_spare(events, 1))
+    if (perf_thread(thread)->has_tried_dummy || !perf_events_can_spare(events, 1))
         return;
-    thread->perf.has_tried_dummy = true;
+    perf_thread(thread)->has_tried_dummy = true;
 
     int fd = perf_events_open(&attributes, thread->tid, -1);
 
-    thread->perf.dummy_fd = MAX(fd, 0);
+    perf_thread(thread)->dummy_fd = MAX(fd, 0);
     events->extra_fd_count += fd > 0;
 }
 
 void perf_events_close_dummy(struct perf_events *events, struct thread *thread)
 {
-    if (!thread->perf.dummy_fd)
+    if (!perf_thread(thread)->dummy_fd)
         return;
-    close(thread->perf.dummy_fd);
-    thread->perf.dummy_fd = 0;
+    close(perf_thread(thread)->dummy_fd);
+    perf_thread(thread)->dummy_fd = 0;
     events->extra_fd_count--;
 }
 
@@ -366,7 +367,7 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
 
-        if (thread->perf.generation != events->generation)
+        if (perf_thread(thread)->generation != events->generation)
             vec_push(&candidates, (struct candidate){is_short ? order_of(thread) : i, thread});
     }
     vec_sort(&candidates, vec_compare_leading_key);
@@ -374,8 +375,8 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
         struct thread *thread = candidates.items[i].thread;
         int cause = open_set(events, thread->tid, waits_for_exec);
 
-        thread->perf.generation = events->generation;
-        thread->is_uncovered = cause != 0;
+        perf_thread(thread)->generation = events->generation;
+        thread_account(thread)->is_uncovered = cause != 0;
         if (!cause && thread->tid == thread->process->pid)
             perf_events_open_dummy(events, thread);
         if (cause && (cause != ESRCH || !events->open_errno)) {

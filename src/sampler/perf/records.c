@@ -1,11 +1,12 @@
-/* Reads the rings: samples, and the events that keep the target up to date. */
-#include "sampler/perf/perf_sampler.h"
+#include "sampler/perf/records.h"
 
 #include <sys/sysmacros.h>
 
 #include "arch/sampled_registers.h"
 #include "base/clock.h"
 #include "procfs/remote_memory.h"
+#include "sampler/core/stack_walk.h"
+#include "sampler/perf/thread.h"
 
 #define TOUCH_INTERVAL_NS (20 * NS_PER_MS)
 
@@ -60,28 +61,28 @@ struct record_trailer {
 };
 
 /* A thread is unknown only if its start was among lost records, or came from an uncovered one. */
-static struct thread *thread_of(struct perf_sampler *perf, uint32_t pid, uint32_t tid)
+static struct thread *thread_of(struct perf_records *records, uint32_t pid, uint32_t tid)
 {
-    struct target *target = &perf->sampler->target;
+    struct target *target = &records->sampler->target;
     struct thread *thread = target_find_thread(target, (pid_t)pid, (pid_t)tid);
 
     if (thread)
         return thread;
-    perf->needs_resync = true;
-    return target_add_thread(target, (pid_t)pid, (pid_t)tid, perf->record_time_ns);
+    records->needs_resync = true;
+    return target_add_thread(target, (pid_t)pid, (pid_t)tid, records->time_ns);
 }
 
-static size_t add_kernel_frames(struct perf_sampler *perf, const struct sample_record *record)
+static size_t add_kernel_frames(struct perf_records *records, const struct sample_record *record)
 {
     size_t count = 0;
 
-    for (size_t i = 0; perf->kernel && i < record->kernel_count && count < PERF_MAX_KERNEL_FRAMES;
-         i++) {
+    for (size_t i = 0;
+         records->kernel && i < record->kernel_count && count < PERF_MAX_KERNEL_FRAMES; i++) {
         if (record->words[i] < (uint64_t)PERF_CONTEXT_MAX) {
             uint64_t address = record->words[i] - (count > 0);
 
-            perf->sampler->frames[count++] =
-                (struct code_frame){perf->kernel, address - perf->kernel->kernel_text};
+            records->sampler->frames[count++] =
+                (struct code_frame){records->kernel, address - records->kernel->kernel_text};
         }
     }
     return count;
@@ -89,7 +90,7 @@ static size_t add_kernel_frames(struct perf_sampler *perf, const struct sample_r
 
 /* The kernel's copy ends at the requested size, or at the first page that the thread has never
  * touched. Reading such pages once from outside makes them present for later samples. */
-static void improve_copies(struct perf_sampler *perf, struct thread *thread,
+static void improve_copies(struct perf_records *records, struct thread *thread,
                            struct stack_copy stack, uint64_t requested_bytes,
                            uint64_t missed_address)
 {
@@ -97,18 +98,18 @@ static void improve_copies(struct perf_sampler *perf, struct thread *thread,
 
     if (!missed_address || distance > INT32_MAX)
         return;
-    if (distance + sizeof missed_address > perf->events.stack_bytes)
-        perf->needs_longer_stacks = true;
+    if (distance + sizeof missed_address > records->events->stack_bytes)
+        records->needs_longer_stacks = true;
     if (stack.size_bytes && stack.size_bytes < requested_bytes && distance < PERF_MAX_STACK_BYTES &&
-        perf->record_time_ns >= thread->perf.touched_ns + TOUCH_INTERVAL_NS) {
-        thread->perf.touched_ns = perf->record_time_ns;
-        remote_memory_read(thread->tid, stack.address, perf->spare,
+        records->time_ns >= perf_thread(thread)->touched_ns + TOUCH_INTERVAL_NS) {
+        perf_thread(thread)->touched_ns = records->time_ns;
+        remote_memory_read(thread->tid, stack.address, records->spare,
                            distance + sizeof missed_address);
     }
 }
 
 /* `words` starts at the registers' ABI. Without one, the thread was past having a user side. */
-static struct unwind_result add_user_frames(struct perf_sampler *perf, struct thread *thread,
+static struct unwind_result add_user_frames(struct perf_records *records, struct thread *thread,
                                             const uint64_t *words, size_t skipped)
 {
     if (words[0] == PERF_SAMPLE_REGS_ABI_NONE)
@@ -116,10 +117,10 @@ static struct unwind_result add_user_frames(struct perf_sampler *perf, struct th
 
     struct perf_user_state user = perf_ring_decode_user(words);
     struct unwind_result result =
-        backend_unwind(perf->sampler, thread, &user.registers, user.stack, skipped);
+        sampler_unwind(records->sampler, thread, &user.registers, user.stack, skipped);
 
     if (!result.is_whole)
-        improve_copies(perf, thread, user.stack, user.requested_bytes, result.missed_address);
+        improve_copies(records, thread, user.stack, user.requested_bytes, result.missed_address);
     return result;
 }
 
@@ -129,16 +130,16 @@ static bool is_in_kernel(const struct sample_record *record)
 }
 
 /* The frames are valid until the next call. */
-static struct sample unwind_sample(struct perf_sampler *perf, struct thread *thread,
+static struct sample unwind_sample(struct perf_records *records, struct thread *thread,
                                    const struct sample_record *record)
 {
     bool is_kernel = is_in_kernel(record);
-    size_t kernel_count = is_kernel ? add_kernel_frames(perf, record) : 0;
+    size_t kernel_count = is_kernel ? add_kernel_frames(records, record) : 0;
     struct unwind_result user =
-        add_user_frames(perf, thread, record->words + record->kernel_count, kernel_count);
+        add_user_frames(records, thread, record->words + record->kernel_count, kernel_count);
     struct sample sample = {
         .thread = thread,
-        .frames = perf->sampler->frames,
+        .frames = records->sampler->frames,
         .frame_count = kernel_count + user.count,
         /* During exec and exit there is no user stack to be found. */
         .is_whole = user.is_whole || (is_kernel && !user.count),
@@ -149,23 +150,23 @@ static struct sample unwind_sample(struct perf_sampler *perf, struct thread *thr
     return sample;
 }
 
-static void handle_burst_sample(struct perf_sampler *perf, const struct sample_record *record)
+static void handle_burst_sample(struct perf_records *records, const struct sample_record *record)
 {
-    struct thread *thread = target_thread(&perf->sampler->target, (pid_t)record->tid);
+    struct thread *thread = target_thread(&records->sampler->target, (pid_t)record->tid);
 
-    if (!thread || !perf_bursts_want(&perf->bursts, thread, record->id))
+    if (!thread || !perf_bursts_want(records->bursts, thread, record->id))
         return;
-    perf_bursts_hold(&perf->bursts, unwind_sample(perf, thread, record), perf->record_cpu,
-                     perf->record_time_ns);
+    perf_bursts_hold(records->bursts, unwind_sample(records, thread, record), records->cpu,
+                     records->time_ns);
 }
 
-static void handle_sample(struct perf_sampler *perf, const struct sample_record *record)
+static void handle_sample(struct perf_records *records, const struct sample_record *record)
 {
-    struct sampler *sampler = perf->sampler;
-    struct event_origin *origin = perf_periods_find(&perf->events.periods, record->id);
+    struct sampler *sampler = records->sampler;
+    struct event_origin *origin = perf_periods_find(&records->events->periods, record->id);
 
     if (!origin) {
-        handle_burst_sample(perf, record);
+        handle_burst_sample(records, record);
         return;
     }
     /* The kernel gives -1 for a thread that is nearly gone. The ledger will find its time. */
@@ -174,29 +175,29 @@ static void handle_sample(struct perf_sampler *perf, const struct sample_record 
 
     uint64_t weight_ns =
         record->own_id == record->id
-            ? perf_periods_weigh(&perf->events.periods, origin, perf->record_time_ns)
+            ? perf_periods_weigh(&records->events->periods, origin, records->time_ns)
             : record->period_ns;
-    struct thread *thread = thread_of(perf, record->pid, record->tid);
+    struct thread *thread = thread_of(records, record->pid, record->tid);
 
-    perf->accounting.explained_ns += weight_ns;
-    if (origin->set < thread->perf.event_set)
+    records->accounting->explained_ns += weight_ns;
+    if (origin->set < perf_thread(thread)->event_set)
         return;
-    thread->perf.event_set = origin->set;
-    thread->is_uncovered = false;
-    thread->accounted_ns += weight_ns;
-    thread->perf.recorded_ns += weight_ns;
-    thread->active_ns = perf->record_time_ns;
-    perf_bursts_note_sample(thread, perf->record_cpu);
+    perf_thread(thread)->event_set = origin->set;
+    thread_account(thread)->is_uncovered = false;
+    thread_account(thread)->run_ns += weight_ns;
+    perf_thread(thread)->recorded_ns += weight_ns;
+    thread->active_ns = records->time_ns;
+    perf_bursts_note_sample(thread, records->cpu);
 
-    struct sample sample = unwind_sample(perf, thread, record);
+    struct sample sample = unwind_sample(records, thread, record);
 
     sample.weight_ns = weight_ns;
-    sampler->sink.sample(sampler->sink.context, &sample);
+    backend_add_sample(sampler, &sample);
     if (!is_in_kernel(record) && !sample.frame_count)
         target_reload_maps(&sampler->target, thread, false);
 }
 
-static void handle_mmap(struct perf_sampler *perf, const struct mmap_record *record)
+static void handle_mmap(struct perf_records *records, const struct mmap_record *record)
 {
     struct maps_line line = {.start = record->start,
                              .end = record->start + record->size_bytes,
@@ -205,46 +206,47 @@ static void handle_mmap(struct perf_sampler *perf, const struct mmap_record *rec
                              .inode = record->inode,
                              .is_executable = true,
                              .path = record->path,
-                             .mapped_ns = perf->record_time_ns};
+                             .mapped_ns = records->time_ns};
 
-    target_map(&perf->sampler->target, thread_of(perf, record->pid, record->tid)->process, &line);
+    target_map(&records->sampler->target, thread_of(records, record->pid, record->tid)->process,
+               &line);
 }
 
 /* Whichever thread calls exec takes the process's id, and is the only one left. */
-static void handle_comm(struct perf_sampler *perf, const struct comm_record *record)
+static void handle_comm(struct perf_records *records, const struct comm_record *record)
 {
-    struct target *target = &perf->sampler->target;
-    struct thread *thread = thread_of(perf, record->pid, record->tid);
+    struct target *target = &records->sampler->target;
+    struct thread *thread = thread_of(records, record->pid, record->tid);
     struct process *process = thread->process;
 
     target_name_thread(target, thread, record->name);
     if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC))
         return;
-    if (perf->sampler->on_rename)
-        perf->sampler->on_rename(perf->sampler->rename_context, thread, true);
+    if (records->sampler->on_rename)
+        records->sampler->on_rename(records->sampler->rename_context, thread, true);
     address_space_clear(&process->space);
     for (size_t i = target->threads.count; process->thread_count > 1 && i--;) {
         struct thread *other = target->threads.items[i];
 
         if (other->process == process && other != thread) {
-            thread->accounted_ns = other->accounted_ns;
-            thread->accounted_system_ns = other->accounted_system_ns;
+            thread_account(thread)->run_ns = thread_account(other)->run_ns;
+            thread_account(thread)->system_ns = thread_account(other)->system_ns;
             target_remove_thread(target, other);
         }
     }
 }
 
-static void handle_fork(struct perf_sampler *perf, const struct task_record *record)
+static void handle_fork(struct perf_records *records, const struct task_record *record)
 {
-    struct target *target = &perf->sampler->target;
+    struct target *target = &records->sampler->target;
     struct thread *thread =
-        target_add_thread(target, (pid_t)record->pid, (pid_t)record->tid, perf->record_time_ns);
+        target_add_thread(target, (pid_t)record->pid, (pid_t)record->tid, records->time_ns);
     struct thread *parent = target_thread(target, (pid_t)record->parent_tid);
 
-    thread->is_uncovered = false;
+    thread_account(thread)->is_uncovered = false;
     if (parent) {
-        perf_events_open_dummy(&perf->events, parent);
-        perf_bursts_note_start(&perf->bursts, &perf->events, parent, thread, perf->record_time_ns);
+        perf_events_open_dummy(records->events, parent);
+        perf_bursts_note_start(records->bursts, records->events, parent, thread, records->time_ns);
     }
     if (parent && !thread->name[0])
         target_name_thread(target, thread, parent->name);
@@ -253,13 +255,13 @@ static void handle_fork(struct perf_sampler *perf, const struct task_record *rec
         address_space_copy(&thread->process->space, &parent->process->space);
         module_table_inherit(&target->modules, thread->process->pid, &thread->process->space);
     }
-    perf->needs_resync |= !parent;
+    records->needs_resync |= !parent;
 }
 
 /* The kernel also reports an exit when it takes the events off a process that gains privileges. */
-static void handle_exit(struct perf_sampler *perf, const struct task_record *record)
+static void handle_exit(struct perf_records *records, const struct task_record *record)
 {
-    struct sampler *sampler = perf->sampler;
+    struct sampler *sampler = records->sampler;
     struct thread *thread = target_thread(&sampler->target, (pid_t)record->tid);
     struct task_stat stat;
 
@@ -267,78 +269,78 @@ static void handle_exit(struct perf_sampler *perf, const struct task_record *rec
         return;
     if (thread->process->thread_count == 1 &&
         target_check_thread(&sampler->target, thread, &stat) && !stat.is_exiting) {
-        thread->is_uncovered = true;
-        backend_notice(sampler,
+        thread_account(thread)->is_uncovered = true;
+        sampler_notice(sampler,
                        "%s is not sampled: the kernel removes perf events from a program that "
                        "gains privileges",
                        stat.name);
         return;
     }
-    sampler->end_ns = perf->record_time_ns;
-    perf_accounting_note_exit(perf, thread);
-    perf_bursts_note_end(&perf->bursts, thread, perf->record_time_ns);
+    sampler->end_ns = records->time_ns;
+    perf_accounting_note_exit(records->accounting, thread, records->time_ns);
+    perf_bursts_note_end(records->bursts, thread, records->time_ns);
     target_remove_thread(&sampler->target, thread);
 }
 
-static void report_lost(struct perf_sampler *perf, uint64_t count)
+static void report_lost(struct perf_records *records, uint64_t count)
 {
-    uint64_t time_ns = count * perf_events_period_ns(&perf->events);
+    uint64_t time_ns = count * perf_events_period_ns(records->events);
 
     if (!count)
         return;
-    perf->reported_lost += count;
-    perf->accounting.explained_ns += time_ns;
-    perf->accounting.needs_rebase = perf->needs_resync = true;
-    perf->sampler->sink.lost(perf->sampler->sink.context, count, time_ns);
+    records->reported_lost += count;
+    records->accounting->explained_ns += time_ns;
+    records->accounting->needs_rebase = records->needs_resync = true;
+    backend_add_lost(records->sampler, count, time_ns);
 }
 
-static void handle_lost(struct perf_sampler *perf, const struct lost_record *record)
+static void handle_lost(struct perf_records *records, const struct lost_record *record)
 {
-    uint64_t early = MIN(perf->early_lost, record->count);
+    uint64_t early = MIN(records->early_lost, record->count);
 
-    perf->early_lost -= early;
-    report_lost(perf, record->count - early);
+    records->early_lost -= early;
+    report_lost(records, record->count - early);
 }
 
 /* A ring tells of its losses only when something is next written to it, which may be never. */
-void perf_records_flush_lost(struct perf_sampler *perf)
+void perf_records_flush_lost(struct perf_records *records)
 {
-    uint64_t lost = perf->events.counts_lost ? perf_events_read(&perf->events).lost : 0;
+    uint64_t lost = records->events->counts_lost ? perf_events_read(records->events).lost : 0;
 
-    if (lost > perf->reported_lost) {
-        perf->early_lost += lost - perf->reported_lost;
-        report_lost(perf, lost - perf->reported_lost);
+    if (lost > records->reported_lost) {
+        records->early_lost += lost - records->reported_lost;
+        report_lost(records, lost - records->reported_lost);
     }
 }
 
-static void handle_throttle(struct perf_sampler *perf, const struct throttle_record *record)
+static void handle_throttle(struct perf_records *records, const struct throttle_record *record)
 {
-    perf->was_throttled |= perf_periods_find(&perf->events.periods, record->id) != NULL;
+    records->was_throttled |= perf_periods_find(&records->events->periods, record->id) != NULL;
 }
 
-static void handle_record(struct perf_sampler *perf, const void *record)
+static void handle_record(struct perf_records *records, const void *record)
 {
     switch (((const struct perf_event_header *)record)->type) {
     case PERF_RECORD_SAMPLE:
-        handle_sample(perf, record);
+        handle_sample(records, record);
         break;
     case PERF_RECORD_MMAP2:
-        handle_mmap(perf, record);
+        handle_mmap(records, record);
         break;
     case PERF_RECORD_COMM:
-        handle_comm(perf, record);
+        handle_comm(records, record);
         break;
     case PERF_RECORD_FORK:
-        handle_fork(perf, record);
+        handle_fork(records, record);
         break;
     case PERF_RECORD_EXIT:
-        handle_exit(perf, record);
+        handle_exit(records, record);
         break;
     case PERF_RECORD_LOST:
-        handle_lost(perf, record);
+        handle_lost(records, record);
         break;
     case PERF_RECORD_THROTTLE:
-        handle_throttle(perf, record);
+        handle_throttle(records, record);
         break;
     default:
         break;
@@ -359,16 +361,16 @@ static uint64_t next_time_ns(const struct perf_ring *ring)
 
 /* A mapping is in its ring before any sample can depend on it. So it is enough to read every head
  * after `until_ns` has passed, and to merge by time. */
-bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns)
+bool perf_records_drain(struct perf_records *records, uint64_t until_ns)
 {
     VEC(struct perf_ring *) busy = {0};
     bool was_full = false;
 
-    for (size_t i = 0; i < perf->events.rings.count; i++) {
-        struct perf_ring *ring = &perf->events.rings.items[i];
+    for (size_t i = 0; i < records->events->rings.count; i++) {
+        struct perf_ring *ring = &records->events->rings.items[i];
         size_t unread_bytes = perf_ring_refresh(ring);
 
-        was_full |= unread_bytes + perf_events_sample_bytes(&perf->events) > ring->size_bytes;
+        was_full |= unread_bytes + perf_events_sample_bytes(records->events) > ring->size_bytes;
         if (unread_bytes)
             vec_push(&busy, ring);
     }
@@ -378,20 +380,20 @@ bool perf_records_drain(struct perf_sampler *perf, uint64_t until_ns)
     for (;;) {
         struct perf_ring *earliest = NULL;
 
-        perf->record_time_ns = UINT64_MAX;
+        records->time_ns = UINT64_MAX;
         for (size_t i = 0; i < busy.count; i++) {
             uint64_t time_ns = next_time_ns(busy.items[i]);
 
-            if (time_ns < perf->record_time_ns) {
-                perf->record_time_ns = time_ns;
+            if (time_ns < records->time_ns) {
+                records->time_ns = time_ns;
                 earliest = busy.items[i];
             }
         }
-        if (!earliest || (perf->record_time_ns >= until_ns && perf->record_time_ns < future_ns))
+        if (!earliest || (records->time_ns >= until_ns && records->time_ns < future_ns))
             break;
-        perf->record_time_ns = MIN(perf->record_time_ns, until_ns);
-        perf->record_cpu = earliest->cpu;
-        handle_record(perf, perf_ring_record(earliest, perf->spare));
+        records->time_ns = MIN(records->time_ns, until_ns);
+        records->cpu = earliest->cpu;
+        handle_record(records, perf_ring_record(earliest, records->spare));
         perf_ring_consume(earliest);
     }
     vec_free(&busy);

@@ -1,6 +1,7 @@
 #include "sampler/perf/totals.h"
 
 #include "base/clock.h"
+#include "sampler/backend/cpu_account.h"
 #include "target/process_time.h"
 
 enum {
@@ -16,10 +17,10 @@ static bool update(const struct target *target, struct process *process)
 {
     struct task_stat stat;
 
-    if (!process_time_read(process, &stat, &process->total_ns))
+    if (!process_time_read(process, &stat, &process_account(process)->total_ns))
         return false;
     process->parent = stat.parent;
-    process->is_counted_by_parent = target_process(target, stat.parent) != NULL;
+    process_account(process)->is_counted_by_parent = target_process(target, stat.parent) != NULL;
     return true;
 }
 
@@ -39,7 +40,7 @@ static uint64_t sum_ns(const struct target *target, bool has_parents_first)
     vec_sort(&ranked, vec_compare_leading_key);
     for (size_t i = 0; i < ranked.count; i++)
         if (update(target, ranked.items[i].process))
-            total_ns += ranked.items[i].process->total_ns;
+            total_ns += process_account(ranked.items[i].process)->total_ns;
     vec_free(&ranked);
     return total_ns;
 }
@@ -57,12 +58,13 @@ void perf_totals_note_end(struct process_totals *totals, const struct target *ta
     const struct process *parent = target_process(target, process->parent);
 
     if (parent) {
-        totals->departed_ns += parent->reaping.autoreaps ? process->total_ns : 0;
+        totals->departed_ns +=
+            process_account(parent)->autoreaps ? process_account(process)->total_ns : 0;
         return;
     }
     update(target, process);
-    if (!process->is_counted_by_parent)
-        totals->departed_ns += process->total_ns;
+    if (!process_account(process)->is_counted_by_parent)
+        totals->departed_ns += process_account(process)->total_ns;
 }
 
 uint64_t perf_totals_read(struct process_totals *totals, struct target *target)

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "sampler/backend/backend.h"
+#include "sampler/ptrace/thread.h"
 #include "target/process_time.h"
 
 enum {
@@ -20,16 +20,12 @@ enum {
 #define MAX_BRIEF_CREDIT_NS (100 * NS_PER_MS)
 #define QUIET_AFTER_NS NS_PER_S
 
-static uint64_t excess(uint64_t value, uint64_t base)
-{
-    return value - MIN(base, value);
-}
-
 /* The time in one mode that the thread has run and that isn't recorded yet. */
 static uint64_t unrecorded_ns(const struct thread *thread, bool is_system)
 {
-    uint64_t all_ns = excess(thread->ptrace.time.run_ns, thread->accounted_ns);
-    uint64_t system_ns = MIN(excess(thread->ptrace.system_ns, thread->accounted_system_ns), all_ns);
+    const struct ptrace_thread *own = ptrace_thread(thread);
+    uint64_t all_ns = excess(own->time.run_ns, thread_account(thread)->run_ns);
+    uint64_t system_ns = MIN(excess(own->system_ns, thread_account(thread)->system_ns), all_ns);
 
     return is_system ? system_ns : all_ns - system_ns;
 }
@@ -40,9 +36,9 @@ static uint64_t take(struct ptrace_accounting *accounting, struct thread *thread
     uint64_t taken_ns =
         MIN(unrecorded_ns(thread, is_system), limit_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;
 
-    thread->accounted_ns += taken_ns;
-    thread->process->explained_ns += taken_ns;
-    thread->accounted_system_ns += is_system ? taken_ns : 0;
+    thread_account(thread)->run_ns += taken_ns;
+    ptrace_process(thread->process)->explained_ns += taken_ns;
+    thread_account(thread)->system_ns += is_system ? taken_ns : 0;
     accounting->taken_ns += taken_ns;
     accounting->unexplained_ns -= (int64_t)taken_ns;
     accounting->unexplained_system_ns -= is_system ? (int64_t)taken_ns : 0;
@@ -52,12 +48,11 @@ static uint64_t take(struct ptrace_accounting *accounting, struct thread *thread
 static void charge_rest(struct ptrace_accounting *accounting, struct thread *thread,
                         uint64_t at_least_ns)
 {
-    const struct sample_sink *sink = &accounting->sampler->sink;
-
     for (int is_system = 0; is_system <= 1; is_system++)
         if (unrecorded_ns(thread, is_system) >= at_least_ns)
-            sink->charge(sink->context, thread, is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
-                         take(accounting, thread, is_system, UINT64_MAX));
+            backend_charge(accounting->sampler, thread,
+                           is_system ? MARKER_KERNEL : MARKER_UNSAMPLED,
+                           take(accounting, thread, is_system, UINT64_MAX));
 }
 
 static uint64_t system_total_ns(const struct task_stat *stat)
@@ -72,16 +67,16 @@ static bool update_total(struct ptrace_accounting *accounting, struct process *p
 
     if (!process_time_read(process, &stat, &total_ns))
         return false;
-    accounting->unexplained_ns += (int64_t)excess(total_ns, process->total_ns);
-    process->total_ns = total_ns;
+    accounting->unexplained_ns += (int64_t)excess(total_ns, process_account(process)->total_ns);
+    process_account(process)->total_ns = total_ns;
     accounting->unexplained_system_ns +=
-        (int64_t)excess(system_total_ns(&stat), process->system_ns);
-    process->system_ns = system_total_ns(&stat);
+        (int64_t)excess(system_total_ns(&stat), ptrace_process(process)->system_ns);
+    ptrace_process(process)->system_ns = system_total_ns(&stat);
     process->parent = stat.parent;
     return true;
 }
 
-/* A start in /proc is rounded down, so what was born just after the ledger's can seem older. */
+/* A start in /proc is rounded down, so what was born just after the recording's can seem older. */
 static bool precedes_start(const struct ptrace_accounting *accounting, const struct thread *thread,
                            const struct task_stat *stat)
 {
@@ -89,27 +84,36 @@ static bool precedes_start(const struct ptrace_accounting *accounting, const str
            stat->start_boot_ns + PROCFS_TICK_NS <= accounting->start_boot_ns;
 }
 
-void ptrace_accounting_add(struct ptrace_accounting *accounting, struct thread *thread)
+static void add_process(const struct ptrace_accounting *accounting, const struct thread *thread)
 {
     struct process *process = thread->process;
     struct task_stat stat;
     uint64_t total_ns;
 
-    thread->accounted_ns = thread->accounted_system_ns = 0;
-    if (procfs_read_stat(process->pid, thread->tid, &stat) &&
-        precedes_start(accounting, thread, &stat)) {
-        procfs_read_run_time(process->pid, thread->tid, &thread->ptrace.time);
-        thread->accounted_ns = thread->ptrace.time.run_ns;
-        thread->accounted_system_ns = thread->ptrace.system_ns = stat.system_ns;
-    } else {
-        thread->ptrace.is_new = true;
+    if (!process_time_read(process, &stat, &total_ns))
+        return;
+    if (!precedes_start(accounting, thread, &stat))
+        total_ns = 0;
+    process->parent = MAX(stat.parent, 1);
+    process_account(process)->total_ns = ptrace_process(process)->explained_ns = total_ns;
+    ptrace_process(process)->system_ns = total_ns ? system_total_ns(&stat) : 0;
+}
+
+void ptrace_accounting_add(struct ptrace_accounting *accounting, struct thread *thread)
+{
+    struct ptrace_thread *own = ptrace_thread(thread);
+    struct task_stat stat;
+
+    own->is_new = !procfs_read_stat(thread->process->pid, thread->tid, &stat) ||
+                  !precedes_start(accounting, thread, &stat);
+    if (!own->is_new) {
+        procfs_read_run_time(thread->process->pid, thread->tid, &own->time);
+        own->system_ns = stat.system_ns;
     }
-    if (!process->parent && process_time_read(process, &stat, &total_ns)) {
-        process->parent = MAX(stat.parent, 1);
-        process->total_ns = precedes_start(accounting, thread, &stat) ? total_ns : 0;
-        process->explained_ns = process->total_ns;
-        process->system_ns = process->total_ns ? system_total_ns(&stat) : 0;
-    }
+    thread_account(thread)->run_ns = own->time.run_ns;
+    thread_account(thread)->system_ns = own->system_ns;
+    if (!thread->process->parent)
+        add_process(accounting, thread);
 }
 
 /* A parent that reaps its children and exits can be found dead before they are. */
@@ -121,40 +125,43 @@ static void mark_reaped_children(struct ptrace_accounting *accounting, const str
         struct process *child = target->processes.items[i];
 
         if (child->parent == parent->pid && !update_total(accounting, child))
-            child->is_counted_by_parent = true;
+            process_account(child)->is_counted_by_parent = true;
     }
 }
 
 /* A child's whole total will turn up again in its parent's. */
 void ptrace_accounting_remove(struct ptrace_accounting *accounting, struct thread *thread)
 {
+    const struct process_account *account = process_account(thread->process);
+    const struct ptrace_process *own = ptrace_process(thread->process);
     struct process *process = thread->process;
 
     accounting->brief_credit_ns += held_samples_take(
-        thread->ptrace.was_in_call ? &accounting->brief_in_calls : &accounting->brief, thread);
-    held_samples_drop_of_thread(thread);
+        ptrace_thread(thread)->was_in_call ? &accounting->brief_in_calls : &accounting->brief,
+        &thread_account(thread)->held);
 
     bool is_total_final = process->thread_count == 1 && update_total(accounting, process);
 
     /* Until a process is reaped, its first thread's clock shows what it ran after the last round.
      */
     if (is_total_final && thread->tid == process->pid)
-        target_read_run_time(thread, &thread->ptrace.time);
+        target_read_run_time(thread, &ptrace_thread(thread)->time);
     charge_rest(accounting, thread, NS_PER_MS);
     if (process->thread_count > 1)
         return;
 
     const struct process *parent = target_process(&accounting->sampler->target, process->parent);
-    bool is_counted_above = parent ? !parent->reaping.autoreaps : process->is_counted_by_parent;
+    bool is_counted_above =
+        parent ? !process_account(parent)->autoreaps : account->is_counted_by_parent;
 
     if (is_counted_above) {
-        accounting->unexplained_ns -= (int64_t)process->total_ns;
-        accounting->unexplained_system_ns -= (int64_t)process->system_ns;
+        accounting->unexplained_ns -= (int64_t)account->total_ns;
+        accounting->unexplained_system_ns -= (int64_t)own->system_ns;
     } else {
         /* Its last total may be older than its last samples. */
-        accounting->unexplained_ns += (int64_t)excess(process->explained_ns, process->total_ns);
+        accounting->unexplained_ns += (int64_t)excess(own->explained_ns, account->total_ns);
         if (process->pid == accounting->sampler->launched_pid && !accounting->command_ns)
-            accounting->command_ns = MAX(process->explained_ns, process->total_ns);
+            accounting->command_ns = MAX(own->explained_ns, account->total_ns);
     }
     if (is_counted_above || is_total_final)
         mark_reaped_children(accounting, process);
@@ -162,7 +169,7 @@ void ptrace_accounting_remove(struct ptrace_accounting *accounting, struct threa
 
 static void note_clocks(struct thread *thread, struct run_time time, const struct task_stat *stat)
 {
-    struct ptrace_thread *own = &thread->ptrace;
+    struct ptrace_thread *own = ptrace_thread(thread);
 
     own->gained_ns = excess(time.run_ns, own->time.run_ns);
     own->recent.run_ns = own->recent.run_ns * 3 / 4 + own->gained_ns;
@@ -170,8 +177,8 @@ static void note_clocks(struct thread *thread, struct run_time time, const struc
     own->recent.wait_ns = own->recent.wait_ns * 3 / 4 + own->waited_ns;
     /* After an exec by another thread, that thread has this id, and its own clock. */
     if (time.run_ns < own->time.run_ns) {
-        thread->accounted_ns = time.run_ns;
-        thread->accounted_system_ns = stat->system_ns;
+        thread_account(thread)->run_ns = time.run_ns;
+        thread_account(thread)->system_ns = stat->system_ns;
     }
     own->time = time;
     own->system_ns = stat->system_ns;
@@ -187,35 +194,33 @@ static bool has_run_briefly(const struct ptrace_thread *own, uint64_t interval_n
 static void make_up(struct ptrace_accounting *accounting, struct thread *thread,
                     uint64_t interval_ns)
 {
-    const struct sample_sink *sink = &accounting->sampler->sink;
-    struct ptrace_thread *own = &thread->ptrace;
+    struct ptrace_thread *own = ptrace_thread(thread);
     uint64_t time_ns =
         has_run_briefly(own, interval_ns) ? take(accounting, thread, false, own->make_up_ns) : 0;
 
     own->make_up_ns = 0;
     if (time_ns)
-        sink->extend_sample(sink->context, thread, time_ns);
+        backend_extend_sample(accounting->sampler, thread, time_ns);
 }
 
 void ptrace_accounting_observe(struct ptrace_accounting *accounting, struct thread *thread,
                                struct run_time time, const struct task_stat *stat,
                                uint64_t interval_ns, bool follows_gap)
 {
-    const struct sample_sink *sink = &accounting->sampler->sink;
-
     note_clocks(thread, time, stat);
-    if (++thread->ptrace.poll_count > 1)
-        held_samples_drop_of_thread(thread);
+    if (++ptrace_thread(thread)->poll_count > 1)
+        held_samples_free(&thread_account(thread)->held);
     if (follows_gap) {
         uint64_t lost_ns = take(accounting, thread, false, UINT64_MAX) +
                            take(accounting, thread, true, UINT64_MAX);
 
-        sink->lost(sink->context, lost_ns / backend_period_ns(accounting->sampler), lost_ns);
+        backend_add_lost(accounting->sampler, lost_ns / backend_period_ns(accounting->sampler),
+                         lost_ns);
     }
     make_up(accounting, thread, interval_ns);
 
-    bool expects_sample =
-        !thread->is_uncovered && thread->checked_ns < thread->active_ns + QUIET_AFTER_NS;
+    bool expects_sample = !thread_account(thread)->is_uncovered &&
+                          ptrace_thread(thread)->checked_ns < thread->active_ns + QUIET_AFTER_NS;
 
     charge_rest(accounting, thread,
                 expects_sample ? MAX_UNRECORDED_PERIODS * backend_period_ns(accounting->sampler)
@@ -226,7 +231,7 @@ void ptrace_accounting_observe(struct ptrace_accounting *accounting, struct thre
  * often found in a system call. If it hasn't slept, what was left over is all of this one burst. */
 static uint64_t take_left_over(struct ptrace_accounting *accounting, struct thread *thread)
 {
-    struct ptrace_thread *own = &thread->ptrace;
+    struct ptrace_thread *own = ptrace_thread(thread);
     uint64_t grown_ns = excess(unrecorded_ns(thread, false), own->left_ns);
     struct task_status status;
 
@@ -246,7 +251,7 @@ static uint64_t take_left_over(struct ptrace_accounting *accounting, struct thre
 uint64_t ptrace_accounting_weigh(struct ptrace_accounting *accounting, struct thread *thread,
                                  const struct stopped_state *state, uint64_t interval_ns)
 {
-    struct ptrace_thread *own = &thread->ptrace;
+    struct ptrace_thread *own = ptrace_thread(thread);
     /* "Running" includes waiting for a CPU. */
     double on_cpu =
         (double)own->recent.run_ns / (double)(own->recent.run_ns + own->recent.wait_ns + 1);
@@ -273,28 +278,27 @@ uint64_t ptrace_accounting_weigh(struct ptrace_accounting *accounting, struct th
 
 uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *accounting, struct thread *thread)
 {
-    uint64_t grown_ns = excess(unrecorded_ns(thread, false), thread->ptrace.left_ns);
+    uint64_t grown_ns = excess(unrecorded_ns(thread, false), ptrace_thread(thread)->left_ns);
 
     if (grown_ns < BACKLOG_PERIODS * backend_period_ns(accounting->sampler))
         return 0;
 
     uint64_t taken_ns = take_left_over(accounting, thread);
 
-    thread->ptrace.credit_ns = excess(thread->ptrace.credit_ns, taken_ns);
+    ptrace_thread(thread)->credit_ns = excess(ptrace_thread(thread)->credit_ns, taken_ns);
     return taken_ns;
 }
 
 void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns)
 {
-    const struct ptrace_thread *own = &sample.thread->ptrace;
+    const struct ptrace_thread *own = ptrace_thread(sample.thread);
 
     sample.weight_ns = excess(interval_ns, sample.weight_ns);
     if (own->is_new && own->poll_count == 1)
-        held_samples_add(&sample, 0, clock_now_ns());
+        held_samples_add(&thread_account(sample.thread)->held, &sample, 0, clock_now_ns());
 }
 
-/* Returns whether every process was still there. It drops those that weren't. */
-static bool update_totals(struct ptrace_accounting *accounting)
+bool ptrace_accounting_update(struct ptrace_accounting *accounting)
 {
     struct target *target = &accounting->sampler->target;
     bool are_all_there = true;
@@ -306,11 +310,6 @@ static bool update_totals(struct ptrace_accounting *accounting)
         }
     }
     return are_all_there;
-}
-
-void ptrace_accounting_update(struct ptrace_accounting *accounting)
-{
-    update_totals(accounting);
 }
 
 /* /proc rounds the time of a command's children down, and its parent is told the exact total. */
@@ -340,14 +339,14 @@ static uint64_t material_ns(const struct ptrace_accounting *accounting, bool is_
 static void charge_brief_threads(struct ptrace_accounting *accounting, uint64_t missing_ns,
                                  bool is_final)
 {
-    const struct sample_sink *sink = &accounting->sampler->sink;
     uint64_t due_ns = MIN(accounting->brief_credit_ns, missing_ns);
     uint64_t system_ns = MIN((uint64_t)MAX(accounting->unexplained_system_ns, 0), missing_ns);
     uint64_t in_calls_ns =
-        held_samples_deliver(&accounting->brief_in_calls, sink,
+        held_samples_deliver(&accounting->brief_in_calls, accounting->sampler,
                              MIN(held_samples_weight_ns(&accounting->brief_in_calls), system_ns));
     uint64_t delivered_ns =
-        in_calls_ns + held_samples_deliver(&accounting->brief, sink, excess(due_ns, in_calls_ns));
+        in_calls_ns +
+        held_samples_deliver(&accounting->brief, accounting->sampler, excess(due_ns, in_calls_ns));
 
     accounting->brief_credit_ns =
         MIN(excess(accounting->brief_credit_ns, delivered_ns), MAX_BRIEF_CREDIT_NS);
@@ -364,28 +363,28 @@ static void charge_brief_threads(struct ptrace_accounting *accounting, uint64_t 
     accounting->unexplained_system_ns =
         MIN(accounting->unexplained_system_ns, (int64_t)(missing_ns - delivered_ns - rest_ns));
     accounting->has_charged = true;
-    sink->charge(sink->context, NULL, MARKER_UNSAMPLED, rest_ns);
+    backend_charge(accounting->sampler, NULL, MARKER_UNSAMPLED, rest_ns);
 }
 
 void ptrace_accounting_reconcile(struct ptrace_accounting *accounting, bool is_final)
 {
     const struct target *target = &accounting->sampler->target;
     /* A child that is reaped during a pass may be in two totals, until the next pass drops it. */
-    update_totals(accounting);
+    ptrace_accounting_update(accounting);
 
-    bool are_all_there = update_totals(accounting);
+    bool are_all_there = ptrace_accounting_update(accounting);
     int64_t missing_ns = 0;
 
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        struct run_time time = thread->ptrace.time;
+        struct run_time time = ptrace_thread(thread)->time;
 
         target_read_run_time(thread, &time);
         if (is_final) {
-            thread->ptrace.time = time;
+            ptrace_thread(thread)->time = time;
             charge_rest(accounting, thread, WEIGHT_STEP_NS);
         }
-        missing_ns -= (int64_t)excess(time.run_ns, thread->accounted_ns);
+        missing_ns -= (int64_t)excess(time.run_ns, thread_account(thread)->run_ns);
     }
     if (is_final)
         complete_command(accounting);

@@ -44,8 +44,9 @@ uint64_t ptrace_accounting_take_backlog(struct ptrace_accounting *accounting,
 /* Keeps a weighed sample, in case its thread proves to be brief. */
 void ptrace_accounting_hold(struct sample sample, uint64_t interval_ns);
 
-/* Reads the processes' totals, which can't be done once they are reaped. */
-void ptrace_accounting_update(struct ptrace_accounting *accounting);
+/* Reads the processes' totals, which can't be done once they are reaped. It drops the processes
+ * that are gone, and returns whether all were still there. */
+bool ptrace_accounting_update(struct ptrace_accounting *accounting);
 /* Charges the time of threads and children that came and went between rounds. */
 void ptrace_accounting_reconcile(struct ptrace_accounting *accounting, bool is_final);
 

@@ -1,15 +1,14 @@
-/* The ptrace back end. In each round it stops the threads that are running, for as long as it takes
- * to copy their stacks. Blocked threads are left alone. */
-#include "sampler/ptrace/ptrace_sampler.h"
+#include "sampler/ptrace/backend.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #include "procfs/permission.h"
 #include "procfs/system.h"
-#include "sampler/backend/autoreap.h"
 #include "sampler/core/jitter.h"
 #include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/ptrace/captures.h"
+#include "sampler/ptrace/thread.h"
 #include "target/process_time.h"
 
 enum {
@@ -37,22 +36,39 @@ enum {
 #define REVIEW_INTERVAL_MS 2
 #define LIST_INTERVAL_NS (50 * NS_PER_MS)
 
-static void on_found(void *context, struct thread *thread)
-{
-    struct ptrace_sampler *backend = ((struct sampler *)context)->backend;
+struct ptrace_sampler {
+    struct sampler *sampler;
+    struct ptrace_accounting accounting;
+    struct ptrace_captures captures;
+    uint64_t round_ns;    /* when the latest round began */
+    uint64_t interval_ns; /* since the one before */
+    uint64_t next_round_ns;
+    uint64_t next_refresh_ns;
+    uint64_t next_reconcile_ns;
+    uint64_t random;
+    pid_t last_id;
+    bool has_new_ids; /* since the accounting was last reconciled */
+    pid_vec active_tids;
+    uint64_t listed_change_count; /* the target's, when those were listed */
+    uint64_t next_list_ns;
+    size_t next_quiet_thread;
+};
 
-    thread->is_uncovered = false;
-    thread->ptrace = (struct ptrace_thread){.stack_bytes = FIRST_STACK_BYTES};
+static void thread_found(struct sampler *sampler, struct thread *thread)
+{
+    struct ptrace_sampler *backend = sampler->backend;
+
+    thread_account(thread)->is_uncovered = false;
+    *ptrace_thread(thread) =
+        (struct ptrace_thread){.checked_ns = thread->start_ns, .stack_bytes = FIRST_STACK_BYTES};
     ptrace_accounting_add(&backend->accounting, thread);
 }
 
-static void on_removed(void *context, struct thread *thread)
+static void thread_removed(struct sampler *sampler, struct thread *thread)
 {
-    struct sampler *sampler = context;
     struct ptrace_sampler *backend = sampler->backend;
 
-    backend->requested_count -= thread->ptrace.is_requested;
-    autoreap_note_end(&sampler->target, thread);
+    backend->captures.requested_count -= ptrace_thread(thread)->is_requested;
     ptrace_accounting_remove(&backend->accounting, thread);
     sampler->end_ns = clock_now_ns();
 }
@@ -69,7 +85,7 @@ static void on_unknown_process(void *context, pid_t pid, const struct task_stat 
  * first thread of a process stays a zombie for long. */
 static uint64_t check_interval_ns(const struct thread *thread)
 {
-    bool is_idle = thread->checked_ns > thread->active_ns + IDLE_AFTER_NS;
+    bool is_idle = ptrace_thread(thread)->checked_ns > thread->active_ns + IDLE_AFTER_NS;
 
     return is_idle && thread->tid != thread->process->pid ? IDLE_CHECK_NS : ACTIVE_FOR_NS / 5;
 }
@@ -85,12 +101,12 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     target_read_run_time(thread, &time);
 
     /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
-    bool has_run = time.run_ns != thread->ptrace.time.run_ns ||
-                   time.timeslices != thread->ptrace.time.timeslices;
+    bool has_run = time.run_ns != ptrace_thread(thread)->time.run_ns ||
+                   time.timeslices != ptrace_thread(thread)->time.timeslices;
 
-    if (!has_run && now_ns < thread->checked_ns + check_interval_ns(thread))
+    if (!has_run && now_ns < ptrace_thread(thread)->checked_ns + check_interval_ns(thread))
         return false;
-    thread->checked_ns = now_ns;
+    ptrace_thread(thread)->checked_ns = now_ns;
     if (!target_keep_thread(&sampler->target, thread, &stat))
         return false;
     if (has_run)
@@ -99,7 +115,7 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     ptrace_accounting_observe(&backend->accounting, thread, time, &stat, backend->interval_ns,
                               follows_gap);
     return has_run && !sampler->is_paused && stat.state == 'R' && !stat.is_exiting &&
-           !thread->ptrace.is_requested;
+           !ptrace_thread(thread)->is_requested;
 }
 
 /* Ids are given out in order, so the few since the last round are all that can be new. */
@@ -123,7 +139,7 @@ static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
         else if (id == status.pid)
             lineage_note_unknown(&backend->sampler->lineage, id, status.parent);
     }
-    lineage_review(backend->sampler);
+    lineage_review(&backend->sampler->lineage);
     backend->has_new_ids |= last_id != backend->last_id;
     backend->last_id = last_id;
 }
@@ -152,11 +168,11 @@ static void list_active_threads(struct ptrace_sampler *backend, uint64_t now_ns,
 /* The request goes out at once, while the thread still runs. */
 static void visit(struct ptrace_sampler *backend, struct thread *thread, bool follows_gap)
 {
-    if (!thread || thread->ptrace.visited_ns == backend->round_ns)
+    if (!thread || ptrace_thread(thread)->visited_ns == backend->round_ns)
         return;
-    thread->ptrace.visited_ns = backend->round_ns;
+    ptrace_thread(thread)->visited_ns = backend->round_ns;
     if (is_due(backend, thread, backend->round_ns, follows_gap))
-        ptrace_captures_request(backend, thread);
+        ptrace_captures_request(&backend->captures, thread);
 }
 
 static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool follows_gap)
@@ -180,7 +196,7 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     for (size_t i = 0; i < MIN(turns, count) && target->threads.count; i++)
         visit(backend, target->threads.items[backend->next_quiet_thread++ % target->threads.count],
               follows_gap);
-    ptrace_captures_finish(backend);
+    ptrace_captures_finish(&backend->captures, backend->interval_ns);
     if (backend->has_new_ids && now_ns >= backend->next_reconcile_ns) {
         ptrace_accounting_reconcile(&backend->accounting, false);
         backend->has_new_ids = false;
@@ -194,7 +210,7 @@ static void adapt(struct sampler *sampler)
 {
     if (backend_is_overloaded(sampler, MAX_LOAD_PERCENT) && sampler->frequency_hz / 2 >= MIN_HZ) {
         sampler->frequency_hz /= 2;
-        backend_notice(sampler, "the rate was lowered to %u Hz, because dprof could not keep up",
+        sampler_notice(sampler, "the rate was lowered to %u Hz, because dprof could not keep up",
                        sampler->frequency_hz);
     }
 }
@@ -223,7 +239,7 @@ static bool has_ended(struct sampler *sampler)
 {
     for (int i = 0; i < LAST_SEARCHES && sampler->launched_pid && backend_has_ended(sampler); i++) {
         target_refresh(&sampler->target);
-        while (lineage_review(sampler) && backend_has_ended(sampler)) {
+        while (lineage_review(&sampler->lineage) && backend_has_ended(sampler)) {
             poll(NULL, 0, REVIEW_INTERVAL_MS);
             backend_do_other_work(sampler);
         }
@@ -240,7 +256,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
                                {.fd = sampler->tracer->fd, .events = POLLIN}};
         int ready = clock_poll_until(fds, ARRAY_COUNT(fds), MIN(wake_ns(backend), deadline_ns));
         uint64_t now_ns = clock_now_ns();
-        bool follows_gap = now_ns > backend->next_round_ns + BACKEND_GAP_NS;
+        bool follows_gap = now_ns > backend->next_round_ns + SAMPLER_GAP_NS;
 
         if (ready && fds[1].revents)
             tracer_take_samples(sampler->tracer, 0);
@@ -263,7 +279,7 @@ static void finish(struct sampler *sampler)
 {
     struct ptrace_sampler *backend = sampler->backend;
 
-    ptrace_captures_finish(backend);
+    ptrace_captures_finish(&backend->captures, backend->interval_ns);
     ptrace_accounting_reconcile(&backend->accounting, true);
 }
 
@@ -281,22 +297,13 @@ static void destroy(struct sampler *sampler)
     struct ptrace_sampler *backend = sampler->backend;
 
     sampler->tracer->on_sample = NULL;
-    for (size_t i = 0; i < sampler->target.threads.count; i++)
-        held_samples_drop_of_thread(sampler->target.threads.items[i]);
     held_samples_free(&backend->accounting.brief);
     held_samples_free(&backend->accounting.brief_in_calls);
     vec_free(&backend->active_tids);
-    vec_free(&backend->captures);
-    vec_free(&backend->stacks);
+    vec_free(&backend->captures.list);
+    vec_free(&backend->captures.stacks);
     free(backend);
 }
-
-static const struct sampler_ops ptrace_ops = {.name = "ptrace",
-                                              .run_until = run_until,
-                                              .pause = finish,
-                                              .resume = resume,
-                                              .finish = finish,
-                                              .destroy = destroy};
 
 static bool probe(const struct target *target, pid_t pid, struct error *error)
 {
@@ -312,8 +319,7 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
     return false;
 }
 
-bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *config,
-                          struct error *error)
+static bool start(struct sampler *sampler, const struct sampler_config *config, struct error *error)
 {
     for (size_t i = 0; i < config->pid_count; i++)
         if (!probe(&sampler->target, config->pids[i], error))
@@ -323,26 +329,42 @@ bool ptrace_sampler_start(struct sampler *sampler, const struct sampler_config *
 
     sampler->start_ns = clock_now_ns();
     sampler->backend = backend;
-    sampler->ops = &ptrace_ops;
     sampler->frequency_hz = config->frequency_hz ? MIN(config->frequency_hz, MAX_HZ) : DEFAULT_HZ;
     sampler->tracer->on_sample = ptrace_captures_receive;
-    sampler->tracer->context = backend;
-    sampler->target.on_found = on_found;
-    sampler->target.on_removed = on_removed;
+    sampler->tracer->context = &backend->captures;
     *backend = (struct ptrace_sampler){
         .sampler = sampler,
         .accounting = {.sampler = sampler, .start_boot_ns = clock_read_ns(CLOCK_BOOTTIME)},
+        .captures = {.sampler = sampler, .accounting = &backend->accounting},
         .round_ns = sampler->start_ns,
         .next_round_ns = sampler->start_ns + backend_period_ns(sampler),
         .last_id = procfs_last_id()};
     for (size_t i = 0; i < sampler->target.threads.count; i++)
-        on_found(sampler, sampler->target.threads.items[i]);
+        thread_found(sampler, sampler->target.threads.items[i]);
     backend->accounting.unexplained_ns -= (int64_t)process_time_of_zombies(&sampler->target);
     if (config->is_launched) {
+        sampler->lineage = (struct lineage){.target = &sampler->target,
+                                            .tracer_pid = sampler->tracer->pid,
+                                            .notice = sampler->sink.notice,
+                                            .context = sampler->sink.context};
         lineage_start(&sampler->lineage, sampler->launched_pid);
         sampler->target.on_unknown_process = on_unknown_process;
     }
     if (config->frequency_hz > MAX_HZ)
-        backend_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
+        sampler_notice(sampler, "the rate was lowered to %d Hz, the most for ptrace", MAX_HZ);
     return true;
 }
+
+const struct backend_ops ptrace_backend = {
+    .name = "ptrace",
+    .thread_bytes = sizeof(struct ptrace_thread),
+    .process_bytes = sizeof(struct ptrace_process),
+    .start = start,
+    .destroy = destroy,
+    .thread_found = thread_found,
+    .thread_removed = thread_removed,
+    .run_until = run_until,
+    .pause = finish,
+    .resume = resume,
+    .finish = finish,
+};

@@ -1,99 +1,100 @@
-/* Takes the ptrace back end's samples: has the tracer copy a thread's stack, and unwinds the copy.
- */
-#include "sampler/ptrace/ptrace_sampler.h"
+#include "sampler/ptrace/captures.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "preflight/program_kind.h"
 #include "procfs/permission.h"
+#include "sampler/core/stack_walk.h"
+#include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/ptrace/thread.h"
 
 enum {
     MAX_STACK_BYTES = 512 * 1024,
     MAX_FAILURES = 10,
 };
 
-static void note_outcome(struct ptrace_sampler *backend, struct thread *thread,
+static void note_outcome(struct ptrace_captures *captures, struct thread *thread,
                          const struct tracer_reply *reply)
 {
     bool is_refused = reply->outcome == OUTCOME_REFUSED || reply->outcome == OUTCOME_UNSAFE;
     struct error error;
 
-    thread->ptrace.failure_count = is_refused ? thread->ptrace.failure_count + 1 : 0;
-    thread->is_uncovered = thread->ptrace.failure_count >= MAX_FAILURES;
-    if (thread->ptrace.failure_count != MAX_FAILURES)
+    ptrace_thread(thread)->failure_count =
+        is_refused ? ptrace_thread(thread)->failure_count + 1 : 0;
+    thread_account(thread)->is_uncovered = ptrace_thread(thread)->failure_count >= MAX_FAILURES;
+    if (ptrace_thread(thread)->failure_count != MAX_FAILURES)
         return;
-    if (backend->sampler->tracer->fd < 0)
+    if (captures->sampler->tracer->fd < 0)
         error_format(&error, "dprof's process " TRACER_NAME " was killed; start dprof again");
     else if (reply->outcome == OUTCOME_UNSAFE)
         error_format(&error, "stopping one that has children could send their SIGCHLD to a busy "
                              "thread, and cut its system call short; use perf events");
     else
         permission_explain_ptrace(reply->cause, thread->process->pid, thread->tid, &error);
-    backend_notice(backend->sampler,
+    sampler_notice(captures->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    error.message);
 }
 
 void ptrace_captures_receive(void *context, const struct tracer_reply *reply, const uint8_t *stack)
 {
-    struct ptrace_sampler *backend = context;
-    struct thread *thread = target_thread(&backend->sampler->target, reply->tid);
+    struct ptrace_captures *captures = context;
+    struct thread *thread = target_thread(&captures->sampler->target, reply->tid);
 
-    if (!thread || !thread->ptrace.is_requested)
+    if (!thread || !ptrace_thread(thread)->is_requested)
         return;
-    thread->ptrace.is_requested = false;
-    backend->requested_count--;
-    thread->offcpu.ptrace_timeslices += reply->stop_count;
-    thread->offcpu.voluntary_switches += reply->stop_count;
-    thread->ptrace.voluntary_switches += reply->stop_count;
-    note_outcome(backend, thread, reply);
+    ptrace_thread(thread)->is_requested = false;
+    captures->requested_count--;
+    offcpu_discount_stops(thread, reply->stop_count);
+    ptrace_thread(thread)->voluntary_switches += reply->stop_count;
+    note_outcome(captures, thread, reply);
     if (reply->outcome != OUTCOME_DONE)
         return;
-    vec_push(&backend->captures,
-             (struct capture){reply->tid, reply->state, backend->stacks.count, reply->stack_bytes});
-    vec_append(&backend->stacks, stack, reply->stack_bytes);
+    vec_push(&captures->list, (struct capture){reply->tid, reply->state, captures->stacks.count,
+                                               reply->stack_bytes});
+    vec_append(&captures->stacks, stack, reply->stack_bytes);
 }
 
 /* LeakSanitizer traces its own process, and fails that if another tracer has a thread just then.
  * Nothing announces an exec. */
 static bool has_leak_checker(const struct thread *thread)
 {
-    struct process *process = thread->process;
+    struct ptrace_process *own = ptrace_process(thread->process);
     struct stat program;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/%d/exe", thread->tid);
-    if (stat(path, &program) == 0 && program.st_ino != process->program_inode) {
-        process->program_inode = program.st_ino;
-        process->has_leak_checker = program_kind_is_sanitized(path);
+    if (stat(path, &program) == 0 && program.st_ino != own->program_inode) {
+        own->program_inode = program.st_ino;
+        own->has_leak_checker = program_kind_is_sanitized(path);
     }
-    return process->has_leak_checker || process->space.has_sanitizer;
+    return own->has_leak_checker || thread->process->space.has_sanitizer;
 }
 
-void ptrace_captures_request(struct ptrace_sampler *backend, struct thread *thread)
+void ptrace_captures_request(struct ptrace_captures *captures, struct thread *thread)
 {
-    struct tracer *tracer = backend->sampler->tracer;
+    struct tracer *tracer = captures->sampler->tracer;
     struct tracer_request request = {.type = TRACER_SAMPLE,
                                      .pid = thread->process->pid,
                                      .tid = thread->tid,
                                      .has_siblings = thread->process->thread_count > 1,
-                                     .stack_bytes = thread->ptrace.stack_bytes};
+                                     .stack_bytes = ptrace_thread(thread)->stack_bytes};
 
     if (has_leak_checker(thread)) {
-        if (!backend->has_reported_sanitizer)
-            backend_notice(
-                backend->sampler,
+        if (!captures->has_reported_sanitizer)
+            sampler_notice(
+                captures->sampler,
                 "the CPU time of programs with a sanitizer, such as %s, shows as " MARKER_UNSAMPLED
                 ", since a ptrace stop can make their leak check fail; use perf events",
                 thread->name);
-        thread->is_uncovered = backend->has_reported_sanitizer = true;
+        thread_account(thread)->is_uncovered = captures->has_reported_sanitizer = true;
         return;
     }
-    thread->ptrace.is_requested = tracer_send(tracer, &request);
-    backend->requested_count += thread->ptrace.is_requested;
+    ptrace_thread(thread)->is_requested = tracer_send(tracer, &request);
+    captures->requested_count += ptrace_thread(thread)->is_requested;
     if (tracer->fd < 0)
-        note_outcome(backend, thread, &(struct tracer_reply){.outcome = OUTCOME_REFUSED});
+        note_outcome(captures, thread, &(struct tracer_reply){.outcome = OUTCOME_REFUSED});
 }
 
 static uint64_t hash_frames(const struct code_frame *frames, size_t count)
@@ -107,7 +108,7 @@ static uint64_t hash_frames(const struct code_frame *frames, size_t count)
 
 static void remember_user_sample(const struct sample *sample)
 {
-    struct ptrace_thread *own = &sample->thread->ptrace;
+    struct ptrace_thread *own = ptrace_thread(sample->thread);
 
     own->user_depth = sample->is_whole ? sample->frame_count : 0;
     if (!own->user_depth)
@@ -118,10 +119,10 @@ static void remember_user_sample(const struct sample *sample)
 
 /* A kernel that preempts lazily can make every stop land in a system call, for a long time. While
  * those calls come from under the callers of the last user sample, that sample is repeated. */
-static void repeat_user_sample(struct ptrace_sampler *backend, const struct sample *in_call)
+static void repeat_user_sample(struct ptrace_captures *captures, const struct sample *in_call)
 {
-    struct sampler *sampler = backend->sampler;
-    const struct ptrace_thread *own = &in_call->thread->ptrace;
+    struct sampler *sampler = captures->sampler;
+    const struct ptrace_thread *own = ptrace_thread(in_call->thread);
 
     if (!own->user_depth || own->user_depth > in_call->frame_count)
         return;
@@ -136,25 +137,25 @@ static void repeat_user_sample(struct ptrace_sampler *backend, const struct samp
         hash_frames(frames + 1, own->user_depth - 1) != own->user_callers_hash)
         return;
     frames[0] = own->user_frame;
-    sample.weight_ns = ptrace_accounting_take_backlog(&backend->accounting, sample.thread);
+    sample.weight_ns = ptrace_accounting_take_backlog(captures->accounting, sample.thread);
     if (sample.weight_ns)
-        sampler->sink.sample(sampler->sink.context, &sample);
+        backend_add_sample(sampler, &sample);
 }
 
-static void deliver(struct ptrace_sampler *backend, struct thread *thread,
-                    const struct capture *capture)
+static void deliver(struct ptrace_captures *captures, struct thread *thread,
+                    const struct capture *capture, uint64_t interval_ns)
 {
-    struct sampler *sampler = backend->sampler;
+    struct sampler *sampler = captures->sampler;
     const struct registers *registers = &capture->state.registers;
     struct stack_copy stack = {registers->values[ARCH_REGISTER_SP],
-                               backend->stacks.items + capture->stack_at, capture->stack_bytes};
+                               captures->stacks.items + capture->stack_at, capture->stack_bytes};
 
     /* Nothing announces a new mapping, so the list is read as often as is cheap. */
     target_reload_maps(
         &sampler->target, thread,
         !address_space_find(&thread->process->space, registers->values[ARCH_REGISTER_PC]));
 
-    struct unwind_result result = backend_unwind(sampler, thread, registers, stack, 0);
+    struct unwind_result result = sampler_unwind(sampler, thread, registers, stack, 0);
     struct sample sample = {
         .thread = thread,
         .frames = sampler->frames,
@@ -163,42 +164,44 @@ static void deliver(struct ptrace_sampler *backend, struct thread *thread,
                        : result.count                   ? NULL
                                                         : MARKER_UNKNOWN,
         .is_whole = result.is_whole,
-        .weight_ns = ptrace_accounting_weigh(&backend->accounting, thread, &capture->state,
-                                             backend->interval_ns),
+        .weight_ns =
+            ptrace_accounting_weigh(captures->accounting, thread, &capture->state, interval_ns),
     };
 
-    if (result.missed_address && capture->stack_bytes == thread->ptrace.stack_bytes)
-        thread->ptrace.stack_bytes = MIN(thread->ptrace.stack_bytes * 4, MAX_STACK_BYTES);
+    if (result.missed_address && capture->stack_bytes == ptrace_thread(thread)->stack_bytes)
+        ptrace_thread(thread)->stack_bytes =
+            MIN(ptrace_thread(thread)->stack_bytes * 4, MAX_STACK_BYTES);
     if (sample.weight_ns)
-        sampler->sink.sample(sampler->sink.context, &sample);
+        backend_add_sample(sampler, &sample);
     if (capture->state.has_blocked)
         return;
-    ptrace_accounting_hold(sample, backend->interval_ns);
+    ptrace_accounting_hold(sample, interval_ns);
     if (capture->state.is_in_system_call)
-        repeat_user_sample(backend, &sample);
+        repeat_user_sample(captures, &sample);
     else
         remember_user_sample(&sample);
 }
 
 /* A thread that is slow to stop is served in a later round. */
-void ptrace_captures_finish(struct ptrace_sampler *backend)
+void ptrace_captures_finish(struct ptrace_captures *captures, uint64_t interval_ns)
 {
-    struct target *target = &backend->sampler->target;
-    struct tracer *tracer = backend->sampler->tracer;
+    struct target *target = &captures->sampler->target;
+    struct tracer *tracer = captures->sampler->tracer;
     uint64_t timeout_ns = clock_now_ns() + TRACER_STOP_TIMEOUT_NS;
 
-    while (backend->requested_count && tracer_take_samples(tracer, timeout_ns))
+    while (captures->requested_count && tracer_take_samples(tracer, timeout_ns))
         continue;
-    for (size_t i = 0; tracer->fd < 0 && backend->requested_count && i < target->threads.count; i++)
+    for (size_t i = 0; tracer->fd < 0 && captures->requested_count && i < target->threads.count;
+         i++)
         ptrace_captures_receive(
-            backend,
+            captures,
             &(struct tracer_reply){.tid = target->threads.items[i]->tid, .outcome = OUTCOME_MISSED},
             NULL);
-    for (size_t i = 0; i < backend->captures.count; i++) {
-        struct thread *thread = target_thread(target, backend->captures.items[i].tid);
+    for (size_t i = 0; i < captures->list.count; i++) {
+        struct thread *thread = target_thread(target, captures->list.items[i].tid);
 
         if (thread)
-            deliver(backend, thread, &backend->captures.items[i]);
+            deliver(captures, thread, &captures->list.items[i], interval_ns);
     }
-    backend->captures.count = backend->stacks.count = 0;
+    captures->list.count = captures->stacks.count = 0;
 }

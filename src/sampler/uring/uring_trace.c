@@ -11,7 +11,7 @@
 #include "abi/uring.h"
 #include "arch/sampled_registers.h"
 #include "base/os/io.h"
-#include "sampler/backend/backend.h"
+#include "sampler/core/stack_walk.h"
 #include "sampler/perf/ring.h"
 #include "sampler/uring/tracepoint.h"
 
@@ -229,7 +229,7 @@ static void deliver_stack(struct uring_trace *trace, const struct raw_record *re
 
     struct uring_event event = decode(trace, record, URING_HAS_STACK);
     struct perf_user_state user = perf_ring_decode_user(words);
-    struct unwind_result result = backend_unwind(sampler, thread, &user.registers, user.stack, 0);
+    struct unwind_result result = sampler_unwind(sampler, thread, &user.registers, user.stack, 0);
 
     trace->sink.event(trace->sink.context, &event,
                       &(struct sample){.thread = thread,

@@ -6,7 +6,7 @@
 #ifndef DPROF_SAMPLER_URING_URING_TRACE_H
 #define DPROF_SAMPLER_URING_URING_TRACE_H
 
-#include "sampler/sampler.h"
+#include "sampler/core/state.h"
 
 enum uring_step {
     URING_SUBMITTED,

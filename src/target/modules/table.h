@@ -6,7 +6,6 @@
 #include "procfs/maps.h"
 #include "procfs/root.h"
 #include "procfs/task.h"
-#include "sampler/core/detour_pc.h"
 #include "symbols/address_space.h"
 
 struct module_table {
@@ -16,8 +15,6 @@ struct module_table {
     struct account user;    /* with no more rights than any process that has been met */
     void (*before_opening)(void *context); /* may be NULL */
     void *opening_context;
-    struct detour_memory detours;
-    bool has_reported_frame_pointers;
 };
 
 struct module *module_table_get(struct module_table *table, pid_t pid,

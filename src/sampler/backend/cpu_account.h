@@ -1,0 +1,50 @@
+/* What every back end keeps to reconcile its samples with the kernel's figures of CPU time. */
+#ifndef DPROF_SAMPLER_BACKEND_CPU_ACCOUNT_H
+#define DPROF_SAMPLER_BACKEND_CPU_ACCOUNT_H
+
+#include "sampler/backend/held_samples.h"
+
+struct thread_account {
+    uint64_t run_ns;    /* its run time that is recorded, or that precedes the recording */
+    uint64_t system_ns; /* the part of that in the kernel */
+    bool is_uncovered;  /* it can't be sampled */
+    struct held_samples held;
+};
+
+struct process_account {
+    uint64_t total_ns;         /* its CPU time with that of its reaped children, as last read */
+    bool is_counted_by_parent; /* which may have left the target */
+
+    /* For autoreap.h: */
+    bool autoreaps;         /* its children's time doesn't go into its total */
+    uint64_t reaped_faults; /* as in struct task_stat */
+    uint64_t reaped_ns;     /* when that value was first read */
+    uint64_t next_check_ns;
+};
+
+static inline struct thread_account *thread_account(const struct thread *thread)
+{
+    return thread->slots[THREAD_SLOT_ACCOUNT];
+}
+
+static inline struct process_account *process_account(const struct process *process)
+{
+    return process->slots[PROCESS_SLOT_ACCOUNT];
+}
+
+static inline size_t cpu_account_count_uncovered(const struct target *target)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        count += thread_account(target->threads.items[i])->is_uncovered;
+    return count;
+}
+
+/* By how much the value exceeds the base, or 0. */
+static inline uint64_t excess(uint64_t value, uint64_t base)
+{
+    return value - MIN(base, value);
+}
+
+#endif

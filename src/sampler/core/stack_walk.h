@@ -1,0 +1,12 @@
+/* Unwinds a thread's user stack, opening its modules on the way. */
+#ifndef DPROF_SAMPLER_CORE_STACK_WALK_H
+#define DPROF_SAMPLER_CORE_STACK_WALK_H
+
+#include "sampler/core/state.h"
+
+/* The frames go into `sampler->frames`, after the first `skipped` of them. */
+struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thread,
+                                    const struct registers *registers, struct stack_copy stack,
+                                    size_t skipped);
+
+#endif
