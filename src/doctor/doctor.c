@@ -1,8 +1,6 @@
 #include "doctor/doctor.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,25 +10,15 @@
 #include "doctor/hooks.h"
 #include "doctor/modules.h"
 #include "procfs/permission.h"
+#include "sampler/perf/errors.h"
 #include "sampler/perf/events.h"
 #include "symbols/kernel_symbols.h"
+#include "tracer/probe.h"
 #include "tracer/tracer.h"
 
 enum {
     USUAL_HZ = 499,
 };
-
-void doctor_report(const struct doctor_sink *sink, enum verdict verdict, const char *subject,
-                   const char *format, ...)
-{
-    char text[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    sink->report(sink->context, verdict, subject, text);
-}
 
 static void check_kernel_frames(const struct doctor_sink *sink, const struct perf_events *events)
 {
@@ -76,7 +64,7 @@ static bool check_ptrace(const struct doctor_sink *sink, pid_t pid, pid_t tid)
     struct error error;
 
     if (cause) {
-        permission_explain_ptrace(cause, pid, tid, &error);
+        tracer_explain_error(cause, pid, tid, &error);
         doctor_report(sink, VERDICT_FAILS, "ptrace", "%s", error.message);
     } else {
         doctor_report(sink, VERDICT_WORKS, "ptrace", "it can stand in for perf events");
@@ -163,7 +151,7 @@ static bool check_perf_on(const struct doctor_sink *sink, const struct target *t
     size_t wanted_fds = target->threads.count * events.rings.count + PERF_RESERVED_FDS;
 
     if (cause)
-        permission_explain_perf(cause, pid, &error);
+        perf_explain_error(cause, pid, &error);
     getrlimit(RLIMIT_NOFILE, &limit);
     if (!works || cause)
         doctor_report(sink, VERDICT_FAILS, "perf events", "%s", error.message);

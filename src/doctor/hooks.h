@@ -2,7 +2,9 @@
 #ifndef DPROF_DOCTOR_HOOKS_H
 #define DPROF_DOCTOR_HOOKS_H
 
-#include "doctor/doctor.h"
+#include <sys/types.h>
+
+#include "doctor/report.h"
 
 void doctor_hooks_here(const struct doctor_sink *sink);
 void doctor_hooks_of(const struct doctor_sink *sink, pid_t pid, pid_t tid);

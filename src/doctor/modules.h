@@ -2,7 +2,7 @@
 #ifndef DPROF_DOCTOR_MODULES_H
 #define DPROF_DOCTOR_MODULES_H
 
-#include "doctor/doctor.h"
+#include "doctor/report.h"
 #include "target/target.h"
 
 void doctor_modules(const struct doctor_sink *sink, struct target *target,

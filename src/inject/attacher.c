@@ -10,6 +10,7 @@
 #include "procfs/memfd.h"
 #include "procfs/permission.h"
 #include "target/process_runtime.h"
+#include "tracer/probe.h"
 
 #define TIMEOUT_NS (2 * NS_PER_S)
 #define WORK_NS (10 * NS_PER_MS)
@@ -169,7 +170,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
         [HOOKS_HAVE_NO_FAILURE] = "is cut off in other namespaces, where only root can reach it",
         [HOOKS_LACK_MEMORY] = "has no memory to spare for the hooks; see its `ulimit -v`",
         [HOOKS_LACK_POOL] = "can't map the hooks' buffer; try a smaller --buffer",
-        [HOOKS_CANNOT_REDIRECT] = ("doesn't let its calls be redirected; " LOAD_PLAN_ALTERNATIVE)};
+        [HOOKS_CANNOT_REDIRECT] = ("doesn't let its calls be redirected; " HOOK_PRELOAD_ADVICE)};
     struct error error;
 
     if (control->has_unsent_pool && !attachment->has_pool)
@@ -241,7 +242,7 @@ static bool run_stub(struct attacher *attacher, struct attachment *attachment,
     attachment->cause = run.cause == ESRCH ? 0 : run.cause;
     attachment->refused_tid = run.refused_tid;
     return run.result.has_found_hooks || !run.result.failure[0] ||
-           error_set(error, "%s couldn't load the hooks: %s; " LOAD_PLAN_ALTERNATIVE,
+           error_set(error, "%s couldn't load the hooks: %s; " HOOK_PRELOAD_ADVICE,
                      attachment->name, run.result.failure);
 }
 
@@ -283,21 +284,20 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
 
     error_format(&error,
                  "%s had no thread at a safe point for loading the hooks in time; try again, "
-                 "or " LOAD_PLAN_ALTERNATIVE,
+                 "or " HOOK_PRELOAD_ADVICE,
                  attachment->name);
     if (attachment->best_point == POINT_CUT_STACK)
         error_format(&error,
                      "%s has stacks that can't be unwound, so no point is known to be safe for "
-                     "loading the hooks; " LOAD_PLAN_ALTERNATIVE,
+                     "loading the hooks; " HOOK_PRELOAD_ADVICE,
                      attachment->name);
     if (process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)) ==
         RUNTIME_GO)
         error_format(&error,
-                     "%s runs Go, whose threads can never load the hooks; " LOAD_PLAN_ALTERNATIVE,
+                     "%s runs Go, whose threads can never load the hooks; " HOOK_PRELOAD_ADVICE,
                      attachment->name);
     if (attachment->cause)
-        permission_explain_ptrace(attachment->cause, attachment->pid, attachment->refused_tid,
-                                  &error);
+        tracer_explain_error(attachment->cause, attachment->pid, attachment->refused_tid, &error);
     refuse(attacher, attachment, &error);
 }
 

@@ -69,11 +69,9 @@ char *hook_library_choose(char *const *command, struct error *error)
     enum program_kind kind = program_kind_search(
         &(struct program_request){.environment = environ, .arguments = command}, command[0]);
     bool is_compat = kind == PROGRAM_COMPAT;
-    struct task_status own = {0};
     char *path = NULL;
 
-    procfs_read_status(getpid(), &own);
-    if (kind <= PROGRAM_COMPAT && own.has_seccomp_filter && !own_calls_rehearse())
+    if (kind <= PROGRAM_COMPAT && procfs_has_seccomp_filter(getpid()) && !own_calls_rehearse())
         kind = PROGRAM_FILTERED;
     if (kind <= PROGRAM_COMPAT) {
         path = hook_library_find(is_compat);

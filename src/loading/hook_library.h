@@ -6,6 +6,9 @@
 #include "base/vec.h"
 #include "preflight/program_kind.h"
 
+#define HOOK_PRELOAD_ADVICE                                                                        \
+    "start it with `dprof run -- COMMAND`, whose hooks need no loading later"
+
 /* For loading into a running process. A zeroed one is empty. */
 struct hook_library {
     char *path;

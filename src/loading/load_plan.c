@@ -65,18 +65,18 @@ static bool check_process(const struct inspection *inspection, const char *name,
         return error_set(error, "%s; `dprof run` can't give it them either", error->message);
     }
     if (inspection->role_counts[ROLE_LIBC] > 1)
-        return error_set(
-            error, "%s has two copies of libc, as after dlmopen; " LOAD_PLAN_ALTERNATIVE, name);
+        return error_set(error, "%s has two copies of libc, as after dlmopen; " HOOK_PRELOAD_ADVICE,
+                         name);
     if (is_filtered(inspection->pid, 0))
         return error_set(error,
                          "%s has a seccomp filter, which could kill it for loading the "
-                         "hooks; " LOAD_PLAN_ALTERNATIVE,
+                         "hooks; " HOOK_PRELOAD_ADVICE,
                          name);
     procfs_read_status(inspection->tid, &status);
     return !status.has_shadow_stack ||
            error_set(error,
                      "%s has a shadow stack, which would stop a call that dprof "
-                     "makes; " LOAD_PLAN_ALTERNATIVE,
+                     "makes; " HOOK_PRELOAD_ADVICE,
                      name);
 }
 
@@ -191,6 +191,6 @@ bool load_plan_make(struct load_plan *plan, const struct inspection *inspection,
            place_stub(plan, inspection, &inspection_find_role(inspection, ROLE_LIBC)->image) ||
            place_stub(plan, inspection, &inspection->program->image) ||
            error_set(error,
-                     "%s has no room for the code that loads the hooks; " LOAD_PLAN_ALTERNATIVE,
+                     "%s has no room for the code that loads the hooks; " HOOK_PRELOAD_ADVICE,
                      name);
 }

@@ -7,9 +7,6 @@
 #include "loading/hook_library.h"
 #include "loading/inspection.h"
 
-#define LOAD_PLAN_ALTERNATIVE                                                                      \
-    "start it with `dprof run -- COMMAND`, whose hooks need no loading later"
-
 struct load_plan {
     struct stub_call call;    /* without what belongs to a thread, or a request */
     uint64_t lock_timeout_ns; /* for the loader's lock; the caller sets it */

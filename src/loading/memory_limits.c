@@ -3,9 +3,9 @@
 #include <linux/capability.h>
 
 #include "loading/hook_library.h"
-#include "loading/load_plan.h"
 #include "preflight/memory_share.h"
 #include "procfs/maps.h"
+#include "procfs/task.h"
 
 #define ARENA_BYTES (UINT64_C(128) << 20) /* as it is first reserved */
 
@@ -48,7 +48,7 @@ bool memory_limits_check(pid_t tid, bool is_loading, const char *name, struct er
     return find_locking_share(tid, &status) >= MEMORY_SHARE_LOADING_BYTES ||
            error_set(error,
                      "%s locks all its memory, and loading the hooks would take over 2%% of its "
-                     "`ulimit -l`; " LOAD_PLAN_ALTERNATIVE,
+                     "`ulimit -l`; " HOOK_PRELOAD_ADVICE,
                      name);
 }
 

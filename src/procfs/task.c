@@ -192,6 +192,13 @@ bool procfs_read_status(pid_t tid, struct task_status *status)
     return is_read;
 }
 
+bool procfs_has_seccomp_filter(pid_t tid)
+{
+    struct task_status status;
+
+    return procfs_read_status(tid, &status) && status.has_seccomp_filter;
+}
+
 static bool parse_run_time(const char *text, struct run_time *time)
 {
     char *rest;

@@ -114,6 +114,7 @@ bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
 /* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
 uint64_t procfs_read_limit(pid_t tid, const char *name);
+bool procfs_has_seccomp_filter(pid_t tid);
 bool procfs_has_children(pid_t pid, pid_t tid);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */
 int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file);

@@ -1,9 +1,7 @@
 #include "tracer/tracer.h"
 
 #include <errno.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -95,33 +93,6 @@ void tracer_free(struct tracer *tracer)
     io_close(&tracer->fd);
     vec_free(&tracer->input);
     tracer->pid = 0;
-}
-
-/* A request about a thread that isn't traced fails with ESRCH, unless a filter refuses ptrace.
- * Reading memory takes the permission to trace, which is checked before the address. */
-int tracer_probe(pid_t tid)
-{
-    struct task_status status;
-    char byte;
-
-    if (ptrace(PTRACE_CONT, tid, NULL, NULL) != 0 && errno != ESRCH)
-        return errno;
-    if (process_vm_readv(tid, &(struct iovec){&byte, 1}, 1, &(struct iovec){NULL, 1}, 1, 0) < 0 &&
-        errno != EFAULT)
-        return errno;
-    if (!procfs_read_status(tid, &status))
-        return ESRCH;
-    return status.tracer ? EPERM : 0;
-}
-
-bool tracer_is_finishing(pid_t tid)
-{
-    struct task_status status;
-    struct task_stat holder;
-
-    return procfs_read_status(tid, &status) && status.tracer &&
-           procfs_read_stat(status.tracer, status.tracer, &holder) &&
-           !strcmp(holder.name, TRACER_NAME);
 }
 
 /* A message as small as this is sent whole or not at all. */

@@ -8,12 +8,7 @@
 #ifndef DPROF_TRACER_TRACER_H
 #define DPROF_TRACER_TRACER_H
 
-#include "base/clock.h"
 #include "tracer/server/protocol.h"
-
-#define TRACER_NAME "ptrace-helper"
-#define TRACER_STOP_TIMEOUT_NS (200 * NS_PER_MS) /* for a thread to be held */
-#define TRACER_STUB_TIMEOUT_NS (2 * NS_PER_S)
 
 struct tracer {
     pid_t pid; /* 0 until it is started */
@@ -34,11 +29,6 @@ pid_t tracer_start_with_child(struct tracer *tracer);
 bool tracer_must_be_ancestor(void);
 /* A zeroed one can be freed. */
 void tracer_free(struct tracer *tracer);
-
-/* Tries whether a thread can be traced, without tracing it. Returns 0 or an errno. */
-int tracer_probe(pid_t tid);
-/* Whether the tracer of any dprof has the thread, and so will let go of it by itself. */
-bool tracer_is_finishing(pid_t tid);
 
 /* Never blocks. It sets the request's serial. */
 bool tracer_send(struct tracer *tracer, struct tracer_request *request);

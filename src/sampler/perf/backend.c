@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "procfs/permission.h"
+#include "sampler/perf/errors.h"
 #include "sampler/perf/records.h"
 #include "sampler/perf/thread.h"
 #include "symbols/kernel_symbols.h"
@@ -41,7 +41,7 @@ static void note_uncovered(struct perf_sampler *perf)
 
     if (!perf->events.open_errno || perf->events.open_errno == ESRCH)
         return;
-    permission_explain_perf(perf->events.open_errno, perf->events.failed_pid, &cause);
+    perf_explain_error(perf->events.open_errno, perf->events.failed_pid, &cause);
     sampler_notice(perf->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    cause.message);
@@ -331,7 +331,7 @@ static bool check_coverage(const struct perf_sampler *perf, const struct sampler
             is_covered = target->threads.items[j]->process->pid == config->pids[i] &&
                          !thread_account(target->threads.items[j])->is_uncovered;
         if (!is_covered && target_process(target, config->pids[i])) {
-            permission_explain_perf(perf->events.open_errno, config->pids[i], error);
+            perf_explain_error(perf->events.open_errno, config->pids[i], error);
             return false;
         }
     }

@@ -9,8 +9,8 @@
 #include "arch/sampled_registers.h"
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "procfs/permission.h"
 #include "procfs/system.h"
+#include "sampler/perf/errors.h"
 #include "sampler/perf/thread.h"
 
 enum {
@@ -135,7 +135,7 @@ static bool open_ring_owners(struct perf_events *events, const struct cpu_list *
         if (fd >= 0) {
             vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = fd});
         } else if (!events->rings.count || (errno != EINVAL && errno != ENODEV)) {
-            permission_explain_perf(errno, 0, error);
+            perf_explain_error(errno, 0, error);
             return false;
         }
     }
@@ -186,7 +186,7 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
     while (!map_rings(events, size_bytes)) {
         size_bytes /= 2;
         if (size_bytes < MIN_RING_BYTES) {
-            permission_explain_locked_memory(error);
+            perf_explain_locked_memory(error);
             return false;
         }
     }
@@ -216,7 +216,7 @@ bool perf_events_add_cpus(struct perf_events *events, const struct cpu_list *cpu
     for (size_t i = events->rings.count; i-- > old_count;) {
         if (map_late_ring(&events->rings.items[i], events->rings.items[0].size_bytes))
             continue;
-        permission_explain_locked_memory(error);
+        perf_explain_locked_memory(error);
         has_all = false;
         close(events->rings.items[i].fd);
         events->rings.items[i] = events->rings.items[--events->rings.count];

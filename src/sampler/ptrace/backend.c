@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "procfs/permission.h"
 #include "procfs/system.h"
 #include "sampler/core/jitter.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/ptrace/captures.h"
 #include "sampler/ptrace/thread.h"
 #include "target/process_time.h"
+#include "tracer/probe.h"
 
 enum {
     DEFAULT_HZ = 99,
@@ -315,7 +315,7 @@ static bool probe(const struct target *target, pid_t pid, struct error *error)
             cause = tracer_probe(tid = target->threads.items[i]->tid);
     if (!cause || tracer_is_finishing(tid) || !tracer_probe(tid))
         return true;
-    permission_explain_ptrace(cause, pid, tid, error);
+    tracer_explain_error(cause, pid, tid, error);
     return false;
 }
 

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "preflight/program_kind.h"
-#include "procfs/permission.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/ptrace/thread.h"
+#include "tracer/probe.h"
 
 enum {
     MAX_STACK_BYTES = 512 * 1024,
@@ -31,7 +31,7 @@ static void note_outcome(struct ptrace_captures *captures, struct thread *thread
         error_format(&error, "stopping one that has children could send their SIGCHLD to a busy "
                              "thread, and cut its system call short; use perf events");
     else
-        permission_explain_ptrace(reply->cause, thread->process->pid, thread->tid, &error);
+        tracer_explain_error(reply->cause, thread->process->pid, thread->tid, &error);
     sampler_notice(captures->sampler,
                    "some threads are not sampled, and their time shows as " MARKER_UNSAMPLED ": %s",
                    error.message);

@@ -34,20 +34,13 @@ static bool plan_wait(struct restart *restart, uint64_t began_ns, uint64_t slack
     return restart->deadline_ns != 0;
 }
 
-static bool is_filtered(pid_t tid)
-{
-    struct task_status status;
-
-    return procfs_read_status(tid, &status) && status.has_seccomp_filter;
-}
-
 /* A call that fails with EINTR has done nothing, apart from close. A sleep would go on as another
  * call, which a seccomp filter may forbid. Such a thread is only ever stopped while it runs. */
 static void leave_to_kernel(struct restart *restart)
 {
     restart->kind = RESTART_BY_KERNEL;
     if ((restart->result == -EINTR && restart->call.name != NAME_CLOSE) ||
-        (restart->result == -ERESTART_RESTARTBLOCK && is_filtered(restart->call.tid)))
+        (restart->result == -ERESTART_RESTARTBLOCK && procfs_has_seccomp_filter(restart->call.tid)))
         restart->result = -ERESTARTNOHAND;
 }
 

@@ -3,8 +3,13 @@
 #define DPROF_TRACER_SERVER_PROTOCOL_H
 
 #include "arch/sampled_registers.h"
+#include "base/clock.h"
 #include "loading/load_plan.h"
 #include "tracer/server/child_end.h"
+
+#define TRACER_NAME "ptrace-helper"
+#define TRACER_STOP_TIMEOUT_NS (200 * NS_PER_MS) /* for a thread to be held */
+#define TRACER_STUB_TIMEOUT_NS (2 * NS_PER_S)
 
 enum tracer_request_type {
     TRACER_SAMPLE,  /* copy the registers and stack of a thread that is running */

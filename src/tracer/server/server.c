@@ -11,7 +11,6 @@
 #include "base/os/io.h"
 #include "tracer/server/reply_queue.h"
 #include "tracer/server/tracees.h"
-#include "tracer/tracer.h"
 
 struct server {
     int socket_fd; /* -1 once dprof has ended */

@@ -7,7 +7,6 @@
 #include "procfs/remote_memory.h"
 #include "tracer/server/reply_queue.h"
 #include "tracer/server/stray_signals.h"
-#include "tracer/tracer.h"
 
 enum {
     SIGNAL_BITS = 8,
