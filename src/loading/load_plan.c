@@ -58,7 +58,6 @@ static bool check_process(const struct inspection *inspection, const char *name,
                           struct error *error)
 {
     enum program_kind kind = find_kind(inspection);
-    struct task_status status = {0};
 
     if (kind > PROGRAM_COMPAT) {
         hook_library_explain(kind, name, error);
@@ -72,8 +71,7 @@ static bool check_process(const struct inspection *inspection, const char *name,
                          "%s has a seccomp filter, which could kill it for loading the "
                          "hooks; " HOOK_PRELOAD_ADVICE,
                          name);
-    procfs_read_status(inspection->tid, &status);
-    return !status.has_shadow_stack ||
+    return !procfs_status_contains(inspection->tid, ARCH_SHADOW_STACK_STATUS) ||
            error_set(error,
                      "%s has a shadow stack, which would stop a call that dprof "
                      "makes; " HOOK_PRELOAD_ADVICE,

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "arch/machine.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/os/io.h"
@@ -161,7 +160,6 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .blocked_signals = status_bits(text, "\nSigBlk:"),
         .ignored_signals = status_bits(text, "\nSigIgn:"),
         .caught_signals = status_bits(text, "\nSigCgt:"),
-        .has_shadow_stack = strstr(text, ARCH_SHADOW_STACK_STATUS) != NULL,
         .voluntary_switches = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},
@@ -177,19 +175,40 @@ void procfs_parse_status(const char *text, struct task_status *status)
 }
 
 /* Its list of groups can be of any length, and comes before most of the rest. */
-bool procfs_read_status(pid_t tid, struct task_status *status)
+static char *read_status_text(pid_t tid)
 {
     char *text = NULL;
     size_t capacity = 0;
     FILE *file = procfs_open(tid, "task/%d/status", tid);
-    bool is_read = file && getdelim(&text, &capacity, '\0', file) > 0;
 
-    if (is_read)
-        procfs_parse_status(text, status);
-    if (file)
-        fclose(file);
+    if (!file)
+        return NULL;
+    if (getdelim(&text, &capacity, '\0', file) <= 0) {
+        free(text);
+        text = NULL;
+    }
+    fclose(file);
+    return text;
+}
+
+bool procfs_read_status(pid_t tid, struct task_status *status)
+{
+    char *text = read_status_text(tid);
+
+    if (!text)
+        return false;
+    procfs_parse_status(text, status);
     free(text);
-    return is_read;
+    return true;
+}
+
+bool procfs_status_contains(pid_t tid, const char *wanted)
+{
+    char *text = read_status_text(tid);
+    bool has_it = text && strstr(text, wanted);
+
+    free(text);
+    return has_it;
 }
 
 bool procfs_has_seccomp_filter(pid_t tid)

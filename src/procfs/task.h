@@ -56,7 +56,6 @@ struct task_status {
     bool has_seccomp_filter;
     uint32_t filter_count; /* 0 in strict mode, and before Linux 5.9 */
     bool has_no_new_privileges;
-    bool has_shadow_stack;
     /* A bit for each, from signal 1 on: */
     uint64_t pending_signals; /* for the thread or its process */
     uint64_t blocked_signals;
@@ -114,6 +113,7 @@ bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
 /* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
 uint64_t procfs_read_limit(pid_t tid, const char *name);
+bool procfs_status_contains(pid_t tid, const char *wanted);
 bool procfs_has_seccomp_filter(pid_t tid);
 bool procfs_has_children(pid_t pid, pid_t tid);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */

@@ -90,9 +90,9 @@ static uint64_t find_vector_mask(void)
     return words[0] & VECTOR_FEATURES;
 }
 
-static void set_deadline(struct stub_call *call, uint64_t patience_ns, bool is_compat_code)
+static void set_deadline(struct stub_call *call, uint64_t timeout_ns, bool is_compat_code)
 {
-    struct timespec time = clock_to_timespec(clock_read_ns(CLOCK_REALTIME) + patience_ns);
+    struct timespec time = clock_to_timespec(clock_read_ns(CLOCK_REALTIME) + timeout_ns);
 
     call->deadline[0] = is_compat_code ? (uint64_t)time.tv_nsec << 32 | (uint32_t)time.tv_sec
                                        : (uint64_t)time.tv_sec;
@@ -102,11 +102,11 @@ static void set_deadline(struct stub_call *call, uint64_t patience_ns, bool is_c
 /* The stub restores the mask, so that changes last. Newer kernels let only a tracer write to code.
  */
 bool arch_stub_enter(struct stub_visit *visit, const struct user_regs_struct *registers,
-                     int memory_fd, const struct load_plan *plan)
+                     int memory_fd)
 {
     struct user_regs_struct user = *registers;
     bool is_compat = arch_thread_is_compat(registers);
-    struct frame frame = {.call = plan->call};
+    struct frame frame = {.call = *visit->call};
     uint64_t pushed = push_registers(registers, memory_fd);
     uint64_t start = (pushed - sizeof frame) / VECTOR_ALIGNMENT * VECTOR_ALIGNMENT;
 
@@ -123,16 +123,15 @@ bool arch_stub_enter(struct stub_visit *visit, const struct user_regs_struct *re
     frame.call.signal_mask = visit->signal_mask;
     frame.call.registers = pushed;
     frame.call.restart = restart_rule(restart_code(registers));
-    set_deadline(&frame.call, plan->lock_timeout_ns, is_compat);
-    user.rip = plan->stub_start;
+    set_deadline(&frame.call, visit->lock_timeout_ns, is_compat);
+    user.rip = visit->stub_start;
     user.rdi = visit->call_address;
     user.rsp = start + offsetof(struct frame, arguments) - (is_compat ? 4 : 8);
     user.orig_rax = UINT64_MAX;
     user.eflags &= ~(uint64_t)UNUSUAL_FLAGS;
     if (!io_write_at(memory_fd, &frame, sizeof frame, start) ||
-        (plan->library &&
-         !remote_memory_patch(visit->tid, plan->stub_start, plan->library->stub.items,
-                              plan->library->stub.count)) ||
+        (visit->code && !remote_memory_patch(visit->tid, visit->stub_start, visit->code->items,
+                                             visit->code->count)) ||
         !arch_thread_write(visit->tid, &user))
         return false;
     ptrace(PTRACE_SETSIGMASK, visit->tid, sizeof mask, &mask);

@@ -34,14 +34,19 @@ void stub_steps_hold(struct stub_steps *steps, pid_t pid, pid_t tid)
 bool stub_steps_enter(struct stub_steps *steps, const struct tracer_request *request,
                       const struct user_regs_struct *registers)
 {
+    struct load_plan *plan = &steps->request.plan;
+
     steps->request = *request;
-    steps->request.plan.library =
-        request->needs_library ? &steps->libraries[request->is_compat] : NULL;
-    steps->visit = (struct stub_visit){.tid = request->tid};
+    plan->library = request->needs_library ? &steps->libraries[request->is_compat] : NULL;
+    steps->visit = (struct stub_visit){.tid = request->tid,
+                                       .call = &plan->call,
+                                       .lock_timeout_ns = plan->lock_timeout_ns,
+                                       .stub_start = plan->stub_start,
+                                       .code = plan->library ? &plan->library->stub : NULL};
     io_close(&steps->result.pool_fd);
     steps->result = (struct stub_result){.pool_fd = -1};
     return arch_thread_is_compat(registers) == request->is_compat &&
-           arch_stub_enter(&steps->visit, registers, steps->memory_fd, &steps->request.plan);
+           arch_stub_enter(&steps->visit, registers, steps->memory_fd);
 }
 
 /* The loader would take a usual spelling of the path for a library that it once loaded by that. */
