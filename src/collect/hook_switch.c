@@ -1,8 +1,11 @@
 #include "collect/hook_switch.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/clock.h"
+#include "collect/consumers.h"
+#include "collect/heap/heap_consumer.h"
 
 static uint64_t elapsed_ns(const struct hook_switch *hooks)
 {
@@ -24,13 +27,14 @@ static void set_number(struct hook_switch *hooks, const char *key, uint64_t numb
 
 static void describe_resources(struct hook_switch *hooks, uint64_t flags)
 {
-    char *resources = memory_format(
-        "cpu%s%s%s%s%s", hooks->samples_waits ? ",wall" : "",
-        flags & HOOK_WANTS_HEAP ? ",heap" : "", flags & HOOK_WANTS_IO ? ",io" : "",
-        flags & HOOK_WANTS_LOCKS ? ",locks" : "", flags & HOOK_WANTS_CALLS ? ",calls" : "");
+    char list[256];
+    size_t length =
+        (size_t)snprintf(list, sizeof list, "cpu%s", hooks->samples_waits ? ",wall" : "");
 
-    set_property(hooks, "collect", resources);
-    free(resources);
+    for (const struct consumer_ops *const *ops = all_consumers; *ops && length < sizeof list; ops++)
+        if (flags & (*ops)->flag)
+            length += (size_t)snprintf(list + length, sizeof list - length, ",%s", (*ops)->name);
+    set_property(hooks, "collect", list);
 }
 
 static void count_time(struct hook_switch *hooks, uint64_t end_ns)
@@ -56,18 +60,18 @@ static void note_refusal(void *context, const char *reason)
 {
     struct hook_switch *hooks = context;
     bool has_none = !hooks->feed || !feed_reader_has_hooks(hooks->feed);
+    bool wants_heap = hooks->host->flags & HOOK_WANTS_HEAP;
 
-    if (hooks->host->flags & HOOK_WANTS_HEAP)
-        recorder_report_unseen(hooks->recorder, reason, has_none, has_none);
-    else
-        recorder_report_unhooked(hooks->recorder, reason, has_none);
+    if (wants_heap)
+        heap_report_unseen(hooks->recorder, reason, has_none);
+    recorder_report_unhooked(hooks->recorder, reason, has_none, wants_heap);
 }
 
 static void note_attachment(void *context, bool sees_heap)
 {
     struct hook_switch *hooks = context;
 
-    feed_reader_count_attached(hooks->feed, sees_heap);
+    feed_reader_count_attached(hooks->feed, sees_heap ? SLOT_SEES_HEAP : 0);
     if (hooks->state == SWITCH_ON)
         return;
     count_time(hooks, elapsed_ns(hooks));
@@ -104,8 +108,9 @@ static uint64_t work(void *context)
 
 static void start_feed(struct hook_switch *hooks, bool is_late)
 {
-    struct feed_config config = {hooks->host,     hooks->recorder,      hooks->sampler,
-                                 hooks->only_pid, hooks->tick_start_ns, is_late};
+    struct feed_config config = {hooks->host,   hooks->recorder, hooks->sampler,
+                                 all_consumers, hooks->only_pid, hooks->tick_start_ns,
+                                 is_late};
 
     hooks->feed = feed_reader_create(&config);
     hooks->sampler->timer = (struct sampler_timer){work, hooks, 0};
@@ -199,7 +204,7 @@ void hook_switch_close_tick(struct hook_switch *hooks, uint64_t end_ns)
     hooks->sampler->timer.due_ns = drain(hooks);
     count_time(hooks, end_ns);
     if (hooks->state != SWITCH_OFF)
-        feed_reader_close_tick(hooks->feed, hooks->tick_start_ns, end_ns);
+        feed_reader_close_tick(hooks->feed, end_ns);
     if (hooks->state == SWITCH_STOPPING) {
         feed_reader_empty_pools(hooks->feed);
         hooks->state = SWITCH_OFF;

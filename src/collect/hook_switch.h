@@ -22,7 +22,7 @@ struct hook_switch {
     bool samples_waits;
 
     enum switch_state state;
-    struct hook_feed *feed;    /* it stays when they are off, until they are on again */
+    struct feed_reader *feed;  /* it stays when they are off, until they are on again */
     struct attacher *attacher; /* NULL for those that a command started with */
     uint64_t attacher_due_ns;
     uint64_t tick_start_ns;

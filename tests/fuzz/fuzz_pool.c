@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "abi/hook_record.h"
+#include "collect/consumers.h"
 #include "collect/feed/feed_reader.h"
 #include "store/snapshot/tick_reader.h"
 
@@ -69,14 +70,14 @@ void fuzz_pool(const uint8_t *data, size_t size_bytes)
             (uintptr_t) & (struct process){0});
     fill_pool(pool_view(memset(host.memory, 0, POOL_MIN_BYTES), POOL_MIN_BYTES), data, size_bytes);
 
-    struct hook_feed *feed = feed_reader_create(
-        &(struct feed_config){.host = &host, .recorder = &recorder, .sampler = &sampler});
+    struct feed_reader *feed = feed_reader_create(&(struct feed_config){
+        .host = &host, .recorder = &recorder, .sampler = &sampler, .consumers = all_consumers});
 
     for (uint64_t tick = 0; tick < TICK_COUNT; tick++) {
         feed_reader_drain(feed);
         if (tick == TICK_COUNT - 1)
             feed_reader_stop(feed);
-        feed_reader_close_tick(feed, tick * TICK_NS, (tick + 1) * TICK_NS);
+        feed_reader_close_tick(feed, (tick + 1) * TICK_NS);
         recorder_close_tick(&recorder, tick * TICK_NS, (tick + 1) * TICK_NS);
     }
     check_recording(&recorder.ticks.out);

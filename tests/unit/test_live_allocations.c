@@ -14,7 +14,8 @@ enum {
 struct rig {
     struct persistent persistent;
     struct tick_writer ticks;
-    struct totals totals;
+    struct totals cells;
+    struct heap_totals totals;
     struct live_allocations live;
     struct profile profile;
     struct tick_reader reader;
@@ -25,6 +26,7 @@ static int set_up(void **state)
 {
     struct rig *rig = *state = memory_zeroed(1, sizeof *rig);
 
+    rig->totals.out = &rig->cells;
     persistent_init(&rig->persistent);
     tick_writer_init(&rig->ticks);
     profile_init(&rig->profile, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
@@ -39,7 +41,8 @@ static int tear_down(void **state)
     tick_reader_free(&rig->reader);
     profile_free(&rig->profile);
     live_allocations_free(&rig->live);
-    totals_free(&rig->totals);
+    heap_totals_free(&rig->totals);
+    totals_free(&rig->cells);
     tick_writer_free(&rig->ticks);
     persistent_free(&rig->persistent);
     free(rig);
@@ -82,7 +85,8 @@ static void close_tick(struct rig *rig)
 {
     struct error error;
 
-    totals_flush(&rig->totals, &rig->persistent, &rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
+    heap_totals_flush(&rig->totals, rig->now_ns + TICK_NS);
+    totals_flush(&rig->cells, &rig->persistent, &rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
     tick_writer_close_tick(&rig->ticks, rig->now_ns, rig->now_ns + TICK_NS);
     tick_writer_keyframe(&rig->ticks);
     assert_true(

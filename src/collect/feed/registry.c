@@ -1,11 +1,12 @@
-/* Follows which pools, processes and threads there are. */
-#include "collect/feed/hook_feed.h"
+#include "collect/feed/registry.h"
 
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "procfs/maps.h"
+#include "collect/feed/thread_limit.h"
+#include "collect/feed/unhooked.h"
 #include "target/outer_ids.h"
+#include "procfs/maps.h"
 
 enum {
     MAX_POOLS = 256,
@@ -17,7 +18,7 @@ enum {
 static void add_pool(struct hook_feed *feed, void *memory, size_t size_bytes,
                      struct received_pool received)
 {
-    struct feed_pool *pool = memory_zeroed(1, sizeof *pool);
+    struct feed_pool *pool = memory_zeroed(1, feed->sizes.pool);
 
     pool_reader_init(&pool->reader, memory, size_bytes);
     pool->received = received;
@@ -68,8 +69,7 @@ static void settle_pid(struct hook_feed *feed, struct feed_process *process)
 static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool *pool,
                                         const struct pool_owner *owner, bool has_true_ids)
 {
-    struct feed_process *process = memory_zeroed(1, sizeof *process);
-    struct error reason;
+    struct feed_process *process = memory_zeroed(1, feed->sizes.process);
 
     *process = (struct feed_process){.pool = pool,
                                      .owner = *owner,
@@ -83,16 +83,8 @@ static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool
         lineage_note_hooked(&feed->sampler->lineage, (pid_t)owner->pid);
     }
     feed->has_hooks = true;
-    feed->sees_heap |= (owner->flags & SLOT_SEES_HEAP) != 0;
-    if (!(owner->flags & SLOT_SEES_HEAP) && feed_wants(feed, HOOK_WANTS_HEAP)) {
-        error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
-                     owner->name);
-        recorder_report_unseen_heap(feed->recorder, reason.message, !feed->sees_heap);
-    } else if ((owner->flags & SLOT_MISSES_RELEASES) && feed_wants(feed, HOOK_WANTS_HEAP)) {
-        feed_report_gap(feed, process, "releases_missed",
-                        "has an allocator whose code can't be redirected, so its blocks aren't "
-                        "followed to their release; start it with `dprof run` to look for leaks");
-    }
+    feed->slot_flags |= owner->flags;
+    feed_notify(feed, begin_process, process);
     return process;
 }
 
@@ -135,7 +127,7 @@ static bool is_stranger(const struct hook_feed *feed, pid_t pid)
 static void add_thread(struct hook_feed *feed, struct feed_pool *pool, struct pool_cursor cursor,
                        struct pool_owner owner)
 {
-    struct feed_thread *thread = memory_zeroed(1, sizeof *thread);
+    struct feed_thread *thread = memory_zeroed(1, feed->sizes.thread);
     struct feed_process *process = map_get_pointer(&pool->processes, owner.process);
     struct task_ids ids = {(pid_t)owner.pid, (pid_t)owner.tid};
     bool is_foreign = (owner.flags & SLOT_HAS_FOREIGN_IDS) || pool->received.has_foreign_ids;
@@ -186,7 +178,7 @@ bool registry_discover(struct hook_feed *feed)
 }
 
 /* Under perf events the sampler hears of every exit, and under ptrace it finds out in time. */
-void registry_check_thread(struct hook_feed *feed, struct feed_thread *thread, bool is_thorough)
+void registry_check_thread(struct hook_feed *feed, struct feed_thread *thread)
 {
     pid_t pid = (pid_t)thread->process->owner.pid;
 
@@ -197,14 +189,14 @@ void registry_check_thread(struct hook_feed *feed, struct feed_thread *thread, b
 
     const struct thread *sampled = target_thread(&feed->sampler->target, thread->tid);
 
-    if (sampled && sampled->process->pid == pid && !is_thorough) {
+    if (sampled && sampled->process->pid == pid && !feed->is_stopped) {
         thread->checked_ns = 0;
         return;
     }
 
     uint64_t now_ns = clock_now_ns();
 
-    if (is_thorough || now_ns >= thread->checked_ns + CHECK_INTERVAL_NS) {
+    if (feed->is_stopped || now_ns >= thread->checked_ns + CHECK_INTERVAL_NS) {
         thread->has_ended = !is_alive(pid, thread->tid);
         thread->checked_ns = now_ns;
     }
@@ -214,15 +206,12 @@ static void free_process(struct hook_feed *feed, struct feed_process *process)
 {
     struct feed_process *last = feed->processes.items[--feed->processes.count];
 
+    feed_notify(feed, free_process, process);
     feed->processes.items[last->index = process->index] = last;
     map_remove(&process->pool->processes, process->owner.process);
     if (map_get_pointer(&feed->processes_by_pid, pid_key(process)) == process)
         map_remove(&feed->processes_by_pid, pid_key(process));
     process_code_free(&process->code);
-    live_allocations_free(&process->live);
-    descriptor_table_free(&process->descriptors);
-    locks_free(&process->locks);
-    requests_free(&process->requests);
     map_free(&process->threads);
     free(process);
 }
@@ -240,23 +229,14 @@ static bool has_threads(pid_t pid)
     return has_any;
 }
 
-/* What the only named process holds at its exit stays live, since the recording ends there. So
- * does what a command's last descendant holds. */
 void registry_check_process(struct hook_feed *feed, struct feed_process *process)
 {
     pid_t pid = process->has_inner_pid ? 0 : (pid_t)process->owner.pid;
 
     if (process->thread_count || (!process->is_replaced && pid && has_threads(pid)))
         return;
-    if (process->rings == RINGS_ARE_TRACED) {
-        uring_events_read(feed);
-        uring_events_apply(feed, UINT64_MAX);
-    }
-    feed_settle_exec(feed, process, true);
-    if (process->is_replaced || !pid ||
-        (pid != feed->only_pid && !sampler_ends_with(feed->sampler, pid)))
-        live_allocations_release_all(&process->live, &feed->totals, !process->is_replaced);
-    locks_end_all(feed, process);
+    unhooked_settle_exec(feed, process, true);
+    feed_notify(feed, end_process, process);
     free_process(feed, process);
 }
 
@@ -264,36 +244,36 @@ static void free_thread(struct hook_feed *feed, struct feed_thread *thread)
 {
     struct feed_thread *last = feed->threads.items[--feed->threads.count];
 
+    feed_notify(feed, free_thread, thread);
     feed->threads.items[last->index = thread->index] = last;
     thread->process->thread_count--;
     map_remove(&thread->process->threads, thread->ticket);
-    vec_free(&thread->cached_sites);
-    vec_free(&thread->recent_calls.ring);
     vec_free(&thread->stack.frames);
-    call_paths_free(&thread->paths);
-    heap_estimate_free(&thread->estimate);
     free(thread);
 }
 
-/* A thread outlives its program's exec. One of a crowd has no row of its own, except for calls. */
+/* A thread outlives its program's exec. One in "[other]" usually has no row of its own. */
 static void record_exit(struct hook_feed *feed, const struct feed_thread *thread)
 {
     const struct feed_process *process = thread->process;
 
-    if ((thread->site_id == thread->id || feed->sees_calls) &&
+    if ((thread->site_id == thread->id || feed->lists_all_threads) &&
         !(process->is_replaced && is_alive((pid_t)process->owner.pid, thread->tid)))
         recorder_end_persistent_thread(
             feed->recorder, target_thread(&feed->sampler->target, thread->tid), thread->id);
+}
+
+void registry_count_drops(struct hook_feed *feed, struct feed_thread *thread)
+{
+    feed->dropped += feed_take_growth(&thread->dropped, SHARED_LOAD(thread->cursor.slot->dropped));
 }
 
 void registry_remove_thread(struct hook_feed *feed, struct feed_thread *thread)
 {
     struct feed_process *process = thread->process;
 
-    feed_settle(feed, thread);
-    lock_blame_end_wait(feed, thread, 0);
-    lock_blame_settle_hold(feed, thread, false);
-    call_paths_end_table(feed, thread);
+    registry_count_drops(feed, thread);
+    feed_notify(feed, end_thread, thread);
     record_exit(feed, thread);
     pool_cursor_close(&thread->cursor);
     free_thread(feed, thread);
@@ -308,9 +288,6 @@ void registry_free(struct hook_feed *feed)
         free_process(feed, vec_last(&feed->processes));
     while (feed->pools.count)
         remove_pool(feed, feed->pools.count - 1);
-    while (feed->forks.count)
-        descriptor_table_free(&feed->forks.items[--feed->forks.count].descriptors);
-    vec_free(&feed->forks);
     vec_free(&feed->threads);
     vec_free(&feed->processes);
     vec_free(&feed->pools);

@@ -71,8 +71,7 @@ void process_code_touch(const struct process_code *code)
 void process_code_copy_ids(struct process_code *code, struct catalog_copy *copy)
 {
     for (size_t i = 0; i < code->modules.count; i++)
-        code->modules.items[i].id =
-            catalog_copy_entry(copy, TABLE_MODULE, code->modules.items[i].id);
+        persistent_keep(copy, TABLE_MODULE, &code->modules.items[i].id);
     map_free(&code->frames);
 }
 
@@ -95,12 +94,11 @@ void thread_stack_update(struct thread_stack *stack, const struct pool_record *r
 static void report_missing(struct recorder *recorder, uint32_t module)
 {
     const struct catalog *catalog = &recorder->persistent.catalog;
-    char *notice = memory_format("%s has no names: its file was gone before dprof could open it; "
-                                 "give a copy with --symbols",
-                                 catalog_string(catalog, catalog_module(catalog, module)->path));
 
-    tick_writer_add_notice(&recorder->ticks, notice);
-    free(notice);
+    recorder_notice(recorder, NULL,
+                    "%s has no names: its file was gone before dprof could open it; "
+                    "give a copy with --symbols",
+                    catalog_string(catalog, catalog_module(catalog, module)->path));
 }
 
 static uint32_t add_frame(const struct process_code *code, struct recorder *recorder,
@@ -151,7 +149,7 @@ uint32_t thread_stack_resolve(struct thread_stack *stack, struct process_code *c
     if (stack->resolved_count)
         id = stack->frames.items[stack->resolved_count - 1].stack;
     else if (!stack->is_whole)
-        id = catalog_add_stack(catalog, 0, catalog_add_marker_frame(catalog, MARKER_TRUNCATED));
+        id = symbol_records_marker(catalog, 0, MARKER_TRUNCATED);
     for (; stack->resolved_count < stack->frames.count; stack->resolved_count++) {
         struct stack_entry *next = &stack->frames.items[stack->resolved_count];
         uint32_t frame = process_code_frame(code, recorder, next->address);

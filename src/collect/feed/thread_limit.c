@@ -1,8 +1,4 @@
-/* Keeps a stream of brief threads from multiplying every stack. Without that, the data grow faster
- * than a reader can fold them, and longer ticks would be no smaller.
- *
- * The allowance is refilled by the tick, so a reader that is behind gets fewer new threads. */
-#include "collect/feed/hook_feed.h"
+#include "collect/feed/thread_limit.h"
 
 #include "base/clock.h"
 
@@ -20,20 +16,12 @@ void thread_limit_admit(struct hook_feed *feed, struct feed_thread *thread)
         feed->admitted_count++;
         return;
     }
-    thread->site_id = catalog_add_other_thread(&feed->recorder->persistent.catalog);
+    thread->site_id = catalog_add_other_thread(&feed->persistent->catalog);
     thread->met_ns = clock_now_ns();
     tick_writer_add_notice(&feed->recorder->ticks,
                            "threads start too often, so brief ones share the row " MARKER_OTHER
                            ": what the hooks see in a thread's first 0.2 s can go there, and "
                            "--thread and --process miss that part");
-}
-
-static void move_site(struct persistent *persistent, uint32_t *site, uint32_t thread_id)
-{
-    struct series_def series = *catalog_series(&persistent->catalog, *site);
-
-    if (*site)
-        *site = persistent_object_site(persistent, thread_id, series.stack, series.object);
 }
 
 void thread_limit_exempt(struct hook_feed *feed, struct feed_thread *thread)
@@ -42,9 +30,7 @@ void thread_limit_exempt(struct hook_feed *feed, struct feed_thread *thread)
         return;
     thread->site_id = thread->id;
     thread->site = 0;
-    move_site(&feed->recorder->persistent, &thread->wait.site, thread->id);
-    for (size_t i = 0; i < thread->cached_sites.count; i++)
-        move_site(&feed->recorder->persistent, &thread->cached_sites.items[i], thread->id);
+    feed_notify(feed, move_sites, thread);
 }
 
 void thread_limit_close_tick(struct hook_feed *feed)

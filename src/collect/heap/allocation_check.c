@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "collect/feed/hook_feed.h"
 #include "procfs/maps.h"
 
 enum {
@@ -29,17 +28,15 @@ static void add_release(struct findings *findings, enum holding_kind kind, uint6
 }
 
 /* Returns whether it has come to the last. */
-static bool check_descriptors(struct findings *findings, const struct feed_process *process,
-                              uint64_t *cursor, uint64_t end_ns)
+static bool check_descriptors(struct findings *findings, const struct live_allocations *live,
+                              pid_t pid, uint64_t *cursor, uint64_t end_ns)
 {
     const struct allocation *allocation;
     struct stat status;
     char path[64];
 
-    while (
-        (allocation = allocation_table_next(&process->live.tables[HOLDING_DESCRIPTOR], cursor))) {
-        snprintf(path, sizeof path, "/proc/%u/fd/%u", process->owner.pid,
-                 (unsigned)allocation->key - 1);
+    while ((allocation = allocation_table_next(&live->tables[HOLDING_DESCRIPTOR], cursor))) {
+        snprintf(path, sizeof path, "/proc/%d/fd/%u", pid, (unsigned)allocation->key - 1);
         if (lstat(path, &status) != 0 && errno == ENOENT)
             add_release(findings, HOLDING_DESCRIPTOR, allocation->key - 1, 1);
         if (clock_now_ns() > end_ns)
@@ -59,40 +56,44 @@ static void note_hole(void *context, const struct maps_line *line)
 }
 
 /* A process that is ending has lost everything, but what it held then is to stay in the profile. */
-static void apply(struct hook_feed *feed, struct feed_process *process, struct findings *findings)
+static bool is_running(pid_t pid)
 {
-    pid_t pid = (pid_t)process->owner.pid;
     struct task_stat stat;
 
-    if (!findings->releases.count || !procfs_read_stat(pid, pid, &stat) || stat.is_exiting)
-        return;
-    for (size_t i = 0; i < findings->releases.count; i++) {
-        findings->releases.items[i].timestamp = feed->reached_timestamp;
-        live_allocations_release(&process->live, &feed->totals, &findings->releases.items[i], 0);
-    }
+    return procfs_read_stat(pid, pid, &stat) && !stat.is_exiting;
 }
 
 /* Reading the mappings holds up the process's own mmap, and only after an attach can it have a
  * pointer that passes the hook for munmap by. Returns whether the process is done. */
-static bool check_process(struct hook_feed *feed, struct feed_process *process, uint64_t end_ns)
+static bool check_process(struct allocation_check *check, const struct consumer *heap,
+                          struct heap_totals *totals, uint64_t end_ns)
 {
+    const struct feed_process *process = heap->feed->processes.items[check->process_index];
+    struct live_allocations *live = consumer_process(heap, process);
+    pid_t pid = (pid_t)process->owner.pid;
     struct findings findings = {0};
 
     if (process->has_inner_pid || process->is_replaced)
         return true;
 
-    bool is_done = check_descriptors(&findings, process, &feed->check.cursor, end_ns);
+    bool is_done = check_descriptors(&findings, live, pid, &check->cursor, end_ns);
 
-    if (is_done && feed->is_late && process->live.mappings.count)
-        procfs_read_maps((pid_t)process->owner.pid, note_hole, &findings);
-    apply(feed, process, &findings);
+    if (is_done && heap->feed->is_late && live->mappings.count)
+        procfs_read_maps(pid, note_hole, &findings);
+    if (findings.releases.count && is_running(pid)) {
+        for (size_t i = 0; i < findings.releases.count; i++) {
+            findings.releases.items[i].timestamp = heap->feed->reached_timestamp;
+            live_allocations_release(live, totals, &findings.releases.items[i], 0);
+        }
+    }
     vec_free(&findings.releases);
     return is_done;
 }
 
-void allocation_check_advance(struct hook_feed *feed)
+void allocation_check_advance(struct allocation_check *check, const struct consumer *heap,
+                              struct heap_totals *totals)
 {
-    struct allocation_check *check = &feed->check;
+    const struct hook_feed *feed = heap->feed;
     uint64_t start_ns = clock_now_ns();
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t end_ns = start_ns + (feed->is_stopped ? FINAL_WORK_NS : WORK_NS);
@@ -102,7 +103,7 @@ void allocation_check_advance(struct hook_feed *feed)
     if (start_ns < check->next_ns || !feed->is_caught_up)
         return;
     while (check->process_index < feed->processes.count && clock_now_ns() < end_ns &&
-           check_process(feed, feed->processes.items[check->process_index], end_ns))
+           check_process(check, heap, totals, end_ns))
         *check = (struct allocation_check){.process_index = check->process_index + 1};
     if (check->process_index >= feed->processes.count)
         *check = (struct allocation_check){.next_ns = start_ns + ROUND_INTERVAL_NS};

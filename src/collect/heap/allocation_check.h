@@ -3,10 +3,8 @@
 #ifndef DPROF_COLLECT_HEAP_ALLOCATION_CHECK_H
 #define DPROF_COLLECT_HEAP_ALLOCATION_CHECK_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-struct hook_feed;
+#include "collect/feed/hook_feed.h"
+#include "collect/heap/live_allocations.h"
 
 struct allocation_check {
     size_t process_index;
@@ -14,7 +12,9 @@ struct allocation_check {
     uint64_t next_ns; /* when it goes on */
 };
 
-/* For each tick. It takes well under 1% of the time, and so may need many ticks for a round. */
-void allocation_check_advance(struct hook_feed *feed);
+/* For each tick. It takes well under 1% of the time, and so may need many ticks for a round.
+ * The consumer's state for each process must start with a struct live_allocations. */
+void allocation_check_advance(struct allocation_check *check, const struct consumer *heap,
+                              struct heap_totals *totals);
 
 #endif

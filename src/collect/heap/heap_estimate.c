@@ -44,7 +44,7 @@ static int64_t apportion(struct apportionment *shares, double weight)
     return (int64_t)(shares->given - before);
 }
 
-void heap_estimate_settle(struct heap_estimate *estimate, struct totals *totals, bool has_lost)
+void heap_estimate_settle(struct heap_estimate *estimate, struct heap_totals *totals, bool has_lost)
 {
     const struct heap_sample *samples = estimate->samples.items;
     struct apportionment counts = {0};
@@ -57,15 +57,16 @@ void heap_estimate_settle(struct heap_estimate *estimate, struct totals *totals,
     fix_amount(&counts, &estimate->owed_count, has_lost ? 1 : MAX_STRETCH);
     fix_amount(&bytes, &estimate->owed_bytes, has_lost ? 1 : MAX_STRETCH);
     for (size_t i = 0; i < estimate->samples.count; i++)
-        totals_count(totals, samples[i].site, samples[i].size_bytes,
-                     apportion(&counts, samples[i].weight),
-                     apportion(&bytes, samples[i].weight * samples[i].size_bytes));
+        heap_totals_count(totals, samples[i].site, samples[i].size_bytes,
+                          apportion(&counts, samples[i].weight),
+                          apportion(&bytes, samples[i].weight * samples[i].size_bytes));
     estimate->samples.count = 0;
 }
 
-void heap_estimate_write_off(struct heap_estimate *estimate, struct totals *totals, uint32_t site)
+void heap_estimate_write_off(struct heap_estimate *estimate, struct heap_totals *totals,
+                             uint32_t site)
 {
-    totals_count_unsized(totals, site, (int64_t)estimate->owed_count,
-                         (int64_t)estimate->owed_bytes);
+    heap_totals_count_unsized(totals, site, (int64_t)estimate->owed_count,
+                              (int64_t)estimate->owed_bytes);
     estimate->owed_count = estimate->owed_bytes = 0;
 }

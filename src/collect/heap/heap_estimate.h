@@ -5,7 +5,7 @@
 #ifndef DPROF_COLLECT_HEAP_HEAP_ESTIMATE_H
 #define DPROF_COLLECT_HEAP_HEAP_ESTIMATE_H
 
-#include "collect/feed/totals.h"
+#include "collect/heap/heap_totals.h"
 
 struct heap_sample {
     uint32_t site;
@@ -25,8 +25,10 @@ void heap_estimate_free(struct heap_estimate *estimate);
 /* Returns the weight as a whole number, rounded so that the errors cancel. */
 uint32_t heap_estimate_add(struct heap_estimate *estimate, struct heap_sample sample);
 /* Shares out what is owed. It stretches the weights only so far, and after a loss not at all. */
-void heap_estimate_settle(struct heap_estimate *estimate, struct totals *totals, bool has_lost);
+void heap_estimate_settle(struct heap_estimate *estimate, struct heap_totals *totals,
+                          bool has_lost);
 /* Charges what is still owed to one site. */
-void heap_estimate_write_off(struct heap_estimate *estimate, struct totals *totals, uint32_t site);
+void heap_estimate_write_off(struct heap_estimate *estimate, struct heap_totals *totals,
+                             uint32_t site);
 
 #endif

@@ -12,7 +12,7 @@ void live_allocations_free(struct live_allocations *live)
 }
 
 /* An allocation without a site stands for a release that came before its acquisition. */
-static void account(struct totals *totals, enum holding_kind kind,
+static void account(struct heap_totals *totals, enum holding_kind kind,
                     const struct allocation *allocation, int64_t sign)
 {
     static const enum metric_id counts[] = {[HOLDING_MAPPING] = METRIC_MAPPED_COUNT,
@@ -21,15 +21,15 @@ static void account(struct totals *totals, enum holding_kind kind,
     int64_t bytes = sign * (int64_t)allocation->bytes;
 
     if (kind == HOLDING_BLOCK)
-        totals_change_heap(totals, allocation->site, allocation->birth,
-                           sign * (int64_t)allocation->count, bytes);
+        heap_totals_change_blocks(totals, allocation->site, allocation->birth,
+                                  sign * (int64_t)allocation->count, bytes);
     else if (allocation->site)
-        totals_change(totals, counts[kind], allocation->site, allocation->birth, sign);
+        heap_totals_change(totals, counts[kind], allocation->site, allocation->birth, sign);
     if (kind == HOLDING_MAPPING)
-        totals_change(totals, METRIC_MAPPED_BYTES, allocation->site, allocation->birth, bytes);
+        heap_totals_change(totals, METRIC_MAPPED_BYTES, allocation->site, allocation->birth, bytes);
 }
 
-static void insert_mapping(struct live_allocations *live, struct totals *totals, size_t index,
+static void insert_mapping(struct live_allocations *live, struct heap_totals *totals, size_t index,
                            struct allocation mapping)
 {
     vec_push(&live->mappings, mapping);
@@ -48,7 +48,7 @@ static size_t count_mappings_before(const struct live_allocations *live, uint64_
 }
 
 /* Cuts a range of keys out of the mappings that are no younger than the timestamp. */
-static void unmap(struct live_allocations *live, struct totals *totals, uint64_t start,
+static void unmap(struct live_allocations *live, struct heap_totals *totals, uint64_t start,
                   uint64_t end, uint64_t timestamp)
 {
     for (size_t i = start < end ? count_mappings_before(live, end) : 0; i--;) {
@@ -73,7 +73,8 @@ static void unmap(struct live_allocations *live, struct totals *totals, uint64_t
     }
 }
 
-static void map(struct live_allocations *live, struct totals *totals, struct allocation mapping)
+static void map(struct live_allocations *live, struct heap_totals *totals,
+                struct allocation mapping)
 {
     uint64_t end = mapping.key + mapping.bytes;
 
@@ -84,7 +85,7 @@ static void map(struct live_allocations *live, struct totals *totals, struct all
         insert_mapping(live, totals, count_mappings_before(live, mapping.key), mapping);
 }
 
-void live_allocations_acquire(struct live_allocations *live, struct totals *totals,
+void live_allocations_acquire(struct live_allocations *live, struct heap_totals *totals,
                               enum holding_kind kind, struct allocation allocation)
 {
     struct allocation_table *table = &live->tables[kind];
@@ -110,7 +111,7 @@ void live_allocations_acquire(struct live_allocations *live, struct totals *tota
     account(totals, kind, &allocation, 1);
 }
 
-static void release_one(struct allocation_table *table, struct totals *totals,
+static void release_one(struct allocation_table *table, struct heap_totals *totals,
                         const struct hook_record *record, uint64_t key, uint64_t short_life)
 {
     struct allocation *allocation = allocation_table_find(table, key);
@@ -126,12 +127,12 @@ static void release_one(struct allocation_table *table, struct totals *totals,
         return;
     }
     if (record->kind == HOLDING_BLOCK && record->timestamp - allocation->timestamp < short_life)
-        totals_count_short_lived(totals, allocation->site, (int64_t)allocation->count);
+        heap_totals_count_short_lived(totals, allocation->site, (int64_t)allocation->count);
     account(totals, record->kind, allocation, -1);
     allocation_table_remove(table, allocation);
 }
 
-static void release_range(struct allocation_table *table, struct totals *totals,
+static void release_range(struct allocation_table *table, struct heap_totals *totals,
                           const struct hook_record *record)
 {
     u64_vec keys = {0};
@@ -145,7 +146,7 @@ static void release_range(struct allocation_table *table, struct totals *totals,
     vec_free(&keys);
 }
 
-void live_allocations_release(struct live_allocations *live, struct totals *totals,
+void live_allocations_release(struct live_allocations *live, struct heap_totals *totals,
                               const struct hook_record *record, uint64_t short_life)
 {
     uint64_t key = record->address + 1;
@@ -158,7 +159,7 @@ void live_allocations_release(struct live_allocations *live, struct totals *tota
         release_one(&live->tables[record->kind], totals, record, key, short_life);
 }
 
-void live_allocations_release_all(struct live_allocations *live, struct totals *totals,
+void live_allocations_release_all(struct live_allocations *live, struct heap_totals *totals,
                                   bool is_exit)
 {
     for (enum holding_kind kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
@@ -168,21 +169,16 @@ void live_allocations_release_all(struct live_allocations *live, struct totals *
              (allocation = allocation_table_next(&live->tables[kind], &cursor));) {
             account(totals, kind, allocation, -1);
             if (is_exit && kind == HOLDING_BLOCK) {
-                totals_change(totals, METRIC_LEFT_BYTES, allocation->site, totals->birth,
-                              (int64_t)allocation->bytes);
-                totals_change(totals, METRIC_LEFT_COUNT, allocation->site, totals->birth,
-                              (int64_t)allocation->count);
+                heap_totals_change(totals, METRIC_LEFT_BYTES, allocation->site, totals->birth,
+                                   (int64_t)allocation->bytes);
+                heap_totals_change(totals, METRIC_LEFT_COUNT, allocation->site, totals->birth,
+                                   (int64_t)allocation->count);
             }
         }
     }
     for (size_t i = 0; i < live->mappings.count; i++)
         account(totals, HOLDING_MAPPING, &live->mappings.items[i], -1);
     live_allocations_free(live);
-}
-
-static void copy_site(struct allocation *allocation, struct catalog_copy *copy)
-{
-    allocation->site = catalog_copy_entry(copy, TABLE_SERIES, allocation->site);
 }
 
 void live_allocations_copy_sites(struct live_allocations *live, struct catalog_copy *copy)
@@ -192,8 +188,8 @@ void live_allocations_copy_sites(struct live_allocations *live, struct catalog_c
 
         for (struct allocation *allocation;
              (allocation = allocation_table_next(&live->tables[kind], &cursor));)
-            copy_site(allocation, copy);
+            persistent_keep(copy, TABLE_SERIES, &allocation->site);
     }
     for (size_t i = 0; i < live->mappings.count; i++)
-        copy_site(&live->mappings.items[i], copy);
+        persistent_keep(copy, TABLE_SERIES, &live->mappings.items[i].site);
 }

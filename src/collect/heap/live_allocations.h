@@ -4,8 +4,8 @@
 #define DPROF_COLLECT_HEAP_LIVE_ALLOCATIONS_H
 
 #include "abi/hook_record.h"
-#include "collect/feed/totals.h"
 #include "collect/heap/allocation_table.h"
+#include "collect/heap/heap_totals.h"
 
 struct live_allocations {
     struct allocation_table
@@ -16,13 +16,13 @@ struct live_allocations {
 void live_allocations_free(struct live_allocations *live);
 
 /* It takes the place of whatever had its address. */
-void live_allocations_acquire(struct live_allocations *live, struct totals *totals,
+void live_allocations_acquire(struct live_allocations *live, struct heap_totals *totals,
                               enum holding_kind kind, struct allocation allocation);
 /* A block that has lived for fewer cycles than `short_life` counts as short-lived. */
-void live_allocations_release(struct live_allocations *live, struct totals *totals,
+void live_allocations_release(struct live_allocations *live, struct heap_totals *totals,
                               const struct hook_record *record, uint64_t short_life);
 /* With `is_exit`, the blocks count as left behind. */
-void live_allocations_release_all(struct live_allocations *live, struct totals *totals,
+void live_allocations_release_all(struct live_allocations *live, struct heap_totals *totals,
                                   bool is_exit);
 void live_allocations_copy_sites(struct live_allocations *live, struct catalog_copy *copy);
 

@@ -1,156 +1,153 @@
-/* What the hooks' records of I/O, descriptors and forks mean. */
-#include "collect/feed/hook_feed.h"
+#include "collect/io/io_consumer.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
-
+#include "collect/io/async_io.h"
+#include "collect/io/uring_events.h"
 #include "store/io_object.h"
 
 enum {
-    STACK_CACHE_SIZE = 1 << HOOK_IO_CACHE_BITS,
-    RUN_GAP_US = 50,
     MAX_FORKS = 256, /* whose children haven't reported yet */
 };
 
-_Static_assert((int)HOOK_IO_CONNECT == (int)IO_CONNECT && (int)HOOK_IO_SYNC == (int)IO_SYNC,
-               "the hooks number operations as snapshots do");
+/* The descriptors that a child is about to inherit. */
+struct pending_fork {
+    uint64_t serial;
+    const struct feed_pool *pool;
+    struct descriptor_table descriptors;
+};
 
-static void foresee_descriptors(struct feed_process *process)
+struct io_feed {
+    struct io_calls calls;
+    struct uring_events rings;
+    struct listeners listeners;
+    VEC(struct pending_fork) forks;
+    unsigned attach_count; /* the feed's, as last seen */
+};
+
+struct io_pool {
+    uint64_t hooks_read_bytes; /* as last read */
+};
+
+static void open_io(struct consumer *self)
 {
-    for (size_t i = 0; i < process->threads.capacity; i++) {
-        struct feed_thread *thread = (void *)(uintptr_t)process->threads.slots[i].value;
-        struct pool_record record;
+    struct io_feed *io = (struct io_feed *)self;
 
-        if (thread && thread->has_record)
-            descriptor_table_foresee(&process->descriptors, &thread->record.fields);
-        while (thread && pool_cursor_peek(&thread->cursor, &record))
-            descriptor_table_foresee(&process->descriptors, &record.fields);
-    }
+    io->rings.io = &io->calls;
+    kernel_io_open(&io->calls.kernel_io, self->feed->only_pid);
 }
 
-/* /proc shows the present. The records that are waiting tell whether that is as it was then. */
-static struct descriptor_name look_up(struct catalog *catalog, struct feed_process *process, int fd,
-                                      uint64_t timestamp)
+static void close_io(struct consumer *self)
 {
-    char path[64];
-    char link[PATH_MAX] = "";
+    struct io_feed *io = (struct io_feed *)self;
 
-    snprintf(path, sizeof path, "/proc/%u/fd/%d", process->owner.pid, fd);
-    if (!process->has_inner_pid && !process->is_replaced &&
-        readlink(path, link, sizeof link - 1) > 0)
-        foresee_descriptors(process);
-    return descriptor_table_adopt(&process->descriptors, catalog, fd, timestamp, link);
+    for (size_t i = 0; i < io->forks.count; i++)
+        descriptor_table_free(&io->forks.items[i].descriptors);
+    vec_free(&io->forks);
+    listeners_free(&io->listeners);
+    uring_events_free(&io->rings);
+    io_totals_free(&io->calls.totals);
+    kernel_io_close(&io->calls.kernel_io);
 }
 
-uint32_t io_object(struct hook_feed *feed, struct feed_process *process, int fd, unsigned operation,
-                   uint64_t timestamp)
+/* What a process did before it got the hooks is not to count as unattributed. */
+static void begin_round(struct consumer *self)
 {
-    struct catalog *catalog = &feed->recorder->persistent.catalog;
-    struct descriptor_name name = descriptor_table_find(&process->descriptors, fd, timestamp);
+    struct io_feed *io = (struct io_feed *)self;
 
-    if (!name.kind)
-        name = look_up(catalog, process, fd, timestamp);
-    return catalog_intern(catalog, TABLE_OBJECT,
-                          &(struct object_def){operation, name.kind, name.name});
+    if (io->attach_count != self->feed->attach_count && !self->feed->is_stopped)
+        kernel_io_skip(&io->calls.kernel_io, &self->feed->sampler->target);
+    io->attach_count = self->feed->attach_count;
+    uring_events_read(&io->rings);
 }
 
-void io_add(struct hook_feed *feed, struct io_call call)
-{
-    struct persistent *persistent = &feed->recorder->persistent;
-
-    if (call.is_accounted && call.result > 0) {
-        uint64_t operation =
-            catalog_object(&persistent->catalog, call.object)->address & IO_OPERATION_MASK;
-
-        feed->kernel_io.seen[operation == IO_WRITE] += (uint64_t)call.result;
-    }
-    if (!feed->sampler->is_paused)
-        io_totals_add(&feed->io, &feed->totals, persistent, &call);
-}
-
-uint32_t io_site(struct hook_feed *feed, struct feed_thread *thread)
-{
-    const struct hook_record *record = &thread->record.fields;
-    uint32_t site = record->kind & HOOK_IO_HAS_STACK ? feed_site(feed, thread) : 0;
-
-    if (record->kind & (HOOK_IO_CACHES_STACK | HOOK_IO_REUSES_STACK)) {
-        vec_resize(&thread->cached_sites, STACK_CACHE_SIZE);
-
-        uint32_t *cached = &thread->cached_sites.items[record->address % STACK_CACHE_SIZE];
-
-        *cached = site = site ? site : *cached;
-        feed->reused_stacks += (record->kind & HOOK_IO_REUSES_STACK) && !feed->sampler->is_paused;
-    }
-    return site ? site : feed_marker_site(feed, thread, MARKER_UNKNOWN);
-}
-
-void io_apply_call(struct hook_feed *feed, struct feed_thread *thread)
-{
-    const struct hook_record *record = &thread->record.fields;
-    uint64_t duration = record->address >> HOOK_IO_CACHE_BITS;
-    unsigned operation = record->kind & HOOK_IO_OPERATION_MASK;
-
-    if (operation >= IO_OPERATION_COUNT)
-        return;
-
-    struct io_call call = {.site = io_site(feed, thread),
-                           .duration_ns = feed_to_ns(feed, duration),
-                           .result = (int64_t)record->amount,
-                           .is_untimed = record->kind & HOOK_IO_IS_UNTIMED,
-                           .is_accounted = record->kind & HOOK_IO_IS_ACCOUNTED};
-
-    call.object = io_object(feed, thread->process, (int)record->detail, operation,
-                            record->timestamp - duration);
-    io_add(feed, call);
-    if (thread->uses_locks && !call.is_untimed)
-        recent_calls_add(&thread->recent_calls,
-                         (struct recent_call){record->timestamp, record->timestamp - duration,
-                                              duration, call.site, call.object},
-                         feed->host->setting.cycles_per_us * RUN_GAP_US);
-}
-
-void io_apply_fork(struct hook_feed *feed, struct feed_thread *thread)
+static void apply_fork(struct io_feed *io, struct io_process *own, struct feed_thread *thread)
 {
     struct pending_fork fork = {.serial = thread->record.fields.amount,
                                 .pool = thread->process->pool};
 
     if (thread->record.fields.type == HOOK_FORK) {
-        if (feed->forks.count == MAX_FORKS) {
-            descriptor_table_free(&feed->forks.items[0].descriptors);
-            memmove(feed->forks.items, feed->forks.items + 1, --feed->forks.count * sizeof fork);
+        if (io->forks.count == MAX_FORKS) {
+            descriptor_table_free(&io->forks.items[0].descriptors);
+            memmove(io->forks.items, io->forks.items + 1, --io->forks.count * sizeof fork);
         }
-        descriptor_table_copy(&fork.descriptors, &thread->process->descriptors);
-        vec_push(&feed->forks, fork);
+        descriptor_table_copy(&fork.descriptors, &own->descriptors);
+        vec_push(&io->forks, fork);
         return;
     }
-    for (size_t i = 0; i < feed->forks.count; i++) {
-        struct pending_fork *known = &feed->forks.items[i];
+    for (size_t i = 0; i < io->forks.count; i++) {
+        struct pending_fork *known = &io->forks.items[i];
 
         if (known->serial == fork.serial && known->pool == fork.pool) {
-            descriptor_table_free(&thread->process->descriptors);
-            thread->process->descriptors = known->descriptors;
-            memmove(known, known + 1, (--feed->forks.count - i) * sizeof fork);
+            descriptor_table_free(&own->descriptors);
+            own->descriptors = known->descriptors;
+            memmove(known, known + 1, (--io->forks.count - i) * sizeof fork);
             return;
         }
     }
 }
 
+static void apply(struct consumer *self, struct feed_thread *thread)
+{
+    struct io_feed *io = (struct io_feed *)self;
+    struct feed_process *process = thread->process;
+    struct io_process *own = consumer_process(self, process);
+    const struct hook_record *record = &thread->record.fields;
+    struct catalog *catalog = &self->feed->persistent->catalog;
+
+    switch (record->type) {
+    case HOOK_RELEASE:
+        if (record->kind == HOLDING_DESCRIPTOR)
+            descriptor_table_close(&own->descriptors, record);
+        break;
+    case HOOK_IO:
+        io_calls_apply(&io->calls, thread);
+        break;
+    case HOOK_NAME:
+        if (record->kind == NAMING_LOCAL)
+            descriptor_table_find_listener(&own->descriptors, catalog, &thread->record,
+                                           &io->listeners,
+                                           process->has_inner_pid ? 0 : (pid_t)process->owner.pid);
+        else
+            descriptor_table_name(&own->descriptors, catalog, &thread->record);
+        break;
+    case HOOK_SUBMIT:
+        async_io_submit(&io->calls, thread);
+        break;
+    case HOOK_COMPLETE:
+        async_io_complete(
+            &io->calls, process, record->address,
+            (struct completion){record->timestamp, (int64_t)record->amount, record->kind});
+        break;
+    case HOOK_RINGS:
+        uring_events_answer(&io->rings, thread);
+        break;
+    default:
+        apply_fork(io, own, thread);
+        break;
+    }
+}
+
+static void apply_events(struct consumer *self, uint64_t timestamp)
+{
+    uring_events_apply(&((struct io_feed *)self)->rings, timestamp);
+}
+
 /* A call that the kernel has counted may not have its record yet. So each tick compares with the
  * reading of the tick before, and only the last with a new one. */
-static void record_unattributed(struct hook_feed *feed)
+static void record_unattributed(struct io_calls *io)
 {
-    struct persistent *persistent = &feed->recorder->persistent;
+    struct hook_feed *feed = io->base.feed;
+    struct persistent *persistent = feed->persistent;
 
     for (size_t i = 0; i < feed->pools.count; i++) {
         struct feed_pool *pool = feed->pools.items[i];
-        uint64_t own_bytes = SHARED_LOAD(pool->reader.pool.header->own_read_bytes);
+        struct io_pool *own = consumer_pool(&io->base, pool);
+        uint64_t read_bytes = SHARED_LOAD(pool->reader.pool.header->own_read_bytes);
 
-        feed->kernel_io.seen[IO_READ] += own_bytes - pool->own_read_bytes;
-        pool->own_read_bytes = own_bytes;
+        io->kernel_io.seen[IO_READ] += read_bytes - own->hooks_read_bytes;
+        own->hooks_read_bytes = read_bytes;
     }
     for (unsigned operation = IO_READ; feed->is_caught_up && operation <= IO_WRITE; operation++) {
-        uint64_t bytes = kernel_io_take_unseen(&feed->kernel_io, operation);
+        uint64_t bytes = kernel_io_take_unseen(&io->kernel_io, operation);
 
         if (bytes && !feed->sampler->is_paused) {
             uint32_t object =
@@ -161,14 +158,121 @@ static void record_unattributed(struct hook_feed *feed)
         }
     }
     if (!feed->is_stopped)
-        kernel_io_read(&feed->kernel_io, &feed->sampler->target, false);
+        kernel_io_read(&io->kernel_io, &feed->sampler->target, false);
 }
 
-void io_close_tick(struct hook_feed *feed)
+static void close_tick(struct consumer *self)
 {
-    io_totals_flush(&feed->io, &feed->totals);
+    struct io_feed *io = (struct io_feed *)self;
+    struct hook_feed *feed = self->feed;
+
+    recorder_add_count(feed->recorder, METRIC_IO_ESTIMATED, io->calls.reused_stacks);
+    io->calls.reused_stacks = 0;
+    if (!feed_wants(feed, HOOK_WANTS_IO) || !feed->has_hooks)
+        return;
+    recorder_declare(feed->recorder, METRIC_IO_COUNT);
+    io_totals_flush(&io->calls.totals, &feed->totals);
     for (size_t i = 0; i < feed->processes.count; i++)
-        uring_events_search(feed, feed->processes.items[i]);
-    if (feed->has_hooks)
-        record_unattributed(feed);
+        uring_events_search(&io->rings, feed->processes.items[i]);
+    record_unattributed(&io->calls);
+}
+
+static void keep_ids(struct consumer *self, struct catalog_copy *copy)
+{
+    struct io_feed *io = (struct io_feed *)self;
+
+    for (size_t i = 0; i < self->feed->processes.count; i++) {
+        struct io_process *own = consumer_process(self, self->feed->processes.items[i]);
+
+        descriptor_table_copy_ids(&own->descriptors, copy);
+        requests_copy_ids(&own->requests, copy);
+    }
+    for (size_t i = 0; i < self->feed->threads.count; i++) {
+        struct io_thread *own = consumer_thread(self, self->feed->threads.items[i]);
+
+        for (size_t j = 0; j < own->cached_sites.count; j++)
+            persistent_keep(copy, TABLE_SERIES, &own->cached_sites.items[j]);
+        for (size_t j = 0; j < own->recent_calls.ring.count; j++) {
+            persistent_keep(copy, TABLE_SERIES, &own->recent_calls.ring.items[j].site);
+            persistent_keep(copy, TABLE_OBJECT, &own->recent_calls.ring.items[j].object);
+        }
+    }
+    for (size_t i = 0; i < io->forks.count; i++)
+        descriptor_table_copy_ids(&io->forks.items[i].descriptors, copy);
+    uring_events_copy_ids(&io->rings, copy);
+}
+
+static void stop(struct consumer *self)
+{
+    kernel_io_read(&((struct io_calls *)self)->kernel_io, &self->feed->sampler->target, true);
+}
+
+static void end_process(struct consumer *self, struct feed_process *process)
+{
+    struct io_process *own = consumer_process(self, process);
+
+    if (own->rings == RINGS_ARE_TRACED) {
+        uring_events_read(&((struct io_feed *)self)->rings);
+        apply_events(self, UINT64_MAX);
+    }
+}
+
+static void free_process(struct consumer *self, struct feed_process *process)
+{
+    struct io_process *own = consumer_process(self, process);
+
+    descriptor_table_free(&own->descriptors);
+    requests_free(&own->requests);
+}
+
+static void free_thread(struct consumer *self, struct feed_thread *thread)
+{
+    struct io_thread *own = consumer_thread(self, thread);
+
+    vec_free(&own->cached_sites);
+    vec_free(&own->recent_calls.ring);
+}
+
+static void move_sites(struct consumer *self, struct feed_thread *thread)
+{
+    struct io_thread *own = consumer_thread(self, thread);
+
+    for (size_t i = 0; i < own->cached_sites.count; i++)
+        persistent_move_site(self->feed->persistent, &own->cached_sites.items[i], thread->id);
+}
+
+const struct consumer_ops io_consumer = {
+    .name = "io",
+    .flag = HOOK_WANTS_IO,
+    .record_types = RECORD_BIT(HOOK_RELEASE) | RECORD_BIT(HOOK_NAME) | RECORD_BIT(HOOK_FORK) |
+                    RECORD_BIT(HOOK_FORKED) | RECORD_BIT(HOOK_IO) | RECORD_BIT(HOOK_SUBMIT) |
+                    RECORD_BIT(HOOK_COMPLETE) | RECORD_BIT(HOOK_RINGS),
+    .size_bytes = sizeof(struct io_feed),
+    .state_bytes = {sizeof(struct io_pool), sizeof(struct io_process), sizeof(struct io_thread)},
+    .open = open_io,
+    .close = close_io,
+    .begin_round = begin_round,
+    .apply = apply,
+    .apply_events = apply_events,
+    .close_tick = close_tick,
+    .keep_ids = keep_ids,
+    .stop = stop,
+    .end_process = end_process,
+    .free_process = free_process,
+    .free_thread = free_thread,
+    .move_sites = move_sites,
+};
+
+const struct recent_calls *io_keep_recent_calls(const struct hook_feed *feed,
+                                                const struct feed_thread *thread)
+{
+    for (size_t i = 0; i < feed->consumers.count; i++) {
+        if (feed->consumers.items[i]->ops == &io_consumer) {
+            struct io_thread *own = consumer_thread(feed->consumers.items[i], thread);
+
+            own->keeps_recent_calls = true;
+            return &own->recent_calls;
+        }
+    }
+    return NULL;
 }

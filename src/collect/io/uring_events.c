@@ -1,10 +1,10 @@
-/* Finds the processes that use io_uring, and merges what its tracepoints say with the hooks'
- * records, so that each descriptor has the name that it had then. */
-#include "collect/feed/hook_feed.h"
+#include "collect/io/uring_events.h"
 
 #include "abi/uring.h"
 #include "arch/timestamp.h"
+#include "collect/io/async_io.h"
 #include "collect/record/symbol_records.h"
+#include "sampler/uring/uring_trace.h"
 #include "store/io_object.h"
 
 enum {
@@ -13,13 +13,16 @@ enum {
     MAX_SUBMITTERS = 1 << 16,
 };
 
+struct traced_step {
+    struct uring_event event;
+    uint32_t site;      /* if it has a stack */
+    uint64_t timestamp; /* from the first reading that it is there at */
+};
+
 static uint32_t add_stack(struct recorder *recorder, const struct sample *sample)
 {
     struct catalog *catalog = &recorder->persistent.catalog;
-    uint32_t stack =
-        sample->is_whole
-            ? 0
-            : catalog_add_stack(catalog, 0, catalog_add_marker_frame(catalog, MARKER_TRUNCATED));
+    uint32_t stack = sample->is_whole ? 0 : symbol_records_marker(catalog, 0, MARKER_TRUNCATED);
 
     for (size_t i = sample->frame_count; i--;) {
         struct code_frame frame = sample->frames[i];
@@ -40,16 +43,17 @@ static uint32_t add_stack(struct recorder *recorder, const struct sample *sample
 
 static void queue_step(void *context, const struct uring_event *event, const struct sample *sample)
 {
-    struct hook_feed *feed = context;
+    struct uring_events *rings = context;
+    struct hook_feed *feed = rings->io->base.feed;
     struct traced_step step = {.event = *event};
 
     if (sample)
         step.site = persistent_site(
-            &feed->recorder->persistent,
+            feed->persistent,
             recorder_persistent_thread(feed->recorder, sample->thread, event->pid, event->tid, ""),
             add_stack(feed->recorder, sample));
-    if (feed->rings.steps.count < MAX_STEPS)
-        vec_push(&feed->rings.steps, step);
+    if (rings->steps.count < MAX_STEPS)
+        vec_push(&rings->steps, step);
     else
         feed->dropped++;
 }
@@ -72,69 +76,78 @@ static struct moment read_moment(const struct hook_feed *feed)
     return best;
 }
 
-static bool start_tracing(struct hook_feed *feed, const struct feed_process *process,
+static bool start_tracing(struct uring_events *rings, const struct feed_process *process,
                           struct error *error)
 {
-    struct uring_events *rings = &feed->rings;
+
+    struct hook_feed *feed = rings->io->base.feed;
 
     if (!feed_wants(feed, HOOK_TRACES_RINGS))
         return error_set(error, "its tracepoints need root");
     if (!rings->trace) {
         rings->read = read_moment(feed);
-        rings->trace = uring_trace_create(feed->sampler, (struct uring_sink){queue_step, feed},
+        rings->trace = uring_trace_create(feed->sampler, (struct uring_sink){queue_step, rings},
                                           feed_wants(feed, HOOK_IS_EXACT), error);
+        rings->io->base.has_events = rings->io->base.is_busy = rings->trace != NULL;
     }
     return rings->trace && (!process->has_inner_pid || error_set(error, "the process has ended")) &&
            uring_trace_attach(rings->trace, (pid_t)process->owner.pid, error);
 }
 
 /* A ring that has only been found may be idle, and may be liburing's. */
-static void meet_rings(struct hook_feed *feed, struct feed_process *process, bool has_library,
+static void meet_rings(struct uring_events *rings, struct feed_process *process, bool has_library,
                        bool is_late)
 {
+    struct recorder *recorder = rings->io->base.feed->recorder;
+    struct io_process *own = consumer_process(&rings->io->base, process);
+    const char *name = process->owner.name;
     struct error error;
-    char *notice = NULL;
 
-    if (process->rings)
+    if (own->rings)
         return;
-    process->rings = start_tracing(feed, process, &error) ? RINGS_ARE_TRACED : RINGS_ARE_UNTRACED;
-    if (process->rings == RINGS_ARE_UNTRACED)
-        notice = memory_format(has_library ? "latencies of io_uring in %s are upper bounds, and "
-                                             "only liburing's requests are seen, since %s"
-                                           : "%s has an io_uring, and any I/O that bypasses the "
-                                             "shared liburing can't be seen, since %s",
-                               process->owner.name, error.message);
+    own->rings = start_tracing(rings, process, &error) ? RINGS_ARE_TRACED : RINGS_ARE_UNTRACED;
+    if (own->rings == RINGS_ARE_UNTRACED && has_library)
+        recorder_notice(recorder, NULL,
+                        "latencies of io_uring in %s are upper bounds, and "
+                        "only liburing's requests are seen, since %s",
+                        name, error.message);
+    else if (own->rings == RINGS_ARE_UNTRACED)
+        recorder_notice(recorder, "io_missed",
+                        "%s has an io_uring, and any I/O that bypasses the "
+                        "shared liburing can't be seen, since %s",
+                        name, error.message);
     else if (is_late)
-        notice = memory_format(
+        recorder_notice(
+            recorder, "io_missed",
             "%s had an io_uring before it was traced, so any requests until then are missing",
-            process->owner.name);
-    if (notice)
-        tick_writer_add_notice(&feed->recorder->ticks, notice);
-    if (notice && (process->rings != RINGS_ARE_UNTRACED || !has_library))
-        recorder_note_missed(feed->recorder, "io_missed", notice);
-    free(notice);
+            name);
 }
 
-void uring_events_answer(struct hook_feed *feed, struct feed_thread *thread)
+void uring_events_answer(struct uring_events *rings, struct feed_thread *thread)
 {
-    meet_rings(feed, thread->process, thread->record.fields.kind, false);
-    SHARED_RELEASE(thread->cursor.slot->rings_answer, thread->process->rings);
+    struct io_process *own = consumer_process(&rings->io->base, thread->process);
+
+    meet_rings(rings, thread->process, thread->record.fields.kind, false);
+    SHARED_RELEASE(thread->cursor.slot->rings_answer, own->rings);
 }
 
-void uring_events_search(struct hook_feed *feed, struct feed_process *process)
+void uring_events_search(struct uring_events *rings, struct feed_process *process)
 {
-    if (process->rings || process->is_replaced || process->has_inner_pid || feed->is_stopped ||
-        ++process->tick_count < MAX(process->searched_tick * 4, FIRST_SEARCH_TICK))
+    struct hook_feed *feed = rings->io->base.feed;
+    struct io_process *own = consumer_process(&rings->io->base, process);
+
+    if (own->rings || process->is_replaced || process->has_inner_pid || feed->is_stopped ||
+        ++own->tick_count < MAX(own->searched_tick * 4, FIRST_SEARCH_TICK))
         return;
-    process->searched_tick = process->tick_count;
+    own->searched_tick = own->tick_count;
 
-    bool had_ring = process->has_ring;
+    bool had_ring = own->has_ring;
 
     /* liburing's hooks speak up only at the first submission, so one more search leaves them time.
      */
-    process->has_ring = uring_trace_finds_ring((pid_t)process->owner.pid);
-    if (process->has_ring && (had_ring || feed_wants(feed, HOOK_TRACES_RINGS)))
-        meet_rings(feed, process, false, true);
+    own->has_ring = uring_trace_finds_ring((pid_t)process->owner.pid);
+    if (own->has_ring && (had_ring || feed_wants(feed, HOOK_TRACES_RINGS)))
+        meet_rings(rings, process, false, true);
 }
 
 static int compare_steps(const void *left_item, const void *right_item)
@@ -162,9 +175,10 @@ static void timestamp_steps(struct uring_events *rings, size_t first, struct mom
     rings->read = now;
 }
 
-void uring_events_read(struct hook_feed *feed)
+void uring_events_read(struct uring_events *rings)
 {
-    struct uring_events *rings = &feed->rings;
+
+    struct hook_feed *feed = rings->io->base.feed;
 
     if (!rings->trace)
         return;
@@ -179,10 +193,11 @@ void uring_events_read(struct hook_feed *feed)
     rings->sorted_count = rings->steps.count;
 }
 
-static uint32_t find_site(struct hook_feed *feed, const struct uring_event *event)
+static uint32_t find_site(struct uring_events *rings, const struct uring_event *event)
 {
-    struct persistent *persistent = &feed->recorder->persistent;
-    uint32_t site = (uint32_t)map_get(&feed->rings.sites, (uint64_t)event->tid);
+    struct hook_feed *feed = rings->io->base.feed;
+    struct persistent *persistent = feed->persistent;
+    uint32_t site = (uint32_t)map_get(&rings->sites, (uint64_t)event->tid);
 
     if (site)
         return site;
@@ -191,23 +206,22 @@ static uint32_t find_site(struct hook_feed *feed, const struct uring_event *even
 
     return persistent_site(
         persistent, recorder_persistent_thread(feed->recorder, sampled, event->pid, event->tid, ""),
-        catalog_add_stack(&persistent->catalog, 0,
-                          catalog_add_marker_frame(&persistent->catalog, MARKER_UNKNOWN)));
+        symbol_records_marker(&persistent->catalog, 0, MARKER_UNKNOWN));
 }
 
-static void submit(struct hook_feed *feed, struct feed_process *process,
+static void submit(struct uring_events *rings, struct io_process *own,
                    const struct uring_event *event, uint64_t timestamp)
 {
     struct request request = {
         .timestamp = timestamp,
         .alias = event->key,
-        .site = find_site(feed, event),
+        .site = find_site(rings, event),
         .fd = HOOK_REGISTERED_FILE,
         .operation = uring_operation((uint32_t)event->value) | IO_IS_ASYNCHRONOUS,
-        .reuses_stack = map_get(&feed->rings.stacked, (uint64_t)event->tid) != event->request};
+        .reuses_stack = map_get(&rings->stacked, (uint64_t)event->tid) != event->request};
 
-    map_remove(&feed->rings.stacked, (uint64_t)event->tid);
-    feed->dropped += !requests_add(&process->requests, event->request, request, false);
+    map_remove(&rings->stacked, (uint64_t)event->tid);
+    rings->io->base.feed->dropped += !requests_add(&own->requests, event->request, request, false);
 }
 
 static void take_stack(struct uring_events *rings, struct request *request, struct traced_step step)
@@ -225,52 +239,52 @@ static void take_stack(struct uring_events *rings, struct request *request, stru
     }
 }
 
-static void apply(struct hook_feed *feed, struct traced_step step)
+static void apply(struct uring_events *rings, struct traced_step step)
 {
     const struct uring_event *event = &step.event;
-    struct feed_process *process = map_get_pointer(&feed->processes_by_pid, (uint64_t)event->pid);
+    struct feed_process *process =
+        map_get_pointer(&rings->io->base.feed->processes_by_pid, (uint64_t)event->pid);
 
     if (!process)
         return;
 
+    struct io_process *own = consumer_process(&rings->io->base, process);
     uint64_t key =
-        event->request ? event->request : map_get(&process->requests.keys_by_alias, event->key);
-    struct request *request = requests_find(&process->requests, key);
+        event->request ? event->request : map_get(&own->requests.keys_by_alias, event->key);
+    struct request *request = requests_find(&own->requests, key);
 
-    process->rings = RINGS_ARE_TRACED;
+    own->rings = RINGS_ARE_TRACED;
     if (event->step == URING_SUBMITTED) {
-        submit(feed, process, event, step.timestamp);
+        submit(rings, own, event, step.timestamp);
     } else if (event->step == URING_HAS_STACK) {
-        take_stack(&feed->rings, request, step);
+        take_stack(rings, request, step);
     } else if (event->step == URING_HAS_FILE && request && !request->object) {
         request->fd = event->value;
-        async_io_name_request(feed, process, request);
+        async_io_name_request(rings->io, process, request);
     } else if (event->step == URING_COMPLETED && !(event->flags & URING_IS_NOTICE)) {
         async_io_complete(
-            feed, process, key,
+            rings->io, process, key,
             (struct completion){step.timestamp, event->value,
                                 event->flags & URING_HAS_MORE ? COMPLETE_HAS_MORE : 0});
     }
 }
 
-void uring_events_apply(struct hook_feed *feed, uint64_t last_timestamp)
+void uring_events_apply(struct uring_events *rings, uint64_t last_timestamp)
 {
-    struct uring_events *rings = &feed->rings;
 
     for (; rings->next < rings->sorted_count; rings->next++) {
         struct traced_step step = rings->steps.items[rings->next];
 
         if (step.timestamp > last_timestamp)
             return;
-        apply(feed, step);
+        apply(rings, step);
     }
 }
 
 void uring_events_copy_ids(struct uring_events *rings, struct catalog_copy *copy)
 {
     for (size_t i = rings->next; i < rings->steps.count; i++)
-        rings->steps.items[i].site =
-            catalog_copy_entry(copy, TABLE_SERIES, rings->steps.items[i].site);
+        persistent_keep(copy, TABLE_SERIES, &rings->steps.items[i].site);
     for (size_t i = 0; i < rings->sites.capacity; i++)
         rings->sites.slots[i].value =
             catalog_copy_entry(copy, TABLE_SERIES, (uint32_t)rings->sites.slots[i].value);

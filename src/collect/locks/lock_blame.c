@@ -1,10 +1,7 @@
-/* Waits for locks, the holds that caused them, and deadlocks.
- *
- * A lock accrues the time of all its waiters. A release takes what has accrued as its blame, and
- * also gets the time that the next waiter then takes to wake. So blame adds up to the waiting. */
-#include "collect/feed/hook_feed.h"
+#include "collect/locks/lock_blame.h"
 
-#include "base/clock.h"
+#include "collect/feed/thread_limit.h"
+#include "collect/record/symbol_records.h"
 
 #define MARKER_STILL_HELD "[still held]"
 
@@ -36,7 +33,7 @@ static void widen(const struct hook_feed *feed, uint64_t range[2], uint64_t cycl
 
 static uint32_t site_on(struct hook_feed *feed, uint32_t site, uint32_t object)
 {
-    struct persistent *persistent = &feed->recorder->persistent;
+    struct persistent *persistent = feed->persistent;
     struct series_def series = *catalog_series(&persistent->catalog, site);
 
     return persistent_object_site(persistent, series.thread, series.stack, object);
@@ -48,9 +45,8 @@ static void accrue(struct lock *lock, uint64_t timestamp)
     lock->accrued_timestamp = MAX(lock->accrued_timestamp, timestamp);
 }
 
-/* A record can come late, so the lock's clock may be past its timestamp. What lies between is made
- * up.
- */
+/* A record can come late, when the lock's clock is past its timestamp. The waiting that has accrued
+ * in between is then taken back. */
 static void pay_wait(struct hook_feed *feed, struct lock_wait *wait, struct lock *lock,
                      uint64_t timestamp, bool is_over)
 {
@@ -76,10 +72,12 @@ static void blame_late(struct hook_feed *feed, struct lock *lock)
     lock->late = 0;
 }
 
-void lock_blame_end_wait(struct hook_feed *feed, struct feed_thread *thread, uint64_t timestamp)
+void lock_blame_end_wait(struct consumer *self, struct feed_thread *thread, uint64_t timestamp)
 {
-    struct lock_wait *wait = &thread->wait;
-    struct lock *lock = locks_find(thread->process, wait->serial);
+    struct hook_feed *feed = self->feed;
+    struct lock_thread *own = consumer_thread(self, thread);
+    struct lock_wait *wait = &own->wait;
+    struct lock *lock = locks_find(self, thread->process, wait->serial);
 
     if (!wait->serial)
         return;
@@ -92,19 +90,21 @@ void lock_blame_end_wait(struct hook_feed *feed, struct feed_thread *thread, uin
     }
 }
 
-void lock_blame_begin_wait(struct hook_feed *feed, struct feed_thread *thread)
+void lock_blame_begin_wait(struct consumer *self, struct feed_thread *thread)
 {
+    struct hook_feed *feed = self->feed;
+    struct lock_thread *own = consumer_thread(self, thread);
     const struct hook_record *record = &thread->record.fields;
-    struct lock *lock = locks_find(thread->process, record->detail);
+    struct lock *lock = locks_find(self, thread->process, record->detail);
 
-    lock_blame_end_wait(feed, thread, record->timestamp);
+    lock_blame_end_wait(self, thread, record->timestamp);
     if (!lock)
         return;
-    thread->wait = (struct lock_wait){.serial = lock->serial,
-                                      .site = site_on(feed, feed_site(feed, thread), lock->object),
-                                      .start_timestamp = record->timestamp,
-                                      .paid_timestamp = record->timestamp,
-                                      .has_limit = record->kind};
+    own->wait = (struct lock_wait){.serial = lock->serial,
+                                   .site = site_on(feed, feed_site(feed, thread), lock->object),
+                                   .start_timestamp = record->timestamp,
+                                   .paid_timestamp = record->timestamp,
+                                   .has_limit = record->kind};
     accrue(lock, record->timestamp);
     lock->unblamed += lock->accrued_timestamp - record->timestamp;
     lock->waiter_count++;
@@ -112,24 +112,23 @@ void lock_blame_begin_wait(struct hook_feed *feed, struct feed_thread *thread)
         lock->found_owner = (pid_t)record->address;
     lock->is_touched = true;
     if (!feed->sampler->is_paused)
-        totals_add(
-            &feed->totals, METRIC_LOCK_CONTENDED,
-            persistent_object_site(&feed->recorder->persistent, thread->site_id, 0, lock->object),
-            0, 1);
+        totals_add(&feed->totals, METRIC_LOCK_CONTENDED,
+                   persistent_object_site(feed->persistent, thread->site_id, 0, lock->object), 0,
+                   1);
 }
 
-static void add_held_calls(struct hook_feed *feed, const struct feed_thread *thread)
+static void add_held_calls(struct hook_feed *feed, const struct lock_thread *own)
 {
-    struct persistent *persistent = &feed->recorder->persistent;
+    struct persistent *persistent = feed->persistent;
     const struct catalog *catalog = &persistent->catalog;
-    const struct lock_hold *hold = &thread->hold;
+    const struct lock_hold *hold = &own->hold;
     const struct recent_call *call;
     uint32_t file = 0;
     uint32_t object = 0;
     uint64_t start_timestamp = since(hold->timestamp, hold->duration);
 
     for (size_t age = 0, old_count = 0;
-         old_count < RECENT_CALLS_JOINED && (call = recent_calls_at(&thread->recent_calls, age));
+         old_count < RECENT_CALLS_JOINED && (call = recent_calls_at(own->recent_calls, age));
          age++) {
         uint64_t duration = recent_call_overlap(call, start_timestamp, hold->timestamp);
 
@@ -151,22 +150,19 @@ static void add_held_calls(struct hook_feed *feed, const struct feed_thread *thr
 
 static uint32_t find_holder(struct hook_feed *feed, struct feed_thread *thread)
 {
-    struct persistent *persistent = &feed->recorder->persistent;
     uint32_t site = feed_site(feed, thread);
-    uint32_t frame =
-        process_code_frame(&thread->process->code, feed->recorder, thread->record.fields.address);
+    uint32_t stack =
+        feed_extend_stack(feed, thread, catalog_series(&feed->persistent->catalog, site)->stack);
 
-    return frame ? persistent_site(
-                       persistent, thread->site_id,
-                       catalog_add_stack(&persistent->catalog,
-                                         catalog_series(&persistent->catalog, site)->stack, frame))
-                 : site;
+    return stack ? persistent_site(feed->persistent, thread->site_id, stack) : site;
 }
 
-void lock_blame_settle_hold(struct hook_feed *feed, struct feed_thread *thread, bool has_stack)
+void lock_blame_settle_hold(struct consumer *self, struct feed_thread *thread, bool has_stack)
 {
-    struct lock_hold *hold = &thread->hold;
-    struct lock *lock = locks_find(thread->process, hold->serial);
+    struct hook_feed *feed = self->feed;
+    struct lock_thread *own = consumer_thread(self, thread);
+    struct lock_hold *hold = &own->hold;
+    struct lock *lock = locks_find(self, thread->process, hold->serial);
 
     if (!hold->serial)
         return;
@@ -178,8 +174,8 @@ void lock_blame_settle_hold(struct hook_feed *feed, struct feed_thread *thread, 
 
     add_time(feed, METRIC_LOCK_HOLD, site, hold->weight);
     add_time(feed, METRIC_LOCK_BLAME, site, hold->blame);
-    if (hold->is_waited_for)
-        add_held_calls(feed, thread);
+    if (hold->is_waited_for && own->recent_calls)
+        add_held_calls(feed, own);
     hold->serial = 0;
     if (!lock)
         return;
@@ -190,23 +186,25 @@ void lock_blame_settle_hold(struct hook_feed *feed, struct feed_thread *thread, 
     }
 }
 
-void lock_blame_end_hold(struct hook_feed *feed, struct feed_thread *thread)
+void lock_blame_end_hold(struct consumer *self, struct feed_thread *thread)
 {
+    struct hook_feed *feed = self->feed;
+    struct lock_thread *own = consumer_thread(self, thread);
     const struct hook_record *record = &thread->record.fields;
-    struct lock *lock = locks_find(thread->process, record->detail);
+    struct lock *lock = locks_find(self, thread->process, record->detail);
 
-    lock_blame_settle_hold(feed, thread, false);
+    lock_blame_settle_hold(self, thread, false);
     if (!lock)
         return;
-    thread->hold = (struct lock_hold){.serial = lock->serial,
-                                      .object = lock->object,
-                                      .timestamp = record->timestamp,
-                                      .duration = record->address,
-                                      .weight = record->amount,
-                                      .is_waited_for = record->kind & HOLD_IS_WAITED_FOR};
+    own->hold = (struct lock_hold){.serial = lock->serial,
+                                   .object = lock->object,
+                                   .timestamp = record->timestamp,
+                                   .duration = record->address,
+                                   .weight = record->amount,
+                                   .is_waited_for = record->kind & HOLD_IS_WAITED_FOR};
     if (record->address)
         widen(feed, lock->hold_range, record->address, true);
-    if (!thread->hold.is_waited_for)
+    if (!own->hold.is_waited_for)
         return;
     accrue(lock, record->timestamp);
 
@@ -215,7 +213,7 @@ void lock_blame_end_hold(struct hook_feed *feed, struct feed_thread *thread)
                        ? MIN(lock->unblamed, record->address * lock->waiter_count)
                        : lock->unblamed;
 
-    thread->hold.blame = due + lock->late;
+    own->hold.blame = due + lock->late;
     lock->unblamed -= due;
     lock->late = 0;
     lock->released_timestamp = record->timestamp;
@@ -229,15 +227,14 @@ void lock_blame_settle(struct hook_feed *feed, struct lock *lock, bool is_final)
     if (!lock->unblamed && !(is_final && lock->late))
         return;
 
-    struct persistent *persistent = &feed->recorder->persistent;
+    struct persistent *persistent = feed->persistent;
     bool is_held = lock->waiter_count || locks_read(lock).depth;
 
     if (is_held && !is_final)
         return;
 
-    uint32_t frame = catalog_add_marker_frame(&persistent->catalog,
-                                              is_held ? MARKER_STILL_HELD : MARKER_UNKNOWN);
-    uint32_t stack = catalog_add_stack(&persistent->catalog, 0, frame);
+    uint32_t stack = symbol_records_marker(&persistent->catalog, 0,
+                                           is_held ? MARKER_STILL_HELD : MARKER_UNKNOWN);
 
     add_time(feed, METRIC_LOCK_BLAME, persistent_object_site(persistent, 0, stack, lock->object),
              lock->unblamed + lock->late);
@@ -245,27 +242,16 @@ void lock_blame_settle(struct hook_feed *feed, struct lock *lock, bool is_final)
     lock->is_touched = true;
 }
 
-void locks_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
-                    uint64_t start_timestamp, uint64_t end_ns)
-{
-    uint64_t length_ns = MIN(feed_to_ns(feed, since(feed->reached_timestamp, start_timestamp)),
-                             end_ns - feed->tick_start_ns);
-    uint64_t start_ms = (end_ns - length_ns) / NS_PER_MS;
-
-    totals_put(&feed->totals, metric, site, start_ms,
-               (int64_t)((end_ns + NS_PER_MS - 1) / NS_PER_MS - start_ms));
-}
-
 /* The thread that keeps this one waiting for good, or NULL. */
-static const struct feed_thread *find_blocker(const struct hook_feed *feed,
+static const struct feed_thread *find_blocker(const struct consumer *self,
                                               const struct feed_thread *thread)
 {
-    const struct lock_wait *wait = &thread->wait;
-    const struct lock *lock = locks_find(thread->process, wait->serial);
+    const struct hook_feed *feed = self->feed;
+    const struct lock_wait *wait = &((struct lock_thread *)consumer_thread(self, thread))->wait;
+    const struct lock *lock = locks_find(self, thread->process, wait->serial);
 
     if (!lock || wait->has_limit ||
-        since(feed->reached_timestamp, wait->start_timestamp) <
-            feed->host->setting.cycles_per_us * DEADLOCK_US)
+        since(feed->reached_timestamp, wait->start_timestamp) < feed_to_cycles(feed, DEADLOCK_US))
         return NULL;
 
     struct lock_entry entry = locks_read(lock);
@@ -276,25 +262,28 @@ static const struct feed_thread *find_blocker(const struct hook_feed *feed,
                : locks_owner_of(feed, thread->process, lock, &entry);
 }
 
-static bool is_in_cycle(const struct hook_feed *feed, const struct feed_thread *thread)
+static bool is_in_cycle(const struct consumer *self, const struct feed_thread *thread)
 {
-    const struct feed_thread *next = find_blocker(feed, thread);
+    const struct feed_thread *next = find_blocker(self, thread);
 
     for (unsigned i = 0; next && next != thread && i < MAX_CYCLE_THREADS; i++)
-        next = find_blocker(feed, next);
+        next = find_blocker(self, next);
     return next == thread;
 }
 
-void lock_blame_settle_wait(struct hook_feed *feed, struct feed_thread *thread, uint64_t end_ns)
+void lock_blame_settle_wait(struct consumer *self, struct feed_thread *thread)
 {
-    struct lock_wait *wait = &thread->wait;
+    struct hook_feed *feed = self->feed;
+    struct lock_thread *own = consumer_thread(self, thread);
+    struct lock_wait *wait = &own->wait;
 
     if (!wait->serial || thread->has_ended)
         return;
-    pay_wait(feed, wait, locks_find(thread->process, wait->serial), feed->reached_timestamp, false);
+    pay_wait(feed, wait, locks_find(self, thread->process, wait->serial), feed->reached_timestamp,
+             false);
     if (feed->is_caught_up && !thread->has_record && !feed->sampler->is_paused &&
-        is_in_cycle(feed, thread)) {
+        is_in_cycle(self, thread)) {
         thread_limit_exempt(feed, thread);
-        locks_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_timestamp, end_ns);
+        locks_add_span(feed, METRIC_LOCK_DEADLOCK, wait->site, wait->start_timestamp);
     }
 }

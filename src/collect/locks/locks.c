@@ -1,5 +1,4 @@
-/* Follows the lives of locks, and reads their counters. */
-#include "collect/feed/hook_feed.h"
+#include "collect/locks/locks.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,34 +8,26 @@
 
 enum {
     MAX_LOCKS_PER_ORIGIN = 1000,
-    MIN_KEPT_ORIGIN_LOCKS =
-        16, /* the stack of an origin with fewer isn't kept just to count them */
+    /* The stack of an origin with fewer isn't kept just to count them. */
+    MIN_KEPT_ORIGIN_LOCKS = 16,
     MAX_LOCKS = 16384,
     MAX_ORIGINS = 1 << 16,
     MAX_USERS = 8192,
+    RECENT_HOLD_US = 1000,
     RWLOCK_IS_WRITTEN = 2,
     SPIN_IS_FREE = 1,
 };
 
 #define USERS_INTERVAL_NS (3 * NS_PER_S)
 
-struct lock *locks_find(const struct feed_process *process, uint32_t serial)
-{
-    return map_get_pointer(&process->locks.by_serial, serial);
-}
-
 static uint32_t find_origin_stack(struct hook_feed *feed, struct feed_thread *thread,
                                   enum lock_origin origin)
 {
-    struct catalog *catalog = &feed->recorder->persistent.catalog;
     uint32_t site = origin == ORIGIN_OTHER ? 0 : feed_site(feed, thread);
-    uint32_t stack = catalog_series(catalog, site)->stack;
-    uint32_t frame = origin == ORIGIN_STATIC
-                         ? process_code_frame(&thread->process->code, feed->recorder,
-                                              thread->record.fields.address)
-                         : 0;
+    uint32_t stack = catalog_series(&feed->persistent->catalog, site)->stack;
+    uint32_t longer = origin == ORIGIN_STATIC ? feed_extend_stack(feed, thread, stack) : 0;
 
-    return frame ? catalog_add_stack(catalog, stack, frame) : stack;
+    return longer ? longer : stack;
 }
 
 /* Returns the number of the group that a lock from that stack joins, or 0 if it stands alone. */
@@ -51,19 +42,21 @@ static uint64_t find_group(struct process_locks *locks, uint32_t stack, uint64_t
     return map_get(&locks->group_numbers, stack);
 }
 
-static void describe(struct hook_feed *feed, struct feed_thread *thread, struct lock *lock)
+static void describe(struct locks_feed *self, struct feed_thread *thread, struct lock *lock)
 {
     static const char *const kinds[] = {"mutex", "rwlock", "spin", "semaphore"};
     static const char *const origins[] = {"static", "init", "use", "other"};
     const struct hook_record *record = &thread->record.fields;
-    struct persistent *persistent = &feed->recorder->persistent;
+    struct persistent *persistent = self->base.feed->persistent;
     enum lock_origin origin = (record->kind >> 4) % ORIGIN_COUNT;
-    uint32_t stack = find_origin_stack(feed, thread, origin);
+    uint32_t stack = find_origin_stack(self->base.feed, thread, origin);
     /* A program that follows an exec has the same pid and serials, so names have numbers of their
      * own. */
-    uint64_t number = ++feed->lock_count;
+    uint64_t number = ++self->lock_count;
     uint64_t group =
-        origin == ORIGIN_STATIC ? 0 : find_group(&thread->process->locks, stack, number);
+        origin == ORIGIN_STATIC
+            ? 0
+            : find_group(consumer_process(&self->base, thread->process), stack, number);
     char name[64];
 
     snprintf(name, sizeof name, "%s:%u.%" PRIu64, group ? "group" : origins[origin],
@@ -74,15 +67,15 @@ static void describe(struct hook_feed *feed, struct feed_thread *thread, struct 
     lock->site = persistent_object_site(persistent, 0, 0, lock->object);
 }
 
-void locks_begin(struct hook_feed *feed, struct feed_thread *thread)
+void locks_begin(struct locks_feed *self, struct feed_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
     const struct pool *pool = &thread->process->pool->reader.pool;
-    struct process_locks *locks = &thread->process->locks;
+    struct process_locks *locks = consumer_process(&self->base, thread->process);
     uint64_t chunk = record->amount / LOCK_ENTRIES_PER_CHUNK;
 
     if (chunk >= pool->chunk_count || !record->detail || locks->all.count == MAX_LOCKS ||
-        locks_find(thread->process, record->detail))
+        map_get(&locks->by_serial, record->detail))
         return;
 
     struct lock *lock = memory_zeroed(1, sizeof *lock);
@@ -92,7 +85,7 @@ void locks_begin(struct hook_feed *feed, struct feed_thread *thread)
     lock->address = record->address;
     lock->kind = (record->kind & 15) % LOCK_KIND_COUNT;
     lock->index = locks->all.count;
-    describe(feed, thread, lock);
+    describe(self, thread, lock);
     vec_push(&locks->all, lock);
     map_put(&locks->by_serial, lock->serial, (uintptr_t)lock);
     map_put(&locks->chunks, chunk, true);
@@ -101,15 +94,15 @@ void locks_begin(struct hook_feed *feed, struct feed_thread *thread)
 static void add_user(struct hook_feed *feed, struct lock *lock, uint32_t thread_id)
 {
     totals_put(&feed->totals, METRIC_LOCK_USER,
-               persistent_object_site(&feed->recorder->persistent, thread_id, 0, lock->object), 0,
-               1);
+               persistent_object_site(feed->persistent, thread_id, 0, lock->object), 0, 1);
     lock->is_touched = true;
 }
 
-void locks_use(struct hook_feed *feed, struct feed_thread *thread)
+void locks_use(struct consumer *self, struct feed_thread *thread)
 {
-    struct lock *lock = locks_find(thread->process, thread->record.fields.detail);
-    thread->uses_locks = true;
+    struct hook_feed *feed = self->feed;
+    struct lock *lock = locks_find(self, thread->process, thread->record.fields.detail);
+
     if (!lock || map_get(&lock->users, thread->id))
         return;
     if (lock->users.count == MAX_USERS)
@@ -148,9 +141,10 @@ static void write_range(struct hook_feed *feed, const struct lock *lock, enum me
     range[0] = range[1] = 0;
 }
 
-static void write_counts(struct hook_feed *feed, const struct feed_process *process,
-                         struct lock *lock, const struct lock_entry *now)
+void locks_add_counts(struct locks_feed *self, const struct feed_process *process,
+                      struct lock *lock, const struct lock_entry *now)
 {
+    struct hook_feed *feed = self->base.feed;
     struct totals *totals = &feed->totals;
     struct lock_entry old = lock->known;
 
@@ -169,7 +163,7 @@ static void write_counts(struct hook_feed *feed, const struct feed_process *proc
     totals_add(totals, METRIC_LOCK_HELD, lock->site, 0,
                (int64_t)feed_to_ns(feed, now->held - old.held));
     totals_add(totals, METRIC_LOCK_ESTIMATED, lock->site, 0, now->estimates != old.estimates);
-    feed->has_estimated_holds |= now->estimates != old.estimates;
+    self->has_estimated_holds |= now->estimates != old.estimates;
     write_range(feed, lock, METRIC_LOCK_WAIT_TIMES, lock->wait_range);
     write_range(feed, lock, METRIC_LOCK_HOLD_TIMES, lock->hold_range);
 }
@@ -194,7 +188,7 @@ struct lock_entry locks_read(const struct lock *lock)
     return now;
 }
 
-static void free_lock(struct process_locks *locks, struct lock *lock)
+void locks_remove(struct process_locks *locks, struct lock *lock)
 {
     struct lock *last = locks->all.items[--locks->all.count];
 
@@ -204,44 +198,10 @@ static void free_lock(struct process_locks *locks, struct lock *lock)
     free(lock);
 }
 
-static void finish_lock(struct hook_feed *feed, struct feed_process *process, struct lock *lock,
-                        const struct lock_entry *last)
-{
-    lock_blame_settle(feed, lock, true);
-    write_counts(feed, process, lock, last);
-    free_lock(&process->locks, lock);
-}
-
-void locks_end(struct hook_feed *feed, struct feed_thread *thread)
-{
-    struct lock *lock = locks_find(thread->process, thread->record.fields.detail);
-    struct lock_entry last;
-
-    if (!lock || thread->record.payload_bytes < sizeof last)
-        return;
-    memcpy(&last, thread->record.payload, sizeof last);
-    finish_lock(feed, thread->process, lock, &last);
-}
-
-void locks_end_all(struct hook_feed *feed, struct feed_process *process)
-{
-    const struct map *chunks = &process->locks.chunks;
-
-    while (process->locks.all.count) {
-        struct lock *lock = vec_last(&process->locks.all);
-        struct lock_entry last = locks_read(lock);
-
-        finish_lock(feed, process, lock, &last);
-    }
-    for (size_t i = 0; i < chunks->capacity; i++)
-        if (chunks->slots[i].value)
-            pool_give_back(process->pool->reader.pool.taken_chunks, (uint32_t)chunks->slots[i].key);
-}
-
 void locks_free(struct process_locks *locks)
 {
     while (locks->all.count)
-        free_lock(locks, vec_last(&locks->all));
+        locks_remove(locks, vec_last(&locks->all));
     vec_free(&locks->all);
     map_free(&locks->by_serial);
     map_free(&locks->chunks);
@@ -270,7 +230,8 @@ static bool has_let_go(const struct hook_feed *feed, const struct feed_thread *t
 {
     struct lock_words words;
 
-    return !thread->has_ended && entry->since + feed->short_life < feed->reached_timestamp &&
+    return !thread->has_ended &&
+           entry->since + feed_to_cycles(feed, RECENT_HOLD_US) < feed->reached_timestamp &&
            remote_memory_read(thread->tid, lock->address, &words, sizeof words) == sizeof words &&
            denies_holder(&words, lock->kind, thread->cursor.slot->owner.tid);
 }
@@ -296,23 +257,16 @@ const struct feed_thread *locks_owner_of(const struct hook_feed *feed,
     return NULL;
 }
 
-void locks_poll(struct hook_feed *feed, struct feed_process *process, uint64_t end_ns)
+void locks_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
+                    uint64_t start_timestamp)
 {
-    for (size_t i = 0; i < process->locks.all.count; i++) {
-        struct lock *lock = process->locks.all.items[i];
-        struct lock_entry now = locks_read(lock);
-        const struct feed_thread *owner = locks_owner_of(feed, process, lock, &now);
+    uint64_t end_ns = feed->tick_end_ns;
+    uint64_t cycles = feed->reached_timestamp - MIN(start_timestamp, feed->reached_timestamp);
+    uint64_t start_ms =
+        (end_ns - MIN(feed_to_ns(feed, cycles), end_ns - feed->tick_start_ns)) / NS_PER_MS;
 
-        lock_blame_settle(feed, lock, feed->is_stopped);
-        if (owner && !feed->sampler->is_paused) {
-            locks_add_span(
-                feed, METRIC_LOCK_OWNED,
-                persistent_object_site(&feed->recorder->persistent, owner->id, 0, lock->object),
-                now.since ? now.since : feed->reached_timestamp, end_ns);
-            lock->is_touched = true;
-        }
-        write_counts(feed, process, lock, &now);
-    }
+    totals_put(&feed->totals, metric, site, start_ms,
+               (int64_t)((end_ns + NS_PER_MS - 1) / NS_PER_MS - start_ms));
 }
 
 static void copy_keys(struct map *map, struct catalog_copy *copy, enum table_id table,
@@ -333,10 +287,10 @@ void locks_copy_ids(struct process_locks *locks, struct catalog_copy *copy)
     for (size_t i = 0; i < locks->all.count; i++) {
         struct lock *lock = locks->all.items[i];
 
-        lock->object = catalog_copy_entry(copy, TABLE_OBJECT, lock->object);
-        lock->origin_site = catalog_copy_entry(copy, TABLE_SERIES, lock->origin_site);
-        lock->site = catalog_copy_entry(copy, TABLE_SERIES, lock->site);
-        lock->holder_site = catalog_copy_entry(copy, TABLE_SERIES, lock->holder_site);
+        persistent_keep(copy, TABLE_OBJECT, &lock->object);
+        persistent_keep(copy, TABLE_SERIES, &lock->origin_site);
+        persistent_keep(copy, TABLE_SERIES, &lock->site);
+        persistent_keep(copy, TABLE_SERIES, &lock->holder_site);
         copy_keys(&lock->users, copy, TABLE_THREAD, 1);
     }
     copy_keys(&locks->origin_counts, copy, TABLE_STACK, MIN_KEPT_ORIGIN_LOCKS);

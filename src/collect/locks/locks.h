@@ -1,11 +1,10 @@
-/* What dprof knows of a process's locks, and of a thread's dealings with them. Times are in cycles,
- * and sites and objects are those of the persistent catalog. */
+/* Follows the lives of a process's locks, and reads their counters. Times are in cycles, and sites
+ * and objects are those of the persistent catalog. */
 #ifndef DPROF_COLLECT_LOCKS_LOCKS_H
 #define DPROF_COLLECT_LOCKS_LOCKS_H
 
 #include "abi/lock_entry.h"
-#include "base/map.h"
-#include "base/vec.h"
+#include "collect/feed/hook_feed.h"
 
 struct lock {
     const struct lock_entry *entry; /* in the pool */
@@ -42,24 +41,39 @@ struct process_locks {
     struct map group_numbers; /* from a stack to the number that names its group */
 };
 
-/* A serial of 0 stands for none. */
-struct lock_wait {
-    uint32_t serial;
-    uint32_t site;
-    uint64_t start_timestamp;
-    uint64_t paid_timestamp;
-    bool has_limit;
+/* Its state for each process is a struct process_locks. */
+struct locks_feed {
+    struct consumer base;
+    uint64_t lock_count;
+    bool has_estimated_holds; /* in the open tick */
 };
 
-/* One that has ended, and whose stack is still to come. */
-struct lock_hold {
-    uint32_t serial;
-    uint32_t object;
-    uint64_t timestamp;
-    uint64_t duration;
-    uint64_t weight;
-    uint64_t blame;
-    bool is_waited_for;
-};
+/* NULL if the process has no lock with that serial. */
+static inline struct lock *locks_find(const struct consumer *self,
+                                      const struct feed_process *process, uint32_t serial)
+{
+    return map_get_pointer(&((struct process_locks *)consumer_process(self, process))->by_serial,
+                           serial);
+}
+
+/* Both apply the thread's record. */
+void locks_begin(struct locks_feed *self, struct feed_thread *thread);
+void locks_use(struct consumer *self, struct feed_thread *thread);
+void locks_remove(struct process_locks *locks, struct lock *lock);
+
+struct lock_entry locks_read(const struct lock *lock);
+/* NULL if it has none, or that isn't known. */
+const struct feed_thread *locks_owner_of(const struct hook_feed *feed,
+                                         const struct feed_process *process,
+                                         const struct lock *lock, const struct lock_entry *entry);
+/* Adds what has changed in the lock's entry to the tick. */
+void locks_add_counts(struct locks_feed *self, const struct feed_process *process,
+                      struct lock *lock, const struct lock_entry *now);
+/* For a state that has lasted from that timestamp to the end of the tick. */
+void locks_add_span(struct hook_feed *feed, enum metric_id metric, uint32_t site,
+                    uint64_t start_timestamp);
+
+void locks_copy_ids(struct process_locks *locks, struct catalog_copy *copy);
+void locks_free(struct process_locks *locks);
 
 #endif

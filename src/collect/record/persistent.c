@@ -30,6 +30,14 @@ uint32_t persistent_site(struct persistent *persistent, uint32_t thread, uint32_
     return persistent_object_site(persistent, thread, stack, 0);
 }
 
+void persistent_move_site(struct persistent *persistent, uint32_t *site, uint32_t thread)
+{
+    struct series_def series = *catalog_series(&persistent->catalog, *site);
+
+    if (*site)
+        *site = persistent_object_site(persistent, thread, series.stack, series.object);
+}
+
 uint32_t persistent_object(struct persistent *persistent, const char *kind, const char *name,
                            uint64_t address)
 {

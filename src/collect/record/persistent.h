@@ -24,6 +24,8 @@ void persistent_free(struct persistent *persistent);
 uint32_t persistent_site(struct persistent *persistent, uint32_t thread, uint32_t stack);
 uint32_t persistent_object_site(struct persistent *persistent, uint32_t thread, uint32_t stack,
                                 uint32_t object);
+/* Gives a site, unless it is 0, to another thread. */
+void persistent_move_site(struct persistent *persistent, uint32_t *site, uint32_t thread);
 uint32_t persistent_object(struct persistent *persistent, const char *kind, const char *name,
                            uint64_t address);
 /* The site, by the writer's ids. */
@@ -39,5 +41,11 @@ void persistent_name_thread(struct persistent *persistent, const struct thread_d
 /* Once the catalog has grown enough, starts a new one. `keep` must copy every id that is in use. */
 void persistent_renew(struct persistent *persistent,
                       void (*keep)(void *context, struct catalog_copy *copy), void *context);
+
+/* For `keep`: replaces an id by the one that its entry has in the new catalog. */
+static inline void persistent_keep(struct catalog_copy *copy, enum table_id table, uint32_t *id)
+{
+    *id = catalog_copy_entry(copy, table, *id);
+}
 
 #endif

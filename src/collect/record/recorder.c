@@ -1,6 +1,8 @@
 #include "collect/record/recorder.h"
 
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/os/thread.h"
@@ -127,53 +129,33 @@ void recorder_note_missed(struct recorder *recorder, const char *key, const char
         tick_writer_set_property(&recorder->ticks, key, reason);
 }
 
-static void add_unseen_notice(struct recorder *recorder, const char *start, const char *reason)
+void recorder_notice(struct recorder *recorder, const char *key, const char *format, ...)
 {
-    char *notice = memory_format("%s can't be seen: %s", start, reason);
+    char notice[CATALOG_MAX_STRING_BYTES];
+    va_list arguments;
 
+    va_start(arguments, format);
+    vsnprintf(notice, sizeof notice, format, arguments);
+    va_end(arguments);
     tick_writer_add_notice(&recorder->ticks, notice);
-    free(notice);
+    if (key)
+        recorder_note_missed(recorder, key, notice);
 }
 
-static void note_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
+void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks,
+                              bool has_notice)
 {
+    if (!has_notice)
+        recorder_notice(recorder, NULL, "a program's I/O and locks can't be seen: %s", reason);
     recorder_note_missed(recorder, "hooks_missed", reason);
     if (lacks_hooks)
         tick_writer_set_property(&recorder->ticks, "hooks_unseen", reason);
 }
 
-void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap)
-{
-    add_unseen_notice(recorder, "a heap", reason);
-    recorder_note_missed(recorder, "heap_missed", reason);
-    if (lacks_heap)
-        tick_writer_set_property(&recorder->ticks, "heap_unseen", reason);
-}
-
-void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
-                            bool lacks_hooks)
-{
-    recorder_report_unseen_heap(recorder, reason, lacks_heap);
-    note_unhooked(recorder, reason, lacks_hooks);
-}
-
-void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks)
-{
-    add_unseen_notice(recorder, "a program's I/O and locks", reason);
-    note_unhooked(recorder, reason, lacks_hooks);
-}
-
-static uint32_t add_marker(struct recorder *recorder, uint32_t parent, const char *marker)
-{
-    struct catalog *catalog = &recorder->ticks.catalog;
-
-    return catalog_add_stack(catalog, parent, catalog_add_marker_frame(catalog, marker));
-}
-
 static uint32_t add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame)
 {
     if (frame.module->is_hooks)
-        return add_marker(recorder, parent, MARKER_DPROF);
+        return symbol_records_marker(&recorder->ticks.catalog, parent, MARKER_DPROF);
 
     struct catalog *catalog = &recorder->ticks.catalog;
     size_t known_count = catalog_count(catalog, TABLE_FRAME);
@@ -225,9 +207,10 @@ static size_t count_shared_frames(const struct recorder *recorder, const struct 
 uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample)
 {
     size_t shared = count_shared_frames(recorder, sample);
-    uint32_t stack = shared             ? recorder->last_stack.items[shared - 1].stack
-                     : sample->is_whole ? 0
-                                        : add_marker(recorder, 0, MARKER_TRUNCATED);
+    uint32_t stack = shared ? recorder->last_stack.items[shared - 1].stack
+                     : sample->is_whole
+                         ? 0
+                         : symbol_records_marker(&recorder->ticks.catalog, 0, MARKER_TRUNCATED);
 
     recorder->last_stack.count = shared;
     recorder->was_whole = sample->is_whole;
@@ -239,7 +222,9 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
         stack = add_frame(recorder, stack, sample->frames[i]);
         vec_push(&recorder->last_stack, (struct recorded_frame){sample->frames[i], stack});
     }
-    return sample->leaf_marker ? add_marker(recorder, stack, sample->leaf_marker) : stack;
+    return sample->leaf_marker
+               ? symbol_records_marker(&recorder->ticks.catalog, stack, sample->leaf_marker)
+               : stack;
 }
 
 static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t stack,
@@ -251,16 +236,21 @@ static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t s
     tick_writer_add(&recorder->ticks, series, 0, (int64_t)time_ns);
 }
 
-static void add_count(struct recorder *recorder, enum metric_id metric, int64_t count)
+void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_t count)
 {
     if (count)
         tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, count);
 }
 
+void recorder_declare(struct recorder *recorder, enum metric_id metric)
+{
+    tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, 0);
+}
+
 void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns)
 {
-    add_count(recorder, METRIC_LOST, (int64_t)count);
-    add_count(recorder, METRIC_LOST_TIME, (int64_t)time_ns);
+    recorder_add_count(recorder, METRIC_LOST, (int64_t)count);
+    recorder_add_count(recorder, METRIC_LOST_TIME, (int64_t)time_ns);
 }
 
 /* The writer fills up only when a reader has been stalled for a very long time. */
@@ -295,7 +285,8 @@ void recorder_add_charge(struct recorder *recorder, struct thread *thread, const
     if (tick_writer_is_full(&recorder->ticks))
         recorder_add_lost(recorder, 0, time_ns);
     else
-        add_cpu(recorder, thread, add_marker(recorder, 0, marker), time_ns);
+        add_cpu(recorder, thread, symbol_records_marker(&recorder->ticks.catalog, 0, marker),
+                time_ns);
 }
 
 static void on_notice(void *context, const char *notice)
@@ -333,8 +324,8 @@ void recorder_forget_last_stack(struct recorder *recorder)
 
 void recorder_close_tick(struct recorder *recorder, uint64_t start_ns, uint64_t end_ns)
 {
-    add_count(recorder, METRIC_SAMPLES, recorder->samples);
-    add_count(recorder, METRIC_TRUNCATED, recorder->truncated);
+    recorder_add_count(recorder, METRIC_SAMPLES, recorder->samples);
+    recorder_add_count(recorder, METRIC_TRUNCATED, recorder->truncated);
     recorder->samples = recorder->truncated = 0;
     tick_writer_close_tick(&recorder->ticks, start_ns, end_ns);
     if (tick_writer_wants_keyframe(&recorder->ticks)) {

@@ -54,6 +54,10 @@ void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
 void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns);
 void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
                          uint64_t time_ns);
+/* Adds to a metric that has no thread, stack or object, unless the count is 0. */
+void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_t count);
+/* Adds a cell of 0, which says that the metric is collected even if nothing has happened. */
+void recorder_declare(struct recorder *recorder, enum metric_id metric);
 void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns);
 
 /* Ids in the writer's catalog, which hold for its present epoch. */
@@ -68,13 +72,13 @@ uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sa
 void recorder_end_persistent_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
 /* The key that the thread has in either catalog. */
 struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
-/* Give notice of a program without hooks, where the heap is collected and where it isn't. Each flag
- * says that the reason is also why the whole recording lacks that. */
-void recorder_report_unseen(struct recorder *recorder, const char *reason, bool lacks_heap,
-                            bool lacks_hooks);
-void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks);
-/* For a process that has hooks, which miss its heap. */
-void recorder_report_unseen_heap(struct recorder *recorder, const char *reason, bool lacks_heap);
+/* Adds a notice, and if `key` isn't NULL also keeps it as by recorder_note_missed. */
+void recorder_notice(struct recorder *recorder, const char *key, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* For a program without hooks. `lacks_hooks` says that the reason is also why the whole recording
+ * has none, and `has_notice` that a consumer has given its own notice already. */
+void recorder_report_unhooked(struct recorder *recorder, const char *reason, bool lacks_hooks,
+                              bool has_notice);
 /* Sets a property such as `io_missed`, unless that has a reason already. */
 void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason);
 

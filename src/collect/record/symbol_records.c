@@ -3,6 +3,11 @@
 _Static_assert((int)SOURCE_CHAIN_MAX <= (int)CATALOG_MAX_INLINE_DEPTH,
                "every chain fits in a snapshot");
 
+uint32_t symbol_records_marker(struct catalog *catalog, uint32_t parent, const char *marker)
+{
+    return catalog_add_stack(catalog, parent, catalog_add_marker_frame(catalog, marker));
+}
+
 static uint32_t variant_of(const struct elf_file *file)
 {
     if (file->fd < 0 || file->build_id[0])

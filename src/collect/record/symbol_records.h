@@ -6,6 +6,8 @@
 #include "symbols/module.h"
 #include "symbols/names/source_chain.h"
 
+/* The stack that extends `parent` by a marker such as "[unknown]". */
+uint32_t symbol_records_marker(struct catalog *catalog, uint32_t parent, const char *marker);
 uint32_t symbol_records_module(struct catalog *catalog, const struct module *module);
 uint32_t symbol_records_location(struct catalog *catalog, const struct source_chain *chain);
 uint32_t symbol_records_frame(struct tick_writer *ticks, struct code_frame frame);

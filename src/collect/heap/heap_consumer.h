@@ -1,0 +1,12 @@
+/* Turns the records of blocks, mappings, descriptors and threads into counts and balances. */
+#ifndef DPROF_COLLECT_HEAP_HEAP_CONSUMER_H
+#define DPROF_COLLECT_HEAP_HEAP_CONSUMER_H
+
+#include "collect/feed/hook_feed.h"
+
+extern const struct consumer_ops heap_consumer;
+
+/* Gives notice of a heap that can't be seen. `is_total` says that the recording has no other. */
+void heap_report_unseen(struct recorder *recorder, const char *reason, bool is_total);
+
+#endif
