@@ -55,7 +55,7 @@ static void find_extras(const struct link_map *module)
     next_withdraw(missing, missing_count);
 }
 
-bool allocator_start(void)
+void allocator_start(void)
 {
     const struct link_map *module = next_find("malloc").module;
     struct definition usable_size = next_find("malloc_usable_size");
@@ -69,10 +69,12 @@ bool allocator_start(void)
     allocator.usable_size = usable_size.module == module ? usable_size.address : NULL;
     allocator.is_plain = module == next_find(NEXT_LIBC_SYMBOL).module;
     allocator.is_hidden = next_find_earlier("malloc").address != NULL;
-    if (!allocator.is_plain && _dl_find_object((void *)allocator.malloc, &found) == 0)
-        allocator.code = (struct byte_range){found.dlfo_map_start, found.dlfo_map_end};
+    if (!allocator.is_plain && _dl_find_object((void *)allocator.malloc, &found) == 0) {
+        allocator.code_start = found.dlfo_map_start;
+        allocator.code_end = found.dlfo_map_end;
+    }
     find_extras(module);
-    return !allocator.is_hidden;
+    control.sees_heap = !allocator.is_hidden;
 }
 
 void *allocator_search_extra(enum allocator_extra extra)

@@ -9,7 +9,6 @@
 
 #include "arch/native.h"
 #include "hooks/core/process.h"
-#include "hooks/unwind/frame_rule.h"
 
 #define OPERATOR_NEW "_Znw" ARCH_SIZE_MANGLED
 #define OPERATOR_NEW_ARRAY "_Zna" ARCH_SIZE_MANGLED
@@ -69,7 +68,8 @@ struct allocator {
     bool is_plain;
     bool is_hidden; /* the program has its own, in front of the hooks */
     const struct link_map *module;
-    struct byte_range code; /* of that, unless it is plain */
+    const void *code_start; /* of that, unless it is plain */
+    const void *code_end;
     void *(*malloc)(size_t size_bytes);
     void *(*calloc)(size_t count, size_t size_bytes);
     void *(*realloc)(void *block, size_t size_bytes);
@@ -80,8 +80,7 @@ struct allocator {
 
 extern struct allocator allocator __attribute__((visibility("hidden")));
 
-/* Returns whether the program's allocations come through the hooks. */
-bool allocator_start(void);
+void allocator_start(void);
 /* Searches afresh. The address is NULL if no module defines the function. */
 void *allocator_search_extra(enum allocator_extra extra);
 /* Whether it is a function whose hook would only pass each call on. */
@@ -93,7 +92,7 @@ bool allocator_has_operator_at(uintptr_t address);
 
 static inline bool allocator_has_code_at(uintptr_t address)
 {
-    return address >= (uintptr_t)allocator.code.start && address < (uintptr_t)allocator.code.end;
+    return address >= (uintptr_t)allocator.code_start && address < (uintptr_t)allocator.code_end;
 }
 
 static inline struct allocator_function allocator_find_extra(enum allocator_extra extra)

@@ -15,9 +15,7 @@ struct binding {
     uintptr_t hook;
 };
 
-void bindings_make(void);
-/* Whether the allocator has ways to release a block for which the library exports no hook. */
-bool bindings_go_beyond_exports(void);
+void bindings_add(struct binding binding);
 /* Returns NULL past the last. */
 const struct binding *bindings_at(size_t index);
 /* Goes through the modules that have any, from NULL to NULL. */

@@ -1,11 +1,14 @@
 #include "hooks/bind/redirect.h"
 
+#include <string.h>
+
 #include "arch/native.h"
+#include "hooks/bind/allocator.h"
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/dynamic.h"
 #include "hooks/bind/next.h"
 #include "hooks/bind/segments.h"
-#include "hooks/heap/heap_detours.h"
+#include "hooks/core/resource.h"
 
 struct rewriting {
     const struct link_map *module;
@@ -14,6 +17,111 @@ struct rewriting {
     struct window window;
     bool has_failed;
 };
+
+/* A hook without a version forwards to the default one. */
+static bool is_forwarded_to(const struct dynamic *dynamic, uint32_t index, const char *version)
+{
+    const char *found = dynamic_version(dynamic, index);
+
+    if (version && found)
+        return !strcmp(version, found);
+    return !version && !dynamic_is_old(dynamic, index);
+}
+
+/* A function that the program itself defines stays its own, as it would in front of a preload. */
+void redirect_bind(const char *name, const char *version, uintptr_t hook)
+{
+    struct definition next = next_find_persistent(name);
+    const struct link_map *module = next.module;
+
+    if (!module || next_find_earlier(name).module ||
+        allocator_needs_no_hook((uintptr_t)next.address))
+        return;
+
+    struct dynamic dynamic = dynamic_read(module);
+    uint32_t chosen = dynamic_find(&dynamic, name, 0);
+
+    while (chosen && !is_forwarded_to(&dynamic, chosen, version))
+        chosen = dynamic_find(&dynamic, name, chosen);
+    for (uint32_t index = 0; chosen && (index = dynamic_find(&dynamic, name, index));) {
+        ElfW(Sym) *symbol = &dynamic.symbols[index];
+
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            (version ? index == chosen : symbol->st_value == dynamic.symbols[chosen].st_value))
+            bindings_add(
+                (struct binding){name, module, symbol, module->l_addr + symbol->st_value, hook});
+    }
+}
+
+/* Returns the next of the allocator's other names for a function that releases blocks, as tc_free
+ * is for free; or 0. Those of libc are only for interposers. */
+static uint32_t find_alias(const struct dynamic *dynamic, uint32_t index, uint32_t count)
+{
+    struct dynamic own = dynamic_read(next_own_module());
+
+    while (!allocator.is_plain && !allocator.is_hidden && ++index < count) {
+        const ElfW(Sym) *symbol = &dynamic->symbols[index];
+
+        if (symbol->st_shndx != SHN_UNDEF &&
+            allocator_releases_at(allocator.module->l_addr + symbol->st_value) &&
+            !dynamic_find(&own, dynamic->names + symbol->st_name, 0))
+            return index;
+    }
+    return 0;
+}
+
+bool redirect_goes_beyond_exports(void)
+{
+    if (allocator.is_plain)
+        return false;
+
+    struct dynamic dynamic = dynamic_read(allocator.module);
+
+    return dynamic_find(&dynamic, "rallocx", 0) || find_alias(&dynamic, 0, dynamic_count(&dynamic));
+}
+
+static void bind_aliases(void)
+{
+    struct dynamic dynamic = dynamic_read(allocator.module);
+    uint32_t count = dynamic_count(&dynamic);
+
+    for (uint32_t index = 0; (index = find_alias(&dynamic, index, count));) {
+        ElfW(Sym) *symbol = &dynamic.symbols[index];
+        uintptr_t real = allocator.module->l_addr + symbol->st_value;
+        uintptr_t hook = bindings_hook_of(real, NULL);
+
+        if (hook != real)
+            bindings_add((struct binding){dynamic.names + symbol->st_name, allocator.module, symbol,
+                                          real, hook});
+    }
+}
+
+static void make_bindings(void)
+{
+    if (bindings_at(0))
+        return;
+
+    const struct link_map *own = next_own_module();
+    struct dynamic dynamic = dynamic_read(own);
+
+    for (uint32_t i = 1, count = dynamic_count(&dynamic); i < count; i++) {
+        const ElfW(Sym) *symbol = &dynamic.symbols[i];
+
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+            redirect_bind(dynamic.names + symbol->st_name, dynamic_version(&dynamic, i),
+                          own->l_addr + symbol->st_value);
+    }
+    bind_aliases();
+    RESOURCES_CALL(bind);
+}
+
+static bool keeps_address(uintptr_t function)
+{
+    for (size_t i = 0; resources[i]; i++)
+        if (resources[i]->keeps_address && resources[i]->keeps_address(function))
+            return true;
+    return false;
+}
 
 static void swap(struct rewriting *rewriting, uintptr_t *word, uintptr_t old, uintptr_t value)
 {
@@ -34,7 +142,7 @@ static bool rewrite_symbols(bool to_hooks)
         for (size_t i = 0; rewriting.segments.count && bindings_at(i); i++) {
             const struct binding *binding = bindings_at(i);
             uintptr_t *value = (uintptr_t *)&binding->symbol->st_value;
-            bool is_hooked = to_hooks && !heap_detours_keep_address(binding->real);
+            bool is_hooked = to_hooks && !keeps_address(binding->real);
 
             if (binding->module == module)
                 swap(&rewriting, value, *value,
@@ -70,7 +178,7 @@ static void rewrite_table(struct rewriting *rewriting, long tag, long size_tag, 
             symbol ? segments_search(&rewriting->segments, PT_LOAD, slot) : NULL;
 
         if (segment && (segment->p_flags & PF_W) && slot % sizeof slot == 0 &&
-            (arch_is_call_relocation(&table[i]) || !heap_detours_keep_address(*(uintptr_t *)slot)))
+            (arch_is_call_relocation(&table[i]) || !keeps_address(*(uintptr_t *)slot)))
             rewrite_slot(rewriting, (uintptr_t *)slot,
                          dynamic.names + dynamic.symbols[symbol].st_name);
     }
@@ -118,7 +226,7 @@ static bool rewrite_modules(bool to_hooks)
 /* Symbols come first, so that a call which is bound meanwhile is bound the new way. */
 bool redirect_calls(bool to_hooks)
 {
-    bindings_make();
+    make_bindings();
 
     bool has_symbols = rewrite_symbols(to_hooks);
 
@@ -127,6 +235,6 @@ bool redirect_calls(bool to_hooks)
 
 void redirect_symbols(void)
 {
-    bindings_make();
+    make_bindings();
     rewrite_symbols(true);
 }

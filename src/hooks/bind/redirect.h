@@ -6,7 +6,12 @@
 #define DPROF_HOOKS_BIND_REDIRECT_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
+/* For a resource's `bind`: adds a hook that the library doesn't export. The version may be NULL. */
+void redirect_bind(const char *name, const char *version, uintptr_t hook);
+/* Whether the allocator has ways to release a block for which the library exports no hook. */
+bool redirect_goes_beyond_exports(void);
 /* The caller holds the loader's lock, and isn't within the loader. Returns false if the kernel
  * keeps some table read-only. */
 bool redirect_calls(bool to_hooks);

@@ -47,7 +47,7 @@ static instrument *find_other(const char *name)
 {
     struct definition next = next_find(name);
 
-    return next.module == next_find("gnu_get_libc_version").module ? NULL : next.address;
+    return next.module == next_find(NEXT_LIBC_SYMBOL).module ? NULL : next.address;
 }
 
 void instrumented_start(void)
@@ -198,10 +198,9 @@ static void close_by_searching(const struct thread *thread, struct paths *paths,
 /* As thread_begin, for a thread that has made instrumented calls. */
 static struct thread *begin_if_known(void)
 {
-    struct thread *thread =
-        process_wants(HOOK_WANTS_CALLS) && locals.paths && !thread_is_interrupted()
-            ? thread_begin(false)
-            : NULL;
+    struct thread *thread = process_wants(HOOK_WANTS_CALLS) && PATHS_OWN && !thread_is_interrupted()
+                                ? thread_begin(false)
+                                : NULL;
 
     if (!thread || paths_of(thread))
         return thread;
@@ -211,8 +210,8 @@ static struct thread *begin_if_known(void)
 
 void instrumented_jump(uintptr_t sp, bool leaves_inlined)
 {
-    struct thread *thread = locals.paths && !locals.busy_sp ? begin_if_known() : NULL;
-    struct paths *paths = locals.paths;
+    struct thread *thread = PATHS_OWN && !locals.busy_sp ? begin_if_known() : NULL;
+    struct paths *paths = PATHS_OWN;
 
     if (!thread)
         return;
@@ -246,7 +245,7 @@ static __attribute__((noinline)) uint64_t time_calls(uint64_t *callee_length)
 
     enter((void *)CALIBRATION_CALLEE, NULL);
 
-    const struct paths *paths = locals.paths;
+    const struct paths *paths = PATHS_OWN;
     const struct path_entry *entry = paths->top->entry;
     uint64_t start = paths->clock;
     uint64_t self = SHARED_LOAD(entry->self);
@@ -268,7 +267,7 @@ static void calibrate(void)
     uint64_t callee_part = 0;
 
     __cyg_profile_func_enter((void *)CALIBRATION_CALLER, NULL);
-    for (int round = 0; locals.paths && round < CALIBRATION_ROUNDS; round++) {
+    for (int round = 0; PATHS_OWN && round < CALIBRATION_ROUNDS; round++) {
         uint64_t callee_length;
         uint64_t length = time_calls(&callee_length);
 
@@ -302,7 +301,7 @@ static void record_entry(const struct event *event)
 
     if (SHARED_LOAD(state.is_quick) != is_quick)
         SHARED_STORE(state.is_quick, is_quick);
-    if (!locals.paths)
+    if (!PATHS_OWN)
         prepare_thread();
 
     struct thread *thread = thread_begin(false);
@@ -337,12 +336,12 @@ static __attribute__((noinline)) void exit_slowly(void *function, void *site, ui
     struct thread *thread = begin_if_known();
 
     if (thread) {
-        advance(locals.paths, state.callee_cost);
-        if (ends_top(locals.paths->top, &event))
-            close_top(locals.paths);
+        advance(PATHS_OWN, state.callee_cost);
+        if (ends_top(PATHS_OWN->top, &event))
+            close_top(PATHS_OWN);
         else
-            close_by_searching(thread, locals.paths, &event);
-        paths_publish(locals.paths);
+            close_by_searching(thread, PATHS_OWN, &event);
+        paths_publish(PATHS_OWN);
         thread_end(thread);
     }
     if (state.next_exit && event.function >= PATH_FIRST_FUNCTION)
@@ -375,7 +374,7 @@ void __cyg_profile_func_enter(void *function, void *site)
                           (uintptr_t)__builtin_return_address(0)};
 
     if (thread) {
-        struct paths *paths = locals.paths;
+        struct paths *paths = PATHS_OWN;
         const struct open_call *top = paths->top;
         const struct path *path = paths_search(paths, top->children_id, event.function);
 
@@ -401,7 +400,7 @@ void __cyg_profile_func_exit(void *function, void *site)
                           (uintptr_t)__builtin_return_address(0)};
 
     if (thread) {
-        struct paths *paths = locals.paths;
+        struct paths *paths = PATHS_OWN;
 
         if (__builtin_expect(ends_top(paths->top, &event), 1)) {
             advance_to(paths, timestamp_read(true, false), state.callee_cost);

@@ -117,8 +117,8 @@ static void begin_table(struct thread *thread, struct paths *paths)
     paths->known_generation = SHARED_ACQUIRE(*paths->module_generation);
     paths->module = (struct byte_range){0};
     empty_index(paths);
-    thread->buffer.has_paths = fill_table(thread, paths);
-    if (!thread->buffer.has_paths) {
+    thread->buffer.has_tables = fill_table(thread, paths);
+    if (!thread->buffer.has_tables) {
         paths->head = &paths->spare_head;
         paths->next_id += paths->next_id == paths->first_id;
         empty_index(paths);
@@ -159,10 +159,10 @@ struct paths *paths_renew(struct thread *thread)
 
     if (!paths)
         return NULL;
-    if (paths != locals.paths || paths->owner != &locals || paths->waking != process.waking ||
+    if (paths != PATHS_OWN || paths->owner != &locals || paths->waking != process.waking ||
         paths->process != process.wiped->owner.process)
-        take_over(paths, locals.paths);
-    locals.paths = paths;
+        take_over(paths, PATHS_OWN);
+    PATHS_OWN = paths;
     begin_table(thread, paths);
     return paths;
 }
@@ -171,7 +171,7 @@ const struct path *paths_add(struct thread *thread, struct paths *paths, uintptr
 {
     const struct path *path = NULL;
 
-    for (int attempt = 0; !path && thread->buffer.has_paths && attempt < 2; attempt++) {
+    for (int attempt = 0; !path && thread->buffer.has_tables && attempt < 2; attempt++) {
         path = find_or_add(thread, paths, paths->top->children_id, function, attempt);
         if (!path && !attempt)
             begin_table(thread, paths);
@@ -180,7 +180,7 @@ const struct path *paths_add(struct thread *thread, struct paths *paths, uintptr
     SHARED_STORE(paths->head->last, paths->last);
     if (path)
         return path;
-    thread->buffer.has_paths = false;
+    thread->buffer.has_tables = false;
     thread_count_drop(thread->buffer.slot, false);
     return &paths->spare_path;
 }

@@ -59,6 +59,9 @@ struct paths {
     struct path slots[PATHS_MAX_SLOTS];
 };
 
+/* NULL until the thread calls an instrumented function. */
+#define PATHS_OWN (*THREAD_ROOM(locals.rooms.calls, struct paths *))
+
 /* Begins a new table if the pool has room. Returns NULL only if there is no memory at all. */
 struct paths *paths_renew(struct thread *thread);
 /* Adds the path on which the running function calls that one, and may begin a new table for it. */
@@ -66,13 +69,13 @@ const struct path *paths_add(struct thread *thread, struct paths *paths, uintptr
 
 static inline bool paths_are_current(const struct thread *thread)
 {
-    return thread->buffer.has_paths &&
-           SHARED_LOAD(*locals.paths->module_generation) == locals.paths->known_generation;
+    return thread->buffer.has_tables &&
+           SHARED_LOAD(*PATHS_OWN->module_generation) == PATHS_OWN->known_generation;
 }
 
 static inline struct paths *paths_of(struct thread *thread)
 {
-    return paths_are_current(thread) ? locals.paths : paths_renew(thread);
+    return paths_are_current(thread) ? PATHS_OWN : paths_renew(thread);
 }
 
 /* Returns the path's slot, or else the free one where it belongs. */

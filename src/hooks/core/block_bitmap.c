@@ -48,8 +48,7 @@ void block_bitmap_reset(void)
 
 void block_bitmap_stop(void)
 {
-    block_bitmap.mask = 0;
-    block_bitmap.counts = &no_count;
+    block_bitmap = (struct block_bitmap){.counts = &no_count};
     memset(groups, 0, sizeof groups);
 }
 
@@ -127,8 +126,10 @@ static void flip(uint8_t *region, const void *block, int change)
     change_count(block, change);
 }
 
-void block_bitmap_watch(uintptr_t first, uintptr_t last, int change)
+void block_bitmap_watch(uintptr_t first, uintptr_t last, int change, void (*on_free)(void *block))
 {
+    if (!SHARED_LOAD(block_bitmap.on_free))
+        SHARED_STORE(block_bitmap.on_free, on_free);
     for (uintptr_t line = first >> BLOCK_BITMAP_BYTE_BITS; line <= last >> BLOCK_BITMAP_BYTE_BITS;
          line++)
         change_count((const void *)(line << BLOCK_BITMAP_BYTE_BITS), change);

@@ -1,6 +1,7 @@
-/* One bit for each address at which a recorded block starts, so that `free` knows at once whether
- * it has anything to report. Pages of bits become resident only where there are such blocks. In
- * front of the bits, a table of counts by part of the address answers most calls in one load. */
+/* The sampled-block bitmap: a bit for each address at which a recorded block starts, so that `free`
+ * knows at once whether it has anything to report. Pages of bits become resident only where there
+ * are such blocks. In front of the bits, a table of counts by part of the address answers most
+ * calls in one load. */
 #ifndef DPROF_HOOKS_CORE_BLOCK_BITMAP_H
 #define DPROF_HOOKS_CORE_BLOCK_BITMAP_H
 
@@ -14,6 +15,8 @@ enum {
 struct block_bitmap {
     uint8_t *counts; /* one that has reached its limit stays there */
     size_t mask;     /* for an index into those; 0 while there is no table */
+    /* Is told of every block that may be in a watched range, before that is freed; or NULL. */
+    void (*on_free)(void *block);
 };
 
 extern struct block_bitmap block_bitmap __attribute__((visibility("hidden")));
@@ -30,8 +33,8 @@ void block_bitmap_clear(const void *block);
 bool block_bitmap_has(const void *block);
 
 /* Makes block_bitmap_may_have true for every address in the range, or with a change of -1 undoes
- * that. */
-void block_bitmap_watch(uintptr_t first, uintptr_t last, int change);
+ * that. All ranges share one `on_free`. */
+void block_bitmap_watch(uintptr_t first, uintptr_t last, int change, void (*on_free)(void *block));
 
 static inline bool block_bitmap_may_have(const void *block)
 {

@@ -1,5 +1,4 @@
-/* What the hooks know about the process that they are in. They start at their first call or in
- * their constructor, whichever comes first, and sleep unless a dprof wants them. */
+/* What the hooks know about the process that they are in. They sleep unless a dprof wants them. */
 #ifndef DPROF_HOOKS_CORE_PROCESS_H
 #define DPROF_HOOKS_CORE_PROCESS_H
 
@@ -7,7 +6,6 @@
 
 #include "abi/hook_control.h"
 #include "arch/timestamp.h"
-#include "preflight/program_kind.h"
 
 enum {
     PROCESS_PATH_BYTES = 1024,
@@ -40,12 +38,14 @@ struct process {
 extern struct process process __attribute__((visibility("hidden")));
 extern struct hook_control control __attribute__((visibility("hidden")));
 
-/* Starts or wakes the hooks, or puts them to sleep, if that is due. */
+/* Starts or wakes the hooks, or puts them to sleep, if that is due. Any hook may find that it is,
+ * so this is the one call up to lifecycle/, which defines it. */
+extern void (*const process_handle_pending)(void) __attribute__((visibility("hidden")));
+
+/* It does that first. */
 bool process_is_awake(void);
 /* Stops recording at once, and leaves the rest for later. */
 void process_fall_asleep(void);
-/* Tells dprof why, and stops recording for good. */
-void process_give_up(enum program_kind reason);
 /* The calling thread, as the pool is to know it; its pid is 0 if that can't be found out. `is_new`
  * says that libc has just made the thread or forked, and so knows its id. */
 struct pool_owner process_describe_thread(bool is_new);
@@ -60,6 +60,11 @@ static inline bool process_wants(uint32_t flag)
     if (__builtin_expect(SHARED_ACQUIRE(process.wanted) & flag, 1))
         return true;
     return SHARED_LOAD(control.doorbell) && process_is_awake() && (process.wanted & flag);
+}
+
+static inline bool process_has_lost_pool(void)
+{
+    return SHARED_ACQUIRE(control.state) == HOOKS_AWAKE && pool_is_stopped(process.header);
 }
 
 /* Whether the hooks sleep and have nothing to see to, so that a call can simply be passed on. */

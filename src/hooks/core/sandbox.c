@@ -67,7 +67,7 @@ static void forbid(uint64_t calls)
     if (SHARED_ACQUIRE(control.state) == HOOKS_AWAKE &&
         !(process.setting.flags & HOOK_USES_COUNTER) &&
         (calls >> own_calls_find(SYS_clock_gettime, arguments) & 1))
-        process_give_up(PROGRAM_CONFINED);
+        thread_give_up(PROGRAM_CONFINED);
 }
 
 void sandbox_after_filter(const struct sock_fprog *program)
@@ -89,7 +89,7 @@ void sandbox_after_filter(const struct sock_fprog *program)
 void sandbox_lose_clock(void)
 {
     thread_announce();
-    process_give_up(PROGRAM_CONFINED);
+    thread_give_up(PROGRAM_CONFINED);
 }
 
 void sandbox_lose_calls(void)

@@ -4,16 +4,16 @@
 #include <signal.h>
 #include <string.h>
 
-#include "hooks/core/process.h"
 #include "hooks/sys/kernel.h"
 
 enum {
     ARENA_THREADS = 8,
     MIN_SIGNAL_FRAME_BYTES = 512,
-    /* Events that are recorded whatever they cost. A stream of new threads gets fewer. */
-    EARLY_THREADS = 8,
-    EARLY_ALLOWANCE = 50000,
-    LATE_ALLOWANCE = 2000,
+    EARLY_THREADS = 8, /* a stream of new threads gets smaller allowances than these first ones */
+    /* glibc's descriptor is larger, and has the stack's place and size within this much. */
+    DESCRIPTOR_WORDS = 256,
+    MAX_DESCRIPTOR_ROOM_BYTES = 2 * ARCH_MIN_PAGE_BYTES,
+    MIN_STACK_BYTES = 16384,
 };
 
 struct registry_entry {
@@ -32,10 +32,24 @@ struct registry {
 
 static struct registry *registry;
 static void **arenas;
-static struct thread unregistered;
 
-__thread struct thread_locals locals = {.thread = &unregistered,
-                                        .direct.strata = &unregistered.strata};
+struct thread thread_unregistered;
+__thread struct thread_locals locals = {.thread = &thread_unregistered};
+
+/* A thread's descriptor lies at the top of its stack, which no other pair of its words describes.
+ * The first thread's lies elsewhere, and has no such pair. */
+struct address_range thread_find_stack(void)
+{
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
+    uintptr_t descriptor = (uintptr_t)words;
+
+    for (unsigned i = 0; i < DESCRIPTOR_WORDS; i++)
+        if (words[i] >= MIN_STACK_BYTES && words[i] < descriptor &&
+            words[i + 1] >= MIN_STACK_BYTES &&
+            words[i + 1] - (descriptor - words[i]) - 1 < MAX_DESCRIPTOR_ROOM_BYTES)
+            return (struct address_range){words[i], descriptor};
+    return (struct address_range){process.stack_low, process.stack_high};
+}
 
 static struct thread *state_at(uint32_t index)
 {
@@ -60,7 +74,6 @@ static uint32_t count_entries(void)
     return count < THREAD_MAX_COUNT ? count : THREAD_MAX_COUNT;
 }
 
-/* A thread that is passing over allocations looks at nothing but its countdowns. */
 void thread_reset_all(void)
 {
     for (uint32_t i = 0, count = count_entries(); i < count; i++) {
@@ -70,8 +83,7 @@ void thread_reset_all(void)
         if (!thread)
             continue;
         SHARED_STORE(thread->locals, NULL);
-        for (size_t j = 0; !thread->sampling.allowance && j < SAMPLING_STRATA; j++)
-            SHARED_STORE(thread->strata.countdowns[j], 0);
+        RESOURCES_CALL(reset_thread, thread);
     }
     SHARED_STORE(registry->arrivals, 0);
 }
@@ -111,17 +123,13 @@ static uint32_t find_entry(void)
 static void prepare(struct thread *thread, struct buffer buffer)
 {
     bool is_early = __atomic_fetch_add(&registry->arrivals, 1, __ATOMIC_RELAXED) < EARLY_THREADS;
+    struct address_range bounds = thread_find_stack();
 
-    if (thread->buffer.slot && !thread->sampling.allowance)
-        memset(&thread->strata, 0, sizeof thread->strata);
-    if (thread->buffer.slot && thread->io.gap)
-        memset(&thread->stack_cache, 0, sizeof thread->stack_cache);
+    RESOURCES_CALL(start_thread, thread, thread->buffer.slot != NULL, is_early);
     thread->buffer = buffer;
-    thread->io = (struct io_state){.budget = budget_create(is_early)};
-    thread->locks = (struct lock_state){.budget = budget_create(is_early)};
-    sampling_init(&thread->sampling, is_early ? EARLY_ALLOWANCE : LATE_ALLOWANCE,
-                  (uint32_t)process.setting.cycles_per_us, process_timestamp());
-    stack_init(&thread->stack);
+    thread->stack.count = 0;
+    thread->stack.low = bounds.start;
+    thread->stack.high = bounds.end;
 }
 
 static struct thread *try_register(void)
@@ -165,11 +173,16 @@ void thread_count_drop(struct pool_slot *slot, bool is_release)
     }
 }
 
+void thread_stop(void)
+{
+    locals.thread = &thread_unregistered;
+    RESOURCES_CALL(leave_thread);
+}
+
 /* In a forked child, the wiped state may be given to another thread before this one is back. */
 struct thread *thread_register(bool is_release)
 {
-    locals.thread = &unregistered;
-    locals.direct.strata = &unregistered.strata;
+    thread_stop();
 
     struct thread *thread = try_register();
 
@@ -206,13 +219,6 @@ void thread_announce_new(void)
     locals.is_new = false;
 }
 
-void thread_stop(void)
-{
-    locals.thread = &unregistered;
-    locals.direct = (struct skipping){.strata = &unregistered.strata};
-    locals.paths = NULL;
-}
-
 /* Only the kernel can tell a parent from such a child. */
 void thread_expect_vfork(void)
 {
@@ -221,7 +227,7 @@ void thread_expect_vfork(void)
     long pid = KERNEL_CALL(SYS_getpid);
 
     if (pid < 0)
-        process_give_up(PROGRAM_CONFINED);
+        thread_give_up(PROGRAM_CONFINED);
     locals.vforked_pid = pid < 0 ? 0 : (uint32_t)pid;
 }
 
@@ -233,7 +239,7 @@ bool thread_is_vfork_child(void)
         locals.vforked_pid = 0;
     } else if (pid < 0 && !kernel_allows(SYS_getpid)) {
         locals.vforked_pid = 0;
-        process_give_up(PROGRAM_CONFINED);
+        thread_give_up(PROGRAM_CONFINED);
     }
     return locals.vforked_pid != 0;
 }
@@ -255,12 +261,12 @@ bool thread_recover(void)
         SHARED_LOAD(control.state) != HOOKS_AWAKE)
         return false;
     KERNEL_CALL(SYS_sigaltstack, 0, (long)&signal_stack);
-    if ((signal_stack.ss_flags & SS_ONSTACK) || locals.thread->locals != &locals ||
+    if ((signal_stack.ss_flags & SS_ONSTACK) || !thread_own() ||
         arch_stack_pointer() - locals.thread->stack.low >=
             locals.thread->stack.high - locals.thread->stack.low)
         return false;
     locals.thread->stack.count = 0;
-    locals.thread->buffer.has_paths = false;
+    locals.thread->buffer.has_tables = false;
     if (locals.thread->buffer.is_linking)
         give_up_slot(locals.thread);
     else
@@ -297,20 +303,23 @@ void thread_write_deferred(struct thread *thread)
     thread_end(thread);
 }
 
-struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
-                                   size_t payload_bytes, bool is_release)
+bool thread_write_payload(struct thread *thread, struct hook_record record, const void *payload,
+                          size_t payload_bytes, bool is_release)
 {
-    record.size_bytes = (uint16_t)thread_size_of(payload_bytes);
+    record.size_bytes = (uint16_t)((sizeof record + payload_bytes + 7) & ~(size_t)7);
 
     struct hook_record *place = buffer_reserve(&thread->buffer, record.size_bytes, is_release);
 
     if (!place) {
         thread_count_drop(thread->buffer.slot, false);
-        return NULL;
+        return false;
     }
     record.timestamp = process_timestamp();
     *place = record;
-    return place;
+    if (payload_bytes)
+        memcpy(place + 1, payload, payload_bytes);
+    buffer_commit(&thread->buffer, record.size_bytes);
+    return true;
 }
 
 void thread_note(struct hook_record record)
@@ -321,23 +330,6 @@ void thread_note(struct hook_record record)
         thread_write(thread, record);
         thread_end(thread);
     }
-}
-
-void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
-                         uint64_t amount)
-{
-    struct thread *thread = process_wants(HOOK_WANTS_HEAP) ? thread_begin(false) : NULL;
-
-    if (!thread)
-        return;
-    if (stack_write(thread, frame))
-        thread_write(thread, (struct hook_record){.type = HOOK_ACQUIRE,
-                                                  .kind = (uint8_t)kind,
-                                                  .address = address,
-                                                  .amount = amount});
-    else
-        thread_count_drop(thread->buffer.slot, false);
-    thread_end(thread);
 }
 
 void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
@@ -369,15 +361,20 @@ void thread_note_program(const char *path, enum program_kind kind, bool is_this_
     struct hook_record fields = {
         .type = HOOK_PROGRAM, .kind = (uint8_t)kind, .detail = is_this_process};
     struct thread *thread = thread_begin(false);
-    struct hook_record *record =
-        thread ? thread_reserve(thread, fields, HOOK_MAX_NAME_BYTES, false) : NULL;
+    char name[HOOK_MAX_NAME_BYTES];
 
-    if (record) {
-        *stpncpy((char *)(record + 1), slash ? slash + 1 : path, HOOK_MAX_NAME_BYTES - 1) = '\0';
-        buffer_commit(&thread->buffer, sizeof fields + HOOK_MAX_NAME_BYTES);
-    }
-    if (thread)
-        thread_end(thread);
+    if (!thread)
+        return;
+    *stpncpy(name, slash ? slash + 1 : path, sizeof name - 1) = '\0';
+    thread_write_payload(thread, fields, name, sizeof name, false);
+    thread_end(thread);
+}
+
+void thread_give_up(enum program_kind reason)
+{
+    thread_note_program(process.program_path, reason, true);
+    process_fall_asleep();
+    SHARED_STORE(control.state, HOOKS_DISABLED);
 }
 
 uint64_t thread_timestamp_before(void)

@@ -1,16 +1,17 @@
-/* Each thread's own state, and the bracket within which it writes records.
+/* Each thread's own state, and the bracket from thread_begin to thread_end, within which it writes
+ * records.
  *
  * The state lies in pages that a fork wipes, so a child finds it empty and registers afresh. It
  * outlives its thread, whose last frees come after every destructor, and then serves another. */
 #ifndef DPROF_HOOKS_CORE_THREAD_H
 #define DPROF_HOOKS_CORE_THREAD_H
 
+#include "arch/native.h"
 #include "hooks/core/process.h"
-#include "hooks/heap/sampling.h"
-#include "hooks/io/io_record.h"
-#include "hooks/locks/lock_state.h"
+#include "hooks/core/resource.h"
 #include "hooks/pool/buffer.h"
-#include "hooks/unwind/stack.h"
+#include "hooks/sys/own_memory.h"
+#include "hooks/unwind/frame_rule.h"
 #include "preflight/program_kind.h"
 
 enum {
@@ -18,49 +19,78 @@ enum {
     THREAD_MAX_DEFERRED = 16,
 };
 
+struct stack_frame {
+    uintptr_t sp;
+    uintptr_t pc; /* where it resumes; one more than that, if a signal interrupted it */
+    struct frame_rule rule;
+    /* It and its callers have fixed sizes, so their return addresses identify them. */
+    bool is_rigid;
+};
+
+struct stack {
+    uintptr_t low;
+    uintptr_t high;
+    uint32_t generation; /* of the modules, for the rules below */
+    uint32_t count;
+    struct stack_frame frames[HOOK_MAX_FRAMES]; /* as dprof has them, the outermost first */
+};
+
+#define THREAD_LOCAL_ROOM(name, local_bytes, ...) _Alignas(local_bytes) char name[local_bytes];
+#define THREAD_STATE_ROOM(name, local_bytes, state_bytes, ...) _Alignas(8) char name[state_bytes];
+#define THREAD_TABLE_ROOM(name, local_bytes, state_bytes, table_bytes)                             \
+    _Alignas(8) char name[table_bytes];
+
 /* All that a quiet thread touches is in one page: the ends of the two lists of frames, and what
  * lies between them. */
 struct thread {
-    struct strata strata;
-    struct stack_cache stack_cache;
+    __extension__ struct {
+        RESOURCE_LIST(THREAD_TABLE_ROOM)
+    } tables;
     struct hook_record deferred[THREAD_MAX_DEFERRED]; /* from signal handlers that found it busy */
     struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
     const struct thread_locals *locals;               /* of the thread that has it */
     struct buffer buffer;
     uint32_t index; /* in the registry: below THREAD_MAX_COUNT, and no other living thread's */
     uint32_t deferred_count;
-    struct sampling sampling;
-    struct io_state io;
-    struct lock_state locks;
+    __extension__ struct {
+        RESOURCE_LIST(THREAD_STATE_ROOM)
+    } states;
     struct stack stack;
 } __attribute__((aligned(ARCH_MAX_PAGE_BYTES)));
 
-/* What it takes to pass over an allocation. Both are read before anything is stored, which on some
- * processors holds up the loads that follow. */
-struct skipping {
-    struct strata *strata;
-    struct pool_slot *slot;
-};
+/* A resource's member of `tables`, `states` or `rooms`, as a pointer to a type that has to fit
+ * there. */
+#define THREAD_ROOM(room, type)                                                                    \
+    __extension__({                                                                                \
+        _Static_assert(sizeof(type) <= sizeof(room), "resources.h has to give it more room");      \
+        (type *)(void *)(room);                                                                    \
+    })
 
 struct thread_locals {
     struct thread *thread; /* never NULL */
-    /* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
-    struct skipping direct;
-    struct paths *paths; /* NULL until it calls an instrumented function */
-    uint32_t ticket;     /* of its slot, or 0 */
-    uintptr_t busy_sp;   /* not 0 within the bracket, which a signal handler must not enter again */
-    bool is_in_allocator; /* whose own calls aren't the program's */
-    bool is_in_libaio;
-    bool is_new; /* as for process_describe_thread */
+    uintptr_t busy_sp; /* not 0 within the bracket, which a signal handler must not enter again */
+    uint32_t ticket;   /* of its slot, or 0 */
     /* Unless 0, this may be that process's child, which shares everything but descriptors. */
     uint32_t vforked_pid;
-    uint32_t failed_waking;       /* 1 + the one in which there was no memory for the thread */
-    uint32_t closed_stream_count; /* of those that stdio's tables have shown */
+    uint32_t failed_waking; /* 1 + the one in which there was no memory for the thread */
+    bool is_new;            /* as for process_describe_thread */
+    __extension__ struct {
+        RESOURCE_LIST(THREAD_LOCAL_ROOM)
+    } rooms;
 };
 
-extern __thread struct thread_locals locals
-    __attribute__((visibility("hidden"), tls_model("initial-exec")));
+extern __thread struct thread_locals locals __attribute__((visibility("hidden")));
+/* What `locals` leads to while the thread isn't registered. All such threads share it. */
+extern struct thread thread_unregistered __attribute__((visibility("hidden")));
 
+/* Returns NULL unless the calling thread is registered. */
+static inline struct thread *thread_own(void)
+{
+    return locals.thread->locals == &locals ? locals.thread : NULL;
+}
+
+/* The bounds of the calling thread's own stack. */
+struct address_range thread_find_stack(void);
 bool thread_start(void);
 /* Has every thread register afresh at its next event. */
 void thread_reset_all(void);
@@ -68,7 +98,7 @@ void thread_reset_all(void);
 void thread_announce(void);
 /* The same for one that libc has just made, or that has just forked. */
 void thread_announce_new(void);
-/* For the only thread, when the hooks' memory is about to be unmapped. */
+/* Has the calling thread let go of its state. */
 void thread_stop(void);
 void thread_expect_vfork(void);
 /* Whether this is a child of vfork that hasn't called exec yet. */
@@ -156,24 +186,18 @@ static inline __attribute__((always_inline)) bool thread_write(struct thread *th
     return true;
 }
 
-static inline uint32_t thread_size_of(size_t payload_bytes)
-{
-    return (uint32_t)(sizeof(struct hook_record) + payload_bytes + 7) & ~UINT32_C(7);
-}
-
-/* For a record with a payload: the caller fills that in, and commits thread_size_of(payload_bytes).
- */
-struct hook_record *thread_reserve(struct thread *thread, struct hook_record record,
-                                   size_t payload_bytes, bool is_release);
+/* The same with a payload. */
+bool thread_write_payload(struct thread *thread, struct hook_record record, const void *payload,
+                          size_t payload_bytes, bool is_release);
 /* A whole event of one record, without a stack. */
 void thread_note(struct hook_record record);
-/* Both are whole events: of an acquisition by the frame's caller, and of a release. */
-void thread_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
-                         uint64_t amount);
+/* The same for a release, which a signal handler defers if it has to. */
 void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
                          uint64_t amount);
 /* Tells of a program that is about to run; with PROGRAM_MISSING, that it has failed to. */
 void thread_note_program(const char *path, enum program_kind kind, bool is_this_process);
+/* Tells dprof why, and stops recording for good, in all threads. */
+void thread_give_up(enum program_kind reason);
 /* For a release that is noted after the real call. It is 0 while the hooks are asleep. */
 uint64_t thread_timestamp_before(void);
 

@@ -59,10 +59,10 @@ static void lock_line(void *context, const char *line)
     struct locking *locking = context;
     uint64_t start = hook_setting_take_number(&line, 16);
     const char *rest = line + 1;
-    struct own_range range = {(uintptr_t)start, (uintptr_t)hook_setting_take_number(&rest, 16)};
+    struct address_range range = {(uintptr_t)start, (uintptr_t)hook_setting_take_number(&rest, 16)};
 
     while (start <= INT64_MAX && range.start < range.end) {
-        struct own_range own = own_memory_find(range);
+        struct address_range own = own_memory_find(range);
 
         locking->program_bytes += own.start - range.start;
         if (locking->is_applied && own.start > range.start)

@@ -1,6 +1,7 @@
 /* The hooks for calls by number. They watch for a program that confines itself or limits its
  * memory, for one that opens what libc can't, releases what libc acquired or runs another, and for
  * asynchronous I/O. Like libc's, they pass on all the arguments that there could be. */
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -147,7 +148,7 @@ HOOK long syscall(long number, ...)
         (number == SYS_prctl && is_filter_control((int)values[0], values[1])))
         return install_filter(number, values);
     if ((number == SYS_io_submit || number == SYS_io_getevents || number == SYS_io_pgetevents) &&
-        !locals.is_in_libaio)
+        !NATIVE_AIO_IS_IN_LIBRARY)
         return call_aio(number, values);
     switch (number) {
     case SYS_execve:

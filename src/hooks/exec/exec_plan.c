@@ -25,12 +25,11 @@ void exec_plan_note_moving_spawn(void)
 /* Of a fiber's stack nothing is known. */
 bool exec_plan_has_stack(size_t size_bytes)
 {
-    struct byte_range bounds = stack_find_bounds();
+    struct address_range bounds = thread_find_stack();
     uintptr_t sp = arch_stack_pointer();
 
     return size_bytes <= SURE_STACK_BYTES ||
-           (sp < (uintptr_t)bounds.end &&
-            sp > (uintptr_t)bounds.start + size_bytes + SPARE_STACK_BYTES);
+           (sp < bounds.end && sp > bounds.start + size_bytes + SPARE_STACK_BYTES);
 }
 
 static enum program_kind classify_file(const struct program *program,

@@ -1,9 +1,10 @@
 #include "hooks/heap/heap.h"
 
 #include "hooks/bind/allocator.h"
-#include "hooks/bind/next.h"
-#include "hooks/core/process.h"
 #include "hooks/unwind/modules.h"
+#include "hooks/unwind/stack.h"
+
+__thread struct skipping heap_direct = {.strata = (void *)thread_unregistered.tables.heap};
 
 static void count_skipped(struct pool_slot *slot, size_t size_bytes)
 {
@@ -38,27 +39,28 @@ static void sample_block(struct thread *thread, const struct arch_frame *frame, 
                          const void *block, size_t size_bytes)
 {
     struct pool_slot *slot = thread->buffer.slot;
+    struct sampling *sampling = HEAP_SAMPLING(thread);
+    struct strata *strata = HEAP_STRATA(thread);
     uint64_t start_timestamp = process_loose_timestamp();
     uint64_t skipped_count = SHARED_LOAD(slot->skipped_count);
 
     if (skipped_count & SLOT_WANTS_PLAN) {
         SHARED_STORE(slot->skipped_count, skipped_count & ~SLOT_WANTS_PLAN);
-        sampling_plan(&thread->sampling, &thread->strata, skipped_count & ~SLOT_WANTS_PLAN,
-                      start_timestamp);
+        sampling_plan(sampling, strata, skipped_count & ~SLOT_WANTS_PLAN, start_timestamp);
     }
-    if (sampling_skips(&thread->strata, stratum, size_bytes)) {
+    if (sampling_skips(strata, stratum, size_bytes)) {
         count_skipped(slot, size_bytes);
         return;
     }
     if (allocator.is_plain) {
-        locals.direct.slot = thread->buffer.slot;
+        heap_direct.slot = slot;
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
-        locals.direct.strata = &thread->strata;
+        heap_direct.strata = strata;
     }
 
-    uint32_t weight = sampling_take(&thread->sampling, &thread->strata, stratum, size_bytes);
+    uint32_t weight = sampling_take(sampling, strata, stratum, size_bytes);
 
-    sampling_charge(&thread->sampling, start_timestamp,
+    sampling_charge(sampling, start_timestamp,
                     write_block(thread, frame, block, size_bytes, weight));
 }
 
@@ -83,15 +85,4 @@ void heap_record_release(const void *block, const void *caller)
     block_bitmap_clear(block);
     modules_note_free(block, caller);
     thread_note_release(0, HOLDING_BLOCK, (uintptr_t)block, 0);
-}
-
-__typeof__(heap_move_with_flags) rallocx;
-
-void *heap_move_with_flags(void *old, size_t size_bytes, int flags)
-{
-    struct heap_move move = heap_begin_move(old);
-    void *block = NEXT(rallocx)(old, size_bytes, flags);
-
-    heap_end_move(move, !block);
-    return block;
 }

@@ -4,8 +4,22 @@
 
 #include "hooks/core/block_bitmap.h"
 #include "hooks/core/thread.h"
-#include "hooks/locks/lock_table.h"
+#include "hooks/heap/sampling.h"
 
+/* What it takes to pass over an allocation. Both are read before anything is stored, which on some
+ * processors holds up the loads that follow. */
+struct skipping {
+    struct strata *strata;
+    struct pool_slot *slot;
+};
+
+/* The thread's once it samples, if a call that it skips can jump straight to the allocator. */
+extern __thread struct skipping heap_direct __attribute__((visibility("hidden")));
+
+/* Whether the thread is in the allocator, whose own calls aren't the program's. */
+#define HEAP_IS_IN_ALLOCATOR (*THREAD_ROOM(locals.rooms.heap, bool))
+#define HEAP_SAMPLING(thread) THREAD_ROOM((thread)->states.heap, struct sampling)
+#define HEAP_STRATA(thread) THREAD_ROOM((thread)->tables.heap, struct strata)
 /* The stratum of the enclosing hook's caller. */
 #define HEAP_STRATUM() sampling_index((uintptr_t)__builtin_return_address(0), arch_stack_pointer())
 
@@ -29,9 +43,9 @@ static inline __attribute__((always_inline)) bool heap_skips(struct skipping ski
 /* Comes before a call to the allocator, and returns whether the allocator itself is the caller. */
 static inline bool heap_enter(void)
 {
-    bool is_nested = locals.is_in_allocator;
+    bool is_nested = HEAP_IS_IN_ALLOCATOR;
 
-    locals.is_in_allocator = true;
+    HEAP_IS_IN_ALLOCATOR = true;
     return is_nested;
 }
 
@@ -41,15 +55,13 @@ void heap_record(const struct arch_frame *frame, size_t stratum, const void *blo
 /* For a marked block, before it is freed. */
 void heap_record_release(const void *block, const void *caller);
 
-/* For jemalloc's rallocx. A program may probe for that, so it is bound only where it exists. */
-void *heap_move_with_flags(void *old, size_t size_bytes, int flags);
-
 /* For any block, before it is freed. The caller may be NULL. */
 static inline void heap_note_free(void *block, const void *caller)
 {
     if (block_bitmap_has(block))
         heap_record_release(block, caller);
-    lock_table_note_free(block);
+    if (SHARED_LOAD(block_bitmap.on_free))
+        SHARED_LOAD(block_bitmap.on_free)(block);
 }
 
 /* The two go around a call that may move the block. */
@@ -77,11 +89,33 @@ static inline void heap_end_move(struct heap_move move, bool has_failed)
 /* Comes after the call to the allocator, in the same hook. */
 #define HEAP_LEAVE(is_nested, stratum, block, size_bytes)                                          \
     do {                                                                                           \
-        locals.is_in_allocator = (is_nested);                                                      \
+        HEAP_IS_IN_ALLOCATOR = (is_nested);                                                        \
         if (!(is_nested) && (block) &&                                                             \
-            !heap_skips((struct skipping){&locals.thread->strata, locals.thread->buffer.slot},     \
+            !heap_skips((struct skipping){HEAP_STRATA(locals.thread), locals.thread->buffer.slot}, \
                         (stratum), (size_bytes)))                                                  \
             heap_record(ARCH_OWN_FRAME(), (stratum), (block), (size_bytes));                       \
     } while (0)
+
+/* Makes a call that returns a new block, and yields that. `size_bytes` may use `block`. */
+#define HEAP_ALLOCATE(call, stratum, size_bytes)                                                   \
+    __extension__({                                                                                \
+        bool is_nested_ = heap_enter();                                                            \
+        void *block = (call);                                                                      \
+                                                                                                   \
+        HEAP_LEAVE(is_nested_, stratum, block, size_bytes);                                        \
+        block;                                                                                     \
+    })
+
+/* The same for one that moves `old`, and frees it if it is asked for nothing. */
+#define HEAP_REALLOCATE(call, old, asks_for_bytes, stratum, size_bytes)                            \
+    __extension__({                                                                                \
+        struct heap_move move_ = heap_begin_move(old);                                             \
+        bool is_nested_ = heap_enter();                                                            \
+        void *block = (call);                                                                      \
+                                                                                                   \
+        heap_end_move(move_, !block && (asks_for_bytes));                                          \
+        HEAP_LEAVE(is_nested_, stratum, block, size_bytes);                                        \
+        block;                                                                                     \
+    })
 
 #endif

@@ -35,34 +35,22 @@ static struct heap libc_heaps[MAX_NAMESPACES];
 ARCH_DETOUR_HOOK void *on_malloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, size_t size_bytes,
                                                         size_t unused)
 {
-    bool is_nested = heap_enter();
-    void *block = ORIGINAL(malloc, MALLOC)(size_bytes);
-
     (void)unused;
-    HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);
-    return block;
+    return HEAP_ALLOCATE(ORIGINAL(malloc, MALLOC)(size_bytes), HEAP_STRATUM(), size_bytes);
 }
 
 ARCH_DETOUR_HOOK void *on_calloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, size_t count,
                                                         size_t size_bytes)
 {
-    bool is_nested = heap_enter();
-    void *block = ORIGINAL(calloc, CALLOC)(count, size_bytes);
-
-    HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, count * size_bytes);
-    return block;
+    return HEAP_ALLOCATE(ORIGINAL(calloc, CALLOC)(count, size_bytes), HEAP_STRATUM(),
+                         count * size_bytes);
 }
 
 ARCH_DETOUR_HOOK void *on_realloc ARCH_DETOUR_PARAMETERS(const struct heap *heap, void *old,
                                                          size_t size_bytes)
 {
-    struct heap_move move = heap_begin_move(old);
-    bool is_nested = heap_enter();
-    void *block = ORIGINAL(realloc, REALLOC)(old, size_bytes);
-
-    heap_end_move(move, !block && size_bytes);
-    HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);
-    return block;
+    return HEAP_REALLOCATE(ORIGINAL(realloc, REALLOC)(old, size_bytes), old, size_bytes,
+                           HEAP_STRATUM(), size_bytes);
 }
 
 ARCH_DETOUR_HOOK void on_free ARCH_DETOUR_PARAMETERS(const struct heap *heap, void *block,

@@ -12,16 +12,12 @@
 /* Whether the call can jump straight to the allocator. */
 static inline __attribute__((always_inline)) bool passes_over(size_t stratum, size_t size_bytes)
 {
-    return process_is_idle() || heap_skips(locals.direct, stratum, size_bytes);
+    return process_is_idle() || heap_skips(heap_direct, stratum, size_bytes);
 }
 
 OUT_OF_LINE void *malloc_slowly(size_t size_bytes, size_t stratum)
 {
-    bool is_nested = heap_enter();
-    void *block = allocator.malloc(size_bytes);
-
-    HEAP_LEAVE(is_nested, stratum, block, size_bytes);
-    return block;
+    return HEAP_ALLOCATE(allocator.malloc(size_bytes), stratum, size_bytes);
 }
 
 HOOK void *malloc(size_t size_bytes)
@@ -35,11 +31,7 @@ HOOK void *malloc(size_t size_bytes)
 
 OUT_OF_LINE void *calloc_slowly(size_t count, size_t size_bytes, size_t stratum)
 {
-    bool is_nested = heap_enter();
-    void *block = allocator.calloc(count, size_bytes);
-
-    HEAP_LEAVE(is_nested, stratum, block, count * size_bytes);
-    return block;
+    return HEAP_ALLOCATE(allocator.calloc(count, size_bytes), stratum, count * size_bytes);
 }
 
 HOOK void *calloc(size_t count, size_t size_bytes)
@@ -68,13 +60,8 @@ HOOK void free(void *block)
 
 OUT_OF_LINE void *realloc_slowly(void *old, size_t size_bytes, size_t stratum)
 {
-    struct heap_move move = heap_begin_move(old);
-    bool is_nested = heap_enter();
-    void *block = allocator.realloc(old, size_bytes);
-
-    heap_end_move(move, !block && size_bytes);
-    HEAP_LEAVE(is_nested, stratum, block, size_bytes);
-    return block;
+    return HEAP_REALLOCATE(allocator.realloc(old, size_bytes), old, size_bytes, stratum,
+                           size_bytes);
 }
 
 /* libc's own jump from realloc to malloc may meet a detour, which would count the block again. */
@@ -96,23 +83,14 @@ HOOK void *reallocarray(void *old, size_t count, size_t size_bytes)
     if (!next.is_own)
         return real(old, count, size_bytes);
 
-    struct heap_move move = heap_begin_move(old);
-    bool is_nested = heap_enter();
-    void *block = real(old, count, size_bytes);
-
-    heap_end_move(move, !block && count && size_bytes);
-    HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, count * size_bytes);
-    return block;
+    return HEAP_REALLOCATE(real(old, count, size_bytes), old, count && size_bytes, HEAP_STRATUM(),
+                           count * size_bytes);
 }
 
 #define ALLOCATING_HOOK(name, parameters, arguments)                                               \
     HOOK void *name parameters                                                                     \
     {                                                                                              \
-        bool is_nested = heap_enter();                                                             \
-        void *block = NEXT(name) arguments;                                                        \
-                                                                                                   \
-        HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);                                  \
-        return block;                                                                              \
+        return HEAP_ALLOCATE(NEXT(name) arguments, HEAP_STRATUM(), size_bytes);                    \
     }
 
 ALLOCATING_HOOK(aligned_alloc, (size_t alignment, size_t size_bytes), (alignment, size_bytes))
@@ -138,11 +116,7 @@ HOOK int posix_memalign(void **block, size_t alignment, size_t size_bytes)
         if (!next.is_own)                                                                          \
             return real arguments;                                                                 \
                                                                                                    \
-        bool is_nested = heap_enter();                                                             \
-        char *copy = real arguments;                                                               \
-                                                                                                   \
-        HEAP_LEAVE(is_nested, HEAP_STRATUM(), copy, strlen(copy) + 1);                             \
-        return copy;                                                                               \
+        return HEAP_ALLOCATE(real arguments, HEAP_STRATUM(), strlen(block) + 1);                   \
     }
 
 COPYING_HOOK(strdup, (const char *text), (text))

@@ -4,16 +4,17 @@
 
 #include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
-#include "hooks/core/thread.h"
+#include "hooks/heap/heap.h"
 #include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
+#include "hooks/unwind/stack.h"
 
 static void note_mapping(const struct arch_frame *frame, const void *address, size_t size_bytes)
 {
-    if (address != MAP_FAILED && !locals.is_in_allocator && process_is_awake() &&
+    if (address != MAP_FAILED && !HEAP_IS_IN_ALLOCATOR && process_is_awake() &&
         !allocator_has_code_at(frame->pc))
-        thread_note_acquire(frame, HOLDING_MAPPING, (uintptr_t)address,
-                            kernel_whole_pages(size_bytes));
+        stack_note_acquire(frame, HOLDING_MAPPING, (uintptr_t)address,
+                           kernel_whole_pages(size_bytes));
 }
 
 #define MAPPING_HOOK(name, offset_type)                                                            \
@@ -44,9 +45,9 @@ static int unmap(void *address, size_t size_bytes)
  * hooks' memory stays. Where there is nothing else, the call fails as it does for sealed memory. */
 HOOK int munmap(void *address, size_t size_bytes)
 {
-    struct own_range range = {(uintptr_t)address,
-                              (uintptr_t)address + (uintptr_t)kernel_whole_pages(size_bytes)};
-    struct own_range own = own_memory_find(range);
+    struct address_range range = {(uintptr_t)address,
+                                  (uintptr_t)address + (uintptr_t)kernel_whole_pages(size_bytes)};
+    struct address_range own = own_memory_find(range);
     bool has_unmapped = false;
 
     if (own.start == own.end || range.start % arch_page_bytes())

@@ -21,7 +21,7 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
 {
     (void)version;
     if (actions & _UA_CLEANUP_PHASE)
-        locals.is_in_allocator = false;
+        HEAP_IS_IN_ALLOCATOR = false;
     return _URC_CONTINUE_UNWIND;
 }
 

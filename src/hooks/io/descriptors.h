@@ -3,8 +3,13 @@
 #ifndef DPROF_HOOKS_IO_DESCRIPTORS_H
 #define DPROF_HOOKS_IO_DESCRIPTORS_H
 
-#include "hooks/core/thread.h"
 #include "hooks/io/naming.h"
+#include "hooks/unwind/stack.h"
+
+static inline bool descriptors_want_names(void)
+{
+    return process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child();
+}
 
 /* Returns whether there is a descriptor, which the caller then names. It takes the place of any
  * that had its number. */
@@ -12,7 +17,7 @@ static inline bool descriptors_note_open(const struct arch_frame *frame, int fd)
 {
     if (fd < 0 || thread_is_vfork_child())
         return false;
-    thread_note_acquire(frame, HOLDING_DESCRIPTOR, (uint64_t)fd, 1);
+    stack_note_acquire(frame, HOLDING_DESCRIPTOR, (uint64_t)fd, 1);
     return process_wants(HOOK_WANTS_IO);
 }
 

@@ -164,7 +164,7 @@ HOOK int chdir(const char *path)
 {
     int result = NEXT(chdir)(path);
 
-    if (result == 0 && process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child())
+    if (result == 0 && descriptors_want_names())
         naming_of_new_folder(path);
     return result;
 }
@@ -173,7 +173,7 @@ HOOK int fchdir(int fd)
 {
     int result = NEXT(fchdir)(fd);
 
-    if (result == 0 && process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child())
+    if (result == 0 && descriptors_want_names())
         naming_as_copy(AT_FDCWD, fd);
     return result;
 }

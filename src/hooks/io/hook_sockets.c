@@ -7,11 +7,7 @@
 #include "hooks/bind/next.h"
 #include "hooks/io/descriptors.h"
 #include "hooks/io/io_record.h"
-
-static bool wants_names(void)
-{
-    return process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child();
-}
+#include "hooks/io/io_state.h"
 
 /* Both families have their port in the same place. The kernel chooses one for 0. */
 HOOK int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
@@ -19,7 +15,7 @@ HOOK int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     int result = NEXT(bind)(fd, address, length);
     const struct sockaddr_in *internet = address.__sockaddr_in__;
 
-    if (result != 0 || !wants_names())
+    if (result != 0 || !descriptors_want_names())
         return result;
     if ((internet->sin_family == AF_INET || internet->sin_family == AF_INET6) &&
         !internet->sin_port && naming_can_ask())
@@ -42,7 +38,7 @@ HOOK int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 
     if (!start)
         return result;
-    if ((result == 0 || has_read_address(errno)) && wants_names())
+    if ((result == 0 || has_read_address(errno)) && descriptors_want_names())
         naming_by_address(fd, NAMING_CONNECTED, address.__sockaddr__, length);
     io_record_end(ARCH_OWN_FRAME(), start, fd, HOOK_IO_CONNECT, result < 0 ? -errno : 0);
     return result;
@@ -137,13 +133,13 @@ static long note_sent(int fd, const void *address, socklen_t length, long size)
 {
     uint32_t key = (uint32_t)fd;
 
-    if (!address || length > sizeof(struct sockaddr_storage) || locals.thread->locals != &locals)
+    if (!address || length > sizeof(struct sockaddr_storage) || !thread_own())
         return size;
     for (socklen_t i = 0; i < length; i++)
         key = key * 31 + ((const uint8_t *)address)[i];
-    if (key != locals.thread->io.sent_key && wants_names())
+    if (key != IO_STATE(locals.thread)->sent_key && descriptors_want_names())
         naming_by_address(fd, NAMING_SENT, address, length);
-    locals.thread->io.sent_key = key;
+    IO_STATE(locals.thread)->sent_key = key;
     return size;
 }
 

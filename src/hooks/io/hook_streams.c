@@ -7,6 +7,7 @@
 
 #include "hooks/bind/next.h"
 #include "hooks/io/descriptors.h"
+#include "hooks/io/stdio_tables.h"
 
 /* fileno would set errno for a stream in memory. */
 static int descriptor_of(FILE *stream)
@@ -34,7 +35,7 @@ struct closing {
 
 static struct closing begin_close(FILE *stream)
 {
-    return (struct closing){descriptor_of(stream), locals.closed_stream_count,
+    return (struct closing){descriptor_of(stream), stdio_tables_count_closed(),
                             thread_timestamp_before()};
 }
 
@@ -42,7 +43,7 @@ static struct closing begin_close(FILE *stream)
  * so a close that stdio's tables have shown in time isn't noted again. */
 static void end_close(struct closing closing)
 {
-    if (closing.closed_stream_count == locals.closed_stream_count)
+    if (closing.closed_stream_count == stdio_tables_count_closed())
         descriptors_note_close(closing.timestamp, closing.fd, closing.fd);
 }
 

@@ -1,7 +1,8 @@
 #include "hooks/io/io_record.h"
 
-#include "hooks/core/thread.h"
+#include "hooks/io/io_state.h"
 #include "hooks/io/naming.h"
+#include "hooks/unwind/stack.h"
 
 enum {
     SLOW_CALL_US = 20,
@@ -30,7 +31,7 @@ static __attribute__((noinline)) unsigned take_stack(struct thread *thread,
                                                      struct cached_stack *cached, uint32_t key,
                                                      uint64_t timestamp)
 {
-    struct io_state *state = &thread->io;
+    struct io_state *state = IO_STATE(thread);
 
     if (!stack_write(thread, frame))
         return 0;
@@ -66,9 +67,9 @@ write_call(const struct arch_frame *frame, struct hook_record record, uint32_t k
     if (!thread)
         return;
 
-    struct cached_stack *cached = &thread->stack_cache.items[index];
+    struct cached_stack *cached = &IO_STACK_CACHE(thread)->items[index];
 
-    if (thread->io.gap && is_quick && cached->key == key && cached->countdown) {
+    if (IO_STATE(thread)->gap && is_quick && cached->key == key && cached->countdown) {
         cached->countdown--;
         record.kind |= HOOK_IO_REUSES_STACK;
     } else {

@@ -10,22 +10,7 @@
 
 #include "abi/hook_record.h"
 #include "arch/native.h"
-#include "hooks/core/budget.h"
-
-struct cached_stack {
-    uint32_t key;       /* of the calls that are alike */
-    uint32_t countdown; /* how many more may reuse it */
-};
-
-struct stack_cache {
-    struct cached_stack items[1 << HOOK_IO_CACHE_BITS];
-};
-
-struct io_state {
-    struct budget budget;
-    uint32_t gap;      /* how many calls reuse a cached stack, at most; 0 until any has had to */
-    uint32_t sent_key; /* of the last address that was sent to */
-};
+#include "hooks/core/process.h"
 
 /* Returns 0 if calls aren't recorded. */
 static inline uint64_t io_record_begin(void)

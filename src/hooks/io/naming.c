@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "hooks/core/thread.h"
+#include "hooks/io/io_state.h"
 #include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
 
@@ -61,17 +61,9 @@ static void note(int fd, enum naming how, int64_t other, uint64_t amount, const 
 
     if (!thread)
         return;
-
-    struct hook_record *record = thread_reserve(thread, fields, payload_bytes, true);
-
-    if (record && !naming_is_known(fd))
+    if (thread_write_payload(thread, fields, payload, payload_bytes, true) && !naming_is_known(fd))
         __atomic_fetch_or(&naming_known[fd / NAMING_WORD_BITS],
                           UINT32_C(1) << (unsigned)fd % NAMING_WORD_BITS, __ATOMIC_RELAXED);
-    if (record) {
-        if (payload_bytes)
-            memcpy(record + 1, payload, payload_bytes);
-        buffer_commit(&thread->buffer, thread_size_of(payload_bytes));
-    }
     thread_end(thread);
 }
 
@@ -111,8 +103,8 @@ void naming_as_copy(int fd, int original_fd)
 
 void naming_as_socket(int fd, int domain, int type)
 {
-    if (locals.thread->locals == &locals)
-        locals.thread->io.sent_key = 0;
+    if (thread_own())
+        IO_STATE(locals.thread)->sent_key = 0;
     note(fd, NAMING_SOCKET, domain, (uint64_t)(type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)), NULL, 0);
 }
 

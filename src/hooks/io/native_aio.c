@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/core/thread.h"
 #include "hooks/io/io_record.h"
 #include "hooks/sys/kernel.h"
 
@@ -76,14 +75,13 @@ void native_aio_note_events(const struct io_event *events, long result)
         io_record_complete(events[i].obj, (long)events[i].res, 0);
 }
 
-/* Some builds of libaio go through `syscall`, whose hook must then keep quiet. */
 #define WITHIN_LIBRARY(call)                                                                       \
     __extension__({                                                                                \
-        locals.is_in_libaio = true;                                                                \
+        NATIVE_AIO_IS_IN_LIBRARY = true;                                                           \
                                                                                                    \
         int result_ = (call);                                                                      \
                                                                                                    \
-        locals.is_in_libaio = false;                                                               \
+        NATIVE_AIO_IS_IN_LIBRARY = false;                                                          \
         result_;                                                                                   \
     })
 

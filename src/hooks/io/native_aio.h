@@ -4,7 +4,10 @@
 
 #include <linux/aio_abi.h>
 
-#include "arch/native.h"
+#include "hooks/core/thread.h"
+
+/* Some builds of libaio go through `syscall`, whose hook must then keep quiet. */
+#define NATIVE_AIO_IS_IN_LIBRARY (*THREAD_ROOM(locals.rooms.io, bool))
 
 /* Withdraws the hooks for libaio, unless the program has started with it. */
 void native_aio_start(void);

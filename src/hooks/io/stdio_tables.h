@@ -4,9 +4,12 @@
 #define DPROF_HOOKS_IO_STDIO_TABLES_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Does nothing if the tables aren't where they are expected; the bytes then show as unattributed.
  */
 void stdio_tables_patch(bool to_hooks);
+/* How many streams the calling thread has closed through the tables. */
+uint32_t stdio_tables_count_closed(void);
 
 #endif

@@ -99,9 +99,8 @@ void uring_reset(void)
 
 static bool waits_for_answer(void)
 {
-    return (process.setting.flags & HOOK_TRACES_RINGS) && !kernel_is_confined() &&
-           locals.thread->locals == &locals && process_is_awake() &&
-           !SHARED_ACQUIRE(locals.thread->buffer.slot->rings_answer);
+    return (process.setting.flags & HOOK_TRACES_RINGS) && !kernel_is_confined() && thread_own() &&
+           process_is_awake() && !SHARED_ACQUIRE(locals.thread->buffer.slot->rings_answer);
 }
 
 void uring_announce(void)
@@ -113,8 +112,7 @@ void uring_announce(void)
     thread_note((struct hook_record){.type = HOOK_RINGS, .kind = has_library});
     for (unsigned i = 0; i < MAX_NAPS && waits_for_answer(); i++)
         kernel_nap(NAP_NS);
-    if (locals.thread->locals == &locals &&
-        SHARED_LOAD(locals.thread->buffer.slot->rings_answer) == RINGS_ARE_TRACED)
+    if (thread_own() && SHARED_LOAD(locals.thread->buffer.slot->rings_answer) == RINGS_ARE_TRACED)
         SHARED_STORE(is_traced, true);
     SHARED_RELEASE(announced_process, process.wiped->owner.process);
 }

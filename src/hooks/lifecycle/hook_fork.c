@@ -8,18 +8,14 @@
 #include "hooks/pool/pool_mapping.h"
 #include "hooks/sys/own_memory.h"
 
-static __thread uint32_t fork_serial __attribute__((tls_model("initial-exec")));
-
 /* After a fork in a signal handler, the child may return into the hook that was interrupted. That
  * then needs its state, and a pool of its own to write to; the child goes without hooks. */
 static void before_fork(void)
 {
-    if (thread_is_interrupted()) {
+    if (thread_is_interrupted())
         own_memory_set_wiping(false);
-    } else if (process_wants(HOOK_WANTS_IO)) {
-        fork_serial = __atomic_add_fetch(&process.header->serial, 1, __ATOMIC_RELAXED);
-        thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
-    }
+    else
+        RESOURCES_CALL(before_fork);
 }
 
 static void in_parent(void)
@@ -36,8 +32,7 @@ static void in_child(void)
         return;
     }
     thread_announce_new();
-    if (process_wants(HOOK_WANTS_IO))
-        thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
+    RESOURCES_CALL(start_child);
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's name */

@@ -89,19 +89,14 @@ __attribute__((used)) static void *prepare_dlmopen(Lmid_t namespace_id)
     return (void *)NEXT(dlmopen);
 }
 
-__attribute__((used)) static void *prepare_dlsym(void *handle)
-{
-    cover_look_ups();
-    cover_namespace(handle);
-    return (void *)NEXT(dlsym);
-}
-
-__attribute__((used)) static void *prepare_dlvsym(void *handle)
-{
-    cover_look_ups();
-    cover_namespace(handle);
-    return (void *)NEXT(dlvsym);
-}
+#define LOOK_UP_HOOK(name)                                                                         \
+    __attribute__((used)) static void *prepare_##name(void *handle)                                \
+    {                                                                                              \
+        cover_look_ups();                                                                          \
+        cover_namespace(handle);                                                                   \
+        return (void *)NEXT(name);                                                                 \
+    }                                                                                              \
+    ARCH_DEFINE_JUMP(name, prepare_##name)
 
 /* A program may ask which library a function is from, as when it wants libc's path. */
 HOOK int dladdr(const void *address, Dl_info *info)
@@ -120,5 +115,5 @@ HOOK int dladdr(const void *address, Dl_info *info)
 
 ARCH_DEFINE_JUMP(dlopen, prepare_dlopen);
 ARCH_DEFINE_JUMP(dlmopen, prepare_dlmopen);
-ARCH_DEFINE_JUMP(dlsym, prepare_dlsym);
-ARCH_DEFINE_JUMP(dlvsym, prepare_dlvsym);
+LOOK_UP_HOOK(dlsym);
+LOOK_UP_HOOK(dlvsym);

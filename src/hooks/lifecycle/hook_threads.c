@@ -4,8 +4,8 @@
 #include <threads.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/core/thread.h"
 #include "hooks/sys/kernel.h"
+#include "hooks/unwind/stack.h"
 
 enum {
     NAP_NS = 1000,
@@ -100,7 +100,7 @@ static int note_created(const struct arch_frame *frame, struct start *start, con
     }
     leave_start(start, result == 0 ? 1 : 2);
     if (known)
-        thread_note_acquire(frame, HOLDING_THREAD, known, timestamp);
+        stack_note_acquire(frame, HOLDING_THREAD, known, timestamp);
     return result;
 }
 

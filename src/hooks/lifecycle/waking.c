@@ -1,19 +1,13 @@
 #include "hooks/lifecycle/waking.h"
 
-#include <fcntl.h>
 #include <signal.h>
 
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
 #include "hooks/core/block_bitmap.h"
 #include "hooks/core/thread.h"
-#include "hooks/heap/heap_detours.h"
-#include "hooks/io/naming.h"
-#include "hooks/io/stdio_tables.h"
-#include "hooks/io/uring.h"
 #include "hooks/lifecycle/hook_loader.h"
 #include "hooks/lifecycle/hook_threads.h"
-#include "hooks/locks/lock_table.h"
 #include "hooks/pool/connect.h"
 #include "hooks/pool/pool_mapping.h"
 #include "hooks/sys/kernel.h"
@@ -30,25 +24,27 @@ static pthread_mutex_t *known_loader_lock;
 static void forget_waking(void)
 {
     thread_reset_all();
-    lock_table_reset();
     modules_reset();
-    uring_reset();
+    RESOURCES_CALL(reset);
     SHARED_ADD(process.waking, 1);
 }
 
 static void finish_stopping(void)
 {
-    stdio_tables_patch(false);
     pool_mapping_close();
     forget_waking();
     block_bitmap_reset();
-    naming_reset();
+    RESOURCES_CALL(sleep);
     control.has_unsent_pool = false;
     SHARED_RELEASE(control.state, HOOKS_ASLEEP);
 }
 
 static void adopt(const struct hook_setting *setting, const struct connection *connection)
 {
+    uint32_t flags = connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0;
+
+    for (size_t i = 0; resources[i]; i++)
+        flags |= resources[i]->slot_flags ? resources[i]->slot_flags() : 0;
     /* A thread may have added something since the hooks fell asleep. */
     if (process.waking)
         forget_waking();
@@ -56,10 +52,7 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
     process.setting.flags |= process.stays ? HOOK_STAYS : 0;
     hook_setting_format(&process.setting, process.setting_text);
     process.woken_timestamp = process_loose_timestamp();
-    process.slot_flags =
-        (control.sees_heap ? SLOT_SEES_HEAP : 0) |
-        (control.is_redirected && !heap_detours_see_releases() ? SLOT_MISSES_RELEASES : 0) |
-        (connection->has_foreign_ids ? SLOT_HAS_FOREIGN_IDS : 0);
+    process.slot_flags = flags;
     process.first_pid = (uint32_t)KERNEL_CALL(SYS_getpid);
     SHARED_STORE(process.wiped->owner.process, 0);
     SHARED_RELEASE(process.header, connection->pool->header);
@@ -70,8 +63,11 @@ static void adopt(const struct hook_setting *setting, const struct connection *c
 
 static bool start_tables(void)
 {
-    return modules_start() && block_bitmap_start() && thread_start() && lock_table_start() &&
-           naming_start() && hook_threads_start();
+    bool has_tables = modules_start() && block_bitmap_start() && thread_start();
+
+    for (size_t i = 0; has_tables && resources[i]; i++)
+        has_tables = !resources[i]->map || resources[i]->map();
+    return has_tables && hook_threads_start();
 }
 
 /* What is most likely to fail comes first, and leaves nothing mapped if it does. */
@@ -89,7 +85,7 @@ static enum hooks_failure prepare(const struct hook_request *request, bool is_as
 
     control.is_redirected = has_tables && !control.is_preloaded;
     if (control.is_redirected)
-        heap_detours_switch(true);
+        RESOURCES_CALL(redirect, true);
     if (has_tables && (control.is_preloaded || redirect_calls(true)))
         return HOOKS_HAVE_NO_FAILURE;
     pool_mapping_close();
@@ -119,17 +115,11 @@ bool waking_join(const struct hook_setting *setting)
     return !control.failure;
 }
 
-/* In a running program, each of what may be many descriptors is named when it is first used. */
 void waking_announce(bool is_new_program)
 {
     thread_announce();
     hook_loader_note_namespaces();
-    if (!process_wants(HOOK_WANTS_IO))
-        return;
-    naming_by_asking(AT_FDCWD);
-    if (is_new_program)
-        naming_of_inherited();
-    stdio_tables_patch(true);
+    RESOURCES_CALL(announce, is_new_program);
 }
 
 static bool is_valid(const struct hook_request *request)
@@ -152,7 +142,7 @@ static void undo_redirection(bool has_loader_lock)
         return;
     }
     redirect_calls(false);
-    heap_detours_switch(false);
+    RESOURCES_CALL(redirect, false);
     control.is_redirected = false;
     if (!has_loader_lock)
         NEXT(pthread_mutex_unlock)(known_loader_lock);
@@ -216,7 +206,7 @@ static bool begin_switch(void)
         thread_is_vfork_child() || SHARED_LOAD(process.wiped->is_switching) ||
         __atomic_exchange_n(&process.wiped->is_switching, 1, __ATOMIC_ACQUIRE))
         return false;
-    if (waking_is_over())
+    if (process_has_lost_pool())
         process_fall_asleep();
     __atomic_store_n(&control.doorbell, 0, __ATOMIC_SEQ_CST);
     return true;
@@ -267,12 +257,11 @@ void waking_give_up_memory(void)
 
     uint64_t mask = block_signals();
 
-    process_give_up(PROGRAM_LIMITED);
-    stdio_tables_patch(false);
+    thread_give_up(PROGRAM_LIMITED);
     thread_stop();
     block_bitmap_stop();
     modules_stop();
-    naming_stop();
+    RESOURCES_CALL(stop);
     process.pool = NULL;
     own_memory_unmap_all();
     restore_signals(mask);

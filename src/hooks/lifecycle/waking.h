@@ -12,7 +12,7 @@
 
 /* For the start of a program that has been given a setting. */
 bool waking_join(const struct hook_setting *setting);
-/* Tells dprof of the calling thread, and starts to follow I/O. */
+/* Tells dprof of the calling thread, and of what each resource finds in place. */
 void waking_announce(bool is_new_program);
 /* Does what is due, unless this is no moment for it. It leaves errno alone. */
 void waking_handle_pending(void);
@@ -21,10 +21,5 @@ void waking_handle_pending(void);
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock);
 /* Ends the hooks for good, and unmaps what they have. For the only thread, outside any hook. */
 void waking_give_up_memory(void);
-
-static inline bool waking_is_over(void)
-{
-    return SHARED_ACQUIRE(control.state) == HOOKS_AWAKE && pool_is_stopped(process.header);
-}
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "abi/lock_entry.h"
 #include "hooks/core/budget.h"
+#include "hooks/core/thread.h"
 
 enum {
     LOCK_MAX_READ_HOLDS = 8,
@@ -34,5 +35,7 @@ struct lock_state {
     struct read_hold semaphore_holds[LOCK_SEMAPHORE_HOLDS]; /* by their entries' addresses */
     uint32_t serials[LOCK_KNOWN_SERIALS]; /* of locks that dprof knows it to use */
 };
+
+#define LOCK_STATE(thread) THREAD_ROOM((thread)->states.locks, struct lock_state)
 
 #endif

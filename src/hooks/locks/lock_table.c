@@ -5,10 +5,10 @@
 
 #include "hooks/bind/allocator.h"
 #include "hooks/core/block_bitmap.h"
-#include "hooks/core/thread.h"
 #include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
 #include "hooks/unwind/modules.h"
+#include "hooks/unwind/stack.h"
 
 enum {
     WATCHED_BYTES = 1024,
@@ -133,13 +133,9 @@ static void retire(struct thread *thread, uint32_t index)
 {
     struct lock_entry *entry = lock_table_entry(index);
     struct hook_record fields = {.type = HOOK_LOCK_END, .detail = SHARED_LOAD(entry->serial)};
-    struct hook_record *record =
-        thread ? thread_reserve(thread, fields, sizeof *entry, true) : NULL;
 
-    if (record) {
-        memcpy(record + 1, entry, sizeof *entry);
-        buffer_commit(&thread->buffer, thread_size_of(sizeof *entry));
-    }
+    if (thread)
+        thread_write_payload(thread, fields, entry, sizeof *entry, true);
     __atomic_store_n(&entry->serial, 0, __ATOMIC_SEQ_CST);
     give_back(index);
 }
@@ -160,13 +156,34 @@ static bool publish(const volatile void *lock, uint32_t index)
     return false;
 }
 
+/* Removes the locks near the block's start that nothing has initialised, and so won't destroy. */
+static void note_free(void *block)
+{
+    if (!block || !SHARED_LOAD(lock_table->watched_count))
+        return;
+
+    size_t size_bytes = allocator.usable_size(block);
+    const char *end = (char *)block +
+                      (size_bytes < WATCHED_BYTES ? size_bytes : WATCHED_BYTES + MARK_OFFSET_BYTES);
+
+    for (const char *mark = (char *)block + MARK_OFFSET_BYTES; mark < end;
+         mark += MARK_OFFSET_BYTES) {
+        if (!block_bitmap_has(mark))
+            continue;
+        lock_table_remove(mark - MARK_OFFSET_BYTES);
+        /* A 32-bit lock may lie between two marks. */
+        if (sizeof mark < MARK_OFFSET_BYTES)
+            lock_table_remove(mark - sizeof mark);
+    }
+}
+
 static void watch(uintptr_t address, uint32_t index, int change)
 {
     const void *mark = (const void *)(address + MARK_OFFSET_BYTES);
 
     lock_table->is_watched[index] = change > 0;
     __atomic_fetch_add(&lock_table->watched_count, (uint32_t)change, __ATOMIC_RELAXED);
-    block_bitmap_watch(address - WATCHED_BYTES, address, change);
+    block_bitmap_watch(address - WATCHED_BYTES, address, change, note_free);
     if (change > 0)
         block_bitmap_set(mark);
     else if (block_bitmap_has(mark))
@@ -290,24 +307,4 @@ void lock_table_remove(const volatile void *lock)
     retire(thread, index);
     if (thread)
         thread_end(thread);
-}
-
-void lock_table_note_free(void *block)
-{
-    if (!block || !lock_table || !SHARED_LOAD(lock_table->watched_count))
-        return;
-
-    size_t size_bytes = allocator.usable_size(block);
-    const char *end = (char *)block +
-                      (size_bytes < WATCHED_BYTES ? size_bytes : WATCHED_BYTES + MARK_OFFSET_BYTES);
-
-    for (const char *mark = (char *)block + MARK_OFFSET_BYTES; mark < end;
-         mark += MARK_OFFSET_BYTES) {
-        if (!block_bitmap_has(mark))
-            continue;
-        lock_table_remove(mark - MARK_OFFSET_BYTES);
-        /* A 32-bit lock may lie between two marks. */
-        if (sizeof mark < MARK_OFFSET_BYTES)
-            lock_table_remove(mark - sizeof mark);
-    }
 }

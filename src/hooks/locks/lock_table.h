@@ -50,8 +50,6 @@ struct lock_entry *lock_table_add(const struct arch_frame *frame, const volatile
 /* For a lock on a stack. Removes it and returns NULL if another call's frame is there now. */
 struct lock_entry *lock_table_check_frame(const volatile void *lock);
 void lock_table_remove(const volatile void *lock);
-/* Removes the locks near the block's start that nothing has initialised, and so won't destroy. */
-void lock_table_note_free(void *block);
 
 static inline pool_u64 *lock_table_home(const volatile void *lock)
 {

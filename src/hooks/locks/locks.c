@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "hooks/unwind/modules.h"
+#include "hooks/unwind/stack.h"
 
 enum {
     EXACT_HOLDS = 10000,   /* of each lock, that are all timed */
@@ -19,11 +20,11 @@ static __thread struct {
     const struct arch_frame *frame; /* of the hook that waits */
     struct lock_entry *reacquired;
     uint32_t waking; /* of the hooks, to which those belong */
-} blocked __attribute__((tls_model("initial-exec")));
+} blocked;
 
 static struct lock_state *own_state(void)
 {
-    return locals.thread->locals == &locals ? &locals.thread->locks : NULL;
+    return thread_own() ? LOCK_STATE(locals.thread) : NULL;
 }
 
 void locks_note_user(const struct lock_entry *entry)
@@ -69,10 +70,7 @@ static void note_with_stack(const struct arch_frame *frame, const struct lock_en
         return;
     if (held)
         record.address = find_missing_holder(thread, frame, held);
-    if (stack_write(thread, frame))
-        thread_write(thread, record);
-    else
-        thread_count_drop(thread->buffer.slot, false);
+    stack_write_record(thread, frame, record);
     thread_end(thread);
 }
 

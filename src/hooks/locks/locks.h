@@ -11,7 +11,7 @@
 #include <unwind.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/core/thread.h"
+#include "hooks/locks/lock_state.h"
 #include "hooks/locks/lock_table.h"
 
 enum lock_mode {
@@ -44,7 +44,8 @@ void locks_note_holder(const struct arch_frame *frame, const struct lock_entry *
 
 static inline struct acquisition *locks_acquisition_of(const struct lock_entry *entry)
 {
-    return &locals.thread->locks.acquisitions[(uintptr_t)entry / sizeof *entry % LOCK_ACQUISITIONS];
+    return &LOCK_STATE(locals.thread)
+                ->acquisitions[(uintptr_t)entry / sizeof *entry % LOCK_ACQUISITIONS];
 }
 
 /* For taking a lock. Returns NULL if locks aren't recorded. */

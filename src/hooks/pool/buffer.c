@@ -32,7 +32,7 @@ void buffer_settle_claim(struct buffer *buffer)
 {
     if (__atomic_exchange_n(&buffer->slot->claim, CLAIM_HELD, __ATOMIC_ACQ_REL) == CLAIM_TAKEN) {
         buffer->chunk = NULL;
-        buffer->has_paths = false;
+        buffer->has_tables = false;
     }
 }
 

@@ -20,7 +20,7 @@ struct buffer {
     bool waits;              /* for room, while dprof is alive */
     bool has_waited_in_vain; /* for a persistent chunk */
     bool is_linking;         /* a new chunk to the last */
-    bool has_paths;          /* a table of them, which dprof takes back along with the chunk */
+    bool has_tables;         /* in other chunks, which dprof takes back along with this one */
 };
 
 /* Takes a slot. Returns false if none is free. */

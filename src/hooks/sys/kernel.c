@@ -18,7 +18,7 @@ static bool has_suspicion;
 static uint32_t pause_count;
 /* A jump out of a signal handler or a fork can leave it too high, so no wait for it is long. */
 static uint32_t caller_count;
-static __thread bool is_insisting __attribute__((tls_model("initial-exec")));
+static __thread bool is_insisting;
 
 static bool is_allowed(long number, const long arguments[OWN_CALL_ARGUMENTS])
 {

@@ -29,9 +29,9 @@ struct region {
 
 static struct region regions[MAX_REGIONS];
 static uint32_t region_count;
-static struct own_range library;
-static struct own_range bounds = {UINTPTR_MAX, 0}; /* of all the regions */
-static uintptr_t zone;                             /* or 0 */
+static struct address_range library;
+static struct address_range bounds = {UINTPTR_MAX, 0}; /* of all the regions */
+static uintptr_t zone;                                 /* or 0 */
 static uintptr_t next_in_zone;
 static uint32_t file_count;
 static pool_u64 taken_bytes;
@@ -331,21 +331,22 @@ void own_memory_set_wiping(bool is_wiped)
                         is_wiped ? MADV_WIPEONFORK : MADV_KEEPONFORK);
 }
 
-static bool overlaps(struct own_range one, struct own_range other)
+static bool overlaps(struct address_range one, struct address_range other)
 {
     return one.start < other.end && other.start < one.end;
 }
 
-static void prefer_lower(struct own_range *found, struct own_range own, struct own_range range)
+static void prefer_lower(struct address_range *found, struct address_range own,
+                         struct address_range range)
 {
     if (overlaps(own, range) && MAX(own.start, range.start) < found->start)
-        *found = (struct own_range){MAX(own.start, range.start), MIN(own.end, range.end)};
+        *found = (struct address_range){MAX(own.start, range.start), MIN(own.end, range.end)};
 }
 
-struct own_range own_memory_find(struct own_range range)
+struct address_range own_memory_find(struct address_range range)
 {
-    struct own_range found = {range.end, range.end};
-    struct own_range all = {SHARED_LOAD(bounds.start), SHARED_LOAD(bounds.end)};
+    struct address_range found = {range.end, range.end};
+    struct address_range all = {SHARED_LOAD(bounds.start), SHARED_LOAD(bounds.end)};
 
     prefer_lower(&found, library, range);
     for (uint32_t i = 0; overlaps(all, range) && i < count_regions(); i++) {
@@ -353,7 +354,7 @@ struct own_range own_memory_find(struct own_range range)
 
         if (start)
             prefer_lower(&found,
-                         (struct own_range){start, start + SHARED_LOAD(regions[i].size_bytes)},
+                         (struct address_range){start, start + SHARED_LOAD(regions[i].size_bytes)},
                          range);
     }
     return found;
@@ -382,8 +383,8 @@ void *own_memory_start(void)
     struct dl_find_object found = {0};
 
     _dl_find_object(&library, &found);
-    library = (struct own_range){(uintptr_t)found.dlfo_map_start,
-                                 (uintptr_t)kernel_whole_pages((uintptr_t)found.dlfo_map_end)};
+    library = (struct address_range){(uintptr_t)found.dlfo_map_start,
+                                     (uintptr_t)kernel_whole_pages((uintptr_t)found.dlfo_map_end)};
     taken_bytes = library.end - library.start;
     if (library.start / GIGABYTE > 2 * (uint64_t)ZONE_DISTANCE) {
         zone = (uintptr_t)(library.start - ZONE_DISTANCE * GIGABYTE);

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct own_range {
+struct address_range {
     uintptr_t start;
     uintptr_t end;
 };
@@ -44,7 +44,7 @@ void own_memory_set_wiping(bool is_wiped);
 
 /* The first part of the range that is the hooks', the library included; or else an empty range at
  * its end. */
-struct own_range own_memory_find(struct own_range range);
+struct address_range own_memory_find(struct address_range range);
 /* Finds out whether the kernel locks new mappings, as after mlockall. */
 void own_memory_check_locking(void);
 

@@ -9,7 +9,7 @@ enum {
     LINE_BYTES = 64,
 };
 
-static __thread uint32_t read_bytes __attribute__((tls_model("initial-exec")));
+static __thread uint32_t read_bytes;
 
 bool proc_lines_read(const char *path, void (*visit)(void *context, const char *line),
                      void *context)

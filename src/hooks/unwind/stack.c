@@ -1,18 +1,9 @@
 #include "hooks/unwind/stack.h"
 
-#include <pthread.h>
-
-#include "hooks/core/process.h"
-#include "hooks/core/thread.h"
-#include "hooks/sys/kernel.h"
 #include "hooks/unwind/modules.h"
 
 enum {
     WORD_BYTES = sizeof(uintptr_t),
-    /* glibc's descriptor is larger, and has the stack's place and size within this much. */
-    DESCRIPTOR_WORDS = 256,
-    MAX_DESCRIPTOR_ROOM_BYTES = 2 * ARCH_MIN_PAGE_BYTES,
-    MIN_STACK_BYTES = 16384,
     FRAMES_PER_RECORD = 256,
 };
 
@@ -28,30 +19,6 @@ struct walk {
     uint32_t fresh_count;
     uint32_t kept;
 };
-
-/* A thread's descriptor lies at the top of its stack, which no other pair of its words describes.
- * The first thread's lies elsewhere, and has no such pair. */
-struct byte_range stack_find_bounds(void)
-{
-    const uintptr_t *words = (const uintptr_t *)pthread_self();
-    uintptr_t descriptor = (uintptr_t)words;
-
-    for (unsigned i = 0; i < DESCRIPTOR_WORDS; i++)
-        if (words[i] >= MIN_STACK_BYTES && words[i] < descriptor &&
-            words[i + 1] >= MIN_STACK_BYTES &&
-            words[i + 1] - (descriptor - words[i]) - 1 < MAX_DESCRIPTOR_ROOM_BYTES)
-            return (struct byte_range){(const void *)words[i], (const void *)descriptor};
-    return (struct byte_range){(const void *)process.stack_low, (const void *)process.stack_high};
-}
-
-void stack_init(struct stack *stack)
-{
-    struct byte_range bounds = stack_find_bounds();
-
-    stack->count = 0;
-    stack->low = (uintptr_t)bounds.start;
-    stack->high = (uintptr_t)bounds.end;
-}
 
 static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintptr_t address,
                              uintptr_t *word)
@@ -229,4 +196,18 @@ bool stack_write(struct thread *thread, const struct arch_frame *frame)
     if (!is_written)
         stack->count = 0;
     return is_written;
+}
+
+void stack_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
+                        uint64_t amount)
+{
+    struct thread *thread = process_wants(HOOK_WANTS_HEAP) ? thread_begin(false) : NULL;
+
+    if (!thread)
+        return;
+    stack_write_record(
+        thread, frame,
+        (struct hook_record){
+            .type = HOOK_ACQUIRE, .kind = (uint8_t)kind, .address = address, .amount = amount});
+    thread_end(thread);
 }

@@ -3,32 +3,22 @@
 #ifndef DPROF_HOOKS_UNWIND_STACK_H
 #define DPROF_HOOKS_UNWIND_STACK_H
 
-#include "abi/hook_record.h"
-#include "arch/native.h"
-#include "hooks/unwind/frame_rule.h"
+#include "hooks/core/thread.h"
 
-struct stack_frame {
-    uintptr_t sp;
-    uintptr_t pc; /* where it resumes; one more than that, if a signal interrupted it */
-    struct frame_rule rule;
-    bool
-        is_rigid; /* it and its callers have fixed sizes, so their return addresses identify them */
-};
-
-struct stack {
-    uintptr_t low;
-    uintptr_t high;
-    uint32_t generation; /* of the modules, for the rules below */
-    uint32_t count;
-    struct stack_frame frames[HOOK_MAX_FRAMES]; /* as dprof has them, the outermost first */
-};
-
-struct thread;
-
-/* Of the calling thread's own stack. */
-struct byte_range stack_find_bounds(void);
-void stack_init(struct stack *stack);
 /* From the frame's caller outwards. Returns false if the pool is full. */
 bool stack_write(struct thread *thread, const struct arch_frame *frame);
+/* A whole event: an acquisition by the frame's caller. */
+void stack_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
+                        uint64_t amount);
+
+/* Writes the record after that stack, or else counts it as dropped. */
+static inline __attribute__((always_inline)) void
+stack_write_record(struct thread *thread, const struct arch_frame *frame, struct hook_record record)
+{
+    if (stack_write(thread, frame))
+        thread_write(thread, record);
+    else
+        thread_count_drop(thread->buffer.slot, false);
+}
 
 #endif

@@ -1,0 +1,15 @@
+/* Locks: their counts, waits and holds. */
+#include "hooks/locks/lock_state.h"
+#include "hooks/locks/lock_table.h"
+
+static void start_thread(struct thread *thread, bool is_reused, bool is_early)
+{
+    (void)is_reused;
+    *LOCK_STATE(thread) = (struct lock_state){.budget = budget_create(is_early)};
+}
+
+const struct resource locks_resource = {
+    .map = lock_table_start,
+    .reset = lock_table_reset,
+    .start_thread = start_thread,
+};
