@@ -1,4 +1,4 @@
-/* The part of the doctor that is about the hooks. It loads nothing into any process. */
+/* Whether the hooks are installed, and can be attached to a process. It loads nothing. */
 #ifndef DPROF_DOCTOR_HOOKS_H
 #define DPROF_DOCTOR_HOOKS_H
 

@@ -105,8 +105,8 @@ static void finish(struct attachment *attachment)
 }
 
 /* Whatever is read of a process that is ending looks like a reason. */
-static void refuse(struct attacher *attacher, struct attachment *attachment,
-                   const struct error *error)
+static void give_up(struct attacher *attacher, struct attachment *attachment,
+                    const struct error *error)
 {
     struct task_stat stat;
     pid_t tid = attachment->inspection.tid ? attachment->inspection.tid : attachment->pid;
@@ -179,7 +179,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
     if (control->failure || (control->has_unsent_pool && !attachment->has_pool)) {
         error_format(&error, "%s %s", attachment->name,
                      failures[MIN(control->failure, ARRAY_COUNT(failures) - 1)]);
-        refuse(attacher, attachment, &error);
+        give_up(attacher, attachment, &error);
         return;
     }
     if (attachment->progress == PENDING)
@@ -198,7 +198,7 @@ static void request_waking(struct attacher *attacher, struct attachment *attachm
         procfs_read_status(getpid(), &own);
     if (!load_plan_check_waking(attachment->pid, MAX(control->filter_count, own.filter_count),
                                 attachment->name, &error)) {
-        refuse(attacher, attachment, &error);
+        give_up(attacher, attachment, &error);
     } else if (control_block_request(&attachment->inspection, &attacher->request)) {
         attacher->has_reached_any = true;
         attachment->progress = REQUESTED;
@@ -256,7 +256,7 @@ static bool advance(struct attacher *attacher, struct attachment *attachment, bo
         bool is_denied = errno == EACCES || errno == EPERM;
 
         permission_explain_memory(attachment->pid, &error);
-        is_denied ? refuse(attacher, attachment, &error) : finish(attachment);
+        is_denied ? give_up(attacher, attachment, &error) : finish(attachment);
         return false;
     }
 
@@ -267,18 +267,18 @@ static bool advance(struct attacher *attacher, struct attachment *attachment, bo
     } else if (state == CONTROL_LOST) {
         finish(attachment);
     } else if (state == CONTROL_DENIED) {
-        refuse(attacher, attachment, &error);
+        give_up(attacher, attachment, &error);
     } else if (state != CONTROL_BUSY && control.is_preloaded && attachment->progress == PENDING) {
         request_waking(attacher, attachment, &control);
     } else if (state == CONTROL_FREE && !control.is_preloaded && may_run_stub) {
         if (run_stub(attacher, attachment, &attacher->request, &error))
             return !attachment->inspected_ns;
-        refuse(attacher, attachment, &error);
+        give_up(attacher, attachment, &error);
     }
     return false;
 }
 
-static void refuse_unsafe(struct attacher *attacher, struct attachment *attachment)
+static void give_up_unsafe(struct attacher *attacher, struct attachment *attachment)
 {
     struct error error;
 
@@ -298,7 +298,7 @@ static void refuse_unsafe(struct attacher *attacher, struct attachment *attachme
                      attachment->name);
     if (attachment->cause)
         tracer_explain_error(attachment->cause, attachment->pid, attachment->refused_tid, &error);
-    refuse(attacher, attachment, &error);
+    give_up(attacher, attachment, &error);
 }
 
 static void try_attaching(struct attacher *attacher, struct attachment *attachment)
@@ -310,7 +310,7 @@ static void try_attaching(struct attacher *attacher, struct attachment *attachme
     if (advance(attacher, attachment, true))
         advance(attacher, attachment, false);
     if (attachment->progress == PENDING && now_ns > attachment->give_up_ns)
-        refuse_unsafe(attacher, attachment);
+        give_up_unsafe(attacher, attachment);
 }
 
 static bool has_any(const struct attacher *attacher, enum progress progress)
@@ -370,7 +370,7 @@ void attacher_detach(struct attacher *attacher)
 
     for (size_t i = 0; i < attacher->attachments.count; i++)
         if (attacher->attachments.items[i].progress == PENDING)
-            refuse_unsafe(attacher, &attacher->attachments.items[i]);
+            give_up_unsafe(attacher, &attacher->attachments.items[i]);
     if (!attacher->has_reached_any)
         return;
     list_processes(attacher);

@@ -244,7 +244,7 @@ void hook_host_listen(void *context)
     for (size_t i = 0; i < host->clients.count;) {
         int client = host->clients.items[i];
 
-        /* Callers that never speak make way when there are too many. */
+        /* Clients that send nothing are dropped when there are too many. */
         if (poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, 0) <= 0 &&
             host->clients.count < MAX_CLIENTS) {
             i++;

@@ -41,8 +41,8 @@ struct hook_host {
     struct offered_files libraries;
 };
 
-/* Both are for the thread of struct robust_pools. The host must stay at its address. A zeroed one
- * can be freed. */
+/* Both are for the thread that owns the robust list. The host must stay at its address. A zeroed
+ * one can be freed. */
 void hook_host_init(struct hook_host *host, const struct hook_config *config);
 void hook_host_free(struct hook_host *host);
 

@@ -1,5 +1,5 @@
-/* Whether a inspected process can take the hooks, and the addresses that the stub needs there. Each
- * error starts with the name that it is given. */
+/* Whether an inspected process can take the hooks, and the addresses that the stub needs there.
+ * Each error starts with the name that it is given. */
 #ifndef DPROF_LOADING_LOAD_PLAN_H
 #define DPROF_LOADING_LOAD_PLAN_H
 

@@ -1,5 +1,5 @@
-/* Whether the hooks fit into a running process's limits on memory. It is found from outside, so a
- * refusal leaves nothing in the process. */
+/* Whether the hooks fit into a running process's limits on memory. It is found from outside, so
+ * nothing is left in a process that fails the check. */
 #ifndef DPROF_LOADING_MEMORY_LIMITS_H
 #define DPROF_LOADING_MEMORY_LIMITS_H
 

@@ -39,7 +39,7 @@ struct task_stat {
 struct run_time {
     uint64_t run_ns;     /* on a CPU, in user and kernel mode */
     uint64_t wait_ns;    /* for a CPU; a wait counts once it is over */
-    uint64_t timeslices; /* on a CPU; 0 if the kernel keeps no scheduler statistics */
+    uint64_t timeslices; /* 0 if the kernel keeps no scheduler statistics */
 };
 
 struct task_ids {
@@ -62,9 +62,9 @@ struct task_status {
     uint64_t ignored_signals;
     uint64_t caught_signals;
 
-    uint64_t voluntary_switches; /* voluntary context switches */
-    struct task_ids inner_ids;   /* in its own PID namespace */
-    uint64_t capabilities;       /* the effective ones, a bit for each */
+    uint64_t voluntary_switches;
+    struct task_ids inner_ids; /* in its own PID namespace */
+    uint64_t capabilities;     /* the effective ones, a bit for each */
     uint64_t mapped_bytes;
     uint64_t locked_bytes;
     /* Resident memory: */

@@ -28,7 +28,7 @@ struct jit_file {
     uint64_t start_real_ns; /* of the process */
     int root_fd;
     int fd;
-    struct stat status; /* at the last look */
+    struct stat status; /* when it was last read */
     uint64_t position;
     uint64_t tail_hash; /* of the bytes before the position, to notice a file that was rewritten */
     bool is_in_long_line;

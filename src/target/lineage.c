@@ -75,7 +75,7 @@ void lineage_free(struct lineage *lineage)
     map_free(&lineage->layouts);
 }
 
-/* Live processes are noted again at their next look. */
+/* Live processes are noted again when they are next polled. */
 void lineage_note(struct lineage *lineage, const struct task_stat *stat)
 {
     if (!lineage->has_random_layouts || !stat->layout || stat->layout == lineage->own_layout)

@@ -32,7 +32,7 @@ void tracer_free(struct tracer *tracer);
 
 /* Never blocks. It sets the request's serial. */
 bool tracer_send(struct tracer *tracer, struct tracer_request *request);
-/* Passes on the samples that have come. Returns false if there was no news by the deadline. */
+/* Passes on the samples that have come. Returns false if nothing has come by the deadline. */
 bool tracer_take_samples(struct tracer *tracer, uint64_t deadline_ns);
 /* Sends a request, and waits for its reply. */
 bool tracer_ask(struct tracer *tracer, struct tracer_request *request, uint64_t timeout_ns,

@@ -24,7 +24,7 @@ void held_samples_drop_of_cpu(struct held_samples *held, int cpu);
 uint64_t held_samples_take(struct held_samples *held, struct held_samples *source);
 
 uint64_t held_samples_weight_ns(const struct held_samples *held);
-/* Shares the time among the samples, and delivers and drops them. Returns how much they took. */
+/* Divides the time among the samples, and delivers and drops them. Returns how much they took. */
 uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler, uint64_t time_ns);
 void held_samples_free(struct held_samples *held);
 

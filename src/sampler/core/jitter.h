@@ -12,8 +12,8 @@ static inline uint64_t jitter_random(uint64_t *state, uint64_t bound)
     return *state % bound;
 }
 
-/* The intervals spread over a whole period. In work of that period, a round's phase then owes
- * nothing to the phase of the round before. */
+/* The intervals spread over a whole period. In work of that period, a round's phase is then
+ * independent of that of the round before. */
 static inline uint64_t jitter_interval_ns(uint64_t *state, uint64_t period_ns)
 {
     return period_ns / 2 + jitter_random(state, period_ns);

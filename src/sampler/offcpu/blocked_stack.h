@@ -17,7 +17,7 @@ struct blocked_reader {
     bool has_old_maps; /* the stack is cut short, and newer mappings might complete it */
 };
 
-/* Returns false if the thread is running, or has ended. Its watched time must be fresh. */
+/* Returns false if the thread is running, or has ended. Its run time must just have been polled. */
 bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread);
 void blocked_reader_free(struct blocked_reader *reader);
 

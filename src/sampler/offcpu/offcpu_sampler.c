@@ -27,7 +27,8 @@ enum {
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
 #define COST_STEP_NS (200 * NS_PER_US)
 
-/* Threads that have lately blocked or woken are active, and the others are quiet. */
+/* Threads that have lately blocked or woken are active, and the others are quiet. Each kind is
+ * polled on its own schedule. */
 struct schedule {
     uint64_t next_ns;
     uint64_t cost_ns; /* of a round, smoothed */
@@ -103,7 +104,7 @@ void offcpu_destroy(struct offcpu_sampler *offcpu)
     free(offcpu);
 }
 
-/* A thread that has ended left its last wait at some time after the last look. */
+/* A thread that has ended left its last wait at some time after the last poll. */
 static void end_last_wait(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
     uint64_t polled_ns = offcpu_thread(thread)->polled_ns;
@@ -179,7 +180,7 @@ static void note_cost(struct schedule *schedule, uint64_t since_cpu_ns)
     schedule->cost_ns = (schedule->cost_ns + MIN(cpu_ns, 3 * schedule->cost_ns + COST_STEP_NS)) / 2;
 }
 
-/* Quiet threads are looked at as each tick ends, and slow periodic work can fall into step with
+/* Quiet threads are polled as each tick ends, and slow periodic work can fall into step with
  * that. So while there is room, a thread stays active for longer. */
 static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {

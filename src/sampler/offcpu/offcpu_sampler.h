@@ -12,7 +12,7 @@
 struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits);
 void offcpu_destroy(struct offcpu_sampler *offcpu);
 
-/* If so, it looks at quiet threads often, and renews `active_ns` for those that have run. */
+/* If so, it polls quiet threads often, and renews `active_ns` for those that have run. */
 bool offcpu_samples_waits(const struct offcpu_sampler *offcpu);
 /* When the next round is due, or UINT64_MAX if it can wait for the end of the tick. */
 uint64_t offcpu_due_ns(const struct offcpu_sampler *offcpu);

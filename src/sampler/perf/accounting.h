@@ -7,7 +7,7 @@
  * - A thread without events has its user time charged to "[unsampled]", and the rest likewise.
  * - Each thread starts a new sampling period on each CPU, so one that runs briefly may get no
  *   sample at all. The events' own total shows that time, which goes to the samples of
- *   bursts as far as they vouch for it, and otherwise to "[unsampled]".
+ *   bursts as far as they account for it, and otherwise to "[unsampled]".
  * - Events are removed before the end of an exit. The processes' own totals show that time, which
  *   goes to "[kernel]". */
 #ifndef DPROF_SAMPLER_PERF_ACCOUNTING_H

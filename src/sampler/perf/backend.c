@@ -180,7 +180,7 @@ static bool needs_refresh(const struct perf_sampler *perf, uint64_t drained_ns)
             cpu_account_count_uncovered(&perf->sampler->target));
 }
 
-/* The target can run, and end, on a CPU that dprof never learns of. A look at one thread in each
+/* The target can run, and end, on a CPU that dprof never learns of. Checking one thread in each
  * second keeps the recording from waiting for ever. Its record may still be on its way, so only the
  * next tick decides. */
 static void check_for_missed_exit(struct perf_sampler *perf, uint64_t drained_ns)
@@ -228,8 +228,8 @@ static bool has_side_band(struct perf_sampler *perf)
     return false;
 }
 
-/* The watcher needs to know of new threads and mappings at once. Samples can wait, and cost much
- * less in batches, while the unwinder's tables are in the cache. */
+/* The off-CPU sampler needs to know of new threads and mappings at once. Samples can wait, and cost
+ * much less in batches, while the unwinder's tables are in the cache. */
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
     struct perf_sampler *perf = sampler->backend;

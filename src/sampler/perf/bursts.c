@@ -144,8 +144,9 @@ static void count_end(struct perf_bursts *bursts, uint64_t time_ns)
         bursts->wanted_until_ns = time_ns + WANTED_FOR_NS;
 }
 
-/* All its burst samples estimate the thread's time, and the usual ones have paid a part of that.
- * No sample falls in its first half period, which is added if that is a small part of the whole. */
+/* All its burst samples estimate the thread's time, and the usual ones have recorded a part of
+ * that. No sample falls in its first half period, which is added if that is a small part of the
+ * whole. */
 void perf_bursts_note_end(struct perf_bursts *bursts, struct thread *thread, uint64_t time_ns)
 {
     uint32_t count = perf_thread(thread)->burst_sample_count;
@@ -184,10 +185,10 @@ static void update_credit(struct perf_bursts *bursts)
 
     double scale = (double)(all_ns - bursts->counted_ns) /
                    (double)(in_bursts_ns - bursts->counted_in_bursts_ns);
-    uint64_t earned_ns = (uint64_t)(scale * (double)bursts->sampled_ns);
+    uint64_t estimated_ns = (uint64_t)(scale * (double)bursts->sampled_ns);
 
-    bursts->credit_ns += (int64_t)earned_ns;
-    bursts->earned_ns += earned_ns;
+    bursts->credit_ns += (int64_t)estimated_ns;
+    bursts->estimated_ns += estimated_ns;
     bursts->counted_ns = all_ns;
     bursts->counted_in_bursts_ns = in_bursts_ns;
     bursts->sampled_ns = 0;
@@ -200,9 +201,9 @@ static bool has_low_yield(struct perf_bursts *bursts)
         return false;
     update_credit(bursts);
 
-    bool is_low = bursts->earned_ns < bursts->ended_count * MIN_YIELD_NS;
+    bool is_low = bursts->estimated_ns < bursts->ended_count * MIN_YIELD_NS;
 
-    bursts->ended_count = bursts->earned_ns = 0;
+    bursts->ended_count = bursts->estimated_ns = 0;
     return is_low;
 }
 

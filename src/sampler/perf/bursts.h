@@ -4,7 +4,7 @@
  * sampled, and for a brief thread that is all of it. While threads end often, those that start them
  * get a second set of events, which samples much faster but is only on in short bursts. A thread's
  * burst samples since its last usual one are held until it ends. They then stand for the last parts
- * of all such threads, and are paid from the time that the ledger finds missing. */
+ * of all such threads, and share the time that the accounting finds missing. */
 #ifndef DPROF_SAMPLER_PERF_BURSTS_H
 #define DPROF_SAMPLER_PERF_BURSTS_H
 
@@ -29,12 +29,12 @@ struct perf_bursts {
     uint64_t next_ns;
     uint64_t random;
 
-    /* What the threads that have ended leave to be paid: */
+    /* What is still to be delivered for threads that have ended: */
     struct held_samples ended;
     uint64_t sampled_ns; /* by all their burst samples, held or not */
     int64_t credit_ns;
     size_t ended_count; /* lately, as is the next */
-    uint64_t earned_ns;
+    uint64_t estimated_ns;
     uint64_t counted_ns; /* the events' totals when that was last worked out */
     uint64_t counted_in_bursts_ns;
 };

@@ -39,7 +39,7 @@ struct perf_events {
     struct cpu_list cpus; /* that have a ring, or were refused one */
     VEC(int) fds;
     struct perf_periods periods;
-    size_t extra_fd_count; /* of anchors and bursts */
+    size_t extra_fd_count; /* of dummy events and bursts */
     size_t module_count;   /* as of the last attach, as is the next */
     size_t kept_fd_count;
     uint32_t set_count;
@@ -72,8 +72,8 @@ int perf_events_probe(const struct perf_events *events, pid_t tid);
  * get none are marked as uncovered. Returns false if events were off for a moment in between. */
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec);
 void perf_events_switch(const struct perf_events *events, bool is_on);
-/* For a thread that starts others: keeps its sampling periods its own, if a descriptor is to spare.
- */
+/* For a thread that starts others. The dummy event keeps its sampling periods its own. It is opened
+ * only if a descriptor is to spare. */
 void perf_events_open_dummy(struct perf_events *events, struct thread *thread);
 void perf_events_close_dummy(struct perf_events *events, struct thread *thread);
 

@@ -169,7 +169,7 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
         handle_burst_sample(records, record);
         return;
     }
-    /* The kernel gives -1 for a thread that is nearly gone. The ledger will find its time. */
+    /* The kernel gives -1 for a thread that is nearly gone. The accounting will find its time. */
     if ((pid_t)record->tid <= 0 || (pid_t)record->pid <= 0)
         return;
 

@@ -29,7 +29,7 @@ void perf_ring_unmap(struct perf_ring *ring);
 
 /* Takes note of what the kernel has written, and returns how many bytes are unread. */
 size_t perf_ring_refresh(struct perf_ring *ring);
-/* Whether any unread record is other than a sample. It refreshes the ring. */
+/* Whether any unread record is a side-band one: other than a sample. It refreshes the ring. */
 bool perf_ring_has_side_band(struct perf_ring *ring);
 /* The header of the next record, or NULL. */
 const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring);

@@ -1,12 +1,12 @@
 /* Decides how much CPU time each ptrace sample stands for, and accounts for the rest.
  *
- * Finding a thread running earns it the CPU time of one round, and never what it used in earlier
- * bursts that no round saw. The scheduler's figures bound that, and what remains of them is charged
- * without a stack. On a busy machine threads are mostly preempted in system calls, and so are found
- * there too often; a stop in a system call therefore takes only system time.
+ * Finding a thread running gives its sample the CPU time of one round, and never what it used in
+ * earlier bursts that no round saw. The scheduler's figures bound that, and what remains of them is
+ * charged without a stack. On a busy machine threads are mostly preempted in system calls, and so
+ * are found there too often; a stop in a system call therefore takes only system time.
  *
- * A thread that only one round sees stands for others that no round saw. Its sample is paid from
- * what the processes' totals leave unexplained. */
+ * A thread that only one round sees stands for others that no round saw. Its sample's weight
+ * comes from what the processes' totals leave unexplained. */
 #ifndef DPROF_SAMPLER_PTRACE_ACCOUNTING_H
 #define DPROF_SAMPLER_PTRACE_ACCOUNTING_H
 

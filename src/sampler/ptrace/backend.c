@@ -26,7 +26,7 @@ enum {
 };
 
 #define ACTIVE_FOR_NS (NS_PER_S / 2)
-#define IDLE_AFTER_NS NS_PER_S /* the ledger has then charged all its time */
+#define IDLE_AFTER_NS NS_PER_S /* by then, all its time has been charged */
 #define IDLE_CHECK_NS (10 * NS_PER_S)
 #define SHARED_WAKE_NS (4 * NS_PER_MS)
 #define PAUSED_PERIOD_NS (100 * NS_PER_MS)
@@ -100,7 +100,7 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
 
     target_read_run_time(thread, &time);
 
-    /* Run time lags by up to a timer tick, so a burst's start shows only as a new turn. */
+    /* Run time lags by up to a timer tick, so a burst's start shows only as a new timeslice. */
     bool has_run = time.run_ns != ptrace_thread(thread)->time.run_ns ||
                    time.timeslices != ptrace_thread(thread)->time.timeslices;
 
@@ -186,7 +186,7 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
 
     size_t count = target->threads.count;
     bool has_churn = backend->accounting.has_charged && backend->has_new_ids;
-    /* Among many threads, the watcher is the first to see one wake. */
+    /* Among many threads, the off-CPU sampler is the first to see one wake. */
     size_t turns = count > MANY_THREADS && offcpu_samples_waits(backend->sampler->offcpu)
                        ? QUIET_THREADS_WITH_OFFCPU
                        : QUIET_THREADS_PER_ROUND;

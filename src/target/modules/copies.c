@@ -11,7 +11,7 @@ enum {
     COMPARED_BYTES = 256,
 };
 
-/* A JIT has many mappings side by side, and one look at their neighbours serves for all. */
+/* A JIT has many mappings side by side, and one search of their neighbours serves for all. */
 #define PLAIN_LIFE_NS (250 * NS_PER_MS)
 
 /* The nearest mappings of other files. Each owns its path, which is NULL if there is none. */

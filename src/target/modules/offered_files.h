@@ -1,4 +1,4 @@
-/* Keeps the files open that the hooks have sent of libraries, so that module_descriptors.h finds
+/* Keeps the files open that the hooks have sent of libraries, so that descriptors.h finds
  * them among dprof's own descriptors once they are deleted. A zeroed one is empty. */
 #ifndef DPROF_TARGET_MODULES_OFFERED_FILES_H
 #define DPROF_TARGET_MODULES_OFFERED_FILES_H

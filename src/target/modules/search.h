@@ -1,4 +1,4 @@
-/* Finds the module that a process's hooks have told of. The process may have ended by now, or have
+/* Finds the module that a process's hooks have reported. The process may have ended by now, or have
  * something else there, so what is found must match the build-id or else the file's name. */
 #ifndef DPROF_TARGET_MODULES_SEARCH_H
 #define DPROF_TARGET_MODULES_SEARCH_H

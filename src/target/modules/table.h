@@ -12,7 +12,7 @@ struct module_table {
     VEC(struct module *) modules;
     struct map current;     /* from the hash of a file's identity to its newest module */
     process_root_vec roots; /* what the modules' `root_fd` refer to */
-    struct account user;    /* with no more rights than any process that has been met */
+    struct account user;    /* with no more rights than any process that has been seen */
     void (*before_opening)(void *context); /* may be NULL */
     void *opening_context;
 };

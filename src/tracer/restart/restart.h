@@ -1,4 +1,4 @@
-/* How a stopped thread goes on, so that its system call ends as it would have without the stop.
+/* Restarts a stopped thread's system call, so that it ends as it would have without the stop.
  *
  * Most calls need nothing, or only the kernel's own restart. A transfer that was cut short is
  * followed through further pieces, and a wait whose timeout starts again is followed and ended on
@@ -11,7 +11,7 @@
 #include "tracer/restart/transfer.h"
 
 enum restart_kind {
-    RESTART_BY_KERNEL,
+    RESTART_BY_KERNEL, /* or not at all: the tracer has nothing to do */
     RESTART_TRANSFER,
     RESTART_WAIT,
 };

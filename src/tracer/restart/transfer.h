@@ -28,7 +28,7 @@ struct piece {
     uint64_t own_length_address;
     uint64_t rest_bytes;
 
-    /* For a look at what comes next, as a piece of its own: */
+    /* For a peek at what comes next, as a piece of its own: */
     uint64_t flags_address; /* of those that it gets; otherwise 0 */
     uint64_t plain_bytes;   /* that it has found to come without descriptors */
 };

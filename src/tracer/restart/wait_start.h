@@ -8,7 +8,7 @@ enum {
     WAIT_START_POLLS = 256,
 };
 
-/* The latest looks at threads. A zeroed one is empty. */
+/* The latest polls of threads. A zeroed one is empty. */
 struct wait_starts {
     struct wait_poll {
         pid_t tid;

@@ -1,4 +1,4 @@
-/* The second exec of privileges.h, for a program that its user may execute but not read. The tracer
+/* The re-exec of privileges.h, for a program that its user may execute but not read. The tracer
  * then has only its registers. So the process runs to its first system call, and makes others in
  * place of that, which find its own path and execute it. */
 #ifndef DPROF_TRACER_SERVER_EXECUTE_ONLY_H

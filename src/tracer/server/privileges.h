@@ -11,7 +11,7 @@ enum {
     PRIVILEGES_EXECS = 64,
 };
 
-/* A zeroed one is empty. */
+/* The processes that have lately been made to execute themselves again. A zeroed one is empty. */
 struct reexecs {
     struct reexec {
         pid_t pid;

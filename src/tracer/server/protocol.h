@@ -13,7 +13,7 @@
 
 enum tracer_request_type {
     TRACER_SAMPLE,  /* copy the registers and stack of a thread that is running */
-    TRACER_HOLD,    /* stop a thread until one of the next two orders, or for a short lease */
+    TRACER_HOLD,    /* stop a thread until one of the next two requests, or a short timeout */
     TRACER_RELEASE, /* it has no reply */
     TRACER_ENTER,   /* have the held thread run the stub, and release it after that */
     TRACER_WAIT,    /* for the command of which the tracer is the parent */
@@ -55,7 +55,7 @@ struct tracer_reply {
     uint32_t serial;
     pid_t tid;
     enum tracer_outcome outcome;
-    int cause;            /* the errno of a refusal */
+    int cause;            /* the errno, for OUTCOME_REFUSED */
     uint32_t stop_count;  /* how often this has stopped the thread, or is about to */
     uint32_t stack_bytes; /* that follow */
     uint64_t pause_ns;    /* for which the thread was kept from its work */

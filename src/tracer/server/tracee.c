@@ -255,8 +255,8 @@ void tracee_take_stop(struct tracee *tracee, int status)
 
     tracee->is_interrupted = false;
     if (status == EXEC_STOP) {
-        /* A thread whose id has changed takes no orders until this stop has been collected. The
-         * new program's registers are set only as the call returns. */
+        /* A thread whose id has changed takes no ptrace requests until this stop has been
+         * collected. The new program's registers are set only as the call returns. */
         waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
         tracee->state = TRACEE_STOPPING;
         tracee->has_called_exec = true;

@@ -141,7 +141,7 @@ static struct tracer_reply trace_after_exec(struct tracees *tracees, pid_t pid)
     return (struct tracer_reply){.outcome = OUTCOME_MISSED};
 }
 
-/* dprof's own look at the thread may have been long ago. */
+/* dprof may have read the thread's state long ago, so it is read again. */
 static struct tracer_reply start_tracing(struct tracees *tracees,
                                          const struct tracer_request *request)
 {

@@ -1,4 +1,4 @@
-/* The threads that the tracer has: which to take on, and the kernel's news of them. */
+/* The threads that the tracer has: which to seize, and their stops and exits. */
 #ifndef DPROF_TRACER_SERVER_TRACEES_H
 #define DPROF_TRACER_SERVER_TRACEES_H
 
@@ -17,12 +17,12 @@ struct tracees {
 
 /* There is one in a process, and it stays at its address. SIGCHLD must be blocked. */
 void tracees_init(struct tracees *tracees, pid_t child);
-/* For every order but TRACER_WAIT. */
+/* For every request but TRACER_WAIT. */
 void tracees_handle_request(struct tracees *tracees, const struct tracer_request *request);
 /* For when dprof has ended. */
 void tracees_forget_requests(struct tracees *tracees);
 
-/* It is due after each SIGCHLD and request, and at the time that the second gives. */
+/* To be called after each SIGCHLD and request, and at the time that tracees_due_ns gives. */
 void tracees_poll(struct tracees *tracees);
 uint64_t tracees_due_ns(const struct tracees *tracees);
 /* Whether the tracer's end could disturb any. */
