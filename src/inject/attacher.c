@@ -7,7 +7,7 @@
 #include "base/os/io.h"
 #include "inject/control_block.h"
 #include "inject/stub_run.h"
-#include "procfs/memfd.h"
+#include "loading/memfd.h"
 #include "procfs/permission.h"
 #include "target/process_runtime.h"
 #include "tracer/probe.h"

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "procfs/memfd.h"
+#include "loading/memfd.h"
 
 #define SEARCH_NS (5 * NS_PER_MS)
 #define BREAK_NS (100 * NS_PER_US) /* for which a thread runs on before it is stopped again */

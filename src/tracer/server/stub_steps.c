@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/os/io.h"
-#include "procfs/memfd.h"
+#include "loading/memfd.h"
 
 #define FIELD_OF(steps, field) ((steps)->visit.call_address + offsetof(struct stub_call, field))
 

@@ -1,4 +1,4 @@
-#include "procfs/memfd.h"
+#include "loading/memfd.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

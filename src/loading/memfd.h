@@ -1,7 +1,7 @@
 /* Opens another process's memory file through a link in /proc, for writing. The process chooses
  * what the link leads to, and dprof may be root. So anything else gives -1, unopened. */
-#ifndef DPROF_PROCFS_MEMFD_H
-#define DPROF_PROCFS_MEMFD_H
+#ifndef DPROF_LOADING_MEMFD_H
+#define DPROF_LOADING_MEMFD_H
 
 #include <stdint.h>
 #include <sys/types.h>
