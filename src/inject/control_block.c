@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "procfs/files.h"
 
 /* Another user's descriptors can't be seen, so there the process has to do. */
 static bool is_host_alive(const struct hook_setting *setting)
 {
-    char path[64];
+    const char *path = PROCFS_PATH("%" PRIu64 "/fd/%" PRIu64, setting->pid, setting->fd);
     char link[32] = "";
 
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/fd/%" PRIu64, setting->pid, setting->fd);
     if (readlink(path, link, sizeof link - 1) < 0)
         return errno == EACCES;
     return setting->pid != (uint64_t)getpid() && text_starts_with(link, "/memfd:" POOL_NAME);

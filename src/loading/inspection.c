@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/os/io.h"
+#include "procfs/files.h"
 #include "procfs/maps.h"
 #include "procfs/program.h"
 
@@ -118,9 +119,8 @@ static void find_control(struct inspection *inspection)
 bool inspection_take(struct inspection *inspection, pid_t pid, pid_t tid)
 {
     struct scan scan = {.inspection = inspection};
-    char path[48];
+    const char *path = PROCFS_PATH("%d/task/%d/mem", pid, tid);
 
-    snprintf(path, sizeof path, "/proc/%d/task/%d/mem", pid, tid);
     *inspection =
         (struct inspection){.pid = pid, .tid = tid, .memory_fd = open(path, O_RDWR | O_CLOEXEC)};
     if (inspection->memory_fd < 0)

@@ -4,6 +4,7 @@
 
 #include "arch/machine.h"
 #include "loading/memory_limits.h"
+#include "procfs/files.h"
 
 enum {
     STUB_ALIGNMENT = 16,
@@ -54,6 +55,16 @@ static enum program_kind find_kind(const struct inspection *inspection)
     return inspection->is_compat ? PROGRAM_COMPAT : PROGRAM_WIDE;
 }
 
+static bool has_shadow_stack(pid_t tid)
+{
+    byte_vec status = {0};
+    bool has_it = procfs_read_file(PROCFS_PATH("%d/task/%d/status", tid, tid), &status) &&
+                  strstr((const char *)status.items, ARCH_SHADOW_STACK_STATUS);
+
+    vec_free(&status);
+    return has_it;
+}
+
 static bool check_process(const struct inspection *inspection, const char *name,
                           struct error *error)
 {
@@ -71,7 +82,7 @@ static bool check_process(const struct inspection *inspection, const char *name,
                          "%s has a seccomp filter, which could kill it for loading the "
                          "hooks; " HOOK_PRELOAD_ADVICE,
                          name);
-    return !procfs_status_contains(inspection->tid, ARCH_SHADOW_STACK_STATUS) ||
+    return !has_shadow_stack(inspection->tid) ||
            error_set(error,
                      "%s has a shadow stack, which would stop a call that dprof "
                      "makes; " HOOK_PRELOAD_ADVICE,

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "procfs/files.h"
 #include "procfs/socket_table.h"
 
 enum {
@@ -87,10 +88,7 @@ static void name_socket(struct descriptor_names *names, pid_t tid, const char *l
 bool descriptor_names_find(struct descriptor_names *names, pid_t tid, int fd,
                            struct descriptor *descriptor)
 {
-    char link[48];
-
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, fd);
-
+    const char *link = PROCFS_PATH("%d/fd/%d", tid, fd);
     ssize_t length = readlink(link, descriptor->name, sizeof descriptor->name - 1);
 
     descriptor->name[MAX(length, 0)] = '\0';

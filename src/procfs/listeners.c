@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "procfs/files.h"
 #include "procfs/socket_table.h"
 
 #define FRESH_NS (250 * NS_PER_MS)
@@ -33,11 +34,9 @@ static bool add_listener(void *context, uint64_t inode, const char *name)
 
 static ino_t find_namespace(pid_t pid)
 {
-    char path[48];
     struct stat status;
 
-    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
-    return stat(path, &status) == 0 ? status.st_ino : 0;
+    return stat(PROCFS_PATH("%d/ns/net", pid), &status) == 0 ? status.st_ino : 0;
 }
 
 static void refresh(struct listeners *listeners, pid_t pid)

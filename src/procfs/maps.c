@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
-#include "procfs/task.h"
+#include "procfs/files.h"
 
 enum {
     SHORT_READ_BYTES = 256, /* less than one mapping's part of smaps */
@@ -47,25 +47,26 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
     return true;
 }
 
+struct maps_visitor {
+    void (*visit)(void *context, const struct maps_line *line);
+    void *context;
+};
+
+static bool visit_line(void *context, char *line)
+{
+    const struct maps_visitor *visitor = context;
+    struct maps_line parsed;
+
+    if (procfs_parse_maps_line(line, &parsed))
+        visitor->visit(visitor->context, &parsed);
+    return true;
+}
+
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
                       void *context)
 {
-    struct maps_line parsed;
-    char *line = NULL;
-    size_t capacity = 0;
-    bool has_lines = false;
-    FILE *file = procfs_open(tid, "maps");
-
-    if (!file)
-        return false;
-    while (getline(&line, &capacity, file) > 0) {
-        has_lines = true;
-        if (procfs_parse_maps_line(line, &parsed))
-            visit(context, &parsed);
-    }
-    free(line);
-    fclose(file);
-    return has_lines;
+    return procfs_visit_lines(PROCFS_PATH("%d/maps", tid), visit_line,
+                              &(struct maps_visitor){visit, context});
 }
 
 /* The kernel walks the pages of every mapping that a read reaches, so reads are kept short. */
@@ -75,7 +76,7 @@ bool procfs_is_first_mapping_locked(pid_t tid)
     char *line = NULL;
     size_t capacity = 0;
     bool has_flags = false;
-    FILE *file = procfs_open(tid, "smaps");
+    FILE *file = fopen(PROCFS_PATH("%d/smaps", tid), "re");
 
     if (!file)
         return false;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "procfs/files.h"
 #include "procfs/system.h"
 #include "procfs/task.h"
 
@@ -38,7 +39,6 @@ bool permission_explain_ownership(pid_t pid, struct error *error)
 {
     struct task_status status;
     struct stat files;
-    char path[40];
 
     if (!pid || !procfs_read_status(pid, &status))
         return false;
@@ -57,8 +57,8 @@ bool permission_explain_ownership(pid_t pid, struct error *error)
                          : "run dprof as that user, or with sudo");
         return true;
     }
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    if (geteuid() == 0 || stat(path, &files) != 0 || files.st_uid == getuid())
+    if (geteuid() == 0 || stat(PROCFS_PATH("%d/status", pid), &files) != 0 ||
+        files.st_uid == getuid())
         return false;
     error_format(
         error,

@@ -3,29 +3,14 @@
 #include <stdio.h>
 
 #include "base/os/io.h"
-#include "procfs/task.h"
-
-enum {
-    PATH_BYTES = 96,
-};
-
-void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings)
-{
-    FILE *file = procfs_open(pid, "%s", name);
-
-    strings->count = 0;
-    for (int byte; file && (byte = getc(file)) != EOF;)
-        vec_push(strings, (uint8_t)byte);
-    if (file)
-        fclose(file);
-}
+#include "procfs/files.h"
 
 size_t procfs_count_arguments(pid_t pid)
 {
     byte_vec arguments = {0};
     size_t count = 0;
 
-    procfs_read_strings(pid, "cmdline", &arguments);
+    procfs_read_file(PROCFS_PATH("%d/cmdline", pid), &arguments);
     for (size_t i = 0; i < arguments.count; i++)
         count += !arguments.items[i];
     vec_free(&arguments);
@@ -34,12 +19,8 @@ size_t procfs_count_arguments(pid_t pid)
 
 char *procfs_read_command(pid_t tid)
 {
-    char path[PATH_BYTES];
     char text[4096];
-
-    snprintf(path, sizeof path, "/proc/%d/cmdline", tid);
-
-    ssize_t length = io_read_text(path, text, sizeof text);
+    ssize_t length = io_read_text(PROCFS_PATH("%d/cmdline", tid), text, sizeof text);
 
     while (length > 0 && (!text[length - 1] || text[length - 1] == ' '))
         text[--length] = '\0';
@@ -53,11 +34,7 @@ void procfs_read_auxiliary(pid_t tid, bool is_compat, uint64_t *values, size_t c
 {
     size_t word_bytes = is_compat ? sizeof(uint32_t) : sizeof(uint64_t);
     char bytes[1024];
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/auxv", tid);
-
-    ssize_t size_bytes = io_read_text(path, bytes, sizeof bytes);
+    ssize_t size_bytes = io_read_text(PROCFS_PATH("%d/auxv", tid), bytes, sizeof bytes);
 
     memset(values, 0, count * sizeof *values);
     for (size_t at = 0; (ssize_t)(at + 2 * word_bytes) <= size_bytes; at += 2 * word_bytes) {

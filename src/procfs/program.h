@@ -7,8 +7,6 @@
 
 #include "base/vec.h"
 
-/* Replaces `strings` with "cmdline" or "environ", in which each has its terminator. */
-void procfs_read_strings(pid_t pid, const char *name, byte_vec *strings);
 /* It needs no permission. */
 size_t procfs_count_arguments(pid_t pid);
 /* The arguments joined by spaces, which the caller frees; NULL if there are none. */

@@ -9,27 +9,22 @@
 #include <unistd.h>
 
 #include "base/os/io.h"
-
-enum {
-    PATH_BYTES = 48,
-};
+#include "procfs/files.h"
 
 /* `task` is a folder's name in /proc. */
 static bool open_root(const char *task, struct process_root *root)
 {
-    char path[PATH_BYTES];
     struct stat status;
 
-    snprintf(path, sizeof path, "/proc/%s/root", task);
-    *root = (struct process_root){.fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    *root = (struct process_root){
+        .fd = open(PROCFS_PATH("%s/root", task), O_PATH | O_DIRECTORY | O_CLOEXEC)};
     if (root->fd < 0 || fstat(root->fd, &status) != 0) {
         io_close(&root->fd);
         return false;
     }
     root->device = status.st_dev;
     root->inode = status.st_ino;
-    snprintf(path, sizeof path, "/proc/%s/ns/mnt", task);
-    if (stat(path, &status) == 0)
+    if (stat(PROCFS_PATH("%s/ns/mnt", task), &status) == 0)
         root->mount_namespace = status.st_ino;
     return true;
 }
@@ -98,12 +93,8 @@ void process_root_sweep(process_root_vec *roots)
 
 const char *process_root_strip(pid_t tid, const char *path)
 {
-    char link[PATH_BYTES];
     char root[PATH_MAX];
-
-    snprintf(link, sizeof link, "/proc/%d/root", tid);
-
-    ssize_t length = readlink(link, root, sizeof root);
+    ssize_t length = readlink(PROCFS_PATH("%d/root", tid), root, sizeof root);
 
     return length > 1 && !strncmp(path, root, (size_t)length) && path[length] == '/' ? path + length
                                                                                      : NULL;

@@ -7,13 +7,14 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "procfs/task.h"
+#include "procfs/files.h"
 
 enum {
     /* Columns of the tables, from 0. */
     INET_LOCAL = 1,
     INET_REMOTE = 2,
     INET_INODE = 9,
+    UNIX_TYPE = 4,
     UNIX_INODE = 6,
 };
 
@@ -76,23 +77,46 @@ char *socket_table_parse_line(const char *table, char *line, uint64_t *inode)
     return name;
 }
 
+struct socket_visitor {
+    const char *table;
+    bool (*visit)(void *context, uint64_t inode, const char *name);
+    void *context;
+};
+
+static bool visit_line(void *context, char *line)
+{
+    const struct socket_visitor *visitor = context;
+    uint64_t inode;
+    char *name = socket_table_parse_line(visitor->table, line, &inode);
+    bool goes_on = !name || visitor->visit(visitor->context, inode, name);
+
+    free(name);
+    return goes_on;
+}
+
 void socket_table_read(pid_t tid, const char *table,
                        bool (*visit)(void *context, uint64_t inode, const char *name),
                        void *context)
 {
-    FILE *file = procfs_open(tid, "net/%s", table);
-    char *line = NULL;
-    size_t capacity = 0;
-    bool goes_on = file != NULL;
+    procfs_visit_lines(PROCFS_PATH("%d/net/%s", tid, table), visit_line,
+                       &(struct socket_visitor){table, visit, context});
+}
 
-    while (goes_on && getline(&line, &capacity, file) > 0) {
-        uint64_t inode;
-        char *name = socket_table_parse_line(table, line, &inode);
+/* Clears the inode that it is given once it has found that as a stream. */
+static bool find_stream(void *context, char *line)
+{
+    uint64_t *inode = context;
+    const char *columns[UNIX_INODE + 1];
 
-        goes_on = !name || visit(context, inode, name);
-        free(name);
-    }
-    if (file)
-        fclose(file);
-    free(line);
+    if (split_columns(line, columns, ARRAY_COUNT(columns)) &&
+        strtoull(columns[UNIX_INODE], NULL, 10) == *inode &&
+        strtoul(columns[UNIX_TYPE], NULL, 16) == SOCK_STREAM)
+        *inode = 0;
+    return *inode != 0;
+}
+
+bool socket_table_is_unix_stream(pid_t tid, uint64_t inode)
+{
+    return inode && procfs_visit_lines(PROCFS_PATH("%d/net/unix", tid), find_stream, &inode) &&
+           !inode;
 }

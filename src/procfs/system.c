@@ -7,10 +7,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-
-enum {
-    PATH_BYTES = 96,
-};
+#include "procfs/files.h"
 
 pid_t procfs_last_id(void)
 {
@@ -46,12 +43,10 @@ int64_t procfs_read_clock_offset(void)
 
 bool procfs_read_setting(const char *name, long *value)
 {
-    char path[PATH_BYTES];
     char text[32];
     char *end;
 
-    snprintf(path, sizeof path, "/proc/sys/%s", name);
-    if (io_read_text(path, text, sizeof text) <= 0)
+    if (io_read_text(PROCFS_PATH("sys/%s", name), text, sizeof text) <= 0)
         return false;
     *value = strtol(text, &end, 10);
     return end != text;

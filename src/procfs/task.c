@@ -2,17 +2,15 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/os/io.h"
 #include "base/units.h"
+#include "procfs/files.h"
 
 enum {
-    PATH_BYTES = 96,
     /* Positions in a stat line, from 1, and the kernel's task flags. */
     STAT_PARENT = 4,
     STAT_SESSION = 6,
@@ -80,24 +78,9 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
     return true;
 }
 
-FILE *procfs_open(pid_t pid, const char *format, ...)
-{
-    char path[PATH_BYTES];
-    size_t length = (size_t)snprintf(path, sizeof path, "/proc/%d/", pid);
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(path + length, sizeof path - length, format, arguments);
-    va_end(arguments);
-    return fopen(path, "re");
-}
-
 static bool read_task_file(pid_t pid, pid_t tid, const char *name, char *text, size_t size_bytes)
 {
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
-    return io_read_text(path, text, size_bytes) > 0;
+    return io_read_text(PROCFS_PATH("%d/task/%d/%s", pid, tid, name), text, size_bytes) > 0;
 }
 
 bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
@@ -109,11 +92,10 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat)
 
 bool procfs_read_process_stat(pid_t pid, struct task_stat *stat)
 {
-    char path[PATH_BYTES];
     char text[1024];
 
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    return io_read_text(path, text, sizeof text) > 0 && procfs_parse_stat(text, stat);
+    return io_read_text(PROCFS_PATH("%d/stat", pid), text, sizeof text) > 0 &&
+           procfs_parse_stat(text, stat);
 }
 
 static long status_number(const char *text, const char *key, size_t column)
@@ -175,40 +157,15 @@ void procfs_parse_status(const char *text, struct task_status *status)
 }
 
 /* Its list of groups can be of any length, and comes before most of the rest. */
-static char *read_status_text(pid_t tid)
-{
-    char *text = NULL;
-    size_t capacity = 0;
-    FILE *file = procfs_open(tid, "task/%d/status", tid);
-
-    if (!file)
-        return NULL;
-    if (getdelim(&text, &capacity, '\0', file) <= 0) {
-        free(text);
-        text = NULL;
-    }
-    fclose(file);
-    return text;
-}
-
 bool procfs_read_status(pid_t tid, struct task_status *status)
 {
-    char *text = read_status_text(tid);
+    byte_vec text = {0};
+    bool is_read = procfs_read_file(PROCFS_PATH("%d/task/%d/status", tid, tid), &text);
 
-    if (!text)
-        return false;
-    procfs_parse_status(text, status);
-    free(text);
-    return true;
-}
-
-bool procfs_status_contains(pid_t tid, const char *wanted)
-{
-    char *text = read_status_text(tid);
-    bool has_it = text && strstr(text, wanted);
-
-    free(text);
-    return has_it;
+    if (is_read)
+        procfs_parse_status((const char *)text.items, status);
+    vec_free(&text);
+    return is_read;
 }
 
 bool procfs_has_seccomp_filter(pid_t tid)
@@ -232,10 +189,8 @@ int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file)
 {
     static const char *const names[] = {
         [TASK_RUN_TIME] = "schedstat", [TASK_STAT] = "stat", [TASK_CALL] = "syscall"};
-    char path[PATH_BYTES];
 
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, names[file]);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return open(PROCFS_PATH("%d/task/%d/%s", pid, tid, names[file]), O_RDONLY | O_CLOEXEC);
 }
 
 static bool reread(int fd, char *text, size_t size_bytes)
@@ -365,25 +320,21 @@ static void list_ids(const char *path, pid_vec *ids)
 
 void procfs_list_threads(pid_t pid, pid_vec *ids)
 {
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    list_ids(path, ids);
+    list_ids(PROCFS_PATH("%d/task", pid), ids);
 }
 
 void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
 {
-    char *word = NULL;
-    size_t capacity = 0;
-    FILE *file = procfs_open(pid, "task/%d/children", tid);
+    byte_vec text = {0};
+
+    procfs_read_file(PROCFS_PATH("%d/task/%d/children", pid, tid), &text);
+
+    char *next = (char *)text.items;
 
     ids->count = 0;
-    if (!file)
-        return;
-    while (getdelim(&word, &capacity, ' ', file) > 0)
-        vec_push(ids, (pid_t)strtol(word, NULL, 10));
-    free(word);
-    fclose(file);
+    for (pid_t id; (id = (pid_t)strtol(next, &next, 10));)
+        vec_push(ids, id);
+    vec_free(&text);
 }
 
 void procfs_list_processes(pid_vec *ids)

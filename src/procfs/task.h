@@ -98,9 +98,6 @@ enum task_file {
     TASK_FILE_COUNT,
 };
 
-/* Opens a file under /proc/PID for reading. */
-FILE *procfs_open(pid_t pid, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
 void procfs_parse_status(const char *text, struct task_status *status);
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
 
@@ -113,7 +110,6 @@ bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
 /* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
 uint64_t procfs_read_limit(pid_t tid, const char *name);
-bool procfs_status_contains(pid_t tid, const char *wanted);
 bool procfs_has_seccomp_filter(pid_t tid);
 bool procfs_has_children(pid_t pid, pid_t tid);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */

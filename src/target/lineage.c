@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "procfs/program.h"
+#include "procfs/files.h"
 #include "procfs/system.h"
 
 enum {
@@ -108,7 +108,7 @@ static bool has_strings(pid_t pid, const char *name, const void *wanted, size_t 
 {
     byte_vec strings = {0};
 
-    procfs_read_strings(pid, name, &strings);
+    procfs_read_file(PROCFS_PATH("%d/%s", pid, name), &strings);
 
     bool has_them =
         !size_bytes || (strings.count && memmem(strings.items, strings.count, wanted, size_bytes));

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "preflight/program_kind.h"
+#include "procfs/files.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/ptrace/thread.h"
@@ -62,9 +63,8 @@ static bool has_leak_checker(const struct thread *thread)
 {
     struct ptrace_process *own = ptrace_process(thread->process);
     struct stat program;
-    char path[32];
+    const char *path = PROCFS_PATH("%d/exe", thread->tid);
 
-    snprintf(path, sizeof path, "/proc/%d/exe", thread->tid);
     if (stat(path, &program) == 0 && program.st_ino != own->program_inode) {
         own->program_inode = program.st_ino;
         own->has_leak_checker = program_kind_is_sanitized(path);

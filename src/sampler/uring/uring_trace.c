@@ -1,6 +1,5 @@
 #include "sampler/uring/uring_trace.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -11,7 +10,9 @@
 #include "abi/uring.h"
 #include "arch/sampled_registers.h"
 #include "base/os/io.h"
+#include "procfs/files.h"
 #include "sampler/core/stack_walk.h"
+#include "sampler/perf/events.h"
 #include "sampler/perf/ring.h"
 #include "sampler/uring/tracepoint.h"
 
@@ -58,7 +59,7 @@ static int open_event(struct perf_event_attr attributes, pid_t tid, int cpu)
     attributes.use_clockid = attributes.watermark = 1;
     attributes.clockid = CLOCK_MONOTONIC;
     attributes.wakeup_watermark = UINT32_MAX;
-    return (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return perf_events_open(&attributes, tid, cpu);
 }
 
 static bool find_points(struct uring_trace *trace)
@@ -302,23 +303,19 @@ uint64_t uring_trace_read(struct uring_trace *trace)
     return trace->lost;
 }
 
+static bool find_ring(void *context, const char *link, const char *name)
+{
+    bool *has_ring = context;
+
+    (void)link;
+    *has_ring = !strcmp(name, "anon_inode:[io_uring]");
+    return !*has_ring;
+}
+
 bool uring_trace_finds_ring(pid_t pid)
 {
-    static const char wanted[] = "anon_inode:[io_uring]";
-    char text[64];
     bool has_ring = false;
-    const struct dirent *entry;
 
-    snprintf(text, sizeof text, "/proc/%d/fd", pid);
-
-    DIR *folder = opendir(text);
-
-    for (size_t i = 0; folder && !has_ring && i < MAX_SEARCHED_FDS && (entry = readdir(folder));
-         i++)
-        has_ring =
-            readlinkat(dirfd(folder), entry->d_name, text, sizeof text) == sizeof wanted - 1 &&
-            !memcmp(text, wanted, sizeof wanted - 1);
-    if (folder)
-        closedir(folder);
+    procfs_visit_descriptors(pid, MAX_SEARCHED_FDS, find_ring, &has_ring);
     return has_ring;
 }

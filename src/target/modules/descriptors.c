@@ -1,53 +1,43 @@
 #include "target/modules/descriptors.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/os/io.h"
 #include "base/text.h"
+#include "procfs/files.h"
 #include "symbols/elf/elf_file.h"
 
 enum {
     MAX_DESCRIPTORS = 4096, /* a server may have a million */
 };
 
-static int try_descriptor(const char *folder, const char *number,
-                          const struct descriptor_test *test)
+struct search {
+    const struct descriptor_test *test;
+    int fd;
+};
+
+static bool try_descriptor(void *context, const char *link, const char *name)
 {
-    char *link = memory_format("%s/%s", folder, number);
-    char name[PATH_MAX] = "";
-    int fd = readlink(link, name, sizeof name - 1) > 0 && name[0] == '/' &&
-                     test->is_likely(test->context, link, name)
-                 ? io_open_regular(link)
-                 : -1;
+    struct search *search = context;
+    const struct descriptor_test *test = search->test;
 
-    if (fd >= 0 && !test->is_wanted(test->context, fd))
-        io_close(&fd);
-    free(link);
-    return fd;
-}
-
-static int search(pid_t tid, const struct descriptor_test *test)
-{
-    char *folder = memory_format("/proc/%d/fd", tid);
-    DIR *list = opendir(folder);
-    const struct dirent *entry;
-    int fd = -1;
-
-    for (int i = 0; list && fd < 0 && i < MAX_DESCRIPTORS && (entry = readdir(list)); i++)
-        fd = try_descriptor(folder, entry->d_name, test);
-    if (list)
-        closedir(list);
-    free(folder);
-    return fd;
+    if (name[0] == '/' && test->is_likely(test->context, link, name))
+        search->fd = io_open_regular(link);
+    if (search->fd >= 0 && !test->is_wanted(test->context, search->fd))
+        io_close(&search->fd);
+    return search->fd < 0;
 }
 
 int module_descriptors_open(pid_t tid, const struct descriptor_test *test)
 {
-    int fd = tid ? search(tid, test) : -1;
+    struct search search = {test, -1};
 
-    return fd >= 0 ? fd : search(getpid(), test);
+    if (tid)
+        procfs_visit_descriptors(tid, MAX_DESCRIPTORS, try_descriptor, &search);
+    if (search.fd < 0)
+        procfs_visit_descriptors(getpid(), MAX_DESCRIPTORS, try_descriptor, &search);
+    return search.fd;
 }
 
 struct build {

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
+#include "procfs/files.h"
 #include "procfs/maps.h"
 #include "procfs/remote_memory.h"
 #include "procfs/root.h"
@@ -76,14 +77,12 @@ static int open_by_name(int root_fd, const struct mapping *mapping)
     return fd;
 }
 
-/* Frees the path. */
-static int open_link(char *path, const struct module *module)
+static int open_link(const char *path, const struct module *module)
 {
     int fd = io_open_regular(path);
 
     if (fd >= 0 && !is_mapped_file(fd, module))
         io_close(&fd);
-    free(path);
     return fd;
 }
 
@@ -108,11 +107,11 @@ static int open_file(pid_t tid, const struct mapping *mapping)
     int fd = open_by_name(module->root_fd, mapping);
 
     if (fd < 0)
-        fd = open_link(memory_format("/proc/%d/exe", tid), module);
+        fd = open_link(PROCFS_PATH("%d/exe", tid), module);
     if (fd < 0)
-        fd = open_link(memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
-                                     mapping->end),
-                       module);
+        fd = open_link(
+            PROCFS_PATH("%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end),
+            module);
     /* It may have been mapped before the process changed its root. */
     if (fd < 0 && module->root_fd >= 0)
         fd = open_by_name(-1, mapping);

@@ -14,42 +14,33 @@
 
 #include "base/os/io.h"
 #include "base/text.h"
-#include "procfs/task.h"
+#include "procfs/files.h"
+#include "procfs/socket_table.h"
 
 enum {
-    PATH_BYTES = 64,
     PROTOCOL_BYTES = 32,
     CGROUPS_BYTES = 4096,
     USB_SERIAL_MAJOR = 188,
-    /* Columns of /proc/net/unix, from 0. */
-    UNIX_TYPE = 4,
-    UNIX_INODE = 6,
 };
-
-static const char *path_of(const struct open_file *file, const char *folder, char path[PATH_BYTES])
-{
-    snprintf(path, PATH_BYTES, "/proc/%d/%s/%d", file->tid, folder, file->fd);
-    return path;
-}
 
 struct open_file open_file_find(pid_t tid, uint64_t argument)
 {
     struct open_file file = {.tid = tid, .fd = (int)argument};
-    char path[PATH_BYTES];
 
     /* A network file system isn't asked, since its server may not answer. */
-    if (fstatat(AT_FDCWD, path_of(&file, "fd", path), &file.status, AT_STATX_DONT_SYNC) != 0)
+    if (fstatat(AT_FDCWD, PROCFS_PATH("%d/fd/%d", tid, file.fd), &file.status,
+                AT_STATX_DONT_SYNC) != 0)
         file.status = (struct stat){0};
     return file;
 }
 
 bool open_file_blocks(const struct open_file *file)
 {
-    char path[PATH_BYTES];
     char text[128];
-    const char *line = io_read_text(path_of(file, "fdinfo", path), text, sizeof text) > 0
-                           ? strstr(text, "flags:")
-                           : NULL;
+    const char *line =
+        io_read_text(PROCFS_PATH("%d/fdinfo/%d", file->tid, file->fd), text, sizeof text) > 0
+            ? strstr(text, "flags:")
+            : NULL;
 
     return line && !(strtoul(line + strlen("flags:"), NULL, 8) & O_NONBLOCK);
 }
@@ -78,11 +69,10 @@ bool open_file_is_terminal(const struct open_file *file)
 
 static const char *protocol_of(const struct open_file *file, char name[PROTOCOL_BYTES])
 {
-    char path[PATH_BYTES];
-
     memset(name, 0, PROTOCOL_BYTES);
     if (S_ISSOCK(file->status.st_mode))
-        getxattr(path_of(file, "fd", path), "system.sockprotoname", name, PROTOCOL_BYTES - 1);
+        getxattr(PROCFS_PATH("%d/fd/%d", file->tid, file->fd), "system.sockprotoname", name,
+                 PROTOCOL_BYTES - 1);
     return name;
 }
 
@@ -93,31 +83,6 @@ bool open_file_is_unix_socket(const struct open_file *file)
     return text_starts_with(protocol_of(file, name), "UNIX");
 }
 
-static const char *column_of(const char *line, unsigned index)
-{
-    for (; index; index--) {
-        line += strcspn(line, " ");
-        line += strspn(line, " ");
-    }
-    return line;
-}
-
-static bool is_listed_as_stream(const struct open_file *file)
-{
-    FILE *table = procfs_open(file->tid, "net/unix");
-    char *line = NULL;
-    size_t capacity = 0;
-    bool is_stream = false;
-
-    while (table && !is_stream && getline(&line, &capacity, table) > 0)
-        is_stream = strtoull(column_of(line, UNIX_INODE), NULL, 10) == file->status.st_ino &&
-                    strtoul(column_of(line, UNIX_TYPE), NULL, 16) == SOCK_STREAM;
-    if (table)
-        fclose(table);
-    free(line);
-    return is_stream;
-}
-
 /* Before Linux 5.15, every type of Unix socket has the same name. */
 bool open_file_is_stream(const struct open_file *file)
 {
@@ -125,15 +90,12 @@ bool open_file_is_stream(const struct open_file *file)
 
     protocol_of(file, name);
     return strstr(name, "TCP") || !strcmp(name, "UNIX-STREAM") ||
-           (!strcmp(name, "UNIX") && is_listed_as_stream(file));
+           (!strcmp(name, "UNIX") && socket_table_is_unix_stream(file->tid, file->status.st_ino));
 }
 
 static const char *find_cgroup(pid_t tid, const char *controller, char text[CGROUPS_BYTES])
 {
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "/proc/%d/cgroup", tid);
-    io_read_text(path, text, CGROUPS_BYTES);
+    io_read_text(PROCFS_PATH("%d/cgroup", tid), text, CGROUPS_BYTES);
 
     char *line = strstr(text, controller);
 

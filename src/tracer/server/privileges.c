@@ -9,30 +9,21 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "procfs/files.h"
 #include "procfs/program.h"
 #include "procfs/remote_memory.h"
 
 #define EXEC_NS NS_PER_S
 
-enum {
-    LINK_BYTES = 32,
-};
-
-static bool find_program(pid_t pid, char link[LINK_BYTES], struct stat *program)
-{
-    snprintf(link, LINK_BYTES, "/proc/%d/exe", pid);
-    return stat(link, program) == 0;
-}
-
 enum privileges_state privileges_judge(pid_t pid)
 {
     struct task_status status;
     struct stat program;
-    char link[LINK_BYTES];
+    const char *link = PROCFS_PATH("%d/exe", pid);
 
     if (geteuid() == 0 || !procfs_read_status(pid, &status) || status.has_no_new_privileges)
         return PRIVILEGES_ARE_RIGHT;
-    if (!find_program(pid, link, &program))
+    if (stat(link, &program) != 0)
         return errno == EACCES ? PRIVILEGES_ARE_UNKNOWN : PRIVILEGES_ARE_RIGHT;
     return (program.st_mode & (S_ISUID | S_ISGID)) ||
                    getxattr(link, "security.capability", NULL, 0) > 0
@@ -78,9 +69,8 @@ bool privileges_regain(pid_t pid, struct user_regs_struct *registers)
     uint64_t sp = arch_thread_call(registers).sp;
     struct stat program;
     uint64_t count;
-    char link[LINK_BYTES];
 
-    if (!find_program(pid, link, &program) ||
+    if (stat(PROCFS_PATH("%d/exe", pid), &program) != 0 ||
         !remote_memory_read_words(pid, sp, word_bytes, &count, 1))
         return false;
 

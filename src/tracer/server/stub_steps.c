@@ -8,6 +8,7 @@
 
 #include "base/os/io.h"
 #include "loading/memfd.h"
+#include "procfs/files.h"
 
 #define FIELD_OF(steps, field) ((steps)->visit.call_address + offsetof(struct stub_call, field))
 
@@ -24,11 +25,9 @@ bool stub_steps_prepare(struct stub_steps *steps, const struct tracer_request *h
 
 void stub_steps_hold(struct stub_steps *steps, pid_t pid, pid_t tid)
 {
-    char path[48];
 
-    snprintf(path, sizeof path, "/proc/%d/task/%d/mem", pid, tid);
     io_close(&steps->memory_fd);
-    steps->memory_fd = open(path, O_RDWR);
+    steps->memory_fd = open(PROCFS_PATH("%d/task/%d/mem", pid, tid), O_RDWR);
 }
 
 bool stub_steps_enter(struct stub_steps *steps, const struct tracer_request *request,
