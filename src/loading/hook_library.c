@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "preflight/memory_share.h"
 #include "preflight/own_calls.h"
+#include "procfs/remote_elf.h"
 #include "procfs/task.h"
 #include "symbols/elf/elf_file.h"
 
@@ -107,8 +108,6 @@ static void read_stub(const struct elf_file *file, byte_vec *stub)
     elf_end(elf);
 }
 
-#define DROP_SECTIONS(header) ((header)->e_shoff = (header)->e_shnum = (header)->e_shstrndx = 0)
-
 static bool read_image(const struct elf_file *file, byte_vec *image)
 {
     uint64_t size_bytes = sizeof(Elf64_Ehdr);
@@ -119,10 +118,7 @@ static bool read_image(const struct elf_file *file, byte_vec *image)
     vec_resize(image, MIN(size_bytes, (uint64_t)file->status.st_size));
     if (!io_read_at(file->fd, image->items, image->count, 0) || image->count < size_bytes)
         return false;
-    if (file->is_compat)
-        DROP_SECTIONS((Elf32_Ehdr *)image->items);
-    else
-        DROP_SECTIONS((Elf64_Ehdr *)image->items);
+    remote_elf_drop_sections((union elf_header *)image->items);
     return true;
 }
 

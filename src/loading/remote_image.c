@@ -1,14 +1,15 @@
 #include "loading/remote_image.h"
 
 #include <libelf.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "abi/gnu_hash.h"
 #include "arch/registers.h"
 #include "base/os/io.h"
+#include "procfs/remote_elf.h"
 
 enum {
-    MAX_SEGMENTS = 32,
     MAX_DYNAMIC_BYTES = 16384,
     MAX_CHAIN = 256,
     MAX_NAME_BYTES = 64,
@@ -55,60 +56,37 @@ static void read_dynamic(struct remote_image *image, uint64_t address, size_t si
     }
 }
 
-static void read_segments(struct remote_image *image, uint64_t start, const uint8_t *bytes,
-                          size_t count)
+static void take_load_segment(struct remote_image *image, uint64_t start, const Elf64_Phdr *segment)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
-    union {
-        Elf32_Phdr compat;
-        Elf64_Phdr wide;
-    } segment;
 
-    for (size_t i = 0; i < count; i++) {
-        memcpy(&segment, bytes + i * SIZE_OF(image, segment), SIZE_OF(image, segment));
-
-        uint32_t type = EITHER(image, segment, p_type);
-        uint64_t address = EITHER(image, segment, p_vaddr);
-        uint64_t size_bytes = EITHER(image, segment, p_memsz);
-
-        if (type == PT_DYNAMIC)
-            read_dynamic(image, image->bias + address, size_bytes);
-        if (type != PT_LOAD)
-            continue;
-        if (!image->end)
-            image->bias = start - address / page_bytes * page_bytes;
-        address += image->bias;
-        image->end = address + size_bytes;
-        if (address < image->slack_end)
-            image->slack_start = image->slack_end = 0;
-        if (EITHER(image, segment, p_flags) == (PF_R | PF_X)) {
-            image->slack_start = image->end;
-            image->slack_end = roundup(image->end, page_bytes);
-        }
+    if (!image->end)
+        image->bias = start - segment->p_vaddr / page_bytes * page_bytes;
+    image->end = image->bias + segment->p_vaddr + segment->p_memsz;
+    if (image->bias + segment->p_vaddr < image->slack_end)
+        image->slack_start = image->slack_end = 0;
+    if (segment->p_flags == (PF_R | PF_X)) {
+        image->slack_start = image->end;
+        image->slack_end = roundup(image->end, page_bytes);
     }
 }
 
 bool remote_image_open(struct remote_image *image, int memory_fd, uint64_t start)
 {
-    uint8_t segments[MAX_SEGMENTS * sizeof(Elf64_Phdr)];
-    union {
-        Elf32_Ehdr compat;
-        Elf64_Ehdr wide;
-    } header;
+    struct remote_elf elf;
 
-    *image = (struct remote_image){.memory_fd = memory_fd};
-    if (!read_at(image, start, &header, sizeof header) ||
-        memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
+    if (!remote_elf_read(&elf, 0, memory_fd, start) ||
+        elf.header.wide.e_machine != (elf.is_compat ? ARCH_COMPAT_ELF_MACHINE : ARCH_ELF_MACHINE))
         return false;
-    image->is_compat = header.wide.e_ident[EI_CLASS] == ELFCLASS32;
+    *image = (struct remote_image){.memory_fd = memory_fd, .is_compat = elf.is_compat};
+    for (size_t i = 0; i < elf.segment_count; i++) {
+        const Elf64_Phdr *segment = &elf.segments[i];
 
-    size_t count = MIN(EITHER(image, header, e_phnum), MAX_SEGMENTS);
-
-    if (header.wide.e_machine != (image->is_compat ? ARCH_COMPAT_ELF_MACHINE : ARCH_ELF_MACHINE) ||
-        !read_at(image, start + EITHER(image, header, e_phoff), segments,
-                 count * (image->is_compat ? sizeof(Elf32_Phdr) : sizeof(Elf64_Phdr))))
-        return false;
-    read_segments(image, start, segments, count);
+        if (segment->p_type == PT_LOAD)
+            take_load_segment(image, start, segment);
+        else if (segment->p_type == PT_DYNAMIC)
+            read_dynamic(image, image->bias + segment->p_vaddr, segment->p_memsz);
+    }
     return image->end != 0;
 }
 

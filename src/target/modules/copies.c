@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "procfs/maps.h"
+#include "procfs/remote_elf.h"
 #include "procfs/remote_memory.h"
-#include "target/modules/image.h"
 
 enum {
     COMPARED_BYTES = 256,
@@ -59,13 +59,13 @@ static void take_line(void *context, const struct maps_line *line)
 
 /* Returns the end of the image's segments if one that is executable overlaps the mapping, else 0.
  */
-static uint64_t find_code(const struct module_image *image, const struct mapping *mapping)
+static uint64_t find_code(const struct remote_elf *image, const struct mapping *mapping)
 {
     uint64_t end = 0;
     bool has_code = false;
-    Elf64_Phdr segment;
 
-    for (size_t i = 0; module_image_read_segment(image, i, &segment); i++) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        Elf64_Phdr segment = image->segments[i];
         uint64_t start = image->bias + segment.p_vaddr;
 
         if (segment.p_type != PT_LOAD)
@@ -80,9 +80,9 @@ static uint64_t find_code(const struct module_image *image, const struct mapping
 static bool claim(pid_t tid, uint64_t address, const struct neighbours *near,
                   const struct maps_line *line, struct module_copy *copy)
 {
-    struct module_image image;
+    struct remote_elf image;
 
-    if (!line->path || !module_image_open(&image, tid, address) ||
+    if (!line->path || !remote_elf_read(&image, tid, -1, address) ||
         line->start >= find_code(&image, near->mapping))
         return false;
     *copy = (struct module_copy){*line, image.bias};
@@ -93,14 +93,14 @@ static bool claim(pid_t tid, uint64_t address, const struct neighbours *near,
 static bool is_known_plain(pid_t tid, const struct mapping *mapping)
 {
     const struct module *module = mapping->module;
-    struct module_image image;
+    struct remote_elf image;
 
     /* perf reports each mapping, so there a copy is seen to take the file's place. */
     if (mapping->mapped_ns)
         return !mapping->replaces_file;
     return module->plain.start <= mapping->start && mapping->end <= module->plain.end &&
            clock_now_ns() < module->plain.expiry_ns &&
-           !module_image_open(&image, tid, mapping->start);
+           !remote_elf_read(&image, tid, -1, mapping->start);
 }
 
 /* The file's header lies below the copy, or has been copied with the code. */

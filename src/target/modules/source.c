@@ -12,10 +12,10 @@
 #include "base/os/io.h"
 #include "procfs/files.h"
 #include "procfs/maps.h"
+#include "procfs/remote_elf.h"
 #include "procfs/remote_memory.h"
 #include "procfs/root.h"
 #include "target/modules/descriptors.h"
-#include "target/modules/image.h"
 
 enum {
     MAX_IMAGE_BYTES = 256 << 20,
@@ -166,11 +166,12 @@ static void find_header(void *context, const struct maps_line *line)
 
 /* The loader has added the bias to the addresses in the dynamic segment. Each entry is two words: a
  * tag and its value. */
-static bool copy_dynamic(const struct module_image *image, const Elf64_Phdr *segment, int fd)
+static bool copy_dynamic(pid_t tid, const struct remote_elf *image, const Elf64_Phdr *segment,
+                         int fd)
 {
     uint8_t bytes[MAX_DYNAMIC_ENTRIES * sizeof(Elf64_Dyn)];
     size_t word_bytes = image->is_compat ? sizeof(Elf32_Addr) : sizeof(Elf64_Addr);
-    size_t size_bytes = remote_memory_read(image->tid, image->bias + segment->p_vaddr, bytes,
+    size_t size_bytes = remote_memory_read(tid, image->bias + segment->p_vaddr, bytes,
                                            MIN(segment->p_filesz, sizeof bytes));
 
     for (size_t at = 0; at + 2 * word_bytes <= size_bytes; at += 2 * word_bytes) {
@@ -187,40 +188,27 @@ static bool copy_dynamic(const struct module_image *image, const Elf64_Phdr *seg
            pwrite(fd, bytes, size_bytes, (off_t)segment->p_offset) >= 0;
 }
 
-static bool write_header_without_sections(struct module_image *image, int fd)
-{
-    Elf32_Ehdr *compat = &image->header.compat;
-    Elf64_Ehdr *wide = &image->header.wide;
-
-    if (image->is_compat)
-        compat->e_shoff = compat->e_shnum = compat->e_shstrndx = 0;
-    else
-        wide->e_shoff = wide->e_shnum = wide->e_shstrndx = 0;
-    return pwrite(fd, &image->header, sizeof image->header, 0) == sizeof image->header;
-}
-
 /* Rebuilds a file from its read-only segments, which hold its build-id, unwind table and exported
  * symbols. This is all that an ordinary user can get of a library that was deleted. */
 static bool copy_segments(pid_t tid, const struct mapping *mapping, int fd)
 {
     struct header_search search = {.mapping = mapping};
-    Elf64_Phdr segment;
+    struct remote_elf image;
 
-    if (!procfs_read_maps(tid, find_header, &search) || !search.is_still_mapped)
+    if (!procfs_read_maps(tid, find_header, &search) || !search.is_still_mapped ||
+        !remote_elf_read(&image, tid, -1, search.address))
         return false;
+    for (size_t i = 0; i < image.segment_count; i++) {
+        Elf64_Phdr segment = image.segments[i];
 
-    struct module_image image;
-
-    if (!module_image_open(&image, tid, search.address))
-        return false;
-    for (size_t i = 0; module_image_read_segment(&image, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) &&
             !copy_memory(tid, image.bias + segment.p_vaddr, segment.p_filesz, fd, segment.p_offset))
             return false;
-        if (segment.p_type == PT_DYNAMIC && !copy_dynamic(&image, &segment, fd))
+        if (segment.p_type == PT_DYNAMIC && !copy_dynamic(tid, &image, &segment, fd))
             return false;
     }
-    return write_header_without_sections(&image, fd);
+    remote_elf_drop_sections(&image.header);
+    return pwrite(fd, &image.header, sizeof image.header, 0) == sizeof image.header;
 }
 
 /* A copy has only the exported names, but can show which file is the same build. */
