@@ -1,6 +1,5 @@
 #include "inject/stub_run.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"

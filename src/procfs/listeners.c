@@ -1,6 +1,5 @@
 #include "procfs/listeners.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -1,7 +1,5 @@
 #include "procfs/program.h"
 
-#include <stdio.h>
-
 #include "base/os/io.h"
 #include "procfs/files.h"
 

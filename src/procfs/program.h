@@ -3,9 +3,8 @@
 #define DPROF_PROCFS_PROGRAM_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
-
-#include "base/vec.h"
 
 /* It needs no permission. */
 size_t procfs_count_arguments(pid_t pid);

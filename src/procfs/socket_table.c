@@ -1,7 +1,6 @@
 #include "procfs/socket_table.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

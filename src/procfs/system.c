@@ -1,6 +1,5 @@
 #include "procfs/system.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

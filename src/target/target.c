@@ -28,9 +28,8 @@ static uint64_t to_boot_time(uint64_t time_ns)
     return clock_read_ns(CLOCK_BOOTTIME) - (now_ns - MIN(time_ns, now_ns));
 }
 
-/* Returns a zeroed structure of `own_bytes` with its slots behind it, and sets their addresses. */
-static void *allocate(size_t own_bytes, const size_t slot_bytes[TARGET_SLOTS],
-                      void *slots[TARGET_SLOTS])
+/* Returns a zeroed structure with its slots behind it. `slots_at` is the offset of its `slots`. */
+static void *allocate(size_t own_bytes, size_t slots_at, const size_t slot_bytes[TARGET_SLOTS])
 {
     size_t offsets[TARGET_SLOTS + 1] = {own_bytes};
 
@@ -38,6 +37,7 @@ static void *allocate(size_t own_bytes, const size_t slot_bytes[TARGET_SLOTS],
         offsets[i + 1] = offsets[i] + roundup(slot_bytes[i], sizeof(uint64_t));
 
     char *block = memory_zeroed(1, offsets[TARGET_SLOTS]);
+    void **slots = (void **)(block + slots_at);
 
     for (size_t i = 0; i < TARGET_SLOTS; i++)
         slots[i] = block + offsets[i];
@@ -46,10 +46,9 @@ static void *allocate(size_t own_bytes, const size_t slot_bytes[TARGET_SLOTS],
 
 static struct process *add_process(struct target *target, pid_t pid, uint64_t time_ns)
 {
-    void *slots[TARGET_SLOTS];
-    struct process *process = allocate(sizeof *process, target->process_slot_bytes, slots);
+    struct process *process =
+        allocate(sizeof *process, offsetof(struct process, slots), target->process_slot_bytes);
 
-    memcpy(process->slots, slots, sizeof slots);
     process->pid = pid;
     process->index = target->processes.count;
     process->serial = target->change_count;
@@ -79,10 +78,8 @@ struct thread *target_add_thread(struct target *target, pid_t pid, pid_t tid, ui
         target_remove_thread(target, thread);
 
     struct process *process = target_process(target, pid);
-    void *slots[TARGET_SLOTS];
 
-    thread = allocate(sizeof *thread, target->thread_slot_bytes, slots);
-    memcpy(thread->slots, slots, sizeof slots);
+    thread = allocate(sizeof *thread, offsetof(struct thread, slots), target->thread_slot_bytes);
     thread->tid = tid;
     thread->process = process ? process : add_process(target, pid, time_ns);
     thread->process->thread_count++;

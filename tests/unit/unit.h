@@ -32,6 +32,7 @@ int run_line_table_tests(void);
 int run_unwinder_tests(void);
 int run_code_tests(void);
 int run_jit_map_tests(void);
+int run_target_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_live_allocations_tests(void);

@@ -28,12 +28,17 @@ enum {
     THREAD_SLOT_BACKEND,
     THREAD_SLOT_OFFCPU,
     THREAD_SLOT_SINK,
+    THREAD_SLOT_COUNT,
 };
 enum {
     PROCESS_SLOT_ACCOUNT,
     PROCESS_SLOT_BACKEND,
     PROCESS_SLOT_COMMAND,
+    PROCESS_SLOT_COUNT,
 };
+
+_Static_assert(THREAD_SLOT_COUNT <= (int)TARGET_SLOTS && PROCESS_SLOT_COUNT <= (int)TARGET_SLOTS,
+               "the target has enough slots");
 
 struct sampler_config {
     enum sampler_backend backend;

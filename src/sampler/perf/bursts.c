@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/os/io.h"
 #include "sampler/core/jitter.h"
 #include "sampler/perf/thread.h"
 

@@ -2,7 +2,6 @@
 
 #include <sys/sysmacros.h>
 
-#include "arch/sampled_registers.h"
 #include "base/clock.h"
 #include "procfs/remote_memory.h"
 #include "sampler/core/stack_walk.h"

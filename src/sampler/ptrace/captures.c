@@ -1,6 +1,5 @@
 #include "sampler/ptrace/captures.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "preflight/program_kind.h"

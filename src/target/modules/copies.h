@@ -4,7 +4,6 @@
 #define DPROF_TARGET_MODULES_COPIES_H
 
 #include "procfs/maps.h"
-#include "procfs/task.h"
 #include "symbols/address_space.h"
 
 struct module_copy {

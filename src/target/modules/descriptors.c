@@ -1,6 +1,5 @@
 #include "target/modules/descriptors.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/os/io.h"

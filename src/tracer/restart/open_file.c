@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/major.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
