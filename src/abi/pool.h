@@ -39,14 +39,14 @@ struct pool_header {
     pool_u64 token; /* as in struct hook_setting */
     /* 0 until dprof reads the pool, then the id of its thread, and at last POOL_STOPPED. It is a
      * robust futex, so the kernel stops the pool if that thread dies. */
-    uint32_t keeper;
+    uint32_t reader_tid;
     uint32_t heartbeat;         /* dprof adds to it whenever it reads */
     uint32_t stalled_heartbeat; /* 1 + a value at which a thread has given up waiting */
     uint32_t serial;            /* gives processes their numbers, and threads their tickets */
     uint32_t slotless_events;   /* that were lost because no slot was free */
     uint32_t slotless_releases;
     pool_u64 own_read_bytes; /* what the hooks have read themselves, to judge programs */
-    pool_u64 give_up_ms;     /* unless 0: when the hooks stop a pool that still has no keeper */
+    pool_u64 give_up_ms;     /* unless 0: when the hooks stop a pool that still has no reader */
     uint32_t lacks_memory;   /* events were lost because hooks could map no more */
     uint32_t offer_count;    /* of libraries that were sent since dprof last read the pool */
 };
@@ -60,7 +60,7 @@ static inline void pool_begin(struct pool_header *header, uint64_t token)
 
 static inline bool pool_is_stopped(const struct pool_header *header)
 {
-    return SHARED_LOAD(header->keeper) & POOL_STOPPED;
+    return SHARED_LOAD(header->reader_tid) & POOL_STOPPED;
 }
 
 /* Who has a thread's present chunk. dprof asks for that of an idle thread, and takes it in a later

@@ -21,7 +21,7 @@ static bool is_host_alive(const struct hook_setting *setting)
 /* A pool that a dprof died too early to take is stopped here, since the kernel couldn't. */
 static bool is_pool_in_use(const struct inspection *inspection, const struct hook_control *control)
 {
-    uint64_t address = control->pool_address + offsetof(struct pool_header, keeper);
+    uint64_t address = control->pool_address + offsetof(struct pool_header, reader_tid);
     uint32_t owner = POOL_STOPPED;
 
     if (control->state != HOOKS_AWAKE ||

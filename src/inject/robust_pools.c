@@ -19,7 +19,7 @@ void robust_pools_start(struct robust_pools *pools)
 
     *pools = (struct robust_pools){
         .head = {.list.next = &pools->head.list,
-                 .futex_offset = (long)(page_bytes() + offsetof(struct pool_header, keeper))},
+                 .futex_offset = (long)(page_bytes() + offsetof(struct pool_header, reader_tid))},
         .tid = gettid()};
     syscall(SYS_get_robust_list, 0, &pools->old_head, &old_bytes);
     syscall(SYS_set_robust_list, &pools->head, sizeof pools->head);
@@ -50,7 +50,7 @@ void *robust_pools_map(struct robust_pools *pools, int fd, size_t size_bytes)
     }
     entry->next = pools->head.list.next;
     SHARED_RELEASE(pools->head.list.next, entry);
-    __atomic_compare_exchange_n(&header->keeper, &none, (uint32_t)pools->tid, false,
+    __atomic_compare_exchange_n(&header->reader_tid, &none, (uint32_t)pools->tid, false,
                                 __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
     return header;
 }
@@ -60,7 +60,7 @@ void robust_pools_unmap(struct robust_pools *pools, void *memory, size_t size_by
     struct robust_list *entry = (struct robust_list *)((char *)memory - page_bytes());
     struct robust_list *before = &pools->head.list;
 
-    SHARED_STORE(((struct pool_header *)memory)->keeper, POOL_STOPPED);
+    SHARED_STORE(((struct pool_header *)memory)->reader_tid, POOL_STOPPED);
     while (before->next != entry)
         before = before->next;
     SHARED_RELEASE(before->next, entry->next);

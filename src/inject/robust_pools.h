@@ -1,6 +1,6 @@
 /* Maps pools so that the kernel stops them when dprof dies, however it dies.
  *
- * Each pool's `keeper` word is a robust futex of the thread that started the list, which must
+ * Each pool's `reader_tid` word is a robust futex of the thread that started the list, which must
  * outlive every pool and use no robust mutex. The list that the kernel walks lies in private pages,
  * where no target can change it. One thread at a time maps and unmaps. */
 #ifndef DPROF_INJECT_ROBUST_POOLS_H

@@ -15,7 +15,7 @@ void pool_reader_init(struct pool_reader *reader, void *memory, size_t size_byte
 
 void pool_reader_stop(struct pool_reader *reader)
 {
-    __atomic_store_n(&reader->pool.header->keeper, POOL_STOPPED, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&reader->pool.header->reader_tid, POOL_STOPPED, __ATOMIC_SEQ_CST);
 }
 
 void pool_reader_free(struct pool_reader *reader)

@@ -49,20 +49,20 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-void buffer_expect_keeper(struct pool_header *header)
+void buffer_expect_reader(struct pool_header *header)
 {
     SHARED_STORE(header->give_up_ms, (uint64_t)now_ms() + KEEPER_PATIENCE_MS);
 }
 
 /* dprof may have died before it took the pool, and then the kernel can't tell of that. */
-static void check_keeper(struct pool_header *header)
+static void check_reader(struct pool_header *header)
 {
     uint64_t give_up_ms = SHARED_LOAD(header->give_up_ms);
     uint32_t none = 0;
 
-    if (!SHARED_LOAD(header->keeper) && give_up_ms && (uint64_t)now_ms() > give_up_ms)
-        __atomic_compare_exchange_n(&header->keeper, &none, POOL_STOPPED, false, __ATOMIC_RELAXED,
-                                    __ATOMIC_RELAXED);
+    if (!SHARED_LOAD(header->reader_tid) && give_up_ms && (uint64_t)now_ms() > give_up_ms)
+        __atomic_compare_exchange_n(&header->reader_tid, &none, POOL_STOPPED, false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
 /* Returns 1 + the index of one of the first `count` chunks, or 0. */
@@ -138,7 +138,7 @@ bool buffer_change_chunk(struct buffer *buffer, uint32_t size_bytes, bool is_rel
     const struct pool *pool = buffer->pool;
     uint32_t number = buffer_take_chunk(buffer);
 
-    check_keeper(pool->header);
+    check_reader(pool->header);
     if (!number && is_release)
         number = take(pool, pool->chunk_count);
     if (!number)

@@ -27,7 +27,7 @@ struct buffer {
 bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct pool_owner *owner,
                  bool waits);
 /* Has writers stop a new pool unless dprof takes it soon. */
-void buffer_expect_keeper(struct pool_header *header);
+void buffer_expect_reader(struct pool_header *header);
 void buffer_settle_claim(struct buffer *buffer);
 /* Both return 1 + the index of a chunk, or 0. The second takes one only if many are free. */
 uint32_t buffer_take_chunk(const struct buffer *buffer);

@@ -148,7 +148,7 @@ bool connect_to_dprof(const struct hook_request *request, bool is_asked,
     if (fd < 0)
         return false;
     if (is_asked)
-        buffer_expect_keeper(connection->pool->header);
+        buffer_expect_reader(connection->pool->header);
     if (is_asked && !is_sent) {
         connection->unsent_fd = fd;
         return true;

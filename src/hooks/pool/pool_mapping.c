@@ -85,5 +85,5 @@ void pool_mapping_close(void)
     SHARED_RELEASE(latest->mapped_bytes,
                    own_memory_measure(latest->pool.header, latest->mapped_bytes));
     if (own_memory_replace(latest->pool.header, latest->mapped_bytes, -1))
-        SHARED_STORE(latest->pool.header->keeper, POOL_STOPPED);
+        SHARED_STORE(latest->pool.header->reader_tid, POOL_STOPPED);
 }
