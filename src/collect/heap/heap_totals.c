@@ -10,14 +10,18 @@ void heap_totals_free(struct heap_totals *totals)
     map_free(&totals->balance_places);
 }
 
-static struct site_sums *sums_of(struct heap_totals *totals, uint32_t site)
+static __attribute__((noinline)) void add_site(struct heap_totals *totals, uint32_t site)
 {
     if (site >= totals->site_places.count)
         vec_resize(&totals->site_places, (size_t)site + 1);
-    if (!totals->site_places.items[site]) {
-        vec_push(&totals->sites, (struct site_sums){.site = site});
-        totals->site_places.items[site] = (uint32_t)totals->sites.count;
-    }
+    vec_push(&totals->sites, (struct site_sums){.site = site});
+    totals->site_places.items[site] = (uint32_t)totals->sites.count;
+}
+
+static inline struct site_sums *sums_of(struct heap_totals *totals, uint32_t site)
+{
+    if (site >= totals->site_places.count || !totals->site_places.items[site])
+        add_site(totals, site);
     return &totals->sites.items[totals->site_places.items[site] - 1];
 }
 
