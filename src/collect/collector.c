@@ -136,8 +136,8 @@ static void record_pause(struct collector *collector, uint64_t end_ns)
 {
     if (!collector->sampler->is_paused || end_ns <= collector->paused_ns)
         return;
-    tick_writer_add(&collector->recorder.ticks, (struct series_def){.metric = METRIC_PAUSED_TIME},
-                    0, (int64_t)(end_ns - collector->paused_ns));
+    recorder_add_count(&collector->recorder, METRIC_PAUSED_TIME,
+                       (int64_t)(end_ns - collector->paused_ns));
     collector->paused_ns = end_ns;
 }
 
@@ -204,9 +204,8 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     for (size_t i = 0; i < target->threads.count; i++)
         if (lists_all || !recorded_thread(target->threads.items[i])->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
-    /* This says that waits were sampled, even if there were none. */
     if (collector->config.sampler.samples_waits)
-        tick_writer_add(&recorder->ticks, (struct series_def){.metric = METRIC_WAIT}, 0, 0);
+        recorder_declare(recorder, METRIC_WAIT);
     set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
     set_level(collector, METRIC_THREADS, target->threads.count);
     set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));
@@ -260,12 +259,10 @@ static void record_fatal_signal(struct collector *collector)
         return;
 
     char *name = memory_format("%d (%s)", end.info.si_status, strsignal(end.info.si_status));
-    char *notice = memory_format("the command was ended by signal %s", name);
 
     tick_writer_set_property(&collector->recorder.ticks, "signal", name);
-    tick_writer_add_notice(&collector->recorder.ticks, notice);
+    recorder_notice(&collector->recorder, NULL, "the command was ended by signal %s", name);
     free(name);
-    free(notice);
 }
 
 /* Returns whether to go on. Without a limit or a screen, a script may be waiting for dprof. */

@@ -57,13 +57,8 @@ static void tell(const struct target *target, struct recorder *recorder, const c
 {
     char *names = list_names(target);
 
-    if (!names)
-        return;
-
-    char *notice = memory_format("%s%s%s", start, names, end);
-
-    tick_writer_add_notice(&recorder->ticks, notice);
-    free(notice);
+    if (names)
+        recorder_notice(recorder, NULL, "%s%s%s", start, names, end);
     free(names);
 }
 

@@ -227,15 +227,6 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
                : stack;
 }
 
-static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t stack,
-                    uint64_t time_ns)
-{
-    struct series_def series = {
-        .metric = METRIC_CPU, .thread = recorder_thread_id(recorder, thread), .stack = stack};
-
-    tick_writer_add(&recorder->ticks, series, 0, (int64_t)time_ns);
-}
-
 void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_t count)
 {
     if (count)
@@ -247,56 +238,9 @@ void recorder_declare(struct recorder *recorder, enum metric_id metric)
     tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, 0);
 }
 
-void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns)
-{
-    recorder_add_count(recorder, METRIC_LOST, (int64_t)count);
-    recorder_add_count(recorder, METRIC_LOST_TIME, (int64_t)time_ns);
-}
-
-/* The writer fills up only when a reader has been stalled for a very long time. */
-void recorder_add_sample(struct recorder *recorder, const struct sample *sample)
-{
-    struct thread *thread = sample->thread;
-
-    recorded_thread(thread)->sample_epoch =
-        tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
-    if (!recorded_thread(thread)->sample_epoch) {
-        recorder_add_lost(recorder, 1, sample->weight_ns);
-        return;
-    }
-    recorded_thread(thread)->sample_stack = recorder_stack_id(recorder, sample);
-    add_cpu(recorder, thread, recorded_thread(thread)->sample_stack, sample->weight_ns);
-    recorder->samples++;
-    recorder->truncated += !sample->is_whole;
-}
-
-void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns)
-{
-    if (recorded_thread(thread)->sample_epoch == recorder->ticks.epoch &&
-        !tick_writer_is_full(&recorder->ticks))
-        add_cpu(recorder, thread, recorded_thread(thread)->sample_stack, time_ns);
-    else
-        recorder_add_charge(recorder, thread, MARKER_UNSAMPLED, time_ns);
-}
-
-void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
-                         uint64_t time_ns)
-{
-    if (tick_writer_is_full(&recorder->ticks))
-        recorder_add_lost(recorder, 0, time_ns);
-    else
-        add_cpu(recorder, thread, symbol_records_marker(&recorder->ticks.catalog, 0, marker),
-                time_ns);
-}
-
-static void on_notice(void *context, const char *notice)
+void recorder_take_notice(void *context, const char *notice)
 {
     tick_writer_add_notice(&((struct recorder *)context)->ticks, notice);
-}
-
-void recorder_list_thread(struct recorder *recorder, struct thread *thread)
-{
-    add_cpu(recorder, thread, 0, 0);
 }
 
 /* The frame may be from an earlier epoch. Defining it again lets the symbol reach it. */
@@ -311,7 +255,7 @@ static void on_symbol(void *context, struct code_frame frame, const struct sourc
 bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns)
 {
     struct symbol_receiver receiver = {
-        .symbol = on_symbol, .notice = on_notice, .context = recorder};
+        .symbol = on_symbol, .notice = recorder_take_notice, .context = recorder};
     bool has_jit_names = jit_names_update(&recorder->jit_names, &recorder->ticks);
 
     return symbolizer_collect(recorder->symbolizer, deadline_ns, &receiver) && has_jit_names;

@@ -1,4 +1,5 @@
-/* Turns samples and symbols into ticks: the point where stacks collapse into a prefix tree. */
+/* Turns stacks, threads and symbols into ticks: the point where stacks collapse into a prefix tree.
+ */
 #ifndef DPROF_COLLECT_RECORD_RECORDER_H
 #define DPROF_COLLECT_RECORD_RECORDER_H
 
@@ -49,16 +50,10 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
                    struct error *error);
 void recorder_free(struct recorder *recorder);
 
-/* CPU time, as in struct sample_sink. */
-void recorder_add_sample(struct recorder *recorder, const struct sample *sample);
-void recorder_extend_sample(struct recorder *recorder, struct thread *thread, uint64_t time_ns);
-void recorder_add_charge(struct recorder *recorder, struct thread *thread, const char *marker,
-                         uint64_t time_ns);
 /* Adds to a metric that has no thread, stack or object, unless the count is 0. */
 void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_t count);
 /* Adds a cell of 0, which says that the metric is collected even if nothing has happened. */
 void recorder_declare(struct recorder *recorder, enum metric_id metric);
-void recorder_add_lost(struct recorder *recorder, uint64_t count, uint64_t time_ns);
 
 /* Ids in the writer's catalog, which hold for its present epoch. */
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);
@@ -72,6 +67,8 @@ uint32_t recorder_persistent_thread(struct recorder *recorder, struct thread *sa
 void recorder_end_persistent_thread(struct recorder *recorder, struct thread *sampled, uint32_t id);
 /* The key that the thread has in either catalog. */
 struct thread_def recorder_thread_key(struct recorder *recorder, struct thread *thread);
+/* For a callback whose context is the recorder. */
+void recorder_take_notice(void *context, const char *notice);
 /* Adds a notice, and if `key` isn't NULL also keeps it as by recorder_note_missed. */
 void recorder_notice(struct recorder *recorder, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -82,8 +79,6 @@ void recorder_report_unhooked(struct recorder *recorder, const char *reason, boo
 /* Sets a property such as `io_missed`, unless that has a reason already. */
 void recorder_note_missed(struct recorder *recorder, const char *key, const char *reason);
 
-/* Makes a thread appear in the open tick, even if it has used no time. */
-void recorder_list_thread(struct recorder *recorder, struct thread *thread);
 /* Waits until the deadline at most. Returns whether every frame so far has been looked up. */
 bool recorder_collect_symbols(struct recorder *recorder, uint64_t deadline_ns);
 /* Times count from the start of the recording. */

@@ -1,5 +1,6 @@
 #include "collect/record/thread_records.h"
 
+#include "collect/record/symbol_records.h"
 #include "store/thread_state.h"
 
 static uint32_t add_wait_series(struct recorder *recorder, const struct sample *sample,
@@ -40,14 +41,13 @@ static void on_begin_wait(void *context, const struct sample *sample, enum wait_
                           const char *subject)
 {
     struct recorder *recorder = context;
-    struct thread *thread = sample->thread;
+    struct recorded_thread *own = recorded_thread(sample->thread);
 
-    recorded_thread(thread)->wait_epoch =
-        tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
-    if (!recorded_thread(thread)->wait_epoch)
+    own->wait_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!own->wait_epoch)
         return;
-    recorded_thread(thread)->wait_series = add_wait_series(recorder, sample, kind, subject);
-    add_time(recorder, recorded_thread(thread)->wait_series, sample->weight_ns);
+    own->wait_series = add_wait_series(recorder, sample, kind, subject);
+    add_time(recorder, own->wait_series, sample->weight_ns);
 }
 
 static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_ns)
@@ -60,32 +60,59 @@ static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_n
     return true;
 }
 
-static void add_brief_sample(struct recorder *recorder, const struct sample *sample)
+static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t stack,
+                    uint64_t time_ns)
 {
-    if (tick_writer_is_full(&recorder->ticks)) {
-        recorder_add_lost(recorder, 1, sample->weight_ns);
+    struct series_def series = {
+        .metric = METRIC_CPU, .thread = recorder_thread_id(recorder, thread), .stack = stack};
+
+    tick_writer_add(&recorder->ticks, series, 0, (int64_t)time_ns);
+}
+
+static void on_lost(void *context, uint64_t count, uint64_t time_ns)
+{
+    recorder_add_count(context, METRIC_LOST, (int64_t)count);
+    recorder_add_count(context, METRIC_LOST_TIME, (int64_t)time_ns);
+}
+
+/* The writer fills up only when a reader has been stalled for a very long time. */
+static void on_sample(void *context, const struct sample *sample)
+{
+    struct recorder *recorder = context;
+    struct recorded_thread brief;
+    struct recorded_thread *own = sample->thread ? recorded_thread(sample->thread) : &brief;
+
+    own->sample_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
+    if (!own->sample_epoch) {
+        on_lost(recorder, 1, sample->weight_ns);
         return;
     }
-
-    struct series_def series = {.metric = METRIC_CPU, .thread = recorder_thread_id(recorder, NULL)};
-
-    series.stack = recorder_stack_id(recorder, sample);
-    tick_writer_add(&recorder->ticks, series, 0, (int64_t)sample->weight_ns);
+    own->sample_stack = recorder_stack_id(recorder, sample);
+    add_cpu(recorder, sample->thread, own->sample_stack, sample->weight_ns);
     recorder->samples++;
     recorder->truncated += !sample->is_whole;
 }
 
-static void on_sample(void *context, const struct sample *sample)
+static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
 {
-    if (sample->thread)
-        recorder_add_sample(context, sample);
+    struct recorder *recorder = context;
+
+    if (tick_writer_is_full(&recorder->ticks))
+        on_lost(recorder, 0, time_ns);
     else
-        add_brief_sample(context, sample);
+        add_cpu(recorder, thread, symbol_records_marker(&recorder->ticks.catalog, 0, marker),
+                time_ns);
 }
 
 static void on_extend_sample(void *context, struct thread *thread, uint64_t time_ns)
 {
-    recorder_extend_sample(context, thread, time_ns);
+    struct recorder *recorder = context;
+    const struct recorded_thread *own = recorded_thread(thread);
+
+    if (own->sample_epoch == recorder->ticks.epoch && !tick_writer_is_full(&recorder->ticks))
+        add_cpu(recorder, thread, own->sample_stack, time_ns);
+    else
+        on_charge(recorder, thread, MARKER_UNSAMPLED, time_ns);
 }
 
 static void on_switched(void *context, struct thread *thread, uint64_t count)
@@ -138,21 +165,6 @@ static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
     describe(recorder, thread, end_ns);
 }
 
-static void on_charge(void *context, struct thread *thread, const char *marker, uint64_t time_ns)
-{
-    recorder_add_charge(context, thread, marker, time_ns);
-}
-
-static void on_lost(void *context, uint64_t count, uint64_t time_ns)
-{
-    recorder_add_lost(context, count, time_ns);
-}
-
-static void on_notice(void *context, const char *notice)
-{
-    tick_writer_add_notice(&((struct recorder *)context)->ticks, notice);
-}
-
 struct sample_sink thread_records_sink(struct recorder *recorder)
 {
     return (struct sample_sink){.sample = on_sample,
@@ -165,7 +177,7 @@ struct sample_sink thread_records_sink(struct recorder *recorder)
                                 .wait = on_wait,
                                 .begin_wait = on_begin_wait,
                                 .extend_wait = on_extend_wait,
-                                .notice = on_notice,
+                                .notice = recorder_take_notice,
                                 .context = recorder,
                                 .thread_bytes = sizeof(struct recorded_thread)};
 }
@@ -173,6 +185,6 @@ struct sample_sink thread_records_sink(struct recorder *recorder)
 void thread_records_list(struct recorder *recorder, struct thread *thread)
 {
     recorded_thread(thread)->is_listed = true;
-    recorder_list_thread(recorder, thread);
+    add_cpu(recorder, thread, 0, 0);
     describe(recorder, thread, 0);
 }
