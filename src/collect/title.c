@@ -8,6 +8,7 @@
 
 #include "base/os/io.h"
 #include "base/text.h"
+#include "preflight/loader_command.h"
 
 enum {
     MAX_WORDS = 64,
@@ -53,22 +54,12 @@ static bool is_loader(const char *name)
     return !strcmp(name, "ld.so") || !fnmatch("ld-*.so*", name, 0);
 }
 
-/* The options of glibc's and musl's loaders all take a value, except for these. */
-static bool is_loader_flag(const char *word)
-{
-    return !strcmp(word, "--") || !strcmp(word, "--inhibit-cache") || !strcmp(word, "--list") ||
-           !strcmp(word, "--verify") || strchr(word, '=');
-}
-
 static const char *program_of(char *const *words)
 {
-    size_t i = 1;
+    const char *loaded =
+        is_loader(text_base_name(words[0])) ? loader_command_parse(words).program : NULL;
 
-    if (!is_loader(text_base_name(words[0])))
-        return text_base_name(words[0]);
-    while (words[i] && text_starts_with(words[i], "--"))
-        i += is_loader_flag(words[i]) || !words[i + 1] ? 1 : 2;
-    return text_base_name(words[i] ? words[i] : words[0]);
+    return text_base_name(loaded ? loaded : words[0]);
 }
 
 void title_start(struct title *title, struct tick_writer *ticks, pid_t pid, char *const *command,

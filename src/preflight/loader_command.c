@@ -1,11 +1,11 @@
 #include "preflight/loader_command.h"
 
-#include <stdbool.h>
 #include <string.h>
 
-static bool takes_value(const char *option)
+static bool is_harmless(const char *option)
 {
-    static const char *const options[] = {"--library-path", "--inhibit-rpath", "--argv0",
+    static const char *const options[] = {"--inhibit-cache",        "--library-path",
+                                          "--inhibit-rpath",        "--argv0",
                                           "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"};
 
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
@@ -14,15 +14,22 @@ static bool takes_value(const char *option)
     return false;
 }
 
-const char *loader_command_find_program(char *const *arguments)
+/* The options of glibc's and musl's loaders all take a value, except for these. */
+static bool is_flag(const char *option)
 {
+    return !strcmp(option, "--") || !strcmp(option, "--inhibit-cache") ||
+           !strcmp(option, "--list") || !strcmp(option, "--verify") || strchr(option, '=');
+}
+
+struct loader_command loader_command_parse(char *const *arguments)
+{
+    bool is_plain = true;
+
     if (!arguments || !*arguments)
-        return NULL;
+        return (struct loader_command){0};
     for (arguments++; *arguments && !strncmp(*arguments, "--", 2); arguments++) {
-        if (takes_value(*arguments) && arguments[1])
-            arguments++;
-        else if (strcmp(*arguments, "--inhibit-cache") != 0)
-            return NULL;
+        is_plain &= is_harmless(*arguments);
+        arguments += !is_flag(*arguments) && arguments[1];
     }
-    return *arguments && strchr(*arguments, '/') ? *arguments : NULL;
+    return (struct loader_command){*arguments, is_plain && *arguments && strchr(*arguments, '/')};
 }

@@ -1,9 +1,17 @@
-/* Reads a command that starts a program through glibc's loader, as `ld.so --argv0 x ./program`. */
+/* Reads a command that starts a program through the loader, as `ld.so --argv0 x ./program`. */
 #ifndef DPROF_PREFLIGHT_LOADER_COMMAND_H
 #define DPROF_PREFLIGHT_LOADER_COMMAND_H
 
-/* Returns the program's path. It is NULL if the loader is only to list or check something, if it
- * would have to search for the program, or if it gets an option that may do anything. */
-const char *loader_command_find_program(char *const *arguments);
+#include <stdbool.h>
+
+struct loader_command {
+    const char *program; /* NULL if there is none */
+    /* The loader just runs the file at that path: it isn't only to list or check something, needn't
+     * search for the program, and gets no option that may do anything. */
+    bool is_plain;
+};
+
+/* `arguments` starts with the loader, and may be NULL. */
+struct loader_command loader_command_parse(char *const *arguments);
 
 #endif

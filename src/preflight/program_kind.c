@@ -302,15 +302,14 @@ static __attribute__((noinline)) enum program_kind kind_of_loaded(const struct p
                                                                   int folder_fd, const char *path)
 {
     struct program_request *request = loader->request;
-    const char *loaded_path = !request->can_read || request->can_read(request->arguments)
-                                  ? loader_command_find_program(request->arguments)
-                                  : NULL;
+    bool can_read = !request->can_read || request->can_read(request->arguments);
+    struct loader_command command = loader_command_parse(can_read ? request->arguments : NULL);
     struct program loaded = {.request = request, .window = loader->window, .has_other_libc = true};
     char start[sizeof(Elf64_Ehdr)];
     struct stat64 status;
 
-    if (!loaded_path || fstatat64(AT_FDCWD, loaded_path, &status, 0) != 0 ||
-        !S_ISREG(status.st_mode) || (loaded.fd = open_file(AT_FDCWD, loaded_path)) < 0)
+    if (!command.is_plain || fstatat64(AT_FDCWD, command.program, &status, 0) != 0 ||
+        !S_ISREG(status.st_mode) || (loaded.fd = open_file(AT_FDCWD, command.program)) < 0)
         return PROGRAM_LOADER;
     loaded.window->size_bytes = 0;
     read_at(&loaded, start, sizeof start, 0);
