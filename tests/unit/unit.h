@@ -36,6 +36,8 @@ int run_target_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_live_allocations_tests(void);
+int run_hook_feed_tests(void);
+int run_lock_blame_tests(void);
 int run_descriptor_table_tests(void);
 int run_descriptor_text_tests(void);
 int run_detour_plan_tests(void);
