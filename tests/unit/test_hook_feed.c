@@ -249,6 +249,15 @@ TEST(records_with_values_out_of_range_add_nothing)
     assert_int_equal(total(METRIC_LOCK_CONTENDED), 0);
 }
 
+/* Sums that were left open would keep ids of a catalog that is gone. */
+TEST(io_that_was_not_asked_for_is_summed_in_its_own_tick)
+{
+    rig->host.setting.flags &= ~(uint64_t)HOOK_WANTS_IO;
+    write_file(a, 20, 1);
+    rig_tick(rig);
+    assert_int_equal(total(METRIC_IO_BYTES), 20);
+}
+
 TEST(a_thread_ends_after_its_last_record_and_frees_its_slot)
 {
     put(b, 1, 0);
@@ -389,6 +398,7 @@ int run_hook_feed_tests(void)
         RIGGED(records_of_unknown_types_are_skipped),
         RIGGED(a_record_of_a_wrong_size_stays_within_its_chunk),
         RIGGED(records_with_values_out_of_range_add_nothing),
+        RIGGED(io_that_was_not_asked_for_is_summed_in_its_own_tick),
         RIGGED(a_thread_ends_after_its_last_record_and_frees_its_slot),
         RIGGED(a_killed_process_ends_after_its_threads),
         RIGGED(a_block_outlives_its_thread_and_is_left_behind_by_its_process),

@@ -168,10 +168,10 @@ static void close_tick(struct consumer *self)
 
     recorder_add_count(feed->recorder, METRIC_IO_ESTIMATED, io->calls.reused_stacks);
     io->calls.reused_stacks = 0;
+    io_totals_flush(&io->calls.totals, &feed->totals);
     if (!feed_wants(feed, HOOK_WANTS_IO) || !feed->has_hooks)
         return;
     recorder_declare(feed->recorder, METRIC_IO_COUNT);
-    io_totals_flush(&io->calls.totals, &feed->totals);
     for (size_t i = 0; i < feed->processes.count; i++)
         uring_events_search(&io->rings, feed->processes.items[i]);
     record_unattributed(&io->calls);
