@@ -172,6 +172,20 @@ TEST(a_holders_stack_may_come_after_the_waiter_has_woken)
     assert_int_equal(rig_sum(rig, METRIC_LOCK_BLAME, .address = RIG_CODE + 2), MS(45));
 }
 
+TEST(the_waking_after_a_release_is_not_blamed_on_the_holder_before)
+{
+    wait_for(b, 1, 5);
+    hold(a, WAITED, 0, 20);
+    wake(b, 21);
+    wait_for(c, 1, 25);
+    end_hold(b, WAITED, 21, 50);
+    wake(c, 55);
+    name_holder(b, 60);
+    rig_tick(rig);
+    assert_int_equal(sum(METRIC_LOCK_BLAME, a), MS(16));
+    assert_int_equal(sum(METRIC_LOCK_BLAME, b), MS(30));
+}
+
 TEST(a_late_start_of_a_wait_counts_from_its_timestamp)
 {
     wait_for(b, 1, 30);
@@ -415,6 +429,7 @@ int run_lock_blame_tests(void)
         RIGGED(waiting_at_another_lock_is_not_blamed_on_the_holder),
         RIGGED(a_reader_is_blamed_only_for_the_waiting_during_its_own_hold),
         RIGGED(a_holders_stack_may_come_after_the_waiter_has_woken),
+        RIGGED(the_waking_after_a_release_is_not_blamed_on_the_holder_before),
         RIGGED(a_late_start_of_a_wait_counts_from_its_timestamp),
         RIGGED(a_late_end_of_a_wait_counts_up_to_its_timestamp),
         RIGGED(a_thread_in_a_condition_wait_is_not_blamed_for_the_holds_of_others),
