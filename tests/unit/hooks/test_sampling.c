@@ -1,5 +1,5 @@
 /* The hooks' sampling, on a simulated clock. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* What waits are told apart by: a thread's system call, and the tables of sockets. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <stdio.h>
 #include <sys/syscall.h>

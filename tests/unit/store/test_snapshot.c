@@ -1,6 +1,6 @@
 /* Random recordings, written and read back. A recording's fingerprint is a sum over its cells of a
  * hash of everything that the cell is about; the writer's side computes it without the store. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* The tables of functions and modules are the same whether or not stacks had to be folded. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* What is read from instructions, on functions whose frames are known. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <stdlib.h>
 

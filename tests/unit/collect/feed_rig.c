@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "unit.h"
+#include "../unit.h"
 
 enum {
     POOL_BYTES = 64 << 20,

@@ -1,5 +1,5 @@
 /* The kernel is the oracle: a child installs each filter, and makes the call. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <linux/seccomp.h>
 #include <sys/prctl.h>

@@ -1,7 +1,7 @@
 /* A child runs through libc, its callbacks and PLT stubs, one instruction at a time under ptrace.
  * The test keeps the true stack, by watching each call and return, and the unwinder must give
  * exactly that at every instruction: in prologues and epilogues too. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "unit.h"
+#include "../unit.h"
 
 #include "symbols/dwarf/decode/line_files.h"
 #include "symbols/dwarf/decode/line_program.h"

@@ -1,5 +1,5 @@
 /* The target's slots, and what is read from /proc, with the test's own process as the target. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Who is blamed for the waiting at a lock, and what counts as a deadlock. Times are in ms. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <pthread.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* A filter means what it means to the C library, and stays within its limits. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <locale.h>
 #include <regex.h>

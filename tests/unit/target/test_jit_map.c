@@ -1,5 +1,5 @@
 /* Perf maps: their lines against a plain model, and their files against the limits. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <fcntl.h>
 #include <stdio.h>

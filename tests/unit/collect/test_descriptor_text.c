@@ -1,5 +1,5 @@
 /* The names of files that are opened by a path. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <stdlib.h>
 

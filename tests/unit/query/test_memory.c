@@ -1,5 +1,5 @@
 /* A random heap is played into a profile, and held against the blocks themselves. */
-#include "unit.h"
+#include "../unit.h"
 
 #include "base/clock.h"
 #include "query/memory/live_sums.h"

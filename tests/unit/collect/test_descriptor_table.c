@@ -1,5 +1,5 @@
 /* What a process's table of descriptors keeps of their closing. */
-#include "unit.h"
+#include "../unit.h"
 
 #include "collect/io/descriptor_table.h"
 

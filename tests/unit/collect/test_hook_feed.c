@@ -1,6 +1,6 @@
 /* The order in which the hook feed hands out records, and how it follows threads and processes. A
  * consumer of the tests' own keeps a log, beside those of the resources. Times are in ms. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <stdio.h>
 

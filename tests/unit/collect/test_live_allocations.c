@@ -1,5 +1,5 @@
 /* From acquisitions and releases to a profile, through the totals and across epochs. */
-#include "unit.h"
+#include "../unit.h"
 
 #include "collect/heap/live_allocations.h"
 #include "store/snapshot/tick_reader.h"

@@ -1,5 +1,5 @@
 /* Runs made-up functions through their detours. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 /* Stacks are written as strings, the root first: each letter is a frame, and its case picks one of
  * two modules. */
-#include "unit.h"
+#include "../unit.h"
 
 #include <ctype.h>
 #include <math.h>
