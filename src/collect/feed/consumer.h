@@ -1,5 +1,5 @@
-/* What a resource implements to get the hooks' records. The feed calls it on the collector's
- * thread.
+/* What a resource implements to get the hooks' records, on the collector's thread. Consumers must
+ * not depend on the order in which they are called.
  *
  * A consumer has private state for the feed, and for each pool, process and thread. The feed
  * allocates all of that, zeroed. */

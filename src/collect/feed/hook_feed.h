@@ -3,11 +3,11 @@
 #ifndef DPROF_COLLECT_FEED_HOOK_FEED_H
 #define DPROF_COLLECT_FEED_HOOK_FEED_H
 
-#include "preflight/program_kind.h"
 #include "collect/feed/consumer.h"
 #include "collect/feed/stacks.h"
 #include "collect/feed/totals.h"
 #include "inject/hook_host.h"
+#include "preflight/program_kind.h"
 
 struct feed_pool {
     struct pool_reader reader;
@@ -29,7 +29,8 @@ struct feed_process {
     struct pool_owner owner; /* as its first thread gave it, with dprof's pid */
     size_t index;
     size_t thread_count;
-    bool has_inner_pid; /* it had ended in another PID namespace, or gave a stranger's pid */
+    bool
+        has_inner_pid; /* it had ended in another PID namespace, or its pid is outside the target */
     bool is_replaced;
     struct feed_exec exec;
     struct process_code code;

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "collect/feed/thread_limit.h"
 #include "collect/feed/unhooked.h"
-#include "target/outer_ids.h"
 #include "procfs/maps.h"
+#include "target/outer_ids.h"
 
 enum {
     MAX_POOLS = 256,
@@ -109,7 +109,7 @@ static void find_pool(void *context, const struct maps_line *line)
 }
 
 /* A process can write any id into the pool, and dprof may have rights that it lacks. */
-static bool is_stranger(const struct hook_feed *feed, pid_t pid)
+static bool is_outside_target(const struct hook_feed *feed, pid_t pid)
 {
     struct task_status status = {.parent = pid};
     bool has_pool = false;
@@ -134,8 +134,8 @@ static void add_thread(struct hook_feed *feed, struct feed_pool *pool, struct po
     bool has_true_ids =
         !is_foreign || outer_ids_find(&feed->sampler->target, pool->received.pid, &ids);
 
-    has_true_ids = has_true_ids &&
-                   (process ? is_foreign || !process->has_inner_pid : !is_stranger(feed, ids.pid));
+    has_true_ids = has_true_ids && (process ? is_foreign || !process->has_inner_pid
+                                            : !is_outside_target(feed, ids.pid));
     owner.pid = (uint32_t)ids.pid;
     if (!process)
         process = add_process(feed, pool, &owner, has_true_ids);

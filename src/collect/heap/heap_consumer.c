@@ -172,8 +172,8 @@ static void settle_thread(struct consumer *self, struct feed_thread *thread)
     if (count)
         __atomic_fetch_or(&slot->skipped_count, SLOT_WANTS_PLAN, __ATOMIC_RELAXED);
     if (!self->feed->sampler->is_paused) {
-        estimate->owed_count += count;
-        estimate->owed_bytes += bytes;
+        estimate->unassigned_count += count;
+        estimate->unassigned_bytes += bytes;
         cells_add_to(&heap->estimated, (int64_t)(count + estimate->samples.count));
     }
     heap_estimate_settle(estimate, &heap->totals, dropped);
@@ -181,10 +181,10 @@ static void settle_thread(struct consumer *self, struct feed_thread *thread)
     /* Later samples can stand for the rest, if there are going to be any. */
     bool is_last = !thread->has_record && (thread->has_ended || !count);
 
-    if ((estimate->owed_count || estimate->owed_bytes) &&
+    if ((estimate->unassigned_count || estimate->unassigned_bytes) &&
         (is_last || dropped || self->feed->is_stopped))
-        heap_estimate_write_off(estimate, &heap->totals,
-                                feed_marker_site(self->feed, thread, MARKER_UNSAMPLED));
+        heap_estimate_assign_rest(estimate, &heap->totals,
+                                  feed_marker_site(self->feed, thread, MARKER_UNSAMPLED));
 }
 
 static void close_tick(struct consumer *self)

@@ -20,16 +20,16 @@ uint32_t heap_estimate_add(struct heap_estimate *estimate, struct heap_sample sa
     uint32_t count = (uint32_t)MAX(sample.weight + estimate->rounding + 0.5, 1);
 
     estimate->rounding += sample.weight - count;
-    estimate->owed_count++;
-    estimate->owed_bytes += sample.size_bytes;
+    estimate->unassigned_count++;
+    estimate->unassigned_bytes += sample.size_bytes;
     vec_push(&estimate->samples, sample);
     return count;
 }
 
-static void fix_amount(struct apportionment *shares, uint64_t *owed, double stretch)
+static void fix_amount(struct apportionment *shares, uint64_t *unassigned, double stretch)
 {
-    shares->amount = MIN(*owed, (uint64_t)(shares->all_weight * stretch));
-    *owed -= shares->amount;
+    shares->amount = MIN(*unassigned, (uint64_t)(shares->all_weight * stretch));
+    *unassigned -= shares->amount;
 }
 
 static int64_t apportion(struct apportionment *shares, double weight)
@@ -54,8 +54,8 @@ void heap_estimate_settle(struct heap_estimate *estimate, struct heap_totals *to
         counts.all_weight += samples[i].weight;
         bytes.all_weight += samples[i].weight * samples[i].size_bytes;
     }
-    fix_amount(&counts, &estimate->owed_count, has_lost ? 1 : MAX_STRETCH);
-    fix_amount(&bytes, &estimate->owed_bytes, has_lost ? 1 : MAX_STRETCH);
+    fix_amount(&counts, &estimate->unassigned_count, has_lost ? 1 : MAX_STRETCH);
+    fix_amount(&bytes, &estimate->unassigned_bytes, has_lost ? 1 : MAX_STRETCH);
     for (size_t i = 0; i < estimate->samples.count; i++)
         heap_totals_count(totals, samples[i].site, samples[i].size_bytes,
                           apportion(&counts, samples[i].weight),
@@ -63,10 +63,10 @@ void heap_estimate_settle(struct heap_estimate *estimate, struct heap_totals *to
     estimate->samples.count = 0;
 }
 
-void heap_estimate_write_off(struct heap_estimate *estimate, struct heap_totals *totals,
-                             uint32_t site)
+void heap_estimate_assign_rest(struct heap_estimate *estimate, struct heap_totals *totals,
+                               uint32_t site)
 {
-    heap_totals_count_unsized(totals, site, (int64_t)estimate->owed_count,
-                              (int64_t)estimate->owed_bytes);
-    estimate->owed_count = estimate->owed_bytes = 0;
+    heap_totals_count_unsized(totals, site, (int64_t)estimate->unassigned_count,
+                              (int64_t)estimate->unassigned_bytes);
+    estimate->unassigned_count = estimate->unassigned_bytes = 0;
 }

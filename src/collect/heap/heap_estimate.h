@@ -17,18 +17,19 @@ struct heap_estimate {
     VEC(struct heap_sample) samples; /* of the open tick */
     double rounding;                 /* left over from whole numbers of blocks */
     /* Allocations that are known to have happened, and have no site yet: */
-    uint64_t owed_count;
-    uint64_t owed_bytes;
+    uint64_t unassigned_count;
+    uint64_t unassigned_bytes;
 };
 
 void heap_estimate_free(struct heap_estimate *estimate);
 /* Returns the weight as a whole number, rounded so that the errors cancel. */
 uint32_t heap_estimate_add(struct heap_estimate *estimate, struct heap_sample sample);
-/* Shares out what is owed. It stretches the weights only so far, and after a loss not at all. */
+/* Shares what is unassigned among the samples. It stretches the weights only so far, and after a
+ * loss not at all. */
 void heap_estimate_settle(struct heap_estimate *estimate, struct heap_totals *totals,
                           bool has_lost);
-/* Charges what is still owed to one site. */
-void heap_estimate_write_off(struct heap_estimate *estimate, struct heap_totals *totals,
-                             uint32_t site);
+/* Charges what is still unassigned to one site. */
+void heap_estimate_assign_rest(struct heap_estimate *estimate, struct heap_totals *totals,
+                               uint32_t site);
 
 #endif

@@ -17,8 +17,7 @@ void async_io_name_request(struct io_calls *io, struct feed_process *process,
             : io_calls_object(io, process, request->fd, request->operation, request->timestamp);
 }
 
-/* Nothing tells which of the requests with one key a completion ends. That matters if they differ.
- */
+/* Nothing tells which request with a key a completion ends. That matters if they differ. */
 static void check_shared_key(struct hook_feed *feed, struct requests *requests, uint64_t key,
                              struct request *request)
 {
@@ -37,8 +36,7 @@ static void check_shared_key(struct hook_feed *feed, struct requests *requests, 
     }
 }
 
-/* libc's threads move the bytes before anyone learns of it, so those count as seen from the start.
- */
+/* libc's threads move the bytes before anyone learns of it, so they count as seen at once. */
 void async_io_submit(struct io_calls *io, struct feed_thread *thread)
 {
     struct hook_feed *feed = io->base.feed;

@@ -193,7 +193,7 @@ struct descriptor_name descriptor_table_find(struct descriptor_table *table, int
     return (struct descriptor_name){0};
 }
 
-static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t timestamp)
+static void note_coming_change(struct descriptor_table *table, uint64_t fd, uint64_t timestamp)
 {
     if (fd >= MAX_DESCRIPTORS)
         return;
@@ -202,22 +202,22 @@ static void foresee_change(struct descriptor_table *table, uint64_t fd, uint64_t
     table->change_timestamps.items[fd] = MAX(table->change_timestamps.items[fd], timestamp);
 }
 
-void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record)
+void descriptor_table_look_ahead(struct descriptor_table *table, const struct hook_record *record)
 {
     bool is_close = record->type == HOOK_RELEASE && record->kind == HOLDING_DESCRIPTOR;
     bool is_exec = record->type == HOOK_PROGRAM && record->detail;
 
     if (is_exec || (is_close && record->amount > 1))
-        table->sweep_timestamp = MAX(table->sweep_timestamp, record->timestamp);
+        table->bulk_timestamp = MAX(table->bulk_timestamp, record->timestamp);
     else if (is_close)
-        foresee_change(table, record->address, record->timestamp);
+        note_coming_change(table, record->address, record->timestamp);
     else if (record->type == HOOK_NAME && record->kind < NAMING_BOUND && !is_late_name(record))
-        foresee_change(table, record->detail, record->timestamp);
+        note_coming_change(table, record->detail, record->timestamp);
 }
 
 static bool changes_after(const struct descriptor_table *table, size_t fd, uint64_t timestamp)
 {
-    return table->sweep_timestamp > timestamp ||
+    return table->bulk_timestamp > timestamp ||
            (fd < table->change_timestamps.count && table->change_timestamps.items[fd] > timestamp);
 }
 

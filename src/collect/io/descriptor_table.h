@@ -26,9 +26,9 @@ struct descriptor_entry {
 struct descriptor_table {
     VEC(struct descriptor_entry) entries; /* the working folder, and then by number */
     uint64_t closed_timestamp;            /* of the last close that reached beyond those */
-    /* The cycles of the last changes that have been foreseen: */
+    /* The timestamps of the last changes in records that are still to be applied: */
     u64_vec change_timestamps; /* by number */
-    uint64_t sweep_timestamp;  /* of one that may be to any */
+    uint64_t bulk_timestamp;   /* of one that may be to any */
 };
 
 void descriptor_table_free(struct descriptor_table *table);
@@ -50,9 +50,9 @@ struct descriptor_name descriptor_table_find(struct descriptor_table *table, int
                                              uint64_t timestamp);
 
 /* For a record of any type that is still to be applied. */
-void descriptor_table_foresee(struct descriptor_table *table, const struct hook_record *record);
+void descriptor_table_look_ahead(struct descriptor_table *table, const struct hook_record *record);
 /* Names one that was in use at that timestamp by its link in /proc, which may be "". If it has
- * changed since, or is foreseen to, the link may be another file's, and it goes by its number. */
+ * changed since, or is about to, the link may be another file's, and it goes by its number. */
 struct descriptor_name descriptor_table_adopt(struct descriptor_table *table,
                                               struct catalog *catalog, int fd, uint64_t timestamp,
                                               const char *link);

@@ -14,17 +14,16 @@ enum {
 _Static_assert((int)HOOK_IO_CONNECT == (int)IO_CONNECT && (int)HOOK_IO_SYNC == (int)IO_SYNC,
                "the hooks number operations as snapshots do");
 
-static void foresee_descriptors(struct descriptor_table *descriptors,
-                                const struct feed_process *process)
+static void look_ahead(struct descriptor_table *descriptors, const struct feed_process *process)
 {
     for (size_t i = 0; i < process->threads.capacity; i++) {
         struct feed_thread *thread = (void *)(uintptr_t)process->threads.slots[i].value;
         struct pool_record record;
 
         if (thread && thread->has_record)
-            descriptor_table_foresee(descriptors, &thread->record.fields);
+            descriptor_table_look_ahead(descriptors, &thread->record.fields);
         while (thread && pool_cursor_peek(&thread->cursor, &record))
-            descriptor_table_foresee(descriptors, &record.fields);
+            descriptor_table_look_ahead(descriptors, &record.fields);
     }
 }
 
@@ -39,7 +38,7 @@ static struct descriptor_name look_up(struct descriptor_table *descriptors, stru
     snprintf(path, sizeof path, "/proc/%u/fd/%d", process->owner.pid, fd);
     if (!process->has_inner_pid && !process->is_replaced &&
         readlink(path, link, sizeof link - 1) > 0)
-        foresee_descriptors(descriptors, process);
+        look_ahead(descriptors, process);
     return descriptor_table_adopt(descriptors, catalog, fd, timestamp, link);
 }
 

@@ -1,5 +1,4 @@
-/* A thread's latest I/O calls, for telling what it did while it held a lock. Zeroed, it has none.
- */
+/* A thread's latest I/O calls, which tell what it did in a lock. Zeroed, it has none. */
 #ifndef DPROF_COLLECT_IO_RECENT_CALLS_H
 #define DPROF_COLLECT_IO_RECENT_CALLS_H
 

@@ -47,12 +47,12 @@ static void accrue(struct lock *lock, uint64_t timestamp)
 
 /* A record can come late, when the lock's clock is past its timestamp. The waiting that has accrued
  * in between is then taken back. */
-static void pay_wait(struct hook_feed *feed, struct lock_wait *wait, struct lock *lock,
-                     uint64_t timestamp, bool is_over)
+static void count_wait(struct hook_feed *feed, struct lock_wait *wait, struct lock *lock,
+                       uint64_t timestamp, bool is_over)
 {
-    timestamp = MAX(timestamp, wait->paid_timestamp);
-    add_time(feed, METRIC_LOCK_WAIT, wait->site, timestamp - wait->paid_timestamp);
-    wait->paid_timestamp = timestamp;
+    timestamp = MAX(timestamp, wait->counted_timestamp);
+    add_time(feed, METRIC_LOCK_WAIT, wait->site, timestamp - wait->counted_timestamp);
+    wait->counted_timestamp = timestamp;
     if (!lock)
         return;
     accrue(lock, timestamp);
@@ -81,7 +81,7 @@ void lock_blame_end_wait(struct consumer *self, struct feed_thread *thread, uint
 
     if (!wait->serial)
         return;
-    pay_wait(feed, wait, lock, timestamp, true);
+    count_wait(feed, wait, lock, timestamp, true);
     wait->serial = 0;
     if (lock && lock->released_timestamp >= wait->start_timestamp) {
         lock->late += lock->unblamed;
@@ -103,7 +103,7 @@ void lock_blame_begin_wait(struct consumer *self, struct feed_thread *thread)
     own->wait = (struct lock_wait){.serial = lock->serial,
                                    .site = site_on(feed, feed_site(feed, thread), lock->object),
                                    .start_timestamp = record->timestamp,
-                                   .paid_timestamp = record->timestamp,
+                                   .counted_timestamp = record->timestamp,
                                    .has_limit = record->kind};
     accrue(lock, record->timestamp);
     lock->unblamed += lock->accrued_timestamp - record->timestamp;
@@ -279,8 +279,8 @@ void lock_blame_settle_wait(struct consumer *self, struct feed_thread *thread)
 
     if (!wait->serial || thread->has_ended)
         return;
-    pay_wait(feed, wait, locks_find(self, thread->process, wait->serial), feed->reached_timestamp,
-             false);
+    count_wait(feed, wait, locks_find(self, thread->process, wait->serial), feed->reached_timestamp,
+               false);
     if (feed->is_caught_up && !thread->has_record && !feed->sampler->is_paused &&
         is_in_cycle(self, thread)) {
         thread_limit_exempt(feed, thread);

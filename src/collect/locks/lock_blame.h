@@ -13,7 +13,7 @@ struct lock_wait {
     uint32_t serial;
     uint32_t site;
     uint64_t start_timestamp;
-    uint64_t paid_timestamp;
+    uint64_t counted_timestamp;
     bool has_limit;
 };
 
@@ -38,8 +38,7 @@ struct lock_thread {
 /* Both apply the thread's record. */
 void lock_blame_begin_wait(struct consumer *self, struct feed_thread *thread);
 void lock_blame_end_hold(struct consumer *self, struct feed_thread *thread);
-/* Both do nothing if the thread has none. With `has_stack`, its record is the hold's HOOK_HOLDER.
- */
+/* Both do nothing if the thread has none. With `has_stack`, its record is a HOOK_HOLDER. */
 void lock_blame_end_wait(struct consumer *self, struct feed_thread *thread, uint64_t timestamp);
 void lock_blame_settle_hold(struct consumer *self, struct feed_thread *thread, bool has_stack);
 /* Adds a wait that goes on to the tick, and any deadlock that it is part of. */

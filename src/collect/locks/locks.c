@@ -225,8 +225,8 @@ static bool denies_holder(const struct lock_words *words, enum lock_kind kind, u
 
 /* An unlock through a pointer from before an attach passes the hooks by. A hold that has only just
  * begun may as well have ended by now, and is taken at its word. */
-static bool has_let_go(const struct hook_feed *feed, const struct feed_thread *thread,
-                       const struct lock *lock, const struct lock_entry *entry)
+static bool has_unlocked(const struct hook_feed *feed, const struct feed_thread *thread,
+                         const struct lock *lock, const struct lock_entry *entry)
 {
     struct lock_words words;
 
@@ -244,7 +244,7 @@ const struct feed_thread *locks_owner_of(const struct hook_feed *feed,
     if (entry->depth) {
         const struct feed_thread *owner = map_get_pointer(&process->threads, entry->owner);
 
-        return owner && has_let_go(feed, owner, lock, entry) ? NULL : owner;
+        return owner && has_unlocked(feed, owner, lock, entry) ? NULL : owner;
     }
     for (size_t i = 0; !entry->acquired && lock->waiter_count && i < process->threads.capacity;
          i++) {

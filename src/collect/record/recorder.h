@@ -1,5 +1,4 @@
-/* Turns stacks, threads and symbols into ticks: the point where stacks collapse into a prefix tree.
- */
+/* Turns stacks, threads and symbols into ticks. Here stacks collapse into a prefix tree. */
 #ifndef DPROF_COLLECT_RECORD_RECORDER_H
 #define DPROF_COLLECT_RECORD_RECORDER_H
 

@@ -131,7 +131,7 @@ TEST(each_holder_is_blamed_for_all_who_waited_in_its_turn)
     wake(d, 163);
     rig_tick(rig);
     assert_int_equal(sum(METRIC_LOCK_BLAME, a), MS(91 + 81 + 71));
-    assert_int_equal(sum(METRIC_LOCK_BLAME, b), MS(2 * 51));
+    assert_int_equal(sum(METRIC_LOCK_BLAME, b), 2 * MS(51));
     assert_int_equal(sum(METRIC_LOCK_BLAME, c), MS(11));
     assert_int_equal(sum(METRIC_LOCK_BLAME, d), 0);
 }
@@ -156,8 +156,8 @@ TEST(a_reader_is_blamed_only_for_the_waiting_during_its_own_hold)
     wake(c, 101);
     wake(d, 101);
     rig_tick(rig);
-    assert_int_equal(sum(METRIC_LOCK_BLAME, b), MS(2 * 5));
-    assert_int_equal(sum(METRIC_LOCK_BLAME, a), MS(2 * 91 - 2 * 5));
+    assert_int_equal(sum(METRIC_LOCK_BLAME, b), 2 * MS(5));
+    assert_int_equal(sum(METRIC_LOCK_BLAME, a), 2 * MS(91 - 5));
 }
 
 TEST(a_holders_stack_may_come_after_the_waiter_has_woken)
