@@ -13,10 +13,11 @@ static void write_options(FILE *out, const struct command *command)
 
 static void write_values(FILE *out, const struct command *command, const char *option)
 {
-    static const char *const fixed[][2] = {{"backend", "auto\nperf\nptrace\n"},
-                                           {"collect", "cpu\nwall\nheap\nio\nlocks\ncalls\nall\n"},
-                                           {"compare", "totals\nrates\n"}};
+    static const char *const fixed[][2] = {
+        {"backend", "auto\nperf\nptrace\n"}, {"collect", "all\n"}, {"compare", "totals\nrates\n"}};
 
+    for (unsigned bit = 1; !strcmp(option, "collect") && (bit & COLLECTED_ALL); bit <<= 1)
+        fprintf(out, "%s\n", collected_word(bit));
     for (size_t i = 0; i < ARRAY_COUNT(fixed); i++)
         if (!strcmp(option, fixed[i][0]))
             fputs(fixed[i][1], out);

@@ -50,36 +50,18 @@ static bool parse_pids(struct options *options, const char *text, struct error *
     return for_each_item(options, text, parse_pid, error);
 }
 
-/* Wall time includes CPU time, so that is collected in any case. */
 static bool parse_resource(struct options *options, const char *text, struct error *error)
 {
-    static const struct {
-        const char *name;
-        bool has_wall;
-        uint64_t hook_flags;
-    } resources[] = {{"cpu", false, 0},
-                     {"wall", true, 0},
-                     {"heap", false, HOOK_WANTS_HEAP},
-                     {"io", false, HOOK_WANTS_IO},
-                     {"locks", false, HOOK_WANTS_LOCKS},
-                     {"calls", false, HOOK_WANTS_CALLS},
-                     {"all", true, HOOK_WANTS_ALL}};
+    unsigned set = !strcmp(text, "all") ? COLLECTED_ALL : collected_parse(text);
 
-    for (size_t i = 0; i < ARRAY_COUNT(resources); i++) {
-        if (!strcmp(text, resources[i].name)) {
-            options->collects_wall |= resources[i].has_wall;
-            options->hook_flags |= resources[i].hook_flags;
-            return true;
-        }
-    }
-    return error_set(error, "a list of cpu, wall, heap, io, locks and calls, or all");
+    options->collected |= set;
+    return set || error_set(error, "a list of cpu, wall, heap, io, locks and calls, or all");
 }
 
 static bool parse_collect(struct options *options, const char *text, struct error *error)
 {
     options->has_resources = true;
-    options->collects_wall = false;
-    options->hook_flags = 0;
+    options->collected = COLLECTED_CPU; /* wall time includes it */
     return for_each_item(options, text, parse_resource, error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "abi/pool.h"
 #include "cli/option_specs.h"
+#include "query/resources/resource.h"
 #include "query/views/views.h"
 
 enum {
@@ -62,9 +63,8 @@ static bool choose_metric(struct options *options, struct error *error)
     const struct query_filter *only = &options->query.only;
     enum metric_id fixed = options->view->metric;
 
-    /* The tables of I/O, locks and calls have all their metrics as columns. */
-    if (fixed && options->has_metric && !metric_is_of_memory(fixed) && metric_get(fixed)->marker &&
-        metric_get(fixed)->marker == metric_get(options->query.metric)->marker)
+    if (fixed && options->has_metric && resource_of(fixed)->has_metrics_as_columns &&
+        resource_of(fixed) == resource_of(options->query.metric))
         return true;
     if (fixed && options->has_metric && options->query.metric != fixed &&
         !options->view->is_about_all)
@@ -110,7 +110,7 @@ bool options_parse(struct options *options, const struct command *command, int c
     char *next = stpcpy(letters, command->takes & (TAKES_TARGET | TAKES_COMMAND) ? "+:h" : ":h");
 
     *options = (struct options){.command = command,
-                                .collects_wall = true,
+                                .collected = COLLECTED_CPU | COLLECTED_WALL,
                                 .buffer_bytes = POOL_DEFAULT_BYTES,
                                 .max_memory_bytes = PROFILE_DEFAULT_CAP_BYTES,
                                 .query = {.metric = METRIC_CPU, .range = TIME_RANGE_ALL},
@@ -131,24 +131,22 @@ bool options_parse(struct options *options, const struct command *command, int c
     if (!take_operands(options, count - optind, arguments + optind, error))
         return false;
     if (options->launched && !options->has_resources)
-        options->hook_flags = HOOK_WANTS_ALL;
+        options->collected = COLLECTED_ALL;
     return true;
 }
 
 bool options_check_collected(const struct options *options, enum metric_id metric,
                              struct error *error)
 {
-    uint64_t flag = metric_is_of_io(metric)      ? HOOK_WANTS_IO
-                    : metric_is_of_locks(metric) ? HOOK_WANTS_LOCKS
-                    : metric_is_of_calls(metric) ? HOOK_WANTS_CALLS
-                                                 : HOOK_WANTS_HEAP;
+    const struct metric *wanted = metric_get(metric);
 
-    if (metric == METRIC_WALL && !options->collects_wall)
-        return error_set(error, "wall time needs `-c cpu,wall`");
-    if (metric == METRIC_WEIGHT)
+    if (!wanted->collected)
         return error_set(error, "only folded stacks have a weight");
-    return metric <= METRIC_WALL || (options->hook_flags & flag) ||
-           error_set(error, "%s needs `-c %s`", metric_get(metric)->name, metric_collector(metric));
+    if (options->collected & wanted->collected)
+        return true;
+    return wanted->has_states ? error_set(error, "wall time needs `-c cpu,wall`")
+                              : error_set(error, "%s needs `-c %s`", wanted->name,
+                                          collected_word(wanted->collected));
 }
 
 bool options_show_screen(const struct options *options)

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 
-#include "abi/hook_setting.h"
 #include "query/diff/comparison.h"
 #include "query/history/trigger.h"
 #include "sampler/sampler.h"
@@ -54,8 +53,7 @@ struct options {
     unsigned frequency_hz;
     uint64_t duration_ns;
     bool has_resources; /* -c was given */
-    bool collects_wall;
-    uint64_t hook_flags; /* what is wanted of the hooks, as in struct hook_setting */
+    unsigned collected; /* as in enum collected */
     bool is_exact;
     size_t buffer_bytes;
     bool starts_paused;

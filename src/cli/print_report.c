@@ -13,6 +13,7 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                         struct error *error)
 {
     const struct query *query = &options->query;
+    const struct resource *resource = resource_of(query->metric);
     const char *reason = overview_why_unseen(profile, query->metric);
     bool is_lacking = overview_lacks(profile, query->metric) && !options->view->is_about_all;
 
@@ -24,17 +25,11 @@ bool print_report_check(const struct profile *profile, const struct options *opt
         return error_set(error,
                          "folded stacks have only names; use --view functions, tree, callers "
                          "or flame, and --filter");
-    if (is_lacking && metric_get(query->metric)->marker && *reason)
+    if (is_lacking && *reason)
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
-                         metric_get(query->metric)->name,
-                         metric_is_of_memory(query->metric)  ? "the heap"
-                         : metric_is_of_io(query->metric)    ? "I/O"
-                         : metric_is_of_locks(query->metric) ? "locks"
-                                                             : "calls",
-                         reason);
-    if (is_lacking && metric_is_of_calls(query->metric) &&
-        overview_was_asked_for(profile, query->metric))
-        return error_set(error, "the profile has no calls; " OVERVIEW_INSTRUMENTING_HINT);
+                         metric_get(query->metric)->name, resource->noun, reason);
+    if (is_lacking && resource->needs && overview_was_asked_for(profile, query->metric))
+        return error_set(error, "the profile has no %s; %s", resource->noun, resource->needs);
     if (is_lacking && profile->session.typed.mode == MODE_MERGED)
         return error_set(error, "none of the merged recordings has %s data",
                          metric_get(query->metric)->name);

@@ -130,7 +130,7 @@ static void put_series_labels(struct encoder *encoder, uint32_t id)
         put_label(encoder, "pid", "", thread->pid);
         put_label(encoder, "object", query_subject_of(engine, id), 0);
     }
-    if (engine->query.metric == METRIC_WALL)
+    if (metric_get(engine->query.metric)->has_states)
         put_label(encoder, "state", thread_state_name(query_state_of(engine, id)), 0);
 }
 

@@ -47,7 +47,7 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
         fputs(", without idle threads", out);
     if (covered.from_ns)
         fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
-    if (metric_get(report->query->metric)->marker && session_is_attached_late(session))
+    if (metric_needs_hooks(report->query->metric) && session_is_attached_late(session))
         fputs(", since the attach", out);
     if (report->table->scale.is_estimate)
         fputs(", estimated", out);
@@ -113,7 +113,7 @@ static void write_heading(FILE *out, const struct report *report)
     else if (session_is_folded(&report->engine->profile->session))
         fprintf(out, "%s in all\n\n",
                 units_format(report->table->scale.unit, report->table->scale.total).text);
-    else if (metric_get(report->query->metric)->marker)
+    else if (metric_needs_hooks(report->query->metric))
         write_hooked_heading(out, report, &overview);
     else
         write_time_heading(out, report, overview);

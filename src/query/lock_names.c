@@ -110,7 +110,7 @@ static void find_locks(struct lock_names *names, const struct catalog *catalog)
         const struct series_def *series = catalog_series(catalog, id);
         struct lock_name *name = &names->by_object.items[series->object];
 
-        if (!series->object || !metric_is_of_locks(series->metric) ||
+        if (!series->object || !metric_get(series->metric)->has_lock ||
             series->metric == METRIC_LOCK_IO)
             continue;
         names->lock_of_object.items[series->object] = series->object;

@@ -146,7 +146,7 @@ static void select_series(struct query_engine *engine, const int64_t *values,
 
     for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
         metric_flags[metric] |= (metric_includes(engine->query.metric, metric) ? SELECTED : 0) |
-                                (metric_get(metric)->marker ? KEPT : 0);
+                                (metric_needs_hooks(metric) ? KEPT : 0);
     for (uint32_t id = 0; id < thread_count; id++)
         has_thread[id] = query_matches_thread(only, catalog, id);
     vec_resize(&engine->series_flags, catalog_count(catalog, TABLE_SERIES));

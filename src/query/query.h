@@ -96,6 +96,13 @@ static inline int64_t query_kept_value(const struct query_engine *engine, uint32
     return engine->series_flags.items[series] & KEPT ? engine->sums.values.items[series] : 0;
 }
 
+/* The series' amount if it is CPU time, or else 0. */
+static inline int64_t query_cpu_ns(const struct query_engine *engine, uint32_t series)
+{
+    return engine->series_flags.items[series] & SELECTED_CPU ? engine->series_values.items[series]
+                                                             : 0;
+}
+
 /* What a metric of the hooks comes to under the last query's range and filter. */
 int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric);
 /* The usage of the threads that the last query picked, together. */

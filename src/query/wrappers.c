@@ -137,3 +137,24 @@ char *wrappers_describe_path(const struct call_tree *tree, uint32_t leaf, size_t
     }
     return path;
 }
+
+/* 32-bit code makes its system calls through the vDSO. */
+uint32_t wrappers_find_call(const struct call_tree *tree, uint32_t node)
+{
+    for (uint32_t next = node, parent; (parent = tree->nodes.items[next].parent); next = parent) {
+        uint32_t module = call_tree_function_of(tree, next)->module;
+
+        if (call_tree_function_of(tree, parent)->module == module ||
+            !strcmp(tree->modules.items[module].name, "[vdso]"))
+            continue;
+
+        enum module_role caller = wrappers_role_at(tree, parent);
+
+        /* Neither the place where a stack was cut, nor main, is what the program called. */
+        return caller == ROLE_MARKER ||
+                       (caller == ROLE_LIBC && wrappers_role_at(tree, next) == ROLE_PROGRAM)
+                   ? node
+                   : next;
+    }
+    return node;
+}

@@ -20,6 +20,9 @@ bool wrappers_allocates(const char *name);
 /* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
  * there is none, it is the leaf. */
 uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf);
+/* The outermost node in the module that a stack ends in, such as fsync in the C library. If the
+ * stack never leaves that module, it is the node itself. */
+uint32_t wrappers_find_call(const struct call_tree *tree, uint32_t node);
 /* "append < serve < main": up to that many of the program's own functions, from that one outwards.
  * The caller frees it. */
 char *wrappers_describe_path(const struct call_tree *tree, uint32_t leaf, size_t max_count);

@@ -3,6 +3,8 @@
 #ifndef DPROF_STORE_IO_OBJECT_H
 #define DPROF_STORE_IO_OBJECT_H
 
+#include "store/catalog.h"
+
 enum io_operation {
     IO_READ = 0,
     IO_WRITE = 1,
@@ -18,5 +20,11 @@ enum {
     IO_IS_UPPER_BOUND = 1 << 4,  /* the completion may have been seen late */
     IO_OBJECT_ADDRESSES = 1 << 5,
 };
+
+/* With its flags, for a series whose metric has operations. */
+unsigned io_operation_of(const struct catalog *catalog, uint32_t series);
+/* "read", "async write"; "reading", "syncing". */
+const char *io_operation_name(unsigned operation);
+const char *io_operation_verb(unsigned operation);
 
 #endif

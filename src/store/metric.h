@@ -1,15 +1,15 @@
-/* Everything that a profile can measure. The numbers are part of the snapshot format. */
+/* Everything that a profile can measure. The numbers are part of the snapshot format, and
+ * their order means nothing. */
 #ifndef DPROF_STORE_METRIC_H
 #define DPROF_STORE_METRIC_H
 
 #include <stdbool.h>
 
 #include "base/units.h"
-#include "store/properties.h"
+#include "store/collected.h"
 
 enum metric_id {
     METRIC_NONE = 0,
-    /* About the recording itself. */
     METRIC_SAMPLES = 1,
     METRIC_LOST = 2,
     METRIC_LOST_TIME = 3,
@@ -18,7 +18,6 @@ enum metric_id {
     METRIC_THREADS = 6,
     METRIC_UNCOVERED_THREADS = 7,
     METRIC_MARK = 8,
-    /* About the target. */
     METRIC_CPU = 9,
     METRIC_WALL = 10,
     METRIC_WAIT = 11,
@@ -40,11 +39,9 @@ enum metric_id {
     METRIC_CALL_COUNT = 27,
     METRIC_CALL_TIME = 28,
     METRIC_SWITCHES = 29,
-    /* About the recording again. */
     METRIC_PAUSED_TIME = 30,
     METRIC_ESTIMATED = 31,
     METRIC_DROPPED = 32,
-    /* About the target's memory again. */
     METRIC_LIVE_COUNT = 33,
     METRIC_SHORT_LIVED = 34,
     METRIC_MAPPED_COUNT = 35,
@@ -54,7 +51,6 @@ enum metric_id {
     METRIC_RSS_ANONYMOUS = 39,
     METRIC_RSS_FILES = 40,
     METRIC_RSS_SHARED = 41,
-    /* About I/O and locks again. */
     METRIC_IO_LATENCY_SUM = 42,
     METRIC_IO_SIZE = 43,
     METRIC_IO_ERRORS = 44,
@@ -73,11 +69,8 @@ enum metric_id {
     METRIC_LOCK_DEADLOCK = 57,
     METRIC_LOCK_IO = 58,
     METRIC_LOCK_ESTIMATED = 59,
-    /* About the recording again. */
     METRIC_HOOKED_TIME = 60,
-    /* Of folded stacks, whose unit is unknown. */
-    METRIC_WEIGHT = 61,
-    /* About instrumented calls again. */
+    METRIC_WEIGHT = 61, /* of folded stacks, whose unit is unknown */
     METRIC_CALL_LONGEST = 62,
     /* Of stacks that were folded away; see function_sums.h. */
     METRIC_FUNCTION_SUM = 63,
@@ -100,10 +93,18 @@ struct metric {
     enum metric_kind kind;
     enum metric_id source; /* if set, the metric is a reading of that one's cells */
     enum metric_id addend; /* if set, that one's cells count as well */
-    enum metric_id marker; /* if set, a cell of that one says that this one was collected too */
-    bool is_balance;       /* its value for a range is the sum of everything up to the end */
-    bool is_peak;          /* a balance that is read at the heap's highest point in the range */
-    bool is_sampled;       /* its values are statistical estimates */
+    enum metric_id marker; /* of the hooks' metrics: a cell of that one says this was collected */
+    enum metric_id estimated_by; /* if set, a cell of that one makes this one's rows estimates */
+    enum collected collected;    /* what -c must have for it */
+    bool is_of_recording;        /* and not of the target */
+    bool is_change;              /* of a balance, so it can be negative */
+    bool is_of_exited;           /* what ended processes left; it is dropped along with its time */
+    bool has_states;             /* it is split by what threads were doing */
+    bool has_lock;               /* its objects are locks, which belong to a process */
+    bool has_operation;          /* its objects' addresses are as in io_object.h */
+    bool is_balance;             /* its value for a range is the sum of everything up to the end */
+    bool is_peak;    /* a balance that is read at the heap's highest point in the range */
+    bool is_sampled; /* its values are statistical estimates */
 };
 
 const struct metric *metric_get(enum metric_id id);
@@ -113,17 +114,8 @@ enum metric_id metric_find(const char *name);
 enum metric_id metric_source(enum metric_id id);
 /* Whether cells of `cells` are part of that metric's value. */
 bool metric_includes(enum metric_id id, uint32_t cells);
-/* Whether it is about the heap, whose stacks can be sampled. */
-bool metric_is_of_heap(enum metric_id id);
-/* That, or mappings, descriptors and threads. */
-bool metric_is_of_memory(enum metric_id id);
-bool metric_is_of_io(enum metric_id id);
-bool metric_is_of_locks(enum metric_id id);
-bool metric_is_of_calls(enum metric_id id);
-/* What -c must have for it. */
-enum collected metric_collected(enum metric_id id);
-/* The same as a word. */
-const char *metric_collector(enum metric_id id);
+bool metric_is_of(enum metric_id id, enum collected collected);
+bool metric_needs_hooks(enum metric_id id);
 /* Whether cells from before a range bear on the range. */
 bool metric_carries_over(enum metric_id id);
 

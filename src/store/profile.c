@@ -28,8 +28,7 @@ bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t star
 {
     if (metric == METRIC_NONE || metric >= METRIC_COUNT || start_ns >= profile->kept.to_ns)
         return false;
-    if (profile->is_stats_only && metric >= METRIC_CPU && metric != METRIC_PAUSED_TIME &&
-        metric != METRIC_ESTIMATED && metric != METRIC_DROPPED)
+    if (profile->is_stats_only && !metric_get(metric)->is_of_recording)
         return false;
     return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
 }
@@ -169,7 +168,7 @@ int64_t profile_count_before(const struct profile *profile, enum metric_id metri
 
 static bool goes_by_hooks(const struct profile *profile, enum metric_id metric)
 {
-    return metric_get(metric)->marker && profile->has_metric[METRIC_HOOKED_TIME];
+    return metric_needs_hooks(metric) && profile->has_metric[METRIC_HOOKED_TIME];
 }
 
 uint64_t profile_measured_in(const struct profile *profile, enum metric_id metric,

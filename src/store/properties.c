@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "store/session.h"
 
-static const char *const collected_words[] = {"cpu", "wall", "heap", "io", "locks", "calls"};
-
 struct rule {
     const char *key;
     void (*parse)(struct properties *properties, const struct rule *rule, const char *value);
@@ -18,44 +16,13 @@ struct rule {
 };
 
 /* Returns the count of the words if none is the same. */
-static size_t find_word(const char *const *words, size_t count, const char *text, size_t length)
+static size_t find_word(const char *const *words, size_t count, const char *text)
 {
     size_t index = 0;
 
-    while (index < count &&
-           (strlen(words[index]) != length || memcmp(words[index], text, length) != 0))
+    while (index < count && strcmp(words[index], text) != 0)
         index++;
     return index;
-}
-
-static unsigned parse_words(const char *text)
-{
-    unsigned bits = 0;
-
-    while (*text) {
-        size_t length = strcspn(text, ",");
-        size_t index = find_word(collected_words, ARRAY_COUNT(collected_words), text, length);
-
-        bits |= index < ARRAY_COUNT(collected_words) ? 1U << index : 0;
-        text += length + (text[length] == ',');
-    }
-    return bits;
-}
-
-static char *format_words(unsigned bits)
-{
-    char text[64] = "";
-    char *end = text;
-
-    for (size_t i = 0; i < ARRAY_COUNT(collected_words); i++)
-        if (bits >> i & 1)
-            end = stpcpy(stpcpy(end, end > text ? "," : ""), collected_words[i]);
-    return memory_copy_text(text);
-}
-
-const char *properties_collected_word(enum collected collected)
-{
-    return collected_words[__builtin_ctz(collected)];
 }
 
 static void parse_mode(struct properties *properties, const struct rule *rule, const char *value)
@@ -64,7 +31,7 @@ static void parse_mode(struct properties *properties, const struct rule *rule, c
                                         [MODE_ATTACHED] = "attached",
                                         [MODE_MERGED] = "merged",
                                         [MODE_FOLDED] = "folded"};
-    size_t index = find_word(words, ARRAY_COUNT(words), value, strlen(value));
+    size_t index = find_word(words, ARRAY_COUNT(words), value);
 
     (void)rule;
     properties->mode = index < ARRAY_COUNT(words) ? (enum recording_mode)index : MODE_LAUNCHED;
@@ -77,15 +44,14 @@ static void parse_hooks(struct properties *properties, const struct rule *rule, 
                                         [RECORDED_HOOKS_ON] = "on"};
 
     (void)rule;
-    properties->hooks =
-        (enum recorded_hooks)find_word(words, ARRAY_COUNT(words), value, strlen(value));
+    properties->hooks = (enum recorded_hooks)find_word(words, ARRAY_COUNT(words), value);
 }
 
 /* Version 0.1.0 wrote "various" for inputs that differed, without saying how. */
 static void parse_collect(struct properties *properties, const struct rule *rule, const char *value)
 {
     (void)rule;
-    properties->collected = parse_words(value);
+    properties->collected = collected_parse(value);
     if (!strcmp(value, "various")) {
         properties->collected = COLLECTED_CPU;
         properties->partly_collected = COLLECTED_WALL | COLLECTED_BY_HOOKS;
@@ -95,7 +61,7 @@ static void parse_collect(struct properties *properties, const struct rule *rule
 static void parse_partly(struct properties *properties, const struct rule *rule, const char *value)
 {
     (void)rule;
-    properties->partly_collected = parse_words(value);
+    properties->partly_collected = collected_parse(value);
 }
 
 static void parse_ending(struct properties *properties, const struct rule *rule, const char *value)
@@ -194,15 +160,15 @@ static char *merge_collect(const struct rule *rule, const struct session *left,
                            const struct session *right)
 {
     (void)rule;
-    return format_words(left->typed.collected | right->typed.collected);
+    return collected_format(left->typed.collected | right->typed.collected);
 }
 
 static char *merge_partly(const struct rule *rule, const struct session *left,
                           const struct session *right)
 {
     (void)rule;
-    return format_words(left->typed.partly_collected | right->typed.partly_collected |
-                        (left->typed.collected ^ right->typed.collected));
+    return collected_format(left->typed.partly_collected | right->typed.partly_collected |
+                            (left->typed.collected ^ right->typed.collected));
 }
 
 static char *merge_ending(const struct rule *rule, const struct session *left,

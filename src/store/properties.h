@@ -7,17 +7,7 @@
 #include <stdint.h>
 
 #include "base/os/account.h"
-
-/* The words of -c, as bits. */
-enum collected {
-    COLLECTED_CPU = 1 << 0,
-    COLLECTED_WALL = 1 << 1,
-    COLLECTED_HEAP = 1 << 2,
-    COLLECTED_IO = 1 << 3,
-    COLLECTED_LOCKS = 1 << 4,
-    COLLECTED_CALLS = 1 << 5,
-    COLLECTED_BY_HOOKS = COLLECTED_HEAP | COLLECTED_IO | COLLECTED_LOCKS | COLLECTED_CALLS,
-};
+#include "store/collected.h"
 
 enum recording_mode {
     MODE_LAUNCHED,
@@ -59,7 +49,5 @@ void properties_parse(struct properties *properties, const char *key, const char
 void properties_merge(struct session *merged, const struct session *input, bool is_first);
 /* Whose rights apply to the paths that the recording names. */
 struct account properties_user(const struct properties *properties);
-/* For one bit. */
-const char *properties_collected_word(enum collected collected);
 
 #endif

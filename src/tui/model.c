@@ -1,6 +1,5 @@
 #include "tui/model.h"
 
-#include "query/resources/resource.h"
 #include "query/views/views.h"
 #include "tui/panes/page.h"
 
@@ -87,9 +86,8 @@ void model_free(struct model *model)
     table_free(&model->table);
     unseen_free(&model->unseen);
     timeline_free(&model->cpu);
-    timeline_free(&model->heap);
-    timeline_free(&model->io);
-    timeline_free(&model->lock_wait);
+    for (size_t i = 0; i < RESOURCE_MAX; i++)
+        timeline_free(&model->gauges[i].timeline);
     timeline_free(&model->history);
     trends_free(&model->trends);
     free(model->strips.bins);
@@ -175,7 +173,7 @@ static struct query_filter compose_filter(const struct model *model)
 
     only.thread_key = model->pick.thread_key;
     only.hides_idle = model->hides_idle;
-    if (model->pick.states && model->metric == METRIC_WALL) {
+    if (model->pick.states && metric_get(model->metric)->has_states) {
         only.states = model->pick.states;
         only.subject = model->pick.subject;
     }
@@ -215,7 +213,7 @@ static struct query compose_query(const struct model *model, const struct pane *
     if (pane->thread_key)
         query.only.thread_key = pane->thread_key;
     /* A box can't have a negative width. */
-    query.keeps_gains = pane->view->pane == PANE_FLAME && query.metric == METRIC_GROWTH_BYTES;
+    query.keeps_gains = pane->view->pane == PANE_FLAME && metric_get(query.metric)->is_change;
     return query;
 }
 
@@ -244,21 +242,18 @@ static struct time_range header_range(const struct model *model, const struct qu
     return range;
 }
 
-static unsigned find_low_aspects(const struct query_engine *engine)
+static void update_gauges(struct model *model, struct time_range chart, bool looks_for_gaps)
 {
-    static const struct {
-        enum metric_id metric;
-        unsigned aspects;
-    } figures[] = {{METRIC_LIVE_BYTES, ASPECT_MEMORY | ASPECT_HEAP},
-                   {METRIC_IO_BYTES, ASPECT_IO},
-                   {METRIC_LOCK_WAIT, ASPECT_LOCKS}};
-    unsigned low = 0;
+    for (size_t i = 0; resources[i]; i++) {
+        const struct resource_gauge *gauge = &resources[i]->gauge;
 
-    for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
-        if (profile_has(engine->profile, figures[i].metric) &&
-            unseen_hides_some(engine, figures[i].aspects))
-            low |= figures[i].aspects;
-    return low;
+        if (!profile_has(model->feed->profile, gauge->metric))
+            continue;
+        timeline_load_whole(&model->gauges[i].timeline, model->feed->profile, gauge->metric, chart);
+        if (looks_for_gaps)
+            model->gauges[i].is_low =
+                unseen_hides_some(&model->engine, resources[i]->collected | gauge->aspects);
+    }
 }
 
 static void run_query(struct model *model, const struct query *query, bool is_refresh)
@@ -270,16 +265,11 @@ static void run_query(struct model *model, const struct query *query, bool is_re
     query_run(&model->engine, query);
     if (!keeps_charts || chart.from_ns < model->cpu_from_ns) {
         timeline_load(&model->cpu, &model->engine, METRIC_CPU, chart);
-        if (profile_has(model->feed->profile, METRIC_LIVE_BYTES))
-            timeline_load_heap(&model->heap, model->feed->profile, chart);
-        if (profile_has(model->feed->profile, METRIC_IO_BYTES))
-            timeline_load_whole(&model->io, model->feed->profile, METRIC_IO_BYTES, chart);
-        if (profile_has(model->feed->profile, METRIC_LOCK_WAIT))
-            timeline_load_whole(&model->lock_wait, model->feed->profile, METRIC_LOCK_WAIT, chart);
+        update_gauges(model, chart, !keeps_charts);
         model->cpu_from_ns = chart.from_ns;
     }
     if (!keeps_charts) {
-        model->low_aspects = find_low_aspects(&model->engine);
+
         model->history.metric = METRIC_NONE;
         free(model->strips.bins);
         model->strips.bins = NULL;

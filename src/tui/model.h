@@ -43,6 +43,12 @@ struct strips {
     uint64_t key;           /* a hash of the threads, the range and the width */
 };
 
+/* What the header shows for a resource's gauge. */
+struct gauge {
+    struct timeline timeline;
+    bool is_low; /* its figure lacks something */
+};
+
 struct model {
     const struct feed *feed;
     struct feed_status status;
@@ -69,12 +75,9 @@ struct model {
     struct table table;
     struct overview overview;
     struct unseen unseen;
-    const struct view *unseen_view; /* that it is for */
-    struct timeline cpu;            /* for the header, as are the next three */
-    struct timeline heap;
-    struct timeline io;
-    struct timeline lock_wait;
-    unsigned low_aspects; /* for which the header's figure lacks something */
+    const struct view *unseen_view;    /* that it is for */
+    struct timeline cpu;               /* for the header, as are the next */
+    struct gauge gauges[RESOURCE_MAX]; /* in the order of the resources */
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;

@@ -139,12 +139,13 @@ static void show_pick(struct model *model, const struct view *view)
 static void pick_thread(struct model *model, const struct row *row)
 {
     const struct thread_usage *thread = row->data;
+    const struct view *view = resource_of(model->metric)->thread_view;
 
     model->pick.thread_key = row->key;
     model->pick.thread_view = model->table.view;
     snprintf(model->pick.thread_label, sizeof model->pick.thread_label,
              thread->tid ? "%.32s %u" : "%.32s", row->name, thread->tid);
-    show_pick(model, metric_is_of_calls(model->metric) ? views_find("calls") : &view_functions);
+    show_pick(model, view ? view : &view_functions);
 }
 
 static void pick_wait(struct model *model, const struct row *row)
@@ -278,7 +279,7 @@ static enum layer innermost_layer(const struct model *model)
         [LAYER_PANE] = model->opened_count || model->shows_summary,
         [LAYER_SEARCH] = model->search.text[0] != '\0',
         [LAYER_ZOOM] = pane->kind == &pane_flame && pane->path.count,
-        [LAYER_WAIT] = model->pick.states && model->metric == METRIC_WALL,
+        [LAYER_WAIT] = model->pick.states && metric_get(model->metric)->has_states,
         [LAYER_THREAD] = model->pick.thread_key != 0,
         [LAYER_FILTER] = model->filter || query_picks_threads(&model->given) ||
                          query_picks_stacks(&model->given),

@@ -24,13 +24,13 @@ enum {
 static char *const *offer_hooks(struct live *live)
 {
     const struct options *options = live->options;
-    struct hook_config config = {.flags =
-                                     (options->hook_flags ? options->hook_flags : HOOK_WANTS_ALL) |
-                                     (options->is_exact ? HOOK_IS_EXACT : 0),
+    uint64_t wanted = collected_hook_flags(options->collected);
+    struct hook_config config = {.flags = (wanted ? wanted : HOOK_WANTS_ALL) |
+                                          (options->is_exact ? HOOK_IS_EXACT : 0),
                                  .pool_bytes = options->buffer_bytes};
 
     hook_host_init(&live->hooks, &config);
-    if (!options->hook_flags || !options->launched)
+    if (!wanted || !options->launched)
         return environ;
 
     char *const *environment =
@@ -70,11 +70,11 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .tracer = &live->tracer,
                     .pids = options->launched ? &live->launch.pid : options->pids.items,
                     .pid_count = options->launched ? 1 : options->pids.count,
-                    .samples_waits = options->collects_wall,
+                    .samples_waits = options->collected & COLLECTED_WALL,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
         .hooks = &live->hooks,
-        .wants_hooks = options->hook_flags != 0,
+        .wants_hooks = options->collected & COLLECTED_BY_HOOKS,
         .lack_of_hooks = live->lack_of_hooks.message[0] ? live->lack_of_hooks.message : NULL,
         .duration_ns = config->duration_ns,
         .is_watched = config->command_has_own_session,

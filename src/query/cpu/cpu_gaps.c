@@ -1,7 +1,6 @@
 #include "query/cpu/cpu_gaps.h"
 
 #include "base/text.h"
-#include "query/resources/summary.h"
 
 static bool is_marker(const struct catalog *catalog, const struct module_def *module,
                       const char *marker)
@@ -17,7 +16,7 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
     const struct frame_def *frame = catalog_frame(catalog, engine->sums.frames.items[series]);
     const struct module_def *module = catalog_module(catalog, frame->module);
     bool has_caller = catalog_stack(catalog, catalog_series(catalog, series)->stack)->parent;
-    int64_t time_ns = summary_cpu_ns(engine, series);
+    int64_t time_ns = query_cpu_ns(engine, series);
 
     if (module->kind != MODULE_KIND_MARKER) {
         cells_add_to(&gaps->unnamed_ns, time_ns);
@@ -42,7 +41,7 @@ struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
     struct cpu_gaps gaps = {0};
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t time_ns = summary_cpu_ns(engine, id);
+        int64_t time_ns = query_cpu_ns(engine, id);
 
         if (!time_ns || !engine->sums.frames.items[id])
             continue;
@@ -80,7 +79,7 @@ static enum runtime_id find_jit(const struct query_engine *engine)
             continue;
         for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
             if ((map_get(&set_of_pid, key) >> runtime & 1) && runtime_get(runtime)->perf_map_advice)
-                cells_add_to(&sums[runtime], summary_cpu_ns(engine, id));
+                cells_add_to(&sums[runtime], query_cpu_ns(engine, id));
     }
     for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         most = sums[runtime] > sums[most] ? runtime : most;

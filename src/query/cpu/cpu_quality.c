@@ -1,6 +1,7 @@
 /* The summary's sentences on the data itself: what is missing, and how to get it. */
 #include "query/resources/summary.h"
 
+#include "query/cpu/cpu.h"
 #include "query/cpu/cpu_gaps.h"
 #include "query/resources/overview.h"
 
@@ -16,7 +17,7 @@ static const char *remedy(int64_t part, int64_t whole, const char *text)
 
 static void add_and_free(struct table *table, char *text)
 {
-    summary_add(table, SUMMARY_QUALITY, "%s", text);
+    summary_add(table, &summary_quality, "%s", text);
     free(text);
 }
 
@@ -24,14 +25,14 @@ static void add_and_free(struct table *table, char *text)
 static void add_method(const struct profile *profile, struct table *table)
 {
     if (session_used_ptrace(&profile->session))
-        summary_add(table, SUMMARY_QUALITY,
+        summary_add(table, &summary_quality,
                     "ptrace is coarser than perf: shares of long bursts, or of work in step with "
                     "the kernel's tick, can be a tenth off; "
                     "a brief process whose parent ends first can be missed; and a library that is "
                     "replaced at once can be misnamed.");
 }
 
-void summary_add_quality(const struct query_engine *engine, struct table *table)
+void cpu_summarize_quality(const struct query_engine *engine, struct table *table)
 {
     struct overview overview = overview_measure(engine->profile, engine->query.range);
     int64_t all = cells_add(overview.samples, overview.lost);
@@ -39,10 +40,10 @@ void summary_add_quality(const struct query_engine *engine, struct table *table)
 
     if (!all && !gaps.cpu_ns)
         return;
-    summary_add(table, SUMMARY_QUALITY, "%s of %s samples were lost%s.",
+    summary_add(table, &summary_quality, "%s of %s samples were lost%s.",
                 units_format_share(overview.lost, all).text, units_format(UNIT_COUNT, all).text,
                 remedy(overview.lost, all, "; lower the rate with -F, or raise `ulimit -l`"));
-    summary_add(table, SUMMARY_QUALITY, "%s of the stacks are truncated%s.",
+    summary_add(table, &summary_quality, "%s of the stacks are truncated%s.",
                 units_format_share(overview.truncated, overview.samples).text,
                 remedy(overview.truncated, overview.samples,
                        session_used_ptrace(&engine->profile->session)

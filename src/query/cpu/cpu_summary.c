@@ -2,9 +2,11 @@
 #include "query/resources/summary.h"
 
 #include "base/text.h"
+#include "query/cpu/cpu.h"
 #include "query/cpu/cpu_gaps.h"
 #include "query/function_weights.h"
 #include "query/resources/overview.h"
+#include "query/wrappers.h"
 
 enum {
     MIN_SAMPLES = 20, /* fewer say nothing about functions */
@@ -12,6 +14,8 @@ enum {
 
 #define NOTABLE_SHARE 0.1
 #define SATURATED_SHARE 0.9
+
+static const struct summary_topic topic = {"cpu", "CPU", TOPIC_LEADING};
 
 struct leader {
     uint32_t id;
@@ -48,7 +52,7 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
         int64_t *weight = &weights[engine->series_nodes.items[id]];
 
-        *weight = cells_add(*weight, summary_cpu_ns(engine, id));
+        *weight = cells_add(*weight, query_cpu_ns(engine, id));
     }
     for (size_t id = tree->nodes.count - 1; id; id--) {
         const struct call_node *node = &tree->nodes.items[id];
@@ -60,7 +64,7 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
 
             if (above && !is_kernel[tree->nodes.items[above].function] &&
                 (text_starts_with(module, "libc.") || !strcmp(module, "[vdso]")))
-                above = summary_find_call(tree, above);
+                above = wrappers_find_call(tree, above);
             weights[above] = cells_add(weights[above], weights[id]);
             weights[id] = 0;
         }
@@ -118,7 +122,7 @@ static void add_hottest(const struct query_engine *engine, struct table *table, 
     bool is_notable = (double)hottest.amount >= NOTABLE_SHARE * (double)cpu_ns;
     bool has_caller = caller.amount > hottest.amount / 2;
 
-    summary_add(table, SUMMARY_CPU, "%s%s (%s) takes %s of the CPU time%s%s%s.",
+    summary_add(table, &topic, "%s%s (%s) takes %s of the CPU time%s%s%s.",
                 is_notable ? "" : introduce_light_leader(engine, hottest, cpu_ns),
                 summary_name(table, engine, hottest.id),
                 table_function_row(engine, hottest.id).module,
@@ -148,7 +152,7 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
         }
     }
     if (count > 1 && most_ns)
-        summary_add(table, SUMMARY_CPU, "The busiest thread is %s (%u), at %s of a core%s.",
+        summary_add(table, &topic, "The busiest thread is %s (%u), at %s of a core%s.",
                     catalog_string(catalog, catalog_thread(catalog, busiest)->name),
                     threads[busiest].tid,
                     units_format_share(most_ns, (int64_t)table->scale.duration_ns).text,
@@ -167,7 +171,7 @@ static bool has_enough_samples(const struct query_engine *engine, int64_t sample
     return (double)samples * (double)cpu_ns >= MIN_SAMPLES * target_ns;
 }
 
-void summary_add_cpu(const struct query_engine *engine, struct table *table)
+void cpu_summarize(const struct query_engine *engine, struct table *table)
 {
     struct thread_usage usage = query_sum_usage(engine);
     struct overview overview = overview_measure(engine->profile, engine->query.range);
@@ -175,14 +179,14 @@ void summary_add_cpu(const struct query_engine *engine, struct table *table)
     int64_t cpu_ns = 0;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++)
-        cpu_ns = cells_add(cpu_ns, summary_cpu_ns(engine, id));
+        cpu_ns = cells_add(cpu_ns, query_cpu_ns(engine, id));
     if (!all_ns) {
-        summary_add(table, SUMMARY_CPU, "No CPU time was %s in these %s.",
+        summary_add(table, &topic, "No CPU time was %s in these %s.",
                     overview.lost || overview.uncovered_threads ? "seen" : "used",
                     units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text);
         return;
     }
-    summary_add(table, SUMMARY_CPU,
+    summary_add(table, &topic,
                 "%s of CPU time was used in %s, which is %s%s of a core; %s of it in the kernel.",
                 units_format(UNIT_NS, all_ns).text,
                 units_format(UNIT_NS, (int64_t)table->scale.duration_ns).text,
@@ -190,7 +194,7 @@ void summary_add_cpu(const struct query_engine *engine, struct table *table)
                 units_format_share(all_ns, (int64_t)table->scale.duration_ns).text,
                 units_format_share(usage.system_ns, all_ns).text);
     if (cpu_ns != all_ns)
-        summary_add(table, SUMMARY_CPU, "The filter keeps %s of that.",
+        summary_add(table, &topic, "The filter keeps %s of that.",
                     units_format_share(cpu_ns, all_ns).text);
     if (has_enough_samples(engine, overview.samples, cpu_ns))
         add_hottest(engine, table, cpu_ns, usage.system_ns > all_ns / 100);

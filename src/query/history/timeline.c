@@ -48,9 +48,31 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
     }
 }
 
+static void load_heap(struct timeline *timeline, const struct profile *profile,
+                      struct time_range range)
+{
+    size_t end = profile_slice_at(profile, range.to_ns);
+    int64_t bytes = profile_measure_heap(profile, range).start_bytes;
+
+    timeline->metric = METRIC_LIVE_BYTES;
+    timeline->points.count = 0;
+    for (size_t i = profile_slice_at(profile, range.from_ns); i < end; i++) {
+        const struct slice *slice = &profile->slices.items[i];
+
+        bytes = cells_add(bytes, slice->heap.to_end_bytes);
+        vec_push(&timeline->points,
+                 (struct timeline_point){slice->start_ns, slice->end_ns, 1, (double)bytes});
+    }
+}
+
 void timeline_load_whole(struct timeline *timeline, const struct profile *profile,
                          enum metric_id metric, struct time_range range)
 {
+    if (metric == METRIC_LIVE_BYTES) {
+        load_heap(timeline, profile, range);
+        return;
+    }
+
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
 
@@ -64,23 +86,6 @@ void timeline_load_whole(struct timeline *timeline, const struct profile *profil
             if (catalog_series(&profile->catalog, slice->cells.items[j].series)->metric == metric)
                 sum += (double)slice->cells.items[j].value;
         add_point(timeline, profile, slice, sum);
-    }
-}
-
-void timeline_load_heap(struct timeline *timeline, const struct profile *profile,
-                        struct time_range range)
-{
-    size_t end = profile_slice_at(profile, range.to_ns);
-    int64_t bytes = profile_measure_heap(profile, range).start_bytes;
-
-    timeline->metric = METRIC_LIVE_BYTES;
-    timeline->points.count = 0;
-    for (size_t i = profile_slice_at(profile, range.from_ns); i < end; i++) {
-        const struct slice *slice = &profile->slices.items[i];
-
-        bytes = cells_add(bytes, slice->heap.to_end_bytes);
-        vec_push(&timeline->points,
-                 (struct timeline_point){slice->start_ns, slice->end_ns, 1, (double)bytes});
     }
 }
 

@@ -1,6 +1,7 @@
 /* The summary's sentences on I/O. */
 #include "query/resources/summary.h"
 
+#include "query/io/io.h"
 #include "query/io/io_sums.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
@@ -11,6 +12,8 @@ enum {
     SMALL_BYTES = 128,
     NOTABLE_FRACTION = 100,
 };
+
+static const struct summary_topic topic = {"io", "I/O", TOPIC_USUAL};
 
 /* What is read from anything but a file, or accepted, is mostly waited for. */
 static bool is_work(const struct io_sum *sum)
@@ -50,7 +53,7 @@ static const struct io_sum *add_slowest(const struct query_engine *engine, struc
     int64_t count = MAX(io_sum_count_calls(top), 1);
     int64_t size_bytes = cells_add(top->bytes[IO_READ], top->bytes[IO_WRITE]) / count;
 
-    summary_add(table, SUMMARY_IO,
+    summary_add(table, &topic,
                 "%s%s went to %s %s, in %s call%s of %s%s%s on average, most of all in %s.",
                 top->operation & IO_IS_UPPER_BOUND ? "Up to " : "",
                 units_format(UNIT_NS, top->time_ns).text, io_operation_verb(top->operation),
@@ -81,7 +84,7 @@ static void add_small_calls(const struct query_engine *engine, struct table *tab
         }
     }
     if (top)
-        summary_add(table, SUMMARY_IO, "%s is %s %s in %s calls of only %s on average.",
+        summary_add(table, &topic, "%s is %s %s in %s calls of only %s on average.",
                     name_caller(engine, table, (uint32_t)(top - sums->items) + 1),
                     io_operation_verb(top->operation), top->name,
                     units_format(UNIT_COUNT, most).text, units_format(UNIT_BYTES, size_bytes).text);
@@ -98,14 +101,14 @@ static void add_totals(const struct query_engine *engine, struct table *table,
         for (size_t j = 0; j < 2 && !sums->items[i].is_unattributed; j++)
             bytes[j] = cells_add(bytes[j], sums->items[i].bytes[j]);
     if (count)
-        summary_add(table, SUMMARY_IO, "%s I/O call%s read %s and wrote %s%s%s%s.",
+        summary_add(table, &topic, "%s I/O call%s read %s and wrote %s%s%s%s.",
                     units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
                     units_format(UNIT_BYTES, bytes[IO_READ]).text,
                     units_format(UNIT_BYTES, bytes[IO_WRITE]).text, errors ? "; " : "",
                     errors ? units_format(UNIT_COUNT, errors).text : "", errors ? " failed" : "");
 }
 
-void summary_add_io(const struct query_engine *engine, struct table *table)
+void io_summarize(const struct query_engine *engine, struct table *table)
 {
     io_sum_vec sums = {0};
 

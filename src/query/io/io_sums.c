@@ -21,30 +21,6 @@ static uint64_t object_key_of(const struct catalog *catalog, uint32_t series)
     return hash_bytes(name, strlen(name)) | 1;
 }
 
-unsigned io_sums_operation_of(const struct catalog *catalog, uint32_t series)
-{
-    unsigned operation = object_of(catalog, series)->address % IO_OBJECT_ADDRESSES;
-
-    return (operation & IO_OPERATION_MASK) < IO_OPERATION_COUNT ? operation : IO_READ;
-}
-
-const char *io_operation_name(unsigned operation)
-{
-    static const char *const names[IO_OPERATION_MASK + 1] = {
-        "async read", "async write", "async sync", "async accept", "async connect"};
-
-    return names[operation & IO_OPERATION_MASK] +
-           (operation & IO_IS_ASYNCHRONOUS ? 0 : strlen("async "));
-}
-
-const char *io_operation_verb(unsigned operation)
-{
-    static const char *const verbs[IO_OPERATION_MASK + 1] = {"reading", "writing", "syncing",
-                                                             "accepting on", "connecting"};
-
-    return verbs[operation & IO_OPERATION_MASK];
-}
-
 int64_t io_sum_count_calls(const struct io_sum *sum)
 {
     int64_t count = 0;
@@ -62,7 +38,7 @@ static uint32_t add_sum(const struct catalog *catalog, uint32_t series, enum io_
         .object_key = object_key_of(catalog, series),
         .name = catalog_string(catalog, object->name),
         .kind = catalog_string(catalog, object->kind),
-        .operation = grouping == IO_BY_OPERATION ? io_sums_operation_of(catalog, series) : 0,
+        .operation = grouping == IO_BY_OPERATION ? io_operation_of(catalog, series) : 0,
         .is_unattributed = catalog_series(catalog, series)->metric == METRIC_IO_UNATTRIBUTED};
 
     sum.key = hash_mix(sum.object_key, sum.operation);
@@ -121,14 +97,14 @@ void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping
         const struct series_def *series = catalog_series(catalog, id);
 
         if (!(engine->series_flags.items[id] & KEPT) || !id_of_object[series->object] ||
-            !metric_is_of_io(series->metric))
+            !metric_is_of(series->metric, COLLECTED_IO))
             continue;
         ids->items[id] = id_of_object[series->object];
         if (metric_get(series->metric)->kind != KIND_SUM)
             continue;
 
         struct io_sum *sum = &sums->items[ids->items[id] - 1];
-        unsigned operation = io_sums_operation_of(catalog, id);
+        unsigned operation = io_operation_of(catalog, id);
         int64_t *place = place_of(sum, series->metric, operation & IO_OPERATION_MASK);
 
         *place = cells_add(*place, engine->sums.values.items[id]);

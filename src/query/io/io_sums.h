@@ -40,10 +40,4 @@ void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *su
                                const u32_vec *ids);
 int64_t io_sum_count_calls(const struct io_sum *sum);
 
-/* For a series of I/O. */
-unsigned io_sums_operation_of(const struct catalog *catalog, uint32_t series);
-/* "read", "async write"; "reading", "syncing". */
-const char *io_operation_name(unsigned operation);
-const char *io_operation_verb(unsigned operation);
-
 #endif

@@ -2,8 +2,9 @@
 #include "query/unseen/gap.h"
 
 #include "base/clock.h"
-#include "query/io/io_sums.h"
-#include "query/resources/summary.h"
+#include "query/io/io.h"
+#include "query/wrappers.h"
+#include "store/io_object.h"
 
 enum {
     NOTABLE_BYTES = 1 << 20, /* the loader reads less */
@@ -32,7 +33,7 @@ struct io_waits {
 static bool is_poll(const struct query_engine *engine, uint32_t id)
 {
     const struct call_tree *tree = &engine->tree;
-    uint32_t call = summary_find_call(tree, engine->series_nodes.items[id]);
+    uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[id]);
 
     return strstr(call_tree_function_name(tree, tree->nodes.items[call].function), "poll") != NULL;
 }
@@ -62,7 +63,7 @@ static void add_seen_io(const struct query_engine *engine, struct io_waits *wait
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = catalog_series(catalog, id);
-    bool is_request = (io_sums_operation_of(catalog, id) & IO_IS_ASYNCHRONOUS) != 0;
+    bool is_request = (io_operation_of(catalog, id) & IO_IS_ASYNCHRONOUS) != 0;
     bool is_shared = is_request || !catalog_thread(catalog, series->thread)->tid;
 
     waits->has_calls = true;
@@ -150,15 +151,11 @@ static void check_waits(const struct gap_search *search)
     free(waits.threads);
 }
 
-void unseen_check_io(const struct gap_search *search)
+void io_find_gaps(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
     const struct query_filter *only = &engine->query.only;
     const char *missed = session_get(&engine->profile->session, "io_missed");
-
-    if (!(search->aspects & ASPECT_IO))
-        return;
-
     int64_t reused = profile_count(engine->profile, METRIC_IO_ESTIMATED, engine->query.range);
     int64_t unseen = query_sum_kept(engine, METRIC_IO_UNATTRIBUTED);
 

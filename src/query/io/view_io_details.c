@@ -7,6 +7,7 @@
 #include "query/io/io_sums.h"
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
+#include "query/views/views.h"
 #include "query/wrappers.h"
 
 enum {
@@ -51,7 +52,7 @@ static void read_slice(const struct catalog *catalog, const struct slice *slice,
             continue;
 
         enum metric_id metric = catalog_series(catalog, cell.series)->metric;
-        unsigned operation = io_sums_operation_of(catalog, cell.series);
+        unsigned operation = io_operation_of(catalog, cell.series);
         size_t kind = (operation & IO_OPERATION_MASK) * 2 + !!(operation & IO_IS_ASYNCHRONOUS);
 
         found->is_upper_bound[kind] |= (operation & IO_IS_UPPER_BOUND) != 0;
@@ -88,7 +89,7 @@ static void add_slowest(struct outline *outline, const struct findings *found)
                                           .thread = series->thread,
                                           .is_exact = true},
                     "at %.1f s, %s in %s", (double)call.start_ns / NS_PER_S,
-                    io_operation_name(io_sums_operation_of(catalog, call.series)), path);
+                    io_operation_name(io_operation_of(catalog, call.series)), path);
         free(path);
     }
 }
@@ -153,4 +154,5 @@ const struct view view_io_details = {
     .is_opened = true,
     OUTLINE_VIEW,
     .build = build_io_details,
+    .follows = &view_stacks,
 };

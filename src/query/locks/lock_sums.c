@@ -114,7 +114,8 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
         const struct series_def *series = catalog_series(&engine->profile->catalog, id);
         uint32_t lock = lock_names_find(&engine->locks, series->object);
 
-        if (!lock || !metric_is_of_locks(series->metric) || (is_signal && is_signal[lock]))
+        if (!lock || !metric_is_of(series->metric, COLLECTED_LOCKS) ||
+            (is_signal && is_signal[lock]))
             continue;
 
         const struct lock_name *name = &engine->locks.by_object.items[lock];

@@ -1,9 +1,12 @@
-/* Locks: what their views and their descriptor share. */
+/* Locks: the parts that the resource's descriptor names. */
 #ifndef DPROF_QUERY_LOCKS_LOCKS_H
 #define DPROF_QUERY_LOCKS_LOCKS_H
 
-#include "query/table/view.h"
+#include "query/resources/resource.h"
 
 extern const struct view view_locks, view_lock_sites, view_deadlocks, view_blame;
+
+void locks_summarize(const struct query_engine *engine, struct table *table);
+void locks_find_gaps(const struct gap_search *search);
 
 #endif

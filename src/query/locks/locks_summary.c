@@ -3,12 +3,13 @@
 
 #include <inttypes.h>
 
-#include "query/io/io_sums.h"
 #include "query/locks/deadlocks.h"
 #include "query/locks/lock_sums.h"
+#include "query/locks/locks.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
+#include "store/io_object.h"
 
 enum {
     MAX_LOCKS = 2,
@@ -19,6 +20,9 @@ enum {
 
 #define NOTABLE_WAIT_SHARE 0.01
 #define NOTABLE_IO_SHARE 0.1
+
+static const struct summary_topic topic = {"locks", "Locks", TOPIC_USUAL};
+static const struct summary_topic deadlock_topic = {"deadlock", "Deadlock", TOPIC_URGENT};
 
 static const char *name_site(struct table *table, const struct query_engine *engine, uint32_t leaf)
 {
@@ -47,7 +51,7 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
     }
     if (found.links.count)
         summary_add(
-            table, SUMMARY_DEADLOCK, "There %s: %s%s.",
+            table, &deadlock_topic, "There %s: %s%s.",
             found.is_ongoing
                 ? "is a deadlock"
                 : table_keep_text(table, memory_format("was a deadlock, last seen at %.1f s",
@@ -128,7 +132,7 @@ static const char *describe_io(const struct query_engine *engine, struct table *
         table,
         memory_format(", and for %s of the time held, the holder was %s %s",
                       units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
-                      io_operation_verb(io_sums_operation_of(catalog, io.series)),
+                      io_operation_verb(io_operation_of(catalog, io.series)),
                       lock_names_file_of(catalog, catalog_series(catalog, io.series)->object)));
 }
 
@@ -160,8 +164,7 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
-    summary_add(table, SUMMARY_LOCKS,
-                "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
+    summary_add(table, &topic, "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
                 units_format(UNIT_COUNT, waiters.count).text, waiters.count == 1 ? "" : "s",
                 units_format_share(waiters.wait_ns,
                                    MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
@@ -169,7 +172,7 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                 waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
                 sum->lock_count > 1 ? "one or another" : "the", sum->kind,
                 query_object_name(engine, sum->object), blame, describe_io(engine, table, sum, io));
-    summary_add(table, SUMMARY_LOCKS, "The usual waiter is %s%s%s.",
+    summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series) : "");
 }
@@ -185,7 +188,7 @@ static uint32_t find_worst(const lock_sum_vec *sums)
     return worst;
 }
 
-void summary_add_locks(const struct query_engine *engine, struct table *table)
+void locks_summarize(const struct query_engine *engine, struct table *table)
 {
     lock_sum_vec sums = {0};
     uint32_t id;

@@ -2,8 +2,8 @@
 #include "query/unseen/gap.h"
 
 #include "base/short_name.h"
+#include "query/locks/locks.h"
 #include "query/locks/stuck.h"
-#include "query/resources/summary.h"
 #include "query/wrappers.h"
 
 enum {
@@ -44,7 +44,7 @@ static enum wait_class classify_wait(const struct query_engine *engine, uint32_t
         (state != STATE_SLEEPING || strcmp(query_subject_of(engine, series), "futex") != 0))
         return WAIT_IS_OTHER;
 
-    uint32_t call = summary_find_call(tree, engine->series_nodes.items[series]);
+    uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[series]);
     const char *name = call_tree_function_name(tree, tree->nodes.items[call].function);
 
     if (state == STATE_LOCK_WAIT)
@@ -133,7 +133,7 @@ static void describe(const struct gap_search *search, const struct missed *misse
 
     if (missed->time_ns < NOTABLE_NS)
         return;
-    node = summary_find_call(tree, node);
+    node = wrappers_find_call(tree, node);
     while (tree->nodes.items[node].is_in_lock && tree->nodes.items[node].parent)
         node = tree->nodes.items[node].parent;
 
@@ -200,12 +200,10 @@ static void check_stuck_threads(const struct gap_search *search)
             query_object_name(search->engine, stuck.lock));
 }
 
-void unseen_check_locks(const struct gap_search *search)
+void locks_find_gaps(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
 
-    if (!(search->aspects & ASPECT_LOCKS))
-        return;
     if (search->aspects & ASPECT_DEADLOCKS)
         check_stuck_threads(search);
     if (profile_has(engine->profile, METRIC_WALL))

@@ -6,6 +6,7 @@
 #include "query/locks/lock_sums.h"
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
+#include "query/views/views.h"
 #include "query/wrappers.h"
 
 enum {
@@ -110,4 +111,5 @@ const struct view view_blame = {
     .is_opened = true,
     OUTLINE_VIEW,
     .build = build_blame,
+    .follows = &view_stacks,
 };

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "query/memory/leaks.h"
+#include "query/memory/memory.h"
 #include "query/memory/rss.h"
 #include "query/memory/sites.h"
 #include "query/resources/overview.h"
@@ -13,6 +14,8 @@ enum {
     MANY_SHORT_LIVED = 1000,
     NOTABLE_FRACTION = 4,
 };
+
+static const struct summary_topic topic = {"memory", "Memory", TOPIC_USUAL};
 
 static struct label format_marked(const struct query_engine *engine, enum metric_id metric,
                                   int64_t value)
@@ -42,14 +45,14 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
                  [LIVE_THREAD] = {"unjoined threads", METRIC_UNJOINED_THREADS}};
     bool is_wrapped = top->leaf != top->site;
 
-    summary_add(
-        table, SUMMARY_MEMORY, "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
-        name_at(table, engine, top->site), is_wrapped ? ", via " : "",
-        is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
-        live_sum_format_rate(top).text, units_format(UNIT_NS, (int64_t)top->growing_ns).text,
-        format_marked(engine, kinds[top->kind].metric,
-                      live_sum_unit(top) == UNIT_BYTES ? top->bytes : top->count)
-            .text);
+    summary_add(table, &topic, "The top leak suspect is %s%s%s: its %s grew by %s for %s, to %s.",
+                name_at(table, engine, top->site), is_wrapped ? ", via " : "",
+                is_wrapped ? name_at(table, engine, top->leaf) : "", kinds[top->kind].noun,
+                live_sum_format_rate(top).text,
+                units_format(UNIT_NS, (int64_t)top->growing_ns).text,
+                format_marked(engine, kinds[top->kind].metric,
+                              live_sum_unit(top) == UNIT_BYTES ? top->bytes : top->count)
+                    .text);
 }
 
 static void add_leak(const struct query_engine *engine, struct table *table)
@@ -62,8 +65,8 @@ static void add_leak(const struct query_engine *engine, struct table *table)
         describe_suspect(engine, table, suspects.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&
              profile_has(engine->profile, METRIC_LIVE_BYTES) &&
-             !unseen_is_blind_to(engine, ASPECT_MEMORY | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
-        summary_add(table, SUMMARY_MEMORY,
+             !unseen_is_blind_to(engine, COLLECTED_HEAP | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
+        summary_add(table, &topic,
                     "Nothing that is still held has grown steadily, as a leak would.");
     vec_free(&suspects);
 }
@@ -80,8 +83,7 @@ static void add_heap(const struct query_engine *engine, struct table *table)
     int64_t allocations = query_sum_kept(engine, METRIC_ALLOC_COUNT);
 
     summary_add(
-        table, SUMMARY_MEMORY,
-        "%s holds %s in %s block%s; %s peak was %s. %s allocation%s took %s.",
+        table, &topic, "%s holds %s in %s block%s; %s peak was %s. %s allocation%s took %s.",
         is_filtered(engine) ? "This part of the heap" : "The heap",
         format_marked(engine, METRIC_LIVE_BYTES, query_sum_kept(engine, METRIC_LIVE_BYTES)).text,
         format_marked(engine, METRIC_LIVE_COUNT, blocks).text, blocks == 1 ? "" : "s",
@@ -130,12 +132,11 @@ static void add_short_lived(const struct query_engine *engine, struct table *tab
 
     uint32_t function = find_most_short_lived(engine, &most);
 
-    summary_add(table, SUMMARY_MEMORY,
-                "%s%s of the allocations were freed within 1 ms; %s made %s of those.",
-                overview_is_estimate(engine->profile, METRIC_SHORT_LIVED, engine->query.range) ? "~"
-                                                                                               : "",
-                units_format_share(count, all).text, summary_name(table, engine, function),
-                units_format_share(most, count).text);
+    summary_add(
+        table, &topic, "%s%s of the allocations were freed within 1 ms; %s made %s of those.",
+        overview_is_estimate(engine->profile, METRIC_SHORT_LIVED, engine->query.range) ? "~" : "",
+        units_format_share(count, all).text, summary_name(table, engine, function),
+        units_format_share(most, count).text);
 }
 
 static const char *guess_other(const struct rss_breakdown *found)
@@ -157,14 +158,13 @@ static void add_rss(const struct query_engine *engine, struct table *table)
         return;
     if (found.untouched)
         summary_add(
-            table, SUMMARY_MEMORY, "%s %s, with at least %s of the heap untouched or swapped out.",
-            opening, units_format(UNIT_BYTES, found.rss).text,
+            table, &topic, "%s %s, with at least %s of the heap untouched or swapped out.", opening,
+            units_format(UNIT_BYTES, found.rss).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_magnitude(found.untouched)).text);
     else
         summary_add(
-            table, SUMMARY_MEMORY,
-            "%s %s: %s of heap, %s of files, %s shared and %s of other memory%s.", opening,
-            units_format(UNIT_BYTES, found.rss).text,
+            table, &topic, "%s %s: %s of heap, %s of files, %s shared and %s of other memory%s.",
+            opening, units_format(UNIT_BYTES, found.rss).text,
             format_marked(engine, METRIC_LIVE_BYTES, found.heap).text,
             units_format(UNIT_BYTES, found.files).text, units_format(UNIT_BYTES, found.shared).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_add(found.overhead, found.other)).text,
@@ -173,7 +173,7 @@ static void add_rss(const struct query_engine *engine, struct table *table)
                 : guess_other(&found));
 }
 
-void summary_add_memory(const struct query_engine *engine, struct table *table)
+void memory_summarize(const struct query_engine *engine, struct table *table)
 {
     const struct profile *profile = engine->profile;
 
@@ -184,7 +184,6 @@ void summary_add_memory(const struct query_engine *engine, struct table *table)
         add_short_lived(engine, table);
         add_rss(engine, table);
     } else if (*session_get(&profile->session, "heap_unseen")) {
-        summary_add(table, SUMMARY_MEMORY, "%s",
-                    overview_explain_absence(profile, METRIC_LIVE_BYTES).text);
+        summary_add(table, &topic, "%s", overview_explain_absence(profile, METRIC_LIVE_BYTES).text);
     }
 }

@@ -3,6 +3,7 @@
 #include "query/unseen/gap.h"
 
 #include "query/memory/leaks.h"
+#include "query/memory/memory.h"
 #include "query/memory/rss.h"
 
 enum {
@@ -172,7 +173,7 @@ static void add_notes(const struct gap_search *search)
                    "Suspects go by growth alone, whether it is reachable or not.");
 }
 
-void unseen_check_memory(const struct gap_search *search)
+void memory_find_gaps(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
     bool is_of_held = search->aspects & ASPECT_HELD;

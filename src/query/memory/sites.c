@@ -72,7 +72,7 @@ void sites_init(struct sites *sites, const struct query_engine *engine)
 
     *sites = (struct sites){tree, memory_zeroed(tree->functions.count, sizeof *sites->traits)};
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
-        if (metric_is_of_memory(catalog_series(&engine->profile->catalog, id)->metric))
+        if (metric_is_of(catalog_series(&engine->profile->catalog, id)->metric, COLLECTED_HEAP))
             count_caller(sites, callers, engine->series_nodes.items[id]);
     free(callers);
 }

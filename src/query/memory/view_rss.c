@@ -1,7 +1,7 @@
 /* The heap beside resident memory, with the parts of the difference. */
 #include "query/memory/rss.h"
 #include "query/resources/overview.h"
-#include "query/table/table.h"
+#include "query/views/views.h"
 
 struct part {
     const char *name;
@@ -77,4 +77,5 @@ const struct view view_rss = {
     .naming = {&column_part},
     .build = build_rss,
     .total_title = "Resident",
+    .follows = &view_history,
 };

@@ -1,5 +1,5 @@
 /* The histogram of allocation sizes, by powers of two. */
-#include "query/table/table.h"
+#include "query/views/views.h"
 
 enum {
     CLASS_COUNT = 64, /* sizes are classed by how many bits they have */
@@ -98,4 +98,5 @@ const struct view view_sizes = {
     .exported = {&column_least, &column_most, &column_count},
     .naming = {&column_least, &column_most, &column_size},
     .build = build_sizes,
+    .follows = &view_history,
 };

@@ -4,6 +4,10 @@
 
 #include "base/clock.h"
 
+enum {
+    MANY_TRUNCATED = 5,
+};
+
 struct overview overview_measure(const struct profile *profile, struct time_range range)
 {
     int64_t rate_hz = profile_level(profile, METRIC_RATE, range.to_ns);
@@ -35,6 +39,11 @@ struct label overview_describe_samples(const struct overview *overview, const st
     return label;
 }
 
+bool overview_has_many_truncated(const struct overview *overview)
+{
+    return overview->truncated >= MANY_TRUNCATED && overview->truncated >= overview->samples / 100;
+}
+
 static bool has_any(const struct profile *profile, enum metric_id count, bool is_balance,
                     struct time_range range)
 {
@@ -52,25 +61,18 @@ bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
                           struct time_range range)
 {
     bool is_balance = metric_get(metric)->is_balance;
-    enum metric_id sampled = metric_is_of_heap(metric) ? METRIC_ESTIMATED
-                             : metric_is_of_io(metric) ? METRIC_IO_ESTIMATED
-                             : metric == METRIC_LOCK_HOLD || metric == METRIC_LOCK_BLAME
-                                 ? METRIC_LOCK_ESTIMATED
-                                 : METRIC_NONE;
+    bool is_of_heap = metric_get(metric)->estimated_by == METRIC_ESTIMATED;
 
-    return (metric_get(metric)->marker && has_any(profile, METRIC_DROPPED, is_balance, range)) ||
-           has_any(profile, sampled, is_balance, range) ||
-           (is_balance && metric_is_of_heap(metric) &&
-            *session_get(&profile->session, "releases_missed"));
+    return (metric_needs_hooks(metric) && has_any(profile, METRIC_DROPPED, is_balance, range)) ||
+           has_any(profile, metric_get(metric)->estimated_by, is_balance, range) ||
+           (is_balance && is_of_heap && *session_get(&profile->session, "releases_missed"));
 }
 
 bool overview_has_exact_total(const struct profile *profile, const struct query *query)
 {
-    if (query->metric == METRIC_ALLOC_BYTES || query->metric == METRIC_ALLOC_COUNT)
-        return !query_picks_stacks(&query->only);
-    return (metric_is_of_io(query->metric) ||
-            (query->metric == METRIC_LOCK_BLAME && !query_picks_threads(&query->only))) &&
-           !query->only.filter && !query->only.module && !overview_has_drops(profile, query->range);
+    const struct resource *resource = resource_of(query->metric);
+
+    return resource->has_exact_total && resource->has_exact_total(profile, query);
 }
 
 struct explanation overview_explain(const char *text)
@@ -91,59 +93,69 @@ const char *overview_why_unseen(const struct profile *profile, enum metric_id me
 {
     const struct session *session = &profile->session;
 
-    if (metric_is_of_memory(metric))
-        return session_get(session, "heap_unseen");
+    if (resource_of(metric)->unseen_property)
+        return session_get(session, resource_of(metric)->unseen_property);
     return overview_was_asked_for(profile, metric) ? session_get(session, "hooks_unseen") : "";
 }
 
 bool overview_was_asked_for(const struct profile *profile, enum metric_id metric)
 {
-    return metric_get(metric)->marker &&
-           (profile->session.typed.collected & metric_collected(metric));
+    return metric_needs_hooks(metric) &&
+           (profile->session.typed.collected & metric_get(metric)->collected);
+}
+
+static bool offers(const struct resource *resource, const struct profile *profile,
+                   enum metric_id metric)
+{
+    return !metric_needs_hooks(metric) || profile_has(profile, metric) ||
+           (metric == resource->metrics->id &&
+            (*overview_why_unseen(profile, metric) || overview_was_asked_for(profile, metric)));
+}
+
+enum metric_id overview_next_metric(const struct resource *resource, const struct profile *profile,
+                                    enum metric_id after)
+{
+    enum metric_id first = METRIC_NONE;
+    bool has_passed = false;
+
+    for (const struct resource_metric *next = resource->metrics; next->id; next++) {
+        bool is_offered = offers(resource, profile, next->id);
+
+        if (is_offered && has_passed)
+            return next->id;
+        first = is_offered && !first ? next->id : first;
+        has_passed |= next->id == after;
+    }
+    return first;
 }
 
 struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric)
 {
+    const struct resource *resource = resource_of(metric);
     const char *reason = overview_why_unseen(profile, metric);
-    const char *subject = metric_is_of_io(metric)      ? "I/O"
-                          : metric_is_of_locks(metric) ? "Locking"
-                          : metric_is_of_calls(metric) ? "Call time"
-                          : !*reason                   ? "Memory"
-                          : metric_is_of_heap(metric)  ? "The heap"
-                                                       : "Mappings and descriptors";
+    const char *subject = resource_metric_of(metric)->subject;
+    bool is_hooked = metric_needs_hooks(metric);
+    bool is_due = !is_hooked || overview_was_asked_for(profile, metric);
     struct explanation explanation;
 
     if (session_is_folded(&profile->session))
         return overview_explain("Folded stacks have one weight, and nothing else.");
-    if (metric == METRIC_WALL)
-        return overview_explain("Waits were not sampled; to get them, collect with `-c cpu,wall`.");
-    if (!metric_get(metric)->marker)
-        return overview_explain("This metric was not collected.");
     if (*reason)
-        snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.", subject,
-                 reason);
-    else if (profile->session.typed.hooks == RECORDED_HOOKS_STARTING)
+        snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.",
+                 subject ? subject : resource->subject, reason);
+    else if (is_hooked && profile->session.typed.hooks == RECORDED_HOOKS_STARTING)
         return overview_explain("The hooks are being attached.");
-    else if (overview_was_asked_for(profile, metric) && metric_is_of_calls(metric))
-        return overview_explain(
-            "No call of an instrumented function was seen; " OVERVIEW_INSTRUMENTING_HINT ".");
-    else if (overview_was_asked_for(profile, metric))
-        return overview_explain("No process's hooks have reported in this range.");
+    else if (is_due && resource->absence)
+        snprintf(explanation.text, sizeof explanation.text, "%s; %s.", resource->absence,
+                 resource->needs);
+    else if (is_due)
+        return overview_explain(is_hooked ? "No process's hooks have reported in this range."
+                                          : "This metric was not collected.");
     else
         snprintf(explanation.text, sizeof explanation.text, "%s was not collected; use `-c %s`%s.",
-                 subject, metric_collector(metric),
+                 resource->subject, collected_word(resource->collected),
                  profile->session.typed.hooks ? "" : ", or the key a in `dprof top`");
     return explanation;
-}
-
-static const char *explain_no_memory(const struct query *query)
-{
-    if (query->keeps_gains && query->metric == METRIC_GROWTH_BYTES)
-        return "No stack's heap grew in this range.";
-    if (metric_get(query->metric)->is_balance)
-        return "Nothing of this kind is held.";
-    return query->metric == METRIC_GROWTH_BYTES ? "No stack's heap changed in this range."
-                                                : "There were no such allocations in this range.";
 }
 
 /* NULL if some of the range was measured. */
@@ -155,7 +167,7 @@ static const char *explain_no_time(const struct query_engine *engine)
     if (profile->has_metric[METRIC_PAUSED_TIME] &&
         !profile_measured_ns(profile, METRIC_CPU, query->range))
         return "Collection was paused for all of this range.";
-    if (profile->has_metric[METRIC_HOOKED_TIME] && metric_get(query->metric)->marker &&
+    if (profile->has_metric[METRIC_HOOKED_TIME] && metric_needs_hooks(query->metric) &&
         !profile_measured_ns(profile, query->metric, query->range))
         return "The hooks were off for all of this range.";
     return NULL;
@@ -163,28 +175,21 @@ static const char *explain_no_time(const struct query_engine *engine)
 
 static const char *explain_no_rows(const struct query *query)
 {
+    const struct resource_metric *metric = resource_metric_of(query->metric);
     bool is_cpu = query->metric == METRIC_CPU;
 
     if (query_picks_stacks(&query->only))
         return "No stack matches the filter in this range.";
-    if (query->only.hides_idle && query->metric == METRIC_WALL)
+    if (query->only.hides_idle && metric_get(query->metric)->has_states)
         return "Every thread was idle in this range, and idle threads are hidden.";
     if (query->only.thread_key && is_cpu)
         return "This thread used no CPU time in this range.";
     if (query_picks_threads(&query->only))
         return is_cpu ? "No thread with that name or id used CPU time in this range."
                       : "No such thread has any data in this range.";
-    if (metric_is_of_memory(query->metric))
-        return explain_no_memory(query);
-    if (metric_is_of_io(query->metric))
-        return "There was no such I/O in this range.";
-    if (metric_is_of_calls(query->metric))
-        return "No instrumented function ran in this range.";
-    if (metric_is_of_locks(query->metric))
-        return query->metric == METRIC_LOCK_HOLD ? "No lock was held and released in this range."
-                                                 : "No thread waited for a lock in this range.";
-    return is_cpu ? "The target used no CPU time in this range: it was idle or waiting."
-                  : "Nothing was measured in this range.";
+    if (query->keeps_gains && metric->gains_emptiness)
+        return metric->gains_emptiness;
+    return metric->emptiness ? metric->emptiness : "Nothing was measured in this range.";
 }
 
 struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual,

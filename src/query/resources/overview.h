@@ -2,12 +2,9 @@
 #ifndef DPROF_QUERY_RESOURCES_OVERVIEW_H
 #define DPROF_QUERY_RESOURCES_OVERVIEW_H
 
-#include "query/query.h"
+#include "query/resources/resource.h"
 
 #define OVERVIEW_NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
-#define OVERVIEW_INSTRUMENTING_HINT                                                                \
-    "build the code to be counted with `-finstrument-functions`, in gcc or clang, and don't "      \
-    "define `__cyg_profile_func_enter` in the executable"
 
 struct overview {
     struct time_range covered;
@@ -30,6 +27,8 @@ struct overview overview_measure(const struct profile *profile, struct time_rang
 
 /* Samples aren't counted by thread or stack, so for a filtered query it says "in all". */
 struct label overview_describe_samples(const struct overview *overview, const struct query *query);
+/* A few truncated stacks are usual, and don't distort the numbers. */
+bool overview_has_many_truncated(const struct overview *overview);
 bool overview_has_drops(const struct profile *profile, struct time_range range);
 /* Whether sampling or dropped events make estimates of the rows, for a metric of the hooks. */
 bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
@@ -52,6 +51,11 @@ bool overview_lacks(const struct profile *profile, enum metric_id metric);
 /* For a metric of the hooks: whether -c had it, and why it can't be seen, or "". */
 bool overview_was_asked_for(const struct profile *profile, enum metric_id metric);
 const char *overview_why_unseen(const struct profile *profile, enum metric_id metric);
+/* The resource's next metric after that one, among those that the profile has; else METRIC_NONE.
+ * CPU and wall time are always offered, and so is what the hooks can't see: each says what to do.
+ */
+enum metric_id overview_next_metric(const struct resource *resource, const struct profile *profile,
+                                    enum metric_id after);
 /* Why the profile lacks a metric, or how to get it. */
 struct explanation overview_explain_absence(const struct profile *profile, enum metric_id metric);
 /* "1,996 lost (40.0%), 2.1% truncated" and the like; empty if all is well. The caller frees it. */

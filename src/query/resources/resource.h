@@ -1,24 +1,77 @@
-/* The resources that the digits choose between, each with its metrics. */
+/* A resource: one kind of thing that a target uses, with a tab, metrics and views of its own. Code
+ * outside a resource's folder knows it only by this descriptor. */
 #ifndef DPROF_QUERY_RESOURCES_RESOURCE_H
 #define DPROF_QUERY_RESOURCES_RESOURCE_H
 
-#include "query/table/table.h"
+#include "query/table/view.h"
 
-struct resource {
-    char key;
-    const char *title;
-    enum metric_id metrics[10];    /* ends with METRIC_NONE */
-    const struct view *first_view; /* if the digit goes to one */
+enum {
+    RESOURCE_MAX = 9, /* each has a digit as its key */
+    RESOURCE_MAX_METRICS = 10,
+    RESOURCE_MAX_VIEWS = 6,
+    RESOURCE_RANKS = 5,
 };
 
-/* Ends with one that has no key. */
-extern const struct resource resources[];
+struct gap_search;
 
+struct resource_metric {
+    enum metric_id id;
+    unsigned aspects;            /* as in unseen.h, beyond the resource's own bit */
+    const char *emptiness;       /* why a view of it has no rows */
+    const char *gains_emptiness; /* likewise where only gains count, if that differs */
+    const char *subject;         /* of "... can't be seen", if it is not the resource's */
+};
+
+/* A figure for the whole target in the screen's header, with a chart. */
+struct resource_gauge {
+    enum metric_id metric;
+    unsigned aspects; /* whose gaps make the figure too low */
+    int width;        /* of the figure */
+    const char *title;
+    const char *title_under_filter;
+};
+
+struct resource {
+    const char *title;        /* of its tab */
+    enum collected collected; /* its word for -c */
+    /* Each ends with a zeroed entry. Its tab starts with the first metric. */
+    struct resource_metric metrics[RESOURCE_MAX_METRICS];
+    const struct view *views[RESOURCE_MAX_VIEWS];
+    const struct view *first_view;  /* if its key goes to one */
+    const struct view *thread_view; /* for a picked thread, in place of Functions */
+    bool has_metrics_as_columns;    /* so its views take any of them */
+    /* Whether the total is exact even if the rows are estimates. NULL for never. */
+    bool (*has_exact_total)(const struct profile *profile, const struct query *query);
+    struct resource_gauge gauge;
+    /* A line for the header, which the caller frees, or NULL. */
+    char *(*describe_alert)(const struct profile *profile, struct time_range range);
+
+    /* For when a profile lacks it: */
+    const char *subject;         /* starts a sentence: "Locking" */
+    const char *noun;            /* within one: "locks" */
+    const char *absence;         /* for a resource that a working recording can lack */
+    const char *needs;           /* what the user must do for it then */
+    const char *unseen_property; /* says why its hooks see nothing, if not "hooks_unseen" */
+
+    /* Its sentences in the Summary; see summary.h. Lower ranks come first, as for the checks. */
+    void (*summarize)(const struct query_engine *engine, struct table *table);
+    void (*summarize_quality)(const struct query_engine *engine, struct table *table);
+    int summary_rank;
+    unsigned summary_aspects; /* beyond those of its metrics */
+    bool summarizes_absence;  /* so that is no further gap there */
+
+    /* What its views can't see; see gap.h. */
+    void (*check)(const struct gap_search *search);
+    int check_rank;
+    unsigned attach_aspects;          /* for which the hooks have to be there from the start */
+    const char *missed_before_attach; /* "functions entered" */
+};
+
+/* In the order of their tabs, and then NULL. */
+extern const struct resource *const resources[];
+
+/* A metric of none counts as the first resource's, and has a zeroed entry. */
 const struct resource *resource_of(enum metric_id metric);
-/* The resource's next metric after that one, among those that the profile has; else METRIC_NONE.
- * CPU and wall time are always offered, and so is what the hooks can't see: each says what to do.
- */
-enum metric_id resource_next_metric(const struct resource *resource, const struct profile *profile,
-                                    enum metric_id after);
+const struct resource_metric *resource_metric_of(enum metric_id metric);
 
 #endif

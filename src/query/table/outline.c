@@ -7,8 +7,8 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "query/io/io_sums.h"
 #include "query/wrappers.h"
+#include "store/io_object.h"
 
 enum {
     SHOWN_STACKS = 4, /* in a section; the rest are behind one more line */
@@ -112,10 +112,11 @@ static uint64_t key_of(const struct query_engine *engine, uint32_t id)
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = catalog_series(catalog, id);
     const char *file = lock_names_file_of(catalog, series->object);
-    uint64_t key = series->metric == METRIC_LOCK_IO ? hash_bytes(file, strlen(file)) : 0;
+    const struct metric *metric = metric_get(series->metric);
+    uint64_t key = metric->has_operation && metric->has_lock ? hash_bytes(file, strlen(file)) : 0;
 
-    if (series->metric == METRIC_LOCK_IO || metric_is_of_io(series->metric))
-        key = hash_mix(key, io_sums_operation_of(catalog, id));
+    if (metric->has_operation)
+        key = hash_mix(key, io_operation_of(catalog, id));
     for (uint32_t node = engine->series_nodes.items[id]; node;
          node = engine->tree.nodes.items[node].parent)
         key = table_path_key(key, call_tree_function_of(&engine->tree, node)->key);
@@ -171,7 +172,8 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
     const struct query_engine *engine = outline->engine;
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = catalog_series(catalog, sum.series);
-    const char *operation = io_operation_name(io_sums_operation_of(catalog, sum.series));
+    const struct metric *metric = metric_get(series->metric);
+    const char *operation = io_operation_name(io_operation_of(catalog, sum.series));
     const char *file = lock_names_file_of(catalog, series->object);
     char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[sum.series],
                                         PATH_FUNCTIONS);
@@ -183,11 +185,11 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
                                 .stack = series->stack,
                                 .is_exact = all.is_exact};
 
-    if (series->metric == METRIC_LOCK_IO)
+    if (metric->has_operation && metric->has_lock)
         outline_add(outline, line, "%s %s in %s", operation,
                     file[0] == '/' && outline->table->shape.is_open ? text_base_name(file) : file,
                     path);
-    else if (metric_is_of_io(series->metric))
+    else if (metric->has_operation)
         outline_add(outline, line, "%s in %s", operation, path);
     else
         outline_add(outline, line, "%s", path);

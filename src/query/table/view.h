@@ -79,6 +79,7 @@ struct view {
     enum view_pane pane;
     enum view_time time;
     struct view_enter enter;
+    const struct view *follows;     /* for a resource's view: the tab before it, if not the first */
     const char *hinted_keys;        /* that the footer offers only in some views */
     const struct view *inverse;     /* whose rows an inverted flame graph has */
     const struct column *wall_sort; /* the first order for all of wall time, if not the usual */

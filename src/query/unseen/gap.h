@@ -1,9 +1,13 @@
-/* The checks behind unseen.h. To add one, write it in the file for its subject. */
+/* What the checks behind unseen.h share. A resource's check runs if the search has its bit. */
 #ifndef DPROF_QUERY_UNSEEN_GAP_H
 #define DPROF_QUERY_UNSEEN_GAP_H
 
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
+
+enum {
+    GAP_NOTABLE_FRACTION = 20,
+};
 
 struct gap_search {
     const struct query_engine *engine;
@@ -19,12 +23,12 @@ struct gap_search {
 struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
                        ...) __attribute__((format(printf, 3, 4)));
 
-void unseen_check_recording(const struct gap_search *search);
-void unseen_check_samples(const struct gap_search *search);
-void unseen_check_memory(const struct gap_search *search);
-void unseen_check_io(const struct gap_search *search);
-void unseen_check_locks(const struct gap_search *search);
-void unseen_check_calls(const struct gap_search *search);
+/* Whether so much time is worth a sentence. */
+bool unseen_is_notable(int64_t part_ns, int64_t whole_ns);
+
+/* The checks that hold for every resource. */
+void unseen_check_stacks(const struct gap_search *search);
 void unseen_check_runtimes(const struct gap_search *search);
+void unseen_check_recording(const struct gap_search *search);
 
 #endif

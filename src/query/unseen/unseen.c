@@ -1,23 +1,5 @@
 #include "query/unseen/gap.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "query/table/table.h"
-
-struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
-                       ...)
-{
-    char text[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    vec_push(&search->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
-    return &vec_last(&search->unseen->gaps);
-}
-
 void unseen_free(struct unseen *unseen)
 {
     for (size_t i = 0; i < unseen->gaps.count; i++)
@@ -40,29 +22,20 @@ static void sort_gaps(struct unseen *unseen)
 
 static unsigned aspects_of_metric(enum metric_id metric)
 {
-    if (metric_is_of_memory(metric))
-        return ASPECT_MEMORY | (metric_is_of_heap(metric) ? ASPECT_HEAP : 0) |
-               (metric_carries_over(metric) ? ASPECT_HELD : 0);
-    if (metric_is_of_locks(metric))
-        return ASPECT_LOCKS | (metric == METRIC_LOCK_WAIT ? 0 : ASPECT_HOLDS);
-    if (metric_get(metric)->marker)
-        return metric_is_of_io(metric) ? ASPECT_IO : ASPECT_CALLS;
-    return metric == METRIC_WALL ? ASPECT_CPU | ASPECT_WAITS : ASPECT_CPU;
+    return resource_of(metric)->collected | resource_metric_of(metric)->aspects;
 }
 
 /* The summary is about all that was collected. */
 static unsigned aspects_of_summary(const struct profile *profile)
 {
-    static const struct {
-        enum metric_id metric;
-        unsigned more;
-    } parts[] = {{METRIC_WALL, 0},    {METRIC_LIVE_BYTES, ASPECT_LEAKS},    {METRIC_OPEN_FDS, 0},
-                 {METRIC_IO_TIME, 0}, {METRIC_LOCK_HOLD, ASPECT_DEADLOCKS}, {METRIC_CALL_TIME, 0}};
-    unsigned aspects = ASPECT_CPU | ASPECT_STACKS;
+    unsigned aspects = COLLECTED_CPU | ASPECT_STACKS;
 
-    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        if (profile_has(profile, parts[i].metric))
-            aspects |= aspects_of_metric(parts[i].metric) | parts[i].more;
+    for (size_t i = 0; resources[i]; i++) {
+        for (const struct resource_metric *metric = resources[i]->metrics; metric->id; metric++)
+            aspects |= profile_has(profile, metric->id) ? aspects_of_metric(metric->id) : 0;
+        if (profile_has(profile, resources[i]->metrics->id))
+            aspects |= resources[i]->summary_aspects;
+    }
     return aspects;
 }
 
@@ -87,14 +60,16 @@ static uint32_t find_runtimes(const struct query_engine *engine)
 /* What was measured comes before what is only known to be possible. */
 static void run_checks(struct gap_search *search)
 {
-    static void (*const checks[])(const struct gap_search *search) = {
-        unseen_check_locks,   unseen_check_memory,   unseen_check_io,       unseen_check_calls,
-        unseen_check_samples, unseen_check_runtimes, unseen_check_recording};
-
     search->overview = overview_measure(search->engine->profile, search->engine->query.range);
     search->runtimes = find_runtimes(search->engine);
-    for (size_t i = 0; i < ARRAY_COUNT(checks); i++)
-        checks[i](search);
+    for (int rank = 0; rank < RESOURCE_RANKS; rank++)
+        for (const struct resource *const *next = resources; *next; next++)
+            if ((*next)->check && (*next)->check_rank == rank &&
+                (search->aspects & (*next)->collected))
+                (*next)->check(search);
+    unseen_check_stacks(search);
+    unseen_check_runtimes(search);
+    unseen_check_recording(search);
 }
 
 void unseen_find(struct unseen *unseen, const struct query_engine *engine, const struct view *view)
@@ -167,19 +142,15 @@ bool unseen_is_blind(const struct unseen *unseen)
     return has_weight(unseen, GAP_HIDDEN) || has_weight(unseen, GAP_EVIDENT);
 }
 
-static bool has_hidden(const struct unseen *unseen)
-{
-    return has_weight(unseen, GAP_HIDDEN);
-}
-
-static bool judge(const struct query_engine *engine, unsigned aspects,
-                  bool (*test)(const struct unseen *unseen))
+/* Whether those aspects have a gap of either weight. */
+static bool has_gap(const struct query_engine *engine, unsigned aspects, enum gap_weight weight,
+                    enum gap_weight other)
 {
     struct unseen unseen = {0};
 
     run_checks(&(struct gap_search){.engine = engine, .aspects = aspects, .unseen = &unseen});
 
-    bool result = test(&unseen);
+    bool result = has_weight(&unseen, weight) || has_weight(&unseen, other);
 
     unseen_free(&unseen);
     return result;
@@ -187,10 +158,10 @@ static bool judge(const struct query_engine *engine, unsigned aspects,
 
 bool unseen_is_blind_to(const struct query_engine *engine, unsigned aspects)
 {
-    return judge(engine, aspects, unseen_is_blind);
+    return has_gap(engine, aspects, GAP_HIDDEN, GAP_EVIDENT);
 }
 
 bool unseen_hides_some(const struct query_engine *engine, unsigned aspects)
 {
-    return judge(engine, aspects, has_hidden);
+    return has_gap(engine, aspects, GAP_HIDDEN, GAP_HIDDEN);
 }

@@ -5,22 +5,16 @@
 
 #include "query/query.h"
 
-/* A view has those of its metric, and can add to them. */
+/* A set of aspects has the bits of enum collected, for the resources as a whole, and these for
+ * their parts. A view has those of its metric, and can add to them. */
 enum aspect {
-    ASPECT_CPU = 1 << 0,
-    ASPECT_WAITS = 1 << 1,
-    ASPECT_HEAP = 1 << 2,
-    ASPECT_MEMORY = 1 << 3, /* the heap, mappings, descriptors or threads */
-    ASPECT_HELD = 1 << 4,   /* how much of that is held, or how that changes */
-    ASPECT_LEAKS = 1 << 5,
-    ASPECT_IO = 1 << 6,
-    ASPECT_LATENCIES = 1 << 7,
-    ASPECT_LOCKS = 1 << 8,
-    ASPECT_HOLDS = 1 << 9,
-    ASPECT_DEADLOCKS = 1 << 10,
-    ASPECT_CALLS = 1 << 11,
-    ASPECT_STACKS = 1 << 12,
-    ASPECT_OF_HOOKS = ASPECT_MEMORY | ASPECT_IO | ASPECT_LOCKS | ASPECT_CALLS,
+    ASPECT_STACKS = 1 << 16,
+    ASPECT_HEAP = 1 << 17, /* and not mappings, descriptors or threads */
+    ASPECT_HELD = 1 << 18, /* how much memory is held, or how that changes */
+    ASPECT_LEAKS = 1 << 19,
+    ASPECT_LATENCIES = 1 << 20,
+    ASPECT_HOLDS = 1 << 21,
+    ASPECT_DEADLOCKS = 1 << 22,
 };
 
 /* From the most pressing down. */

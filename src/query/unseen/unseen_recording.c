@@ -1,19 +1,6 @@
 /* Gaps that follow from how the recording was made, and from what the target is. */
 #include "query/unseen/gap.h"
 
-enum {
-    NOTABLE_FRACTION = 20,
-};
-
-static unsigned find_collectors(unsigned aspects)
-{
-    return (aspects & ASPECT_WAITS ? COLLECTED_WALL : 0) |
-           (aspects & ASPECT_MEMORY ? COLLECTED_HEAP : 0) |
-           (aspects & ASPECT_IO ? COLLECTED_IO : 0) |
-           (aspects & ASPECT_LOCKS ? COLLECTED_LOCKS : 0) |
-           (aspects & ASPECT_CALLS ? COLLECTED_CALLS : 0);
-}
-
 /* Leaks are looked for in the time since the last break. */
 static void check_times(const struct gap_search *search)
 {
@@ -33,7 +20,7 @@ static void check_times(const struct gap_search *search)
                    paused_ns == overview->paused_ns || weight == GAP_BLUR ? weight : GAP_HIDDEN,
                    "Collection was paused for %s%s.", units_format(UNIT_NS, paused_ns).text,
                    is_of_held ? ", and what was acquired then is not seen" : "");
-    if ((search->aspects & ASPECT_OF_HOOKS) &&
+    if ((search->aspects & COLLECTED_BY_HOOKS) &&
         overview->unhooked_ns >= OVERVIEW_NOTABLE_UNHOOKED_NS)
         unseen_add(search, weight, "The hooks were off for %s of this range.",
                    units_format(UNIT_NS, overview->unhooked_ns).text);
@@ -43,14 +30,14 @@ static void check_times(const struct gap_search *search)
 static void check_late_attach(const struct gap_search *search)
 {
     unsigned aspects = search->aspects;
-    const char *missing =
-        search->is_for_summary   ? "blocks allocated, descriptors opened and locks taken"
-        : aspects & ASPECT_LOCKS ? "locks taken and waits begun"
-        : aspects & ASPECT_CALLS ? "functions entered"
-                                 : "blocks allocated, mappings made and descriptors opened";
+    const char *missing = NULL;
 
-    if (session_is_attached_late(&search->engine->profile->session) &&
-        (aspects & (ASPECT_HELD | ASPECT_LOCKS | ASPECT_CALLS)))
+    for (size_t i = 0; resources[i]; i++)
+        if (aspects & resources[i]->attach_aspects)
+            missing = search->is_for_summary
+                          ? "blocks allocated, descriptors opened and locks taken"
+                          : resources[i]->missed_before_attach;
+    if (missing && session_is_attached_late(&search->engine->profile->session))
         unseen_add(search, aspects & ASPECT_LEAKS ? GAP_BLUR : GAP_EVIDENT,
                    "The hooks came to a running process, so %s before then are unknown.", missing);
 }
@@ -63,11 +50,11 @@ static void check_processes(const struct gap_search *search)
     const char *libraries = session_get(session, "libraries_missed");
     const char *releases = session_get(session, "releases_missed");
 
-    if ((search->aspects & ASPECT_OF_HOOKS) && *hooks)
+    if ((search->aspects & COLLECTED_BY_HOOKS) && *hooks)
         unseen_add(search, GAP_HIDDEN, "Not every process is seen: %.400s.", hooks);
     if ((search->aspects & ASPECT_HEAP) && *heap && strcmp(heap, hooks) != 0)
         unseen_add(search, GAP_HIDDEN, "Not every heap is seen: %.400s.", heap);
-    if ((search->aspects & ASPECT_OF_HOOKS) && *libraries)
+    if ((search->aspects & COLLECTED_BY_HOOKS) && *libraries)
         unseen_add(search, GAP_HIDDEN, "Not every call is seen: %.400s.", libraries);
     if ((search->aspects & ASPECT_HELD) && (search->aspects & ASPECT_HEAP) && *releases)
         unseen_add(search, GAP_HIDDEN, "Not every held block is seen: %.400s.", releases);
@@ -76,13 +63,16 @@ static void check_processes(const struct gap_search *search)
 /* What was asked for, and is missing altogether. */
 static void check_absences(const struct gap_search *search)
 {
-    static const enum metric_id metrics[] = {METRIC_LIVE_BYTES, METRIC_IO_TIME, METRIC_LOCK_WAIT};
     const struct profile *profile = search->engine->profile;
 
-    for (size_t i = 0; i < ARRAY_COUNT(metrics); i++)
-        if (overview_lacks(profile, metrics[i]) && *overview_why_unseen(profile, metrics[i]))
-            unseen_add(search, GAP_HIDDEN, "%s", overview_explain_absence(profile, metrics[i]).text)
-                ->is_in_summary = metric_is_of_heap(metrics[i]);
+    for (size_t i = 0; resources[i]; i++) {
+        enum metric_id metric = resources[i]->metrics->id;
+
+        if (!resources[i]->absence && overview_lacks(profile, metric) &&
+            *overview_why_unseen(profile, metric))
+            unseen_add(search, GAP_HIDDEN, "%s", overview_explain_absence(profile, metric).text)
+                ->is_in_summary = resources[i]->summarizes_absence;
+    }
 }
 
 void unseen_check_recording(const struct gap_search *search)
@@ -96,12 +86,12 @@ void unseen_check_recording(const struct gap_search *search)
     check_processes(search);
     if (search->is_for_summary)
         check_absences(search);
-    if (profile->session.typed.partly_collected & find_collectors(search->aspects))
+    if (profile->session.typed.partly_collected & search->aspects & ~(unsigned)COLLECTED_CPU)
         unseen_add(search, GAP_HIDDEN,
                    "The merged recordings were made with different -c, so some may be missing "
                    "here.");
     check_late_attach(search);
-    if (dropped && (search->aspects & ASPECT_OF_HOOKS))
+    if (dropped && (search->aspects & COLLECTED_BY_HOOKS))
         unseen_add(search, GAP_EVIDENT,
                    "%s hook events were dropped, so figures for memory, I/O, locks and calls can "
                    "be low; raise --buffer, or use --exact.",
@@ -126,7 +116,7 @@ static uint32_t find_busy_runtimes(const struct gap_search *search)
             sums[__builtin_ctz(set)] += amount;
     }
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
-        busy |= sums[id] * NOTABLE_FRACTION > all ? 1U << id : 0;
+        busy |= sums[id] * GAP_NOTABLE_FRACTION > all ? 1U << id : 0;
     free(sets);
     return busy;
 }
@@ -134,9 +124,9 @@ static uint32_t find_busy_runtimes(const struct gap_search *search)
 void unseen_check_runtimes(const struct gap_search *search)
 {
     static const unsigned aspects[RUNTIME_GAP_COUNT] = {
-        [RUNTIME_HIDES_FRAMES] = ASPECT_STACKS, [RUNTIME_HIDES_WAITS] = ASPECT_WAITS,
-        [RUNTIME_HIDES_HEAP] = ASPECT_HEAP,     [RUNTIME_HIDES_IO] = ASPECT_IO,
-        [RUNTIME_HIDES_LOCKS] = ASPECT_LOCKS,   [RUNTIME_HIDES_CYCLES] = ASPECT_DEADLOCKS};
+        [RUNTIME_HIDES_FRAMES] = ASPECT_STACKS,  [RUNTIME_HIDES_WAITS] = COLLECTED_WALL,
+        [RUNTIME_HIDES_HEAP] = ASPECT_HEAP,      [RUNTIME_HIDES_IO] = COLLECTED_IO,
+        [RUNTIME_HIDES_LOCKS] = COLLECTED_LOCKS, [RUNTIME_HIDES_CYCLES] = ASPECT_DEADLOCKS};
 
     for (enum runtime_gap gap = RUNTIME_GAP_COUNT; gap--;) {
         if (!search->runtimes || !(search->aspects & aspects[gap]))

@@ -56,7 +56,7 @@ static void add_thread(const struct query_engine *engine, struct table *table, s
     const struct catalog *catalog = &engine->profile->catalog;
     const struct tree_shape *shape = &table->shape;
     const char *subject = query_subject_of(engine, row.id);
-    bool is_wall = engine->query.metric == METRIC_WALL;
+    bool is_wall = metric_get(engine->query.metric)->has_states;
     const struct thread_usage *usage = row.data;
 
     row.name = table_keep_text(

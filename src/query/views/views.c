@@ -1,29 +1,19 @@
 #include "query/views/views.h"
 
+#include "query/resources/resource.h"
+
+/* The views for any metric. Each resource lists its own. */
 #define VIEWS(X)                                                                                   \
     X(view_functions)                                                                              \
-    X(view_leaks)                                                                                  \
-    X(view_outstanding)                                                                            \
-    X(view_io)                                                                                     \
-    X(view_latency)                                                                                \
-    X(view_locks)                                                                                  \
-    X(view_lock_sites)                                                                             \
-    X(view_deadlocks)                                                                              \
-    X(view_calls)                                                                                  \
     X(view_threads)                                                                                \
-    X(view_waits)                                                                                  \
     X(view_modules)                                                                                \
     X(view_tree)                                                                                   \
     X(view_callers)                                                                                \
     X(view_flame)                                                                                  \
     X(view_history)                                                                                \
-    X(view_sizes)                                                                                  \
-    X(view_rss)                                                                                    \
     X(view_lines)                                                                                  \
     X(view_addresses)                                                                              \
     X(view_stacks)                                                                                 \
-    X(view_io_details)                                                                             \
-    X(view_blame)                                                                                  \
     X(view_summary)
 
 #define DECLARE(name) extern const struct view name;
@@ -33,8 +23,20 @@ VIEWS(DECLARE)
 
 const struct view *const *views_list(void)
 {
-    static const struct view *const list[] = {VIEWS(ADDRESS) NULL};
+    static const struct view *const general[] = {VIEWS(ADDRESS)};
+    static const struct view
+        *list[ARRAY_COUNT(general) + (size_t)RESOURCE_MAX * RESOURCE_MAX_VIEWS];
+    size_t count = 0;
 
+    if (list[0])
+        return list;
+    for (size_t i = 0; i < ARRAY_COUNT(general); i++) {
+        list[count++] = general[i];
+        for (const struct resource *const *resource = resources; *resource; resource++)
+            for (const struct view *const *view = (*resource)->views; *view; view++)
+                if ((*view)->follows ? (*view)->follows == general[i] : !i)
+                    list[count++] = *view;
+    }
     return list;
 }
 

@@ -77,4 +77,5 @@ const struct view view_waits = {
     .build = build_waits,
     .mark = table_mark_by_ids,
     .enter = {ENTER_PICK_WAIT, "stacks", .view = &view_tree},
+    .follows = &view_threads,
 };

@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "query/locks/stuck.h"
 #include "query/resources/overview.h"
+#include "query/wall/wall.h"
+#include "query/wrappers.h"
 
 enum {
     MAX_WAITS = 3,
@@ -11,6 +13,8 @@ enum {
 
 #define NOTABLE_SHARE 0.05
 #define CROWDED_SHARE 0.2
+
+static const struct summary_topic topic = {"waits", "Waits", TOPIC_USUAL};
 
 /* Waits in one state, on one subject, from one function. */
 struct wait_site {
@@ -30,7 +34,7 @@ static void add_site(const struct query_engine *engine, uint32_t series, site_ve
     const struct function *functions = engine->tree.functions.items;
     const struct call_node *nodes = engine->tree.nodes.items;
     const struct call_node *call =
-        &nodes[summary_find_call(&engine->tree, engine->series_nodes.items[series])];
+        &nodes[wrappers_find_call(&engine->tree, engine->series_nodes.items[series])];
     struct wait_site site = {.state = query_state_of(engine, series),
                              .subject = query_subject_of(engine, series),
                              .call = call->function,
@@ -95,12 +99,12 @@ static void describe_site(const struct query_engine *engine, struct table *table
     /* A word such as "timer" says no more than the call's name does. */
     bool is_named = strpbrk(site->subject, "/:") != NULL;
 
-    summary_add(
-        table, SUMMARY_WAITS, "Working threads spent %s of their time, %s, %s%s%s, in %s%s%s.",
-        units_format_share(site->time_ns, busy_ns).text, units_format(UNIT_NS, site->time_ns).text,
-        verbs[site->state], is_named ? " on " : "", is_named ? site->subject : "",
-        summary_name(table, engine, site->call), site->caller ? " called from " : "",
-        site->caller ? summary_name(table, engine, site->caller) : "");
+    summary_add(table, &topic, "Working threads spent %s of their time, %s, %s%s%s, in %s%s%s.",
+                units_format_share(site->time_ns, busy_ns).text,
+                units_format(UNIT_NS, site->time_ns).text, verbs[site->state],
+                is_named ? " on " : "", is_named ? site->subject : "",
+                summary_name(table, engine, site->call), site->caller ? " called from " : "",
+                site->caller ? summary_name(table, engine, site->caller) : "");
 }
 
 /* Some locks are waited for just as work is. */
@@ -132,21 +136,21 @@ static void add_idle_threads(const struct query_engine *engine, struct table *ta
                             : "waited for work";
 
     if (count == 1)
-        summary_add(table, SUMMARY_WAITS, "The thread mostly %s.", doing);
+        summary_add(table, &topic, "The thread mostly %s.", doing);
     else
-        summary_add(table, SUMMARY_WAITS, "%s of %s threads mostly %s.",
+        summary_add(table, &topic, "%s of %s threads mostly %s.",
                     units_format(UNIT_COUNT, (int64_t)idle_count).text,
                     units_format(UNIT_COUNT, (int64_t)count).text, doing);
 }
 
-void summary_add_waits(const struct query_engine *engine, struct table *table)
+void wall_summarize(const struct query_engine *engine, struct table *table)
 {
     struct thread_usage usage = query_sum_usage(engine);
     int64_t wanted_ns = cells_add(usage.states_ns[STATE_RUNNING], usage.states_ns[STATE_RUNNABLE]);
     site_vec sites = {0};
 
     if (overview_lacks(engine->profile, METRIC_WALL)) {
-        summary_add(table, SUMMARY_WAITS, "%s",
+        summary_add(table, &topic, "%s",
                     overview_explain_absence(engine->profile, METRIC_WALL).text);
         return;
     }
@@ -157,7 +161,7 @@ void summary_add_waits(const struct query_engine *engine, struct table *table)
         if ((double)sites.items[i].time_ns >= NOTABLE_SHARE * (double)busy_ns)
             describe_site(engine, table, &sites.items[i], busy_ns);
     if ((double)usage.states_ns[STATE_RUNNABLE] > CROWDED_SHARE * (double)wanted_ns)
-        summary_add(table, SUMMARY_WAITS,
+        summary_add(table, &topic,
                     "Threads that were ready to run waited for a CPU for %s, %s of the time that "
                     "they wanted one.",
                     units_format(UNIT_NS, usage.states_ns[STATE_RUNNABLE]).text,

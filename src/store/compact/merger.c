@@ -220,7 +220,7 @@ static uint32_t copy_series(struct addition *addition, uint32_t id)
         return addition->new_series.items[id];
     series.thread = series.thread ? copy_thread(addition, series.thread) : 0;
     series.stack = catalog_copy_entry(copy, TABLE_STACK, series.stack);
-    series.object = series.object && metric_is_of_locks(series.metric)
+    series.object = series.object && metric_get(series.metric)->has_lock
                         ? copy_lock(addition, series.object)
                         : catalog_copy_entry(copy, TABLE_OBJECT, series.object);
     return addition->new_series.items[id] = catalog_intern(copy->to, TABLE_SERIES, &series);

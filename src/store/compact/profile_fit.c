@@ -37,8 +37,7 @@ static void carry_slice(struct profile *profile, struct slice *slice)
     for (size_t i = 0; i < slice->cells.count; i++) {
         uint32_t metric = catalog_series(&profile->catalog, slice->cells.items[i].series)->metric;
 
-        if (metric_carries_over(metric) && metric != METRIC_LEFT_BYTES &&
-            metric != METRIC_LEFT_COUNT)
+        if (metric_carries_over(metric) && !metric_get(metric)->is_of_exited)
             slice->cells.items[kept++] = slice->cells.items[i];
     }
     slice->cells.count = kept;

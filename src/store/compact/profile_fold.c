@@ -61,9 +61,10 @@ static uint32_t fold_object(struct catalog_copy *copy, struct series_def series)
     const struct object_def *object = catalog_object(copy->from, series.object);
     const char *state =
         thread_state_name(thread_state_find(catalog_string(copy->from, object->kind)));
-    bool is_io = metric_is_of_io(series.metric) || series.metric == METRIC_LOCK_IO;
+
     struct object_def folded = {
-        .address = is_io ? object->address % IO_OBJECT_ADDRESSES : 0,
+        .address =
+            metric_get(series.metric)->has_operation ? object->address % IO_OBJECT_ADDRESSES : 0,
         .kind = catalog_add_string(copy->to, series.metric == METRIC_WAIT ? state : "other")};
 
     folded.name = catalog_add_string(copy->to, MARKER_OTHER);

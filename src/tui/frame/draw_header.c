@@ -1,16 +1,14 @@
-/* The title, the charts of CPU use, the heap, I/O and lock waits, and the quality of the data. */
+/* The title, the charts of CPU use and of the resources' gauges, and the quality of the data. */
 #include "tui/frame/draw.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "query/locks/deadlocks.h"
 #include "store/import/folded_weights.h"
 
 enum {
     MIN_CHART_WIDTH = 10,
     HEAP_FIGURE_WIDTH = 12,
-    SERIOUS_TRUNCATED_COUNT = 5,
 };
 
 static char *describe_state(const struct model *model)
@@ -131,7 +129,8 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
 {
     struct time_range range = chart_range(model, &width);
     double *bins = memory_zeroed(width, sizeof *bins);
-    double top = timeline->metric == METRIC_IO_BYTES ? 1.0 / NS_PER_S : 1;
+    const struct metric *metric = metric_get(timeline->metric);
+    double top = metric->unit == UNIT_NS || metric->is_balance ? 1 : 1.0 / NS_PER_S;
     struct time_range shown = model->overview.covered;
     struct bin_span span = timeline_span(range, width, shown.from_ns, shown.to_ns);
 
@@ -146,15 +145,13 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
     free(bins);
 }
 
-/* A few cut stacks are usual, and don't distort the numbers. */
 static bool has_serious_flaws(const struct overview *overview)
 {
     return overview->lost || overview->dropped || overview->uncovered_threads ||
-           (overview->truncated >= SERIOUS_TRUNCATED_COUNT &&
-            overview->truncated >= overview->samples / 100);
+           overview_has_many_truncated(overview);
 }
 
-/* The figures for the heap, I/O and lock waits stay those of the whole target. */
+/* The gauges' figures stay those of the whole target. */
 static bool is_filtered(const struct model *model)
 {
     return query_picks_threads(&model->engine.query.only) ||
@@ -172,63 +169,77 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
     const char *title = titles[session_is_attached_late(&profile->session)][is_filtered(model)];
     int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
     int chart_width = (end_x - x - 2 - label_width) / 2;
+    const struct gauge *gauge = model->gauges;
     char figure[sizeof(struct label) + 1];
 
     if (!profile_has(profile, METRIC_LIVE_BYTES) || chart_width < 0)
         return end_x + 2;
+    while (resources[gauge - model->gauges] != resource_of(METRIC_LIVE_BYTES))
+        gauge++;
     snprintf(figure, sizeof figure, "%s%s",
              overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
              units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
     x = end_x - chart_width - label_width;
     terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s%s", title, figure,
-                    model->low_aspects & ASPECT_HEAP ? "+" : "");
+                    gauge->is_low ? "+" : "");
     if (chart_width)
-        draw_sparkline(terminal, model, &model->heap, y, x + label_width, (size_t)chart_width);
+        draw_sparkline(terminal, model, &gauge->timeline, y, x + label_width, (size_t)chart_width);
     return x;
 }
 
-static void draw_gauge(const struct terminal *terminal, const struct model *model,
-                       const struct timeline *timeline, int y, int x, int end_x)
+static void draw_gauge(const struct terminal *terminal, const struct model *model, size_t index,
+                       int y, int x, int end_x)
 {
-    static const char *const titles[2][2] = {{"Lock wait", "All lock wait"}, {"I/O", "All I/O"}};
+    const struct resource_gauge *gauge = &resources[index]->gauge;
+    const struct timeline *timeline = &model->gauges[index].timeline;
     double mean = timeline_measure(timeline, model->overview.covered).mean;
 
-    x = terminal_printf(
-        terminal, y, x, STYLE_STRONG, timeline == &model->io ? "%s %11s%c " : "%s %4s%c ",
-        titles[timeline == &model->io][is_filtered(model)],
-        timeline_format(timeline->metric, mean).text,
-        model->low_aspects & (timeline == &model->io ? ASPECT_IO : ASPECT_LOCKS) ? '+' : ' ');
+    x = terminal_printf(terminal, y, x, STYLE_STRONG, "%s %*s%c ",
+                        is_filtered(model) ? gauge->title_under_filter : gauge->title, gauge->width,
+                        timeline_format(gauge->metric, mean).text,
+                        model->gauges[index].is_low ? '+' : ' ');
     if (end_x > x)
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }
 
-/* Returns the next line. */
-static int draw_io_and_locks(const struct terminal *terminal, const struct model *model, int y)
+/* Those with a title share a line, and each also takes the room of absent ones before it. Returns
+ * the next line. */
+static int draw_gauges(const struct terminal *terminal, const struct model *model, int y)
 {
-    bool has_io = profile_has(model->feed->profile, METRIC_IO_BYTES);
-    bool has_locks = profile_has(model->feed->profile, METRIC_LOCK_WAIT);
-    int middle = terminal->width / 2;
+    int count = 0;
+    int place = 0;
+    int x = 1;
 
-    if ((!has_io && !has_locks) || terminal->height < 2 * DRAW_ROOMY_HEIGHT ||
-        middle < 2 * MIN_CHART_WIDTH)
+    for (size_t i = 0; resources[i]; i++)
+        count += resources[i]->gauge.title != NULL;
+    if (terminal->height < 2 * DRAW_ROOMY_HEIGHT || terminal->width < count * 2 * MIN_CHART_WIDTH)
         return y;
-    if (has_io)
-        draw_gauge(terminal, model, &model->io, y, 1, middle - 1);
-    if (has_locks)
-        draw_gauge(terminal, model, &model->lock_wait, y, has_io ? middle + 1 : 1,
-                   terminal->width - 1);
-    return y + 1;
+    for (size_t i = 0; resources[i]; i++) {
+        if (!resources[i]->gauge.title)
+            continue;
+
+        int end_x = terminal->width * ++place / count - 1;
+
+        if (profile_has(model->feed->profile, resources[i]->gauge.metric)) {
+            draw_gauge(terminal, model, i, y, x, end_x);
+            x = end_x + 2;
+        }
+    }
+    return y + (x > 1);
 }
 
-static int draw_deadlock(const struct terminal *terminal, const struct model *model, int y)
+static int draw_alerts(const struct terminal *terminal, const struct model *model, int y)
 {
-    size_t count = deadlocks_count_threads(model->feed->profile, model->engine.query.range);
+    for (size_t i = 0; resources[i]; i++) {
+        char *alert =
+            resources[i]->describe_alert
+                ? resources[i]->describe_alert(model->feed->profile, model->engine.query.range)
+                : NULL;
 
-    if (count)
-        terminal_printf(
-            terminal, y++, 1, STYLE_WARNING,
-            "Deadlock of %zu thread%s; 0 describes it, and 5 has the stacks under Deadlocks", count,
-            count == 1 ? "" : "s");
+        if (alert)
+            terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", alert);
+        free(alert);
+    }
     return y;
 }
 
@@ -253,12 +264,12 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
             draw_sparkline(terminal, model, &model->cpu, y, x, (size_t)width);
         terminal_printf(terminal, y, samples_x, STYLE_PLAIN, "%14s", samples);
     }
-    y = draw_io_and_locks(terminal, model, y + 1);
+    y = draw_gauges(terminal, model, y + 1);
     if (is_serious)
         terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", flaws);
     free(samples);
     free(flaws);
-    return draw_deadlock(terminal, model, y);
+    return draw_alerts(terminal, model, y);
 }
 
 /* Folded stacks have no times to show. */

@@ -2,7 +2,6 @@
 #include "tui/frame/draw.h"
 
 #include "base/text.h"
-#include "query/resources/resource.h"
 
 enum {
     ROOMY_WIDTH = 90,
@@ -97,14 +96,15 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
 {
     int x = 1;
 
-    for (const struct resource *resource = resources; resource->key; resource++) {
+    for (size_t i = 0; resources[i]; i++) {
+        const struct resource *resource = resources[i];
         bool is_current = resource == resource_of(model->metric) && !model->shows_summary;
 
-        if (is_current || resource_next_metric(resource, model->feed->profile, METRIC_NONE))
-            x = draw_resource(terminal, y, x, resource->key, is_current, resource->title);
+        if (is_current || overview_next_metric(resource, model->feed->profile, METRIC_NONE))
+            x = draw_resource(terminal, y, x, (char)('1' + i), is_current, resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    if (!metric_get(model->engine.query.metric)->marker)
+    if (!metric_needs_hooks(model->engine.query.metric))
         return draw_usage(terminal, model, y, x - 1);
     return draw_metric(terminal, model, y, x);
 }

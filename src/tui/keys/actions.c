@@ -1,6 +1,5 @@
 #include "tui/keys/actions.h"
 
-#include "query/resources/resource.h"
 #include "tui/keys/keys.h"
 #include "tui/navigate.h"
 #include "tui/panes/page.h"
@@ -49,7 +48,7 @@ static bool has_output(const struct model *model)
 static bool has_more_metrics(const struct model *model)
 {
     enum metric_id next =
-        resource_next_metric(resource_of(model->metric), model->feed->profile, model->metric);
+        overview_next_metric(resource_of(model->metric), model->feed->profile, model->metric);
 
     return has_times(model) && next && next != model->metric;
 }
@@ -75,8 +74,9 @@ static const char *hint_idle(const struct model *model)
 {
     if (model->hides_idle)
         return "show idle";
-    return model->metric == METRIC_WALL && model_pane(model)->kind != &pane_page ? "hide idle"
-                                                                                 : NULL;
+    return metric_get(model->metric)->has_states && model_pane(model)->kind != &pane_page
+               ? "hide idle"
+               : NULL;
 }
 
 static const char *hint_space(const struct model *model)
@@ -172,7 +172,7 @@ static void show_help(struct model *model, int key)
 
 const struct action actions[] = {
     {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = show_help, .hint = "help"},
-    {{'1', '2', '3', '4', '5', '6', '0'},
+    {{'1', '2', '3', '4', '5', '6', '7', '8', '9', '0'},
      "1, 2, 3, 4, 5, 6, 0",
      "show CPU time, wall time, memory, I/O, locks, calls or the summary",
      .run = key_choose_resource,

@@ -6,7 +6,7 @@
 #include "tui/model.h"
 
 struct action {
-    int keys[8];           /* ends with 0 */
+    int keys[11];          /* ends with 0 */
     const char *key_names; /* for the help; NULL if the action before has covered it */
     const char *help;
     void (*run)(struct model *model, int key);

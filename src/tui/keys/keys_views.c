@@ -1,7 +1,6 @@
 /* The keys that choose and shape what is shown. */
 #include "tui/keys/keys.h"
 
-#include "query/resources/resource.h"
 #include "query/views/views.h"
 #include "tui/navigate.h"
 #include "tui/panes/page.h"
@@ -29,11 +28,11 @@ static void show_resource(struct model *model, const struct resource *resource)
     const struct profile *profile = model->feed->profile;
     enum metric_id metric = resource == resource_of(model->metric)
                                 ? model->metric
-                                : resource_next_metric(resource, profile, METRIC_NONE);
+                                : overview_next_metric(resource, profile, METRIC_NONE);
 
-    if (!metric && metric_get(resource->metrics[0])->marker)
+    if (!metric)
         error_format(&model->message, "%s",
-                     overview_explain_absence(profile, resource->metrics[0]).text);
+                     overview_explain_absence(profile, resource->metrics->id).text);
     if (metric && resource->first_view && resource != resource_of(model->metric)) {
         model->metric = metric;
         model_show_view(model, resource->first_view);
@@ -43,9 +42,8 @@ static void show_resource(struct model *model, const struct resource *resource)
 
 void key_choose_resource(struct model *model, int key)
 {
-    for (const struct resource *resource = resources; resource->key; resource++)
-        if (resource->key == key)
-            show_resource(model, resource);
+    if (key != '0' && resources[key - '1'])
+        show_resource(model, resources[key - '1']);
     if (key == '0') {
         model_show_tab(model, model->tab_index);
         model->shows_summary = true;
@@ -59,7 +57,7 @@ void key_next_metric(struct model *model, int key)
     (void)key;
     if (model->tabs.items[model->tab_index].view->metric)
         model_show_view(model, &view_functions);
-    show_metric(model, resource_next_metric(resource_of(model->metric), model->feed->profile,
+    show_metric(model, overview_next_metric(resource_of(model->metric), model->feed->profile,
                                             model->metric));
 }
 

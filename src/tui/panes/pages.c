@@ -28,13 +28,18 @@ static void add_and_free(struct page *page, const char *term, char *text)
     free(text);
 }
 
-static void add_sentences(struct page *page, const row_vec *rows, const char *term,
-                          const char *topic)
+static void add_sentences(struct page *page, const row_vec *rows)
 {
-    for (size_t i = 0; i < rows->count; i++) {
-        if (!strcmp(rows->items[i].module, topic)) {
-            page_add(page, term, rows->items[i].name);
-            term = "";
+    const struct summary_topic *last = NULL;
+
+    for (enum topic_rank rank = TOPIC_URGENT; rank <= TOPIC_USUAL; rank++) {
+        for (size_t i = 0; i < rows->count; i++) {
+            const struct summary_topic *topic = rows->items[i].data;
+
+            if (topic->rank != rank)
+                continue;
+            page_add(page, topic == last ? "" : topic->title, rows->items[i].name);
+            last = topic;
         }
     }
 }
@@ -45,14 +50,7 @@ void page_fill_summary(const struct model *model, struct pane *pane, struct page
 
     (void)pane;
     page->term_width = FACT_TERM_WIDTH;
-    add_sentences(page, &model->table.rows, "Deadlock", SUMMARY_DEADLOCK);
-    add_sentences(page, &model->table.rows, "CPU", SUMMARY_CPU);
-    add_sentences(page, &model->table.rows, "Unseen", SUMMARY_UNSEEN);
-    add_sentences(page, &model->table.rows, "Locks", SUMMARY_LOCKS);
-    add_sentences(page, &model->table.rows, "I/O", SUMMARY_IO);
-    add_sentences(page, &model->table.rows, "Memory", SUMMARY_MEMORY);
-    add_sentences(page, &model->table.rows, "Waits", SUMMARY_WAITS);
-    add_sentences(page, &model->table.rows, "Quality", SUMMARY_QUALITY);
+    add_sentences(page, &model->table.rows);
     page_add(page, "", "");
     add_and_free(page, "Command", memory_format("%.400s", session_get(session, "command")));
     add_and_free(page, "Host",

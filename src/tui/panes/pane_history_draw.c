@@ -104,7 +104,7 @@ static void draw_chart(const struct drawing *drawing, int y, int height)
 {
     const struct model *model = drawing->model;
     double *bins = memory_zeroed(drawing->columns, sizeof *bins);
-    double top = model->metric == METRIC_CPU || model->metric == METRIC_WALL;
+    double top = metric_get(model->metric)->is_sampled;
     double bottom = 0;
 
     timeline_fill_bins(&model->history, drawing->chart, bins, drawing->columns);

@@ -37,7 +37,7 @@ static size_t sort_index_of(const struct model *model, const struct pane *pane)
 {
     size_t index = 0;
 
-    if (pane->has_chosen_sort || !pane->view->wall_sort || model->metric != METRIC_WALL ||
+    if (pane->has_chosen_sort || !pane->view->wall_sort || !metric_get(model->metric)->has_states ||
         model->engine.query.only.hides_idle || query_picks_stacks(&model->engine.query.only))
         return pane->sort_index;
     while (pane->view->shown[index] != pane->view->wall_sort)

@@ -427,13 +427,13 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
         row.number = (uint64_t)amounts[random_below(seed, variety)];
     else if (view->pane == PANE_HISTORY)
         row.data = &steps[random_below(seed, ARRAY_COUNT(steps))];
-    else if (metric_is_of_memory(view->metric))
+    else if (metric_is_of(view->metric, COLLECTED_HEAP))
         row.data = &live[random_below(seed, ARRAY_COUNT(live))];
-    else if (metric_is_of_io(view->metric))
+    else if (metric_is_of(view->metric, COLLECTED_IO))
         row.data = &ios[random_below(seed, ARRAY_COUNT(ios))];
-    else if (metric_is_of_locks(view->metric))
+    else if (metric_is_of(view->metric, COLLECTED_LOCKS))
         row.data = &locks[random_below(seed, ARRAY_COUNT(locks))];
-    else if (metric_is_of_calls(view->metric))
+    else if (metric_is_of(view->metric, COLLECTED_CALLS))
         row.data = calls[random_below(seed, ARRAY_COUNT(calls))];
     else
         row.data = &usages[random_below(seed, ARRAY_COUNT(usages))];

@@ -1,4 +1,4 @@
-/* Gaps in instrumented calls. */
+/* Instrumented calls, and their gaps. */
 #include "query/unseen/gap.h"
 
 enum {
@@ -47,10 +47,9 @@ static bool has_deep_calls(const struct query_engine *engine)
     return false;
 }
 
-void unseen_check_calls(const struct gap_search *search)
+static void check(const struct gap_search *search)
 {
-    if (!(search->aspects & ASPECT_CALLS))
-        return;
+
     if (has_deep_calls(search->engine))
         unseen_add(search, GAP_HIDDEN,
                    "Calls nest 1,000 deep; deeper ones are listed at that depth, and past 4,096 "
@@ -59,3 +58,26 @@ void unseen_check_calls(const struct gap_search *search)
         unseen_add(search, GAP_NOTE,
                    "Times are off by a few ns a call, so don't rank tiny functions by them.");
 }
+
+#define NO_CALL .emptiness = "No instrumented function ran in this range."
+
+extern const struct view view_calls;
+
+const struct resource resource_calls = {
+    .title = "Calls",
+    .collected = COLLECTED_CALLS,
+    .metrics = {{METRIC_CALL_TIME, NO_CALL}, {METRIC_CALL_COUNT, NO_CALL}},
+    .views = {&view_calls},
+    .first_view = &view_calls,
+    .thread_view = &view_calls,
+    .has_metrics_as_columns = true,
+    .subject = "Call time",
+    .noun = "calls",
+    .absence = "No call of an instrumented function was seen",
+    .needs = "build the code to be counted with `-finstrument-functions`, in gcc or clang, and "
+             "don't define `__cyg_profile_func_enter` in the executable",
+    .check = check,
+    .check_rank = 1,
+    .attach_aspects = COLLECTED_CALLS,
+    .missed_before_attach = "functions entered",
+};

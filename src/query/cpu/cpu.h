@@ -1,0 +1,11 @@
+/* CPU time: the parts that its descriptor names. */
+#ifndef DPROF_QUERY_CPU_CPU_H
+#define DPROF_QUERY_CPU_CPU_H
+
+#include "query/resources/resource.h"
+
+void cpu_summarize(const struct query_engine *engine, struct table *table);
+void cpu_summarize_quality(const struct query_engine *engine, struct table *table);
+void cpu_find_gaps(const struct gap_search *search);
+
+#endif

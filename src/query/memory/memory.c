@@ -1,0 +1,47 @@
+#include "query/memory/memory.h"
+
+#include "query/unseen/unseen.h"
+
+#define NOTHING_HELD .emptiness = "Nothing of this kind is held."
+#define LIVE_HEAP ASPECT_HEAP | ASPECT_HELD, NOTHING_HELD, .subject = "The heap"
+#define LIVE_OTHER ASPECT_HELD, NOTHING_HELD, .subject = "Mappings and descriptors"
+#define ALLOCATED                                                                                  \
+    ASPECT_HEAP, "There were no such allocations in this range.", .subject = "The heap"
+
+/* The hooks count every allocation, even those that they take no stack for. */
+static bool has_exact_total(const struct profile *profile, const struct query *query)
+{
+    (void)profile;
+    return (query->metric == METRIC_ALLOC_BYTES || query->metric == METRIC_ALLOC_COUNT) &&
+           !query_picks_stacks(&query->only);
+}
+
+const struct resource resource_memory = {
+    .title = "Memory",
+    .collected = COLLECTED_HEAP,
+    .metrics = {{METRIC_LIVE_BYTES, LIVE_HEAP},
+                {METRIC_GROWTH_BYTES, ASPECT_HEAP | ASPECT_HELD,
+                 "No stack's heap changed in this range.", "No stack's heap grew in this range.",
+                 "The heap"},
+                {METRIC_PEAK_BYTES, LIVE_HEAP},
+                {METRIC_ALLOC_BYTES, ALLOCATED},
+                {METRIC_ALLOC_COUNT, ALLOCATED},
+                {METRIC_SHORT_LIVED, ALLOCATED},
+                {METRIC_LIVE_COUNT, LIVE_HEAP},
+                {METRIC_MAPPED_BYTES, LIVE_OTHER},
+                {METRIC_OPEN_FDS, LIVE_OTHER}},
+    .views = {&view_leaks, &view_outstanding, &view_sizes, &view_rss},
+    .has_exact_total = has_exact_total,
+    .gauge = {METRIC_LIVE_BYTES, .aspects = ASPECT_HEAP},
+    .subject = "Memory",
+    .noun = "the heap",
+    .unseen_property = "heap_unseen",
+    .summarize = memory_summarize,
+    .summary_rank = 3,
+    .summary_aspects = ASPECT_LEAKS,
+    .summarizes_absence = true,
+    .check = memory_find_gaps,
+    .check_rank = 1,
+    .attach_aspects = ASPECT_HELD,
+    .missed_before_attach = "blocks allocated, mappings made and descriptors opened",
+};

@@ -1,0 +1,35 @@
+#include "query/resources/summary.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/short_name.h"
+
+enum {
+    NAME_WIDTH = 60,
+};
+
+const struct summary_topic summary_quality = {"quality", "Quality", TOPIC_USUAL};
+
+void summary_add(struct table *table, const struct summary_topic *topic, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    vec_push(&table->rows, table_plain_row(table->rows.count,
+                                           arena_copy_text(&table->texts, text, strlen(text))));
+    vec_last(&table->rows).module = topic->key;
+    vec_last(&table->rows).data = topic;
+}
+
+const char *summary_name(struct table *table, const struct query_engine *engine, uint32_t function)
+{
+    char *name = short_name(call_tree_function_name(&engine->tree, function), NAME_WIDTH, "...");
+    const char *kept = arena_copy_text(&table->texts, name, strnlen(name, (size_t)4 * NAME_WIDTH));
+
+    free(name);
+    return kept;
+}

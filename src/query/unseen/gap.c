@@ -1,0 +1,27 @@
+#include "query/unseen/gap.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+/* Less than this comes and goes with the start of any program. */
+#define NOTABLE_NS ((int64_t)(50 * NS_PER_MS))
+
+struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
+                       ...)
+{
+    char text[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    vec_push(&search->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
+    return &vec_last(&search->unseen->gaps);
+}
+
+bool unseen_is_notable(int64_t part_ns, int64_t whole_ns)
+{
+    return part_ns >= NOTABLE_NS && part_ns >= whole_ns / GAP_NOTABLE_FRACTION;
+}

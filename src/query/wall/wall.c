@@ -1,0 +1,75 @@
+/* Wall time, and its gaps: the time of threads that is in no wait that was seen. */
+#include "query/wall/wall.h"
+
+#include "base/clock.h"
+#include "query/unseen/gap.h"
+
+enum {
+    UNACCOUNTED_FRACTION = 5,
+};
+
+#define UNACCOUNTED_NS ((double)NS_PER_S)
+
+/* How long the picked threads lived within the range. */
+static double measure_lives(const struct gap_search *search)
+{
+    const struct query_engine *engine = search->engine;
+    const struct catalog *catalog = &engine->profile->catalog;
+    struct time_range range = search->overview.covered;
+    double life_ns = 0;
+
+    for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
+        const struct thread_def *thread = catalog_thread(catalog, id);
+        uint64_t end_ns =
+            MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
+
+        if (thread->tid && usage_total_ns(&engine->usage.threads.items[id]) &&
+            query_matches_thread(&engine->query.only, catalog, id))
+            life_ns += (double)(end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns));
+    }
+    return life_ns;
+}
+
+/* Merging and pauses leave no record of when each thread could be seen. */
+static void check_waits(const struct gap_search *search)
+{
+    struct thread_usage usage = query_sum_usage(search->engine);
+    int64_t all_ns = usage_total_ns(&usage);
+
+    if (unseen_is_notable(usage.states_ns[STATE_UNKNOWN], all_ns))
+        unseen_add(search, GAP_BLUR,
+                   "%s of the threads' time is in waits too brief to be seen, which have no stack.",
+                   units_format_share(usage.states_ns[STATE_UNKNOWN], all_ns).text);
+    if (search->engine->profile->session.typed.mode == MODE_MERGED || search->overview.paused_ns)
+        return;
+
+    double life_ns = MIN(measure_lives(search), 1e18);
+    double missing_ns = life_ns - (double)MAX(all_ns, 0);
+
+    if (missing_ns >= UNACCOUNTED_NS && missing_ns * UNACCOUNTED_FRACTION >= life_ns)
+        unseen_add(search, GAP_HIDDEN, "The threads lived for %s, of which %s is in no row.",
+                   units_format(UNIT_NS, (int64_t)life_ns).text,
+                   units_format(UNIT_NS, (int64_t)missing_ns).text);
+}
+
+static void check(const struct gap_search *search)
+{
+    check_waits(search);
+    if (!(search->aspects & ASPECT_STACKS))
+        unseen_add(search, GAP_NOTE,
+                   "A quiet thread's wait can end 50 ms off, and a thread that lives under 10 ms "
+                   "loses most of its waits.");
+}
+
+const struct resource resource_wall = {
+    .title = "Wall",
+    .collected = COLLECTED_WALL,
+    .metrics = {{METRIC_WALL, .aspects = COLLECTED_CPU}},
+    .views = {&view_waits},
+    .absence = "Waits were not sampled",
+    .needs = "to get them, collect with `-c cpu,wall`",
+    .summarize = wall_summarize,
+    .summary_rank = 4,
+    .check = check,
+    .check_rank = 2,
+};
