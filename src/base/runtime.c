@@ -4,97 +4,99 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/vec.h"
 
-static const struct runtime runtimes[RUNTIME_COUNT] = {
-    [RUNTIME_PYTHON] =
-        {.modules = {"python", "libpython"},
-         .function_prefixes = {"_PyEval_EvalFrame", "PyEval_EvalCode"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "Python's functions can't be seen, only those of its interpreter.",
-                   [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
-                                           "with PYTHONMALLOC=malloc."),
-                   [RUNTIME_HIDES_LOCKS] =
-                       "Waits for Python's GIL and for asyncio's locks can't be seen.",
-                   [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
-    [RUNTIME_JVM] =
-        {.modules = {"libjvm"},
-         .lock_prefixes = {"ObjectMonitor::enter(", "ObjectMonitor::enter_with_contention_mark(",
-                           "ObjectMonitor::ReenterI("},
-         .hides = {[RUNTIME_HIDES_HEAP] =
-                       "Java's objects can't be seen, only the JVM's native memory.",
-                   [RUNTIME_HIDES_LOCKS] =
-                       "Java's monitors and java.util.concurrent locks can't be seen.",
-                   [RUNTIME_HIDES_CYCLES] =
-                       "A deadlock of Java's locks can't be found; `jstack PID` finds it."},
-         .perf_map_advice = "run `jcmd PID Compiler.perfmap` once the program has warmed up"},
-    [RUNTIME_NODE] =
-        {.modules = {"node", "nodejs", "libnode"},
-         .hides = {[RUNTIME_HIDES_HEAP] =
-                       "JavaScript's objects can't be seen, only node's native memory."},
-         .perf_map_advice = "start node with --perf-basic-prof"},
-    [RUNTIME_GO] =
-        {.has_own_futexes = true,
-         .function_prefixes = {"runtime.goexit", "runtime.mstart", "runtime.mcall",
-                               "runtime.rt0_go", "runtime.asmcgocall", "runtime.systemstack"},
-         .hides = {[RUNTIME_HIDES_WAITS] = "Goroutines that wait can't be seen, only Go's threads.",
-                   [RUNTIME_HIDES_HEAP] = "Go's own heap can't be seen, only that of C code.",
-                   [RUNTIME_HIDES_IO] = "Go's own I/O can't be seen, only that of C code.",
-                   [RUNTIME_HIDES_LOCKS] = "Go's mutexes and channels can't be seen.",
-                   [RUNTIME_HIDES_CYCLES] = "A deadlock of goroutines can't be found."}},
-    [RUNTIME_RUST] = {.has_own_futexes = true,
-                      .function_prefixes = {"std::rt::lang_start", "std::sys::", "<std::sys::"},
-                      .lock_prefixes = {"std::sys::sync::mutex::", "<std::sys::sync::mutex::",
-                                        "std::sys::sync::rwlock::", "<std::sys::sync::rwlock::",
-                                        "std::sys::unix::locks::futex_mutex::",
-                                        "std::sys::unix::locks::futex::Mutex::",
-                                        "std::sys::unix::locks::futex_rwlock::"},
-                      .hides = {[RUNTIME_HIDES_LOCKS] = "Rust's Mutex and RwLock can't be seen.",
-                                [RUNTIME_HIDES_CYCLES] =
-                                    "A deadlock of Rust's locks can't be found."}},
-    [RUNTIME_PERL] = {.function_prefixes = {"Perl_runops_"},
-                      .hides = {[RUNTIME_HIDES_FRAMES] =
-                                    "Perl's subroutines can't be seen, only the "
-                                    "functions of its interpreter."}},
-    [RUNTIME_LUA] =
-        {.function_prefixes = {"lua_pcall", "lua_resume", "luaV_execute"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "Lua's functions can't be seen, only those of its interpreter."}},
-    [RUNTIME_RUBY] =
-        {.modules = {"ruby", "libruby"},
-         .function_prefixes = {"ruby_run_node", "rb_vm_exec"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "Ruby's methods can't be seen, only the functions of its interpreter.",
-                   [RUNTIME_HIDES_HEAP] =
-                       "Ruby's objects can't be seen, only the pages and buffers that hold them.",
-                   [RUNTIME_HIDES_LOCKS] =
-                       "Waits for Ruby's mutexes, monitors and VM lock can't be seen.",
-                   [RUNTIME_HIDES_CYCLES] = "A deadlock of Ruby's locks can't be found."}},
-    [RUNTIME_PHP] =
-        {.modules = {"php", "php-fpm", "php-cgi", "libphp"},
-         .function_prefixes = {"zend_execute", "php_execute_script"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "PHP's functions can't be seen, only those of its interpreter.",
-                   [RUNTIME_HIDES_HEAP] =
-                       "PHP's values can't be seen, unless it runs with USE_ZEND_ALLOC=0."}},
-    [RUNTIME_TCL] =
-        {.modules = {"libtcl"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "Tcl's procedures can't be seen, only the functions of its interpreter."}},
-    [RUNTIME_AWK] =
-        {.modules = {"gawk", "mawk"},
-         .hides = {[RUNTIME_HIDES_FRAMES] =
-                       "An awk script's functions can't be seen, only those of its interpreter."}},
-    [RUNTIME_PASCAL] =
-        {.function_prefixes = {"SYSTEM_$$_"},
-         .hides = {[RUNTIME_HIDES_HEAP] =
-                       "Free Pascal's own heap can't be seen, unless the program uses cmem.",
-                   [RUNTIME_HIDES_IO] =
-                       "Free Pascal's own I/O can't be seen, only that of C code."}},
+static const struct runtime runtimes[] = {
+    [RUNTIME_NONE] = {.modules = {NULL}},
+    /* Python */
+    {.modules = {"python", "libpython"},
+     .function_prefixes = {"_PyEval_EvalFrame", "PyEval_EvalCode"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "Python's functions can't be seen, only those of its interpreter.",
+               [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
+                                       "with PYTHONMALLOC=malloc."),
+               [RUNTIME_HIDES_LOCKS] =
+                   "Waits for Python's GIL and for asyncio's locks can't be seen.",
+               [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
+    /* Java */
+    {.modules = {"libjvm"},
+     .lock_prefixes = {"ObjectMonitor::enter(", "ObjectMonitor::enter_with_contention_mark(",
+                       "ObjectMonitor::ReenterI("},
+     .hides = {[RUNTIME_HIDES_HEAP] = "Java's objects can't be seen, only the JVM's native memory.",
+               [RUNTIME_HIDES_LOCKS] =
+                   "Java's monitors and java.util.concurrent locks can't be seen.",
+               [RUNTIME_HIDES_CYCLES] =
+                   "A deadlock of Java's locks can't be found; `jstack PID` finds it."},
+     .perf_map_advice = "run `jcmd PID Compiler.perfmap` once the program has warmed up"},
+    /* Node.js */
+    {.modules = {"node", "nodejs", "libnode"},
+     .hides = {[RUNTIME_HIDES_HEAP] =
+                   "JavaScript's objects can't be seen, only node's native memory."},
+     .perf_map_advice = "start node with --perf-basic-prof"},
+    /* Go */
+    {.has_go_table = true,
+     .has_own_futexes = true,
+     .function_prefixes = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.rt0_go",
+                           "runtime.asmcgocall", "runtime.systemstack"},
+     .hides = {[RUNTIME_HIDES_WAITS] = "Goroutines that wait can't be seen, only Go's threads.",
+               [RUNTIME_HIDES_HEAP] = "Go's own heap can't be seen, only that of C code.",
+               [RUNTIME_HIDES_IO] = "Go's own I/O can't be seen, only that of C code.",
+               [RUNTIME_HIDES_LOCKS] = "Go's mutexes and channels can't be seen.",
+               [RUNTIME_HIDES_CYCLES] = "A deadlock of goroutines can't be found."}},
+    /* Rust */
+    {.has_own_futexes = true,
+     .function_prefixes = {"std::rt::lang_start", "std::sys::", "<std::sys::"},
+     .lock_prefixes =
+         {"std::sys::sync::mutex::", "<std::sys::sync::mutex::", "std::sys::sync::rwlock::",
+          "<std::sys::sync::rwlock::", "std::sys::unix::locks::futex_mutex::",
+          "std::sys::unix::locks::futex::Mutex::", "std::sys::unix::locks::futex_rwlock::"},
+     .hides = {[RUNTIME_HIDES_LOCKS] = "Rust's Mutex and RwLock can't be seen.",
+               [RUNTIME_HIDES_CYCLES] = "A deadlock of Rust's locks can't be found."}},
+    /* Perl */
+    {.function_prefixes = {"Perl_runops_"},
+     .hides = {[RUNTIME_HIDES_FRAMES] = "Perl's subroutines can't be seen, only the "
+                                        "functions of its interpreter."}},
+    /* Lua */
+    {.function_prefixes = {"lua_pcall", "lua_resume", "luaV_execute"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "Lua's functions can't be seen, only those of its interpreter."}},
+    /* Ruby */
+    {.modules = {"ruby", "libruby"},
+     .function_prefixes = {"ruby_run_node", "rb_vm_exec"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "Ruby's methods can't be seen, only the functions of its interpreter.",
+               [RUNTIME_HIDES_HEAP] =
+                   "Ruby's objects can't be seen, only the pages and buffers that hold them.",
+               [RUNTIME_HIDES_LOCKS] =
+                   "Waits for Ruby's mutexes, monitors and VM lock can't be seen.",
+               [RUNTIME_HIDES_CYCLES] = "A deadlock of Ruby's locks can't be found."}},
+    /* PHP */
+    {.modules = {"php", "php-fpm", "php-cgi", "libphp"},
+     .function_prefixes = {"zend_execute", "php_execute_script"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "PHP's functions can't be seen, only those of its interpreter.",
+               [RUNTIME_HIDES_HEAP] =
+                   "PHP's values can't be seen, unless it runs with USE_ZEND_ALLOC=0."}},
+    /* Tcl */
+    {.modules = {"libtcl"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "Tcl's procedures can't be seen, only the functions of its interpreter."}},
+    /* awk */
+    {.modules = {"gawk", "mawk"},
+     .hides = {[RUNTIME_HIDES_FRAMES] =
+                   "An awk script's functions can't be seen, only those of its interpreter."}},
+    /* Free Pascal */
+    {.function_prefixes = {"SYSTEM_$$_"},
+     .hides = {[RUNTIME_HIDES_HEAP] =
+                   "Free Pascal's own heap can't be seen, unless the program uses cmem.",
+               [RUNTIME_HIDES_IO] = "Free Pascal's own I/O can't be seen, only that of C code."}},
 };
+
+_Static_assert(ARRAY_COUNT(runtimes) <= RUNTIME_MAX, "a set has a bit for each");
 
 const struct runtime *runtime_get(enum runtime_id id)
 {
-    return &runtimes[id];
+    return &runtimes[id < ARRAY_COUNT(runtimes) ? id : RUNTIME_NONE];
 }
 
 static bool has_prefix(const char *name, const char *const *prefixes)
@@ -114,9 +116,12 @@ static bool is_named(const char *name, const char *stem)
     return !*name || isdigit((unsigned char)*name) || text_starts_with(name, ".so");
 }
 
-enum runtime_id runtime_of_module(const char *path)
+enum runtime_id runtime_of_module(const char *path, bool has_go_table)
 {
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; has_go_table && id < ARRAY_COUNT(runtimes); id++)
+        if (runtimes[id].has_go_table)
+            return id;
+    for (enum runtime_id id = 0; id < ARRAY_COUNT(runtimes); id++)
         for (const char *const *stem = runtimes[id].modules; *stem; stem++)
             if (is_named(text_base_name(path), *stem))
                 return id;
@@ -125,7 +130,7 @@ enum runtime_id runtime_of_module(const char *path)
 
 enum runtime_id runtime_of_function(const char *name)
 {
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; id < ARRAY_COUNT(runtimes); id++)
         if (has_prefix(name, runtimes[id].function_prefixes))
             return id;
     return RUNTIME_NONE;
@@ -133,7 +138,7 @@ enum runtime_id runtime_of_function(const char *name)
 
 bool runtime_takes_lock(const char *name)
 {
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; id < ARRAY_COUNT(runtimes); id++)
         if (has_prefix(name, runtimes[id].lock_prefixes))
             return true;
     return false;
@@ -141,7 +146,7 @@ bool runtime_takes_lock(const char *name)
 
 bool runtime_any_hides(unsigned set, enum runtime_gap gap)
 {
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; id < ARRAY_COUNT(runtimes); id++)
         if ((set >> id & 1) && runtimes[id].hides[gap])
             return true;
     return false;

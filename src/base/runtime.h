@@ -4,21 +4,10 @@
 
 #include <stdbool.h>
 
+/* A runtime's place in the table. A set of them has a bit for each. */
 enum runtime_id {
     RUNTIME_NONE,
-    RUNTIME_PYTHON,
-    RUNTIME_JVM,
-    RUNTIME_NODE,
-    RUNTIME_GO,
-    RUNTIME_RUST,
-    RUNTIME_PERL,
-    RUNTIME_LUA,
-    RUNTIME_RUBY,
-    RUNTIME_PHP,
-    RUNTIME_TCL,
-    RUNTIME_AWK,
-    RUNTIME_PASCAL,
-    RUNTIME_COUNT,
+    RUNTIME_MAX = 32,
 };
 
 enum runtime_gap {
@@ -41,12 +30,14 @@ struct runtime {
     const char *function_prefixes[RUNTIME_MAX_PREFIXES];
     const char *lock_prefixes[RUNTIME_MAX_PREFIXES]; /* a thread sleeps in these only for a lock */
     const char *hides[RUNTIME_GAP_COUNT];            /* a sentence for each, or NULL */
+    bool has_go_table;           /* a module with Go's table of functions is of this runtime */
     bool has_own_futexes;        /* its threads wait on them without libc, also when idle */
     const char *perf_map_advice; /* or NULL */
 };
 
+/* An id that is not in use has an empty entry. */
 const struct runtime *runtime_get(enum runtime_id id);
-enum runtime_id runtime_of_module(const char *path);
+enum runtime_id runtime_of_module(const char *path, bool has_go_table);
 enum runtime_id runtime_of_function(const char *name);
 /* Whether it is a runtime's own function for taking a lock. */
 bool runtime_takes_lock(const char *name);

@@ -291,8 +291,9 @@ static void give_up_unsafe(struct attacher *attacher, struct attachment *attachm
                      "%s has stacks that can't be unwound, so no point is known to be safe for "
                      "loading the hooks; " HOOK_PRELOAD_ADVICE,
                      attachment->name);
-    if (process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)) ==
-        RUNTIME_GO)
+    if (runtime_get(
+            process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)))
+            ->has_go_table)
         error_format(&error,
                      "%s runs Go, whose threads can never load the hooks; " HOOK_PRELOAD_ADVICE,
                      attachment->name);

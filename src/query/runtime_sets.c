@@ -18,7 +18,7 @@ void runtime_sets_update(struct runtime_sets *runtimes, const struct call_tree *
     uint8_t *of_module = memory_zeroed(tree->modules.count, sizeof *of_module);
 
     for (size_t id = 1; id < tree->modules.count; id++)
-        of_module[id] = (uint8_t)runtime_of_module(tree->modules.items[id].name);
+        of_module[id] = (uint8_t)runtime_of_module(tree->modules.items[id].name, false);
     for (size_t id = runtimes->of_function.count; id < tree->functions.count; id++) {
         enum runtime_id found = of_module[tree->functions.items[id].module];
 

@@ -6,8 +6,7 @@ enum runtime_id process_runtime_find(const struct process *process)
 
     for (size_t i = 0; process && i < process->space.mappings.count; i++) {
         const struct module *module = process->space.mappings.items[i].module;
-        enum runtime_id id =
-            module->go_table.function_count ? RUNTIME_GO : runtime_of_module(module->path);
+        enum runtime_id id = runtime_of_module(module->path, module->go_table.function_count != 0);
 
         if (runtime_get(id)->perf_map_advice)
             return id;

@@ -59,7 +59,7 @@ static enum runtime_id find_jit(const struct query_engine *engine)
     const struct catalog *catalog = &engine->profile->catalog;
     uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
     struct map set_of_pid = {0};
-    int64_t sums[RUNTIME_COUNT] = {0};
+    int64_t sums[RUNTIME_MAX] = {0};
     enum runtime_id most = RUNTIME_NONE;
 
     /* Unwinding can stop at such code, so the process's other stacks tell. */
@@ -77,11 +77,11 @@ static enum runtime_id find_jit(const struct query_engine *engine)
         if (leaf->rank >= RANK_NAME ||
             catalog_module(catalog, leaf->module)->kind != MODULE_KIND_ANONYMOUS)
             continue;
-        for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        for (enum runtime_id runtime = 0; runtime < RUNTIME_MAX; runtime++)
             if ((map_get(&set_of_pid, key) >> runtime & 1) && runtime_get(runtime)->perf_map_advice)
                 cells_add_to(&sums[runtime], query_cpu_ns(engine, id));
     }
-    for (enum runtime_id runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+    for (enum runtime_id runtime = 0; runtime < RUNTIME_MAX; runtime++)
         most = sums[runtime] > sums[most] ? runtime : most;
     map_free(&set_of_pid);
     free(sets);

@@ -152,7 +152,7 @@ static void describe(const struct gap_search *search, const struct missed *misse
 /* Such a runtime's idle threads wait on futexes directly too, and it has a sentence of its own. */
 static bool has_own_futexes(const struct gap_search *search)
 {
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; id < RUNTIME_MAX; id++)
         if ((search->runtimes >> id & 1) && runtime_get(id)->has_own_futexes)
             return true;
     return false;

@@ -104,7 +104,7 @@ static uint32_t find_busy_runtimes(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
     uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
-    double sums[RUNTIME_COUNT] = {0};
+    double sums[RUNTIME_MAX] = {0};
     double all = 0;
     uint32_t busy = 0;
 
@@ -115,7 +115,7 @@ static uint32_t find_busy_runtimes(const struct gap_search *search)
         for (uint32_t set = amount ? sets[node] : 0; set; set &= set - 1)
             sums[__builtin_ctz(set)] += amount;
     }
-    for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+    for (enum runtime_id id = 0; id < RUNTIME_MAX; id++)
         busy |= sums[id] * GAP_NOTABLE_FRACTION > all ? 1U << id : 0;
     free(sets);
     return busy;
@@ -134,7 +134,7 @@ void unseen_check_runtimes(const struct gap_search *search)
 
         uint32_t set = gap == RUNTIME_HIDES_FRAMES ? find_busy_runtimes(search) : search->runtimes;
 
-        for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++)
+        for (enum runtime_id id = 0; id < RUNTIME_MAX; id++)
             if ((set >> id & 1) && runtime_get(id)->hides[gap])
                 unseen_add(search, GAP_HIDDEN, "%s", runtime_get(id)->hides[gap]);
     }
