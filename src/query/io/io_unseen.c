@@ -2,6 +2,7 @@
 #include "query/unseen/gap.h"
 
 #include "base/clock.h"
+#include "base/wait_words.h"
 #include "query/io/io.h"
 #include "query/wrappers.h"
 #include "store/io_object.h"
@@ -47,9 +48,9 @@ static void add_wait(const struct query_engine *engine, struct io_waits *waits, 
     const char *subject = query_subject_of(engine, id);
     bool is_on_descriptor = state == STATE_IO_WAIT || (state == STATE_DISK && *subject == '/');
 
-    if (state == STATE_DISK && !strcmp(subject, "page fault")) {
+    if (state == STATE_DISK && !strcmp(subject, WAIT_WORD_PAGE_FAULT)) {
         cells_add_to(&waits->in_faults_ns, values[id]);
-    } else if (state == STATE_IO_WAIT && !strcmp(subject, "asynchronous I/O")) {
+    } else if (state == STATE_IO_WAIT && !strcmp(subject, WAIT_WORD_ASYNCHRONOUS_IO)) {
         cells_add_to(&waits->for_requests_ns, values[id]);
     } else if (is_on_descriptor && is_poll(engine, id)) {
         cells_add_to(&waits->in_polls_ns, values[id]);

@@ -2,6 +2,7 @@
 #include "query/unseen/gap.h"
 
 #include "base/short_name.h"
+#include "base/wait_words.h"
 #include "query/locks/locks.h"
 #include "query/locks/stuck.h"
 #include "query/wrappers.h"
@@ -41,7 +42,7 @@ static enum wait_class classify_wait(const struct query_engine *engine, uint32_t
     enum thread_state state = query_state_of(engine, series);
 
     if (state != STATE_LOCK_WAIT &&
-        (state != STATE_SLEEPING || strcmp(query_subject_of(engine, series), "futex") != 0))
+        (state != STATE_SLEEPING || strcmp(query_subject_of(engine, series), WAIT_WORD_FUTEX) != 0))
         return WAIT_IS_OTHER;
 
     uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[series]);

@@ -1,5 +1,6 @@
 #include "query/locks/stuck.h"
 
+#include "base/wait_words.h"
 #include "query/locks/deadlocks.h"
 #include "query/memory/rss.h"
 
@@ -98,7 +99,7 @@ static bool may_never_come(const struct ending *ending, uint32_t object)
         return lock->unreleased > 0 && lock->has_stuck_user;
     return !lock->owner || has_ended(ending, lock->owner) ||
            !(owner->state == STATE_RUNNING || owner->state == STATE_RUNNABLE ||
-             owner->state == STATE_DISK || !strcmp(owner->subject, "timer"));
+             owner->state == STATE_DISK || !strcmp(owner->subject, WAIT_WORD_TIMER));
 }
 
 struct stuck_threads stuck_find(const struct query_engine *engine)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "arch/wait_calls.h"
+#include "base/wait_words.h"
 #include "procfs/remote_memory.h"
 
 enum {
@@ -45,7 +46,7 @@ static enum wait_kind explain_poll(struct descriptor_names *names, const struct 
     struct pollfd polled;
 
     if (!arguments[1])
-        return set_word(reason, WAIT_SLEEP, "timer");
+        return set_word(reason, WAIT_SLEEP, WAIT_WORD_TIMER);
     if (arguments[1] == 1 &&
         remote_memory_read(site->tid, arguments[0], &polled, sizeof polled) == sizeof polled)
         return set_descriptor(names, site->tid, (uint64_t)polled.fd, WAIT_IO, reason);
@@ -78,23 +79,23 @@ static enum wait_kind explain_call(struct descriptor_names *names, const struct 
     case CLASS_SOCKET_CALL:
         return explain_socket_call(names, site, reason);
     case CLASS_ASYNC_IO:
-        return set_word(reason, WAIT_IO, "asynchronous I/O");
+        return set_word(reason, WAIT_IO, WAIT_WORD_ASYNCHRONOUS_IO);
     case CLASS_POLL:
         return explain_poll(names, site, reason);
     case CLASS_EVENTS:
         return set_word(reason, WAIT_SLEEP, "events");
     case CLASS_FUTEX:
-        return set_word(reason, is_lock(site->call) ? WAIT_LOCK : WAIT_SLEEP, "futex");
+        return set_word(reason, is_lock(site->call) ? WAIT_LOCK : WAIT_SLEEP, WAIT_WORD_FUTEX);
     case CLASS_SEMAPHORE:
         return set_word(reason, WAIT_LOCK, "semaphore");
     case CLASS_TIMER:
-        return set_word(reason, WAIT_SLEEP, "timer");
+        return set_word(reason, WAIT_SLEEP, WAIT_WORD_TIMER);
     case CLASS_SIGNAL:
         return set_word(reason, WAIT_SLEEP, "signal");
     case CLASS_CHILD:
         return set_word(reason, WAIT_SLEEP, "child process");
     default:
-        return set_word(reason, WAIT_SLEEP, site->call->number < 0 ? "page fault" : "");
+        return set_word(reason, WAIT_SLEEP, site->call->number < 0 ? WAIT_WORD_PAGE_FAULT : "");
     }
 }
 
