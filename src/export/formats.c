@@ -1,7 +1,6 @@
 #include "export/formats.h"
 
 #include "base/text.h"
-#include "query/resources/overview.h"
 
 static const struct export_format formats[] = {
     {"folded", {".folded", ".collapsed"}, .compares = true, .write = folded_write},
@@ -26,28 +25,4 @@ const struct export_format *export_format_infer(const char *path)
             if (text_has_extension(path, *extension))
                 return &formats[i];
     return NULL;
-}
-
-char *export_title(const struct query_engine *engine)
-{
-    const struct session *session = &engine->profile->session;
-    const struct query *query = &engine->query;
-    const char *pids = session_get(session, "pids");
-
-    return memory_format(
-        "%s%s%.40s: %s%s%s%s", session_get(session, "name"), *pids ? " " : "", pids,
-        metric_get(query->metric)->title, query->keeps_gains ? ", gains only" : "",
-        query_picks_threads(&query->only) || query_picks_stacks(&query->only) ||
-                query->only.hides_idle
-            ? ", filtered"
-            : "",
-        overview_is_estimate(engine->profile, query->metric, query->range) ? ", estimated" : "");
-}
-
-uint64_t export_start_ns(const struct query_engine *engine)
-{
-    uint64_t started_ns = (uint64_t)engine->profile->session.typed.started_ns;
-
-    return started_ns ? started_ns + profile_covered(engine->profile, engine->query.range).from_ns
-                      : 0;
 }

@@ -29,11 +29,6 @@ struct export_format {
 const struct export_format *export_format_find(const char *name);
 const struct export_format *export_format_infer(const char *path);
 
-/* "redis-server 4711: CPU time", unescaped. The caller frees it. */
-char *export_title(const struct query_engine *engine);
-/* Where the last query's range starts on the wall clock, or 0 if that is unknown. */
-uint64_t export_start_ns(const struct query_engine *engine);
-
 void folded_write(FILE *out, const struct export_request *request);
 void svg_write(FILE *out, const struct export_request *request);
 void pprof_write(FILE *out, const struct export_request *request);

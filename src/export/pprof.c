@@ -340,9 +340,9 @@ static void put_facts(struct encoder *encoder)
 {
     const struct profile *profile = encoder->engine->profile;
     struct time_range covered = profile_covered(profile, encoder->engine->query.range);
-    char *title = export_title(encoder->engine);
+    char *title = overview_title(encoder->engine);
 
-    put_number(&encoder->out, PROFILE_TIME, export_start_ns(encoder->engine));
+    put_number(&encoder->out, PROFILE_TIME, overview_start_ns(encoder->engine));
     if (!session_is_folded(&profile->session))
         put_number(&encoder->out, PROFILE_DURATION, covered.to_ns - covered.from_ns);
     put_number(&encoder->out, PROFILE_COMMENT, add_text(encoder, title));

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "export/json_text.h"
+#include "query/resources/overview.h"
 #include "store/import/folded_weights.h"
 
 enum {
@@ -138,7 +139,7 @@ void speedscope_write(FILE *out, const struct export_request *request)
         if (engine->node_self.items[node])
             vec_push(&all.parts, (struct part){node, engine->node_self.items[node]});
 
-    char *title = export_title(engine);
+    char *title = overview_title(engine);
     char *name = memory_format("%s (summed, so not in order of time)", title);
 
     fputs("{\"$schema\": \"https://www.speedscope.app/file-format-schema.json\",\n"

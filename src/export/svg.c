@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "export/svg_page.h"
+#include "query/resources/overview.h"
 #include "query/table/table.h"
 #include "query/views/views.h"
 
@@ -89,7 +90,7 @@ static void put_box(FILE *out, const struct scale *scale, const struct row *row,
 static void put_head(FILE *out, const struct query_engine *engine, const struct table *table,
                      const struct change *whole, size_t level_count)
 {
-    char *title = export_title(engine);
+    char *title = overview_title(engine);
 
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"

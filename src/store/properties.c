@@ -229,11 +229,14 @@ static const struct rule rules[] = {
     {.key = "releases_missed", .merge = keep_any},
 };
 
-void properties_parse(struct properties *properties, const char *key, const char *value)
+bool properties_set(struct session *session, const char *key, const char *value)
 {
+    if (!session_store(session, key, value))
+        return false;
     for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
         if (rules[i].parse && !strcmp(rules[i].key, key))
-            rules[i].parse(properties, &rules[i], value);
+            rules[i].parse(&session->typed, &rules[i], session_get(session, key));
+    return true;
 }
 
 /* A rule can read other properties than its own, so none is set until all are known. */
@@ -246,7 +249,7 @@ void properties_merge(struct session *merged, const struct session *input, bool 
             values[i] = rules[i].merge(&rules[i], is_first ? input : merged, input);
     for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
         if (values[i] && (*values[i] || *session_get(merged, rules[i].key)))
-            session_set(merged, rules[i].key, values[i]);
+            properties_set(merged, rules[i].key, values[i]);
         free(values[i]);
     }
 }

@@ -43,8 +43,8 @@ struct properties {
 
 struct session;
 
-/* Ignores a key that has no typed value. */
-void properties_parse(struct properties *properties, const char *key, const char *value);
+/* As session_store, and it parses the value if the key has a typed one. */
+bool properties_set(struct session *session, const char *key, const char *value);
 /* Adds those of one more input. What has no rule for that is left out. */
 void properties_merge(struct session *merged, const struct session *input, bool is_first);
 /* Whose rights apply to the paths that the recording names. */

@@ -21,7 +21,7 @@ static struct property *find(const struct session *session, const char *key)
     return NULL;
 }
 
-bool session_set(struct session *session, const char *key, const char *value)
+bool session_store(struct session *session, const char *key, const char *value)
 {
     struct property *property = find(session, key);
 
@@ -34,7 +34,6 @@ bool session_set(struct session *session, const char *key, const char *value)
     }
     free(property->value);
     property->value = copy_bounded(value);
-    properties_parse(&session->typed, property->key, property->value);
     return true;
 }
 
@@ -127,10 +126,10 @@ const char *session_why_missed(const struct session *session, enum collected res
 
 struct session session_copy(const struct session *session)
 {
-    struct session copy = {0};
+    struct session copy = {.typed = session->typed};
 
     for (size_t i = 0; i < session->properties.count; i++)
-        session_set(&copy, session->properties.items[i].key, session->properties.items[i].value);
+        session_store(&copy, session->properties.items[i].key, session->properties.items[i].value);
     for (size_t i = 0; i < session->notices.count; i++)
         session_add_warning(&copy, session->notices.items[i]);
     return copy;

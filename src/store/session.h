@@ -24,8 +24,9 @@ struct session {
     struct properties typed; /* follows the texts */
 };
 
-/* Both cut their text at the limit for strings, and return whether anything changed. */
-bool session_set(struct session *session, const char *key, const char *value);
+/* Both cut their text at the limit for strings, and return whether anything changed. The first
+ * leaves `typed` alone; properties_set keeps that up to date too. */
+bool session_store(struct session *session, const char *key, const char *value);
 bool session_add_notice(struct session *session, const char *notice);
 
 /* A notice that the reader itself raises. It is kept however many the recording has. */

@@ -5,6 +5,7 @@
 #include "cli/files/snapshot_source.h"
 #include "cli/message.h"
 #include "export/pyroscope.h"
+#include "query/resources/overview.h"
 
 static bool is_to_file(const struct options *options)
 {
@@ -32,7 +33,7 @@ static void print_remarks(const struct snapshot_source *source, const struct que
                       "folded have both",
                       format->name);
     if (format->write == pprof_write_for_pyroscope &&
-        !pyroscope_check_age(export_start_ns(engine), &remark))
+        !pyroscope_check_age(overview_start_ns(engine), &remark))
         message_print("%s", remark.message);
 }
 

@@ -91,9 +91,9 @@ static void write_part(struct flight_recorder *recorder, uint64_t end_ns, const 
     part.slices.count = profile_slice_at(profile, end_ns);
     part.session = session_copy(&profile->session);
     if (ending)
-        session_set(&part.session, "ended_by", ending);
+        properties_set(&part.session, "ended_by", ending);
     if (cause)
-        session_set(&part.session, "trigger", cause);
+        properties_set(&part.session, "trigger", cause);
 
     struct time_range covered = profile_covered(&part, TIME_RANGE_ALL);
 

@@ -290,3 +290,27 @@ char *overview_describe_usage(const struct query_engine *engine, bool is_brief)
                 memory_format("%s %.0f%%", parts[i].name, 100 * parts[i].time_ns / all_ns));
     return text;
 }
+
+char *overview_title(const struct query_engine *engine)
+{
+    const struct session *session = &engine->profile->session;
+    const struct query *query = &engine->query;
+    const char *pids = session_get(session, "pids");
+
+    return memory_format(
+        "%s%s%.40s: %s%s%s%s", session_get(session, "name"), *pids ? " " : "", pids,
+        metric_get(query->metric)->title, query->keeps_gains ? ", gains only" : "",
+        query_picks_threads(&query->only) || query_picks_stacks(&query->only) ||
+                query->only.hides_idle
+            ? ", filtered"
+            : "",
+        overview_is_estimate(engine->profile, query->metric, query->range) ? ", estimated" : "");
+}
+
+uint64_t overview_start_ns(const struct query_engine *engine)
+{
+    uint64_t started_ns = (uint64_t)engine->profile->session.typed.started_ns;
+
+    return started_ns ? started_ns + profile_covered(engine->profile, engine->query.range).from_ns
+                      : 0;
+}

@@ -37,6 +37,11 @@ bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
 /* Whether its total is exact even so. */
 bool overview_has_exact_total(const struct profile *profile, const struct query *query);
 
+/* "redis-server 4711: CPU time", unescaped. The caller frees it. */
+char *overview_title(const struct query_engine *engine);
+/* Where the last query's range starts on the wall clock, or 0 if that is unknown. */
+uint64_t overview_start_ns(const struct query_engine *engine);
+
 /* Returned by value. It can hold unescaped text from the recording. */
 struct explanation {
     char text[512];

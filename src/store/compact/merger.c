@@ -150,8 +150,8 @@ void merger_start(struct merger *merger, struct profile *profile)
         vec_push(&profile->slices, (struct slice){.start_ns = start_ns,
                                                   .end_ns = MIN(start_ns + step_ns, all.to_ns)});
     profile->seen_end_ns = all.to_ns;
-    session_set(&profile->session, "started_ns", origin);
-    session_set(&profile->session, "mode", "merged");
+    properties_set(&profile->session, "started_ns", origin);
+    properties_set(&profile->session, "mode", "merged");
     free(origin);
     free(order);
 }
@@ -319,7 +319,7 @@ void merger_add(struct merger *merger, size_t index, const struct profile *input
 
     merge_session(&profile->session, &input->session, !index);
     if (covered.from_ns)
-        session_set(&profile->session, "ended_by", "");
+        properties_set(&profile->session, "ended_by", "");
     merger->has_pauses |= profile_measured_ns(input, METRIC_IO_COUNT, TIME_RANGE_ALL) + NS_PER_S <
                           covered.to_ns - covered.from_ns;
     profile->is_cut |= input->is_cut;

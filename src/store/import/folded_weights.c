@@ -17,8 +17,8 @@ void folded_weights_init(struct folded_weights *weights, struct profile *profile
                          enum metric_id metric, const char *name)
 {
     *weights = (struct folded_weights){.profile = profile, .metric = metric};
-    session_set(&profile->session, "mode", "folded");
-    session_set(&profile->session, "name", name);
+    properties_set(&profile->session, "mode", "folded");
+    properties_set(&profile->session, "name", name);
 }
 
 void folded_weights_free(struct folded_weights *weights)
@@ -66,7 +66,7 @@ static void change_unit(struct profile *profile, enum unit unit)
                               ? (int64_t)((uint64_t)cell->value * UNITS_MILLION)
                               : round_with((long double)cell->value / UNITS_MILLION, &remainder);
     }
-    session_set(&profile->session, UNIT_PROPERTY, unit == UNIT_MILLIONTHS ? "millionths" : "");
+    properties_set(&profile->session, UNIT_PROPERTY, unit == UNIT_MILLIONTHS ? "millionths" : "");
     profile->generation++;
     profile_recount(profile);
     if (unit != UNIT_MILLIONTHS)

@@ -266,7 +266,7 @@ static bool read_session(struct session *session, uint64_t type, struct byte_cur
     if (body->has_failed)
         return true;
     if (type == RECORD_PROPERTY)
-        session_set(session, first, second);
+        properties_set(session, first, second);
     else
         session_add_notice(session, first);
     return true;

@@ -84,7 +84,7 @@ void tick_writer_free(struct tick_writer *writer)
 
 void tick_writer_set_property(struct tick_writer *writer, const char *key, const char *value)
 {
-    if (session_set(&writer->session, key, value))
+    if (properties_set(&writer->session, key, value))
         put_property(writer, key);
 }
 
