@@ -228,3 +228,12 @@ bool units_parse_decimal(const char *text, double *number)
     *number = strtod(text, &end);
     return end != text && !*end && !text[strspn(text, "0123456789.")];
 }
+
+struct label units_format_counted(int64_t count, const char *noun)
+{
+    struct label label = units_format(UNIT_COUNT, count);
+    size_t length = strlen(label.text);
+
+    snprintf(label.text + length, sizeof label.text - length, " %s%s", noun, count == 1 ? "" : "s");
+    return label;
+}

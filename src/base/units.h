@@ -36,5 +36,6 @@ struct label units_format(enum unit unit, int64_t value);      /* "1.25 s", "212
 struct label units_format_bare(enum unit unit, int64_t value); /* "1250000000", "0.4" */
 struct label units_format_share(int64_t part, int64_t whole);  /* "50.1%" */
 struct label units_format_clock(uint64_t time_ns);             /* "00:42", "1:02:03" */
+struct label units_format_counted(int64_t count, const char *noun); /* "1 sample", "2 samples" */
 
 #endif

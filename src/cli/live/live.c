@@ -235,9 +235,9 @@ static void show_status(const struct live *live)
     if (session_get(&live->profile.session, "ended_by")[0])
         message_show_status("dprof: reading the last symbols; Ctrl-C skips that");
     else
-        message_show_status("dprof: recording %s, %s samples, %s%s%s; Ctrl-C ends it",
+        message_show_status("dprof: recording %s, %s, %s%s%s; Ctrl-C ends it",
                             units_format_clock(live->profile.seen_end_ns).text,
-                            units_format(UNIT_COUNT, overview.samples).text,
+                            units_format_counted(overview.samples, "sample").text,
                             units_format(UNIT_BYTES, (int64_t)live->sink.written_bytes).text,
                             *flaws ? ", " : "", flaws);
     free(flaws);
@@ -288,8 +288,8 @@ static void summarize_file(const struct live *live)
     char *flaws = overview_describe_flaws(&overview);
     char *quoted = message_quote(file->path);
 
-    message_print("recorded %s samples in %s%s%s; wrote %s to %s",
-                  units_format(UNIT_COUNT, overview.samples).text,
+    message_print("recorded %s in %s%s%s; wrote %s to %s",
+                  units_format_counted(overview.samples, "sample").text,
                   units_format(UNIT_NS, (int64_t)live->profile.seen_end_ns).text,
                   *flaws ? ", " : "", flaws,
                   units_format(UNIT_BYTES, (int64_t)live->sink.written_bytes).text,

@@ -102,6 +102,8 @@ static void assert_label(struct label label, const char *expected)
 
 TEST(quantities_format)
 {
+    assert_label(units_format_counted(1, "sample"), "1 sample");
+    assert_label(units_format_counted(1200, "sample"), "1,200 samples");
     assert_label(units_format(UNIT_NS, 999600000), "1.00 s");
     assert_label(units_format(UNIT_NS, 12340000), "12.3 ms");
     assert_label(units_format(UNIT_BYTES, -(212 << 20)), "-212 MiB");
