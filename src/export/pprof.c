@@ -417,9 +417,9 @@ static bool try_limit(FILE *out, const struct export_request *request, const sto
     int64_t total = 0;
 
     for (size_t i = 0; i < samples.count; i++) {
-        total = cells_add(total, samples.items[i].value);
+        cells_add_to(&total, samples.items[i].value);
         if (!put_store_sample(&encoder, &samples.items[i]))
-            cut = cells_add(cut, samples.items[i].value);
+            cells_add_to(&cut, samples.items[i].value);
     }
     put_tables(&encoder);
 
@@ -448,7 +448,7 @@ void pprof_write_for_pyroscope(FILE *out, const struct export_request *request)
 
     /* A stack that gained may still have lost in one thread. */
     for (size_t i = 0; i < all.count; i++)
-        total = cells_add(total, all.items[i].value);
+        cells_add_to(&total, all.items[i].value);
     request->engine->query.keeps_gains |= total != request->engine->total;
     while (!try_limit(out, request, &all, limit))
         limit = limit * 3 / 4;

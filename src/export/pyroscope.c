@@ -27,7 +27,7 @@ static void add_sample(store_sample_vec *samples, struct map *places, uint64_t k
     uint64_t place = map_get(places, key);
 
     if (place) {
-        samples->items[place - 1].value = cells_add(samples->items[place - 1].value, sample.value);
+        cells_add_to(&samples->items[place - 1].value, sample.value);
     } else {
         vec_push(samples, sample);
         map_put(places, key, samples->count);
@@ -104,7 +104,7 @@ store_sample_vec pyroscope_reduce(const struct query_engine *engine, const store
     for (; samples.count > MAX(limit, 1); samples.count--) {
         struct store_sample *last_kept = &samples.items[samples.count - 2];
 
-        last_kept->value = cells_add(last_kept->value, vec_last(&samples).value);
+        cells_add_to(&last_kept->value, vec_last(&samples).value);
         last_kept->detail = SAMPLE_OF_NOTHING;
     }
     map_free(&places);

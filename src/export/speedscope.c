@@ -106,7 +106,7 @@ static void write_threads(FILE *out, const struct query_engine *engine, const ui
         if (!thread || part.weight <= 0)
             continue;
         threads[thread].thread = thread;
-        threads[thread].total = cells_add(threads[thread].total, part.weight);
+        cells_add_to(&threads[thread].total, part.weight);
         vec_push(&threads[thread].parts, part);
     }
     qsort(threads, count, sizeof *threads, compare_totals);

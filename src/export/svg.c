@@ -149,7 +149,7 @@ void svg_write(FILE *out, const struct export_request *request)
 
         put_box(out, &table.scale, row, (size_t)row->depth + 1, *start);
         start[1] = *start;
-        *start = cells_add(*start, row->total);
+        cells_add_to(start, row->total);
     }
     fputs("</g>\n<script><![CDATA[\n" SVG_SCRIPT "]]></script>\n</svg>\n", out);
     vec_free(&starts);

@@ -14,7 +14,7 @@ static void add_up_to_peak(i64_vec *values, const cell_vec *cells)
         struct cell cell = cells->items[i];
 
         if (!cells_is_after_peak(cell))
-            values->items[cell.series] = cells_add(values->items[cell.series], cell.value);
+            cells_add_to(&values->items[cell.series], cell.value);
     }
 }
 

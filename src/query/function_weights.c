@@ -47,8 +47,8 @@ static uint32_t find_other(const struct call_tree *tree)
 
 static void add(struct weight *weight, int64_t self, int64_t total)
 {
-    weight->self = cells_add(weight->self, self);
-    weight->total = cells_add(weight->total, total);
+    cells_add_to(&weight->self, self);
+    cells_add_to(&weight->total, total);
 }
 
 /* The sums don't know which functions were in one stack, nor what it acted on. */
@@ -114,6 +114,6 @@ void function_weights_add_folded_cpu(const struct query_engine *engine, int64_t 
 
     unfold(engine, METRIC_CPU, weights, false);
     for (size_t id = 0; id < engine->function_weights.count; id++)
-        selves[id] = cells_add(selves[id], weights[id].self);
+        cells_add_to(&selves[id], weights[id].self);
     free(weights);
 }

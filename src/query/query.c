@@ -60,6 +60,11 @@ bool query_picks_stacks(const struct query_filter *only)
     return only->filter || only->module || only->states || only->subject || only->object;
 }
 
+bool query_is_filtered(const struct query_filter *only)
+{
+    return query_picks_threads(only) || query_picks_stacks(only);
+}
+
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series)
 {
     return usage_state_of(&engine->usage, &engine->profile->catalog, &engine->tree, series);
@@ -184,10 +189,9 @@ static void weigh_bulk(struct query_engine *engine)
     int64_t *bulks = engine->node_bulk.items;
 
     for (size_t id = tree->nodes.count; id--;) {
-        bulks[id] = cells_add(bulks[id], cells_magnitude(engine->node_self.items[id]));
+        cells_add_to(&bulks[id], cells_magnitude(engine->node_self.items[id]));
         if (id)
-            bulks[tree->nodes.items[id].parent] =
-                cells_add(bulks[tree->nodes.items[id].parent], bulks[id]);
+            cells_add_to(&bulks[tree->nodes.items[id].parent], bulks[id]);
     }
 }
 
@@ -218,7 +222,7 @@ static void weigh_nodes(struct query_engine *engine)
         if (engine->series_values.items[id]) {
             int64_t *self = &engine->node_self.items[folded ? folded[node] : node];
 
-            *self = cells_add(*self, engine->series_values.items[id]);
+            cells_add_to(self, engine->series_values.items[id]);
             all_bits |= engine->series_values.items[id];
         }
     }
@@ -236,13 +240,13 @@ static void weigh_nodes(struct query_engine *engine)
 
         if (!self && !totals[id])
             continue;
-        totals[id] = cells_add(totals[id], self);
-        totals[node->parent] = cells_add(totals[node->parent], totals[id]);
+        cells_add_to(&totals[id], self);
+        cells_add_to(&totals[node->parent], totals[id]);
         if (!folded) {
             struct weight *weight = &engine->function_weights.items[node->function];
 
-            weight->self = cells_add(weight->self, self);
-            weight->total = cells_add(weight->total, node->is_first_of_function ? totals[id] : 0);
+            cells_add_to(&weight->self, self);
+            cells_add_to(&weight->total, node->is_first_of_function ? totals[id] : 0);
         }
     }
     engine->total = totals[0] = cells_add(totals[0], engine->node_self.items[0]);
@@ -297,9 +301,8 @@ static struct heap_change sum_cells(const struct query_reader *reader, const cel
         struct cell cell = cells->items[i];
 
         if (cell.series < flags->count && (flags->items[cell.series] & reader->flag)) {
-            sums.to_end_bytes = cells_add(sums.to_end_bytes, cell.value);
-            sums.to_peak_bytes =
-                cells_add(sums.to_peak_bytes, cells_is_after_peak(cell) ? 0 : cell.value);
+            cells_add_to(&sums.to_end_bytes, cell.value);
+            cells_add_to(&sums.to_peak_bytes, cells_is_after_peak(cell) ? 0 : cell.value);
         }
     }
     return sums;
@@ -312,8 +315,7 @@ struct query_reader query_start_reading(const struct query_engine *engine, enum 
                                   .metric = metric_get(metric),
                                   .flag = metric == engine->query.metric ? SELECTED : SELECTED_CPU,
                                   .is_whole_heap = metric_source(metric) == METRIC_GROWTH_BYTES &&
-                                                   !query_picks_threads(only) &&
-                                                   !query_picks_stacks(only)};
+                                                   !query_is_filtered(only)};
 
     if (reader.metric->is_balance)
         reader.balance = sum_cells(&reader, &engine->profile->carried).to_end_bytes;
@@ -341,7 +343,7 @@ int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric)
     for (uint32_t id = 1; id < engine->series_flags.count; id++)
         if ((engine->series_flags.items[id] & KEPT) &&
             catalog_series(&engine->profile->catalog, id)->metric == source)
-            sum = cells_add(sum, values->items[id]);
+            cells_add_to(&sum, values->items[id]);
     return sum;
 }
 
@@ -351,7 +353,7 @@ int64_t query_sum_through(const struct query_engine *engine, const bool *has_fun
     int64_t sum = 0;
 
     for (size_t id = 1; id < engine->node_self.count; id++)
-        sum = cells_add(sum, is_through[id] ? engine->node_self.items[id] : 0);
+        cells_add_to(&sum, is_through[id] ? engine->node_self.items[id] : 0);
     free(is_through);
     return sum;
 }

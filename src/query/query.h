@@ -120,5 +120,7 @@ bool query_matches_thread(const struct query_filter *only, const struct catalog 
                           uint32_t thread);
 bool query_picks_threads(const struct query_filter *only);
 bool query_picks_stacks(const struct query_filter *only);
+/* Either of those. */
+bool query_is_filtered(const struct query_filter *only);
 
 #endif

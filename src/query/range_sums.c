@@ -30,8 +30,8 @@ static void add_slices(struct range_sums *sums, const struct profile *profile, s
         for (size_t j = 0; j < cells->count; j++) {
             struct cell cell = cells->items[j];
 
-            sums->values.items[cell.series] = cells_add(
-                sums->values.items[cell.series], (int64_t)((uint64_t)cell.value * (uint64_t)sign));
+            cells_add_to(&sums->values.items[cell.series],
+                         (int64_t)((uint64_t)cell.value * (uint64_t)sign));
             sums->has_cell.items[cell.series] = true;
         }
     }

@@ -19,13 +19,6 @@ void usage_free(struct usage *usage)
     vec_free(&usage->kinds);
 }
 
-static bool is_marker(const struct catalog *catalog, const struct module_def *module,
-                      const char *marker)
-{
-    return module->kind == MODULE_KIND_MARKER &&
-           !strcmp(catalog_string(catalog, module->path), marker);
-}
-
 /* The mode is unknown for threads too brief to be seen, and for folded stacks. */
 static uint8_t kind_of(const struct catalog *catalog, const struct series_def *series)
 {
@@ -38,9 +31,10 @@ static uint8_t kind_of(const struct catalog *catalog, const struct series_def *s
     const struct module_def *leaf = catalog_module(
         catalog, catalog_frame(catalog, catalog_stack(catalog, series->stack)->frame)->module);
 
-    if (leaf->kind == MODULE_KIND_KERNEL || is_marker(catalog, leaf, "[kernel]"))
+    if (leaf->kind == MODULE_KIND_KERNEL || catalog_is_marker(catalog, leaf, "[kernel]"))
         return KIND_SYSTEM;
-    return catalog_thread(catalog, series->thread)->tid && !is_marker(catalog, leaf, MARKER_OTHER)
+    return catalog_thread(catalog, series->thread)->tid &&
+                   !catalog_is_marker(catalog, leaf, MARKER_OTHER)
                ? KIND_USER
                : STATE_RUNNING;
 }
@@ -223,4 +217,11 @@ int64_t usage_total_ns(const struct thread_usage *thread)
     for (enum thread_state state = 0; state < STATE_COUNT; state++)
         cells_add_to(&total_ns, thread->states_ns[state]);
     return total_ns;
+}
+
+uint64_t usage_life_ns(const struct thread_def *thread, struct time_range range)
+{
+    uint64_t end_ns = MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
+
+    return end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns);
 }

@@ -42,6 +42,8 @@ void usage_free(struct usage *usage);
 enum thread_state usage_state_of(const struct usage *usage, const struct catalog *catalog,
                                  const struct call_tree *tree, uint32_t series);
 void usage_add(struct thread_usage *sum, const struct thread_usage *thread);
+/* How much of the range the thread lived in. */
+uint64_t usage_life_ns(const struct thread_def *thread, struct time_range range);
 int64_t usage_total_ns(const struct thread_usage *thread);
 
 #endif

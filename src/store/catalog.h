@@ -218,4 +218,11 @@ CATALOG_ACCESSOR(thread, TABLE_THREAD)
 CATALOG_ACCESSOR(object, TABLE_OBJECT)
 CATALOG_ACCESSOR(series, TABLE_SERIES)
 
+static inline bool catalog_is_marker(const struct catalog *catalog, const struct module_def *module,
+                                     const char *marker)
+{
+    return module->kind == MODULE_KIND_MARKER &&
+           !strcmp(catalog_string(catalog, module->path), marker);
+}
+
 #endif

@@ -19,9 +19,9 @@ struct heap_change cells_measure_heap(const cell_vec *cells, const struct catalo
 
         if (metric_of(cell, catalog) != METRIC_GROWTH_BYTES)
             continue;
-        change.to_end_bytes = cells_add(change.to_end_bytes, cell.value);
+        cells_add_to(&change.to_end_bytes, cell.value);
         if (!cells_is_after_peak(cell))
-            change.to_peak_bytes = cells_add(change.to_peak_bytes, cell.value);
+            cells_add_to(&change.to_peak_bytes, cell.value);
     }
     return change;
 }
@@ -111,7 +111,7 @@ static void push(cell_vec *out, struct cell cell, uint64_t gap_ms, const struct 
     else if (kind == KIND_DISTRIBUTION && cell.detail == DETAIL_LARGEST)
         push_largest(out, cell);
     else
-        last->value = cells_add(last->value, cell.value);
+        cells_add_to(&last->value, cell.value);
 }
 
 static void fold_sorted(cell_vec *cells, uint64_t gap_ms, const struct catalog *catalog)

@@ -55,8 +55,8 @@ static void count_cells(struct profile *profile, const cell_vec *cells)
 
         profile->has_metric[metric] = true;
         if (metric_get(metric)->kind == KIND_SUM) {
-            *series_total = cells_add(*series_total, cell.value);
-            profile->metric_totals[metric] = cells_add(profile->metric_totals[metric], cell.value);
+            cells_add_to(series_total, cell.value);
+            cells_add_to(&profile->metric_totals[metric], cell.value);
         }
     }
 }
@@ -148,7 +148,7 @@ int64_t profile_count(const struct profile *profile, enum metric_id metric, stru
     if (!profile->has_metric[metric] || (first == 0 && end == profile->slices.count))
         return profile->metric_totals[metric];
     for (size_t i = first; i < end; i++)
-        sum = cells_add(sum, profile_count_in(profile, metric, &profile->slices.items[i]));
+        cells_add_to(&sum, profile_count_in(profile, metric, &profile->slices.items[i]));
     return sum;
 }
 
@@ -212,7 +212,7 @@ struct heap_extent profile_measure_heap(const struct profile *profile, struct ti
     int64_t bytes = cells_measure_heap(&profile->carried, &profile->catalog).to_end_bytes;
 
     for (size_t i = 0; i < MIN(first, end); i++)
-        bytes = cells_add(bytes, profile->slices.items[i].heap.to_end_bytes);
+        cells_add_to(&bytes, profile->slices.items[i].heap.to_end_bytes);
 
     struct heap_extent extent = {bytes, bytes, bytes, SIZE_MAX};
 
@@ -224,7 +224,7 @@ struct heap_extent profile_measure_heap(const struct profile *profile, struct ti
             extent.peak_bytes = peak_bytes;
             extent.peak_slice = i;
         }
-        extent.end_bytes = cells_add(extent.end_bytes, change.to_end_bytes);
+        cells_add_to(&extent.end_bytes, change.to_end_bytes);
     }
     return extent;
 }

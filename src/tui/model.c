@@ -269,7 +269,6 @@ static void run_query(struct model *model, const struct query *query, bool is_re
         model->cpu_from_ns = chart.from_ns;
     }
     if (!keeps_charts) {
-
         model->history.metric = METRIC_NONE;
         free(model->strips.bins);
         model->strips.bins = NULL;

@@ -13,7 +13,6 @@
 #include "tui/tui.h"
 
 enum {
-
     MODEL_MAX_OPENED = 32,
 };
 

@@ -281,8 +281,7 @@ static enum layer innermost_layer(const struct model *model)
         [LAYER_ZOOM] = pane->kind == &pane_flame && pane->path.count,
         [LAYER_WAIT] = model->pick.states && metric_get(model->metric)->has_states,
         [LAYER_THREAD] = model->pick.thread_key != 0,
-        [LAYER_FILTER] = model->filter || query_picks_threads(&model->given) ||
-                         query_picks_stacks(&model->given),
+        [LAYER_FILTER] = model->filter || query_is_filtered(&model->given),
         [LAYER_SELECTION] = times_has_selection(&model->times),
     };
 

@@ -49,7 +49,6 @@ static bool has_deep_calls(const struct query_engine *engine)
 
 static void check(const struct gap_search *search)
 {
-
     if (has_deep_calls(search->engine))
         unseen_add(search, GAP_HIDDEN,
                    "Calls nest 1,000 deep; deeper ones are listed at that depth, and past 4,096 "

@@ -28,18 +28,18 @@ static void add_sums(const struct query_engine *engine, struct call_sum *sums)
         int64_t *total_ns = &totals_ns[engine->series_nodes.items[id]];
 
         if (metric == METRIC_CALL_COUNT) {
-            sum->calls = cells_add(sum->calls, value);
+            cells_add_to(&sum->calls, value);
         } else if (metric == METRIC_CALL_TIME) {
-            sum->self_ns = cells_add(sum->self_ns, value);
-            *total_ns = cells_add(*total_ns, value);
+            cells_add_to(&sum->self_ns, value);
+            cells_add_to(total_ns, value);
         }
     }
     for (size_t id = tree->nodes.count - 1; id; id--) {
         const struct call_node *node = &tree->nodes.items[id];
 
-        totals_ns[node->parent] = cells_add(totals_ns[node->parent], totals_ns[id]);
+        cells_add_to(&totals_ns[node->parent], totals_ns[id]);
         if (node->is_first_of_function)
-            sums[node->function].total_ns = cells_add(sums[node->function].total_ns, totals_ns[id]);
+            cells_add_to(&sums[node->function].total_ns, totals_ns[id]);
     }
     free(totals_ns);
 }
@@ -98,10 +98,7 @@ static double measure_error(const struct row *row, enum metric_id metric)
     return metric == METRIC_CALL_TIME ? CALL_ERROR_NS * (double)sum_in(row)->calls : 0;
 }
 
-static struct datum get_calls(const struct row *row)
-{
-    return (struct datum){.number = sum_in(row)->calls};
-}
+COLUMN_GETTER(get_calls, .number = sum_in(row)->calls)
 
 /* The total can include calls that began before the range, or in a parent process. */
 static struct datum get_mean(const struct row *row)
@@ -113,10 +110,7 @@ static struct datum get_mean(const struct row *row)
                           .is_missing = sum->calls <= 0};
 }
 
-static struct datum get_longest(const struct row *row)
-{
-    return (struct datum){.number = sum_in(row)->longest_ns};
-}
+COLUMN_GETTER(get_longest, .number = sum_in(row)->longest_ns)
 
 static const struct column column_self_time = {
     "self_ns",

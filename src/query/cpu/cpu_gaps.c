@@ -2,13 +2,6 @@
 
 #include "base/text.h"
 
-static bool is_marker(const struct catalog *catalog, const struct module_def *module,
-                      const char *marker)
-{
-    return module->kind == MODULE_KIND_MARKER &&
-           !strcmp(catalog_string(catalog, module->path), marker);
-}
-
 static void add_nameless(const struct query_engine *engine, uint32_t series, struct cpu_gaps *gaps,
                          int64_t *by_module)
 {
@@ -23,11 +16,12 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
         cells_add_to(&by_module[frame->module], time_ns);
         if (by_module[frame->module] > by_module[gaps->worst])
             gaps->worst = frame->module;
-    } else if (is_marker(catalog, module, "[unsampled]")) {
+    } else if (catalog_is_marker(catalog, module, "[unsampled]")) {
         cells_add_to(&gaps->unsampled_ns, time_ns);
-    } else if (is_marker(catalog, module, "[kernel]") && !has_caller) {
+    } else if (catalog_is_marker(catalog, module, "[kernel]") && !has_caller) {
         cells_add_to(&gaps->callerless_ns, time_ns);
-    } else if (is_marker(catalog, module, "[kernel]") || is_marker(catalog, module, "[dprof]")) {
+    } else if (catalog_is_marker(catalog, module, "[kernel]") ||
+               catalog_is_marker(catalog, module, "[dprof]")) {
         return;
     }
     if (frame->rank < RANK_RANGE && module->kind != MODULE_KIND_KERNEL)

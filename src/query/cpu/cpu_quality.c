@@ -15,12 +15,6 @@ static const char *remedy(int64_t part, int64_t whole, const char *text)
     return is_material(part, whole) ? text : "";
 }
 
-static void add_and_free(struct table *table, char *text)
-{
-    summary_add(table, &summary_quality, "%s", text);
-    free(text);
-}
-
 /* Errors of the method itself, which no figure in a recording shows. */
 static void add_method(const struct profile *profile, struct table *table)
 {
@@ -50,8 +44,10 @@ void cpu_summarize_quality(const struct query_engine *engine, struct table *tabl
                            ? "; code needs unwind tables or frame pointers"
                            : "; code needs unwind tables or frame pointers, and a very deep stack "
                              "needs --backend ptrace"));
-    add_and_free(table, cpu_gaps_describe_unnamed(engine, &gaps));
+    summary_add(table, &summary_quality, "%s",
+                table_keep_text(table, cpu_gaps_describe_unnamed(engine, &gaps)));
     if (is_material(gaps.unsampled_ns, gaps.cpu_ns))
-        add_and_free(table, cpu_gaps_describe_unsampled(engine, &gaps));
+        summary_add(table, &summary_quality, "%s",
+                    table_keep_text(table, cpu_gaps_describe_unsampled(engine, &gaps)));
     add_method(engine->profile, table);
 }

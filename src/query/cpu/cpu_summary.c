@@ -49,11 +49,8 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
 
         is_kernel[id] = module[0] == '[' && !strcmp(module, "[kernel]");
     }
-    for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t *weight = &weights[engine->series_nodes.items[id]];
-
-        *weight = cells_add(*weight, query_cpu_ns(engine, id));
-    }
+    for (uint32_t id = 1; id < engine->series_values.count; id++)
+        cells_add_to(&weights[engine->series_nodes.items[id]], query_cpu_ns(engine, id));
     for (size_t id = tree->nodes.count - 1; id; id--) {
         const struct call_node *node = &tree->nodes.items[id];
 
@@ -65,7 +62,7 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
             if (above && !is_kernel[tree->nodes.items[above].function] &&
                 (text_starts_with(module, "libc.") || !strcmp(module, "[vdso]")))
                 above = wrappers_find_call(tree, above);
-            weights[above] = cells_add(weights[above], weights[id]);
+            cells_add_to(&weights[above], weights[id]);
             weights[id] = 0;
         }
     }
@@ -87,7 +84,7 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
             continue;
         while (callee && node->function == callee)
             node = &tree->nodes.items[node->parent];
-        sums[node->function] = cells_add(sums[node->function], weights[id]);
+        cells_add_to(&sums[node->function], weights[id]);
     }
     if (!callee)
         function_weights_add_folded_cpu(engine, sums);
@@ -179,7 +176,7 @@ void cpu_summarize(const struct query_engine *engine, struct table *table)
     int64_t cpu_ns = 0;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++)
-        cpu_ns = cells_add(cpu_ns, query_cpu_ns(engine, id));
+        cells_add_to(&cpu_ns, query_cpu_ns(engine, id));
     if (!all_ns) {
         summary_add(table, &topic, "No CPU time was %s in these %s.",
                     overview.lost || overview.uncovered_threads ? "seen" : "used",

@@ -2,26 +2,11 @@
 
 #define MAX_RATIO 1e9
 
-static struct datum get_old(const struct row *row)
-{
-    return (struct datum){.number = row->change->amounts[SIDE_OLD]};
-}
-
-static struct datum get_new(const struct row *row)
-{
-    return (struct datum){.number = row->change->amounts[SIDE_NEW]};
-}
-
-static struct datum get_delta(const struct row *row)
-{
-    return (struct datum){.number = change_delta(row->change)};
-}
-
-static struct datum get_total_delta(const struct row *row)
-{
-    return (struct datum){
-        .number = cells_subtract(row->change->totals[SIDE_NEW], row->change->totals[SIDE_OLD])};
-}
+COLUMN_GETTER(get_old, .number = row->change->amounts[SIDE_OLD])
+COLUMN_GETTER(get_new, .number = row->change->amounts[SIDE_NEW])
+COLUMN_GETTER(get_delta, .number = change_delta(row->change))
+COLUMN_GETTER(get_total_delta, .number = cells_subtract(row->change->totals[SIDE_NEW],
+                                                        row->change->totals[SIDE_OLD]))
 
 static struct datum get_ratio(const struct row *row)
 {
@@ -37,16 +22,8 @@ static struct datum get_ratio(const struct row *row)
         .number = (int64_t)(MAX(MIN(ratio, MAX_RATIO), -MAX_RATIO) * COLUMN_WHOLE_PART)};
 }
 
-static struct datum get_noise(const struct row *row)
-{
-    return (struct datum){.number = row->change->is_noise};
-}
-
-static struct datum get_remark(const struct row *row)
-{
-    return (struct datum){.text =
-                              row->change->is_noise && change_delta(row->change) ? "noise" : ""};
-}
+COLUMN_GETTER(get_noise, .number = row->change->is_noise)
+COLUMN_GETTER(get_remark, .text = row->change->is_noise && change_delta(row->change) ? "noise" : "")
 
 const struct column column_delta = {
     "delta",      "DELTA",   "the new amount less the old; for a function, in its own code",

@@ -151,8 +151,8 @@ static void add_side(struct join *join, size_t index)
 
         struct joined *joined = &join->rows.items[vec_last(&path) - 1];
 
-        joined->change.amounts[index] = cells_add(joined->change.amounts[index], amount);
-        joined->change.totals[index] = cells_add(joined->change.totals[index], row.total);
+        cells_add_to(&joined->change.amounts[index], amount);
+        cells_add_to(&joined->change.totals[index], row.total);
         joined->is_estimate |= side->table.scale.is_estimate && !row.is_exact;
         if (view->measure_error)
             joined->error += view->measure_error(&row, side->engine->query.metric) * side->factor;

@@ -31,8 +31,7 @@ void timeline_load(struct timeline *timeline, const struct query_engine *engine,
     const struct query_filter *only = &engine->query.only;
     struct query_reader reader = query_start_reading(engine, metric);
     bool is_balance = metric_get(metric)->is_balance;
-    bool counts_lost =
-        metric == METRIC_CPU && !query_picks_threads(only) && !query_picks_stacks(only);
+    bool counts_lost = metric == METRIC_CPU && !query_is_filtered(only);
     size_t first = is_balance ? 0 : profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
 
@@ -59,7 +58,7 @@ static void load_heap(struct timeline *timeline, const struct profile *profile,
     for (size_t i = profile_slice_at(profile, range.from_ns); i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
 
-        bytes = cells_add(bytes, slice->heap.to_end_bytes);
+        cells_add_to(&bytes, slice->heap.to_end_bytes);
         vec_push(&timeline->points,
                  (struct timeline_point){slice->start_ns, slice->end_ns, 1, (double)bytes});
     }
@@ -243,7 +242,7 @@ struct strip_bin *timeline_strips(const struct query_engine *engine, const uint3
             struct cell cell = slice->cells.items[j];
             size_t slot = cell.series < engine->series_flags.count ? slots[cell.series] : 0;
 
-            sums.items[slot] = cells_add(sums.items[slot], cell.value);
+            cells_add_to(&sums.items[slot], cell.value);
         }
         for (size_t slot = 0; slot + 1 < sums.count; slot++)
             for (size_t bin = span.first; sums.items[slot + 1] && bin < span.end; bin++)

@@ -111,14 +111,14 @@ bool trigger_advance(struct trigger *trigger, const struct profile *profile,
 
         if (metric_includes(trigger->metric,
                             catalog_series(&profile->catalog, cell.series)->metric))
-            step.amount = cells_add(step.amount, cell.value);
+            cells_add_to(&step.amount, cell.value);
     }
 
     const struct metric *metric = metric_get(trigger->metric);
     int64_t reading =
         cells_add(trigger->balance, metric->is_peak ? slice->heap.to_peak_bytes : step.amount);
 
-    trigger->balance = cells_add(trigger->balance, step.amount);
+    cells_add_to(&trigger->balance, step.amount);
     if ((metric->is_balance ? (double)reading : measure_rate(trigger, step)) <= trigger->limit) {
         trigger->true_since_ns = 0;
         trigger->has_fired = false;

@@ -53,11 +53,10 @@ static const struct io_sum *add_slowest(const struct query_engine *engine, struc
     int64_t count = MAX(io_sum_count_calls(top), 1);
     int64_t size_bytes = cells_add(top->bytes[IO_READ], top->bytes[IO_WRITE]) / count;
 
-    summary_add(table, &topic,
-                "%s%s went to %s %s, in %s call%s of %s%s%s on average, most of all in %s.",
+    summary_add(table, &topic, "%s%s went to %s %s, in %s of %s%s%s on average, most of all in %s.",
                 top->operation & IO_IS_UPPER_BOUND ? "Up to " : "",
                 units_format(UNIT_NS, top->time_ns).text, io_operation_verb(top->operation),
-                top->name, units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
+                top->name, units_format_counted(count, "call").text,
                 size_bytes ? units_format(UNIT_BYTES, size_bytes).text : "",
                 size_bytes ? " and " : "", units_format(UNIT_NS, top->time_ns / count).text,
                 name_caller(engine, table, (uint32_t)(top - sums->items) + 1));
@@ -99,10 +98,10 @@ static void add_totals(const struct query_engine *engine, struct table *table,
 
     for (size_t i = 0; i < sums->count; i++)
         for (size_t j = 0; j < 2 && !sums->items[i].is_unattributed; j++)
-            bytes[j] = cells_add(bytes[j], sums->items[i].bytes[j]);
+            cells_add_to(&bytes[j], sums->items[i].bytes[j]);
     if (count)
-        summary_add(table, &topic, "%s I/O call%s read %s and wrote %s%s%s%s.",
-                    units_format(UNIT_COUNT, count).text, count == 1 ? "" : "s",
+        summary_add(table, &topic, "%s read %s and wrote %s%s%s%s.",
+                    units_format_counted(count, "I/O call").text,
                     units_format(UNIT_BYTES, bytes[IO_READ]).text,
                     units_format(UNIT_BYTES, bytes[IO_WRITE]).text, errors ? "; " : "",
                     errors ? units_format(UNIT_COUNT, errors).text : "", errors ? " failed" : "");

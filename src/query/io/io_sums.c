@@ -26,7 +26,7 @@ int64_t io_sum_count_calls(const struct io_sum *sum)
     int64_t count = 0;
 
     for (size_t i = 0; i < IO_OPERATION_COUNT; i++)
-        count = cells_add(count, sum->calls[i]);
+        cells_add_to(&count, sum->calls[i]);
     return count;
 }
 
@@ -107,7 +107,7 @@ void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping
         unsigned operation = io_operation_of(catalog, id);
         int64_t *place = place_of(sum, series->metric, operation & IO_OPERATION_MASK);
 
-        *place = cells_add(*place, engine->sums.values.items[id]);
+        cells_add_to(place, engine->sums.values.items[id]);
         sum->operation |= operation & ~(unsigned)IO_OPERATION_MASK;
     }
     free(id_of_object);
@@ -133,7 +133,7 @@ static void add_latencies(const struct catalog *catalog, const cell_vec *cells, 
         } else if (cell.detail < DETAIL_MINIMUM && cell.value > 0 &&
                    cell.value < INT64_C(1) << 40) {
             map_put(counts, key, (map_get(counts, key) + (uint64_t)cell.value) % INT64_MAX);
-            sum->timed_count = cells_add(sum->timed_count, cell.value);
+            cells_add_to(&sum->timed_count, cell.value);
         }
     }
 }

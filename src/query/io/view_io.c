@@ -98,20 +98,9 @@ static struct datum get_time(const struct row *row)
     return datum;
 }
 
-static struct datum get_errors(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->errors, .is_missing = !sum_of(row)->timed_count};
-}
-
-static struct datum get_kind(const struct row *row)
-{
-    return (struct datum){.text = sum_of(row)->kind};
-}
-
-static struct datum get_operation(const struct row *row)
-{
-    return (struct datum){.text = io_operation_name(sum_of(row)->operation)};
-}
+COLUMN_GETTER(get_errors, .number = sum_of(row)->errors, .is_missing = !sum_of(row)->timed_count)
+COLUMN_GETTER(get_kind, .text = sum_of(row)->kind)
+COLUMN_GETTER(get_operation, .text = io_operation_name(sum_of(row)->operation))
 
 #define COLUMN(name, ...) static const struct column name##_column = {__VA_ARGS__, get_##name, NULL}
 

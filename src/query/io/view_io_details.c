@@ -61,9 +61,7 @@ static void read_slice(const struct catalog *catalog, const struct slice *slice,
         } else if ((metric == METRIC_IO_LATENCY || metric == METRIC_IO_SIZE) &&
                    cell.detail < DETAIL_MINIMUM) {
             int64_t *counts = (metric == METRIC_IO_SIZE ? found->sizes : found->latencies)[kind];
-            int64_t *count = &counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)];
-
-            *count = cells_add(*count, cell.value);
+            cells_add_to(&counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)], cell.value);
         }
     }
 }
@@ -100,7 +98,7 @@ static void add_histogram(struct outline *outline, enum unit unit, size_t kind,
     struct outline_line all = {.key = kind, .is_open = true, .is_exact = true};
 
     for (size_t bits = 0; bits < CLASS_COUNT; bits++)
-        all.count = cells_add(all.count, counts[bits]);
+        cells_add_to(&all.count, counts[bits]);
     if (all.count <= 0)
         return;
     outline_start(outline, unit == UNIT_NS ? "latency" : "size", all, "%s of each %s%s",

@@ -155,7 +155,7 @@ void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grou
         int64_t *place = place_of(sum, metric);
 
         if (place)
-            *place = cells_add(*place, engine->sums.values.items[id]);
+            cells_add_to(place, engine->sums.values.items[id]);
         sum->has_estimated_holds |=
             metric == METRIC_LOCK_ESTIMATED && engine->sums.values.items[id];
     }

@@ -82,22 +82,16 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
         const struct series_def *series = catalog_series(catalog, i);
 
         if (ids->items[i] == id && series->metric == METRIC_LOCK_WAIT) {
-            waits_ns[series->thread] =
-                cells_add(waits_ns[series->thread], engine->sums.values.items[i]);
+            cells_add_to(&waits_ns[series->thread], engine->sums.values.items[i]);
             most_ns = MAX(most_ns, waits_ns[series->thread]);
         }
     }
     for (uint32_t i = 0; i < engine->usage.threads.count; i++) {
-        const struct thread_def *thread = catalog_thread(catalog, i);
-        uint64_t end_ns =
-            MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
-
         if (waits_ns[i] <= most_ns / WAITER_FRACTION)
             continue;
         waiters.count++;
-        waiters.wait_ns = cells_add(waiters.wait_ns, waits_ns[i]);
-        waiters.life_ns +=
-            measured * (double)(end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns));
+        cells_add_to(&waiters.wait_ns, waits_ns[i]);
+        waiters.life_ns += measured * (double)usage_life_ns(catalog_thread(catalog, i), range);
     }
     free(waits_ns);
     return waiters;
@@ -116,7 +110,7 @@ static struct stack_sum find_heaviest(const struct query_engine *engine, const u
         if (call_tree_function_of(tree, site) ==
             call_tree_function_of(
                 tree, wrappers_skip(tree, engine->series_nodes.items[sums.items[i].series])))
-            top.time_ns = cells_add(top.time_ns, sums.items[i].time_ns);
+            cells_add_to(&top.time_ns, sums.items[i].time_ns);
     vec_free(&sums);
     return top;
 }
@@ -164,8 +158,8 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
-    summary_add(table, &topic, "%s thread%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
-                units_format(UNIT_COUNT, waiters.count).text, waiters.count == 1 ? "" : "s",
+    summary_add(table, &topic, "%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
+                units_format_counted(waiters.count, "thread").text,
                 units_format_share(waiters.wait_ns,
                                    MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
                     .text,

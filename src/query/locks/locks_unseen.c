@@ -81,7 +81,7 @@ static struct thread_waits *gather_waits(const struct query_engine *engine)
 
         if (!class)
             continue;
-        own->time_ns[class] = cells_add(own->time_ns[class], values[id]);
+        cells_add_to(&own->time_ns[class], values[id]);
         if (values[id] > values[own->heaviest[class]])
             own->heaviest[class] = id;
     }
@@ -102,8 +102,8 @@ static void add_missed(const struct query_engine *engine, struct missed *missed,
 
     if (time_ns <= 0 || time_ns < life_ns / NOTABLE_FRACTION)
         return;
-    missed->time_ns = cells_add(missed->time_ns, time_ns);
-    missed->life_ns = cells_add(missed->life_ns, life_ns);
+    cells_add_to(&missed->time_ns, time_ns);
+    cells_add_to(&missed->life_ns, life_ns);
     missed->thread_count++;
     if (engine->sums.values.items[series] > engine->sums.values.items[missed->heaviest])
         missed->heaviest = series;
@@ -142,9 +142,9 @@ static void describe(const struct gap_search *search, const struct missed *misse
         call_tree_function_name(tree, tree->nodes.items[wrappers_skip(tree, node)].function),
         SITE_WIDTH, "...");
 
-    unseen_add(search, GAP_HIDDEN, "%s thread%s waited %s, %s of %s time, %s, most in %.200s.",
-               units_format(UNIT_COUNT, missed->thread_count).text,
-               missed->thread_count == 1 ? "" : "s", units_format(UNIT_NS, missed->time_ns).text,
+    unseen_add(search, GAP_HIDDEN, "%s waited %s, %s of %s time, %s, most in %.200s.",
+               units_format_counted(missed->thread_count, "thread").text,
+               units_format(UNIT_NS, missed->time_ns).text,
                units_format_share(missed->time_ns, missed->life_ns).text,
                missed->thread_count == 1 ? "its" : "their", what, site);
     free(site);
@@ -170,7 +170,7 @@ static void check_waits(const struct gap_search *search)
 
     for (uint32_t id = 1; id < engine->usage.threads.count; id++)
         if (!catalog_thread(catalog, id)->tid)
-            shared_ns = cells_add(shared_ns, threads[id].time_ns[WAIT_IS_HOOKED]);
+            cells_add_to(&shared_ns, threads[id].time_ns[WAIT_IS_HOOKED]);
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
         if (!catalog_thread(catalog, id)->tid ||
             !query_matches_thread(&engine->query.only, catalog, id))

@@ -78,7 +78,7 @@ static void read_history(struct ending *ending)
         struct lock_state *lock = &ending->locks[series->object];
 
         if (series->metric == METRIC_LOCK_ACQUIRED)
-            lock->unreleased = cells_add(lock->unreleased, totals->items[id]);
+            cells_add_to(&lock->unreleased, totals->items[id]);
         else if (series->metric == METRIC_LOCK_RELEASED)
             lock->unreleased = cells_subtract(lock->unreleased, totals->items[id]);
         else if (series->metric == METRIC_LOCK_USER)

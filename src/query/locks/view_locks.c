@@ -80,10 +80,7 @@ static struct datum get_locks(const struct row *row)
     return (struct datum){.number = sum->lock_count, .is_lower_bound = sum->has_more_locks};
 }
 
-static struct datum get_kind(const struct row *row)
-{
-    return (struct datum){.text = ((const struct lock_sum *)row->data)->kind};
-}
+COLUMN_GETTER(get_kind, .text = ((const struct lock_sum *)row->data)->kind)
 
 #define COLUMN(name, ...) static const struct column name##_column = {__VA_ARGS__, get_##name, NULL}
 

@@ -48,7 +48,7 @@ static void undo_slice(struct hunt *hunt, const cell_vec *cells, size_t part)
             continue;
         hunt->tracks[id].level = cells_subtract(hunt->tracks[id].level, cell.value);
         if (part >= MIDDLE)
-            hunt->gains.items[cell.series] = cells_add(hunt->gains.items[cell.series], cell.value);
+            cells_add_to(&hunt->gains.items[cell.series], cell.value);
     }
     for (size_t i = 0; i < cells->count; i++) {
         struct track *track = &hunt->tracks[id_of(hunt, cells->items[i])];

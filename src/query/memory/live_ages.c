@@ -51,8 +51,7 @@ static void count_cells(struct census *census, const cell_vec *cells, uint64_t s
             vec_push(&census->cohorts, (struct cohort){birth_ms, 0, id});
             map_put(&census->index_of_key, key, index = census->cohorts.count);
         }
-        census->cohorts.items[index - 1].count =
-            cells_add(census->cohorts.items[index - 1].count, cell.value);
+        cells_add_to(&census->cohorts.items[index - 1].count, cell.value);
     }
 }
 

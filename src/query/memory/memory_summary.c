@@ -71,11 +71,6 @@ static void add_leak(const struct query_engine *engine, struct table *table)
     vec_free(&suspects);
 }
 
-static bool is_filtered(const struct query_engine *engine)
-{
-    return query_picks_threads(&engine->query.only) || query_picks_stacks(&engine->query.only);
-}
-
 static void add_heap(const struct query_engine *engine, struct table *table)
 {
     int64_t peak_bytes = profile_measure_heap(engine->profile, engine->query.range).peak_bytes;
@@ -83,13 +78,13 @@ static void add_heap(const struct query_engine *engine, struct table *table)
     int64_t allocations = query_sum_kept(engine, METRIC_ALLOC_COUNT);
 
     summary_add(
-        table, &topic, "%s holds %s in %s block%s; %s peak was %s. %s allocation%s took %s.",
-        is_filtered(engine) ? "This part of the heap" : "The heap",
+        table, &topic, "%s holds %s in %s block%s; %s peak was %s. %s took %s.",
+        query_is_filtered(&engine->query.only) ? "This part of the heap" : "The heap",
         format_marked(engine, METRIC_LIVE_BYTES, query_sum_kept(engine, METRIC_LIVE_BYTES)).text,
         format_marked(engine, METRIC_LIVE_COUNT, blocks).text, blocks == 1 ? "" : "s",
-        is_filtered(engine) ? "the whole heap's" : "its",
+        query_is_filtered(&engine->query.only) ? "the whole heap's" : "its",
         format_marked(engine, METRIC_PEAK_BYTES, peak_bytes).text,
-        units_format(UNIT_COUNT, allocations).text, allocations == 1 ? "" : "s",
+        units_format_counted(allocations, "allocation").text,
         units_format(UNIT_BYTES, query_sum_kept(engine, METRIC_ALLOC_BYTES)).text);
 }
 
@@ -104,13 +99,10 @@ static uint32_t find_most_short_lived(const struct query_engine *engine, int64_t
     sites_init(&sites, engine);
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         if ((engine->series_flags.items[id] & KEPT) &&
-            catalog_series(&engine->profile->catalog, id)->metric == METRIC_SHORT_LIVED) {
-            int64_t *sum =
-                &sums[tree->nodes.items[sites_find(&sites, engine->series_nodes.items[id])]
-                          .function];
-
-            *sum = cells_add(*sum, engine->sums.values.items[id]);
-        }
+            catalog_series(&engine->profile->catalog, id)->metric == METRIC_SHORT_LIVED)
+            cells_add_to(&sums[tree->nodes.items[sites_find(&sites, engine->series_nodes.items[id])]
+                                   .function],
+                         engine->sums.values.items[id]);
     }
     for (size_t i = 0; i < tree->functions_by_name.count; i++)
         if (sums[tree->functions_by_name.items[i]] > sums[best])
@@ -154,7 +146,7 @@ static void add_rss(const struct query_engine *engine, struct table *table)
     struct rss_breakdown found = rss_measure(engine);
     const char *opening = found.is_before_exit ? "Just before the exit, RSS was" : "RSS is";
 
-    if (!found.rss || is_filtered(engine))
+    if (!found.rss || query_is_filtered(&engine->query.only))
         return;
     if (found.untouched)
         summary_add(

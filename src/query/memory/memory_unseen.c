@@ -116,8 +116,8 @@ static bool check_growth_in(const struct gap_search *search, struct time_range r
     bool is_off_heap = (double)bytes > 2 * explain_by_heap(search, range);
 
     if (!is_off_heap &&
-        (!is_steady || !(search->aspects & ASPECT_LEAKS) || query_picks_stacks(only) ||
-         query_picks_threads(only) || (double)bytes <= 2 * explain_by_suspects(search, range)))
+        (!is_steady || !(search->aspects & ASPECT_LEAKS) || query_is_filtered(only) ||
+         (double)bytes <= 2 * explain_by_suspects(search, range)))
         return false;
     unseen_add(search, GAP_HIDDEN, "RSS grew%s by %s in the last %s, %s.",
                is_steady ? " steadily" : "", units_format(UNIT_BYTES, bytes).text,
@@ -164,8 +164,7 @@ static void add_notes(const struct gap_search *search)
 
     if (search->is_for_summary)
         return;
-    if (metric_get(query->metric)->is_peak &&
-        (query_picks_stacks(&query->only) || query_picks_threads(&query->only)))
+    if (metric_get(query->metric)->is_peak && query_is_filtered(&query->only))
         unseen_add(search, GAP_NOTE,
                    "This is the part's share of the whole heap's peak, not its own peak.");
     if (search->aspects & ASPECT_LEAKS)

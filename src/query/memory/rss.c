@@ -32,7 +32,7 @@ static int64_t sum_balances(const struct query_engine *engine, enum metric_id me
 
     for (uint32_t id = 1; id < engine->balances.values.count; id++)
         if (catalog_series(catalog, id)->metric == metric)
-            sum = cells_add(sum, engine->balances.values.items[id]);
+            cells_add_to(&sum, engine->balances.values.items[id]);
     for (size_t i = 0; left_out && i < left_out->cells.count; i++)
         if (catalog_series(catalog, left_out->cells.items[i].series)->metric == metric)
             sum = cells_subtract(sum, left_out->cells.items[i].value);

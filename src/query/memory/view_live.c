@@ -75,21 +75,10 @@ static const struct live_sum *sum_of(const struct row *row)
     return row->data;
 }
 
-static struct datum get_kind(const struct row *row)
-{
-    return (struct datum){.text = live_sum_kind_name(sum_of(row)->kind)};
-}
-
-static struct datum get_shown_bytes(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->bytes,
-                          .is_missing = live_sum_unit(sum_of(row)) != UNIT_BYTES};
-}
-
-static struct datum get_stack(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->leaf};
-}
+COLUMN_GETTER(get_kind, .text = live_sum_kind_name(sum_of(row)->kind))
+COLUMN_GETTER(get_shown_bytes, .number = sum_of(row)->bytes,
+              .is_missing = live_sum_unit(sum_of(row)) != UNIT_BYTES)
+COLUMN_GETTER(get_stack, .number = sum_of(row)->leaf)
 
 static struct datum get_shown_kind(const struct row *row)
 {
@@ -100,52 +89,17 @@ static struct datum get_shown_kind(const struct row *row)
                                       : live_sum_kind_name(sum->kind)};
 }
 
-static struct datum get_exited(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->has_exited};
-}
-
-static struct datum get_oldest(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->oldest_ns, .is_missing = !sum_of(row)->has_ages};
-}
-
-static struct datum get_mean_age(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->mean_age_ns, .is_missing = !sum_of(row)->has_ages};
-}
-
-static struct datum get_leaf(const struct row *row)
-{
-    return (struct datum){.text = sum_of(row)->leaf_name};
-}
-
-static struct datum get_wrapper(const struct row *row)
-{
-    return (struct datum){.text =
-                              sum_of(row)->leaf == sum_of(row)->site ? "" : sum_of(row)->leaf_name};
-}
-
-static struct datum get_caller(const struct row *row)
-{
-    return (struct datum){.text = sum_of(row)->caller_name};
-}
-
-static struct datum get_rate(const struct row *row)
-{
-    return (struct datum){.number =
-                              (int64_t)MIN(live_sum_rate_per_s(sum_of(row)) * 1000 + 0.5, 1e18)};
-}
-
-static struct datum get_growth(const struct row *row)
-{
-    return (struct datum){.number = sum_of(row)->growth};
-}
-
-static struct datum get_growing(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)sum_of(row)->growing_ns};
-}
+COLUMN_GETTER(get_exited, .number = sum_of(row)->has_exited)
+COLUMN_GETTER(get_oldest, .number = sum_of(row)->oldest_ns, .is_missing = !sum_of(row)->has_ages)
+COLUMN_GETTER(get_mean_age, .number = sum_of(row)->mean_age_ns,
+              .is_missing = !sum_of(row)->has_ages)
+COLUMN_GETTER(get_leaf, .text = sum_of(row)->leaf_name)
+COLUMN_GETTER(get_wrapper,
+              .text = sum_of(row)->leaf == sum_of(row)->site ? "" : sum_of(row)->leaf_name)
+COLUMN_GETTER(get_caller, .text = sum_of(row)->caller_name)
+COLUMN_GETTER(get_rate, .number = (int64_t)MIN(live_sum_rate_per_s(sum_of(row)) * 1000 + 0.5, 1e18))
+COLUMN_GETTER(get_growth, .number = sum_of(row)->growth)
+COLUMN_GETTER(get_growing, .number = (int64_t)sum_of(row)->growing_ns)
 
 static char *format_growth(const struct row *row, const struct scale *scale)
 {

@@ -20,11 +20,8 @@ static void count_sizes(const struct query_engine *engine, const cell_vec *cells
         if (cell.series < engine->series_flags.count &&
             (engine->series_flags.items[cell.series] & KEPT) &&
             catalog_series(&engine->profile->catalog, cell.series)->metric == METRIC_ALLOC_SIZE &&
-            cell.detail < DETAIL_MINIMUM) {
-            int64_t *count = &counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)];
-
-            *count = cells_add(*count, cell.value);
-        }
+            cell.detail < DETAIL_MINIMUM)
+            cells_add_to(&counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)], cell.value);
     }
 }
 
@@ -59,7 +56,7 @@ static void build_sizes(const struct query_engine *engine, struct table *table)
         count_sizes(engine, &profile->slices.items[i].cells, counts);
     table->scale.total = table->scale.bulk = 0;
     for (uint64_t bits = 0; bits < CLASS_COUNT; bits++) {
-        table->scale.total = cells_add(table->scale.total, counts[bits]);
+        cells_add_to(&table->scale.total, counts[bits]);
         table->scale.bulk = MAX(table->scale.bulk, counts[bits]);
         if (counts[bits])
             add_class(table, bits, counts[bits]);
@@ -67,15 +64,8 @@ static void build_sizes(const struct query_engine *engine, struct table *table)
     table->scale.is_total_exact &= table->scale.total == engine->total;
 }
 
-static struct datum get_least(const struct row *row)
-{
-    return (struct datum){.number = least_in(row->key)};
-}
-
-static struct datum get_most(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)((UINT64_C(1) << row->key) - 1)};
-}
+COLUMN_GETTER(get_least, .number = least_in(row->key))
+COLUMN_GETTER(get_most, .number = (int64_t)((UINT64_C(1) << row->key) - 1))
 
 static const struct column column_count = {
     "count", "COUNT", "how many allocations had such a size", COLUMN_SHARE, column_get_total, NULL};

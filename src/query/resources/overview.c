@@ -32,10 +32,9 @@ struct label overview_describe_samples(const struct overview *overview, const st
 {
     struct label label;
 
-    snprintf(label.text, sizeof label.text, "%.24s sample%s%s",
-             units_format(UNIT_COUNT, overview->samples).text, overview->samples == 1 ? "" : "s",
-             query_picks_threads(&query->only) || query_picks_stacks(&query->only) ? " in all"
-                                                                                   : "");
+    snprintf(label.text, sizeof label.text, "%.32s%s",
+             units_format_counted(overview->samples, "sample").text,
+             query_is_filtered(&query->only) ? " in all" : "");
     return label;
 }
 
@@ -204,8 +203,7 @@ struct explanation overview_explain_emptiness(const struct query_engine *engine,
             query_picks_stacks(&engine->query.only)
                 ? "Nothing that was seen matches the filter, but this view can't see everything."
                 : "This view has nothing to list, but it can't see everything.");
-    if (usual &&
-        (query_picks_stacks(&engine->query.only) || query_picks_threads(&engine->query.only)))
+    if (usual && query_is_filtered(&engine->query.only))
         usual = "This view has nothing to list for what the filter keeps.";
     if (engine->query.only.object)
         usual = "No file, socket or lock with such a name has any data in this range.";
@@ -237,9 +235,9 @@ char *overview_describe_flaws(const struct overview *overview)
                                                      cells_add(overview->lost, overview->samples))
                                       .text));
     if (overview->dropped)
-        text = join(text, memory_format("%s hook event%s dropped",
-                                        units_format(UNIT_COUNT, overview->dropped).text,
-                                        overview->dropped == 1 ? "" : "s"));
+        text =
+            join(text, memory_format("%s dropped",
+                                     units_format_counted(overview->dropped, "hook event").text));
     if (overview->truncated)
         text = join(text,
                     memory_format("%s truncated",
@@ -300,10 +298,7 @@ char *overview_title(const struct query_engine *engine)
     return memory_format(
         "%s%s%.40s: %s%s%s%s", session_get(session, "name"), *pids ? " " : "", pids,
         metric_get(query->metric)->title, query->keeps_gains ? ", gains only" : "",
-        query_picks_threads(&query->only) || query_picks_stacks(&query->only) ||
-                query->only.hides_idle
-            ? ", filtered"
-            : "",
+        query_is_filtered(&query->only) || query->only.hides_idle ? ", filtered" : "",
         overview_is_estimate(engine->profile, query->metric, query->range) ? ", estimated" : "");
 }
 

@@ -35,25 +35,10 @@ struct datum column_get_number(const struct row *row)
     return (struct datum){.number = (int64_t)row->number};
 }
 
-static struct datum get_line(const struct row *row)
-{
-    return (struct datum){.number = row->line};
-}
-
-static struct datum get_depth(const struct row *row)
-{
-    return (struct datum){.number = row->depth};
-}
-
-static struct datum get_pid(const struct row *row)
-{
-    return (struct datum){.number = ((const struct thread_usage *)row->data)->pid};
-}
-
-static struct datum get_tid(const struct row *row)
-{
-    return (struct datum){.number = ((const struct thread_usage *)row->data)->tid};
-}
+COLUMN_GETTER(get_line, .number = row->line)
+COLUMN_GETTER(get_depth, .number = row->depth)
+COLUMN_GETTER(get_pid, .number = ((const struct thread_usage *)row->data)->pid)
+COLUMN_GETTER(get_tid, .number = ((const struct thread_usage *)row->data)->tid)
 
 const struct column column_function = {
     "function",

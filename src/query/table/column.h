@@ -96,6 +96,13 @@ struct datum {
     bool is_lower_bound;
 };
 
+/* Defines a column's `get` from the members of its datum, in which `row` is the row. */
+#define COLUMN_GETTER(name, ...)                                                                   \
+    static struct datum name(const struct row *row)                                                \
+    {                                                                                              \
+        return (struct datum){__VA_ARGS__};                                                        \
+    }
+
 struct column {
     const char *key;     /* in CSV and JSON */
     const char *heading; /* on the screen and in text */

@@ -155,7 +155,7 @@ stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_ve
         struct stack_sum *sum = &sums.items[map_get(&index_of_key, key) - 1];
         int64_t *place = metric == timed ? &sum->time_ns : &sum->count;
 
-        *place = cells_add(*place, value);
+        cells_add_to(place, value);
         if (metric == timed && value > sum->heaviest) {
             sum->heaviest = value;
             sum->series = series;
@@ -201,8 +201,8 @@ static struct outline_line sum_from(const stack_sum_vec *sums, size_t first, boo
     struct outline_line line = {.key = first, .is_open = !first, .is_exact = is_exact};
 
     for (size_t i = first; i < sums->count; i++) {
-        line.time_ns = cells_add(line.time_ns, sums->items[i].time_ns);
-        line.count = cells_add(line.count, sums->items[i].count);
+        cells_add_to(&line.time_ns, sums->items[i].time_ns);
+        cells_add_to(&line.count, sums->items[i].count);
     }
     return line;
 }
@@ -224,30 +224,11 @@ void outline_add_stacks(struct outline *outline, const char *section, const char
     vec_free(&sums);
 }
 
-static struct datum get_share(const struct row *row)
-{
-    return (struct datum){.number = row->bulk, .is_missing = !row->bulk};
-}
-
-static struct datum get_time(const struct row *row)
-{
-    return (struct datum){.number = row->total, .is_missing = !row->total};
-}
-
-static struct datum get_count(const struct row *row)
-{
-    return (struct datum){.number = row->self, .is_missing = !row->self};
-}
-
-static struct datum get_stack(const struct row *row)
-{
-    return (struct datum){.number = row->id, .is_missing = !row->id};
-}
-
-static struct datum get_thread(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)row->number, .is_missing = !row->number};
-}
+COLUMN_GETTER(get_share, .number = row->bulk, .is_missing = !row->bulk)
+COLUMN_GETTER(get_time, .number = row->total, .is_missing = !row->total)
+COLUMN_GETTER(get_count, .number = row->self, .is_missing = !row->self)
+COLUMN_GETTER(get_stack, .number = row->id, .is_missing = !row->id)
+COLUMN_GETTER(get_thread, .number = (int64_t)row->number, .is_missing = !row->number)
 
 const struct column outline_share = {NULL, "SHARE", "of its section", COLUMN_PART, get_share, NULL};
 const struct column outline_time = {"time_ns", "TIME", "spent there", COLUMN_SPARSE_DURATION,

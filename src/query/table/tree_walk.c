@@ -34,8 +34,8 @@ static struct group *join_group(struct tree_walk *walk, uint32_t function, uint3
 
     if (!group->list)
         vec_push(&walk->grouped, function);
-    group->total = cells_add(group->total, walk->weights[strand->origin]);
-    group->bulk = cells_add(group->bulk, walk->bulks[strand->origin]);
+    cells_add_to(&group->total, walk->weights[strand->origin]);
+    cells_add_to(&group->bulk, walk->bulks[strand->origin]);
     strand->next = group->list;
     group->list = id;
     return group;
@@ -56,7 +56,7 @@ static void group_callees(struct tree_walk *walk, uint32_t parent)
         struct group *group =
             join_group(walk, node->function, add_strand(walk, (struct strand){id, id, 0}));
 
-        group->self = cells_add(group->self, selves[id]);
+        cells_add_to(&group->self, selves[id]);
         group->has_children |= walk->bulks[id] != cells_magnitude(selves[id]);
         group->absorbs_cycles |= node->absorbs_cycles && walk->engine->query.folds_recursion;
     }

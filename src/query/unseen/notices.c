@@ -58,7 +58,6 @@ static void note_sample_weight(const struct profile *old, struct profile *new,
 void notices_add_for_comparison(const struct profile *old, struct profile *new,
                                 const struct query *query, const struct view *view)
 {
-
     uint32_t module = find_rebuilt(&old->catalog, &new->catalog, !view || view->is_by_position);
     struct error notice;
 

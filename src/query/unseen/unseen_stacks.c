@@ -14,7 +14,7 @@ static int64_t weigh_root(const struct query_engine *engine, const char *marker)
     for (uint32_t node = tree->links.items[0].first_child; node;
          node = tree->links.items[node].next_sibling)
         if (!strcmp(call_tree_function_name(tree, tree->nodes.items[node].function), marker))
-            sum = cells_add(sum, weigh_node(engine, node));
+            cells_add_to(&sum, weigh_node(engine, node));
     return sum;
 }
 
@@ -39,21 +39,19 @@ static void check_folding(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
     const struct catalog *catalog = &engine->profile->catalog;
-    bool is_filtered =
-        query_picks_stacks(&engine->query.only) || query_picks_threads(&engine->query.only);
+    bool is_filtered = query_is_filtered(&engine->query.only);
     const i64_vec *values = metric_get(engine->query.metric)->is_balance ? &engine->balances.values
                                                                          : &engine->sums.values;
     uint32_t other = 0;
     int64_t folded = 0;
 
     for (uint32_t id = 1; id < catalog_count(catalog, TABLE_MODULE) && !other; id++)
-        if (catalog_module(catalog, id)->kind == MODULE_KIND_MARKER &&
-            !strcmp(catalog_string(catalog, catalog_module(catalog, id)->path), MARKER_OTHER))
+        if (catalog_is_marker(catalog, catalog_module(catalog, id), MARKER_OTHER))
             other = id;
     for (uint32_t id = 1; other && id < values->count; id++)
         if (catalog_frame(catalog, engine->sums.frames.items[id])->module == other &&
             metric_includes(engine->query.metric, catalog_series(catalog, id)->metric))
-            folded = cells_add(folded, cells_magnitude(values->items[id]));
+            cells_add_to(&folded, cells_magnitude(values->items[id]));
     if (folded && (is_filtered || (search->aspects & ASPECT_STACKS)))
         unseen_add(search, is_filtered ? GAP_HIDDEN : GAP_BLUR,
                    "%s is in stacks that were folded into " MARKER_OTHER "%s; raise --max-memory.",

@@ -12,7 +12,7 @@ static struct weight *weigh_modules(const struct query_engine *engine)
     for (size_t id = 1; id < engine->function_weights.count; id++) {
         struct weight *weight = &weights[modules[id] = tree->functions.items[id].module];
 
-        weight->self = cells_add(weight->self, engine->function_weights.items[id].self);
+        cells_add_to(&weight->self, engine->function_weights.items[id].self);
     }
     for (size_t id = 1; id < engine->node_total.count; id++) {
         const struct call_node *node = &tree->nodes.items[id];
@@ -20,7 +20,7 @@ static struct weight *weigh_modules(const struct query_engine *engine)
         if (engine->node_total.items[id] && node->is_first_of_module) {
             struct weight *weight = &weights[modules[node->function]];
 
-            weight->total = cells_add(weight->total, engine->node_total.items[id]);
+            cells_add_to(&weight->total, engine->node_total.items[id]);
         }
     }
     free(modules);

@@ -59,15 +59,8 @@ static void build_history(const struct query_engine *engine, struct table *table
     }
 }
 
-static struct datum get_start_ns(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)((const struct time_range *)row->data)->from_ns};
-}
-
-static struct datum get_end_ns(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)((const struct time_range *)row->data)->to_ns};
-}
+COLUMN_GETTER(get_start_ns, .number = (int64_t)((const struct time_range *)row->data)->from_ns)
+COLUMN_GETTER(get_end_ns, .number = (int64_t)((const struct time_range *)row->data)->to_ns)
 
 static char *format_rate(const struct row *row, const struct scale *scale)
 {

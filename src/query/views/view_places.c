@@ -51,11 +51,8 @@ static void build_places(const struct query_engine *engine, struct table *table)
     int64_t *values = memory_zeroed(frame_count, sizeof *values);
     struct id_index index = {0};
 
-    for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t *value = &values[engine->sums.frames.items[id]];
-
-        *value = cells_add(*value, engine->series_values.items[id]);
-    }
+    for (uint32_t id = 1; id < engine->series_values.count; id++)
+        cells_add_to(&values[engine->sums.frames.items[id]], engine->series_values.items[id]);
     vec_reset(&table->ids, frame_count);
     for (uint32_t frame = 1; frame < frame_count; frame++) {
         if (!values[frame])

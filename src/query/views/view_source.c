@@ -3,15 +3,8 @@
 #include "base/map.h"
 #include "query/views/views.h"
 
-static struct datum get_self(const struct row *row)
-{
-    return (struct datum){.number = row->self, .is_missing = !row->self};
-}
-
-static struct datum get_total(const struct row *row)
-{
-    return (struct datum){.number = row->total, .is_missing = !row->total};
-}
+COLUMN_GETTER(get_self, .number = row->self, .is_missing = !row->self)
+COLUMN_GETTER(get_total, .number = row->total, .is_missing = !row->total)
 
 static const struct column column_line_total = {
     NULL, "TOTAL", "the part of the line with all that it calls", COLUMN_SHARE, get_total, NULL};
@@ -28,16 +21,10 @@ static int64_t *weigh_stacks(const struct query_engine *engine, bool is_total)
     const struct catalog *catalog = &engine->profile->catalog;
     int64_t *weights = memory_zeroed(engine->tree.node_of_stack.count, sizeof *weights);
 
-    for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        int64_t *weight = &weights[catalog_series(catalog, id)->stack];
-
-        *weight = cells_add(*weight, engine->series_values.items[id]);
-    }
-    for (uint32_t id = (uint32_t)engine->tree.node_of_stack.count - 1; is_total && id; id--) {
-        int64_t *weight = &weights[catalog_stack(catalog, id)->parent];
-
-        *weight = cells_add(*weight, weights[id]);
-    }
+    for (uint32_t id = 1; id < engine->series_values.count; id++)
+        cells_add_to(&weights[catalog_series(catalog, id)->stack], engine->series_values.items[id]);
+    for (uint32_t id = (uint32_t)engine->tree.node_of_stack.count - 1; is_total && id; id--)
+        cells_add_to(&weights[catalog_stack(catalog, id)->parent], weights[id]);
     return weights;
 }
 
@@ -80,7 +67,7 @@ struct row view_source_locate(const struct query_engine *engine, uint32_t functi
 
         if (!location)
             continue;
-        sums[location] = cells_add(sums[location], totals[id]);
+        cells_add_to(&sums[location], totals[id]);
         heaviest = !heaviest || sums[location] > sums[heaviest] ? location : heaviest;
     }
     row.file = catalog_string(catalog, catalog_location(catalog, heaviest)->file);
@@ -141,9 +128,9 @@ static void add_stack(struct listing *listing, uint32_t stack, int64_t self, int
         struct row *row =
             row_of_line(listing, location->line, catalog_string(catalog, location->function));
 
-        row->self = cells_add(row->self, self);
+        cells_add_to(&row->self, self);
         if (!is_repeated(listing, stack, id))
-            row->total = cells_add(row->total, total);
+            cells_add_to(&row->total, total);
     }
 }
 

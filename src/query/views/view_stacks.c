@@ -5,10 +5,7 @@ static const struct column column_frame = {
     "function",  "THREAD AND STACK", "each thread's most usual stack, the innermost frame first",
     COLUMN_NAME, column_get_name,    NULL};
 
-static struct datum get_share(const struct row *row)
-{
-    return (struct datum){.number = row->total, .is_missing = row->depth > 0};
-}
+COLUMN_GETTER(get_share, .number = row->total, .is_missing = row->depth > 0)
 
 static const struct column column_stack_share = {
     "total",       "AMOUNT",  "how much of the thread's amount was at this very stack",
@@ -36,7 +33,7 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
         uint32_t *best = &usual[thread];
 
         for (uint32_t id = first[thread]; id; id = next[id])
-            sums[nodes[id]] = cells_add(sums[nodes[id]], values[id]);
+            cells_add_to(&sums[nodes[id]], values[id]);
         for (uint32_t id = first[thread]; id; id = next[id])
             if (!*best || sums[nodes[id]] > sums[nodes[*best]] ||
                 (nodes[id] == nodes[*best] && values[id] > values[*best]))

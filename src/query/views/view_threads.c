@@ -6,31 +6,13 @@ static const struct thread_usage *usage_of(const struct row *row)
     return row->data;
 }
 
-static struct datum get_user(const struct row *row)
-{
-    return (struct datum){.number = usage_of(row)->user_ns, .is_missing = !usage_of(row)->tid};
-}
-
-static struct datum get_system(const struct row *row)
-{
-    return (struct datum){.number = usage_of(row)->system_ns, .is_missing = !usage_of(row)->tid};
-}
-
-static struct datum get_switches(const struct row *row)
-{
-    return (struct datum){.number = usage_of(row)->switches, .is_missing = !usage_of(row)->tid};
-}
-
-static struct datum get_priority(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)usage_of(row)->biased_priority - THREAD_PRIORITY_BIAS,
-                          .is_missing = !usage_of(row)->biased_priority};
-}
-
-static struct datum get_live(const struct row *row)
-{
-    return (struct datum){.number = !usage_of(row)->has_exited, .is_missing = !usage_of(row)->tid};
-}
+COLUMN_GETTER(get_user, .number = usage_of(row)->user_ns, .is_missing = !usage_of(row)->tid)
+COLUMN_GETTER(get_system, .number = usage_of(row)->system_ns, .is_missing = !usage_of(row)->tid)
+COLUMN_GETTER(get_switches, .number = usage_of(row)->switches, .is_missing = !usage_of(row)->tid)
+COLUMN_GETTER(get_priority,
+              .number = (int64_t)usage_of(row)->biased_priority - THREAD_PRIORITY_BIAS,
+              .is_missing = !usage_of(row)->biased_priority)
+COLUMN_GETTER(get_live, .number = !usage_of(row)->has_exited, .is_missing = !usage_of(row)->tid)
 
 static struct datum get_state(const struct row *row)
 {
@@ -42,10 +24,7 @@ static struct datum get_state(const struct row *row)
                                                       : "live"};
 }
 
-static struct datum get_subject(const struct row *row)
-{
-    return (struct datum){.text = usage_of(row)->has_exited ? "" : usage_of(row)->subject};
-}
+COLUMN_GETTER(get_subject, .text = usage_of(row)->has_exited ? "" : usage_of(row)->subject)
 
 static const struct column column_thread_name = {
     "name", "THREAD", "the thread's latest name", COLUMN_NAME, column_get_name, NULL};
@@ -82,7 +61,7 @@ static void build_threads(const struct query_engine *engine, struct table *table
         struct thread_sum *sum = &sums[catalog_series(catalog, id)->thread];
 
         sum->is_present |= (engine->series_flags.items[id] & PRESENT) != 0;
-        sum->total = cells_add(sum->total, engine->series_values.items[id]);
+        cells_add_to(&sum->total, engine->series_values.items[id]);
     }
     for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
         struct row row = table_thread_row(engine, id);

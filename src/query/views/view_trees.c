@@ -122,7 +122,7 @@ static int64_t *weigh_innermost(const struct query_engine *engine, uint32_t func
         const struct call_node *node = &engine->tree.nodes.items[id];
 
         if (weights[id] && node->function != function)
-            weights[node->parent] = cells_add(weights[node->parent], weights[id]);
+            cells_add_to(&weights[node->parent], weights[id]);
     }
     return weights;
 }
@@ -161,11 +161,11 @@ static void walk_details(struct tree_walk up, uint32_t function)
 
         if (node->function != function || !up.bulks[id])
             continue;
-        heading.self = cells_add(heading.self, engine->node_self.items[id]);
+        cells_add_to(&heading.self, engine->node_self.items[id]);
         tree_walk_start_at(&down, id, id);
         if (node->is_first_of_function) {
-            heading.total = cells_add(heading.total, engine->node_total.items[id]);
-            heading.bulk = cells_add(heading.bulk, up.bulks[id]);
+            cells_add_to(&heading.total, engine->node_total.items[id]);
+            cells_add_to(&heading.bulk, up.bulks[id]);
             tree_walk_start_at(&up, node->parent, id);
         }
     }
@@ -278,10 +278,7 @@ const struct view view_flame = {
     .inverse = &view_callers,
 };
 
-static struct datum get_callee_self(const struct row *row)
-{
-    return (struct datum){.number = row->self, .is_missing = row->is_caller};
-}
+COLUMN_GETTER(get_callee_self, .number = row->self, .is_missing = row->is_caller)
 
 static const struct column column_through = {
     NULL,

@@ -3,10 +3,7 @@
 #include "base/map.h"
 #include "query/views/views.h"
 
-static struct datum get_state(const struct row *row)
-{
-    return (struct datum){.text = thread_state_name((enum thread_state)row->number)};
-}
+COLUMN_GETTER(get_state, .text = thread_state_name((enum thread_state)row->number))
 
 static const struct column column_state = {"state",     "STATE",   "what the threads were doing",
                                            COLUMN_TEXT, get_state, NULL};

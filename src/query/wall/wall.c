@@ -20,12 +20,10 @@ static double measure_lives(const struct gap_search *search)
 
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
         const struct thread_def *thread = catalog_thread(catalog, id);
-        uint64_t end_ns =
-            MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
 
         if (thread->tid && usage_total_ns(&engine->usage.threads.items[id]) &&
             query_matches_thread(&engine->query.only, catalog, id))
-            life_ns += (double)(end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns));
+            life_ns += (double)usage_life_ns(thread, range);
     }
     return life_ns;
 }

@@ -49,7 +49,7 @@ static void add_site(const struct query_engine *engine, uint32_t series, site_ve
 
     int64_t *time_ns = &sites->items[map_get(index_of_key, site.key) - 1].time_ns;
 
-    *time_ns = cells_add(*time_ns, engine->series_values.items[series]);
+    cells_add_to(time_ns, engine->series_values.items[series]);
 }
 
 static int compare_sites(const void *left_item, const void *right_item)
@@ -69,7 +69,7 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
         if (engine->series_flags.items[id] & SELECTED_CPU) {
-            busy_ns = cells_add(busy_ns, engine->series_values.items[id]);
+            cells_add_to(&busy_ns, engine->series_values.items[id]);
             continue;
         }
 
@@ -79,7 +79,7 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
         if (!engine->series_values.items[id] ||
             (engine->usage.threads.items[thread].idle_states >> state & 1))
             continue;
-        busy_ns = cells_add(busy_ns, engine->series_values.items[id]);
+        cells_add_to(&busy_ns, engine->series_values.items[id]);
         if (state >= STATE_SLEEPING && engine->series_nodes.items[id])
             add_site(engine, id, sites, &index_of_key);
     }

@@ -123,7 +123,7 @@ static void add_cell(struct function_sums *sums, struct function_role role, uint
     if (!sum->is_touched)
         vec_push(&sums->touched, id);
     sum->is_touched = true;
-    *value = cells_add(*value, cell.value);
+    cells_add_to(value, cell.value);
 }
 
 static enum thread_state state_of(const struct catalog *catalog, const struct series_def *series)

@@ -70,21 +70,12 @@ static char *describe_range(const struct model *model)
                    : memory_copy_text("all time");
 }
 
-static char *describe_threads(const struct model *model)
-{
-    int64_t count = model->overview.threads;
-
-    return count ? memory_format("%s thread%s", units_format(UNIT_COUNT, count).text,
-                                 count == 1 ? "" : "s")
-                 : memory_copy_text("");
-}
-
 static void draw_title(const struct terminal *terminal, const struct model *model)
 {
     const struct session *session = &model->feed->profile->session;
     char *state = describe_state(model);
     char *range = describe_range(model);
-    char *threads = describe_threads(model);
+    struct label threads = units_format_counted(model->overview.threads, "thread");
     char *settings = memory_format(model->overview.rate_hz ? "  %.8s %" PRId64 " Hz" : "  %.8s",
                                    session_get(session, "backend"), model->overview.rate_hz);
     int state_x = MAX(terminal->width - 1 -
@@ -95,7 +86,8 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
 
     x = terminal_put(terminal, 0, x + 1, MIN(state_x - x - 2, 16), STYLE_PLAIN,
                      session_get(session, "pids"));
-    terminal_put(terminal, 0, x + 2, state_x - x - 3, STYLE_PLAIN, threads);
+    terminal_put(terminal, 0, x + 2, state_x - x - 3, STYLE_PLAIN,
+                 model->overview.threads ? threads.text : "");
     x = terminal_printf(terminal, 0, state_x,
                         model->times.is_frozen || model->status.is_paused ? STYLE_WARNING
                                                                           : STYLE_STRONG,
@@ -104,7 +96,6 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
     terminal_printf(terminal, 0, x, STYLE_PLAIN, "%s", settings);
     free(state);
     free(range);
-    free(threads);
     free(settings);
 }
 
@@ -151,13 +142,6 @@ static bool has_serious_flaws(const struct overview *overview)
            overview_has_many_truncated(overview);
 }
 
-/* The gauges' figures stay those of the whole target. */
-static bool is_filtered(const struct model *model)
-{
-    return query_picks_threads(&model->engine.query.only) ||
-           query_picks_stacks(&model->engine.query.only);
-}
-
 /* Draws up to `end_x`, and returns where it starts: a chart as wide as that from `x` precedes it.
  */
 static int draw_heap(const struct terminal *terminal, const struct model *model, int y, int x,
@@ -166,7 +150,8 @@ static int draw_heap(const struct terminal *terminal, const struct model *model,
     const struct profile *profile = model->feed->profile;
     struct time_range range = model->engine.query.range;
     static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
-    const char *title = titles[session_is_attached_late(&profile->session)][is_filtered(model)];
+    const char *title = titles[session_is_attached_late(&profile->session)]
+                              [query_is_filtered(&model->engine.query.only)];
     int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
     int chart_width = (end_x - x - 2 - label_width) / 2;
     const struct gauge *gauge = model->gauges;
@@ -195,14 +180,16 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
     double mean = timeline_measure(timeline, model->overview.covered).mean;
 
     x = terminal_printf(terminal, y, x, STYLE_STRONG, "%s %*s%c ",
-                        is_filtered(model) ? gauge->title_under_filter : gauge->title, gauge->width,
-                        timeline_format(gauge->metric, mean).text,
+                        query_is_filtered(&model->engine.query.only) ? gauge->title_under_filter
+                                                                     : gauge->title,
+                        gauge->width, timeline_format(gauge->metric, mean).text,
                         model->gauges[index].is_low ? '+' : ' ');
     if (end_x > x)
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }
 
-/* Those with a title share a line, and each also takes the room of absent ones before it. Returns
+/* The figures stay those of the whole target under a filter.
+ * Those with a title share a line, and each also takes the room of absent ones before it. Returns
  * the next line. */
 static int draw_gauges(const struct terminal *terminal, const struct model *model, int y)
 {

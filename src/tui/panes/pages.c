@@ -5,7 +5,6 @@
 #include "tui/model.h"
 
 enum {
-
     NOTICE_TERM_WIDTH = 2,
     FACT_TERM_WIDTH = 10,
 };

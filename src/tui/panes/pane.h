@@ -12,7 +12,6 @@ struct pane;
 struct page;
 
 struct pane_kind {
-
     /* Fills the model's table from the engine's results. */
     void (*build)(struct model *model, struct pane *pane);
     /* Fills the lines from `y` up to `end_y`. */

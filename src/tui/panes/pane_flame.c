@@ -320,7 +320,6 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_flame = {
-
     .build = build,
     .draw = draw,
     .move = move,

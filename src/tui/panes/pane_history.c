@@ -96,7 +96,6 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_history = {
-
     .build = build,
     .draw = pane_history_draw,
     .move = move,

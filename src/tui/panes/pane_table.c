@@ -276,7 +276,6 @@ static bool search(struct model *model, struct pane *pane, int direction)
 }
 
 const struct pane_kind pane_table = {
-
     .build = build,
     .draw = draw,
     .move = move,
