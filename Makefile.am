@@ -81,7 +81,7 @@ bench_large_profile_SOURCES = bench/large_profile.c
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 PYTEST = $(PYTHON_COMMAND) -m pytest -q -rfEs -p no:cacheprovider $(srcdir)/tests/e2e
 
-.PHONY: bundle check-unit check-e2e bench print-cppflags print-libraries
+.PHONY: bundle check-all check-unit check-e2e bench print-cppflags print-libraries
 
 if HAS_CMOCKA
 check-unit: tests/unit-tests tests/pool-stress
@@ -96,9 +96,15 @@ endif
 check-local: check-unit
 	$(MAKE) $(AM_MAKEFLAGS) check-e2e
 
+# `make check` is the core suite, and this adds the tests that are marked `extra`.
+check-all:
+	$(MAKE) $(AM_MAKEFLAGS) check E2E_FILTER=
+
+E2E_FILTER = and not extra
+
 # Status 5 means that none of the chosen tests was of that kind.
 check-e2e: all
-	$(PYTEST) -m 'not timed' -n 3; first=$$?; $(PYTEST) -m timed; \
+	$(PYTEST) -m 'not timed $(E2E_FILTER)' -n 3; first=$$?; $(PYTEST) -m 'timed $(E2E_FILTER)'; \
 	case $$first$$? in 00 | 05 | 50) ;; *) false ;; esac
 
 bench: all bench/unwind-bench bench/large-profile

@@ -43,7 +43,7 @@ def main(names):
     if unknown := set(names) - set(known):
         sys.exit(f"there is no benchmark {unknown.pop()}; choose from {', '.join(known)}")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
-        sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test installs all but gdb")
+        sys.exit(f"the benchmarks need {', '.join(missing)}; scripts/test --all installs all but gdb")
     for name in names or BENCHMARKS:
         if name in EXTRA_TOOLS and not shutil.which(EXTRA_TOOLS[name]):
             sys.exit(f"{name} needs {EXTRA_TOOLS[name]}; install the package of that name")

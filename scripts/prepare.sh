@@ -7,13 +7,16 @@ build_folder=${DPROF_BUILD:-$source_folder/build}
 build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev libunwind-dev
     libdwarf-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev liblzma-dev libjansson-dev
     libdebuginfod-dev libpcre2-dev)
-test_packages=(libcmocka-dev python3 python3-pytest python3-zstandard g++ clang lld mold binutils
-    libc6-dbg tmux sqlite3 redis-server redis-tools openssh-server openssh-client strace zstd time
-    procps util-linux mandoc gcc-multilib llvm dwz xz-utils debuginfod golang-go nodejs
-    valgrind nginx-light git g++-multilib musl-tools libjemalloc2
-    libtcmalloc-minimal4 libmimalloc2.0 python3-pytest-xdist fio libaio-dev liburing-dev
-    chromium chromium-driver python3-selenium uftrace zsh stress-ng libboost-context-dev
-    rustc default-jdk-headless ruby php-cli busybox)
+core_test_packages=(libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-zstandard g++
+    binutils libc6-dbg procps strace time tmux util-linux zstd)
+# tests/e2e/suites.py keeps the core tests from using these.
+extra_test_packages=(
+    gcc-multilib g++-multilib clang lld mold llvm dwz musl-tools busybox          # toolchains
+    libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libaio-dev liburing-dev libboost-context-dev
+    golang-go nodejs rustc default-jdk-headless ruby php-cli                      # runtimes
+    redis-server redis-tools nginx-light openssh-server openssh-client sqlite3 git zsh
+    valgrind uftrace fio stress-ng                                                # peers
+    chromium chromium-driver python3-selenium)
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -28,7 +31,7 @@ is_installed() {
 
 # Ubuntu ships perf separately for each kernel, and newer releases ship gold apart from binutils.
 # Python's own tests have its version in their name. The pattern serves until apt has its lists.
-varying_packages() {
+varying_extra_packages() {
     if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo linux-perf; fi
     command -v ld.gold >/dev/null || echo binutils-gold
     command -v npm >/dev/null || echo npm
@@ -95,9 +98,11 @@ configure_in() {
         exit 1
     fi
     mkdir -p "$folder"
-    # The test for cmocka is repeated, in case it was installed after the last run.
-    if [ ! -e "$folder/Makefile" ] || { is_installed libcmocka-dev && grep -q '^CMOCKA_LIBS = *$' "$folder/Makefile"; }; then
+    if [ ! -e "$folder/Makefile" ]; then
         (cd "$folder" && "$source_folder/configure" --quiet "$@" >&2)
+    elif [ /var/lib/dpkg/status -nt "$folder/config.status" ]; then
+        # New packages, such as cmocka or gcc-multilib, can change what is built.
+        (cd "$folder" && ./config.status --quiet --recheck >/dev/null && ./config.status --quiet)
     fi
 }
 

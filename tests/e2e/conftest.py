@@ -1,7 +1,9 @@
 """Fixtures. Everything lives in folders that an ordinary user can reach, so that tests which run
 as root can drop their privileges."""
 
-import functools
+import contextlib
+import fcntl
+import hashlib
 import os
 import pathlib
 import shutil
@@ -9,10 +11,13 @@ import tempfile
 
 import pytest
 
-from harness import (AS_NOBODY, BUILD, CRASH_SIGNALS, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
-                     wait_for)
+pytest.register_assert_rewrite("attaching", "harness", "sites", "suites", "ways")
 
-pytest_plugins = ["reruns"]
+from harness import (AS_NOBODY, BUILD, CRASH_SIGNALS, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
+                     wait_for, words)
+from suites import check_command, extra
+
+pytest_plugins = ["reruns", "suites"]
 
 os.environ["LC_ALL"] = "C.UTF-8"
 for variable in "DEBUGINFOD_URLS", "NO_COLOR", "TMUX":
@@ -39,6 +44,14 @@ def shared_folder(parent=None):
     shutil.rmtree(folder)
 
 
+def pytest_configure(config):
+    """The workers inherit the folder of compiled workloads."""
+    if not hasattr(config, "workerinput"):
+        cleanup = contextlib.ExitStack()
+        config.add_cleanup(cleanup.close)
+        os.environ["DPROF_TEST_BUILDS"] = str(cleanup.enter_context(contextlib.contextmanager(shared_folder)()))
+
+
 tools = pytest.fixture(scope="session", name="tools")(shared_folder)
 folder = pytest.fixture(name="folder")(lambda: (yield from shared_folder()))
 # /tmp may be in memory, where a sync takes no time.
@@ -53,17 +66,21 @@ def dprof(tools):
 
 
 @pytest.fixture(scope="session")
-def build(tools):
-    """build("split", *flags) compiles a workload once, and returns its path."""
-    @functools.cache
+def build():
+    """build("split", *flags) compiles a workload once for all workers, and returns its path."""
     def compile_workload(name, *flags, compiler="gcc"):
-        source = next(WORKLOADS.glob(f"*/{name}.c*"))
-        output = pathlib.Path(tempfile.mkdtemp(dir=tools)) / name
-        output.parent.chmod(0o755)
-        run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-builtin",
-            "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", "-iquote", SOURCE / "src", source, "-o", output,
-            *flags)
-        return output
+        command = words([compiler, "-O2", "-g", "-D_GNU_SOURCE", "-fomit-frame-pointer", "-fno-builtin",
+                         "-fno-optimize-sibling-calls", "-pthread", "-Wl,--build-id", "-iquote", SOURCE / "src",
+                         next(WORKLOADS.glob(f"*/{name}.c*")), *flags])
+        check_command(command)
+        place = pathlib.Path(os.environ["DPROF_TEST_BUILDS"], hashlib.sha256(repr(command).encode()).hexdigest()[:12])
+        place.mkdir(exist_ok=True)
+        place.chmod(0o755)
+        with open(place / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (place / name).exists():
+                run(*command, "-o", place / name)
+        return place / name
 
     return compile_workload
 
@@ -99,7 +116,7 @@ def ordinary(needs_perf):
     return AS_NOBODY if IS_ROOT else []
 
 
-@pytest.fixture(params=["root", "ordinary"])
+@pytest.fixture(params=["root", extra("ordinary")] if IS_ROOT else [extra("root"), "ordinary"])
 def user(request):
     return request.getfixturevalue("needs_root" if request.param == "root" else "ordinary") or []
 

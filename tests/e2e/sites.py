@@ -4,8 +4,9 @@ import collections
 import pathlib
 
 import pytest
+from suites import extra
 
-both_word_sizes = pytest.mark.parametrize("bits", ["-m64", "-m32"], ids=["64", "32"])
+both_word_sizes = pytest.mark.parametrize("bits", ["-m64", extra("-m32")], ids=["64", "32"])
 LIBRARY = ("-shared", "-fPIC")
 SYSTEM_LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
 

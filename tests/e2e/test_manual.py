@@ -90,6 +90,7 @@ SHELLS = {"bash": ("bash --norc", f". {SOURCE}/completion/dprof"),
           "zsh": ("zsh -f", f"fpath=({SOURCE}/completion $fpath); autoload compinit; compinit -uD")}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("shell", SHELLS)
 def test_completion(dprof, terminal, folder, shell):
     (folder / "tonight.dprof").touch()

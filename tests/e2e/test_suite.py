@@ -1,4 +1,4 @@
-"""The suite's own rules: what is run again, and one claim to an assertion."""
+"""The suite's own rules: what is run again, what the core suite may use, and one claim to an assertion."""
 
 import ast
 import collections
@@ -68,6 +68,27 @@ def test_only_a_statistical_miss_is_run_again(folder, workers):
     assert listed == {"one_miss", "two_misses", "two_misses_in_teardown"}
     assert tries == {name: 1 + (name in listed) for name in re.findall(r"def test_(\w+)", RERUN_CASES)}
     assert tries.keys() - failed == {"one_miss", "no_miss"}
+
+
+SUITE_CASES = """
+import pytest
+from harness import run
+from suites import extra
+
+def test_core(): run("sh", "-c", ": read go; : gcc -m64 -fuse-ld=bfd /home/git/node.c")
+def test_program(): run("true", "/usr/sbin/nginx")
+def test_in_a_script(): run("sh", "-c", ":; : redis-cli ping")
+def test_option(): run("true", "-m32")
+@pytest.mark.extra
+def test_marked(): run("true", "clang++")
+@pytest.mark.parametrize("flag", ["-lm", extra("-luring")])
+def test_marked_case(flag): run("true", flag)
+"""
+
+
+def test_a_core_test_cannot_use_the_extra_packages(folder):
+    failed, _ = run_cases(folder, SUITE_CASES, "-p", "suites")
+    assert failed == {"program", "in_a_script", "option"}
 
 
 def compound_assertions(text):

@@ -7,11 +7,12 @@ import pytest
 from attaching import record_late
 from harness import run
 from sites import own_errors
+from suites import extra
 
 Outcome = collections.namedtuple("Outcome", "status output errors")
 
 # Nothing samples a program with sleeping hooks, so that way has no back end.
-every_way = pytest.mark.parametrize("way", ["record-perf", "record-ptrace", "run", "attach-perf", "attach-ptrace"])
+every_way = pytest.mark.parametrize("way", ["record-perf", extra("record-ptrace"), "run", "attach-perf", extra("attach-ptrace")])
 
 
 def outcome_of(done):

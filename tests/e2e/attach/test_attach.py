@@ -10,6 +10,7 @@ from attaching import (assert_unharmed, attach, detach, has_library, linkage, po
                        status_of)
 from harness import AS_NOBODY, PATIENCE_S, children_of, clock, run, state_of, wait_for
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, only_sites, outstanding, stated, total
+from suites import extra
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
 
@@ -30,7 +31,8 @@ def first_child(pid):
 
 
 @both_word_sizes
-@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now")], ids=["lazy", "fixed", "bound"])
+@pytest.mark.parametrize("flags", [(), *map(extra, [("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now")])],
+                         ids=["lazy", "fixed", "bound"])
 def test_leaks_are_those_of_a_launch(record, build, bits, flags):
     snapshot = record_late(record, build("leaks", bits, *flags, compiler="g++"))
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
@@ -54,6 +56,7 @@ def test_io_and_locks_are_counted_as_in_a_launch(record, build, folder, bits, pr
     assert counts(late, folder / "late") == counts(launched, folder / "launched") != {}
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_the_holder_of_a_lock_across_fsync_is_named(record, build, disk_folder):
     snapshot = record_late(record, build("lock_waits"), "sync", cwd=disk_folder)
@@ -84,6 +87,7 @@ def test_a_library_that_is_loaded_later_opens_another_through_its_runpath(record
     assert set(outstanding(snapshot)) == {"site_outer", "site_plugin"}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
 def test_another_allocator_serves_the_same_calls(record, build, name):
     command = [build("leaks", "-m64", SYSTEM_LIBRARIES / name, compiler="g++"), "served"]
@@ -150,7 +154,7 @@ def test_children_are_attached_and_forks_are_followed(record, processes):
 
 
 @pytest.mark.parametrize("compiler, flag, reason", [
-    ("gcc", "-static", "statically"), ("gcc", "-static-pie", "statically"), ("musl-gcc", "-m64", "another libc"),
+    ("gcc", "-static", "statically"), ("gcc", "-static-pie", "statically"), extra("musl-gcc", "-m64", "another libc"),
     ("gcc", "-fsanitize=address", "sanitizer")])
 def test_programs_that_cannot_take_the_hooks(record, build, processes, compiler, flag, reason):
     target = processes.start_ready(build("steady", flag, compiler=compiler))
@@ -168,6 +172,7 @@ def test_unsafe_processes_are_refused(record, build, processes, bits, mode, seco
     assert_unharmed(target)
 
 
+@pytest.mark.extra
 def test_trying_again_is_no_advice_for_stacks_that_cannot_be_unwound(record, processes):
     target = start_patient(processes, "busybox", "sh", "-c", "echo ready; exec busybox sleep 100")
     wait_for(lambda: b"sleep\0" in open(f"/proc/{target.pid}/cmdline", "rb").read() and state_of(target.pid) == "S")

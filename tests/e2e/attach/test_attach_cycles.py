@@ -16,6 +16,7 @@ import pytest
 
 from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, regions, start_patient, status_of
 from harness import PATIENCE_S, free_port, is_listening, nginx_command, tracer_of, wait_for
+from suites import extra
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
 POOL_BYTES = 64 << 20
@@ -143,8 +144,8 @@ def assert_growth_stops(record, pid, places):
         growing = [field for field in growing if getattr(looks[-1], field) > getattr(looks[-2], field)]
 
 
-@pytest.mark.parametrize("program", ["malloc", "dlopen", "vectors", "epoll", "sleep", "malloc-32", "vectors-32", "epoll-32",
-                                     "sleep-32", "python", "redis", "nginx"])
+@pytest.mark.parametrize("program", ["malloc", "epoll", *map(extra, [
+    "dlopen", "vectors", "sleep", "malloc-32", "vectors-32", "epoll-32", "sleep-32", "python", "redis", "nginx"])])
 @pytest.mark.parametrize("kills", [False, True], ids=["quit", "killed"])
 def test_nothing_changes_or_grows(record, program, pid, kills):
     chance, untouched = random.Random(1), linkage(pid)
@@ -171,6 +172,7 @@ def test_nothing_changes_or_grows(record, program, pid, kills):
     assert_growth_stops(record, pid, places)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("mode", ["malloc", "epoll"])
 def test_kills_during_the_first_loading(record, build, processes, needs_attach, mode):
     """Each kill comes soon after a thread is seen to be traced."""
@@ -191,6 +193,7 @@ def test_kills_during_the_first_loading(record, build, processes, needs_attach, 
         processes.started.clear()
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("bits", ["-m64", "-m32"])
 @pytest.mark.parametrize("mode", ["epoll", "read"])
 def test_a_signal_ends_the_wait_of_a_stub_that_is_left_alone(record, build, processes, needs_attach, mode, bits):

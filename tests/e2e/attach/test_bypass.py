@@ -7,6 +7,7 @@ import pytest
 from attaching import attach, detach, record_late, regions, start_patient
 from harness import PATIENCE_S, run, wait_for
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, counts, only_sites, outstanding, stated
+from suites import extra
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
@@ -22,13 +23,15 @@ def assert_only_true_leaks(snapshot):
 
 
 @both_word_sizes
-@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now")], ids=["lazy", "fixed", "bound"])
+@pytest.mark.parametrize("flags", [(), *map(extra, [("-no-pie", "-fno-pie"), ("-fno-plt", "-Wl,-z,now")])],
+                         ids=["lazy", "fixed", "bound"])
 def test_pointers_from_before_an_attach_are_seen_and_stay_equal(record, build, bits, flags):
     snapshot = record_late(record, build("bypass", bits, *flags), "saved")
     assert_only_true_leaks(snapshot)
     assert "can't be redirected" not in " ".join(snapshot.info()["notices"])
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name", ALLOCATORS)
 def test_a_saved_pointer_to_another_allocators_free_is_seen(record, build, name):
     assert_only_true_leaks(record_late(record, build("bypass", "-m64", SYSTEM_LIBRARIES / name), "saved-free"))
@@ -122,12 +125,14 @@ def test_a_plugin_that_binds_to_its_own_libc_has_only_its_true_leak(hooked, buil
     assert ("dlmopen" in " ".join(snapshot.report("io")["unseen"])) == (mode == "namespace")
 
 
+@pytest.mark.extra
 def test_a_plugin_that_binds_to_libc_beside_another_allocator_is_seen(record, build):
     program = build("bypass", "-m64", SYSTEM_LIBRARIES / ALLOCATORS[0])
     assert_only_true_leaks(record("--", program, "deep", build("bypass", "-m64", *LIBRARY, "-DPLUGIN",
                                                                 "-DOWN_BLOCKS_ONLY")))
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name, release", [
     (ALLOCATORS[0], "free(rallocx(block, 9 * size_bytes, 0))"), (ALLOCATORS[1], "tc_free(block)"),
     (ALLOCATORS[1], "tc_free_sized(block, size_bytes)"), (ALLOCATORS[2], "mi_free(block)")])

@@ -43,6 +43,7 @@ def test_a_process(dprof, build, processes, needs_attach):
     assert "steady" not in verdicts(run(dprof, "doctor", "-p", whole.pid).stdout)["names"][1]
 
 
+@pytest.mark.extra
 def test_a_jit_without_a_map(dprof, processes, needs_attach):
     node = processes.start_ready("node", "-e", "console.log('ready'); for (;;);")
     assert "--perf-basic-prof" in verdicts(run(dprof, "doctor", "-p", node.pid).stdout)["JIT code"][1]

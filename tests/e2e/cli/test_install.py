@@ -4,6 +4,8 @@ import pathlib
 import re
 import shutil
 
+import pytest
+
 from harness import BUILD, Snapshot, run
 
 
@@ -20,13 +22,14 @@ def test_installed_files(folder):
     make("install", f"DESTDIR={folder}", "prefix=/opt/dprof")
     prefix = folder / "opt/dprof"
     for name in ["share/man/man1/dprof.1", "share/doc/dprof/docs/guide/cpu.md", "share/bash-completion/completions/dprof",
-                 "share/zsh/site-functions/_dprof", "lib/dprof/libdprof-hooks32.so"]:
+                 "share/zsh/site-functions/_dprof", *(f"lib/dprof/{path.name}" for path in BUILD.glob("libdprof-hooks*.so"))]:
         assert (prefix / name).exists()
     maps = run(prefix / "bin/dprof", "record", "-o", folder / "out", "--", "cat", "/proc/self/maps").stdout
     assert f"{prefix}/lib/dprof/libdprof-hooks.so" in maps
     assert Snapshot(prefix / "bin/dprof", folder / "out").report("functions", "--metric", "alloc-count")["total"] > 0
 
 
+@pytest.mark.extra
 def test_bundle_in_a_root_that_has_only_libc(folder, needs_root, terminal):
     make("bundle")
     (folder / "anywhere").mkdir()

@@ -10,6 +10,7 @@ import pytest
 from attaching import assert_unharmed, start_patient
 from harness import AS_NOBODY, BUILD, IS_ROOT, SOURCE, run, state_of, wait_for, with_settings
 from reruns import statistical
+from suites import extra
 
 
 def refusal(*command, status=1):
@@ -69,9 +70,9 @@ def test_another_users_process(dprof, steady, needs_root, backend):
 @pytest.mark.timed
 @pytest.mark.parametrize("error, reason", [
     (errno.EACCES, "a seccomp filter refuses perf events"),
-    (errno.EPERM, "a seccomp filter refuses perf events"),
-    (errno.ENOENT, "no cpu-clock perf event"),
-    (errno.ENOSYS, "perf events are missing"),
+    extra(errno.EPERM, "a seccomp filter refuses perf events"),
+    extra(errno.ENOENT, "no cpu-clock perf event"),
+    extra(errno.ENOSYS, "perf events are missing"),
 ])
 def test_perf_is_refused(dprof, record, build, user, processes, error, reason):
     target = processes.start_ready(*user, build("steady"))
@@ -102,6 +103,7 @@ def test_stock_ubuntu_settings(dprof, build, processes, folder, needs_root):
     assert "sudo" not in refusal(*stock, *denied)
 
 
+@pytest.mark.extra
 def test_demo_works_where_perf_is_refused(build):
     done = run(build("deny"), errno.EACCES, 0, SOURCE / "scripts/demo",
                env={**os.environ, "DPROF_BUILD": str(BUILD)}, timeout=600)
@@ -109,6 +111,7 @@ def test_demo_works_where_perf_is_refused(build):
     assert "find_nearest_colour" in done.stdout
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_target_is_already_traced(dprof, record, build, processes, needs_attach, needs_perf):
     tracer = processes.start_ready("strace", "-f", "-o", "/dev/null", "-e", "trace=none",

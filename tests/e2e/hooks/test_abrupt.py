@@ -51,6 +51,7 @@ def test_a_failed_exec_changes_nothing(record, build, abrupt, folder):
     assert "can't be seen" not in notices(snapshot)
 
 
+@pytest.mark.extra
 def test_a_spawn_that_changes_folder_is_not_given_the_wrong_library(record, build, abrupt):
     program = build("one_leak", "-m32")
     snapshot = record("--", abrupt, "spawn-elsewhere", program.parent, "./one_leak")

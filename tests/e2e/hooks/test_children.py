@@ -9,10 +9,11 @@ import pytest
 
 from harness import BUILD, WORKLOADS, run
 from sites import SYSTEM_LIBRARIES, only_sites, outstanding, total
+from suites import extra
 from ways import every_way, notices_of, outcome_of, run_hooked
 
 VERSION_HASH = (0x069691b5).to_bytes(4, "little")  # of GLIBC_2.35; its definition comes before any use
-launching_ways = pytest.mark.parametrize("way", ["record-perf", "record-ptrace", "run"])
+launching_ways = pytest.mark.parametrize("way", ["record-perf", extra("record-ptrace"), "run"])
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +23,7 @@ def spawner(tools):
     return tools / "spawner"
 
 
+@pytest.mark.extra
 @launching_ways
 @pytest.mark.parametrize("compiler, flag", [("musl-gcc", "-m64"), ("gcc", "-fsanitize=address"), ("gcc", "-m32")])
 def test_a_child_of_go_runs_as_it_does_alone(record, build, spawner, user, way, compiler, flag):
@@ -32,6 +34,7 @@ def test_a_child_of_go_runs_as_it_does_alone(record, build, spawner, user, way, 
         assert "one_leak was started where no hook could check it" in notices_of(snapshot)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_program_that_go_becomes_is_reported_and_holds_nothing(record, spawner, needs_perf, backend):
     snapshot = record("--backend", backend, "--", "env", "IN_PLACE=1", spawner, shutil.which("sleep"), 1.5)
@@ -45,8 +48,9 @@ def test_programs_with_hooks_get_no_such_notice(record, needs_perf):
 
 @launching_ways
 @pytest.mark.parametrize("preloads", [None, "", "libm.so.6 libz.so.1"])
-@pytest.mark.parametrize("starter", ["exec", "go", "system"])
-def test_the_environment_is_the_programs_own(record, spawner, needs_perf, way, preloads, starter):
+@pytest.mark.parametrize("starter", ["exec", extra("go"), "system"])
+def test_the_environment_is_the_programs_own(request, record, needs_perf, way, preloads, starter):
+    spawner = starter == "go" and request.getfixturevalue("spawner")
     shown = {"exec": ["env"], "go": [spawner, shutil.which("env")],
              "system": ["/usr/bin/python3", "-c", "import os; os.system('env | sort')"]}[starter]
     command = ["env", "-i", "PATH=/usr/bin:/bin", *([] if preloads is None else [f"LD_PRELOAD={preloads}"]), "LAST=1", *shown]
@@ -70,6 +74,7 @@ def test_system_and_popen_work_as_they_do_alone(record, build):
     assert only_sites(outstanding(snapshot)) == {"site_only": (2, 2468)}
 
 
+@pytest.mark.extra
 def test_the_longest_command_that_runs_alone_still_runs(record):
     script = """if True:
         import os
@@ -110,7 +115,7 @@ def test_a_launch_into_a_root_with_an_older_glibc(dprof, record, old_root, way):
     assert not snapshot or "one_leak has a glibc that is older than 2.35" in notices_of(snapshot)
 
 
-@pytest.mark.parametrize("name", ["libdprof-hooks.so", "libdprof-hooks32.so"])
+@pytest.mark.parametrize("name", ["libdprof-hooks.so", extra("libdprof-hooks32.so")])
 def test_the_library_needs_no_glibc_past_2_35_wherever_it_is_built(name):
     """From 2.38 on, the headers turn the functions that parse numbers into others of that version."""
     versions = re.findall(r" (GLIBC_\S+)$", run("objdump", "--private-headers", BUILD / name).stdout.partition("Version References")[2],
@@ -119,6 +124,7 @@ def test_the_library_needs_no_glibc_past_2_35_wherever_it_is_built(name):
     assert not re.findall(r"\w*(?:strto|scanf|ato[il])\w*", run("nm", "--dynamic", "--undefined-only", BUILD / name).stdout)
 
 
+@pytest.mark.extra
 @every_way
 def test_bad_pointers_give_the_errors_that_they_give_alone(record, build, needs_attach, user, way):
     program = build("bad_pointers", "-w", "-laio")

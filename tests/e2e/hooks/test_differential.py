@@ -13,6 +13,8 @@ import pytest
 from harness import PATIENCE_S, Snapshot
 from sites import own_errors, total
 
+pytestmark = pytest.mark.extra
+
 IS_LONG = os.environ.get("DPROF_LONG") == "1"
 PYTHON = "/usr/bin/python3"
 STRESSOR_PATIENCE_S = 40

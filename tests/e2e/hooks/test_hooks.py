@@ -9,6 +9,7 @@ import pytest
 from harness import BUILD, run
 from sites import (LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, counts, only_sites, outstanding,
                    own_errors, record_heap, rows_of_kind, site_of, sizes, stated, total)
+from suites import extra
 
 # One arena and no thread caches, so that a freed address goes straight to another thread.
 SHARED_ADDRESSES = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"}
@@ -45,7 +46,7 @@ def test_allocating_under_the_loaders_lock_amid_signals(record, cramped, plugin)
     assert outstanding(snapshot, "fd") == {}
 
 
-@pytest.mark.parametrize("bits, count", [("-m64", 1000), ("-m32", 200)], ids=["64", "32"])
+@pytest.mark.parametrize("bits, count", [("-m64", 1000), extra("-m32", 200)], ids=["64", "32"])
 def test_forks_while_threads_allocate(record, build, bits, count):
     snapshot = record_heap(record, build("children", bits), "forks", count)
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
@@ -130,6 +131,7 @@ def exports(path):
     return {name.split("@")[0] for _, kind, name in map(str.split, lines) if kind != "A"}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name, libraries", [("libdprof-hooks.so", SYSTEM_LIBRARIES),
                                              ("libdprof-hooks32.so", "/usr/lib32")], ids=["64", "32"])
 def test_the_library_needs_only_libc_and_exports_only_hooks(name, libraries):

@@ -5,6 +5,7 @@ import pytest
 from attaching import attach, detach, has_library, regions, status_of
 from harness import PATIENCE_S, run
 from sites import both_word_sizes, only_sites, outstanding
+from suites import extra
 from ways import every_way, notices_of, outcome_of, run_hooked
 
 MIB = 2**20
@@ -46,6 +47,7 @@ def test_a_process_that_has_locked_its_memory_is_refused_and_keeps_nothing(recor
     finish(target)
 
 
+@pytest.mark.extra
 def test_locked_memory_is_noticed_in_the_middle_of_an_munmap(dprof, build, processes, ordinary):
     """The kernel's totals then disagree, in about one reading of twenty."""
     target = start_locked(processes, *ordinary, build("limited", "-m64"))
@@ -96,7 +98,7 @@ def test_an_attach_under_a_small_limit_is_refused_and_keeps_nothing(record, buil
 
 
 @every_way
-@pytest.mark.parametrize("limit_mib", [400, 2000])
+@pytest.mark.parametrize("limit_mib", [400, extra(2000)])
 def test_under_a_larger_limit_they_take_a_fiftieth_at_most(record, build, needs_attach, user, way, limit_mib):
     limits, command = ["prlimit", f"--as={limit_mib * MIB}"], [build("limited", "-m64"), "fill"]
     outcome, snapshot = run_hooked(record, way, user, *command, limits=limits)

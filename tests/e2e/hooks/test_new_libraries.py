@@ -11,7 +11,7 @@ LOADERS = {"-m64": "/lib64/ld-linux-x86-64.so.2", "-m32": "/lib/ld-linux.so.2"}
 @pytest.fixture
 def newer():
     if not (BUILD / "newer/lib/liburing.so").exists():
-        pytest.skip("scripts/test installs the newer libraries, with micromamba")
+        pytest.skip("scripts/test --all installs the newer libraries, with micromamba")
     return BUILD / "newer"
 
 
@@ -35,6 +35,7 @@ def test_a_loader_that_is_told_to_run_a_sanitized_program_gives_it_no_hooks(reco
     assert "sanitizer" in snapshot.done.stderr
 
 
+@pytest.mark.extra
 def test_a_program_from_pidfd_spawn_has_hooks(record, build, newer):
     libraries = newer / "x86_64-conda-linux-gnu/sysroot/lib64"
     program = build("new_calls", libraries / "libc.so.6", "-Wl,--allow-shlib-undefined")
@@ -58,6 +59,7 @@ def test_a_program_that_probes_for_new_functions_gets_its_usual_answer(record, b
     assert record("--", build("new_calls"), "probe").done.stdout == run(build("new_calls"), "probe").stdout != ""
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name", ["liburing.so.2", "liburing-ffi.so.2"])
 def test_the_calls_of_liburing_2_14_are_seen(record, build, folder, newer, ordinary, name):
     run("cp", newer / "lib" / name, folder)

@@ -8,6 +8,7 @@ import pytest
 
 from harness import PATIENCE_S, expect_line, go, state_of, wait_for
 from sites import both_word_sizes, by_site, only_sites, outstanding, stated, total
+from suites import extra
 
 exact_or_not = pytest.mark.parametrize("options", [[], ["--exact"]], ids=["default", "exact"])
 
@@ -51,8 +52,8 @@ def test_the_target_outlives_dprof_and_no_files_remain(record, build, folder, op
 
 
 @pytest.mark.parametrize("damage, seed, bits", [
-    ("once", 1, "-m64"), ("all", 2, "-m64"), ("all", 3, "-m32"), ("some", 4, "-m64"), ("some", 5, "-m64"),
-    ("some", 6, "-m32")])
+    ("once", 1, "-m64"), ("all", 2, "-m64"), extra("all", 3, "-m32"), ("some", 4, "-m64"), ("some", 5, "-m64"),
+    extra("some", 6, "-m32")])
 def test_a_target_that_scribbles_over_the_pool_harms_nobody(record, build, damage, seed, bits):
     """The recording ends while the scribbling goes on."""
     snapshot = record.start("-c", "heap", "--buffer", "1M", "-d", "400ms", "--", build("pool_abuse", bits),

@@ -9,6 +9,7 @@ import pytest
 from harness import AS_NOBODY, BUILD, Snapshot, run
 from sites import (LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, only_sites, outstanding, own_errors, record_heap,
                    rows_of_kind, stated)
+from suites import extra
 
 ONE_LEAK = {"site_only": (1, 1234)}
 
@@ -28,6 +29,7 @@ def test_nothing_is_preloaded_unless_the_heap_is_collected(record):
     assert "libdprof-hooks" not in maps
 
 
+@pytest.mark.extra
 def test_an_installed_dprof_finds_its_libraries(build, folder):
     run("make", "-s", "-C", BUILD, "install", f"DESTDIR={folder}")
     (dprof,) = folder.glob("**/bin/dprof")
@@ -66,7 +68,7 @@ def test_the_command_changes_its_user(record, build, needs_root, bits):
 
 
 @both_word_sizes
-@pytest.mark.parametrize("next_bits", ["-m64", "-m32"], ids=["to-64", "to-32"])
+@pytest.mark.parametrize("next_bits", ["-m64", extra("-m32")], ids=["to-64", "to-32"])
 def test_every_exec_function_is_followed(record, build, bits, next_bits):
     snapshot = record_heap(record, build("children", bits), "execs", build("one_leak", next_bits))
     assert only_sites(outstanding(snapshot)) == stated(snapshot.done.stdout) == {"site_only": (13, 13 * 1234)}
@@ -85,7 +87,7 @@ def test_a_scripts_interpreter_decides_the_word_size(record, build, folder, bits
 
 
 @pytest.mark.parametrize("way", ["preloaded", "linked"])
-@pytest.mark.parametrize("name", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2", "arena"])
+@pytest.mark.parametrize("name", ["arena", *map(extra, ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])])
 def test_another_allocator_serves_the_same_calls(record, build, name, way):
     library = build(name, "-m64", *LIBRARY, compiler="g++") if name == "arena" else SYSTEM_LIBRARIES / name
     program = build("leaks", "-m64", *([library] if way == "linked" else []), compiler="g++")
@@ -101,7 +103,7 @@ REASONS = {"static": "static", "static-pie": "static", "musl": "musl", "setuid":
            "own-allocator": "allocator"}
 
 
-@pytest.fixture(params=REASONS)
+@pytest.fixture(params=[extra(kind) if kind == "musl" else kind for kind in REASONS])
 def unseen(request, build, folder):
     """A program whose heap the hooks can't see, and a pattern for the reason."""
     kind, program = request.param, folder / "opaque"

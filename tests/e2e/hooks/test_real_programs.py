@@ -9,6 +9,7 @@ import pytest
 from harness import PATIENCE_S, free_port, is_listening, nginx_command, run, wait_for
 from reruns import statistical
 from sites import own_errors
+from suites import extra
 
 PYTHON = """
 import concurrent.futures, ctypes, json, subprocess, sys
@@ -67,7 +68,7 @@ def assert_heap_was_seen(snapshot, module, most_cut=0.02):
     assert not snapshot.info()["dropped"]
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [name if name in ("python3", "bash") else extra(name) for name in PROGRAMS])
 def test_commands(record, folder, name):
     command, status, module = PROGRAMS[name]
     for place in "alone", "hooked":
@@ -114,6 +115,7 @@ def serve_redis(start, folder):
     return answers, server
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("serve, module", [(serve_nginx, "nginx"), (serve_redis, "redis")], ids=["nginx", "redis"])
 def test_servers(record, processes, folder, serve, module):
     snapshot, outcomes = record.new_snapshot(), []

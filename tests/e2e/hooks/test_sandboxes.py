@@ -28,6 +28,7 @@ def test_a_program_lives_under_its_own_allow_list(record, build, needs_attach, u
         assert ("true starts under a seccomp filter" if mode == "exec" else "so they sleep") in notices_of(snapshot)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("way", ["record-perf", "run"])
 @pytest.mark.parametrize("bits, install", [("-m32", "prctl"), ("-m64", "all-threads"), ("-m32", "all-threads")])
 @pytest.mark.parametrize("mode", MODES)
@@ -63,6 +64,7 @@ def test_preloading_by_hand_under_an_inherited_allow_list(dprof, build):
     assert done.stdout == "done\nsite_only 1 1234\n"
 
 
+@pytest.mark.extra
 def test_a_real_program_that_sandboxes_itself(record, folder):
     """apt's methods confine themselves with libseccomp when they are told to."""
     (folder / "data").write_text("some data\n")

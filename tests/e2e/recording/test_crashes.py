@@ -8,13 +8,14 @@ import signal
 import pytest
 
 from harness import AS_NOBODY, children_of, run
+from suites import extra
 
 MODES = ["alternate_on", "cursor_flag", "keypad_cursor_flag", "mouse_any_flag"]
 
 
 @pytest.mark.parametrize("way, thread, number", [
     ("access", "dprof", signal.SIGSEGV), ("bus", "dprof-collect", signal.SIGBUS), ("abort", "dprof-names", signal.SIGABRT),
-    *(("overflow", thread, signal.SIGSEGV) for thread in ["dprof", "dprof-collect", "dprof-lines", "dprof-write"])])
+    *(extra("overflow", thread, signal.SIGSEGV) for thread in ["dprof", "dprof-collect", "dprof-lines", "dprof-write"])])
 def test_a_crash_restores_the_terminal(dprof, build, steady, folder, terminal, way, thread, number):
     screen = terminal(f"ulimit -c 0; stty -g >before; CRASH={way} LD_PRELOAD={build('crasher', '-shared', '-fPIC')} "
                       f"{dprof} top -p {steady.pid} -o out; status=$?; stty -g >after; (exit $status)")

@@ -66,6 +66,7 @@ def test_ptrace_follows_a_daemon_without_hooks(record, build, user, flags, colle
         assert snapshot.share("main", "serve") > 70.0
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("script", ["{0} 400; :", "env -i {0} 400 &", "(exec {0} 400) & wait; sleep 0.1"])
 def test_ptrace_follows_the_daemon_of_a_script(record, build, script):
     snapshot = record("--backend", "ptrace", "--", "sh", "-c", script.format(build("daemon")))
@@ -97,6 +98,7 @@ def test_a_stranger_that_detaches_is_not_followed(record, build, processes, coll
     assert "daemon" not in names
 
 
+@pytest.mark.extra
 @BACKENDS
 def test_redis_detaches(record, folder, pid_file, needs_perf, backend):
     port = free_port()
@@ -112,6 +114,7 @@ def test_redis_detaches(record, folder, pid_file, needs_perf, backend):
         assert snapshot.share("aeMain", options=["--metric", "io-time"]) > 0
 
 
+@pytest.mark.extra
 @BACKENDS
 def test_nginx_detaches(record, folder, pid_file, needs_perf, backend):
     port = free_port()
@@ -146,6 +149,7 @@ def title(snapshot):
     return snapshot.output("report").split()[0]
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("wrapper", [
     ["taskset", "-c", min(os.sched_getaffinity(0))], ["env", "A=1", "nice", "setpriv"], [LOADER],
     ["nice", LOADER, "--library-path", "/lib"], ["sh", "-c", 'exec "$@"', "sh"],

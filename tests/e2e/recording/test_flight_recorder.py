@@ -8,6 +8,7 @@ import pytest
 
 from harness import Snapshot, expect_exit, run, wait_for
 from reruns import statistical
+from suites import extra
 
 
 def end_s(snapshot):
@@ -57,8 +58,8 @@ def fly(dprof, folder, processes):
 
 @pytest.mark.timed
 @pytest.mark.parametrize("mood, condition, metric, function", [
-    ("spike", "cpu>70%", "cpu", "spike"), ("swell", "growth > 30M/s", "growth-bytes", "swell"),
-    ("swell", "heap>50M", "live-bytes", "swell"), ("stall", "lock-wait>50% for 300ms", "lock-wait", "stall")])
+    ("spike", "cpu>70%", "cpu", "spike"), extra("swell", "growth > 30M/s", "growth-bytes", "swell"),
+    extra("swell", "heap>50M", "live-bytes", "swell"), extra("stall", "lock-wait>50% for 300ms", "lock-wait", "stall")])
 def test_a_trigger_writes_the_seconds_before_it(fly, build, mood, condition, metric, function):
     flight = fly("--keep", "3s", "--when", condition, "--", build("moods"))
     flight.dump_after(3).path.unlink()
@@ -96,6 +97,7 @@ def test_a_crash_is_written(fly, build):
     assert snapshot.info()["signal"] == "6 (Aborted)"
 
 
+@pytest.mark.extra
 def test_old_threads_and_stacks_are_forgotten(fly, build):
     flight = fly("--keep", "1s", "--", build("novelty"))
     early, late = (flight.dump_after(seconds) for seconds in (1.5, 4))
@@ -132,6 +134,7 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
         assert whole.report("functions", *narrowing, "peak-bytes")["total"] == 200 << 20
 
 
+@pytest.mark.extra
 def test_files_that_overlap_merge_without_counting_twice(dprof, fly, build, folder):
     flight = fly("--keep", "1m", "--", build("moods"))
     for _ in range(2):
@@ -144,6 +147,7 @@ def test_files_that_overlap_merge_without_counting_twice(dprof, fly, build, fold
         assert Snapshot(dprof, folder / "whole").report("functions", "--filter", "swell", "--metric", metric)["total"] == 200
 
 
+@pytest.mark.extra
 def test_only_its_own_oldest_files_are_removed(fly, folder, steady):
     (folder / "steady-1-other.dprof").write_text("someone else's")
     flight = fly("--rotate", "1s", "--max-files", 2, "-d", "4s", "-p", steady.pid)

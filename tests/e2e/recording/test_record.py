@@ -10,6 +10,7 @@ import pytest
 import snapshot_format
 from harness import PATIENCE_S, Snapshot, expect_exit, run, state_of, wait_for
 from reruns import statistical
+from suites import extra
 
 
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
@@ -82,7 +83,7 @@ def test_a_signal_for_dprof_reaches_the_command(record):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("delay_s", [1.3, 1.7, 2.55])
+@pytest.mark.parametrize("delay_s", [1.3, extra(1.7), extra(2.55)])
 def test_kill_loses_at_most_a_second(record, steady, delay_s):
     snapshot = record.start("-p", steady.pid)
     time.sleep(delay_s)
@@ -97,6 +98,7 @@ def test_kill_loses_at_most_a_second(record, steady, delay_s):
     assert steady.poll() is None
 
 
+@pytest.mark.extra
 def test_disk_fills(dprof, folder, needs_root):
     """The file system is a private one with room for a single page."""
     (folder / "disk").mkdir()
@@ -137,6 +139,7 @@ def test_pipe_carries_only_the_snapshot(dprof, name):
     assert b"complete          yes" in run(dprof, "info", "-", input=done.stdout, text=False).stdout
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_stalled_pipe_loses_no_samples(dprof, processes, steady, folder):
     """The pipe is full from the start, and is read only after the recording is over."""
@@ -181,8 +184,8 @@ def test_a_reader_from_the_specification_agrees(record, build):
     assert snapshot_format.Reader(snapshot.path.read_bytes()).stacks() == snapshot.stacks() != {}
 
 
-@pytest.mark.parametrize("view", ["functions", "threads", "modules", "tree", "callers", "lines",
-                                  "addresses", "history"])
+@pytest.mark.parametrize("view", ["functions", "history", *map(extra, ["threads", "modules", "tree", "callers", "lines",
+                                                                       "addresses"])])
 def test_live_and_replayed_numbers_are_identical(dprof, build, folder, view):
     options = ["--view", view, "--limit", 0]
     live = run(dprof, "top", *options, "-o", folder / "out", "--", build("split"), 400).stdout

@@ -8,6 +8,8 @@ import pytest
 
 from harness import IS_ROOT, SOURCE, clock, free_port, is_listening, run, state_of, wait_for
 
+pytestmark = pytest.mark.extra
+
 
 @pytest.fixture
 def ssh(processes, folder):

@@ -34,6 +34,7 @@ def pair(folder):
             made(folder / "new.dprof", [{"main;parse": 10, "main;render": 60, "main;fresh": 5, "main;same": 21}] * 20))
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_a_planted_regression_comes_first(dprof, record, build):
     old, again, new = (record("--", build("regression", *flags)).path for flags in ([], [], ["-DSLOWER"]))

@@ -6,34 +6,33 @@ import functools
 import http.server
 import io
 import json
-import os
 import re
 import shutil
 import threading
 import xml.etree.ElementTree
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
-from selenium.webdriver.common.keys import Keys
 
 import snapshot_format as fmt
 from harness import BUILD, IS_ROOT, Snapshot, run, wait_for
 
+CSS = "css selector"
 HOSTILE_NAMES = ["=1+1", "@cmd", "-2+3", 'a;b,"c"', "\x1b[31mred\nline\x9b", "函数\u202e", "bad\udcff", "\ufffe\uffff",
                  "]]></script><script>window.hacked=1</script>", "<img src=x onerror='window.hacked=1'>&amp;"]
 
 
 @pytest.fixture(scope="module")
 def browser():
+    """The core suite reads this file without selenium."""
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ["headless", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update",
                  "disable-sync", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "window-size=1200,800",
                  "enable-unsafe-swiftshader", *["no-sandbox"] * IS_ROOT]:
         options.add_argument(f"--{flag}")
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as opened:
+    with webdriver.Chrome(service=webdriver.chrome.service.Service(shutil.which("chromedriver")), options=options) as opened:
         yield opened
 
 
@@ -65,6 +64,7 @@ def pprof_top(path, unit, *options):
     return int(re.search(r"of (\d+)\w* total", text)[1]), {name: (int(own), int(total)) for own, total, name in rows}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("metric, unit", [("cpu", "ns"), ("wall", "ns"), ("alloc-bytes", "B"), ("io-count", "count")])
 def test_pprof_shows_what_the_report_does(record, metric, unit):
     snapshot = record("--", "sqlite3", ":memory:", "with recursive n(i) as (select 1 union all select i + 1 from n "
@@ -83,6 +83,7 @@ def test_a_sliver_leaves_the_flame_graph_well_formed(dprof):
     assert "<0.1%, 5: b" in [title.text for title in xml.etree.ElementTree.fromstring(svg).findall(".//{*}title")]
 
 
+@pytest.mark.extra
 def test_pprof_has_mappings_lines_and_labels(record, build):
     program = build("inlined")
     snapshot = record("--", program)
@@ -97,25 +98,34 @@ def test_pprof_has_mappings_lines_and_labels(record, build):
     assert re.search(rf"{hottest['function']} \S*inlined.c:{hottest['line']} \(inline\)", pprof(path, "-top", "-lines"))
 
 
-@pytest.mark.parametrize("options, total", [([], 1000), (["--thread", "painter"], 350), (["--to", "100ms"], 400),
-                                            (["--filter", "flate"], 650)])
-def test_every_format_is_narrowed_alike(known, options, total):
-    assert known.report("functions", *options)["total"] == total * 10**6
+each_filter = pytest.mark.parametrize("options, total", [([], 1000), (["--thread", "painter"], 350), (["--to", "100ms"], 400),
+                                                         (["--filter", "flate"], 650)])
+
+
+@pytest.mark.extra
+@each_filter
+def test_pprof_is_filtered_too(known, options, total):
     assert pprof_top(export(known, "out.pprof", *options), "ms")[0] == total
+
+
+@each_filter
+def test_every_format_is_filtered_alike(known, options, total):
+    assert known.report("functions", *options)["total"] == total * 10**6
     whole = json.loads(export(known, "out.speedscope.json", *options).read_text())["profiles"][0]
     assert sum(whole["weights"]) == whole["endValue"] == total * 10**6
     assert re.search(r'data-w="(\d+)"', export(known, "out.svg", *options).read_text())[1] == str(total * 10**6)
     assert Snapshot(known.dprof, export(known, "out.folded", *options)).report()["total"] == total * 10**6
 
 
+@pytest.mark.extra
 def test_speedscope_shows_the_same_totals(known, folder, browser):
     export(known, "out.speedscope.json")
-    (folder / "page").symlink_to(os.environ.get("DPROF_NODE_MODULES", f"{BUILD}/node_modules") + "/speedscope/dist/release")
+    (folder / "page").symlink_to(BUILD / "node_modules/speedscope/dist/release")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         browser.get(f"http://127.0.0.1:{server.server_port}/page/index.html#view=sandwich&profileURL=/out.speedscope.json")
-        text = wait_for(lambda: "commit" in (text := browser.find_element(By.TAG_NAME, "body").text) and text)
+        text = wait_for(lambda: "commit" in (text := browser.find_element(CSS, "body").text) and text)
         server.shutdown()
     shown = {name: tuple(round(float(number) * {"s": 10**9, "ms": 10**6, "ns": 1}[unit]) for number, unit in ((own, own_unit), (total, unit)))
              for total, unit, own, own_unit, name in re.findall(r"([\d.]+)(\w+) \(\S+\)\s+([\d.]+)(\w+) \(\S+\)\s+(\w+)", text)}
@@ -124,12 +134,12 @@ def test_speedscope_shows_the_same_totals(known, folder, browser):
 
 
 def boxes(browser, name):
-    return [box for box in browser.find_elements(By.CSS_SELECTOR, "#boxes > svg")
-            if box.find_element(By.TAG_NAME, "text").get_property("textContent") == name]
+    return [box for box in browser.find_elements(CSS, "#boxes > svg")
+            if box.find_element(CSS, "text").get_property("textContent") == name]
 
 
 def click(browser, name):
-    boxes(browser, name)[0].find_element(By.TAG_NAME, "rect").click()
+    boxes(browser, name)[0].find_element(CSS, "rect").click()
 
 
 def width_of(browser, name):
@@ -138,18 +148,22 @@ def width_of(browser, name):
                                         " / document.documentElement.getBoundingClientRect().width", boxes(browser, name)[0]))
 
 
+@pytest.mark.extra
 def test_the_flame_graph_zooms_and_searches(known, browser):
+    from selenium.webdriver import ActionChains, Keys
+
     browser.get(export(known, "out.svg").as_uri())
-    assert "shop 10: CPU time, 1.00 s" in browser.find_element(By.ID, "title").text
+    assert "shop 10: CPU time, 1.00 s" in browser.find_element(CSS, "#title").text
     assert [width_of(browser, name) for name in ("main", "parse", "inflate", "commit")] == [100, 40, 30, 25]
     click(browser, "parse")
     assert [width_of(browser, name) for name in ("main", "parse", "inflate", "commit")] == [100, 100, 75, 0]
-    webdriver.ActionChains(browser).send_keys(Keys.ESCAPE, "/", "render|flate").perform()
+    ActionChains(browser).send_keys(Keys.ESCAPE, "/", "render|flate").perform()
     assert width_of(browser, "commit") == 25
-    assert browser.find_element(By.ID, "matched").text == "matches 65.0%"
-    assert len(browser.find_elements(By.CLASS_NAME, "match")) == 4
+    assert browser.find_element(CSS, "#matched").text == "matches 65.0%"
+    assert len(browser.find_elements(CSS, ".match")) == 4
 
 
+@pytest.mark.extra
 def test_hostile_names_stay_text(dprof, folder, browser):
     writer = fmt.Writer(name="<b>&")
     for index, name in enumerate(HOSTILE_NAMES):

@@ -224,6 +224,7 @@ def test_full_disk_on_standard_output(dprof, stored):
     assert "No space left on device" in done.stderr
 
 
+@pytest.mark.extra
 def test_long_recording_stays_under_the_cap(dprof, folder):
     """Three hours of ticks, each with 100 cells, would take 170 MiB whole."""
     threads = fmt.record(fmt.THREADS, fmt.numbers(3, *(n for i in range(99) for n in (10, 11 + i, 0))))
@@ -243,6 +244,7 @@ def test_long_recording_stays_under_the_cap(dprof, folder):
     assert len(snapshot.rows("history", "--max-memory", "32M", "--from", "1m", "--to", "2m")) == 600
 
 
+@pytest.mark.extra
 def test_a_tree_far_larger_than_its_profile_stays_under_the_cap(dprof, folder):
     """3,000 functions under one chain of 250 callers make 750,000 rows from the bottom up."""
     count = 3000

@@ -105,6 +105,7 @@ def test_an_allocator_of_its_own_hides_only_the_heap(record, build):
     assert unseen(snapshot, "locks") == unseen(snapshot, "io") == ""
 
 
+@pytest.mark.extra
 def test_stripped_rust(record, folder):
     run("rustc", "-O", WORKLOADS / "runtimes/deadlock.rs", "-o", folder / "deadlock")
     run("strip", folder / "deadlock")
@@ -113,6 +114,7 @@ def test_stripped_rust(record, folder):
         admits(snapshot, view, "2 threads waited .* on bare futexes")
 
 
+@pytest.mark.extra
 def test_rust(record, folder, dprof, terminal):
     run("rustc", "-O", "-g", WORKLOADS / "runtimes/deadlock.rs", "-o", folder / "deadlock")
     snapshot = record("--", folder / "deadlock")
@@ -140,6 +142,7 @@ def test_python(record):
     assert "waiting" not in unseen(record("--", "/usr/bin/python3", WORKLOADS / "runtimes/deadlock.py", "idle"), "deadlocks")
 
 
+@pytest.mark.extra
 def test_ruby(record):
     snapshot = record("--", "ruby", "-e", """a, b = Mutex.new, Mutex.new
         [[a, b], [b, a]].each { |first, second| Thread.new { first.synchronize { sleep 0.1; second.lock } } }
@@ -148,6 +151,7 @@ def test_ruby(record):
     admits(snapshot, "locks", "Ruby's mutexes")
 
 
+@pytest.mark.extra
 def test_php(record):
     admits(record("--", "php", "-r", "usleep(300000);"), "outstanding", "USE_ZEND_ALLOC=0")
 
@@ -157,6 +161,7 @@ def test_only_an_ordinary_user_is_told_to_become_root(record, build, user):
     assert ("as root" in text) == bool(user), text
 
 
+@pytest.mark.extra
 def test_java(record, folder):
     run("javac", "-d", folder, WORKLOADS / "runtimes/Deadlock.java")
     snapshot = record("--", "java", "-XX:-UsePerfData", "-cp", folder, "Deadlock")
@@ -170,6 +175,7 @@ def test_java(record, folder):
     assert "stands out" not in summary
 
 
+@pytest.mark.extra
 def test_node(record):
     snapshot = record("--", "node", "-e", "let x = 0; while (process.cpuUsage().user < 6e5) for (let i = 0; i < 1e6; i++) x ^= i")
     admits(snapshot, "functions", "without a name.* --perf-basic-prof")
@@ -178,12 +184,14 @@ def test_node(record):
     assert "jcmd" not in snapshot.done.stderr
 
 
+@pytest.mark.extra
 def test_go(record, go_deadlock):
     snapshot = record("--", go_deadlock, "500ms")
     for view, words in ("deadlocks", "goroutines"), ("locks", "Go's mutexes"), ("leaks", "Go's own heap"), ("io", "Go's own I/O"):
         admits(snapshot, view, words)
 
 
+@pytest.mark.extra
 def test_go_is_not_told_to_attach_again(record, go_deadlock, processes, needs_attach):
     snapshot = record.start("-p", processes.start_ready(go_deadlock, "60s").pid, "-c", "locks")
     snapshot.wait_until_longer_than(2)
@@ -193,6 +201,7 @@ def test_go_is_not_told_to_attach_again(record, go_deadlock, processes, needs_at
     assert "try again" not in notice
 
 
+@pytest.mark.extra
 def test_a_server_under_load_raises_no_alarm(record, processes):
     port = free_port()
     snapshot = record.start("--", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
@@ -319,6 +328,7 @@ def test_asynchronous_requests_come_with_a_note(record, build, folder):
     assert "overlap" not in unseen(snapshot, "io")
 
 
+@pytest.mark.extra
 def test_names_from_a_jits_map_come_with_a_note(record, folder):
     snapshot = record("--", "node", "--perf-basic-prof", "-e",
                       "for (let end = Date.now() + 500; Date.now() < end;) for (let i = 0; i < 1e6; i++); console.log(process.pid)",

@@ -9,6 +9,7 @@ import pytest
 from harness import AS_NOBODY, IS_ROOT, expect_exit, expect_line, go, run, state_of, wait_for
 from reruns import statistical
 from sites import by_site, only_sites
+from suites import extra
 
 LIBRARIES = ("-DWITH_LIBRARIES", "-laio", "-luring")
 ORDINARY = AS_NOBODY if IS_ROOT else []
@@ -23,18 +24,20 @@ def assert_all_were_seen(snapshot, suffix, is_upper_bound=False):
 
 
 @pytest.mark.parametrize("mode, suffix, flags", [
-    ("posix", "posix", ()), ("posix", "posix", ("-m32",)), ("posix", "posix", ("-m32", "-D_FILE_OFFSET_BITS=64")),
-    ("numbered", "native", ()), ("numbered", "native", ("-m32",)), ("libaio", "native", LIBRARIES)])
+    ("posix", "posix", ()), extra("posix", "posix", ("-m32",)), extra("posix", "posix", ("-m32", "-D_FILE_OFFSET_BITS=64")),
+    ("numbered", "native", ()), extra("numbered", "native", ("-m32",)), extra("libaio", "native", LIBRARIES)])
 def test_requests_are_charged_to_their_submitters(record, build, folder, mode, suffix, flags):
     assert_all_were_seen(record("--", build("requests", *flags), mode, cwd=folder), suffix)
 
 
+@pytest.mark.extra
 def test_io_uring_is_traced_for_root(record, build, folder, needs_root):
     snapshot = record("--exact", "--", build("requests", *LIBRARIES), "uring", cwd=folder)
     assert_all_were_seen(snapshot, "ring")
     assert not snapshot.info()["notices"]
 
 
+@pytest.mark.extra
 def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, folder, needs_root):
     """The later dprof reads the tracepoints, the more an error in converting their times shows."""
     snapshot = record.start("--", "env", "-C", folder, build("requests", *LIBRARIES), "reopening")
@@ -50,6 +53,7 @@ def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, fo
         f"{folder}/odd": (20, 20), f"{folder}/even": (20, 40)}
 
 
+@pytest.mark.extra
 def test_liburing_gives_others_an_upper_bound(record, build, folder):
     snapshot = record("--", build("requests", *LIBRARIES), "uring", cwd=folder, prefix=ORDINARY)
     assert_all_were_seen(snapshot, "ring", is_upper_bound=True)
@@ -58,11 +62,13 @@ def test_liburing_gives_others_an_upper_bound(record, build, folder):
     assert ["<" in line for line in lines if "/data" in line] == [True, True]
 
 
+@pytest.mark.extra
 def test_requests_that_share_a_tag_are_told_apart_or_said_not_to_be(record, build, folder, user):
     rows = record("--", build("requests", *LIBRARIES), "awkward", cwd=folder, prefix=user).rows("io")
     assert {row["kind"]: row["read_bytes"] for row in rows if row["reads"]} == ({"other": 507} if user else {"pipe": 7, "file": 500})
 
 
+@pytest.mark.extra
 def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     program = build("requests", "-DWITH_LIBRARIES", "-laio", "-l:liburing.a")
     snapshot = record.start("--", "env", "-C", folder, program, "lasting", prefix=user)
@@ -73,6 +79,7 @@ def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     assert list(only_sites(by_site(snapshot, "io-count"))) == ([] if user else ["site_read_ring"])
 
 
+@pytest.mark.extra
 def test_an_idle_ring_is_not_said_to_have_had_requests(record, build, folder, user):
     snapshot = record.start("--exact", "--", "env", "-C", folder, build("requests", *LIBRARIES), "uring", "idle", prefix=user)
     wait_for(lambda: "io_uring" in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
@@ -90,6 +97,7 @@ def test_a_function_that_only_has_libaios_name_is_left_alone(record, folder):
     record("--", folder / "main", status=7)
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 @pytest.mark.parametrize("engine", ["psync", "posixaio", "libaio", "io_uring"])
 def test_fio_agrees(request, record, disk_folder, engine):

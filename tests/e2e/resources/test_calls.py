@@ -12,13 +12,14 @@ import pytest
 from attaching import attach, detach
 from harness import BUILD, SOURCE, Snapshot, expect_exit, go, run, wait_for
 from reruns import statistical
+from suites import extra
 
 MS = 10**6
 BUILDS = {"gcc": ["g++"], "clang": ["clang++"], "tail calls": ["g++", "-foptimize-sibling-calls", "-D_FORTIFY_SOURCE=2"],
           "-O0": ["g++", "-O0"], "32": ["g++", "-m32"]}
 
 
-@pytest.fixture(params=BUILDS)
+@pytest.fixture(params=[name if name == "gcc" else extra(name) for name in BUILDS])
 def program(request, build):
     compiler, *flags = BUILDS[request.param]
     return build("instrumented", "-finstrument-functions", *flags, compiler=compiler)
@@ -54,13 +55,11 @@ def uftrace_counts(folder, *command):
     return found
 
 
-def test_counts_equal_uftrace_s(record, program, folder):
+def test_counts_are_exact(record, program):
     snapshot = record("--", program, "recursion")
     rows = calls(snapshot)
     assert {name: row["calls"] for name, row in rows.items()} == {
         "main": 1, "recursion": 1, "fibonacci": 242785, "inlined": 1000, "leaf": 1000, "compare": 1}
-    if program.read_bytes()[4] == 2:
-        assert {name: row["calls"] for name, row in rows.items()} == uftrace_counts(folder, program, "recursion")
     stacks = counts(snapshot)
     assert stacks["main;recursion;inlined;leaf"] == 1000
     assert stacks["main;recursion;compare"] == 1
@@ -70,6 +69,14 @@ def test_counts_equal_uftrace_s(record, program, folder):
     assert snapshot.report("calls")["exact"]
 
 
+@pytest.mark.extra
+@pytest.mark.parametrize("program", [name for name in BUILDS if name != "32"], indirect=True)
+def test_counts_equal_uftrace_s(record, program, folder):
+    rows = calls(record("--", program, "recursion"))
+    assert {name: row["calls"] for name, row in rows.items()} == uftrace_counts(folder, program, "recursion") != {}
+
+
+@pytest.mark.extra
 def test_counts_equal_uftrace_s_on_dprof_itself(record, folder):
     """Its reading half is built again, with the flag."""
     flags = run("make", "-s", "-C", BUILD, "print-cppflags").stdout.replace("\\", "").split()
@@ -124,11 +131,13 @@ def test_jumps_and_exceptions_end_calls(record, program, mode, start, thrower):
         assert rows[thrower]["total_ns"] / MS < 10.0
 
 
+@pytest.mark.extra
 def test_a_runtime_that_no_hook_reaches_still_gives_the_right_callers(record, build):
     snapshot = record("--", build("instrumented", "-finstrument-functions", "-static-libstdc++", compiler="clang++"), "exceptions")
     assert counts(snapshot)["main;exceptions;leaf"] == counts(snapshot)["main;exceptions;hurl;hurl;hurl;hurl"] == 5
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_calls_that_never_return(record, program):
     snapshot = record("--", program, "threads")
@@ -187,6 +196,7 @@ def test_after_a_late_attach(record, processes, program, needs_attach):
         assert counts(snapshot)["[truncated];fibonacci"] == 3
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_an_open_call_shows_while_it_lasts_and_counts_once(record, usual):
     """It outlasts the table, which an idle thread loses."""
@@ -249,6 +259,7 @@ def pool_mib(pid):
     return path.stat().st_blocks / 2048
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, terminal):
     recorder = processes.start(dprof, "record", "-o", "out", "--", build("multitude"), 500, 400, cwd=folder)

@@ -10,6 +10,7 @@ from harness import has_in_order, run, wait_for
 from reruns import statistical
 from sites import (both_word_sizes, by_site, counts, outstanding, record_heap, rows_of_kind, site_of, sizes,
                    stated, summed, total)
+from suites import extra
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +23,17 @@ def valgrinds_leaks(build, tools):
                   for error in ElementTree.parse(tools / "valgrind.xml").iter("error"))
 
 
+@pytest.mark.extra
+@both_word_sizes
+def test_leaks_equal_valgrinds(record, build, valgrinds_leaks, bits):
+    assert outstanding(record("--", build("leaks", bits, compiler="g++"))) == valgrinds_leaks
+
+
 @both_word_sizes
 @pytest.mark.parametrize("options", [["--exact"], []], ids=["exact", "default"])
-def test_leaks_equal_valgrinds(record, build, valgrinds_leaks, bits, options):
+def test_leaks_are_those_that_the_program_states(record, build, bits, options):
     snapshot = record(*options, "--", build("leaks", bits, compiler="g++"))
-    assert outstanding(snapshot) == valgrinds_leaks == stated(snapshot.done.stdout)
+    assert outstanding(snapshot) == stated(snapshot.done.stdout)
     assert snapshot.report("outstanding")["exact"]
 
 
@@ -115,6 +122,7 @@ def test_peak_is_the_heap_at_its_highest_instant(record, build, bits):
     assert by_site(snapshot, "live-count") == dict.fromkeys(at_end, 1)
 
 
+@pytest.mark.extra
 def test_a_command_that_is_first_seen_as_it_exits_keeps_its_heap(record, build):
     """The first look at the hooks' buffers comes after 100 ms."""
     for length_ms in range(76, 100, 3):
@@ -142,7 +150,7 @@ def test_a_child_has_a_heap_of_its_own(record, build, bits):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("wrappers", [1, 2], ids=["one-wrapper", "two-wrappers"])
+@pytest.mark.parametrize("wrappers", [1, extra(2)], ids=["one-wrapper", "two-wrappers"])
 def test_a_slow_leak_ranks_above_a_cache_while_the_program_runs(dprof, record, build, wrappers):
     snapshot = record.start("--", build("heap", "-m64"), "growing", wrappers)
 

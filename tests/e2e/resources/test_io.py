@@ -11,6 +11,7 @@ import pytest
 from harness import PATIENCE_S, SOURCE, expect_exit, free_port, is_listening, nginx_command, run, wait_for
 from reruns import statistical
 from sites import both_word_sizes, by_site, only_sites
+from suites import extra
 
 Traffic = collections.namedtuple("Traffic", "reads read_bytes writes write_bytes")
 FORTIFIED = ("-D_FORTIFY_SOURCE=2", "-fbuiltin")
@@ -192,8 +193,8 @@ def without_random_names(files):
 
 
 @pytest.mark.parametrize("command", [
-    ["sqlite3", "file.db", "create table t(a); insert into t select hex(value) from generate_series(1, 30000);"
-     "create index i on t(a); pragma cache_size=5; update t set a = a || 'x'; select count(*) from t"],
+    extra(["sqlite3", "file.db", "create table t(a); insert into t select hex(value) from generate_series(1, 30000);"
+           "create index i on t(a); pragma cache_size=5; update t set a = a || 'x'; select count(*) from t"]),
     ["sort", "--parallel=1", "-S", "200K", "-T", ".", "-o", "sorted", "lines"],
     ["sh", "-c", "tar cf all.tar tree && mkdir out && tar xf all.tar -C out"]], ids=["sqlite3", "sort", "tar"])
 def test_real_programs_agree_with_strace(record, folder, command):
@@ -211,6 +212,7 @@ def converse(port, request, count):
     return len(request) * count, received
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name", ["nginx", "sendfile", "redis"])
 def test_servers_count_what_their_client_does(record, processes, folder, name):
     port, snapshot = free_port(), record.new_snapshot()

@@ -6,6 +6,7 @@ import pytest
 
 from reruns import statistical
 from sites import both_word_sizes, by_site, only_sites
+from suites import extra
 
 # The last call of a function then becomes a jump, as it does in distributions' programs.
 TAIL_CALLS = "-foptimize-sibling-calls"
@@ -76,6 +77,7 @@ def test_a_lock_on_the_stack_ends_with_its_frame(record, build, bits):
     assert len({row["address"] for row in rows.values()}) == 1
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("arguments", [[], ["in turn"]], ids=["at once", "in turn"])
 def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     snapshot = record("--exact", "--", build("lock_counts"), "million", *arguments, prefix=["time", "-f", "%M"])
@@ -87,6 +89,7 @@ def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     assert locks(snapshot, "lock-sites")["made in site_late"]["locks"] == 1001
 
 
+@pytest.mark.extra
 def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
     snapshot = record("--exact", "--", build("lock_counts"), "crowd")
     report = snapshot.report("threads", "--metric", "alloc-count", "--filter", "visit")
@@ -100,6 +103,7 @@ def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
     assert later["threads"] == 1
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_thread_that_only_the_hooks_saw_is_known_to_have_exited(record, build, needs_perf, backend):
     rows = record("--exact", "--backend", backend, "--", build("lock_counts"), "crowd").rows("threads", "--metric", "alloc-count")
@@ -137,7 +141,8 @@ def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("flags", [("-m64",), ("-m32",), (TAIL_CALLS,), (TAIL_CALLS, "-fno-omit-frame-pointer")], ids=" ".join)
+@pytest.mark.parametrize("flags", [("-m64",), *map(extra, [("-m32",), (TAIL_CALLS,), (TAIL_CALLS, "-fno-omit-frame-pointer")])],
+                         ids=" ".join)
 def test_planted_waits_and_holds(record, build, flags):
     snapshot = record("--", build("lock_waits", *flags), "planted")
     (waited,), (long,), (short,) = stated(snapshot).values()
@@ -158,6 +163,7 @@ def test_planted_waits_and_holds(record, build, flags):
         assert {stack[-2] for stack in snapshot.stacks("--metric", metric, "--filter", "_hold")} == {"run_planted"}
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_a_reader_is_blamed_for_a_writers_wait(record, build):
     snapshot = record("--", build("lock_waits"), "planted", "shared")
@@ -219,6 +225,7 @@ def test_a_quick_reader_is_not_blamed_for_a_slow_one(record, build):
         assert snapshot.share("run_readers", options=["--metric", "lock-blame"]) > 90.0
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 @pytest.mark.parametrize("arguments", [[], ["threaded"]], ids=["alone", "threaded"])
 def test_rare_long_holds_of_a_busy_lock_are_found(record, build, arguments):
@@ -227,6 +234,7 @@ def test_rare_long_holds_of_a_busy_lock_are_found(record, build, arguments):
         assert locks(snapshot)["first_lock"]["hold_ns"] == pytest.approx(stated(snapshot)["held"][0], rel=0.2)
 
 
+@pytest.mark.extra
 def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_folder):
     script = """if True:
         import os, threading, time
@@ -249,6 +257,7 @@ def test_a_long_queue_is_no_deadlock(record, build):
     assert not snapshot.rows("deadlocks")
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
     snapshot = record("--", build("lock_waits"), "ranks")

@@ -9,6 +9,7 @@ import pytest
 
 from harness import PATIENCE_S, WORKLOADS, expect_exit, go, run, stolen_ns
 from reruns import statistical
+from suites import extra
 
 pytestmark = pytest.mark.timed
 
@@ -35,7 +36,7 @@ def check_split(snapshot, true_ns, stolen):
     assert callers == {"call_sixty", "call_thirty"}
 
 
-@pytest.mark.parametrize("pin", [[], ONE_CORE], ids=["free", "pinned"])
+@pytest.mark.parametrize("pin", [[], extra(ONE_CORE)], ids=["free", "pinned"])
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_split_of_a_command(record, build, user, backend, pin):
     program, before = build("split"), stolen_ns()
@@ -44,6 +45,7 @@ def test_split_of_a_command(record, build, user, backend, pin):
     assert snapshot.info()["backend"] == backend
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_split_of_a_running_process(record, build, processes, user, backend):
     target = processes.start_ready(*user, build("split"), 2500)
@@ -56,6 +58,7 @@ def test_split_of_a_running_process(record, build, processes, user, backend):
     assert snapshot.info()["ended_by"] == "exit"
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_kernel_time_counts(record, user, backend):
     script = "dd if=/dev/zero of=/dev/null bs=1M count=40000 2>/dev/null; times"
@@ -75,6 +78,7 @@ def test_root_sees_kernel_functions_under_their_user_callers(record, needs_root)
         assert snapshot.share("__libc_start_main", "vfs_read") > 80
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("kind", ["brief", "lingering", "forker"])
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend, kind):
@@ -90,6 +94,7 @@ def test_threads_too_brief_for_a_sample_still_count(record, build, user, backend
                     stolen_ns() - before, 0.25)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("shells", [0, 2])
 def test_children_that_end_with_their_parent_count_once(record, build, processes, shells):
     """The ptrace back end reads the processes' totals only while something on the machine takes new ids."""
@@ -99,6 +104,7 @@ def test_children_that_end_with_their_parent_count_once(record, build, processes
     check_total(snapshot.report()["total"], int(snapshot.done.stdout), stolen_ns() - before, 0.1)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_short_bursts_are_not_charged_to_long_ones(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "bursts")
@@ -156,6 +162,7 @@ def check_against_perf(snapshot, data):
 PERF_RECORD = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", "1009", "-o"]
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("command", [
     ["sqlite3", ":memory:", f".read {WORKLOADS / 'queries.sql'}"],
     ["/usr/bin/python3", WORKLOADS / "nested.py"],
@@ -184,6 +191,7 @@ def test_debian_program(record, processes, folder, needs_root, command):
         assert max(map(len, snapshot.stacks())) >= 250
 
 
+@pytest.mark.extra
 def test_redis_under_load(record, processes, folder, needs_root):
     server, port = processes.start_redis()
     processes.load_redis(port, "-r", 100000, "-P", 16, "-t", "set")

@@ -10,6 +10,7 @@ import pytest
 
 from harness import PATIENCE_S, go, run, state_of, wait_for
 from reruns import statistical
+from suites import extra
 
 pytestmark = pytest.mark.timed
 
@@ -19,6 +20,7 @@ def stop_and_finish(snapshot):
     assert snapshot.process.wait(PATIENCE_S) == 0
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("limit", [256, 4096])
 def test_more_threads_than_descriptors(record, build, processes, user, limit):
     target = processes.start_ready(*user, build("crowd"))
@@ -48,6 +50,7 @@ def test_more_threads_than_descriptors(record, build, processes, user, limit):
             assert snapshot.share("crowd_work") > 65
 
 
+@pytest.mark.extra
 def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, ordinary):
     target = processes.start_ready(*ordinary, build("steady"))
     confined = ["prlimit", "--memlock=0", *ordinary]
@@ -68,7 +71,7 @@ def test_rings_shrink_and_then_name_the_limit(dprof, record, build, processes, o
         assert small.share("work", "major") > 30
 
 
-@pytest.mark.parametrize("kind", ["deep", "huge"])
+@pytest.mark.parametrize("kind", ["deep", extra("huge")])
 def test_stacks_past_the_copy_are_marked(record, build, needs_perf, kind):
     snapshot = record("--", build("stacks"), kind)
     info = snapshot.info()
@@ -79,6 +82,7 @@ def test_stacks_past_the_copy_are_marked(record, build, needs_perf, kind):
     assert f"{100 * info['truncated'] / info['samples']:.1f}% truncated" in snapshot.output("report")
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("kind, through, options", [
     ("medium", "recurse", []),
     ("medium", "recurse", ["-F", 5000]),  # the copy starts short, and has to grow
@@ -94,6 +98,7 @@ def test_awkward_stacks_reach_main(record, build, needs_perf, kind, through, opt
         assert whole > 0.7 * snapshot.share("awkward_work") > 40
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_dprof_is_stopped_for_two_seconds(record, build, processes, user, backend):
     target = processes.start_ready(*user, build("steady"))
@@ -115,6 +120,7 @@ def test_dprof_is_stopped_for_two_seconds(record, build, processes, user, backen
     assert not any("lowered" in notice for notice in info["notices"])
 
 
+@pytest.mark.extra
 def test_rate_drops_when_dprof_cannot_keep_up(record, steady, needs_perf):
     snapshot = record.start("-F", 4000, "-p", steady.pid)
     for _ in range(8):
@@ -129,6 +135,7 @@ def test_rate_drops_when_dprof_cannot_keep_up(record, steady, needs_perf):
         assert snapshot.share("major", options=["--thread", "worker"]) == pytest.approx(75, abs=7)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_first_thread_has_exited(record, build, processes, user, backend):
     target = processes.start_ready(*user, build("lifecycle"), "first-exits")
@@ -157,6 +164,7 @@ def test_children_are_followed_under_their_own_modules(record, build, processes,
     assert len({row["pid"] for row in snapshot.rows("threads") if row["pid"]}) == 3
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_exec_from_a_second_thread(record, build, user, backend):
     snapshot = record("--backend", backend, "--", build("lifecycle"), "thread-execs",
@@ -166,6 +174,7 @@ def test_exec_from_a_second_thread(record, build, user, backend):
         assert snapshot.share("main", "hidden_work") == pytest.approx(50, abs=7)
 
 
+@pytest.mark.extra
 def test_children_that_exist_already_are_included(record, build, processes, needs_attach):
     shell = processes.start_ready("sh", "-c", f"{build('steady')}; true")
     with statistical():
@@ -178,6 +187,7 @@ def test_several_pids(record, build, processes, steady):
     assert {row["pid"] for row in rows if row["name"] == "worker" and row["total"]} == {steady.pid, other.pid}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_stranger_with_a_reused_pid_is_not_sampled(dprof, record, build, needs_root, backend):
     """In a PID namespace of its own, a script hands the id of one of two targets to a stranger while
@@ -211,6 +221,7 @@ def test_ptrace_does_not_interrupt_waits(record, build, processes, needs_attach)
     assert expired > 1000
 
 
+@pytest.mark.extra
 def test_killing_dprof_under_ptrace_loses_no_signal(record, build, processes, needs_attach):
     target = processes.start_ready(build("touchy"))
     chance, sent = random.Random(1), 0
@@ -241,6 +252,7 @@ def test_a_stop_by_the_user_stays_under_ptrace(record, steady):
     assert "R" in {state_of(tid) for tid in threads}
 
 
+@pytest.mark.extra
 def test_ptrace_samples_a_thread_that_lives_in_the_kernel(record):
     snapshot = record("--backend", "ptrace", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=400")
     assert "400+0 records in" in snapshot.done.stderr
@@ -251,6 +263,7 @@ def test_ptrace_samples_a_thread_that_lives_in_the_kernel(record):
         assert in_read / sum(stacks.values()) > 0.8
 
 
+@pytest.mark.extra
 def test_modules_get_descriptors_when_threads_want_them_all(record, build, processes, folder, needs_perf,
                                                             needs_attach):
     libraries = [shutil.copy(build("plugin", "-shared", "-fPIC"), folder / f"{i}.so") for i in range(70)]

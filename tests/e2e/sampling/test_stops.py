@@ -15,13 +15,14 @@ from harness import (AS_NOBODY, PATIENCE_S, Processes, children_of, run, state_o
                      with_settings)
 from reruns import statistical
 from sites import both_word_sizes, own_errors
+from suites import extra
 
 pytestmark = pytest.mark.usefixtures("needs_attach")
 
 SOAK_S = float(os.environ.get("DPROF_SOAK_S", 5))
 PTRACE = ["--backend", "ptrace", "-F", 999]
-KINDS = ["pipe", "terminal", "writev", "send", "urgent", "sendmsg", "sendmmsg", "sendfile", "splice", "recv",
-         "recvmsg", "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"]
+KINDS = ["pipe", "recv", *map(extra, ["terminal", "writev", "send", "urgent", "sendmsg", "sendmmsg", "sendfile", "splice",
+                                      "recvmsg", "control", "mark", "zerocopy", "recvmmsg", "copy", "getrandom", "devices"])]
 both_back_ends = pytest.mark.parametrize("backend", ["perf", "ptrace"])
 
 
@@ -60,6 +61,7 @@ def test_every_transfer_is_whole_under_the_hooks(dprof, record, build, processes
     assert rounds_of(target) > 1
 
 
+@pytest.mark.extra
 @both_back_ends
 @pytest.mark.parametrize("kind", ["pipe", "getrandom"])
 def test_attaching_shortens_no_transfer(record, build, processes, user, backend, kind):
@@ -77,6 +79,7 @@ def test_calls_that_end_early_by_themselves_still_do(record, build, processes, b
     assert rounds_of(target) > 10
 
 
+@pytest.mark.extra
 @both_word_sizes
 def test_no_sleep_goes_on_by_a_call_that_a_filter_forbids(record, build, processes, bits):
     target = start_patient(processes, build("short_calls", bits), "filtered")
@@ -84,6 +87,7 @@ def test_no_sleep_goes_on_by_a_call_that_a_filter_forbids(record, build, process
     assert rounds_of(target) > 10
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("preloads", [False, True], ids=["linked", "preloaded"])
 def test_a_leak_check_is_not_kept_from_tracing_its_process(record, build, preloads):
     runtime = run("gcc", "-print-file-name=libasan.so").stdout.strip()
@@ -94,12 +98,14 @@ def test_a_leak_check_is_not_kept_from_tracing_its_process(record, build, preloa
         assert snapshot.share("[unsampled]") > 50
 
 
+@pytest.mark.extra
 def test_a_stop_sends_no_childs_signal_to_another_thread(record, build, processes):
     target = start_patient(processes, build("short_calls"), "children")
     assert "SIGCHLD" in record("--backend", "ptrace", "-F", 1999, "-d", 2, "-p", target.pid).done.stderr
     assert rounds_of(target) > 10
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("mode", ["clone", "exec"])
 def test_a_thread_that_is_traced_unasked_goes_on(record, build, mode):
     snapshot = record("--backend", "ptrace", "-F", 1999, "--", build("strangers"), mode, 4)
@@ -111,7 +117,7 @@ WRITER = "for my $i (1..150) { my $sum; $sum += $_ for $i..50000; syswrite(STDOU
 
 
 @pytest.mark.parametrize("command", [
-    ["env", "PYTHONUNBUFFERED=1", "/usr/bin/python3", "-c", PRINTER], ["perl", "-e", WRITER],
+    extra(["env", "PYTHONUNBUFFERED=1", "/usr/bin/python3", "-c", PRINTER]), extra(["perl", "-e", WRITER]),
     ["dd", "if=/dev/zero", "bs=1M", "count=300", "conv=swab", "status=none"]], ids=["python", "perl", "dd"])
 def test_programs_that_ignore_short_counts_lose_nothing(record, user, command):
     script = ["sh", "-c", '"$@" | cksum', "sh", *command]
@@ -211,7 +217,7 @@ def attach_amid_waits(record, commands, options, prefix):
 
 @pytest.mark.timed
 @both_word_sizes
-@both_back_ends
+@pytest.mark.parametrize("backend", ["perf", extra("ptrace")])
 def test_attaching_and_detaching_move_no_deadline(record, build, user, bits, backend):
     """The kernel's own timers for sockets and terminals may be late by an eighth."""
     kinds = [*WAITS, "write", "wait-all"]
@@ -221,6 +227,7 @@ def test_attaching_and_detaching_move_no_deadline(record, build, user, bits, bac
     assert {kind: length for kind, length in zip(kinds, lengths_ms) if not 2490 <= length < 2600} == {}
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_asyncio_sleeps_no_longer(record):
     script = """if True:
@@ -251,6 +258,7 @@ def test_a_thread_that_is_still_followed_is_named_as_the_obstacle(record, build,
     assert f"traced by ptrace-helper ({status_of(target.pid, 'TracerPid')}) of another dprof" in reason
 
 
+@pytest.mark.extra
 @both_word_sizes
 @pytest.mark.parametrize("mode", [0o4755, 0o4111], ids=["readable", "unreadable"])
 def test_a_setuid_program_keeps_its_privileges(record, build, disk_folder, needs_root, bits, mode):

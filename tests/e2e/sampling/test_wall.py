@@ -8,6 +8,7 @@ import pytest
 
 from harness import PATIENCE_S, go, run, state_of, stolen_ns, wait_for
 from reruns import statistical
+from suites import extra
 
 pytestmark = pytest.mark.timed
 
@@ -18,7 +19,7 @@ def wait_until_all_are(state, process):
     wait_for(lambda: {state_of(tid) for tid in os.listdir(f"/proc/{process.pid}/task")} == {state})
 
 
-@pytest.mark.parametrize("flags, period_us", [((), 40000), (("-m32",), 40000), (("-O0", "-fno-omit-frame-pointer"), 4000)],
+@pytest.mark.parametrize("flags, period_us", [((), 40000), extra(("-m32",), 40000), extra(("-O0", "-fno-omit-frame-pointer"), 4000)],
                          ids=["64 bits", "32 bits", "frame pointers"])
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_a_quarter_computing_and_the_rest_asleep(record, build, ordinary, backend, flags, period_us):
@@ -38,7 +39,7 @@ def test_a_quarter_computing_and_the_rest_asleep(record, build, ordinary, backen
         assert snapshot.share("main", "alternate", "take_nap", options=WALL) == pytest.approx(100 - computed, abs=allowed)
 
 
-@pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64 bits", "32 bits"])
+@pytest.mark.parametrize("flags", [(), extra(("-m32",))], ids=["64 bits", "32 bits"])
 def test_states_and_what_they_wait_on(record, build, processes, folder, user, flags):
     target = processes.start_ready(*user, build("waits", *flags), "zoo", cwd=folder)
     snapshot = record.start("-p", target.pid, prefix=user)
@@ -96,6 +97,7 @@ def test_sleeping_threads_are_never_woken(record, build, processes, needs_attach
     assert switches() == before
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_waiting_for_a_cpu_goes_to_the_running_stack(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", "taskset", "-c", min(os.sched_getaffinity(0)), build("split"), 1000)
@@ -104,12 +106,14 @@ def test_waiting_for_a_cpu_goes_to_the_running_stack(record, build, needs_perf, 
         assert snapshot.share("work", options=["--state", "runnable"]) > 65
 
 
+@pytest.mark.extra
 def test_a_wait_right_after_exec_has_its_callers(record, build, needs_attach):
     snapshot = record("--backend", "ptrace", "--", build("waits"), "nap", 990000)
     with statistical():
         assert snapshot.share("main", "take_nap", options=["--state", "sleeping"]) > 60
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_short_children_keep_their_last_wait(record, build, needs_perf, backend):
     """Each lives for less than a tick. Losing the wait since the last tick would leave a third."""
@@ -136,6 +140,7 @@ def test_cpu_alone_has_no_wall_time(dprof, record, steady):
     assert "-c cpu,wall" in snapshot.output("report", "--view", "summary")
 
 
+@pytest.mark.extra
 def test_waits_without_permission_have_states_but_no_stacks(record, build, processes, ordinary):
     """A process that stops being dumpable closes its memory, as Yama does."""
     target = processes.start_ready(*ordinary, "/usr/bin/python3", "-u", "-c", """if True:

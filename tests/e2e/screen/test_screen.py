@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import shutil
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import snapshot_format as fmt
 from harness import SOURCE, Snapshot, clock, run, state_of, wait_for
 from reruns import statistical
+from suites import extra
 
 STORED = SOURCE / "tests/data/version-1.dprof"
 
@@ -87,6 +89,7 @@ def test_freeze_restart_and_range(live):
     assert samples(live.until("since 00:")) < samples(later)
 
 
+@pytest.mark.extra
 def test_recent_forgets_what_all_time_keeps(dprof, terminal, build):
     screen = terminal([dprof, "top", "--", "sh", "-c", f"{build('inlined')}; sleep 60"])
     screen.until("innermost")
@@ -179,6 +182,7 @@ def test_quitting_asks_about_the_command(dprof, terminal, build, folder, answer)
         os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_losses_show_on_screen(live, needs_perf):
     pid = dprof_pid(live)
@@ -204,7 +208,7 @@ def test_a_program_that_changes_phase(dprof, terminal, record, build):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+@pytest.mark.parametrize("backend", ["perf", extra("ptrace")])
 def test_pauses_and_marks_are_kept(dprof, terminal, steady, folder, needs_perf, backend):
     screen = terminal([dprof, "top", "--backend", backend, "--paused", "-p", steady.pid, "-o", "out"])
     assert samples(screen.until(lambda text: clock(text, "PAUSED") >= 1 and "p starts it" in text)) == 0
@@ -245,7 +249,9 @@ def test_a_paused_command_is_followed_to_its_end(dprof, terminal, build, folder)
 
 
 @pytest.mark.parametrize("command", [[], ["top"]])
-def test_the_picker(dprof, terminal, steady, command):
+def test_the_picker(dprof, terminal, build, processes, folder, needs_attach, command):
+    """The copy has a path that no other test's process has."""
+    steady = processes.start_ready(shutil.copy(build("steady"), folder))
     screen = terminal([dprof, *command], width=200)
     text = screen.until(re.compile(rf"\d\d\.\d% .* {steady.pid} .*steady"))
     shares = [float(share) for share in re.findall(r"^ *([\d.]+)% ", text, re.M)]
@@ -257,6 +263,7 @@ def test_the_picker(dprof, terminal, steady, command):
     screen.until(re.compile(rf"steady {steady.pid} .*major", re.S))
 
 
+@pytest.mark.extra
 @pytest.mark.timed
 def test_a_stalled_terminal_loses_no_samples(dprof, terminal, steady, folder, needs_perf):
     screen = terminal([dprof, "top", "-p", steady.pid, "-o", "out"])
@@ -362,6 +369,7 @@ def test_snapshot_never_goes_to_a_terminal(dprof, terminal):
     assert "is binary" in terminal([dprof, "record", "-o", "-", "--", "true"]).until("exit status 1")
 
 
+@pytest.mark.extra
 def test_redis(dprof, terminal, processes, needs_attach):
     server, port = processes.start_redis()
     run("redis-benchmark", "-p", port, "-t", "set", "-n", 50000, "-r", 50000, "-P", 32)

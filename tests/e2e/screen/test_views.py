@@ -8,13 +8,14 @@ import pytest
 
 import snapshot_format as fmt
 from harness import WORKLOADS, Snapshot, run, wait_for
+from suites import extra
 
 MS = 10**6
 LONG = ("std::vector<std::pair<int, long>, std::allocator<std::pair<int, long> > > company::product::"
         "storage::Table<std::pair<int, long>, 64ul>::scan_rows(std::pair<int, long> const&, unsigned long, "
         "std::function<bool (std::pair<int, long> const&)> const&) const")
 TRUNK = ["libc.so.6!_start", "libc.so.6!boot", "main", "serve@src/serve.c:3"]
-SIZES = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=["80x24", "200x50"])
+SIZES = pytest.mark.parametrize("size", [(80, 24), extra((200, 50))], ids=["80x24", "200x50"])
 
 
 def write_server(path):
@@ -356,6 +357,7 @@ KEYS = ("Tab Tab Tab BTab Up Down Down Left Right PPage NPage g G Enter Enter En
         "0 1 2 2 3 m d s = / n N \\ i e f r + - t T v M [ ] p o a : C-u").split()
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_keys_clicks_and_sizes(replay, screen_dprof, terminal, build, seed):
     screen = replay() if seed == 1 else terminal([screen_dprof, "top", "--", build("waits"), "zoo"])

@@ -16,6 +16,7 @@ import pytest
 
 import snapshot_format as fmt
 from harness import PATIENCE_S, WORKLOADS, run, wait_for
+from suites import extra
 from test_symbols import HOT_LINE, INLINED, build_go, check_inlined, sampled_stacks
 
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
@@ -119,6 +120,7 @@ def check_plain(found, expected):
         assert chain[-1][1:] in [place[1:] for place in expected[address]]
 
 
+@pytest.mark.extra
 def test_lines_of_libc_are_in_the_right_files(look_up):
     """Many of its units start with code from an included file."""
     def lines(chains):
@@ -130,12 +132,14 @@ def test_lines_of_libc_are_in_the_right_files(look_up):
     assert not found.notices
 
 
+@pytest.mark.extra
 def test_old_compressed_sections(look_up, plain, folder):
     run("objcopy", "--compress-debug-sections=zlib-gnu", plain("gcc"), folder / "program")
     assert ".zdebug_info" in run("readelf", "-SW", folder / "program").stdout
     check_whole(look_up(folder / "program", oracle(plain("gcc"))), oracle(plain("gcc")))
 
 
+@pytest.mark.extra
 def test_go(record, folder, tools):
     source = WORKLOADS / "runtimes/leaves.go"
     line = next(number for number, text in enumerate(source.read_text().splitlines(), 1)
@@ -187,6 +191,7 @@ def test_debug_link_in_the_users_places(record, build, folder):
     assert "and 3 more" in snapshot.done.stderr
 
 
+@pytest.mark.extra
 def test_symbolize_follows_a_debug_link_past_a_cut_file(look_up, plain, folder):
     expected = oracle(plain("gcc"))
     program = detach_debug_file(plain("gcc"), folder / "program", folder / ".debug/program.dbg")
@@ -209,6 +214,7 @@ def run_dwz(original, folder, *options):
     return folder / "program"
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
 @pytest.mark.parametrize("options, section", [([], ".gnu_debugaltlink"), (["--dwarf-5"], ".debug_sup")])
 def test_dwz(look_up, plain, folder, version, options, section):
@@ -232,6 +238,7 @@ def test_dwz(look_up, plain, folder, version, options, section):
     assert f"{folder}/here/shared/common (its build-id starts" in found.notices[0]
 
 
+@pytest.mark.extra
 def test_dwz_with_cpp_names_and_a_relative_source(record, folder):
     """The folder that the source's path counts from is in the supplement too."""
     shutil.copy(WORKLOADS / "symbols/shapes.cc", folder)
@@ -249,6 +256,7 @@ def test_dwz_with_cpp_names_and_a_relative_source(record, folder):
 # Split DWARF
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_dwo_files(look_up, plain, folder, compiler, version):
@@ -272,6 +280,7 @@ def test_dwo_files(look_up, plain, folder, compiler, version):
 
 
 # Neither packer can combine several of gcc's DWARF 5 units, and binutils' knows only DWARF 4.
+@pytest.mark.extra
 @pytest.mark.parametrize("compiler, version, packer, packed", [
     ("gcc", "-gdwarf-4", "dwp", ["split.dwo", "inlined.dwo"]),
     ("gcc", "-gdwarf-5", "llvm-dwp", ["inlined.dwo"]),
@@ -290,6 +299,7 @@ def test_dwp_package(look_up, plain, folder, compiler, version, packer, packed):
     check_whole(look_up(program, expected, "--symbols", folder / "anything"), expected)
 
 
+@pytest.mark.extra
 def test_stale_dwp_package(look_up, plain, folder):
     expected = oracle(plain("clang", "-gdwarf-5"))
     program = compile_units(folder, "clang", "-gdwarf-5", "-gsplit-dwarf").rename(folder / "first")
@@ -336,7 +346,7 @@ def test_mini_debug_info_adds_to_the_exported_names(record, build, folder):
     assert heaviest(snapshot)[-2:] == ("main", "hidden_work")
 
 
-@pytest.mark.parametrize("reason", ["it is damaged", "it is from another build", "it expands to more than"])
+@pytest.mark.parametrize("reason", ["it is damaged", "it is from another build", extra("it expands to more than")])
 def test_unusable_mini_debug_info(record, build, folder, reason):
     original = build("inlined", "-rdynamic", "-fno-ipa-cp")
     compressed = (mini_debug_of(original, folder)[:-40] if "damaged" in reason else
@@ -435,6 +445,7 @@ def test_late_download_supersedes_offsets(record, processes, build, bare, server
     assert "inlined+0x" not in snapshot.output("export", "--format", "folded")
 
 
+@pytest.mark.extra
 def test_silent_server_holds_up_nothing(record, bare, server):
     snapshot = record("--", bare, prefix=server.prefix, timeout=20)
     assert is_unnamed(snapshot)
@@ -451,6 +462,7 @@ def test_library_is_not_loaded_without_the_variable(record, processes, bare, nee
     stop(snapshot)
 
 
+@pytest.mark.extra
 def test_download_of_another_build_is_not_used(look_up, plain, server):
     server.files[build_id(plain("gcc"))] = plain("gcc", "-gdwarf-4")
     server.is_open.set()
@@ -458,6 +470,7 @@ def test_download_of_another_build_is_not_used(look_up, plain, server):
     assert re.search(r"passed over \S+/debuginfo \(its build-id starts", found.notices[0])
 
 
+@pytest.mark.extra
 def test_supplement_is_downloaded_too(look_up, plain, folder, server):
     expected = oracle(plain("gcc"))
     program = run_dwz(plain("gcc"), folder / "served")
@@ -467,6 +480,7 @@ def test_supplement_is_downloaded_too(look_up, plain, folder, server):
     assert server.asked == list(server.files)
 
 
+@pytest.mark.extra
 def test_server_that_refuses(look_up, plain, folder):
     with http.server.HTTPServer(("127.0.0.1", 0), None, bind_and_activate=False) as deaf:
         deaf.server_bind()

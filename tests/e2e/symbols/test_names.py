@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import WORKLOADS, run
+from suites import extra
 
 pytestmark = pytest.mark.usefixtures("needs_perf")
 
@@ -56,7 +57,7 @@ def helpers(snapshot):
 
 @pytest.mark.parametrize("flags, inlining", [
     ("-g0", "noinline"), ("-g", "noinline"), ("-g", "always_inline"), ("-g -flto", "noinline"),
-    ("-g -gsplit-dwarf", "always_inline"), ("-gdwarf-4 -fuse-ld=gold", "noinline")])
+    ("-g -gsplit-dwarf", "always_inline"), extra("-gdwarf-4 -fuse-ld=gold", "noinline")])
 def test_static_functions_of_one_name(record, folder, flags, inlining):
     snapshot = record("--", build_parts(folder, ["a.c", "b.c"], *flags.split(), inlining=inlining))
     assert helpers(snapshot) == {"helper [a.c]": {"first"}, "helper [b.c]": {"second"}}
@@ -88,15 +89,18 @@ def test_diff_matches_static_functions(dprof, record, folder, old, new, flag, ex
     assert {row["function"]: (row["old"] > 0, row["new"] > 0) for row in rows if "helper" in row["function"]} == expected
 
 
+MEMBERS = {"state.readers", "state.writers", "state.shards[1][2].lock", "derived.guard", "derived.own", "alone"}
+
+
 @pytest.mark.parametrize("compiler, flag, expected", [
-    *((compiler, flag, {"state.readers", "state.writers", "state.shards[1][2].lock", "derived.guard", "derived.own", "alone"})
-      for compiler, flag in [("g++", "-g"), ("g++", "-flto"), ("clang++", "-g"), ("g++", "-gsplit-dwarf")]),
+    ("g++", "-g", MEMBERS), extra("g++", "-flto", MEMBERS), extra("clang++", "-g", MEMBERS), extra("g++", "-gsplit-dwarf", MEMBERS),
     ("g++", "-g0", {"state", "state+0x28", "state+0x158", "derived+0x8", "derived+0x30", "alone"})])
 def test_locks_in_one_structure(record, build, compiler, flag, expected):
     snapshot = record("-c", "locks", "--", build("static_locks", flag, compiler=compiler))
     assert {row["name"] for row in snapshot.rows("locks")} >= expected
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("linker", ["lld", "gold", "mold"])
 def test_folded_functions(record, build, linker):
     """mold leaves no sign that an alias was weak."""

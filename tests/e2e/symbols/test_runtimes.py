@@ -10,6 +10,7 @@ import pytest
 
 from harness import PATIENCE_S, WORKLOADS, expect_exit, go, run
 from reruns import statistical
+from suites import extra
 from test_debug_files import build_id, detach_debug_file
 from test_symbols import build_go, check_inlined, sampled_share, sampled_stacks
 
@@ -41,6 +42,7 @@ def finish(snapshot):
     return snapshot
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 def test_split_of_a_32_bit_command(record, build, user, backend):
     """The word size bears on the stacks. How exact the times are is for test_accuracy."""
@@ -55,6 +57,7 @@ def test_split_of_a_32_bit_command(record, build, user, backend):
         assert snapshot.share("[truncated]") < 5
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("kind, inside", [
     ("realigned", ["work"]),
     ("plain_signal", ["__kernel_sigreturn", "on_signal", "work"]),
@@ -69,6 +72,7 @@ def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
         assert "[vdso]" in {row["module"] for row in snapshot.rows("modules")}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("flags", [["-pie"], ["-no-pie", "-fno-pie"], ["-pie", "-fuse-ld=lld"]],
                          ids=" ".join)
 def test_32_bit_stubs_and_thunks(record, build, needs_perf, flags):
@@ -81,6 +85,7 @@ def test_32_bit_stubs_and_thunks(record, build, needs_perf, flags):
     assert not [stack for stack in snapshot.stacks() if "get_pc_thunk" in stack[0]]
 
 
+@pytest.mark.extra
 def test_32_bit_library_was_deleted(record, build, processes, folder, user):
     library = shutil.copy(build("plugin", "-m32", "-shared", "-fPIC"), folder / "plugin.so")
     target = processes.start_ready(*user, build("plugin_host", "-m32"), 1, 400, library)
@@ -92,6 +97,7 @@ def test_32_bit_library_was_deleted(record, build, processes, folder, user):
         assert sampled_share(snapshot, "_start", "main", "plugin_run", "plugin_work") > 80
 
 
+@pytest.mark.extra
 @WORD_SIZES
 def test_ptrace_leaves_timed_waits_alone(record, build, processes, needs_attach, bits):
     target = processes.start_ready(build("touchy", bits))
@@ -104,6 +110,7 @@ def test_ptrace_leaves_timed_waits_alone(record, build, processes, needs_attach,
     assert expired > 100
 
 
+@pytest.mark.extra
 @WORD_SIZES
 def test_timeouts_expire_on_time_under_ptrace(record, build, processes, needs_attach, bits):
     """Each timeout spans many rounds of sampling; one that started again at each would never end."""
@@ -133,6 +140,7 @@ def test_code_without_tables_skips_no_caller(record, build, needs_perf, flags):
     assert callers_of(snapshot, "tiny_calls") == {"main"}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend, flags", [("perf", []), ("ptrace", ["-ldflags=-s -w"])],
                          ids=["perf", "ptrace-stripped"])
 def test_go(record, folder, tools, needs_perf, backend, flags):
@@ -147,6 +155,7 @@ def test_go(record, folder, tools, needs_perf, backend, flags):
         assert heavy > light > 0
 
 
+@pytest.mark.extra
 def test_node(record, folder, needs_perf):
     snapshot = record("-F", 999, "--", "node", "--perf-basic-prof", "--no-turbo-inlining",
                       "--interpreted-frames-native-stack", WORKLOADS / "runtimes/shares.js", cwd=folder)
@@ -206,7 +215,7 @@ def named_share(snapshot, phase, prefix):
     return 100 * whole / snapshot.share(phase)
 
 
-@pytest.mark.parametrize("backend, bits", [("perf", "-m64"), ("ptrace", "-m32")])
+@pytest.mark.parametrize("backend, bits", [("perf", "-m64"), extra("ptrace", "-m32")])
 def test_jit_lines_that_come_late(record, start_jit, user, backend, bits):
     jit = start_jit(bits, prefix=user)
     jit.write("no line\n10000000 zz bad\n" + "x" * 100_000 + "\n10000000 b late_caller\n10000040 a la")
@@ -220,7 +229,7 @@ def test_jit_lines_that_come_late(record, start_jit, user, backend, bits):
         assert named_share(snapshot, "phase_one", "late") > 80
 
 
-@pytest.mark.parametrize("mode", ["a", "w"], ids=["appended", "truncated"])
+@pytest.mark.parametrize("mode", ["a", extra("w")], ids=["appended", "truncated"])
 def test_jit_address_is_reused(record, start_jit, mode):
     jit = start_jit()
     jit.name_code("old")
@@ -239,6 +248,7 @@ def test_jit_address_is_reused(record, start_jit, mode):
     assert snapshot.share("phase_one", "new_leaf") == snapshot.share("phase_two", "old_leaf") == 0
 
 
+@pytest.mark.extra
 def test_jit_calls_by_a_push_and_a_jump(record, start_jit):
     jit = start_jit()
     jit.name_code("inner")
@@ -249,6 +259,7 @@ def test_jit_calls_by_a_push_and_a_jump(record, start_jit):
         assert sampled_share(finish(snapshot), "_start", "phase_one", "jumper", "inner_caller", "inner_leaf") > 80
 
 
+@pytest.mark.extra
 def test_jit_names_stay_with_their_process(record, start_jit):
     parent = start_jit()
     parent.name_code("parent")
@@ -263,6 +274,7 @@ def test_jit_names_stay_with_their_process(record, start_jit):
         assert named_share(snapshot, "phase_two", "child") > 80
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("fault, notice", [("absent", "no names until"), ("stale", "older than"),
                                            ("foreign", "belongs to"), ("link", "regular file"),
                                            ("fifo", "regular file")])
@@ -288,6 +300,7 @@ def test_jit_map_is_not_trusted(record, start_jit, folder, needs_root, fault, no
     assert notice in given
 
 
+@pytest.mark.extra
 def test_huge_jit_map(record, start_jit):
     jit = start_jit()
     jit.write("".join(f"{0x20000000 + 64 * (i * 7919 % 200_000):x} 40 f{i}\n" for i in range(200_000)))
@@ -304,6 +317,7 @@ ENTER = {
 }
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("entry, backend", [("pivot_root", "perf"), ("chroot", "ptrace")])
 def test_container(record, build, processes, folder, needs_root, user, entry, backend):
     """The program, its C library and its map exist only in the container's own mounts. There, the
@@ -344,6 +358,7 @@ def test_container(record, build, processes, folder, needs_root, user, entry, ba
     assert "regular file" in snapshot.output("info")
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("way", ["build-id", "debug-link"])
 def test_debug_file_is_only_in_the_targets_mounts(record, build, processes, folder, needs_root, user, way):
     """The target has the host's root, but a /usr/lib/debug of its own. There the file is behind a

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import BUILD, PATIENCE_S, WORKLOADS, has_in_order, run
+from suites import extra
 
 pytestmark = pytest.mark.usefixtures("needs_perf")
 
@@ -20,6 +21,7 @@ def roots_of(snapshot, function, *options):
     return {stack[0] for stack in stacks_in(snapshot, function, *options)}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
 @pytest.mark.parametrize("layout", ["-pie", "-static"])
 def test_musl(record, build, backend, layout):
@@ -30,7 +32,7 @@ def test_musl(record, build, backend, layout):
     assert {stack.index("in_thread") for stack in stacks_in(snapshot, "in_thread", "--metric", "wall")} == {2}
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+@pytest.mark.parametrize("compiler", ["gcc", extra("musl-gcc")])
 def test_a_cut_stack_is_still_called_so(record, build, compiler):
     snapshot = record("--", build("entries", "-static", compiler=compiler), 1)
     assert roots_of(snapshot, "work", "--metric", "wall") == {"[truncated]"}
@@ -50,8 +52,8 @@ def test_summary_names_the_inner_end_of_a_cut_stack(record, build):
 
 @pytest.mark.parametrize("way, flags, root", [
     ("makecontext", [], "__start_context"), ("makecontext", ["-static"], "__start_context"),
-    ("makecontext", ["-m32"], None), ("zero", [], "fiber_main"),
-    ("boost", ["-DBOOST", "-lboost_context"], "make_fcontext")])
+    extra("makecontext", ["-m32"], None), ("zero", [], "fiber_main"),
+    extra("boost", ["-DBOOST", "-lboost_context"], "make_fcontext")])
 def test_fibers(record, build, way, flags, root):
     roots = roots_of(record("--", build("fibers", *flags), way), "work")
     assert roots == {root} if root else "[truncated]" not in roots
@@ -61,13 +63,14 @@ def test_a_wiped_return_address_is_no_fiber(record, build):
     assert roots_of(record("--", build("fibers"), "damaged"), "work") == {"[truncated]"}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("mode, linker", [("exe", "internal"), ("pie", "internal"), ("exe", "bfd"), ("pie", "bfd"),
                                           ("pie", "lld")])
 def test_stripped_go_1_26(record, tools, folder, mode, linker):
     """A C linker puts code of its own before Go's, as it does for any program that uses cgo."""
     go = BUILD / "newer/bin/go"
     if not go.exists():
-        pytest.skip("it needs Go 1.26, which scripts/test installs with micromamba")
+        pytest.skip("it needs Go 1.26, which scripts/test --all installs with micromamba")
     linking = "" if linker == "internal" else f"-linkmode=external -extldflags=-fuse-ld={linker}"
     run(go, "build", f"-buildmode={mode}", f"-ldflags=-s -w {linking}", "-o", folder / "shares",
         WORKLOADS / "runtimes/shares.go", cwd=folder, timeout=5 * PATIENCE_S,

@@ -10,8 +10,7 @@ import pytest
 
 from harness import PATIENCE_S, WORKLOADS, Snapshot, go, has_in_order, run
 from reruns import statistical
-
-pytestmark = pytest.mark.timed
+from suites import extra
 
 INLINED = WORKLOADS / "symbols/inlined.c"
 HOT_LINE = next(number for number, line in enumerate(INLINED.read_text().splitlines(), 1)
@@ -49,8 +48,8 @@ def check_inlined(snapshot, *options):
 
 
 @pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-static"])
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-@pytest.mark.parametrize("compiler, dwarf", [("gcc", 4), ("gcc", 5), ("clang", 4), ("clang", 5)])
+@pytest.mark.parametrize("linker", ["bfd", *map(extra, ["gold", "lld", "mold"])])
+@pytest.mark.parametrize("compiler, dwarf", [("gcc", 4), ("gcc", 5), extra("clang", 4), extra("clang", 5)])
 def test_every_toolchain(record, build, compiler, dwarf, linker, layout):
     program = build("inlined", f"-gdwarf-{dwarf}", f"-fuse-ld={linker}", "-fPIE", layout,
                     compiler=compiler)
@@ -64,6 +63,7 @@ def test_compressed_debug_sections(record, build, folder, method):
     check_inlined(record("--", folder / "inlined"))
 
 
+@pytest.mark.timed
 def test_damaged_dwarf_gives_names_and_a_notice(record, build, folder):
     (folder / "junk").write_bytes(b"\xee" * 999)
     run("objcopy", f"--update-section=.debug_info={folder / 'junk'}", "--remove-section=.debug_aranges",
@@ -83,7 +83,8 @@ def test_addresses_agree_with_addr2line(record, build):
         assert (row["function"], f"{row['file']}:{row['line']}") == (function, place.split(" (")[0])
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.timed
+@pytest.mark.parametrize("compiler", ["g++", extra("clang++")])
 def test_cpp_names(record, build, compiler):
     snapshot = record("--", build("shapes", compiler=compiler))
     with statistical():
@@ -91,6 +92,7 @@ def test_cpp_names(record, build, compiler):
                               "shapes::Circle::trace(long) const") > 85
 
 
+@pytest.mark.timed
 def test_installed_debug_files_are_used(record, build):
     """msort_with_tmp is private to libc, and named only by libc6-dbg."""
     snapshot = record("--", build("split"), 600)
@@ -115,6 +117,8 @@ def plugin(build, name):
     return build("plugin", "-shared", "-fPIC", f"-DWORK={name}")
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_library_was_replaced(record, build, processes, folder, user):
     library = shutil.copy(plugin(build, "old_work"), folder / "plugin.so")
     target = processes.start_ready(*user, build("plugin_host"), 1, 600, library)
@@ -128,6 +132,7 @@ def test_library_was_replaced(record, build, processes, folder, user):
     assert snapshot.share("new_work") == 0
 
 
+@pytest.mark.timed
 def test_two_plugins_at_one_address(record, build, needs_perf):
     snapshot = record("-F", 999, "--", build("plugin_host"), 60, 5,
                       plugin(build, "alpha_work"), plugin(build, "omega_work"))
@@ -138,6 +143,8 @@ def test_two_plugins_at_one_address(record, build, needs_perf):
     assert snapshot.share("run_first", "omega_work") == snapshot.share("run_other", "alpha_work") == 0
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_plugin_overwritten_in_place_between_loads(record, build, folder, needs_perf):
     library, host = folder / "plugin.so", build("plugin_host")
     script = "; ".join(f"cp {plugin(build, name)} {library}; {host} 1 400 {library}; sleep 0.3"
@@ -148,6 +155,8 @@ def test_plugin_overwritten_in_place_between_loads(record, build, folder, needs_
         assert snapshot.share("omega_work") == pytest.approx(50, abs=6)
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_perf):
     library, host = folder / "plugin.so", build("plugin_host")
     builds = [build("plugin", "-shared", "-fPIC", f"-DWORK={name}", "-Wl,--build-id=none")
@@ -159,6 +168,8 @@ def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_p
         assert snapshot.share("alpha_work") + snapshot.share("omega_work") > 80
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 @pytest.mark.parametrize("is_held_up", [False, True])
 def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, needs_perf, is_held_up):
     library = folder / "plugin.so"
@@ -169,6 +180,7 @@ def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, nee
     assert "plugin.so" in snapshot.output("report", "--view", "modules")
 
 
+@pytest.mark.timed
 def test_vdso(record, build, needs_perf):
     snapshot = record("--", build("stacks"), "vdso")
     report = snapshot.report("modules")
@@ -178,8 +190,9 @@ def test_vdso(record, build, needs_perf):
         assert snapshot.share("[truncated]") < 1
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("flags", [["-fuse-ld=bfd"], ["-fuse-ld=bfd", "-Wl,-z,ibtplt"],
-                                   ["-fuse-ld=gold"], ["-fuse-ld=lld"], ["-fuse-ld=mold"]], ids=" ".join)
+                                   *(extra([f"-fuse-ld={name}"]) for name in ("gold", "lld", "mold"))], ids=" ".join)
 def test_plt_stub(record, build, needs_perf, flags):
     snapshot = record("-F", 1999, "--", build("stacks", *flags), "stub")
     assert snapshot.share("_start", "main", "in_stub", "labs@plt") == snapshot.share("labs@plt")
@@ -188,6 +201,7 @@ def test_plt_stub(record, build, needs_perf, flags):
         assert snapshot.share("[truncated]") < 1
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("backend", ["auto", "ptrace"])
 def test_signal_handler(record, build, backend):
     snapshot = record("--backend", backend, "--", build("stacks"), "signal")
@@ -210,6 +224,7 @@ def stripped(build, folder):
     return collections.namedtuple("Stripped", "program symbols")(folder / "inlined", symbols)
 
 
+@pytest.mark.timed
 def test_stripped_code_gets_one_row_per_function(record, stripped):
     snapshot = record("--", stripped.program)
     name = f"inlined+{stripped.symbols['hidden_work']:#x}"
@@ -274,6 +289,7 @@ def test_symbolize_ignores_another_build(dprof, record, build, stripped, folder)
     assert sorted(os.listdir(folder)) == before
 
 
+@pytest.mark.extra
 def test_symbolize_keeps_a_cut_file_incomplete(dprof, record, stripped, folder):
     snapshot = record("--", stripped.program, 1500)
     snapshot.path.write_bytes(snapshot.path.read_bytes()[:-3])
@@ -282,6 +298,7 @@ def test_symbolize_keeps_a_cut_file_incomplete(dprof, record, stripped, folder):
     assert not snapshot.info()["complete"]
 
 
+@pytest.mark.timed
 def test_damaged_section_headers(record, build, folder):
     program = folder / "inlined"
     image = bytearray(build("inlined").read_bytes())
@@ -295,6 +312,8 @@ def test_damaged_section_headers(record, build, folder):
     assert f"{program} is cut short or damaged" in snapshot.done.stderr
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_names_that_have_lost_their_ends(record, folder):
     """Each then runs on to the end of the table, which makes for gigabytes if all are copied."""
     names = [f"f{number:0200}" for number in range(10_000)]
@@ -323,6 +342,8 @@ def enlarge(program, name, is_compressed=False):
             file.truncate(offset + (3 << 30))
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 @pytest.mark.parametrize("section, compression, function, notice", [
     (".debug_info", "none", "hidden_work", "of DWARF are over the limit"),
     (".debug_info", "zlib", "hidden_work", "of DWARF are over the limit"),
@@ -337,6 +358,8 @@ def test_gigabytes_are_not_read(record, build, folder, section, compression, fun
     assert int((folder / "peak").read_text()) < 512 * 1024
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_screen_shows_offsets_and_a_notice_for_an_oversized_file(dprof, build, folder, terminal):
     program = folder / "inlined"
     shutil.copy(build("inlined"), program)
@@ -348,6 +371,8 @@ def test_screen_shows_offsets_and_a_notice_for_an_oversized_file(dprof, build, f
     screen.until(lambda text: "of symbols are over the limit" in text and "of DWARF are over" in text)
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_damaged_line_table_gives_names_and_a_notice(record, build, folder):
     (folder / "junk").write_bytes(b"\xee" * 999)
     run("objcopy", f"--update-section=.debug_line={folder / 'junk'}", build("inlined"), folder / "inlined")
@@ -356,6 +381,8 @@ def test_damaged_line_table_gives_names_and_a_notice(record, build, folder):
     assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_a_file_in_a_folder_past_the_last_gives_names_and_a_notice(record, build, folder):
     program = build("inlined", "-gdwarf-5")
     listing = run("readelf", "--debug-dump=rawline", program).stdout
@@ -371,6 +398,8 @@ def test_a_file_in_a_folder_past_the_last_gives_names_and_a_notice(record, build
     assert "inlined lacks some lines or inlined calls" in snapshot.done.stderr
 
 
+@pytest.mark.extra
+@pytest.mark.timed
 def test_entries_that_are_their_own_siblings_give_names_and_a_notice(record, build, folder):
     program = build("inlined")
     run("objcopy", f"--dump-section=.debug_info={folder / 'entries'}", program, folder / "inlined")

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import PATIENCE_S, go, has_in_order
+from suites import extra
 
 
 def check_moved(snapshot):
@@ -12,7 +13,7 @@ def check_moved(snapshot):
     assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack]
 
 
-LAYOUTS = [("anonymous", "-pie"), ("anonymous", "-Wl,-z,noseparate-code"), ("anonymous", "-fuse-ld=lld"),
+LAYOUTS = [("anonymous", "-pie"), ("anonymous", "-Wl,-z,noseparate-code"), extra("anonymous", "-fuse-ld=lld"),
            ("file", "-no-pie"), ("file", "-Wl,-z,noseparate-code")]
 
 
@@ -33,6 +34,7 @@ def attach(record, processes, user, backend, *command):
     return snapshot
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
 @pytest.mark.parametrize("pages, flag", LAYOUTS)
 def test_text_was_copied_before_attaching(record, build, processes, ordinary, backend, pages, flag):
