@@ -66,7 +66,9 @@ static inline void expect_success(pid_t child)
 {
     int status = -1;
 
-    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    CHECK(child > 0);
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(status == 0);
 }
 
 static inline void *join(pthread_t thread)

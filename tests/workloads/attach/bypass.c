@@ -74,8 +74,10 @@ SITE void site_leaked(void)
 static void run_saved(char **unused)
 {
     (void)unused;
-    CHECK(saved.malloc == malloc && saved.calloc == calloc && saved.realloc == realloc &&
-          saved.free == free);
+    CHECK(saved.malloc == malloc);
+    CHECK(saved.calloc == calloc);
+    CHECK(saved.realloc == realloc);
+    CHECK(saved.free == free);
     site_saved();
     release_with(saved.free);
     site_released();
@@ -94,8 +96,8 @@ static void run_saved_free(char **unused)
 
 SITE void site_kept(void)
 {
-    CHECK(open("/dev/null", O_RDONLY) >= 0 &&
-          mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    CHECK(open("/dev/null", O_RDONLY) >= 0);
+    CHECK(mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
 SITE void site_handles(int *fds, void **places)
@@ -114,9 +116,10 @@ static void run_handles(char **unused)
     (void)unused;
     site_kept();
     site_handles(fds, places);
-    for (size_t i = 0; i < COUNT; i++)
-        CHECK((i % 2 ? saved.close(fds[i]) : RAW_CALL(SYS_close, fds[i])) == 0 &&
-              saved.munmap(places[i], PAGE) == 0);
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK((i % 2 ? saved.close(fds[i]) : RAW_CALL(SYS_close, fds[i])) == 0);
+        CHECK(saved.munmap(places[i], PAGE) == 0);
+    }
     pause_at("released");
 }
 
@@ -127,8 +130,10 @@ static void run_locks(char **unused)
 {
     (void)unused;
     CHECK(pthread_mutex_lock(&kept_lock) == 0);
-    for (size_t i = 0; i < COUNT; i++)
-        CHECK(pthread_mutex_lock(&let_go_lock) == 0 && saved.unlock(&let_go_lock) == 0);
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(pthread_mutex_lock(&let_go_lock) == 0);
+        CHECK(saved.unlock(&let_go_lock) == 0);
+    }
     pause_at("released");
 }
 
@@ -138,8 +143,9 @@ static void run_looked_up(char **arguments)
     void *release = used(dlsym(used(dlopen(arguments[0], RTLD_NOW)), arguments[1]));
     Dl_info place;
 
-    CHECK(dladdr(release, &place) && strstr(place.dli_fname, arguments[0]) &&
-          place.dli_saddr == release);
+    CHECK(dladdr(release, &place));
+    CHECK(strstr(place.dli_fname, arguments[0]));
+    CHECK(place.dli_saddr == release);
     site_leaked();
     release_with((void (*)(void *))release);
 }
@@ -199,7 +205,8 @@ static void *churn_saved(void *seed)
         CHECK(state % 2 || !block[size_bytes - 1]);
         block[0] = (uint8_t)state;
         block = used(saved.realloc(block, 2 * size_bytes));
-        CHECK(block[0] == (uint8_t)state && saved.free == free);
+        CHECK(block[0] == (uint8_t)state);
+        CHECK(saved.free == free);
         saved.free(block);
     }
 }

@@ -81,7 +81,8 @@ static void *drain(void *argument)
             channel->received_fds += !close(control[CMSG_LEN(0) / sizeof(int)]);
         if (got == 0 || (got < 0 && errno == EIO))
             return NULL;
-        CHECK(got > 0 && !memcmp(bytes, bytes_at(channel->peer_position), (size_t)got));
+        CHECK(got > 0);
+        CHECK(!memcmp(bytes, bytes_at(channel->peer_position), (size_t)got));
         channel->peer_position += (uint64_t)got;
     }
 }
@@ -110,7 +111,8 @@ static long write_bytes(struct channel *channel)
                      : "+a"(result), "+S"(bytes), "+d"(size)
                      : "D"((long)channel->fd)
                      : "rcx", "r11", "memory");
-    CHECK(bytes == bytes_at(channel->position) && size == SIZE);
+    CHECK(bytes == bytes_at(channel->position));
+    CHECK(size == SIZE);
     return result;
 #else
     return write(channel->fd, bytes_at(channel->position), SIZE);
@@ -181,8 +183,10 @@ static long splice_from_pipe(struct channel *channel)
 {
     static int ends[2];
 
-    if (!ends[1])
-        CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, SIZE) >= SIZE);
+    if (!ends[1]) {
+        CHECK(pipe(ends) == 0);
+        CHECK(fcntl(ends[1], F_SETPIPE_SZ, SIZE) >= SIZE);
+    }
     CHECK(write(ends[1], bytes_at(channel->position), SIZE) == SIZE);
     /* It asks for more than the pipe has, and must not wait for that. */
     return splice(ends[0], NULL, channel->fd, NULL, (size_t)2 * SIZE, 0);
@@ -238,10 +242,11 @@ static long send_in_place(struct channel *channel)
 
     long result = send(channel->fd, bytes_at(channel->position), SIZE, MSG_ZEROCOPY);
 
-    CHECK(poll(&(struct pollfd){.fd = channel->fd}, 1, -1) == 1 &&
-          recvmsg(channel->fd, &message, MSG_ERRQUEUE) == 0);
+    CHECK(poll(&(struct pollfd){.fd = channel->fd}, 1, -1) == 1);
+    CHECK(recvmsg(channel->fd, &message, MSG_ERRQUEUE) == 0);
     memcpy(&news, (char *)control + CMSG_LEN(0), sizeof news);
-    CHECK(news.ee_info == (uint32_t)(channel->position / SIZE) && news.ee_data == news.ee_info);
+    CHECK(news.ee_info == (uint32_t)(channel->position / SIZE));
+    CHECK(news.ee_data == news.ee_info);
     return result;
 }
 
@@ -266,7 +271,8 @@ static long copy_between_files(struct channel *channel)
                       ? sendfile64(copy, pattern_fd, &offset, SIZE)
                       : copy_file_range(pattern_fd, &offset, copy, NULL, SIZE, 0);
 
-    CHECK(pread(copy, buffer, SIZE, 0) == result && close(copy) == 0);
+    CHECK(pread(copy, buffer, SIZE, 0) == result);
+    CHECK(close(copy) == 0);
     return compare(channel, result);
 }
 
@@ -292,11 +298,13 @@ static long read_devices(struct channel *channel)
     int random = open("/dev/urandom", O_RDONLY);
 
     (void)channel;
-    CHECK(pread(zero, memset(buffer, 1, SIZE), SIZE, 0) == SIZE && !memchr(buffer, 1, SIZE));
+    CHECK(pread(zero, memset(buffer, 1, SIZE), SIZE, 0) == SIZE);
+    CHECK(!memchr(buffer, 1, SIZE));
 
     long result = check_random(readv(random, split(buffer, parts), PARTS));
 
-    CHECK(close(zero) == 0 && close(random) == 0);
+    CHECK(close(zero) == 0);
+    CHECK(close(random) == 0);
     return result;
 }
 
@@ -333,10 +341,12 @@ static void connect_tcp(int ends[2])
     int listener = socket(AF_INET, SOCK_STREAM, 0);
 
     ends[0] = socket(AF_INET, SOCK_STREAM, 0);
-    CHECK(bind(listener, (struct sockaddr *)&address, length) == 0 && listen(listener, 1) == 0);
+    CHECK(bind(listener, (struct sockaddr *)&address, length) == 0);
+    CHECK(listen(listener, 1) == 0);
     CHECK(getsockname(listener, (struct sockaddr *)&address, &length) == 0);
     CHECK(connect(ends[0], (struct sockaddr *)&address, length) == 0);
-    CHECK((ends[1] = accept(listener, NULL, NULL)) >= 0 && close(listener) == 0);
+    CHECK((ends[1] = accept(listener, NULL, NULL)) >= 0);
+    CHECK(close(listener) == 0);
     CHECK(setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SIZE / 8}, sizeof(int)) == 0);
 }
 

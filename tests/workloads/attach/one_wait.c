@@ -60,7 +60,8 @@ static void run_own_epoll(char **unused)
                      : "b"(fd), "c"(&event), "d"(1L)
                      : "memory");
 #endif
-    CHECK(timeout == length_ms && result == 0);
+    CHECK(timeout == length_ms);
+    CHECK(result == 0);
 }
 
 static void run_fine_epoll(char **unused)
@@ -81,7 +82,8 @@ static void run_signal(char **unused)
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGUSR2);
     begin();
-    CHECK(sigtimedwait(&awaited, NULL, &length) == -1 && errno == EAGAIN);
+    CHECK(sigtimedwait(&awaited, NULL, &length) == -1);
+    CHECK(errno == EAGAIN);
 }
 
 static void limit_receiving(int fd)
@@ -97,7 +99,8 @@ static void run_receive(char **unused)
     (void)unused;
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     limit_receiving(ends[0]);
-    CHECK(read(ends[0], buffer, 1) == -1 && errno == EAGAIN);
+    CHECK(read(ends[0], buffer, 1) == -1);
+    CHECK(errno == EAGAIN);
 }
 
 static void run_accept(char **unused)
@@ -105,9 +108,11 @@ static void run_accept(char **unused)
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
     (void)unused;
-    CHECK(bind(fd, &(struct sockaddr){AF_UNIX, ""}, sizeof(sa_family_t)) == 0 && !listen(fd, 1));
+    CHECK(bind(fd, &(struct sockaddr){AF_UNIX, ""}, sizeof(sa_family_t)) == 0);
+    CHECK(!listen(fd, 1));
     limit_receiving(fd);
-    CHECK(accept(fd, NULL, NULL) == -1 && errno == EAGAIN);
+    CHECK(accept(fd, NULL, NULL) == -1);
+    CHECK(errno == EAGAIN);
 }
 
 static void run_terminal(char **unused)

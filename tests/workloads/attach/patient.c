@@ -114,7 +114,8 @@ static void run_vectors(char **unused)
             HOLD("vmovdqu", "ymm", "32");
         else
             HOLD("movdqu", "xmm", "16");
-        CHECK(errno == EDOM && mark == expected);
+        CHECK(errno == EDOM);
+        CHECK(mark == expected);
         CHECK(!memcmp(in, out, has_avx ? sizeof in : sizeof in / 2));
     }
     CHECK(strstr(used(dlerror()), "missing"));
@@ -127,7 +128,8 @@ static void run_epoll(char **unused)
 
     (void)unused;
     say("ready");
-    CHECK(epoll_wait(fd, &event, 1, -1) == -1 && is_over);
+    CHECK(epoll_wait(fd, &event, 1, -1) == -1);
+    CHECK(is_over);
 }
 
 static void run_sleep(char **unused)
@@ -148,7 +150,8 @@ static void run_read(char **unused)
 {
     (void)unused;
     say("ready");
-    CHECK(getchar() == EOF && is_over);
+    CHECK(getchar() == EOF);
+    CHECK(is_over);
 }
 
 static void wait_in_handler(int signal_number)
@@ -179,8 +182,10 @@ static void run_invited_handler(char **unused)
 
     (void)unused;
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = stay_in_handler}, NULL);
-    CHECK(sigemptyset(&signals) == 0 && sigaddset(&signals, SIGUSR2) == 0);
-    CHECK(sigprocmask(SIG_BLOCK, &signals, NULL) == 0 && raise(SIGUSR2) == 0);
+    CHECK(sigemptyset(&signals) == 0);
+    CHECK(sigaddset(&signals, SIGUSR2) == 0);
+    CHECK(sigprocmask(SIG_BLOCK, &signals, NULL) == 0);
+    CHECK(raise(SIGUSR2) == 0);
     CHECK(sigprocmask(SIG_UNBLOCK, &signals, NULL) == 0);
 }
 
@@ -215,7 +220,8 @@ int main(int count, char **arguments)
 
     int status = run_mode(arguments, modes, COUNT_OF(modes));
 
-    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && sigisemptyset(&mask));
+    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0);
+    CHECK(sigisemptyset(&mask));
     say("unharmed");
     return status;
 }

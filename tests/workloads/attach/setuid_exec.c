@@ -16,7 +16,8 @@ static int check_privileges(char **arguments)
     char name[16] = "";
 
     prctl(PR_GET_NAME, name);
-    CHECK(!strcmp(name, strrchr(arguments[0], '/') + 1) && !strcmp(used(getenv("WORD")), "kept"));
+    CHECK(!strcmp(name, strrchr(arguments[0], '/') + 1));
+    CHECK(!strcmp(used(getenv("WORD")), "kept"));
     return geteuid() == getuid() ? 2 : 0;
 }
 
@@ -39,7 +40,9 @@ int main(int count, char **arguments)
             execve(arguments[1], list, (char *[]){"WORD=kept", NULL});
             _exit(1);
         }
-        CHECK(wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) != 1);
+        CHECK(wait(&status) > 0);
+        CHECK(WIFEXITED(status));
+        CHECK(WEXITSTATUS(status) != 1);
         lacking += status != 0;
     }
     printf("%ld %ld\n", total, lacking);

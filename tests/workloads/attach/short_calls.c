@@ -35,7 +35,8 @@ static void repeat(void (*run)(void))
 
 static void close_both(const int ends[2])
 {
-    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+    CHECK(close(ends[0]) == 0);
+    CHECK(close(ends[1]) == 0);
 }
 
 /* With one thread, waiting for more would be waiting for ever. */
@@ -45,13 +46,15 @@ static void take_what_there_is(void)
     int pipe_ends[2];
     int ends[2];
 
-    CHECK(pipe(pipe_ends) == 0 && socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+    CHECK(pipe(pipe_ends) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
     CHECK(write(file, buffer, (size_t)2 * PIPE_BYTES) == (ssize_t)2 * PIPE_BYTES);
     CHECK(sendfile(pipe_ends[1], file, &(off_t){0}, SIZE) == PIPE_BYTES);
     CHECK(read(pipe_ends[0], buffer, SIZE) == PIPE_BYTES);
     CHECK(splice(file, &(off64_t){0}, pipe_ends[1], NULL, SIZE, 0) == PIPE_BYTES);
     CHECK(splice(pipe_ends[0], NULL, file, NULL, SIZE, 0) == PIPE_BYTES);
-    CHECK(send(ends[0], buffer, 60000, 0) == 60000 && send(ends[0], buffer, 50000, 0) == 50000);
+    CHECK(send(ends[0], buffer, 60000, 0) == 60000);
+    CHECK(send(ends[0], buffer, 50000, 0) == 50000);
     CHECK(recv(ends[1], buffer, SIZE, MSG_WAITALL) == 60000);
     CHECK(recv(ends[1], buffer, SIZE, MSG_WAITALL) == 50000);
     close_both(ends);
@@ -59,7 +62,9 @@ static void take_what_there_is(void)
 
     ssize_t sent = send(ends[0], buffer, SIZE, MSG_DONTWAIT);
 
-    CHECK(sent > 0 && sent < SIZE && shutdown(ends[0], SHUT_WR) == 0);
+    CHECK(sent > 0);
+    CHECK(sent < SIZE);
+    CHECK(shutdown(ends[0], SHUT_WR) == 0);
     CHECK(recv(ends[1], buffer, SIZE, MSG_WAITALL) == sent);
     close_both(ends);
     close_both(pipe_ends);
@@ -92,7 +97,9 @@ static void meet_errors(void)
     pthread_t reader = start_thread_or_die(read_half, &ends[1]);
     ssize_t sent = write(ends[0], buffer, SIZE);
 
-    CHECK(sent >= SIZE / 2 && sent < SIZE && close(ends[0]) == 0);
+    CHECK(sent >= SIZE / 2);
+    CHECK(sent < SIZE);
+    CHECK(close(ends[0]) == 0);
     join(reader);
     if (!files[0]) {
         files[0] = memfd_create("from", 0);
@@ -124,8 +131,8 @@ static void *send_descriptors_late(void *fd)
                              .msg_controllen = sizeof control};
 
     control.header = (struct cmsghdr){sizeof control, SOL_SOCKET, SCM_RIGHTS};
-    CHECK(write(*(int *)fd, half, sizeof half) == sizeof half &&
-          sendmsg(*(int *)fd, &message, 0) == 1);
+    CHECK(write(*(int *)fd, half, sizeof half) == sizeof half);
+    CHECK(sendmsg(*(int *)fd, &message, 0) == 1);
     return NULL;
 }
 
@@ -146,7 +153,8 @@ static void receive_descriptors(void)
         message.msg_controllen = sizeof control;
         size += recvmsg(ends[0], &message, MSG_WAITALL);
     }
-    CHECK(size == SIZE / 2 + 1 && message.msg_controllen == CMSG_LEN(4 * sizeof(int)));
+    CHECK(size == SIZE / 2 + 1);
+    CHECK(message.msg_controllen == CMSG_LEN(4 * sizeof(int)));
     for (size_t i = 0; i < 4; i++)
         CHECK(close(control[CMSG_LEN(0) / sizeof(int) + i]) == 0);
     join(sender);
@@ -162,7 +170,8 @@ static void run_descriptors(char **unused)
 static void nap(void)
 {
     SPIN(20000);
-    CHECK(poll(NULL, 0, 1) == 0 && usleep(1) == 0);
+    CHECK(poll(NULL, 0, 1) == 0);
+    CHECK(usleep(1) == 0);
 }
 
 /* Like sshd's, its filter forbids the call by which the kernel resumes a sleep. */
@@ -187,11 +196,13 @@ static void be_interrupted(void)
 {
     int ends[2];
 
-    CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, SIZE / 2) == SIZE / 2);
+    CHECK(pipe(ends) == 0);
+    CHECK(fcntl(ends[1], F_SETPIPE_SZ, SIZE / 2) == SIZE / 2);
 
     ssize_t written = write(ends[1], buffer, SIZE);
 
-    CHECK(written == SIZE / 2 && read(ends[0], buffer, SIZE) == written);
+    CHECK(written == SIZE / 2);
+    CHECK(read(ends[0], buffer, SIZE) == written);
     close_both(ends);
 }
 
@@ -227,7 +238,8 @@ static void run_ignored(char **unused)
             kill(getppid(), signals[i % COUNT_OF(signals)]);
         _exit(0);
     }
-    CHECK(dup2(ends[1], STDERR_FILENO + 1) >= 0 && close(ends[1]) == 0);
+    CHECK(dup2(ends[1], STDERR_FILENO + 1) >= 0);
+    CHECK(close(ends[1]) == 0);
     repeat(write_whole);
     CHECK(close(STDERR_FILENO + 1) == 0);
     expect_success(reader);

@@ -56,7 +56,8 @@ int main(int count, char **arguments)
     for (int64_t end_ns = now_ns() + number(arguments[2]) * INT64_C(1000000000); now_ns() < end_ns;
          rounds++) {
         start_child(clones, rounds);
-        CHECK(wait(&status) > 0 && status == 0);
+        CHECK(wait(&status) > 0);
+        CHECK(status == 0);
     }
     printf("%ld\n", rounds);
     return 0;

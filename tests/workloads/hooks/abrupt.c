@@ -26,7 +26,8 @@ SITE void site_survivor(void)
 
 static void *unmap_own_id(void *page)
 {
-    CHECK(pthread_detach(pthread_self()) == 0 && munmap(page, PAGE) == 0);
+    CHECK(pthread_detach(pthread_self()) == 0);
+    CHECK(munmap(page, PAGE) == 0);
     __atomic_fetch_add(&done_count, 1, __ATOMIC_RELEASE);
     return NULL;
 }
@@ -37,7 +38,8 @@ static void run_vanishing_ids(char **unused)
     for (int i = 0; i < 2000; i++) {
         void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-        CHECK(page != MAP_FAILED && pthread_create(page, NULL, unmap_own_id, page) == 0);
+        CHECK(page != MAP_FAILED);
+        CHECK(pthread_create(page, NULL, unmap_own_id, page) == 0);
         while (i - done_count > 20)
             sched_yield();
     }
@@ -138,7 +140,9 @@ static void run_failed_exec(char **arguments)
     int fd = open(arguments[0], O_WRONLY);
 
     site_survivor();
-    CHECK(fd >= 0 && execv(arguments[0], arguments) < 0 && errno == ETXTBSY);
+    CHECK(fd >= 0);
+    CHECK(execv(arguments[0], arguments) < 0);
+    CHECK(errno == ETXTBSY);
     close(fd);
     usleep(400000);
 }
@@ -156,8 +160,8 @@ static void run_spawn_elsewhere(char **arguments)
 
 static void run_bare_shell(char **arguments)
 {
-    CHECK(clearenv() == 0 &&
-          system(arguments[0]) == 0); /* NOLINT(cert-env33-c): that is the test */
+    CHECK(clearenv() == 0);
+    CHECK(system(arguments[0]) == 0); /* NOLINT(cert-env33-c): that is the test */
 }
 
 SITE void site_calm(long count, int is_kept)

@@ -71,7 +71,8 @@ static void use_descriptors(void *bad)
 {
     int ends[2];
 
-    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0 && write(ends[1], "x", 1) == 1);
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+    CHECK(write(ends[1], "x", 1) == 1);
     SHOW(open(bad, O_RDONLY));
     SHOW(chdir(bad));
     SHOW(pipe(bad));

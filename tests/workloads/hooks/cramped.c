@@ -22,7 +22,8 @@ static stack_t stack_between_guards(size_t bytes)
     size_t mapped = (bytes + PAGE - 1) / PAGE * PAGE;
     char *start = mmap(NULL, mapped + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    CHECK(start != MAP_FAILED && mprotect(start + PAGE, mapped, PROT_READ | PROT_WRITE) == 0);
+    CHECK(start != MAP_FAILED);
+    CHECK(mprotect(start + PAGE, mapped, PROT_READ | PROT_WRITE) == 0);
     return (stack_t){.ss_sp = start + PAGE, .ss_size = bytes};
 }
 
@@ -73,7 +74,8 @@ static void run_stacks(char **unused)
     CHECK(pthread_create(&thread, &small, site_small_thread, NULL) == 0);
     join(thread);
     state("site_small_thread", 1, 100);
-    CHECK(sigaltstack(&signal_stack, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
+    CHECK(sigaltstack(&signal_stack, NULL) == 0);
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
     raise(SIGUSR1);
     state("site_signal_stack", 1, 200);
     run_fiber(NULL);
@@ -168,13 +170,15 @@ static void run_loader(char **arguments)
     libraries = arguments;
     sink = open("/dev/null", O_WRONLY);
     site_before_contention();
-    CHECK(sigaction(SIGALRM, &action, NULL) == 0 && setitimer(ITIMER_REAL, &every_ms, NULL) == 0);
+    CHECK(sigaction(SIGALRM, &action, NULL) == 0);
+    CHECK(setitimer(ITIMER_REAL, &every_ms, NULL) == 0);
     pthread_t loader = start_thread_or_die(contend_for_loader, NULL);
 
     contend_for_loader(&loader);
     join(loader);
     signal(SIGALRM, SIG_IGN);
-    CHECK(setitimer(ITIMER_REAL, &never, NULL) == 0 && close(sink) == 0);
+    CHECK(setitimer(ITIMER_REAL, &never, NULL) == 0);
+    CHECK(close(sink) == 0);
 }
 
 #define ALLOW(call)                                                                                \

@@ -19,7 +19,8 @@ static long status_kib(const char *key)
     static char text[8192];
     int fd = open("/proc/self/status", O_RDONLY);
 
-    CHECK(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
+    CHECK(read(fd, text, sizeof text - 1) > 0);
+    CHECK(close(fd) == 0);
     return number((char *)used(strstr(text, key)) + strlen(key));
 }
 
@@ -27,7 +28,8 @@ static void map_briefly(size_t size_bytes)
 {
     void *memory = mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    CHECK(memory != MAP_FAILED && munmap(memory, size_bytes) == 0);
+    CHECK(memory != MAP_FAILED);
+    CHECK(munmap(memory, size_bytes) == 0);
 }
 
 /* Locks everything, and prints how many KiB that is. Until its input ends, it then keeps mapping
@@ -38,7 +40,8 @@ static void run_lock(char **unused)
     char byte;
 
     (void)unused;
-    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    CHECK(getrlimit(RLIMIT_MEMLOCK, &limit) == 0);
     churn(1);
     CHECK(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0);
 

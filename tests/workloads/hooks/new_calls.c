@@ -32,16 +32,20 @@ static void run_ring(char **unused)
     CHECK(io_uring_submit_and_wait_min_timeout(&ring, &done, 1, &limit, 10, NULL) == 1);
     io_uring_cqe_seen(&ring, done);
     add_write(fd);
-    CHECK(io_uring_submit(&ring) == 1 &&
-          io_uring_wait_cqes_min_timeout(&ring, &done, 1, &limit, 10, NULL) == 0);
+    CHECK(io_uring_submit(&ring) == 1);
+    CHECK(io_uring_wait_cqes_min_timeout(&ring, &done, 1, &limit, 10, NULL) == 0);
     io_uring_cqe_seen(&ring, done);
     add_write(fd);
-    CHECK(io_uring_submit(&ring) == 1 && io_uring_wait_cqe(&ring, &done) == 0);
+    CHECK(io_uring_submit(&ring) == 1);
+    CHECK(io_uring_wait_cqe(&ring, &done) == 0);
     io_uring_cqe_seen(&ring, done);
     CHECK(pipe(ends) == 0);
     io_uring_prep_read(used(io_uring_get_sqe(&ring)), ends[0], bytes, sizeof bytes, 0);
-    CHECK(io_uring_submit(&ring) == 1 && io_uring_resize_rings(&ring, &larger) == 0);
-    CHECK(write(ends[1], bytes, 7) == 7 && io_uring_wait_cqe(&ring, &done) == 0 && done->res == 7);
+    CHECK(io_uring_submit(&ring) == 1);
+    CHECK(io_uring_resize_rings(&ring, &larger) == 0);
+    CHECK(write(ends[1], bytes, 7) == 7);
+    CHECK(io_uring_wait_cqe(&ring, &done) == 0);
+    CHECK(done->res == 7);
     io_uring_queue_exit(&ring);
 }
 #else
@@ -59,7 +63,8 @@ SITE void site_spawn(char **arguments)
     int fd;
 
     CHECK(pidfd_spawn(&fd, arguments[0], NULL, NULL, arguments, environ) == 0);
-    CHECK(waitid(P_PIDFD, (id_t)fd, &end, WEXITED) == 0 && end.si_status == 0);
+    CHECK(waitid(P_PIDFD, (id_t)fd, &end, WEXITED) == 0);
+    CHECK(end.si_status == 0);
 }
 
 SITE void site_open(char **unused)

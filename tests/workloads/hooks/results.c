@@ -243,7 +243,8 @@ static pthread_mutex_t *new_mutex(int type, int robustness, int sharing)
     pthread_mutexattr_settype(&attributes, type);
     pthread_mutexattr_setrobust(&attributes, robustness);
     pthread_mutexattr_setpshared(&attributes, sharing);
-    CHECK(mutex != MAP_FAILED && pthread_mutex_init(mutex, &attributes) == 0);
+    CHECK(mutex != MAP_FAILED);
+    CHECK(pthread_mutex_init(mutex, &attributes) == 0);
     return mutex;
 }
 
@@ -279,7 +280,8 @@ static void check_spawn_versions(void)
     int script = creat(command[0], 0700);
     pid_t child;
 
-    CHECK(write(script, ":\n", 2) == 2 && close(script) == 0);
+    CHECK(write(script, ":\n", 2) == 2);
+    CHECK(close(script) == 0);
     CHECK(posix_spawn(&child, command[0], NULL, NULL, command, environ) == ENOEXEC);
     CHECK(old_spawn(&child, command[0], NULL, NULL, command, environ) == 0);
     expect_success(child);

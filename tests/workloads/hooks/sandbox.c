@@ -71,8 +71,11 @@ static void open_pipe(void)
     int ends[2];
     char byte;
 
-    CHECK(pipe2(ends, 0) == 0 && write(ends[1], "x", 1) == 1 && read(ends[0], &byte, 1) == 1);
-    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+    CHECK(pipe2(ends, 0) == 0);
+    CHECK(write(ends[1], "x", 1) == 1);
+    CHECK(read(ends[0], &byte, 1) == 1);
+    CHECK(close(ends[0]) == 0);
+    CHECK(close(ends[1]) == 0);
 }
 
 static void run_malloc(char **unused)

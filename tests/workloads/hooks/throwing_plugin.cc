@@ -60,7 +60,8 @@ void plugin_run(long bytes)
     CHECK(throws<std::bad_alloc>([] { used(operator new[](too_much, std::align_val_t(64))); }));
     CHECK(!operator new(too_much, std::nothrow));
     std::set_new_handler(give_up_at_second_call);
-    CHECK(throws<std::bad_alloc>([] { used(operator new[](too_much)); }) && handler_count == 2);
+    CHECK(throws<std::bad_alloc>([] { used(operator new[](too_much)); }));
+    CHECK(handler_count == 2);
     std::set_new_handler([] { throw std::bad_alloc(); });
     CHECK(!operator new[](too_much, std::nothrow));
     CHECK(join(start_thread_or_die(exit_under_guard, nullptr)) == &destroyed_count);

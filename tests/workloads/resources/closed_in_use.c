@@ -53,16 +53,19 @@ static void take_step(const char *step, int spare)
         CHECK(dup2(spare, shared_fd) == shared_fd);
     else if (!strcmp(step, "raw_dup2"))
         CHECK(syscall(SYS_dup2, spare, shared_fd) == shared_fd);
-    else
-        CHECK(!strcmp(step, "connect") && socket(AF_INET, SOCK_DGRAM, 0) == shared_fd &&
-              connect(shared_fd, (struct sockaddr *)&nowhere, sizeof nowhere) == 0);
+    else {
+        CHECK(!strcmp(step, "connect"));
+        CHECK(socket(AF_INET, SOCK_DGRAM, 0) == shared_fd);
+        CHECK(connect(shared_fd, (struct sockaddr *)&nowhere, sizeof nowhere) == 0);
+    }
 }
 
 int main(int count, char **arguments)
 {
     char path[64];
 
-    CHECK(count > 1 && mkfifo("fifo", 0600) == 0);
+    CHECK(count > 1);
+    CHECK(mkfifo("fifo", 0600) == 0);
 
     int spare = create("spare");
     int writer = open("fifo", O_RDWR);
@@ -83,7 +86,8 @@ int main(int count, char **arguments)
     while (!is_reading(call_fd));
     for (int i = 2; i < count; i++)
         take_step(arguments[i], spare);
-    CHECK(write(writer, "1234567", 7) == 7 && pthread_join(reader, NULL) == 0);
+    CHECK(write(writer, "1234567", 7) == 7);
+    CHECK(pthread_join(reader, NULL) == 0);
     usleep(300000); /* so that /proc shows the last file */
     return 0;
 }

@@ -50,7 +50,8 @@ static int second_of_pair(int (*make)(int *))
 {
     int ends[2];
 
-    CHECK(make(ends) == 0 && close(ends[0]) == 0);
+    CHECK(make(ends) == 0);
+    CHECK(close(ends[0]) == 0);
     return ends[1];
 }
 
@@ -74,7 +75,9 @@ static int accept_own_call(int flags)
     CHECK(connect(caller, (struct sockaddr *)&address, sizeof address) == 0);
     int accepted = flags ? accept4(listener, NULL, NULL, flags) : accept(listener, NULL, NULL);
 
-    CHECK(close(listener) == 0 && close(caller) == 0 && unlink("socket") == 0);
+    CHECK(close(listener) == 0);
+    CHECK(close(caller) == 0);
+    CHECK(unlink("socket") == 0);
     return accepted;
 }
 
@@ -92,8 +95,10 @@ static int receive_own_input(void)
     *header = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     CHECK(make_socketpair(ends) == 0);
-    CHECK(sendmsg(ends[0], &message, 0) == 1 && recvmsg(ends[1], &message, 0) == 1);
-    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0);
+    CHECK(sendmsg(ends[0], &message, 0) == 1);
+    CHECK(recvmsg(ends[1], &message, 0) == 1);
+    CHECK(close(ends[0]) == 0);
+    CHECK(close(ends[1]) == 0);
     memcpy(&received, CMSG_DATA(header), sizeof received);
     return received;
 }
@@ -196,7 +201,8 @@ SITE void site_changing_nothing(void)
 {
     CHECK(dup2(102, 102) == 102);
     CHECK(dup2(999, 103) < 0);
-    CHECK(fcntl(104, F_SETFD, FD_CLOEXEC) == 0 && fcntl(104, F_GETFD) == FD_CLOEXEC);
+    CHECK(fcntl(104, F_SETFD, FD_CLOEXEC) == 0);
+    CHECK(fcntl(104, F_GETFD) == FD_CLOEXEC);
     CHECK(close_range(105, 106, CLOSE_RANGE_CLOEXEC) == 0);
     CHECK(close_range(107, 108, 1 << 20) < 0);
 }
@@ -216,14 +222,18 @@ static void check_contents(int descriptor)
     struct stat status;
     int contents = 0;
 
-    CHECK(fstat(descriptor, &status) == 0 && status.st_size == sizeof contents);
-    CHECK(pread(descriptor, &contents, sizeof contents, 0) > 0 && contents == descriptor);
+    CHECK(fstat(descriptor, &status) == 0);
+    CHECK(status.st_size == sizeof contents);
+    CHECK(pread(descriptor, &contents, sizeof contents, 0) > 0);
+    CHECK(contents == descriptor);
 }
 
 SITE void site_reopened(void)
 {
-    for (int i = 3; i < 40; i++)
-        CHECK(mkstemp((char[]){"XXXXXX"}) == i && write(i, &i, sizeof i) == sizeof i);
+    for (int i = 3; i < 40; i++) {
+        CHECK(mkstemp((char[]){"XXXXXX"}) == i);
+        CHECK(write(i, &i, sizeof i) == sizeof i);
+    }
     STATE_OPEN(37);
 }
 

@@ -46,7 +46,8 @@ static void *with_posix_memalign(size_t bytes)
 {
     void *block = nullptr;
 
-    CHECK(posix_memalign(&block, 256, bytes) == 0 && (uintptr_t)block % 256 == 0);
+    CHECK(posix_memalign(&block, 256, bytes) == 0);
+    CHECK((uintptr_t)block % 256 == 0);
     return block;
 }
 

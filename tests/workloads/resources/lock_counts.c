@@ -43,7 +43,8 @@ static void *use_all(void *unused)
                 : i % 3 == 1 ? pthread_mutex_timedlock(&plain, &real)
                              : pthread_mutex_clocklock(&plain, CLOCK_MONOTONIC, &steady)));
         CHECK(!pthread_mutex_unlock(&plain));
-        CHECK(!pthread_mutex_lock(&recursive) && !pthread_mutex_trylock(&recursive));
+        CHECK(!pthread_mutex_lock(&recursive));
+        CHECK(!pthread_mutex_trylock(&recursive));
         for (int depth = 0; depth < 2; depth++)
             CHECK(!pthread_mutex_unlock(&recursive));
         CHECK(!(i % 4 == 0   ? pthread_rwlock_wrlock(&shared)
@@ -51,10 +52,12 @@ static void *use_all(void *unused)
                 : i % 4 == 2 ? pthread_rwlock_clockwrlock(&shared, CLOCK_MONOTONIC, &steady)
                              : pthread_rwlock_rdlock(&shared)));
         CHECK(!pthread_rwlock_unlock(&shared));
-        CHECK(!pthread_spin_lock(&spinning) && !pthread_spin_unlock(&spinning));
-        CHECK(!(i % 2 ? mtx_lock(&modern) : mtx_timedlock(&modern, &real)) && !mtx_unlock(&modern));
-        CHECK(!(i % 2 ? sem_wait(&counted) : sem_timedwait(&counted, &real)) &&
-              !sem_post(&counted));
+        CHECK(!pthread_spin_lock(&spinning));
+        CHECK(!pthread_spin_unlock(&spinning));
+        CHECK(!(i % 2 ? mtx_lock(&modern) : mtx_timedlock(&modern, &real)));
+        CHECK(!mtx_unlock(&modern));
+        CHECK(!(i % 2 ? sem_wait(&counted) : sem_timedwait(&counted, &real)));
+        CHECK(!sem_post(&counted));
     }
     CHECK(pthread_mutex_trylock(&refused) == EBUSY);
     CHECK(pthread_mutex_timedlock(&refused, &(struct timespec){0}) == ETIMEDOUT);
@@ -66,8 +69,10 @@ static void run_kinds(char **unused)
     const long all = (long)THREAD_COUNT * ROUNDS;
 
     (void)unused;
-    CHECK(!pthread_spin_init(&spinning, 0) && !mtx_init(&modern, mtx_timed));
-    CHECK(!sem_init(&counted, 0, 2) && !pthread_mutex_lock(&refused));
+    CHECK(!pthread_spin_init(&spinning, 0));
+    CHECK(!mtx_init(&modern, mtx_timed));
+    CHECK(!sem_init(&counted, 0, 2));
+    CHECK(!pthread_mutex_lock(&refused));
     run_threads(THREAD_COUNT, use_all);
     tell("plain", all, all, 0);
     tell("recursive", 2 * all, 2 * all, 0);
@@ -80,8 +85,10 @@ static void run_kinds(char **unused)
 
 static void take(pthread_mutex_t *mutex, int count)
 {
-    while (count--)
-        CHECK(!pthread_mutex_lock(mutex) && !pthread_mutex_unlock(mutex));
+    while (count--) {
+        CHECK(!pthread_mutex_lock(mutex));
+        CHECK(!pthread_mutex_unlock(mutex));
+    }
 }
 
 SITE pthread_mutex_t *site_early(void)
@@ -100,7 +107,8 @@ SITE void site_late(pthread_mutex_t *mutex)
 SITE void site_bare(pthread_mutex_t *mutex)
 {
     memset(mutex, 0, sizeof(pthread_mutex_t));
-    CHECK(!pthread_mutex_lock(mutex) && !pthread_mutex_unlock(mutex));
+    CHECK(!pthread_mutex_lock(mutex));
+    CHECK(!pthread_mutex_unlock(mutex));
 }
 
 #define LOCAL_SITE(name)                                                                           \
@@ -108,7 +116,8 @@ SITE void site_bare(pthread_mutex_t *mutex)
     {                                                                                              \
         pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;                                         \
                                                                                                    \
-        CHECK(!pthread_mutex_lock(&mutex) && !pthread_mutex_unlock(&mutex));                       \
+        CHECK(!pthread_mutex_lock(&mutex));                                                        \
+        CHECK(!pthread_mutex_unlock(&mutex));                                                      \
     }
 
 LOCAL_SITE(site_one_frame)
@@ -193,15 +202,18 @@ static void run_cancel(char **unused)
     int ends[2];
 
     (void)unused;
-    CHECK(!sem_init(&counted, 0, 0) && !pipe(ends));
+    CHECK(!sem_init(&counted, 0, 0));
+    CHECK(!pipe(ends));
 
     pthread_t threads[] = {start_thread_or_die(wait_for_condition, NULL),
                            start_thread_or_die(wait_for_semaphore, NULL),
                            start_thread_or_die(wait_for_input, ends)};
 
     usleep(100000);
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        CHECK(!pthread_cancel(threads[i]) && join(threads[i]) == PTHREAD_CANCELED);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        CHECK(!pthread_cancel(threads[i]));
+        CHECK(join(threads[i]) == PTHREAD_CANCELED);
+    }
     usleep(900000);
 }
 
@@ -228,7 +240,8 @@ static void *visit(void *count)
         void *volatile block = malloc(1);
 
         free(block);
-        CHECK(!pthread_mutex_lock(&plain) && !pthread_mutex_unlock(&plain));
+        CHECK(!pthread_mutex_lock(&plain));
+        CHECK(!pthread_mutex_unlock(&plain));
         usleep(i ? 10000 : 0);
     }
     return NULL;

@@ -240,8 +240,10 @@ static void run_ranks(char **unused)
 
 SITE void *site_quick_reader(void *unused)
 {
-    for (; !is_over; usleep(2000))
-        CHECK(!pthread_rwlock_rdlock(&table_lock) && !pthread_rwlock_unlock(&table_lock));
+    for (; !is_over; usleep(2000)) {
+        CHECK(!pthread_rwlock_rdlock(&table_lock));
+        CHECK(!pthread_rwlock_unlock(&table_lock));
+    }
     return unused;
 }
 

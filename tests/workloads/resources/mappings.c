@@ -9,7 +9,8 @@ static char *map_as(const char *name, void *address, size_t bytes)
     int file = memfd_create(name, 0);
     char *start = mmap(address, bytes, PROT_READ, MAP_SHARED | (address ? MAP_FIXED : 0), file, 0);
 
-    CHECK(start != MAP_FAILED && close(file) == 0);
+    CHECK(start != MAP_FAILED);
+    CHECK(close(file) == 0);
     return start;
 }
 

@@ -144,8 +144,9 @@ static void run_awkward(char **unused)
     int ends[2];
 
     (void)unused;
-    CHECK(io_uring_queue_init(16, &ring, 0) == 0 && pipe(ends) == 0 &&
-          write(fd, bytes, 500) == 500);
+    CHECK(io_uring_queue_init(16, &ring, 0) == 0);
+    CHECK(pipe(ends) == 0);
+    CHECK(write(fd, bytes, 500) == 500);
     io_uring_prep_read(io_uring_get_sqe(&ring), ends[0], bytes, 1000, 0);
     io_uring_prep_read(io_uring_get_sqe(&ring), fd, bytes + 1000, 1000, 0);
     CHECK(io_uring_submit(&ring) == 2);
@@ -166,7 +167,8 @@ static void run_reopening(char **unused)
 {
     (void)unused;
     CHECK(io_uring_queue_init(8, &ring, 0) == 0);
-    CHECK(write(create("odd"), "a", 1) == 1 && write(create("even"), "ab", 2) == 2);
+    CHECK(write(create("odd"), "a", 1) == 1);
+    CHECK(write(create("even"), "ab", 2) == 2);
     site_read_ring(0); /* tracing starts at the first request */
     reap(1);
     pause_at("ready");
@@ -176,7 +178,8 @@ static void run_reopening(char **unused)
         io_uring_prep_read(io_uring_get_sqe(&ring), opened, bytes, sizeof bytes, 0);
         CHECK(io_uring_submit(&ring) == 1);
         reap(1);
-        CHECK(close(opened) == 0 && usleep(2000) == 0);
+        CHECK(close(opened) == 0);
+        CHECK(usleep(2000) == 0);
     }
     pause_at("done");
 }
@@ -185,7 +188,8 @@ static void run_reopening(char **unused)
 static void run_lasting(char **unused)
 {
     (void)unused;
-    CHECK(io_uring_queue_init(16, &ring, 0) == 0 && fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0);
+    CHECK(io_uring_queue_init(16, &ring, 0) == 0);
+    CHECK(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0);
     while (read(STDIN_FILENO, bytes, 1) != 0) {
         site_read_ring(0);
         reap(1);
@@ -220,7 +224,8 @@ static void run_numbered(char **unused)
     }
     request.aio_lio_opcode = IOCB_CMD_PWRITE;
     request.aio_fildes = (uint32_t)read_only_fd;
-    CHECK(site_write_native(context, &request) == -1 && errno == EBADF);
+    CHECK(site_write_native(context, &request) == -1);
+    CHECK(errno == EBADF);
 }
 #endif
 

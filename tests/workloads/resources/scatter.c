@@ -17,13 +17,14 @@ int main(void)
 
         addresses[i] =
             (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-        CHECK(bind(receiver, &addresses[i], length) == 0 &&
-              getsockname(receiver, &addresses[i], &length) == 0);
+        CHECK(bind(receiver, &addresses[i], length) == 0);
+        CHECK(getsockname(receiver, &addresses[i], &length) == 0);
         messages[i].msg_hdr = (struct msghdr){.msg_name = &addresses[i],
                                               .msg_namelen = length,
                                               .msg_iov = &parts[i],
                                               .msg_iovlen = 1};
     }
-    CHECK(sendmmsg(sender, messages, 2, 0) == 2 && sendmmsg(sender, messages, 1, 0) == 1);
+    CHECK(sendmmsg(sender, messages, 2, 0) == 2);
+    CHECK(sendmmsg(sender, messages, 1, 0) == 1);
     return 0;
 }

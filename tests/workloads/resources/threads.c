@@ -24,7 +24,8 @@ static void *stay(void *unused)
 
 static void *detach_itself(void *unused)
 {
-    CHECK(pthread_detach(pthread_self()) == 0 && sem_post(&arrived) == 0);
+    CHECK(pthread_detach(pthread_self()) == 0);
+    CHECK(sem_post(&arrived) == 0);
     return unused;
 }
 
@@ -52,7 +53,8 @@ SITE void site_c11(void)
 
     for (int i = 0; i < 3; i++)
         CHECK(thrd_create(&threads[i], end_in_c11, NULL) == thrd_success);
-    CHECK(thrd_join(threads[0], NULL) == thrd_success && thrd_detach(threads[1]) == thrd_success);
+    CHECK(thrd_join(threads[0], NULL) == thrd_success);
+    CHECK(thrd_detach(threads[1]) == thrd_success);
     STATE(1, 0);
 }
 
@@ -94,7 +96,8 @@ static void block_in_read(void)
     int ends[2];
     char byte;
 
-    CHECK(pipe(ends) == 0 && read(ends[0], &byte, 1) < 0);
+    CHECK(pipe(ends) == 0);
+    CHECK(read(ends[0], &byte, 1) < 0);
 }
 
 static void block_in_condition_wait(void)
@@ -109,7 +112,8 @@ static void block_in_condition_wait(void)
 
 static void block_in_open(void)
 {
-    CHECK(mkfifo("fifo", 0600) == 0 && open("fifo", O_RDONLY) < 0);
+    CHECK(mkfifo("fifo", 0600) == 0);
+    CHECK(open("fifo", O_RDONLY) < 0);
 }
 
 static void block_in_join(void)
@@ -154,7 +158,8 @@ static void run_cancelling(char **unused)
     for (size_t i = 0; i < COUNT_OF(blockers); i++) {
         pthread_t thread = start_thread_or_die(block_with_clean_up, (void *)blockers[i]);
 
-        CHECK(sem_wait(&arrived) == 0 && pthread_cancel(thread) == 0);
+        CHECK(sem_wait(&arrived) == 0);
+        CHECK(pthread_cancel(thread) == 0);
         CHECK(join(thread) == PTHREAD_CANCELED);
     }
     CHECK(pthread_mutex_trylock(&mutex) == EBUSY);

@@ -35,17 +35,24 @@ static void run_forms(char **unused)
 
     (void)unused;
     put(fd, 5000);
-    CHECK(writev(fd, parts, 2) == 30 && pwrite(fd, bytes, 7, 0) == 7);
-    CHECK(pwritev(fd, parts, 2, 0) == 30 && pwritev2(fd, parts, 2, 0, 0) == 30);
-    CHECK(lseek(fd, 0, SEEK_SET) == 0 && read(fd, bytes, hundred) == 100);
-    CHECK(readv(fd, parts, 2) == 30 && pread(fd, bytes, hundred, 0) == 100);
-    CHECK(preadv(fd, parts, 2, 0) == 30 && preadv2(fd, parts, 2, 0, 0) == 30);
+    CHECK(writev(fd, parts, 2) == 30);
+    CHECK(pwrite(fd, bytes, 7, 0) == 7);
+    CHECK(pwritev(fd, parts, 2, 0) == 30);
+    CHECK(pwritev2(fd, parts, 2, 0, 0) == 30);
+    CHECK(lseek(fd, 0, SEEK_SET) == 0);
+    CHECK(read(fd, bytes, hundred) == 100);
+    CHECK(readv(fd, parts, 2) == 30);
+    CHECK(pread(fd, bytes, hundred, 0) == 100);
+    CHECK(preadv(fd, parts, 2, 0) == 30);
+    CHECK(preadv2(fd, parts, 2, 0, 0) == 30);
     CHECK(pread(fd, bytes, 1, 9999) == 0);
     CHECK(sendfile(copy, fd, NULL, 300) == 300);
     CHECK(copy_file_range(fd, NULL, copy, NULL, 400, 0) == 400);
-    CHECK(pipe(ends) == 0 && splice(fd, NULL, ends[1], NULL, 500, 0) == 500);
+    CHECK(pipe(ends) == 0);
+    CHECK(splice(fd, NULL, ends[1], NULL, 500, 0) == 500);
     CHECK(splice(ends[0], NULL, copy, NULL, 500, 0) == 500);
-    CHECK(fsync(copy) == 0 && fdatasync(copy) == 0);
+    CHECK(fsync(copy) == 0);
+    CHECK(fdatasync(copy) == 0);
     tell("forms", 9, 1490, 5, 5097);
     tell("copy", 0, 0, 3, 1200);
 }
@@ -68,7 +75,8 @@ static void run_streams(char **unused)
 
     (void)unused;
     site_print(stream);
-    CHECK(fwrite(bytes, 1, sizeof bytes, stream) == sizeof bytes && fclose(stream) == 0);
+    CHECK(fwrite(bytes, 1, sizeof bytes, stream) == sizeof bytes);
+    CHECK(fclose(stream) == 0);
     stream = used(fopen("stream", "r"));
     site_scan(stream);
     rewind(stream);
@@ -100,7 +108,8 @@ static void run_numbers(char **arguments)
     }
     CHECK(read(STDIN_FILENO, bytes, 3) == 3);
     put(twin, 1);
-    CHECK(close(first) == 0 && create("third") == first);
+    CHECK(close(first) == 0);
+    CHECK(create("third") == first);
     put(first, 20);
     put(twin, 1);
     CHECK(dup2(second, twin) == twin);
@@ -149,11 +158,14 @@ static void converse(int listener, int domain, const void *address, socklen_t le
 
         int server = accept(listener, NULL, NULL);
 
-        CHECK(send(client, bytes, 10, 0) == 10 && recv(server, bytes, hundred, 0) == 10);
+        CHECK(send(client, bytes, 10, 0) == 10);
+        CHECK(recv(server, bytes, hundred, 0) == 10);
         put(server, 25);
         CHECK(read(client, bytes, hundred) == 25);
-        CHECK(recv(client, bytes, hundred, MSG_DONTWAIT) < 0 && errno == EAGAIN);
-        CHECK(close(client) == 0 && close(server) == 0);
+        CHECK(recv(client, bytes, hundred, MSG_DONTWAIT) < 0);
+        CHECK(errno == EAGAIN);
+        CHECK(close(client) == 0);
+        CHECK(close(server) == 0);
     }
 }
 
@@ -249,7 +261,8 @@ static void run_busy(char **unused)
 static void run_lookups(char **unused)
 {
     (void)unused;
-    CHECK(getpwuid(0) && getgrgid(0));
+    CHECK(getpwuid(0));
+    CHECK(getgrgid(0));
     put(create("mine"), 1);
     usleep(300000);
     tell("mine", 0, 0, 1, 1);
