@@ -83,7 +83,7 @@ def test_every_command_line_has_its_own_options(options):
             if name not in options[command]] == []
 
 
-def test_options_that_narrow_are_named_together(options):
+def test_options_that_filter_are_named_together(options):
     """--pid exists too, but picks a target, and so has no place beside --thread."""
     pairs = [pair for _, text in named_options() for pair in re.findall(r"(--[a-z-]+)`?(?:,| and| or) `?(--[a-z-]+)", text)]
     assert ("--thread", "--process") in pairs

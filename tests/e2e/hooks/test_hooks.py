@@ -55,7 +55,7 @@ def test_forks_while_threads_allocate(record, build, bits, count):
 
 @both_word_sizes
 def test_vfork_and_spawn_leave_the_parents_descriptors_alone(record, build, bits):
-    snapshot = record_heap(record, build("children", bits), "borrowing", build("one_leak", bits))
+    snapshot = record_heap(record, build("children", bits), "spawning", build("one_leak", bits))
     truth = stated(snapshot.done.stdout)
     assert by_site(snapshot, "open-fds") == {"site_descriptor": truth.pop("site_descriptor").count}
     assert outstanding(snapshot) == truth

@@ -118,20 +118,20 @@ def test_rotated_files_stand_alone_and_lose_nothing(dprof, fly, build, folder):
     assert len(parts) >= 4
     assert all(info["complete"] for info in infos)
     assert [info["start_ns"] + info["duration_ns"] for info in infos[:-1]] == [info["start_ns"] for info in infos[1:]]
-    narrowing = ["--filter", "swell", "--metric"]
-    assert sum(part.report("functions", *narrowing, "alloc-count")["total"] for part in parts) == 200
-    assert parts[-1].report("functions", *narrowing, "live-count")["total"] == 200
+    filtering = ["--filter", "swell", "--metric"]
+    assert sum(part.report("functions", *filtering, "alloc-count")["total"] for part in parts) == 200
+    assert parts[-1].report("functions", *filtering, "live-count")["total"] == 200
     run(dprof, "merge", *(part.path for part in reversed(parts)), "-o", folder / "whole")
     whole = Snapshot(dprof, folder / "whole")
-    assert whole.report("functions", *narrowing, "live-count")["total"] == 200
+    assert whole.report("functions", *filtering, "live-count")["total"] == 200
     assert whole.report()["total"] == sum(part.report()["total"] for part in parts)
     assert len(whole.info()["sources"]) == 1
     for steps in [[parts[0], parts[-1]]], [parts[:2], [whole, *parts[2:]]]:
         for step in steps:
             run(dprof, "merge", *(part.path for part in step), "-o", whole.path)
-        assert whole.report("functions", *narrowing, "live-count")["total"] == 200
+        assert whole.report("functions", *filtering, "live-count")["total"] == 200
         assert len(whole.info()["sources"]) == 1
-        assert whole.report("functions", *narrowing, "peak-bytes")["total"] == 200 << 20
+        assert whole.report("functions", *filtering, "peak-bytes")["total"] == 200 << 20
 
 
 @pytest.mark.extra

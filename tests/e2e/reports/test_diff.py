@@ -120,8 +120,8 @@ def test_each_side_adds_up_to_its_report(dprof, busy, view, metric):
     for row in compared["rows"]:
         assert row["delta"] == row["new"] - row["old"]
         sums.update({side: row[side] for side in ("old", "new") if not row.get("depth")})
-    for side, narrowing in ("old", ["--to", "500ms"]), ("new", []):
-        assert sums[side] == compared[side] == busy.report("functions", "--metric", metric, *narrowing)["total"]
+    for side, filtering in ("old", ["--to", "500ms"]), ("new", []):
+        assert sums[side] == compared[side] == busy.report("functions", "--metric", metric, *filtering)["total"]
     assert sums["new"] > 0
 
 

@@ -1,4 +1,4 @@
-"""Reading snapshots: views, formats, narrowing, and files that are damaged or foreign."""
+"""Reading snapshots: views, formats, filters, and files that are damaged or foreign."""
 
 import csv
 import io
@@ -85,7 +85,7 @@ def test_trees_hold_exactly_the_stacks(stored, view):
     assert found == expected != {}
 
 
-def test_narrowing(dprof, stored):
+def test_filtering(dprof, stored):
     total = stored.report()["total"]
     threads = {row["name"]: row for row in stored.rows("threads")}
     for selector in "t30", threads["t30"]["tid"]:

@@ -71,7 +71,7 @@ def test_requests_that_share_a_tag_are_told_apart_or_said_not_to_be(record, buil
 @pytest.mark.extra
 def test_a_ring_that_no_hook_sees_is_found(record, build, folder, user):
     program = build("requests", "-DWITH_LIBRARIES", "-laio", "-l:liburing.a")
-    snapshot = record.start("--", "env", "-C", folder, program, "lasting", prefix=user)
+    snapshot = record.start("--", "env", "-C", folder, program, "persistent", prefix=user)
     wanted = "can't be seen" if user else "any requests until then are missing"
     wait_for(lambda: wanted in run(snapshot.dprof, "info", snapshot.path, status=None).stdout)
     wait_for(lambda: user or snapshot.rows("io", "--object", "/data"))

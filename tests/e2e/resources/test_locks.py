@@ -271,7 +271,7 @@ def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
         assert slow["hold_ns"] > 2.0 * busy["hold_ns"]
 
 
-def test_a_narrowed_table_leaves_out_what_only_the_whole_lock_has(record, build):
+def test_a_filtered_table_leaves_out_what_only_the_whole_lock_has(record, build):
     (row,) = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
     assert row["wait_ns"] > 0
     assert row["threads"] == 1

@@ -83,8 +83,8 @@ def test_threads_of_a_millisecond_get_their_share(record, build, user, backend, 
     snapshot = record("--backend", backend, *options, "--", program, "halves", 4000, prefix=user)
     check_total(snapshot, int(snapshot.done.stdout), before)
     with statistical():
-        assert snapshot.share("start_thread", "brief_work") == pytest.approx(snapshot.share("lasting_work"), rel=allowed)
-        assert snapshot.share("lasting_work") > 20
+        assert snapshot.share("start_thread", "brief_work") == pytest.approx(snapshot.share("persistent_work"), rel=allowed)
+        assert snapshot.share("persistent_work") > 20
 
 
 def first_share(snapshot, first, second, *options):

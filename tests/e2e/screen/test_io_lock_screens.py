@@ -27,7 +27,7 @@ def test_every_general_view_adds_up(kept, metric):
     assert sum(row["total"] for row in kept.rows("tree", "--metric", metric) if not row["depth"]) == total
 
 
-def test_ranges_add_up_and_objects_narrow(kept):
+def test_ranges_add_up_and_objects_filter(kept):
     for view, name, key in ("io", "journal", "writes"), ("locks", "first_lock", "acquired"), ("locks", "first_lock", "wait_ns"):
         whole, early, late = (sum(row[key] for row in kept.rows(view, "--object", name, *limit))
                               for limit in ([], ["--to", "500ms"], ["--from", "500ms"]))

@@ -193,7 +193,7 @@ def test_flame(replay, size):
 
 
 @SIZES
-def test_history_narrows_every_view(replay, size):
+def test_history_filters_every_view(replay, size):
     screen = replay(size=size)
     screen.press("v")
     screen.until(pattern(r"\[History\].*At 3.9 s: 90%.*logger \d+ +D{40}.*pool \d+ +·{40}"))

@@ -171,7 +171,7 @@ def test_two_builds_without_build_ids_at_one_path(record, build, folder, needs_p
 @pytest.mark.extra
 @pytest.mark.timed
 @pytest.mark.parametrize("is_held_up", [False, True])
-def test_a_new_file_with_the_old_inode_lends_no_names(record, build, folder, needs_perf, is_held_up):
+def test_a_new_file_with_the_old_inode_gives_no_names(record, build, folder, needs_perf, is_held_up):
     library = folder / "plugin.so"
     script = (f"cp {plugin(build, 'alpha_work')} {library}; {build('plugin_host')} 1 20 {library}; "
               f"cp {plugin(build, 'omega_work')} {library}; kill -CONT $PPID; sleep 0.3")

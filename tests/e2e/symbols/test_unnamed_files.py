@@ -41,7 +41,7 @@ def test_text_was_copied_before_attaching(record, build, processes, ordinary, ba
     check_moved(attach(record, processes, ordinary, backend, build("moved_text", flag), pages))
 
 
-def test_other_code_in_the_texts_place_borrows_no_name(record, build, processes, ordinary):
+def test_other_code_in_the_texts_place_gets_no_name(record, build, processes, ordinary):
     program = build("moved_text", "-pie")
     for snapshot in record("--", program, "other"), attach(record, processes, ordinary, "perf", program, "other"):
         names = {row["function"] for row in snapshot.rows()}

@@ -100,8 +100,8 @@ static void spawn_and_rearrange(int descriptor, char **command)
     expect_success(child);
 }
 
-/* borrowing COMMAND...: what the parent acquires last shows that its hooks still work. */
-static void run_borrowing(char **command)
+/* spawning COMMAND...: what the parent acquires last shows that its hooks still work. */
+static void run_spawning(char **command)
 {
     int descriptor = site_descriptor();
 
@@ -174,7 +174,7 @@ static void run_execs(char **command)
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"forks", run_forks}, {"borrowing", run_borrowing}, {"execs", run_execs}};
+        {"forks", run_forks}, {"spawning", run_spawning}, {"execs", run_execs}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

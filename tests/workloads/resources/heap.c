@@ -45,7 +45,7 @@ SITE void site_brief(void)
         free(used(malloc(32)));
 }
 
-SITE void site_lasting(void)
+SITE void site_long_lived(void)
 {
     void *blocks[100];
 
@@ -60,7 +60,7 @@ static void run_lifetimes(char **unused)
 {
     (void)unused;
     site_brief();
-    site_lasting();
+    site_long_lived();
 }
 
 /* The peak lasts for microseconds, between two lower ones. Only its sites are stated. */

@@ -185,7 +185,7 @@ static void run_reopening(char **unused)
 }
 
 /* Keeps reading through a ring until its input ends. */
-static void run_lasting(char **unused)
+static void run_persistent(char **unused)
 {
     (void)unused;
     CHECK(io_uring_queue_init(16, &ring, 0) == 0);
@@ -234,8 +234,8 @@ int main(int count, char **arguments)
     static const struct mode modes[] = {
         {"posix", run_posix},
 #ifdef WITH_LIBRARIES
-        {"libaio", run_libaio},   {"uring", run_uring},         {"awkward", run_awkward},
-        {"lasting", run_lasting}, {"reopening", run_reopening},
+        {"libaio", run_libaio},         {"uring", run_uring},         {"awkward", run_awkward},
+        {"persistent", run_persistent}, {"reopening", run_reopening},
 #else
         {"numbered", run_numbered},
 #endif

@@ -48,7 +48,7 @@ static void run_shell(void)
     for (int64_t end_us = cpu_us() + 1000; cpu_us() < end_us;)                                     \
     SPIN(50000)
 
-FRAME void lasting_work(void)
+FRAME void persistent_work(void)
 {
     BURN_ONE_MS;
 }
@@ -63,7 +63,7 @@ FRAME void *brief_work(void *unused)
 static void share_work(void)
 {
     pthread_join(start_thread_or_die(brief_work, NULL), NULL);
-    lasting_work();
+    persistent_work();
 }
 
 static void *echo(void *unused)
