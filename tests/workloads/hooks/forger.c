@@ -49,7 +49,7 @@ static void write_records(struct pool_chunk *chunk, char **arguments)
            (struct hook_record){.type = HOOK_IO,
                                 .kind = HOOK_IO_READ | HOOK_IO_HAS_STACK,
                                 .detail = 9,
-                                .stamp = 1,
+                                .timestamp = 1,
                                 .amount = 777},
            0);
 }
@@ -64,7 +64,7 @@ int main(int count, char **arguments)
         return 2;
     slot->first_chunk = pool_take(pool.taken_chunks, pool.chunk_count);
     write_records(memset(&pool.chunks[slot->first_chunk - 1], 0, POOL_CHUNK_BYTES), arguments);
-    slot->owner = (struct pool_owner){.stamp = 1, .process = 1, .pid = pid, .tid = pid};
+    slot->owner = (struct pool_owner){.timestamp = 1, .process = 1, .pid = pid, .tid = pid};
     SHARED_RELEASE(slot->ticket, 1);
     usleep(400000);
     return 0;
