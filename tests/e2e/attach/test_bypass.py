@@ -6,6 +6,7 @@ import pytest
 
 from attaching import attach, detach, record_late, regions, start_patient
 from harness import PATIENCE_S, run, wait_for
+from reruns import statistical
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, counts, only_sites, outstanding, stated
 from suites import extra
 
@@ -75,7 +76,8 @@ def test_code_is_changed_and_restored_under_running_threads(record, build, proce
 def test_samples_in_a_detour_belong_to_the_allocator(record, build, processes, needs_perf, bits, backend):
     target = start_patient(processes, build("bypass", bits), "busy")
     snapshot = record("-c", "cpu,heap", "--backend", backend, "-F", 1999, "-d", 0.7, "-p", target.pid)
-    assert [stack for stack in snapshot.stacks() if "malloc" in stack]
+    with statistical():
+        assert [stack for stack in snapshot.stacks() if "malloc" in stack]
     assert not [stack for stack in snapshot.stacks() if "[anonymous]" in stack]
     assert "JIT" not in snapshot.done.stderr
 

@@ -36,6 +36,7 @@ def test_other_ways_to_install_it(record, build, needs_perf, way, bits, install,
     check(record, way, [], [build("sandbox", bits), install, mode, build("one_leak", bits)], mode)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("way", ["record-perf", "run"])
 @pytest.mark.parametrize("mode", MODES)
 def test_a_filter_that_the_hooks_cannot_read(record, build, needs_perf, way, mode):

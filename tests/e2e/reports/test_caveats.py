@@ -58,6 +58,7 @@ def test_an_old_kernel(dprof):
     assert "before Linux 5.19, io_uring" in run("setarch", "--uname-2.6", dprof, "doctor", status=None).stdout
 
 
+@pytest.mark.extra
 def test_the_summary_sees_functions_in_folded_stacks(dprof, folder):
     """Three quarters of the time are in one function, under stacks that are each too light to keep."""
     writer = fmt.Writer(name="app")

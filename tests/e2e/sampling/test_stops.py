@@ -137,9 +137,10 @@ def stand_still(pids):
     return before & stopped()
 
 
-def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user):
+@pytest.mark.parametrize("second_bits", ["-m64", extra("-m32")])
+def test_dprof_is_killed_and_stopped_at_random(record, build, processes, user, second_bits):
     chance, end_s = random.Random(1), time.monotonic() + SOAK_S
-    targets = [start_patient(processes, *user, build("large_calls", bits), "all") for bits in ("-m64", "-m32")]
+    targets = [start_patient(processes, *user, build("large_calls", bits), "all") for bits in ("-m64", second_bits)]
     pids, tracers = [target.pid for target in targets], []
     while time.monotonic() < end_s and all(target.poll() is None for target in targets):
         with Processes() as own:

@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from harness import PATIENCE_S, WORKLOADS, Snapshot, go, has_in_order, run
+from harness import BUILD, PATIENCE_S, WORKLOADS, Snapshot, go, has_in_order, run
 from reruns import statistical
 from suites import extra
 
@@ -31,7 +31,7 @@ def sampled_share(snapshot, *path):
 def build_go(tools, folder, name, *flags):
     """The first build may have to compile Go's library."""
     run("go", "build", *flags, "-o", folder / name, WORKLOADS / f"runtimes/{name}.go", cwd=folder,
-        env={**os.environ, "GOCACHE": str(tools / "go-cache"), "GOPATH": str(tools / "go"), "GOPROXY": "off"},
+        env={**os.environ, "GOCACHE": BUILD / "go-cache", "GOPATH": str(tools / "go"), "GOPROXY": "off"},
         timeout=5 * PATIENCE_S)
     return folder / name
 
