@@ -91,13 +91,28 @@ def test_a_core_test_cannot_use_the_extra_packages(folder):
     assert failed == {"program", "in_a_script", "option"}
 
 
-def compound_assertions(text):
-    return [node.lineno for node in ast.walk(ast.parse(text))
+LITERAL = re.compile(r'"(\\.|[^"\\\n])*"' r"|'\\?.'")
+
+
+def compound_in_python(text):
+    return [ast.unparse(node.test) for node in ast.walk(ast.parse(text))
             if isinstance(node, ast.Assert) and isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)]
 
 
-def test_each_assertion_in_python_makes_one_claim():
-    assert compound_assertions("assert a or b\nassert (a and\n b), c\nassert any(a and b for a in c)") == [2]
-    found = {path.name: compound_assertions(path.read_text()) for path in (SOURCE / "tests").rglob("*.py")}
-    assert "conftest.py" in found
-    assert {name: lines for name, lines in found.items() if lines} == {}
+def compound_in_c(text):
+    """Each pass takes out the innermost parentheses."""
+    text, found, count = LITERAL.sub("", text), [], 1
+    while count:
+        found += re.findall(r"\b(?:assert_true|CHECK)\(([^()|?]*&&[^()|?]*)\)", text)
+        text, count = re.subn(r"\([^()]*\)", "", text)
+    return found
+
+
+@pytest.mark.parametrize("pattern, find, example, expected", [
+    ("*.py", compound_in_python, "assert a or b\nassert (a and\n b), c\nassert any(a and b for a in c)", "a and b"),
+    ("*.[ch]*", compound_in_c, 'CHECK(a && b || c); assert_true(a(")") && b(c())); CHECK(a(b && c));', "a && b")], ids=["Python", "C"])
+def test_each_assertion_makes_one_claim(pattern, find, example, expected):
+    assert find(example) == [expected]
+    paths = [path for path in (SOURCE / "tests").rglob(pattern) if path.suffix in (".py", ".c", ".cc", ".h")]
+    assert len(paths) > 50
+    assert [(path.name, claim) for path in paths for claim in find(path.read_text())] == []

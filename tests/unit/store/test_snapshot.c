@@ -209,8 +209,10 @@ TEST(numbers_round_trip)
 
     struct byte_cursor wire = {bytes.items, bytes.count, false};
 
-    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
-        assert_true(wire_get_signed(&wire) == numbers[i] && !wire.has_failed);
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
+        assert_true(wire_get_signed(&wire) == numbers[i]);
+        assert_true(!wire.has_failed);
+    }
     byte_cursor_leb128(&wire);
     assert_true(wire.has_failed);
     vec_free(&bytes);

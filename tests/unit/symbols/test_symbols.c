@@ -89,7 +89,8 @@ TEST(no_name_exhausts_the_demangler)
 
     assert_null(results[0]);
     assert_true(text_starts_with(results[1], "void f<...>(...) [#"));
-    assert_true(text_starts_with(results[2], "f(") && strlen(results[2]) < DEMANGLE_MAX_BYTES);
+    assert_true(text_starts_with(results[2], "f("));
+    assert_true(strlen(results[2]) < DEMANGLE_MAX_BYTES);
     for (size_t i = 0; i < ARRAY_COUNT(results); i++)
         free(results[i]);
     free(wide);
@@ -178,8 +179,11 @@ TEST(proc_lines_parse_whatever_the_names)
     struct task_stat stat;
 
     assert_true(procfs_parse_maps_line(line, &parsed));
-    assert_true(parsed.start == 0x7f00 && parsed.file_offset == 0x1000 && parsed.is_executable);
-    assert_true(parsed.device == makedev(0xfe, 1) && parsed.inode == 42);
+    assert_true(parsed.start == 0x7f00);
+    assert_true(parsed.file_offset == 0x1000);
+    assert_true(parsed.is_executable);
+    assert_true(parsed.device == makedev(0xfe, 1));
+    assert_true(parsed.inode == 42);
     assert_string_equal(parsed.path, "/opt/my app (deleted)");
     assert_true(procfs_parse_maps_line(anonymous, &parsed));
     assert_string_equal(parsed.path, "");
@@ -188,7 +192,9 @@ TEST(proc_lines_parse_whatever_the_names)
     assert_true(
         procfs_parse_stat("9 (a) R 1\n(b) S 77 9 9 0 -1 4 0 0 0 0 3 4 0 0 20 0 1 0 500 0", &stat));
     assert_string_equal(stat.name, "a) R 1\n(b");
-    assert_true(stat.state == 'S' && stat.parent == 77 && stat.is_exiting);
+    assert_true(stat.state == 'S');
+    assert_true(stat.parent == 77);
+    assert_true(stat.is_exiting);
     assert_int_equal(stat.start_boot_ns, 5000000000);
     assert_false(procfs_parse_stat("9 (a) S 77", &stat));
 }

@@ -191,7 +191,8 @@ TEST(every_instruction_gives_the_true_stack)
     for (int i = 0; i < MAX_STEPS; i++, step(tracee)) {
         struct unwind_result result = walk(tracee, STACK_BYTES, frames);
 
-        assert_true(result.is_whole && result.count > tracee->calls.count);
+        assert_true(result.is_whole);
+        assert_true(result.count > tracee->calls.count);
         assert_true_callers(tracee, frames, result.count);
         deepest = MAX(deepest, tracee->calls.count);
     }
