@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(abs_srcdir)/src $(NCURSES_CFLA
 AM_CPPFLAGS += $(PCRE2_CFLAGS) -DHOOKS_FOLDER=\"$(hooksdir)\"
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wvla -Wundef
-LDADD = libdprof.a $(NCURSES_LIBS) $(UNWIND_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
+LDADD = libdprof.a $(NCURSES_LIBS) $(DWARF_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) \
 	$(DEFLATE_LIBS) $(ZSTD_LIBS) $(LZMA_LIBS) $(JANSSON_LIBS) $(PCRE2_LIBS) -lm
 
 bin_PROGRAMS = dprof
@@ -21,6 +21,7 @@ shared_sources =
 include src/abi/files.am
 include src/arch/files.am
 include src/base/files.am
+include src/cfi/files.am
 include src/cli/files.am
 include src/collect/files.am
 include src/doctor/files.am
@@ -76,6 +77,7 @@ CLEANFILES = $(bundle_name).tar.gz $(EXTRA_PROGRAMS) $(hooks_DATA)
 include tests/files.am
 
 bench_unwind_bench_SOURCES = bench/unwind_bench.c
+bench_unwind_bench_LDADD = $(LDADD) $(UNWIND_LIBS)
 bench_large_profile_SOURCES = bench/large_profile.c
 
 PYTHON_COMMAND = DPROF_BUILD=$(abs_builddir) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)

@@ -17,7 +17,6 @@ AC_PATH_PROGS([PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
 DPROF_PKG_CONFIG
 DPROF_PACKAGE([NCURSES], [ncursesw], [libncurses-dev])
-DPROF_PACKAGE([UNWIND], [libunwind-generic], [libunwind-dev])
 DPROF_PACKAGE([ELF], [libelf], [libelf-dev])
 DPROF_PACKAGE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev])
 DPROF_PACKAGE([JANSSON], [jansson >= 2.11], [libjansson-dev])
@@ -29,6 +28,8 @@ DPROF_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty-dev])
 DPROF_LIBRARY([DEFLATE], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])
 DPROF_HOOKS
 DPROF_CMOCKA
+PKG_CHECK_MODULES([UNWIND], [libunwind-ptrace], [],
+  [AC_MSG_WARN([libunwind (package libunwind-dev) is missing, and make check and make bench need it])])
 DPROF_REPORT_MISSING
 
 AC_CONFIG_FILES([Makefile])

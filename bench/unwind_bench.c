@@ -2,7 +2,7 @@
  * plain unw_step on the same copies. libunwind gets its best case: a large global cache, and all
  * memory from local buffers. Each line of output is one round: nanoseconds per frame for both. */
 #define UNW_REMOTE_ONLY
-#include <libunwind.h>
+#include <libunwind-ptrace.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,17 +11,12 @@
 #include "tracer/tracer.h"
 #include "unwind/unwinder.h"
 
-#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
-extern int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
-                               unw_proc_info_t *info, int needs_unwind_info, void *argument);
-
 enum {
     SAMPLE_COUNT = 1000,
     STACK_BYTES = 63 * 1024,
     MAX_FRAMES = 1024,
     ROUNDS = 9,
     LIBUNWIND_CACHE_ENTRIES = 8192,
-    TABLE_HEADER_BYTES = 12,
 };
 
 struct copied_sample {
@@ -40,8 +35,8 @@ struct bench {
     pid_t pid;
     struct target target;
     struct address_space *space;
-    struct stepper *stepper;
     unw_addr_space_t libunwind;
+    void *ptrace_context; /* finds the modules' tables, without tracing */
     VEC(struct copied_sample) samples;
     VEC(struct segment) segments;
     const struct copied_sample *current;
@@ -49,6 +44,9 @@ struct bench {
     uint64_t pcs[MAX_FRAMES];
     uint64_t outermost_sp;
 };
+
+/* For libunwind's accessors, whose argument is the ptrace context. */
+static const struct bench *accessed;
 
 static void keep_sample(void *context, const struct tracer_reply *reply, const uint8_t *stack)
 {
@@ -97,30 +95,6 @@ static void resolve(void *context, struct mapping *mapping)
     vec_sort(&bench->segments, vec_compare_leading_key);
 }
 
-static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
-                          int needs_unwind_info, void *argument)
-{
-    const struct mapping *mapping = address_space_find(((struct bench *)argument)->space, pc);
-
-    if (!mapping || !mapping->is_resolved)
-        return -UNW_EINVAL;
-
-    uint64_t header = mapping->bias + mapping->module->file.eh_frame_header.address;
-    unw_dyn_info_t table = {.start_ip = mapping->start,
-                            .end_ip = mapping->end,
-                            .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-                            .u.rti = {.segbase = header,
-                                      .table_data = header + TABLE_HEADER_BYTES,
-                                      .table_len = mapping->module->eh_frame.index.count}};
-
-    return search_unwind_table(space, pc, &table, info, needs_unwind_info, argument);
-}
-
-static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
-{
-    (void)space, (void)info, (void)argument;
-}
-
 static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, void *argument)
 {
     (void)space, (void)argument;
@@ -131,13 +105,11 @@ static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, v
 static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int writes,
                       void *argument)
 {
-    const struct bench *bench = argument;
-
-    (void)space, (void)writes;
-    if (stack_copy_read(&bench->current->stack, address, word))
+    (void)space, (void)writes, (void)argument;
+    if (stack_copy_read(&accessed->current->stack, address, sizeof *word, word))
         return 0;
 
-    const struct segment *segment = vec_floor(&bench->segments, address);
+    const struct segment *segment = vec_floor(&accessed->segments, address);
 
     if (!segment || address - segment->address >= segment->size_bytes)
         return -UNW_EINVAL;
@@ -148,10 +120,10 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *wo
 static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int writes,
                       void *argument)
 {
-    (void)space, (void)writes;
+    (void)space, (void)writes, (void)argument;
     if (number < 0 || number >= ARCH_REGISTER_COUNT)
         return -UNW_EBADREG;
-    *value = ((struct bench *)argument)->current->registers.values[number];
+    *value = accessed->current->registers.values[number];
     return 0;
 }
 
@@ -161,7 +133,7 @@ static size_t walk_plainly(struct bench *bench, const struct copied_sample *samp
     size_t count = 0;
 
     bench->current = sample;
-    if (unw_init_remote(&cursor, bench->libunwind, bench) < 0)
+    if (unw_init_remote(&cursor, bench->libunwind, bench->ptrace_context) < 0)
         return 0;
     do
         unw_get_reg(&cursor, UNW_REG_IP, &bench->pcs[count++]);
@@ -177,8 +149,7 @@ static size_t walk_by_rules(struct bench *bench, const struct copied_sample *sam
                                      .resolve = resolve,
                                      .context = bench,
                                      .outermost_hint = bench->outermost_sp};
-    struct unwind_result result =
-        unwinder_walk(bench->stepper, &request, bench->frames, MAX_FRAMES);
+    struct unwind_result result = unwinder_walk(&request, bench->frames, MAX_FRAMES);
 
     bench->outermost_sp = result.last_sp;
     return result.count;
@@ -213,8 +184,8 @@ static double time_per_frame_ns(struct bench *bench,
 int main(int count, char **arguments)
 {
     static struct bench bench;
-    unw_accessors_t accessors = {.find_proc_info = find_proc_info,
-                                 .put_unwind_info = put_unwind_info,
+    unw_accessors_t accessors = {.find_proc_info = _UPT_find_proc_info,
+                                 .put_unwind_info = _UPT_put_unwind_info,
                                  .get_dyn_info_list_addr = get_dyn_info_list_addr,
                                  .access_mem = access_mem,
                                  .access_reg = access_reg};
@@ -233,7 +204,8 @@ int main(int count, char **arguments)
     if (!target_process(&bench.target, bench.pid))
         return 1;
     bench.space = &target_process(&bench.target, bench.pid)->space;
-    bench.stepper = stepper_create();
+    accessed = &bench;
+    bench.ptrace_context = _UPT_create(bench.pid);
     bench.libunwind = unw_create_addr_space(&accessors, 0);
     unw_set_caching_policy(bench.libunwind, UNW_CACHE_GLOBAL);
     unw_set_cache_size(bench.libunwind, LIBUNWIND_CACHE_ENTRIES, 0);

@@ -38,6 +38,14 @@ static inline uint64_t byte_cursor_fixed(struct byte_cursor *cursor, size_t size
     return value;
 }
 
+/* The value of a signed field of 1 to 8 bytes. */
+static inline int64_t sign_extend(uint64_t value, size_t size_bytes)
+{
+    unsigned spare_bits = -8 * size_bytes % 64;
+
+    return (int64_t)(value << spare_bits) >> spare_bits;
+}
+
 /* Consumes that many bytes, and returns a cursor over them. */
 static inline struct byte_cursor byte_cursor_take(struct byte_cursor *cursor, uint64_t size_bytes)
 {

@@ -7,10 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    ARCH_MAX_INSTRUCTION_BYTES = 15,
-    ARCH_MAX_CALL_BYTES = 8,
-};
+#include "arch/machine.h"
 
 enum instruction_effect {
     EFFECT_NONE,

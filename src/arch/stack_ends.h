@@ -1,17 +1,11 @@
 /* Recognises, by their instructions, the places where stacks start and where signal handlers
- * return. In each, `position` is a return address in the
- * code. */
+ * return. In each, `position` is a return address in the code. */
 #ifndef DPROF_ARCH_STACK_ENDS_H
 #define DPROF_ARCH_STACK_ENDS_H
 
 #include "arch/instruction.h"
-#include "arch/machine.h"
 #include "arch/registers.h"
-
-enum {
-    ARCH_END_BYTES_BEFORE = 24, /* what these need of the code around the position */
-    ARCH_END_BYTES_AFTER = 104,
-};
+#include "arch/stack_copy.h"
 
 bool arch_is_sigreturn_stub(const struct machine_code *code, size_t position);
 /* Reads what the kernel has saved for a 64-bit handler that has returned with that sp. On failure

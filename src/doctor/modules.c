@@ -49,7 +49,7 @@ static void inspect_file(struct module_check *check, const struct module *module
         count_module(&check->unnamed, module);
     if (!own->has_dwarf && !debug.elf.has_dwarf)
         count_module(&check->unlined, module);
-    if (!module->eh_frame.index.count && !has_go_table)
+    if (!module->eh_frame.index_count && !has_go_table)
         count_module(&check->untabled, module);
     for (size_t i = 0; i < notices.count; i++)
         doctor_report(check->sink, VERDICT_LIMITED, "debug files", "%s", notices.items[i]);

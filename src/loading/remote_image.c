@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "abi/gnu_hash.h"
-#include "arch/registers.h"
+#include "arch/machine.h"
 #include "base/os/io.h"
+#include "base/vec.h"
 #include "procfs/remote_elf.h"
 
 enum {

@@ -155,7 +155,6 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
     sampler->tracer = config->tracer;
     sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
     init_target(sampler);
-    sampler->stepper = stepper_create();
     sampler->start_ns = clock_now_ns();
     if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
         sampler->offcpu = offcpu_create(sampler, config->samples_waits);
@@ -176,7 +175,6 @@ void sampler_destroy(struct sampler *sampler)
         held_samples_free(&thread_account(sampler->target.threads.items[i])->held);
     target_free(&sampler->target);
     lineage_free(&sampler->lineage);
-    stepper_destroy(sampler->stepper);
     free(sampler);
 }
 

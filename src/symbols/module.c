@@ -20,7 +20,7 @@ bool module_load(struct module *module, int fd, struct error *error)
         return false;
     eh_frame_load(&module->eh_frame, &module->file);
     go_table_load(&module->go_table, &module->file);
-    if (out_of_memory_has_occurred() && !module->eh_frame.index.count &&
+    if (out_of_memory_has_occurred() && !module->eh_frame.index_count &&
         !module->go_table.function_count) {
         elf_file_close(&module->file);
         return error_set(error, OUT_OF_MEMORY_CAUSE);

@@ -34,7 +34,7 @@ struct module {
     int root_fd;         /* the target's root folder if that isn't dprof's, else -1; not owned */
     struct account user; /* for the paths that its file names */
     struct elf_file file;
-    struct eh_frame eh_frame;
+    struct cfi_table eh_frame;
     struct go_table go_table;
     uint64_t kernel_text; /* for the kernel: the address that offsets count from */
 

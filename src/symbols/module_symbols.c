@@ -126,9 +126,9 @@ static void load(struct module *module, struct debug_sources *sources, notice_li
 static const struct symbol *find_symbol(const struct module *module, uint64_t offset)
 {
     const struct symbol *symbol = symbol_table_find(&module->symbols->table, offset);
-    struct eh_function function;
+    struct cfi_fde function;
 
-    if ((symbol && symbol->has_size) || !eh_frame_floor(&module->eh_frame, offset, &function))
+    if ((symbol && symbol->has_size) || !cfi_table_floor(&module->eh_frame, offset, &function))
         return symbol;
     if (symbol && function.start > symbol->address)
         return NULL;
@@ -193,11 +193,11 @@ bool module_symbols_find_name(struct module *module, struct debug_sources *sourc
         load(module, sources, notices);
 
     const struct symbol *symbol = find_symbol(module, offset);
-    struct eh_function function;
+    struct cfi_fde function;
 
     chain->quality = SOURCE_UNKNOWN;
     chain->count = 0;
-    if (symbol || eh_frame_find(&module->eh_frame, offset, &function)) {
+    if (symbol || cfi_table_find(&module->eh_frame, offset, &function)) {
         chain->quality = symbol ? SOURCE_NAME : SOURCE_RANGE;
         chain->places[chain->count++] = place_of(module, symbol,
                                                  !symbol               ? function.start

@@ -1,8 +1,9 @@
 #include "unwind/code_rule.h"
 
+#include "arch/frame_abi.h"
+
 enum {
     MAX_PATHS = 64,
-    MAX_FRAME_BYTES = 1 << 24,
 };
 
 /* One way on through the code. Places on the stack count from the first sp. */
@@ -17,10 +18,11 @@ struct path {
 
 struct search {
     const struct machine_code *code;
+    const struct frame_abi *abi;
     struct path paths[MAX_PATHS];
     size_t path_count;
     bool is_seen[CODE_RULE_MAX_BYTES];
-    struct unwind_rule rule;
+    struct unwind_rule rule; /* the frame record's, until a path shows another */
 };
 
 static void add_path(struct search *search, struct path path)
@@ -47,23 +49,20 @@ static struct path take_path(struct search *search)
     return path;
 }
 
-static struct unwind_rule rule_from_fp(const struct machine_code *code, enum unwind_rule_kind kind)
+/* `shape` gives the CFA from the path's sp, and the place of the return address. */
+static void conclude(struct search *search, const struct path *path, struct unwind_rule shape)
 {
-    int frame_bytes = 2 * (int)code->word_bytes;
-
-    return (struct unwind_rule){
-        .kind = kind, .cfa_offset = frame_bytes, .fp_offset = (int16_t)-frame_bytes};
-}
-
-/* The caller's stack pointer is `word_count` words above the path's. */
-static void conclude(struct search *search, const struct path *path, int64_t word_count)
-{
-    int64_t cfa = path->sp + word_count * search->code->word_bytes;
+    int64_t cfa = path->sp + shape.cfa_offset;
     int64_t fp_offset = path->fp_slot < 0 ? 0 : path->fp_slot - cfa;
 
-    if (!path->has_lost_sp && cfa > 0 && cfa < MAX_FRAME_BYTES && fp_offset == (int16_t)fp_offset)
-        search->rule = (struct unwind_rule){
-            .kind = RULE_READ_FROM_SP, .cfa_offset = (int32_t)cfa, .fp_offset = (int16_t)fp_offset};
+    if (path->has_lost_sp || cfa < search->abi->at_entry.cfa_offset || cfa > RULE_MAX_CFA_OFFSET ||
+        fp_offset != (int16_t)fp_offset)
+        return;
+    search->rule = shape;
+    search->rule.kind = RULE_FROM_SP;
+    search->rule.origin = RULE_BY_INSTRUCTIONS;
+    search->rule.cfa_offset = (int32_t)cfa;
+    search->rule.fp_offset = (int16_t)fp_offset;
 }
 
 /* Returns whether the path goes on. */
@@ -104,15 +103,15 @@ static bool advance(struct search *search, struct path *path, struct instruction
         return false;
     case EFFECT_SP_FROM_FP:
     case EFFECT_LEAVE:
-        search->rule = rule_from_fp(search->code, RULE_READ_FROM_FP);
+        search->rule.origin = RULE_BY_INSTRUCTIONS;
         return false;
     case EFFECT_SET_FP:
         /* After a call, a prologue is more likely the next function's. */
         if (!path->has_called)
-            conclude(search, path, 2);
+            conclude(search, path, search->abi->frame_record);
         return false;
     case EFFECT_RETURN:
-        conclude(search, path, 1);
+        conclude(search, path, search->abi->at_entry);
         return false;
     default:
         return false;
@@ -130,13 +129,15 @@ static void follow(struct search *search, struct path path)
 
 struct unwind_rule code_rule_find(const struct machine_code *code, size_t position, bool has_called)
 {
-    struct search search = {.code = code, .rule = rule_from_fp(code, RULE_ASSUMED_FROM_FP)};
+    const struct frame_abi *abi = arch_frame_abi(code->word_bytes == sizeof(uint32_t));
+    struct search search = {.code = code, .abi = abi, .rule = abi->frame_record};
 
+    search.rule.origin = RULE_BY_CONVENTION;
     add_path(&search, (struct path){.position = position,
                                     .fp_slot = -1,
                                     .has_called = has_called,
                                     .has_just_called = has_called});
-    while (search.path_count && search.rule.kind == RULE_ASSUMED_FROM_FP)
+    while (search.path_count && search.rule.origin == RULE_BY_CONVENTION)
         follow(&search, take_path(&search));
     return search.rule;
 }

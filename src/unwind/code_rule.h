@@ -12,7 +12,7 @@ enum {
 };
 
 /* `position` is that of the next instruction to run, which with `has_called` follows a call. The
- * rule's kind is RULE_READ_FROM_SP, RULE_READ_FROM_FP or RULE_ASSUMED_FROM_FP. */
+ * rule's kind is RULE_FROM_SP or RULE_FROM_FP, and its origin isn't a table. */
 struct unwind_rule code_rule_find(const struct machine_code *code, size_t position,
                                   bool has_called);
 

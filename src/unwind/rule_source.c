@@ -1,8 +1,10 @@
 #include "unwind/rule_source.h"
 
+#include "arch/plt.h"
 #include "arch/stack_ends.h"
 #include "base/clock.h"
 #include "base/os/io.h"
+#include "cfi/compact.h"
 #include "unwind/code_rule.h"
 #include "unwind/frame_depth.h"
 
@@ -21,13 +23,13 @@ enum fact {
     FACT_RULE,
     FACT_DEPTH,
     FACT_CALL,
-    FACT_LANDING,
+    FACT_RETURN_SITE,
     FACT_COUNT,
 };
 
 enum {
     ANSWER_NO = 1,
-    ANSWER_YES, /* plus the depth or the landing, for those facts */
+    ANSWER_YES, /* plus the depth or the return site, for those facts */
 };
 
 static void put_bounded(struct map *map, uint64_t key, uint64_t value)
@@ -63,7 +65,7 @@ static struct machine_code read_code(const struct code_place *place, uint64_t of
     const struct unwind_request *request = place->request;
     const struct module *module = place->mapping->module;
     struct elf_range range = elf_file_range_at(&module->file, offset);
-    struct machine_code code = {bytes, MIN(size_bytes, range.size_bytes), place->word_bytes};
+    struct machine_code code = {bytes, MIN(size_bytes, range.size_bytes), place->abi->word_bytes};
 
     if (module->state == MODULE_ANONYMOUS && request->read_code)
         code.size_bytes = request->read_code(request->context, offset, bytes, size_bytes);
@@ -127,10 +129,10 @@ static bool find_plt_rule(const struct code_place *place, struct unwind_rule *ru
 static bool is_bare_entry(const struct module *module, uint64_t offset)
 {
     uint64_t entry = module->file.entry_address;
-    struct eh_function function;
+    struct cfi_fde function;
 
     return entry && offset - entry < ENTRY_CODE_BYTES &&
-           eh_frame_floor(&module->eh_frame, entry, &function) && function.end <= entry;
+           cfi_table_floor(&module->eh_frame, entry, &function) && function.end <= entry;
 }
 
 /* Whether the call that ends at the place is the first that the program makes. */
@@ -150,47 +152,62 @@ static bool is_first_call(const struct code_place *place)
 }
 
 /* Go's runtime makes calls without the instruction, and has a table for all of its code. */
-static uint64_t read_landing(const struct code_place *place)
+static uint64_t read_return_site(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
     uint8_t bytes[ARCH_END_BYTES_BEFORE + ARCH_END_BYTES_AFTER];
     uint64_t next = place->offset + 1;
     uint64_t before = bytes_before(place, next, ARCH_END_BYTES_BEFORE);
     struct machine_code code = read_code(place, next - before, bytes, sizeof bytes);
-    struct eh_function function;
+    struct cfi_fde function;
     struct unwind_rule rule;
 
     if (go_table_find_rule(&module->go_table, place->offset, &rule))
-        return ANSWER_YES + LANDING_ORDINARY;
+        return ANSWER_YES + SITE_ORDINARY;
     if (arch_is_fiber_exit(&code, before))
-        return ANSWER_YES + LANDING_FIBER_EXIT;
-    if (eh_frame_find(&module->eh_frame, next, &function) ||
+        return ANSWER_YES + SITE_FIBER_EXIT;
+    if (cfi_table_find(&module->eh_frame, next, &function) ||
         (!arch_is_sigreturn_stub(&code, before) &&
-         eh_frame_find(&module->eh_frame, place->offset, &function)))
-        return ANSWER_YES + LANDING_ORDINARY;
+         cfi_table_find(&module->eh_frame, place->offset, &function)))
+        return ANSWER_YES + SITE_ORDINARY;
     if (arch_is_sigreturn_stub(&code, before))
-        return ANSWER_YES + LANDING_SIGNAL_RETURN;
+        return ANSWER_YES + SITE_SIGNAL_RETURN;
     if (arch_is_thread_start(&code, before))
-        return ANSWER_YES + LANDING_ENTRY;
+        return ANSWER_YES + SITE_ENTRY;
     if (!module->file.entry_address ||
         place->offset - module->file.entry_address >= START_CODE_BYTES)
-        return ANSWER_YES + LANDING_ORDINARY;
-    return ANSWER_YES + (is_first_call(place) ? LANDING_ENTRY : LANDING_NEAR_ENTRY);
+        return ANSWER_YES + SITE_ORDINARY;
+    return ANSWER_YES + (is_first_call(place) ? SITE_ENTRY : SITE_NEAR_ENTRY);
 }
 
-enum landing rule_source_find_landing(const struct code_place *place)
+enum return_site rule_source_find_return_site(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
 
     if (!place->has_called || !(module->file.is_native || module->file.is_compat))
-        return LANDING_ORDINARY;
-    return (enum landing)(recall(place, FACT_LANDING, read_landing) - ANSWER_YES);
+        return SITE_ORDINARY;
+    return (enum return_site)(recall(place, FACT_RETURN_SITE, read_return_site) - ANSWER_YES);
 }
 
-static struct unwind_rule find_in_file(struct stepper *stepper, const struct code_place *place)
+/* A caller is looked up one byte before its return address. Most signal trampolines start their
+ * FDE a byte early for that, but those in the vDSO of newer kernels don't. */
+static struct unwind_rule find_in_cfi(const struct code_place *place)
+{
+    const struct cfi_table *table = &place->mapping->module->eh_frame;
+    struct unwind_rule rule = cfi_compact_rule(table, place->offset, place->abi);
+
+    if (rule.kind != RULE_MISSING)
+        return rule;
+
+    struct unwind_rule next = cfi_compact_rule(table, place->offset + 1, place->abi);
+
+    return next.kind == RULE_SIGNAL ? next : rule;
+}
+
+static struct unwind_rule find_in_file(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
-    struct unwind_rule rule = stepper_learn(stepper, module, place->offset);
+    struct unwind_rule rule = find_in_cfi(place);
 
     if (rule.kind != RULE_MISSING || go_table_find_rule(&module->go_table, place->offset, &rule) ||
         find_plt_rule(place, &rule))
@@ -200,7 +217,7 @@ static struct unwind_rule find_in_file(struct stepper *stepper, const struct cod
     return (union unwind_rule_word){.word = read_rule(place)}.rule;
 }
 
-struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_place *place)
+struct unwind_rule rule_source_learn(const struct code_place *place)
 {
     struct module *module = place->mapping->module;
     union unwind_rule_word learnt = {.rule.kind = RULE_MISSING};
@@ -208,7 +225,11 @@ struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_
     if (module->state == MODULE_ANONYMOUS) {
         learnt.word = recall(place, FACT_RULE, read_rule);
     } else if (module->file.is_native || module->file.is_compat) {
-        learnt.rule = find_in_file(stepper, place);
+        learnt.rule = find_in_file(place);
+        learnt.rule.is_plain =
+            (learnt.rule.kind == RULE_FROM_SP || learnt.rule.kind == RULE_FROM_FP) &&
+            learnt.rule.origin == RULE_BY_TABLE && !learnt.rule.uses_link_register &&
+            module->file.is_native;
         put_bounded(&module->rules, place->offset, learnt.word);
     }
     return learnt.rule;
@@ -216,10 +237,10 @@ struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_
 
 static uint64_t read_depth(const struct code_place *place)
 {
-    struct eh_function function;
+    struct cfi_fde function;
     uint32_t depth_bytes;
 
-    if (!eh_frame_find(&place->mapping->module->eh_frame, place->offset, &function) ||
+    if (!cfi_table_find(&place->mapping->module->eh_frame, place->offset, &function) ||
         function.end - function.start > MAX_FUNCTION_BYTES)
         return ANSWER_NO;
 
@@ -247,18 +268,17 @@ static uint64_t read_call(const struct code_place *place)
     uint64_t next = place->offset + 1;
     uint64_t before = bytes_before(place, next, sizeof bytes);
     struct machine_code code = read_code(place, next - before, bytes, before);
-    struct eh_function function;
+    struct cfi_fde function;
 
-    if (eh_frame_find(&place->mapping->module->eh_frame, next, &function) &&
+    if (cfi_table_find(&place->mapping->module->eh_frame, next, &function) &&
         function.is_signal_frame)
         return ANSWER_YES;
     if (code.size_bytes < before || arch_ends_with_call(&code))
         return ANSWER_YES;
 
-    enum landing landing = rule_source_find_landing(place);
+    enum return_site site = rule_source_find_return_site(place);
 
-    return landing == LANDING_SIGNAL_RETURN || landing == LANDING_FIBER_EXIT ? ANSWER_YES
-                                                                             : ANSWER_NO;
+    return site == SITE_SIGNAL_RETURN || site == SITE_FIBER_EXIT ? ANSWER_YES : ANSWER_NO;
 }
 
 bool rule_source_denies_call(const struct code_place *place)

@@ -3,28 +3,28 @@
 #ifndef DPROF_UNWIND_RULE_SOURCE_H
 #define DPROF_UNWIND_RULE_SOURCE_H
 
-#include "unwind/unwinder.h"
+#include "unwind/request.h"
 
 struct code_place {
     const struct unwind_request *request;
     const struct mapping *mapping;
     uint64_t offset; /* as in a code_frame */
     bool has_called;
-    unsigned word_bytes;
+    const struct frame_abi *abi;
 };
 
 /* What a return address leads to, where no table says so. */
-enum landing {
-    LANDING_ORDINARY,
-    LANDING_NEAR_ENTRY, /* the code that follows a program's entry */
-    LANDING_ENTRY,      /* of a program or a thread */
-    LANDING_FIBER_EXIT,
-    LANDING_SIGNAL_RETURN,
+enum return_site {
+    SITE_ORDINARY,
+    SITE_NEAR_ENTRY, /* the code that follows a program's entry */
+    SITE_ENTRY,      /* of a program or a thread */
+    SITE_FIBER_EXIT,
+    SITE_SIGNAL_RETURN,
 };
 
-enum landing rule_source_find_landing(const struct code_place *place);
+enum return_site rule_source_find_return_site(const struct code_place *place);
 /* Adds the rule to the module's `rules`, unless the code has no file and so may change. */
-struct unwind_rule rule_source_learn(struct stepper *stepper, const struct code_place *place);
+struct unwind_rule rule_source_learn(const struct code_place *place);
 /* Finds fp - sp there, if the unwind table says where the function starts. */
 bool rule_source_find_depth(const struct code_place *place, uint32_t *depth_bytes);
 /* Whether the place, taken as a caller's, can't be one: it is readable, and is no call's end. */

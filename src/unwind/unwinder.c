@@ -1,6 +1,8 @@
 #include "unwind/unwinder.h"
 
 #include "arch/stack_ends.h"
+#include "unwind/cursor.h"
+#include "unwind/full_step.h"
 #include "unwind/rule_source.h"
 
 enum {
@@ -16,12 +18,11 @@ enum {
 #define CURSOR_REGISTERS (1U << ARCH_REGISTER_PC | 1U << ARCH_REGISTER_SP | FP_BIT)
 
 struct walk {
-    struct stepper *stepper;
     const struct unwind_request *request;
     struct unwind_cursor cursor;
-    struct registers registers; /* apart from the cursor's, valid until a rule is applied */
-    unsigned word_bytes;
-    bool tracks_all; /* every step that can goes through the stepper, which keeps every register */
+    struct registers registers;  /* apart from the cursor's, valid until a rule is applied */
+    const struct frame_abi *abi; /* of the last frame that lay in a file */
+    bool tracks_all;             /* every step that can is a full one, which keeps every register */
     bool has_applied_rule;
     bool has_lacked_register;
     bool doubts_sp;
@@ -38,14 +39,18 @@ static void store_cursor(struct walk *walk, uint32_t known)
     walk->has_applied_rule = false;
 }
 
+static uint64_t register_or_zero(const struct walk *walk, unsigned place)
+{
+    return walk->registers.known >> place & 1 ? walk->registers.values[place] : 0;
+}
+
 static void load_cursor(struct walk *walk)
 {
-    const uint64_t *values = walk->registers.values;
-
-    walk->cursor =
-        (struct unwind_cursor){.pc = values[ARCH_REGISTER_PC],
-                               .sp = values[ARCH_REGISTER_SP],
-                               .fp = walk->registers.known & FP_BIT ? values[ARCH_REGISTER_FP] : 0};
+    walk->cursor = (struct unwind_cursor){.pc = walk->registers.values[ARCH_REGISTER_PC],
+                                          .sp = walk->registers.values[ARCH_REGISTER_SP],
+                                          .fp = register_or_zero(walk, ARCH_REGISTER_FP)};
+    if (walk->abi->at_entry.uses_link_register)
+        walk->cursor.link = register_or_zero(walk, arch_register_place(walk->abi, walk->abi->ra));
 }
 
 static struct mapping *find_mapping(const struct unwind_request *request, uint64_t address)
@@ -59,19 +64,32 @@ static struct mapping *find_mapping(const struct unwind_request *request, uint64
 
 static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
 {
-    return stack_copy_read_sized(&walk->request->stack, address, walk->word_bytes, word);
+    return stack_copy_read(&walk->request->stack, address, walk->abi->word_bytes, word);
+}
+
+/* The call that `pc` follows. Its mapping is NULL if there is no code. */
+static struct code_place call_before(const struct walk *walk, uint64_t pc)
+{
+    const struct mapping *mapping = find_mapping(walk->request, pc - 1);
+
+    return (struct code_place){walk->request, mapping, mapping ? pc - 1 - mapping->bias : 0, true,
+                               walk->abi};
 }
 
 static bool can_return_to(const struct walk *walk, uint64_t pc)
 {
-    const struct mapping *mapping = find_mapping(walk->request, pc - 1);
+    struct code_place call = call_before(walk, pc);
 
-    return mapping && !rule_source_denies_call(&(struct code_place){
-                          walk->request, mapping, pc - 1 - mapping->bias, true, walk->word_bytes});
+    return call.mapping && !rule_source_denies_call(&call);
 }
 
-/* `slot_offset` is where the frame keeps its return address, from fp. */
-static bool recover_fp(struct walk *walk, const struct code_place *place, int64_t slot_offset)
+/* Where the rule has the return address, from sp or fp. */
+static uint64_t ra_distance(struct unwind_rule rule)
+{
+    return (uint64_t)(int64_t)(rule.cfa_offset + rule.ra_offset);
+}
+
+static bool recover_fp(struct walk *walk, const struct code_place *place, struct unwind_rule rule)
 {
     uint32_t depth_bytes;
     uint64_t pc;
@@ -82,67 +100,58 @@ static bool recover_fp(struct walk *walk, const struct code_place *place, int64_
     uint64_t fp = walk->cursor.sp + depth_bytes;
 
     /* A slot beyond the copy fails the step itself, which then asks for a longer copy. */
-    if (read_word(walk, fp + (uint64_t)slot_offset, &pc) && !can_return_to(walk, pc))
+    if (!rule.uses_link_register && read_word(walk, fp + ra_distance(rule), &pc) &&
+        !can_return_to(walk, pc))
         return false;
     walk->cursor.fp = fp;
     return true;
 }
 
-static bool step_by_library(struct walk *walk, const struct code_place *place)
+static bool step_fully(struct walk *walk, const struct code_place *place)
 {
-    uint64_t old_sp = walk->cursor.sp;
+    const struct cfi_table *table = &place->mapping->module->eh_frame;
+    struct unwind_cursor old = walk->cursor;
     bool has_dropped_registers = walk->has_applied_rule;
+    struct cfi_fde fde;
 
     store_cursor(walk, has_dropped_registers ? CURSOR_REGISTERS : walk->registers.known);
 
+    /* A signal trampoline's FDE may start only at the return address. */
     enum step_result result =
-        stepper_step(walk->stepper, place->mapping, place->offset + place->mapping->bias,
-                     &walk->request->stack, &walk->registers, &walk->result.missed_address);
+        full_step(table, place->offset + !cfi_table_find(table, place->offset, &fde),
+                  &walk->request->stack, &walk->registers, &walk->result.missed_address);
 
     walk->result.is_whole = result == STEP_OUTERMOST;
     walk->has_lacked_register =
         result == STEP_FAILED && !walk->result.missed_address && has_dropped_registers;
     load_cursor(walk);
-    return result == STEP_CALLER && (walk->cursor.sp != old_sp || walk->result.count == 1);
+    /* Only a frame that has made no call can share its caller's sp. */
+    return result == STEP_CALLER &&
+           (walk->cursor.sp != old.sp || (!place->has_called && walk->cursor.pc != old.pc));
 }
 
-static bool is_from_sp(struct unwind_rule rule)
+static bool step_by_rule(struct walk *walk, const struct code_place *place, struct unwind_rule rule)
 {
-    return rule.kind == RULE_FROM_SP || rule.kind == RULE_COMPAT_FROM_SP ||
-           rule.kind == RULE_READ_FROM_SP;
-}
-
-static bool step_by_rule(struct walk *walk, struct unwind_rule rule)
-{
-    struct unwind_cursor *cursor = &walk->cursor;
-    uint64_t cfa =
-        (is_from_sp(rule) ? cursor->sp : cursor->fp) + (uint64_t)(int64_t)rule.cfa_offset;
-    int64_t fp_offset = rule.fp_offset;
-
-    if (rule.kind == RULE_COMPAT_REALIGNED) {
-        if (!read_word(walk, cfa, &cfa)) {
-            walk->result.missed_address = cfa;
-            return false;
-        }
-        fp_offset = (int64_t)(cursor->fp - cfa);
-    }
-    if (!unwind_cursor_move(cursor, &walk->request->stack, cfa, fp_offset, walk->word_bytes)) {
-        walk->result.missed_address = cfa - walk->word_bytes;
+    if (!unwind_cursor_step(&walk->cursor, &walk->request->stack, rule, walk->abi->word_bytes,
+                            place->has_called, &walk->result.missed_address))
         return false;
-    }
     /* A PLT stub or a thunk changes no register that its caller's frame relies on. */
     walk->has_applied_rule |= !walk->tracks_all || walk->result.count > 1;
     return true;
 }
 
 /* Following fp from a function that has no frame, or none yet, would skip its caller. Such a
- * function has its return address on top of the stack, or just under the fp that it has pushed. */
+ * function has its return address in the link register, where the call put it on the stack, or in a
+ * frame record that it has just pushed. */
 static bool may_lack_frame(const struct walk *walk)
 {
+    const struct frame_abi *abi = walk->abi;
+    uint64_t sp = walk->cursor.sp;
     uint64_t top;
 
-    if (!read_word(walk, walk->cursor.sp, &top) ||
-        (top == walk->cursor.fp && !read_word(walk, walk->cursor.sp + walk->word_bytes, &top)))
+    if (abi->at_entry.uses_link_register ||
+        !read_word(walk, sp + ra_distance(abi->at_entry), &top) ||
+        (top == walk->cursor.fp && !read_word(walk, sp + ra_distance(abi->frame_record), &top)))
         return true;
     return can_return_to(walk, top);
 }
@@ -151,7 +160,7 @@ static bool has_likely_fp(const struct walk *walk)
 {
     const struct unwind_cursor *cursor = &walk->cursor;
 
-    return cursor->fp % walk->word_bytes == 0 &&
+    return cursor->fp % walk->abi->word_bytes == 0 &&
            cursor->fp - cursor->sp <= MAX_UNTABLED_FRAME_BYTES;
 }
 
@@ -164,8 +173,8 @@ static bool is_chained_in_jit(const struct walk *walk, const struct code_place *
 {
     const struct module *module = place->mapping->module;
 
-    if (module->state != MODULE_ANONYMOUS || rule.fp_offset != -2 * (int)walk->word_bytes ||
-        !has_likely_fp(walk) || (is_from_sp(rule) && walk->has_followed_fp))
+    if (module->state != MODULE_ANONYMOUS || rule.fp_offset != walk->abi->frame_record.fp_offset ||
+        !has_likely_fp(walk) || (rule.kind == RULE_FROM_SP && walk->has_followed_fp))
         return false;
 
     const struct mapping *caller = find_mapping(walk->request, walk->cursor.pc - 1);
@@ -176,18 +185,18 @@ static bool is_chained_in_jit(const struct walk *walk, const struct code_place *
 static bool step_without_table(struct walk *walk, const struct code_place *place,
                                struct unwind_rule rule)
 {
-    if (!is_from_sp(rule) && !has_likely_fp(walk))
+    if (rule.kind != RULE_FROM_SP && !has_likely_fp(walk))
         return false;
-    if (rule.kind == RULE_ASSUMED_FROM_FP && !place->has_called && may_lack_frame(walk))
+    if (rule.origin == RULE_BY_CONVENTION && !place->has_called && may_lack_frame(walk))
         return false;
-    /* A 32-bit main realigns the stack and copies its return address, which misplaces sp. */
-    walk->doubts_sp |= walk->word_bytes == 4 && !is_from_sp(rule);
+    /* A main that realigns the stack copies its return address, which misplaces sp. */
+    walk->doubts_sp |= walk->abi->realigns_main && rule.kind != RULE_FROM_SP;
 
-    bool has_caller = step_by_rule(walk, rule) && (is_chained_in_jit(walk, place, rule) ||
-                                                   can_return_to(walk, walk->cursor.pc));
+    bool has_caller = step_by_rule(walk, place, rule) && (is_chained_in_jit(walk, place, rule) ||
+                                                          can_return_to(walk, walk->cursor.pc));
 
-    walk->has_followed_fp = !is_from_sp(rule);
-    if (has_caller && rule.kind == RULE_ASSUMED_FROM_FP)
+    walk->has_followed_fp = rule.kind != RULE_FROM_SP;
+    if (has_caller && rule.origin == RULE_BY_CONVENTION)
         walk->result.assumed_in = place->mapping->module;
     return has_caller;
 }
@@ -204,15 +213,14 @@ static bool step_to_entry(struct walk *walk, uint64_t sp)
         cfa += ARCH_STACK_ALIGNMENT_BYTES;
         if (cfa - sp > MAX_START_FRAME_BYTES)
             return false;
-        if (!read_word(walk, cfa - walk->word_bytes, &pc))
+        if (!read_word(walk, cfa + (uint64_t)walk->abi->frame_record.ra_offset, &pc))
             return false;
     } while (!can_return_to(walk, pc));
 
-    const struct mapping *mapping = find_mapping(walk->request, pc - 1);
-    enum landing landing = rule_source_find_landing(&(struct code_place){
-        walk->request, mapping, pc - 1 - mapping->bias, true, walk->word_bytes});
+    struct code_place call = call_before(walk, pc);
+    enum return_site site = rule_source_find_return_site(&call);
 
-    if (landing != LANDING_ENTRY && landing != LANDING_NEAR_ENTRY)
+    if (site != SITE_ENTRY && site != SITE_NEAR_ENTRY)
         return false;
     walk->cursor = (struct unwind_cursor){.pc = pc, .sp = cfa};
     walk->result.missed_address = 0;
@@ -222,20 +230,19 @@ static bool step_to_entry(struct walk *walk, uint64_t sp)
 static bool step_by_table(struct walk *walk, const struct code_place *place,
                           struct unwind_rule rule)
 {
-    bool is_plain_fp = rule.kind == RULE_FROM_FP || rule.kind == RULE_COMPAT_FROM_FP;
     bool is_complex = rule.kind == RULE_COMPLEX || rule.kind == RULE_SIGNAL;
-    int64_t word_bytes = walk->word_bytes;
-    struct eh_function function;
+    struct cfi_fde fde;
 
-    /* A realigned frame has a copy of its return address in the usual place. */
-    if (!walk->cursor.fp && !is_from_sp(rule) &&
-        !recover_fp(walk, place, is_plain_fp ? rule.cfa_offset - word_bytes : word_bytes) &&
+    /* A realigned frame has a copy of its return address in a frame record. */
+    if (!walk->cursor.fp && rule.kind != RULE_FROM_SP &&
+        !recover_fp(walk, place, rule.kind == RULE_FROM_FP ? rule : walk->abi->frame_record) &&
         !is_complex)
         return false;
     if (is_complex || (walk->tracks_all &&
-                       eh_frame_find(&place->mapping->module->eh_frame, place->offset, &function)))
-        return step_by_library(walk, place);
-    return step_by_rule(walk, rule) && (!walk->doubts_sp || can_return_to(walk, walk->cursor.pc));
+                       cfi_table_find(&place->mapping->module->eh_frame, place->offset, &fde)))
+        return step_fully(walk, place);
+    return step_by_rule(walk, place, rule) &&
+           (!walk->doubts_sp || can_return_to(walk, walk->cursor.pc));
 }
 
 static bool step_out_of_signal(struct walk *walk)
@@ -249,14 +256,14 @@ static bool step_out_of_signal(struct walk *walk)
 }
 
 /* These get no rule: one is kept for the byte before the return address, which is other code. */
-static bool step_at_landing(struct walk *walk, enum landing landing, struct code_frame *frame,
-                            bool *has_called)
+static bool step_at_return_site(struct walk *walk, enum return_site site, struct code_frame *frame,
+                                bool *has_called)
 {
-    frame->offset += landing != LANDING_ENTRY;
+    frame->offset += site != SITE_ENTRY;
     *has_called = false;
-    walk->result.is_whole = landing != LANDING_SIGNAL_RETURN;
-    walk->result.is_fiber = landing == LANDING_FIBER_EXIT;
-    return landing == LANDING_SIGNAL_RETURN && step_out_of_signal(walk);
+    walk->result.is_whole = site != SITE_SIGNAL_RETURN;
+    walk->result.is_fiber = site == SITE_FIBER_EXIT;
+    return site == SITE_SIGNAL_RETURN && step_out_of_signal(walk);
 }
 
 /* Every step but the commonest: a 64-bit frame whose rule is known and applies. */
@@ -265,21 +272,20 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
                                            bool *has_called)
 {
     if (frame->module->state == MODULE_LOADED)
-        walk->word_bytes = frame->module->file.is_compat ? 4 : 8;
-    if (walk->word_bytes == 4)
+        walk->abi = arch_frame_abi(frame->module->file.is_compat);
+    if (walk->abi->word_bytes == sizeof(uint32_t))
         walk->cursor.fp = (uint32_t)walk->cursor.fp;
 
-    struct code_place place = {walk->request, mapping, frame->offset, *has_called,
-                               walk->word_bytes};
-    enum landing landing = known.word && known.rule.kind < RULE_READ_FROM_SP
-                               ? LANDING_ORDINARY
-                               : rule_source_find_landing(&place);
+    struct code_place place = {walk->request, mapping, frame->offset, *has_called, walk->abi};
+    enum return_site site = known.word && known.rule.origin == RULE_BY_TABLE
+                                ? SITE_ORDINARY
+                                : rule_source_find_return_site(&place);
 
-    if (landing >= LANDING_ENTRY)
-        return step_at_landing(walk, landing, frame, has_called);
+    if (site >= SITE_ENTRY)
+        return step_at_return_site(walk, site, frame, has_called);
 
     uint64_t sp = walk->cursor.sp;
-    struct unwind_rule rule = known.word ? known.rule : rule_source_learn(walk->stepper, &place);
+    struct unwind_rule rule = known.word ? known.rule : rule_source_learn(&place);
 
     /* Nothing called a signal trampoline, and what it returns to made no call either. */
     frame->offset += rule.kind == RULE_SIGNAL && *has_called;
@@ -287,7 +293,7 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
     walk->result.is_whole = rule.kind == RULE_OUTERMOST;
     if (rule.kind == RULE_OUTERMOST || rule.kind == RULE_MISSING)
         return false;
-    if (rule.kind < RULE_READ_FROM_SP)
+    if (rule.origin == RULE_BY_TABLE)
         return step_by_table(walk, &place, rule);
     return step_without_table(walk, &place, rule) ||
            (place.has_called && frame->module->state == MODULE_LOADED && step_to_entry(walk, sp));
@@ -311,13 +317,13 @@ static __attribute__((noinline)) bool is_at_fiber_top(const struct walk *walk,
                                                       const struct code_frame *last)
 {
     uint64_t sp = walk->cursor.sp;
-    struct eh_function function;
+    struct cfi_fde function;
     uint64_t word;
 
     if (walk->cursor.pc || sp % ARCH_STACK_ALIGNMENT_BYTES ||
-        !eh_frame_find(&last->module->eh_frame, last->offset, &function))
+        !cfi_table_find(&last->module->eh_frame, last->offset, &function))
         return false;
-    for (uint64_t at = sp; at < sp + FIBER_TOP_BYTES; at += walk->word_bytes) {
+    for (uint64_t at = sp; at < sp + FIBER_TOP_BYTES; at += walk->abi->word_bytes) {
         if (!read_word(walk, at, &word))
             return at % ARCH_MIN_PAGE_BYTES == 0;
         if (can_return_to(walk, word))
@@ -336,7 +342,7 @@ static inline __attribute__((always_inline)) void run(struct walk *walk, bool tr
 
     walk->tracks_all = tracks_all;
     walk->registers = *request->registers;
-    walk->word_bytes = walk->registers.is_compat ? 4 : 8;
+    walk->abi = arch_frame_abi(walk->registers.is_compat);
     load_cursor(walk);
     while (walk->result.count < max_frames) {
         /* A return address can lie past the end of the function that made the call. */
@@ -356,8 +362,8 @@ static inline __attribute__((always_inline)) void run(struct walk *walk, bool tr
 
         union unwind_rule_word known = {.word = map_get(&frame->module->rules, frame->offset)};
 
-        if (!tracks_all && (known.rule.kind == RULE_FROM_SP || known.rule.kind == RULE_FROM_FP) &&
-            unwind_rule_apply(known.rule, &request->stack, &walk->cursor))
+        if (!tracks_all && known.rule.is_plain &&
+            unwind_cursor_step_plain(&walk->cursor, &request->stack, known.rule))
             walk->has_applied_rule = has_called = true;
         else if (!step(walk, mapping, frame, known, &has_called))
             return;
@@ -378,15 +384,15 @@ static void prefetch(const struct unwind_request *request)
     }
 }
 
-struct unwind_result unwinder_walk(struct stepper *stepper, const struct unwind_request *request,
-                                   struct code_frame *frames, size_t max_frames)
+struct unwind_result unwinder_walk(const struct unwind_request *request, struct code_frame *frames,
+                                   size_t max_frames)
 {
-    struct walk walk = {.stepper = stepper, .request = request};
+    struct walk walk = {.request = request};
 
     prefetch(request);
     run(&walk, false, frames, max_frames);
     if (walk.has_lacked_register) {
-        walk = (struct walk){.stepper = stepper, .request = request};
+        walk = (struct walk){.request = request};
         run(&walk, true, frames, max_frames);
     }
     if (!walk.result.is_whole && walk.result.count && !walk.result.missed_address &&

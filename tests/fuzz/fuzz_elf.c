@@ -14,13 +14,10 @@ enum {
 
 static void look_up(struct module *module, struct debug_sources *sources, uint64_t address)
 {
-    struct eh_function function;
     struct source_chain chain;
-    struct elf_range range;
     notice_list notices = {0};
 
-    if (eh_frame_find(&module->eh_frame, address, &function))
-        free(eh_frame_excerpt(&module->eh_frame, &function, &range));
+    fuzz_unwind_at(&module->eh_frame, address);
     if (module_symbols_find_name(module, sources, address, &chain, &notices))
         module_symbols_find_lines(module, address, &chain, &notices);
     notice_list_free(&notices);
@@ -40,7 +37,7 @@ static void look_up_data(struct module *module, struct debug_sources *sources)
 void fuzz_elf(const uint8_t *data, size_t size_bytes)
 {
     struct module *module = module_create("input", MODULE_UNOPENED);
-    const struct eh_frame *frame = &module->eh_frame;
+    const struct cfi_table *frame = &module->eh_frame;
     struct debug_sources sources = {0};
     struct error error;
     int fd = fuzz_open(data, size_bytes);
@@ -52,9 +49,8 @@ void fuzz_elf(const uint8_t *data, size_t size_bytes)
     if (module_load(module, fd, &error)) {
         look_up(module, &sources, size_bytes);
         look_up_data(module, &sources);
-        for (size_t i = 0; i < frame->index.count && i < MAX_FUNCTIONS; i++)
-            look_up(module, &sources,
-                    frame->index_base + (uint64_t)frame->index.items[i].start + i);
+        for (size_t i = 0; i < frame->index_count && i < MAX_FUNCTIONS; i++)
+            look_up(module, &sources, frame->index_base + (uint64_t)frame->index[i].start + i);
     }
     module_destroy(module);
     debug_places_free(&sources.places);

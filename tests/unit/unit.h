@@ -30,6 +30,7 @@ int run_memory_tests(void);
 int run_symbols_tests(void);
 int run_line_table_tests(void);
 int run_unwinder_tests(void);
+int run_cfi_tests(void);
 int run_code_tests(void);
 int run_jit_map_tests(void);
 int run_target_tests(void);

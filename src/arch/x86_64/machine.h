@@ -2,6 +2,7 @@
 #ifndef DPROF_ARCH_X86_64_MACHINE_H
 #define DPROF_ARCH_X86_64_MACHINE_H
 
+#include <elf.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +15,18 @@ enum {
     ARCH_STACK_ALIGNMENT_BYTES = 16, /* of sp at a call */
     ARCH_COMPAT_MUTEX_BYTES = 24,
     ARCH_COMPAT_RWLOCK_BYTES = 32,
+};
+
+enum {
+    ARCH_ELF_MACHINE = EM_X86_64,
+    ARCH_COMPAT_ELF_MACHINE = EM_386,
+    ARCH_RELOCATION_INDIRECT = R_X86_64_IRELATIVE,
+    ARCH_COMPAT_RELOCATION_INDIRECT = R_386_IRELATIVE,
+    ARCH_MAX_INSTRUCTION_BYTES = 15,
+    ARCH_MAX_CALL_BYTES = 8,
+    ARCH_PLT_STUB_BYTES = 16,   /* at most */
+    ARCH_END_BYTES_BEFORE = 24, /* what arch/stack_ends.h needs around a return address */
+    ARCH_END_BYTES_AFTER = 104,
 };
 
 #define ARCH_LOADER "/lib64/ld-linux-x86-64.so.2"

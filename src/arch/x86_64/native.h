@@ -2,15 +2,6 @@
 #ifndef DPROF_ARCH_X86_64_NATIVE_H
 #define DPROF_ARCH_X86_64_NATIVE_H
 
-/* Registers go by their DWARF numbers. A signal frame's are found in words from the saved sp. */
-enum {
-    ARCH_FP = 6,
-    ARCH_SP = 7,
-    ARCH_PC = 16,
-    ARCH_SIGNAL_FP_WORDS = -5,
-    ARCH_SIGNAL_PC_WORDS = 1,
-};
-
 enum {
     ARCH_RELOCATIONS = DT_RELA,
     ARCH_RELOCATION_BYTES = DT_RELASZ,

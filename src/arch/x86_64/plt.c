@@ -1,4 +1,6 @@
-#include "arch/registers.h"
+#include "arch/plt.h"
+
+#include "arch/frame_abi.h"
 
 enum {
     OPCODE_INDIRECT = 0xff,
@@ -8,14 +10,6 @@ enum {
     OPCODE_PUSH = 0x68, /* push $imm32 */
     PUSH_BYTES = 5,
 };
-
-unsigned arch_widen_register(unsigned compat_number)
-{
-    /* eax, ecx, edx, ebx, esp, ebp, esi, edi, eip */
-    static const uint8_t numbers[ARCH_COMPAT_REGISTER_COUNT] = {0, 2, 1, 3, 7, 6, 4, 5, 16};
-
-    return compat_number < ARRAY_COUNT(numbers) ? numbers[compat_number] : ARCH_REGISTER_COUNT;
-}
 
 /* The slot that a jump at that position goes through, or 0. */
 static uint64_t slot_of_jump(const struct plt_section *plt, size_t position)
@@ -67,7 +61,8 @@ struct unwind_rule arch_plt_rule(const uint8_t stub[ARCH_PLT_STUB_BYTES], size_t
 
     bool has_pushed = offset >= PUSH_BYTES + 4 && stub[offset - PUSH_BYTES] == OPCODE_PUSH &&
                       stub[offset] != OPCODE_INDIRECT;
+    struct unwind_rule rule = arch_frame_abi(is_compat)->at_entry;
 
-    return (struct unwind_rule){.kind = is_compat ? RULE_COMPAT_FROM_SP : RULE_FROM_SP,
-                                .cfa_offset = (is_compat ? 4 : 8) * (1 + has_pushed)};
+    rule.cfa_offset += has_pushed * arch_frame_abi(is_compat)->word_bytes;
+    return rule;
 }

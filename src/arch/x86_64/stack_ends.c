@@ -2,6 +2,8 @@
 
 #include <sys/ucontext.h>
 
+#include "base/vec.h"
+
 #define SYSTEM_CALL "\x0f\x05"
 #define COMPAT_SYSTEM_CALL "\xcd\x80"
 #define CLEAR_FP "\x31\xed" /* xor %ebp,%ebp: how the ABI marks the outermost frame */
@@ -33,7 +35,7 @@ bool arch_read_signal_context(const struct stack_copy *stack, uint64_t sp,
     for (size_t i = 0; i < ARCH_REGISTER_COUNT; i++) {
         uint64_t address = sp + offsetof(ucontext_t, uc_mcontext.gregs) + slots[i] * sizeof(greg_t);
 
-        if (!stack_copy_read(stack, address, &registers->values[i])) {
+        if (!stack_copy_read(stack, address, sizeof(greg_t), &registers->values[i])) {
             *missed_address = address;
             return false;
         }

@@ -6,12 +6,13 @@
 #ifndef DPROF_HOOKS_CORE_THREAD_H
 #define DPROF_HOOKS_CORE_THREAD_H
 
+#include "abi/unwind_rule.h"
 #include "arch/native.h"
 #include "hooks/core/process.h"
 #include "hooks/core/resource.h"
 #include "hooks/pool/buffer.h"
+#include "hooks/sys/byte_range.h"
 #include "hooks/sys/own_memory.h"
-#include "hooks/unwind/frame_rule.h"
 #include "preflight/program_kind.h"
 
 enum {
@@ -22,9 +23,7 @@ enum {
 struct stack_frame {
     uintptr_t sp;
     uintptr_t pc; /* where it resumes; one more than that, if a signal interrupted it */
-    struct frame_rule rule;
-    /* It and its callers have fixed sizes, so their return addresses identify them. */
-    bool is_rigid;
+    struct unwind_rule rule;
 };
 
 struct stack {
@@ -32,6 +31,8 @@ struct stack {
     uintptr_t high;
     uint32_t generation; /* of the modules, for the rules below */
     uint32_t count;
+    /* This many outermost frames have fixed sizes, so their return addresses identify them. */
+    uint32_t rigid_count;
     struct stack_frame frames[HOOK_MAX_FRAMES]; /* as dprof has them, the outermost first */
 };
 

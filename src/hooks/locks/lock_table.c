@@ -113,7 +113,7 @@ static bool announce(struct thread *thread, const struct arch_frame *frame,
                      struct lock_entry *entry, struct hook_record record)
 {
     enum lock_origin origin = record.kind >> 4;
-    struct frame_rule ignored;
+    struct unwind_rule ignored;
 
     record.type = HOOK_LOCK_BEGIN;
     record.detail = __atomic_add_fetch(&lock_table->serial, 1, __ATOMIC_RELAXED);

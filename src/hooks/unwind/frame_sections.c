@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "cfi/compact.h"
 #include "hooks/core/process.h"
 #include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
@@ -15,22 +16,11 @@ enum {
     MAX_SECTIONS = 256,
 };
 
-enum section_kind {
-    EH_FRAME,
-    DEBUG_FRAME,
-    SECTION_KIND_COUNT,
-};
-
-struct section {
-    const struct frame_pair *pairs;
-    size_t count;
-    uintptr_t start; /* of its copy, or for .eh_frame before the bias */
-    size_t size_bytes;
-};
-
+/* Its tables have the file's own addresses. */
 static struct build {
-    pool_u64 identity; /* never 0, and set last */
-    struct section sections[SECTION_KIND_COUNT];
+    pool_u64 identity;         /* never 0, and set last */
+    struct cfi_table eh_frame; /* its bytes are the module's, which may be loaded anywhere */
+    struct cfi_table debug_frame;
 } builds[MAX_BUILDS];
 
 static uint32_t build_count;
@@ -70,57 +60,29 @@ static bool is_loaded_from(long fd, const uint8_t *start)
     return true;
 }
 
-static struct frame_tables tables_of(const struct section *section, enum section_kind kind,
-                                     uintptr_t bias)
+static struct cfi_table index_section(const void *bytes, size_t size_bytes, uint64_t address,
+                                      bool is_debug_frame)
 {
-    const uint8_t *start = (const uint8_t *)(section->start + (kind == EH_FRAME ? bias : 0));
+    struct cfi_table table = {bytes, size_bytes, address, .word_bytes = sizeof(void *),
+                              .is_debug_frame = is_debug_frame};
+    size_t room = cfi_table_count_entries(&table);
+    struct cfi_index_entry *index = room ? own_memory_map(room * sizeof *index) : NULL;
 
-    return (struct frame_tables){
-        section->pairs,     section->count, bias, start, {start, start + section->size_bytes},
-        kind == DEBUG_FRAME};
-}
-
-/* Shell's sort needs no memory, and is quick for pairs that are mostly in order already. */
-static void sort(struct frame_pair *pairs, size_t count)
-{
-    for (size_t gap = count; gap > 1;) {
-        gap = gap < 3 ? 1 : gap / 3 | 1;
-        for (size_t i = gap; i < count; i++) {
-            struct frame_pair pair = pairs[i];
-            size_t place = i;
-
-            for (; place >= gap && pairs[place - gap].function > pair.function; place -= gap)
-                pairs[place] = pairs[place - gap];
-            pairs[place] = pair;
-        }
-    }
-}
-
-static struct section index_section(struct section section, enum section_kind kind, uintptr_t bias)
-{
-    struct frame_tables tables = tables_of(&section, kind, bias);
-    size_t count = frame_rule_list(&tables, NULL, 0);
-    struct frame_pair *pairs = count ? own_memory_map(count * sizeof *pairs) : NULL;
-
-    if (pairs) {
-        frame_rule_list(&tables, pairs, count);
-        sort(pairs, count);
-        section.pairs = pairs;
-        section.count = count;
-    }
-    return section;
+    if (index)
+        cfi_table_build_index(&table, index, room);
+    return table;
 }
 
 static void take_eh_frame(struct build *build, const struct dl_find_object *found,
                           const ElfW(Shdr) * header)
 {
     struct segments segments = segments_find(found);
-    struct section section = {.start = header->sh_addr, .size_bytes = header->sh_size};
+    const uint8_t *start = (const uint8_t *)(segments.bias + header->sh_addr);
 
     if (!found->dlfo_eh_frame &&
-        module_image_find_around(&segments, tables_of(&section, EH_FRAME, segments.bias).entries)
+        module_image_find_around(&segments, (struct byte_range){start, start + header->sh_size})
             .start)
-        build->sections[EH_FRAME] = index_section(section, EH_FRAME, segments.bias);
+        build->eh_frame = index_section(start, header->sh_size, header->sh_addr, false);
 }
 
 /* A mapping of the file would raise SIGBUS if that shrank. */
@@ -129,9 +91,7 @@ static void take_debug_frame(struct build *build, long fd, const ElfW(Shdr) * he
     void *copy = own_memory_map(header->sh_size);
 
     if (copy && read_at(fd, copy, header->sh_size, header->sh_offset))
-        build->sections[DEBUG_FRAME] =
-            index_section((struct section){.start = (uintptr_t)copy, .size_bytes = header->sh_size},
-                          DEBUG_FRAME, 0);
+        build->debug_frame = index_section(copy, header->sh_size, 0, true);
 }
 
 static void read_sections(struct build *build, const struct dl_find_object *found, long fd)
@@ -192,20 +152,24 @@ static const struct build *find_build(const struct dl_find_object *found)
     return &builds[index];
 }
 
-struct frame_rule frame_sections_find_rule(const struct dl_find_object *found, uintptr_t address)
+struct unwind_rule frame_sections_find_rule(const struct dl_find_object *found, uintptr_t address)
 {
-    struct frame_rule rule = {.kind = FRAME_UNLISTED};
     const struct build *build = (uintptr_t)found->dlfo_map_start % ARCH_MIN_PAGE_BYTES ||
                                         memcmp(found->dlfo_map_start, ELFMAG, SELFMAG) != 0
                                     ? NULL
                                     : find_build(found);
 
-    for (enum section_kind kind = 0;
-         build && kind < SECTION_KIND_COUNT && rule.kind == FRAME_UNLISTED; kind++) {
-        struct frame_tables tables =
-            tables_of(&build->sections[kind], kind, found->dlfo_link_map->l_addr);
+    if (!build)
+        return (struct unwind_rule){.kind = RULE_MISSING};
 
-        rule = frame_rule_find(&tables, address);
-    }
-    return rule;
+    uintptr_t bias = found->dlfo_link_map->l_addr;
+    struct cfi_table eh_frame = build->eh_frame;
+
+    eh_frame.bytes = (const uint8_t *)(bias + (uintptr_t)eh_frame.address);
+
+    struct unwind_rule rule = cfi_compact_rule(&eh_frame, address - bias, ARCH_OWN_FRAME_ABI);
+
+    return rule.kind == RULE_MISSING
+               ? cfi_compact_rule(&build->debug_frame, address - bias, ARCH_OWN_FRAME_ABI)
+               : rule;
 }

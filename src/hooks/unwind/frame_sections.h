@@ -6,9 +6,9 @@
 
 #include <dlfcn.h>
 
-#include "hooks/unwind/frame_rule.h"
+#include "abi/unwind_rule.h"
 
-struct frame_rule frame_sections_find_rule(const struct dl_find_object *found, uintptr_t address);
+struct unwind_rule frame_sections_find_rule(const struct dl_find_object *found, uintptr_t address);
 /* For when their memory is about to be unmapped. */
 void frame_sections_stop(void);
 

@@ -50,6 +50,22 @@ static void find_build_id(struct byte_range notes, size_t alignment, struct hook
     }
 }
 
+/* Only the file says where .eh_frame ends, so the table is the whole segment that holds it. */
+static struct cfi_table find_eh_frame(const struct segments *segments, struct byte_range header)
+{
+    struct cfi_table table = {.word_bytes = sizeof(void *)};
+    struct byte_cursor cursor = {header.start, (size_t)(header.end - header.start), false};
+    const uint8_t *start =
+        (const uint8_t *)(uintptr_t)cfi_table_read_header(&table, cursor, (uintptr_t)header.start);
+    struct byte_range segment =
+        module_image_find_around(segments, (struct byte_range){start, start});
+
+    table.bytes = segment.start;
+    table.size_bytes = (size_t)(segment.end - segment.start);
+    table.address = (uintptr_t)segment.start;
+    return table;
+}
+
 static void read_segments(const struct segments *segments, struct module_image *image,
                           struct hook_module *module)
 {
@@ -65,12 +81,8 @@ static void read_segments(const struct segments *segments, struct module_image *
             continue;
         if (segment->p_type == PT_NOTE)
             find_build_id(range, segment->p_align == 8 ? 8 : 4, module);
-        if (segment->p_type == PT_GNU_EH_FRAME) {
-            const uint8_t *entries = frame_rule_take_index(&image->tables, range);
-
-            image->tables.entries =
-                module_image_find_around(segments, (struct byte_range){entries, entries});
-        }
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            image->table = find_eh_frame(segments, range);
     }
 }
 

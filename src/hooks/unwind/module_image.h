@@ -1,18 +1,19 @@
-/* Reads a loaded module's headers: where it lies, its unwind tables and its build-id. */
+/* Reads a loaded module's headers: where it lies, its unwind table and its build-id. */
 #ifndef DPROF_HOOKS_UNWIND_MODULE_IMAGE_H
 #define DPROF_HOOKS_UNWIND_MODULE_IMAGE_H
 
 #include <dlfcn.h>
 
+#include "cfi/table.h"
 #include "hooks/bind/segments.h"
 #include "hooks/pool/buffer.h"
-#include "hooks/unwind/frame_rule.h"
+#include "hooks/sys/byte_range.h"
 
 struct module_image {
     uintptr_t start;
     uintptr_t end;
-    const void *eh_frame;       /* as the loader has it */
-    struct frame_tables tables; /* empty if it has none that can be used */
+    const void *eh_frame;   /* as the loader has it */
+    struct cfi_table table; /* with the addresses of this process; empty if the loader has none */
 };
 
 /* Fills in the image, and writes the module's record. Returns false if the pool is full. */

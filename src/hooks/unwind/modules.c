@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "cfi/compact.h"
 #include "hooks/bind/allocator.h"
 #include "hooks/bind/next.h"
 #include "hooks/core/block_bitmap.h"
@@ -26,18 +27,15 @@ struct module {
     struct module_image image;
 };
 
-union packed_rule {
-    struct frame_rule rule;
-    uint32_t bits;
-};
-
 /* A fork wipes it, so that the child tells of its modules again. */
 struct module_cache {
     uint32_t generation;
     uint32_t module_count;
     struct module modules[MAX_MODULES];
-    /* Each word is the rest of an address, and its rule. */
-    pool_u64 rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
+    /* Each word is an address, with the bits that chose its set replaced by its rule's place in
+     * `distinct`. */
+    uintptr_t rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
+    pool_u64 distinct[SET_COUNT]; /* each rule once. They never change, and the first stays 0 */
 };
 
 static struct module_cache *known;
@@ -139,50 +137,69 @@ bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_rang
     return true;
 }
 
-static pool_u64 *set_of(uintptr_t address)
+static uintptr_t *set_of(uintptr_t address)
 {
     return known->rules[(address ^ address >> SET_BITS) & (SET_COUNT - 1)];
 }
 
-static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t address,
-                                            struct frame_rule *rule)
+/* Returns the rule's place in `distinct`, or 0 if there is no room. */
+static uint32_t intern(struct unwind_rule rule)
 {
-    union packed_rule packed = {.bits = 0};
+    uint64_t word = (union unwind_rule_word){rule}.word;
+
+    for (uint32_t place = 1; place < SET_COUNT; place++) {
+        uint64_t seen = SHARED_ACQUIRE(known->distinct[place]);
+
+        if ((!seen && __atomic_compare_exchange_n(&known->distinct[place], &seen, word, false,
+                                                  __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) ||
+            seen == word)
+            return place;
+    }
+    return 0;
+}
+
+static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t address,
+                                            struct unwind_rule *rule)
+{
     struct dl_find_object found;
     struct module_image image;
-    pool_u64 *set = set_of(address);
+    uintptr_t *set = set_of(address);
 
-    *rule = (struct frame_rule){.kind = FRAME_UNKNOWN};
+    *rule = (struct unwind_rule){.kind = RULE_MISSING};
     if (_dl_find_object((void *)address, &found) != 0)
         return true;
     if (!find_image(buffer, &found, &image))
         return false;
-    *rule = frame_rule_find(&image.tables, address);
+    *rule = cfi_compact_rule(&image.table, address, ARCH_OWN_FRAME_ABI);
     /* The loader's entry, from which constructors are called, has no table. */
-    if (rule->kind == FRAME_UNLISTED && found.dlfo_link_map == loader.dlfo_link_map)
-        rule->kind = FRAME_OUTERMOST;
+    if (rule->kind == RULE_MISSING && found.dlfo_link_map == loader.dlfo_link_map)
+        rule->kind = RULE_OUTERMOST;
     /* For a program with gaps between its segments, the loader gives only the one with the address.
      */
     found.dlfo_map_start = (void *)image.start;
-    if (rule->kind == FRAME_UNLISTED)
+    if (rule->kind == RULE_MISSING)
         *rule = frame_sections_find_rule(&found, address);
     rule->is_hidden = found.dlfo_link_map == own_entry || allocator_has_operator_at(address);
-    packed.rule = *rule;
-    SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
-    SHARED_RELEASE(set[0], (uint64_t)(address >> SET_BITS) << FRAME_RULE_BITS |
-                               (packed.bits & ((1U << FRAME_RULE_BITS) - 1)));
+
+    uint32_t place = intern(*rule);
+
+    if (place) {
+        SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
+        SHARED_RELEASE(set[0], (address & -(uintptr_t)SET_COUNT) | place);
+    }
     return true;
 }
 
-bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct frame_rule *rule)
+bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct unwind_rule *rule)
 {
-    pool_u64 *set = set_of(address);
+    uintptr_t *set = set_of(address);
 
     for (unsigned way = 0; way < SET_WAYS; way++) {
-        uint64_t word = SHARED_ACQUIRE(set[way]);
+        uintptr_t word = SHARED_ACQUIRE(set[way]);
 
-        if (word >> FRAME_RULE_BITS == address >> SET_BITS) {
-            *rule = (union packed_rule){.bits = (uint32_t)word}.rule;
+        if ((word ^ address) < SET_COUNT) {
+            *rule = (union unwind_rule_word){.word = SHARED_LOAD(known->distinct[word % SET_COUNT])}
+                        .rule;
             return true;
         }
     }
@@ -197,7 +214,7 @@ static void forget(struct module *module)
 
     for (unsigned i = 0; i < SET_COUNT; i++)
         for (unsigned way = 0; way < SET_WAYS; way++)
-            if ((SHARED_LOAD(known->rules[i][way]) >> FRAME_RULE_BITS) - first <= last - first)
+            if ((SHARED_LOAD(known->rules[i][way]) >> SET_BITS) - first <= last - first)
                 SHARED_STORE(known->rules[i][way], 0);
     SHARED_RELEASE(module->entry, NULL);
     __atomic_fetch_add(&known->generation, 1, __ATOMIC_RELEASE);

@@ -3,8 +3,9 @@
 #ifndef DPROF_HOOKS_UNWIND_MODULES_H
 #define DPROF_HOOKS_UNWIND_MODULES_H
 
+#include "abi/unwind_rule.h"
 #include "hooks/pool/buffer.h"
-#include "hooks/unwind/frame_rule.h"
+#include "hooks/sys/byte_range.h"
 
 bool modules_start(void);
 /* For when their memory is about to be unmapped. */
@@ -17,7 +18,7 @@ uint32_t modules_generation(void);
 const uint32_t *modules_generation_place(void);
 /* Both return false if the pool has no room to tell of the module. The first gives its extent. */
 bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_range *range);
-bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct frame_rule *rule);
+bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct unwind_rule *rule);
 /* The loader frees its entry for a module as it unloads it, so those entries are marked. */
 void modules_note_free(const void *block, const void *caller);
 

@@ -1,5 +1,6 @@
 #include "hooks/unwind/stack.h"
 
+#include "arch/frame_abi.h"
 #include "hooks/unwind/modules.h"
 
 enum {
@@ -29,22 +30,33 @@ static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintpt
     return true;
 }
 
-static bool step_indirectly(struct cursor *cursor, uintptr_t high, struct frame_rule rule)
+/* Where a frame with that rule has its return address. Without a link register, the offset is a
+ * constant. */
+static inline uintptr_t ra_slot(uintptr_t cfa, const struct unwind_rule *rule)
 {
-    bool is_signal = rule.kind == FRAME_SIGNAL;
-    uintptr_t slot =
-        (is_signal ? cursor->sp : cursor->fp) + (uintptr_t)rule.offset_words * WORD_BYTES;
+    const struct unwind_rule *at_entry = &ARCH_OWN_FRAME_ABI->at_entry;
+
+    return cfa + (uintptr_t)(at_entry->uses_link_register ? rule : at_entry)->ra_offset;
+}
+
+/* The walk starts at a call and doesn't follow the link register, so such a rule cuts it. */
+static inline bool needs_link_register(const struct unwind_rule *rule)
+{
+    return ARCH_OWN_FRAME_ABI->at_entry.uses_link_register && rule->uses_link_register;
+}
+
+static bool step_indirectly(struct cursor *cursor, uintptr_t high, const struct unwind_rule *rule)
+{
+    bool is_signal = rule->kind == RULE_SIGNAL && rule->ra_offset;
+    uintptr_t base = is_signal ? cursor->sp : cursor->fp;
     struct cursor next;
 
-    if ((!is_signal && rule.kind != FRAME_REALIGNED) || !read_word(cursor, high, slot, &next.sp) ||
+    if ((!is_signal && rule->kind != RULE_REALIGNED) ||
+        !read_word(cursor, high, base + (uintptr_t)rule->cfa_offset, &next.sp) ||
         next.sp <= cursor->sp ||
-        !read_word(cursor, high,
-                   is_signal ? slot + (uintptr_t)ARCH_SIGNAL_PC_WORDS * WORD_BYTES
-                             : next.sp - WORD_BYTES,
+        !read_word(cursor, high, (is_signal ? base : next.sp) + (uintptr_t)rule->ra_offset,
                    &next.pc) ||
-        !read_word(cursor, high,
-                   is_signal ? slot + (uintptr_t)ARCH_SIGNAL_FP_WORDS * WORD_BYTES : cursor->fp,
-                   &next.fp))
+        !read_word(cursor, high, base + (uintptr_t)rule->fp_offset, &next.fp))
         return false;
     next.pc += is_signal;
     *cursor = next;
@@ -52,21 +64,23 @@ static bool step_indirectly(struct cursor *cursor, uintptr_t high, struct frame_
 }
 
 static inline __attribute__((always_inline)) bool step(struct cursor *cursor, uintptr_t high,
-                                                       struct frame_rule rule)
+                                                       const struct unwind_rule *rule)
 {
-    uintptr_t sp = (uintptr_t)rule.offset_words * WORD_BYTES;
+    uintptr_t cfa = (uintptr_t)rule->cfa_offset;
 
-    if (__builtin_expect(rule.kind == FRAME_FROM_SP, 1))
-        sp += cursor->sp;
-    else if (rule.kind == FRAME_FROM_FP)
-        sp += cursor->fp;
+    if (needs_link_register(rule))
+        return false;
+    if (__builtin_expect(rule->kind == RULE_FROM_SP, 1))
+        cfa += cursor->sp;
+    else if (rule->kind == RULE_FROM_FP)
+        cfa += cursor->fp;
     else
         return step_indirectly(cursor, high, rule);
-    if (!read_word(cursor, high, sp - WORD_BYTES, &cursor->pc) ||
-        (rule.fp_words &&
-         !read_word(cursor, high, sp - (uintptr_t)rule.fp_words * WORD_BYTES, &cursor->fp)))
+    if (!read_word(cursor, high, ra_slot(cfa, rule), &cursor->pc) ||
+        (rule->fp_offset &&
+         !read_word(cursor, high, cfa + (uintptr_t)rule->fp_offset, &cursor->fp)))
         return false;
-    cursor->sp = sp;
+    cursor->sp = cfa;
     return true;
 }
 
@@ -82,7 +96,7 @@ static inline bool has_same_callers(const struct stack_frame *frames, uint32_t c
 
 #pragma GCC unroll 4
     for (uint32_t i = 0; i < count; i++)
-        difference |= ((const uintptr_t *)frames[i].sp)[-1] ^ frames[i].pc;
+        difference |= *(const uintptr_t *)ra_slot(frames[i].sp, &frames[i + 1].rule) ^ frames[i].pc;
     return !difference;
 }
 
@@ -100,12 +114,12 @@ static inline bool retrace(const struct stack *stack, struct cursor *cursor, str
 
     while (!has_ended && next && frames[next - 1].sp == cursor->sp &&
            frames[next - 1].pc == cursor->pc) {
-        if (frames[--next].is_rigid && !has_compared) {
+        if (--next < stack->rigid_count && !has_compared) {
             has_compared = true;
             has_ended = has_same_callers(frames, next);
             next = has_ended ? 0 : next;
         }
-        has_ended = has_ended || !step(cursor, high, frames[next].rule);
+        has_ended = has_ended || !step(cursor, high, &frames[next].rule);
     }
     if (has_ended && !next) {
         walk->kept = first;
@@ -122,7 +136,7 @@ static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
     const struct stack *stack = &thread->stack;
     bool is_own_stack = cursor.sp > stack->low && cursor.sp < stack->high;
     uint32_t old = is_own_stack && stack->generation == modules_generation() ? stack->count : 0;
-    struct frame_rule rule;
+    struct unwind_rule rule;
 
     while (walk->fresh_count < HOOK_MAX_FRAMES) {
         while (old && stack->frames[old - 1].sp < cursor.sp)
@@ -132,7 +146,7 @@ static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
         if (!modules_find_rule(&thread->buffer, cursor.pc - 1, &rule))
             return false;
         add_fresh(walk, (struct stack_frame){.sp = cursor.sp, .pc = cursor.pc, .rule = rule});
-        if (!is_own_stack || !step(&cursor, stack->high, rule))
+        if (!is_own_stack || !step(&cursor, stack->high, &rule))
             break;
     }
     return true;
@@ -141,7 +155,7 @@ static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
 /* Nothing called a signal trampoline, so it goes by its own address. */
 static uint64_t address_of(const struct stack_frame *frame)
 {
-    return frame->rule.is_hidden ? 0 : frame->pc - (frame->rule.kind != FRAME_SIGNAL);
+    return frame->rule.is_hidden ? 0 : frame->pc - (frame->rule.kind != RULE_SIGNAL);
 }
 
 static bool write_frames(struct thread *thread, const struct stack_frame *frames, uint32_t count)
@@ -157,17 +171,15 @@ static bool write_frames(struct thread *thread, const struct stack_frame *frames
     uint32_t kept = stack->count;
 
     for (uint32_t i = 0; i < count; i++) {
-        struct stack_frame *frame = &stack->frames[stack->count++];
-
-        *frame = frames[i];
-        frame->is_rigid = frame == stack->frames
-                              ? frame->rule.kind == FRAME_OUTERMOST
-                              : frame->rule.kind == FRAME_FROM_SP && frame[-1].is_rigid;
+        if (stack->rigid_count == stack->count && !needs_link_register(&frames[i].rule) &&
+            frames[i].rule.kind == (stack->count ? RULE_FROM_SP : RULE_OUTERMOST))
+            stack->rigid_count++;
+        stack->frames[stack->count++] = frames[i];
         addresses[i] = address_of(&frames[i]);
     }
     *record = (struct hook_record){.size_bytes = (uint16_t)size_bytes,
                                    .type = HOOK_STACK,
-                                   .kind = stack->frames[0].rule.kind == FRAME_OUTERMOST,
+                                   .kind = stack->frames[0].rule.kind == RULE_OUTERMOST,
                                    .detail = kept};
     buffer_commit(&thread->buffer, size_bytes);
     return true;
@@ -179,12 +191,16 @@ bool stack_write(struct thread *thread, const struct arch_frame *frame)
     struct walk walk = {.fresh = thread->fresh_frames + HOOK_MAX_FRAMES};
     uint32_t generation = modules_generation();
     bool is_written =
-        run(thread, (struct cursor){(uintptr_t)(frame + 1), frame->pc, frame->fp}, &walk);
+        run(thread,
+            (struct cursor){(uintptr_t)frame + ARCH_OWN_FRAME_ABI->frame_record.cfa_offset,
+                            frame->pc, frame->fp},
+            &walk);
 
     if (is_written && !walk.fresh_count && walk.kept == stack->count)
         return true;
     stack->generation = generation;
     stack->count = walk.kept;
+    stack->rigid_count = stack->rigid_count < walk.kept ? stack->rigid_count : walk.kept;
     do {
         uint32_t count =
             walk.fresh_count < FRAMES_PER_RECORD ? walk.fresh_count : FRAMES_PER_RECORD;

@@ -14,7 +14,7 @@ static bool is_foreign(const struct module *module)
 
 static bool lacks_tables(const struct module *module)
 {
-    return module->state == MODULE_LOADED && !module->eh_frame.index.count &&
+    return module->state == MODULE_LOADED && !module->eh_frame.index_count &&
            !module->go_table.function_count;
 }
 
@@ -88,8 +88,8 @@ struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thre
     translated.values[ARCH_REGISTER_PC] = detour_pc_translate(
         &sampler->detours, request.space, thread->tid, registers->values[ARCH_REGISTER_PC]);
 
-    struct unwind_result result = unwinder_walk(
-        sampler->stepper, &request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
+    struct unwind_result result =
+        unwinder_walk(&request, sampler->frames + skipped, SAMPLER_MAX_FRAMES - skipped);
 
     if (result.assumed_in)
         report_assumption(sampler, result.assumed_in);

@@ -99,7 +99,6 @@ struct sampler {
     /* For stack_walk.h: */
     struct detour_memory detours;
     bool has_reported_frame_pointers;
-    struct stepper *stepper;
     struct code_frame frames[SAMPLER_MAX_FRAMES];
 };
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "abi/byte_cursor.h"
-#include "arch/registers.h"
+#include "arch/machine.h"
 #include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/elf/out_of_memory.h"

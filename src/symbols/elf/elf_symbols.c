@@ -1,6 +1,6 @@
 #include "symbols/elf/elf_symbols.h"
 
-#include "arch/registers.h"
+#include "arch/plt.h"
 #include "base/map.h"
 #include "base/os/io.h"
 #include "base/text.h"

@@ -1,6 +1,7 @@
 #include "symbols/elf/go_table.h"
 
 #include "abi/byte_cursor.h"
+#include "arch/frame_abi.h"
 #include "base/os/io.h"
 #include "base/text.h"
 #include "symbols/names/symbol_table.h"
@@ -201,8 +202,8 @@ struct go_function go_table_function(const struct go_table *table, size_t index)
                                 has_name ? (const char *)table->bytes + name_at : ""};
 }
 
-/* How far sp is below the return address, or -1. The table holds pairs: a change in the value, and
- * the bytes of code for which it then holds. */
+/* How far sp has moved since the function's entry, or -1. The table holds pairs: a change in the
+ * value, and the bytes of code for which it then holds. */
 static int64_t frame_bytes_at(const struct go_table *table, size_t index, uint64_t address)
 {
     uint64_t offset = read_number(table, record_of(table, index) + SP_TABLE_AT, 4);
@@ -223,14 +224,17 @@ static struct unwind_rule rule_in(const struct go_table *table, size_t index, ui
 {
     uint64_t flags = read_number(table, record_of(table, index) + table->flags_at, 1);
     int64_t frame_bytes = frame_bytes_at(table, index, address);
+    struct unwind_rule rule = arch_frame_abi(table->word_bytes == 4)->at_entry;
 
     /* mcall leaves its goroutine for good, and starts the scheduler's stack afresh. */
     if (flags & FLAG_OUTERMOST || !strcmp(go_table_function(table, index).name, "runtime.mcall"))
         return (struct unwind_rule){.kind = RULE_OUTERMOST};
-    if (flags & FLAG_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > INT32_MAX / 2)
+    /* The table doesn't say where a frame has saved a link register. */
+    if (flags & FLAG_SWITCHES_STACKS || frame_bytes < 0 || frame_bytes > RULE_MAX_CFA_OFFSET / 2 ||
+        (frame_bytes && rule.uses_link_register))
         return (struct unwind_rule){.kind = RULE_MISSING};
-    return (struct unwind_rule){.kind = table->word_bytes == 4 ? RULE_COMPAT_FROM_SP : RULE_FROM_SP,
-                                .cfa_offset = (int32_t)(frame_bytes + table->word_bytes)};
+    rule.cfa_offset += (int32_t)frame_bytes;
+    return rule;
 }
 
 bool go_table_find_rule(const struct go_table *table, uint64_t address, struct unwind_rule *rule)

@@ -43,24 +43,29 @@ TEST(a_depth_is_found_only_where_it_is_constant)
                      32);
 }
 
-static void assert_rule(struct unwind_rule rule, enum unwind_rule_kind kind, int32_t cfa_offset)
+static void assert_rule(struct unwind_rule rule, enum unwind_rule_kind kind,
+                        enum unwind_rule_origin origin, int32_t cfa_offset)
 {
     assert_int_equal(rule.kind, kind);
+    assert_int_equal(rule.origin, origin);
     assert_int_equal(rule.cfa_offset, cfa_offset);
+    assert_int_equal(rule.ra_offset, -8);
 }
 
 TEST(a_rule_follows_the_prologue_and_the_epilogue)
 {
     const struct machine_code *framed = CODE(PUSH_FP SET_FP CALL LEAVE RETURN);
 
-    assert_rule(code_rule_find(framed, 0, false), RULE_READ_FROM_SP, 8);
-    assert_rule(code_rule_find(framed, 1, false), RULE_READ_FROM_SP, 16);
-    assert_rule(code_rule_find(framed, 4, false), RULE_READ_FROM_FP, 16);
-    assert_rule(code_rule_find(framed, 9, true), RULE_READ_FROM_FP, 16);
-    assert_rule(code_rule_find(framed, 10, false), RULE_READ_FROM_SP, 8);
-    assert_rule(code_rule_find(CODE(CALL RELEASE_32 RETURN), 5, true), RULE_READ_FROM_SP, 40);
-    assert_rule(code_rule_find(CODE(CALL PUSH_FP SET_FP), 5, true), RULE_ASSUMED_FROM_FP, 16);
-    assert_rule(code_rule_find(CODE(JUMP_RAX), 0, false), RULE_ASSUMED_FROM_FP, 16);
+    assert_rule(code_rule_find(framed, 0, false), RULE_FROM_SP, RULE_BY_INSTRUCTIONS, 8);
+    assert_rule(code_rule_find(framed, 1, false), RULE_FROM_SP, RULE_BY_INSTRUCTIONS, 16);
+    assert_rule(code_rule_find(framed, 4, false), RULE_FROM_FP, RULE_BY_INSTRUCTIONS, 16);
+    assert_rule(code_rule_find(framed, 9, true), RULE_FROM_FP, RULE_BY_INSTRUCTIONS, 16);
+    assert_rule(code_rule_find(framed, 10, false), RULE_FROM_SP, RULE_BY_INSTRUCTIONS, 8);
+    assert_rule(code_rule_find(CODE(CALL RELEASE_32 RETURN), 5, true), RULE_FROM_SP,
+                RULE_BY_INSTRUCTIONS, 40);
+    assert_rule(code_rule_find(CODE(CALL PUSH_FP SET_FP), 5, true), RULE_FROM_FP,
+                RULE_BY_CONVENTION, 16);
+    assert_rule(code_rule_find(CODE(JUMP_RAX), 0, false), RULE_FROM_FP, RULE_BY_CONVENTION, 16);
 }
 
 /* A JIT can change its code while it is read, so any bytes may come. */

@@ -3,6 +3,7 @@
  * exactly that at every instruction: in prologues and epilogues too. */
 #include "../unit.h"
 
+#include <libunwind-ptrace.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
@@ -30,7 +31,6 @@ struct call {
 struct tracee {
     pid_t pid;
     struct target target;
-    struct stepper *stepper;
     struct registers registers;
     uint8_t stack[STACK_BYTES];
     VEC(struct call) calls; /* made since the first stop */
@@ -57,6 +57,21 @@ static UNINSTRUMENTED void run_child(void)
     raise(SIGSTOP);
     for (;;)
         qsort(numbers, ARRAY_COUNT(numbers), sizeof *numbers, compare_numbers);
+}
+
+/* With both variables, gcc finds the CFA by an expression, and clang by fp. */
+static UNINSTRUMENTED void run_in_realigned_frame(int size_bytes)
+{
+    _Alignas(64) char bytes[64];
+
+    __asm__ volatile("" ::"r"(bytes), "r"(__builtin_alloca((size_t)size_bytes)) : "memory");
+    run_child();
+}
+
+static UNINSTRUMENTED void run_child_in_handler(void)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = run_in_realigned_frame}, NULL);
+    raise(SIGUSR1);
 }
 
 static UNINSTRUMENTED void sleep_in_fixed_frame(size_t size_bytes)
@@ -134,7 +149,7 @@ static struct unwind_result walk(struct tracee *tracee, size_t stack_bytes,
         .context = tracee,
     };
 
-    return unwinder_walk(tracee->stepper, &request, frames, MAX_FRAMES);
+    return unwinder_walk(&request, frames, MAX_FRAMES);
 }
 
 static void assert_true_callers(struct tracee *tracee, const struct code_frame *frames,
@@ -150,17 +165,26 @@ static void assert_true_callers(struct tracee *tracee, const struct code_frame *
     }
 }
 
-static int start_child(void **state)
+static int start_child_in(void **state, void (*run)(void))
 {
     struct tracee *tracee = *state = memory_zeroed(1, sizeof *tracee);
 
     tracee->pid = fork();
     if (tracee->pid == 0)
-        run_child();
+        run();
     wait_for_stop(tracee);
     target_find_threads(&tracee->target, tracee->pid);
-    tracee->stepper = stepper_create();
     return 0;
+}
+
+static int start_child(void **state)
+{
+    return start_child_in(state, run_child);
+}
+
+static int start_child_in_handler(void **state)
+{
+    return start_child_in(state, run_child_in_handler);
 }
 
 static void forget_all_but_sp_and_pc(struct registers *registers)
@@ -175,7 +199,6 @@ static int end_child(void **state)
 
     kill(tracee->pid, SIGKILL);
     waitpid(tracee->pid, NULL, 0);
-    stepper_destroy(tracee->stepper);
     target_free(&tracee->target);
     vec_free(&tracee->calls);
     free(tracee);
@@ -197,6 +220,37 @@ TEST(every_instruction_gives_the_true_stack)
         deepest = MAX(deepest, tracee->calls.count);
     }
     assert_true(deepest >= 6);
+}
+
+TEST(a_handlers_stack_is_libunwinds_at_every_instruction)
+{
+    struct tracee *tracee = *state;
+    unw_addr_space_t space = unw_create_addr_space(&_UPT_accessors, 0);
+    void *context = _UPT_create(tracee->pid);
+    struct code_frame frames[MAX_FRAMES];
+
+    unw_set_caching_policy(space, UNW_CACHE_GLOBAL);
+    for (int i = 0; i < MAX_STEPS / 10; i++, step(tracee)) {
+        struct unwind_result result = walk(tracee, STACK_BYTES, frames);
+        unw_cursor_t cursor;
+        unw_word_t pc;
+
+        assert_true(result.is_whole);
+        assert_int_equal(unw_init_remote(&cursor, space, context), 0);
+        for (size_t depth = 0; depth < result.count; depth++) {
+            assert_int_equal(unw_get_reg(&cursor, UNW_REG_IP, &pc), 0);
+
+            const struct mapping *mapping =
+                address_space_find(&target_process(&tracee->target, tracee->pid)->space, pc);
+
+            assert_ptr_equal(frames[depth].module, mapping->module);
+            /* A frame that has made a call goes by the byte before its return address. */
+            assert_in_range(pc - mapping->bias - frames[depth].offset, 0, 1);
+            assert_int_equal(unw_step(&cursor) > 0, depth + 1 < result.count);
+        }
+    }
+    _UPT_destroy(context);
+    unw_destroy_addr_space(space);
 }
 
 TEST(a_short_copy_is_never_called_whole)
@@ -253,7 +307,6 @@ static struct unwind_result walk_sleeper(void (*sleep_in)(size_t), size_t size_b
     struct code_frame true_frames[MAX_FRAMES];
     struct code_frame frames[MAX_FRAMES];
 
-    tracee->stepper = stepper_create();
     tracee->pid = fork();
     if (tracee->pid == 0)
         sleep_in(size_bytes);
@@ -287,6 +340,8 @@ int run_unwinder_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(every_instruction_gives_the_true_stack, start_child,
                                         end_child),
+        cmocka_unit_test_setup_teardown(a_handlers_stack_is_libunwinds_at_every_instruction,
+                                        start_child_in_handler, end_child),
         cmocka_unit_test_setup_teardown(a_short_copy_is_never_called_whole, start_child, end_child),
         cmocka_unit_test_setup_teardown(sp_and_pc_alone_give_no_false_caller, start_child,
                                         end_child),

@@ -21,7 +21,7 @@ bool dwarf_line_header_read(struct dwarf_line_header *header, struct byte_cursor
     header->instruction_bytes = (uint8_t)byte_cursor_fixed(&table, 1);
     /* Operations per instruction, from version 4, and whether rows start as statements. */
     table = byte_cursor_after(table, header->version >= 4 ? 2 : 1, 1);
-    header->line_base = (int)(byte_cursor_fixed(&table, 1) ^ 0x80) - 0x80;
+    header->line_base = (int)sign_extend(byte_cursor_fixed(&table, 1), 1);
     header->line_range = (uint8_t)byte_cursor_fixed(&table, 1);
     header->first_special_opcode = (uint8_t)byte_cursor_fixed(&table, 1);
     header->operand_counts = table;
