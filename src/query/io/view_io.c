@@ -111,7 +111,7 @@ COLUMN(time, "time_ns", "TIME",
 COLUMN(calls, "calls", "CALLS", "failed ones too", COLUMN_SPARSE_COUNT);
 COLUMN(reads, "reads", "READS", "calls that read or receive, failed ones too", COLUMN_SPARSE_COUNT);
 COLUMN(writes, "writes", "WRITES", "calls that write or send", COLUMN_SPARSE_COUNT);
-COLUMN(syncs, "syncs", "SYNCS", "calls of fsync and its kin", COLUMN_SPARSE_COUNT);
+COLUMN(syncs, "syncs", "SYNCS", "calls of fsync, fdatasync and the like", COLUMN_SPARSE_COUNT);
 COLUMN(accepts, "accepts", "ACCEPTS", "calls of accept", COLUMN_SPARSE_COUNT);
 COLUMN(connects, "connects", "CONNECTS", "calls of connect", COLUMN_SPARSE_COUNT);
 COLUMN(errors, "errors", "ERR", "calls that failed, other than with EAGAIN", COLUMN_SPARSE_COUNT);

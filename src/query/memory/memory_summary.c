@@ -161,7 +161,7 @@ static void add_rss(const struct query_engine *engine, struct table *table)
             units_format(UNIT_BYTES, found.files).text, units_format(UNIT_BYTES, found.shared).text,
             format_marked(engine, METRIC_LIVE_BYTES, cells_add(found.overhead, found.other)).text,
             session_is_attached_late(&engine->profile->session)
-                ? ", which includes the heap from before the hooks came"
+                ? ", which includes the heap from before the attach"
                 : guess_other(&found));
 }
 

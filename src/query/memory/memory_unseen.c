@@ -166,10 +166,10 @@ static void add_notes(const struct gap_search *search)
         return;
     if (metric_get(query->metric)->is_peak && query_is_filtered(&query->only))
         unseen_add(search, GAP_NOTE,
-                   "This is the part's share of the whole heap's peak, not its own peak.");
+                   "This is what the filtered stacks held at the whole heap's peak, not their own peak.");
     if (search->aspects & ASPECT_LEAKS)
         unseen_add(search, GAP_NOTE,
-                   "Suspects go by growth alone, whether it is reachable or not.");
+                   "Suspects are found by growth alone; dprof doesn't check reachability.");
 }
 
 void memory_find_gaps(const struct gap_search *search)

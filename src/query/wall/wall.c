@@ -55,7 +55,7 @@ static void check(const struct gap_search *search)
     check_waits(search);
     if (!(search->aspects & ASPECT_STACKS))
         unseen_add(search, GAP_NOTE,
-                   "A quiet thread's wait can end 50 ms off, and a thread that lives under 10 ms "
+                   "The end of a long wait can be off by 50 ms, and a thread that lives under 10 ms "
                    "loses most of its waits.");
 }
 

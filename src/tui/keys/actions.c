@@ -143,7 +143,7 @@ static void fill_help(const struct model *model, struct pane *pane, struct page 
                     "found no counters of their own"},
         {"Unseen", "what the view can't see; the Summary lists all of that"},
         {"a holder's I/O",
-         "covers the last 256 calls of each hold; a quick run of like calls is one"},
+         "covers the last 256 calls of each hold; a run of similar calls counts as one"},
         {"History", "minimum and maximum are those of whole steps; the stack at the cursor is the "
                     "one that lasted longest in its step"},
     };
@@ -289,7 +289,7 @@ const struct action actions[] = {
      .rank = 4},
     {{'v'},
      "v",
-     "start or end a range in History, which narrows every view",
+     "start or end a range in History, which then applies to every view",
      .run = key_select_range,
      .is_available = has_times,
      .find_hint = hint_select,
