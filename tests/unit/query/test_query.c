@@ -11,6 +11,7 @@
 #include "query/io/io_sums.h"
 #include "query/locks/lock_sums.h"
 #include "query/memory/live_sums.h"
+#include "query/resources/resource.h"
 #include "query/views/views.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"
@@ -477,6 +478,22 @@ TEST(every_column_sorts_as_a_comparison_would)
     }
 }
 
+/* A mistake in a descriptor would silently leave something off the screen. */
+TEST(descriptors_leave_nothing_out)
+{
+    for (enum metric_id id = 0; id < METRIC_COUNT; id++)
+        if (metric_get(id)->title && metric_get(id)->collected)
+            assert_int_equal(resource_metric_of(id)->id, id);
+    for (size_t i = 0; resources[i]; i++) {
+        assert_in_range(resources[i]->summary_rank, 0, RESOURCE_RANKS - 1);
+        assert_in_range(resources[i]->check_rank, 0, RESOURCE_RANKS - 1);
+        for (const struct view *const *view = resources[i]->views; *view; view++) {
+            assert_ptr_equal(views_find((*view)->name), *view);
+            assert_ptr_equal(resource_of((*view)->metric), resources[i]);
+        }
+    }
+}
+
 TEST(filters_parse)
 {
     static const char *const wrong[] = {
@@ -518,6 +535,7 @@ int run_query_tests(void)
         QUERY_TEST(details_add_up_through_recursion),
         QUERY_TEST(a_picked_wait_leaves_the_cpu_chart_alone),
         QUERY_TEST(every_column_sorts_as_a_comparison_would),
+        QUERY_TEST(descriptors_leave_nothing_out),
         QUERY_TEST(filters_parse),
     };
 
