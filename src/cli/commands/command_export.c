@@ -86,7 +86,8 @@ static bool check_options(const struct options *options, struct error *error)
         format->write != pprof_write_for_pyroscope)
         return error_set(error, "only pprof has labels; add --format pprof");
     if (options->limit && format->write != folded_write)
-        return error_set(error, "--limit is for folded stacks; reduce the other formats with --filter");
+        return error_set(error,
+                         "--limit is for folded stacks; reduce the other formats with --filter");
     return !format->is_binary || is_to_file(options) || !isatty(STDOUT_FILENO) ||
            error_set(error, "%s is binary, and standard output is a terminal; add -o FILE",
                      format->name);

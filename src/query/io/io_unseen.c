@@ -162,17 +162,19 @@ void io_find_gaps(const struct gap_search *search)
 
     if (unseen > NOTABLE_BYTES &&
         unseen >= query_sum_kept(engine, METRIC_IO_BYTES) / NOTABLE_BYTES_FRACTION)
-        unseen_add(search, GAP_HIDDEN,
-                   "%s of I/O is unattributed: it comes from raw system calls, the loader, or programs "
-                   "without hooks.",
-                   units_format(UNIT_BYTES, unseen).text);
+        unseen_add(
+            search, GAP_HIDDEN,
+            "%s of I/O is unattributed: it comes from raw system calls, the loader, or programs "
+            "without hooks.",
+            units_format(UNIT_BYTES, unseen).text);
     if (*missed)
         unseen_add(search, GAP_HIDDEN, "Not all I/O is seen: %.400s.", missed);
     check_waits(search);
     if (reused && ((search->aspects & ASPECT_STACKS) || only->filter || only->module))
-        unseen_add(search, GAP_BLUR,
-                   "I/O by stack is an estimate: %s short calls reused the stack of a similar call.",
-                   units_format(UNIT_COUNT, reused).text);
+        unseen_add(
+            search, GAP_BLUR,
+            "I/O by stack is an estimate: %s short calls reused the stack of a similar call.",
+            units_format(UNIT_COUNT, reused).text);
     if ((search->aspects & ASPECT_LATENCIES) && (only->filter || only->module))
         unseen_add(search, GAP_NOTE,
                    "Latencies and errors are not kept by stack, so a filter leaves them out.");

@@ -165,8 +165,9 @@ static void add_notes(const struct gap_search *search)
     if (search->is_for_summary)
         return;
     if (metric_get(query->metric)->is_peak && query_is_filtered(&query->only))
-        unseen_add(search, GAP_NOTE,
-                   "This is what the filtered stacks held at the whole heap's peak, not their own peak.");
+        unseen_add(
+            search, GAP_NOTE,
+            "This is what the filtered stacks held at the whole heap's peak, not their own peak.");
     if (search->aspects & ASPECT_LEAKS)
         unseen_add(search, GAP_NOTE,
                    "Suspects are found by growth alone; dprof doesn't check reachability.");

@@ -69,10 +69,19 @@ const struct column column_share = {"total",      "SHARE",          "its part of
 const struct column column_path_share = {
     "total",      "SHARE",          "the top row's own part, as far as it came by this path",
     COLUMN_SHARE, column_get_total, NULL};
-const struct column column_self_amount = {
-    NULL, "TIME", "SELF as a time, or for bytes and counts as a percentage", COLUMN_ALTERNATE_UNIT, column_get_self, NULL};
+const struct column column_self_amount = {NULL,
+                                          "TIME",
+                                          "SELF as a time, or for bytes and counts as a percentage",
+                                          COLUMN_ALTERNATE_UNIT,
+                                          column_get_self,
+                                          NULL};
 const struct column column_total_amount = {
-    NULL, "TIME", "the same as a time, or for bytes and counts as a percentage", COLUMN_ALTERNATE_UNIT, column_get_total, NULL};
+    NULL,
+    "TIME",
+    "the same as a time, or for bytes and counts as a percentage",
+    COLUMN_ALTERNATE_UNIT,
+    column_get_total,
+    NULL};
 const struct column column_trend = {
     NULL,         "TREND",          "how it went over this range, scaled to its own peak",
     COLUMN_TREND, column_get_total, NULL};

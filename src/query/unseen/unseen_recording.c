@@ -39,7 +39,8 @@ static void check_late_attach(const struct gap_search *search)
                           : resources[i]->missed_before_attach;
     if (missing && session_is_attached_late(&search->engine->profile->session))
         unseen_add(search, aspects & ASPECT_LEAKS ? GAP_BLUR : GAP_EVIDENT,
-                   "The hooks were attached to a running process, so %s before then are unknown.", missing);
+                   "The hooks were attached to a running process, so %s before then are unknown.",
+                   missing);
 }
 
 static void check_processes(const struct gap_search *search)

@@ -54,9 +54,10 @@ static void check(const struct gap_search *search)
 {
     check_waits(search);
     if (!(search->aspects & ASPECT_STACKS))
-        unseen_add(search, GAP_NOTE,
-                   "The end of a long wait can be off by 50 ms, and a thread that lives under 10 ms "
-                   "loses most of its waits.");
+        unseen_add(
+            search, GAP_NOTE,
+            "The end of a long wait can be off by 50 ms, and a thread that lives under 10 ms "
+            "loses most of its waits.");
 }
 
 const struct resource resource_wall = {

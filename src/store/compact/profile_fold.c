@@ -285,7 +285,8 @@ void profile_fold(struct profile *profile, size_t budget_bytes)
         profile_warn(
             profile,
             "only Functions and Modules see inside the light stacks folded into " MARKER_OTHER
-            " to stay under --max-memory, and filters and exports don't; raise it, or read less with "
+            " to stay under --max-memory, and filters and exports don't; raise it, or read less "
+            "with "
             "--from and --to");
     sum_functions(&fold);
     replace_catalog(&fold);
