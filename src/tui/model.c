@@ -198,7 +198,6 @@ static void choose_time(const struct model *model, const struct pane *pane, stru
 static struct query compose_query(const struct model *model, const struct pane *pane)
 {
     struct query query = {.metric = pane->view->metric ? pane->view->metric : model->metric,
-
                           .only = compose_filter(model),
                           .folds_recursion = pane->folds_recursion};
 

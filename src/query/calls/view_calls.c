@@ -77,7 +77,6 @@ static void build_calls(const struct query_engine *engine, struct table *table)
         row.data = &sums[id];
         row.self = sums[id].self_ns;
         row.total = sums[id].total_ns;
-
         if (sums[id].calls || row.self || (row.total && row.name[0] != '['))
             vec_push(&table->rows, row);
     }

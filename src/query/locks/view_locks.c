@@ -18,7 +18,6 @@ static struct row make_row(const struct query_engine *engine, struct table *tabl
     row.data = sum;
     row.total = sum->wait_ns;
     row.self = sum->hold_ns;
-
     sum->pid = name->pid;
     sum->owner_tid = catalog_thread(catalog, sum->owner)->tid;
     row.module = catalog_string(catalog, catalog_thread(catalog, sum->owner)->name);

@@ -95,7 +95,6 @@ const char *table_keep_text(struct table *table, char *text);
 struct row table_plain_row(uint64_t key, const char *name);
 /* Returns the rows' bits by their `id`, which is below `id_count`. The caller frees that. */
 uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count);
-
 /* The `mark` of a view whose table's ids lead from a series to its row's id. */
 void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
                        struct row_marks *marks);

@@ -95,8 +95,7 @@ struct view {
     bool has_no_stacks;
     bool is_about_all; /* that was collected, whatever the metric */
 
-    /* For comparing: the columns that tell rows apart in any run, or none if it can't be compared.
-     */
+    /* For comparing: the columns that tell rows apart in any run; without any, it can't be. */
     const struct column *naming[VIEW_MAX_NAMING];
     bool compares_totals; /* beside the rows' own amounts */
     bool is_ranked;       /* its fixed order is by amount, so a comparison is sorted */

@@ -2,6 +2,10 @@
 
 #include "query/resources/resource.h"
 
+enum {
+    MAX_OF_RESOURCES = RESOURCE_MAX * RESOURCE_MAX_VIEWS,
+};
+
 /* The views for any metric. Each resource lists its own. */
 #define VIEWS(X)                                                                                   \
     X(view_functions)                                                                              \
@@ -24,8 +28,7 @@ VIEWS(DECLARE)
 const struct view *const *views_list(void)
 {
     static const struct view *const general[] = {VIEWS(ADDRESS)};
-    static const struct view
-        *list[ARRAY_COUNT(general) + (size_t)RESOURCE_MAX * RESOURCE_MAX_VIEWS];
+    static const struct view *list[ARRAY_COUNT(general) + MAX_OF_RESOURCES];
     size_t count = 0;
 
     if (list[0])

@@ -61,7 +61,6 @@ static uint32_t fold_object(struct catalog_copy *copy, struct series_def series)
     const struct object_def *object = catalog_object(copy->from, series.object);
     const char *state =
         thread_state_name(thread_state_find(catalog_string(copy->from, object->kind)));
-
     struct object_def folded = {
         .address =
             metric_get(series.metric)->has_operation ? object->address % IO_OBJECT_ADDRESSES : 0,

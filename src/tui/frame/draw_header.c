@@ -188,9 +188,8 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }
 
-/* The figures stay those of the whole target under a filter.
- * Those with a title share a line, and each also takes the room of absent ones before it. Returns
- * the next line. */
+/* Gauges with a title share a line, and each also takes the room of absent ones before it. Their
+ * figures are the whole target's, even under a filter. Returns the next line. */
 static int draw_gauges(const struct terminal *terminal, const struct model *model, int y)
 {
     int count = 0;
