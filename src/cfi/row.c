@@ -222,7 +222,17 @@ static void define_cfa(struct instruction next, struct cfi_cell *by_register, st
         *cfa = *by_register;
 }
 
-static bool run(struct program *program, const struct cfi_row *initial, struct cfi_row *row)
+/* `restored` has a bit for each column that is to get its rule from the CIE again. */
+static void set_column(struct instruction next, uint32_t *restored, struct cfi_row *row)
+{
+    if (next.number >= CFI_COLUMN_COUNT)
+        return;
+    row->columns[next.number] = next.cell;
+    *restored &= ~(UINT32_C(1) << next.number);
+    *restored |= (uint32_t)(next.action == ACTION_RESTORE_COLUMN) << next.number;
+}
+
+static bool run(struct program *program, uint32_t *restored, struct cfi_row *row)
 {
     struct cfi_cell by_register = row->cfa;
 
@@ -234,9 +244,7 @@ static bool run(struct program *program, const struct cfi_row *initial, struct c
             break;
         case ACTION_SET_COLUMN:
         case ACTION_RESTORE_COLUMN:
-            if (next.number < CFI_COLUMN_COUNT)
-                row->columns[next.number] =
-                    next.action == ACTION_SET_COLUMN ? next.cell : initial->columns[next.number];
+            set_column(next, restored, row);
             break;
         case ACTION_SET_CFA:
         case ACTION_SET_CFA_REGISTER:
@@ -258,11 +266,21 @@ bool cfi_row_find(const struct cfi_table *table, const struct cfi_fde *fde, uint
                   struct cfi_row *row)
 {
     struct program program = {table, fde, fde->initial_instructions, fde->start, address};
-    struct cfi_row initial = {0};
+    uint32_t restored = 0;
 
-    if (fde->ra_column >= CFI_COLUMN_COUNT || !run(&program, &initial, &initial))
+    *row = (struct cfi_row){0};
+    if (fde->ra_column >= CFI_COLUMN_COUNT || !run(&program, &restored, row))
         return false;
-    *row = initial;
     program.code = fde->instructions;
-    return run(&program, &initial, row);
+    if (!run(&program, &restored, row))
+        return false;
+    /* Reading the CIE again saves keeping a copy of its row. */
+    for (program.code = fde->initial_instructions; restored && program.code.left_bytes;) {
+        struct instruction next = decode(&program);
+
+        if (next.action == ACTION_SET_COLUMN && next.number < CFI_COLUMN_COUNT &&
+            restored >> next.number & 1)
+            row->columns[next.number] = next.cell;
+    }
+    return true;
 }

@@ -118,7 +118,9 @@ static void read_sections(struct build *build, const struct dl_find_object *foun
     }
 }
 
-static void read_build(struct build *build, const struct dl_find_object *found)
+/* Inlined, its buffers would stay on the stack while a rule is found. */
+static __attribute__((noinline)) void read_build(struct build *build,
+                                                 const struct dl_find_object *found)
 {
     const struct link_map *entry = found->dlfo_link_map;
     long fd = KERNEL_CALL(SYS_openat, AT_FDCWD,
