@@ -208,7 +208,11 @@ static struct unwind_rule find_in_file(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
     struct unwind_rule rule = find_in_cfi(place);
+    struct unwind_rule in_stub;
 
+    /* GNU's linkers describe a PLT by an expression, which would take a full step each time. */
+    if (rule.kind == RULE_COMPLEX && find_plt_rule(place, &in_stub) && in_stub.kind != RULE_MISSING)
+        return in_stub;
     if (rule.kind != RULE_MISSING || go_table_find_rule(&module->go_table, place->offset, &rule) ||
         find_plt_rule(place, &rule))
         return rule;
