@@ -12,11 +12,10 @@ enum unwind_rule_kind {
     RULE_FROM_SP = 1, /* the CFA is sp + cfa_offset */
     RULE_FROM_FP,     /* the CFA is fp + cfa_offset */
     RULE_REALIGNED,   /* the CFA is stored at fp + cfa_offset, and the caller's fp at fp */
-    RULE_SIGNAL,  /* a signal trampoline. Unless all three offsets are 0, the interrupted sp, pc and
-                     fp are stored at them, from sp */
-    RULE_COMPLEX, /* needs more registers, or another expression */
-    RULE_OUTERMOST, /* the thread's entry: there is no caller */
-    RULE_MISSING,   /* nothing is known that leads on from here */
+    RULE_SIGNAL,      /* a signal trampoline, whose caller was interrupted */
+    RULE_COMPLEX,     /* needs more registers, or another expression */
+    RULE_OUTERMOST,   /* the thread's entry: there is no caller */
+    RULE_MISSING,     /* nothing is known that leads on from here */
 };
 
 /* The caller that a rule gives must be checked, unless the rule is from a table. */
@@ -30,6 +29,8 @@ enum {
     RULE_MAX_CFA_OFFSET = (1 << 23) - 1,
 };
 
+/* Under RULE_SIGNAL the three offsets count from sp, and are where the interrupted sp, pc and fp
+ * are saved. They are all 0 if the table doesn't put it that way. */
 struct unwind_rule {
     unsigned kind : 3;
     unsigned origin : 2;
