@@ -13,6 +13,17 @@
 /* Exports a hook as one version of a function alone. hooks.map must list the version. */
 #define HOOK_VERSION(hook, versioned_name) __asm__(".symver " #hook ", " versioned_name ", remove")
 
+/* Defines a hook that runs `action` after the real function, if that has succeeded with 0. */
+#define HOOK_ON_SUCCESS(name, parameters, arguments, action)                                       \
+    HOOK int name parameters                                                                       \
+    {                                                                                              \
+        int result = NEXT(name) arguments;                                                         \
+                                                                                                   \
+        if (result == 0)                                                                           \
+            (action);                                                                              \
+        return result;                                                                             \
+    }
+
 /* Has the unwinder call a function as an exception or a cancellation leaves the enclosing one. An
  * ordinary clean-up would need libgcc. */
 #define HOOK_ON_UNWIND(personality) __asm__ volatile(".cfi_personality 0x1b, " #personality)

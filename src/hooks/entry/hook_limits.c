@@ -1,10 +1,9 @@
-#include "hooks/entry/hook_limits.h"
-
+/* The hooks for limits on memory, which the hooks' own is not to count against. */
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/core/thread.h"
+#include "hooks/core/process.h"
 #include "hooks/lifecycle/waking.h"
 #include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
@@ -12,25 +11,8 @@
 
 #define MAPS_PATH "/proc/self/maps"
 
-/* Another thread could be anywhere in a hook, and so could this one if it is in a signal handler.
- * The hooks then keep what they have, and take no more. */
-void hook_limits_note_change(long resource)
-{
-    if ((resource == RLIMIT_AS || resource == RLIMIT_DATA) && process.wiped &&
-        !thread_is_vfork_child() && own_memory_is_excessive() && __libc_single_threaded &&
-        !locals.busy_sp)
-        waking_give_up_memory();
-}
-
 #define LIMIT_HOOK(name, parameters, arguments)                                                    \
-    HOOK int name parameters                                                                       \
-    {                                                                                              \
-        int result = NEXT(name) arguments;                                                         \
-                                                                                                   \
-        if (result == 0 && limit)                                                                  \
-            hook_limits_note_change(resource);                                                     \
-        return result;                                                                             \
-    }
+    HOOK_ON_SUCCESS(name, parameters, arguments, limit ? waking_check_limit(resource) : (void)0)
 
 /* libc's headers say that the limit of the first two is never NULL. */
 LIMIT_HOOK(setrlimit, (__rlimit_resource_t resource, const struct rlimit *volatile limit),

@@ -11,10 +11,10 @@
 
 #include "hooks/bind/next.h"
 #include "hooks/core/sandbox.h"
-#include "hooks/entry/hook_limits.h"
 #include "hooks/io/descriptors.h"
 #include "hooks/io/native_aio.h"
 #include "hooks/io/uring.h"
+#include "hooks/lifecycle/waking.h"
 
 static void enter_strict_mode(void)
 {
@@ -117,7 +117,7 @@ static long set_limit(long number, const long *values)
     long result = pass_on(number, values);
 
     if (result == 0 && (number == SYS_setrlimit || values[2]))
-        hook_limits_note_change((int)values[number == SYS_prlimit64]);
+        waking_check_limit((int)values[number == SYS_prlimit64]);
     return result;
 }
 

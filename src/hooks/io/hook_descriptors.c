@@ -18,7 +18,7 @@
 #include "hooks/bind/next.h"
 #include "hooks/io/descriptors.h"
 
-#define BY_PATH(at, path) naming_by_path(opened, (at), (path))
+#define BY_PATH(at) naming_by_path(opened, (at), path)
 #define AS_COPY naming_as_copy(opened, fd)
 #define BY_ASKING naming_by_asking(opened)
 
@@ -28,8 +28,11 @@
         return DESCRIPTORS_OPENED(NEXT(name) arguments, naming);                                   \
     }
 
+#define PATH_HOOK(name, parameters, arguments, at)                                                 \
+    OPENING_HOOK(name, parameters, arguments, BY_PATH(at))
+
 /* The mode is there only if the flags ask for it. */
-#define OPEN_HOOK(name, parameters, arguments, naming)                                             \
+#define OPEN_HOOK(name, parameters, arguments, at)                                                 \
     HOOK int name parameters                                                                       \
     {                                                                                              \
         va_list rest;                                                                              \
@@ -41,15 +44,8 @@
                                                                                                    \
         va_end(rest);                                                                              \
         return DESCRIPTORS_OPENED(NEXT(name) arguments,                                            \
-                                  (flags & O_TMPFILE) == O_TMPFILE ? BY_ASKING : (naming));        \
+                                  (flags & O_TMPFILE) == O_TMPFILE ? BY_ASKING : BY_PATH(at));     \
     }
-
-OPEN_HOOK(open, (const char *path, int flags, ...), (path, flags, mode), BY_PATH(AT_FDCWD, path))
-OPEN_HOOK(open64, (const char *path, int flags, ...), (path, flags, mode), BY_PATH(AT_FDCWD, path))
-OPEN_HOOK(openat, (int at, const char *path, int flags, ...), (at, path, flags, mode),
-          BY_PATH(at, path))
-OPEN_HOOK(openat64, (int at, const char *path, int flags, ...), (at, path, flags, mode),
-          BY_PATH(at, path))
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
 int __open_2(const char *path, int flags);
@@ -58,24 +54,21 @@ int __openat_2(int at, const char *path, int flags);
 int __openat64_2(int at, const char *path, int flags);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-OPENING_HOOK(__open_2, (const char *path, int flags), (path, flags), BY_PATH(AT_FDCWD, path))
-OPENING_HOOK(__open64_2, (const char *path, int flags), (path, flags), BY_PATH(AT_FDCWD, path))
-OPENING_HOOK(__openat_2, (int at, const char *path, int flags), (at, path, flags),
-             BY_PATH(at, path))
-OPENING_HOOK(__openat64_2, (int at, const char *path, int flags), (at, path, flags),
-             BY_PATH(at, path))
-OPENING_HOOK(creat, (const char *path, mode_t mode), (path, mode), BY_PATH(AT_FDCWD, path))
-OPENING_HOOK(creat64, (const char *path, mode_t mode), (path, mode), BY_PATH(AT_FDCWD, path))
-OPENING_HOOK(mkstemp, (char *pattern), (pattern), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkstemp64, (char *pattern), (pattern), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkostemp, (char *pattern, int flags), (pattern, flags), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkostemp64, (char *pattern, int flags), (pattern, flags), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkstemps, (char *pattern, int length), (pattern, length), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkstemps64, (char *pattern, int length), (pattern, length), BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkostemps, (char *pattern, int length, int flags), (pattern, length, flags),
-             BY_PATH(AT_FDCWD, pattern))
-OPENING_HOOK(mkostemps64, (char *pattern, int length, int flags), (pattern, length, flags),
-             BY_PATH(AT_FDCWD, pattern))
+#define PATH_HOOKS(suffix)                                                                         \
+    OPEN_HOOK(open##suffix, (const char *path, int flags, ...), (path, flags, mode), AT_FDCWD)     \
+    OPEN_HOOK(openat##suffix, (int at, const char *path, int flags, ...), (at, path, flags, mode), \
+              at)                                                                                  \
+    PATH_HOOK(__open##suffix##_2, (const char *path, int flags), (path, flags), AT_FDCWD)          \
+    PATH_HOOK(__openat##suffix##_2, (int at, const char *path, int flags), (at, path, flags), at)  \
+    PATH_HOOK(creat##suffix, (const char *path, mode_t mode), (path, mode), AT_FDCWD)              \
+    PATH_HOOK(mkstemp##suffix, (char *path), (path), AT_FDCWD)                                     \
+    PATH_HOOK(mkostemp##suffix, (char *path, int flags), (path, flags), AT_FDCWD)                  \
+    PATH_HOOK(mkstemps##suffix, (char *path, int length), (path, length), AT_FDCWD)                \
+    PATH_HOOK(mkostemps##suffix, (char *path, int length, int flags), (path, length, flags),       \
+              AT_FDCWD)
+
+PATH_HOOKS()
+PATH_HOOKS(64)
 OPENING_HOOK(shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode), BY_ASKING)
 OPENING_HOOK(memfd_create, (const char *name, unsigned flags), (name, flags), BY_ASKING)
 OPENING_HOOK(posix_openpt, (int flags), (flags), BY_ASKING)
@@ -140,16 +133,8 @@ CONTROL_HOOK(fcntl)
 CONTROL_HOOK(fcntl64)
 
 #define PAIR_HOOK(name, parameters, arguments, first, second)                                      \
-    HOOK int name parameters                                                                       \
-    {                                                                                              \
-        int result = NEXT(name) arguments;                                                         \
-                                                                                                   \
-        if (result == 0) {                                                                         \
-            DESCRIPTORS_OPENED(first, BY_ASKING);                                                  \
-            DESCRIPTORS_OPENED(second, BY_ASKING);                                                 \
-        }                                                                                          \
-        return result;                                                                             \
-    }
+    HOOK_ON_SUCCESS(name, parameters, arguments,                                                   \
+                    (DESCRIPTORS_OPENED(first, BY_ASKING), DESCRIPTORS_OPENED(second, BY_ASKING)))
 
 PAIR_HOOK(pipe, (int fds[2]), (fds), fds[0], fds[1])
 PAIR_HOOK(pipe2, (int fds[2], int flags), (fds, flags), fds[0], fds[1])
@@ -160,42 +145,26 @@ PAIR_HOOK(openpty,
            const struct winsize *size),
           (near, far, name, modes, size), *near, *far)
 
-HOOK int chdir(const char *path)
-{
-    int result = NEXT(chdir)(path);
+HOOK_ON_SUCCESS(chdir, (const char *path), (path),
+                descriptors_want_names() ? naming_of_new_folder(path) : (void)0)
+HOOK_ON_SUCCESS(fchdir, (int fd), (fd),
+                descriptors_want_names() ? naming_as_copy(AT_FDCWD, fd) : (void)0)
 
-    if (result == 0 && descriptors_want_names())
-        naming_of_new_folder(path);
-    return result;
+/* For calls that replace the standard streams out of sight, one of which changes the folder. */
+static void note_new_streams(void)
+{
+    if (!process_wants(HOOK_WANTS_IO))
+        return;
+    naming_forget(STDIN_FILENO, STDERR_FILENO);
+    naming_by_asking(AT_FDCWD);
 }
 
-HOOK int fchdir(int fd)
-{
-    int result = NEXT(fchdir)(fd);
-
-    if (result == 0 && descriptors_want_names())
-        naming_as_copy(AT_FDCWD, fd);
-    return result;
-}
-
-/* These replace the standard streams out of sight, and one changes the folder. */
-#define REDIRECTING_HOOK(name, parameters, arguments)                                              \
-    HOOK int name parameters                                                                       \
-    {                                                                                              \
-        int result = NEXT(name) arguments;                                                         \
-                                                                                                   \
-        if (result == 0 && process_wants(HOOK_WANTS_IO)) {                                         \
-            naming_forget(STDIN_FILENO, STDERR_FILENO);                                            \
-            naming_by_asking(AT_FDCWD);                                                            \
-        }                                                                                          \
-        return result;                                                                             \
-    }
-
-REDIRECTING_HOOK(daemon, (int keeps_folder, int keeps_streams), (keeps_folder, keeps_streams))
-REDIRECTING_HOOK(login_tty, (int fd), (fd))
-REDIRECTING_HOOK(forkpty,
-                 (int *near, char *name, const struct termios *modes, const struct winsize *size),
-                 (near, name, modes, size))
+HOOK_ON_SUCCESS(daemon, (int keeps_folder, int keeps_streams), (keeps_folder, keeps_streams),
+                note_new_streams())
+HOOK_ON_SUCCESS(login_tty, (int fd), (fd), note_new_streams())
+HOOK_ON_SUCCESS(forkpty,
+                (int *near, char *name, const struct termios *modes, const struct winsize *size),
+                (near, name, modes, size), note_new_streams())
 
 /* Linux closes the descriptor whatever the result. */
 HOOK int close(int fd)

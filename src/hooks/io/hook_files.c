@@ -11,10 +11,7 @@
 #define WRITE (HOOK_IO_WRITE | HOOK_IO_IS_ACCOUNTED)
 
 #define TRANSFER_HOOK(name, operation, parameters, arguments)                                      \
-    HOOK ssize_t name parameters                                                                   \
-    {                                                                                              \
-        return IO_RECORD(NEXT(name) arguments, fd, (operation), result);                           \
-    }
+    IO_RECORD_HOOK(ssize_t, name, operation, result, parameters, arguments)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
 ssize_t __read_chk(int fd, void *bytes, size_t size, size_t room);
@@ -85,14 +82,8 @@ COPY_HOOK(splice, 0,
           (from, from_at, to, to_at, size, flags))
 COPY_HOOK(tee, 0, (int from, int to, size_t size, unsigned flags), (from, to, size, flags))
 
-#define SYNC_HOOK(name, parameters, arguments)                                                     \
-    HOOK int name parameters                                                                       \
-    {                                                                                              \
-        return IO_RECORD(NEXT(name) arguments, fd, HOOK_IO_SYNC, 0);                               \
-    }
-
-SYNC_HOOK(fsync, (int fd), (fd))
-SYNC_HOOK(fdatasync, (int fd), (fd))
-SYNC_HOOK(syncfs, (int fd), (fd))
-SYNC_HOOK(sync_file_range, (int fd, off64_t at, off64_t size, unsigned flags),
-          (fd, at, size, flags))
+IO_RECORD_HOOK(int, fsync, HOOK_IO_SYNC, 0, (int fd), (fd))
+IO_RECORD_HOOK(int, fdatasync, HOOK_IO_SYNC, 0, (int fd), (fd))
+IO_RECORD_HOOK(int, syncfs, HOOK_IO_SYNC, 0, (int fd), (fd))
+IO_RECORD_HOOK(int, sync_file_range, HOOK_IO_SYNC, 0,
+               (int fd, off64_t at, off64_t size, unsigned flags), (fd, at, size, flags))

@@ -59,10 +59,8 @@ HOOK int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 
 /* A peek takes nothing from the socket. */
 #define RECEIVING_HOOK(name, parameters, arguments)                                                \
-    HOOK ssize_t name parameters                                                                   \
-    {                                                                                              \
-        return IO_RECORD(NEXT(name) arguments, fd, HOOK_IO_READ, flags & MSG_PEEK ? 0 : result);   \
-    }
+    IO_RECORD_HOOK(ssize_t, name, HOOK_IO_READ, (flags & MSG_PEEK) ? 0 : result, parameters,       \
+                   arguments)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the fortified names */
 ssize_t __recv_chk(int fd, void *bytes, size_t size, size_t room, int flags);
@@ -143,23 +141,15 @@ static long note_sent(int fd, const void *address, socklen_t length, long size)
     return size;
 }
 
-HOOK ssize_t send(int fd, const void *bytes, size_t size, int flags)
-{
-    return IO_RECORD(NEXT(send)(fd, bytes, size, flags), fd, HOOK_IO_WRITE, result);
-}
-
-HOOK ssize_t sendto(int fd, const void *bytes, size_t size, int flags, __CONST_SOCKADDR_ARG address,
-                    socklen_t length)
-{
-    return IO_RECORD(NEXT(sendto)(fd, bytes, size, flags, address, length), fd, HOOK_IO_WRITE,
-                     note_sent(fd, address.__sockaddr__, length, result));
-}
-
-HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
-{
-    return IO_RECORD(NEXT(sendmsg)(fd, message, flags), fd, HOOK_IO_WRITE,
-                     note_sent(fd, message->msg_name, message->msg_namelen, result));
-}
+IO_RECORD_HOOK(ssize_t, send, HOOK_IO_WRITE, result,
+               (int fd, const void *bytes, size_t size, int flags), (fd, bytes, size, flags))
+IO_RECORD_HOOK(ssize_t, sendto, HOOK_IO_WRITE, note_sent(fd, address.__sockaddr__, length, result),
+               (int fd, const void *bytes, size_t size, int flags, __CONST_SOCKADDR_ARG address,
+                socklen_t length),
+               (fd, bytes, size, flags, address, length))
+IO_RECORD_HOOK(ssize_t, sendmsg, HOOK_IO_WRITE,
+               note_sent(fd, message->msg_name, message->msg_namelen, result),
+               (int fd, const struct msghdr *message, int flags), (fd, message, flags))
 
 static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
 {
@@ -177,8 +167,6 @@ static long note_all_sent(int fd, const struct mmsghdr *messages, int count)
     return note_sent(fd, first->msg_name, first->msg_namelen, sum_lengths(messages, count));
 }
 
-HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
-{
-    return IO_RECORD(NEXT(sendmmsg)(fd, messages, count, flags), fd, HOOK_IO_WRITE,
-                     result ? note_all_sent(fd, messages, result) : 0);
-}
+IO_RECORD_HOOK(int, sendmmsg, HOOK_IO_WRITE, result ? note_all_sent(fd, messages, result) : 0,
+               (int fd, struct mmsghdr *messages, unsigned count, int flags),
+               (fd, messages, count, flags))

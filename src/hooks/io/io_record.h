@@ -40,4 +40,11 @@ void io_record_complete(uint64_t key, long result, unsigned flags);
         result;                                                                                    \
     })
 
+/* Defines a hook that does only that, for a function with a parameter `fd`. */
+#define IO_RECORD_HOOK(type, name, flags, bytes, parameters, arguments)                            \
+    HOOK type name parameters                                                                      \
+    {                                                                                              \
+        return IO_RECORD(NEXT(name) arguments, fd, flags, bytes);                                  \
+    }
+
 #endif

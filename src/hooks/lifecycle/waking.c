@@ -1,6 +1,7 @@
 #include "hooks/lifecycle/waking.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
@@ -250,9 +251,14 @@ int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_loc
     return unsent_fd;
 }
 
-void waking_give_up_memory(void)
+/* Another thread could be anywhere in a hook, and so could this one if it is in a signal handler.
+ * The hooks then keep what they have, and take no more. */
+void waking_check_limit(long limit)
 {
-    if (!process.pool || !kernel_begin_work(true))
+    if ((limit != RLIMIT_AS && limit != RLIMIT_DATA) || !process.wiped || thread_is_vfork_child() ||
+        !own_memory_is_excessive())
+        return;
+    if (!__libc_single_threaded || locals.busy_sp || !process.pool || !kernel_begin_work(true))
         return;
 
     uint64_t mask = block_signals();

@@ -19,7 +19,8 @@ void waking_handle_pending(void);
 /* The same for the stub, which holds the loader's lock. Returns a descriptor as in STUB_MADE_POOL.
  */
 int waking_serve(const struct hook_request *request, pthread_mutex_t *loader_lock);
-/* Ends the hooks for good, and unmaps what they have. For the only thread, outside any hook. */
-void waking_give_up_memory(void);
+/* For after a call that may have changed that RLIMIT_ limit. If the hooks now exceed their share of
+ * it, they end for good, and unmap what they have. */
+void waking_check_limit(long limit);
 
 #endif

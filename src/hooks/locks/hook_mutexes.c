@@ -97,8 +97,7 @@ LOCKS_DESTROY_HOOK(pthread_mutex_destroy, pthread_mutex_t)
 HOOK void mtx_destroy(mtx_t *lock)
 {
     NEXT(mtx_destroy)(lock);
-    if (process_wants(HOOK_WANTS_LOCKS))
-        lock_table_remove(lock);
+    locks_note_end(lock);
 }
 
 /* Returns the entry if the thread holds the mutex. Here alone a stack is taken inside the lock. */

@@ -24,9 +24,7 @@ static struct lock_entry retired_chunk[LOCK_ENTRIES_PER_CHUNK];
 
 bool lock_table_start(void)
 {
-    if (!lock_table)
-        lock_table = own_memory_map_wiped(sizeof *lock_table);
-    return lock_table != NULL;
+    return process_map_once((void **)&lock_table, sizeof *lock_table, true) != NULL;
 }
 
 void lock_table_reset(void)

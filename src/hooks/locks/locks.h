@@ -81,6 +81,15 @@ locks_find(const volatile void *lock)
     return entry;
 }
 
+/* For a lock that is destroyed or initialised again. Returns whether locks are recorded. */
+static inline bool locks_note_end(const volatile void *lock)
+{
+    if (!process_wants(HOOK_WANTS_LOCKS))
+        return false;
+    lock_table_remove(lock);
+    return true;
+}
+
 static inline bool locks_is_mine(const struct lock_entry *entry)
 {
     return SHARED_LOAD(entry->depth) && SHARED_LOAD(entry->owner) == locals.ticket;
@@ -196,26 +205,13 @@ static inline __attribute__((always_inline)) uint32_t locks_release(struct lock_
     }
 
 #define LOCKS_INIT_HOOK(name, kind, parameters, arguments)                                         \
-    HOOK int name parameters                                                                       \
-    {                                                                                              \
-        int result = NEXT(name) arguments;                                                         \
-                                                                                                   \
-        if (result == 0 && process_wants(HOOK_WANTS_LOCKS)) {                                      \
-            lock_table_remove(lock);                                                               \
-            lock_table_add(ARCH_OWN_FRAME(), lock, (kind), OCCASION_INIT);                         \
-        }                                                                                          \
-        return result;                                                                             \
-    }
+    HOOK_ON_SUCCESS(name, parameters, arguments,                                                   \
+                    locks_note_end(lock)                                                           \
+                        ? lock_table_add(ARCH_OWN_FRAME(), lock, (kind), OCCASION_INIT)            \
+                        : NULL)
 
 #define LOCKS_DESTROY_HOOK(name, type)                                                             \
-    HOOK int name(__typeof__(type) *lock)                                                          \
-    {                                                                                              \
-        int result = NEXT(name)(lock);                                                             \
-                                                                                                   \
-        if (result == 0 && process_wants(HOOK_WANTS_LOCKS))                                        \
-            lock_table_remove(lock);                                                               \
-        return result;                                                                             \
-    }
+    HOOK_ON_SUCCESS(name, (__typeof__(type) *lock), (lock), locks_note_end(lock))
 
 /* Some timed forms refuse a bad limit even when the lock is free, so they mustn't be tried first.
  */

@@ -1,7 +1,6 @@
 #include "hooks/pool/buffer.h"
 
-#include <time.h>
-
+#include "arch/timestamp.h"
 #include "hooks/pool/pool_mapping.h"
 #include "hooks/sys/kernel.h"
 
@@ -43,10 +42,7 @@ static uint32_t count_ordinary_chunks(const struct pool *pool)
 
 static int64_t now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(timestamp_read(false, false) / 1000000);
 }
 
 void buffer_expect_reader(struct pool_header *header)
