@@ -113,11 +113,12 @@ enum {
     HOLD_IS_SHARED = 1 << 1,
 };
 
-enum holding_kind {
-    HOLDING_BLOCK,
-    HOLDING_MAPPING,
-    HOLDING_DESCRIPTOR,
-    HOLDING_THREAD,
+/* The `kind` of HOOK_ACQUIRE and HOOK_RELEASE. */
+enum acquired_kind {
+    ACQUIRED_BLOCK,
+    ACQUIRED_MAPPING,
+    ACQUIRED_DESCRIPTOR,
+    ACQUIRED_THREAD,
 };
 
 enum {

@@ -20,7 +20,7 @@ struct findings {
     uint64_t mapped_end;
 };
 
-static void add_release(struct findings *findings, enum holding_kind kind, uint64_t start,
+static void add_release(struct findings *findings, enum acquired_kind kind, uint64_t start,
                         uint64_t amount)
 {
     vec_push(&findings->releases,
@@ -35,10 +35,10 @@ static bool check_descriptors(struct findings *findings, const struct live_alloc
     struct stat status;
     char path[64];
 
-    while ((allocation = allocation_table_next(&live->tables[HOLDING_DESCRIPTOR], cursor))) {
+    while ((allocation = allocation_table_next(&live->tables[ACQUIRED_DESCRIPTOR], cursor))) {
         snprintf(path, sizeof path, "/proc/%d/fd/%u", pid, (unsigned)allocation->key - 1);
         if (lstat(path, &status) != 0 && errno == ENOENT)
-            add_release(findings, HOLDING_DESCRIPTOR, allocation->key - 1, 1);
+            add_release(findings, ACQUIRED_DESCRIPTOR, allocation->key - 1, 1);
         if (clock_now_ns() > end_ns)
             return false;
     }
@@ -50,7 +50,7 @@ static void note_hole(void *context, const struct maps_line *line)
     struct findings *findings = context;
 
     if (line->start > findings->mapped_end)
-        add_release(findings, HOLDING_MAPPING, findings->mapped_end,
+        add_release(findings, ACQUIRED_MAPPING, findings->mapped_end,
                     line->start - findings->mapped_end);
     findings->mapped_end = line->end;
 }

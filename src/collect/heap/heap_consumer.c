@@ -78,18 +78,18 @@ static struct weight weigh_block(struct heap_feed *heap, struct feed_thread *thr
 static void acquire(struct heap_feed *heap, struct heap_process *own, struct feed_thread *thread)
 {
     const struct hook_record *record = &thread->record.fields;
-    bool is_thread = record->kind == HOLDING_THREAD;
+    bool is_thread = record->kind == ACQUIRED_THREAD;
     struct weight weight = {is_thread ? 0 : MIN(record->amount, MAX_AMOUNT), 1};
 
-    if (heap->base.feed->sampler->is_paused || record->kind > HOLDING_THREAD)
+    if (heap->base.feed->sampler->is_paused || record->kind > ACQUIRED_THREAD)
         return;
 
     uint32_t site = feed_site(heap->base.feed, thread);
 
-    if (record->kind == HOLDING_BLOCK)
+    if (record->kind == ACQUIRED_BLOCK)
         weight = weigh_block(heap, thread, site, weight.bytes);
     if (record->timestamp > own->lost_timestamp &&
-        !(record->kind == HOLDING_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
+        !(record->kind == ACQUIRED_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
         live_allocations_acquire(
             &own->live, &heap->totals, record->kind,
             (struct allocation){.key = record->address + 1,

@@ -12,20 +12,20 @@ void live_allocations_free(struct live_allocations *live)
 }
 
 /* An allocation without a site stands for a release that came before its acquisition. */
-static void account(struct heap_totals *totals, enum holding_kind kind,
+static void account(struct heap_totals *totals, enum acquired_kind kind,
                     const struct allocation *allocation, int64_t sign)
 {
-    static const enum metric_id counts[] = {[HOLDING_MAPPING] = METRIC_MAPPED_COUNT,
-                                            [HOLDING_DESCRIPTOR] = METRIC_OPEN_FDS,
-                                            [HOLDING_THREAD] = METRIC_UNJOINED_THREADS};
+    static const enum metric_id counts[] = {[ACQUIRED_MAPPING] = METRIC_MAPPED_COUNT,
+                                            [ACQUIRED_DESCRIPTOR] = METRIC_OPEN_FDS,
+                                            [ACQUIRED_THREAD] = METRIC_UNJOINED_THREADS};
     int64_t bytes = sign * (int64_t)allocation->bytes;
 
-    if (kind == HOLDING_BLOCK)
+    if (kind == ACQUIRED_BLOCK)
         heap_totals_change_blocks(totals, allocation->site, allocation->birth,
                                   sign * (int64_t)allocation->count, bytes);
     else if (allocation->site)
         heap_totals_change(totals, counts[kind], allocation->site, allocation->birth, sign);
-    if (kind == HOLDING_MAPPING)
+    if (kind == ACQUIRED_MAPPING)
         heap_totals_change(totals, METRIC_MAPPED_BYTES, allocation->site, allocation->birth, bytes);
 }
 
@@ -38,7 +38,7 @@ static void insert_mapping(struct live_allocations *live, struct heap_totals *to
 
     memmove(items + index + 1, items + index, (live->mappings.count - 1 - index) * sizeof *items);
     items[index] = mapping;
-    account(totals, HOLDING_MAPPING, &mapping, 1);
+    account(totals, ACQUIRED_MAPPING, &mapping, 1);
 }
 
 static size_t count_mappings_before(const struct live_allocations *live, uint64_t key)
@@ -61,7 +61,7 @@ static void unmap(struct live_allocations *live, struct heap_totals *totals, uin
             break;
         if (piece.timestamp > timestamp)
             continue;
-        account(totals, HOLDING_MAPPING, &piece, -1);
+        account(totals, ACQUIRED_MAPPING, &piece, -1);
         memmove(items + i, items + i + 1, (--live->mappings.count - i) * sizeof *items);
         tail.key = end;
         tail.bytes = piece_end - end;
@@ -86,13 +86,13 @@ static void map(struct live_allocations *live, struct heap_totals *totals,
 }
 
 void live_allocations_acquire(struct live_allocations *live, struct heap_totals *totals,
-                              enum holding_kind kind, struct allocation allocation)
+                              enum acquired_kind kind, struct allocation allocation)
 {
     struct allocation_table *table = &live->tables[kind];
 
     if (!allocation.key)
         return;
-    if (kind == HOLDING_MAPPING) {
+    if (kind == ACQUIRED_MAPPING) {
         map(live, totals, allocation);
         return;
     }
@@ -117,7 +117,7 @@ static void release_one(struct allocation_table *table, struct heap_totals *tota
     struct allocation *allocation = allocation_table_find(table, key);
 
     /* A thread can detach itself before its creator has reported it. */
-    if (record->kind == HOLDING_THREAD && key && !allocation)
+    if (record->kind == ACQUIRED_THREAD && key && !allocation)
         allocation_table_add(table,
                              &(struct allocation){.key = key, .timestamp = record->timestamp});
     if (!allocation || allocation->timestamp > record->timestamp)
@@ -126,7 +126,7 @@ static void release_one(struct allocation_table *table, struct heap_totals *tota
         allocation->timestamp = record->timestamp;
         return;
     }
-    if (record->kind == HOLDING_BLOCK && record->timestamp - allocation->timestamp < short_life)
+    if (record->kind == ACQUIRED_BLOCK && record->timestamp - allocation->timestamp < short_life)
         heap_totals_count_short_lived(totals, allocation->site, (int64_t)allocation->count);
     account(totals, record->kind, allocation, -1);
     allocation_table_remove(table, allocation);
@@ -151,9 +151,9 @@ void live_allocations_release(struct live_allocations *live, struct heap_totals 
 {
     uint64_t key = record->address + 1;
 
-    if (record->kind == HOLDING_MAPPING)
+    if (record->kind == ACQUIRED_MAPPING)
         unmap(live, totals, key, key + record->amount, record->timestamp);
-    else if (record->kind == HOLDING_DESCRIPTOR && record->amount > 1)
+    else if (record->kind == ACQUIRED_DESCRIPTOR && record->amount > 1)
         release_range(&live->tables[record->kind], totals, record);
     else if (record->kind < ARRAY_COUNT(live->tables))
         release_one(&live->tables[record->kind], totals, record, key, short_life);
@@ -162,13 +162,13 @@ void live_allocations_release(struct live_allocations *live, struct heap_totals 
 void live_allocations_release_all(struct live_allocations *live, struct heap_totals *totals,
                                   bool is_exit)
 {
-    for (enum holding_kind kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
+    for (enum acquired_kind kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
         uint64_t cursor = 0;
 
         for (const struct allocation *allocation;
              (allocation = allocation_table_next(&live->tables[kind], &cursor));) {
             account(totals, kind, allocation, -1);
-            if (is_exit && kind == HOLDING_BLOCK) {
+            if (is_exit && kind == ACQUIRED_BLOCK) {
                 heap_totals_change(totals, METRIC_LEFT_BYTES, allocation->site, totals->birth,
                                    (int64_t)allocation->bytes);
                 heap_totals_change(totals, METRIC_LEFT_COUNT, allocation->site, totals->birth,
@@ -177,7 +177,7 @@ void live_allocations_release_all(struct live_allocations *live, struct heap_tot
         }
     }
     for (size_t i = 0; i < live->mappings.count; i++)
-        account(totals, HOLDING_MAPPING, &live->mappings.items[i], -1);
+        account(totals, ACQUIRED_MAPPING, &live->mappings.items[i], -1);
     live_allocations_free(live);
 }
 

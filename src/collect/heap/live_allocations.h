@@ -9,7 +9,7 @@
 
 struct live_allocations {
     struct allocation_table
-        tables[HOLDING_THREAD + 1];  /* by kind; the one for mappings is unused */
+        tables[ACQUIRED_THREAD + 1]; /* by kind; the one for mappings is unused */
     VEC(struct allocation) mappings; /* sorted and disjoint */
 };
 
@@ -17,7 +17,7 @@ void live_allocations_free(struct live_allocations *live);
 
 /* It takes the place of whatever had its address. */
 void live_allocations_acquire(struct live_allocations *live, struct heap_totals *totals,
-                              enum holding_kind kind, struct allocation allocation);
+                              enum acquired_kind kind, struct allocation allocation);
 /* A block that has lived for fewer cycles than `short_life` counts as short-lived. */
 void live_allocations_release(struct live_allocations *live, struct heap_totals *totals,
                               const struct hook_record *record, uint64_t short_life);

@@ -204,7 +204,7 @@ static void note_coming_change(struct descriptor_table *table, uint64_t fd, uint
 
 void descriptor_table_look_ahead(struct descriptor_table *table, const struct hook_record *record)
 {
-    bool is_close = record->type == HOOK_RELEASE && record->kind == HOLDING_DESCRIPTOR;
+    bool is_close = record->type == HOOK_RELEASE && record->kind == ACQUIRED_DESCRIPTOR;
     bool is_exec = record->type == HOOK_PROGRAM && record->detail;
 
     if (is_exec || (is_close && record->amount > 1))

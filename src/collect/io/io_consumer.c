@@ -95,7 +95,7 @@ static void apply(struct consumer *self, struct feed_thread *thread)
 
     switch (record->type) {
     case HOOK_RELEASE:
-        if (record->kind == HOLDING_DESCRIPTOR)
+        if (record->kind == ACQUIRED_DESCRIPTOR)
             descriptor_table_close(&own->descriptors, record);
         break;
     case HOOK_IO:

@@ -348,7 +348,7 @@ static __attribute__((noinline)) void exit_slowly(void *function, void *site, ui
         state.next_exit(function, site);
 }
 
-/* For the usual event, which needs no call. Unless it returns NULL, the bracket is open. */
+/* As thread_begin, for the usual event, which needs no call. Any other gets NULL. */
 static inline __attribute__((always_inline)) struct thread *begin_quickly(void)
 {
     if (__builtin_expect(locals.busy_sp || !SHARED_LOAD(state.is_quick), 0))

@@ -1,5 +1,6 @@
 /* A thread's open calls of instrumented functions, and the index of its table of paths. Neither is
- * wiped by a fork, so a child goes on within its parent's calls. All of it needs the bracket. */
+ * wiped by a fork, so a child goes on within its parent's calls. All of it needs the critical
+ * section. */
 #ifndef DPROF_HOOKS_CALLS_PATHS_H
 #define DPROF_HOOKS_CALLS_PATHS_H
 

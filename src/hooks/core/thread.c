@@ -332,7 +332,7 @@ void thread_note(struct hook_record record)
     }
 }
 
-void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
+void thread_note_release(uint64_t timestamp, enum acquired_kind kind, uint64_t address,
                          uint64_t amount)
 {
     struct hook_record record = {.type = HOOK_RELEASE,

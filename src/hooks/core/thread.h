@@ -1,5 +1,5 @@
-/* Each thread's own state, and the bracket from thread_begin to thread_end, within which it writes
- * records.
+/* Each thread's own state, and the critical section from thread_begin to thread_end, within which
+ * it writes records.
  *
  * The state lies in pages that a fork wipes, so a child finds it empty and registers afresh. It
  * outlives its thread, whose last frees come after every destructor, and then serves another. */
@@ -69,7 +69,7 @@ struct thread {
 
 struct thread_locals {
     struct thread *thread; /* never NULL */
-    uintptr_t busy_sp; /* not 0 within the bracket, which a signal handler must not enter again */
+    uintptr_t busy_sp; /* not 0 in the critical section, which a signal handler must not reenter */
     uint32_t ticket;   /* of its slot, or 0 */
     /* Unless 0, this may be that process's child, which shares everything but descriptors. */
     uint32_t vforked_pid;
@@ -105,14 +105,15 @@ void thread_expect_vfork(void);
 /* Whether this is a child of vfork that hasn't called exec yet. */
 bool thread_is_vfork_child(void);
 
-/* Registers the calling thread, or else leaves the bracket and returns NULL. */
+/* Registers the calling thread, or else leaves the critical section and returns NULL. */
 struct thread *thread_register(bool is_release);
-/* Leaves the bracket, and a pool that has stopped. */
+/* Leaves the critical section, and a pool that has stopped. */
 void thread_leave_pool(struct thread *thread);
 /* The slot may be NULL. */
 void thread_count_drop(struct pool_slot *slot, bool is_release);
 
-/* Keeps a timestamped record from a signal handler, until the bracket that it interrupted ends. */
+/* Keeps a timestamped record from a signal handler, until the critical section that it interrupted
+ * ends. */
 void thread_defer(struct hook_record record);
 void thread_write_deferred(struct thread *thread);
 
@@ -123,17 +124,16 @@ static inline void thread_set_busy(bool is_busy)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-/* Leaves a bracket that a signal handler has jumped out of. Returns false if that hasn't happened.
- */
+/* Leaves a critical section that a signal handler has jumped out of, or else returns false. */
 bool thread_recover(void);
 
-/* Whether this is a signal handler that has interrupted the bracket. */
+/* Whether this is a signal handler that has interrupted the critical section. */
 static inline bool thread_is_interrupted(void)
 {
     return __builtin_expect(locals.busy_sp != 0, 0) && !thread_recover();
 }
 
-/* Leaves the bracket, for a caller that is about to enter it again. */
+/* Leaves the critical section, for a caller that is about to enter it again. */
 static inline void thread_leave(struct thread *thread)
 {
     buffer_end(&thread->buffer);
@@ -193,7 +193,7 @@ bool thread_write_payload(struct thread *thread, struct hook_record record, cons
 /* A whole event of one record, without a stack. */
 void thread_note(struct hook_record record);
 /* The same for a release, which a signal handler defers if it has to. */
-void thread_note_release(uint64_t timestamp, enum holding_kind kind, uint64_t address,
+void thread_note_release(uint64_t timestamp, enum acquired_kind kind, uint64_t address,
                          uint64_t amount);
 /* Tells of a program that is about to run; with PROGRAM_MISSING, that it has failed to. */
 void thread_note_program(const char *path, enum program_kind kind, bool is_this_process);

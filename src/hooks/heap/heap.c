@@ -19,7 +19,7 @@ static uint64_t write_block(struct thread *thread, const struct arch_frame *fram
 {
     bool has_stack = stack_write(thread, frame) && block_bitmap_set(block);
     struct hook_record record = {.type = HOOK_ACQUIRE,
-                                 .kind = HOLDING_BLOCK,
+                                 .kind = ACQUIRED_BLOCK,
                                  .detail = weight,
                                  .timestamp = process_timestamp(),
                                  .address = (uintptr_t)block,
@@ -84,5 +84,5 @@ void heap_record_release(const void *block, const void *caller)
 {
     block_bitmap_clear(block);
     modules_note_free(block, caller);
-    thread_note_release(0, HOLDING_BLOCK, (uintptr_t)block, 0);
+    thread_note_release(0, ACQUIRED_BLOCK, (uintptr_t)block, 0);
 }

@@ -83,7 +83,7 @@ static inline void heap_end_move(struct heap_move move, bool has_failed)
     if (move.block && has_failed)
         block_bitmap_set(move.block);
     else if (move.block)
-        thread_note_release(move.timestamp, HOLDING_BLOCK, (uintptr_t)move.block, 0);
+        thread_note_release(move.timestamp, ACQUIRED_BLOCK, (uintptr_t)move.block, 0);
 }
 
 /* Comes after the call to the allocator, in the same hook. */

@@ -13,7 +13,7 @@ static void note_mapping(const struct arch_frame *frame, const void *address, si
 {
     if (address != MAP_FAILED && !HEAP_IS_IN_ALLOCATOR && process_is_awake() &&
         !allocator_has_code_at(frame->pc))
-        stack_note_acquire(frame, HOLDING_MAPPING, (uintptr_t)address,
+        stack_note_acquire(frame, ACQUIRED_MAPPING, (uintptr_t)address,
                            kernel_whole_pages(size_bytes));
 }
 
@@ -36,7 +36,7 @@ static int unmap(void *address, size_t size_bytes)
     int result = NEXT(munmap)(address, size_bytes);
 
     if (result == 0)
-        thread_note_release(timestamp, HOLDING_MAPPING, (uintptr_t)address,
+        thread_note_release(timestamp, ACQUIRED_MAPPING, (uintptr_t)address,
                             kernel_whole_pages(size_bytes));
     return result;
 }
@@ -79,7 +79,7 @@ HOOK void *mremap(void *old, size_t old_bytes, size_t size_bytes, int flags, ...
     void *address = NEXT(mremap)(old, old_bytes, size_bytes, flags, wanted);
 
     if (address != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
-        thread_note_release(timestamp, HOLDING_MAPPING, (uintptr_t)old,
+        thread_note_release(timestamp, ACQUIRED_MAPPING, (uintptr_t)old,
                             kernel_whole_pages(old_bytes));
     note_mapping(ARCH_OWN_FRAME(), address, size_bytes);
     return address;

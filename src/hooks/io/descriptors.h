@@ -17,7 +17,7 @@ static inline bool descriptors_note_open(const struct arch_frame *frame, int fd)
 {
     if (fd < 0 || thread_is_vfork_child())
         return false;
-    stack_note_acquire(frame, HOLDING_DESCRIPTOR, (uint64_t)fd, 1);
+    stack_note_acquire(frame, ACQUIRED_DESCRIPTOR, (uint64_t)fd, 1);
     return process_wants(HOOK_WANTS_IO);
 }
 
@@ -37,7 +37,7 @@ static inline void descriptors_note_close(uint64_t timestamp, int64_t first, int
     if (first < 0 || first > last || thread_is_vfork_child())
         return;
     naming_forget(first, last);
-    thread_note_release(timestamp, HOLDING_DESCRIPTOR, (uint64_t)first,
+    thread_note_release(timestamp, ACQUIRED_DESCRIPTOR, (uint64_t)first,
                         (uint64_t)(last - first) + 1);
 }
 

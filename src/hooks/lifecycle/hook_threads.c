@@ -100,7 +100,7 @@ static int note_created(const struct arch_frame *frame, struct start *start, con
     }
     leave_start(start, result == 0 ? 1 : 2);
     if (known)
-        stack_note_acquire(frame, HOLDING_THREAD, known, timestamp);
+        stack_note_acquire(frame, ACQUIRED_THREAD, known, timestamp);
     return result;
 }
 
@@ -137,7 +137,7 @@ HOOK int thrd_create(thrd_t *thread, thrd_start_t run, void *argument)
         int result = NEXT(name) arguments;                                                         \
                                                                                                    \
         if (result == 0)                                                                           \
-            thread_note_release(timestamp, HOLDING_THREAD, thread, 0);                             \
+            thread_note_release(timestamp, ACQUIRED_THREAD, thread, 0);                            \
         return result;                                                                             \
     }
 

@@ -8,7 +8,7 @@
 /* From the frame's caller outwards. Returns false if the pool is full. */
 bool stack_write(struct thread *thread, const struct arch_frame *frame);
 /* A whole event: an acquisition by the frame's caller. */
-void stack_note_acquire(const struct arch_frame *frame, enum holding_kind kind, uint64_t address,
+void stack_note_acquire(const struct arch_frame *frame, enum acquired_kind kind, uint64_t address,
                         uint64_t amount);
 
 /* Writes the record after that stack, or else counts it as dropped. */

@@ -50,7 +50,7 @@ static int tear_down(void **state)
 }
 
 /* A site is told by its thread's id. */
-static void acquire(struct rig *rig, enum holding_kind kind, uint32_t tid, uint64_t address,
+static void acquire(struct rig *rig, enum acquired_kind kind, uint32_t tid, uint64_t address,
                     uint64_t bytes, uint64_t timestamp)
 {
     uint32_t thread =
@@ -66,7 +66,7 @@ static void acquire(struct rig *rig, enum holding_kind kind, uint32_t tid, uint6
                             .birth = rig->totals.birth});
 }
 
-static void release(struct rig *rig, enum holding_kind kind, uint64_t address, uint64_t amount,
+static void release(struct rig *rig, enum acquired_kind kind, uint64_t address, uint64_t amount,
                     uint64_t timestamp)
 {
     struct hook_record record = {
@@ -120,10 +120,10 @@ static void mappings_agree_with_a_model_of_pages(void **state)
         uint32_t tid = random_below(&seed, SITE_COUNT);
 
         if (tid)
-            acquire(rig, HOLDING_MAPPING, tid, (uint64_t)first * PAGE_BYTES,
+            acquire(rig, ACQUIRED_MAPPING, tid, (uint64_t)first * PAGE_BYTES,
                     (uint64_t)count * PAGE_BYTES, step);
         else
-            release(rig, HOLDING_MAPPING, (uint64_t)first * PAGE_BYTES,
+            release(rig, ACQUIRED_MAPPING, (uint64_t)first * PAGE_BYTES,
                     (uint64_t)count * PAGE_BYTES, step);
         while (count--)
             owners[first + count] = tid;
@@ -171,9 +171,9 @@ static void blocks_and_each_ticks_peak_agree_with_a_model(void **state)
 
             owners[block] = old ? 0 : 1 + random_below(&seed, SITE_COUNT - 1);
             if (old)
-                release(rig, HOLDING_BLOCK, block, 0, timestamp);
+                release(rig, ACQUIRED_BLOCK, block, 0, timestamp);
             else
-                acquire(rig, HOLDING_BLOCK, owners[block], block, block, timestamp);
+                acquire(rig, ACQUIRED_BLOCK, owners[block], block, block, timestamp);
             held[old | owners[block]] += change;
             height += change;
             highest = MAX(highest, height);
@@ -187,13 +187,13 @@ static void blocks_and_each_ticks_peak_agree_with_a_model(void **state)
 
 static void a_late_release_ends_nothing_younger_than_itself(void **state)
 {
-    static const enum metric_id metrics[] = {[HOLDING_BLOCK] = METRIC_LIVE_COUNT,
-                                             [HOLDING_MAPPING] = METRIC_MAPPED_COUNT,
-                                             [HOLDING_DESCRIPTOR] = METRIC_OPEN_FDS,
-                                             [HOLDING_THREAD] = METRIC_UNJOINED_THREADS};
+    static const enum metric_id metrics[] = {[ACQUIRED_BLOCK] = METRIC_LIVE_COUNT,
+                                             [ACQUIRED_MAPPING] = METRIC_MAPPED_COUNT,
+                                             [ACQUIRED_DESCRIPTOR] = METRIC_OPEN_FDS,
+                                             [ACQUIRED_THREAD] = METRIC_UNJOINED_THREADS};
     struct rig *rig = *state;
 
-    for (enum holding_kind kind = 0; kind <= HOLDING_THREAD; kind++) {
+    for (enum acquired_kind kind = 0; kind <= ACQUIRED_THREAD; kind++) {
         acquire(rig, kind, 1, PAGE_BYTES, PAGE_BYTES, 10);
         acquire(rig, kind, 2, PAGE_BYTES, PAGE_BYTES, 30);
         release(rig, kind, PAGE_BYTES, PAGE_BYTES, 20);
@@ -207,10 +207,10 @@ static void a_thread_may_detach_itself_before_its_creation_is_reported(void **st
 {
     struct rig *rig = *state;
 
-    release(rig, HOLDING_THREAD, 100, 0, 20);
-    acquire(rig, HOLDING_THREAD, 1, 100, 0, 10);
-    release(rig, HOLDING_THREAD, 200, 0, 20);
-    acquire(rig, HOLDING_THREAD, 2, 200, 0, 30);
+    release(rig, ACQUIRED_THREAD, 100, 0, 20);
+    acquire(rig, ACQUIRED_THREAD, 1, 100, 0, 10);
+    release(rig, ACQUIRED_THREAD, 200, 0, 20);
+    acquire(rig, ACQUIRED_THREAD, 2, 200, 0, 30);
     close_tick(rig);
     assert_int_equal(balance(rig, METRIC_UNJOINED_THREADS, 1), 0);
     assert_int_equal(balance(rig, METRIC_UNJOINED_THREADS, 2), 1);
@@ -219,15 +219,15 @@ static void a_thread_may_detach_itself_before_its_creation_is_reported(void **st
 static void a_large_heap_is_kept_in_small_parts(void **state)
 {
     struct rig *rig = *state;
-    const struct allocation_table *table = &rig->live.tables[HOLDING_BLOCK];
+    const struct allocation_table *table = &rig->live.tables[ACQUIRED_BLOCK];
 
     for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
-        acquire(rig, HOLDING_BLOCK, 1, i * 48, 1, 10);
+        acquire(rig, ACQUIRED_BLOCK, 1, i * 48, 1, 10);
     for (size_t i = 0; i < table->part_count; i++)
         assert_in_range(table->parts[i].capacity, 0, LARGE_BLOCK_COUNT / 8);
     for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
         if (i % 100)
-            release(rig, HOLDING_BLOCK, i * 48, 0, 20);
+            release(rig, ACQUIRED_BLOCK, i * 48, 0, 20);
     close_tick(rig);
     assert_int_equal(balance(rig, METRIC_LIVE_COUNT, 1), LARGE_BLOCK_COUNT / 100);
     live_allocations_release_all(&rig->live, &rig->totals, false);
