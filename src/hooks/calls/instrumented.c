@@ -232,7 +232,7 @@ static void end_thread(void *value)
     instrumented_jump(UINTPTR_MAX, true);
 }
 
-__attribute__((destructor)) static void end_process(void)
+static __attribute__((destructor)) void end_process(void)
 {
     end_thread(NULL);
 }

@@ -174,7 +174,7 @@ HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actio
     return NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
 }
 
-__attribute__((used)) static void *prepare_vfork(void)
+static __attribute__((used)) void *prepare_vfork(void)
 {
     thread_expect_vfork();
     return (void *)NEXT(vfork);

@@ -17,7 +17,7 @@
 #define ARGUMENTS_1 , second
 #define ARGUMENTS_2 , second, third
 
-__attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwind_Action actions)
+static __attribute__((used)) _Unwind_Reason_Code on_exception(int version, _Unwind_Action actions)
 {
     (void)version;
     if (actions & _UA_CLEANUP_PHASE)
@@ -29,12 +29,9 @@ __attribute__((used)) static _Unwind_Reason_Code on_exception(int version, _Unwi
     static __attribute__((noinline)) void *record_##id(size_t size_bytes PARAMETERS_##count)       \
     {                                                                                              \
         void *(*real)(size_t PARAMETERS_##count) = allocator.extras[EXTRA_##id].address;           \
-        bool is_nested = heap_enter();                                                             \
-        void *block = real(size_bytes ARGUMENTS_##count);                                          \
                                                                                                    \
         HOOK_ON_UNWIND(on_exception);                                                              \
-        HEAP_LEAVE(is_nested, HEAP_STRATUM(), block, size_bytes);                                  \
-        return block;                                                                              \
+        return HEAP_ALLOCATE(real(size_bytes ARGUMENTS_##count), HEAP_STRATUM(), size_bytes);      \
     }                                                                                              \
                                                                                                    \
     HOOK void *id(size_t size_bytes PARAMETERS_##count) __asm__(symbol);                           \

@@ -133,8 +133,9 @@ CONTROL_HOOK(fcntl)
 CONTROL_HOOK(fcntl64)
 
 #define PAIR_HOOK(name, parameters, arguments, first, second)                                      \
-    HOOK_ON_SUCCESS(name, parameters, arguments,                                                   \
-                    (DESCRIPTORS_OPENED(first, BY_ASKING), DESCRIPTORS_OPENED(second, BY_ASKING)))
+    HOOK_ON_SUCCESS(                                                                               \
+        name, parameters, arguments,                                                               \
+        ((void)DESCRIPTORS_OPENED(first, BY_ASKING), (void)DESCRIPTORS_OPENED(second, BY_ASKING)))
 
 PAIR_HOOK(pipe, (int fds[2]), (fds), fds[0], fds[1])
 PAIR_HOOK(pipe2, (int fds[2], int flags), (fds, flags), fds[0], fds[1])

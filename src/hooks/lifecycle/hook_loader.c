@@ -74,14 +74,14 @@ static void offer(const char *path)
     kernel_end_work();
 }
 
-__attribute__((used)) static void *prepare_dlopen(const char *path)
+static __attribute__((used)) void *prepare_dlopen(const char *path)
 {
     cover_look_ups();
     offer(path);
     return (void *)NEXT(dlopen);
 }
 
-__attribute__((used)) static void *prepare_dlmopen(Lmid_t namespace_id)
+static __attribute__((used)) void *prepare_dlmopen(Lmid_t namespace_id)
 {
     cover_look_ups();
     if (namespace_id != LM_ID_BASE && !__atomic_exchange_n(&has_namespaces, true, __ATOMIC_RELAXED))
@@ -90,7 +90,7 @@ __attribute__((used)) static void *prepare_dlmopen(Lmid_t namespace_id)
 }
 
 #define LOOK_UP_HOOK(name)                                                                         \
-    __attribute__((used)) static void *prepare_##name(void *handle)                                \
+    static __attribute__((used)) void *prepare_##name(void *handle)                                \
     {                                                                                              \
         cover_look_ups();                                                                          \
         cover_namespace(handle);                                                                   \

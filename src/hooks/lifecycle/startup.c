@@ -165,7 +165,7 @@ static void handle_pending(void)
 void (*const process_handle_pending)(void) = handle_pending;
 
 /* Even a program that makes no hooked call then shows that it has the hooks. */
-__attribute__((constructor)) static void announce(void)
+static __attribute__((constructor)) void announce(void)
 {
     bool is_awake = process_is_awake();
 
