@@ -46,9 +46,7 @@ struct inspection {
     uint64_t control;                    /* the address of the hooks' struct hook_control, or 0 */
 };
 
-/* `tid` is any live thread. On failure errno holds the cause. Either way the inspection is to be
- * freed.
- */
+/* `tid` is any live thread. On failure errno holds the cause. It is to be freed either way. */
 bool inspection_take(struct inspection *inspection, pid_t pid, pid_t tid);
 void inspection_free(struct inspection *inspection);
 

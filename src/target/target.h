@@ -53,8 +53,8 @@ struct target {
     size_t process_slot_bytes[TARGET_SLOTS];
     size_t thread_slot_bytes[TARGET_SLOTS];
 
-    /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Any may be
-     * NULL. */
+    /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Optional.
+     */
     void (*on_found)(void *context, struct thread *thread);
     void (*on_renamed)(void *context, struct thread *thread);
     void (*on_removed)(void *context, struct thread *thread);

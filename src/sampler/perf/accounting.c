@@ -230,8 +230,7 @@ static void reconcile_brief_threads(struct perf_accounting *accounting, uint64_t
     charge_brief_threads(accounting, MARKER_UNSAMPLED, missing_ns);
 }
 
-/* A thread without events is charged on its own, and at other times, so the totals don't compare.
- */
+/* The totals don't compare while a thread lacks events: it is charged apart, at other times. */
 static void reconcile_processes(struct perf_accounting *accounting, bool is_final)
 {
     bool has_uncovered = cpu_account_count_uncovered(&accounting->sampler->target) > 0;

@@ -67,8 +67,7 @@ static void resync(struct perf_sampler *perf, bool reloads_maps)
     perf->next_refresh_ns = clock_now_ns() + REFRESH_INTERVAL_NS;
 }
 
-/* A thread that /proc shows first may be the child of an uncovered one. Its first record will say.
- */
+/* A thread found in /proc may be the child of an uncovered one. Its first record will tell. */
 static void thread_found(struct sampler *sampler, struct thread *thread)
 {
     const struct perf_sampler *perf = sampler->backend;

@@ -23,8 +23,7 @@ struct ptrace_captures {
 void ptrace_captures_request(struct ptrace_captures *captures, struct thread *thread);
 /* The tracer's `on_sample`, with the captures as its context. */
 void ptrace_captures_receive(void *context, const struct tracer_reply *reply, const uint8_t *stack);
-/* Waits for the rest, and delivers the samples of a round that came `interval_ns` after the last.
- */
+/* Waits for the rest, and delivers the round's samples. `interval_ns` is since the last one. */
 void ptrace_captures_finish(struct ptrace_captures *captures, uint64_t interval_ns);
 
 #endif

@@ -57,8 +57,7 @@ static void take_line(void *context, const struct maps_line *line)
     }
 }
 
-/* Returns the end of the image's segments if one that is executable overlaps the mapping, else 0.
- */
+/* Returns the end of the image's segments if an executable one overlaps the mapping, else 0. */
 static uint64_t find_code(const struct remote_elf *image, const struct mapping *mapping)
 {
     uint64_t end = 0;

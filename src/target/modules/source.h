@@ -9,8 +9,7 @@
 /* Makes the path of a module that isn't open yet count from its `root_fd`. */
 void module_source_correct_path(pid_t tid, struct module *module);
 
-/* Returns a descriptor for the file, or for a copy of what the target has of it in memory, or -1.
- */
+/* Returns a descriptor for the file, or for a copy of its image in the target's memory, or -1. */
 int module_source_open(pid_t tid, const struct mapping *mapping, struct error *error);
 
 #endif

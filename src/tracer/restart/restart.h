@@ -47,8 +47,7 @@ void restart_shorten_wait(struct restart *restart);
 /* The registers with which the thread could go on alone. */
 struct user_regs_struct restart_registers(const struct restart *restart);
 void restart_restore(struct restart *restart);
-/* Sets the thread up to go on. Returns whether it is about to make a call that is to be followed.
- */
+/* Sets the thread up to go on. Returns whether it will make a call that is to be followed. */
 bool restart_prepare(struct restart *restart);
 
 #endif

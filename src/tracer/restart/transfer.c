@@ -169,8 +169,7 @@ static bool skip_in_sent_message(struct plan *plan, uint64_t address, uint64_t d
 }
 
 /* On a Unix socket, receiving stops by itself where descriptors come. The kernel has overwritten
- * how much room there is for those, so each piece first peeks, and the call ends before any.
- */
+ * how much room there is for those, so each piece first peeks, and the call ends before any. */
 static bool skip_in_received_message(struct plan *plan, uint64_t done)
 {
     uint64_t words[MESSAGE_WORDS] = {0};

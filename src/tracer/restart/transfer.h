@@ -40,8 +40,7 @@ bool transfer_plan(const struct system_call *call, uint64_t done, uint64_t scrat
 /* Takes the result of a piece that didn't fail. Returns whether the piece was whole. */
 bool transfer_count(const struct system_call *call, struct piece *piece, uint64_t result,
                     uint64_t *done);
-/* The signal that comes with a piece's error, and that the whole call wouldn't have raised; or 0.
- */
+/* The signal that a piece's error raises, and that the whole call wouldn't have; or 0. */
 int transfer_spurious_signal(const struct system_call *call, int64_t result);
 
 #endif

@@ -1,5 +1,4 @@
-/* The tracer's replies. They wait here while dprof doesn't read, so that the tracer never blocks.
- */
+/* The tracer's replies wait here while dprof doesn't read, so that the tracer never blocks. */
 #ifndef DPROF_TRACER_SERVER_REPLY_QUEUE_H
 #define DPROF_TRACER_SERVER_REPLY_QUEUE_H
 

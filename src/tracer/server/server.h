@@ -1,5 +1,4 @@
-/* The tracer's own process: it takes dprof's requests, and attends to the threads that it traces.
- */
+/* The tracer's main loop: it takes dprof's requests, and handles the stops of its tracees. */
 #ifndef DPROF_TRACER_SERVER_SERVER_H
 #define DPROF_TRACER_SERVER_SERVER_H
 
