@@ -25,7 +25,7 @@ struct dwarf_object {
 /* The object must stay at its address, and be closed even after a failure. */
 bool dwarf_object_open(struct dwarf_object *object, const struct elf_file *file,
                        struct error *error);
-/* The same over `sections`, which the caller has filled in. Those with `bytes` need no file. */
+/* The same over `sections`, which the caller has filled in. */
 bool dwarf_object_open_sections(struct dwarf_object *object, struct error *error);
 void dwarf_object_close(struct dwarf_object *object);
 

@@ -5,8 +5,12 @@ static uint64_t read_header(struct cfi_table *table, const struct elf_file *file
 {
     struct elf_range range = file->eh_frame_header;
     uint8_t *bytes = elf_file_read(file, range);
+
+    if (!bytes)
+        return 0;
+
     uint64_t address = cfi_table_read_header(
-        table, (struct byte_cursor){bytes, bytes ? range.size_bytes : 0, false}, range.address);
+        table, (struct byte_cursor){bytes, range.size_bytes, false}, range.address);
 
     /* The table keeps the allocation, so the index moves to its start. */
     if (table->index_count)

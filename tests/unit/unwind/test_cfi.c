@@ -171,7 +171,9 @@ static struct subject subject_of(const struct elf_file *file)
         .abi = arch_frame_abi(file->is_compat),
         .names = file->is_compat
                      ? "eax ecx edx ebx esp ebp esi edi eip "
-                     : "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip "};
+                     : "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip "
+                       "xmm0 xmm1 xmm2 xmm3 xmm4 xmm5 xmm6 xmm7 xmm8 xmm9 xmm10 xmm11 xmm12 xmm13 "
+                       "xmm14 "};
 
     eh_frame_load(&subject.table, file);
     return subject;
@@ -212,6 +214,39 @@ TEST(the_rows_of_32_bit_libc_are_readelfs)
 TEST(the_rows_of_libstdcxx_are_readelfs_by_an_index_that_was_built)
 {
     assert_library((const char *[]){ARCH_LIBRARY_PATHS("libstdc++.so.6")}, false);
+}
+
+/* What real libraries seldom do. Each line of the FDE's program makes the next byte's row. */
+TEST(states_nest_and_registers_return_to_the_cies_rules)
+{
+    static const uint8_t bytes[] =
+        "\x0e\0\0\0\xff\xff\xff\xff\x01\0\x01\x78\x10\x0c\x07\x08\x90\x01" /* the CIE */
+        "\x34\0\0\0\0\0\0\0\0\x10\0\0\0\0\0\0\x10\0\0\0\0\0\0\0"           /* 0x1000: sp + 8 */
+        "\x41\x0e\x10"                                                     /* sp + 16 */
+        "\x41\x0a\x0e\x18"                                                 /* remember; sp + 24 */
+        "\x41\x0a\x0e\x20"                                                 /* remember; sp + 32 */
+        "\x41\x0b"                                                         /* restore the state */
+        "\x41\x0e\x28"                                                     /* sp + 40 */
+        "\x41\x0b"                                                         /* restore the state */
+        "\x41\x07\x10"     /* the return address is undefined */
+        "\x41\xd0"         /* restore that column */
+        "\x41\x0f\x01\x30" /* an expression */
+        "\x41\x0d\x06"     /* fp, with the last offset */
+        "\x41\x0b";        /* restore a state that isn't there */
+    static const int expected[][2] = {{RULE_FROM_SP, 8},  {RULE_FROM_SP, 16},  {RULE_FROM_SP, 24},
+                                      {RULE_FROM_SP, 32}, {RULE_FROM_SP, 24},  {RULE_FROM_SP, 40},
+                                      {RULE_FROM_SP, 16}, {RULE_OUTERMOST, 0}, {RULE_FROM_SP, 16},
+                                      {RULE_COMPLEX, 0},  {RULE_FROM_FP, 16},  {RULE_COMPLEX, 0}};
+    struct cfi_table table = {bytes, sizeof bytes - 1, .word_bytes = 8, .is_debug_frame = true};
+    struct cfi_index_entry index;
+
+    cfi_table_build_index(&table, &index, 1);
+    for (size_t i = 0; i < ARRAY_COUNT(expected); i++) {
+        struct unwind_rule rule = cfi_compact_rule(&table, 0x1000 + i, arch_frame_abi(false));
+
+        assert_int_equal(rule.kind, expected[i][0]);
+        assert_int_equal(rule.cfa_offset, expected[i][1]);
+    }
 }
 
 static const struct frame_abi arm64_abi = {
@@ -328,6 +363,7 @@ int run_cfi_tests(void)
         cmocka_unit_test(the_rows_of_libc_are_readelfs),
         cmocka_unit_test(the_rows_of_32_bit_libc_are_readelfs),
         cmocka_unit_test(the_rows_of_libstdcxx_are_readelfs_by_an_index_that_was_built),
+        cmocka_unit_test(states_nest_and_registers_return_to_the_cies_rules),
         cmocka_unit_test(arm64_has_the_return_address_in_the_link_register_until_it_is_saved),
         cmocka_unit_test(the_link_register_leads_out_of_an_innermost_frame_only),
         cmocka_unit_test(expressions_compute_at_their_own_word_size),
