@@ -13,6 +13,7 @@ enum {
 };
 
 enum {
+    MAX_AUGMENTATION_BYTES = 16,
     VERSION_WITH_SIZES = 4, /* of an address and a segment selector */
 };
 
@@ -84,6 +85,14 @@ static const char *read_cie(const struct cfi_table *table, struct byte_cursor ci
                             struct cfi_fde *fde)
 {
     uint64_t version = byte_cursor_fixed(&cie, 1);
+
+    /* Every FDE reads its CIE again, so an endless string would take quadratic time. */
+    if (!cie.left_bytes ||
+        !memchr(cie.next, '\0',
+                cie.left_bytes < MAX_AUGMENTATION_BYTES ? (size_t)cie.left_bytes
+                                                        : MAX_AUGMENTATION_BYTES))
+        return NULL;
+
     const char *letters = byte_cursor_text(&cie);
 
     if (version >= VERSION_WITH_SIZES)
