@@ -337,10 +337,10 @@ TEST(a_child_frees_only_its_own_copy_of_a_block)
 TEST(a_closed_descriptor_reaches_both_the_heap_and_io)
 {
     name_file(a, "/file", 1);
-    rig_put(a, .type = HOOK_ACQUIRE, .kind = HOLDING_DESCRIPTOR, .timestamp = rig_at(rig, 1),
+    rig_put(a, .type = HOOK_ACQUIRE, .kind = ACQUIRED_DESCRIPTOR, .timestamp = rig_at(rig, 1),
             .address = 3);
     write_file(a, 1, 2);
-    rig_put(b, .type = HOOK_RELEASE, .kind = HOLDING_DESCRIPTOR, .timestamp = rig_at(rig, 3),
+    rig_put(b, .type = HOOK_RELEASE, .kind = ACQUIRED_DESCRIPTOR, .timestamp = rig_at(rig, 3),
             .address = 3, .amount = 1);
     write_file(a, 20, 4);
     rig_tick(rig);
