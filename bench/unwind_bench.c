@@ -36,7 +36,7 @@ struct bench {
     struct target target;
     struct address_space *space;
     unw_addr_space_t libunwind;
-    void *ptrace_context; /* finds the modules' tables, without tracing */
+    struct map finders; /* for each module, a libunwind-ptrace context that keeps its table */
     VEC(struct copied_sample) samples;
     VEC(struct segment) segments;
     const struct copied_sample *current;
@@ -45,8 +45,8 @@ struct bench {
     uint64_t outermost_sp;
 };
 
-/* For libunwind's accessors, whose argument is the ptrace context. */
-static const struct bench *accessed;
+/* For libunwind's accessors, whose argument may be a libunwind-ptrace context. */
+static struct bench *accessed;
 
 static void keep_sample(void *context, const struct tracer_reply *reply, const uint8_t *stack)
 {
@@ -73,12 +73,29 @@ static void copy_sample(struct bench *bench, struct tracer *tracer)
     usleep(1000);
 }
 
+/* libunwind-ptrace reads tables from files, and the vDSO has none. */
+static void drop_vdso_samples(struct bench *bench)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < bench->samples.count; i++) {
+        struct copied_sample sample = bench->samples.items[i];
+        const struct mapping *mapping =
+            address_space_find(bench->space, sample.registers.values[ARCH_REGISTER_PC]);
+
+        if (!mapping || strcmp(mapping->module->path, "[vdso]") != 0)
+            bench->samples.items[kept++] = sample;
+    }
+    bench->samples.count = kept;
+}
+
 static void resolve(void *context, struct mapping *mapping)
 {
     struct bench *bench = context;
     struct error error;
 
     module_table_resolve(&bench->target.modules, bench->pid, mapping, &error);
+    map_put(&bench->finders, (uintptr_t)mapping->module, (uintptr_t)_UPT_create(bench->pid));
     for (size_t i = 0; i < mapping->module->file.segments.count; i++) {
         const GElf_Phdr *header = &mapping->module->file.segments.items[i];
         uint8_t *bytes = elf_file_read(&mapping->module->file,
@@ -93,6 +110,19 @@ static void resolve(void *context, struct mapping *mapping)
                                   memory_resize(bytes, header->p_filesz + sizeof(unw_word_t), 1)});
     }
     vec_sort(&bench->segments, vec_compare_leading_key);
+}
+
+/* A context remembers one module, and would read /proc again at each change. */
+static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
+                          int needs_unwind_info, void *argument)
+{
+    const struct mapping *mapping = address_space_find(accessed->space, pc);
+
+    (void)argument;
+    if (!mapping || !mapping->is_resolved)
+        return -UNW_EINVAL;
+    return _UPT_find_proc_info(space, pc, info, needs_unwind_info,
+                               map_get_pointer(&accessed->finders, (uintptr_t)mapping->module));
 }
 
 static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *address, void *argument)
@@ -133,7 +163,7 @@ static size_t walk_plainly(struct bench *bench, const struct copied_sample *samp
     size_t count = 0;
 
     bench->current = sample;
-    if (unw_init_remote(&cursor, bench->libunwind, bench->ptrace_context) < 0)
+    if (unw_init_remote(&cursor, bench->libunwind, NULL) < 0)
         return 0;
     do
         unw_get_reg(&cursor, UNW_REG_IP, &bench->pcs[count++]);
@@ -184,7 +214,7 @@ static double time_per_frame_ns(struct bench *bench,
 int main(int count, char **arguments)
 {
     static struct bench bench;
-    unw_accessors_t accessors = {.find_proc_info = _UPT_find_proc_info,
+    unw_accessors_t accessors = {.find_proc_info = find_proc_info,
                                  .put_unwind_info = _UPT_put_unwind_info,
                                  .get_dyn_info_list_addr = get_dyn_info_list_addr,
                                  .access_mem = access_mem,
@@ -204,8 +234,8 @@ int main(int count, char **arguments)
     if (!target_process(&bench.target, bench.pid))
         return 1;
     bench.space = &target_process(&bench.target, bench.pid)->space;
+    drop_vdso_samples(&bench);
     accessed = &bench;
-    bench.ptrace_context = _UPT_create(bench.pid);
     bench.libunwind = unw_create_addr_space(&accessors, 0);
     unw_set_caching_policy(bench.libunwind, UNW_CACHE_GLOBAL);
     unw_set_cache_size(bench.libunwind, LIBUNWIND_CACHE_ENTRIES, 0);
