@@ -1,5 +1,6 @@
 #include "feed_rig.h"
 
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "../unit.h"
@@ -9,11 +10,35 @@ enum {
     CODE_BYTES = 0x1000,
 };
 
+#define ORIGIN_NS (1000 * NS_PER_S)
+
+static _Atomic uint64_t stopped_clock_ns; /* 0 while there is no rig */
+
+/* The linker's --wrap sends every call of clock_gettime here. */
+int real_clock_gettime(clockid_t clock, struct timespec *time) __asm__("__real_clock_gettime");
+int rig_clock_gettime(clockid_t clock, struct timespec *time) __asm__("__wrap_clock_gettime");
+
+int rig_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    uint64_t now_ns = stopped_clock_ns;
+
+    if (clock != CLOCK_MONOTONIC || !now_ns)
+        return real_clock_gettime(clock, time);
+    *time = clock_to_timespec(now_ns);
+    return 0;
+}
+
+void rig_advance_clock(uint64_t time_ns)
+{
+    stopped_clock_ns += time_ns;
+}
+
 struct feed_rig *rig_create(const struct consumer_ops *const *consumers)
 {
     struct feed_rig *rig = memory_zeroed(1, sizeof *rig);
     struct error error;
 
+    stopped_clock_ns = ORIGIN_NS + NS_PER_S;
     rig->host = (struct hook_host){.setting = {.flags = HOOK_WANTS_ALL, .cycles_per_us = NS_PER_US},
                                    .pool_fd = -1,
                                    .socket_fd = -1,
@@ -23,7 +48,7 @@ struct feed_rig *rig_create(const struct consumer_ops *const *consumers)
     assert_ptr_not_equal(rig->host.memory, MAP_FAILED);
     assert_true(recorder_init(&rig->recorder, NULL, 0, &error));
     rig->pool = pool_view(rig->host.memory, POOL_BYTES);
-    rig->recorder.start_ns = rig->origin_ns = clock_now_ns() - NS_PER_S;
+    rig->recorder.start_ns = rig->origin_ns = ORIGIN_NS;
     rig->sampler.target.thread_slot_bytes[THREAD_SLOT_SINK] = sizeof(struct recorded_thread);
     rig->feed = feed_reader_create(&(struct feed_config){.host = &rig->host,
                                                          .recorder = &rig->recorder,
@@ -44,6 +69,7 @@ void rig_destroy(struct feed_rig *rig)
     target_free(&rig->sampler.target);
     munmap(rig->host.memory, POOL_BYTES);
     free(rig);
+    stopped_clock_ns = 0;
 }
 
 uint64_t rig_at(const struct feed_rig *rig, uint64_t time_ms)

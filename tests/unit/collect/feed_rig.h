@@ -1,5 +1,5 @@
 /* A hook feed on a pool that the test fills in, and the profile that comes of it. A cycle is a
- * nanosecond of the monotonic clock. */
+ * nanosecond of the monotonic clock, which stands still while a rig exists. */
 #ifndef DPROF_TESTS_FEED_RIG_H
 #define DPROF_TESTS_FEED_RIG_H
 
@@ -32,7 +32,7 @@ struct feed_rig {
     struct tick_reader reader;
     struct rig_thread threads[RIG_MAX_THREADS];
     uint32_t thread_count;
-    uint64_t origin_ns; /* a second before the rig was made */
+    uint64_t origin_ns; /* a second before the time at which the clock starts */
     uint64_t tick_count;
 };
 
@@ -50,6 +50,7 @@ void rig_destroy(struct feed_rig *rig);
 
 /* The timestamp of that many milliseconds after the origin. Any below 1,000 is in the past. */
 uint64_t rig_at(const struct feed_rig *rig, uint64_t time_ms);
+void rig_advance_clock(uint64_t time_ns);
 /* Starts a thread of the program with that number. A new number with an old pid is an exec. */
 struct rig_thread *rig_start(struct feed_rig *rig, uint32_t program, pid_t pid, pid_t tid);
 /* Both end the thread. After the second only the sampler knows, as after SIGKILL. */

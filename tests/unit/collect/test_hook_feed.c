@@ -146,16 +146,13 @@ TEST(a_block_that_another_thread_frees_is_not_live)
 
 TEST(a_record_beyond_the_horizon_waits_for_earlier_ones)
 {
-    uint64_t soon_ns = clock_now_ns() + 300 * NS_PER_MS;
+    uint64_t soon_ns = clock_now_ns() + 2;
 
     put(a, soon_ns, 2);
     rig_drain(rig);
-    if (clock_now_ns() >= soon_ns)
-        skip();
     assert_int_equal(applied.count, 0);
     put(b, soon_ns - 1, 1);
-    while (clock_now_ns() <= soon_ns)
-        clock_poll_until(NULL, 0, soon_ns + 1);
+    rig_advance_clock(2);
     rig_drain(rig);
     assert_int_equal(applied.count, 2);
     assert_int_equal(applied.items[0], 1);
@@ -209,6 +206,7 @@ TEST(after_a_lost_release_no_older_block_of_that_process_is_live)
     assert_int_equal(rig_sum(rig, METRIC_LIVE_COUNT, .thread = a), 0);
     assert_int_equal(rig_sum(rig, METRIC_LIVE_COUNT, .thread = other), 1);
     assert_true(rig_has_notice(rig, "releases were lost"));
+    rig_advance_clock(1);
     rig_put(a, .type = HOOK_ACQUIRE, .timestamp = clock_now_ns(), .address = 192);
     rig_tick(rig);
     assert_int_equal(rig_sum(rig, METRIC_LIVE_COUNT, .thread = a), 1);

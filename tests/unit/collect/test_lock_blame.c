@@ -264,11 +264,11 @@ TEST(a_wait_that_no_release_explains_is_not_blamed_on_an_earlier_holder)
 TEST(a_wait_is_counted_while_it_lasts)
 {
     wait_for(b, 1, 10);
-
-    uint64_t least_ns = clock_now_ns() - rig_at(rig, 10);
-
     rig_tick(rig);
-    assert_in_range(sum(METRIC_LOCK_WAIT, b), least_ns, clock_now_ns() - rig_at(rig, 10));
+    assert_int_equal(sum(METRIC_LOCK_WAIT, b), MS(990));
+    rig_advance_clock(MS(100));
+    rig_tick(rig);
+    assert_int_equal(sum(METRIC_LOCK_WAIT, b), MS(1090));
 }
 
 TEST(io_within_a_hold_that_was_waited_for_is_charged_to_the_lock)
@@ -282,7 +282,7 @@ TEST(io_within_a_hold_that_was_waited_for_is_charged_to_the_lock)
     assert_int_equal(sum(METRIC_LOCK_IO, a), MS(7));
 }
 
-/* Waits, wakes and releases in any order, in real time and across ticks. Returns the waiting. */
+/* Waits, wakes and releases in any order, and across ticks. Returns the waiting. */
 static int64_t run_at_random(uint64_t *seed, size_t step_count)
 {
     uint64_t start_ns[THREAD_COUNT] = {0};
@@ -292,6 +292,9 @@ static int64_t run_at_random(uint64_t *seed, size_t step_count)
         size_t index = step < step_count ? random_below(seed, THREAD_COUNT) : step - step_count;
         struct rig_thread *thread = &rig->threads[index];
         uint32_t lock = 1 + random_below(seed, LOCK_COUNT);
+
+        rig_advance_clock(1 + random_below(seed, 1000));
+
         uint64_t now_ns = clock_now_ns();
 
         if (start_ns[index]) {
@@ -369,15 +372,15 @@ TEST(a_cycle_with_a_time_limit_is_no_deadlock)
     assert_no_deadlock();
 }
 
-/* If the test itself is held up for the 0.2 s that make a deadlock, it can tell nothing. */
-TEST(a_cycle_that_has_only_just_formed_is_no_deadlock)
+TEST(a_cycle_is_no_deadlock_until_it_has_lasted_200_ms)
 {
-    uint64_t start_ns = wait_in_a_cycle(2)->timestamp = clock_now_ns();
-
+    wait_in_a_cycle(2)->timestamp = clock_now_ns();
+    rig_advance_clock(MS(200) - 1);
     rig_tick(rig);
-    if (clock_now_ns() - start_ns >= 200 * NS_PER_MS)
-        skip();
     assert_int_equal(sum(METRIC_LOCK_DEADLOCK, NULL), 0);
+    rig_advance_clock(1);
+    rig_tick(rig);
+    assert_int_not_equal(sum(METRIC_LOCK_DEADLOCK, a), 0);
 }
 
 TEST(a_waiter_that_got_its_lock_after_the_horizon_is_no_deadlock)
@@ -442,7 +445,7 @@ int run_lock_blame_tests(void)
         RIGGED(a_cycle_is_a_deadlock_for_its_threads_alone),
         RIGGED(a_chain_that_ends_at_a_running_thread_is_no_deadlock),
         RIGGED(a_cycle_with_a_time_limit_is_no_deadlock),
-        RIGGED(a_cycle_that_has_only_just_formed_is_no_deadlock),
+        RIGGED(a_cycle_is_no_deadlock_until_it_has_lasted_200_ms),
         RIGGED(a_waiter_that_got_its_lock_after_the_horizon_is_no_deadlock),
         RIGGED(a_cycle_through_a_reader_is_no_deadlock),
         RIGGED(a_cycle_through_a_holder_that_exited_is_no_deadlock),
