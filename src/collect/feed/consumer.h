@@ -45,8 +45,8 @@ struct consumer_ops {
     void (*close_tick)(struct consumer *self);
     /* Passes each id of the persistent catalog that it holds to persistent_keep. */
     void (*keep_ids)(struct consumer *self, struct catalog_copy *copy);
-    /* Comes just before the hooks are stopped. */
-    void (*stop)(struct consumer *self);
+    /* Comes before the first round after an attach, and just before the hooks are stopped. */
+    void (*switch_hooks)(struct consumer *self, bool is_on);
     /* Ends every balance, since the hooks have been off and may have missed releases. */
     void (*forget)(struct consumer *self);
     /* For a program without hooks. Returns whether it has given a notice of that. */

@@ -34,6 +34,7 @@ struct feed_reader {
     VEC(struct consumer *) event_sources; /* those that have events, in this round */
     VEC(struct feed_thread *) queue;      /* a heap, by the timestamp of each one's record */
     uint64_t next_trim_ns;
+    bool has_attached; /* to some process, since the last round */
 };
 
 struct round {
@@ -129,7 +130,7 @@ void feed_reader_count_attached(struct feed_reader *reader, uint32_t slot_flags)
 {
     reader->feed.has_hooks = true;
     reader->feed.slot_flags |= slot_flags;
-    reader->feed.attach_count++;
+    reader->has_attached = true;
 }
 
 bool feed_reader_has_hooks(const struct feed_reader *reader)
@@ -306,6 +307,9 @@ uint64_t feed_reader_drain(struct feed_reader *reader)
 
     if (feed->is_stopped)
         return UINT64_MAX;
+    if (reader->has_attached)
+        feed_notify(feed, switch_hooks, true);
+    reader->has_attached = false;
     if (!run_round(reader, &round, WORK_NS) || round.record_count > roomy_count)
         return 0;
 
@@ -333,7 +337,7 @@ void feed_reader_stop(struct feed_reader *reader)
     uint64_t patience_ns = clock_now_ns() + STOP_PATIENCE_NS;
     struct round round;
 
-    feed_notify(feed, stop);
+    feed_notify(feed, switch_hooks, false);
     registry_discover(feed);
     for (size_t i = 0; i < feed->pools.count; i++)
         pool_reader_stop(&feed->pools.items[i]->reader);

@@ -75,7 +75,6 @@ struct hook_feed {
     bool lists_all_threads;  /* a consumer gives even those in "[other]" cells of their own */
     bool has_hooks;          /* some process has, or has had */
     uint32_t slot_flags;     /* the union of those processes' SLOT_ flags */
-    unsigned attach_count;
 
     uint64_t horizon; /* the timestamp up to which every record is committed, in this round */
     uint64_t reached_timestamp; /* up to which records have been applied */

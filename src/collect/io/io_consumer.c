@@ -20,7 +20,6 @@ struct io_feed {
     struct uring_events rings;
     struct listeners listeners;
     VEC(struct pending_fork) forks;
-    unsigned attach_count; /* the feed's, as last seen */
 };
 
 struct io_pool {
@@ -48,15 +47,9 @@ static void close_io(struct consumer *self)
     kernel_io_close(&io->calls.kernel_io);
 }
 
-/* What a process did before it got the hooks is not to count as unattributed. */
 static void begin_round(struct consumer *self)
 {
-    struct io_feed *io = (struct io_feed *)self;
-
-    if (io->attach_count != self->feed->attach_count && !self->feed->is_stopped)
-        kernel_io_skip(&io->calls.kernel_io, &self->feed->sampler->target);
-    io->attach_count = self->feed->attach_count;
-    uring_events_read(&io->rings);
+    uring_events_read(&((struct io_feed *)self)->rings);
 }
 
 static void apply_fork(struct io_feed *io, struct io_process *own, struct feed_thread *thread)
@@ -202,9 +195,14 @@ static void keep_ids(struct consumer *self, struct catalog_copy *copy)
     uring_events_copy_ids(&io->rings, copy);
 }
 
-static void stop(struct consumer *self)
+/* What a process did before it got the hooks is not to count as unattributed. */
+static void switch_hooks(struct consumer *self, bool is_on)
 {
-    kernel_io_read(&((struct io_calls *)self)->kernel_io, &self->feed->sampler->target, true);
+    struct kernel_io *kernel_io = &((struct io_calls *)self)->kernel_io;
+
+    kernel_io_read(kernel_io, &self->feed->sampler->target, true);
+    for (unsigned operation = IO_READ; is_on && operation <= IO_WRITE; operation++)
+        kernel_io_take_unseen(kernel_io, operation);
 }
 
 static void end_process(struct consumer *self, struct feed_process *process)
@@ -256,7 +254,7 @@ const struct consumer_ops io_consumer = {
     .apply_events = apply_events,
     .close_tick = close_tick,
     .keep_ids = keep_ids,
-    .stop = stop,
+    .switch_hooks = switch_hooks,
     .end_process = end_process,
     .free_process = free_process,
     .free_thread = free_thread,

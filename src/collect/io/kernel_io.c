@@ -79,10 +79,3 @@ uint64_t kernel_io_take_unseen(struct kernel_io *io, unsigned operation)
     io->reported[operation] += unseen;
     return unseen;
 }
-
-void kernel_io_skip(struct kernel_io *io, const struct target *target)
-{
-    kernel_io_read(io, target, true);
-    for (unsigned operation = 0; operation < ARRAY_COUNT(io->counted); operation++)
-        kernel_io_take_unseen(io, operation);
-}

@@ -20,7 +20,5 @@ void kernel_io_close(struct kernel_io *io);
 void kernel_io_read(struct kernel_io *io, const struct target *target, bool is_final);
 /* What is new. Every call that had returned by the reading must be in `seen`. */
 uint64_t kernel_io_take_unseen(struct kernel_io *io, unsigned operation);
-/* Lets all that the kernel has counted so far pass as reported. */
-void kernel_io_skip(struct kernel_io *io, const struct target *target);
 
 #endif

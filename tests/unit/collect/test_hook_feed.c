@@ -20,6 +20,7 @@ static u64_vec applied;          /* each record's amount */
 /* Such as "t2=5 p1=7": a thread, by its distance from RIG_PID, or a program has ended, after so
  * many records. */
 static char ends[256];
+static size_t threads_at_attach; /* that the feed knew */
 
 static void log_record(struct consumer *self, struct feed_thread *thread)
 {
@@ -46,11 +47,17 @@ static void log_process_end(struct consumer *self, struct feed_process *process)
     log_end('p', process->owner.process, consumer_process(self, process));
 }
 
+static void log_switch(struct consumer *self, bool is_on)
+{
+    threads_at_attach = is_on ? self->feed->threads.count : 0;
+}
+
 static const struct consumer_ops logger = {
     .record_types = RECORD_BIT(HOOK_LOGGED),
     .size_bytes = sizeof(struct consumer),
     .state_bytes = {.process = sizeof(unsigned), .thread = sizeof(unsigned)},
     .apply = log_record,
+    .switch_hooks = log_switch,
     .end_thread = log_thread_end,
     .end_process = log_process_end,
 };
@@ -256,6 +263,15 @@ TEST(io_that_was_not_asked_for_is_summed_in_its_own_tick)
     assert_int_equal(total(METRIC_IO_BYTES), 20);
 }
 
+/* Finding threads takes time, and I/O during that time would hide as many unattributed bytes. */
+TEST(consumers_hear_of_an_attach_before_its_threads_are_found)
+{
+    rig_start(rig, 2, RIG_PID + 2, RIG_PID + 2);
+    feed_reader_count_attached(rig->feed, SLOT_SEES_HEAP);
+    rig_drain(rig);
+    assert_int_equal(threads_at_attach, 2);
+}
+
 TEST(a_thread_ends_after_its_last_record_and_frees_its_slot)
 {
     put(b, 1, 0);
@@ -397,6 +413,7 @@ int run_hook_feed_tests(void)
         RIGGED(a_record_of_a_wrong_size_stays_within_its_chunk),
         RIGGED(records_with_values_out_of_range_add_nothing),
         RIGGED(io_that_was_not_asked_for_is_summed_in_its_own_tick),
+        RIGGED(consumers_hear_of_an_attach_before_its_threads_are_found),
         RIGGED(a_thread_ends_after_its_last_record_and_frees_its_slot),
         RIGGED(a_killed_process_ends_after_its_threads),
         RIGGED(a_block_outlives_its_thread_and_is_left_behind_by_its_process),
