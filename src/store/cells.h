@@ -21,6 +21,8 @@
 #include "store/catalog.h"
 #include "store/metric.h"
 
+#define TICK_NS UINT64_C(100000000) /* the usual interval */
+
 enum {
     CELL_SERIES_BITS = 26,
     CELL_DETAIL_BITS = 38,

@@ -1,7 +1,7 @@
 #include "store/profile.h"
 
 #include "base/clock.h"
-#include "store/compact/profile_carry.h"
+#include "store/profile_carry.h"
 
 enum {
     ALLOCATION_OVERHEAD_BYTES = 16,

@@ -1,7 +1,5 @@
 #include "tui/times.h"
 
-#include "store/snapshot/tick_writer.h"
-
 enum {
     USUAL_CHART_COLUMNS = 64,
     MIN_CHART_TICKS = 10,

@@ -1,7 +1,6 @@
 /* The view by time. */
 
 #include "query/views/views.h"
-#include "store/snapshot/tick_writer.h"
 
 /* The shortest of 0.1, 0.2, 0.5, 1, 2, 5 s and so on that gives few enough steps. */
 static uint64_t choose_step_ns(uint64_t duration_ns, size_t max_steps)

@@ -4,8 +4,7 @@
 
 #include "base/map.h"
 #include "store/catalog_copy.h"
-#include "store/compact/profile_carry.h"
-#include "store/snapshot/tick_writer.h"
+#include "store/profile_carry.h"
 
 enum {
     MAX_SLICES = 50000,

@@ -1,7 +1,5 @@
 #include "store/compact/profile_coarsen.h"
 
-#include "store/snapshot/tick_writer.h"
-
 /* Merges `count` slices into the first, pairwise, so that no cell is copied more than log(count)
  * times. */
 static void merge_run(struct profile *profile, struct slice *run, size_t count)

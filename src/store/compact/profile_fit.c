@@ -1,9 +1,9 @@
 /* Keeps a profile under its memory cap. */
 #include "store/profile.h"
 
-#include "store/compact/profile_carry.h"
 #include "store/compact/profile_coarsen.h"
 #include "store/compact/profile_fold.h"
+#include "store/profile_carry.h"
 
 enum {
     MIN_GARBAGE_BYTES = 256 << 10,

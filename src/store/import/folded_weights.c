@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "store/snapshot/tick_writer.h"
-
 #define UNIT_PROPERTY "weight_unit"
 #define MAX_BULK 0x1p63L
 #define MAX_FINE_BULK (0x1p62L / UNITS_MILLION)

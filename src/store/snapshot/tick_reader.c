@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "store/compact/profile_carry.h"
+#include "store/profile_carry.h"
 #include "store/snapshot/wire.h"
 
 enum {

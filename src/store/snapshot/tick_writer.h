@@ -10,8 +10,6 @@
 #include "store/metric.h"
 #include "store/session.h"
 
-#define TICK_NS UINT64_C(100000000)
-
 struct tick_writer {
     struct catalog catalog;
     struct session session;

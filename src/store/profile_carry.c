@@ -1,4 +1,4 @@
-#include "store/compact/profile_carry.h"
+#include "store/profile_carry.h"
 
 #include "base/clock.h"
 

@@ -1,7 +1,7 @@
 /* What ticks before a profile's kept range leave to it: the latest levels, and whatever was
  * acquired and not released, by the time of its birth. */
-#ifndef DPROF_STORE_COMPACT_PROFILE_CARRY_H
-#define DPROF_STORE_COMPACT_PROFILE_CARRY_H
+#ifndef DPROF_STORE_PROFILE_CARRY_H
+#define DPROF_STORE_PROFILE_CARRY_H
 
 #include "store/profile.h"
 
