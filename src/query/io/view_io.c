@@ -1,9 +1,8 @@
 /* The views of I/O by object: a row for each, or for each operation on it. */
-#include "query/table/table.h"
-
 #include "query/io/io.h"
 #include "query/io/io_sums.h"
 #include "query/resources/overview.h"
+#include "query/table/table.h"
 #include "query/unseen/unseen.h"
 
 /* The table's ids lead from a series to its row. A call may reuse the stack of another, but

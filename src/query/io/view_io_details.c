@@ -1,11 +1,10 @@
 /* One object's I/O, or that of all that the query keeps: its stacks, its slowest calls, and
  * histograms of latency and size. */
-#include "query/table/outline.h"
-
 #include "base/hash.h"
 #include "query/io/io.h"
 #include "query/io/io_sums.h"
 #include "query/resources/overview.h"
+#include "query/table/outline.h"
 #include "query/unseen/unseen.h"
 #include "query/views/views.h"
 #include "query/wrappers.h"

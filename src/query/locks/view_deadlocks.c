@@ -58,5 +58,5 @@ const struct view view_deadlocks = {
     .shown = {&outline_text},
     .exported = {&column_depth, &outline_text, &outline_thread, &outline_stack},
     .build = build_deadlocks,
-    .enter = {ENTER_SOURCE},
+    .enter.action = ENTER_SOURCE,
 };

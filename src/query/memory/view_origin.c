@@ -68,5 +68,5 @@ const struct view view_origin = {
     .has_fixed_order = true,
     .shown = {&column_frame, &column_source, &column_module},
     .build = build_origin,
-    .enter = {ENTER_SOURCE},
+    .enter.action = ENTER_SOURCE,
 };

@@ -17,7 +17,7 @@ const struct resource *const resources[RESOURCE_MAX + 1] = {RESOURCES(ADDRESS)};
 
 const struct resource *resource_of(enum metric_id metric)
 {
-    for (size_t i = 0; resources[i]; i++)
+    for (size_t i = 1; resources[i]; i++)
         if (metric_is_of(metric, resources[i]->collected))
             return resources[i];
     return resources[0];

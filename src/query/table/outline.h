@@ -54,7 +54,7 @@ extern const struct column outline_share, outline_time, outline_count, outline_t
     outline_section, outline_stack, outline_thread;
 
 #define OUTLINE_VIEW                                                                               \
-    .is_tree = true, .has_fixed_order = true, .is_outline = true, .enter = {ENTER_SOURCE},         \
+    .is_tree = true, .has_fixed_order = true, .is_outline = true, .enter.action = ENTER_SOURCE,    \
     .shown = {&outline_share, &outline_time, &outline_count, &outline_text},                       \
     .exported = {&outline_section, &column_depth,   &outline_text, &outline_time,                  \
                  &outline_count,   &outline_thread, &outline_stack}

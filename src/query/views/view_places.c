@@ -94,7 +94,7 @@ const struct view view_lines = {
     .build = build_places,
     .mark = mark_places,
     .is_by_position = true,
-    .enter = {ENTER_SOURCE},
+    .enter.action = ENTER_SOURCE,
 };
 
 const struct view view_addresses = {
@@ -111,5 +111,5 @@ const struct view view_addresses = {
     .mark = mark_places,
     .ties = {&column_address},
     .is_by_position = true,
-    .enter = {ENTER_SOURCE},
+    .enter.action = ENTER_SOURCE,
 };
