@@ -19,7 +19,7 @@ struct track {
     double deepest_fall;       /* from any earlier level to a later one */
 };
 
-struct hunt {
+struct search {
     const struct query_engine *engine;
     live_sum_vec *sums;
     struct track *tracks; /* by sum id */
@@ -33,25 +33,25 @@ static int64_t level_of(const struct live_sum *sum)
     return live_sum_unit(sum) == UNIT_BYTES ? sum->bytes : sum->count;
 }
 
-static uint32_t id_of(const struct hunt *hunt, struct cell cell)
+static uint32_t id_of(const struct search *search, struct cell cell)
 {
-    return cell.series < hunt->ids.count ? hunt->ids.items[cell.series] : 0;
+    return cell.series < search->ids.count ? search->ids.items[cell.series] : 0;
 }
 
-static void undo_slice(struct hunt *hunt, const cell_vec *cells, size_t part)
+static void undo_slice(struct search *search, const cell_vec *cells, size_t part)
 {
     for (size_t i = 0; i < cells->count; i++) {
         struct cell cell = cells->items[i];
-        uint32_t id = id_of(hunt, cell);
+        uint32_t id = id_of(search, cell);
 
         if (!id)
             continue;
-        hunt->tracks[id].level = cells_subtract(hunt->tracks[id].level, cell.value);
+        search->tracks[id].level = cells_subtract(search->tracks[id].level, cell.value);
         if (part >= MIDDLE)
-            cells_add_to(&hunt->gains.items[cell.series], cell.value);
+            cells_add_to(&search->gains.items[cell.series], cell.value);
     }
     for (size_t i = 0; i < cells->count; i++) {
-        struct track *track = &hunt->tracks[id_of(hunt, cells->items[i])];
+        struct track *track = &search->tracks[id_of(search, cells->items[i])];
 
         track->floors[part] = MIN(track->floors[part], track->level);
         track->lowest = MIN(track->lowest, track->level);
@@ -60,25 +60,26 @@ static void undo_slice(struct hunt *hunt, const cell_vec *cells, size_t part)
     }
 }
 
-static void find_floors(struct hunt *hunt, uint64_t window_ns)
+static void find_floors(struct search *search, uint64_t window_ns)
 {
-    const struct profile *profile = hunt->engine->profile;
-    size_t next = profile_slice_at(profile, hunt->all.to_ns);
+    const struct profile *profile = search->engine->profile;
+    size_t next = profile_slice_at(profile, search->all.to_ns);
 
-    vec_reset(&hunt->gains, hunt->ids.count);
-    for (size_t id = 1; id <= hunt->sums->count; id++) {
-        struct track *track = &hunt->tracks[id];
+    vec_reset(&search->gains, search->ids.count);
+    for (size_t id = 1; id <= search->sums->count; id++) {
+        struct track *track = &search->tracks[id];
 
-        track->level = track->lowest = track->floors[PARTS] = level_of(&hunt->sums->items[id - 1]);
+        track->level = track->lowest = track->floors[PARTS] =
+            level_of(&search->sums->items[id - 1]);
     }
     for (size_t part = PARTS; part--;) {
         size_t first =
-            profile_slice_at(profile, hunt->all.to_ns - window_ns + window_ns * part / PARTS);
+            profile_slice_at(profile, search->all.to_ns - window_ns + window_ns * part / PARTS);
 
-        for (size_t id = 1; id <= hunt->sums->count; id++)
-            hunt->tracks[id].floors[part] = hunt->tracks[id].level;
+        for (size_t id = 1; id <= search->sums->count; id++)
+            search->tracks[id].floors[part] = search->tracks[id].level;
         while (next > first)
-            undo_slice(hunt, &profile->slices.items[--next].cells, part);
+            undo_slice(search, &profile->slices.items[--next].cells, part);
     }
 }
 
@@ -147,43 +148,43 @@ static bool is_late_leak(const struct track *track, double growth)
 }
 
 /* Gives each new suspect the stack that grew most. */
-static void place_suspects(struct hunt *hunt, struct sites *sites, uint64_t window_ns)
+static void place_suspects(struct search *search, struct sites *sites, uint64_t window_ns)
 {
-    int64_t *best = memory_zeroed(hunt->sums->count + 1, sizeof *best);
+    int64_t *best = memory_zeroed(search->sums->count + 1, sizeof *best);
 
-    for (uint32_t series = 1; series < hunt->ids.count; series++) {
-        uint32_t id = hunt->ids.items[series];
+    for (uint32_t series = 1; series < search->ids.count; series++) {
+        uint32_t id = search->ids.items[series];
 
-        if (id && hunt->sums->items[id - 1].growing_ns == window_ns &&
-            hunt->gains.items[series] > best[id]) {
-            best[id] = hunt->gains.items[series];
-            live_sum_place(&hunt->sums->items[id - 1], hunt->engine, series,
-                           sites_find(sites, hunt->engine->series_nodes.items[series]));
+        if (id && search->sums->items[id - 1].growing_ns == window_ns &&
+            search->gains.items[series] > best[id]) {
+            best[id] = search->gains.items[series];
+            live_sum_place(&search->sums->items[id - 1], search->engine, series,
+                           sites_find(sites, search->engine->series_nodes.items[series]));
         }
     }
     free(best);
 }
 
 /* The longest window that shows a leak describes it. Shorter ones find those that began late. */
-static void examine(struct hunt *hunt)
+static void examine(struct search *search)
 {
-    uint64_t window_ns = hunt->all.to_ns - hunt->all.from_ns;
+    uint64_t window_ns = search->all.to_ns - search->all.from_ns;
     struct sites sites;
 
-    sites_init(&sites, hunt->engine);
+    sites_init(&sites, search->engine);
     for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;
          halvings++, window_ns /= 2) {
-        find_floors(hunt, window_ns);
-        for (size_t i = 0; i < hunt->sums->count; i++) {
-            struct live_sum *sum = &hunt->sums->items[i];
-            double growth = sum->growing_ns ? 0 : measure_growth(&hunt->tracks[i + 1]);
+        find_floors(search, window_ns);
+        for (size_t i = 0; i < search->sums->count; i++) {
+            struct live_sum *sum = &search->sums->items[i];
+            double growth = sum->growing_ns ? 0 : measure_growth(&search->tracks[i + 1]);
 
-            if (growth >= 1 && (!halvings || is_late_leak(&hunt->tracks[i + 1], growth))) {
+            if (growth >= 1 && (!halvings || is_late_leak(&search->tracks[i + 1], growth))) {
                 sum->growth = (int64_t)growth;
                 sum->growing_ns = window_ns;
             }
         }
-        place_suspects(hunt, &sites, window_ns);
+        place_suspects(search, &sites, window_ns);
     }
     sites_free(&sites);
 }
@@ -245,21 +246,21 @@ struct time_range leaks_find_range(const struct query_engine *engine)
 
 void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_vec *ids)
 {
-    struct hunt hunt = {.engine = engine, .sums = suspects, .all = leaks_find_range(engine)};
+    struct search search = {.engine = engine, .sums = suspects, .all = leaks_find_range(engine)};
 
     live_sums_gather(engine, LIVE_BY_SITE, suspects, ids);
-    hunt.tracks = memory_zeroed(suspects->count + 1, sizeof *hunt.tracks);
-    vec_resize(&hunt.ids, ids->count);
+    search.tracks = memory_zeroed(suspects->count + 1, sizeof *search.tracks);
+    vec_resize(&search.ids, ids->count);
     for (uint32_t series = 1; series < ids->count; series++) {
         uint32_t id = ids->items[series];
 
         if (id && level_of(&suspects->items[id - 1]) > 0 &&
             live_sum_is_measured_by(catalog_series(&engine->profile->catalog, series)->metric))
-            hunt.ids.items[series] = id;
+            search.ids.items[series] = id;
     }
-    examine(&hunt);
+    examine(&search);
     rank(suspects, ids);
-    free(hunt.tracks);
-    vec_free(&hunt.ids);
-    vec_free(&hunt.gains);
+    free(search.tracks);
+    vec_free(&search.ids);
+    vec_free(&search.gains);
 }

@@ -5,7 +5,7 @@ enum {
     CHAIN_LOSS_FRACTION = 20,
 };
 
-/* The strands that have come to one function. */
+/* The terms that have come to one function. */
 struct group {
     int64_t total;
     int64_t self;
@@ -15,28 +15,28 @@ struct group {
     bool absorbs_cycles;
 };
 
-static uint32_t add_strand(struct tree_walk *walk, struct strand strand)
+static uint32_t add_term(struct tree_walk *walk, struct term term)
 {
-    vec_resize(&walk->strands, MAX(walk->strands.count, 1));
-    vec_push(&walk->strands, strand);
-    return (uint32_t)walk->strands.count - 1;
+    vec_resize(&walk->terms, MAX(walk->terms.count, 1));
+    vec_push(&walk->terms, term);
+    return (uint32_t)walk->terms.count - 1;
 }
 
 void tree_walk_start_at(struct tree_walk *walk, uint32_t node, uint32_t origin)
 {
-    walk->start_list = add_strand(walk, (struct strand){node, origin, walk->start_list});
+    walk->start_list = add_term(walk, (struct term){node, origin, walk->start_list});
 }
 
 static struct group *join_group(struct tree_walk *walk, uint32_t function, uint32_t id)
 {
     struct group *group = &walk->groups[function];
-    struct strand *strand = &walk->strands.items[id];
+    struct term *term = &walk->terms.items[id];
 
     if (!group->list)
         vec_push(&walk->grouped, function);
-    cells_add_to(&group->total, walk->weights[strand->origin]);
-    cells_add_to(&group->bulk, walk->bulks[strand->origin]);
-    strand->next = group->list;
+    cells_add_to(&group->total, walk->weights[term->origin]);
+    cells_add_to(&group->bulk, walk->bulks[term->origin]);
+    term->next = group->list;
     group->list = id;
     return group;
 }
@@ -54,7 +54,7 @@ static void group_callees(struct tree_walk *walk, uint32_t parent)
             continue;
 
         struct group *group =
-            join_group(walk, node->function, add_strand(walk, (struct strand){id, id, 0}));
+            join_group(walk, node->function, add_term(walk, (struct term){id, id, 0}));
 
         cells_add_to(&group->self, selves[id]);
         group->has_children |= walk->bulks[id] != cells_magnitude(selves[id]);
@@ -62,21 +62,21 @@ static void group_callees(struct tree_walk *walk, uint32_t parent)
     }
 }
 
-/* Moves the strand on to the caller. One that has none is at node 0, and goes no further. */
+/* Moves the term on to the caller. One that has none is at node 0, and goes no further. */
 static void group_caller(struct tree_walk *walk, uint32_t id)
 {
-    struct strand *strand = &walk->strands.items[id];
-    const struct call_node *node = &walk->engine->tree.nodes.items[strand->node];
+    struct term *term = &walk->terms.items[id];
+    const struct call_node *node = &walk->engine->tree.nodes.items[term->node];
 
-    if (!strand->node)
+    if (!term->node)
         return;
 
     struct group *group = join_group(walk, node->function, id);
 
-    if (strand->node == strand->origin)
+    if (term->node == term->origin)
         group->self = group->total;
     group->has_children |= node->parent != 0;
-    strand->node = node->parent;
+    term->node = node->parent;
 }
 
 /* A light row is listed if it is much of its parent, so that opening a row shows something. */
@@ -96,11 +96,11 @@ static bool is_listed(const struct tree_walk *walk, const struct group *group, u
 static void add_children(struct tree_walk *walk, const struct row *parent)
 {
     for (uint32_t id = parent->id, next; id; id = next) {
-        next = walk->strands.items[id].next;
+        next = walk->terms.items[id].next;
         if (walk->goes_up)
             group_caller(walk, id);
         else
-            group_callees(walk, walk->strands.items[id].node);
+            group_callees(walk, walk->terms.items[id].node);
     }
     for (size_t i = 0; i < walk->grouped.count; i++) {
         uint32_t function = walk->grouped.items[i];
@@ -170,12 +170,12 @@ static void make_room(struct tree_walk *walk)
     }
 }
 
-static void mark_strands(struct tree_walk *walk, const struct row *row)
+static void mark_terms(struct tree_walk *walk, const struct row *row)
 {
     for (size_t i = 0; i < walk->marks->count; i++)
         for (uint32_t id = walk->marks->rows[i].key == row->key ? row->id : 0; id;
-             id = walk->strands.items[id].next)
-            walk->marks->by_node.items[walk->strands.items[id].origin] |= UINT64_C(1) << i;
+             id = walk->terms.items[id].next)
+            walk->marks->by_node.items[walk->terms.items[id].origin] |= UINT64_C(1) << i;
 }
 
 /* A row gives way to its only child if nothing else in it would be listed. Going up, the first row
@@ -207,7 +207,7 @@ static void take_row(struct tree_walk *walk, struct row row)
     if (row.depth + 1 == shape->focus_count)
         set_min_total(walk, row.bulk);
     if (walk->marks)
-        mark_strands(walk, &row);
+        mark_terms(walk, &row);
     if (row.is_open)
         add_children(walk, &row);
     if (row.is_hot)
@@ -243,5 +243,5 @@ void tree_walk_run(struct tree_walk *walk, uint64_t parent_key, uint32_t depth)
     vec_free(&walk->grouped);
     vec_free(&walk->pending);
     vec_free(&walk->spare);
-    vec_free(&walk->strands);
+    vec_free(&walk->terms);
 }

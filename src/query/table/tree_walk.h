@@ -1,12 +1,12 @@
 /* Lists a tree of functions, down toward callees or up toward callers, as far as the table's shape
- * opens it. A row stands for a list of strands: amounts, each at some call node. Nothing recurses,
+ * opens it. A row is the sum of a list of terms: amounts, each at some call node. Nothing recurses,
  * since a stack can be thousands of frames deep. */
 #ifndef DPROF_QUERY_TABLE_TREE_WALK_H
 #define DPROF_QUERY_TABLE_TREE_WALK_H
 
 #include "query/table/table.h"
 
-struct strand {
+struct term {
     uint32_t node;
     uint32_t origin; /* going up: the node whose amount it carries */
     uint32_t next;   /* in its list, or 0 */
@@ -20,12 +20,12 @@ struct tree_walk {
     struct row_marks *marks;
 
     bool goes_up;
-    const int64_t *weights; /* by node: a row's total is the sum over its strands */
+    const int64_t *weights; /* by node: a row's total is the sum over its terms */
     const int64_t *bulks;   /* the same without signs, or NULL if none is negative */
     int64_t base;           /* what the shape's least share is a share of */
     uint32_t barrier;       /* going down, a function that is left out with all below it */
 
-    VEC(struct strand) strands;
+    VEC(struct term) terms;
     uint32_t start_list;
     row_vec pending; /* rows that are yet to be listed; the id of each is its list */
     row_vec spare;
@@ -40,7 +40,7 @@ struct tree_walk {
  * `node`, with the amount of `origin`. */
 void tree_walk_start_at(struct tree_walk *walk, uint32_t node, uint32_t origin);
 /* Lists the rows below a parent with that key, and frees the walk. Marks are set on the nodes of a
- * row's strands, or going up on their origins. */
+ * row's terms, or going up on their origins. */
 void tree_walk_run(struct tree_walk *walk, uint64_t parent_key, uint32_t depth);
 
 #endif

@@ -68,7 +68,7 @@ static void mark_tree(const struct query_engine *engine, const struct table *tab
 }
 
 /* Returns, by function, whether it may be heavy enough for a top row. Most aren't, and then their
- * nodes need no strands. The caller frees that. */
+ * nodes need no terms. The caller frees that. */
 static bool *find_listed_leaves(const struct query_engine *engine, const struct tree_shape *shape)
 {
     bool *is_listed = memory_zeroed(engine->tree.functions.count, sizeof *is_listed);
