@@ -40,17 +40,28 @@ static struct unwind_rule pack(enum unwind_rule_kind kind, int64_t cfa_offset, i
                : COMPLEX;
 }
 
+/* A trampoline's table gives each slot by an expression, or else from a CFA that follows sp. */
+static bool is_stored_from_sp(const struct cfi_table *table, const struct cfi_row *row,
+                              struct cfi_cell cell, const struct frame_abi *abi, int64_t *offset)
+{
+    if (cell.kind != CFI_OFFSET)
+        return is_stored_from(table, cell, abi->sp, offset);
+    *offset = (int64_t)row->cfa.offset + cell.offset;
+    return row->cfa.kind == CFI_REGISTER && row->cfa.number == abi->sp;
+}
+
 static struct unwind_rule signal_rule(const struct cfi_table *table, const struct cfi_row *row,
                                       struct cfi_cell ra, const struct frame_abi *abi)
 {
+    struct cfi_cell sp = row->columns[abi->sp];
     struct unwind_rule rule = {0};
     int64_t sp_at;
     int64_t pc_at;
     int64_t fp_at;
 
-    if (is_stored_from(table, row->cfa, abi->sp, &sp_at) &&
-        is_stored_from(table, ra, abi->sp, &pc_at) &&
-        is_stored_from(table, row->columns[abi->fp], abi->sp, &fp_at))
+    if (is_stored_from_sp(table, row, sp.kind == CFI_OFFSET ? sp : row->cfa, abi, &sp_at) &&
+        is_stored_from_sp(table, row, ra, abi, &pc_at) &&
+        is_stored_from_sp(table, row, row->columns[abi->fp], abi, &fp_at))
         rule = pack(RULE_SIGNAL, sp_at, pc_at, fp_at);
     rule.kind = RULE_SIGNAL;
     return rule;
@@ -85,7 +96,10 @@ struct unwind_rule cfi_compact_rule(const struct cfi_table *table, uint64_t addr
     struct cfi_fde fde;
     struct cfi_row row;
 
-    if (!cfi_table_find(table, address, &fde))
+    /* A caller is looked up one byte before its return address. Most signal trampolines start their
+     * FDE a byte early for that, but those in the vDSO of newer kernels don't. */
+    if (!cfi_table_find(table, address, &fde) &&
+        !(cfi_table_find(table, ++address, &fde) && fde.is_signal_frame))
         return (struct unwind_rule){.kind = RULE_MISSING};
     if (!cfi_row_find(table, &fde, address, &row))
         return COMPLEX;

@@ -189,25 +189,10 @@ enum return_site rule_source_find_return_site(const struct code_place *place)
     return (enum return_site)(recall(place, FACT_RETURN_SITE, read_return_site) - ANSWER_YES);
 }
 
-/* A caller is looked up one byte before its return address. Most signal trampolines start their
- * FDE a byte early for that, but those in the vDSO of newer kernels don't. */
-static struct unwind_rule find_in_cfi(const struct code_place *place)
-{
-    const struct cfi_table *table = &place->mapping->module->eh_frame;
-    struct unwind_rule rule = cfi_compact_rule(table, place->offset, place->abi);
-
-    if (rule.kind != RULE_MISSING)
-        return rule;
-
-    struct unwind_rule next = cfi_compact_rule(table, place->offset + 1, place->abi);
-
-    return next.kind == RULE_SIGNAL ? next : rule;
-}
-
 static struct unwind_rule find_in_file(const struct code_place *place)
 {
     const struct module *module = place->mapping->module;
-    struct unwind_rule rule = find_in_cfi(place);
+    struct unwind_rule rule = cfi_compact_rule(&module->eh_frame, place->offset, place->abi);
     struct unwind_rule in_stub;
 
     /* GNU's linkers describe a PLT by an expression, which would take a full step each time. */

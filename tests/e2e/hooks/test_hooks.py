@@ -95,6 +95,15 @@ def test_small_and_foreign_stacks(record, cramped):
 
 
 @both_word_sizes
+@pytest.mark.parametrize("kind", ["plain", "info"])
+def test_a_handlers_stack_goes_on_past_the_signal_frame(record, cramped, kind):
+    (row,) = rows_of_kind(record_heap(record, cramped, "handler", kind))
+    assert row["stack"][-1] == "site_handler"
+    assert "raise_with_flags" in row["stack"]
+    assert row["stack"][0] == "_start"
+
+
+@both_word_sizes
 @pytest.mark.parametrize("depth", [100, 20000])
 def test_a_deep_stack_is_whole_or_marked(record, cramped, depth):
     (row,) = rows_of_kind(record_heap(record, cramped, "deep", depth))

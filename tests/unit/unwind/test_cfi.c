@@ -249,6 +249,29 @@ TEST(states_nest_and_registers_return_to_the_cies_rules)
     }
 }
 
+static void assert_rule(struct unwind_rule found, struct unwind_rule expected)
+{
+    assert_int_equal((union unwind_rule_word){found}.word, (union unwind_rule_word){expected}.word);
+}
+
+/* As in the 32-bit vDSO of newer kernels, whatever kernel runs the test. */
+TEST(a_trampoline_is_found_from_the_byte_before_its_fde)
+{
+    static const uint8_t bytes[] =
+        "\x0a\0\0\0\xff\xff\xff\xff\x01S\0\x01\x7c\x08" /* the CIE */
+        "\x18\0\0\0\0\0\0\0\0\x10\0\0\x0a\0\0\0"        /* 0x1000 to 0x100a */
+        "\x0c\x04\x04"                                  /* the CFA is esp + 4 */
+        "\x11\x08\x72\x11\x04\x79\x11\x05\x7a"; /* eip at 56 from it, esp at 28, ebp at 24 */
+    struct cfi_table table = {bytes, sizeof bytes - 1, .word_bytes = 4, .is_debug_frame = true};
+    struct cfi_index_entry index;
+
+    cfi_table_build_index(&table, &index, 1);
+    assert_rule(cfi_compact_rule(&table, 0xfff, arch_frame_abi(true)),
+                (struct unwind_rule){
+                    .kind = RULE_SIGNAL, .cfa_offset = 32, .ra_offset = 60, .fp_offset = 28});
+    assert_int_equal(cfi_compact_rule(&table, 0xffe, arch_frame_abi(true)).kind, RULE_MISSING);
+}
+
 static const struct frame_abi arm64_abi = {
     .word_bytes = 8,
     .sp = 31,
@@ -258,10 +281,12 @@ static const struct frame_abi arm64_abi = {
     .frame_record = {.kind = RULE_FROM_FP, .cfa_offset = 16, .ra_offset = -8, .fp_offset = -16},
 };
 
-/* An .eh_frame at 0x450 from clang 14 for aarch64, with -mbranch-protection=pac-ret. llvm-dwarfdump
- * gives its rows as: 0x104c4: CFA=WSP                    a leaf 0x104cc: CFA=WSP a leaf with
- * variables 0x104d0: CFA=WSP+32 0x104e4: CFA=WSP                    a function that calls, up to
- * 0x10514 0x104f4: CFA=W29+32: W19=[CFA-16], W29=[CFA-32], W30=[CFA-24] */
+/* An .eh_frame at 0x450 from clang 14 for aarch64, with -mbranch-protection=pac-ret. The rows are
+ * from llvm-dwarfdump:
+ * - 0x104c4, a leaf: CFA=WSP
+ * - 0x104cc, a leaf with variables: CFA=WSP, and from 0x104d0 CFA=WSP+32
+ * - 0x104e4 to 0x10514, a function that calls: CFA=WSP, and from 0x104f4 CFA=W29+32, W19=[CFA-16],
+ *   W29=[CFA-32], W30=[CFA-24] */
 static struct unwind_rule arm64_rule(uint64_t address)
 {
     static const uint8_t bytes[] =
@@ -277,11 +302,6 @@ static struct unwind_rule arm64_rule(uint64_t address)
     return cfi_compact_rule(&table, address, &arm64_abi);
 }
 
-static void assert_rule(struct unwind_rule found, struct unwind_rule expected)
-{
-    assert_int_equal((union unwind_rule_word){found}.word, (union unwind_rule_word){expected}.word);
-}
-
 TEST(arm64_has_the_return_address_in_the_link_register_until_it_is_saved)
 {
     assert_rule(arm64_rule(0x104c8), arm64_abi.at_entry);
@@ -293,6 +313,7 @@ TEST(arm64_has_the_return_address_in_the_link_register_until_it_is_saved)
     assert_rule(arm64_rule(0x104f4),
                 (struct unwind_rule){
                     .kind = RULE_FROM_FP, .cfa_offset = 32, .ra_offset = -24, .fp_offset = -32});
+    assert_int_equal(arm64_rule(0x104c3).kind, RULE_MISSING);
     assert_int_equal(arm64_rule(0x10514).kind, RULE_MISSING);
 }
 
@@ -364,6 +385,7 @@ int run_cfi_tests(void)
         cmocka_unit_test(the_rows_of_32_bit_libc_are_readelfs),
         cmocka_unit_test(the_rows_of_libstdcxx_are_readelfs_by_an_index_that_was_built),
         cmocka_unit_test(states_nest_and_registers_return_to_the_cies_rules),
+        cmocka_unit_test(a_trampoline_is_found_from_the_byte_before_its_fde),
         cmocka_unit_test(arm64_has_the_return_address_in_the_link_register_until_it_is_saved),
         cmocka_unit_test(the_link_register_leads_out_of_an_innermost_frame_only),
         cmocka_unit_test(expressions_compute_at_their_own_word_size),

@@ -83,6 +83,25 @@ static void run_stacks(char **unused)
     state("site_fiber", 2, 600);
 }
 
+SITE void site_handler(int number)
+{
+    used(malloc(number)); /* NOLINT(bugprone-signal-handler,cert-*): it is raised, not sent */
+}
+
+SITE void raise_with_flags(int flags)
+{
+    struct sigaction action = {.sa_handler = site_handler, .sa_flags = flags};
+
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+    CHECK(raise(SIGUSR1) == 0);
+}
+
+/* handler plain|info: in 32-bit code, the two kinds of handler return to different trampolines. */
+static void run_handler(char **arguments)
+{
+    raise_with_flags(strcmp(arguments[0], "info") == 0 ? SA_SIGINFO : 0);
+}
+
 SITE void site_deep(void)
 {
     LEAK(400);
@@ -213,7 +232,7 @@ int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
         {"stacks", run_stacks}, {"deep", run_deep},         {"libraries", run_libraries},
-        {"loader", run_loader}, {"filtered", run_filtered},
+        {"loader", run_loader}, {"filtered", run_filtered}, {"handler", run_handler},
     };
 
     (void)count;
