@@ -8,12 +8,6 @@
 #define SEARCH_NS (5 * NS_PER_MS)
 #define BREAK_NS (100 * NS_PER_US) /* for which a thread runs on before it is stopped again */
 
-struct search {
-    struct stub_run *run;
-    pid_vec tids;
-    struct tracer_request request;
-};
-
 static bool sees_same_file(pid_t tid, const char *path)
 {
     char *inner_path = memory_format("/proc/%d/root%s", tid, path);
@@ -26,14 +20,13 @@ static bool sees_same_file(pid_t tid, const char *path)
     return is_same && strlen(path) < STUB_PATH_BYTES;
 }
 
-static void enter(struct search *search)
+static void enter(struct stub_run *run, struct tracer_request *request)
 {
-    struct stub_run *run = search->run;
     struct tracer *tracer = run->sampler->tracer;
     struct tracer_reply reply;
 
-    search->request.type = TRACER_ENTER;
-    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STUB_TIMEOUT_NS, &reply)) {
+    request->type = TRACER_ENTER;
+    if (!tracer_ask(tracer, request, 2 * TRACER_STUB_TIMEOUT_NS, &reply)) {
         run->has_entered = true;
         return;
     }
@@ -46,16 +39,15 @@ static void enter(struct search *search)
 }
 
 /* After an exec the inspection's memory can't be read, and its addresses mean nothing. */
-static void try_thread(struct search *search, pid_t tid)
+static void try_thread(struct stub_run *run, struct tracer_request *request, pid_t tid)
 {
-    struct stub_run *run = search->run;
     struct tracer *tracer = run->sampler->tracer;
     struct tracer_reply reply;
     char byte;
 
-    search->request.type = TRACER_HOLD;
-    search->request.tid = tid;
-    if (!tracer_ask(tracer, &search->request, 2 * TRACER_STOP_TIMEOUT_NS, &reply))
+    request->type = TRACER_HOLD;
+    request->tid = tid;
+    if (!tracer_ask(tracer, request, 2 * TRACER_STOP_TIMEOUT_NS, &reply))
         return;
     if (reply.outcome == OUTCOME_REFUSED) {
         run->cause = reply.cause;
@@ -67,16 +59,16 @@ static void try_thread(struct search *search, pid_t tid)
     uint64_t held_ns = clock_now_ns();
     enum safe_point point =
         inspection_read(run->inspection, reply.call.sp, &byte, 1)
-            ? safe_point_check(run->sampler, run->inspection, &reply, &search->request.is_in_libc)
+            ? safe_point_check(run->sampler, run->inspection, &reply, &request->is_in_libc)
             : POINT_UNFIT;
 
     run->best_point = MAX(run->best_point, point);
     if (point == POINT_SAFE) {
-        enter(search);
+        enter(run, request);
         return;
     }
-    search->request.type = TRACER_RELEASE;
-    tracer_send(tracer, &search->request);
+    request->type = TRACER_RELEASE;
+    tracer_send(tracer, request);
     run->pause_ns = MAX(run->pause_ns, reply.pause_ns + clock_now_ns() - held_ns);
 }
 
@@ -88,18 +80,18 @@ static bool is_running(const struct inspection *inspection, pid_t tid)
 }
 
 /* Only a thread that runs can be somewhere else at the next try. */
-static void search_threads(struct search *search)
+static void search_threads(struct stub_run *run, struct tracer_request *request,
+                           const pid_vec *tids)
 {
     uint64_t end_ns = clock_now_ns() + SEARCH_NS;
 
-    for (bool is_first = true, has_tried = true; has_tried && !search->run->cause;
-         is_first = false) {
+    for (bool is_first = true, has_tried = true; has_tried && !run->cause; is_first = false) {
         has_tried = false;
-        for (size_t i = 0; i < search->tids.count; i++) {
-            if (!is_first && !is_running(search->run->inspection, search->tids.items[i]))
+        for (size_t i = 0; i < tids->count; i++) {
+            if (!is_first && !is_running(run->inspection, tids->items[i]))
                 continue;
-            try_thread(search, search->tids.items[i]);
-            if (search->run->has_entered || clock_now_ns() > end_ns)
+            try_thread(run, request, tids->items[i]);
+            if (run->has_entered || clock_now_ns() > end_ns)
                 return;
             has_tried = true;
         }
@@ -111,19 +103,17 @@ void stub_run_try(struct stub_run *run)
 {
     const struct hook_library *library = run->plan->library;
     const struct inspection *inspection = run->inspection;
-    struct search search = {
-        .run = run,
-        .request = {.pid = inspection->pid,
-                    .has_siblings =
-                        target_process(&run->sampler->target, inspection->pid)->thread_count > 1,
-                    .is_compat = inspection->is_compat,
-                    .needs_library = library != NULL,
-                    .has_library_path = library && sees_same_file(inspection->tid, library->path),
-                    .plan = *run->plan}};
+    struct tracer_request request = {
+        .pid = inspection->pid,
+        .has_siblings = target_process(&run->sampler->target, inspection->pid)->thread_count > 1,
+        .is_compat = inspection->is_compat,
+        .needs_library = library != NULL,
+        .has_library_path = library && sees_same_file(inspection->tid, library->path),
+        .plan = *run->plan};
+    pid_vec tids = {0};
 
     run->result.pool_fd = -1;
-    safe_point_list(run->sampler, inspection, run->plan->needs_first_thread, run->cursor,
-                    &search.tids);
-    search_threads(&search);
-    vec_free(&search.tids);
+    safe_point_list(run->sampler, inspection, run->plan->needs_first_thread, run->cursor, &tids);
+    search_threads(run, &request, &tids);
+    vec_free(&tids);
 }

@@ -11,7 +11,7 @@
 #include "procfs/task.h"
 #include "symbols/elf/elf_file.h"
 
-void hook_library_explain(enum program_kind kind, const char *name, struct error *error)
+bool hook_library_explain(enum program_kind kind, const char *name, struct error *error)
 {
     static const char *const reasons[PROGRAM_KIND_COUNT] = {
         [PROGRAM_STATIC] = "is linked statically, so it can't load the hooks",
@@ -41,8 +41,8 @@ void hook_library_explain(enum program_kind kind, const char *name, struct error
         [PROGRAM_LACKS_COMPAT_LIBRARY] = ("is a 32-bit program, and " HOOK_COMPAT_LIBRARY
                                           " is out of reach; build dprof with gcc-multilib")};
 
-    error_format(error, "%s %s", name,
-                 kind < PROGRAM_KIND_COUNT && reasons[kind] ? reasons[kind] : "has no hooks");
+    return error_set(error, "%s %s", name,
+                     kind < PROGRAM_KIND_COUNT && reasons[kind] ? reasons[kind] : "has no hooks");
 }
 
 /* Beside dprof in a build tree, near it in a tree that was moved, or where it was installed. */
@@ -89,42 +89,31 @@ char *hook_library_choose(char *const *command, struct error *error)
     return NULL;
 }
 
-static void read_stub(const struct elf_file *file, byte_vec *stub)
+static bool read_bytes(const struct elf_file *file, uint64_t offset, uint64_t size_bytes,
+                       byte_vec *bytes)
 {
-    Elf *elf = elf_file_begin(file);
-    size_t names = 0;
-    GElf_Shdr header;
-
-    elf_getshdrstrndx(elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        const Elf_Data *data =
-            name && !strcmp(name, STUB_SECTION) ? elf_rawdata(section, NULL) : NULL;
-
-        if (data && data->d_buf && data->d_size <= STUB_MAX_BYTES)
-            vec_append(stub, data->d_buf, data->d_size);
-    }
-    elf_end(elf);
+    vec_resize(bytes, MIN(size_bytes, (uint64_t)file->status.st_size));
+    return bytes->count == size_bytes && io_read_at(file->fd, bytes->items, bytes->count, offset);
 }
 
-static bool read_image(const struct elf_file *file, byte_vec *image)
+static bool read_parts(const struct elf_file *file, struct hook_library *library)
 {
-    uint64_t size_bytes = sizeof(Elf64_Ehdr);
+    struct elf_range stub = file->hook_stub;
+    uint64_t image_bytes = sizeof(Elf64_Ehdr);
 
     for (size_t i = 0; i < file->segments.count; i++)
-        size_bytes =
-            MAX(size_bytes, file->segments.items[i].p_offset + file->segments.items[i].p_filesz);
-    vec_resize(image, MIN(size_bytes, (uint64_t)file->status.st_size));
-    if (!io_read_at(file->fd, image->items, image->count, 0) || image->count < size_bytes)
+        image_bytes =
+            MAX(image_bytes, file->segments.items[i].p_offset + file->segments.items[i].p_filesz);
+    if (!stub.size_bytes || stub.size_bytes > STUB_MAX_BYTES ||
+        !read_bytes(file, 0, image_bytes, &library->image))
         return false;
-    remote_elf_drop_sections((union elf_header *)image->items);
-    return true;
+    remote_elf_drop_sections((union elf_header *)library->image.items);
+    return read_bytes(file, stub.offset, stub.size_bytes, &library->stub);
 }
 
 bool hook_library_read(struct hook_library *library, bool is_compat)
 {
-    struct elf_file file;
+    struct elf_file file = ELF_FILE_CLOSED;
     struct error error;
 
     if (library->path)
@@ -133,13 +122,9 @@ bool hook_library_read(struct hook_library *library, bool is_compat)
 
     int fd = library->path ? io_open_regular(library->path) : -1;
 
-    if (fd >= 0 && elf_file_open(&file, fd, &error)) {
-        if (read_image(&file, &library->image))
-            read_stub(&file, &library->stub);
-        elf_file_close(&file);
-    }
-    if (!library->stub.count)
+    if (fd < 0 || !elf_file_open(&file, fd, &error) || !read_parts(&file, library))
         hook_library_free(library);
+    elf_file_close(&file);
     return library->path != NULL;
 }
 

@@ -25,7 +25,7 @@ char *hook_library_choose(char *const *command, struct error *error);
 bool hook_library_read(struct hook_library *library, bool is_compat);
 void hook_library_free(struct hook_library *library);
 
-/* Says why a program of that kind goes without hooks. */
-void hook_library_explain(enum program_kind kind, const char *name, struct error *error);
+/* Says why a program of that kind goes without hooks, and returns false. */
+bool hook_library_explain(enum program_kind kind, const char *name, struct error *error);
 
 #endif

@@ -190,12 +190,10 @@ bool load_plan_make(struct load_plan *plan, const struct inspection *inspection,
         return false;
     plan->needs_first_thread = !memory_limits_allow_arena(inspection->tid);
     plan->library = &libraries[inspection->is_compat];
-    if (!hook_library_read(&libraries[inspection->is_compat], inspection->is_compat)) {
-        hook_library_explain(inspection->is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY
-                                                   : PROGRAM_LACKS_LIBRARY,
-                             name, error);
-        return false;
-    }
+    if (!hook_library_read(&libraries[inspection->is_compat], inspection->is_compat))
+        return hook_library_explain(inspection->is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY
+                                                          : PROGRAM_LACKS_LIBRARY,
+                                    name, error);
     return place_stub(plan, inspection, &inspection_find_role(inspection, ROLE_LOADER)->image) ||
            place_stub(plan, inspection, &inspection_find_role(inspection, ROLE_LIBC)->image) ||
            place_stub(plan, inspection, &inspection->program->image) ||

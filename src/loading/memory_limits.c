@@ -35,10 +35,8 @@ bool memory_limits_check(pid_t tid, bool is_loading, const char *name, struct er
     struct task_status status = {0};
 
     procfs_read_status(tid, &status);
-    if (find_share(tid) < MEMORY_SHARE_LEAST_BYTES) {
-        hook_library_explain(PROGRAM_LIMITED, name, error);
-        return false;
-    }
+    if (find_share(tid) < MEMORY_SHARE_LEAST_BYTES)
+        return hook_library_explain(PROGRAM_LIMITED, name, error);
     if (!is_loading)
         return true;
     if (status.mapped_bytes + 2 * (uint64_t)MEMORY_SHARE_LEAST_BYTES >

@@ -20,12 +20,6 @@ enum {
 #define EITHER(image, both, field) ((image)->is_compat ? (both).compat.field : (both).wide.field)
 #define SIZE_OF(image, both) ((image)->is_compat ? sizeof(both).compat : sizeof(both).wide)
 
-static bool read_at(const struct remote_image *image, uint64_t address, void *bytes,
-                    size_t size_bytes)
-{
-    return io_read_at(image->memory_fd, bytes, size_bytes, address);
-}
-
 /* The loader adds the bias to each address, unless the section is read-only. */
 static void read_dynamic(struct remote_image *image, uint64_t address, size_t size_bytes)
 {
@@ -37,7 +31,7 @@ static void read_dynamic(struct remote_image *image, uint64_t address, size_t si
     size_t step = SIZE_OF(image, entry);
 
     size_bytes = MIN(size_bytes, sizeof bytes);
-    if (!read_at(image, address, bytes, size_bytes))
+    if (!io_read_at(image->memory_fd, bytes, size_bytes, address))
         return;
     for (size_t at = 0; at + step <= size_bytes; at += step) {
         memcpy(&entry, bytes + at, step);
@@ -95,7 +89,7 @@ static uint32_t word_at(const struct remote_image *image, uint64_t table, uint64
 {
     uint32_t word = 0;
 
-    return read_at(image, table + index * sizeof word, &word, sizeof word) ? word : 0;
+    return io_read_at(image->memory_fd, &word, sizeof word, table + index * sizeof word) ? word : 0;
 }
 
 static bool matches(const struct remote_image *image, uint32_t index, const char *name,
@@ -108,10 +102,11 @@ static bool matches(const struct remote_image *image, uint32_t index, const char
         Elf64_Sym wide;
     } symbol;
 
-    if (!read_at(image, image->symbols + index * SIZE_OF(image, symbol), &symbol,
-                 SIZE_OF(image, symbol)) ||
+    if (!io_read_at(image->memory_fd, &symbol, SIZE_OF(image, symbol),
+                    image->symbols + index * SIZE_OF(image, symbol)) ||
         EITHER(image, symbol, st_shndx) == SHN_UNDEF ||
-        !read_at(image, image->names + EITHER(image, symbol, st_name), text, size_bytes) ||
+        !io_read_at(image->memory_fd, text, size_bytes,
+                    image->names + EITHER(image, symbol, st_name)) ||
         memcmp(text, name, size_bytes) != 0)
         return false;
     *found =

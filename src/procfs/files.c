@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/os/io.h"
@@ -37,38 +36,41 @@ bool procfs_read_file(const char *path, byte_vec *bytes)
     return bytes->count > 0;
 }
 
-bool procfs_visit_lines(const char *path, bool (*visit)(void *context, char *line), void *context)
+struct procfs_lines procfs_lines_open(const char *path)
 {
-    FILE *file = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
-    bool has_lines = false;
-
-    if (!file)
-        return false;
-    for (bool goes_on = true; goes_on && getline(&line, &capacity, file) > 0; has_lines = true)
-        goes_on = visit(context, line);
-    free(line);
-    fclose(file);
-    return has_lines;
+    return (struct procfs_lines){.file = fopen(path, "re")};
 }
 
-void procfs_visit_descriptors(pid_t tid, size_t max_count,
-                              bool (*visit)(void *context, const char *link, const char *name),
-                              void *context)
+bool procfs_lines_next(struct procfs_lines *lines)
+{
+    return lines->file && getline(&lines->line, &lines->capacity, lines->file) > 0;
+}
+
+void procfs_lines_close(struct procfs_lines *lines)
+{
+    free(lines->line);
+    if (lines->file)
+        fclose(lines->file);
+}
+
+bool procfs_find_descriptor(pid_t tid, size_t max_count,
+                            bool (*matches)(void *context, const char *link, const char *name),
+                            void *context)
 {
     DIR *folder = opendir(PROCFS_PATH("%d/fd", tid));
     const struct dirent *entry;
     char name[PATH_MAX];
+    bool is_found = false;
 
     if (!folder)
-        return;
-    for (size_t i = 0; i < max_count && (entry = readdir(folder)); i++) {
+        return false;
+    for (size_t i = 0; !is_found && i < max_count && (entry = readdir(folder)); i++) {
         ssize_t length = readlinkat(dirfd(folder), entry->d_name, name, sizeof name - 1);
 
         name[MAX(length, 0)] = '\0';
-        if (length > 0 && !visit(context, PROCFS_PATH("%d/fd/%s", tid, entry->d_name), name))
-            break;
+        is_found =
+            length > 0 && matches(context, PROCFS_PATH("%d/fd/%s", tid, entry->d_name), name);
     }
     closedir(folder);
+    return is_found;
 }

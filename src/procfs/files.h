@@ -3,6 +3,7 @@
 #define DPROF_PROCFS_FILES_H
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
@@ -21,11 +22,19 @@ const char *procfs_format_path(char path[PROCFS_PATH_BYTES], const char *format,
  * has any. */
 bool procfs_read_file(const char *path, byte_vec *bytes);
 
-/* Both go on for as long as `visit` returns true. The first returns whether there was any line. */
-bool procfs_visit_lines(const char *path, bool (*visit)(void *context, char *line), void *context);
-/* Visits up to `max_count` descriptors, each by its link in /proc and the name that this holds. */
-void procfs_visit_descriptors(pid_t tid, size_t max_count,
-                              bool (*visit)(void *context, const char *link, const char *name),
-                              void *context);
+struct procfs_lines {
+    FILE *file; /* NULL if it couldn't be opened, and so has no lines */
+    char *line; /* the latest */
+    size_t capacity;
+};
+
+struct procfs_lines procfs_lines_open(const char *path);
+bool procfs_lines_next(struct procfs_lines *lines);
+void procfs_lines_close(struct procfs_lines *lines);
+
+/* Tries up to `max_count` descriptors, each by its link in /proc and the name that this holds. */
+bool procfs_find_descriptor(pid_t tid, size_t max_count,
+                            bool (*matches)(void *context, const char *link, const char *name),
+                            void *context);
 
 #endif

@@ -47,46 +47,34 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
     return true;
 }
 
-struct maps_visitor {
-    void (*visit)(void *context, const struct maps_line *line);
-    void *context;
-};
-
-static bool visit_line(void *context, char *line)
-{
-    const struct maps_visitor *visitor = context;
-    struct maps_line parsed;
-
-    if (procfs_parse_maps_line(line, &parsed))
-        visitor->visit(visitor->context, &parsed);
-    return true;
-}
-
 bool procfs_read_maps(pid_t tid, void (*visit)(void *context, const struct maps_line *line),
                       void *context)
 {
-    return procfs_visit_lines(PROCFS_PATH("%d/maps", tid), visit_line,
-                              &(struct maps_visitor){visit, context});
+    struct procfs_lines lines = procfs_lines_open(PROCFS_PATH("%d/maps", tid));
+    struct maps_line parsed;
+    bool has_lines = false;
+
+    for (; procfs_lines_next(&lines); has_lines = true)
+        if (procfs_parse_maps_line(lines.line, &parsed))
+            visit(context, &parsed);
+    procfs_lines_close(&lines);
+    return has_lines;
 }
 
 /* The kernel walks the pages of every mapping that a read reaches, so reads are kept short. */
 bool procfs_is_first_mapping_locked(pid_t tid)
 {
+    struct procfs_lines lines = procfs_lines_open(PROCFS_PATH("%d/smaps", tid));
     char buffer[SHORT_READ_BYTES];
-    char *line = NULL;
-    size_t capacity = 0;
     bool has_flags = false;
-    FILE *file = fopen(PROCFS_PATH("%d/smaps", tid), "re");
 
-    if (!file)
-        return false;
-    setvbuf(file, buffer, _IOFBF, sizeof buffer);
-    while (!has_flags && getline(&line, &capacity, file) > 0)
-        has_flags = text_starts_with(line, "VmFlags:");
+    if (lines.file)
+        setvbuf(lines.file, buffer, _IOFBF, sizeof buffer);
+    while (!has_flags && procfs_lines_next(&lines))
+        has_flags = text_starts_with(lines.line, "VmFlags:");
 
-    bool is_locked = has_flags && strstr(line, " lo ");
+    bool is_locked = has_flags && strstr(lines.line, " lo ");
 
-    free(line);
-    fclose(file);
+    procfs_lines_close(&lines);
     return is_locked;
 }

@@ -77,20 +77,6 @@ int process_root_share(process_root_vec *roots, pid_t tid)
     return root.fd;
 }
 
-void process_root_sweep(process_root_vec *roots)
-{
-    for (size_t i = roots->count; i--;) {
-        struct process_root *root = &roots->items[i];
-
-        if (root->is_used) {
-            root->is_used = false;
-        } else {
-            io_close(&root->fd);
-            *root = roots->items[--roots->count];
-        }
-    }
-}
-
 const char *process_root_strip(pid_t tid, const char *path)
 {
     char root[PATH_MAX];

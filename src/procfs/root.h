@@ -13,7 +13,6 @@ struct process_root {
     dev_t device;
     ino_t inode;
     ino_t mount_namespace;
-    bool is_used; /* set by the list's owner, before each sweep */
 };
 
 typedef VEC(struct process_root) process_root_vec;
@@ -22,8 +21,6 @@ typedef VEC(struct process_root) process_root_vec;
 bool process_root_open(pid_t tid, struct process_root *root);
 /* Returns the list's descriptor for the thread's root, or -1 if that is dprof's or unknown. */
 int process_root_share(process_root_vec *roots, pid_t tid);
-/* Closes those that aren't marked as used, and clears the marks. */
-void process_root_sweep(process_root_vec *roots);
 
 /* /proc shows the paths of a process under chroot from outside its root. Returns the rest of such
  * a path, from that root on, or NULL. */

@@ -76,46 +76,32 @@ char *socket_table_parse_line(const char *table, char *line, uint64_t *inode)
     return name;
 }
 
-struct socket_visitor {
-    const char *table;
-    bool (*visit)(void *context, uint64_t inode, const char *name);
-    void *context;
-};
-
-static bool visit_line(void *context, char *line)
-{
-    const struct socket_visitor *visitor = context;
-    uint64_t inode;
-    char *name = socket_table_parse_line(visitor->table, line, &inode);
-    bool goes_on = !name || visitor->visit(visitor->context, inode, name);
-
-    free(name);
-    return goes_on;
-}
-
 void socket_table_read(pid_t tid, const char *table,
                        bool (*visit)(void *context, uint64_t inode, const char *name),
                        void *context)
 {
-    procfs_visit_lines(PROCFS_PATH("%d/net/%s", tid, table), visit_line,
-                       &(struct socket_visitor){table, visit, context});
-}
+    struct procfs_lines lines = procfs_lines_open(PROCFS_PATH("%d/net/%s", tid, table));
 
-/* Clears the inode that it is given once it has found that as a stream. */
-static bool find_stream(void *context, char *line)
-{
-    uint64_t *inode = context;
-    const char *columns[UNIX_INODE + 1];
+    for (bool goes_on = true; goes_on && procfs_lines_next(&lines);) {
+        uint64_t inode;
+        char *name = socket_table_parse_line(table, lines.line, &inode);
 
-    if (split_columns(line, columns, ARRAY_COUNT(columns)) &&
-        strtoull(columns[UNIX_INODE], NULL, 10) == *inode &&
-        strtoul(columns[UNIX_TYPE], NULL, 16) == SOCK_STREAM)
-        *inode = 0;
-    return *inode != 0;
+        goes_on = !name || visit(context, inode, name);
+        free(name);
+    }
+    procfs_lines_close(&lines);
 }
 
 bool socket_table_is_unix_stream(pid_t tid, uint64_t inode)
 {
-    return inode && procfs_visit_lines(PROCFS_PATH("%d/net/unix", tid), find_stream, &inode) &&
-           !inode;
+    struct procfs_lines lines = procfs_lines_open(PROCFS_PATH("%d/net/unix", tid));
+    const char *columns[UNIX_INODE + 1];
+    bool is_stream = false;
+
+    while (inode && !is_stream && procfs_lines_next(&lines))
+        is_stream = split_columns(lines.line, columns, ARRAY_COUNT(columns)) &&
+                    strtoull(columns[UNIX_INODE], NULL, 10) == inode &&
+                    strtoul(columns[UNIX_TYPE], NULL, 16) == SOCK_STREAM;
+    procfs_lines_close(&lines);
+    return is_stream;
 }

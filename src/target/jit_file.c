@@ -18,34 +18,19 @@ enum {
  * while a hypervisor holds back the CPU that advances it. */
 #define FILE_TIME_LAG_NS (50 * NS_PER_MS)
 
-/* The process's id in the innermost of its namespaces. */
-static long read_own_pid(const struct thread *thread)
-{
-    struct task_status status;
-
-    return procfs_read_status(thread->tid, &status) && status.inner_ids.pid ? status.inner_ids.pid
-                                                                            : thread->process->pid;
-}
-
-static void read_users(struct jit_file *file, pid_t tid)
-{
-    struct task_status status;
-
-    if (!procfs_read_status(tid, &status))
-        return;
-    memcpy(file->users, status.users, sizeof file->users);
-    file->group = status.group;
-}
-
 void jit_file_init(struct jit_file *file, const struct thread *thread)
 {
     const struct process *process = thread->process;
     struct process_root root;
     struct task_stat stat;
+    struct task_status status = {0};
 
-    *file = (struct jit_file){.root_fd = -1, .fd = -1};
-    snprintf(file->path, sizeof file->path, "/tmp/perf-%d.map", (int)read_own_pid(thread));
-    read_users(file, thread->tid);
+    procfs_read_status(thread->tid, &status);
+    *file = (struct jit_file){.group = status.group, .root_fd = -1, .fd = -1};
+    memcpy(file->users, status.users, sizeof file->users);
+    /* The process goes by its id in the innermost of its namespaces. */
+    snprintf(file->path, sizeof file->path, "/tmp/perf-%d.map",
+             status.inner_ids.pid ? status.inner_ids.pid : process->pid);
     if (!process_root_open(thread->tid, &root))
         return;
     file->root_fd = root.fd;

@@ -36,7 +36,7 @@ static void rebase(struct perf_accounting *accounting)
 
 static void restart_totals(struct perf_accounting *accounting)
 {
-    accounting->counted_base_ns = perf_events_read(accounting->events).time_ns;
+    accounting->counted_base_ns = perf_events_read(&accounting->events->fds).time_ns;
     accounting->uncounted_ns = 0;
     perf_totals_start(&accounting->totals, &accounting->sampler->target);
 }
@@ -244,7 +244,7 @@ static void reconcile_processes(struct perf_accounting *accounting, bool is_fina
 
     uint64_t used_ns = perf_totals_read(&accounting->totals, &accounting->sampler->target);
     uint64_t counted_ns =
-        MAX(perf_events_read(accounting->events).time_ns, accounting->explained_ns);
+        MAX(perf_events_read(&accounting->events->fds).time_ns, accounting->explained_ns);
     uint64_t missing_ns =
         excess(used_ns, counted_ns - accounting->counted_base_ns + accounting->uncounted_ns) /
         NS_PER_MS * NS_PER_MS;
@@ -265,7 +265,8 @@ static void reconcile_totals(struct perf_accounting *accounting, uint64_t draine
     accounting->read_ns = drained_ns;
     accounting->has_exits = false;
     if (is_final || allowance_ns(accounting) >= MATERIAL_NS || accounting->bursts->fds.count)
-        reconcile_brief_threads(accounting, perf_events_read(accounting->events).time_ns, is_final);
+        reconcile_brief_threads(accounting, perf_events_read(&accounting->events->fds).time_ns,
+                                is_final);
     if (is_final || drained_ns >= accounting->totals.next_ns)
         reconcile_processes(accounting, is_final);
 }
@@ -276,7 +277,7 @@ void perf_accounting_reconcile(struct perf_accounting *accounting, uint64_t drai
     /* What was missed along with lost samples is left out with them, so that shares stay right. */
     if (accounting->needs_rebase) {
         rebase(accounting);
-        accounting->explained_ns = perf_events_read(accounting->events).time_ns;
+        accounting->explained_ns = perf_events_read(&accounting->events->fds).time_ns;
         accounting->exit_allowance_ns = 0;
         perf_bursts_close(accounting->bursts, accounting->events);
         restart_totals(accounting);

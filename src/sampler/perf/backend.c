@@ -280,7 +280,7 @@ static void pause_events(struct sampler *sampler)
 {
     struct perf_sampler *perf = sampler->backend;
 
-    perf_events_switch(&perf->events, false);
+    perf_events_switch(&perf->events.fds, false);
     flush(perf);
 }
 
@@ -289,7 +289,7 @@ static void resume_events(struct sampler *sampler)
 {
     struct perf_sampler *perf = sampler->backend;
 
-    perf_events_switch(&perf->events, true);
+    perf_events_switch(&perf->events.fds, true);
     resync(perf, true);
     perf->accounting.needs_rebase = true;
     perf_accounting_reconcile(&perf->accounting, clock_now_ns(), false);
@@ -310,13 +310,6 @@ static void destroy(struct sampler *sampler)
     free(perf);
 }
 
-static unsigned allowed_frequency_hz(const struct sampler_config *config)
-{
-    unsigned frequency_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
-
-    return MIN(frequency_hz, perf_events_highest_hz());
-}
-
 /* Every process that the user named needs at least one thread with events. */
 static bool check_coverage(const struct perf_sampler *perf, const struct sampler_config *config,
                            struct error *error)
@@ -329,10 +322,8 @@ static bool check_coverage(const struct perf_sampler *perf, const struct sampler
         for (size_t j = 0; j < target->threads.count && !is_covered; j++)
             is_covered = target->threads.items[j]->process->pid == config->pids[i] &&
                          !thread_account(target->threads.items[j])->is_uncovered;
-        if (!is_covered && target_process(target, config->pids[i])) {
-            perf_explain_error(perf->events.open_errno, config->pids[i], error);
-            return false;
-        }
+        if (!is_covered && target_process(target, config->pids[i]))
+            return perf_explain_error(perf->events.open_errno, config->pids[i], error);
     }
     return true;
 }
@@ -342,8 +333,6 @@ static bool attach(struct perf_sampler *perf, const struct sampler_config *confi
 {
     struct sampler *sampler = perf->sampler;
 
-    if (!perf_events_init(&perf->events, allowed_frequency_hz(config), error))
-        return false;
     sampler->start_ns = clock_now_ns();
     perf_events_attach(&perf->events, &sampler->target, config->is_launched);
     if (!check_coverage(perf, config, error))
@@ -359,13 +348,14 @@ static bool start(struct sampler *sampler, const struct sampler_config *config, 
 {
     struct perf_sampler *perf = memory_zeroed(1, sizeof *perf);
     unsigned wanted_hz = config->frequency_hz ? config->frequency_hz : DEFAULT_HZ;
+    unsigned allowed_hz = MIN(wanted_hz, perf_events_highest_hz());
 
     perf->sampler = perf->accounting.sampler = perf->records.sampler = sampler;
     perf->accounting.events = perf->records.events = &perf->events;
     perf->accounting.bursts = perf->records.bursts = &perf->bursts;
     perf->records.accounting = &perf->accounting;
     sampler->backend = perf;
-    if (!attach(perf, config, error)) {
+    if (!perf_events_init(&perf->events, allowed_hz, error) || !attach(perf, config, error)) {
         destroy(sampler);
         return false;
     }
@@ -379,7 +369,7 @@ static bool start(struct sampler *sampler, const struct sampler_config *config, 
     sampler->frequency_hz = perf->events.frequency_hz;
     if (sampler->frequency_hz < wanted_hz)
         sampler_notice(sampler, "the rate was lowered to %u Hz, to fit %s", sampler->frequency_hz,
-                       sampler->frequency_hz < allowed_frequency_hz(config)
+                       sampler->frequency_hz < allowed_hz
                            ? "the locked memory that `ulimit -l` leaves for buffers"
                            : "kernel.perf_event_max_sample_rate");
     note_uncovered(perf);

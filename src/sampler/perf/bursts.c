@@ -1,6 +1,5 @@
 #include "sampler/perf/bursts.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "sampler/core/jitter.h"
@@ -167,17 +166,11 @@ uint64_t perf_bursts_due_ns(const struct perf_bursts *bursts)
     return bursts->fds.count ? bursts->next_ns : UINT64_MAX;
 }
 
-static void switch_events(const struct perf_bursts *bursts, unsigned long request)
-{
-    for (size_t i = 0; i < bursts->fds.count; i++)
-        ioctl(bursts->fds.items[i], request, 0);
-}
-
 /* Scales the burst samples by the share of their threads' CPU time for which bursts were on. */
 static void update_credit(struct perf_bursts *bursts)
 {
-    uint64_t in_bursts_ns = perf_events_sum(bursts->fds.items, bursts->fds.count).time_ns;
-    uint64_t all_ns = perf_events_sum(bursts->counter_fds.items, bursts->counter_fds.count).time_ns;
+    uint64_t in_bursts_ns = perf_events_read(&bursts->fds).time_ns;
+    uint64_t all_ns = perf_events_read(&bursts->counter_fds).time_ns;
 
     if (in_bursts_ns <= bursts->counted_in_bursts_ns)
         return;
@@ -225,9 +218,9 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
         BURST_NS * perf_events_period_ns(events) / (EXTRA_SAMPLES_FACTOR * bursts->period_ns);
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    switch_events(bursts, PERF_EVENT_IOC_ENABLE);
+    perf_events_switch(&bursts->fds, true);
     clock_poll_until(NULL, 0, clock_now_ns() + BURST_NS);
-    switch_events(bursts, PERF_EVENT_IOC_DISABLE);
+    perf_events_switch(&bursts->fds, false);
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     bursts->next_ns =
         now_ns + jitter_interval_ns(&bursts->random, MAX(cycle_ns, cpu_ns * COST_FACTOR));

@@ -19,9 +19,9 @@ struct perf_bursts {
     uint64_t wanted_until_ns;
     uint64_t resting_until_ns; /* no set is opened before then */
 
-    VEC(int) fds;         /* of the sampling events */
-    VEC(int) counter_fds; /* one for each set, which counts between bursts as well */
-    struct map sets;      /* from an event's id to the number of its set */
+    event_fds fds;         /* of the sampling events */
+    event_fds counter_fds; /* one for each set, which counts between bursts as well */
+    struct map sets;       /* from an event's id to the number of its set */
     uint32_t set_count;
     uint32_t closed_count; /* the sets up to this number are closed */
     uint64_t opened_ns;    /* the last of them */

@@ -132,12 +132,10 @@ static bool open_ring_owners(struct perf_events *events, const struct cpu_list *
 
         int fd = open_ring_owner(events, cpu);
 
-        if (fd >= 0) {
+        if (fd >= 0)
             vec_push(&events->rings, (struct perf_ring){.cpu = cpu, .fd = fd});
-        } else if (!events->rings.count || (errno != EINVAL && errno != ENODEV)) {
-            perf_explain_error(errno, 0, error);
-            return false;
-        }
+        else if (!events->rings.count || (errno != EINVAL && errno != ENODEV))
+            return perf_explain_error(errno, 0, error);
     }
     return true;
 }
@@ -185,10 +183,8 @@ bool perf_events_init(struct perf_events *events, unsigned frequency_hz, struct 
 
     while (!map_rings(events, size_bytes)) {
         size_bytes /= 2;
-        if (size_bytes < MIN_RING_BYTES) {
-            perf_explain_locked_memory(error);
-            return false;
-        }
+        if (size_bytes < MIN_RING_BYTES)
+            return perf_explain_locked_memory(error);
     }
     /* The kernel copies only as much stack as there is, but charges the ring for all that was
      * asked. Where room is short, stacks start smaller and grow when one is cut. */
@@ -417,28 +413,23 @@ bool perf_events_attach(struct perf_events *events, struct target *target, bool 
     return overlaps;
 }
 
-void perf_events_switch(const struct perf_events *events, bool is_on)
+void perf_events_switch(const event_fds *fds, bool is_on)
 {
-    for (size_t i = 0; i < events->fds.count; i++)
-        ioctl(events->fds.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    for (size_t i = 0; i < fds->count; i++)
+        ioctl(fds->items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-struct perf_totals perf_events_sum(const int *fds, size_t count)
+struct perf_totals perf_events_read(const event_fds *fds)
 {
     struct perf_totals totals = {0};
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < fds->count; i++) {
         uint64_t values[2] = {0};
 
-        if (read(fds[i], values, sizeof values) > 0) {
+        if (read(fds->items[i], values, sizeof values) > 0) {
             totals.time_ns += values[0];
             totals.lost += values[1];
         }
     }
     return totals;
-}
-
-struct perf_totals perf_events_read(const struct perf_events *events)
-{
-    return perf_events_sum(events->fds.items, events->fds.count);
 }

@@ -23,6 +23,8 @@ enum {
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
+typedef VEC(int) event_fds;
+
 struct perf_totals {
     uint64_t time_ns; /* on a CPU, by every thread that has or had the events */
     uint64_t lost;
@@ -37,7 +39,7 @@ struct perf_events {
     bool counts_lost; /* Linux 6.0 and later */
     VEC(struct perf_ring) rings;
     struct cpu_list cpus; /* that have a ring, or were refused one */
-    VEC(int) fds;
+    event_fds fds;        /* of the present sets */
     struct perf_periods periods;
     size_t extra_fd_count; /* of dummy events and bursts */
     size_t module_count;   /* as of the last attach, as is the next */
@@ -64,21 +66,19 @@ bool perf_events_can_spare(const struct perf_events *events, size_t fd_count);
 int perf_events_open(struct perf_event_attr *attributes, pid_t tid, int cpu);
 int perf_events_open_on_ring(struct perf_event_attr *attributes, pid_t tid,
                              const struct perf_ring *ring, uint64_t *id);
-struct perf_totals perf_events_sum(const int *fds, size_t count);
+void perf_events_switch(const event_fds *fds, bool is_on);
+struct perf_totals perf_events_read(const event_fds *fds);
 
 /* Returns 0 if the thread could have events, or else an errno. */
 int perf_events_probe(const struct perf_events *events, pid_t tid);
 /* Replaces the sets with new ones on every thread of the target and its descendants. Threads that
  * get none are marked as uncovered. Returns false if events were off for a moment in between. */
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec);
-void perf_events_switch(const struct perf_events *events, bool is_on);
 /* For a thread that starts others. The dummy event keeps its sampling periods its own. It is opened
  * only if a descriptor is to spare. */
 void perf_events_open_dummy(struct perf_events *events, struct thread *thread);
 void perf_events_close_dummy(struct perf_events *events, struct thread *thread);
 
-/* Over the present sets. */
-struct perf_totals perf_events_read(const struct perf_events *events);
 /* The nominal one. */
 uint64_t perf_events_period_ns(const struct perf_events *events);
 /* How long one busy CPU takes to fill its ring. */

@@ -153,10 +153,9 @@ static void handle_burst_sample(struct perf_records *records, const struct sampl
 {
     struct thread *thread = target_thread(&records->sampler->target, (pid_t)record->tid);
 
-    if (!thread || !perf_bursts_want(records->bursts, thread, record->id))
-        return;
-    perf_bursts_hold(records->bursts, unwind_sample(records, thread, record), records->cpu,
-                     records->time_ns);
+    if (thread && perf_bursts_want(records->bursts, thread, record->id))
+        perf_bursts_hold(records->bursts, unwind_sample(records, thread, record), records->cpu,
+                         records->time_ns);
 }
 
 static void handle_sample(struct perf_records *records, const struct sample_record *record)
@@ -304,7 +303,7 @@ static void handle_lost(struct perf_records *records, const struct lost_record *
 /* A ring tells of its losses only when something is next written to it, which may be never. */
 void perf_records_flush_lost(struct perf_records *records)
 {
-    uint64_t lost = records->events->counts_lost ? perf_events_read(records->events).lost : 0;
+    uint64_t lost = records->events->counts_lost ? perf_events_read(&records->events->fds).lost : 0;
 
     if (lost > records->reported_lost) {
         records->early_lost += lost - records->reported_lost;

@@ -303,19 +303,13 @@ uint64_t uring_trace_read(struct uring_trace *trace)
     return trace->lost;
 }
 
-static bool find_ring(void *context, const char *link, const char *name)
+static bool is_ring(void *context, const char *link, const char *name)
 {
-    bool *has_ring = context;
-
-    (void)link;
-    *has_ring = !strcmp(name, "anon_inode:[io_uring]");
-    return !*has_ring;
+    (void)context, (void)link;
+    return !strcmp(name, "anon_inode:[io_uring]");
 }
 
 bool uring_trace_finds_ring(pid_t pid)
 {
-    bool has_ring = false;
-
-    procfs_visit_descriptors(pid, MAX_SEARCHED_FDS, find_ring, &has_ring);
-    return has_ring;
+    return procfs_find_descriptor(pid, MAX_SEARCHED_FDS, is_ring, NULL);
 }

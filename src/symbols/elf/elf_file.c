@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "abi/byte_cursor.h"
+#include "abi/stub_call.h"
 #include "arch/machine.h"
 #include "base/os/io.h"
 #include "base/text.h"
@@ -155,6 +156,8 @@ static void read_named_section(struct elf_file *file, const char *name, struct e
         vec_push(&file->plts, range);
     else if (!strcmp(name, ".gnu_debugdata"))
         file->mini_debug = range;
+    else if (!strcmp(name, STUB_SECTION))
+        file->hook_stub = range;
     else if (!strcmp(name, ".gnu_debuglink"))
         read_link(file, range, parse_debug_link);
     else if (!strcmp(name, ".gnu_debugaltlink"))

@@ -39,6 +39,7 @@ struct elf_file {
     struct elf_range eh_frame;
     struct elf_range eh_frame_header;
     struct elf_range mini_debug; /* .gnu_debugdata */
+    struct elf_range hook_stub;  /* in dprof's own library, as in abi/stub_call.h */
     uint64_t symbol_bytes;       /* of the symbol tables and their names */
     bool has_symtab;
     bool has_dwarf;

@@ -25,17 +25,15 @@ static bool try_descriptor(void *context, const char *link, const char *name)
         search->fd = io_open_regular(link);
     if (search->fd >= 0 && !test->is_wanted(test->context, search->fd))
         io_close(&search->fd);
-    return search->fd < 0;
+    return search->fd >= 0;
 }
 
 int module_descriptors_open(pid_t tid, const struct descriptor_test *test)
 {
     struct search search = {test, -1};
 
-    if (tid)
-        procfs_visit_descriptors(tid, MAX_DESCRIPTORS, try_descriptor, &search);
-    if (search.fd < 0)
-        procfs_visit_descriptors(getpid(), MAX_DESCRIPTORS, try_descriptor, &search);
+    if (!tid || !procfs_find_descriptor(tid, MAX_DESCRIPTORS, try_descriptor, &search))
+        procfs_find_descriptor(getpid(), MAX_DESCRIPTORS, try_descriptor, &search);
     return search.fd;
 }
 

@@ -50,13 +50,14 @@ static struct module *open_mapping(struct search *search, pid_t tid, const char 
                : NULL;
 }
 
+/* With a NULL path, any will do. */
 static struct module *find_loaded(const struct module_table *table,
                                   const struct module_claim *claim, const char *real_path)
 {
-    for (size_t i = table->modules.count; claim->build_id[0] && real_path && i--;) {
+    for (size_t i = table->modules.count; claim->build_id[0] && i--;) {
         struct module *module = table->modules.items[i];
 
-        if (has_build_id(module, claim) && !strcmp(module->path, real_path) &&
+        if (has_build_id(module, claim) && (!real_path || !strcmp(module->path, real_path)) &&
             !elf_file_has_changed(&module->file))
             return module;
     }
@@ -74,24 +75,11 @@ static struct module *find_open(struct module_table *table, const struct module_
     return module && has_build_id(module, claim) ? module : NULL;
 }
 
-/* An earlier load, or another process, may have had the same build under another name. */
-static struct module *find_same_build(const struct module_table *table,
-                                      const struct module_claim *claim)
-{
-    for (size_t i = table->modules.count; claim->build_id[0] && i--;) {
-        struct module *module = table->modules.items[i];
-
-        if (has_build_id(module, claim) && !elf_file_has_changed(&module->file))
-            return module;
-    }
-    return NULL;
-}
-
 struct module *module_search(struct module_table *table, const struct module_claim *claim)
 {
     struct search search = {.table = table, .claim = claim};
     char *real_path = realpath(claim->path, NULL);
-    struct module *module = find_loaded(table, claim, real_path);
+    struct module *module = real_path ? find_loaded(table, claim, real_path) : NULL;
     struct stat status;
 
     if (!module && claim->tid && procfs_read_maps(claim->tid, take_line, &search))
@@ -110,5 +98,6 @@ struct module *module_search(struct module_table *table, const struct module_cla
     free(real_path);
     if (!module)
         module = find_open(table, claim);
-    return module ? module : find_same_build(table, claim);
+    /* An earlier load, or another process, may have had the same build under another name. */
+    return module ? module : find_loaded(table, claim, NULL);
 }

@@ -214,13 +214,17 @@ bool module_table_resolve(struct module_table *table, pid_t tid, struct mapping 
 
 static void sweep_roots(struct module_table *table)
 {
-    for (size_t i = 0; i < table->roots.count; i++) {
+    for (size_t i = table->roots.count; i--;) {
         struct process_root *root = &table->roots.items[i];
+        bool is_used = false;
 
-        for (size_t j = 0; j < table->modules.count && !root->is_used; j++)
-            root->is_used = table->modules.items[j]->root_fd == root->fd;
+        for (size_t j = 0; j < table->modules.count && !is_used; j++)
+            is_used = table->modules.items[j]->root_fd == root->fd;
+        if (!is_used) {
+            close(root->fd);
+            *root = table->roots.items[--table->roots.count];
+        }
     }
-    process_root_sweep(&table->roots);
 }
 
 void module_table_sweep(struct module_table *table)
@@ -248,6 +252,6 @@ void module_table_free(struct module_table *table)
         module_destroy(table->modules.items[i]);
     vec_free(&table->modules);
     map_free(&table->current);
-    process_root_sweep(&table->roots);
+    sweep_roots(table);
     vec_free(&table->roots);
 }
