@@ -1,4 +1,4 @@
-/* Tries each thing that profiling needs, without sampling or stopping anything. */
+/* Tries each thing that profiling needs, without sampling, stopping or loading anything. */
 #ifndef DPROF_DOCTOR_DOCTOR_H
 #define DPROF_DOCTOR_DOCTOR_H
 

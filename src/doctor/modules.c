@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "symbols/debuginfo/debug_search.h"
 #include "target/jit_file.h"
-#include "target/process_runtime.h"
 
 enum {
     NAMED_MODULES = 4,
@@ -104,7 +103,7 @@ static void check_jit_map(const struct doctor_sink *sink, const struct thread *t
                       : file.state == JIT_FILE_STALE   ? "older than the process"
                       : file.state == JIT_FILE_FOREIGN ? "not the process's own"
                                                        : "not readable",
-                      runtime_advise_perf_map(process_runtime_find(thread->process)));
+                      runtime_advise_perf_map(target_find_runtime(thread->process)));
     jit_file_free(&file);
 }
 

@@ -9,7 +9,6 @@
 #include "inject/stub_run.h"
 #include "loading/memfd.h"
 #include "procfs/permission.h"
-#include "target/process_runtime.h"
 #include "tracer/probe.h"
 
 #define TIMEOUT_NS (2 * NS_PER_S)
@@ -292,7 +291,7 @@ static void give_up_unsafe(struct attacher *attacher, struct attachment *attachm
                      "loading the hooks; " HOOK_PRELOAD_ADVICE,
                      attachment->name);
     if (runtime_get(
-            process_runtime_find(target_process(&attacher->sampler->target, attachment->pid)))
+            target_find_runtime(target_process(&attacher->sampler->target, attachment->pid)))
             ->has_go_table)
         error_format(&error,
                      "%s runs Go, whose threads can never load the hooks; " HOOK_PRELOAD_ADVICE,

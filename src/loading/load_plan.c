@@ -1,10 +1,12 @@
 #include "loading/load_plan.h"
 
+#include <linux/capability.h>
 #include <pthread.h>
 
 #include "arch/machine.h"
-#include "loading/memory_limits.h"
+#include "preflight/memory_share.h"
 #include "procfs/files.h"
+#include "procfs/maps.h"
 
 enum {
     STUB_ALIGNMENT = 16,
@@ -14,6 +16,61 @@ enum {
     FIRST_UNUSED_WORD = 5, /* in both */
     MAX_LOADER_BYTES = 16384,
 };
+
+#define ARENA_BYTES (UINT64_C(128) << 20) /* as it is first reserved */
+
+/* mlockall locks all but the kernel's own few pages. The totals alone can hide that: during an
+ * munmap, the locked one falls long before the other. */
+static bool locks_all(pid_t tid, const struct task_status *status)
+{
+    return status->locked_bytes > status->mapped_bytes / 2 ||
+           (status->locked_bytes && procfs_is_first_mapping_locked(tid));
+}
+
+static uint64_t find_locking_share(pid_t tid, const struct task_status *status)
+{
+    bool is_bound = !(status->capabilities >> CAP_IPC_LOCK & 1) && locks_all(tid, status);
+
+    return is_bound ? procfs_read_limit(tid, "locked memory") / MEMORY_SHARE_DIVISOR : UINT64_MAX;
+}
+
+static uint64_t find_share(pid_t tid)
+{
+    return memory_share_of(procfs_read_limit(tid, "address space"),
+                           procfs_read_limit(tid, "data size"));
+}
+
+/* The limits are read from outside, so nothing is left in a process that fails the check.
+ * `is_loading` says that the library is yet to be loaded. */
+static bool check_memory(pid_t tid, bool is_loading, const char *name, struct error *error)
+{
+    struct task_status status = {0};
+
+    procfs_read_status(tid, &status);
+    if (find_share(tid) < MEMORY_SHARE_LEAST_BYTES)
+        return hook_library_explain(PROGRAM_LIMITED, name, error);
+    if (!is_loading)
+        return true;
+    if (status.mapped_bytes + 2 * (uint64_t)MEMORY_SHARE_LEAST_BYTES >
+        procfs_read_limit(tid, "address space"))
+        return error_set(error, "%s is too close to its `ulimit -v` to spare memory for the hooks",
+                         name);
+    return find_locking_share(tid, &status) >= MEMORY_SHARE_LOADING_BYTES ||
+           error_set(error,
+                     "%s locks all its memory, and loading the hooks would take over 2%% of its "
+                     "`ulimit -l`; " HOOK_PRELOAD_ADVICE,
+                     name);
+}
+
+/* malloc may set up an arena when another thread than the first loads the library. */
+static bool has_room_for_arena(pid_t tid)
+{
+    struct task_status status = {0};
+
+    procfs_read_status(tid, &status);
+    return MIN(procfs_read_limit(tid, "address space") / MEMORY_SHARE_DIVISOR,
+               find_locking_share(tid, &status)) >= ARENA_BYTES;
+}
 
 static bool is_filtered(pid_t pid, uint32_t harmless_count)
 {
@@ -32,7 +89,7 @@ static bool is_filtered(pid_t pid, uint32_t harmless_count)
 bool load_plan_check_waking(pid_t pid, uint32_t harmless_count, const char *name,
                             struct error *error)
 {
-    if (!memory_limits_check(pid, false, name, error))
+    if (!check_memory(pid, false, name, error))
         return false;
     return !is_filtered(pid, harmless_count) ||
            error_set(error,
@@ -186,9 +243,9 @@ bool load_plan_make(struct load_plan *plan, const struct inspection *inspection,
         plan->stub_end = control.stub_end;
         return plan->stub_start || error_set(error, "%s has hooks that didn't start", name);
     }
-    if (!memory_limits_check(inspection->tid, true, name, error))
+    if (!check_memory(inspection->tid, true, name, error))
         return false;
-    plan->needs_first_thread = !memory_limits_allow_arena(inspection->tid);
+    plan->needs_first_thread = !has_room_for_arena(inspection->tid);
     plan->library = &libraries[inspection->is_compat];
     if (!hook_library_read(&libraries[inspection->is_compat], inspection->is_compat))
         return hook_library_explain(inspection->is_compat ? PROGRAM_LACKS_COMPAT_LIBRARY

@@ -2,12 +2,9 @@
 
 #include "base/clock.h"
 #include "procfs/permission.h"
-#include "sampler/backend/autoreap.h"
 #include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/offcpu/thread.h"
-#include "sampler/perf/backend.h"
-#include "sampler/ptrace/backend.h"
 
 static const struct backend_ops *const backends[] = {
     [BACKEND_PERF] = &perf_backend, [BACKEND_PTRACE] = &ptrace_backend};
@@ -58,7 +55,7 @@ static void on_removed(void *context, struct thread *thread)
 
     if (!sampler->ops)
         return;
-    autoreap_note_end(sampler, thread);
+    cpu_account_note_end(sampler, thread);
     sampler->ops->thread_removed(sampler, thread);
     held_samples_free(&thread_account(thread)->held);
     if (!sampler->offcpu)

@@ -1,6 +1,7 @@
 #include "target/target.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,6 +10,8 @@
 enum {
     RELOAD_COST_FACTOR = 100,
     LAST_THREAD_SEARCHES = 2,
+    MIN_FD_LIMIT = 1024,
+    FD_LIMIT_FRACTION = 4,
 };
 
 struct process *target_process(const struct target *target, pid_t pid)
@@ -232,6 +235,33 @@ static void describe_thread(struct target *target, struct thread *thread,
         target->on_renamed(target->context, thread);
 }
 
+void target_plan_kept_files(struct target *target)
+{
+    struct rlimit limit = {0};
+    size_t claimed = target->threads.count * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur < MIN_FD_LIMIT + claimed)
+        return;
+    target->max_kept_fd_count = (limit.rlim_cur - claimed) / FD_LIMIT_FRACTION;
+    target->crowded_fd = limit.rlim_cur - target->max_kept_fd_count;
+}
+
+void target_keep_file(struct target *target, struct thread *thread, enum task_file file)
+{
+    if (thread->fds[file] || target->kept_fd_count >= target->max_kept_fd_count)
+        return;
+
+    int fd = procfs_open_task_file(thread->process->pid, thread->tid, file);
+
+    if (fd > 0 && (size_t)fd < target->crowded_fd) {
+        thread->fds[file] = fd;
+        target->kept_fd_count++;
+    } else if (fd >= 0) {
+        close(fd);
+    }
+}
+
 bool target_read_run_time(const struct thread *thread, struct run_time *time)
 {
     return procfs_reread_run_time(thread->fds[TASK_RUN_TIME], time) ||
@@ -345,4 +375,19 @@ void target_sweep_modules(struct target *target)
             space->mappings.items[j].module->idle_sweeps = 0;
     }
     module_table_sweep(&target->modules);
+}
+
+enum runtime_id target_find_runtime(const struct process *process)
+{
+    enum runtime_id found = RUNTIME_NONE;
+
+    for (size_t i = 0; process && i < process->space.mappings.count; i++) {
+        const struct module *module = process->space.mappings.items[i].module;
+        enum runtime_id id = runtime_of_module(module->path, module->go_table.function_count != 0);
+
+        if (runtime_get(id)->perf_map_advice)
+            return id;
+        found = found ? found : id;
+    }
+    return found;
 }

@@ -6,6 +6,7 @@
 #ifndef DPROF_TARGET_TARGET_H
 #define DPROF_TARGET_TARGET_H
 
+#include "base/runtime.h"
 #include "procfs/maps.h"
 #include "target/modules/table.h"
 
@@ -47,7 +48,9 @@ struct target {
     struct map processes_by_pid;
     struct map threads_by_tid;
     struct module_table modules;
-    size_t kept_fd_count;  /* of all the threads */
+    size_t kept_fd_count; /* of all the threads */
+    size_t max_kept_fd_count;
+    size_t crowded_fd;     /* being given one this high means that the rest are needed */
     uint64_t change_count; /* threads added and removed */
     /* The size of each slot. They are set before anything is added. */
     size_t process_slot_bytes[TARGET_SLOTS];
@@ -76,6 +79,11 @@ void target_remove_process(struct target *target, struct process *process);
 void target_name_thread(struct target *target, struct thread *thread, const char *name);
 void target_map(struct target *target, struct process *process, const struct maps_line *line);
 
+/* Keeping threads' files in /proc open makes a reading three times cheaper. The plan allows only
+ * descriptors that are to spare: perf events and modules have the first claim. */
+void target_plan_kept_files(struct target *target);
+/* Sets that one of the thread's `fds`, if the plan allows. It is closed with the thread. */
+void target_keep_file(struct target *target, struct thread *thread, enum task_file file);
 bool target_read_run_time(const struct thread *thread, struct run_time *time);
 /* Reads the thread's stat line. Fails if it has ended, even if its id is in use again. */
 bool target_check_thread(struct target *target, struct thread *thread, struct task_stat *stat);
@@ -93,5 +101,8 @@ void target_reload_maps(struct target *target, const struct thread *thread, bool
 
 /* Frees modules that no process has mapped for a few sweeps. */
 void target_sweep_modules(struct target *target);
+/* The language runtime that the process's modules show. Of several, one that makes JIT code comes
+ * first. Go shows only once its module has been opened. The process may be NULL. */
+enum runtime_id target_find_runtime(const struct process *process);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "collect/record/symbol_records.h"
-#include "target/process_runtime.h"
 
 enum {
     WORK_PER_TICK = 20000,
@@ -74,7 +73,7 @@ struct jit_process *jit_names_prepare(struct jit_names *names, const struct thre
         process = memory_zeroed(1, sizeof *process);
         process->pid = pid;
         process->known_boot_ns = thread->process->known_boot_ns;
-        process->runtime = process_runtime_find(thread->process);
+        process->runtime = target_find_runtime(thread->process);
         jit_file_init(&process->file, thread);
         jit_file_find(&process->file);
         vec_push(&names->processes, process);

@@ -29,6 +29,9 @@ struct backend_ops {
     void (*finish)(struct sampler *sampler);
 };
 
+extern const struct backend_ops perf_backend;
+extern const struct backend_ops ptrace_backend;
+
 /* These deliver CPU time as in struct sample_sink, unless the sampler is muted. */
 void backend_add_sample(struct sampler *sampler, const struct sample *sample);
 void backend_extend_sample(struct sampler *sampler, struct thread *thread, uint64_t time_ns);

@@ -15,7 +15,8 @@ struct process_account {
     uint64_t total_ns;         /* its CPU time with that of its reaped children, as last read */
     bool is_counted_by_parent; /* which may have left the target */
 
-    /* For autoreap.h: */
+    /* The kernel drops the CPU time of children whose parent ignores SIGCHLD or has set
+     * SA_NOCLDWAIT. /proc doesn't show that flag, so both are known by their effect: */
     bool autoreaps;         /* its children's time doesn't go into its total */
     uint64_t reaped_faults; /* as in struct task_stat */
     uint64_t reaped_ns;     /* when that value was first read */
@@ -32,14 +33,10 @@ static inline struct process_account *process_account(const struct process *proc
     return process->slots[PROCESS_SLOT_ACCOUNT];
 }
 
-static inline size_t cpu_account_count_uncovered(const struct target *target)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < target->threads.count; i++)
-        count += thread_account(target->threads.items[i])->is_uncovered;
-    return count;
-}
+/* For a thread that is being removed. It keeps the parent's `autoreaps` up to date, and sets the
+ * sampler's `autoreaping_parent` once a brief child's time has been dropped. */
+void cpu_account_note_end(struct sampler *sampler, const struct thread *thread);
+size_t cpu_account_count_uncovered(const struct target *target);
 
 /* By how much the value exceeds the base, or 0. */
 static inline uint64_t excess(uint64_t value, uint64_t base)

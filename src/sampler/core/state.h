@@ -88,7 +88,7 @@ struct sampler {
     pid_t launched_pid;                              /* or 0 */
     bool has_command_ended;                          /* its descendants are still followed */
     pid_t last_survivor;                             /* of those, the one that ended last */
-    char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as autoreap.h finds it, or empty */
+    char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as in cpu_account.h, or empty */
     unsigned frequency_hz;
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */

@@ -3,7 +3,6 @@
 #include "sampler/core/jitter.h"
 #include "sampler/offcpu/thread.h"
 #include "sampler/offcpu/wait_accounting.h"
-#include "target/task_files.h"
 
 /* Rounds come less often where they would take more than that part of a core. */
 enum {
@@ -44,7 +43,6 @@ struct offcpu_sampler {
     uint64_t round_ns;
     uint64_t next_describe_ns;
     uint64_t random;
-    struct task_files files;
 
     /* Listed again after each tick, and when the target's threads change: */
     VEC(struct thread *) active_threads;
@@ -70,7 +68,7 @@ static void adopt(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t
     struct task_stat stat = {0};
 
     if (offcpu->samples_waits)
-        task_files_open(&offcpu->files, thread, TASK_RUN_TIME);
+        target_keep_file(&sampler->target, thread, TASK_RUN_TIME);
     target_check_thread(&sampler->target, thread, &stat);
     own->polled_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
     if (thread->start_ns <= sampler->start_ns || now_ns - own->polled_ns > SAMPLER_GAP_NS ||
@@ -87,7 +85,7 @@ struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits
 
     offcpu->reader.sampler = sampler;
     offcpu->samples_waits = offcpu->has_active = samples_waits;
-    offcpu->files = task_files_plan(&sampler->target);
+    target_plan_kept_files(&sampler->target);
     offcpu->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
     for (size_t i = 0; i < sampler->target.threads.count; i++)
         adopt(offcpu, sampler->target.threads.items[i], clock_now_ns());
@@ -158,8 +156,8 @@ static void poll_thread(struct offcpu_sampler *offcpu, struct thread *thread)
         wait_accounting_observe(&offcpu->reader, thread, now_ns, elapsed_ns, gained);
     if (own->state_changed_ns == now_ns &&
         ++own->state_change_count == STATE_CHANGES_TO_KEEP_FILES) {
-        task_files_open(&offcpu->files, thread, TASK_CALL);
-        task_files_open(&offcpu->files, thread, TASK_STAT);
+        target_keep_file(&offcpu->reader.sampler->target, thread, TASK_CALL);
+        target_keep_file(&offcpu->reader.sampler->target, thread, TASK_STAT);
     }
 }
 

@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 #include "sampler/perf/thread.h"
+#include "target/process_time.h"
 
 enum {
     QUIET_THREADS_PER_TICK = 16,
     FDS_READ_PER_MS = 1,
     NOTABLE_STOLEN_PERCENT = 3,
     MATERIAL_FRACTION = 100,
+    TOTALS_COST_FACTOR = 300,
 };
 
 #define ACTIVE_FOR_NS NS_PER_S
@@ -34,11 +36,77 @@ static void rebase(struct perf_accounting *accounting)
     accounting->needs_rebase = false;
 }
 
+struct ranked_process {
+    uint64_t order;
+    struct process *process;
+};
+
+static bool update_total(const struct target *target, struct process *process)
+{
+    struct task_stat stat;
+
+    if (!process_time_read(process, &stat, &process_account(process)->total_ns))
+        return false;
+    process->parent = stat.parent;
+    process_account(process)->is_counted_by_parent = target_process(target, stat.parent) != NULL;
+    return true;
+}
+
+/* A child that is reaped meanwhile is missed if its parent is read first, and otherwise it is
+ * counted twice. */
+static uint64_t sum_totals_ns(const struct target *target, bool has_parents_first)
+{
+    VEC(struct ranked_process) ranked = {0};
+    uint64_t total_ns = 0;
+
+    for (size_t i = 0; i < target->processes.count; i++) {
+        struct process *process = target->processes.items[i];
+
+        vec_push(&ranked, (struct ranked_process){
+                              has_parents_first ? process->serial : ~process->serial, process});
+    }
+    vec_sort(&ranked, vec_compare_leading_key);
+    for (size_t i = 0; i < ranked.count; i++)
+        if (update_total(target, ranked.items[i].process))
+            total_ns += process_account(ranked.items[i].process)->total_ns;
+    vec_free(&ranked);
+    return total_ns;
+}
+
+/* A child whose parent is in the target turns up in that one's total, and needs no reading. */
+void perf_accounting_note_process_end(struct perf_accounting *accounting, struct process *process)
+{
+    const struct target *target = &accounting->sampler->target;
+    const struct process *parent = target_process(target, process->parent);
+
+    if (parent) {
+        accounting->departed_ns +=
+            process_account(parent)->autoreaps ? process_account(process)->total_ns : 0;
+        return;
+    }
+    update_total(target, process);
+    if (!process_account(process)->is_counted_by_parent)
+        accounting->departed_ns += process_account(process)->total_ns;
+}
+
+/* The time that the processes have used since their totals were started. It may fall short for a
+ * while, but never counts a child twice. */
+static uint64_t read_totals(struct perf_accounting *accounting)
+{
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t total_ns = sum_totals_ns(&accounting->sampler->target, true) + accounting->departed_ns;
+
+    accounting->next_totals_ns =
+        clock_now_ns() + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * TOTALS_COST_FACTOR;
+    return excess(total_ns, accounting->totals_base_ns);
+}
+
 static void restart_totals(struct perf_accounting *accounting)
 {
     accounting->counted_base_ns = perf_events_read(&accounting->events->fds).time_ns;
-    accounting->uncounted_ns = 0;
-    perf_totals_start(&accounting->totals, &accounting->sampler->target);
+    accounting->uncounted_ns = accounting->departed_ns = accounting->next_totals_ns = 0;
+    accounting->totals_base_ns = process_time_of_zombies(&accounting->sampler->target);
+    accounting->totals_base_ns += sum_totals_ns(&accounting->sampler->target, false);
 }
 
 void perf_accounting_start(struct perf_accounting *accounting)
@@ -242,7 +310,7 @@ static void reconcile_processes(struct perf_accounting *accounting, bool is_fina
         return;
     }
 
-    uint64_t used_ns = perf_totals_read(&accounting->totals, &accounting->sampler->target);
+    uint64_t used_ns = read_totals(accounting);
     uint64_t counted_ns =
         MAX(perf_events_read(&accounting->events->fds).time_ns, accounting->explained_ns);
     uint64_t missing_ns =
@@ -267,7 +335,7 @@ static void reconcile_totals(struct perf_accounting *accounting, uint64_t draine
     if (is_final || allowance_ns(accounting) >= MATERIAL_NS || accounting->bursts->fds.count)
         reconcile_brief_threads(accounting, perf_events_read(&accounting->events->fds).time_ns,
                                 is_final);
-    if (is_final || drained_ns >= accounting->totals.next_ns)
+    if (is_final || drained_ns >= accounting->next_totals_ns)
         reconcile_processes(accounting, is_final);
 }
 

@@ -14,7 +14,6 @@
 #define DPROF_SAMPLER_PERF_ACCOUNTING_H
 
 #include "sampler/perf/bursts.h"
-#include "sampler/perf/totals.h"
 
 struct perf_accounting {
     struct sampler *sampler;
@@ -30,7 +29,10 @@ struct perf_accounting {
     bool has_exits;             /* since then */
     uint64_t stolen_ns;         /* by which samples exceed the threads' run time */
     bool has_charged;           /* any time of brief threads */
-    struct process_totals totals;
+    /* For the processes' own totals: */
+    uint64_t totals_base_ns; /* their sum when they were started */
+    uint64_t departed_ns; /* of processes that have ended, and whose parent isn't in the target */
+    uint64_t next_totals_ns;  /* reading them again before then would cost too much */
     uint64_t counted_base_ns; /* the events' total when those were started */
     uint64_t uncounted_ns;    /* charged since then, for time beyond the events' total */
     bool needs_restart;       /* of those totals */
@@ -44,6 +46,8 @@ void perf_accounting_start(struct perf_accounting *accounting);
 void perf_accounting_rebase_thread(const struct thread *thread);
 void perf_accounting_note_exit(struct perf_accounting *accounting, const struct thread *thread,
                                uint64_t time_ns);
+/* The process is about to leave the target. */
+void perf_accounting_note_process_end(struct perf_accounting *accounting, struct process *process);
 /* Records up to `drained_ns` have been handled. */
 void perf_accounting_reconcile(struct perf_accounting *accounting, uint64_t drained_ns,
                                bool is_final);

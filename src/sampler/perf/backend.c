@@ -1,5 +1,6 @@
-/* The perf back end's main loop: when to drain, to look at /proc, and to change the events. */
-#include "sampler/perf/backend.h"
+/* The perf back end, which stops no thread. This is its main loop: when to drain, to look at /proc,
+ * and to change the events. */
+#include "sampler/backend/backend.h"
 
 #include <errno.h>
 
@@ -83,7 +84,7 @@ static void thread_removed(struct sampler *sampler, struct thread *thread)
 
     perf_events_close_dummy(&perf->events, thread);
     if (thread->process->thread_count == 1)
-        perf_totals_note_end(&perf->accounting.totals, &perf->sampler->target, thread->process);
+        perf_accounting_note_process_end(&perf->accounting, thread->process);
 }
 
 static void close_events(struct perf_sampler *perf)

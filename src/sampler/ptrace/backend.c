@@ -1,4 +1,6 @@
-#include "sampler/ptrace/backend.h"
+/* The ptrace back end. In each round it stops the threads that are running, for as long as it takes
+ * to copy their stacks. Blocked threads are left alone. */
+#include "sampler/backend/backend.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "tracer/server/reply_queue.h"
 #include "tracer/server/tracees.h"
 
 struct server {
@@ -57,7 +56,7 @@ static void wait_for_child(struct server *server, const struct tracer_request *r
 
     if (!child_end_wait(server->tracees.child, request->wait_options, &reply.end))
         reply.outcome = OUTCOME_MISSED;
-    reply_queue_add(&server->tracees.replies, request, reply, NULL);
+    tracee_tools_reply(&server->tracees.tools, request, reply);
 }
 
 /* dprof gets the signal that it would have got as the command's parent. */
@@ -73,6 +72,22 @@ static void report_end(struct server *server)
     server->has_reported_end = true;
     if (getppid() == server->dprof)
         kill(server->dprof, SIGCHLD);
+}
+
+/* Sends what the socket takes. */
+static void send_replies(byte_vec *replies, int fd)
+{
+    if (!replies->count)
+        return;
+
+    ssize_t sent = send(fd, replies->items, replies->count, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+    if (sent < 0 && errno != EAGAIN) {
+        replies->count = 0;
+    } else if (sent > 0) {
+        replies->count -= (size_t)sent;
+        memmove(replies->items, replies->items + sent, replies->count);
+    }
 }
 
 static void take_request(struct server *server)
@@ -93,6 +108,7 @@ _Noreturn void server_run(int socket_fd, pid_t child)
 {
     struct server server = {.dprof = getppid()};
     struct tracees *tracees = &server.tracees;
+    byte_vec *replies = &tracees->tools.replies;
     struct signalfd_siginfo ignored;
 
     part_from_dprof(&server, socket_fd);
@@ -102,7 +118,7 @@ _Noreturn void server_run(int socket_fd, pid_t child)
     while (server.socket_fd >= 0 || tracees_are_pending(tracees)) {
         struct pollfd fds[] = {
             {.fd = server.signal_fd, .events = POLLIN},
-            {.fd = server.socket_fd, .events = tracees->replies.count ? POLLIN | POLLOUT : POLLIN}};
+            {.fd = server.socket_fd, .events = replies->count ? POLLIN | POLLOUT : POLLIN}};
 
         clock_poll_until(fds, ARRAY_COUNT(fds), tracees_due_ns(tracees));
         if (fds[0].revents && read(server.signal_fd, &ignored, sizeof ignored) < 0)
@@ -110,7 +126,7 @@ _Noreturn void server_run(int socket_fd, pid_t child)
         if (fds[1].revents & ~POLLOUT)
             take_request(&server);
         tracees_poll(tracees);
-        reply_queue_flush(&tracees->replies, server.socket_fd);
+        send_replies(replies, server.socket_fd);
         report_end(&server);
     }
     _exit(EXIT_SUCCESS);

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "procfs/remote_memory.h"
-#include "tracer/server/reply_queue.h"
 #include "tracer/server/stray_signals.h"
 
 enum {
@@ -45,10 +44,20 @@ static void interrupt(struct tracee *tracee)
     tracee->is_interrupted = true;
 }
 
+void tracee_tools_reply(struct tracee_tools *tools, const struct tracer_request *request,
+                        struct tracer_reply reply)
+{
+    reply.type = request->type;
+    reply.serial = request->serial;
+    reply.tid = request->tid;
+    vec_append(&tools->replies, &reply, sizeof reply);
+    vec_append(&tools->replies, tools->stack.items, reply.stack_bytes);
+}
+
 static void answer(struct tracee *tracee, struct tracer_reply reply)
 {
     reply.pause_ns = clock_now_ns() - tracee->since_ns;
-    reply_queue_add(tracee->tools->replies, &tracee->request, reply, tracee->tools->stack.items);
+    tracee_tools_reply(tracee->tools, &tracee->request, reply);
     tracee->has_request = false;
 }
 

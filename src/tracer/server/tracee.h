@@ -19,7 +19,7 @@ enum tracee_state {
 
 /* What all tracees use. */
 struct tracee_tools {
-    byte_vec *replies;
+    byte_vec replies; /* they wait here while dprof doesn't read, so that the tracer never blocks */
     byte_vec stack;
     struct stub_steps stub;
     struct reexecs reexecs;
@@ -42,6 +42,10 @@ struct tracee {
     struct tracer_request request;
     uint64_t expiry_ns; /* of that */
 };
+
+/* Queues the reply to a request, followed by its `stack_bytes` of the tools' stack. */
+void tracee_tools_reply(struct tracee_tools *tools, const struct tracer_request *request,
+                        struct tracer_reply reply);
 
 /* Takes on a request to sample or hold it. It must have no other. */
 void tracee_request(struct tracee *tracee, const struct tracer_request *request);

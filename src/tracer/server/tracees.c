@@ -6,7 +6,6 @@
 
 #include "arch/wait_calls.h"
 #include "base/clock.h"
-#include "tracer/server/reply_queue.h"
 
 enum {
     PEEK_OPTIONS = WEXITED | WNOHANG | WNOWAIT | __WALL,
@@ -52,7 +51,7 @@ static void reap_ended(int number)
 
 void tracees_init(struct tracees *tracees, pid_t child)
 {
-    *tracees = (struct tracees){.child = child, .tools.replies = &tracees->replies};
+    *tracees = (struct tracees){.child = child};
     stub_steps_init(&tracees->tools.stub);
     own_tracees = tracees;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
@@ -213,7 +212,7 @@ void tracees_handle_request(struct tracees *tracees, const struct tracer_request
     if (!tracee && !is_decision && is_possible)
         reply = start_tracing(tracees, request);
     if (reply.outcome != OUTCOME_DONE && request->type != TRACER_RELEASE)
-        reply_queue_add(&tracees->replies, request, reply, NULL);
+        tracee_tools_reply(&tracees->tools, request, reply);
 }
 
 void tracees_forget_requests(struct tracees *tracees)

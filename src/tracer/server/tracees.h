@@ -9,7 +9,6 @@
 struct tracees {
     pid_t child; /* the tracer's own, which is reaped only when dprof says so; or 0 */
     VEC(struct tracee *) list;
-    byte_vec replies;
     struct tracee_tools tools;
     struct wait_starts wait_starts;
     struct parents parents;

@@ -12,7 +12,7 @@
 #include "procfs/files.h"
 #include "procfs/remote_elf.h"
 #include "procfs/socket_table.h"
-#include "target/task_files.h"
+#include "target/target.h"
 
 enum {
     LONG_FILE_BYTES = 10000,
@@ -51,10 +51,11 @@ TEST(slots_are_zeroed_aligned_and_apart)
 TEST(a_thread_s_open_files_are_closed_with_it)
 {
     struct target target = {0};
-    struct task_files files = {.target = &target, .max_count = 1, .crowded_fd = SIZE_MAX};
     struct thread *thread = target_find_thread(&target, getpid(), gettid());
 
-    task_files_open(&files, thread, TASK_STAT);
+    target.max_kept_fd_count = 1;
+    target.crowded_fd = SIZE_MAX;
+    target_keep_file(&target, thread, TASK_STAT);
 
     int fd = thread->fds[TASK_STAT];
 

@@ -1,11 +1,10 @@
-#include "sampler/backend/autoreap.h"
+#include "sampler/backend/cpu_account.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "sampler/backend/cpu_account.h"
 
 #define BRIEF_NS (100 * NS_PER_MS)
 #define CHECK_INTERVAL_NS (50 * NS_PER_MS)
@@ -28,7 +27,7 @@ static void check_parent(struct process *parent, const struct thread *child)
     }
 }
 
-void autoreap_note_end(struct sampler *sampler, const struct thread *thread)
+void cpu_account_note_end(struct sampler *sampler, const struct thread *thread)
 {
     const struct target *target = &sampler->target;
     struct process *parent = target_process(target, thread->process->parent);
@@ -47,4 +46,13 @@ void autoreap_note_end(struct sampler *sampler, const struct thread *thread)
     if (is_brief && process_account(parent)->autoreaps && named && !sampler->autoreaping_parent[0])
         snprintf(sampler->autoreaping_parent, sizeof sampler->autoreaping_parent, "%s (%d)",
                  named->name, parent->pid);
+}
+
+size_t cpu_account_count_uncovered(const struct target *target)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < target->threads.count; i++)
+        count += thread_account(target->threads.items[i])->is_uncovered;
+    return count;
 }
