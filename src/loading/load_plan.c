@@ -34,23 +34,21 @@ static uint64_t find_locking_share(pid_t tid, const struct task_status *status)
     return is_bound ? procfs_read_limit(tid, "locked memory") / MEMORY_SHARE_DIVISOR : UINT64_MAX;
 }
 
-static uint64_t find_share(pid_t tid)
+/* The limits are read from outside, so nothing is left in a process that fails a check. */
+static bool check_memory_share(pid_t tid, const char *name, struct error *error)
 {
-    return memory_share_of(procfs_read_limit(tid, "address space"),
-                           procfs_read_limit(tid, "data size"));
+    uint64_t share_bytes = memory_share_of(procfs_read_limit(tid, "address space"),
+                                           procfs_read_limit(tid, "data size"));
+
+    return share_bytes >= MEMORY_SHARE_LEAST_BYTES ||
+           hook_library_explain(PROGRAM_LIMITED, name, error);
 }
 
-/* The limits are read from outside, so nothing is left in a process that fails the check.
- * `is_loading` says that the library is yet to be loaded. */
-static bool check_memory(pid_t tid, bool is_loading, const char *name, struct error *error)
+static bool check_room_for_loading(pid_t tid, const char *name, struct error *error)
 {
     struct task_status status = {0};
 
     procfs_read_status(tid, &status);
-    if (find_share(tid) < MEMORY_SHARE_LEAST_BYTES)
-        return hook_library_explain(PROGRAM_LIMITED, name, error);
-    if (!is_loading)
-        return true;
     if (status.mapped_bytes + 2 * (uint64_t)MEMORY_SHARE_LEAST_BYTES >
         procfs_read_limit(tid, "address space"))
         return error_set(error, "%s is too close to its `ulimit -v` to spare memory for the hooks",
@@ -89,7 +87,7 @@ static bool is_filtered(pid_t pid, uint32_t harmless_count)
 bool load_plan_check_waking(pid_t pid, uint32_t harmless_count, const char *name,
                             struct error *error)
 {
-    if (!check_memory(pid, false, name, error))
+    if (!check_memory_share(pid, name, error))
         return false;
     return !is_filtered(pid, harmless_count) ||
            error_set(error,
@@ -243,7 +241,8 @@ bool load_plan_make(struct load_plan *plan, const struct inspection *inspection,
         plan->stub_end = control.stub_end;
         return plan->stub_start || error_set(error, "%s has hooks that didn't start", name);
     }
-    if (!check_memory(inspection->tid, true, name, error))
+    if (!check_memory_share(inspection->tid, name, error) ||
+        !check_room_for_loading(inspection->tid, name, error))
         return false;
     plan->needs_first_thread = !has_room_for_arena(inspection->tid);
     plan->library = &libraries[inspection->is_compat];

@@ -4,7 +4,6 @@
 #define DPROF_PROCFS_TASK_H
 
 #include <stdbool.h>
-#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vec.h"

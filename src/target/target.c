@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "procfs/maps.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,

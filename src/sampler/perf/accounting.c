@@ -156,16 +156,13 @@ static uint64_t kernel_part_ns(const struct perf_accounting *accounting,
 {
     const struct thread_account *account = thread_account(thread);
     uint64_t certain_ns =
-        account->is_uncovered ? 0 : missing_ns - MIN(unfinished_periods_ns(accounting), missing_ns);
+        account->is_uncovered ? 0 : excess(missing_ns, unfinished_periods_ns(accounting));
     struct task_stat stat = {0};
 
     if (is_fully_sampled(accounting, thread))
         return certain_ns;
     procfs_read_stat(thread->process->pid, thread->tid, &stat);
-
-    uint64_t system_ns = stat.system_ns - MIN(account->system_ns, stat.system_ns);
-
-    return MAX(certain_ns, MIN(missing_ns, system_ns));
+    return MAX(certain_ns, MIN(missing_ns, excess(stat.system_ns, account->system_ns)));
 }
 
 /* Samples include the time that a hypervisor steals, and run time doesn't. */
@@ -197,7 +194,7 @@ static void reconcile_thread(struct perf_accounting *accounting, struct thread *
 
     uint64_t now_ns = clock_now_ns();
     /* Samples that are still in a ring are not missing. */
-    uint64_t pending_ns = account->is_uncovered ? 0 : now_ns - MIN(drained_ns, now_ns);
+    uint64_t pending_ns = account->is_uncovered ? 0 : excess(now_ns, drained_ns);
 
     perf_thread(thread)->reconciled_ns = drained_ns;
     note_surplus(accounting, thread, time.run_ns);

@@ -29,6 +29,7 @@ struct perf_accounting {
     bool has_exits;             /* since then */
     uint64_t stolen_ns;         /* by which samples exceed the threads' run time */
     bool has_charged;           /* any time of brief threads */
+
     /* For the processes' own totals: */
     uint64_t totals_base_ns; /* their sum when they were started */
     uint64_t departed_ns; /* of processes that have ended, and whose parent isn't in the target */
@@ -36,6 +37,7 @@ struct perf_accounting {
     uint64_t counted_base_ns; /* the events' total when those were started */
     uint64_t uncounted_ns;    /* charged since then, for time beyond the events' total */
     bool needs_restart;       /* of those totals */
+
     size_t next_quiet_thread;
     bool needs_rebase; /* samples were lost, so the threads' own figures no longer compare */
 };

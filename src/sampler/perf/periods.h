@@ -7,8 +7,6 @@
 #ifndef DPROF_SAMPLER_PERF_PERIODS_H
 #define DPROF_SAMPLER_PERF_PERIODS_H
 
-#include <stdbool.h>
-
 #include "base/map.h"
 #include "base/vec.h"
 

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "arch/sampled_registers.h"
-#include "base/memory.h"
 #include "procfs/system.h"
 
 static size_t mapped_bytes(const struct perf_ring *ring)

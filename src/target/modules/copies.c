@@ -3,7 +3,6 @@
 #include "arch/machine.h"
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "procfs/maps.h"
 #include "procfs/remote_elf.h"
 #include "procfs/remote_memory.h"
 

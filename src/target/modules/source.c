@@ -51,37 +51,31 @@ static bool is_newer_than(int fd, const struct mapping *mapping)
     return changed_ns <= now_ns && now_ns - changed_ns < age_ns;
 }
 
-static bool is_in_root(const struct module *module, const char *path)
+/* Gives -1 if the path leads to another file than the module's. */
+static int open_mapped(int root_fd, const char *path, const struct module *module)
 {
-    int fd = io_open_regular_in(module->root_fd, path);
-    bool is_there = fd >= 0 && is_mapped_file(fd, module);
+    int fd = io_open_regular_in(root_fd, path);
 
-    io_close(&fd);
-    return is_there;
+    if (fd >= 0 && !is_mapped_file(fd, module))
+        io_close(&fd);
+    return fd;
 }
 
 void module_source_correct_path(pid_t tid, struct module *module)
 {
     const char *rest = module->root_fd >= 0 ? process_root_strip(tid, module->path) : NULL;
+    int fd = rest ? open_mapped(module->root_fd, module->path, module) : -1;
 
-    if (rest && !is_in_root(module, module->path))
+    if (rest && fd < 0)
         memmove(module->path, rest, strlen(rest) + 1);
+    io_close(&fd);
 }
 
 static int open_by_name(int root_fd, const struct mapping *mapping)
 {
-    int fd = io_open_regular_in(root_fd, mapping->module->path);
+    int fd = open_mapped(root_fd, mapping->module->path, mapping->module);
 
-    if (fd >= 0 && (!is_mapped_file(fd, mapping->module) || is_newer_than(fd, mapping)))
-        io_close(&fd);
-    return fd;
-}
-
-static int open_link(const char *path, const struct module *module)
-{
-    int fd = io_open_regular(path);
-
-    if (fd >= 0 && !is_mapped_file(fd, module))
+    if (fd >= 0 && is_newer_than(fd, mapping))
         io_close(&fd);
     return fd;
 }
@@ -107,10 +101,10 @@ static int open_file(pid_t tid, const struct mapping *mapping)
     int fd = open_by_name(module->root_fd, mapping);
 
     if (fd < 0)
-        fd = open_link(PROCFS_PATH("%d/exe", tid), module);
+        fd = open_mapped(-1, PROCFS_PATH("%d/exe", tid), module);
     if (fd < 0)
-        fd = open_link(
-            PROCFS_PATH("%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end),
+        fd = open_mapped(
+            -1, PROCFS_PATH("%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end),
             module);
     /* It may have been mapped before the process changed its root. */
     if (fd < 0 && module->root_fd >= 0)
