@@ -22,10 +22,10 @@ struct resource {
     bool (*map)(void);            /* its tables, unless it has them; false if memory is short */
     uint32_t (*slot_flags)(void); /* SLOT_ flags for the process's threads */
     void (*announce)(bool is_new_program);
+    void (*sleep)(void); /* first, whenever the hooks fall asleep or stop */
     /* Forgets what refers to the last pool: as the hooks fall asleep, and as they wake again. */
     void (*reset)(void);
-    void (*sleep)(void); /* after the first of those */
-    void (*stop)(void);  /* for good: all the hooks' memory is about to be unmapped */
+    void (*stop)(void); /* for good: all the hooks' memory is about to be unmapped */
 
     /* The calling thread is about to lose its struct thread, and must keep no pointer into that. */
     void (*leave_thread)(void);

@@ -30,13 +30,12 @@ static void announce(bool is_new_program)
 static void fall_asleep(void)
 {
     stdio_tables_patch(false);
-    naming_reset();
 }
 
-static void stop(void)
+static void reset(void)
 {
-    stdio_tables_patch(false);
-    naming_stop();
+    uring_reset();
+    naming_reset();
 }
 
 static void start_thread(struct thread *thread, bool is_reused, bool is_early)
@@ -65,9 +64,9 @@ const struct resource io_resource = {
     .load = load,
     .map = naming_start,
     .announce = announce,
-    .reset = uring_reset,
     .sleep = fall_asleep,
-    .stop = stop,
+    .reset = reset,
+    .stop = naming_stop,
     .start_thread = start_thread,
     .before_fork = before_fork,
     .start_child = start_child,

@@ -32,10 +32,10 @@ static void forget_waking(void)
 
 static void finish_stopping(void)
 {
+    RESOURCES_CALL(sleep);
     pool_mapping_close();
     forget_waking();
     block_bitmap_reset();
-    RESOURCES_CALL(sleep);
     control.has_unsent_pool = false;
     SHARED_RELEASE(control.state, HOOKS_ASLEEP);
 }
@@ -264,6 +264,7 @@ void waking_check_limit(long limit)
     uint64_t mask = block_signals();
 
     thread_give_up(PROGRAM_LIMITED);
+    RESOURCES_CALL(sleep);
     thread_stop();
     block_bitmap_stop();
     modules_stop();
