@@ -36,7 +36,7 @@ static inline bool arch_is_restart(int64_t result)
 bool arch_thread_read(pid_t tid, struct user_regs_struct *registers);
 bool arch_thread_write(pid_t tid, const struct user_regs_struct *registers);
 bool arch_thread_is_compat(const struct user_regs_struct *registers);
-struct stopped_state arch_thread_describe(const struct user_regs_struct *registers);
+struct stopped_state arch_thread_describe(const struct user_regs_struct *user);
 
 /* Its number is below 0 if the thread was stopped outside a system call. */
 struct blocked_call arch_thread_call(const struct user_regs_struct *registers);

@@ -3,7 +3,7 @@
 #include <linux/futex.h>
 #include <linux/rseq.h>
 
-#include "arch/wait_calls.h"
+#include "arch/system_call.h"
 #include "procfs/remote_memory.h"
 #include "sampler/core/stack_walk.h"
 #include "target/modules/source.h"

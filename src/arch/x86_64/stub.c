@@ -4,13 +4,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "arch/machine.h"
-#include "arch/x86_64/numbers.h"
 
 enum {
     NAP_NS = 50000,
@@ -116,7 +114,7 @@ heed_signals(const struct stub_call *call)
             action[0] > (uintptr_t)SIG_IGN &&
             (call->restart == STUB_ENDED_BY_ALL || !(action[1] & SA_RESTART))) {
             words[RESULT_WORD] = (uintptr_t)-EINTR;
-            words[RESULT_WORD + 2] += SYSTEM_CALL_BYTES;
+            words[RESULT_WORD + 2] += ARCH_SYSTEM_CALL_BYTES;
             return;
         }
     }

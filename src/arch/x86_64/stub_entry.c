@@ -10,7 +10,6 @@
 #include "procfs/remote_memory.h"
 
 enum {
-    COMPAT_RESTART_SYSCALL = 0,
     /* x87, SSE, AVX, AVX-512 and APX: all that libc may change. */
     VECTOR_FEATURES = 0xe7 | 1 << 19,
     VECTOR_AREA_BYTES = 3072,
@@ -57,7 +56,7 @@ static struct user_regs_struct resume_registers(const struct user_regs_struct *r
     if (error)
         arch_thread_rewind(&user);
     if (error == ERESTART_RESTARTBLOCK)
-        user.rax = arch_thread_is_compat(&user) ? COMPAT_RESTART_SYSCALL : SYS_restart_syscall;
+        user.rax = arch_thread_is_compat(&user) ? ARCH_COMPAT_RESTART_SYSCALL : SYS_restart_syscall;
     return user;
 }
 

@@ -4,10 +4,10 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "arch/x86_64/numbers.h"
 #include "procfs/remote_memory.h"
 
 enum {
+    NATIVE_CODE_SEGMENT = 0x33,
     /* As 16-bit words: */
     SYSCALL_INSTRUCTION = 0x050f,
     INT_80_INSTRUCTION = 0x80cd,
@@ -28,9 +28,8 @@ bool arch_thread_is_compat(const struct user_regs_struct *registers)
     return registers->cs != NATIVE_CODE_SEGMENT;
 }
 
-struct stopped_state arch_thread_describe(const struct user_regs_struct *registers)
+struct stopped_state arch_thread_describe(const struct user_regs_struct *user)
 {
-    const struct user_regs_struct *user = registers;
     int64_t result = arch_thread_result(user);
     bool is_in_system_call = (int64_t)user->orig_rax >= 0;
 
@@ -97,7 +96,7 @@ bool arch_thread_can_repeat(pid_t tid, const struct user_regs_struct *registers)
 
 void arch_thread_rewind(struct user_regs_struct *registers)
 {
-    registers->rip -= SYSTEM_CALL_BYTES;
+    registers->rip -= ARCH_SYSTEM_CALL_BYTES;
     registers->rax = registers->orig_rax;
 }
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "arch/wait_calls.h"
+#include "arch/system_call.h"
 #include "base/wait_words.h"
 #include "procfs/remote_memory.h"
 

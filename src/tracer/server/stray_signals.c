@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "arch/wait_calls.h"
+#include "arch/system_call.h"
 #include "base/clock.h"
 #include "tracer/restart/timeout.h"
 

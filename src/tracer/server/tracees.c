@@ -4,7 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "arch/wait_calls.h"
+#include "arch/system_call.h"
 #include "base/clock.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "arch/wait_calls.h"
+#include "arch/system_call.h"
 #include "procfs/socket_table.h"
 #include "procfs/task.h"
 
