@@ -38,21 +38,16 @@ struct allocator allocator = {
  * serves that library as usual, and is seen when it calls malloc. */
 static void find_extras(const struct link_map *module)
 {
-    const char *missing[EXTRA_COUNT];
-    size_t missing_count = 0;
+    struct definition found[EXTRA_COUNT];
 
+    next_find_or_withdraw(symbols, EXTRA_COUNT, found);
     for (enum allocator_extra extra = 0; extra < EXTRA_COUNT; extra++) {
-        struct definition found = next_find(symbols[extra]);
-
-        allocator.extras[extra].size_bytes = found.size_bytes;
-        allocator.extras[extra].is_own =
-            found.module == module && (!allocator.is_plain || extra == EXTRA_free_with_size ||
-                                       extra == EXTRA_free_aligned_with_size);
-        SHARED_RELEASE(allocator.extras[extra].address, found.address);
-        if (!found.address)
-            missing[missing_count++] = symbols[extra];
+        allocator.extras[extra].size_bytes = found[extra].size_bytes;
+        allocator.extras[extra].is_own = found[extra].module == module &&
+                                         (!allocator.is_plain || extra == EXTRA_free_with_size ||
+                                          extra == EXTRA_free_aligned_with_size);
+        SHARED_RELEASE(allocator.extras[extra].address, found[extra].address);
     }
-    next_withdraw(missing, missing_count);
 }
 
 void allocator_start(void)

@@ -1,10 +1,11 @@
 #include "hooks/bind/next.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "hooks/bind/bindings.h"
 #include "hooks/bind/dynamic.h"
-#include "hooks/sys/kernel.h"
+#include "hooks/bind/segments.h"
 
 #define LOADER_SYMBOL "_rtld_global"
 
@@ -125,29 +126,22 @@ const struct link_map *next_find_loader(void)
 
 /* The loader passes over a symbol whose value is 0. The library is linked so that its symbols come
  * before their names, in a segment that holds no code. */
-void next_withdraw(const char *const *names, size_t count)
+void next_find_or_withdraw(const char *const *names, size_t count, struct definition *found)
 {
     const struct link_map *own = next_own_module();
     struct dynamic tables = dynamic_read(own);
-    size_t size_bytes = (uintptr_t)tables.names - own->l_addr;
+    struct window window = {own->l_addr, (uintptr_t)tables.names, .protection = PROT_READ};
 
-    if (!count || program ||
-        KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ | PROT_WRITE) != 0)
-        return;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        struct definition next = next_find(names[i]);
+
+        if (found)
+            found[i] = next;
+        if (next.address || program)
+            continue;
         for (uint32_t index = 0; (index = dynamic_find(&tables, names[i], index));)
-            if ((const char *)&tables.symbols[index] < tables.names)
+            if ((const char *)&tables.symbols[index] < tables.names && segments_open(&window))
                 tables.symbols[index].st_value = 0;
-    KERNEL_CALL(SYS_mprotect, (long)own->l_addr, (long)size_bytes, PROT_READ);
-}
-
-void next_withdraw_missing(const char *const *names, size_t count)
-{
-    const char *missing[NEXT_MAX_WITHDRAWN];
-    size_t missing_count = 0;
-
-    for (size_t i = 0; i < count && i < NEXT_MAX_WITHDRAWN; i++)
-        if (!next_find(names[i]).address)
-            missing[missing_count++] = names[i];
-    next_withdraw(missing, missing_count);
+    }
+    segments_close(&window);
 }

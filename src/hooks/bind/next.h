@@ -28,10 +28,6 @@
  * ordinary clean-up would need libgcc. */
 #define HOOK_ON_UNWIND(personality) __asm__ volatile(".cfi_personality 0x1b, " #personality)
 
-enum {
-    NEXT_MAX_WITHDRAWN = 24,
-};
-
 struct definition {
     void *address; /* NULL if there is none */
     size_t size_bytes;
@@ -52,10 +48,9 @@ struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);
 const struct link_map *next_first_module(void);
 const struct link_map *next_find_loader(void);
-/* Withdraws hooks, so that libraries which are loaded later bind as they would without them. */
-void next_withdraw(const char *const *names, size_t count);
-/* The same for those of them that have no next definition. */
-void next_withdraw_missing(const char *const *names, size_t count);
+/* Withdraws the hooks that have no next definition, so that libraries which are loaded later bind
+ * as they would without them. `found` gets each name's definition, unless it is NULL. */
+void next_find_or_withdraw(const char *const *names, size_t count, struct definition *found);
 
 /* The next definition of a function that libc has. */
 #define NEXT(name) NEXT_BY(next_find, name)

@@ -15,7 +15,6 @@ struct rewriting {
     bool to_hooks;
     struct segments segments;
     struct window window;
-    bool has_failed;
 };
 
 /* A hook without a version forwards to the default one. */
@@ -123,33 +122,26 @@ static bool keeps_address(uintptr_t function)
     return false;
 }
 
-static void swap(struct rewriting *rewriting, uintptr_t *word, uintptr_t old, uintptr_t value)
-{
-    if (value != old && !segments_swap(&rewriting->window, word, old, value))
-        rewriting->has_failed = true;
-}
-
 /* Returns false if the kernel refuses. */
 static bool rewrite_symbols(bool to_hooks)
 {
     bool has_failed = false;
 
     for (const struct link_map *module = NULL; (module = bindings_next_module(module));) {
-        struct rewriting rewriting = {module, to_hooks, .segments = segments_of(module)};
+        struct segments segments = segments_of(module);
+        struct window window =
+            segments_window_at(&segments, (uintptr_t)dynamic_table(module, DT_SYMTAB));
 
-        rewriting.window =
-            segments_window_at(&rewriting.segments, (uintptr_t)dynamic_table(module, DT_SYMTAB));
-        for (size_t i = 0; rewriting.segments.count && bindings_at(i); i++) {
+        for (size_t i = 0; segments.count && bindings_at(i); i++) {
             const struct binding *binding = bindings_at(i);
             uintptr_t *value = (uintptr_t *)&binding->symbol->st_value;
             bool is_hooked = to_hooks && !keeps_address(binding->real);
 
             if (binding->module == module)
-                swap(&rewriting, value, *value,
-                     (is_hooked ? binding->hook : binding->real) - module->l_addr);
+                segments_swap(&window, value, *value,
+                              (is_hooked ? binding->hook : binding->real) - module->l_addr);
         }
-        segments_close(&rewriting.window);
-        has_failed |= rewriting.has_failed;
+        has_failed |= !segments_close(&window);
     }
     return !has_failed;
 }
@@ -161,8 +153,8 @@ static void rewrite_slot(struct rewriting *rewriting, uintptr_t *slot, const cha
     uintptr_t old = SHARED_LOAD(*slot);
 
     if (bindings_may_have(old))
-        swap(rewriting, slot, old,
-             rewriting->to_hooks ? bindings_hook_of(old, name) : bindings_real_of(old));
+        segments_swap(&rewriting->window, slot, old,
+                      rewriting->to_hooks ? bindings_hook_of(old, name) : bindings_real_of(old));
 }
 
 static void rewrite_table(struct rewriting *rewriting, long tag, long size_tag, size_t first)
@@ -217,8 +209,7 @@ static bool rewrite_modules(bool to_hooks)
 
         if (module != own && rewriting.segments.count)
             rewrite_relocations(&rewriting);
-        segments_close(&rewriting.window);
-        has_failed |= rewriting.has_failed;
+        has_failed |= !segments_close(&rewriting.window);
     }
     return !has_failed;
 }

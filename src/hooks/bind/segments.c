@@ -55,7 +55,7 @@ struct window segments_relocated_window(const struct segments *segments)
     uintptr_t start = segment ? segments->bias + segment->p_vaddr : 0;
 
     return (struct window){page_of(start), page_of(start + (segment ? segment->p_memsz : 0)),
-                           PROT_READ, false};
+                           .protection = PROT_READ};
 }
 
 struct window segments_window_at(const struct segments *segments, uintptr_t address)
@@ -69,7 +69,7 @@ struct window segments_window_at(const struct segments *segments, uintptr_t addr
 
     return (struct window){page_of(start),
                            page_of(start + segment->p_memsz + arch_page_bytes() - 1),
-                           PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), false};
+                           .protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0)};
 }
 
 static bool protect(const struct window *window, int protection)
@@ -81,20 +81,22 @@ static bool protect(const struct window *window, int protection)
 bool segments_open(struct window *window)
 {
     window->is_open = window->is_open || protect(window, window->protection | PROT_WRITE);
+    window->was_refused |= !window->is_open;
     return window->is_open;
 }
 
-bool segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value)
+void segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value)
 {
-    if ((uintptr_t)word >= window->start && (uintptr_t)word < window->end && !segments_open(window))
-        return false;
-    __atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
-    return true;
+    bool is_inside = (uintptr_t)word >= window->start && (uintptr_t)word < window->end;
+
+    if (value != old && (!is_inside || segments_open(window)))
+        __atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 
-void segments_close(struct window *window)
+bool segments_close(struct window *window)
 {
     if (window->is_open)
         protect(window, window->protection);
     window->is_open = false;
+    return !window->was_refused;
 }

@@ -18,6 +18,7 @@ struct window {
     uintptr_t end;
     int protection; /* that they have otherwise */
     bool is_open;
+    bool was_refused; /* by the kernel */
 };
 
 static inline bool segments_is_program(const struct link_map *entry)
@@ -37,9 +38,9 @@ struct window segments_relocated_window(const struct segments *segments);
 struct window segments_window_at(const struct segments *segments, uintptr_t address);
 /* Returns false if the kernel refuses. */
 bool segments_open(struct window *window);
-/* Changes a word, unless that has changed meanwhile. One outside the window must be writable.
- * Returns false if the kernel refuses to open the window. */
-bool segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value);
-void segments_close(struct window *window);
+/* Changes a word, unless that has changed meanwhile. One outside the window must be writable. */
+void segments_swap(struct window *window, uintptr_t *word, uintptr_t old, uintptr_t value);
+/* Returns false if the kernel has ever refused to open it. */
+bool segments_close(struct window *window);
 
 #endif

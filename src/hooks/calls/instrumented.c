@@ -52,11 +52,9 @@ static instrument *find_other(const char *name)
 
 void instrumented_start(void)
 {
-    static const char *const names[] = {"__cxa_begin_catch"};
-
     state.next_enter = find_other("__cyg_profile_func_enter");
     state.next_exit = find_other("__cyg_profile_func_exit");
-    next_withdraw_missing(names, sizeof names / sizeof *names);
+    next_find_or_withdraw((const char *[]){"__cxa_begin_catch"}, 1, NULL);
 }
 
 /* Charges the time since the last event to the running function. */

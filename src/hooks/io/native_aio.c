@@ -16,7 +16,7 @@ void native_aio_start(void)
 {
     static const char *const names[] = {"io_submit", "io_getevents", "io_pgetevents"};
 
-    next_withdraw_missing(names, sizeof names / sizeof *names);
+    next_find_or_withdraw(names, sizeof names / sizeof *names, NULL);
 }
 
 static unsigned operation_of(unsigned opcode)

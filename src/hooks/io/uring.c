@@ -86,7 +86,7 @@ void uring_start(void)
                                         "io_uring_queue_exit"};
 
     has_library = next_find(names[0]).address != NULL;
-    next_withdraw_missing(names, sizeof names / sizeof *names);
+    next_find_or_withdraw(names, sizeof names / sizeof *names, NULL);
 }
 
 void uring_reset(void)
