@@ -23,7 +23,7 @@ struct block_bitmap block_bitmap = {.counts = &no_count};
 
 bool block_bitmap_start(void)
 {
-    uint8_t *counts = block_bitmap.mask ? block_bitmap.counts : own_memory_map(COUNT_BYTES);
+    uint8_t *counts = block_bitmap.mask ? block_bitmap.counts : own_memory_map(COUNT_BYTES, false);
 
     if (!counts)
         return false;

@@ -91,7 +91,7 @@ void *process_map_once(void **place, size_t size_bytes, bool is_wiped)
     if (other)
         return other;
 
-    void *memory = is_wiped ? own_memory_map_wiped(size_bytes) : own_memory_map(size_bytes);
+    void *memory = own_memory_map(size_bytes, is_wiped);
 
     if (!memory && SHARED_ACQUIRE(control.state) == HOOKS_AWAKE)
         SHARED_STORE(process.header->lacks_memory, 1);

@@ -22,14 +22,16 @@ static void enter_strict_mode(void)
     sandbox_lose_calls();
 }
 
-/* libseccomp asks for strict mode with flags, which fails, to learn whether the call exists. */
-static void watch_seccomp(long operation, long flags)
+/* Both come before the call, and return whether it installs a filter. libseccomp asks for strict
+ * mode with flags, which fails, to learn whether the call exists. */
+static bool watch_seccomp(long operation, long flags)
 {
     if ((unsigned)operation == SECCOMP_SET_MODE_STRICT && !(unsigned)flags)
         enter_strict_mode();
+    return (unsigned)operation == SECCOMP_SET_MODE_FILTER;
 }
 
-static void watch_control(long option, long value)
+static bool watch_prctl(int option, long value)
 {
     if (option == PR_SET_NO_NEW_PRIVS)
         sandbox_expect();
@@ -39,10 +41,6 @@ static void watch_control(long option, long value)
         sandbox_lose_clock();
     else if (option == PR_SET_SYSCALL_USER_DISPATCH && value != PR_SYS_DISPATCH_OFF)
         sandbox_lose_calls();
-}
-
-static bool is_filter_control(long option, long value)
-{
     return option == PR_SET_SECCOMP && (unsigned)value == SECCOMP_MODE_FILTER;
 }
 
@@ -77,8 +75,7 @@ HOOK int prctl(int option, ...)
     va_start(rest, option);
     take_arguments(rest, values, sizeof values / sizeof *values);
     va_end(rest);
-    watch_control(option, values[0]);
-    if (is_filter_control(option, values[0]))
+    if (watch_prctl(option, values[0]))
         return (int)install_filter(SYS_prctl,
                                    (long[6]){option, values[0], values[1], values[2], values[3]});
     return NEXT(prctl)(option, values[0], values[1], values[2], values[3]);
@@ -121,20 +118,6 @@ static long set_limit(long number, const long *values)
     return result;
 }
 
-static void watch(long number, const long *values)
-{
-    if (number == SYS_close)
-        descriptors_note_close(0, (int)values[0], (int)values[0]);
-    else if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
-        descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
-    else if (number == SYS_seccomp)
-        watch_seccomp(values[0], values[1]);
-    else if (number == SYS_prctl)
-        watch_control((int)values[0], values[1]);
-    else if (number == SYS_io_uring_setup)
-        uring_announce();
-}
-
 HOOK long syscall(long number, ...)
 {
     long values[6];
@@ -143,14 +126,20 @@ HOOK long syscall(long number, ...)
     va_start(rest, number);
     take_arguments(rest, values, sizeof values / sizeof *values);
     va_end(rest);
-    watch(number, values);
-    if ((number == SYS_seccomp && (unsigned)values[0] == SECCOMP_SET_MODE_FILTER) ||
-        (number == SYS_prctl && is_filter_control((int)values[0], values[1])))
+    if ((number == SYS_seccomp && watch_seccomp(values[0], values[1])) ||
+        (number == SYS_prctl && watch_prctl((int)values[0], values[1])))
         return install_filter(number, values);
-    if ((number == SYS_io_submit || number == SYS_io_getevents || number == SYS_io_pgetevents) &&
-        !NATIVE_AIO_IS_IN_LIBRARY)
-        return call_aio(number, values);
+    if (number == SYS_close)
+        descriptors_note_close(0, (int)values[0], (int)values[0]);
+    if (number == SYS_close_range && !((unsigned)values[2] & CLOSE_RANGE_CLOEXEC))
+        descriptors_note_close(0, (unsigned)values[0], (unsigned)values[1]);
+    if (number == SYS_io_uring_setup)
+        uring_announce();
     switch (number) {
+    case SYS_io_submit:
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+        return NATIVE_AIO_IS_IN_LIBRARY ? pass_on(number, values) : call_aio(number, values);
     case SYS_execve:
         return execve((const char *)values[0], (char **)values[1], (char **)values[2]);
     case SYS_execveat:

@@ -15,13 +15,6 @@ enum {
     SPARE_STACK_BYTES = 16 << 10,
 };
 
-static bool has_moving_spawns;
-
-void exec_plan_note_moving_spawn(void)
-{
-    has_moving_spawns = true;
-}
-
 /* Of a fiber's stack nothing is known. */
 bool exec_plan_has_stack(size_t size_bytes)
 {
@@ -37,7 +30,7 @@ static enum program_kind classify_file(const struct program *program,
 {
     char path[NAMING_LINK_PATH_BYTES];
 
-    if (program->is_spawned && has_moving_spawns && program->path[0] != '/' &&
+    if (program->may_change_folder && program->path[0] != '/' &&
         (!program->is_searched || strchr(program->path, '/')))
         return PROGRAM_UNREADABLE;
     if (program->is_searched)

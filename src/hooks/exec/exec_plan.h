@@ -10,6 +10,7 @@ struct program {
     const char *path; /* "" for that descriptor itself */
     bool is_searched;
     bool is_spawned;
+    bool may_change_folder; /* first, and then find a relative path elsewhere */
     char *const *arguments; /* may be NULL */
 };
 
@@ -20,8 +21,6 @@ struct exec_plan {
 
 /* The path and the environment may be bad pointers. */
 struct exec_plan exec_plan_make(struct program program, char *const *environment);
-/* A spawn that changes folder first would find a relative path elsewhere. */
-void exec_plan_note_moving_spawn(void);
 /* Whether the calling thread can take that much of its stack. */
 bool exec_plan_has_stack(size_t size_bytes);
 

@@ -115,6 +115,8 @@ LIST_HOOK(execl, false, false)
 LIST_HOOK(execlp, true, false)
 LIST_HOOK(execle, false, true)
 
+static bool has_chdir_actions;
+
 #define SPAWN_HOOK(name, version, next, is_searched)                                               \
     HOOK __typeof__(posix_spawn) name;                                                             \
     int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,              \
@@ -122,7 +124,7 @@ LIST_HOOK(execle, false, true)
              char *const environment[])                                                            \
     {                                                                                              \
         return WITH_HOOKS(next(pid, path, actions, attributes, arguments, environment),            \
-                          result == E2BIG, AT_FDCWD, path, is_searched, true);                     \
+                          result == E2BIG, AT_FDCWD, path, is_searched, true, has_chdir_actions);  \
     }                                                                                              \
     HOOK_VERSION(name, version)
 
@@ -150,7 +152,8 @@ __typeof__(pidfd_spawn) pidfd_spawnp;
         __typeof__(name) *next = NEXT(name);                                                       \
         int failure =                                                                              \
             next ? WITH_HOOKS(next(fd, path, actions, attributes, arguments, environment),         \
-                              result == E2BIG, AT_FDCWD, path, is_searched, true)                  \
+                              result == E2BIG, AT_FDCWD, path, is_searched, true,                  \
+                              has_chdir_actions)                                                   \
                  : ENOSYS;                                                                         \
                                                                                                    \
         if (!failure && fd)                                                                        \
@@ -164,13 +167,13 @@ DESCRIPTOR_SPAWN_HOOK(pidfd_spawnp, true);
 
 HOOK int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path)
 {
-    exec_plan_note_moving_spawn();
+    has_chdir_actions = true;
     return NEXT(posix_spawn_file_actions_addchdir_np)(actions, path);
 }
 
 HOOK int posix_spawn_file_actions_addfchdir_np(posix_spawn_file_actions_t *actions, int fd)
 {
-    exec_plan_note_moving_spawn();
+    has_chdir_actions = true;
     return NEXT(posix_spawn_file_actions_addfchdir_np)(actions, fd);
 }
 

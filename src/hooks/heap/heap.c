@@ -80,9 +80,13 @@ void heap_record(const struct arch_frame *frame, size_t stratum, const void *blo
     thread_end(thread);
 }
 
-void heap_record_release(const void *block, const void *caller)
+void heap_note_free(void *block, const void *caller)
 {
-    block_bitmap_clear(block);
-    modules_note_free(block, caller);
-    thread_note_release(0, ACQUIRED_BLOCK, (uintptr_t)block, 0);
+    if (block_bitmap_has(block)) {
+        block_bitmap_clear(block);
+        modules_note_free(block, caller);
+        thread_note_release(0, ACQUIRED_BLOCK, (uintptr_t)block, 0);
+    }
+    if (SHARED_LOAD(block_bitmap.on_free))
+        SHARED_LOAD(block_bitmap.on_free)(block);
 }

@@ -52,17 +52,8 @@ static inline bool heap_enter(void)
 /* For a block that heap_skips has turned down, from the frame's caller. */
 void heap_record(const struct arch_frame *frame, size_t stratum, const void *block,
                  size_t size_bytes);
-/* For a marked block, before it is freed. */
-void heap_record_release(const void *block, const void *caller);
-
 /* For any block, before it is freed. The caller may be NULL. */
-static inline void heap_note_free(void *block, const void *caller)
-{
-    if (block_bitmap_has(block))
-        heap_record_release(block, caller);
-    if (SHARED_LOAD(block_bitmap.on_free))
-        SHARED_LOAD(block_bitmap.on_free)(block);
-}
+void heap_note_free(void *block, const void *caller);
 
 /* The two go around a call that may move the block. */
 struct heap_move {

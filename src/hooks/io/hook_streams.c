@@ -35,7 +35,7 @@ struct closing {
 
 static struct closing begin_close(FILE *stream)
 {
-    return (struct closing){descriptor_of(stream), stdio_tables_count_closed(),
+    return (struct closing){descriptor_of(stream), stdio_tables_closed_count,
                             thread_timestamp_before()};
 }
 
@@ -43,7 +43,7 @@ static struct closing begin_close(FILE *stream)
  * so a close that stdio's tables have shown in time isn't noted again. */
 static void end_close(struct closing closing)
 {
-    if (closing.closed_stream_count == stdio_tables_count_closed())
+    if (closing.closed_stream_count == stdio_tables_closed_count)
         descriptors_note_close(closing.timestamp, closing.fd, closing.fd);
 }
 

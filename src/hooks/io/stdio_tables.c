@@ -10,7 +10,7 @@
 static ssize_t (*real_read)(FILE *stream, void *bytes, ssize_t size_bytes);
 static ssize_t (*real_write)(FILE *stream, const void *bytes, ssize_t size_bytes);
 static int (*real_close)(FILE *stream);
-static __thread uint32_t closed_count;
+__thread uint32_t stdio_tables_closed_count;
 
 static ssize_t read_stream(FILE *stream, void *bytes, ssize_t size_bytes)
 {
@@ -29,13 +29,8 @@ static ssize_t write_stream(FILE *stream, const void *bytes, ssize_t size_bytes)
 static int close_stream(FILE *stream)
 {
     descriptors_note_close(0, stream->_fileno, stream->_fileno);
-    closed_count++;
+    stdio_tables_closed_count++;
     return real_close(stream);
-}
-
-uint32_t stdio_tables_count_closed(void)
-{
-    return closed_count;
 }
 
 static void swap(struct window *window, uintptr_t *slot, const void *real, const void *hook,

@@ -10,6 +10,6 @@
  */
 void stdio_tables_patch(bool to_hooks);
 /* How many streams the calling thread has closed through the tables. */
-uint32_t stdio_tables_count_closed(void);
+extern __thread uint32_t stdio_tables_closed_count __attribute__((visibility("hidden")));
 
 #endif

@@ -139,25 +139,21 @@ static enum hooks_state start(void)
     return has_setting && waking_join(&setting) ? HOOKS_AWAKE : HOOKS_ASLEEP;
 }
 
-/* Creating a thread allocates, so there is only one until this has run. A library that is loaded
- * later gets no calls until then. */
-static void start_once(void)
-{
-    uint32_t state = HOOKS_NEW;
-    int old_errno = errno;
-
-    if (!__atomic_compare_exchange_n(&control.state, &state, HOOKS_STARTING, false,
-                                     __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-        return;
-    SHARED_STORE(control.doorbell, 0);
-    SHARED_RELEASE(control.state, start());
-    errno = old_errno;
-}
-
+/* Creating a thread allocates, so there is only one until the start is done. A library that is
+ * loaded later gets no calls until then. */
 static void handle_pending(void)
 {
-    if (SHARED_LOAD(control.state) == HOOKS_NEW)
-        start_once();
+    uint32_t state = SHARED_LOAD(control.state);
+
+    if (state == HOOKS_NEW &&
+        __atomic_compare_exchange_n(&control.state, &state, HOOKS_STARTING, false, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_RELAXED)) {
+        int old_errno = errno;
+
+        SHARED_STORE(control.doorbell, 0);
+        SHARED_RELEASE(control.state, start());
+        errno = old_errno;
+    }
     if (SHARED_LOAD(control.doorbell) || process_has_lost_pool())
         waking_handle_pending();
 }

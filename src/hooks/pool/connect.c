@@ -27,12 +27,6 @@ static uint64_t most_bytes(void)
     return MIN(MAX(size_bytes, (uint64_t)POOL_MIN_BYTES), (uint64_t)POOL_MAX_BYTES);
 }
 
-static bool map_pool(int fd, size_t size_bytes, struct connection *connection)
-{
-    connection->pool = pool_mapping_open(fd, size_bytes);
-    return connection->pool != NULL;
-}
-
 static bool link_starts_with(const char *path, const char *start, size_t length)
 {
     char link[32] = "";
@@ -41,16 +35,17 @@ static bool link_starts_with(const char *path, const char *start, size_t length)
            !memcmp(link, start, length);
 }
 
-static bool map_offered(int fd, uint64_t token, struct connection *connection)
+static const struct pool *map_offered(int fd, uint64_t token)
 {
     long size_bytes = KERNEL_CALL(SYS_lseek, fd, 0, SEEK_END);
     long seals = KERNEL_CALL(SYS_fcntl, fd, F_GET_SEALS);
     struct pool_header header = {0};
 
     KERNEL_CALL(SYS_pread64, fd, (long)&header, sizeof header);
-    return size_bytes >= POOL_MIN_BYTES && (uint64_t)size_bytes <= most_bytes() && seals >= 0 &&
-           (seals & POOL_SEALS) == POOL_SEALS && header.token == token &&
-           map_pool(fd, (size_t)size_bytes, connection);
+    if (size_bytes < POOL_MIN_BYTES || (uint64_t)size_bytes > most_bytes() || seals < 0 ||
+        (seals & POOL_SEALS) != POOL_SEALS || header.token != token)
+        return NULL;
+    return pool_mapping_open(fd, (size_t)size_bytes);
 }
 
 /* If dprof is gone, its id may be a stranger's, whose files must not even be opened. */
@@ -68,15 +63,13 @@ static bool join_pool(const struct hook_setting *setting, struct connection *con
 
     if (fd < 0)
         return false;
-
-    bool has_joined = map_offered(fd, setting->token, connection);
-
+    connection->pool = map_offered(fd, setting->token);
     KERNEL_CALL(SYS_close, fd);
     /* That /proc is dprof's, so it gives the ids that dprof sees. */
     hook_setting_put_number(own_id, (uint64_t)KERNEL_CALL(SYS_getpid), 10);
     connection->has_foreign_ids =
-        has_joined && !link_starts_with("/proc/self", own_id, strlen(own_id) + 1);
-    return has_joined;
+        connection->pool && !link_starts_with("/proc/self", own_id, strlen(own_id) + 1);
+    return connection->pool != NULL;
 }
 
 static bool send_descriptor(long socket_fd, int fd, struct hook_greeting greeting)
@@ -106,7 +99,7 @@ static int make_pool(const struct hook_request *request, struct connection *conn
     if (KERNEL_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, (long)limit) != 0 || limit[0] < size_bytes ||
         KERNEL_CALL(SYS_ftruncate, fd, (long)size_bytes) != 0 ||
         KERNEL_CALL(SYS_fcntl, fd, F_ADD_SEALS, POOL_SEALS) != 0 ||
-        !map_pool(fd, size_bytes, connection)) {
+        !(connection->pool = pool_mapping_open(fd, size_bytes))) {
         KERNEL_CALL(SYS_close, fd);
         return -1;
     }

@@ -13,7 +13,7 @@ enum {
     NO_SUCH_HOW = -1,
 };
 
-static pool_u64 forbidden;
+static pool_u64 forbidden; /* a bit for each of `own_calls` */
 static bool has_suspicion;
 static uint32_t pause_count;
 /* A jump out of a signal handler or a fork can leave it too high, so no wait for it is long. */
@@ -27,7 +27,7 @@ static bool is_allowed(long number, const long arguments[OWN_CALL_ARGUMENTS])
 
     size_t index = own_calls_find(number, arguments);
 
-    return index < own_call_count && !(kernel_forbidden() >> index & 1) &&
+    return index < own_call_count && !(SHARED_LOAD(forbidden) >> index & 1) &&
            (own_calls[index].is_basic || !SHARED_LOAD(has_suspicion));
 }
 
@@ -74,14 +74,9 @@ bool kernel_can_read(const void *bytes, size_t size_bytes)
     return page > (uintptr_t)bytes;
 }
 
-uint64_t kernel_forbidden(void)
-{
-    return SHARED_LOAD(forbidden);
-}
-
 bool kernel_is_confined(void)
 {
-    return kernel_forbidden() || SHARED_LOAD(has_suspicion);
+    return SHARED_LOAD(forbidden) || SHARED_LOAD(has_suspicion);
 }
 
 void kernel_forbid(uint64_t calls)
@@ -116,7 +111,7 @@ void kernel_resume(void)
 
 bool kernel_begin_work(bool insists)
 {
-    if (!enter() || kernel_forbidden()) {
+    if (!enter() || SHARED_LOAD(forbidden)) {
         leave();
         return false;
     }

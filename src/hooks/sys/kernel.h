@@ -31,11 +31,9 @@ void kernel_nap(long length_ns);
 /* Whether the program could read those bytes. It is false if that can't be found out. */
 bool kernel_can_read(const void *bytes, size_t size_bytes);
 
-/* What is known to forbid calls, with a bit for each of `own_calls`. */
-uint64_t kernel_forbidden(void);
-/* The same, or a suspicion. */
+/* Whether a filter is known or suspected to forbid calls. */
 bool kernel_is_confined(void);
-void kernel_forbid(uint64_t calls);
+void kernel_forbid(uint64_t calls); /* with a bit for each of `own_calls` */
 /* While a filter that the hooks haven't seen is suspected, only basic calls are made. */
 void kernel_suspect(bool is_suspected);
 /* Between the two, no other thread starts a call. The first can wait for those that have. */

@@ -163,7 +163,7 @@ static void *add_region(uintptr_t place, size_t size_bytes, int fd, bool is_wipe
 }
 
 /* Few of the pages are ever touched, so huge ones would be a waste. */
-static void *map_private(size_t size_bytes, bool is_wiped)
+void *own_memory_map(size_t size_bytes, bool is_wiped)
 {
     size_bytes = (size_t)kernel_whole_pages(size_bytes);
 
@@ -176,16 +176,6 @@ static void *map_private(size_t size_bytes, bool is_wiped)
         __atomic_compare_exchange_n(&next_in_zone, &(uintptr_t){place + size_bytes}, place, false,
                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return memory;
-}
-
-void *own_memory_map(size_t size_bytes)
-{
-    return map_private(size_bytes, false);
-}
-
-void *own_memory_map_wiped(size_t size_bytes)
-{
-    return map_private(size_bytes, true);
 }
 
 static void *try_near(uintptr_t address, uintptr_t place)
@@ -390,5 +380,5 @@ void *own_memory_start(void)
         zone = (uintptr_t)(library.start - ZONE_DISTANCE * GIGABYTE);
         next_in_zone = (uintptr_t)(zone + ZONE_FILES * GIGABYTE);
     }
-    return own_memory_map_wiped(arch_page_bytes());
+    return own_memory_map(arch_page_bytes(), true);
 }

@@ -12,7 +12,7 @@ struct address_range {
     uintptr_t end;
 };
 
-/* It maps one page as own_memory_map_wiped does, which stays for good. */
+/* It maps one page that a fork wipes, and that stays for good. */
 void *own_memory_start(void);
 /* How much more may be mapped. */
 uint64_t own_memory_room(void);
@@ -20,9 +20,8 @@ bool own_memory_is_excessive(void);
 /* Whether that much could be mapped now. It leaves nothing mapped. */
 bool own_memory_try(size_t size_bytes);
 
-/* Zeroed private pages, or NULL. A fork wipes those of the second. */
-void *own_memory_map(size_t size_bytes);
-void *own_memory_map_wiped(size_t size_bytes);
+/* Zeroed private pages, or NULL. With `is_wiped`, a fork wipes them. */
+void *own_memory_map(size_t size_bytes, bool is_wiped);
 /* A page within a jump's reach of the address, and out of the first stack's way; or NULL. */
 void *own_memory_map_near(uintptr_t address, uintptr_t stack);
 /* Makes it readable and either of PROT_WRITE and PROT_EXEC. It then stays for good. */

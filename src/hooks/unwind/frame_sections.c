@@ -66,7 +66,7 @@ static struct cfi_table index_section(const void *bytes, size_t size_bytes, uint
     struct cfi_table table = {bytes, size_bytes, address, .word_bytes = sizeof(void *),
                               .is_debug_frame = is_debug_frame};
     size_t room = cfi_table_count_entries(&table);
-    struct cfi_index_entry *index = room ? own_memory_map(room * sizeof *index) : NULL;
+    struct cfi_index_entry *index = room ? own_memory_map(room * sizeof *index, false) : NULL;
 
     if (index)
         cfi_table_build_index(&table, index, room);
@@ -88,7 +88,7 @@ static void take_eh_frame(struct build *build, const struct dl_find_object *foun
 /* A mapping of the file would raise SIGBUS if that shrank. */
 static void take_debug_frame(struct build *build, long fd, const ElfW(Shdr) * header)
 {
-    void *copy = own_memory_map(header->sh_size);
+    void *copy = own_memory_map(header->sh_size, false);
 
     if (copy && read_at(fd, copy, header->sh_size, header->sh_offset))
         build->debug_frame = index_section(copy, header->sh_size, 0, true);

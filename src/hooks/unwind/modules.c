@@ -48,7 +48,7 @@ bool modules_start(void)
         return true;
     own_entry = next_own_module();
     _dl_find_object(next_find("__tls_get_addr").address, &loader);
-    known = own_memory_map_wiped(sizeof *known);
+    known = own_memory_map(sizeof *known, true);
     return known != NULL;
 }
 
