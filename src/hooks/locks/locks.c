@@ -174,13 +174,27 @@ struct hold {
     bool is_shared;
 };
 
+/* Returns the lock's serial. */
+static uint32_t write_hold(const struct lock_entry *entry, struct hold hold)
+{
+    uint32_t serial = SHARED_LOAD(entry->serial);
+
+    thread_note((struct hook_record){.type = HOOK_HOLD,
+                                     .kind = (hold.is_waited_for ? HOLD_IS_WAITED_FOR : 0) |
+                                             (hold.is_shared ? HOLD_IS_SHARED : 0),
+                                     .detail = serial,
+                                     .timestamp = hold.timestamp,
+                                     .address = hold.duration,
+                                     .amount = hold.weight});
+    return serial;
+}
+
 /* Short holds that the thread can't afford add up in `owed`, until a later one stands for them all.
  * The threshold varies, so that it can't fall into step with the program. */
 static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owed)
 {
     uint64_t long_hold = process.setting.cycles_per_us * LONG_HOLD_US;
     struct lock_state *state = own_state();
-    uint32_t serial = SHARED_LOAD(entry->serial);
 
     if (hold.duration < long_hold && state && !(process.wanted & HOOK_IS_EXACT)) {
         uint64_t threshold =
@@ -195,14 +209,7 @@ static uint32_t report(struct lock_entry *entry, struct hold hold, uint32_t *owe
             return 0;
         }
     }
-    thread_note((struct hook_record){.type = HOOK_HOLD,
-                                     .kind = (hold.is_waited_for ? HOLD_IS_WAITED_FOR : 0) |
-                                             (hold.is_shared ? HOLD_IS_SHARED : 0),
-                                     .detail = serial,
-                                     .timestamp = hold.timestamp,
-                                     .address = hold.duration,
-                                     .amount = hold.weight});
-    return serial;
+    return write_hold(entry, hold);
 }
 
 /* Chooses how many holds go untimed after this one. */
@@ -288,17 +295,10 @@ uint32_t locks_release_shared(struct lock_entry *entry, enum lock_mode mode)
 
     struct hold hold = {.timestamp = process_loose_timestamp(),
                         .is_waited_for = is_waited_for,
-                        .is_shared = mode == MODE_SHARED};
+                        .is_shared = since && mode == MODE_SHARED};
 
-    if (!since) {
-        uint32_t serial = SHARED_LOAD(entry->serial);
-
-        thread_note((struct hook_record){.type = HOOK_HOLD,
-                                         .kind = HOLD_IS_WAITED_FOR,
-                                         .detail = serial,
-                                         .timestamp = hold.timestamp});
-        return serial;
-    }
+    if (!since)
+        return write_hold(entry, hold);
     hold.weight = hold.duration = since < hold.timestamp ? hold.timestamp - since : 0;
     __atomic_fetch_add(&entry->held, hold.duration, __ATOMIC_RELAXED);
     return report(entry, hold, &state->read_owed);

@@ -11,8 +11,42 @@
 #include <unwind.h>
 
 #include "hooks/bind/next.h"
-#include "hooks/locks/lock_state.h"
+#include "hooks/core/budget.h"
+#include "hooks/core/thread.h"
 #include "hooks/locks/lock_table.h"
+
+enum {
+    LOCK_MAX_READ_HOLDS = 8,
+    LOCK_KNOWN_SERIALS = 64,
+    LOCK_ACQUISITIONS = 8,
+    LOCK_SEMAPHORE_HOLDS = 4,
+};
+
+struct read_hold {
+    const struct lock_entry *entry;
+    uint64_t since;
+};
+
+/* The function that took a lock, as it was then. */
+struct acquisition {
+    const struct lock_entry *entry;
+    uintptr_t sp;
+    uintptr_t fp;
+    uintptr_t pc;
+};
+
+/* What a thread keeps about locks for itself. */
+struct lock_state {
+    struct acquisition acquisitions[LOCK_ACQUISITIONS]; /* by their entries' addresses */
+    struct budget budget;
+    uint32_t read_owed; /* as in an entry, for holds that it shares */
+    uint32_t read_count;
+    struct read_hold read_holds[LOCK_MAX_READ_HOLDS];
+    struct read_hold semaphore_holds[LOCK_SEMAPHORE_HOLDS]; /* by their entries' addresses */
+    uint32_t serials[LOCK_KNOWN_SERIALS]; /* of locks that dprof knows it to use */
+};
+
+#define LOCK_STATE(thread) THREAD_ROOM((thread)->states.locks, struct lock_state)
 
 enum lock_mode {
     MODE_ALONE,

@@ -1,6 +1,5 @@
 /* Locks: their counts, waits and holds. */
-#include "hooks/locks/lock_state.h"
-#include "hooks/locks/lock_table.h"
+#include "hooks/locks/locks.h"
 
 static void start_thread(struct thread *thread, bool is_reused, bool is_early)
 {
