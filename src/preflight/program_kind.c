@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "abi/hook_setting.h"
@@ -180,16 +179,21 @@ static bool is_sanitized(const struct program *program)
            exports_sanitizer(program, strings_at, find_dynamic(program, entries_at, DT_STRSZ));
 }
 
-static void take_header(struct program *program, const char *start)
+/* Reads the start of a file that has just been opened, of at least an ELF header's size. Returns
+ * whether it is one. */
+static bool read_start(struct program *program, char *start, size_t size_bytes)
 {
     Elf32_Ehdr compat;
     Elf64_Ehdr wide;
 
+    program->window->size_bytes = 0;
+    read_at(program, start, size_bytes, 0);
     memcpy(&compat, start, sizeof compat);
     memcpy(&wide, start, sizeof wide);
     program->is_compat = start[EI_CLASS] == ELFCLASS32;
     program->segments_at = program->is_compat ? compat.e_phoff : wide.e_phoff;
     program->segment_count = program->is_compat ? compat.e_phnum : wide.e_phnum;
+    return !memcmp(start, ELFMAG, SELFMAG);
 }
 
 static int open_file(int folder_fd, const char *path)
@@ -219,9 +223,7 @@ static enum program_kind kind_by_libc(const struct program *program, int fd)
 
     if (libc.fd < 0)
         return libc.fd == -ENOENT ? PROGRAM_OLD : PROGRAM_UNREADABLE;
-    libc.window->size_bytes = 0;
-    read_at(&libc, start, sizeof start, 0);
-    take_header(&libc, start);
+    read_start(&libc, start, sizeof start);
 
     bool is_new = libc.is_compat == program->is_compat && defines_needed_version(&libc);
 
@@ -259,12 +261,9 @@ static bool is_loader(const struct program *program)
     return !strcmp(name, strrchr(usual_loader_of(program), '/') + 1);
 }
 
-static enum program_kind kind_of_elf(struct program *program, const char *start)
+static enum program_kind kind_of_elf(const struct program *program)
 {
     char loader[sizeof ARCH_LOADER];
-
-    take_header(program, start);
-
     Elf64_Phdr interpreter = find_segment(program, PT_INTERP, 0);
 
     if (interpreter.p_type == PT_NULL)
@@ -311,11 +310,9 @@ static __attribute__((noinline)) enum program_kind kind_of_loaded(const struct p
     if (!command.is_plain || fstatat64(AT_FDCWD, command.program, &status, 0) != 0 ||
         !S_ISREG(status.st_mode) || (loaded.fd = open_file(AT_FDCWD, command.program)) < 0)
         return PROGRAM_LOADER;
-    loaded.window->size_bytes = 0;
-    read_at(&loaded, start, sizeof start, 0);
 
     enum program_kind kind =
-        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_LOADER : kind_of_elf(&loaded, start);
+        read_start(&loaded, start, sizeof start) ? kind_of_elf(&loaded) : PROGRAM_LOADER;
 
     RAW_CALL(SYS_close, loaded.fd);
     return kind == PROGRAM_WIDE ? kind_by_libc(loader, open_libc_of(loader, folder_fd, path))
@@ -340,12 +337,8 @@ static enum program_kind kind_of_file(struct program_request *request, struct wi
         return PROGRAM_UNREADABLE;
 
     struct program program = {.request = request, .fd = fd, .window = window};
-
-    window->size_bytes = 0;
-    read_at(&program, start, LINE_BYTES, 0);
-
     enum program_kind kind =
-        memcmp(start, ELFMAG, SELFMAG) ? PROGRAM_MISSING : kind_of_elf(&program, start);
+        read_start(&program, start, LINE_BYTES) ? kind_of_elf(&program) : PROGRAM_MISSING;
     char *interpreter = start + 2 + strspn(start + 2, " \t");
 
     RAW_CALL(SYS_close, fd);
