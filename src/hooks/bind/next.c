@@ -9,24 +9,19 @@
 
 #define LOADER_SYMBOL "_rtld_global"
 
-/* A function can have a second version, for programs that were linked long ago. */
-struct wanted {
-    const char *name;
-    bool is_old;
-};
-
 /* For a library that isn't preloaded: the program, and the last module that is searched. */
 static const struct link_map *program;
 static const struct link_map *last_searched;
 static const struct link_map *last_persistent; /* that the program started with */
 
-static ElfW(Sym) * search(const struct link_map *module, struct wanted wanted)
+/* A function can have a second, old version, for programs that were linked long ago. */
+static ElfW(Sym) * search(const struct link_map *module, const char *name, bool is_old)
 {
     struct dynamic dynamic = dynamic_read(module);
-    uint32_t index = dynamic_find(&dynamic, wanted.name, 0);
+    uint32_t index = dynamic_find(&dynamic, name, 0);
 
-    while (index && dynamic_is_old(&dynamic, index) != wanted.is_old)
-        index = dynamic_find(&dynamic, wanted.name, index);
+    while (index && dynamic_is_old(&dynamic, index) != is_old)
+        index = dynamic_find(&dynamic, name, index);
     return index ? &dynamic.symbols[index] : NULL;
 }
 
@@ -50,10 +45,10 @@ const struct link_map *next_first_module(void)
 /* The list changes only past the modules that the program started with, and libc is one of those.
  * `last` may be NULL. */
 static struct definition find_between(const struct link_map *module, const struct link_map *last,
-                                      struct wanted wanted)
+                                      const char *name, bool is_old)
 {
     for (; module; module = module == last ? NULL : module->l_next) {
-        const ElfW(Sym) *symbol = search(module, wanted);
+        const ElfW(Sym) *symbol = search(module, name, is_old);
 
         if (!symbol)
             continue;
@@ -78,45 +73,44 @@ bool next_start(void)
         return true;
     }
 
-    const struct link_map *loader =
-        find_between(libc, NULL, (struct wanted){LOADER_SYMBOL, false}).module;
+    const struct link_map *loader = find_between(libc, NULL, LOADER_SYMBOL, false).module;
 
     last_persistent = last_searched = loader ? loader : libc;
     program = next_first_module();
     return false;
 }
 
-static struct definition find_next(struct wanted wanted, const struct link_map *last)
+static struct definition find_next(const char *name, bool is_old, const struct link_map *last)
 {
-    return find_between((program ? program : next_own_module())->l_next, last, wanted);
+    return find_between((program ? program : next_own_module())->l_next, last, name, is_old);
 }
 
 struct definition next_find(const char *name)
 {
-    return find_next((struct wanted){name, false}, last_searched);
+    return find_next(name, false, last_searched);
 }
 
 struct definition next_find_persistent(const char *name)
 {
-    return find_next((struct wanted){name, false}, last_persistent);
+    return find_next(name, false, last_persistent);
 }
 
 struct definition next_find_in(const struct link_map *module, const char *name)
 {
-    return find_between(module, module, (struct wanted){name, false});
+    return find_between(module, module, name, false);
 }
 
 struct definition next_find_old(const char *name)
 {
-    struct definition old = find_next((struct wanted){name, true}, last_searched);
+    struct definition old = find_next(name, true, last_searched);
 
     return old.address ? old : next_find(name);
 }
 
 struct definition next_find_earlier(const char *name)
 {
-    return find_between(next_first_module(), program ? program : next_own_module()->l_prev,
-                        (struct wanted){name, false});
+    return find_between(next_first_module(), program ? program : next_own_module()->l_prev, name,
+                        false);
 }
 
 const struct link_map *next_find_loader(void)

@@ -18,9 +18,10 @@ struct process_wiped {
 };
 
 struct process {
-    uint32_t wanted; /* the setting's flags, while it is awake */
-    uint32_t waking; /* changes whenever the hooks wake or fall asleep */
-    bool stays;      /* as in HOOK_STAYS */
+    uint32_t wanted;     /* the setting's flags, while it is awake */
+    uint32_t waking;     /* changes whenever the hooks wake or fall asleep */
+    bool stays;          /* as in HOOK_STAYS */
+    bool has_namespaces; /* the program has used dlmopen */
     struct hook_setting setting;
     uint64_t woken_timestamp;
     const struct pool *pool;

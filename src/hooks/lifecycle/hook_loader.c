@@ -1,6 +1,5 @@
-/* The loader goes by its caller's address, so most of these jump there. */
-#include "hooks/lifecycle/hook_loader.h"
-
+/* The hooks for the loader's functions, through which a program can get round the other hooks. The
+ * loader goes by its caller's address, so most of these jump there. */
 #include <dlfcn.h>
 #include <string.h>
 
@@ -12,14 +11,6 @@
 #include "hooks/heap/heap_detours.h"
 #include "hooks/pool/connect.h"
 #include "hooks/sys/kernel.h"
-
-static bool has_namespaces;
-
-void hook_loader_note_namespaces(void)
-{
-    if (SHARED_LOAD(has_namespaces))
-        thread_note((struct hook_record){.type = HOOK_NAMESPACE});
-}
 
 /* Sleeping hooks do this work too, since the program keeps what it looks up. */
 static bool can_work(void)
@@ -53,7 +44,7 @@ static void cover_namespace(void *handle)
     Lmid_t namespace_id = LM_ID_BASE;
     struct dl_find_object libc;
 
-    if (!SHARED_LOAD(has_namespaces) || handle == RTLD_DEFAULT || handle == RTLD_NEXT)
+    if (!SHARED_LOAD(process.has_namespaces) || handle == RTLD_DEFAULT || handle == RTLD_NEXT)
         return;
 
     int old_errno = errno;
@@ -84,8 +75,9 @@ static __attribute__((used)) void *prepare_dlopen(const char *path)
 static __attribute__((used)) void *prepare_dlmopen(Lmid_t namespace_id)
 {
     cover_look_ups();
-    if (namespace_id != LM_ID_BASE && !__atomic_exchange_n(&has_namespaces, true, __ATOMIC_RELAXED))
-        hook_loader_note_namespaces();
+    if (namespace_id != LM_ID_BASE &&
+        !__atomic_exchange_n(&process.has_namespaces, true, __ATOMIC_RELAXED))
+        thread_note((struct hook_record){.type = HOOK_NAMESPACE});
     return (void *)NEXT(dlmopen);
 }
 

@@ -7,7 +7,6 @@
 #include "hooks/bind/redirect.h"
 #include "hooks/core/block_bitmap.h"
 #include "hooks/core/thread.h"
-#include "hooks/lifecycle/hook_loader.h"
 #include "hooks/lifecycle/hook_threads.h"
 #include "hooks/pool/connect.h"
 #include "hooks/pool/pool_mapping.h"
@@ -119,7 +118,8 @@ bool waking_join(const struct hook_setting *setting)
 void waking_announce(bool is_new_program)
 {
     thread_announce();
-    hook_loader_note_namespaces();
+    if (SHARED_LOAD(process.has_namespaces))
+        thread_note((struct hook_record){.type = HOOK_NAMESPACE});
     RESOURCES_CALL(announce, is_new_program);
 }
 
