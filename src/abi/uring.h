@@ -12,7 +12,7 @@ enum {
     URING_IS_LONG = 1 << 15,  /* likewise: it takes two places */
 };
 
-/* A CALL_ value. */
+/* A HOOK_IO_ operation. */
 static inline unsigned uring_operation(unsigned opcode)
 {
     switch (opcode) {

@@ -4,7 +4,6 @@
 #ifndef DPROF_PREFLIGHT_PROGRAM_KIND_H
 #define DPROF_PREFLIGHT_PROGRAM_KIND_H
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 

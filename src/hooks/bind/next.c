@@ -7,8 +7,6 @@
 #include "hooks/bind/dynamic.h"
 #include "hooks/bind/segments.h"
 
-#define LOADER_SYMBOL "_rtld_global"
-
 /* For a library that isn't preloaded: the program, and the last module that is searched. */
 static const struct link_map *program;
 static const struct link_map *last_searched;
@@ -73,7 +71,7 @@ bool next_start(void)
         return true;
     }
 
-    const struct link_map *loader = find_between(libc, NULL, LOADER_SYMBOL, false).module;
+    const struct link_map *loader = find_between(libc, NULL, NEXT_LOADER_SYMBOL, false).module;
 
     last_persistent = last_searched = loader ? loader : libc;
     program = next_first_module();
@@ -111,11 +109,6 @@ struct definition next_find_earlier(const char *name)
 {
     return find_between(next_first_module(), program ? program : next_own_module()->l_prev, name,
                         false);
-}
-
-const struct link_map *next_find_loader(void)
-{
-    return next_find(LOADER_SYMBOL).module;
 }
 
 /* The loader passes over a symbol whose value is 0. The library is linked so that its symbols come

@@ -8,6 +8,7 @@
 #include "abi/pool.h"
 
 #define NEXT_LIBC_SYMBOL "gnu_get_libc_version"
+#define NEXT_LOADER_SYMBOL "_rtld_global"
 
 #define HOOK __attribute__((visibility("default")))
 /* Exports a hook as one version of a function alone. hooks.map must list the version. */
@@ -47,7 +48,6 @@ struct definition next_find_in(const struct link_map *module, const char *name);
 struct definition next_find_old(const char *name);
 const struct link_map *next_own_module(void);
 const struct link_map *next_first_module(void);
-const struct link_map *next_find_loader(void);
 /* Withdraws the hooks that have no next definition, so that libraries which are loaded later bind
  * as they would without them. `found` gets each name's definition, unless it is NULL. */
 void next_find_or_withdraw(const char *const *names, size_t count, struct definition *found);

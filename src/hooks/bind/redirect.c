@@ -190,7 +190,7 @@ static void rewrite_loader(struct rewriting *rewriting)
 static void rewrite_relocations(struct rewriting *rewriting)
 {
     rewriting->window = segments_relocated_window(&rewriting->segments);
-    if (rewriting->module == next_find_loader()) {
+    if (rewriting->module == next_find(NEXT_LOADER_SYMBOL).module) {
         rewrite_loader(rewriting);
         return;
     }

@@ -6,6 +6,7 @@
 
 #include "abi/path_entry.h"
 #include "hooks/core/thread.h"
+#include "hooks/sys/byte_range.h"
 
 enum {
     PATHS_MAX_OPEN = 4096, /* deeper calls are counted, but not timed */

@@ -22,6 +22,7 @@ struct resource {
     bool (*map)(void);            /* its tables, unless it has them; false if memory is short */
     uint32_t (*slot_flags)(void); /* SLOT_ flags for the process's threads */
     void (*announce)(bool is_new_program);
+
     void (*sleep)(void); /* first, whenever the hooks fall asleep or stop */
     /* Forgets what refers to the last pool: as the hooks fall asleep, and as they wake again. */
     void (*reset)(void);

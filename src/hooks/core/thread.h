@@ -11,7 +11,6 @@
 #include "hooks/core/process.h"
 #include "hooks/core/resource.h"
 #include "hooks/pool/buffer.h"
-#include "hooks/sys/byte_range.h"
 #include "hooks/sys/own_memory.h"
 #include "preflight/program_kind.h"
 

@@ -7,6 +7,7 @@
 #include "arch/stub.h"
 #include "hooks/bind/next.h"
 #include "hooks/bind/redirect.h"
+#include "hooks/core/process.h"
 #include "hooks/core/resource.h"
 #include "hooks/core/sandbox.h"
 #include "hooks/exec/environment.h"

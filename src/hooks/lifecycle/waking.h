@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-#include "hooks/core/process.h"
+#include "abi/hook_control.h"
 
 /* For the start of a program that has been given a setting. */
 bool waking_join(const struct hook_setting *setting);

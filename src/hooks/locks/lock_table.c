@@ -5,7 +5,6 @@
 
 #include "hooks/bind/allocator.h"
 #include "hooks/core/block_bitmap.h"
-#include "hooks/sys/kernel.h"
 #include "hooks/sys/own_memory.h"
 #include "hooks/unwind/modules.h"
 #include "hooks/unwind/stack.h"

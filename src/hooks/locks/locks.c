@@ -1,7 +1,5 @@
 #include "hooks/locks/locks.h"
 
-#include <pthread.h>
-
 #include "hooks/unwind/modules.h"
 #include "hooks/unwind/stack.h"
 
