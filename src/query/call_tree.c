@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/runtime.h"
 #include "base/text.h"
 #include "query/duplicate_names.h"
 
@@ -23,18 +22,21 @@ void call_tree_free(struct call_tree *tree)
     vec_free(&tree->chains);
     map_free(&tree->duplicates);
     tree->symbol_serial = 0;
+    tree->runtimes = 0;
 }
 
 static uint32_t add_module(struct call_tree *tree, const struct catalog *catalog,
                            const struct module_def *def)
 {
     struct tree_module module = {def->path, def->build_id,
-                                 text_base_name(catalog_string(catalog, def->path))};
+                                 .name = text_base_name(catalog_string(catalog, def->path))};
     uint32_t id = id_index_intern(&tree->module_index, tree->modules.items, sizeof module, &module,
                                   offsetof(struct tree_module, name), tree->modules.count);
 
-    if (id == tree->modules.count)
-        vec_push(&tree->modules, module);
+    if (id < tree->modules.count)
+        return id;
+    module.runtime = runtime_of_module(module.name, false);
+    vec_push(&tree->modules, module);
     return id;
 }
 
@@ -73,6 +75,11 @@ static uint64_t key_by_names(const struct map *shared_modules, const char *name,
     return hash_mix(hash_bytes(name, length), map_get(shared_modules, stem) ? stem : 0);
 }
 
+static uint32_t set_of(enum runtime_id id)
+{
+    return id ? 1U << id : 0;
+}
+
 static uint32_t add_function(struct call_tree *tree, const struct catalog *catalog,
                              const char *name, uint32_t module)
 {
@@ -84,11 +91,14 @@ static uint32_t add_function(struct call_tree *tree, const struct catalog *catal
         return id;
 
     const char *path = catalog_string(catalog, tree->modules.items[module].path);
+    enum runtime_id runtime = tree->modules.items[module].runtime;
 
     function.key = tree->shared_modules
                        ? key_by_names(tree->shared_modules, name, path)
                        : hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path)));
     function.takes_lock = takes_lock(name);
+    function.runtime = (uint8_t)(runtime ? runtime : runtime_of_function(name));
+    tree->runtimes |= set_of(function.runtime);
     vec_push(&tree->functions, function);
     return id;
 }
@@ -319,6 +329,16 @@ void call_tree_trace(const struct call_tree *tree, uint32_t node, u32_vec *path)
 {
     for (path->count = 0; node; node = tree->nodes.items[node].parent)
         vec_push(path, tree->nodes.items[node].function);
+}
+
+uint32_t *call_tree_find_runtimes(const struct call_tree *tree)
+{
+    uint32_t *sets = memory_zeroed(tree->nodes.count, sizeof *sets);
+
+    for (uint32_t id = 1; tree->runtimes && id < tree->nodes.count; id++)
+        sets[id] =
+            sets[tree->nodes.items[id].parent] | set_of(call_tree_function_of(tree, id)->runtime);
+    return sets;
 }
 
 void call_tree_update(struct call_tree *tree, const struct profile *profile)

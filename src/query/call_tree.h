@@ -5,6 +5,7 @@
 #define DPROF_QUERY_CALL_TREE_H
 
 #include "base/map.h"
+#include "base/runtime.h"
 #include "store/profile.h"
 
 /* A function goes by its name and module. A static one has its file in its name, if it has to. */
@@ -15,6 +16,7 @@ struct function {
     uint64_t key;       /* the same in every generation of a profile */
     uint32_t name_rank; /* its place by name and then module, from 1 */
     bool takes_lock;
+    uint8_t runtime; /* the enum runtime_id of its module, or else of its name */
 };
 
 struct tree_module {
@@ -22,6 +24,7 @@ struct tree_module {
     uint32_t build_id;
     /* Not part of the key: */
     const char *name; /* the file name, without its folder */
+    enum runtime_id runtime;
 };
 
 struct call_node {
@@ -59,6 +62,7 @@ struct call_tree {
     u32_vec node_of_stack;
     u32_vec folded_node; /* by node; see call_tree_fold */
     u32_vec functions_by_name;
+    uint32_t runtimes; /* the set of all its functions, with a bit for each enum runtime_id */
 
     struct id_index function_index;
     struct id_index module_index;
@@ -84,6 +88,8 @@ uint32_t call_tree_locate(const struct call_tree *tree, const struct catalog *ca
                           uint32_t stack, uint32_t node);
 /* Fills the path with the node's functions, the innermost first. */
 void call_tree_trace(const struct call_tree *tree, uint32_t node, u32_vec *path);
+/* Returns, by node, the set of its runtime and those of its callers. The caller frees that. */
+uint32_t *call_tree_find_runtimes(const struct call_tree *tree);
 /* What a module goes by in any build: a hash of its name without a version. */
 uint64_t call_tree_module_stem(const char *path);
 void call_tree_free(struct call_tree *tree);

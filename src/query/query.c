@@ -9,7 +9,6 @@ void query_engine_free(struct query_engine *engine)
     balances_free(&engine->balances);
     usage_free(&engine->usage);
     lock_names_free(&engine->locks);
-    runtime_sets_free(&engine->runtimes);
     vec_free(&engine->function_weights);
     vec_free(&engine->series_flags);
     vec_free(&engine->series_values);
@@ -268,7 +267,6 @@ void query_run(struct query_engine *engine, const struct query *query)
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
     lock_names_update(&engine->locks, profile, &engine->tree);
-    runtime_sets_update(&engine->runtimes, &engine->tree);
     range_sums_update(&engine->sums, profile, query->range);
     usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
     balances_update(&engine->balances, profile, query->range.to_ns);

@@ -5,7 +5,6 @@
 #include "query/balances.h"
 #include "query/lock_names.h"
 #include "query/pattern/pattern.h"
-#include "query/runtime_sets.h"
 #include "query/usage.h"
 
 /* What picks series out. A zeroed member picks all. */
@@ -52,7 +51,6 @@ struct query_engine {
     struct balances balances; /* as the range ends */
     struct usage usage;
     struct lock_names locks;
-    struct runtime_sets runtimes;
 
     struct query query; /* the last one */
     byte_vec series_flags;

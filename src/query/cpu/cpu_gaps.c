@@ -51,13 +51,13 @@ struct cpu_gaps cpu_gaps_measure(const struct query_engine *engine)
 static enum runtime_id find_jit(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
+    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
     struct map set_of_pid = {0};
     int64_t sums[RUNTIME_MAX] = {0};
     enum runtime_id most = RUNTIME_NONE;
 
     /* Unwinding can stop at such code, so the process's other stacks tell. */
-    for (uint32_t id = 1; engine->runtimes.all && id < engine->series_nodes.count; id++) {
+    for (uint32_t id = 1; engine->tree.runtimes && id < engine->series_nodes.count; id++) {
         uint64_t key = catalog_thread(catalog, catalog_series(catalog, id)->thread)->pid + 1ULL;
 
         if (sets[engine->series_nodes.items[id]])

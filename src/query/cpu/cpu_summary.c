@@ -99,7 +99,7 @@ static const char *introduce_light_leader(const struct query_engine *engine, str
 {
     bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).unsplit_ns) >=
                             NOTABLE_SHARE * (double)cpu_ns ||
-                        runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_FRAMES);
+                        runtime_any_hides(engine->tree.runtimes, RUNTIME_HIDES_FRAMES);
 
     return may_hide_one ? "The heaviest function may be one that can't be seen. Of the others, "
                         : "No function stands out: the heaviest, ";

@@ -44,10 +44,10 @@ static uint32_t find_runtimes(const struct query_engine *engine)
     const struct catalog *catalog = &engine->profile->catalog;
     uint32_t found = 0;
 
-    if (!engine->runtimes.all || !query_picks_threads(&engine->query.only))
-        return engine->runtimes.all;
+    if (!engine->tree.runtimes || !query_picks_threads(&engine->query.only))
+        return engine->tree.runtimes;
 
-    uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
+    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
 
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
         if ((sets[engine->series_nodes.items[id]] & ~found) &&

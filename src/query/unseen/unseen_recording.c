@@ -104,7 +104,7 @@ void unseen_check_recording(const struct gap_search *search)
 static uint32_t find_busy_runtimes(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
-    uint32_t *sets = runtime_sets_by_node(&engine->runtimes, &engine->tree);
+    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
     double sums[RUNTIME_MAX] = {0};
     double all = 0;
     uint32_t busy = 0;

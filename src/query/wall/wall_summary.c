@@ -110,7 +110,7 @@ static void describe_site(const struct query_engine *engine, struct table *table
 /* Some locks are waited for just as work is. */
 static bool may_sleep_for_locks(const struct query_engine *engine)
 {
-    return runtime_any_hides(engine->runtimes.all, RUNTIME_HIDES_LOCKS) ||
+    return runtime_any_hides(engine->tree.runtimes, RUNTIME_HIDES_LOCKS) ||
            stuck_find(engine).count > 0;
 }
 
