@@ -240,8 +240,7 @@ static int compare_names(const void *left_item, const void *right_item, void *co
     int order = strcmp(call_tree_function_name(tree, left), call_tree_function_name(tree, right));
 
     if (!order)
-        order = strcmp(tree->modules.items[tree->functions.items[left].module].name,
-                       tree->modules.items[tree->functions.items[right].module].name);
+        order = strcmp(call_tree_module_name(tree, left), call_tree_module_name(tree, right));
     return order ? order
                  : COMPARE(tree->functions.items[left].key, tree->functions.items[right].key);
 }

@@ -99,6 +99,17 @@ static inline const char *call_tree_function_name(const struct call_tree *tree, 
     return string_pool_text(&tree->names, tree->functions.items[function].name);
 }
 
+static inline const char *call_tree_module_name(const struct call_tree *tree, uint32_t function)
+{
+    return tree->modules.items[tree->functions.items[function].module].name;
+}
+
+/* The name of the node's function; "" for node 0. */
+static inline const char *call_tree_name_at(const struct call_tree *tree, uint32_t node)
+{
+    return call_tree_function_name(tree, tree->nodes.items[node].function);
+}
+
 static inline const struct function *call_tree_function_of(const struct call_tree *tree,
                                                            uint32_t node)
 {

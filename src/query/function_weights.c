@@ -40,7 +40,7 @@ static uint32_t function_of(const struct query_engine *engine, uint32_t series,
 static uint32_t find_other(const struct call_tree *tree)
 {
     for (uint32_t id = 1; id < tree->functions.count; id++)
-        if (!strcmp(tree->modules.items[tree->functions.items[id].module].name, MARKER_OTHER))
+        if (!strcmp(call_tree_module_name(tree, id), MARKER_OTHER))
             return id;
     return 0;
 }
@@ -72,7 +72,7 @@ static void unfold(const struct query_engine *engine, enum metric_id metric, str
     struct function_role role;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if (!function_sums_role(catalog, series, &role) || !metric_includes(metric, role.metric) ||
             !is_selected(engine, series->thread, role))

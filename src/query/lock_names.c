@@ -45,8 +45,7 @@ static char *name_by_site(struct lock_name *name, const struct catalog *catalog,
                           const struct call_tree *tree, const char *id)
 {
     uint32_t site = wrappers_skip(tree, tree->node_of_stack.items[name->origin]);
-    char *function = short_name(call_tree_function_name(tree, tree->nodes.items[site].function),
-                                FUNCTION_WIDTH, "...");
+    char *function = short_name(call_tree_name_at(tree, site), FUNCTION_WIDTH, "...");
     char *text = memory_format("%s %s",
                                text_starts_with(id, "group:")  ? "more from"
                                : text_starts_with(id, "init:") ? "made in"
@@ -72,8 +71,7 @@ static char *describe(struct lock_name *name, const struct catalog *catalog,
         name->origin = stack->parent;
         if (catalog_frame(catalog, stack->frame)->rank >= RANK_NAME) {
             name->site_key = call_tree_function_of(tree, leaf)->key;
-            return memory_copy_text(
-                call_tree_function_name(tree, tree->nodes.items[leaf].function));
+            return memory_copy_text(call_tree_name_at(tree, leaf));
         }
     }
     if (name->origin)

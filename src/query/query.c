@@ -86,7 +86,7 @@ bool query_matches_object(const struct query_engine *engine, uint32_t object)
 
 const char *query_subject_of(const struct query_engine *engine, uint32_t series)
 {
-    return query_object_name(engine, catalog_series(&engine->profile->catalog, series)->object);
+    return query_object_name(engine, query_series(engine, series)->object);
 }
 
 /* Returns, by node, whether it or an ancestor is one of the functions. The caller frees that. */
@@ -118,8 +118,7 @@ static bool *filter_nodes(const struct call_tree *tree, const struct query_filte
     bool *is_kept = find_nodes_through(tree, matches);
 
     for (uint32_t id = 1; only->module && id < tree->functions.count; id++)
-        matches[id] = matches_module(tree->modules.items[tree->functions.items[id].module].name,
-                                     only->module);
+        matches[id] = matches_module(call_tree_module_name(tree, id), only->module);
     for (size_t id = 1; only->module && id < tree->nodes.count; id++)
         is_kept[id] &= matches[tree->nodes.items[id].function];
     free(matches);
@@ -157,7 +156,7 @@ static void select_series(struct query_engine *engine, const int64_t *values,
     vec_resize(&engine->series_nodes, engine->series_flags.count);
     vec_resize(&engine->series_values, engine->series_flags.count);
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
         bool is_kept = has_thread[series->thread] &&
                        (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]);
         uint8_t flags = is_kept ? metric_flags[series->metric] : 0;
@@ -339,8 +338,7 @@ int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric)
     int64_t sum = 0;
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++)
-        if ((engine->series_flags.items[id] & KEPT) &&
-            catalog_series(&engine->profile->catalog, id)->metric == source)
+        if ((engine->series_flags.items[id] & KEPT) && query_series(engine, id)->metric == source)
             cells_add_to(&sum, values->items[id]);
     return sum;
 }

@@ -88,6 +88,17 @@ struct query_reader query_start_reading(const struct query_engine *engine, enum 
 int64_t query_read_slice(struct query_reader *reader, const struct slice *slice);
 /* The sum over stacks that have any of the functions that are set. */
 int64_t query_sum_through(const struct query_engine *engine, const bool *has_function);
+static inline const struct series_def *query_series(const struct query_engine *engine, uint32_t id)
+{
+    return catalog_series(&engine->profile->catalog, id);
+}
+
+/* By node: its total, with each stack counted without its sign. */
+static inline const int64_t *query_bulks(const struct query_engine *engine)
+{
+    return engine->node_bulk.count ? engine->node_bulk.items : engine->node_total.items;
+}
+
 /* A series' sum over the range, if it is KEPT. */
 static inline int64_t query_kept_value(const struct query_engine *engine, uint32_t series)
 {

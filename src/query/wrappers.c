@@ -101,16 +101,12 @@ enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node)
     return starts_with_any(name, cxx_libraries) ? ROLE_LIBSTDCXX : ROLE_PROGRAM;
 }
 
-static const char *name_at(const struct call_tree *tree, uint32_t node)
-{
-    return call_tree_function_name(tree, tree->nodes.items[node].function);
-}
-
 /* Returns 0 if there is none. A root is where a process or thread starts, and says nothing. */
 static uint32_t find_own(const struct call_tree *tree, uint32_t node)
 {
-    while (node && (wrappers_role_at(tree, node) != ROLE_PROGRAM ||
-                    !tree->nodes.items[node].parent || wraps_locking(name_at(tree, node))))
+    while (node &&
+           (wrappers_role_at(tree, node) != ROLE_PROGRAM || !tree->nodes.items[node].parent ||
+            wraps_locking(call_tree_name_at(tree, node))))
         node = tree->nodes.items[node].parent;
     return node;
 }
@@ -128,7 +124,7 @@ char *wrappers_describe_path(const struct call_tree *tree, uint32_t leaf, size_t
 
     for (uint32_t node = wrappers_skip(tree, leaf); node && max_count--;
          node = find_own(tree, tree->nodes.items[node].parent)) {
-        char *name = short_name(name_at(tree, node), PATH_NAME_WIDTH, "...");
+        char *name = short_name(call_tree_name_at(tree, node), PATH_NAME_WIDTH, "...");
         char *longer = memory_format("%s%s%s", path, *path ? " < " : "", name);
 
         free(name);

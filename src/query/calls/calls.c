@@ -9,7 +9,6 @@ enum {
 
 static bool has_tiny_function(const struct query_engine *engine)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     size_t count = engine->tree.functions.count;
     struct {
         double calls;
@@ -18,7 +17,7 @@ static bool has_tiny_function(const struct query_engine *engine)
     bool has_tiny = false;
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        uint32_t metric = catalog_series(catalog, id)->metric;
+        uint32_t metric = query_series(engine, id)->metric;
         uint32_t function = engine->tree.nodes.items[engine->series_nodes.items[id]].function;
 
         if (metric == METRIC_CALL_COUNT)
@@ -38,7 +37,7 @@ static bool has_deep_calls(const struct query_engine *engine)
     const struct catalog *catalog = &engine->profile->catalog;
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if (series->metric == METRIC_CALL_COUNT && query_kept_value(engine, id) &&
             catalog_stack(catalog, series->stack)->depth >= LISTED_DEPTH)

@@ -22,7 +22,7 @@ static void add_sums(const struct query_engine *engine, struct call_sum *sums)
     int64_t *totals_ns = memory_zeroed(tree->nodes.count, sizeof *totals_ns);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        uint32_t metric = catalog_series(&engine->profile->catalog, id)->metric;
+        uint32_t metric = query_series(engine, id)->metric;
         int64_t value = query_kept_value(engine, id);
         struct call_sum *sum = sum_of(engine, sums, id);
         int64_t *total_ns = &totals_ns[engine->series_nodes.items[id]];

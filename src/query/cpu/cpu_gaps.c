@@ -8,7 +8,7 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
     const struct catalog *catalog = &engine->profile->catalog;
     const struct frame_def *frame = catalog_frame(catalog, engine->sums.frames.items[series]);
     const struct module_def *module = catalog_module(catalog, frame->module);
-    bool has_caller = catalog_stack(catalog, catalog_series(catalog, series)->stack)->parent;
+    bool has_caller = catalog_stack(catalog, query_series(engine, series)->stack)->parent;
     int64_t time_ns = query_cpu_ns(engine, series);
 
     if (module->kind != MODULE_KIND_MARKER) {
@@ -58,7 +58,7 @@ static enum runtime_id find_jit(const struct query_engine *engine)
 
     /* Unwinding can stop at such code, so the process's other stacks tell. */
     for (uint32_t id = 1; engine->tree.runtimes && id < engine->series_nodes.count; id++) {
-        uint64_t key = catalog_thread(catalog, catalog_series(catalog, id)->thread)->pid + 1ULL;
+        uint64_t key = catalog_thread(catalog, query_series(engine, id)->thread)->pid + 1ULL;
 
         if (sets[engine->series_nodes.items[id]])
             map_put(&set_of_pid, key,
@@ -66,7 +66,7 @@ static enum runtime_id find_jit(const struct query_engine *engine)
     }
     for (uint32_t id = 1; set_of_pid.count && id < engine->series_nodes.count; id++) {
         const struct frame_def *leaf = catalog_frame(catalog, engine->sums.frames.items[id]);
-        uint64_t key = catalog_thread(catalog, catalog_series(catalog, id)->thread)->pid + 1ULL;
+        uint64_t key = catalog_thread(catalog, query_series(engine, id)->thread)->pid + 1ULL;
 
         if (leaf->rank >= RANK_NAME ||
             catalog_module(catalog, leaf->module)->kind != MODULE_KIND_ANONYMOUS)

@@ -45,7 +45,7 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
     bool *is_kernel = memory_zeroed(tree->functions.count, sizeof *is_kernel);
 
     for (size_t id = 1; id < tree->functions.count; id++) {
-        const char *module = tree->modules.items[tree->functions.items[id].module].name;
+        const char *module = call_tree_module_name(tree, id);
 
         is_kernel[id] = module[0] == '[' && !strcmp(module, "[kernel]");
     }

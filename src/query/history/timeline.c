@@ -213,7 +213,7 @@ static uint16_t *find_slots(const struct query_engine *engine, const uint32_t *t
     for (size_t i = 0; i < MIN(count, UINT16_MAX / STATE_COUNT); i++)
         strips[threads[i]] = (uint16_t)(i * STATE_COUNT + 1);
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if (strips[series->thread] &&
             (series->metric == METRIC_CPU || series->metric == METRIC_WAIT))

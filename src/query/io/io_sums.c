@@ -74,7 +74,7 @@ static void assign(const struct query_engine *engine, enum io_grouping grouping,
     struct map id_of_key = {0};
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if ((series->metric == METRIC_IO_COUNT || series->metric == METRIC_IO_UNATTRIBUTED) &&
             query_kept_value(engine, id) && series->object && !id_of_object[series->object])
@@ -94,7 +94,7 @@ void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping
     assign(engine, grouping, sums, id_of_object);
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if (!(engine->series_flags.items[id] & KEPT) || !id_of_object[series->object] ||
             !metric_is_of(series->metric, COLLECTED_IO))

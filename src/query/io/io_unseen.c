@@ -36,14 +36,14 @@ static bool is_poll(const struct query_engine *engine, uint32_t id)
     const struct call_tree *tree = &engine->tree;
     uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[id]);
 
-    return strstr(call_tree_function_name(tree, tree->nodes.items[call].function), "poll") != NULL;
+    return strstr(call_tree_name_at(tree, call), "poll") != NULL;
 }
 
 /* A `disk` wait without a file may be a vfork. */
 static void add_wait(const struct query_engine *engine, struct io_waits *waits, uint32_t id)
 {
     const int64_t *values = engine->sums.values.items;
-    struct thread_io *own = &waits->threads[catalog_series(&engine->profile->catalog, id)->thread];
+    struct thread_io *own = &waits->threads[query_series(engine, id)->thread];
     enum thread_state state = query_state_of(engine, id);
     const char *subject = query_subject_of(engine, id);
     bool is_on_descriptor = state == STATE_IO_WAIT || (state == STATE_DISK && *subject == '/');
@@ -63,7 +63,7 @@ static void add_wait(const struct query_engine *engine, struct io_waits *waits, 
 static void add_seen_io(const struct query_engine *engine, struct io_waits *waits, uint32_t id)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct series_def *series = catalog_series(catalog, id);
+    const struct series_def *series = query_series(engine, id);
     bool is_request = (io_operation_of(catalog, id) & IO_IS_ASYNCHRONOUS) != 0;
     bool is_shared = is_request || !catalog_thread(catalog, series->thread)->tid;
 
@@ -82,7 +82,7 @@ static struct io_waits measure_waits(const struct query_engine *engine)
                                  memory_zeroed(engine->usage.threads.count, sizeof *waits.threads)};
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         if (engine->sums.values.items[id] <= 0)
             continue;

@@ -72,7 +72,7 @@ static void add_slowest(struct outline *outline, const struct findings *found)
 
     for (size_t i = 0; i < SLOWEST_COUNT && found->slowest[i].series; i++) {
         struct slow_call call = found->slowest[i];
-        const struct series_def *series = catalog_series(catalog, call.series);
+        const struct series_def *series = query_series(engine, call.series);
         char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[call.series],
                                             PATH_FUNCTIONS);
 

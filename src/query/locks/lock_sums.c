@@ -19,7 +19,7 @@ struct gathering {
 static bool is_kept(const struct gathering *work, uint32_t id, const struct lock_name *name)
 {
     const struct query_engine *engine = work->engine;
-    const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+    const struct series_def *series = query_series(engine, id);
     const struct query_filter *only = &engine->query.only;
 
     if (series->thread || series->metric == METRIC_LOCK_BLAME)
@@ -88,7 +88,7 @@ static bool *find_signals(const struct query_engine *engine)
     bool *is_signal = memory_zeroed(count + 1, sizeof *is_signal);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(catalog, id);
+        const struct series_def *series = query_series(engine, id);
 
         excess_ns[lock_names_find(&engine->locks, series->object)] +=
             (double)engine->sums.values.items[id] * (series->metric == METRIC_LOCK_WAIT ? 1
@@ -111,7 +111,7 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
     bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
 
     for (uint32_t id = 1; id < ids->count; id++) {
-        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        const struct series_def *series = query_series(engine, id);
         uint32_t lock = lock_names_find(&engine->locks, series->object);
 
         if (!lock || !metric_is_of(series->metric, COLLECTED_LOCKS) ||
@@ -145,7 +145,7 @@ void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grou
     vec_reset(ids, engine->series_flags.count);
     choose(&work, key, ids);
     for (uint32_t id = 1; sums->count && id < ids->count; id++) {
-        enum metric_id metric = catalog_series(&engine->profile->catalog, id)->metric;
+        enum metric_id metric = query_series(engine, id)->metric;
 
         ids->items[id] = work.id_of_lock[ids->items[id]];
         if (!ids->items[id])
@@ -172,7 +172,7 @@ static void count_threads(const struct query_engine *engine, lock_sum_vec *sums,
     struct map pairs = {0};
 
     for (uint32_t id = 1; id < ids->count; id++) {
-        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        const struct series_def *series = query_series(engine, id);
         uint64_t pair = (uint64_t)ids->items[id] << 32 | series->thread;
 
         if (ids->items[id] && catalog_thread(&engine->profile->catalog, series->thread)->tid &&

@@ -79,7 +79,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
     int64_t most_ns = 0;
 
     for (uint32_t i = 1; i < ids->count; i++) {
-        const struct series_def *series = catalog_series(catalog, i);
+        const struct series_def *series = query_series(engine, i);
 
         if (ids->items[i] == id && series->metric == METRIC_LOCK_WAIT) {
             cells_add_to(&waits_ns[series->thread], engine->sums.values.items[i]);
@@ -123,11 +123,10 @@ static const char *describe_io(const struct query_engine *engine, struct table *
     if (!io.series || (double)io.time_ns < NOTABLE_IO_SHARE * (double)sum->hold_ns)
         return "";
     return table_keep_text(
-        table,
-        memory_format(", and for %s of the time held, the holder was %s %s",
-                      units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
-                      io_operation_verb(io_operation_of(catalog, io.series)),
-                      lock_names_file_of(catalog, catalog_series(catalog, io.series)->object)));
+        table, memory_format(", and for %s of the time held, the holder was %s %s",
+                             units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
+                             io_operation_verb(io_operation_of(catalog, io.series)),
+                             lock_names_file_of(catalog, query_series(engine, io.series)->object)));
 }
 
 static const char *describe_path(struct table *table, const struct query_engine *engine,

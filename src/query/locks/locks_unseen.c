@@ -46,7 +46,7 @@ static enum wait_class classify_wait(const struct query_engine *engine, uint32_t
         return WAIT_IS_OTHER;
 
     uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[series]);
-    const char *name = call_tree_function_name(tree, tree->nodes.items[call].function);
+    const char *name = call_tree_name_at(tree, call);
 
     if (state == STATE_LOCK_WAIT)
         return has_hook(name) ? WAIT_IS_HOOKABLE : WAIT_IS_UNHOOKABLE;
@@ -58,7 +58,7 @@ static enum wait_class classify_wait(const struct query_engine *engine, uint32_t
 static enum wait_class classify(const struct query_engine *engine, uint32_t id)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct series_def *series = catalog_series(catalog, id);
+    const struct series_def *series = query_series(engine, id);
 
     if (series->metric != METRIC_LOCK_WAIT)
         return series->metric == METRIC_WAIT ? classify_wait(engine, id) : WAIT_IS_OTHER;
@@ -77,7 +77,7 @@ static struct thread_waits *gather_waits(const struct query_engine *engine)
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         enum wait_class class = values[id] > 0 ? classify(engine, id) : WAIT_IS_OTHER;
-        struct thread_waits *own = &threads[catalog_series(&engine->profile->catalog, id)->thread];
+        struct thread_waits *own = &threads[query_series(engine, id)->thread];
 
         if (!class)
             continue;
@@ -138,9 +138,7 @@ static void describe(const struct gap_search *search, const struct missed *misse
     while (tree->nodes.items[node].is_in_lock && tree->nodes.items[node].parent)
         node = tree->nodes.items[node].parent;
 
-    char *site = short_name(
-        call_tree_function_name(tree, tree->nodes.items[wrappers_skip(tree, node)].function),
-        SITE_WIDTH, "...");
+    char *site = short_name(call_tree_name_at(tree, wrappers_skip(tree, node)), SITE_WIDTH, "...");
 
     unseen_add(search, GAP_HIDDEN, "%s waited %s, %s of %s time, %s, most in %.200s.",
                units_format_counted(missed->thread_count, "thread").text,

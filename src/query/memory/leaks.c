@@ -255,7 +255,7 @@ void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_v
         uint32_t id = ids->items[series];
 
         if (id && level_of(&suspects->items[id - 1]) > 0 &&
-            live_sum_is_measured_by(catalog_series(&engine->profile->catalog, series)->metric))
+            live_sum_is_measured_by(query_series(engine, series)->metric))
             search.ids.items[series] = id;
     }
     examine(&search);

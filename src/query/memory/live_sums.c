@@ -67,19 +67,14 @@ struct label live_sum_format_rate(const struct live_sum *sum)
     return label;
 }
 
-static const char *name_at(const struct call_tree *tree, uint32_t node)
-{
-    return node ? call_tree_function_name(tree, tree->nodes.items[node].function) : "";
-}
-
 void live_sum_place(struct live_sum *sum, const struct query_engine *engine, uint32_t series,
                     uint32_t site)
 {
-    sum->stack = catalog_series(&engine->profile->catalog, series)->stack;
+    sum->stack = query_series(engine, series)->stack;
     sum->leaf = engine->series_nodes.items[series];
     sum->site = site;
-    sum->leaf_name = name_at(&engine->tree, sum->leaf);
-    sum->caller_name = name_at(&engine->tree, engine->tree.nodes.items[site].parent);
+    sum->leaf_name = call_tree_name_at(&engine->tree, sum->leaf);
+    sum->caller_name = call_tree_name_at(&engine->tree, engine->tree.nodes.items[site].parent);
 }
 
 struct gathering {
@@ -151,7 +146,7 @@ void live_sums_gather(const struct query_engine *engine, enum live_grouping grou
     sums->count = 0;
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
-        const struct series_def *series = catalog_series(&engine->profile->catalog, id);
+        const struct series_def *series = query_series(engine, id);
         struct part part = parts[series->metric];
 
         if ((engine->series_flags.items[id] & KEPT) && series->stack &&

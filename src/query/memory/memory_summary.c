@@ -99,7 +99,7 @@ static uint32_t find_most_short_lived(const struct query_engine *engine, int64_t
     sites_init(&sites, engine);
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         if ((engine->series_flags.items[id] & KEPT) &&
-            catalog_series(&engine->profile->catalog, id)->metric == METRIC_SHORT_LIVED)
+            query_series(engine, id)->metric == METRIC_SHORT_LIVED)
             cells_add_to(&sums[tree->nodes.items[sites_find(&sites, engine->series_nodes.items[id])]
                                    .function],
                          engine->sums.values.items[id]);

@@ -27,14 +27,13 @@ uint64_t rss_end_ns(const struct query_engine *engine)
 static int64_t sum_balances(const struct query_engine *engine, enum metric_id metric,
                             const struct slice *left_out)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     int64_t sum = 0;
 
     for (uint32_t id = 1; id < engine->balances.values.count; id++)
-        if (catalog_series(catalog, id)->metric == metric)
+        if (query_series(engine, id)->metric == metric)
             cells_add_to(&sum, engine->balances.values.items[id]);
     for (size_t i = 0; left_out && i < left_out->cells.count; i++)
-        if (catalog_series(catalog, left_out->cells.items[i].series)->metric == metric)
+        if (query_series(engine, left_out->cells.items[i].series)->metric == metric)
             sum = cells_subtract(sum, left_out->cells.items[i].value);
     return sum;
 }

@@ -72,7 +72,7 @@ void sites_init(struct sites *sites, const struct query_engine *engine)
 
     *sites = (struct sites){tree, memory_zeroed(tree->functions.count, sizeof *sites->traits)};
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
-        if (metric_is_of(catalog_series(&engine->profile->catalog, id)->metric, COLLECTED_HEAP))
+        if (metric_is_of(query_series(engine, id)->metric, COLLECTED_HEAP))
             count_caller(sites, callers, engine->series_nodes.items[id]);
     free(callers);
 }
@@ -107,7 +107,7 @@ uint32_t sites_find(struct sites *sites, uint32_t leaf)
 bool sites_is_runtime(struct sites *sites, uint32_t leaf)
 {
     const struct call_tree *tree = sites->tree;
-    const char *name = call_tree_function_name(tree, tree->nodes.items[leaf].function);
+    const char *name = call_tree_name_at(tree, leaf);
     uint32_t node = leaf;
 
     if (text_ends_with(name, "_IO_file_doallocate") || text_ends_with(name, "_IO_wfile_doallocate"))

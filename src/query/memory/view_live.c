@@ -60,7 +60,7 @@ static void mark_leaks(const struct query_engine *engine, const struct table *ta
     table_mark_by_ids(engine, table, marks);
     marks->is_of_any_metric = true;
     for (uint32_t id = 1; id < marks->by_series.count; id++)
-        if (!live_sum_is_measured_by(catalog_series(&engine->profile->catalog, id)->metric))
+        if (!live_sum_is_measured_by(query_series(engine, id)->metric))
             marks->by_series.items[id] = 0;
 }
 

@@ -19,7 +19,7 @@ static void count_sizes(const struct query_engine *engine, const cell_vec *cells
 
         if (cell.series < engine->series_flags.count &&
             (engine->series_flags.items[cell.series] & KEPT) &&
-            catalog_series(&engine->profile->catalog, cell.series)->metric == METRIC_ALLOC_SIZE &&
+            query_series(engine, cell.series)->metric == METRIC_ALLOC_SIZE &&
             cell.detail < DETAIL_MINIMUM)
             cells_add_to(&counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)], cell.value);
     }

@@ -110,7 +110,7 @@ void outline_add(struct outline *outline, struct outline_line line, const char *
 static uint64_t key_of(const struct query_engine *engine, uint32_t id)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct series_def *series = catalog_series(catalog, id);
+    const struct series_def *series = query_series(engine, id);
     const char *file = lock_names_file_of(catalog, series->object);
     const struct metric *metric = metric_get(series->metric);
     uint64_t key = metric->has_operation && metric->has_lock ? hash_bytes(file, strlen(file)) : 0;
@@ -139,7 +139,7 @@ stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_ve
     stack_sum_vec sums = {0};
 
     for (uint32_t series = 1; series < ids->count; series++) {
-        enum metric_id metric = catalog_series(&engine->profile->catalog, series)->metric;
+        enum metric_id metric = query_series(engine, series)->metric;
         int64_t value = engine->sums.values.items[series];
 
         if (ids->items[series] != id || !value || (metric != timed && metric != counted))
@@ -171,7 +171,7 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
 {
     const struct query_engine *engine = outline->engine;
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct series_def *series = catalog_series(catalog, sum.series);
+    const struct series_def *series = query_series(engine, sum.series);
     const struct metric *metric = metric_get(series->metric);
     const char *operation = io_operation_name(io_operation_of(catalog, sum.series));
     const char *file = lock_names_file_of(catalog, series->object);

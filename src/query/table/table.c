@@ -153,7 +153,7 @@ static struct scale scale_of(const struct query_engine *engine)
         .unit = folded_weights_unit(engine->profile, query->metric),
         .total = engine->total,
         .duration_ns = profile_measured_ns(engine->profile, query->metric, query->range),
-        .bulk = engine->node_bulk.count ? engine->node_bulk.items[0] : engine->total,
+        .bulk = query_bulks(engine)[0],
         .is_balance = metric_get(query->metric)->is_balance,
         .is_timeless = session_is_folded(&engine->profile->session),
         .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),

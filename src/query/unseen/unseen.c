@@ -51,7 +51,7 @@ static uint32_t find_runtimes(const struct query_engine *engine)
 
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
         if ((sets[engine->series_nodes.items[id]] & ~found) &&
-            query_matches_thread(&engine->query.only, catalog, catalog_series(catalog, id)->thread))
+            query_matches_thread(&engine->query.only, catalog, query_series(engine, id)->thread))
             found |= sets[engine->series_nodes.items[id]];
     free(sets);
     return found;

@@ -1,11 +1,6 @@
 /* Gaps in the stacks of any metric: those that were cut short, and those that were folded. */
 #include "query/unseen/gap.h"
 
-static int64_t weigh_node(const struct query_engine *engine, uint32_t node)
-{
-    return (engine->node_bulk.count ? &engine->node_bulk : &engine->node_total)->items[node];
-}
-
 static int64_t weigh_root(const struct query_engine *engine, const char *marker)
 {
     const struct call_tree *tree = &engine->tree;
@@ -13,8 +8,8 @@ static int64_t weigh_root(const struct query_engine *engine, const char *marker)
 
     for (uint32_t node = tree->links.items[0].first_child; node;
          node = tree->links.items[node].next_sibling)
-        if (!strcmp(call_tree_function_name(tree, tree->nodes.items[node].function), marker))
-            cells_add_to(&sum, weigh_node(engine, node));
+        if (!strcmp(call_tree_name_at(tree, node), marker))
+            cells_add_to(&sum, query_bulks(engine)[node]);
     return sum;
 }
 
@@ -22,7 +17,7 @@ static void check_truncation(const struct gap_search *search)
 {
     const struct overview *overview = &search->overview;
     int64_t cut = weigh_root(search->engine, MARKER_TRUNCATED);
-    int64_t all = weigh_node(search->engine, 0);
+    int64_t all = query_bulks(search->engine)[0];
     bool is_of_time = metric_get(search->engine->query.metric)->unit == UNIT_NS;
 
     if ((search->aspects & COLLECTED_CPU) && overview_has_many_truncated(overview))
@@ -50,7 +45,7 @@ static void check_folding(const struct gap_search *search)
             other = id;
     for (uint32_t id = 1; other && id < values->count; id++)
         if (catalog_frame(catalog, engine->sums.frames.items[id])->module == other &&
-            metric_includes(engine->query.metric, catalog_series(catalog, id)->metric))
+            metric_includes(engine->query.metric, query_series(engine, id)->metric))
             cells_add_to(&folded, cells_magnitude(values->items[id]));
     if (folded && (is_filtered || (search->aspects & ASPECT_STACKS)))
         unseen_add(search, is_filtered ? GAP_HIDDEN : GAP_BLUR,

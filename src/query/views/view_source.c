@@ -22,7 +22,7 @@ static int64_t *weigh_stacks(const struct query_engine *engine, bool is_total)
     int64_t *weights = memory_zeroed(engine->tree.node_of_stack.count, sizeof *weights);
 
     for (uint32_t id = 1; id < engine->series_values.count; id++)
-        cells_add_to(&weights[catalog_series(catalog, id)->stack], engine->series_values.items[id]);
+        cells_add_to(&weights[query_series(engine, id)->stack], engine->series_values.items[id]);
     for (uint32_t id = (uint32_t)engine->tree.node_of_stack.count - 1; is_total && id; id--)
         cells_add_to(&weights[catalog_stack(catalog, id)->parent], weights[id]);
     return weights;

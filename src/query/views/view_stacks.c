@@ -14,7 +14,6 @@ static const struct column column_stack_share = {
 /* Series that differ in the leaf's address alone are one stack here. */
 static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *amounts)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     size_t thread_count = engine->usage.threads.count;
     uint32_t *usual = memory_zeroed(thread_count, sizeof *usual);
     int64_t *sums = memory_zeroed(engine->node_self.count, sizeof *sums);
@@ -24,8 +23,8 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
         if (engine->series_values.items[id] && nodes[id]) {
-            next[id] = first[catalog_series(catalog, id)->thread];
-            first[catalog_series(catalog, id)->thread] = id;
+            next[id] = first[query_series(engine, id)->thread];
+            first[query_series(engine, id)->thread] = id;
         }
     }
     for (size_t thread = 0; thread < thread_count; thread++) {
@@ -50,7 +49,6 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
 
 static void add_thread(const struct query_engine *engine, struct table *table, struct row row)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     const struct tree_shape *shape = &table->shape;
     const char *subject = query_subject_of(engine, row.id);
     bool is_wall = metric_get(engine->query.metric)->has_states;
@@ -64,7 +62,7 @@ static void add_thread(const struct query_engine *engine, struct table *table, s
     row.is_open = !shape->is_open || shape->is_open(shape->context, &row, &table->scale);
     vec_push(&table->rows, row);
     if (row.is_open)
-        table_add_frames(table, engine, row, catalog_series(catalog, row.id)->stack);
+        table_add_frames(table, engine, row, query_series(engine, row.id)->stack);
 }
 
 /* Threads that did something come before idle ones. */

@@ -51,14 +51,13 @@ static const struct column column_subject = {
 
 static void build_threads(const struct query_engine *engine, struct table *table)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
     struct thread_sum {
         int64_t total;
         bool is_present;
     } *sums = memory_zeroed(engine->usage.threads.count, sizeof *sums);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        struct thread_sum *sum = &sums[catalog_series(catalog, id)->thread];
+        struct thread_sum *sum = &sums[query_series(engine, id)->thread];
 
         sum->is_present |= (engine->series_flags.items[id] & PRESENT) != 0;
         cells_add_to(&sum->total, engine->series_values.items[id]);
@@ -82,7 +81,7 @@ static void mark_threads(const struct query_engine *engine, const struct table *
     (void)table;
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
-        marks->by_series.items[id] = bits[catalog_series(&engine->profile->catalog, id)->thread];
+        marks->by_series.items[id] = bits[query_series(engine, id)->thread];
     free(bits);
 }
 

@@ -27,12 +27,6 @@ static void inherit_marks(const struct query_engine *engine, struct row_marks *m
     }
 }
 
-/* NULL unless some stack is negative. */
-static const int64_t *node_bulks(const struct query_engine *engine)
-{
-    return engine->node_bulk.count ? engine->node_bulk.items : NULL;
-}
-
 /* Returns each node's own amount, or that without its sign. The caller frees them. */
 static int64_t *copy_selves(const struct query_engine *engine, bool drops_signs)
 {
@@ -48,7 +42,7 @@ static int64_t *copy_selves(const struct query_engine *engine, bool drops_signs)
 static void walk_tree(struct tree_walk walk)
 {
     walk.weights = walk.engine->node_total.items;
-    walk.bulks = node_bulks(walk.engine);
+    walk.bulks = query_bulks(walk.engine);
     walk.base = walk.wanted->scale.bulk;
     tree_walk_start_at(&walk, 0, 0);
     tree_walk_run(&walk, 0, 0);
@@ -75,7 +69,7 @@ static bool *find_listed_leaves(const struct query_engine *engine, const struct 
     double least = shape->focus_count ? 0 : shape->min_share * fabs((double)engine->total) - 1;
 
     for (size_t id = 1; id < engine->tree.functions.count; id++)
-        is_listed[id] = id >= engine->function_weights.count || node_bulks(engine) ||
+        is_listed[id] = id >= engine->function_weights.count || engine->node_bulk.count ||
                         fabs((double)engine->function_weights.items[id].self) >= least;
     return is_listed;
 }
@@ -85,7 +79,7 @@ static void walk_callers(struct tree_walk walk)
     const i64_vec *selves = &walk.engine->node_self;
     const struct call_node *nodes = walk.engine->tree.nodes.items;
     bool *is_listed = find_listed_leaves(walk.engine, &walk.wanted->shape);
-    int64_t *bulks = node_bulks(walk.engine) ? copy_selves(walk.engine, true) : NULL;
+    int64_t *bulks = walk.engine->node_bulk.count ? copy_selves(walk.engine, true) : NULL;
 
     walk.goes_up = true;
     walk.weights = selves->items;
@@ -146,13 +140,14 @@ static void walk_details(struct tree_walk up, uint32_t function)
 {
     const struct query_engine *engine = up.engine;
     int64_t *innermost = weigh_innermost(engine, function, false);
-    int64_t *innermost_bulks = node_bulks(engine) ? weigh_innermost(engine, function, true) : NULL;
+    int64_t *innermost_bulks =
+        engine->node_bulk.count ? weigh_innermost(engine, function, true) : NULL;
     struct tree_walk down = up;
     struct row heading = table_plain_row(0, "");
 
     up.goes_up = true;
     up.weights = engine->node_total.items;
-    up.bulks = node_bulks(engine) ? node_bulks(engine) : up.weights;
+    up.bulks = query_bulks(engine);
     down.weights = innermost;
     down.bulks = innermost_bulks;
     down.barrier = function;

@@ -12,7 +12,7 @@ static const struct column column_subject = {
 
 static size_t slot_of(const struct query_engine *engine, uint32_t series)
 {
-    return (size_t)catalog_series(&engine->profile->catalog, series)->object * STATE_COUNT +
+    return (size_t)query_series(engine, series)->object * STATE_COUNT +
            query_state_of(engine, series);
 }
 

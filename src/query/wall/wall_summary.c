@@ -73,7 +73,7 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
             continue;
         }
 
-        uint32_t thread = catalog_series(&engine->profile->catalog, id)->thread;
+        uint32_t thread = query_series(engine, id)->thread;
         enum thread_state state = query_state_of(engine, id);
 
         if (!engine->series_values.items[id] ||
