@@ -109,11 +109,11 @@ static void add_totals(const struct query_engine *engine, struct table *table,
 
 void io_summarize(const struct query_engine *engine, struct table *table)
 {
-    io_sum_vec sums = {0};
-
     if (!profile_has(engine->profile, METRIC_IO_COUNT))
         return;
-    io_sums_gather(engine, IO_BY_OPERATION, &sums, &table->ids);
+
+    io_sum_vec sums = io_sums_gather(engine, IO_BY_OPERATION, &table->ids);
+
     add_small_calls(engine, table, &sums, add_slowest(engine, table, &sums));
     add_totals(engine, table, &sums);
     vec_free(&sums);

@@ -9,18 +9,6 @@ enum {
 
 _Static_assert(DETAIL_MINIMUM == 1 << BUCKET_BITS, "every bucket fits");
 
-static const struct object_def *object_of(const struct catalog *catalog, uint32_t series)
-{
-    return catalog_object(catalog, catalog_series(catalog, series)->object);
-}
-
-static uint64_t object_key_of(const struct catalog *catalog, uint32_t series)
-{
-    const char *name = catalog_string(catalog, object_of(catalog, series)->name);
-
-    return hash_bytes(name, strlen(name)) | 1;
-}
-
 int64_t io_sum_count_calls(const struct io_sum *sum)
 {
     int64_t count = 0;
@@ -33,10 +21,12 @@ int64_t io_sum_count_calls(const struct io_sum *sum)
 static uint32_t add_sum(const struct catalog *catalog, uint32_t series, enum io_grouping grouping,
                         io_sum_vec *sums, struct map *id_of_key)
 {
-    const struct object_def *object = object_of(catalog, series);
+    const struct object_def *object =
+        catalog_object(catalog, catalog_series(catalog, series)->object);
+    const char *name = catalog_string(catalog, object->name);
     struct io_sum sum = {
-        .object_key = object_key_of(catalog, series),
-        .name = catalog_string(catalog, object->name),
+        .object_key = hash_bytes(name, strlen(name)) | 1,
+        .name = name,
         .kind = catalog_string(catalog, object->kind),
         .operation = grouping == IO_BY_OPERATION ? io_operation_of(catalog, series) : 0,
         .is_unattributed = catalog_series(catalog, series)->metric == METRIC_IO_UNATTRIBUTED};
@@ -67,31 +57,24 @@ static int64_t *place_of(struct io_sum *sum, enum metric_id metric, unsigned ope
 }
 
 /* What counts in the range opens a row. The rest only joins one. */
-static void assign(const struct query_engine *engine, enum io_grouping grouping, io_sum_vec *sums,
-                   uint32_t *id_of_object)
+io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping grouping,
+                          u32_vec *ids)
 {
     const struct catalog *catalog = &engine->profile->catalog;
+    uint32_t *id_of_object =
+        memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *id_of_object);
     struct map id_of_key = {0};
+    io_sum_vec sums = {0};
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         const struct series_def *series = query_series(engine, id);
 
         if ((series->metric == METRIC_IO_COUNT || series->metric == METRIC_IO_UNATTRIBUTED) &&
             query_kept_value(engine, id) && series->object && !id_of_object[series->object])
-            id_of_object[series->object] = add_sum(catalog, id, grouping, sums, &id_of_key);
+            id_of_object[series->object] = add_sum(catalog, id, grouping, &sums, &id_of_key);
     }
     map_free(&id_of_key);
-}
 
-void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping, io_sum_vec *sums,
-                    u32_vec *ids)
-{
-    const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t *id_of_object =
-        memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *id_of_object);
-
-    sums->count = 0;
-    assign(engine, grouping, sums, id_of_object);
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = query_series(engine, id);
@@ -103,7 +86,7 @@ void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping
         if (metric_get(series->metric)->kind != KIND_SUM)
             continue;
 
-        struct io_sum *sum = &sums->items[ids->items[id] - 1];
+        struct io_sum *sum = &sums.items[ids->items[id] - 1];
         unsigned operation = io_operation_of(catalog, id);
         int64_t *place = place_of(sum, series->metric, operation & IO_OPERATION_MASK);
 
@@ -111,6 +94,7 @@ void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping
         sum->operation |= operation & ~(unsigned)IO_OPERATION_MASK;
     }
     free(id_of_object);
+    return sums;
 }
 
 static void add_latencies(const struct catalog *catalog, const cell_vec *cells, const u32_vec *ids,

@@ -33,8 +33,8 @@ enum io_grouping {
 };
 
 /* `ids` gets, by series, one more than the index of its sum, or 0. */
-void io_sums_gather(const struct query_engine *engine, enum io_grouping grouping, io_sum_vec *sums,
-                    u32_vec *ids);
+io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping grouping,
+                          u32_vec *ids);
 /* Fills in the minimum, the percentiles and the maximum. */
 void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *sums,
                                const u32_vec *ids);

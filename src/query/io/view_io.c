@@ -9,10 +9,9 @@
  * its object is always its own. */
 static void build_io(const struct query_engine *engine, struct table *table)
 {
-    io_sum_vec sums = {0};
+    io_sum_vec sums = io_sums_gather(
+        engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION, &table->ids);
 
-    io_sums_gather(engine, table->view == &view_io ? IO_BY_OBJECT : IO_BY_OPERATION, &sums,
-                   &table->ids);
     io_sums_measure_latencies(engine, &sums, &table->ids);
     table->data = sums.items;
     table->scale.is_estimate = overview_has_drops(engine->profile, engine->query.range);

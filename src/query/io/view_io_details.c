@@ -123,9 +123,8 @@ static void build_io_details(const struct query_engine *engine, struct table *ta
     struct findings *found = memory_zeroed(1, sizeof *found);
     struct outline outline = {.engine = engine, .table = table};
     u32_vec *ids = &table->ids;
-    io_sum_vec sums = {0};
+    io_sum_vec sums = io_sums_gather(engine, IO_BY_OBJECT, ids);
 
-    io_sums_gather(engine, IO_BY_OBJECT, &sums, ids);
     for (uint32_t id = 1; id < ids->count; id++)
         ids->items[id] =
             ids->items[id] && (!table->subject_key ||

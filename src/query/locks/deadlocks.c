@@ -84,36 +84,36 @@ static void follow_cycles(struct deadlocks *found, link_vec links)
     vec_free(&links);
 }
 
-void deadlocks_find(struct deadlocks *found, const struct profile *profile, struct time_range range)
+struct deadlocks deadlocks_find(const struct profile *profile, struct time_range range)
 {
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
     struct map taken = {0};
+    struct deadlocks found = {0};
 
-    found->links.count = 0;
     for (size_t i = end;
-         profile->has_metric[METRIC_LOCK_DEADLOCK] && i > first && !found->links.count; i--) {
+         profile->has_metric[METRIC_LOCK_DEADLOCK] && i > first && !found.links.count; i--) {
         const struct slice *slice = &profile->slices.items[i - 1];
 
-        found->seen_ns = find_last_ns(&profile->catalog, slice, &taken);
-        found->is_ongoing = i == end && found->seen_ns >= slice->end_ns;
-        if (found->seen_ns)
-            follow_cycles(found, find_links(&profile->catalog, slice, found->seen_ns, &taken));
+        found.seen_ns = find_last_ns(&profile->catalog, slice, &taken);
+        found.is_ongoing = i == end && found.seen_ns >= slice->end_ns;
+        if (found.seen_ns)
+            follow_cycles(&found, find_links(&profile->catalog, slice, found.seen_ns, &taken));
         note_taken(&profile->catalog, slice, &taken);
     }
     map_free(&taken);
+    return found;
 }
 
 size_t deadlocks_count_threads(const struct profile *profile, struct time_range range)
 {
     size_t end = profile_slice_at(profile, range.to_ns);
-    struct deadlocks found = {0};
 
     if (!end)
         return 0;
     range.from_ns = MAX(range.from_ns, profile->slices.items[end - 1].start_ns);
-    deadlocks_find(&found, profile, range);
 
+    struct deadlocks found = deadlocks_find(profile, range);
     size_t count = found.is_ongoing ? found.links.count : 0;
 
     vec_free(&found.links);

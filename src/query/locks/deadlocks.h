@@ -13,15 +13,14 @@ struct deadlock_link {
     uint32_t holder; /* of that, or 0 if it is unknown */
 };
 
-/* A zeroed structure is ready. */
 struct deadlocks {
     VEC(struct deadlock_link) links; /* cycle by cycle, each thread before the one it waits for */
     uint64_t seen_ns;                /* when they were last there */
     bool is_ongoing;                 /* that is the end of the range */
 };
 
-void deadlocks_find(struct deadlocks *found, const struct profile *profile,
-                    struct time_range range);
+/* The caller frees the links. */
+struct deadlocks deadlocks_find(const struct profile *profile, struct time_range range);
 /* How many threads are in one as the range ends. */
 size_t deadlocks_count_threads(const struct profile *profile, struct time_range range);
 

@@ -10,7 +10,7 @@ struct gathering {
     const struct query_engine *engine;
     enum lock_grouping grouping;
     bool is_whole;
-    lock_sum_vec *sums;
+    lock_sum_vec sums;
     uint32_t *id_of_lock;
     struct map id_of_key;
 };
@@ -38,16 +38,16 @@ static uint32_t add_lock(struct gathering *work, uint32_t object)
                                                       : name->site_key;
 
     if (!map_get(&work->id_of_key, key)) {
-        vec_push(work->sums, (struct lock_sum){.key = key,
-                                               .object = object,
-                                               .kind = catalog_string(catalog, def->kind),
-                                               .address = def->address,
-                                               .is_whole = work->is_whole});
-        map_put(&work->id_of_key, key, work->sums->count);
+        vec_push(&work->sums, (struct lock_sum){.key = key,
+                                                .object = object,
+                                                .kind = catalog_string(catalog, def->kind),
+                                                .address = def->address,
+                                                .is_whole = work->is_whole});
+        map_put(&work->id_of_key, key, work->sums.count);
     }
 
     uint32_t id = (uint32_t)map_get(&work->id_of_key, key);
-    struct lock_sum *sum = &work->sums->items[id - 1];
+    struct lock_sum *sum = &work->sums.items[id - 1];
 
     if (work->engine->locks.by_object.items[sum->object].is_many)
         sum->object = object;
@@ -130,28 +130,26 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
     free(is_signal);
 }
 
-void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping, uint64_t key,
-                      lock_sum_vec *sums, u32_vec *ids)
+lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping,
+                              uint64_t key, u32_vec *ids)
 {
     const struct query_filter *only = &engine->query.only;
     struct gathering work = {
         .engine = engine,
         .grouping = grouping,
         .is_whole = !only->thread && !only->thread_key && !only->filter && !only->module,
-        .sums = sums,
         .id_of_lock = memory_zeroed(engine->locks.by_object.count + 1, sizeof *work.id_of_lock)};
 
-    sums->count = 0;
     vec_reset(ids, engine->series_flags.count);
     choose(&work, key, ids);
-    for (uint32_t id = 1; sums->count && id < ids->count; id++) {
+    for (uint32_t id = 1; work.sums.count && id < ids->count; id++) {
         enum metric_id metric = query_series(engine, id)->metric;
 
         ids->items[id] = work.id_of_lock[ids->items[id]];
         if (!ids->items[id])
             continue;
 
-        struct lock_sum *sum = &sums->items[ids->items[id] - 1];
+        struct lock_sum *sum = &work.sums.items[ids->items[id] - 1];
         int64_t *place = place_of(sum, metric);
 
         if (place)
@@ -159,11 +157,12 @@ void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grou
         sum->has_estimated_holds |=
             metric == METRIC_LOCK_ESTIMATED && engine->sums.values.items[id];
     }
-    for (size_t i = 0; !work.is_whole && i < sums->count; i++)
-        sums->items[i].has_estimated_holds =
+    for (size_t i = 0; !work.is_whole && i < work.sums.count; i++)
+        work.sums.items[i].has_estimated_holds =
             profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range) != 0;
     free(work.id_of_lock);
     map_free(&work.id_of_key);
+    return work.sums;
 }
 
 /* "[other]" has no id, and the threads that it stands for say themselves that they use a lock. */

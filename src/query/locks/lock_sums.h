@@ -50,8 +50,8 @@ enum lock_grouping {
 
 /* With a `key`, it takes only the lock or the site that has it. `ids` gets, by series, one more
  * than the index of its sum, or 0. */
-void lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping, uint64_t key,
-                      lock_sum_vec *sums, u32_vec *ids);
+lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping,
+                              uint64_t key, u32_vec *ids);
 /* Fills in the threads, the extremes and the owner. */
 void lock_sums_measure(const struct query_engine *engine, lock_sum_vec *sums, const u32_vec *ids);
 

@@ -33,10 +33,9 @@ static const char *name_site(struct table *table, const struct query_engine *eng
 static void add_deadlock(const struct query_engine *engine, struct table *table)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    struct deadlocks found = {0};
+    struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
     const char *text = "";
 
-    deadlocks_find(&found, engine->profile, engine->query.range);
     for (size_t i = 0; i < MIN(found.links.count, MAX_LINKS); i++) {
         const struct deadlock_link *link = &found.links.items[i];
         const struct thread_def *thread = catalog_thread(catalog, link->thread);
@@ -183,13 +182,13 @@ static uint32_t find_worst(const lock_sum_vec *sums)
 
 void locks_summarize(const struct query_engine *engine, struct table *table)
 {
-    lock_sum_vec sums = {0};
-    uint32_t id;
-
     if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
         return;
+
+    lock_sum_vec sums = lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->ids);
+    uint32_t id;
+
     add_deadlock(engine, table);
-    lock_sums_gather(engine, LOCKS_GUARDING, 0, &sums, &table->ids);
     for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&sums)); i++) {
         struct waiters waiters = measure_waiters(engine, &table->ids, id);
         struct lock_sum *sum = &sums.items[id - 1];

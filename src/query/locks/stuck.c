@@ -111,9 +111,8 @@ struct stuck_threads stuck_find(const struct query_engine *engine)
         .locks = memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *ending.locks),
         .awaited = memory_zeroed(catalog_count(catalog, TABLE_THREAD), sizeof *ending.awaited)};
     struct stuck_threads stuck = {0};
-    struct deadlocks found = {0};
+    struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
 
-    deadlocks_find(&found, engine->profile, engine->query.range);
     for (size_t i = 0; i < found.links.count; i++)
         ending.locks[found.links.items[i].lock].is_accounted_for = true;
     read_ending(&ending);

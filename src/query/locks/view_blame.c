@@ -83,9 +83,8 @@ static void build_blame(const struct query_engine *engine, struct table *table)
                  {"holds", "All holds", METRIC_LOCK_HOLD}};
     struct outline outline = {.engine = engine, .table = table};
     bool has_drops = overview_has_drops(engine->profile, engine->query.range);
-    lock_sum_vec sums = {0};
+    lock_sum_vec sums = lock_sums_gather(engine, LOCKS_TOGETHER, table->subject_key, &table->ids);
 
-    lock_sums_gather(engine, LOCKS_TOGETHER, table->subject_key, &sums, &table->ids);
     lock_sums_measure(engine, &sums, &table->ids);
     if (!sums.count)
         return;

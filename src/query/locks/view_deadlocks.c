@@ -26,9 +26,8 @@ static void add_link(struct outline *outline, const struct deadlock_link *link)
 static void build_deadlocks(const struct query_engine *engine, struct table *table)
 {
     struct outline outline = {.engine = engine, .table = table};
-    struct deadlocks found = {0};
+    struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
 
-    deadlocks_find(&found, engine->profile, engine->query.range);
     for (size_t i = 0; i < found.links.count; i++) {
         const struct deadlock_link *link = &found.links.items[i];
         struct outline_line heading = {.key = link->cycle, .is_open = true};

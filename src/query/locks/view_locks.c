@@ -28,10 +28,9 @@ static struct row make_row(const struct query_engine *engine, struct table *tabl
 /* The table's ids lead from a series to its row. */
 static void build_locks(const struct query_engine *engine, struct table *table)
 {
-    lock_sum_vec sums = {0};
+    lock_sum_vec sums = lock_sums_gather(
+        engine, table->view == &view_locks ? LOCKS_SINGLY : LOCKS_BY_SITE, 0, &table->ids);
 
-    lock_sums_gather(engine, table->view == &view_locks ? LOCKS_SINGLY : LOCKS_BY_SITE, 0, &sums,
-                     &table->ids);
     lock_sums_measure(engine, &sums, &table->ids);
     table->data = sums.items;
     for (size_t i = 0; i < sums.count; i++) {

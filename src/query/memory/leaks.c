@@ -21,7 +21,7 @@ struct track {
 
 struct search {
     const struct query_engine *engine;
-    live_sum_vec *sums;
+    live_sum_vec sums;
     struct track *tracks; /* by sum id */
     u32_vec ids;          /* by series: the sum whose level it adds to, or 0 */
     i64_vec gains;        /* by series, over the second half of the window */
@@ -66,17 +66,16 @@ static void find_floors(struct search *search, uint64_t window_ns)
     size_t next = profile_slice_at(profile, search->all.to_ns);
 
     vec_reset(&search->gains, search->ids.count);
-    for (size_t id = 1; id <= search->sums->count; id++) {
+    for (size_t id = 1; id <= search->sums.count; id++) {
         struct track *track = &search->tracks[id];
 
-        track->level = track->lowest = track->floors[PARTS] =
-            level_of(&search->sums->items[id - 1]);
+        track->level = track->lowest = track->floors[PARTS] = level_of(&search->sums.items[id - 1]);
     }
     for (size_t part = PARTS; part--;) {
         size_t first =
             profile_slice_at(profile, search->all.to_ns - window_ns + window_ns * part / PARTS);
 
-        for (size_t id = 1; id <= search->sums->count; id++)
+        for (size_t id = 1; id <= search->sums.count; id++)
             search->tracks[id].floors[part] = search->tracks[id].level;
         while (next > first)
             undo_slice(search, &profile->slices.items[--next].cells, part);
@@ -150,15 +149,15 @@ static bool is_late_leak(const struct track *track, double growth)
 /* Gives each new suspect the stack that grew most. */
 static void place_suspects(struct search *search, struct sites *sites, uint64_t window_ns)
 {
-    int64_t *best = memory_zeroed(search->sums->count + 1, sizeof *best);
+    int64_t *best = memory_zeroed(search->sums.count + 1, sizeof *best);
 
     for (uint32_t series = 1; series < search->ids.count; series++) {
         uint32_t id = search->ids.items[series];
 
-        if (id && search->sums->items[id - 1].growing_ns == window_ns &&
+        if (id && search->sums.items[id - 1].growing_ns == window_ns &&
             search->gains.items[series] > best[id]) {
             best[id] = search->gains.items[series];
-            live_sum_place(&search->sums->items[id - 1], search->engine, series,
+            live_sum_place(&search->sums.items[id - 1], search->engine, series,
                            sites_find(sites, search->engine->series_nodes.items[series]));
         }
     }
@@ -175,8 +174,8 @@ static void examine(struct search *search)
     for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;
          halvings++, window_ns /= 2) {
         find_floors(search, window_ns);
-        for (size_t i = 0; i < search->sums->count; i++) {
-            struct live_sum *sum = &search->sums->items[i];
+        for (size_t i = 0; i < search->sums.count; i++) {
+            struct live_sum *sum = &search->sums.items[i];
             double growth = sum->growing_ns ? 0 : measure_growth(&search->tracks[i + 1]);
 
             if (growth >= 1 && (!halvings || is_late_leak(&search->tracks[i + 1], growth))) {
@@ -244,23 +243,25 @@ struct time_range leaks_find_range(const struct query_engine *engine)
     return range;
 }
 
-void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_vec *ids)
+live_sum_vec leaks_find(const struct query_engine *engine, u32_vec *ids)
 {
-    struct search search = {.engine = engine, .sums = suspects, .all = leaks_find_range(engine)};
+    struct search search = {.engine = engine,
+                            .sums = live_sums_gather(engine, LIVE_BY_SITE, ids),
+                            .all = leaks_find_range(engine)};
 
-    live_sums_gather(engine, LIVE_BY_SITE, suspects, ids);
-    search.tracks = memory_zeroed(suspects->count + 1, sizeof *search.tracks);
+    search.tracks = memory_zeroed(search.sums.count + 1, sizeof *search.tracks);
     vec_resize(&search.ids, ids->count);
     for (uint32_t series = 1; series < ids->count; series++) {
         uint32_t id = ids->items[series];
 
-        if (id && level_of(&suspects->items[id - 1]) > 0 &&
+        if (id && level_of(&search.sums.items[id - 1]) > 0 &&
             live_sum_is_measured_by(query_series(engine, series)->metric))
             search.ids.items[series] = id;
     }
     examine(&search);
-    rank(suspects, ids);
+    rank(&search.sums, ids);
     free(search.tracks);
     vec_free(&search.ids);
     vec_free(&search.gains);
+    return search.sums;
 }

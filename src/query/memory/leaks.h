@@ -12,7 +12,7 @@
 
 /* Looks at all of the profile up to the end of the last query's range. The suspects come in the
  * order of their rank, and `ids` is as for live_sums_gather. */
-void leaks_find(const struct query_engine *engine, live_sum_vec *suspects, u32_vec *ids);
+live_sum_vec leaks_find(const struct query_engine *engine, u32_vec *ids);
 /* The time that it looks at: the latest in which the hooks were on, and not paused. */
 struct time_range leaks_find_range(const struct query_engine *engine);
 

@@ -83,7 +83,7 @@ struct gathering {
     struct sites sites;
     uint64_t *path_keys; /* by node */
     struct map id_of_key;
-    live_sum_vec *sums;
+    live_sum_vec sums;
     i64_vec heaviest; /* for each sum, the value of the series that placed it */
 };
 
@@ -109,9 +109,9 @@ static uint32_t find_sum(struct gathering *work, struct part part, uint32_t leaf
     if (!map_get(&work->id_of_key, sum.key)) {
         if (is_by_stack && part.kind == LIVE_HEAP && sites_is_runtime(&work->sites, leaf))
             sum.kind = LIVE_RUNTIME;
-        vec_push(work->sums, sum);
+        vec_push(&work->sums, sum);
         vec_push(&work->heaviest, 0);
-        map_put(&work->id_of_key, sum.key, work->sums->count);
+        map_put(&work->id_of_key, sum.key, work->sums.count);
     }
     return (uint32_t)map_get(&work->id_of_key, sum.key);
 }
@@ -121,7 +121,7 @@ static uint32_t add_series(struct gathering *work, uint32_t series, enum metric_
     uint32_t leaf = work->engine->series_nodes.items[series];
     uint32_t site = sites_find(&work->sites, leaf);
     uint32_t id = find_sum(work, parts[metric], leaf, site);
-    struct live_sum *sum = &work->sums->items[id - 1];
+    struct live_sum *sum = &work->sums.items[id - 1];
     int64_t *amount = parts[metric].is_bytes ? &sum->bytes : &sum->count;
     int64_t value = work->engine->balances.values.items[series];
     int64_t weight = live_sum_is_measured_by(metric) ? value : 0;
@@ -134,16 +134,13 @@ static uint32_t add_series(struct gathering *work, uint32_t series, enum metric_
     return id;
 }
 
-void live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
-                      live_sum_vec *sums, u32_vec *ids)
+live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
+                              u32_vec *ids)
 {
-    struct gathering work = {.engine = engine,
-                             .grouping = grouping,
-                             .path_keys = find_path_keys(&engine->tree),
-                             .sums = sums};
+    struct gathering work = {
+        .engine = engine, .grouping = grouping, .path_keys = find_path_keys(&engine->tree)};
 
     sites_init(&work.sites, engine);
-    sums->count = 0;
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = query_series(engine, id);
@@ -158,4 +155,5 @@ void live_sums_gather(const struct query_engine *engine, enum live_grouping grou
     free(work.path_keys);
     map_free(&work.id_of_key);
     vec_free(&work.heaviest);
+    return work.sums;
 }

@@ -46,8 +46,8 @@ enum live_grouping {
 };
 
 /* `ids` gets, by series, one more than the index of its sum, or 0. A sum can be empty. */
-void live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
-                      live_sum_vec *sums, u32_vec *ids);
+live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
+                              u32_vec *ids);
 void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,
                             const u32_vec *ids);
 /* Makes that series' stack the sum's. `site` is a node on its path. */

@@ -58,9 +58,8 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
 static void add_leak(const struct query_engine *engine, struct table *table)
 {
     struct time_range all = leaks_find_range(engine);
-    live_sum_vec suspects = {0};
+    live_sum_vec suspects = leaks_find(engine, &table->ids);
 
-    leaks_find(engine, &suspects, &table->ids);
     if (suspects.count)
         describe_suspect(engine, table, suspects.items);
     else if (all.to_ns - all.from_ns >= LEAKS_MIN_WINDOW_NS &&

@@ -79,11 +79,10 @@ static double explain_by_heap(const struct gap_search *search, struct time_range
 
 static double explain_by_suspects(const struct gap_search *search, struct time_range range)
 {
-    live_sum_vec suspects = {0};
     u32_vec ids = {0};
+    live_sum_vec suspects = leaks_find(search->engine, &ids);
     double bytes = 0;
 
-    leaks_find(search->engine, &suspects, &ids);
     for (size_t i = 0; i < suspects.count; i++) {
         const struct live_sum *suspect = &suspects.items[i];
 

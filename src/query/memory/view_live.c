@@ -39,19 +39,15 @@ static void add_rows(const struct query_engine *engine, struct table *table, liv
 
 static void build_outstanding(const struct query_engine *engine, struct table *table)
 {
-    live_sum_vec sums = {0};
+    live_sum_vec sums = live_sums_gather(engine, LIVE_BY_STACK, &table->ids);
 
-    live_sums_gather(engine, LIVE_BY_STACK, &sums, &table->ids);
     live_sums_measure_ages(engine, &sums, &table->ids);
     add_rows(engine, table, sums);
 }
 
 static void build_leaks(const struct query_engine *engine, struct table *table)
 {
-    live_sum_vec suspects = {0};
-
-    leaks_find(engine, &suspects, &table->ids);
-    add_rows(engine, table, suspects);
+    add_rows(engine, table, leaks_find(engine, &table->ids));
 }
 
 static void mark_leaks(const struct query_engine *engine, const struct table *table,
