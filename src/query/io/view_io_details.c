@@ -7,12 +7,10 @@
 #include "query/table/outline.h"
 #include "query/unseen/unseen.h"
 #include "query/views/views.h"
-#include "query/wrappers.h"
 
 enum {
     SLOWEST_COUNT = CELLS_LARGEST_KEPT, /* a slice can have lost any after those */
-    PATH_FUNCTIONS = 8,
-    CLASS_COUNT = 63, /* observations are classed by how many bits they have */
+    CLASS_COUNT = 63,                   /* observations are classed by how many bits they have */
     KIND_COUNT = 2 * IO_OPERATION_COUNT,
 };
 
@@ -73,8 +71,6 @@ static void add_slowest(struct outline *outline, const struct findings *found)
     for (size_t i = 0; i < SLOWEST_COUNT && found->slowest[i].series; i++) {
         struct slow_call call = found->slowest[i];
         const struct series_def *series = query_series(engine, call.series);
-        char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[call.series],
-                                            PATH_FUNCTIONS);
 
         if (!i)
             outline_start(outline, "slowest", (struct outline_line){.is_open = true},
@@ -86,8 +82,8 @@ static void add_slowest(struct outline *outline, const struct findings *found)
                                           .thread = series->thread,
                                           .is_exact = true},
                     "at %.1f s, %s in %s", (double)call.start_ns / NS_PER_S,
-                    io_operation_name(io_operation_of(catalog, call.series)), path);
-        free(path);
+                    io_operation_name(io_operation_of(catalog, call.series)),
+                    outline_describe_path(outline, series->stack));
     }
 }
 

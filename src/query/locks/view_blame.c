@@ -7,18 +7,6 @@
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
 #include "query/views/views.h"
-#include "query/wrappers.h"
-
-enum {
-    PATH_FUNCTIONS = 8,
-};
-
-static void add_figure(struct outline *outline, const char *name, struct outline_line line)
-{
-    line.key = outline->table->rows.count;
-    if (line.count || line.time_ns)
-        outline_add(outline, line, "%s", name);
-}
 
 static void add_figures(struct outline *outline, const struct lock_sum *sum)
 {
@@ -26,7 +14,21 @@ static void add_figures(struct outline *outline, const struct lock_sum *sum)
     const struct thread_def *owner = catalog_thread(catalog, sum->owner);
     const struct lock_name *name = &outline->engine->locks.by_object.items[sum->object];
     struct outline_line heading = {.is_open = true};
-    bool is_exact = !sum->has_estimated_holds;
+    bool has_exact_holds = !sum->has_estimated_holds;
+    const struct {
+        const char *name;
+        struct outline_line line;
+    } figures[] = {
+        {"threads", {.count = sum->thread_count, .is_exact = true}},
+        {"acquisitions", {.count = sum->acquired, .is_exact = true}},
+        {"releases", {.count = sum->released, .is_exact = true}},
+        {"failed tries", {.count = sum->failed, .is_exact = true}},
+        {"waits", {.count = sum->contended, .is_exact = true}},
+        {"shortest wait", {.time_ns = sum->waits.min_ns, .is_exact = true}},
+        {"longest wait", {.time_ns = sum->waits.max_ns, .is_exact = true}},
+        {"shortest hold", {.time_ns = sum->holds.min_ns, .is_exact = has_exact_holds}},
+        {"longest hold", {.time_ns = sum->holds.max_ns, .is_exact = has_exact_holds}},
+    };
 
     if (sum->address)
         outline_start(outline, "figures", heading, "The %s at 0x%" PRIx64 " in process %" PRIu32,
@@ -36,39 +38,25 @@ static void add_figures(struct outline *outline, const struct lock_sum *sum)
     if (sum->owner)
         outline_add(outline, (struct outline_line){.thread = sum->owner}, "held by %s %" PRIu32,
                     catalog_string(catalog, owner->name), owner->tid);
-    add_figure(outline, "threads",
-               (struct outline_line){.count = sum->thread_count, .is_exact = true});
-    add_figure(outline, "acquisitions",
-               (struct outline_line){.count = sum->acquired, .is_exact = true});
-    add_figure(outline, "releases",
-               (struct outline_line){.count = sum->released, .is_exact = true});
-    add_figure(outline, "failed tries",
-               (struct outline_line){.count = sum->failed, .is_exact = true});
-    add_figure(outline, "waits", (struct outline_line){.count = sum->contended, .is_exact = true});
-    add_figure(outline, "shortest wait",
-               (struct outline_line){.time_ns = sum->waits.min_ns, .is_exact = true});
-    add_figure(outline, "longest wait",
-               (struct outline_line){.time_ns = sum->waits.max_ns, .is_exact = true});
-    add_figure(outline, "shortest hold",
-               (struct outline_line){.time_ns = sum->holds.min_ns, .is_exact = is_exact});
-    add_figure(outline, "longest hold",
-               (struct outline_line){.time_ns = sum->holds.max_ns, .is_exact = is_exact});
+    for (size_t i = 0; i < ARRAY_COUNT(figures); i++) {
+        struct outline_line line = figures[i].line;
+
+        line.key = outline->table->rows.count;
+        if (line.count || line.time_ns)
+            outline_add(outline, line, "%s", figures[i].name);
+    }
 }
 
 static void add_origin(struct outline *outline, const struct lock_sum *sum)
 {
-    const struct call_tree *tree = &outline->engine->tree;
     uint32_t origin = outline->engine->locks.by_object.items[sum->object].origin;
 
     if (!origin || (!sum->address && !outline->table->subject_key))
         return;
-
-    char *path = wrappers_describe_path(tree, tree->node_of_stack.items[origin], PATH_FUNCTIONS);
-
     outline_start(outline, "origin", (struct outline_line){.is_open = true},
                   "Initialised or first taken in");
-    outline_add(outline, (struct outline_line){.stack = origin}, "%s", path);
-    free(path);
+    outline_add(outline, (struct outline_line){.stack = origin}, "%s",
+                outline_describe_path(outline, origin));
 }
 
 static void build_blame(const struct query_engine *engine, struct table *table)

@@ -107,6 +107,15 @@ void outline_add(struct outline *outline, struct outline_line line, const char *
         add_frames(outline, row, line.stack);
 }
 
+const char *outline_describe_path(struct outline *outline, uint32_t stack)
+{
+    const struct call_tree *tree = &outline->engine->tree;
+
+    return table_keep_text(
+        outline->table,
+        wrappers_describe_path(tree, tree->node_of_stack.items[stack], PATH_FUNCTIONS));
+}
+
 static uint64_t key_of(const struct query_engine *engine, uint32_t id)
 {
     const struct catalog *catalog = &engine->profile->catalog;
@@ -175,8 +184,7 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
     const struct metric *metric = metric_get(series->metric);
     const char *operation = io_operation_name(io_operation_of(catalog, sum.series));
     const char *file = lock_names_file_of(catalog, series->object);
-    char *path = wrappers_describe_path(&engine->tree, engine->series_nodes.items[sum.series],
-                                        PATH_FUNCTIONS);
+    const char *path = outline_describe_path(outline, series->stack);
     struct outline_line line = {.key = sum.key,
                                 .time_ns = sum.time_ns,
                                 .count = sum.count,
@@ -193,7 +201,6 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
         outline_add(outline, line, "%s in %s", operation, path);
     else
         outline_add(outline, line, "%s", path);
-    free(path);
 }
 
 static struct outline_line sum_from(const stack_sum_vec *sums, size_t first, bool is_exact)

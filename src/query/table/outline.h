@@ -30,6 +30,8 @@ void outline_start(struct outline *outline, const char *section, struct outline_
                    const char *format, ...) __attribute__((format(printf, 4, 5)));
 void outline_add(struct outline *outline, struct outline_line line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* "append < serve < main", for a line about that stack. It lasts as long as the rows. */
+const char *outline_describe_path(struct outline *outline, uint32_t stack);
 
 /* What some series come to at one stack, and perhaps on one object. */
 struct stack_sum {
