@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "query/cpu/cpu.h"
-#include "query/cpu/cpu_gaps.h"
 #include "query/function_weights.h"
 #include "query/resources/overview.h"
 #include "query/wrappers.h"
@@ -97,7 +96,7 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
 static const char *introduce_light_leader(const struct query_engine *engine, struct leader hottest,
                                           int64_t cpu_ns)
 {
-    bool may_hide_one = (double)cells_add(hottest.amount, cpu_gaps_measure(engine).unsplit_ns) >=
+    bool may_hide_one = (double)cells_add(hottest.amount, cpu_measure_unsplit_ns(engine)) >=
                             NOTABLE_SHARE * (double)cpu_ns ||
                         runtime_any_hides(engine->tree.runtimes, RUNTIME_HIDES_FRAMES);
 
