@@ -62,9 +62,12 @@ static bool can_unfold(const struct query_engine *engine)
            !only->module && !only->object && !only->subject;
 }
 
-static void unfold(const struct query_engine *engine, enum metric_id metric, struct weight *weights,
-                   bool is_by_module)
+void function_weights_unfold(const struct query_engine *engine, enum metric_id metric,
+                             struct weight *weights, bool is_by_module)
 {
+    if (!can_unfold(engine))
+        return;
+
     const struct catalog *catalog = &engine->profile->catalog;
     const struct function *functions = engine->tree.functions.items;
     const int64_t *values = values_of(engine, metric);
@@ -86,34 +89,4 @@ static void unfold(const struct query_engine *engine, enum metric_id metric, str
         add(&weights[is_by_module ? functions[other].module : other], cells_subtract(0, self),
             cells_subtract(0, self));
     }
-}
-
-struct weight *function_weights_unfold(const struct query_engine *engine)
-{
-    struct weight *weights = memory_zeroed(engine->function_weights.count, sizeof *weights);
-
-    for (size_t id = 0; id < engine->function_weights.count; id++)
-        weights[id] = engine->function_weights.items[id];
-    if (can_unfold(engine))
-        unfold(engine, engine->query.metric, weights, false);
-    return weights;
-}
-
-void function_weights_unfold_modules(const struct query_engine *engine, struct weight *weights)
-{
-    if (can_unfold(engine))
-        unfold(engine, engine->query.metric, weights, true);
-}
-
-void function_weights_add_folded_cpu(const struct query_engine *engine, int64_t *selves)
-{
-    if (!can_unfold(engine))
-        return;
-
-    struct weight *weights = memory_zeroed(engine->function_weights.count, sizeof *weights);
-
-    unfold(engine, METRIC_CPU, weights, false);
-    for (size_t id = 0; id < engine->function_weights.count; id++)
-        cells_add_to(&selves[id], weights[id].self);
-    free(weights);
 }

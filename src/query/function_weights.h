@@ -4,12 +4,9 @@
 
 #include "query/query.h"
 
-/* As the engine's `function_weights`. "[other]" keeps only what no function is known to have had.
- * The caller frees the result. */
-struct weight *function_weights_unfold(const struct query_engine *engine);
-/* Makes the same change to weights by module, which were taken from the call tree. */
-void function_weights_unfold_modules(const struct query_engine *engine, struct weight *weights);
-/* The same for each function's own CPU time, whatever the query's metric. */
-void function_weights_add_folded_cpu(const struct query_engine *engine, int64_t *selves);
+/* Moves what "[other]" has of the metric to the weights, which are by function or by module. It
+ * keeps only what no function is known to have had. The metric is the last query's, or CPU time. */
+void function_weights_unfold(const struct query_engine *engine, enum metric_id metric,
+                             struct weight *weights, bool is_by_module);
 
 #endif

@@ -21,20 +21,6 @@ struct leader {
     int64_t amount;
 };
 
-/* Takes the sums, and frees them. Of equal ones, the first by name leads, and never a marker. */
-static struct leader find_leader(const struct call_tree *tree, int64_t *sums)
-{
-    struct leader leader = {0};
-
-    for (size_t i = 0; i < tree->functions_by_name.count; i++)
-        if (sums[tree->functions_by_name.items[i]] > leader.amount &&
-            call_tree_function_name(tree, tree->functions_by_name.items[i])[0] != '[')
-            leader = (struct leader){tree->functions_by_name.items[i],
-                                     sums[tree->functions_by_name.items[i]]};
-    free(sums);
-    return leader;
-}
-
 /* Returns CPU time by node. That in the kernel goes to the function that entered it, or if that is
  * inside the C library, to the one that the program called. */
 static int64_t *weigh_user_nodes(const struct query_engine *engine)
@@ -69,12 +55,14 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
     return weights;
 }
 
-/* The heaviest function, or with `callee` set, its heaviest caller. */
+/* The heaviest function, or with `callee` set, its heaviest caller. Of equal ones, the first by
+ * name leads, and never a marker. */
 static struct leader find_hottest(const struct query_engine *engine, const int64_t *weights,
                                   uint32_t callee)
 {
     const struct call_tree *tree = &engine->tree;
-    int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+    struct weight *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+    struct leader leader = {0};
 
     for (size_t id = 1; id < tree->nodes.count; id++) {
         const struct call_node *node = &tree->nodes.items[id];
@@ -83,11 +71,18 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
             continue;
         while (callee && node->function == callee)
             node = &tree->nodes.items[node->parent];
-        cells_add_to(&sums[node->function], weights[id]);
+        cells_add_to(&sums[node->function].self, weights[id]);
     }
     if (!callee)
-        function_weights_add_folded_cpu(engine, sums);
-    return find_leader(tree, sums);
+        function_weights_unfold(engine, METRIC_CPU, sums, false);
+    for (size_t i = 0; i < tree->functions_by_name.count; i++) {
+        uint32_t id = tree->functions_by_name.items[i];
+
+        if (sums[id].self > leader.amount && call_tree_function_name(tree, id)[0] != '[')
+            leader = (struct leader){id, sums[id].self};
+    }
+    free(sums);
+    return leader;
 }
 
 /* Time that isn't split into functions may all belong to one. An interpreter's are not the

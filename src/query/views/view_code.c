@@ -24,7 +24,7 @@ static struct weight *weigh_modules(const struct query_engine *engine)
         }
     }
     free(modules);
-    function_weights_unfold_modules(engine, weights);
+    function_weights_unfold(engine, engine->query.metric, weights, true);
     return weights;
 }
 
@@ -46,9 +46,12 @@ static uint64_t module_key(const struct query_engine *engine, uint32_t module)
 static void build_functions(const struct query_engine *engine, struct table *table)
 {
     const struct call_tree *tree = &engine->tree;
-    struct weight *weights = function_weights_unfold(engine);
+    struct weight *weights = memory_zeroed(engine->function_weights.count, sizeof *weights);
     bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
 
+    for (size_t id = 0; id < engine->function_weights.count; id++)
+        weights[id] = engine->function_weights.items[id];
+    function_weights_unfold(engine, engine->query.metric, weights, false);
     for (uint32_t id = 1; id < tree->modules.count; id++)
         has_module[id] = !table->subject_key || table->subject_key == module_key(engine, id);
     for (uint32_t id = 1; id < engine->function_weights.count; id++)
