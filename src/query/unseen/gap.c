@@ -11,14 +11,19 @@
 struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
                        ...)
 {
+    struct unseen *unseen = search->unseen;
+    size_t place = unseen->gaps.count;
     char text[1024];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    vec_push(&search->unseen->gaps, (struct gap){memory_copy_text(text), weight, false});
-    return &vec_last(&search->unseen->gaps);
+    vec_resize(&unseen->gaps, place + 1);
+    for (; place && unseen->gaps.items[place - 1].weight > weight; place--)
+        unseen->gaps.items[place] = unseen->gaps.items[place - 1];
+    unseen->gaps.items[place] = (struct gap){memory_copy_text(text), weight, false};
+    return &unseen->gaps.items[place];
 }
 
 bool unseen_is_notable(int64_t part_ns, int64_t whole_ns)

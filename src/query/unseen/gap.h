@@ -19,7 +19,7 @@ struct gap_search {
     struct unseen *unseen;
 };
 
-/* The result lasts until the next call. */
+/* The gap follows the others of its weight. The result lasts until the next call. */
 struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, const char *format,
                        ...) __attribute__((format(printf, 3, 4)));
 

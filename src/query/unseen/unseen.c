@@ -7,19 +7,6 @@ void unseen_free(struct unseen *unseen)
     vec_free(&unseen->gaps);
 }
 
-/* Those of one weight keep their order. */
-static void sort_gaps(struct unseen *unseen)
-{
-    struct unseen sorted = {0};
-
-    for (enum gap_weight weight = GAP_HIDDEN; weight <= GAP_BLUR; weight++)
-        for (size_t i = 0; i < unseen->gaps.count; i++)
-            if (unseen->gaps.items[i].weight == weight)
-                vec_push(&sorted.gaps, unseen->gaps.items[i]);
-    vec_free(&unseen->gaps);
-    *unseen = sorted;
-}
-
 static unsigned aspects_of_metric(enum metric_id metric)
 {
     return resource_of(metric)->collected | resource_metric_of(metric)->aspects;
@@ -90,7 +77,6 @@ void unseen_find(struct unseen *unseen, const struct query_engine *engine, const
                    overview_explain_absence(engine->profile, metric).text);
     else
         run_checks(&search);
-    sort_gaps(unseen);
 }
 
 static bool has_text(const struct unseen *unseen, const char *text)
@@ -126,7 +112,6 @@ void unseen_add_old_side(struct unseen *unseen, const struct query_engine *old,
     unseen_free(&older);
     unseen_free(unseen);
     *unseen = both;
-    sort_gaps(unseen);
 }
 
 static bool has_weight(const struct unseen *unseen, enum gap_weight weight)
