@@ -5,12 +5,13 @@
 
 #include "query/call_tree.h"
 
+/* Each has a bit, so that a set of them can be tested at once. */
 enum module_role {
-    ROLE_PROGRAM,
-    ROLE_MARKER,
-    ROLE_LOADER,
-    ROLE_LIBC,
-    ROLE_LIBSTDCXX,
+    ROLE_PROGRAM = 0,
+    ROLE_MARKER = 1 << 0,
+    ROLE_LOADER = 1 << 1,
+    ROLE_LIBC = 1 << 2,
+    ROLE_LIBSTDCXX = 1 << 3,
 };
 
 enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node);

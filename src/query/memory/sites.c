@@ -3,34 +3,27 @@
 #include "base/text.h"
 #include "query/wrappers.h"
 
+/* A function's traits: the bit of its enum module_role, and these. */
 enum {
-    TRAIT_KNOWN = 1 << 0, /* the next five are filled in */
-    TRAIT_MARKER = 1 << 1,
-    TRAIT_LOADER = 1 << 2,
-    TRAIT_LIBC = 1 << 3,
-    TRAIT_LIBSTDCXX = 1 << 4,
-    TRAIT_WRAPPER = 1 << 5,
+    TRAIT_WRAPPER = 1 << 4,
+    TRAIT_KNOWN = 1 << 5,       /* those so far are filled in */
     TRAIT_TWO_CALLERS = 1 << 6, /* that it allocates for, itself or through wrappers */
     TRAIT_THREE_CALLERS = 1 << 7,
-    TRAITS_OF_SYSTEM = TRAIT_LOADER | TRAIT_LIBC | TRAIT_LIBSTDCXX,
+    TRAITS_OF_SYSTEM = ROLE_LOADER | ROLE_LIBC | ROLE_LIBSTDCXX,
     TRAITS_PASSED = TRAITS_OF_SYSTEM | TRAIT_WRAPPER,
 };
 
 /* Node 0, above every root, counts as a marker. */
 static uint8_t traits_of(struct sites *sites, uint32_t node)
 {
-    static const uint8_t role_traits[] = {[ROLE_MARKER] = TRAIT_MARKER,
-                                          [ROLE_LOADER] = TRAIT_LOADER,
-                                          [ROLE_LIBC] = TRAIT_LIBC,
-                                          [ROLE_LIBSTDCXX] = TRAIT_LIBSTDCXX};
     const struct call_tree *tree = sites->tree;
     uint32_t function = tree->nodes.items[node].function;
 
     if (!node)
-        return TRAIT_MARKER;
+        return ROLE_MARKER;
     if (!(sites->traits[function] & TRAIT_KNOWN))
         sites->traits[function] |=
-            TRAIT_KNOWN | role_traits[wrappers_role_at(tree, node)] |
+            TRAIT_KNOWN | wrappers_role_at(tree, node) |
             (wrappers_allocates(call_tree_function_name(tree, function)) ? TRAIT_WRAPPER : 0);
     return sites->traits[function];
 }
@@ -57,7 +50,7 @@ static void count_caller(struct sites *sites, uint32_t (*callers)[2], uint32_t n
     uint32_t caller = tree->nodes.items[above].function;
     uint32_t *known = callers[function];
 
-    if ((traits_of(sites, above) & (TRAIT_MARKER | TRAITS_OF_SYSTEM)) || caller == known[0] ||
+    if ((traits_of(sites, above) & (ROLE_MARKER | TRAITS_OF_SYSTEM)) || caller == known[0] ||
         caller == known[1])
         return;
     if (known[0])
@@ -93,7 +86,7 @@ uint32_t sites_find(struct sites *sites, uint32_t leaf)
     for (uint32_t node = leaf; node; node = caller_of(sites->tree, node)) {
         uint8_t traits = traits_of(sites, node);
 
-        if ((traits & TRAIT_MARKER) || (last_own && (traits & (TRAIT_LIBC | TRAIT_LOADER))))
+        if ((traits & ROLE_MARKER) || (last_own && (traits & (ROLE_LIBC | ROLE_LOADER))))
             break;
         if (!(traits & (TRAITS_PASSED | shape)))
             return node;
@@ -112,7 +105,7 @@ bool sites_is_runtime(struct sites *sites, uint32_t leaf)
 
     if (text_ends_with(name, "_IO_file_doallocate") || text_ends_with(name, "_IO_wfile_doallocate"))
         return true;
-    while (traits_of(sites, node) & TRAIT_LIBSTDCXX)
+    while (traits_of(sites, node) & ROLE_LIBSTDCXX)
         node = tree->nodes.items[node].parent;
-    return traits_of(sites, node) & TRAIT_LOADER;
+    return traits_of(sites, node) & ROLE_LOADER;
 }
