@@ -53,13 +53,6 @@ static bool take_word(struct filter *filter, char *word, char **pattern, struct 
     return !value || *value || error_set(error, "%s needs a name after it", word);
 }
 
-static bool compile(struct filter *filter, const char *pattern, struct error *error)
-{
-    filter->only.filter = pattern_compile(pattern, error);
-    return filter->only.filter ||
-           error_set(error, "that is no regular expression: %s", error->message);
-}
-
 static struct word peek_item(const char *list)
 {
     struct word item;
@@ -93,7 +86,11 @@ struct filter *filter_parse(const char *text, struct error *error)
 
     while (rest && is_valid)
         is_valid = take_word(filter, next_word(&rest), &pattern, error);
-    is_valid = is_valid && (!*pattern || compile(filter, pattern, error));
+    if (is_valid && *pattern) {
+        filter->only.filter = pattern_compile(pattern, error);
+        is_valid = filter->only.filter ||
+                   error_set(error, "that is no regular expression: %s", error->message);
+    }
     filter->only.filter_text = filter->pattern_text = pattern;
     if (is_valid)
         return filter;

@@ -178,21 +178,6 @@ static void select_series(struct query_engine *engine, const int64_t *values,
     free(has_node);
 }
 
-static void weigh_bulk(struct query_engine *engine)
-{
-    const struct call_tree *tree = &engine->tree;
-
-    vec_reset(&engine->node_bulk, tree->nodes.count);
-
-    int64_t *bulks = engine->node_bulk.items;
-
-    for (size_t id = tree->nodes.count; id--;) {
-        cells_add_to(&bulks[id], cells_magnitude(engine->node_self.items[id]));
-        if (id)
-            cells_add_to(&bulks[tree->nodes.items[id].parent], bulks[id]);
-    }
-}
-
 static void treat_losses(struct query_engine *engine)
 {
     i64_vec *selves = &engine->node_self;
@@ -203,8 +188,17 @@ static void treat_losses(struct query_engine *engine)
             selves->items[id] = MAX(selves->items[id], 0);
         has_losses |= selves->items[id] < 0;
     }
-    if (has_losses)
-        weigh_bulk(engine);
+    if (!has_losses)
+        return;
+    vec_reset(&engine->node_bulk, selves->count);
+
+    int64_t *bulks = engine->node_bulk.items;
+
+    for (size_t id = selves->count; id--;) {
+        cells_add_to(&bulks[id], cells_magnitude(selves->items[id]));
+        if (id)
+            cells_add_to(&bulks[engine->tree.nodes.items[id].parent], bulks[id]);
+    }
 }
 
 static void weigh_nodes(struct query_engine *engine)

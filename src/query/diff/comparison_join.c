@@ -196,11 +196,6 @@ static double larger_side(const struct change *change)
                (double)cells_magnitude(change->amounts[SIDE_NEW]));
 }
 
-static int compare_keys(const void *left, const void *right)
-{
-    return COMPARE(((const struct row *)left)->key, ((const struct row *)right)->key);
-}
-
 /* The first of them ends up last, to be taken next. Mere callers would crowd a short table. */
 static void push_children(const struct join *join, row_vec *pending, uint32_t first, double least)
 {
@@ -217,7 +212,7 @@ static void push_children(const struct join *join, row_vec *pending, uint32_t fi
             vec_push(pending, *row);
     }
     if (table->view->has_fixed_order && !table->view->is_ranked)
-        vec_sort(pending, compare_keys);
+        vec_sort(pending, vec_compare_leading_key);
     else
         table_sort(table, pending, start, &table->spare_rows);
     for (size_t low = start, high = pending->count; low + 1 < high; low++, high--)

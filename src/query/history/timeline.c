@@ -173,16 +173,12 @@ struct timeline_extremes timeline_measure(const struct timeline *timeline, struc
         all_ns += measured_ns;
         if (measured_ns < (double)MIN_EXTREME_NS && is_rate(timeline->metric))
             continue;
-        if (isnan(extremes.minimum) || point->value < extremes.minimum)
-            extremes.minimum = point->value;
-        if (isnan(extremes.maximum) || point->value > extremes.maximum)
-            extremes.maximum = point->value;
+        extremes.minimum = fmin(extremes.minimum, point->value);
+        extremes.maximum = fmax(extremes.maximum, point->value);
     }
     extremes.mean = all_ns > 0 ? extremes.mean / all_ns : NAN;
-    if (isnan(extremes.minimum) || extremes.mean < extremes.minimum)
-        extremes.minimum = extremes.mean;
-    if (isnan(extremes.maximum) || extremes.mean > extremes.maximum)
-        extremes.maximum = extremes.mean;
+    extremes.minimum = fmin(extremes.minimum, extremes.mean);
+    extremes.maximum = fmax(extremes.maximum, extremes.mean);
     return extremes;
 }
 

@@ -57,12 +57,6 @@ static struct datum timed(const struct row *row, int64_t time_ns)
                           .is_upper_bound = sum_of(row)->operation & IO_IS_UPPER_BOUND};
 }
 
-static struct datum plain(const struct row *row, int64_t number)
-{
-    (void)row;
-    return (struct datum){.number = number};
-}
-
 #define GETTER(name, form, value)                                                                  \
     static struct datum get_##name(const struct row *row)                                          \
     {                                                                                              \
@@ -77,25 +71,19 @@ GETTER(writes, counted, sum->calls[IO_WRITE])
 GETTER(syncs, counted, sum->calls[IO_SYNC])
 GETTER(accepts, counted, sum->calls[IO_ACCEPT])
 GETTER(connects, counted, sum->calls[IO_CONNECT])
-GETTER(read_bytes, plain, sum->bytes[IO_READ])
-GETTER(write_bytes, plain, sum->bytes[IO_WRITE])
-GETTER(bytes, plain, cells_add(sum->bytes[IO_READ], sum->bytes[IO_WRITE]))
 GETTER(size, counted, row->self / MAX(io_sum_count_calls(sum), 1))
-GETTER(bound, plain, (sum->operation & IO_IS_UPPER_BOUND) != 0)
 GETTER(min, timed, sum->min_ns)
 GETTER(mean, timed, sum->latency_ns / MAX(sum->timed_count, 1))
 GETTER(median, timed, sum->median_ns)
 GETTER(p99, timed, sum->p99_ns)
 GETTER(max, timed, sum->max_ns)
 
-static struct datum get_time(const struct row *row)
-{
-    struct datum datum = timed(row, sum_of(row)->time_ns);
-
-    datum.is_missing = sum_of(row)->is_unattributed;
-    return datum;
-}
-
+COLUMN_GETTER(get_time, .number = row->total, .is_missing = sum_of(row)->is_unattributed,
+              .is_upper_bound = sum_of(row)->operation & IO_IS_UPPER_BOUND)
+COLUMN_GETTER(get_read_bytes, .number = sum_of(row)->bytes[IO_READ])
+COLUMN_GETTER(get_write_bytes, .number = sum_of(row)->bytes[IO_WRITE])
+COLUMN_GETTER(get_bytes, .number = row->self)
+COLUMN_GETTER(get_bound, .number = (sum_of(row)->operation & IO_IS_UPPER_BOUND) != 0)
 COLUMN_GETTER(get_errors, .number = sum_of(row)->errors, .is_missing = !sum_of(row)->timed_count)
 COLUMN_GETTER(get_kind, .text = sum_of(row)->kind)
 COLUMN_GETTER(get_operation, .text = io_operation_name(sum_of(row)->operation))

@@ -2,6 +2,7 @@
 #include "query/unseen/gap.h"
 
 #include "base/short_name.h"
+#include "base/text.h"
 #include "base/wait_words.h"
 #include "query/locks/locks.h"
 #include "query/locks/stuck.h"
@@ -31,9 +32,8 @@ struct thread_waits {
 static bool has_hook(const char *name)
 {
     name += strspn(name, "_");
-    return !strncmp(name, "pthread_mutex_", strlen("pthread_mutex_")) ||
-           !strncmp(name, "pthread_rwlock_", strlen("pthread_rwlock_")) ||
-           !strncmp(name, "mtx_", strlen("mtx_"));
+    return text_starts_with(name, "pthread_mutex_") || text_starts_with(name, "pthread_rwlock_") ||
+           text_starts_with(name, "mtx_");
 }
 
 static enum wait_class classify_wait(const struct query_engine *engine, uint32_t series)

@@ -75,16 +75,9 @@ COLUMN_GETTER(get_kind, .text = live_sum_kind_name(sum_of(row)->kind))
 COLUMN_GETTER(get_shown_bytes, .number = sum_of(row)->bytes,
               .is_missing = live_sum_unit(sum_of(row)) != UNIT_BYTES)
 COLUMN_GETTER(get_stack, .number = sum_of(row)->leaf)
-
-static struct datum get_shown_kind(const struct row *row)
-{
-    const struct live_sum *sum = row->data;
-
-    return (struct datum){.text = sum->has_exited && sum->kind == LIVE_HEAP
-                                      ? "exited"
-                                      : live_sum_kind_name(sum->kind)};
-}
-
+COLUMN_GETTER(get_shown_kind, .text = sum_of(row)->has_exited && sum_of(row)->kind == LIVE_HEAP
+                                          ? "exited"
+                                          : live_sum_kind_name(sum_of(row)->kind))
 COLUMN_GETTER(get_exited, .number = sum_of(row)->has_exited)
 COLUMN_GETTER(get_oldest, .number = sum_of(row)->oldest_ns, .is_missing = !sum_of(row)->has_ages)
 COLUMN_GETTER(get_mean_age, .number = sum_of(row)->mean_age_ns,

@@ -11,17 +11,6 @@ struct part {
     bool rests_on_heap; /* so it is an estimate if the heap is */
 };
 
-static void add_part(struct table *table, uint64_t key, const struct part *part)
-{
-    struct row row = table_plain_row(key, part->name);
-
-    row.file = part->meaning;
-    row.self = row.total = part->bytes;
-    row.depth = part->depth;
-    row.is_exact = !part->rests_on_heap;
-    vec_push(&table->rows, row);
-}
-
 static void build_rss(const struct query_engine *engine, struct table *table)
 {
     struct rss_breakdown found = rss_measure(engine);
@@ -42,9 +31,16 @@ static void build_rss(const struct query_engine *engine, struct table *table)
     table->scale.is_total_exact = true;
     if (!found.rss || overview_lacks(engine->profile, engine->query.metric))
         return;
-    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
-        if (parts[i].bytes && (parts[i].depth < 2 || found.other))
-            add_part(table, i, &parts[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
+        struct row row = table_plain_row(i, parts[i].name);
+
+        row.file = parts[i].meaning;
+        row.self = row.total = parts[i].bytes;
+        row.depth = parts[i].depth;
+        row.is_exact = !parts[i].rests_on_heap;
+        if (row.total && (row.depth < 2 || found.other))
+            vec_push(&table->rows, row);
+    }
 }
 
 static const struct column column_resident = {

@@ -9,7 +9,7 @@ struct change;
 
 /* Strings are unescaped, never NULL, and last until the profile's generation changes. */
 struct row {
-    uint64_t key; /* the same for the same row of a later query */
+    uint64_t key; /* the same for the same row of a later query; it leads, for sorting */
     const char *name;
     const char *module;
     const char *file;
