@@ -193,37 +193,24 @@ static double weigh(const struct live_sum *sum)
     return (double)sum->growth * (live_sum_unit(sum) == UNIT_BYTES ? 1 : BYTES_PER_HANDLE);
 }
 
-static int compare_suspects(const void *left_item, const void *right_item, void *context)
+static int compare_suspects(const void *left_item, const void *right_item)
 {
-    const live_sum_vec *sums = context;
-    const struct live_sum *left = &sums->items[*(const uint32_t *)left_item - 1];
-    const struct live_sum *right = &sums->items[*(const uint32_t *)right_item - 1];
+    const struct live_sum *left = left_item;
+    const struct live_sum *right = right_item;
     int order = COMPARE(weigh(right), weigh(left));
 
     return order ? order : COMPARE(left->key, right->key);
 }
 
-static void rank(live_sum_vec *sums, u32_vec *ids)
+static void rank_suspects(live_sum_vec *sums)
 {
-    uint32_t *new_ids = memory_zeroed(sums->count + 1, sizeof *new_ids);
-    live_sum_vec suspects = {0};
-    u32_vec order = {0};
+    size_t kept = 0;
 
-    for (uint32_t id = 1; id <= sums->count; id++)
-        if (sums->items[id - 1].growing_ns)
-            vec_push(&order, id);
-    if (order.count)
-        qsort_r(order.items, order.count, sizeof *order.items, compare_suspects, sums);
-    for (size_t i = 0; i < order.count; i++) {
-        vec_push(&suspects, sums->items[order.items[i] - 1]);
-        new_ids[order.items[i]] = (uint32_t)i + 1;
-    }
-    for (size_t series = 0; series < ids->count; series++)
-        ids->items[series] = new_ids[ids->items[series]];
-    vec_free(sums);
-    *sums = suspects;
-    vec_free(&order);
-    free(new_ids);
+    for (size_t i = 0; i < sums->count; i++)
+        if (sums->items[i].growing_ns)
+            sums->items[kept++] = sums->items[i];
+    sums->count = kept;
+    vec_sort(sums, compare_suspects);
 }
 
 struct time_range leaks_find_range(const struct query_engine *engine)
@@ -259,7 +246,7 @@ live_sum_vec leaks_find(const struct query_engine *engine, u32_vec *ids)
             search.ids.items[series] = id;
     }
     examine(&search);
-    rank(&search.sums, ids);
+    rank_suspects(&search.sums);
     free(search.tracks);
     vec_free(&search.ids);
     vec_free(&search.gains);

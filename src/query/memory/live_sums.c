@@ -103,6 +103,7 @@ static uint32_t find_sum(struct gathering *work, struct part part, uint32_t leaf
     uint64_t place =
         is_by_stack ? work->path_keys[leaf] : call_tree_function_of(&work->engine->tree, site)->key;
     struct live_sum sum = {.key = hash_mix(place, (uint64_t)part.kind * 2 + part.has_exited),
+                           .id = (uint32_t)work->sums.count + 1,
                            .kind = part.kind,
                            .has_exited = part.has_exited};
 

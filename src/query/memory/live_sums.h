@@ -16,6 +16,7 @@ enum live_kind {
 
 struct live_sum {
     uint64_t key; /* the same for the same sum of a later query */
+    uint32_t id;  /* one more than its index as it was gathered */
     enum live_kind kind;
     bool has_exited; /* a process left it unfreed */
     int64_t count;
@@ -45,7 +46,7 @@ enum live_grouping {
     LIVE_BY_SITE, /* without what exited processes left; the runtime's blocks count as heap */
 };
 
-/* `ids` gets, by series, one more than the index of its sum, or 0. A sum can be empty. */
+/* `ids` gets, by series, the id of its sum, or 0. A sum can be empty. */
 live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
                               u32_vec *ids);
 void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,

@@ -14,6 +14,7 @@ static struct row make_row(const struct live_sum *sum, const struct query_engine
         catalog_location(catalog, call_tree_locate(&engine->tree, catalog, sum->stack, sum->site));
 
     row.key = sum->key;
+    row.id = sum->id;
     row.file = catalog_string(catalog, location->file);
     row.line = location->line;
     row.total = sum->bytes;
@@ -29,12 +30,9 @@ static void add_rows(const struct query_engine *engine, struct table *table, liv
     table->data = sums.items;
     if (overview_lacks(engine->profile, engine->query.metric))
         return;
-    for (size_t i = 0; i < sums.count; i++) {
-        if (sums.items[i].count || sums.items[i].bytes) {
+    for (size_t i = 0; i < sums.count; i++)
+        if (sums.items[i].count || sums.items[i].bytes)
             vec_push(&table->rows, make_row(&sums.items[i], engine));
-            vec_last(&table->rows).id = (uint32_t)i + 1;
-        }
-    }
 }
 
 static void build_outstanding(const struct query_engine *engine, struct table *table)
