@@ -43,13 +43,9 @@ static uint32_t add_module(struct call_tree *tree, const struct catalog *catalog
 /* These wait with the same system call as a condition variable, so only their names tell. */
 static bool takes_lock(const char *name)
 {
-    static const char *const prefixes[] = {"pthread_mutex_", "pthread_rwlock_"};
-
     name += strspn(name, "_");
-    for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
-        if (text_starts_with(name, prefixes[i]))
-            return true;
-    return runtime_takes_lock(name);
+    return text_starts_with(name, "pthread_mutex_") || text_starts_with(name, "pthread_rwlock_") ||
+           runtime_takes_lock(name);
 }
 
 uint64_t call_tree_module_stem(const char *path)

@@ -235,17 +235,6 @@ static const char *remedy(int64_t part, int64_t whole, const char *text)
     return is_material(part, whole) ? text : "";
 }
 
-/* Errors of the method itself, which no figure in a recording shows. */
-static void add_method(const struct profile *profile, struct table *table)
-{
-    if (session_used_ptrace(&profile->session))
-        summary_add(table, &summary_quality,
-                    "ptrace is coarser than perf: shares of long bursts, or of work in step with "
-                    "the kernel's tick, can be a tenth off; "
-                    "a brief process whose parent ends first can be missed; and a library that is "
-                    "replaced at once can be misnamed.");
-}
-
 void cpu_summarize_quality(const struct query_engine *engine, struct table *table)
 {
     struct overview overview = overview_measure(engine->profile, engine->query.range);
@@ -269,5 +258,10 @@ void cpu_summarize_quality(const struct query_engine *engine, struct table *tabl
     if (is_material(gaps.unsampled_ns, gaps.cpu_ns))
         summary_add(table, &summary_quality, "%s",
                     table_keep_text(table, describe_unsampled(engine, &gaps)));
-    add_method(engine->profile, table);
+    /* Errors of the method itself, which no figure in a recording shows. */
+    if (session_used_ptrace(&engine->profile->session))
+        summary_add(table, &summary_quality,
+                    "ptrace is coarser than perf: shares of long bursts, or of work in step with "
+                    "the kernel's tick, can be a tenth off; a brief process whose parent ends "
+                    "first can be missed; and a library that is replaced at once can be misnamed.");
 }

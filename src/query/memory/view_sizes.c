@@ -38,14 +38,6 @@ static char *name_class(uint64_t bits)
     return memory_format("%d-%d %s", least, 2 * least - (bits <= 10), units[(bits - 1) / 10]);
 }
 
-static void add_class(struct table *table, uint64_t bits, int64_t count)
-{
-    struct row row = table_plain_row(bits, table_keep_text(table, name_class(bits)));
-
-    row.self = row.total = count;
-    vec_push(&table->rows, row);
-}
-
 static void build_sizes(const struct query_engine *engine, struct table *table)
 {
     const struct profile *profile = engine->profile;
@@ -58,8 +50,10 @@ static void build_sizes(const struct query_engine *engine, struct table *table)
     for (uint64_t bits = 0; bits < CLASS_COUNT; bits++) {
         cells_add_to(&table->scale.total, counts[bits]);
         table->scale.bulk = MAX(table->scale.bulk, counts[bits]);
-        if (counts[bits])
-            add_class(table, bits, counts[bits]);
+        if (!counts[bits])
+            continue;
+        vec_push(&table->rows, table_plain_row(bits, table_keep_text(table, name_class(bits))));
+        vec_last(&table->rows).self = vec_last(&table->rows).total = counts[bits];
     }
     table->scale.is_total_exact &= table->scale.total == engine->total;
 }
