@@ -3,7 +3,6 @@
 
 #include "query/io/io.h"
 #include "query/io/io_sums.h"
-#include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
 

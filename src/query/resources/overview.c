@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
-
 enum {
     MANY_TRUNCATED = 5,
 };

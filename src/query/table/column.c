@@ -5,36 +5,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-struct datum column_get_name(const struct row *row)
-{
-    return (struct datum){.text = row->name};
-}
-
-struct datum column_get_module(const struct row *row)
-{
-    return (struct datum){.text = row->module};
-}
-
-struct datum column_get_file(const struct row *row)
-{
-    return (struct datum){.text = row->file};
-}
-
-struct datum column_get_self(const struct row *row)
-{
-    return (struct datum){.number = row->self};
-}
-
-struct datum column_get_total(const struct row *row)
-{
-    return (struct datum){.number = row->total};
-}
-
-struct datum column_get_number(const struct row *row)
-{
-    return (struct datum){.number = (int64_t)row->number};
-}
-
+COLUMN_SHARED_GETTER(column_get_name, .text = row->name)
+COLUMN_SHARED_GETTER(column_get_module, .text = row->module)
+COLUMN_SHARED_GETTER(column_get_file, .text = row->file)
+COLUMN_SHARED_GETTER(column_get_self, .number = row->self)
+COLUMN_SHARED_GETTER(column_get_total, .number = row->total)
+COLUMN_SHARED_GETTER(column_get_number, .number = (int64_t)row->number)
 COLUMN_GETTER(get_line, .number = row->line)
 COLUMN_GETTER(get_depth, .number = row->depth)
 COLUMN_GETTER(get_pid, .number = ((const struct thread_usage *)row->data)->pid)

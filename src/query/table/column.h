@@ -97,8 +97,9 @@ struct datum {
 };
 
 /* Defines a column's `get` from the members of its datum, in which `row` is the row. */
-#define COLUMN_GETTER(name, ...)                                                                   \
-    static struct datum name(const struct row *row)                                                \
+#define COLUMN_GETTER(name, ...) static COLUMN_SHARED_GETTER(name, __VA_ARGS__)
+#define COLUMN_SHARED_GETTER(name, ...)                                                            \
+    struct datum name(const struct row *row)                                                       \
     {                                                                                              \
         return (struct datum){__VA_ARGS__};                                                        \
     }
