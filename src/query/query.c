@@ -357,3 +357,22 @@ struct thread_usage query_sum_usage(const struct query_engine *engine)
             usage_add(&sum, &engine->usage.threads.items[id]);
     return sum;
 }
+
+const struct slice *query_find_exit(const struct query_engine *engine)
+{
+    const struct profile *profile = engine->profile;
+    size_t count = profile->slices.count;
+
+    return count > 1 && profile_slice_at(profile, engine->query.range.to_ns) == count &&
+                   vec_last(&profile->slices).end_ns == profile->seen_end_ns &&
+                   profile->session.typed.has_exited
+               ? &vec_last(&profile->slices)
+               : NULL;
+}
+
+uint64_t query_alive_until_ns(const struct query_engine *engine)
+{
+    const struct slice *last = query_find_exit(engine);
+
+    return last ? last->start_ns : engine->query.range.to_ns;
+}

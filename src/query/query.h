@@ -116,6 +116,11 @@ static inline int64_t query_cpu_ns(const struct query_engine *engine, uint32_t s
 int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric);
 /* The usage of the threads that the last query picked, together. */
 struct thread_usage query_sum_usage(const struct query_engine *engine);
+/* The tick in which the target exited, if the last query's range ends with that; else NULL. */
+const struct slice *query_find_exit(const struct query_engine *engine);
+/* The start of that tick, or else the end of the range. */
+uint64_t query_alive_until_ns(const struct query_engine *engine);
+
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series);
 /* What the series waits on, or "". */
 const char *query_subject_of(const struct query_engine *engine, uint32_t series);

@@ -2,7 +2,6 @@
 
 #include "base/wait_words.h"
 #include "query/locks/deadlocks.h"
-#include "query/memory/rss.h"
 
 #define STUCK_NS (500 * NS_PER_MS)
 
@@ -49,7 +48,7 @@ static void read_ending(struct ending *ending)
     const struct profile *profile = engine->profile;
     size_t first = profile_slice_at(profile, engine->query.range.from_ns);
 
-    for (size_t i = profile_slice_at(profile, rss_end_ns(engine));
+    for (size_t i = profile_slice_at(profile, query_alive_until_ns(engine));
          i > first && ending->length_ns < STUCK_NS; i--)
         read_slice(ending, &profile->slices.items[i - 1]);
     for (uint32_t id = 1; ending->length_ns >= STUCK_NS && id < engine->series_flags.count; id++) {

@@ -132,7 +132,7 @@ static bool check_growth_in(const struct gap_search *search, struct time_range r
 static bool check_growth(const struct gap_search *search)
 {
     struct time_range examined = leaks_find_range(search->engine);
-    uint64_t end_ns = MIN(examined.to_ns, rss_end_ns(search->engine));
+    uint64_t end_ns = MIN(examined.to_ns, query_alive_until_ns(search->engine));
     uint64_t window_ns = examined.to_ns - examined.from_ns;
 
     for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;

@@ -4,26 +4,6 @@ enum {
     OVERHEAD_BYTES = 16, /* for each block: glibc's header of 8, and rounding up to 16 */
 };
 
-/* In the tick of its exit a target can free its heap, but RSS can't be read again. */
-static const struct slice *find_exit(const struct query_engine *engine)
-{
-    const struct profile *profile = engine->profile;
-    size_t count = profile->slices.count;
-
-    return count > 1 && profile_slice_at(profile, engine->query.range.to_ns) == count &&
-                   vec_last(&profile->slices).end_ns == profile->seen_end_ns &&
-                   profile->session.typed.has_exited
-               ? &vec_last(&profile->slices)
-               : NULL;
-}
-
-uint64_t rss_end_ns(const struct query_engine *engine)
-{
-    const struct slice *last = find_exit(engine);
-
-    return last ? last->start_ns : engine->query.range.to_ns;
-}
-
 static int64_t sum_balances(const struct query_engine *engine, enum metric_id metric,
                             const struct slice *left_out)
 {
@@ -41,8 +21,9 @@ static int64_t sum_balances(const struct query_engine *engine, enum metric_id me
 struct rss_breakdown rss_measure(const struct query_engine *engine)
 {
     const struct profile *profile = engine->profile;
-    const struct slice *last = find_exit(engine);
-    uint64_t end_ns = rss_end_ns(engine);
+    /* In the tick of its exit a target can free its heap, but RSS can't be read again. */
+    const struct slice *last = query_find_exit(engine);
+    uint64_t end_ns = query_alive_until_ns(engine);
     struct heap_extent heap = profile_measure_heap(profile, (struct time_range){0, end_ns});
     int64_t anonymous = profile_level(profile, METRIC_RSS_ANONYMOUS, end_ns);
     int64_t rest = cells_subtract(anonymous, heap.end_bytes);

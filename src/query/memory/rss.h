@@ -23,7 +23,5 @@ struct rss_breakdown {
 
 /* As the last query's range ends, whatever its filter. */
 struct rss_breakdown rss_measure(const struct query_engine *engine);
-/* The end of that range, or the start of the tick in which the target exited. */
-uint64_t rss_end_ns(const struct query_engine *engine);
 
 #endif
