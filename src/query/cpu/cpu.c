@@ -1,4 +1,4 @@
-#include "query/cpu/cpu.h"
+#include "query/cpu/parts.h"
 
 const struct resource resource_cpu = {
     .title = "CPU",

@@ -2,7 +2,7 @@
 #include "query/resources/summary.h"
 
 #include "base/text.h"
-#include "query/cpu/cpu.h"
+#include "query/cpu/parts.h"
 #include "query/function_weights.h"
 #include "query/resources/overview.h"
 #include "query/wrappers.h"

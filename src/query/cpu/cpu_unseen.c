@@ -3,7 +3,7 @@
 #include "query/unseen/gap.h"
 
 #include "base/text.h"
-#include "query/cpu/cpu.h"
+#include "query/cpu/parts.h"
 #include "query/resources/summary.h"
 
 /* The CPU time that can't be laid to a named function. */

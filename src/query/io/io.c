@@ -1,4 +1,4 @@
-#include "query/io/io.h"
+#include "query/io/parts.h"
 
 #include "query/resources/overview.h"
 

@@ -1,8 +1,8 @@
 /* The summary's sentences on I/O. */
 #include "query/resources/summary.h"
 
-#include "query/io/io.h"
 #include "query/io/io_sums.h"
+#include "query/io/parts.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/wait_words.h"
-#include "query/io/io.h"
+#include "query/io/parts.h"
 #include "query/wrappers.h"
 #include "store/io_object.h"
 

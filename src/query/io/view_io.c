@@ -1,6 +1,6 @@
 /* The views of I/O by object: a row for each, or for each operation on it. */
-#include "query/io/io.h"
 #include "query/io/io_sums.h"
+#include "query/io/parts.h"
 #include "query/resources/overview.h"
 #include "query/table/table.h"
 #include "query/unseen/unseen.h"

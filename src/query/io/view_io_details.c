@@ -1,8 +1,8 @@
 /* One object's I/O, or that of all that the query keeps: its stacks, its slowest calls, and
  * histograms of latency and size. */
 #include "base/hash.h"
-#include "query/io/io.h"
 #include "query/io/io_sums.h"
+#include "query/io/parts.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/unseen/unseen.h"

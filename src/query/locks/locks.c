@@ -1,4 +1,4 @@
-#include "query/locks/locks.h"
+#include "query/locks/parts.h"
 
 #include "query/locks/deadlocks.h"
 #include "query/resources/overview.h"

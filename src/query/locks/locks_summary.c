@@ -5,7 +5,7 @@
 
 #include "query/locks/deadlocks.h"
 #include "query/locks/lock_sums.h"
-#include "query/locks/locks.h"
+#include "query/locks/parts.h"
 #include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"

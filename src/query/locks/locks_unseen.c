@@ -4,7 +4,7 @@
 #include "base/short_name.h"
 #include "base/text.h"
 #include "base/wait_words.h"
-#include "query/locks/locks.h"
+#include "query/locks/parts.h"
 #include "query/locks/stuck.h"
 #include "query/wrappers.h"
 

@@ -1,6 +1,6 @@
 /* The views of locks: a row for each, or for those that were made at one site. */
 #include "query/locks/lock_sums.h"
-#include "query/locks/locks.h"
+#include "query/locks/parts.h"
 #include "query/table/table.h"
 #include "query/unseen/unseen.h"
 

@@ -1,4 +1,4 @@
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 
 #include "query/unseen/unseen.h"
 

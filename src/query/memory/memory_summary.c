@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "query/memory/leaks.h"
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 #include "query/memory/rss.h"
 #include "query/memory/sites.h"
 #include "query/resources/overview.h"

@@ -3,7 +3,7 @@
 #include "query/unseen/gap.h"
 
 #include "query/memory/leaks.h"
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 #include "query/memory/rss.h"
 
 enum {

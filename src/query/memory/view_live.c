@@ -1,6 +1,6 @@
 /* The views of live allocations: all of them by stack, and what looks like a leak by site. */
 #include "query/memory/leaks.h"
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 #include "query/resources/overview.h"
 #include "query/table/table.h"
 #include "query/unseen/unseen.h"

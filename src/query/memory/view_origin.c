@@ -1,6 +1,6 @@
 /* The one stack that a live allocation came from, the innermost frame first. */
 #include "query/memory/live_sums.h"
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 #include "query/table/table.h"
 
 /* Modules and offsets stay the same when symbols arrive, and when the catalog is rebuilt. */

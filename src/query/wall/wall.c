@@ -1,5 +1,5 @@
 /* Wall time, and its gaps: the time of threads that is in no wait that was seen. */
-#include "query/wall/wall.h"
+#include "query/wall/parts.h"
 
 #include "base/clock.h"
 #include "query/unseen/gap.h"

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "query/locks/stuck.h"
 #include "query/resources/overview.h"
-#include "query/wall/wall.h"
+#include "query/wall/parts.h"
 #include "query/wrappers.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "query/memory/live_sums.h"
-#include "query/memory/memory.h"
+#include "query/memory/parts.h"
 #include "query/memory/sites.h"
 #include "query/table/table.h"
 #include "query/wrappers.h"

@@ -1,6 +1,6 @@
 /* Locks: the parts that the resource's descriptor names. */
-#ifndef DPROF_QUERY_LOCKS_LOCKS_H
-#define DPROF_QUERY_LOCKS_LOCKS_H
+#ifndef DPROF_QUERY_LOCKS_PARTS_H
+#define DPROF_QUERY_LOCKS_PARTS_H
 
 #include "query/resources/resource.h"
 

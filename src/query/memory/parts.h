@@ -1,6 +1,6 @@
 /* Memory: the parts that the resource's descriptor names. */
-#ifndef DPROF_QUERY_MEMORY_MEMORY_H
-#define DPROF_QUERY_MEMORY_MEMORY_H
+#ifndef DPROF_QUERY_MEMORY_PARTS_H
+#define DPROF_QUERY_MEMORY_PARTS_H
 
 #include "query/resources/resource.h"
 

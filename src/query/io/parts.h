@@ -1,6 +1,6 @@
 /* I/O: the parts that the resource's descriptor names. */
-#ifndef DPROF_QUERY_IO_IO_H
-#define DPROF_QUERY_IO_IO_H
+#ifndef DPROF_QUERY_IO_PARTS_H
+#define DPROF_QUERY_IO_PARTS_H
 
 #include "query/resources/resource.h"
 

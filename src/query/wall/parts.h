@@ -1,6 +1,6 @@
 /* Wall time: the parts that its descriptor names. */
-#ifndef DPROF_QUERY_WALL_WALL_H
-#define DPROF_QUERY_WALL_WALL_H
+#ifndef DPROF_QUERY_WALL_PARTS_H
+#define DPROF_QUERY_WALL_PARTS_H
 
 #include "query/resources/resource.h"
 

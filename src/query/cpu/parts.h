@@ -1,6 +1,6 @@
 /* CPU time: the parts that its descriptor names. */
-#ifndef DPROF_QUERY_CPU_CPU_H
-#define DPROF_QUERY_CPU_CPU_H
+#ifndef DPROF_QUERY_CPU_PARTS_H
+#define DPROF_QUERY_CPU_PARTS_H
 
 #include "query/resources/resource.h"
 
