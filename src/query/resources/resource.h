@@ -16,7 +16,7 @@ struct gap_search;
 
 struct resource_metric {
     enum metric_id id;
-    unsigned aspects;            /* as in unseen.h, beyond the resource's own bit */
+    unsigned aspects;            /* as in gap.h, beyond the resource's own bit */
     const char *emptiness;       /* why a view of it has no rows */
     const char *gains_emptiness; /* likewise where only gains count, if that differs */
     const char *subject;         /* of "... can't be seen", if it is not the resource's */

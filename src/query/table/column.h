@@ -38,6 +38,8 @@ struct row {
     bool is_exact; /* even if the scale is of estimates */
 };
 
+typedef VEC(struct row) row_vec;
+
 /* What a row's numbers are relative to. */
 struct scale {
     enum unit unit;
@@ -142,5 +144,9 @@ bool column_sorts_descending(const struct column *column);
  */
 uint64_t column_sort_key(const struct column *column, const struct row *row, size_t skipped);
 int column_compare(const struct column *column, const struct row *left, const struct row *right);
+/* Sorts the rows from `first` on by the column. `ties` ends with NULL, and orders those that are
+ * equal otherwise. */
+void column_sort(const struct column *column, const struct column *const *ties, bool is_reversed,
+                 row_vec *rows, size_t first, row_vec *spare);
 
 #endif

@@ -1,6 +1,6 @@
 /* Sorts rows by one column after another, each as a 64-bit key. A hundred thousand rows have to be
  * in order within a key press, and most of them tie. */
-#include "query/table/table.h"
+#include "query/table/column.h"
 
 enum {
     FEW_ENTRIES = 32,
@@ -146,7 +146,8 @@ static void keep_keys(struct sorting *sorting, struct entry *entries, size_t cou
     }
 }
 
-void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare)
+void column_sort(const struct column *column, const struct column *const *ties, bool is_reversed,
+                 row_vec *rows, size_t first, row_vec *spare)
 {
     size_t count = rows->count - first;
 
@@ -154,9 +155,9 @@ void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec 
         return;
 
     struct entry *entries = memory_resize(NULL, 2 * count, sizeof *entries);
-    struct sorting sorting = {table->sort ? table->sort : table->layout->shown[0],
-                              table->view->ties,
-                              table->is_reversed,
+    struct sorting sorting = {column,
+                              ties,
+                              is_reversed,
                               rows->items + first,
                               memory_resize(NULL, count, sizeof *sorting.kept),
                               entries + count};

@@ -101,6 +101,12 @@ void table_mark_by_ids(const struct query_engine *engine, const struct table *ta
     free(bits);
 }
 
+void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare)
+{
+    column_sort(table->sort ? table->sort : table->layout->shown[0], table->view->ties,
+                table->is_reversed, rows, first, spare);
+}
+
 static int compare_descending(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)right, *(const int64_t *)left);

@@ -19,8 +19,6 @@ struct row_marks {
     bool is_of_any_metric; /* of memory, and not of the query's alone */
 };
 
-typedef VEC(struct row) row_vec;
-
 /* Which rows of a tree are listed. Zeroed, it lists them all. */
 struct tree_shape {
     bool (*is_open)(void *context, const struct row *row, const struct scale *scale);

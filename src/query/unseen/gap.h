@@ -1,12 +1,42 @@
-/* What the checks behind unseen.h share. A resource's check runs if the search has its bit. */
+/* Gaps, and the search for them. A resource's check runs if the search has its bit. */
 #ifndef DPROF_QUERY_UNSEEN_GAP_H
 #define DPROF_QUERY_UNSEEN_GAP_H
 
 #include "query/resources/overview.h"
-#include "query/unseen/unseen.h"
 
 enum {
     GAP_NOTABLE_FRACTION = 20,
+};
+
+/* A set of aspects has the bits of enum collected, for the resources as a whole, and these for
+ * their parts. A view has those of its metric, and can add to them. */
+enum aspect {
+    ASPECT_STACKS = 1 << 16,
+    ASPECT_HEAP = 1 << 17, /* and not mappings, descriptors or threads */
+    ASPECT_HELD = 1 << 18, /* how much memory is held, or how that changes */
+    ASPECT_LEAKS = 1 << 19,
+    ASPECT_LATENCIES = 1 << 20,
+    ASPECT_HOLDS = 1 << 21,
+    ASPECT_DEADLOCKS = 1 << 22,
+};
+
+/* From the most pressing down. */
+enum gap_weight {
+    GAP_HIDDEN,  /* nothing else on the screen shows it */
+    GAP_NOTE,    /* no gap, but a way to misread the rows; it is for people alone */
+    GAP_EVIDENT, /* the header, a row or a notice shows it too */
+    GAP_BLUR,    /* likewise, and "nothing found" still holds */
+};
+
+struct gap {
+    char *text;
+    enum gap_weight weight;
+    bool is_in_summary; /* among its other findings */
+};
+
+/* A zeroed structure is empty. */
+struct unseen {
+    VEC(struct gap) gaps; /* by weight */
 };
 
 struct gap_search {

@@ -1,4 +1,4 @@
-#include "query/unseen/gap.h"
+#include "query/unseen/unseen.h"
 
 void unseen_free(struct unseen *unseen)
 {
