@@ -1,10 +1,10 @@
+#include "base/os/signals.h"
 #include "base/text.h"
 #include "cli/files/export_file.h"
 #include "cli/files/snapshot_source.h"
 #include "cli/files/source_file.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
-#include "cli/signals.h"
 #include "query/unseen/notices.h"
 
 #define NAME_TWO_SIDES                                                                             \

@@ -1,12 +1,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/os/signals.h"
 #include "cli/files/export_file.h"
 #include "cli/files/output_file.h"
 #include "cli/files/snapshot_source.h"
 #include "cli/files/source_file.h"
 #include "cli/message.h"
-#include "cli/signals.h"
 
 #define PULL_BUDGET_NS (40 * NS_PER_MS) /* so that keys work while a long file loads */
 

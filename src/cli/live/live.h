@@ -3,9 +3,9 @@
 #ifndef DPROF_CLI_LIVE_LIVE_H
 #define DPROF_CLI_LIVE_LIVE_H
 
+#include "base/os/signals.h"
 #include "cli/live/file_sink.h"
 #include "cli/options.h"
-#include "cli/signals.h"
 #include "collect/collector.h"
 #include "store/snapshot/tick_reader.h"
 #include "tracer/launch.h"

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "cli/signals.h"
+#include "base/os/signals.h"
 #include "procfs/program.h"
 #include "procfs/task.h"
 #include "tui/picker.h"

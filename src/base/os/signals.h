@@ -1,7 +1,7 @@
 /* Signals as events on a descriptor, and the other settings of dprof's own process that a launched
  * command must not inherit. */
-#ifndef DPROF_CLI_SIGNALS_H
-#define DPROF_CLI_SIGNALS_H
+#ifndef DPROF_BASE_OS_SIGNALS_H
+#define DPROF_BASE_OS_SIGNALS_H
 
 #include <signal.h>
 #include <stdbool.h>
