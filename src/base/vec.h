@@ -21,6 +21,7 @@ typedef VEC(uint8_t) byte_vec;
 typedef VEC(uint32_t) u32_vec;
 typedef VEC(uint64_t) u64_vec;
 typedef VEC(int64_t) i64_vec;
+typedef VEC(const char *) text_vec;
 
 /* Three-way comparison for sort functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -43,6 +43,8 @@ static int run_command(const struct command *command, int count, char **argument
     } else if (options.wants_help) {
         options_write_help(stdout, command);
         status = message_finish_output();
+    } else if (command->check && !command->check(&options, &error)) {
+        message_fail(&error);
     } else {
         status = command->run(&options);
     }

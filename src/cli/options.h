@@ -36,6 +36,8 @@ struct command {
     const char *summary;
     unsigned takes;
     const char *formats[6]; /* for --format, the default first; ends with NULL */
+    /* Refuses options that don't go together. May be NULL. */
+    bool (*check)(const struct options *options, struct error *error);
     int (*run)(const struct options *options);
 };
 
@@ -67,8 +69,8 @@ struct options {
     char *const *files;
     size_t file_count;
     const char *output;
-    VEC(const char *) symbol_places;
-    VEC(const char *) source_folders;
+    text_vec symbol_places;
+    text_vec source_folders;
     size_t max_memory_bytes;
 
     struct query query; /* its range is the one to read */
@@ -78,7 +80,7 @@ struct options {
     bool has_format;
     bool has_limit;
     size_t limit;
-    VEC(const char *) labels;
+    text_vec labels;
 
     struct time_range side_ranges[SIDE_COUNT]; /* empty unless given */
     enum basis basis;

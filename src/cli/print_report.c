@@ -109,43 +109,43 @@ static int print_table(const struct query_engine *engine, struct comparison *com
     return message_finish_output();
 }
 
-int print_report(const struct profile *profile, const struct options *options)
+static int print_comparison(struct comparison *comparison, const struct query_engine *engine,
+                            const struct options *options)
 {
-    struct query_engine engine = {.profile = profile};
-    struct error error;
+    int status = comparison->is_void ? STATUS_FAILURE : print_table(engine, comparison, options);
+    char *text = comparison_describe(comparison);
 
-    if (!print_report_check(profile, options, &error))
-        return message_fail(&error);
-    query_run(&engine, &options->query);
-
-    int status = print_table(&engine, NULL, options);
-
-    query_engine_free(&engine);
-    return status;
-}
-
-int print_report_compared(const struct profile *profile, const struct baseline *baseline,
-                          const struct options *options)
-{
-    struct query_engine engine = {.profile = profile};
-    struct comparison comparison;
-
-    comparison_init(&comparison, baseline, &engine);
-    query_run(&engine, &options->query);
-    comparison_run(&comparison);
-
-    int status = comparison.is_void ? STATUS_FAILURE : print_table(&engine, &comparison, options);
-    char *text = comparison_describe(&comparison);
-
-    if (comparison.is_void) {
+    if (comparison->is_void) {
         message_print("%s", text);
     } else if (!status && options->has_growth_limit &&
-               comparison.growth_percent > options->growth_limit_percent) {
+               comparison->growth_percent > options->growth_limit_percent) {
         message_print("%s has grown by more than %g%%: %s", metric_get(options->query.metric)->name,
                       options->growth_limit_percent, text);
         status = STATUS_GROWN;
     }
     free(text);
+    return status;
+}
+
+int print_report(const struct profile *profile, const struct baseline *baseline,
+                 const struct options *options)
+{
+    struct query_engine engine = {.profile = profile};
+    struct comparison comparison = {0};
+    struct error error;
+
+    if (!print_report_check(profile, options, &error) ||
+        (baseline && !print_report_check(baseline->profile, options, &error)))
+        return message_fail(&error);
+    if (baseline)
+        comparison_init(&comparison, baseline, &engine);
+    query_run(&engine, &options->query);
+    if (baseline)
+        comparison_run(&comparison);
+
+    int status = baseline ? print_comparison(&comparison, &engine, options)
+                          : print_table(&engine, NULL, options);
+
     comparison_free(&comparison);
     query_engine_free(&engine);
     return status;

@@ -7,10 +7,8 @@
 /* Whether the profile has the metric and the thread that the options ask for. */
 bool print_report_check(const struct profile *profile, const struct options *options,
                         struct error *error);
-/* Returns the status to exit with. */
-int print_report(const struct profile *profile, const struct options *options);
-/* The same beside a baseline, for profiles that have been checked. It applies --fail-above. */
-int print_report_compared(const struct profile *profile, const struct baseline *baseline,
-                          const struct options *options);
+/* Returns the status to exit with. `baseline` may be NULL; with one, --fail-above applies. */
+int print_report(const struct profile *profile, const struct baseline *baseline,
+                 const struct options *options);
 
 #endif

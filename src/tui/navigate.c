@@ -82,7 +82,8 @@ void navigate_open_source(struct model *model)
         &tree->modules.items[tree->functions.items[row.function].module];
     struct row place = row.line ? row : view_source_locate(&model->engine, row.function);
     struct source_request request = {place.file, catalog_string(catalog, module->path),
-                                     catalog_string(catalog, module->build_id)};
+                                     catalog_string(catalog, module->build_id),
+                                     &model->feed->profile->session, model->feed->source_folders};
 
     if (!place.line) {
         error_format(
@@ -98,7 +99,7 @@ void navigate_open_source(struct model *model)
 
     snprintf(pane->title, sizeof pane->title, "%s", text_base_name(place.file));
     pane->file = memory_copy_text(place.file);
-    split_lines(pane, model->feed->read_source(model->feed->context, &request, &pane->note));
+    split_lines(pane, model->feed->read_source(&request, &pane->note));
     pane->cursor = (struct cursor){.follows_row = true, .key = place.line, .index = place.line};
     model_rebuild(model);
     pane->cursor.first_visible = pane->cursor.index - MIN(pane->cursor.index, LINES_ABOVE);

@@ -108,21 +108,20 @@ static void handle_key(struct picker *picker, int key)
 
 static void take_signal(struct picker *picker)
 {
-    const struct picker_feed *feed = picker->feed;
-    enum feed_signal signal = feed->take_signal(feed->context);
+    enum signal_meaning signal = signals_take(picker->feed->signals);
 
-    if (signal == FEED_SIGNAL_SUSPEND) {
+    if (signal == SIGNAL_SUSPEND) {
         terminal_leave();
-        feed->suspend(feed->context);
+        signals_suspend();
     }
     terminal_reset(&picker->terminal);
-    picker->is_done |= signal == FEED_SIGNAL_QUIT;
+    picker->is_done |= signal == SIGNAL_QUIT;
 }
 
 static void wait_and_handle(struct picker *picker, uint64_t deadline_ns)
 {
     struct pollfd fds[] = {{.fd = fileno(picker->terminal.keyboard.input), .events = POLLIN},
-                           {.fd = picker->feed->signal_fd, .events = POLLIN}};
+                           {.fd = picker->feed->signals->fd, .events = POLLIN}};
 
     clock_poll_until(fds, ARRAY_COUNT(fds), deadline_ns);
     if (fds[1].revents)

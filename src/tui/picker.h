@@ -2,7 +2,8 @@
 #ifndef DPROF_TUI_PICKER_H
 #define DPROF_TUI_PICKER_H
 
-#include "tui/tui.h"
+#include "base/os/signals.h"
+#include "base/vec.h"
 
 struct picker_process {
     uint32_t pid;
@@ -17,10 +18,7 @@ struct picker_feed {
     void *context;
     /* Replaces the list. Its strings last until the next call. */
     void (*list)(void *context, picker_process_vec *processes);
-    /* As in struct feed: */
-    enum feed_signal (*take_signal)(void *context);
-    int signal_fd;
-    void (*suspend)(void *context);
+    struct signals *signals;
 };
 
 /* Sets `pid`, to 0 if the user quits, and restores the terminal. */

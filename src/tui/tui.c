@@ -86,14 +86,17 @@ static bool pull(struct loop *loop)
 static void take_signal(struct loop *loop)
 {
     const struct feed *feed = loop->model.feed;
-    enum feed_signal signal = feed->take_signal(feed->context);
+    enum signal_meaning signal = signals_take(feed->signals);
 
-    if (signal == FEED_SIGNAL_SUSPEND) {
+    if (signal == SIGNAL_SUSPEND) {
         terminal_leave();
-        feed->suspend(feed->context);
+        if (feed->suspend)
+            feed->suspend(feed->context);
+        else
+            signals_suspend();
     }
-    loop->model.needs_repaint |= signal == FEED_SIGNAL_SUSPEND || signal == FEED_SIGNAL_RESIZE;
-    loop->model.is_quitting |= signal == FEED_SIGNAL_QUIT;
+    loop->model.needs_repaint |= signal == SIGNAL_SUSPEND || signal == SIGNAL_RESIZE;
+    loop->model.is_quitting |= signal == SIGNAL_QUIT;
 }
 
 static void take_keys(struct loop *loop, short events)
@@ -110,7 +113,7 @@ static bool wait_and_handle(struct loop *loop)
     bool has_ended = loop->model.status.state == FEED_ENDED;
     struct pollfd fds[] = {
         {.fd = fileno(loop->terminal.keyboard.input), .events = POLLIN},
-        {.fd = feed->signal_fd, .events = POLLIN},
+        {.fd = feed->signals->fd, .events = POLLIN},
         {.fd = has_ended ? -1 : feed->ready_fd, .events = POLLIN},
     };
     bool is_loading = loop->model.status.state == FEED_LOADING;

@@ -3,7 +3,7 @@
 #ifndef DPROF_TUI_TUI_H
 #define DPROF_TUI_TUI_H
 
-#include "base/error.h"
+#include "base/os/signals.h"
 #include "query/diff/comparison.h"
 
 enum feed_state {
@@ -21,19 +21,13 @@ struct feed_status {
     bool is_paused;
 };
 
-enum feed_signal {
-    FEED_SIGNAL_NONE,
-    FEED_SIGNAL_QUIT,
-    FEED_SIGNAL_RESIZE,
-    FEED_SIGNAL_SUSPEND,
-    FEED_SIGNAL_SAVE,
-};
-
 /* A source file to find, and the module whose code came from it. */
 struct source_request {
     const char *file;
     const char *module_path;
     const char *build_id;
+    const struct session *session;
+    const text_vec *folders; /* to look in first */
 };
 
 /* What the screen shows, and the file that it is to go to. */
@@ -55,17 +49,16 @@ struct feed {
     struct feed_status (*pull)(void *context);
     int ready_fd;
 
-    /* Called when `signal_fd` is readable. */
-    enum feed_signal (*take_signal)(void *context);
-    int signal_fd;
-    /* Stops the program, and returns when it is continued. */
+    struct signals *signals;
+    /* In place of signals_suspend, for a feed that has more to do. */
     void (*suspend)(void *context);
 
     /* Save a snapshot, and export. Either way, each says what happened. */
-    void (*save)(void *context, struct error *outcome);
+    void (*save)(const struct profile *profile, struct error *outcome);
     bool (*export)(const struct screen_export *shown, struct error *outcome);
     /* Returns the text, which the caller frees, or NULL. Either way it may have a note. */
-    char *(*read_source)(void *context, const struct source_request *request, struct error *note);
+    char *(*read_source)(const struct source_request *request, struct error *note);
+    const text_vec *source_folders;
     /* While collecting: */
     void (*set_paused)(void *context, bool is_paused);
     void (*toggle_hooks)(void *context);

@@ -1,10 +1,12 @@
 #include "base/os/signals.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/os/io.h"
 
 #define REPEAT_NS (100 * NS_PER_MS)
@@ -69,26 +71,26 @@ void signals_restore(const void *context)
     sigprocmask(SIG_SETMASK, &signals->old_mask, NULL);
 }
 
-enum feed_signal signals_take(struct signals *signals)
+enum signal_meaning signals_take(struct signals *signals)
 {
     struct signalfd_siginfo info;
 
     if (read(signals->fd, &info, sizeof info) != sizeof info)
-        return FEED_SIGNAL_NONE;
+        return SIGNAL_NONE;
     if (info.ssi_signo == SIGWINCH)
-        return FEED_SIGNAL_RESIZE;
+        return SIGNAL_RESIZE;
     if ((int)info.ssi_signo == signals->save_number)
-        return FEED_SIGNAL_SAVE;
+        return SIGNAL_SAVE;
     if (info.ssi_signo == SIGTSTP)
-        return FEED_SIGNAL_SUSPEND;
+        return SIGNAL_SUSPEND;
     /* timeout(1), for one, signals both the process and its group, and means it once. */
     if ((int)info.ssi_signo == signals->last_number &&
         clock_now_ns() < signals->last_ns + REPEAT_NS)
-        return FEED_SIGNAL_NONE;
+        return SIGNAL_NONE;
     signals->last_ns = clock_now_ns();
     signals->last_number = (int)info.ssi_signo;
     signals->was_from_kill = info.ssi_code != SI_KERNEL;
-    return FEED_SIGNAL_QUIT;
+    return SIGNAL_QUIT;
 }
 
 void signals_suspend(void)

@@ -1,4 +1,3 @@
-#include "base/os/signals.h"
 #include "base/text.h"
 #include "cli/files/export_file.h"
 #include "cli/files/snapshot_source.h"
@@ -10,54 +9,35 @@
 #define NAME_TWO_SIDES                                                                             \
     "name two files, or one with both --old and --new, or folded stacks with two weights each"
 
-struct diff {
-    struct snapshot_source sources[SIDE_COUNT];
-    struct signals signals;
-};
-
 static struct feed_status pull(void *context)
 {
     (void)context;
     return (struct feed_status){.state = FEED_ENDED, .label = "DIFF"};
 }
 
-static enum feed_signal take_signal(void *context)
+static int show(const struct snapshot_source *new, const struct baseline *baseline,
+                const char *name)
 {
-    return signals_take(&((struct diff *)context)->signals);
-}
-
-static void suspend(void *context)
-{
-    (void)context;
-    signals_suspend();
-}
-
-static char *read_source(void *context, const struct source_request *request, struct error *note)
-{
-    const struct snapshot_source *source = &((struct diff *)context)->sources[SIDE_NEW];
-
-    return source_file_read(source->options, &source->profile.session, request, note);
-}
-
-static int show_screen(struct diff *diff, const struct baseline *baseline, const char *name)
-{
-    const struct options *options = diff->sources[SIDE_NEW].options;
+    const struct options *options = new->options;
+    struct signals signals = {.fd = -1};
+    struct feed feed = {.profile = &new->profile,
+                        .baseline = baseline,
+                        .baseline_name = name,
+                        .pull = pull,
+                        .ready_fd = -1,
+                        .signals = &signals,
+                        .export = export_file_from_screen,
+                        .read_source = source_file_read,
+                        .source_folders = &options->source_folders};
     struct error error;
-    bool has_run = tui_check(&error) && signals_open(&diff->signals, 0, &error) &&
-                   tui_run(&(struct feed){.profile = &diff->sources[SIDE_NEW].profile,
-                                          .baseline = baseline,
-                                          .baseline_name = name,
-                                          .context = diff,
-                                          .pull = pull,
-                                          .ready_fd = -1,
-                                          .take_signal = take_signal,
-                                          .signal_fd = diff->signals.fd,
-                                          .suspend = suspend,
-                                          .export = export_file_from_screen,
-                                          .read_source = read_source},
-                           &options->query, options->view, &error);
 
-    signals_close(&diff->signals);
+    if (!options_show_screen(options))
+        return print_report(&new->profile, baseline, options);
+
+    bool has_run = tui_check(&error) && signals_open(&signals, 0, &error) &&
+                   tui_run(&feed, &options->query, options->view, &error);
+
+    signals_close(&signals);
     return has_run ? STATUS_SUCCESS : message_fail(&error);
 }
 
@@ -74,27 +54,18 @@ static bool load_side(struct snapshot_source *source, const struct options *opti
             error_set(error, "%s: %s", own.file, error->message));
 }
 
-static int show(struct diff *diff, const struct baseline *baseline, const char *baseline_name)
+static int compare_sides(struct snapshot_source sources[SIDE_COUNT], const struct options *options)
 {
-    const struct snapshot_source *new = &diff->sources[SIDE_NEW];
-
-    if (options_show_screen(new->options))
-        return show_screen(diff, baseline, baseline_name);
-    return print_report_compared(&new->profile, baseline, new->options);
-}
-
-static int compare_sides(struct diff *diff, const struct options *options)
-{
-    struct snapshot_source *old = &diff->sources[SIDE_OLD];
-    struct snapshot_source *new = &diff->sources[SIDE_NEW];
+    struct snapshot_source *old = &sources[SIDE_OLD];
+    struct snapshot_source *new = &sources[SIDE_NEW];
     struct error error;
 
     for (size_t side = 0; side < SIDE_COUNT; side++) {
-        if (!load_side(&diff->sources[side], options, side, &error))
+        if (!load_side(&sources[side], options, side, &error))
             return message_fail(&error);
-        if (snapshot_source_baseline(&diff->sources[side])) {
+        if (snapshot_source_baseline(&sources[side])) {
             message_print("%s has two weights on each line, and so is a comparison; name it alone",
-                          diff->sources[side].options->file);
+                          sources[side].options->file);
             return STATUS_FAILURE;
         }
     }
@@ -110,20 +81,19 @@ static int compare_sides(struct diff *diff, const struct options *options)
     notices_add_for_comparison(&old->profile, &new->profile, &new->options->query,
                                options_fixed_view(new->options));
     message_print_notices(&new->profile.session, &printed);
-    return show(diff, &(struct baseline){&old->profile, old->options->query.range, options->basis},
+    return show(new, &(struct baseline){&old->profile, old->options->query.range, options->basis},
                 text_base_name(options->files[0]));
 }
 
-static int compare_columns(struct diff *diff, const struct options *options)
+static int compare_columns(struct snapshot_source *source, const struct options *options)
 {
-    struct snapshot_source *source = &diff->sources[SIDE_NEW];
     struct error error;
     bool is_loaded = load_side(source, options, SIDE_NEW, &error);
 
     if (!is_loaded && source->load.folded)
         return message_fail(&error);
     if (snapshot_source_baseline(source))
-        return show(diff, snapshot_source_baseline(source), SNAPSHOT_SOURCE_BASELINE_NAME);
+        return show(source, snapshot_source_baseline(source), SNAPSHOT_SOURCE_BASELINE_NAME);
     message_print(NAME_TWO_SIDES);
     return STATUS_USAGE;
 }
@@ -151,20 +121,12 @@ static bool check_options(const struct options *options, struct error *error)
 
 static int run(const struct options *options)
 {
-    struct diff diff = {.signals.fd = -1};
-    struct error error;
-
-    if (!check_options(options, &error)) {
-        message_fail(&error);
-        return STATUS_USAGE;
-    }
-
-    int status =
-        names_one_side(options) ? compare_columns(&diff, options) : compare_sides(&diff, options);
+    struct snapshot_source sources[SIDE_COUNT] = {0};
+    int status = names_one_side(options) ? compare_columns(&sources[SIDE_NEW], options)
+                                         : compare_sides(sources, options);
 
     for (size_t side = 0; side < SIDE_COUNT; side++)
-        if (diff.sources[side].options)
-            snapshot_source_free(&diff.sources[side]);
+        snapshot_source_free(&sources[side]);
     return status;
 }
 
@@ -175,5 +137,6 @@ const struct command command_diff = {
     .takes = TAKES_FILES | TAKES_COMPARISON | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE |
              TAKES_QUERY | TAKES_VIEW | TAKES_FORMAT | TAKES_SCREEN,
     .formats = {"text", "csv", "json"},
+    .check = check_options,
     .run = run,
 };

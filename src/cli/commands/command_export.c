@@ -95,12 +95,7 @@ static bool check_options(const struct options *options, struct error *error)
 
 static int run(const struct options *options)
 {
-    struct error error;
-
-    if (check_options(options, &error))
-        return snapshot_source_use(options, export);
-    message_fail(&error);
-    return STATUS_USAGE;
+    return snapshot_source_use(options, export);
 }
 
 const struct command command_export = {
@@ -110,5 +105,6 @@ const struct command command_export = {
     .takes = TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_RANGE | TAKES_QUERY |
              TAKES_FORMAT | TAKES_LABELS,
     .formats = {"folded", "svg", "pprof", "pyroscope", "speedscope"},
+    .check = check_options,
     .run = run,
 };

@@ -11,54 +11,47 @@ enum {
     MAX_INPUTS = 10000,
 };
 
-static bool plan(struct merger *merger, const struct options *options, struct error *error)
+static void plan(struct merger *merger, const struct snapshot_source *source)
 {
-    struct snapshot_source source;
-    const char *name = text_base_name(options->file);
-    char *stem = memory_format(
-        "%.*s",
-        (int)(strlen(name) - (text_ends_with(name, OUTPUT_SUFFIX) ? strlen(OUTPUT_SUFFIX) : 0)),
-        name);
-    bool is_read = snapshot_source_open(&source, options, error) &&
-                   (source.size_bytes ||
-                    error_set(error, "%s is empty or no file; each is read twice", options->file));
+    const char *name = text_base_name(source->options->file);
+    char *stem = memory_format("%.*s", output_file_stem_length(name), name);
 
-    is_read = is_read && snapshot_source_read_all(&source, error);
-    if (is_read)
-        merger_plan(merger, &source.profile, stem);
-    snapshot_source_free(&source);
+    merger_plan(merger, &source->profile, stem);
     free(stem);
-    return is_read;
 }
 
-static bool add(struct merger *merger, size_t index, const struct options *options,
-                struct error *error)
+/* Each input is read twice: for the plan, and then for its cells. */
+static bool read_inputs(struct merger *merger, bool is_planned, const struct options *options,
+                        struct error *error)
 {
-    struct snapshot_source source;
-    bool is_read =
-        snapshot_source_open(&source, options, error) && snapshot_source_read_all(&source, error);
+    struct options own = *options;
+    bool is_read = true;
 
-    if (is_read)
-        merger_add(merger, index, &source.profile);
-    snapshot_source_free(&source);
+    for (size_t i = 0; is_read && i < options->file_count; i++) {
+        struct snapshot_source source;
+
+        own.file = options->files[i];
+        is_read = snapshot_source_open(&source, &own, error) &&
+                  (source.size_bytes ||
+                   error_set(error, "%s is empty or no file; each is read twice", own.file)) &&
+                  snapshot_source_read_all(&source, error);
+        if (is_read && is_planned)
+            merger_add(merger, i, &source.profile);
+        else if (is_read)
+            plan(merger, &source);
+        snapshot_source_free(&source);
+    }
     return is_read;
 }
 
 static bool merge(struct profile *profile, const struct options *options, struct error *error)
 {
     struct merger merger = {0};
-    struct options own = *options;
-    bool is_merged = true;
+    bool is_merged = read_inputs(&merger, false, options, error);
 
-    for (size_t i = 0; is_merged && i < options->file_count; i++) {
-        own.file = options->files[i];
-        is_merged = plan(&merger, &own, error);
-    }
-    if (is_merged)
+    if (is_merged) {
         merger_start(&merger, profile);
-    for (size_t i = 0; is_merged && i < options->file_count; i++) {
-        own.file = options->files[i];
-        is_merged = add(&merger, i, &own, error);
+        is_merged = read_inputs(&merger, true, options, error);
     }
     if (is_merged)
         merger_finish(&merger);
@@ -86,10 +79,6 @@ static int run(const struct options *options)
     uint64_t size_bytes = 0;
     size_t printed = 0;
 
-    if (!check_options(options, &error)) {
-        message_fail(&error);
-        return STATUS_USAGE;
-    }
     profile_init(&profile, options->max_memory_bytes, TIME_RANGE_ALL);
 
     bool is_written = merge(&profile, options, &error) &&
@@ -114,5 +103,6 @@ const struct command command_merge = {
     .usage = "FILE... -o OUT [OPTION...]",
     .summary = "Join snapshots of many processes or hosts",
     .takes = TAKES_FILES | TAKES_OUTPUT | TAKES_MEMORY,
+    .check = check_options,
     .run = run,
 };

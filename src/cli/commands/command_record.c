@@ -56,15 +56,10 @@ static bool check_options(const struct options *options, struct error *error)
 
 static int run(const struct options *options)
 {
-    struct error error;
 
     /* Catalogs come and go all the time. glibc would move them to its heap, and keep the gaps. */
     mallopt(M_MMAP_THRESHOLD, MIN_MAPPED_BYTES);
-    if (check_options(options, &error))
-        return options->keep_ns || options->rotate_ns ? flight_recorder_run(options)
-                                                      : record(options);
-    message_fail(&error);
-    return STATUS_USAGE;
+    return options->keep_ns || options->rotate_ns ? flight_recorder_run(options) : record(options);
 }
 
 const struct command command_record = {
@@ -72,5 +67,6 @@ const struct command command_record = {
     .usage = "[-o FILE|-] [OPTION...] (-p PID[,PID...] | -- COMMAND [ARG...])",
     .summary = "Write a snapshot, by default to NAME-PID-DATE.dprof",
     .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_WINDOW,
+    .check = check_options,
     .run = run,
 };

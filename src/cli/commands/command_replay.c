@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/os/signals.h"
 #include "cli/files/export_file.h"
 #include "cli/files/output_file.h"
 #include "cli/files/snapshot_source.h"
@@ -12,7 +11,6 @@
 
 struct replay {
     struct snapshot_source source;
-    struct signals signals;
     enum load_status status;
     bool has_caught_up;
     struct error error;
@@ -69,29 +67,6 @@ static struct feed_status pull(void *context)
     return status;
 }
 
-static enum feed_signal take_signal(void *context)
-{
-    return signals_take(&((struct replay *)context)->signals);
-}
-
-static void suspend(void *context)
-{
-    (void)context;
-    signals_suspend();
-}
-
-static void save(void *context, struct error *outcome)
-{
-    output_file_save(&((struct replay *)context)->source.profile, outcome);
-}
-
-static char *read_source(void *context, const struct source_request *request, struct error *note)
-{
-    const struct snapshot_source *source = &((struct replay *)context)->source;
-
-    return source_file_read(source->options, &source->profile.session, request, note);
-}
-
 /* The terminal is left alone until data arrives: ssh may be asking for a password on it. */
 static bool read_start(struct replay *replay)
 {
@@ -103,9 +78,11 @@ static bool read_start(struct replay *replay)
 
 static bool show_screen(struct replay *replay, const struct options *options)
 {
+    struct signals signals;
+
     if (!tui_check(&replay->error) ||
         !snapshot_source_open(&replay->source, options, &replay->error) || !read_start(replay) ||
-        !signals_open(&replay->signals, 0, &replay->error))
+        !signals_open(&signals, 0, &replay->error))
         return false;
 
     const struct baseline *baseline = snapshot_source_baseline(&replay->source);
@@ -115,15 +92,14 @@ static bool show_screen(struct replay *replay, const struct options *options)
                         .context = replay,
                         .pull = pull,
                         .ready_fd = replay->source.fd,
-                        .take_signal = take_signal,
-                        .signal_fd = replay->signals.fd,
-                        .suspend = suspend,
-                        .save = baseline ? NULL : save,
+                        .signals = &signals,
+                        .save = baseline ? NULL : output_file_save,
                         .export = export_file_from_screen,
-                        .read_source = read_source};
+                        .read_source = source_file_read,
+                        .source_folders = &options->source_folders};
     bool has_run = tui_run(&feed, &replay->source.options->query, options->view, &replay->error);
 
-    signals_close(&replay->signals);
+    signals_close(&signals);
     return has_run && replay->status != LOAD_FAILED;
 }
 
@@ -136,8 +112,7 @@ static int run(const struct options *options)
 
     int status = show_screen(&replay, options) ? STATUS_SUCCESS : message_fail(&replay.error);
 
-    if (replay.source.options)
-        snapshot_source_free(&replay.source);
+    snapshot_source_free(&replay.source);
     return status;
 }
 

@@ -1,17 +1,9 @@
 #include "cli/files/snapshot_source.h"
-#include "cli/message.h"
 #include "cli/print_report.h"
 
 static int print(const struct snapshot_source *source)
 {
-    const struct baseline *baseline = snapshot_source_baseline(source);
-    struct error error;
-
-    if (!baseline)
-        return print_report(&source->profile, source->options);
-    return snapshot_source_check(source, &error)
-               ? print_report_compared(&source->profile, baseline, source->options)
-               : message_fail(&error);
+    return print_report(&source->profile, snapshot_source_baseline(source), source->options);
 }
 
 static int run(const struct options *options)

@@ -45,26 +45,9 @@ static struct feed_status pull(void *context)
     return status;
 }
 
-static enum feed_signal take_signal(void *context)
-{
-    return signals_take(&((struct top *)context)->live.signals);
-}
-
 static void suspend(void *context)
 {
     live_suspend(&((struct top *)context)->live);
-}
-
-static void save(void *context, struct error *outcome)
-{
-    output_file_save(&((struct top *)context)->live.profile, outcome);
-}
-
-static char *read_source(void *context, const struct source_request *request, struct error *note)
-{
-    const struct live *live = &((struct top *)context)->live;
-
-    return source_file_read(live->options, &live->profile.session, request, note);
 }
 
 static void set_paused(void *context, bool is_paused)
@@ -161,12 +144,12 @@ static int show_screen(struct top *top, const struct options *options)
                         .context = top,
                         .pull = pull,
                         .ready_fd = live->queue.urgent_fd,
-                        .take_signal = take_signal,
-                        .signal_fd = live->signals.fd,
+                        .signals = &live->signals,
                         .suspend = suspend,
-                        .save = save,
+                        .save = output_file_save,
                         .export = export_file_from_screen,
-                        .read_source = read_source,
+                        .read_source = source_file_read,
+                        .source_folders = &options->source_folders,
                         .set_paused = set_paused,
                         .toggle_hooks = toggle_hooks,
                         .mark = mark,
@@ -194,7 +177,7 @@ static int print_when_done(struct live *live, const struct options *options)
     message_print_notices(&live->profile.session, &live->printed_notices);
     live_finish_file(live);
 
-    int status = print_report(&live->profile, options);
+    int status = print_report(&live->profile, NULL, options);
     int command_status = live_wait_for_command(live);
 
     if (options->launched && command_status && !live->launch.pid)
@@ -240,12 +223,12 @@ static int watch(const struct options *options, bool has_screen)
     return status;
 }
 
-static bool check_options(const struct options *options, bool has_screen, struct error *error)
+static bool check_options(const struct options *options, struct error *error)
 {
     if (options->output && !strcmp(options->output, "-"))
         return error_set(error,
                          "`dprof top` needs standard output itself; use `dprof record -o -`");
-    if (options->starts_paused && !has_screen)
+    if (options->starts_paused && !isatty(STDOUT_FILENO))
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
     return options->view->is_about_all ||
            options_check_collected(options, options->query.metric, error);
@@ -258,10 +241,6 @@ static int run(const struct options *options)
     struct error error;
     pid_t pid;
 
-    if (!check_options(options, has_screen, &error)) {
-        message_fail(&error);
-        return STATUS_USAGE;
-    }
     if (has_screen && !tui_check(&error))
         return message_fail(&error);
     if (options->launched || options->pids.count)
@@ -278,5 +257,6 @@ const struct command command_top = {
     .summary = "Watch live where time goes; without a terminal, print a report",
     .takes = TAKES_TARGET | TAKES_OUTPUT | TAKES_SYMBOLS | TAKES_MEMORY | TAKES_QUERY | TAKES_VIEW |
              TAKES_SCREEN | TAKES_PAUSE,
+    .check = check_options,
     .run = run,
 };

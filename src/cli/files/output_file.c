@@ -140,6 +140,11 @@ static char *name_target(const struct session *session)
     return target;
 }
 
+int output_file_stem_length(const char *path)
+{
+    return (int)(strlen(path) - (text_ends_with(path, OUTPUT_SUFFIX) ? strlen(OUTPUT_SUFFIX) : 0));
+}
+
 char *output_file_dated_stem(const char *place, const struct session *session)
 {
     char *target = name_target(session);
@@ -156,11 +161,7 @@ char *output_file_dated_stem(const char *place, const struct session *session)
         stem =
             memory_format("%s%s%s-%s", place, text_ends_with(place, "/") ? "" : "/", target, date);
     else
-        stem =
-            memory_format("%.*s-%s",
-                          (int)(strlen(place) -
-                                (text_ends_with(place, OUTPUT_SUFFIX) ? strlen(OUTPUT_SUFFIX) : 0)),
-                          place, date);
+        stem = memory_format("%.*s-%s", output_file_stem_length(place), place, date);
     free(target);
     return stem;
 }

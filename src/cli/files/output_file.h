@@ -20,6 +20,8 @@ bool output_file_open(struct output_file *file, const char *path, mode_t mode, s
 /* Opens NAME-PID-DATE.dprof in the current folder, with a number added if that exists. */
 bool output_file_open_default(struct output_file *file, const struct session *session,
                               struct error *error);
+/* Without OUTPUT_SUFFIX, if the path ends in that. */
+int output_file_stem_length(const char *path);
 /* STEM-DATE, with the default's NAME-PID in a folder or without a place. The caller frees it. */
 char *output_file_dated_stem(const char *place, const struct session *session);
 bool output_file_is_standard(const struct output_file *file);

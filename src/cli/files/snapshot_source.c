@@ -65,6 +65,8 @@ bool snapshot_source_open(struct snapshot_source *source, const struct options *
 
 void snapshot_source_free(struct snapshot_source *source)
 {
+    if (!source->options)
+        return;
     snapshot_load_free(&source->load);
     tick_reader_free(&source->symbol_reader);
     resymbolizer_free(&source->resymbolizer);

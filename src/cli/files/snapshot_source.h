@@ -32,7 +32,7 @@ struct snapshot_source {
 };
 
 /* It reads the options' `file`. The source must stay at its address, and be freed even after a
- * failure. */
+ * failure. A zeroed one may be freed too. */
 bool snapshot_source_open(struct snapshot_source *source, const struct options *options,
                           struct error *error);
 void snapshot_source_free(struct snapshot_source *source);

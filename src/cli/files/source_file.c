@@ -31,27 +31,25 @@ static int open_in_folder(const char *folder, const char *file, struct account u
 }
 
 /* The path is the target's word, and `..` could lead it out of a folder that the user has named. */
-static int open_source(const struct options *options, const struct session *session,
-                       const char *file)
+static int open_source(const struct source_request *request)
 {
-    struct account user = properties_user(&session->typed);
+    struct account user = properties_user(&request->session->typed);
     int fd = -1;
 
-    for (size_t i = 0; i < options->source_folders.count && fd < 0; i++)
-        fd = open_in_folder(options->source_folders.items[i], file, user);
-    return fd < 0 ? account_open_regular(user, -1, file) : fd;
+    for (size_t i = 0; i < request->folders->count && fd < 0; i++)
+        fd = open_in_folder(request->folders->items[i], request->file, user);
+    return fd < 0 ? account_open_regular(user, -1, request->file) : fd;
 }
 
 /* The binary may be gone or rebuilt. The build that ran is then no newer than the recording. */
-static void check_age(const struct session *session, const struct source_request *request,
-                      time_t changed, struct error *note)
+static void check_age(const struct source_request *request, time_t changed, struct error *note)
 {
     int fd = io_open_regular(request->module_path);
     struct elf_file binary = ELF_FILE_CLOSED;
     struct error ignored;
     bool exists = fd >= 0 && elf_file_open(&binary, fd, &ignored);
     bool is_same = exists && !strcmp(binary.build_id, request->build_id);
-    time_t recorded = session->typed.started_s;
+    time_t recorded = request->session->typed.started_s;
 
     if ((is_same && changed > binary.status.st_mtime) || (recorded && changed > recorded))
         error_format(note, "This file is newer than %s, so the lines may be off.",
@@ -63,10 +61,9 @@ static void check_age(const struct session *session, const struct source_request
     elf_file_close(&binary);
 }
 
-char *source_file_read(const struct options *options, const struct session *session,
-                       const struct source_request *request, struct error *note)
+char *source_file_read(const struct source_request *request, struct error *note)
 {
-    int fd = open_source(options, session, request->file);
+    int fd = open_source(request);
     struct stat status;
     char *text = NULL;
 
@@ -82,7 +79,7 @@ char *source_file_read(const struct options *options, const struct session *sess
         if (text_starts_with(text, BYTE_ORDER_MARK))
             memmove(text, text + strlen(BYTE_ORDER_MARK),
                     strlen(text) - strlen(BYTE_ORDER_MARK) + 1);
-        check_age(session, request, status.st_mtime, note);
+        check_age(request, status.st_mtime, note);
     }
     io_close(&fd);
     return text;

@@ -2,11 +2,9 @@
 #ifndef DPROF_CLI_FILES_SOURCE_FILE_H
 #define DPROF_CLI_FILES_SOURCE_FILE_H
 
-#include "cli/options.h"
 #include "tui/tui.h"
 
 /* As a feed's `read_source`. */
-char *source_file_read(const struct options *options, const struct session *session,
-                       const struct source_request *request, struct error *note);
+char *source_file_read(const struct source_request *request, struct error *note);
 
 #endif

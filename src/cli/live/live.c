@@ -213,12 +213,12 @@ void live_suspend(struct live *live)
  * passed on, as whoever started the two would expect. Returns whether it asks dprof to quit. */
 static bool take_signal(struct live *live)
 {
-    enum feed_signal signal = signals_take(&live->signals);
+    enum signal_meaning signal = signals_take(&live->signals);
 
-    if (signal == FEED_SIGNAL_SUSPEND)
+    if (signal == SIGNAL_SUSPEND)
         live_suspend(live);
-    live->is_asked_to_save |= signal == FEED_SIGNAL_SAVE;
-    if (signal != FEED_SIGNAL_QUIT)
+    live->is_asked_to_save |= signal == SIGNAL_SAVE;
+    if (signal != SIGNAL_QUIT)
         return false;
     if (live->launch.pid && live->signals.was_from_kill) {
         kill(live->launch.pid, live->signals.last_number);

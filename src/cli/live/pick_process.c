@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/os/signals.h"
+#include "base/string_pool.h"
 #include "procfs/program.h"
 #include "procfs/task.h"
 #include "tui/picker.h"
@@ -84,25 +84,13 @@ static void list(void *context, picker_process_vec *processes)
     vec_free(&pids);
 }
 
-static enum feed_signal take_signal(void *context)
-{
-    return signals_take(&((struct lister *)context)->signals);
-}
-
-static void suspend(void *context)
-{
-    (void)context;
-    signals_suspend();
-}
-
 bool pick_process(pid_t *pid, struct error *error)
 {
     struct lister lister = {0};
     uint32_t picked = 0;
     bool has_run =
         signals_open(&lister.signals, 0, error) &&
-        picker_run(&(struct picker_feed){&lister, list, take_signal, lister.signals.fd, suspend},
-                   &picked, error);
+        picker_run(&(struct picker_feed){&lister, list, &lister.signals}, &picked, error);
 
     *pid = (pid_t)picked;
     signals_close(&lister.signals);

@@ -132,7 +132,7 @@ void key_save(struct model *model, int key)
 {
     (void)key;
     model_pull(model);
-    model->feed->save(model->feed->context, &model->message);
+    model->feed->save(model->feed->profile, &model->message);
     model_refresh(model);
 }
 
