@@ -26,14 +26,11 @@ static struct pane make_pane(const struct view *view)
 
 static void add_tabs(struct model *model)
 {
-    const struct view *summary = NULL;
-
     for (const struct view *const *view = views_list(); *view; view++)
         if (!(*view)->is_opened)
             vec_push(&model->tabs, make_pane(*view));
         else if ((*view)->pane == PANE_SUMMARY)
-            summary = *view;
-    model->summary = make_pane(summary);
+            model->summary = make_pane(*view);
 }
 
 /* A view without a tab starts on top of the first that opens it. */

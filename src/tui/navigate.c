@@ -244,7 +244,7 @@ void navigate_open_stacks(struct model *model, const struct row *thread)
 }
 
 void navigate_toggle_page(struct model *model, const char *title,
-                          void (*fill)(const struct model *, struct pane *, struct page *))
+                          void (*fill)(const struct model *, struct page *))
 {
     bool was_open = model_pane(model)->fill == fill;
 

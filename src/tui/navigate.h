@@ -16,7 +16,7 @@ void navigate_open_name(struct model *model);
 void navigate_open_stacks(struct model *model, const struct row *thread);
 /* Opens the page, or closes it if it is on top. */
 void navigate_toggle_page(struct model *model, const char *title,
-                          void (*fill)(const struct model *, struct pane *, struct page *));
+                          void (*fill)(const struct model *, struct page *));
 
 /* Undoes the innermost of what was opened, searched, picked, filtered and selected. */
 void navigate_back(struct model *model);

@@ -31,7 +31,7 @@ static void draw_keys(struct terminal *terminal, const struct model *model, int 
     int x = 1;
 
     for (int rank = 0; rank <= MAX_RANK; rank++) {
-        for (size_t i = 0; actions[i].run; i++) {
+        for (size_t i = 0; actions[i].help; i++) {
             const char *hint = actions[i].rank == rank ? action_hint(&actions[i], model) : NULL;
             int width = hint ? name_length(actions[i].key_names) + (int)strlen(hint) + 3 : 0;
 
@@ -41,7 +41,7 @@ static void draw_keys(struct terminal *terminal, const struct model *model, int 
             }
         }
     }
-    for (size_t i = 0; actions[i].run; i++)
+    for (size_t i = 0; actions[i].help; i++)
         if (taken >> i & 1)
             x = draw_hint(terminal, y, x, actions[i].keys[0], actions[i].key_names,
                           action_hint(&actions[i], model));

@@ -184,15 +184,6 @@ static int draw_limit(const struct terminal *terminal, int y, int x, const char 
     return terminal_printf(terminal, y, x, STYLE_KEY, "%s", value);
 }
 
-static int draw_states(const struct terminal *terminal, int y, int x,
-                       const struct query_filter *only)
-{
-    for (enum thread_state state = 0; state < STATE_COUNT; state++)
-        x = draw_limit(terminal, y, x, "state",
-                       only->states >> state & 1 ? thread_state_name(state) : NULL);
-    return draw_limit(terminal, y, x, "on", only->subject && *only->subject ? only->subject : NULL);
-}
-
 /* Returns the next line. */
 static int draw_filter(const struct terminal *terminal, const struct model *model, int y)
 {
@@ -210,7 +201,10 @@ static int draw_filter(const struct terminal *terminal, const struct model *mode
     x = draw_limit(terminal, y, x, "stacks through", only->filter ? only->filter_text : NULL);
     x = draw_limit(terminal, y, x, "module", only->module);
     x = draw_limit(terminal, y, x, "objects with", only->object);
-    x = draw_states(terminal, y, x, only);
+    for (enum thread_state state = 0; state < STATE_COUNT; state++)
+        if (only->states >> state & 1)
+            x = draw_limit(terminal, y, x, "state", thread_state_name(state));
+    x = draw_limit(terminal, y, x, "on", only->subject && *only->subject ? only->subject : NULL);
     x = draw_limit(terminal, y, x, "threads that are", only->hides_idle ? "not idle" : NULL);
     return y + (x > 1);
 }

@@ -57,7 +57,7 @@ static const char *hint_enter(const struct model *model)
 {
     const struct pane *pane = model_pane(model);
 
-    return pane->kind->enter_hint ? pane->kind->enter_hint(model, pane) : NULL;
+    return pane->kind->enter_hint ? pane->kind->enter_hint(model) : NULL;
 }
 
 static const char *hint_metric(const struct model *model)
@@ -121,7 +121,7 @@ static const char *hint_hooks(const struct model *model)
     return session_has_hooks_on(&model->feed->profile->session) ? NULL : "attach";
 }
 
-static void fill_help(const struct model *model, struct pane *pane, struct page *page)
+static void fill_help(const struct model *model, struct page *page)
 {
     static const char *const terms[][2] = {
         {"+3 before a name",
@@ -149,10 +149,9 @@ static void fill_help(const struct model *model, struct pane *pane, struct page 
     };
     const struct pane *below = model_data_pane(model);
 
-    (void)pane;
     page->term_width = HELP_TERM_WIDTH;
-    for (const struct action *action = actions; action->run; action++)
-        if (action->key_names && action_is_available(action, model))
+    for (const struct action *action = actions; action->help; action++)
+        if (action_is_available(action, model))
             page_add(page, action->key_names, action->help);
     page_add(page, "", "");
     for (size_t i = 0; below->kind == &pane_table && model->table.layout->shown[i]; i++)
@@ -164,9 +163,8 @@ static void fill_help(const struct model *model, struct pane *pane, struct page 
         page_add(page, terms[i][0], terms[i][1]);
 }
 
-static void show_help(struct model *model, int key)
+static void show_help(struct model *model)
 {
-    (void)key;
     navigate_toggle_page(model, "Help", fill_help);
 }
 
@@ -175,7 +173,7 @@ const struct action actions[] = {
     {{'1', '2', '3', '4', '5', '6', '7', '8', '9', '0'},
      "1, 2, 3, 4, 5, 6, 0",
      "show CPU time, wall time, memory, I/O, locks, calls or the summary",
-     .run = key_choose_resource,
+     .run_key = key_choose_resource,
      .is_available = has_times},
     {{'m'},
      "m",
@@ -187,19 +185,22 @@ const struct action actions[] = {
     {{'\t', TERMINAL_BACK_TAB},
      "Tab, Shift-Tab",
      "go to the next or previous view",
-     .run = key_next_view,
+     .run_key = key_next_view,
      .hint = "view",
      .rank = 2},
-    {{TERMINAL_UP, TERMINAL_DOWN, 'k', 'j'}, "Up, Down, k, j", "move by a row", .run = key_move},
+    {{TERMINAL_UP, TERMINAL_DOWN, 'k', 'j'},
+     "Up, Down, k, j",
+     "move by a row",
+     .run_key = key_move},
     {{TERMINAL_LEFT, TERMINAL_RIGHT, 'h', 'l'},
      "Left, Right, h, l",
      "close or open a tree's row; move in Flame and History",
-     .run = key_move},
-    {{TERMINAL_PAGE_UP, TERMINAL_PAGE_DOWN}, "PgUp, PgDn", "move by a page", .run = key_move},
+     .run_key = key_move},
+    {{TERMINAL_PAGE_UP, TERMINAL_PAGE_DOWN}, "PgUp, PgDn", "move by a page", .run_key = key_move},
     {{'g', 'G', TERMINAL_HOME, TERMINAL_END},
      "g, G, Home, End",
      "go to the first or the last",
-     .run = key_move},
+     .run_key = key_move},
     {{'\n'},
      "Enter",
      "open the row; zoom in Flame; show stacks in History",
@@ -209,28 +210,28 @@ const struct action actions[] = {
     {{TERMINAL_ESCAPE, TERMINAL_BACKSPACE},
      "Esc",
      "go back, or undo a search, a filter or a range",
-     .run = key_go_back,
+     .run = navigate_back,
      .find_hint = navigate_back_hint,
      .rank = 1},
-    {{'d'}, "d", "show the function's callers and callees", .run = key_open_part},
+    {{'d'}, "d", "show the function's callers and callees", .run = navigate_open_details},
     {{'s'},
      "s",
      "show the function's source, with the cost of each line",
-     .run = key_open_part,
+     .run = navigate_open_source,
      .view_hint = "source",
      .rank = 5},
-    {{'='}, "=", "show the row's full name", .run = key_open_part},
-    {{'/'}, "/", "search as you type", .run = key_start_prompt, .hint = "search", .rank = 4},
+    {{'='}, "=", "show the row's full name", .run = key_toggle_name},
+    {{'/'}, "/", "search as you type", .run_key = key_start_prompt, .hint = "search", .rank = 4},
     {{'n', 'N'},
      "n, N",
      "go to the next or previous match",
-     .run = key_search_again,
+     .run_key = key_search_again,
      .find_hint = hint_match,
      .rank = 2},
     {{'\\'},
      "\\",
      "filter by REGEX, thread:NAME, pid:PID, module:NAME, object:TEXT or state:NAME",
-     .run = key_start_prompt,
+     .run_key = key_start_prompt,
      .hint = "filter",
      .rank = 6},
     {{'i'},
@@ -240,7 +241,7 @@ const struct action actions[] = {
      .is_available = has_times,
      .find_hint = hint_idle,
      .rank = 2},
-    {{'<', '>', ',', '.'}, "<, >", "sort by the previous or next column", .run = key_move_sort},
+    {{'<', '>', ',', '.'}, "<, >", "sort by the previous or next column", .run_key = key_move_sort},
     {{'I'},
      "I",
      "reverse the order; invert Flame",
@@ -250,15 +251,15 @@ const struct action actions[] = {
     {{'e'},
      "e",
      "open a tree's hot path from this row",
-     .run = key_shape_tree,
+     .run_key = key_shape_tree,
      .view_hint = "hot path",
      .rank = 2},
-    {{'f'}, "f", "fold or unfold chains of calls that have no branches", .run = key_shape_tree},
-    {{'r'}, "r", "fold or unfold recursion", .run = key_shape_tree},
+    {{'f'}, "f", "fold or unfold chains of calls that have no branches", .run_key = key_shape_tree},
+    {{'r'}, "r", "fold or unfold recursion", .run_key = key_shape_tree},
     {{'+', '-'},
      "+, -",
      "list more or fewer small rows of a tree; zoom in Flame and History",
-     .run = key_adjust,
+     .run_key = key_adjust,
      .view_hint = "zoom",
      .rank = 3},
     {{' '},
@@ -283,7 +284,7 @@ const struct action actions[] = {
     {{'t', 'T'},
      "t, T",
      "step forward or back through time",
-     .run = key_step,
+     .run_key = key_step,
      .is_available = has_times,
      .find_hint = hint_step,
      .rank = 4},
@@ -298,7 +299,7 @@ const struct action actions[] = {
     {{'[', ']'},
      "[, ]",
      "go to the previous or next mark in History",
-     .run = key_go_to_mark,
+     .run_key = key_go_to_mark,
      .is_available = has_times},
     {{'b'},
      "b",
@@ -332,14 +333,14 @@ const struct action actions[] = {
     {{'o'},
      "o",
      "show the launched command's output",
-     .run = key_show_page,
+     .run_key = key_show_page,
      .is_available = has_output,
      .hint = "output",
      .rank = 4},
-    {{'!'}, "!", "list the notices", .run = key_show_page},
+    {{'!'}, "!", "list the notices", .run_key = key_show_page},
     {{TERMINAL_REPAINT}, "Ctrl-L", "draw the screen again", .run = key_repaint},
-    {{'q', TERMINAL_F10}, "q, F10", "quit", .run = key_quit, .find_hint = hint_quit},
-    {.run = NULL},
+    {{'q', TERMINAL_F10}, "q, F10", "quit", .run_key = key_quit, .find_hint = hint_quit},
+    {.help = NULL},
 };
 
 _Static_assert(ARRAY_COUNT(actions) <= 64, "the footer has a bit for each");

@@ -7,9 +7,10 @@
 
 struct action {
     int keys[11];          /* ends with 0 */
-    const char *key_names; /* for the help; NULL if the action before has covered it */
+    const char *key_names; /* for the help */
     const char *help;
-    void (*run)(struct model *model, int key);
+    void (*run)(struct model *model);
+    void (*run_key)(struct model *model, int key);   /* in its place, where the key matters */
     bool (*is_available)(const struct model *model); /* NULL for always */
     /* For the footer, where the key goes by its first name: a hint, or a function that gives one or
      * NULL. Where room is short, hints of a higher rank go first. */
@@ -19,7 +20,7 @@ struct action {
     int rank;
 };
 
-/* Ends with an action that has no `run`. */
+/* Ends with an action that has no `help`. */
 extern const struct action actions[];
 
 bool action_is_available(const struct action *action, const struct model *model);

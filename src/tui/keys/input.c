@@ -7,12 +7,15 @@ enum {
 
 static void run_action(struct model *model, int key)
 {
-    for (const struct action *action = actions; action->run; action++) {
+    for (const struct action *action = actions; action->help; action++) {
         for (const int *bound = action->keys; *bound; bound++) {
-            if (*bound == key && action_is_available(action, model)) {
-                action->run(model, key);
-                return;
-            }
+            if (*bound != key || !action_is_available(action, model))
+                continue;
+            if (action->run)
+                action->run(model);
+            else
+                action->run_key(model, key);
+            return;
         }
     }
 }
@@ -58,26 +61,26 @@ static void apply_filter(struct model *model)
     model_refresh(model);
 }
 
-static void type_filter(struct model *model, int key)
-{
-    if (key == '\n')
-        apply_filter(model);
-    else if (!prompt_edit(&model->typed, key) && key == TERMINAL_ESCAPE)
-        model->input = INPUT_KEYS;
-}
-
 /* A name that won't do stays in the prompt, to be corrected. */
-static void type_export(struct model *model, int key)
+static void apply_export(struct model *model)
 {
     struct screen_export shown = {model->typed.text, &model->engine, &model->table,
                                   model_compares(model, model->table.view) ? model->comparison
                                                                            : NULL};
 
-    if (key == '\n')
-        model_refresh(model);
-    if (key == '\n' ? model->feed->export(&shown, &model->message)
-                    : !prompt_edit(&model->typed, key) && key == TERMINAL_ESCAPE)
+    model_refresh(model);
+    if (model->feed->export(&shown, &model->message))
         model->input = INPUT_KEYS;
+}
+
+static void type_line(struct model *model, int key)
+{
+    if (key == '\n')
+        (model->input == INPUT_FILTER ? apply_filter : apply_export)(model);
+    else if (key == TERMINAL_ESCAPE)
+        model->input = INPUT_KEYS;
+    else
+        prompt_edit(&model->typed, key);
 }
 
 static void click(struct model *model, struct spot spot)
@@ -106,10 +109,8 @@ void input_handle_key(struct model *model, int key, struct spot clicked)
         answer_quit(model, key);
     else if (model->input == INPUT_SEARCH)
         type_search(model, key);
-    else if (model->input == INPUT_FILTER)
-        type_filter(model, key);
-    else if (model->input == INPUT_EXPORT)
-        type_export(model, key);
+    else if (model->input == INPUT_FILTER || model->input == INPUT_EXPORT)
+        type_line(model, key);
     else if (key == TERMINAL_CLICK)
         click(model, clicked);
     else if (key == TERMINAL_WHEEL_UP || key == TERMINAL_WHEEL_DOWN)

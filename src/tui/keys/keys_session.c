@@ -10,9 +10,8 @@ static bool needs_selection(const struct model *model)
     return time != TIME_ALL && time != TIME_AT_CURSOR;
 }
 
-void key_freeze_or_play(struct model *model, int key)
+void key_freeze_or_play(struct model *model)
 {
-    (void)key;
     if (model->times.is_frozen) {
         model->times.is_frozen = false;
         model_pull(model);
@@ -25,11 +24,10 @@ void key_freeze_or_play(struct model *model, int key)
     }
 }
 
-void key_toggle_range(struct model *model, int key)
+void key_toggle_range(struct model *model)
 {
     struct times *times = &model->times;
 
-    (void)key;
     times->is_recent ^= !times_has_selection(times);
     times->zero_ns = 0;
     times->has_chosen = true;
@@ -37,9 +35,8 @@ void key_toggle_range(struct model *model, int key)
     model_refresh(model);
 }
 
-void key_restart_sums(struct model *model, int key)
+void key_restart_sums(struct model *model)
 {
-    (void)key;
     times_update(&model->times);
     times_clear_selection(&model->times);
     model->times.zero_ns = model->times.all.to_ns;
@@ -52,9 +49,8 @@ void key_step(struct model *model, int key)
     model_rebuild(model);
 }
 
-void key_select_range(struct model *model, int key)
+void key_select_range(struct model *model)
 {
-    (void)key;
     if (model_pane(model)->kind == &pane_history)
         times_select(&model->times);
     else
@@ -63,9 +59,8 @@ void key_select_range(struct model *model, int key)
     model_rebuild(model);
 }
 
-void key_set_mark(struct model *model, int key)
+void key_set_mark(struct model *model)
 {
-    (void)key;
     error_format(&model->message, "Mark M%u is set; History shows it.",
                  model->feed->mark(model->feed->context));
 }
@@ -90,17 +85,15 @@ void key_go_to_mark(struct model *model, int key)
         error_format(&model->message, "There is no %s mark.", key == '[' ? "earlier" : "later");
 }
 
-void key_toggle_pause(struct model *model, int key)
+void key_toggle_pause(struct model *model)
 {
-    (void)key;
     model->feed->set_paused(model->feed->context, !model->status.is_paused);
     model_pull(model);
     model_refresh(model);
 }
 
-void key_toggle_hooks(struct model *model, int key)
+void key_toggle_hooks(struct model *model)
 {
-    (void)key;
     model->feed->toggle_hooks(model->feed->context);
     error_format(&model->message, "%s",
                  session_has_hooks_on(&model->feed->profile->session)
@@ -108,12 +101,11 @@ void key_toggle_hooks(struct model *model, int key)
                      : "");
 }
 
-void key_toggle_baseline(struct model *model, int key)
+void key_toggle_baseline(struct model *model)
 {
     struct baseline baseline = {model->feed->profile, model->overview.covered, BASIS_RATES};
     bool sets_it = !model->comparison && baseline.range.to_ns;
 
-    (void)key;
     model_set_baseline(model, sets_it ? &baseline : NULL);
     if (sets_it && model->status.state == FEED_ENDED)
         error_format(&model->message,
@@ -121,24 +113,21 @@ void key_toggle_baseline(struct model *model, int key)
     model_refresh(model);
 }
 
-void key_export(struct model *model, int key)
+void key_export(struct model *model)
 {
-    (void)key;
     model->input = INPUT_EXPORT;
     model->typed.text[0] = '\0';
 }
 
-void key_save(struct model *model, int key)
+void key_save(struct model *model)
 {
-    (void)key;
     model_pull(model);
     model->feed->save(model->feed->profile, &model->message);
     model_refresh(model);
 }
 
-void key_repaint(struct model *model, int key)
+void key_repaint(struct model *model)
 {
-    (void)key;
     model->needs_repaint = true;
 }
 

@@ -42,19 +42,18 @@ static void show_resource(struct model *model, const struct resource *resource)
 
 void key_choose_resource(struct model *model, int key)
 {
-    if (key != '0' && resources[key - '1'])
-        show_resource(model, resources[key - '1']);
     if (key == '0') {
         model_show_tab(model, model->tab_index);
         model->shows_summary = true;
         model_rebuild(model);
+    } else if (resources[key - '1']) {
+        show_resource(model, resources[key - '1']);
     }
 }
 
 /* A view that has a metric of its own gives way to one that shows the next. */
-void key_next_metric(struct model *model, int key)
+void key_next_metric(struct model *model)
 {
-    (void)key;
     if (model->tabs.items[model->tab_index].view->metric)
         model_show_view(model, &view_functions);
     show_metric(model, overview_next_metric(resource_of(model->metric), model->feed->profile,
@@ -81,28 +80,17 @@ void key_move(struct model *model, int key)
         pane->kind->move(model, pane, motion);
 }
 
-void key_enter(struct model *model, int key)
+void key_enter(struct model *model)
 {
     struct pane *pane = model_pane(model);
 
-    (void)key;
     if (pane->kind->enter)
         pane->kind->enter(model, pane);
 }
 
-void key_go_back(struct model *model, int key)
+void key_toggle_name(struct model *model)
 {
-    (void)key;
-    navigate_back(model);
-}
-
-void key_open_part(struct model *model, int key)
-{
-    if (key == 'd')
-        navigate_open_details(model);
-    else if (key == 's')
-        navigate_open_source(model);
-    else if (model_pane(model)->fill == page_fill_name)
+    if (model_pane(model)->fill == page_fill_name)
         navigate_back(model);
     else
         navigate_open_name(model);
@@ -126,11 +114,10 @@ void key_search_again(struct model *model, int key)
         error_format(&model->message, "%s", model_explain_no_match(model));
 }
 
-void key_toggle_idle(struct model *model, int key)
+void key_toggle_idle(struct model *model)
 {
     const struct profile *profile = model->feed->profile;
 
-    (void)key;
     if (overview_lacks(profile, METRIC_WALL) && !model->hides_idle)
         error_format(&model->message, "%s", overview_explain_absence(profile, METRIC_WALL).text);
     else
@@ -144,11 +131,10 @@ void key_move_sort(struct model *model, int key)
         model_pane(model)->kind->move_sort(model, model_pane(model), key == '>' || key == '.');
 }
 
-void key_reverse(struct model *model, int key)
+void key_reverse(struct model *model)
 {
     struct pane *pane = model_pane(model);
 
-    (void)key;
     if (pane->kind->reverse)
         pane->kind->reverse(model, pane);
 }

@@ -2,18 +2,16 @@
 #include "tui/panes/page.h"
 
 #include "query/resources/summary.h"
-#include "tui/model.h"
 
 enum {
     NOTICE_TERM_WIDTH = 2,
     FACT_TERM_WIDTH = 10,
 };
 
-void page_fill_notices(const struct model *model, struct pane *pane, struct page *page)
+void page_fill_notices(const struct model *model, struct page *page)
 {
     const struct session *session = &model->feed->profile->session;
 
-    (void)pane;
     page->term_width = NOTICE_TERM_WIDTH;
     for (size_t i = 0; i < session->notices.count; i++)
         page_add(page, "!", session->notices.items[i]);
@@ -43,11 +41,10 @@ static void add_sentences(struct page *page, const row_vec *rows)
     }
 }
 
-void page_fill_summary(const struct model *model, struct pane *pane, struct page *page)
+void page_fill_summary(const struct model *model, struct page *page)
 {
     const struct session *session = &model->feed->profile->session;
 
-    (void)pane;
     page->term_width = FACT_TERM_WIDTH;
     add_sentences(page, &model->table.rows);
     page_add(page, "", "");
@@ -86,8 +83,10 @@ static void add_output_line(struct page *page, const uint8_t *bytes, size_t leng
 }
 
 /* The text stands still while the user reads back. */
-void page_fill_output(const struct model *model, struct pane *pane, struct page *page)
+void page_fill_output(const struct model *model, struct page *page)
 {
+    struct pane *pane = model_pane(model);
+
     if (pane->follows_end)
         model->feed->read_output(model->feed->context, &pane->text);
     if (!pane->text.count)
@@ -102,12 +101,11 @@ void page_fill_output(const struct model *model, struct pane *pane, struct page 
     }
 }
 
-void page_fill_name(const struct model *model, struct pane *pane, struct page *page)
+void page_fill_name(const struct model *model, struct page *page)
 {
     static const char *const terms[] = {"Name", "Module", "File"};
-    const char *part = (const char *)pane->text.items;
+    const char *part = (const char *)model_pane(model)->text.items;
 
-    (void)model;
     page->term_width = FACT_TERM_WIDTH;
     for (size_t i = 0; i < ARRAY_COUNT(terms); i++, part += strlen(part) + 1)
         if (*part)

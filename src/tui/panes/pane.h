@@ -21,7 +21,7 @@ struct pane_kind {
     void (*move)(struct model *model, struct pane *pane, enum motion motion);
     void (*click)(struct model *model, struct pane *pane, struct spot spot);
     void (*enter)(struct model *model, struct pane *pane);
-    const char *(*enter_hint)(const struct model *model, const struct pane *pane);
+    const char *(*enter_hint)(const struct model *model);
     void (*adjust)(struct model *model, struct pane *pane, bool shows_more);
     void (*reverse)(struct model *model, struct pane *pane);
     void (*move_sort)(struct model *model, struct pane *pane, bool goes_right);
@@ -53,7 +53,7 @@ struct pane {
     byte_vec text;
     VEC(const char *) lines;
     struct error note;
-    void (*fill)(const struct model *model, struct pane *pane, struct page *page);
+    void (*fill)(const struct model *model, struct page *page);
     bool follows_end;
     bool has_search; /* that the next drawing is to carry out */
     int search_direction;

@@ -278,9 +278,8 @@ static void zoom(struct model *model, struct pane *pane)
     model_rebuild(model);
 }
 
-static const char *enter_hint(const struct model *model, const struct pane *pane)
+static const char *enter_hint(const struct model *model)
 {
-    (void)pane;
     return model->table.rows.count ? "zoom" : NULL;
 }
 

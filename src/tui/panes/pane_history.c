@@ -67,9 +67,9 @@ static void enter(struct model *model, struct pane *pane)
     navigate_open_stacks(model, pane->cursor.index ? model_selected_row(model) : NULL);
 }
 
-static const char *enter_hint(const struct model *model, const struct pane *pane)
+static const char *enter_hint(const struct model *model)
 {
-    return model->times.is_selecting ? NULL : pane->cursor.index ? "stack" : "stacks";
+    return model->times.is_selecting ? NULL : model_pane(model)->cursor.index ? "stack" : "stacks";
 }
 
 static void click(struct model *model, struct pane *pane, struct spot spot)

@@ -124,20 +124,17 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
 {
     struct page page = {.width = terminal->width};
 
-    pane->fill(model, pane, &page);
+    pane->fill(model, &page);
     place_cursor(model, pane, &page, (size_t)MAX(end_y - y, 1));
-    for (size_t i = 0; i < page.lines.count; i++) {
+    for (size_t i = pane->cursor.first_visible; i < page.lines.count && y < end_y; i++) {
         const struct page_line *line = &page.lines.items[i];
 
-        if (i >= pane->cursor.first_visible && y < end_y) {
-            terminal_put(terminal, y, 1, page.term_width, STYLE_KEY, line->term);
-            terminal_put(terminal, y++, 1 + page.term_width, text_width_of(&page),
-                         cursor_matches(line->text, model->search.text) ? STYLE_MATCH : STYLE_PLAIN,
-                         line->text);
-        }
-        free(line->text);
+        terminal_put(terminal, y, 1, page.term_width, STYLE_KEY, line->term);
+        terminal_put(terminal, y++, 1 + page.term_width, text_width_of(&page),
+                     cursor_matches(line->text, model->search.text) ? STYLE_MATCH : STYLE_PLAIN,
+                     line->text);
     }
-    vec_free(&page.lines);
+    page_clear(&page);
 }
 
 static void move(struct model *model, struct pane *pane, enum motion motion)

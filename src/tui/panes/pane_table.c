@@ -156,12 +156,6 @@ static void enter(struct model *model, struct pane *pane)
         navigate_open_row(model);
 }
 
-static const char *enter_hint(const struct model *model, const struct pane *pane)
-{
-    (void)pane;
-    return navigate_row_hint(model);
-}
-
 static void reverse(struct model *model, struct pane *pane)
 {
     pane->is_reversed ^= !pane->view->has_fixed_order;
@@ -281,7 +275,7 @@ const struct pane_kind pane_table = {
     .move = move,
     .click = click,
     .enter = enter,
-    .enter_hint = enter_hint,
+    .enter_hint = navigate_row_hint,
     .adjust = adjust,
     .reverse = reverse,
     .move_sort = move_sort,
