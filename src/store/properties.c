@@ -7,11 +7,12 @@
 
 struct rule {
     const char *key;
-    void (*parse)(struct properties *properties, const struct rule *rule, const char *value);
+    void (*parse)(struct properties *properties, const char *value);
     /* The caller frees the result. */
     char *(*merge)(const struct rule *rule, const struct session *left,
                    const struct session *right);
     const char *if_different;
+    bool is_number; /* for the member at `number_offset`, in place of `parse` */
     size_t number_offset;
 };
 
@@ -25,7 +26,7 @@ static size_t find_word(const char *const *words, size_t count, const char *text
     return index;
 }
 
-static void parse_mode(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_mode(struct properties *properties, const char *value)
 {
     static const char *const words[] = {[MODE_LAUNCHED] = "launched",
                                         [MODE_ATTACHED] = "attached",
@@ -33,24 +34,21 @@ static void parse_mode(struct properties *properties, const struct rule *rule, c
                                         [MODE_FOLDED] = "folded"};
     size_t index = find_word(words, ARRAY_COUNT(words), value);
 
-    (void)rule;
     properties->mode = index < ARRAY_COUNT(words) ? (enum recording_mode)index : MODE_LAUNCHED;
 }
 
-static void parse_hooks(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_hooks(struct properties *properties, const char *value)
 {
     static const char *const words[] = {[RECORDED_HOOKS_NONE] = "",
                                         [RECORDED_HOOKS_STARTING] = "starting",
                                         [RECORDED_HOOKS_ON] = "on"};
 
-    (void)rule;
     properties->hooks = (enum recorded_hooks)find_word(words, ARRAY_COUNT(words), value);
 }
 
 /* Version 0.1.0 wrote "various" for inputs that differed, without saying how. */
-static void parse_collect(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_collect(struct properties *properties, const char *value)
 {
-    (void)rule;
     properties->collected = collected_parse(value);
     if (!strcmp(value, "various")) {
         properties->collected = COLLECTED_CPU;
@@ -58,41 +56,36 @@ static void parse_collect(struct properties *properties, const struct rule *rule
     }
 }
 
-static void parse_partly(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_partly(struct properties *properties, const char *value)
 {
-    (void)rule;
     properties->partly_collected = collected_parse(value);
 }
 
-static void parse_ending(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_ending(struct properties *properties, const char *value)
 {
-    (void)rule;
     properties->has_exited = !strcmp(value, "exit");
 }
 
-static void parse_signal(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_signal(struct properties *properties, const char *value)
 {
-    (void)rule;
     properties->has_signal = *value;
 }
 
-static void parse_start(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_start(struct properties *properties, const char *value)
 {
     struct tm utc = {0};
 
-    (void)rule;
     properties->started_s = strptime(value, "%Y-%m-%dT%H:%M:%SZ", &utc) ? timegm(&utc) : 0;
 }
 
 /* A user that can't be read must not come out as root. */
-static void parse_user(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_user(struct properties *properties, const char *value)
 {
     const char *colon = strchr(value, ':');
     char *id_text = memory_format("%.*s", (int)strcspn(value, ":"), value);
     uint64_t id;
     uint64_t group;
 
-    (void)rule;
     properties->has_user = true;
     properties->user = colon && units_parse_count(id_text, UINT32_MAX - 1, &id) &&
                                units_parse_count(colon + 1, UINT32_MAX - 1, &group)
@@ -101,12 +94,11 @@ static void parse_user(struct properties *properties, const struct rule *rule, c
     free(id_text);
 }
 
-static void parse_number(struct properties *properties, const struct rule *rule, const char *value)
+static void parse_number(void *member, const char *value)
 {
     uint64_t count;
-    int64_t number = units_parse_count(value, INT64_MAX, &count) ? (int64_t)count : 0;
 
-    memcpy((char *)properties + rule->number_offset, &number, sizeof number);
+    *(int64_t *)member = units_parse_count(value, INT64_MAX, &count) ? (int64_t)count : 0;
 }
 
 /* Version 0.1.0 dropped the user as it merged, so such a file may be of anyone's process. */
@@ -193,7 +185,7 @@ static char *merge_user(const struct rule *rule, const struct session *left,
 }
 
 #define NUMBER(name)                                                                               \
-    .key = #name, .parse = parse_number, .number_offset = offsetof(struct properties, name)
+    .key = #name, .is_number = true, .number_offset = offsetof(struct properties, name)
 
 /* The merger itself sets `mode` and `started_ns`. */
 static const struct rule rules[] = {
@@ -233,9 +225,12 @@ bool properties_set(struct session *session, const char *key, const char *value)
 {
     if (!session_store(session, key, value))
         return false;
-    for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
-        if (rules[i].parse && !strcmp(rules[i].key, key))
-            rules[i].parse(&session->typed, &rules[i], session_get(session, key));
+    for (const struct rule *rule = rules; rule < rules + ARRAY_COUNT(rules); rule++) {
+        if (rule->is_number && !strcmp(rule->key, key))
+            parse_number((char *)&session->typed + rule->number_offset, session_get(session, key));
+        else if (rule->parse && !strcmp(rule->key, key))
+            rule->parse(&session->typed, session_get(session, key));
+    }
     return true;
 }
 
