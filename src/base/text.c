@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <langinfo.h>
-#include <stdio.h>
 #include <strings.h>
 #include <wchar.h>
 
@@ -91,6 +90,14 @@ char *text_escape(const char *text, enum text_mode mode)
     }
     vec_push(&escaped, '\0');
     return escaped.items;
+}
+
+void text_write(FILE *out, const char *text)
+{
+    char *escaped = text_escape(text, TEXT_TERMINAL);
+
+    fputs(escaped, out);
+    free(escaped);
 }
 
 size_t text_width(const char *text)

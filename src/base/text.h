@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #define TEXT_BLANKS " \t\r\n"
 
@@ -25,6 +26,8 @@ struct glyph {
 struct glyph text_next_glyph(const char **text, enum text_mode mode);
 /* The caller frees the result. */
 char *text_escape(const char *text, enum text_mode mode);
+/* Writes it, escaped for a terminal. */
+void text_write(FILE *out, const char *text);
 /* The columns that the escaped text takes on a terminal. */
 size_t text_width(const char *text);
 bool text_locale_is_utf8(void);

@@ -134,10 +134,7 @@ static void write_value(FILE *out, json_t *value, enum unit unit)
             write_value(out, json_object_get(value, "build_id"), unit);
         }
     } else if (json_is_string(value)) {
-        char *escaped = text_escape(json_string_value(value), TEXT_TERMINAL);
-
-        fputs(escaped, out);
-        free(escaped);
+        text_write(out, json_string_value(value));
     } else {
         fputs(json_is_boolean(value) ? (json_is_true(value) ? "yes" : "no")
                                      : units_format(unit, json_integer_value(value)).text,

@@ -354,11 +354,8 @@ static void put_facts(struct encoder *encoder)
 
 static void write_compressed(FILE *out, const byte_vec *bytes)
 {
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-
-    if (!compressor)
-        abort();
-
+    struct libdeflate_compressor *compressor =
+        memory_check(libdeflate_alloc_compressor(COMPRESSION_LEVEL));
     size_t room_bytes = libdeflate_gzip_compress_bound(compressor, bytes->count);
     void *room = memory_resize(NULL, room_bytes, 1);
 

@@ -10,22 +10,14 @@ enum {
     MAX_INDENT_LEVELS = 40,
 };
 
-static void put_escaped(FILE *out, const char *text)
-{
-    char *escaped = text_escape(text, TEXT_TERMINAL);
-
-    fputs(escaped, out);
-    free(escaped);
-}
-
 static void write_title(FILE *out, const struct report *report, struct time_range covered)
 {
     const struct session *session = &report->engine->profile->session;
     const struct query_filter *only = &report->query->only;
 
-    put_escaped(out, session_get(session, "name"));
+    text_write(out, session_get(session, "name"));
     fputs(*session_get(session, "pids") ? " " : "", out);
-    put_escaped(out, session_get(session, "pids"));
+    text_write(out, session_get(session, "pids"));
     if (report->table->view->subject)
         fprintf(out, ": %s by %s", metric_get(report->query->metric)->title,
                 report->table->view->subject);
@@ -35,11 +27,11 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
         fprintf(out, ", in process %" PRIu32, only->pid);
     if (only->thread) {
         fputs(", in thread ", out);
-        put_escaped(out, only->thread);
+        text_write(out, only->thread);
     }
     if (only->source) {
         fputs(", from ", out);
-        put_escaped(out, only->source);
+        text_write(out, only->source);
     }
     if (query_picks_stacks(only))
         fputs(", filtered", out);
@@ -87,7 +79,7 @@ static void write_time_heading(FILE *out, const struct report *report, struct ov
         fprintf(out, " (%s of a core)",
                 units_format_share(scale->total, (int64_t)scale->duration_ns).text);
     fprintf(out, "; %s, ", overview_describe_samples(&overview, report->query).text);
-    put_escaped(out, session_get(&profile->session, "backend"));
+    text_write(out, session_get(&profile->session, "backend"));
     if (overview.rate_hz)
         fprintf(out, " %" PRId64 " Hz", overview.rate_hz);
     fprintf(out, "%s%s\n%s%s\n", *flaws ? "; " : "", flaws, usage, *usage ? "\n" : "");
@@ -191,9 +183,9 @@ static void write_ending(FILE *out, const struct report *report)
     bool is_lacking = overview_lacks(report->engine->profile, report->query->metric);
 
     if (!report->written_rows && !table->rows.count) {
-        put_escaped(out, overview_explain_emptiness(report->engine, table->view->emptiness,
-                                                    unseen_is_blind(&unseen))
-                             .text);
+        text_write(out, overview_explain_emptiness(report->engine, table->view->emptiness,
+                                                   unseen_is_blind(&unseen))
+                            .text);
         fputc('\n', out);
     } else if (table->is_limited) {
         fputs("(there are more rows; --limit 0 shows all)\n", out);
@@ -201,7 +193,7 @@ static void write_ending(FILE *out, const struct report *report)
     for (size_t i = 0; !is_lacking && i < unseen.gaps.count; i++) {
         fprintf(out, "%s%s: ", i ? "" : "\n",
                 unseen.gaps.items[i].weight == GAP_NOTE ? "Note" : "Unseen");
-        put_escaped(out, unseen.gaps.items[i].text);
+        text_write(out, unseen.gaps.items[i].text);
         fputc('\n', out);
     }
     unseen_free(&unseen);

@@ -23,11 +23,9 @@ static bool check_process(const struct doctor_sink *sink, pid_t pid)
     struct task_stat stat = {0};
 
     procfs_read_stat(pid, pid, &stat);
-
-    char *name = text_escape(stat.name, TEXT_TERMINAL);
-
-    printf("\nProcess %d%s%s\n", pid, *name ? ", " : "", name);
-    free(name);
+    printf("\nProcess %d%s", pid, *stat.name ? ", " : "");
+    text_write(stdout, stat.name);
+    putchar('\n');
     return doctor_process(sink, pid);
 }
 
