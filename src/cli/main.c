@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cli/completion.h"
 #include "cli/message.h"
 #include "cli/options.h"
 
@@ -58,7 +57,7 @@ static int complete(int count, char **words)
         if (!count)
             puts(commands[i]->name);
         else if (count > 1 && !strcmp(words[0], commands[i]->name))
-            completion_write(stdout, commands[i], words[1]);
+            options_write_completions(stdout, commands[i], words[1]);
     }
     return message_finish_output();
 }

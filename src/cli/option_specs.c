@@ -65,29 +65,20 @@ static bool parse_collect(struct options *options, const char *text, struct erro
     return for_each_item(options, text, parse_resource, error);
 }
 
-static bool parse_exact(struct options *options, const char *text, struct error *error)
+static bool parse_flag(void *is_set, const char *text, struct error *error)
 {
     (void)text, (void)error;
-    return options->is_exact = true;
+    return *(bool *)is_set = true;
 }
 
 static bool parse_buffer(struct options *options, const char *text, struct error *error)
 {
-    uint64_t size_bytes = 0;
-    bool is_valid = units_parse_size(text, &size_bytes) && size_bytes >= POOL_MIN_BYTES &&
-                    size_bytes <= POOL_MAX_BYTES;
-
-    options->buffer_bytes = size_bytes;
-    return is_valid || error_set(error, "a size with its unit, from 1M to 1G");
+    return (units_parse_size(text, &options->buffer_bytes) &&
+            options->buffer_bytes >= POOL_MIN_BYTES && options->buffer_bytes <= POOL_MAX_BYTES) ||
+           error_set(error, "a size with its unit, from 1M to 1G");
 }
 
-static bool parse_paused(struct options *options, const char *text, struct error *error)
-{
-    (void)text, (void)error;
-    return options->starts_paused = true;
-}
-
-static bool parse_time(const char *text, uint64_t *time_ns, struct error *error)
+static bool parse_time(void *time_ns, const char *text, struct error *error)
 {
     return units_parse_duration(text, time_ns) ||
            error_set(error, "a time such as 30, 30s, 500ms, 1m30s or 1h");
@@ -95,18 +86,8 @@ static bool parse_time(const char *text, uint64_t *time_ns, struct error *error)
 
 static bool parse_duration(struct options *options, const char *text, struct error *error)
 {
-    return parse_time(text, &options->duration_ns, error) &&
+    return parse_time(&options->duration_ns, text, error) &&
            (options->duration_ns >= NS_PER_MS || error_set(error, "at least 1ms"));
-}
-
-static bool parse_from(struct options *options, const char *text, struct error *error)
-{
-    return parse_time(text, &options->query.range.from_ns, error);
-}
-
-static bool parse_to(struct options *options, const char *text, struct error *error)
-{
-    return parse_time(text, &options->query.range.to_ns, error);
 }
 
 static bool parse_frequency(struct options *options, const char *text, struct error *error)
@@ -143,32 +124,19 @@ static bool parse_output(struct options *options, const char *text, struct error
     return *text || error_set(error, "a file name");
 }
 
-static bool check_place(const char *text, struct error *error)
+static bool parse_place(void *places, const char *text, struct error *error)
 {
+    vec_push((text_vec *)places, text);
     return access(text, R_OK) == 0 ||
            error_set(error, "a folder or file that can be read (%s)", strerror(errno));
 }
 
-static bool parse_symbols(struct options *options, const char *text, struct error *error)
-{
-    vec_push(&options->symbol_places, text);
-    return check_place(text, error);
-}
-
-static bool parse_source_folder(struct options *options, const char *text, struct error *error)
-{
-    vec_push(&options->source_folders, text);
-    return check_place(text, error);
-}
-
 static bool parse_memory(struct options *options, const char *text, struct error *error)
 {
-    uint64_t size_bytes = 0;
-    bool is_valid = units_parse_size(text, &size_bytes) && size_bytes >= MIN_MEMORY_BYTES &&
-                    size_bytes <= MAX_MEMORY_BYTES;
-
-    options->max_memory_bytes = size_bytes;
-    return is_valid || error_set(error, "a size with its unit, from 16M to 8G");
+    return (units_parse_size(text, &options->max_memory_bytes) &&
+            options->max_memory_bytes >= MIN_MEMORY_BYTES &&
+            options->max_memory_bytes <= MAX_MEMORY_BYTES) ||
+           error_set(error, "a size with its unit, from 16M to 8G");
 }
 
 static void add_choice(struct error *error, const char *choice)
@@ -205,10 +173,11 @@ static bool parse_format(struct options *options, const char *text, struct error
     return false;
 }
 
-static bool parse_thread(struct options *options, const char *text, struct error *error)
+static bool parse_name(void *name, const char *text, struct error *error)
 {
-    options->query.only.thread = text;
-    return *text || error_set(error, "a thread's name or id");
+    (void)error;
+    *(const char **)name = text;
+    return *text;
 }
 
 static bool parse_process(struct options *options, const char *text, struct error *error)
@@ -220,33 +189,9 @@ static bool parse_process(struct options *options, const char *text, struct erro
     return is_valid || error_set(error, "a process id");
 }
 
-static bool parse_source(struct options *options, const char *text, struct error *error)
-{
-    options->query.only.source = text;
-    return *text || error_set(error, "a host or a file's name, as `dprof info` lists them");
-}
-
-static bool parse_module(struct options *options, const char *text, struct error *error)
-{
-    options->query.only.module = text;
-    return *text || error_set(error, "a module's file name, such as libc");
-}
-
-static bool parse_object(struct options *options, const char *text, struct error *error)
-{
-    options->query.only.object = text;
-    return *text || error_set(error, "part of the name of a file, a socket or a lock");
-}
-
 static bool parse_state(struct options *options, const char *text, struct error *error)
 {
     return filter_parse_states(text, &options->query.only.states, error);
-}
-
-static bool parse_hide_idle(struct options *options, const char *text, struct error *error)
-{
-    (void)text, (void)error;
-    return options->query.only.hides_idle = true;
 }
 
 static bool parse_filter(struct options *options, const char *text, struct error *error)
@@ -260,10 +205,7 @@ static bool parse_filter(struct options *options, const char *text, struct error
 
 static bool parse_limit(struct options *options, const char *text, struct error *error)
 {
-    uint64_t limit = 0;
-
-    options->has_limit = units_parse_count(text_word(text).text, INT32_MAX, &limit);
-    options->limit = limit;
+    options->has_limit = units_parse_count(text_word(text).text, INT32_MAX, &options->limit);
     return options->has_limit || error_set(error, "a number of rows, or 0 for all");
 }
 
@@ -275,8 +217,9 @@ static bool parse_label(struct options *options, const char *text, struct error 
     return (equals && equals != text && equals[1]) || error_set(error, "KEY=VALUE");
 }
 
-static bool parse_range(struct time_range *range, const char *text, struct error *error)
+static bool parse_range(void *member, const char *text, struct error *error)
 {
+    struct time_range *range = member;
     const char *dots = strstr(text, "..");
     char *from = memory_format("%.*s", dots ? (int)(dots - text) : 0, text);
 
@@ -288,16 +231,6 @@ static bool parse_range(struct time_range *range, const char *text, struct error
 
     free(from);
     return is_valid || error_set(error, "a range such as 10s..20s, ..1m or 5m..");
-}
-
-static bool parse_old(struct options *options, const char *text, struct error *error)
-{
-    return parse_range(&options->side_ranges[SIDE_OLD], text, error);
-}
-
-static bool parse_new(struct options *options, const char *text, struct error *error)
-{
-    return parse_range(&options->side_ranges[SIDE_NEW], text, error);
 }
 
 static bool parse_basis(struct options *options, const char *text, struct error *error)
@@ -319,20 +252,10 @@ static bool parse_growth_limit(struct options *options, const char *text, struct
     return options->has_growth_limit || error_set(error, "a percentage such as 10 or 2.5");
 }
 
-static bool parse_window(const char *text, uint64_t *time_ns, struct error *error)
+static bool parse_window(void *time_ns, const char *text, struct error *error)
 {
-    return parse_time(text, time_ns, error) &&
-           (*time_ns >= NS_PER_S || error_set(error, "at least 1s"));
-}
-
-static bool parse_keep(struct options *options, const char *text, struct error *error)
-{
-    return parse_window(text, &options->keep_ns, error);
-}
-
-static bool parse_rotate(struct options *options, const char *text, struct error *error)
-{
-    return parse_window(text, &options->rotate_ns, error);
+    return parse_time(time_ns, text, error) &&
+           (*(uint64_t *)time_ns >= NS_PER_S || error_set(error, "at least 1s"));
 }
 
 static bool parse_trigger(struct options *options, const char *text, struct error *error)
@@ -343,64 +266,83 @@ static bool parse_trigger(struct options *options, const char *text, struct erro
 
 static bool parse_max_files(struct options *options, const char *text, struct error *error)
 {
-    uint64_t count = 0;
-    bool is_valid = units_parse_count(text_word(text).text, MAX_FILES, &count) && count;
-
-    options->max_files = count;
-    return is_valid || error_set(error, "a number of files, from 1 to %d", MAX_FILES);
+    return (units_parse_count(text_word(text).text, MAX_FILES, &options->max_files) &&
+            options->max_files) ||
+           error_set(error, "a number of files, from 1 to %d", MAX_FILES);
 }
 
+#define MEMBER(parser, name) .parse_member = (parser), .offset = offsetof(struct options, name)
+
 const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
-    {"pid", 'p', "PID[,PID...]", TAKES_TARGET | TAKES_PID, parse_pids,
-     "running processes, with their children"},
-    {"duration", 'd', "TIME", TAKES_TARGET, parse_duration,
-     "stop after 30, 30s, 500ms, 1m30s or 1h"},
-    {"frequency", 'F', "HZ", TAKES_TARGET, parse_frequency,
-     "samples a second (499; with ptrace, 99)"},
-    {"collect", 'c', "LIST", TAKES_TARGET, parse_collect,
-     "of cpu, wall, heap, io, locks and calls, or all\n(for a command all; for -p, cpu,wall)"},
-    {"exact", 0, NULL, TAKES_TARGET, parse_exact, "take a stack for every hooked event"},
-    {"buffer", 0, "SIZE", TAKES_TARGET, parse_buffer, "shared memory for the hooks (64M)"},
-    {"paused", 0, NULL, TAKES_PAUSE, parse_paused, "start with collection paused, until the key p"},
-    {"backend", 0, "NAME", TAKES_TARGET, parse_backend, "auto (the default), perf or ptrace"},
-    {"output", 'o', "FILE", TAKES_OUTPUT, parse_output,
-     "the file to write; one that exists is kept as .old"},
-    {"keep", 0, "TIME", TAKES_WINDOW, parse_keep,
-     "hold only so much, and write it on SIGUSR1,\non --when, and at the end"},
-    {"when", 0, "CONDITION", TAKES_WINDOW, parse_trigger,
-     "such as 'cpu>90%', 'heap>2G', 'growth>10M/s'\nor 'lock-wait>50% for 5s'; may be repeated"},
-    {"rotate", 0, "TIME", TAKES_WINDOW, parse_rotate, "write a file for each such interval"},
-    {"max-files", 0, "N", TAKES_WINDOW, parse_max_files, "of those, keep only the newest N (100)"},
-    {"old", 0, "FROM..TO", TAKES_COMPARISON, parse_old,
-     "the range to compare with, such as 10s..20s"},
-    {"new", 0, "FROM..TO", TAKES_COMPARISON, parse_new, "the range to compare"},
-    {"compare", 0, "BASIS", TAKES_COMPARISON, parse_basis,
-     "totals or rates (totals for two whole runs)"},
-    {"fail-above", 0, "PERCENT", TAKES_COMPARISON, parse_growth_limit,
-     "exit with 3 if the metric has grown by more"},
-    {"label", 0, "KEY=VALUE", TAKES_LABELS, parse_label,
-     "for every sample in pprof; may be repeated"},
-    {"view", 0, "VIEW", TAKES_VIEW, parse_view, NULL},
-    {"metric", 0, "METRIC", TAKES_QUERY, parse_metric,
-     "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists"},
-    {"format", 0, "FORMAT", TAKES_FORMAT, parse_format, "the form of the output"},
-    {"from", 0, "TIME", TAKES_RANGE, parse_from, "read from this time in the recording"},
-    {"to", 0, "TIME", TAKES_RANGE, parse_to, "read up to this time"},
-    {"thread", 0, "NAME|TID", TAKES_QUERY, parse_thread, "only these threads"},
-    {"process", 0, "PID", TAKES_QUERY, parse_process, "only this process"},
-    {"source", 0, "NAME", TAKES_QUERY, parse_source, "only this host or file of a merged snapshot"},
-    {"module", 0, "NAME", TAKES_QUERY, parse_module, "only stacks that end in this module"},
-    {"object", 0, "TEXT", TAKES_QUERY, parse_object,
-     "only files, sockets and locks with this in their names"},
-    {"state", 0, "LIST", TAKES_QUERY, parse_state, "only time in these states, such as io-wait"},
-    {"hide-idle", 0, NULL, TAKES_QUERY, parse_hide_idle,
-     "leave out idle threads' waiting for work"},
-    {"filter", 0, "REGEX", TAKES_QUERY, parse_filter, "only stacks with a function that matches"},
-    {"limit", 0, "N", TAKES_QUERY, parse_limit, "print N rows, or with 0 all (text: 25; else all)"},
-    {"symbols", 0, "DIR", TAKES_SYMBOLS, parse_symbols,
-     "look here for debug files too; may be repeated"},
-    {"source-dir", 0, "DIR", TAKES_SCREEN, parse_source_folder,
-     "look here for source files first; may be repeated"},
-    {"max-memory", 0, "SIZE", TAKES_MEMORY, parse_memory,
-     "coarsen old history to stay under this (256M)"},
+    {"pid", 'p', "PID[,PID...]", TAKES_TARGET | TAKES_PID, "running processes, with their children",
+     .parse = parse_pids},
+    {"duration", 'd', "TIME", TAKES_TARGET, "stop after 30, 30s, 500ms, 1m30s or 1h",
+     .parse = parse_duration},
+    {"frequency", 'F', "HZ", TAKES_TARGET, "samples a second (499; with ptrace, 99)",
+     .parse = parse_frequency},
+    {"collect", 'c', "LIST", TAKES_TARGET,
+     "of cpu, wall, heap, io, locks and calls, or all\n(for a command all; for -p, cpu,wall)",
+     .parse = parse_collect},
+    {"exact", 0, NULL, TAKES_TARGET, "take a stack for every hooked event",
+     MEMBER(parse_flag, is_exact)},
+    {"buffer", 0, "SIZE", TAKES_TARGET, "shared memory for the hooks (64M)", .parse = parse_buffer},
+    {"paused", 0, NULL, TAKES_PAUSE, "start with collection paused, until the key p",
+     MEMBER(parse_flag, starts_paused)},
+    {"backend", 0, "NAME", TAKES_TARGET, "auto (the default), perf or ptrace",
+     .parse = parse_backend},
+    {"output", 'o', "FILE", TAKES_OUTPUT, "the file to write; one that exists is kept as .old",
+     .parse = parse_output},
+    {"keep", 0, "TIME", TAKES_WINDOW,
+     "hold only so much, and write it on SIGUSR1,\non --when, and at the end",
+     MEMBER(parse_window, keep_ns)},
+    {"when", 0, "CONDITION", TAKES_WINDOW,
+     "such as 'cpu>90%', 'heap>2G', 'growth>10M/s'\nor 'lock-wait>50% for 5s'; may be repeated",
+     .parse = parse_trigger},
+    {"rotate", 0, "TIME", TAKES_WINDOW, "write a file for each such interval",
+     MEMBER(parse_window, rotate_ns)},
+    {"max-files", 0, "N", TAKES_WINDOW, "of those, keep only the newest N (100)",
+     .parse = parse_max_files},
+    {"old", 0, "FROM..TO", TAKES_COMPARISON, "the range to compare with, such as 10s..20s",
+     MEMBER(parse_range, side_ranges[SIDE_OLD])},
+    {"new", 0, "FROM..TO", TAKES_COMPARISON, "the range to compare",
+     MEMBER(parse_range, side_ranges[SIDE_NEW])},
+    {"compare", 0, "BASIS", TAKES_COMPARISON, "totals or rates (totals for two whole runs)",
+     .parse = parse_basis},
+    {"fail-above", 0, "PERCENT", TAKES_COMPARISON, "exit with 3 if the metric has grown by more",
+     .parse = parse_growth_limit},
+    {"label", 0, "KEY=VALUE", TAKES_LABELS, "for every sample in pprof; may be repeated",
+     .parse = parse_label},
+    {"view", 0, "VIEW", TAKES_VIEW, NULL, .parse = parse_view},
+    {"metric", 0, "METRIC", TAKES_QUERY,
+     "cpu (the default), wall, live-bytes, alloc-bytes,\nor another that `dprof info` lists",
+     .parse = parse_metric},
+    {"format", 0, "FORMAT", TAKES_FORMAT, "the form of the output", .parse = parse_format},
+    {"from", 0, "TIME", TAKES_RANGE, "read from this time in the recording",
+     MEMBER(parse_time, query.range.from_ns)},
+    {"to", 0, "TIME", TAKES_RANGE, "read up to this time", MEMBER(parse_time, query.range.to_ns)},
+    {"thread", 0, "NAME|TID", TAKES_QUERY, "only these threads",
+     MEMBER(parse_name, query.only.thread), .expected = "a thread's name or id"},
+    {"process", 0, "PID", TAKES_QUERY, "only this process", .parse = parse_process},
+    {"source", 0, "NAME", TAKES_QUERY, "only this host or file of a merged snapshot",
+     MEMBER(parse_name, query.only.source),
+     .expected = "a host or a file's name, as `dprof info` lists them"},
+    {"module", 0, "NAME", TAKES_QUERY, "only stacks that end in this module",
+     MEMBER(parse_name, query.only.module), .expected = "a module's file name, such as libc"},
+    {"object", 0, "TEXT", TAKES_QUERY, "only files, sockets and locks with this in their names",
+     MEMBER(parse_name, query.only.object),
+     .expected = "part of the name of a file, a socket or a lock"},
+    {"state", 0, "LIST", TAKES_QUERY, "only time in these states, such as io-wait",
+     .parse = parse_state},
+    {"hide-idle", 0, NULL, TAKES_QUERY, "leave out idle threads' waiting for work",
+     MEMBER(parse_flag, query.only.hides_idle)},
+    {"filter", 0, "REGEX", TAKES_QUERY, "only stacks with a function that matches",
+     .parse = parse_filter},
+    {"limit", 0, "N", TAKES_QUERY, "print N rows, or with 0 all (text: 25; else all)",
+     .parse = parse_limit},
+    {"symbols", 0, "DIR", TAKES_SYMBOLS, "look here for debug files too; may be repeated",
+     MEMBER(parse_place, symbol_places)},
+    {"source-dir", 0, "DIR", TAKES_SCREEN, "look here for source files first; may be repeated",
+     MEMBER(parse_place, source_folders)},
+    {"max-memory", 0, "SIZE", TAKES_MEMORY, "coarsen old history to stay under this (256M)",
+     .parse = parse_memory},
 };

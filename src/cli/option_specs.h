@@ -16,8 +16,12 @@ struct option_spec {
     char letter;
     const char *argument; /* NULL if it takes none */
     unsigned group;
-    option_parser *parse;
     const char *help; /* NULL for the list of views */
+    option_parser *parse;
+    /* Or, for an option that only sets the member of struct options at `offset`: */
+    bool (*parse_member)(void *member, const char *text, struct error *error);
+    size_t offset;
+    const char *expected; /* the error, if the parser sets none */
 };
 
 /* Ends with one that has no name. */

@@ -19,6 +19,14 @@ static int code_of(size_t index)
     return option_specs[index].letter ? option_specs[index].letter : FIRST_LONG_CODE + (int)index;
 }
 
+static bool parse_value(struct options *options, const struct option_spec *spec,
+                        struct error *error)
+{
+    error_format(error, "%s", spec->expected ? spec->expected : "");
+    return spec->parse ? spec->parse(options, optarg, error)
+                       : spec->parse_member((char *)options + spec->offset, optarg, error);
+}
+
 static bool apply(struct options *options, int code, const char *word, struct error *error)
 {
     for (size_t i = 0; option_specs[i].name; i++) {
@@ -31,8 +39,7 @@ static bool apply(struct options *options, int code, const char *word, struct er
         if (!(option_specs[i].group & options->command->takes))
             return error_set(error, "`dprof %s` has no option --%s", options->command->name,
                              option_specs[i].name);
-        error->message[0] = '\0';
-        return option_specs[i].parse(options, optarg, error) ||
+        return parse_value(options, &option_specs[i], error) ||
                error_set(error, "--%s can't be '%.80s': it takes %s", option_specs[i].name, optarg,
                          error->message);
     }
@@ -202,4 +209,43 @@ void options_write_help(FILE *out, const struct command *command)
             fprintf(out, "%c%*s", *next, *next == '\n' ? HELP_COLUMN : 0, "");
         fputc('\n', out);
     }
+}
+
+static void write_values(FILE *out, const struct command *command, const char *option)
+{
+    static const char *const fixed[][2] = {
+        {"backend", "auto\nperf\nptrace\n"}, {"collect", "all\n"}, {"compare", "totals\nrates\n"}};
+
+    for (unsigned bit = 1; !strcmp(option, "collect") && (bit & COLLECTED_ALL); bit <<= 1)
+        fprintf(out, "%s\n", collected_word(bit));
+    for (size_t i = 0; i < ARRAY_COUNT(fixed); i++)
+        if (!strcmp(option, fixed[i][0]))
+            fputs(fixed[i][1], out);
+    for (size_t i = 0; !strcmp(option, "view") && views_list()[i]; i++)
+        fprintf(out, "%s\n", views_list()[i]->name);
+    for (enum metric_id id = 0; !strcmp(option, "metric") && id < METRIC_COUNT; id++)
+        if (metric_get(id)->title)
+            fprintf(out, "%s\n", metric_get(id)->name);
+    for (enum thread_state state = 0; !strcmp(option, "state") && state < STATE_COUNT; state++)
+        fprintf(out, "%s\n", thread_state_name(state));
+    for (size_t i = 0; !strcmp(option, "format") && i < ARRAY_COUNT(command->formats); i++)
+        if (command->formats[i])
+            fprintf(out, "%s\n", command->formats[i]);
+}
+
+void options_write_completions(FILE *out, const struct command *command, const char *word)
+{
+    bool lists_options = !strcmp(word, "-");
+
+    for (const struct option_spec *spec = option_specs; word[0] == '-' && spec->name; spec++) {
+        if (!(spec->group & command->takes))
+            continue;
+        if (lists_options)
+            fprintf(out, "--%s\n", spec->name);
+        else if (word[1] == '-' ? !strcmp(word + 2, spec->name)
+                                : word[1] == spec->letter && !word[2])
+            write_values(out, command, spec->name);
+    }
+    if (lists_options)
+        fputs("--help\n", out);
 }

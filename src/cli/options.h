@@ -57,13 +57,13 @@ struct options {
     bool has_resources; /* -c was given */
     unsigned collected; /* as in enum collected */
     bool is_exact;
-    size_t buffer_bytes;
+    uint64_t buffer_bytes;
     bool starts_paused;
 
     uint64_t keep_ns;
     uint64_t rotate_ns;
     VEC(struct trigger) triggers;
-    size_t max_files; /* 0 if it wasn't given */
+    uint64_t max_files; /* 0 if it wasn't given */
 
     const char *file; /* the first of the next */
     char *const *files;
@@ -71,7 +71,7 @@ struct options {
     const char *output;
     text_vec symbol_places;
     text_vec source_folders;
-    size_t max_memory_bytes;
+    uint64_t max_memory_bytes;
 
     struct query query; /* its range is the one to read */
     bool has_metric;
@@ -79,7 +79,7 @@ struct options {
     const char *format;
     bool has_format;
     bool has_limit;
-    size_t limit;
+    uint64_t limit;
     text_vec labels;
 
     struct time_range side_ranges[SIDE_COUNT]; /* empty unless given */
@@ -101,5 +101,7 @@ bool options_show_screen(const struct options *options);
 const struct view *options_fixed_view(const struct options *options);
 void options_free(struct options *options);
 void options_write_help(FILE *out, const struct command *command);
+/* For a shell: a line for each value that may follow that word, or for each option after "-". */
+void options_write_completions(FILE *out, const struct command *command, const char *word);
 
 #endif
