@@ -50,13 +50,12 @@ void address_space_clear(struct address_space *space)
 
 void mapping_resolve(struct mapping *mapping)
 {
-    uint64_t first_offset = mapping->file_offset;
+    const struct module *module = mapping->module;
+    uint64_t first_offset = module->state == MODULE_ANONYMOUS
+                                ? mapping->start
+                                : elf_file_code_address(&module->file, mapping->file_offset,
+                                                        mapping->end - mapping->start);
 
-    if (mapping->module->state == MODULE_ANONYMOUS)
-        first_offset = mapping->start;
-    else if (mapping->module->state == MODULE_LOADED)
-        elf_file_code_address(&mapping->module->file, mapping->file_offset,
-                              mapping->end - mapping->start, &first_offset);
     mapping->bias = mapping->start - first_offset;
     mapping->is_resolved = true;
 }

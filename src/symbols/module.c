@@ -1,6 +1,6 @@
 #include "symbols/module.h"
 
-#include "symbols/elf/out_of_memory.h"
+#include <errno.h>
 
 struct module *module_create(const char *path, enum module_state state)
 {
@@ -20,8 +20,7 @@ bool module_load(struct module *module, int fd, struct error *error)
         return false;
     eh_frame_load(&module->eh_frame, &module->file);
     go_table_load(&module->go_table, &module->file);
-    if (out_of_memory_has_occurred() && !module->eh_frame.index_count &&
-        !module->go_table.function_count) {
+    if (errno == ENOMEM && !module->eh_frame.index_count && !module->go_table.function_count) {
         elf_file_close(&module->file);
         return error_set(error, OUT_OF_MEMORY_CAUSE);
     }

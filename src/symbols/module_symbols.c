@@ -1,5 +1,6 @@
 #include "symbols/module_symbols.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "arch/machine.h"
@@ -9,7 +10,6 @@
 #include "symbols/dwarf/index.h"
 #include "symbols/elf/elf_symbols.h"
 #include "symbols/elf/mini_debug.h"
-#include "symbols/elf/out_of_memory.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/names/folded_name.h"
 #include "symbols/names/namesakes.h"
@@ -88,14 +88,14 @@ static void load_table(struct module *module, notice_list *notices)
     struct module_symbols *symbols = module->symbols;
     size_t notice_count = notices->count;
 
-    out_of_memory_reset();
+    errno = 0;
     symbol_table_free(&symbols->table);
     map_free(&symbols->names_by_start);
     if (module->state == MODULE_KERNEL)
         kernel_symbols_add(&symbols->table, module->kernel_text);
     else if (module->state == MODULE_LOADED)
         add_elf_symbols(module, notices);
-    if (out_of_memory_has_occurred())
+    if (errno == ENOMEM)
         report_out_of_memory(module, "names", notices, notice_count);
     symbol_table_finish(&symbols->table);
 }
@@ -303,11 +303,11 @@ bool module_symbols_find_lines(struct module *module, uint64_t offset, struct so
 {
     size_t notice_count = notices->count;
 
-    out_of_memory_reset();
+    errno = 0;
 
     bool is_found = find_lines(module, offset, chain, notices);
 
-    if (out_of_memory_has_occurred()) {
+    if (errno == ENOMEM) {
         report_out_of_memory(module, "lines and inlined calls", notices, notice_count);
         chain->quality = MIN(chain->quality, SOURCE_NAME);
     }

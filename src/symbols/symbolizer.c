@@ -51,20 +51,16 @@ struct symbolizer {
     struct answers answers;
 };
 
-static void add_answer(struct answers *answers, struct code_frame frame,
-                       const struct source_chain *chain)
-{
-    vec_push(&answers->answers, (struct answer){frame, chain->quality, chain->count});
-    vec_append(&answers->places, chain->places, chain->count);
-}
-
 /* Takes the notices. The chain is NULL if there is no answer. */
 static void report(struct symbolizer *symbolizer, struct code_frame frame,
                    const struct source_chain *chain, notice_list *notices, bool is_finished)
 {
     pthread_mutex_lock(&symbolizer->lock);
-    if (chain)
-        add_answer(&symbolizer->answers, frame, chain);
+    if (chain) {
+        vec_push(&symbolizer->answers.answers,
+                 (struct answer){frame, chain->quality, chain->count});
+        vec_append(&symbolizer->answers.places, chain->places, chain->count);
+    }
     if (notices->count)
         vec_append(&symbolizer->answers.notices, notices->items, notices->count);
     if (is_finished && --symbolizer->outstanding == 0)

@@ -166,12 +166,12 @@ static uint64_t read_return_site(const struct code_place *place)
         return ANSWER_YES + SITE_ORDINARY;
     if (arch_is_fiber_exit(&code, before))
         return ANSWER_YES + SITE_FIBER_EXIT;
-    if (cfi_table_find(&module->eh_frame, next, &function) ||
-        (!arch_is_sigreturn_stub(&code, before) &&
-         cfi_table_find(&module->eh_frame, place->offset, &function)))
+    if (cfi_table_find(&module->eh_frame, next, &function))
         return ANSWER_YES + SITE_ORDINARY;
     if (arch_is_sigreturn_stub(&code, before))
         return ANSWER_YES + SITE_SIGNAL_RETURN;
+    if (cfi_table_find(&module->eh_frame, place->offset, &function))
+        return ANSWER_YES + SITE_ORDINARY;
     if (arch_is_thread_start(&code, before))
         return ANSWER_YES + SITE_ENTRY;
     if (!module->file.entry_address ||

@@ -3,7 +3,6 @@
 #include <link.h>
 #include <string.h>
 
-#include "hooks/bind/segments.h"
 #include "hooks/core/process.h"
 
 enum {

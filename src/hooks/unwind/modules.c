@@ -1,7 +1,6 @@
 #include "hooks/unwind/modules.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 #include "cfi/compact.h"
 #include "hooks/bind/allocator.h"

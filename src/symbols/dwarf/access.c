@@ -122,7 +122,7 @@ uint64_t dwarf_access_fixed_address(const struct dwarf_tables *tables, Dwarf_Die
     uint64_t operation = byte_cursor_fixed(&expression, 1);
     uint64_t address = 0;
 
-    if (operation == DW_OP_addr && tables->address_bytes <= sizeof address)
+    if (operation == DW_OP_addr)
         address = byte_cursor_fixed(&expression, tables->address_bytes);
     else if (operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index)
         address = dwarf_ranges_address(tables, byte_cursor_leb128(&expression));

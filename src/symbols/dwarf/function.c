@@ -93,7 +93,7 @@ static const struct dwarf_lines *files_of(struct dwarf_namer *namer, struct dwar
     Dwarf_Die die = dwarf_access_open(unit);
 
     if (die) {
-        dwarf_lines_load_files(&other.lines, unit.object, die, namer->strings);
+        dwarf_lines_load(&other.lines, unit.object, die, namer->strings, false);
         dwarf_dealloc_die(die);
     }
     vec_push(&namer->others, other);

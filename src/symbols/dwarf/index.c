@@ -95,10 +95,9 @@ static bool open_supplement(struct dwarf_index *index, const struct elf_file *fi
 {
     if (file->fd < 0)
         return error_set(error, "no matching file was found");
-    if (file->has_dwarf && !dwarf_object_open(&index->supplement, file, error))
+    dwarf_sections_list(&index->supplement.sections, file, DWARF_FILE_MAIN);
+    if (file->has_dwarf && !dwarf_object_open(&index->supplement, error))
         return false;
-    if (!file->has_dwarf)
-        dwarf_sections_list(&index->supplement.sections, file);
     index->object.supplement = &index->supplement;
     return true;
 }
@@ -111,7 +110,8 @@ struct dwarf_index *dwarf_index_open(const struct module_files *files, notice_li
 
     index->module_path = files->origin.module.text;
     index->split.origin = &files->origin;
-    if (!dwarf_object_open(&index->object, files->dwarf, &cause) || !find_units(index, &cause)) {
+    dwarf_sections_list(&index->object.sections, files->dwarf, DWARF_FILE_MAIN);
+    if (!dwarf_object_open(&index->object, &cause) || !find_units(index, &cause)) {
         notice_list_add(notices, "%s has no lines: %s", index->module_path, cause.message);
         dwarf_index_close(index);
         return NULL;

@@ -1,16 +1,12 @@
 #include "symbols/dwarf/lines.h"
 
-static bool read_header(struct dwarf_line_header *header, struct dwarf_object *object,
-                        Dwarf_Die unit)
-{
-    return dwarf_line_header_read(
-        header, byte_cursor_after(dwarf_sections_read(&object->sections, ".debug_line"),
-                                  dwarf_access_number(unit, DW_AT_stmt_list), 1));
-}
-
-static bool read_files(struct dwarf_lines *lines, const struct dwarf_line_header *header,
+/* Also reads the table's header. */
+static bool read_files(struct dwarf_lines *lines, struct dwarf_line_header *header,
                        struct dwarf_object *object, Dwarf_Die unit, struct string_pool *strings)
 {
+    struct byte_cursor table =
+        byte_cursor_after(dwarf_sections_read(&object->sections, ".debug_line"),
+                          dwarf_access_number(unit, DW_AT_stmt_list), 1);
     struct dwarf_name_sources sources = {
         .unit_folder = dwarf_access_string(object, unit, DW_AT_comp_dir),
         .line_strings = dwarf_sections_read(&object->sections, ".debug_line_str"),
@@ -19,17 +15,8 @@ static bool read_files(struct dwarf_lines *lines, const struct dwarf_line_header
     if (object->supplement)
         sources.supplement_strings =
             dwarf_sections_read(&object->supplement->sections, ".debug_str");
-    return dwarf_line_files_read(header, &sources, strings, &lines->files);
-}
-
-void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                            struct string_pool *strings)
-{
-    struct dwarf_line_header header;
-
-    if (dwarf_access_flag(unit, DW_AT_stmt_list) && read_header(&header, object, unit) &&
-        !read_files(lines, &header, object, unit, strings))
-        dwarf_lines_free(lines);
+    return dwarf_line_header_read(header, table) &&
+           dwarf_line_files_read(header, &sources, strings, &lines->files);
 }
 
 static int compare_rows(const void *left_item, const void *right_item)
@@ -42,14 +29,14 @@ static int compare_rows(const void *left_item, const void *right_item)
 }
 
 bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                      struct string_pool *strings)
+                      struct string_pool *strings, bool wants_rows)
 {
     struct dwarf_line_header header;
 
     if (!dwarf_access_flag(unit, DW_AT_stmt_list))
         return true;
-    if (!read_header(&header, object, unit) || !read_files(lines, &header, object, unit, strings) ||
-        !dwarf_line_program_run(&header, &lines->rows)) {
+    if (!read_files(lines, &header, object, unit, strings) ||
+        (wants_rows && !dwarf_line_program_run(&header, &lines->rows))) {
         dwarf_lines_free(lines);
         return false;
     }

@@ -13,13 +13,10 @@ struct dwarf_lines {
     line_row_vec rows;
 };
 
-/* Paths go to `strings`, which outlives the table. Returns false, and leaves it empty, if it is
- * damaged. */
+/* Reads the files, and the rows if they are wanted. Paths go to `strings`, which outlives the
+ * table. Returns false, and leaves it empty, if it is damaged. */
 bool dwarf_lines_load(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                      struct string_pool *strings);
-/* The files alone. */
-void dwarf_lines_load_files(struct dwarf_lines *lines, struct dwarf_object *object, Dwarf_Die unit,
-                            struct string_pool *strings);
+                      struct string_pool *strings, bool wants_rows);
 void dwarf_lines_free(struct dwarf_lines *lines);
 
 /* Sets the file and the line, and no function. */

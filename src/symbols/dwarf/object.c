@@ -138,15 +138,7 @@ static void finish(Dwarf_Debug debug)
 
 #endif
 
-bool dwarf_object_open(struct dwarf_object *object, const struct elf_file *file,
-                       struct error *error)
-{
-    *object = (struct dwarf_object){0};
-    dwarf_sections_list(&object->sections, file);
-    return dwarf_object_open_sections(object, error);
-}
-
-bool dwarf_object_open_sections(struct dwarf_object *object, struct error *error)
+bool dwarf_object_open(struct dwarf_object *object, struct error *error)
 {
     Dwarf_Error cause = NULL;
 

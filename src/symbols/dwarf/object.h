@@ -13,8 +13,7 @@
 struct dwarf_object {
     Dwarf_Debug debug;
     struct dwarf_sections sections;
-    struct dwarf_object
-        *supplement; /* where dwz has moved entries and strings, or NULL; not owned */
+    struct dwarf_object *supplement; /* the file that dwz made, or NULL; not owned */
 #ifdef LIBDWARF_HAS_ACCESS_ARGUMENT
     Dwarf_Obj_Access_Interface access;
 #else
@@ -22,11 +21,9 @@ struct dwarf_object {
 #endif
 };
 
-/* The object must stay at its address, and be closed even after a failure. */
-bool dwarf_object_open(struct dwarf_object *object, const struct elf_file *file,
-                       struct error *error);
-/* The same over `sections`, which the caller has filled in. */
-bool dwarf_object_open_sections(struct dwarf_object *object, struct error *error);
+/* The caller has filled in `sections`. The object must stay at its address, and be closed even
+ * after a failure. */
+bool dwarf_object_open(struct dwarf_object *object, struct error *error);
 void dwarf_object_close(struct dwarf_object *object);
 
 #endif

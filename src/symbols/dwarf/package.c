@@ -1,11 +1,13 @@
 #include "symbols/dwarf/package.h"
 
-/* The columns' numbers. GNU's version 2 of the index has macros where DWARF 5 has range lists. */
-enum {
-    COLUMN_INFO = 1,
-    COLUMN_ABBREV = 3,
-    COLUMN_STR_OFFSETS = 6,
-    COLUMN_RNGLISTS = 8,
+#include <dwarf.h>
+
+/* The sections, by their columns' numbers. */
+static const char *const section_names[] = {
+    [DW_SECT_INFO] = ".debug_info.dwo",
+    [DW_SECT_ABBREV] = ".debug_abbrev.dwo",
+    [DW_SECT_STR_OFFSETS] = ".debug_str_offsets.dwo",
+    [DW_SECT_RNGLISTS] = ".debug_rnglists.dwo",
 };
 
 struct unit_index {
@@ -65,20 +67,14 @@ static uint64_t cell_at(const struct unit_index *index, uint64_t row, uint64_t c
     return item_at(index->cells, row * index->column_count + column, sizeof(uint32_t));
 }
 
+/* GNU's version 2 of the index has macros where DWARF 5 has range lists. */
 static const char *section_of(const struct unit_index *index, uint64_t column)
 {
-    switch (cell_at(index, 0, column)) {
-    case COLUMN_INFO:
-        return ".debug_info.dwo";
-    case COLUMN_ABBREV:
-        return ".debug_abbrev.dwo";
-    case COLUMN_STR_OFFSETS:
-        return ".debug_str_offsets.dwo";
-    case COLUMN_RNGLISTS:
-        return index->version == 5 ? ".debug_rnglists.dwo" : NULL;
-    default:
+    uint64_t number = cell_at(index, 0, column);
+
+    if (number >= ARRAY_COUNT(section_names) || (number == DW_SECT_RNGLISTS && index->version != 5))
         return NULL;
-    }
+    return section_names[number];
 }
 
 bool dwarf_package_find(struct dwarf_sections *package, uint64_t id, struct dwarf_sections *unit)

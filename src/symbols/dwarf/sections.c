@@ -108,8 +108,8 @@ void dwarf_sections_start(struct dwarf_sections *sections, const struct elf_file
     vec_push(&sections->list, (struct dwarf_section){.name = ""});
 }
 
-static void list(struct dwarf_sections *sections, const struct elf_file *file,
-                 const char *const *wanted)
+void dwarf_sections_list(struct dwarf_sections *sections, const struct elf_file *file,
+                         enum dwarf_file_kind kind)
 {
     Elf *elf = elf_file_begin(file);
     size_t names = 0;
@@ -120,7 +120,7 @@ static void list(struct dwarf_sections *sections, const struct elf_file *file,
     for (Elf_Scn *next = NULL; (next = elf_nextscn(elf, next)) && gelf_getshdr(next, &header);) {
         const char *name = elf_strptr(elf, names, header.sh_name);
         struct dwarf_section section = {
-            .name = wanted_name(wanted, name),
+            .name = wanted_name(kind == DWARF_FILE_SPLIT ? split_names : main_names, name),
             .stored = {.offset = header.sh_offset, .size_bytes = header.sh_size},
             .size_bytes = header.sh_size};
 
@@ -132,16 +132,6 @@ static void list(struct dwarf_sections *sections, const struct elf_file *file,
             add(sections, section);
     }
     elf_end(elf);
-}
-
-void dwarf_sections_list(struct dwarf_sections *sections, const struct elf_file *file)
-{
-    list(sections, file, main_names);
-}
-
-void dwarf_sections_list_split(struct dwarf_sections *sections, const struct elf_file *file)
-{
-    list(sections, file, split_names);
 }
 
 /* A part is read from the file if it can be, which a part of a compressed section can't. */

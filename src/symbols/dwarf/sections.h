@@ -27,10 +27,14 @@ struct dwarf_sections {
     uint64_t total_bytes;
 };
 
+enum dwarf_file_kind {
+    DWARF_FILE_MAIN,
+    DWARF_FILE_SPLIT, /* a .dwo or .dwp file */
+};
+
 /* The file must outlive the list. */
-void dwarf_sections_list(struct dwarf_sections *sections, const struct elf_file *file);
-/* The same for a .dwo or .dwp file. */
-void dwarf_sections_list_split(struct dwarf_sections *sections, const struct elf_file *file);
+void dwarf_sections_list(struct dwarf_sections *sections, const struct elf_file *file,
+                         enum dwarf_file_kind kind);
 
 /* Starts a list of parts of another's sections. A part that isn't there is left out. */
 void dwarf_sections_start(struct dwarf_sections *sections, const struct elf_file *file,

@@ -55,7 +55,7 @@ static void open_packages(struct dwarf_split *split, notice_list *notices)
         struct open_package *package = memory_zeroed(1, sizeof *package);
 
         package->file = file;
-        dwarf_sections_list_split(&package->sections, &package->file.elf);
+        dwarf_sections_list(&package->sections, &package->file.elf, DWARF_FILE_SPLIT);
         vec_push(&split->packages, package);
     }
     debug_candidates_report(&candidates, split->origin->module.text, split->packages.count > 0,
@@ -85,7 +85,7 @@ static bool load(struct lookup *lookup, struct dwarf_object *object, struct erro
                          units_format(UNIT_BYTES, DWARF_MAX_BYTES).text);
     if (!dwarf_sections_detach(&object->sections))
         return error_set(reason, "it is damaged");
-    if (!dwarf_object_open_sections(object, reason))
+    if (!dwarf_object_open(object, reason))
         return false;
     lookup->found = find_unit(object, lookup->id);
     if (!lookup->found.object)
@@ -137,7 +137,7 @@ static void try_files(struct lookup *lookup, const char *folder, const char *nam
 
     debug_candidates_add_named(&lookup->candidates, lookup->split->origin, folder, name);
     while (!lookup->found.object && debug_candidates_next(&lookup->candidates, &file)) {
-        dwarf_sections_list_split(&sections, &file.elf);
+        dwarf_sections_list(&sections, &file.elf, DWARF_FILE_SPLIT);
         try_sections(lookup, sections, file.path.text);
         debug_candidates_close_file(&file);
     }

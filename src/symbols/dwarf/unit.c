@@ -150,7 +150,7 @@ struct dwarf_unit *dwarf_unit_load(struct dwarf_entry entry, struct dwarf_split 
                                 .is_damaged = true};
     if (!die)
         return unit;
-    unit->is_damaged = !dwarf_lines_load(&unit->lines, entry.object, die, strings);
+    unit->is_damaged = !dwarf_lines_load(&unit->lines, entry.object, die, strings, true);
     add_scopes(unit, die, split, notices);
     dwarf_dealloc_die(die);
 

@@ -1,5 +1,6 @@
 #include "symbols/elf/elf_file.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "abi/byte_cursor.h"
@@ -7,7 +8,6 @@
 #include "arch/machine.h"
 #include "base/os/io.h"
 #include "base/text.h"
-#include "symbols/elf/out_of_memory.h"
 
 enum {
     MAX_SEGMENTS = 1024,
@@ -150,8 +150,19 @@ static void read_named_section(struct elf_file *file, const char *name, struct e
 {
     file->has_dwarf |= !strcmp(name, ".debug_info") || !strcmp(name, ".zdebug_info");
     file->is_package |= !strcmp(name, ".debug_cu_index");
+    file->is_go |= !strcmp(name, ".go.buildinfo");
     if (!strcmp(name, ".eh_frame"))
         file->eh_frame = range;
+    else if (!strcmp(name, ".text"))
+        file->text = range;
+    else if (!strcmp(name, ".rela.dyn") || !strcmp(name, ".rela"))
+        file->relocations = range;
+    else if (text_ends_with(name, ".gopclntab"))
+        file->go_table = range;
+    else if (!strcmp(name, ".data.rel.ro"))
+        file->relocated = range;
+    else if (!strcmp(name, ".go.module"))
+        file->go_module = range;
     else if (text_starts_with(name, ".plt") || !strcmp(name, ".iplt"))
         vec_push(&file->plts, range);
     else if (!strcmp(name, ".gnu_debugdata"))
@@ -206,7 +217,7 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
 
     *file = (struct elf_file){.fd = fd};
     fstat(fd, &file->status);
-    out_of_memory_reset();
+    errno = 0;
 
     Elf *elf = elf_file_begin(file);
 
@@ -214,8 +225,7 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
         elf_end(elf);
         elf_file_close(file);
         return error_set(error, "%s",
-                         out_of_memory_has_occurred() ? OUT_OF_MEMORY_CAUSE
-                                                      : "it is not an ELF file");
+                         errno == ENOMEM ? OUT_OF_MEMORY_CAUSE : "it is not an ELF file");
     }
     file->is_native =
         header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == ARCH_ELF_MACHINE;
@@ -226,7 +236,7 @@ bool elf_file_open(struct elf_file *file, int fd, struct error *error)
     read_segments(file, elf);
     read_sections(file, elf);
     elf_end(elf);
-    if (!file->is_damaged || !out_of_memory_has_occurred())
+    if (!file->is_damaged || errno != ENOMEM)
         return true;
     elf_file_close(file);
     return error_set(error, OUT_OF_MEMORY_CAUSE);
@@ -270,8 +280,7 @@ struct elf_range elf_file_range_at(const struct elf_file *file, uint64_t address
     return (struct elf_range){0};
 }
 
-bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t size_bytes,
-                           uint64_t *address)
+uint64_t elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t size_bytes)
 {
     const GElf_Phdr *best = NULL;
 
@@ -283,7 +292,5 @@ bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_
             offset < segment->p_offset + segment->p_filesz && (!best || !(best->p_flags & PF_X)))
             best = segment;
     }
-    if (best)
-        *address = best->p_vaddr - best->p_offset + offset;
-    return best != NULL;
+    return best ? best->p_vaddr - best->p_offset + offset : offset;
 }

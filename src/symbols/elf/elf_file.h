@@ -38,15 +38,25 @@ struct elf_file {
     VEC(struct elf_range) plts;
     struct elf_range eh_frame;
     struct elf_range eh_frame_header;
+    struct elf_range text;
+    struct elf_range relocations; /* the dynamic ones, if they have addends */
+    struct elf_range relocated;   /* .data.rel.ro */
+    struct elf_range go_table;    /* .gopclntab */
+    struct elf_range go_module;
     struct elf_range mini_debug; /* .gnu_debugdata */
     struct elf_range hook_stub;  /* in dprof's own library, as in abi/stub_call.h */
     uint64_t symbol_bytes;       /* of the symbol tables and their names */
     bool has_symtab;
     bool has_dwarf;
+    bool is_go;
     bool may_be_folded; /* its linker is one that can fold identical functions into one */
     bool is_package;    /* of split DWARF */
     bool is_damaged;    /* some sections, or their headers, aren't in the file */
 };
+
+/* libelf and libdwarf report a want of memory as they do a damaged file. Only errno tells the two
+ * apart, so it is cleared before their work, and compared with ENOMEM afterwards. */
+#define OUT_OF_MEMORY_CAUSE "dprof ran out of memory; raise its `ulimit -v` or -d"
 
 #define ELF_FILE_CLOSED ((struct elf_file){.fd = -1})
 
@@ -64,8 +74,8 @@ struct elf_range elf_file_range_at(const struct elf_file *file, uint64_t address
 /* Returns the bytes, which the caller frees, or NULL if they aren't all in the file, or there is no
  * memory for them. */
 void *elf_file_read(const struct elf_file *file, struct elf_range range);
-/* The address that an executable mapping of the page at `offset` gives to that page. */
-bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t size_bytes,
-                           uint64_t *address);
+/* The address that an executable mapping of the page at `offset` gives to that page. Outside every
+ * segment, as in a closed file, it is the offset itself. */
+uint64_t elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t size_bytes);
 
 #endif

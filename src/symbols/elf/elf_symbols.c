@@ -70,8 +70,7 @@ static Elf_Scn *find_section(Elf *elf, Elf_Scn *after, GElf_Word type, GElf_Shdr
 static bool add_section(struct symbol_table *table, Elf *elf, GElf_Word type)
 {
     GElf_Shdr header;
-    Elf_Scn *section = find_section(elf, NULL, type, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *data = elf_getdata(find_section(elf, NULL, type, &header), NULL);
     GElf_Sym symbol;
     uint32_t unit = 0;
 
@@ -179,15 +178,10 @@ void elf_symbols_add(struct symbol_table *table, const struct elf_file *file)
 }
 
 /* Maps the address of each indirect function's resolver to its shortest name. */
-static void map_resolvers(struct map *names, Elf *elf)
+static void map_resolvers(struct map *names, Elf *elf, GElf_Word type)
 {
     GElf_Shdr header;
-    Elf_Scn *section = find_section(elf, NULL, SHT_SYMTAB, &header);
-
-    if (!section)
-        section = find_section(elf, NULL, SHT_DYNSYM, &header);
-
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *data = elf_getdata(find_section(elf, NULL, type, &header), NULL);
     GElf_Sym symbol;
 
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
@@ -218,7 +212,7 @@ static const char *indirect_name(struct stub_search *search, const GElf_Rela *re
 
     if (!search->resolvers.count) {
         map_put(&search->resolvers, 0, (uintptr_t) "");
-        map_resolvers(&search->resolvers, search->elf);
+        map_resolvers(&search->resolvers, search->elf, file->has_symtab ? SHT_SYMTAB : SHT_DYNSYM);
     }
     if (file->is_compat && !io_read_at(file->fd, &resolver, sizeof(Elf32_Addr),
                                        elf_file_range_at(file, relocation->r_offset).offset))

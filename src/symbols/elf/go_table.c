@@ -3,7 +3,6 @@
 #include "abi/byte_cursor.h"
 #include "arch/frame_abi.h"
 #include "base/os/io.h"
-#include "base/text.h"
 #include "symbols/names/symbol_table.h"
 
 #define MAGIC_1_18 UINT32_C(0xfffffff0)
@@ -62,49 +61,10 @@ static uint64_t record_of(const struct go_table *table, size_t index)
            read_number(table, table->functions_at + index * INDEX_ENTRY_BYTES + 4, 4);
 }
 
-struct sections {
-    struct elf_range table;
-    struct elf_range text;
-    struct elf_range relocated;
-    struct elf_range module_data;
-    struct elf_range relocations;
-    bool is_go;
-};
-
-static struct sections find_sections(const struct elf_file *file)
-{
-    Elf *elf = elf_file_begin(file);
-    struct sections sections = {0};
-    size_t names = 0;
-    GElf_Shdr header;
-
-    elf_getshdrstrndx(elf, &names);
-    for (Elf_Scn *next = NULL; (next = elf_nextscn(elf, next)) && gelf_getshdr(next, &header);) {
-        const char *name = elf_strptr(elf, names, header.sh_name);
-        struct elf_range range = {header.sh_addr, header.sh_offset, header.sh_size};
-
-        if (!name || header.sh_type == SHT_NOBITS)
-            continue;
-        sections.is_go |= !strcmp(name, ".go.buildinfo");
-        if (text_ends_with(name, ".gopclntab"))
-            sections.table = range;
-        else if (!strcmp(name, ".text"))
-            sections.text = range;
-        else if (!strcmp(name, ".data.rel.ro"))
-            sections.relocated = range;
-        else if (!strcmp(name, ".go.module"))
-            sections.module_data = range;
-        else if (!strcmp(name, ".rela.dyn") || !strcmp(name, ".rela"))
-            sections.relocations = range;
-    }
-    elf_end(elf);
-    return sections;
-}
-
 /* Some linkers leave a pointer's value to its relocation alone. */
-static uint64_t find_addend(const struct elf_file *file, struct elf_range relocations,
-                            uint64_t address)
+static uint64_t find_addend(const struct elf_file *file, uint64_t address)
 {
+    struct elf_range relocations = file->relocations;
     Elf64_Rela *entries =
         relocations.size_bytes <= MAX_RELOCATION_BYTES ? elf_file_read(file, relocations) : NULL;
     uint64_t addend = 0;
@@ -117,17 +77,16 @@ static uint64_t find_addend(const struct elf_file *file, struct elf_range reloca
 }
 
 /* From Go 1.26 on, only the module data says where the code starts. Returns 0 if there is none. */
-static uint64_t find_module_text(const struct elf_file *file, const struct sections *sections,
-                                 size_t word_bytes)
+static uint64_t find_module_text(const struct elf_file *file, size_t word_bytes)
 {
-    struct elf_range data = sections->module_data;
+    struct elf_range data = file->go_module;
     uint64_t position = MODULE_TEXT * word_bytes;
     uint64_t text = 0;
 
     if (position >= data.size_bytes ||
         !io_read_at(file->fd, &text, word_bytes, data.offset + position))
         return 0;
-    return text ? text : find_addend(file, sections->relocations, data.address + position);
+    return text ? text : find_addend(file, data.address + position);
 }
 
 static bool read_header(struct go_table *table, struct elf_range text, uint64_t module_text)
@@ -172,16 +131,14 @@ static bool find_header(struct go_table *table, struct elf_range text, uint64_t 
 
 void go_table_load(struct go_table *table, const struct elf_file *file)
 {
-    struct sections sections = find_sections(file);
     struct elf_range range =
-        sections.is_go && !sections.table.size_bytes ? sections.relocated : sections.table;
+        file->is_go && !file->go_table.size_bytes ? file->relocated : file->go_table;
 
     *table =
         (struct go_table){.size_bytes = range.size_bytes, .word_bytes = file->is_compat ? 4 : 8};
     if (file->is_native || file->is_compat)
         table->bytes = elf_file_read(file, range);
-    if (!table->bytes ||
-        !find_header(table, sections.text, find_module_text(file, &sections, table->word_bytes)))
+    if (!table->bytes || !find_header(table, file->text, find_module_text(file, table->word_bytes)))
         go_table_free(table);
 }
 

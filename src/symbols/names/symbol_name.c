@@ -1,7 +1,6 @@
 #include "symbols/names/symbol_name.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 

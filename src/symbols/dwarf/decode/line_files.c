@@ -35,7 +35,6 @@ static const char *read_indirect_name(struct name_reader *reader, struct byte_cu
 static struct entry read_field(struct name_reader *reader, uint64_t form)
 {
     struct byte_cursor *names = &reader->names;
-    uint64_t skipped_bytes = CHECKSUM_BYTES;
 
     switch (form) {
     case DW_FORM_string:
@@ -59,14 +58,12 @@ static struct entry read_field(struct name_reader *reader, uint64_t form)
     case DW_FORM_data8:
         return (struct entry){.number = byte_cursor_fixed(names, sizeof(uint64_t))};
     case DW_FORM_data16:
-        break;
     case DW_FORM_block:
-        skipped_bytes = byte_cursor_leb128(names);
+        byte_cursor_take(names, form == DW_FORM_block ? byte_cursor_leb128(names) : CHECKSUM_BYTES);
         break;
     default:
         *names = BYTE_CURSOR_FAILED;
     }
-    *names = byte_cursor_after(*names, skipped_bytes, 1);
     return (struct entry){0};
 }
 
