@@ -16,7 +16,7 @@ static bool read_files(struct dwarf_lines *lines, struct dwarf_line_header *head
         sources.supplement_strings =
             dwarf_sections_read(&object->supplement->sections, ".debug_str");
     return dwarf_line_header_read(header, table) &&
-           dwarf_line_files_read(header, &sources, strings, &lines->files);
+           dwarf_line_header_read_files(header, &sources, strings, &lines->files);
 }
 
 static int compare_rows(const void *left_item, const void *right_item)

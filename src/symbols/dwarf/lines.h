@@ -4,7 +4,6 @@
 #define DPROF_SYMBOLS_DWARF_LINES_H
 
 #include "symbols/dwarf/access.h"
-#include "symbols/dwarf/decode/line_files.h"
 #include "symbols/dwarf/decode/line_program.h"
 #include "symbols/names/source_chain.h"
 

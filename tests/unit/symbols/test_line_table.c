@@ -1,6 +1,5 @@
 #include "../unit.h"
 
-#include "symbols/dwarf/decode/line_files.h"
 #include "symbols/dwarf/decode/line_program.h"
 
 #define CURSOR_OVER(text) ((struct byte_cursor){(const uint8_t *)(text), sizeof(text) - 1, false})
@@ -83,7 +82,8 @@ static void expect_paths(uint16_t version, struct byte_cursor names, const char 
     dwarf_path_vec paths = {0};
     char *all = memory_copy_text("");
 
-    assert_int_equal(dwarf_line_files_read(&header, &sources, &pool, &paths), expected != NULL);
+    assert_int_equal(dwarf_line_header_read_files(&header, &sources, &pool, &paths),
+                     expected != NULL);
     for (size_t i = 0; i < paths.count; i++) {
         char *longer = memory_format("%s%s ", all, paths.items[i]);
 
