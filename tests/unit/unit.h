@@ -2,6 +2,7 @@
 #ifndef DPROF_TESTS_UNIT_H
 #define DPROF_TESTS_UNIT_H
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -12,6 +13,13 @@
 #include "base/hash.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* cmocka's assert_float_equal takes NaN and infinity for equal to anything. */
+static inline void assert_near(double found, double expected, double tolerance)
+{
+    if (!(fabs(found - expected) <= tolerance))
+        fail_msg("%g is not within %g of %g", found, tolerance, expected);
+}
 
 /* A number below `limit`. The sequence depends on the seed alone. */
 static inline uint32_t random_below(uint64_t *seed, size_t limit)

@@ -132,17 +132,25 @@ TEST(what_cannot_be_undone_gets_no_plan)
     expect_none(plan_for(0, false, CODE(0x50, 0xe8, 9, 0, 0, 0, 0xb8, 0, 0, 0, 0, 0xc3)));
 }
 
-/* push %rbx; mov $0,%eax; then a branch back to that, or to cold code that jumps there */
+/* push %rbx; mov $0,%eax; a branch to cold code, which jumps that far back; pop %rbx; ret */
+static bool has_plan_with_cold_jump(int8_t distance)
+{
+    const uint8_t bytes[] = {0x53, 0xb8, 0, 0, 0, 0, 0x75, 2, 0x5b, 0xc3, 0xeb, (uint8_t)distance};
+    struct stage *stage = plan_for(0, false, bytes, sizeof bytes);
+    struct detour_request request = {.segment = {stage->text, TEXT_BYTES, 8},
+                                     .size_bytes = sizeof bytes - 2};
+    bool has_plan = detour_plan_make(&request, &stage->code).site;
+
+    munmap(stage, sizeof *stage);
+    return has_plan;
+}
+
 TEST(a_loop_into_the_prologue_gets_no_plan)
 {
-    static const uint8_t cold[] = {0x53, 0xb8, 0, 0, 0, 0, 0x75, 2, 0x5b, 0xc3, 0xeb, 0xf5};
-    struct stage *stage = plan_for(0, false, cold, sizeof cold);
-
+    /* push %rbx; mov $0,%eax; a branch back to that; pop %rbx; ret */
     expect_none(plan_for(0, false, CODE(0x53, 0xb8, 0, 0, 0, 0, 0x75, 0xf9, 0x5b, 0xc3)));
-    stage->plan = detour_plan_make(&(struct detour_request){.segment = {stage->text, TEXT_BYTES, 8},
-                                                            .size_bytes = sizeof cold - 2},
-                                   &stage->code);
-    expect_none(stage);
+    assert_false(has_plan_with_cold_jump(-11)); /* to the mov */
+    assert_true(has_plan_with_cold_jump(-4));   /* to the pop */
 }
 
 int run_detour_plan_tests(void)

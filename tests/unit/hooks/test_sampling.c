@@ -73,7 +73,7 @@ static struct simulation *start(uint64_t seed)
 
 static void assert_close(const struct site *site, double percent)
 {
-    assert_float_equal(100 * site->estimate / (double)site->count, 100, percent);
+    assert_near(100 * site->estimate / (double)site->count, 100, percent);
 }
 
 TEST(sites_that_share_a_stratum_get_fair_estimates_for_about_one_percent_of_the_time)

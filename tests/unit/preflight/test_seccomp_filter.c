@@ -112,6 +112,7 @@ TEST(the_verdict_is_the_kernels_and_unknown_arguments_never_add_to_what_is_allow
 
 TEST(each_listed_call_is_found_and_harmless_to_rehearse)
 {
+    assert_true(own_call_count > 0);
     for (size_t i = 0; i < own_call_count; i++)
         assert_int_equal(own_calls_find(own_calls[i].number, own_calls[i].arguments), i);
     assert_int_equal(own_calls_find(SYS_reboot, own_calls[0].arguments), own_call_count);

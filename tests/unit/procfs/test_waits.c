@@ -31,7 +31,7 @@ TEST(a_call_has_its_arguments_and_its_place)
 
 TEST(a_wait_outside_a_call_has_only_a_place)
 {
-    struct blocked_call call;
+    struct blocked_call call = {.arguments = {1}};
 
     assert_int_equal(procfs_parse_call("-1 0x7ffd1234 0x401000\n", &call), CALL_BLOCKED);
     assert_true(call.number == -1);
@@ -46,6 +46,7 @@ TEST(a_running_thread_or_a_short_line_has_no_place)
 
     assert_int_equal(procfs_parse_call("running\n", &call), CALL_RUNNING);
     assert_int_equal(procfs_parse_call("", &call), CALL_RUNNING);
+    call.pc = 1;
     assert_int_equal(procfs_parse_call("0 0x3 0x10", &call), CALL_BLOCKED);
     assert_int_equal(call.pc, 0);
 }

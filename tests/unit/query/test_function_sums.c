@@ -181,6 +181,7 @@ static void save_and_load(struct profile *profile)
 {
     struct snapshot_writer writer;
     struct snapshot_load load;
+    enum load_status status;
     struct error error;
 
     snapshot_writer_init(&writer, memfd_create("saved", 0));
@@ -189,8 +190,9 @@ static void save_and_load(struct profile *profile)
     profile_init(profile, PROFILE_DEFAULT_CAP_BYTES, TIME_RANGE_ALL);
     lseek(writer.fd, 0, SEEK_SET);
     snapshot_load_init(&load, writer.fd, profile);
-    while (snapshot_load_step(&load, &error) == LOAD_PROGRESS)
+    while ((status = snapshot_load_step(&load, &error)) == LOAD_PROGRESS)
         continue;
+    assert_int_equal(status, LOAD_DONE);
     snapshot_load_free(&load);
     close(writer.fd);
     snapshot_writer_free(&writer);

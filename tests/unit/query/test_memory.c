@@ -215,6 +215,7 @@ static void end_play(struct play *play)
 static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
 {
     struct play *play = start_play(seed, cap_bytes, from_ns);
+    size_t check_count = 0;
 
     for (size_t tick = 0; tick < TICK_COUNT; tick++) {
         play_tick(play, tick);
@@ -223,7 +224,9 @@ static void play_and_check(uint64_t seed, size_t cap_bytes, uint64_t from_ns)
         check_peak(play, tick + 1);
         assert_heap(play, METRIC_LIVE_BYTES, TIME_RANGE_ALL, &play->heap);
         check_ages(play);
+        check_count++;
     }
+    assert_true(check_count > TICK_COUNT / 20);
     assert_int_equal(play->profile.resolution_ns > 0, cap_bytes == SMALL_CAP_BYTES);
     end_play(play);
 }

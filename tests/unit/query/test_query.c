@@ -203,8 +203,8 @@ TEST(the_chart_counts_lost_time_and_shares_do_not)
     timeline_load(&timeline, &bench->engine, METRIC_CPU, query.range);
     timeline_fill_bins(&timeline, query.range, bins, ARRAY_COUNT(bins));
     timeline_free(&timeline);
-    assert_float_equal(bins[0], 0.5, 1e-6);
-    assert_float_equal(bins[1], 1, 1e-6);
+    assert_near(bins[0], 0.5, 1e-6);
+    assert_near(bins[1], 1, 1e-6);
     assert_true(isnan(bins[2]));
 }
 
@@ -329,6 +329,7 @@ TEST(details_add_up_through_recursion)
         add_random_stack(bench, &seed, 5, random_below(&seed, 100) + 1);
     close_tick(bench);
     query_run(&bench->engine, &(struct query){.metric = METRIC_CPU, .range = TIME_RANGE_ALL});
+    assert_int_equal(bench->engine.tree.functions.count, 1 + 5);
     bench->table.view = &view_details;
     for (uint32_t id = 1; id < bench->engine.tree.functions.count; id++) {
         struct weight weight = bench->engine.function_weights.items[id];
@@ -361,7 +362,7 @@ TEST(a_picked_wait_leaves_the_cpu_chart_alone)
     close_tick(bench);
     assert_rows(bench, &view_functions, query, "");
     timeline_load(&timeline, &bench->engine, METRIC_CPU, query.range);
-    assert_float_equal(timeline_measure(&timeline, query.range).mean, 0.5, 1e-6);
+    assert_near(timeline_measure(&timeline, query.range).mean, 0.5, 1e-6);
     timeline_free(&timeline);
 }
 
@@ -466,6 +467,7 @@ TEST(every_column_sorts_as_a_comparison_would)
     struct table *table = &((struct bench *)*state)->table;
     uint64_t seed = 7;
 
+    assert_non_null(views_list()[0]);
     for (size_t view = 0; views_list()[view]; view++) {
         for (const struct column *const *column = views_list()[view]->shown; *column; column++) {
             for (int round = 0; round < 8; round++) {
@@ -484,6 +486,7 @@ TEST(descriptors_leave_nothing_out)
     for (enum metric_id id = 0; id < METRIC_COUNT; id++)
         if (metric_get(id)->title && metric_get(id)->collected)
             assert_int_equal(resource_metric_of(id)->id, id);
+    assert_non_null(resources[0]);
     for (size_t i = 0; resources[i]; i++) {
         assert_in_range(resources[i]->summary_rank, 0, RESOURCE_RANKS - 1);
         assert_in_range(resources[i]->check_rank, 0, RESOURCE_RANKS - 1);

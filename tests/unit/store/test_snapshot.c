@@ -258,12 +258,12 @@ TEST(a_large_profile_round_trips)
 TEST(ranges_partition_a_recording)
 {
     struct recording recording = record((struct shape){2, 30, 10, 50, 8000});
+    const struct time_range ranges[] = {{0, 13 * TICK_NS}, {13 * TICK_NS, PROFILE_NO_END}};
     struct profile parts[2];
 
-    load(recording.fd, &parts[0], PROFILE_DEFAULT_CAP_BYTES, (struct time_range){0, 13 * TICK_NS},
-         NULL);
-    load(recording.fd, &parts[1], PROFILE_DEFAULT_CAP_BYTES,
-         (struct time_range){13 * TICK_NS, PROFILE_NO_END}, NULL);
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        assert_int_equal(load(recording.fd, &parts[i], PROFILE_DEFAULT_CAP_BYTES, ranges[i], NULL),
+                         LOAD_DONE);
     assert_int_equal(fingerprint_of(&parts[0]) + fingerprint_of(&parts[1]), recording.fingerprint);
     assert_int_equal(parts[0].slices.count, 13);
     assert_int_equal(profile_level(&parts[1], METRIC_RATE, 14 * TICK_NS), 2);
@@ -272,26 +272,30 @@ TEST(ranges_partition_a_recording)
     free_recording(&recording);
 }
 
-static void assert_opens_up_to(const struct recording *recording, uint64_t damage_at)
+/* Returns whether the damage was noticed. */
+static bool assert_opens_up_to(const struct recording *recording, uint64_t damage_at)
 {
     size_t sound_blocks = vec_count_up_to(recording->block_ends.items, recording->block_ends.count,
                                           sizeof(uint64_t), damage_at);
     struct profile profile;
     enum load_status status = load_whole(recording->fd, &profile);
+    bool is_noticed = !profile.is_complete;
 
-    /* A few bits of a frame's header mean nothing, and then nothing is lost. */
-    if (!profile.is_complete || fingerprint_of(&profile) != recording->fingerprint) {
-        assert_false(profile.is_complete);
+    if (is_noticed) {
         assert_int_equal(status, sound_blocks ? LOAD_DONE : LOAD_FAILED);
         assert_int_equal(profile.slices.count, sound_blocks * 3);
         assert_int_equal(profile.session.notices.count, sound_blocks > 0);
+    } else {
+        assert_int_equal(fingerprint_of(&profile), recording->fingerprint);
     }
     profile_free(&profile);
+    return is_noticed;
 }
 
 TEST(damage_at_any_byte_spares_what_precedes_it)
 {
     struct recording recording = record((struct shape){3, 12, 3, 20, SIZE_MAX});
+    size_t unnoticed_count = 0;
 
     for (uint64_t at = vec_last(&recording.block_ends); at--;) {
         uint8_t byte;
@@ -301,12 +305,14 @@ TEST(damage_at_any_byte_spares_what_precedes_it)
             assert_int_equal(
                 pwrite(recording.fd, &(uint8_t){(uint8_t)(byte ^ 1 << bit)}, 1, (off_t)at), 1);
             if (bit < 8)
-                assert_opens_up_to(&recording, at);
+                unnoticed_count += !assert_opens_up_to(&recording, at);
         }
     }
+    /* A few bits of a frame's header mean nothing, and then nothing is lost. */
+    assert_in_range(unnoticed_count, 0, 8 * recording.block_ends.count);
     for (uint64_t at = vec_last(&recording.block_ends); at--;) {
         assert_int_equal(ftruncate(recording.fd, (off_t)at), 0);
-        assert_opens_up_to(&recording, at);
+        assert_true(assert_opens_up_to(&recording, at));
     }
     free_recording(&recording);
 }

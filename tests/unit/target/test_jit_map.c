@@ -147,6 +147,7 @@ TEST(a_file_that_is_rewritten_between_two_looks_starts_over)
 
     dprintf(fixture->fd, "100 10 old\n");
     read_all(&fixture->file);
+    assert_string_equal(name_at(&fixture->file.map, 0x100), "old");
     assert_int_equal(ftruncate(fixture->fd, 0), 0);
     dprintf(fixture->fd, "200 10 new\n300 10 newer\n");
     read_all(&fixture->file);

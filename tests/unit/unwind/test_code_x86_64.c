@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/memory.h"
+#include "base/vec.h"
 #include "unwind/code_rule.h"
 #include "unwind/frame_depth.h"
 
@@ -71,7 +71,9 @@ TEST(a_rule_follows_the_prologue_and_the_epilogue)
 /* A JIT can change its code while it is read, so any bytes may come. */
 TEST(random_bytes_are_read_within_their_bounds)
 {
+    static const char prologue[] = PUSH_FP SET_FP;
     uint64_t seed = 1;
+    size_t depth_count = 0;
     uint32_t depth_bytes;
 
     for (int round = 0; round < 20000; round++) {
@@ -82,11 +84,18 @@ TEST(random_bytes_are_read_within_their_bounds)
 
         for (size_t i = 0; i < size_bytes; i++)
             bytes[i] = (uint8_t)random_below(&seed, 256);
+        /* Without a prologue, hardly any code has a depth. */
+        if (round % 4 == 0)
+            memcpy(bytes, prologue, MIN(size_bytes, strlen(prologue)));
         assert_true(arch_decode(&code, position).size_bytes <= size_bytes - position);
         assert_true(code_rule_find(&code, position, false).cfa_offset > 0);
-        assert_true(!frame_depth_find(&code, position, &depth_bytes) || depth_bytes < INT32_MAX);
+        if (frame_depth_find(&code, position, &depth_bytes)) {
+            assert_true(depth_bytes < INT32_MAX);
+            depth_count++;
+        }
         free(bytes);
     }
+    assert_true(depth_count > 100);
 }
 
 int run_code_tests(void)

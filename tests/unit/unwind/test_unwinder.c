@@ -257,6 +257,7 @@ TEST(a_short_copy_is_never_called_whole)
 {
     struct tracee *tracee = *state;
     struct code_frame frames[MAX_FRAMES];
+    size_t most_frames = 0;
 
     for (size_t i = 0; i < MAX_STEPS / 4; i++, step(tracee)) {
         struct unwind_result result = walk(tracee, i % 256, frames);
@@ -264,7 +265,9 @@ TEST(a_short_copy_is_never_called_whole)
         assert_false(result.is_whole);
         assert_true(result.count >= 1);
         assert_true_callers(tracee, frames, result.count);
+        most_frames = MAX(most_frames, result.count);
     }
+    assert_true(most_frames >= 3);
 }
 
 TEST(sp_and_pc_alone_give_no_false_caller)
