@@ -69,7 +69,7 @@ static Elf_Scn *find_section(Elf *elf, Elf_Scn *after, GElf_Word type, GElf_Shdr
 
 static bool add_section(struct symbol_table *table, Elf *elf, GElf_Word type)
 {
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     Elf_Data *data = elf_getdata(find_section(elf, NULL, type, &header), NULL);
     GElf_Sym symbol;
     uint32_t unit = 0;
@@ -180,7 +180,7 @@ void elf_symbols_add(struct symbol_table *table, const struct elf_file *file)
 /* Maps the address of each indirect function's resolver to its shortest name. */
 static void map_resolvers(struct map *names, Elf *elf, GElf_Word type)
 {
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     Elf_Data *data = elf_getdata(find_section(elf, NULL, type, &header), NULL);
     GElf_Sym symbol;
 

@@ -86,7 +86,7 @@ TEST(random_bytes_are_read_within_their_bounds)
             bytes[i] = (uint8_t)random_below(&seed, 256);
         /* Without a prologue, hardly any code has a depth. */
         if (round % 4 == 0)
-            memcpy(bytes, prologue, MIN(size_bytes, strlen(prologue)));
+            memcpy(bytes, prologue, MIN(size_bytes, sizeof prologue - 1));
         assert_true(arch_decode(&code, position).size_bytes <= size_bytes - position);
         assert_true(code_rule_find(&code, position, false).cfa_offset > 0);
         if (frame_depth_find(&code, position, &depth_bytes)) {
