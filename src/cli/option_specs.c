@@ -1,4 +1,5 @@
-#include "cli/option_specs.h"
+/* The table of options, and how each one's value is parsed. */
+#include "cli/options.h"
 
 #include <errno.h>
 #include <sys/stat.h>

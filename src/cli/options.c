@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "abi/pool.h"
-#include "cli/option_specs.h"
 #include "query/resources/resource.h"
 #include "query/views/views.h"
 

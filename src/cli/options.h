@@ -104,4 +104,27 @@ void options_write_help(FILE *out, const struct command *command);
 /* For a shell: a line for each value that may follow that word, or for each option after "-". */
 void options_write_completions(FILE *out, const struct command *command, const char *word);
 
+enum {
+    OPTION_MAX_SPECS = 64,
+};
+
+/* The error says what was expected. */
+typedef bool option_parser(struct options *options, const char *text, struct error *error);
+
+struct option_spec {
+    const char *name;
+    char letter;
+    const char *argument; /* NULL if it takes none */
+    unsigned group;
+    const char *help; /* NULL for the list of views */
+    option_parser *parse;
+    /* Or, for an option that only sets the member of struct options at `offset`: */
+    bool (*parse_member)(void *member, const char *text, struct error *error);
+    size_t offset;
+    const char *expected; /* the error, if the parser sets none */
+};
+
+/* Each option, declared once for parsing and for --help. The last has no name. */
+extern const struct option_spec option_specs[OPTION_MAX_SPECS + 1];
+
 #endif

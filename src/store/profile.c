@@ -1,7 +1,6 @@
 #include "store/profile.h"
 
 #include "base/clock.h"
-#include "store/profile_carry.h"
 
 enum {
     ALLOCATION_OVERHEAD_BYTES = 16,

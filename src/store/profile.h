@@ -105,4 +105,9 @@ struct heap_extent {
 
 struct heap_extent profile_measure_heap(const struct profile *profile, struct time_range range);
 
+/* Takes the cells, in normal form, of a tick before the kept range. */
+void profile_carry(struct profile *profile, uint64_t start_ms, const cell_vec *cells);
+/* Brings all that was carried into normal form. */
+void profile_carry_settle(struct profile *profile);
+
 #endif

@@ -1,4 +1,6 @@
-#include "store/profile_carry.h"
+/* What ticks before a profile's kept range leave to it: the latest levels, and whatever was
+ * acquired and not released, by the time of its birth. */
+#include "store/profile.h"
 
 #include "base/clock.h"
 

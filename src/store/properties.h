@@ -1,5 +1,4 @@
-/* The properties of a recording that code decides by, as typed values. One table parses each from
- * its text, and says what becomes of it when recordings are merged. */
+/* The properties of a recording that code decides by, as typed values. */
 #ifndef DPROF_STORE_PROPERTIES_H
 #define DPROF_STORE_PROPERTIES_H
 
@@ -40,14 +39,5 @@ struct properties {
     int64_t frequency_hz;
     int64_t cpus;
 };
-
-struct session;
-
-/* As session_store, and it parses the value if the key has a typed one. */
-bool properties_set(struct session *session, const char *key, const char *value);
-/* Adds those of one more input. What has no rule for that is left out. */
-void properties_merge(struct session *merged, const struct session *input, bool is_first);
-/* Whose rights apply to the paths that the recording names. */
-struct account properties_user(const struct properties *properties);
 
 #endif

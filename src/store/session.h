@@ -48,4 +48,11 @@ void session_free(struct session *session);
 /* Whether it is of a command that exited by itself, or was merged from such recordings alone. */
 bool session_ran_to_its_end(const struct session *session);
 
+/* As session_store, and it parses the value if the key has a typed one. */
+bool properties_set(struct session *session, const char *key, const char *value);
+/* Adds those of one more input. What has no rule for that is left out. */
+void properties_merge(struct session *merged, const struct session *input, bool is_first);
+/* Whose rights apply to the paths that the recording names. */
+struct account properties_user(const struct properties *properties);
+
 #endif

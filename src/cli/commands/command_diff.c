@@ -5,6 +5,7 @@
 #include "cli/message.h"
 #include "cli/print_report.h"
 #include "query/unseen/notices.h"
+#include "tui/tui.h"
 
 #define NAME_TWO_SIDES                                                                             \
     "name two files, or one with both --old and --new, or folded stacks with two weights each"

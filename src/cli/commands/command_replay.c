@@ -6,6 +6,7 @@
 #include "cli/files/snapshot_source.h"
 #include "cli/files/source_file.h"
 #include "cli/message.h"
+#include "tui/tui.h"
 
 #define PULL_BUDGET_NS (40 * NS_PER_MS) /* so that keys work while a long file loads */
 

@@ -11,6 +11,7 @@
 #include "cli/live/pick_process.h"
 #include "cli/message.h"
 #include "cli/print_report.h"
+#include "tui/tui.h"
 
 #define REPORT_DURATION_NS (5 * NS_PER_S)
 #define END_PATIENCE_NS (2 * NS_PER_S)

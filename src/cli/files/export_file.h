@@ -3,7 +3,7 @@
 #define DPROF_CLI_FILES_EXPORT_FILE_H
 
 #include "export/formats.h"
-#include "tui/tui.h"
+#include "tui/model/feed.h"
 
 /* On success, `outcome` says where an earlier file went, or is empty. */
 bool export_file_write(const char *path, const struct export_format *format,

@@ -1,5 +1,5 @@
 /* The summary's sentences on CPU time. */
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include "base/text.h"
 #include "query/cpu/parts.h"

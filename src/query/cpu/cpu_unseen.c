@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "query/cpu/parts.h"
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 /* The CPU time that can't be laid to a named function. */
 struct cpu_gaps {

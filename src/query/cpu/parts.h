@@ -3,6 +3,7 @@
 #define DPROF_QUERY_CPU_PARTS_H
 
 #include "query/resources/resource.h"
+#include "query/table/view.h"
 
 void cpu_summarize(const struct query_engine *engine, struct table *table);
 void cpu_summarize_quality(const struct query_engine *engine, struct table *table);

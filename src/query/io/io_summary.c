@@ -1,5 +1,5 @@
 /* The summary's sentences on I/O. */
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include "query/io/io_sums.h"
 #include "query/io/parts.h"

@@ -3,6 +3,7 @@
 #define DPROF_QUERY_IO_PARTS_H
 
 #include "query/resources/resource.h"
+#include "query/table/view.h"
 
 extern const struct view view_io, view_latency, view_io_details;
 

@@ -1,5 +1,5 @@
 /* The summary's sentences on locks. */
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include <inttypes.h>
 

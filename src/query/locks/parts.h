@@ -3,6 +3,7 @@
 #define DPROF_QUERY_LOCKS_PARTS_H
 
 #include "query/resources/resource.h"
+#include "query/table/view.h"
 
 extern const struct view view_locks, view_lock_sites, view_deadlocks, view_blame;
 

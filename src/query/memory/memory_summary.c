@@ -1,5 +1,5 @@
 /* The summary's sentences on memory. */
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include <stdio.h>
 

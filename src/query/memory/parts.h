@@ -3,6 +3,7 @@
 #define DPROF_QUERY_MEMORY_PARTS_H
 
 #include "query/resources/resource.h"
+#include "query/table/view.h"
 
 extern const struct view view_leaks, view_outstanding, view_sizes, view_rss, view_origin;
 

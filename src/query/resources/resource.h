@@ -3,7 +3,7 @@
 #ifndef DPROF_QUERY_RESOURCES_RESOURCE_H
 #define DPROF_QUERY_RESOURCES_RESOURCE_H
 
-#include "query/table/view.h"
+#include "query/query.h"
 
 enum {
     RESOURCE_MAX = 9, /* each has a digit as its key */
@@ -13,6 +13,8 @@ enum {
 };
 
 struct gap_search;
+struct table;
+struct view;
 
 struct resource_metric {
     enum metric_id id;

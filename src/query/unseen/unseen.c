@@ -1,4 +1,5 @@
 #include "query/unseen/unseen.h"
+#include "query/table/view.h"
 
 void unseen_free(struct unseen *unseen)
 {

@@ -1,6 +1,6 @@
 /* The few sentences that say where time and memory went, and how far the data can be trusted. */
 #include "query/resources/resource.h"
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 #include "query/unseen/unseen.h"
 
 static const struct summary_topic unseen_topic = {"unseen", "Unseen", TOPIC_LEADING};

@@ -3,6 +3,7 @@
 #define DPROF_QUERY_WALL_PARTS_H
 
 #include "query/resources/resource.h"
+#include "query/table/view.h"
 
 extern const struct view view_waits;
 

@@ -1,5 +1,5 @@
 /* The summary's sentences on waiting. */
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include "base/map.h"
 #include "query/locks/stuck.h"

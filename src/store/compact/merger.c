@@ -4,7 +4,6 @@
 
 #include "base/map.h"
 #include "store/catalog_copy.h"
-#include "store/profile_carry.h"
 
 enum {
     MAX_SLICES = 50000,

@@ -3,7 +3,6 @@
 
 #include "store/compact/profile_coarsen.h"
 #include "store/compact/profile_fold.h"
-#include "store/profile_carry.h"
 
 enum {
     MIN_GARBAGE_BYTES = 256 << 10,

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "store/profile_carry.h"
 #include "store/snapshot/wire.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef DPROF_TUI_FRAME_DRAW_H
 #define DPROF_TUI_FRAME_DRAW_H
 
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 /* Each draws from line `y`, and returns the first line below it. */
 int draw_header(const struct terminal *terminal, const struct model *model);

@@ -1,7 +1,7 @@
 #include "tui/keys/actions.h"
 
 #include "tui/keys/keys.h"
-#include "tui/navigate.h"
+#include "tui/model/navigate.h"
 #include "tui/panes/page.h"
 
 enum {

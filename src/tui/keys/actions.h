@@ -3,7 +3,7 @@
 #ifndef DPROF_TUI_KEYS_ACTIONS_H
 #define DPROF_TUI_KEYS_ACTIONS_H
 
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 struct action {
     int keys[11];          /* ends with 0 */

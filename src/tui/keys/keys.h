@@ -3,7 +3,7 @@
 #ifndef DPROF_TUI_KEYS_KEYS_H
 #define DPROF_TUI_KEYS_KEYS_H
 
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 /* keys_views.c */
 void key_show_page(struct model *model, int key);

@@ -2,7 +2,7 @@
 #include "tui/keys/keys.h"
 
 #include "query/views/views.h"
-#include "tui/navigate.h"
+#include "tui/model/navigate.h"
 #include "tui/panes/page.h"
 
 void key_show_page(struct model *model, int key)

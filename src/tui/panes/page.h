@@ -3,7 +3,7 @@
 #ifndef DPROF_TUI_PANES_PAGE_H
 #define DPROF_TUI_PANES_PAGE_H
 
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 struct page_line {
     const char *term;
@@ -26,11 +26,5 @@ void page_clear(struct page *page);
 size_t page_measure_remark(int width, const char *text);
 /* Draws a sentence in place of rows, wrapped within the lines from `y` up to `end_y`. */
 void page_draw_remark(const struct terminal *terminal, int y, int end_y, const char *text);
-
-void page_fill_notices(const struct model *model, struct page *page);
-void page_fill_summary(const struct model *model, struct page *page);
-void page_fill_output(const struct model *model, struct page *page);
-/* The pane's text has a name, a module and a place in the source, each terminated. */
-void page_fill_name(const struct model *model, struct page *page);
 
 #endif

@@ -1,7 +1,7 @@
 /* What the pages say. */
 #include "tui/panes/page.h"
 
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 enum {
     NOTICE_TERM_WIDTH = 2,

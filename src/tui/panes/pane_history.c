@@ -1,5 +1,5 @@
 /* The history: what its keys do. Its rows are the threads, after one that stands for them all. */
-#include "tui/navigate.h"
+#include "tui/model/navigate.h"
 
 enum {
     PAGE_FRACTION = 6, /* of the chart's width */

@@ -1,5 +1,5 @@
 /* The pane of every list and tree. */
-#include "tui/navigate.h"
+#include "tui/model/navigate.h"
 #include "tui/panes/page.h"
 #include "tui/panes/table_widget.h"
 

@@ -3,7 +3,7 @@
 #define DPROF_TUI_PANES_TABLE_WIDGET_H
 
 #include "query/history/trend.h"
-#include "tui/panes/cursor.h"
+#include "tui/model/cursor.h"
 #include "tui/terminal/terminal.h"
 
 struct table_widget {

@@ -80,7 +80,7 @@ static void interrupt_read(int number)
     (void)number;
 }
 
-/* Not pthread_cancel: that unwinds with libgcc, whose symbols libunwind displaces. */
+/* Not pthread_cancel, for which glibc has to load libgcc_s. */
 static void stop_relay(struct keyboard *keyboard)
 {
     struct timespec deadline;

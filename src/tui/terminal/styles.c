@@ -1,4 +1,5 @@
-#include "tui/terminal/styles.h"
+/* What each style looks like with 256 colours, with 8, and with none. */
+#include "tui/terminal/terminal.h"
 
 #include <curses.h>
 

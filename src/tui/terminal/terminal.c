@@ -11,7 +11,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "tui/terminal/crash_guard.h"
-#include "tui/terminal/styles.h"
 
 enum {
     ESCAPE_DELAY_MS = 30,

@@ -122,4 +122,7 @@ int terminal_put(const struct terminal *terminal, int y, int x, int width, enum 
 int terminal_printf(const struct terminal *terminal, int y, int x, enum style style,
                     const char *format, ...) __attribute__((format(printf, 5, 6)));
 
+/* Sets the terminal's attributes, once ncurses has started. */
+void styles_choose(struct terminal *terminal);
+
 #endif

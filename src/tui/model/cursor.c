@@ -1,4 +1,4 @@
-#include "tui/panes/cursor.h"
+#include "tui/model/cursor.h"
 
 #include "base/text.h"
 #include "tui/terminal/terminal.h"

@@ -1,7 +1,7 @@
 /* Which time the screen shows: the recent past or all of it, a selected range, the history's cursor
  * and zoom, and playing. Times count from the start of the recording. */
-#ifndef DPROF_TUI_TIMES_H
-#define DPROF_TUI_TIMES_H
+#ifndef DPROF_TUI_MODEL_TIMES_H
+#define DPROF_TUI_MODEL_TIMES_H
 
 #include "base/clock.h"
 #include "store/profile.h"

@@ -1,9 +1,8 @@
-#include "tui/navigate.h"
+#include "tui/model/navigate.h"
 
 #include "base/short_name.h"
 #include "base/text.h"
 #include "query/views/views.h"
-#include "tui/panes/page.h"
 
 enum {
     TITLE_NAME_WIDTH = 48,

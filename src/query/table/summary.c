@@ -1,4 +1,4 @@
-#include "query/resources/summary.h"
+#include "query/table/summary.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "tui/times.h"
+#include "tui/model/times.h"
 
 enum {
     USUAL_CHART_COLUMNS = 64,

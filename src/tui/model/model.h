@@ -1,16 +1,16 @@
 /* What the screen shows, apart from how: the metric, the panes, the time and the filter. */
-#ifndef DPROF_TUI_MODEL_H
-#define DPROF_TUI_MODEL_H
+#ifndef DPROF_TUI_MODEL_MODEL_H
+#define DPROF_TUI_MODEL_MODEL_H
 
 #include "query/filter.h"
 #include "query/history/timeline.h"
 #include "query/history/trend.h"
 #include "query/resources/overview.h"
 #include "query/unseen/unseen.h"
-#include "tui/panes/pane.h"
+#include "tui/model/feed.h"
+#include "tui/model/pane.h"
+#include "tui/model/times.h"
 #include "tui/terminal/prompt.h"
-#include "tui/times.h"
-#include "tui/tui.h"
 
 enum {
     MODEL_MAX_OPENED = 32,

@@ -1,8 +1,8 @@
 /* The ways from one pane to another, and back. Each leaves the model rebuilt. */
-#ifndef DPROF_TUI_NAVIGATE_H
-#define DPROF_TUI_NAVIGATE_H
+#ifndef DPROF_TUI_MODEL_NAVIGATE_H
+#define DPROF_TUI_MODEL_NAVIGATE_H
 
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 /* For the selected row: */
 void navigate_open_row(struct model *model);

@@ -1,6 +1,6 @@
 /* The selected row of a list, which stays on its row while rows reorder. */
-#ifndef DPROF_TUI_PANES_CURSOR_H
-#define DPROF_TUI_PANES_CURSOR_H
+#ifndef DPROF_TUI_MODEL_CURSOR_H
+#define DPROF_TUI_MODEL_CURSOR_H
 
 #include "query/table/table.h"
 

@@ -1,7 +1,7 @@
 /* For the resources' parts of the summary view. Each adds rows whose name is a sentence. The
  * engine's last query is for wall time, which includes the CPU time. */
-#ifndef DPROF_QUERY_RESOURCES_SUMMARY_H
-#define DPROF_QUERY_RESOURCES_SUMMARY_H
+#ifndef DPROF_QUERY_TABLE_SUMMARY_H
+#define DPROF_QUERY_TABLE_SUMMARY_H
 
 #include "query/table/table.h"
 

@@ -1,7 +1,6 @@
-#include "tui/model.h"
+#include "tui/model/model.h"
 
 #include "query/views/views.h"
-#include "tui/panes/page.h"
 
 enum {
     USUAL_THRESHOLD = 2,

@@ -1,10 +1,10 @@
 /* A pane is what fills the middle of the screen: a table, the flame graph, the history or a page of
  * text. Each kind is a table of operations, any of which but `draw` may be NULL. */
-#ifndef DPROF_TUI_PANES_PANE_H
-#define DPROF_TUI_PANES_PANE_H
+#ifndef DPROF_TUI_MODEL_PANE_H
+#define DPROF_TUI_MODEL_PANE_H
 
 #include "base/map.h"
-#include "tui/panes/cursor.h"
+#include "tui/model/cursor.h"
 #include "tui/terminal/terminal.h"
 
 struct model;
@@ -59,7 +59,14 @@ struct pane {
     int search_direction;
 };
 
+/* src/tui/panes defines the kinds, and the functions that fill pages. */
 extern const struct pane_kind pane_table, pane_flame, pane_history, pane_page;
+
+void page_fill_notices(const struct model *model, struct page *page);
+void page_fill_summary(const struct model *model, struct page *page);
+void page_fill_output(const struct model *model, struct page *page);
+/* The pane's text has a name, a module and a place in the source, each terminated. */
+void page_fill_name(const struct model *model, struct page *page);
 
 /* For the history: */
 void pane_history_draw(struct terminal *terminal, struct model *model, struct pane *pane, int y,

@@ -1,5 +1,4 @@
-#include "store/properties.h"
-
+/* How each property is parsed from its text, and what becomes of it when recordings are merged. */
 #include <time.h>
 
 #include "base/units.h"
