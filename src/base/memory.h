@@ -7,8 +7,20 @@
 #define DPROF_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+/* Frees a local pointer or vector, which needs an initializer, when it goes out of scope. */
+#define AUTO_FREE __attribute__((cleanup(memory_free_local)))
+
+static inline void memory_free_local(void *local)
+{
+    void *block;
+
+    memcpy(&block, local, sizeof block); /* a vector starts with its items */
+    free(block);
+}
 
 void *memory_zeroed(size_t count, size_t size_bytes) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t count, size_t size_bytes) __attribute__((returns_nonnull));

@@ -232,13 +232,8 @@ char *short_name(const char *full, size_t width, const char *ellipsis)
         return shorten(full, width, ellipsis);
 
     bool is_brief = !text_starts_with(note, " [or ") || text_width(note) <= width / 2;
-    char *kept = is_brief ? memory_copy_text(note) : memory_format(" [or %s]", ellipsis);
-    char *bare = memory_format("%.*s", (int)(note - full), full);
-    char *name = shorten(bare, width - MIN(text_width(kept), width / 2), ellipsis);
-    char *result = memory_format("%s%s", name, kept);
-
-    free(name);
-    free(bare);
-    free(kept);
-    return result;
+    AUTO_FREE char *kept = is_brief ? memory_copy_text(note) : memory_format(" [or %s]", ellipsis);
+    AUTO_FREE char *bare = memory_format("%.*s", (int)(note - full), full);
+    AUTO_FREE char *name = shorten(bare, width - MIN(text_width(kept), width / 2), ellipsis);
+    return memory_format("%s%s", name, kept);
 }

@@ -94,10 +94,9 @@ char *text_escape(const char *text, enum text_mode mode)
 
 void text_write(FILE *out, const char *text)
 {
-    char *escaped = text_escape(text, TEXT_TERMINAL);
+    AUTO_FREE char *escaped = text_escape(text, TEXT_TERMINAL);
 
     fputs(escaped, out);
-    free(escaped);
 }
 
 size_t text_width(const char *text)

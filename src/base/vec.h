@@ -4,8 +4,6 @@
 #define DPROF_BASE_VEC_H
 
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/memory.h"

@@ -26,10 +26,9 @@ void message_print(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    char *escaped = text_escape(text, TEXT_TERMINAL);
+    AUTO_FREE char *escaped = text_escape(text, TEXT_TERMINAL);
 
     fprintf(stderr, "dprof: %s\n", escaped);
-    free(escaped);
 }
 
 int message_fail(const struct error *error)

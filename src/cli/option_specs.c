@@ -222,7 +222,7 @@ static bool parse_range(void *member, const char *text, struct error *error)
 {
     struct time_range *range = member;
     const char *dots = strstr(text, "..");
-    char *from = memory_format("%.*s", dots ? (int)(dots - text) : 0, text);
+    AUTO_FREE char *from = memory_format("%.*s", dots ? (int)(dots - text) : 0, text);
 
     *range = TIME_RANGE_ALL;
 
@@ -230,7 +230,6 @@ static bool parse_range(void *member, const char *text, struct error *error)
                     (!dots[2] || units_parse_duration(dots + 2, &range->to_ns)) &&
                     range->from_ns < range->to_ns;
 
-    free(from);
     return is_valid || error_set(error, "a range such as 10s..20s, ..1m or 5m..");
 }
 

@@ -113,7 +113,7 @@ static int print_comparison(struct comparison *comparison, const struct query_en
                             const struct options *options)
 {
     int status = comparison->is_void ? STATUS_FAILURE : print_table(engine, comparison, options);
-    char *text = comparison_describe(comparison);
+    AUTO_FREE char *text = comparison_describe(comparison);
 
     if (comparison->is_void) {
         message_print("%s", text);
@@ -123,7 +123,6 @@ static int print_comparison(struct comparison *comparison, const struct query_en
                       options->growth_limit_percent, text);
         status = STATUS_GROWN;
     }
-    free(text);
     return status;
 }
 

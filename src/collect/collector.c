@@ -181,11 +181,10 @@ static void record_user(struct collector *collector)
     if (user.id == collector->recorded_user)
         return;
 
-    char *text = memory_format("%u:%u", user.id, user.group);
+    AUTO_FREE char *text = memory_format("%u:%u", user.id, user.group);
 
     tick_writer_set_property(&collector->recorder.ticks, "user", text);
     collector->recorded_user = user.id;
-    free(text);
 }
 
 /* Idle threads have no samples, so listing every thread every few seconds keeps them in the recent
@@ -258,11 +257,11 @@ static void record_fatal_signal(struct collector *collector)
         (end.info.si_code != CLD_KILLED && end.info.si_code != CLD_DUMPED))
         return;
 
-    char *name = memory_format("%d (%s)", end.info.si_status, strsignal(end.info.si_status));
+    AUTO_FREE char *name =
+        memory_format("%d (%s)", end.info.si_status, strsignal(end.info.si_status));
 
     tick_writer_set_property(&collector->recorder.ticks, "signal", name);
     recorder_notice(&collector->recorder, NULL, "the command was ended by signal %s", name);
-    free(name);
 }
 
 /* Returns whether to go on. Without a limit or a screen, a script may be waiting for dprof. */

@@ -19,10 +19,9 @@ static void set_property(struct hook_switch *hooks, const char *key, const char 
 
 static void set_number(struct hook_switch *hooks, const char *key, uint64_t number)
 {
-    char *text = memory_format("%" PRIu64, number);
+    AUTO_FREE char *text = memory_format("%" PRIu64, number);
 
     set_property(hooks, key, text);
-    free(text);
 }
 
 static void describe_resources(struct hook_switch *hooks, uint64_t flags)

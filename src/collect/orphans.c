@@ -55,11 +55,10 @@ static char *list_names(const struct target *target)
 static void tell(const struct target *target, struct recorder *recorder, const char *start,
                  const char *end)
 {
-    char *names = list_names(target);
+    AUTO_FREE char *names = list_names(target);
 
     if (names)
         recorder_notice(recorder, NULL, "%s%s%s", start, names, end);
-    free(names);
 }
 
 /* Those that end within a tick, like the rest of a pipeline, need no mention. */

@@ -134,8 +134,8 @@ static void check_yama(const struct doctor_sink *sink)
 
 static void check_hooks(const struct doctor_sink *sink)
 {
-    char *wide = hook_library_find(false);
-    char *compat = hook_library_find(true);
+    AUTO_FREE char *wide = hook_library_find(false);
+    AUTO_FREE char *compat = hook_library_find(true);
 
     if (wide)
         doctor_report(sink, VERDICT_WORKS, "hooks", "they are in %s%s", wide,
@@ -144,8 +144,6 @@ static void check_hooks(const struct doctor_sink *sink)
         doctor_report(sink, VERDICT_LIMITED, "hooks",
                       "without " HOOK_LIBRARY " there is no memory, I/O or lock data; run `make "
                       "install`, with glibc 2.35 or later");
-    free(wide);
-    free(compat);
 }
 
 /* Returns how they would be attached, or NULL. */

@@ -4,11 +4,8 @@
 
 json_t *json_text_string(const char *text)
 {
-    char *escaped = text_escape(text, TEXT_UTF8);
-    json_t *string = json_string_nocheck(escaped);
-
-    free(escaped);
-    return string;
+    AUTO_FREE char *escaped = text_escape(text, TEXT_UTF8);
+    return json_string_nocheck(escaped);
 }
 
 json_t *json_text_notices(const struct session *session)

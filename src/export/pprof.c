@@ -78,13 +78,12 @@ static void put_message(byte_vec *out, unsigned field, byte_vec *message)
 /* For a message whose fields are all numbers, from the first on. */
 static void put_numbers(byte_vec *out, unsigned field, const uint64_t *numbers, unsigned count)
 {
-    byte_vec message = {0};
+    AUTO_FREE byte_vec message = {0};
 
     for (unsigned i = 0; i < count; i++)
         if (numbers[i])
             put_number(&message, i + 1, numbers[i]);
     put_message(out, field, &message);
-    vec_free(&message);
 }
 
 #define PUT_NUMBERS(out, field, ...)                                                               \
@@ -97,11 +96,8 @@ static void put_numbers(byte_vec *out, unsigned field, const uint64_t *numbers, 
 /* pprof prints names as they are, so they are escaped here. */
 static uint32_t add_text(struct encoder *encoder, const char *text)
 {
-    char *escaped = text_escape(text, TEXT_FILE);
-    uint32_t id = string_pool_intern(&encoder->strings, escaped);
-
-    free(escaped);
-    return id;
+    AUTO_FREE char *escaped = text_escape(text, TEXT_FILE);
+    return string_pool_intern(&encoder->strings, escaped);
 }
 
 static uint32_t add_string(struct encoder *encoder, uint32_t id)
@@ -141,10 +137,9 @@ static void finish_sample(struct encoder *encoder, int64_t value)
     put_number(&encoder->message, SAMPLE_VALUE, (uint64_t)value);
     for (size_t i = 0; i < encoder->request->label_count; i++) {
         const char *label = encoder->request->labels[i];
-        char *key = memory_format("%.*s", (int)strcspn(label, "="), label);
+        AUTO_FREE char *key = memory_format("%.*s", (int)strcspn(label, "="), label);
 
         put_label(encoder, key, label + strlen(key) + 1, 0);
-        free(key);
     }
     put_message(&encoder->out, PROFILE_SAMPLE, &encoder->message);
 }
@@ -175,7 +170,7 @@ static void put_series(struct encoder *encoder, uint32_t id)
 static bool put_store_sample(struct encoder *encoder, const struct store_sample *sample)
 {
     const size_t half = PYROSCOPE_MAX_DEPTH / 2;
-    u32_vec path = {0};
+    AUTO_FREE u32_vec path = {0};
 
     call_tree_trace(&encoder->engine->tree, sample->node, &path);
     if (sample->detail != SAMPLE_OF_STACK) {
@@ -196,7 +191,6 @@ static bool put_store_sample(struct encoder *encoder, const struct store_sample 
     else
         put_label(encoder, "thread", MARKER_OTHER, 0);
     finish_sample(encoder, sample->value);
-    vec_free(&path);
     return sample->detail == SAMPLE_OF_STACK && !is_cut;
 }
 
@@ -321,7 +315,8 @@ static void put_types(struct encoder *encoder)
     const struct query *query = &encoder->engine->query;
     const struct metric *metric = metric_get(query->metric);
     int64_t rate_hz = overview_measure(encoder->engine->profile, query->range).rate_hz;
-    char *name = memory_copy_text(types[query->metric] ? types[query->metric] : metric->name);
+    AUTO_FREE char *name =
+        memory_copy_text(types[query->metric] ? types[query->metric] : metric->name);
     enum unit unit = folded_weights_unit(encoder->engine->profile, query->metric);
     bool is_heap = types[query->metric] != NULL;
 
@@ -333,14 +328,13 @@ static void put_types(struct encoder *encoder)
                 add_text(encoder, units[is_heap ? UNIT_BYTES : unit]));
     put_number(&encoder->out, PROFILE_PERIOD,
                metric->is_sampled && rate_hz > 0 ? NS_PER_S / (uint64_t)rate_hz : 1);
-    free(name);
 }
 
 static void put_facts(struct encoder *encoder)
 {
     const struct profile *profile = encoder->engine->profile;
     struct time_range covered = profile_covered(profile, encoder->engine->query.range);
-    char *title = overview_title(encoder->engine);
+    AUTO_FREE char *title = overview_title(encoder->engine);
 
     put_number(&encoder->out, PROFILE_TIME, overview_start_ns(encoder->engine));
     if (!session_is_folded(&profile->session))
@@ -349,7 +343,6 @@ static void put_facts(struct encoder *encoder)
     for (size_t i = 0; i < profile->session.notices.count; i++)
         put_number(&encoder->out, PROFILE_COMMENT,
                    add_text(encoder, profile->session.notices.items[i]));
-    free(title);
 }
 
 static void write_compressed(FILE *out, const byte_vec *bytes)
@@ -439,7 +432,7 @@ void pprof_write_for_pyroscope(FILE *out, const struct export_request *request)
 {
     query_run_for_boxes(request->engine, &request->query);
 
-    store_sample_vec all = pyroscope_gather(request->engine);
+    AUTO_FREE store_sample_vec all = pyroscope_gather(request->engine);
     size_t limit = MIN(all.count, PYROSCOPE_MAX_SAMPLES);
     int64_t total = 0;
 
@@ -449,5 +442,4 @@ void pprof_write_for_pyroscope(FILE *out, const struct export_request *request)
     request->engine->query.keeps_gains |= total != request->engine->total;
     while (!try_limit(out, request, &all, limit))
         limit = limit * 3 / 4;
-    vec_free(&all);
 }

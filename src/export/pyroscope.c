@@ -70,7 +70,7 @@ static uint32_t function_of(const struct query_engine *engine, const struct stor
 static size_t count_whole(const struct query_engine *engine, const store_sample_vec *all,
                           size_t limit)
 {
-    bool *is_seen = memory_zeroed(engine->tree.functions.count, sizeof *is_seen);
+    AUTO_FREE bool *is_seen = memory_zeroed(engine->tree.functions.count, sizeof *is_seen);
     size_t function_count = 0;
     size_t count = all->count;
 
@@ -80,7 +80,6 @@ static size_t count_whole(const struct query_engine *engine, const store_sample_
         function_count += !*seen;
         *seen = true;
     }
-    free(is_seen);
     return count;
 }
 
@@ -89,7 +88,7 @@ store_sample_vec pyroscope_reduce(const struct query_engine *engine, const store
 {
     size_t whole_count = count_whole(engine, all, limit);
     store_sample_vec samples = {0};
-    store_sample_vec rest = {0};
+    AUTO_FREE store_sample_vec rest = {0};
     struct map places = {0};
 
     for (size_t i = whole_count; i < all->count; i++) {
@@ -108,7 +107,6 @@ store_sample_vec pyroscope_reduce(const struct query_engine *engine, const store
         last_kept->detail = SAMPLE_OF_NOTHING;
     }
     map_free(&places);
-    vec_free(&rest);
     return samples;
 }
 

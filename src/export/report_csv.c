@@ -8,7 +8,7 @@
  * gets the apostrophe that marks text. */
 static void write_text_field(FILE *out, const char *text)
 {
-    char *escaped = text_escape(text, TEXT_FILE);
+    AUTO_FREE char *escaped = text_escape(text, TEXT_FILE);
     char first = escaped[strspn(escaped, " ")];
     bool is_quoted = strpbrk(escaped, ",;\"") != NULL;
 
@@ -23,14 +23,13 @@ static void write_text_field(FILE *out, const char *text)
     }
     if (is_quoted)
         fputc('"', out);
-    free(escaped);
 }
 
 /* As in folded stacks, a semicolon within a name becomes a colon. */
 static void write_stack(FILE *out, const struct call_tree *tree, uint32_t node)
 {
-    VEC(char) text = {0};
-    u32_vec path = {0};
+    AUTO_FREE VEC(char) text = {0};
+    AUTO_FREE u32_vec path = {0};
 
     for (call_tree_trace(tree, node, &path); path.count;) {
         for (const char *next = call_tree_function_name(tree, path.items[--path.count]); *next;
@@ -41,8 +40,6 @@ static void write_stack(FILE *out, const struct call_tree *tree, uint32_t node)
     }
     vec_push(&text, '\0');
     write_text_field(out, text.items);
-    vec_free(&text);
-    vec_free(&path);
 }
 
 static void write_field(FILE *out, const struct call_tree *tree, const struct column *column,

@@ -9,12 +9,11 @@
 static json_t *describe_stack(const struct call_tree *tree, uint32_t node)
 {
     json_t *names = json_array();
-    u32_vec path = {0};
+    AUTO_FREE u32_vec path = {0};
 
     for (call_tree_trace(tree, node, &path); path.count;)
         json_array_append_new(
             names, json_text_string(call_tree_function_name(tree, path.items[--path.count])));
-    vec_free(&path);
     return names;
 }
 

@@ -70,8 +70,8 @@ static void write_time_heading(FILE *out, const struct report *report, struct ov
 {
     const struct profile *profile = report->engine->profile;
     const struct scale *scale = &report->table->scale;
-    char *flaws = overview_describe_flaws(&overview);
-    char *usage = overview_describe_usage(report->engine, false);
+    AUTO_FREE char *flaws = overview_describe_flaws(&overview);
+    AUTO_FREE char *usage = overview_describe_usage(report->engine, false);
 
     fprintf(out, "%s in %s", units_format(scale->unit, scale->total).text,
             units_format(UNIT_NS, (int64_t)scale->duration_ns).text);
@@ -83,16 +83,13 @@ static void write_time_heading(FILE *out, const struct report *report, struct ov
     if (overview.rate_hz)
         fprintf(out, " %" PRId64 " Hz", overview.rate_hz);
     fprintf(out, "%s%s\n%s%s\n", *flaws ? "; " : "", flaws, usage, *usage ? "\n" : "");
-    free(flaws);
-    free(usage);
 }
 
 static void write_comparison(FILE *out, const struct comparison *comparison)
 {
-    char *text = comparison_describe(comparison);
+    AUTO_FREE char *text = comparison_describe(comparison);
 
     fprintf(out, "%s\n\n", text);
-    free(text);
 }
 
 static void write_heading(FILE *out, const struct report *report)
@@ -118,16 +115,12 @@ static char *format_cell(const struct table *table, const struct column *column,
     if (!row)
         return memory_copy_text(column_heading(column, &table->scale));
 
-    char *plain = column_format(column, row, &table->scale);
-    char *escaped = text_escape(plain, TEXT_TERMINAL);
+    AUTO_FREE char *plain = column_format(column, row, &table->scale);
+    AUTO_FREE char *escaped = text_escape(plain, TEXT_TERMINAL);
     uint32_t levels = column->type == COLUMN_NAME ? row->depth : 0;
-    char *cell = levels > MAX_INDENT_LEVELS
-                     ? memory_format("%*" PRIu32 " %s", MAX_INDENT_LEVELS, levels, escaped)
-                     : memory_format("%*s%s", (int)levels, "", escaped);
-
-    free(plain);
-    free(escaped);
-    return cell;
+    return levels > MAX_INDENT_LEVELS
+               ? memory_format("%*" PRIu32 " %s", MAX_INDENT_LEVELS, levels, escaped)
+               : memory_format("%*s%s", (int)levels, "", escaped);
 }
 
 static size_t measure_column(const struct table *table, const struct column *column)
@@ -135,11 +128,10 @@ static size_t measure_column(const struct table *table, const struct column *col
     size_t width = 0;
 
     for (size_t i = 0; i < table->rows.count; i++) {
-        char *cell = format_cell(table, column, &table->rows.items[i]);
+        AUTO_FREE char *cell = format_cell(table, column, &table->rows.items[i]);
         size_t cell_width = text_width(cell);
 
         width = MAX(width, cell_width);
-        free(cell);
     }
     if (width || !column_is_sparse(column))
         width = MAX(width, strlen(column_heading(column, &table->scale)));
@@ -158,7 +150,7 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
         if (column->type == COLUMN_TREND || column_is_void(column, &table->scale) || !widths[i])
             continue;
 
-        char *cell = format_cell(table, column, row);
+        AUTO_FREE char *cell = format_cell(table, column, row);
         size_t width = text_width(cell);
         size_t padding = widths[i] - MIN(width, widths[i]);
 
@@ -169,7 +161,6 @@ static void write_row(FILE *out, const struct table *table, const size_t *widths
         }
         owed += column_is_text(column) ? padding : 0;
         is_first = false;
-        free(cell);
     }
     fputc('\n', out);
 }

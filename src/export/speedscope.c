@@ -63,7 +63,7 @@ static void write_profile(FILE *out, const struct query_engine *engine, const ui
                                         [UNIT_BYTES] = "bytes",
                                         [UNIT_MILLIONTHS] = "none"};
     enum unit unit = folded_weights_unit(engine->profile, engine->query.metric);
-    u32_vec path = {0};
+    AUTO_FREE u32_vec path = {0};
 
     fputs("{\"type\": \"sampled\", \"name\": ", out);
     put_text(out, name);
@@ -81,7 +81,6 @@ static void write_profile(FILE *out, const struct query_engine *engine, const ui
         fprintf(out, "%s%s", i ? "," : "",
                 units_format_bare(unit, sums->parts.items[i].weight).text);
     fputs("]}", out);
-    vec_free(&path);
 }
 
 static int compare_totals(const void *left_item, const void *right_item)
@@ -97,7 +96,7 @@ static void write_threads(FILE *out, const struct query_engine *engine, const ui
 {
     const struct catalog *catalog = &engine->profile->catalog;
     size_t count = catalog_count(catalog, TABLE_THREAD);
-    struct thread_parts *threads = memory_zeroed(count + 1, sizeof *threads);
+    AUTO_FREE struct thread_parts *threads = memory_zeroed(count + 1, sizeof *threads);
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
         struct part part = {engine->series_nodes.items[id], engine->series_values.items[id]};
@@ -113,18 +112,16 @@ static void write_threads(FILE *out, const struct query_engine *engine, const ui
     for (size_t i = 0; threads[1].thread && threads[i].thread && i < MAX_THREADS; i++) {
         const struct thread_def *thread = catalog_thread(catalog, threads[i].thread);
         bool hides_others = i + 1 == MAX_THREADS && threads[i + 1].thread;
-        char *name = memory_format(
+        AUTO_FREE char *name = memory_format(
             "%s %" PRIu32 "%s%s%s", catalog_string(catalog, thread->name), thread->tid,
             thread->source ? " in " : "", catalog_string(catalog, thread->source),
             hides_others ? " (lighter threads are only in the first profile)" : "");
 
         fputs(",\n", out);
         write_profile(out, engine, indexes, name, &threads[i]);
-        free(name);
     }
     for (size_t i = 0; i < count; i++)
         vec_free(&threads[i].parts);
-    free(threads);
 }
 
 /* It takes no negative weights. A stack's gain may be one thread's, less another's loss. */
@@ -139,8 +136,8 @@ void speedscope_write(FILE *out, const struct export_request *request)
         if (engine->node_self.items[node])
             vec_push(&all.parts, (struct part){node, engine->node_self.items[node]});
 
-    char *title = overview_title(engine);
-    char *name = memory_format("%s (summed, so not in order of time)", title);
+    AUTO_FREE char *title = overview_title(engine);
+    AUTO_FREE char *name = memory_format("%s (summed, so not in order of time)", title);
 
     fputs("{\"$schema\": \"https://www.speedscope.app/file-format-schema.json\",\n"
           "\"exporter\": \"" PACKAGE_STRING "\", \"activeProfileIndex\": 0, \"name\": ",
@@ -148,15 +145,12 @@ void speedscope_write(FILE *out, const struct export_request *request)
     put_text(out, title);
     fputs(",\n", out);
 
-    uint32_t *indexes = write_frames(out, engine);
+    AUTO_FREE uint32_t *indexes = write_frames(out, engine);
 
     fputs("\"profiles\": [", out);
     write_profile(out, engine, indexes, name, &all);
     if (!engine->query.keeps_gains)
         write_threads(out, engine, indexes);
     fputs("]}\n", out);
-    free(indexes);
-    free(title);
-    free(name);
     vec_free(&all.parts);
 }

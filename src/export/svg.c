@@ -21,7 +21,7 @@ enum {
 
 static void put_text(FILE *out, const char *text)
 {
-    char *escaped = text_escape(text, TEXT_FILE);
+    AUTO_FREE char *escaped = text_escape(text, TEXT_FILE);
 
     for (const char *next = escaped; *next; next++) {
         if (strchr("<>&\"'", *next)) {
@@ -33,7 +33,6 @@ static void put_text(FILE *out, const char *text)
             fputc(*next, out);
         }
     }
-    free(escaped);
 }
 
 /* A module has one hue, and its functions differ in lightness. */
@@ -90,7 +89,7 @@ static void put_box(FILE *out, const struct scale *scale, const struct row *row,
 static void put_head(FILE *out, const struct query_engine *engine, const struct table *table,
                      const struct change *whole, size_t level_count)
 {
-    char *title = overview_title(engine);
+    AUTO_FREE char *title = overview_title(engine);
 
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -116,14 +115,13 @@ static void put_head(FILE *out, const struct query_engine *engine, const struct 
             !table->is_limited ? ""
             : whole            ? " The smallest changes are left out, also from searches."
                                : " The narrowest boxes are left out, also from searches.");
-    free(title);
 }
 
 void svg_write(FILE *out, const struct export_request *request)
 {
     struct table table = {.view = &view_flame, .sort = &column_function, .limit = MAX_BOXES};
     struct row all = table_plain_row(0, "all");
-    i64_vec starts = {0}; /* by depth, of the next box */
+    AUTO_FREE i64_vec starts = {0}; /* by depth, of the next box */
     struct comparison comparison = {0};
 
     if (request->baseline)
@@ -152,7 +150,6 @@ void svg_write(FILE *out, const struct export_request *request)
         cells_add_to(start, row->total);
     }
     fputs("</g>\n<script><![CDATA[\n" SVG_SCRIPT "]]></script>\n</svg>\n", out);
-    vec_free(&starts);
     table_free(&table);
     comparison_free(&comparison);
 }

@@ -142,7 +142,7 @@ void hook_host_close(struct hook_host *host)
 /* A setting that dprof has inherited is another dprof's. */
 char *const *hook_host_open_for(struct hook_host *host, char *const *command, struct error *error)
 {
-    char *library = hook_library_choose(command, error);
+    AUTO_FREE char *library = hook_library_choose(command, error);
     struct hook_environment environment = {.library = library, .setting = host->setting_text};
     char *const *variables = NULL;
 
@@ -152,7 +152,6 @@ char *const *hook_host_open_for(struct hook_host *host, char *const *command, st
         host->environment_room = memory_zeroed(hook_environment_measure(&environment), 1);
         variables = hook_environment_build(&environment, host->environment_room);
     }
-    free(library);
     return variables;
 }
 

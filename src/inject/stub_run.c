@@ -10,13 +10,12 @@
 
 static bool sees_same_file(pid_t tid, const char *path)
 {
-    char *inner_path = memory_format("/proc/%d/root%s", tid, path);
+    AUTO_FREE char *inner_path = memory_format("/proc/%d/root%s", tid, path);
     struct stat inner;
     struct stat outer;
     bool is_same = stat(inner_path, &inner) == 0 && stat(path, &outer) == 0 &&
                    inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino;
 
-    free(inner_path);
     return is_same && strlen(path) < STUB_PATH_BYTES;
 }
 
@@ -110,10 +109,9 @@ void stub_run_try(struct stub_run *run)
         .needs_library = library != NULL,
         .has_library_path = library && sees_same_file(inspection->tid, library->path),
         .plan = *run->plan};
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
 
     run->result.pool_fd = -1;
     safe_point_list(run->sampler, inspection, run->plan->needs_first_thread, run->cursor, &tids);
     search_threads(run, &request, &tids);
-    vec_free(&tids);
 }

@@ -49,7 +49,7 @@ bool hook_library_explain(enum program_kind kind, const char *name, struct error
 char *hook_library_find(bool is_compat)
 {
     const char *name = is_compat ? HOOK_COMPAT_LIBRARY : HOOK_LIBRARY;
-    char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     int length = program ? (int)(text_base_name(program) - program) : 0;
     char *places[] = {memory_format("%.*s%s", length, program ? program : "", name),
                       memory_format("%.*s../lib/dprof/%s", length, program ? program : "", name),
@@ -61,7 +61,6 @@ char *hook_library_find(bool is_compat)
             found = realpath(places[i], NULL);
         free(places[i]);
     }
-    free(program);
     return found;
 }
 

@@ -73,14 +73,13 @@ static bool has_room_for_arena(pid_t tid)
 static bool is_filtered(pid_t pid, uint32_t harmless_count)
 {
     struct task_status status;
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
     bool has_more = false;
 
     procfs_list_threads(pid, &tids);
     for (size_t i = 0; i < tids.count && !has_more; i++)
         has_more = procfs_read_status(tids.items[i], &status) && status.has_seccomp_filter &&
                    (!status.filter_count || status.filter_count > harmless_count);
-    vec_free(&tids);
     return has_more;
 }
 
@@ -112,12 +111,9 @@ static enum program_kind find_kind(const struct inspection *inspection)
 
 static bool has_shadow_stack(pid_t tid)
 {
-    byte_vec status = {0};
-    bool has_it = procfs_read_file(PROCFS_PATH("%d/task/%d/status", tid, tid), &status) &&
-                  strstr((const char *)status.items, ARCH_SHADOW_STACK_STATUS);
-
-    vec_free(&status);
-    return has_it;
+    AUTO_FREE byte_vec status = {0};
+    return procfs_read_file(PROCFS_PATH("%d/task/%d/status", tid, tid), &status) &&
+           strstr((const char *)status.items, ARCH_SHADOW_STACK_STATUS);
 }
 
 static bool check_process(const struct inspection *inspection, const char *name,

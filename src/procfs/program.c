@@ -5,13 +5,12 @@
 
 size_t procfs_count_arguments(pid_t pid)
 {
-    byte_vec arguments = {0};
+    AUTO_FREE byte_vec arguments = {0};
     size_t count = 0;
 
     procfs_read_file(PROCFS_PATH("%d/cmdline", pid), &arguments);
     for (size_t i = 0; i < arguments.count; i++)
         count += !arguments.items[i];
-    vec_free(&arguments);
     return count;
 }
 

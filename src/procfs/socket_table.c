@@ -65,15 +65,10 @@ char *socket_table_parse_line(const char *table, char *line, uint64_t *inode)
     if (is_unix)
         return *rest ? memory_format("unix %s", rest) : memory_format("unix:[%s]", columns[last]);
 
-    char *local = format_address(columns[INET_LOCAL]);
-    char *remote = format_address(columns[INET_REMOTE]);
-    char *name = text_ends_with(remote, ":0")
-                     ? memory_format("%.3s %s", table, local)
-                     : memory_format("%.3s %s -> %s", table, local, remote);
-
-    free(local);
-    free(remote);
-    return name;
+    AUTO_FREE char *local = format_address(columns[INET_LOCAL]);
+    AUTO_FREE char *remote = format_address(columns[INET_REMOTE]);
+    return text_ends_with(remote, ":0") ? memory_format("%.3s %s", table, local)
+                                        : memory_format("%.3s %s -> %s", table, local, remote);
 }
 
 void socket_table_read(pid_t tid, const char *table,
@@ -84,10 +79,9 @@ void socket_table_read(pid_t tid, const char *table,
 
     for (bool goes_on = true; goes_on && procfs_lines_next(&lines);) {
         uint64_t inode;
-        char *name = socket_table_parse_line(table, lines.line, &inode);
+        AUTO_FREE char *name = socket_table_parse_line(table, lines.line, &inode);
 
         goes_on = !name || visit(context, inode, name);
-        free(name);
     }
     procfs_lines_close(&lines);
 }

@@ -159,12 +159,11 @@ void procfs_parse_status(const char *text, struct task_status *status)
 /* Its list of groups can be of any length, and comes before most of the rest. */
 bool procfs_read_status(pid_t tid, struct task_status *status)
 {
-    byte_vec text = {0};
+    AUTO_FREE byte_vec text = {0};
     bool is_read = procfs_read_file(PROCFS_PATH("%d/task/%d/status", tid, tid), &text);
 
     if (is_read)
         procfs_parse_status((const char *)text.items, status);
-    vec_free(&text);
     return is_read;
 }
 
@@ -325,7 +324,7 @@ void procfs_list_threads(pid_t pid, pid_vec *ids)
 
 void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
 {
-    byte_vec text = {0};
+    AUTO_FREE byte_vec text = {0};
 
     procfs_read_file(PROCFS_PATH("%d/task/%d/children", pid, tid), &text);
 
@@ -334,7 +333,6 @@ void procfs_list_children(pid_t pid, pid_t tid, pid_vec *ids)
     ids->count = 0;
     for (pid_t id; (id = (pid_t)strtol(next, &next, 10));)
         vec_push(ids, id);
-    vec_free(&text);
 }
 
 void procfs_list_processes(pid_vec *ids)

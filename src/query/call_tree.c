@@ -109,26 +109,20 @@ static uint32_t add_unnamed(struct call_tree *tree, const struct catalog *catalo
     if (kind != MODULE_KIND_ELF && kind != MODULE_KIND_UNREADABLE)
         return add_function(tree, catalog, module_name, module);
 
-    char *name = memory_format("%s+0x%" PRIx64, module_name, frame->offset);
-    uint32_t id = add_function(tree, catalog, name, module);
-
-    free(name);
-    return id;
+    AUTO_FREE char *name = memory_format("%s+0x%" PRIx64, module_name, frame->offset);
+    return add_function(tree, catalog, name, module);
 }
 
 static uint32_t add_located(struct call_tree *tree, const struct catalog *catalog,
                             const struct location_def *location, uint32_t module)
 {
-    char *qualified = duplicate_names_qualify(&tree->duplicates, catalog, location);
+    AUTO_FREE char *qualified = duplicate_names_qualify(&tree->duplicates, catalog, location);
 
     if (!qualified)
         qualified = duplicate_names_qualify(tree->shared_duplicates, catalog, location);
 
-    uint32_t id = add_function(
+    return add_function(
         tree, catalog, qualified ? qualified : catalog_string(catalog, location->function), module);
-
-    free(qualified);
-    return id;
 }
 
 static void expand_frame(struct call_tree *tree, const struct catalog *catalog, uint32_t id)

@@ -39,7 +39,7 @@ static bool screen_names(u32_vec *files, const struct catalog *catalog)
 
 void duplicate_names_find(struct map *names, const struct catalog *catalog)
 {
-    u32_vec files = {0};
+    AUTO_FREE u32_vec files = {0};
     struct map by_module = {0};
     size_t frame_count = screen_names(&files, catalog) ? catalog_count(catalog, TABLE_FRAME) : 0;
 
@@ -63,7 +63,6 @@ void duplicate_names_find(struct map *names, const struct catalog *catalog)
         }
     }
     map_free(&by_module);
-    vec_free(&files);
 }
 
 bool duplicate_names_are_equal(const struct map *left, const struct map *right)

@@ -45,7 +45,7 @@ static char *name_by_site(struct lock_name *name, const struct catalog *catalog,
                           const struct call_tree *tree, const char *id)
 {
     uint32_t site = wrappers_skip(tree, tree->node_of_stack.items[name->origin]);
-    char *function = short_name(call_tree_name_at(tree, site), FUNCTION_WIDTH, "...");
+    AUTO_FREE char *function = short_name(call_tree_name_at(tree, site), FUNCTION_WIDTH, "...");
     char *text = memory_format("%s %s",
                                text_starts_with(id, "group:")  ? "more from"
                                : text_starts_with(id, "init:") ? "made in"
@@ -55,7 +55,6 @@ static char *name_by_site(struct lock_name *name, const struct catalog *catalog,
 
     name->place = call_tree_locate(tree, catalog, name->origin, site);
     name->site_key = hash_text(function);
-    free(function);
     return text;
 }
 
@@ -86,7 +85,7 @@ static void name_lock(struct lock_names *names, const struct catalog *catalog,
 {
     struct lock_name *name = &names->by_object.items[object];
     const char *id = name_of(catalog, object);
-    char *text = describe(name, catalog, tree, object);
+    AUTO_FREE char *text = describe(name, catalog, tree, object);
     const struct location_def *place = catalog_location(catalog, name->place);
 
     name->text = arena_copy_text(&names->texts, text, strlen(text));
@@ -99,7 +98,6 @@ static void name_lock(struct lock_names *names, const struct catalog *catalog,
         1;
     name->pid = strchr(id, ':') ? (uint32_t)strtoul(strchr(id, ':') + 1, NULL, 10) : 0;
     name->is_many = !catalog_object(catalog, object)->address;
-    free(text);
 }
 
 static void find_locks(struct lock_names *names, const struct catalog *catalog)

@@ -109,7 +109,7 @@ static bool matches_module(const char *name, const char *wanted)
 /* Returns, by node, whether the filter and the module keep it. The caller frees that. */
 static bool *filter_nodes(const struct call_tree *tree, const struct query_filter *only)
 {
-    bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
+    AUTO_FREE bool *matches = memory_zeroed(tree->functions.count, sizeof *matches);
 
     for (uint32_t id = 1; id < tree->functions.count; id++)
         matches[id] =
@@ -121,7 +121,6 @@ static bool *filter_nodes(const struct call_tree *tree, const struct query_filte
         matches[id] = matches_module(call_tree_module_name(tree, id), only->module);
     for (size_t id = 1; only->module && id < tree->nodes.count; id++)
         is_kept[id] &= matches[tree->nodes.items[id].function];
-    free(matches);
     return is_kept;
 }
 
@@ -142,8 +141,9 @@ static void select_series(struct query_engine *engine, const int64_t *values,
     const struct catalog *catalog = &engine->profile->catalog;
     const struct query_filter *only = &engine->query.only;
     size_t thread_count = catalog_count(catalog, TABLE_THREAD);
-    bool *has_thread = memory_zeroed(thread_count, sizeof *has_thread);
-    bool *has_node = only->filter || only->module ? filter_nodes(&engine->tree, only) : NULL;
+    AUTO_FREE bool *has_thread = memory_zeroed(thread_count, sizeof *has_thread);
+    AUTO_FREE bool *has_node =
+        only->filter || only->module ? filter_nodes(&engine->tree, only) : NULL;
     bool picks_states = only->states || only->subject || only->hides_idle;
     uint8_t metric_flags[METRIC_COUNT] = {[METRIC_CPU] = SELECTED_CPU};
 
@@ -174,8 +174,6 @@ static void select_series(struct query_engine *engine, const int64_t *values,
         engine->series_values.items[id] = is_present ? values[id] : 0;
         engine->series_nodes.items[id] = engine->tree.node_of_stack.items[series->stack];
     }
-    free(has_thread);
-    free(has_node);
 }
 
 static void treat_losses(struct query_engine *engine)
@@ -339,12 +337,11 @@ int64_t query_sum_kept(const struct query_engine *engine, enum metric_id metric)
 
 int64_t query_sum_through(const struct query_engine *engine, const bool *has_function)
 {
-    bool *is_through = find_nodes_through(&engine->tree, has_function);
+    AUTO_FREE bool *is_through = find_nodes_through(&engine->tree, has_function);
     int64_t sum = 0;
 
     for (size_t id = 1; id < engine->node_self.count; id++)
         cells_add_to(&sum, is_through[id] ? engine->node_self.items[id] : 0);
-    free(is_through);
     return sum;
 }
 

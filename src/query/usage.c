@@ -113,8 +113,8 @@ static void find_states(const struct measurement *work, size_t first, size_t end
 {
     const struct slice *slices = work->profile->slices.items;
     size_t count = work->usage->threads.count;
-    struct thread_usage *latest = memory_zeroed(count, sizeof *latest);
-    int64_t *longest = memory_zeroed(count, sizeof *longest);
+    AUTO_FREE struct thread_usage *latest = memory_zeroed(count, sizeof *latest);
+    AUTO_FREE int64_t *longest = memory_zeroed(count, sizeof *longest);
     size_t start = end - 1;
 
     while (start > first && slices[end - 1].end_ns - slices[start].start_ns < LATEST_NS)
@@ -128,8 +128,6 @@ static void find_states(const struct measurement *work, size_t first, size_t end
     }
     for (size_t i = start; i < end; i++)
         find_subjects(work, &slices[i].cells, longest);
-    free(latest);
-    free(longest);
 }
 
 /* A thread that never woke from a read is waiting for a request, as far as anyone can tell. */

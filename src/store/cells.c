@@ -168,7 +168,7 @@ void cells_continue(cell_vec *cells, const cell_vec *more, const struct catalog 
  * themselves, so one merge restores the normal form. */
 static void move_growth(cell_vec *cells, bool is_after_peak, const struct catalog *catalog)
 {
-    cell_vec moved = {0};
+    AUTO_FREE cell_vec moved = {0};
     size_t kept = 0;
 
     for (size_t i = 0; i < cells->count; i++) {
@@ -186,14 +186,13 @@ static void move_growth(cell_vec *cells, bool is_after_peak, const struct catalo
     cells->count = kept;
     if (moved.count)
         cells_continue(cells, &moved, catalog);
-    vec_free(&moved);
 }
 
 void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog *catalog)
 {
     struct heap_change first = cells_measure_heap(earlier, catalog);
     struct heap_change second = cells_measure_heap(later, catalog);
-    cell_vec copy = {0};
+    AUTO_FREE cell_vec copy = {0};
 
     vec_append(&copy, later->items, later->count);
     if (cells_add(first.to_end_bytes, second.to_peak_bytes) > first.to_peak_bytes)
@@ -201,7 +200,6 @@ void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog 
     else
         move_growth(&copy, true, catalog);
     cells_continue(earlier, &copy, catalog);
-    vec_free(&copy);
 }
 
 void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog *catalog)

@@ -81,7 +81,7 @@ static void parse_start(struct properties *properties, const char *value)
 static void parse_user(struct properties *properties, const char *value)
 {
     const char *colon = strchr(value, ':');
-    char *id_text = memory_format("%.*s", (int)strcspn(value, ":"), value);
+    AUTO_FREE char *id_text = memory_format("%.*s", (int)strcspn(value, ":"), value);
     uint64_t id;
     uint64_t group;
 
@@ -90,7 +90,6 @@ static void parse_user(struct properties *properties, const char *value)
                                units_parse_count(colon + 1, UINT32_MAX - 1, &group)
                            ? (struct account){(uid_t)id, (gid_t)group}
                            : ACCOUNT_NOBODY;
-    free(id_text);
 }
 
 static void parse_number(void *member, const char *value)

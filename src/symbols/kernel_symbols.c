@@ -52,7 +52,7 @@ void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
     if (!list)
         return;
 
-    char *buffer = memory_resize(NULL, BUFFER_BYTES, 1);
+    AUTO_FREE char *buffer = memory_resize(NULL, BUFFER_BYTES, 1);
 
     /* procfs asks for reads of 1 KiB, and the list is megabytes long. */
     setvbuf(list, buffer, _IOFBF, BUFFER_BYTES);
@@ -63,5 +63,4 @@ void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
         symbol_table_add(table, symbol);
     }
     fclose(list);
-    free(buffer);
 }

@@ -175,11 +175,10 @@ static struct source_place place_of(struct module *module, const struct symbol *
                                  .file = ""};
 
     if (!place.function) {
-        char *name = make_name(module, symbol, start);
+        AUTO_FREE char *name = make_name(module, symbol, start);
 
         place.function = keep(symbols, name);
         map_put(&symbols->names_by_start, key, (uintptr_t)place.function);
-        free(name);
     }
     if (symbol && symbol->unit)
         place.file = place.defined_in = keep(symbols, symbols->table.units.items[symbol->unit - 1]);

@@ -102,7 +102,7 @@ static void receive_download(struct symbolizer *symbolizer, struct module *modul
                              job_vec *passed_on)
 {
     notice_list notices = {0};
-    offset_vec offsets = module_symbols_receive(module, &symbolizer->sources, &notices);
+    AUTO_FREE offset_vec offsets = module_symbols_receive(module, &symbolizer->sources, &notices);
 
     pthread_mutex_lock(&symbolizer->lock);
     symbolizer->outstanding += offsets.count;
@@ -110,7 +110,6 @@ static void receive_download(struct symbolizer *symbolizer, struct module *modul
     for (size_t i = 0; i < offsets.count; i++)
         find_name(symbolizer, (struct code_frame){module, offsets.items[i]}, passed_on);
     report(symbolizer, (struct code_frame){0}, NULL, &notices, true);
-    vec_free(&offsets);
 }
 
 static void run_job(struct stage *stage, struct job job, job_vec *passed_on)
@@ -146,7 +145,7 @@ static void *run_stage(void *argument)
 {
     struct stage *stage = argument;
     struct symbolizer *symbolizer = stage->owner;
-    job_vec passed_on = {0};
+    AUTO_FREE job_vec passed_on = {0};
 
     pthread_setname_np(pthread_self(), stage == &symbolizer->names ? "dprof-names" : "dprof-lines");
     pthread_mutex_lock(&symbolizer->lock);
@@ -165,7 +164,6 @@ static void *run_stage(void *argument)
         give_jobs(&symbolizer->lines, &passed_on);
     }
     pthread_mutex_unlock(&symbolizer->lock);
-    vec_free(&passed_on);
     return NULL;
 }
 

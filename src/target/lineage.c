@@ -106,15 +106,12 @@ static bool read_if_new(const struct lineage *lineage, pid_t pid, struct task_st
 
 static bool has_strings(pid_t pid, const char *name, const void *wanted, size_t size_bytes)
 {
-    byte_vec strings = {0};
+    AUTO_FREE byte_vec strings = {0};
 
     procfs_read_file(PROCFS_PATH("%d/%s", pid, name), &strings);
 
-    bool has_them =
-        !size_bytes || (strings.count && memmem(strings.items, strings.count, wanted, size_bytes));
-
-    vec_free(&strings);
-    return has_them;
+    return !size_bytes ||
+           (strings.count && memmem(strings.items, strings.count, wanted, size_bytes));
 }
 
 /* A child that its present parent has started shares that one's session, or has a terminal of its

@@ -22,7 +22,7 @@ bool process_time_read(const struct process *process, struct task_stat *stat, ui
 
 uint64_t process_time_of_zombies(const struct target *target)
 {
-    pid_vec children = {0};
+    AUTO_FREE pid_vec children = {0};
     struct task_stat stat;
     uint64_t total_ns = 0;
 
@@ -35,6 +35,5 @@ uint64_t process_time_of_zombies(const struct target *target)
                 procfs_read_process_stat(children.items[j], &stat) && stat.is_exiting)
                 total_ns += total_of(children.items[j], &stat);
     }
-    vec_free(&children);
     return total_ns;
 }

@@ -301,12 +301,11 @@ struct thread *target_find_thread(struct target *target, pid_t pid, pid_t tid)
 
 void target_find_threads(struct target *target, pid_t pid)
 {
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
 
     procfs_list_threads(pid, &tids);
     for (size_t i = 0; i < tids.count; i++)
         target_find_thread(target, pid, tids.items[i]);
-    vec_free(&tids);
 }
 
 /* While another thread calls exec, the first is a zombie, and then the other vanishes into its
@@ -326,8 +325,8 @@ bool target_keep_thread(struct target *target, struct thread *thread, struct tas
 /* dprof is left out when it profiles the shell that started it. */
 static void find_descendants(struct target *target)
 {
-    pid_vec pids = {0};
-    pid_vec parents = {0};
+    AUTO_FREE pid_vec pids = {0};
+    AUTO_FREE pid_vec parents = {0};
     struct task_stat stat;
     size_t known_count;
 
@@ -350,8 +349,6 @@ static void find_descendants(struct target *target)
             }
         }
     } while (target->processes.count > known_count);
-    vec_free(&pids);
-    vec_free(&parents);
 }
 
 void target_refresh(struct target *target)

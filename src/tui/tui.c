@@ -147,7 +147,7 @@ bool tui_run(const struct feed *feed, const struct query *query, const struct vi
              struct error *error)
 {
     /* On the stack, it would be more than a profiler of dprof can copy. */
-    struct loop *loop = memory_zeroed(1, sizeof *loop);
+    AUTO_FREE struct loop *loop = memory_zeroed(1, sizeof *loop);
     bool is_open = terminal_open(&loop->terminal, error);
 
     if (is_open) {
@@ -160,6 +160,5 @@ bool tui_run(const struct feed *feed, const struct query *query, const struct vi
         model_free(&loop->model);
         terminal_close(&loop->terminal);
     }
-    free(loop);
     return is_open;
 }

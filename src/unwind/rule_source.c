@@ -233,12 +233,11 @@ static uint64_t read_depth(const struct code_place *place)
         function.end - function.start > MAX_FUNCTION_BYTES)
         return ANSWER_NO;
 
-    uint8_t *bytes = memory_resize(NULL, function.end - function.start, 1);
+    AUTO_FREE uint8_t *bytes = memory_resize(NULL, function.end - function.start, 1);
     struct machine_code code =
         read_code(place, function.start, bytes, function.end - function.start);
     bool is_found = frame_depth_find(&code, place->offset - function.start, &depth_bytes);
 
-    free(bytes);
     return is_found ? ANSWER_YES + (uint64_t)depth_bytes : ANSWER_NO;
 }
 

@@ -86,7 +86,7 @@ int io_open_regular(const char *path)
 /* Without openat2, which came with Linux 5.6, no link is followed and no step goes up. */
 static int open_without_links(int root_fd, const char *path)
 {
-    char *copy = memory_copy_text(path);
+    AUTO_FREE char *copy = memory_copy_text(path);
     int handle = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
 
     for (char *rest = copy, *name; handle >= 0 && (name = strsep(&rest, "/"));) {
@@ -98,7 +98,6 @@ static int open_without_links(int root_fd, const char *path)
         handle = strcmp(name, "..") ? openat(folder, name, O_PATH | O_CLOEXEC | O_NOFOLLOW) : -1;
         io_close(&folder);
     }
-    free(copy);
     return handle;
 }
 

@@ -11,11 +11,10 @@ static void report(void *context, enum verdict verdict, const char *subject, con
 {
     static const char *const words[] = {
         [VERDICT_WORKS] = "works", [VERDICT_LIMITED] = "limited", [VERDICT_FAILS] = "fails"};
-    char *escaped = text_escape(text, TEXT_TERMINAL);
+    AUTO_FREE char *escaped = text_escape(text, TEXT_TERMINAL);
 
     (void)context;
     printf("  %-8s %-14s %s\n", words[verdict], subject, escaped);
-    free(escaped);
 }
 
 static bool check_process(const struct doctor_sink *sink, pid_t pid)

@@ -14,10 +14,9 @@ enum {
 static void plan(struct merger *merger, const struct snapshot_source *source)
 {
     const char *name = text_base_name(source->options->file);
-    char *stem = memory_format("%.*s", output_file_stem_length(name), name);
+    AUTO_FREE char *stem = memory_format("%.*s", output_file_stem_length(name), name);
 
     merger_plan(merger, &source->profile, stem);
-    free(stem);
 }
 
 /* Each input is read twice: for the plan, and then for its cells. */

@@ -9,11 +9,11 @@
 static int run(const struct options *options)
 {
     struct error error;
-    char *library = hook_library_choose(options->launched, &error);
+    AUTO_FREE char *library = hook_library_choose(options->launched, &error);
     struct hook_environment environment = {
         .original = environ, .library = library, .setting = HOOK_NO_SETTING};
     size_t room_bytes = library ? hook_environment_measure(&environment) : 0;
-    void *room = memory_zeroed(room_bytes + 1, 1);
+    AUTO_FREE void *room = memory_zeroed(room_bytes + 1, 1);
 
     if (!library)
         message_print("running it without the hooks: %s", error.message);
@@ -23,8 +23,6 @@ static int run(const struct options *options)
                         room_bytes ? hook_environment_build(&environment, room) : environ, &error);
 
     message_fail(&error);
-    free(room);
-    free(library);
     return status;
 }
 

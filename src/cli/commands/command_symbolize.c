@@ -64,11 +64,10 @@ static bool open_output(struct job *job, const struct options *options, struct e
         return error_set(error, "%s is empty or not a regular file; name the result with -o",
                          output);
 
-    char *path =
+    AUTO_FREE char *path =
         job->is_in_place ? memory_format("%s.%d.tmp", output, getpid()) : memory_copy_text(output);
     bool is_open = output_file_open(&job->file, path, S_IRUSR | S_IWUSR, error);
 
-    free(path);
     return is_open &&
            (!isatty(job->file.fd) ||
             error_set(error,

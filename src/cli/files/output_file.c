@@ -127,17 +127,14 @@ bool output_file_open(struct output_file *file, const char *path, mode_t mode, s
 /* The name comes from the target, so only harmless characters are kept. */
 static char *name_target(const struct session *session)
 {
-    char *name = memory_format("%.*s", MAX_NAME_BYTES, session_get(session, "name"));
+    AUTO_FREE char *name = memory_format("%.*s", MAX_NAME_BYTES, session_get(session, "name"));
 
     for (char *next = name; *next; next++)
         if (!(isascii(*next) && isalnum(*next)) && (next == name || !strchr("+-.", *next)))
             *next = '_';
 
-    char *target = memory_format("%s-%ld", *name ? name : "profile",
-                                 labs(strtol(session_get(session, "pids"), NULL, 10) % INT32_MAX));
-
-    free(name);
-    return target;
+    return memory_format("%s-%ld", *name ? name : "profile",
+                         labs(strtol(session_get(session, "pids"), NULL, 10) % INT32_MAX));
 }
 
 int output_file_stem_length(const char *path)
@@ -147,7 +144,7 @@ int output_file_stem_length(const char *path)
 
 char *output_file_dated_stem(const char *place, const struct session *session)
 {
-    char *target = name_target(session);
+    AUTO_FREE char *target = name_target(session);
     time_t now = time(NULL);
     struct stat status;
     struct tm local;
@@ -162,14 +159,13 @@ char *output_file_dated_stem(const char *place, const struct session *session)
             memory_format("%s%s%s-%s", place, text_ends_with(place, "/") ? "" : "/", target, date);
     else
         stem = memory_format("%.*s-%s", output_file_stem_length(place), place, date);
-    free(target);
     return stem;
 }
 
 bool output_file_open_default(struct output_file *file, const struct session *session,
                               struct error *error)
 {
-    char *stem = output_file_dated_stem(NULL, session);
+    AUTO_FREE char *stem = output_file_dated_stem(NULL, session);
 
     *file = (struct output_file){.fd = -1};
     for (int number = 1; number < MAX_NUMBERED_NAMES; number++) {
@@ -183,7 +179,6 @@ bool output_file_open_default(struct output_file *file, const struct session *se
         error_format(error,
                      "can't write in the current folder: %s; use -o, or start dprof in another",
                      strerror(errno));
-    free(stem);
     return file->is_new;
 }
 

@@ -22,10 +22,9 @@ static int open_in_folder(const char *folder, const char *file, struct account u
     for (const char *tail = file; tail && fd < 0; tail = strchr(tail, '/')) {
         tail += strspn(tail, "/");
 
-        char *path = memory_format("%s/%s", folder, tail);
+        AUTO_FREE char *path = memory_format("%s/%s", folder, tail);
 
         fd = strstr(tail, "../") ? account_open_regular(user, -1, path) : io_open_regular(path);
-        free(path);
     }
     return fd;
 }

@@ -31,7 +31,7 @@ struct flight_recorder {
 
 static char *choose_path(const struct flight_recorder *recorder)
 {
-    char *stem = output_file_dated_stem(recorder->place, &recorder->live.profile.session);
+    AUTO_FREE char *stem = output_file_dated_stem(recorder->place, &recorder->live.profile.session);
     char *path = memory_format("%s" OUTPUT_SUFFIX, stem);
     struct stat status;
 
@@ -39,7 +39,6 @@ static char *choose_path(const struct flight_recorder *recorder)
         free(path);
         path = memory_format("%s_%d" OUTPUT_SUFFIX, stem, number);
     }
-    free(stem);
     return path;
 }
 
@@ -61,7 +60,7 @@ static void remove_oldest(struct flight_recorder *recorder)
 static bool write_file(const char *path, const struct profile *part, uint64_t *size_bytes,
                        struct error *error)
 {
-    char *partial_path = memory_format("%s.part", path);
+    AUTO_FREE char *partial_path = memory_format("%s.part", path);
     struct output_file file;
     bool is_written = output_file_open(&file, partial_path, S_IRUSR | S_IWUSR, error) &&
                       output_file_write(&file, part, size_bytes, error) &&
@@ -69,7 +68,6 @@ static bool write_file(const char *path, const struct profile *part, uint64_t *s
                        error_set(error, "can't rename %s: %s", partial_path, strerror(errno)));
 
     output_file_free(&file);
-    free(partial_path);
     return is_written;
 }
 
@@ -192,14 +190,11 @@ static bool is_folder(const char *path)
 /* Nobody is there to hear of it when the first file is due. */
 static bool check_folder(const struct options *options, struct error *error)
 {
-    char *stem = output_file_dated_stem(options->output, &(struct session){0});
+    AUTO_FREE char *stem = output_file_dated_stem(options->output, &(struct session){0});
     const char *folder = dirname(stem);
-    bool can_write = access(folder, W_OK | X_OK) == 0 ||
-                     error_set(error, "can't write in %s: %s; choose another place with -o", folder,
-                               strerror(errno));
-
-    free(stem);
-    return can_write;
+    return access(folder, W_OK | X_OK) == 0 ||
+           error_set(error, "can't write in %s: %s; choose another place with -o", folder,
+                     strerror(errno));
 }
 
 static void record(struct flight_recorder *recorder)

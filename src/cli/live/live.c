@@ -230,7 +230,7 @@ static bool take_signal(struct live *live)
 static void show_status(const struct live *live)
 {
     struct overview overview = overview_measure(&live->profile, TIME_RANGE_ALL);
-    char *flaws = overview_describe_flaws(&overview);
+    AUTO_FREE char *flaws = overview_describe_flaws(&overview);
 
     if (session_get(&live->profile.session, "ended_by")[0])
         message_show_status("dprof: reading the last symbols; Ctrl-C skips that");
@@ -240,7 +240,6 @@ static void show_status(const struct live *live)
                             units_format_counted(overview.samples, "sample").text,
                             units_format(UNIT_BYTES, (int64_t)live->sink.written_bytes).text,
                             *flaws ? ", " : "", flaws);
-    free(flaws);
 }
 
 void live_step(struct live *live, uint64_t patience_ns)
@@ -285,8 +284,8 @@ static void summarize_file(const struct live *live)
 {
     const struct output_file *file = &live->sink.file;
     struct overview overview = overview_measure(&live->profile, TIME_RANGE_ALL);
-    char *flaws = overview_describe_flaws(&overview);
-    char *quoted = message_quote(file->path);
+    AUTO_FREE char *flaws = overview_describe_flaws(&overview);
+    AUTO_FREE char *quoted = message_quote(file->path);
 
     message_print("recorded %s in %s%s%s; wrote %s to %s",
                   units_format_counted(overview.samples, "sample").text,
@@ -296,8 +295,6 @@ static void summarize_file(const struct live *live)
                   output_file_is_standard(file) ? "standard output" : file->path);
     if (!output_file_is_standard(file))
         message_print("open it with: dprof replay %s", quoted);
-    free(flaws);
-    free(quoted);
 }
 
 void live_finish_file(struct live *live)

@@ -54,7 +54,7 @@ static void list(void *context, picker_process_vec *processes)
     struct lister *lister = context;
     uint64_t now_boot_ns = clock_read_ns(CLOCK_BOOTTIME);
     struct map used_ns = {0};
-    pid_vec pids = {0};
+    AUTO_FREE pid_vec pids = {0};
     struct task_status status;
     struct task_stat stat;
 
@@ -69,19 +69,17 @@ static void list(void *context, picker_process_vec *processes)
             !procfs_read_status(pid, &status))
             continue;
 
-        char *command = procfs_read_command(pid);
+        AUTO_FREE char *command = procfs_read_command(pid);
 
         vec_push(processes,
                  (struct picker_process){(uint32_t)pid, user_name(lister, status.users[1]),
                                          keep(lister, command ? command : stat.name),
                                          rate_of(lister, pid, &stat, now_boot_ns)});
         map_put(&used_ns, (uint64_t)pid, stat.user_ns + stat.system_ns + 1);
-        free(command);
     }
     map_free(&lister->used_ns);
     lister->used_ns = used_ns;
     lister->listed_boot_ns = now_boot_ns;
-    vec_free(&pids);
 }
 
 bool pick_process(pid_t *pid, struct error *error)

@@ -219,14 +219,11 @@ static void free_process(struct hook_feed *feed, struct feed_process *process)
 /* The first thread stays as a zombie for as long as any other runs. */
 static bool has_threads(pid_t pid)
 {
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
 
     procfs_list_threads(pid, &tids);
 
-    bool has_any = tids.count > 1 || (tids.count && is_alive(pid, pid));
-
-    vec_free(&tids);
-    return has_any;
+    return tids.count > 1 || (tids.count && is_alive(pid, pid));
 }
 
 void registry_check_process(struct hook_feed *feed, struct feed_process *process)

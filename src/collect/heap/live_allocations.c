@@ -135,7 +135,7 @@ static void release_one(struct allocation_table *table, struct heap_totals *tota
 static void release_range(struct allocation_table *table, struct heap_totals *totals,
                           const struct hook_record *record)
 {
-    u64_vec keys = {0};
+    AUTO_FREE u64_vec keys = {0};
     uint64_t cursor = 0;
 
     for (const struct allocation *allocation; (allocation = allocation_table_next(table, &cursor));)
@@ -143,7 +143,6 @@ static void release_range(struct allocation_table *table, struct heap_totals *to
             vec_push(&keys, allocation->key);
     for (size_t i = 0; i < keys.count; i++)
         release_one(table, totals, record, keys.items[i], 0);
-    vec_free(&keys);
 }
 
 void live_allocations_release(struct live_allocations *live, struct heap_totals *totals,

@@ -158,13 +158,12 @@ void descriptor_table_find_listener(struct descriptor_table *table, struct catal
                                     pid_t pid)
 {
     struct descriptor_entry *entry = entry_of(table, (int)record->fields.detail);
-    char *local = descriptor_text_address("tcp", false, record->payload,
-                                          MIN(record->fields.amount, record->payload_bytes));
+    AUTO_FREE char *local = descriptor_text_address(
+        "tcp", false, record->payload, MIN(record->fields.amount, record->payload_bytes));
     char *listener = entry && local ? listeners_find(listeners, pid, local) : NULL;
 
     if (listener)
         entry->now = intern(catalog, "tcp", listener);
-    free(local);
 }
 
 void descriptor_table_close(struct descriptor_table *table, const struct hook_record *record)

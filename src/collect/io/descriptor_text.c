@@ -89,7 +89,7 @@ static char *format_local(const char *start, const struct sockaddr_un *address, 
 char *descriptor_text_address(const char *kind, bool is_peer, const void *address,
                               size_t size_bytes)
 {
-    char *start = memory_format("%s %s", kind, is_peer ? "-> " : "");
+    AUTO_FREE char *start = memory_format("%s %s", kind, is_peer ? "-> " : "");
     char host[INET6_ADDRSTRLEN];
     char *name = NULL;
     union address copy;
@@ -108,6 +108,5 @@ char *descriptor_text_address(const char *kind, bool is_peer, const void *addres
         name = memory_format("%s[%s]:%u", start,
                              inet_ntop(AF_INET6, &copy.ipv6.sin6_addr, host, sizeof host),
                              ntohs(copy.ipv6.sin6_port));
-    free(start);
     return name;
 }

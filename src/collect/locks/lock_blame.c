@@ -137,12 +137,11 @@ static void add_held_calls(struct hook_feed *feed, const struct lock_thread *own
             continue;
         if (call->object != file) {
             struct object_def def = *catalog_object(catalog, file = call->object);
-            char *name = memory_format(
+            AUTO_FREE char *name = memory_format(
                 "%s %s", catalog_string(catalog, catalog_object(catalog, hold->object)->name),
                 catalog_string(catalog, def.name));
 
             object = persistent_object(persistent, "held-io", name, def.address);
-            free(name);
         }
         add_time(feed, METRIC_LOCK_IO, site_on(feed, call->site, object), duration);
     }

@@ -197,11 +197,10 @@ static void give_notices(const struct jit_process *process, struct tick_writer *
                              : NULL;
 
     if (notices[file->state]) {
-        char *notice =
+        AUTO_FREE char *notice =
             memory_format("%s%s%s", notices[file->state], advice ? "; " : "", advice ? advice : "");
 
         tick_writer_add_notice(ticks, notice);
-        free(notice);
     }
     if (file->has_overflowed)
         tick_writer_add_notice(ticks, "a /tmp/perf-PID.map is too large to keep, so code from its "

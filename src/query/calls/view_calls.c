@@ -19,7 +19,7 @@ static struct call_sum *sum_of(const struct query_engine *engine, struct call_su
 static void add_sums(const struct query_engine *engine, struct call_sum *sums)
 {
     const struct call_tree *tree = &engine->tree;
-    int64_t *totals_ns = memory_zeroed(tree->nodes.count, sizeof *totals_ns);
+    AUTO_FREE int64_t *totals_ns = memory_zeroed(tree->nodes.count, sizeof *totals_ns);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         uint32_t metric = query_series(engine, id)->metric;
@@ -41,7 +41,6 @@ static void add_sums(const struct query_engine *engine, struct call_sum *sums)
         if (node->is_first_of_function)
             cells_add_to(&sums[node->function].total_ns, totals_ns[id]);
     }
-    free(totals_ns);
 }
 
 static void find_longest(const struct query_engine *engine, struct call_sum *sums)

@@ -27,7 +27,7 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
 {
     const struct call_tree *tree = &engine->tree;
     int64_t *weights = memory_zeroed(tree->nodes.count, sizeof *weights);
-    bool *is_kernel = memory_zeroed(tree->functions.count, sizeof *is_kernel);
+    AUTO_FREE bool *is_kernel = memory_zeroed(tree->functions.count, sizeof *is_kernel);
 
     for (size_t id = 1; id < tree->functions.count; id++) {
         const char *module = call_tree_module_name(tree, id);
@@ -51,7 +51,6 @@ static int64_t *weigh_user_nodes(const struct query_engine *engine)
             weights[id] = 0;
         }
     }
-    free(is_kernel);
     return weights;
 }
 
@@ -61,7 +60,7 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
                                   uint32_t callee)
 {
     const struct call_tree *tree = &engine->tree;
-    struct weight *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+    AUTO_FREE struct weight *sums = memory_zeroed(tree->functions.count, sizeof *sums);
     struct leader leader = {0};
 
     for (size_t id = 1; id < tree->nodes.count; id++) {
@@ -81,7 +80,6 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
         if (sums[id].self > leader.amount && call_tree_function_name(tree, id)[0] != '[')
             leader = (struct leader){id, sums[id].self};
     }
-    free(sums);
     return leader;
 }
 

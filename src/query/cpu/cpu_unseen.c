@@ -46,7 +46,8 @@ static void add_nameless(const struct query_engine *engine, uint32_t series, str
 static struct cpu_gaps measure_gaps(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    int64_t *by_module = memory_zeroed(catalog_count(catalog, TABLE_MODULE), sizeof *by_module);
+    AUTO_FREE int64_t *by_module =
+        memory_zeroed(catalog_count(catalog, TABLE_MODULE), sizeof *by_module);
     struct cpu_gaps gaps = {0};
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
@@ -58,7 +59,6 @@ static struct cpu_gaps measure_gaps(const struct query_engine *engine)
         if (catalog_frame(catalog, engine->sums.frames.items[id])->rank < RANK_NAME)
             add_nameless(engine, id, &gaps, by_module);
     }
-    free(by_module);
     return gaps;
 }
 
@@ -71,7 +71,7 @@ int64_t cpu_measure_unsplit_ns(const struct query_engine *engine)
 static enum runtime_id find_jit(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
+    AUTO_FREE uint32_t *sets = call_tree_find_runtimes(&engine->tree);
     struct map set_of_pid = {0};
     int64_t sums[RUNTIME_MAX] = {0};
     enum runtime_id most = RUNTIME_NONE;
@@ -98,7 +98,6 @@ static enum runtime_id find_jit(const struct query_engine *engine)
     for (enum runtime_id runtime = 0; runtime < RUNTIME_MAX; runtime++)
         most = sums[runtime] > sums[most] ? runtime : most;
     map_free(&set_of_pid);
-    free(sets);
     return most;
 }
 

@@ -134,7 +134,7 @@ static void add_side(struct join *join, size_t index)
     const struct comparison_side *side = &join->comparison->sides[index];
     const struct call_tree *tree = &side->engine->tree;
     const struct view *view = join->table->view;
-    u32_vec path = {0};
+    AUTO_FREE u32_vec path = {0};
 
     for (size_t i = 0; i < side->table.rows.count; i++) {
         struct row row = side->table.rows.items[i];
@@ -159,7 +159,6 @@ static void add_side(struct join *join, size_t index)
         joined->row.has_children |= row.has_children;
         joined->row.is_open |= row.is_open;
     }
-    vec_free(&path);
 }
 
 /* A row's bulk is the largest change in it or below it. */
@@ -224,7 +223,7 @@ static void list_rows(const struct join *join)
     struct table *table = join->table;
     double share = join->is_tree ? table->shape.min_share : 0;
     double least = share * larger_side(&join->comparison->whole);
-    row_vec pending = {0};
+    AUTO_FREE row_vec pending = {0};
 
     table->rows.count = 0;
     push_children(join, &pending, join->first_root, least);
@@ -238,7 +237,6 @@ static void list_rows(const struct join *join)
             push_children(join, &pending, join->rows.items[row.id - 1].first_child,
                           MIN(least, larger_side(row.change) / PARENT_FRACTION));
     }
-    vec_free(&pending);
 }
 
 void comparison_fill(struct comparison *comparison, struct table *table)

@@ -137,7 +137,7 @@ double timeline_span_share(struct bin_span span, size_t bin)
 void timeline_fill_bins(const struct timeline *timeline, struct time_range range, double *bins,
                         size_t count)
 {
-    double *weights = memory_zeroed(count, sizeof *weights);
+    AUTO_FREE double *weights = memory_zeroed(count, sizeof *weights);
     bool is_peak = metric_get(timeline->metric)->is_peak;
 
     memset(bins, 0, count * sizeof *bins);
@@ -155,7 +155,6 @@ void timeline_fill_bins(const struct timeline *timeline, struct time_range range
     }
     for (size_t bin = 0; bin < count; bin++)
         bins[bin] = weights[bin] > 0 ? bins[bin] / weights[bin] : NAN;
-    free(weights);
 }
 
 struct timeline_extremes timeline_measure(const struct timeline *timeline, struct time_range range)
@@ -204,7 +203,7 @@ static uint16_t *find_slots(const struct query_engine *engine, const uint32_t *t
                             size_t count)
 {
     uint16_t *slots = memory_zeroed(engine->series_flags.count, sizeof *slots);
-    uint16_t *strips = memory_zeroed(engine->usage.threads.count, sizeof *strips);
+    AUTO_FREE uint16_t *strips = memory_zeroed(engine->usage.threads.count, sizeof *strips);
 
     for (size_t i = 0; i < MIN(count, UINT16_MAX / STATE_COUNT); i++)
         strips[threads[i]] = (uint16_t)(i * STATE_COUNT + 1);
@@ -215,7 +214,6 @@ static uint16_t *find_slots(const struct query_engine *engine, const uint32_t *t
             (series->metric == METRIC_CPU || series->metric == METRIC_WAIT))
             slots[id] = (uint16_t)(strips[series->thread] + query_state_of(engine, id));
     }
-    free(strips);
     return slots;
 }
 
@@ -224,10 +222,10 @@ struct strip_bin *timeline_strips(const struct query_engine *engine, const uint3
 {
     const struct profile *profile = engine->profile;
     struct strip_bin *bins = memory_zeroed(thread_count * bin_count, sizeof *bins);
-    uint16_t *slots = find_slots(engine, threads, thread_count);
+    AUTO_FREE uint16_t *slots = find_slots(engine, threads, thread_count);
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
-    i64_vec sums = {0};
+    AUTO_FREE i64_vec sums = {0};
 
     for (size_t i = first ? first - 1 : 0; i < end; i++) {
         const struct slice *slice = &profile->slices.items[i];
@@ -245,7 +243,5 @@ struct strip_bin *timeline_strips(const struct query_engine *engine, const uint3
                 bins[slot / STATE_COUNT * bin_count + bin].states_ns[slot % STATE_COUNT] +=
                     (double)sums.items[slot + 1] * timeline_span_share(span, bin);
     }
-    vec_free(&sums);
-    free(slots);
     return bins;
 }

@@ -49,7 +49,7 @@ static bool parse_limit(struct trigger *trigger, char *text, struct error *error
 /* Blanks and case mean nothing. */
 bool trigger_parse(struct trigger *trigger, const char *text, struct error *error)
 {
-    char *name = memory_copy_text(text);
+    AUTO_FREE char *name = memory_copy_text(text);
     char *end = name;
 
     for (const char *next = text; *next; next++)
@@ -65,14 +65,11 @@ bool trigger_parse(struct trigger *trigger, const char *text, struct error *erro
         *hold = '\0';
     *trigger = (struct trigger){.text = text, .metric = find_metric(name)};
 
-    bool is_valid = limit && trigger->metric &&
-                            (!hold || units_parse_duration(hold + strlen("for"), &trigger->hold_ns))
-                        ? parse_limit(trigger, limit, error)
-                        : error_set(error, "a condition in quotes, such as 'cpu>90%%', 'heap>2G', "
-                                           "'growth>10M/s' or 'lock-wait>50%% for 5s'");
-
-    free(name);
-    return is_valid;
+    return limit && trigger->metric &&
+                   (!hold || units_parse_duration(hold + strlen("for"), &trigger->hold_ns))
+               ? parse_limit(trigger, limit, error)
+               : error_set(error, "a condition in quotes, such as 'cpu>90%%', 'heap>2G', "
+                                  "'growth>10M/s' or 'lock-wait>50%% for 5s'");
 }
 
 void trigger_free(struct trigger *trigger)

@@ -25,13 +25,12 @@ static bool is_work(const struct io_sum *sum)
 
 static const char *name_caller(const struct query_engine *engine, struct table *table, uint32_t id)
 {
-    stack_sum_vec sums =
+    AUTO_FREE stack_sum_vec sums =
         outline_sum_stacks(engine, &table->ids, id, METRIC_IO_TIME, METRIC_IO_COUNT);
     uint32_t site =
         sums.count ? wrappers_skip(&engine->tree, engine->series_nodes.items[sums.items->series])
                    : 0;
 
-    vec_free(&sums);
     return summary_name(table, engine, engine->tree.nodes.items[site].function);
 }
 
@@ -111,9 +110,8 @@ void io_summarize(const struct query_engine *engine, struct table *table)
     if (!profile_has(engine->profile, METRIC_IO_COUNT))
         return;
 
-    io_sum_vec sums = io_sums_gather(engine, IO_BY_OPERATION, &table->ids);
+    AUTO_FREE io_sum_vec sums = io_sums_gather(engine, IO_BY_OPERATION, &table->ids);
 
     add_small_calls(engine, table, &sums, add_slowest(engine, table, &sums));
     add_totals(engine, table, &sums);
-    vec_free(&sums);
 }

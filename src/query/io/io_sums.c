@@ -61,7 +61,7 @@ io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping gr
                           u32_vec *ids)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    uint32_t *id_of_object =
+    AUTO_FREE uint32_t *id_of_object =
         memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *id_of_object);
     struct map id_of_key = {0};
     io_sum_vec sums = {0};
@@ -93,7 +93,6 @@ io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping gr
         cells_add_to(place, engine->sums.values.items[id]);
         sum->operation |= operation & ~(unsigned)IO_OPERATION_MASK;
     }
-    free(id_of_object);
     return sums;
 }
 
@@ -145,7 +144,7 @@ void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *su
 {
     const struct profile *profile = engine->profile;
     size_t end = profile_slice_at(profile, engine->query.range.to_ns);
-    VEC(struct map_slot) buckets = {0};
+    AUTO_FREE VEC(struct map_slot) buckets = {0};
     struct map counts = {0};
     double below = 0;
 
@@ -168,6 +167,5 @@ void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *su
         find_percentile(sum, buckets.items[i], below, 0.99, &sum->p99_ns);
         below += (double)buckets.items[i].value;
     }
-    vec_free(&buckets);
     map_free(&counts);
 }

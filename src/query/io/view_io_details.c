@@ -116,10 +116,10 @@ static void build_io_details(const struct query_engine *engine, struct table *ta
 {
     const struct profile *profile = engine->profile;
     size_t end = profile_slice_at(profile, engine->query.range.to_ns);
-    struct findings *found = memory_zeroed(1, sizeof *found);
+    AUTO_FREE struct findings *found = memory_zeroed(1, sizeof *found);
     struct outline outline = {.engine = engine, .table = table};
     u32_vec *ids = &table->ids;
-    io_sum_vec sums = io_sums_gather(engine, IO_BY_OBJECT, ids);
+    AUTO_FREE io_sum_vec sums = io_sums_gather(engine, IO_BY_OBJECT, ids);
 
     for (uint32_t id = 1; id < ids->count; id++)
         ids->items[id] =
@@ -134,8 +134,6 @@ static void build_io_details(const struct query_engine *engine, struct table *ta
         add_histogram(&outline, UNIT_NS, kind, found->latencies[kind], found->is_upper_bound[kind]);
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         add_histogram(&outline, UNIT_BYTES, kind, found->sizes[kind], false);
-    vec_free(&sums);
-    free(found);
 }
 
 const struct view view_io_details = {

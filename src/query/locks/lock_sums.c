@@ -84,7 +84,7 @@ static bool *find_signals(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     size_t count = engine->locks.by_object.count;
-    double *excess_ns = memory_zeroed(count + 1, sizeof *excess_ns);
+    AUTO_FREE double *excess_ns = memory_zeroed(count + 1, sizeof *excess_ns);
     bool *is_signal = memory_zeroed(count + 1, sizeof *is_signal);
 
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
@@ -100,7 +100,6 @@ static bool *find_signals(const struct query_engine *engine)
         is_signal[id] =
             excess_ns[id] > 0 &&
             !strcmp(catalog_string(catalog, catalog_object(catalog, id)->kind), "semaphore");
-    free(excess_ns);
     return is_signal;
 }
 
@@ -108,7 +107,7 @@ static bool *find_signals(const struct query_engine *engine)
 static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
 {
     const struct query_engine *engine = work->engine;
-    bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
+    AUTO_FREE bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
 
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = query_series(engine, id);
@@ -127,7 +126,6 @@ static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
             engine->sums.values.items[id])
             work->id_of_lock[lock] = add_lock(work, lock);
     }
-    free(is_signal);
 }
 
 lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping,

@@ -73,7 +73,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
     struct time_range range = profile_covered(engine->profile, engine->query.range);
     double measured = (double)profile_measured_ns(engine->profile, METRIC_LOCK_WAIT, range) /
                       (double)MAX(range.to_ns - range.from_ns, 1);
-    int64_t *waits_ns = memory_zeroed(engine->usage.threads.count, sizeof *waits_ns);
+    AUTO_FREE int64_t *waits_ns = memory_zeroed(engine->usage.threads.count, sizeof *waits_ns);
     struct waiters waiters = {0};
     int64_t most_ns = 0;
 
@@ -92,7 +92,6 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
         cells_add_to(&waiters.wait_ns, waits_ns[i]);
         waiters.life_ns += measured * (double)usage_life_ns(catalog_thread(catalog, i), range);
     }
-    free(waits_ns);
     return waiters;
 }
 
@@ -100,7 +99,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
 static struct stack_sum find_heaviest(const struct query_engine *engine, const u32_vec *ids,
                                       uint32_t id, enum metric_id metric)
 {
-    stack_sum_vec sums = outline_sum_stacks(engine, ids, id, metric, METRIC_NONE);
+    AUTO_FREE stack_sum_vec sums = outline_sum_stacks(engine, ids, id, metric, METRIC_NONE);
     const struct call_tree *tree = &engine->tree;
     struct stack_sum top = sums.count ? sums.items[0] : (struct stack_sum){0};
     uint32_t site = wrappers_skip(tree, sums.count ? engine->series_nodes.items[top.series] : 0);
@@ -110,7 +109,6 @@ static struct stack_sum find_heaviest(const struct query_engine *engine, const u
             call_tree_function_of(
                 tree, wrappers_skip(tree, engine->series_nodes.items[sums.items[i].series])))
             cells_add_to(&top.time_ns, sums.items[i].time_ns);
-    vec_free(&sums);
     return top;
 }
 
@@ -185,7 +183,7 @@ void locks_summarize(const struct query_engine *engine, struct table *table)
     if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
         return;
 
-    lock_sum_vec sums = lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->ids);
+    AUTO_FREE lock_sum_vec sums = lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->ids);
     uint32_t id;
 
     add_deadlock(engine, table);
@@ -200,5 +198,4 @@ void locks_summarize(const struct query_engine *engine, struct table *table)
             describe_lock(engine, table, id, sum, waiters);
         sum->wait_ns = 0;
     }
-    vec_free(&sums);
 }

@@ -138,14 +138,14 @@ static void describe(const struct gap_search *search, const struct missed *misse
     while (tree->nodes.items[node].is_in_lock && tree->nodes.items[node].parent)
         node = tree->nodes.items[node].parent;
 
-    char *site = short_name(call_tree_name_at(tree, wrappers_skip(tree, node)), SITE_WIDTH, "...");
+    AUTO_FREE char *site =
+        short_name(call_tree_name_at(tree, wrappers_skip(tree, node)), SITE_WIDTH, "...");
 
     unseen_add(search, GAP_HIDDEN, "%s waited %s, %s of %s time, %s, most in %.200s.",
                units_format_counted(missed->thread_count, "thread").text,
                units_format(UNIT_NS, missed->time_ns).text,
                units_format_share(missed->time_ns, missed->life_ns).text,
                missed->thread_count == 1 ? "its" : "their", what, site);
-    free(site);
 }
 
 /* Such a runtime's idle threads wait on futexes directly too, and it has a sentence of its own. */
@@ -161,7 +161,7 @@ static void check_waits(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
     const struct catalog *catalog = &engine->profile->catalog;
-    struct thread_waits *threads = gather_waits(engine);
+    AUTO_FREE struct thread_waits *threads = gather_waits(engine);
     struct missed locks = {0};
     struct missed raw = {0};
     int64_t shared_ns = 0;
@@ -180,7 +180,6 @@ static void check_waits(const struct gap_search *search)
     describe(search, &locks, "for locks that the hooks didn't see");
     if (!has_own_futexes(search))
         describe(search, &raw, "on bare futexes, which may be locks");
-    free(threads);
 }
 
 static void check_stuck_threads(const struct gap_search *search)

@@ -149,7 +149,7 @@ static bool is_late_leak(const struct track *track, double growth)
 /* Gives each new suspect the stack that grew most. */
 static void place_suspects(struct search *search, struct sites *sites, uint64_t window_ns)
 {
-    int64_t *best = memory_zeroed(search->sums.count + 1, sizeof *best);
+    AUTO_FREE int64_t *best = memory_zeroed(search->sums.count + 1, sizeof *best);
 
     for (uint32_t series = 1; series < search->ids.count; series++) {
         uint32_t id = search->ids.items[series];
@@ -161,7 +161,6 @@ static void place_suspects(struct search *search, struct sites *sites, uint64_t 
                            sites_find(sites, search->engine->series_nodes.items[series]));
         }
     }
-    free(best);
 }
 
 /* The longest window that shows a leak describes it. Shorter ones find those that began late. */

@@ -58,7 +58,7 @@ static void describe_suspect(const struct query_engine *engine, struct table *ta
 static void add_leak(const struct query_engine *engine, struct table *table)
 {
     struct time_range all = leaks_find_range(engine);
-    live_sum_vec suspects = leaks_find(engine, &table->ids);
+    AUTO_FREE live_sum_vec suspects = leaks_find(engine, &table->ids);
 
     if (suspects.count)
         describe_suspect(engine, table, suspects.items);
@@ -67,7 +67,6 @@ static void add_leak(const struct query_engine *engine, struct table *table)
              !unseen_is_blind_to(engine, COLLECTED_HEAP | ASPECT_HEAP | ASPECT_HELD | ASPECT_LEAKS))
         summary_add(table, &topic,
                     "Nothing that is still held has grown steadily, as a leak would.");
-    vec_free(&suspects);
 }
 
 static void add_heap(const struct query_engine *engine, struct table *table)
@@ -91,7 +90,7 @@ static void add_heap(const struct query_engine *engine, struct table *table)
 static uint32_t find_most_short_lived(const struct query_engine *engine, int64_t *most)
 {
     const struct call_tree *tree = &engine->tree;
-    int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
+    AUTO_FREE int64_t *sums = memory_zeroed(tree->functions.count, sizeof *sums);
     uint32_t best = 0;
     struct sites sites;
 
@@ -108,7 +107,6 @@ static uint32_t find_most_short_lived(const struct query_engine *engine, int64_t
             best = tree->functions_by_name.items[i];
     *most = sums[best];
     sites_free(&sites);
-    free(sums);
     return best;
 }
 

@@ -79,8 +79,8 @@ static double explain_by_heap(const struct gap_search *search, struct time_range
 
 static double explain_by_suspects(const struct gap_search *search, struct time_range range)
 {
-    u32_vec ids = {0};
-    live_sum_vec suspects = leaks_find(search->engine, &ids);
+    AUTO_FREE u32_vec ids = {0};
+    AUTO_FREE live_sum_vec suspects = leaks_find(search->engine, &ids);
     double bytes = 0;
 
     for (size_t i = 0; i < suspects.count; i++) {
@@ -92,8 +92,6 @@ static double explain_by_suspects(const struct gap_search *search, struct time_r
                      (1 + BLOCK_OVERHEAD_BYTES * (double)suspect->count /
                               (double)MAX(suspect->bytes, 1));
     }
-    vec_free(&suspects);
-    vec_free(&ids);
     return bytes;
 }
 

@@ -14,14 +14,13 @@ static uint64_t frame_key(const struct catalog *catalog, uint32_t id)
 
 static uint64_t stack_key(const struct catalog *catalog, uint32_t stack)
 {
-    u32_vec frames = {0};
+    AUTO_FREE u32_vec frames = {0};
     uint64_t key = 0;
 
     for (; stack; stack = catalog_stack(catalog, stack)->parent)
         vec_push(&frames, catalog_stack(catalog, stack)->frame);
     while (frames.count)
         key = table_path_key(key, frame_key(catalog, frames.items[--frames.count]));
-    vec_free(&frames);
     return key;
 }
 
@@ -40,7 +39,7 @@ static uint32_t find_stack(const struct query_engine *engine, uint64_t key)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     size_t count = engine->tree.node_of_stack.count;
-    uint64_t *keys = memory_zeroed(count, sizeof *keys);
+    AUTO_FREE uint64_t *keys = memory_zeroed(count, sizeof *keys);
     uint32_t found = 0;
 
     for (uint32_t id = 1; !found && id < count; id++) {
@@ -49,7 +48,6 @@ static uint32_t find_stack(const struct query_engine *engine, uint64_t key)
         keys[id] = table_path_key(keys[stack->parent], frame_key(catalog, stack->frame));
         found = keys[id] == key ? id : 0;
     }
-    free(keys);
     return found;
 }
 

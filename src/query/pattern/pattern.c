@@ -67,7 +67,7 @@ static pcre2_code *compile(const char *text, uint32_t options, struct error *err
 
 static pcre2_code *compile_automaton(const pcre2_code *backtracker, const char *text)
 {
-    char *whole = memory_format(".*(?:%s)", text);
+    AUTO_FREE char *whole = memory_format(".*(?:%s)", text);
     uint32_t reference_count = 0;
     struct error ignored;
 
@@ -76,7 +76,6 @@ static pcre2_code *compile_automaton(const pcre2_code *backtracker, const char *
     pcre2_code *code =
         reference_count ? NULL : compile(whole, PCRE2_ANCHORED | PCRE2_NO_AUTO_POSSESS, &ignored);
 
-    free(whole);
     return code;
 }
 

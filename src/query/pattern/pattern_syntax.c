@@ -120,13 +120,12 @@ static bool unroll_plus(struct translation *work)
 static void copy_repetition(struct translation *work, size_t length)
 {
     if (work->is_repeated) {
-        char *atom = copy_last_atom(work);
+        AUTO_FREE char *atom = copy_last_atom(work);
 
         work->out.count = work->atom;
         put(work, "(?:");
         put(work, atom);
         put(work, ")");
-        free(atom);
     }
     if (text_starts_with(work->next, "{,")) {
         copy(work, 1);

@@ -27,9 +27,7 @@ void summary_add(struct table *table, const struct summary_topic *topic, const c
 
 const char *summary_name(struct table *table, const struct query_engine *engine, uint32_t function)
 {
-    char *name = short_name(call_tree_function_name(&engine->tree, function), NAME_WIDTH, "...");
-    const char *kept = arena_copy_text(&table->texts, name, strnlen(name, (size_t)4 * NAME_WIDTH));
-
-    free(name);
-    return kept;
+    AUTO_FREE char *name =
+        short_name(call_tree_function_name(&engine->tree, function), NAME_WIDTH, "...");
+    return arena_copy_text(&table->texts, name, strnlen(name, (size_t)4 * NAME_WIDTH));
 }

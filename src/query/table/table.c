@@ -93,12 +93,11 @@ uint64_t *table_mark_ids(const struct row_marks *marks, size_t id_count)
 void table_mark_by_ids(const struct query_engine *engine, const struct table *table,
                        struct row_marks *marks)
 {
-    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
+    AUTO_FREE uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
 
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
         marks->by_series.items[id] = bits[table->ids.items[id]];
-    free(bits);
 }
 
 void table_sort(const struct table *table, row_vec *rows, size_t first, row_vec *spare)

@@ -35,13 +35,12 @@ static uint32_t find_runtimes(const struct query_engine *engine)
     if (!engine->tree.runtimes || !query_picks_threads(&engine->query.only))
         return engine->tree.runtimes;
 
-    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
+    AUTO_FREE uint32_t *sets = call_tree_find_runtimes(&engine->tree);
 
     for (uint32_t id = 1; id < engine->series_nodes.count; id++)
         if ((sets[engine->series_nodes.items[id]] & ~found) &&
             query_matches_thread(&engine->query.only, catalog, query_series(engine, id)->thread))
             found |= sets[engine->series_nodes.items[id]];
-    free(sets);
     return found;
 }
 

@@ -104,7 +104,7 @@ void unseen_check_recording(const struct gap_search *search)
 static uint32_t find_busy_runtimes(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
-    uint32_t *sets = call_tree_find_runtimes(&engine->tree);
+    AUTO_FREE uint32_t *sets = call_tree_find_runtimes(&engine->tree);
     double sums[RUNTIME_MAX] = {0};
     double all = 0;
     uint32_t busy = 0;
@@ -118,7 +118,6 @@ static uint32_t find_busy_runtimes(const struct gap_search *search)
     }
     for (enum runtime_id id = 0; id < RUNTIME_MAX; id++)
         busy |= sums[id] * GAP_NOTABLE_FRACTION > all ? 1U << id : 0;
-    free(sets);
     return busy;
 }
 

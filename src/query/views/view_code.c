@@ -46,8 +46,9 @@ static uint64_t module_key(const struct query_engine *engine, uint32_t module)
 static void build_functions(const struct query_engine *engine, struct table *table)
 {
     const struct call_tree *tree = &engine->tree;
-    struct weight *weights = memory_zeroed(engine->function_weights.count, sizeof *weights);
-    bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
+    AUTO_FREE struct weight *weights =
+        memory_zeroed(engine->function_weights.count, sizeof *weights);
+    AUTO_FREE bool *has_module = memory_zeroed(tree->modules.count, sizeof *has_module);
 
     for (size_t id = 0; id < engine->function_weights.count; id++)
         weights[id] = engine->function_weights.items[id];
@@ -57,13 +58,11 @@ static void build_functions(const struct query_engine *engine, struct table *tab
     for (uint32_t id = 1; id < engine->function_weights.count; id++)
         if ((weights[id].self || weights[id].total) && has_module[tree->functions.items[id].module])
             add_row(table, table_function_row(engine, id), weights[id]);
-    free(has_module);
-    free(weights);
 }
 
 static void build_modules(const struct query_engine *engine, struct table *table)
 {
-    struct weight *weights = weigh_modules(engine);
+    AUTO_FREE struct weight *weights = weigh_modules(engine);
 
     for (uint32_t id = 1; id < engine->tree.modules.count; id++) {
         const struct tree_module *module = &engine->tree.modules.items[id];
@@ -77,7 +76,6 @@ static void build_modules(const struct query_engine *engine, struct table *table
         if (weights[id].self || weights[id].total)
             add_row(table, row, weights[id]);
     }
-    free(weights);
 }
 
 /* The trend is that of the total if the table is sorted by it, and otherwise of the row itself. */
@@ -86,8 +84,9 @@ void view_code_mark(const struct query_engine *engine, const struct table *table
 {
     const struct call_tree *tree = &engine->tree;
     bool is_by_module = table->view->build == build_modules;
-    uint64_t *row_bits = table_mark_ids(marks, MAX(tree->modules.count, tree->functions.count));
-    uint64_t *bits = memory_zeroed(tree->functions.count, sizeof *bits);
+    AUTO_FREE uint64_t *row_bits =
+        table_mark_ids(marks, MAX(tree->modules.count, tree->functions.count));
+    AUTO_FREE uint64_t *bits = memory_zeroed(tree->functions.count, sizeof *bits);
 
     for (uint32_t id = 1; id < tree->functions.count; id++)
         bits[id] = row_bits[is_by_module ? tree->functions.items[id].module : id];
@@ -99,8 +98,6 @@ void view_code_mark(const struct query_engine *engine, const struct table *table
             bits[node->function] |
             (table->sort == &column_total ? marks->by_node.items[node->parent] : 0);
     }
-    free(row_bits);
-    free(bits);
 }
 
 static const struct column column_module_path = {

@@ -71,12 +71,11 @@ static void build_places(const struct query_engine *engine, struct table *table)
 static void mark_places(const struct query_engine *engine, const struct table *table,
                         struct row_marks *marks)
 {
-    uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
+    AUTO_FREE uint64_t *bits = table_mark_ids(marks, table->ids.count + 1);
 
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
         marks->by_series.items[id] = bits[table->ids.items[engine->sums.frames.items[id]]];
-    free(bits);
 }
 
 static const struct column column_address = {

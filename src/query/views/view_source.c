@@ -56,9 +56,9 @@ static uint32_t *find_locations(const struct query_engine *engine, uint32_t func
 struct row view_source_locate(const struct query_engine *engine, uint32_t function)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    int64_t *totals = weigh_stacks(engine, true);
-    uint32_t *locations = find_locations(engine, function);
-    int64_t *sums = memory_zeroed(catalog_count(catalog, TABLE_LOCATION), sizeof *sums);
+    AUTO_FREE int64_t *totals = weigh_stacks(engine, true);
+    AUTO_FREE uint32_t *locations = find_locations(engine, function);
+    AUTO_FREE int64_t *sums = memory_zeroed(catalog_count(catalog, TABLE_LOCATION), sizeof *sums);
     struct row row = table_function_row(engine, function);
     uint32_t heaviest = 0;
 
@@ -72,9 +72,6 @@ struct row view_source_locate(const struct query_engine *engine, uint32_t functi
     }
     row.file = catalog_string(catalog, catalog_location(catalog, heaviest)->file);
     row.line = catalog_location(catalog, heaviest)->line;
-    free(totals);
-    free(locations);
-    free(sums);
     return row;
 }
 
@@ -140,9 +137,9 @@ static void build_source(const struct query_engine *engine, struct table *table)
     size_t location_count = catalog_count(catalog, TABLE_LOCATION);
     uint32_t file = string_pool_find(&catalog->strings, table->file);
     struct listing listing = {catalog, table, memory_zeroed(location_count, sizeof(bool)), {0}};
-    bool *has_lines = memory_zeroed(engine->tree.frames.count + 1, sizeof *has_lines);
-    int64_t *selves = weigh_stacks(engine, false);
-    int64_t *totals = weigh_stacks(engine, true);
+    AUTO_FREE bool *has_lines = memory_zeroed(engine->tree.frames.count + 1, sizeof *has_lines);
+    AUTO_FREE int64_t *selves = weigh_stacks(engine, false);
+    AUTO_FREE int64_t *totals = weigh_stacks(engine, true);
 
     for (uint32_t id = 1; file && id < location_count; id++)
         listing.is_in_file[id] =
@@ -160,9 +157,6 @@ static void build_source(const struct query_engine *engine, struct table *table)
         vec_sort(&table->rows, vec_compare_leading_key);
     map_free(&listing.index_of_line);
     free(listing.is_in_file);
-    free(has_lines);
-    free(selves);
-    free(totals);
 }
 
 const struct view view_source = {

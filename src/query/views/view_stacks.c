@@ -16,9 +16,9 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
 {
     size_t thread_count = engine->usage.threads.count;
     uint32_t *usual = memory_zeroed(thread_count, sizeof *usual);
-    int64_t *sums = memory_zeroed(engine->node_self.count, sizeof *sums);
-    uint32_t *first = memory_zeroed(thread_count, sizeof *first);
-    uint32_t *next = memory_zeroed(engine->series_values.count, sizeof *next);
+    AUTO_FREE int64_t *sums = memory_zeroed(engine->node_self.count, sizeof *sums);
+    AUTO_FREE uint32_t *first = memory_zeroed(thread_count, sizeof *first);
+    AUTO_FREE uint32_t *next = memory_zeroed(engine->series_values.count, sizeof *next);
     const uint32_t *nodes = engine->series_nodes.items;
 
     for (uint32_t id = 1; id < engine->series_values.count; id++) {
@@ -41,9 +41,6 @@ static uint32_t *find_usual_series(const struct query_engine *engine, int64_t *a
         for (uint32_t id = first[thread]; id; id = next[id])
             sums[nodes[id]] = 0;
     }
-    free(sums);
-    free(first);
-    free(next);
     return usual;
 }
 
@@ -80,9 +77,9 @@ static int compare_threads(const void *left_item, const void *right_item)
 
 static void build_stacks(const struct query_engine *engine, struct table *table)
 {
-    int64_t *amounts = memory_zeroed(engine->usage.threads.count, sizeof *amounts);
-    uint32_t *usual = find_usual_series(engine, amounts);
-    row_vec threads = {0};
+    AUTO_FREE int64_t *amounts = memory_zeroed(engine->usage.threads.count, sizeof *amounts);
+    AUTO_FREE uint32_t *usual = find_usual_series(engine, amounts);
+    AUTO_FREE row_vec threads = {0};
 
     for (uint32_t id = 0; id < engine->usage.threads.count; id++) {
         struct row row = table_thread_row(engine, id);
@@ -95,9 +92,6 @@ static void build_stacks(const struct query_engine *engine, struct table *table)
     vec_sort(&threads, compare_threads);
     for (size_t i = 0; i < threads.count; i++)
         add_thread(engine, table, threads.items[i]);
-    vec_free(&threads);
-    free(amounts);
-    free(usual);
 }
 
 const struct view view_stacks = {

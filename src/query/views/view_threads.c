@@ -76,13 +76,12 @@ static void build_threads(const struct query_engine *engine, struct table *table
 static void mark_threads(const struct query_engine *engine, const struct table *table,
                          struct row_marks *marks)
 {
-    uint64_t *bits = table_mark_ids(marks, engine->usage.threads.count);
+    AUTO_FREE uint64_t *bits = table_mark_ids(marks, engine->usage.threads.count);
 
     (void)table;
     vec_resize(&marks->by_series, engine->series_values.count);
     for (uint32_t id = 1; id < marks->by_series.count; id++)
         marks->by_series.items[id] = bits[query_series(engine, id)->thread];
-    free(bits);
 }
 
 const struct view view_threads = {

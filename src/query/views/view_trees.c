@@ -79,7 +79,7 @@ static void walk_callers(struct tree_walk walk)
     const i64_vec *selves = &walk.engine->node_self;
     const struct call_node *nodes = walk.engine->tree.nodes.items;
     bool *is_listed = find_listed_leaves(walk.engine, &walk.wanted->shape);
-    int64_t *bulks = walk.engine->node_bulk.count ? copy_selves(walk.engine, true) : NULL;
+    AUTO_FREE int64_t *bulks = walk.engine->node_bulk.count ? copy_selves(walk.engine, true) : NULL;
 
     walk.goes_up = true;
     walk.weights = selves->items;
@@ -90,7 +90,6 @@ static void walk_callers(struct tree_walk walk)
             tree_walk_start_at(&walk, node, node);
     free(is_listed);
     tree_walk_run(&walk, 0, 0);
-    free(bulks);
 }
 
 static void build_callers(const struct query_engine *engine, struct table *table)
@@ -139,8 +138,8 @@ static bool add_heading(struct tree_walk *walk, struct row row, enum section_key
 static void walk_details(struct tree_walk up, uint32_t function)
 {
     const struct query_engine *engine = up.engine;
-    int64_t *innermost = weigh_innermost(engine, function, false);
-    int64_t *innermost_bulks =
+    AUTO_FREE int64_t *innermost = weigh_innermost(engine, function, false);
+    AUTO_FREE int64_t *innermost_bulks =
         engine->node_bulk.count ? weigh_innermost(engine, function, true) : NULL;
     struct tree_walk down = up;
     struct row heading = table_plain_row(0, "");
@@ -171,8 +170,6 @@ static void walk_details(struct tree_walk up, uint32_t function)
     if (!down.start_list || !add_heading(&down, heading, KEY_CALLEES))
         down.start_list = 0;
     tree_walk_run(&down, KEY_CALLEES, 1);
-    free(innermost);
-    free(innermost_bulks);
 }
 
 static void build_details(const struct query_engine *engine, struct table *table)

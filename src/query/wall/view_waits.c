@@ -38,7 +38,7 @@ static uint32_t add_wait(const struct query_engine *engine, struct table *table,
  * known by its call or by its name. */
 static void build_waits(const struct query_engine *engine, struct table *table)
 {
-    uint32_t *known = memory_zeroed(
+    AUTO_FREE uint32_t *known = memory_zeroed(
         catalog_count(&engine->profile->catalog, TABLE_OBJECT) * STATE_COUNT, sizeof *known);
     struct map index_of_key = {0};
 
@@ -58,7 +58,6 @@ static void build_waits(const struct query_engine *engine, struct table *table)
         row->self = row->total = cells_add(row->total, engine->series_values.items[series]);
     }
     map_free(&index_of_key);
-    free(known);
 }
 
 const struct view view_waits = {

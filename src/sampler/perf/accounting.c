@@ -56,7 +56,7 @@ static bool update_total(const struct target *target, struct process *process)
  * counted twice. */
 static uint64_t sum_totals_ns(const struct target *target, bool has_parents_first)
 {
-    VEC(struct ranked_process) ranked = {0};
+    AUTO_FREE VEC(struct ranked_process) ranked = {0};
     uint64_t total_ns = 0;
 
     for (size_t i = 0; i < target->processes.count; i++) {
@@ -69,7 +69,6 @@ static uint64_t sum_totals_ns(const struct target *target, bool has_parents_firs
     for (size_t i = 0; i < ranked.count; i++)
         if (update_total(target, ranked.items[i].process))
             total_ns += process_account(ranked.items[i].process)->total_ns;
-    vec_free(&ranked);
     return total_ns;
 }
 

@@ -358,7 +358,7 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
 {
     bool is_short =
         events->fds.count + target->threads.count * events->rings.count > fd_budget(events);
-    VEC(struct candidate) candidates = {0};
+    AUTO_FREE VEC(struct candidate) candidates = {0};
 
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
@@ -381,10 +381,7 @@ static bool attach_round(struct perf_events *events, struct target *target, bool
         }
     }
 
-    bool has_new = candidates.count > 0;
-
-    vec_free(&candidates);
-    return has_new;
+    return candidates.count > 0;
 }
 
 bool perf_events_attach(struct perf_events *events, struct target *target, bool waits_for_exec)

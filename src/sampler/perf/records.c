@@ -361,7 +361,7 @@ static uint64_t next_time_ns(const struct perf_ring *ring)
  * after `until_ns` has passed, and to merge by time. */
 bool perf_records_drain(struct perf_records *records, uint64_t until_ns)
 {
-    VEC(struct perf_ring *) busy = {0};
+    AUTO_FREE VEC(struct perf_ring *) busy = {0};
     bool was_full = false;
 
     for (size_t i = 0; i < records->events->rings.count; i++) {
@@ -394,6 +394,5 @@ bool perf_records_drain(struct perf_records *records, uint64_t until_ns)
         handle_record(records, perf_ring_record(earliest, records->spare));
         perf_ring_consume(earliest);
     }
-    vec_free(&busy);
     return was_full;
 }

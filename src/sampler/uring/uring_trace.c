@@ -181,7 +181,7 @@ static int attach_thread(struct uring_trace *trace, pid_t tid)
 /* Half of the descriptors stay for the sampler and the modules. */
 bool uring_trace_attach(struct uring_trace *trace, pid_t pid, struct error *error)
 {
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
     int cause = 0;
 
     close_ended(trace);
@@ -196,7 +196,6 @@ bool uring_trace_attach(struct uring_trace *trace, pid_t pid, struct error *erro
         cause = attach_thread(trace, tids.items[i]);
     while (cause && trace->events.count > first)
         close(trace->events.items[--trace->events.count].fd);
-    vec_free(&tids);
     return !cause || error_set(error, "its tracepoints can't be opened (%s)", strerror(cause));
 }
 

@@ -285,7 +285,7 @@ static struct function_sum **rank(struct function_sums *sums)
 bool function_sums_define(struct function_sums *sums, struct catalog_copy *copy,
                           size_t budget_bytes)
 {
-    struct function_sum **order = rank(sums);
+    AUTO_FREE struct function_sum **order = rank(sums);
     struct catalog alone;
     struct catalog_copy trial = {.from = copy->from, .to = &alone};
     bool fits = true;
@@ -298,7 +298,6 @@ bool function_sums_define(struct function_sums *sums, struct catalog_copy *copy,
     }
     catalog_copy_reset(&trial);
     catalog_free(&alone);
-    free(order);
     return fits;
 }
 

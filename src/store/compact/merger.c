@@ -133,7 +133,7 @@ static struct time_range lay_out(struct merger *merger, struct merged_input **or
 
 void merger_start(struct merger *merger, struct profile *profile)
 {
-    struct merged_input **order = memory_zeroed(merger->inputs.count, sizeof *order);
+    AUTO_FREE struct merged_input **order = memory_zeroed(merger->inputs.count, sizeof *order);
 
     for (size_t i = 0; i < merger->inputs.count; i++)
         order[i] = &merger->inputs.items[i];
@@ -141,7 +141,7 @@ void merger_start(struct merger *merger, struct profile *profile)
 
     struct time_range all = lay_out(merger, order);
     uint64_t step_ns = ((all.to_ns - all.from_ns) / TICK_NS / MAX_SLICES + 1) * TICK_NS;
-    char *origin = memory_format("%" PRId64, order[0]->origin_ns);
+    AUTO_FREE char *origin = memory_format("%" PRId64, order[0]->origin_ns);
 
     merger->profile = profile;
     for (uint64_t start_ns = all.from_ns; start_ns < all.to_ns; start_ns += step_ns)
@@ -150,8 +150,6 @@ void merger_start(struct merger *merger, struct profile *profile)
     profile->seen_end_ns = all.to_ns;
     properties_set(&profile->session, "started_ns", origin);
     properties_set(&profile->session, "mode", "merged");
-    free(origin);
-    free(order);
 }
 
 static struct slice *slice_at(const struct profile *profile, uint64_t time_ns)
@@ -200,12 +198,11 @@ static uint32_t copy_lock(struct addition *addition, uint32_t id)
     struct object_def lock = *catalog_object(copy->from, id);
     const char *name = catalog_string(copy->from, lock.name);
     size_t length = strcspn(name, " ");
-    char *own =
+    AUTO_FREE char *own =
         memory_format("%.*s@%zu%s", (int)length, name, addition->input->first, name + length);
 
     lock.kind = catalog_copy_entry(copy, TABLE_STRING, lock.kind);
     lock.name = catalog_add_string(copy->to, own);
-    free(own);
     return catalog_intern(copy->to, TABLE_OBJECT, &lock);
 }
 
@@ -283,7 +280,7 @@ static void add_cells(struct addition *addition, uint64_t time_ns)
 /* Across a gap, all that was held is released, and what the next part carries takes its place. */
 static void release_all(struct addition *addition, const struct profile *input)
 {
-    cell_vec released = {0};
+    AUTO_FREE cell_vec released = {0};
 
     for (size_t i = 0; i <= input->slices.count; i++) {
         const struct slice *slice = i ? &input->slices.items[i - 1] : NULL;
@@ -303,7 +300,6 @@ static void release_all(struct addition *addition, const struct profile *input)
     }
     translate(addition, &released, 0);
     add_cells(addition, addition->input->resumed_ns);
-    vec_free(&released);
 }
 
 void merger_add(struct merger *merger, size_t index, const struct profile *input)

@@ -145,7 +145,8 @@ static void fold_light_series(struct fold *fold, uint32_t id, const bool *shows_
  * frees that. */
 static bool *find_unsettled_stacks(const struct catalog *catalog)
 {
-    bool *has_lines = memory_zeroed(catalog_count(catalog, TABLE_MODULE), sizeof *has_lines);
+    AUTO_FREE bool *has_lines =
+        memory_zeroed(catalog_count(catalog, TABLE_MODULE), sizeof *has_lines);
     bool *is_unsettled = memory_zeroed(catalog_count(catalog, TABLE_STACK), sizeof *is_unsettled);
 
     for (uint32_t id = 1; id < catalog_count(catalog, TABLE_FRAME); id++)
@@ -159,7 +160,6 @@ static bool *find_unsettled_stacks(const struct catalog *catalog)
                            (catalog_module(catalog, frame->module)->kind != MODULE_KIND_MARKER &&
                             frame->rank < (has_lines[frame->module] ? RANK_LINES : RANK_RANGE));
     }
-    free(has_lines);
     return is_unsettled;
 }
 
@@ -168,8 +168,8 @@ static void keep_unsettled(struct fold *fold, const struct ranked *ranks)
 {
     const struct catalog *old = fold->copy.from;
     size_t count = catalog_count(old, TABLE_SERIES);
-    bool *is_unsettled = find_unsettled_stacks(old);
-    bool *has_cells = memory_zeroed(count, sizeof *has_cells);
+    AUTO_FREE bool *is_unsettled = find_unsettled_stacks(old);
+    AUTO_FREE bool *has_cells = memory_zeroed(count, sizeof *has_cells);
 
     for (size_t i = 0; i < count; i++)
         has_cells[ranks[i].series] = ranks[i].has_cells;
@@ -181,15 +181,13 @@ static void keep_unsettled(struct fold *fold, const struct ranked *ranks)
             !function_sums_has_metric(series->metric))
             fold->new_ids[id] = catalog_copy_entry(&fold->copy, TABLE_SERIES, id);
     }
-    free(has_cells);
-    free(is_unsettled);
 }
 
 /* The heaviest series stay whole. They get half the budget, less some room for the functions. */
 static void choose_series(struct fold *fold)
 {
     const struct catalog *old = fold->copy.from;
-    struct ranked *ranks = rank_series(fold->profile);
+    AUTO_FREE struct ranked *ranks = rank_series(fold->profile);
     size_t whole_bytes =
         fold->budget_bytes / 2 -
         MIN(catalog_count(old, TABLE_STRING) * FUNCTION_BYTES, fold->budget_bytes / 4);
@@ -209,7 +207,6 @@ static void choose_series(struct fold *fold)
         else
             fold_light_series(fold, id, shows_metric);
     }
-    free(ranks);
 }
 
 /* A cell of a stack becomes one for each of its functions, which can take fewer slices. */

@@ -84,11 +84,8 @@ static bool add_old_weight(struct folded_reader *reader, const struct folded_lin
         return error_set(error, "has one weight, where the others have two");
     line->text[line->paired_length] = '\0';
 
-    char *names = memory_copy_text(line->text);
-    bool is_added = folded_weights_add(&reader->old_weights, names, line->old_weight, error);
-
-    free(names);
-    return is_added;
+    AUTO_FREE char *names = memory_copy_text(line->text);
+    return folded_weights_add(&reader->old_weights, names, line->old_weight, error);
 }
 
 static bool add_line(struct folded_reader *reader, const struct folded_line *line,

@@ -292,7 +292,7 @@ static enum cell_group group_of(uint32_t metric)
 
 static void put_group(struct tick_writer *writer, enum cell_group group)
 {
-    cell_vec batch = {0};
+    AUTO_FREE cell_vec batch = {0};
 
     for (size_t i = 0; i < writer->cells.count; i++) {
         struct cell cell = writer->cells.items[i];
@@ -304,7 +304,6 @@ static void put_group(struct tick_writer *writer, enum cell_group group)
             batch.count = 0;
         }
     }
-    vec_free(&batch);
 }
 
 /* Now and then all are written, so that a reader never has to look far back for one. */

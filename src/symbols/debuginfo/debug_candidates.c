@@ -41,7 +41,7 @@ static void add_near(struct debug_candidates *list, struct debug_path near, cons
 void debug_candidates_add_named(struct debug_candidates *list, const struct debug_origin *origin,
                                 const char *folder, const char *name)
 {
-    char *built = text_join_path(folder, name);
+    AUTO_FREE char *built = text_join_path(folder, name);
     const char *const paths[] = {built, name, text_base_name(name)};
 
     for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
@@ -49,7 +49,6 @@ void debug_candidates_add_named(struct debug_candidates *list, const struct debu
         add_near(list, origin->module, paths[i]);
     }
     debug_candidates_add_placed(list, origin->places, text_base_name(name));
-    free(built);
 }
 
 static uint64_t identity_of(const struct elf_file *file)

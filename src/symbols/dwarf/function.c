@@ -67,11 +67,8 @@ static const char *choose_name(const struct dwarf_namer *namer, const struct fac
     if (!facts->linkage_name || (facts->name && !symbol_name_is_mangled(facts->linkage_name)))
         return keep(namer, facts->name ? facts->name : "");
 
-    char *readable = symbol_name_readable(facts->linkage_name);
-    const char *name = keep(namer, readable);
-
-    free(readable);
-    return name;
+    AUTO_FREE char *readable = symbol_name_readable(facts->linkage_name);
+    return keep(namer, readable);
 }
 
 static bool is_same(struct dwarf_entry left, struct dwarf_entry right)

@@ -218,10 +218,9 @@ const char *dwarf_index_find_lock(struct dwarf_index *index, const char *name, u
     if (!path)
         return NULL;
 
-    char *whole = memory_format("%s%s", name, path);
+    AUTO_FREE char *whole = memory_format("%s%s", name, path);
     uint32_t id = string_pool_intern(&index->strings, whole);
 
-    free(whole);
     free(path);
     return string_pool_text(&index->strings, id);
 }

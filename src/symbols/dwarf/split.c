@@ -33,7 +33,7 @@ const char *dwarf_split_name(struct dwarf_object *object, Dwarf_Die unit)
 static void add_packages(struct debug_candidates *candidates, const struct debug_origin *origin)
 {
     const placed_file_vec *files = debug_places_files(origin->places);
-    char *name = memory_format("%s.dwp", text_base_name(origin->module.text));
+    AUTO_FREE char *name = memory_format("%s.dwp", text_base_name(origin->module.text));
 
     debug_candidates_add_named(candidates, origin, "", name);
     debug_candidates_add(candidates, origin->dwarf, memory_format("%s.dwp", origin->dwarf.text));
@@ -41,7 +41,6 @@ static void add_packages(struct debug_candidates *candidates, const struct debug
         if (files->items[i].is_package)
             debug_candidates_add(candidates, DEBUG_PATH_OWN,
                                  memory_copy_text(files->items[i].path));
-    free(name);
 }
 
 static void open_packages(struct dwarf_split *split, notice_list *notices)

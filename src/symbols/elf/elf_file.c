@@ -139,11 +139,10 @@ static void read_link(struct elf_file *file, struct elf_range range,
 {
     range.size_bytes = MIN(range.size_bytes, MAX_LINK_BYTES);
 
-    uint8_t *bytes = elf_file_read(file, range);
+    AUTO_FREE uint8_t *bytes = elf_file_read(file, range);
 
     if (bytes)
         parse(file, (struct byte_cursor){.next = bytes, .left_bytes = range.size_bytes});
-    free(bytes);
 }
 
 static void read_named_section(struct elf_file *file, const char *name, struct elf_range range)

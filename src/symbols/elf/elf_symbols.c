@@ -135,7 +135,7 @@ static void add_from_segments(struct symbol_table *table, const struct elf_file 
     name_range.size_bytes = MIN(name_range.size_bytes, values[DT_STRSZ]);
 
     Elf_Data *data = read_entries(elf, symbol_range, ELF_T_SYM);
-    char *names = elf_file_read(file, name_range);
+    AUTO_FREE char *names = elf_file_read(file, name_range);
     GElf_Sym symbol;
 
     for (int i = 0;
@@ -145,7 +145,6 @@ static void add_from_segments(struct symbol_table *table, const struct elf_file 
         if (is_function(&symbol) && elf_file_range_at(file, symbol.st_value).size_bytes)
             add_symbol(table, &symbol, names + symbol.st_name, 1, 0);
     }
-    free(names);
 }
 
 static void add_go_functions(struct symbol_table *table, const struct elf_file *file)
@@ -256,13 +255,12 @@ static void find_stubs(struct stub_search *search)
     read_dynamic(file, search->elf, values);
     for (size_t i = 0; i < file->plts.count; i++) {
         struct elf_range plt = file->plts.items[i];
-        uint8_t *code = elf_file_read(file, plt);
+        AUTO_FREE uint8_t *code = elf_file_read(file, plt);
 
         if (code)
             arch_find_plt_stubs(&(struct plt_section){code, plt.size_bytes, plt.address,
                                                       file->is_compat, values[DT_PLTGOT]},
                                 &search->stubs);
-        free(code);
     }
     for (size_t i = 0; i < search->stubs.count; i++)
         map_put(&search->slots, search->stubs.items[i].slot_address, i + 1);
@@ -271,7 +269,7 @@ static void find_stubs(struct stub_search *search)
 static void add_stub(struct symbol_table *table, const struct elf_file *file, uint64_t address,
                      const char *target)
 {
-    char *name = memory_format("%s@plt", target);
+    AUTO_FREE char *name = memory_format("%s@plt", target);
     uint64_t size_bytes = ARCH_PLT_STUB_BYTES;
 
     for (size_t i = 0; i < file->plts.count; i++)
@@ -282,7 +280,6 @@ static void add_stub(struct symbol_table *table, const struct elf_file *file, ui
                                             .name = name,
                                             .size_bytes = (uint32_t)size_bytes,
                                             .has_size = true});
-    free(name);
 }
 
 void elf_symbols_add_stubs(struct symbol_table *table, const struct elf_file *file)

@@ -65,14 +65,13 @@ static uint64_t record_of(const struct go_table *table, size_t index)
 static uint64_t find_addend(const struct elf_file *file, uint64_t address)
 {
     struct elf_range relocations = file->relocations;
-    Elf64_Rela *entries =
+    AUTO_FREE Elf64_Rela *entries =
         relocations.size_bytes <= MAX_RELOCATION_BYTES ? elf_file_read(file, relocations) : NULL;
     uint64_t addend = 0;
 
     for (size_t i = 0; entries && i < relocations.size_bytes / sizeof *entries; i++)
         if (entries[i].r_offset == address)
             addend = (uint64_t)entries[i].r_addend;
-    free(entries);
     return addend;
 }
 

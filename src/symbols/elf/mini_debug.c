@@ -37,12 +37,11 @@ static bool expand(const struct elf_file *file, int fd, struct error *error)
 
     range.size_bytes = MIN(range.size_bytes, MAX_EXPANDED_BYTES);
 
-    uint8_t *stored = elf_file_read(file, range);
+    AUTO_FREE uint8_t *stored = elf_file_read(file, range);
     lzma_stream stream = {.next_in = stored, .avail_in = stored ? range.size_bytes : 0};
     bool is_expanded = run_decoder(&stream, fd, error);
 
     lzma_end(&stream);
-    free(stored);
     return is_expanded;
 }
 

@@ -66,11 +66,10 @@ static char *join(const name_vec *names)
 
 char *folded_name(const struct symbol_table *table, const struct symbol *symbol)
 {
-    name_vec names = list_functions(table, symbol);
+    AUTO_FREE name_vec names = list_functions(table, symbol);
     char *name = names.count > 1 ? join(&names) : symbol_name_readable(symbol->name);
 
     for (size_t i = 0; i < names.count; i++)
         free(names.items[i]);
-    vec_free(&names);
     return name;
 }

@@ -32,11 +32,10 @@ static void number_units(struct symbol_table *table)
         size_t number = map_get(&totals, ~key) + 1;
 
         if (map_get(&totals, key) > 1) {
-            char *numbered = memory_format("%s #%zu", *name, number);
+            AUTO_FREE char *numbered = memory_format("%s #%zu", *name, number);
 
             map_put(&totals, ~key, number);
             *name = arena_copy_text(&table->names, numbered, strlen(numbered));
-            free(numbered);
         }
     }
     map_free(&totals);
@@ -53,10 +52,9 @@ static void add_lto_units(struct symbol_table *table)
         unsigned long number = suffix ? strtoul(suffix + strlen(LTO_SUFFIX), NULL, 10) : 0;
 
         if (suffix && !map_get(&units, number)) {
-            char *name = memory_format("#%lu", number + 1);
+            AUTO_FREE char *name = memory_format("#%lu", number + 1);
 
             map_put(&units, number, symbol_table_add_unit(table, name));
-            free(name);
         }
         if (suffix)
             symbol->unit = map_get(&units, number) & SYMBOL_MAX_UNITS;

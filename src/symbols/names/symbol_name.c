@@ -38,14 +38,10 @@ size_t symbol_name_stem_length(const char *symbol)
 
 char *symbol_name_readable(const char *symbol)
 {
-    char *name = memory_format("%.*s", (int)symbol_name_stem_length(symbol), symbol);
-    char *demangled = name[0] == '_' ? demangle(name) : NULL;
-    char *readable = memory_format("%s%s", demangled ? demangled : name,
-                                   text_ends_with(symbol, "@plt") ? "@plt" : "");
-
-    free(demangled);
-    free(name);
-    return readable;
+    AUTO_FREE char *name = memory_format("%.*s", (int)symbol_name_stem_length(symbol), symbol);
+    AUTO_FREE char *demangled = name[0] == '_' ? demangle(name) : NULL;
+    return memory_format("%s%s", demangled ? demangled : name,
+                         text_ends_with(symbol, "@plt") ? "@plt" : "");
 }
 
 bool symbol_name_is_mangled(const char *symbol)

@@ -117,7 +117,7 @@ static int open_file(pid_t tid, const struct mapping *mapping)
 
 static bool copy_memory(pid_t tid, uint64_t address, uint64_t size_bytes, int fd, uint64_t offset)
 {
-    uint8_t *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
+    AUTO_FREE uint8_t *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
     bool is_copied = size_bytes <= MAX_IMAGE_BYTES && offset <= MAX_IMAGE_BYTES;
 
     for (uint64_t done = 0; is_copied && done < size_bytes; done += CHUNK_BYTES) {
@@ -126,7 +126,6 @@ static bool copy_memory(pid_t tid, uint64_t address, uint64_t size_bytes, int fd
         is_copied = remote_memory_read(tid, address + done, chunk, chunk_bytes) == chunk_bytes &&
                     pwrite(fd, chunk, chunk_bytes, (off_t)(offset + done)) == (ssize_t)chunk_bytes;
     }
-    free(chunk);
     return is_copied;
 }
 

@@ -71,11 +71,10 @@ struct module *module_table_get(struct module_table *table, pid_t pid, const str
     struct module *module = map_get_pointer(&table->current, identity);
 
     if (!module) {
-        char *bare_path = memory_format("%.*s", (int)length, path);
+        AUTO_FREE char *bare_path = memory_format("%.*s", (int)length, path);
 
         module = add(table, bare_path, device, inode, identity);
         module->pid = owner;
-        free(bare_path);
     }
     module->idle_sweeps = 0;
     return module;

@@ -37,12 +37,10 @@ static bool leads_to(pid_t pid, uint64_t path_address, const struct stat *progra
 
     remote_memory_read(pid, path_address, path, sizeof path - 1);
 
-    char *outer_path = memory_format("/proc/%d/%s/%s", pid, path[0] == '/' ? "root" : "cwd", path);
-    bool is_same = stat(outer_path, &status) == 0 && status.st_dev == program->st_dev &&
-                   status.st_ino == program->st_ino;
-
-    free(outer_path);
-    return is_same;
+    AUTO_FREE char *outer_path =
+        memory_format("/proc/%d/%s/%s", pid, path[0] == '/' ? "root" : "cwd", path);
+    return stat(outer_path, &status) == 0 && status.st_dev == program->st_dev &&
+           status.st_ino == program->st_ino;
 }
 
 /* The path that was executed gives the process its name, and so is used again. But it may be a

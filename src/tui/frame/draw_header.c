@@ -73,11 +73,12 @@ static char *describe_range(const struct model *model)
 static void draw_title(const struct terminal *terminal, const struct model *model)
 {
     const struct session *session = &model->feed->profile->session;
-    char *state = describe_state(model);
-    char *range = describe_range(model);
+    AUTO_FREE char *state = describe_state(model);
+    AUTO_FREE char *range = describe_range(model);
     struct label threads = units_format_counted(model->overview.threads, "thread");
-    char *settings = memory_format(model->overview.rate_hz ? "  %.8s %" PRId64 " Hz" : "  %.8s",
-                                   session_get(session, "backend"), model->overview.rate_hz);
+    AUTO_FREE char *settings =
+        memory_format(model->overview.rate_hz ? "  %.8s %" PRId64 " Hz" : "  %.8s",
+                      session_get(session, "backend"), model->overview.rate_hz);
     int state_x = MAX(terminal->width - 1 -
                           (int)(text_width(state) + 2 + text_width(range) + text_width(settings)),
                       terminal->width / 3);
@@ -94,9 +95,6 @@ static void draw_title(const struct terminal *terminal, const struct model *mode
                         "%s  ", state);
     x = terminal_printf(terminal, 0, x, shows_part(model) ? STYLE_KEY : STYLE_PLAIN, "%s", range);
     terminal_printf(terminal, 0, x, STYLE_PLAIN, "%s", settings);
-    free(state);
-    free(range);
-    free(settings);
 }
 
 /* While the feed is live, each column is a whole second and the chart scrolls. Afterwards it spans
@@ -119,7 +117,7 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
                            const struct timeline *timeline, int y, int x, size_t width)
 {
     struct time_range range = chart_range(model, &width);
-    double *bins = memory_zeroed(width, sizeof *bins);
+    AUTO_FREE double *bins = memory_zeroed(width, sizeof *bins);
     const struct metric *metric = metric_get(timeline->metric);
     double top = metric->unit == UNIT_NS || metric->is_balance ? 1 : 1.0 / NS_PER_S;
     struct time_range shown = model->overview.covered;
@@ -133,7 +131,6 @@ static void draw_sparkline(const struct terminal *terminal, const struct model *
                      !shows_part(model) || (i >= span.first && i < span.end) ? STYLE_CHART
                                                                              : STYLE_FAINT,
                      terminal_level(terminal, bins[i] / top));
-    free(bins);
 }
 
 static bool has_serious_flaws(const struct overview *overview)
@@ -217,14 +214,13 @@ static int draw_gauges(const struct terminal *terminal, const struct model *mode
 static int draw_alerts(const struct terminal *terminal, const struct model *model, int y)
 {
     for (size_t i = 0; resources[i]; i++) {
-        char *alert =
+        AUTO_FREE char *alert =
             resources[i]->describe_alert
                 ? resources[i]->describe_alert(model->feed->profile, model->engine.query.range)
                 : NULL;
 
         if (alert)
             terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", alert);
-        free(alert);
     }
     return y;
 }
@@ -232,10 +228,10 @@ static int draw_alerts(const struct terminal *terminal, const struct model *mode
 /* Returns the next line. Serious flaws in the data get one of their own. */
 static int draw_chart(const struct terminal *terminal, const struct model *model, int y)
 {
-    char *flaws = overview_describe_flaws(&model->overview);
+    AUTO_FREE char *flaws = overview_describe_flaws(&model->overview);
     bool is_serious = has_serious_flaws(&model->overview);
     bool is_slight = *flaws && !is_serious;
-    char *samples = memory_format(
+    AUTO_FREE char *samples = memory_format(
         "%s%s%s", overview_describe_samples(&model->overview, &model->engine.query).text,
         is_slight ? ", " : "", is_slight ? flaws : "");
     int samples_x = terminal->width - 1 - MAX((int)strlen(samples), 14);
@@ -253,8 +249,6 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
     y = draw_gauges(terminal, model, y + 1);
     if (is_serious)
         terminal_printf(terminal, y++, 1, STYLE_WARNING, "%s", flaws);
-    free(samples);
-    free(flaws);
     return draw_alerts(terminal, model, y);
 }
 

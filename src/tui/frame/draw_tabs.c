@@ -215,7 +215,7 @@ static int draw_comparison(const struct terminal *terminal, const struct model *
     const struct comparison *comparison = model->comparison;
     struct time_range range =
         profile_covered(comparison->baseline.profile, comparison->baseline.range);
-    char *text = comparison_describe(comparison);
+    AUTO_FREE char *text = comparison_describe(comparison);
     int x = terminal_printf(terminal, y, 1, STYLE_PLAIN, "Against ");
 
     if (model->feed->baseline)
@@ -230,7 +230,6 @@ static int draw_comparison(const struct terminal *terminal, const struct model *
         terminal_printf(terminal, y, x, STYLE_PLAIN, ": %s", text);
     else
         terminal_printf(terminal, y, x, STYLE_PLAIN, ": this view shows only the new side");
-    free(text);
     return y + 1;
 }
 

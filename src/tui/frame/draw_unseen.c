@@ -20,12 +20,12 @@ static size_t measure_pane(const struct model *model)
 
 static void add_gap(struct page *page, const struct gap *gap, size_t left_out_count)
 {
-    char *text = left_out_count ? memory_format("%s (%zu more under 0)", gap->text, left_out_count)
-                                : memory_copy_text(gap->text);
+    AUTO_FREE char *text = left_out_count
+                               ? memory_format("%s (%zu more under 0)", gap->text, left_out_count)
+                               : memory_copy_text(gap->text);
     const char *term = gap->weight == GAP_NOTE ? "Note" : "Unseen";
 
     page_add(page, term, text);
-    free(text);
 }
 
 static size_t count_hidden(const struct unseen *unseen, size_t first)

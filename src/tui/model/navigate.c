@@ -12,10 +12,9 @@ enum {
 
 static void set_title(struct pane *pane, const char *name)
 {
-    char *shortened = short_name(name, TITLE_NAME_WIDTH, "...");
+    AUTO_FREE char *shortened = short_name(name, TITLE_NAME_WIDTH, "...");
 
     snprintf(pane->title, sizeof pane->title, "%s", shortened);
-    free(shortened);
 }
 
 /* In the details, a heading stands for the function that they are about. */
@@ -116,8 +115,9 @@ void navigate_open_name(struct model *model)
 
     const struct call_tree *tree = &model->engine.tree;
     uint32_t path = tree->modules.items[tree->functions.items[row->function].module].path;
-    char *line = row->line && *row->file ? memory_format(":%u", row->line) : memory_copy_text("");
-    char *text = memory_format("%s%s", row->file, line);
+    AUTO_FREE char *line =
+        row->line && *row->file ? memory_format(":%u", row->line) : memory_copy_text("");
+    AUTO_FREE char *text = memory_format("%s%s", row->file, line);
     const char *parts[] = {row->name, catalog_string(&model->feed->profile->catalog, path), text};
     struct pane *pane = model_open(model, NULL);
 
@@ -125,8 +125,6 @@ void navigate_open_name(struct model *model)
         vec_append(&pane->text, parts[i], strlen(parts[i]) + 1);
     pane->fill = page_fill_name;
     set_title(pane, "Full name");
-    free(line);
-    free(text);
 }
 
 static void show_pick(struct model *model, const struct view *view)

@@ -65,7 +65,7 @@ void page_fill_summary(const struct model *model, struct page *page)
 /* A carriage return starts its line again, as it would on a terminal. */
 static void add_output_line(struct page *page, const uint8_t *bytes, size_t length)
 {
-    VEC(char) line = {0};
+    AUTO_FREE VEC(char) line = {0};
 
     for (size_t i = 0; i < length; i++) {
         if (bytes[i] == '\r' && i + 1 < length)
@@ -79,7 +79,6 @@ static void add_output_line(struct page *page, const uint8_t *bytes, size_t leng
     }
     vec_push(&line, '\0');
     page_add(page, "", line.items);
-    vec_free(&line);
 }
 
 /* The text stands still while the user reads back. */

@@ -53,10 +53,9 @@ static void build(struct model *model, struct pane *pane)
     if (!pane->cursor.follows_row)
         pane->cursor.index = find_trunk_end(table);
     if (model->search.text[0]) {
-        bool *matches = model_find_matches(model);
+        AUTO_FREE bool *matches = model_find_matches(model);
 
         model->matched = query_sum_through(&model->engine, matches);
-        free(matches);
     }
 }
 
@@ -140,14 +139,12 @@ static int draw_amount(const struct terminal *terminal, int y, const struct row 
 static int draw_change(const struct terminal *terminal, int y, const struct row *row,
                        const struct scale *scale)
 {
-    char *delta = column_format(&column_delta, row, scale);
-    char *ratio = column_format(&column_ratio, row, scale);
+    AUTO_FREE char *delta = column_format(&column_delta, row, scale);
+    AUTO_FREE char *ratio = column_format(&column_ratio, row, scale);
     int x = terminal_printf(terminal, y, 1, STYLE_STRONG, "%s ", delta);
 
     x = terminal_printf(terminal, y, x, STYLE_PLAIN, "%s%s  ", ratio,
                         row->change->is_noise ? " noise" : "");
-    free(delta);
-    free(ratio);
     return x;
 }
 
@@ -207,7 +204,7 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
         return;
     }
 
-    struct box *boxes = place_boxes(model, pane);
+    AUTO_FREE struct box *boxes = place_boxes(model, pane);
 
     scroll(pane, rows, boxes, (size_t)MAX(end_y - y - 1, 1));
     if (end_y - y > 1)
@@ -218,7 +215,6 @@ static void draw(struct terminal *terminal, struct model *model, struct pane *pa
         if (line < (size_t)(end_y - y) && boxes[i].width)
             draw_box(terminal, model, i, y + (int)line, boxes[i]);
     }
-    free(boxes);
 }
 
 /* The next box that shows, to that side and at the same depth. */
@@ -250,7 +246,7 @@ static void move(struct model *model, struct pane *pane, enum motion motion)
     if (!rows->count)
         return;
 
-    struct box *boxes = place_boxes(model, pane);
+    AUTO_FREE struct box *boxes = place_boxes(model, pane);
     size_t depth = cursor_step(rows->items[index].depth, pane->cursor.page_rows, motion);
 
     if (motion == MOVE_LEFT || motion == MOVE_RIGHT)
@@ -260,7 +256,6 @@ static void move(struct model *model, struct pane *pane, enum motion motion)
     while (rows->items[index].depth < depth && find_widest_child(rows, boxes, index) != index)
         index = find_widest_child(rows, boxes, index);
     cursor_select(&pane->cursor, rows, index);
-    free(boxes);
 }
 
 static void zoom(struct model *model, struct pane *pane)

@@ -63,15 +63,15 @@ static void draw_caption(const struct drawing *drawing, int y)
     struct time_range range = profile_covered(
         times->profile, times_has_selection(times) ? times_range(times) : times->all);
     struct timeline_extremes extremes = timeline_measure(&model->history, range);
-    char *figures = memory_format(" min %s, mean %s, max %s",
-                                  timeline_format(model->metric, extremes.minimum).text,
-                                  timeline_format(model->metric, extremes.mean).text,
-                                  timeline_format(model->metric, extremes.maximum).text);
-    char *label = memory_format("%s %.1f-%.1f s:",
-                                times->is_selecting          ? "Selecting"
-                                : times_has_selection(times) ? "Selected"
-                                                             : "All",
-                                seconds(range.from_ns), seconds(range.to_ns));
+    AUTO_FREE char *figures = memory_format(" min %s, mean %s, max %s",
+                                            timeline_format(model->metric, extremes.minimum).text,
+                                            timeline_format(model->metric, extremes.mean).text,
+                                            timeline_format(model->metric, extremes.maximum).text);
+    AUTO_FREE char *label = memory_format("%s %.1f-%.1f s:",
+                                          times->is_selecting          ? "Selecting"
+                                          : times_has_selection(times) ? "Selected"
+                                                                       : "All",
+                                          seconds(range.from_ns), seconds(range.to_ns));
 
     /* The axis shows the range too, so where room is short its label gives way. */
     x = MAX(x + 2, drawing->x + 3);
@@ -79,8 +79,6 @@ static void draw_caption(const struct drawing *drawing, int y)
         x = terminal_printf(drawing->terminal, y, x,
                             times_has_selection(times) ? STYLE_KEY : STYLE_PLAIN, "%s", label);
     terminal_printf(drawing->terminal, y, x, STYLE_PLAIN, "%s", figures);
-    free(label);
-    free(figures);
 }
 
 static enum style column_style(const struct drawing *drawing, size_t column, enum style usual)
@@ -103,7 +101,7 @@ static void draw_scale(const struct drawing *drawing, int y, double value)
 static void draw_chart(const struct drawing *drawing, int y, int height)
 {
     const struct model *model = drawing->model;
-    double *bins = memory_zeroed(drawing->columns, sizeof *bins);
+    AUTO_FREE double *bins = memory_zeroed(drawing->columns, sizeof *bins);
     double top = metric_get(model->metric)->is_sampled;
     double bottom = 0;
 
@@ -126,7 +124,6 @@ static void draw_chart(const struct drawing *drawing, int y, int height)
     for (int line = 0; line < height; line++)
         terminal_add_spot(drawing->terminal, (struct spot){SPOT_MOMENT, 0, y + line, drawing->x,
                                                            (int)drawing->columns});
-    free(bins);
 }
 
 static void draw_axis(const struct drawing *drawing, int y)
@@ -244,7 +241,7 @@ static void draw_strips(const struct drawing *drawing, struct cursor *cursor, in
     const row_vec *rows = &drawing->model->table.rows;
     struct cursor strips = {.index = MAX(cursor->index, 1) - 1,
                             .first_visible = cursor->first_visible};
-    u32_vec threads = {0};
+    AUTO_FREE u32_vec threads = {0};
 
     cursor_scroll(&strips, rows->count - 1, (size_t)height);
     cursor->first_visible = strips.first_visible;
@@ -263,7 +260,6 @@ static void draw_strips(const struct drawing *drawing, struct cursor *cursor, in
                          column_style(drawing, i, look.style), look.glyph);
         }
     }
-    vec_free(&threads);
 }
 
 static void draw_legend(const struct drawing *drawing, int y)

@@ -42,14 +42,13 @@ static int natural_width(const struct table *table, const struct column *column,
     if (column->type == COLUMN_TREND)
         return TREND_BINS;
     for (size_t i = 0; i < row_count; i++) {
-        char *cell = column_format(column, &rows[i], &table->scale);
+        AUTO_FREE char *cell = column_format(column, &rows[i], &table->scale);
         size_t cell_width = text_width(cell);
 
         if (column->type == COLUMN_NAME && table->view->is_tree && table->view->has_fixed_order)
             cell_width += rows[i].depth + 2;
 
         width = MAX(width, cell_width);
-        free(cell);
     }
     return width || column->type == COLUMN_NAME || column == table->sort
                ? (int)MAX(width,

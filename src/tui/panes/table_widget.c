@@ -17,10 +17,9 @@ struct drawing {
 int table_widget_put_name(const struct terminal *terminal, int y, int x, int width,
                           enum style style, const char *name)
 {
-    char *shortened = short_name(name, (size_t)MAX(width, 0), terminal->glyphs->ellipsis);
+    AUTO_FREE char *shortened = short_name(name, (size_t)MAX(width, 0), terminal->glyphs->ellipsis);
 
     x = terminal_put(terminal, y, x, width, style, shortened);
-    free(shortened);
     return x;
 }
 
@@ -162,13 +161,12 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
         if (column->type == COLUMN_NAME) {
             draw_name(drawing, y, i, style, row);
         } else if (column != &column_trend) {
-            char *cell = column_format(column, row, &table->scale);
+            AUTO_FREE char *cell = column_format(column, row, &table->scale);
 
             if (column->type == COLUMN_SOURCE)
                 draw_source(drawing, y, i, style, cell);
             else
                 draw_cell(drawing, y, i, is_selected ? style : choose_style(column, row), cell);
-            free(cell);
         } else if (trend) {
             draw_trend(drawing->terminal, y, layout->starts[i], chart_style, trend);
         }
@@ -185,17 +183,17 @@ static void draw_headings(const struct drawing *drawing, int y)
     for (size_t i = 0; drawing->columns[i]; i++) {
         const struct column *column = drawing->columns[i];
         bool is_descending = column_sorts_descending(column) != table->is_reversed;
-        char *heading = memory_format("%s%s%s", column_heading(column, &table->scale),
-                                      column != table->sort ? ""
-                                      : is_descending       ? glyphs->descending
-                                                            : glyphs->ascending,
-                                      column->type == COLUMN_NAME && remark ? remark : "");
+        AUTO_FREE char *heading =
+            memory_format("%s%s%s", column_heading(column, &table->scale),
+                          column != table->sort ? ""
+                          : is_descending       ? glyphs->descending
+                                                : glyphs->ascending,
+                          column->type == COLUMN_NAME && remark ? remark : "");
 
         draw_cell(drawing, y, i, STYLE_HEADING, heading);
         terminal_add_spot(drawing->terminal,
                           (struct spot){SPOT_HEADING, i, y, drawing->layout.starts[i],
                                         drawing->layout.widths[i]});
-        free(heading);
     }
 }
 

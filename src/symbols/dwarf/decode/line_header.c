@@ -181,13 +181,11 @@ static const char *keep_path(struct string_pool *pool, const char *unit_folder, 
         return "";
 
     /* DWARF 5 lists the unit's own folder among the others. */
-    char *in_folder = text_join_path(folder, name);
-    char *path = text_join_path(unit_folder && strcmp(unit_folder, folder) != 0 ? unit_folder : "",
-                                in_folder);
+    AUTO_FREE char *in_folder = text_join_path(folder, name);
+    AUTO_FREE char *path = text_join_path(
+        unit_folder && strcmp(unit_folder, folder) != 0 ? unit_folder : "", in_folder);
     uint32_t id = string_pool_intern(pool, without_repeated_folder(path));
 
-    free(path);
-    free(in_folder);
     return string_pool_text(pool, id);
 }
 
@@ -196,8 +194,8 @@ bool dwarf_line_header_read_files(const struct dwarf_line_header *header,
                                   struct string_pool *pool, dwarf_path_vec *paths)
 {
     struct name_reader reader = {header->names, header->offset_bytes, sources};
-    entry_vec folders = {0};
-    entry_vec files = {0};
+    AUTO_FREE entry_vec folders = {0};
+    AUTO_FREE entry_vec files = {0};
     bool is_whole = read_lists(&reader, header->version, &folders, &files) &&
                     (!sources->unit_folder || strnlen(sources->unit_folder, PATH_MAX) < PATH_MAX);
 
@@ -209,7 +207,5 @@ bool dwarf_line_header_read_files(const struct dwarf_line_header *header,
             vec_push(paths, keep_path(pool, sources->unit_folder, folders.items[file.number].name,
                                       file.name));
     }
-    vec_free(&folders);
-    vec_free(&files);
     return is_whole;
 }
