@@ -75,6 +75,15 @@ static inline void *vec_grow(void *items, size_t *capacity, size_t wanted, size_
             qsort((vec)->items, (vec)->count, sizeof *(vec)->items, (compare));                    \
     } while (0)
 
+/* Loops with a pointer to each item, or a copy of it. Items that the body adds are visited too. */
+#define vec_for_each(type, item, vec) VEC_LOOP(__typeof__(type) *, item, vec, &(vec)->items)
+#define vec_for_each_value(type, item, vec) VEC_LOOP(__typeof__(type), item, vec, (vec)->items)
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the item */
+#define VEC_LOOP(type, item, vec, items)                                                           \
+    for (size_t item##_at = 0, item##_runs = 1; item##_runs; item##_runs = 0)                      \
+        for (type item; item##_at < (vec)->count && (item = items[item##_at], 1); item##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #define vec_last(vec) ((vec)->items[(vec)->count - 1])
 #define vec_bytes(vec) ((vec)->capacity * sizeof *(vec)->items)
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)

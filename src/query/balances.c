@@ -10,12 +10,9 @@ void balances_free(struct balances *balances)
 
 static void add_up_to_peak(i64_vec *values, const cell_vec *cells)
 {
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells)
         if (!cells_is_after_peak(cell))
             cells_add_to(&values->items[cell.series], cell.value);
-    }
 }
 
 static void sum_before(i64_vec *values, struct range_sums *sums, const struct profile *profile,

@@ -286,9 +286,7 @@ static struct heap_change sum_cells(const struct query_reader *reader, const cel
     const byte_vec *flags = &reader->engine->series_flags;
     struct heap_change sums = {0};
 
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells) {
         if (cell.series < flags->count && (flags->items[cell.series] & reader->flag)) {
             cells_add_to(&sums.to_end_bytes, cell.value);
             cells_add_to(&sums.to_peak_bytes, cells_is_after_peak(cell) ? 0 : cell.value);

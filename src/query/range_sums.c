@@ -27,9 +27,7 @@ static void add_slices(struct range_sums *sums, const struct profile *profile, s
     for (size_t i = first; i < end; i++) {
         const cell_vec *cells = &profile->slices.items[i].cells;
 
-        for (size_t j = 0; j < cells->count; j++) {
-            struct cell cell = cells->items[j];
-
+        vec_for_each_value (struct cell, cell, cells) {
             cells_add_to(&sums->values.items[cell.series],
                          (int64_t)((uint64_t)cell.value * (uint64_t)sign));
             sums->has_cell.items[cell.series] = true;

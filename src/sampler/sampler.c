@@ -215,13 +215,10 @@ bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
     if (!sampler->has_command_ended ||
         (process ? *ends_before_command(process) : pid != sampler->last_survivor))
         return false;
-    for (size_t i = 0; i < sampler->target.threads.count; i++) {
-        const struct thread *thread = sampler->target.threads.items[i];
-
+    vec_for_each_value (const struct thread *, thread, &sampler->target.threads)
         if (thread->process->pid != pid &&
             procfs_read_stat(thread->process->pid, thread->tid, &stat) && !stat.is_exiting)
             return false;
-    }
     return true;
 }
 

@@ -14,9 +14,7 @@ struct heap_change cells_measure_heap(const cell_vec *cells, const struct catalo
 {
     struct heap_change change = {0};
 
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells) {
         if (metric_of(cell, catalog) != METRIC_GROWTH_BYTES)
             continue;
         cells_add_to(&change.to_end_bytes, cell.value);
@@ -204,13 +202,10 @@ void cells_merge(cell_vec *earlier, const cell_vec *later, const struct catalog 
 
 void cells_coarsen(cell_vec *cells, uint64_t resolution_ms, const struct catalog *catalog)
 {
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell *cell = &cells->items[i];
-
+    vec_for_each (struct cell, cell, cells)
         if ((cell->detail & ~DETAIL_AFTER_PEAK) && kind_of(*cell, catalog) == KIND_SUM)
             cell->detail = (cell->detail & DETAIL_AFTER_PEAK) |
                            (cells_round_birth_ms(cells_birth_ms(*cell, 0), resolution_ms) + 1);
-    }
     fold_sorted(cells, resolution_ms, catalog);
 }
 

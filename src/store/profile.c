@@ -66,9 +66,7 @@ void profile_recount(struct profile *profile)
     vec_resize(&profile->series_totals, catalog_count(&profile->catalog, TABLE_SERIES));
     memset(profile->metric_totals, 0, sizeof profile->metric_totals);
     profile->history_bytes = 0;
-    for (size_t i = 0; i < profile->slices.count; i++) {
-        struct slice *slice = &profile->slices.items[i];
-
+    vec_for_each (struct slice, slice, &profile->slices) {
         count_cells(profile, &slice->cells);
         slice->heap = cells_measure_heap(&slice->cells, &profile->catalog);
         profile->history_bytes += slice_bytes(slice);

@@ -71,9 +71,7 @@ static void carry_sum(struct profile *profile, uint64_t start_ms, struct cell ce
 
 void profile_carry(struct profile *profile, uint64_t start_ms, const cell_vec *cells)
 {
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells) {
         profile->has_metric[catalog_series(&profile->catalog, cell.series)->metric] = true;
         if (metric_of(profile, cell)->kind == KIND_LEVEL)
             carry_level(profile, cell);

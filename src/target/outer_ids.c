@@ -31,9 +31,7 @@ bool outer_ids_find(struct target *target, pid_t likely_pid, struct task_ids *id
             return true;
         }
     }
-    for (size_t i = 0; i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-
+    vec_for_each_value (struct thread *, thread, &target->threads) {
         if (!thread->inner_ids.tid && procfs_read_status(thread->tid, &status))
             thread->inner_ids = status.inner_ids;
         if (is_same(thread->inner_ids, *ids) &&

@@ -26,9 +26,7 @@ uint64_t process_time_of_zombies(const struct target *target)
     struct task_stat stat;
     uint64_t total_ns = 0;
 
-    for (size_t i = 0; i < target->threads.count; i++) {
-        const struct thread *thread = target->threads.items[i];
-
+    vec_for_each_value (const struct thread *, thread, &target->threads) {
         procfs_list_children(thread->process->pid, thread->tid, &children);
         for (size_t j = 0; j < children.count; j++)
             if (!target_process(target, children.items[j]) &&

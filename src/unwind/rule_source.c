@@ -80,12 +80,9 @@ static uint64_t bytes_before(const struct code_place *place, uint64_t offset, ui
     const struct mapping *mapping = place->mapping;
     const struct elf_file *file = &mapping->module->file;
 
-    for (size_t i = 0; i < file->segments.count; i++) {
-        const GElf_Phdr *segment = &file->segments.items[i];
-
+    vec_for_each (const GElf_Phdr, segment, &file->segments)
         if (segment->p_type == PT_LOAD && place->offset - segment->p_vaddr < segment->p_filesz)
             return MIN(wanted, offset - segment->p_vaddr);
-    }
     /* A JIT changes permissions page by page, so its code often runs on across mappings. */
     while (mapping > place->request->space->mappings.items && mapping[-1].end == mapping->start &&
            mapping[-1].module == mapping->module &&

@@ -120,9 +120,7 @@ static const char *judge(struct flight_recorder *recorder)
          i++) {
         const struct slice *slice = &profile->slices.items[i];
 
-        for (size_t j = 0; j < recorder->triggers.count; j++) {
-            struct trigger *trigger = &recorder->triggers.items[j];
-
+        vec_for_each (struct trigger, trigger, &recorder->triggers) {
             if (!trigger_advance(trigger, profile, slice))
                 continue;
             if (slice->end_ns >= recorder->next_trigger_ns) {

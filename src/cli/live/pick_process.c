@@ -62,9 +62,7 @@ static void list(void *context, picker_process_vec *processes)
     string_pool_free(&lister->texts);
     map_free(&lister->users);
     procfs_list_processes(&pids);
-    for (size_t i = 0; i < pids.count; i++) {
-        pid_t pid = pids.items[i];
-
+    vec_for_each_value (pid_t, pid, &pids) {
         if (pid == getpid() || !procfs_read_process_stat(pid, &stat) || stat.is_kernel_thread ||
             !procfs_read_status(pid, &status))
             continue;

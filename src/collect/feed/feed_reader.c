@@ -270,12 +270,9 @@ static void begin_round(struct feed_reader *reader)
 
     for (size_t i = 0; i < feed->threads.count; i++)
         registry_check_thread(feed, feed->threads.items[i]);
-    for (size_t i = 0; i < feed->pools.count; i++) {
-        struct feed_pool *pool = feed->pools.items[i];
-
+    vec_for_each_value (struct feed_pool *, pool, &feed->pools)
         feed->dropped += feed_take_growth(&pool->slotless_events,
                                           SHARED_LOAD(pool->reader.pool.header->slotless_events));
-    }
     feed_notify(feed, begin_round);
     reader->event_sources.count = 0;
     for (size_t i = 0; i < feed->consumers.count; i++)
@@ -322,12 +319,9 @@ uint64_t feed_reader_drain(struct feed_reader *reader)
 
 static bool is_anyone_writing(const struct hook_feed *feed)
 {
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        const struct feed_thread *thread = feed->threads.items[i];
-
+    vec_for_each_value (const struct feed_thread *, thread, &feed->threads)
         if (!thread->has_ended && SHARED_ACQUIRE(thread->cursor.slot->is_writing))
             return true;
-    }
     return false;
 }
 
@@ -355,9 +349,7 @@ static void keep_ids(void *context, struct catalog_copy *copy)
 
     for (size_t i = 0; i < feed->processes.count; i++)
         process_code_copy_ids(&feed->processes.items[i]->code, copy);
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        struct feed_thread *thread = feed->threads.items[i];
-
+    vec_for_each_value (struct feed_thread *, thread, &feed->threads) {
         persistent_keep(copy, TABLE_THREAD, &thread->id);
         persistent_keep(copy, TABLE_THREAD, &thread->site_id);
         thread->site = 0;
@@ -368,12 +360,9 @@ static void keep_ids(void *context, struct catalog_copy *copy)
 
 static void trim_pools(struct hook_feed *feed)
 {
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        struct feed_thread *thread = feed->threads.items[i];
-
+    vec_for_each_value (struct feed_thread *, thread, &feed->threads)
         if (!thread->has_record && pool_cursor_reclaim(&thread->cursor))
             feed_notify(feed, reclaim, thread);
-    }
     for (size_t i = 0; i < feed->pools.count; i++)
         pool_reader_trim(&feed->pools.items[i]->reader);
 }

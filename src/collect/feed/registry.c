@@ -166,9 +166,7 @@ bool registry_discover(struct hook_feed *feed)
         add_pool(feed, feed->host->memory, feed->host->pool_bytes, (struct received_pool){0});
     for (size_t i = 0; i < MAX_POOLS && hook_host_receive(feed->host, &received); i++)
         add_pool(feed, received.memory, received.size_bytes, received);
-    for (size_t i = 0; i < feed->pools.count; i++) {
-        struct feed_pool *pool = feed->pools.items[i];
-
+    vec_for_each_value (struct feed_pool *, pool, &feed->pools) {
         pool_reader_beat(&pool->reader);
         for (uint32_t index = 0; pool_reader_open(&pool->reader, &index, &cursor, &owner);)
             add_thread(feed, pool, cursor, owner);

@@ -107,9 +107,7 @@ static uint32_t add_frame(const struct process_code *code, struct recorder *reco
     struct catalog *catalog = &recorder->persistent.catalog;
     size_t known_count = catalog_count(catalog, TABLE_FRAME);
 
-    for (size_t i = 0; i < code->modules.count; i++) {
-        const struct loaded_module *module = &code->modules.items[i];
-
+    vec_for_each (const struct loaded_module, module, &code->modules) {
         if (address < module->start || address >= module->end)
             continue;
 

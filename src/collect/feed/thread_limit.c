@@ -38,10 +38,7 @@ void thread_limit_close_tick(struct hook_feed *feed)
     uint64_t now_ns = clock_now_ns();
 
     feed->admitted_count -= MIN(feed->admitted_count, THREADS_PER_TICK);
-    for (size_t i = 0; i < feed->threads.count; i++) {
-        struct feed_thread *thread = feed->threads.items[i];
-
+    vec_for_each_value (struct feed_thread *, thread, &feed->threads)
         if (!thread->has_ended && now_ns >= thread->met_ns + BRIEF_LIFE_NS)
             thread_limit_exempt(feed, thread);
-    }
 }

@@ -33,9 +33,7 @@ void totals_put(struct totals *totals, enum metric_id metric, uint32_t site, uin
 void totals_flush(struct totals *totals, struct persistent *persistent, struct tick_writer *ticks,
                   uint64_t start_ns, uint64_t end_ns)
 {
-    for (size_t i = 0; i < totals->cells.count; i++) {
-        struct site_cell cell = totals->cells.items[i];
-
+    vec_for_each_value (struct site_cell, cell, &totals->cells) {
         if (tick_writer_is_full(ticks)) {
             tick_writer_close_tick(ticks, start_ns, end_ns);
             tick_writer_keyframe(ticks);

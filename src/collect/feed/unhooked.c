@@ -22,12 +22,9 @@ void unhooked_report(struct hook_feed *feed, const char *reason)
     bool has_notice = false;
 
     feed->sampler->lineage.lacks_hooks = true;
-    for (size_t i = 0; i < feed->consumers.count; i++) {
-        struct consumer *consumer = feed->consumers.items[i];
-
+    vec_for_each_value (struct consumer *, consumer, &feed->consumers)
         if (consumer->ops->report_unhooked)
             has_notice |= consumer->ops->report_unhooked(consumer, reason);
-    }
     recorder_report_unhooked(feed->recorder, reason, !feed->has_hooks, has_notice);
 }
 

@@ -127,9 +127,7 @@ static void write_split(const struct heap_totals *totals, struct balance sum)
 
 void heap_totals_flush(struct heap_totals *totals, uint64_t end_ns)
 {
-    for (size_t i = 0; i < totals->sites.count; i++) {
-        const struct site_sums *sums = &totals->sites.items[i];
-
+    vec_for_each (const struct site_sums, sums, &totals->sites) {
         write_cell(totals, METRIC_ALLOC_COUNT, sums->site, 0, sums->count);
         write_cell(totals, METRIC_ALLOC_BYTES, sums->site, 0, sums->bytes);
         write_cell(totals, METRIC_ALLOC_SIZE, sums->site, sums->bucket, sums->bucket_count);

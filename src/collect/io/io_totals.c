@@ -80,9 +80,7 @@ void io_totals_add(struct io_totals *io, struct totals *totals, struct persisten
 
 void io_totals_flush(struct io_totals *io, struct totals *totals)
 {
-    for (size_t i = 0; i < io->sums.count; i++) {
-        struct io_sums *sums = &io->sums.items[i];
-
+    vec_for_each (struct io_sums, sums, &io->sums) {
         flush_sizes(sums, totals);
         totals_put(totals, METRIC_IO_COUNT, sums->site, 0, sums->count);
         totals_add(totals, METRIC_IO_BYTES, sums->site, 0, sums->bytes);

@@ -284,9 +284,7 @@ static void copy_keys(struct map *map, struct catalog_copy *copy, enum table_id 
 
 void locks_copy_ids(struct process_locks *locks, struct catalog_copy *copy)
 {
-    for (size_t i = 0; i < locks->all.count; i++) {
-        struct lock *lock = locks->all.items[i];
-
+    vec_for_each_value (struct lock *, lock, &locks->all) {
         persistent_keep(copy, TABLE_OBJECT, &lock->object);
         persistent_keep(copy, TABLE_SERIES, &lock->origin_site);
         persistent_keep(copy, TABLE_SERIES, &lock->site);

@@ -172,12 +172,9 @@ static void settle_all(struct jit_process *process, struct tick_writer *ticks)
     if (process->file.is_behind || process->settled_read_count == process->file.read_count)
         return;
     process->settled_read_count = process->file.read_count;
-    for (size_t i = 0; i < process->sites.count; i++) {
-        struct site *site = &process->sites.items[i];
-
+    vec_for_each (struct site, site, &process->sites)
         if (!site->name_hash)
             settle(process, ticks, site, find_entry(process, site->address));
-    }
 }
 
 /* The texts name no process, so that each is given once. */
@@ -230,9 +227,7 @@ bool jit_names_update(struct jit_names *names, struct tick_writer *ticks)
 {
     bool is_up_to_date = true;
 
-    for (size_t i = 0; i < names->processes.count; i++) {
-        struct jit_process *process = names->processes.items[i];
-
+    vec_for_each_value (struct jit_process *, process, &names->processes) {
         jit_file_find(&process->file);
         read_map(names, process);
         settle_all(process, ticks);

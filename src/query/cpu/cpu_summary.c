@@ -74,12 +74,9 @@ static struct leader find_hottest(const struct query_engine *engine, const int64
     }
     if (!callee)
         function_weights_unfold(engine, METRIC_CPU, sums, false);
-    for (size_t i = 0; i < tree->functions_by_name.count; i++) {
-        uint32_t id = tree->functions_by_name.items[i];
-
+    vec_for_each_value (uint32_t, id, &tree->functions_by_name)
         if (sums[id].self > leader.amount && call_tree_function_name(tree, id)[0] != '[')
             leader = (struct leader){id, sums[id].self};
-    }
     return leader;
 }
 

@@ -103,13 +103,10 @@ bool trigger_advance(struct trigger *trigger, const struct profile *profile,
     struct trigger_step step = {slice->end_ns, profile_measured_in(profile, trigger->metric, slice),
                                 0};
 
-    for (size_t i = 0; i < slice->cells.count; i++) {
-        struct cell cell = slice->cells.items[i];
-
+    vec_for_each_value (struct cell, cell, &slice->cells)
         if (metric_includes(trigger->metric,
                             catalog_series(&profile->catalog, cell.series)->metric))
             cells_add_to(&step.amount, cell.value);
-    }
 
     const struct metric *metric = metric_get(trigger->metric);
     int64_t reading =

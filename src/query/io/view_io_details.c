@@ -42,9 +42,7 @@ static void keep_if_slow(struct findings *found, struct slow_call call)
 static void read_slice(const struct catalog *catalog, const struct slice *slice, const u32_vec *ids,
                        struct findings *found)
 {
-    for (size_t i = 0; i < slice->cells.count; i++) {
-        struct cell cell = slice->cells.items[i];
-
+    vec_for_each_value (struct cell, cell, &slice->cells) {
         if (cell.series >= ids->count || !ids->items[cell.series])
             continue;
 

@@ -193,9 +193,7 @@ static void widen(struct lock_extremes *extremes, struct cell cell)
 static void read_slice(const struct catalog *catalog, const struct slice *slice, bool is_last,
                        lock_sum_vec *sums, const u32_vec *ids)
 {
-    for (size_t i = 0; i < slice->cells.count; i++) {
-        struct cell cell = slice->cells.items[i];
-
+    vec_for_each_value (struct cell, cell, &slice->cells) {
         if (cell.series >= ids->count || !ids->items[cell.series])
             continue;
 

@@ -83,15 +83,12 @@ static double explain_by_suspects(const struct gap_search *search, struct time_r
     AUTO_FREE live_sum_vec suspects = leaks_find(search->engine, &ids);
     double bytes = 0;
 
-    for (size_t i = 0; i < suspects.count; i++) {
-        const struct live_sum *suspect = &suspects.items[i];
-
+    vec_for_each (const struct live_sum, suspect, &suspects)
         if (live_sum_unit(suspect) == UNIT_BYTES)
             bytes += (double)suspect->growth *
                      MIN((double)(range.to_ns - range.from_ns) / (double)suspect->growing_ns, 1) *
                      (1 + BLOCK_OVERHEAD_BYTES * (double)suspect->count /
                               (double)MAX(suspect->bytes, 1));
-    }
     return bytes;
 }
 

@@ -14,15 +14,12 @@ static int64_t least_in(uint64_t bits)
 static void count_sizes(const struct query_engine *engine, const cell_vec *cells,
                         int64_t counts[CLASS_COUNT])
 {
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells)
         if (cell.series < engine->series_flags.count &&
             (engine->series_flags.items[cell.series] & KEPT) &&
             query_series(engine, cell.series)->metric == METRIC_ALLOC_SIZE &&
             cell.detail < DETAIL_MINIMUM)
             cells_add_to(&counts[MIN(cells_bucket_bits(cell.detail), CLASS_COUNT - 1)], cell.value);
-    }
 }
 
 /* "16-31 B", "2-4 KiB". */

@@ -128,12 +128,9 @@ int64_t table_keep_heaviest(struct table *table)
 
     for (size_t i = 0; i < limit; i++)
         ties += totals.items[i] == lightest;
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const struct row *row = &table->rows.items[i];
-
+    vec_for_each (const struct row, row, &table->rows)
         if (row->bulk > lightest || (row->bulk == lightest && ties && ties--))
             table->rows.items[kept++] = *row;
-    }
     vec_free(&totals);
     table->rows.count = limit;
     table->is_limited = true;

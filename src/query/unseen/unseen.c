@@ -95,15 +95,10 @@ void unseen_add_old_side(struct unseen *unseen, const struct query_engine *old,
     struct gap_search search = {.unseen = &both};
 
     unseen_find(&older, old, view);
-    for (size_t i = 0; i < unseen->gaps.count; i++) {
-        const struct gap *gap = &unseen->gaps.items[i];
-
+    vec_for_each (const struct gap, gap, &unseen->gaps)
         unseen_add(&search, gap->weight, "%s%s",
                    has_text(&older, gap->text) ? "" : "New side: ", gap->text);
-    }
-    for (size_t i = 0; i < older.gaps.count; i++) {
-        const struct gap *gap = &older.gaps.items[i];
-
+    vec_for_each (const struct gap, gap, &older.gaps) {
         /* The header is about the new side alone. */
         if (!has_text(unseen, gap->text))
             unseen_add(&search, gap->weight == GAP_EVIDENT ? GAP_HIDDEN : gap->weight,

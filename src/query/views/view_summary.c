@@ -10,13 +10,10 @@ static void add_unseen(const struct query_engine *engine, struct table *table)
     struct unseen unseen = {0};
 
     unseen_find(&unseen, engine, table->view);
-    for (size_t i = 0; i < unseen.gaps.count; i++) {
-        const struct gap *gap = &unseen.gaps.items[i];
-
+    vec_for_each (const struct gap, gap, &unseen.gaps)
         if (!gap->is_in_summary)
             summary_add(table, gap->weight == GAP_HIDDEN ? &unseen_topic : &summary_quality, "%s",
                         gap->text);
-    }
     unseen_free(&unseen);
 }
 

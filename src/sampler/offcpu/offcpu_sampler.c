@@ -186,9 +186,7 @@ static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
     size_t old_count = offcpu->active_threads.count;
 
     offcpu->active_threads.count = 0;
-    for (size_t i = 0; i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-
+    vec_for_each_value (struct thread *, thread, &target->threads) {
         offcpu_thread(thread)->is_lingering =
             offcpu->active_threads.count < MAX_LINGERING_THREADS &&
             offcpu_thread(thread)->state_changed_ns &&

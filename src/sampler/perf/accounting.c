@@ -59,9 +59,7 @@ static uint64_t sum_totals_ns(const struct target *target, bool has_parents_firs
     AUTO_FREE VEC(struct ranked_process) ranked = {0};
     uint64_t total_ns = 0;
 
-    for (size_t i = 0; i < target->processes.count; i++) {
-        struct process *process = target->processes.items[i];
-
+    vec_for_each_value (struct process *, process, &target->processes) {
         vec_push(&ranked, (struct ranked_process){
                               has_parents_first ? process->serial : ~process->serial, process});
     }

@@ -121,12 +121,9 @@ static void mark_reaped_children(struct ptrace_accounting *accounting, const str
 {
     const struct target *target = &accounting->sampler->target;
 
-    for (size_t i = 0; i < target->processes.count; i++) {
-        struct process *child = target->processes.items[i];
-
+    vec_for_each_value (struct process *, child, &target->processes)
         if (child->parent == parent->pid && !update_total(accounting, child))
             process_account(child)->is_counted_by_parent = true;
-    }
 }
 
 /* A child's whole total will turn up again in its parent's. */

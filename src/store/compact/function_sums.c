@@ -305,9 +305,7 @@ void function_sums_move_cells(struct function_sums *sums, size_t index, cell_vec
 {
     cell_vec *own = &sums->cells.items[index];
 
-    for (size_t i = 0; i < own->count; i++) {
-        struct cell cell = own->items[i];
-
+    vec_for_each_value (struct cell, cell, own) {
         cell.series = sums->sums.items[cell.series].series;
         if (cell.series)
             vec_push(cells, cell);

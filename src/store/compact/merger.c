@@ -325,9 +325,7 @@ void merger_add(struct merger *merger, size_t index, const struct profile *input
     else if (!addition.input->continues)
         add_cells(&addition, covered.from_ns + shift_ns);
     profile_carry_settle(profile);
-    for (size_t i = 0; i < input->slices.count; i++) {
-        const struct slice *slice = &input->slices.items[i];
-
+    vec_for_each (const struct slice, slice, &input->slices) {
         translate(&addition, &slice->cells, MAX(slice->start_ns, covered.from_ns));
         if (slice->start_ns >= covered.from_ns)
             add_cells(&addition, slice->start_ns + shift_ns);
@@ -352,9 +350,7 @@ static void add_levels(struct merger *merger)
     size_t next = 0;
 
     vec_sort(&merger->changes, vec_compare_leading_key);
-    for (size_t i = 0; i < profile->slices.count; i++) {
-        struct slice *slice = &profile->slices.items[i];
-
+    vec_for_each (struct slice, slice, &profile->slices) {
         for (;
              next < merger->changes.count && merger->changes.items[next].time_ns <= slice->start_ns;
              next++) {

@@ -235,9 +235,7 @@ static void renumber(struct fold *fold, size_t index, cell_vec *cells)
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-
+    vec_for_each_value (struct cell, cell, cells) {
         cell.series = fold->new_ids[cell.series];
         if (cell.series)
             cells->items[kept++] = cell;

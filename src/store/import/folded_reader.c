@@ -103,9 +103,7 @@ static enum folded_layout choose_layout(const struct folded_reader *reader)
     struct map stacks = {0};
     size_t paired_count = 0;
 
-    for (size_t i = 0; i < reader->held.count; i++) {
-        const struct folded_line *line = &reader->held.items[i];
-
+    vec_for_each (const struct folded_line, line, &reader->held) {
         paired_count += line->paired_length != 0;
         if (line->paired_length)
             map_put(&stacks, hash_bytes(line->text, line->paired_length), 1);

@@ -284,12 +284,9 @@ uint64_t elf_file_code_address(const struct elf_file *file, uint64_t offset, uin
     const GElf_Phdr *best = NULL;
 
     /* Some linkers let segments share a page of the file, so an executable one is preferred. */
-    for (size_t i = 0; i < file->segments.count; i++) {
-        const GElf_Phdr *segment = &file->segments.items[i];
-
+    vec_for_each (const GElf_Phdr, segment, &file->segments)
         if (segment->p_type == PT_LOAD && segment->p_offset < offset + size_bytes &&
             offset < segment->p_offset + segment->p_filesz && (!best || !(best->p_flags & PF_X)))
             best = segment;
-    }
     return best ? best->p_vaddr - best->p_offset + offset : offset;
 }

@@ -82,13 +82,10 @@ struct module *module_table_get(struct module_table *table, pid_t pid, const str
 
 void module_table_inherit(struct module_table *table, pid_t pid, struct address_space *space)
 {
-    for (size_t i = 0; i < space->mappings.count; i++) {
-        struct mapping *mapping = &space->mappings.items[i];
-
+    vec_for_each (struct mapping, mapping, &space->mappings)
         if (mapping->module->pid)
             mapping->module =
                 module_table_get(table, pid, &(struct maps_line){.path = mapping->module->path});
-    }
 }
 
 /* A file can be overwritten in place between two mappings, and one that was out of reach through
@@ -230,9 +227,7 @@ void module_table_sweep(struct module_table *table)
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < table->modules.count; i++) {
-        struct module *module = table->modules.items[i];
-
+    vec_for_each_value (struct module *, module, &table->modules) {
         if (module->idle_sweeps++ < MAX_IDLE_SWEEPS) {
             table->modules.items[kept++] = module;
             continue;

@@ -182,9 +182,7 @@ static struct tracer_reply start_tracing(struct tracees *tracees,
 /* dprof asks for one thread at a time, but may have given up on the last. */
 static bool make_way_for_hold(struct tracees *tracees, const struct tracer_request *request)
 {
-    for (size_t i = 0; i < tracees->list.count; i++) {
-        struct tracee *tracee = tracees->list.items[i];
-
+    vec_for_each_value (struct tracee *, tracee, &tracees->list) {
         if (tracee->state == TRACEE_IN_STUB)
             return false;
         if (tracee->request.type == TRACER_HOLD)

@@ -73,12 +73,9 @@ void key_go_to_mark(struct model *model, int key)
 
     model_show_view(model, &view_history);
     model_rebuild(model);
-    for (size_t i = 0; i < history->marks.count; i++) {
-        const struct timeline_mark *mark = &history->marks.items[i];
-
+    vec_for_each (const struct timeline_mark, mark, &history->marks)
         if (key == '[' ? mark->time_ns < cursor.from_ns : !found && mark->time_ns >= cursor.to_ns)
             found = mark;
-    }
     if (found)
         times_place_cursor(&model->times, found->time_ns);
     else
