@@ -3,7 +3,19 @@
 #ifndef DPROF_BASE_ERROR_H
 #define DPROF_BASE_ERROR_H
 
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
+
+/* In a function like printf: formats the arguments that follow `format`, and cuts what won't fit.
+ */
+#define FORMAT_ARGUMENTS(text, size_bytes, format)                                                 \
+    do {                                                                                           \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        vsnprintf(text, size_bytes, format, arguments_);                                           \
+        va_end(arguments_);                                                                        \
+    } while (0)
 
 struct error {
     char message[768];

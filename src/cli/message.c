@@ -1,7 +1,6 @@
 #include "cli/message.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -20,11 +19,8 @@ bool message_has_status_line(void)
 void message_print(const char *format, ...)
 {
     char text[4096];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
 
     AUTO_FREE char *escaped = text_escape(text, TEXT_TERMINAL);
 
@@ -48,13 +44,10 @@ void message_show_status(const char *format, ...)
 {
     struct winsize size = {0};
     char text[256];
-    va_list arguments;
 
     if (!message_has_status_line())
         return;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     fprintf(stderr, ERASE_LINE "%.*s\r", size.ws_col ? size.ws_col - 1 : 79, text);
 }

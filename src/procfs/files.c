@@ -2,9 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/os/io.h"
 
 enum {
@@ -13,11 +13,7 @@ enum {
 
 const char *procfs_format_path(char path[PROCFS_PATH_BYTES], const char *format, ...)
 {
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(path, PROCFS_PATH_BYTES, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(path, PROCFS_PATH_BYTES, format);
     return path;
 }
 

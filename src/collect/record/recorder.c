@@ -1,7 +1,6 @@
 #include "collect/record/recorder.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -132,11 +131,8 @@ void recorder_note_missed(struct recorder *recorder, const char *key, const char
 void recorder_notice(struct recorder *recorder, const char *key, const char *format, ...)
 {
     char notice[CATALOG_MAX_STRING_BYTES];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(notice, sizeof notice, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(notice, sizeof notice, format);
     tick_writer_add_notice(&recorder->ticks, notice);
     if (key)
         recorder_note_missed(recorder, key, notice);

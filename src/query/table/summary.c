@@ -1,6 +1,5 @@
 #include "query/table/summary.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/short_name.h"
@@ -14,11 +13,8 @@ const struct summary_topic summary_quality = {"quality", "Quality", TOPIC_USUAL}
 void summary_add(struct table *table, const struct summary_topic *topic, const char *format, ...)
 {
     char text[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     vec_push(&table->rows, table_plain_row(table->rows.count,
                                            arena_copy_text(&table->texts, text, strlen(text))));
     vec_last(&table->rows).module = topic->key;

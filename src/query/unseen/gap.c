@@ -1,6 +1,5 @@
 #include "query/unseen/gap.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -14,11 +13,8 @@ struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, 
     struct unseen *unseen = search->unseen;
     size_t place = unseen->gaps.count;
     char text[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     vec_resize(&unseen->gaps, place + 1);
     for (; place && unseen->gaps.items[place - 1].weight > weight; place--)
         unseen->gaps.items[place] = unseen->gaps.items[place - 1];

@@ -2,7 +2,6 @@
 
 #include <curses.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <term.h>
@@ -258,10 +257,7 @@ int terminal_printf(const struct terminal *terminal, int y, int x, enum style st
                     const char *format, ...)
 {
     char text[1024];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, sizeof text, format);
     return terminal_put(terminal, y, x, terminal->width, style, text);
 }
