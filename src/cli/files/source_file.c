@@ -1,7 +1,6 @@
 #include "cli/files/source_file.h"
 
 #include <errno.h>
-#include <time.h>
 
 #include "base/os/account.h"
 #include "base/os/io.h"

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "cli/live/live.h"
 #include "cli/message.h"
-#include "store/snapshot/tick_writer.h"
 
 enum {
     USUAL_MAX_FILES = 100,

@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "query/io/io_sums.h"
 #include "query/io/parts.h"
-#include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/unseen/unseen.h"
 #include "query/views/views.h"

@@ -6,7 +6,6 @@
 #include "query/locks/deadlocks.h"
 #include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
-#include "query/resources/overview.h"
 #include "query/table/outline.h"
 #include "query/wrappers.h"
 #include "store/io_object.h"

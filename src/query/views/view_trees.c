@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "query/table/tree_walk.h"
-#include "query/views/views.h"
 
 enum section_key {
     KEY_CALLERS = 1,

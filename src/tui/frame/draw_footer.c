@@ -2,7 +2,6 @@
 #include "tui/frame/draw.h"
 
 #include "tui/keys/actions.h"
-#include "tui/panes/page.h"
 
 enum {
     MIN_HEIGHT = 4,

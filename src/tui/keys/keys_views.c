@@ -3,7 +3,6 @@
 
 #include "query/views/views.h"
 #include "tui/model/navigate.h"
-#include "tui/panes/page.h"
 
 void key_show_page(struct model *model, int key)
 {
