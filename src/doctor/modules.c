@@ -1,6 +1,7 @@
 #include "doctor/modules.h"
 
 #include "base/text.h"
+#include "sampler/core/detour_pc.h"
 #include "symbols/debuginfo/debug_search.h"
 #include "target/jit_file.h"
 
@@ -62,8 +63,10 @@ static void inspect_mapping(struct module_check *check, struct module_table *mod
 {
     struct error ignored;
 
-    check->has_jit_code |= mapping->module->pid != 0;
-    if (!mapping->module->inode || map_get(&check->seen, mapping->module->identity))
+    if (mapping->module->pid && !detour_pc_is_own_page(tid, mapping))
+        check->has_jit_code = true;
+    if (!mapping->module->inode || mapping->module->is_hooks ||
+        map_get(&check->seen, mapping->module->identity))
         return;
     map_put(&check->seen, mapping->module->identity, true);
     check->count++;

@@ -18,6 +18,16 @@ static bool has_page(struct detour_memory *memory, pid_t tid, uint64_t address)
     return true;
 }
 
+bool detour_pc_is_own_page(pid_t tid, const struct mapping *mapping)
+{
+    struct detour_memory memory = {0};
+    uint64_t address = mapping->start;
+
+    while (address < mapping->end && has_page(&memory, tid, address))
+        address += DETOUR_PAGE_BYTES;
+    return address >= mapping->end;
+}
+
 uint64_t detour_pc_translate(struct detour_memory *memory, const struct address_space *space,
                              pid_t tid, uint64_t pc)
 {

@@ -13,6 +13,7 @@ struct detour_memory {
     struct detour_page page;
 };
 
+bool detour_pc_is_own_page(pid_t tid, const struct mapping *mapping);
 /* Returns any other address as it is. */
 uint64_t detour_pc_translate(struct detour_memory *memory, const struct address_space *space,
                              pid_t tid, uint64_t pc);

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from attaching import attach, detach, start_patient
 from harness import AS_NOBODY, run
 
 
@@ -41,6 +42,16 @@ def test_a_process(dprof, build, processes, needs_attach):
     assert "3 threads" in found["perf events"][1]
     whole = processes.start_ready(build("steady"))
     assert "steady" not in verdicts(run(dprof, "doctor", "-p", whole.pid).stdout)["names"][1]
+
+
+def test_attached_hooks_are_not_the_program_s_code(dprof, record, build, processes, needs_attach):
+    """They bring a library without a file, and a page of code that belongs to no module."""
+    target = start_patient(processes, build("bypass", "-m64"), "busy")
+    before = verdicts(run(dprof, "doctor", "-p", target.pid).stdout)
+    detach(attach(record, target.pid))
+    after = verdicts(run(dprof, "doctor", "-p", target.pid).stdout)
+    assert "JIT code" not in after
+    assert (after["names"], after["lines"]) == (before["names"], before["lines"])
 
 
 @pytest.mark.extra
