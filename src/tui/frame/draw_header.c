@@ -35,9 +35,7 @@ static bool shows_part(const struct model *model)
 
 static bool is_recent(const struct model *model)
 {
-    enum view_time time = model_data_pane(model)->view->time;
-
-    return model->times.is_recent && time != TIME_ALL && time != TIME_UP_TO_END;
+    return model->times.is_recent && model_can_show_recent(model);
 }
 
 /* In merged history, the whole slices that stand for a range can be far from it. */

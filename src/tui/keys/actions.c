@@ -88,7 +88,7 @@ static const char *hint_space(const struct model *model)
 
 static const char *hint_range(const struct model *model)
 {
-    return model->times.is_recent ? "all time" : "recent";
+    return !model_can_show_recent(model) ? NULL : model->times.is_recent ? "all time" : "recent";
 }
 
 static const char *hint_step(const struct model *model)

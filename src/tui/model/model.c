@@ -162,6 +162,13 @@ struct pane *model_data_pane(const struct model *model)
     return pane_at(model, level);
 }
 
+bool model_can_show_recent(const struct model *model)
+{
+    enum view_time time = model_data_pane(model)->view->time;
+
+    return time != TIME_ALL && time != TIME_UP_TO_END;
+}
+
 /* What is typed or picked comes before what the command line gave. */
 static struct query_filter compose_filter(const struct model *model)
 {

@@ -119,6 +119,8 @@ void model_fill_table(struct model *model);
 /* The top pane, and the top one that has a view. */
 struct pane *model_pane(const struct model *model);
 struct pane *model_data_pane(const struct model *model);
+/* A view of balances, such as Leaks, can't be limited to the last seconds. */
+bool model_can_show_recent(const struct model *model);
 /* NULL if there are no rows. */
 const struct row *model_selected_row(const struct model *model);
 /* Returns, by function, whether the search matches it. The caller frees that. */

@@ -78,6 +78,14 @@ def test_one_thread_alone(live):
     live.until("major")
 
 
+@pytest.mark.parametrize("view, offers_range", [("functions", True), ("leaks", False)])
+def test_the_footer_offers_a_range_only_where_it_applies(dprof, terminal, build, view, offers_range):
+    screen = terminal([dprof, "top", "--view", view, "--", build("steady")], width=200)
+    footer = screen.until(lambda text: "LIVE" in text and "quit" in text).rstrip().splitlines()[-1]
+    assert "quit" in footer
+    assert ("c all time" in footer) == offers_range
+
+
 def test_freeze_restart_and_range(live):
     live.press("Space")
     frozen = live.until("FROZEN")
