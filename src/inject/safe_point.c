@@ -154,11 +154,10 @@ static bool unwind(struct sampler *sampler, struct stop_site *site, struct threa
 {
     uint64_t sp = registers->values[ARCH_REGISTER_SP];
     size_t size_bytes = MIN(find_room(site->inspection, sp)->end - sp, (uint64_t)MAX_STACK_BYTES);
-    uint8_t *bytes = memory_resize(NULL, size_bytes, 1);
+    AUTO_FREE uint8_t *bytes = memory_resize(NULL, size_bytes, 1);
     struct stack_copy stack = {sp, bytes, remote_memory_read(thread->tid, sp, bytes, size_bytes)};
     struct unwind_result result = sampler_unwind(sampler, thread, registers, stack, 0);
 
-    free(bytes);
     site->frames = sampler->frames;
     site->count = result.count;
     return result.is_whole && !result.is_fiber;

@@ -110,12 +110,11 @@ bool foreign_format_by_content(const uint8_t *bytes, size_t size_bytes, struct e
     if (!size_bytes)
         return false;
 
-    char *text = memcpy(memory_zeroed(size_bytes + 1, 1), bytes, size_bytes);
+    AUTO_FREE char *text = memcpy(memory_zeroed(size_bytes + 1, 1), bytes, size_bytes);
     const char *description = is_pprof(bytes, size_bytes)
                                   ? "this is a pprof profile, not a dprof snapshot; " OPEN_PPROF
                                   : describe_text(text);
 
-    free(text);
     if (description)
         error_format(error, "%s", description);
     return description != NULL;

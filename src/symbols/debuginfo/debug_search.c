@@ -33,7 +33,7 @@ static bool check_crc(const struct elf_file *file, uint32_t expected, struct err
     if (file->status.st_size > MAX_CHECKSUMMED_BYTES)
         return error_set(reason, "it is too large to check without a build-id");
 
-    uint8_t *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
+    AUTO_FREE uint8_t *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
     uint64_t size_bytes = (uint64_t)file->status.st_size;
     uint32_t crc = 0;
     bool is_read = true;
@@ -45,7 +45,6 @@ static bool check_crc(const struct elf_file *file, uint32_t expected, struct err
         if (is_read)
             crc = libdeflate_crc32(crc, chunk, chunk_bytes);
     }
-    free(chunk);
     if (!is_read)
         return error_set(reason, "it can't be read to its end");
     return crc == expected || error_set(reason, "its CRC is %08x, not %08x", crc, expected);

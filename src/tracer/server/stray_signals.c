@@ -70,7 +70,7 @@ static bool may_have_children(struct parents *parents, pid_t pid, pid_t tid)
 bool stray_signals_endanger_others(struct parents *parents, pid_t pid, pid_t tid)
 {
     struct task_status status;
-    pid_vec tids = {0};
+    AUTO_FREE pid_vec tids = {0};
 
     if (!may_have_children(parents, pid, tid) || !takes_child_signal(tid, &status) ||
         ((status.caught_signals | status.ignored_signals) & stray_signals_bit(SIGCHLD)))
@@ -82,6 +82,5 @@ bool stray_signals_endanger_others(struct parents *parents, pid_t pid, pid_t tid
     for (size_t i = 0; i < tids.count && !is_risky; i++)
         is_risky = tids.items[i] != tid && !waits_safely(pid, tids.items[i]) &&
                    takes_child_signal(tids.items[i], &status);
-    vec_free(&tids);
     return is_risky;
 }

@@ -32,7 +32,7 @@ static int draw_usage(const struct terminal *terminal, const struct model *model
 {
     const char *prefix =
         model->feed->profile->has_metric[METRIC_WAIT] ? "thread time: " : "CPU time: ";
-    char *usage = overview_describe_usage(&model->engine, false);
+    AUTO_FREE char *usage = overview_describe_usage(&model->engine, false);
     int room = terminal->width - 1 - x;
 
     if ((int)(strlen(prefix) + strlen(usage)) > room || !*usage)
@@ -51,7 +51,6 @@ static int draw_usage(const struct terminal *terminal, const struct model *model
                             prefix);
         terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", usage);
     }
-    free(usage);
     return y + 1;
 }
 
@@ -63,13 +62,14 @@ static int draw_metric(struct terminal *terminal, const struct model *model, int
     const struct query *query = &engine->query;
     const struct metric *metric = metric_get(query->metric);
     bool is_estimate = model->table.scale.is_estimate;
-    char *total = overview_lacks(engine->profile, query->metric)
-                      ? memory_copy_text("")
-                      : memory_format(" %s%s%s", query->keeps_gains ? "gains " : "",
-                                      units_format(metric->unit, engine->total).text,
-                                      !is_estimate                        ? ""
-                                      : model->table.scale.is_total_exact ? ", rows estimated"
-                                                                          : ", estimated");
+    AUTO_FREE char *total =
+        overview_lacks(engine->profile, query->metric)
+            ? memory_copy_text("")
+            : memory_format(" %s%s%s", query->keeps_gains ? "gains " : "",
+                            units_format(metric->unit, engine->total).text,
+                            !is_estimate                        ? ""
+                            : model->table.scale.is_total_exact ? ", rows estimated"
+                                                                : ", estimated");
 
     if ((int)(strlen(metric->title) + strlen(total)) >= terminal->width - x && is_estimate) {
         free(total);
@@ -87,7 +87,6 @@ static int draw_metric(struct terminal *terminal, const struct model *model, int
     terminal_add_spot(terminal, (struct spot){SPOT_KEY, 'm', y, x, (int)strlen(metric->title)});
     x = terminal_printf(terminal, y, x, STYLE_KEY, "%s", metric->title);
     terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", total);
-    free(total);
     return y + 1;
 }
 

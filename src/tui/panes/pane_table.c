@@ -233,11 +233,11 @@ static void reveal_match(struct model *model, struct pane *pane)
 {
     const struct query_engine *engine = &model->engine;
     const struct call_tree *tree = &engine->tree;
-    bool *matches = model_find_matches(model);
+    AUTO_FREE bool *matches = model_find_matches(model);
     const int64_t *bulks =
         engine->node_bulk.count ? engine->node_bulk.items : engine->node_total.items;
     uint32_t best = 0;
-    u32_vec nodes = {0};
+    AUTO_FREE u32_vec nodes = {0};
 
     for (uint32_t id = 1; id < engine->node_total.count; id++)
         if (bulks[id] > (best ? bulks[best] : 0) && matches[tree->nodes.items[id].function])
@@ -250,8 +250,6 @@ static void reveal_match(struct model *model, struct pane *pane)
         map_remove(&pane->folds, key);
     }
     pane->path_share = best && bulks[0] > 0 ? 0.99 * (double)bulks[best] / (double)bulks[0] : 0;
-    vec_free(&nodes);
-    free(matches);
     model_rebuild(model);
 }
 

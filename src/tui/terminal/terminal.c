@@ -231,7 +231,7 @@ int terminal_put(const struct terminal *terminal, int y, int x, int width, enum 
 {
     int end = x + MIN(width, terminal->width - x);
     bool is_cut = (int)text_width(text) > end - x;
-    VEC(char) shown = {0};
+    AUTO_FREE VEC(char) shown = {0};
 
     if (x >= end || move(y, x) == ERR)
         return x;
@@ -249,7 +249,6 @@ int terminal_put(const struct terminal *terminal, int y, int x, int width, enum 
     attrset(terminal->attributes[style]);
     addstr(shown.items);
     attrset(A_NORMAL);
-    vec_free(&shown);
     return x + is_cut;
 }
 
