@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "abi/resources.h"
+
 #define HOOK_LIBRARY "libdprof-hooks.so"
 #define HOOK_COMPAT_LIBRARY "libdprof-hooks32.so"
 #define HOOK_VARIABLE "DPROF_HOOKS"
@@ -19,16 +21,12 @@ enum {
     HOOK_SETTING_BYTES = 160, /* as a variable, with its name */
 };
 
+/* A setting's flags are these, and the bits of enum collected for the resources to record. */
 enum {
-    HOOK_IS_EXACT = 1 << 0,
-    HOOK_USES_COUNTER = 1 << 1, /* as in timestamp_read */
-    HOOK_WANTS_HEAP = 1 << 2,
-    HOOK_WANTS_IO = 1 << 3,
-    HOOK_WANTS_LOCKS = 1 << 4,
-    HOOK_WANTS_CALLS = 1 << 5,
-    HOOK_WANTS_ALL = HOOK_WANTS_HEAP | HOOK_WANTS_IO | HOOK_WANTS_LOCKS | HOOK_WANTS_CALLS,
-    HOOK_TRACES_RINGS = 1 << 6, /* dprof may be able to trace io_uring */
-    HOOK_STAYS = 1 << 7,        /* when they sleep, the hooks still go on to new programs */
+    HOOK_IS_EXACT = 1 << 16,
+    HOOK_USES_COUNTER = 1 << 17, /* as in timestamp_read */
+    HOOK_TRACES_RINGS = 1 << 18, /* dprof may be able to trace io_uring */
+    HOOK_STAYS = 1 << 19,        /* when they sleep, the hooks still go on to new programs */
 };
 
 struct hook_setting {

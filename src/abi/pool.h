@@ -14,7 +14,7 @@
 #define POOL_NAME "dprof-pool"
 
 enum {
-    POOL_VERSION = 6,
+    POOL_VERSION = 7,
     POOL_MIN_BYTES = 1 << 20,
     POOL_DEFAULT_BYTES = 64 << 20,
     POOL_MAX_BYTES = 1 << 30,

@@ -51,12 +51,15 @@ static bool parse_pids(struct options *options, const char *text, struct error *
     return for_each_item(options, text, parse_pid, error);
 }
 
+#define LISTED(word, ...) #word ", "
+#define RESOURCE_CHOICES EACH_RESOURCE(LISTED) "or all"
+
 static bool parse_resource(struct options *options, const char *text, struct error *error)
 {
     unsigned set = !strcmp(text, "all") ? COLLECTED_ALL : collected_parse(text);
 
     options->collected |= set;
-    return set || error_set(error, "a list of cpu, wall, heap, io, locks and calls, or all");
+    return set || error_set(error, "a list of " RESOURCE_CHOICES);
 }
 
 static bool parse_collect(struct options *options, const char *text, struct error *error)
@@ -281,8 +284,7 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
     {"frequency", 'F', "HZ", TAKES_TARGET, "samples a second (499; with ptrace, 99)",
      .parse = parse_frequency},
     {"collect", 'c', "LIST", TAKES_TARGET,
-     "of cpu, wall, heap, io, locks and calls, or all\n(for a command all; for -p, cpu,wall)",
-     .parse = parse_collect},
+     "of " RESOURCE_CHOICES "\n(for a command all; for -p, cpu,wall)", .parse = parse_collect},
     {"exact", 0, NULL, TAKES_TARGET, "take a stack for every hooked event",
      MEMBER(parse_flag, is_exact)},
     {"buffer", 0, "SIZE", TAKES_TARGET, "shared memory for the hooks (64M)", .parse = parse_buffer},

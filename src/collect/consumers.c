@@ -1,14 +1,10 @@
 #include "collect/consumers.h"
 
-#define EACH_CONSUMER(X)                                                                           \
-    X(heap_consumer)                                                                               \
-    X(io_consumer)                                                                                 \
-    X(locks_consumer)                                                                              \
-    X(calls_consumer)
+#include "abi/resources.h"
 
-#define DECLARE(name) extern const struct consumer_ops name;
-#define LIST(name) &(name),
+#define DECLARE(word, ...) extern const struct consumer_ops word##_consumer;
+#define ADDRESS(word, ...) &word##_consumer,
 
-EACH_CONSUMER(DECLARE)
+EACH_HOOKED_RESOURCE(DECLARE)
 
-const struct consumer_ops *const all_consumers[] = {EACH_CONSUMER(LIST) NULL};
+const struct consumer_ops *const all_consumers[] = {EACH_HOOKED_RESOURCE(ADDRESS) NULL};

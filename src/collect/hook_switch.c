@@ -1,7 +1,6 @@
 #include "collect/hook_switch.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "collect/consumers.h"
@@ -26,13 +25,10 @@ static void set_number(struct hook_switch *hooks, const char *key, uint64_t numb
 
 static void describe_resources(struct hook_switch *hooks, uint64_t flags)
 {
-    char list[256];
-    size_t length =
-        (size_t)snprintf(list, sizeof list, "cpu%s", hooks->samples_waits ? ",wall" : "");
+    AUTO_FREE char *list =
+        collected_format(COLLECTED_CPU | (hooks->samples_waits ? COLLECTED_WALL : 0) |
+                         (unsigned)(flags & COLLECTED_BY_HOOKS));
 
-    for (const struct consumer_ops *const *ops = all_consumers; *ops && length < sizeof list; ops++)
-        if (flags & (*ops)->flag)
-            length += (size_t)snprintf(list + length, sizeof list - length, ",%s", (*ops)->name);
     set_property(hooks, "collect", list);
 }
 
@@ -59,7 +55,7 @@ static void note_refusal(void *context, const char *reason)
 {
     struct hook_switch *hooks = context;
     bool has_none = !hooks->feed || !feed_reader_has_hooks(hooks->feed);
-    bool wants_heap = hooks->host->flags & HOOK_WANTS_HEAP;
+    bool wants_heap = hooks->host->flags & COLLECTED_HEAP;
 
     if (wants_heap)
         heap_report_unseen(hooks->recorder, reason, has_none);
@@ -78,7 +74,7 @@ static void note_attachment(void *context, bool sees_heap)
     set_number(hooks, "attached_ns", MAX(hooks->counted_ns, 1));
     set_property(hooks, "heap_unseen", "");
     set_property(hooks, "hooks_unseen", "");
-    if (hooks->host->flags & (HOOK_WANTS_HEAP | HOOK_WANTS_LOCKS))
+    if (hooks->host->flags & (COLLECTED_HEAP | COLLECTED_LOCKS))
         tick_writer_add_notice(
             &hooks->recorder->ticks,
             "blocks allocated and locks taken before the hooks were attached are "

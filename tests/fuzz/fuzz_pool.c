@@ -55,7 +55,7 @@ static void check_recording(const byte_vec *records)
 /* The fuzzer's parent plays the process, so that its threads live on. */
 void fuzz_pool(const uint8_t *data, size_t size_bytes)
 {
-    struct hook_host host = {.setting = {.flags = HOOK_WANTS_ALL, .cycles_per_us = 1000},
+    struct hook_host host = {.setting = {.flags = COLLECTED_BY_HOOKS, .cycles_per_us = 1000},
                              .pool_fd = -1,
                              .socket_fd = -1,
                              .pool_bytes = POOL_MIN_BYTES,

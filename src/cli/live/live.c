@@ -24,8 +24,8 @@ enum {
 static char *const *offer_hooks(struct live *live)
 {
     const struct options *options = live->options;
-    uint64_t wanted = collected_hook_flags(options->collected);
-    struct hook_config config = {.flags = (wanted ? wanted : HOOK_WANTS_ALL) |
+    uint64_t wanted = options->collected & COLLECTED_BY_HOOKS;
+    struct hook_config config = {.flags = (wanted ? wanted : COLLECTED_BY_HOOKS) |
                                           (options->is_exact ? HOOK_IS_EXACT : 0),
                                  .pool_bytes = options->buffer_bytes};
 

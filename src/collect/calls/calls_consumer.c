@@ -277,8 +277,6 @@ static void free_thread(struct consumer *self, struct feed_thread *thread)
 }
 
 const struct consumer_ops calls_consumer = {
-    .name = "calls",
-    .flag = HOOK_WANTS_CALLS,
     .record_types =
         RECORD_BIT(HOOK_PATH_CHUNK) | RECORD_BIT(HOOK_PATH) | RECORD_BIT(HOOK_LONE_CALL),
     .size_bytes = sizeof(struct calls_feed),

@@ -27,8 +27,6 @@ struct consumer_sizes {
 
 /* Any function but `apply` may be NULL. */
 struct consumer_ops {
-    const char *name;      /* as `-c` spells it */
-    uint64_t flag;         /* its HOOK_WANTS_ flag */
     uint64_t record_types; /* a RECORD_BIT for each type that it gets */
     size_t size_bytes;     /* of its state for the feed, which starts with a struct consumer */
     struct consumer_sizes state_bytes;

@@ -194,7 +194,7 @@ static void close_tick(struct consumer *self)
 
     for (size_t i = 0; i < feed->threads.count; i++)
         settle_thread(self, feed->threads.items[i]);
-    if (feed_wants(feed, HOOK_WANTS_HEAP)) {
+    if (feed_wants(feed, COLLECTED_HEAP)) {
         resident_record(&heap->resident, &feed->sampler->target, &feed->recorder->ticks);
         allocation_check_advance(&heap->check, self, &heap->totals);
         if (feed->slot_flags & SLOT_SEES_HEAP)
@@ -230,7 +230,7 @@ void heap_report_unseen(struct recorder *recorder, const char *reason, bool is_t
 
 static bool report_unseen(struct consumer *self, const char *reason)
 {
-    if (!feed_wants(self->feed, HOOK_WANTS_HEAP))
+    if (!feed_wants(self->feed, COLLECTED_HEAP))
         return false;
     heap_report_unseen(self->feed->recorder, reason, !(self->feed->slot_flags & SLOT_SEES_HEAP));
     return true;
@@ -245,7 +245,7 @@ static void begin_process(struct consumer *self, struct feed_process *process)
         error_format(&reason, "%s has its allocator inside the executable, where no hook reaches",
                      owner->name);
         report_unseen(self, reason.message);
-    } else if ((owner->flags & SLOT_MISSES_RELEASES) && feed_wants(self->feed, HOOK_WANTS_HEAP)) {
+    } else if ((owner->flags & SLOT_MISSES_RELEASES) && feed_wants(self->feed, COLLECTED_HEAP)) {
         recorder_notice(self->feed->recorder, "releases_missed",
                         "%s has an allocator whose code can't be redirected, so its blocks aren't "
                         "followed to their release; start it with `dprof run` to look for leaks",
@@ -277,8 +277,6 @@ static void free_thread(struct consumer *self, struct feed_thread *thread)
 }
 
 const struct consumer_ops heap_consumer = {
-    .name = "heap",
-    .flag = HOOK_WANTS_HEAP,
     .record_types = RECORD_BIT(HOOK_ACQUIRE) | RECORD_BIT(HOOK_RELEASE),
     .size_bytes = sizeof(struct heap_feed),
     .state_bytes = {sizeof(struct heap_pool), sizeof(struct heap_process),

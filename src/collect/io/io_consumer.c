@@ -162,7 +162,7 @@ static void close_tick(struct consumer *self)
     recorder_add_count(feed->recorder, METRIC_IO_ESTIMATED, io->calls.reused_stacks);
     io->calls.reused_stacks = 0;
     io_totals_flush(&io->calls.totals, &feed->totals);
-    if (!feed_wants(feed, HOOK_WANTS_IO) || !feed->has_hooks)
+    if (!feed_wants(feed, COLLECTED_IO) || !feed->has_hooks)
         return;
     recorder_declare(feed->recorder, METRIC_IO_COUNT);
     for (size_t i = 0; i < feed->processes.count; i++)
@@ -240,8 +240,6 @@ static void move_sites(struct consumer *self, struct feed_thread *thread)
 }
 
 const struct consumer_ops io_consumer = {
-    .name = "io",
-    .flag = HOOK_WANTS_IO,
     .record_types = RECORD_BIT(HOOK_RELEASE) | RECORD_BIT(HOOK_NAME) | RECORD_BIT(HOOK_FORK) |
                     RECORD_BIT(HOOK_FORKED) | RECORD_BIT(HOOK_IO) | RECORD_BIT(HOOK_SUBMIT) |
                     RECORD_BIT(HOOK_COMPLETE) | RECORD_BIT(HOOK_RINGS),

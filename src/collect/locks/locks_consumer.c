@@ -75,7 +75,7 @@ static void close_tick(struct consumer *self)
         lock_blame_settle_wait(self, feed->threads.items[i]);
     for (size_t i = feed->processes.count; i--;)
         poll_process(self, feed->processes.items[i]);
-    if (feed->has_hooks && feed_wants(feed, HOOK_WANTS_LOCKS))
+    if (feed->has_hooks && feed_wants(feed, COLLECTED_LOCKS))
         recorder_declare(feed->recorder, METRIC_LOCK_WAIT);
     recorder_add_count(feed->recorder, METRIC_LOCK_ESTIMATED, locks->has_estimated_holds);
     /* Hooks that estimate holds need a quick heartbeat. */
@@ -130,8 +130,6 @@ static void move_sites(struct consumer *self, struct feed_thread *thread)
 }
 
 const struct consumer_ops locks_consumer = {
-    .name = "locks",
-    .flag = HOOK_WANTS_LOCKS,
     .record_types = RECORD_BIT(HOOK_LOCK_BEGIN) | RECORD_BIT(HOOK_LOCK_END) |
                     RECORD_BIT(HOOK_LOCK_USE) | RECORD_BIT(HOOK_WAIT) | RECORD_BIT(HOOK_WAIT_END) |
                     RECORD_BIT(HOOK_HOLD) | RECORD_BIT(HOOK_HOLDER),

@@ -196,7 +196,7 @@ static void close_by_searching(const struct thread *thread, struct paths *paths,
 /* As thread_begin, for a thread that has made instrumented calls. */
 static struct thread *begin_if_known(void)
 {
-    struct thread *thread = process_wants(HOOK_WANTS_CALLS) && PATHS_OWN && !thread_is_interrupted()
+    struct thread *thread = process_wants(COLLECTED_CALLS) && PATHS_OWN && !thread_is_interrupted()
                                 ? thread_begin(false)
                                 : NULL;
 
@@ -316,7 +316,7 @@ static void record_entry(const struct event *event)
 static __attribute__((noinline)) void enter_slowly(void *function, void *site, uintptr_t sp,
                                                    uintptr_t pc)
 {
-    if (process_wants(HOOK_WANTS_CALLS)) {
+    if (process_wants(COLLECTED_CALLS)) {
         if (thread_is_interrupted())
             thread_defer(
                 (struct hook_record){.type = HOOK_LONE_CALL, .address = (uintptr_t)function});

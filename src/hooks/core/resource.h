@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hooks/resources.h"
+#include "abi/resources.h"
 
 struct thread;
 
@@ -41,7 +41,7 @@ struct resource {
 
 #define RESOURCE_DECLARATION(name, ...) extern const struct resource name##_resource;
 
-RESOURCE_LIST(RESOURCE_DECLARATION)
+EACH_HOOKED_RESOURCE(RESOURCE_DECLARATION)
 /* It ends with NULL. */
 extern const struct resource *const resources[] __attribute__((visibility("hidden")));
 

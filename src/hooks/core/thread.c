@@ -341,7 +341,7 @@ void thread_note_release(uint64_t timestamp, enum acquired_kind kind, uint64_t a
                                  .address = address,
                                  .amount = amount};
 
-    if (thread_is_interrupted() && process_wants(HOOK_WANTS_ALL)) {
+    if (thread_is_interrupted() && process_wants(COLLECTED_BY_HOOKS)) {
         record.timestamp = timestamp ? timestamp : process_timestamp();
         thread_defer(record);
         return;

@@ -35,16 +35,17 @@ struct stack {
     struct stack_frame frames[HOOK_MAX_FRAMES]; /* as dprof has them, the outermost first */
 };
 
-#define THREAD_LOCAL_ROOM(name, local_bytes, ...) _Alignas(local_bytes) char name[local_bytes];
-#define THREAD_STATE_ROOM(name, local_bytes, state_bytes, ...) _Alignas(8) char name[state_bytes];
-#define THREAD_TABLE_ROOM(name, local_bytes, state_bytes, table_bytes)                             \
+#define THREAD_LOCAL_ROOM(name, bit, local_bytes, ...) _Alignas(local_bytes) char name[local_bytes];
+#define THREAD_STATE_ROOM(name, bit, local_bytes, state_bytes, ...)                                \
+    _Alignas(8) char name[state_bytes];
+#define THREAD_TABLE_ROOM(name, bit, local_bytes, state_bytes, table_bytes)                        \
     _Alignas(8) char name[table_bytes];
 
 /* All that a quiet thread touches is in one page: the ends of the two lists of frames, and what
  * lies between them. */
 struct thread {
     __extension__ struct {
-        RESOURCE_LIST(THREAD_TABLE_ROOM)
+        EACH_HOOKED_RESOURCE(THREAD_TABLE_ROOM)
     } tables;
     struct hook_record deferred[THREAD_MAX_DEFERRED]; /* from signal handlers that found it busy */
     struct stack_frame fresh_frames[HOOK_MAX_FRAMES]; /* used from the end */
@@ -53,7 +54,7 @@ struct thread {
     uint32_t index; /* in the registry: below THREAD_MAX_COUNT, and no other living thread's */
     uint32_t deferred_count;
     __extension__ struct {
-        RESOURCE_LIST(THREAD_STATE_ROOM)
+        EACH_HOOKED_RESOURCE(THREAD_STATE_ROOM)
     } states;
     struct stack stack;
 } __attribute__((aligned(ARCH_MAX_PAGE_BYTES)));
@@ -75,7 +76,7 @@ struct thread_locals {
     uint32_t failed_waking; /* 1 + the one in which there was no memory for the thread */
     bool is_new;            /* as for process_describe_thread */
     __extension__ struct {
-        RESOURCE_LIST(THREAD_LOCAL_ROOM)
+        EACH_HOOKED_RESOURCE(THREAD_LOCAL_ROOM)
     } rooms;
 };
 
@@ -151,7 +152,7 @@ static inline __attribute__((always_inline)) struct thread *thread_begin(bool is
 {
     struct thread *thread = locals.thread;
 
-    if (!process_wants(HOOK_WANTS_ALL))
+    if (!process_wants(COLLECTED_BY_HOOKS))
         return NULL;
     if (thread_is_interrupted()) {
         thread_count_drop(thread->buffer.slot, false);

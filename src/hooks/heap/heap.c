@@ -71,7 +71,7 @@ void heap_record(const struct arch_frame *frame, size_t stratum, const void *blo
 
     if (!thread)
         return;
-    if (!allocator.is_hidden && (process.setting.flags & HOOK_WANTS_HEAP)) {
+    if (!allocator.is_hidden && (process.setting.flags & COLLECTED_HEAP)) {
         if (process.setting.flags & HOOK_IS_EXACT)
             write_block(thread, frame, block, size_bytes, 0);
         else

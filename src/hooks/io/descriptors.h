@@ -8,7 +8,7 @@
 
 static inline bool descriptors_want_names(void)
 {
-    return process_wants(HOOK_WANTS_IO) && !thread_is_vfork_child();
+    return process_wants(COLLECTED_IO) && !thread_is_vfork_child();
 }
 
 /* Returns whether there is a descriptor, which the caller then names. It takes the place of any
@@ -18,7 +18,7 @@ static inline bool descriptors_note_open(const struct arch_frame *frame, int fd)
     if (fd < 0 || thread_is_vfork_child())
         return false;
     stack_note_acquire(frame, ACQUIRED_DESCRIPTOR, (uint64_t)fd, 1);
-    return process_wants(HOOK_WANTS_IO);
+    return process_wants(COLLECTED_IO);
 }
 
 /* Yields the descriptor, which may be -1, after running `naming` with that as `opened`. */

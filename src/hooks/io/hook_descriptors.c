@@ -154,7 +154,7 @@ HOOK_ON_SUCCESS(fchdir, (int fd), (fd),
 /* For calls that replace the standard streams out of sight, one of which changes the folder. */
 static void note_new_streams(void)
 {
-    if (!process_wants(HOOK_WANTS_IO))
+    if (!process_wants(COLLECTED_IO))
         return;
     naming_forget(STDIN_FILENO, STDERR_FILENO);
     naming_by_asking(AT_FDCWD);

@@ -110,7 +110,7 @@ void io_record_end(const struct arch_frame *frame, uint64_t start_timestamp, int
 void io_record_submit(const struct arch_frame *frame, uint64_t key, int fd, unsigned flags,
                       size_t size_bytes)
 {
-    if (process_wants(HOOK_WANTS_IO))
+    if (process_wants(COLLECTED_IO))
         write_call(frame,
                    (struct hook_record){.type = HOOK_SUBMIT,
                                         .kind = (uint8_t)flags,
@@ -123,7 +123,7 @@ void io_record_submit(const struct arch_frame *frame, uint64_t key, int fd, unsi
 
 void io_record_complete(uint64_t key, long result, unsigned flags)
 {
-    if (!process_wants(HOOK_WANTS_IO))
+    if (!process_wants(COLLECTED_IO))
         return;
 
     struct hook_record record = {.type = HOOK_COMPLETE,

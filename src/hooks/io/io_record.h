@@ -15,7 +15,7 @@
 /* Returns 0 if calls aren't recorded. */
 static inline uint64_t io_record_begin(void)
 {
-    return process_wants(HOOK_WANTS_IO) ? process_loose_timestamp() : 0;
+    return process_wants(COLLECTED_IO) ? process_loose_timestamp() : 0;
 }
 
 /* `flags` has the operation. The result is a count of bytes, or an errno below 0. */

@@ -170,7 +170,7 @@ void naming_by_asking(int fd)
 
 void naming_after_use(int fd)
 {
-    if (process_wants(HOOK_WANTS_IO) && !thread_is_interrupted() && !thread_is_vfork_child())
+    if (process_wants(COLLECTED_IO) && !thread_is_interrupted() && !thread_is_vfork_child())
         ask(fd, true);
 }
 

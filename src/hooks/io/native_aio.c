@@ -50,7 +50,7 @@ long native_aio_note_requests(const struct arch_frame *frame, struct iocb *const
     const void *known[2] = {NULL, NULL};
     long noted = 0;
 
-    if (!process_wants(HOOK_WANTS_IO))
+    if (!process_wants(COLLECTED_IO))
         return 0;
     for (; noted < count && can_read(&list[noted], sizeof *list, &known[0]) &&
            can_read(list[noted], sizeof **list, &known[1]);
@@ -65,7 +65,7 @@ void native_aio_note_taken(struct iocb *const *list, long noted, long result)
 {
     for (long i = result < 0 ? 0 : result; i < noted; i++)
         io_record_complete((uintptr_t)list[i], result, i || result >= 0 ? COMPLETE_IS_VOID : 0);
-    for (long i = noted; i < result && process_wants(HOOK_WANTS_IO); i++)
+    for (long i = noted; i < result && process_wants(COLLECTED_IO); i++)
         thread_count_drop(NULL, false);
 }
 

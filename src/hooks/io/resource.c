@@ -19,7 +19,7 @@ static void load(void)
 /* In a running program, each of what may be many descriptors is named when it is first used. */
 static void announce(bool is_new_program)
 {
-    if (!process_wants(HOOK_WANTS_IO))
+    if (!process_wants(COLLECTED_IO))
         return;
     naming_by_asking(AT_FDCWD);
     if (is_new_program)
@@ -48,7 +48,7 @@ static void start_thread(struct thread *thread, bool is_reused, bool is_early)
 /* By these two records, the child inherits the names of its descriptors. */
 static void before_fork(void)
 {
-    if (!process_wants(HOOK_WANTS_IO))
+    if (!process_wants(COLLECTED_IO))
         return;
     fork_serial = __atomic_add_fetch(&process.header->serial, 1, __ATOMIC_RELAXED);
     thread_note((struct hook_record){.type = HOOK_FORK, .amount = fork_serial});
@@ -56,7 +56,7 @@ static void before_fork(void)
 
 static void start_child(void)
 {
-    if (process_wants(HOOK_WANTS_IO))
+    if (process_wants(COLLECTED_IO))
         thread_note((struct hook_record){.type = HOOK_FORKED, .amount = fork_serial});
 }
 

@@ -105,7 +105,7 @@ static bool waits_for_answer(void)
 
 void uring_announce(void)
 {
-    if (!process_wants(HOOK_WANTS_IO) ||
+    if (!process_wants(COLLECTED_IO) ||
         (process.wiped->owner.process &&
          SHARED_ACQUIRE(announced_process) == process.wiped->owner.process))
         return;
@@ -137,7 +137,7 @@ static struct place *find_place(const struct ring *ring)
     struct place *known = search_place(ring);
 
     uring_announce();
-    if (!process_wants(HOOK_WANTS_IO) || SHARED_LOAD(is_traced) || !ring->tail)
+    if (!process_wants(COLLECTED_IO) || SHARED_LOAD(is_traced) || !ring->tail)
         return NULL;
     if (known)
         return known;

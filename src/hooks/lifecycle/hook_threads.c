@@ -38,7 +38,7 @@ bool hook_threads_start(void)
 
 static struct start *open_start(void *run, void *argument)
 {
-    uint32_t number = process_wants(HOOK_WANTS_ALL) ? pool_take(taken_starts, MAX_STARTS) : 0;
+    uint32_t number = process_wants(COLLECTED_BY_HOOKS) ? pool_take(taken_starts, MAX_STARTS) : 0;
 
     if (!number)
         return NULL;

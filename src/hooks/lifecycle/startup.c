@@ -23,7 +23,7 @@ enum {
 
 #define RESOURCE_ADDRESS(name, ...) &name##_resource,
 
-const struct resource *const resources[] = {RESOURCE_LIST(RESOURCE_ADDRESS) NULL};
+const struct resource *const resources[] = {EACH_HOOKED_RESOURCE(RESOURCE_ADDRESS) NULL};
 
 /* The stack starts with the count of arguments, and then their list and the environment's. */
 static uintptr_t *find_stack_start(void)

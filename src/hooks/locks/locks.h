@@ -86,7 +86,7 @@ static inline struct acquisition *locks_acquisition_of(const struct lock_entry *
 static inline __attribute__((always_inline)) struct lock_entry *
 locks_enter(const struct arch_frame *frame, const volatile void *lock, enum lock_kind kind)
 {
-    if (!process_wants(HOOK_WANTS_LOCKS))
+    if (!process_wants(COLLECTED_LOCKS))
         return NULL;
 
     struct lock_entry *entry = lock_table_find(lock);
@@ -108,7 +108,7 @@ locks_find(const volatile void *lock)
 {
     struct lock_entry *entry = NULL;
 
-    if (SHARED_ACQUIRE(process.wanted) & HOOK_WANTS_LOCKS) {
+    if (SHARED_ACQUIRE(process.wanted) & COLLECTED_LOCKS) {
         entry = lock_table_find(lock);
         entry = entry ? entry : SHARED_ACQUIRE(lock_table->other);
     }
@@ -118,7 +118,7 @@ locks_find(const volatile void *lock)
 /* For a lock that is destroyed or initialised again. Returns whether locks are recorded. */
 static inline bool locks_note_end(const volatile void *lock)
 {
-    if (!process_wants(HOOK_WANTS_LOCKS))
+    if (!process_wants(COLLECTED_LOCKS))
         return false;
     lock_table_remove(lock);
     return true;

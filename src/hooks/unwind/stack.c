@@ -217,7 +217,7 @@ bool stack_write(struct thread *thread, const struct arch_frame *frame)
 void stack_note_acquire(const struct arch_frame *frame, enum acquired_kind kind, uint64_t address,
                         uint64_t amount)
 {
-    struct thread *thread = process_wants(HOOK_WANTS_HEAP) ? thread_begin(false) : NULL;
+    struct thread *thread = process_wants(COLLECTED_HEAP) ? thread_begin(false) : NULL;
 
     if (!thread)
         return;

@@ -16,7 +16,7 @@ static bool has_exact_total(const struct profile *profile, const struct query *q
            !query_picks_stacks(&query->only);
 }
 
-const struct resource resource_memory = {
+const struct resource resource_heap = {
     .title = "Memory",
     .collected = COLLECTED_HEAP,
     .metrics = {{METRIC_LIVE_BYTES, LIVE_HEAP},

@@ -1,19 +1,11 @@
 #include "query/resources/resource.h"
 
-#define RESOURCES(X)                                                                               \
-    X(resource_cpu)                                                                                \
-    X(resource_wall)                                                                               \
-    X(resource_memory)                                                                             \
-    X(resource_io)                                                                                 \
-    X(resource_locks)                                                                              \
-    X(resource_calls)
+#define DECLARE(word, ...) extern const struct resource resource_##word;
+#define ADDRESS(word, ...) &resource_##word,
 
-#define DECLARE(name) extern const struct resource name;
-#define ADDRESS(name) &(name),
+EACH_RESOURCE(DECLARE)
 
-RESOURCES(DECLARE)
-
-const struct resource *const resources[RESOURCE_MAX + 1] = {RESOURCES(ADDRESS)};
+const struct resource *const resources[] = {EACH_RESOURCE(ADDRESS) NULL};
 
 const struct resource *resource_of(enum metric_id metric)
 {

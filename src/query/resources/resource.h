@@ -6,7 +6,6 @@
 #include "query/query.h"
 
 enum {
-    RESOURCE_MAX = 9, /* each has a digit as its key */
     RESOURCE_MAX_METRICS = 10,
     RESOURCE_MAX_VIEWS = 6,
     RESOURCE_RANKS = 5,

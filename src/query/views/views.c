@@ -3,7 +3,7 @@
 #include "query/resources/resource.h"
 
 enum {
-    MAX_OF_RESOURCES = RESOURCE_MAX * RESOURCE_MAX_VIEWS,
+    MAX_OF_RESOURCES = RESOURCE_COUNT * RESOURCE_MAX_VIEWS,
 };
 
 /* The views for any metric. Each resource lists its own. */

@@ -171,8 +171,8 @@ static void show_help(struct model *model)
 const struct action actions[] = {
     {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = show_help, .hint = "help"},
     {{'1', '2', '3', '4', '5', '6', '7', '8', '9', '0'},
-     "1, 2, 3, 4, 5, 6, 0",
-     "show CPU time, wall time, memory, I/O, locks, calls or the summary",
+     "Digits",
+     "show the resource whose tab has that number, or with 0 the summary",
      .run_key = key_choose_resource,
      .is_available = has_times},
     {{'m'},

@@ -45,7 +45,7 @@ void key_choose_resource(struct model *model, int key)
         model_show_tab(model, model->tab_index);
         model->shows_summary = true;
         model_rebuild(model);
-    } else if (resources[key - '1']) {
+    } else if (key - '1' < RESOURCE_COUNT) {
         show_resource(model, resources[key - '1']);
     }
 }

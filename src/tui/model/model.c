@@ -82,7 +82,7 @@ void model_free(struct model *model)
     table_free(&model->table);
     unseen_free(&model->unseen);
     timeline_free(&model->cpu);
-    for (size_t i = 0; i < RESOURCE_MAX; i++)
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
         timeline_free(&model->gauges[i].timeline);
     timeline_free(&model->history);
     trends_free(&model->trends);

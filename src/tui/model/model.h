@@ -74,9 +74,9 @@ struct model {
     struct table table;
     struct overview overview;
     struct unseen unseen;
-    const struct view *unseen_view;    /* that it is for */
-    struct timeline cpu;               /* for the header, as are the next */
-    struct gauge gauges[RESOURCE_MAX]; /* in the order of the resources */
+    const struct view *unseen_view;      /* that it is for */
+    struct timeline cpu;                 /* for the header, as are the next */
+    struct gauge gauges[RESOURCE_COUNT]; /* in the order of the resources */
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;

@@ -39,12 +39,13 @@ struct feed_rig *rig_create(const struct consumer_ops *const *consumers)
     struct error error;
 
     stopped_clock_ns = ORIGIN_NS + NS_PER_S;
-    rig->host = (struct hook_host){.setting = {.flags = HOOK_WANTS_ALL, .cycles_per_us = NS_PER_US},
-                                   .pool_fd = -1,
-                                   .socket_fd = -1,
-                                   .pool_bytes = POOL_BYTES,
-                                   .memory = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE,
-                                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
+    rig->host =
+        (struct hook_host){.setting = {.flags = COLLECTED_BY_HOOKS, .cycles_per_us = NS_PER_US},
+                           .pool_fd = -1,
+                           .socket_fd = -1,
+                           .pool_bytes = POOL_BYTES,
+                           .memory = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE,
+                                          MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
     assert_ptr_not_equal(rig->host.memory, MAP_FAILED);
     assert_true(recorder_init(&rig->recorder, NULL, 0, &error));
     rig->pool = pool_view(rig->host.memory, POOL_BYTES);

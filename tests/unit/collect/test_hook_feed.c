@@ -257,7 +257,7 @@ TEST(records_with_values_out_of_range_add_nothing)
 /* Sums that were left open would keep ids of a catalog that is gone. */
 TEST(io_that_was_not_asked_for_is_summed_in_its_own_tick)
 {
-    rig->host.setting.flags &= ~(uint64_t)HOOK_WANTS_IO;
+    rig->host.setting.flags &= ~(uint64_t)COLLECTED_IO;
     write_file(a, 20, 1);
     rig_tick(rig);
     assert_int_equal(total(METRIC_IO_BYTES), 20);
