@@ -172,7 +172,7 @@ const struct action actions[] = {
     {{'?', TERMINAL_F1}, "?, F1", "show this help", .run = show_help, .hint = "help"},
     {{'1', '2', '3', '4', '5', '6', '7', '8', '9', '0'},
      "Digits",
-     "show the resource whose tab has that number, or with 0 the summary",
+     "show the resource with that number; 0 is the summary",
      .run_key = key_choose_resource,
      .is_available = has_times},
     {{'m'},
