@@ -134,11 +134,11 @@ static void check_yama(const struct doctor_sink *sink)
 
 static void check_hooks(const struct doctor_sink *sink)
 {
-    AUTO_FREE char *wide = hook_library_find(false);
+    AUTO_FREE char *native = hook_library_find(false);
     AUTO_FREE char *compat = hook_library_find(true);
 
-    if (wide)
-        doctor_report(sink, VERDICT_WORKS, "hooks", "they are in %s%s", wide,
+    if (native)
+        doctor_report(sink, VERDICT_WORKS, "hooks", "they are in %s%s", native,
                       compat ? "" : ", for 64-bit programs only");
     else
         doctor_report(sink, VERDICT_LIMITED, "hooks",

@@ -174,7 +174,7 @@ static void take_answer(struct attacher *attacher, struct attachment *attachment
 
     if (control->has_unsent_pool && !attachment->has_pool)
         take_pool(attacher, attachment,
-                  memory_file_open_mapping(attachment->inspection.tid, control->pool_address));
+                  memfd_open_mapping(attachment->inspection.tid, control->pool_address));
     if (control->failure || (control->has_unsent_pool && !attachment->has_pool)) {
         error_format(&error, "%s %s", attachment->name,
                      failures[MIN(control->failure, ARRAY_COUNT(failures) - 1)]);

@@ -34,7 +34,7 @@ static void enter(struct stub_run *run, struct tracer_request *request)
     if (!run->has_entered)
         return;
     run->result = reply.stub;
-    run->result.pool_fd = memory_file_open_descriptor(tracer->pid, reply.stub.pool_fd);
+    run->result.pool_fd = memfd_open_descriptor(tracer->pid, reply.stub.pool_fd);
 }
 
 /* After an exec the inspection's memory can't be read, and its addresses mean nothing. */

@@ -18,7 +18,7 @@ enum {
 struct scan {
     struct inspection *inspection;
     struct maps_line last; /* without its path */
-    uint64_t file_start;   /* of the present run of one file's mappings, until it is a part */
+    uint64_t file_start; /* of the present run of one file's mappings, until its object is added */
 };
 
 /* Modules are known by what they define, since their names and files can be anything. */

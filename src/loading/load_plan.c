@@ -106,7 +106,7 @@ static enum program_kind find_kind(const struct inspection *inspection)
         return PROGRAM_FOREIGN;
     if (inspection->is_privileged)
         return PROGRAM_PRIVILEGED;
-    return inspection->is_compat ? PROGRAM_COMPAT : PROGRAM_WIDE;
+    return inspection->is_compat ? PROGRAM_COMPAT : PROGRAM_NATIVE;
 }
 
 static bool has_shadow_stack(pid_t tid)

@@ -26,7 +26,7 @@ static int open_link(const char *link)
     return fd;
 }
 
-int memory_file_open_descriptor(pid_t tid, int64_t fd)
+int memfd_open_descriptor(pid_t tid, int64_t fd)
 {
     return open_link(PROCFS_PATH("%d/fd/%" PRId64, tid, fd));
 }
@@ -40,7 +40,7 @@ static void find_end(void *context, const struct maps_line *line)
 }
 
 /* The mapping may grow meanwhile, and its link is named by both its ends. */
-int memory_file_open_mapping(pid_t tid, uint64_t address)
+int memfd_open_mapping(pid_t tid, uint64_t address)
 {
     struct maps_line wanted = {.start = address};
     int fd = -1;

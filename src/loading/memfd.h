@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-int memory_file_open_descriptor(pid_t tid, int64_t fd);
+int memfd_open_descriptor(pid_t tid, int64_t fd);
 /* For the one that is mapped from that address on. */
-int memory_file_open_mapping(pid_t tid, uint64_t address);
+int memfd_open_mapping(pid_t tid, uint64_t address);
 
 #endif

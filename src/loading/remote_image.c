@@ -17,8 +17,8 @@ enum {
 };
 
 /* For a union of the two forms of a structure. */
-#define EITHER(image, both, field) ((image)->is_compat ? (both).compat.field : (both).wide.field)
-#define SIZE_OF(image, both) ((image)->is_compat ? sizeof(both).compat : sizeof(both).wide)
+#define EITHER(image, both, field) ((image)->is_compat ? (both).compat.field : (both).native.field)
+#define SIZE_OF(image, both) ((image)->is_compat ? sizeof(both).compat : sizeof(both).native)
 
 /* The loader adds the bias to each address, unless the section is read-only. */
 static void read_dynamic(struct remote_image *image, uint64_t address, size_t size_bytes)
@@ -26,7 +26,7 @@ static void read_dynamic(struct remote_image *image, uint64_t address, size_t si
     uint8_t bytes[MAX_DYNAMIC_BYTES];
     union {
         Elf32_Dyn compat;
-        Elf64_Dyn wide;
+        Elf64_Dyn native;
     } entry;
     size_t step = SIZE_OF(image, entry);
 
@@ -71,7 +71,7 @@ bool remote_image_open(struct remote_image *image, int memory_fd, uint64_t start
     struct remote_elf elf;
 
     if (!remote_elf_read(&elf, 0, memory_fd, start) ||
-        elf.header.wide.e_machine != (elf.is_compat ? ARCH_COMPAT_ELF_MACHINE : ARCH_ELF_MACHINE))
+        elf.header.native.e_machine != (elf.is_compat ? ARCH_COMPAT_ELF_MACHINE : ARCH_ELF_MACHINE))
         return false;
     *image = (struct remote_image){.memory_fd = memory_fd, .is_compat = elf.is_compat};
     for (size_t i = 0; i < elf.segment_count; i++) {
@@ -99,7 +99,7 @@ static bool matches(const struct remote_image *image, uint32_t index, const char
     size_t size_bytes = MIN(strlen(name) + 1, sizeof text);
     union {
         Elf32_Sym compat;
-        Elf64_Sym wide;
+        Elf64_Sym native;
     } symbol;
 
     if (!io_read_at(image->memory_fd, &symbol, SIZE_OF(image, symbol),

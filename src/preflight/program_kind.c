@@ -77,11 +77,11 @@ static void read_at(const struct program *program, void *bytes, size_t size_byte
 static Elf64_Phdr read_segment(const struct program *program, unsigned index)
 {
     Elf32_Phdr compat;
-    Elf64_Phdr wide;
+    Elf64_Phdr native;
 
     if (!program->is_compat) {
-        read_at(program, &wide, sizeof wide, program->segments_at + index * sizeof wide);
-        return wide;
+        read_at(program, &native, sizeof native, program->segments_at + index * sizeof native);
+        return native;
     }
     read_at(program, &compat, sizeof compat, program->segments_at + index * sizeof compat);
     return (Elf64_Phdr){.p_type = compat.p_type,
@@ -106,11 +106,11 @@ static Elf64_Phdr find_segment(const struct program *program, uint32_t type, uin
 static Elf64_Dyn read_dynamic(const struct program *program, uint64_t table_at, unsigned index)
 {
     Elf32_Dyn compat;
-    Elf64_Dyn wide;
+    Elf64_Dyn native;
 
     if (!program->is_compat) {
-        read_at(program, &wide, sizeof wide, table_at + index * sizeof wide);
-        return wide;
+        read_at(program, &native, sizeof native, table_at + index * sizeof native);
+        return native;
     }
     read_at(program, &compat, sizeof compat, table_at + index * sizeof compat);
     return (Elf64_Dyn){.d_tag = compat.d_tag, .d_un.d_val = compat.d_un.d_val};
@@ -185,15 +185,15 @@ static bool is_sanitized(const struct program *program)
 static bool read_start(struct program *program, char *start, size_t size_bytes)
 {
     Elf32_Ehdr compat;
-    Elf64_Ehdr wide;
+    Elf64_Ehdr native;
 
     program->window->size_bytes = 0;
     read_at(program, start, size_bytes, 0);
     memcpy(&compat, start, sizeof compat);
-    memcpy(&wide, start, sizeof wide);
+    memcpy(&native, start, sizeof native);
     program->is_compat = start[EI_CLASS] == ELFCLASS32;
-    program->segments_at = program->is_compat ? compat.e_phoff : wide.e_phoff;
-    program->segment_count = program->is_compat ? compat.e_phnum : wide.e_phnum;
+    program->segments_at = program->is_compat ? compat.e_phoff : native.e_phoff;
+    program->segment_count = program->is_compat ? compat.e_phnum : native.e_phnum;
     return !memcmp(start, ELFMAG, SELFMAG);
 }
 
@@ -231,7 +231,7 @@ static enum program_kind kind_by_libc(const struct program *program, int fd)
     RAW_CALL(SYS_close, libc.fd);
     if (!is_new)
         return PROGRAM_OLD;
-    return program->is_compat ? PROGRAM_COMPAT : PROGRAM_WIDE;
+    return program->is_compat ? PROGRAM_COMPAT : PROGRAM_NATIVE;
 }
 
 static int open_usual_libc(bool is_compat)
@@ -274,7 +274,7 @@ static enum program_kind kind_of_elf(const struct program *program)
         return PROGRAM_FOREIGN;
     if (is_sanitized(program))
         return PROGRAM_SANITIZED;
-    return program->has_other_libc ? PROGRAM_WIDE
+    return program->has_other_libc ? PROGRAM_NATIVE
                                    : kind_by_libc(program, open_usual_libc(program->is_compat));
 }
 
@@ -316,8 +316,8 @@ static __attribute__((noinline)) enum program_kind kind_of_loaded(const struct p
         read_start(&loaded, start, sizeof start) ? kind_of_elf(&loaded) : PROGRAM_LOADER;
 
     RAW_CALL(SYS_close, loaded.fd);
-    return kind == PROGRAM_WIDE ? kind_by_libc(loader, open_libc_of(loader, folder_fd, path))
-                                : kind;
+    return kind == PROGRAM_NATIVE ? kind_by_libc(loader, open_libc_of(loader, folder_fd, path))
+                                  : kind;
 }
 
 static enum program_kind kind_of_file(struct program_request *request, struct window *window,
@@ -374,7 +374,7 @@ enum program_kind program_kind_of(struct program_request *request, int folder_fd
     const char *preloads = hook_environment_find(request->environment, HOOK_PRELOAD_VARIABLE);
     enum program_kind kind = kind_of_file(request, &(struct window){0}, folder_fd, path, 0);
 
-    if (kind != PROGRAM_WIDE && kind != PROGRAM_COMPAT)
+    if (kind != PROGRAM_NATIVE && kind != PROGRAM_COMPAT)
         return kind;
     if (hook_environment_find(request->environment, LISTING_VARIABLE))
         return PROGRAM_LOADER;

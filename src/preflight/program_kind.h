@@ -9,7 +9,7 @@
 
 enum program_kind {
     PROGRAM_MISSING, /* exec will fail */
-    PROGRAM_WIDE,
+    PROGRAM_NATIVE,
     PROGRAM_COMPAT,
     /* These go without: */
     PROGRAM_STATIC,

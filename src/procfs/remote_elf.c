@@ -17,10 +17,10 @@ static bool read_segments(struct remote_elf *elf, pid_t tid, int memory_fd, uint
     const union elf_header *header = &elf->header;
     Elf32_Phdr compat[REMOTE_ELF_MAX_SEGMENTS];
 
-    elf->segment_count = MIN(elf->is_compat ? header->compat.e_phnum : header->wide.e_phnum,
+    elf->segment_count = MIN(elf->is_compat ? header->compat.e_phnum : header->native.e_phnum,
                              REMOTE_ELF_MAX_SEGMENTS);
     if (!elf->is_compat)
-        return read_at(tid, memory_fd, address + header->wide.e_phoff, elf->segments,
+        return read_at(tid, memory_fd, address + header->native.e_phoff, elf->segments,
                        elf->segment_count * sizeof *elf->segments);
     if (!read_at(tid, memory_fd, address + header->compat.e_phoff, compat,
                  elf->segment_count * sizeof *compat))
@@ -38,9 +38,9 @@ static bool read_segments(struct remote_elf *elf, pid_t tid, int memory_fd, uint
 bool remote_elf_read(struct remote_elf *elf, pid_t tid, int memory_fd, uint64_t address)
 {
     if (!read_at(tid, memory_fd, address, &elf->header, sizeof elf->header) ||
-        memcmp(elf->header.wide.e_ident, ELFMAG, SELFMAG) != 0)
+        memcmp(elf->header.native.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    elf->is_compat = elf->header.wide.e_ident[EI_CLASS] == ELFCLASS32;
+    elf->is_compat = elf->header.native.e_ident[EI_CLASS] == ELFCLASS32;
     elf->bias = address;
     if (!read_segments(elf, tid, memory_fd, address))
         return false;
@@ -55,8 +55,8 @@ bool remote_elf_read(struct remote_elf *elf, pid_t tid, int memory_fd, uint64_t 
 
 void remote_elf_drop_sections(union elf_header *header)
 {
-    if (header->wide.e_ident[EI_CLASS] == ELFCLASS32)
+    if (header->native.e_ident[EI_CLASS] == ELFCLASS32)
         header->compat.e_shoff = header->compat.e_shnum = header->compat.e_shstrndx = 0;
     else
-        header->wide.e_shoff = header->wide.e_shnum = header->wide.e_shstrndx = 0;
+        header->native.e_shoff = header->native.e_shnum = header->native.e_shstrndx = 0;
 }

@@ -12,7 +12,7 @@ enum {
 
 union elf_header {
     Elf32_Ehdr compat;
-    Elf64_Ehdr wide;
+    Elf64_Ehdr native;
 };
 
 struct remote_elf {

@@ -95,7 +95,7 @@ struct metric {
     enum metric_id addend; /* if set, that one's cells count as well */
     enum metric_id marker; /* of the hooks' metrics: a cell of that one says this was collected */
     enum metric_id estimated_by; /* if set, a cell of that one makes this one's rows estimates */
-    enum collected collected;    /* what -c must have for it */
+    enum collected collected;    /* what -c must have for it; 0 if it belongs to no resource */
     bool is_of_recording;        /* and not of the target */
     bool is_change;              /* of a balance, so it can be negative */
     bool is_of_exited;           /* what ended processes left; it is dropped along with its time */

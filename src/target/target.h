@@ -56,12 +56,12 @@ struct target {
     size_t process_slot_bytes[TARGET_SLOTS];
     size_t thread_slot_bytes[TARGET_SLOTS];
 
-    /* Called as a thread is found in /proc, gets a new name or priority, and is removed. Optional.
-     */
+    /* Any of these may be NULL. The first three are called as a thread is found in /proc, gets a
+     * new name or priority, and is removed. */
     void (*on_found)(void *context, struct thread *thread);
     void (*on_renamed)(void *context, struct thread *thread);
     void (*on_removed)(void *context, struct thread *thread);
-    /* Called, unless NULL, for each process that a search comes across and the target lacks. */
+    /* Called for each process that a search comes across and the target lacks. */
     void (*on_unknown_process)(void *context, pid_t pid, const struct task_stat *stat);
     void *context;
 };

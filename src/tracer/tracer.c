@@ -81,13 +81,13 @@ bool tracer_must_be_ancestor(void)
  * child's count as dprof's children's. */
 void tracer_free(struct tracer *tracer)
 {
-    uint64_t timeout_ns = clock_now_ns() + EXIT_TIMEOUT_NS;
+    uint64_t deadline_ns = clock_now_ns() + EXIT_TIMEOUT_NS;
 
     if (!tracer->pid)
         return;
     tracer->on_sample = NULL;
     shutdown(tracer->fd, SHUT_WR);
-    while (tracer_take_samples(tracer, timeout_ns))
+    while (tracer_take_samples(tracer, deadline_ns))
         continue;
     waitpid(tracer->pid, NULL, tracer->fd < 0 ? 0 : WNOHANG);
     io_close(&tracer->fd);

@@ -160,21 +160,21 @@ static uint64_t read_return_site(const struct code_place *place)
     struct unwind_rule rule;
 
     if (go_table_find_rule(&module->go_table, place->offset, &rule))
-        return ANSWER_YES + SITE_ORDINARY;
+        return ANSWER_YES + RETURN_ORDINARY;
     if (arch_is_fiber_exit(&code, before))
-        return ANSWER_YES + SITE_FIBER_EXIT;
+        return ANSWER_YES + RETURN_FIBER_EXIT;
     if (cfi_table_find(&module->eh_frame, next, &function))
-        return ANSWER_YES + SITE_ORDINARY;
+        return ANSWER_YES + RETURN_ORDINARY;
     if (arch_is_sigreturn_stub(&code, before))
-        return ANSWER_YES + SITE_SIGNAL_RETURN;
+        return ANSWER_YES + RETURN_SIGRETURN;
     if (cfi_table_find(&module->eh_frame, place->offset, &function))
-        return ANSWER_YES + SITE_ORDINARY;
+        return ANSWER_YES + RETURN_ORDINARY;
     if (arch_is_thread_start(&code, before))
-        return ANSWER_YES + SITE_ENTRY;
+        return ANSWER_YES + RETURN_ENTRY;
     if (!module->file.entry_address ||
         place->offset - module->file.entry_address >= START_CODE_BYTES)
-        return ANSWER_YES + SITE_ORDINARY;
-    return ANSWER_YES + (is_first_call(place) ? SITE_ENTRY : SITE_NEAR_ENTRY);
+        return ANSWER_YES + RETURN_ORDINARY;
+    return ANSWER_YES + (is_first_call(place) ? RETURN_ENTRY : RETURN_NEAR_ENTRY);
 }
 
 enum return_site rule_source_find_return_site(const struct code_place *place)
@@ -182,7 +182,7 @@ enum return_site rule_source_find_return_site(const struct code_place *place)
     const struct module *module = place->mapping->module;
 
     if (!place->has_called || !(module->file.is_native || module->file.is_compat))
-        return SITE_ORDINARY;
+        return RETURN_ORDINARY;
     return (enum return_site)(recall(place, FACT_RETURN_SITE, read_return_site) - ANSWER_YES);
 }
 
@@ -263,7 +263,7 @@ static uint64_t read_call(const struct code_place *place)
 
     enum return_site site = rule_source_find_return_site(place);
 
-    return site == SITE_SIGNAL_RETURN || site == SITE_FIBER_EXIT ? ANSWER_YES : ANSWER_NO;
+    return site == RETURN_SIGRETURN || site == RETURN_FIBER_EXIT ? ANSWER_YES : ANSWER_NO;
 }
 
 bool rule_source_denies_call(const struct code_place *place)

@@ -15,11 +15,11 @@ struct code_place {
 
 /* What a return address leads to, where no table says so. */
 enum return_site {
-    SITE_ORDINARY,
-    SITE_NEAR_ENTRY, /* the code that follows a program's entry */
-    SITE_ENTRY,      /* of a program or a thread */
-    SITE_FIBER_EXIT,
-    SITE_SIGNAL_RETURN,
+    RETURN_ORDINARY,
+    RETURN_NEAR_ENTRY, /* the code that follows a program's entry */
+    RETURN_ENTRY,      /* of a program or a thread */
+    RETURN_FIBER_EXIT,
+    RETURN_SIGRETURN,
 };
 
 enum return_site rule_source_find_return_site(const struct code_place *place);

@@ -220,7 +220,7 @@ static bool step_to_entry(struct walk *walk, uint64_t sp)
     struct code_place call = call_before(walk, pc);
     enum return_site site = rule_source_find_return_site(&call);
 
-    if (site != SITE_ENTRY && site != SITE_NEAR_ENTRY)
+    if (site != RETURN_ENTRY && site != RETURN_NEAR_ENTRY)
         return false;
     walk->cursor = (struct unwind_cursor){.pc = pc, .sp = cfa};
     walk->result.missed_address = 0;
@@ -259,11 +259,11 @@ static bool step_out_of_signal(struct walk *walk)
 static bool step_at_return_site(struct walk *walk, enum return_site site, struct code_frame *frame,
                                 bool *has_called)
 {
-    frame->offset += site != SITE_ENTRY;
+    frame->offset += site != RETURN_ENTRY;
     *has_called = false;
-    walk->result.is_whole = site != SITE_SIGNAL_RETURN;
-    walk->result.is_fiber = site == SITE_FIBER_EXIT;
-    return site == SITE_SIGNAL_RETURN && step_out_of_signal(walk);
+    walk->result.is_whole = site != RETURN_SIGRETURN;
+    walk->result.is_fiber = site == RETURN_FIBER_EXIT;
+    return site == RETURN_SIGRETURN && step_out_of_signal(walk);
 }
 
 /* Every step but the commonest: a 64-bit frame whose rule is known and applies. */
@@ -278,10 +278,10 @@ static __attribute__((noinline)) bool step(struct walk *walk, const struct mappi
 
     struct code_place place = {walk->request, mapping, frame->offset, *has_called, walk->abi};
     enum return_site site = known.word && known.rule.origin == RULE_BY_TABLE
-                                ? SITE_ORDINARY
+                                ? RETURN_ORDINARY
                                 : rule_source_find_return_site(&place);
 
-    if (site >= SITE_ENTRY)
+    if (site >= RETURN_ENTRY)
         return step_at_return_site(walk, site, frame, has_called);
 
     uint64_t sp = walk->cursor.sp;

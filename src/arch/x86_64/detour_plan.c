@@ -4,7 +4,7 @@
 
 enum {
     WORD_BYTES = sizeof(uintptr_t),
-    IS_WIDE = WORD_BYTES == 8,
+    IS_64_BIT = WORD_BYTES == 8,
     REGISTER_COUNT = 16,
     MAX_STEPS = 20,
     MAX_COLD_INSTRUCTIONS = 64,
@@ -14,7 +14,7 @@ enum {
     SI = 6,
     DI = 7,
     SPARE = 10, /* and the next one */
-    CALLEE_SAVED = IS_WIDE ? 0xf028 : 0xe8,
+    CALLEE_SAVED = IS_64_BIT ? 0xf028 : 0xe8,
     /* Opcodes: */
     REX = 0x40,
     REX_W = 0x48,
@@ -72,7 +72,7 @@ static int find_address_thunk(const struct detour_request *request, const struct
 {
     int32_t distance;
 
-    if (IS_WIDE || *bytes_at(request, step->offset) != CALL)
+    if (IS_64_BIT || *bytes_at(request, step->offset) != CALL)
         return UNKNOWN;
     memcpy(&distance, bytes_at(request, step->offset + 1U), sizeof distance);
 
@@ -107,8 +107,9 @@ static bool skips_null(const struct detour_request *request, const struct prolog
     static const uint8_t test[] = {REX_W, 0x85, 0xff, JUMP_IF_ZERO};
     const struct step *step = &prologue->steps[prologue->count - 1];
 
-    return IS_WIDE && request->may_miss_null && prologue->count > 1 && prologue->values[DI] == DI &&
-           step->instruction.size_bytes == 2 && step[-1].instruction.size_bytes == 3 &&
+    return IS_64_BIT && request->may_miss_null && prologue->count > 1 &&
+           prologue->values[DI] == DI && step->instruction.size_bytes == 2 &&
+           step[-1].instruction.size_bytes == 3 &&
            !memcmp(bytes_at(request, step[-1].offset), test, sizeof test);
 }
 
@@ -265,7 +266,7 @@ static void undo(struct writer *writer, const struct step *step, int *values)
         PUT(writer, (uint8_t)(POP | (source & 7)));
         values[source] = step->pushed_value;
     } else if (step->instruction.effect == EFFECT_MOVE_SP) {
-        if (IS_WIDE)
+        if (IS_64_BIT)
             PUT(writer, REX_W);
         PUT(writer, 0x81, 0xc0 | SP);
         put(writer, &size_bytes, sizeof size_bytes);
@@ -277,13 +278,13 @@ static void put_entry(struct writer *writer, const struct detour_request *reques
 {
     writer->offset = prologue->steps[prologue->count - 1].offset;
     restore_arguments(writer, prologue->values,
-                      IS_WIDE ? (request->has_second_argument ? 2 : 1) : 0);
+                      IS_64_BIT ? (request->has_second_argument ? 2 : 1) : 0);
     for (size_t i = prologue->count - 1; i--;)
         undo(writer, &prologue->steps[i], prologue->values);
     for (int i = 0; i < REGISTER_COUNT; i++)
         writer->has_failed |= (CALLEE_SAVED >> i & 1) && prologue->values[i] != i;
     writer->offset = 0;
-    if (IS_WIDE) {
+    if (IS_64_BIT) {
         PUT(writer, REX_W, LOAD_CONSTANT | 2);
         put(writer, &request->context, WORD_BYTES);
         PUT(writer, 0xff, 0x25, 0, 0, 0, 0);

@@ -65,18 +65,19 @@ static uint64_t push_registers(const struct user_regs_struct *registers, int mem
 {
     struct user_regs_struct user = resume_registers(registers);
     bool is_compat = arch_thread_is_compat(registers);
-    uint64_t wide[] = {user.r15, user.r14, user.r13, user.r12,    user.r11, user.r10,
-                       user.r9,  user.r8,  user.rdi, user.rsi,    user.rbp, user.rbx,
-                       user.rdx, user.rcx, user.rax, user.eflags, user.rip};
+    uint64_t native[] = {user.r15, user.r14, user.r13, user.r12,    user.r11, user.r10,
+                         user.r9,  user.r8,  user.rdi, user.rsi,    user.rbp, user.rbx,
+                         user.rdx, user.rcx, user.rax, user.eflags, user.rip};
     uint32_t compat[9];
 
     for (size_t i = 0; i < ARRAY_COUNT(compat); i++)
-        compat[i] = (uint32_t)wide[ARRAY_COUNT(wide) - ARRAY_COUNT(compat) + i];
+        compat[i] = (uint32_t)native[ARRAY_COUNT(native) - ARRAY_COUNT(compat) + i];
 
-    size_t size_bytes = is_compat ? sizeof compat : sizeof wide;
+    size_t size_bytes = is_compat ? sizeof compat : sizeof native;
     uint64_t start = user.rsp - (is_compat ? 0 : ARCH_RED_ZONE_BYTES) - size_bytes;
 
-    return io_write_at(memory_fd, is_compat ? (void *)compat : wide, size_bytes, start) ? start : 0;
+    return io_write_at(memory_fd, is_compat ? (void *)compat : native, size_bytes, start) ? start
+                                                                                          : 0;
 }
 
 static uint64_t find_vector_mask(void)

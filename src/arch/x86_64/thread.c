@@ -46,12 +46,12 @@ struct stopped_state arch_thread_describe(const struct user_regs_struct *user)
 
 static unsigned long long *find_argument(struct user_regs_struct *user, size_t index)
 {
-    unsigned long long *wide[] = {&user->rdi, &user->rsi, &user->rdx,
-                                  &user->r10, &user->r8,  &user->r9};
+    unsigned long long *native[] = {&user->rdi, &user->rsi, &user->rdx,
+                                    &user->r10, &user->r8,  &user->r9};
     unsigned long long *compat[] = {&user->rbx, &user->rcx, &user->rdx,
                                     &user->rsi, &user->rdi, &user->rbp};
 
-    return arch_thread_is_compat(user) ? compat[index] : wide[index];
+    return arch_thread_is_compat(user) ? compat[index] : native[index];
 }
 
 struct blocked_call arch_thread_call(const struct user_regs_struct *registers)

@@ -29,8 +29,8 @@ struct feed_process {
     struct pool_owner owner; /* as its first thread gave it, with dprof's pid */
     size_t index;
     size_t thread_count;
-    bool
-        has_inner_pid; /* it had ended in another PID namespace, or its pid is outside the target */
+    /* It had ended in another PID namespace, or its pid is outside the target. */
+    bool has_inner_pid;
     bool is_replaced;
     struct feed_exec exec;
     struct process_code code;

@@ -29,6 +29,8 @@ struct heap_process {
     uint64_t lost_timestamp; /* releases were lost up to then */
 };
 
+_Static_assert(offsetof(struct heap_process, live) == 0, "allocation_check.h relies on it");
+
 struct heap_thread {
     struct heap_estimate estimate;
     /* The slot's counters, as last read: */

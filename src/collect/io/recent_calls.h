@@ -52,7 +52,7 @@ static inline void recent_calls_add(struct recent_calls *calls, struct recent_ca
     calls->added_count++;
 }
 
-/* How much of its duration lies between two cycles. A run's is taken to be evenly spread. */
+/* How much of its duration lies between two timestamps. A run's is taken to be evenly spread. */
 static inline uint64_t recent_call_overlap(const struct recent_call *call, uint64_t start_timestamp,
                                            uint64_t end_timestamp)
 {

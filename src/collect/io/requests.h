@@ -14,9 +14,9 @@ struct request {
     uint32_t site;
     uint32_t object; /* 0 until it is known, or if the request is no I/O */
     int fd;
-    unsigned operation; /* a CALL_ value, with the flags of store/io_object.h */
+    unsigned operation; /* a HOOK_IO_ value, with the flags of store/io_object.h */
     bool is_ambiguous;  /* it shares its key with an unlike one */
-    bool reuses_stack;  /* its stack */
+    bool reuses_stack;
 };
 
 struct requests {

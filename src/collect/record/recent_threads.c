@@ -7,27 +7,27 @@ static uint64_t key_of(uint32_t pid, uint32_t tid)
     return (uint64_t)pid << 32 | tid;
 }
 
-void recent_threads_age(struct recent_threads *memory)
+void recent_threads_age(struct recent_threads *recent)
 {
-    vec_free(&memory->older.threads);
-    map_free(&memory->older.places);
-    *memory = (struct recent_threads){.older = memory->newer};
+    vec_free(&recent->older.threads);
+    map_free(&recent->older.places);
+    *recent = (struct recent_threads){.older = recent->newer};
 }
 
-void recent_threads_free(struct recent_threads *memory)
+void recent_threads_free(struct recent_threads *recent)
 {
-    recent_threads_age(memory);
-    recent_threads_age(memory);
+    recent_threads_age(recent);
+    recent_threads_age(recent);
 }
 
-void recent_threads_add(struct recent_threads *memory, struct thread_def def, const char *name,
+void recent_threads_add(struct recent_threads *recent, struct thread_def def, const char *name,
                         uint64_t end_ns)
 {
     struct recent_thread thread = {.def = def, .end_ns = end_ns};
 
     snprintf(thread.name, sizeof thread.name, "%s", name);
-    vec_push(&memory->newer.threads, thread);
-    map_put(&memory->newer.places, key_of(def.pid, def.tid), memory->newer.threads.count);
+    vec_push(&recent->newer.threads, thread);
+    map_put(&recent->newer.places, key_of(def.pid, def.tid), recent->newer.threads.count);
 }
 
 static const struct recent_thread *find_in(const struct thread_generation *generation, uint64_t key)
@@ -37,11 +37,11 @@ static const struct recent_thread *find_in(const struct thread_generation *gener
     return place ? &generation->threads.items[place - 1] : NULL;
 }
 
-const struct recent_thread *recent_threads_find(const struct recent_threads *memory, pid_t pid,
+const struct recent_thread *recent_threads_find(const struct recent_threads *recent, pid_t pid,
                                                 pid_t tid)
 {
     uint64_t key = key_of((uint32_t)pid, (uint32_t)tid);
-    const struct recent_thread *thread = find_in(&memory->newer, key);
+    const struct recent_thread *thread = find_in(&recent->newer, key);
 
-    return thread ? thread : find_in(&memory->older, key);
+    return thread ? thread : find_in(&recent->older, key);
 }

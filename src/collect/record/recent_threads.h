@@ -23,13 +23,13 @@ struct recent_threads {
     struct thread_generation older;
 };
 
-void recent_threads_free(struct recent_threads *memory);
-void recent_threads_add(struct recent_threads *memory, struct thread_def def, const char *name,
+void recent_threads_free(struct recent_threads *recent);
+void recent_threads_add(struct recent_threads *recent, struct thread_def def, const char *name,
                         uint64_t end_ns);
 /* The latest with those ids, or NULL. It lasts until the next change. */
-const struct recent_thread *recent_threads_find(const struct recent_threads *memory, pid_t pid,
+const struct recent_thread *recent_threads_find(const struct recent_threads *recent, pid_t pid,
                                                 pid_t tid);
 /* Forgets those that were added before the previous call. */
-void recent_threads_age(struct recent_threads *memory);
+void recent_threads_age(struct recent_threads *recent);
 
 #endif

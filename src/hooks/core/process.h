@@ -43,7 +43,7 @@ extern struct hook_control control __attribute__((visibility("hidden")));
  * so this is the one call up to lifecycle/, which defines it. */
 extern void (*const process_handle_pending)(void) __attribute__((visibility("hidden")));
 
-/* It does that first. */
+/* It first calls process_handle_pending, if anything is due. */
 bool process_is_awake(void);
 /* Stops recording at once, and leaves the rest for later. */
 void process_fall_asleep(void);

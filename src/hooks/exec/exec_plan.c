@@ -55,7 +55,7 @@ static enum program_kind classify(const struct program *program, char *const *en
     bool is_compat = kind == PROGRAM_COMPAT;
 
     process_count_own_reads(request.read_bytes);
-    if (kind != PROGRAM_WIDE && !is_compat)
+    if (kind != PROGRAM_NATIVE && !is_compat)
         return kind;
     if (KERNEL_CALL(ARCH_SYS_ACCESS, ARCH_ACCESS_ARGUMENTS(process.libraries[is_compat], R_OK)) !=
         0)
@@ -71,7 +71,7 @@ static struct exec_plan decide(const struct program *program, char *const *origi
     enum program_kind kind =
         control.is_preloaded ? classify(program, original) : PROGRAM_AFTER_ATTACH;
 
-    if (kind == PROGRAM_WIDE || kind == PROGRAM_COMPAT)
+    if (kind == PROGRAM_NATIVE || kind == PROGRAM_COMPAT)
         plan.environment.library = process.libraries[kind == PROGRAM_COMPAT];
     plan.room_bytes = control.is_preloaded ? hook_environment_measure(&plan.environment) : 0;
     if (!exec_plan_has_stack(plan.room_bytes)) {

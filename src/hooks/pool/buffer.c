@@ -7,7 +7,7 @@
 enum {
     NAP_NS = 200 * 1000,
     PATIENCE_MS = 800,
-    KEEPER_PATIENCE_MS = 2000,
+    READER_TIMEOUT_MS = 2000,
 };
 
 bool buffer_open(struct buffer *buffer, const struct pool *pool, const struct pool_owner *owner,
@@ -47,7 +47,7 @@ static int64_t now_ms(void)
 
 void buffer_expect_reader(struct pool_header *header)
 {
-    SHARED_STORE(header->give_up_ms, (uint64_t)now_ms() + KEEPER_PATIENCE_MS);
+    SHARED_STORE(header->give_up_ms, (uint64_t)now_ms() + READER_TIMEOUT_MS);
 }
 
 /* dprof may have died before it took the pool, and then the kernel can't tell of that. */

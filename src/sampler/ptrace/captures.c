@@ -186,9 +186,9 @@ void ptrace_captures_finish(struct ptrace_captures *captures, uint64_t interval_
 {
     struct target *target = &captures->sampler->target;
     struct tracer *tracer = captures->sampler->tracer;
-    uint64_t timeout_ns = clock_now_ns() + TRACER_STOP_TIMEOUT_NS;
+    uint64_t deadline_ns = clock_now_ns() + TRACER_STOP_TIMEOUT_NS;
 
-    while (captures->requested_count && tracer_take_samples(tracer, timeout_ns))
+    while (captures->requested_count && tracer_take_samples(tracer, deadline_ns))
         continue;
     for (size_t i = 0; tracer->fd < 0 && captures->requested_count && i < target->threads.count;
          i++)

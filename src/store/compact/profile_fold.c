@@ -280,8 +280,7 @@ void profile_fold(struct profile *profile, size_t budget_bytes)
             profile,
             "only Functions and Modules see inside the light stacks folded into " MARKER_OTHER
             " to stay under --max-memory, and filters and exports don't; raise it, or read less "
-            "with "
-            "--from and --to");
+            "with --from and --to");
     sum_functions(&fold);
     replace_catalog(&fold);
     function_sums_free(&fold.sums);

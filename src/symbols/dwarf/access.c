@@ -266,8 +266,7 @@ struct dwarf_tables dwarf_access_split_tables(struct dwarf_tables tables, Dwarf_
     return tables;
 }
 
-void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die,
-                         address_range_vec *ranges)
+void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die, pc_range_vec *ranges)
 {
     struct value high = read_value(die, DW_AT_high_pc);
     struct value list = high.form ? (struct value){0} : read_value(die, DW_AT_ranges);

@@ -29,8 +29,7 @@ struct dwarf_tables dwarf_access_split_tables(struct dwarf_tables tables, Dwarf_
                                               struct dwarf_object *split);
 
 /* Replaces `ranges` with the code that an entry covers, less any that the linker discarded. */
-void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die,
-                         address_range_vec *ranges);
+void dwarf_access_ranges(const struct dwarf_tables *tables, Dwarf_Die die, pc_range_vec *ranges);
 
 /* The address of a variable that has a fixed one, or 0. */
 uint64_t dwarf_access_fixed_address(const struct dwarf_tables *tables, Dwarf_Die variable);

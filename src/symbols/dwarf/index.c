@@ -58,7 +58,7 @@ static void read_aranges(struct dwarf_index *index)
 /* clang writes no .debug_aranges, so a program can have it for only some of its units. */
 static void scan_unlisted_units(struct dwarf_index *index)
 {
-    address_range_vec ranges = {0};
+    pc_range_vec ranges = {0};
 
     index->has_scanned = true;
     for (Dwarf_Die die; (die = dwarf_access_next_unit(&index->object));) {

@@ -56,16 +56,16 @@ static bool read_compression(const struct dwarf_sections *sections, struct dwarf
 {
     union {
         Elf32_Chdr compat;
-        Elf64_Chdr wide;
+        Elf64_Chdr native;
     } header;
-    bool is_wide = sections->address_bytes == sizeof(Elf64_Addr);
-    size_t header_bytes = is_wide ? sizeof header.wide : sizeof header.compat;
+    bool is_native = sections->address_bytes == sizeof(Elf64_Addr);
+    size_t header_bytes = is_native ? sizeof header.native : sizeof header.compat;
 
     if (section->stored.size_bytes < header_bytes ||
         !io_read_at(sections->file->fd, &header, header_bytes, section->stored.offset))
         return false;
-    section->compression = is_wide ? header.wide.ch_type : header.compat.ch_type;
-    section->size_bytes = is_wide ? header.wide.ch_size : header.compat.ch_size;
+    section->compression = is_native ? header.native.ch_type : header.compat.ch_type;
+    section->size_bytes = is_native ? header.native.ch_size : header.compat.ch_size;
     section->stored.offset += header_bytes;
     section->stored.size_bytes -= header_bytes;
     return section->compression == ELFCOMPRESS_ZLIB || section->compression == COMPRESSION_ZSTD;

@@ -34,7 +34,7 @@ struct dwarf_unit {
     struct dwarf_lines lines;
     VEC(struct scope) scopes;
     VEC(struct scope_range) ranges;
-    address_range_vec scratch;
+    pc_range_vec scratch;
 };
 
 static void add_variable(struct dwarf_unit *unit, Dwarf_Die die)

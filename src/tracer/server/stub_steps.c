@@ -53,7 +53,7 @@ static void fill_file(struct stub_steps *steps, int64_t number)
 {
     const struct hook_library *library = steps->request.plan.library;
     char paths[2][STUB_PATH_BYTES] = {""};
-    int fd = library && number >= 0 ? memory_file_open_descriptor(steps->visit.tid, number) : -1;
+    int fd = library && number >= 0 ? memfd_open_descriptor(steps->visit.tid, number) : -1;
     bool is_filled = fd >= 0 && lseek(fd, 0, SEEK_END) == 0 && lseek(fd, 0, SEEK_SET) == 0 &&
                      io_write_all(fd, library->image.items, library->image.count);
 
@@ -111,7 +111,7 @@ enum stub_progress stub_steps_take(struct stub_steps *steps)
     else if (step == STUB_FAILED)
         read_failure(steps, (uint64_t)value);
     else if (step == STUB_MADE_POOL && steps->result.pool_fd < 0)
-        steps->result.pool_fd = memory_file_open_descriptor(steps->visit.tid, value);
+        steps->result.pool_fd = memfd_open_descriptor(steps->visit.tid, value);
     return io_write_at(steps->memory_fd, &(uint32_t){0}, sizeof step, FIELD_OF(steps, step))
                ? STUB_GOES_ON
                : STUB_IS_ASTRAY;

@@ -366,7 +366,7 @@ TEST(an_exec_ends_the_old_program_and_leaves_no_leak)
 {
     allocate(a, 64, 1);
     put(b, rig_at(rig, 2), 0);
-    announce_exec(a, PROGRAM_WIDE, 3);
+    announce_exec(a, PROGRAM_NATIVE, 3);
     allocate(rig_start(rig, 2, RIG_PID, RIG_PID), 128, 4);
     rig_tick(rig);
     assert_string_equal(ends, "t1=1 t0=0 p1=1");

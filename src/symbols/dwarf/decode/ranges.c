@@ -9,14 +9,14 @@ uint64_t dwarf_ranges_address(const struct dwarf_tables *tables, uint64_t index)
     return byte_cursor_fixed(&entry, tables->address_bytes);
 }
 
-void dwarf_ranges_add(address_range_vec *ranges, uint64_t start, uint64_t end)
+void dwarf_ranges_add(pc_range_vec *ranges, uint64_t start, uint64_t end)
 {
     if (start < end && !dwarf_ranges_is_discarded(start))
-        vec_push(ranges, (struct address_range){start, end});
+        vec_push(ranges, (struct pc_range){start, end});
 }
 
 /* A base of 0 is no sign of discarded code here: it means that whole addresses follow. */
-static void add_list_4(address_range_vec *ranges, const struct dwarf_tables *tables,
+static void add_list_4(pc_range_vec *ranges, const struct dwarf_tables *tables,
                        struct byte_cursor list)
 {
     uint64_t sets_base = tables->address_bytes == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
@@ -47,11 +47,11 @@ static uint64_t read_address(struct byte_cursor *list, const struct dwarf_tables
 
 /* Returns false at the end of the list. The range stays empty if the entry has none. */
 static bool read_entry_5(struct byte_cursor *list, const struct dwarf_tables *tables,
-                         uint64_t *base, struct address_range *range)
+                         uint64_t *base, struct pc_range *range)
 {
     uint64_t kind = byte_cursor_fixed(list, 1);
 
-    *range = (struct address_range){0};
+    *range = (struct pc_range){0};
     switch (kind) {
     case DW_RLE_base_address:
     case DW_RLE_base_addressx:
@@ -79,12 +79,11 @@ static bool read_entry_5(struct byte_cursor *list, const struct dwarf_tables *ta
     return !list->has_failed;
 }
 
-void dwarf_ranges_add_list(address_range_vec *ranges, const struct dwarf_tables *tables,
-                           uint64_t offset)
+void dwarf_ranges_add_list(pc_range_vec *ranges, const struct dwarf_tables *tables, uint64_t offset)
 {
     struct byte_cursor list = byte_cursor_after(tables->lists, offset, 1);
     uint64_t base = tables->base_address;
-    struct address_range range;
+    struct pc_range range;
 
     if (tables->version < 5)
         add_list_4(ranges, tables, list);
@@ -93,7 +92,7 @@ void dwarf_ranges_add_list(address_range_vec *ranges, const struct dwarf_tables 
             dwarf_ranges_add(ranges, range.start, range.end);
 }
 
-void dwarf_ranges_add_indexed_list(address_range_vec *ranges, const struct dwarf_tables *tables,
+void dwarf_ranges_add_indexed_list(pc_range_vec *ranges, const struct dwarf_tables *tables,
                                    uint64_t index)
 {
     struct byte_cursor table = byte_cursor_after(tables->lists, tables->index_offset, 1);

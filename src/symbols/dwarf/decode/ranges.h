@@ -6,12 +6,12 @@
 #include "abi/byte_cursor.h"
 #include "base/vec.h"
 
-struct address_range {
+struct pc_range {
     uint64_t start;
     uint64_t end;
 };
 
-typedef VEC(struct address_range) address_range_vec;
+typedef VEC(struct pc_range) pc_range_vec;
 
 /* What one unit's addresses refer to. */
 struct dwarf_tables {
@@ -28,10 +28,10 @@ struct dwarf_tables {
 uint64_t dwarf_ranges_address(const struct dwarf_tables *tables, uint64_t index);
 
 /* These append to `ranges`, and leave out what the linker discarded. */
-void dwarf_ranges_add(address_range_vec *ranges, uint64_t start, uint64_t end);
-void dwarf_ranges_add_list(address_range_vec *ranges, const struct dwarf_tables *tables,
+void dwarf_ranges_add(pc_range_vec *ranges, uint64_t start, uint64_t end);
+void dwarf_ranges_add_list(pc_range_vec *ranges, const struct dwarf_tables *tables,
                            uint64_t offset);
-void dwarf_ranges_add_indexed_list(address_range_vec *ranges, const struct dwarf_tables *tables,
+void dwarf_ranges_add_indexed_list(pc_range_vec *ranges, const struct dwarf_tables *tables,
                                    uint64_t index);
 
 /* Linkers move the debug information of discarded code to one of these addresses. */
