@@ -48,7 +48,8 @@ static inline uint32_t gnu_hash_next(struct gnu_hash table, const char *name, ui
                          ? table.read(table.context, table.buckets + hash % table.bucket_count)
                          : 0;
 
-    for (uint32_t index = first; index && index - first < GNU_HASH_MAX_CHAIN; index++) {
+    for (uint32_t index = after ? after : first; index && index - first < GNU_HASH_MAX_CHAIN;
+         index++) {
         uint32_t link = table.read(table.context, table.chains + index);
 
         if (index > after && (link | 1) == (hash | 1))
