@@ -7,6 +7,7 @@
 #include <setjmp.h>
 
 #include "abi/pool.h"
+#include "arch/frame_abi.h"
 #include "arch/machine.h"
 
 #if defined __x86_64__
@@ -15,13 +16,14 @@
 #include "arch/i386/native.h"
 #endif
 
-/* What a function with a frame pointer keeps there. Its caller's stack starts after it. */
+/* What a function with a frame pointer keeps there. */
 struct arch_frame {
     uintptr_t fp;
     uintptr_t pc;
 };
 
 #define ARCH_OWN_FRAME() ((const struct arch_frame *)__builtin_frame_address(0))
+#define ARCH_CALLER_SP(frame) ((uintptr_t)(frame) + ARCH_OWN_FRAME_ABI->frame_record.cfa_offset)
 
 /* The symbol whose address a relocation stores, or 0. */
 static inline uint32_t arch_address_relocation_symbol(const arch_relocation *relocation)

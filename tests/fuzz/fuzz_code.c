@@ -26,7 +26,7 @@ void fuzz_code(const uint8_t *data, size_t size_bytes)
     while (plan.site && text + position < plan.site)
         position += arch_decode(&request.segment, position).size_bytes;
     if (plan.site && (!position || text + position != plan.site ||
-                      arch_decode(&request.segment, position).size_bytes < DETOUR_JUMP_BYTES))
+                      arch_decode(&request.segment, position).size_bytes < ARCH_JUMP_BYTES))
         abort();
     free(code);
 }

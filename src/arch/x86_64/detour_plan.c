@@ -93,12 +93,12 @@ static bool can_be_site(const struct detour_request *request, const struct step 
 {
     size_t size_bytes = step->instruction.size_bytes;
 
-    if (!step->offset || size_bytes < DETOUR_JUMP_BYTES ||
-        (uintptr_t)bytes_at(request, step->offset) % DETOUR_BLOCK_BYTES + DETOUR_JUMP_BYTES >
-            DETOUR_BLOCK_BYTES)
+    if (!step->offset || size_bytes < ARCH_JUMP_BYTES ||
+        (uintptr_t)bytes_at(request, step->offset) % ARCH_FETCH_BYTES + ARCH_JUMP_BYTES >
+            ARCH_FETCH_BYTES)
         return false;
     if (is_leap(&step->instruction))
-        return *bytes_at(request, step->offset) == (size_bytes == DETOUR_JUMP_BYTES ? JUMP : 0x0f);
+        return *bytes_at(request, step->offset) == (size_bytes == ARCH_JUMP_BYTES ? JUMP : 0x0f);
     return step->registers.is_known || find_address_thunk(request, step) != UNKNOWN;
 }
 
@@ -348,10 +348,29 @@ struct detour_plan detour_plan_make(const struct detour_request *request, struct
     PUT(&writer, JUMP);
     put_distance(&writer, (uintptr_t)bytes_at(request, end_of(site)), 0);
     plan.site = bytes_at(request, site->offset);
-    writer.has_failed |= !measure((uintptr_t)plan.site + DETOUR_JUMP_BYTES,
-                                  (uintptr_t)next_place(&writer), &distance);
+    writer.has_failed |=
+        !measure((uintptr_t)plan.site + ARCH_JUMP_BYTES, (uintptr_t)next_place(&writer), &distance);
     put_entry(&writer, request, &prologue);
     memcpy(plan.old, plan.site, sizeof plan.old);
     memcpy(plan.jump + 1, &distance, sizeof distance);
     return writer.has_failed ? (struct detour_plan){0} : plan;
+}
+
+/* `lock cmpxchg` changes it in one piece wherever it lies in a block. */
+typedef uint64_t unaligned_word __attribute__((aligned(8), may_alias));
+
+void detour_plan_switch(const struct detour_plan *plan, bool is_on)
+{
+    size_t place = (uintptr_t)plan->site % ARCH_FETCH_BYTES;
+    size_t skipped = place > sizeof(uint64_t) ? place - sizeof(uint64_t) : 0;
+    uint64_t before;
+
+    memcpy(&before, plan->site - skipped, sizeof before);
+
+    uint64_t after = before;
+
+    memcpy((uint8_t *)&before + skipped, is_on ? plan->old : plan->jump, ARCH_JUMP_BYTES);
+    memcpy((uint8_t *)&after + skipped, is_on ? plan->jump : plan->old, ARCH_JUMP_BYTES);
+    __atomic_compare_exchange_n((unaligned_word *)((uintptr_t)plan->site - skipped), &before, after,
+                                false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
 }

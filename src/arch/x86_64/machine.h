@@ -24,6 +24,8 @@ enum {
     ARCH_COMPAT_RELOCATION_INDIRECT = R_386_IRELATIVE,
     ARCH_MAX_INSTRUCTION_BYTES = 15,
     ARCH_MAX_CALL_BYTES = 8,
+    ARCH_JUMP_BYTES = 5,
+    ARCH_FETCH_BYTES = 16, /* an aligned block of code that the processor fetches together */
     ARCH_SYSTEM_CALL_BYTES = 2,
     ARCH_SIGNAL_RETURN_BYTES = 12,
     ARCH_COMPAT_RESTART_SYSCALL = 0,

@@ -6,9 +6,6 @@
 #include "hooks/core/process.h"
 #include "hooks/sys/own_memory.h"
 
-/* `lock cmpxchg` changes it in one piece wherever it lies in a block. */
-typedef uint64_t unaligned_word __attribute__((aligned(8), may_alias));
-
 void detours_prepare(struct detours *detours, const struct link_map *module,
                      struct detour_request requests[DETOURS_PER_PAGE])
 {
@@ -38,35 +35,17 @@ void detours_prepare(struct detours *detours, const struct link_map *module,
         memset(detours->plans, 0, sizeof detours->plans);
 }
 
-/* Bytes that a debugger has changed are left as they are. */
-static void replace(struct window *text, const uint8_t *site, const uint8_t *old,
-                    const uint8_t *wanted)
-{
-    size_t place = (uintptr_t)site % DETOUR_BLOCK_BYTES;
-    size_t skipped = place > sizeof(uint64_t) ? place - sizeof(uint64_t) : 0;
-    unaligned_word *word = (unaligned_word *)((uintptr_t)site - skipped);
-    uint64_t before;
-    uint64_t after;
-
-    memcpy(&before, site - skipped, sizeof before);
-    after = before;
-    memcpy((uint8_t *)&after + skipped, wanted, DETOUR_JUMP_BYTES);
-    if (!memcmp((uint8_t *)&before + skipped, old, DETOUR_JUMP_BYTES) && segments_open(text))
-        __atomic_compare_exchange_n(word, &before, after, false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_RELAXED);
-}
-
 void detours_switch(struct detours *detours, bool is_on)
 {
     for (const struct detour_plan *plan = detours->plans; plan < detours->plans + DETOURS_PER_PAGE;
          plan++)
-        if (plan->site)
-            replace(&detours->text, plan->site, is_on ? plan->old : plan->jump,
-                    is_on ? plan->jump : plan->old);
+        if (plan->site && !memcmp(plan->site, is_on ? plan->old : plan->jump, ARCH_JUMP_BYTES) &&
+            segments_open(&detours->text))
+            detour_plan_switch(plan, is_on);
     segments_close(&detours->text);
 }
 
 bool detour_is_on(const struct detour_plan *plan)
 {
-    return plan->site && !memcmp(plan->site, plan->jump, DETOUR_JUMP_BYTES);
+    return plan->site && !memcmp(plan->site, plan->jump, ARCH_JUMP_BYTES);
 }

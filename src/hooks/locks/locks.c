@@ -46,14 +46,14 @@ static uintptr_t find_missing_holder(struct thread *thread, const struct arch_fr
     const struct acquisition *acquisition = locks_acquisition_of(entry);
     struct unwind_rule rule;
 
-    if (acquisition->entry != entry || acquisition->sp >= (uintptr_t)(frame + 1) ||
+    if (acquisition->entry != entry || acquisition->sp >= ARCH_CALLER_SP(frame) ||
         !modules_find_rule(&thread->buffer, acquisition->pc - 1, &rule) || rule.is_hidden ||
         (rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_FP))
         return 0;
 
     uintptr_t base = rule.kind == RULE_FROM_SP ? acquisition->sp : acquisition->fp;
 
-    return base + (uintptr_t)rule.cfa_offset == (uintptr_t)(frame + 1) ? acquisition->pc - 1 : 0;
+    return base + (uintptr_t)rule.cfa_offset == ARCH_CALLER_SP(frame) ? acquisition->pc - 1 : 0;
 }
 
 /* `held` is set for the stack of a release. */

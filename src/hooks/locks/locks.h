@@ -98,7 +98,7 @@ locks_enter(const struct arch_frame *frame, const volatile void *lock, enum lock
     if (entry && __builtin_expect(SHARED_LOAD(entry->owner) != locals.ticket, 0))
         locks_note_user(entry);
     *locks_acquisition_of(entry) =
-        (struct acquisition){entry, (uintptr_t)(frame + 1), frame->fp, frame->pc};
+        (struct acquisition){entry, ARCH_CALLER_SP(frame), frame->fp, frame->pc};
     return entry;
 }
 

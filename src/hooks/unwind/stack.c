@@ -191,10 +191,7 @@ bool stack_write(struct thread *thread, const struct arch_frame *frame)
     struct walk walk = {.fresh = thread->fresh_frames + HOOK_MAX_FRAMES};
     uint32_t generation = modules_generation();
     bool is_written =
-        run(thread,
-            (struct cursor){(uintptr_t)frame + ARCH_OWN_FRAME_ABI->frame_record.cfa_offset,
-                            frame->pc, frame->fp},
-            &walk);
+        run(thread, (struct cursor){ARCH_CALLER_SP(frame), frame->pc, frame->fp}, &walk);
 
     if (is_written && !walk.fresh_count && walk.kept == stack->count)
         return true;

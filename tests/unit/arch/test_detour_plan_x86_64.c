@@ -67,7 +67,7 @@ static void expect_detour(struct stage *stage, size_t position, size_t site, uin
 {
     assert_int_equal(call(stage->text + position, 3, 5), result);
     assert_ptr_equal(stage->plan.site, stage->text + position + site);
-    memcpy(stage->text + position + site, stage->plan.jump, DETOUR_JUMP_BYTES);
+    memcpy(stage->text + position + site, stage->plan.jump, ARCH_JUMP_BYTES);
     assert_int_equal(call(stage->text + position, 3, 5), result);
     assert_int_equal(stage->hook_count, 1);
     assert_memory_equal(stage->arguments, ((uint64_t[]){3, 5}), sizeof stage->arguments);
