@@ -265,7 +265,7 @@ char *overview_describe_usage(const struct query_engine *engine, bool is_brief)
     } parts[] = {
         {"user", (double)sum.user_ns, true},
         {is_brief ? "sys" : "system", (double)sum.system_ns, true},
-        {is_brief ? "ready" : "runnable", (double)states_ns[STATE_RUNNABLE], false},
+        {"runnable", (double)states_ns[STATE_RUNNABLE], false},
         {"blocked",
          (double)states_ns[STATE_DISK] + (double)states_ns[STATE_IO_WAIT] +
              (double)states_ns[STATE_LOCK_WAIT],
