@@ -36,6 +36,8 @@ enum {
 
 #define ARCH_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define ARCH_COMPAT_LOADER "/lib/ld-linux.so.2"
+#define ARCH_VDSO_NAME "linux-vdso.so.1" /* the loader's name for it */
+#define ARCH_COMPAT_VDSO_NAME "linux-gate.so.1"
 /* Where Debian, Red Hat and Arch keep a library. */
 #define ARCH_LIBRARY_PATHS(name) "/lib/x86_64-linux-gnu/" name, "/lib64/" name, "/usr/lib/" name
 #define ARCH_COMPAT_LIBRARY_PATHS(name)                                                            \

@@ -2,8 +2,10 @@
 
 #include <stdio.h>
 
+#include "arch/machine.h"
 #include "collect/record/symbol_records.h"
 #include "target/modules/search.h"
+#include "target/modules/source.h"
 
 enum {
     MAX_MODULES = 4096,
@@ -56,6 +58,8 @@ void process_code_add_module(struct process_code *code, struct recorder *recorde
         return;
     module.module = module_search(
         table, &(struct module_claim){pid, tid, module.start, module.end, path, build_id});
+    if (!strcmp(path, ARCH_VDSO_NAME) || !strcmp(path, ARCH_COMPAT_VDSO_NAME))
+        memcpy(path, MODULE_VDSO, sizeof MODULE_VDSO);
     module.id = module.module ? symbol_records_module(catalog, module.module)
                               : catalog_add_module(catalog, path, build_id, MODULE_KIND_ELF, 0);
     vec_push(&code->modules, module);
@@ -94,11 +98,13 @@ void thread_stack_update(struct thread_stack *stack, const struct pool_record *r
 static void report_missing(struct recorder *recorder, uint32_t module)
 {
     const struct catalog *catalog = &recorder->persistent.catalog;
+    const char *path = catalog_string(catalog, catalog_module(catalog, module)->path);
 
-    recorder_notice(recorder, NULL,
-                    "%s has no names: its file was gone before dprof could open it; "
-                    "give a copy with --symbols",
-                    catalog_string(catalog, catalog_module(catalog, module)->path));
+    if (strcmp(path, MODULE_VDSO) != 0)
+        recorder_notice(recorder, NULL,
+                        "%s has no names: its file was gone before dprof could open it; "
+                        "give a copy with --symbols",
+                        path);
 }
 
 static uint32_t add_frame(const struct process_code *code, struct recorder *recorder,

@@ -103,6 +103,15 @@ def test_a_handlers_stack_goes_on_past_the_signal_frame(record, cramped, kind):
     assert row["stack"][0] == "_start"
 
 
+@pytest.mark.extra
+def test_the_vdso_of_an_ended_process_is_not_taken_for_a_lost_file(record, build):
+    script = f"kill -STOP $PPID; {build('cramped', '-m32')} handler plain; kill -CONT $PPID"
+    snapshot = record_heap(record, "sh", "-c", script)
+    (stack,) = [row["stack"] for row in rows_of_kind(snapshot) if row["stack"][-1] == "site_handler"]
+    assert stack[-2].startswith("[vdso]")
+    assert not [notice for notice in snapshot.info()["notices"] if "was gone" in notice]
+
+
 @both_word_sizes
 @pytest.mark.parametrize("depth", [100, 20000])
 def test_a_deep_stack_is_whole_or_marked(record, cramped, depth):
