@@ -130,15 +130,18 @@ def kill(record, pid, delay_s):
         dprof = processes.start(record.dprof, "record", "-c", "all", "-o", snapshot.path, "-p", pid)
         time.sleep(delay_s)
         os.killpg(dprof.pid, signal.SIGKILL)
+    assert dprof.returncode == -signal.SIGKILL
     snapshot.path.unlink(missing_ok=True)
 
 
-def assert_growth_stops(record, pid, places):
+def assert_growth_stops(record, pid, places, kill_delay_s):
     """An allowance for first uses would hide a small leak. But a leak, even of a page, adds to every pair of cycles."""
     looks, growing = [footprint(pid, places)], Footprint._fields
     while growing:
         assert len(looks) < 10, f"{growing} grew with every pair of cycles: {looks}"
         for _ in range(2):
+            if kill_delay_s:
+                kill(record, pid, kill_delay_s)
             cycle(record, pid, 0.03)
         looks.append(footprint(pid, places))
         growing = [field for field in growing if getattr(looks[-1], field) > getattr(looks[-2], field)]
@@ -169,7 +172,7 @@ def test_nothing_changes_or_grows(record, program, pid, kills):
     most = Footprint(first.fds, first.mapped_kib + allowed_kib, first.resident_kib + 512)
     wait_for(lambda: all(map(int.__le__, footprint(pid, places), most)),
              lambda: f"{footprint(pid, places)} is above {most}")
-    assert_growth_stops(record, pid, places)
+    assert_growth_stops(record, pid, places, 1.5 * took_s if kills else None)
 
 
 @pytest.mark.extra

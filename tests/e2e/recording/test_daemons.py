@@ -109,9 +109,9 @@ def test_redis_detaches(record, folder, pid_file, needs_perf, backend):
     os.kill(read_ids(pid_file)[0], signal.SIGTERM)
     assert snapshot.process.wait(PATIENCE_S) == 0
     assert snapshot.info()["ended_by"] == "exit"
+    assert snapshot.share("aeMain", options=["--metric", "io-time"]) > 0
     with statistical():
         assert snapshot.share("aeMain") > 0
-        assert snapshot.share("aeMain", options=["--metric", "io-time"]) > 0
 
 
 @pytest.mark.extra

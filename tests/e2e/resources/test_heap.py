@@ -136,8 +136,9 @@ def test_short_lived_blocks_and_sizes(record, build):
     short_lived = by_site(snapshot, "short-lived")
     # A block lives longer if the thread is preempted while it holds it.
     assert list(short_lived) == ["site_brief"]
+    assert short_lived["site_brief"] <= 1000
     with statistical():
-        assert 990 <= short_lived["site_brief"] <= 1000
+        assert short_lived["site_brief"] >= 990
     assert [row["count"] for row in snapshot.rows("sizes") if row["count"]] == [1000, 100]
 
 

@@ -125,8 +125,8 @@ def test_timeouts_expire_on_time_under_ptrace(record, build, processes, needs_at
     assert counts[2] == 0
     assert len(kinds) == 3
     for lengths_us in kinds:
+        assert min(lengths_us) > 0.8 * timeout_us
         with statistical():
-            assert min(lengths_us) > 0.8 * timeout_us
             assert statistics.median(lengths_us) < 2 * timeout_us
 
 

@@ -186,7 +186,7 @@ static void assert_library(const char *const paths[3], bool has_header)
     struct elf_file file;
     struct error error;
 
-    if (access(path, R_OK))
+    if (access(path, R_OK) && !getenv("CI"))
         skip();
     assert_true(elf_file_open(&file, open(path, O_RDONLY), &error));
     if (!has_header)
