@@ -4,11 +4,11 @@
 source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_folder=${DPROF_BUILD:-$source_folder/build}
 
-build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev libunwind-dev
+build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev
     libdwarf-dev libelf-dev libiberty-dev libdeflate-dev libzstd-dev liblzma-dev libjansson-dev
     libdebuginfod-dev libpcre2-dev)
 core_test_packages=(libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-zstandard g++
-    binutils libc6-dbg procps strace time tmux util-linux zstd)
+    binutils libc6-dbg libunwind-dev procps strace time tmux util-linux zstd)
 # tests/e2e/suites.py keeps the core tests from using these.
 extra_test_packages=(
     gcc-multilib g++-multilib clang lld mold llvm dwz musl-tools busybox          # toolchains
