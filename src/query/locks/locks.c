@@ -20,8 +20,8 @@ static char *describe_deadlock(const struct profile *profile, struct time_range 
     if (!count)
         return NULL;
     return memory_format(
-        "Deadlock of %zu thread%s; 0 describes it, and 5 has the stacks under Deadlocks", count,
-        count == 1 ? "" : "s");
+        "Deadlock of %zu thread%s; 0 describes it, and %d has the stacks under Deadlocks", count,
+        count == 1 ? "" : "s", COLLECTED_LOCKS_INDEX + 1);
 }
 
 const struct resource resource_locks = {

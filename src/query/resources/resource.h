@@ -1,5 +1,5 @@
 /* A resource: one kind of thing that a target uses, with a tab, metrics and views of its own. Code
- * outside a resource's folder knows it only by this descriptor. */
+ * that serves all resources finds them by this descriptor. */
 #ifndef DPROF_QUERY_RESOURCES_RESOURCE_H
 #define DPROF_QUERY_RESOURCES_RESOURCE_H
 

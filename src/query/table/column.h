@@ -65,7 +65,7 @@ enum column_type {
     COLUMN_AMOUNT,         /* in the metric's unit */
     COLUMN_SHARE,          /* the same; time is shown as a share of the total */
     COLUMN_ALTERNATE_UNIT, /* a time beside COLUMN_SHARE's percentage, or else a percentage */
-    COLUMN_RATE,           /* the same, shown per second, or for time as a share of one core */
+    COLUMN_RATE,           /* the same, per second; it needs a `format` */
     COLUMN_CORES,          /* time, shown as a share of one core */
     COLUMN_BYTES,          /* whatever the metric */
     COLUMN_COUNT,
@@ -76,7 +76,7 @@ enum column_type {
     COLUMN_SPARSE_DURATION,
     COLUMN_BYTE_RATE, /* bytes, shown per second */
     COLUMN_PART,      /* of COLUMN_WHOLE_PART */
-    COLUMN_GROWTH,    /* in thousandths per second */
+    COLUMN_GROWTH,    /* in thousandths per second; it needs a `format` */
     COLUMN_SIDE,      /* an amount or a rate in a comparison */
     COLUMN_DELTA,     /* the same, with its sign */
     COLUMN_RATIO,     /* a change in millionths; the limits of int64_t stand for new and gone */

@@ -119,7 +119,7 @@ void model_fill_table(struct model *model);
 /* The top pane, and the top one that has a view. */
 struct pane *model_pane(const struct model *model);
 struct pane *model_data_pane(const struct model *model);
-/* A view of balances, such as Leaks, can't be limited to the last seconds. */
+/* Leaks and History always count from the start, and not from the last seconds. */
 bool model_can_show_recent(const struct model *model);
 /* NULL if there are no rows. */
 const struct row *model_selected_row(const struct model *model);

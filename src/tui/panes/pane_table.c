@@ -234,8 +234,7 @@ static void reveal_match(struct model *model, struct pane *pane)
     const struct query_engine *engine = &model->engine;
     const struct call_tree *tree = &engine->tree;
     AUTO_FREE bool *matches = model_find_matches(model);
-    const int64_t *bulks =
-        engine->node_bulk.count ? engine->node_bulk.items : engine->node_total.items;
+    const int64_t *bulks = query_bulks(engine);
     uint32_t best = 0;
     AUTO_FREE u32_vec nodes = {0};
 
