@@ -162,7 +162,7 @@ static struct scale scale_of(const struct query_engine *engine)
         .is_total_exact = overview_has_exact_total(engine->profile, query)};
 }
 
-void table_fill(struct table *table, const struct query_engine *engine)
+void table_clear(struct table *table, const struct query_engine *engine)
 {
     table->layout = table->view;
     table->rows.count = 0;
@@ -171,6 +171,11 @@ void table_fill(struct table *table, const struct query_engine *engine)
     arena_free(&table->texts);
     free(table->data);
     table->data = NULL;
+}
+
+void table_fill(struct table *table, const struct query_engine *engine)
+{
+    table_clear(table, engine);
     table->view->build(engine, table);
     if (!table->view->is_tree && !table->view->has_fixed_order)
         table_sort(table, &table->rows, 0, &table->spare_rows);

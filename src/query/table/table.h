@@ -67,7 +67,8 @@ struct table {
     row_vec spare_rows;
 };
 
-/* Replaces the table's rows, from the engine's last query. */
+/* Both take the scale of the engine's last query. The second also has the view make its rows. */
+void table_clear(struct table *table, const struct query_engine *engine);
 void table_fill(struct table *table, const struct query_engine *engine);
 void table_free(struct table *table);
 /* The function with that key, or 0. */

@@ -69,8 +69,10 @@ static void apply_export(struct model *model)
                                                                            : NULL};
 
     model_refresh(model);
+    model_fill_table(model); /* a pane may have put rows there that aren't its view's */
     if (model->feed->export(&shown, &model->message))
         model->input = INPUT_KEYS;
+    model_rebuild(model);
 }
 
 static void type_line(struct model *model, int key)

@@ -25,7 +25,7 @@ static void build(struct model *model, struct pane *pane)
         timeline_load(&model->history, &model->engine, model->metric, model->times.all);
         timeline_load_marks(&model->history, model->feed->profile);
     }
-    rows->count = 0;
+    table_clear(&model->table, engine);
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
         const struct thread_usage *usage = &engine->usage.threads.items[id];
 

@@ -1,5 +1,6 @@
 """Every view and key, in tmux, on a recording whose numbers are known."""
 
+import json
 import os
 import random
 import re
@@ -7,7 +8,7 @@ import re
 import pytest
 
 import snapshot_format as fmt
-from harness import WORKLOADS, Snapshot, run, wait_for
+from harness import SOURCE, WORKLOADS, Snapshot, run, wait_for
 from suites import extra
 
 MS = 10**6
@@ -340,6 +341,31 @@ def test_a_metric_in_bytes_works_in_every_view(replay, folder):
     screen.until(pattern(r"Heap growth.*min -10.0 KiB/s, mean 10.0 KiB/s, max 30.0 KiB/s"))
     screen.press("BTab")
     screen.until("100.0% 20.0 KiB  leak")
+
+
+def test_history_marks_an_estimate_as_other_views_do(replay):
+    screen = replay("--metric", "live-bytes", "--view", "history", path=SOURCE / "tests/data/version-1-memory.dprof")
+    screen.until(pattern(r"Live heap 905 B, estimated.*\[History\]"))
+
+
+@pytest.mark.parametrize("name, metric", [("waits", "wall"), *(extra(*case) for case in [
+    ("memory", "live-bytes"), ("io-locks", "io-time"), ("io-locks", "lock-wait"), ("calls", "call-time")])])
+def test_each_view_exports_the_rows_of_its_report(dprof, replay, folder, name, metric):
+    """A tree or an outline has the rows that show, and the screen may sort by another column."""
+    snapshot = Snapshot(dprof, SOURCE / f"tests/data/version-1-{name}.dprof")
+    screen = replay("--metric", metric, path=snapshot.path, size=(200, 50))
+    titles = re.search(r"\[Functions\](.*)", screen.until("[Functions]"))[1].split()
+    assert "History" in titles
+    for title in titles:
+        screen.press("Tab", "x", "C-u")
+        screen.type(f"{title}.json\n")
+        screen.until(f"Wrote {title}.json")
+        shown = json.loads((folder / f"{title}.json").read_text())
+        reported = snapshot.report(shown["view"], "--metric", shown["metric"])
+        assert shown["total"] == reported["total"]
+        if title not in ("Tree", "Callers", "Flame", "Deadlocks"):
+            assert sorted(map(str, shown["rows"])) == sorted(map(str, reported["rows"])), title
+    finish(screen)
 
 
 def test_reports_of_the_new_views(dprof, folder):
