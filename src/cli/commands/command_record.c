@@ -50,7 +50,7 @@ static bool check_options(const struct options *options, struct error *error)
             error, "that writes several files; give -o a folder, or the start of their names");
     for (size_t i = 0; i < options->triggers.count; i++)
         if (!options_check_collected(options, options->triggers.items[i].metric, error))
-            return false;
+            return error_set(error, "--when: %s", error->message);
     return true;
 }
 
