@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "target/modules/source.h"
 
 enum {
     RELOAD_COST_FACTOR = 100,
@@ -151,13 +152,22 @@ void target_name_thread(struct target *target, struct thread *thread, const char
 static void map_line(struct target *target, pid_t pid, struct address_space *space,
                      const struct maps_line *line)
 {
-    if (line->is_executable)
-        address_space_map(
-            space, (struct mapping){.start = line->start,
-                                    .end = line->end,
-                                    .file_offset = line->file_offset,
-                                    .mapped_ns = line->mapped_ns,
-                                    .module = module_table_get(&target->modules, pid, line)});
+    struct error ignored;
+
+    if (!line->is_executable)
+        return;
+
+    struct mapping mapping = {.start = line->start,
+                              .end = line->end,
+                              .file_offset = line->file_offset,
+                              .mapped_ns = line->mapped_ns,
+                              .module = module_table_get(&target->modules, pid, line)};
+
+    address_space_map(space, mapping);
+    /* Only a living process has the 32-bit vDSO, and its first sample there may be of its exit. */
+    if (mapping.module->state == MODULE_UNOPENED && line->start <= UINT32_MAX &&
+        !strcmp(line->path, MODULE_VDSO))
+        module_table_resolve(&target->modules, pid, &mapping, &ignored);
 }
 
 void target_map(struct target *target, struct process *process, const struct maps_line *line)

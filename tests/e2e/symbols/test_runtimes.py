@@ -3,6 +3,7 @@
 import os
 import pathlib
 import shutil
+import signal
 import statistics
 import time
 
@@ -70,6 +71,21 @@ def test_awkward_32_bit_frames(record, build, needs_perf, kind, inside):
         assert sampled_share(snapshot, "_start", "main", kind, *inside) > 80
     if kind == "in_vdso":
         assert "[vdso]" in {row["module"] for row in snapshot.rows("modules")}
+
+
+@pytest.mark.extra
+def test_the_32_bit_vdso_is_known_after_its_process_has_ended(record, build, processes, needs_perf):
+    target = processes.start_ready(build("frames", "-m32"), "in_vdso")
+    snapshot = attach(record, "-c", "cpu", "-p", target.pid)
+    catch_up(snapshot)
+    snapshot.process.send_signal(signal.SIGSTOP)
+    go(target)
+    expect_exit(target)
+    snapshot.process.send_signal(signal.SIGCONT)
+    expect_exit(snapshot.process)
+    assert "[vdso]" in {row["module"] for row in snapshot.rows("modules")}
+    assert not [notice for notice in snapshot.info()["notices"] if "[vdso]" in notice]
+    assert snapshot.share("_start", "main", "in_vdso") > 0
 
 
 @pytest.mark.extra

@@ -87,6 +87,7 @@ static const struct {
 
 int main(int count, char **arguments)
 {
+    wait_for_go();
     for (size_t i = 0; count > 1 && i < sizeof kinds / sizeof *kinds; i++) {
         if (!strcmp(kinds[i].name, arguments[1])) {
             kinds[i].run();
