@@ -22,7 +22,7 @@
 
 #define RESOURCE_INDEX(word, bit, ...) bit##_INDEX,
 #define RESOURCE_BIT(word, bit, ...) bit = 1 << bit##_INDEX,
-#define RESOURCE_OR(word, bit, ...) bit |
+#define RESOURCE_OR(word, bit, ...) | (bit)
 
 enum {
     EACH_RESOURCE(RESOURCE_INDEX) RESOURCE_COUNT
@@ -32,7 +32,7 @@ _Static_assert(RESOURCE_COUNT <= 9, "each resource has a digit as its key");
 
 enum collected {
     EACH_RESOURCE(RESOURCE_BIT) COLLECTED_ALL = (1 << RESOURCE_COUNT) - 1,
-    COLLECTED_BY_HOOKS = EACH_HOOKED_RESOURCE(RESOURCE_OR) 0,
+    COLLECTED_BY_HOOKS = 0 EACH_HOOKED_RESOURCE(RESOURCE_OR),
 };
 
 #endif
