@@ -59,8 +59,7 @@ pid_t tracer_start_with_child(struct tracer *tracer)
             close(fd);
             return 0;
         }
-        io_write_all(fd, &(pid_t){child < 0 ? -errno : child}, sizeof child);
-        server_run(fd, MAX(child, 0));
+        server_run(fd, child < 0 ? -errno : child);
     }
     if (!tracer->pid)
         return -1;

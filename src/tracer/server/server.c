@@ -112,7 +112,10 @@ _Noreturn void server_run(int socket_fd, pid_t child)
     struct signalfd_siginfo ignored;
 
     part_from_dprof(&server, socket_fd);
-    tracees_init(tracees, child);
+    /* dprof lets the child run on hearing of it, so by then its parent has its own name. */
+    if (child)
+        io_write_all(server.socket_fd, &child, sizeof child);
+    tracees_init(tracees, MAX(child, 0));
     /* A stopped thread waits for the tracer. */
     clock_wake_promptly();
     while (server.socket_fd >= 0 || tracees_are_pending(tracees)) {
