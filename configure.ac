@@ -27,6 +27,8 @@ DPROF_LIBDWARF
 DPROF_LIBRARY([IBERTY], [iberty], [cplus_demangle], [libiberty-dev])
 DPROF_LIBRARY([DEFLATE], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])
 DPROF_HOOKS
+DPROF_SYSTEM_CALLS([NATIVE_SYSTEM_CALLS], [asm/unistd_64.h])
+DPROF_SYSTEM_CALLS([COMPAT_SYSTEM_CALLS], [asm/unistd_32.h])
 DPROF_CMOCKA
 PKG_CHECK_MODULES([UNWIND], [libunwind-ptrace], [],
   [AC_MSG_WARN([libunwind (package libunwind-dev) is missing, and make check and make bench need it])])

@@ -5,10 +5,15 @@
 #include <sys/types.h>
 
 #include "arch/registers.h"
+#include "procfs/task.h"
 
 /* The value for sample_regs_user. A sample then holds ARCH_REGISTER_COUNT words. */
 uint64_t arch_perf_register_mask(void);
 struct registers arch_registers_from_perf(const uint64_t *words);
+
+/* Fills in all but the number, for a sample that was taken in the kernel. Returns whether the
+ * thread had entered that by a system call. */
+bool arch_call_from_registers(const struct registers *registers, struct blocked_call *call);
 
 struct stopped_state {
     struct registers registers;

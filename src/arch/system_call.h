@@ -5,6 +5,10 @@
 #include "arch/machine.h"
 #include "procfs/task.h"
 
+enum {
+    SYSTEM_CALL_NUMBERS = 1024, /* every valid one is lower */
+};
+
 enum call_class {
     CLASS_OTHER,
     CLASS_TRANSFER,    /* data, on the descriptor in its first argument */
@@ -63,7 +67,9 @@ struct system_call {
 
 struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked_call *call,
                                       bool is_compat);
-/* `is_compat` picks the numbers of 32-bit code. */
+/* `is_compat` picks the numbers of 32-bit code. A name lasts for ever, and is "syscall_N" for a
+ * call that the kernel's headers lacked when dprof was built. One thread asks for names. */
+const char *system_call_name(long number, bool is_compat);
 enum call_class arch_call_class(long number, bool is_compat);
 /* Whether it is a wait that has done nothing yet, so that a stop can't cut it short. */
 bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat);

@@ -12,6 +12,7 @@
 #include "collect/host.h"
 #include "collect/orphans.h"
 #include "collect/record/thread_records.h"
+#include "collect/record/wait_records.h"
 #include "collect/title.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
@@ -204,7 +205,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
         if (lists_all || !recorded_thread(target->threads.items[i])->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
     if (collector->config.sampler.samples_waits)
-        recorder_declare(recorder, METRIC_WAIT);
+        wait_records_declare(recorder, collector->sampler);
     set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
     set_level(collector, METRIC_THREADS, target->threads.count);
     set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));

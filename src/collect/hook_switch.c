@@ -45,6 +45,8 @@ static void count_time(struct hook_switch *hooks, uint64_t end_ns)
 static void set_state(struct hook_switch *hooks, enum switch_state state)
 {
     hooks->state = state;
+    hooks->recorder->timed =
+        state == SWITCH_ON ? (unsigned)(hooks->host->flags & COLLECTED_BY_HOOKS) : 0;
     set_property(hooks, "hooks",
                  state == SWITCH_ON         ? "on"
                  : state == SWITCH_STARTING ? "starting"

@@ -35,6 +35,7 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
         return false;
     parsed->is_readable = line[0] == 'r';
     parsed->is_executable = line[2] == 'x';
+    parsed->is_shared = line[3] == 's';
     line += 5;
     if (!parse_number(&line, 16, ' ', &parsed->file_offset) ||
         !parse_number(&line, 16, ':', &major) || !parse_number(&line, 16, ' ', &minor) ||

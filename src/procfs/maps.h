@@ -14,6 +14,7 @@ struct maps_line {
     ino_t inode;
     bool is_readable;
     bool is_executable;
+    bool is_shared;
     const char *path;   /* "" for anonymous memory */
     uint64_t mapped_ns; /* on the monotonic clock; 0 if unknown, as it is in /proc */
 };

@@ -50,3 +50,11 @@ bool procfs_read_setting(const char *name, long *value)
     *value = strtol(text, &end, 10);
     return end != text;
 }
+
+/* That namespace has a fixed inode. A kernel without namespaces has no such file. */
+bool procfs_has_kernel_ids(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == 0xeffffffcU;
+}

@@ -10,6 +10,8 @@
 pid_t procfs_last_id(void);
 /* How far dprof's time namespace has set its monotonic clock ahead of the kernel's. */
 int64_t procfs_read_clock_offset(void);
+/* Whether dprof is in the first PID namespace, whose ids are those that tracepoints give. */
+bool procfs_has_kernel_ids(void);
 /* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
 bool procfs_read_setting(const char *name, long *value);
 

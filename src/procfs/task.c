@@ -143,6 +143,7 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .ignored_signals = status_bits(text, "\nSigIgn:"),
         .caught_signals = status_bits(text, "\nSigCgt:"),
         .voluntary_switches = (uint64_t)status_number(text, "\nvoluntary_ctxt_switches:", 0),
+        .preemptions = (uint64_t)status_number(text, "\nnonvoluntary_ctxt_switches:", 0),
         .inner_ids = {status_innermost_id(text, "\nNStgid:"),
                       status_innermost_id(text, "\nNSpid:")},
         .capabilities = status_bits(text, "\nCapEff:"),

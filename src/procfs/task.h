@@ -62,6 +62,7 @@ struct task_status {
     uint64_t caught_signals;
 
     uint64_t voluntary_switches;
+    uint64_t preemptions;
     struct task_ids inner_ids; /* in its own PID namespace */
     uint64_t capabilities;     /* the effective ones, a bit for each */
     uint64_t mapped_bytes;

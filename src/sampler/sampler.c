@@ -4,7 +4,7 @@
 #include "procfs/permission.h"
 #include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
-#include "sampler/offcpu/thread.h"
+#include "sampler/sched/sched_trace.h"
 
 static const struct backend_ops *const backends[] = {
     [BACKEND_PERF] = &perf_backend, [BACKEND_PTRACE] = &ptrace_backend};
@@ -61,7 +61,7 @@ static void on_removed(void *context, struct thread *thread)
     if (!sampler->offcpu)
         return;
 
-    uint64_t now_ns = clock_now_ns();
+    uint64_t end_ns = thread->end_ns ? thread->end_ns : clock_now_ns();
 
     if (sampler->has_command_ended && !*ends_before_command(thread->process))
         sampler->last_survivor = thread->process->pid;
@@ -71,8 +71,8 @@ static void on_removed(void *context, struct thread *thread)
         sampler->before_thread_ends(sampler->ending_context);
     if (sampler->on_thread_end && sampler->follows_mappings)
         sampler->on_thread_end(sampler->end_context, thread);
-    offcpu_forget(sampler->offcpu, thread, sampler->is_paused ? 0 : now_ns);
-    sampler->sink.ended(sampler->sink.context, thread, now_ns);
+    offcpu_forget(sampler->offcpu, thread, sampler->is_paused ? 0 : end_ns);
+    sampler->sink.ended(sampler->sink.context, thread, end_ns);
 }
 
 static bool find_processes(struct sampler *sampler, const struct sampler_config *config,
@@ -155,6 +155,10 @@ struct sampler *sampler_create(const struct sampler_config *config, const struct
     sampler->start_ns = clock_now_ns();
     if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
         sampler->offcpu = offcpu_create(sampler, config->samples_waits);
+        if (sampler->ops == &perf_backend && config->samples_waits)
+            sched_trace_start(sampler);
+        else
+            sampler->lack_of_wakers = "that takes perf events";
         return sampler;
     }
     sampler_destroy(sampler);
@@ -203,8 +207,11 @@ void sampler_resume(struct sampler *sampler)
 
 void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final)
 {
-    if (!sampler->is_paused)
-        offcpu_flush(sampler->offcpu, end_ns, is_final);
+    if (sampler->is_paused)
+        return;
+    if (sampler->ops->flush)
+        sampler->ops->flush(sampler, end_ns, is_final);
+    offcpu_flush(sampler->offcpu, end_ns, is_final);
 }
 
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid)

@@ -105,11 +105,22 @@ struct thread_def {
     struct thread_facts facts;
 };
 
+/* The numbers are part of the snapshot format. */
+enum object_flag {
+    OBJECT_IS_TIMED_APART = 1 << 0, /* a wait in a call that the hooks or the tracepoints time */
+    OBJECT_STATE_SHIFT = 1, /* for a delay after a wake-up, the rest is the wait's own state */
+};
+
 /* What a thread acted on or was in: a file, a lock, a state. */
 struct object_def {
     uint64_t address;
     uint32_t kind; /* a string */
     uint32_t name;
+    /* Of a wait: */
+    uint32_t call;  /* a string: its system call */
+    uint32_t pid;   /* that has the futex at `address`, or 0 if processes share it */
+    uint32_t stack; /* the waiter's, for a waker's metrics; else one frame, for a static futex */
+    uint32_t flags;
 };
 
 /* What a measurement is about. */
@@ -148,7 +159,7 @@ struct schema {
     size_t key_bytes;
     size_t field_count;
     size_t optional_count;  /* the last so many are 0 if a record lacks them */
-    struct field fields[5]; /* in the order of the file; the key comes first */
+    struct field fields[7]; /* in the order of the file; the key comes first */
     size_t depth_offset;    /* for a table whose first field refers to the table itself */
     uint32_t max_depth;     /* 0 for any other table */
 };

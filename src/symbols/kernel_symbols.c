@@ -43,6 +43,26 @@ uint64_t kernel_symbols_text_start(void)
     return symbol.address;
 }
 
+/* Its bounds are listed in order. */
+bool kernel_symbols_find_interrupts(uint64_t *start, uint64_t *end)
+{
+    FILE *list = fopen("/proc/kallsyms", "re");
+    AUTO_FREE char *buffer = memory_resize(NULL, BUFFER_BYTES, 1);
+    struct symbol symbol;
+    char line[LINE_BYTES];
+
+    *start = *end = 0;
+    if (!list)
+        return false;
+    setvbuf(list, buffer, _IOFBF, BUFFER_BYTES);
+    while (!*end && next_symbol(list, line, &symbol)) {
+        *start = strcmp(symbol.name, "__irqentry_text_start") ? *start : symbol.address;
+        *end = strcmp(symbol.name, "__irqentry_text_end") ? 0 : symbol.address;
+    }
+    fclose(list);
+    return *start && *end > *start;
+}
+
 void kernel_symbols_add(struct symbol_table *table, uint64_t text_start)
 {
     FILE *list = fopen("/proc/kallsyms", "re");

@@ -7,6 +7,8 @@
 
 /* Where the kernel's text starts, or 0 if the kernel hides its addresses from this user. */
 uint64_t kernel_symbols_text_start(void);
+/* The code through which interrupts enter the kernel. */
+bool kernel_symbols_find_interrupts(uint64_t *start, uint64_t *end);
 void kernel_symbols_add(struct symbol_table *table, uint64_t text_start);
 
 #endif

@@ -1,6 +1,7 @@
 #include "arch/sampled_registers.h"
 
 #include <asm/perf_regs.h>
+#include <errno.h>
 
 /* In the order of the words in a sample: each register's perf and DWARF numbers. */
 static const uint8_t perf_order[ARCH_REGISTER_COUNT][2] = {
@@ -27,4 +28,20 @@ struct registers arch_registers_from_perf(const uint64_t *words)
     for (size_t i = 0; i < ARCH_REGISTER_COUNT; i++)
         registers.values[perf_order[i][1]] = words[i];
     return registers;
+}
+
+/* The kernel keeps -ENOSYS in the result's register until the call returns. */
+bool arch_call_from_registers(const struct registers *registers, struct blocked_call *call)
+{
+    static const uint8_t places[2][PROCFS_CALL_ARGUMENTS] = {{5, 4, 1, 10, 8, 9},
+                                                             {3, 2, 1, 4, 5, 6}};
+
+    for (size_t i = 0; i < PROCFS_CALL_ARGUMENTS; i++) {
+        uint64_t value = registers->values[places[registers->is_compat][i]];
+
+        call->arguments[i] = registers->is_compat ? (uint32_t)value : value;
+    }
+    call->sp = registers->values[ARCH_REGISTER_SP];
+    call->pc = registers->values[ARCH_REGISTER_PC];
+    return (int32_t)registers->values[0] == -ENOSYS;
 }

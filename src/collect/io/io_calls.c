@@ -51,8 +51,9 @@ uint32_t io_calls_object(struct io_calls *io, struct feed_process *process, int 
 
     if (!name.kind)
         name = look_up(&own->descriptors, catalog, process, fd, timestamp);
-    return catalog_intern(catalog, TABLE_OBJECT,
-                          &(struct object_def){operation, name.kind, name.name});
+    return catalog_intern(
+        catalog, TABLE_OBJECT,
+        &(struct object_def){.address = operation, .kind = name.kind, .name = name.name});
 }
 
 void io_calls_add(struct io_calls *io, struct io_call call)

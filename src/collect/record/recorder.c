@@ -148,7 +148,7 @@ void recorder_report_unhooked(struct recorder *recorder, const char *reason, boo
         tick_writer_set_property(&recorder->ticks, "hooks_unseen", reason);
 }
 
-static uint32_t add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame)
+uint32_t recorder_add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame)
 {
     if (frame.module->is_hooks)
         return symbol_records_marker(&recorder->ticks.catalog, parent, MARKER_DPROF);
@@ -178,7 +178,7 @@ static uint32_t add_jit_frames(struct recorder *recorder, uint32_t stack,
                 &recorder->ticks.catalog, stack,
                 jit_names_frame(process, &recorder->ticks, frame, thread->active_ns));
         else
-            stack = add_frame(recorder, stack, frame);
+            stack = recorder_add_frame(recorder, stack, frame);
     }
     return stack;
 }
@@ -215,7 +215,7 @@ uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sampl
             stack = add_jit_frames(recorder, stack, sample, i + 1);
             break;
         }
-        stack = add_frame(recorder, stack, sample->frames[i]);
+        stack = recorder_add_frame(recorder, stack, sample->frames[i]);
         vec_push(&recorder->last_stack, (struct recorded_frame){sample->frames[i], stack});
     }
     return sample->leaf_marker

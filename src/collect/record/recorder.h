@@ -16,8 +16,6 @@ struct recorded_thread {
     uint32_t catalog_epoch;
     uint32_t sample_stack; /* of its last CPU sample */
     uint32_t sample_epoch;
-    uint32_t wait_series; /* of the wait that it is in */
-    uint32_t wait_epoch;
     bool is_listed; /* in some tick */
 };
 
@@ -33,6 +31,7 @@ struct recorder {
     struct persistent persistent;
     struct recent_threads recent_threads;
     uint64_t start_ns; /* of the recording, on the monotonic clock */
+    unsigned timed;    /* the resources whose calls the hooks are timing */
 
     /* The last stack from its root, since most of the next one will be the same. It ends before
      * any JIT frame, whose address may stand for other code next time. */
@@ -57,6 +56,8 @@ void recorder_declare(struct recorder *recorder, enum metric_id metric);
 /* Ids in the writer's catalog, which hold for its present epoch. */
 uint32_t recorder_thread_id(struct recorder *recorder, struct thread *thread);
 uint32_t recorder_stack_id(struct recorder *recorder, const struct sample *sample);
+/* The stack that extends `parent` by the frame, whose name is then looked up. */
+uint32_t recorder_add_frame(struct recorder *recorder, uint32_t parent, struct code_frame frame);
 
 /* The id in the persistent catalog of a thread that hooks report. `sampled` is the sampler's thread
  * with that id, or NULL. The name serves only if the sampler hasn't met the thread. */

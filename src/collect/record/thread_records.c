@@ -1,64 +1,7 @@
 #include "collect/record/thread_records.h"
 
 #include "collect/record/symbol_records.h"
-#include "store/thread_state.h"
-
-static uint32_t add_wait_series(struct recorder *recorder, const struct sample *sample,
-                                enum wait_kind kind, const char *subject)
-{
-    static const enum thread_state states[] = {
-        [WAIT_UNKNOWN] = STATE_UNKNOWN, [WAIT_CPU] = STATE_RUNNABLE, [WAIT_SLEEP] = STATE_SLEEPING,
-        [WAIT_DISK] = STATE_DISK,       [WAIT_IO] = STATE_IO_WAIT,   [WAIT_LOCK] = STATE_LOCK_WAIT,
-        [WAIT_STOPPED] = STATE_STOPPED};
-    struct catalog *catalog = &recorder->ticks.catalog;
-    struct object_def object = {.kind =
-                                    catalog_add_string(catalog, thread_state_name(states[kind]))};
-    struct series_def series = {.metric = METRIC_WAIT,
-                                .thread = recorder_thread_id(recorder, sample->thread)};
-
-    object.name = catalog_add_string(catalog, subject);
-    series.object = catalog_intern(catalog, TABLE_OBJECT, &object);
-    series.stack = recorder_stack_id(recorder, sample);
-    return catalog_intern(catalog, TABLE_SERIES, &series);
-}
-
-static void add_time(struct recorder *recorder, uint32_t series, uint64_t time_ns)
-{
-    if (time_ns)
-        tick_writer_add_to(&recorder->ticks, series, 0, (int64_t)time_ns);
-}
-
-static void on_wait(void *context, const struct sample *sample, enum wait_kind kind,
-                    const char *subject)
-{
-    struct recorder *recorder = context;
-
-    if (!tick_writer_is_full(&recorder->ticks))
-        add_time(recorder, add_wait_series(recorder, sample, kind, subject), sample->weight_ns);
-}
-
-static void on_begin_wait(void *context, const struct sample *sample, enum wait_kind kind,
-                          const char *subject)
-{
-    struct recorder *recorder = context;
-    struct recorded_thread *own = recorded_thread(sample->thread);
-
-    own->wait_epoch = tick_writer_is_full(&recorder->ticks) ? 0 : recorder->ticks.epoch;
-    if (!own->wait_epoch)
-        return;
-    own->wait_series = add_wait_series(recorder, sample, kind, subject);
-    add_time(recorder, own->wait_series, sample->weight_ns);
-}
-
-static bool on_extend_wait(void *context, struct thread *thread, uint64_t time_ns)
-{
-    struct recorder *recorder = context;
-
-    if (recorded_thread(thread)->wait_epoch != recorder->ticks.epoch)
-        return false;
-    add_time(recorder, recorded_thread(thread)->wait_series, time_ns);
-    return true;
-}
+#include "collect/record/wait_records.h"
 
 static void add_cpu(struct recorder *recorder, struct thread *thread, uint32_t stack,
                     uint64_t time_ns)
@@ -167,19 +110,19 @@ static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
 
 struct sample_sink thread_records_sink(struct recorder *recorder)
 {
-    return (struct sample_sink){.sample = on_sample,
-                                .extend_sample = on_extend_sample,
-                                .charge = on_charge,
-                                .lost = on_lost,
-                                .renamed = on_renamed,
-                                .ended = on_ended,
-                                .switched = on_switched,
-                                .wait = on_wait,
-                                .begin_wait = on_begin_wait,
-                                .extend_wait = on_extend_wait,
-                                .notice = recorder_take_notice,
-                                .context = recorder,
-                                .thread_bytes = sizeof(struct recorded_thread)};
+    struct sample_sink sink = {.sample = on_sample,
+                               .extend_sample = on_extend_sample,
+                               .charge = on_charge,
+                               .lost = on_lost,
+                               .renamed = on_renamed,
+                               .ended = on_ended,
+                               .switched = on_switched,
+                               .notice = recorder_take_notice,
+                               .context = recorder,
+                               .thread_bytes = sizeof(struct recorded_thread)};
+
+    wait_records_connect(&sink);
+    return sink;
 }
 
 void thread_records_list(struct recorder *recorder, struct thread *thread)

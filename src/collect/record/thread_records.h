@@ -1,4 +1,4 @@
-/* Takes what a sampler says of threads to a recorder: their samples, waits, switches, names,
+/* Takes what a sampler says of threads to a recorder: their samples, switches, names,
  * priorities and ends. */
 #ifndef DPROF_COLLECT_RECORD_THREAD_RECORDS_H
 #define DPROF_COLLECT_RECORD_THREAD_RECORDS_H

@@ -1,28 +1,30 @@
 #include "sampler/backend/backend.h"
 
 #include "sampler/offcpu/offcpu_sampler.h"
-#include "sampler/offcpu/wait_accounting.h"
 
 void backend_add_sample(struct sampler *sampler, const struct sample *sample)
 {
     if (sampler->is_muted)
         return;
     sampler->sink.sample(sampler->sink.context, sample);
-    if (sample->thread)
-        wait_accounting_note_cpu_sample(&sampler->sink, *sample);
+    offcpu_note_cpu(sampler->offcpu, sample->thread, sample, sample->weight_ns);
 }
 
 void backend_extend_sample(struct sampler *sampler, struct thread *thread, uint64_t time_ns)
 {
-    if (!sampler->is_muted)
-        sampler->sink.extend_sample(sampler->sink.context, thread, time_ns);
+    if (sampler->is_muted)
+        return;
+    sampler->sink.extend_sample(sampler->sink.context, thread, time_ns);
+    offcpu_note_cpu(sampler->offcpu, thread, NULL, time_ns);
 }
 
 void backend_charge(struct sampler *sampler, struct thread *thread, const char *marker,
                     uint64_t time_ns)
 {
-    if (!sampler->is_muted)
-        sampler->sink.charge(sampler->sink.context, thread, marker, time_ns);
+    if (sampler->is_muted)
+        return;
+    sampler->sink.charge(sampler->sink.context, thread, marker, time_ns);
+    offcpu_note_cpu(sampler->offcpu, thread, NULL, time_ns);
 }
 
 void backend_add_lost(struct sampler *sampler, uint64_t count, uint64_t time_ns)

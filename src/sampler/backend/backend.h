@@ -21,6 +21,8 @@ struct backend_ops {
     void (*thread_removed)(struct sampler *sampler, struct thread *thread);
     /* Delivers the samples up to the deadline. */
     enum sampler_status (*run_until)(struct sampler *sampler, uint64_t deadline_ns, int wake_fd);
+    /* Delivers what it sums for each tick, before the waits are. May be NULL. */
+    void (*flush)(struct sampler *sampler, uint64_t end_ns, bool is_final);
     /* Delivers what is due, and then leaves the target alone, or takes it up again. While it is
      * paused, `run_until` only follows which threads there are. */
     void (*pause)(struct sampler *sampler);

@@ -10,15 +10,7 @@
 #define MARKER_DPROF "[dprof]"
 #define MARKER_UNKNOWN "[unknown]"
 
-enum wait_kind {
-    WAIT_UNKNOWN,
-    WAIT_CPU,
-    WAIT_SLEEP, /* for work, a timer, a signal, a child or another thread */
-    WAIT_DISK,  /* uninterruptibly */
-    WAIT_IO,
-    WAIT_LOCK,
-    WAIT_STOPPED,
-};
+struct wait_site;
 
 struct sample {
     struct thread *thread;           /* NULL in a CPU sample that stands for many brief threads */
@@ -40,14 +32,16 @@ struct sample_sink {
     void (*renamed)(void *context, struct thread *thread);
     void (*ended)(void *context, struct thread *thread, uint64_t time_ns);
     void (*switched)(void *context, struct thread *thread, uint64_t count);
-    /* Time off a CPU, with the sample's weight. */
-    void (*wait)(void *context, const struct sample *sample, enum wait_kind kind,
-                 const char *subject);
-    /* The same for a wait that goes on, and then more time for that. The second fails if the
-     * receiver has forgotten the wait. */
-    void (*begin_wait)(void *context, const struct sample *sample, enum wait_kind kind,
-                       const char *subject);
-    bool (*extend_wait)(void *context, struct thread *thread, uint64_t time_ns);
+    /* Time off a CPU. With `is_delay`, the thread had been woken there, and waited for a CPU. */
+    void (*wait)(void *context, struct thread *thread, struct wait_site *site, bool is_delay,
+                 uint64_t time_ns);
+    /* Time of the waits at `waiter` that the thread ended, with the stack of `site`. With
+     * `is_behind`, it is the part of that time which the thread itself spent waiting at `site`. */
+    void (*blame)(void *context, struct thread *thread, struct wait_site *site,
+                  struct wait_site *waiter, bool is_behind, uint64_t time_ns);
+    /* From one time to the other, the thread waited for a lock that `owner` held. */
+    void (*held_up)(void *context, struct thread *thread, struct wait_site *site,
+                    struct thread *owner, bool is_deadlock, uint64_t from_ns, uint64_t to_ns);
     void (*notice)(void *context, const char *notice);
     void *context;
     size_t thread_bytes; /* of the receiver's own state of each thread, in THREAD_SLOT_SINK */

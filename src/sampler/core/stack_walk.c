@@ -71,6 +71,15 @@ static size_t fold_hooks(struct code_frame *frames, size_t count)
     return kept;
 }
 
+static bool is_through_hook(const struct code_frame *frames, size_t count)
+{
+    size_t caller = 1;
+
+    while (caller < count && frames[caller].module == frames[0].module)
+        caller++;
+    return caller < count && (frames[caller].module->is_hooks || frames[0].module->is_hooks);
+}
+
 struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thread,
                                     const struct registers *registers, struct stack_copy stack,
                                     size_t skipped)
@@ -94,6 +103,7 @@ struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thre
     if (result.assumed_in)
         report_assumption(sampler, result.assumed_in);
     thread->outermost_sp = result.last_sp;
+    sampler->is_through_hook = is_through_hook(sampler->frames + skipped, result.count);
     result.count = fold_hooks(sampler->frames + skipped, result.count);
     return result;
 }

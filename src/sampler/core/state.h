@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "sampler/core/detour_pc.h"
-#include "sampler/core/sample.h"
+#include "sampler/core/wait_site.h"
 #include "target/lineage.h"
 #include "tracer/tracer.h"
 
@@ -89,6 +89,7 @@ struct sampler {
     bool has_command_ended;                          /* its descendants are still followed */
     pid_t last_survivor;                             /* of those, the one that ended last */
     char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as in cpu_account.h, or empty */
+    const char *lack_of_wakers; /* why they can't be seen, as a clause; or NULL */
     unsigned frequency_hz;
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */
@@ -99,6 +100,7 @@ struct sampler {
     /* For stack_walk.h: */
     struct detour_memory detours;
     bool has_reported_frame_pointers;
+    bool is_through_hook; /* in the last stack, a hook called the innermost module */
     struct code_frame frames[SAMPLER_MAX_FRAMES];
 };
 

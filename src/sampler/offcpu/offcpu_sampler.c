@@ -1,8 +1,11 @@
 #include "sampler/offcpu/offcpu_sampler.h"
 
 #include "sampler/core/jitter.h"
-#include "sampler/offcpu/thread.h"
-#include "sampler/offcpu/wait_accounting.h"
+#include "sampler/offcpu/hangs.h"
+#include "sampler/offcpu/polls.h"
+#include "sampler/offcpu/runnable.h"
+#include "sampler/offcpu/switches.h"
+#include "sampler/offcpu/wakers.h"
 
 /* Rounds come less often where they would take more than that part of a core. */
 enum {
@@ -12,84 +15,69 @@ enum {
 };
 
 enum {
-    STATE_CHANGES_TO_KEEP_FILES = 4,
-    THREADS_PER_PROGRESS = 256,
     FEW_THREADS = 8,
     MAX_LINGERING_THREADS = 16,
     ROUNDS_PER_TIMING = 4, /* while there are few, since reading the CPU clock is a system call */
 };
 
 #define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
+#define FIRST_INTERVAL_NS (2 * NS_PER_MS)  /* in the first tick, when no wait has a site yet */
 #define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
+#define TICK_INTERVAL_NS (100 * NS_PER_MS)
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
 #define LINGER_NS (2100 * NS_PER_MS)
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
+#define SWEEP_INTERVAL_NS (2 * NS_PER_S)
 #define COST_STEP_NS (200 * NS_PER_US)
+#define CURRENT_NS (50 * NS_PER_MS) /* a tick that ended before that is being caught up on */
 
-/* Threads that have lately blocked or woken are active, and the others are quiet. Each kind is
- * polled on its own schedule. */
+/* Polled threads that have lately blocked or woken are active, and the others are quiet. Each kind
+ * has its own schedule. The waits of threads with records are read in the rounds of the first. */
 struct schedule {
     uint64_t next_ns;
+    uint64_t last_ns;
     uint64_t cost_ns; /* of a round, smoothed */
     uint64_t round_count;
 };
 
 struct offcpu_sampler {
-    struct blocked_reader reader;
-    bool samples_waits;
+    struct offcpu_state state;
     struct schedule active;
     struct schedule quiet;
     bool has_active; /* as of the last round */
-    uint64_t round_ns;
+    uint64_t flushed_ns;
     uint64_t next_describe_ns;
+    uint64_t next_sweep_ns;
     uint64_t random;
 
     /* Listed again after each tick, and when the target's threads change: */
     VEC(struct thread *) active_threads;
     uint64_t listed_change_count;
+    uint64_t met_change_count;
 };
 
-/* Without events, a thread is found some time after its start, which stat rounds down. */
-static uint64_t birth_ns(const struct sampler *sampler, const struct thread *thread,
-                         const struct task_stat *stat)
+static bool has_run(void *context, const struct thread *thread)
 {
-    uint64_t suspended_ns = clock_read_ns(CLOCK_BOOTTIME) - clock_now_ns();
-
-    return sampler->follows_mappings
-               ? thread->start_ns
-               : MIN(stat->start_boot_ns + PROCFS_TICK_NS / 2 - suspended_ns, thread->start_ns);
-}
-
-/* What a thread did before the start is not counted. */
-static void adopt(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t now_ns)
-{
-    struct sampler *sampler = offcpu->reader.sampler;
-    struct offcpu_thread *own = offcpu_thread(thread);
-    struct task_stat stat = {0};
-
-    if (offcpu->samples_waits)
-        target_keep_file(&sampler->target, thread, TASK_RUN_TIME);
-    target_check_thread(&sampler->target, thread, &stat);
-    own->polled_ns = MIN(MAX(birth_ns(sampler, thread, &stat), sampler->start_ns), now_ns);
-    if (thread->start_ns <= sampler->start_ns || now_ns - own->polled_ns > SAMPLER_GAP_NS ||
-        stat.start_boot_ns + SAMPLER_GAP_NS < clock_read_ns(CLOCK_BOOTTIME)) {
-        target_read_run_time(thread, &own->time);
-        own->polled_ns = now_ns;
-    }
-    own->recorded_until_ns = own->polled_ns;
+    return offcpu_thread(thread)->has_records ? switches_has_run(context, thread)
+                                              : polls_has_run(thread);
 }
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits)
 {
     struct offcpu_sampler *offcpu = memory_zeroed(1, sizeof *offcpu);
+    struct offcpu_state *state = &offcpu->state;
 
-    offcpu->reader.sampler = sampler;
-    offcpu->samples_waits = offcpu->has_active = samples_waits;
+    state->reader =
+        (struct blocked_reader){.sampler = sampler, .has_run = has_run, .context = state};
+    state->samples_waits = offcpu->has_active = samples_waits;
+    state->interval_ns = FIRST_INTERVAL_NS;
     target_plan_kept_files(&sampler->target);
+    offcpu->flushed_ns = sampler->start_ns;
     offcpu->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
     for (size_t i = 0; i < sampler->target.threads.count; i++)
-        adopt(offcpu, sampler->target.threads.items[i], clock_now_ns());
-    offcpu->round_ns = clock_now_ns();
+        polls_adopt(state, sampler->target.threads.items[i]);
+    offcpu->active.last_ns = offcpu->quiet.last_ns = state->switched_ns = state->round_ns =
+        state->worked_ns = clock_now_ns();
     return offcpu;
 }
 
@@ -97,77 +85,33 @@ void offcpu_destroy(struct offcpu_sampler *offcpu)
 {
     if (!offcpu)
         return;
+
+    struct offcpu_state *state = &offcpu->state;
+
+    vec_for_each_value (const struct thread *, thread, &state->reader.sampler->target.threads)
+        offcpu_thread_free(offcpu_thread(thread));
     vec_free(&offcpu->active_threads);
-    blocked_reader_free(&offcpu->reader);
+    vec_free(&state->unread_tids);
+    map_free(&state->known_calls);
+    wait_shares_free(&state->brief.shares);
+    blocked_reader_free(&state->reader);
     free(offcpu);
 }
 
-/* A thread that has ended left its last wait at some time after the last poll. */
-static void end_last_wait(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
+struct offcpu_state *offcpu_state(struct offcpu_sampler *offcpu)
 {
-    uint64_t polled_ns = offcpu_thread(thread)->polled_ns;
-
-    if (end_ns > polled_ns)
-        wait_accounting_extend(&offcpu->reader, thread, polled_ns + (end_ns - polled_ns) / 2);
-}
-
-/* Work on thousands of threads takes long, and is not to be taken for a gap. */
-static void note_progress(struct offcpu_sampler *offcpu, uint64_t now_ns)
-{
-    if (now_ns < offcpu->round_ns + SAMPLER_GAP_NS)
-        offcpu->round_ns = now_ns;
-}
-
-static void poll_thread(struct offcpu_sampler *offcpu, struct thread *thread)
-{
-    const struct sample_sink *sink = &offcpu->reader.sampler->sink;
-    struct offcpu_thread *own = offcpu_thread(thread);
-    uint64_t now_ns = clock_now_ns();
-    struct run_time time;
-
-    note_progress(offcpu, now_ns);
-    if (!own->polled_ns)
-        adopt(offcpu, thread, now_ns);
-    if (!target_read_run_time(thread, &time)) {
-        end_last_wait(offcpu, thread, now_ns);
-        own->is_blocked = false;
-        return;
-    }
-    /* After an exec by another thread, that thread has this id, and its own clocks. */
-    if (time.run_ns < own->time.run_ns || time.wait_ns < own->time.wait_ns ||
-        time.timeslices < own->time.timeslices) {
-        own->time = time;
-        own->is_blocked = false;
-    }
-
-    struct run_time gained = {time.run_ns - own->time.run_ns, time.wait_ns - own->time.wait_ns,
-                              time.timeslices - own->time.timeslices};
-    uint64_t elapsed_ns = now_ns - own->polled_ns;
-    uint64_t ptrace_timeslices = MIN(own->ptrace_timeslices, gained.timeslices);
-
-    own->time = time;
-    own->polled_ns = now_ns;
-    own->ptrace_timeslices -= ptrace_timeslices;
-    if (gained.run_ns || gained.timeslices)
-        thread->active_ns = now_ns;
-    if (gained.timeslices > ptrace_timeslices)
-        sink->switched(sink->context, thread, gained.timeslices - ptrace_timeslices);
-    if (offcpu->samples_waits)
-        wait_accounting_observe(&offcpu->reader, thread, now_ns, elapsed_ns, gained);
-    if (own->state_changed_ns == now_ns &&
-        ++own->state_change_count == STATE_CHANGES_TO_KEEP_FILES) {
-        target_keep_file(&offcpu->reader.sampler->target, thread, TASK_CALL);
-        target_keep_file(&offcpu->reader.sampler->target, thread, TASK_STAT);
-    }
+    return &offcpu->state;
 }
 
 static bool is_active(const struct offcpu_sampler *offcpu, const struct thread *thread,
                       uint64_t now_ns)
 {
-    return offcpu->samples_waits &&
-           (!offcpu_thread(thread)->polled_ns || offcpu_thread(thread)->is_lingering ||
-            now_ns < offcpu_thread(thread)->state_changed_ns + ACTIVE_FOR_NS ||
-            (!offcpu_thread(thread)->is_blocked && now_ns < thread->start_ns + ACTIVE_FOR_NS));
+    const struct offcpu_thread *own = offcpu_thread(thread);
+
+    return offcpu->state.samples_waits && !own->has_records &&
+           (!own->was_polled || own->is_lingering ||
+            now_ns < own->state_changed_ns + ACTIVE_FOR_NS ||
+            (own->place != PLACE_BLOCKED && now_ns < thread->start_ns + ACTIVE_FOR_NS));
 }
 
 /* Loading one module is no sign of overload, so the cost can only rise by steps. */
@@ -182,7 +126,7 @@ static void note_cost(struct schedule *schedule, uint64_t since_cpu_ns)
  * that. So while there is room, a thread stays active for longer. */
 static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    const struct target *target = &offcpu->reader.sampler->target;
+    const struct target *target = &offcpu->state.reader.sampler->target;
     size_t old_count = offcpu->active_threads.count;
 
     offcpu->active_threads.count = 0;
@@ -196,98 +140,104 @@ static void list_active_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
     }
     if (offcpu->active_threads.count < old_count)
         offcpu->active.cost_ns = offcpu->active.cost_ns * offcpu->active_threads.count / old_count;
-    offcpu->listed_change_count = target->change_count;
-    offcpu->has_active = offcpu->active_threads.count > 0;
+    offcpu->listed_change_count = target->change_count + offcpu->state.mode_change_count;
+    offcpu->has_active =
+        offcpu->state.samples_waits &&
+        (offcpu->active_threads.count || now_ns < offcpu->state.switched_ns + LINGER_NS);
 }
 
 static void run_active_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    if (offcpu->listed_change_count != offcpu->reader.sampler->target.change_count)
+    struct offcpu_state *state = &offcpu->state;
+
+    if (offcpu->listed_change_count !=
+        state->reader.sampler->target.change_count + state->mode_change_count)
         list_active_threads(offcpu, now_ns);
 
-    bool is_timed = offcpu->active_threads.count > FEW_THREADS ||
+    bool is_timed = offcpu->active_threads.count + state->unread_tids.count > FEW_THREADS ||
                     offcpu->active.cost_ns * ACTIVE_COST_FACTOR > ACTIVE_INTERVAL_NS ||
                     ++offcpu->active.round_count % ROUNDS_PER_TIMING == 0;
     uint64_t cpu_ns = is_timed ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 
-    for (size_t i = 0; i < offcpu->active_threads.count; i++)
-        poll_thread(offcpu, offcpu->active_threads.items[i]);
+    switches_read_waits(state);
+    vec_for_each_value (struct thread *, thread, &offcpu->active_threads)
+        polls_poll(state, thread, MIN(now_ns - offcpu->active.last_ns, TICK_INTERVAL_NS));
+    offcpu->active.last_ns = now_ns;
     if (is_timed)
         note_cost(&offcpu->active, cpu_ns);
 }
 
-static void run_quiet_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
+/* A thread with records is polled for its count of switches and its time waiting for a CPU. While
+ * ticks are caught up on, the figures would be ahead of the records. */
+static void run_quiet_round(struct offcpu_sampler *offcpu, uint64_t now_ns, bool is_current)
 {
-    const struct target *target = &offcpu->reader.sampler->target;
+    const struct target *target = &offcpu->state.reader.sampler->target;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    for (size_t i = 0; i < target->threads.count; i++)
-        if (!is_active(offcpu, target->threads.items[i], now_ns))
-            poll_thread(offcpu, target->threads.items[i]);
+    vec_for_each_value (struct thread *, thread, &target->threads) {
+        const struct offcpu_thread *own = offcpu_thread(thread);
+
+        if (own->has_records ? own->has_switched && is_current
+                             : own->polled_ns < now_ns && !is_active(offcpu, thread, now_ns))
+            polls_poll(&offcpu->state, thread, 0);
+    }
     note_cost(&offcpu->quiet, cpu_ns);
 }
 
 void offcpu_skip(struct offcpu_sampler *offcpu)
 {
-    const struct target *target = &offcpu->reader.sampler->target;
+    struct offcpu_state *state = &offcpu->state;
 
-    offcpu->round_ns = clock_now_ns();
-    for (size_t i = 0; i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-        uint64_t timeslices = offcpu_thread(thread)->time.timeslices;
-
-        if (!offcpu_thread(thread)->polled_ns)
-            adopt(offcpu, thread, offcpu->round_ns);
-        target_read_run_time(thread, &offcpu_thread(thread)->time);
-        offcpu_thread(thread)->is_blocked &= offcpu_thread(thread)->time.timeslices == timeslices;
-        offcpu_thread(thread)->polled_ns = clock_now_ns();
-        wait_accounting_restart(thread, offcpu_thread(thread)->polled_ns);
-    }
+    vec_for_each_value (struct thread *, thread, &state->reader.sampler->target.threads)
+        polls_skip(state, thread);
+    offcpu->active.last_ns = offcpu->flushed_ns = state->round_ns = state->worked_ns =
+        clock_now_ns();
 }
 
-/* Every tick ends with a call, so a longer silence means that dprof was held up. */
-static uint64_t begin_work(struct offcpu_sampler *offcpu)
+static uint64_t begin_round(struct offcpu_sampler *offcpu)
 {
-    if (clock_now_ns() > offcpu->round_ns + QUIET_INTERVAL_NS + SAMPLER_GAP_NS) {
-        offcpu_skip(offcpu);
-        if (offcpu->samples_waits)
-            sampler_notice(offcpu->reader.sampler,
-                           "dprof was held up, and wall time lacks the waits of that time");
-    }
-    return offcpu->round_ns = clock_now_ns();
-}
+    struct offcpu_state *state = &offcpu->state;
+    uint64_t now_ns = clock_now_ns();
 
-bool offcpu_samples_waits(const struct offcpu_sampler *offcpu)
-{
-    return offcpu->samples_waits;
+    if (now_ns > state->worked_ns + OFFCPU_SILENCE_NS) {
+        state->gap_from_ns = state->worked_ns;
+        state->gap_to_ns = now_ns;
+    }
+    if (now_ns > state->worked_ns + TICK_INTERVAL_NS + SAMPLER_GAP_NS && state->samples_waits)
+        sampler_notice(state->reader.sampler,
+                       "dprof was held up, and most waits of that time show as " MARKER_UNSAMPLED);
+    return state->round_ns = state->worked_ns = now_ns;
 }
 
 uint64_t offcpu_due_ns(const struct offcpu_sampler *offcpu)
 {
-    return offcpu->has_active && !offcpu->reader.sampler->is_paused ? offcpu->active.next_ns
-                                                                    : UINT64_MAX;
+    return offcpu->has_active && !offcpu->state.reader.sampler->is_paused ? offcpu->active.next_ns
+                                                                          : UINT64_MAX;
 }
 
 /* Rounds come at uneven intervals, so that they can't fall into step with the target. */
 void offcpu_run(struct offcpu_sampler *offcpu)
 {
-    if (!offcpu->samples_waits || offcpu->reader.sampler->is_paused ||
+    struct offcpu_state *state = &offcpu->state;
+
+    if (!state->samples_waits || state->reader.sampler->is_paused ||
         clock_now_ns() < offcpu->active.next_ns)
         return;
 
-    uint64_t now_ns = begin_work(offcpu);
+    uint64_t now_ns = begin_round(offcpu);
 
     run_active_round(offcpu, now_ns);
-
-    uint64_t interval_ns = MAX(ACTIVE_INTERVAL_NS, offcpu->active.cost_ns * ACTIVE_COST_FACTOR);
-
-    offcpu->active.next_ns = now_ns + jitter_interval_ns(&offcpu->random, interval_ns);
+    state->interval_ns = now_ns < state->reader.sampler->start_ns + TICK_INTERVAL_NS &&
+                                 offcpu->active_threads.count <= FEW_THREADS
+                             ? FIRST_INTERVAL_NS
+                             : MAX(ACTIVE_INTERVAL_NS, offcpu->active.cost_ns * ACTIVE_COST_FACTOR);
+    offcpu->active.next_ns = now_ns + jitter_interval_ns(&offcpu->random, state->interval_ns);
 }
 
 /* Priorities and names can change from outside, with no sign of it in the clocks. */
 static void describe_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
 {
-    struct target *target = &offcpu->reader.sampler->target;
+    struct target *target = &offcpu->state.reader.sampler->target;
     struct task_stat stat;
 
     for (size_t i = 0; i < target->threads.count; i++)
@@ -296,38 +246,132 @@ static void describe_threads(struct offcpu_sampler *offcpu, uint64_t now_ns)
         now_ns + MAX(DESCRIBE_INTERVAL_NS, target->threads.count * 5 * NS_PER_MS);
 }
 
+static void sweep_sites(struct offcpu_sampler *offcpu, uint64_t now_ns)
+{
+    struct offcpu_state *state = &offcpu->state;
+
+    vec_for_each_value (const struct thread *, thread, &state->reader.sampler->target.threads)
+        offcpu_thread_mark(offcpu_thread(thread));
+    wait_shares_mark(&state->brief.shares);
+    blocked_reader_sweep(&state->reader);
+    offcpu->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
+}
+
+/* A polled thread that hadn't run before its last poll is taken to be in the same wait still. */
+static void settle_thread(struct offcpu_state *state, struct thread *thread, uint64_t end_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (!own->polled_ns)
+        return;
+    if (own->place == PLACE_BLOCKED && own->wait.site &&
+        blocked_stack_may_improve(thread, &own->reading, state->round_ns) &&
+        !has_run(state, thread) && blocked_stack_read(&state->reader, thread, &own->reading))
+        own->wait.site = own->reading.site;
+    if (own->has_records)
+        switches_count(state, thread, end_ns);
+    else if (own->reading.ran_ns < own->polled_ns)
+        offcpu_thread_count(own, end_ns);
+    runnable_assign(state, thread, end_ns);
+    offcpu_thread_settle(thread, &state->reader, end_ns);
+}
+
 void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
 {
-    const struct target *target = &offcpu->reader.sampler->target;
-    uint64_t now_ns = begin_work(offcpu);
+    struct offcpu_state *state = &offcpu->state;
+    uint64_t now_ns = begin_round(offcpu);
 
-    if (is_final)
+    if (state->samples_waits && (is_final || state->interval_ns < TICK_INTERVAL_NS / 2))
         run_active_round(offcpu, now_ns);
     if (is_final || now_ns >= offcpu->quiet.next_ns) {
-        run_quiet_round(offcpu, now_ns);
+        run_quiet_round(offcpu, now_ns, is_final || now_ns < end_ns + CURRENT_NS);
         offcpu->quiet.next_ns =
             now_ns + MAX(QUIET_INTERVAL_NS,
                          offcpu->quiet.cost_ns *
-                             (offcpu->samples_waits ? QUIET_COST_FACTOR : COUNTING_COST_FACTOR));
+                             (state->samples_waits ? QUIET_COST_FACTOR : COUNTING_COST_FACTOR));
     }
     if (now_ns >= offcpu->next_describe_ns)
         describe_threads(offcpu, now_ns);
-    for (size_t i = 0; i < target->threads.count; i++) {
-        wait_accounting_extend(&offcpu->reader, target->threads.items[i], end_ns);
-        if (i % THREADS_PER_PROGRESS == 0)
-            note_progress(offcpu, clock_now_ns());
-        if (is_final)
-            wait_accounting_close(&offcpu->reader, target->threads.items[i]);
-    }
+    if (!state->samples_waits)
+        return;
+    vec_for_each_value (struct thread *, thread, &state->reader.sampler->target.threads)
+        settle_thread(state, thread, end_ns);
+    brief_waits_settle(&state->brief, &state->reader);
+    hangs_report(state, offcpu->flushed_ns, end_ns);
+    offcpu->flushed_ns = end_ns;
+    if (now_ns >= offcpu->next_sweep_ns)
+        sweep_sites(offcpu, now_ns);
     list_active_threads(offcpu, now_ns);
+    state->worked_ns = MIN(clock_now_ns(), state->worked_ns + OFFCPU_SILENCE_NS);
+}
+
+void offcpu_note_start(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t time_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (own->polled_ns)
+        return;
+    offcpu_thread_restart(own, time_ns);
+    own->born_ns = offcpu->state.switched_ns = time_ns;
+}
+
+void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns)
+{
+    struct offcpu_state *state = &offcpu->state;
+    const struct target *target = &state->reader.sampler->target;
+
+    if (!state->samples_waits || state->reader.sampler->is_paused ||
+        offcpu->met_change_count == target->change_count)
+        return;
+    offcpu->met_change_count = target->change_count;
+    begin_round(offcpu);
+    vec_for_each_value (struct thread *, thread, &target->threads)
+        if (!offcpu_thread(thread)->was_polled)
+            polls_poll(state, thread, MIN(interval_ns, TICK_INTERVAL_NS));
+    offcpu->has_active = true;
+}
+
+static void settle_end(struct offcpu_state *state, struct thread *thread, uint64_t end_ns)
+{
+    const struct sampler *sampler = state->reader.sampler;
+    struct offcpu_thread *own = offcpu_thread(thread);
+    bool is_brief = thread->start_ns > sampler->start_ns && end_ns < own->born_ns + BRIEF_LIFE_NS;
+
+    wakers_forget(state, thread);
+    if (own->has_records)
+        switches_count(state, thread, end_ns);
+    else if (is_brief)
+        brief_waits_take_polled(&state->brief, own, sampler->follows_mappings ? end_ns : 0);
+    else
+        polls_end(state, thread, end_ns);
+    if (own->has_records && is_brief)
+        brief_waits_take_exact(&state->brief, own);
+    runnable_assign(state, thread, end_ns);
+    offcpu_thread_settle(thread, &state->reader, end_ns);
 }
 
 void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
-    if (end_ns && end_ns < offcpu->round_ns + QUIET_INTERVAL_NS + SAMPLER_GAP_NS) {
-        end_last_wait(offcpu, thread, end_ns);
-        wait_accounting_close(&offcpu->reader, thread);
-    }
+    if (end_ns && offcpu->state.samples_waits && offcpu_thread(thread)->polled_ns)
+        settle_end(&offcpu->state, thread, end_ns);
+    offcpu_thread_free(offcpu_thread(thread));
+}
+
+void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
+                     const struct sample *sample, uint64_t time_ns)
+{
+    if (!offcpu || !offcpu->state.samples_waits)
+        return;
+    offcpu->state.cpu_ns += time_ns;
+    *(thread ? &offcpu_thread(thread)->cpu_ns : &offcpu->state.brief.cpu_ns) += (int64_t)time_ns;
+    if (thread && sample)
+        runnable_note_sample(&offcpu->state, sample);
+}
+
+void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns)
+{
+    if (time.timeslices && time.timeslices == offcpu_thread(thread)->time.timeslices)
+        offcpu_thread(thread)->unchanged_ns = now_ns;
 }
 
 void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count)

@@ -1,6 +1,6 @@
 /* The perf back end, which stops no thread. This is its main loop: when to drain, to look at /proc,
  * and to change the events. */
-#include "sampler/backend/backend.h"
+#include "sampler/perf/backend.h"
 
 #include <errno.h>
 
@@ -28,6 +28,7 @@ struct perf_sampler {
     struct perf_records records;
     uint32_t overflow_history; /* a bit for each recent tick */
     uint64_t next_refresh_ns;
+    uint64_t sources_due_ns;
 
     /* For finding new CPUs: */
     size_t next_checked_thread;
@@ -83,14 +84,59 @@ static void thread_removed(struct sampler *sampler, struct thread *thread)
     struct perf_sampler *perf = sampler->backend;
 
     perf_events_close_dummy(&perf->events, thread);
+    vec_for_each_value (struct perf_source *, source, &perf->records.sources)
+        source->ops->thread_gone(source, thread, true);
     if (thread->process->thread_count == 1)
         perf_accounting_note_process_end(&perf->accounting, thread->process);
+}
+
+void *perf_backend_add_source(struct sampler *sampler, const struct perf_source_ops *ops,
+                              size_t size_bytes)
+{
+    struct perf_sampler *perf = sampler->backend;
+    struct perf_source *source = memory_zeroed(1, size_bytes);
+
+    *source = (struct perf_source){.ops = ops, .sampler = sampler, .events = &perf->events};
+    vec_push(&perf->records.sources, source);
+    return source;
+}
+
+static void run_sources(struct perf_sampler *perf, uint64_t drained_ns)
+{
+    perf->sources_due_ns = UINT64_MAX;
+    vec_for_each_value (struct perf_source *, source, &perf->records.sources) {
+        uint64_t due_ns = source->ops->run(source, drained_ns);
+
+        perf->sources_due_ns = MIN(perf->sources_due_ns, due_ns);
+    }
+}
+
+static void stop_sources(struct perf_sampler *perf)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    vec_for_each_value (struct perf_source *, source, &perf->records.sources)
+        source->ops->stop(source, now_ns);
+    perf->sources_due_ns = 0;
+}
+
+static void flush_sources(struct sampler *sampler, uint64_t end_ns, bool is_final)
+{
+    struct perf_sampler *perf = sampler->backend;
+
+    if (is_final)
+        perf_records_drain(&perf->records, end_ns);
+    vec_for_each_value (struct perf_source *, source, &perf->records.sources)
+        if (source->ops->flush)
+            source->ops->flush(source, end_ns);
 }
 
 static void close_events(struct perf_sampler *perf)
 {
     const struct target *target = &perf->sampler->target;
 
+    while (perf->records.sources.count)
+        perf_source_destroy(perf->records.sources.items[--perf->records.sources.count]);
     for (size_t i = 0; i < target->threads.count; i++)
         perf_events_close_dummy(&perf->events, target->threads.items[i]);
     perf_bursts_close(&perf->bursts, &perf->events);
@@ -167,6 +213,7 @@ static void cover_new_cpus(struct perf_sampler *perf)
     perf->accounting.has_missed_cpu = true;
     if (events->rings.count > old_count) {
         reattach(perf, events->frequency_hz, events->stack_bytes);
+        stop_sources(perf);
         resync(perf, true);
     }
     perf->accounting.has_missed_cpu = perf->lacks_cpu;
@@ -206,16 +253,18 @@ static uint64_t other_work_due_ns(const struct perf_sampler *perf)
 {
     uint64_t due_ns = backend_other_work_due_ns(perf->sampler);
 
-    return perf->sampler->is_paused ? due_ns
-                                    : MIN(MIN(due_ns, perf_bursts_due_ns(&perf->bursts)),
-                                          perf_periods_due_ns(&perf->events.periods));
+    return perf->sampler->is_paused
+               ? due_ns
+               : MIN(MIN(due_ns, perf_bursts_due_ns(&perf->bursts)),
+                     MIN(perf->sources_due_ns, perf_periods_due_ns(&perf->events.periods)));
 }
 
-static void do_other_work(struct perf_sampler *perf)
+static void do_other_work(struct perf_sampler *perf, uint64_t drained_ns)
 {
     backend_do_other_work(perf->sampler);
     if (perf->sampler->is_paused)
         return;
+    run_sources(perf, drained_ns);
     perf_periods_vary(&perf->events.periods, perf_events_period_ns(&perf->events));
     perf_bursts_run(&perf->bursts, &perf->events);
 }
@@ -243,8 +292,12 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
         if (clock_poll_until(&wake, 1, MIN(drain_ns, other_work_due_ns(perf))))
             return SAMPLER_WOKEN;
-        if (clock_now_ns() < drain_ns && !has_side_band(perf)) {
-            do_other_work(perf);
+
+        uint64_t now_ns = clock_now_ns();
+
+        if (now_ns < drain_ns && !has_side_band(perf)) {
+            perf_records_drain_sources(&perf->records, now_ns);
+            do_other_work(perf, now_ns);
             continue;
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
@@ -254,7 +307,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
             perf_records_drain(&perf->records, drained_ns);
             perf_records_flush_lost(&perf->records);
         }
-        do_other_work(perf);
+        do_other_work(perf, drained_ns);
     } while (drained_ns < deadline_ns && !backend_has_ended(sampler));
 
     /* While records wait in the rings, /proc is ahead of them. */
@@ -283,6 +336,7 @@ static void pause_events(struct sampler *sampler)
 
     perf_events_switch(&perf->events.fds, false);
     flush(perf);
+    stop_sources(perf);
 }
 
 /* Events that are off report no threads and no mappings. */
@@ -308,6 +362,8 @@ static void destroy(struct sampler *sampler)
 
     close_events(perf);
     module_destroy(perf->records.kernel);
+    vec_free(&perf->records.sources);
+    vec_free(&perf->records.merge.heap);
     free(perf);
 }
 
@@ -386,6 +442,7 @@ const struct backend_ops perf_backend = {
     .thread_found = thread_found,
     .thread_removed = thread_removed,
     .run_until = run_until,
+    .flush = flush_sources,
     .pause = pause_events,
     .resume = resume_events,
     .finish = finish,

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "procfs/remote_memory.h"
 #include "sampler/core/stack_walk.h"
+#include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/perf/thread.h"
 
 #define TOUCH_INTERVAL_NS (20 * NS_PER_MS)
@@ -254,6 +255,9 @@ static void handle_fork(struct perf_records *records, const struct task_record *
         module_table_inherit(&target->modules, thread->process->pid, &thread->process->space);
     }
     records->needs_resync |= !parent;
+    offcpu_note_start(records->sampler->offcpu, thread, records->time_ns);
+    vec_for_each_value (struct perf_source *, source, &records->sources)
+        source->ops->thread_started(source, parent, thread, records->time_ns);
 }
 
 /* The kernel also reports an exit when it takes the events off a process that gains privileges. */
@@ -268,13 +272,15 @@ static void handle_exit(struct perf_records *records, const struct task_record *
     if (thread->process->thread_count == 1 &&
         target_check_thread(&sampler->target, thread, &stat) && !stat.is_exiting) {
         thread_account(thread)->is_uncovered = true;
+        vec_for_each_value (struct perf_source *, source, &records->sources)
+            source->ops->thread_gone(source, thread, false);
         sampler_notice(sampler,
                        "%s is not sampled: the kernel removes perf events from a program that "
                        "gains privileges",
                        stat.name);
         return;
     }
-    sampler->end_ns = records->time_ns;
+    sampler->end_ns = thread->end_ns = records->time_ns;
     perf_accounting_note_exit(records->accounting, thread, records->time_ns);
     perf_bursts_note_end(records->bursts, thread, records->time_ns);
     target_remove_thread(&sampler->target, thread);
@@ -316,8 +322,12 @@ static void handle_throttle(struct perf_records *records, const struct throttle_
     records->was_throttled |= perf_periods_find(&records->events->periods, record->id) != NULL;
 }
 
-static void handle_record(struct perf_records *records, const void *record)
+static void handle_record(void *context, const void *record, uint64_t time_ns, int cpu)
 {
+    struct perf_records *records = context;
+
+    records->time_ns = time_ns;
+    records->cpu = cpu;
     switch (((const struct perf_event_header *)record)->type) {
     case PERF_RECORD_SAMPLE:
         handle_sample(records, record);
@@ -345,54 +355,26 @@ static void handle_record(struct perf_records *records, const void *record)
     }
 }
 
-static uint64_t next_time_ns(const struct perf_ring *ring)
+void perf_records_drain_sources(struct perf_records *records, uint64_t until_ns)
 {
-    const struct perf_event_header *header = perf_ring_peek(ring);
-
-    if (!header)
-        return UINT64_MAX;
-    return perf_ring_local_time(perf_ring_word(
-        ring, header->type == PERF_RECORD_SAMPLE ? offsetof(struct sample_record, time_ns)
-                                                 : header->size - sizeof(struct record_trailer) +
-                                                       offsetof(struct record_trailer, time_ns)));
+    vec_for_each_value (struct perf_source *, source, &records->sources)
+        for (size_t i = 0; i < PERF_SOURCE_STREAMS; i++)
+            vec_for_each (struct perf_ring, ring, &source->streams[i].rings)
+                perf_merge_add(&records->merge, ring, &source->streams[i].reader);
+    perf_merge_run(&records->merge, until_ns);
 }
 
-/* A mapping is in its ring before any sample can depend on it. So it is enough to read every head
- * after `until_ns` has passed, and to merge by time. */
 bool perf_records_drain(struct perf_records *records, uint64_t until_ns)
 {
-    AUTO_FREE VEC(struct perf_ring *) busy = {0};
+    struct perf_reader reader = {.handle = handle_record,
+                                 .context = records,
+                                 .time_from_end = sizeof(struct record_trailer) -
+                                                  offsetof(struct record_trailer, time_ns),
+                                 .largest_bytes = perf_events_sample_bytes(records->events)};
     bool was_full = false;
 
-    for (size_t i = 0; i < records->events->rings.count; i++) {
-        struct perf_ring *ring = &records->events->rings.items[i];
-        size_t unread_bytes = perf_ring_refresh(ring);
-
-        was_full |= unread_bytes + perf_events_sample_bytes(records->events) > ring->size_bytes;
-        if (unread_bytes)
-            vec_push(&busy, ring);
-    }
-    /* A record that seems to be far ahead must not hold up the rest. */
-    uint64_t future_ns = clock_now_ns() + NS_PER_S;
-
-    for (;;) {
-        struct perf_ring *earliest = NULL;
-
-        records->time_ns = UINT64_MAX;
-        for (size_t i = 0; i < busy.count; i++) {
-            uint64_t time_ns = next_time_ns(busy.items[i]);
-
-            if (time_ns < records->time_ns) {
-                records->time_ns = time_ns;
-                earliest = busy.items[i];
-            }
-        }
-        if (!earliest || (records->time_ns >= until_ns && records->time_ns < future_ns))
-            break;
-        records->time_ns = MIN(records->time_ns, until_ns);
-        records->cpu = earliest->cpu;
-        handle_record(records, perf_ring_record(earliest, records->spare));
-        perf_ring_consume(earliest);
-    }
+    vec_for_each (struct perf_ring, ring, &records->events->rings)
+        was_full |= perf_merge_add(&records->merge, ring, &reader);
+    perf_records_drain_sources(records, until_ns);
     return was_full;
 }

@@ -64,9 +64,26 @@ bool perf_ring_has_side_band(struct perf_ring *ring)
     return false;
 }
 
+const struct perf_event_header *perf_ring_scan(struct perf_ring *ring, uint64_t *position)
+{
+    *position = ring->scanned < ring->tail ? ring->tail : ring->scanned;
+    if (*position >= ring->head)
+        return NULL;
+
+    const struct perf_event_header *header = place_of(ring, *position);
+
+    ring->scanned = header->size ? *position + header->size : ring->head;
+    return header;
+}
+
+uint64_t perf_ring_word_at(const struct perf_ring *ring, uint64_t position)
+{
+    return *(const uint64_t *)place_of(ring, position);
+}
+
 uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
 {
-    return *(const uint64_t *)place_of(ring, ring->tail + offset);
+    return perf_ring_word_at(ring, ring->tail + offset);
 }
 
 const void *perf_ring_record(const struct perf_ring *ring, void *spare)

@@ -20,7 +20,8 @@ struct perf_ring {
     size_t size_bytes;
     uint64_t head; /* as of the last refresh */
     uint64_t tail;
-    uint64_t scanned; /* the unread records before this are all samples */
+    uint64_t scanned; /* the unread records before this have been looked at */
+    uint64_t full_at; /* the head when it was found full, until that is read; else 0 */
 };
 
 /* `size_bytes` is a power of two. On failure, errno holds the cause. */
@@ -31,6 +32,10 @@ void perf_ring_unmap(struct perf_ring *ring);
 size_t perf_ring_refresh(struct perf_ring *ring);
 /* Whether any unread record is a side-band one: other than a sample. It refreshes the ring. */
 bool perf_ring_has_side_band(struct perf_ring *ring);
+/* The next unread record that no such call has returned yet, or NULL. Only its header is sure not
+ * to wrap, so `position` is for perf_ring_word_at. */
+const struct perf_event_header *perf_ring_scan(struct perf_ring *ring, uint64_t *position);
+uint64_t perf_ring_word_at(const struct perf_ring *ring, uint64_t position);
 /* The header of the next record, or NULL. */
 const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring);
 /* The word at that offset in the next record. */

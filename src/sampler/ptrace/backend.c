@@ -72,7 +72,7 @@ static void thread_removed(struct sampler *sampler, struct thread *thread)
 
     backend->captures.requested_count -= ptrace_thread(thread)->is_requested;
     ptrace_accounting_remove(&backend->accounting, thread);
-    sampler->end_ns = clock_now_ns();
+    sampler->end_ns = thread->end_ns = clock_now_ns();
 }
 
 static void on_unknown_process(void *context, pid_t pid, const struct task_stat *stat)
@@ -101,6 +101,7 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     struct run_time time = {0};
 
     target_read_run_time(thread, &time);
+    offcpu_note_run_time(thread, time, now_ns);
 
     /* Run time lags by up to a timer tick, so a burst's start shows only as a new timeslice. */
     bool has_run = time.run_ns != ptrace_thread(thread)->time.run_ns ||
@@ -184,12 +185,13 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     backend->interval_ns = now_ns - backend->round_ns;
     backend->round_ns = now_ns;
     find_new_threads(backend, now_ns);
+    offcpu_meet_threads(backend->sampler->offcpu, backend->interval_ns);
     list_active_threads(backend, now_ns, follows_gap);
 
     size_t count = target->threads.count;
     bool has_churn = backend->accounting.has_charged && backend->has_new_ids;
     /* Among many threads, the off-CPU sampler is the first to see one wake. */
-    size_t turns = count > MANY_THREADS && offcpu_samples_waits(backend->sampler->offcpu)
+    size_t turns = count > MANY_THREADS && offcpu_state(backend->sampler->offcpu)->samples_waits
                        ? QUIET_THREADS_WITH_OFFCPU
                        : QUIET_THREADS_PER_ROUND;
 

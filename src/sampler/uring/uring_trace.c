@@ -12,7 +12,7 @@
 #include "sampler/core/stack_walk.h"
 #include "sampler/perf/events.h"
 #include "sampler/perf/ring.h"
-#include "sampler/uring/tracepoint.h"
+#include "sampler/tracepoints/tracepoint.h"
 
 enum {
     STACK_HZ = 499,

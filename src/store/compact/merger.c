@@ -195,13 +195,12 @@ static void copy_modules(struct addition *addition)
 static uint32_t copy_lock(struct addition *addition, uint32_t id)
 {
     struct catalog_copy *copy = &addition->copy;
-    struct object_def lock = *catalog_object(copy->from, id);
-    const char *name = catalog_string(copy->from, lock.name);
+    struct object_def lock = *catalog_object(copy->to, catalog_copy_entry(copy, TABLE_OBJECT, id));
+    const char *name = catalog_string(copy->to, lock.name);
     size_t length = strcspn(name, " ");
     AUTO_FREE char *own =
         memory_format("%.*s@%zu%s", (int)length, name, addition->input->first, name + length);
 
-    lock.kind = catalog_copy_entry(copy, TABLE_STRING, lock.kind);
     lock.name = catalog_add_string(copy->to, own);
     return catalog_intern(copy->to, TABLE_OBJECT, &lock);
 }

@@ -4,7 +4,7 @@
 #define DPROF_STORE_SNAPSHOT_SNAPSHOT_FORMAT_H
 
 enum {
-    SNAPSHOT_VERSION = 1,
+    SNAPSHOT_VERSION = 2,
     SNAPSHOT_SIGNATURE_BYTES = 16,
     SNAPSHOT_HEADER_BYTES = SNAPSHOT_SIGNATURE_BYTES + 4, /* then the version, little-endian */
     SNAPSHOT_MAX_BLOCK_BYTES = 4 << 20,                   /* before compression */

@@ -1,4 +1,4 @@
-#include "sampler/uring/tracepoint.h"
+#include "sampler/tracepoints/tracepoint.h"
 
 #include <fcntl.h>
 #include <linux/mount.h>

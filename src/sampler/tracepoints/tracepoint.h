@@ -1,6 +1,6 @@
 /* Finds a kernel tracepoint's id and the layout of its records. */
-#ifndef DPROF_SAMPLER_URING_TRACEPOINT_H
-#define DPROF_SAMPLER_URING_TRACEPOINT_H
+#ifndef DPROF_SAMPLER_TRACEPOINTS_TRACEPOINT_H
+#define DPROF_SAMPLER_TRACEPOINTS_TRACEPOINT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,0 +1,217 @@
+#include "sampler/blocked/blocked_stack.h"
+
+#include <errno.h>
+
+#include "procfs/permission.h"
+#include "procfs/remote_memory.h"
+#include "sampler/core/stack_walk.h"
+
+enum {
+    FIRST_STACK_BYTES = 4096,
+    MAX_STACK_BYTES = 1 << 20,
+    MAX_STABLE_STACKS = 1 << 14,
+    MAX_STABLE_SITES = 1 << 10,
+    SEVERAL_SITES = 1,
+};
+
+static enum call_reading read_call(const struct thread *thread, struct blocked_call *call)
+{
+    enum call_reading reading = procfs_reread_call(thread->fds[TASK_CALL], call);
+
+    return reading == CALL_HIDDEN ? procfs_read_call(thread->process->pid, thread->tid, call)
+                                  : reading;
+}
+
+static struct unwind_result unwind(struct blocked_reader *reader, struct thread *thread,
+                                   const struct blocked_call *call, uint32_t *size_bytes)
+{
+    struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
+
+    registers.values[ARCH_REGISTER_SP] = call->sp;
+    registers.values[ARCH_REGISTER_PC] = call->pc;
+    for (*size_bytes = MAX(*size_bytes, FIRST_STACK_BYTES);; *size_bytes *= 4) {
+        vec_reserve(&reader->stack, *size_bytes);
+
+        struct stack_copy stack = {
+            call->sp, reader->stack.items,
+            remote_memory_read(thread->tid, call->sp, reader->stack.items, *size_bytes)};
+        struct unwind_result result = sampler_unwind(reader->sampler, thread, &registers, stack, 0);
+
+        if (result.is_whole || stack.size_bytes < *size_bytes || *size_bytes == MAX_STACK_BYTES ||
+            result.missed_address - call->sp > MAX_STACK_BYTES)
+            return result;
+    }
+}
+
+static struct sample read_stack(struct blocked_reader *reader, struct thread *thread,
+                                const struct blocked_call *call, struct blocked_reading *reading)
+{
+    struct sampler *sampler = reader->sampler;
+    struct unwind_result result = unwind(reader, thread, call, &reading->stack_bytes);
+
+    if (!result.is_whole && !sampler->follows_mappings) {
+        bool is_too_soon = clock_now_ns() < thread->process->next_reload_ns &&
+                           address_space_find(&thread->process->space, call->pc);
+
+        /* A wait is read once more at most, since some stacks can never be whole. */
+        reading->has_old_maps = is_too_soon && thread->process->reloaded_ns <= reading->ran_ns;
+        if (!is_too_soon) {
+            target_reload_maps(&sampler->target, thread, true);
+            result = unwind(reader, thread, call, &reading->stack_bytes);
+        }
+    }
+    return (struct sample){.thread = thread,
+                           .frames = sampler->frames,
+                           .frame_count = result.count,
+                           .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
+                           .is_whole = result.is_whole};
+}
+
+static union known_call make_known(long number, char state)
+{
+    union known_call known = {.word = 0};
+
+    known.number = (int32_t)number;
+    known.state = state;
+    return known;
+}
+
+static void note_stable(struct blocked_reader *reader, const struct sample *stack, uint64_t place,
+                        union known_call call)
+{
+    struct wait_site *site = wait_sites_add_running(&reader->sites, stack);
+    const struct wait_site *other = map_get_pointer(&reader->stable_sites, place);
+
+    if (reader->stable_stacks.count == MAX_STABLE_STACKS)
+        map_free(&reader->stable_stacks);
+    map_put(&reader->stable_stacks, wait_sites_hash_stack(stack), call.word);
+    map_put(&reader->stable_sites, place, other && other != site ? SEVERAL_SITES : (uintptr_t)site);
+}
+
+/* If the thread woke during the reading, its stack may be torn. It then counts if the same one has
+ * been read from a thread at rest. Otherwise it gives way to the stack that such readings had with
+ * the same registers, if they agree. Returns the state. */
+static char check_stability(struct blocked_reader *reader, struct sample *stack,
+                            const struct blocked_call *call, char state)
+{
+    struct thread *thread = stack->thread;
+    uint64_t place = hash_mix(hash_mix(thread->process->serial, call->pc), call->sp);
+    uint64_t site = map_get(&reader->stable_sites, place);
+
+    if (state != 'R' && !reader->has_run(reader->context, thread)) {
+        if (state == 'S' || state == 'D')
+            note_stable(reader, stack, place, make_known(call->number, state));
+        return state;
+    }
+    if (!map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))) {
+        stack->frame_count = MIN(stack->frame_count, 1);
+        stack->is_whole = false;
+        if (site && site != SEVERAL_SITES)
+            *stack = ((const struct wait_site *)(uintptr_t)site)->stack;
+        stack->thread = thread;
+    }
+
+    union known_call known = {.word =
+                                  map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))};
+
+    return known.word && state == 'R' ? known.state : state;
+}
+
+static struct wait_site *add_site(struct blocked_reader *reader, const struct sample *stack,
+                                  bool is_through_hook)
+{
+    struct wait_reason *reason = &reader->reason;
+
+    reason->cause.is_through_hook = is_through_hook;
+    if (reason->cause.medium == MEDIUM_FUTEX)
+        futexes_identify(&reader->futexes, stack->thread, wait_sites_hash_stack(stack),
+                         reason->may_be_shared, &reason->cause);
+    return wait_sites_add(&reader->sites, stack, &reason->cause, reason->subject.name);
+}
+
+static void report_denial(struct blocked_reader *reader, const struct thread *thread, int cause)
+{
+    struct error error;
+
+    if (reader->has_reported_denial || (cause != EPERM && cause != EACCES))
+        return;
+    reader->has_reported_denial = true;
+    permission_explain_memory(thread->process->pid, &error);
+    sampler_notice(reader->sampler,
+                   "some waits have no stacks, and show as " MARKER_UNSAMPLED ": %s",
+                   error.message);
+}
+
+bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
+                        struct blocked_reading *reading)
+{
+    struct blocked_call call = {0};
+    enum call_reading outcome = read_call(thread, &call);
+    int cause = errno;
+    struct sample stack = {.thread = thread, .leaf_marker = MARKER_UNSAMPLED, .is_whole = true};
+    struct task_stat stat;
+
+    reading->site = NULL;
+    reading->has_old_maps = reading->is_provisional = false;
+    if (outcome == CALL_RUNNING)
+        return false;
+    /* The stack comes first, while the thread is most likely to be there still. */
+    if (outcome == CALL_BLOCKED && call.pc)
+        stack = read_stack(reader, thread, &call, reading);
+    if (!target_check_thread(&reader->sampler->target, thread, &stat) || stat.is_exiting ||
+        (outcome == CALL_HIDDEN && stat.state == 'R'))
+        return false;
+    if (outcome == CALL_HIDDEN)
+        report_denial(reader, thread, cause);
+
+    /* Without the code, it isn't known which table the call's number is from. */
+    bool has_code = stack.frame_count > 0;
+    struct wait_facts facts = {.tid = thread->tid,
+                               .state = stat.state,
+                               .call = has_code ? &call : NULL,
+                               .is_compat = has_code && stack.frames[0].module->file.is_compat};
+
+    if (has_code)
+        facts.state = check_stability(reader, &stack, &call, stat.state);
+    wait_reason_find(&reader->descriptors, &facts, &reader->reason);
+    reading->site = add_site(reader, &stack, has_code && reader->sampler->is_through_hook);
+    reading->call = make_known(call.number, facts.state);
+    reading->first_argument = call.arguments[0];
+    reading->is_provisional = reader->reason.subject.is_provisional;
+    return true;
+}
+
+bool blocked_stack_may_improve(const struct thread *thread, const struct blocked_reading *reading,
+                               uint64_t now_ns)
+{
+    return reading->is_provisional ||
+           (reading->has_old_maps && (now_ns >= thread->process->next_reload_ns ||
+                                      thread->process->reloaded_ns > reading->ran_ns));
+}
+
+struct wait_site *blocked_stack_explain(struct blocked_reader *reader, const struct sample *stack,
+                                        const struct wait_facts *facts, bool is_through_hook)
+{
+    wait_reason_find(NULL, facts, &reader->reason);
+    return add_site(reader, stack, is_through_hook);
+}
+
+void blocked_reader_sweep(struct blocked_reader *reader)
+{
+    if (reader->stable_sites.count > MAX_STABLE_SITES)
+        map_free(&reader->stable_sites);
+    for (size_t i = 0; i < reader->stable_sites.capacity; i++)
+        if (reader->stable_sites.slots[i].value != SEVERAL_SITES)
+            wait_sites_mark((struct wait_site *)(uintptr_t)reader->stable_sites.slots[i].value);
+    wait_sites_sweep(&reader->sites);
+}
+
+void blocked_reader_free(struct blocked_reader *reader)
+{
+    wait_sites_free(&reader->sites);
+    descriptor_names_free(&reader->descriptors);
+    futexes_free(&reader->futexes);
+    map_free(&reader->stable_stacks);
+    map_free(&reader->stable_sites);
+    vec_free(&reader->stack);
+}

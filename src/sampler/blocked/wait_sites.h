@@ -1,0 +1,28 @@
+/* Keeps one copy of each wait site, for as long as its users mark it. A zeroed table is empty. */
+#ifndef DPROF_SAMPLER_BLOCKED_WAIT_SITES_H
+#define DPROF_SAMPLER_BLOCKED_WAIT_SITES_H
+
+#include "sampler/core/wait_site.h"
+
+struct wait_sites {
+    struct map by_key;
+    struct map by_sample_key;
+};
+
+void wait_sites_free(struct wait_sites *sites);
+
+uint64_t wait_sites_hash_stack(const struct sample *stack);
+struct wait_site *wait_sites_add(struct wait_sites *sites, const struct sample *stack,
+                                 const struct wait_cause *cause, const char *subject);
+/* For a thread that wasn't blocked. */
+struct wait_site *wait_sites_add_running(struct wait_sites *sites, const struct sample *stack);
+/* For time whose stack is unknown. */
+struct wait_site *wait_sites_add_unsampled(struct wait_sites *sites, enum wait_kind kind);
+void wait_sites_set_sample_key(struct wait_sites *sites, struct wait_site *site, uint64_t key);
+
+/* The site may be NULL. */
+void wait_sites_mark(struct wait_site *site);
+/* Frees the sites that weren't marked since the last sweep, and keeps the others' modules. */
+void wait_sites_sweep(struct wait_sites *sites);
+
+#endif

@@ -1,0 +1,71 @@
+/* A place at which threads wait: a stack, and why they are off a CPU there. */
+#ifndef DPROF_SAMPLER_CORE_WAIT_SITE_H
+#define DPROF_SAMPLER_CORE_WAIT_SITE_H
+
+#include "sampler/core/sample.h"
+
+enum wait_kind {
+    WAIT_UNKNOWN,
+    WAIT_CPU,   /* also for any other stack of a thread that wasn't blocked */
+    WAIT_SLEEP, /* for work, a timer, a signal, a child or another thread */
+    WAIT_DISK,  /* uninterruptibly */
+    WAIT_IO,
+    WAIT_LOCK,
+    WAIT_STOPPED,
+};
+
+/* What is waited on, as far as that decides who can end the wait. */
+enum wait_medium {
+    MEDIUM_OTHER,
+    MEDIUM_DEVICE, /* or a timer */
+    MEDIUM_FUTEX,
+    MEDIUM_DESCRIPTOR, /* one, which the subject names */
+    MEDIUM_EVENTS,     /* any of many */
+};
+
+/* Where a lock may tell who holds it. */
+enum owner_place {
+    OWNER_NOWHERE,
+    OWNER_IN_WORD,
+    OWNER_IN_MUTEX,
+    OWNER_IN_RWLOCK,
+};
+
+/* It has no padding, since it is hashed. */
+struct wait_cause {
+    uint64_t argument; /* the address of a futex in the waiter's process, or a semaphore's id */
+    uint64_t address;  /* the same, but one for all processes that share it; 0 past a limit */
+    struct code_frame variable; /* of a futex that is a static variable */
+    const char *call;           /* a constant: the system call, or NULL */
+    pid_t pid;                  /* that has the futex, or 0 if processes share it */
+    enum wait_kind kind;
+    enum wait_medium medium;
+    uint8_t owner_place;
+    bool has_timeout;
+    bool is_through_hook; /* a hook called the function that made the system call */
+    bool is_compat;
+};
+
+struct wait_site {
+    struct sample stack; /* without a thread or a weight */
+    struct wait_cause cause;
+    const char *subject; /* a descriptor's name, a word such as "timer", or "" */
+
+    /* For the sink, which keeps its ids here: */
+    uint32_t epoch;
+    uint32_t stack_id;
+    uint32_t objects[2];
+
+    /* For the off-CPU sampler: */
+    bool is_used;
+    uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
+    double mean_age_ns;  /* of its waits, when rounds found them */
+    uint32_t find_count;
+    struct known_waker {
+        struct wait_site *site;
+        pid_t tid;
+        double share; /* of the waits that a thread of the target ended */
+    } wakers[2];      /* the latest, of a brief wait and of a long one */
+};
+
+#endif

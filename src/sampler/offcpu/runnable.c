@@ -1,0 +1,107 @@
+#include "sampler/offcpu/runnable.h"
+
+enum {
+    RARE_FACTOR = 20,
+};
+
+#define NOTABLE_NS ((int64_t)NS_PER_MS)
+#define MATERIAL_NS ((int64_t)(3 * NS_PER_MS)) /* in a tick */
+#define MEASURED_FOR_NS (10 * NS_PER_S)
+#define MEASUREMENT_MEMORY_NS ((double)(200 * NS_PER_MS))
+
+/* Where switches are sampled, those samples say better where the thread is preempted. */
+void runnable_note_sample(struct offcpu_state *state, const struct sample *sample)
+{
+    struct offcpu_thread *own = offcpu_thread(sample->thread);
+
+    if (own->has_running_site &&
+        (own->sample_period || (own->is_uncrowded && own->shares.preempted_ns < NOTABLE_NS)))
+        return;
+    own->has_running_site = true;
+    wait_shares_of(&own->shares, wait_sites_add_running(&state->reader.sites, sample))->weight_ns +=
+        own->sample_period ? 1 : (double)sample->weight_ns;
+}
+
+/* The records give the time after preemptions, so the rest of the scheduler's figure is delay. */
+static void assign_exactly(struct offcpu_thread *own, uint64_t end_ns)
+{
+    double all_ns = own->measured_runnable_ns;
+
+    own->shares.delay_ns += own->runnable_ns;
+    if (own->wake_count)
+        own->mean_delay_ns =
+            (own->mean_delay_ns + (double)MAX(own->runnable_ns, 0) / own->wake_count) / 2;
+    own->wake_count = 0;
+    own->runnable_ns = 0;
+    own->measured_ns = end_ns;
+    own->measured_runnable_ns *= MEASUREMENT_MEMORY_NS / MAX(all_ns, MEASUREMENT_MEMORY_NS);
+    own->measured_preempted_ns *= MEASUREMENT_MEMORY_NS / MAX(all_ns, MEASUREMENT_MEMORY_NS);
+}
+
+/* The counts of switches decide if nearly all are of one kind. Otherwise it takes a measurement,
+ * since one preemption can cost as much as a thousand wake-ups. */
+static void find_share(struct offcpu_state *state, struct offcpu_thread *own, uint64_t blocks,
+                       uint64_t preemptions, uint64_t end_ns)
+{
+    bool is_measured = own->measured_runnable_ns >= (double)NOTABLE_NS &&
+                       end_ns < own->measured_ns + MEASURED_FOR_NS;
+
+    if (!blocks && !preemptions)
+        return;
+    own->knows_share = true;
+    if (!preemptions || blocks * RARE_FACTOR < preemptions || own->runnable_ns < MATERIAL_NS) {
+        own->preempted_share = (double)preemptions / (double)(blocks + preemptions);
+        return;
+    }
+    own->knows_share = is_measured;
+    own->preempted_share = MIN(own->measured_preempted_ns / MAX(own->measured_runnable_ns, 1), 1);
+    state->wants_records |= !is_measured || end_ns > own->measured_ns + MEASURED_FOR_NS / 2;
+}
+
+/* A poll counts all time off a CPU as blocked. That includes what a hypervisor steals, which is
+ * told apart by the thread not having slept. */
+static void assign_by_counts(struct offcpu_state *state, struct thread *thread, uint64_t end_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    struct wait_shares *shares = &own->shares;
+    int64_t runnable_ns = MAX(own->runnable_ns, 0);
+    struct task_status status;
+
+    if (runnable_ns < NOTABLE_NS && shares->blocked_ns < NOTABLE_NS)
+        return;
+    if (procfs_read_status(thread->tid, &status)) {
+        uint64_t blocks =
+            status.voluntary_switches - MIN(own->voluntary_switches, status.voluntary_switches);
+
+        find_share(state, own, blocks, status.preemptions - own->preemptions, end_ns);
+        if (!blocks && own->state_changed_ns < own->settled_ns && own->place != PLACE_BLOCKED)
+            shares->blocked_ns = MIN(shares->blocked_ns, runnable_ns);
+        own->voluntary_switches += blocks;
+        own->preemptions = status.preemptions;
+    }
+
+    int64_t preempted_ns = (int64_t)((double)runnable_ns * own->preempted_share);
+
+    own->runnable_ns -= runnable_ns;
+    if (own->knows_share) {
+        shares->blocked_ns -= preempted_ns;
+        shares->preempted_ns += preempted_ns;
+        shares->delay_ns += runnable_ns - preempted_ns;
+    } else if (runnable_ns) {
+        shares->blocked_ns -= runnable_ns;
+        wait_shares_of(shares, wait_sites_add_unsampled(&state->reader.sites, WAIT_CPU))->time_ns +=
+            runnable_ns;
+    }
+}
+
+void runnable_assign(struct offcpu_state *state, struct thread *thread, uint64_t end_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (own->has_records)
+        assign_exactly(own, end_ns);
+    else
+        assign_by_counts(state, thread, end_ns);
+    own->is_uncrowded = own->shares.preempted_ns < NOTABLE_NS;
+    own->has_running_site = false;
+}

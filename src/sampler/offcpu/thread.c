@@ -1,0 +1,75 @@
+#include "sampler/offcpu/thread.h"
+
+enum {
+    CATCH_UP_FRACTION = 25, /* by that part of itself, a tick may make up for earlier ones */
+};
+
+#define MAX_LATE_NS ((int64_t)(20 * NS_PER_MS))
+
+void offcpu_thread_count(struct offcpu_thread *own, uint64_t until_ns)
+{
+    int64_t time_ns = (int64_t)(until_ns - own->counted_until_ns);
+    bool is_preempted = own->place == PLACE_PREEMPTED;
+
+    if (time_ns <= 0 || (!is_preempted && own->place != PLACE_BLOCKED))
+        return;
+    own->counted_until_ns = until_ns;
+    own->counted_ns += time_ns;
+    if (is_preempted) {
+        own->runnable_ns -= time_ns;
+        own->measured_preempted_ns += (double)time_ns;
+    }
+    if (own->wait.site)
+        wait_shares_of(&own->shares, own->wait.site)->time_ns += time_ns;
+    else
+        *(is_preempted ? &own->shares.preempted_ns : &own->shares.blocked_ns) += time_ns;
+}
+
+void offcpu_thread_remember(struct offcpu_thread *own, struct past_wait wait)
+{
+    if (!own->past)
+        own->past = memory_zeroed(1, sizeof *own->past);
+    own->past->list[own->past->count++ % PAST_WAITS] = wait;
+}
+
+/* CPU time is sampled, so with exact waits a thread could come to more than it has lived. */
+void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, uint64_t end_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    int64_t length_ns = MAX((int64_t)(end_ns - own->settled_ns), 0);
+    int64_t ahead_ns = MAX((int64_t)(own->polled_ns - end_ns), 0);
+
+    own->settled_ns += (uint64_t)length_ns;
+    own->room_ns += length_ns - own->cpu_ns;
+    wait_shares_divide(&own->shares, &reader->sites);
+    own->room_ns -= wait_shares_deliver(
+        &own->shares, &reader->sampler->sink, thread,
+        MIN(own->room_ns, length_ns + length_ns / CATCH_UP_FRACTION - own->cpu_ns),
+        ahead_ns + MAX_LATE_NS);
+    own->cpu_ns = 0;
+}
+
+void offcpu_thread_restart(struct offcpu_thread *own, uint64_t now_ns)
+{
+    wait_shares_free(&own->shares);
+    own->wait = (struct present_wait){.site = own->wait.site, .since_ns = now_ns};
+    own->polled_ns = own->counted_until_ns = own->settled_ns = now_ns;
+    own->counted_ns = own->room_ns = own->cpu_ns = own->runnable_ns = own->advanced_ns = 0;
+}
+
+void offcpu_thread_mark(const struct offcpu_thread *own)
+{
+    wait_shares_mark(&own->shares);
+    wait_sites_mark(own->wait.site);
+    wait_sites_mark(own->wait.waker_site);
+    wait_sites_mark(own->sample.site);
+    for (size_t i = 0; own->past && i < PAST_WAITS; i++)
+        wait_sites_mark(own->past->list[i].site);
+}
+
+void offcpu_thread_free(struct offcpu_thread *own)
+{
+    wait_shares_free(&own->shares);
+    free(own->past);
+    own->past = NULL;
+}

@@ -1,0 +1,39 @@
+/* Divides a thread's time off a CPU among wait sites.
+ *
+ * The scheduler gives the totals. A wait whose site is known adds its time to that site. It also
+ * gives the site a weight, for the waits like it that sampling has missed. The time of all the
+ * unseen waits is divided by those weights. A zeroed structure is empty. */
+#ifndef DPROF_SAMPLER_OFFCPU_WAIT_SHARES_H
+#define DPROF_SAMPLER_OFFCPU_WAIT_SHARES_H
+
+#include "sampler/blocked/wait_sites.h"
+
+struct wait_share {
+    struct wait_site *site;
+    int64_t time_ns;   /* that is still to be delivered */
+    double weight_ns;  /* fades as unseen time is divided */
+    double wake_count; /* lately */
+};
+
+/* An amount below 0 was counted too early, and is taken from later ones. */
+struct wait_shares {
+    VEC(struct wait_share) list;
+    int64_t blocked_ns;   /* unseen, with the delay after each wake-up */
+    int64_t preempted_ns; /* unseen */
+    int64_t delay_ns;     /* the part of all blocked time that came after a wake-up */
+    int64_t rounding_ns;
+};
+
+/* Valid until the next call. */
+struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site);
+/* Of the sites of blocked waits. */
+double wait_shares_weight_ns(const struct wait_shares *shares);
+/* Gives the unseen time to sites, and to "[unsampled]" if none has a weight. */
+void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites);
+/* Delivers `room_ns` at most, and keeps up to `kept_ns` of the rest. Returns what it delivered. */
+int64_t wait_shares_deliver(struct wait_shares *shares, const struct sample_sink *sink,
+                            struct thread *thread, int64_t room_ns, int64_t kept_ns);
+void wait_shares_mark(const struct wait_shares *shares);
+void wait_shares_free(struct wait_shares *shares);
+
+#endif

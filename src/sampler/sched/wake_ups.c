@@ -1,0 +1,169 @@
+#include "sampler/sched/wake_ups.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "arch/sampled_registers.h"
+#include "base/os/io.h"
+#include "procfs/system.h"
+#include "sampler/core/stack_walk.h"
+#include "sampler/offcpu/wakers.h"
+#include "sampler/tracepoints/keeper.h"
+#include "symbols/kernel_symbols.h"
+
+enum {
+    FIELD_WOKEN,
+    FIELD_CONTEXT,
+};
+
+enum {
+    CONTEXT_IS_SOFTIRQ = 0x10,
+};
+
+/* No interrupt's own wake-ups, and none of the kernel's usual helpers. */
+#define FILTER                                                                                     \
+    "!(common_flags & 0x48) && !(comm ~ \"kworker/*\") && !(comm ~ \"jbd2/*\") && "                \
+    "!(comm ~ \"ksoftirqd/*\") && !(comm ~ \"rcu*\")"
+
+/* What they cost the target, as measured in a virtual machine. */
+#define SAMPLE_COST_NS 4000.0
+#define SWITCH_COST_NS 600.0
+#define CLOSING_SWITCH_COST_NS 200.0 /* until the kernel has dropped the tracepoint */
+#define CLOSING_S 0.06
+#define SAMPLE_HZ 600.0
+#define BUDGET_SHARE 0.005
+#define SHORTEST_WINDOW_S 0.05
+#define FIRST_CREDIT_NS ((double)(2 * NS_PER_MS))
+#define REST_NS (200 * NS_PER_MS)
+
+static bool wants_any(const struct thread *thread)
+{
+    (void)thread;
+    return true;
+}
+
+static void give_up(struct wake_ups *wake_ups, const char *reason)
+{
+    wake_ups_close(wake_ups);
+    wake_ups->state->can_see_wakers = false;
+    wake_ups->events.source->sampler->lack_of_wakers = reason;
+}
+
+void wake_ups_init(struct wake_ups *wake_ups)
+{
+    static const char *const fields[] = {"pid", "common_flags", NULL};
+    bool may_trace = wake_ups->events.source->events->sees_kernel;
+    int root_fd = may_trace ? tracepoint_open_root() : -1;
+
+    wake_ups->keeper_fd = -1;
+    wake_ups->credit = (struct sched_credit){FIRST_CREDIT_NS, clock_now_ns()};
+    wake_ups->state->can_see_wakers = true;
+    if (root_fd < 0)
+        give_up(wake_ups, geteuid() ? "that takes root" : "tracefs can't be mounted");
+    else if (!tracepoint_find(&wake_ups->point, root_fd, "sched/sched_waking", fields))
+        give_up(wake_ups, "the kernel has no tracepoint sched_waking");
+    else if (!procfs_has_kernel_ids())
+        give_up(wake_ups, "dprof runs in a container; run it on the host");
+    io_close(&root_fd);
+    wake_ups->events.filter = FILTER;
+    wake_ups->events.sample_hz = SAMPLE_HZ;
+    wake_ups->events.wants = wants_any;
+    thread_events_describe(&wake_ups->events, PERF_TYPE_TRACEPOINT, wake_ups->point.id);
+}
+
+void wake_ups_close(struct wake_ups *wake_ups)
+{
+    thread_events_close(&wake_ups->events);
+    keeper_close(&wake_ups->keeper_fd);
+    wake_ups->state->sees_wakers = false;
+}
+
+static void open_events(struct wake_ups *wake_ups)
+{
+    wake_ups->keeper_fd = keeper_open(&wake_ups->point);
+    wake_ups->state->sees_wakers = wake_ups->keeper_fd >= 0;
+    if (wake_ups->keeper_fd < 0 && errno != EMFILE)
+        give_up(wake_ups, "the kernel refuses its tracepoints");
+}
+
+void wake_ups_run(struct wake_ups *wake_ups, bool has_records)
+{
+    struct offcpu_state *state = wake_ups->state;
+    const struct sched_load *load = wake_ups->load;
+    struct sched_credit *credit = &wake_ups->credit;
+    double closing_ns = load->switch_hz * CLOSING_S * CLOSING_SWITCH_COST_NS;
+    uint64_t now_ns = clock_now_ns();
+
+    if (!state->can_see_wakers)
+        return;
+    sched_credit_renew(credit, load, BUDGET_SHARE, now_ns);
+    if (state->sees_wakers && !has_records)
+        credit->left_ns -= (double)(state->switch_count - wake_ups->switch_count) * SWITCH_COST_NS;
+    wake_ups->switch_count = state->switch_count;
+    if (state->sees_wakers && !has_records && credit->left_ns < 0) {
+        wake_ups_close(wake_ups);
+        credit->left_ns -= closing_ns;
+        wake_ups->closed_until_ns = now_ns + REST_NS;
+    } else if (!state->sees_wakers && now_ns >= wake_ups->closed_until_ns &&
+               (state->reader.sampler->target.threads.count > 1) &&
+               credit->left_ns >= MIN(load->switch_hz * SHORTEST_WINDOW_S * SWITCH_COST_NS,
+                                      2 * BUDGET_SHARE * NS_PER_S)) {
+        open_events(wake_ups);
+    }
+    if (state->sees_wakers)
+        thread_events_run(&wake_ups->events, load->cores, now_ns);
+    if (wake_ups->events.cause == EINVAL || wake_ups->events.cause == ENOMEM)
+        give_up(wake_ups, "the kernel refuses the events for that");
+}
+
+/* Packets on loopback are delivered in the sender's system call, but the same kind of work also
+ * runs at the end of any interrupt. */
+static bool may_be_in_interrupt(struct wake_ups *wake_ups, const struct stack_record *record)
+{
+    if (!wake_ups->has_looked_up &&
+        !kernel_symbols_find_interrupts(&wake_ups->interrupts_start, &wake_ups->interrupts_end))
+        wake_ups->interrupts_end = UINT64_MAX;
+    wake_ups->has_looked_up = true;
+    for (size_t i = 0; i < record->kernel_count; i++)
+        if (record->kernel_frames[i] >= wake_ups->interrupts_start &&
+            record->kernel_frames[i] < wake_ups->interrupts_end)
+            return true;
+    return false;
+}
+
+void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *record, uint64_t time_ns)
+{
+    struct sampler *sampler = wake_ups->events.source->sampler;
+    const struct tracepoint *point = &wake_ups->point;
+    struct thread *waker = target_thread(&sampler->target, record->tid);
+    struct wake_up wake_up = {
+        .woken =
+            target_thread(&sampler->target, (pid_t)tracepoint_read(point, FIELD_WOKEN, record->raw,
+                                                                   record->raw_bytes)),
+        .time_ns = time_ns,
+        .period = thread_events_count(&wake_ups->events, record->tid, time_ns),
+        .is_by_network = tracepoint_read(point, FIELD_CONTEXT, record->raw, record->raw_bytes) &
+                         CONTEXT_IS_SOFTIRQ};
+    struct blocked_call call;
+
+    wake_ups->credit.left_ns = MAX(wake_ups->credit.left_ns - SAMPLE_COST_NS,
+                                   MIN(wake_ups->credit.left_ns, -FIRST_CREDIT_NS));
+    if (!waker || !wake_up.woken || wake_up.woken == waker || !wake_up.period || !record->user)
+        return;
+
+    struct perf_user_state user = perf_ring_decode_user(record->user);
+    bool is_in_call = arch_call_from_registers(&user.registers, &call);
+
+    if (wake_up.is_by_network && (!is_in_call || may_be_in_interrupt(wake_ups, record)))
+        return;
+
+    struct unwind_result result = sampler_unwind(sampler, waker, &user.registers, user.stack, 0);
+
+    wake_up.argument = call.arguments[0];
+    wake_up.stack = (struct sample){.thread = waker,
+                                    .frames = sampler->frames,
+                                    .frame_count = result.count,
+                                    .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
+                                    .is_whole = result.is_whole};
+    wakers_note(wake_ups->state, &wake_up);
+}
