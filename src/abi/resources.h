@@ -14,7 +14,8 @@
     HOOKED(heap, COLLECTED_HEAP, sizeof(bool), 72, 8192)                                           \
     HOOKED(io, COLLECTED_IO, sizeof(bool), 24, 2048)                                               \
     HOOKED(locks, COLLECTED_LOCKS, 0, 728, 0)                                                      \
-    HOOKED(calls, COLLECTED_CALLS, sizeof(void *), 0, 0)
+    HOOKED(calls, COLLECTED_CALLS, sizeof(void *), 0, 0)                                           \
+    UNHOOKED(syscalls, COLLECTED_SYSCALLS)
 
 #define RESOURCE_SKIP(...)
 #define EACH_RESOURCE(X) RESOURCE_LIST(X, X)
@@ -33,6 +34,7 @@ _Static_assert(RESOURCE_COUNT <= 9, "each resource has a digit as its key");
 enum collected {
     EACH_RESOURCE(RESOURCE_BIT) COLLECTED_ALL = (1 << RESOURCE_COUNT) - 1,
     COLLECTED_BY_HOOKS = 0 EACH_HOOKED_RESOURCE(RESOURCE_OR),
+    COLLECTED_USUALLY = COLLECTED_ALL & ~COLLECTED_SYSCALLS, /* what `-c all` stands for */
 };
 
 #endif

@@ -15,16 +15,14 @@ static const struct runtime runtimes[] = {
                    "Python's functions can't be seen, only those of its interpreter.",
                [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
                                        "with PYTHONMALLOC=malloc."),
-               [RUNTIME_HIDES_LOCKS] =
-                   "Waits for Python's GIL and for asyncio's locks can't be seen.",
+               [RUNTIME_HIDES_LOCKS] = "Without hooks, Python's locks can't be told from its "
+                                       "queues; asyncio's can't be seen.",
                [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
     /* Java */
     {.modules = {"libjvm"},
-     .lock_prefixes = {"ObjectMonitor::enter(", "ObjectMonitor::enter_with_contention_mark(",
-                       "ObjectMonitor::ReenterI("},
      .hides = {[RUNTIME_HIDES_HEAP] = "Java's objects can't be seen, only the JVM's native memory.",
                [RUNTIME_HIDES_LOCKS] =
-                   "Java's monitors and java.util.concurrent locks can't be seen.",
+                   "Java's java.util.concurrent locks can't be told from its queues.",
                [RUNTIME_HIDES_CYCLES] =
                    "A deadlock of Java's locks can't be found; `jstack PID` finds it."},
      .perf_map_advice = "run `jcmd PID Compiler.perfmap` once the program has warmed up"},
@@ -35,23 +33,16 @@ static const struct runtime runtimes[] = {
      .perf_map_advice = "start node with --perf-basic-prof"},
     /* Go */
     {.has_go_table = true,
-     .has_own_futexes = true,
      .function_prefixes = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.rt0_go",
                            "runtime.asmcgocall", "runtime.systemstack"},
      .hides = {[RUNTIME_HIDES_WAITS] = "Goroutines that wait can't be seen, only Go's threads.",
                [RUNTIME_HIDES_HEAP] = "Go's own heap can't be seen, only that of C code.",
-               [RUNTIME_HIDES_IO] = "Go's own I/O can't be seen, only that of C code.",
+               [RUNTIME_HIDES_IO] = "Go's own I/O is seen only while it blocks a thread, unless "
+                                    "you use `-c syscalls` without `-c io`.",
                [RUNTIME_HIDES_LOCKS] = "Go's mutexes and channels can't be seen.",
                [RUNTIME_HIDES_CYCLES] = "A deadlock of goroutines can't be found."}},
     /* Rust */
-    {.has_own_futexes = true,
-     .function_prefixes = {"std::rt::lang_start", "std::sys::", "<std::sys::"},
-     .lock_prefixes =
-         {"std::sys::sync::mutex::", "<std::sys::sync::mutex::", "std::sys::sync::rwlock::",
-          "<std::sys::sync::rwlock::", "std::sys::unix::locks::futex_mutex::",
-          "std::sys::unix::locks::futex::Mutex::", "std::sys::unix::locks::futex_rwlock::"},
-     .hides = {[RUNTIME_HIDES_LOCKS] = "Rust's Mutex and RwLock can't be seen.",
-               [RUNTIME_HIDES_CYCLES] = "A deadlock of Rust's locks can't be found."}},
+    {.function_prefixes = {"std::rt::lang_start", "std::sys::", "<std::sys::"}},
     /* Perl */
     {.function_prefixes = {"Perl_runops_"},
      .hides = {[RUNTIME_HIDES_FRAMES] = "Perl's subroutines can't be seen, only the "
@@ -134,14 +125,6 @@ enum runtime_id runtime_of_function(const char *name)
         if (has_prefix(name, runtimes[id].function_prefixes))
             return id;
     return RUNTIME_NONE;
-}
-
-bool runtime_takes_lock(const char *name)
-{
-    for (enum runtime_id id = 0; id < ARRAY_COUNT(runtimes); id++)
-        if (has_prefix(name, runtimes[id].lock_prefixes))
-            return true;
-    return false;
 }
 
 bool runtime_any_hides(unsigned set, enum runtime_gap gap)

@@ -28,10 +28,8 @@ struct runtime {
     /* Each list ends with NULL. A module's name goes on with a version or ".so", if at all. */
     const char *modules[RUNTIME_MAX_PREFIXES];
     const char *function_prefixes[RUNTIME_MAX_PREFIXES];
-    const char *lock_prefixes[RUNTIME_MAX_PREFIXES]; /* a thread sleeps in these only for a lock */
-    const char *hides[RUNTIME_GAP_COUNT];            /* a sentence for each, or NULL */
+    const char *hides[RUNTIME_GAP_COUNT]; /* a sentence for each, or NULL */
     bool has_go_table;           /* a module with Go's table of functions is of this runtime */
-    bool has_own_futexes;        /* its threads wait on them without libc, also when idle */
     const char *perf_map_advice; /* or NULL */
 };
 
@@ -39,8 +37,6 @@ struct runtime {
 const struct runtime *runtime_get(enum runtime_id id);
 enum runtime_id runtime_of_module(const char *path, bool has_go_table);
 enum runtime_id runtime_of_function(const char *name);
-/* Whether it is a runtime's own function for taking a lock. */
-bool runtime_takes_lock(const char *name);
 /* Whether any in a set, which has a bit for each, hides that. */
 bool runtime_any_hides(unsigned set, enum runtime_gap gap);
 /* How to have JIT code named, as a clause that starts with a verb. */

@@ -56,7 +56,7 @@ static bool parse_pids(struct options *options, const char *text, struct error *
 
 static bool parse_resource(struct options *options, const char *text, struct error *error)
 {
-    unsigned set = !strcmp(text, "all") ? COLLECTED_ALL : collected_parse(text);
+    unsigned set = !strcmp(text, "all") ? COLLECTED_USUALLY : collected_parse(text);
 
     options->collected |= set;
     return set || error_set(error, "a list of " RESOURCE_CHOICES);

@@ -137,7 +137,7 @@ bool options_parse(struct options *options, const struct command *command, int c
     if (!take_operands(options, count - optind, arguments + optind, error))
         return false;
     if (options->launched && !options->has_resources)
-        options->collected = COLLECTED_ALL;
+        options->collected = COLLECTED_USUALLY;
     return true;
 }
 
@@ -148,7 +148,8 @@ bool options_check_collected(const struct options *options, enum metric_id metri
 
     if (!wanted->collected)
         return error_set(error, "only folded stacks have a weight");
-    if (options->collected & wanted->collected)
+    if ((options->collected & wanted->collected) ||
+        (wanted->sampled_by && (options->collected & COLLECTED_WALL)))
         return true;
     return wanted->has_states ? error_set(error, "wall time needs `-c cpu,wall`")
                               : error_set(error, "%s needs `-c %s`", wanted->name,

@@ -90,8 +90,7 @@ struct collector *collector_create(const struct collector_config *config, struct
         .host = config->hooks,
         .recorder = &collector->recorder,
         .sampler = collector->sampler,
-        .only_pid = config->sampler.pid_count == 1 ? config->sampler.pids[0] : 0,
-        .samples_waits = config->sampler.samples_waits};
+        .only_pid = config->sampler.pid_count == 1 ? config->sampler.pids[0] : 0};
     hook_switch_start(&collector->hooks, config->wants_hooks, config->lack_of_hooks);
     return collector;
 }
@@ -196,6 +195,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     struct target *target = &collector->sampler->target;
     bool lists_all = end_ns >= collector->next_listing_ns;
 
+    wait_records_close_tick(recorder, collector->sampler);
     hook_switch_close_tick(&collector->hooks, end_ns);
     record_pause(collector, end_ns);
     record_user(collector);
@@ -204,8 +204,6 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     for (size_t i = 0; i < target->threads.count; i++)
         if (lists_all || !recorded_thread(target->threads.items[i])->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
-    if (collector->config.sampler.samples_waits)
-        wait_records_declare(recorder, collector->sampler);
     set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
     set_level(collector, METRIC_THREADS, target->threads.count);
     set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));

@@ -26,7 +26,8 @@ static void set_number(struct hook_switch *hooks, const char *key, uint64_t numb
 static void describe_resources(struct hook_switch *hooks, uint64_t flags)
 {
     AUTO_FREE char *list =
-        collected_format(COLLECTED_CPU | (hooks->samples_waits ? COLLECTED_WALL : 0) |
+        collected_format(COLLECTED_CPU | (hooks->sampler->samples_waits ? COLLECTED_WALL : 0) |
+                         (hooks->sampler->traces_calls ? COLLECTED_SYSCALLS : 0) |
                          (unsigned)(flags & COLLECTED_BY_HOOKS));
 
     set_property(hooks, "collect", list);
@@ -42,11 +43,20 @@ static void count_time(struct hook_switch *hooks, uint64_t end_ns)
     hooks->counted_ns = end_ns;
 }
 
+/* Each call is timed once, and by the hooks if they can. */
+static void divide_timing(struct hook_switch *hooks)
+{
+    unsigned hooked =
+        hooks->state == SWITCH_ON ? (unsigned)(hooks->host->flags & COLLECTED_BY_HOOKS) : 0;
+
+    hooks->sampler->traces_io = hooks->sampler->traces_calls && !(hooked & COLLECTED_IO);
+    hooks->recorder->timed = hooked | (hooks->sampler->traces_io ? COLLECTED_SYSCALLS : 0);
+}
+
 static void set_state(struct hook_switch *hooks, enum switch_state state)
 {
     hooks->state = state;
-    hooks->recorder->timed =
-        state == SWITCH_ON ? (unsigned)(hooks->host->flags & COLLECTED_BY_HOOKS) : 0;
+    divide_timing(hooks);
     set_property(hooks, "hooks",
                  state == SWITCH_ON         ? "on"
                  : state == SWITCH_STARTING ? "starting"
@@ -138,6 +148,7 @@ static void attach(struct hook_switch *hooks)
 void hook_switch_start(struct hook_switch *hooks, bool is_wanted, const char *lack)
 {
     describe_resources(hooks, is_wanted ? hooks->host->flags : 0);
+    divide_timing(hooks);
     if (!is_wanted)
         return;
     if (lack) {

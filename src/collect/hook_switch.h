@@ -19,7 +19,6 @@ struct hook_switch {
     struct recorder *recorder;
     struct sampler *sampler;
     pid_t only_pid; /* if just one process was named or launched */
-    bool samples_waits;
 
     enum switch_state state;
     struct feed_reader *feed;  /* it stays when they are off, until they are on again */

@@ -39,14 +39,15 @@ static void write_title(FILE *out, const struct report *report, struct time_rang
         fputs(", without idle threads", out);
     if (covered.from_ns)
         fprintf(out, ", from %s", units_format(UNIT_NS, (int64_t)covered.from_ns).text);
-    if (metric_needs_hooks(report->query->metric) && session_is_attached_late(session))
+    if (metric_needs_hooks(report->query->metric) && session_is_attached_late(session) &&
+        !profile_has_sampled(report->engine->profile, report->query->metric))
         fputs(", since the attach", out);
     if (report->table->scale.is_estimate)
         fputs(", estimated", out);
     fputc('\n', out);
 }
 
-static void write_hooked_heading(FILE *out, const struct report *report,
+static void write_metric_heading(FILE *out, const struct report *report,
                                  const struct overview *overview)
 {
     const struct scale *scale = &report->table->scale;
@@ -102,8 +103,8 @@ static void write_heading(FILE *out, const struct report *report)
     else if (session_is_folded(&report->engine->profile->session))
         fprintf(out, "%s in all\n\n",
                 units_format(report->table->scale.unit, report->table->scale.total).text);
-    else if (metric_needs_hooks(report->query->metric))
-        write_hooked_heading(out, report, &overview);
+    else if (overview_names_metric(report->query->metric))
+        write_metric_heading(out, report, &overview);
     else
         write_time_heading(out, report, overview);
 }

@@ -40,14 +40,6 @@ static uint32_t add_module(struct call_tree *tree, const struct catalog *catalog
     return id;
 }
 
-/* These wait with the same system call as a condition variable, so only their names tell. */
-static bool takes_lock(const char *name)
-{
-    name += strspn(name, "_");
-    return text_starts_with(name, "pthread_mutex_") || text_starts_with(name, "pthread_rwlock_") ||
-           runtime_takes_lock(name);
-}
-
 uint64_t call_tree_module_stem(const char *path)
 {
     const char *name = text_base_name(path);
@@ -92,7 +84,6 @@ static uint32_t add_function(struct call_tree *tree, const struct catalog *catal
     function.key = tree->shared_modules
                        ? key_by_names(tree->shared_modules, name, path)
                        : hash_mix(hash_bytes(name, strlen(name)), hash_bytes(path, strlen(path)));
-    function.takes_lock = takes_lock(name);
     function.runtime = (uint8_t)(runtime ? runtime : runtime_of_function(name));
     tree->runtimes |= set_of(function.runtime);
     vec_push(&tree->functions, function);
@@ -170,8 +161,6 @@ static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t funct
         node.is_first_of_function = other != function;
         node.is_first_of_module &= tree->functions.items[other].module != module;
     }
-    node.is_in_lock =
-        tree->nodes.items[parent].is_in_lock || tree->functions.items[function].takes_lock;
     vec_push(&tree->nodes, node);
     vec_push(&tree->links, (struct node_links){0, tree->links.items[parent].first_child});
     tree->links.items[parent].first_child = id;

@@ -15,8 +15,7 @@ struct function {
     /* Not part of the key: */
     uint64_t key;       /* the same in every generation of a profile */
     uint32_t name_rank; /* its place by name and then module, from 1 */
-    bool takes_lock;
-    uint8_t runtime; /* the enum runtime_id of its module, or else of its name */
+    uint8_t runtime;    /* the enum runtime_id of its module, or else of its name */
 };
 
 struct tree_module {
@@ -34,7 +33,6 @@ struct call_node {
      * that recursion counts once. */
     bool is_first_of_function;
     bool is_first_of_module;
-    bool is_in_lock;     /* it or an ancestor is a function that takes a lock */
     bool absorbs_cycles; /* folding leads deeper calls of its function back to it */
 };
 

@@ -1,12 +1,14 @@
 #include "query/query.h"
 
 #include "base/text.h"
+#include "base/wait_words.h"
 
 void query_engine_free(struct query_engine *engine)
 {
     call_tree_free(&engine->tree);
     range_sums_free(&engine->sums);
     balances_free(&engine->balances);
+    series_roles_free(&engine->roles);
     usage_free(&engine->usage);
     lock_names_free(&engine->locks);
     vec_free(&engine->function_weights);
@@ -66,7 +68,7 @@ bool query_is_filtered(const struct query_filter *only)
 
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series)
 {
-    return usage_state_of(&engine->usage, &engine->profile->catalog, &engine->tree, series);
+    return query_role(engine, series)->state;
 }
 
 const char *query_object_name(const struct query_engine *engine, uint32_t object)
@@ -74,19 +76,37 @@ const char *query_object_name(const struct query_engine *engine, uint32_t object
     const struct catalog *catalog = &engine->profile->catalog;
     uint32_t lock = lock_names_find(&engine->locks, object);
 
-    return lock ? engine->locks.by_object.items[lock].text
+    return lock ? engine->locks.by_id.items[lock].text
                 : catalog_string(catalog, catalog_object(catalog, object)->name);
 }
 
-bool query_matches_object(const struct query_engine *engine, uint32_t object)
+bool query_matches_object(const struct query_engine *engine, uint32_t series)
 {
-    return !engine->query.only.object ||
-           strstr(query_object_name(engine, object), engine->query.only.object);
+    const char *wanted = engine->query.only.object;
+    uint32_t lock = lock_names_of_series(&engine->locks, series);
+
+    return !wanted || strstr(query_subject_of(engine, series), wanted) ||
+           (lock && strstr(query_object_name(engine, lock), wanted));
 }
 
+/* A thread that waits for a CPU after a wake-up is no longer waiting on anything. */
 const char *query_subject_of(const struct query_engine *engine, uint32_t series)
 {
-    return query_object_name(engine, query_series(engine, series)->object);
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct series_def *def = query_series(engine, series);
+
+    if (metric_get(def->metric)->has_lock)
+        return query_object_name(engine, def->object);
+    return query_state_of(engine, series) == STATE_RUNNABLE &&
+                   engine->query.metric != METRIC_IO_TIME
+               ? ""
+               : catalog_string(catalog, catalog_object(catalog, def->object)->name);
+}
+
+bool query_is_vague(const char *subject)
+{
+    return !strcmp(subject, WAIT_WORD_FUTEX) || !strcmp(subject, WAIT_WORD_EVENTS) ||
+           !strcmp(subject, WAIT_WORD_TIMER);
 }
 
 /* Returns, by node, whether it or an ancestor is one of the functions. The caller frees that. */
@@ -128,10 +148,15 @@ static bool matches_state(const struct query_engine *engine, uint32_t series, ui
 {
     const struct query_filter *only = &engine->query.only;
     uint32_t bit = 1U << query_state_of(engine, series);
+    const struct series_role *role = query_role(engine, series);
+    bool is_idle = query_series(engine, series)->metric == METRIC_WAIT_BLAME
+                       ? role->purpose == PURPOSE_WORK
+                       : engine->usage.threads.items[thread].idle_states & bit;
 
-    return (!only->states || (only->states & bit)) &&
-           (!only->hides_idle || !(engine->usage.threads.items[thread].idle_states & bit)) &&
-           (!only->subject || !strcmp(only->subject, query_subject_of(engine, series)));
+    return (!only->states || (only->states & bit)) && (!only->hides_idle || !is_idle) &&
+           (!only->subject || !strcmp(only->subject, query_subject_of(engine, series))) &&
+           (!only->site_key ||
+            only->site_key == call_tree_function_of(&engine->tree, role->site)->key);
 }
 
 /* Without `has_cell`, a series is present if its value isn't 0. */
@@ -145,11 +170,14 @@ static void select_series(struct query_engine *engine, const int64_t *values,
     AUTO_FREE bool *has_node =
         only->filter || only->module ? filter_nodes(&engine->tree, only) : NULL;
     bool picks_states = only->states || only->subject || only->hides_idle;
+    bool has_estimates = metric_get(engine->query.metric)->sampled_by;
     uint8_t metric_flags[METRIC_COUNT] = {[METRIC_CPU] = SELECTED_CPU};
 
     for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
-        metric_flags[metric] |= (metric_includes(engine->query.metric, metric) ? SELECTED : 0) |
-                                (metric_needs_hooks(metric) ? KEPT : 0);
+        metric_flags[metric] |=
+            (metric_includes(engine->query.metric, metric) ? SELECTED : 0) |
+            (metric != METRIC_CPU && !metric_get(metric)->is_of_recording ? KEPT : 0);
+    engine->sampled_total = 0;
     for (uint32_t id = 0; id < thread_count; id++)
         has_thread[id] = query_matches_thread(only, catalog, id);
     vec_resize(&engine->series_flags, catalog_count(catalog, TABLE_SERIES));
@@ -161,17 +189,22 @@ static void select_series(struct query_engine *engine, const int64_t *values,
                        (!has_node || has_node[engine->tree.node_of_stack.items[series->stack]]);
         uint8_t flags = is_kept ? metric_flags[series->metric] : 0;
 
+        if (has_estimates && is_kept)
+            flags = (uint8_t)((flags & ~SELECTED) |
+                              (query_counts(engine, id, engine->query.metric) ? SELECTED : 0));
         /* A pick of one wait says nothing about which CPU time is meant. */
         if (flags && picks_states && !matches_state(engine, id, series->thread))
             flags &= only->subject ? SELECTED_CPU : 0;
 
-        if (flags && !query_matches_object(engine, series->object))
+        if (flags && !query_matches_object(engine, id))
             flags = 0;
 
         bool is_present = (flags & SELECTED) && (has_cell ? has_cell[id] : values[id] != 0);
 
         engine->series_flags.items[id] = flags | (is_present ? PRESENT : 0);
         engine->series_values.items[id] = is_present ? values[id] : 0;
+        if (has_estimates && series->metric != engine->query.metric)
+            cells_add_to(&engine->sampled_total, engine->series_values.items[id]);
         engine->series_nodes.items[id] = engine->tree.node_of_stack.items[series->stack];
     }
 }
@@ -257,9 +290,10 @@ void query_run(struct query_engine *engine, const struct query *query)
 
     engine->query = *query;
     call_tree_update(&engine->tree, profile);
-    lock_names_update(&engine->locks, profile, &engine->tree);
+    series_roles_update(&engine->roles, profile, &engine->tree);
+    lock_names_update(&engine->locks, profile, &engine->tree, &engine->roles);
     range_sums_update(&engine->sums, profile, query->range);
-    usage_measure(&engine->usage, profile, &engine->tree, &engine->sums);
+    usage_measure(&engine->usage, profile, &engine->tree, &engine->roles, &engine->sums);
     balances_update(&engine->balances, profile, query->range.to_ns);
     engine->has_drops = profile_count_before(profile, METRIC_DROPPED, query->range.to_ns) != 0;
     if (metric->is_peak)

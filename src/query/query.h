@@ -18,6 +18,7 @@ struct query_filter {
     const char *module;  /* stacks that end in it; the name may lack its ".so.6" */
     uint32_t states;     /* a bit for each enum thread_state */
     const char *subject; /* what is waited on */
+    uint64_t site_key;   /* of the function in which it is */
     const char *object;  /* part of the name of a file, a socket or a lock */
     bool hides_idle;     /* leaves out the time in which idle threads waited for work */
 };
@@ -34,7 +35,8 @@ enum {
     SELECTED = 1 << 0,     /* the series belongs to the query, at any time */
     SELECTED_CPU = 1 << 1, /* it would if the metric were CPU time */
     PRESENT = 1 << 2,      /* it is selected, and has a cell in the range */
-    KEPT = 1 << 3,         /* the filter keeps it, and it comes from the hooks */
+    KEPT =
+        1 << 3, /* the filter keeps it, and it is neither CPU time nor a count of the recording */
 };
 
 struct weight {
@@ -49,6 +51,7 @@ struct query_engine {
     struct call_tree tree;
     struct range_sums sums;
     struct balances balances; /* as the range ends */
+    struct series_roles roles;
     struct usage usage;
     struct lock_names locks;
 
@@ -60,7 +63,8 @@ struct query_engine {
     i64_vec node_total;
     VEC(struct weight) function_weights; /* none while recursion is folded */
     int64_t total;
-    bool has_drops; /* of hooked events, up to the end of the range */
+    int64_t sampled_total; /* the part of that which waits estimate for an exact metric */
+    bool has_drops;        /* of hooked events, up to the end of the range */
     /* As the totals, but each stack counts without its sign. Empty unless one is negative. */
     i64_vec node_bulk;
 };
@@ -91,6 +95,23 @@ int64_t query_sum_through(const struct query_engine *engine, const bool *has_fun
 static inline const struct series_def *query_series(const struct query_engine *engine, uint32_t id)
 {
     return catalog_series(&engine->profile->catalog, id);
+}
+
+static inline const struct series_role *query_role(const struct query_engine *engine, uint32_t id)
+{
+    return &engine->roles.by_series.items[id];
+}
+
+/* The metric that the series counts for; see struct series_role. */
+static inline enum metric_id query_metric_of(const struct query_engine *engine, uint32_t id)
+{
+    return query_role(engine, id)->metric;
+}
+
+static inline bool query_counts(const struct query_engine *engine, uint32_t id,
+                                enum metric_id metric)
+{
+    return series_roles_counts(&engine->roles, engine->profile, &engine->tree, id, metric);
 }
 
 /* By node: its total, with each stack counted without its sign. */
@@ -124,10 +145,12 @@ uint64_t query_alive_until_ns(const struct query_engine *engine);
 enum thread_state query_state_of(const struct query_engine *engine, uint32_t series);
 /* What the series waits on, or "". */
 const char *query_subject_of(const struct query_engine *engine, uint32_t series);
+/* Whether such a subject says less than the function that waits on it. */
+bool query_is_vague(const char *subject);
 
 /* A lock's name lasts until the next query. */
 const char *query_object_name(const struct query_engine *engine, uint32_t object);
-bool query_matches_object(const struct query_engine *engine, uint32_t object);
+bool query_matches_object(const struct query_engine *engine, uint32_t series);
 /* Never 0, and the same in every generation of a profile. */
 uint64_t query_thread_key(const struct catalog *catalog, const struct thread_def *thread);
 bool query_matches_thread(const struct query_filter *only, const struct catalog *catalog,

@@ -2,12 +2,13 @@
 
 #include "base/clock.h"
 
-/* A series of waiting has its state as its kind. */
 enum {
-    KIND_USER = STATE_COUNT,
+    KIND_OTHER,
+    KIND_WAIT,
+    KIND_RUNNING,
+    KIND_USER,
     KIND_SYSTEM,
     KIND_SWITCHES,
-    KIND_OTHER,
 };
 
 #define LATEST_NS (150 * NS_PER_MS)
@@ -23,8 +24,7 @@ void usage_free(struct usage *usage)
 static uint8_t kind_of(const struct catalog *catalog, const struct series_def *series)
 {
     if (series->metric == METRIC_WAIT)
-        return (uint8_t)thread_state_find(
-            catalog_string(catalog, catalog_object(catalog, series->object)->kind));
+        return KIND_WAIT;
     if (series->metric != METRIC_CPU)
         return series->metric == METRIC_SWITCHES ? KIND_SWITCHES : KIND_OTHER;
 
@@ -36,25 +36,14 @@ static uint8_t kind_of(const struct catalog *catalog, const struct series_def *s
     return catalog_thread(catalog, series->thread)->tid &&
                    !catalog_is_marker(catalog, leaf, MARKER_OTHER)
                ? KIND_USER
-               : STATE_RUNNING;
-}
-
-enum thread_state usage_state_of(const struct usage *usage, const struct catalog *catalog,
-                                 const struct call_tree *tree, uint32_t series)
-{
-    uint8_t kind = usage->kinds.items[series];
-
-    if (kind == STATE_SLEEPING &&
-        tree->nodes.items[tree->node_of_stack.items[catalog_series(catalog, series)->stack]]
-            .is_in_lock)
-        return STATE_LOCK_WAIT;
-    return kind < STATE_COUNT ? kind : kind <= KIND_SYSTEM ? STATE_RUNNING : STATE_UNKNOWN;
+               : KIND_RUNNING;
 }
 
 struct measurement {
     struct usage *usage;
     const struct profile *profile;
     const struct call_tree *tree;
+    const struct series_role *roles;
 };
 
 static inline void add_value(const struct measurement *work, struct thread_usage *threads,
@@ -70,8 +59,10 @@ static inline void add_value(const struct measurement *work, struct thread_usage
     } else if (kind == KIND_SWITCHES) {
         cells_add_to(&thread->switches, value);
     } else if (kind != KIND_OTHER) {
-        cells_add_to(&thread->states_ns[usage_state_of(work->usage, catalog, work->tree, series)],
-                     value);
+        cells_add_to(&thread->states_ns[work->roles[series].state], value);
+        cells_add_to(&thread->idle_ns, work->roles[series].purpose == PURPOSE_WORK ? value : 0);
+    } else if (work->roles[series].metric == METRIC_LOCK_BLAME) {
+        cells_add_to(&thread->blamed_ns, value);
     }
 }
 
@@ -97,12 +88,14 @@ static void find_subjects(const struct measurement *work, const cell_vec *cells,
         struct thread_usage *thread = &work->usage->threads.items[series->thread];
 
         if (series->metric == METRIC_WAIT && cell.value >= longest[series->thread] &&
-            usage_state_of(work->usage, catalog, work->tree, cell.series) == thread->state) {
+            work->roles[cell.series].state == thread->state && thread->state != STATE_RUNNABLE) {
             const char *name =
                 catalog_string(catalog, catalog_object(catalog, series->object)->name);
 
-            if (cell.value > longest[series->thread] || strcmp(name, thread->subject) < 0)
+            if (cell.value > longest[series->thread] || strcmp(name, thread->subject) < 0) {
                 thread->subject = name;
+                thread->site = call_tree_name_at(work->tree, work->roles[cell.series].site);
+            }
             longest[series->thread] = cell.value;
         }
     }
@@ -130,14 +123,16 @@ static void find_states(const struct measurement *work, size_t first, size_t end
         find_subjects(work, &slices[i].cells, longest);
 }
 
-/* A thread that never woke from a read is waiting for a request, as far as anyone can tell. */
+/* A thread that never woke from a read is waiting for a request, as far as anyone can tell. One
+ * that sleeps with a lock that others want is not idle. */
 static uint32_t find_idle_states(const struct thread_usage *thread)
 {
     bool reads_idly = !thread->switches && !thread->states_ns[STATE_RUNNING];
-    double idle_ns = (double)thread->states_ns[STATE_SLEEPING] +
-                     (reads_idly ? (double)thread->states_ns[STATE_IO_WAIT] : 0);
+    double idle_ns =
+        (double)thread->idle_ns + (reads_idly ? (double)thread->states_ns[STATE_IO_WAIT] : 0);
 
-    if (idle_ns <= 0 || idle_ns < IDLE_SHARE * (double)usage_total_ns(thread))
+    if (idle_ns <= 0 || idle_ns < IDLE_SHARE * (double)usage_total_ns(thread) ||
+        (double)thread->blamed_ns > (1 - IDLE_SHARE) * idle_ns)
         return 0;
     return 1U << STATE_SLEEPING | (reads_idly ? 1U << STATE_IO_WAIT : 0);
 }
@@ -152,7 +147,7 @@ static void describe_threads(struct usage *usage, const struct profile *profile,
 
         thread->pid = known->pid;
         thread->tid = known->tid;
-        thread->subject = "";
+        thread->subject = thread->site = "";
         /* An exit is noticed a moment after the last tick's end. */
         thread->has_exited =
             facts.end_ns && (facts.end_ns <= range.to_ns || range.to_ns >= profile->seen_end_ns);
@@ -172,11 +167,11 @@ static bool is_current(const struct usage *usage, const struct profile *profile,
 }
 
 void usage_measure(struct usage *usage, const struct profile *profile, const struct call_tree *tree,
-                   const struct range_sums *sums)
+                   const struct series_roles *roles, const struct range_sums *sums)
 {
     const struct catalog *catalog = &profile->catalog;
     struct time_range range = sums->covered;
-    struct measurement work = {usage, profile, tree};
+    struct measurement work = {usage, profile, tree, roles->by_series.items};
     size_t first = profile_slice_at(profile, range.from_ns);
     size_t end = profile_slice_at(profile, range.to_ns);
 
@@ -205,6 +200,7 @@ void usage_add(struct thread_usage *sum, const struct thread_usage *thread)
         cells_add_to(&sum->states_ns[state], thread->states_ns[state]);
     cells_add_to(&sum->user_ns, thread->user_ns);
     cells_add_to(&sum->system_ns, thread->system_ns);
+    cells_add_to(&sum->idle_ns, thread->idle_ns);
     cells_add_to(&sum->switches, thread->switches);
 }
 

@@ -2,14 +2,15 @@
 #ifndef DPROF_QUERY_USAGE_H
 #define DPROF_QUERY_USAGE_H
 
-#include "query/call_tree.h"
 #include "query/range_sums.h"
-#include "store/thread_state.h"
+#include "query/series_roles.h"
 
 struct thread_usage {
     int64_t states_ns[STATE_COUNT];
     int64_t user_ns; /* these two are the time running, as far as its mode is known */
     int64_t system_ns;
+    int64_t idle_ns;   /* the part of its sleep that is known to be a wait for work */
+    int64_t blamed_ns; /* that others waited for its locks */
     int64_t switches;
 
     uint32_t pid;
@@ -17,6 +18,7 @@ struct thread_usage {
     /* As the range ends: */
     enum thread_state state; /* STATE_UNKNOWN if waits weren't sampled */
     const char *subject;     /* what it waits on, or "" */
+    const char *site;        /* the function of the program in which it does, or "" */
     bool has_exited;
     uint32_t biased_priority;
 
@@ -33,14 +35,11 @@ struct usage {
     struct time_range covered;
 };
 
-/* A zeroed structure is ready. The tree and the sums must be up to date. */
+/* A zeroed structure is ready. The tree, the roles and the sums must be up to date. */
 void usage_measure(struct usage *usage, const struct profile *profile, const struct call_tree *tree,
-                   const struct range_sums *sums);
+                   const struct series_roles *roles, const struct range_sums *sums);
 void usage_free(struct usage *usage);
 
-/* For a series of CPU time or of waiting that the last measurement knew. */
-enum thread_state usage_state_of(const struct usage *usage, const struct catalog *catalog,
-                                 const struct call_tree *tree, uint32_t series);
 void usage_add(struct thread_usage *sum, const struct thread_usage *thread);
 /* How much of the range the thread lived in. */
 uint64_t usage_life_ns(const struct thread_def *thread, struct time_range range);

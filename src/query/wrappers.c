@@ -63,7 +63,11 @@ bool wrappers_allocates(const char *name)
 
 static bool wraps_locking(const char *name)
 {
-    static const char *const libraries[] = {"std::", "__gnu_cxx::", "__gthread_", "boost::", NULL};
+    static const char *const libraries[] = {
+        "std::",       "__gnu_cxx::", "__gthread_", "boost::",  "core::",
+        "alloc::",     "parking_lot", "lock_api::", "pthread_", "__pthread_",
+        "___pthread_", "__lll_",      "__futex",    "futex_",   "syscall",
+        "__syscall",   "__timedwait", "__wake",     NULL};
     static const char *const endings[] = {
         "mutexinit",   "mutexalloc", "mutexnew",   "mutexcreate", "mutexmutex",    "mutexlock",
         "mutexunlock", "mutexenter", "mutexleave", "rwlockinit",  "rdlock",        "wrlock",
@@ -72,7 +76,7 @@ static bool wraps_locking(const char *name)
     size_t length = 0;
 
     strip_name(name, bare);
-    if (starts_with_any(bare, libraries))
+    if (starts_with_any(name[0] == '<' ? name + 1 : bare, libraries))
         return true;
     for (const char *next = bare; *next; next++)
         if (isalnum((unsigned char)*next))
@@ -87,7 +91,8 @@ static bool wraps_locking(const char *name)
 enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node)
 {
     static const char *const loaders[] = {"ld-linux", "ld-2.", "ld.so", NULL};
-    static const char *const libcs[] = {"libc.so", "libc-2.", "libpthread", NULL};
+    static const char *const libcs[] = {"libc.so", "libc-2.",   "libpthread",
+                                        "ld-musl", "libc.musl", NULL};
     static const char *const cxx_libraries[] = {"libstdc++.", "libc++.", "libc++abi.", NULL};
     const char *name =
         node ? tree->modules.items[call_tree_function_of(tree, node)->module].name : "[]";
@@ -101,12 +106,19 @@ enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node)
     return starts_with_any(name, cxx_libraries) ? ROLE_LIBSTDCXX : ROLE_PROGRAM;
 }
 
-/* Returns 0 if there is none. A root is where a process or thread starts, and says nothing. */
+/* A root is where a process or thread starts, and says nothing. */
+bool wrappers_is_own(const struct call_tree *tree, uint32_t node)
+{
+    return wrappers_role_at(tree, node) == ROLE_PROGRAM && tree->nodes.items[node].parent &&
+           !text_starts_with(call_tree_module_name(tree, tree->nodes.items[node].function),
+                             "libgomp") &&
+           !wraps_locking(call_tree_name_at(tree, node));
+}
+
+/* Returns 0 if there is none. */
 static uint32_t find_own(const struct call_tree *tree, uint32_t node)
 {
-    while (node &&
-           (wrappers_role_at(tree, node) != ROLE_PROGRAM || !tree->nodes.items[node].parent ||
-            wraps_locking(call_tree_name_at(tree, node))))
+    while (node && !wrappers_is_own(tree, node))
         node = tree->nodes.items[node].parent;
     return node;
 }

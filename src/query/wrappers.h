@@ -18,6 +18,8 @@ enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node);
 /* Whether a function's name alone makes it a wrapper for allocating. */
 bool wrappers_allocates(const char *name);
 
+/* Whether the node is the program's, and no wrapper for locking. */
+bool wrappers_is_own(const struct call_tree *tree, uint32_t node);
 /* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
  * there is none, it is the leaf. */
 uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf);

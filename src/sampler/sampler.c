@@ -5,6 +5,7 @@
 #include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/sched/sched_trace.h"
+#include "sampler/syscalls/syscall_trace.h"
 
 static const struct backend_ops *const backends[] = {
     [BACKEND_PERF] = &perf_backend, [BACKEND_PTRACE] = &ptrace_backend};
@@ -143,24 +144,37 @@ static void init_target(struct sampler *sampler)
     }
 }
 
+static bool start_sources(struct sampler *sampler, struct error *error)
+{
+    bool has_perf = sampler->ops == &perf_backend;
+
+    sampler->offcpu = offcpu_create(sampler);
+    if (sampler->traces_calls && !has_perf)
+        return error_set(error, "`-c syscalls` needs root, and the perf back end");
+    if (sampler->traces_calls && !syscall_trace_start(sampler, error))
+        return false;
+    if (sampler->samples_waits && has_perf)
+        sched_trace_start(sampler);
+    else
+        sampler->lack_of_wakers = "that takes root and perf events";
+    return true;
+}
+
 struct sampler *sampler_create(const struct sampler_config *config, const struct sample_sink *sink,
                                struct error *error)
 {
     struct sampler *sampler = memory_zeroed(1, sizeof *sampler);
 
     sampler->sink = *sink;
+    sampler->samples_waits = config->samples_waits;
+    sampler->traces_calls = config->traces_calls;
     sampler->tracer = config->tracer;
     sampler->launched_pid = config->is_launched ? config->pids[0] : 0;
     init_target(sampler);
     sampler->start_ns = clock_now_ns();
-    if (find_processes(sampler, config, error) && start_backend(sampler, config, error)) {
-        sampler->offcpu = offcpu_create(sampler, config->samples_waits);
-        if (sampler->ops == &perf_backend && config->samples_waits)
-            sched_trace_start(sampler);
-        else
-            sampler->lack_of_wakers = "that takes perf events";
+    if (find_processes(sampler, config, error) && start_backend(sampler, config, error) &&
+        start_sources(sampler, error))
         return sampler;
-    }
     sampler_destroy(sampler);
     return NULL;
 }
@@ -227,6 +241,14 @@ bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
             procfs_read_stat(thread->process->pid, thread->tid, &stat) && !stat.is_exiting)
             return false;
     return true;
+}
+
+uint64_t sampler_preempted_ns(const struct sampler *sampler, pid_t tid, uint64_t from_ns,
+                              uint64_t to_ns)
+{
+    const struct thread *thread = target_thread(&sampler->target, tid);
+
+    return thread ? offcpu_preempted_ns(thread, from_ns, to_ns) : 0;
 }
 
 size_t sampler_count_uncovered(const struct sampler *sampler)

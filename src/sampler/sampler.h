@@ -22,6 +22,9 @@ void sampler_resume(struct sampler *sampler);
 void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final);
 /* Whether the process is the last of those that have outlived a launched command. */
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid);
+/* How much of that recent time the thread spent preempted, as far as that is known. */
+uint64_t sampler_preempted_ns(const struct sampler *sampler, pid_t tid, uint64_t from_ns,
+                              uint64_t to_ns);
 size_t sampler_count_uncovered(const struct sampler *sampler);
 
 #endif

@@ -108,7 +108,9 @@ struct thread_def {
 /* The numbers are part of the snapshot format. */
 enum object_flag {
     OBJECT_IS_TIMED_APART = 1 << 0, /* a wait in a call that the hooks or the tracepoints time */
-    OBJECT_STATE_SHIFT = 1, /* for a delay after a wake-up, the rest is the wait's own state */
+    OBJECT_IS_THROUGH_HOOK = 1 << 1,
+    OBJECT_IS_JOIN = 1 << 2,
+    OBJECT_STATE_SHIFT = 4, /* for a delay after a wake-up, the rest is the wait's own state */
 };
 
 /* What a thread acted on or was in: a file, a lock, a state. */

@@ -21,8 +21,12 @@ enum {
     IO_OBJECT_ADDRESSES = 1 << 5,
 };
 
-/* With its flags, for a series whose metric has operations. */
+/* IO_OPERATION_COUNT for a system call that is no I/O on the descriptor in its first argument. */
+enum io_operation io_operation_of_call(const char *call);
+/* With its flags, for a series whose metric has operations, or for a wait in such a call. */
 unsigned io_operation_of(const struct catalog *catalog, uint32_t series);
+/* "file", "tcp" and so on, for what /proc or a socket table has for a descriptor. */
+const char *io_kind_of_name(const char *name);
 /* "read", "async write"; "reading", "syncing". */
 const char *io_operation_name(unsigned operation);
 const char *io_operation_verb(unsigned operation);

@@ -12,6 +12,9 @@
 #define OF_LOCKS .collected = COLLECTED_LOCKS, .marker = METRIC_LOCK_WAIT, .has_lock = true
 #define OF_HOLDS OF_LOCKS, .estimated_by = METRIC_LOCK_ESTIMATED
 #define OF_CALLS .collected = COLLECTED_CALLS, .marker = METRIC_CALL_COUNT
+#define OF_SYSCALLS                                                                                \
+    .collected = COLLECTED_SYSCALLS, .marker = METRIC_SYSCALL_COUNT,                               \
+    .estimated_by = METRIC_SYSCALL_ESTIMATED
 
 static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_NONE] = {.name = "none"},
@@ -30,6 +33,7 @@ static const struct metric metrics[METRIC_COUNT] = {
                      .is_sampled = true, .collected = COLLECTED_WALL, .has_states = true},
     [METRIC_WAIT] = {.name = "wait", .unit = UNIT_NS},
     [METRIC_WAIT_CALLS] = {.name = "wait-calls"},
+    [METRIC_POLLED] = {.name = "polled", OF_RECORDING},
     [METRIC_WAIT_BLAME] = {"wait-blame", "Wait blame", UNIT_NS, .is_sampled = true,
                            .collected = COLLECTED_WALL},
     [METRIC_WAKER_WAIT] = {.name = "waker-wait", .unit = UNIT_NS},
@@ -45,16 +49,27 @@ static const struct metric metrics[METRIC_COUNT] = {
                            OF_HEAP, .is_balance = true, .is_peak = true},
     [METRIC_MAPPED_BYTES] = {"mapped-bytes", "Mapped", UNIT_BYTES, OF_HOOKS, .is_balance = true},
     [METRIC_OPEN_FDS] = {"open-fds", "Open descriptors", UNIT_COUNT, OF_HOOKS, .is_balance = true},
-    [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS, OF_IO},
+    [METRIC_IO_TIME] = {"io-time", "I/O time", .unit = UNIT_NS, OF_IO,
+                        .sampled_by = METRIC_WAIT_CALLS},
     [METRIC_IO_BYTES] = {"io-bytes", "I/O volume", .unit = UNIT_BYTES, OF_IO},
     [METRIC_IO_COUNT] = {"io-count", "I/O calls", .unit = UNIT_COUNT, OF_IO},
     [METRIC_IO_LATENCY] = {"io-latency", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_IO},
-    [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS, OF_LOCKS},
-    [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS, OF_HOLDS},
+    [METRIC_LOCK_WAIT] = {"lock-wait", "Lock wait", .unit = UNIT_NS, OF_LOCKS,
+                          .sampled_by = METRIC_WAIT_CALLS},
+    [METRIC_LOCK_BLAME] = {"lock-blame", "Lock blame", .unit = UNIT_NS, OF_HOLDS,
+                           .sampled_by = METRIC_WAIT_BLAME},
     [METRIC_LOCK_HOLD] = {"lock-hold", "Lock hold", .unit = UNIT_NS, OF_HOLDS},
     [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT, OF_CALLS},
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS, OF_CALLS},
     [METRIC_CALL_LONGEST] = {"call-longest", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_CALLS},
+    [METRIC_SYSCALL_TIME] = {"syscall-time", "System call time", UNIT_NS, OF_SYSCALLS,
+                             .sampled_by = METRIC_WAIT_CALLS},
+    [METRIC_SYSCALL_COUNT] = {"syscall-count", "System calls", UNIT_COUNT, OF_SYSCALLS},
+    [METRIC_SYSCALL_ERRORS] = {.name = "syscall-errors", OF_SYSCALLS},
+    [METRIC_SYSCALL_LATENCY] = {"syscall-latency", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION,
+                                OF_SYSCALLS},
+    [METRIC_SYSCALL_ESTIMATED] = {.name = "syscall-estimated", OF_RECORDING},
+    [METRIC_SYSCALL_LOST] = {.name = "syscall-lost", OF_RECORDING},
     [METRIC_WEIGHT] = {"weight", "Weight", UNIT_COUNT, .is_sampled = true},
     [METRIC_SWITCHES] = {.name = "switches"},
     [METRIC_PAUSED_TIME] = {.name = "paused-time", .unit = UNIT_NS, OF_RECORDING},

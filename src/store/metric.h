@@ -86,6 +86,7 @@ enum metric_id {
     METRIC_SYSCALL_LATENCY = 73,
     METRIC_SYSCALL_ESTIMATED = 74,
     METRIC_SYSCALL_LOST = 75,
+    METRIC_POLLED = 76,
     METRIC_COUNT,
 };
 
@@ -102,9 +103,10 @@ struct metric {
     const char *title; /* set for the metrics that views can show */
     enum unit unit;
     enum metric_kind kind;
-    enum metric_id source; /* if set, the metric is a reading of that one's cells */
-    enum metric_id addend; /* if set, that one's cells count as well */
-    enum metric_id marker; /* of the hooks' metrics: a cell of that one says this was collected */
+    enum metric_id source;     /* if set, the metric is a reading of that one's cells */
+    enum metric_id addend;     /* if set, that one's cells count as well */
+    enum metric_id marker;     /* of an exact metric: a cell of that one says this was collected */
+    enum metric_id sampled_by; /* if set, a cell of that one says that waits give an estimate */
     enum metric_id estimated_by; /* if set, a cell of that one makes this one's rows estimates */
     enum collected collected;    /* what -c must have for it; 0 if it belongs to no resource */
     bool is_of_recording;        /* and not of the target */

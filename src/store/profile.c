@@ -32,11 +32,21 @@ bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t star
     return start_ns >= profile->kept.from_ns || metric_carries_over(metric);
 }
 
-bool profile_has(const struct profile *profile, enum metric_id metric)
+bool profile_has_exact(const struct profile *profile, enum metric_id metric)
 {
     enum metric_id marker = metric_get(metric)->marker;
 
     return profile->has_metric[metric_source(metric)] || (marker && profile->has_metric[marker]);
+}
+
+bool profile_has_sampled(const struct profile *profile, enum metric_id metric)
+{
+    return metric_get(metric)->sampled_by && profile->has_metric[metric_get(metric)->sampled_by];
+}
+
+bool profile_has(const struct profile *profile, enum metric_id metric)
+{
+    return profile_has_exact(profile, metric) || profile_has_sampled(profile, metric);
 }
 
 static size_t slice_bytes(const struct slice *slice)
@@ -165,7 +175,8 @@ int64_t profile_count_before(const struct profile *profile, enum metric_id metri
 
 static bool goes_by_hooks(const struct profile *profile, enum metric_id metric)
 {
-    return metric_needs_hooks(metric) && profile->has_metric[METRIC_HOOKED_TIME];
+    return metric_needs_hooks(metric) && profile->has_metric[METRIC_HOOKED_TIME] &&
+           !profile_has_sampled(profile, metric);
 }
 
 uint64_t profile_measured_in(const struct profile *profile, enum metric_id metric,

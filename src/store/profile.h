@@ -60,6 +60,9 @@ void profile_free(struct profile *profile);
 bool profile_wants(const struct profile *profile, uint32_t metric, uint64_t start_ns);
 /* Whether the metric was collected. It can then still have no cells, and is 0. */
 bool profile_has(const struct profile *profile, enum metric_id metric);
+/* The same for either source alone: its own cells, or the kernel's waits. */
+bool profile_has_exact(const struct profile *profile, enum metric_id metric);
+bool profile_has_sampled(const struct profile *profile, enum metric_id metric);
 /* Adds a tick that follows or continues the last. It reorders `cells`, and copies them. */
 void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_ns, cell_vec *cells);
 /* Shrinks the profile if it is over its share of the cap. */

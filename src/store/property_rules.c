@@ -211,6 +211,8 @@ static const struct rule rules[] = {
     {NUMBER(attach_pause_ns), .merge = keep_longest_pause},
     {.key = "heap_unseen", .merge = keep_any},
     {.key = "hooks_unseen", .merge = keep_any},
+    {.key = "wakers_unseen", .merge = keep_any},
+    {.key = "syscalls_missed", .merge = keep_any},
     {.key = "heap_missed", .merge = keep_missed},
     {.key = "hooks_missed", .merge = keep_missed},
     {.key = "children_missed", .merge = keep_any},

@@ -71,6 +71,7 @@ static bool create_collector(struct live *live, const struct live_config *config
                     .pids = options->launched ? &live->launch.pid : options->pids.items,
                     .pid_count = options->launched ? 1 : options->pids.count,
                     .samples_waits = options->collected & COLLECTED_WALL,
+                    .traces_calls = options->collected & COLLECTED_SYSCALLS,
                     .is_launched = options->launched != NULL},
         .command = options->launched,
         .hooks = &live->hooks,

@@ -286,9 +286,10 @@ static bool run_round(struct feed_reader *reader, struct round *round, uint64_t 
     struct hook_feed *feed = &reader->feed;
 
     feed->horizon = timestamp_read(feed_wants(feed, HOOK_USES_COUNTER), true);
+    feed->horizon_ns = clock_now_ns();
     arch_order_counter();
     *round = (struct round){.max_timestamp = feed->horizon + feed_to_cycles(feed, MAX_LEAD_US),
-                            .deadline_ns = clock_now_ns() + work_ns,
+                            .deadline_ns = feed->horizon_ns + work_ns,
                             .has_new_threads = registry_discover(feed)};
     begin_round(reader);
     feed->is_caught_up = merge(reader, round);

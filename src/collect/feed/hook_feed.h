@@ -76,7 +76,8 @@ struct hook_feed {
     bool has_hooks;          /* some process has, or has had */
     uint32_t slot_flags;     /* the union of those processes' SLOT_ flags */
 
-    uint64_t horizon; /* the timestamp up to which every record is committed, in this round */
+    uint64_t horizon;    /* the timestamp up to which every record is committed, in this round */
+    uint64_t horizon_ns; /* the same on the monotonic clock */
     uint64_t reached_timestamp; /* up to which records have been applied */
     bool is_caught_up;          /* that was the horizon, at the last round */
     bool is_stopped;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "collect/io/descriptor_text.h"
+#include "store/io_object.h"
 
 enum {
     MAX_DESCRIPTORS = 1 << 20,
@@ -85,7 +86,7 @@ static struct descriptor_name intern(struct catalog *catalog, const char *kind, 
 
 static struct descriptor_name name_link(struct catalog *catalog, const char *link)
 {
-    return intern(catalog, descriptor_text_kind(link), *link ? memory_copy_text(link) : NULL);
+    return intern(catalog, io_kind_of_name(link), *link ? memory_copy_text(link) : NULL);
 }
 
 static struct descriptor_name name_path(struct descriptor_table *table, struct catalog *catalog,
@@ -94,7 +95,7 @@ static struct descriptor_name name_path(struct descriptor_table *table, struct c
     char *whole =
         descriptor_text_join(catalog_string(catalog, read_open(table, folder_fd).now.name), path);
 
-    return intern(catalog, whole[0] == '/' ? descriptor_text_kind(whole) : "file", whole);
+    return intern(catalog, whole[0] == '/' ? io_kind_of_name(whole) : "file", whole);
 }
 
 static void name_address(struct descriptor_entry *entry, struct catalog *catalog,

@@ -7,18 +7,6 @@
 #include "base/text.h"
 #include "base/vec.h"
 
-const char *descriptor_text_kind(const char *link)
-{
-    static const char *const kinds[][2] = {{"/dev/shm/", "file"}, {"/dev/", "device"},
-                                           {"/", "file"},         {"pipe:", "pipe"},
-                                           {"socket:", "socket"}, {"anon_inode:", "event"}};
-
-    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++)
-        if (text_starts_with(link, kinds[i][0]))
-            return kinds[i][1];
-    return "other";
-}
-
 const char *descriptor_text_socket_kind(int domain, int type)
 {
     if (domain == AF_UNIX)

@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Of a path, or of anything else that /proc can have for a descriptor. */
-const char *descriptor_text_kind(const char *link);
 const char *descriptor_text_socket_kind(int domain, int type);
 /* Resolves "." and "..", without looking at any file. The folder is "" if it isn't known. */
 char *descriptor_text_join(const char *folder, const char *path);

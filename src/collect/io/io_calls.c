@@ -9,6 +9,7 @@
 enum {
     STACK_CACHE_SIZE = 1 << HOOK_IO_CACHE_BITS,
     RUN_GAP_US = 50,
+    LEAST_PREEMPTED_US = 20,
 };
 
 _Static_assert((int)HOOK_IO_CONNECT == (int)IO_CONNECT && (int)HOOK_IO_SYNC == (int)IO_SYNC,
@@ -88,6 +89,24 @@ uint32_t io_calls_site(struct io_calls *io, struct feed_thread *thread)
     return site ? site : feed_marker_site(feed, thread, MARKER_UNKNOWN);
 }
 
+/* Being preempted during a call is not slow I/O. Returns the call's time without that, in cycles.
+ */
+static uint64_t find_duration(const struct hook_feed *feed, const struct feed_thread *thread)
+{
+    const struct hook_record *record = &thread->record.fields;
+    uint64_t duration = record->address >> HOOK_IO_CACHE_BITS;
+
+    if (duration < feed_to_cycles(feed, LEAST_PREEMPTED_US))
+        return duration;
+
+    uint64_t end_ns =
+        feed->horizon_ns - feed_to_ns(feed, feed->horizon - MIN(record->timestamp, feed->horizon));
+    uint64_t preempted_ns = sampler_preempted_ns(
+        feed->sampler, thread->tid, end_ns - MIN(feed_to_ns(feed, duration), end_ns), end_ns);
+
+    return duration - MIN((uint64_t)((double)preempted_ns / feed->ns_per_cycle), duration);
+}
+
 void io_calls_apply(struct io_calls *io, struct feed_thread *thread)
 {
     struct hook_feed *feed = io->base.feed;
@@ -100,7 +119,7 @@ void io_calls_apply(struct io_calls *io, struct feed_thread *thread)
         return;
 
     struct io_call call = {.site = io_calls_site(io, thread),
-                           .duration_ns = feed_to_ns(feed, duration),
+                           .duration_ns = feed_to_ns(feed, find_duration(feed, thread)),
                            .result = (int64_t)record->amount,
                            .is_untimed = record->kind & HOOK_IO_IS_UNTIMED,
                            .is_accounted = record->kind & HOOK_IO_IS_ACCOUNTED};

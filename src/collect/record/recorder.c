@@ -27,6 +27,7 @@ bool recorder_init(struct recorder *recorder, const char *const *symbol_places, 
 void recorder_free(struct recorder *recorder)
 {
     symbolizer_destroy(recorder->symbolizer);
+    call_records_free(&recorder->calls);
     jit_names_free(&recorder->jit_names);
     tick_writer_free(&recorder->ticks);
     persistent_free(&recorder->persistent);

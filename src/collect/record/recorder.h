@@ -2,6 +2,7 @@
 #ifndef DPROF_COLLECT_RECORD_RECORDER_H
 #define DPROF_COLLECT_RECORD_RECORDER_H
 
+#include "collect/record/call_records.h"
 #include "collect/record/jit_names.h"
 #include "collect/record/persistent.h"
 #include "collect/record/recent_threads.h"
@@ -31,7 +32,8 @@ struct recorder {
     struct persistent persistent;
     struct recent_threads recent_threads;
     uint64_t start_ns; /* of the recording, on the monotonic clock */
-    unsigned timed;    /* the resources whose calls the hooks are timing */
+    unsigned timed; /* the resources whose calls the hooks are timing, and syscalls if tracepoints
+                       time I/O */
 
     /* The last stack from its root, since most of the next one will be the same. It ends before
      * any JIT frame, whose address may stand for other code next time. */
@@ -39,6 +41,7 @@ struct recorder {
     bool was_whole;
 
     /* Of the open tick: */
+    struct call_records calls;
     int64_t samples;
     int64_t truncated;
 };

@@ -7,12 +7,20 @@ static const enum thread_state states[] = {
     [WAIT_DISK] = STATE_DISK,       [WAIT_IO] = STATE_IO_WAIT,   [WAIT_LOCK] = STATE_LOCK_WAIT,
     [WAIT_STOPPED] = STATE_STOPPED};
 
-static bool is_timed_apart(const struct recorder *recorder, const struct wait_cause *cause)
+static uint32_t flags_of(const struct recorder *recorder, const struct wait_cause *cause)
 {
-    if (cause->medium == MEDIUM_FUTEX)
-        return cause->is_through_hook && (recorder->timed & COLLECTED_LOCKS);
-    return cause->medium == MEDIUM_DESCRIPTOR && cause->is_through_hook &&
-           (recorder->timed & COLLECTED_IO);
+    unsigned resource = cause->medium == MEDIUM_FUTEX ? COLLECTED_LOCKS
+                        : cause->medium == MEDIUM_DESCRIPTOR && cause->kind != WAIT_LOCK
+                            ? COLLECTED_IO
+                            : 0;
+
+    if (cause->is_join)
+        return OBJECT_IS_JOIN;
+    if (cause->is_through_hook && (recorder->timed & resource))
+        return OBJECT_IS_TIMED_APART | OBJECT_IS_THROUGH_HOOK;
+    return resource == COLLECTED_IO && (recorder->timed & COLLECTED_SYSCALLS)
+               ? OBJECT_IS_TIMED_APART
+               : 0;
 }
 
 static struct object_def describe(struct recorder *recorder, const struct wait_site *site)
@@ -23,7 +31,7 @@ static struct object_def describe(struct recorder *recorder, const struct wait_s
         .address = cause->address,
         .kind = catalog_add_string(catalog, thread_state_name(states[cause->kind])),
         .pid = (uint32_t)cause->pid,
-        .flags = is_timed_apart(recorder, cause) ? OBJECT_IS_TIMED_APART : 0};
+        .flags = flags_of(recorder, cause)};
 
     object.name = catalog_add_string(catalog, site->subject);
     object.call = catalog_add_string(catalog, cause->call ? cause->call : "");
@@ -126,17 +134,52 @@ static void on_held_up(void *context, struct thread *thread, struct wait_site *s
     tick_writer_add(&recorder->ticks, series, from_ms, length_ms);
 }
 
+static void on_call(void *context, const struct traced_call *call)
+{
+    struct recorder *recorder = context;
+
+    if (tick_writer_is_full(&recorder->ticks)) {
+        recorder->calls.lost_count += call->is_over;
+        return;
+    }
+    define(recorder, call->thread, call->site);
+    call_records_add(&recorder->calls, &recorder->ticks.catalog,
+                     (struct series_def){.thread = recorder_thread_id(recorder, call->thread),
+                                         .stack = call->site->stack_id},
+                     call);
+}
+
+static void on_calls_lost(void *context, uint64_t count, const char *reason)
+{
+    struct recorder *recorder = context;
+
+    recorder->calls.lost_count += (int64_t)count;
+    if (reason)
+        recorder_note_missed(recorder, "syscalls_missed", reason);
+}
+
 void wait_records_connect(struct sample_sink *sink)
 {
     sink->wait = on_wait;
     sink->blame = on_blame;
     sink->held_up = on_held_up;
+    sink->call = on_call;
+    sink->calls_lost = on_calls_lost;
 }
 
-void wait_records_declare(struct recorder *recorder, const struct sampler *sampler)
+void wait_records_close_tick(struct recorder *recorder, const struct sampler *sampler)
 {
+    call_records_flush(&recorder->calls, &recorder->ticks);
+    if (sampler->traces_calls)
+        recorder_declare(recorder, METRIC_SYSCALL_COUNT);
+    if (sampler->traces_io)
+        recorder_declare(recorder, METRIC_IO_COUNT);
+    if (!sampler->samples_waits)
+        return;
     recorder_declare(recorder, METRIC_WAIT);
     recorder_declare(recorder, METRIC_WAIT_CALLS);
+    recorder_add_count(recorder, METRIC_POLLED,
+                       !sampler->has_switch_records && !sampler->is_paused);
     if (sampler->lack_of_wakers)
         recorder_note_missed(recorder, "wakers_unseen", sampler->lack_of_wakers);
     else

@@ -1,5 +1,5 @@
-/* Takes what the off-CPU sampler says to a recorder: waits, their wakers, and the owners of locks.
- */
+/* Takes what a sampler says about wait sites to a recorder: waits, their wakers, the owners of
+ * locks, and system calls. */
 #ifndef DPROF_COLLECT_RECORD_WAIT_RECORDS_H
 #define DPROF_COLLECT_RECORD_WAIT_RECORDS_H
 
@@ -7,7 +7,7 @@
 
 /* Fills in those members of a sink whose context is a recorder. */
 void wait_records_connect(struct sample_sink *sink);
-/* For each tick in which waits are sampled. */
-void wait_records_declare(struct recorder *recorder, const struct sampler *sampler);
+/* Writes what is still due to the open tick. */
+void wait_records_close_tick(struct recorder *recorder, const struct sampler *sampler);
 
 #endif

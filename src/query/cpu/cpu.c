@@ -3,6 +3,7 @@
 const struct resource resource_cpu = {
     .title = "CPU",
     .collected = COLLECTED_CPU,
+    .is_always_offered = true,
     .metrics = {{METRIC_CPU,
                  .emptiness =
                      "The target used no CPU time in this range: it was idle or waiting."}},

@@ -64,9 +64,11 @@ static void load_heap(struct timeline *timeline, const struct profile *profile,
     }
 }
 
-void timeline_load_whole(struct timeline *timeline, const struct profile *profile,
+void timeline_load_whole(struct timeline *timeline, const struct query_engine *engine,
                          enum metric_id metric, struct time_range range)
 {
+    const struct profile *profile = engine->profile;
+
     if (metric == METRIC_LIVE_BYTES) {
         load_heap(timeline, profile, range);
         return;
@@ -82,7 +84,8 @@ void timeline_load_whole(struct timeline *timeline, const struct profile *profil
         double sum = 0;
 
         for (size_t j = 0; j < slice->cells.count; j++)
-            if (catalog_series(&profile->catalog, slice->cells.items[j].series)->metric == metric)
+            if (slice->cells.items[j].series < engine->roles.by_series.count &&
+                query_metric_of(engine, slice->cells.items[j].series) == metric)
                 sum += (double)slice->cells.items[j].value;
         add_point(timeline, profile, slice, sum);
     }

@@ -75,6 +75,8 @@ bool trigger_parse(struct trigger *trigger, const char *text, struct error *erro
 void trigger_free(struct trigger *trigger)
 {
     vec_free(&trigger->steps);
+    call_tree_free(&trigger->tree);
+    series_roles_free(&trigger->roles);
 }
 
 /* It is 0 until a whole second has been seen. */
@@ -102,10 +104,17 @@ bool trigger_advance(struct trigger *trigger, const struct profile *profile,
 {
     struct trigger_step step = {slice->end_ns, profile_measured_in(profile, trigger->metric, slice),
                                 0};
+    bool has_estimates = metric_get(trigger->metric)->sampled_by;
 
+    if (has_estimates) {
+        call_tree_update(&trigger->tree, profile);
+        series_roles_update(&trigger->roles, profile, &trigger->tree);
+    }
     vec_for_each_value (struct cell, cell, &slice->cells)
-        if (metric_includes(trigger->metric,
-                            catalog_series(&profile->catalog, cell.series)->metric))
+        if (has_estimates ? series_roles_counts(&trigger->roles, profile, &trigger->tree,
+                                                cell.series, trigger->metric)
+                          : metric_includes(trigger->metric,
+                                            catalog_series(&profile->catalog, cell.series)->metric))
             cells_add_to(&step.amount, cell.value);
 
     const struct metric *metric = metric_get(trigger->metric);

@@ -4,7 +4,7 @@
 #define DPROF_QUERY_HISTORY_TRIGGER_H
 
 #include "base/error.h"
-#include "store/profile.h"
+#include "query/series_roles.h"
 
 struct trigger_step {
     uint64_t end_ns;
@@ -19,6 +19,8 @@ struct trigger {
     uint64_t hold_ns;
 
     VEC(struct trigger_step) steps; /* of the last second */
+    struct call_tree tree;          /* for a metric that the names in stacks decide about */
+    struct series_roles roles;
     int64_t balance;
     uint64_t true_since_ns; /* 0 while it is false */
     bool has_fired;         /* since then */

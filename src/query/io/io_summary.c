@@ -41,7 +41,8 @@ static const struct io_sum *add_slowest(const struct query_engine *engine, struc
     const struct io_sum *top = NULL;
 
     for (size_t i = 0; i < sums->count; i++)
-        if (is_work(&sums->items[i]) && (!top || sums->items[i].time_ns > top->time_ns))
+        if (is_work(&sums->items[i]) && !sums->items[i].is_sampled &&
+            (!top || sums->items[i].time_ns > top->time_ns))
             top = &sums->items[i];
     if (!top || top->time_ns <= (int64_t)(profile_measured_ns(engine->profile, METRIC_IO_TIME,
                                                               engine->query.range) /

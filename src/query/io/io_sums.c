@@ -3,12 +3,6 @@
 #include "base/hash.h"
 #include "base/map.h"
 
-enum {
-    BUCKET_BITS = 10,
-};
-
-_Static_assert(DETAIL_MINIMUM == 1 << BUCKET_BITS, "every bucket fits");
-
 int64_t io_sum_count_calls(const struct io_sum *sum)
 {
     int64_t count = 0;
@@ -23,11 +17,13 @@ static uint32_t add_sum(const struct catalog *catalog, uint32_t series, enum io_
 {
     const struct object_def *object =
         catalog_object(catalog, catalog_series(catalog, series)->object);
-    const char *name = catalog_string(catalog, object->name);
+    bool is_sampled = catalog_series(catalog, series)->metric == METRIC_WAIT;
+    const char *name = object->name ? catalog_string(catalog, object->name) : "[unknown]";
     struct io_sum sum = {
         .object_key = hash_bytes(name, strlen(name)) | 1,
         .name = name,
-        .kind = catalog_string(catalog, object->kind),
+        .kind = is_sampled ? io_kind_of_name(name) : catalog_string(catalog, object->kind),
+        .is_sampled = is_sampled,
         .operation = grouping == IO_BY_OPERATION ? io_operation_of(catalog, series) : 0,
         .is_unattributed = catalog_series(catalog, series)->metric == METRIC_IO_UNATTRIBUTED};
 
@@ -36,7 +32,14 @@ static uint32_t add_sum(const struct catalog *catalog, uint32_t series, enum io_
         vec_push(sums, sum);
         map_put(id_of_key, sum.key, sums->count);
     }
-    return (uint32_t)map_get(id_of_key, sum.key);
+
+    uint32_t id = (uint32_t)map_get(id_of_key, sum.key);
+
+    if (!is_sampled) {
+        sums->items[id - 1].kind = sum.kind;
+        sums->items[id - 1].is_sampled = false;
+    }
+    return id;
 }
 
 static int64_t *place_of(struct io_sum *sum, enum metric_id metric, unsigned operation)
@@ -69,7 +72,8 @@ io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping gr
     for (uint32_t id = 1; id < engine->series_flags.count; id++) {
         const struct series_def *series = query_series(engine, id);
 
-        if ((series->metric == METRIC_IO_COUNT || series->metric == METRIC_IO_UNATTRIBUTED) &&
+        if ((series->metric == METRIC_IO_COUNT || series->metric == METRIC_IO_UNATTRIBUTED ||
+             (series->metric == METRIC_WAIT && query_metric_of(engine, id) == METRIC_IO_TIME)) &&
             query_kept_value(engine, id) && series->object && !id_of_object[series->object])
             id_of_object[series->object] = add_sum(catalog, id, grouping, &sums, &id_of_key);
     }
@@ -78,94 +82,33 @@ io_sum_vec io_sums_gather(const struct query_engine *engine, enum io_grouping gr
     vec_reset(ids, engine->series_flags.count);
     for (uint32_t id = 1; id < ids->count; id++) {
         const struct series_def *series = query_series(engine, id);
+        enum metric_id metric = query_metric_of(engine, id);
 
         if (!(engine->series_flags.items[id] & KEPT) || !id_of_object[series->object] ||
-            !metric_is_of(series->metric, COLLECTED_IO))
+            !metric_is_of(metric, COLLECTED_IO))
             continue;
         ids->items[id] = id_of_object[series->object];
-        if (metric_get(series->metric)->kind != KIND_SUM)
+        if (metric_get(metric)->kind != KIND_SUM)
             continue;
 
         struct io_sum *sum = &sums.items[ids->items[id] - 1];
         unsigned operation = io_operation_of(catalog, id);
-        int64_t *place = place_of(sum, series->metric, operation & IO_OPERATION_MASK);
+        int64_t *place = place_of(sum, metric, operation & IO_OPERATION_MASK);
 
         cells_add_to(place, engine->sums.values.items[id]);
+        cells_add_to(&sum->sampled_ns,
+                     series->metric == METRIC_WAIT ? engine->sums.values.items[id] : 0);
         sum->operation |= operation & ~(unsigned)IO_OPERATION_MASK;
     }
     return sums;
 }
 
-static void add_latencies(const struct catalog *catalog, const cell_vec *cells, const u32_vec *ids,
-                          io_sum_vec *sums, struct map *counts)
-{
-    for (size_t i = 0; i < cells->count; i++) {
-        struct cell cell = cells->items[i];
-        uint32_t id = cell.series < ids->count ? ids->items[cell.series] : 0;
-
-        if (!id || catalog_series(catalog, cell.series)->metric != METRIC_IO_LATENCY)
-            continue;
-
-        struct io_sum *sum = &sums->items[id - 1];
-        uint64_t key = (uint64_t)id << BUCKET_BITS | cell.detail;
-
-        if (cell.detail == DETAIL_MINIMUM) {
-            sum->min_ns = MIN(sum->min_ns, cell.value);
-        } else if (cell.detail == DETAIL_LARGEST) {
-            sum->max_ns = MAX(sum->max_ns, cell.value);
-        } else if (cell.detail < DETAIL_MINIMUM && cell.value > 0 &&
-                   cell.value < INT64_C(1) << 40) {
-            map_put(counts, key, (map_get(counts, key) + (uint64_t)cell.value) % INT64_MAX);
-            cells_add_to(&sum->timed_count, cell.value);
-        }
-    }
-}
-
-/* Sets the figure if its rank lies in the bucket, which has the ranks above `below`. Within a
- * bucket the calls are taken to be evenly spread. */
-static void find_percentile(const struct io_sum *sum, struct map_slot bucket, double below,
-                            double share, int64_t *figure_ns)
-{
-    double rank = share * (double)sum->timed_count;
-    uint64_t number = bucket.key % (1 << BUCKET_BITS);
-
-    if (rank <= below || rank > below + (double)bucket.value)
-        return;
-
-    double start = cells_bucket_start(number);
-    double time_ns =
-        start + (cells_bucket_start(number + 1) - start) * (rank - below) / (double)bucket.value;
-
-    *figure_ns = MAX(MIN((int64_t)MIN(time_ns, 1e18), sum->max_ns), sum->min_ns);
-}
-
 void io_sums_measure_latencies(const struct query_engine *engine, io_sum_vec *sums,
                                const u32_vec *ids)
 {
-    const struct profile *profile = engine->profile;
-    size_t end = profile_slice_at(profile, engine->query.range.to_ns);
-    AUTO_FREE VEC(struct map_slot) buckets = {0};
-    struct map counts = {0};
-    double below = 0;
+    AUTO_FREE struct latencies *all =
+        latencies_measure(engine, METRIC_IO_LATENCY, ids, sums->count);
 
     for (size_t i = 0; i < sums->count; i++)
-        sums->items[i].min_ns = INT64_MAX;
-    for (size_t i = profile_slice_at(profile, engine->query.range.from_ns); i < end; i++)
-        add_latencies(&profile->catalog, &profile->slices.items[i].cells, ids, sums, &counts);
-    for (size_t i = 0; i < sums->count; i++)
-        sums->items[i].min_ns = MIN(sums->items[i].min_ns, sums->items[i].max_ns);
-    for (size_t i = 0; i < counts.capacity; i++)
-        if (counts.slots[i].value)
-            vec_push(&buckets, counts.slots[i]);
-    vec_sort(&buckets, vec_compare_leading_key);
-    for (size_t i = 0; i < buckets.count; i++) {
-        uint64_t id = buckets.items[i].key >> BUCKET_BITS;
-        struct io_sum *sum = &sums->items[id - 1];
-
-        below = i && buckets.items[i - 1].key >> BUCKET_BITS == id ? below : 0;
-        find_percentile(sum, buckets.items[i], below, 0.5, &sum->median_ns);
-        find_percentile(sum, buckets.items[i], below, 0.99, &sum->p99_ns);
-        below += (double)buckets.items[i].value;
-    }
-    map_free(&counts);
+        sums->items[i].latencies = all[i];
 }

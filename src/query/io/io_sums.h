@@ -2,7 +2,7 @@
 #ifndef DPROF_QUERY_IO_IO_SUMS_H
 #define DPROF_QUERY_IO_IO_SUMS_H
 
-#include "query/query.h"
+#include "query/table/latencies.h"
 #include "store/io_object.h"
 
 struct io_sum {
@@ -14,15 +14,13 @@ struct io_sum {
     int64_t calls[IO_OPERATION_COUNT];
     int64_t bytes[IO_WRITE + 1];
     int64_t time_ns;
+    int64_t sampled_ns;   /* the part of that which waits give */
+    bool is_sampled;      /* it has only that */
     bool is_unattributed; /* so only its bytes are known */
     /* These aren't kept by stack, so a query that picks stacks has none: */
     int64_t errors;
-    int64_t timed_count;
     int64_t latency_ns; /* unlike `time_ns`, it has a copy's time at both ends */
-    int64_t min_ns;
-    int64_t median_ns;
-    int64_t p99_ns;
-    int64_t max_ns;
+    struct latencies latencies;
 };
 
 typedef VEC(struct io_sum) io_sum_vec;

@@ -48,6 +48,8 @@ static void add_wait(const struct query_engine *engine, struct io_waits *waits, 
     const char *subject = query_subject_of(engine, id);
     bool is_on_descriptor = state == STATE_IO_WAIT || (state == STATE_DISK && *subject == '/');
 
+    if (query_metric_of(engine, id) == METRIC_IO_TIME)
+        return;
     if (state == STATE_DISK && !strcmp(subject, WAIT_WORD_PAGE_FAULT)) {
         cells_add_to(&waits->in_faults_ns, values[id]);
     } else if (state == STATE_IO_WAIT && !strcmp(subject, WAIT_WORD_ASYNCHRONOUS_IO)) {
@@ -152,6 +154,22 @@ static void check_waits(const struct gap_search *search)
     free(waits.threads);
 }
 
+/* Only switch records tell when a thread was preempted. */
+static void check_preemption(const struct gap_search *search)
+{
+    const struct query_engine *engine = search->engine;
+    struct thread_usage usage = query_sum_usage(engine);
+    int64_t polled = profile_count(engine->profile, METRIC_POLLED, engine->query.range);
+    struct time_range range = search->overview.covered;
+
+    if (search->is_of_query && !search->is_for_summary &&
+        polled > (int64_t)((range.to_ns - range.from_ns) / TICK_NS / 2) &&
+        usage.states_ns[STATE_RUNNABLE] > MAX(NOTABLE_WAIT_NS, usage.states_ns[STATE_RUNNING] / 4))
+        unseen_add(search, GAP_BLUR,
+                   "Threads waited %s for a CPU, and some of that is in the times of calls.",
+                   units_format(UNIT_NS, usage.states_ns[STATE_RUNNABLE]).text);
+}
+
 void io_find_gaps(const struct gap_search *search)
 {
     const struct query_engine *engine = search->engine;
@@ -167,6 +185,12 @@ void io_find_gaps(const struct gap_search *search)
             "%s of I/O is unattributed: it comes from raw system calls, the loader, or programs "
             "without hooks.",
             units_format(UNIT_BYTES, unseen).text);
+    if (!profile_has_exact(engine->profile, METRIC_IO_TIME))
+        unseen_add(search, GAP_HIDDEN,
+                   "Only the time that calls block is seen, as an estimate; `-c io` or `-c "
+                   "syscalls` counts calls and bytes.");
+    else
+        check_preemption(search);
     if (*missed)
         unseen_add(search, GAP_HIDDEN, "Not all I/O is seen: %.400s.", missed);
     check_waits(search);

@@ -47,13 +47,14 @@ static int64_t measure(const struct row *row, enum metric_id metric)
 
 static struct datum counted(const struct row *row, int64_t number)
 {
-    return (struct datum){.number = number, .is_missing = sum_of(row)->is_unattributed};
+    return (struct datum){.number = number,
+                          .is_missing = sum_of(row)->is_unattributed || sum_of(row)->is_sampled};
 }
 
 static struct datum timed(const struct row *row, int64_t time_ns)
 {
     return (struct datum){.number = time_ns,
-                          .is_missing = !sum_of(row)->timed_count,
+                          .is_missing = !sum_of(row)->latencies.count,
                           .is_upper_bound = sum_of(row)->operation & IO_IS_UPPER_BOUND};
 }
 
@@ -72,19 +73,23 @@ GETTER(syncs, counted, sum->calls[IO_SYNC])
 GETTER(accepts, counted, sum->calls[IO_ACCEPT])
 GETTER(connects, counted, sum->calls[IO_CONNECT])
 GETTER(size, counted, row->self / MAX(io_sum_count_calls(sum), 1))
-GETTER(min, timed, sum->min_ns)
-GETTER(mean, timed, sum->latency_ns / MAX(sum->timed_count, 1))
-GETTER(median, timed, sum->median_ns)
-GETTER(p99, timed, sum->p99_ns)
-GETTER(max, timed, sum->max_ns)
+GETTER(min, timed, sum->latencies.min_ns)
+GETTER(mean, timed, sum->latency_ns / MAX(sum->latencies.count, 1))
+GETTER(median, timed, sum->latencies.median_ns)
+GETTER(p99, timed, sum->latencies.p99_ns)
+GETTER(max, timed, sum->latencies.max_ns)
 
 COLUMN_GETTER(get_time, .number = row->total, .is_missing = sum_of(row)->is_unattributed,
+              .is_estimate = sum_of(row)->sampled_ns > row->total / OVERVIEW_EXACT_FRACTION,
               .is_upper_bound = sum_of(row)->operation & IO_IS_UPPER_BOUND)
-COLUMN_GETTER(get_read_bytes, .number = sum_of(row)->bytes[IO_READ])
-COLUMN_GETTER(get_write_bytes, .number = sum_of(row)->bytes[IO_WRITE])
-COLUMN_GETTER(get_bytes, .number = row->self)
+COLUMN_GETTER(get_read_bytes, .number = sum_of(row)->bytes[IO_READ],
+              .is_missing = sum_of(row)->is_sampled)
+COLUMN_GETTER(get_write_bytes, .number = sum_of(row)->bytes[IO_WRITE],
+              .is_missing = sum_of(row)->is_sampled)
+COLUMN_GETTER(get_bytes, .number = row->self, .is_missing = sum_of(row)->is_sampled)
 COLUMN_GETTER(get_bound, .number = (sum_of(row)->operation & IO_IS_UPPER_BOUND) != 0)
-COLUMN_GETTER(get_errors, .number = sum_of(row)->errors, .is_missing = !sum_of(row)->timed_count)
+COLUMN_GETTER(get_errors, .number = sum_of(row)->errors,
+              .is_missing = !sum_of(row)->latencies.count)
 COLUMN_GETTER(get_kind, .text = sum_of(row)->kind)
 COLUMN_GETTER(get_operation, .text = io_operation_name(sum_of(row)->operation))
 
@@ -105,11 +110,11 @@ COLUMN(read_bytes, "read_bytes", "READ", "bytes read or received", COLUMN_SPARSE
 COLUMN(write_bytes, "write_bytes", "WRITTEN", "bytes written or sent", COLUMN_SPARSE_BYTES);
 COLUMN(bytes, "bytes", "BYTES", "bytes moved", COLUMN_SPARSE_BYTES);
 COLUMN(size, "mean_bytes", "SIZE", "bytes per call", COLUMN_SPARSE_BYTES);
-COLUMN(min, "min_ns", "MIN", "the quickest call", COLUMN_DURATION);
-COLUMN(mean, "mean_ns", "MEAN", "the mean time of a call", COLUMN_DURATION);
-COLUMN(median, "p50_ns", "P50", "the median, within 12%", COLUMN_DURATION);
-COLUMN(p99, "p99_ns", "P99", "the 99th percentile, within 12%", COLUMN_DURATION);
-COLUMN(max, "max_ns", "MAX", "the slowest call", COLUMN_DURATION);
+COLUMN(min, "min_ns", "MIN", "the quickest call", COLUMN_SPARSE_DURATION);
+COLUMN(mean, "mean_ns", "MEAN", "the mean time of a call", COLUMN_SPARSE_DURATION);
+COLUMN(median, "p50_ns", "P50", "the median, within 12%", COLUMN_SPARSE_DURATION);
+COLUMN(p99, "p99_ns", "P99", "the 99th percentile, within 12%", COLUMN_SPARSE_DURATION);
+COLUMN(max, "max_ns", "MAX", "the slowest call", COLUMN_SPARSE_DURATION);
 COLUMN(bound, "upper_bound", NULL, NULL, COLUMN_FLAG);
 COLUMN(kind, "kind", "KIND", "file, tcp, udp, unix, pipe, device and so on", COLUMN_TEXT);
 COLUMN(operation, "operation", "CALL", "read, write, sync, accept or connect", COLUMN_WORD);

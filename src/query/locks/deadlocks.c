@@ -9,7 +9,8 @@ static bool is_deadlock(const struct catalog *catalog, struct cell cell, const s
 {
     const struct series_def *series = catalog_series(catalog, cell.series);
 
-    return series->metric == METRIC_LOCK_DEADLOCK && !map_get(taken, series->object);
+    return series->metric == METRIC_FUTEX_DEADLOCK ||
+           (series->metric == METRIC_LOCK_DEADLOCK && !map_get(taken, series->object));
 }
 
 static void note_taken(const struct catalog *catalog, const struct slice *slice, struct map *taken)
@@ -40,28 +41,38 @@ static int compare_threads(const void *left, const void *right, void *catalog)
                    catalog_thread(catalog, ((const struct deadlock_link *)right)->thread)->tid);
 }
 
+/* A wait can be known both from the hooks and from the kernel. */
 static link_vec find_links(const struct catalog *catalog, const struct slice *slice,
                            uint64_t time_ns, const struct map *taken)
 {
     struct map holders = {0};
+    struct map places = {0};
     link_vec links = {0};
 
     for (size_t i = 0; i < slice->cells.count; i++) {
         struct cell cell = slice->cells.items[i];
         const struct series_def *series = catalog_series(catalog, cell.series);
+        struct deadlock_link link = {0, series->thread, series->stack, series->object, 0};
+        uint64_t place = map_get(&places, series->thread);
 
-        if (series->metric == METRIC_LOCK_OWNED && series->thread &&
-            cells_span_reaches(cell, time_ns))
+        if ((series->metric == METRIC_LOCK_OWNED || series->metric == METRIC_FUTEX_OWNED) &&
+            series->thread && cells_span_reaches(cell, time_ns))
             map_put(&holders, series->object, series->thread);
-        else if (is_deadlock(catalog, cell, taken) && cells_span_reaches(cell, time_ns))
-            vec_push(&links,
-                     (struct deadlock_link){0, series->thread, series->stack, series->object, 0});
+        if (!is_deadlock(catalog, cell, taken) || !cells_span_reaches(cell, time_ns))
+            continue;
+        if (!place) {
+            vec_push(&links, link);
+            map_put(&places, series->thread, links.count);
+        } else if (series->metric == METRIC_LOCK_DEADLOCK) {
+            links.items[place - 1] = link;
+        }
     }
     for (size_t i = 0; i < links.count; i++)
         links.items[i].holder = (uint32_t)map_get(&holders, links.items[i].lock);
     if (links.count)
         qsort_r(links.items, links.count, sizeof *links.items, compare_threads, (void *)catalog);
     map_free(&holders);
+    map_free(&places);
     return links;
 }
 
@@ -90,9 +101,10 @@ struct deadlocks deadlocks_find(const struct profile *profile, struct time_range
     size_t end = profile_slice_at(profile, range.to_ns);
     struct map taken = {0};
     struct deadlocks found = {0};
+    bool has_any =
+        profile->has_metric[METRIC_LOCK_DEADLOCK] || profile->has_metric[METRIC_FUTEX_DEADLOCK];
 
-    for (size_t i = end;
-         profile->has_metric[METRIC_LOCK_DEADLOCK] && i > first && !found.links.count; i--) {
+    for (size_t i = end; has_any && i > first && !found.links.count; i--) {
         const struct slice *slice = &profile->slices.items[i - 1];
 
         found.seen_ns = find_last_ns(&profile->catalog, slice, &taken);

@@ -1,10 +1,8 @@
 #include "query/locks/lock_sums.h"
 
-#include "base/map.h"
+#include <inttypes.h>
 
-enum {
-    MAX_USUAL_WAITERS = 100,
-};
+#include "base/map.h"
 
 struct gathering {
     const struct query_engine *engine;
@@ -22,17 +20,15 @@ static bool is_kept(const struct gathering *work, uint32_t id, const struct lock
     const struct series_def *series = query_series(engine, id);
     const struct query_filter *only = &engine->query.only;
 
-    if (series->thread || series->metric == METRIC_LOCK_BLAME)
+    if (series->thread || query_metric_of(engine, id) == METRIC_LOCK_BLAME)
         return engine->series_flags.items[id] & KEPT;
     return work->is_whole && (!only->pid || only->pid == name->pid) &&
-           query_matches_object(engine, series->object);
+           query_matches_object(engine, id);
 }
 
 static uint32_t add_lock(struct gathering *work, uint32_t object)
 {
-    const struct catalog *catalog = &work->engine->profile->catalog;
-    const struct lock_name *name = &work->engine->locks.by_object.items[object];
-    const struct object_def *def = catalog_object(catalog, object);
+    const struct lock_name *name = &work->engine->locks.by_id.items[object];
     uint64_t key = work->grouping == LOCKS_SINGLY     ? name->key
                    : work->grouping == LOCKS_TOGETHER ? 1
                                                       : name->site_key;
@@ -40,8 +36,8 @@ static uint32_t add_lock(struct gathering *work, uint32_t object)
     if (!map_get(&work->id_of_key, key)) {
         vec_push(&work->sums, (struct lock_sum){.key = key,
                                                 .object = object,
-                                                .kind = catalog_string(catalog, def->kind),
-                                                .address = def->address,
+                                                .kind = name->kind,
+                                                .address = name->address,
                                                 .is_whole = work->is_whole});
         map_put(&work->id_of_key, key, work->sums.count);
     }
@@ -49,10 +45,11 @@ static uint32_t add_lock(struct gathering *work, uint32_t object)
     uint32_t id = (uint32_t)map_get(&work->id_of_key, key);
     struct lock_sum *sum = &work->sums.items[id - 1];
 
-    if (work->engine->locks.by_object.items[sum->object].is_many)
+    if (work->engine->locks.by_id.items[sum->object].is_many)
         sum->object = object;
     sum->address = sum->lock_count++ ? 0 : sum->address;
     sum->has_more_locks |= name->is_many;
+    sum->is_hooked |= name->is_hooked;
     return id;
 }
 
@@ -78,51 +75,30 @@ static int64_t *place_of(struct lock_sum *sum, enum metric_id metric)
     }
 }
 
-/* Returns, by lock, whether it is a semaphore that is waited for far longer than it is held. The
- * caller frees that. */
-static bool *find_signals(const struct query_engine *engine)
+/* Its owner is known from the hooks, or from the lock itself. */
+static bool is_of_owner(enum metric_id metric)
 {
-    const struct catalog *catalog = &engine->profile->catalog;
-    size_t count = engine->locks.by_object.count;
-    AUTO_FREE double *excess_ns = memory_zeroed(count + 1, sizeof *excess_ns);
-    bool *is_signal = memory_zeroed(count + 1, sizeof *is_signal);
-
-    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
-        const struct series_def *series = query_series(engine, id);
-
-        excess_ns[lock_names_find(&engine->locks, series->object)] +=
-            (double)engine->sums.values.items[id] * (series->metric == METRIC_LOCK_WAIT ? 1
-                                                     : series->metric == METRIC_LOCK_HELD
-                                                         ? -MAX_USUAL_WAITERS
-                                                         : 0);
-    }
-    for (uint32_t id = 1; id < count; id++)
-        is_signal[id] =
-            excess_ns[id] > 0 &&
-            !strcmp(catalog_string(catalog, catalog_object(catalog, id)->kind), "semaphore");
-    return is_signal;
+    return metric == METRIC_LOCK_OWNED || metric == METRIC_FUTEX_OWNED;
 }
 
 /* Leaves the lock of each series that counts in `ids`, and gives a sum to those that were used. */
 static void choose(struct gathering *work, uint64_t key, u32_vec *ids)
 {
     const struct query_engine *engine = work->engine;
-    AUTO_FREE bool *is_signal = work->grouping == LOCKS_GUARDING ? find_signals(engine) : NULL;
 
     for (uint32_t id = 1; id < ids->count; id++) {
-        const struct series_def *series = query_series(engine, id);
-        uint32_t lock = lock_names_find(&engine->locks, series->object);
+        enum metric_id metric = query_metric_of(engine, id);
+        uint32_t lock = lock_names_of_series(&engine->locks, id);
 
-        if (!lock || !metric_is_of(series->metric, COLLECTED_LOCKS) ||
-            (is_signal && is_signal[lock]))
+        if (!lock || !(metric_is_of(metric, COLLECTED_LOCKS) || is_of_owner(metric)))
             continue;
 
-        const struct lock_name *name = &engine->locks.by_object.items[lock];
+        const struct lock_name *name = &engine->locks.by_id.items[lock];
 
         if ((key && key != name->key && key != name->site_key) || !is_kept(work, id, name))
             continue;
         ids->items[id] = lock;
-        if (!work->id_of_lock[lock] && metric_get(series->metric)->kind == KIND_SUM &&
+        if (!work->id_of_lock[lock] && metric_get(metric)->kind == KIND_SUM &&
             engine->sums.values.items[id])
             work->id_of_lock[lock] = add_lock(work, lock);
     }
@@ -136,12 +112,12 @@ lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_group
         .engine = engine,
         .grouping = grouping,
         .is_whole = !only->thread && !only->thread_key && !only->filter && !only->module,
-        .id_of_lock = memory_zeroed(engine->locks.by_object.count + 1, sizeof *work.id_of_lock)};
+        .id_of_lock = memory_zeroed(engine->locks.by_id.count + 1, sizeof *work.id_of_lock)};
 
     vec_reset(ids, engine->series_flags.count);
     choose(&work, key, ids);
     for (uint32_t id = 1; work.sums.count && id < ids->count; id++) {
-        enum metric_id metric = query_series(engine, id)->metric;
+        enum metric_id metric = query_metric_of(engine, id);
 
         ids->items[id] = work.id_of_lock[ids->items[id]];
         if (!ids->items[id])
@@ -152,6 +128,8 @@ lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_group
 
         if (place)
             cells_add_to(place, engine->sums.values.items[id]);
+        if (query_series(engine, id)->metric == METRIC_WAIT)
+            cells_add_to(&sum->sampled_ns, engine->sums.values.items[id]);
         sum->has_estimated_holds |=
             metric == METRIC_LOCK_ESTIMATED && engine->sums.values.items[id];
     }
@@ -204,7 +182,7 @@ static void read_slice(const struct catalog *catalog, const struct slice *slice,
             widen(&sum->waits, cell);
         else if (series->metric == METRIC_LOCK_HOLD_TIMES)
             widen(&sum->holds, cell);
-        else if (series->metric == METRIC_LOCK_OWNED && is_last && sum->address &&
+        else if (is_of_owner(series->metric) && is_last && sum->address &&
                  cells_span_reaches(cell, slice->end_ns))
             sum->owner = series->thread;
     }
@@ -218,4 +196,31 @@ void lock_sums_measure(const struct query_engine *engine, lock_sum_vec *sums, co
     count_threads(engine, sums, ids);
     for (size_t i = profile_slice_at(profile, engine->query.range.from_ns); i < end; i++)
         read_slice(&profile->catalog, &profile->slices.items[i], i + 1 == end, sums, ids);
+}
+
+const char *lock_sums_noun(const char *kind)
+{
+    static const char *const nouns[][2] = {{"file", "lock on"},
+                                           {"sysv", "System V"},
+                                           {"gil", "Python GIL"},
+                                           {"openmp", "lock or barrier of OpenMP"},
+                                           {"once", "one-time initialisation"}};
+
+    for (size_t i = 0; i < ARRAY_COUNT(nouns); i++)
+        if (!strcmp(kind, nouns[i][0]))
+            return nouns[i][1];
+    return kind;
+}
+
+const char *lock_sums_phrase(const struct query_engine *engine, struct table *table, uint32_t lock)
+{
+    const struct lock_name *name =
+        &engine->locks.by_id.items[lock_names_find(&engine->locks, lock)];
+
+    if (!name->site)
+        return query_object_name(engine, lock);
+    return table_keep_text(
+        table, name->address ? memory_format("the %s at 0x%" PRIx64, lock_sums_noun(name->kind),
+                                             name->address)
+                             : memory_format("a %s in %s", lock_sums_noun(name->kind), name->site));
 }

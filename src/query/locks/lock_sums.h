@@ -2,13 +2,12 @@
 #ifndef DPROF_QUERY_LOCKS_LOCK_SUMS_H
 #define DPROF_QUERY_LOCKS_LOCK_SUMS_H
 
-#include "query/query.h"
+#include "query/resources/overview.h"
+#include "query/table/table.h"
+
+#define LOCK_SUMS_EMPTINESS "No thread waited for a lock in this range."
 
 /* Each is 0 if there was none. */
-/* A stripped program can have locks of its own, of which nothing shows until a thread waits. */
-#define LOCK_SUMS_EMPTINESS                                                                        \
-    "No lock of the C library was used in this range, and no thread waited long for another kind."
-
 struct lock_extremes {
     int64_t min_ns;
     int64_t max_ns;
@@ -22,6 +21,8 @@ struct lock_sum {
     int64_t lock_count;
     bool has_more_locks;
     int64_t wait_ns;
+    int64_t sampled_ns; /* the part of that which the kernel's waits give */
+    bool is_hooked;     /* otherwise nothing but its waits, threads and owner is known */
     int64_t hold_ns;
     int64_t thread_count;
     bool has_estimated_holds;
@@ -44,14 +45,23 @@ typedef VEC(struct lock_sum) lock_sum_vec;
 enum lock_grouping {
     LOCKS_SINGLY,
     LOCKS_BY_SITE,
-    LOCKS_GUARDING, /* the same, without semaphores that only signal */
     LOCKS_TOGETHER,
 };
+
+/* Whether its waiting is an estimate. */
+static inline bool lock_sum_is_sampled(const struct lock_sum *sum)
+{
+    return sum->sampled_ns > sum->wait_ns / OVERVIEW_EXACT_FRACTION;
+}
 
 /* With a `key`, it takes only the lock or the site that has it. `ids` gets, by series, one more
  * than the index of its sum, or 0. */
 lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_grouping grouping,
                               uint64_t key, u32_vec *ids);
+/* What goes before a lock's name in a sentence. */
+const char *lock_sums_noun(const char *kind);
+/* The lock's name within a sentence. It lasts as long as the table's rows. */
+const char *lock_sums_phrase(const struct query_engine *engine, struct table *table, uint32_t lock);
 /* Fills in the threads, the extremes and the owner. */
 void lock_sums_measure(const struct query_engine *engine, lock_sum_vec *sums, const u32_vec *ids);
 

@@ -7,6 +7,7 @@
 #include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
 #include "query/table/outline.h"
+#include "query/wakers/chain.h"
 #include "query/wrappers.h"
 #include "store/io_object.h"
 
@@ -44,7 +45,7 @@ static void add_deadlock(const struct query_engine *engine, struct table *table)
             memory_format("%s%s%s %" PRIu32 " waits in %s for %s, held by %" PRIu32, text,
                           i ? "; " : "", catalog_string(catalog, thread->name), thread->tid,
                           name_site(table, engine, engine->tree.node_of_stack.items[link->stack]),
-                          query_object_name(engine, link->lock),
+                          lock_sums_phrase(engine, table, link->lock),
                           catalog_thread(catalog, link->holder)->tid));
     }
     if (found.links.count)
@@ -79,7 +80,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
     for (uint32_t i = 1; i < ids->count; i++) {
         const struct series_def *series = query_series(engine, i);
 
-        if (ids->items[i] == id && series->metric == METRIC_LOCK_WAIT) {
+        if (ids->items[i] == id && query_metric_of(engine, i) == METRIC_LOCK_WAIT) {
             cells_add_to(&waits_ns[series->thread], engine->sums.values.items[i]);
             most_ns = MAX(most_ns, waits_ns[series->thread]);
         }
@@ -133,12 +134,36 @@ static const char *describe_path(struct table *table, const struct query_engine 
         wrappers_describe_path(&engine->tree, engine->series_nodes.items[series], PATH_FUNCTIONS));
 }
 
+static const char *name_lock(const struct query_engine *engine, struct table *table,
+                             const struct lock_sum *sum)
+{
+    const struct lock_name *name = &engine->locks.by_id.items[sum->object];
+
+    if (name->site)
+        return table_keep_text(table,
+                               memory_format("a %s in %s", lock_sums_noun(sum->kind), name->site));
+    return table_keep_text(table,
+                           memory_format("%s %s %s", sum->lock_count > 1 ? "one or another" : "the",
+                                         lock_sums_noun(sum->kind), name->text));
+}
+
+static const char *describe_holder(const struct query_engine *engine, struct table *table,
+                                   uint32_t id)
+{
+    AUTO_FREE u32_vec ids = {0};
+
+    vec_append(&ids, table->ids.items, table->ids.count);
+    chain_add_behind(engine, &ids, id);
+    return chain_describe_behind(engine, table, &ids, id, "the holder");
+}
+
 static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
                           const struct lock_sum *sum, struct waiters waiters)
 {
     struct stack_sum waiter = find_heaviest(engine, &table->ids, id, METRIC_LOCK_WAIT);
     struct stack_sum holder = find_heaviest(engine, &table->ids, id, METRIC_LOCK_BLAME);
     struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
+    const char *held_io = describe_io(engine, table, sum, io);
     bool has_holder =
         holder.series &&
         wrappers_role_at(&engine->tree, engine->series_nodes.items[holder.series]) != ROLE_MARKER;
@@ -149,18 +174,18 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                   memory_format(
                       "; %s caused %s%s of the waiting",
                       name_site(table, engine, engine->series_nodes.items[holder.series]),
-                      sum->has_estimated_holds ? "~" : "",
+                      sum->has_estimated_holds || lock_sum_is_sampled(sum) ? "~" : "",
                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
-    summary_add(table, &topic, "%s spent %s of %s time, %s, waiting for %s %s %s%s%s.",
+    summary_add(table, &topic, "%s spent %s of %s time, %s, waiting for %s%s%s.",
                 units_format_counted(waiters.count, "thread").text,
                 units_format_share(waiters.wait_ns,
                                    MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
                     .text,
                 waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
-                sum->lock_count > 1 ? "one or another" : "the", sum->kind,
-                query_object_name(engine, sum->object), blame, describe_io(engine, table, sum, io));
+                name_lock(engine, table, sum), blame,
+                *held_io || !has_holder ? held_io : describe_holder(engine, table, id));
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series) : "");
@@ -182,7 +207,7 @@ void locks_summarize(const struct query_engine *engine, struct table *table)
     if (!profile_has(engine->profile, METRIC_LOCK_WAIT))
         return;
 
-    AUTO_FREE lock_sum_vec sums = lock_sums_gather(engine, LOCKS_GUARDING, 0, &table->ids);
+    AUTO_FREE lock_sum_vec sums = lock_sums_gather(engine, LOCKS_BY_SITE, 0, &table->ids);
     uint32_t id;
 
     add_deadlock(engine, table);

@@ -4,6 +4,7 @@
 #include "base/short_name.h"
 #include "base/text.h"
 #include "base/wait_words.h"
+#include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
 #include "query/locks/stuck.h"
 #include "query/wrappers.h"
@@ -19,7 +20,7 @@ enum wait_class {
     WAIT_IS_OTHER,
     WAIT_IS_HOOKABLE,   /* for a lock, in a function that has a hook */
     WAIT_IS_UNHOOKABLE, /* for a lock, elsewhere */
-    WAIT_IS_RAW,        /* on a futex, and not through libc's locks or conditions */
+    WAIT_IS_RAW,        /* on a futex, in no function that is known */
     WAIT_IS_HOOKED,     /* as the hooks timed it */
     WAIT_CLASS_COUNT,
 };
@@ -33,7 +34,7 @@ static bool has_hook(const char *name)
 {
     name += strspn(name, "_");
     return text_starts_with(name, "pthread_mutex_") || text_starts_with(name, "pthread_rwlock_") ||
-           text_starts_with(name, "mtx_");
+           text_starts_with(name, "mtx_") || strstr(name, "sem_");
 }
 
 static enum wait_class classify_wait(const struct query_engine *engine, uint32_t series)
@@ -41,20 +42,20 @@ static enum wait_class classify_wait(const struct query_engine *engine, uint32_t
     const struct call_tree *tree = &engine->tree;
     enum thread_state state = query_state_of(engine, series);
 
-    if (state != STATE_LOCK_WAIT &&
-        (state != STATE_SLEEPING || strcmp(query_subject_of(engine, series), WAIT_WORD_FUTEX) != 0))
+    if (query_metric_of(engine, series) == METRIC_LOCK_WAIT)
         return WAIT_IS_OTHER;
-
-    uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[series]);
-    const char *name = call_tree_name_at(tree, call);
-
     if (state == STATE_LOCK_WAIT)
-        return has_hook(name) ? WAIT_IS_HOOKABLE : WAIT_IS_UNHOOKABLE;
-    return !strcmp(name, "syscall") || wrappers_role_at(tree, call) == ROLE_PROGRAM ? WAIT_IS_RAW
-                                                                                    : WAIT_IS_OTHER;
+        return has_hook(call_tree_name_at(
+                   tree, wrappers_find_call(tree, engine->series_nodes.items[series])))
+                   ? WAIT_IS_HOOKABLE
+                   : WAIT_IS_UNHOOKABLE;
+    return state == STATE_SLEEPING && query_role(engine, series)->purpose == PURPOSE_UNKNOWN &&
+                   !strcmp(query_subject_of(engine, series), WAIT_WORD_FUTEX)
+               ? WAIT_IS_RAW
+               : WAIT_IS_OTHER;
 }
 
-/* The kernel takes a wait for a semaphore as a sleep, and one for a spin lock as running. */
+/* The kernel takes a wait for a spin lock as running. */
 static enum wait_class classify(const struct query_engine *engine, uint32_t id)
 {
     const struct catalog *catalog = &engine->profile->catalog;
@@ -65,8 +66,8 @@ static enum wait_class classify(const struct query_engine *engine, uint32_t id)
 
     const char *kind = catalog_string(catalog, catalog_object(catalog, series->object)->kind);
 
-    return strcmp(kind, "semaphore") != 0 && strcmp(kind, "spin") != 0 ? WAIT_IS_HOOKED
-                                                                       : WAIT_IS_OTHER;
+    return query_metric_of(engine, id) && strcmp(kind, "spin") != 0 ? WAIT_IS_HOOKED
+                                                                    : WAIT_IS_OTHER;
 }
 
 /* Returns them by thread. The caller frees that. */
@@ -129,32 +130,19 @@ static void compare_thread(const struct query_engine *engine, struct missed *mis
 
 static void describe(const struct gap_search *search, const struct missed *missed, const char *what)
 {
-    const struct call_tree *tree = &search->engine->tree;
-    uint32_t node = search->engine->series_nodes.items[missed->heaviest];
-
     if (missed->time_ns < NOTABLE_NS)
         return;
-    node = wrappers_find_call(tree, node);
-    while (tree->nodes.items[node].is_in_lock && tree->nodes.items[node].parent)
-        node = tree->nodes.items[node].parent;
 
     AUTO_FREE char *site =
-        short_name(call_tree_name_at(tree, wrappers_skip(tree, node)), SITE_WIDTH, "...");
+        short_name(call_tree_name_at(&search->engine->tree,
+                                     query_role(search->engine, missed->heaviest)->site),
+                   SITE_WIDTH, "...");
 
     unseen_add(search, GAP_HIDDEN, "%s waited %s, %s of %s time, %s, most in %.200s.",
                units_format_counted(missed->thread_count, "thread").text,
                units_format(UNIT_NS, missed->time_ns).text,
                units_format_share(missed->time_ns, missed->life_ns).text,
                missed->thread_count == 1 ? "its" : "their", what, site);
-}
-
-/* Such a runtime's idle threads wait on futexes directly too, and it has a sentence of its own. */
-static bool has_own_futexes(const struct gap_search *search)
-{
-    for (enum runtime_id id = 0; id < RUNTIME_MAX; id++)
-        if ((search->runtimes >> id & 1) && runtime_get(id)->has_own_futexes)
-            return true;
-    return false;
 }
 
 static void check_waits(const struct gap_search *search)
@@ -178,24 +166,52 @@ static void check_waits(const struct gap_search *search)
                    threads[id].heaviest[WAIT_IS_RAW]);
     }
     describe(search, &locks, "for locks that the hooks didn't see");
-    if (!has_own_futexes(search))
-        describe(search, &raw, "on bare futexes, which may be locks");
+    describe(search, &raw, "on bare futexes, which may be locks");
 }
 
 static void check_stuck_threads(const struct gap_search *search)
 {
-    const struct catalog *catalog = &search->engine->profile->catalog;
-    struct stuck_threads stuck = stuck_find(search->engine);
+    AUTO_FREE stuck_vec stuck = stuck_find(search->engine);
+    const struct lock_name *name = NULL;
+    int64_t count = 0;
 
-    if (stuck.count)
+    vec_for_each (const struct stuck_thread, one, &stuck) {
+        count += !one->may_be_idle;
+        name = name || one->may_be_idle ? name : &search->engine->locks.by_id.items[one->lock];
+    }
+    if (name)
         unseen_add(
             search, GAP_HIDDEN,
-            "%s thread%s still waiting, %sfor the %.20s %.200s. That may be a deadlock of a kind "
+            "%s thread%s still waiting, %sfor %s %.40s %s%.200s. That may be a deadlock of a kind "
             "that can't be found, or a lock that was left held.",
-            units_format(UNIT_COUNT, stuck.count).text, stuck.count == 1 ? " is" : "s are",
-            stuck.count == 1 ? "" : "one ",
-            catalog_string(catalog, catalog_object(catalog, stuck.lock)->kind),
-            query_object_name(search->engine, stuck.lock));
+            units_format(UNIT_COUNT, count).text, count == 1 ? " is" : "s are",
+            count == 1 ? "" : "one ", name->site ? "a" : "the", lock_sums_noun(name->kind),
+            name->site ? "in " : "", name->site ? name->site : name->text);
+}
+
+static bool has_sampled_waits(const struct query_engine *engine)
+{
+    int64_t sum_ns = 0;
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++)
+        if (query_series(engine, id)->metric == METRIC_WAIT &&
+            query_metric_of(engine, id) == METRIC_LOCK_WAIT)
+            cells_add_to(&sum_ns, query_kept_value(engine, id));
+    return sum_ns >= NOTABLE_NS;
+}
+
+static void check_sources(const struct gap_search *search)
+{
+    const struct profile *profile = search->engine->profile;
+    const char *lack = session_get(&profile->session, "wakers_unseen");
+    bool has_hooks = profile_has_exact(profile, METRIC_LOCK_WAIT);
+
+    if (!has_hooks && !search->is_for_summary && !(search->aspects & ASPECT_DEADLOCKS))
+        unseen_add(search, GAP_BLUR,
+                   "Waits are estimates, without spinning; `-c locks` adds counts and holds.");
+    if (*lack && (search->aspects & ASPECT_HOLDS) && has_sampled_waits(search->engine))
+        unseen_add(search, GAP_BLUR, "The holders of %s can't be seen: %.200s.",
+                   has_hooks ? "locks without hooks" : "locks", lack);
 }
 
 void locks_find_gaps(const struct gap_search *search)
@@ -207,8 +223,8 @@ void locks_find_gaps(const struct gap_search *search)
     if (profile_has(engine->profile, METRIC_WALL))
         check_waits(search);
     else
-        unseen_add(search, GAP_NOTE,
-                   "Only POSIX locks are seen; with `-c wall,locks`, dprof checks for others.");
+        unseen_add(search, GAP_NOTE, "Only POSIX locks are seen; `-c wall,locks` adds the others.");
+    check_sources(search);
     if ((search->aspects & ASPECT_HOLDS) &&
         profile_count(engine->profile, METRIC_LOCK_ESTIMATED, engine->query.range))
         unseen_add(search, GAP_BLUR,

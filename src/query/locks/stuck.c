@@ -18,25 +18,48 @@ struct ending {
     const struct catalog *catalog;
     uint64_t length_ns;
     struct map waited_ns;     /* by series */
-    struct lock_state *locks; /* by object */
-    uint32_t *awaited;        /* by thread: the lock that it waits for throughout, or 0 */
+    struct lock_state *locks; /* by their ids */
+    struct thread_ending {
+        uint32_t series; /* of the wait that it is in throughout, or 0 */
+        uint32_t lock;   /* that is for, or 0 */
+        bool has_run;
+        bool is_deadlocked;
+    } * threads;
 };
+
+static bool is_candidate(const struct query_engine *engine, uint32_t id)
+{
+    const struct series_role *role = query_role(engine, id);
+
+    if (query_series(engine, id)->metric != METRIC_WAIT)
+        return query_series(engine, id)->metric == METRIC_LOCK_WAIT;
+    return role->state == STATE_LOCK_WAIT
+               ? role->metric == METRIC_LOCK_WAIT
+               : role->state == STATE_SLEEPING && role->purpose != PURPOSE_WORK &&
+                     !strcmp(query_subject_of(engine, id), WAIT_WORD_FUTEX);
+}
 
 static void read_slice(struct ending *ending, const struct slice *slice)
 {
-    for (size_t i = 0; i < slice->cells.count; i++) {
-        struct cell cell = slice->cells.items[i];
-        const struct series_def *series = catalog_series(ending->catalog, cell.series);
+    const struct query_engine *engine = ending->engine;
 
-        if (series->metric == METRIC_LOCK_WAIT && series->thread && cell.value > 0)
+    vec_for_each_value (struct cell, cell, &slice->cells) {
+        if (cell.series >= engine->series_flags.count)
+            continue;
+
+        const struct series_def *series = query_series(engine, cell.series);
+        struct lock_state *lock = &ending->locks[lock_names_of_series(&engine->locks, cell.series)];
+
+        if (series->thread && cell.value > 0 && is_candidate(engine, cell.series))
             map_put(&ending->waited_ns, cell.series,
                     map_get(&ending->waited_ns, cell.series) + (uint64_t)cell.value);
+        else if (series->metric == METRIC_SWITCHES && cell.value)
+            ending->threads[series->thread].has_run = true;
         else if (series->metric == METRIC_LOCK_ACQUIRED && cell.value)
-            ending->locks[series->object].is_accounted_for = true;
-        else if (series->metric == METRIC_LOCK_OWNED && !ending->length_ns &&
-                 series->thread < ending->engine->usage.threads.count &&
-                 cells_span_reaches(cell, slice->end_ns))
-            ending->locks[series->object].owner = series->thread;
+            lock->is_accounted_for = true;
+        else if ((series->metric == METRIC_LOCK_OWNED || series->metric == METRIC_FUTEX_OWNED) &&
+                 !ending->length_ns && cells_span_reaches(cell, slice->end_ns))
+            lock->owner = series->thread;
     }
     ending->length_ns += slice->end_ns - slice->start_ns;
 }
@@ -52,11 +75,17 @@ static void read_ending(struct ending *ending)
          i > first && ending->length_ns < STUCK_NS; i--)
         read_slice(ending, &profile->slices.items[i - 1]);
     for (uint32_t id = 1; ending->length_ns >= STUCK_NS && id < engine->series_flags.count; id++) {
-        const struct series_def *series = catalog_series(ending->catalog, id);
+        const struct series_def *series = query_series(engine, id);
+        struct thread_ending *thread = &ending->threads[series->thread];
+        uint32_t lock = lock_names_of_series(&engine->locks, id);
+        bool is_hooked = series->metric == METRIC_LOCK_WAIT;
 
-        if (series->metric == METRIC_LOCK_WAIT && !ending->locks[series->object].is_accounted_for &&
-            map_get(&ending->waited_ns, id) >= ending->length_ns / 4 * 3)
-            ending->awaited[series->thread] = series->object;
+        if (map_get(&ending->waited_ns, id) >= ending->length_ns / 4 * 3 &&
+            (is_hooked ? !ending->locks[lock].is_accounted_for
+                       : !thread->has_run && !thread->series)) {
+            thread->series = id;
+            thread->lock = lock;
+        }
     }
 }
 
@@ -74,15 +103,15 @@ static void read_history(struct ending *ending)
 
     for (uint32_t id = 1; id < MIN(totals->count, ending->engine->series_flags.count); id++) {
         const struct series_def *series = catalog_series(ending->catalog, id);
-        struct lock_state *lock = &ending->locks[series->object];
+        struct lock_state *lock = &ending->locks[lock_names_of_series(&ending->engine->locks, id)];
 
         if (series->metric == METRIC_LOCK_ACQUIRED)
             cells_add_to(&lock->unreleased, totals->items[id]);
         else if (series->metric == METRIC_LOCK_RELEASED)
             lock->unreleased = cells_subtract(lock->unreleased, totals->items[id]);
         else if (series->metric == METRIC_LOCK_USER)
-            lock->has_stuck_user |= ending->awaited[series->thread] &&
-                                    ending->awaited[series->thread] != series->object;
+            lock->has_stuck_user |= ending->threads[series->thread].lock &&
+                                    ending->threads[series->thread].lock != series->object;
     }
 }
 
@@ -91,41 +120,45 @@ static bool may_never_come(const struct ending *ending, uint32_t object)
 {
     const struct lock_state *lock = &ending->locks[object];
     const struct thread_usage *owner = &ending->engine->usage.threads.items[lock->owner];
-    const char *kind =
-        catalog_string(ending->catalog, catalog_object(ending->catalog, object)->kind);
 
-    if (!strcmp(kind, "semaphore"))
+    if (!strcmp(ending->engine->locks.by_id.items[object].kind, "semaphore"))
         return lock->unreleased > 0 && lock->has_stuck_user;
     return !lock->owner || has_ended(ending, lock->owner) ||
            !(owner->state == STATE_RUNNING || owner->state == STATE_RUNNABLE ||
              owner->state == STATE_DISK || !strcmp(owner->subject, WAIT_WORD_TIMER));
 }
 
-struct stuck_threads stuck_find(const struct query_engine *engine)
+stuck_vec stuck_find(const struct query_engine *engine)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     struct ending ending = {
         .engine = engine,
         .catalog = catalog,
-        .locks = memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *ending.locks),
-        .awaited = memory_zeroed(catalog_count(catalog, TABLE_THREAD), sizeof *ending.awaited)};
-    struct stuck_threads stuck = {0};
+        .locks = memory_zeroed(engine->locks.by_id.count + 1, sizeof *ending.locks),
+        .threads = memory_zeroed(catalog_count(catalog, TABLE_THREAD), sizeof *ending.threads)};
+    stuck_vec stuck = {0};
     struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
 
-    for (size_t i = 0; i < found.links.count; i++)
-        ending.locks[found.links.items[i].lock].is_accounted_for = true;
+    vec_for_each (const struct deadlock_link, link, &found.links) {
+        ending.locks[lock_names_find(&engine->locks, link->lock)].is_accounted_for = true;
+        ending.threads[link->thread].is_deadlocked = true;
+    }
     read_ending(&ending);
     read_history(&ending);
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
-        if (ending.awaited[id] && query_matches_thread(&engine->query.only, catalog, id) &&
-            may_never_come(&ending, ending.awaited[id])) {
-            stuck.count++;
-            stuck.lock = stuck.lock ? stuck.lock : ending.awaited[id];
-        }
+        const struct thread_ending *thread = &ending.threads[id];
+        bool is_for_lock = thread->lock && may_never_come(&ending, thread->lock);
+
+        if (thread->series && !thread->is_deadlocked && (is_for_lock || !thread->lock) &&
+            query_matches_thread(&engine->query.only, catalog, id))
+            vec_push(&stuck,
+                     (struct stuck_thread){thread->series, thread->lock,
+                                           thread->lock ? ending.locks[thread->lock].owner : 0,
+                                           !is_for_lock});
     }
     map_free(&ending.waited_ns);
     free(ending.locks);
-    free(ending.awaited);
+    free(ending.threads);
     vec_free(&found.links);
     return stuck;
 }

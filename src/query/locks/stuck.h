@@ -5,11 +5,15 @@
 
 #include "query/query.h"
 
-struct stuck_threads {
-    int64_t count;
-    uint32_t lock; /* that one of them waits for */
+struct stuck_thread {
+    uint32_t series;  /* of its wait */
+    uint32_t lock;    /* as in lock_names.h, or 0 */
+    uint32_t owner;   /* the thread that has that, or 0 */
+    bool may_be_idle; /* it sleeps on a futex in a way that serves for work as well as for locks */
 };
 
-struct stuck_threads stuck_find(const struct query_engine *engine);
+typedef VEC(struct stuck_thread) stuck_vec;
+
+stuck_vec stuck_find(const struct query_engine *engine);
 
 #endif

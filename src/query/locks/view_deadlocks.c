@@ -1,9 +1,12 @@
-/* The latest deadlocks in the range, each as a cycle of threads with their stacks. */
+/* The latest deadlocks in the range, each as a cycle of threads with their stacks, and then
+ * the threads that are stuck in any other way. */
 #include "query/table/outline.h"
 
 #include <inttypes.h>
 
 #include "query/locks/deadlocks.h"
+#include "query/locks/lock_sums.h"
+#include "query/locks/stuck.h"
 #include "query/unseen/unseen.h"
 
 static void add_link(struct outline *outline, const struct deadlock_link *link)
@@ -19,8 +22,45 @@ static void add_link(struct outline *outline, const struct deadlock_link *link)
                               .thread = link->thread,
                               .is_open = true},
         "%s %" PRIu32 " waits for %s, held by %s %" PRIu32, catalog_string(catalog, thread->name),
-        thread->tid, query_object_name(outline->engine, link->lock),
+        thread->tid, lock_sums_phrase(outline->engine, outline->table, link->lock),
         catalog_string(catalog, holder->name), holder->tid);
+}
+
+static void add_stuck(struct outline *outline, const stuck_vec *stuck, bool may_be_idle,
+                      const char *title)
+{
+    const struct query_engine *engine = outline->engine;
+    const struct catalog *catalog = &engine->profile->catalog;
+    bool has_started = false;
+
+    vec_for_each (const struct stuck_thread, one, stuck) {
+        const struct series_def *series = query_series(engine, one->series);
+        const struct thread_def *thread = catalog_thread(catalog, series->thread);
+        const struct thread_def *owner = catalog_thread(catalog, one->owner);
+        struct outline_line line = {.key = query_thread_key(catalog, thread),
+                                    .stack = series->stack,
+                                    .thread = series->thread,
+                                    .is_open = !may_be_idle};
+        AUTO_FREE char *holder =
+            one->owner ? memory_format(", held by %s %" PRIu32,
+                                       catalog_string(catalog, owner->name), owner->tid)
+                       : memory_copy_text("");
+
+        if (one->may_be_idle != may_be_idle)
+            continue;
+        if (!has_started)
+            outline_start(outline, "stuck",
+                          (struct outline_line){.key = may_be_idle, .is_open = true}, "%s", title);
+        has_started = true;
+        if (one->lock)
+            outline_add(outline, line, "%s %" PRIu32 " waits for %s%s",
+                        catalog_string(catalog, thread->name), thread->tid,
+                        lock_sums_phrase(engine, outline->table, one->lock), holder);
+        else
+            outline_add(outline, line, "%s %" PRIu32 " sleeps in %s",
+                        catalog_string(catalog, thread->name), thread->tid,
+                        outline_describe_path(outline, series->stack));
+    }
 }
 
 static void build_deadlocks(const struct query_engine *engine, struct table *table)
@@ -41,14 +81,18 @@ static void build_deadlocks(const struct query_engine *engine, struct table *tab
         add_link(&outline, link);
     }
     vec_free(&found.links);
+
+    AUTO_FREE stuck_vec stuck = stuck_find(engine);
+
+    add_stuck(&outline, &stuck, false, "Stuck, in no cycle that can be found");
+    add_stuck(&outline, &stuck, true, "Asleep throughout, for a lock or for work");
 }
 
 const struct view view_deadlocks = {
     .name = "deadlocks",
     .title = "Deadlocks",
     .metric = METRIC_LOCK_WAIT,
-    .emptiness = "No deadlock was seen in this range. Only cycles of mutexes and write locks "
-                 "within one process are looked for.",
+    .emptiness = "No deadlock was seen in this range, and no thread is stuck on a lock.",
     .is_tree = true,
     .has_fixed_order = true,
     .is_outline = true,

@@ -1,6 +1,7 @@
 /* The views of locks: a row for each, or for those that were made at one site. */
 #include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
+#include "query/resources/overview.h"
 #include "query/table/table.h"
 #include "query/unseen/unseen.h"
 
@@ -9,7 +10,7 @@ static struct row make_row(const struct query_engine *engine, struct table *tabl
                            struct lock_sum *sum)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    const struct lock_name *name = &engine->locks.by_object.items[sum->object];
+    const struct lock_name *name = &engine->locks.by_id.items[sum->object];
     struct row row =
         table_plain_row(sum->key, arena_copy_text(&table->texts, name->text, strlen(name->text)));
 
@@ -32,6 +33,8 @@ static void build_locks(const struct query_engine *engine, struct table *table)
 
     lock_sums_measure(engine, &sums, &table->ids);
     table->data = sums.items;
+    table->scale.is_estimate =
+        overview_is_estimate(engine->profile, engine->query.metric, engine->query.range);
     for (size_t i = 0; i < sums.count; i++) {
         vec_push(&table->rows, make_row(engine, table, &sums.items[i]));
         vec_last(&table->rows).id = (uint32_t)i + 1;
@@ -43,6 +46,7 @@ static int64_t measure(const struct row *row, enum metric_id metric)
     return metric == METRIC_LOCK_HOLD ? row->self : row->total;
 }
 
+#define HAS_COUNTS (sum->is_whole && sum->is_hooked)
 #define GETTER(name, value, is_known, is_of_holds)                                                 \
     static struct datum get_##name(const struct row *row)                                          \
     {                                                                                              \
@@ -53,21 +57,27 @@ static int64_t measure(const struct row *row, enum metric_id metric)
                               .is_estimate = (is_of_holds) && sum->has_estimated_holds};           \
     }
 
-GETTER(wait, sum->wait_ns, true, false)
-GETTER(min_wait, sum->waits.min_ns, sum->is_whole, false)
-GETTER(max_wait, sum->waits.max_ns, sum->is_whole, false)
-GETTER(hold, sum->hold_ns, true, true)
-GETTER(min_hold, sum->holds.min_ns, sum->is_whole, true)
-GETTER(max_hold, sum->holds.max_ns, sum->is_whole, true)
+GETTER(min_wait, sum->waits.min_ns, HAS_COUNTS, false)
+GETTER(max_wait, sum->waits.max_ns, HAS_COUNTS, false)
+GETTER(hold, sum->hold_ns, sum->is_hooked, true)
+GETTER(min_hold, sum->holds.min_ns, HAS_COUNTS, true)
+GETTER(max_hold, sum->holds.max_ns, HAS_COUNTS, true)
 GETTER(estimated, sum->has_estimated_holds, true, false)
-GETTER(acquired, sum->acquired, sum->is_whole, false)
-GETTER(released, sum->released, sum->is_whole, false)
-GETTER(contended, sum->contended, sum->is_whole, false)
-GETTER(failed, sum->failed, sum->is_whole, false)
+GETTER(acquired, sum->acquired, HAS_COUNTS, false)
+GETTER(released, sum->released, HAS_COUNTS, false)
+GETTER(contended, sum->contended, HAS_COUNTS, false)
+GETTER(failed, sum->failed, HAS_COUNTS, false)
 GETTER(threads, sum->thread_count, true, false)
 GETTER(address, sum->address, sum->address, false)
 GETTER(owner_id, sum->owner_tid, sum->owner, false)
-GETTER(pid, sum->pid, true, false)
+GETTER(pid, sum->pid, sum->pid, false)
+
+static struct datum get_wait(const struct row *row)
+{
+    const struct lock_sum *sum = row->data;
+
+    return (struct datum){.number = sum->wait_ns, .is_estimate = lock_sum_is_sampled(sum)};
+}
 
 static struct datum get_locks(const struct row *row)
 {
@@ -76,13 +86,13 @@ static struct datum get_locks(const struct row *row)
     return (struct datum){.number = sum->lock_count, .is_lower_bound = sum->has_more_locks};
 }
 
+COLUMN_GETTER(get_seen_by,
+              .text = ((const struct lock_sum *)row->data)->is_hooked ? "hooks" : "kernel")
 COLUMN_GETTER(get_kind, .text = ((const struct lock_sum *)row->data)->kind)
 
 #define COLUMN(name, ...) static const struct column name##_column = {__VA_ARGS__, get_##name, NULL}
 
-COLUMN(wait, "wait_ns", "WAIT",
-       "spent waiting for it, by all threads, apart from taking it back after a condition wait",
-       COLUMN_DURATION);
+COLUMN(wait, "wait_ns", "WAIT", "spent waiting for it, by all threads", COLUMN_DURATION);
 COLUMN(min_wait, "min_wait_ns", "MINWAIT", "the shortest wait", COLUMN_SPARSE_DURATION);
 COLUMN(max_wait, "max_wait_ns", "MAXWAIT", "the longest wait, ended or not",
        COLUMN_SPARSE_DURATION);
@@ -103,14 +113,19 @@ COLUMN(address, "address", "ADDRESS", "in its process", COLUMN_ADDRESS);
 COLUMN(owner_id, "owner_tid", NULL, NULL, COLUMN_NUMBER);
 COLUMN(pid, "pid", NULL, NULL, COLUMN_NUMBER);
 COLUMN(locks, "locks", "LOCKS", "how many were used", COLUMN_SPARSE_COUNT);
-COLUMN(kind, "kind", "KIND", "mutex, rwlock, spin or semaphore", COLUMN_WORD);
+COLUMN(kind, "kind", "KIND", "mutex, rwlock, semaphore, file and so on", COLUMN_WORD);
+COLUMN(seen_by, "seen_by", NULL, NULL, COLUMN_WORD);
 
 static const struct column owner_column = {
     "owner",     "OWNER",           "the thread that held it as the range ended",
     COLUMN_TEXT, column_get_module, NULL};
 static const struct column name_column = {
-    "name",      "LOCK",          "its symbol, or else where it was initialised or first taken",
-    COLUMN_NAME, column_get_name, NULL};
+    "name",
+    "LOCK",
+    "its symbol, or else where it was initialised, first taken or waited for",
+    COLUMN_NAME,
+    column_get_name,
+    NULL};
 
 #define FIGURES                                                                                    \
     &acquired_column, &released_column, &contended_column, &failed_column, &wait_column,           \
@@ -133,7 +148,7 @@ const struct view view_locks = {
                  &column_source, &failed_column, &kind_column, &max_hold_column, &column_trend,
                  &threads_column, &max_wait_column, &owner_column, &contended_column},
     .exported = {&name_column, &address_column, &kind_column, FIGURES, &pid_column, &owner_column,
-                 &owner_id_column},
+                 &owner_id_column, &seen_by_column},
     .naming = {&kind_column, &name_column},
     .measure = measure,
     .build = build_locks,
@@ -155,7 +170,7 @@ const struct view view_lock_sites = {
               &kind_column, &name_column, &column_source},
     .optional = {&failed_column, &max_hold_column, &kind_column, &threads_column, &column_trend,
                  &max_wait_column, &column_source, &contended_column},
-    .exported = {&name_column, &locks_column, &kind_column, FIGURES},
+    .exported = {&name_column, &locks_column, &kind_column, FIGURES, &seen_by_column},
     .naming = {&kind_column, &name_column},
     .measure = measure,
     .build = build_locks,

@@ -65,6 +65,13 @@ bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
            (is_balance && is_of_heap && *session_get(&profile->session, "releases_missed"));
 }
 
+bool overview_is_sampled(const struct query_engine *engine)
+{
+    return profile_has_sampled(engine->profile, engine->query.metric) &&
+           (!profile_has_exact(engine->profile, engine->query.metric) ||
+            engine->sampled_total > engine->total / OVERVIEW_EXACT_FRACTION);
+}
+
 bool overview_has_exact_total(const struct profile *profile, const struct query *query)
 {
     const struct resource *resource = resource_of(query->metric);
@@ -80,6 +87,11 @@ struct explanation overview_explain(const char *text)
     return explanation;
 }
 
+bool overview_names_metric(enum metric_id metric)
+{
+    return metric_get(metric)->collected && !metric_includes(metric, METRIC_CPU);
+}
+
 bool overview_lacks(const struct profile *profile, enum metric_id metric)
 {
     return (metric != METRIC_CPU || session_is_folded(&profile->session)) &&
@@ -90,6 +102,8 @@ const char *overview_why_unseen(const struct profile *profile, enum metric_id me
 {
     const struct session *session = &profile->session;
 
+    if (resource_metric_of(metric)->unseen_property)
+        return session_get(session, resource_metric_of(metric)->unseen_property);
     if (resource_of(metric)->unseen_property)
         return session_get(session, resource_of(metric)->unseen_property);
     return overview_was_asked_for(profile, metric) ? session_get(session, "hooks_unseen") : "";
@@ -104,7 +118,9 @@ bool overview_was_asked_for(const struct profile *profile, enum metric_id metric
 static bool offers(const struct resource *resource, const struct profile *profile,
                    enum metric_id metric)
 {
-    return !metric_needs_hooks(metric) || profile_has(profile, metric) ||
+    if (metric == resource->metrics->id && resource->is_always_offered)
+        return true;
+    return profile_has(profile, metric) ||
            (metric == resource->metrics->id &&
             (*overview_why_unseen(profile, metric) || overview_was_asked_for(profile, metric)));
 }
@@ -271,7 +287,8 @@ char *overview_describe_usage(const struct query_engine *engine, bool is_brief)
              (double)states_ns[STATE_LOCK_WAIT],
          false},
         {"stopped", (double)states_ns[STATE_STOPPED], false},
-        {"idle", (double)states_ns[STATE_SLEEPING], engine->profile->has_metric[METRIC_WAIT]},
+        {"asleep", (double)states_ns[STATE_SLEEPING] - (double)sum.idle_ns, false},
+        {"idle", (double)sum.idle_ns, engine->profile->has_metric[METRIC_WAIT]},
         {"unknown",
          (double)states_ns[STATE_UNKNOWN] + (double)states_ns[STATE_RUNNING] - (double)sum.user_ns -
              (double)sum.system_ns,
@@ -297,7 +314,10 @@ char *overview_title(const struct query_engine *engine)
         "%s%s%.40s: %s%s%s%s", session_get(session, "name"), *pids ? " " : "", pids,
         metric_get(query->metric)->title, query->keeps_gains ? ", gains only" : "",
         query_is_filtered(&query->only) || query->only.hides_idle ? ", filtered" : "",
-        overview_is_estimate(engine->profile, query->metric, query->range) ? ", estimated" : "");
+        overview_is_estimate(engine->profile, query->metric, query->range) ||
+                overview_is_sampled(engine)
+            ? ", estimated"
+            : "");
 }
 
 uint64_t overview_start_ns(const struct query_engine *engine)

@@ -4,6 +4,10 @@
 
 #include "query/resources/resource.h"
 
+enum {
+    OVERVIEW_EXACT_FRACTION = 100, /* an amount with less of an estimate in it is not marked */
+};
+
 #define OVERVIEW_NOTABLE_UNHOOKED_NS ((int64_t)NS_PER_S / 2) /* attaching takes less */
 
 struct overview {
@@ -33,6 +37,8 @@ bool overview_has_drops(const struct profile *profile, struct time_range range);
 /* Whether sampling or dropped events make estimates of the rows, for a metric of the hooks. */
 bool overview_is_estimate(const struct profile *profile, enum metric_id metric,
                           struct time_range range);
+/* Whether a notable part of the last query's total is an estimate from the kernel's waits. */
+bool overview_is_sampled(const struct query_engine *engine);
 
 /* Whether its total is exact even so. */
 bool overview_has_exact_total(const struct profile *profile, const struct query *query);
@@ -53,6 +59,8 @@ struct explanation overview_explain(const char *text);
 struct explanation overview_explain_emptiness(const struct query_engine *engine, const char *usual,
                                               bool is_blind);
 bool overview_lacks(const struct profile *profile, enum metric_id metric);
+/* Whether a heading gives the metric's total, in place of what the threads did with their time. */
+bool overview_names_metric(enum metric_id metric);
 /* For a metric of the hooks: whether -c had it, and why it can't be seen, or "". */
 bool overview_was_asked_for(const struct profile *profile, enum metric_id metric);
 const char *overview_why_unseen(const struct profile *profile, enum metric_id metric);

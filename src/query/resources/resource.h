@@ -21,6 +21,7 @@ struct resource_metric {
     const char *emptiness;       /* why a view of it has no rows */
     const char *gains_emptiness; /* likewise where only gains count, if that differs */
     const char *subject;         /* of "... can't be seen", if it is not the resource's */
+    const char *unseen_property; /* likewise */
 };
 
 /* A figure for the whole target in the screen's header, with a chart. */
@@ -40,6 +41,7 @@ struct resource {
     const struct view *views[RESOURCE_MAX_VIEWS];
     const struct view *first_view;  /* if its key goes to one */
     const struct view *thread_view; /* for a picked thread, in place of Functions */
+    bool is_always_offered;         /* its tab is there even if the profile lacks it */
     bool has_metrics_as_columns;    /* so its views take any of them */
     /* Whether the total is exact even if the rows are estimates. NULL for never. */
     bool (*has_exact_total)(const struct profile *profile, const struct query *query);
@@ -58,8 +60,9 @@ struct resource {
     void (*summarize)(const struct query_engine *engine, struct table *table);
     void (*summarize_quality)(const struct query_engine *engine, struct table *table);
     int summary_rank;
-    unsigned summary_aspects; /* beyond those of its metrics */
-    bool summarizes_absence;  /* so that is no further gap there */
+    unsigned summary_aspects;  /* beyond those of its metrics */
+    bool summarizes_estimates; /* so its gaps belong there even without hooks */
+    bool summarizes_absence;   /* so that is no further gap there */
 
     /* What its views can't see; see gap.h. */
     void (*check)(const struct gap_search *search);

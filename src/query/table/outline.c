@@ -116,16 +116,20 @@ const char *outline_describe_path(struct outline *outline, uint32_t stack)
         wrappers_describe_path(tree, tree->node_of_stack.items[stack], PATH_FUNCTIONS));
 }
 
-static uint64_t key_of(const struct query_engine *engine, uint32_t id)
+static uint64_t key_of(const struct query_engine *engine, uint32_t id, enum metric_id timed)
 {
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = query_series(engine, id);
     const char *file = lock_names_file_of(catalog, series->object);
-    const struct metric *metric = metric_get(series->metric);
+    const struct metric *metric = metric_get(timed);
     uint64_t key = metric->has_operation && metric->has_lock ? hash_bytes(file, strlen(file)) : 0;
 
     if (metric->has_operation)
         key = hash_mix(key, io_operation_of(catalog, id));
+    if (timed == METRIC_WAKER_WAIT)
+        key =
+            hash_mix(hash_bytes(query_subject_of(engine, id), strlen(query_subject_of(engine, id))),
+                     query_state_of(engine, id));
     for (uint32_t node = engine->series_nodes.items[id]; node;
          node = engine->tree.nodes.items[node].parent)
         key = table_path_key(key, call_tree_function_of(&engine->tree, node)->key);
@@ -148,16 +152,20 @@ stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_ve
     stack_sum_vec sums = {0};
 
     for (uint32_t series = 1; series < ids->count; series++) {
-        enum metric_id metric = query_series(engine, series)->metric;
-        int64_t value = engine->sums.values.items[series];
-
-        if (ids->items[series] != id || !value || (metric != timed && metric != counted))
+        if (ids->items[series] != id)
             continue;
 
-        uint64_t key = key_of(engine, series);
+        enum metric_id metric =
+            query_counts(engine, series, timed) ? timed : query_metric_of(engine, series);
+        int64_t value = engine->sums.values.items[series];
+
+        if (!value || (metric != timed && (!counted || metric != counted)))
+            continue;
+
+        uint64_t key = key_of(engine, series, timed);
 
         if (!map_get(&index_of_key, key)) {
-            vec_push(&sums, (struct stack_sum){.key = key, .series = series});
+            vec_push(&sums, (struct stack_sum){.key = key, .series = series, .metric = timed});
             map_put(&index_of_key, key, sums.count);
         }
 
@@ -176,14 +184,21 @@ stack_sum_vec outline_sum_stacks(const struct query_engine *engine, const u32_ve
 }
 
 /* The screen has no room for a whole path beside a stack. */
+static const char *shorten(const struct outline *outline, const char *file)
+{
+    return file[0] == '/' && outline->table->shape.is_open ? text_base_name(file) : file;
+}
+
 static void add_stack(struct outline *outline, struct stack_sum sum, struct outline_line all)
 {
     const struct query_engine *engine = outline->engine;
     const struct catalog *catalog = &engine->profile->catalog;
     const struct series_def *series = query_series(engine, sum.series);
-    const struct metric *metric = metric_get(series->metric);
+    const struct metric *metric = metric_get(sum.metric);
     const char *operation = io_operation_name(io_operation_of(catalog, sum.series));
     const char *file = lock_names_file_of(catalog, series->object);
+    const char *subject = query_subject_of(engine, sum.series);
+    bool is_named = *subject && !query_is_vague(subject);
     const char *path = outline_describe_path(outline, series->stack);
     struct outline_line line = {.key = sum.key,
                                 .time_ns = sum.time_ns,
@@ -194,11 +209,13 @@ static void add_stack(struct outline *outline, struct stack_sum sum, struct outl
                                 .is_exact = all.is_exact};
 
     if (metric->has_operation && metric->has_lock)
-        outline_add(outline, line, "%s %s in %s", operation,
-                    file[0] == '/' && outline->table->shape.is_open ? text_base_name(file) : file,
-                    path);
+        outline_add(outline, line, "%s %s in %s", operation, shorten(outline, file), path);
     else if (metric->has_operation)
         outline_add(outline, line, "%s in %s", operation, path);
+    else if (sum.metric == METRIC_WAKER_WAIT)
+        outline_add(outline, line, "%s%s%s in %s",
+                    thread_state_name(query_state_of(engine, sum.series)), is_named ? " on " : "",
+                    is_named ? shorten(outline, subject) : "", path);
     else
         outline_add(outline, line, "%s", path);
 }

@@ -40,6 +40,7 @@ struct stack_sum {
     int64_t count;
     uint32_t series; /* the heaviest */
     int64_t heaviest;
+    enum metric_id metric; /* that is timed */
 };
 
 typedef VEC(struct stack_sum) stack_sum_vec;

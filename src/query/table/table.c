@@ -158,8 +158,10 @@ static struct scale scale_of(const struct query_engine *engine)
         .bulk = query_bulks(engine)[0],
         .is_balance = metric_get(query->metric)->is_balance,
         .is_timeless = session_is_folded(&engine->profile->session),
-        .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range),
-        .is_total_exact = overview_has_exact_total(engine->profile, query)};
+        .is_estimate = overview_is_estimate(engine->profile, query->metric, query->range) ||
+                       overview_is_sampled(engine),
+        .is_total_exact =
+            overview_has_exact_total(engine->profile, query) && !overview_is_sampled(engine)};
 }
 
 void table_clear(struct table *table, const struct query_engine *engine)

@@ -35,7 +35,15 @@ enum enter_action {
     ENTER_SOURCE,      /* shows the row's place in its source file */
     ENTER_VIEW,        /* opens a view of the row's subject */
     ENTER_PICK_THREAD, /* filters every view by the row's thread */
-    ENTER_PICK_WAIT,   /* filters by the state in the row's number, and by its name */
+    ENTER_PICK_WAIT,   /* opens a view if the row has a subject, and else filters by its wait */
+};
+
+/* The data of a row for ENTER_PICK_WAIT starts with this. */
+struct view_wait {
+    enum thread_state state;
+    const char *subject;
+    const char *site;
+    uint64_t site_key; /* 0 if the row is of any site */
 };
 
 struct view_subject {

@@ -18,6 +18,7 @@ enum aspect {
     ASPECT_LATENCIES = 1 << 20,
     ASPECT_HOLDS = 1 << 21,
     ASPECT_DEADLOCKS = 1 << 22,
+    ASPECT_WAKERS = 1 << 23,
 };
 
 /* From the most pressing down. */

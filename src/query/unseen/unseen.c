@@ -19,6 +19,9 @@ static unsigned aspects_of_summary(const struct profile *profile)
     unsigned aspects = COLLECTED_CPU | ASPECT_STACKS;
 
     for (size_t i = 0; resources[i]; i++) {
+        if (!resources[i]->summarizes_estimates &&
+            !profile_has_exact(profile, resources[i]->metrics->id))
+            continue;
         for (const struct resource_metric *metric = resources[i]->metrics; metric->id; metric++)
             aspects |= profile_has(profile, metric->id) ? aspects_of_metric(metric->id) : 0;
         if (profile_has(profile, resources[i]->metrics->id))

@@ -69,7 +69,7 @@ static void check_absences(const struct gap_search *search)
     for (size_t i = 0; resources[i]; i++) {
         enum metric_id metric = resources[i]->metrics->id;
 
-        if (!resources[i]->absence && overview_lacks(profile, metric) &&
+        if (!resources[i]->absence && !profile_has_exact(profile, metric) &&
             *overview_why_unseen(profile, metric))
             unseen_add(search, GAP_HIDDEN, "%s", overview_explain_absence(profile, metric).text)
                 ->is_in_summary = resources[i]->summarizes_absence;

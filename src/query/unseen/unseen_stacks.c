@@ -45,7 +45,7 @@ static void check_folding(const struct gap_search *search)
             other = id;
     for (uint32_t id = 1; other && id < values->count; id++)
         if (catalog_frame(catalog, engine->sums.frames.items[id])->module == other &&
-            metric_includes(engine->query.metric, query_series(engine, id)->metric))
+            query_counts(engine, id, engine->query.metric))
             cells_add_to(&folded, cells_magnitude(values->items[id]));
     if (folded && (is_filtered || (search->aspects & ASPECT_STACKS)))
         unseen_add(search, is_filtered ? GAP_HIDDEN : GAP_BLUR,

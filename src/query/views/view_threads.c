@@ -25,6 +25,13 @@ static struct datum get_state(const struct row *row)
 }
 
 COLUMN_GETTER(get_subject, .text = usage_of(row)->has_exited ? "" : usage_of(row)->subject)
+COLUMN_GETTER(get_site, .text = usage_of(row)->has_exited ? "" : usage_of(row)->site)
+
+static struct datum get_wait(const struct row *row)
+{
+    return query_is_vague(usage_of(row)->subject) && *usage_of(row)->site ? get_site(row)
+                                                                          : get_subject(row);
+}
 
 static const struct column column_thread_name = {
     "name", "THREAD", "the thread's latest name", COLUMN_NAME, column_get_name, NULL};
@@ -46,8 +53,15 @@ static const struct column column_live = {.key = "live", .type = COLUMN_FLAG, .g
 static const struct column column_state = {
     "state", "STATE", "what it was doing as the range ended", COLUMN_TEXT, get_state, NULL};
 static const struct column column_subject = {
-    "waits_on",  "WAITS ON",  "the file, socket or event that it was waiting for",
-    COLUMN_TEXT, get_subject, NULL};
+    .key = "waits_on", .type = COLUMN_TEXT, .get = get_subject};
+static const struct column column_site = {.key = "site", .type = COLUMN_TEXT, .get = get_site};
+static const struct column column_wait = {
+    NULL,
+    "WAITS ON",
+    "the file or socket that it was waiting for, or else the function that waited",
+    COLUMN_TEXT,
+    get_wait,
+    NULL};
 
 static void build_threads(const struct query_engine *engine, struct table *table)
 {
@@ -91,12 +105,12 @@ const struct view view_threads = {
     .has_no_stacks = true,
     .shown = {&column_share, &column_total_amount, &column_trend, &column_user, &column_system,
               &column_switches, &column_priority, &column_pid, &column_tid, &column_state,
-              &column_thread_name, &column_origin, &column_subject},
-    .optional = {&column_pid, &column_total_amount, &column_subject, &column_trend,
-                 &column_priority, &column_switches, &column_system, &column_user, &column_tid},
+              &column_thread_name, &column_origin, &column_wait},
+    .optional = {&column_pid, &column_total_amount, &column_priority, &column_trend, &column_wait,
+                 &column_switches, &column_system, &column_user, &column_tid},
     .exported = {&column_pid, &column_tid, &column_thread_name, &column_share, &column_state,
                  &column_live, &column_user, &column_system, &column_priority, &column_switches,
-                 &column_subject, &column_origin},
+                 &column_subject, &column_origin, &column_site},
     .naming = {&column_thread_name},
     .build = build_threads,
     .mark = mark_threads,

@@ -1,63 +1,119 @@
-/* The view by what threads were doing: each state, and each file, socket or event in it. */
+/* The view by what threads were doing: each state, and each file, socket or waiting site in it. */
+#include "query/wall/parts.h"
 
 #include "base/map.h"
 #include "query/views/views.h"
+#include "query/wakers/chain.h"
 
-COLUMN_GETTER(get_state, .text = thread_state_name((enum thread_state)row->number))
+struct wait_sum {
+    struct view_wait wait;
+    uint64_t key;
+    int64_t time_ns;
+    int64_t heaviest_ns; /* of the series that gave the site */
+};
+
+typedef VEC(struct wait_sum) wait_sum_vec;
+
+static const struct view_wait *wait_of(const struct row *row)
+{
+    return row->data;
+}
+
+COLUMN_GETTER(get_state, .text = thread_state_name(wait_of(row)->state))
+COLUMN_GETTER(get_subject, .text = wait_of(row)->subject)
+COLUMN_GETTER(get_site, .text = wait_of(row)->site)
 
 static const struct column column_state = {"state",     "STATE",   "what the threads were doing",
                                            COLUMN_TEXT, get_state, NULL};
 static const struct column column_subject = {
-    "waits_on", "WAITS ON", "the file, socket or event", COLUMN_NAME, column_get_name, NULL};
+    .key = "waits_on", .type = COLUMN_TEXT, .get = get_subject};
+static const struct column column_site = {.key = "site", .type = COLUMN_TEXT, .get = get_site};
+static const struct column column_wait = {
+    "wait",      "WAITS ON",      "the file or socket, or else the function that waited",
+    COLUMN_NAME, column_get_name, NULL};
 
-static size_t slot_of(const struct query_engine *engine, uint32_t series)
+static struct wait_sum describe(const struct query_engine *engine, uint32_t series)
 {
-    return (size_t)query_series(engine, series)->object * STATE_COUNT +
-           query_state_of(engine, series);
-}
-
-static uint32_t add_wait(const struct query_engine *engine, struct table *table, uint32_t series,
-                         struct map *index_of_key)
-{
-    enum thread_state state = query_state_of(engine, series);
     const char *subject = query_subject_of(engine, series);
-    struct row row =
-        table_plain_row(hash_mix(hash_bytes(subject, strlen(subject)), state), subject);
+    uint32_t site = query_role(engine, series)->site;
+    struct wait_sum sum = {
+        .wait = {.state = query_state_of(engine, series), .subject = subject, .site = ""}};
 
-    row.number = state;
-    row.id = (uint32_t)map_get(index_of_key, row.key);
-    if (!row.id) {
-        row.id = (uint32_t)table->rows.count + 1;
-        vec_push(&table->rows, row);
-        map_put(index_of_key, row.key, row.id);
-    }
-    return row.id;
+    if (site && sum.wait.state != STATE_RUNNABLE)
+        sum.wait.site = call_tree_name_at(&engine->tree, site);
+    if (site && query_is_vague(subject))
+        sum.wait.site_key = call_tree_function_of(&engine->tree, site)->key;
+    sum.key = hash_mix(hash_mix(hash_bytes(subject, strlen(subject)), sum.wait.state),
+                       sum.wait.site_key) |
+              1;
+    return sum;
 }
 
-/* The table's ids lead from a series to its row. Two objects can share one, since a lock may be
- * known by its call or by its name. */
+uint64_t waits_key_of(const struct query_engine *engine, uint32_t series)
+{
+    return describe(engine, series).key;
+}
+
+/* Returns the id of the series' row. Most series are CPU time, which all have the same. */
+static uint32_t add_series(const struct query_engine *engine, uint32_t series, wait_sum_vec *sums,
+                           struct map *id_of_key)
+{
+    struct wait_sum sum = describe(engine, series);
+    int64_t time_ns = engine->series_values.items[series];
+    uint32_t id = (uint32_t)map_get(id_of_key, sum.key);
+
+    if (!id) {
+        vec_push(sums, sum);
+        map_put(id_of_key, sum.key, id = (uint32_t)sums->count);
+    }
+    if (time_ns > sums->items[id - 1].heaviest_ns) {
+        sums->items[id - 1].heaviest_ns = time_ns;
+        sums->items[id - 1].wait.site = sum.wait.site;
+    }
+    return id;
+}
+
+/* The table's ids lead from a series to its row. */
 static void build_waits(const struct query_engine *engine, struct table *table)
 {
-    AUTO_FREE uint32_t *known = memory_zeroed(
-        catalog_count(&engine->profile->catalog, TABLE_OBJECT) * STATE_COUNT, sizeof *known);
-    struct map index_of_key = {0};
+    struct map id_of_key = {0};
+    wait_sum_vec sums = {0};
+    uint32_t running = 0;
 
     vec_reset(&table->ids, engine->series_values.count);
     for (uint32_t series = 1; series < table->ids.count; series++) {
         if (!engine->series_values.items[series])
             continue;
 
-        uint32_t *id = &known[slot_of(engine, series)];
+        bool is_running = query_state_of(engine, series) == STATE_RUNNING;
+        uint32_t id =
+            is_running && running ? running : add_series(engine, series, &sums, &id_of_key);
 
-        if (!*id)
-            *id = add_wait(engine, table, series, &index_of_key);
-        table->ids.items[series] = *id;
-
-        struct row *row = &table->rows.items[*id - 1];
-
-        row->self = row->total = cells_add(row->total, engine->series_values.items[series]);
+        running = is_running ? id : running;
+        table->ids.items[series] = id;
+        cells_add_to(&sums.items[id - 1].time_ns, engine->series_values.items[series]);
     }
-    map_free(&index_of_key);
+    map_free(&id_of_key);
+    table->data = sums.items;
+    vec_for_each (const struct wait_sum, sum, &sums) {
+        struct row row =
+            table_plain_row(sum->key, sum->wait.site_key ? sum->wait.site : sum->wait.subject);
+
+        row.data = sum;
+        row.id = (uint32_t)table->rows.count + 1;
+        row.self = row.total = sum->time_ns;
+        vec_push(&table->rows, row);
+    }
+}
+
+/* Only a wait that some thread was seen to end has a chain to follow. */
+static struct view_subject find_chain(const struct query_engine *engine, const struct row *row)
+{
+    for (uint32_t id = 1; id < engine->series_flags.count; id++)
+        if (query_series(engine, id)->metric == METRIC_WAIT_BLAME &&
+            engine->sums.values.items[id] && waits_key_of(engine, id) == row->key)
+            return (struct view_subject){.key = row->key};
+    return (struct view_subject){0};
 }
 
 const struct view view_waits = {
@@ -66,12 +122,12 @@ const struct view view_waits = {
     .subject = "state",
     .metric = METRIC_WALL,
     .has_no_stacks = true,
-    .shown = {&column_share, &column_total_amount, &column_trend, &column_state, &column_subject},
+    .shown = {&column_share, &column_total_amount, &column_trend, &column_state, &column_wait},
     .optional = {&column_total_amount, &column_trend},
-    .exported = {&column_state, &column_subject, &column_share},
-    .naming = {&column_state, &column_subject},
+    .exported = {&column_state, &column_subject, &column_share, &column_site},
+    .naming = {&column_state, &column_subject, &column_site},
     .build = build_waits,
     .mark = table_mark_by_ids,
-    .enter = {ENTER_PICK_WAIT, "stacks", .view = &view_tree},
+    .enter = {ENTER_PICK_WAIT, "wakers", &view_wakers, find_chain},
     .follows = &view_threads,
 };

@@ -36,7 +36,7 @@ static void check_waits(const struct gap_search *search)
 
     if (unseen_is_notable(usage.states_ns[STATE_UNKNOWN], all_ns))
         unseen_add(search, GAP_BLUR,
-                   "%s of the threads' time is in waits too brief to be seen, which have no stack.",
+                   "%s of the threads' time is in waits whose reason wasn't seen.",
                    units_format_share(usage.states_ns[STATE_UNKNOWN], all_ns).text);
     if (search->engine->profile->session.typed.mode == MODE_MERGED || search->overview.paused_ns)
         return;
@@ -50,21 +50,34 @@ static void check_waits(const struct gap_search *search)
                    units_format(UNIT_NS, (int64_t)missing_ns).text);
 }
 
+static void check_wakers(const struct gap_search *search)
+{
+    const char *lack = session_get(&search->engine->profile->session, "wakers_unseen");
+
+    if (*lack)
+        unseen_add(search, GAP_HIDDEN, "Wakers can't be seen: %.200s.", lack);
+    else
+        unseen_add(search, GAP_NOTE,
+                   "Only the target's threads are seen as wakers; a timer, a device or another "
+                   "program ends the other waits.");
+}
+
 static void check(const struct gap_search *search)
 {
     check_waits(search);
-    if (!(search->aspects & ASPECT_STACKS))
-        unseen_add(
-            search, GAP_NOTE,
-            "The end of a long wait can be off by 50 ms, and a thread that lives under 10 ms "
-            "loses most of its waits.");
+    if ((search->aspects & ASPECT_WAKERS) && !search->is_for_summary)
+        check_wakers(search);
 }
 
 const struct resource resource_wall = {
     .title = "Wall",
     .collected = COLLECTED_WALL,
-    .metrics = {{METRIC_WALL, .aspects = COLLECTED_CPU}},
-    .views = {&view_waits},
+    .metrics = {{METRIC_WALL, .aspects = COLLECTED_CPU},
+                {METRIC_WAIT_BLAME, ASPECT_WAKERS,
+                 "No thread of the target woke another in this range.", .subject = "Wakers",
+                 .unseen_property = "wakers_unseen"}},
+    .views = {&view_waits, &view_wakers},
+    .is_always_offered = true,
     .absence = "Waits were not sampled",
     .needs = "to get them, collect with `-c cpu,wall`",
     .summarize = wall_summarize,

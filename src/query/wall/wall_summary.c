@@ -2,8 +2,8 @@
 #include "query/table/summary.h"
 
 #include "base/map.h"
-#include "query/locks/stuck.h"
 #include "query/resources/overview.h"
+#include "query/wakers/chain.h"
 #include "query/wall/parts.h"
 #include "query/wrappers.h"
 
@@ -12,6 +12,9 @@ enum {
 };
 
 #define NOTABLE_SHARE 0.05
+#define SLEEPING_SHARE 0.9
+#define WAKER_SHARE 0.3
+#define NOTABLE_NS ((int64_t)(20 * NS_PER_MS))
 #define CROWDED_SHARE 0.2
 
 static const struct summary_topic topic = {"waits", "Waits", TOPIC_USUAL};
@@ -19,37 +22,43 @@ static const struct summary_topic topic = {"waits", "Waits", TOPIC_USUAL};
 /* Waits in one state, on one subject, from one function. */
 struct wait_site {
     int64_t time_ns;
-    enum thread_state state;
-    const char *subject;
-    uint32_t call;
-    uint32_t caller;
+    uint32_t series; /* the first */
     uint64_t key;
 };
 
 typedef VEC(struct wait_site) site_vec;
 
+static uint64_t key_of(const struct query_engine *engine, uint32_t series)
+{
+    const struct call_tree *tree = &engine->tree;
+    uint32_t call = wrappers_find_call(tree, engine->series_nodes.items[series]);
+    const char *subject = query_subject_of(engine, series);
+
+    return hash_mix(
+        table_path_key(call_tree_function_of(tree, call)->key,
+                       call_tree_function_of(tree, query_role(engine, series)->site)->key),
+        hash_mix(hash_bytes(subject, strlen(subject)), query_state_of(engine, series)));
+}
+
 static void add_site(const struct query_engine *engine, uint32_t series, site_vec *sites,
                      struct map *index_of_key)
 {
-    const struct function *functions = engine->tree.functions.items;
-    const struct call_node *nodes = engine->tree.nodes.items;
-    const struct call_node *call =
-        &nodes[wrappers_find_call(&engine->tree, engine->series_nodes.items[series])];
-    struct wait_site site = {.state = query_state_of(engine, series),
-                             .subject = query_subject_of(engine, series),
-                             .call = call->function,
-                             .caller = nodes[call->parent].function};
+    uint64_t key = key_of(engine, series);
 
-    site.key = hash_mix(table_path_key(functions[site.call].key, functions[site.caller].key),
-                        hash_mix(hash_bytes(site.subject, strlen(site.subject)), site.state));
-    if (!map_get(index_of_key, site.key)) {
-        vec_push(sites, site);
-        map_put(index_of_key, site.key, sites->count);
+    if (!map_get(index_of_key, key)) {
+        vec_push(sites, (struct wait_site){.series = series, .key = key});
+        map_put(index_of_key, key, sites->count);
     }
+    cells_add_to(&sites->items[map_get(index_of_key, key) - 1].time_ns,
+                 engine->series_values.items[series]);
+}
 
-    int64_t *time_ns = &sites->items[map_get(index_of_key, site.key) - 1].time_ns;
-
-    cells_add_to(time_ns, engine->series_values.items[series]);
+/* Whether or not that is known to be for work. */
+static bool mostly_sleeps(const struct thread_usage *thread)
+{
+    return !thread->idle_states && thread->blamed_ns < thread->states_ns[STATE_SLEEPING] / 10 &&
+           (double)thread->states_ns[STATE_SLEEPING] >=
+               SLEEPING_SHARE * (double)usage_total_ns(thread);
 }
 
 static int compare_sites(const void *left_item, const void *right_item)
@@ -77,7 +86,8 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
         enum thread_state state = query_state_of(engine, id);
 
         if (!engine->series_values.items[id] ||
-            (engine->usage.threads.items[thread].idle_states >> state & 1))
+            (engine->usage.threads.items[thread].idle_states >> state & 1) ||
+            (state == STATE_SLEEPING && mostly_sleeps(&engine->usage.threads.items[thread])))
             continue;
         cells_add_to(&busy_ns, engine->series_values.items[id]);
         if (state >= STATE_SLEEPING && engine->series_nodes.items[id])
@@ -88,36 +98,55 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
     return busy_ns;
 }
 
+/* The sentences on locks have their holders. */
+static void describe_wakers(const struct query_engine *engine, struct table *table,
+                            const struct wait_site *site)
+{
+    AUTO_FREE u32_vec ids = {0};
+
+    if (!engine->profile->has_metric[METRIC_WAIT_BLAME] ||
+        query_role(engine, site->series)->is_lock)
+        return;
+    vec_reset(&ids, engine->series_values.count);
+    for (uint32_t id = 1; id < ids.count; id++)
+        ids.items[id] = engine->series_values.items[id] &&
+                        query_state_of(engine, id) > STATE_RUNNABLE &&
+                        key_of(engine, id) == site->key;
+    chain_add_wakers(engine, &ids, 1);
+
+    AUTO_FREE stack_sum_vec sums =
+        outline_sum_stacks(engine, &ids, 1, METRIC_WAIT_BLAME, METRIC_NONE);
+
+    if (!sums.count || (double)sums.items->time_ns < WAKER_SHARE * (double)site->time_ns)
+        return;
+
+    uint32_t series = sums.items->series;
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
+    uint32_t waker = wrappers_skip(&engine->tree, engine->series_nodes.items[series]);
+
+    summary_add(table, &topic, "For ~%s of that they waited for %s in %s%s.",
+                units_format_share(MIN(sums.items->time_ns, site->time_ns), site->time_ns).text,
+                summary_name(table, engine, engine->tree.nodes.items[waker].function),
+                catalog_string(catalog, thread->name),
+                chain_describe_behind(engine, table, &ids, 1, "it"));
+}
+
 static void describe_site(const struct query_engine *engine, struct table *table,
                           const struct wait_site *site, int64_t busy_ns)
 {
-    static const char *const verbs[STATE_COUNT] = {[STATE_SLEEPING] = "sleeping",
-                                                   [STATE_DISK] = "waiting for the disk",
-                                                   [STATE_IO_WAIT] = "waiting for I/O",
-                                                   [STATE_LOCK_WAIT] = "waiting for a lock",
-                                                   [STATE_STOPPED] = "stopped"};
-    /* A word such as "timer" says no more than the call's name does. */
-    bool is_named = strpbrk(site->subject, "/:") != NULL;
-
-    summary_add(table, &topic, "Working threads spent %s of their time, %s, %s%s%s, in %s%s%s.",
+    summary_add(table, &topic, "Working threads spent %s of their time, %s, %s.",
                 units_format_share(site->time_ns, busy_ns).text,
-                units_format(UNIT_NS, site->time_ns).text, verbs[site->state],
-                is_named ? " on " : "", is_named ? site->subject : "",
-                summary_name(table, engine, site->call), site->caller ? " called from " : "",
-                site->caller ? summary_name(table, engine, site->caller) : "");
-}
-
-/* Some locks are waited for just as work is. */
-static bool may_sleep_for_locks(const struct query_engine *engine)
-{
-    return runtime_any_hides(engine->tree.runtimes, RUNTIME_HIDES_LOCKS) ||
-           stuck_find(engine).count > 0;
+                units_format(UNIT_NS, site->time_ns).text,
+                chain_describe_wait(engine, table, site->series));
+    describe_wakers(engine, table, site);
 }
 
 static void add_idle_threads(const struct query_engine *engine, struct table *table)
 {
     size_t count = 0;
     size_t idle_count = 0;
+    bool may_be_locks = runtime_any_hides(engine->tree.runtimes, RUNTIME_HIDES_WAITS);
 
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
         const struct thread_usage *thread = &engine->usage.threads.items[id];
@@ -125,15 +154,15 @@ static void add_idle_threads(const struct query_engine *engine, struct table *ta
         if (usage_total_ns(thread) && catalog_thread(&engine->profile->catalog, id)->tid &&
             query_matches_thread(&engine->query.only, &engine->profile->catalog, id)) {
             count++;
-            idle_count += thread->idle_states != 0;
+            idle_count += thread->idle_states || mostly_sleeps(thread);
+            may_be_locks |= mostly_sleeps(thread);
         }
     }
     if (!idle_count)
         return;
 
-    const char *doing = count > 1 && may_sleep_for_locks(engine)
-                            ? "slept, waiting for work or for a lock"
-                            : "waited for work";
+    const char *doing =
+        count > 1 && may_be_locks ? "slept, waiting for work or for a lock" : "waited for work";
 
     if (count == 1)
         summary_add(table, &topic, "The thread mostly %s.", doing);
@@ -158,7 +187,8 @@ void wall_summarize(const struct query_engine *engine, struct table *table)
     int64_t busy_ns = find_sites(engine, &sites);
 
     for (size_t i = 0; i < MIN(sites.count, MAX_WAITS); i++)
-        if ((double)sites.items[i].time_ns >= NOTABLE_SHARE * (double)busy_ns)
+        if ((double)sites.items[i].time_ns >= NOTABLE_SHARE * (double)busy_ns &&
+            sites.items[i].time_ns >= NOTABLE_NS)
             describe_site(engine, table, &sites.items[i], busy_ns);
     if ((double)usage.states_ns[STATE_RUNNABLE] > CROWDED_SHARE * (double)wanted_ns)
         summary_add(table, &topic,

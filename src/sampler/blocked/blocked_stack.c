@@ -4,6 +4,7 @@
 
 #include "procfs/permission.h"
 #include "procfs/remote_memory.h"
+#include "sampler/blocked/lock_owner.h"
 #include "sampler/core/stack_walk.h"
 
 enum {
@@ -123,7 +124,13 @@ static struct wait_site *add_site(struct blocked_reader *reader, const struct sa
     struct wait_reason *reason = &reader->reason;
 
     reason->cause.is_through_hook = is_through_hook;
-    if (reason->cause.medium == MEDIUM_FUTEX)
+    if (reason->may_be_shared && reason->cause.kind == WAIT_SLEEP) {
+        const struct thread *other =
+            target_thread(&reader->sampler->target, (pid_t)reason->expected);
+
+        reason->cause.is_join = other && other->process == stack->thread->process;
+    }
+    if (reason->cause.medium == MEDIUM_FUTEX && !reason->cause.is_join)
         futexes_identify(&reader->futexes, stack->thread, wait_sites_hash_stack(stack),
                          reason->may_be_shared, &reason->cause);
     return wait_sites_add(&reader->sites, stack, &reason->cause, reason->subject.name);
@@ -174,8 +181,14 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
     if (has_code)
         facts.state = check_stability(reader, &stack, &call, stat.state);
     wait_reason_find(&reader->descriptors, &facts, &reader->reason);
+    /* These wait as a condition variable does, and a stripped C library doesn't name them all. */
+    if (reader->reason.cause.owner_place == OWNER_IN_RWLOCK &&
+        reader->reason.cause.kind == WAIT_SLEEP &&
+        lock_owner_find(&reader->sampler->target, thread, &reader->reason.cause))
+        reader->reason.cause.kind = WAIT_LOCK;
     reading->site = add_site(reader, &stack, has_code && reader->sampler->is_through_hook);
     reading->call = make_known(call.number, facts.state);
+    reading->read_ns = clock_now_ns();
     reading->first_argument = call.arguments[0];
     reading->is_provisional = reader->reason.subject.is_provisional;
     return true;

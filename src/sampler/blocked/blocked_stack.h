@@ -39,6 +39,7 @@ struct blocked_reading {
 
     /* The result: */
     struct wait_site *site;
+    uint64_t read_ns;
     union known_call call;
     uint64_t first_argument;
     bool is_provisional; /* what it waits on may get a better name */

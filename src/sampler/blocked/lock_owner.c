@@ -53,8 +53,10 @@ static uint32_t read_owner(pid_t tid, const struct wait_cause *cause)
 
     if (cause->owner_place == OWNER_IN_MUTEX)
         return read_mutex(tid, cause);
-    if (cause->owner_place == OWNER_IN_RWLOCK)
-        return read_rwlock(tid, cause);
+    if (cause->owner_place == OWNER_IN_RWLOCK) {
+        word = read_rwlock(tid, cause);
+        return word || !cause->has_timeout ? word : read_mutex(tid, cause);
+    }
     if (cause->owner_place == OWNER_IN_WORD)
         remote_memory_read(tid, cause->argument, &word, sizeof word);
     return word & FUTEX_TID_MASK;

@@ -51,6 +51,7 @@ static void explain_futex(const struct blocked_call *call, struct wait_reason *r
     set_word(reason, is_lock ? WAIT_LOCK : WAIT_SLEEP, MEDIUM_FUTEX, WAIT_WORD_FUTEX);
     reason->may_be_shared = !(call->arguments[1] & FUTEX_PRIVATE_FLAG);
     reason->cause.argument = call->arguments[0];
+    reason->expected = value;
     reason->cause.has_timeout = call->arguments[3] != 0;
     if (inherits || (command == FUTEX_WAIT && (value & FUTEX_WAITERS) && value != UINT32_MAX))
         reason->cause.owner_place = OWNER_IN_WORD;

@@ -10,6 +10,7 @@ struct wait_reason {
     struct wait_cause cause;   /* without a futex's identity */
     struct descriptor subject; /* or a word such as "timer"; empty if nothing is known */
     bool may_be_shared;        /* a futex that the call doesn't declare private */
+    uint32_t expected;         /* in that futex */
 };
 
 struct wait_facts {

@@ -21,6 +21,20 @@ struct sample {
     uint64_t weight_ns;
 };
 
+struct traced_call {
+    struct thread *thread;
+    const char *name;       /* a constant */
+    struct wait_site *site; /* its stack */
+    bool has_own_stack;     /* and not that of a like call */
+    uint64_t time_ns;       /* since it was last delivered, while in progress */
+    uint64_t duration_ns;
+    bool is_over;
+    /* Once it is: */
+    int64_t result;
+    const char *descriptor; /* if it used one, and I/O is traced: its name */
+    uint64_t preempted_ns;  /* of its duration, likewise */
+};
+
 struct sample_sink {
     void (*sample)(void *context, const struct sample *sample);
     /* More CPU time for the thread's last sample. */
@@ -42,6 +56,9 @@ struct sample_sink {
     /* From one time to the other, the thread waited for a lock that `owner` held. */
     void (*held_up)(void *context, struct thread *thread, struct wait_site *site,
                     struct thread *owner, bool is_deadlock, uint64_t from_ns, uint64_t to_ns);
+    void (*call)(void *context, const struct traced_call *call);
+    /* Either a count, or why some threads' calls are not seen at all. */
+    void (*calls_lost)(void *context, uint64_t count, const char *reason);
     void (*notice)(void *context, const char *notice);
     void *context;
     size_t thread_bytes; /* of the receiver's own state of each thread, in THREAD_SLOT_SINK */

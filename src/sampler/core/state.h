@@ -47,6 +47,7 @@ struct sampler_config {
     const pid_t *pids;
     size_t pid_count;
     bool samples_waits;
+    bool traces_calls;
     bool is_launched; /* the one process is the command, and waits to call exec */
 };
 
@@ -89,6 +90,10 @@ struct sampler {
     bool has_command_ended;                          /* its descendants are still followed */
     pid_t last_survivor;                             /* of those, the one that ended last */
     char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as in cpu_account.h, or empty */
+    bool samples_waits;
+    bool has_switch_records; /* at present */
+    bool traces_calls;
+    bool traces_io;             /* its user sets that, for the traced calls on descriptors */
     const char *lack_of_wakers; /* why they can't be seen, as a clause; or NULL */
     unsigned frequency_hz;
     uint64_t start_ns;

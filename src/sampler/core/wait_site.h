@@ -28,7 +28,7 @@ enum owner_place {
     OWNER_NOWHERE,
     OWNER_IN_WORD,
     OWNER_IN_MUTEX,
-    OWNER_IN_RWLOCK,
+    OWNER_IN_RWLOCK, /* or in a mutex, if the wait has a time limit */
 };
 
 /* It has no padding, since it is hashed. */
@@ -38,9 +38,11 @@ struct wait_cause {
     struct code_frame variable; /* of a futex that is a static variable */
     const char *call;           /* a constant: the system call, or NULL */
     pid_t pid;                  /* that has the futex, or 0 if processes share it */
-    enum wait_kind kind;
-    enum wait_medium medium;
+    uint8_t kind;               /* these three hold the enums above */
+    uint8_t medium;
     uint8_t owner_place;
+    bool is_join; /* the futex is the id of a thread, whose end is waited for */
+    uint8_t unused[5];
     bool has_timeout;
     bool is_through_hook; /* a hook called the function that made the system call */
     bool is_compat;

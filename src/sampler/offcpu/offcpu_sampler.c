@@ -62,14 +62,14 @@ static bool has_run(void *context, const struct thread *thread)
                                               : polls_has_run(thread);
 }
 
-struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits)
+struct offcpu_sampler *offcpu_create(struct sampler *sampler)
 {
     struct offcpu_sampler *offcpu = memory_zeroed(1, sizeof *offcpu);
     struct offcpu_state *state = &offcpu->state;
 
     state->reader =
         (struct blocked_reader){.sampler = sampler, .has_run = has_run, .context = state};
-    state->samples_waits = offcpu->has_active = samples_waits;
+    state->samples_waits = offcpu->has_active = sampler->samples_waits;
     state->interval_ns = FIRST_INTERVAL_NS;
     target_plan_kept_files(&sampler->target);
     offcpu->flushed_ns = sampler->start_ns;
@@ -372,6 +372,33 @@ void offcpu_note_run_time(const struct thread *thread, struct run_time time, uin
 {
     if (time.timeslices && time.timeslices == offcpu_thread(thread)->time.timeslices)
         offcpu_thread(thread)->unchanged_ns = now_ns;
+}
+
+struct wait_site *offcpu_find_wait(const struct thread *thread, const char *call, uint64_t since_ns)
+{
+    const struct offcpu_thread *own = offcpu_thread(thread);
+    struct wait_site *site =
+        own->place == PLACE_BLOCKED && own->has_records ? own->wait.site : NULL;
+
+    if (!site && (own->reading.read_ns >= since_ns || own->reading.read_ns >= own->reading.ran_ns))
+        site = own->reading.site;
+    return site && site->cause.call == call ? site : NULL;
+}
+
+uint64_t offcpu_preempted_ns(const struct thread *thread, uint64_t from_ns, uint64_t to_ns)
+{
+    const struct preemptions *kept = offcpu_thread(thread)->kept_preemptions;
+    uint64_t sum_ns = 0;
+
+    for (size_t age = 0; kept && age < MIN(kept->count, KEPT_PREEMPTIONS); age++) {
+        const struct preemption *one = &kept->list[(kept->count - 1 - age) % KEPT_PREEMPTIONS];
+
+        if (one->to_ns <= from_ns)
+            break;
+        if (one->from_ns < to_ns)
+            sum_ns += MIN(one->to_ns, to_ns) - MAX(one->from_ns, from_ns);
+    }
+    return sum_ns;
 }
 
 void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count)

@@ -6,7 +6,7 @@
 
 #include "sampler/offcpu/state.h"
 
-struct offcpu_sampler *offcpu_create(struct sampler *sampler, bool samples_waits);
+struct offcpu_sampler *offcpu_create(struct sampler *sampler);
 void offcpu_destroy(struct offcpu_sampler *offcpu);
 struct offcpu_state *offcpu_state(struct offcpu_sampler *offcpu);
 
@@ -30,6 +30,11 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
                      const struct sample *sample, uint64_t time_ns);
 /* The back end has read the scheduler's figures for the thread. */
 void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns);
+/* The site of a wait that was found in the call which the thread began at that time, or NULL. */
+struct wait_site *offcpu_find_wait(const struct thread *thread, const char *call,
+                                   uint64_t since_ns);
+/* How much of that recent time the thread spent preempted, as far as switch records tell. */
+uint64_t offcpu_preempted_ns(const struct thread *thread, uint64_t from_ns, uint64_t to_ns);
 /* Leaves the context switches of that many ptrace stops out of the thread's figures. */
 void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count);
 

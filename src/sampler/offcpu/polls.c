@@ -76,7 +76,7 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
             wakers_end_polled_wait(state, own, wait->lead_ns + tail_ns, timeslices);
             offcpu_thread_remember(own,
                                    (struct past_wait){wait->site, wait->since_ns, wait->found_ns,
-                                                      wait->lead_ns + tail_ns});
+                                                      wait->lead_ns + tail_ns, wait->waker});
         }
     }
     own->place = PLACE_READY;

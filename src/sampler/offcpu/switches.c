@@ -180,8 +180,16 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
         share->wake_count += own->place == PLACE_BLOCKED ? 1 / chance : 0;
     }
     if (state->can_see_wakers && own->place == PLACE_BLOCKED)
-        offcpu_thread_remember(
-            own, (struct past_wait){wait->site, wait->since_ns, time_ns, (uint64_t)unseen_ns});
+        offcpu_thread_remember(own, (struct past_wait){wait->site, wait->since_ns, time_ns,
+                                                       (uint64_t)unseen_ns, wait->waker});
+}
+
+static void keep_preemption(struct offcpu_thread *own, uint64_t time_ns)
+{
+    if (!own->kept_preemptions)
+        own->kept_preemptions = memory_zeroed(1, sizeof *own->kept_preemptions);
+    own->kept_preemptions->list[own->kept_preemptions->count++ % KEPT_PREEMPTIONS] =
+        (struct preemption){own->wait.since_ns, time_ns};
 }
 
 void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns)
@@ -195,6 +203,8 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
     switches_count(state, thread, time_ns);
     if (own->wait.site)
         end_wait(state, own, time_ns);
+    if (own->place == PLACE_PREEMPTED && own->wait.since_ns != own->born_ns)
+        keep_preemption(own, time_ns);
     own->wake_count += own->place == PLACE_BLOCKED;
     begin_wait(own, PLACE_ON_CPU, time_ns);
     own->has_switched = true;

@@ -61,15 +61,20 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
 {
     wait_shares_mark(&own->shares);
     wait_sites_mark(own->wait.site);
-    wait_sites_mark(own->wait.waker_site);
+    wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);
-    for (size_t i = 0; own->past && i < PAST_WAITS; i++)
+    wait_sites_mark(own->reading.site);
+    for (size_t i = 0; own->past && i < PAST_WAITS; i++) {
         wait_sites_mark(own->past->list[i].site);
+        wait_sites_mark(own->past->list[i].waker.site);
+    }
 }
 
 void offcpu_thread_free(struct offcpu_thread *own)
 {
     wait_shares_free(&own->shares);
     free(own->past);
+    free(own->kept_preemptions);
     own->past = NULL;
+    own->kept_preemptions = NULL;
 }

@@ -7,6 +7,7 @@
 
 enum {
     PAST_WAITS = 64,
+    KEPT_PREEMPTIONS = 128,
 };
 
 enum thread_place {
@@ -14,6 +15,12 @@ enum thread_place {
     PLACE_ON_CPU,
     PLACE_PREEMPTED,
     PLACE_BLOCKED, /* until it runs again */
+};
+
+struct waker {
+    struct wait_site *site; /* NULL if none was seen */
+    pid_t tid;
+    uint32_t period; /* how many wake-ups its sample stands for */
 };
 
 struct present_wait {
@@ -25,10 +32,9 @@ struct present_wait {
     uint64_t kernel_key; /* a hash of the kernel's stack, if the switch was sampled */
 
     /* For wakers.h: */
-    struct wait_site *waker_site;
-    pid_t waker_tid;
-    uint32_t waker_period;
+    struct waker waker;
     uint32_t wake_count;
+    bool is_blamed;
 
     /* For hangs.h: */
     struct thread *owner; /* valid only during a search */
@@ -41,7 +47,16 @@ struct past_waits {
         uint64_t from_ns;
         uint64_t to_ns;
         uint64_t unseen_ns; /* of the waits that it stands for */
+        struct waker waker;
     } list[PAST_WAITS];
+    size_t count; /* of all that were added */
+};
+
+struct preemptions {
+    struct preemption {
+        uint64_t from_ns;
+        uint64_t to_ns;
+    } list[KEPT_PREEMPTIONS];
     size_t count; /* of all that were added */
 };
 
@@ -104,6 +119,7 @@ struct offcpu_thread {
     uint64_t latest_switch_ns; /* even among records that are still unread */
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
+    struct preemptions *kept_preemptions; /* the latest */
     double mean_delay_ns;
     uint32_t wake_count; /* in this tick */
 

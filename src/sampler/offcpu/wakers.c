@@ -2,8 +2,10 @@
 
 enum {
     FEW_TIMESLICES = 4, /* so the first wake-up after a poll is of the wait that was found */
+    MAX_HANDOVERS = 16,
 };
 
+#define NOTABLE_WAIT_NS (20 * NS_PER_MS)
 #define SHARE_MEMORY 0.9
 
 struct blamed_wait {
@@ -14,39 +16,61 @@ struct blamed_wait {
     double factor;
 };
 
-static void blame_behind(const struct sample_sink *sink, struct thread *waker,
-                         struct past_wait own_wait, const struct blamed_wait *wait)
+/* Returns false past the oldest. A polled thread's present wait is not among the past ones yet. */
+static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct past_wait *found)
 {
-    uint64_t from_ns = MAX(own_wait.from_ns, wait->from_ns);
-    uint64_t to_ns = MIN(own_wait.to_ns, wait->to_ns);
-
-    if (own_wait.site && own_wait.site->cause.kind != WAIT_CPU && from_ns <= to_ns)
-        sink->blame(sink->context, waker, own_wait.site, wait->site, true,
-                    (uint64_t)((double)(to_ns - from_ns + own_wait.unseen_ns) * wait->factor));
-}
-
-static void blame(struct offcpu_state *state, struct thread *waker, struct wait_site *site,
-                  const struct blamed_wait *wait)
-{
-    const struct sample_sink *sink = &state->reader.sampler->sink;
-    const struct offcpu_thread *own = offcpu_thread(waker);
     const struct present_wait *present = &own->wait;
     size_t count = own->past ? own->past->count : 0;
 
-    sink->blame(sink->context, waker, site, wait->site, false,
-                (uint64_t)((double)(wait->to_ns - wait->from_ns + wait->unseen_ns) * wait->factor));
-    for (size_t i = count; i && i + PAST_WAITS > count; i--) {
-        struct past_wait past = own->past->list[(i - 1) % PAST_WAITS];
-
-        if (past.to_ns < wait->from_ns)
-            break;
-        blame_behind(sink, waker, past, wait);
+    if (!own->has_records && own->place == PLACE_BLOCKED && present->site && !age--) {
+        *found = (struct past_wait){present->site, present->since_ns, present->found_ns,
+                                    2 * present->lead_ns, present->waker};
+        return true;
     }
-    if (!own->has_records && own->place == PLACE_BLOCKED)
-        blame_behind(sink, waker,
-                     (struct past_wait){present->site, present->since_ns, present->found_ns,
-                                        2 * present->lead_ns},
-                     wait);
+    if (age >= MIN(count, PAST_WAITS))
+        return false;
+    *found = own->past->list[(count - 1 - age) % PAST_WAITS];
+    return true;
+}
+
+static bool is_same_futex(const struct wait_cause *left, const struct wait_cause *right)
+{
+    return left->medium == MEDIUM_FUTEX && right->medium == MEDIUM_FUTEX && left->address &&
+           left->address == right->address && left->pid == right->pid;
+}
+
+/* A lock goes from one waiter to the next. For the time in which the waker itself waited for it,
+ * the blame passes on to whoever ended that wait. */
+static void blame(struct offcpu_state *state, struct waker waker, const struct blamed_wait *wait,
+                  unsigned depth)
+{
+    const struct sample_sink *sink = &state->reader.sampler->sink;
+    struct thread *thread = target_thread(&state->reader.sampler->target, waker.tid);
+    uint64_t left_ns = wait->to_ns - wait->from_ns + wait->unseen_ns;
+    struct past_wait own;
+
+    if (!thread || !waker.site || wait->factor <= 0)
+        return;
+    for (size_t age = 0; find_own_wait(offcpu_thread(thread), age, &own); age++) {
+        struct blamed_wait part = {wait->site, MAX(own.from_ns, wait->from_ns),
+                                   MIN(own.to_ns, wait->to_ns), MIN(wait->unseen_ns, left_ns),
+                                   wait->factor * own.waker.period};
+
+        if (own.to_ns < wait->from_ns)
+            break;
+        if (part.from_ns > part.to_ns)
+            continue;
+        if (depth < MAX_HANDOVERS && is_same_futex(&own.site->cause, &wait->site->cause)) {
+            blame(state, own.waker, &part, depth + 1);
+            left_ns -= MIN(part.to_ns - part.from_ns + part.unseen_ns, left_ns);
+        } else {
+            sink->blame(
+                sink->context, thread, own.site, wait->site, true,
+                (uint64_t)((double)(part.to_ns - part.from_ns + own.unseen_ns) * wait->factor));
+        }
+    }
+    sink->blame(sink->context, thread, waker.site, wait->site, false,
+                (uint64_t)((double)left_ns * wait->factor));
 }
 
 /* Of the sites at which the thread has lately waited, the likeliest for that wake-up. */
@@ -70,12 +94,27 @@ static struct wait_site *find_site(const struct offcpu_thread *own, const struct
     return best ? best->site : NULL;
 }
 
-static bool can_end(const struct wake_up *wake_up, const struct wait_site *site)
+/* The end of a process wakes all its threads, whatever they wait for. */
+static bool is_killing(const struct offcpu_state *state, const struct wake_up *wake_up)
 {
-    enum wait_medium medium = site->cause.medium;
+    struct task_stat stat;
 
-    return !wake_up->is_by_network || (site->cause.kind != WAIT_DISK &&
-                                       (medium == MEDIUM_DESCRIPTOR || medium == MEDIUM_EVENTS));
+    return wake_up->woken->process == wake_up->stack.thread->process &&
+           wake_up->time_ns > offcpu_thread(wake_up->woken)->wait.since_ns + NOTABLE_WAIT_NS &&
+           (!target_check_thread(&state->reader.sampler->target, wake_up->stack.thread, &stat) ||
+            stat.is_exiting);
+}
+
+static bool can_end(const struct offcpu_state *state, const struct wake_up *wake_up,
+                    const struct wait_cause *cause)
+{
+    if (wake_up->is_by_network)
+        return cause->kind != WAIT_DISK &&
+               (cause->medium == MEDIUM_DESCRIPTOR || cause->medium == MEDIUM_EVENTS);
+    if (cause->medium == MEDIUM_FUTEX)
+        return cause->argument == wake_up->argument || cause->is_join ||
+               (!cause->pid && wake_up->woken->process != wake_up->stack.thread->process);
+    return cause->medium != MEDIUM_DEVICE && !is_killing(state, wake_up);
 }
 
 /* The thread may have gone on to other waits since the poll. */
@@ -84,10 +123,7 @@ static bool may_end_found_wait(const struct offcpu_thread *own, const struct wak
     const struct wait_cause *cause = &own->wait.site->cause;
     const struct wait_site *likeliest = find_site(own, wake_up);
 
-    if (cause->medium == MEDIUM_FUTEX)
-        return cause->argument == wake_up->argument || !cause->pid;
-    return cause->medium != MEDIUM_DEVICE &&
-           (!likeliest || likeliest->cause.medium != MEDIUM_FUTEX);
+    return cause->medium == MEDIUM_FUTEX || !likeliest || likeliest->cause.medium != MEDIUM_FUTEX;
 }
 
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
@@ -97,24 +133,19 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     struct wait_site *site = wait->site ? wait->site : find_site(own, wake_up);
 
     if (own->place != PLACE_BLOCKED || !site || wake_up->time_ns < wait->since_ns ||
-        !can_end(wake_up, site) ||
+        !can_end(state, wake_up, &site->cause) ||
         (own->has_records ? wait->wake_count > 0 : !may_end_found_wait(own, wake_up)))
         return;
     wait->wake_count += wake_up->period;
-    if (wait->waker_site)
+    if (wait->waker.site)
         return;
-
-    struct wait_site *stack = wait_sites_add_running(&state->reader.sites, &wake_up->stack);
-
-    if (own->has_records) {
-        blame(state, wake_up->stack.thread, stack,
-              &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period});
-        return;
-    }
-    wait->waker_site = stack;
-    wait->waker_tid = wake_up->stack.thread->tid;
-    wait->waker_period = wake_up->period;
-    offcpu_thread(wake_up->stack.thread)->woke_ns = wake_up->time_ns;
+    wait->waker = (struct waker){wait_sites_add_running(&state->reader.sites, &wake_up->stack),
+                                 wake_up->stack.thread->tid, wake_up->period};
+    if (own->has_records)
+        blame(state, wait->waker,
+              &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
+    else
+        offcpu_thread(wake_up->stack.thread)->woke_ns = wake_up->time_ns;
 }
 
 /* For how many waits like the one that was found the sampled wake-ups stand. Only a thread of the
@@ -123,8 +154,8 @@ static double find_factor(const struct present_wait *wait, uint64_t timeslices)
 {
     double factor = (double)wait->wake_count / (double)MAX(timeslices, 1);
 
-    if (!wait->waker_site || timeslices <= FEW_TIMESLICES)
-        return wait->waker_period;
+    if (!wait->waker.site || timeslices <= FEW_TIMESLICES)
+        return wait->waker.period;
     return wait->site->cause.medium == MEDIUM_FUTEX ? MAX(factor, 1) : factor;
 }
 
@@ -137,21 +168,18 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
     struct blamed_wait blamed = {wait->site, wait->since_ns, MAX(wait->found_ns, wait->since_ns),
                                  unseen_ns, find_factor(wait, timeslices)};
 
-    if (state->sees_wakers || wait->waker_site)
+    if (wait->is_blamed)
+        return;
+    if (state->sees_wakers || wait->waker.site)
         known->share = known->site
                            ? known->share * SHARE_MEMORY + blamed.factor * (1 - SHARE_MEMORY)
                            : MIN(blamed.factor, 1);
     else
         blamed.factor = MIN(known->share, 1);
-    if (wait->waker_site)
-        *known = (struct known_waker){wait->waker_site, wait->waker_tid, known->share};
-
-    struct thread *waker = target_thread(&state->reader.sampler->target, known->tid);
-
-    if (waker && known->site && blamed.factor > 0)
-        blame(state, waker, known->site, &blamed);
-    wait->waker_site = NULL;
-    wait->waker_period = 0;
+    if (wait->waker.site)
+        *known = (struct known_waker){wait->waker.site, wait->waker.tid, known->share};
+    blame(state, (struct waker){known->site, known->tid, 1}, &blamed, 0);
+    wait->is_blamed = true;
 }
 
 void wakers_forget(struct offcpu_state *state, const struct thread *thread)
@@ -163,7 +191,7 @@ void wakers_forget(struct offcpu_state *state, const struct thread *thread)
     vec_for_each_value (const struct thread *, other, &target->threads) {
         struct offcpu_thread *own = offcpu_thread(other);
 
-        if (own->wait.waker_site && own->wait.waker_tid == thread->tid)
+        if (!own->has_records && own->wait.waker.site && own->wait.waker.tid == thread->tid)
             wakers_end_polled_wait(state, own, 2 * own->wait.lead_ns, 1);
     }
 }

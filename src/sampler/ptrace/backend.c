@@ -191,7 +191,7 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     size_t count = target->threads.count;
     bool has_churn = backend->accounting.has_charged && backend->has_new_ids;
     /* Among many threads, the off-CPU sampler is the first to see one wake. */
-    size_t turns = count > MANY_THREADS && offcpu_state(backend->sampler->offcpu)->samples_waits
+    size_t turns = count > MANY_THREADS && backend->sampler->samples_waits
                        ? QUIET_THREADS_WITH_OFFCPU
                        : QUIET_THREADS_PER_ROUND;
 

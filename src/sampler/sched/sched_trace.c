@@ -87,6 +87,7 @@ static uint64_t run(struct perf_source *source, uint64_t drained_ns)
         thread_events_run(&trace->switch_samples, trace->load.cores, now_ns);
     else if (trace->switch_samples.fd_count)
         thread_events_close(&trace->switch_samples);
+    source->sampler->has_switch_records = trace->records.is_open;
     wake_ups_run(&trace->wake_ups, trace->records.is_open);
     return UINT64_MAX;
 }

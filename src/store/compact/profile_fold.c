@@ -55,18 +55,21 @@ static struct ranked *rank_series(const struct profile *profile)
     return ranks;
 }
 
-/* A folded wait keeps its state, and I/O its operation. */
+/* A folded wait keeps its state and its call, and I/O its operation. */
 static uint32_t fold_object(struct catalog_copy *copy, struct series_def series)
 {
     const struct object_def *object = catalog_object(copy->from, series.object);
     const char *state =
         thread_state_name(thread_state_find(catalog_string(copy->from, object->kind)));
-    struct object_def folded = {
-        .address =
-            metric_get(series.metric)->has_operation ? object->address % IO_OBJECT_ADDRESSES : 0,
-        .kind = catalog_add_string(copy->to, series.metric == METRIC_WAIT ? state : "other")};
+    bool is_wait = series.metric == METRIC_WAIT || object->call;
+    struct object_def folded = {.address = metric_get(series.metric)->has_operation
+                                               ? object->address % IO_OBJECT_ADDRESSES
+                                               : 0,
+                                .kind = catalog_add_string(copy->to, is_wait ? state : "other"),
+                                .flags = object->flags};
 
     folded.name = catalog_add_string(copy->to, MARKER_OTHER);
+    folded.call = catalog_copy_entry(copy, TABLE_STRING, object->call);
     return catalog_intern(copy->to, TABLE_OBJECT, &folded);
 }
 

@@ -103,7 +103,7 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
             x = draw_resource(terminal, y, x, (char)('1' + i), is_current, resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    if (!metric_needs_hooks(model->engine.query.metric))
+    if (!overview_names_metric(model->engine.query.metric))
         return draw_usage(terminal, model, y, x - 1);
     return draw_metric(terminal, model, y, x);
 }
@@ -204,6 +204,7 @@ static int draw_filter(const struct terminal *terminal, const struct model *mode
         if (only->states >> state & 1)
             x = draw_limit(terminal, y, x, "state", thread_state_name(state));
     x = draw_limit(terminal, y, x, "on", only->subject && *only->subject ? only->subject : NULL);
+    x = draw_limit(terminal, y, x, "in", only->site_key ? model->pick.site_label : NULL);
     x = draw_limit(terminal, y, x, "threads that are", only->hides_idle ? "not idle" : NULL);
     return y + (x > 1);
 }

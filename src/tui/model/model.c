@@ -179,6 +179,7 @@ static struct query_filter compose_filter(const struct model *model)
     if (model->pick.states && metric_get(model->metric)->has_states) {
         only.states = model->pick.states;
         only.subject = model->pick.subject;
+        only.site_key = model->pick.site_key;
     }
     return only;
 }
@@ -211,6 +212,7 @@ static struct query compose_query(const struct model *model, const struct pane *
     if (pane->view->enter.action == ENTER_PICK_WAIT && query.only.subject) {
         query.only.states = (model->filter ? model->filter->only : model->given).states;
         query.only.subject = NULL;
+        query.only.site_key = 0;
     }
     if (pane->thread_key)
         query.only.thread_key = pane->thread_key;
@@ -223,7 +225,8 @@ static struct query compose_query(const struct model *model, const struct pane *
 static bool is_same_filter(const struct query_filter *left, const struct query_filter *right)
 {
     return left->thread_key == right->thread_key && left->states == right->states &&
-           left->subject == right->subject && left->hides_idle == right->hides_idle;
+           left->subject == right->subject && left->site_key == right->site_key &&
+           left->hides_idle == right->hides_idle;
 }
 
 static bool is_same_query(const struct query *left, const struct query *right)
@@ -251,7 +254,7 @@ static void update_gauges(struct model *model, struct time_range chart, bool loo
 
         if (!profile_has(model->feed->profile, gauge->metric))
             continue;
-        timeline_load_whole(&model->gauges[i].timeline, model->feed->profile, gauge->metric, chart);
+        timeline_load_whole(&model->gauges[i].timeline, &model->engine, gauge->metric, chart);
         if (looks_for_gaps)
             model->gauges[i].is_low =
                 unseen_hides_some(&model->engine, resources[i]->collected | gauge->aspects);

@@ -31,6 +31,8 @@ struct pick {
     char thread_label[64];
     uint32_t states;
     char *subject;
+    uint64_t site_key;
+    char site_label[48];
     /* The views that they were picked in, to go back to: */
     const struct view *thread_view;
     const struct view *wait_view;

@@ -148,13 +148,16 @@ static void pick_thread(struct model *model, const struct row *row)
 
 static void pick_wait(struct model *model, const struct row *row)
 {
+    const struct view_wait *wait = row->data;
     char *old_subject = model->pick.subject;
 
-    model->pick.states = 1U << row->number;
-    model->pick.subject = memory_copy_text(row->name);
+    model->pick.states = 1U << wait->state;
+    model->pick.subject = memory_copy_text(wait->subject);
+    model->pick.site_key = wait->site_key;
+    snprintf(model->pick.site_label, sizeof model->pick.site_label, "%s", wait->site);
     model->pick.wait_view = model->table.view;
     free(old_subject);
-    show_pick(model, model->table.view->enter.view);
+    show_pick(model, &view_tree);
 }
 
 static struct view_subject find_subject(const struct model *model, const struct row *row)
@@ -183,7 +186,11 @@ static void open_view(struct model *model, const struct row *row)
 /* A row of a comparison may be from the old side, so only its function can be followed. */
 static enum enter_action action_for(const struct model *model, const struct row *row)
 {
-    return row->change ? ENTER_DETAILS : model->table.view->enter.action;
+    enum enter_action action = model->table.view->enter.action;
+
+    if (row->change)
+        return ENTER_DETAILS;
+    return action == ENTER_PICK_WAIT && find_subject(model, row).key ? ENTER_VIEW : action;
 }
 
 void navigate_open_row(struct model *model)
@@ -225,6 +232,8 @@ const char *navigate_row_hint(const struct model *model)
                : !row->has_children ? NULL
                : row->is_open       ? "close"
                                     : "open";
+    case ENTER_PICK_WAIT:
+        return "stacks";
     default:
         return find_subject(model, row).key ? model->table.view->enter.hint : NULL;
     }
