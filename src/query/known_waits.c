@@ -174,10 +174,17 @@ static const struct known_wait *entry_at(struct known_waits *known, const struct
 /* If the program has no such function, the one that the search starts from stands for it. */
 static uint32_t find_site(struct known_waits *known, const struct call_tree *tree, uint32_t start)
 {
-    for (uint32_t node = start; node; node = tree->nodes.items[node].parent)
+    uint32_t root = start;
+
+    for (uint32_t node = start; node; node = tree->nodes.items[node].parent) {
         if (wrappers_is_own(tree, node) && !entry_at(known, tree, node))
             return node;
-    return start;
+        root = node;
+    }
+    return wrappers_role_at(tree, root) == ROLE_PROGRAM &&
+                   strcmp(call_tree_name_at(tree, root), "_start") != 0
+               ? root
+               : start;
 }
 
 struct wait_meaning known_waits_read(struct known_waits *known, const struct call_tree *tree,

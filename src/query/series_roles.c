@@ -128,10 +128,9 @@ static void judge_semaphores(struct series_roles *roles, const struct profile *p
     }
     vec_for_each_value (uint32_t, id, &roles->semaphore_series) {
         const struct series_def *series = catalog_series(catalog, id);
-        bool is_idle =
-            excess_ns[series->object] > 0 &&
-            (series->metric == METRIC_LOCK_WAIT || series->metric == METRIC_LOCK_BLAME ||
-             series->metric == METRIC_LOCK_WAIT_TIMES || series->metric == METRIC_LOCK_CONTENDED);
+        bool is_idle = excess_ns[series->object] > 0 &&
+                       (series->metric == METRIC_LOCK_WAIT || series->metric == METRIC_LOCK_BLAME ||
+                        series->metric == METRIC_LOCK_WAIT_TIMES);
 
         roles->by_series.items[id].metric = is_idle ? METRIC_NONE : (uint8_t)series->metric;
     }

@@ -178,7 +178,7 @@ class Fields(io.BytesIO):
 
 
 def records(data):
-    assert data.startswith(HEADER + (1).to_bytes(4, "little"))
+    assert data.startswith(HEADER + (2).to_bytes(4, "little"))
     data = data[20:]
     while data:
         decompressor = zstandard.ZstdDecompressor().decompressobj()

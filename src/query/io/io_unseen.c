@@ -187,8 +187,8 @@ void io_find_gaps(const struct gap_search *search)
             units_format(UNIT_BYTES, unseen).text);
     if (!profile_has_exact(engine->profile, METRIC_IO_TIME))
         unseen_add(search, GAP_HIDDEN,
-                   "Only the time that calls block is seen, as an estimate; `-c io` or `-c "
-                   "syscalls` counts calls and bytes.");
+                   "Only the time that calls block is seen, as an estimate; the hooks (`-c "
+                   "wall,io`, or the key a) and `-c wall,syscalls` count calls and bytes.");
     else
         check_preemption(search);
     if (*missed)

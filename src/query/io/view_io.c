@@ -14,7 +14,8 @@ static void build_io(const struct query_engine *engine, struct table *table)
 
     io_sums_measure_latencies(engine, &sums, &table->ids);
     table->data = sums.items;
-    table->scale.is_estimate = overview_has_drops(engine->profile, engine->query.range);
+    table->scale.is_estimate =
+        overview_has_drops(engine->profile, engine->query.range) || overview_is_sampled(engine);
     for (size_t i = 0; i < sums.count; i++) {
         const struct io_sum *sum = &sums.items[i];
         struct row row = table_plain_row(sum->key, sum->name);

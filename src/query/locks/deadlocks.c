@@ -4,13 +4,23 @@
 
 typedef VEC(struct deadlock_link) link_vec;
 
+/* The hooks and the kernel each have an object for a lock. */
+static uint64_t lock_key(const struct catalog *catalog, const struct series_def *series)
+{
+    const struct thread_def *thread = catalog_thread(catalog, series->thread);
+
+    return hash_mix(hash_mix(thread->source, thread->pid),
+                    catalog_object(catalog, series->object)->address);
+}
+
 /* A lock that was taken later was in no deadlock: another thread than its owner let it go. */
 static bool is_deadlock(const struct catalog *catalog, struct cell cell, const struct map *taken)
 {
     const struct series_def *series = catalog_series(catalog, cell.series);
 
-    return series->metric == METRIC_FUTEX_DEADLOCK ||
-           (series->metric == METRIC_LOCK_DEADLOCK && !map_get(taken, series->object));
+    if (series->metric == METRIC_FUTEX_DEADLOCK)
+        return !map_get(taken, lock_key(catalog, series));
+    return series->metric == METRIC_LOCK_DEADLOCK && !map_get(taken, series->object);
 }
 
 static void note_taken(const struct catalog *catalog, const struct slice *slice, struct map *taken)
@@ -18,8 +28,10 @@ static void note_taken(const struct catalog *catalog, const struct slice *slice,
     for (size_t i = 0; i < slice->cells.count; i++) {
         const struct series_def *series = catalog_series(catalog, slice->cells.items[i].series);
 
-        if (series->metric == METRIC_LOCK_ACQUIRED && slice->cells.items[i].value)
-            map_put(taken, series->object, true);
+        if (series->metric != METRIC_LOCK_ACQUIRED || !slice->cells.items[i].value)
+            continue;
+        map_put(taken, series->object, true);
+        map_put(taken, lock_key(catalog, series), true);
     }
 }
 

@@ -208,7 +208,7 @@ static void check_sources(const struct gap_search *search)
 
     if (!has_hooks && !search->is_for_summary && !(search->aspects & ASPECT_DEADLOCKS))
         unseen_add(search, GAP_BLUR,
-                   "Waits are estimates, without spinning; `-c locks` adds counts and holds.");
+                   "Waits are estimates, without spinning; `-c wall,locks` counts POSIX locks.");
     if (*lack && (search->aspects & ASPECT_HOLDS) && has_sampled_waits(search->engine))
         unseen_add(search, GAP_BLUR, "The holders of %s can't be seen: %.200s.",
                    has_hooks ? "locks without hooks" : "locks", lack);

@@ -34,7 +34,8 @@ static void build_locks(const struct query_engine *engine, struct table *table)
     lock_sums_measure(engine, &sums, &table->ids);
     table->data = sums.items;
     table->scale.is_estimate =
-        overview_is_estimate(engine->profile, engine->query.metric, engine->query.range);
+        overview_is_estimate(engine->profile, engine->query.metric, engine->query.range) ||
+        overview_is_sampled(engine);
     for (size_t i = 0; i < sums.count; i++) {
         vec_push(&table->rows, make_row(engine, table, &sums.items[i]));
         vec_last(&table->rows).id = (uint32_t)i + 1;

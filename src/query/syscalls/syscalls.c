@@ -65,7 +65,7 @@ static void check(const struct gap_search *search)
                        "%s of CPU time in the kernel is in no row, since it has no stacks.",
                        units_format(UNIT_NS, unnamed_ns).text);
         unseen_add(search, GAP_BLUR,
-                   "Times are estimates; as root, `-c syscalls` counts and times every call.");
+                   "Times are estimates; as root, `-c wall,syscalls` counts and times every call.");
         return;
     }
     if (*missed)

@@ -73,11 +73,13 @@ static size_t fold_hooks(struct code_frame *frames, size_t count)
 
 static bool is_through_hook(const struct code_frame *frames, size_t count)
 {
-    size_t caller = 1;
+    /* A 32-bit program enters the kernel through the vDSO. */
+    size_t first = count > 1 && !frames[0].module->inode;
+    size_t caller = first + 1;
 
-    while (caller < count && frames[caller].module == frames[0].module)
+    while (caller < count && frames[caller].module == frames[first].module)
         caller++;
-    return caller < count && (frames[caller].module->is_hooks || frames[0].module->is_hooks);
+    return caller < count && (frames[caller].module->is_hooks || frames[first].module->is_hooks);
 }
 
 struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thread,

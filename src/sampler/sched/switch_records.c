@@ -1,6 +1,7 @@
 #include "sampler/sched/switch_records.h"
 
 #include <errno.h>
+#include <sys/utsname.h>
 
 #include "sampler/offcpu/switches.h"
 
@@ -88,6 +89,14 @@ static void look_ahead(void *context)
     }
 }
 
+/* The records of earlier kernels don't say whether a thread blocked or was preempted. */
+static bool tells_preemption(void)
+{
+    struct utsname system;
+
+    return !uname(&system) && strverscmp(system.release, "4.17") >= 0;
+}
+
 void switch_records_init(struct switch_records *records)
 {
     records->stream->reader =
@@ -100,6 +109,7 @@ void switch_records_init(struct switch_records *records)
     records->state->context = records;
     records->credit = (struct sched_credit){FIRST_CREDIT_NS, clock_now_ns()};
     records->rest_ns = LEAST_REST_NS;
+    records->is_refused = !tells_preemption();
 }
 
 /* A thread that starts meanwhile may inherit events and get its own too, which does no harm. */

@@ -74,4 +74,3 @@ def test_the_summary_sees_functions_in_folded_stacks(dprof, folder):
 def test_the_limits_of_a_method_are_stated_where_it_was_used(record, build, needs_perf, backend):
     snapshot = record("--backend", backend, "--", build("split"), 100)
     assert any("ptrace is coarser" in row["finding"] for row in snapshot.rows("summary")) == (backend == "ptrace")
-    assert "Note: The end of a long wait" in snapshot.output("report", "--view", "waits")

@@ -40,12 +40,16 @@ def test_every_metric_of_real_recordings_adds_up(dprof, folder, record, build):
     parts.append(Snapshot(dprof, shutil.copy(parts[-1].path, folder / "copy.dprof")))
     merged = merge(dprof, folder, [part.path for part in parts])
     assert {"cpu", "live-bytes", "io-bytes", "lock-wait"} < set(merged.info()["metrics"])
-    for metric in set(merged.info()["metrics"]) - {"peak-bytes", "wall"}:
+    for metric in set(merged.info()["metrics"]) - {"peak-bytes", "wall", "syscall-time"}:
         totals = [part.report("functions", "--metric", metric)["total"] for part in parts if metric in part.info()["metrics"]]
         assert merged.report("functions", "--metric", metric)["total"] == sum(totals), metric
     assert "different -c" in "".join(merged.info()["notices"])
     assert len(merged.rows("locks")) == sum(len(part.rows("locks")) for part in parts)
     assert merged.stacks("--source", "copy", "--metric", "lock-wait") == parts[-1].stacks("--metric", "lock-wait")
+    # Version 1 has no such metric, and yet its kernel stacks add to it.
+    merged.path.unlink()
+    assert (merge(dprof, folder, [part.path for part in parts[:2]]).report("syscalls")["total"]
+            == sum(part.report("syscalls")["total"] for part in parts[:2]))
 
 
 def test_a_merged_file_merges_again_even_onto_itself(dprof, folder):

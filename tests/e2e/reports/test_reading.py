@@ -162,7 +162,7 @@ CELLS = fmt.record(fmt.CELLS, fmt.numbers(1, 0) + bytes(1000000))
     (lambda: b"Dear reader,\n", "not a dprof snapshot"),
     (lambda: fmt.HEADER[:9], "inside its header"),
     (lambda: fmt.snapshot(), "holds no data"),
-    (lambda: fmt.snapshot(fmt.one_function(), version=2), "format version 2"),
+    (lambda: fmt.snapshot(fmt.one_function(), version=3), "format version 3"),
     (lambda: fmt.snapshot(bytes(200 << 20)), "over the limit of 4 MiB"),
     (lambda: fmt.snapshot(START + fmt.record(99, bytes(2 << 20))), "over the limit of 1 MiB"),
     (lambda: fmt.snapshot(START + fmt.numbers(fmt.STRINGS, 1 << 60)), "longer than its block"),

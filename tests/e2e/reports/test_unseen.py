@@ -8,11 +8,12 @@ import pytest
 
 import snapshot_format as fmt
 from harness import BUILD, PATIENCE_S, WORKLOADS, Snapshot, expect_exit, free_port, is_listening, run, wait_for
+from reruns import statistical
 
 VIEWS = ["functions", "threads", "waits", "modules", "tree", "callers", "flame", "history", "lines", "addresses", "stacks",
          "leaks", "outstanding", "sizes", "rss", "io", "latency", "io-details", "locks", "lock-sites", "deadlocks", "blame",
          "summary"]
-ALL_CLEARS = re.compile("No lock of the C library|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding"
+ALL_CLEARS = re.compile("No thread waited for a lock|No deadlock was seen|has grown steadily|No function stands out|Nothing is outstanding"
                         "|There was no such I/O")
 LOST, TRUNCATED, IO_COUNT, LOCK_WAIT, UNATTRIBUTED = 2, 4, 22, 24, 46
 MIB, MS = 1 << 20, 10**6
@@ -55,25 +56,35 @@ def test_so_is_a_long_wait_for_a_mutex(record, build):
 
 @pytest.mark.parametrize("mode, view, words", [
     ("futex", "locks", "on bare futexes, which may be locks, most in take_futex"),
-    ("stdio", "locks", "for locks that the hooks didn't see, most in write_line"),
     ("join", "deadlocks", "1 thread is still waiting, for the mutex mutex"),
     ("reader", "deadlocks", "2 threads are still waiting, one for the rwlock tables"),
-    ("read", "io", r"waited [\d.]+ s in I/O calls .* haven't returned, most on pipe:"),
-    ("raw", "io", r"waited [\d.]+ s in I/O calls that the hooks didn't see")])
+    ("read", "io", r"waited [\d.]+ s in I/O calls .* haven't returned, most on pipe:")])
 def test_waits_that_the_hooks_miss_or_cannot_follow(record, build, mode, view, words):
     admits(record("--", build("hidden"), mode, 1200), view, words)
+
+
+@pytest.mark.parametrize("mode, view, key, kind", [("stdio", "locks", "wait_ns", "futex"), ("raw", "io", "time_ns", "pipe")])
+def test_the_kernel_fills_in_for_the_hooks(record, build, mode, view, key, kind):
+    snapshot = record("--", build("hidden"), mode, 1200)
+    row = snapshot.rows(view)[0]
+    assert row["kind"] == kind
+    assert unseen(snapshot, view) == ""
+    with statistical():
+        assert row[key] == pytest.approx(1.2e9, rel=0.05)
 
 
 def test_a_wait_that_began_before_the_attach(record, build, processes, needs_attach):
     target = processes.start_ready(build("hidden"), "mutex")
     snapshot = record("-p", target.pid, "-c", "wall,locks", "-d", "1s")
-    admits(snapshot, "deadlocks", "locks that the hooks didn't see, most in take_mutex")
+    admits(snapshot, "deadlocks", "1 thread is still waiting, for the mutex mutex")
+    assert "take_mutex" in snapshot.output("report", "--view", "deadlocks")
     assert "locks taken and waits begun before then" in unseen(snapshot, "locks")
 
 
 def test_a_read_that_began_before_the_attach(record, build, processes, needs_attach):
     target = processes.start_ready(build("hidden"), "read")
-    admits(record("-p", target.pid, "-c", "wall,io", "-d", "1s"), "io", "in I/O calls that the hooks didn't see")
+    rows = record("-p", target.pid, "-c", "wall,io", "-d", "1s").rows("io")
+    assert [(row["kind"], row["time_ns"] > 0.5e9) for row in rows] == [("pipe", True)] * 2
     assert "A call counts when it returns" in record("-p", target.pid, "-c", "io", "-d", "0.3s").output("report", "--view", "io")
 
 
@@ -118,19 +129,18 @@ def test_stripped_rust(record, folder):
 def test_rust(record, folder, dprof, terminal):
     run("rustc", "-O", "-g", WORKLOADS / "runtimes/deadlock.rs", "-o", folder / "deadlock")
     snapshot = record("--", folder / "deadlock")
-    admits(snapshot, "locks", "2 threads waited .* for locks that the hooks didn't see, most in deadlock::take_both")
+    assert [row["name"] for row in snapshot.rows("locks")] == ["waited for in deadlock::take_both"] * 2
     admits(snapshot, "deadlocks", "deadlock of Rust's locks can't be found")
-    assert "didn't see" in run(dprof, "report", snapshot.path, "--view", "locks", "--format", "csv").stderr
-    screen = terminal([dprof, "replay", snapshot.path, "--view", "locks"])
-    text = screen.until("Unseen 2 threads waited")
-    assert "Rust's Mutex" in text
-    assert "0%+" in text
+    assert "still waiting" in run(dprof, "report", snapshot.path, "--view", "deadlocks", "--format", "csv").stderr
+    screen = terminal([dprof, "replay", snapshot.path, "--view", "deadlocks"])
+    text = screen.until("Unseen 2 threads are still")
+    assert "Stuck" in text
     assert not ALL_CLEARS.search(text)
     screen.resize(60, 10)
-    screen.until(re.compile(r"Unseen 2 threads waited.*…\n"))
+    screen.until(re.compile(r"Unseen 2 threads are still.*…\n"))
     screen.resize(80, 24)
     screen.press("0")
-    screen.until(re.compile("Unseen +2 threads waited"))
+    screen.until("take_both")
 
 
 def test_python(record):
@@ -166,7 +176,7 @@ def test_java(record, folder):
     run("javac", "-d", folder, WORKLOADS / "runtimes/Deadlock.java")
     snapshot = record("--", "java", "-XX:-UsePerfData", "-cp", folder, "Deadlock")
     admits(snapshot, "deadlocks", "jstack")
-    admits(snapshot, "locks", "threads waited .* for locks that the hooks didn't see")
+    assert snapshot.rows("locks")[0]["kind"] == "monitor"
     admits(snapshot, "leaks", "Java's objects")
     admits(snapshot, "functions", "without a name.*jcmd PID Compiler.perfmap")
     summary = snapshot.output("report", "--view", "summary")
@@ -252,7 +262,7 @@ def test_a_recording_without_gaps_gets_every_all_clear(dprof, folder):
     (lambda w, t: w.add(["load"], 100 * MS, tid=11, state="disk", on="/data"), "haven't returned, most on /data", {"io"}),
     (lambda w, t: w.add(["SYSTEM_$$_SYSGETMEM$QWORD$$POINTER"], 50 * MS), "Free Pascal's own", {"leaks", "io"}),
     (lambda w, t: w.add(["flock"], 100 * MS, tid=11, state="lock-wait", on="/lock"), "hooks didn't see", {"locks"}),
-    (lambda w, t: w.add(["brief"], 100 * MS, tid=11, state="unknown"), "too brief to be seen", {"waits"}),
+    (lambda w, t: w.add(["brief"], 100 * MS, tid=11, state="unknown"), "whose reason wasn't seen", {"waits"}),
     (lambda w, t: [w.add(["x"], MS, tid=tid, state="sleeping") for tid in (11, 12)], "1.98 s is in no row", {"waits"})])
 def test_each_gap_shows_where_it_applies(dprof, folder, fill, words, views):
     snapshot = written(dprof, folder, fill)
@@ -284,7 +294,7 @@ def test_a_runtime_counts_only_for_its_own_threads(dprof, folder):
     snapshot = written(dprof, folder, lambda writer, _: writer.add(["libjvm.so!JavaMain"], 100 * MS, pid=20, tid=20))
     assert "Java" in unseen(snapshot, "locks")
     assert "Java" in unseen(snapshot, "locks", "--thread", 20)
-    assert "No lock of the C library" not in snapshot.output("report", "--view", "locks", "--thread", 10)
+    assert "No thread waited for a lock" not in snapshot.output("report", "--view", "locks", "--thread", 10)
     assert unseen(snapshot, "locks", "--thread", 10) == ""
 
 

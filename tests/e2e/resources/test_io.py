@@ -248,6 +248,9 @@ def test_io_that_was_not_collected_or_seen_is_not_zero(record, build):
     assert "-c cpu,heap" in run(snapshot.dprof, "report", snapshot.path, "--view", "io", status=1).stderr
     snapshot = record("--", build("one_leak", "-static"))
     for view in "io", "locks":
+        assert "static" in " ".join(snapshot.report(view)["unseen"])
+    snapshot = record("-c", "io,locks", "--", build("one_leak", "-static"))
+    for view in "io", "locks":
         assert "static" in run(snapshot.dprof, "report", snapshot.path, "--view", view, status=1).stderr
 
 

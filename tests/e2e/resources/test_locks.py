@@ -272,7 +272,8 @@ def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
 
 
 def test_a_filtered_table_leaves_out_what_only_the_whole_lock_has(record, build):
-    (row,) = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
+    rows = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
+    (row,) = [row for row in rows if row["kind"] != "barrier"]
     assert row["wait_ns"] > 0
     assert row["threads"] == 1
     assert row["acquired"] is None

@@ -407,7 +407,7 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
          .growth = 5,
          .growing_ns = 2}};
     static const struct io_sum ios[] = {
-        {.kind = "file", .calls = {3, 1}, .time_ns = 4, .timed_count = 4, .p99_ns = 2},
+        {.kind = "file", .calls = {3, 1}, .time_ns = 4, .latencies = {.count = 4, .p99_ns = 2}},
         {.kind = "tcp", .operation = IO_WRITE, .bytes = {0, 9}, .errors = 1}};
     static const struct lock_sum locks[] = {
         {.kind = "mutex", .wait_ns = 5, .acquired = 2},
