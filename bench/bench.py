@@ -13,6 +13,7 @@ import call_benchmarks
 import endurance_benchmarks
 import heap_benchmarks
 import instrumented_benchmarks
+import kernel_benchmarks
 import live_benchmarks
 import scale_benchmarks
 import screen_benchmarks
@@ -25,6 +26,7 @@ BENCHMARKS = {function.__name__: function for function in [
     live_benchmarks.live_screen,
     snapshot_benchmarks.size_and_report, snapshot_benchmarks.long_recording,
     wall_benchmarks.ptrace_slowdown, wall_benchmarks.sleeping_threads,
+    kernel_benchmarks.switching_cost, kernel_benchmarks.system_call_cost,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,

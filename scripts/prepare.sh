@@ -14,7 +14,7 @@ extra_test_packages=(
     gcc-multilib g++-multilib clang lld mold llvm dwz musl-tools busybox          # toolchains
     libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libaio-dev liburing-dev libboost-context-dev
     golang-go nodejs rustc default-jdk-headless ruby php-cli                      # runtimes
-    redis-server redis-tools nginx-light openssh-server openssh-client sqlite3 git zsh
+    redis-server redis-tools postgresql nginx-light openssh-server openssh-client sqlite3 git zsh
     valgrind uftrace fio stress-ng                                                # peers
     chromium chromium-driver python3-selenium)
 

@@ -20,6 +20,7 @@ struct known_wait {
     const char *caller; /* likewise for its caller's; "" for any of the program's */
     enum wait_purpose purpose;
     bool is_weak;
+    bool is_parking; /* as in struct wait_meaning */
     bool is_near;    /* it also calls the program back, so none of that may lie in between */
     bool is_far;     /* it passes a wait on even through functions that have no names */
     bool is_by_site; /* as in struct wait_meaning */
@@ -94,6 +95,9 @@ static const struct known_wait table[] = {
           "ProcWaitForSignal", "s_lock"),
      .is_by_site = true, .is_site = true},
     {PASSES("WaitEventSetWait", "WaitLatch", "PGSemaphoreLock"), .is_far = true},
+
+    /* Redis's main thread holds a mutex of each I/O thread that it has no work for. */
+    {WORK("IOThreadMain"), .is_parking = true, .is_near = true, .is_site = true},
 
     /* MariaDB and MySQL */
     {LOCK("lock", "lock_wait(", "lock_wait_suspend_thread", "MDL_wait::timed_wait",
@@ -206,8 +210,9 @@ struct wait_meaning known_waits_read(struct known_waits *known, const struct cal
             continue;
         inner = outermost = node;
         is_site = entry->is_site;
-        if (entry->purpose && (!decisive || decisive->purpose != PURPOSE_LOCK ||
-                               decisive->is_weak || entry->purpose == PURPOSE_LOCK))
+        if (entry->purpose &&
+            (!decisive || decisive->purpose != PURPOSE_LOCK || decisive->is_weak ||
+             entry->purpose == PURPOSE_LOCK || entry->is_parking))
             decisive = entry;
     }
 
@@ -216,5 +221,6 @@ struct wait_meaning known_waits_read(struct known_waits *known, const struct cal
     return (struct wait_meaning){.purpose = decisive ? decisive->purpose : PURPOSE_UNKNOWN,
                                  .lock_kind = decisive ? decisive->lock_kind : NULL,
                                  .is_by_site = decisive && decisive->is_by_site,
+                                 .is_parking = decisive && decisive->is_parking,
                                  .site = site == inner ? outermost : site};
 }

@@ -15,6 +15,7 @@ struct wait_meaning {
     enum wait_purpose purpose;
     const char *lock_kind; /* "mutex", "rwlock" and so on, or NULL */
     bool is_by_site;       /* the lock has no one futex, since each waiter sleeps on its own */
+    bool is_parking;       /* it takes a lock to wait for work */
     uint32_t site;         /* the node of the first caller that belongs to the program */
 };
 

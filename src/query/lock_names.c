@@ -193,6 +193,13 @@ static bool is_file_lock(const struct catalog *catalog, const struct object_def 
     return !strcmp(call, "flock") || text_starts_with(call, "fcntl");
 }
 
+static bool is_in_posix_rwlock(const struct call_tree *tree, uint32_t node)
+{
+    while (node && !strstr(call_tree_name_at(tree, node), "pthread_rwlock_"))
+        node = tree->nodes.items[node].parent;
+    return node;
+}
+
 /* Sets all but the texts. Returns a name, if the lock has one of its own. */
 static char *identify(const struct naming *work, uint32_t id, struct wait_meaning meaning,
                       struct lock_name *name)
@@ -203,11 +210,7 @@ static char *identify(const struct naming *work, uint32_t id, struct wait_meanin
     const char *subject = catalog_string(catalog, object->name);
     bool is_futex = !strcmp(subject, WAIT_WORD_FUTEX);
     bool is_glibc_rwlock =
-        meaning.lock_kind && !strcmp(meaning.lock_kind, "rwlock") &&
-        strstr(call_tree_name_at(
-                   work->tree,
-                   wrappers_find_call(work->tree, series_roles_waiter(catalog, work->tree, id))),
-               "pthread_rwlock_");
+        is_in_posix_rwlock(work->tree, series_roles_waiter(catalog, work->tree, id));
 
     *name = (struct lock_name){.kind = meaning.lock_kind ? meaning.lock_kind : "futex"};
     if (is_file_lock(catalog, object)) {

@@ -69,6 +69,10 @@ static struct series_role read_wait(struct series_roles *roles, const struct cat
     struct wait_meaning meaning = known_waits_read(
         &roles->known, tree, node, !strcmp(catalog_string(catalog, object->name), WAIT_WORD_FUTEX));
 
+    if (meaning.is_parking && state == STATE_LOCK_WAIT) {
+        state = STATE_SLEEPING;
+        role.state = is_delay ? STATE_RUNNABLE : STATE_SLEEPING;
+    }
     role.site = meaning.site;
     role.is_lock =
         state == STATE_LOCK_WAIT || (state == STATE_SLEEPING && meaning.purpose == PURPOSE_LOCK);
@@ -96,6 +100,10 @@ static struct series_role read_role(struct series_roles *roles, const struct cat
     if (series->object && (series->metric == METRIC_WAIT || series->metric == METRIC_WAIT_BLAME ||
                            series->metric == METRIC_WAKER_WAIT))
         return read_wait(roles, catalog, tree, id);
+    if (series->metric == METRIC_LOCK_WAIT &&
+        known_waits_read(&roles->known, tree, series_roles_waiter(catalog, tree, id), true)
+            .is_parking)
+        return (struct series_role){.metric = METRIC_NONE, .state = STATE_UNKNOWN};
     if (metric_get(series->metric)->has_lock &&
         !strcmp(catalog_string(catalog, catalog_object(catalog, series->object)->kind),
                 "semaphore"))

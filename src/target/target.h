@@ -32,7 +32,7 @@ struct thread {
     struct process *process;
     size_t index;
     uint64_t start_ns;  /* when it was first seen, on the monotonic clock */
-    uint64_t end_ns;    /* set before it is removed, if a record says when it ended; else 0 */
+    uint64_t end_ns;    /* set before it is removed, if it is known when it ended; else 0 */
     uint64_t active_ns; /* when it was last seen to have run */
     char name[PROCFS_NAME_BYTES];
     int priority; /* as in struct task_stat, if `has_priority` */

@@ -11,7 +11,7 @@ from harness import BUILD, SOURCE
 
 NEEDS_EXTRA = re.compile(r"""
     (?<![\w.-]) ( busybox | chromedriver | chromium | clang | dwp | dwz | fio | git | go\ (build|tool) | javac? | llvm-\w+
-                | musl-gcc | nginx | node | perf\ (record|report) | php | redis-\w+ | ruby | rustc | sqlite3
+                | musl-gcc | nginx | node | perf\ (record|report) | php | postgres | psql | redis-\w+ | ruby | rustc | sqlite3
                 | ssh(d|-keygen)? | stress-ng | uftrace | valgrind | zsh ) (?![\w./-])
     | (-l|lib) (aio | boost | jemalloc | mimalloc | tcmalloc | uring)
     | -m32 | /lib32 | ld-linux\.so | hooks32    # 32-bit code

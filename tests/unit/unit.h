@@ -51,5 +51,6 @@ int run_descriptor_table_tests(void);
 int run_descriptor_text_tests(void);
 int run_detour_plan_tests(void);
 int run_seccomp_filter_tests(void);
+int run_past_waits_tests(void);
 
 #endif

@@ -205,6 +205,10 @@ bool blocked_stack_may_improve(const struct thread *thread, const struct blocked
 struct wait_site *blocked_stack_explain(struct blocked_reader *reader, const struct sample *stack,
                                         const struct wait_facts *facts, bool is_through_hook)
 {
+    /* A sample is never torn, so it vouches for readings of the same stack. */
+    if (facts->call && reader->stable_stacks.count < MAX_STABLE_STACKS)
+        map_put(&reader->stable_stacks, wait_sites_hash_stack(stack),
+                make_known(facts->call->number, facts->state).word);
     wait_reason_find(NULL, facts, &reader->reason);
     return add_site(reader, stack, is_through_hook);
 }

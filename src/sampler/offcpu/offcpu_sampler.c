@@ -335,7 +335,9 @@ static void settle_end(struct offcpu_state *state, struct thread *thread, uint64
 {
     const struct sampler *sampler = state->reader.sampler;
     struct offcpu_thread *own = offcpu_thread(thread);
-    bool is_brief = thread->start_ns > sampler->start_ns && end_ns < own->born_ns + BRIEF_LIFE_NS;
+    /* Without events, the end is noticed late. */
+    uint64_t alive_ns = sampler->follows_mappings ? end_ns : MAX(own->polled_ns, own->unchanged_ns);
+    bool is_brief = thread->start_ns > sampler->start_ns && alive_ns < own->born_ns + BRIEF_LIFE_NS;
 
     wakers_forget(state, thread);
     if (own->has_records)

@@ -76,7 +76,7 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
             wakers_end_polled_wait(state, own, wait->lead_ns + tail_ns, timeslices);
             offcpu_thread_remember(own,
                                    (struct past_wait){wait->site, wait->since_ns, wait->found_ns,
-                                                      wait->lead_ns + tail_ns, wait->waker});
+                                                      wait->lead_ns + tail_ns, wait->waker, 0});
         }
     }
     own->place = PLACE_READY;
@@ -94,6 +94,7 @@ static void find_wait(struct offcpu_state *state, struct thread *thread, uint64_
                                       .since_ns = state->round_ns,
                                       .found_ns = state->round_ns,
                                       .lead_ns = lead_ns};
+    own->found_count++;
     add_weight(own, lead_ns);
 }
 
@@ -129,7 +130,7 @@ static void observe(struct offcpu_state *state, struct thread *thread, uint64_t 
 
     if (was_blocked && !has_run) {
         offcpu_thread_count(own, now_ns);
-        own->wait.found_ns = state->round_ns;
+        own->wait.found_ns = own->found_again_ns = state->round_ns;
         return;
     }
 
@@ -200,7 +201,13 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
 
     if (now_ns < state->worked_ns + OFFCPU_SILENCE_NS)
         state->worked_ns = now_ns;
-    if (!target_read_run_time(thread, &time))
+
+    bool is_alive = target_read_run_time(thread, &time);
+
+    /* Without events, the thread is removed up to a tick later. */
+    if (!state->reader.sampler->follows_mappings && (is_alive || !thread->end_ns))
+        thread->end_ns = is_alive ? 0 : now_ns;
+    if (!is_alive)
         return;
 
     struct run_time gained = take_figures(state, thread, time, now_ns);

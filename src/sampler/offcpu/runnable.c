@@ -38,6 +38,12 @@ static void assign_exactly(struct offcpu_thread *own, uint64_t end_ns)
     own->measured_preempted_ns *= MEASUREMENT_MEMORY_NS / MAX(all_ns, MEASUREMENT_MEMORY_NS);
 }
 
+/* Rounds find the long waits, which would get the delays that follow the brief ones. */
+static bool has_mixed_waits(const struct offcpu_thread *own, uint64_t blocks, uint64_t end_ns)
+{
+    return blocks > 2 * (own->found_count + UINT64_C(1)) && end_ns < own->found_again_ns + NS_PER_S;
+}
+
 /* The counts of switches decide if nearly all are of one kind. Otherwise it takes a measurement,
  * since one preemption can cost as much as a thousand wake-ups. */
 static void find_share(struct offcpu_state *state, struct offcpu_thread *own, uint64_t blocks,
@@ -49,7 +55,8 @@ static void find_share(struct offcpu_state *state, struct offcpu_thread *own, ui
     if (!blocks && !preemptions)
         return;
     own->knows_share = true;
-    if (!preemptions || blocks * RARE_FACTOR < preemptions || own->runnable_ns < MATERIAL_NS) {
+    if (own->runnable_ns < MATERIAL_NS || ((!preemptions || blocks * RARE_FACTOR < preemptions) &&
+                                           !has_mixed_waits(own, blocks, end_ns))) {
         own->preempted_share = (double)preemptions / (double)(blocks + preemptions);
         return;
     }
@@ -104,4 +111,5 @@ void runnable_assign(struct offcpu_state *state, struct thread *thread, uint64_t
         assign_by_counts(state, thread, end_ns);
     own->is_uncrowded = own->shares.preempted_ns < NOTABLE_NS;
     own->has_running_site = false;
+    own->found_count = 0;
 }

@@ -181,7 +181,7 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
     }
     if (state->can_see_wakers && own->place == PLACE_BLOCKED)
         offcpu_thread_remember(own, (struct past_wait){wait->site, wait->since_ns, time_ns,
-                                                       (uint64_t)unseen_ns, wait->waker});
+                                                       (uint64_t)unseen_ns, wait->waker, 0});
 }
 
 static void keep_preemption(struct offcpu_thread *own, uint64_t time_ns)

@@ -29,7 +29,7 @@ void offcpu_thread_remember(struct offcpu_thread *own, struct past_wait wait)
 {
     if (!own->past)
         own->past = memory_zeroed(1, sizeof *own->past);
-    own->past->list[own->past->count++ % PAST_WAITS] = wait;
+    past_waits_add(own->past, wait);
 }
 
 /* CPU time is sampled, so with exact waits a thread could come to more than it has lived. */
@@ -64,7 +64,7 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
     wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);
     wait_sites_mark(own->reading.site);
-    for (size_t i = 0; own->past && i < PAST_WAITS; i++) {
+    for (size_t i = 0; own->past && i < own->past->count; i++) {
         wait_sites_mark(own->past->list[i].site);
         wait_sites_mark(own->past->list[i].waker.site);
     }

@@ -3,10 +3,10 @@
 #define DPROF_SAMPLER_OFFCPU_THREAD_H
 
 #include "sampler/blocked/blocked_stack.h"
+#include "sampler/offcpu/past_waits.h"
 #include "sampler/offcpu/wait_shares.h"
 
 enum {
-    PAST_WAITS = 64,
     KEPT_PREEMPTIONS = 128,
 };
 
@@ -15,12 +15,6 @@ enum thread_place {
     PLACE_ON_CPU,
     PLACE_PREEMPTED,
     PLACE_BLOCKED, /* until it runs again */
-};
-
-struct waker {
-    struct wait_site *site; /* NULL if none was seen */
-    pid_t tid;
-    uint32_t period; /* how many wake-ups its sample stands for */
 };
 
 struct present_wait {
@@ -38,18 +32,6 @@ struct present_wait {
 
     /* For hangs.h: */
     struct thread *owner; /* valid only during a search */
-};
-
-/* The latest of a thread's waits whose sites are known. */
-struct past_waits {
-    struct past_wait {
-        struct wait_site *site;
-        uint64_t from_ns;
-        uint64_t to_ns;
-        uint64_t unseen_ns; /* of the waits that it stands for */
-        struct waker waker;
-    } list[PAST_WAITS];
-    size_t count; /* of all that were added */
 };
 
 struct preemptions {
@@ -105,7 +87,9 @@ struct offcpu_thread {
     uint64_t preemptions;
     double measured_runnable_ns; /* lately, while it had switch records, as is the next */
     double measured_preempted_ns;
-    uint64_t measured_ns; /* when that last was */
+    uint64_t measured_ns;    /* when that last was */
+    uint64_t found_again_ns; /* when a wait last outlasted a round */
+    uint32_t found_count;    /* of the waits that rounds found in this tick */
     double preempted_share;
     bool knows_share;
     bool is_uncrowded;     /* it was hardly preempted in the last tick */

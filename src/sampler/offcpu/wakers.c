@@ -23,13 +23,13 @@ static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct pa
     size_t count = own->past ? own->past->count : 0;
 
     if (!own->has_records && own->place == PLACE_BLOCKED && present->site && !age--) {
-        *found = (struct past_wait){present->site, present->since_ns, present->found_ns,
-                                    2 * present->lead_ns, present->waker};
+        *found = (struct past_wait){present->site,        present->since_ns, present->found_ns,
+                                    2 * present->lead_ns, present->waker,    0};
         return true;
     }
-    if (age >= MIN(count, PAST_WAITS))
+    if (age >= count)
         return false;
-    *found = own->past->list[(count - 1 - age) % PAST_WAITS];
+    *found = own->past->list[count - 1 - age];
     return true;
 }
 
@@ -47,6 +47,7 @@ static void blame(struct offcpu_state *state, struct waker waker, const struct b
     const struct sample_sink *sink = &state->reader.sampler->sink;
     struct thread *thread = target_thread(&state->reader.sampler->target, waker.tid);
     uint64_t left_ns = wait->to_ns - wait->from_ns + wait->unseen_ns;
+    double room_ns = (double)left_ns; /* for what the waker waited for */
     struct past_wait own;
 
     if (!thread || !waker.site || wait->factor <= 0)
@@ -54,19 +55,23 @@ static void blame(struct offcpu_state *state, struct waker waker, const struct b
     for (size_t age = 0; find_own_wait(offcpu_thread(thread), age, &own); age++) {
         struct blamed_wait part = {wait->site, MAX(own.from_ns, wait->from_ns),
                                    MIN(own.to_ns, wait->to_ns), MIN(wait->unseen_ns, left_ns),
-                                   wait->factor * own.waker.period};
+                                   wait->factor * own.waker.period * past_wait_share(&own)};
 
         if (own.to_ns < wait->from_ns)
             break;
         if (part.from_ns > part.to_ns)
             continue;
+
+        double overlap_ns = (double)(part.to_ns - part.from_ns) * past_wait_share(&own);
+
         if (depth < MAX_HANDOVERS && is_same_futex(&own.site->cause, &wait->site->cause)) {
             blame(state, own.waker, &part, depth + 1);
-            left_ns -= MIN(part.to_ns - part.from_ns + part.unseen_ns, left_ns);
+            left_ns -= MIN((uint64_t)overlap_ns + part.unseen_ns, left_ns);
         } else {
-            sink->blame(
-                sink->context, thread, own.site, wait->site, true,
-                (uint64_t)((double)(part.to_ns - part.from_ns + own.unseen_ns) * wait->factor));
+            overlap_ns = MIN(overlap_ns + (double)own.unseen_ns, room_ns);
+            room_ns -= overlap_ns;
+            sink->blame(sink->context, thread, own.site, wait->site, true,
+                        (uint64_t)(overlap_ns * wait->factor));
         }
     }
     sink->blame(sink->context, thread, waker.site, wait->site, false,

@@ -1,0 +1,118 @@
+"""Wall time against a program's own clock, on a quiet core and on a crowded one."""
+
+import os
+import signal
+
+import pytest
+
+from harness import PATIENCE_S, go
+from reruns import statistical
+from suites import extra
+
+pytestmark = pytest.mark.timed
+
+WALL = ["--metric", "wall"]
+ONE_CORE = ["taskset", "-c", max(os.sched_getaffinity(0))]
+
+
+@pytest.fixture(params=["quiet", "crowded"])
+def core(request, processes):
+    """The prefix that puts a command on that core."""
+    for _ in range(2 * (request.param == "crowded")):
+        processes.start(*ONE_CORE, "sh", "-c", "while :; do :; done")
+    return ONE_CORE
+
+
+def own_times(output):
+    return {name: int(time_ns) for name, time_ns in map(str.split, output.splitlines())}
+
+
+def totals(snapshot, *options):
+    return {row["function"]: row["total"] for row in snapshot.rows("functions", "--limit", 0, *WALL, *options)}
+
+
+def assert_agrees(snapshot):
+    """An ordinary user's time in the kernel has no stack, so a function can lack that much more."""
+    found = totals(snapshot)
+    for name, time_ns in own_times(snapshot.done.stdout).items():
+        with statistical():
+            assert 0.95 * time_ns - found.get("[kernel]", 0) <= found.get(name, 0) <= 1.05 * time_ns, name
+
+
+def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folder, core, user):
+    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 2500, prefix=user, cwd=disk_folder))
+
+
+@pytest.mark.extra
+def test_brief_waits_count_beside_long_ones(record, build, core, user):
+    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
+
+
+@pytest.mark.parametrize("nap_us, backend", [(5000, "perf"), extra(1000, "perf"), extra(5000, "ptrace")])
+def test_a_thread_for_each_request(record, build, user, nap_us, backend):
+    assert_agrees(record("-c", "wall", "--backend", backend, "--", build("own_clock"), "requests", 2000, nap_us, prefix=user))
+
+
+@pytest.mark.parametrize("backend", ["perf", "ptrace"])
+def test_no_thread_has_more_time_than_it_lived(record, build, needs_perf, backend):
+    snapshot = record("-c", "wall", "--backend", backend, "--", build("own_clock"), "requests", 0, 505000)
+    rows = [row for row in snapshot.rows("threads", *WALL) if row["tid"]]
+    assert len(rows) == 5
+    assert max(row["total"] for row in rows) <= snapshot.info()["duration_ns"]
+    steps = snapshot.rows("history", "--limit", 0, *WALL)
+    assert [step for step in steps if step["value"] > 5.5 * (step["end_ns"] - step["start_ns"])] == []
+    assert_agrees(snapshot)
+
+
+@pytest.mark.parametrize("backend", ["perf", extra("ptrace")])
+def test_no_time_vanishes_while_dprof_is_stopped(record, build, processes, needs_perf, needs_attach, backend):
+    target = processes.start_ready(build("own_clock"), "requests", 0, 60_000_000)
+    napper = processes.start_ready(build("own_clock"), "ping-pong", 0, 60000)
+    go(target)
+    go(napper)
+    snapshot = record.start("--backend", backend, "-p", f"{target.pid},{napper.pid}", "-d", 2.5)
+    snapshot.wait_until_longer_than(0.2)
+    snapshot.process.send_signal(signal.SIGSTOP)
+    processes.start("sleep", 1).wait()
+    snapshot.process.send_signal(signal.SIGCONT)
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    info = snapshot.info()
+    rows = [row for row in snapshot.rows("threads", *WALL) if row["live"]]
+    assert len(rows) == 6
+    with statistical():
+        assert [row["total"] for row in rows] == pytest.approx([info["duration_ns"]] * 6, rel=0.05)
+    assert "dprof was held up" in " ".join(info["notices"])
+    steps = snapshot.rows("history", "--limit", 0, *WALL)
+    assert [step for step in steps if step["value"] > 9 * (step["end_ns"] - step["start_ns"])] == []
+
+
+def test_threads_that_switch_too_often_for_records(record, build, user):
+    snapshot = record("-c", "wall", "--", build("own_clock"), "ping-pong", 1500, 1500, prefix=user)
+    players = [row for row in snapshot.rows("threads", *WALL) if row["tid"] not in (None, 0, row["pid"])]
+    assert min(row["context_switches"] for row in players) > 10000
+    with statistical():
+        assert [row["total"] for row in players] == pytest.approx([1.5e9] * 2, rel=0.05)
+    assert_agrees(snapshot)
+
+
+def test_ptrace_does_not_guess_why_a_thread_waited_for_a_cpu(record, build, processes, disk_folder, needs_attach):
+    """Only switch records tell a preemption from the delay after a wake-up."""
+    for _ in range(2):
+        processes.start(*ONE_CORE, "sh", "-c", "while :; do :; done")
+    snapshot = record("-c", "wall", "--backend", "ptrace", "--", *ONE_CORE, build("own_clock"), "naps", 2000)
+    found = totals(snapshot)
+    for name, time_ns in own_times(snapshot.done.stdout).items():
+        with statistical():
+            assert found[name] <= 1.3 * time_ns, name
+    with statistical():
+        assert snapshot.report("waits")["total"] == pytest.approx(2e9, rel=0.07)
+
+
+@pytest.mark.parametrize("collected", ["wall,io", extra("wall,syscalls")])
+def test_preemption_in_a_call_is_not_slow_io(record, build, processes, folder, needs_root, collected):
+    for _ in range(2):
+        processes.start(*ONE_CORE, "sh", "-c", "while :; do :; done")
+    snapshot = record("-c", collected, "--", *ONE_CORE, build("own_clock"), "cache", 1500, cwd=folder)
+    [row] = [row for row in snapshot.rows("io") if row["name"].endswith("/cached")]
+    with statistical():
+        assert row["time_ns"] == pytest.approx(own_times(snapshot.done.stdout)["write_blocks"], rel=0.2)

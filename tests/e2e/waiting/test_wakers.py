@@ -1,0 +1,86 @@
+"""Who ended a wait, and what that thread was waiting for."""
+
+import re
+
+import pytest
+
+from harness import run
+from reruns import statistical
+
+pytestmark = pytest.mark.timed
+
+BLAME = ["--metric", "wait-blame"]
+CHAIN_NS = 40 * 20e6
+
+
+def blamed(snapshot, *options):
+    return {row["function"]: row["total"] for row in snapshot.rows("functions", "--limit", 0, *options)}
+
+
+def test_a_chain_through_a_socket_a_pipe_and_another_process(record, build, needs_root):
+    snapshot = record("-c", "wall", "--", build("blockers"), "chain")
+    found = blamed(snapshot, *BLAME)
+    with statistical():
+        assert [found["send_reply"], found["send_result"]] == pytest.approx([CHAIN_NS] * 2, rel=0.15)
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    assert re.search(r"on tcp \S+ -> \S+ in read called from await_reply\. For \S+ of that they waited for send_reply in middle, "
+                     r"and for \S+ of that time it was waiting for I/O on pipe:\S+ in read called from await_result; "
+                     r"that waits for send_result, which is mostly sleeping, in usleep called from think\.", text)
+    rows = snapshot.rows("wakers", "--filter", "await_reply")
+    heaviest = {row["section"]: row["text"] for row in reversed(rows) if row["depth"] == 1}
+    assert [heaviest[section].split(" < ")[0].split()[-1] for section in ("waiters", "wakers", "behind", "wakers2", "behind2")] == [
+        "await_reply", "send_reply", "await_result", "send_result", "think"]
+
+
+def test_a_waker_that_waited_very_many_times(record, needs_root):
+    snapshot = record("-c", "wall", "--", "sh", "-c", "perl -e 'select undef, undef, undef, 0.002 for 1..500; print 1' | cat")
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    with statistical():
+        assert 85 < float(re.search(r"for ~([\d.]+)% of that time it was sleeping", text)[1]) <= 100
+
+
+@pytest.mark.parametrize("collected, waiters", [("wall", 10), ("all", 8)])
+def test_the_holder_of_any_lock_is_blamed_once(record, build, folder, needs_root, collected, waiters):
+    """Waiters that only hand a lock on are not to blame. The hooks know no holder in another process."""
+    snapshot = record("-c", collected, "--", build("blockers"), "kinds", cwd=folder)
+    report = snapshot.report("functions", "--metric", "lock-blame")
+    with statistical():
+        assert blamed(snapshot, "--metric", "lock-blame")["release_all"] > 0.85 * waiters * 600e6
+        assert report["total"] < 1.05 * snapshot.report("locks")["total"]
+
+
+def test_a_condition_is_blamed_on_its_signal(record, build, needs_root):
+    snapshot = record("-c", "wall", "--", build("blockers"), "retake")
+    found = blamed(snapshot, *BLAME)
+    with statistical():
+        assert [found["pthread_cond_signal"], found["keep_mutex_after_signal"]] == pytest.approx([300e6, 900e6], rel=0.1)
+    assert "pthread_cond_signal" not in blamed(snapshot, *BLAME, "--hide-idle")
+
+
+def test_the_end_of_a_process_is_nobodys_fault(record, build, needs_root):
+    assert record("-c", "wall", "--", build("blockers"), "pool", 500).report("functions", *BLAME)["total"] < 20e6
+
+
+@pytest.mark.extra
+def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_root):
+    snapshot = record("-c", "wall", "--", build("own_clock"), "ping-pong", 4000, 0)
+    waited = snapshot.report("waits", "--filter", "await_turn", "--state", "sleeping,runnable")["total"]
+    with statistical():
+        assert blamed(snapshot, *BLAME)["pass_turn"] == pytest.approx(waited, rel=0.5)
+
+
+def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
+    snapshot = record("-c", "wall", "--", build("blockers"), "retake", prefix=ordinary)
+    assert "that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr
+    assert "The holders of locks can't be seen: that takes root." in snapshot.report("locks")["unseen"]
+
+
+def test_enter_on_a_wait_follows_the_chain(dprof, record, build, terminal, needs_root):
+    snapshot = record("-c", "wall", "--", build("blockers"), "chain")
+    screen = terminal([dprof, "replay", snapshot.path, "--view", "waits", "--filter", "await_reply"])
+    screen.until("Enter wakers")
+    screen.press("Enter")
+    assert re.search(r"Ended by.*send_reply.*meanwhile.*await_result.*was ended by.*send_result.*think",
+                     screen.until("Ended by"), re.S)
+    screen.press("Escape")
+    screen.until("[Waits]")

@@ -1,0 +1,56 @@
+// usage: journal MODE MILLISECONDS
+// "held": one thread syncs a file while it holds a mutex, and two readers wait for that.
+// "idle": workers wait on a channel and on a condition variable.
+use std::io::Write;
+use std::sync::{mpsc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+static JOURNAL: Mutex<u64> = Mutex::new(0);
+static JOBS: Mutex<u32> = Mutex::new(0);
+static HAS_JOBS: Condvar = Condvar::new();
+
+#[inline(never)]
+fn sync_for_a_while(file: &mut fs::File) {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(15) {
+        file.write_all(b"entry\n").unwrap();
+        file.sync_all().unwrap();
+    }
+}
+
+#[inline(never)]
+fn write_journal() {
+    let mut file = fs::File::create("journal.txt").unwrap();
+    loop {
+        let mut entries = JOURNAL.lock().unwrap();
+        sync_for_a_while(&mut file);
+        *entries += 1;
+        drop(entries);
+        thread::sleep(Duration::from_millis(3));
+    }
+}
+
+#[inline(never)]
+fn read_journal() {
+    loop {
+        *JOURNAL.lock().unwrap() += 1;
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn main() {
+    let arguments: Vec<String> = env::args().collect();
+    let (_sender, receiver) = mpsc::channel::<u32>();
+    if arguments[1] == "held" {
+        thread::spawn(write_journal);
+        thread::spawn(read_journal);
+        thread::spawn(read_journal);
+    } else {
+        thread::spawn(move || receiver.iter().sum::<u32>());
+        for _ in 0..3 {
+            thread::spawn(|| drop(HAS_JOBS.wait_while(JOBS.lock().unwrap(), |jobs| *jobs == 0)));
+        }
+    }
+    thread::sleep(Duration::from_millis(arguments[2].parse().unwrap()));
+}

@@ -1,0 +1,171 @@
+/* Times each of its functions by the wall clock, and prints their names and nanoseconds at the end.
+ */
+#include "../sites.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+struct timer {
+    const char *name;
+    int64_t time_ns;
+};
+
+#define TIMED(timer, call)                                                                         \
+    do {                                                                                           \
+        int64_t start_ns_ = now_ns();                                                              \
+        call;                                                                                      \
+        __atomic_fetch_add(&(timer).time_ns, now_ns() - start_ns_, __ATOMIC_RELAXED);              \
+    } while (0)
+
+static int64_t end_ns;
+static long nap_us;
+static struct timer request_timer = {"serve_request", 0};
+static uint32_t turn;
+
+static void set_length(const char *length_ms)
+{
+    end_ns = now_ns() + number(length_ms) * 1000000;
+}
+
+static void report(const struct timer *timer)
+{
+    printf("%s %lld\n", timer->name, (long long)timer->time_ns);
+}
+
+SITE void prepare(long spins)
+{
+    SPIN(spins);
+}
+
+SITE void flush_log(int fd)
+{
+    CHECK(pwrite(fd, "entry", 5, 0) == 5);
+    CHECK(fdatasync(fd) == 0);
+}
+
+SITE void nap_briefly(void)
+{
+    usleep(200);
+}
+
+SITE void nap_long(void)
+{
+    usleep(30000);
+}
+
+static void log_entries(char **arguments)
+{
+    struct timer timers[] = {{"prepare", 0}, {"flush_log", 0}};
+    int fd = create("log");
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        TIMED(timers[0], prepare(1000000));
+        TIMED(timers[1], flush_log(fd));
+    }
+    report(&timers[0]);
+    report(&timers[1]);
+}
+
+/* Rounds find every long nap and few of the brief ones. */
+static void mix_naps(char **arguments)
+{
+    struct timer timers[] = {{"prepare", 0}, {"nap_briefly", 0}, {"nap_long", 0}};
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        for (int i = 0; i < 40; i++) {
+            TIMED(timers[0], prepare(1000000));
+            TIMED(timers[1], nap_briefly());
+        }
+        TIMED(timers[2], nap_long());
+    }
+    for (size_t i = 0; i < COUNT_OF(timers); i++)
+        report(&timers[i]);
+}
+
+SITE void serve_request(void)
+{
+    usleep((useconds_t)nap_us);
+}
+
+static void *run_request(void *unused)
+{
+    TIMED(request_timer, serve_request());
+    return unused;
+}
+
+/* With a length of 0, it serves one batch. */
+static void serve_requests(char **arguments)
+{
+    nap_us = number(arguments[1]);
+    set_length(arguments[0]);
+    do
+        run_threads(4, run_request);
+    while (now_ns() < end_ns);
+    report(&request_timer);
+}
+
+SITE void await_turn(uint32_t mine)
+{
+    for (uint32_t seen; (seen = __atomic_load_n(&turn, __ATOMIC_ACQUIRE)) % 2 != mine;)
+        syscall(SYS_futex, &turn, FUTEX_WAIT_BITSET_PRIVATE, seen, NULL, NULL,
+                FUTEX_BITSET_MATCH_ANY);
+}
+
+SITE void pass_turn(void)
+{
+    __atomic_fetch_add(&turn, 1, __ATOMIC_RELEASE);
+    syscall(SYS_futex, &turn, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void *play(void *player)
+{
+    while (now_ns() < end_ns) {
+        await_turn((uint32_t)(intptr_t)player);
+        SPIN(20000);
+        pass_turn();
+    }
+    return NULL;
+}
+
+/* It switches far too often for records. It then rests, so that they can come back. */
+static void play_ping_pong(char **arguments)
+{
+    struct timer timer = {"nap_long", 0};
+
+    set_length(arguments[0]);
+    run_threads(2, play);
+    for (set_length(arguments[1]); now_ns() < end_ns;)
+        TIMED(timer, nap_long());
+    report(&timer);
+}
+
+SITE void write_blocks(int fd)
+{
+    static char block[256 * 1024];
+
+    CHECK(pwrite(fd, block, sizeof block, 0) == sizeof block);
+}
+
+/* It never blocks, so the CPU time is all that its writes take. */
+static void write_to_cache(char **arguments)
+{
+    int fd = create("cached");
+    int64_t start_us = cpu_us();
+
+    for (set_length(arguments[0]); now_ns() < end_ns;)
+        write_blocks(fd);
+    report(&(struct timer){"write_blocks", (cpu_us() - start_us) * 1000});
+}
+
+int main(int count, char **arguments)
+{
+    static const struct mode modes[] = {{"log", log_entries},
+                                        {"naps", mix_naps},
+                                        {"requests", serve_requests},
+                                        {"ping-pong", play_ping_pong},
+                                        {"cache", write_to_cache}};
+
+    (void)count;
+    wait_for_go();
+    return run_mode(arguments, modes, COUNT_OF(modes));
+}
