@@ -96,6 +96,13 @@ static void keep_name(struct lock_names *names, const struct catalog *catalog,
     free(text);
 }
 
+uint32_t lock_names_hooked_pid(const struct catalog *catalog, uint32_t object)
+{
+    const char *colon = strchr(name_of(catalog, object), ':');
+
+    return colon ? (uint32_t)strtoul(colon + 1, NULL, 10) : 0;
+}
+
 static void name_lock(struct lock_names *names, const struct catalog *catalog,
                       const struct call_tree *tree, uint32_t object)
 {
@@ -105,7 +112,7 @@ static void name_lock(struct lock_names *names, const struct catalog *catalog,
     name->kind = catalog_string(catalog, catalog_object(catalog, object)->kind);
     name->key = key_of(id);
     name->address = catalog_object(catalog, object)->address;
-    name->pid = strchr(id, ':') ? (uint32_t)strtoul(strchr(id, ':') + 1, NULL, 10) : 0;
+    name->pid = lock_names_hooked_pid(catalog, object);
     name->is_many = !name->address;
     name->is_hooked = true;
     keep_name(names, catalog, name, describe(name, catalog, tree, object));

@@ -46,6 +46,9 @@ static inline uint32_t lock_names_of_series(const struct lock_names *names, uint
     return series < names->lock_of_series.count ? names->lock_of_series.items[series] : 0;
 }
 
+/* The process of a lock that the hooks saw, or 0. */
+uint32_t lock_names_hooked_pid(const struct catalog *catalog, uint32_t object);
+
 /* The file or socket, for an object of I/O within a hold. */
 const char *lock_names_file_of(const struct catalog *catalog, uint32_t object);
 

@@ -248,7 +248,7 @@ uint64_t sampler_preempted_ns(const struct sampler *sampler, pid_t tid, uint64_t
 {
     const struct thread *thread = target_thread(&sampler->target, tid);
 
-    return thread ? offcpu_preempted_ns(thread, from_ns, to_ns) : 0;
+    return thread && sampler->offcpu ? offcpu_preempted_ns(thread, from_ns, to_ns) : 0;
 }
 
 size_t sampler_count_uncovered(const struct sampler *sampler)

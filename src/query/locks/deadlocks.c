@@ -1,16 +1,17 @@
 #include "query/locks/deadlocks.h"
 
 #include "base/map.h"
+#include "query/lock_names.h"
 
 typedef VEC(struct deadlock_link) link_vec;
 
 /* The hooks and the kernel each have an object for a lock. */
 static uint64_t lock_key(const struct catalog *catalog, const struct series_def *series)
 {
-    const struct thread_def *thread = catalog_thread(catalog, series->thread);
+    const struct object_def *object = catalog_object(catalog, series->object);
 
-    return hash_mix(hash_mix(thread->source, thread->pid),
-                    catalog_object(catalog, series->object)->address);
+    return hash_mix(object->pid ? object->pid : lock_names_hooked_pid(catalog, series->object),
+                    object->address);
 }
 
 /* A lock that was taken later was in no deadlock: another thread than its owner let it go. */

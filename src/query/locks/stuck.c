@@ -55,8 +55,6 @@ static void read_slice(struct ending *ending, const struct slice *slice)
                     map_get(&ending->waited_ns, cell.series) + (uint64_t)cell.value);
         else if (series->metric == METRIC_SWITCHES && cell.value)
             ending->threads[series->thread].has_run = true;
-        else if (series->metric == METRIC_LOCK_ACQUIRED && cell.value)
-            lock->is_accounted_for = true;
         else if ((series->metric == METRIC_LOCK_OWNED || series->metric == METRIC_FUTEX_OWNED) &&
                  !ending->length_ns && cells_span_reaches(cell, slice->end_ns))
             lock->owner = series->thread;
@@ -64,16 +62,31 @@ static void read_slice(struct ending *ending, const struct slice *slice)
     ending->length_ns += slice->end_ns - slice->start_ns;
 }
 
-/* The tick of an exit is left out, since waits end within it. */
+static void note_taken(struct ending *ending, const struct slice *slice)
+{
+    const struct query_engine *engine = ending->engine;
+
+    vec_for_each_value (struct cell, cell, &slice->cells)
+        if (cell.value && cell.series < engine->series_flags.count &&
+            query_series(engine, cell.series)->metric == METRIC_LOCK_ACQUIRED)
+            ending->locks[lock_names_of_series(&engine->locks, cell.series)].is_accounted_for =
+                true;
+}
+
+/* Waits end within the tick of an exit, so it only tells which locks were taken. */
 static void read_ending(struct ending *ending)
 {
     const struct query_engine *engine = ending->engine;
     const struct profile *profile = engine->profile;
     size_t first = profile_slice_at(profile, engine->query.range.from_ns);
+    size_t alive_end = profile_slice_at(profile, query_alive_until_ns(engine));
 
-    for (size_t i = profile_slice_at(profile, query_alive_until_ns(engine));
-         i > first && ending->length_ns < STUCK_NS; i--)
-        read_slice(ending, &profile->slices.items[i - 1]);
+    for (size_t i = MAX(profile_slice_at(profile, engine->query.range.to_ns), alive_end);
+         i > first && ending->length_ns < STUCK_NS; i--) {
+        note_taken(ending, &profile->slices.items[i - 1]);
+        if (i <= alive_end)
+            read_slice(ending, &profile->slices.items[i - 1]);
+    }
     for (uint32_t id = 1; ending->length_ns >= STUCK_NS && id < engine->series_flags.count; id++) {
         const struct series_def *series = query_series(engine, id);
         struct thread_ending *thread = &ending->threads[series->thread];

@@ -4,8 +4,8 @@ enum {
     MOSTLY_BLOCKED_FACTOR = 2,
 };
 
-#define MEMORY_NS ((double)(100 * NS_PER_MS)) /* dividing that much halves what polls have found   \
-                                               */
+/* Dividing that much halves what polls have found. */
+#define MEMORY_NS ((double)(100 * NS_PER_MS))
 #define MAX_EARLY_CPU_NS ((int64_t)(100 * NS_PER_MS))
 
 void brief_waits_take_exact(struct brief_waits *brief, struct offcpu_thread *own)

@@ -15,9 +15,9 @@ enum {
 };
 
 #define REVIEW_INTERVAL_NS (200 * NS_PER_MS)
-#define IDLE_NS (10 * NS_PER_S)          /* after which a thread gives way to others */
-#define SETTLED_AGE_NS (100 * NS_PER_MS) /* while many threads start, only older ones get events   \
-                                          */
+#define IDLE_NS (10 * NS_PER_S) /* after which a thread gives way to others */
+/* While many threads start, only older ones get events. */
+#define SETTLED_AGE_NS (100 * NS_PER_MS)
 
 struct sampled_thread {
     event_fds fds;

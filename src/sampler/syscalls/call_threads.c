@@ -11,8 +11,8 @@ enum call_kind {
     KIND_CLOSES_MANY,
 };
 
-#define SAME_HIT_NS (100 * NS_PER_US) /* two events on one tracepoint are at most that far apart   \
-                                       */
+/* Two events on one tracepoint are at most that far apart. */
+#define SAME_HIT_NS (100 * NS_PER_US)
 #define TWICE_TOLD_NS NS_PER_US
 #define LONG_CALL_NS (10 * NS_PER_MS) /* another call's stack says nothing about it */
 

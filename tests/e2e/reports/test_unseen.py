@@ -130,7 +130,7 @@ def test_rust(record, folder, dprof, terminal):
     run("rustc", "-O", "-g", WORKLOADS / "runtimes/deadlock.rs", "-o", folder / "deadlock")
     snapshot = record("--", folder / "deadlock")
     assert [row["name"] for row in snapshot.rows("locks")] == ["waited for in deadlock::take_both"] * 2
-    admits(snapshot, "deadlocks", "deadlock of Rust's locks can't be found")
+    admits(snapshot, "deadlocks", "2 threads are still waiting, one for a mutex in deadlock::take_both")
     assert "still waiting" in run(dprof, "report", snapshot.path, "--view", "deadlocks", "--format", "csv").stderr
     screen = terminal([dprof, "replay", snapshot.path, "--view", "deadlocks"])
     text = screen.until("Unseen 2 threads are still")

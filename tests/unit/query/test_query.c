@@ -12,6 +12,7 @@
 #include "query/locks/lock_sums.h"
 #include "query/memory/live_sums.h"
 #include "query/resources/resource.h"
+#include "query/syscalls/syscall_sums.h"
 #include "query/views/views.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"
@@ -412,6 +413,14 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
     static const struct lock_sum locks[] = {
         {.kind = "mutex", .wait_ns = 5, .acquired = 2},
         {.kind = "spin", .hold_ns = 1, .address = 8, .owner_tid = 3, .is_whole = true}};
+    static const struct view_wait waits[] = {{STATE_DISK, "/log", "sync", 0},
+                                             {STATE_SLEEPING, "futex", "", 1}};
+    static const struct syscall_sum syscalls[] = {{.name = "read",
+                                                   .time_ns = 3,
+                                                   .is_counted = true,
+                                                   .calls = 2,
+                                                   .latencies = {.count = 2, .p99_ns = 2}},
+                                                  {.name = "futex", .time_ns = 9}};
     static const struct time_range steps[] = {{0, 1}, {1, 7}, {5, 6}};
     static const int64_t calls[][4] = {{0}, {3, 1, 2, 9}, {1, 5, 5, 4}}; /* as the view sums them */
     uint32_t name = random_below(seed, variety);
@@ -424,7 +433,7 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
     row.total = amounts[random_below(seed, variety)];
     row.line = random_below(seed, variety);
     if (view->enter.action == ENTER_PICK_WAIT)
-        row.number = random_below(seed, STATE_COUNT);
+        row.data = &waits[random_below(seed, ARRAY_COUNT(waits))];
     else if (view->is_by_position)
         row.number = (uint64_t)amounts[random_below(seed, variety)];
     else if (view->pane == PANE_HISTORY)
@@ -435,6 +444,8 @@ static struct row random_row(const struct view *view, uint64_t *seed, size_t var
         row.data = &ios[random_below(seed, ARRAY_COUNT(ios))];
     else if (metric_is_of(view->metric, COLLECTED_LOCKS))
         row.data = &locks[random_below(seed, ARRAY_COUNT(locks))];
+    else if (metric_is_of(view->metric, COLLECTED_SYSCALLS))
+        row.data = &syscalls[random_below(seed, ARRAY_COUNT(syscalls))];
     else if (metric_is_of(view->metric, COLLECTED_CALLS))
         row.data = calls[random_below(seed, ARRAY_COUNT(calls))];
     else
