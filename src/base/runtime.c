@@ -15,8 +15,8 @@ static const struct runtime runtimes[] = {
                    "Python's functions can't be seen, only those of its interpreter.",
                [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
                                        "with PYTHONMALLOC=malloc."),
-               [RUNTIME_HIDES_LOCKS] = "Without hooks, Python's locks can't be told from its "
-                                       "queues; asyncio's can't be seen.",
+               [RUNTIME_HIDES_LOCKS] = ("Without hooks, Python's locks can't be told from its "
+                                        "queues; asyncio's can't be seen."),
                [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
     /* Java */
     {.modules = {"libjvm"},
@@ -37,8 +37,8 @@ static const struct runtime runtimes[] = {
                            "runtime.asmcgocall", "runtime.systemstack"},
      .hides = {[RUNTIME_HIDES_WAITS] = "Goroutines that wait can't be seen, only Go's threads.",
                [RUNTIME_HIDES_HEAP] = "Go's own heap can't be seen, only that of C code.",
-               [RUNTIME_HIDES_IO] = "Go's own I/O is seen only while it blocks a thread, unless "
-                                    "you use `-c syscalls` without `-c io`.",
+               [RUNTIME_HIDES_IO] = ("Go's own I/O is seen only while it blocks a thread, unless "
+                                     "you use `-c syscalls` without `-c io`."),
                [RUNTIME_HIDES_LOCKS] = "Go's mutexes and channels can't be seen.",
                [RUNTIME_HIDES_CYCLES] = "A deadlock of goroutines can't be found."}},
     /* Rust */

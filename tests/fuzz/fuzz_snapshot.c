@@ -140,8 +140,8 @@ static void write_views(FILE *out, const struct profile *profile, enum metric_id
             write_comparison(out, &engine, table.view);
     }
     deadlocks_count_threads(profile, query.range);
-    timeline_load_whole(&timeline, profile, METRIC_IO_BYTES, query.range);
-    timeline_load_whole(&timeline, profile, METRIC_LIVE_BYTES, query.range);
+    timeline_load_whole(&timeline, &engine, METRIC_IO_BYTES, query.range);
+    timeline_load_whole(&timeline, &engine, METRIC_LIVE_BYTES, query.range);
     timeline_load(&timeline, &engine, metric, query.range);
     timeline_fill_bins(&timeline, profile_covered(profile, query.range), bins, ARRAY_COUNT(bins));
     export_format_find(

@@ -7,6 +7,7 @@
 #include "procfs/maps.h"
 #include "procfs/socket_table.h"
 #include "procfs/task.h"
+#include "store/io_object.h"
 #include "symbols/jit_map.h"
 
 void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
@@ -43,7 +44,7 @@ void fuzz_proc(const uint8_t *data, size_t size_bytes)
     procfs_parse_status(text, &status);
     procfs_parse_call(text, &call);
     free(descriptor_text_join(size_bytes % 2 ? text + 1 : "", text));
-    free(descriptor_text_address(descriptor_text_kind(text), size_bytes % 2, data, size_bytes));
+    free(descriptor_text_address(io_kind_of_name(text), size_bytes % 2, data, size_bytes));
     procfs_parse_maps_line(copy, &line);
     free(socket_table_parse_line(tables[size_bytes % ARRAY_COUNT(tables)], text, &inode));
     free(copy);

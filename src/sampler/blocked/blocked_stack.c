@@ -115,7 +115,9 @@ static char check_stability(struct blocked_reader *reader, struct sample *stack,
     union known_call known = {.word =
                                   map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))};
 
-    return known.word && state == 'R' ? known.state : state;
+    if (known.word && state == 'R')
+        return known.state;
+    return state;
 }
 
 static struct wait_site *add_site(struct blocked_reader *reader, const struct sample *stack,

@@ -125,10 +125,11 @@ static bool can_end(const struct offcpu_state *state, const struct wake_up *wake
 /* The thread may have gone on to other waits since the poll. */
 static bool may_end_found_wait(const struct offcpu_thread *own, const struct wake_up *wake_up)
 {
-    const struct wait_cause *cause = &own->wait.site->cause;
+    const struct wait_site *found = own->wait.site;
     const struct wait_site *likeliest = find_site(own, wake_up);
 
-    return cause->medium == MEDIUM_FUTEX || !likeliest || likeliest->cause.medium != MEDIUM_FUTEX;
+    return found && (found->cause.medium == MEDIUM_FUTEX || !likeliest ||
+                     likeliest->cause.medium != MEDIUM_FUTEX);
 }
 
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)

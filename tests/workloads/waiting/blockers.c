@@ -28,17 +28,16 @@ static sem_t jobs;
 static int semaphore_set;
 static int work_count;
 
-#define WAITER(name) SITE void *wait_for_##name(void *unused)
 #define NAMED(name) prctl(PR_SET_NAME, name)
 
-WAITER(mutex)
+SITE void *wait_for_mutex(void *unused)
 {
     pthread_mutex_lock(&plain_lock);
     pthread_mutex_unlock(&plain_lock);
     return unused;
 }
 
-WAITER(timed)
+SITE void *wait_for_timed(void *unused)
 {
     struct timespec limit = {time(NULL) + 60, 0};
 
@@ -47,53 +46,53 @@ WAITER(timed)
     return unused;
 }
 
-WAITER(reading)
+SITE void *wait_for_reading(void *unused)
 {
     pthread_rwlock_rdlock(&table_lock);
     pthread_rwlock_unlock(&table_lock);
     return unused;
 }
 
-WAITER(writing)
+SITE void *wait_for_writing(void *unused)
 {
     pthread_rwlock_wrlock(&table_lock);
     pthread_rwlock_unlock(&table_lock);
     return unused;
 }
 
-WAITER(barrier)
+SITE void *wait_for_barrier(void *unused)
 {
     pthread_barrier_wait(&meeting);
     return unused;
 }
 
-WAITER(stream)
+SITE void *wait_for_stream(void *unused)
 {
     flockfile(stderr);
     funlockfile(stderr);
     return unused;
 }
 
-WAITER(file)
+SITE void *wait_for_file(void *unused)
 {
     CHECK(flock(create("lock file"), LOCK_EX) == 0);
     return unused;
 }
 
-WAITER(set)
+SITE void *wait_for_set(void *unused)
 {
     CHECK(semop(semaphore_set, &(struct sembuf){.sem_op = -1}, 1) == 0);
     return unused;
 }
 
-WAITER(shared)
+SITE void *wait_for_shared(void *unused)
 {
     pthread_mutex_lock(shared_lock);
     pthread_mutex_unlock(shared_lock);
     return unused;
 }
 
-WAITER(work)
+SITE void *wait_for_work(void *unused)
 {
     pthread_mutex_lock(&queue_lock);
     while (!work_count)
@@ -102,7 +101,7 @@ WAITER(work)
     return unused;
 }
 
-WAITER(job)
+SITE void *wait_for_job(void *unused)
 {
     sem_wait(&jobs);
     return unused;
