@@ -315,7 +315,8 @@ void offcpu_note_start(struct offcpu_sampler *offcpu, struct thread *thread, uin
     own->born_ns = offcpu->state.switched_ns = time_ns;
 }
 
-void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns)
+void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns,
+                         bool (*must_wait)(const struct thread *thread))
 {
     struct offcpu_state *state = &offcpu->state;
     const struct target *target = &state->reader.sampler->target;
@@ -323,10 +324,11 @@ void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns)
     if (!state->samples_waits || state->reader.sampler->is_paused ||
         offcpu->met_change_count == target->change_count)
         return;
-    offcpu->met_change_count = target->change_count;
+    if (!must_wait)
+        offcpu->met_change_count = target->change_count;
     begin_round(offcpu);
     vec_for_each_value (struct thread *, thread, &target->threads)
-        if (!offcpu_thread(thread)->was_polled)
+        if (!offcpu_thread(thread)->was_polled && !(must_wait && must_wait(thread)))
             polls_poll(state, thread, MIN(interval_ns, TICK_INTERVAL_NS));
     offcpu->has_active = true;
 }

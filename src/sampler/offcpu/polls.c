@@ -201,13 +201,7 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
 
     if (now_ns < state->worked_ns + OFFCPU_SILENCE_NS)
         state->worked_ns = now_ns;
-
-    bool is_alive = target_read_run_time(thread, &time);
-
-    /* Without events, the thread is removed up to a tick later. */
-    if (!state->reader.sampler->follows_mappings && (is_alive || !thread->end_ns))
-        thread->end_ns = is_alive ? 0 : now_ns;
-    if (!is_alive)
+    if (!target_read_run_time(thread, &time))
         return;
 
     struct run_time gained = take_figures(state, thread, time, now_ns);

@@ -178,6 +178,11 @@ static void visit(struct ptrace_sampler *backend, struct thread *thread, bool fo
         ptrace_captures_request(&backend->captures, thread);
 }
 
+static bool is_requested(const struct thread *thread)
+{
+    return ptrace_thread(thread)->is_requested;
+}
+
 static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool follows_gap)
 {
     struct target *target = &backend->sampler->target;
@@ -185,7 +190,6 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     backend->interval_ns = now_ns - backend->round_ns;
     backend->round_ns = now_ns;
     find_new_threads(backend, now_ns);
-    offcpu_meet_threads(backend->sampler->offcpu, backend->interval_ns);
     list_active_threads(backend, now_ns, follows_gap);
 
     size_t count = target->threads.count;
@@ -200,7 +204,10 @@ static void run_round(struct ptrace_sampler *backend, uint64_t now_ns, bool foll
     for (size_t i = 0; i < MIN(turns, count) && target->threads.count; i++)
         visit(backend, target->threads.items[backend->next_quiet_thread++ % target->threads.count],
               follows_gap);
+    /* A brief thread may end at any moment, so a running one has its capture requested first. */
+    offcpu_meet_threads(backend->sampler->offcpu, backend->interval_ns, is_requested);
     ptrace_captures_finish(&backend->captures, backend->interval_ns);
+    offcpu_meet_threads(backend->sampler->offcpu, backend->interval_ns, NULL);
     if (backend->has_new_ids && now_ns >= backend->next_reconcile_ns) {
         ptrace_accounting_reconcile(&backend->accounting, false);
         backend->has_new_ids = false;

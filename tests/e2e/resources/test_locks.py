@@ -144,7 +144,8 @@ def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
 @pytest.mark.parametrize("flags", [("-m64",), *map(extra, [("-m32",), (TAIL_CALLS,), (TAIL_CALLS, "-fno-omit-frame-pointer")])],
                          ids=" ".join)
 def test_planted_waits_and_holds(record, build, flags):
-    snapshot = record("--", build("lock_waits", *flags), "planted")
+    """Wall time would add the barrier that paces the threads."""
+    snapshot = record("-c", "cpu,heap,io,locks", "--", build("lock_waits", *flags), "planted")
     (waited,), (long,), (short,) = stated(snapshot).values()
     (row,) = snapshot.rows("locks")
     assert (row["name"], row["acquired"], row["contended"], row["holds_estimated"]) == ("first_lock", 40, 20, False)
