@@ -54,6 +54,7 @@ struct offcpu_sampler {
     VEC(struct thread *) active_threads;
     uint64_t listed_change_count;
     uint64_t met_change_count;
+    uint64_t meeting_interval_ns; /* 0 where events tell of new threads */
 };
 
 static bool has_run(void *context, const struct thread *thread)
@@ -324,12 +325,13 @@ void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns,
     if (!state->samples_waits || state->reader.sampler->is_paused ||
         offcpu->met_change_count == target->change_count)
         return;
+    offcpu->meeting_interval_ns = MIN(interval_ns, TICK_INTERVAL_NS);
     if (!must_wait)
         offcpu->met_change_count = target->change_count;
     begin_round(offcpu);
     vec_for_each_value (struct thread *, thread, &target->threads)
         if (!offcpu_thread(thread)->was_polled && !(must_wait && must_wait(thread)))
-            polls_poll(state, thread, MIN(interval_ns, TICK_INTERVAL_NS));
+            polls_poll(state, thread, offcpu->meeting_interval_ns);
     offcpu->has_active = true;
 }
 
@@ -356,6 +358,10 @@ static void settle_end(struct offcpu_state *state, struct thread *thread, uint64
 
 void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
+    /* It ended between being found and being read, and so counts like those that were read. */
+    if (end_ns && offcpu->state.samples_waits && !offcpu_thread(thread)->was_polled &&
+        thread->start_ns > offcpu->state.reader.sampler->start_ns)
+        offcpu->state.brief.life_ns += (int64_t)offcpu->meeting_interval_ns;
     if (end_ns && offcpu->state.samples_waits && offcpu_thread(thread)->polled_ns)
         settle_end(&offcpu->state, thread, end_ns);
     offcpu_thread_free(offcpu_thread(thread));

@@ -21,7 +21,8 @@ void offcpu_skip(struct offcpu_sampler *offcpu);
 
 /* For a thread whose start has left a record. */
 void offcpu_note_start(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t time_ns);
-/* For a back end that finds threads by searching: polls those that the search has added. */
+/* For a back end that finds threads by searching: polls those that the search has added, but for
+ * any that `must_wait`, if given, holds back until the next call. */
 void offcpu_meet_threads(struct offcpu_sampler *offcpu, uint64_t interval_ns,
                          bool (*must_wait)(const struct thread *thread));
 /* `end_ns` is 0 while nothing is measured. */

@@ -48,9 +48,19 @@ def test_brief_waits_count_beside_long_ones(record, build, core, user):
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
 
 
-@pytest.mark.parametrize("nap_us, backend", [(5000, "perf"), extra(1000, "perf"), extra(5000, "ptrace")])
-def test_a_thread_for_each_request(record, build, user, nap_us, backend):
-    assert_agrees(record("-c", "wall", "--backend", backend, "--", build("own_clock"), "requests", 2000, nap_us, prefix=user))
+@pytest.mark.parametrize("nap_us", [5000, extra(1000)])
+def test_a_thread_for_each_request(record, build, user, nap_us):
+    assert_agrees(record("-c", "wall", "--backend", "perf", "--", build("own_clock"), "requests", 2000, nap_us, prefix=user))
+
+
+@pytest.mark.extra
+def test_ptrace_estimates_a_thread_for_each_request(record, build, user):
+    """A search misses the threads that end while it lasts, and gives none more than it lived."""
+    snapshot = record("-c", "wall", "--backend", "ptrace", "--", build("own_clock"), "requests", 2000, 5000, prefix=user)
+    workers = [row for row in snapshot.rows("threads", "--limit", 0, *WALL) if row["tid"] not in (None, 0, row["pid"])]
+    with statistical():
+        assert 0.85 < totals(snapshot)["serve_request"] / own_times(snapshot.done.stdout)["serve_request"] < 1.05
+        assert [row for row in workers if row["total"] > 40e6] == []
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])
