@@ -178,7 +178,7 @@ class Fields(io.BytesIO):
 
 
 def records(data):
-    assert data.startswith(HEADER + (2).to_bytes(4, "little"))
+    assert data[:20] in [HEADER + version.to_bytes(4, "little") for version in (1, 2)]
     data = data[20:]
     while data:
         decompressor = zstandard.ZstdDecompressor().decompressobj()
