@@ -116,11 +116,11 @@ lock_sum_vec lock_sums_gather(const struct query_engine *engine, enum lock_group
 
     vec_reset(ids, engine->series_flags.count);
     choose(&work, key, ids);
-    for (uint32_t id = 1; work.sums.items && id < ids->count; id++) {
+    for (uint32_t id = 1; id < ids->count; id++) {
         enum metric_id metric = query_metric_of(engine, id);
 
         ids->items[id] = work.id_of_lock[ids->items[id]];
-        if (!ids->items[id])
+        if (!ids->items[id] || !work.sums.items)
             continue;
 
         struct lock_sum *sum = &work.sums.items[ids->items[id] - 1];

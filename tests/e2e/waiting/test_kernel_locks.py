@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import PATIENCE_S, WORKLOADS, run, state_of, wait_for
+from harness import PATIENCE_S, SOURCE, WORKLOADS, Snapshot, run, state_of, wait_for
 from postgres import Postgres
 from reruns import statistical
 from suites import extra
@@ -98,6 +98,13 @@ def test_the_parked_threads_of_redis_are_idle(record, processes, needs_attach):
     assert "IOThreadMain" in [row["site"] for row in snapshot.rows("waits")]
     assert waited(snapshot) == {}
     assert "still waiting" not in findings(snapshot, "unseen")
+
+
+@pytest.mark.parametrize("view", ["locks", "lock-sites", "blame"])
+def test_a_range_after_the_last_wait_has_no_lock(dprof, view):
+    snapshot = Snapshot(dprof, SOURCE / "tests/data/version-2-waits.dprof")
+    assert snapshot.rows(view)
+    assert snapshot.rows(view, "--from", "0.8s") == []
 
 
 def test_only_what_is_known_to_be_idle_is_hidden(record, build):
