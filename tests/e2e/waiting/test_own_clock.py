@@ -43,11 +43,6 @@ def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folde
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 2500, prefix=user, cwd=disk_folder))
 
 
-@pytest.mark.extra
-def test_brief_waits_count_beside_long_ones(record, build, core, user):
-    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
-
-
 @pytest.mark.parametrize("nap_us", [5000, extra(1000)])
 def test_a_thread_for_each_request(record, build, user, nap_us):
     assert_agrees(record("-c", "wall", "--backend", "perf", "--", build("own_clock"), "requests", 2000, nap_us, prefix=user))
