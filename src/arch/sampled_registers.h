@@ -14,6 +14,8 @@ struct registers arch_registers_from_perf(const uint64_t *words);
 /* Fills in all but the number, for a sample that was taken in the kernel. Returns whether the
  * thread had entered that by a system call. */
 bool arch_call_from_registers(const struct registers *registers, struct blocked_call *call);
+/* Whether a sample that was taken in user code is of the instruction after a system call. */
+bool arch_has_just_returned(const struct registers *registers);
 
 struct stopped_state {
     struct registers registers;

@@ -58,7 +58,7 @@ static void on_removed(void *context, struct thread *thread)
         return;
     cpu_account_note_end(sampler, thread);
     sampler->ops->thread_removed(sampler, thread);
-    held_samples_free(&thread_account(thread)->held);
+    cpu_account_free(thread);
     if (!sampler->offcpu)
         return;
 
@@ -187,7 +187,7 @@ void sampler_destroy(struct sampler *sampler)
         sampler->ops->destroy(sampler);
     offcpu_destroy(sampler->offcpu);
     for (size_t i = 0; i < sampler->target.threads.count; i++)
-        held_samples_free(&thread_account(sampler->target.threads.items[i])->held);
+        cpu_account_free(sampler->target.threads.items[i]);
     target_free(&sampler->target);
     lineage_free(&sampler->lineage);
     free(sampler);

@@ -3,6 +3,9 @@
 #include <asm/perf_regs.h>
 #include <errno.h>
 
+#define ARITHMETIC_FLAGS UINT64_C(0x8d5)
+#define USUAL_FLAGS UINT64_C(0x202)
+
 /* In the order of the words in a sample: each register's perf and DWARF numbers. */
 static const uint8_t perf_order[ARCH_REGISTER_COUNT][2] = {
     {PERF_REG_X86_AX, 0},   {PERF_REG_X86_BX, 3},   {PERF_REG_X86_CX, 2},   {PERF_REG_X86_DX, 1},
@@ -44,4 +47,13 @@ bool arch_call_from_registers(const struct registers *registers, struct blocked_
     call->sp = registers->values[ARCH_REGISTER_SP];
     call->pc = registers->values[ARCH_REGISTER_PC];
     return (int32_t)registers->values[0] == -ENOSYS;
+}
+
+/* The instruction `syscall` leaves its return address in rcx, and the flags in r11. */
+bool arch_has_just_returned(const struct registers *registers)
+{
+    const uint64_t flags = registers->values[11];
+
+    return !registers->is_compat && registers->values[2] == registers->values[ARCH_REGISTER_PC] &&
+           (flags & ~ARITHMETIC_FLAGS) == USUAL_FLAGS;
 }

@@ -48,6 +48,12 @@ void cpu_account_note_end(struct sampler *sampler, const struct thread *thread)
                  named->name, parent->pid);
 }
 
+void cpu_account_free(const struct thread *thread)
+{
+    held_samples_free(&thread_account(thread)->held);
+    held_samples_free(&thread_account(thread)->returns);
+}
+
 size_t cpu_account_count_uncovered(const struct target *target)
 {
     size_t count = 0;

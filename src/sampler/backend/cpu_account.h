@@ -9,6 +9,7 @@ struct thread_account {
     uint64_t system_ns; /* the part of that in the kernel */
     bool is_uncovered;  /* it can't be sampled */
     struct held_samples held;
+    struct held_samples returns; /* from system calls, whose time is still to be charged */
 };
 
 struct process_account {
@@ -36,6 +37,7 @@ static inline struct process_account *process_account(const struct process *proc
 /* For a thread that is being removed. It keeps the parent's `autoreaps` up to date, and sets the
  * sampler's `autoreaping_parent` once a brief child's time has been dropped. */
 void cpu_account_note_end(struct sampler *sampler, const struct thread *thread);
+void cpu_account_free(const struct thread *thread);
 size_t cpu_account_count_uncovered(const struct target *target);
 
 /* By how much the value exceeds the base, or 0. */

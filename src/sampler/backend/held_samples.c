@@ -45,7 +45,8 @@ uint64_t held_samples_take(struct held_samples *held, struct held_samples *sourc
     return weight_ns;
 }
 
-uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler, uint64_t time_ns)
+uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler,
+                              struct thread *thread, uint64_t time_ns)
 {
     double scale = (double)time_ns / (double)(held_samples_weight_ns(held) + 1);
     uint64_t now_ns = clock_now_ns();
@@ -54,6 +55,7 @@ uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler
     for (size_t i = 0; i < held->list.count; i++) {
         struct sample sample = held->list.items[i].sample;
 
+        sample.thread = thread;
         sample.frames = held->list.items[i].frames;
         sample.weight_ns =
             (uint64_t)(scale * (double)sample.weight_ns) / WEIGHT_STEP_NS * WEIGHT_STEP_NS;

@@ -1,4 +1,4 @@
-/* Samples of brief threads, whose weight is known only once the threads have ended. */
+/* Samples whose weight is known only later, as that of a brief thread's is once it has ended. */
 #ifndef DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
 #define DPROF_SAMPLER_BACKEND_HELD_SAMPLES_H
 
@@ -24,8 +24,10 @@ void held_samples_drop_of_cpu(struct held_samples *held, int cpu);
 uint64_t held_samples_take(struct held_samples *held, struct held_samples *source);
 
 uint64_t held_samples_weight_ns(const struct held_samples *held);
-/* Divides the time among the samples, and delivers and drops them. Returns how much they took. */
-uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler, uint64_t time_ns);
+/* Divides the time among the samples, and delivers and drops them. Returns how much they took. The
+ * thread is as in struct sample. */
+uint64_t held_samples_deliver(struct held_samples *held, struct sampler *sampler,
+                              struct thread *thread, uint64_t time_ns);
 void held_samples_free(struct held_samples *held);
 
 #endif

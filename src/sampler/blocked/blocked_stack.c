@@ -23,49 +23,59 @@ static enum call_reading read_call(const struct thread *thread, struct blocked_c
                                   : reading;
 }
 
+static struct stack_copy copy_stack(struct blocked_reader *reader, const struct thread *thread,
+                                    uint64_t sp, struct blocked_reading *reading)
+{
+    reading->stack_bytes = MAX(reading->stack_bytes, FIRST_STACK_BYTES);
+    vec_reserve(&reader->stack, reading->stack_bytes);
+
+    size_t size_bytes =
+        remote_memory_read(thread->tid, sp, reader->stack.items, reading->stack_bytes);
+
+    reading->may_be_torn = reader->has_run(reader->context, thread);
+    return (struct stack_copy){sp, reader->stack.items, size_bytes};
+}
+
+/* Copies more of the stack for as long as that may help. */
 static struct unwind_result unwind(struct blocked_reader *reader, struct thread *thread,
-                                   const struct blocked_call *call, uint32_t *size_bytes)
+                                   uint64_t pc, struct stack_copy *stack,
+                                   struct blocked_reading *reading)
 {
     struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
 
-    registers.values[ARCH_REGISTER_SP] = call->sp;
-    registers.values[ARCH_REGISTER_PC] = call->pc;
-    for (*size_bytes = MAX(*size_bytes, FIRST_STACK_BYTES);; *size_bytes *= 4) {
-        vec_reserve(&reader->stack, *size_bytes);
+    registers.values[ARCH_REGISTER_SP] = stack->address;
+    registers.values[ARCH_REGISTER_PC] = pc;
+    for (;;) {
+        struct unwind_result result =
+            sampler_unwind(reader->sampler, thread, &registers, *stack, 0);
 
-        struct stack_copy stack = {
-            call->sp, reader->stack.items,
-            remote_memory_read(thread->tid, call->sp, reader->stack.items, *size_bytes)};
-        struct unwind_result result = sampler_unwind(reader->sampler, thread, &registers, stack, 0);
-
-        if (result.is_whole || stack.size_bytes < *size_bytes || *size_bytes == MAX_STACK_BYTES ||
-            result.missed_address - call->sp > MAX_STACK_BYTES)
+        if (result.is_whole || stack->size_bytes < reading->stack_bytes ||
+            reading->stack_bytes == MAX_STACK_BYTES ||
+            result.missed_address - stack->address > MAX_STACK_BYTES)
             return result;
+        reading->stack_bytes *= 4;
+        *stack = copy_stack(reader, thread, stack->address, reading);
     }
 }
 
-static struct sample read_stack(struct blocked_reader *reader, struct thread *thread,
-                                const struct blocked_call *call, struct blocked_reading *reading)
+static struct sample read_stack(struct blocked_reader *reader, struct thread *thread, uint64_t pc,
+                                struct stack_copy copy, struct blocked_reading *reading)
 {
     struct sampler *sampler = reader->sampler;
-    struct unwind_result result = unwind(reader, thread, call, &reading->stack_bytes);
+    struct unwind_result result = unwind(reader, thread, pc, &copy, reading);
 
     if (!result.is_whole && !sampler->follows_mappings) {
         bool is_too_soon = clock_now_ns() < thread->process->next_reload_ns &&
-                           address_space_find(&thread->process->space, call->pc);
+                           address_space_find(&thread->process->space, pc);
 
         /* A wait is read once more at most, since some stacks can never be whole. */
         reading->has_old_maps = is_too_soon && thread->process->reloaded_ns <= reading->ran_ns;
         if (!is_too_soon) {
             target_reload_maps(&sampler->target, thread, true);
-            result = unwind(reader, thread, call, &reading->stack_bytes);
+            result = unwind(reader, thread, pc, &copy, reading);
         }
     }
-    return (struct sample){.thread = thread,
-                           .frames = sampler->frames,
-                           .frame_count = result.count,
-                           .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
-                           .is_whole = result.is_whole};
+    return sampler_user_sample(sampler, thread, result);
 }
 
 static union known_call make_known(long number, char state)
@@ -77,41 +87,46 @@ static union known_call make_known(long number, char state)
     return known;
 }
 
+/* A thread that has been woken no longer shows the state of its wait. */
 static void note_stable(struct blocked_reader *reader, const struct sample *stack, uint64_t place,
                         union known_call call)
 {
     struct wait_site *site = wait_sites_add_running(&reader->sites, stack);
     const struct wait_site *other = map_get_pointer(&reader->stable_sites, place);
+    uint64_t hash = wait_sites_hash_stack(stack);
 
     if (reader->stable_stacks.count == MAX_STABLE_STACKS)
         map_free(&reader->stable_stacks);
-    map_put(&reader->stable_stacks, wait_sites_hash_stack(stack), call.word);
+    if (call.state != 'R' || !map_get(&reader->stable_stacks, hash))
+        map_put(&reader->stable_stacks, hash, call.word);
     map_put(&reader->stable_sites, place, other && other != site ? SEVERAL_SITES : (uintptr_t)site);
 }
 
-/* If the thread woke during the reading, its stack may be torn. It then counts if the same one has
- * been read from a thread at rest. Otherwise it gives way to the stack that such readings had with
- * the same registers, if they agree. Returns the state. */
-static char check_stability(struct blocked_reader *reader, struct sample *stack,
-                            const struct blocked_call *call, char state)
+/* A stack that may be torn counts if the same one has been read from a thread at rest. Otherwise it
+ * gives way to the stack that such readings had with the same registers. If they had several, the
+ * reading is of no use, and this returns false. */
+static bool check_stability(struct blocked_reader *reader, struct sample *stack,
+                            const struct wait_facts *facts, bool may_be_torn)
 {
     struct thread *thread = stack->thread;
+    const struct blocked_call *call = facts->call;
     uint64_t place = hash_mix(hash_mix(thread->process->serial, call->pc), call->sp);
     uint64_t site = map_get(&reader->stable_sites, place);
 
-    if (state != 'R' && !reader->has_run(reader->context, thread)) {
-        if (state == 'S' || state == 'D')
-            note_stable(reader, stack, place, make_known(call->number, state));
-        return state;
-    }
-    if (!map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))) {
-        stack->frame_count = MIN(stack->frame_count, 1);
-        stack->is_whole = false;
-        if (site && site != SEVERAL_SITES)
-            *stack = ((const struct wait_site *)(uintptr_t)site)->stack;
-        stack->thread = thread;
-    }
+    if (!may_be_torn && strchr("SDR", facts->state))
+        note_stable(reader, stack, place, make_known(call->number, facts->state));
+    if (!may_be_torn || map_get(&reader->stable_stacks, wait_sites_hash_stack(stack)))
+        return true;
+    stack->frame_count = 1;
+    stack->is_whole = false;
+    if (site && site != SEVERAL_SITES)
+        *stack = ((const struct wait_site *)(uintptr_t)site)->stack;
+    stack->thread = thread;
+    return site != SEVERAL_SITES;
+}
 
+static char find_state(const struct blocked_reader *reader, const struct sample *stack, char state)
+{
     union known_call known = {.word =
                                   map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))};
 
@@ -158,20 +173,23 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
     enum call_reading outcome = read_call(thread, &call);
     int cause = errno;
     struct sample stack = {.thread = thread, .leaf_marker = MARKER_UNSAMPLED, .is_whole = true};
+    struct stack_copy copy = {0};
     struct task_stat stat;
 
     reading->site = NULL;
     reading->has_old_maps = reading->is_provisional = false;
     if (outcome == CALL_RUNNING)
         return false;
-    /* The stack comes first, while the thread is most likely to be there still. */
+    /* All is read before any slow work, while the thread is most likely to be there still. */
     if (outcome == CALL_BLOCKED && call.pc)
-        stack = read_stack(reader, thread, &call, reading);
+        copy = copy_stack(reader, thread, call.sp, reading);
     if (!target_check_thread(&reader->sampler->target, thread, &stat) || stat.is_exiting ||
         (outcome == CALL_HIDDEN && stat.state == 'R'))
         return false;
     if (outcome == CALL_HIDDEN)
         report_denial(reader, thread, cause);
+    if (copy.bytes)
+        stack = read_stack(reader, thread, call.pc, copy, reading);
 
     /* Without the code, it isn't known which table the call's number is from. */
     bool has_code = stack.frame_count > 0;
@@ -180,8 +198,10 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
                                .call = has_code ? &call : NULL,
                                .is_compat = has_code && stack.frames[0].module->file.is_compat};
 
+    if (has_code && !check_stability(reader, &stack, &facts, reading->may_be_torn))
+        return false;
     if (has_code)
-        facts.state = check_stability(reader, &stack, &call, stat.state);
+        facts.state = find_state(reader, &stack, stat.state);
     wait_reason_find(&reader->descriptors, &facts, &reader->reason);
     /* These wait as a condition variable does, and a stripped C library doesn't name them all. */
     if (reader->reason.cause.owner_place == OWNER_IN_RWLOCK &&

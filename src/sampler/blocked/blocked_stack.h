@@ -42,11 +42,12 @@ struct blocked_reading {
     uint64_t read_ns;
     union known_call call;
     uint64_t first_argument;
+    bool may_be_torn;    /* the thread ran before its stack was copied */
     bool is_provisional; /* what it waits on may get a better name */
     bool has_old_maps;   /* the stack is cut short, and newer mappings might complete it */
 };
 
-/* Returns false if the thread is running, or has ended. */
+/* Returns false if the thread is running, woke too soon, or has ended. */
 bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
                         struct blocked_reading *reading);
 /* Whether reading the same wait again could give more. */

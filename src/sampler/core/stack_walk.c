@@ -109,3 +109,13 @@ struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thre
     result.count = fold_hooks(sampler->frames + skipped, result.count);
     return result;
 }
+
+struct sample sampler_user_sample(const struct sampler *sampler, struct thread *thread,
+                                  struct unwind_result result)
+{
+    return (struct sample){.thread = thread,
+                           .frames = sampler->frames,
+                           .frame_count = result.count,
+                           .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
+                           .is_whole = result.is_whole};
+}

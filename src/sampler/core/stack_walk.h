@@ -8,5 +8,8 @@
 struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thread,
                                     const struct registers *registers, struct stack_copy stack,
                                     size_t skipped);
+/* The frames of the last walk, if it skipped none, as a sample without a weight. */
+struct sample sampler_user_sample(const struct sampler *sampler, struct thread *thread,
+                                  struct unwind_result result);
 
 #endif

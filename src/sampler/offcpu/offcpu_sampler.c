@@ -21,7 +21,7 @@ enum {
 };
 
 #define ACTIVE_INTERVAL_NS (10 * NS_PER_MS)
-#define FIRST_INTERVAL_NS (2 * NS_PER_MS)  /* in the first tick, when no wait has a site yet */
+#define EAGER_INTERVAL_NS (2 * NS_PER_MS)  /* while waits lack sites, as they do at first */
 #define QUIET_INTERVAL_NS (90 * NS_PER_MS) /* so once in each tick */
 #define TICK_INTERVAL_NS (100 * NS_PER_MS)
 #define ACTIVE_FOR_NS (300 * NS_PER_MS)
@@ -29,6 +29,8 @@ enum {
 #define DESCRIBE_INTERVAL_NS (5 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (2 * NS_PER_S)
 #define COST_STEP_NS (200 * NS_PER_US)
+#define EAGER_TICK_COST_NS (2 * NS_PER_S)
+#define EAGER_CREDIT_NS (10 * NS_PER_S)
 #define CURRENT_NS (50 * NS_PER_MS) /* a tick that ended before that is being caught up on */
 
 /* Polled threads that have lately blocked or woken are active, and the others are quiet. Each kind
@@ -44,7 +46,9 @@ struct offcpu_sampler {
     struct offcpu_state state;
     struct schedule active;
     struct schedule quiet;
-    bool has_active; /* as of the last round */
+    bool has_active;        /* as of the last round */
+    bool is_eager;          /* in this tick */
+    uint64_t eager_paid_ns; /* when the eager ticks so far will have been paid for */
     uint64_t flushed_ns;
     uint64_t next_describe_ns;
     uint64_t next_sweep_ns;
@@ -71,7 +75,8 @@ struct offcpu_sampler *offcpu_create(struct sampler *sampler)
     state->reader =
         (struct blocked_reader){.sampler = sampler, .has_run = has_run, .context = state};
     state->samples_waits = offcpu->has_active = sampler->samples_waits;
-    state->interval_ns = FIRST_INTERVAL_NS;
+    state->interval_ns = EAGER_INTERVAL_NS;
+    offcpu->is_eager = true;
     target_plan_kept_files(&sampler->target);
     offcpu->flushed_ns = sampler->start_ns;
     offcpu->next_describe_ns = sampler->start_ns + DESCRIBE_INTERVAL_NS;
@@ -228,9 +233,8 @@ void offcpu_run(struct offcpu_sampler *offcpu)
     uint64_t now_ns = begin_round(offcpu);
 
     run_active_round(offcpu, now_ns);
-    state->interval_ns = now_ns < state->reader.sampler->start_ns + TICK_INTERVAL_NS &&
-                                 offcpu->active_threads.count <= FEW_THREADS
-                             ? FIRST_INTERVAL_NS
+    state->interval_ns = offcpu->is_eager && offcpu->active_threads.count <= FEW_THREADS
+                             ? EAGER_INTERVAL_NS
                              : MAX(ACTIVE_INTERVAL_NS, offcpu->active.cost_ns * ACTIVE_COST_FACTOR);
     offcpu->active.next_ns = now_ns + jitter_interval_ns(&offcpu->random, state->interval_ns);
 }
@@ -259,8 +263,9 @@ static void sweep_sites(struct offcpu_sampler *offcpu, uint64_t now_ns)
 }
 
 /* A polled thread that hadn't run before its last poll is taken to be in the same wait still. */
-static void settle_thread(struct offcpu_state *state, struct thread *thread, uint64_t end_ns)
+static void settle_thread(struct offcpu_sampler *offcpu, struct thread *thread, uint64_t end_ns)
 {
+    struct offcpu_state *state = &offcpu->state;
     struct offcpu_thread *own = offcpu_thread(thread);
 
     if (!own->polled_ns)
@@ -274,6 +279,11 @@ static void settle_thread(struct offcpu_state *state, struct thread *thread, uin
     else if (own->reading.ran_ns < own->polled_ns)
         offcpu_thread_count(own, end_ns);
     runnable_assign(state, thread, end_ns);
+    if (!offcpu->is_eager && offcpu->eager_paid_ns < end_ns + EAGER_CREDIT_NS &&
+        wait_shares_lack_sites(&own->shares)) {
+        offcpu->is_eager = true;
+        offcpu->eager_paid_ns = MAX(offcpu->eager_paid_ns, end_ns) + EAGER_TICK_COST_NS;
+    }
     offcpu_thread_settle(thread, &state->reader, end_ns);
 }
 
@@ -295,8 +305,9 @@ void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
         describe_threads(offcpu, now_ns);
     if (!state->samples_waits)
         return;
+    offcpu->is_eager = false;
     vec_for_each_value (struct thread *, thread, &state->reader.sampler->target.threads)
-        settle_thread(state, thread, end_ns);
+        settle_thread(offcpu, thread, end_ns);
     brief_waits_settle(&state->brief, &state->reader);
     hangs_report(state, offcpu->flushed_ns, end_ns);
     offcpu->flushed_ns = end_ns;
@@ -378,10 +389,24 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
+void offcpu_note_user_sample(const struct sample *sample, uint64_t time_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(sample->thread);
+
+    if (own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns)
+        blocking_calls_note_sample(&own->blocking_calls, time_ns - own->wait.since_ns,
+                                   sample->weight_ns);
+}
+
 void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns)
 {
     if (time.timeslices && time.timeslices == offcpu_thread(thread)->time.timeslices)
         offcpu_thread(thread)->unchanged_ns = now_ns;
+}
+
+bool offcpu_has_never_run(const struct thread *thread)
+{
+    return !offcpu_thread(thread)->reading.ran_ns && !polls_has_run(thread);
 }
 
 struct wait_site *offcpu_find_wait(const struct thread *thread, const char *call, uint64_t since_ns)

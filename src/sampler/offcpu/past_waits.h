@@ -12,7 +12,7 @@ enum {
 struct waker {
     struct wait_site *site; /* NULL if none was seen */
     pid_t tid;
-    uint32_t period; /* how many wake-ups its sample stands for */
+    double weight; /* for how many waits like that one it stands */
 };
 
 struct past_wait {

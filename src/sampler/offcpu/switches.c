@@ -115,6 +115,10 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
 
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
+        uint64_t on_cpu_ns = own->place == PLACE_ON_CPU ? time_ns - own->wait.since_ns : 0;
+
+        (is_preempted ? blocking_calls_note_preemption
+                      : blocking_calls_note_wait)(&own->blocking_calls, on_cpu_ns);
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
         if (own->sample.site)
             own->wait.site = is_preempted ? own->sample.site : explain_sample(state, thread);

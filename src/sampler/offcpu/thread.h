@@ -3,6 +3,7 @@
 #define DPROF_SAMPLER_OFFCPU_THREAD_H
 
 #include "sampler/blocked/blocked_stack.h"
+#include "sampler/offcpu/blocking_calls.h"
 #include "sampler/offcpu/past_waits.h"
 #include "sampler/offcpu/wait_shares.h"
 
@@ -104,6 +105,7 @@ struct offcpu_thread {
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
     struct preemptions *kept_preemptions; /* the latest */
+    struct blocking_calls blocking_calls;
     double mean_delay_ns;
     uint32_t wake_count; /* in this tick */
 

@@ -8,6 +8,8 @@
 #define MAX_DEBT_NS ((int64_t)(100 * NS_PER_MS))
 #define MAX_LATE_DELAY_NS ((int64_t)(20 * NS_PER_MS))
 #define LEAST_WEIGHT_SHARE 0.002
+#define NOTABLE_NS ((int64_t)(5 * NS_PER_MS))
+#define SCANT_FACTOR 10
 
 struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site)
 {
@@ -35,6 +37,16 @@ static double sum_weights_ns(const struct wait_shares *shares, bool of_preempted
 double wait_shares_weight_ns(const struct wait_shares *shares)
 {
     return sum_weights_ns(shares, false);
+}
+
+bool wait_shares_lack_sites(const struct wait_shares *shares)
+{
+    double weight_ns = 0;
+
+    vec_for_each (const struct wait_share, share, &shares->list)
+        if (!is_preempted(share) && share->site->stack.frame_count > 1)
+            weight_ns += share->weight_ns;
+    return shares->blocked_ns > NOTABLE_NS && weight_ns * SCANT_FACTOR < (double)shares->blocked_ns;
 }
 
 static void divide_blocked(struct wait_shares *shares, struct wait_sites *sites)

@@ -28,6 +28,8 @@ struct wait_shares {
 struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site);
 /* Of the sites of blocked waits. */
 double wait_shares_weight_ns(const struct wait_shares *shares);
+/* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
+bool wait_shares_lack_sites(const struct wait_shares *shares);
 /* Gives the unseen time to sites, and to "[unsampled]" if none has a weight. */
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites);
 /* Delivers `room_ns` at most, and keeps up to `kept_ns` of the rest. Returns what it delivered. */

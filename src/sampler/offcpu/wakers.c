@@ -16,6 +16,21 @@ struct blamed_wait {
     double factor;
 };
 
+static struct known_waker *known_waker_of(const struct present_wait *wait)
+{
+    return &wait->site->wakers[wait->found_ns > wait->since_ns];
+}
+
+/* Who will end a polled thread's wait, going by the last ones at its site. */
+static struct waker expect_waker(const struct present_wait *wait)
+{
+    const struct known_waker *known = known_waker_of(wait);
+
+    return known->site && !wait->is_blamed
+               ? (struct waker){known->site, known->tid, MIN(known->share, 1)}
+               : wait->waker;
+}
+
 /* Returns false past the oldest. A polled thread's present wait is not among the past ones yet. */
 static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct past_wait *found)
 {
@@ -23,8 +38,8 @@ static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct pa
     size_t count = own->past ? own->past->count : 0;
 
     if (!own->has_records && own->place == PLACE_BLOCKED && present->site && !age--) {
-        *found = (struct past_wait){present->site,        present->since_ns, present->found_ns,
-                                    2 * present->lead_ns, present->waker,    0};
+        *found = (struct past_wait){present->site,        present->since_ns,     present->found_ns,
+                                    2 * present->lead_ns, expect_waker(present), 0};
         return true;
     }
     if (age >= count)
@@ -55,7 +70,7 @@ static void blame(struct offcpu_state *state, struct waker waker, const struct b
     for (size_t age = 0; find_own_wait(offcpu_thread(thread), age, &own); age++) {
         struct blamed_wait part = {wait->site, MAX(own.from_ns, wait->from_ns),
                                    MIN(own.to_ns, wait->to_ns), MIN(wait->unseen_ns, left_ns),
-                                   wait->factor * own.waker.period * past_wait_share(&own)};
+                                   wait->factor * own.waker.weight * past_wait_share(&own)};
 
         if (own.to_ns < wait->from_ns)
             break;
@@ -161,7 +176,7 @@ static double find_factor(const struct present_wait *wait, uint64_t timeslices)
     double factor = (double)wait->wake_count / (double)MAX(timeslices, 1);
 
     if (!wait->waker.site || timeslices <= FEW_TIMESLICES)
-        return wait->waker.period;
+        return wait->waker.weight;
     return wait->site->cause.medium == MEDIUM_FUTEX ? MAX(factor, 1) : factor;
 }
 
@@ -170,7 +185,7 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
                             uint64_t unseen_ns, uint64_t timeslices)
 {
     struct present_wait *wait = &own->wait;
-    struct known_waker *known = &wait->site->wakers[wait->found_ns > wait->since_ns];
+    struct known_waker *known = known_waker_of(wait);
     struct blamed_wait blamed = {wait->site, wait->since_ns, MAX(wait->found_ns, wait->since_ns),
                                  unseen_ns, find_factor(wait, timeslices)};
 
@@ -184,8 +199,9 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
         blamed.factor = MIN(known->share, 1);
     if (wait->waker.site)
         *known = (struct known_waker){wait->waker.site, wait->waker.tid, known->share};
-    blame(state, (struct waker){known->site, known->tid, 1}, &blamed, 0);
+    wait->waker = (struct waker){known->site, known->tid, blamed.factor};
     wait->is_blamed = true;
+    blame(state, wait->waker, &blamed, 0);
 }
 
 void wakers_forget(struct offcpu_state *state, const struct thread *thread)

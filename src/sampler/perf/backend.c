@@ -269,16 +269,19 @@ static void do_other_work(struct perf_sampler *perf, uint64_t drained_ns)
     perf_bursts_run(&perf->bursts, &perf->events);
 }
 
-static bool has_side_band(struct perf_sampler *perf)
+/* The off-CPU sampler needs to know of new threads and mappings at once. Samples can wait, and cost
+ * much less in batches, while the unwinder's tables are in the cache. But kernel_time.h needs them
+ * in order with the switches. */
+static bool has_urgent_records(struct perf_sampler *perf)
 {
+    if (!perf->events.sees_kernel && perf->sampler->has_switch_records)
+        return true;
     for (size_t i = 0; i < perf->events.rings.count; i++)
         if (perf_ring_has_side_band(&perf->events.rings.items[i]))
             return true;
     return false;
 }
 
-/* The off-CPU sampler needs to know of new threads and mappings at once. Samples can wait, and cost
- * much less in batches, while the unwinder's tables are in the cache. */
 static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_ns, int wake_fd)
 {
     struct perf_sampler *perf = sampler->backend;
@@ -295,7 +298,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
 
         uint64_t now_ns = clock_now_ns();
 
-        if (now_ns < drain_ns && !has_side_band(perf)) {
+        if (now_ns < drain_ns && !has_urgent_records(perf)) {
             perf_records_drain_sources(&perf->records, now_ns);
             do_other_work(perf, now_ns);
             continue;

@@ -258,7 +258,7 @@ uint64_t perf_bursts_deliver(struct perf_bursts *bursts, struct sampler *sampler
     update_credit(bursts);
 
     uint64_t delivered_ns = held_samples_deliver(
-        &bursts->ended, sampler, MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
+        &bursts->ended, sampler, NULL, MIN((uint64_t)MAX(bursts->credit_ns, 0), missing_ns));
 
     bursts->credit_ns =
         MAX(MIN(bursts->credit_ns - (int64_t)delivered_ns, MAX_CREDIT_NS), -MAX_CREDIT_NS);

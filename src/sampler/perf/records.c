@@ -2,10 +2,12 @@
 
 #include <sys/sysmacros.h>
 
+#include "arch/sampled_registers.h"
 #include "base/clock.h"
 #include "procfs/remote_memory.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/perf/kernel_time.h"
 #include "sampler/perf/thread.h"
 
 #define TOUCH_INTERVAL_NS (20 * NS_PER_MS)
@@ -192,6 +194,12 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
 
     sample.weight_ns = weight_ns;
     backend_add_sample(sampler, &sample);
+    if (!records->events->sees_kernel && sample.frame_count) {
+        struct perf_user_state user = perf_ring_decode_user(record->words + record->kernel_count);
+
+        perf_kernel_time_note_sample(&sample, arch_has_just_returned(&user.registers),
+                                     records->time_ns);
+    }
     if (!is_in_kernel(record) && !sample.frame_count)
         target_reload_maps(&sampler->target, thread, false);
 }

@@ -136,6 +136,8 @@ void ptrace_accounting_remove(struct ptrace_accounting *accounting, struct threa
     accounting->brief_credit_ns += held_samples_take(
         ptrace_thread(thread)->was_in_call ? &accounting->brief_in_calls : &accounting->brief,
         &thread_account(thread)->held);
+    if (ptrace_thread(thread)->is_new && ptrace_thread(thread)->poll_count == 1)
+        accounting->brief_credit_ns += ptrace_thread(thread)->escaped_ns;
 
     bool is_total_final = process->thread_count == 1 && update_total(accounting, process);
 
@@ -339,11 +341,11 @@ static void charge_brief_threads(struct ptrace_accounting *accounting, uint64_t 
     uint64_t due_ns = MIN(accounting->brief_credit_ns, missing_ns);
     uint64_t system_ns = MIN((uint64_t)MAX(accounting->unexplained_system_ns, 0), missing_ns);
     uint64_t in_calls_ns =
-        held_samples_deliver(&accounting->brief_in_calls, accounting->sampler,
+        held_samples_deliver(&accounting->brief_in_calls, accounting->sampler, NULL,
                              MIN(held_samples_weight_ns(&accounting->brief_in_calls), system_ns));
     uint64_t delivered_ns =
-        in_calls_ns +
-        held_samples_deliver(&accounting->brief, accounting->sampler, excess(due_ns, in_calls_ns));
+        in_calls_ns + held_samples_deliver(&accounting->brief, accounting->sampler, NULL,
+                                           excess(due_ns, in_calls_ns));
 
     accounting->brief_credit_ns =
         MIN(excess(accounting->brief_credit_ns, delivered_ns), MAX_BRIEF_CREDIT_NS);

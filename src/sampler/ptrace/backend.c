@@ -122,17 +122,13 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
 }
 
 /* Ids are given out in order, so the few since the last round are all that can be new. */
-static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
+static bool try_new_ids(struct ptrace_sampler *backend)
 {
     struct target *target = &backend->sampler->target;
     pid_t last_id = procfs_last_id();
+    bool has_new_ids = last_id != backend->last_id;
     struct task_status status;
 
-    if (now_ns >= backend->next_refresh_ns) {
-        target_refresh(target);
-        backend->next_refresh_ns =
-            now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
-    }
     for (pid_t id = MAX(backend->last_id, last_id - MAX_NEW_IDS) + 1; id <= last_id; id++) {
         if (!procfs_read_status(id, &status) || status.pid == getpid())
             continue;
@@ -142,9 +138,24 @@ static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
         else if (id == status.pid)
             lineage_note_unknown(&backend->sampler->lineage, id, status.parent);
     }
-    lineage_review(&backend->sampler->lineage);
-    backend->has_new_ids |= last_id != backend->last_id;
+    backend->has_new_ids |= has_new_ids;
     backend->last_id = last_id;
+    return has_new_ids;
+}
+
+/* A search misses the threads that end while it lasts, so those that start meanwhile count too. */
+static void find_new_threads(struct ptrace_sampler *backend, uint64_t now_ns)
+{
+    struct target *target = &backend->sampler->target;
+
+    if (now_ns >= backend->next_refresh_ns) {
+        target_refresh(target);
+        backend->next_refresh_ns =
+            now_ns + MAX(REFRESH_INTERVAL_NS, target->threads.count * REFRESH_NS_PER_THREAD);
+    }
+    if (try_new_ids(backend))
+        try_new_ids(backend);
+    lineage_review(&backend->sampler->lineage);
 }
 
 static bool is_active(const struct thread *thread, uint64_t now_ns)
@@ -174,8 +185,11 @@ static void visit(struct ptrace_sampler *backend, struct thread *thread, bool fo
     if (!thread || ptrace_thread(thread)->visited_ns == backend->round_ns)
         return;
     ptrace_thread(thread)->visited_ns = backend->round_ns;
-    if (is_due(backend, thread, backend->round_ns, follows_gap))
-        ptrace_captures_request(&backend->captures, thread);
+    if (!is_due(backend, thread, backend->round_ns, follows_gap))
+        return;
+    ptrace_captures_request(&backend->captures, thread);
+    ptrace_thread(thread)->escaped_ns =
+        ptrace_thread(thread)->is_requested ? backend->interval_ns : 0;
 }
 
 static bool is_requested(const struct thread *thread)

@@ -149,6 +149,7 @@ static void deliver(struct ptrace_captures *captures, struct thread *thread,
     struct stack_copy stack = {registers->values[ARCH_REGISTER_SP],
                                captures->stacks.items + capture->stack_at, capture->stack_bytes};
 
+    ptrace_thread(thread)->escaped_ns = 0;
     /* Nothing announces a new mapping, so the list is read as often as is cheap. */
     target_reload_maps(
         &sampler->target, thread,

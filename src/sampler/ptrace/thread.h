@@ -23,7 +23,8 @@ struct ptrace_thread {
     bool has_not_slept;          /* between that reading and the one before */
     bool is_new;                 /* it started during the recording */
     bool was_in_call;            /* at its last sample */
-    uint32_t poll_count;         /* of the rounds that have read its clocks */
+    uint64_t escaped_ns; /* the weight of a sample that was due, if the thread ended before it */
+    uint32_t poll_count; /* of the rounds that have read its clocks */
 
     /* For captures.h: */
     uint32_t stack_bytes;

@@ -35,7 +35,8 @@ static void handle_switch(struct sched_trace *trace, const struct stack_record *
         return;
 
     struct perf_user_state user = perf_ring_decode_user(record->user);
-    struct unwind_result result = sampler_unwind(sampler, thread, &user.registers, user.stack, 0);
+    struct sample stack = sampler_user_sample(
+        sampler, thread, sampler_unwind(sampler, thread, &user.registers, user.stack, 0));
     struct switch_sample sample = {
         .kernel_key =
             hash_bytes(record->kernel_frames, record->kernel_count * sizeof *record->kernel_frames),
@@ -44,13 +45,8 @@ static void handle_switch(struct sched_trace *trace, const struct stack_record *
 
     offcpu_thread(thread)->sample_period = period;
     arch_call_from_registers(&user.registers, &sample.call);
-    if (result.count)
-        switches_note_sample(trace->state,
-                             &(struct sample){.thread = thread,
-                                              .frames = sampler->frames,
-                                              .frame_count = result.count,
-                                              .is_whole = result.is_whole},
-                             sample);
+    if (stack.frame_count)
+        switches_note_sample(trace->state, &stack, sample);
 }
 
 /* Only a tracepoint's sample has fields. */

@@ -160,10 +160,6 @@ void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *recor
     struct unwind_result result = sampler_unwind(sampler, waker, &user.registers, user.stack, 0);
 
     wake_up.argument = call.arguments[0];
-    wake_up.stack = (struct sample){.thread = waker,
-                                    .frames = sampler->frames,
-                                    .frame_count = result.count,
-                                    .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
-                                    .is_whole = result.is_whole};
+    wake_up.stack = sampler_user_sample(sampler, waker, result);
     wakers_note(wake_ups->state, &wake_up);
 }

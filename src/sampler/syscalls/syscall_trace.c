@@ -6,6 +6,7 @@
 #include "arch/sampled_registers.h"
 #include "base/os/io.h"
 #include "sampler/core/stack_walk.h"
+#include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/perf/backend.h"
 #include "sampler/syscalls/call_threads.h"
 #include "sampler/tracepoints/keeper.h"
@@ -127,14 +128,10 @@ static void handle_stack(void *context, const void *bytes, uint64_t time_ns, int
 
     struct call_event event = decode(trace, record, time_ns);
     struct perf_user_state user = perf_ring_decode_user(words);
-    struct unwind_result result = sampler_unwind(sampler, thread, &user.registers, user.stack, 0);
+    struct sample stack = sampler_user_sample(
+        sampler, thread, sampler_unwind(sampler, thread, &user.registers, user.stack, 0));
 
-    call_threads_set_stack(&trace->threads, &event,
-                           &(struct sample){.thread = thread,
-                                            .frames = sampler->frames,
-                                            .frame_count = result.count,
-                                            .leaf_marker = result.count ? NULL : MARKER_UNKNOWN,
-                                            .is_whole = result.is_whole});
+    call_threads_set_stack(&trace->threads, &event, &stack);
 }
 
 static void look_ahead(void *context)
@@ -187,7 +184,8 @@ static int open_events(struct syscall_trace *trace, pid_t tid)
     return cause;
 }
 
-static void cover_threads(struct syscall_trace *trace)
+/* Setting up takes a while, which counts for a call that was in progress all along. */
+static void cover_threads(struct syscall_trace *trace, bool is_first)
 {
     struct perf_source *source = &trace->source;
     struct target *target = &source->sampler->target;
@@ -207,7 +205,9 @@ static void cover_threads(struct syscall_trace *trace)
         int cause = open_events(trace, thread->tid);
 
         trace->cause = cause && cause != ESRCH ? cause : trace->cause;
-        call_threads_add(&trace->threads, thread, trace->waits_for_exec || cause, clock_now_ns());
+        call_threads_add(&trace->threads, thread, trace->waits_for_exec || cause,
+                         is_first && offcpu_has_never_run(thread) ? source->sampler->start_ns
+                                                                  : clock_now_ns());
     }
     trace->waits_for_exec = false;
 }
@@ -225,7 +225,7 @@ static uint64_t run(struct perf_source *source, uint64_t drained_ns)
     const struct sample_sink *sink = &source->sampler->sink;
 
     if (trace->covered_change_count != source->sampler->target.change_count)
-        cover_threads(trace);
+        cover_threads(trace, false);
     if (trace->cause)
         sink->calls_lost(sink->context, 0, explain(trace->cause));
     trace->cause = 0;
@@ -320,7 +320,7 @@ bool syscall_trace_start(struct sampler *sampler, struct error *error)
         .handle = handle_stack, .context = trace, .time_from_end = sizeof(uint64_t)};
     if (!find_points(trace, error))
         return false;
-    cover_threads(trace);
+    cover_threads(trace, true);
     return trace->fds.count || !trace->cause ||
            error_set(error, "system calls can't be traced: %s", explain(trace->cause));
 }

@@ -227,13 +227,10 @@ static void deliver_stack(struct uring_trace *trace, const struct raw_record *re
 
     struct uring_event event = decode(trace, record, URING_HAS_STACK);
     struct perf_user_state user = perf_ring_decode_user(words);
-    struct unwind_result result = sampler_unwind(sampler, thread, &user.registers, user.stack, 0);
+    struct sample stack = sampler_user_sample(
+        sampler, thread, sampler_unwind(sampler, thread, &user.registers, user.stack, 0));
 
-    trace->sink.event(trace->sink.context, &event,
-                      &(struct sample){.thread = thread,
-                                       .frames = sampler->frames,
-                                       .frame_count = result.count,
-                                       .is_whole = result.is_whole});
+    trace->sink.event(trace->sink.context, &event, &stack);
 }
 
 static void deliver_step(struct uring_trace *trace, const struct raw_record *record)

@@ -129,7 +129,9 @@ def test_stripped_rust(record, folder):
 def test_rust(record, folder, dprof, terminal):
     run("rustc", "-O", "-g", WORKLOADS / "runtimes/deadlock.rs", "-o", folder / "deadlock")
     snapshot = record("--", folder / "deadlock")
-    assert [row["name"] for row in snapshot.rows("locks")] == ["waited for in deadlock::take_both"] * 2
+    # The threads may be seen at their barrier too.
+    stuck = [row for row in snapshot.rows("locks") if row["wait_ns"] > 0.5e9]
+    assert [row["name"] for row in stuck] == ["waited for in deadlock::take_both"] * 2
     admits(snapshot, "deadlocks", "2 threads are still waiting, one for a mutex in deadlock::take_both")
     assert "still waiting" in run(dprof, "report", snapshot.path, "--view", "deadlocks", "--format", "csv").stderr
     screen = terminal([dprof, "replay", snapshot.path, "--view", "deadlocks"])

@@ -32,15 +32,26 @@ def totals(snapshot, *options):
 
 
 def assert_agrees(snapshot):
-    """An ordinary user's time in the kernel has no stack, so a function can lack that much more."""
     found = totals(snapshot)
     for name, time_ns in own_times(snapshot.done.stdout).items():
         with statistical():
-            assert 0.95 * time_ns - found.get("[kernel]", 0) <= found.get(name, 0) <= 1.05 * time_ns, name
+            assert found.get(name, 0) == pytest.approx(time_ns, rel=0.05), name
 
 
 def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folder, core, user):
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 2500, prefix=user, cwd=disk_folder))
+
+
+@pytest.mark.extra
+def test_brief_waits_count_beside_long_ones(record, build, core, user):
+    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
+
+
+@pytest.mark.extra
+def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, ordinary, needs_perf, disk_folder):
+    """No sample shows the writes, and their time must not pass for that of the naps."""
+    snapshot = record("-c", "wall", "--", build("own_clock"), "write-and-nap", 1500, prefix=ordinary, cwd=disk_folder)
+    assert_agrees(snapshot)
 
 
 @pytest.mark.parametrize("nap_us", [5000, extra(1000)])
@@ -50,11 +61,10 @@ def test_a_thread_for_each_request(record, build, user, nap_us):
 
 @pytest.mark.extra
 def test_ptrace_estimates_a_thread_for_each_request(record, build, user):
-    """A search misses the threads that end while it lasts, and gives none more than it lived."""
-    snapshot = record("-c", "wall", "--backend", "ptrace", "--", build("own_clock"), "requests", 2000, 5000, prefix=user)
+    snapshot = record("-c", "wall", "--backend", "ptrace", "--", build("own_clock"), "requests", 3000, 5000, prefix=user)
     workers = [row for row in snapshot.rows("threads", "--limit", 0, *WALL) if row["tid"] not in (None, 0, row["pid"])]
+    assert_agrees(snapshot)
     with statistical():
-        assert 0.85 < totals(snapshot)["serve_request"] / own_times(snapshot.done.stdout)["serve_request"] < 1.05
         assert [row for row in workers if row["total"] > 40e6] == []
 
 

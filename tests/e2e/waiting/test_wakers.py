@@ -61,6 +61,14 @@ def test_the_end_of_a_process_is_nobodys_fault(record, build, needs_root):
     assert record("-c", "wall", "--", build("blockers"), "pool", 500).report("functions", *BLAME)["total"] < 20e6
 
 
+@pytest.mark.extra
+def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_root):
+    snapshot = record("-c", "wall", "--", build("own_clock"), "ping-pong", 4000, 0)
+    waited = snapshot.report("waits", "--filter", "await_turn", "--state", "sleeping,runnable")["total"]
+    with statistical():
+        assert blamed(snapshot, *BLAME)["pass_turn"] == pytest.approx(waited, rel=0.2)
+
+
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
     snapshot = record("-c", "wall", "--", build("blockers"), "retake", prefix=ordinary)
     assert "that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr

@@ -157,13 +157,24 @@ static void write_to_cache(char **arguments)
     report(&(struct timer){"write_blocks", (cpu_us() - start_us) * 1000});
 }
 
+static void write_and_nap(char **arguments)
+{
+    struct timer timer = {"nap_briefly", 0};
+    int fd = create("cached");
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        for (int i = 0; i < 20; i++)
+            write_blocks(fd);
+        TIMED(timer, nap_briefly());
+    }
+    report(&timer);
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"log", log_entries},
-                                        {"naps", mix_naps},
-                                        {"requests", serve_requests},
-                                        {"ping-pong", play_ping_pong},
-                                        {"cache", write_to_cache}};
+    static const struct mode modes[] = {
+        {"log", log_entries},          {"naps", mix_naps},        {"requests", serve_requests},
+        {"ping-pong", play_ping_pong}, {"cache", write_to_cache}, {"write-and-nap", write_and_nap}};
 
     (void)count;
     wait_for_go();

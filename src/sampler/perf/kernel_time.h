@@ -1,0 +1,11 @@
+/* Finds callers for a thread's CPU time in the kernel, where the events may not sample that. */
+#ifndef DPROF_SAMPLER_PERF_KERNEL_TIME_H
+#define DPROF_SAMPLER_PERF_KERNEL_TIME_H
+
+#include "sampler/backend/backend.h"
+
+void perf_kernel_time_note_sample(const struct sample *sample, bool follows_call, uint64_t time_ns);
+/* Delivers the time. What has no evidence of a caller is charged without one. */
+void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns);
+
+#endif
