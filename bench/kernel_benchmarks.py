@@ -1,50 +1,72 @@
 """What the kernel's view of waits and system calls costs the target."""
 
+import contextlib
+import itertools
 import time
 from statistics import median
 
-from call_benchmarks import load_redis, on_cpu
+from call_benchmarks import on_cpu
 from measure import DPROF, at_most, median_of, ratio, show
 from harness import IS_ROOT, SOURCE, Processes, Snapshot, go, run
 
+SETTINGS = ["", "cpu", "cpu,wall"]
 TURNS = 60
 
 
-def compare_settings(name, folder, processes, target, measure):
-    """One target is measured bare and under each setting, in turns."""
-    rates = {"": [], "cpu": [], "cpu,wall": []}
-    for turn in range(TURNS):
-        for collected in sorted(rates, reverse=turn % 2):
-            if not collected:
-                rates[""].append(measure())
-                continue
-            profiler = processes.start(*on_cpu(1), DPROF, "record", "-c", collected, "-p", target.pid, "-o", folder / "out")
-            time.sleep(0.3)
-            rates[collected].append(measure())
-            profiler.terminate()
-            profiler.wait()
-            assert Snapshot(DPROF, folder / "out").report("functions")["total"], "dprof saw nothing"
-            (folder / "out").unlink()
+@contextlib.contextmanager
+def attached(folder, processes, target, collected):
+    if not collected:
+        yield
+        return
+    path = folder / f"{target.pid}.dprof"
+    profiler = processes.start(*on_cpu(1), DPROF, "record", "-c", collected, "-p", target.pid, "-o", path)
+    time.sleep(0.3)
+    yield
+    profiler.terminate()
+    profiler.wait()
+    assert Snapshot(DPROF, path).report("functions")["total"], "dprof saw nothing"
+    path.unlink()
+
+
+def show_losses(name, rates):
     lost = {side: [100 * (1 - rate / bare) for rate, bare in zip(rates[side], rates[""])] for side in rates}
     beyond = median_of([wall - cpu for wall, cpu in zip(lost["cpu,wall"], lost["cpu"])])
     show(f"Throughput lost to `cpu,wall` and to `cpu`, {name}", f"{median(lost['cpu,wall']):.1f}%", f"{median(lost['cpu']):.1f}%",
          f"{beyond:+.1f} points, of {median(rates['']):,.0f} a second", "2 points", at_most(beyond, 2))
 
 
-def switching_cost(folder):
-    run("gcc", "-O2", "-pthread", SOURCE / "bench/ping_pong.c", "-o", folder / "ping_pong")
-    with Processes() as processes:
-        target = processes.start(*on_cpu(0), folder / "ping_pong")
+def measure_ping_pong(folder, processes):
+    target = processes.start(*on_cpu(0), folder / "ping_pong")
+    rates = {collected: [] for collected in SETTINGS}
+    for turn in range(TURNS):
+        for collected in sorted(SETTINGS, reverse=turn % 2):
+            with attached(folder, processes, target, collected):
+                go(target)
+                rates[collected].append(float(target.stdout.readline()))
+    return rates
 
-        def round_trips():
-            go(target)
-            return float(target.stdout.readline())
 
-        compare_settings("futex ping-pong", folder, processes, target, round_trips)
-    with Processes() as processes:
-        server, port = processes.start_redis()
+def measure_redis(folder, processes):
+    """Each server gets each setting, and each place in the order, equally often."""
+    servers = [processes.start_redis() for _ in SETTINGS]
+    rates = {collected: [] for collected in SETTINGS}
+    for server, _ in servers:
         run(*on_cpu(0)[:1], "-a", "-p", *on_cpu(0)[1:], server.pid)
-        compare_settings("redis-server", folder, processes, server, lambda: load_redis(port))
+    for order in itertools.islice(itertools.cycle(itertools.permutations(SETTINGS)), TURNS):
+        with contextlib.ExitStack() as profilers:
+            for (server, _), collected in zip(servers, order):
+                profilers.enter_context(attached(folder, processes, server, collected))
+            output = run(*on_cpu(1), folder / "redis_turns", *(port for _, port in servers)).stdout
+        for collected, rate in zip(order, output.split(), strict=True):
+            rates[collected].append(float(rate))
+    return rates
+
+
+def switching_cost(folder):
+    for name, program, measure in ("futex ping-pong", "ping_pong", measure_ping_pong), ("redis-server", "redis_turns", measure_redis):
+        run("gcc", "-O2", "-pthread", SOURCE / f"bench/{program}.c", "-o", folder / program)
+        with Processes() as processes:
+            show_losses(name, measure(folder, processes))
 
 
 def system_call_cost(folder):

@@ -13,6 +13,7 @@
 #include "procfs/permission.h"
 #include "sampler/perf/errors.h"
 #include "sampler/perf/events.h"
+#include "sampler/sched/wake_ups.h"
 #include "symbols/kernel_symbols.h"
 #include "tracer/probe.h"
 #include "tracer/tracer.h"
@@ -26,16 +27,28 @@ static void check_kernel_frames(const struct doctor_sink *sink, const struct per
     bool is_root = geteuid() == 0;
 
     if (!events->sees_kernel)
-        doctor_report(
-            sink, VERDICT_LIMITED, "kernel stacks", "kernel time shows as one [kernel] row; %s",
-            is_root ? "grant CAP_PERFMON (in a container: --cap-add PERFMON)"
-                    : "run dprof with sudo, or `sudo sysctl kernel.perf_event_paranoid=1`");
+        doctor_report(sink, VERDICT_LIMITED, "kernel stacks",
+                      "kernel time has no functions, and few callers; %s",
+                      is_root
+                          ? "grant CAP_PERFMON (in a container: --cap-add PERFMON)"
+                          : "run dprof with sudo, or `sudo sysctl kernel.perf_event_paranoid=1`");
     else if (!kernel_symbols_text_start())
         doctor_report(sink, VERDICT_LIMITED, "kernel stacks", "the kernel hides its addresses; %s",
                       is_root ? "grant CAP_SYSLOG, with `sysctl kernel.kptr_restrict=1`"
                               : "run dprof with sudo, or `sudo sysctl kernel.kptr_restrict=0`");
     else
         doctor_report(sink, VERDICT_WORKS, "kernel stacks", "kernel functions show by name");
+}
+
+static void check_wakers(const struct doctor_sink *sink, const struct perf_events *events)
+{
+    struct tracepoint point;
+    const char *lack = wake_ups_find_point(&point, events);
+
+    if (lack)
+        doctor_report(sink, VERDICT_LIMITED, "wakers", "who ends a wait can't be seen: %s", lack);
+    else
+        doctor_report(sink, VERDICT_WORKS, "wakers", "a wait is charged to the code that ends it");
 }
 
 static bool check_perf(const struct doctor_sink *sink)
@@ -53,8 +66,10 @@ static bool check_perf(const struct doctor_sink *sink)
     else
         doctor_report(sink, VERDICT_WORKS, "perf events",
                       "CPU time is sampled without stopping threads");
-    if (works)
+    if (works) {
         check_kernel_frames(sink, &events);
+        check_wakers(sink, &events);
+    }
     perf_events_free(&events);
     return works;
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -25,8 +26,10 @@ enum {
     STAT_START = 22,
     STAT_CODE = 26,
     STAT_STACK = 28,
+    STAT_SIGNALS = 31,
     STAT_CPU = 39,
     FLAG_EXITING = 0x4,
+    FLAG_SIGNALLED = 0x400,
     FLAG_KERNEL_THREAD = 0x200000,
 };
 
@@ -65,6 +68,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .priority = (int)fields[STAT_PRIORITY],
         .cpu = (int)fields[STAT_CPU],
         .is_exiting = (fields[STAT_FLAGS] & FLAG_EXITING) || close[2] == 'Z' || close[2] == 'X',
+        .is_killed =
+            (fields[STAT_FLAGS] & FLAG_SIGNALLED) || (fields[STAT_SIGNALS] >> (SIGKILL - 1) & 1),
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
         .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),

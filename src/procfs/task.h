@@ -26,6 +26,7 @@ struct task_stat {
     int priority;    /* as top shows it: 20 plus the nice value, or below 0 for real time */
     int cpu;         /* on which it ran last */
     bool is_exiting; /* or dead already */
+    bool is_killed;  /* by a signal, or by the end of its process */
     bool is_kernel_thread;
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t user_ns;       /* in whole clock ticks, as is the next */

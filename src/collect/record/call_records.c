@@ -18,6 +18,7 @@ struct call_sums {
     int64_t errors;
     int64_t bytes;
     int64_t time_ns;
+    int64_t latency_ns; /* the sum */
     int64_t least_ns;
     int64_t longest_ns;
 };
@@ -71,23 +72,26 @@ static void count_call(struct call_records *records, struct call_sums *sums, uin
     count_bucket(records, sums, false, duration_ns);
 }
 
+/* Both sides of a copy get its latency, and only the write gets its time and its error. */
 static void add_io(struct call_records *records, struct catalog *catalog, struct series_def site,
                    uint64_t call_key, unsigned operation, const struct traced_call *call)
 {
-    uint64_t key = hash_mix(call_key, hash_bytes(call->descriptor, strlen(call->descriptor)));
+    bool is_source = call->source && operation == IO_READ;
+    const char *name = is_source ? call->source : call->descriptor;
+    uint64_t key = hash_mix(call_key + is_source, hash_bytes(name, strlen(name)));
     uint64_t duration_ns = call->duration_ns - MIN(call->preempted_ns, call->duration_ns);
     struct call_sums *sums = find_sums(records, key);
 
     if (!sums)
-        sums = add_sums(
-            records, key, site,
-            add_object(catalog, io_kind_of_name(call->descriptor), call->descriptor, operation));
+        sums = add_sums(records, key, site,
+                        add_object(catalog, io_kind_of_name(name), name, operation));
     sums->is_io = true;
-    sums->time_ns += (int64_t)duration_ns;
+    sums->latency_ns += (int64_t)duration_ns;
+    sums->time_ns += is_source ? 0 : (int64_t)duration_ns;
     count_call(records, sums, duration_ns);
     records->reused_io_count += !call->has_own_stack;
     if (call->result < 0) {
-        sums->errors += call->result != -EAGAIN && call->result != -EINPROGRESS &&
+        sums->errors += !is_source && call->result != -EAGAIN && call->result != -EINPROGRESS &&
                         call->result > -FIRST_RESTART_ERRNO;
     } else if (operation <= IO_WRITE && !strstr(call->name, "mmsg")) {
         sums->bytes += call->result;
@@ -111,8 +115,12 @@ void call_records_add(struct call_records *records, struct catalog *catalog, str
     count_call(records, sums, call->duration_ns);
     sums->errors += call->result < 0 && call->result >= -MAX_ERRNO;
     records->reused_count += !call->has_own_stack;
-    if (call->descriptor && sums->operation < IO_OPERATION_COUNT)
+    if (call->source) {
+        add_io(records, catalog, site, key, IO_READ, call);
+        add_io(records, catalog, site, key, IO_WRITE, call);
+    } else if (call->descriptor && sums->operation < IO_OPERATION_COUNT) {
         add_io(records, catalog, site, key, sums->operation, call);
+    }
 }
 
 static void write_cell(struct tick_writer *ticks, struct series_def series, enum metric_id metric,
@@ -140,7 +148,7 @@ static void write_sums(struct tick_writer *ticks, const struct call_sums *sums)
         return;
     write_cell(ticks, sums->series, METRIC_IO_BYTES, 0, sums->bytes);
     write_cell(ticks, sums->series, METRIC_IO_SLOWEST, DETAIL_LARGEST, sums->longest_ns);
-    write_cell(ticks, whole, METRIC_IO_LATENCY_SUM, 0, sums->time_ns);
+    write_cell(ticks, whole, METRIC_IO_LATENCY_SUM, 0, sums->latency_ns);
 }
 
 void call_records_flush(struct call_records *records, struct tick_writer *ticks)

@@ -242,16 +242,19 @@ void cpu_summarize_quality(const struct query_engine *engine, struct table *tabl
 
     if (!all && !gaps.cpu_ns)
         return;
-    summary_add(table, &summary_quality, "%s of %s samples were lost%s.",
-                units_format_share(overview.lost, all).text, units_format(UNIT_COUNT, all).text,
-                remedy(overview.lost, all, "; lower the rate with -F, or raise `ulimit -l`"));
-    summary_add(table, &summary_quality, "%s of the stacks are truncated%s.",
-                units_format_share(overview.truncated, overview.samples).text,
-                remedy(overview.truncated, overview.samples,
-                       session_used_ptrace(&engine->profile->session)
-                           ? "; code needs unwind tables or frame pointers"
-                           : "; code needs unwind tables or frame pointers, and a very deep stack "
-                             "needs --backend ptrace"));
+    if (all)
+        summary_add(table, &summary_quality, "%s of %s samples were lost%s.",
+                    units_format_share(overview.lost, all).text, units_format(UNIT_COUNT, all).text,
+                    remedy(overview.lost, all, "; lower the rate with -F, or raise `ulimit -l`"));
+    if (overview.samples)
+        summary_add(
+            table, &summary_quality, "%s of the stacks are truncated%s.",
+            units_format_share(overview.truncated, overview.samples).text,
+            remedy(overview.truncated, overview.samples,
+                   session_used_ptrace(&engine->profile->session)
+                       ? "; code needs unwind tables or frame pointers"
+                       : "; code needs unwind tables or frame pointers, and a very deep stack "
+                         "needs --backend ptrace"));
     summary_add(table, &summary_quality, "%s",
                 table_keep_text(table, describe_unnamed(engine, &gaps)));
     if (is_material(gaps.unsampled_ns, gaps.cpu_ns))

@@ -210,7 +210,7 @@ static void check_sources(const struct gap_search *search)
         unseen_add(search, GAP_BLUR,
                    "Waits are estimates, without spinning; `-c wall,locks` counts POSIX locks.");
     if (*lack && (search->aspects & ASPECT_HOLDS) && has_sampled_waits(search->engine))
-        unseen_add(search, GAP_BLUR, "The holders of %s can't be seen: %.200s.",
+        unseen_add(search, GAP_BLUR, "The code that holds %s can't be seen: %.200s.",
                    has_hooks ? "locks without hooks" : "locks", lack);
 }
 

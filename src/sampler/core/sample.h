@@ -32,6 +32,7 @@ struct traced_call {
     /* Once it is: */
     int64_t result;
     const char *descriptor; /* if it used one, and I/O is traced: its name */
+    const char *source;     /* likewise, if it copied to that descriptor from another */
     uint64_t preempted_ns;  /* of its duration, likewise */
 };
 

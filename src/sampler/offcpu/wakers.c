@@ -114,15 +114,20 @@ static struct wait_site *find_site(const struct offcpu_thread *own, const struct
     return best ? best->site : NULL;
 }
 
-/* The end of a process wakes all its threads, whatever they wait for. */
-static bool is_killing(const struct offcpu_state *state, const struct wake_up *wake_up)
+static bool is_ending(const struct offcpu_state *state, struct thread *thread)
 {
     struct task_stat stat;
 
+    return !target_check_thread(&state->reader.sampler->target, thread, &stat) || stat.is_exiting ||
+           stat.is_killed;
+}
+
+/* The end of a process wakes all its threads, whatever they wait for. */
+static bool is_killing(const struct offcpu_state *state, const struct wake_up *wake_up)
+{
     return wake_up->woken->process == wake_up->stack.thread->process &&
            wake_up->time_ns > offcpu_thread(wake_up->woken)->wait.since_ns + NOTABLE_WAIT_NS &&
-           (!target_check_thread(&state->reader.sampler->target, wake_up->stack.thread, &stat) ||
-            stat.is_exiting);
+           is_ending(state, wake_up->stack.thread) && is_ending(state, wake_up->woken);
 }
 
 static bool can_end(const struct offcpu_state *state, const struct wake_up *wake_up,

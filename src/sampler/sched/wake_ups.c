@@ -49,22 +49,31 @@ static void give_up(struct wake_ups *wake_ups, const char *reason)
     wake_ups->events.source->sampler->lack_of_wakers = reason;
 }
 
-void wake_ups_init(struct wake_ups *wake_ups)
+const char *wake_ups_find_point(struct tracepoint *point, const struct perf_events *events)
 {
     static const char *const fields[] = {"pid", "common_flags", NULL};
-    bool may_trace = wake_ups->events.source->events->sees_kernel;
-    int root_fd = may_trace ? tracepoint_open_root() : -1;
+    int root_fd = events->sees_kernel ? tracepoint_open_root() : -1;
+
+    if (root_fd < 0)
+        return geteuid() ? "that takes root" : "tracefs can't be mounted";
+
+    bool is_found = tracepoint_find(point, root_fd, "sched/sched_waking", fields);
+
+    io_close(&root_fd);
+    if (!is_found)
+        return "the kernel has no tracepoint sched_waking";
+    return procfs_has_kernel_ids() ? NULL : "dprof runs in a container; run it on the host";
+}
+
+void wake_ups_init(struct wake_ups *wake_ups)
+{
+    const char *lack = wake_ups_find_point(&wake_ups->point, wake_ups->events.source->events);
 
     wake_ups->keeper_fd = -1;
     wake_ups->credit = (struct sched_credit){FIRST_CREDIT_NS, clock_now_ns()};
     wake_ups->state->can_see_wakers = true;
-    if (root_fd < 0)
-        give_up(wake_ups, geteuid() ? "that takes root" : "tracefs can't be mounted");
-    else if (!tracepoint_find(&wake_ups->point, root_fd, "sched/sched_waking", fields))
-        give_up(wake_ups, "the kernel has no tracepoint sched_waking");
-    else if (!procfs_has_kernel_ids())
-        give_up(wake_ups, "dprof runs in a container; run it on the host");
-    io_close(&root_fd);
+    if (lack)
+        give_up(wake_ups, lack);
     wake_ups->events.filter = FILTER;
     wake_ups->events.sample_hz = SAMPLE_HZ;
     wake_ups->events.wants = wants_any;

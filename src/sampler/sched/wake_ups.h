@@ -25,6 +25,8 @@ struct wake_ups {
     uint64_t interrupts_end;
 };
 
+/* Returns why wake-ups can't be seen, or NULL. */
+const char *wake_ups_find_point(struct tracepoint *point, const struct perf_events *events);
 /* The source and the stream of `events` must be set, and so must the next two members. If wake-ups
  * can't be seen, the sampler's `lack_of_wakers` says why. */
 void wake_ups_init(struct wake_ups *wake_ups);

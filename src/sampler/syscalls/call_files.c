@@ -20,6 +20,12 @@ void call_files_free(struct call_files *files)
     descriptor_names_free(&files->descriptors);
 }
 
+void call_files_make_room(struct call_files *files)
+{
+    if (files->known.count + files->renewals.count + string_pool_count(&files->names) > MAX_ENTRIES)
+        forget_names(files);
+}
+
 static uint64_t place_of(pid_t pid, uint32_t fd)
 {
     return (uint64_t)pid << 32 | fd;
@@ -38,8 +44,6 @@ const char *call_files_name(struct call_files *files, const struct thread *threa
 
     if (id)
         return string_pool_text(&files->names, id);
-    if (files->known.count + files->renewals.count + string_pool_count(&files->names) > MAX_ENTRIES)
-        forget_names(files);
 
     bool is_open = map_get(&files->closed_ns, place_of(pid, fd)) < time_ns &&
                    descriptor_names_find(&files->descriptors, thread->tid, (int)fd, &files->found);

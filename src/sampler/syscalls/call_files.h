@@ -22,7 +22,8 @@ struct call_files {
 };
 
 void call_files_free(struct call_files *files);
-/* The name lasts until the next call. */
+/* Forgets the names if there are too many. Until then, they last. */
+void call_files_make_room(struct call_files *files);
 const char *call_files_name(struct call_files *files, const struct thread *thread, uint32_t fd,
                             uint64_t time_ns);
 /* Both take a descriptor or CALL_FILES_ALL. */

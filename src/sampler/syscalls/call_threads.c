@@ -1,11 +1,15 @@
 #include "sampler/syscalls/call_threads.h"
 
+#include "base/text.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 
 enum call_kind {
     KIND_UNKNOWN,
     KIND_OTHER,
     KIND_USES, /* the descriptor in its first argument */
+    KIND_COPIES_SECOND_TO_FIRST,
+    KIND_COPIES_TO_SECOND, /* from the first, as does the next */
+    KIND_COPIES_TO_THIRD,
     KIND_CLOSES_FIRST,
     KIND_CLOSES_SECOND,
     KIND_CLOSES_MANY,
@@ -26,8 +30,9 @@ struct call_thread {
     /* The call in progress: */
     const char *name; /* NULL for none */
     long number;
+    enum call_kind kind;
     uint32_t fd;
-    bool uses_descriptor;
+    uint32_t source_fd; /* of a copy */
     uint64_t entered_ns;
     uint64_t counted_ns;
 };
@@ -50,13 +55,19 @@ static enum call_kind kind_of(struct call_threads *threads, long number, bool is
     const char *name = system_call_name(number, is_compat_call);
     enum call_class class = arch_call_class(number, is_compat_call);
 
+    if (text_starts_with(name, "sendfile"))
+        return *kind = KIND_COPIES_SECOND_TO_FIRST;
+    if (!strcmp(name, "tee"))
+        return *kind = KIND_COPIES_TO_SECOND;
+    if (!strcmp(name, "splice") || !strcmp(name, "copy_file_range"))
+        return *kind = KIND_COPIES_TO_THIRD;
     if (class == CLASS_TRANSFER || class == CLASS_ACCEPT)
         return *kind = KIND_USES;
     if (!strcmp(name, "close"))
         return *kind = KIND_CLOSES_FIRST;
     if (!strcmp(name, "dup2") || !strcmp(name, "dup3"))
         return *kind = KIND_CLOSES_SECOND;
-    return *kind = !strcmp(name, "close_range") || !strncmp(name, "execve", strlen("execve"))
+    return *kind = !strcmp(name, "close_range") || text_starts_with(name, "execve")
                        ? KIND_CLOSES_MANY
                        : KIND_OTHER;
 }
@@ -89,8 +100,11 @@ void call_threads_enter(struct call_threads *threads, const struct call_event *e
 
     own->name = system_call_name(event->number, is_compat_call);
     own->number = event->number;
-    own->fd = (uint32_t)event->arguments[0];
-    own->uses_descriptor = kind == KIND_USES;
+    own->kind = kind;
+    own->fd =
+        (uint32_t)
+            event->arguments[kind == KIND_COPIES_TO_THIRD ? 2 : kind == KIND_COPIES_TO_SECOND];
+    own->source_fd = (uint32_t)event->arguments[kind == KIND_COPIES_SECOND_TO_FIRST];
     own->entered_ns = own->counted_ns = event->time_ns;
     if (kind >= KIND_CLOSES_FIRST)
         call_files_close(&threads->files, event->pid, closed_by(kind, event));
@@ -121,12 +135,13 @@ void call_threads_add(struct call_threads *threads, struct thread *thread, bool 
         call_files_close(&threads->files, thread->tid, CALL_FILES_ALL);
     if (!is_new && procfs_read_call(thread->process->pid, thread->tid, &call) == CALL_BLOCKED &&
         call.number >= 0)
-        call_threads_enter(
-            threads, &(struct call_event){.pid = thread->process->pid,
-                                          .tid = thread->tid,
-                                          .time_ns = time_ns,
-                                          .number = call.number,
-                                          .arguments = {call.arguments[0], call.arguments[1]}});
+        call_threads_enter(threads,
+                           &(struct call_event){.pid = thread->process->pid,
+                                                .tid = thread->tid,
+                                                .time_ns = time_ns,
+                                                .number = call.number,
+                                                .arguments = {call.arguments[0], call.arguments[1],
+                                                              call.arguments[2]}});
 }
 
 void call_threads_set_stack(struct call_threads *threads, const struct call_event *event,
@@ -161,7 +176,12 @@ static void deliver(struct call_threads *threads, struct call_thread *own, struc
         call.site = map_get_pointer(&own->stacks, (uint64_t)own->number);
     if (!call.site)
         call.site = wait_sites_add_unsampled(&threads->sites, WAIT_CPU);
-    if (call.is_over && own->uses_descriptor && sampler->traces_io) {
+    if (call.is_over && own->kind >= KIND_USES && own->kind < KIND_CLOSES_FIRST &&
+        sampler->traces_io) {
+        call_files_make_room(&threads->files);
+        if (own->kind != KIND_USES)
+            call.source =
+                call_files_name(&threads->files, own->thread, own->source_fd, own->entered_ns);
         call.descriptor = call_files_name(&threads->files, own->thread, own->fd, own->entered_ns);
         call.preempted_ns = offcpu_preempted_ns(own->thread, own->entered_ns, time_ns);
     }
@@ -178,11 +198,12 @@ void call_threads_exit(struct call_threads *threads, const struct call_event *ev
     if (own && !own->name && event->number >= 0 &&
         (event->result < 0 ? event->time_ns > own->exited_ns + TWICE_TOLD_NS
                            : event->tid == threads->sampler->launched_pid && !own->exited_ns))
-        call_threads_enter(threads, &(struct call_event){.pid = event->pid,
-                                                         .tid = event->tid,
-                                                         .time_ns = event->time_ns,
-                                                         .number = event->number,
-                                                         .arguments = {INT32_MAX, INT32_MAX}});
+        call_threads_enter(threads,
+                           &(struct call_event){.pid = event->pid,
+                                                .tid = event->tid,
+                                                .time_ns = event->time_ns,
+                                                .number = event->number,
+                                                .arguments = {INT32_MAX, INT32_MAX, INT32_MAX}});
     if (!own || !own->name)
         return;
     deliver(threads, own, (struct traced_call){.is_over = true, .result = event->result},

@@ -22,7 +22,7 @@ struct call_event {
     pid_t tid;
     uint64_t time_ns;
     long number;
-    uint64_t arguments[2]; /* of an entry */
+    uint64_t arguments[3]; /* of an entry */
     int64_t result;        /* of an exit */
 };
 

@@ -11,6 +11,8 @@ enum {
     HEAP_FIGURE_WIDTH = 12,
 };
 
+#define NOTABLE_SHARE 0.05 /* of a thread */
+
 static char *describe_state(const struct model *model)
 {
     const struct times *times = &model->times;
@@ -183,6 +185,18 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }
 
+/* One that nobody asked for, and that only estimates feed, takes a line only for a finding. */
+static bool shows_gauge(const struct model *model, size_t index)
+{
+    const struct profile *profile = model->feed->profile;
+    enum metric_id metric = resources[index]->gauge.metric;
+
+    return profile_has_exact(profile, metric) ||
+           (profile_has(profile, metric) &&
+            timeline_measure(&model->gauges[index].timeline, model->times.all).maximum >=
+                NOTABLE_SHARE);
+}
+
 /* Gauges with a title share a line, and each also takes the room of absent ones before it. Their
  * figures are the whole target's, even under a filter. Returns the next line. */
 static int draw_gauges(const struct terminal *terminal, const struct model *model, int y)
@@ -201,7 +215,7 @@ static int draw_gauges(const struct terminal *terminal, const struct model *mode
 
         int end_x = terminal->width * ++place / count - 1;
 
-        if (profile_has(model->feed->profile, resources[i]->gauge.metric)) {
+        if (shows_gauge(model, i)) {
             draw_gauge(terminal, model, i, y, x, end_x);
             x = end_x + 2;
         }

@@ -15,12 +15,14 @@ def verdicts(text):
             re.findall(r"^  (works|limited|fails) +(\S+(?: \S+)?) +(.*)", text, re.M)}
 
 
-def test_the_machine(dprof, user):
+def test_the_machine(dprof, record, user):
     found = verdicts(run(*user, dprof, "doctor").stdout)
     assert [found[subject][0] for subject in ("perf events", "ptrace", "wall time")] == ["works"] * 3
     sees_kernel = "vfs_read" in run(*user, dprof, "top", "--limit", 0, "--", "dd", "if=/dev/zero", "of=/dev/null",
                                     "bs=1M", "count=3000").stdout
     assert found["kernel stacks"][0] == ("works" if sees_kernel else "limited")
+    has_wakers = "wait-blame" in record("--", "true", prefix=user).info()["metrics"]
+    assert found["wakers"][0] == ("works" if has_wakers else "limited")
 
 
 @pytest.mark.parametrize("ptrace_error, status", [(0, 0), (errno.EPERM, 1)])

@@ -12,8 +12,8 @@ from suites import extra
 HOLD_NS = 600e6
 
 
-def findings(snapshot, topic):
-    return " ".join(row["finding"] for row in snapshot.rows("summary") if row["topic"] == topic)
+def findings(snapshot, topic, *options):
+    return " ".join(row["finding"] for row in snapshot.rows("summary", *options) if row["topic"] == topic)
 
 
 def waited(snapshot):
@@ -84,9 +84,12 @@ def test_an_idle_pool_is_no_contention(request, record, build, language, collect
                "Node": lambda: ["node", WORKLOADS / "waiting/pool.js"]}[language]()
     snapshot = record("-c", collected, "--", *command)
     assert len(snapshot.rows("threads", "--metric", "wall")) >= 5
+    # On a busy machine, threads do contend while they start and end.
+    length_s = snapshot.info()["duration_ns"] / 1e9
+    idle = ["--from", f"{0.5 * length_s:.2f}s", "--to", f"{0.8 * length_s:.2f}s"]
     with statistical():
-        assert snapshot.report("locks")["total"] < 0.01 * snapshot.report("waits")["total"]
-        assert "waiting for" not in findings(snapshot, "locks") or language in ("Java", "Node", "Python")
+        assert snapshot.report("locks", *idle)["total"] < 0.01 * snapshot.report("waits", *idle)["total"]
+        assert findings(snapshot, "locks", *idle) == ""
     assert "deadlock" not in findings(snapshot, "deadlock")
     assert "still waiting" not in findings(snapshot, "unseen")
 
@@ -173,6 +176,13 @@ def test_the_screen_shows_an_old_deadlock_within_two_seconds(dprof, build, proce
     text = terminal([dprof, "top", "-p", target.pid]).until("Deadlock of 2 threads")
     with statistical():
         assert re.search(r"LIVE 00:0[01]", text)
+
+
+def test_the_header_has_a_line_for_lock_waits_only_if_there_are_some(dprof, record, build, terminal):
+    for mode, has_line in (["retake"], True), (["pool", 500], False):
+        text = terminal([dprof, "replay", record("-c", "cpu,wall", "--", build("blockers"), *mode).path]).until("Summary")
+        with statistical():
+            assert ("Lock wait" in text) == has_line
 
 
 @pytest.mark.extra

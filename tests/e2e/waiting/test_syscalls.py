@@ -103,6 +103,26 @@ def test_the_io_of_go(record, tools, disk_folder, needs_root):
         assert 0.2 * traced["time_ns"] < sampled["time_ns"] < 2 * traced["time_ns"]
 
 
+COPIER = """
+import os, time
+source, target, (out, into) = os.open("source", os.O_RDONLY), os.open("target", os.O_WRONLY | os.O_CREAT), os.pipe()
+os.copy_file_range(source, target, 100)
+os.sendfile(target, source, None, 200)
+os.splice(source, into, 400)
+os.splice(out, target, 400)
+time.sleep(0.3)
+"""
+
+
+@pytest.mark.parametrize("collected", ["syscalls", extra("io")])
+def test_a_copy_is_a_read_and_a_write(record, folder, needs_root, collected):
+    (folder / "source").write_bytes(bytes(1000))
+    rows = {row["name"]: row for row in record("-c", collected, "--", "/usr/bin/python3", "-c", COPIER, cwd=folder).rows("io", "--limit", 0)}
+    source, target = rows[f"{folder}/source"], rows[f"{folder}/target"]
+    assert (source["reads"], source["read_bytes"], source["time_ns"]) == (3, 700, 0)
+    assert (target["writes"], target["write_bytes"]) == (3, 700)
+
+
 def test_the_kept_snapshot_of_version_2_reads_the_same(dprof):
     path = SOURCE / "tests/data/version-2-waits"
     shown = [run(dprof, "report", f"{path}.dprof", "--format", "csv", *options).stdout

@@ -61,6 +61,11 @@ def test_the_end_of_a_process_is_nobodys_fault(record, build, needs_root):
     assert record("-c", "wall", "--", build("blockers"), "pool", 500).report("functions", *BLAME)["total"] < 20e6
 
 
+def test_a_thread_that_ends_keeps_its_blame(record, build, needs_root):
+    with statistical():
+        assert blamed(record("-c", "wall", "--", build("blockers"), "last"), *BLAME)["send_result"] == pytest.approx(600e6, rel=0.1)
+
+
 @pytest.mark.extra
 def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_root):
     snapshot = record("-c", "wall", "--", build("own_clock"), "ping-pong", 4000, 0)
@@ -72,7 +77,7 @@ def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_r
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
     snapshot = record("-c", "wall", "--", build("blockers"), "retake", prefix=ordinary)
     assert "that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr
-    assert "The holders of locks can't be seen: that takes root." in snapshot.report("locks")["unseen"]
+    assert "The code that holds locks can't be seen: that takes root." in snapshot.report("locks")["unseen"]
 
 
 def test_enter_on_a_wait_follows_the_chain(dprof, record, build, terminal, needs_root):

@@ -332,11 +332,30 @@ static void run_chain(char **arguments)
     expect_success(back);
 }
 
+static void *run_last_step(void *unused)
+{
+    usleep(HOLD_US);
+    send_result();
+    return unused;
+}
+
+/* The waker ends right after the wake-up, and the process goes on. */
+static void take_last_result(char **arguments)
+{
+    (void)arguments;
+    CHECK(pipe(pipe_fds) == 0);
+    start_thread_or_die(run_last_step, NULL);
+    await_result();
+    usleep(HOLD_US / 2);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"kinds", hold_all}, {"retake", keep_mutex_after_signal}, {"pool", idle_in_pool},
-        {"hang", hang},      {"abandon", abandon_lock},           {"chain", run_chain}};
+        {"kinds", hold_all},       {"retake", keep_mutex_after_signal},
+        {"pool", idle_in_pool},    {"hang", hang},
+        {"abandon", abandon_lock}, {"chain", run_chain},
+        {"last", take_last_result}};
 
     (void)count;
     if (getenv("WAIT_FOR_GO"))
