@@ -1,9 +1,8 @@
 """What the kernel's view of waits and system calls costs the target."""
 
 import contextlib
-import itertools
 import time
-from statistics import median
+from statistics import geometric_mean, median
 
 from call_benchmarks import on_cpu
 from measure import DPROF, at_most, median_of, ratio, show
@@ -46,19 +45,29 @@ def measure_ping_pong(folder, processes):
     return rates
 
 
+def compare_servers(folder, processes, first, second):
+    """The first is under `cpu` throughout. The rates are scaled to the machine's speed in the first load."""
+    def load():
+        return map(float, run(*on_cpu(1), folder / "redis_turns", first[1], second[1]).stdout.split())
+
+    with attached(folder, processes, first[0], "cpu"):
+        under_cpu, bare = load()
+        with attached(folder, processes, second[0], "cpu,wall"):
+            load()
+            again, under_wall = load()
+    return {"": bare, "cpu": under_cpu, "cpu,wall": under_wall * under_cpu / again}
+
+
 def measure_redis(folder, processes):
-    """Each server gets each setting, and each place in the order, equally often."""
-    servers = [processes.start_redis() for _ in SETTINGS]
+    """Two servers never have quite the same speed, so each figure is the mean of both in that role."""
+    servers = [processes.start_redis() for _ in range(2)]
     rates = {collected: [] for collected in SETTINGS}
     for server, _ in servers:
         run(*on_cpu(0)[:1], "-a", "-p", *on_cpu(0)[1:], server.pid)
-    for order in itertools.islice(itertools.cycle(itertools.permutations(SETTINGS)), TURNS):
-        with contextlib.ExitStack() as profilers:
-            for (server, _), collected in zip(servers, order):
-                profilers.enter_context(attached(folder, processes, server, collected))
-            output = run(*on_cpu(1), folder / "redis_turns", *(port for _, port in servers)).stdout
-        for collected, rate in zip(order, output.split(), strict=True):
-            rates[collected].append(float(rate))
+    for _ in range(TURNS // 4):
+        both = [compare_servers(folder, processes, *order) for order in (servers, servers[::-1])]
+        for collected in SETTINGS:
+            rates[collected].append(geometric_mean(one[collected] for one in both))
     return rates
 
 

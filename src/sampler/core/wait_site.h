@@ -66,8 +66,9 @@ struct wait_site {
     struct known_waker {
         struct wait_site *site;
         pid_t tid;
-        double share; /* of the waits that a thread of the target ended */
-    } wakers[2];      /* the latest, of a brief wait and of a long one */
+        double watched_ns; /* of the waits, lately, while wake-ups could be seen */
+        double blamed_ns;  /* the part of that which threads of the target ended */
+    } wakers[2];           /* the latest, of a brief wait and of a long one */
 };
 
 #endif

@@ -57,26 +57,21 @@ bool polls_has_run(const struct thread *thread)
            time.timeslices != offcpu_thread(thread)->time.timeslices;
 }
 
-static void add_weight(struct offcpu_thread *own, uint64_t weight_ns)
-{
-    struct wait_share *share = wait_shares_of(&own->shares, own->wait.site);
-
-    share->weight_ns += (double)weight_ns;
-    share->wake_count++;
-}
-
 static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t tail_ns,
                      uint64_t timeslices)
 {
     const struct present_wait *wait = &own->wait;
 
     if (own->place == PLACE_BLOCKED && wait->site) {
-        add_weight(own, tail_ns);
+        wait_shares_weigh(&own->shares, wait->site, (double)tail_ns, 1);
         if (state->can_see_wakers) {
-            wakers_end_polled_wait(state, own, wait->lead_ns + tail_ns, timeslices);
+            uint64_t unseen_ns =
+                wait_shares_expect_ns(&own->shares, (double)(wait->lead_ns + tail_ns));
+
+            wakers_end_polled_wait(state, own, unseen_ns, timeslices);
             offcpu_thread_remember(own,
                                    (struct past_wait){wait->site, wait->since_ns, wait->found_ns,
-                                                      wait->lead_ns + tail_ns, wait->waker, 0});
+                                                      unseen_ns, wait->waker, 0});
         }
     }
     own->place = PLACE_READY;
@@ -95,7 +90,7 @@ static void find_wait(struct offcpu_state *state, struct thread *thread, uint64_
                                       .found_ns = state->round_ns,
                                       .lead_ns = lead_ns};
     own->found_count++;
-    add_weight(own, lead_ns);
+    wait_shares_weigh(&own->shares, own->wait.site, (double)lead_ns, 1);
 }
 
 static void note_state_change(struct offcpu_state *state, struct thread *thread, uint64_t now_ns)

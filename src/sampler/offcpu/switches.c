@@ -1,6 +1,7 @@
 #include "sampler/offcpu/switches.h"
 
 #include "sampler/offcpu/polls.h"
+#include "sampler/offcpu/wakers.h"
 
 enum {
     WAITS_TO_KEEP_FILES = 4,
@@ -174,18 +175,24 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
     const struct present_wait *wait = &own->wait;
     double length_ns = (double)(time_ns - wait->since_ns);
     double chance = chance_of_sight(state, own, length_ns);
-    double unseen_ns = length_ns * (1 / chance - 1);
+    double missed_ns = length_ns * (1 / chance - 1);
+    double weight_ns =
+        MAX(missed_ns, MIN(length_ns, (double)state->interval_ns) * LEAST_UNSEEN_SHARE);
 
-    if (wait->site->stack.frame_count || wait->site->cause.kind != WAIT_UNKNOWN) {
-        struct wait_share *share = wait_shares_of(&own->shares, wait->site);
-
-        share->weight_ns +=
-            MAX(unseen_ns, MIN(length_ns, (double)state->interval_ns) * LEAST_UNSEEN_SHARE);
-        share->wake_count += own->place == PLACE_BLOCKED ? 1 / chance : 0;
+    if (own->place == PLACE_PREEMPTED) {
+        wait_shares_of(&own->shares, wait->site)->weight_ns += weight_ns;
+        return;
     }
-    if (state->can_see_wakers && own->place == PLACE_BLOCKED)
-        offcpu_thread_remember(own, (struct past_wait){wait->site, wait->since_ns, time_ns,
-                                                       (uint64_t)unseen_ns, wait->waker, 0});
+    if (wait->site->stack.frame_count || wait->site->cause.kind != WAIT_UNKNOWN)
+        wait_shares_weigh(&own->shares, wait->site, weight_ns, 1 / chance);
+    if (!state->can_see_wakers)
+        return;
+
+    uint64_t unseen_ns = wait_shares_expect_ns(&own->shares, missed_ns);
+
+    wakers_end_timed_wait(state, own, time_ns, unseen_ns);
+    offcpu_thread_remember(
+        own, (struct past_wait){wait->site, wait->since_ns, time_ns, unseen_ns, wait->waker, 0});
 }
 
 static void keep_preemption(struct offcpu_thread *own, uint64_t time_ns)

@@ -6,7 +6,8 @@ enum {
 };
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
-#define SHARE_MEMORY 0.9
+#define LONG_WAIT_NS (10 * NS_PER_MS)
+#define WATCHED_MEMORY_NS ((double)NS_PER_S)
 
 struct blamed_wait {
     struct wait_site *site;
@@ -16,19 +17,38 @@ struct blamed_wait {
     double factor;
 };
 
+/* A polled wait is long if two polls have found it. */
 static struct known_waker *known_waker_of(const struct present_wait *wait)
 {
     return &wait->site->wakers[wait->found_ns > wait->since_ns];
 }
 
-/* Who will end a polled thread's wait, going by the last ones at its site. */
-static struct waker expect_waker(const struct present_wait *wait)
+static void learn(struct known_waker *known, struct waker waker, double watched_ns,
+                  double blamed_ns)
 {
-    const struct known_waker *known = known_waker_of(wait);
+    double fading = WATCHED_MEMORY_NS / (WATCHED_MEMORY_NS + MIN(watched_ns, WATCHED_MEMORY_NS));
 
-    return known->site && !wait->is_blamed
-               ? (struct waker){known->site, known->tid, MIN(known->share, 1)}
-               : wait->waker;
+    known->watched_ns = known->watched_ns * fading + watched_ns;
+    known->blamed_ns = known->blamed_ns * fading + blamed_ns;
+    if (waker.site) {
+        known->site = waker.site;
+        known->tid = waker.tid;
+    }
+}
+
+/* Other waits can end in many ways. */
+static bool needs_waker(const struct wait_cause *cause)
+{
+    return cause->medium == MEDIUM_FUTEX && cause->pid && !cause->has_timeout;
+}
+
+/* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
+static struct waker expect_waker(const struct wait_site *site, const struct known_waker *known)
+{
+    if (needs_waker(&site->cause))
+        return (struct waker){known->site, known->tid, 1};
+    return (struct waker){known->site, known->tid,
+                          MIN(known->blamed_ns / MAX(known->watched_ns, 1), 1)};
 }
 
 /* Returns false past the oldest. A polled thread's present wait is not among the past ones yet. */
@@ -38,8 +58,12 @@ static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct pa
     size_t count = own->past ? own->past->count : 0;
 
     if (!own->has_records && own->place == PLACE_BLOCKED && present->site && !age--) {
-        *found = (struct past_wait){present->site,        present->since_ns,     present->found_ns,
-                                    2 * present->lead_ns, expect_waker(present), 0};
+        struct waker waker = known_waker_of(present)->site && !present->is_blamed
+                                 ? expect_waker(present->site, known_waker_of(present))
+                                 : present->waker;
+
+        *found = (struct past_wait){
+            present->site, present->since_ns, present->found_ns, 2 * present->lead_ns, waker, 0};
         return true;
     }
     if (age >= count)
@@ -167,46 +191,66 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
         return;
     wait->waker = (struct waker){wait_sites_add_running(&state->reader.sites, &wake_up->stack),
                                  wake_up->stack.thread->tid, wake_up->period};
-    if (own->has_records)
-        blame(state, wait->waker,
-              &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
-    else
+    if (!own->has_records) {
         offcpu_thread(wake_up->stack.thread)->woke_ns = wake_up->time_ns;
+        return;
+    }
+
+    uint64_t length_ns = wake_up->time_ns - wait->since_ns;
+
+    learn(&site->wakers[length_ns > LONG_WAIT_NS], wait->waker, 0,
+          (double)length_ns * wake_up->period);
+    blame(state, wait->waker,
+          &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
 }
 
-/* For how many waits like the one that was found the sampled wake-ups stand. Only a thread of the
- * target can end a futex wait, while other waits can end in many ways. */
+void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns,
+                           uint64_t unseen_ns)
+{
+    struct present_wait *wait = &own->wait;
+    uint64_t length_ns = time_ns - wait->since_ns;
+    struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
+
+    if (state->sees_wakers || wait->waker.site) {
+        learn(known, (struct waker){0}, (double)(length_ns + unseen_ns), 0);
+        return;
+    }
+    wait->waker = expect_waker(wait->site, known);
+    blame(state, wait->waker,
+          &(struct blamed_wait){wait->site, wait->since_ns, time_ns, unseen_ns, wait->waker.weight},
+          0);
+}
+
+/* For how many waits like the one that was found the sampled wake-ups stand. */
 static double find_factor(const struct present_wait *wait, uint64_t timeslices)
 {
-    double factor = (double)wait->wake_count / (double)MAX(timeslices, 1);
-
-    if (!wait->waker.site || timeslices <= FEW_TIMESLICES)
+    if (timeslices <= FEW_TIMESLICES)
         return wait->waker.weight;
-    return wait->site->cause.medium == MEDIUM_FUTEX ? MAX(factor, 1) : factor;
+    return needs_waker(&wait->site->cause) ? 1 : (double)wait->wake_count / (double)timeslices;
 }
 
-/* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,
                             uint64_t unseen_ns, uint64_t timeslices)
 {
     struct present_wait *wait = &own->wait;
     struct known_waker *known = known_waker_of(wait);
-    struct blamed_wait blamed = {wait->site, wait->since_ns, MAX(wait->found_ns, wait->since_ns),
-                                 unseen_ns, find_factor(wait, timeslices)};
+    uint64_t to_ns = MAX(wait->found_ns, wait->since_ns);
+    double length_ns = (double)(to_ns - wait->since_ns + unseen_ns);
 
     if (wait->is_blamed)
         return;
-    if (state->sees_wakers || wait->waker.site)
-        known->share = known->site
-                           ? known->share * SHARE_MEMORY + blamed.factor * (1 - SHARE_MEMORY)
-                           : MIN(blamed.factor, 1);
-    else
-        blamed.factor = MIN(known->share, 1);
-    if (wait->waker.site)
-        *known = (struct known_waker){wait->waker.site, wait->waker.tid, known->share};
-    wait->waker = (struct waker){known->site, known->tid, blamed.factor};
+    if (state->sees_wakers || wait->waker.site) {
+        double factor = find_factor(wait, timeslices);
+
+        learn(known, wait->waker, length_ns, length_ns * factor);
+        wait->waker = (struct waker){known->site, known->tid, factor};
+    } else {
+        wait->waker = expect_waker(wait->site, known);
+    }
     wait->is_blamed = true;
-    blame(state, wait->waker, &blamed, 0);
+    blame(state, wait->waker,
+          &(struct blamed_wait){wait->site, wait->since_ns, to_ns, unseen_ns, wait->waker.weight},
+          0);
 }
 
 void wakers_forget(struct offcpu_state *state, const struct thread *thread)

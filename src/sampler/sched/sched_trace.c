@@ -5,6 +5,7 @@
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/offcpu/switches.h"
 #include "sampler/perf/backend.h"
+#include "sampler/sched/budget.h"
 #include "sampler/sched/switch_records.h"
 #include "sampler/sched/wake_ups.h"
 
@@ -13,7 +14,11 @@ enum {
     STREAM_STACKS,
 };
 
-#define SWITCH_SAMPLE_HZ 400.0 /* one costs the target some 7 us */
+#define MAX_SWITCH_SAMPLE_HZ 400.0
+/* Samples of switches stop and start when just having their events takes that part of the budget.
+ */
+#define CLOSING_PART 0.7
+#define OPENING_PART 0.4
 
 struct sched_trace {
     struct perf_source source;
@@ -43,7 +48,7 @@ static void handle_switch(struct sched_trace *trace, const struct stack_record *
         .is_compat = user.registers.is_compat,
         .is_through_hook = sampler->is_through_hook};
 
-    offcpu_thread(thread)->sample_period = period;
+    offcpu_thread(thread)->sample_period = trace->switch_samples.fd_count ? period : 0;
     arch_call_from_registers(&user.registers, &sample.call);
     if (stack.frame_count)
         switches_note_sample(trace->state, &stack, sample);
@@ -72,19 +77,42 @@ static bool switches_lately(const struct thread *thread)
     return own->has_records && own->reading.ran_ns + NS_PER_S > clock_now_ns();
 }
 
+static void run_switch_samples(struct sched_trace *trace, double share, uint64_t now_ns)
+{
+    struct thread_events *events = &trace->switch_samples;
+    double fixed_share = sched_budget_share(&trace->load, BUDGET_SWITCH_EVENT_NS);
+
+    if (fixed_share < share * (events->fd_count ? CLOSING_PART : OPENING_PART)) {
+        events->sample_hz = MIN(sched_budget_sample_hz(share - fixed_share), MAX_SWITCH_SAMPLE_HZ);
+        thread_events_run(events, trace->load.cores, now_ns);
+    } else if (events->fd_count) {
+        thread_events_close(events);
+        vec_for_each_value (const struct thread *, thread, &trace->source.sampler->target.threads)
+            offcpu_thread(thread)->sample_period = 0;
+    }
+}
+
+static struct sched_budget divide_budget(const struct sched_trace *trace)
+{
+    return sched_budget_divide(&trace->load, trace->records.is_open,
+                               trace->state->can_see_wakers &&
+                                   trace->source.sampler->target.threads.count > 1);
+}
+
 static uint64_t run(struct perf_source *source, uint64_t drained_ns)
 {
     struct sched_trace *trace = (struct sched_trace *)source;
     uint64_t now_ns = clock_now_ns();
 
     sched_load_measure(&trace->load, trace->state, now_ns);
-    switch_records_run(&trace->records, drained_ns);
-    if (trace->records.is_open && source->events->sees_kernel)
-        thread_events_run(&trace->switch_samples, trace->load.cores, now_ns);
-    else if (trace->switch_samples.fd_count)
-        thread_events_close(&trace->switch_samples);
+    switch_records_run(&trace->records, divide_budget(trace).records, drained_ns);
     source->sampler->has_switch_records = trace->records.is_open;
-    wake_ups_run(&trace->wake_ups, trace->records.is_open);
+
+    struct sched_budget budget = divide_budget(trace);
+
+    if (source->events->sees_kernel)
+        run_switch_samples(trace, budget.switch_samples, now_ns);
+    wake_ups_run(&trace->wake_ups, budget.wakers);
     return UINT64_MAX;
 }
 
@@ -146,7 +174,7 @@ void sched_trace_start(struct sampler *sampler)
                                              .load = &trace->load};
     trace->switch_samples = (struct thread_events){.source = source,
                                                    .stream = stacks,
-                                                   .sample_hz = SWITCH_SAMPLE_HZ,
+                                                   .sample_hz = MAX_SWITCH_SAMPLE_HZ,
                                                    .wants = switches_lately};
     trace->wake_ups = (struct wake_ups){.events = {.source = source, .stream = stacks},
                                         .state = trace->state,

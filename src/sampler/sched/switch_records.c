@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "sampler/offcpu/switches.h"
+#include "sampler/sched/budget.h"
 
 enum {
     RING_BYTES = 512 * 1024,
@@ -13,13 +14,11 @@ enum {
 };
 
 /* What they cost the target, as measured in a virtual machine. */
-#define RECORD_COST_NS 750.0
 #define INHERITING_COST_NS 1500.0 /* for each CPU */
 #define OPENING_COST_NS 2000.0    /* likewise */
-#define BUDGET_SHARE 0.01
-#define CALM_SHARE 0.7 /* of the budget */
+#define CALM_SHARE 0.7            /* of the budget */
 #define FIRST_CREDIT_NS ((double)(4 * NS_PER_MS))
-#define MEASURING_CREDIT_NS ((double)(20 * NS_PER_MS))
+#define MEASURING_CREDIT_NS ((double)(15 * NS_PER_MS))
 #define LEAST_REST_NS (200 * NS_PER_MS)
 #define LONGEST_REST_NS (3 * NS_PER_S)
 #define COVER_INTERVAL_NS (100 * NS_PER_MS)
@@ -48,7 +47,7 @@ static void handle_record(void *context, const void *bytes, uint64_t time_ns, in
 
     struct thread *thread = target_thread(&records->source->sampler->target, (pid_t)record->tid);
 
-    records->credit.left_ns -= RECORD_COST_NS;
+    records->credit.left_ns -= BUDGET_RECORD_NS;
     if (!thread || !offcpu_thread(thread)->has_records)
         return;
     if (flags & PERF_RECORD_MISC_SWITCH_OUT)
@@ -143,17 +142,17 @@ static void cover_threads(struct switch_records *records, uint64_t now_ns)
     records->covered_change_count = target->change_count;
 }
 
-static bool may_open(const struct switch_records *records, uint64_t now_ns)
+static bool may_open(const struct switch_records *records, double share, uint64_t now_ns)
 {
     const struct sched_load *load = records->load;
     double cpu_count = (double)records->source->events->rings.count;
     double cost_share =
-        (load->switch_hz * 2 * RECORD_COST_NS + load->start_hz * cpu_count * INHERITING_COST_NS) /
+        (load->switch_hz * 2 * BUDGET_RECORD_NS + load->start_hz * cpu_count * INHERITING_COST_NS) /
         NS_PER_S;
 
     return !records->is_refused && now_ns >= records->closed_until_ns &&
            records->credit.left_ns > 0 &&
-           (cost_share < CALM_SHARE * BUDGET_SHARE * load->cores ||
+           (cost_share < CALM_SHARE * share * load->cores ||
             (records->state->wants_records && records->credit.left_ns >= MEASURING_CREDIT_NS));
 }
 
@@ -178,12 +177,12 @@ void switch_records_close(struct switch_records *records, uint64_t drained_ns)
     records->is_open = records->has_overflowed = records->state->wants_records = false;
 }
 
-void switch_records_run(struct switch_records *records, uint64_t drained_ns)
+void switch_records_run(struct switch_records *records, double share, uint64_t drained_ns)
 {
     uint64_t now_ns = clock_now_ns();
     bool is_current = now_ns < drained_ns + OFFCPU_SILENCE_NS / 10;
 
-    sched_credit_renew(&records->credit, records->load, BUDGET_SHARE, now_ns);
+    sched_credit_renew(&records->credit, records->load, share, now_ns);
     if (records->is_open && (records->has_overflowed || records->credit.left_ns < 0)) {
         switch_records_close(records, drained_ns);
         records->rest_ns = now_ns > records->opened_ns + LONGEST_REST_NS
@@ -192,7 +191,7 @@ void switch_records_run(struct switch_records *records, uint64_t drained_ns)
         records->closed_until_ns = now_ns + records->rest_ns / 2;
     } else if (!is_current) {
         return;
-    } else if (!records->is_open && may_open(records, now_ns)) {
+    } else if (!records->is_open && may_open(records, share, now_ns)) {
         open_events(records, now_ns);
     } else if (records->is_open && now_ns >= records->next_cover_ns &&
                records->covered_change_count != records->source->sampler->target.change_count) {

@@ -1,7 +1,7 @@
 /* The events that write a record at each context switch, which later threads and children inherit.
  *
- * Even an event that is off slows a switch. So when the records cost over 1% of the target's time,
- * all the events are closed, and threads are polled until the target is calmer. */
+ * Even an event that is off slows a switch. So when the records cost over their share of the
+ * budget, all the events are closed, and threads are polled until the target is calmer. */
 #ifndef DPROF_SAMPLER_SCHED_SWITCH_RECORDS_H
 #define DPROF_SAMPLER_SCHED_SWITCH_RECORDS_H
 
@@ -28,7 +28,7 @@ struct switch_records {
 /* The first four members must be set. */
 void switch_records_init(struct switch_records *records);
 /* The records up to `drained_ns` have been handled. */
-void switch_records_run(struct switch_records *records, uint64_t drained_ns);
+void switch_records_run(struct switch_records *records, double share, uint64_t drained_ns);
 void switch_records_close(struct switch_records *records, uint64_t drained_ns);
 void switch_records_note_start(struct switch_records *records, const struct thread *parent,
                                struct thread *thread, uint64_t time_ns);

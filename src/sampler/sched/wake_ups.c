@@ -8,6 +8,7 @@
 #include "procfs/system.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/offcpu/wakers.h"
+#include "sampler/sched/budget.h"
 #include "sampler/tracepoints/keeper.h"
 #include "symbols/kernel_symbols.h"
 
@@ -25,15 +26,12 @@ enum {
     "!(common_flags & 0x48) && !(comm ~ \"kworker/*\") && !(comm ~ \"jbd2/*\") && "                \
     "!(comm ~ \"ksoftirqd/*\") && !(comm ~ \"rcu*\")"
 
-/* What they cost the target, as measured in a virtual machine. */
-#define SAMPLE_COST_NS 4000.0
-#define SWITCH_COST_NS 600.0
 #define CLOSING_SWITCH_COST_NS 200.0 /* until the kernel has dropped the tracepoint */
 #define CLOSING_S 0.06
-#define SAMPLE_HZ 600.0
-#define BUDGET_SHARE 0.005
+#define MAX_SAMPLE_HZ 600.0
+#define SAMPLED_PART 0.8 /* of what the budget has left, since periods lag behind rates */
 #define SHORTEST_WINDOW_S 0.05
-#define FIRST_CREDIT_NS ((double)(2 * NS_PER_MS))
+#define FIRST_CREDIT_NS ((double)(4 * NS_PER_MS))
 #define REST_NS (200 * NS_PER_MS)
 
 static bool wants_any(const struct thread *thread)
@@ -75,7 +73,7 @@ void wake_ups_init(struct wake_ups *wake_ups)
     if (lack)
         give_up(wake_ups, lack);
     wake_ups->events.filter = FILTER;
-    wake_ups->events.sample_hz = SAMPLE_HZ;
+    wake_ups->events.sample_hz = MAX_SAMPLE_HZ;
     wake_ups->events.wants = wants_any;
     thread_events_describe(&wake_ups->events, PERF_TYPE_TRACEPOINT, wake_ups->point.id);
 }
@@ -95,7 +93,17 @@ static void open_events(struct wake_ups *wake_ups)
         give_up(wake_ups, "the kernel refuses its tracepoints");
 }
 
-void wake_ups_run(struct wake_ups *wake_ups, bool has_records)
+/* Where there will be windows anyway, the samples take as much as the open events do. */
+static double choose_sample_hz(const struct sched_load *load, double share)
+{
+    double fixed_share = sched_budget_share(load, BUDGET_WAKE_EVENT_NS);
+    double sampled_share =
+        fixed_share < share * SAMPLED_PART ? (share - fixed_share) * SAMPLED_PART : fixed_share;
+
+    return MIN(MAX(sched_budget_sample_hz(sampled_share), 1), MAX_SAMPLE_HZ);
+}
+
+void wake_ups_run(struct wake_ups *wake_ups, double share)
 {
     struct offcpu_state *state = wake_ups->state;
     const struct sched_load *load = wake_ups->load;
@@ -105,18 +113,21 @@ void wake_ups_run(struct wake_ups *wake_ups, bool has_records)
 
     if (!state->can_see_wakers)
         return;
-    sched_credit_renew(credit, load, BUDGET_SHARE, now_ns);
-    if (state->sees_wakers && !has_records)
-        credit->left_ns -= (double)(state->switch_count - wake_ups->switch_count) * SWITCH_COST_NS;
+    if (share > 0) {
+        sched_credit_renew(credit, load, share, now_ns);
+        wake_ups->events.sample_hz = choose_sample_hz(load, share);
+    }
+    if (state->sees_wakers)
+        credit->left_ns -=
+            (double)(state->switch_count - wake_ups->switch_count) * BUDGET_WAKE_EVENT_NS;
     wake_ups->switch_count = state->switch_count;
-    if (state->sees_wakers && !has_records && credit->left_ns < 0) {
+    if (state->sees_wakers && credit->left_ns < 0) {
         wake_ups_close(wake_ups);
         credit->left_ns -= closing_ns;
         wake_ups->closed_until_ns = now_ns + REST_NS;
-    } else if (!state->sees_wakers && now_ns >= wake_ups->closed_until_ns &&
-               (state->reader.sampler->target.threads.count > 1) &&
-               credit->left_ns >= MIN(load->switch_hz * SHORTEST_WINDOW_S * SWITCH_COST_NS,
-                                      2 * BUDGET_SHARE * NS_PER_S)) {
+    } else if (!state->sees_wakers && now_ns >= wake_ups->closed_until_ns && share > 0 &&
+               credit->left_ns >= MIN(load->switch_hz * SHORTEST_WINDOW_S * BUDGET_WAKE_EVENT_NS,
+                                      2 * share * NS_PER_S)) {
         open_events(wake_ups);
     }
     if (state->sees_wakers)
@@ -155,7 +166,7 @@ void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *recor
                          CONTEXT_IS_SOFTIRQ};
     struct blocked_call call;
 
-    wake_ups->credit.left_ns = MAX(wake_ups->credit.left_ns - SAMPLE_COST_NS,
+    wake_ups->credit.left_ns = MAX(wake_ups->credit.left_ns - BUDGET_SAMPLE_NS,
                                    MIN(wake_ups->credit.left_ns, -FIRST_CREDIT_NS));
     if (!waker || !wake_up.woken || wake_up.woken == waker || !wake_up.period || !record->user)
         return;

@@ -30,8 +30,8 @@ const char *wake_ups_find_point(struct tracepoint *point, const struct perf_even
 /* The source and the stream of `events` must be set, and so must the next two members. If wake-ups
  * can't be seen, the sampler's `lack_of_wakers` says why. */
 void wake_ups_init(struct wake_ups *wake_ups);
-/* `has_records` says that the target is calm enough for switch records. */
-void wake_ups_run(struct wake_ups *wake_ups, bool has_records);
+/* With a share of 0, no events are opened. */
+void wake_ups_run(struct wake_ups *wake_ups, double share);
 void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *record,
                      uint64_t time_ns);
 void wake_ups_close(struct wake_ups *wake_ups);

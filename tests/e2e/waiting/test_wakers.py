@@ -74,6 +74,16 @@ def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_r
         assert blamed(snapshot, *BLAME)["pass_turn"] == pytest.approx(waited, rel=0.2)
 
 
+@pytest.mark.extra
+@pytest.mark.parametrize("nap_s", [0.002, 0.0004, 0.0002])
+def test_blame_adds_up_when_wake_ups_are_sampled_or_watched_in_windows(record, needs_root, nap_s):
+    writer = f"$end = time + 4; while (time < $end) {{ select undef, undef, undef, {nap_s}; syswrite STDOUT, 1 }}"
+    snapshot = record("-c", "wall", "--", "sh", "-c", f"perl -e '{writer}' | cat >/dev/null")
+    with statistical():
+        assert snapshot.report("functions", *BLAME)["total"] == pytest.approx(
+            snapshot.report("waits", "--state", "io-wait")["total"], rel=0.2)
+
+
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
     snapshot = record("-c", "wall", "--", build("blockers"), "retake", prefix=ordinary)
     assert "that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr
