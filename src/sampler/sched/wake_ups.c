@@ -19,6 +19,7 @@ enum {
 
 enum {
     CONTEXT_IS_SOFTIRQ = 0x10,
+    LARGE_POOL_THREADS = 128,
 };
 
 /* No interrupt's own wake-ups, and none of the kernel's usual helpers. */
@@ -34,10 +35,14 @@ enum {
 #define FIRST_CREDIT_NS ((double)(4 * NS_PER_MS))
 #define REST_NS (200 * NS_PER_MS)
 
-static bool wants_any(const struct thread *thread)
+/* Each event is slow to open, so the workers of a large pool get theirs once they have work. */
+static bool may_wake_others(const struct thread *thread)
 {
-    (void)thread;
-    return true;
+    const struct wait_site *site = offcpu_thread(thread)->wait.site;
+
+    return thread->process->thread_count <= LARGE_POOL_THREADS || !site ||
+           site->cause.kind != WAIT_SLEEP || site->cause.medium != MEDIUM_FUTEX ||
+           offcpu_thread(thread)->reading.ran_ns;
 }
 
 static void give_up(struct wake_ups *wake_ups, const char *reason)
@@ -74,7 +79,7 @@ void wake_ups_init(struct wake_ups *wake_ups)
         give_up(wake_ups, lack);
     wake_ups->events.filter = FILTER;
     wake_ups->events.sample_hz = MAX_SAMPLE_HZ;
-    wake_ups->events.wants = wants_any;
+    wake_ups->events.wants = may_wake_others;
     thread_events_describe(&wake_ups->events, PERF_TYPE_TRACEPOINT, wake_ups->point.id);
 }
 
