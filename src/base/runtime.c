@@ -15,8 +15,8 @@ static const struct runtime runtimes[] = {
                    "Python's functions can't be seen, only those of its interpreter.",
                [RUNTIME_HIDES_HEAP] = ("Python's small objects can't be seen, unless it runs "
                                        "with PYTHONMALLOC=malloc."),
-               [RUNTIME_HIDES_LOCKS] = ("Without hooks, Python's locks can't be told from its "
-                                        "queues; asyncio's can't be seen."),
+               [RUNTIME_HIDES_LOCKS] =
+                   "Only hooks tell Python's locks from its queues; asyncio's aren't seen.",
                [RUNTIME_HIDES_CYCLES] = "A deadlock of Python's locks can't be found."}},
     /* Java */
     {.modules = {"libjvm"},

@@ -79,7 +79,6 @@ struct collector *collector_create(const struct collector_config *config, struct
         collector_destroy(collector);
         return NULL;
     }
-    collector->recorder.start_ns = collector->sampler->start_ns;
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
     title_start(&collector->title, &collector->recorder.ticks, config->sampler.pids[0],

@@ -148,6 +148,7 @@ static bool start_sources(struct sampler *sampler, struct error *error)
 {
     bool has_perf = sampler->ops == &perf_backend;
 
+    sampler->sink.started(sampler->sink.context, sampler->start_ns);
     sampler->offcpu = offcpu_create(sampler);
     if (sampler->traces_calls && !has_perf)
         return error_set(error, "`-c syscalls` needs root, and the perf back end");

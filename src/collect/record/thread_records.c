@@ -19,6 +19,11 @@ static void on_lost(void *context, uint64_t count, uint64_t time_ns)
 }
 
 /* The writer fills up only when a reader has been stalled for a very long time. */
+static void on_started(void *context, uint64_t time_ns)
+{
+    ((struct recorder *)context)->start_ns = time_ns;
+}
+
 static void on_sample(void *context, const struct sample *sample)
 {
     struct recorder *recorder = context;
@@ -110,7 +115,8 @@ static void on_ended(void *context, struct thread *thread, uint64_t time_ns)
 
 struct sample_sink thread_records_sink(struct recorder *recorder)
 {
-    struct sample_sink sink = {.sample = on_sample,
+    struct sample_sink sink = {.started = on_started,
+                               .sample = on_sample,
                                .extend_sample = on_extend_sample,
                                .charge = on_charge,
                                .lost = on_lost,

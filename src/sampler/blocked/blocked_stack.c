@@ -188,6 +188,10 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
         return false;
     if (outcome == CALL_HIDDEN)
         report_denial(reader, thread, cause);
+    /* The state may be that of a later wait. */
+    if (copy.bytes && strchr("SD", stat.state) &&
+        (reading->may_be_torn || reader->has_run(reader->context, thread)))
+        stat.state = 'R';
     if (copy.bytes)
         stack = read_stack(reader, thread, call.pc, copy, reading);
 

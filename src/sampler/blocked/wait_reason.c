@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "arch/system_call.h"
+#include "base/text.h"
 #include "base/wait_words.h"
 #include "procfs/remote_memory.h"
 
@@ -153,6 +154,9 @@ void wait_reason_find(struct descriptor_names *names, const struct wait_facts *f
         if (facts->call->number >= 0)
             reason->cause.call = system_call_name(facts->call->number, facts->is_compat);
     }
-    if (facts->state == 'D')
+    /* A thread that has been woken no longer shows its state. */
+    if (facts->state == 'D' ||
+        (facts->state == 'R' && reason->cause.kind == WAIT_IO && reason->subject.name[0] == '/' &&
+         !text_starts_with(reason->subject.name, "/dev/")))
         reason->cause.kind = WAIT_DISK;
 }

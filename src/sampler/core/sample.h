@@ -37,6 +37,8 @@ struct traced_call {
 };
 
 struct sample_sink {
+    /* It comes before anything that has a time. */
+    void (*started)(void *context, uint64_t time_ns);
     void (*sample)(void *context, const struct sample *sample);
     /* More CPU time for the thread's last sample. */
     void (*extend_sample)(void *context, struct thread *thread, uint64_t time_ns);

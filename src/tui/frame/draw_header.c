@@ -9,6 +9,8 @@
 enum {
     MIN_CHART_WIDTH = 10,
     HEAP_FIGURE_WIDTH = 12,
+    GAUGE_FIGURE_WIDTH = 20,
+    WIDE_WIDTH = 120,
 };
 
 #define NOTABLE_SHARE 0.05 /* of a thread */
@@ -185,7 +187,43 @@ static void draw_gauge(const struct terminal *terminal, const struct model *mode
         draw_sparkline(terminal, model, timeline, y, x, (size_t)(end_x - x));
 }
 
-/* One that nobody asked for, and that only estimates feed, takes a line only for a finding. */
+int draw_usage(const struct terminal *terminal, const struct model *model, int y, int x)
+{
+    const char *prefix =
+        model->feed->profile->has_metric[METRIC_WAIT] ? "thread time: " : "CPU time: ";
+    AUTO_FREE char *usage = overview_describe_usage(&model->engine, false);
+    int room = terminal->width - 1 - x;
+
+    if ((int)(strlen(prefix) + strlen(usage)) > room || !*usage)
+        prefix = "";
+    if ((int)strlen(usage) > room) {
+        free(usage);
+        usage = overview_describe_usage(&model->engine, true);
+    }
+
+    int start_x = terminal->width - 1 - (int)(strlen(prefix) + strlen(usage));
+
+    if (start_x < x && x > 1)
+        return -1;
+    x = terminal_printf(terminal, y, MAX(start_x, 1), STYLE_FAINT, "%s", prefix);
+    terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", usage);
+    return start_x;
+}
+
+/* The tabs that waits bring leave it no room, unless the window is wide. Gauges that are measured
+ * need the whole line. */
+bool draw_has_usage_line(const struct terminal *terminal, const struct model *model)
+{
+    const struct profile *profile = model->feed->profile;
+
+    for (size_t i = 0; resources[i]; i++)
+        if (resources[i]->gauge.title && profile_has_exact(profile, resources[i]->gauge.metric))
+            return false;
+    return profile->has_metric[METRIC_WAIT] && terminal->height >= 2 * DRAW_ROOMY_HEIGHT &&
+           terminal->width < WIDE_WIDTH;
+}
+
+/* One that nobody asked for, and that only estimates feed, is shown only for a finding. */
 static bool shows_gauge(const struct model *model, size_t index)
 {
     const struct profile *profile = model->feed->profile;
@@ -197,6 +235,25 @@ static bool shows_gauge(const struct model *model, size_t index)
                 NOTABLE_SHARE);
 }
 
+/* A gauge gets what the threads' time leaves. */
+static void draw_usage_line(const struct terminal *terminal, const struct model *model, int y)
+{
+    size_t i = 0;
+
+    while (resources[i] && !(resources[i]->gauge.title && shows_gauge(model, i)))
+        i++;
+
+    int usage_x =
+        resources[i] ? draw_usage(terminal, model, y, GAUGE_FIGURE_WIDTH + MIN_CHART_WIDTH) : -1;
+
+    if (resources[i] && usage_x < 0)
+        usage_x = draw_usage(terminal, model, y, GAUGE_FIGURE_WIDTH);
+    if (usage_x < 0)
+        draw_usage(terminal, model, y, 1);
+    else
+        draw_gauge(terminal, model, i, y, 1, usage_x - 2);
+}
+
 /* Gauges with a title share a line, and each also takes the room of absent ones before it. Their
  * figures are the whole target's, even under a filter. Returns the next line. */
 static int draw_gauges(const struct terminal *terminal, const struct model *model, int y)
@@ -205,6 +262,10 @@ static int draw_gauges(const struct terminal *terminal, const struct model *mode
     int place = 0;
     int x = 1;
 
+    if (draw_has_usage_line(terminal, model)) {
+        draw_usage_line(terminal, model, y);
+        return y + 1;
+    }
     for (size_t i = 0; resources[i]; i++)
         count += resources[i]->gauge.title != NULL;
     if (terminal->height < 2 * DRAW_ROOMY_HEIGHT || terminal->width < count * 2 * MIN_CHART_WIDTH)

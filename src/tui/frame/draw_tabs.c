@@ -26,34 +26,6 @@ static int draw_resource(struct terminal *terminal, int y, int x, char key, bool
     return draw_tab(terminal, (struct spot){SPOT_KEY, (size_t)key, y, x, 0}, is_current, label) + 1;
 }
 
-/* It takes the longest form that fits after `x`, and else a line of its own. Returns the next line.
- */
-static int draw_usage(const struct terminal *terminal, const struct model *model, int y, int x)
-{
-    const char *prefix =
-        model->feed->profile->has_metric[METRIC_WAIT] ? "thread time: " : "CPU time: ";
-    AUTO_FREE char *usage = overview_describe_usage(&model->engine, false);
-    int room = terminal->width - 1 - x;
-
-    if ((int)(strlen(prefix) + strlen(usage)) > room || !*usage)
-        prefix = "";
-    if ((int)strlen(usage) > room) {
-        free(usage);
-        usage = overview_describe_usage(&model->engine, true);
-    }
-
-    int width = (int)(strlen(prefix) + strlen(usage));
-    bool takes_line = width > room && terminal->height >= 2 * DRAW_ROOMY_HEIGHT;
-
-    if (width <= room || takes_line) {
-        y += takes_line;
-        x = terminal_printf(terminal, y, MAX(terminal->width - 1 - width, 1), STYLE_FAINT, "%s",
-                            prefix);
-        terminal_printf(terminal, y, x, STYLE_PLAIN, "%s", usage);
-    }
-    return y + 1;
-}
-
 /* For what the hooks measure, the metric and its total take the place of the threads' time.
  * Returns the next line. */
 static int draw_metric(struct terminal *terminal, const struct model *model, int y, int x)
@@ -103,9 +75,12 @@ static int draw_resources(struct terminal *terminal, const struct model *model, 
             x = draw_resource(terminal, y, x, (char)('1' + i), is_current, resource->title);
     }
     x = draw_resource(terminal, y, x, '0', model->shows_summary, "Summary");
-    if (!overview_names_metric(model->engine.query.metric))
-        return draw_usage(terminal, model, y, x - 1);
-    return draw_metric(terminal, model, y, x);
+    if (overview_names_metric(model->engine.query.metric))
+        return draw_metric(terminal, model, y, x);
+    if (!draw_has_usage_line(terminal, model) && draw_usage(terminal, model, y, x - 1) < 0 &&
+        terminal->height >= 2 * DRAW_ROOMY_HEIGHT)
+        draw_usage(terminal, model, ++y, 1);
+    return y + 1;
 }
 
 static int tab_width(const struct terminal *terminal, const struct model *model, size_t index)

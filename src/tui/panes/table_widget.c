@@ -165,6 +165,9 @@ static void draw_row(const struct drawing *drawing, int y, size_t row_index,
 
             if (column->type == COLUMN_SOURCE)
                 draw_source(drawing, y, i, style, cell);
+            else if (column->type == COLUMN_TEXT && cell[0] == '/')
+                draw_path(drawing->terminal, y, layout->starts[i],
+                          layout->starts[i] + layout->widths[i], style, cell);
             else
                 draw_cell(drawing, y, i, is_selected ? style : choose_style(column, row), cell);
         } else if (trend) {

@@ -151,6 +151,14 @@ def test_backends_that_queue_for_a_row_wait_for_a_lock(request, record, processe
     assert re.search(r"lock-wait +ProcSleep\n", snapshot.output("report", "--view", "waits"))
 
 
+@pytest.mark.timed
+def test_a_thread_that_is_busy_at_the_attach_has_its_whole_life(record, build, processes, needs_attach):
+    target = processes.start_ready(build("blockers"), "asking")
+    for _ in range(3):
+        share = re.search(r"1 thread spent ([\d.]+)% of its time", findings(record("-p", target.pid, "-d", 0.6), "locks"))
+        assert float(share[1]) < 80
+
+
 def start_hung(processes, *command, threads):
     target = processes.start_ready(*command)
     tasks = lambda: run("ls", f"/proc/{target.pid}/task").stdout.split()  # noqa: E731
@@ -178,7 +186,7 @@ def test_the_screen_shows_an_old_deadlock_within_two_seconds(dprof, build, proce
         assert re.search(r"LIVE 00:0[01]", text)
 
 
-def test_the_header_has_a_line_for_lock_waits_only_if_there_are_some(dprof, record, build, terminal):
+def test_the_header_shows_lock_waits_only_if_there_are_some(dprof, record, build, terminal):
     for mode, has_line in (["retake"], True), (["pool", 500], False):
         text = terminal([dprof, "replay", record("-c", "cpu,wall", "--", build("blockers"), *mode).path]).until("Summary")
         with statistical():

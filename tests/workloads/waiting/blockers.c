@@ -349,13 +349,33 @@ static void take_last_result(char **arguments)
     usleep(HOLD_US / 2);
 }
 
+static _Noreturn void *hold_half_the_time(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        pthread_mutex_lock(&plain_lock);
+        usleep(STEP_US);
+        pthread_mutex_unlock(&plain_lock);
+        usleep(STEP_US);
+    }
+}
+
+/* Whenever it has the chance, it switches very often. */
+static _Noreturn void keep_asking(char **arguments)
+{
+    (void)arguments;
+    start_thread_or_die(hold_half_the_time, NULL);
+    for (;; usleep(1))
+        wait_for_mutex(NULL);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"kinds", hold_all},       {"retake", keep_mutex_after_signal},
-        {"pool", idle_in_pool},    {"hang", hang},
-        {"abandon", abandon_lock}, {"chain", run_chain},
-        {"last", take_last_result}};
+        {"kinds", hold_all},        {"retake", keep_mutex_after_signal},
+        {"pool", idle_in_pool},     {"hang", hang},
+        {"abandon", abandon_lock},  {"chain", run_chain},
+        {"last", take_last_result}, {"asking", keep_asking}};
 
     (void)count;
     if (getenv("WAIT_FOR_GO"))
