@@ -62,7 +62,7 @@ static const struct metric metrics[METRIC_COUNT] = {
     [METRIC_CALL_COUNT] = {"call-count", "Calls", .unit = UNIT_COUNT, OF_CALLS},
     [METRIC_CALL_TIME] = {"call-time", "Call time", .unit = UNIT_NS, OF_CALLS},
     [METRIC_CALL_LONGEST] = {"call-longest", .unit = UNIT_NS, .kind = KIND_DISTRIBUTION, OF_CALLS},
-    [METRIC_SYSCALL_TIME] = {"syscall-time", "System call time", UNIT_NS, OF_SYSCALLS,
+    [METRIC_SYSCALL_TIME] = {"syscall-time", "Syscall time", UNIT_NS, OF_SYSCALLS,
                              .sampled_by = METRIC_WAIT_CALLS},
     [METRIC_SYSCALL_COUNT] = {"syscall-count", "System calls", UNIT_COUNT, OF_SYSCALLS},
     [METRIC_SYSCALL_ERRORS] = {.name = "syscall-errors", OF_SYSCALLS},

@@ -73,10 +73,22 @@ static uint32_t add_series(const struct query_engine *engine, uint32_t series, w
     return id;
 }
 
+/* A function that waits in several ways has a row for each. */
+static const char *name_row(struct table *table, const struct wait_sum *sum,
+                            const struct map *counts)
+{
+    if (!sum->wait.site_key)
+        return sum->wait.subject;
+    if (map_get(counts, hash_mix(sum->wait.site_key, sum->wait.state)) == 1 || !*sum->wait.subject)
+        return sum->wait.site;
+    return table_keep_text(table, memory_format("%s (%s)", sum->wait.site, sum->wait.subject));
+}
+
 /* The table's ids lead from a series to its row. */
 static void build_waits(const struct query_engine *engine, struct table *table)
 {
     struct map id_of_key = {0};
+    struct map counts = {0}; /* of the rows for a site and a state */
     wait_sum_vec sums = {0};
     uint32_t running = 0;
 
@@ -96,14 +108,19 @@ static void build_waits(const struct query_engine *engine, struct table *table)
     map_free(&id_of_key);
     table->data = sums.items;
     vec_for_each (const struct wait_sum, sum, &sums) {
-        struct row row =
-            table_plain_row(sum->key, sum->wait.site_key ? sum->wait.site : sum->wait.subject);
+        uint64_t place = hash_mix(sum->wait.site_key, sum->wait.state);
+
+        map_put(&counts, place, map_get(&counts, place) + 1);
+    }
+    vec_for_each (const struct wait_sum, sum, &sums) {
+        struct row row = table_plain_row(sum->key, name_row(table, sum, &counts));
 
         row.data = sum;
         row.id = (uint32_t)table->rows.count + 1;
         row.self = row.total = sum->time_ns;
         vec_push(&table->rows, row);
     }
+    map_free(&counts);
 }
 
 /* Only a wait that some thread was seen to end has a chain to follow. */

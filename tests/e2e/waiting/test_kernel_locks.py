@@ -118,6 +118,11 @@ def test_only_what_is_known_to_be_idle_is_hidden(record, build):
     assert sites("--hide-idle") == {"wait_for_job"}
 
 
+def test_the_waits_of_one_function_are_told_apart(record, build):
+    text = record("-c", "wall", "--", build("blockers"), "two-ways").output("report", "--view", "waits")
+    assert sorted(re.findall(r"wait_in_two_ways.*", text)) == ["wait_in_two_ways (events)", "wait_in_two_ways (timer)"]
+
+
 @pytest.mark.extra
 def test_a_java_monitor_is_a_lock(record, java_pool):
     assert "waiting for a monitor in ObjectMonitor::" in findings(record("-c", "wall", "--", *java_pool, "fight"), "locks")

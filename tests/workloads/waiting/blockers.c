@@ -2,6 +2,7 @@
 #include "../sites.h"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -369,13 +370,23 @@ static _Noreturn void keep_asking(char **arguments)
         wait_for_mutex(NULL);
 }
 
+SITE void wait_in_two_ways(char **arguments)
+{
+    struct pollfd none[] = {{.fd = -1}, {.fd = -1}};
+
+    (void)arguments;
+    usleep(HOLD_US / 2);
+    CHECK(poll(none, COUNT_OF(none), HOLD_US / 2000) == 0);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"kinds", hold_all},        {"retake", keep_mutex_after_signal},
-        {"pool", idle_in_pool},     {"hang", hang},
-        {"abandon", abandon_lock},  {"chain", run_chain},
-        {"last", take_last_result}, {"asking", keep_asking}};
+        {"kinds", hold_all},           {"retake", keep_mutex_after_signal},
+        {"pool", idle_in_pool},        {"hang", hang},
+        {"abandon", abandon_lock},     {"chain", run_chain},
+        {"last", take_last_result},    {"asking", keep_asking},
+        {"two-ways", wait_in_two_ways}};
 
     (void)count;
     if (getenv("WAIT_FOR_GO"))
