@@ -101,6 +101,8 @@ static uint64_t identify(const struct view *view, const struct call_tree *tree,
                                ? text_base_name(row->file)
                                : datum.text;
 
+        if (column->type == COLUMN_NAME && !column->key)
+            continue; /* it only shows what other columns hold */
         if (column == &column_module_name)
             identity = call_tree_module_stem(text);
         else if (!row->function || (column->type != COLUMN_NAME && column != &column_module))

@@ -14,12 +14,14 @@
 enum {
     MAX_LOCKS = 2,
     MAX_LINKS = 4,
+    MAX_CYCLES = 3,
     WAITER_FRACTION = 4,
     PATH_FUNCTIONS = 4,
 };
 
 #define NOTABLE_WAIT_SHARE 0.01
 #define NOTABLE_IO_SHARE 0.1
+#define EXPLAINED_SHARE 0.3
 
 static const struct summary_topic topic = {"locks", "Locks", TOPIC_USUAL};
 static const struct summary_topic deadlock_topic = {"deadlock", "Deadlock", TOPIC_URGENT};
@@ -30,32 +32,45 @@ static const char *name_site(struct table *table, const struct query_engine *eng
                         engine->tree.nodes.items[wrappers_skip(&engine->tree, leaf)].function);
 }
 
-static void add_deadlock(const struct query_engine *engine, struct table *table)
+static void add_deadlock(const struct query_engine *engine, struct table *table,
+                         const struct deadlocks *found, uint32_t cycle)
 {
     const struct catalog *catalog = &engine->profile->catalog;
-    struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
     const char *text = "";
+    size_t count = 0;
 
-    for (size_t i = 0; i < MIN(found.links.count, MAX_LINKS); i++) {
-        const struct deadlock_link *link = &found.links.items[i];
+    vec_for_each (const struct deadlock_link, link, &found->links) {
         const struct thread_def *thread = catalog_thread(catalog, link->thread);
 
+        if (link->cycle != cycle || ++count > MAX_LINKS)
+            continue;
         text = table_keep_text(
             table,
             memory_format("%s%s%s %" PRIu32 " waits in %s for %s, held by %" PRIu32, text,
-                          i ? "; " : "", catalog_string(catalog, thread->name), thread->tid,
+                          *text ? "; " : "", catalog_string(catalog, thread->name), thread->tid,
                           name_site(table, engine, engine->tree.node_of_stack.items[link->stack]),
                           lock_sums_phrase(engine, table, link->lock),
                           catalog_thread(catalog, link->holder)->tid));
     }
-    if (found.links.count)
-        summary_add(
-            table, &deadlock_topic, "There %s: %s%s.",
-            found.is_ongoing
-                ? "is a deadlock"
-                : table_keep_text(table, memory_format("was a deadlock, last seen at %.1f s",
-                                                       (double)found.seen_ns / NS_PER_S)),
-            text, found.links.count > MAX_LINKS ? "; and more" : "");
+    summary_add(table, &deadlock_topic, "There %s %s deadlock%s: %s%s.",
+                found->is_ongoing ? "is" : "was", cycle > 1 ? "another" : "a",
+                found->is_ongoing
+                    ? ""
+                    : table_keep_text(table, memory_format(", last seen at %.1f s",
+                                                           (double)found->seen_ns / NS_PER_S)),
+                text, count > MAX_LINKS ? "; and more" : "");
+}
+
+static void add_deadlocks(const struct query_engine *engine, struct table *table)
+{
+    struct deadlocks found = deadlocks_find(engine->profile, engine->query.range);
+    uint32_t count = found.links.count ? vec_last(&found.links).cycle : 0;
+
+    for (uint32_t cycle = 1; cycle <= MIN(count, MAX_CYCLES); cycle++)
+        add_deadlock(engine, table, &found, cycle);
+    if (count > MAX_CYCLES)
+        summary_add(table, &deadlock_topic, "The Deadlocks view has %" PRIu32 " more.",
+                    count - MAX_CYCLES);
     vec_free(&found.links);
 }
 
@@ -164,8 +179,13 @@ static void describe_lock(const struct query_engine *engine, struct table *table
     struct stack_sum holder = find_heaviest(engine, &table->ids, id, METRIC_LOCK_BLAME);
     struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
     const char *held_io = describe_io(engine, table, sum, io);
+    /* Waits that end by running out, as most for Python's GIL do, get no blame. */
+    bool is_explained = !lock_sum_is_sampled(sum) ||
+                        (double)chain_sum_ns(engine, &table->ids, id, METRIC_WAIT_BLAME) >=
+                            EXPLAINED_SHARE * (double)sum->wait_ns ||
+                        sum->is_hooked;
     bool has_holder =
-        holder.series &&
+        holder.series && is_explained &&
         wrappers_role_at(&engine->tree, engine->series_nodes.items[holder.series]) != ROLE_MARKER;
     const char *blame =
         has_holder
@@ -210,7 +230,7 @@ void locks_summarize(const struct query_engine *engine, struct table *table)
     AUTO_FREE lock_sum_vec sums = lock_sums_gather(engine, LOCKS_BY_SITE, 0, &table->ids);
     uint32_t id;
 
-    add_deadlock(engine, table);
+    add_deadlocks(engine, table);
     for (size_t i = 0; i < MAX_LOCKS && (id = find_worst(&sums)); i++) {
         struct waiters waiters = measure_waiters(engine, &table->ids, id);
         struct lock_sum *sum = &sums.items[id - 1];

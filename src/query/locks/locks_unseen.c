@@ -176,8 +176,10 @@ static void check_stuck_threads(const struct gap_search *search)
     int64_t count = 0;
 
     vec_for_each (const struct stuck_thread, one, &stuck) {
-        count += !one->may_be_idle;
-        name = name || one->may_be_idle ? name : &search->engine->locks.by_id.items[one->lock];
+        if (one->may_be_idle || one->is_behind_deadlock)
+            continue;
+        count++;
+        name = name ? name : &search->engine->locks.by_id.items[one->lock];
     }
     if (name)
         unseen_add(

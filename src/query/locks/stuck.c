@@ -165,9 +165,11 @@ stuck_vec stuck_find(const struct query_engine *engine)
         if (thread->series && !thread->is_deadlocked && (is_for_lock || !thread->lock) &&
             query_matches_thread(&engine->query.only, catalog, id))
             vec_push(&stuck,
-                     (struct stuck_thread){thread->series, thread->lock,
-                                           thread->lock ? ending.locks[thread->lock].owner : 0,
-                                           !is_for_lock});
+                     (struct stuck_thread){
+                         thread->series, thread->lock,
+                         thread->lock ? ending.locks[thread->lock].owner : 0, !is_for_lock,
+                         thread->lock &&
+                             ending.threads[ending.locks[thread->lock].owner].is_deadlocked});
     }
     map_free(&ending.waited_ns);
     free(ending.locks);

@@ -10,6 +10,7 @@ struct stuck_thread {
     uint32_t lock;    /* as in lock_names.h, or 0 */
     uint32_t owner;   /* the thread that has that, or 0 */
     bool may_be_idle; /* it sleeps on a futex in a way that serves for work as well as for locks */
+    bool is_behind_deadlock; /* the owner is in one */
 };
 
 typedef VEC(struct stuck_thread) stuck_vec;

@@ -22,14 +22,18 @@ static const struct view_wait *wait_of(const struct row *row)
 COLUMN_GETTER(get_state, .text = thread_state_name(wait_of(row)->state))
 COLUMN_GETTER(get_subject, .text = wait_of(row)->subject)
 COLUMN_GETTER(get_site, .text = wait_of(row)->site)
+COLUMN_GETTER(get_own_site, .text = wait_of(row)->site_key ? wait_of(row)->site : "")
 
 static const struct column column_state = {"state",     "STATE",   "what the threads were doing",
                                            COLUMN_TEXT, get_state, NULL};
 static const struct column column_subject = {
     .key = "waits_on", .type = COLUMN_TEXT, .get = get_subject};
 static const struct column column_site = {.key = "site", .type = COLUMN_TEXT, .get = get_site};
+/* The row of a file has all its sites, and so isn't known by any. */
+static const struct column column_own_site = {
+    .key = "site", .type = COLUMN_TEXT, .get = get_own_site};
 static const struct column column_wait = {
-    "wait",      "WAITS ON",      "the file or socket, or else the function that waited",
+    NULL,        "WAITS ON",      "the file or socket, or else the function that waited",
     COLUMN_NAME, column_get_name, NULL};
 
 static struct wait_sum describe(const struct query_engine *engine, uint32_t series)
@@ -142,7 +146,7 @@ const struct view view_waits = {
     .shown = {&column_share, &column_total_amount, &column_trend, &column_state, &column_wait},
     .optional = {&column_total_amount, &column_trend},
     .exported = {&column_state, &column_subject, &column_share, &column_site},
-    .naming = {&column_state, &column_subject, &column_site},
+    .naming = {&column_state, &column_subject, &column_own_site, &column_wait},
     .build = build_waits,
     .mark = table_mark_by_ids,
     .enter = {ENTER_PICK_WAIT, "wakers", &view_wakers, find_chain},

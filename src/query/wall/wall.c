@@ -6,6 +6,7 @@
 
 enum {
     UNACCOUNTED_FRACTION = 5,
+    MANY_SWITCHES_PER_TICK = 200,
 };
 
 #define UNACCOUNTED_NS ((double)NS_PER_S)
@@ -50,6 +51,21 @@ static void check_waits(const struct gap_search *search)
                    units_format(UNIT_NS, (int64_t)missing_ns).text);
 }
 
+static void check_polling(const struct gap_search *search)
+{
+    const struct query_engine *engine = search->engine;
+    struct time_range range = search->overview.covered;
+    double tick_count = (double)(range.to_ns - range.from_ns) / TICK_NS;
+    int64_t most_switches = 0;
+
+    vec_for_each (const struct thread_usage, thread, &engine->usage.threads)
+        most_switches = MAX(most_switches, thread->switches);
+    if (!search->is_for_summary && (double)most_switches > MANY_SWITCHES_PER_TICK * tick_count &&
+        (double)profile_count(engine->profile, METRIC_POLLED, engine->query.range) > tick_count / 2)
+        unseen_add(search, GAP_NOTE,
+                   "Waits were polled, so the briefest can get too little of the time.");
+}
+
 static void check_wakers(const struct gap_search *search)
 {
     const char *lack = session_get(&search->engine->profile->session, "wakers_unseen");
@@ -65,6 +81,7 @@ static void check_wakers(const struct gap_search *search)
 static void check(const struct gap_search *search)
 {
     check_waits(search);
+    check_polling(search);
     if ((search->aspects & ASPECT_WAKERS) && !search->is_for_summary)
         check_wakers(search);
 }

@@ -125,7 +125,7 @@ static void describe_wakers(const struct query_engine *engine, struct table *tab
     const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
     uint32_t waker = wrappers_skip(&engine->tree, engine->series_nodes.items[series]);
 
-    summary_add(table, &topic, "For ~%s of that they waited for %s in %s%s.",
+    summary_add(table, &topic, "For ~%s of that they waited for %s in the thread %s%s.",
                 units_format_share(MIN(sums.items->time_ns, site->time_ns), site->time_ns).text,
                 summary_name(table, engine, engine->tree.nodes.items[waker].function),
                 catalog_string(catalog, thread->name),

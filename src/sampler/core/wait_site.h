@@ -63,6 +63,8 @@ struct wait_site {
     uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
     double mean_age_ns;  /* of its waits, when rounds found them */
     uint32_t find_count;
+    uint32_t length_count; /* of those waits that had records */
+    double waits_per_ns;   /* by their lengths */
     struct known_waker {
         struct wait_site *site;
         pid_t tid;

@@ -32,8 +32,8 @@ void blocking_calls_note_preemption(struct blocking_calls *calls, uint64_t on_cp
 void blocking_calls_note_wait(struct blocking_calls *calls, uint64_t on_cpu_ns);
 
 struct call_time {
-    double disk_ns;  /* if all the waits were for a disk */
-    double other_ns; /* if none was */
+    double all_ns;
+    double other_ns; /* the most of that which waits can explain, if none was for a disk */
 };
 
 /* The time since the last call, up to a limit. */

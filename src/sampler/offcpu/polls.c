@@ -4,8 +4,11 @@
 
 enum {
     STATE_CHANGES_TO_KEEP_FILES = 4,
+    NOTABLE_WAITS = 5, /* for one poll to stand for */
 };
 
+#define MEMORY_NS ((double)(2 * NS_PER_S))
+#define MAX_MISSED_NS ((double)(300 * NS_PER_US)) /* of each wait */
 #define CLOCK_LAG_NS (20 * NS_PER_MS) /* a running thread's clock lags by less than this */
 
 /* Without events, a thread is found some time after its start, which stat rounds down. */
@@ -57,17 +60,47 @@ bool polls_has_run(const struct thread *thread)
            time.timeslices != offcpu_thread(thread)->time.timeslices;
 }
 
+/* A poll can't find a wait in its last microseconds, when the thread has been woken. So the time
+ * that polls miss belongs to sites by their numbers of waits, and not by their time. Returns the
+ * time at the site for which a part of the interval between polls stands. */
+static uint64_t weigh(struct offcpu_state *state, struct offcpu_thread *own, uint64_t part_ns)
+{
+    struct wait_site *site = own->wait.site;
+    double waits_per_ns = site->length_count
+                              ? site->waits_per_ns
+                              : own->timeslice_count / MAX(own->polled_blocked_ns, MAX_MISSED_NS);
+    double missed_ns = (own->polled_blocked_ns - own->found_ns) / MAX(own->found_wait_count, 1);
+    double wait_count =
+        own->wait.found_ns > own->wait.since_ns ? 0 : (double)part_ns * waits_per_ns;
+    double weight_ns = (double)part_ns + wait_count * MIN(MAX(missed_ns, 0), MAX_MISSED_NS);
+
+    own->found_ns += (double)part_ns;
+    own->found_wait_count += wait_count;
+    state->wants_records |=
+        !site->length_count && own->shares.list.count > 1 && wait_count > NOTABLE_WAITS;
+    wait_shares_weigh(&own->shares, site, weight_ns, 1);
+    return (uint64_t)weight_ns;
+}
+
+static void note_interval(struct offcpu_thread *own, int64_t blocked_ns, uint64_t timeslices)
+{
+    double fading = MEMORY_NS / (MEMORY_NS + (double)MAX(blocked_ns, 0));
+
+    own->polled_blocked_ns = own->polled_blocked_ns * fading + (double)blocked_ns;
+    own->timeslice_count = own->timeslice_count * fading + (double)timeslices;
+    own->found_ns *= fading;
+    own->found_wait_count *= fading;
+}
+
 static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t tail_ns,
                      uint64_t timeslices)
 {
     const struct present_wait *wait = &own->wait;
 
     if (own->place == PLACE_BLOCKED && wait->site) {
-        wait_shares_weigh(&own->shares, wait->site, (double)tail_ns, 1);
-        if (state->can_see_wakers) {
-            uint64_t unseen_ns =
-                wait_shares_expect_ns(&own->shares, (double)(wait->lead_ns + tail_ns));
+        uint64_t unseen_ns = wait->lead_ns + weigh(state, own, tail_ns);
 
+        if (state->can_see_wakers) {
             wakers_end_polled_wait(state, own, unseen_ns, timeslices);
             offcpu_thread_remember(own,
                                    (struct past_wait){wait->site, wait->since_ns, wait->found_ns,
@@ -85,12 +118,10 @@ static void find_wait(struct offcpu_state *state, struct thread *thread, uint64_
     if (!blocked_stack_read(&state->reader, thread, &own->reading))
         return;
     own->place = PLACE_BLOCKED;
-    own->wait = (struct present_wait){.site = own->reading.site,
-                                      .since_ns = state->round_ns,
-                                      .found_ns = state->round_ns,
-                                      .lead_ns = lead_ns};
+    own->wait = (struct present_wait){
+        .site = own->reading.site, .since_ns = state->round_ns, .found_ns = state->round_ns};
     own->found_count++;
-    wait_shares_weigh(&own->shares, own->wait.site, (double)lead_ns, 1);
+    own->wait.lead_ns = weigh(state, own, lead_ns);
 }
 
 static void note_state_change(struct offcpu_state *state, struct thread *thread, uint64_t now_ns)
@@ -141,6 +172,8 @@ static void observe(struct offcpu_state *state, struct thread *thread, uint64_t 
         off_ns -= blocked_ns;
     }
     own->shares.blocked_ns += off_ns;
+    if (!is_blind)
+        note_interval(own, blocked_ns, gained.timeslices);
     count_runnable(own, gained.wait_ns,
                    !has_run && own->place == PLACE_READY &&
                            now_ns > MAX(own->reading.ran_ns, own->born_ns) + CLOCK_LAG_NS

@@ -117,10 +117,12 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
         uint64_t on_cpu_ns = own->place == PLACE_ON_CPU ? time_ns - own->wait.since_ns : 0;
+        uint64_t run_ns = own->blocking_calls.run_ns + on_cpu_ns;
 
         (is_preempted ? blocking_calls_note_preemption
                       : blocking_calls_note_wait)(&own->blocking_calls, on_cpu_ns);
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
+        own->wait.run_ns = run_ns;
         if (own->sample.site)
             own->wait.site = is_preempted ? own->sample.site : explain_sample(state, thread);
         if (!is_preempted && !own->is_listed)
@@ -170,29 +172,63 @@ static double chance_of_sight(const struct offcpu_state *state, const struct off
     return 1 - (1 - sampled) * (1 - found);
 }
 
-static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end_ns)
 {
-    const struct present_wait *wait = &own->wait;
-    double length_ns = (double)(time_ns - wait->since_ns);
-    double chance = chance_of_sight(state, own, length_ns);
-    double missed_ns = length_ns * (1 / chance - 1);
-    double weight_ns =
-        MAX(missed_ns, MIN(length_ns, (double)state->interval_ns) * LEAST_UNSEEN_SHARE);
+    return (struct timed_wait){wait->run_ns, end_ns - wait->since_ns, end_ns};
+}
+
+static void note_length(struct wait_site *site, uint64_t length_ns)
+{
+    site->length_count += site->length_count < AGE_MEMORY;
+    site->waits_per_ns +=
+        (1 / MAX((double)length_ns, SHORTEST_FOUND_NS) - site->waits_per_ns) / site->length_count;
+}
+
+static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+{
+    struct wait_site *site = own->wait.site;
+    uint64_t length_ns = time_ns - own->wait.since_ns;
+    double missed_count = 1 / chance_of_sight(state, own, (double)length_ns) - 1;
+    double weight_ns = MAX((double)length_ns * missed_count,
+                           (double)MIN(length_ns, state->interval_ns) * LEAST_UNSEEN_SHARE);
 
     if (own->place == PLACE_PREEMPTED) {
-        wait_shares_of(&own->shares, wait->site)->weight_ns += weight_ns;
-        return;
+        wait_shares_of(&own->shares, site)->weight_ns += weight_ns;
+    } else if (site->stack.frame_count || site->cause.kind != WAIT_UNKNOWN) {
+        wait_shares_weigh(&own->shares, site, weight_ns, 1);
+        if (own->wait.found_ns)
+            note_length(site, length_ns);
+        wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
+                         MAX(missed_count, LEAST_UNSEEN_SHARE));
     }
-    if (wait->site->stack.frame_count || wait->site->cause.kind != WAIT_UNKNOWN)
-        wait_shares_weigh(&own->shares, wait->site, weight_ns, 1 / chance);
-    if (!state->can_see_wakers)
+}
+
+static void guess_site(struct offcpu_thread *own, uint64_t time_ns)
+{
+    struct present_wait *wait = &own->wait;
+
+    wait->site = wait_lengths_guess(&own->lengths, time_wait(wait, time_ns));
+    if (wait->site)
+        wait_shares_weigh(&own->shares, wait->site, 0, 1);
+}
+
+static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t time_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    struct present_wait *wait = &own->wait;
+
+    if (wait->site)
+        weigh_seen_wait(state, own, time_ns);
+    else if (own->place == PLACE_BLOCKED && !offcpu_was_held_up(state, time_ns))
+        guess_site(own, time_ns);
+    switches_count(state, thread, time_ns);
+    /* Only some waits have that evidence, so in the totals it would tip the guesses. */
+    wait->site = wait->woken_futex ? wait->woken_futex : wait->site;
+    if (!state->can_see_wakers || own->place != PLACE_BLOCKED || !wait->site)
         return;
-
-    uint64_t unseen_ns = wait_shares_expect_ns(&own->shares, missed_ns);
-
-    wakers_end_timed_wait(state, own, time_ns, unseen_ns);
+    wakers_end_timed_wait(state, own, time_ns);
     offcpu_thread_remember(
-        own, (struct past_wait){wait->site, wait->since_ns, time_ns, unseen_ns, wait->waker, 0});
+        own, (struct past_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker, 0});
 }
 
 static void keep_preemption(struct offcpu_thread *own, uint64_t time_ns)
@@ -211,9 +247,7 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
         return;
     if (own->place == PLACE_READY)
         begin_wait(own, PLACE_PREEMPTED, own->counted_until_ns);
-    switches_count(state, thread, time_ns);
-    if (own->wait.site)
-        end_wait(state, own, time_ns);
+    end_wait(state, thread, time_ns);
     if (own->place == PLACE_PREEMPTED && own->wait.since_ns != own->born_ns)
         keep_preemption(own, time_ns);
     own->wake_count += own->place == PLACE_BLOCKED;

@@ -60,7 +60,9 @@ void offcpu_thread_restart(struct offcpu_thread *own, uint64_t now_ns)
 void offcpu_thread_mark(const struct offcpu_thread *own)
 {
     wait_shares_mark(&own->shares);
+    wait_lengths_mark(&own->lengths);
     wait_sites_mark(own->wait.site);
+    wait_sites_mark(own->wait.woken_futex);
     wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);
     wait_sites_mark(own->reading.site);
@@ -73,6 +75,7 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
 void offcpu_thread_free(struct offcpu_thread *own)
 {
     wait_shares_free(&own->shares);
+    wait_lengths_free(&own->lengths);
     free(own->past);
     free(own->kept_preemptions);
     own->past = NULL;

@@ -5,6 +5,7 @@
 #include "sampler/blocked/blocked_stack.h"
 #include "sampler/offcpu/blocking_calls.h"
 #include "sampler/offcpu/past_waits.h"
+#include "sampler/offcpu/wait_lengths.h"
 #include "sampler/offcpu/wait_shares.h"
 
 enum {
@@ -24,10 +25,12 @@ struct present_wait {
     uint64_t found_ns;      /* when one last did, or 0 */
     uint64_t lead_ns;       /* for a polled thread, how much earlier it is taken to have begun */
 
+    uint64_t run_ns;     /* before it, if that is known */
     uint64_t kernel_key; /* a hash of the kernel's stack, if the switch was sampled */
 
     /* For wakers.h: */
     struct waker waker;
+    struct wait_site *woken_futex; /* the site, if only its wake-up has told */
     uint32_t wake_count;
     bool is_blamed;
 
@@ -72,6 +75,12 @@ struct offcpu_thread {
     int64_t room_ns;
     int64_t cpu_ns; /* delivered since then */
 
+    /* For polls.h, lately: */
+    double polled_blocked_ns; /* by the scheduler, apart from waits that were found twice */
+    double found_ns;          /* what the polls that found a wait stand for */
+    double found_wait_count;  /* and for how many waits */
+    double timeslice_count;
+
     /* For the schedule of rounds: */
     uint64_t state_changed_ns; /* when it was last seen to block or wake */
     uint32_t state_change_count;
@@ -106,6 +115,7 @@ struct offcpu_thread {
     struct switch_sample sample;
     struct preemptions *kept_preemptions; /* the latest */
     struct blocking_calls blocking_calls;
+    struct wait_lengths lengths;
     double mean_delay_ns;
     uint32_t wake_count; /* in this tick */
 

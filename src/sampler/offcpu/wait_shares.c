@@ -10,8 +10,6 @@
 #define LEAST_WEIGHT_SHARE 0.002
 #define NOTABLE_NS ((int64_t)(5 * NS_PER_MS))
 #define SCANT_FACTOR 10
-#define YIELD_MEMORY_NS ((double)(500 * NS_PER_MS))
-#define YIELD_PRIOR_NS ((double)(20 * NS_PER_MS))
 
 struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site)
 {
@@ -29,13 +27,6 @@ void wait_shares_weigh(struct wait_shares *shares, struct wait_site *site, doubl
 
     share->weight_ns += weight_ns;
     share->wake_count += wake_count;
-    shares->new_weight_ns += weight_ns;
-}
-
-uint64_t wait_shares_expect_ns(const struct wait_shares *shares, double weight_ns)
-{
-    return (uint64_t)(weight_ns * (shares->divided_ns + YIELD_PRIOR_NS) /
-                      (shares->weighed_ns + YIELD_PRIOR_NS));
 }
 
 static bool is_preempted(const struct wait_share *share)
@@ -74,11 +65,7 @@ static void divide_blocked(struct wait_shares *shares, struct wait_sites *sites)
     double fading = MEMORY_NS / (MEMORY_NS + unseen_ns);
     /* Weights that fade together keep their proportions, so they need never reach 0. */
     double floor = MIN(1, (double)STEP_NS / MAX(sum_ns, 1));
-    double yield_fading = YIELD_MEMORY_NS / (YIELD_MEMORY_NS + unseen_ns);
 
-    shares->weighed_ns = shares->weighed_ns * yield_fading + shares->new_weight_ns;
-    shares->divided_ns = shares->divided_ns * yield_fading + (sum_ns > 0 ? unseen_ns : 0);
-    shares->new_weight_ns = 0;
     if (sum_ns <= 0)
         wait_shares_of(shares, wait_sites_add_unsampled(sites, WAIT_UNKNOWN))->time_ns +=
             shares->blocked_ns;

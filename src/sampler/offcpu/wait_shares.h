@@ -22,11 +22,6 @@ struct wait_shares {
     int64_t preempted_ns; /* unseen */
     int64_t delay_ns;     /* the part of all blocked time that came after a wake-up */
     int64_t rounding_ns;
-
-    /* Of blocked waits: */
-    double new_weight_ns; /* since unseen time was last divided */
-    double weighed_ns;    /* before that, lately */
-    double divided_ns;    /* in the same time */
 };
 
 /* Valid until the next call. */
@@ -34,8 +29,6 @@ struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *
 /* For a blocked wait that was seen, and stands for that many wake-ups. */
 void wait_shares_weigh(struct wait_shares *shares, struct wait_site *site, double weight_ns,
                        double wake_count);
-/* The unseen time that such a weight has lately come to. */
-uint64_t wait_shares_expect_ns(const struct wait_shares *shares, double weight_ns);
 /* Of the sites of blocked waits. */
 double wait_shares_weight_ns(const struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */

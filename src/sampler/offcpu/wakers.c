@@ -6,6 +6,7 @@ enum {
 };
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
+#define LEAST_BLAME_NS ((double)NS_PER_US)
 #define LONG_WAIT_NS (10 * NS_PER_MS)
 #define WATCHED_MEMORY_NS ((double)NS_PER_S)
 
@@ -79,18 +80,20 @@ static bool is_same_futex(const struct wait_cause *left, const struct wait_cause
 }
 
 /* A lock goes from one waiter to the next. For the time in which the waker itself waited for it,
- * the blame passes on to whoever ended that wait. */
-static void blame(struct offcpu_state *state, struct waker waker, const struct blamed_wait *wait,
-                  unsigned depth)
+ * the blame passes on to whoever ended that wait. Returns who got most of it, if that is known. */
+static struct waker blame(struct offcpu_state *state, struct waker waker,
+                          const struct blamed_wait *wait, unsigned depth)
 {
     const struct sample_sink *sink = &state->reader.sampler->sink;
     struct thread *thread = target_thread(&state->reader.sampler->target, waker.tid);
     uint64_t left_ns = wait->to_ns - wait->from_ns + wait->unseen_ns;
     double room_ns = (double)left_ns; /* for what the waker waited for */
+    struct waker holder = {0};
+    uint64_t held_ns = 0;
     struct past_wait own;
 
-    if (!thread || !waker.site || wait->factor <= 0)
-        return;
+    if (!thread || !waker.site || (double)left_ns * wait->factor < LEAST_BLAME_NS)
+        return holder;
     for (size_t age = 0; find_own_wait(offcpu_thread(thread), age, &own); age++) {
         struct blamed_wait part = {wait->site, MAX(own.from_ns, wait->from_ns),
                                    MIN(own.to_ns, wait->to_ns), MIN(wait->unseen_ns, left_ns),
@@ -104,8 +107,12 @@ static void blame(struct offcpu_state *state, struct waker waker, const struct b
         double overlap_ns = (double)(part.to_ns - part.from_ns) * past_wait_share(&own);
 
         if (depth < MAX_HANDOVERS && is_same_futex(&own.site->cause, &wait->site->cause)) {
-            blame(state, own.waker, &part, depth + 1);
-            left_ns -= MIN((uint64_t)overlap_ns + part.unseen_ns, left_ns);
+            struct waker earlier = blame(state, own.waker, &part, depth + 1);
+            uint64_t passed_ns = MIN((uint64_t)overlap_ns + part.unseen_ns, left_ns);
+
+            left_ns -= passed_ns;
+            holder = passed_ns > held_ns ? earlier : holder;
+            held_ns = MAX(held_ns, passed_ns);
         } else {
             overlap_ns = MIN(overlap_ns + (double)own.unseen_ns, room_ns);
             room_ns -= overlap_ns;
@@ -115,6 +122,7 @@ static void blame(struct offcpu_state *state, struct waker waker, const struct b
     }
     sink->blame(sink->context, thread, waker.site, wait->site, false,
                 (uint64_t)((double)left_ns * wait->factor));
+    return left_ns >= held_ns ? waker : holder;
 }
 
 /* Of the sites at which the thread has lately waited, the likeliest for that wake-up. */
@@ -198,27 +206,27 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
 
     uint64_t length_ns = wake_up->time_ns - wait->since_ns;
 
-    learn(&site->wakers[length_ns > LONG_WAIT_NS], wait->waker, 0,
-          (double)length_ns * wake_up->period);
-    blame(state, wait->waker,
-          &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
+    wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
+    struct waker holder =
+        blame(state, wait->waker,
+              &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
+
+    learn(&site->wakers[length_ns > LONG_WAIT_NS], holder, 0, (double)length_ns * wake_up->period);
 }
 
-void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns,
-                           uint64_t unseen_ns)
+void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
     struct present_wait *wait = &own->wait;
     uint64_t length_ns = time_ns - wait->since_ns;
     struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
 
     if (state->sees_wakers || wait->waker.site) {
-        learn(known, (struct waker){0}, (double)(length_ns + unseen_ns), 0);
+        learn(known, (struct waker){0}, (double)length_ns, 0);
         return;
     }
     wait->waker = expect_waker(wait->site, known);
     blame(state, wait->waker,
-          &(struct blamed_wait){wait->site, wait->since_ns, time_ns, unseen_ns, wait->waker.weight},
-          0);
+          &(struct blamed_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker.weight}, 0);
 }
 
 /* For how many waits like the one that was found the sampled wake-ups stand. */
@@ -239,18 +247,22 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
 
     if (wait->is_blamed)
         return;
-    if (state->sees_wakers || wait->waker.site) {
-        double factor = find_factor(wait, timeslices);
 
-        learn(known, wait->waker, length_ns, length_ns * factor);
-        wait->waker = (struct waker){known->site, known->tid, factor};
-    } else {
+    bool was_watched = state->sees_wakers || wait->waker.site;
+    double factor = find_factor(wait, timeslices);
+
+    if (!wait->waker.site)
         wait->waker = expect_waker(wait->site, known);
-    }
+    if (was_watched)
+        wait->waker.weight = factor;
     wait->is_blamed = true;
-    blame(state, wait->waker,
-          &(struct blamed_wait){wait->site, wait->since_ns, to_ns, unseen_ns, wait->waker.weight},
-          0);
+
+    struct waker holder = blame(
+        state, wait->waker,
+        &(struct blamed_wait){wait->site, wait->since_ns, to_ns, unseen_ns, wait->waker.weight}, 0);
+
+    if (was_watched)
+        learn(known, holder, length_ns, length_ns * factor);
 }
 
 void wakers_forget(struct offcpu_state *state, const struct thread *thread)

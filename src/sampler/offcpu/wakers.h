@@ -15,8 +15,7 @@ struct wake_up {
 
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up);
 /* A thread with records has got a CPU after a wait whose site is known. */
-void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns,
-                           uint64_t unseen_ns);
+void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns);
 /* A poll has found that the thread's wait is over, and that it has since had so many timeslices. */
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,
                             uint64_t unseen_ns, uint64_t timeslices);

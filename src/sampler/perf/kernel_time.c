@@ -31,21 +31,26 @@ static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *t
     AUTO_FREE VEC(struct wait_share) waits = {0};
     struct call_time time = blocking_calls_take(&own->blocking_calls, limit_ns);
     double wake_count = 0;
+    double disk_count = 0;
     uint64_t delivered_ns = 0;
 
     vec_for_each (const struct wait_share, share, &own->shares.list) {
         wake_count += share->wake_count;
+        disk_count += share->site->cause.kind == WAIT_DISK ? share->wake_count : 0;
         if (share->site->stack.frame_count && share->wake_count > 0)
             vec_push(&waits, *share);
     }
     /* A delivery can add to the thread's own list. */
     vec_for_each (const struct wait_share, share, &waits) {
         struct sample sample = share->site->stack;
-        double all_ns = share->site->cause.kind == WAIT_DISK ? time.disk_ns : time.other_ns;
+        double other_ns = time.other_ns / wake_count;
+        double each_ns = share->site->cause.kind == WAIT_DISK
+                             ? other_ns + (time.all_ns - time.other_ns) / disk_count
+                             : other_ns;
 
         sample.thread = thread;
         sample.leaf_marker = MARKER_KERNEL;
-        sample.weight_ns = (uint64_t)(all_ns * share->wake_count / wake_count) / STEP_NS * STEP_NS;
+        sample.weight_ns = (uint64_t)(each_ns * share->wake_count) / STEP_NS * STEP_NS;
         if (sample.weight_ns)
             backend_add_sample(sampler, &sample);
         delivered_ns += sample.weight_ns;

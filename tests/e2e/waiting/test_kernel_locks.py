@@ -118,9 +118,11 @@ def test_only_what_is_known_to_be_idle_is_hidden(record, build):
     assert sites("--hide-idle") == {"wait_for_job"}
 
 
-def test_the_waits_of_one_function_are_told_apart(record, build):
-    text = record("-c", "wall", "--", build("blockers"), "two-ways").output("report", "--view", "waits")
-    assert sorted(re.findall(r"wait_in_two_ways.*", text)) == ["wait_in_two_ways (events)", "wait_in_two_ways (timer)"]
+def test_the_waits_of_one_function_are_told_apart(dprof, record, build):
+    snapshot = record("-c", "wall", "--", build("blockers"), "two-ways")
+    for command in ["report", snapshot.path], ["diff", snapshot.path, snapshot.path]:
+        text = run(dprof, *command, "--view", "waits").stdout
+        assert sorted(re.findall(r"wait_in_two_ways.*", text)) == ["wait_in_two_ways (events)", "wait_in_two_ways (timer)"]
 
 
 @pytest.mark.extra
@@ -136,6 +138,7 @@ def test_a_rust_mutex_that_is_held_across_a_sync(record, journal, disk_folder, u
     assert "The usual waiter is journal::read_journal" in text
     assert ("the holder journal::write_journal" in text) == (not user)
     with statistical():
+        assert user or float(re.search(r"write_journal caused ~([\d.]+)%", text)[1]) > 70
         assert user or re.search(rf"the holder was waiting for the disk on {disk_folder}/journal.txt, in fsync", text)
 
 
@@ -182,6 +185,23 @@ def test_a_deadlock_from_before_the_attach(record, build, processes, user, needs
     assert lines == ["A deadlock", f"forwards waits for {second}, held by backwards",
                      "backwards waits for plain_lock, held by forwards"]
     assert "waits in lock_forwards" in findings(snapshot, "deadlock")
+
+
+def test_each_deadlock_has_its_own_sentence_and_explains_its_queue(record, build, processes, needs_attach):
+    targets = [start_hung(processes, build("blockers"), "queue", threads=3) for _ in range(2)]
+    snapshot = record("-p", ",".join(str(target.pid) for target in targets), "-d", 1)
+    assert re.findall(r"There is (\w+) deadlock", findings(snapshot, "deadlock")) == ["a", "another"]
+    assert "still waiting" not in findings(snapshot, "unseen")
+
+
+@pytest.mark.extra
+@pytest.mark.timed
+def test_no_holder_is_named_for_waits_that_mostly_run_out(record, needs_root):
+    spin = "import threading; [threading.Thread(target=lambda: [0 for _ in range(20_000_000) if not _]).start() for _ in range(3)]"
+    text = findings(record("-c", "wall", "--", "/usr/bin/python3", "-c", spin), "locks")
+    assert "waiting for a Python GIL" in text
+    with statistical():
+        assert all(float(share) > 15 for share in re.findall(r"caused ~([\d.]+)%", text))
 
 
 def test_the_screen_shows_an_old_deadlock_within_two_seconds(dprof, build, processes, terminal, needs_attach):

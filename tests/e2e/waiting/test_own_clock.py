@@ -1,6 +1,7 @@
 """Wall time against a program's own clock, on a quiet core and on a crowded one."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -45,6 +46,15 @@ def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folde
 @pytest.mark.extra
 def test_brief_waits_count_beside_long_ones(record, build, core, user):
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
+
+
+@pytest.mark.extra
+def test_waits_of_several_kinds_keep_their_own_time(record, build, user):
+    snapshot = record("-c", "wall", "--", build("own_clock"), "mixed", 5000, prefix=user)
+    assert_agrees(snapshot)
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    with statistical():
+        assert user or float(re.search(r"for ~([\d.]+)% of that time the holder was sleeping, in usleep called from hold_lock", text)[1]) > 85
 
 
 @pytest.mark.extra
@@ -105,6 +115,7 @@ def test_threads_that_switch_too_often_for_records(record, build, user):
     snapshot = record("-c", "wall", "--", build("own_clock"), "ping-pong", 1500, 1500, prefix=user)
     players = [row for row in snapshot.rows("threads", *WALL) if row["tid"] not in (None, 0, row["pid"])]
     assert min(row["context_switches"] for row in players) > 10000
+    assert "Waits were polled" in snapshot.output("report", "--view", "waits", "--to", "1.4s")
     with statistical():
         assert [row["total"] for row in players] == pytest.approx([1.5e9] * 2, rel=0.05)
     assert_agrees(snapshot)

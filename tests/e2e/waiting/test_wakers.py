@@ -23,7 +23,7 @@ def test_a_chain_through_a_socket_a_pipe_and_another_process(record, build, need
     with statistical():
         assert [found["send_reply"], found["send_result"]] == pytest.approx([CHAIN_NS] * 2, rel=0.15)
     text = " ".join(row["finding"] for row in snapshot.rows("summary"))
-    assert re.search(r"on tcp \S+ -> \S+ in read called from await_reply\. For \S+ of that they waited for send_reply in middle, "
+    assert re.search(r"on tcp \S+ -> \S+ in read called from await_reply\. For \S+ of that they waited for send_reply in the thread middle, "
                      r"and for \S+ of that time it was waiting for I/O on pipe:\S+ in read called from await_result; "
                      r"that waits for send_result, which is mostly sleeping, in usleep called from think\.", text)
     rows = snapshot.rows("wakers", "--filter", "await_reply")

@@ -243,6 +243,16 @@ static void hang(char **arguments)
     join(start_thread_or_die(lock_backwards, strcmp(kind, "rwlock") ? NULL : &table_lock));
 }
 
+static _Noreturn void queue_behind_deadlock(char **arguments)
+{
+    (void)arguments;
+    pthread_barrier_init(&meeting, NULL, 2);
+    start_thread_or_die(lock_forwards, NULL);
+    start_thread_or_die(lock_backwards, NULL);
+    for (;;)
+        wait_for_mutex(NULL);
+}
+
 SITE void *leave_locked(void *unused)
 {
     pthread_mutex_lock(&plain_lock);
@@ -381,12 +391,16 @@ SITE void wait_in_two_ways(char **arguments)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {
-        {"kinds", hold_all},           {"retake", keep_mutex_after_signal},
-        {"pool", idle_in_pool},        {"hang", hang},
-        {"abandon", abandon_lock},     {"chain", run_chain},
-        {"last", take_last_result},    {"asking", keep_asking},
-        {"two-ways", wait_in_two_ways}};
+    static const struct mode modes[] = {{"kinds", hold_all},
+                                        {"retake", keep_mutex_after_signal},
+                                        {"pool", idle_in_pool},
+                                        {"hang", hang},
+                                        {"queue", queue_behind_deadlock},
+                                        {"abandon", abandon_lock},
+                                        {"chain", run_chain},
+                                        {"last", take_last_result},
+                                        {"asking", keep_asking},
+                                        {"two-ways", wait_in_two_ways}};
 
     (void)count;
     if (getenv("WAIT_FOR_GO"))

@@ -157,6 +157,54 @@ static void write_to_cache(char **arguments)
     report(&(struct timer){"write_blocks", (cpu_us() - start_us) * 1000});
 }
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+SITE void hold_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    usleep(7000);
+    pthread_mutex_unlock(&lock);
+}
+
+static void *run_holder(void *unused)
+{
+    for (unsigned seed = 1; now_ns() < end_ns; usleep((useconds_t)rand_r(&seed) % 6000))
+        hold_lock();
+    return unused;
+}
+
+SITE void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+}
+
+SITE void nap_a_while(void)
+{
+    usleep(2000);
+}
+
+/* Rounds miss most of its waits, which are of several kinds and lengths. */
+static void mix_waits(char **arguments)
+{
+    struct timer timers[] = {{"nap_a_while", 0}, {"take_lock", 0}, {"nap_briefly", 0}};
+
+    set_length(arguments[0]);
+
+    pthread_t holder = start_thread_or_die(run_holder, NULL);
+
+    while (now_ns() < end_ns) {
+        prepare(2000000);
+        TIMED(timers[0], nap_a_while());
+        TIMED(timers[1], take_lock());
+        for (int i = 0; i < 8; i++)
+            TIMED(timers[2], nap_briefly());
+    }
+    join(holder);
+    for (size_t i = 0; i < COUNT_OF(timers); i++)
+        report(&timers[i]);
+}
+
 static void write_and_nap(char **arguments)
 {
     struct timer timer = {"nap_briefly", 0};
@@ -172,9 +220,13 @@ static void write_and_nap(char **arguments)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {
-        {"log", log_entries},          {"naps", mix_naps},        {"requests", serve_requests},
-        {"ping-pong", play_ping_pong}, {"cache", write_to_cache}, {"write-and-nap", write_and_nap}};
+    static const struct mode modes[] = {{"log", log_entries},
+                                        {"naps", mix_naps},
+                                        {"mixed", mix_waits},
+                                        {"requests", serve_requests},
+                                        {"ping-pong", play_ping_pong},
+                                        {"cache", write_to_cache},
+                                        {"write-and-nap", write_and_nap}};
 
     (void)count;
     wait_for_go();

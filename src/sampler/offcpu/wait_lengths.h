@@ -1,0 +1,38 @@
+/* The sites at which a thread's waits of each length have lately been seen. A wait that wasn't seen
+ * is taken to be like those of its own length, since sampling misses brief waits more often than
+ * any formula can allow for. A zeroed structure is empty. */
+#ifndef DPROF_SAMPLER_OFFCPU_WAIT_LENGTHS_H
+#define DPROF_SAMPLER_OFFCPU_WAIT_LENGTHS_H
+
+#include "sampler/blocked/wait_sites.h"
+
+enum {
+    LENGTH_CLASSES = 20, /* two for each doubling */
+    RUN_CLASSES = 3,
+    SITES_PER_LENGTH = 8,
+};
+
+struct wait_lengths {
+    struct length_class {
+        struct wait_site *sites[SITES_PER_LENGTH];
+        float counts[SITES_PER_LENGTH];
+        uint64_t seen_ns;
+    } (*classes)[LENGTH_CLASSES]; /* for each class of runs */
+    uint64_t random;
+};
+
+struct timed_wait {
+    uint64_t run_ns; /* since the one before */
+    uint64_t length_ns;
+    uint64_t end_ns;
+};
+
+/* The wait stands for `count` that weren't seen. */
+void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, struct timed_wait wait,
+                      double count);
+/* Draws a site. NULL if no wait of about that length has been seen. */
+struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_wait wait);
+void wait_lengths_mark(const struct wait_lengths *lengths);
+void wait_lengths_free(struct wait_lengths *lengths);
+
+#endif
