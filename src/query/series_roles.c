@@ -51,9 +51,19 @@ static bool is_timed_apart(const struct object_def *object, const struct call_tr
            !((object->flags & OBJECT_IS_THROUGH_HOOK) && !strcmp(name, "syscall"));
 }
 
-static struct series_role read_wait(struct series_roles *roles, const struct catalog *catalog,
+/* The C library serves POSIX AIO on threads of its own, and the hooks time those requests. */
+static bool serves_requests(const struct profile *profile, const struct call_tree *tree,
+                            uint32_t node)
+{
+    while (node && wrappers_role_at(tree, node) == ROLE_LIBC)
+        node = tree->nodes.items[node].parent;
+    return !node && profile_has_exact(profile, METRIC_IO_TIME);
+}
+
+static struct series_role read_wait(struct series_roles *roles, const struct profile *profile,
                                     const struct call_tree *tree, uint32_t id)
 {
+    const struct catalog *catalog = &profile->catalog;
     const struct series_def *series = catalog_series(catalog, id);
     const struct object_def *object = catalog_object(catalog, series->object);
     enum thread_state state = thread_state_find(catalog_string(catalog, object->kind));
@@ -87,19 +97,21 @@ static struct series_role read_wait(struct series_roles *roles, const struct cat
     if (role.is_lock)
         role.metric = series->metric == METRIC_WAIT ? METRIC_LOCK_WAIT : METRIC_LOCK_BLAME;
     else if (series->metric == METRIC_WAIT && (state == STATE_DISK || state == STATE_IO_WAIT) &&
-             io_operation_of_call(catalog_string(catalog, object->call)) < IO_OPERATION_COUNT)
+             io_operation_of_call(catalog_string(catalog, object->call)) < IO_OPERATION_COUNT &&
+             !serves_requests(profile, tree, node))
         role.metric = METRIC_IO_TIME;
     return role;
 }
 
-static struct series_role read_role(struct series_roles *roles, const struct catalog *catalog,
+static struct series_role read_role(struct series_roles *roles, const struct profile *profile,
                                     const struct call_tree *tree, uint32_t id)
 {
+    const struct catalog *catalog = &profile->catalog;
     const struct series_def *series = catalog_series(catalog, id);
 
     if (series->object && (series->metric == METRIC_WAIT || series->metric == METRIC_WAIT_BLAME ||
                            series->metric == METRIC_WAKER_WAIT))
-        return read_wait(roles, catalog, tree, id);
+        return read_wait(roles, profile, tree, id);
     if (series->metric == METRIC_LOCK_WAIT &&
         known_waits_read(&roles->known, tree, series_roles_waiter(catalog, tree, id), true)
             .is_parking)
@@ -161,7 +173,7 @@ void series_roles_update(struct series_roles *roles, const struct profile *profi
     roles->change_count += has_new;
     while (roles->by_series.count < catalog_count(catalog, TABLE_SERIES))
         vec_push(&roles->by_series,
-                 read_role(roles, catalog, tree, (uint32_t)roles->by_series.count));
+                 read_role(roles, profile, tree, (uint32_t)roles->by_series.count));
     if (roles->semaphore_series.count && (has_new || roles->tick_count != profile->tick_count))
         judge_semaphores(roles, profile, tree);
     roles->tick_count = profile->tick_count;

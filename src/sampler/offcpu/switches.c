@@ -198,8 +198,10 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
         wait_shares_weigh(&own->shares, site, weight_ns, 1);
         if (own->wait.found_ns)
             note_length(site, length_ns);
-        wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
-                         MAX(missed_count, LEAST_UNSEEN_SHARE));
+        /* A stack that was torn would stand for its length long after a whole one is known. */
+        if (site->stack.frame_count > 1 || site->stack.is_whole)
+            wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
+                             MAX(missed_count, LEAST_UNSEEN_SHARE));
     }
 }
 

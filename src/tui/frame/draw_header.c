@@ -219,7 +219,7 @@ bool draw_has_usage_line(const struct terminal *terminal, const struct model *mo
     for (size_t i = 0; resources[i]; i++)
         if (resources[i]->gauge.title && profile_has_exact(profile, resources[i]->gauge.metric))
             return false;
-    return profile->has_metric[METRIC_WAIT] && terminal->height >= 2 * DRAW_ROOMY_HEIGHT &&
+    return profile->has_metric[METRIC_WAIT_CALLS] && terminal->height >= 2 * DRAW_ROOMY_HEIGHT &&
            terminal->width < WIDE_WIDTH;
 }
 

@@ -108,7 +108,10 @@ def test_fio_agrees(request, record, disk_folder, engine):
                       f"--ioengine={engine}", "--output=out", "--output-format=json", cwd=disk_folder)
     text = (disk_folder / "out").read_text()
     (job,) = json.loads(text[text.index("{"):])["jobs"]
-    rows = {row["operation"].split()[-1]: row for row in snapshot.rows("latency", "--object", "/data")}
+    report = snapshot.report("latency", "--object", "/data")
+    rows = {row["operation"].split()[-1]: row for row in report["rows"] if row["calls"]}
+    with statistical():
+        assert sum(row["time_ns"] for row in rows.values()) > 0.95 * report["total"], "libc's own threads count too"
     for side in "read", "write":
         assert (rows[side]["calls"], rows[side]["bytes"]) == (job[side]["total_ios"], job[side]["io_bytes"])
         if engine != "io_uring":

@@ -12,8 +12,13 @@ from suites import extra
 TAIL_CALLS = "-foptimize-sibling-calls"
 
 
+def hooked(snapshot, view="locks", *options):
+    """Now and then, a thread is also seen at a barrier, or at one of libc's own locks."""
+    return [row for row in snapshot.rows(view, *options) if row["seen_by"] == "hooks"]
+
+
 def locks(snapshot, view="locks"):
-    return {row["name"]: row for row in snapshot.rows(view)}
+    return {row["name"]: row for row in hooked(snapshot, view)}
 
 
 def stated(snapshot):
@@ -53,7 +58,7 @@ def test_a_wait_ends_when_a_handler_jumps_out_of_it(record, build, bits):
 
 
 def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
-    rows = record("--", build("lock_waits", "-s"), "queue").rows("locks")
+    rows = hooked(record("--", build("lock_waits", "-s"), "queue"))
     assert len(rows) == 2
     assert all(row["name"].startswith("static, used in lock_waits+0x") for row in rows)
 
@@ -61,13 +66,13 @@ def test_a_stripped_lock_goes_by_where_it_was_used(record, build):
 @both_word_sizes
 def test_a_reused_address_is_a_new_lock(record, build, bits):
     snapshot = record("--", build("lock_counts", bits), "reuse")
-    rows = snapshot.rows("locks")
+    rows = hooked(snapshot)
     assert sorted((row["name"], row["acquired"]) for row in rows) == [
         ("first taken in site_bare", 1), ("first taken in site_bare", 2), ("made in site_early", 3), ("made in site_late", 5)]
     assert len({row["address"] for row in rows}) == 1
     assert all(row["file"].endswith("lock_counts.c") for row in rows)
     assert all(row["line"] for row in rows)
-    assert sorted((row["locks"], row["acquired"]) for row in snapshot.rows("lock-sites")) == [(1, 3), (1, 5), (2, 3)]
+    assert sorted((row["locks"], row["acquired"]) for row in hooked(snapshot, "lock-sites")) == [(1, 3), (1, 5), (2, 3)]
 
 
 @both_word_sizes
@@ -81,7 +86,7 @@ def test_a_lock_on_the_stack_ends_with_its_frame(record, build, bits):
 @pytest.mark.parametrize("arguments", [[], ["in turn"]], ids=["at once", "in turn"])
 def test_a_million_locks_stay_in_bounded_memory(record, build, arguments):
     snapshot = record("--exact", "--", build("lock_counts"), "million", *arguments, prefix=["time", "-f", "%M"])
-    rows = snapshot.rows("locks")
+    rows = hooked(snapshot)
     assert sum(row["acquired"] for row in rows) == 1000000
     assert len(rows) < 1010
     assert int(snapshot.done.stderr.split()[-1]) < 150 * 1024
@@ -99,7 +104,7 @@ def test_a_crowd_of_brief_threads_shares_a_row_until_one_lasts(record, build):
     assert most["lock_counts"] > 300
     assert any("threads start too often" in notice for notice in report["notices"])
     assert locks(snapshot)["plain"]["threads"] == 4001
-    (later,) = snapshot.rows("locks", "--from", f"{snapshot.info()['duration_ns'] // 10**6 - 3500}ms")
+    (later,) = hooked(snapshot, "locks", "--from", f"{snapshot.info()['duration_ns'] // 10**6 - 3500}ms")
     assert later["threads"] == 1
 
 
@@ -134,7 +139,7 @@ def test_cancelled_waits_end_and_release(record, build, bits, flags):
 
 
 def test_a_condition_wait_is_neither_waiting_nor_holding(record, build):
-    (row,) = record("--", build("lock_waits"), "condition").rows("locks")
+    (row,) = hooked(record("--", build("lock_waits"), "condition"))
     assert (row["acquired"], row["released"], row["contended"], row["wait_ns"]) == (2, 2, 0, 0)
     with statistical():
         assert row["hold_ns"] < 0.1e9
@@ -147,7 +152,7 @@ def test_planted_waits_and_holds(record, build, flags):
     """Wall time would add the barrier that paces the threads."""
     snapshot = record("-c", "cpu,heap,io,locks", "--", build("lock_waits", *flags), "planted")
     (waited,), (long,), (short,) = stated(snapshot).values()
-    (row,) = snapshot.rows("locks")
+    (row,) = hooked(snapshot)
     assert (row["name"], row["acquired"], row["contended"], row["holds_estimated"]) == ("first_lock", 40, 20, False)
     with statistical():
         assert [row["wait_ns"], row["hold_ns"]] == pytest.approx([waited, long + short], rel=0.1)
@@ -202,7 +207,7 @@ def test_a_deadlock_is_a_cycle_with_stacks(record, build, bits):
     assert [(row["text"], row["stack"][-1]) for row in links] == [
         (f"forwards {forwards} waits for second_lock, held by backwards {backwards}", "site_forwards"),
         (f"backwards {backwards} waits for first_lock, held by forwards {forwards}", "site_backwards")]
-    assert {row["name"]: row["owner_tid"] for row in snapshot.rows("locks", "--to", "1.9s")} == {
+    assert {row["name"]: row["owner_tid"] for row in hooked(snapshot, "locks", "--to", "1.9s")} == {
         "first_lock": forwards, "second_lock": backwards}
     assert "waits in site_forwards for second_lock" in findings(snapshot, "deadlock")[0]
 
@@ -273,8 +278,7 @@ def test_measuring_keeps_the_rank_of_a_busy_lock_and_a_slow_one(record, build):
 
 
 def test_a_filtered_table_leaves_out_what_only_the_whole_lock_has(record, build):
-    rows = record("--", build("lock_waits"), "planted").rows("locks", "--thread", "waiter")
-    (row,) = [row for row in rows if row["kind"] != "barrier"]
+    (row,) = hooked(record("--", build("lock_waits"), "planted"), "locks", "--thread", "waiter")
     assert row["wait_ns"] > 0
     assert row["threads"] == 1
     assert row["acquired"] is None

@@ -49,7 +49,7 @@ def test_views(live, steady):
     assert re.search(r"CPU +\d+% [▁-█]", text)
     assert names(text)[0] == "major"
     for tab, expected in [("Threads", r"worker.*\n.*helper.*\n +0.0% .* steady"),
-                          ("Modules", r"steady +/"),
+                          ("Modules", r"steady +\S*/steady"),
                           ("Tree", r" work .*\n.* major "),
                           ("Callers", r"▾ major .*\n.* work "),
                           ("Flame", r"▏major +▏minor"),
