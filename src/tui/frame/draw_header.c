@@ -243,15 +243,15 @@ static void draw_usage_line(const struct terminal *terminal, const struct model 
     while (resources[i] && !(resources[i]->gauge.title && shows_gauge(model, i)))
         i++;
 
-    int usage_x =
-        resources[i] ? draw_usage(terminal, model, y, GAUGE_FIGURE_WIDTH + MIN_CHART_WIDTH) : -1;
+    int usage_x = -1;
 
-    if (resources[i] && usage_x < 0)
-        usage_x = draw_usage(terminal, model, y, GAUGE_FIGURE_WIDTH);
-    if (usage_x < 0)
-        draw_usage(terminal, model, y, 1);
-    else
+    for (int chart_width = MIN_CHART_WIDTH; resources[i] && chart_width >= 0 && usage_x < 0;
+         chart_width -= MIN_CHART_WIDTH)
+        usage_x = draw_usage(terminal, model, y, GAUGE_FIGURE_WIDTH + chart_width);
+    if (resources[i] && usage_x >= 0)
         draw_gauge(terminal, model, i, y, 1, usage_x - 2);
+    else
+        draw_usage(terminal, model, y, 1);
 }
 
 /* Gauges with a title share a line, and each also takes the room of absent ones before it. Their
