@@ -18,12 +18,12 @@ static void on_lost(void *context, uint64_t count, uint64_t time_ns)
     recorder_add_count(context, METRIC_LOST_TIME, (int64_t)time_ns);
 }
 
-/* The writer fills up only when a reader has been stalled for a very long time. */
 static void on_started(void *context, uint64_t time_ns)
 {
     ((struct recorder *)context)->start_ns = time_ns;
 }
 
+/* The writer fills up only when a reader has been stalled for a very long time. */
 static void on_sample(void *context, const struct sample *sample)
 {
     struct recorder *recorder = context;
