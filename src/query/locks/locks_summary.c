@@ -172,6 +172,20 @@ static const char *describe_holder(const struct query_engine *engine, struct tab
     return chain_describe_behind(engine, table, &ids, id, "the holder");
 }
 
+static const char *explain_lack_of_holder(const struct query_engine *engine, struct table *table,
+                                          const struct lock_sum *sum, bool is_explained)
+{
+    const char *lack = session_get(&engine->profile->session, "wakers_unseen");
+
+    if (sum->is_hooked || !lock_sum_is_sampled(sum))
+        return "";
+    if (*lack)
+        return table_keep_text(table, memory_format(". The holder can't be seen: %.200s", lack));
+    return is_explained ? ""
+                        : ". Most waits had no waker in the target: they timed out, still last, or "
+                          "were ended by another program";
+}
+
 static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
                           const struct lock_sum *sum, struct waiters waiters)
 {
@@ -208,7 +222,8 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                 *held_io || !has_holder ? held_io : describe_holder(engine, table, id));
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
-                has_holder ? describe_path(table, engine, holder.series) : "");
+                has_holder ? describe_path(table, engine, holder.series)
+                           : explain_lack_of_holder(engine, table, sum, is_explained));
 }
 
 /* Returns 0 if none was waited for. */

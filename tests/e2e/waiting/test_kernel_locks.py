@@ -137,6 +137,7 @@ def test_a_rust_mutex_that_is_held_across_a_sync(record, journal, disk_folder, u
     assert re.search(r"2 threads spent .* waiting for the mutex journal::JOURNAL", text)
     assert "The usual waiter is journal::read_journal" in text
     assert ("the holder journal::write_journal" in text) == (not user)
+    assert ("The holder can't be seen: that takes root" in text) == bool(user)
     with statistical():
         assert user or float(re.search(r"write_journal caused ~([\d.]+)%", text)[1]) > 70
         assert user or re.search(rf"the holder was waiting for the disk on {disk_folder}/journal.txt, in fsync", text)
@@ -200,6 +201,7 @@ def test_no_holder_is_named_for_waits_that_mostly_run_out(record, needs_root):
     spin = "import threading; [threading.Thread(target=lambda: [0 for _ in range(20_000_000) if not _]).start() for _ in range(3)]"
     text = findings(record("-c", "wall", "--", "/usr/bin/python3", "-c", spin), "locks")
     assert "waiting for a Python GIL" in text
+    assert text.count("Most waits had no waker in the target") + text.count(", and the holder ") == text.count("The usual waiter")
     with statistical():
         assert all(float(share) > 15 for share in re.findall(r"caused ~([\d.]+)%", text))
 
