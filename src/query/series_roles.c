@@ -55,9 +55,11 @@ static bool is_timed_apart(const struct object_def *object, const struct call_tr
 static bool serves_requests(const struct profile *profile, const struct call_tree *tree,
                             uint32_t node)
 {
-    while (node && wrappers_role_at(tree, node) == ROLE_LIBC)
-        node = tree->nodes.items[node].parent;
-    return !node && profile_has_exact(profile, METRIC_IO_TIME);
+    uint32_t caller = node;
+
+    while (caller && wrappers_role_at(tree, caller) == ROLE_LIBC)
+        caller = tree->nodes.items[caller].parent;
+    return node && !caller && profile_has_exact(profile, METRIC_IO_TIME);
 }
 
 static struct series_role read_wait(struct series_roles *roles, const struct profile *profile,

@@ -157,13 +157,9 @@ static void check_waits(const struct gap_search *search)
 /* Only switch records tell when a thread was preempted. */
 static void check_preemption(const struct gap_search *search)
 {
-    const struct query_engine *engine = search->engine;
-    struct thread_usage usage = query_sum_usage(engine);
-    int64_t polled = profile_count(engine->profile, METRIC_POLLED, engine->query.range);
-    struct time_range range = search->overview.covered;
+    struct thread_usage usage = query_sum_usage(search->engine);
 
-    if (search->is_of_query && !search->is_for_summary &&
-        polled > (int64_t)((range.to_ns - range.from_ns) / TICK_NS / 2) &&
+    if (search->is_of_query && !search->is_for_summary && unseen_is_polled(search) &&
         usage.states_ns[STATE_RUNNABLE] > MAX(NOTABLE_WAIT_NS, usage.states_ns[STATE_RUNNING] / 4))
         unseen_add(search, GAP_BLUR,
                    "Threads waited %s for a CPU, and some of that is in the times of calls.",

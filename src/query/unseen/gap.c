@@ -26,3 +26,16 @@ bool unseen_is_notable(int64_t part_ns, int64_t whole_ns)
 {
     return part_ns >= NOTABLE_NS && part_ns >= whole_ns / GAP_NOTABLE_FRACTION;
 }
+
+double unseen_count_ticks(const struct gap_search *search)
+{
+    return (double)(search->overview.covered.to_ns - search->overview.covered.from_ns) / TICK_NS;
+}
+
+bool unseen_is_polled(const struct gap_search *search)
+{
+    const struct query_engine *engine = search->engine;
+
+    return (double)profile_count(engine->profile, METRIC_POLLED, engine->query.range) >
+           unseen_count_ticks(search) / 2;
+}

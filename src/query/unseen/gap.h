@@ -56,6 +56,10 @@ struct gap *unseen_add(const struct gap_search *search, enum gap_weight weight, 
 
 /* Whether so much time is worth a sentence. */
 bool unseen_is_notable(int64_t part_ns, int64_t whole_ns);
+/* The range's length, in ticks. */
+double unseen_count_ticks(const struct gap_search *search);
+/* Whether most of it had no switch records. */
+bool unseen_is_polled(const struct gap_search *search);
 
 /* The checks that hold for every resource. */
 void unseen_check_stacks(const struct gap_search *search);

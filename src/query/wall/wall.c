@@ -53,15 +53,13 @@ static void check_waits(const struct gap_search *search)
 
 static void check_polling(const struct gap_search *search)
 {
-    const struct query_engine *engine = search->engine;
-    struct time_range range = search->overview.covered;
-    double tick_count = (double)(range.to_ns - range.from_ns) / TICK_NS;
     int64_t most_switches = 0;
 
-    vec_for_each (const struct thread_usage, thread, &engine->usage.threads)
+    vec_for_each (const struct thread_usage, thread, &search->engine->usage.threads)
         most_switches = MAX(most_switches, thread->switches);
-    if (!search->is_for_summary && (double)most_switches > MANY_SWITCHES_PER_TICK * tick_count &&
-        (double)profile_count(engine->profile, METRIC_POLLED, engine->query.range) > tick_count / 2)
+    if (!search->is_for_summary &&
+        (double)most_switches > MANY_SWITCHES_PER_TICK * unseen_count_ticks(search) &&
+        unseen_is_polled(search))
         unseen_add(search, GAP_NOTE,
                    "Waits were polled, so the briefest can get too little of the time.");
 }

@@ -156,18 +156,12 @@ static void deliver(struct ptrace_captures *captures, struct thread *thread,
         !address_space_find(&thread->process->space, registers->values[ARCH_REGISTER_PC]));
 
     struct unwind_result result = sampler_unwind(sampler, thread, registers, stack, 0);
-    struct sample sample = {
-        .thread = thread,
-        .frames = sampler->frames,
-        .frame_count = result.count,
-        .leaf_marker = capture->state.is_in_system_call ? MARKER_KERNEL
-                       : result.count                   ? NULL
-                                                        : MARKER_UNKNOWN,
-        .is_whole = result.is_whole,
-        .weight_ns =
-            ptrace_accounting_weigh(captures->accounting, thread, &capture->state, interval_ns),
-    };
+    struct sample sample = sampler_user_sample(sampler, thread, result);
 
+    if (capture->state.is_in_system_call)
+        sample.leaf_marker = MARKER_KERNEL;
+    sample.weight_ns =
+        ptrace_accounting_weigh(captures->accounting, thread, &capture->state, interval_ns);
     if (result.missed_address && capture->stack_bytes == ptrace_thread(thread)->stack_bytes)
         ptrace_thread(thread)->stack_bytes =
             MIN(ptrace_thread(thread)->stack_bytes * 4, MAX_STACK_BYTES);
