@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -53,6 +54,7 @@ void clock_wake_promptly(void)
         uint64_t slice_ns, deadline_ns, period_ns;
     } settings = {0};
 
+    prctl(PR_SET_TIMERSLACK, 1);
     if (syscall(SYS_sched_getattr, 0, &settings, sizeof settings, 0) != 0 ||
         settings.policy != SCHED_OTHER)
         return;

@@ -15,7 +15,8 @@ uint64_t clock_now_ns(void); /* CLOCK_MONOTONIC */
 uint64_t clock_from_timespec(struct timespec time);
 struct timespec clock_to_timespec(uint64_t time_ns);
 
-/* Asks the scheduler to run the calling thread as soon as it wakes, for short turns. */
+/* Asks the scheduler to run the calling thread as soon as it wakes, for short turns, and
+ * not to merge its timers with others. Children inherit that. */
 void clock_wake_promptly(void);
 
 /* poll(2) with a deadline on the monotonic clock. Returns how many descriptors are ready. */

@@ -332,7 +332,8 @@ static void *run(void *argument)
     struct sampler *sampler = collector->sampler;
 
     pthread_setname_np(pthread_self(), "dprof-collect");
-    /* Otherwise, on a core that it shares with the target, it would mostly run when that rests. */
+    /* Otherwise, on a core that it shares with the target, it would mostly run when that rests,
+     * and miss what follows that one's timers. */
     clock_wake_promptly();
     publish(collector);
     if (collector->config.starts_paused)
