@@ -215,7 +215,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
     reading->site = add_site(reader, &stack, has_code && reader->sampler->is_through_hook);
     reading->call = make_known(call.number, facts.state);
     reading->read_ns = clock_now_ns();
-    reading->first_argument = call.arguments[0];
+    reading->registers = call;
     reading->is_provisional = reader->reason.subject.is_provisional;
     return true;
 }

@@ -41,7 +41,7 @@ struct blocked_reading {
     struct wait_site *site;
     uint64_t read_ns;
     union known_call call;
-    uint64_t first_argument;
+    struct blocked_call registers;
     bool may_be_torn;    /* the thread ran before its stack was copied */
     bool is_provisional; /* what it waits on may get a better name */
     bool has_old_maps;   /* the stack is cut short, and newer mappings might complete it */

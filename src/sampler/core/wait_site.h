@@ -73,4 +73,10 @@ struct wait_site {
     } wakers[2];           /* the latest, of a brief wait and of a long one */
 };
 
+/* As when the thread ran again while its stack was copied. */
+static inline bool wait_site_lacks_callers(const struct wait_site *site)
+{
+    return site->stack.frame_count <= 1 && !site->stack.is_whole;
+}
+
 #endif

@@ -1,59 +1,136 @@
 #include "sampler/offcpu/blocking_calls.h"
 
 #include "base/clock.h"
-#include "base/vec.h"
 
-/* Wider margins would take in more of other calls, and more noise. */
-#define BEFORE_WAIT_NS (70 * NS_PER_US)
-#define AFTER_WAIT_NS (20 * NS_PER_US)
+enum {
+    RUN_PER_MARGIN = 3,   /* a call takes longer after a long run, since caches are cold then */
+    BEFORE_PER_AFTER = 4, /* of the two margins */
+    DRIFT_MEMORY = 8,     /* in samples */
+    MAX_DRIFT_STEP_NS = 2000,
+    MAX_DRIFT_NS = 20000,
+};
+
+/* Of the margin before a wait. A wider one would take in more of other calls. */
+#define LEAST_MARGIN_NS (80 * NS_PER_US)
+#define WIDEST_MARGIN_NS (240 * NS_PER_US)
 /* Only a call that starts disk I/O does much work itself. Beside others, more than this is likely
  * to be another call's, such as that of a write before a read. */
 #define LIGHT_CALL_NS (10 * NS_PER_US)
+#define FIRST_PERIOD_NS ((uint32_t)(997 * NS_PER_US)) /* any gives the right mean */
+#define MAX_OVERLAP_NS ((double)(10 * NS_PER_US))
+#define OVERLAP_MEMORY 4000.0 /* in switches */
 #define FAR_MEMORY_NS ((double)(2 * NS_PER_S))
 #define FAR_PRIOR_NS ((double)(10 * NS_PER_MS))
 #define MAX_BALANCE_NS ((double)(20 * NS_PER_MS))
 
-void blocking_calls_note_sample(struct blocking_calls *calls, uint64_t on_cpu_ns,
+static void mark(struct run_marks *marks, uint64_t at_ns, uint64_t weight_ns)
+{
+    *(marks->all_ns ? &marks->latest : &marks->first) = (struct run_mark){at_ns, weight_ns};
+    marks->all_ns += weight_ns;
+}
+
+/* Each CPU has its own timer, which runs only while the thread is there. */
+static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+{
+    while (calls->timers.count <= (size_t)cpu)
+        vec_push(&calls->timers, (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0});
+
+    struct sample_timer *timer = &calls->timers.items[cpu];
+    uint64_t beat_ns = calls->followed_ns + timer->left_ns;
+
+    for (; beat_ns <= run_ns; beat_ns += timer->period_ns)
+        mark(&calls->beats, beat_ns, timer->period_ns);
+    run_ns = MAX(run_ns, calls->followed_ns);
+    calls->excess_ns -= (double)(run_ns - calls->followed_ns);
+    calls->followed_ns = run_ns;
+    timer->left_ns = (uint32_t)(beat_ns - calls->followed_ns);
+    return timer;
+}
+
+bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
                                 uint64_t weight_ns)
 {
-    calls->sampled_ns += weight_ns;
-    calls->latest_at_ns = calls->run_ns + on_cpu_ns;
-    *(calls->latest_at_ns < AFTER_WAIT_NS ? &calls->early_ns : &calls->latest_ns) = weight_ns;
+    struct sample_timer *timer = follow_timer(calls, cpu, run_ns);
+    bool is_early = timer->left_ns < timer->period_ns / 2;
+    int32_t early_ns = (int32_t)timer->left_ns - (is_early ? 0 : (int32_t)timer->period_ns);
+    int32_t step_ns = timer->switch_count ? early_ns / (int32_t)timer->switch_count : 0;
+
+    calls->drift_ns += MAX(MIN(step_ns, MAX_DRIFT_STEP_NS), -MAX_DRIFT_STEP_NS) / DRIFT_MEMORY;
+    calls->drift_ns = MAX(MIN(calls->drift_ns, MAX_DRIFT_NS), 0);
+    timer->switch_count = 0;
+    if (is_early)
+        mark(&calls->beats, run_ns, timer->period_ns);
+    mark(&calls->samples, run_ns, weight_ns);
+    timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(weight_ns, NS_PER_S), NS_PER_US);
+    return run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER;
 }
 
-void blocking_calls_note_preemption(struct blocking_calls *calls, uint64_t on_cpu_ns)
+void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns)
 {
-    calls->run_ns += on_cpu_ns;
+    struct sample_timer *timer = follow_timer(calls, cpu, run_ns);
+    uint32_t drift_ns = (uint32_t)calls->drift_ns % timer->period_ns;
+
+    timer->left_ns += (timer->left_ns > drift_ns ? 0 : timer->period_ns) - drift_ns;
+    timer->switch_count += timer->switch_count < INT32_MAX;
+    calls->switch_count++;
 }
 
-void blocking_calls_note_wait(struct blocking_calls *calls, uint64_t on_cpu_ns)
+void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns)
 {
-    uint64_t run_ns = calls->run_ns + on_cpu_ns;
-    uint64_t near_ns = MIN(run_ns, BEFORE_WAIT_NS + AFTER_WAIT_NS);
-    uint64_t near_sampled_ns =
-        calls->early_ns + (run_ns < calls->latest_at_ns + BEFORE_WAIT_NS ? calls->latest_ns : 0);
+    double fading = OVERLAP_MEMORY / MAX(calls->switch_count, OVERLAP_MEMORY);
 
+    calls->excess_ns = (calls->excess_ns + (double)time_ns) * fading;
+    calls->switch_count *= fading;
+    calls->overlap_ns = MIN(MAX(calls->excess_ns / MAX(calls->switch_count, 1), 0), MAX_OVERLAP_NS);
+}
+
+static uint64_t weigh_if_near(struct run_mark moment, uint64_t run_ns)
+{
+    uint64_t margin_ns = MIN(MAX(run_ns / RUN_PER_MARGIN, LEAST_MARGIN_NS), WIDEST_MARGIN_NS);
+
+    return moment.at_ns < margin_ns / BEFORE_PER_AFTER || moment.at_ns + margin_ns > run_ns
+               ? moment.weight_ns
+               : 0;
+}
+
+static void divide_marks(struct run_marks *marks, uint64_t run_ns, double *near_ns, double *far_ns)
+{
+    uint64_t in_margins_ns =
+        weigh_if_near(marks->first, run_ns) + weigh_if_near(marks->latest, run_ns);
+
+    *near_ns += (double)in_margins_ns;
+    *far_ns += (double)(marks->all_ns - in_margins_ns);
+    *marks = (struct run_marks){0};
+}
+
+void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+{
+    blocking_calls_note_preemption(calls, cpu, run_ns);
+    divide_marks(&calls->beats, run_ns, &calls->near.due_ns, &calls->far.due_ns);
+    divide_marks(&calls->samples, run_ns, &calls->near.sampled_ns, &calls->far.sampled_ns);
     calls->wait_count++;
-    calls->near.run_ns += (double)near_ns;
-    calls->near.sampled_ns += (double)near_sampled_ns;
-    calls->far.run_ns += (double)(run_ns - near_ns);
-    calls->far.sampled_ns += (double)(calls->sampled_ns - near_sampled_ns);
-    calls->run_ns = calls->sampled_ns = calls->early_ns = calls->latest_ns = 0;
+    calls->followed_ns = 0;
 }
 
 /* Only what the margins lack beyond the rest counts, since other calls leave holes everywhere. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns)
 {
     struct sampled_time *far = &calls->far;
-    double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (far->run_ns + FAR_PRIOR_NS), 1);
-    double fading = FAR_MEMORY_NS / MAX(far->run_ns, FAR_MEMORY_NS);
-    double due_ns = calls->balance_ns + calls->near.run_ns * user_share - calls->near.sampled_ns;
-    double taken_ns = MIN(MAX(due_ns, 0), (double)limit_ns);
+    double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (far->due_ns + FAR_PRIOR_NS), 1);
+    double fading = FAR_MEMORY_NS / MAX(far->due_ns, FAR_MEMORY_NS);
+    double hole_ns = calls->balance_ns + calls->overlap_ns * (double)calls->wait_count +
+                     calls->near.due_ns * user_share - calls->near.sampled_ns;
+    double taken_ns = MIN(MAX(hole_ns, 0), (double)limit_ns);
     struct call_time time = {taken_ns, MIN(taken_ns, (double)(calls->wait_count * LIGHT_CALL_NS))};
 
-    calls->balance_ns = MAX(MIN(due_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
+    calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
-    *far = (struct sampled_time){far->run_ns * fading, far->sampled_ns * fading};
+    *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
     calls->wait_count = 0;
     return time;
+}
+
+void blocking_calls_free(struct blocking_calls *calls)
+{
+    vec_free(&calls->timers);
 }

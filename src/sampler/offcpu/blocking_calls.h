@@ -1,35 +1,60 @@
-/* Estimates the CPU time that a thread spends in the calls in which it waits, if the
- * kernel can't be sampled. That time lies right before and after the waits, and leaves a hole in
- * the samples there. A zeroed structure is empty. */
+/* Estimates the CPU time that a thread spends in the calls in which it waits, if the kernel can't
+ * be sampled. That time lies right before and after the waits, and leaves a hole in the samples
+ * there. The timer's beat is followed through the thread's switches, so the hole is measured
+ * against the samples that were due, and not against chance. A zeroed structure is empty. */
 #ifndef DPROF_SAMPLER_OFFCPU_BLOCKING_CALLS_H
 #define DPROF_SAMPLER_OFFCPU_BLOCKING_CALLS_H
 
-#include <stdint.h>
+#include <stdbool.h>
+
+#include "base/vec.h"
+
+/* Weighted moments of one run, which lasts from a wake-up to the next wait. */
+struct run_marks {
+    uint64_t all_ns;
+    struct run_mark {
+        uint64_t at_ns; /* how long the thread had run by then */
+        uint64_t weight_ns;
+    } first, latest; /* the latter is set from the second on */
+};
 
 struct sampled_time {
-    double run_ns;
-    double sampled_ns; /* the weight of the samples that fell into it */
+    double due_ns;     /* the weight of the timer's beats that fell into it */
+    double sampled_ns; /* and of those that gave a sample */
 };
 
 struct blocking_calls {
-    /* Since the thread last woke: */
-    uint64_t run_ns; /* until it was last preempted */
-    uint64_t sampled_ns;
-    uint64_t early_ns;     /* of that, right after the wake-up */
-    uint64_t latest_ns;    /* the weight of the latest other sample */
-    uint64_t latest_at_ns; /* how long it had run by then */
+    VEC(struct sample_timer {
+        uint32_t period_ns;
+        uint32_t left_ns;
+        uint32_t switch_count; /* since its last sample */
+    })
+    timers;           /* for each CPU */
+    int32_t drift_ns; /* how much longer they run at each switch than the records say */
+
+    /* Of the present run: */
+    uint64_t followed_ns;
+    struct run_marks beats;
+    struct run_marks samples;
 
     struct sampled_time near; /* to a wait, and not yet in the balance */
     uint64_t wait_count;      /* likewise */
     struct sampled_time far;  /* lately */
     double balance_ns;
+
+    /* The scheduler counts a part of each switch as CPU time, and the records as waiting. */
+    double excess_ns; /* of the former over the records' time on a CPU, lately */
+    double switch_count;
+    double overlap_ns; /* for each */
 };
 
-/* `on_cpu_ns` is the time since the thread last got a CPU. */
-void blocking_calls_note_sample(struct blocking_calls *calls, uint64_t on_cpu_ns,
+/* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. */
+bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
                                 uint64_t weight_ns);
-void blocking_calls_note_preemption(struct blocking_calls *calls, uint64_t on_cpu_ns);
-void blocking_calls_note_wait(struct blocking_calls *calls, uint64_t on_cpu_ns);
+void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns);
+void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns);
+/* For CPU time that the scheduler has counted while there were records. */
+void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns);
 
 struct call_time {
     double all_ns;
@@ -38,5 +63,6 @@ struct call_time {
 
 /* The time since the last call, up to a limit. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns);
+void blocking_calls_free(struct blocking_calls *calls);
 
 #endif

@@ -10,8 +10,8 @@ enum {
 
 static bool waits_long(const struct offcpu_thread *own, uint64_t time_ns)
 {
-    return own->place == PLACE_BLOCKED && own->wait.site && own->wait.site->cause.owner_place &&
-           own->wait.since_ns + LONG_WAIT_NS <= time_ns;
+    return own->place == PLACE_BLOCKED && !own->wait.was_searched && own->wait.site &&
+           own->wait.site->cause.owner_place && own->wait.since_ns + LONG_WAIT_NS <= time_ns;
 }
 
 /* The thread that keeps this one waiting for good, or NULL. */

@@ -1,6 +1,7 @@
 #include "sampler/offcpu/offcpu_sampler.h"
 
 #include "sampler/core/jitter.h"
+#include "sampler/offcpu/finds.h"
 #include "sampler/offcpu/hangs.h"
 #include "sampler/offcpu/polls.h"
 #include "sampler/offcpu/runnable.h"
@@ -63,7 +64,7 @@ struct offcpu_sampler {
 
 static bool has_run(void *context, const struct thread *thread)
 {
-    return offcpu_thread(thread)->has_records ? switches_has_run(context, thread)
+    return offcpu_thread(thread)->has_records ? finds_has_run(context, thread)
                                               : polls_has_run(thread);
 }
 
@@ -165,7 +166,7 @@ static void run_active_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
                     ++offcpu->active.round_count % ROUNDS_PER_TIMING == 0;
     uint64_t cpu_ns = is_timed ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 
-    switches_read_waits(state);
+    finds_read_waits(state);
     vec_for_each_value (struct thread *, thread, &offcpu->active_threads)
         polls_poll(state, thread, MIN(now_ns - offcpu->active.last_ns, TICK_INTERVAL_NS));
     offcpu->active.last_ns = now_ns;
@@ -280,7 +281,7 @@ static void settle_thread(struct offcpu_sampler *offcpu, struct thread *thread, 
         offcpu_thread_count(own, end_ns);
     runnable_assign(state, thread, end_ns);
     if (!offcpu->is_eager && offcpu->eager_paid_ns < end_ns + EAGER_CREDIT_NS &&
-        wait_shares_lack_sites(&own->shares)) {
+        (state->lacks_sites || wait_shares_lack_sites(&own->shares))) {
         offcpu->is_eager = true;
         offcpu->eager_paid_ns = MAX(offcpu->eager_paid_ns, end_ns) + EAGER_TICK_COST_NS;
     }
@@ -308,6 +309,7 @@ void offcpu_flush(struct offcpu_sampler *offcpu, uint64_t end_ns, bool is_final)
     offcpu->is_eager = false;
     vec_for_each_value (struct thread *, thread, &state->reader.sampler->target.threads)
         settle_thread(offcpu, thread, end_ns);
+    state->lacks_sites = false;
     brief_waits_settle(&state->brief, &state->reader);
     hangs_report(state, offcpu->flushed_ns, end_ns);
     offcpu->flushed_ns = end_ns;
@@ -389,13 +391,27 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
-void offcpu_note_user_sample(const struct sample *sample, uint64_t time_ns)
+bool offcpu_note_user_sample(const struct sample *sample, uint64_t time_ns, int cpu)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);
 
-    if (own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns)
-        blocking_calls_note_sample(&own->blocking_calls, time_ns - own->wait.since_ns,
-                                   sample->weight_ns);
+    return own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns &&
+           blocking_calls_note_sample(&own->blocking_calls, cpu,
+                                      own->run_ns + time_ns - own->wait.since_ns,
+                                      sample->weight_ns);
+}
+
+void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,
+                        const struct registers *registers)
+{
+    struct offcpu_thread *own = offcpu_thread(sample->thread);
+
+    if (own->has_records)
+        call_places_add(
+            &own->places,
+            (struct call_place){registers->values[ARCH_REGISTER_PC],
+                                registers->values[ARCH_REGISTER_SP],
+                                wait_sites_add_running(&offcpu->state.reader.sites, sample)});
 }
 
 void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns)
@@ -422,18 +438,7 @@ struct wait_site *offcpu_find_wait(const struct thread *thread, const char *call
 
 uint64_t offcpu_preempted_ns(const struct thread *thread, uint64_t from_ns, uint64_t to_ns)
 {
-    const struct preemptions *kept = offcpu_thread(thread)->kept_preemptions;
-    uint64_t sum_ns = 0;
-
-    for (size_t age = 0; kept && age < MIN(kept->count, KEPT_PREEMPTIONS); age++) {
-        const struct preemption *one = &kept->list[(kept->count - 1 - age) % KEPT_PREEMPTIONS];
-
-        if (one->to_ns <= from_ns)
-            break;
-        if (one->from_ns < to_ns)
-            sum_ns += MIN(one->to_ns, to_ns) - MAX(one->from_ns, from_ns);
-    }
-    return sum_ns;
+    return preemptions_overlap_ns(&offcpu_thread(thread)->preemptions, from_ns, to_ns);
 }
 
 void offcpu_discount_stops(const struct thread *thread, uint32_t stop_count)

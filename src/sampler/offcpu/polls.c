@@ -48,7 +48,7 @@ void polls_adopt(struct offcpu_state *state, struct thread *thread)
     own->was_polled = true;
     if (state->samples_waits && procfs_read_status(thread->tid, &status)) {
         own->voluntary_switches = status.voluntary_switches;
-        own->preemptions = status.preemptions;
+        own->preemption_count = status.preemptions;
     }
 }
 
@@ -240,7 +240,12 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
     if (own->has_records) {
         count_runnable(own, gained.wait_ns, 0);
         own->measured_runnable_ns += (double)gained.wait_ns;
+        blocking_calls_note_run_time(&own->blocking_calls, gained.run_ns);
     } else if (state->samples_waits) {
+        if (own->records_end_ns > own->polled_ns)
+            own->measured_runnable_ns += (double)gained.wait_ns *
+                                         (double)(own->records_end_ns - own->polled_ns) /
+                                         (double)MAX(now_ns - own->polled_ns, 1);
         observe(state, thread, now_ns, gained);
         own->counted_until_ns = MAX(own->counted_until_ns, now_ns);
     }

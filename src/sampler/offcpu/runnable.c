@@ -5,21 +5,20 @@ enum {
 };
 
 #define NOTABLE_NS ((int64_t)NS_PER_MS)
-#define MATERIAL_NS ((int64_t)(3 * NS_PER_MS)) /* in a tick */
+#define MATERIAL_NS ((int64_t)(3 * NS_PER_MS))     /* in a tick */
+#define TIME_SLICE_NS ((int64_t)(500 * NS_PER_US)) /* the scheduler gives none that is shorter */
 #define MEASURED_FOR_NS (10 * NS_PER_S)
 #define MEASUREMENT_MEMORY_NS ((double)(200 * NS_PER_MS))
 
-/* Where switches are sampled, those samples say better where the thread is preempted. */
 void runnable_note_sample(struct offcpu_state *state, const struct sample *sample)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);
 
-    if (own->has_running_site &&
-        (own->sample_period || (own->is_uncrowded && own->shares.preempted_ns < NOTABLE_NS)))
+    if (own->has_running_site && own->is_uncrowded && own->shares.preempted_ns < NOTABLE_NS)
         return;
     own->has_running_site = true;
     wait_shares_of(&own->shares, wait_sites_add_running(&state->reader.sites, sample))->weight_ns +=
-        own->sample_period ? 1 : (double)sample->weight_ns;
+        (double)sample->weight_ns;
 }
 
 /* The records give the time after preemptions, so the rest of the scheduler's figure is delay. */
@@ -27,6 +26,7 @@ static void assign_exactly(struct offcpu_thread *own, uint64_t end_ns)
 {
     double all_ns = own->measured_runnable_ns;
 
+    preemptions_fade(&own->preemptions);
     own->shares.delay_ns += own->runnable_ns;
     if (own->wake_count)
         own->mean_delay_ns =
@@ -45,7 +45,8 @@ static bool has_mixed_waits(const struct offcpu_thread *own, uint64_t blocks, ui
 }
 
 /* The counts of switches decide if nearly all are of one kind. Otherwise it takes a measurement,
- * since one preemption can cost as much as a thousand wake-ups. */
+ * since one preemption can cost as much as a thousand wake-ups. So do preemptions that are too
+ * brief for time slices, since the thread's own calls may have caused them. */
 static void find_share(struct offcpu_state *state, struct offcpu_thread *own, uint64_t blocks,
                        uint64_t preemptions, uint64_t end_ns)
 {
@@ -54,15 +55,20 @@ static void find_share(struct offcpu_state *state, struct offcpu_thread *own, ui
 
     if (!blocks && !preemptions)
         return;
-    own->knows_share = true;
-    if (own->runnable_ns < MATERIAL_NS || ((!preemptions || blocks * RARE_FACTOR < preemptions) &&
-                                           !has_mixed_waits(own, blocks, end_ns))) {
-        own->preempted_share = (double)preemptions / (double)(blocks + preemptions);
-        return;
-    }
-    own->knows_share = is_measured;
-    own->preempted_share = MIN(own->measured_preempted_ns / MAX(own->measured_runnable_ns, 1), 1);
-    state->wants_records |= !is_measured || end_ns > own->measured_ns + MEASURED_FOR_NS / 2;
+
+    bool is_material = own->runnable_ns >= MATERIAL_NS;
+    bool is_of_one_kind = (!preemptions || blocks * RARE_FACTOR < preemptions) &&
+                          !has_mixed_waits(own, blocks, end_ns);
+    bool needs_measurement =
+        is_material && (!is_of_one_kind || own->runnable_ns < (int64_t)preemptions * TIME_SLICE_NS);
+
+    own->knows_share = is_measured || !needs_measurement;
+    own->preempted_share =
+        is_material && !is_of_one_kind
+            ? MIN(own->measured_preempted_ns / MAX(own->measured_runnable_ns, 1), 1)
+            : (double)preemptions / (double)(blocks + preemptions);
+    state->wants_records |= is_material && (preemptions || needs_measurement) &&
+                            (!is_measured || end_ns > own->measured_ns + MEASURED_FOR_NS / 2);
 }
 
 /* A poll counts all time off a CPU as blocked. That includes what a hypervisor steals, which is
@@ -72,6 +78,7 @@ static void assign_by_counts(struct offcpu_state *state, struct thread *thread, 
     struct offcpu_thread *own = offcpu_thread(thread);
     struct wait_shares *shares = &own->shares;
     int64_t runnable_ns = MAX(own->runnable_ns, 0);
+    uint64_t preemptions = 0;
     struct task_status status;
 
     if (runnable_ns < NOTABLE_NS && shares->blocked_ns < NOTABLE_NS)
@@ -80,20 +87,23 @@ static void assign_by_counts(struct offcpu_state *state, struct thread *thread, 
         uint64_t blocks =
             status.voluntary_switches - MIN(own->voluntary_switches, status.voluntary_switches);
 
-        find_share(state, own, blocks, status.preemptions - own->preemptions, end_ns);
+        preemptions = status.preemptions - own->preemption_count;
+        find_share(state, own, blocks, preemptions, end_ns);
         if (!blocks && own->state_changed_ns < own->settled_ns && own->place != PLACE_BLOCKED)
             shares->blocked_ns = MIN(shares->blocked_ns, runnable_ns);
         own->voluntary_switches += blocks;
-        own->preemptions = status.preemptions;
+        own->preemption_count = status.preemptions;
     }
 
     int64_t preempted_ns = (int64_t)((double)runnable_ns * own->preempted_share);
 
     own->runnable_ns -= runnable_ns;
+    own->preempted_ns += preempted_ns;
     if (own->knows_share) {
         shares->blocked_ns -= preempted_ns;
         shares->preempted_ns += preempted_ns;
         shares->delay_ns += runnable_ns - preempted_ns;
+        preemptions_divide(&own->preemptions, shares, preemptions);
     } else if (runnable_ns) {
         shares->blocked_ns -= runnable_ns;
         wait_shares_of(shares, wait_sites_add_unsampled(&state->reader.sites, WAIT_CPU))->time_ns +=
@@ -105,6 +115,9 @@ void runnable_assign(struct offcpu_state *state, struct thread *thread, uint64_t
 {
     struct offcpu_thread *own = offcpu_thread(thread);
 
+    if (own->preempted_ns >= MATERIAL_NS)
+        state->crowded_ns = end_ns;
+    own->preempted_ns = 0;
     if (own->has_records)
         assign_exactly(own, end_ns);
     else

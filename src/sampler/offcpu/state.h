@@ -24,17 +24,30 @@ struct offcpu_state {
     uint64_t cpu_ns;            /* of all threads */
     bool wants_records;         /* to tell why threads that switch very often wait for a CPU */
     uint64_t mode_change_count; /* how often threads have gained or lost their records */
+    uint64_t crowded_ns;        /* when a thread last lost much of a tick to preemptions */
+    bool sees_kernel;           /* so switches can be sampled */
     bool can_see_wakers;
     bool sees_wakers; /* at present */
     /* Sets each thread's `latest_switch_ns` from the records that are still unread. */
     void (*look_ahead)(void *context);
     void *context;
 
-    /* For switches.h: */
+    /* For switches.h and finds.h: */
     pid_vec unread_tids;
+    bool lacks_sites;       /* in this tick, a round came to a wait too late to tell what it was */
     uint64_t switched_ns;   /* when a thread with records last blocked */
     struct map known_calls; /* from a switch sample's kernel key to its system call and state */
+    struct latest_preemption {
+        pid_t tid;
+        int cpu;
+        uint64_t time_ns;
+    } preemption;
 };
+
+static inline bool offcpu_is_crowded(const struct offcpu_state *state, uint64_t now_ns)
+{
+    return state->crowded_ns && now_ns < state->crowded_ns + NS_PER_S;
+}
 
 /* Whether no round could have found a wait that ended at that time. */
 static inline bool offcpu_was_held_up(const struct offcpu_state *state, uint64_t time_ns)

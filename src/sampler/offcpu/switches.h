@@ -1,5 +1,5 @@
 /* Follows threads by the scheduler's switch records, which give the exact time of every wait. A
- * wait gets its site from a sample of the switch, or from a round that finds it in progress. */
+ * wait whose site was not found gets that of one like it. */
 #ifndef DPROF_SAMPLER_OFFCPU_SWITCHES_H
 #define DPROF_SAMPLER_OFFCPU_SWITCHES_H
 
@@ -12,17 +12,10 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
 /* Leaves out the wait that the thread is in. */
 void switches_skip_wait(struct thread *thread);
 
-/* Its record is to follow. */
-void switches_note_sample(struct offcpu_state *state, const struct sample *stack,
-                          struct switch_sample sample);
-void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64_t time_ns,
+void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu,
                        bool is_preempted);
-void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns);
+void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu);
 
-/* Reads the waits in progress that no round has found yet. */
-void switches_read_waits(struct offcpu_state *state);
 void switches_count(struct offcpu_state *state, struct thread *thread, uint64_t until_ns);
-/* Whether a record that is still unread says that the thread has had a CPU. */
-bool switches_has_run(struct offcpu_state *state, const struct thread *thread);
 
 #endif

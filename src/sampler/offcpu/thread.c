@@ -17,6 +17,7 @@ void offcpu_thread_count(struct offcpu_thread *own, uint64_t until_ns)
     own->counted_ns += time_ns;
     if (is_preempted) {
         own->runnable_ns -= time_ns;
+        own->preempted_ns += time_ns;
         own->measured_preempted_ns += (double)time_ns;
     }
     if (own->wait.site)
@@ -61,6 +62,8 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
 {
     wait_shares_mark(&own->shares);
     wait_lengths_mark(&own->lengths);
+    call_places_mark(&own->places);
+    preemptions_mark(&own->preemptions);
     wait_sites_mark(own->wait.site);
     wait_sites_mark(own->wait.woken_futex);
     wait_sites_mark(own->wait.waker.site);
@@ -77,7 +80,8 @@ void offcpu_thread_free(struct offcpu_thread *own)
     wait_shares_free(&own->shares);
     wait_lengths_free(&own->lengths);
     free(own->past);
-    free(own->kept_preemptions);
+    vec_free(&own->places);
+    preemptions_free(&own->preemptions);
+    blocking_calls_free(&own->blocking_calls);
     own->past = NULL;
-    own->kept_preemptions = NULL;
 }

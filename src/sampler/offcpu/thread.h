@@ -2,15 +2,12 @@
 #ifndef DPROF_SAMPLER_OFFCPU_THREAD_H
 #define DPROF_SAMPLER_OFFCPU_THREAD_H
 
-#include "sampler/blocked/blocked_stack.h"
+#include "sampler/blocked/call_places.h"
 #include "sampler/offcpu/blocking_calls.h"
 #include "sampler/offcpu/past_waits.h"
+#include "sampler/offcpu/preemptions.h"
 #include "sampler/offcpu/wait_lengths.h"
 #include "sampler/offcpu/wait_shares.h"
-
-enum {
-    KEPT_PREEMPTIONS = 128,
-};
 
 enum thread_place {
     PLACE_READY, /* on a CPU, or waiting for one */
@@ -27,6 +24,10 @@ struct present_wait {
 
     uint64_t run_ns;     /* before it, if that is known */
     uint64_t kernel_key; /* a hash of the kernel's stack, if the switch was sampled */
+    bool was_searched;   /* it couldn't be read, and its stack was compared with known places */
+    /* Of a preemption: */
+    bool is_in_call;
+    bool is_handover; /* to a thread that it may have woken */
 
     /* For wakers.h: */
     struct waker waker;
@@ -38,19 +39,12 @@ struct present_wait {
     struct thread *owner; /* valid only during a search */
 };
 
-struct preemptions {
-    struct preemption {
-        uint64_t from_ns;
-        uint64_t to_ns;
-    } list[KEPT_PREEMPTIONS];
-    size_t count; /* of all that were added */
-};
-
 /* What a sample says of the switch that follows it. */
 struct switch_sample {
     struct wait_site *site; /* its stack alone; NULL if there is no such sample */
     struct blocked_call call;
     uint64_t kernel_key;
+    bool is_in_call; /* or on the way back from one */
     bool is_compat;
     bool is_through_hook;
 };
@@ -92,9 +86,10 @@ struct offcpu_thread {
 
     /* For runnable.h: */
     int64_t runnable_ns;         /* by the scheduler, and not known to follow preemptions */
+    int64_t preempted_ns;        /* in this tick */
     int64_t advanced_ns;         /* of a wait for a CPU that the scheduler hasn't counted yet */
     uint64_t voluntary_switches; /* as in struct task_status, as is the next */
-    uint64_t preemptions;
+    uint64_t preemption_count;
     double measured_runnable_ns; /* lately, while it had switch records, as is the next */
     double measured_preempted_ns;
     uint64_t measured_ns;    /* when that last was */
@@ -105,15 +100,18 @@ struct offcpu_thread {
     bool is_uncrowded;     /* it was hardly preempted in the last tick */
     bool has_running_site; /* in this tick */
 
-    /* For switches.h: */
+    /* For switches.h and finds.h: */
     bool has_records;
     uint64_t records_ns;       /* earlier ones are of time that a poll has counted */
+    uint64_t records_end_ns;   /* when it last lost them */
     bool has_switched;         /* since `time` was read */
     bool is_listed;            /* among those to be read */
     uint64_t latest_switch_ns; /* even among records that are still unread */
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
-    struct preemptions *kept_preemptions; /* the latest */
+    uint64_t run_ns; /* from its last wake-up until it was last preempted */
+    struct preemptions preemptions;
+    call_place_vec places;
     struct blocking_calls blocking_calls;
     struct wait_lengths lengths;
     double mean_delay_ns;

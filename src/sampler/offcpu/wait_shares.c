@@ -52,10 +52,12 @@ bool wait_shares_lack_sites(const struct wait_shares *shares)
 {
     double weight_ns = 0;
 
+    if (shares->blocked_ns <= NOTABLE_NS)
+        return false;
     vec_for_each (const struct wait_share, share, &shares->list)
-        if (!is_preempted(share) && share->site->stack.frame_count > 1)
+        if (!is_preempted(share) && !wait_site_lacks_callers(share->site))
             weight_ns += share->weight_ns;
-    return shares->blocked_ns > NOTABLE_NS && weight_ns * SCANT_FACTOR < (double)shares->blocked_ns;
+    return weight_ns * SCANT_FACTOR < (double)shares->blocked_ns;
 }
 
 static void divide_blocked(struct wait_shares *shares, struct wait_sites *sites)

@@ -1,5 +1,6 @@
 #include "sampler/perf/kernel_time.h"
 
+#include "arch/sampled_registers.h"
 #include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 
@@ -13,14 +14,19 @@ enum {
 
 #define STEP_NS (10 * NS_PER_US) /* round weights compress better */
 
-void perf_kernel_time_note_sample(const struct sample *sample, bool follows_call, uint64_t time_ns)
+void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *sample,
+                                  const struct registers *registers, uint64_t time_ns, int cpu)
 {
     struct held_samples *returns = &thread_account(sample->thread)->returns;
     struct sample in_call = *sample;
+    bool follows_wait = offcpu_note_user_sample(sample, time_ns, cpu);
 
-    offcpu_note_user_sample(sample, time_ns);
+    if (!arch_has_just_returned(registers))
+        return;
+    offcpu_note_return(sampler->offcpu, sample, registers);
     in_call.leaf_marker = MARKER_KERNEL;
-    if (follows_call && returns->list.count < MAX_RETURNS)
+    /* A call that waited is measured by the hole that it leaves. */
+    if (!follows_wait && returns->list.count < MAX_RETURNS)
         held_samples_add(returns, &in_call, 0, time_ns);
 }
 

@@ -4,7 +4,8 @@
 
 #include "sampler/backend/backend.h"
 
-void perf_kernel_time_note_sample(const struct sample *sample, bool follows_call, uint64_t time_ns);
+void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *sample,
+                                  const struct registers *registers, uint64_t time_ns, int cpu);
 /* Delivers the time. What has no evidence of a caller is charged without one. */
 void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns);
 

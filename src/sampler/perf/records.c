@@ -197,8 +197,8 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
     if (!records->events->sees_kernel && sample.frame_count) {
         struct perf_user_state user = perf_ring_decode_user(record->words + record->kernel_count);
 
-        perf_kernel_time_note_sample(&sample, arch_has_just_returned(&user.registers),
-                                     records->time_ns);
+        perf_kernel_time_note_sample(sampler, &sample, &user.registers, records->time_ns,
+                                     records->cpu);
     }
     if (!is_in_kernel(record) && !sample.frame_count)
         target_reload_maps(&sampler->target, thread, false);

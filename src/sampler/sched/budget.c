@@ -15,15 +15,17 @@ double sched_budget_sample_hz(double share)
     return share * NS_PER_S / BUDGET_SAMPLE_NS;
 }
 
-struct sched_budget sched_budget_divide(const struct sched_load *load, bool has_records,
-                                        bool wants_wakers)
+struct sched_budget sched_budget_divide(const struct sched_load *load, struct sched_needs needs)
 {
+    double kept = needs.preemptions ? BUDGET_PREEMPTIONS_SHARE : 0;
     double left = WHOLE_SHARE - sched_budget_share(load, 2 * BUDGET_RECORD_NS);
-    double wakers = !wants_wakers ? 0
-                    : has_records ? MAX(left * WAKERS_PART, LEAST_WAKERS_SHARE)
-                                  : POLLED_WAKERS_SHARE;
+    double wakers = !needs.wakers ? 0
+                    : needs.has_records
+                        ? MAX(MIN(left * WAKERS_PART, left - kept), LEAST_WAKERS_SHARE)
+                        : POLLED_WAKERS_SHARE;
 
-    return (struct sched_budget){.records = WHOLE_SHARE - (wants_wakers ? LEAST_WAKERS_SHARE : 0),
-                                 .wakers = wakers,
-                                 .switch_samples = has_records ? MAX(left - wakers, 0) : 0};
+    return (struct sched_budget){
+        .records = WHOLE_SHARE - kept - (needs.wakers ? LEAST_WAKERS_SHARE : 0),
+        .wakers = wakers,
+        .switch_samples = needs.has_records ? MAX(left - wakers, kept) : 0};
 }

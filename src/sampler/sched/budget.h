@@ -1,6 +1,6 @@
 /* Divides the 1% of its time that the scheduler's events may cost the target. Switch records come
  * first, since totals rest on them, and wakers next, since polling can stand in for samples of
- * switches. */
+ * most switches. */
 #ifndef DPROF_SAMPLER_SCHED_BUDGET_H
 #define DPROF_SAMPLER_SCHED_BUDGET_H
 
@@ -13,6 +13,10 @@
 #define BUDGET_SWITCH_EVENT_NS 600.0
 #define BUDGET_WAKE_EVENT_NS 1200.0
 
+#define BUDGET_PREEMPTIONS_SHARE                                                                   \
+    0.0015 /* the least for samples of switches, where those need it                               \
+            */
+
 /* Shares of each of the load's cores. */
 struct sched_budget {
     double records;
@@ -20,8 +24,13 @@ struct sched_budget {
     double switch_samples;
 };
 
-struct sched_budget sched_budget_divide(const struct sched_load *load, bool has_records,
-                                        bool wants_wakers);
+struct sched_needs {
+    bool has_records;
+    bool wakers;
+    bool preemptions; /* their stacks */
+};
+
+struct sched_budget sched_budget_divide(const struct sched_load *load, struct sched_needs needs);
 /* The share that something takes, at that cost for each switch. */
 double sched_budget_share(const struct sched_load *load, double switch_ns);
 /* How many samples a second fit in a share. */

@@ -41,7 +41,6 @@ static void handle_record(void *context, const void *bytes, uint64_t time_ns, in
     const struct switch_record *record = bytes;
     uint16_t flags = record->header.misc;
 
-    (void)cpu;
     if (record->header.type != PERF_RECORD_SWITCH)
         return;
 
@@ -51,10 +50,10 @@ static void handle_record(void *context, const void *bytes, uint64_t time_ns, in
     if (!thread || !offcpu_thread(thread)->has_records)
         return;
     if (flags & PERF_RECORD_MISC_SWITCH_OUT)
-        switches_note_out(records->state, thread, time_ns,
+        switches_note_out(records->state, thread, time_ns, cpu,
                           flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
     else
-        switches_note_in(records->state, thread, time_ns);
+        switches_note_in(records->state, thread, time_ns, cpu);
 }
 
 static void note_overflow(void *context, uint64_t time_ns)

@@ -32,15 +32,23 @@ def totals(snapshot, *options):
     return {row["function"]: row["total"] for row in snapshot.rows("functions", "--limit", 0, *WALL, *options)}
 
 
-def assert_agrees(snapshot):
+def assert_agrees(snapshot, within=0.05):
     found = totals(snapshot)
     for name, time_ns in own_times(snapshot.done.stdout).items():
         with statistical():
-            assert found.get(name, 0) == pytest.approx(time_ns, rel=0.05), name
+            assert found.get(name, 0) == pytest.approx(time_ns, rel=within), name
 
 
 def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folder, core, user):
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 5000, prefix=user, cwd=disk_folder))
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("core", ["crowded"], indirect=True)
+def test_a_wait_that_is_mostly_delay_keeps_its_site(record, build, disk_folder, core, ordinary, needs_perf):
+    """The kernel no longer says where a woken thread is, and the delay makes waits of all kinds equally long. So
+    the figures rest on some 300 polls, and the bound is three standard errors."""
+    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log-and-nap", 6000, prefix=ordinary, cwd=disk_folder), 0.15)
 
 
 @pytest.mark.extra
@@ -62,6 +70,16 @@ def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, ordinar
     """No sample shows the writes, and their time must not pass for that of the naps."""
     snapshot = record("-c", "wall", "--", build("own_clock"), "write-and-nap", 1500, prefix=ordinary, cwd=disk_folder)
     assert_agrees(snapshot)
+
+
+@pytest.mark.parametrize("work", [1000, extra(200)])
+def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, work):
+    """With little work there are too many switches for records. An ordinary user often can't tell which call it was."""
+    snapshot = record("-c", "wall", "--", *ONE_CORE, build("own_clock"), "questions", 4000, work, prefix=user)
+    found, own = totals(snapshot), own_times(snapshot.done.stdout)
+    with statistical():
+        assert found["prepare"] == pytest.approx(own["prepare"], rel=0.05)
+        assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=0.05)
 
 
 @pytest.mark.parametrize("nap_us", [5000, extra(1000)])

@@ -3,6 +3,7 @@
 #include "../sites.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 struct timer {
@@ -205,6 +206,22 @@ static void mix_waits(char **arguments)
         report(&timers[i]);
 }
 
+/* On a crowded core, its waits for the disk are over long before it runs again. */
+static void log_and_nap(char **arguments)
+{
+    struct timer timers[] = {{"flush_log", 0}, {"nap_a_while", 0}};
+    int fd = create("log");
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        prepare(4000000);
+        TIMED(timers[0], flush_log(fd));
+        prepare(4000000);
+        TIMED(timers[1], nap_a_while());
+    }
+    report(&timers[0]);
+    report(&timers[1]);
+}
+
 static void write_and_nap(char **arguments)
 {
     struct timer timer = {"nap_briefly", 0};
@@ -218,6 +235,47 @@ static void write_and_nap(char **arguments)
     report(&timer);
 }
 
+static int questions[2];
+static int answers[2];
+
+static void *answer_questions(void *unused)
+{
+    for (char byte; read(questions[0], &byte, 1) == 1;) {
+        SPIN(nap_us * 1000);
+        CHECK(write(answers[1], &byte, 1) == 1);
+    }
+    return unused;
+}
+
+SITE void ask_server(void)
+{
+    char byte = 0;
+
+    CHECK(write(questions[1], &byte, 1) == 1);
+    CHECK(read(answers[0], &byte, 1) == 1);
+}
+
+/* On one core the client never blocks: the server that it wakes takes the CPU from it. */
+static void ask_questions(char **arguments)
+{
+    struct timer timers[] = {{"prepare", 0}, {"ask_server", 0}};
+
+    nap_us = number(arguments[1]);
+    CHECK(pipe(questions) == 0 && pipe(answers) == 0);
+
+    pthread_t server = start_thread_or_die(answer_questions, NULL);
+
+    CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        TIMED(timers[0], prepare(nap_us * 1000));
+        TIMED(timers[1], ask_server());
+    }
+    close(questions[1]);
+    join(server);
+    report(&timers[0]);
+    report(&timers[1]);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"log", log_entries},
@@ -225,6 +283,8 @@ int main(int count, char **arguments)
                                         {"mixed", mix_waits},
                                         {"requests", serve_requests},
                                         {"ping-pong", play_ping_pong},
+                                        {"questions", ask_questions},
+                                        {"log-and-nap", log_and_nap},
                                         {"cache", write_to_cache},
                                         {"write-and-nap", write_and_nap}};
 

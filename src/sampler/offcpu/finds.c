@@ -1,0 +1,198 @@
+#include "sampler/offcpu/finds.h"
+
+enum {
+    WAITS_TO_KEEP_FILES = 4,
+    MAX_KNOWN_CALLS = 1 << 14,
+    AGE_MEMORY = 32,
+};
+
+void finds_note_sample(struct offcpu_state *state, const struct sample *stack,
+                       struct switch_sample sample)
+{
+    sample.site = wait_sites_add_running(&state->reader.sites, stack);
+    offcpu_thread(stack->thread)->sample = sample;
+}
+
+static uint64_t sample_key_of(const struct thread *thread, uint64_t stack_hash, uint64_t argument)
+{
+    return hash_mix(hash_mix(stack_hash, argument), thread->process->serial);
+}
+
+/* A sample has neither the number of the system call nor the thread's state. They are known once a
+ * round has found a wait with the same stack, in the program or in the kernel. A descriptor may
+ * have been closed since, so its name too comes from a wait that was found. */
+static struct wait_site *explain_sample(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    struct switch_sample *sample = &own->sample;
+    struct sample stack = sample->site->stack;
+    uint64_t hash = wait_sites_hash_stack(&stack);
+    union known_call known = {.word = map_get(&state->known_calls, sample->kernel_key)};
+    struct wait_site *found = map_get_pointer(
+        &state->reader.sites.by_sample_key, sample_key_of(thread, hash, sample->call.arguments[0]));
+
+    own->wait.kernel_key = sample->kernel_key;
+    known.word = known.word ? known.word : map_get(&state->reader.stable_stacks, hash);
+    if (found)
+        return found;
+    if (!known.word)
+        return wait_sites_add(&state->reader.sites, &stack,
+                              &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
+    stack.thread = thread;
+    sample->call.number = known.number;
+    return blocked_stack_explain(&state->reader, &stack,
+                                 &(struct wait_facts){.tid = thread->tid,
+                                                      .state = known.state,
+                                                      .call = &sample->call,
+                                                      .is_compat = sample->is_compat},
+                                 sample->is_through_hook);
+}
+
+static void note_place(struct offcpu_thread *own, const struct blocked_call *registers)
+{
+    call_places_add(&own->places,
+                    (struct call_place){registers->pc, registers->sp, own->wait.site});
+}
+
+/* Where switches are sampled, those samples say better where threads are preempted. A
+ * thread that is just going to sleep can't be read either, so a search doesn't settle a wait. */
+static bool is_unread(const struct offcpu_state *state, const struct offcpu_thread *own)
+{
+    if (own->place == PLACE_PREEMPTED)
+        return !own->wait.was_searched && !state->sees_kernel && own->places.count;
+    return own->has_records && own->place == PLACE_BLOCKED &&
+           (!own->wait.found_ns || own->wait.was_searched);
+}
+
+void finds_begin_wait(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    bool has_blocked = own->place == PLACE_BLOCKED;
+
+    if (own->sample.site) {
+        own->wait.site = has_blocked ? explain_sample(state, thread) : own->sample.site;
+        own->wait.is_in_call = own->sample.is_in_call;
+        if (has_blocked)
+            note_place(own, &own->sample.call);
+    }
+    if (!is_unread(state, own))
+        return;
+    if (!own->is_listed)
+        vec_push(&state->unread_tids, thread->tid);
+    own->is_listed = true;
+    state->switched_ns = own->wait.since_ns;
+}
+
+bool finds_has_run(struct offcpu_state *state, const struct thread *thread)
+{
+    const struct offcpu_thread *own = offcpu_thread(thread);
+
+    state->look_ahead(state->context);
+    return own->latest_switch_ns > MAX(own->wait.since_ns, own->records_ns);
+}
+
+static void note_find(struct present_wait *wait, uint64_t now_ns)
+{
+    struct wait_site *site = wait->site;
+
+    wait->found_ns = MAX(now_ns, wait->since_ns);
+    site->find_count += site->find_count < AGE_MEMORY;
+    site->mean_age_ns +=
+        ((double)(wait->found_ns - wait->since_ns) - site->mean_age_ns) / site->find_count;
+}
+
+static void learn_from_find(struct offcpu_state *state, const struct thread *thread)
+{
+    const struct offcpu_thread *own = offcpu_thread(thread);
+    const struct blocked_reading *reading = &own->reading;
+    struct wait_site *site = reading->site;
+
+    if (!site->stack.frame_count || reading->call.state == 'R')
+        return;
+    if (state->known_calls.count == MAX_KNOWN_CALLS)
+        map_free(&state->known_calls);
+    if (own->wait.kernel_key && !finds_has_run(state, thread))
+        map_put(&state->known_calls, own->wait.kernel_key, reading->call.word);
+    if (site->cause.medium == MEDIUM_DESCRIPTOR)
+        wait_sites_set_sample_key(&state->reader.sites, site,
+                                  sample_key_of(thread, wait_sites_hash_stack(&site->stack),
+                                                reading->registers.arguments[0]));
+}
+
+/* A sample has all the registers, and so may have the better stack. */
+static struct wait_site *choose_site(struct offcpu_state *state, const struct wait_site *sampled,
+                                     struct wait_site *found)
+{
+    return sampled && sampled->stack.frame_count > found->stack.frame_count
+               ? wait_sites_add(&state->reader.sites, &sampled->stack, &found->cause,
+                                found->subject)
+               : found;
+}
+
+static void search_places(struct offcpu_state *state, struct thread *thread, uint64_t now_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    struct present_wait *wait = &own->wait;
+    bool has_blocked = own->place == PLACE_BLOCKED;
+    bool has_run;
+    struct wait_site *site = call_places_recognize(&own->places, &state->reader, thread, &has_run);
+
+    wait->was_searched = !has_run;
+    if (site && has_blocked) {
+        if (site->cause.kind == WAIT_CPU)
+            site = wait_sites_add(&state->reader.sites, &site->stack,
+                                  &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
+        wait->site = wait->site ? wait->site : site;
+        state->lacks_sites |= wait->site->cause.kind == WAIT_UNKNOWN;
+        note_find(wait, now_ns);
+    } else if (site) {
+        wait->site = wait_sites_add_running(&state->reader.sites, &site->stack);
+        wait->is_in_call = true;
+    }
+}
+
+static void read_wait(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (!is_unread(state, own) || finds_has_run(state, thread))
+        return;
+    if (own->place == PLACE_BLOCKED && ++own->state_change_count == WAITS_TO_KEEP_FILES) {
+        target_keep_file(&state->reader.sampler->target, thread, TASK_CALL);
+        target_keep_file(&state->reader.sampler->target, thread, TASK_STAT);
+    }
+
+    uint64_t now_ns = state->worked_ns = clock_now_ns();
+
+    if (own->place != PLACE_BLOCKED || !blocked_stack_read(&state->reader, thread, &own->reading)) {
+        if (!own->wait.was_searched)
+            search_places(state, thread, now_ns);
+        return;
+    }
+    own->wait.was_searched = false;
+    own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
+    note_find(&own->wait, now_ns);
+    note_place(own, &own->reading.registers);
+    learn_from_find(state, thread);
+}
+
+void finds_read_waits(struct offcpu_state *state)
+{
+    const struct target *target = &state->reader.sampler->target;
+    size_t kept = 0;
+
+    vec_for_each_value (pid_t, tid, &state->unread_tids) {
+        struct thread *thread = target_thread(target, tid);
+
+        if (!thread)
+            continue;
+        read_wait(state, thread);
+
+        struct offcpu_thread *own = offcpu_thread(thread);
+
+        own->is_listed = is_unread(state, own);
+        if (own->is_listed)
+            state->unread_tids.items[kept++] = tid;
+    }
+    state->unread_tids.count = kept;
+}

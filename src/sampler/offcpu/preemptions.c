@@ -1,0 +1,134 @@
+#include "sampler/offcpu/preemptions.h"
+
+#include "base/clock.h"
+
+enum {
+    LOGGED_COUNT = 128,
+    MAX_CALLS = 32,
+};
+
+#define FADING 0.8
+#define LEAST_NS ((double)(50 * NS_PER_US))
+
+struct preemption_log {
+    struct preemption {
+        uint64_t from_ns;
+        uint64_t to_ns;
+    } list[LOGGED_COUNT];
+    size_t count; /* of all that were added */
+};
+
+static void add_to_call(struct preemptions *preemptions, struct wait_site *call, double time_ns)
+{
+    vec_for_each (struct preempted_call, known, &preemptions->calls) {
+        if (known->site == call) {
+            known->time_ns += time_ns;
+            return;
+        }
+    }
+    if (preemptions->calls.count < MAX_CALLS)
+        vec_push(&preemptions->calls, (struct preempted_call){call, time_ns});
+}
+
+void preemptions_add(struct preemptions *preemptions, struct wait_site *call,
+                     struct timed_wait wait)
+{
+    if (!preemptions->latest)
+        preemptions->latest = memory_zeroed(1, sizeof *preemptions->latest);
+    preemptions->latest->list[preemptions->latest->count++ % LOGGED_COUNT] =
+        (struct preemption){wait.end_ns - wait.length_ns, wait.end_ns};
+    preemptions->count++;
+    preemptions->time_ns += (double)wait.length_ns;
+    if (call)
+        add_to_call(preemptions, call, (double)wait.length_ns);
+}
+
+uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t from_ns,
+                                uint64_t to_ns)
+{
+    const struct preemption_log *log = preemptions->latest;
+    uint64_t sum_ns = 0;
+
+    for (size_t age = 0; log && age < MIN(log->count, LOGGED_COUNT); age++) {
+        const struct preemption *one = &log->list[(log->count - 1 - age) % LOGGED_COUNT];
+
+        if (one->to_ns <= from_ns)
+            break;
+        if (one->from_ns < to_ns)
+            sum_ns += MIN(one->to_ns, to_ns) - MAX(one->from_ns, from_ns);
+    }
+    return sum_ns;
+}
+
+/* A site of an unknown kind stands for anywhere. */
+void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
+                             struct wait_site *call, struct timed_wait wait)
+{
+    /* Those before the first are of no known place, and would stand for later ones. */
+    if (!preemptions->lengths.classes) {
+        preemptions->calls.count = 0;
+        preemptions->count = preemptions->time_ns = 0;
+    }
+    wait_lengths_add(&preemptions->lengths,
+                     call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait, 1);
+}
+
+bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
+                       struct wait_site **call)
+{
+    struct wait_site *site = wait_lengths_guess(&preemptions->lengths, wait);
+
+    *call = site && site->cause.kind == WAIT_CPU ? site : NULL;
+    return site != NULL;
+}
+
+void preemptions_fade(struct preemptions *preemptions)
+{
+    size_t kept = 0;
+
+    vec_for_each (const struct preempted_call, call, &preemptions->calls)
+        if (call->time_ns > LEAST_NS)
+            preemptions->calls.items[kept++] =
+                (struct preempted_call){call->site, call->time_ns * FADING};
+    preemptions->calls.count = kept;
+    preemptions->count *= FADING;
+    preemptions->time_ns *= FADING;
+}
+
+void preemptions_divide(const struct preemptions *preemptions, struct wait_shares *shares,
+                        uint64_t count)
+{
+    double sum_ns = 0;
+
+    vec_for_each (const struct preempted_call, call, &preemptions->calls)
+        sum_ns += call->time_ns;
+
+    double by_count = (double)count / MAX(preemptions->count, 1);
+    double unseen_ns = (double)shares->preempted_ns;
+    double factor =
+        MIN(MAX(by_count, unseen_ns / MAX(preemptions->time_ns, 1)), unseen_ns / MAX(sum_ns, 1));
+
+    vec_for_each (const struct preempted_call, call, &preemptions->calls) {
+        int64_t time_ns = (int64_t)(call->time_ns * factor);
+
+        if (time_ns <= 0)
+            continue;
+        wait_shares_of(shares, call->site)->time_ns += time_ns;
+        shares->preempted_ns -= time_ns;
+    }
+}
+
+void preemptions_mark(const struct preemptions *preemptions)
+{
+    vec_for_each (const struct preempted_call, call, &preemptions->calls)
+        wait_sites_mark(call->site);
+    wait_lengths_mark(&preemptions->lengths);
+}
+
+void preemptions_free(struct preemptions *preemptions)
+{
+    free(preemptions->latest);
+    vec_free(&preemptions->calls);
+    wait_lengths_free(&preemptions->lengths);
+    *preemptions = (struct preemptions){0};
+}

@@ -1,0 +1,50 @@
+/* A thread's preemptions: when the latest were, and how much of their time was in system calls.
+ *
+ * Most can strike anywhere, so CPU samples stand for their stacks. But a call that wakes another
+ * thread often loses the CPU to that one, and hardly a CPU sample falls on the spot. A zeroed
+ * structure is empty. */
+#ifndef DPROF_SAMPLER_OFFCPU_PREEMPTIONS_H
+#define DPROF_SAMPLER_OFFCPU_PREEMPTIONS_H
+
+#include "sampler/offcpu/wait_lengths.h"
+#include "sampler/offcpu/wait_shares.h"
+
+struct preemptions {
+    struct preemption_log *latest;
+    struct wait_lengths lengths; /* of those that were seen */
+
+    /* Lately, while there were records: */
+    VEC(struct preempted_call {
+        struct wait_site *site;
+        double time_ns;
+    })
+    calls;
+    double count;   /* of all preemptions */
+    double time_ns; /* likewise */
+};
+
+/* `call` is NULL for one that could have struck anywhere, here and below. */
+void preemptions_add(struct preemptions *preemptions, struct wait_site *call,
+                     struct timed_wait wait);
+/* How much of that recent time the latest took. */
+uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t from_ns,
+                                uint64_t to_ns);
+
+void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
+                             struct wait_site *call, struct timed_wait wait);
+/* Draws the call of one that wasn't seen. Returns false if none of about its length has been. */
+bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
+                       struct wait_site **call);
+
+/* For each tick with records. */
+void preemptions_fade(struct preemptions *preemptions);
+/* Gives the calls their usual share of the unseen time of that many preemptions without records.
+ * They get at least their usual time for each, or a few long ones that were measured would take
+ * much of it. */
+void preemptions_divide(const struct preemptions *preemptions, struct wait_shares *shares,
+                        uint64_t count);
+
+void preemptions_mark(const struct preemptions *preemptions);
+void preemptions_free(struct preemptions *preemptions);
+
+#endif

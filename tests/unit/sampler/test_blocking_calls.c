@@ -1,0 +1,85 @@
+#include "../unit.h"
+
+#include "base/hash.h"
+#include "sampler/offcpu/blocking_calls.h"
+
+enum {
+    RUNS = 20000,
+    RUNS_PER_TICK = 200,
+    CPUS = 3,
+    PERIOD_NS = 1900000,
+    USER_NS = 300000, /* on average */
+    DRIFT_NS = 3000,
+    OVERLAP_NS = 5000,
+};
+
+struct simulation {
+    struct blocking_calls calls;
+    uint64_t left_ns[CPUS];
+    uint64_t beat_ns;  /* that fell into the calls */
+    uint64_t call_ns;  /* at the end of each run */
+    uint64_t other_ns; /* in the kernel, in the middle of each */
+};
+
+static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t user_ns)
+{
+    uint64_t call_from_ns = user_ns + simulation->other_ns;
+    uint64_t run_ns = call_from_ns + simulation->call_ns;
+    uint64_t at_ns = simulation->left_ns[cpu];
+
+    for (; at_ns < run_ns + DRIFT_NS; at_ns += PERIOD_NS) {
+        if (at_ns >= call_from_ns)
+            simulation->beat_ns += at_ns < run_ns ? PERIOD_NS : 0;
+        else if (at_ns - user_ns / 3 >= simulation->other_ns)
+            blocking_calls_note_sample(&simulation->calls, cpu, at_ns, PERIOD_NS);
+    }
+    simulation->left_ns[cpu] = at_ns - run_ns - DRIFT_NS;
+    blocking_calls_note_wait(&simulation->calls, cpu, run_ns);
+    return run_ns + OVERLAP_NS;
+}
+
+static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
+{
+    uint64_t counted_ns = 0;
+    double sum_ns = 0;
+
+    for (uint64_t i = 1; i <= RUNS; i++) {
+        uint64_t random = hash_mix(seed, i);
+
+        counted_ns += simulate_run(simulation, (int)(random % CPUS),
+                                   USER_NS * 3 / 4 + random / CPUS % (USER_NS / 2));
+        if (i % RUNS_PER_TICK)
+            continue;
+        blocking_calls_note_run_time(&simulation->calls, counted_ns);
+        sum_ns += blocking_calls_take(&simulation->calls, counted_ns).all_ns;
+        counted_ns = 0;
+    }
+    blocking_calls_free(&simulation->calls);
+    return sum_ns;
+}
+
+/* The bound is a third of the standard error that chance alone would leave. */
+TEST(calls_get_the_beats_that_they_hid)
+{
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        struct simulation simulation = {.call_ns = 50000};
+        double found_ns = estimate_calls_ns(&simulation, seed);
+
+        assert_near(found_ns, (double)simulation.beat_ns + (double)RUNS * OVERLAP_NS, 20e6);
+    }
+}
+
+TEST(kernel_time_far_from_waits_is_left_alone)
+{
+    struct simulation simulation = {.other_ns = 100000};
+
+    assert_true(estimate_calls_ns(&simulation, 1) < (double)RUNS * OVERLAP_NS);
+}
+
+int run_blocking_calls_tests(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(calls_get_the_beats_that_they_hid),
+                                       cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
+
+    return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);
+}
