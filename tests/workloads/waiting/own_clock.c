@@ -261,7 +261,8 @@ static void ask_questions(char **arguments)
     struct timer timers[] = {{"prepare", 0}, {"ask_server", 0}};
 
     nap_us = number(arguments[1]);
-    CHECK(pipe(questions) == 0 && pipe(answers) == 0);
+    CHECK(pipe(questions) == 0);
+    CHECK(pipe(answers) == 0);
 
     pthread_t server = start_thread_or_die(answer_questions, NULL);
 
