@@ -23,13 +23,14 @@ struct sampled_time {
     double sampled_ns; /* and of those that gave a sample */
 };
 
+struct sample_timer {
+    uint32_t period_ns;
+    uint32_t left_ns;
+    uint32_t switch_count; /* since its last sample */
+};
+
 struct blocking_calls {
-    VEC(struct sample_timer {
-        uint32_t period_ns;
-        uint32_t left_ns;
-        uint32_t switch_count; /* since its last sample */
-    })
-    timers;           /* for each CPU */
+    VEC(struct sample_timer) timers; /* for each CPU */
     int32_t drift_ns; /* how much longer they run at each switch than the records say */
 
     /* Of the present run: */

@@ -54,14 +54,33 @@ static void note_place(struct offcpu_thread *own, const struct blocked_call *reg
                     (struct call_place){registers->pc, registers->sp, own->wait.site});
 }
 
-/* Where switches are sampled, those samples say better where threads are preempted. A
- * thread that is just going to sleep can't be read either, so a search doesn't settle a wait. */
+/* A preempted thread is searched only if it is likely to be in a call, since the frames of one that
+ * has returned can stay intact. A thread that is just going to sleep can't be read either, so a
+ * search doesn't settle a wait. */
 static bool is_unread(const struct offcpu_state *state, const struct offcpu_thread *own)
 {
     if (own->place == PLACE_PREEMPTED)
-        return !own->wait.was_searched && !state->sees_kernel && own->places.count;
+        return own->wait.is_handover && !own->wait.was_searched && !state->sees_kernel;
     return own->has_records && own->place == PLACE_BLOCKED &&
            (!own->wait.found_ns || own->wait.was_searched);
+}
+
+static void list_if_unread(struct offcpu_state *state, const struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (!is_unread(state, own))
+        return;
+    if (!own->is_listed)
+        vec_push(&state->unread_tids, thread->tid);
+    own->is_listed = true;
+    state->switched_ns = own->wait.since_ns;
+}
+
+void finds_note_handover(struct offcpu_state *state, const struct thread *thread)
+{
+    offcpu_thread(thread)->wait.is_handover = true;
+    list_if_unread(state, thread);
 }
 
 void finds_begin_wait(struct offcpu_state *state, struct thread *thread)
@@ -75,12 +94,7 @@ void finds_begin_wait(struct offcpu_state *state, struct thread *thread)
         if (has_blocked)
             note_place(own, &own->sample.call);
     }
-    if (!is_unread(state, own))
-        return;
-    if (!own->is_listed)
-        vec_push(&state->unread_tids, thread->tid);
-    own->is_listed = true;
-    state->switched_ns = own->wait.since_ns;
+    list_if_unread(state, thread);
 }
 
 bool finds_has_run(struct offcpu_state *state, const struct thread *thread)

@@ -10,6 +10,8 @@ void finds_note_sample(struct offcpu_state *state, const struct sample *stack,
                        struct switch_sample sample);
 /* For a thread whose wait has just begun, or that was just preempted. */
 void finds_begin_wait(struct offcpu_state *state, struct thread *thread);
+/* For a preempted thread whose CPU has gone to one that it may have woken. */
+void finds_note_handover(struct offcpu_state *state, const struct thread *thread);
 /* Reads the waits in progress that no round has read yet. */
 void finds_read_waits(struct offcpu_state *state);
 /* Whether a record that is still unread says that the thread has had a CPU. */

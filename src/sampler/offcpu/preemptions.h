@@ -9,16 +9,17 @@
 #include "sampler/offcpu/wait_lengths.h"
 #include "sampler/offcpu/wait_shares.h"
 
+struct preempted_call {
+    struct wait_site *site;
+    double time_ns;
+};
+
 struct preemptions {
     struct preemption_log *latest;
     struct wait_lengths lengths; /* of those that were seen */
 
     /* Lately, while there were records: */
-    VEC(struct preempted_call {
-        struct wait_site *site;
-        double time_ns;
-    })
-    calls;
+    VEC(struct preempted_call) calls;
     double count;   /* of all preemptions */
     double time_ns; /* likewise */
 };

@@ -238,7 +238,7 @@ static void note_handover(struct offcpu_state *state, const struct wait_site *wo
     const struct thread *waker = target_thread(&state->reader.sampler->target, latest->tid);
 
     if (waker && offcpu_thread(waker)->place == PLACE_PREEMPTED)
-        offcpu_thread(waker)->wait.is_handover = true;
+        finds_note_handover(state, waker);
 }
 
 void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu)

@@ -52,6 +52,14 @@ def test_a_wait_that_is_mostly_delay_keeps_its_site(record, build, disk_folder, 
 
 
 @pytest.mark.extra
+@pytest.mark.parametrize("core", ["crowded"], indirect=True)
+def test_a_call_that_has_returned_gets_no_preemptions(record, build, core, user):
+    found = totals(record("-c", "wall", "--", *core, build("own_clock"), "spin-after-calls", 3000, prefix=user))
+    with statistical():
+        assert found.get("check_in", 0) < found["spin_after_calls"] / 10
+
+
+@pytest.mark.extra
 def test_brief_waits_count_beside_long_ones(record, build, core, user):
     assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "naps", 5000, prefix=user))
 

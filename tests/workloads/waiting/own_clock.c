@@ -222,6 +222,21 @@ static void log_and_nap(char **arguments)
     report(&timers[1]);
 }
 
+SITE void check_in(void)
+{
+    for (int i = 0; i < 2000; i++)
+        getppid();
+}
+
+/* Nothing overwrites the frames of its last call while it spins. */
+static void spin_after_calls(char **arguments)
+{
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        check_in();
+        SPIN(50000000);
+    }
+}
+
 static void write_and_nap(char **arguments)
 {
     struct timer timer = {"nap_briefly", 0};
@@ -279,15 +294,12 @@ static void ask_questions(char **arguments)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"log", log_entries},
-                                        {"naps", mix_naps},
-                                        {"mixed", mix_waits},
-                                        {"requests", serve_requests},
-                                        {"ping-pong", play_ping_pong},
-                                        {"questions", ask_questions},
-                                        {"log-and-nap", log_and_nap},
-                                        {"cache", write_to_cache},
-                                        {"write-and-nap", write_and_nap}};
+    static const struct mode modes[] = {
+        {"log", log_entries},          {"naps", mix_naps},
+        {"mixed", mix_waits},          {"requests", serve_requests},
+        {"ping-pong", play_ping_pong}, {"questions", ask_questions},
+        {"log-and-nap", log_and_nap},  {"spin-after-calls", spin_after_calls},
+        {"cache", write_to_cache},     {"write-and-nap", write_and_nap}};
 
     (void)count;
     wait_for_go();
