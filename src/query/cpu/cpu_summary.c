@@ -124,6 +124,7 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
     const struct catalog *catalog = &engine->profile->catalog;
     uint32_t busiest = 0;
     int64_t most_ns = 0;
+    int64_t all_ns = 0;
     size_t count = 0;
 
     for (uint32_t id = 1; id < engine->usage.threads.count; id++) {
@@ -132,6 +133,7 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
         if (!threads[id].tid || !query_matches_thread(&engine->query.only, catalog, id))
             continue;
         count++;
+        cells_add_to(&all_ns, time_ns);
         if (time_ns > most_ns || (time_ns == most_ns && threads[id].tid < threads[busiest].tid)) {
             busiest = id;
             most_ns = time_ns;
@@ -142,7 +144,8 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
                     catalog_string(catalog, catalog_thread(catalog, busiest)->name),
                     threads[busiest].tid,
                     units_format_share(most_ns, (int64_t)table->scale.duration_ns).text,
-                    (double)most_ns >= SATURATED_SHARE * (double)table->scale.duration_ns
+                    (double)most_ns >= SATURATED_SHARE * (double)table->scale.duration_ns &&
+                            all_ns - most_ns < most_ns / 2
                         ? ", so more cores would not speed it up"
                         : "");
 }

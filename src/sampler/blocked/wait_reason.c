@@ -69,6 +69,7 @@ static void explain_poll(struct descriptor_names *names, const struct wait_facts
     const uint64_t *arguments = facts->call->arguments;
     struct pollfd polled = {0};
 
+    reason->cause.has_timeout = true; /* or it may have */
     if (!arguments[1])
         set_word(reason, WAIT_SLEEP, MEDIUM_DEVICE, WAIT_WORD_TIMER);
     else if (arguments[1] == 1 && (!names || remote_memory_read(facts->tid, arguments[0], &polled,
@@ -139,6 +140,11 @@ static void explain_call(struct descriptor_names *names, const struct wait_facts
     }
 }
 
+static bool starts_child(const char *call)
+{
+    return call && (!strcmp(call, "vfork") || text_starts_with(call, "clone"));
+}
+
 void wait_reason_find(struct descriptor_names *names, const struct wait_facts *facts,
                       struct wait_reason *reason)
 {
@@ -154,9 +160,12 @@ void wait_reason_find(struct descriptor_names *names, const struct wait_facts *f
         if (facts->call->number >= 0)
             reason->cause.call = system_call_name(facts->call->number, facts->is_compat);
     }
-    /* A thread that has been woken no longer shows its state. */
-    if (facts->state == 'D' ||
-        (facts->state == 'R' && reason->cause.kind == WAIT_IO && reason->subject.name[0] == '/' &&
-         !text_starts_with(reason->subject.name, "/dev/")))
+    /* A vfork sleeps as a wait for the disk does. A thread that has been woken no longer shows its
+     * state. */
+    if (starts_child(reason->cause.call))
+        set_word(reason, WAIT_SLEEP, MEDIUM_OTHER, WAIT_WORD_CHILD);
+    else if (facts->state == 'D' ||
+             (facts->state == 'R' && reason->cause.kind == WAIT_IO &&
+              reason->subject.name[0] == '/' && !text_starts_with(reason->subject.name, "/dev/")))
         reason->cause.kind = WAIT_DISK;
 }

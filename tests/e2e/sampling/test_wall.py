@@ -53,7 +53,8 @@ def test_states_and_what_they_wait_on(record, build, processes, folder, user, fl
     for name, state, subject in [("mutex", "lock-wait", "futex"), ("rwlock", "lock-wait", "futex"),
                                  ("flock", "lock-wait", f"{folder}/lock file"), ("condition", "sleeping", "futex"),
                                  ("accept", "sleeping", f"tcp 127.0.0.1:{port}"), ("fifo", "io-wait", f"{folder}/fifo"),
-                                 ("recv", "io-wait", connection), ("poll", "io-wait", connection), ("disk", "disk", "")]:
+                                 ("recv", "io-wait", connection), ("poll", "io-wait", connection),
+                                 ("vfork", "sleeping", "child process")]:
         row = rows[name]
         assert (row["state"], row["live"], row["priority"]) == (state, True, rows["waits"]["priority"]), name
         assert re.fullmatch(subject, row["waits_on"]), name
@@ -154,3 +155,14 @@ def test_waits_without_permission_have_states_but_no_stacks(record, build, proce
     with statistical():
         assert snapshot.report("waits", "--filter", "unsampled", "--state", "sleeping")["total"] > 0.6e9
     assert "some waits have no stacks" in " ".join(snapshot.info()["notices"])
+
+
+@pytest.mark.timed
+@pytest.mark.extra
+@pytest.mark.parametrize("busy_count", [1, 2])
+def test_only_a_lone_busy_thread_is_a_bottleneck(record, busy_count):
+    spin = f"for (1..{busy_count}) {{ next if fork; alarm 1; 1 while 1 }} 1 while wait > 0"
+    text = " ".join(row["finding"] for row in record("-c", "cpu", "--", "perl", "-e", spin).rows("summary"))
+    assert "The busiest thread" in text
+    with statistical():
+        assert ("more cores would not" in text) == (busy_count == 1)

@@ -118,7 +118,7 @@ FRAME void *block(void *name)
         poll(&(struct pollfd){connect_to_silence(), POLLIN, 0}, 1, -1);
     else if (!strcmp(name, "fifo") && mkfifo("fifo", 0600) == 0)
         return (void *)read(open("fifo", O_RDWR), &byte, 1);
-    else if (!strcmp(name, "disk") &&
+    else if (!strcmp(name, "vfork") &&
              clone(hold_parent, child_stack + sizeof child_stack, CLONE_VFORK, NULL) > 0)
         return NULL;
     exit(4);
@@ -137,7 +137,7 @@ static void *run_and_leave(void *unused)
 static void run_zoo(void)
 {
     static char *const names[] = {"mutex", "rwlock", "flock", "accept",
-                                  "recv",  "poll",   "fifo",  "disk"};
+                                  "recv",  "poll",   "fifo",  "vfork"};
 
     pthread_mutex_lock(&held_mutex);
     pthread_rwlock_wrlock(&held_rwlock);
