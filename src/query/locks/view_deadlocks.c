@@ -26,7 +26,18 @@ static void add_link(struct outline *outline, const struct deadlock_link *link)
         catalog_string(catalog, holder->name), holder->tid);
 }
 
-static void add_stuck(struct outline *outline, const stuck_vec *stuck, bool may_be_idle,
+enum stuck_group {
+    GROUP_STUCK,
+    GROUP_ASLEEP,
+    GROUP_QUEUED,
+};
+
+static enum stuck_group group_of(const struct stuck_thread *one)
+{
+    return one->may_be_idle ? GROUP_ASLEEP : one->is_behind_deadlock ? GROUP_QUEUED : GROUP_STUCK;
+}
+
+static void add_stuck(struct outline *outline, const stuck_vec *stuck, enum stuck_group group,
                       const char *title)
 {
     const struct query_engine *engine = outline->engine;
@@ -40,17 +51,17 @@ static void add_stuck(struct outline *outline, const stuck_vec *stuck, bool may_
         struct outline_line line = {.key = query_thread_key(catalog, thread),
                                     .stack = series->stack,
                                     .thread = series->thread,
-                                    .is_open = !may_be_idle};
+                                    .is_open = group == GROUP_STUCK};
         AUTO_FREE char *holder =
             one->owner ? memory_format(", held by %s %" PRIu32,
                                        catalog_string(catalog, owner->name), owner->tid)
                        : memory_copy_text("");
 
-        if (one->may_be_idle != may_be_idle)
+        if (group_of(one) != group)
             continue;
         if (!has_started)
-            outline_start(outline, "stuck",
-                          (struct outline_line){.key = may_be_idle, .is_open = true}, "%s", title);
+            outline_start(outline, "stuck", (struct outline_line){.key = group, .is_open = true},
+                          "%s", title);
         has_started = true;
         if (one->lock)
             outline_add(outline, line, "%s %" PRIu32 " waits for %s%s",
@@ -84,8 +95,9 @@ static void build_deadlocks(const struct query_engine *engine, struct table *tab
 
     AUTO_FREE stuck_vec stuck = stuck_find(engine);
 
-    add_stuck(&outline, &stuck, false, "Stuck, in no cycle that can be found");
-    add_stuck(&outline, &stuck, true, "Asleep throughout, for a lock or for work");
+    add_stuck(&outline, &stuck, GROUP_QUEUED, "Waiting for a thread that is in a deadlock");
+    add_stuck(&outline, &stuck, GROUP_STUCK, "Stuck, in no cycle that can be found");
+    add_stuck(&outline, &stuck, GROUP_ASLEEP, "Asleep throughout, for a lock or for work");
 }
 
 const struct view view_deadlocks = {

@@ -193,6 +193,9 @@ def test_each_deadlock_has_its_own_sentence_and_explains_its_queue(record, build
     snapshot = record("-p", ",".join(str(target.pid) for target in targets), "-d", 1)
     assert re.findall(r"There is (\w+) deadlock", findings(snapshot, "deadlock")) == ["a", "another"]
     assert "still waiting" not in findings(snapshot, "unseen")
+    headings = [row["text"] for row in snapshot.rows("deadlocks") if row["depth"] == 0]
+    assert "Waiting for a thread that is in a deadlock" in headings
+    assert "Stuck, in no cycle that can be found" not in headings
 
 
 @pytest.mark.extra
