@@ -90,8 +90,11 @@ void wait_sites_sweep(struct wait_sites *sites)
     for (size_t i = 0; i < old.by_key.capacity; i++) {
         const struct wait_site *site = (void *)(uintptr_t)old.by_key.slots[i].value;
 
-        for (size_t j = 0; site && site->is_used && j < ARRAY_COUNT(site->wakers); j++)
+        if (!site || !site->is_used)
+            continue;
+        for (size_t j = 0; j < ARRAY_COUNT(site->wakers); j++)
             wait_sites_mark(site->wakers[j].site);
+        wait_sites_mark(site->sampled_waker.site);
     }
     for (size_t i = 0; i < old.by_key.capacity; i++) {
         struct wait_site *site = (void *)(uintptr_t)old.by_key.slots[i].value;

@@ -71,6 +71,11 @@ struct wait_site {
         double watched_ns; /* of the waits, lately, while wake-ups could be seen */
         double blamed_ns;  /* the part of that which threads of the target ended */
     } wakers[2];           /* the latest, of a brief wait and of a long one */
+    struct sampled_waker {
+        struct wait_site *site;
+        pid_t tid;
+        uint32_t left_count; /* of the waits that it may still stand for */
+    } sampled_waker;         /* for waits whose wake-ups aren't sampled */
 };
 
 /* As when the thread ran again while its stack was copied. */

@@ -391,6 +391,16 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
+void offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
+                              uint64_t time_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(sample->thread);
+
+    if (own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns)
+        preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample,
+                                    own->run_ns + time_ns - own->wait.since_ns);
+}
+
 bool offcpu_note_user_sample(const struct sample *sample, uint64_t time_ns, int cpu)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);

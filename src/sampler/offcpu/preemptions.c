@@ -5,8 +5,10 @@
 enum {
     LOGGED_COUNT = 128,
     MAX_CALLS = 32,
+    KEPT_CPU_SAMPLES = 32,
 };
 
+#define LONG_NS NS_PER_MS /* briefer ones are left to the CPU samples of the whole tick */
 #define FADING 0.8
 #define LEAST_NS ((double)(50 * NS_PER_US))
 
@@ -15,6 +17,14 @@ struct preemption_log {
         uint64_t from_ns;
         uint64_t to_ns;
     } list[LOGGED_COUNT];
+    size_t count; /* of all that were added */
+};
+
+struct cpu_sample_log {
+    struct cpu_sample {
+        struct wait_site *site;
+        uint64_t run_ns;
+    } list[KEPT_CPU_SAMPLES];
     size_t count; /* of all that were added */
 };
 
@@ -82,6 +92,38 @@ bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
     return site != NULL;
 }
 
+void preemptions_note_cpu_sample(struct preemptions *preemptions, struct wait_sites *sites,
+                                 const struct sample *sample, uint64_t run_ns)
+{
+    if (preemptions->time_ns < (double)LONG_NS) {
+        free(preemptions->cpu_samples);
+        preemptions->cpu_samples = NULL;
+        return;
+    }
+    if (!preemptions->cpu_samples)
+        preemptions->cpu_samples = memory_zeroed(1, sizeof *preemptions->cpu_samples);
+    preemptions->cpu_samples->list[preemptions->cpu_samples->count++ % KEPT_CPU_SAMPLES] =
+        (struct cpu_sample){wait_sites_add_running(sites, sample), run_ns};
+}
+
+struct wait_site *preemptions_locate(const struct preemptions *preemptions, struct timed_wait wait)
+{
+    const struct cpu_sample_log *log = wait.length_ns < LONG_NS ? NULL : preemptions->cpu_samples;
+    struct wait_site *nearest = NULL;
+    uint64_t least_ns = UINT64_MAX;
+
+    for (size_t i = 0; log && i < MIN(log->count, KEPT_CPU_SAMPLES); i++) {
+        uint64_t distance_ns =
+            MAX(log->list[i].run_ns, wait.run_ns) - MIN(log->list[i].run_ns, wait.run_ns);
+
+        if (distance_ns < least_ns) {
+            nearest = log->list[i].site;
+            least_ns = distance_ns;
+        }
+    }
+    return nearest;
+}
+
 void preemptions_fade(struct preemptions *preemptions)
 {
     size_t kept = 0;
@@ -122,12 +164,15 @@ void preemptions_mark(const struct preemptions *preemptions)
 {
     vec_for_each (const struct preempted_call, call, &preemptions->calls)
         wait_sites_mark(call->site);
+    for (size_t i = 0; preemptions->cpu_samples && i < KEPT_CPU_SAMPLES; i++)
+        wait_sites_mark(preemptions->cpu_samples->list[i].site);
     wait_lengths_mark(&preemptions->lengths);
 }
 
 void preemptions_free(struct preemptions *preemptions)
 {
     free(preemptions->latest);
+    free(preemptions->cpu_samples);
     vec_free(&preemptions->calls);
     wait_lengths_free(&preemptions->lengths);
     *preemptions = (struct preemptions){0};

@@ -16,6 +16,7 @@ struct preempted_call {
 
 struct preemptions {
     struct preemption_log *latest;
+    struct cpu_sample_log *cpu_samples;
     struct wait_lengths lengths; /* of those that were seen */
 
     /* Lately, while there were records: */
@@ -36,6 +37,13 @@ void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites 
 /* Draws the call of one that wasn't seen. Returns false if none of about its length has been. */
 bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
                        struct wait_site **call);
+
+/* `run_ns` is the thread's CPU time since it last woke. */
+void preemptions_note_cpu_sample(struct preemptions *preemptions, struct wait_sites *sites,
+                                 const struct sample *sample, uint64_t run_ns);
+/* The site of a recent CPU sample that was as far into its run, or NULL. A time slice runs out at
+ * some points of a run more often than at others. */
+struct wait_site *preemptions_locate(const struct preemptions *preemptions, struct timed_wait wait);
 
 /* For each tick with records. */
 void preemptions_fade(struct preemptions *preemptions);

@@ -220,7 +220,8 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
         preemptions_note_sample(&own->preemptions, sites, call, timed);
     if (wait->since_ns != own->born_ns)
         preemptions_add(&own->preemptions, call, timed);
-    wait->site = wait->site ? wait->site : call;
+    if (!wait->site)
+        wait->site = call ? call : preemptions_locate(&own->preemptions, timed);
     offcpu_thread_count(own, time_ns);
 }
 

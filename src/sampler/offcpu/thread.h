@@ -119,7 +119,8 @@ struct offcpu_thread {
 
     /* For wakers.h: */
     struct past_waits *past;
-    uint64_t woke_ns; /* when it last woke a polled thread */
+    uint32_t wake_up_period; /* of the samples of those that it makes */
+    uint64_t woke_ns;        /* when it last woke a polled thread */
 };
 
 static inline struct offcpu_thread *offcpu_thread(const struct thread *thread)

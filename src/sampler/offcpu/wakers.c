@@ -1,8 +1,11 @@
 #include "sampler/offcpu/wakers.h"
 
+#include "base/text.h"
+
 enum {
     FEW_TIMESLICES = 4, /* so the first wake-up after a poll is of the wait that was found */
     MAX_HANDOVERS = 16,
+    MISSED_SAMPLES = 32, /* in a row, after which a waker is taken to have stopped */
 };
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
@@ -38,15 +41,18 @@ static void learn(struct known_waker *known, struct waker waker, double watched_
 }
 
 /* Other waits can end in many ways. */
-static bool needs_waker(const struct wait_cause *cause)
+static bool needs_waker(const struct wait_site *site)
 {
-    return cause->medium == MEDIUM_FUTEX && cause->pid && !cause->has_timeout;
+    const struct wait_cause *cause = &site->cause;
+
+    return !cause->has_timeout && ((cause->medium == MEDIUM_FUTEX && cause->pid) ||
+                                   text_starts_with(site->subject, "pipe:"));
 }
 
 /* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
 static struct waker expect_waker(const struct wait_site *site, const struct known_waker *known)
 {
-    if (needs_waker(&site->cause))
+    if (needs_waker(site))
         return (struct waker){known->site, known->tid, 1};
     return (struct waker){known->site, known->tid,
                           MIN(known->blamed_ns / MAX(known->watched_ns, 1), 1)};
@@ -73,10 +79,18 @@ static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct pa
     return true;
 }
 
-static bool is_same_futex(const struct wait_cause *left, const struct wait_cause *right)
+static bool is_same_lock(const struct wait_site *left, const struct wait_site *right)
 {
-    return left->medium == MEDIUM_FUTEX && right->medium == MEDIUM_FUTEX && left->address &&
-           left->address == right->address && left->pid == right->pid;
+    const struct wait_cause *cause = &left->cause;
+
+    if (cause->medium != right->cause.medium)
+        return false;
+    if (cause->medium == MEDIUM_FUTEX)
+        return cause->address && cause->address == right->cause.address &&
+               cause->pid == right->cause.pid;
+    return cause->kind == WAIT_LOCK && right->cause.kind == WAIT_LOCK &&
+           cause->address == right->cause.address && *left->subject &&
+           !strcmp(left->subject, right->subject);
 }
 
 /* A lock goes from one waiter to the next. For the time in which the waker itself waited for it,
@@ -106,7 +120,7 @@ static struct waker blame(struct offcpu_state *state, struct waker waker,
 
         double overlap_ns = (double)(part.to_ns - part.from_ns) * past_wait_share(&own);
 
-        if (depth < MAX_HANDOVERS && is_same_futex(&own.site->cause, &wait->site->cause)) {
+        if (depth < MAX_HANDOVERS && is_same_lock(own.site, wait->site)) {
             struct waker earlier = blame(state, own.waker, &part, depth + 1);
             uint64_t passed_ns = MIN((uint64_t)overlap_ns + part.unseen_ns, left_ns);
 
@@ -184,12 +198,21 @@ static bool may_end_found_wait(const struct offcpu_thread *own, const struct wak
                      likeliest->cause.medium != MEDIUM_FUTEX);
 }
 
+static bool may_be_missed(const struct offcpu_state *state, const struct sampled_waker *waker)
+{
+    const struct thread *thread =
+        waker->left_count ? target_thread(&state->reader.sampler->target, waker->tid) : NULL;
+
+    return thread && offcpu_thread(thread)->wake_up_period > 1;
+}
+
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
 {
     struct offcpu_thread *own = offcpu_thread(wake_up->woken);
     struct present_wait *wait = &own->wait;
     struct wait_site *site = wait->site ? wait->site : find_site(own, wake_up);
 
+    offcpu_thread(wake_up->stack.thread)->wake_up_period = wake_up->period;
     if (own->place != PLACE_BLOCKED || !site || wake_up->time_ns < wait->since_ns ||
         !can_end(state, wake_up, &site->cause) ||
         (own->has_records ? wait->wake_count > 0 : !may_end_found_wait(own, wake_up)))
@@ -207,11 +230,20 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     uint64_t length_ns = wake_up->time_ns - wait->since_ns;
 
     wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
-    struct waker holder =
-        blame(state, wait->waker,
-              &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wake_up->period}, 0);
+    /* Weighted by the period, one long wait could outweigh all the others. */
+    if (needs_waker(site)) {
+        if (wake_up->period > 1 || !may_be_missed(state, &site->sampled_waker))
+            site->sampled_waker = (struct sampled_waker){wait->waker.site, wait->waker.tid,
+                                                         wake_up->period * MISSED_SAMPLES};
+        wait->waker.weight = 1;
+    }
 
-    learn(&site->wakers[length_ns > LONG_WAIT_NS], holder, 0, (double)length_ns * wake_up->period);
+    struct waker holder = blame(
+        state, wait->waker,
+        &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker.weight}, 0);
+
+    learn(&site->wakers[length_ns > LONG_WAIT_NS], holder, 0,
+          (double)length_ns * wait->waker.weight);
 }
 
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -219,12 +251,18 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
     struct present_wait *wait = &own->wait;
     uint64_t length_ns = time_ns - wait->since_ns;
     struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
+    struct sampled_waker *sampled = &wait->site->sampled_waker;
 
-    if (state->sees_wakers || wait->waker.site) {
+    if (wait->waker.site || (state->sees_wakers && !may_be_missed(state, sampled))) {
         learn(known, (struct waker){0}, (double)length_ns, 0);
         return;
     }
-    wait->waker = expect_waker(wait->site, known);
+    if (state->sees_wakers) {
+        sampled->left_count--;
+        wait->waker = (struct waker){sampled->site, sampled->tid, 1};
+    } else {
+        wait->waker = expect_waker(wait->site, known);
+    }
     blame(state, wait->waker,
           &(struct blamed_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker.weight}, 0);
 }
@@ -234,7 +272,7 @@ static double find_factor(const struct present_wait *wait, uint64_t timeslices)
 {
     if (timeslices <= FEW_TIMESLICES)
         return wait->waker.weight;
-    return needs_waker(&wait->site->cause) ? 1 : (double)wait->wake_count / (double)timeslices;
+    return needs_waker(wait->site) ? 1 : (double)wait->wake_count / (double)timeslices;
 }
 
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,

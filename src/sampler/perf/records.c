@@ -194,6 +194,7 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
 
     sample.weight_ns = weight_ns;
     backend_add_sample(sampler, &sample);
+    offcpu_note_timed_sample(sampler->offcpu, &sample, records->time_ns);
     if (!records->events->sees_kernel && sample.frame_count) {
         struct perf_user_state user = perf_ring_decode_user(record->words + record->kernel_count);
 

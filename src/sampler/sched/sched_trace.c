@@ -135,8 +135,13 @@ void sched_trace_start(struct sampler *sampler)
     switch_records_init(&trace->records);
     switch_samples_init(&trace->switch_samples);
     wake_ups_init(&trace->wake_ups);
-    run(source, clock_now_ns());
+
     /* A command is still dprof's child, and waits for its turn to call exec. */
-    if (target_thread(&sampler->target, sampler->launched_pid))
-        switches_skip_wait(target_thread(&sampler->target, sampler->launched_pid));
+    struct thread *command = target_thread(&sampler->target, sampler->launched_pid);
+
+    if (command)
+        offcpu_thread(command)->reading.ran_ns = clock_now_ns();
+    run(source, clock_now_ns());
+    if (command)
+        switches_skip_wait(command);
 }

@@ -11,6 +11,7 @@ enum {
     MAX_FDS = 4096,
     FDS_AT_ONCE = 512,
     FDS_PER_S = 200,
+    SAMPLES_PER_PERIOD = 32,
     LEAST_BURST = 8, /* of samples, before a period is raised early */
 };
 
@@ -24,6 +25,7 @@ struct sampled_thread {
     uint32_t period;
     uint32_t old_period;   /* before `since_ns` */
     uint32_t sample_count; /* since `since_ns` */
+    uint32_t all_count;
     uint64_t since_ns;
     uint64_t sampled_ns;
     double event_hz;
@@ -62,15 +64,20 @@ struct stack_record thread_events_parse(const void *record)
                                  .user = *user == PERF_SAMPLE_REGS_ABI_NONE ? NULL : user};
 }
 
-/* Primes above the lengths of most loops, so that samples don't keep to one step of those. */
-static uint32_t choose_period(double events_per_sample)
+/* Two primes take turns, so that samples can't keep to some steps of a loop. */
+static uint32_t choose_period(const struct sampled_thread *sampled, double events_per_sample)
 {
-    static const uint32_t periods[] = {1, 7, 13, 29, 59, 127, 251, 509, 1021, 2039, 4093, 8191};
+    static const uint32_t periods[][2] = {{1, 1},       {7, 11},      {13, 17},     {29, 31},
+                                          {59, 61},     {127, 131},   {251, 257},   {509, 521},
+                                          {1021, 1031}, {2039, 2053}, {4093, 4099}, {8191, 8209}};
     size_t i = 0;
 
-    while (i + 1 < ARRAY_COUNT(periods) && periods[i] < events_per_sample)
+    while (i + 1 < ARRAY_COUNT(periods) && periods[i][0] < events_per_sample)
         i++;
-    return periods[i];
+    /* A shorter period needs room to spare, or it would change back and forth. */
+    while (periods[i][1] < sampled->period && periods[i][0] < 1.5 * events_per_sample)
+        i++;
+    return periods[i][sampled->all_count / SAMPLES_PER_PERIOD % 2];
 }
 
 static void review(const struct thread_events *events, struct sampled_thread *sampled,
@@ -83,11 +90,8 @@ static void review(const struct thread_events *events, struct sampled_thread *sa
     sampled->sample_count = 0;
     sampled->since_ns = now_ns;
 
-    uint64_t period = choose_period(sampled->event_hz / events->thread_hz);
+    uint64_t period = choose_period(sampled, sampled->event_hz / events->thread_hz);
 
-    /* A shorter period needs room to spare, or it would change back and forth. */
-    if (period < sampled->period)
-        period = MIN(choose_period(1.5 * sampled->event_hz / events->thread_hz), sampled->period);
     for (size_t i = 0; period != sampled->period && i < sampled->fds.count; i++)
         ioctl(sampled->fds.items[i], PERF_EVENT_IOC_PERIOD, &period);
     sampled->old_period = sampled->period;
@@ -209,6 +213,7 @@ uint32_t thread_events_count(struct thread_events *events, pid_t tid, uint64_t t
 
     sampled->sampled_ns = time_ns;
     sampled->sample_count += !is_old;
+    sampled->all_count++;
     if (!is_old && sampled->sample_count >=
                        MAX(LEAST_BURST, events->thread_hz * REVIEW_INTERVAL_NS / NS_PER_S)) {
         review(events, sampled, time_ns);

@@ -80,14 +80,15 @@ def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, ordinar
     assert_agrees(snapshot)
 
 
-@pytest.mark.parametrize("work", [1000, extra(200)])
-def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, work):
-    """With little work there are too many switches for records. An ordinary user often can't tell which call it was."""
+@pytest.mark.parametrize("work, within", [(1000, 0.05), pytest.param(200, 0.15, marks=pytest.mark.extra)])
+def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, work, within):
+    """With little work there are too many switches for records, and one window of them stands for the rest.
+    An ordinary user often can't tell which call it was."""
     snapshot = record("-c", "wall", "--", *ONE_CORE, build("own_clock"), "questions", 4000, work, prefix=user)
     found, own = totals(snapshot), own_times(snapshot.done.stdout)
     with statistical():
-        assert found["prepare"] == pytest.approx(own["prepare"], rel=0.05)
-        assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=0.05)
+        assert found["prepare"] == pytest.approx(own["prepare"], rel=within)
+        assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=within)
 
 
 @pytest.mark.parametrize("nap_us", [5000, extra(1000)])

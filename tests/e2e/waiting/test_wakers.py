@@ -81,7 +81,7 @@ def test_blame_adds_up_when_wake_ups_are_sampled_or_watched_in_windows(record, n
     snapshot = record("-c", "wall", "--", "sh", "-c", f"perl -e '{writer}' | cat >/dev/null")
     with statistical():
         assert snapshot.report("functions", *BLAME)["total"] == pytest.approx(
-            snapshot.report("waits", "--state", "io-wait")["total"], rel=0.2)
+            snapshot.report("waits", "--state", "io-wait")["total"], rel=0.1)
 
 
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
@@ -99,3 +99,23 @@ def test_enter_on_a_wait_follows_the_chain(dprof, record, build, terminal, needs
                      screen.until("Ended by"), re.S)
     screen.press("Escape")
     screen.until("[Waits]")
+
+
+@pytest.mark.extra
+def test_rare_wake_ups_count_beside_frequent_ones(record, needs_root):
+    """The middle process wakes its source some 20 times as often as its sink."""
+    middle = "for (1..60) { for (1..20) { sysread STDIN, $_, 65536; select undef, undef, undef, 0.002 } syswrite STDOUT, 1 }"
+    snapshot = record("-c", "wall", "--", "sh", "-c", f"yes | perl -e '{middle}' | cat >/dev/null")
+    rows = {row["section"]: row["time_ns"] for row in snapshot.rows("wakers", "--thread", "cat") if row["depth"] == 0}
+    assert rows["wakers"] <= 1.01 * rows["waiters"]
+    with statistical():
+        assert rows["wakers"] > 0.9 * rows["waiters"]
+
+
+@pytest.mark.extra
+def test_blame_for_a_file_lock_passes_along_its_queue(record, folder, needs_root):
+    worker = "open F, '>>lock'; for (1..25) { flock F, 2; select undef, undef, undef, 0.02; flock F, 8; select undef, undef, undef, 0.001 }"
+    snapshot = record("-c", "wall", "--", "perl", "-e", f"for (1..3) {{ next if fork; {worker} exit }} 1 while wait > 0", cwd=folder)
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    with statistical():
+        assert float(re.search(r"for ~([\d.]+)% of that time the holder was sleeping", text)[1]) > 85
