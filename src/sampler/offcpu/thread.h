@@ -3,11 +3,11 @@
 #define DPROF_SAMPLER_OFFCPU_THREAD_H
 
 #include "sampler/blocked/call_places.h"
-#include "sampler/offcpu/blocking_calls.h"
-#include "sampler/offcpu/past_waits.h"
-#include "sampler/offcpu/preemptions.h"
-#include "sampler/offcpu/wait_lengths.h"
-#include "sampler/offcpu/wait_shares.h"
+#include "sampler/estimates/blocking_calls.h"
+#include "sampler/estimates/past_waits.h"
+#include "sampler/estimates/preemptions.h"
+#include "sampler/estimates/wait_lengths.h"
+#include "sampler/estimates/wait_shares.h"
 
 enum thread_place {
     PLACE_READY, /* on a CPU, or waiting for one */

@@ -1,7 +1,7 @@
 #include "../unit.h"
 
 #include "base/hash.h"
-#include "sampler/offcpu/blocking_calls.h"
+#include "sampler/estimates/blocking_calls.h"
 
 enum {
     RUNS = 20000,

@@ -1,6 +1,6 @@
 #include "../unit.h"
 
-#include "sampler/offcpu/past_waits.h"
+#include "sampler/estimates/past_waits.h"
 
 enum {
     SITES = 3,

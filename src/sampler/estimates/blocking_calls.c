@@ -1,4 +1,4 @@
-#include "sampler/offcpu/blocking_calls.h"
+#include "sampler/estimates/blocking_calls.h"
 
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-#include "sampler/offcpu/past_waits.h"
+#include "sampler/estimates/past_waits.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "sampler/offcpu/wait_lengths.h"
+#include "sampler/estimates/wait_lengths.h"
 
 #include <limits.h>
 #include <math.h>

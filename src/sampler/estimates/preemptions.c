@@ -1,4 +1,4 @@
-#include "sampler/offcpu/preemptions.h"
+#include "sampler/estimates/preemptions.h"
 
 #include "base/clock.h"
 

@@ -1,7 +1,7 @@
 /* A thread's latest waits whose sites are known. The older they are, the more of those at one site
  * are summed, so that a few entries reach back a long way. */
-#ifndef DPROF_SAMPLER_OFFCPU_PAST_WAITS_H
-#define DPROF_SAMPLER_OFFCPU_PAST_WAITS_H
+#ifndef DPROF_SAMPLER_ESTIMATES_PAST_WAITS_H
+#define DPROF_SAMPLER_ESTIMATES_PAST_WAITS_H
 
 #include "sampler/core/wait_site.h"
 

@@ -3,8 +3,8 @@
  * The scheduler gives the totals. A wait whose site is known adds its time to that site. It also
  * gives the site a weight, for the waits like it that sampling has missed. The time of all the
  * unseen waits is divided by those weights. A zeroed structure is empty. */
-#ifndef DPROF_SAMPLER_OFFCPU_WAIT_SHARES_H
-#define DPROF_SAMPLER_OFFCPU_WAIT_SHARES_H
+#ifndef DPROF_SAMPLER_ESTIMATES_WAIT_SHARES_H
+#define DPROF_SAMPLER_ESTIMATES_WAIT_SHARES_H
 
 #include "sampler/blocked/wait_sites.h"
 

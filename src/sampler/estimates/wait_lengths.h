@@ -1,8 +1,8 @@
 /* The sites at which a thread's waits of each length have lately been seen. A wait that wasn't seen
  * is taken to be like those of its own length, since sampling misses brief waits more often than
  * any formula can allow for. A zeroed structure is empty. */
-#ifndef DPROF_SAMPLER_OFFCPU_WAIT_LENGTHS_H
-#define DPROF_SAMPLER_OFFCPU_WAIT_LENGTHS_H
+#ifndef DPROF_SAMPLER_ESTIMATES_WAIT_LENGTHS_H
+#define DPROF_SAMPLER_ESTIMATES_WAIT_LENGTHS_H
 
 #include "sampler/blocked/wait_sites.h"
 

@@ -1,4 +1,4 @@
-#include "sampler/offcpu/wait_shares.h"
+#include "sampler/estimates/wait_shares.h"
 
 #include "base/clock.h"
 

@@ -2,8 +2,8 @@
  * be sampled. That time lies right before and after the waits, and leaves a hole in the samples
  * there. The timer's beat is followed through the thread's switches, so the hole is measured
  * against the samples that were due, and not against chance. A zeroed structure is empty. */
-#ifndef DPROF_SAMPLER_OFFCPU_BLOCKING_CALLS_H
-#define DPROF_SAMPLER_OFFCPU_BLOCKING_CALLS_H
+#ifndef DPROF_SAMPLER_ESTIMATES_BLOCKING_CALLS_H
+#define DPROF_SAMPLER_ESTIMATES_BLOCKING_CALLS_H
 
 #include <stdbool.h>
 

@@ -3,11 +3,11 @@
  * Most can strike anywhere, so CPU samples stand for their stacks. But a call that wakes another
  * thread often loses the CPU to that one, and hardly a CPU sample falls on the spot. A zeroed
  * structure is empty. */
-#ifndef DPROF_SAMPLER_OFFCPU_PREEMPTIONS_H
-#define DPROF_SAMPLER_OFFCPU_PREEMPTIONS_H
+#ifndef DPROF_SAMPLER_ESTIMATES_PREEMPTIONS_H
+#define DPROF_SAMPLER_ESTIMATES_PREEMPTIONS_H
 
-#include "sampler/offcpu/wait_lengths.h"
-#include "sampler/offcpu/wait_shares.h"
+#include "sampler/estimates/wait_lengths.h"
+#include "sampler/estimates/wait_shares.h"
 
 struct preempted_call {
     struct wait_site *site;
