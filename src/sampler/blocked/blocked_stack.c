@@ -41,13 +41,8 @@ static struct unwind_result unwind(struct blocked_reader *reader, struct thread 
                                    uint64_t pc, struct stack_copy *stack,
                                    struct blocked_reading *reading)
 {
-    struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
-
-    registers.values[ARCH_REGISTER_SP] = stack->address;
-    registers.values[ARCH_REGISTER_PC] = pc;
     for (;;) {
-        struct unwind_result result =
-            sampler_unwind(reader->sampler, thread, &registers, *stack, 0);
+        struct unwind_result result = sampler_unwind_from(reader->sampler, thread, pc, *stack);
 
         if (result.is_whole || stack->size_bytes < reading->stack_bytes ||
             reading->stack_bytes == MAX_STACK_BYTES ||

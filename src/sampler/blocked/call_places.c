@@ -44,17 +44,14 @@ static bool is_at(struct sampler *sampler, struct thread *thread, const struct c
                   struct stack_copy copy)
 {
     uint64_t skipped_bytes = place->sp - copy.address;
-    struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
 
     if (skipped_bytes >= copy.size_bytes)
         return false;
-    registers.values[ARCH_REGISTER_SP] = place->sp;
-    registers.values[ARCH_REGISTER_PC] = place->pc;
     copy =
         (struct stack_copy){place->sp, copy.bytes + skipped_bytes, copy.size_bytes - skipped_bytes};
 
     struct sample stack =
-        sampler_user_sample(sampler, thread, sampler_unwind(sampler, thread, &registers, copy, 0));
+        sampler_user_sample(sampler, thread, sampler_unwind_from(sampler, thread, place->pc, copy));
 
     return has_stack(place->site, &stack);
 }

@@ -110,6 +110,16 @@ struct unwind_result sampler_unwind(struct sampler *sampler, struct thread *thre
     return result;
 }
 
+struct unwind_result sampler_unwind_from(struct sampler *sampler, struct thread *thread,
+                                         uint64_t pc, struct stack_copy stack)
+{
+    struct registers registers = {.known = 1U << ARCH_REGISTER_SP | 1U << ARCH_REGISTER_PC};
+
+    registers.values[ARCH_REGISTER_SP] = stack.address;
+    registers.values[ARCH_REGISTER_PC] = pc;
+    return sampler_unwind(sampler, thread, &registers, stack, 0);
+}
+
 struct sample sampler_user_sample(const struct sampler *sampler, struct thread *thread,
                                   struct unwind_result result)
 {

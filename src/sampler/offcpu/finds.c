@@ -18,6 +18,12 @@ static uint64_t sample_key_of(const struct thread *thread, uint64_t stack_hash, 
     return hash_mix(hash_mix(stack_hash, argument), thread->process->serial);
 }
 
+static struct wait_site *add_unexplained(struct offcpu_state *state, const struct sample *stack)
+{
+    return wait_sites_add(&state->reader.sites, stack, &(struct wait_cause){.kind = WAIT_UNKNOWN},
+                          "");
+}
+
 /* A sample has neither the number of the system call nor the thread's state. They are known once a
  * round has found a wait with the same stack, in the program or in the kernel. A descriptor may
  * have been closed since, so its name too comes from a wait that was found. */
@@ -36,8 +42,7 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
     if (found)
         return found;
     if (!known.word)
-        return wait_sites_add(&state->reader.sites, &stack,
-                              &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
+        return add_unexplained(state, &stack);
     stack.thread = thread;
     sample->call.number = known.number;
     return blocked_stack_explain(&state->reader, &stack,
@@ -154,8 +159,7 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     wait->was_searched = !has_run;
     if (site && has_blocked) {
         if (site->cause.kind == WAIT_CPU)
-            site = wait_sites_add(&state->reader.sites, &site->stack,
-                                  &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
+            site = add_unexplained(state, &site->stack);
         wait->site = wait->site ? wait->site : site;
         state->lacks_sites |= wait->site->cause.kind == WAIT_UNKNOWN;
         note_find(wait, now_ns);

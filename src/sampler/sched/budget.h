@@ -13,9 +13,8 @@
 #define BUDGET_SWITCH_EVENT_NS 600.0
 #define BUDGET_WAKE_EVENT_NS 1200.0
 
-#define BUDGET_PREEMPTIONS_SHARE                                                                   \
-    0.0015 /* the least for samples of switches, where those need it                               \
-            */
+/* The least for samples of switches, where preemptions need them. */
+#define BUDGET_PREEMPTIONS_SHARE 0.0015
 
 /* Shares of each of the load's cores. */
 struct sched_budget {
