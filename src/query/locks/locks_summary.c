@@ -172,18 +172,13 @@ static const char *describe_holder(const struct query_engine *engine, struct tab
     return chain_describe_behind(engine, table, &ids, id, "the holder");
 }
 
-static const char *explain_lack_of_holder(const struct query_engine *engine, struct table *table,
-                                          const struct lock_sum *sum, bool is_explained)
+/* If no waker can be seen at all, the summary says so among its gaps. */
+static const char *explain_lack_of_holder(const struct query_engine *engine, bool is_explained)
 {
-    const char *lack = session_get(&engine->profile->session, "wakers_unseen");
-
-    if (sum->is_hooked || !lock_sum_is_sampled(sum))
-        return "";
-    if (*lack)
-        return table_keep_text(table, memory_format(". The holder can't be seen: %.200s", lack));
-    return is_explained ? ""
-                        : ". Most waits had no waker in the target: they timed out, still last, or "
-                          "were ended by another program";
+    return is_explained || *session_get(&engine->profile->session, "wakers_unseen")
+               ? ""
+               : ". Most waits had no waker in the target: they timed out, still last, or were "
+                 "ended by another program";
 }
 
 static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
@@ -223,7 +218,7 @@ static void describe_lock(const struct query_engine *engine, struct table *table
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series)
-                           : explain_lack_of_holder(engine, table, sum, is_explained));
+                           : explain_lack_of_holder(engine, is_explained));
 }
 
 /* Returns 0 if none was waited for. */

@@ -133,11 +133,12 @@ def test_a_java_monitor_is_a_lock(record, java_pool):
 @pytest.mark.extra
 @pytest.mark.timed
 def test_a_rust_mutex_that_is_held_across_a_sync(record, journal, disk_folder, user):
-    text = findings(record("--", journal, "held", 2000, prefix=user, cwd=disk_folder), "locks")
+    snapshot = record("--", journal, "held", 2000, prefix=user, cwd=disk_folder)
+    text = findings(snapshot, "locks")
     assert re.search(r"2 threads spent .* waiting for the mutex journal::JOURNAL", text)
     assert "The usual waiter is journal::read_journal" in text
     assert ("the holder journal::write_journal" in text) == (not user)
-    assert ("The holder can't be seen: that takes root" in text) == bool(user)
+    assert " ".join(row["finding"] for row in snapshot.rows("summary")).count("that takes root") == bool(user)
     with statistical():
         assert user or float(re.search(r"write_journal caused ~([\d.]+)%", text)[1]) > 70
         assert user or re.search(rf"the holder was waiting for the disk on {disk_folder}/journal.txt, in fsync", text)
