@@ -7,6 +7,7 @@
 #include "sampler/core/jitter.h"
 
 enum {
+    ROWS = PARTNER_CLASSES * RUN_CLASSES,
     REACH = 2, /* in classes */
     RANDOM_STEPS = 1 << 20,
 };
@@ -29,6 +30,11 @@ static int class_of_run(uint64_t run_ns)
     return (run_ns > SHORT_RUN_NS) + (run_ns > LONG_RUN_NS);
 }
 
+static int class_of_partner(pid_t tid)
+{
+    return tid ? 1 + tid % (PARTNER_CLASSES - 1) : 0;
+}
+
 static double draw(struct wait_lengths *lengths, double limit)
 {
     return limit * (double)jitter_random(&lengths->random, RANDOM_STEPS) / RANDOM_STEPS;
@@ -40,11 +46,15 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
 {
     if (class_of(wait.length_ns) >= LENGTH_CLASSES)
         return;
-    if (!lengths->classes)
-        lengths->classes = memory_zeroed(RUN_CLASSES, sizeof *lengths->classes);
 
-    struct length_class *class =
-        &lengths->classes[class_of_run(wait.run_ns)][class_of(wait.length_ns)];
+    struct length_class **row =
+        &lengths->rows[class_of_partner(wait.partner)][class_of_run(wait.run_ns)];
+
+    if (!*row)
+        *row = memory_zeroed(LENGTH_CLASSES, sizeof **row);
+    lengths->has_any = true;
+
+    struct length_class *class = &(*row)[class_of(wait.length_ns)];
     double age_ns = (double)(wait.end_ns - class->seen_ns);
     double fading = age_ns > STALE_NS ? 0 : MAX(MEMORY_NS / (MEMORY_NS + age_ns), LEAST_FADING);
     size_t place = 0;
@@ -61,7 +71,12 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
     class->seen_ns = wait.end_ns;
 }
 
-/* Another class of runs is as far as the furthest length. */
+static struct length_class *row_at(const struct wait_lengths *lengths, int index)
+{
+    return lengths->rows[index / RUN_CLASSES][index % RUN_CLASSES];
+}
+
+/* Another class of runs is as far as the furthest length, and another partner is further still. */
 static const struct length_class *find_nearest(const struct wait_lengths *lengths,
                                                struct timed_wait wait)
 {
@@ -69,14 +84,19 @@ static const struct length_class *find_nearest(const struct wait_lengths *length
     int own = class_of(wait.length_ns);
     int least = INT_MAX;
 
-    for (int run = 0; lengths->classes && run < RUN_CLASSES; run++) {
-        for (int index = MAX(own - REACH, 0); index <= MIN(own + REACH, LENGTH_CLASSES - 1);
-             index++) {
-            const struct length_class *class = &lengths->classes[run][index];
-            int distance = abs(index - own) + REACH * abs(run - class_of_run(wait.run_ns));
+    for (int i = 0; i < ROWS; i++) {
+        const struct length_class *row = row_at(lengths, i);
+        int row_distance =
+            REACH * (abs(i % RUN_CLASSES - class_of_run(wait.run_ns)) +
+                     (i / RUN_CLASSES == class_of_partner(wait.partner) ? 0 : RUN_CLASSES));
 
-            if (distance<least &&class->seen_ns &&class->seen_ns + STALE_NS> wait.end_ns) {
-                nearest = class;
+        for (int index = MAX(own - REACH, 0); row && index <= MIN(own + REACH, LENGTH_CLASSES - 1);
+             index++) {
+            int distance = row_distance + abs(index - own);
+            bool is_fresh = row[index].seen_ns && wait.end_ns < row[index].seen_ns + STALE_NS;
+
+            if (is_fresh && distance < least) {
+                nearest = &row[index];
                 least = distance;
             }
         }
@@ -100,13 +120,14 @@ struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_
 
 void wait_lengths_mark(const struct wait_lengths *lengths)
 {
-    for (size_t i = 0; lengths->classes && i < (size_t)RUN_CLASSES * LENGTH_CLASSES; i++)
-        for (size_t j = 0; j < SITES_PER_LENGTH; j++)
-            wait_sites_mark(lengths->classes[i / LENGTH_CLASSES][i % LENGTH_CLASSES].sites[j]);
+    for (int i = 0; i < ROWS; i++)
+        for (int j = 0; row_at(lengths, i) && j < LENGTH_CLASSES * SITES_PER_LENGTH; j++)
+            wait_sites_mark(row_at(lengths, i)[j / SITES_PER_LENGTH].sites[j % SITES_PER_LENGTH]);
 }
 
 void wait_lengths_free(struct wait_lengths *lengths)
 {
-    free(lengths->classes);
-    lengths->classes = NULL;
+    for (int i = 0; i < ROWS; i++)
+        free(row_at(lengths, i));
+    *lengths = (struct wait_lengths){0};
 }

@@ -9,6 +9,7 @@
 enum {
     LENGTH_CLASSES = 20, /* two for each doubling */
     RUN_CLASSES = 3,
+    PARTNER_CLASSES = 4,
     SITES_PER_LENGTH = 8,
 };
 
@@ -17,7 +18,8 @@ struct wait_lengths {
         struct wait_site *sites[SITES_PER_LENGTH];
         float counts[SITES_PER_LENGTH];
         uint64_t seen_ns;
-    } (*classes)[LENGTH_CLASSES]; /* for each class of runs */
+    } * rows[PARTNER_CLASSES][RUN_CLASSES]; /* each NULL, or of LENGTH_CLASSES */
+    bool has_any;
     uint64_t random;
 };
 
@@ -25,6 +27,7 @@ struct timed_wait {
     uint64_t run_ns; /* since the one before */
     uint64_t length_ns;
     uint64_t end_ns;
+    pid_t partner; /* the last other thread to get or lose a CPU meanwhile, or 0 */
 };
 
 /* The wait stands for `count` that weren't seen. */

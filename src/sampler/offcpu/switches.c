@@ -96,6 +96,7 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
         if (is_preempted)
             state->preemption = (struct latest_preemption){thread->tid, cpu, time_ns};
         own->has_switched = true;
+        state->switched_tid = thread->tid;
     }
     own->sample.site = NULL;
 }
@@ -138,7 +139,7 @@ static double chance_of_sight(const struct offcpu_state *state, const struct off
 
 static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end_ns)
 {
-    return (struct timed_wait){wait->run_ns, end_ns - wait->since_ns, end_ns};
+    return (struct timed_wait){wait->run_ns, end_ns - wait->since_ns, end_ns, wait->partner};
 }
 
 static void note_length(struct wait_site *site, uint64_t length_ns)
@@ -253,6 +254,7 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
     if (own->place == PLACE_PREEMPTED) {
         end_preemption(state, own, time_ns);
     } else {
+        own->wait.partner = state->switched_tid == thread->tid ? 0 : state->switched_tid;
         end_wait(state, thread, time_ns);
         note_handover(state, own->wait.site, time_ns, cpu);
         own->wake_count++;
@@ -260,4 +262,5 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
     begin_wait(own, PLACE_ON_CPU, time_ns);
     own->has_switched = true;
     thread->active_ns = own->reading.ran_ns = time_ns;
+    state->switched_tid = thread->tid;
 }

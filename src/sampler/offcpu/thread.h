@@ -24,6 +24,7 @@ struct present_wait {
 
     uint64_t run_ns;     /* before it, if that is known */
     uint64_t kernel_key; /* a hash of the kernel's stack, if the switch was sampled */
+    pid_t partner;       /* as in struct timed_wait, once it has ended */
     bool was_searched;   /* it couldn't be read, and its stack was compared with known places */
     /* Of a preemption: */
     bool is_in_call;
