@@ -70,6 +70,7 @@ struct wait_site {
         pid_t tid;
         double watched_ns; /* of the waits, lately, while wake-ups could be seen */
         double blamed_ns;  /* the part of that which threads of the target ended */
+        double balance_ns; /* by which the blame that samples stand for exceeds the waiting */
     } wakers[2];           /* the latest, of a brief wait and of a long one */
     struct sampled_waker {
         struct wait_site *site;

@@ -40,13 +40,33 @@ static void learn(struct known_waker *known, struct waker waker, double watched_
     }
 }
 
+/* A sampled wake-up stands for several, but a site never gets more blame than it has waited. The
+ * rest is left for its next waits. Returns the factor with which this one is blamed. */
+static double pay(struct known_waker *known, double length_ns, double weight)
+{
+    double owed_ns = MAX(known->balance_ns, 0);
+
+    known->balance_ns += length_ns * (weight - 1);
+    return MAX(weight + (owed_ns - MAX(known->balance_ns, 0)) / MAX(length_ns, 1), 0);
+}
+
+static bool has_one_peer(const struct wait_site *site)
+{
+    const char *name = site->subject;
+
+    return text_starts_with(name, "pipe:") ||
+           (site->cause.kind == WAIT_IO &&
+            ((text_starts_with(name, "tcp ") && strstr(name, " -> ")) ||
+             (text_starts_with(name, "unix") && strcmp(name, "unix socket") != 0)));
+}
+
 /* Other waits can end in many ways. */
 static bool needs_waker(const struct wait_site *site)
 {
     const struct wait_cause *cause = &site->cause;
 
-    return !cause->has_timeout && ((cause->medium == MEDIUM_FUTEX && cause->pid) ||
-                                   text_starts_with(site->subject, "pipe:"));
+    return !cause->has_timeout &&
+           ((cause->medium == MEDIUM_FUTEX && cause->pid) || has_one_peer(site));
 }
 
 /* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
@@ -228,22 +248,20 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     }
 
     uint64_t length_ns = wake_up->time_ns - wait->since_ns;
+    struct known_waker *known = &site->wakers[length_ns > LONG_WAIT_NS];
+    double weight = needs_waker(site) ? 1 : wake_up->period;
 
     wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
-    /* Weighted by the period, one long wait could outweigh all the others. */
-    if (needs_waker(site)) {
-        if (wake_up->period > 1 || !may_be_missed(state, &site->sampled_waker))
-            site->sampled_waker = (struct sampled_waker){wait->waker.site, wait->waker.tid,
-                                                         wake_up->period * MISSED_SAMPLES};
-        wait->waker.weight = 1;
-    }
+    if (needs_waker(site) && (wake_up->period > 1 || !may_be_missed(state, &site->sampled_waker)))
+        site->sampled_waker = (struct sampled_waker){wait->waker.site, wait->waker.tid,
+                                                     wake_up->period * MISSED_SAMPLES};
+    wait->waker.weight = pay(known, (double)length_ns, weight);
 
     struct waker holder = blame(
         state, wait->waker,
         &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker.weight}, 0);
 
-    learn(&site->wakers[length_ns > LONG_WAIT_NS], holder, 0,
-          (double)length_ns * wait->waker.weight);
+    learn(known, holder, 0, (double)length_ns * weight);
 }
 
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -253,15 +271,18 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
     struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
     struct sampled_waker *sampled = &wait->site->sampled_waker;
 
-    if (wait->waker.site || (state->sees_wakers && !may_be_missed(state, sampled))) {
+    if (wait->waker.site) {
         learn(known, (struct waker){0}, (double)length_ns, 0);
         return;
     }
-    if (state->sees_wakers) {
+    if (!state->sees_wakers) {
+        wait->waker = expect_waker(wait->site, known);
+    } else if (may_be_missed(state, sampled)) {
         sampled->left_count--;
         wait->waker = (struct waker){sampled->site, sampled->tid, 1};
     } else {
-        wait->waker = expect_waker(wait->site, known);
+        learn(known, (struct waker){0}, (double)length_ns, 0);
+        wait->waker = (struct waker){known->site, known->tid, pay(known, (double)length_ns, 0)};
     }
     blame(state, wait->waker,
           &(struct blamed_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker.weight}, 0);
@@ -292,7 +313,7 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
     if (!wait->waker.site)
         wait->waker = expect_waker(wait->site, known);
     if (was_watched)
-        wait->waker.weight = factor;
+        wait->waker.weight = pay(known, length_ns, factor);
     wait->is_blamed = true;
 
     struct waker holder = blame(

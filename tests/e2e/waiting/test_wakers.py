@@ -1,6 +1,7 @@
 """Who ended a wait, and what that thread was waiting for."""
 
 import re
+import sys
 
 import pytest
 
@@ -82,6 +83,27 @@ def test_blame_adds_up_when_wake_ups_are_sampled_or_watched_in_windows(record, n
     with statistical():
         assert snapshot.report("functions", *BLAME)["total"] == pytest.approx(
             snapshot.report("waits", "--state", "io-wait")["total"], rel=0.1)
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("receive, least", [("near.recv(1)", 0.9), ("select.select([near], [], []) and near.recv(1)", 0.2)])
+def test_blame_for_a_socket_stays_within_its_waiting(record, needs_root, receive, least):
+    """A few long waits are most of the time. A select can end in many ways, so its blame rests on a dozen samples of
+    those."""
+    script = f"""import os, random, select, socket, time
+near, far = socket.socketpair()
+if os.fork():
+    far.close()
+    while {receive}: pass
+    os._exit(0)
+random.seed(1)
+for _ in range(4000):
+    time.sleep(0.03 if random.random() < 0.02 else 0.0003)
+    far.send(b"1")"""
+    snapshot = record("-c", "wall", "--", sys.executable, "-c", script)
+    share = snapshot.report("functions", *BLAME)["total"] / snapshot.info()["duration_ns"]
+    with statistical():
+        assert least < share < 1.02
 
 
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
