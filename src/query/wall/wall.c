@@ -29,16 +29,39 @@ static double measure_lives(const struct gap_search *search)
     return life_ns;
 }
 
+static int64_t measure_placeless_ns(const struct query_engine *engine)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    int64_t sum_ns = 0;
+
+    for (uint32_t id = 1; id < engine->series_flags.count; id++) {
+        const struct series_def *series = query_series(engine, id);
+        uint32_t leaf = catalog_stack(catalog, series->stack)->frame;
+
+        if (series->metric == METRIC_WAIT && query_role(engine, id)->state == STATE_RUNNABLE &&
+            catalog_is_marker(catalog,
+                              catalog_module(catalog, catalog_frame(catalog, leaf)->module),
+                              "[unsampled]"))
+            cells_add_to(&sum_ns, query_kept_value(engine, id));
+    }
+    return sum_ns;
+}
+
 /* Merging and pauses leave no record of when each thread could be seen. */
 static void check_waits(const struct gap_search *search)
 {
     struct thread_usage usage = query_sum_usage(search->engine);
     int64_t all_ns = usage_total_ns(&usage);
+    int64_t placeless_ns = measure_placeless_ns(search->engine);
 
     if (unseen_is_notable(usage.states_ns[STATE_UNKNOWN], all_ns))
         unseen_add(search, GAP_BLUR,
                    "%s of the threads' time is in waits whose reason wasn't seen.",
                    units_format_share(usage.states_ns[STATE_UNKNOWN], all_ns).text);
+    if (unseen_is_notable(placeless_ns, all_ns))
+        unseen_add(search, GAP_BLUR,
+                   "%s of the threads' time is in waits for a CPU whose stack wasn't seen.",
+                   units_format_share(placeless_ns, all_ns).text);
     if (search->engine->profile->session.typed.mode == MODE_MERGED || search->overview.paused_ns)
         return;
 
