@@ -391,24 +391,17 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
-void offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
-                              uint64_t time_ns)
+bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
+                              uint64_t time_ns, int cpu)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);
+    uint64_t run_ns = own->run_ns + time_ns - own->wait.since_ns;
 
-    if (own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns)
-        preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample,
-                                    own->run_ns + time_ns - own->wait.since_ns);
-}
-
-bool offcpu_note_user_sample(const struct sample *sample, uint64_t time_ns, int cpu)
-{
-    struct offcpu_thread *own = offcpu_thread(sample->thread);
-
-    return own->place == PLACE_ON_CPU && time_ns >= own->wait.since_ns &&
-           blocking_calls_note_sample(&own->blocking_calls, cpu,
-                                      own->run_ns + time_ns - own->wait.since_ns,
-                                      sample->weight_ns);
+    if (own->place != PLACE_ON_CPU || time_ns < own->wait.since_ns)
+        return false;
+    preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample, run_ns);
+    return !offcpu->state.sees_kernel &&
+           blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, sample->weight_ns);
 }
 
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,

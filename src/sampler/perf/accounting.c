@@ -232,6 +232,8 @@ static void reconcile_threads(struct perf_accounting *accounting, uint64_t drain
         if (thread->active_ns + ACTIVE_FOR_NS > drained_ns ||
             (!is_fully_sampled(accounting, thread) && (is_final || i < turns)))
             reconcile_thread(accounting, thread, drained_ns);
+        if (is_final || thread->active_ns + ACTIVE_FOR_NS <= drained_ns)
+            perf_kernel_time_flush(accounting->sampler, thread);
     }
     accounting->next_quiet_thread = first_turn + turns;
 }

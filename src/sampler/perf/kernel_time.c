@@ -1,33 +1,40 @@
 #include "sampler/perf/kernel_time.h"
 
 #include "arch/sampled_registers.h"
-#include "sampler/backend/cpu_account.h"
 #include "sampler/offcpu/offcpu_sampler.h"
+#include "sampler/perf/thread.h"
 
 enum {
     MAX_RETURNS = 256,
     /* A timer that fires on the last steps of a system call is put off until the call has returned,
-     * and so gives a sample. The rest of any call takes at least as long as those steps. So with
-     * this factor, the caller is never further from its true time than without. */
-    CALL_FACTOR = 2,
+     * and so gives a sample. The rest of a call that does little takes about that many times as
+     * long as those steps. */
+    CALL_FACTOR = 3,
 };
 
+/* Samples come by chance. So they may claim some time that is still to come, and while a thread
+ * gives such samples, as much of its time waits for the next. */
+#define SLACK_NS (24 * NS_PER_MS)
+#define RETURN_MEMORY_NS (2 * NS_PER_S)
 #define STEP_NS (10 * NS_PER_US) /* round weights compress better */
 
 void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *sample,
-                                  const struct registers *registers, uint64_t time_ns, int cpu)
+                                  const struct registers *registers, uint64_t time_ns,
+                                  bool follows_wait)
 {
     struct held_samples *returns = &thread_account(sample->thread)->returns;
     struct sample in_call = *sample;
-    bool follows_wait = offcpu_note_user_sample(sample, time_ns, cpu);
 
     if (!arch_has_just_returned(registers))
         return;
     offcpu_note_return(sampler->offcpu, sample, registers);
     in_call.leaf_marker = MARKER_KERNEL;
+    in_call.weight_ns *= CALL_FACTOR;
     /* A call that waited is measured by the hole that it leaves. */
-    if (!follows_wait && returns->list.count < MAX_RETURNS)
-        held_samples_add(returns, &in_call, 0, time_ns);
+    if (follows_wait || returns->list.count == MAX_RETURNS)
+        return;
+    held_samples_add(returns, &in_call, 0, time_ns);
+    perf_thread(sample->thread)->returned_ns = time_ns;
 }
 
 static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *thread,
@@ -64,13 +71,46 @@ static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *t
     return delivered_ns;
 }
 
-void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns)
+/* The latest keeps the claim to what they can't get yet. */
+static uint64_t deliver_returns(struct sampler *sampler, struct thread *thread, uint64_t limit_ns)
 {
     struct held_samples *returns = &thread_account(thread)->returns;
+    uint64_t due_ns = held_samples_weight_ns(returns);
+    struct held_samples owed = {0};
 
-    time_ns -= held_samples_deliver(returns, sampler, thread,
-                                    MIN(CALL_FACTOR * held_samples_weight_ns(returns), time_ns));
+    if (due_ns > limit_ns) {
+        const struct held_sample *latest = &vec_last(&returns->list);
+        struct sample sample = latest->sample;
+
+        sample.frames = latest->frames;
+        sample.weight_ns = MIN(due_ns - limit_ns, SLACK_NS);
+        held_samples_add(&owed, &sample, 0, latest->time_ns);
+    }
+
+    uint64_t delivered_ns = held_samples_deliver(returns, sampler, thread, MIN(due_ns, limit_ns));
+
+    *returns = owed;
+    return delivered_ns;
+}
+
+void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns)
+{
+    struct perf_thread *own = perf_thread(thread);
+
+    time_ns += own->spare_kernel_ns;
     time_ns -= deliver_blocking_calls(sampler, thread, time_ns);
-    if (time_ns)
-        backend_charge(sampler, thread, MARKER_KERNEL, time_ns);
+    time_ns -= deliver_returns(sampler, thread, time_ns);
+    own->spare_kernel_ns =
+        own->returned_ns && own->reconciled_ns < own->returned_ns + RETURN_MEMORY_NS
+            ? MIN(time_ns, SLACK_NS)
+            : 0;
+    if (time_ns > own->spare_kernel_ns)
+        backend_charge(sampler, thread, MARKER_KERNEL, time_ns - own->spare_kernel_ns);
+}
+
+void perf_kernel_time_flush(struct sampler *sampler, struct thread *thread)
+{
+    perf_thread(thread)->returned_ns = 0;
+    if (perf_thread(thread)->spare_kernel_ns)
+        perf_kernel_time_charge(sampler, thread, 0);
 }

@@ -5,8 +5,11 @@
 #include "sampler/backend/backend.h"
 
 void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *sample,
-                                  const struct registers *registers, uint64_t time_ns, int cpu);
+                                  const struct registers *registers, uint64_t time_ns,
+                                  bool follows_wait);
 /* Delivers the time. What has no evidence of a caller is charged without one. */
 void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns);
+/* Delivers the little that it keeps back while a thread is busy. */
+void perf_kernel_time_flush(struct sampler *sampler, struct thread *thread);
 
 #endif

@@ -194,12 +194,15 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
 
     sample.weight_ns = weight_ns;
     backend_add_sample(sampler, &sample);
-    offcpu_note_timed_sample(sampler->offcpu, &sample, records->time_ns);
+
+    bool follows_wait =
+        offcpu_note_timed_sample(sampler->offcpu, &sample, records->time_ns, records->cpu);
+
     if (!records->events->sees_kernel && sample.frame_count) {
         struct perf_user_state user = perf_ring_decode_user(record->words + record->kernel_count);
 
         perf_kernel_time_note_sample(sampler, &sample, &user.registers, records->time_ns,
-                                     records->cpu);
+                                     follows_wait);
     }
     if (!is_in_kernel(record) && !sample.frame_count)
         target_reload_maps(&sampler->target, thread, false);
@@ -290,6 +293,7 @@ static void handle_exit(struct perf_records *records, const struct task_record *
         return;
     }
     sampler->end_ns = thread->end_ns = records->time_ns;
+    perf_kernel_time_flush(sampler, thread);
     perf_accounting_note_exit(records->accounting, thread, records->time_ns);
     perf_bursts_note_end(records->bursts, thread, records->time_ns);
     target_remove_thread(&sampler->target, thread);

@@ -12,6 +12,10 @@ struct perf_thread {
     uint64_t touched_ns;    /* when its stack was last read, to fault its pages in */
     uint64_t reconciled_ns; /* when its samples were last compared with its run time, or 0 */
 
+    /* For kernel_time.h: */
+    uint64_t returned_ns;     /* when a sample last was of the return from a system call, or 0 */
+    uint64_t spare_kernel_ns; /* that is counted, but not delivered yet */
+
     /* For bursts.h: */
     uint32_t burst_set;    /* that it has, or 0 */
     uint64_t burst_set_ns; /* when that was opened on it; 0 if it was inherited */

@@ -74,6 +74,12 @@ def test_waits_of_several_kinds_keep_their_own_time(record, build, user):
 
 
 @pytest.mark.extra
+def test_quick_calls_keep_their_time_in_the_kernel_beside_a_blocking_one(record, build, ordinary, needs_perf, disk_folder):
+    snapshot = record("-c", "wall", "--", build("own_clock"), "clock-and-log", 5000, prefix=ordinary, cwd=disk_folder)
+    assert_agrees(snapshot)
+
+
+@pytest.mark.extra
 def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, ordinary, needs_perf, disk_folder):
     """No sample shows the writes, and their time must not pass for that of the naps."""
     snapshot = record("-c", "wall", "--", build("own_clock"), "write-and-nap", 1500, prefix=ordinary, cwd=disk_folder)
@@ -159,6 +165,7 @@ def test_ptrace_does_not_guess_why_a_thread_waited_for_a_cpu(record, build, proc
             assert found[name] <= 1.3 * time_ns, name
     with statistical():
         assert snapshot.report("waits")["total"] == pytest.approx(2e9, rel=0.07)
+        assert "is in waits for a CPU whose stack wasn't seen" in " ".join(snapshot.report("waits")["unseen"])
 
 
 @pytest.mark.parametrize("collected", ["wall,io", extra("wall,syscalls")])

@@ -237,6 +237,24 @@ static void spin_after_calls(char **arguments)
     }
 }
 
+SITE void work_by_the_clock(void)
+{
+    for (int64_t end_us = cpu_us() + 1000; cpu_us() < end_us;)
+        SPIN(10000);
+}
+
+static void work_and_log(char **arguments)
+{
+    struct timer timers[] = {{"work_by_the_clock", 0}, {"flush_log", 0}};
+    int fd = create("log");
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        TIMED(timers[0], work_by_the_clock());
+        TIMED(timers[1], flush_log(fd));
+    }
+    report(&timers[0]);
+}
+
 static void write_and_nap(char **arguments)
 {
     struct timer timer = {"nap_briefly", 0};
@@ -295,11 +313,12 @@ static void ask_questions(char **arguments)
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {
-        {"log", log_entries},          {"naps", mix_naps},
-        {"mixed", mix_waits},          {"requests", serve_requests},
-        {"ping-pong", play_ping_pong}, {"questions", ask_questions},
-        {"log-and-nap", log_and_nap},  {"spin-after-calls", spin_after_calls},
-        {"cache", write_to_cache},     {"write-and-nap", write_and_nap}};
+        {"log", log_entries},           {"naps", mix_naps},
+        {"mixed", mix_waits},           {"requests", serve_requests},
+        {"ping-pong", play_ping_pong},  {"questions", ask_questions},
+        {"log-and-nap", log_and_nap},   {"spin-after-calls", spin_after_calls},
+        {"cache", write_to_cache},      {"write-and-nap", write_and_nap},
+        {"clock-and-log", work_and_log}};
 
     (void)count;
     wait_for_go();
