@@ -12,6 +12,7 @@ enum {
 };
 
 #define NOTABLE_SHARE 0.1
+#define MINOR_SHARE 0.1 /* a thread below that part of both a core and the total isn't named */
 #define SATURATED_SHARE 0.9
 
 static const struct summary_topic topic = {"cpu", "CPU", TOPIC_LEADING};
@@ -139,7 +140,10 @@ static void add_busiest_thread(const struct query_engine *engine, struct table *
             most_ns = time_ns;
         }
     }
-    if (count > 1 && most_ns)
+    if (count > 1 && most_ns &&
+        (double)most_ns >=
+            MINOR_SHARE * MIN((double)query_sum_usage(engine).states_ns[STATE_RUNNING],
+                              (double)table->scale.duration_ns))
         summary_add(table, &topic, "The busiest thread is %s (%u), at %s of a core%s.",
                     catalog_string(catalog, catalog_thread(catalog, busiest)->name),
                     threads[busiest].tid,

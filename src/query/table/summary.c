@@ -21,6 +21,14 @@ void summary_add(struct table *table, const struct summary_topic *topic, const c
     vec_last(&table->rows).data = topic;
 }
 
+bool summary_has(const struct table *table, const char *key)
+{
+    vec_for_each (const struct row, row, &table->rows)
+        if (!strcmp(row->module, key))
+            return true;
+    return false;
+}
+
 const char *summary_name(struct table *table, const struct query_engine *engine, uint32_t function)
 {
     AUTO_FREE char *name =

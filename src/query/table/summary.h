@@ -23,6 +23,8 @@ extern const struct summary_topic summary_quality;
 
 void summary_add(struct table *table, const struct summary_topic *topic, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* Whether a sentence on that topic has been added. */
+bool summary_has(const struct table *table, const char *key);
 /* A function's name, shortened for a sentence. It lasts as long as the table's rows. */
 const char *summary_name(struct table *table, const struct query_engine *engine, uint32_t function);
 

@@ -95,8 +95,7 @@ static void check_wakers(const struct gap_search *search)
         unseen_add(search, GAP_HIDDEN, "Wakers can't be seen: %.200s.", lack);
     else
         unseen_add(search, GAP_NOTE,
-                   "Only the target's threads are seen as wakers; a timer, a device or another "
-                   "program ends the other waits.");
+                   "A wait that a timer, a device or another program ends has no waker here.");
 }
 
 static void check(const struct gap_search *search)

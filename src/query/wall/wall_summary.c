@@ -1,6 +1,8 @@
 /* The summary's sentences on waiting. */
 #include "query/table/summary.h"
 
+#include <inttypes.h>
+
 #include "base/map.h"
 #include "query/resources/overview.h"
 #include "query/wakers/chain.h"
@@ -125,10 +127,12 @@ static void describe_wakers(const struct query_engine *engine, struct table *tab
     const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
     uint32_t waker = wrappers_skip(&engine->tree, engine->series_nodes.items[series]);
 
-    summary_add(table, &topic, "For ~%s of that they waited for %s in the thread %s%s.",
+    summary_add(table, &topic, "For ~%s of that they waited for %s in the thread %s%s%s.",
                 units_format_share(MIN(sums.items->time_ns, site->time_ns), site->time_ns).text,
                 summary_name(table, engine, engine->tree.nodes.items[waker].function),
                 catalog_string(catalog, thread->name),
+                thread->tid ? table_keep_text(table, memory_format(" (%" PRIu32 ")", thread->tid))
+                            : "",
                 chain_describe_behind(engine, table, &ids, 1, "it"));
 }
 
@@ -185,10 +189,12 @@ void wall_summarize(const struct query_engine *engine, struct table *table)
     }
 
     int64_t busy_ns = find_sites(engine, &sites);
+    bool has_locks = summary_has(table, "locks");
 
     for (size_t i = 0; i < MIN(sites.count, MAX_WAITS); i++)
         if ((double)sites.items[i].time_ns >= NOTABLE_SHARE * (double)busy_ns &&
-            sites.items[i].time_ns >= NOTABLE_NS)
+            sites.items[i].time_ns >= NOTABLE_NS &&
+            !(has_locks && query_role(engine, sites.items[i].series)->is_lock))
             describe_site(engine, table, &sites.items[i], busy_ns);
     if ((double)usage.states_ns[STATE_RUNNABLE] > CROWDED_SHARE * (double)wanted_ns)
         summary_add(table, &topic,

@@ -67,7 +67,7 @@ def test_states_and_what_they_wait_on(record, build, processes, folder, user, fl
     with statistical():
         assert main["user_ns"] > 2 * main["system_ns"]
         assert snapshot.share("block", options=["--state", "lock-wait,io-wait"]) > 95
-    assert "waiting for a lock" in " ".join(row["finding"] for row in snapshot.rows("summary"))
+    assert "waiting for " in " ".join(row["finding"] for row in snapshot.rows("summary") if row["topic"] == "locks")
 
 
 def test_idle_threads_can_be_hidden(record, build, processes, needs_attach):
@@ -166,3 +166,10 @@ def test_only_a_lone_busy_thread_is_a_bottleneck(record, busy_count):
     assert "The busiest thread" in text
     with statistical():
         assert ("more cores would not" in text) == (busy_count == 1)
+
+
+def test_no_thread_is_the_busiest_where_brief_ones_do_the_work(record):
+    snapshot = record("--", "sh", "-c", "for i in $(seq 300); do perl -e '$sum += $_ for 1..50000'; done")
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    assert "of CPU time was used" in text
+    assert "The busiest thread is sh" not in text

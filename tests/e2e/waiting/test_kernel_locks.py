@@ -137,6 +137,7 @@ def test_a_rust_mutex_that_is_held_across_a_sync(record, journal, disk_folder, u
     text = findings(snapshot, "locks")
     assert re.search(r"2 threads spent .* waiting for the mutex journal::JOURNAL", text)
     assert "The usual waiter is journal::read_journal" in text
+    assert "waiting for a lock" not in findings(snapshot, "waits")
     assert ("the holder journal::write_journal" in text) == (not user)
     assert " ".join(row["finding"] for row in snapshot.rows("summary")).count("that takes root") == bool(user)
     with statistical():
