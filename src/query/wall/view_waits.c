@@ -45,7 +45,8 @@ static struct wait_sum describe(const struct query_engine *engine, uint32_t seri
 
     if (site && sum.wait.state != STATE_RUNNABLE)
         sum.wait.site = call_tree_name_at(&engine->tree, site);
-    if (site && query_is_vague(subject))
+    if (site && (query_is_vague(subject) ||
+                 (!*subject && (sum.wait.state == STATE_DISK || sum.wait.state == STATE_IO_WAIT))))
         sum.wait.site_key = call_tree_function_of(&engine->tree, site)->key;
     sum.key = hash_mix(hash_mix(hash_bytes(subject, strlen(subject)), sum.wait.state),
                        sum.wait.site_key) |

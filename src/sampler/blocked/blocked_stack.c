@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "arch/system_call.h"
 #include "procfs/permission.h"
 #include "procfs/remote_memory.h"
 #include "sampler/blocked/lock_owner.h"
@@ -208,6 +209,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
         lock_owner_find(&reader->sampler->target, thread, &reader->reason.cause))
         reader->reason.cause.kind = WAIT_LOCK;
     reading->site = add_site(reader, &stack, has_code && reader->sampler->is_through_hook);
+    wait_sites_note_sight(&reader->sites, reading->site);
     reading->call = make_known(call.number, facts.state);
     reading->read_ns = clock_now_ns();
     reading->registers = call;
@@ -232,6 +234,16 @@ struct wait_site *blocked_stack_explain(struct blocked_reader *reader, const str
                 make_known(facts->call->number, facts->state).word);
     wait_reason_find(NULL, facts, &reader->reason);
     return add_site(reader, stack, is_through_hook);
+}
+
+const char *blocked_stack_call_at(const struct blocked_reader *reader, const struct sample *stack)
+{
+    union known_call known = {.word =
+                                  map_get(&reader->stable_stacks, wait_sites_hash_stack(stack))};
+
+    return known.word && stack->frame_count
+               ? system_call_name(known.number, stack->frames[0].module->file.is_compat)
+               : NULL;
 }
 
 void blocked_reader_sweep(struct blocked_reader *reader)

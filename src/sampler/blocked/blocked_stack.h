@@ -56,6 +56,8 @@ bool blocked_stack_may_improve(const struct thread *thread, const struct blocked
 /* The site of a wait that may be over, without the name of any descriptor. */
 struct wait_site *blocked_stack_explain(struct blocked_reader *reader, const struct sample *stack,
                                         const struct wait_facts *facts, bool is_through_hook);
+/* The system call in which a thread has been seen to wait with that stack, or NULL. */
+const char *blocked_stack_call_at(const struct blocked_reader *reader, const struct sample *stack);
 /* Frees the sites that aren't marked. */
 void blocked_reader_sweep(struct blocked_reader *reader);
 void blocked_reader_free(struct blocked_reader *reader);

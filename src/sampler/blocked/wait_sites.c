@@ -1,5 +1,9 @@
 #include "sampler/blocked/wait_sites.h"
 
+enum {
+    MANY_SUBJECTS = 3,
+};
+
 void wait_sites_free(struct wait_sites *sites)
 {
     for (size_t i = 0; i < sites->by_key.capacity; i++)
@@ -62,6 +66,28 @@ struct wait_site *wait_sites_add_unsampled(struct wait_sites *sites, enum wait_k
                           &(struct wait_cause){.kind = kind}, "");
 }
 
+static bool is_on_named_descriptor(const struct wait_site *site)
+{
+    return site->cause.medium == MEDIUM_DESCRIPTOR && site->cause.kind != WAIT_LOCK &&
+           *site->subject;
+}
+
+void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site)
+{
+    if (is_on_named_descriptor(site) && !site->sight_count++)
+        wait_sites_add(sites, &site->stack, &site->cause, "")->sight_count++;
+}
+
+struct wait_site *wait_sites_stand_in(struct wait_sites *sites, struct wait_site *site)
+{
+    if (!is_on_named_descriptor(site) || site->sight_count > 1)
+        return site;
+
+    struct wait_site *nameless = wait_sites_add(sites, &site->stack, &site->cause, "");
+
+    return nameless->sight_count < MANY_SUBJECTS ? site : nameless;
+}
+
 void wait_sites_set_sample_key(struct wait_sites *sites, struct wait_site *site, uint64_t key)
 {
     site->sample_key = key;
@@ -94,7 +120,8 @@ void wait_sites_sweep(struct wait_sites *sites)
             continue;
         for (size_t j = 0; j < ARRAY_COUNT(site->wakers); j++)
             wait_sites_mark(site->wakers[j].site);
-        wait_sites_mark(site->sampled_waker.site);
+        for (size_t j = 0; j < SAMPLED_WAKERS; j++)
+            wait_sites_mark(site->sampled_wakers[j].site);
     }
     for (size_t i = 0; i < old.by_key.capacity; i++) {
         struct wait_site *site = (void *)(uintptr_t)old.by_key.slots[i].value;

@@ -4,6 +4,10 @@
 
 #include "sampler/core/sample.h"
 
+enum {
+    SAMPLED_WAKERS = 12,
+};
+
 enum wait_kind {
     WAIT_UNKNOWN,
     WAIT_CPU,   /* also for any other stack of a thread that wasn't blocked */
@@ -63,6 +67,7 @@ struct wait_site {
     uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
     double mean_age_ns;  /* of its waits, when rounds found them */
     uint32_t find_count;
+    uint32_t sight_count;  /* without a subject: of the subjects that its stack was seen with */
     uint32_t length_count; /* of those waits that had records */
     double waits_per_ns;   /* by their lengths */
     struct known_waker {
@@ -72,11 +77,15 @@ struct wait_site {
         double blamed_ns;  /* the part of that which threads of the target ended */
         double balance_ns; /* by which the blame that samples stand for exceeds the waiting */
     } wakers[2];           /* the latest, of a brief wait and of a long one */
+
+    /* For sampled_wakers.h: */
     struct sampled_waker {
         struct wait_site *site;
         pid_t tid;
-        uint32_t left_count; /* of the waits that it may still stand for */
-    } sampled_waker;         /* for waits whose wake-ups aren't sampled */
+        int16_t length_class;
+        bool has_gaps;                /* not all its wake-ups were sampled */
+    } sampled_wakers[SAMPLED_WAKERS]; /* the latest first */
+    uint32_t missable_count;          /* of the waits that those may still stand for */
 };
 
 /* As when the thread ran again while its stack was copied. */

@@ -27,7 +27,9 @@ struct timed_wait {
     uint64_t run_ns; /* since the one before */
     uint64_t length_ns;
     uint64_t end_ns;
-    pid_t partner; /* the last other thread to get or lose a CPU meanwhile, or 0 */
+    /* The last other thread to get or lose a CPU meanwhile, or 0. For a preemption, 1 if it was a
+     * handover. */
+    pid_t partner;
 };
 
 /* The wait stands for `count` that weren't seen. */

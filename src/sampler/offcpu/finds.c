@@ -40,7 +40,7 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
     own->wait.kernel_key = sample->kernel_key;
     known.word = known.word ? known.word : map_get(&state->reader.stable_stacks, hash);
     if (found)
-        return found;
+        return wait_sites_stand_in(&state->reader.sites, found);
     if (!known.word)
         return add_unexplained(state, &stack);
     stack.thread = thread;
@@ -160,7 +160,7 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     if (site && has_blocked) {
         if (site->cause.kind == WAIT_CPU)
             site = add_unexplained(state, &site->stack);
-        wait->site = wait->site ? wait->site : site;
+        wait->site = wait->site ? wait->site : wait_sites_stand_in(&state->reader.sites, site);
         state->lacks_sites |= wait->site->cause.kind == WAIT_UNKNOWN;
         note_find(wait, now_ns);
     } else if (site) {

@@ -118,8 +118,10 @@ static void find_wait(struct offcpu_state *state, struct thread *thread, uint64_
     if (!blocked_stack_read(&state->reader, thread, &own->reading))
         return;
     own->place = PLACE_BLOCKED;
-    own->wait = (struct present_wait){
-        .site = own->reading.site, .since_ns = state->round_ns, .found_ns = state->round_ns};
+    own->wait =
+        (struct present_wait){.site = wait_sites_stand_in(&state->reader.sites, own->reading.site),
+                              .since_ns = state->round_ns,
+                              .found_ns = state->round_ns};
     own->found_count++;
     own->wait.lead_ns = weigh(state, own, lead_ns);
 }
@@ -155,6 +157,8 @@ static void observe(struct offcpu_state *state, struct thread *thread, uint64_t 
     bool is_blind = has_run && elapsed_ns > OFFCPU_SILENCE_NS && state->gap_to_ns > own->polled_ns;
 
     if (was_blocked && !has_run) {
+        if (own->reading.site && own->reading.read_ns >= own->wait.since_ns)
+            own->wait.site = own->reading.site;
         offcpu_thread_count(own, now_ns);
         own->wait.found_ns = own->found_again_ns = state->round_ns;
         return;

@@ -5,8 +5,7 @@ enum {
 };
 
 #define NOTABLE_NS ((int64_t)NS_PER_MS)
-#define MATERIAL_NS ((int64_t)(3 * NS_PER_MS))     /* in a tick */
-#define TIME_SLICE_NS ((int64_t)(500 * NS_PER_US)) /* the scheduler gives none that is shorter */
+#define MATERIAL_NS ((int64_t)(3 * NS_PER_MS)) /* in a tick */
 #define MEASURED_FOR_NS (10 * NS_PER_S)
 #define MEASUREMENT_MEMORY_NS ((double)(200 * NS_PER_MS))
 
@@ -60,7 +59,8 @@ static void find_share(struct offcpu_state *state, struct offcpu_thread *own, ui
     bool is_of_one_kind = (!preemptions || blocks * RARE_FACTOR < preemptions) &&
                           !has_mixed_waits(own, blocks, end_ns);
     bool needs_measurement =
-        is_material && (!is_of_one_kind || own->runnable_ns < (int64_t)preemptions * TIME_SLICE_NS);
+        is_material &&
+        (!is_of_one_kind || own->runnable_ns < (int64_t)(preemptions * OFFCPU_TIME_SLICE_NS));
 
     own->knows_share = is_measured || !needs_measurement;
     own->preempted_share =

@@ -6,6 +6,7 @@
 
 /* Rounds come at least once in each tick, so a longer silence means that dprof was held up. */
 #define OFFCPU_SILENCE_NS (250 * NS_PER_MS)
+#define OFFCPU_TIME_SLICE_NS (500 * NS_PER_US) /* the scheduler gives none that is shorter */
 
 struct offcpu_state {
     struct blocked_reader reader;
@@ -42,6 +43,7 @@ struct offcpu_state {
         pid_t tid;
         int cpu;
         uint64_t time_ns;
+        bool had_slice; /* its thread had run for long enough to use one up */
     } preemption;
 };
 

@@ -89,12 +89,13 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
         uint64_t run_ns = end_run(state, own, time_ns, cpu, is_preempted);
+        bool had_slice = time_ns >= own->wait.since_ns + OFFCPU_TIME_SLICE_NS;
 
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
         own->wait.run_ns = run_ns;
         finds_begin_wait(state, thread);
         if (is_preempted)
-            state->preemption = (struct latest_preemption){thread->tid, cpu, time_ns};
+            state->preemption = (struct latest_preemption){thread->tid, cpu, time_ns, had_slice};
         own->has_switched = true;
         state->switched_tid = thread->tid;
     }
@@ -151,7 +152,7 @@ static void note_length(struct wait_site *site, uint64_t length_ns)
 
 static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
-    struct wait_site *site = own->wait.site;
+    struct wait_site *site = wait_sites_stand_in(&state->reader.sites, own->wait.site);
     uint64_t length_ns = time_ns - own->wait.since_ns;
     double missed_count = 1 / chance_of_sight(state, own, (double)length_ns) - 1;
     double weight_ns = MAX((double)length_ns * missed_count,
@@ -182,8 +183,10 @@ static void guess_site(struct offcpu_state *state, struct offcpu_thread *own, ui
                          1 / chance_of_sight(state, own, (double)timed.length_ns) - 1);
         state->lacks_sites = true;
     }
-    if (wait->site)
-        wait_shares_weigh(&own->shares, wait->site, 0, 1);
+    if (!wait->site)
+        return;
+    wait->site = wait_sites_stand_in(&state->reader.sites, wait->site);
+    wait_shares_weigh(&own->shares, wait->site, 0, 1);
 }
 
 static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t time_ns)
@@ -212,7 +215,12 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
     struct timed_wait timed = time_wait(wait, time_ns);
     struct wait_site *call = wait->is_in_call ? wait->site : NULL;
     bool is_seen = wait->site || wait->was_searched;
-    bool is_known = is_seen || preemptions_guess(&own->preemptions, timed, &call);
+
+    timed.partner = wait->is_handover;
+
+    /* Without samples of switches only handovers are seen, and they stand for no others. */
+    bool is_known = is_seen || ((wait->is_handover || state->sees_kernel) &&
+                                preemptions_guess(&own->preemptions, timed, &call));
 
     /* Only a sample can tell that it was in no call. */
     if (!call && wait->is_handover && !(is_known && state->sees_kernel))
@@ -226,13 +234,16 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
     offcpu_thread_count(own, time_ns);
 }
 
-/* Such a preemption is likely to be in the call that woke this thread, even if that is unknown. */
-static void note_handover(struct offcpu_state *state, const struct wait_site *woken_at,
+/* Such a preemption is likely to be in the call that woke this thread, even if that is unknown. But
+ * a thread that is mostly kept waiting after its wake-ups gets its turn when a time slice ends. */
+static void note_handover(struct offcpu_state *state, const struct offcpu_thread *woken,
                           uint64_t time_ns, int cpu)
 {
     const struct latest_preemption *latest = &state->preemption;
+    const struct wait_site *woken_at = woken->wait.site;
 
     if (latest->cpu != cpu || time_ns > latest->time_ns + HANDOVER_NS ||
+        (latest->had_slice && woken->mean_delay_ns > (double)OFFCPU_TIME_SLICE_NS) ||
         (woken_at && woken_at->cause.medium != MEDIUM_FUTEX &&
          woken_at->cause.medium != MEDIUM_DESCRIPTOR))
         return;
@@ -256,7 +267,7 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
     } else {
         own->wait.partner = state->switched_tid == thread->tid ? 0 : state->switched_tid;
         end_wait(state, thread, time_ns);
-        note_handover(state, own->wait.site, time_ns, cpu);
+        note_handover(state, own, time_ns, cpu);
         own->wake_count++;
     }
     begin_wait(own, PLACE_ON_CPU, time_ns);

@@ -1,11 +1,11 @@
 #include "sampler/offcpu/wakers.h"
 
 #include "base/text.h"
+#include "sampler/estimates/sampled_wakers.h"
 
 enum {
     FEW_TIMESLICES = 4, /* so the first wake-up after a poll is of the wait that was found */
     MAX_HANDOVERS = 16,
-    MISSED_SAMPLES = 32, /* in a row, after which a waker is taken to have stopped */
 };
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
@@ -196,6 +196,18 @@ static bool is_killing(const struct offcpu_state *state, const struct wake_up *w
            is_ending(state, wake_up->stack.thread) && is_ending(state, wake_up->woken);
 }
 
+static bool is_read(const char *call)
+{
+    return call && (text_starts_with(call, "read") || text_starts_with(call, "recv"));
+}
+
+/* A read from a Unix socket wakes a peer that is itself waiting to read, for nothing. */
+static bool is_spurious(const struct offcpu_state *state, const struct wake_up *wake_up,
+                        const struct wait_cause *cause)
+{
+    return is_read(cause->call) && is_read(blocked_stack_call_at(&state->reader, &wake_up->stack));
+}
+
 static bool can_end(const struct offcpu_state *state, const struct wake_up *wake_up,
                     const struct wait_cause *cause)
 {
@@ -205,7 +217,8 @@ static bool can_end(const struct offcpu_state *state, const struct wake_up *wake
     if (cause->medium == MEDIUM_FUTEX)
         return cause->argument == wake_up->argument || cause->is_join ||
                (!cause->pid && wake_up->woken->process != wake_up->stack.thread->process);
-    return cause->medium != MEDIUM_DEVICE && !is_killing(state, wake_up);
+    return cause->medium != MEDIUM_DEVICE && !is_spurious(state, wake_up, cause) &&
+           !is_killing(state, wake_up);
 }
 
 /* The thread may have gone on to other waits since the poll. */
@@ -216,14 +229,6 @@ static bool may_end_found_wait(const struct offcpu_thread *own, const struct wak
 
     return found && (found->cause.medium == MEDIUM_FUTEX || !likeliest ||
                      likeliest->cause.medium != MEDIUM_FUTEX);
-}
-
-static bool may_be_missed(const struct offcpu_state *state, const struct sampled_waker *waker)
-{
-    const struct thread *thread =
-        waker->left_count ? target_thread(&state->reader.sampler->target, waker->tid) : NULL;
-
-    return thread && offcpu_thread(thread)->wake_up_period > 1;
 }
 
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
@@ -252,9 +257,6 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     double weight = needs_waker(site) ? 1 : wake_up->period;
 
     wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
-    if (needs_waker(site) && (wake_up->period > 1 || !may_be_missed(state, &site->sampled_waker)))
-        site->sampled_waker = (struct sampled_waker){wait->waker.site, wait->waker.tid,
-                                                     wake_up->period * MISSED_SAMPLES};
     wait->waker.weight = pay(known, (double)length_ns, weight);
 
     struct waker holder = blame(
@@ -262,6 +264,18 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
         &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker.weight}, 0);
 
     learn(known, holder, 0, (double)length_ns * weight);
+    sampled_wakers_add(site, holder.site ? holder : wait->waker, length_ns, wake_up->period);
+}
+
+/* A wake-up can't have been missed if all those of its waker are sampled by now. */
+static struct waker take_missed(const struct offcpu_state *state, struct wait_site *site,
+                                uint64_t length_ns)
+{
+    struct waker waker = sampled_wakers_take_missed(site, length_ns);
+    const struct thread *thread =
+        waker.site ? target_thread(&state->reader.sampler->target, waker.tid) : NULL;
+
+    return thread && offcpu_thread(thread)->wake_up_period > 1 ? waker : (struct waker){0};
 }
 
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -269,20 +283,22 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
     struct present_wait *wait = &own->wait;
     uint64_t length_ns = time_ns - wait->since_ns;
     struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
-    struct sampled_waker *sampled = &wait->site->sampled_waker;
 
     if (wait->waker.site) {
         learn(known, (struct waker){0}, (double)length_ns, 0);
         return;
     }
     if (!state->sees_wakers) {
-        wait->waker = expect_waker(wait->site, known);
-    } else if (may_be_missed(state, sampled)) {
-        sampled->left_count--;
-        wait->waker = (struct waker){sampled->site, sampled->tid, 1};
+        struct waker expected = expect_waker(wait->site, known);
+
+        wait->waker = sampled_wakers_guess(wait->site, length_ns);
+        wait->waker = wait->waker.site ? wait->waker : expected;
+        wait->waker.weight = expected.site ? expected.weight : 0;
     } else {
+        wait->waker = take_missed(state, wait->site, length_ns);
         learn(known, (struct waker){0}, (double)length_ns, 0);
-        wait->waker = (struct waker){known->site, known->tid, pay(known, (double)length_ns, 0)};
+        if (!needs_waker(wait->site))
+            wait->waker.weight = pay(known, (double)length_ns, 0);
     }
     blame(state, wait->waker,
           &(struct blamed_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker.weight}, 0);

@@ -97,6 +97,25 @@ def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, wor
         assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=within)
 
 
+def test_workers_that_wake_each_other_keep_their_preemptions(record, build, user):
+    assert_agrees(record("-c", "wall", "--", *ONE_CORE, build("own_clock"), "workers", 2000, prefix=user))
+
+
+@pytest.mark.parametrize("backend", ["perf", extra("ptrace")])
+def test_a_descriptor_that_was_seen_once_gets_no_other_waits(record, user, needs_perf, backend):
+    script = """import os, select
+for _ in range(1500):
+    ends, poller = os.pipe(), select.poll()
+    poller.register(ends[0])
+    poller.poll(1)
+    for end in ends: os.close(end)"""
+    rows = record("-c", "wall", "--backend", backend, "--", "/usr/bin/python3", "-c", script, prefix=user).rows(
+        "waits", "--state", "io-wait", "--limit", 0)
+    with statistical():
+        assert sum(row["total"] for row in rows) > 1.4e9
+        assert sum(row["total"] for row in rows if row["waits_on"].startswith("pipe:")) < 0.5e9
+
+
 @pytest.mark.parametrize("nap_us", [5000, extra(1000)])
 def test_a_thread_for_each_request(record, build, user, nap_us):
     assert_agrees(record("-c", "wall", "--backend", "perf", "--", build("own_clock"), "requests", 2000, nap_us, prefix=user))

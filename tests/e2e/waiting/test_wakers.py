@@ -24,7 +24,7 @@ def test_a_chain_through_a_socket_a_pipe_and_another_process(record, build, need
     with statistical():
         assert [found["send_reply"], found["send_result"]] == pytest.approx([CHAIN_NS] * 2, rel=0.15)
     text = " ".join(row["finding"] for row in snapshot.rows("summary"))
-    assert re.search(r"on tcp \S+ -> \S+ in read called from await_reply\. For \S+ of that they waited for send_reply in the thread middle, "
+    assert re.search(r"on tcp \S+ -> \S+ in read called from await_reply\. For \S+ of that they waited for send_reply in the thread middle \(\d+\), "
                      r"and for \S+ of that time it was waiting for I/O on pipe:\S+ in read called from await_result; "
                      r"that waits for send_result, which is mostly sleeping, in usleep called from think\.", text)
     rows = snapshot.rows("wakers", "--filter", "await_reply")
@@ -104,6 +104,13 @@ for _ in range(4000):
     share = snapshot.report("functions", *BLAME)["total"] / snapshot.info()["duration_ns"]
     with statistical():
         assert least < share < 1.02
+
+
+def test_blame_follows_the_length_of_waits_and_not_their_number(record, build, needs_root):
+    """The server's reads wake the client too, for nothing."""
+    snapshot = record("-c", "wall", "--", build("own_clock"), "socket", 3000, 3000)
+    with statistical():
+        assert blamed(snapshot, *BLAME)["reply_after_work"] == pytest.approx(int(snapshot.done.stdout.split()[1]), rel=0.07)
 
 
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):

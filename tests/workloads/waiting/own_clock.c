@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 struct timer {
@@ -310,15 +311,95 @@ static void ask_questions(char **arguments)
     report(&timers[1]);
 }
 
+static int sockets[2];
+
+SITE void reply_at_once(void)
+{
+    CHECK(write(sockets[1], "", 1) == 1);
+}
+
+SITE void reply_after_work(void)
+{
+    BURN_US(nap_us);
+    CHECK(write(sockets[1], "", 1) == 1);
+}
+
+static void *reply(void *unused)
+{
+    for (char is_hard; read(sockets[1], &is_hard, 1) == 1;)
+        (is_hard ? reply_after_work : reply_at_once)();
+    return unused;
+}
+
+/* Most of its waits are for easy questions, and most of its waiting is for the hard ones. */
+static void ask_over_socket(char **arguments)
+{
+    struct timer timers[] = {{"reply_at_once", 0}, {"reply_after_work", 0}};
+    unsigned seed = 1;
+
+    nap_us = number(arguments[1]);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+
+    pthread_t server = start_thread_or_die(reply, NULL);
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        char is_hard = rand_r(&seed) % 4 == 0;
+        char answer;
+
+        CHECK(write(sockets[0], &is_hard, 1) == 1);
+        TIMED(timers[(int)is_hard], CHECK(read(sockets[0], &answer, 1) == 1));
+    }
+    close(sockets[0]);
+    join(server);
+    report(&timers[1]);
+}
+
+static pthread_cond_t has_turn = PTHREAD_COND_INITIALIZER;
+static struct timer crunch_timer = {"crunch", 0};
+
+SITE void crunch(void)
+{
+    BURN_US(8000);
+}
+
+/* Each wakes the others between its tasks, and they wait for that before some of theirs. */
+static void *work_in_turns(void *unused)
+{
+    for (int i = 0; now_ns() < end_ns; i++) {
+        struct timespec limit = {time(NULL) + 1, 0};
+
+        TIMED(crunch_timer, crunch());
+        pthread_mutex_lock(&lock);
+        pthread_cond_broadcast(&has_turn);
+        if (i % 2)
+            pthread_cond_timedwait(&has_turn, &lock, &limit);
+        pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+static void share_work(char **arguments)
+{
+    set_length(arguments[0]);
+    run_threads(4, work_in_turns);
+    report(&crunch_timer);
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {
-        {"log", log_entries},           {"naps", mix_naps},
-        {"mixed", mix_waits},           {"requests", serve_requests},
-        {"ping-pong", play_ping_pong},  {"questions", ask_questions},
-        {"log-and-nap", log_and_nap},   {"spin-after-calls", spin_after_calls},
-        {"cache", write_to_cache},      {"write-and-nap", write_and_nap},
-        {"clock-and-log", work_and_log}};
+    static const struct mode modes[] = {{"log", log_entries},
+                                        {"naps", mix_naps},
+                                        {"mixed", mix_waits},
+                                        {"requests", serve_requests},
+                                        {"ping-pong", play_ping_pong},
+                                        {"questions", ask_questions},
+                                        {"log-and-nap", log_and_nap},
+                                        {"spin-after-calls", spin_after_calls},
+                                        {"cache", write_to_cache},
+                                        {"write-and-nap", write_and_nap},
+                                        {"clock-and-log", work_and_log},
+                                        {"socket", ask_over_socket},
+                                        {"workers", share_work}};
 
     (void)count;
     wait_for_go();

@@ -1,0 +1,58 @@
+#include "sampler/estimates/sampled_wakers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MISSED_SAMPLES = 32, /* in a row, after which a waker is taken to have stopped */
+};
+
+static int16_t class_of(uint64_t length_ns)
+{
+    return (int16_t)ilogb((double)MAX(length_ns, 1));
+}
+
+void sampled_wakers_add(struct wait_site *site, struct waker waker, uint64_t length_ns,
+                        uint32_t period)
+{
+    struct sampled_waker added = {waker.site, waker.tid, class_of(length_ns), period > 1};
+    struct sampled_waker *list = site->sampled_wakers;
+    size_t index = 0;
+
+    while (index < SAMPLED_WAKERS - 1 && (list[index].length_class != added.length_class ||
+                                          list[index].has_gaps != added.has_gaps))
+        index++;
+    memmove(list + 1, list, index * sizeof *list);
+    list[0] = added;
+    if (added.has_gaps)
+        site->missable_count = period * MISSED_SAMPLES;
+}
+
+static struct waker find_nearest(const struct wait_site *site, uint64_t length_ns, bool needs_gaps)
+{
+    const struct sampled_waker *nearest = NULL;
+    int own = class_of(length_ns);
+
+    for (size_t i = 0; i < SAMPLED_WAKERS; i++) {
+        const struct sampled_waker *one = &site->sampled_wakers[i];
+
+        if (one->site && (one->has_gaps || !needs_gaps) &&
+            (!nearest || abs(one->length_class - own) < abs(nearest->length_class - own)))
+            nearest = one;
+    }
+    return nearest ? (struct waker){nearest->site, nearest->tid, 1} : (struct waker){0};
+}
+
+struct waker sampled_wakers_guess(const struct wait_site *site, uint64_t length_ns)
+{
+    return find_nearest(site, length_ns, false);
+}
+
+struct waker sampled_wakers_take_missed(struct wait_site *site, uint64_t length_ns)
+{
+    if (!site->missable_count)
+        return (struct waker){0};
+    site->missable_count--;
+    return find_nearest(site, length_ns, true);
+}
