@@ -25,11 +25,11 @@ void sampled_wakers_add(struct wait_site *site, struct waker waker, uint64_t len
         index++;
     memmove(list + 1, list, index * sizeof *list);
     list[0] = added;
-    if (added.has_gaps)
-        site->missable_count = period * MISSED_SAMPLES;
+    site->missable_count = MAX(site->missable_count, period * MISSED_SAMPLES);
 }
 
-static struct waker find_nearest(const struct wait_site *site, uint64_t length_ns, bool needs_gaps)
+static struct waker find_nearest(const struct wait_site *site, uint64_t length_ns,
+                                 struct waker_test test)
 {
     const struct sampled_waker *nearest = NULL;
     int own = class_of(length_ns);
@@ -37,8 +37,9 @@ static struct waker find_nearest(const struct wait_site *site, uint64_t length_n
     for (size_t i = 0; i < SAMPLED_WAKERS; i++) {
         const struct sampled_waker *one = &site->sampled_wakers[i];
 
-        if (one->site && (one->has_gaps || !needs_gaps) &&
-            (!nearest || abs(one->length_class - own) < abs(nearest->length_class - own)))
+        if (one->site &&
+            (!nearest || abs(one->length_class - own) < abs(nearest->length_class - own)) &&
+            (!test.holds || test.holds(test.context, one->tid)))
             nearest = one;
     }
     return nearest ? (struct waker){nearest->site, nearest->tid, 1} : (struct waker){0};
@@ -46,13 +47,14 @@ static struct waker find_nearest(const struct wait_site *site, uint64_t length_n
 
 struct waker sampled_wakers_guess(const struct wait_site *site, uint64_t length_ns)
 {
-    return find_nearest(site, length_ns, false);
+    return find_nearest(site, length_ns, (struct waker_test){0});
 }
 
-struct waker sampled_wakers_take_missed(struct wait_site *site, uint64_t length_ns)
+struct waker sampled_wakers_take_missed(struct wait_site *site, uint64_t length_ns,
+                                        struct waker_test is_missable)
 {
     if (!site->missable_count)
         return (struct waker){0};
     site->missable_count--;
-    return find_nearest(site, length_ns, true);
+    return find_nearest(site, length_ns, is_missable);
 }

@@ -6,13 +6,19 @@
 
 #include "sampler/estimates/past_waits.h"
 
+struct waker_test {
+    bool (*holds)(const void *context, pid_t tid);
+    const void *context;
+};
+
 /* `period` is how many wake-ups the sample stands for. */
 void sampled_wakers_add(struct wait_site *site, struct waker waker, uint64_t length_ns,
                         uint32_t period);
 /* For a wait at a time when no wake-up is seen. Its site is NULL if there is none. */
 struct waker sampled_wakers_guess(const struct wait_site *site, uint64_t length_ns);
 /* For a wait whose wake-up fell between samples. So it leaves out the wakers of which every
- * wake-up is sampled, and those that have long been silent. */
-struct waker sampled_wakers_take_missed(struct wait_site *site, uint64_t length_ns);
+ * wake-up is sampled at present, and gives none after a long silence. */
+struct waker sampled_wakers_take_missed(struct wait_site *site, uint64_t length_ns,
+                                        struct waker_test is_missable);
 
 #endif

@@ -267,15 +267,11 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     sampled_wakers_add(site, holder.site ? holder : wait->waker, length_ns, wake_up->period);
 }
 
-/* A wake-up can't have been missed if all those of its waker are sampled by now. */
-static struct waker take_missed(const struct offcpu_state *state, struct wait_site *site,
-                                uint64_t length_ns)
+static bool is_missable(const void *target, pid_t tid)
 {
-    struct waker waker = sampled_wakers_take_missed(site, length_ns);
-    const struct thread *thread =
-        waker.site ? target_thread(&state->reader.sampler->target, waker.tid) : NULL;
+    const struct thread *thread = target_thread(target, tid);
 
-    return thread && offcpu_thread(thread)->wake_up_period > 1 ? waker : (struct waker){0};
+    return thread && offcpu_thread(thread)->wake_up_period > 1;
 }
 
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -295,7 +291,9 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
         wait->waker = wait->waker.site ? wait->waker : expected;
         wait->waker.weight = expected.site ? expected.weight : 0;
     } else {
-        wait->waker = take_missed(state, wait->site, length_ns);
+        wait->waker = sampled_wakers_take_missed(
+            wait->site, length_ns,
+            (struct waker_test){is_missable, &state->reader.sampler->target});
         learn(known, (struct waker){0}, (double)length_ns, 0);
         if (!needs_waker(wait->site))
             wait->waker.weight = pay(known, (double)length_ns, 0);
