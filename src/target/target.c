@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "target/modules/copies.h"
 #include "target/modules/source.h"
 
 enum {
@@ -188,16 +189,19 @@ static void reload_line(void *context, const struct maps_line *line)
     map_line(reload->target, reload->pid, &reload->space, line);
 }
 
-/* What was resolved stays so, or an unreadable module would be tried again at every reload. */
-static void keep_resolved(struct address_space *space, const struct address_space *old)
+/* What was resolved stays so, or an unreadable module would be tried again at every reload. A copy
+ * can't be found again once its process has ended. */
+static void keep_resolved(pid_t tid, struct address_space *space, const struct address_space *old)
 {
     for (size_t i = 0; i < space->mappings.count; i++) {
         struct mapping *mapping = &space->mappings.items[i];
         const struct mapping *same = address_space_find(old, mapping->start);
 
         if (same && same->start == mapping->start && same->end == mapping->end &&
-            same->file_offset == mapping->file_offset && same->module == mapping->module &&
-            same->module->state != MODULE_LOADED)
+            same->file_offset == mapping->file_offset &&
+            (same->is_copy
+                 ? !module_copies_has_changed(tid, same)
+                 : same->module == mapping->module && same->module->state != MODULE_LOADED))
             *mapping = *same;
     }
 }
@@ -214,7 +218,7 @@ void target_reload_maps(struct target *target, const struct thread *thread, bool
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
     if (procfs_read_maps(thread->tid, reload_line, &reload)) {
-        keep_resolved(&reload.space, &process->space);
+        keep_resolved(thread->tid, &reload.space, &process->space);
         address_space_clear(&process->space);
         process->space = reload.space;
     }

@@ -146,3 +146,11 @@ bool module_copies_match(pid_t tid, const struct mapping *mapping, const struct 
     }
     return false;
 }
+
+bool module_copies_has_changed(pid_t tid, const struct mapping *mapping)
+{
+    uint8_t byte;
+
+    return !module_copies_match(tid, mapping, mapping->module, mapping->bias) &&
+           remote_memory_read(tid, mapping->start, &byte, 1);
+}

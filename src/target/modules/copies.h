@@ -17,5 +17,7 @@ bool module_copies_find(pid_t tid, const struct mapping *mapping, struct module_
 /* Whether the mapping has the module's bytes. */
 bool module_copies_match(pid_t tid, const struct mapping *mapping, const struct module *module,
                          uint64_t bias);
+/* For a mapping that was found to be a copy. One that can no longer be read has not changed. */
+bool module_copies_has_changed(pid_t tid, const struct mapping *mapping);
 
 #endif

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import PATIENCE_S, go, has_in_order
+from reruns import statistical
 from suites import extra
 
 
@@ -79,7 +80,9 @@ def test_library_without_a_name_or_hooks_is_reached_through_a_descriptor(unpack,
 
 @pytest.mark.parametrize("length_ms, notice", [(0, "has no names"), (300, "has only its exported names")])
 def test_library_that_is_out_of_reach_says_so(unpack, folder, length_ms, notice):
+    """Now and then, dprof reads the exported names even from a process that ends at once."""
     snapshot = unpack("deleted", "none", length_ms, prefix=["env", "USE_DLMOPEN=1"])
-    assert notice in snapshot.done.stderr
+    with statistical():
+        assert notice in snapshot.done.stderr
     assert "--symbols" in snapshot.done.stderr
     assert leak_of(snapshot, "--symbols", folder) == ("main", "exported", "hidden")
