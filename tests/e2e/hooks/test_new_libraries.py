@@ -20,7 +20,8 @@ def newer():
 def test_a_start_through_the_loader_has_hooks(record, build, bits, prefix, options):
     snapshot = record("--", *prefix, LOADERS[bits], *options, build("one_leak", bits))
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
-    assert not snapshot.info()["notices"]
+    # A sample can be of the 32-bit vDSO, which can't be read once so brief a process has ended.
+    assert not [notice for notice in snapshot.info()["notices"] if bits == "-m64" or not notice.startswith("[vdso]")]
 
 
 @pytest.mark.parametrize("command", [["ldd"], [LOADERS["-m64"], "--list"], ["env", "LD_TRACE_LOADED_OBJECTS=1"]])
