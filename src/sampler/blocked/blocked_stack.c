@@ -98,9 +98,9 @@ static void note_stable(struct blocked_reader *reader, const struct sample *stac
     map_put(&reader->stable_sites, place, other && other != site ? SEVERAL_SITES : (uintptr_t)site);
 }
 
-/* A stack that may be torn counts if the same one has been read from a thread at rest. Otherwise it
- * gives way to the stack that such readings had with the same registers. If they had several, the
- * reading is of no use, and this returns false. */
+/* A stack that may be torn counts if the same one has been sampled, or read from a thread at rest.
+ * Otherwise it gives way to the stack that such readings had with the same registers. If they had
+ * several, the reading is of no use, and this returns false. */
 static bool check_stability(struct blocked_reader *reader, struct sample *stack,
                             const struct wait_facts *facts, bool may_be_torn)
 {
@@ -109,6 +109,7 @@ static bool check_stability(struct blocked_reader *reader, struct sample *stack,
     uint64_t place = hash_mix(hash_mix(thread->process->serial, call->pc), call->sp);
     uint64_t site = map_get(&reader->stable_sites, place);
 
+    may_be_torn = may_be_torn && !wait_sites_find_unexplained(&reader->sites, stack);
     if (!may_be_torn && strchr("SDR", facts->state))
         note_stable(reader, stack, place, make_known(call->number, facts->state));
     if (!may_be_torn || map_get(&reader->stable_stacks, wait_sites_hash_stack(stack)))

@@ -38,12 +38,17 @@ static struct wait_site *copy_site(const struct sample *stack, const struct wait
     return site;
 }
 
+static uint64_t key_of(const struct sample *stack, const struct wait_cause *cause,
+                       const char *subject)
+{
+    return hash_mix(hash_mix(wait_sites_hash_stack(stack), hash_bytes(cause, sizeof *cause)),
+                    hash_bytes(subject, strlen(subject)));
+}
+
 struct wait_site *wait_sites_add(struct wait_sites *sites, const struct sample *stack,
                                  const struct wait_cause *cause, const char *subject)
 {
-    uint64_t key =
-        hash_mix(hash_mix(wait_sites_hash_stack(stack), hash_bytes(cause, sizeof *cause)),
-                 hash_bytes(subject, strlen(subject)));
+    uint64_t key = key_of(stack, cause, subject);
     struct wait_site *site = map_get_pointer(&sites->by_key, key);
 
     if (!site) {
@@ -66,6 +71,18 @@ struct wait_site *wait_sites_add_unsampled(struct wait_sites *sites, enum wait_k
                           &(struct wait_cause){.kind = kind}, "");
 }
 
+struct wait_site *wait_sites_add_unexplained(struct wait_sites *sites, const struct sample *stack)
+{
+    return wait_sites_add(sites, stack, &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
+}
+
+struct wait_site *wait_sites_find_unexplained(const struct wait_sites *sites,
+                                              const struct sample *stack)
+{
+    return map_get_pointer(&sites->by_key,
+                           key_of(stack, &(struct wait_cause){.kind = WAIT_UNKNOWN}, ""));
+}
+
 static bool is_on_named_descriptor(const struct wait_site *site)
 {
     return site->cause.medium == MEDIUM_DESCRIPTOR && site->cause.kind != WAIT_LOCK &&
@@ -74,12 +91,18 @@ static bool is_on_named_descriptor(const struct wait_site *site)
 
 void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site)
 {
+    struct wait_site *unexplained = wait_sites_find_unexplained(sites, &site->stack);
+
+    if (unexplained && site->stack.frame_count && !wait_site_lacks_callers(site) &&
+        site->cause.kind != WAIT_STOPPED)
+        unexplained->explanation = site;
     if (is_on_named_descriptor(site) && !site->sight_count++)
         wait_sites_add(sites, &site->stack, &site->cause, "")->sight_count++;
 }
 
 struct wait_site *wait_sites_stand_in(struct wait_sites *sites, struct wait_site *site)
 {
+    site = site->explanation ? site->explanation : site;
     if (!is_on_named_descriptor(site) || site->sight_count > 1)
         return site;
 
@@ -118,6 +141,7 @@ void wait_sites_sweep(struct wait_sites *sites)
 
         if (!site || !site->is_used)
             continue;
+        wait_sites_mark(site->explanation);
         for (size_t j = 0; j < ARRAY_COUNT(site->wakers); j++)
             wait_sites_mark(site->wakers[j].site);
         for (size_t j = 0; j < SAMPLED_WAKERS; j++)

@@ -18,6 +18,10 @@ struct wait_site *wait_sites_add(struct wait_sites *sites, const struct sample *
 struct wait_site *wait_sites_add_running(struct wait_sites *sites, const struct sample *stack);
 /* For time whose stack is unknown. */
 struct wait_site *wait_sites_add_unsampled(struct wait_sites *sites, enum wait_kind kind);
+/* For a wait of which only the stack is known, from a sample. */
+struct wait_site *wait_sites_add_unexplained(struct wait_sites *sites, const struct sample *stack);
+struct wait_site *wait_sites_find_unexplained(const struct wait_sites *sites,
+                                              const struct sample *stack);
 void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site);
 /* The site for the unseen waits that are like one at that site. If its stack goes through many
  * descriptors, they were hardly on one that was seen only once. */

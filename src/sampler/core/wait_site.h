@@ -64,6 +64,7 @@ struct wait_site {
 
     /* For the off-CPU sampler: */
     bool is_used;
+    struct wait_site *explanation; /* if its kind is unknown: the latest found with its stack */
     uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
     double mean_age_ns;  /* of its waits, when rounds found them */
     uint32_t find_count;

@@ -7,17 +7,17 @@ enum {
     BEFORE_PER_AFTER = 4, /* of the two margins */
     DRIFT_MEMORY = 8,     /* in samples */
     MAX_DRIFT_STEP_NS = 2000,
-    MAX_DRIFT_NS = 20000,
+    MAX_DRIFT_NS = 40000,
 };
 
 /* Of the margin before a wait. A wider one would take in more of other calls. */
 #define LEAST_MARGIN_NS (80 * NS_PER_US)
 #define WIDEST_MARGIN_NS (240 * NS_PER_US)
-/* Only a call that starts disk I/O does much work itself. Beside others, more than this is likely
- * to be another call's, such as that of a write before a read. */
-#define LIGHT_CALL_NS (10 * NS_PER_US)
+/* Only a call that starts disk I/O does much work itself. Beside others, more than this and the
+ * switch is likely to be another call's, such as that of a write before a read. */
+#define LIGHT_CALL_NS ((double)(10 * NS_PER_US))
 #define FIRST_PERIOD_NS ((uint32_t)(997 * NS_PER_US)) /* any gives the right mean */
-#define MAX_OVERLAP_NS ((double)(10 * NS_PER_US))
+#define MAX_OVERLAP_NS ((double)(40 * NS_PER_US))
 #define OVERLAP_MEMORY 4000.0 /* in switches */
 #define FAR_MEMORY_NS ((double)(2 * NS_PER_S))
 #define FAR_PRIOR_NS ((double)(10 * NS_PER_MS))
@@ -121,7 +121,8 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
     double hole_ns = calls->balance_ns + calls->overlap_ns * (double)calls->wait_count +
                      calls->near.due_ns * user_share - calls->near.sampled_ns;
     double taken_ns = MIN(MAX(hole_ns, 0), (double)limit_ns);
-    struct call_time time = {taken_ns, MIN(taken_ns, (double)(calls->wait_count * LIGHT_CALL_NS))};
+    struct call_time time = {
+        taken_ns, MIN(taken_ns, (double)calls->wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};

@@ -110,6 +110,9 @@ static void divide_preempted(struct wait_shares *shares, struct wait_sites *site
 
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites)
 {
+    vec_for_each (struct wait_share, share, &shares->list)
+        if (share->site->explanation)
+            share->site = wait_sites_stand_in(sites, share->site);
     if (shares->blocked_ns > 0)
         divide_blocked(shares, sites);
     divide_preempted(shares, sites);

@@ -18,12 +18,6 @@ static uint64_t sample_key_of(const struct thread *thread, uint64_t stack_hash, 
     return hash_mix(hash_mix(stack_hash, argument), thread->process->serial);
 }
 
-static struct wait_site *add_unexplained(struct offcpu_state *state, const struct sample *stack)
-{
-    return wait_sites_add(&state->reader.sites, stack, &(struct wait_cause){.kind = WAIT_UNKNOWN},
-                          "");
-}
-
 /* A sample has neither the number of the system call nor the thread's state. They are known once a
  * round has found a wait with the same stack, in the program or in the kernel. A descriptor may
  * have been closed since, so its name too comes from a wait that was found. */
@@ -42,7 +36,7 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
     if (found)
         return wait_sites_stand_in(&state->reader.sites, found);
     if (!known.word)
-        return add_unexplained(state, &stack);
+        return wait_sites_add_unexplained(&state->reader.sites, &stack);
     stack.thread = thread;
     sample->call.number = known.number;
     return blocked_stack_explain(&state->reader, &stack,
@@ -126,11 +120,11 @@ static void learn_from_find(struct offcpu_state *state, const struct thread *thr
     const struct blocked_reading *reading = &own->reading;
     struct wait_site *site = reading->site;
 
-    if (!site->stack.frame_count || reading->call.state == 'R')
+    if (!site->stack.frame_count || wait_site_lacks_callers(site))
         return;
     if (state->known_calls.count == MAX_KNOWN_CALLS)
         map_free(&state->known_calls);
-    if (own->wait.kernel_key && !finds_has_run(state, thread))
+    if (own->wait.kernel_key && reading->call.state != 'R' && !finds_has_run(state, thread))
         map_put(&state->known_calls, own->wait.kernel_key, reading->call.word);
     if (site->cause.medium == MEDIUM_DESCRIPTOR)
         wait_sites_set_sample_key(&state->reader.sites, site,
@@ -159,7 +153,7 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     wait->was_searched = !has_run;
     if (site && has_blocked) {
         if (site->cause.kind == WAIT_CPU)
-            site = add_unexplained(state, &site->stack);
+            site = wait_sites_add_unexplained(&state->reader.sites, &site->stack);
         wait->site = wait->site ? wait->site : wait_sites_stand_in(&state->reader.sites, site);
         state->lacks_sites |= wait->site->cause.kind == WAIT_UNKNOWN;
         note_find(wait, now_ns);

@@ -400,21 +400,22 @@ bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample
     if (own->place != PLACE_ON_CPU || time_ns < own->wait.since_ns)
         return false;
     preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample, run_ns);
-    return !offcpu->state.sees_kernel &&
-           blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, sample->weight_ns);
+    return blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, sample->weight_ns);
 }
 
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,
                         const struct registers *registers)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);
+    struct wait_sites *sites = &offcpu->state.reader.sites;
 
-    if (own->has_records)
-        call_places_add(
-            &own->places,
-            (struct call_place){registers->values[ARCH_REGISTER_PC],
-                                registers->values[ARCH_REGISTER_SP],
-                                wait_sites_add_running(&offcpu->state.reader.sites, sample)});
+    if (!own->has_records)
+        return;
+    /* It vouches for readings of the same stack. */
+    wait_sites_add_unexplained(sites, sample);
+    call_places_add(&own->places, (struct call_place){registers->values[ARCH_REGISTER_PC],
+                                                      registers->values[ARCH_REGISTER_SP],
+                                                      wait_sites_add_running(sites, sample)});
 }
 
 void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns)

@@ -30,8 +30,8 @@ void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_
 /* CPU time that is being delivered. The thread is NULL for brief ones, and so may the sample be. */
 void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
                      const struct sample *sample, uint64_t time_ns);
-/* A sample of a perf event, which comes in order with the switch records. For events that leave out
- * the kernel, returns whether it is known to be right after a wait. */
+/* A sample of a perf event, which comes in order with the switch records. Returns whether it is
+ * known to be right after a wait. */
 bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
                               uint64_t time_ns, int cpu);
 /* One of those that is of the instruction after a system call. */

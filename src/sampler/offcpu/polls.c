@@ -244,8 +244,7 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
     if (own->has_records) {
         count_runnable(own, gained.wait_ns, 0);
         own->measured_runnable_ns += (double)gained.wait_ns;
-        if (!state->sees_kernel)
-            blocking_calls_note_run_time(&own->blocking_calls, gained.run_ns);
+        blocking_calls_note_run_time(&own->blocking_calls, gained.run_ns);
     } else if (state->samples_waits) {
         if (own->records_end_ns > own->polled_ns)
             own->measured_runnable_ns += (double)gained.wait_ns *

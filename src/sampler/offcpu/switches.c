@@ -9,7 +9,8 @@ enum {
     LENGTH_MEMORY = 32,
 };
 
-#define HANDOVER_NS (20 * NS_PER_US)
+/* Stopping and starting the sampling timer can take a third of that in a virtual machine. */
+#define HANDOVER_NS (100 * NS_PER_US)
 #define SHORTEST_FOUND_NS ((double)(20 * NS_PER_US))
 #define LEAST_UNSEEN_SHARE 0.01 /* rounds can be late */
 
@@ -69,14 +70,14 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
 }
 
 /* Returns how long the thread has run since it woke. */
-static uint64_t end_run(const struct offcpu_state *state, struct offcpu_thread *own,
-                        uint64_t time_ns, int cpu, bool is_preempted)
+static uint64_t end_run(struct offcpu_thread *own, uint64_t time_ns, int cpu, bool is_preempted)
 {
     uint64_t run_ns = own->run_ns + (own->place == PLACE_ON_CPU ? time_ns - own->wait.since_ns : 0);
 
-    if (!state->sees_kernel)
-        (is_preempted ? blocking_calls_note_preemption
-                      : blocking_calls_note_wait)(&own->blocking_calls, cpu, run_ns);
+    if (is_preempted)
+        blocking_calls_note_preemption(&own->blocking_calls, cpu, run_ns);
+    else
+        blocking_calls_note_wait(&own->blocking_calls, cpu, run_ns);
     own->run_ns = is_preempted ? run_ns : 0;
     return run_ns;
 }
@@ -88,7 +89,7 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
 
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
-        uint64_t run_ns = end_run(state, own, time_ns, cpu, is_preempted);
+        uint64_t run_ns = end_run(own, time_ns, cpu, is_preempted);
         bool had_slice = time_ns >= own->wait.since_ns + OFFCPU_TIME_SLICE_NS;
 
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);

@@ -209,10 +209,10 @@ static void reconcile_thread(struct perf_accounting *accounting, struct thread *
     account->system_ns += kernel_ns;
     thread->active_ns = drained_ns;
     accounting->explained_ns += account->is_uncovered ? 0 : kernel_ns;
-    if (kernel_ns && !accounting->events->sees_kernel && !accounting->has_missed_cpu)
+    if (kernel_ns && !accounting->has_missed_cpu)
         perf_kernel_time_charge(accounting->sampler, thread, kernel_ns);
     else if (kernel_ns)
-        backend_charge(accounting->sampler, thread, kernel_marker(accounting), kernel_ns);
+        backend_charge(accounting->sampler, thread, MARKER_UNSAMPLED, kernel_ns);
     if (user_ns)
         backend_charge(accounting->sampler, thread, MARKER_UNSAMPLED, user_ns);
 }

@@ -1,8 +1,13 @@
 #include "sampler/perf/kernel_time.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "arch/sampled_registers.h"
+#include "base/clock.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/perf/thread.h"
+#include "target/modules/source.h"
 
 enum {
     MAX_RETURNS = 256,
@@ -10,13 +15,50 @@ enum {
      * and so gives a sample. The rest of a call that does little takes about that many times as
      * long as those steps. */
     CALL_FACTOR = 3,
+    MAX_OWED_CLAIMS = 4,
+    TIMINGS = 5,
+    CALLS_PER_TIMING = 20,
 };
 
 /* Samples come by chance. So they may claim some time that is still to come, and while a thread
- * gives such samples, as much of its time waits for the next. */
+ * gives such samples, some of its time waits for the next. */
 #define SLACK_NS (24 * NS_PER_MS)
 #define RETURN_MEMORY_NS (2 * NS_PER_S)
 #define STEP_NS (10 * NS_PER_US) /* round weights compress better */
+
+static uint64_t time_calls_ns(long number)
+{
+    uint64_t least_ns = UINT64_MAX;
+    struct timespec time;
+
+    for (int i = 0; i < TIMINGS; i++) {
+        uint64_t start_ns = clock_now_ns();
+
+        for (int j = 0; j < CALLS_PER_TIMING; j++)
+            syscall(number, CLOCK_THREAD_CPUTIME_ID, &time);
+
+        uint64_t length_ns = clock_now_ns() - start_ns;
+
+        least_ns = MIN(least_ns, length_ns);
+    }
+    return MAX(least_ns, 1);
+}
+
+/* A call from the vDSO reads a clock, and what that costs differs much between machines. */
+static uint64_t call_factor(const struct sample *sample)
+{
+    static uint64_t clock_factor;
+
+    if (strcmp(sample->frames[0].module->path, MODULE_VDSO) != 0)
+        return CALL_FACTOR;
+    if (!clock_factor) {
+        uint64_t factor =
+            CALL_FACTOR * time_calls_ns(SYS_clock_gettime) / time_calls_ns(SYS_getppid);
+
+        clock_factor = MAX(factor, CALL_FACTOR);
+    }
+    return clock_factor;
+}
 
 void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *sample,
                                   const struct registers *registers, uint64_t time_ns,
@@ -29,12 +71,13 @@ void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *
         return;
     offcpu_note_return(sampler->offcpu, sample, registers);
     in_call.leaf_marker = MARKER_KERNEL;
-    in_call.weight_ns *= CALL_FACTOR;
+    in_call.weight_ns *= call_factor(sample);
     /* A call that waited is measured by the hole that it leaves. */
     if (follows_wait || returns->list.count == MAX_RETURNS)
         return;
     held_samples_add(returns, &in_call, 0, time_ns);
     perf_thread(sample->thread)->returned_ns = time_ns;
+    perf_thread(sample->thread)->claim_ns = in_call.weight_ns;
 }
 
 static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *thread,
@@ -83,7 +126,7 @@ static uint64_t deliver_returns(struct sampler *sampler, struct thread *thread, 
         struct sample sample = latest->sample;
 
         sample.frames = latest->frames;
-        sample.weight_ns = MIN(due_ns - limit_ns, SLACK_NS);
+        sample.weight_ns = MIN(due_ns - limit_ns, MAX_OWED_CLAIMS * perf_thread(thread)->claim_ns);
         held_samples_add(&owed, &sample, 0, latest->time_ns);
     }
 

@@ -1,4 +1,5 @@
-/* Finds callers for a thread's CPU time in the kernel, where the events may not sample that. */
+/* Finds callers for a thread's CPU time in the kernel, where the events can't sample that: all of
+ * it for an ordinary user, and otherwise a part of each switch. */
 #ifndef DPROF_SAMPLER_PERF_KERNEL_TIME_H
 #define DPROF_SAMPLER_PERF_KERNEL_TIME_H
 

@@ -14,6 +14,7 @@ struct perf_thread {
 
     /* For kernel_time.h: */
     uint64_t returned_ns;     /* when a sample last was of the return from a system call, or 0 */
+    uint64_t claim_ns;        /* the kernel time that it stood for */
     uint64_t spare_kernel_ns; /* that is counted, but not delivered yet */
 
     /* For bursts.h: */

@@ -80,9 +80,10 @@ def test_quick_calls_keep_their_time_in_the_kernel_beside_a_blocking_one(record,
 
 
 @pytest.mark.extra
-def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, ordinary, needs_perf, disk_folder):
-    """No sample shows the writes, and their time must not pass for that of the naps."""
-    snapshot = record("-c", "wall", "--", build("own_clock"), "write-and-nap", 1500, prefix=ordinary, cwd=disk_folder)
+def test_a_call_before_a_nap_keeps_its_time_in_the_kernel(record, build, user, needs_perf, disk_folder):
+    """No sample shows an ordinary user the writes, and their time must not pass for that of the naps. Nor does one
+    show anyone all of a switch, which is a good part of so brief a nap."""
+    snapshot = record("-c", "wall", "--", build("own_clock"), "write-and-nap", 3000, prefix=user, cwd=disk_folder)
     assert_agrees(snapshot)
 
 

@@ -98,7 +98,7 @@ def test_the_io_of_go(record, tools, disk_folder, needs_root):
     sampled, traced = ({row["name"]: row for row in record(*options, "--", "sh", "-c", f"sleep 1 | {tools / 'files'}", cwd=disk_folder)
                         .rows("io")}[f"{disk_folder}/ledger"] for options in ([], ["-c", "wall,syscalls"]))
     assert sampled["writes"] is None
-    assert (traced["writes"], traced["write_bytes"], traced["syncs"]) == (1000, 100_000, 1000)
+    assert (traced["writes"], traced["write_bytes"], traced["syncs"]) == (3000, 300_000, 3000)
     with statistical():
         assert 0.2 * traced["time_ns"] < sampled["time_ns"] < 2 * traced["time_ns"]
 

@@ -11,6 +11,7 @@ enum {
     USER_NS = 300000, /* on average */
     DRIFT_NS = 3000,
     OVERLAP_NS = 5000,
+    COSTLY_OVERLAP_NS = 25000,
 };
 
 struct simulation {
@@ -19,6 +20,8 @@ struct simulation {
     uint64_t beat_ns;  /* that fell into the calls */
     uint64_t call_ns;  /* at the end of each run */
     uint64_t other_ns; /* in the kernel, in the middle of each */
+    uint64_t overlap_ns;
+    double light_ns; /* of the estimate, what waits for no disk could explain */
 };
 
 static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t user_ns)
@@ -35,7 +38,7 @@ static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t us
     }
     simulation->left_ns[cpu] = at_ns - run_ns - DRIFT_NS;
     blocking_calls_note_wait(&simulation->calls, cpu, run_ns);
-    return run_ns + OVERLAP_NS;
+    return run_ns + simulation->overlap_ns;
 }
 
 static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
@@ -51,7 +54,11 @@ static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
         if (i % RUNS_PER_TICK)
             continue;
         blocking_calls_note_run_time(&simulation->calls, counted_ns);
-        sum_ns += blocking_calls_take(&simulation->calls, counted_ns).all_ns;
+
+        struct call_time time = blocking_calls_take(&simulation->calls, counted_ns);
+
+        sum_ns += time.all_ns;
+        simulation->light_ns += time.other_ns;
         counted_ns = 0;
     }
     blocking_calls_free(&simulation->calls);
@@ -62,16 +69,24 @@ static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
 TEST(calls_get_the_beats_that_they_hid)
 {
     for (uint64_t seed = 1; seed <= 10; seed++) {
-        struct simulation simulation = {.call_ns = 50000};
+        struct simulation simulation = {.call_ns = 50000, .overlap_ns = OVERLAP_NS};
         double found_ns = estimate_calls_ns(&simulation, seed);
 
         assert_near(found_ns, (double)simulation.beat_ns + (double)RUNS * OVERLAP_NS, 20e6);
     }
 }
 
+TEST(any_wait_gets_all_of_a_costly_switch)
+{
+    struct simulation simulation = {.overlap_ns = COSTLY_OVERLAP_NS};
+
+    estimate_calls_ns(&simulation, 1);
+    assert_near(simulation.light_ns, (double)RUNS * COSTLY_OVERLAP_NS, 20e6);
+}
+
 TEST(kernel_time_far_from_waits_is_left_alone)
 {
-    struct simulation simulation = {.other_ns = 100000};
+    struct simulation simulation = {.other_ns = 100000, .overlap_ns = OVERLAP_NS};
 
     assert_true(estimate_calls_ns(&simulation, 1) < (double)RUNS * OVERLAP_NS);
 }
@@ -79,6 +94,7 @@ TEST(kernel_time_far_from_waits_is_left_alone)
 int run_blocking_calls_tests(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(calls_get_the_beats_that_they_hid),
+                                       cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
                                        cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);

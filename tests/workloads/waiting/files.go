@@ -8,7 +8,7 @@ func main() {
 	if err != nil {
 		panic(err)
 	}
-	for i := 0; i < 1000; i++ {
+	for i := 0; i < 3000; i++ {
 		if _, err = file.Write(make([]byte, 100)); err != nil {
 			panic(err)
 		}
