@@ -8,6 +8,8 @@ enum {
     DRIFT_MEMORY = 8,     /* in samples */
     MAX_DRIFT_STEP_NS = 2000,
     MAX_DRIFT_NS = 40000,
+    BATCH_SWITCHES = 128,
+    OVERLAP_MEMORY = 8, /* in batches */
 };
 
 /* Of the margin before a wait. A wider one would take in more of other calls. */
@@ -18,7 +20,7 @@ enum {
 #define LIGHT_CALL_NS ((double)(10 * NS_PER_US))
 #define FIRST_PERIOD_NS ((uint32_t)(997 * NS_PER_US)) /* any gives the right mean */
 #define MAX_OVERLAP_NS ((double)(40 * NS_PER_US))
-#define OVERLAP_MEMORY 4000.0 /* in switches */
+#define LEAST_USER_SHARE 0.75 /* that a hole is scaled by */
 #define FAR_MEMORY_NS ((double)(2 * NS_PER_S))
 #define FAR_PRIOR_NS ((double)(10 * NS_PER_MS))
 #define MAX_BALANCE_NS ((double)(20 * NS_PER_MS))
@@ -75,13 +77,19 @@ void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint6
     calls->switch_count++;
 }
 
+/* Time that a hypervisor steals is in the records alone, and so can spoil a batch. */
 void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns)
 {
-    double fading = OVERLAP_MEMORY / MAX(calls->switch_count, OVERLAP_MEMORY);
+    calls->excess_ns += (double)time_ns;
+    if (calls->switch_count < BATCH_SWITCHES)
+        return;
 
-    calls->excess_ns = (calls->excess_ns + (double)time_ns) * fading;
-    calls->switch_count *= fading;
-    calls->overlap_ns = MIN(MAX(calls->excess_ns / MAX(calls->switch_count, 1), 0), MAX_OVERLAP_NS);
+    double each_ns = MIN(MAX(calls->excess_ns / (double)calls->switch_count, 0), MAX_OVERLAP_NS);
+
+    calls->batch_count += calls->batch_count < OVERLAP_MEMORY;
+    calls->overlap_ns += (each_ns - calls->overlap_ns) / calls->batch_count;
+    calls->excess_ns = 0;
+    calls->switch_count = 0;
 }
 
 static uint64_t weigh_if_near(struct run_mark moment, uint64_t run_ns)
@@ -112,14 +120,16 @@ void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t ru
     calls->followed_ns = 0;
 }
 
-/* Only what the margins lack beyond the rest counts, since other calls leave holes everywhere. */
+/* Only what the margins lack beyond the rest counts, since other calls leave holes everywhere
+ * but in the blocking call itself. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns)
 {
     struct sampled_time *far = &calls->far;
     double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (far->due_ns + FAR_PRIOR_NS), 1);
     double fading = FAR_MEMORY_NS / MAX(far->due_ns, FAR_MEMORY_NS);
     double hole_ns = calls->balance_ns + calls->overlap_ns * (double)calls->wait_count +
-                     calls->near.due_ns * user_share - calls->near.sampled_ns;
+                     (calls->near.due_ns * user_share - calls->near.sampled_ns) /
+                         MAX(user_share, LEAST_USER_SHARE);
     double taken_ns = MIN(MAX(hole_ns, 0), (double)limit_ns);
     struct call_time time = {
         taken_ns, MIN(taken_ns, (double)calls->wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};

@@ -1,4 +1,4 @@
-/* Estimates the CPU time that a thread spends in the calls in which it waits, if the kernel can't
+/* Estimates the CPU time that a thread spends in the calls in which it waits, as far as that can't
  * be sampled. That time lies right before and after the waits, and leaves a hole in the samples
  * there. The timer's beat is followed through the thread's switches, so the hole is measured
  * against the samples that were due, and not against chance. A zeroed structure is empty. */
@@ -44,9 +44,10 @@ struct blocking_calls {
     double balance_ns;
 
     /* The scheduler counts a part of each switch as CPU time, and the records as waiting. */
-    double excess_ns; /* of the former over the records' time on a CPU, lately */
-    double switch_count;
-    double overlap_ns; /* for each */
+    double excess_ns;      /* of the former over the records' time on a CPU, in this batch */
+    uint64_t switch_count; /* likewise */
+    uint32_t batch_count;
+    double overlap_ns; /* for each switch, lately */
 };
 
 /* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. */

@@ -44,7 +44,8 @@ static uint64_t time_calls_ns(long number)
     return MAX(least_ns, 1);
 }
 
-/* A call from the vDSO reads a clock, and what that costs differs much between machines. */
+/* A call from the vDSO reads a clock, and what that costs differs much between machines. Few of
+ * them give a sample, so it gets half as much again, to make up for gaps. */
 static uint64_t call_factor(const struct sample *sample)
 {
     static uint64_t clock_factor;
@@ -53,7 +54,7 @@ static uint64_t call_factor(const struct sample *sample)
         return CALL_FACTOR;
     if (!clock_factor) {
         uint64_t factor =
-            CALL_FACTOR * time_calls_ns(SYS_clock_gettime) / time_calls_ns(SYS_getppid);
+            CALL_FACTOR * time_calls_ns(SYS_clock_gettime) * 3 / 2 / time_calls_ns(SYS_getppid);
 
         clock_factor = MAX(factor, CALL_FACTOR);
     }

@@ -21,7 +21,8 @@ struct simulation {
     uint64_t call_ns;  /* at the end of each run */
     uint64_t other_ns; /* in the kernel, in the middle of each */
     uint64_t overlap_ns;
-    double light_ns; /* of the estimate, what waits for no disk could explain */
+    uint64_t stolen_ns; /* in the first run */
+    double light_ns;    /* of the estimate, what waits for no disk could explain */
 };
 
 static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t user_ns)
@@ -46,6 +47,8 @@ static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
     uint64_t counted_ns = 0;
     double sum_ns = 0;
 
+    if (simulation->stolen_ns)
+        simulate_run(simulation, 0, simulation->stolen_ns);
     for (uint64_t i = 1; i <= RUNS; i++) {
         uint64_t random = hash_mix(seed, i);
 
@@ -84,6 +87,13 @@ TEST(any_wait_gets_all_of_a_costly_switch)
     assert_near(simulation.light_ns, (double)RUNS * COSTLY_OVERLAP_NS, 20e6);
 }
 
+TEST(stolen_time_hides_the_cost_of_few_switches)
+{
+    struct simulation simulation = {.overlap_ns = COSTLY_OVERLAP_NS, .stolen_ns = 300000000};
+
+    assert_near(estimate_calls_ns(&simulation, 1), (double)RUNS * COSTLY_OVERLAP_NS, 50e6);
+}
+
 TEST(kernel_time_far_from_waits_is_left_alone)
 {
     struct simulation simulation = {.other_ns = 100000, .overlap_ns = OVERLAP_NS};
@@ -95,6 +105,7 @@ int run_blocking_calls_tests(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(calls_get_the_beats_that_they_hid),
                                        cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
+                                       cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
                                        cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);
