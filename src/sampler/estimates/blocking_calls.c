@@ -8,6 +8,7 @@ enum {
     DRIFT_MEMORY = 8,     /* in samples */
     MAX_DRIFT_STEP_NS = 2000,
     MAX_DRIFT_NS = 40000,
+    TIME_PER_TAIL = 6,
     BATCH_SWITCHES = 128,
     OVERLAP_MEMORY = 8, /* in batches */
 };
@@ -135,10 +136,20 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
         taken_ns, MIN(taken_ns, (double)calls->wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
+    calls->tails_ns =
+        MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
     *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
     calls->wait_count = 0;
     return time;
+}
+
+struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_t limit_ns)
+{
+    double taken_ns = MIN(calls->tails_ns, (double)limit_ns);
+
+    calls->tails_ns -= taken_ns;
+    return (struct call_time){taken_ns, 0};
 }
 
 void blocking_calls_free(struct blocking_calls *calls)

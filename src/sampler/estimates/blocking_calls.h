@@ -42,6 +42,7 @@ struct blocking_calls {
     uint64_t wait_count;      /* likewise */
     struct sampled_time far;  /* lately */
     double balance_ns;
+    double tails_ns; /* that can still be taken */
 
     /* The scheduler counts a part of each switch as CPU time, and the records as waiting. */
     double excess_ns;      /* of the former over the records' time on a CPU, in this batch */
@@ -65,6 +66,9 @@ struct call_time {
 
 /* The time since the last call, up to a limit. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns);
+/* Starting disk I/O now and then takes far longer than usual, which leaves no hole near a wait. So
+ * those calls get a little more, out of time that nothing else explains. */
+struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_t limit_ns);
 void blocking_calls_free(struct blocking_calls *calls);
 
 #endif

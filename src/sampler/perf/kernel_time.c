@@ -82,11 +82,10 @@ void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *
 }
 
 static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *thread,
-                                       uint64_t limit_ns)
+                                       struct call_time time)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     AUTO_FREE VEC(struct wait_share) waits = {0};
-    struct call_time time = blocking_calls_take(&own->blocking_calls, limit_ns);
     double wake_count = 0;
     double disk_count = 0;
     uint64_t delivered_ns = 0;
@@ -140,16 +139,19 @@ static uint64_t deliver_returns(struct sampler *sampler, struct thread *thread, 
 void perf_kernel_time_charge(struct sampler *sampler, struct thread *thread, uint64_t time_ns)
 {
     struct perf_thread *own = perf_thread(thread);
+    struct blocking_calls *calls = &offcpu_thread(thread)->blocking_calls;
 
     time_ns += own->spare_kernel_ns;
-    time_ns -= deliver_blocking_calls(sampler, thread, time_ns);
+    time_ns -= deliver_blocking_calls(sampler, thread, blocking_calls_take(calls, time_ns));
     time_ns -= deliver_returns(sampler, thread, time_ns);
     own->spare_kernel_ns =
         own->returned_ns && own->reconciled_ns < own->returned_ns + RETURN_MEMORY_NS
             ? MIN(time_ns, SLACK_NS)
             : 0;
-    if (time_ns > own->spare_kernel_ns)
-        backend_charge(sampler, thread, MARKER_KERNEL, time_ns - own->spare_kernel_ns);
+    time_ns -= own->spare_kernel_ns;
+    time_ns -= deliver_blocking_calls(sampler, thread, blocking_calls_take_tails(calls, time_ns));
+    if (time_ns)
+        backend_charge(sampler, thread, MARKER_KERNEL, time_ns);
 }
 
 void perf_kernel_time_flush(struct sampler *sampler, struct thread *thread)

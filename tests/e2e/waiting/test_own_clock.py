@@ -40,7 +40,7 @@ def assert_agrees(snapshot, within=0.05):
 
 
 def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folder, core, user):
-    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 5000, prefix=user, cwd=disk_folder))
+    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log", 8000, prefix=user, cwd=disk_folder))
 
 
 @pytest.mark.extra

@@ -94,6 +94,22 @@ TEST(stolen_time_hides_the_cost_of_few_switches)
     assert_near(estimate_calls_ns(&simulation, 1), (double)RUNS * COSTLY_OVERLAP_NS, 50e6);
 }
 
+TEST(tails_are_a_small_part_and_are_taken_once)
+{
+    struct simulation simulation = {.call_ns = 50000};
+
+    for (int i = 0; i < RUNS_PER_TICK; i++)
+        simulate_run(&simulation, 0, USER_NS);
+
+    double found_ns = blocking_calls_take(&simulation.calls, UINT32_MAX).all_ns;
+    double tails_ns = blocking_calls_take_tails(&simulation.calls, UINT32_MAX).all_ns;
+
+    assert_true(tails_ns > 0);
+    assert_true(tails_ns <= found_ns / 6);
+    assert_near(blocking_calls_take_tails(&simulation.calls, UINT32_MAX).all_ns, 0, 1);
+    blocking_calls_free(&simulation.calls);
+}
+
 TEST(kernel_time_far_from_waits_is_left_alone)
 {
     struct simulation simulation = {.other_ns = 100000, .overlap_ns = OVERLAP_NS};
@@ -106,6 +122,7 @@ int run_blocking_calls_tests(void)
     const struct CMUnitTest tests[] = {cmocka_unit_test(calls_get_the_beats_that_they_hid),
                                        cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
                                        cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
+                                       cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
                                        cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);
