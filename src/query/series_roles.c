@@ -1,5 +1,6 @@
 #include "query/series_roles.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/wait_words.h"
 #include "query/wrappers.h"
@@ -8,6 +9,8 @@
 enum {
     MAX_USUAL_WAITERS = 100,
 };
+
+#define LONGEST_DELAY_NS ((double)(20 * NS_PER_MS)) /* on average */
 
 void series_roles_free(struct series_roles *roles)
 {
@@ -127,30 +130,47 @@ static struct series_role read_role(struct series_roles *roles, const struct pro
                                     series->metric == METRIC_CPU ? STATE_RUNNING : STATE_UNKNOWN};
 }
 
-/* A semaphore that is waited for far longer than it is held only signals, unless the stack says
- * otherwise. Waiting for that is no contention, and nobody is to blame for it. */
+struct semaphore_use {
+    double held_ns;
+    double wait_ns; /* at stacks that show no known lock */
+    double wait_count;
+};
+
+/* A lock's waits are explained by its holds, and by the delay after each wake-up. A range can have
+ * a part of one wait more than it counts. */
+static bool only_signals(const struct semaphore_use *use, size_t thread_count)
+{
+    double explained_ns =
+        2 * (double)thread_count * use->held_ns + (use->wait_count + 1) * LONGEST_DELAY_NS;
+
+    return use->wait_ns > MIN(MAX_USUAL_WAITERS * use->held_ns, explained_ns);
+}
+
+/* Waiting for a semaphore that only signals is no contention, and nobody is to blame for it. */
 static void judge_semaphores(struct series_roles *roles, const struct profile *profile,
                              const struct call_tree *tree)
 {
     const struct catalog *catalog = &profile->catalog;
-    AUTO_FREE double *excess_ns =
-        memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *excess_ns);
+    AUTO_FREE struct semaphore_use *uses =
+        memory_zeroed(catalog_count(catalog, TABLE_OBJECT), sizeof *uses);
 
     vec_for_each_value (uint32_t, id, &roles->semaphore_series) {
         const struct series_def *series = catalog_series(catalog, id);
-        double total_ns =
+        double total =
             id < profile->series_totals.count ? (double)profile->series_totals.items[id] : 0;
 
         if (series->metric == METRIC_LOCK_HELD)
-            excess_ns[series->object] -= MAX_USUAL_WAITERS * total_ns;
+            uses[series->object].held_ns += total;
+        else if (series->metric == METRIC_LOCK_CONTENDED)
+            uses[series->object].wait_count += total;
         else if (series->metric == METRIC_LOCK_WAIT &&
                  known_waits_read(&roles->known, tree, series_roles_waiter(catalog, tree, id), true)
                          .purpose != PURPOSE_LOCK)
-            excess_ns[series->object] += total_ns;
+            uses[series->object].wait_ns += total;
     }
     vec_for_each_value (uint32_t, id, &roles->semaphore_series) {
         const struct series_def *series = catalog_series(catalog, id);
-        bool is_idle = excess_ns[series->object] > 0 &&
+        bool is_idle = only_signals(&uses[series->object], catalog_count(catalog, TABLE_THREAD)) &&
                        (series->metric == METRIC_LOCK_WAIT || series->metric == METRIC_LOCK_BLAME ||
                         series->metric == METRIC_LOCK_WAIT_TIMES);
 

@@ -70,6 +70,21 @@ static void note_with_stack(const struct arch_frame *frame, const struct lock_en
     thread_end(thread);
 }
 
+static struct read_hold *semaphore_hold_of(struct lock_state *state, const struct lock_entry *entry)
+{
+    return &state->semaphore_holds[(uintptr_t)entry / sizeof *entry % LOCK_SEMAPHORE_HOLDS];
+}
+
+static uint64_t take_semaphore_hold(struct lock_state *state, const struct lock_entry *entry)
+{
+    struct read_hold *hold = state ? semaphore_hold_of(state, entry) : NULL;
+
+    if (!hold || hold->entry != entry)
+        return 0;
+    hold->entry = NULL;
+    return hold->since;
+}
+
 struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_entry *entry,
                                     const volatile void *lock, enum lock_kind kind, bool has_limit)
 {
@@ -77,6 +92,9 @@ struct lock_entry *locks_begin_wait(const struct arch_frame *frame, struct lock_
         entry->is_shared ? lock_table_add(frame, lock, kind, OCCASION_WAIT) : NULL;
 
     entry = own ? own : entry;
+    /* A thread that waits for what it took itself is waiting for a signal, and holds nothing. */
+    if (kind == LOCK_SEMAPHORE)
+        take_semaphore_hold(own_state(), entry);
     __atomic_fetch_add(&entry->waiters, 1, __ATOMIC_SEQ_CST);
     blocked.frame = frame;
     blocked.waited = entry;
@@ -130,11 +148,6 @@ _Unwind_Reason_Code locks_on_unwind(int version, _Unwind_Action actions)
         blocked.reacquired = NULL;
     }
     return _URC_CONTINUE_UNWIND;
-}
-
-static struct read_hold *semaphore_hold_of(struct lock_state *state, const struct lock_entry *entry)
-{
-    return &state->semaphore_holds[(uintptr_t)entry / sizeof *entry % LOCK_SEMAPHORE_HOLDS];
 }
 
 void locks_note_shared(struct lock_entry *entry, enum lock_mode mode)
@@ -252,16 +265,6 @@ uint32_t locks_time_hold(struct lock_entry *entry)
     }
     SHARED_ADD(entry->held, hold.weight);
     return report(entry, hold, &entry->owed);
-}
-
-static uint64_t take_semaphore_hold(struct lock_state *state, const struct lock_entry *entry)
-{
-    struct read_hold *hold = state ? semaphore_hold_of(state, entry) : NULL;
-
-    if (!hold || hold->entry != entry)
-        return 0;
-    hold->entry = NULL;
-    return hold->since;
 }
 
 static uint64_t take_read_hold(struct lock_state *state, const struct lock_entry *entry)

@@ -256,6 +256,20 @@ def test_a_semaphore_is_summarised_only_if_it_guards_something(record, disk_fold
     assert re.match(r"[23] threads spent .* semaphore made in", sentence), sentence
 
 
+@pytest.mark.extra
+def test_signals_are_no_contention(record):
+    """One was once held as a lock is, and the timer waits for another until that times out."""
+    script = """if True:
+        import threading, time
+        lock = threading.Lock()
+        with lock:
+            time.sleep(0.02)
+        lock.acquire()
+        threading.Timer(1, lock.release).start()
+        lock.acquire()"""
+    assert record("--", "/usr/bin/python3", "-c", script).report("locks")["total"] < 0.3e9
+
+
 def test_a_long_queue_is_no_deadlock(record, build):
     snapshot = record("--", build("lock_waits"), "queue")
     with statistical():
