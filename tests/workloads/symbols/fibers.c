@@ -36,7 +36,7 @@ int main(int count, char **arguments)
 {
     const char *way = count > 1 ? arguments[1] : "";
     char *stack = calloc(1, STACK_BYTES);
-    ucontext_t context;
+    static ucontext_t context; /* so that the frame is small, and the next one in reach */
 
 #ifdef BOOST
     jump_fcontext(make_fcontext(stack + STACK_BYTES, STACK_BYTES, fiber_main), NULL);
