@@ -17,6 +17,7 @@ enum {
     THREADS_TO_JUDGE = 1000,
     SAMPLES_PER_RING = 256,
     COST_FACTOR = 100, /* switching the events takes at most that part of a core */
+    COST_MEMORY = 4,
 };
 
 #define OFTEN_NS (200 * NS_PER_MS)
@@ -26,6 +27,7 @@ enum {
     (50 * NS_PER_US) /* for each thread, whose start the events slow by some 10 us */
 #define MIN_PERIOD_NS (100 * NS_PER_US)
 #define MAX_PERIOD_NS (250 * NS_PER_US)
+#define COST_STEP_NS (200 * NS_PER_US)
 #define BURST_NS (3 * NS_PER_MS)
 #define MIN_FILL_TIME_NS (30 * NS_PER_MS) /* dprof may be late to end a burst */
 #define MAX_CREDIT_NS ((int64_t)(50 * NS_PER_MS))
@@ -199,6 +201,14 @@ static bool has_low_yield(struct perf_bursts *bursts)
     return is_low;
 }
 
+/* Switching waits for the other CPUs, which a hypervisor can hold up. A long gap after that would
+ * leave its time unsampled, so the cost can only rise by steps. */
+static void note_cost(struct perf_bursts *bursts, uint64_t cpu_ns)
+{
+    cpu_ns = MIN(cpu_ns, 2 * bursts->cost_ns + COST_STEP_NS);
+    bursts->cost_ns = (bursts->cost_ns * (COST_MEMORY - 1) + cpu_ns) / COST_MEMORY;
+}
+
 /* Nothing else is done during a burst, since whatever prolonged it could fill the rings. */
 void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
 {
@@ -221,9 +231,9 @@ void perf_bursts_run(struct perf_bursts *bursts, struct perf_events *events)
     perf_events_switch(&bursts->fds, true);
     clock_poll_until(NULL, 0, clock_now_ns() + BURST_NS);
     perf_events_switch(&bursts->fds, false);
-    cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    note_cost(bursts, clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     bursts->next_ns =
-        now_ns + jitter_interval_ns(&bursts->random, MAX(cycle_ns, cpu_ns * COST_FACTOR));
+        now_ns + jitter_interval_ns(&bursts->random, MAX(cycle_ns, bursts->cost_ns * COST_FACTOR));
 }
 
 /* A thread can have inherited several sets, and only one counts. */

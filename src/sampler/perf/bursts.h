@@ -27,6 +27,7 @@ struct perf_bursts {
     uint64_t opened_ns;    /* the last of them */
     uint64_t period_ns;
     uint64_t next_ns;
+    uint64_t cost_ns; /* of one, smoothed */
     uint64_t random;
 
     /* What is still to be delivered for threads that have ended: */
