@@ -95,14 +95,20 @@ static void *run_request(void *unused)
     return unused;
 }
 
-/* With a length of 0, it serves one batch. */
+/* With a length of 0, it serves one batch. The longest one's time goes to standard error. */
 static void serve_requests(char **arguments)
 {
+    int64_t longest_ns = 0;
+
     nap_us = number(arguments[1]);
     set_length(arguments[0]);
-    do
-        run_threads(4, run_request);
-    while (now_ns() < end_ns);
+    do {
+        struct timer batch = {"batch", 0};
+
+        TIMED(batch, run_threads(4, run_request));
+        longest_ns = batch.time_ns > longest_ns ? batch.time_ns : longest_ns;
+    } while (now_ns() < end_ns);
+    fprintf(stderr, "longest batch: %lld\n", (long long)longest_ns);
     report(&request_timer);
 }
 
@@ -119,10 +125,12 @@ SITE void pass_turn(void)
     syscall(SYS_futex, &turn, FUTEX_WAKE_PRIVATE, 1);
 }
 
+/* The time is read within the turn, so that neither waits for one that has left. */
 static void *play(void *player)
 {
-    while (now_ns() < end_ns) {
+    for (int is_over = 0; !is_over;) {
         await_turn((uint32_t)(intptr_t)player);
+        is_over = now_ns() >= end_ns;
         SPIN(20000);
         pass_turn();
     }
