@@ -351,7 +351,7 @@ static void ask_over_socket(char **arguments)
     pthread_t server = start_thread_or_die(reply, NULL);
 
     for (set_length(arguments[0]); now_ns() < end_ns;) {
-        char is_hard = rand_r(&seed) % 4 == 0;
+        char is_hard = (char)(rand_r(&seed) % 4 == 0);
         char answer;
 
         CHECK(write(sockets[0], &is_hard, 1) == 1);
