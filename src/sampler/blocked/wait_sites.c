@@ -136,12 +136,18 @@ void wait_sites_sweep(struct wait_sites *sites)
     struct wait_sites old = *sites;
 
     *sites = (struct wait_sites){0};
+    /* These come first, since they have wakers of their own. */
+    for (size_t i = 0; i < old.by_key.capacity; i++) {
+        const struct wait_site *site = (void *)(uintptr_t)old.by_key.slots[i].value;
+
+        if (site && site->is_used)
+            wait_sites_mark(site->explanation);
+    }
     for (size_t i = 0; i < old.by_key.capacity; i++) {
         const struct wait_site *site = (void *)(uintptr_t)old.by_key.slots[i].value;
 
         if (!site || !site->is_used)
             continue;
-        wait_sites_mark(site->explanation);
         for (size_t j = 0; j < ARRAY_COUNT(site->wakers); j++)
             wait_sites_mark(site->wakers[j].site);
         for (size_t j = 0; j < SAMPLED_WAKERS; j++)
