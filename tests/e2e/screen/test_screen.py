@@ -27,11 +27,6 @@ def names(text):
     return [line.split()[-2] for line in table(text)]
 
 
-def first_of_worker(text):
-    """On a crowded machine, steady's other thread can get more CPU time than its worker."""
-    return next(name for name in names(text) if name != "chore")
-
-
 def samples(text):
     return int(re.search(r"([\d,]+) samples", text)[1].replace(",", ""))
 
@@ -48,11 +43,12 @@ def live(dprof, terminal, steady):
     return screen
 
 
+@pytest.mark.timed
 def test_views(live, steady):
     text = live.text()
     assert re.match(rf" steady {steady.pid}  3 threads +LIVE 00:\d\d  last 10 s  \w+ \d+ Hz", text)
     assert re.search(r"CPU +\d+% [▁-█]", text)
-    assert first_of_worker(text) == "major"
+    assert names(text)[0] == "major"
     for tab, expected in [("Threads", r"worker.*\n.*helper.*\n +0.0% .* steady"),
                           ("Modules", r"steady +\S*/steady"),
                           ("Tree", r" work .*\n.* major "),
@@ -151,11 +147,12 @@ def test_help_matches_the_manual(dprof, terminal):
     screen.until("exit status 0")
 
 
+@pytest.mark.timed
 def test_data_stays_when_the_target_exits(live, steady):
     steady.kill()
     text = live.until("EXITED")
     assert "all time" in text
-    assert first_of_worker(text) == "major"
+    assert names(text)[0] == "major"
     assert "freeze" not in text
 
 
@@ -205,7 +202,7 @@ def test_losses_show_on_screen(live, needs_perf):
     text = live.until(lambda text: re.search(r"[\d,]+ lost \(\d", text))
     with statistical():
         assert 60 < int(re.search(r"CPU +(\d+)%", text)[1]) < 140
-    assert first_of_worker(text) == "major"
+    assert names(text)[0] == "major"
 
 
 def test_a_program_that_changes_phase(dprof, terminal, record, build):

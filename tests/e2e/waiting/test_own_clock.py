@@ -127,10 +127,8 @@ def test_ptrace_estimates_a_thread_for_each_request(record, build, user):
     snapshot = record("-c", "wall", "--backend", "ptrace", "--", build("own_clock"), "requests", 3000, 5000, prefix=user)
     workers = [row for row in snapshot.rows("threads", "--limit", 0, *WALL) if row["tid"] not in (None, 0, row["pid"])]
     assert_agrees(snapshot)
-    # If the whole machine stalls, threads do live that long.
-    longest_ns = int(re.search(r"longest batch: (\d+)", snapshot.done.stderr)[1])
     with statistical():
-        assert [row for row in workers if row["total"] > max(40e6, longest_ns + 10e6)] == []
+        assert [row for row in workers if row["total"] > 40e6] == []
 
 
 @pytest.mark.parametrize("backend", ["perf", "ptrace"])

@@ -95,20 +95,14 @@ static void *run_request(void *unused)
     return unused;
 }
 
-/* With a length of 0, it serves one batch. The longest one's time goes to standard error. */
+/* With a length of 0, it serves one batch. */
 static void serve_requests(char **arguments)
 {
-    int64_t longest_ns = 0;
-
     nap_us = number(arguments[1]);
     set_length(arguments[0]);
-    do {
-        struct timer batch = {"batch", 0};
-
-        TIMED(batch, run_threads(4, run_request));
-        longest_ns = batch.time_ns > longest_ns ? batch.time_ns : longest_ns;
-    } while (now_ns() < end_ns);
-    fprintf(stderr, "longest batch: %lld\n", (long long)longest_ns);
+    do
+        run_threads(4, run_request);
+    while (now_ns() < end_ns);
     report(&request_timer);
 }
 
