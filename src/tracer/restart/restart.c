@@ -131,16 +131,17 @@ void restart_abandon(struct restart *restart)
     restart->kind = RESTART_BY_KERNEL;
 }
 
-void restart_shorten_wait(struct restart *restart)
+uint64_t restart_shorten_wait(struct restart *restart)
 {
     uint64_t rest_ns = restart->deadline_ns - MIN(restart->deadline_ns, clock_now_ns());
+    uint64_t rest_ms = howmany(rest_ns, NS_PER_MS);
 
     if (restart->call.name != NAME_EPOLL_WAIT || !restart->deadline_ns)
-        return;
-    arch_thread_set_argument(&restart->registers, TIMEOUT_EPOLL_ARGUMENT,
-                             howmany(rest_ns, NS_PER_MS));
+        return 0;
+    arch_thread_set_argument(&restart->registers, TIMEOUT_EPOLL_ARGUMENT, rest_ms);
     restart->has_changed_registers = true;
     leave_to_kernel(restart);
+    return rest_ms * NS_PER_MS;
 }
 
 struct user_regs_struct restart_registers(const struct restart *restart)

@@ -41,8 +41,8 @@ void restart_take_result(struct restart *restart, bool is_disturbed);
 /* Leaves the call as a signal would: short, or failed. */
 void restart_abandon(struct restart *restart);
 /* Gives a wait the rest of its timeout as an argument, where it takes that in a register. It then
- * needs no following. The register stays changed after the call. */
-void restart_shorten_wait(struct restart *restart);
+ * needs no following. The register stays changed after the call. Returns the new timeout, or 0. */
+uint64_t restart_shorten_wait(struct restart *restart);
 
 /* The registers with which the thread could go on alone. */
 struct user_regs_struct restart_registers(const struct restart *restart);

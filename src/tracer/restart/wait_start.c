@@ -43,8 +43,27 @@ static uint64_t find_last_run(pid_t pid, pid_t tid)
                : 0;
 }
 
-uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid)
+void wait_start_note_restart(struct wait_starts *starts, pid_t tid, uint64_t start_ns,
+                             uint64_t length_ns)
 {
+    struct task_status status;
+
+    if (procfs_read_status(tid, &status))
+        starts->restarts[tid % WAIT_START_POLLS] =
+            (struct restarted_wait){tid, status.voluntary_switches + 1, start_ns, length_ns};
+}
+
+/* By the scheduler's clock, a wait seems younger by all that was stolen from its CPU meanwhile. */
+uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns)
+{
+    const struct restarted_wait *restart = &starts->restarts[tid % WAIT_START_POLLS];
+    struct task_status status;
+
+    if (restart->tid == tid && restart->length_ns == length_ns &&
+        procfs_read_status(tid, &status) &&
+        status.voluntary_switches == restart->voluntary_switches)
+        return restart->start_ns;
+
     struct wait_poll *last = &starts->polls[tid % WAIT_START_POLLS];
     uint64_t start_ns = find_last_run(pid, tid);
     struct run_time time = {0};

@@ -8,7 +8,8 @@ enum {
     WAIT_START_POLLS = 256,
 };
 
-/* The latest polls of threads. A zeroed one is empty. */
+/* The latest polls of threads, and the waits that the tracer has restarted. A zeroed one is empty.
+ */
 struct wait_starts {
     struct wait_poll {
         pid_t tid;
@@ -16,10 +17,19 @@ struct wait_starts {
         uint64_t polled_ns;
         uint64_t start_ns; /* 0 if unknown */
     } polls[WAIT_START_POLLS];
+    struct restarted_wait {
+        pid_t tid;
+        uint64_t voluntary_switches; /* once the thread has blocked in it */
+        uint64_t start_ns;
+        uint64_t length_ns;
+    } restarts[WAIT_START_POLLS];
 };
 
 /* Returns a time on the monotonic clock, or 0. Where the kernel doesn't say, the next wait's start
  * is found by calling this every few milliseconds. */
-uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid);
+uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns);
+/* For a stopped thread that will next block in a wait with that timeout. */
+void wait_start_note_restart(struct wait_starts *starts, pid_t tid, uint64_t start_ns,
+                             uint64_t length_ns);
 
 #endif

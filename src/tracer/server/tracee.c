@@ -252,8 +252,12 @@ static void take_stub_stop(struct tracee *tracee, int status)
         take_first_stop(tracee, status);
         return;
     }
-    if (tracee->request.is_in_libc)
-        restart_shorten_wait(&tracee->restart);
+
+    uint64_t length_ns = tracee->request.is_in_libc ? restart_shorten_wait(&tracee->restart) : 0;
+
+    if (length_ns)
+        wait_start_note_restart(&tracee->tools->wait_starts, tracee->tid,
+                                tracee->restart.deadline_ns - length_ns, length_ns);
     tracee->restart.has_changed_registers = true;
     resume(tracee, 0);
 }

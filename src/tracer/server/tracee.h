@@ -4,6 +4,7 @@
 #define DPROF_TRACER_SERVER_TRACEE_H
 
 #include "tracer/restart/restart.h"
+#include "tracer/restart/wait_start.h"
 #include "tracer/server/execute_only.h"
 #include "tracer/server/privileges.h"
 #include "tracer/server/stub_steps.h"
@@ -23,6 +24,7 @@ struct tracee_tools {
     byte_vec stack;
     struct stub_steps stub;
     struct reexecs reexecs;
+    struct wait_starts wait_starts;
 };
 
 struct tracee {

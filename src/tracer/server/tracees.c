@@ -105,7 +105,8 @@ static bool may_wake(struct tracees *tracees, const struct tracer_request *reque
 
     if (timeout.kind != TIMEOUT_KNOWN)
         return timeout.kind == TIMEOUT_NONE;
-    *began_ns = wait_start_find(&tracees->wait_starts, request->pid, request->tid);
+    *began_ns =
+        wait_start_find(&tracees->tools.wait_starts, request->pid, request->tid, timeout.length_ns);
     return *began_ns && *began_ns + timeout.length_ns > clock_now_ns() &&
            is_same_wait(request, time);
 }

@@ -2,7 +2,6 @@
 #ifndef DPROF_TRACER_SERVER_TRACEES_H
 #define DPROF_TRACER_SERVER_TRACEES_H
 
-#include "tracer/restart/wait_start.h"
 #include "tracer/server/stray_signals.h"
 #include "tracer/server/tracee.h"
 
@@ -10,7 +9,6 @@ struct tracees {
     pid_t child; /* the tracer's own, which is reaped only when dprof says so; or 0 */
     VEC(struct tracee *) list;
     struct tracee_tools tools;
-    struct wait_starts wait_starts;
     struct parents parents;
 };
 

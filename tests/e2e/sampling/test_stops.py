@@ -207,12 +207,19 @@ def test_a_tracer_that_is_killed_is_reported(record, build, processes):
 WAITS = ["epoll", "own-epoll", "fine-epoll", "signal", "receive", "accept", "terminal", "poll", "select", "sleep"]
 
 
+def has_hooks(target):
+    return target.poll() is None and "libdprof-hooks" in pathlib.Path(f"/proc/{target.pid}/maps").read_text()
+
+
 def attach_amid_waits(record, commands, options, prefix):
     """Attaches in the middle of each command's wait. Returns what each prints, and whether it got the hooks."""
     targets = [start_patient(record.processes, *prefix, *command) for command in commands]
     time.sleep(0.7)
-    record(*options, "-c", "all", "-d", 0.6, "-p", ",".join(str(target.pid) for target in targets), prefix=prefix)
-    have_hooks = ["libdprof-hooks" in pathlib.Path(f"/proc/{target.pid}/maps").read_text() for target in targets]
+    snapshot = record.start(*options, "-c", "all", "-p", ",".join(str(target.pid) for target in targets), prefix=prefix)
+    time.sleep(0.5)
+    wait_for(lambda: all(has_hooks(target) or target.poll() is not None for target in targets[:len(WAITS)]))
+    detach(snapshot)
+    have_hooks = [has_hooks(target) for target in targets]
     return [rounds_of(target) for target in targets], have_hooks
 
 
