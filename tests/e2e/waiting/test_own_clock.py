@@ -169,9 +169,10 @@ def test_threads_that_switch_too_often_for_records(record, build, user):
     players = [row for row in snapshot.rows("threads", *WALL) if row["tid"] not in (None, 0, row["pid"])]
     assert min(row["context_switches"] for row in players) > 10000
     assert "Waits were polled" in snapshot.output("report", "--view", "waits", "--to", "1.4s")
+    found, own = totals(snapshot), own_times(snapshot.done.stdout)
     with statistical():
-        assert [row["total"] for row in players] == pytest.approx([1.5e9] * 2, rel=0.05)
-    assert_agrees(snapshot)
+        assert [row["total"] for row in players] == pytest.approx([own["play"] / 2] * 2, rel=0.05)
+        assert found["nap_long"] == pytest.approx(own["nap_long"], rel=0.05)
 
 
 def test_ptrace_does_not_guess_why_a_thread_waited_for_a_cpu(record, build, processes, disk_folder, needs_attach):

@@ -7,6 +7,10 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+enum {
+    LEAST_TURNS_PER_MS = 20, /* a slow machine plays for longer */
+};
+
 struct timer {
     const char *name;
     int64_t time_ns;
@@ -22,7 +26,9 @@ struct timer {
 static int64_t end_ns;
 static long nap_us;
 static struct timer request_timer = {"serve_request", 0};
+static struct timer play_timer = {"play", 0};
 static uint32_t turn;
+static uint32_t least_turns;
 
 static void set_length(const char *length_ms)
 {
@@ -120,14 +126,19 @@ SITE void pass_turn(void)
 }
 
 /* The time is read within the turn, so that neither waits for one that has left. */
-static void *play(void *player)
+SITE void play(uint32_t player)
 {
     for (int is_over = 0; !is_over;) {
-        await_turn((uint32_t)(intptr_t)player);
-        is_over = now_ns() >= end_ns;
+        await_turn(player);
+        is_over = now_ns() >= end_ns && turn >= least_turns;
         SPIN(20000);
         pass_turn();
     }
+}
+
+static void *run_player(void *player)
+{
+    TIMED(play_timer, play((uint32_t)(intptr_t)player));
     return NULL;
 }
 
@@ -137,7 +148,9 @@ static void play_ping_pong(char **arguments)
     struct timer timer = {"nap_long", 0};
 
     set_length(arguments[0]);
-    run_threads(2, play);
+    least_turns = (uint32_t)number(arguments[0]) * LEAST_TURNS_PER_MS;
+    run_threads(2, run_player);
+    report(&play_timer);
     for (set_length(arguments[1]); now_ns() < end_ns;)
         TIMED(timer, nap_long());
     report(&timer);
