@@ -10,6 +10,7 @@
 #define LEAST_WEIGHT_SHARE 0.002
 #define NOTABLE_NS ((int64_t)(5 * NS_PER_MS))
 #define SCANT_FACTOR 10
+#define CPU_LAG_NS ((int64_t)(30 * NS_PER_MS)) /* so much CPU time can come late */
 
 struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site)
 {
@@ -106,6 +107,19 @@ static void divide_preempted(struct wait_shares *shares, struct wait_sites *site
     if (last)
         last->weight_ns = 1;
     shares->preempted_ns -= unseen_ns;
+}
+
+void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns)
+{
+    int64_t spare_ns = room_ns - shares->blocked_ns - shares->preempted_ns;
+
+    vec_for_each (const struct wait_share, share, &shares->list)
+        spare_ns -= share->time_ns;
+
+    int64_t taken_ns = MAX(MIN(shares->stolen_ns, spare_ns) - CPU_LAG_NS, 0);
+
+    shares->preempted_ns += taken_ns;
+    shares->stolen_ns = MAX(MIN(shares->stolen_ns - taken_ns, 2 * CPU_LAG_NS), -CPU_LAG_NS);
 }
 
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites)

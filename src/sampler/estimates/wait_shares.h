@@ -22,6 +22,7 @@ struct wait_shares {
     int64_t preempted_ns; /* unseen */
     int64_t delay_ns;     /* the part of all blocked time that came after a wake-up */
     int64_t rounding_ns;
+    int64_t stolen_ns; /* on a CPU, and not run time by the scheduler */
 };
 
 /* Valid until the next call. */
@@ -33,6 +34,9 @@ void wait_shares_weigh(struct wait_shares *shares, struct wait_site *site, doubl
 double wait_shares_weight_ns(const struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
 bool wait_shares_lack_sites(const struct wait_shares *shares);
+/* CPU samples include what a hypervisor steals in brief stretches, but not in long ones. So stolen
+ * time counts as a preemption only as far as nothing else fills `room_ns`. */
+void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns);
 /* Gives the unseen time to sites, and to "[unsampled]" if none has a weight. */
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites);
 /* Delivers `room_ns` at most, and keeps up to `kept_ns` of the rest. Returns what it delivered. */

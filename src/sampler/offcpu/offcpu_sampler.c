@@ -174,8 +174,8 @@ static void run_active_round(struct offcpu_sampler *offcpu, uint64_t now_ns)
         note_cost(&offcpu->active, cpu_ns);
 }
 
-/* A thread with records is polled for its count of switches and its time waiting for a CPU. While
- * ticks are caught up on, the figures would be ahead of the records. */
+/* A thread with records is polled for its count of switches, its time waiting for a CPU, and stolen
+ * time. While ticks are caught up on, the figures would be ahead of the records. */
 static void run_quiet_round(struct offcpu_sampler *offcpu, uint64_t now_ns, bool is_current)
 {
     const struct target *target = &offcpu->state.reader.sampler->target;
@@ -184,7 +184,7 @@ static void run_quiet_round(struct offcpu_sampler *offcpu, uint64_t now_ns, bool
     vec_for_each_value (struct thread *, thread, &target->threads) {
         const struct offcpu_thread *own = offcpu_thread(thread);
 
-        if (own->has_records ? own->has_switched && is_current
+        if (own->has_records ? (own->has_switched || own->place == PLACE_ON_CPU) && is_current
                              : own->polled_ns < now_ns && !is_active(offcpu, thread, now_ns))
             polls_poll(&offcpu->state, thread, 0);
     }

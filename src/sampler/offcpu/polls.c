@@ -244,6 +244,8 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
     if (own->has_records) {
         count_runnable(own, gained.wait_ns, 0);
         own->measured_runnable_ns += (double)gained.wait_ns;
+        own->shares.stolen_ns +=
+            (int64_t)(now_ns - own->polled_ns - gained.run_ns) - own->counted_ns;
         blocking_calls_note_run_time(&own->blocking_calls, gained.run_ns);
     } else if (state->samples_waits) {
         if (own->records_end_ns > own->polled_ns)

@@ -89,8 +89,11 @@ static void assign_by_counts(struct offcpu_state *state, struct thread *thread, 
 
         preemptions = status.preemptions - own->preemption_count;
         find_share(state, own, blocks, preemptions, end_ns);
-        if (!blocks && own->state_changed_ns < own->settled_ns && own->place != PLACE_BLOCKED)
-            shares->blocked_ns = MIN(shares->blocked_ns, runnable_ns);
+        if (!blocks && own->state_changed_ns < own->settled_ns && own->place != PLACE_BLOCKED &&
+            shares->blocked_ns > runnable_ns) {
+            shares->stolen_ns += shares->blocked_ns - runnable_ns;
+            shares->blocked_ns = runnable_ns;
+        }
         own->voluntary_switches += blocks;
         own->preemption_count = status.preemptions;
     }

@@ -42,6 +42,7 @@ void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, 
 
     own->settled_ns += (uint64_t)length_ns;
     own->room_ns += length_ns - own->cpu_ns;
+    wait_shares_take_stolen(&own->shares, own->room_ns);
     wait_shares_divide(&own->shares, &reader->sites);
     own->room_ns -= wait_shares_deliver(
         &own->shares, &reader->sampler->sink, thread,

@@ -1,0 +1,44 @@
+#include "../unit.h"
+
+#include "base/clock.h"
+#include "sampler/estimates/wait_shares.h"
+
+enum {
+    TICKS = 100,
+    MAX_MISSING_MS = 30,
+};
+
+/* In each tick, a thread has that much stolen, and its CPU samples fall short by that much. */
+static double preempted_ms(int64_t stolen_ms, int64_t unsampled_ms)
+{
+    struct wait_shares shares = {0};
+    int64_t room_ns = 0;
+
+    for (int i = 0; i < TICKS; i++) {
+        shares.stolen_ns += stolen_ms * (int64_t)NS_PER_MS;
+        room_ns += unsampled_ms * (int64_t)NS_PER_MS;
+        wait_shares_take_stolen(&shares, room_ns);
+    }
+    return (double)shares.preempted_ns / NS_PER_MS;
+}
+
+TEST(stolen_time_counts_once)
+{
+    assert_near(preempted_ms(10, 10), 10 * TICKS, MAX_MISSING_MS);
+    assert_near(preempted_ms(10, 4), 4 * TICKS, MAX_MISSING_MS);
+    assert_near(preempted_ms(10, 0), 0, 0);
+}
+
+TEST(lost_samples_are_not_stolen_time)
+{
+    assert_near(preempted_ms(0, 50), 0, 0);
+    assert_near(preempted_ms(2, 50), 2 * TICKS, MAX_MISSING_MS);
+}
+
+int run_wait_shares_tests(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(stolen_time_counts_once),
+                                       cmocka_unit_test(lost_samples_are_not_stolen_time)};
+
+    return cmocka_run_group_tests_name("wait shares", tests, NULL, NULL);
+}
