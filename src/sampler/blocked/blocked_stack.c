@@ -100,7 +100,8 @@ static void note_stable(struct blocked_reader *reader, const struct sample *stac
 
 /* A stack that may be torn counts if the same one has been sampled, or read from a thread at rest.
  * Otherwise it gives way to the stack that such readings had with the same registers. If they had
- * several, the reading is of no use, and this returns false. */
+ * several, or this one is whole and so may be another, the reading is of no use, and this returns
+ * false. */
 static bool check_stability(struct blocked_reader *reader, struct sample *stack,
                             const struct wait_facts *facts, bool may_be_torn)
 {
@@ -114,6 +115,10 @@ static bool check_stability(struct blocked_reader *reader, struct sample *stack,
         note_stable(reader, stack, place, make_known(call->number, facts->state));
     if (!may_be_torn || map_get(&reader->stable_stacks, wait_sites_hash_stack(stack)))
         return true;
+    if (site && stack->is_whole) {
+        site = SEVERAL_SITES;
+        map_put(&reader->stable_sites, place, site);
+    }
     stack->frame_count = 1;
     stack->is_whole = false;
     if (site && site != SEVERAL_SITES)
@@ -174,6 +179,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
     struct task_stat stat;
 
     reading->site = NULL;
+    reading->call_ns = clock_now_ns();
     reading->has_old_maps = reading->is_provisional = false;
     if (outcome == CALL_RUNNING)
         return false;

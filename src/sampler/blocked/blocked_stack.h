@@ -39,6 +39,7 @@ struct blocked_reading {
 
     /* The result: */
     struct wait_site *site;
+    uint64_t call_ns; /* by when the registers had been read */
     uint64_t read_ns;
     union known_call call;
     struct blocked_call registers;

@@ -10,9 +10,8 @@ enum {
 
 static bool has_stack(const struct wait_site *site, const struct sample *stack)
 {
-    return &site->stack == stack ||
-           (site->stack.frame_count == stack->frame_count &&
-            wait_sites_hash_stack(&site->stack) == wait_sites_hash_stack(stack));
+    return &site->stack == stack || (site->stack.frame_count == stack->frame_count &&
+                                     site->stack_hash == wait_sites_hash_stack(stack));
 }
 
 static bool is_same(const struct call_place *left, const struct call_place *right)

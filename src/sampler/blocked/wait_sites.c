@@ -33,6 +33,7 @@ static struct wait_site *copy_site(const struct sample *stack, const struct wait
                                   .frame_count = stack->frame_count,
                                   .leaf_marker = stack->leaf_marker,
                                   .is_whole = stack->is_whole};
+    site->stack_hash = wait_sites_hash_stack(stack);
     site->cause = *cause;
     site->subject = memcpy(frames + stack->frame_count, subject, subject_bytes);
     return site;

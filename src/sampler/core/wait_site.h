@@ -64,13 +64,12 @@ struct wait_site {
 
     /* For the off-CPU sampler: */
     bool is_used;
+    uint64_t stack_hash;
     struct wait_site *explanation; /* if its kind is unknown: the latest found with its stack */
     uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
     double mean_age_ns;  /* of its waits, when rounds found them */
     uint32_t find_count;
-    uint32_t sight_count;  /* without a subject: of the subjects that its stack was seen with */
-    uint32_t length_count; /* of those waits that had records */
-    double waits_per_ns;   /* by their lengths */
+    uint32_t sight_count; /* without a subject: of the subjects that its stack was seen with */
     struct known_waker {
         struct wait_site *site;
         pid_t tid;

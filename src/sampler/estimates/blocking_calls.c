@@ -24,6 +24,7 @@ enum {
 #define LEAST_USER_SHARE 0.75 /* that a hole is scaled by */
 #define FAR_MEMORY_NS ((double)(2 * NS_PER_S))
 #define FAR_PRIOR_NS ((double)(10 * NS_PER_MS))
+#define WAIT_MEMORY 10000.0
 #define MAX_BALANCE_NS ((double)(20 * NS_PER_MS))
 
 static void mark(struct run_marks *marks, uint64_t at_ns, uint64_t weight_ns)
@@ -121,6 +122,21 @@ void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t ru
     calls->followed_ns = 0;
 }
 
+void blocking_calls_note_polled_waits(struct blocking_calls *calls, uint64_t count)
+{
+    calls->polled_count += count;
+}
+
+/* Returns the hole that the polled waits have left. */
+static double extrapolate(struct blocking_calls *calls, double hole_ns)
+{
+    double fading = WAIT_MEMORY / MAX(calls->measured_count, WAIT_MEMORY);
+
+    calls->measured_ns = calls->measured_ns * fading + hole_ns;
+    calls->measured_count = calls->measured_count * fading + (double)calls->wait_count;
+    return (double)calls->polled_count * MAX(calls->measured_ns, 0) / MAX(calls->measured_count, 1);
+}
+
 /* Only what the margins lack beyond the rest counts, since other calls leave holes everywhere
  * but in the blocking call itself. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns)
@@ -128,19 +144,21 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
     struct sampled_time *far = &calls->far;
     double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (far->due_ns + FAR_PRIOR_NS), 1);
     double fading = FAR_MEMORY_NS / MAX(far->due_ns, FAR_MEMORY_NS);
-    double hole_ns = calls->balance_ns + calls->overlap_ns * (double)calls->wait_count +
-                     (calls->near.due_ns * user_share - calls->near.sampled_ns) /
-                         MAX(user_share, LEAST_USER_SHARE);
+    double new_ns = calls->overlap_ns * (double)calls->wait_count +
+                    (calls->near.due_ns * user_share - calls->near.sampled_ns) /
+                        MAX(user_share, LEAST_USER_SHARE);
+    double hole_ns = calls->balance_ns + new_ns + extrapolate(calls, new_ns);
+    double wait_count = (double)(calls->wait_count + calls->polled_count);
     double taken_ns = MIN(MAX(hole_ns, 0), (double)limit_ns);
-    struct call_time time = {
-        taken_ns, MIN(taken_ns, (double)calls->wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
+    struct call_time time = {taken_ns,
+                             MIN(taken_ns, wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
     calls->tails_ns =
         MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
     *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
-    calls->wait_count = 0;
+    calls->wait_count = calls->polled_count = 0;
     return time;
 }
 

@@ -44,6 +44,11 @@ struct blocking_calls {
     double balance_ns;
     double tails_ns; /* that can still be taken */
 
+    /* Without records, a wait is taken to be like those that had them: */
+    uint64_t polled_count; /* not yet in the balance */
+    double measured_ns;    /* lately, as is the next */
+    double measured_count;
+
     /* The scheduler counts a part of each switch as CPU time, and the records as waiting. */
     double excess_ns;      /* of the former over the records' time on a CPU, in this batch */
     uint64_t switch_count; /* likewise */
@@ -56,6 +61,7 @@ bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t 
                                 uint64_t weight_ns);
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns);
 void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns);
+void blocking_calls_note_polled_waits(struct blocking_calls *calls, uint64_t count);
 /* For CPU time that the scheduler has counted while there were records. */
 void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns);
 

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <math.h>
 
-#include "base/clock.h"
 #include "sampler/core/jitter.h"
 
 enum {
@@ -104,7 +103,7 @@ static const struct length_class *find_nearest(const struct wait_lengths *length
     return nearest;
 }
 
-struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_wait wait)
+static struct wait_site *draw_site(struct wait_lengths *lengths, struct timed_wait wait)
 {
     const struct length_class *class = find_nearest(lengths, wait);
     struct wait_site *site = NULL;
@@ -114,6 +113,20 @@ struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_
         sum += class->counts[i];
         if (class->counts[i] > 0 && draw(lengths, sum) <= class->counts[i])
             site = class->sites[i];
+    }
+    return site;
+}
+
+/* Of very brief waits, rounds find only the longest. They can prolong one much further by taking
+ * the CPU of the thread that is to end it. */
+struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_wait wait)
+{
+    struct wait_site *site = draw_site(lengths, wait);
+
+    for (bool is_near = true; !site && wait.length_ns < WAIT_LENGTHS_BRIEF_NS; is_near = false) {
+        wait.length_ns = 2 * MAX(wait.length_ns, SHORTEST_NS);
+        site = draw_site(lengths, wait);
+        site = site && (is_near || site->cause.medium != MEDIUM_DEVICE) ? site : NULL;
     }
     return site;
 }

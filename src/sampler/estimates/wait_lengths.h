@@ -4,6 +4,7 @@
 #ifndef DPROF_SAMPLER_ESTIMATES_WAIT_LENGTHS_H
 #define DPROF_SAMPLER_ESTIMATES_WAIT_LENGTHS_H
 
+#include "base/clock.h"
 #include "sampler/blocked/wait_sites.h"
 
 enum {
@@ -12,6 +13,8 @@ enum {
     PARTNER_CLASSES = 4,
     SITES_PER_LENGTH = 8,
 };
+
+#define WAIT_LENGTHS_BRIEF_NS (100 * NS_PER_US) /* rounds hardly find a briefer wait */
 
 struct wait_lengths {
     struct length_class {

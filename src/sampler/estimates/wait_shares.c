@@ -5,11 +5,13 @@
 #define STEP_NS ((int64_t)(100 * NS_PER_US)) /* round amounts compress better */
 #define PREEMPTED_STEP_NS ((int64_t)NS_PER_MS)
 #define MEMORY_NS ((double)(30 * NS_PER_MS)) /* dividing that much halves the weights */
+#define LONG_MEMORY_NS ((double)(250 * NS_PER_MS))
 #define MAX_DEBT_NS ((int64_t)(100 * NS_PER_MS))
 #define MAX_LATE_DELAY_NS ((int64_t)(20 * NS_PER_MS))
 #define LEAST_WEIGHT_SHARE 0.002
 #define NOTABLE_NS ((int64_t)(5 * NS_PER_MS))
 #define SCANT_FACTOR 10
+#define MAX_TRIM_NS ((double)(100 * NS_PER_US))
 #define CPU_LAG_NS ((int64_t)(30 * NS_PER_MS)) /* so much CPU time can come late */
 
 struct wait_share *wait_shares_of(struct wait_shares *shares, struct wait_site *site)
@@ -49,12 +51,31 @@ double wait_shares_weight_ns(const struct wait_shares *shares)
     return sum_weights_ns(shares, false);
 }
 
+void wait_shares_claim_brief(struct wait_shares *shares, struct wait_site *site)
+{
+    if (!shares->brief_ns)
+        return;
+    wait_shares_of(shares, site)->time_ns += shares->brief_ns;
+    shares->blocked_ns -= shares->brief_ns;
+    shares->brief_ns = 0;
+}
+
+void wait_shares_lighten(struct wait_shares *shares)
+{
+    double factor = MEMORY_NS / MAX(sum_weights_ns(shares, false), MEMORY_NS);
+
+    vec_for_each (struct wait_share, share, &shares->list)
+        share->weight_ns *= is_preempted(share) ? 1 : factor;
+}
+
 bool wait_shares_lack_sites(const struct wait_shares *shares)
 {
     double weight_ns = 0;
 
     if (shares->blocked_ns <= NOTABLE_NS)
         return false;
+    if (shares->brief_ns > NOTABLE_NS)
+        return true;
     vec_for_each (const struct wait_share, share, &shares->list)
         if (!is_preempted(share) && !wait_site_lacks_callers(share->site))
             weight_ns += share->weight_ns;
@@ -65,7 +86,8 @@ static void divide_blocked(struct wait_shares *shares, struct wait_sites *sites)
 {
     double sum_ns = sum_weights_ns(shares, false);
     double unseen_ns = (double)shares->blocked_ns;
-    double fading = MEMORY_NS / (MEMORY_NS + unseen_ns);
+    double memory_ns = shares->has_uneven_weights ? LONG_MEMORY_NS : MEMORY_NS;
+    double fading = memory_ns / (memory_ns + unseen_ns);
     /* Weights that fade together keep their proportions, so they need never reach 0. */
     double floor = MIN(1, (double)STEP_NS / MAX(sum_ns, 1));
 
@@ -127,6 +149,8 @@ void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites)
     vec_for_each (struct wait_share, share, &shares->list)
         if (share->site->explanation)
             share->site = wait_sites_stand_in(sites, share->site);
+    if (shares->brief_ns)
+        wait_shares_claim_brief(shares, wait_sites_add_unsampled(sites, WAIT_UNKNOWN));
     if (shares->blocked_ns > 0)
         divide_blocked(shares, sites);
     divide_preempted(shares, sites);
@@ -155,6 +179,22 @@ static void deliver_share(struct wait_shares *shares, const struct sample_sink *
         sink->wait(sink->context, thread, site, false, (uint64_t)(time_ns - delay_ns));
 }
 
+/* A part of each switch is both CPU time and waiting, so what doesn't fit is taken off by wake-ups.
+ * Returns how much that was. */
+static int64_t trim(struct wait_shares *shares, int64_t excess_ns, double wake_count)
+{
+    double each_ns = wake_count > 0 ? MIN((double)excess_ns / wake_count, MAX_TRIM_NS) : 0;
+    int64_t trimmed_ns = 0;
+
+    vec_for_each (struct wait_share, share, &shares->list) {
+        int64_t part_ns = MAX(MIN((int64_t)(each_ns * share->wake_count), share->time_ns), 0);
+
+        share->time_ns -= part_ns;
+        trimmed_ns += part_ns;
+    }
+    return trimmed_ns;
+}
+
 /* Each wake-up is taken to have had the same delay. */
 int64_t wait_shares_deliver(struct wait_shares *shares, const struct sample_sink *sink,
                             struct thread *thread, int64_t room_ns, int64_t kept_ns)
@@ -170,6 +210,9 @@ int64_t wait_shares_deliver(struct wait_shares *shares, const struct sample_sink
     }
 
     int64_t taken_ns = MAX(MIN(all_ns, room_ns - shares->rounding_ns), 0);
+
+    all_ns -= trim(shares, all_ns - taken_ns - kept_ns, wake_count);
+
     double taken = (double)taken_ns / (double)MAX(all_ns, 1);
     double kept = (double)MIN(all_ns - taken_ns, kept_ns) / (double)MAX(all_ns, 1);
     double delay_ns = wake_count > 0 ? (double)MAX(shares->delay_ns, 0) / wake_count : 0;

@@ -19,10 +19,12 @@ struct wait_share {
 struct wait_shares {
     VEC(struct wait_share) list;
     int64_t blocked_ns;   /* unseen, with the delay after each wake-up */
+    int64_t brief_ns;     /* the part of that in very brief waits, for which no others can stand */
     int64_t preempted_ns; /* unseen */
     int64_t delay_ns;     /* the part of all blocked time that came after a wake-up */
     int64_t rounding_ns;
-    int64_t stolen_ns; /* on a CPU, and not run time by the scheduler */
+    bool has_uneven_weights; /* so a tick has too few finds for its own division */
+    int64_t stolen_ns;       /* on a CPU, and not run time by the scheduler */
 };
 
 /* Valid until the next call. */
@@ -32,6 +34,10 @@ void wait_shares_weigh(struct wait_shares *shares, struct wait_site *site, doubl
                        double wake_count);
 /* Of the sites of blocked waits. */
 double wait_shares_weight_ns(const struct wait_shares *shares);
+/* For a very brief wait that has a site. It gets those of this tick that had none. */
+void wait_shares_claim_brief(struct wait_shares *shares, struct wait_site *site);
+/* Makes those so small that the next finds outweigh them. */
+void wait_shares_lighten(struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
 bool wait_shares_lack_sites(const struct wait_shares *shares);
 /* CPU samples include what a hypervisor steals in brief stretches, but not in long ones. So stolen

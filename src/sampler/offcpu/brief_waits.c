@@ -15,7 +15,7 @@ void brief_waits_take_exact(struct brief_waits *brief, struct offcpu_thread *own
 
     if (weight_ns <= 0) {
         brief->shares.blocked_ns += shares->blocked_ns;
-        shares->blocked_ns = 0;
+        shares->blocked_ns = shares->brief_ns = 0;
     }
     if (!own->has_running_site) {
         brief->shares.preempted_ns += shares->preempted_ns;

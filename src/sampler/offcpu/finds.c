@@ -26,7 +26,7 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
     struct offcpu_thread *own = offcpu_thread(thread);
     struct switch_sample *sample = &own->sample;
     struct sample stack = sample->site->stack;
-    uint64_t hash = wait_sites_hash_stack(&stack);
+    uint64_t hash = sample->site->stack_hash;
     union known_call known = {.word = map_get(&state->known_calls, sample->kernel_key)};
     struct wait_site *found = map_get_pointer(
         &state->reader.sites.by_sample_key, sample_key_of(thread, hash, sample->call.arguments[0]));
@@ -47,10 +47,10 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
                                  sample->is_through_hook);
 }
 
-static void note_place(struct offcpu_thread *own, const struct blocked_call *registers)
+static void note_place(struct offcpu_thread *own, const struct blocked_call *registers,
+                       struct wait_site *site)
 {
-    call_places_add(&own->places,
-                    (struct call_place){registers->pc, registers->sp, own->wait.site});
+    call_places_add(&own->places, (struct call_place){registers->pc, registers->sp, site});
 }
 
 /* A preempted thread is searched only if it is likely to be in a call, since the frames of one that
@@ -91,7 +91,7 @@ void finds_begin_wait(struct offcpu_state *state, struct thread *thread)
         own->wait.site = has_blocked ? explain_sample(state, thread) : own->sample.site;
         own->wait.is_in_call = own->sample.is_in_call;
         if (has_blocked)
-            note_place(own, &own->sample.call);
+            note_place(own, &own->sample.call, own->wait.site);
     }
     list_if_unread(state, thread);
 }
@@ -127,9 +127,9 @@ static void learn_from_find(struct offcpu_state *state, const struct thread *thr
     if (own->wait.kernel_key && reading->call.state != 'R' && !finds_has_run(state, thread))
         map_put(&state->known_calls, own->wait.kernel_key, reading->call.word);
     if (site->cause.medium == MEDIUM_DESCRIPTOR)
-        wait_sites_set_sample_key(&state->reader.sites, site,
-                                  sample_key_of(thread, wait_sites_hash_stack(&site->stack),
-                                                reading->registers.arguments[0]));
+        wait_sites_set_sample_key(
+            &state->reader.sites, site,
+            sample_key_of(thread, site->stack_hash, reading->registers.arguments[0]));
 }
 
 /* A sample has all the registers, and so may have the better stack. */
@@ -167,7 +167,13 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
 
-    if (!is_unread(state, own) || finds_has_run(state, thread))
+    if (!is_unread(state, own))
+        return;
+
+    bool has_run = finds_has_run(state, thread);
+
+    /* Very brief waits are over before their records have been read. */
+    if (has_run && (own->place != PLACE_BLOCKED || own->shares.blocked_ns <= 0))
         return;
     if (own->place == PLACE_BLOCKED && ++own->state_change_count == WAITS_TO_KEEP_FILES) {
         target_keep_file(&state->reader.sampler->target, thread, TASK_CALL);
@@ -177,15 +183,32 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
     uint64_t now_ns = state->worked_ns = clock_now_ns();
 
     if (own->place != PLACE_BLOCKED || !blocked_stack_read(&state->reader, thread, &own->reading)) {
-        if (!own->wait.was_searched)
+        if (!own->wait.was_searched && !has_run)
             search_places(state, thread, now_ns);
         return;
     }
-    own->wait.was_searched = false;
-    own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
-    note_find(&own->wait, now_ns);
-    note_place(own, &own->reading.registers);
+    if (finds_has_run(state, thread)) {
+        own->early_find = (struct early_find){own->reading.site, now_ns, own->reading.call_ns};
+    } else {
+        own->wait.was_searched = false;
+        own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
+        note_find(&own->wait, now_ns);
+    }
+    note_place(own, &own->reading.registers, own->reading.site);
     learn_from_find(state, thread);
+}
+
+void finds_end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+{
+    struct early_find *find = &own->early_find;
+
+    if (!find->site || time_ns < find->to_ns)
+        return;
+    if (own->wait.since_ns <= find->from_ns) {
+        own->wait.site = choose_site(state, own->wait.site, find->site);
+        note_find(&own->wait, find->from_ns);
+    }
+    find->site = NULL;
 }
 
 void finds_read_waits(struct offcpu_state *state)

@@ -4,11 +4,8 @@
 
 enum {
     STATE_CHANGES_TO_KEEP_FILES = 4,
-    NOTABLE_WAITS = 5, /* for one poll to stand for */
 };
 
-#define MEMORY_NS ((double)(2 * NS_PER_S))
-#define MAX_MISSED_NS ((double)(300 * NS_PER_US)) /* of each wait */
 #define CLOCK_LAG_NS (20 * NS_PER_MS) /* a running thread's clock lags by less than this */
 
 /* Without events, a thread is found some time after its start, which stat rounds down. */
@@ -60,36 +57,20 @@ bool polls_has_run(const struct thread *thread)
            time.timeslices != offcpu_thread(thread)->time.timeslices;
 }
 
-/* A poll can't find a wait in its last microseconds, when the thread has been woken. So the time
- * that polls miss belongs to sites by their numbers of waits, and not by their time. Returns the
- * time at the site for which a part of the interval between polls stands. */
+/* Returns the time at the site for which a part of the interval between polls stands. */
 static uint64_t weigh(struct offcpu_state *state, struct offcpu_thread *own, uint64_t part_ns)
 {
-    struct wait_site *site = own->wait.site;
-    double waits_per_ns = site->length_count
-                              ? site->waits_per_ns
-                              : own->timeslice_count / MAX(own->polled_blocked_ns, MAX_MISSED_NS);
-    double missed_ns = (own->polled_blocked_ns - own->found_ns) / MAX(own->found_wait_count, 1);
-    double wait_count =
-        own->wait.found_ns > own->wait.since_ns ? 0 : (double)part_ns * waits_per_ns;
-    double weight_ns = (double)part_ns + wait_count * MIN(MAX(missed_ns, 0), MAX_MISSED_NS);
+    struct poll_weight weight = poll_bias_weigh(&own->poll_bias, own->wait.site, part_ns);
 
-    own->found_ns += (double)part_ns;
-    own->found_wait_count += wait_count;
-    state->wants_records |=
-        !site->length_count && own->shares.list.count > 1 && wait_count > NOTABLE_WAITS;
-    wait_shares_weigh(&own->shares, site, weight_ns, 1);
-    return (uint64_t)weight_ns;
-}
-
-static void note_interval(struct offcpu_thread *own, int64_t blocked_ns, uint64_t timeslices)
-{
-    double fading = MEMORY_NS / (MEMORY_NS + (double)MAX(blocked_ns, 0));
-
-    own->polled_blocked_ns = own->polled_blocked_ns * fading + (double)blocked_ns;
-    own->timeslice_count = own->timeslice_count * fading + (double)timeslices;
-    own->found_ns *= fading;
-    own->found_wait_count *= fading;
+    state->wants_records |= weight.is_mixed;
+    own->shares.has_uneven_weights = weight.is_mixed;
+    wait_shares_weigh(&own->shares, own->wait.site, weight.time_ns,
+                      own->wait.found_ns > own->wait.since_ns ? 1 : MAX(weight.wait_count, 1));
+    if (weight.unseen_ns > 0)
+        wait_shares_weigh(&own->shares,
+                          wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN),
+                          weight.unseen_ns, 0);
+    return (uint64_t)weight.time_ns;
 }
 
 static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t tail_ns,
@@ -177,7 +158,7 @@ static void observe(struct offcpu_state *state, struct thread *thread, uint64_t 
     }
     own->shares.blocked_ns += off_ns;
     if (!is_blind)
-        note_interval(own, blocked_ns, gained.timeslices);
+        poll_bias_note_polled(&own->poll_bias, blocked_ns, gained.timeslices);
     count_runnable(own, gained.wait_ns,
                    !has_run && own->place == PLACE_READY &&
                            now_ns > MAX(own->reading.ran_ns, own->born_ns) + CLOCK_LAG_NS

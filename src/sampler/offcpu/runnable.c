@@ -87,13 +87,14 @@ static void assign_by_counts(struct offcpu_state *state, struct thread *thread, 
         uint64_t blocks =
             status.voluntary_switches - MIN(own->voluntary_switches, status.voluntary_switches);
 
-        preemptions = status.preemptions - own->preemption_count;
+        preemptions = status.preemptions - MIN(own->preemption_count, status.preemptions);
         find_share(state, own, blocks, preemptions, end_ns);
         if (!blocks && own->state_changed_ns < own->settled_ns && own->place != PLACE_BLOCKED &&
             shares->blocked_ns > runnable_ns) {
             shares->stolen_ns += shares->blocked_ns - runnable_ns;
             shares->blocked_ns = runnable_ns;
         }
+        blocking_calls_note_polled_waits(&own->blocking_calls, blocks);
         own->voluntary_switches += blocks;
         own->preemption_count = status.preemptions;
     }

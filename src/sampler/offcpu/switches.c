@@ -6,7 +6,6 @@
 
 enum {
     LONGEST_DELAY_FACTOR = 8, /* over the mean */
-    LENGTH_MEMORY = 32,
 };
 
 /* Stopping and starting the sampling timer can take a third of that in a virtual machine. */
@@ -32,6 +31,7 @@ void switches_begin(struct offcpu_state *state, struct thread *thread)
     own->has_records = true;
     own->records_ns = own->polled_ns;
     own->wait.lead_ns = 0;
+    own->shares.has_uneven_weights = false;
 }
 
 void switches_begin_at_birth(struct thread *thread, uint64_t time_ns)
@@ -58,6 +58,7 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
     if (!own->has_records)
         return;
     offcpu_thread_count(own, time_ns);
+    wait_shares_lighten(&own->shares);
     state->mode_change_count++;
     own->has_records = false;
     own->records_end_ns = own->measured_ns = time_ns;
@@ -78,6 +79,7 @@ static uint64_t end_run(struct offcpu_thread *own, uint64_t time_ns, int cpu, bo
         blocking_calls_note_preemption(&own->blocking_calls, cpu, run_ns);
     else
         blocking_calls_note_wait(&own->blocking_calls, cpu, run_ns);
+    ++*(is_preempted ? &own->preemption_count : &own->voluntary_switches);
     own->run_ns = is_preempted ? run_ns : 0;
     return run_ns;
 }
@@ -144,13 +146,6 @@ static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end
     return (struct timed_wait){wait->run_ns, end_ns - wait->since_ns, end_ns, wait->partner};
 }
 
-static void note_length(struct wait_site *site, uint64_t length_ns)
-{
-    site->length_count += site->length_count < LENGTH_MEMORY;
-    site->waits_per_ns +=
-        (1 / MAX((double)length_ns, SHORTEST_FOUND_NS) - site->waits_per_ns) / site->length_count;
-}
-
 static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
     struct wait_site *site = wait_sites_stand_in(&state->reader.sites, own->wait.site);
@@ -162,8 +157,6 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
     if (!site->stack.frame_count && site->cause.kind == WAIT_UNKNOWN)
         return;
     wait_shares_weigh(&own->shares, site, weight_ns, 1);
-    if (own->wait.found_ns)
-        note_length(site, length_ns);
     /* A stack that was torn would stand for its length long after a whole one is known. */
     if (!wait_site_lacks_callers(site))
         wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
@@ -190,15 +183,31 @@ static void guess_site(struct offcpu_state *state, struct offcpu_thread *own, ui
     wait_shares_weigh(&own->shares, wait->site, 0, 1);
 }
 
+/* Rounds may never find such waits, if they share a CPU with the thread. Those of a thread whose
+ * other waits are all far longer would then pass for them. */
+static void end_brief_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+{
+    struct wait_site *site = own->wait.site;
+
+    if (!site && own->lengths.has_any)
+        own->shares.brief_ns += MAX((int64_t)(time_ns - own->counted_until_ns), 0);
+    else if (site && !wait_site_lacks_callers(site))
+        wait_shares_claim_brief(&own->shares, wait_sites_stand_in(&state->reader.sites, site));
+}
+
 static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t time_ns)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     struct present_wait *wait = &own->wait;
 
+    finds_end_wait(state, own, time_ns);
     if (wait->site)
         weigh_seen_wait(state, own, time_ns);
     else if (!offcpu_was_held_up(state, time_ns))
         guess_site(state, own, time_ns);
+    poll_bias_note_timed(&own->poll_bias, wait->site, time_ns - wait->since_ns);
+    if (time_ns < wait->since_ns + WAIT_LENGTHS_BRIEF_NS)
+        end_brief_wait(state, own, time_ns);
     switches_count(state, thread, time_ns);
     /* Only some waits have that evidence, so in the totals it would tip the guesses. */
     wait->site = wait->woken_futex ? wait->woken_futex : wait->site;

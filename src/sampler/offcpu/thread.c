@@ -42,6 +42,7 @@ void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, 
 
     own->settled_ns += (uint64_t)length_ns;
     own->room_ns += length_ns - own->cpu_ns;
+    poll_bias_fade(&own->poll_bias, length_ns);
     wait_shares_take_stolen(&own->shares, own->room_ns);
     wait_shares_divide(&own->shares, &reader->sites);
     own->room_ns -= wait_shares_deliver(
@@ -69,6 +70,7 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
     wait_sites_mark(own->wait.woken_futex);
     wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);
+    wait_sites_mark(own->early_find.site);
     wait_sites_mark(own->reading.site);
     for (size_t i = 0; own->past && i < own->past->count; i++) {
         wait_sites_mark(own->past->list[i].site);
@@ -79,6 +81,7 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
 void offcpu_thread_free(struct offcpu_thread *own)
 {
     wait_shares_free(&own->shares);
+    poll_bias_free(&own->poll_bias);
     wait_lengths_free(&own->lengths);
     free(own->past);
     vec_free(&own->places);

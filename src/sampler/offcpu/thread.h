@@ -5,6 +5,7 @@
 #include "sampler/blocked/call_places.h"
 #include "sampler/estimates/blocking_calls.h"
 #include "sampler/estimates/past_waits.h"
+#include "sampler/estimates/poll_bias.h"
 #include "sampler/estimates/preemptions.h"
 #include "sampler/estimates/wait_lengths.h"
 #include "sampler/estimates/wait_shares.h"
@@ -50,10 +51,18 @@ struct switch_sample {
     bool is_through_hook;
 };
 
+/* What was read from a thread that was ahead of its records, and between which times. */
+struct early_find {
+    struct wait_site *site; /* NULL if there is none */
+    uint64_t from_ns;
+    uint64_t to_ns;
+};
+
 struct offcpu_thread {
     enum thread_place place;
     struct present_wait wait;
     struct wait_shares shares;
+    struct poll_bias poll_bias;
     struct blocked_reading reading;
     uint64_t born_ns; /* or when the recording started */
 
@@ -69,12 +78,6 @@ struct offcpu_thread {
     uint64_t settled_ns;
     int64_t room_ns;
     int64_t cpu_ns; /* delivered since then */
-
-    /* For polls.h, lately: */
-    double polled_blocked_ns; /* by the scheduler, apart from waits that were found twice */
-    double found_ns;          /* what the polls that found a wait stand for */
-    double found_wait_count;  /* and for how many waits */
-    double timeslice_count;
 
     /* For the schedule of rounds: */
     uint64_t state_changed_ns; /* when it was last seen to block or wake */
@@ -110,6 +113,7 @@ struct offcpu_thread {
     uint64_t latest_switch_ns; /* even among records that are still unread */
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
+    struct early_find early_find;
     uint64_t run_ns; /* from its last wake-up until it was last preempted */
     struct preemptions preemptions;
     call_place_vec places;

@@ -65,6 +65,17 @@ def test_brief_waits_count_beside_long_ones(record, build, core, user):
 
 
 @pytest.mark.extra
+def test_polls_give_a_nap_none_of_the_brief_waits_beside_it(record, build, user, needs_perf):
+    """The naps rest on some 150 polls, and the bound is two standard errors. An ordinary user's questions lack the
+    kernel time of their writes."""
+    snapshot = record("-c", "wall", "--", build("own_clock"), "ask-and-nap", 7000, prefix=user)
+    found, own = totals(snapshot), own_times(snapshot.done.stdout)
+    with statistical():
+        assert found["nap_a_while"] == pytest.approx(own["nap_a_while"], rel=0.15)
+        assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=0.1)
+
+
+@pytest.mark.extra
 def test_waits_of_several_kinds_keep_their_own_time(record, build, user):
     snapshot = record("-c", "wall", "--", build("own_clock"), "mixed", 5000, prefix=user)
     assert_agrees(snapshot)

@@ -326,6 +326,27 @@ static void ask_questions(char **arguments)
     report(&timers[1]);
 }
 
+/* Polls find its few naps far more readily than the answers to its many questions. */
+static void ask_and_nap(char **arguments)
+{
+    struct timer timers[] = {{"ask_server", 0}, {"nap_a_while", 0}};
+
+    nap_us = 20;
+    CHECK(pipe(questions) == 0);
+    CHECK(pipe(answers) == 0);
+
+    pthread_t server = start_thread_or_die(answer_questions, NULL);
+
+    for (set_length(arguments[0]); now_ns() < end_ns;) {
+        TIMED(timers[0], for (int i = 0; i < 50; i++) ask_server());
+        TIMED(timers[1], nap_a_while());
+    }
+    close(questions[1]);
+    join(server);
+    report(&timers[0]);
+    report(&timers[1]);
+}
+
 static int sockets[2];
 
 SITE void reply_at_once(void)
@@ -408,6 +429,7 @@ int main(int count, char **arguments)
                                         {"requests", serve_requests},
                                         {"ping-pong", play_ping_pong},
                                         {"questions", ask_questions},
+                                        {"ask-and-nap", ask_and_nap},
                                         {"log-and-nap", log_and_nap},
                                         {"spin-after-calls", spin_after_calls},
                                         {"cache", write_to_cache},

@@ -1,0 +1,158 @@
+#include "sampler/estimates/poll_bias.h"
+
+#include "base/clock.h"
+
+enum {
+    MAX_STACKS = 16,
+    FEW_WAITS = 8,
+};
+
+#define MAX_FACTOR 16.0
+#define LEAST_FACTOR 0.25
+#define LIKE_LENGTH_FACTOR 4
+#define MINOR_SHARE 0.02 /* of what polls find, as is the next */
+#define MAJOR_SHARE 0.1
+#define MEMORY_NS ((double)(3 * NS_PER_S))
+#define FORGOTTEN_NS ((double)(10 * NS_PER_US))
+#define FOUND_TWICE_NS (10 * NS_PER_MS)
+#define LONG_NS ((double)(8 * NS_PER_MS))
+#define BRIEF_NS ((double)NS_PER_MS)
+
+static struct polled_stack *entry_of(struct poll_bias *bias, const struct wait_site *site)
+{
+    uint64_t hash = site && site->stack.frame_count ? site->stack_hash : 0;
+    struct polled_stack *lightest = bias->stacks.items;
+
+    vec_for_each (struct polled_stack, entry, &bias->stacks) {
+        if (entry->hash == hash)
+            return entry;
+        if (entry->measured_ns + entry->found_ns < lightest->measured_ns + lightest->found_ns)
+            lightest = entry;
+    }
+    if (bias->stacks.count < MAX_STACKS) {
+        vec_push(&bias->stacks, (struct polled_stack){.hash = hash});
+        return &vec_last(&bias->stacks);
+    }
+    *lightest = (struct polled_stack){.hash = hash};
+    return lightest;
+}
+
+void poll_bias_note_timed(struct poll_bias *bias, const struct wait_site *site, uint64_t length_ns)
+{
+    struct polled_stack *entry = entry_of(bias, site);
+
+    entry->measured_ns += (double)MIN(length_ns, FOUND_TWICE_NS);
+    entry->measured_count++;
+}
+
+void poll_bias_note_polled(struct poll_bias *bias, int64_t blocked_ns, uint64_t wait_count)
+{
+    bias->blocked_ns += (double)blocked_ns;
+    bias->wait_count += (double)wait_count;
+}
+
+/* 0 if none of its waits was measured. */
+static double mean_length_ns(const struct polled_stack *entry)
+{
+    return entry->measured_count > 0 ? entry->measured_ns / entry->measured_count : 0;
+}
+
+/* Windows have too few of its waits, or polls find each one. */
+static bool is_better_polled(const struct polled_stack *entry)
+{
+    return mean_length_ns(entry) > (entry->measured_count < FEW_WAITS ? BRIEF_NS : LONG_NS);
+}
+
+/* The one that can stand for the waits that had no stack in the windows, or NULL. */
+static const struct polled_stack *find_briefest(const struct poll_bias *bias, double limit_ns,
+                                                double found_ns)
+{
+    const struct polled_stack *briefest = NULL;
+
+    vec_for_each (const struct polled_stack, entry, &bias->stacks) {
+        if (entry->hash && entry->found_ns > MAJOR_SHARE * found_ns &&
+            mean_length_ns(entry) < limit_ns) {
+            briefest = entry;
+            limit_ns = mean_length_ns(entry);
+        }
+    }
+    return briefest;
+}
+
+/* The stacks of brief waits share what the others leave, as they did in the windows. */
+static struct poll_weight correct(const struct poll_bias *bias, const struct polled_stack *own,
+                                  double part_ns, double found_ns)
+{
+    struct polled_stack unseen = {0};
+    double left_ns = bias->blocked_ns;
+    double measured_ns = 0;
+
+    vec_for_each (const struct polled_stack, entry, &bias->stacks) {
+        if (!entry->hash)
+            unseen = *entry;
+        else if (is_better_polled(entry))
+            left_ns -= entry->found_ns;
+        else if (entry->found_ns > 0)
+            measured_ns += entry->measured_ns;
+    }
+
+    const struct polled_stack *briefest =
+        find_briefest(bias, LIKE_LENGTH_FACTOR * mean_length_ns(&unseen), found_ns);
+    double own_ns = own->measured_ns + (own == briefest ? unseen.measured_ns : 0);
+    double each = left_ns / MAX(measured_ns + unseen.measured_ns, 1);
+    struct poll_weight weight = {
+        .time_ns = part_ns,
+        .unseen_ns = briefest ? 0 : MAX(each * unseen.measured_ns, 0) * part_ns / found_ns};
+
+    if (own->hash && !is_better_polled(own) && own_ns > 0)
+        weight.time_ns *= MAX(MIN(each * own_ns / own->found_ns, MAX_FACTOR), LEAST_FACTOR);
+    return weight;
+}
+
+struct poll_weight poll_bias_weigh(struct poll_bias *bias, const struct wait_site *site,
+                                   uint64_t part_ns)
+{
+    if (!part_ns)
+        return (struct poll_weight){0};
+
+    struct polled_stack *own = entry_of(bias, site);
+    double mean_ns = bias->blocked_ns / MAX(bias->wait_count, 1);
+    double found_ns = 0;
+
+    own->found_ns += (double)part_ns;
+    vec_for_each (const struct polled_stack, entry, &bias->stacks)
+        found_ns += entry->found_ns;
+
+    struct poll_weight weight = mean_ns < BRIEF_NS
+                                    ? correct(bias, own, (double)part_ns, found_ns)
+                                    : (struct poll_weight){.time_ns = (double)part_ns};
+    double length_ns = own->measured_count > 0 ? mean_length_ns(own) : mean_ns;
+
+    weight.wait_count = weight.time_ns / MAX(length_ns, FORGOTTEN_NS);
+    weight.is_mixed = mean_ns < BRIEF_NS &&
+                      (MIN(own->found_ns, found_ns - own->found_ns) > MINOR_SHARE * found_ns ||
+                       weight.unseen_ns > MINOR_SHARE * weight.time_ns);
+    return weight;
+}
+
+void poll_bias_fade(struct poll_bias *bias, int64_t elapsed_ns)
+{
+    double fading = MEMORY_NS / (MEMORY_NS + (double)elapsed_ns);
+    size_t kept_count = 0;
+
+    bias->blocked_ns *= fading;
+    bias->wait_count *= fading;
+    vec_for_each (struct polled_stack, entry, &bias->stacks) {
+        entry->measured_ns *= fading;
+        entry->measured_count *= fading;
+        entry->found_ns *= fading;
+        if (entry->measured_ns + entry->found_ns > FORGOTTEN_NS)
+            bias->stacks.items[kept_count++] = *entry;
+    }
+    bias->stacks.count = kept_count;
+}
+
+void poll_bias_free(struct poll_bias *bias)
+{
+    vec_free(&bias->stacks);
+}
