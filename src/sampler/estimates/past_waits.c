@@ -43,6 +43,7 @@ static void make_room(struct past_waits *past, uint64_t now_ns)
 
 void past_waits_add(struct past_waits *past, struct past_wait wait)
 {
+    wait.to_ns = MAX(wait.to_ns, wait.from_ns);
     if (past->count == PAST_WAITS)
         make_room(past, wait.to_ns);
     past->list[past->count++] = wait;

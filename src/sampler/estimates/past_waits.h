@@ -29,6 +29,7 @@ struct past_waits {
     size_t count;
 };
 
+/* `to_ns` is 0 for a wait that no round found. */
 void past_waits_add(struct past_waits *past, struct past_wait wait);
 
 static inline double past_wait_share(const struct past_wait *wait)

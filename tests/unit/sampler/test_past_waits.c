@@ -43,9 +43,23 @@ TEST(old_waits_keep_their_sums)
     }
 }
 
+TEST(a_wait_that_no_round_found_has_no_length)
+{
+    static struct past_waits past;
+    static struct wait_site site;
+
+    for (uint64_t i = 1; i <= WAITS; i++)
+        past_waits_add(&past, (struct past_wait){.site = &site,
+                                                 .from_ns = i * STEP_NS,
+                                                 .to_ns = i % 2 ? 0 : (i + 1) * STEP_NS});
+    assert_near(sum_since(&past, &site, 0), (double)WAITS * STEP_NS / 2,
+                (double)WAITS * STEP_NS / 20);
+}
+
 int run_past_waits_tests(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(old_waits_keep_their_sums)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(old_waits_keep_their_sums),
+                                       cmocka_unit_test(a_wait_that_no_round_found_has_no_length)};
 
     return cmocka_run_group_tests_name("past waits", tests, NULL, NULL);
 }
