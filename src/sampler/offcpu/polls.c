@@ -214,8 +214,11 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
 
     if (now_ns < state->worked_ns + OFFCPU_SILENCE_NS)
         state->worked_ns = now_ns;
-    if (!target_read_run_time(thread, &time))
+    /* A thread that has ended is no longer in its wait, even if the back end has yet to notice. */
+    if (!target_read_run_time(thread, &time)) {
+        own->reading.ran_ns = now_ns;
         return;
+    }
 
     struct run_time gained = take_figures(state, thread, time, now_ns);
 

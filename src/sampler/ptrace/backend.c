@@ -99,15 +99,16 @@ static bool is_due(struct ptrace_sampler *backend, struct thread *thread, uint64
     struct sampler *sampler = backend->sampler;
     struct task_stat stat;
     struct run_time time = {0};
+    bool is_gone = !target_read_run_time(thread, &time);
 
-    target_read_run_time(thread, &time);
     offcpu_note_run_time(thread, time, now_ns);
 
     /* Run time lags by up to a timer tick, so a burst's start shows only as a new timeslice. */
     bool has_run = time.run_ns != ptrace_thread(thread)->time.run_ns ||
                    time.timeslices != ptrace_thread(thread)->time.timeslices;
 
-    if (!has_run && now_ns < ptrace_thread(thread)->checked_ns + check_interval_ns(thread))
+    if (!has_run && !is_gone &&
+        now_ns < ptrace_thread(thread)->checked_ns + check_interval_ns(thread))
         return false;
     ptrace_thread(thread)->checked_ns = now_ns;
     if (!target_keep_thread(&sampler->target, thread, &stat))
