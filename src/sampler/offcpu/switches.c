@@ -183,8 +183,8 @@ static void guess_site(struct offcpu_state *state, struct offcpu_thread *own, ui
     wait_shares_weigh(&own->shares, wait->site, 0, 1);
 }
 
-/* Rounds may never find such waits, if they share a CPU with the thread. Those of a thread whose
- * other waits are all far longer would then pass for them. */
+/* Rounds that share a CPU with the thread may never find such waits. The sites of far longer ones
+ * must not get their time. */
 static void end_brief_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
     struct wait_site *site = own->wait.site;
@@ -206,7 +206,7 @@ static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t
     else if (!offcpu_was_held_up(state, time_ns))
         guess_site(state, own, time_ns);
     poll_bias_note_timed(&own->poll_bias, wait->site, time_ns - wait->since_ns);
-    if (time_ns < wait->since_ns + WAIT_LENGTHS_BRIEF_NS)
+    if (time_ns < wait->since_ns + WAIT_LENGTHS_BRIEF_NS && !offcpu_was_held_up(state, time_ns))
         end_brief_wait(state, own, time_ns);
     switches_count(state, thread, time_ns);
     /* Only some waits have that evidence, so in the totals it would tip the guesses. */
