@@ -71,6 +71,10 @@ struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked
  * call that the kernel's headers lacked when dprof was built. One thread asks for names. */
 const char *system_call_name(long number, bool is_compat);
 enum call_class arch_call_class(long number, bool is_compat);
+/* After a stop, some waits go on as restart_syscall, with their old arguments. For a thread that is
+ * blocked in that, this gives the number of the old call, or of its like. Any other number stays.
+ */
+long arch_call_before_restart(pid_t pid, pid_t tid, long number, bool is_compat);
 /* Whether it is a wait that has done nothing yet, so that a stop can't cut it short. */
 bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat);
 /* Whether the code at a caller's frame is what a signal handler returns to. */

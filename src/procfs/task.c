@@ -292,6 +292,11 @@ uint64_t procfs_read_limit(pid_t tid, const char *name)
     return line && end != line + strlen(name) ? limit : UINT64_MAX;
 }
 
+bool procfs_read_wait_channel(pid_t pid, pid_t tid, char *name, size_t size_bytes)
+{
+    return read_task_file(pid, tid, "wchan", name, size_bytes) && name[0] != '0';
+}
+
 bool procfs_has_children(pid_t pid, pid_t tid)
 {
     char text[2];

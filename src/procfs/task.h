@@ -112,6 +112,8 @@ bool procfs_read_last_run(pid_t pid, pid_t tid, uint64_t *clock_ns);
 /* The soft limit that /proc names so after "Max", or UINT64_MAX for none. */
 uint64_t procfs_read_limit(pid_t tid, const char *name);
 bool procfs_has_seccomp_filter(pid_t tid);
+/* The kernel function in which it is blocked. Fails if it runs, or the kernel doesn't say. */
+bool procfs_read_wait_channel(pid_t pid, pid_t tid, char *name, size_t size_bytes);
 bool procfs_has_children(pid_t pid, pid_t tid);
 /* For reading often: a descriptor, or -1, and readings through it. Those fail if it is 0. */
 int procfs_open_task_file(pid_t pid, pid_t tid, enum task_file file);

@@ -202,8 +202,13 @@ void series_roles_update(struct series_roles *roles, const struct profile *profi
 }
 
 /* The function that a call enters by may have jumped to a helper, which is named after it too. */
-static const char *call_of_kernel_function(const char *name)
+static const char *call_of_kernel_function(const char *name, const char *caller)
 {
+    static const char *const helped[] = {
+        "readv",      "writev",     "preadv",    "pwritev",   "sendfile",  "futex",
+        "fsync",      "epoll_wait", "epoll_ctl", "faccessat", "fchmodat",  "fchownat",
+        "readlinkat", "mkdirat",    "unlinkat",  "linkat",    "symlinkat", "renameat2",
+        "msgsnd",     "msgrcv",     "semtimedop"};
     static const char *const aliases[][2] = {{"newstat", "stat"},        {"newfstat", "fstat"},
                                              {"newlstat", "lstat"},      {"newuname", "uname"},
                                              {"sendfile64", "sendfile"}, {"mmap_pgoff", "mmap"},
@@ -212,7 +217,11 @@ static const char *call_of_kernel_function(const char *name)
     const char *call = infix                             ? infix + strlen("_sys_")
                        : text_starts_with(name, "ksys_") ? name + strlen("ksys_")
                                                          : NULL;
+    bool is_entered = text_starts_with(caller, "do_syscall_") && text_starts_with(name, "do_");
 
+    for (size_t i = 0; is_entered && i < ARRAY_COUNT(helped); i++)
+        if (!strcmp(name + strlen("do_"), helped[i]))
+            return helped[i];
     for (size_t i = 0; call && i < ARRAY_COUNT(aliases); i++)
         if (!strcmp(call, aliases[i][0]))
             return aliases[i][1];
@@ -234,7 +243,9 @@ const char *series_roles_call(const struct profile *profile, const struct call_t
     for (uint32_t node = tree->node_of_stack.items[def->stack];
          node && !strcmp(call_tree_module_name(tree, tree->nodes.items[node].function), "[kernel]");
          node = tree->nodes.items[node].parent) {
-        const char *name = call_of_kernel_function(call_tree_name_at(tree, node));
+        uint32_t parent = tree->nodes.items[node].parent;
+        const char *name = call_of_kernel_function(call_tree_name_at(tree, node),
+                                                   parent ? call_tree_name_at(tree, parent) : "");
 
         outermost = name ? name : outermost;
     }

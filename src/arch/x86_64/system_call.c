@@ -152,6 +152,27 @@ struct system_call system_call_decode(pid_t pid, pid_t tid, const struct blocked
     return decoded;
 }
 
+static bool is_restart(long number, bool is_compat)
+{
+    return number == (is_compat ? ARCH_COMPAT_RESTART_SYSCALL : SYS_restart_syscall);
+}
+
+/* The kernel leaves the scheduler's own functions, such as a sleep's, out of a wait channel. */
+long arch_call_before_restart(pid_t pid, pid_t tid, long number, bool is_compat)
+{
+    char channel[64];
+
+    if (!is_restart(number, is_compat) ||
+        !procfs_read_wait_channel(pid, tid, channel, sizeof channel))
+        return number;
+
+    long old = strstr(channel, "futex")  ? SYS_futex
+               : strstr(channel, "poll") ? SYS_poll
+                                         : SYS_clock_nanosleep;
+
+    return is_compat ? find_call(old, false).compat_numbers[0] : old;
+}
+
 /* Only sleeps, polls and timed futex waits go on as restart_syscall. */
 bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat)
 {
@@ -177,7 +198,7 @@ bool arch_call_is_plain_wait(const struct blocked_call *call, bool is_compat)
     case CLASS_CHILD:
         return true;
     default:
-        return call->number == (is_compat ? ARCH_COMPAT_RESTART_SYSCALL : SYS_restart_syscall);
+        return is_restart(call->number, is_compat);
     }
 }
 

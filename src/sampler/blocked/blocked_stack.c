@@ -205,6 +205,9 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
                                .call = has_code ? &call : NULL,
                                .is_compat = has_code && stack.frames[0].module->file.is_compat};
 
+    if (has_code)
+        call.number = arch_call_before_restart(thread->process->pid, thread->tid, call.number,
+                                               facts.is_compat);
     if (has_code && !check_stability(reader, &stack, &facts, reading->may_be_torn))
         return false;
     if (has_code)

@@ -79,6 +79,15 @@ static void explain_poll(struct descriptor_names *names, const struct wait_facts
         set_word(reason, WAIT_SLEEP, MEDIUM_EVENTS, WAIT_WORD_EVENTS);
 }
 
+/* That is how Perl and older programs sleep. */
+static bool is_empty_select(const struct wait_facts *facts)
+{
+    const uint64_t *arguments = facts->call->arguments;
+
+    return strstr(system_call_name(facts->call->number, facts->is_compat), "select") &&
+           (!(uint32_t)arguments[0] || !(arguments[1] | arguments[2] | arguments[3]));
+}
+
 static void explain_socket_call(struct descriptor_names *names, const struct wait_facts *facts,
                                 struct wait_reason *reason)
 {
@@ -116,7 +125,10 @@ static void explain_call(struct descriptor_names *names, const struct wait_facts
         explain_poll(names, facts, reason);
         break;
     case CLASS_EVENTS:
-        set_word(reason, WAIT_SLEEP, MEDIUM_EVENTS, WAIT_WORD_EVENTS);
+        if (is_empty_select(facts))
+            set_word(reason, WAIT_SLEEP, MEDIUM_DEVICE, WAIT_WORD_TIMER);
+        else
+            set_word(reason, WAIT_SLEEP, MEDIUM_EVENTS, WAIT_WORD_EVENTS);
         break;
     case CLASS_FUTEX:
         explain_futex(facts->call, reason);

@@ -1,10 +1,11 @@
 """System calls: sampled for anyone, and counted as strace counts them."""
 
 import os
+import signal
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, SOURCE, WORKLOADS, run
+from harness import BUILD, PATIENCE_S, SOURCE, WORKLOADS, run, state_of, wait_for
 from reruns import statistical
 from suites import extra
 
@@ -78,6 +79,26 @@ def test_time_on_a_cpu_counts_for_its_call(record, build, folder, needs_root):
     with statistical():
         assert snapshot.rows("syscalls")[0]["name"] == "pwrite64"
         assert snapshot.rows("syscalls")[0]["time_ns"] > 0.35e9
+
+
+def test_a_call_that_enters_by_a_helper_has_its_time(record, needs_root):
+    script = """import os, time
+zero, block, end = os.open("/dev/zero", os.O_RDONLY), bytearray(1 << 20), time.process_time() + 0.4
+while time.process_time() < end: os.readv(zero, [block])"""
+    times = {row["name"]: row["time_ns"] for row in record("-c", "wall", "--", "/usr/bin/python3", "-c", script).rows("syscalls")}
+    assert times["readv"] > 0.2e9
+
+
+@pytest.mark.parametrize("call, script", [("clock_nanosleep", "ctypes.CDLL(None).sleep(600)"),
+                                          extra("poll", "select.poll().poll(600000)"),
+                                          extra("futex", "threading.Event().wait(600)")])
+def test_a_wait_keeps_its_call_after_a_stop(record, processes, needs_attach, call, script):
+    target = processes.start("/usr/bin/python3", "-c", f"import ctypes, select, threading; print(flush=True); {script}")
+    target.stdout.readline()
+    for sent, state in (0, "S"), (signal.SIGSTOP, "T"), (signal.SIGCONT, "S"):
+        os.kill(target.pid, sent)
+        wait_for(lambda: state_of(target.pid) == state)
+    assert [row["name"] for row in record("-c", "wall", "-p", target.pid, "-d", 0.3).rows("syscalls")] == [call]
 
 
 def test_counting_is_refused_without_root(dprof, folder, ordinary):
