@@ -74,17 +74,20 @@ static void check_waits(const struct gap_search *search)
                    units_format(UNIT_NS, (int64_t)missing_ns).text);
 }
 
-static void check_polling(const struct gap_search *search)
+static bool switches_often(const struct gap_search *search)
 {
     int64_t most_switches = 0;
 
     vec_for_each (const struct thread_usage, thread, &search->engine->usage.threads)
         most_switches = MAX(most_switches, thread->switches);
-    if (!search->is_for_summary &&
-        (double)most_switches > MANY_SWITCHES_PER_TICK * unseen_count_ticks(search) &&
-        unseen_is_polled(search))
+    return (double)most_switches > MANY_SWITCHES_PER_TICK * unseen_count_ticks(search);
+}
+
+static void check_polling(const struct gap_search *search)
+{
+    if (!search->is_for_summary && switches_often(search) && unseen_is_polled(search))
         unseen_add(search, GAP_NOTE,
-                   "Waits were polled, so the briefest can get too little of the time.");
+                   "Waits were polled, so time can shift between brief ones and longer ones.");
 }
 
 static void check_wakers(const struct gap_search *search)
@@ -93,6 +96,10 @@ static void check_wakers(const struct gap_search *search)
 
     if (*lack)
         unseen_add(search, GAP_HIDDEN, "Wakers can't be seen: %.200s.", lack);
+    else if (switches_often(search))
+        unseen_add(search, GAP_NOTE,
+                   "Wake-ups were too many to see all, so a rare wait can lack its waker, as can "
+                   "one that a timer, a device or another program ends.");
     else
         unseen_add(search, GAP_NOTE,
                    "A wait that a timer, a device or another program ends has no waker here.");

@@ -73,6 +73,7 @@ def test_threads_that_switch_very_often_still_have_wakers(record, build, needs_r
     waited = snapshot.report("waits", "--filter", "await_turn", "--state", "sleeping,runnable")["total"]
     with statistical():
         assert blamed(snapshot, *BLAME)["pass_turn"] == pytest.approx(waited, rel=0.2)
+    assert "a rare wait can lack its waker" in snapshot.output("report", *BLAME, "--to", "3s")
 
 
 @pytest.mark.extra
