@@ -78,6 +78,11 @@ struct wait_site {
         double balance_ns; /* by which the blame that samples stand for exceeds the waiting */
     } wakers[2];           /* the latest, of a brief wait and of a long one */
 
+    /* For poll_bias.h: */
+    double mean_length_ns; /* by records, lately; or 0 */
+    uint64_t polled_count;
+    uint64_t outlasting_count; /* of those waits, the ones that the next poll found too */
+
     /* For sampled_wakers.h: */
     struct sampled_waker {
         struct wait_site *site;

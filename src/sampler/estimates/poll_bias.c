@@ -5,6 +5,7 @@
 enum {
     MAX_STACKS = 16,
     FEW_WAITS = 8,
+    RARE_FACTOR = 16,
 };
 
 #define MAX_FACTOR 16.0
@@ -18,31 +19,49 @@ enum {
 #define LONG_NS ((double)(8 * NS_PER_MS))
 #define BRIEF_NS ((double)NS_PER_MS)
 
+static bool has_long_waits(const struct wait_site *site)
+{
+    return site->mean_length_ns > 0 ? site->mean_length_ns > LONG_NS
+                                    : site->outlasting_count * RARE_FACTOR > site->polled_count;
+}
+
+/* One stack can have a site of long waits and one of brief ones, on different descriptors. */
 static struct polled_stack *entry_of(struct poll_bias *bias, const struct wait_site *site)
 {
     uint64_t hash = site && site->stack.frame_count ? site->stack_hash : 0;
+    struct polled_stack fresh = {.hash = hash, .is_long = hash && has_long_waits(site)};
     struct polled_stack *lightest = bias->stacks.items;
 
     vec_for_each (struct polled_stack, entry, &bias->stacks) {
-        if (entry->hash == hash)
+        if (entry->hash == hash && entry->is_long == fresh.is_long)
             return entry;
         if (entry->measured_ns + entry->found_ns < lightest->measured_ns + lightest->found_ns)
             lightest = entry;
     }
     if (bias->stacks.count < MAX_STACKS) {
-        vec_push(&bias->stacks, (struct polled_stack){.hash = hash});
+        vec_push(&bias->stacks, fresh);
         return &vec_last(&bias->stacks);
     }
-    *lightest = (struct polled_stack){.hash = hash};
+    *lightest = fresh;
     return lightest;
 }
 
-void poll_bias_note_timed(struct poll_bias *bias, const struct wait_site *site, uint64_t length_ns)
+void poll_bias_note_timed(struct poll_bias *bias, struct wait_site *site, uint64_t length_ns)
 {
+    if (site)
+        site->mean_length_ns +=
+            ((double)length_ns - site->mean_length_ns) / (site->mean_length_ns > 0 ? FEW_WAITS : 1);
+
     struct polled_stack *entry = entry_of(bias, site);
 
     entry->measured_ns += (double)MIN(length_ns, FOUND_TWICE_NS);
     entry->measured_count++;
+}
+
+void poll_bias_note_end(struct wait_site *site, bool was_found_twice)
+{
+    site->polled_count++;
+    site->outlasting_count += was_found_twice;
 }
 
 void poll_bias_note_polled(struct poll_bias *bias, int64_t blocked_ns, uint64_t wait_count)
@@ -60,7 +79,8 @@ static double mean_length_ns(const struct polled_stack *entry)
 /* Windows have too few of its waits, or polls find each one. */
 static bool is_better_polled(const struct polled_stack *entry)
 {
-    return mean_length_ns(entry) > (entry->measured_count < FEW_WAITS ? BRIEF_NS : LONG_NS);
+    return entry->is_long ||
+           (mean_length_ns(entry) > BRIEF_NS && entry->measured_count < FEW_WAITS);
 }
 
 /* The one that can stand for the waits that had no stack in the windows, or NULL. */
@@ -70,7 +90,7 @@ static const struct polled_stack *find_briefest(const struct poll_bias *bias, do
     const struct polled_stack *briefest = NULL;
 
     vec_for_each (const struct polled_stack, entry, &bias->stacks) {
-        if (entry->hash && entry->found_ns > MAJOR_SHARE * found_ns &&
+        if (entry->hash && !entry->is_long && entry->found_ns > MAJOR_SHARE * found_ns &&
             mean_length_ns(entry) < limit_ns) {
             briefest = entry;
             limit_ns = mean_length_ns(entry);
@@ -79,33 +99,43 @@ static const struct polled_stack *find_briefest(const struct poll_bias *bias, do
     return briefest;
 }
 
-/* The stacks of brief waits share what the others leave, as they did in the windows. */
+/* The stacks of brief waits share what the others leave: as they did in the windows, or else as
+ * polls find them. Windows can miss a minor stack, so that never gets less than it was found. */
 static struct poll_weight correct(const struct poll_bias *bias, const struct polled_stack *own,
                                   double part_ns, double found_ns)
 {
     struct polled_stack unseen = {0};
+    struct polled_stack brief = {0}; /* the sum of those */
     double left_ns = bias->blocked_ns;
-    double measured_ns = 0;
 
     vec_for_each (const struct polled_stack, entry, &bias->stacks) {
-        if (!entry->hash)
+        if (!entry->hash) {
             unseen = *entry;
-        else if (is_better_polled(entry))
+        } else if (is_better_polled(entry)) {
             left_ns -= entry->found_ns;
-        else if (entry->found_ns > 0)
-            measured_ns += entry->measured_ns;
+        } else if (entry->found_ns > 0) {
+            brief.measured_ns += entry->measured_ns;
+            brief.found_ns += entry->found_ns;
+        }
     }
 
     const struct polled_stack *briefest =
         find_briefest(bias, LIKE_LENGTH_FACTOR * mean_length_ns(&unseen), found_ns);
+    double measured_ns = brief.measured_ns + unseen.measured_ns;
     double own_ns = own->measured_ns + (own == briefest ? unseen.measured_ns : 0);
-    double each = left_ns / MAX(measured_ns + unseen.measured_ns, 1);
+    double each = left_ns / MAX(measured_ns, 1);
     struct poll_weight weight = {
         .time_ns = part_ns,
+        .is_own_time = own->hash && is_better_polled(own),
         .unseen_ns = briefest ? 0 : MAX(each * unseen.measured_ns, 0) * part_ns / found_ns};
 
-    if (own->hash && !is_better_polled(own) && own_ns > 0)
-        weight.time_ns *= MAX(MIN(each * own_ns / own->found_ns, MAX_FACTOR), LEAST_FACTOR);
+    if (!own->hash || weight.is_own_time)
+        return weight;
+
+    double factor = measured_ns > 0 ? each * own_ns / own->found_ns : left_ns / brief.found_ns;
+    bool may_lose = own_ns > 0 && own->found_ns > MAJOR_SHARE * found_ns;
+
+    weight.time_ns *= MAX(MIN(factor, MAX_FACTOR), may_lose ? LEAST_FACTOR : 1);
     return weight;
 }
 
@@ -126,7 +156,9 @@ struct poll_weight poll_bias_weigh(struct poll_bias *bias, const struct wait_sit
     struct poll_weight weight = mean_ns < BRIEF_NS
                                     ? correct(bias, own, (double)part_ns, found_ns)
                                     : (struct poll_weight){.time_ns = (double)part_ns};
-    double length_ns = own->measured_count > 0 ? mean_length_ns(own) : mean_ns;
+    double length_ns = own->measured_count > 0 ? mean_length_ns(own)
+                       : own->is_long          ? LONG_NS
+                                               : mean_ns;
 
     weight.wait_count = weight.time_ns / MAX(length_ns, FORGOTTEN_NS);
     weight.is_mixed = mean_ns < BRIEF_NS &&

@@ -51,12 +51,16 @@ double wait_shares_weight_ns(const struct wait_shares *shares)
     return sum_weights_ns(shares, false);
 }
 
+void wait_shares_assign(struct wait_shares *shares, struct wait_site *site, int64_t time_ns)
+{
+    wait_shares_of(shares, site)->time_ns += time_ns;
+    shares->blocked_ns -= time_ns;
+}
+
 void wait_shares_claim_brief(struct wait_shares *shares, struct wait_site *site)
 {
-    if (!shares->brief_ns)
-        return;
-    wait_shares_of(shares, site)->time_ns += shares->brief_ns;
-    shares->blocked_ns -= shares->brief_ns;
+    if (shares->brief_ns)
+        wait_shares_assign(shares, site, shares->brief_ns);
     shares->brief_ns = 0;
 }
 

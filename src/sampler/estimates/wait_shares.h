@@ -34,6 +34,8 @@ void wait_shares_weigh(struct wait_shares *shares, struct wait_site *site, doubl
                        double wake_count);
 /* Of the sites of blocked waits. */
 double wait_shares_weight_ns(const struct wait_shares *shares);
+/* Gives the site that much of the unseen time. */
+void wait_shares_assign(struct wait_shares *shares, struct wait_site *site, int64_t time_ns);
 /* For a very brief wait that has a site. It gets those of this tick that had none. */
 void wait_shares_claim_brief(struct wait_shares *shares, struct wait_site *site);
 /* Makes those so small that the next finds outweigh them. */

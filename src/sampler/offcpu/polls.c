@@ -64,7 +64,10 @@ static uint64_t weigh(struct offcpu_state *state, struct offcpu_thread *own, uin
 
     state->wants_records |= weight.is_mixed;
     own->shares.has_uneven_weights = weight.is_mixed;
-    wait_shares_weigh(&own->shares, own->wait.site, weight.time_ns,
+    if (weight.is_own_time)
+        wait_shares_assign(&own->shares, own->wait.site, (int64_t)weight.time_ns);
+    wait_shares_weigh(&own->shares, own->wait.site,
+                      weight.time_ns * (weight.is_own_time ? OFFCPU_LEAST_UNSEEN_SHARE : 1),
                       own->wait.found_ns > own->wait.since_ns ? 1 : MAX(weight.wait_count, 1));
     if (weight.unseen_ns > 0)
         wait_shares_weigh(&own->shares,
@@ -79,6 +82,8 @@ static void end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint
     const struct present_wait *wait = &own->wait;
 
     if (own->place == PLACE_BLOCKED && wait->site) {
+        poll_bias_note_end(wait->site, wait->found_ns > wait->since_ns);
+
         uint64_t unseen_ns = wait->lead_ns + weigh(state, own, tail_ns);
 
         if (state->can_see_wakers) {

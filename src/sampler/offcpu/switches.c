@@ -11,7 +11,6 @@ enum {
 /* Stopping and starting the sampling timer can take a third of that in a virtual machine. */
 #define HANDOVER_NS (100 * NS_PER_US)
 #define SHORTEST_FOUND_NS ((double)(20 * NS_PER_US))
-#define LEAST_UNSEEN_SHARE 0.01 /* rounds can be late */
 
 static void begin_wait(struct offcpu_thread *own, enum thread_place place, uint64_t time_ns)
 {
@@ -152,7 +151,7 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
     uint64_t length_ns = time_ns - own->wait.since_ns;
     double missed_count = 1 / chance_of_sight(state, own, (double)length_ns) - 1;
     double weight_ns = MAX((double)length_ns * missed_count,
-                           (double)MIN(length_ns, state->interval_ns) * LEAST_UNSEEN_SHARE);
+                           (double)MIN(length_ns, state->interval_ns) * OFFCPU_LEAST_UNSEEN_SHARE);
 
     if (!site->stack.frame_count && site->cause.kind == WAIT_UNKNOWN)
         return;
@@ -160,7 +159,7 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
     /* A stack that was torn would stand for its length long after a whole one is known. */
     if (!wait_site_lacks_callers(site))
         wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
-                         MAX(missed_count, LEAST_UNSEEN_SHARE));
+                         MAX(missed_count, OFFCPU_LEAST_UNSEEN_SHARE));
 }
 
 /* A search that failed has ruled out the known places, for this wait and for others like it. */

@@ -12,8 +12,8 @@ enum {
 #define BRIEF_NS (30 * NS_PER_US)
 #define LONGER_NS (600 * NS_PER_US)
 
-static const struct wait_site brief = {.stack.frame_count = 2, .stack_hash = 1};
-static const struct wait_site longer = {.stack.frame_count = 2, .stack_hash = 2};
+static struct wait_site brief = {.stack.frame_count = 2, .stack_hash = 1};
+static struct wait_site longer = {.stack.frame_count = 2, .stack_hash = 2};
 
 struct division {
     double brief, longer, unseen;
@@ -21,7 +21,7 @@ struct division {
 
 /* Three quarters of the time is in brief waits, which records measure at that site. Polls find them
  * in that many tenths of the rounds, and the longer ones in all others. */
-static struct division divide(const struct wait_site *measured_at, int tenths)
+static struct division divide(struct wait_site *measured_at, int tenths)
 {
     struct poll_bias bias = {0};
     struct division sum = {0};
