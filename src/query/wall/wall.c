@@ -87,7 +87,7 @@ static void check_polling(const struct gap_search *search)
 {
     if (!search->is_for_summary && switches_often(search) && unseen_is_polled(search))
         unseen_add(search, GAP_NOTE,
-                   "Waits were polled, so time can shift between brief ones and longer ones.");
+                   "Waits were polled, so time can shift between brief and longer ones.");
 }
 
 static void check_wakers(const struct gap_search *search)
@@ -108,9 +108,9 @@ static void check_wakers(const struct gap_search *search)
 static void check(const struct gap_search *search)
 {
     check_waits(search);
-    check_polling(search);
     if ((search->aspects & ASPECT_WAKERS) && !search->is_for_summary)
         check_wakers(search);
+    check_polling(search);
 }
 
 const struct resource resource_wall = {
