@@ -38,7 +38,7 @@ double wait_shares_weight_ns(const struct wait_shares *shares);
 void wait_shares_assign(struct wait_shares *shares, struct wait_site *site, int64_t time_ns);
 /* For a very brief wait that has a site. It gets those of this tick that had none. */
 void wait_shares_claim_brief(struct wait_shares *shares, struct wait_site *site);
-/* Makes those so small that the next finds outweigh them. */
+/* Makes the weights of blocked waits so small that the next finds outweigh them. */
 void wait_shares_lighten(struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
 bool wait_shares_lack_sites(const struct wait_shares *shares);
