@@ -52,6 +52,7 @@ int run_descriptor_text_tests(void);
 int run_detour_plan_tests(void);
 int run_seccomp_filter_tests(void);
 int run_past_waits_tests(void);
+int run_blame_tests(void);
 int run_blocking_calls_tests(void);
 int run_poll_bias_tests(void);
 int run_wait_shares_tests(void);

@@ -1,25 +1,16 @@
 #include "sampler/offcpu/wakers.h"
 
 #include "base/text.h"
+#include "sampler/estimates/blame.h"
 #include "sampler/estimates/sampled_wakers.h"
 
 enum {
     FEW_TIMESLICES = 4, /* so the first wake-up after a poll is of the wait that was found */
-    MAX_HANDOVERS = 16,
 };
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
-#define LEAST_BLAME_NS ((double)NS_PER_US)
 #define LONG_WAIT_NS (10 * NS_PER_MS)
 #define WATCHED_MEMORY_NS ((double)NS_PER_S)
-
-struct blamed_wait {
-    struct wait_site *site;
-    uint64_t from_ns;
-    uint64_t to_ns;
-    uint64_t unseen_ns;
-    double factor;
-};
 
 /* A polled wait is long if two polls have found it. */
 static struct known_waker *known_waker_of(const struct present_wait *wait)
@@ -78,9 +69,15 @@ static struct waker expect_waker(const struct wait_site *site, const struct know
                           MIN(known->blamed_ns / MAX(known->watched_ns, 1), 1)};
 }
 
-/* Returns false past the oldest. A polled thread's present wait is not among the past ones yet. */
-static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct past_wait *found)
+/* A polled thread's present wait is not among the past ones yet. */
+static bool find_own_wait(void *sampler, pid_t tid, size_t age, struct past_wait *found)
 {
+    const struct thread *thread = target_thread(&((struct sampler *)sampler)->target, tid);
+
+    if (!thread)
+        return false;
+
+    const struct offcpu_thread *own = offcpu_thread(thread);
     const struct present_wait *present = &own->wait;
     size_t count = own->past ? own->past->count : 0;
 
@@ -99,64 +96,20 @@ static bool find_own_wait(const struct offcpu_thread *own, size_t age, struct pa
     return true;
 }
 
-static bool is_same_lock(const struct wait_site *left, const struct wait_site *right)
+static void charge(void *context, const struct blame_share *share)
 {
-    const struct wait_cause *cause = &left->cause;
+    const struct sampler *sampler = context;
+    struct thread *thread = target_thread(&sampler->target, share->tid);
 
-    if (cause->medium != right->cause.medium)
-        return false;
-    if (cause->medium == MEDIUM_FUTEX)
-        return cause->address && cause->address == right->cause.address &&
-               cause->pid == right->cause.pid;
-    return cause->kind == WAIT_LOCK && right->cause.kind == WAIT_LOCK &&
-           cause->address == right->cause.address && *left->subject &&
-           !strcmp(left->subject, right->subject);
+    if (thread)
+        sampler->sink.blame(sampler->sink.context, thread, share->site, share->waited,
+                            share->is_own_wait, share->time_ns);
 }
 
-/* A lock goes from one waiter to the next. For the time in which the waker itself waited for it,
- * the blame passes on to whoever ended that wait. Returns who got most of it, if that is known. */
-static struct waker blame(struct offcpu_state *state, struct waker waker,
-                          const struct blamed_wait *wait, unsigned depth)
+static struct waker blame(struct offcpu_state *state, const struct past_wait *wait)
 {
-    const struct sample_sink *sink = &state->reader.sampler->sink;
-    struct thread *thread = target_thread(&state->reader.sampler->target, waker.tid);
-    uint64_t left_ns = wait->to_ns - wait->from_ns + wait->unseen_ns;
-    double room_ns = (double)left_ns; /* for what the waker waited for */
-    struct waker holder = {0};
-    uint64_t held_ns = 0;
-    struct past_wait own;
-
-    if (!thread || !waker.site || (double)left_ns * wait->factor < LEAST_BLAME_NS)
-        return holder;
-    for (size_t age = 0; find_own_wait(offcpu_thread(thread), age, &own); age++) {
-        struct blamed_wait part = {wait->site, MAX(own.from_ns, wait->from_ns),
-                                   MIN(own.to_ns, wait->to_ns), MIN(wait->unseen_ns, left_ns),
-                                   wait->factor * own.waker.weight * past_wait_share(&own)};
-
-        if (own.to_ns < wait->from_ns)
-            break;
-        if (part.from_ns > part.to_ns)
-            continue;
-
-        double overlap_ns = (double)(part.to_ns - part.from_ns) * past_wait_share(&own);
-
-        if (depth < MAX_HANDOVERS && is_same_lock(own.site, wait->site)) {
-            struct waker earlier = blame(state, own.waker, &part, depth + 1);
-            uint64_t passed_ns = MIN((uint64_t)overlap_ns + part.unseen_ns, left_ns);
-
-            left_ns -= passed_ns;
-            holder = passed_ns > held_ns ? earlier : holder;
-            held_ns = MAX(held_ns, passed_ns);
-        } else {
-            overlap_ns = MIN(overlap_ns + (double)own.unseen_ns, room_ns);
-            room_ns -= overlap_ns;
-            sink->blame(sink->context, thread, own.site, wait->site, true,
-                        (uint64_t)(overlap_ns * wait->factor));
-        }
-    }
-    sink->blame(sink->context, thread, waker.site, wait->site, false,
-                (uint64_t)((double)left_ns * wait->factor));
-    return left_ns >= held_ns ? waker : holder;
+    return blame_divide(&(struct blame_threads){find_own_wait, charge, state->reader.sampler},
+                        wait);
 }
 
 /* Of the sites at which the thread has lately waited, the likeliest for that wake-up. */
@@ -260,8 +213,7 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     wait->waker.weight = pay(known, (double)length_ns, weight);
 
     struct waker holder = blame(
-        state, wait->waker,
-        &(struct blamed_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker.weight}, 0);
+        state, &(struct past_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker, 0});
 
     learn(known, holder, 0, (double)length_ns * weight);
     sampled_wakers_add(site, holder.site ? holder : wait->waker, length_ns, wake_up->period);
@@ -298,8 +250,7 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
         if (!needs_waker(wait->site))
             wait->waker.weight = pay(known, (double)length_ns, 0);
     }
-    blame(state, wait->waker,
-          &(struct blamed_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker.weight}, 0);
+    blame(state, &(struct past_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker, 0});
 }
 
 /* For how many waits like the one that was found the sampled wake-ups stand. */
@@ -331,8 +282,7 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
     wait->is_blamed = true;
 
     struct waker holder = blame(
-        state, wait->waker,
-        &(struct blamed_wait){wait->site, wait->since_ns, to_ns, unseen_ns, wait->waker.weight}, 0);
+        state, &(struct past_wait){wait->site, wait->since_ns, to_ns, unseen_ns, wait->waker, 0});
 
     if (was_watched)
         learn(known, holder, length_ns, length_ns * factor);
