@@ -8,6 +8,10 @@
 #include "base/os/io.h"
 #include "procfs/files.h"
 
+enum {
+    CPU_TIME_FIELDS = 8,
+};
+
 pid_t procfs_last_id(void)
 {
     char text[128];
@@ -38,6 +42,21 @@ int64_t procfs_read_clock_offset(void)
     int64_t seconds = strtol(next + strlen("monotonic"), &next, 10);
 
     return seconds * (int64_t)NS_PER_S + strtol(next, NULL, 10);
+}
+
+/* The last field that is read is the stolen time. Those after it are parts of earlier ones. */
+double procfs_read_stolen_share(void)
+{
+    char text[256];
+    char *next = io_read_text("/proc/stat", text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
+    double ticks = 0;
+    double all_ticks = 0;
+
+    for (int i = 0; next && i < CPU_TIME_FIELDS; i++) {
+        ticks = (double)strtoull(next, &next, 10);
+        all_ticks += ticks;
+    }
+    return all_ticks > 0 ? ticks / all_ticks : 0;
 }
 
 bool procfs_read_setting(const char *name, long *value)

@@ -12,6 +12,8 @@ pid_t procfs_last_id(void);
 int64_t procfs_read_clock_offset(void);
 /* Whether dprof is in the first PID namespace, whose ids are those that tracepoints give. */
 bool procfs_has_kernel_ids(void);
+/* The part of all CPUs' time since boot that a hypervisor has stolen. */
+double procfs_read_stolen_share(void);
 /* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
 bool procfs_read_setting(const char *name, long *value);
 

@@ -1,45 +1,33 @@
 #include "tracer/restart/wait_start.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include "base/clock.h"
+#include "procfs/system.h"
 
 #define MAX_POLL_GAP_NS (20 * NS_PER_MS)
+#define MAX_LATE_SHARE 0.04 /* of a timeout; the kernel's timers for sockets take an eighth */
 
-/* The scheduler's clock leaves out interrupts and stolen time, so each CPU's is behind by its own
- * amount. To read the one that a thread last ran by, the tracer runs there too. */
-static bool read_scheduler_clock(int cpu, uint64_t *clock_ns, uint64_t *now_ns)
-{
-    cpu_set_t allowed;
-    cpu_set_t only;
-
-    CPU_ZERO(&only);
-    CPU_SET((size_t)cpu, &only);
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
-        sched_setaffinity(0, sizeof only, &only) != 0)
-        return false;
-    /* Asking for its CPU time brings the caller's figure up to date. */
-    clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-
-    bool is_read = procfs_read_last_run(getpid(), getpid(), clock_ns);
-
-    *now_ns = clock_now_ns();
-    sched_setaffinity(0, sizeof allowed, &allowed);
-    return is_read;
-}
-
-static uint64_t find_last_run(pid_t pid, pid_t tid)
+/* Returns 0 if the scheduler's clock may have missed too much of the wait, since that would make
+ * its timeout late. */
+static uint64_t find_last_run(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns)
 {
     struct task_stat stat;
+    struct sched_clock_reading reading;
     uint64_t ran_ns;
-    uint64_t clock_ns;
-    uint64_t now_ns;
 
-    return procfs_read_last_run(pid, tid, &ran_ns) && procfs_read_stat(pid, tid, &stat) &&
-                   read_scheduler_clock(stat.cpu, &clock_ns, &now_ns) && ran_ns <= clock_ns &&
-                   clock_ns - ran_ns < now_ns
-               ? now_ns - (clock_ns - ran_ns)
+    if (!procfs_read_last_run(pid, tid, &ran_ns) || !procfs_read_stat(pid, tid, &stat) ||
+        !sched_clock_read(stat.cpu, &reading) || ran_ns > reading.clock_ns)
+        return 0;
+
+    struct sched_clock_watch *watch = &starts->clocks[stat.cpu % WAIT_START_POLLS];
+    uint64_t age_ns = reading.clock_ns - ran_ns;
+
+    sched_clock_note(watch, stat.cpu, reading);
+
+    double missed_share = sched_clock_missed_share(watch, procfs_read_stolen_share());
+
+    return age_ns < reading.now_ns && (double)age_ns * missed_share <=
+                                          MAX_LATE_SHARE * (double)length_ns * (1 - missed_share)
+               ? reading.now_ns - age_ns
                : 0;
 }
 
@@ -53,7 +41,6 @@ void wait_start_note_restart(struct wait_starts *starts, pid_t tid, uint64_t sta
             (struct restarted_wait){tid, status.voluntary_switches + 1, start_ns, length_ns};
 }
 
-/* By the scheduler's clock, a wait seems younger by all that was stolen from its CPU meanwhile. */
 uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns)
 {
     const struct restarted_wait *restart = &starts->restarts[tid % WAIT_START_POLLS];
@@ -65,7 +52,7 @@ uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint6
         return restart->start_ns;
 
     struct wait_poll *last = &starts->polls[tid % WAIT_START_POLLS];
-    uint64_t start_ns = find_last_run(pid, tid);
+    uint64_t start_ns = find_last_run(starts, pid, tid, length_ns);
     struct run_time time = {0};
 
     procfs_read_run_time(pid, tid, &time);
@@ -73,7 +60,7 @@ uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint6
     uint64_t now_ns = clock_now_ns();
 
     if (last->tid == tid && last->timeslices == time.timeslices)
-        start_ns = last->start_ns;
+        start_ns = last->start_ns ? last->start_ns : start_ns;
     else if (last->tid == tid && !start_ns && now_ns < last->polled_ns + MAX_POLL_GAP_NS)
         start_ns = now_ns;
     *last = (struct wait_poll){time.timeslices ? tid : 0, time.timeslices, now_ns, start_ns};

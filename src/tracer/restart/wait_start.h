@@ -3,6 +3,7 @@
 #define DPROF_TRACER_RESTART_WAIT_START_H
 
 #include "procfs/task.h"
+#include "tracer/restart/sched_clock.h"
 
 enum {
     WAIT_START_POLLS = 256,
@@ -23,10 +24,12 @@ struct wait_starts {
         uint64_t start_ns;
         uint64_t length_ns;
     } restarts[WAIT_START_POLLS];
+    struct sched_clock_watch clocks[WAIT_START_POLLS];
 };
 
-/* Returns a time on the monotonic clock, or 0. Where the kernel doesn't say, the next wait's start
- * is found by calling this every few milliseconds. */
+/* Returns a time on the monotonic clock, or 0 if none is close enough for that timeout. Calling
+ * this every few milliseconds finds the start of an old wait if the kernel's clock can be trusted,
+ * and otherwise that of the next wait. */
 uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns);
 /* For a stopped thread that will next block in a wait with that timeout. */
 void wait_start_note_restart(struct wait_starts *starts, pid_t tid, uint64_t start_ns,

@@ -251,6 +251,17 @@ def test_asyncio_sleeps_no_longer(record):
     assert 2000 <= length_ms < 2100
 
 
+def test_an_old_wait_is_left_alone_where_much_time_is_stolen(record, build, processes, folder, needs_root):
+    """Its age is uncertain there. That doesn't matter if it is small beside the timeout."""
+    (folder / "stat").write_text("cpu  100 0 100 400 0 0 0 400 0 0\n")
+    prefix = ["unshare", "--mount", "sh", "-c", f'mount --bind {folder}/stat /proc/stat && exec "$@"', "sh"]
+    targets = [start_patient(processes, build("one_wait"), "epoll", length_ms) for length_ms in (8000, 600_000)]
+    time.sleep(0.7)
+    record("-c", "all", "-d", "1s", "-p", ",".join(str(target.pid) for target in targets), prefix=prefix)
+    assert [has_hooks(target) for target in targets] == [False, True]
+    assert targets[0].poll() is None
+
+
 def test_a_long_epoll_wait_needs_no_tracer_afterwards(record, build, processes):
     target = start_patient(processes, build("one_wait"), "epoll", 600_000)
     for _ in range(2):

@@ -62,10 +62,30 @@ TEST(a_restart_is_remembered_for_the_next_wait_alone)
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
+static double watch_for(struct sched_clock_watch *watch, uint64_t from_ms, uint64_t length_ms,
+                        uint64_t missed_ms)
+{
+    sched_clock_note(watch, 1, (struct sched_clock_reading){0, from_ms * NS_PER_MS});
+    sched_clock_note(watch, 1,
+                     (struct sched_clock_reading){(length_ms - missed_ms) * NS_PER_MS,
+                                                  (from_ms + length_ms) * NS_PER_MS});
+    return sched_clock_missed_share(watch, 0.02);
+}
+
+TEST(a_clock_is_trusted_as_far_as_it_has_lately_kept_time)
+{
+    struct sched_clock_watch watch = {0};
+
+    assert_near(watch_for(&watch, 1000, 5, 0), 0.5, 0.001);
+    assert_near(watch_for(&watch, 10000, 100, 0), 0.02, 0.001);
+    assert_near(watch_for(&watch, 20000, 100, 30), 0.3, 0.001);
+}
+
 int run_wait_start_tests(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_restart_is_remembered_for_the_next_wait_alone)};
+        cmocka_unit_test(a_restart_is_remembered_for_the_next_wait_alone),
+        cmocka_unit_test(a_clock_is_trusted_as_far_as_it_has_lately_kept_time)};
 
     return cmocka_run_group_tests_name("wait start", tests, NULL, NULL);
 }

@@ -1,0 +1,49 @@
+#include "tracer/restart/sched_clock.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "procfs/task.h"
+
+#define LEAST_WATCH_NS (40 * NS_PER_MS)
+#define STALE_NS (3 * NS_PER_S)
+#define UNWATCHED_SHARE 0.5
+
+/* To read a CPU's clock, the caller runs there. */
+bool sched_clock_read(int cpu, struct sched_clock_reading *reading)
+{
+    cpu_set_t allowed;
+    cpu_set_t only;
+
+    CPU_ZERO(&only);
+    CPU_SET((size_t)cpu, &only);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        sched_setaffinity(0, sizeof only, &only) != 0)
+        return false;
+    /* Asking for its CPU time brings the caller's figure up to date. */
+    clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    bool is_read = procfs_read_last_run(getpid(), getpid(), &reading->clock_ns);
+
+    reading->now_ns = clock_now_ns();
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    return is_read;
+}
+
+void sched_clock_note(struct sched_clock_watch *watch, int cpu, struct sched_clock_reading reading)
+{
+    if (watch->cpu != cpu || !watch->last.now_ns || reading.now_ns > watch->last.now_ns + STALE_NS)
+        *watch = (struct sched_clock_watch){.cpu = cpu, .first = reading};
+    watch->last = reading;
+}
+
+double sched_clock_missed_share(const struct sched_clock_watch *watch, double usual_share)
+{
+    uint64_t watched_ns = watch->last.now_ns - watch->first.now_ns;
+    double counted_ns = (double)(watch->last.clock_ns - watch->first.clock_ns);
+    double share =
+        watched_ns < LEAST_WATCH_NS ? UNWATCHED_SHARE : 1 - counted_ns / (double)watched_ns;
+
+    return MAX(share, usual_share);
+}

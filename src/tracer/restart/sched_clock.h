@@ -1,0 +1,27 @@
+/* The clock by which the scheduler dates a thread's last run. It leaves out stolen time, and on
+ * some kernels interrupts, so each CPU's falls behind at its own rate. */
+#ifndef DPROF_TRACER_RESTART_SCHED_CLOCK_H
+#define DPROF_TRACER_RESTART_SCHED_CLOCK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct sched_clock_reading {
+    uint64_t clock_ns;
+    uint64_t now_ns; /* on the monotonic clock */
+};
+
+/* Of one CPU. A zeroed one is empty. */
+struct sched_clock_watch {
+    int cpu;
+    struct sched_clock_reading first;
+    struct sched_clock_reading last;
+};
+
+bool sched_clock_read(int cpu, struct sched_clock_reading *reading);
+void sched_clock_note(struct sched_clock_watch *watch, int cpu, struct sched_clock_reading reading);
+/* The share of the time that the clock is taken to miss: what it has missed during the watch, or
+ * `usual_share` if that is more. It is large until the watch has lasted some 40 ms. */
+double sched_clock_missed_share(const struct sched_clock_watch *watch, double usual_share);
+
+#endif
