@@ -33,7 +33,7 @@ static struct stack_copy copy_stack(struct blocked_reader *reader, const struct 
     size_t size_bytes =
         remote_memory_read(thread->tid, sp, reader->stack.items, reading->stack_bytes);
 
-    reading->may_be_torn = reader->has_run(reader->context, thread);
+    reading->may_be_torn = reader->has_run(reader->context, thread, reading->began_ns);
     return (struct stack_copy){sp, reader->stack.items, size_bytes};
 }
 
@@ -172,6 +172,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
                         struct blocked_reading *reading)
 {
     struct blocked_call call = {0};
+    uint64_t began_ns = clock_now_ns();
     enum call_reading outcome = read_call(thread, &call);
     int cause = errno;
     struct sample stack = {.thread = thread, .leaf_marker = MARKER_UNSAMPLED, .is_whole = true};
@@ -179,6 +180,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
     struct task_stat stat;
 
     reading->site = NULL;
+    reading->began_ns = began_ns;
     reading->call_ns = clock_now_ns();
     reading->has_old_maps = reading->is_provisional = false;
     if (outcome == CALL_RUNNING)
@@ -193,7 +195,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
         report_denial(reader, thread, cause);
     /* The state may be that of a later wait. */
     if (copy.bytes && strchr("SD", stat.state) &&
-        (reading->may_be_torn || reader->has_run(reader->context, thread)))
+        (reading->may_be_torn || reader->has_run(reader->context, thread, reading->began_ns)))
         stat.state = 'R';
     if (copy.bytes)
         stack = read_stack(reader, thread, call.pc, copy, reading);

@@ -27,8 +27,9 @@ struct blocked_reader {
     struct wait_reason reason;
     bool has_reported_denial;
 
-    /* Whether the thread has been on a CPU since its user last knew it to be off one. */
-    bool (*has_run)(void *context, const struct thread *thread);
+    /* Whether the thread has been on a CPU since its user last knew it to be off one. Runs before
+     * `since_ns` needn't count. */
+    bool (*has_run)(void *context, const struct thread *thread, uint64_t since_ns);
     void *context;
 };
 
@@ -39,6 +40,7 @@ struct blocked_reading {
 
     /* The result: */
     struct wait_site *site;
+    uint64_t began_ns;
     uint64_t call_ns; /* by when the registers had been read */
     uint64_t read_ns;
     union known_call call;

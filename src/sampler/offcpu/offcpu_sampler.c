@@ -62,10 +62,12 @@ struct offcpu_sampler {
     uint64_t meeting_interval_ns; /* 0 where events tell of new threads */
 };
 
-static bool has_run(void *context, const struct thread *thread)
+static bool has_run(void *context, const struct thread *thread, uint64_t since_ns)
 {
-    return offcpu_thread(thread)->has_records ? finds_has_run(context, thread)
-                                              : polls_has_run(thread);
+    const struct offcpu_thread *own = offcpu_thread(thread);
+
+    return own->has_records ? finds_has_run(context, thread) && own->latest_switch_ns >= since_ns
+                            : polls_has_run(thread);
 }
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler)
@@ -273,7 +275,7 @@ static void settle_thread(struct offcpu_sampler *offcpu, struct thread *thread, 
         return;
     if (own->place == PLACE_BLOCKED && own->wait.site &&
         blocked_stack_may_improve(thread, &own->reading, state->round_ns) &&
-        !has_run(state, thread) && blocked_stack_read(&state->reader, thread, &own->reading))
+        !has_run(state, thread, 0) && blocked_stack_read(&state->reader, thread, &own->reading))
         own->wait.site = own->reading.site;
     if (own->has_records)
         switches_count(state, thread, end_ns);
