@@ -33,7 +33,7 @@ static struct stack_copy copy_stack(struct blocked_reader *reader, const struct 
     size_t size_bytes =
         remote_memory_read(thread->tid, sp, reader->stack.items, reading->stack_bytes);
 
-    reading->may_be_torn = reader->has_run(reader->context, thread, reading->began_ns);
+    reading->may_be_torn = reader->has_run(reader->context, thread, reading);
     return (struct stack_copy){sp, reader->stack.items, size_bytes};
 }
 
@@ -195,7 +195,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
         report_denial(reader, thread, cause);
     /* The state may be that of a later wait. */
     if (copy.bytes && strchr("SD", stat.state) &&
-        (reading->may_be_torn || reader->has_run(reader->context, thread, reading->began_ns)))
+        (reading->may_be_torn || reader->has_run(reader->context, thread, reading)))
         stat.state = 'R';
     if (copy.bytes)
         stack = read_stack(reader, thread, call.pc, copy, reading);

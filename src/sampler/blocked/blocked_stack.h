@@ -16,6 +16,8 @@ union known_call {
     uint64_t word;
 };
 
+struct blocked_reading;
+
 struct blocked_reader {
     struct sampler *sampler;
     struct wait_sites sites;
@@ -27,16 +29,18 @@ struct blocked_reader {
     struct wait_reason reason;
     bool has_reported_denial;
 
-    /* Whether the thread has been on a CPU since its user last knew it to be off one. Runs before
-     * `since_ns` needn't count. */
-    bool (*has_run)(void *context, const struct thread *thread, uint64_t since_ns);
+    /* Whether the thread has been on a CPU since that reading began. With NULL, it is since its
+     * user last knew it to be off one. */
+    bool (*has_run)(void *context, const struct thread *thread,
+                    const struct blocked_reading *reading);
     void *context;
 };
 
 /* Of one thread. */
 struct blocked_reading {
     uint32_t stack_bytes;
-    uint64_t ran_ns; /* when it was last seen to have run; its user sets that */
+    uint64_t ran_ns;     /* when it was last seen to have run; its user sets that, and the next */
+    uint64_t timeslices; /* that it has had by now */
 
     /* The result: */
     struct wait_site *site;

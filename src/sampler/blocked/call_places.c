@@ -73,7 +73,7 @@ struct wait_site *call_places_recognize(call_place_vec *places, struct blocked_r
     copy.bytes = reader->stack.items;
     copy.size_bytes =
         remote_memory_read(thread->tid, copy.address, reader->stack.items, copy.size_bytes);
-    *has_run = reader->has_run(reader->context, thread, 0);
+    *has_run = reader->has_run(reader->context, thread, NULL);
     for (size_t i = 0; !*has_run && i < places->count; i++) {
         struct call_place place = places->items[i];
 

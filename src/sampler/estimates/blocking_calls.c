@@ -154,8 +154,8 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
                              MIN(taken_ns, wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
-    calls->tails_ns =
-        MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
+    if (time.all_ns > time.other_ns)
+        calls->tails_ns = MIN(calls->tails_ns + time.all_ns / TIME_PER_TAIL, MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
     *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
     calls->wait_count = calls->polled_count = 0;

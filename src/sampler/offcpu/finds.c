@@ -1,5 +1,7 @@
 #include "sampler/offcpu/finds.h"
 
+#include "sampler/offcpu/readings.h"
+
 enum {
     WAITS_TO_KEEP_FILES = 4,
     MAX_KNOWN_CALLS = 1 << 14,
@@ -182,7 +184,7 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
 
     uint64_t now_ns = state->worked_ns = clock_now_ns();
 
-    if (own->place != PLACE_BLOCKED || !blocked_stack_read(&state->reader, thread, &own->reading)) {
+    if (own->place != PLACE_BLOCKED || !readings_take(state, thread)) {
         if (!own->wait.was_searched && !has_run)
             search_places(state, thread, now_ns);
         return;

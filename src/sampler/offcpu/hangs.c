@@ -47,7 +47,7 @@ static struct thread *find_owner(struct offcpu_state *state, struct thread *thre
 
     struct thread *owner = target_thread(target, (pid_t)map_get(owners, key));
 
-    return owner && !state->reader.has_run(state->reader.context, thread, 0) ? owner : NULL;
+    return owner && !state->reader.has_run(state->reader.context, thread, NULL) ? owner : NULL;
 }
 
 void hangs_report(struct offcpu_state *state, uint64_t from_ns, uint64_t to_ns)

@@ -4,6 +4,7 @@
 #include "sampler/offcpu/finds.h"
 #include "sampler/offcpu/hangs.h"
 #include "sampler/offcpu/polls.h"
+#include "sampler/offcpu/readings.h"
 #include "sampler/offcpu/runnable.h"
 #include "sampler/offcpu/switches.h"
 #include "sampler/offcpu/wakers.h"
@@ -62,12 +63,15 @@ struct offcpu_sampler {
     uint64_t meeting_interval_ns; /* 0 where events tell of new threads */
 };
 
-static bool has_run(void *context, const struct thread *thread, uint64_t since_ns)
+static bool has_run(void *context, const struct thread *thread,
+                    const struct blocked_reading *reading)
 {
     const struct offcpu_thread *own = offcpu_thread(thread);
 
-    return own->has_records ? finds_has_run(context, thread) && own->latest_switch_ns >= since_ns
-                            : polls_has_run(thread);
+    if (!own->has_records)
+        return polls_has_run(thread, reading ? reading->timeslices : own->time.timeslices);
+    return finds_has_run(context, thread) &&
+           (!reading || own->latest_switch_ns >= reading->began_ns);
 }
 
 struct offcpu_sampler *offcpu_create(struct sampler *sampler)
@@ -275,7 +279,7 @@ static void settle_thread(struct offcpu_sampler *offcpu, struct thread *thread, 
         return;
     if (own->place == PLACE_BLOCKED && own->wait.site &&
         blocked_stack_may_improve(thread, &own->reading, state->round_ns) &&
-        !has_run(state, thread, 0) && blocked_stack_read(&state->reader, thread, &own->reading))
+        !has_run(state, thread, NULL) && readings_take(state, thread))
         own->wait.site = own->reading.site;
     if (own->has_records)
         switches_count(state, thread, end_ns);
@@ -428,7 +432,8 @@ void offcpu_note_run_time(const struct thread *thread, struct run_time time, uin
 
 bool offcpu_has_never_run(const struct thread *thread)
 {
-    return !offcpu_thread(thread)->reading.ran_ns && !polls_has_run(thread);
+    return !offcpu_thread(thread)->reading.ran_ns &&
+           !polls_has_run(thread, offcpu_thread(thread)->time.timeslices);
 }
 
 struct wait_site *offcpu_find_wait(const struct thread *thread, const char *call, uint64_t since_ns)

@@ -1,5 +1,6 @@
 #include "sampler/offcpu/polls.h"
 
+#include "sampler/offcpu/readings.h"
 #include "sampler/offcpu/wakers.h"
 
 enum {
@@ -49,12 +50,11 @@ void polls_adopt(struct offcpu_state *state, struct thread *thread)
     }
 }
 
-bool polls_has_run(const struct thread *thread)
+bool polls_has_run(const struct thread *thread, uint64_t timeslices)
 {
     struct run_time time;
 
-    return !target_read_run_time(thread, &time) ||
-           time.timeslices != offcpu_thread(thread)->time.timeslices;
+    return !target_read_run_time(thread, &time) || time.timeslices != timeslices;
 }
 
 /* Returns the time at the site for which a part of the interval between polls stands. */
@@ -101,7 +101,7 @@ static void find_wait(struct offcpu_state *state, struct thread *thread, uint64_
 {
     struct offcpu_thread *own = offcpu_thread(thread);
 
-    if (!blocked_stack_read(&state->reader, thread, &own->reading))
+    if (!readings_take(state, thread))
         return;
     own->place = PLACE_BLOCKED;
     own->wait =

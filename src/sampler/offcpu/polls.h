@@ -15,7 +15,7 @@ void polls_poll(struct offcpu_state *state, struct thread *thread, uint64_t inte
 void polls_skip(struct offcpu_state *state, struct thread *thread);
 /* Counts the last wait of a thread that has ended. */
 void polls_end(struct offcpu_state *state, struct thread *thread, uint64_t end_ns);
-/* Whether the thread has had a CPU since its last poll. */
-bool polls_has_run(const struct thread *thread);
+/* Whether the thread has had a CPU since it had that many timeslices. */
+bool polls_has_run(const struct thread *thread, uint64_t timeslices);
 
 #endif
