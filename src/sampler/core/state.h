@@ -92,6 +92,7 @@ struct sampler {
     char autoreaping_parent[PROCFS_NAME_BYTES + 16]; /* as in cpu_account.h, or empty */
     bool samples_waits;
     bool has_switch_records; /* at present */
+    bool orders_samples;     /* CPU samples are handled in order with those */
     bool traces_calls;
     bool traces_io;             /* its user sets that, for the traced calls on descriptors */
     const char *lack_of_wakers; /* why they can't be seen, as a clause; or NULL */

@@ -33,17 +33,24 @@ static void mark(struct run_marks *marks, uint64_t at_ns, uint64_t weight_ns)
     marks->all_ns += weight_ns;
 }
 
-/* Each CPU has its own timer, which runs only while the thread is there. */
-static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+/* Each CPU has its own timer, which runs only while the thread is there. A sample takes the place
+ * of the nearest beat. */
+static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns,
+                                         bool is_sample)
 {
     while (calls->timers.count <= (size_t)cpu)
-        vec_push(&calls->timers, (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0});
+        vec_push(&calls->timers,
+                 (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0, {0}});
 
     struct sample_timer *timer = &calls->timers.items[cpu];
     uint64_t beat_ns = calls->followed_ns + timer->left_ns;
 
-    for (; beat_ns <= run_ns; beat_ns += timer->period_ns)
-        mark(&calls->beats, beat_ns, timer->period_ns);
+    for (; beat_ns <= run_ns; beat_ns += timer->period_ns) {
+        timer->hole = (struct run_mark){0};
+        if (calls->cover == COVERS_USER && !(is_sample && beat_ns + timer->period_ns / 2 > run_ns))
+            mark(&calls->holes, beat_ns,
+                 run_phases_weigh(&calls->phases, beat_ns, timer->period_ns));
+    }
     run_ns = MAX(run_ns, calls->followed_ns);
     calls->excess_ns -= (double)(run_ns - calls->followed_ns);
     calls->followed_ns = run_ns;
@@ -52,9 +59,12 @@ static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, 
 }
 
 bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
-                                uint64_t weight_ns)
+                                uint64_t *weight_ns)
 {
-    struct sample_timer *timer = follow_timer(calls, cpu, run_ns);
+    if (calls->cover == COVERS_UNORDERED)
+        return false;
+
+    struct sample_timer *timer = follow_timer(calls, cpu, run_ns, true);
     bool is_early = timer->left_ns < timer->period_ns / 2;
     int32_t early_ns = (int32_t)timer->left_ns - (is_early ? 0 : (int32_t)timer->period_ns);
     int32_t step_ns = timer->switch_count ? early_ns / (int32_t)timer->switch_count : 0;
@@ -62,16 +72,21 @@ bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t 
     calls->drift_ns += MAX(MIN(step_ns, MAX_DRIFT_STEP_NS), -MAX_DRIFT_STEP_NS) / DRIFT_MEMORY;
     calls->drift_ns = MAX(MIN(calls->drift_ns, MAX_DRIFT_NS), 0);
     timer->switch_count = 0;
-    if (is_early)
-        mark(&calls->beats, run_ns, timer->period_ns);
-    mark(&calls->samples, run_ns, weight_ns);
-    timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(weight_ns, NS_PER_S), NS_PER_US);
+    /* That beat has only come late. */
+    if (!is_early && timer->hole.weight_ns) {
+        run_phases_refund(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
+        calls->near.due_ns -= (double)timer->hole.weight_ns;
+    }
+    timer->hole = (struct run_mark){0};
+    timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(*weight_ns, NS_PER_S), NS_PER_US);
+    *weight_ns = run_phases_weigh(&calls->phases, run_ns, *weight_ns);
+    mark(&calls->samples, run_ns, *weight_ns);
     return run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER;
 }
 
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns)
 {
-    struct sample_timer *timer = follow_timer(calls, cpu, run_ns);
+    struct sample_timer *timer = follow_timer(calls, cpu, run_ns, false);
     uint32_t drift_ns = (uint32_t)calls->drift_ns % timer->period_ns;
 
     timer->left_ns += (timer->left_ns > drift_ns ? 0 : timer->period_ns) - drift_ns;
@@ -103,21 +118,30 @@ static uint64_t weigh_if_near(struct run_mark moment, uint64_t run_ns)
                : 0;
 }
 
-static void divide_marks(struct run_marks *marks, uint64_t run_ns, double *near_ns, double *far_ns)
+static void divide_marks(const struct run_marks *marks, uint64_t run_ns, double *near_ns,
+                         double *far_ns)
 {
     uint64_t in_margins_ns =
         weigh_if_near(marks->first, run_ns) + weigh_if_near(marks->latest, run_ns);
 
     *near_ns += (double)in_margins_ns;
     *far_ns += (double)(marks->all_ns - in_margins_ns);
-    *marks = (struct run_marks){0};
 }
 
 void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns)
 {
     blocking_calls_note_preemption(calls, cpu, run_ns);
-    divide_marks(&calls->beats, run_ns, &calls->near.due_ns, &calls->far.due_ns);
+
+    struct run_mark last = calls->holes.latest.weight_ns ? calls->holes.latest : calls->holes.first;
+
+    divide_marks(&calls->holes, run_ns, &calls->near.due_ns, &calls->far.due_ns);
+    divide_marks(&calls->samples, run_ns, &calls->near.due_ns, &calls->far.due_ns);
     divide_marks(&calls->samples, run_ns, &calls->near.sampled_ns, &calls->far.sampled_ns);
+    if (weigh_if_near(last, run_ns))
+        calls->timers.items[cpu].hole = last;
+    calls->holes = calls->samples = (struct run_marks){0};
+    if (calls->cover != COVERS_UNORDERED)
+        run_phases_note_run(&calls->phases, run_ns);
     calls->wait_count++;
     calls->followed_ns = 0;
 }
@@ -154,8 +178,8 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
                              MIN(taken_ns, wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
-    if (time.all_ns > time.other_ns)
-        calls->tails_ns = MIN(calls->tails_ns + time.all_ns / TIME_PER_TAIL, MAX_BALANCE_NS);
+    calls->tails_ns =
+        MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
     *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
     calls->wait_count = calls->polled_count = 0;
@@ -173,4 +197,5 @@ struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_
 void blocking_calls_free(struct blocking_calls *calls)
 {
     vec_free(&calls->timers);
+    run_phases_free(&calls->phases);
 }

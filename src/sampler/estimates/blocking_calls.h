@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/vec.h"
+#include "sampler/estimates/run_phases.h"
 
 /* Weighted moments of one run, which lasts from a wake-up to the next wait. */
 struct run_marks {
@@ -27,15 +28,24 @@ struct sample_timer {
     uint32_t period_ns;
     uint32_t left_ns;
     uint32_t switch_count; /* since its last sample */
+    struct run_mark hole;  /* its last beat, if that was one near a wait; else of no weight */
+};
+
+enum sample_cover {
+    COVERS_USER,
+    COVERS_KERNEL,    /* too, so there are no holes */
+    COVERS_UNORDERED, /* likewise, but samples don't come in order with the switches */
 };
 
 struct blocking_calls {
+    enum sample_cover cover;         /* its user sets that */
+    struct run_phases phases;        /* they weight samples and holes alike */
     VEC(struct sample_timer) timers; /* for each CPU */
     int32_t drift_ns; /* how much longer they run at each switch than the records say */
 
     /* Of the present run: */
     uint64_t followed_ns;
-    struct run_marks beats;
+    struct run_marks holes; /* the beats that gave no sample */
     struct run_marks samples;
 
     struct sampled_time near; /* to a wait, and not yet in the balance */
@@ -56,9 +66,10 @@ struct blocking_calls {
     double overlap_ns; /* for each switch, lately */
 };
 
-/* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. */
+/* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. It
+ * changes the weight to that for the sample's phase. */
 bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
-                                uint64_t weight_ns);
+                                uint64_t *weight_ns);
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns);
 void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns);
 void blocking_calls_note_polled_waits(struct blocking_calls *calls, uint64_t count);

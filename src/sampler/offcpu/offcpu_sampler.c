@@ -397,7 +397,7 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
-bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
+bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, struct sample *sample,
                               uint64_t time_ns, int cpu)
 {
     struct offcpu_thread *own = offcpu_thread(sample->thread);
@@ -406,7 +406,14 @@ bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample
     if (own->place != PLACE_ON_CPU || time_ns < own->wait.since_ns)
         return false;
     preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample, run_ns);
-    return blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, sample->weight_ns);
+    return blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, &sample->weight_ns);
+}
+
+uint64_t offcpu_owed_cpu_ns(const struct thread *thread)
+{
+    const struct offcpu_thread *own = offcpu_thread(thread);
+
+    return own->has_records ? (uint64_t)MAX(run_phases_owed_ns(&own->blocking_calls.phases), 0) : 0;
 }
 
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,

@@ -30,10 +30,12 @@ void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_
 /* CPU time that is being delivered. The thread is NULL for brief ones, and so may the sample be. */
 void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
                      const struct sample *sample, uint64_t time_ns);
-/* A sample of a perf event, which comes in order with the switch records. Returns whether it is
- * known to be right after a wait. */
-bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, const struct sample *sample,
+/* A sample of a perf event, which comes in order with the switch records, and is yet to be
+ * delivered. It may get another weight. Returns whether it is known to be right after a wait. */
+bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, struct sample *sample,
                               uint64_t time_ns, int cpu);
+/* By how much those weights are behind, and will catch up. */
+uint64_t offcpu_owed_cpu_ns(const struct thread *thread);
 /* One of those that is of the instruction after a system call. */
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,
                         const struct registers *registers);

@@ -70,10 +70,14 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
 }
 
 /* Returns how long the thread has run since it woke. */
-static uint64_t end_run(struct offcpu_thread *own, uint64_t time_ns, int cpu, bool is_preempted)
+static uint64_t end_run(const struct offcpu_state *state, struct offcpu_thread *own,
+                        uint64_t time_ns, int cpu, bool is_preempted)
 {
     uint64_t run_ns = own->run_ns + (own->place == PLACE_ON_CPU ? time_ns - own->wait.since_ns : 0);
 
+    own->blocking_calls.cover = !state->sees_kernel                     ? COVERS_USER
+                                : state->reader.sampler->orders_samples ? COVERS_KERNEL
+                                                                        : COVERS_UNORDERED;
     if (is_preempted)
         blocking_calls_note_preemption(&own->blocking_calls, cpu, run_ns);
     else
@@ -90,7 +94,7 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
 
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
-        uint64_t run_ns = end_run(own, time_ns, cpu, is_preempted);
+        uint64_t run_ns = end_run(state, own, time_ns, cpu, is_preempted);
         bool had_slice = time_ns >= own->wait.since_ns + OFFCPU_TIME_SLICE_NS;
 
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);

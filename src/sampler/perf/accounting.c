@@ -1,6 +1,7 @@
 #include "sampler/perf/accounting.h"
 
 #include "base/clock.h"
+#include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/perf/kernel_time.h"
 #include "sampler/perf/thread.h"
 #include "target/process_time.h"
@@ -181,7 +182,7 @@ static void note_surplus(struct perf_accounting *accounting, struct thread *thre
 }
 
 static void reconcile_thread(struct perf_accounting *accounting, struct thread *thread,
-                             uint64_t drained_ns)
+                             uint64_t drained_ns, bool is_final)
 {
     struct thread_account *account = thread_account(thread);
     uint64_t period_ns = perf_events_period_ns(accounting->events);
@@ -191,8 +192,10 @@ static void reconcile_thread(struct perf_accounting *accounting, struct thread *
         return;
 
     uint64_t now_ns = clock_now_ns();
-    /* Samples that are still in a ring are not missing. */
-    uint64_t pending_ns = account->is_uncovered ? 0 : excess(now_ns, drained_ns);
+    /* Samples that are still in a ring are not missing, nor is what later ones will make up. */
+    uint64_t pending_ns = account->is_uncovered ? 0
+                                                : excess(now_ns, drained_ns) +
+                                                      (is_final ? 0 : offcpu_owed_cpu_ns(thread));
 
     perf_thread(thread)->reconciled_ns = drained_ns;
     note_surplus(accounting, thread, time.run_ns);
@@ -231,7 +234,7 @@ static void reconcile_threads(struct perf_accounting *accounting, uint64_t drain
 
         if (thread->active_ns + ACTIVE_FOR_NS > drained_ns ||
             (!is_fully_sampled(accounting, thread) && (is_final || i < turns)))
-            reconcile_thread(accounting, thread, drained_ns);
+            reconcile_thread(accounting, thread, drained_ns, is_final);
         if (is_final || thread->active_ns + ACTIVE_FOR_NS <= drained_ns)
             perf_kernel_time_flush(accounting->sampler, thread);
     }

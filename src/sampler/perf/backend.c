@@ -270,11 +270,11 @@ static void do_other_work(struct perf_sampler *perf, uint64_t drained_ns)
 }
 
 /* The off-CPU sampler needs to know of new threads and mappings at once. Samples can wait, and cost
- * much less in batches, while the unwinder's tables are in the cache. But kernel_time.h needs them
+ * much less in batches, while the unwinder's tables are in the cache. But some estimates need them
  * in order with the switches. */
 static bool has_urgent_records(struct perf_sampler *perf)
 {
-    if (!perf->events.sees_kernel && perf->sampler->has_switch_records)
+    if (perf->sampler->orders_samples)
         return true;
     for (size_t i = 0; i < perf->events.rings.count; i++)
         if (perf_ring_has_side_band(&perf->events.rings.items[i]))

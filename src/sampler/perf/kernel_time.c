@@ -15,6 +15,7 @@ enum {
      * and so gives a sample. The rest of a call that does little takes about that many times as
      * long as those steps. */
     CALL_FACTOR = 3,
+    CLOCK_GAP_FACTOR = 3,
     MAX_OWED_CLAIMS = 4,
     TIMINGS = 5,
     CALLS_PER_TIMING = 20,
@@ -45,7 +46,7 @@ static uint64_t time_calls_ns(long number)
 }
 
 /* A call from the vDSO reads a clock, and what that costs differs much between machines. Few of
- * them give a sample, so it gets half as much again, to make up for gaps. */
+ * them give a sample, so it may take a multiple, to make up for gaps. */
 static uint64_t call_factor(const struct sample *sample)
 {
     static uint64_t clock_factor;
@@ -53,8 +54,8 @@ static uint64_t call_factor(const struct sample *sample)
     if (strcmp(sample->frames[0].module->path, MODULE_VDSO) != 0)
         return CALL_FACTOR;
     if (!clock_factor) {
-        uint64_t factor =
-            CALL_FACTOR * time_calls_ns(SYS_clock_gettime) * 3 / 2 / time_calls_ns(SYS_getppid);
+        uint64_t factor = CALL_FACTOR * CLOCK_GAP_FACTOR * time_calls_ns(SYS_clock_gettime) /
+                          time_calls_ns(SYS_getppid);
 
         clock_factor = MAX(factor, CALL_FACTOR);
     }

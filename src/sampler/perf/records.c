@@ -185,7 +185,6 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
         return;
     perf_thread(thread)->event_set = origin->set;
     thread_account(thread)->is_uncovered = false;
-    thread_account(thread)->run_ns += weight_ns;
     perf_thread(thread)->recorded_ns += weight_ns;
     thread->active_ns = records->time_ns;
     perf_bursts_note_sample(thread, records->cpu);
@@ -193,11 +192,13 @@ static void handle_sample(struct perf_records *records, const struct sample_reco
     struct sample sample = unwind_sample(records, thread, record);
 
     sample.weight_ns = weight_ns;
-    backend_add_sample(sampler, &sample);
 
     bool follows_wait =
         offcpu_note_timed_sample(sampler->offcpu, &sample, records->time_ns, records->cpu);
 
+    thread_account(thread)->run_ns += sample.weight_ns;
+    records->accounting->explained_ns += sample.weight_ns - weight_ns;
+    backend_add_sample(sampler, &sample);
     if (!records->events->sees_kernel && sample.frame_count) {
         struct perf_user_state user = perf_ring_decode_user(record->words + record->kernel_count);
 

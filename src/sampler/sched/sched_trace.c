@@ -13,6 +13,9 @@ enum {
     STREAM_STACKS,
 };
 
+/* With fewer switches, the phases of runs are too small a part of the CPU time to be weighted. */
+#define BRIEF_RUNS_SWITCH_HZ 400.0
+
 struct sched_trace {
     struct perf_source source;
     struct offcpu_state *state;
@@ -58,6 +61,9 @@ static uint64_t run(struct perf_source *source, uint64_t drained_ns)
     sched_load_measure(&trace->load, trace->state, now_ns);
     switch_records_run(&trace->records, divide_budget(trace).records, drained_ns);
     source->sampler->has_switch_records = trace->records.is_open;
+    source->sampler->orders_samples =
+        trace->records.is_open &&
+        (!trace->state->sees_kernel || trace->load.switch_hz > BRIEF_RUNS_SWITCH_HZ);
 
     struct sched_budget budget = divide_budget(trace);
 

@@ -1,5 +1,7 @@
 #include "../unit.h"
 
+#include <math.h>
+
 #include "base/hash.h"
 #include "sampler/estimates/blocking_calls.h"
 
@@ -7,6 +9,7 @@ enum {
     RUNS = 20000,
     RUNS_PER_TICK = 200,
     CPUS = 3,
+    SEEDS = 20,
     PERIOD_NS = 1900000,
     USER_NS = 300000, /* on average */
     DRIFT_NS = 3000,
@@ -17,9 +20,9 @@ enum {
 struct simulation {
     struct blocking_calls calls;
     uint64_t left_ns[CPUS];
-    uint64_t beat_ns;  /* that fell into the calls */
-    uint64_t call_ns;  /* at the end of each run */
-    uint64_t other_ns; /* in the kernel, in the middle of each */
+    uint64_t call_ns;   /* at the end of each run */
+    uint64_t spread_ns; /* of the time in user mode */
+    uint64_t other_ns;  /* in the kernel, in the middle of each */
     uint64_t overlap_ns;
     uint64_t stolen_ns; /* in the first run */
     double light_ns;    /* of the estimate, what waits for no disk could explain */
@@ -32,10 +35,8 @@ static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t us
     uint64_t at_ns = simulation->left_ns[cpu];
 
     for (; at_ns < run_ns + DRIFT_NS; at_ns += PERIOD_NS) {
-        if (at_ns >= call_from_ns)
-            simulation->beat_ns += at_ns < run_ns ? PERIOD_NS : 0;
-        else if (at_ns - user_ns / 3 >= simulation->other_ns)
-            blocking_calls_note_sample(&simulation->calls, cpu, at_ns, PERIOD_NS);
+        if (at_ns < call_from_ns && at_ns - user_ns / 3 >= simulation->other_ns)
+            blocking_calls_note_sample(&simulation->calls, cpu, at_ns, &(uint64_t){PERIOD_NS});
     }
     simulation->left_ns[cpu] = at_ns - run_ns - DRIFT_NS;
     blocking_calls_note_wait(&simulation->calls, cpu, run_ns);
@@ -53,7 +54,8 @@ static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
         uint64_t random = hash_mix(seed, i);
 
         counted_ns += simulate_run(simulation, (int)(random % CPUS),
-                                   USER_NS * 3 / 4 + random / CPUS % (USER_NS / 2));
+                                   USER_NS - simulation->spread_ns / 2 +
+                                       random / CPUS % (simulation->spread_ns + 1));
         if (i % RUNS_PER_TICK)
             continue;
         blocking_calls_note_run_time(&simulation->calls, counted_ns);
@@ -68,20 +70,37 @@ static double estimate_calls_ns(struct simulation *simulation, uint64_t seed)
     return sum_ns;
 }
 
-/* The bound is a third of the standard error that chance alone would leave. */
+static double error_ns(uint64_t spread_ns, uint64_t seed)
+{
+    struct simulation simulation = {
+        .call_ns = 50000, .spread_ns = spread_ns, .overlap_ns = OVERLAP_NS};
+
+    return estimate_calls_ns(&simulation, seed) -
+           (double)RUNS * (double)(simulation.call_ns + OVERLAP_NS);
+}
+
+/* The bound is half the standard error of plain samples. */
 TEST(calls_get_the_beats_that_they_hid)
 {
-    for (uint64_t seed = 1; seed <= 10; seed++) {
-        struct simulation simulation = {.call_ns = 50000, .overlap_ns = OVERLAP_NS};
-        double found_ns = estimate_calls_ns(&simulation, seed);
+    double sum_ns = 0;
 
-        assert_near(found_ns, (double)simulation.beat_ns + (double)RUNS * OVERLAP_NS, 20e6);
-    }
+    for (uint64_t seed = 1; seed <= SEEDS; seed++)
+        sum_ns += error_ns(USER_NS / 2, seed);
+    assert_near(sum_ns / SEEDS, 0, 20e6);
+}
+
+TEST(runs_of_like_lengths_leave_little_to_chance)
+{
+    double sum_ns = 0;
+
+    for (uint64_t seed = 1; seed <= SEEDS; seed++)
+        sum_ns += fabs(error_ns(USER_NS / 30, seed));
+    assert_near(sum_ns / SEEDS, 0, 20e6);
 }
 
 TEST(any_wait_gets_all_of_a_costly_switch)
 {
-    struct simulation simulation = {.overlap_ns = COSTLY_OVERLAP_NS};
+    struct simulation simulation = {.spread_ns = USER_NS / 2, .overlap_ns = COSTLY_OVERLAP_NS};
 
     estimate_calls_ns(&simulation, 1);
     assert_near(simulation.light_ns, (double)RUNS * COSTLY_OVERLAP_NS, 20e6);
@@ -89,7 +108,8 @@ TEST(any_wait_gets_all_of_a_costly_switch)
 
 TEST(stolen_time_hides_the_cost_of_few_switches)
 {
-    struct simulation simulation = {.overlap_ns = COSTLY_OVERLAP_NS, .stolen_ns = 300000000};
+    struct simulation simulation = {
+        .spread_ns = USER_NS / 2, .overlap_ns = COSTLY_OVERLAP_NS, .stolen_ns = 300000000};
 
     assert_near(estimate_calls_ns(&simulation, 1), (double)RUNS * COSTLY_OVERLAP_NS, 50e6);
 }
@@ -112,18 +132,21 @@ TEST(tails_are_a_small_part_and_are_taken_once)
 
 TEST(kernel_time_far_from_waits_is_left_alone)
 {
-    struct simulation simulation = {.other_ns = 100000, .overlap_ns = OVERLAP_NS};
+    struct simulation simulation = {
+        .spread_ns = USER_NS / 2, .other_ns = 100000, .overlap_ns = OVERLAP_NS};
 
     assert_true(estimate_calls_ns(&simulation, 1) < (double)RUNS * OVERLAP_NS);
 }
 
 int run_blocking_calls_tests(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(calls_get_the_beats_that_they_hid),
-                                       cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
-                                       cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
-                                       cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
-                                       cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(calls_get_the_beats_that_they_hid),
+        cmocka_unit_test(runs_of_like_lengths_leave_little_to_chance),
+        cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
+        cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
+        cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
+        cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);
 }

@@ -1,0 +1,85 @@
+#include "sampler/estimates/run_phases.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+enum {
+    PHASES = 26,        /* which reach to about 2 ms */
+    WIDTH_FRACTION = 8, /* of its start, for all but the first phases */
+    PAYING_SAMPLES = 3, /* each pays that part of what is owed */
+    MAX_FACTOR = 4,     /* by which a weight changes */
+    MAX_OWED_SAMPLES = 32,
+};
+
+#define LEAST_WIDTH_NS (32 * NS_PER_US)
+
+static uint64_t end_of_phase_ns(uint64_t start_ns)
+{
+    return start_ns + MAX(start_ns / WIDTH_FRACTION, LEAST_WIDTH_NS);
+}
+
+/* PHASES if it is past the last. */
+static size_t phase_of(uint64_t run_ns)
+{
+    size_t phase = 0;
+
+    for (uint64_t end_ns = LEAST_WIDTH_NS; end_ns <= run_ns && phase < PHASES; phase++)
+        end_ns = end_of_phase_ns(end_ns);
+    return phase;
+}
+
+int64_t run_phases_owed_ns(const struct run_phases *phases)
+{
+    int64_t sum_ns = 0;
+
+    for (size_t i = 0; phases->owed_ns && i < PHASES; i++)
+        sum_ns += phases->owed_ns[i];
+    return sum_ns;
+}
+
+/* If the phases are far behind, samples were lost, and later ones can't stand for those. */
+void run_phases_note_run(struct run_phases *phases, uint64_t length_ns)
+{
+    uint64_t start_ns = 0;
+
+    for (size_t i = 0; phases->owed_ns && i < PHASES && start_ns < length_ns; i++) {
+        uint64_t end_ns = MIN(end_of_phase_ns(start_ns), length_ns);
+
+        phases->owed_ns[i] += (int64_t)(end_ns - start_ns);
+        start_ns = end_ns;
+    }
+    if (llabs(run_phases_owed_ns(phases)) > MAX_OWED_SAMPLES * phases->period_ns)
+        run_phases_free(phases);
+}
+
+uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns)
+{
+    size_t phase = phase_of(run_ns);
+
+    if (phase == PHASES)
+        return weight_ns;
+    if (!phases->owed_ns)
+        phases->owed_ns = memory_zeroed(PHASES, sizeof *phases->owed_ns);
+    phases->period_ns = (int64_t)weight_ns;
+
+    int64_t paid_ns = phases->period_ns + phases->owed_ns[phase] / PAYING_SAMPLES;
+
+    paid_ns = MAX(MIN(paid_ns, phases->period_ns * MAX_FACTOR), phases->period_ns / MAX_FACTOR);
+    phases->owed_ns[phase] -= paid_ns;
+    return (uint64_t)paid_ns;
+}
+
+void run_phases_refund(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns)
+{
+    if (phases->owed_ns && phase_of(run_ns) < PHASES)
+        phases->owed_ns[phase_of(run_ns)] += (int64_t)weight_ns;
+}
+
+void run_phases_free(struct run_phases *phases)
+{
+    free(phases->owed_ns);
+    *phases = (struct run_phases){0};
+}
