@@ -78,6 +78,8 @@ struct wait_site {
         double balance_ns; /* by which the blame that samples stand for exceeds the waiting */
     } wakers[2];           /* the latest, of a brief wait and of a long one */
 
+    uint64_t aimed_ns; /* when aim.h last was at one of its waits */
+
     /* For poll_bias.h: */
     double mean_length_ns; /* by records, lately; or 0 */
     uint64_t polled_count;

@@ -51,8 +51,7 @@ static bool has_one_peer(const struct wait_site *site)
              (text_starts_with(name, "unix") && strcmp(name, "unix socket") != 0)));
 }
 
-/* Other waits can end in many ways. */
-static bool needs_waker(const struct wait_site *site)
+bool wakers_are_certain(const struct wait_site *site)
 {
     const struct wait_cause *cause = &site->cause;
 
@@ -63,8 +62,10 @@ static bool needs_waker(const struct wait_site *site)
 /* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
 static struct waker expect_waker(const struct wait_site *site, const struct known_waker *known)
 {
-    if (needs_waker(site))
-        return (struct waker){known->site, known->tid, 1};
+    const struct known_waker *any = known->site ? known : &site->wakers[known == site->wakers];
+
+    if (wakers_are_certain(site))
+        return (struct waker){any->site, any->tid, 1};
     return (struct waker){known->site, known->tid,
                           MIN(known->blamed_ns / MAX(known->watched_ns, 1), 1)};
 }
@@ -190,7 +191,8 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     struct present_wait *wait = &own->wait;
     struct wait_site *site = wait->site ? wait->site : find_site(own, wake_up);
 
-    offcpu_thread(wake_up->stack.thread)->wake_up_period = wake_up->period;
+    if (!wake_up->is_aimed)
+        offcpu_thread(wake_up->stack.thread)->wake_up_period = wake_up->period;
     if (own->place != PLACE_BLOCKED || !site || wake_up->time_ns < wait->since_ns ||
         !can_end(state, wake_up, &site->cause) ||
         (own->has_records ? wait->wake_count > 0 : !may_end_found_wait(own, wake_up)))
@@ -207,7 +209,7 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
 
     uint64_t length_ns = wake_up->time_ns - wait->since_ns;
     struct known_waker *known = &site->wakers[length_ns > LONG_WAIT_NS];
-    double weight = needs_waker(site) ? 1 : wake_up->period;
+    double weight = wakers_are_certain(site) ? 1 : wake_up->period;
 
     wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
     wait->waker.weight = pay(known, (double)length_ns, weight);
@@ -247,7 +249,7 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
             wait->site, length_ns,
             (struct waker_test){is_missable, &state->reader.sampler->target});
         learn(known, (struct waker){0}, (double)length_ns, 0);
-        if (!needs_waker(wait->site))
+        if (!wakers_are_certain(wait->site))
             wait->waker.weight = pay(known, (double)length_ns, 0);
     }
     blame(state, &(struct past_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker, 0});
@@ -258,7 +260,17 @@ static double find_factor(const struct present_wait *wait, uint64_t timeslices)
 {
     if (timeslices <= FEW_TIMESLICES)
         return wait->waker.weight;
-    return needs_waker(wait->site) ? 1 : (double)wait->wake_count / (double)timeslices;
+    return wakers_are_certain(wait->site) ? 1 : (double)wait->wake_count / (double)timeslices;
+}
+
+/* A thread that has had many waits since a long one was found was most likely sampled at a brief
+ * one, unless no wake-up was left out. */
+static bool is_of_later_wait(const struct present_wait *wait, uint64_t timeslices)
+{
+    return timeslices > FEW_TIMESLICES && wait->waker.weight > 1 &&
+           wakers_are_certain(wait->site) &&
+           (wait->found_ns > wait->since_ns ||
+            2 * wait->site->outlasting_count > wait->site->polled_count);
 }
 
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,
@@ -275,7 +287,7 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
     bool was_watched = state->sees_wakers || wait->waker.site;
     double factor = find_factor(wait, timeslices);
 
-    if (!wait->waker.site)
+    if (!wait->waker.site || is_of_later_wait(wait, timeslices))
         wait->waker = expect_waker(wait->site, known);
     if (was_watched)
         wait->waker.weight = pay(known, length_ns, factor);

@@ -10,9 +10,12 @@ struct wake_up {
     uint64_t time_ns;
     uint64_t argument;  /* the first of the waker's system call */
     uint32_t period;    /* how many wake-ups it stands for */
+    bool is_aimed;      /* so its period isn't that of the waker's other samples */
     bool is_by_network; /* the waker was delivering its own packets */
 };
 
+/* Whether only a wake-up by another thread can end the site's waits. */
+bool wakers_are_certain(const struct wait_site *site);
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up);
 /* A thread with records has got a CPU after a wait whose site is known. */
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns);

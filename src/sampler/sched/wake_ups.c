@@ -28,6 +28,7 @@ enum {
     "!(comm ~ \"ksoftirqd/*\") && !(comm ~ \"rcu*\")"
 
 #define CLOSING_SWITCH_COST_NS 200.0 /* until the kernel has dropped the tracepoint */
+#define AIMING_COST_NS 5000.0        /* for each descriptor */
 #define CLOSING_S 0.06
 #define MAX_SAMPLE_HZ 600.0
 #define SAMPLED_PART 0.8 /* of what the budget has left, since periods lag behind rates */
@@ -85,6 +86,7 @@ void wake_ups_init(struct wake_ups *wake_ups)
 
 void wake_ups_close(struct wake_ups *wake_ups)
 {
+    aim_close(&wake_ups->aim, &wake_ups->events);
     thread_events_close(&wake_ups->events);
     keeper_close(&wake_ups->keeper_fd);
     wake_ups->state->sees_wakers = false;
@@ -135,8 +137,11 @@ void wake_ups_run(struct wake_ups *wake_ups, double share)
                                       2 * share * NS_PER_S)) {
         open_events(wake_ups);
     }
-    if (state->sees_wakers)
+    if (state->sees_wakers) {
         thread_events_run(&wake_ups->events, load->cores, now_ns);
+        credit->left_ns -=
+            (double)aim_run(&wake_ups->aim, &wake_ups->events, now_ns) * AIMING_COST_NS;
+    }
     if (wake_ups->events.cause == EINVAL || wake_ups->events.cause == ENOMEM)
         give_up(wake_ups, "the kernel refuses the events for that");
 }
@@ -161,12 +166,13 @@ void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *recor
     struct sampler *sampler = wake_ups->events.source->sampler;
     const struct tracepoint *point = &wake_ups->point;
     struct thread *waker = target_thread(&sampler->target, record->tid);
+    pid_t woken_tid = (pid_t)tracepoint_read(point, FIELD_WOKEN, record->raw, record->raw_bytes);
+    bool is_aimed = aim_take(&wake_ups->aim, woken_tid, time_ns);
     struct wake_up wake_up = {
-        .woken =
-            target_thread(&sampler->target, (pid_t)tracepoint_read(point, FIELD_WOKEN, record->raw,
-                                                                   record->raw_bytes)),
+        .woken = target_thread(&sampler->target, woken_tid),
+        .is_aimed = is_aimed,
         .time_ns = time_ns,
-        .period = thread_events_count(&wake_ups->events, record->tid, time_ns),
+        .period = is_aimed ? 1 : thread_events_count(&wake_ups->events, record->tid, time_ns),
         .is_by_network = tracepoint_read(point, FIELD_CONTEXT, record->raw, record->raw_bytes) &
                          CONTEXT_IS_SOFTIRQ};
     struct blocked_call call;

@@ -5,14 +5,15 @@
 #ifndef DPROF_SAMPLER_SCHED_WAKE_UPS_H
 #define DPROF_SAMPLER_SCHED_WAKE_UPS_H
 
+#include "sampler/sched/aim.h"
 #include "sampler/sched/load.h"
-#include "sampler/sched/thread_events.h"
 #include "sampler/tracepoints/tracepoint.h"
 
 struct wake_ups {
     struct thread_events events;
     struct offcpu_state *state;
     const struct sched_load *load;
+    struct aim aim;
     struct tracepoint point;
     int keeper_fd;
     struct sched_credit credit;

@@ -143,6 +143,21 @@ def test_rare_wake_ups_count_beside_frequent_ones(record, needs_root):
 
 
 @pytest.mark.extra
+def test_a_long_wait_among_very_many_wake_ups_has_its_own_waker(record, needs_root):
+    """Only the pipe is read by lines, and written through a buffer. The first second has no budget for wake-ups."""
+    script = """use Socket; socketpair A, B, AF_UNIX, SOCK_STREAM, 0; pipe R, W; select W; $| = 1;
+        if (!fork) { close A; while (sysread B, $_, 1) { if ($_) { select undef, undef, undef, 0.03; print "\\n" } else { syswrite B, 0 } } exit }
+        for ($end = time + 6; time < $end; ) { syswrite(A, 0), sysread A, $byte, 1 for 1 .. 400; syswrite A, 1; <R> }
+        close A; wait"""
+    rows = record("-c", "wall", "--", "perl", "-e", script).rows("wakers", "--filter", "Perl_do_readline")
+    waited = next(row["time_ns"] for row in rows if row["section"] == "waiters")
+    wakers = [row for row in rows if row["section"] == "wakers" and row["depth"] == 1]
+    with statistical():
+        assert sum(row["time_ns"] for row in wakers if "PerlIO" in row["text"]) > 0.5 * waited
+        assert sum(row["time_ns"] for row in wakers if "PerlIO" not in row["text"]) < 0.05 * waited
+
+
+@pytest.mark.extra
 def test_blame_for_a_file_lock_passes_along_its_queue(record, folder, needs_root):
     worker = "open F, '>>lock'; for (1..25) { flock F, 2; select undef, undef, undef, 0.02; flock F, 8; select undef, undef, undef, 0.001 }"
     snapshot = record("-c", "wall", "--", "perl", "-e", f"for (1..3) {{ next if fork; {worker} exit }} 1 while wait > 0", cwd=folder)
