@@ -6,10 +6,11 @@ enum {
     MAX_STACKS = 16,
     FEW_WAITS = 8,
     RARE_FACTOR = 16,
+    CATCH_UP_FINDS = 6,
 };
 
 #define MAX_FACTOR 16.0
-#define LEAST_FACTOR 0.25
+#define LEAST_FACTOR (1 / MAX_FACTOR)
 #define LIKE_LENGTH_FACTOR 4
 #define MINOR_SHARE 0.02 /* of what polls find, as is the next */
 #define MAJOR_SHARE 0.1
@@ -132,7 +133,10 @@ static struct poll_weight correct(const struct poll_bias *bias, const struct pol
     if (!own->hash || weight.is_own_time)
         return weight;
 
-    double factor = measured_ns > 0 ? each * own_ns / own->found_ns : left_ns / brief.found_ns;
+    double due_ns = measured_ns > 0 ? each * own_ns : left_ns * own->found_ns / brief.found_ns;
+    /* How often a stack is found changes whenever dprof moves to another CPU. */
+    double behind_ns = measured_ns > 0 ? due_ns - own->given_ns : 0;
+    double factor = due_ns / own->found_ns + behind_ns / CATCH_UP_FINDS / part_ns;
     bool may_lose = own_ns > 0 && own->found_ns > MAJOR_SHARE * found_ns;
 
     weight.time_ns *= MAX(MIN(factor, MAX_FACTOR), may_lose ? LEAST_FACTOR : 1);
@@ -160,6 +164,7 @@ struct poll_weight poll_bias_weigh(struct poll_bias *bias, const struct wait_sit
                        : own->is_long          ? LONG_NS
                                                : mean_ns;
 
+    own->given_ns += weight.time_ns;
     weight.wait_count = weight.time_ns / MAX(length_ns, FORGOTTEN_NS);
     weight.is_mixed = mean_ns < BRIEF_NS &&
                       (MIN(own->found_ns, found_ns - own->found_ns) > MINOR_SHARE * found_ns ||
@@ -178,6 +183,7 @@ void poll_bias_fade(struct poll_bias *bias, int64_t elapsed_ns)
         entry->measured_ns *= fading;
         entry->measured_count *= fading;
         entry->found_ns *= fading;
+        entry->given_ns *= fading;
         if (entry->measured_ns + entry->found_ns > FORGOTTEN_NS)
             bias->stacks.items[kept_count++] = *entry;
     }

@@ -16,6 +16,7 @@ struct poll_bias {
         double measured_ns; /* by records, as is the next */
         double measured_count;
         double found_ns; /* what the polls that found it stand for */
+        double given_ns; /* their corrected weights */
     })
     stacks;
     double blocked_ns; /* by the scheduler, apart from waits that were found twice */

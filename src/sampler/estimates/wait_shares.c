@@ -135,14 +135,21 @@ static void divide_preempted(struct wait_shares *shares, struct wait_sites *site
     shares->preempted_ns -= unseen_ns;
 }
 
+static int64_t spare_ns(const struct wait_shares *shares, int64_t room_ns)
+{
+    vec_for_each (const struct wait_share, share, &shares->list)
+        room_ns -= share->time_ns;
+    return room_ns - shares->blocked_ns - shares->preempted_ns;
+}
+
+void wait_shares_drop_stolen(struct wait_shares *shares, int64_t room_ns)
+{
+    shares->blocked_ns -= MAX(MIN(-spare_ns(shares, room_ns), shares->blocked_ns), 0);
+}
+
 void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns)
 {
-    int64_t spare_ns = room_ns - shares->blocked_ns - shares->preempted_ns;
-
-    vec_for_each (const struct wait_share, share, &shares->list)
-        spare_ns -= share->time_ns;
-
-    int64_t taken_ns = MAX(MIN(shares->stolen_ns, spare_ns) - CPU_LAG_NS, 0);
+    int64_t taken_ns = MAX(MIN(shares->stolen_ns, spare_ns(shares, room_ns)) - CPU_LAG_NS, 0);
 
     shares->preempted_ns += taken_ns;
     shares->stolen_ns = MAX(MIN(shares->stolen_ns - taken_ns, 2 * CPU_LAG_NS), -CPU_LAG_NS);

@@ -45,6 +45,9 @@ bool wait_shares_lack_sites(const struct wait_shares *shares);
 /* CPU samples include what a hypervisor steals in brief stretches, but not in long ones. So stolen
  * time counts as a preemption only as far as nothing else fills `room_ns`. */
 void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns);
+/* To polls, time that is stolen from a running thread looks like unseen waits. As far as CPU
+ * samples have it too, so that it doesn't fit in `room_ns`, this takes it off those. */
+void wait_shares_drop_stolen(struct wait_shares *shares, int64_t room_ns);
 /* Gives the unseen time to sites, and to "[unsampled]" if none has a weight. */
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites);
 /* Delivers `room_ns` at most, and keeps up to `kept_ns` of the rest. Returns what it delivered. */

@@ -202,14 +202,17 @@ static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     struct present_wait *wait = &own->wait;
+    uint64_t length_ns = time_ns - wait->since_ns;
 
     finds_end_wait(state, own, time_ns);
     if (wait->site)
         weigh_seen_wait(state, own, time_ns);
     else if (!offcpu_was_held_up(state, time_ns))
         guess_site(state, own, time_ns);
-    poll_bias_note_timed(&own->poll_bias, wait->site, time_ns - wait->since_ns);
-    if (time_ns < wait->since_ns + WAIT_LENGTHS_BRIEF_NS && !offcpu_was_held_up(state, time_ns))
+    /* For polls, the part of a switch that is both waiting and CPU time is only the latter. */
+    poll_bias_note_timed(&own->poll_bias, wait->site,
+                         length_ns - MIN((uint64_t)own->blocking_calls.overlap_ns, length_ns / 2));
+    if (length_ns < WAIT_LENGTHS_BRIEF_NS && !offcpu_was_held_up(state, time_ns))
         end_brief_wait(state, own, time_ns);
     switches_count(state, thread, time_ns);
     /* Only some waits have that evidence, so in the totals it would tip the guesses. */

@@ -11,6 +11,7 @@ enum {
     LEAST_RING_BYTES = 16 * 1024,
     MAX_FDS = 1 << 15,
     FDS_PER_TICK = 2048,
+    WINDOW_PER_OPENING = 10, /* of their costs */
 };
 
 /* What they cost the target, as measured in a virtual machine. */
@@ -18,7 +19,9 @@ enum {
 #define OPENING_COST_NS 2000.0    /* likewise */
 #define CALM_SHARE 0.7            /* of the budget */
 #define FIRST_CREDIT_NS ((double)(4 * NS_PER_MS))
-#define MEASURING_CREDIT_NS ((double)(15 * NS_PER_MS))
+/* Many short windows stand for a changing program better than a few long ones. */
+#define WINDOW_NS ((double)(150 * NS_PER_MS))
+#define MEASURING_CREDIT_NS ((double)(15 * NS_PER_MS)) /* at most */
 #define LEAST_REST_NS (200 * NS_PER_MS)
 #define LONGEST_REST_NS (3 * NS_PER_S)
 #define COVER_INTERVAL_NS (100 * NS_PER_MS)
@@ -148,11 +151,16 @@ static bool may_open(const struct switch_records *records, double share, uint64_
     double cost_share =
         (load->switch_hz * 2 * BUDGET_RECORD_NS + load->start_hz * cpu_count * INHERITING_COST_NS) /
         NS_PER_S;
+    double opening_ns =
+        (double)records->source->sampler->target.threads.count * cpu_count * OPENING_COST_NS;
+    double window_ns =
+        MIN(cost_share * WINDOW_NS + opening_ns * WINDOW_PER_OPENING, MEASURING_CREDIT_NS);
 
-    return !records->is_refused && now_ns >= records->closed_until_ns &&
-           records->credit.left_ns > 0 &&
-           (cost_share < CALM_SHARE * share * load->cores ||
-            (records->state->wants_records && records->credit.left_ns >= MEASURING_CREDIT_NS));
+    if (records->is_refused || records->credit.left_ns <= 0)
+        return false;
+    if (cost_share < CALM_SHARE * share * load->cores)
+        return now_ns >= records->closed_until_ns;
+    return records->state->wants_records && records->credit.left_ns >= window_ns;
 }
 
 static void open_events(struct switch_records *records, uint64_t now_ns)

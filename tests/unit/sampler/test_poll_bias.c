@@ -20,8 +20,9 @@ struct division {
 };
 
 /* Three quarters of the time is in brief waits, which records measure at that site. Polls find them
- * in that many tenths of the rounds, and the longer ones in all others. */
-static struct division divide(struct wait_site *measured_at, int tenths)
+ * in that many tenths of the rounds, at first and from halfway, and the longer ones in all others.
+ */
+static struct division divide(struct wait_site *measured_at, int tenths, int later_tenths)
 {
     struct poll_bias bias = {0};
     struct division sum = {0};
@@ -30,7 +31,7 @@ static struct division divide(struct wait_site *measured_at, int tenths)
     for (uint64_t time_ns = 0; time_ns < 3 * LONGER_NS; time_ns += BRIEF_NS)
         poll_bias_note_timed(&bias, measured_at, BRIEF_NS);
     for (int i = 0; i < ROUNDS; i++) {
-        bool is_brief = i % FINDS_IN_TURN < tenths;
+        bool is_brief = i % FINDS_IN_TURN < (i < ROUNDS / 2 ? tenths : later_tenths);
 
         poll_bias_note_polled(&bias, (int64_t)INTERVAL_NS, INTERVAL_NS * 3 / 4 / BRIEF_NS);
 
@@ -47,22 +48,29 @@ static struct division divide(struct wait_site *measured_at, int tenths)
 TEST(stacks_get_their_measured_shares)
 {
     for (int tenths = 2; tenths < FINDS_IN_TURN; tenths++) {
-        assert_near(divide(&brief, tenths).brief, 0.75, 0.03);
-        assert_near(divide(&brief, tenths).longer, 0.25, 0.03);
-        assert_near(divide(NULL, tenths).brief, 0.75, 0.03);
+        assert_near(divide(&brief, tenths, tenths).brief, 0.75, 0.03);
+        assert_near(divide(&brief, tenths, tenths).longer, 0.25, 0.03);
+        assert_near(divide(NULL, tenths, tenths).brief, 0.75, 0.03);
     }
+}
+
+TEST(a_change_in_what_polls_find_moves_no_time)
+{
+    assert_near(divide(&brief, 2, 9).brief, 0.75, 0.03);
+    assert_near(divide(&brief, 9, 2).brief, 0.75, 0.03);
 }
 
 TEST(waits_that_are_never_found_pass_for_no_longer_ones)
 {
-    assert_near(divide(NULL, 0).unseen, 0.75, 0.03);
-    assert_near(divide(NULL, 0).longer, 0.25, 0.03);
+    assert_near(divide(NULL, 0, 0).unseen, 0.75, 0.03);
+    assert_near(divide(NULL, 0, 0).longer, 0.25, 0.03);
 }
 
 int run_poll_bias_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_get_their_measured_shares),
+        cmocka_unit_test(a_change_in_what_polls_find_moves_no_time),
         cmocka_unit_test(waits_that_are_never_found_pass_for_no_longer_ones)};
 
     return cmocka_run_group_tests_name("poll bias", tests, NULL, NULL);

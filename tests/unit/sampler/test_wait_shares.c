@@ -35,10 +35,28 @@ TEST(lost_samples_are_not_stolen_time)
     assert_near(preempted_ms(2, 50), 2 * TICKS, MAX_MISSING_MS);
 }
 
+TEST(stolen_time_that_samples_have_is_no_unseen_wait)
+{
+    struct wait_site known = {0};
+    struct wait_shares shares = {.blocked_ns = 70};
+
+    wait_shares_of(&shares, &known)->time_ns = 20;
+    wait_shares_drop_stolen(&shares, 100);
+    assert_int_equal(shares.blocked_ns, 70);
+    wait_shares_drop_stolen(&shares, 60);
+    assert_int_equal(shares.blocked_ns, 40);
+    wait_shares_drop_stolen(&shares, 10);
+    assert_int_equal(shares.blocked_ns, 0);
+    assert_int_equal(wait_shares_of(&shares, &known)->time_ns, 20);
+    wait_shares_free(&shares);
+}
+
 int run_wait_shares_tests(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(stolen_time_counts_once),
-                                       cmocka_unit_test(lost_samples_are_not_stolen_time)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stolen_time_counts_once),
+        cmocka_unit_test(stolen_time_that_samples_have_is_no_unseen_wait),
+        cmocka_unit_test(lost_samples_are_not_stolen_time)};
 
     return cmocka_run_group_tests_name("wait shares", tests, NULL, NULL);
 }
