@@ -12,8 +12,11 @@ from harness import SOURCE, run
 
 RERUN_CASES = """
 import pytest
+import reruns
 from harness import run
 from reruns import statistical
+
+reruns.stolen_s = lambda: 0
 
 @pytest.fixture
 def is_first(request):
@@ -68,6 +71,28 @@ def test_only_a_statistical_miss_is_run_again(folder, workers):
     assert listed == {"one_miss", "two_misses", "two_misses_in_teardown"}
     assert tries == {name: 1 + (name in listed) for name in re.findall(r"def test_(\w+)", RERUN_CASES)}
     assert tries.keys() - failed == {"one_miss", "no_miss"}
+
+
+STOLEN_CASES = """
+import time
+import reruns
+
+tries = []
+reruns.stolen_s = lambda: len(tries)
+reruns.MAX_SPOILED_S = 2
+
+def miss(is_missed):
+    tries.append(1)
+    with reruns.statistical():
+        assert not is_missed
+
+def test_soon_over(): miss(len(tries) < 3)
+def test_never_over(): miss(time.sleep(0.2) or True)
+"""
+
+
+def test_tries_that_steal_spoils_do_not_count_for_a_while(folder):
+    assert run_cases(folder, STOLEN_CASES, "-p", "reruns") == [{"never_over"}, {"soon_over", "never_over"}]
 
 
 SUITE_CASES = """
