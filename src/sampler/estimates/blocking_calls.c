@@ -40,16 +40,20 @@ static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, 
 {
     while (calls->timers.count <= (size_t)cpu)
         vec_push(&calls->timers,
-                 (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0, {0}});
+                 (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0, {0}, false});
 
     struct sample_timer *timer = &calls->timers.items[cpu];
     uint64_t beat_ns = calls->followed_ns + timer->left_ns;
 
     for (; beat_ns <= run_ns; beat_ns += timer->period_ns) {
         timer->hole = (struct run_mark){0};
-        if (calls->cover == COVERS_USER && !(is_sample && beat_ns + timer->period_ns / 2 > run_ns))
-            mark(&calls->holes, beat_ns,
-                 run_phases_weigh(&calls->phases, beat_ns, timer->period_ns));
+        timer->is_hole_near = false;
+        if (calls->cover == COVERS_USER &&
+            !(is_sample && beat_ns + timer->period_ns / 2 > run_ns)) {
+            timer->hole = (struct run_mark){
+                beat_ns, run_phases_weigh(&calls->phases, beat_ns, timer->period_ns)};
+            mark(&calls->holes, beat_ns, timer->hole.weight_ns);
+        }
     }
     run_ns = MAX(run_ns, calls->followed_ns);
     calls->excess_ns -= (double)(run_ns - calls->followed_ns);
@@ -72,15 +76,20 @@ bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t 
     calls->drift_ns += MAX(MIN(step_ns, MAX_DRIFT_STEP_NS), -MAX_DRIFT_STEP_NS) / DRIFT_MEMORY;
     calls->drift_ns = MAX(MIN(calls->drift_ns, MAX_DRIFT_NS), 0);
     timer->switch_count = 0;
-    /* That beat has only come late. */
-    if (!is_early && timer->hole.weight_ns) {
+    /* That beat has only come late, or was put off by a new period, and is in this weight. */
+    if (!is_early || *weight_ns > timer->period_ns + timer->period_ns / 4) {
         run_phases_refund(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
-        calls->near.due_ns -= (double)timer->hole.weight_ns;
+        (timer->is_hole_near ? &calls->near : &calls->far)->due_ns -= (double)timer->hole.weight_ns;
     }
     timer->hole = (struct run_mark){0};
     timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(*weight_ns, NS_PER_S), NS_PER_US);
-    *weight_ns = run_phases_weigh(&calls->phases, run_ns, *weight_ns);
-    mark(&calls->samples, run_ns, *weight_ns);
+
+    uint64_t phase_weight_ns = run_phases_weigh(&calls->phases, run_ns, *weight_ns);
+
+    mark(&calls->samples, run_ns, phase_weight_ns);
+    /* The moments of holes are guesses, and their errors must not reach the samples. */
+    if (calls->cover == COVERS_KERNEL)
+        *weight_ns = phase_weight_ns;
     return run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER;
 }
 
@@ -132,13 +141,13 @@ void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t ru
 {
     blocking_calls_note_preemption(calls, cpu, run_ns);
 
-    struct run_mark last = calls->holes.latest.weight_ns ? calls->holes.latest : calls->holes.first;
+    struct sample_timer *timer = &calls->timers.items[cpu];
 
     divide_marks(&calls->holes, run_ns, &calls->near.due_ns, &calls->far.due_ns);
     divide_marks(&calls->samples, run_ns, &calls->near.due_ns, &calls->far.due_ns);
     divide_marks(&calls->samples, run_ns, &calls->near.sampled_ns, &calls->far.sampled_ns);
-    if (weigh_if_near(last, run_ns))
-        calls->timers.items[cpu].hole = last;
+    if (calls->holes.all_ns)
+        timer->is_hole_near = weigh_if_near(timer->hole, run_ns) > 0;
     calls->holes = calls->samples = (struct run_marks){0};
     if (calls->cover != COVERS_UNORDERED)
         run_phases_note_run(&calls->phases, run_ns);

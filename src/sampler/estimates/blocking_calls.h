@@ -28,7 +28,8 @@ struct sample_timer {
     uint32_t period_ns;
     uint32_t left_ns;
     uint32_t switch_count; /* since its last sample */
-    struct run_mark hole;  /* its last beat, if that was one near a wait; else of no weight */
+    struct run_mark hole;  /* its last beat, if that gave no sample; else of no weight */
+    bool is_hole_near;     /* to a wait */
 };
 
 enum sample_cover {
@@ -67,7 +68,7 @@ struct blocking_calls {
 };
 
 /* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. It
- * changes the weight to that for the sample's phase. */
+ * may change the weight, for the sample's phase. */
 bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
                                 uint64_t *weight_ns);
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns);

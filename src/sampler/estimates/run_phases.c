@@ -12,9 +12,13 @@ enum {
     PAYING_SAMPLES = 3, /* each pays that part of what is owed */
     MAX_FACTOR = 4,     /* by which a weight changes */
     MAX_OWED_SAMPLES = 32,
+    LEAST_COMPARED = 32, /* runs with a sample, as is the next */
+    DELAY_MEMORY = 2000,
 };
 
 #define LEAST_WIDTH_NS (32 * NS_PER_US)
+#define SHORTEST_COMPARED_NS (2 * LEAST_WIDTH_NS)
+#define MAX_DELAY_NS (50 * NS_PER_US)
 
 static uint64_t end_of_phase_ns(uint64_t start_ns)
 {
@@ -40,12 +44,43 @@ int64_t run_phases_owed_ns(const struct run_phases *phases)
     return sum_ns;
 }
 
+/* A sample takes time, and so puts the rest of its run off. Its cost is by how much such runs are
+ * longer than those that chance would pick. */
+static uint64_t find_delay_ns(struct run_phases *phases, uint64_t length_ns)
+{
+    if (length_ns < SHORTEST_COMPARED_NS || phase_of(length_ns) == PHASES)
+        return 0;
+
+    double fading = phases->sampled_count < DELAY_MEMORY ? 1 : 0.5;
+
+    phases->length_ns = phases->length_ns * fading + (double)length_ns;
+    phases->square_length = phases->square_length * fading + (double)length_ns * (double)length_ns;
+    phases->sampled_length_ns =
+        phases->sampled_length_ns * fading + (phases->sampled_ns ? (double)length_ns : 0);
+    phases->sampled_count = phases->sampled_count * fading + (phases->sampled_ns > 0);
+    if (!phases->sampled_ns || phases->sampled_ns > length_ns ||
+        phases->sampled_count < LEAST_COMPARED)
+        return 0;
+
+    double delay_ns = phases->sampled_length_ns / phases->sampled_count -
+                      phases->square_length / phases->length_ns;
+
+    return MIN((uint64_t)MAX(delay_ns, 0), MIN(length_ns - phases->sampled_ns, MAX_DELAY_NS));
+}
+
 /* If the phases are far behind, samples were lost, and later ones can't stand for those. */
 void run_phases_note_run(struct run_phases *phases, uint64_t length_ns)
 {
+    if (!phases->owed_ns)
+        return;
+
+    uint64_t delay_ns = find_delay_ns(phases, length_ns);
     uint64_t start_ns = 0;
 
-    for (size_t i = 0; phases->owed_ns && i < PHASES && start_ns < length_ns; i++) {
+    run_phases_refund(phases, phases->sampled_ns, delay_ns);
+    phases->sampled_ns = 0;
+    length_ns -= delay_ns;
+    for (size_t i = 0; i < PHASES && start_ns < length_ns; i++) {
         uint64_t end_ns = MIN(end_of_phase_ns(start_ns), length_ns);
 
         phases->owed_ns[i] += (int64_t)(end_ns - start_ns);
@@ -64,6 +99,7 @@ uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t w
     if (!phases->owed_ns)
         phases->owed_ns = memory_zeroed(PHASES, sizeof *phases->owed_ns);
     phases->period_ns = (int64_t)weight_ns;
+    phases->sampled_ns = run_ns;
 
     int64_t paid_ns = phases->period_ns + phases->owed_ns[phase] / PAYING_SAMPLES;
 

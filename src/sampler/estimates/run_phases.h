@@ -10,8 +10,15 @@
 #include <stdint.h>
 
 struct run_phases {
-    int64_t *owed_ns;  /* to each phase; NULL before the first sample */
-    int64_t period_ns; /* of the latest */
+    int64_t *owed_ns;    /* to each phase; NULL before the first sample */
+    int64_t period_ns;   /* of the latest */
+    uint64_t sampled_ns; /* how far into the present run that was, or 0 */
+
+    /* Sums over the latest runs: */
+    double length_ns;
+    double square_length;
+    double sampled_length_ns;
+    double sampled_count;
 };
 
 void run_phases_note_run(struct run_phases *phases, uint64_t length_ns);

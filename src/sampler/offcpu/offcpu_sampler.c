@@ -413,7 +413,9 @@ uint64_t offcpu_owed_cpu_ns(const struct thread *thread)
 {
     const struct offcpu_thread *own = offcpu_thread(thread);
 
-    return own->has_records ? (uint64_t)MAX(run_phases_owed_ns(&own->blocking_calls.phases), 0) : 0;
+    return own->has_records && own->blocking_calls.cover == COVERS_KERNEL
+               ? (uint64_t)MAX(run_phases_owed_ns(&own->blocking_calls.phases), 0)
+               : 0;
 }
 
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,

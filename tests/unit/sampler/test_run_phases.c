@@ -7,22 +7,24 @@ enum {
     RUN_NS = 400000,
     CALL_FROM_NS = 330000,
     LATE_NS = 15000, /* a timer that is due so long before the call fires in it */
+    COST_NS = 30000, /* of a sample */
     PERIOD_NS = 2000000,
 };
 
 /* Returns the weight of the samples in the call. */
-static double sample_runs(struct run_phases *phases, uint64_t seed, int run_count)
+static double sample_runs(struct run_phases *phases, uint64_t seed, int run_count, uint64_t late_ns,
+                          uint64_t cost_ns)
 {
     double in_call_ns = 0;
 
     for (int i = 0; i < run_count; i++) {
         uint64_t at_ns = random_below(&seed, PERIOD_NS);
 
-        at_ns += at_ns < CALL_FROM_NS && at_ns + LATE_NS >= CALL_FROM_NS ? LATE_NS : 0;
+        at_ns += at_ns < CALL_FROM_NS && at_ns + late_ns >= CALL_FROM_NS ? late_ns : 0;
         if (at_ns < RUN_NS)
             in_call_ns +=
                 (double)run_phases_weigh(phases, at_ns, PERIOD_NS) * (at_ns >= CALL_FROM_NS);
-        run_phases_note_run(phases, RUN_NS);
+        run_phases_note_run(phases, RUN_NS + (at_ns < RUN_NS ? cost_ns : 0));
     }
     return in_call_ns;
 }
@@ -33,7 +35,17 @@ TEST(a_late_timer_moves_little_time_into_a_call)
     struct run_phases phases = {0};
     double true_ns = (double)RUNS * (RUN_NS - CALL_FROM_NS);
 
-    assert_near(sample_runs(&phases, 1, RUNS), true_ns, true_ns / 10);
+    assert_near(sample_runs(&phases, 1, RUNS, LATE_NS, 0), true_ns, true_ns / 10);
+    run_phases_free(&phases);
+}
+
+/* It would be 7% too high if all that cost went to the last phases. */
+TEST(the_cost_of_a_sample_goes_where_it_was_taken)
+{
+    struct run_phases phases = {0};
+    double true_ns = 5.0 * RUNS * (RUN_NS - CALL_FROM_NS) * (1 + (double)COST_NS / PERIOD_NS);
+
+    assert_near(sample_runs(&phases, 1, 5 * RUNS, 0, COST_NS), true_ns, true_ns / 33);
     run_phases_free(&phases);
 }
 
@@ -53,16 +65,18 @@ TEST(samples_of_long_runs_keep_their_weight)
 {
     struct run_phases phases = {0};
 
-    sample_runs(&phases, 1, 100);
+    sample_runs(&phases, 1, 100, 0, 0);
     assert_int_equal(run_phases_weigh(&phases, 2 * (uint64_t)PERIOD_NS, PERIOD_NS), PERIOD_NS);
     run_phases_free(&phases);
 }
 
 int run_run_phases_tests(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_late_timer_moves_little_time_into_a_call),
-                                       cmocka_unit_test(later_samples_do_not_stand_for_lost_ones),
-                                       cmocka_unit_test(samples_of_long_runs_keep_their_weight)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_late_timer_moves_little_time_into_a_call),
+        cmocka_unit_test(the_cost_of_a_sample_goes_where_it_was_taken),
+        cmocka_unit_test(later_samples_do_not_stand_for_lost_ones),
+        cmocka_unit_test(samples_of_long_runs_keep_their_weight)};
 
     return cmocka_run_group_tests_name("run phases", tests, NULL, NULL);
 }
