@@ -54,7 +54,7 @@ static uint64_t call_factor(const struct sample *sample)
     if (strcmp(sample->frames[0].module->path, MODULE_VDSO) != 0)
         return CALL_FACTOR;
     if (!clock_factor) {
-        uint64_t factor = CALL_FACTOR * CLOCK_GAP_FACTOR * time_calls_ns(SYS_clock_gettime) /
+        uint64_t factor = time_calls_ns(SYS_clock_gettime) * CALL_FACTOR * CLOCK_GAP_FACTOR /
                           time_calls_ns(SYS_getppid);
 
         clock_factor = MAX(factor, CALL_FACTOR);

@@ -11,6 +11,7 @@ enum {
 #define LEAST_AGE_NS (4 * NS_PER_MS)
 #define PATIENCE_NS (250 * NS_PER_MS) /* after which a younger wait comes first */
 #define LEAST_INTERVAL_NS (50 * NS_PER_MS)
+#define SEARCH_INTERVAL_NS (50 * NS_PER_US) /* for each thread */
 #define SITE_INTERVAL_NS (500 * NS_PER_MS)
 
 static bool lacks_waker(const struct thread *thread, uint64_t now_ns)
@@ -67,9 +68,10 @@ size_t aim_run(struct aim *aim, const struct thread_events *events, uint64_t now
     if (!waiter || !lacks_waker(waiter, now_ns) ||
         offcpu_thread(waiter)->wait.since_ns != aim->since_ns)
         aim_close(aim, events);
-    if (now_ns < aim->opened_ns + LEAST_INTERVAL_NS ||
+    if (now_ns < MAX(aim->opened_ns + LEAST_INTERVAL_NS, aim->next_search_ns) ||
         (aim->tid && now_ns < aim->since_ns + PATIENCE_NS))
         return 0;
+    aim->next_search_ns = now_ns + target->threads.count * SEARCH_INTERVAL_NS;
     waiter = find_youngest(target, now_ns);
     if (!waiter || (aim->tid && offcpu_thread(waiter)->wait.since_ns <= aim->since_ns))
         return 0;
@@ -77,7 +79,9 @@ size_t aim_run(struct aim *aim, const struct thread_events *events, uint64_t now
     const struct present_wait *wait = &offcpu_thread(waiter)->wait;
 
     aim_close(aim, events);
-    *aim = (struct aim){.tid = waiter->tid, .since_ns = wait->since_ns, .opened_ns = now_ns};
+    aim->tid = waiter->tid;
+    aim->since_ns = wait->since_ns;
+    aim->opened_ns = now_ns;
     open_events(aim, events);
     if (aim->fds.count)
         wait->site->aimed_ns = now_ns;

@@ -13,6 +13,7 @@ struct aim {
     pid_t tid;         /* of the waiter, or 0 */
     uint64_t since_ns; /* of its wait */
     uint64_t opened_ns;
+    uint64_t next_search_ns;
 };
 
 /* Follows the waits. Returns how many descriptors it has opened. */

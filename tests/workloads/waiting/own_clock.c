@@ -304,16 +304,21 @@ SITE void ask_server(void)
     CHECK(read(answers[0], &byte, 1) == 1);
 }
 
+static pthread_t start_server(void)
+{
+    CHECK(pipe(questions) == 0);
+    CHECK(pipe(answers) == 0);
+    return start_thread_or_die(answer_questions, NULL);
+}
+
 /* On one core the client never blocks: the server that it wakes takes the CPU from it. */
 static void ask_questions(char **arguments)
 {
     struct timer timers[] = {{"prepare", 0}, {"ask_server", 0}};
 
     nap_us = number(arguments[1]);
-    CHECK(pipe(questions) == 0);
-    CHECK(pipe(answers) == 0);
 
-    pthread_t server = start_thread_or_die(answer_questions, NULL);
+    pthread_t server = start_server();
 
     CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
     for (set_length(arguments[0]); now_ns() < end_ns;) {
@@ -332,10 +337,8 @@ static void ask_and_nap(char **arguments)
     struct timer timers[] = {{"ask_server", 0}, {"nap_a_while", 0}};
 
     nap_us = 20;
-    CHECK(pipe(questions) == 0);
-    CHECK(pipe(answers) == 0);
 
-    pthread_t server = start_thread_or_die(answer_questions, NULL);
+    pthread_t server = start_server();
 
     for (set_length(arguments[0]); now_ns() < end_ns;) {
         TIMED(timers[0], for (int i = 0; i < 50; i++) ask_server());
