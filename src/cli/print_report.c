@@ -15,6 +15,7 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     const struct query *query = &options->query;
     const struct resource *resource = resource_of(query->metric);
     const char *reason = overview_why_unseen(profile, query->metric);
+    const char *noun = resource_metric_of(query->metric)->noun;
     bool is_lacking = overview_lacks(profile, query->metric) && !options->view->is_about_all;
 
     if (!filter_check(&query->only, profile, error))
@@ -27,7 +28,7 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                          "or flame, and --filter");
     if (is_lacking && *reason)
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
-                         metric_get(query->metric)->name, resource->noun, reason);
+                         metric_get(query->metric)->name, noun ? noun : resource->noun, reason);
     if (is_lacking && resource->needs && overview_was_asked_for(profile, query->metric))
         return error_set(error, "the profile has no %s; %s", resource->noun, resource->needs);
     if (is_lacking && profile->session.typed.mode == MODE_MERGED)

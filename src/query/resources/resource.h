@@ -21,7 +21,8 @@ struct resource_metric {
     const char *emptiness;       /* why a view of it has no rows */
     const char *gains_emptiness; /* likewise where only gains count, if that differs */
     const char *subject;         /* of "... can't be seen", if it is not the resource's */
-    const char *unseen_property; /* likewise */
+    const char *noun;            /* likewise, as is the next */
+    const char *unseen_property;
 };
 
 /* A figure for the whole target in the screen's header, with a chart. */
