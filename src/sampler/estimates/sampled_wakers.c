@@ -6,6 +6,8 @@
 
 enum {
     MISSED_SAMPLES = 32, /* in a row, after which a waker is taken to have stopped */
+    LONG_CLASS = 24,     /* from 17 ms on, the wakers of far briefer waits are no guide */
+    MAX_CLASSES_BELOW = 5,
 };
 
 static int16_t class_of(uint64_t length_ns)
@@ -38,6 +40,8 @@ static struct waker find_nearest(const struct wait_site *site, uint64_t length_n
         const struct sampled_waker *one = &site->sampled_wakers[i];
 
         if (one->site &&
+            (own < LONG_CLASS || one->length_class > own - MAX_CLASSES_BELOW ||
+             one->length_class >= LONG_CLASS) &&
             (!nearest || abs(one->length_class - own) < abs(nearest->length_class - own)) &&
             (!test.holds || test.holds(test.context, one->tid)))
             nearest = one;

@@ -30,7 +30,8 @@ struct offcpu_state {
     uint64_t crowded_ns;        /* when a thread last lost much of a tick to preemptions */
     bool sees_kernel;           /* so switches can be sampled */
     bool can_see_wakers;
-    bool sees_wakers; /* at present */
+    bool sees_wakers;         /* at present */
+    uint64_t wakers_since_ns; /* when that last began */
     /* Sets each thread's `latest_switch_ns` from the records that are still unread. */
     void (*look_ahead)(void *context);
     void *context;

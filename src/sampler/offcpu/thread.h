@@ -35,6 +35,7 @@ struct present_wait {
     struct waker waker;
     struct wait_site *woken_futex; /* the site, if only its wake-up has told */
     uint32_t wake_count;
+    bool was_aimed_at; /* so its waker is certain */
     bool is_blamed;
 
     /* For hangs.h: */

@@ -10,6 +10,7 @@ enum {
 
 #define NOTABLE_WAIT_NS (20 * NS_PER_MS)
 #define LONG_WAIT_NS (10 * NS_PER_MS)
+#define MAX_DELAY_SHARE 0.9
 #define WATCHED_MEMORY_NS ((double)NS_PER_S)
 
 /* A polled wait is long if two polls have found it. */
@@ -59,10 +60,15 @@ bool wakers_are_certain(const struct wait_site *site)
            ((cause->medium == MEDIUM_FUTEX && cause->pid) || has_one_peer(site));
 }
 
+static bool has_long_waits(const struct wait_site *site)
+{
+    return 2 * site->outlasting_count > site->polled_count;
+}
+
 /* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
 static struct waker expect_waker(const struct wait_site *site, const struct known_waker *known)
 {
-    const struct known_waker *any = known->site ? known : &site->wakers[known == site->wakers];
+    const struct known_waker *any = !known->site && has_long_waits(site) ? &site->wakers[1] : known;
 
     if (wakers_are_certain(site))
         return (struct waker){any->site, any->tid, 1};
@@ -200,6 +206,7 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
     wait->wake_count += wake_up->period;
     if (wait->waker.site)
         return;
+    wait->was_aimed_at = wake_up->is_aimed;
     wait->waker = (struct waker){wait_sites_add_running(&state->reader.sites, &wake_up->stack),
                                  wake_up->stack.thread->tid, wake_up->period};
     if (!own->has_records) {
@@ -252,6 +259,8 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
         if (!wakers_are_certain(wait->site))
             wait->waker.weight = pay(known, (double)length_ns, 0);
     }
+    /* The delay after a wake-up is not the waker's doing. */
+    wait->waker.weight *= 1 - MIN(own->mean_delay_ns / (double)MAX(length_ns, 1), MAX_DELAY_SHARE);
     blame(state, &(struct past_wait){wait->site, wait->since_ns, time_ns, 0, wait->waker, 0});
 }
 
@@ -265,12 +274,13 @@ static double find_factor(const struct present_wait *wait, uint64_t timeslices)
 
 /* A thread that has had many waits since a long one was found was most likely sampled at a brief
  * one, unless no wake-up was left out. */
-static bool is_of_later_wait(const struct present_wait *wait, uint64_t timeslices)
+static bool is_of_later_wait(const struct offcpu_state *state, const struct present_wait *wait,
+                             uint64_t timeslices)
 {
-    return timeslices > FEW_TIMESLICES && wait->waker.weight > 1 &&
-           wakers_are_certain(wait->site) &&
-           (wait->found_ns > wait->since_ns ||
-            2 * wait->site->outlasting_count > wait->site->polled_count);
+    return timeslices > FEW_TIMESLICES &&
+           (wait->waker.weight > 1 || state->wakers_since_ns > wait->found_ns) &&
+           !wait->was_aimed_at && wakers_are_certain(wait->site) &&
+           (wait->found_ns > wait->since_ns || has_long_waits(wait->site));
 }
 
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,
@@ -287,7 +297,7 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
     bool was_watched = state->sees_wakers || wait->waker.site;
     double factor = find_factor(wait, timeslices);
 
-    if (!wait->waker.site || is_of_later_wait(wait, timeslices))
+    if (!wait->waker.site || is_of_later_wait(state, wait, timeslices))
         wait->waker = expect_waker(wait->site, known);
     if (was_watched)
         wait->waker.weight = pay(known, length_ns, factor);

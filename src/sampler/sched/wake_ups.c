@@ -96,6 +96,7 @@ static void open_events(struct wake_ups *wake_ups)
 {
     wake_ups->keeper_fd = keeper_open(&wake_ups->point);
     wake_ups->state->sees_wakers = wake_ups->keeper_fd >= 0;
+    wake_ups->state->wakers_since_ns = clock_now_ns();
     if (wake_ups->keeper_fd < 0 && errno != EMFILE)
         give_up(wake_ups, "the kernel refuses its tracepoints");
 }

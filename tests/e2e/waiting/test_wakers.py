@@ -116,7 +116,7 @@ def test_blame_follows_the_length_of_waits_and_not_their_number(record, build, n
 
 def test_an_ordinary_user_is_told_that_wakers_take_root(dprof, record, build, ordinary):
     snapshot = record("-c", "wall", "--", build("blockers"), "retake", prefix=ordinary)
-    assert "that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr
+    assert "since wakers can't be seen: that takes root" in run(dprof, "report", snapshot.path, *BLAME, status=1).stderr
     assert "The code that holds locks can't be seen: that takes root." in snapshot.report("locks")["unseen"]
 
 
@@ -143,13 +143,14 @@ def test_rare_wake_ups_count_beside_frequent_ones(record, needs_root):
 
 
 @pytest.mark.extra
-def test_a_long_wait_among_very_many_wake_ups_has_its_own_waker(record, needs_root):
+@pytest.mark.parametrize("brief_count", [100, 400])
+def test_a_long_wait_among_very_many_wake_ups_has_its_own_waker(record, needs_root, brief_count):
     """Only the pipe is read by lines, and written through a buffer. The first second has no budget for wake-ups."""
     script = """use Socket; socketpair A, B, AF_UNIX, SOCK_STREAM, 0; pipe R, W; select W; $| = 1;
         if (!fork) { close A; while (sysread B, $_, 1) { if ($_) { select undef, undef, undef, 0.03; print "\\n" } else { syswrite B, 0 } } exit }
-        for ($end = time + 6; time < $end; ) { syswrite(A, 0), sysread A, $byte, 1 for 1 .. 400; syswrite A, 1; <R> }
+        for ($end = time + 6; time < $end; ) { syswrite(A, 0), sysread A, $byte, 1 for 1 .. $ARGV[0]; syswrite A, 1; <R> }
         close A; wait"""
-    rows = record("-c", "wall", "--", "perl", "-e", script).rows("wakers", "--filter", "Perl_do_readline")
+    rows = record("-c", "wall", "--", "perl", "-e", script, brief_count).rows("wakers", "--filter", "Perl_do_readline")
     waited = next(row["time_ns"] for row in rows if row["section"] == "waiters")
     wakers = [row for row in rows if row["section"] == "wakers" and row["depth"] == 1]
     with statistical():
