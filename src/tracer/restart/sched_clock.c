@@ -11,7 +11,7 @@
 #define UNWATCHED_SHARE 0.5
 
 /* To read a CPU's clock, the caller runs there. */
-bool sched_clock_read(int cpu, struct sched_clock_reading *reading)
+static bool read_clock(int cpu, struct sched_clock_reading *reading)
 {
     cpu_set_t allowed;
     cpu_set_t only;
@@ -36,6 +36,20 @@ void sched_clock_note(struct sched_clock_watch *watch, int cpu, struct sched_clo
     if (watch->cpu != cpu || !watch->last.now_ns || reading.now_ns > watch->last.now_ns + STALE_NS)
         *watch = (struct sched_clock_watch){.cpu = cpu, .first = reading};
     watch->last = reading;
+}
+
+/* Each reading can wake an idle CPU, which itself gives a hypervisor the chance to steal. */
+bool sched_clock_watch(struct sched_clock_watch *watch, int cpu, uint64_t clock_ns)
+{
+    struct sched_clock_reading reading;
+
+    if (watch->cpu == cpu && clock_ns <= watch->last.clock_ns &&
+        clock_now_ns() < watch->last.now_ns + LEAST_WATCH_NS)
+        return true;
+    if (!read_clock(cpu, &reading))
+        return false;
+    sched_clock_note(watch, cpu, reading);
+    return true;
 }
 
 double sched_clock_missed_share(const struct sched_clock_watch *watch, double usual_share)

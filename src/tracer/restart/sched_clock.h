@@ -18,7 +18,9 @@ struct sched_clock_watch {
     struct sched_clock_reading last;
 };
 
-bool sched_clock_read(int cpu, struct sched_clock_reading *reading);
+/* Reads the clock again, unless the last reading is recent and not before `clock_ns`. Returns false
+ * if it can't be read. */
+bool sched_clock_watch(struct sched_clock_watch *watch, int cpu, uint64_t clock_ns);
 void sched_clock_note(struct sched_clock_watch *watch, int cpu, struct sched_clock_reading reading);
 /* The share of the time that the clock is taken to miss: what it has missed during the watch, or
  * `usual_share` if that is more. It is large until the watch has lasted some 40 ms. */

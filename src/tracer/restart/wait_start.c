@@ -11,18 +11,20 @@
 static uint64_t find_last_run(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns)
 {
     struct task_stat stat;
-    struct sched_clock_reading reading;
     uint64_t ran_ns;
 
-    if (!procfs_read_last_run(pid, tid, &ran_ns) || !procfs_read_stat(pid, tid, &stat) ||
-        !sched_clock_read(stat.cpu, &reading) || ran_ns > reading.clock_ns)
+    if (!procfs_read_last_run(pid, tid, &ran_ns) || !procfs_read_stat(pid, tid, &stat))
         return 0;
 
     struct sched_clock_watch *watch = &starts->clocks[stat.cpu % WAIT_START_POLLS];
+
+    if (!sched_clock_watch(watch, stat.cpu, ran_ns) || ran_ns > watch->last.clock_ns)
+        return 0;
+
+    /* What the clock has missed since the earlier reading doesn't matter. */
+    struct sched_clock_reading reading =
+        ran_ns <= watch->first.clock_ns ? watch->first : watch->last;
     uint64_t age_ns = reading.clock_ns - ran_ns;
-
-    sched_clock_note(watch, stat.cpu, reading);
-
     double missed_share = sched_clock_missed_share(watch, procfs_read_stolen_share());
 
     return age_ns < reading.now_ns && (double)age_ns * missed_share <=

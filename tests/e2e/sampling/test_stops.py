@@ -227,12 +227,16 @@ def attach_amid_waits(record, commands, options, prefix):
 @both_word_sizes
 @pytest.mark.parametrize("backend", ["perf", extra("ptrace")])
 def test_attaching_and_detaching_move_no_deadline(record, build, user, bits, backend):
-    """The kernel's own timers for sockets and terminals may be late by an eighth."""
+    """The kernel's own timers for sockets and terminals may be late by an eighth. While much time is stolen, an old
+    wait gets no hooks."""
     kinds = [*WAITS, "write", "wait-all"]
     lengths_ms, have_hooks = attach_amid_waits(record, [[build("one_wait", bits), kind, 2500] for kind in kinds],
                                              ["--backend", backend], user)
-    assert dict(zip(WAITS, have_hooks)) == dict.fromkeys(WAITS, True)
-    assert {kind: length for kind, length in zip(kinds, lengths_ms) if not 2490 <= length < 2600} == {}
+    with statistical():
+        assert dict(zip(WAITS, have_hooks)) == dict.fromkeys(WAITS, True)
+    left_to_kernel = [] if all(have_hooks[:len(WAITS)]) else ["receive", "accept", "terminal"]
+    assert {kind: length for kind, length in zip(kinds, lengths_ms)
+            if not 2490 <= length < 2600 + 2500 // 8 * (kind in left_to_kernel)} == {}
 
 
 @pytest.mark.extra
@@ -247,7 +251,8 @@ def test_asyncio_sleeps_no_longer(record):
             print(int(1000 * (time.monotonic() - start)))
         asyncio.run(main())"""
     (length_ms,), have_hooks = attach_amid_waits(record, [["/usr/bin/python3", "-c", script]], [], [])
-    assert have_hooks == [True]
+    with statistical():
+        assert have_hooks == [True]
     assert 2000 <= length_ms < 2100
 
 
