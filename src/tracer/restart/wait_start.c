@@ -4,7 +4,7 @@
 #include "procfs/system.h"
 
 #define MAX_POLL_GAP_NS (20 * NS_PER_MS)
-#define MAX_LATE_SHARE 0.04 /* of a timeout; the kernel's timers for sockets take an eighth */
+#define MAX_LATE_SHARE 0.03 /* of a timeout; the kernel's timers for sockets take an eighth */
 
 /* Returns 0 if the scheduler's clock may have missed too much of the wait, since that would make
  * its timeout late. */

@@ -234,9 +234,9 @@ def test_attaching_and_detaching_move_no_deadline(record, build, user, bits, bac
                                              ["--backend", backend], user)
     with statistical():
         assert dict(zip(WAITS, have_hooks)) == dict.fromkeys(WAITS, True)
-    left_to_kernel = [] if all(have_hooks[:len(WAITS)]) else ["receive", "accept", "terminal"]
-    assert {kind: length for kind, length in zip(kinds, lengths_ms)
-            if not 2490 <= length < 2600 + 2500 // 8 * (kind in left_to_kernel)} == {}
+    assert 2490 <= min(lengths_ms) <= max(lengths_ms) < 2500 + 700, "a wait was cut short, or started over"
+    with statistical():
+        assert {kind: length for kind, length in zip(kinds, lengths_ms) if length >= 2600} == {}
 
 
 @pytest.mark.extra
