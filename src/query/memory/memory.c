@@ -22,7 +22,7 @@ const struct resource resource_heap = {
     .metrics = {{METRIC_LIVE_BYTES, LIVE_HEAP},
                 {METRIC_GROWTH_BYTES, ASPECT_HEAP | ASPECT_HELD,
                  "No stack's heap changed in this range.", "No stack's heap grew in this range.",
-                 "The heap", NULL},
+                 .subject = "The heap"},
                 {METRIC_PEAK_BYTES, LIVE_HEAP},
                 {METRIC_ALLOC_BYTES, ALLOCATED},
                 {METRIC_ALLOC_COUNT, ALLOCATED},
