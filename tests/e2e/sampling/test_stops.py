@@ -235,8 +235,9 @@ def test_attaching_and_detaching_move_no_deadline(record, build, user, bits, bac
     with statistical():
         assert dict(zip(WAITS, have_hooks)) == dict.fromkeys(WAITS, True)
     assert 2490 <= min(lengths_ms) <= max(lengths_ms) < 2500 + 700, "a wait was cut short, or started over"
-    with statistical():
-        assert {kind: length for kind, length in zip(kinds, lengths_ms) if length >= 2600} == {}
+    # Any other try has missed already.
+    if all(have_hooks[:len(WAITS)]):
+        assert {kind: length for kind, length in zip(kinds, lengths_ms) if not 2490 <= length < 2600} == {}
 
 
 @pytest.mark.extra
