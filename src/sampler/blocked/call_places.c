@@ -20,11 +20,16 @@ static bool is_same(const struct call_place *left, const struct call_place *righ
            has_stack(left->site, &right->site->stack);
 }
 
+static bool is_recognizable(const struct wait_site *site)
+{
+    return site->stack.is_whole && site->stack.frame_count >= 2;
+}
+
 void call_places_add(call_place_vec *places, struct call_place place)
 {
     size_t index = 0;
 
-    if (!place.site->stack.is_whole || place.site->stack.frame_count < 2)
+    if (!is_recognizable(place.site))
         return;
     while (index < places->count && !is_same(&places->items[index], &place))
         index++;
@@ -91,6 +96,11 @@ bool call_places_include(const call_place_vec *places, const struct wait_site *s
         if (has_stack(place->site, &site->stack))
             return true;
     return false;
+}
+
+bool call_places_is_new(const call_place_vec *places, const struct wait_site *site)
+{
+    return is_recognizable(site) && !call_places_include(places, site);
 }
 
 void call_places_mark(const call_place_vec *places)

@@ -22,6 +22,8 @@ void call_places_add(call_place_vec *places, struct call_place place);
 struct wait_site *call_places_recognize(call_place_vec *places, struct blocked_reader *reader,
                                         struct thread *thread, bool *has_run);
 bool call_places_include(const call_place_vec *places, const struct wait_site *site);
+/* Whether a place with that site would be added, and be the first with its stack. */
+bool call_places_is_new(const call_place_vec *places, const struct wait_site *site);
 void call_places_mark(const call_place_vec *places);
 
 #endif

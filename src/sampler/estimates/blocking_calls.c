@@ -203,6 +203,14 @@ struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_
     return (struct call_time){taken_ns, 0};
 }
 
+int64_t blocking_calls_take_unpaid(struct blocking_calls *calls, int64_t limit_ns)
+{
+    int64_t taken_ns = MIN(MAX((int64_t)calls->balance_ns, 0), limit_ns);
+
+    calls->balance_ns -= (double)taken_ns;
+    return taken_ns;
+}
+
 void blocking_calls_free(struct blocking_calls *calls)
 {
     vec_free(&calls->timers);

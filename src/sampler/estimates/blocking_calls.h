@@ -87,6 +87,9 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
 /* Starting disk I/O now and then takes far longer than usual, which leaves no hole near a wait. So
  * those calls get a little more, out of time that nothing else explains. */
 struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_t limit_ns);
+/* Of the time that the limits have held back. The scheduler's total lacks what a hypervisor steals,
+ * while samples and holes both have it. */
+int64_t blocking_calls_take_unpaid(struct blocking_calls *calls, int64_t limit_ns);
 void blocking_calls_free(struct blocking_calls *calls);
 
 #endif

@@ -6,7 +6,6 @@
 #include "sampler/core/jitter.h"
 
 enum {
-    ROWS = PARTNER_CLASSES * RUN_CLASSES,
     REACH = 2, /* in classes */
     RANDOM_STEPS = 1 << 20,
 };
@@ -24,14 +23,33 @@ static int class_of(uint64_t length_ns)
     return (int)(2 * log2((double)MAX(length_ns, SHORTEST_NS) / SHORTEST_NS));
 }
 
-static int class_of_run(uint64_t run_ns)
+/* What went on around a wait. Each combination has its own row of lengths. */
+struct setting {
+    int run;
+    int earlier_run;
+    int partner;
+};
+
+static struct setting setting_of(struct timed_wait wait)
 {
-    return (run_ns > SHORT_RUN_NS) + (run_ns > LONG_RUN_NS);
+    return (struct setting){(wait.run_ns > SHORT_RUN_NS) + (wait.run_ns > LONG_RUN_NS),
+                            wait.earlier_run_ns > LONG_RUN_NS,
+                            wait.partner ? 1 + wait.partner % (PARTNER_CLASSES - 1) : 0};
 }
 
-static int class_of_partner(pid_t tid)
+static int row_of(struct setting setting)
 {
-    return tid ? 1 + tid % (PARTNER_CLASSES - 1) : 0;
+    return (setting.partner * EARLIER_RUN_CLASSES + setting.earlier_run) * RUN_CLASSES +
+           setting.run;
+}
+
+/* Another class of runs is as far as the furthest length, and another partner is further still. */
+static int distance_to_row(struct setting setting, int row)
+{
+    return REACH *
+           (abs(row % RUN_CLASSES - setting.run) +
+            (row / RUN_CLASSES % EARLIER_RUN_CLASSES != setting.earlier_run) +
+            (row / RUN_CLASSES / EARLIER_RUN_CLASSES != setting.partner) * (RUN_CLASSES + 1));
 }
 
 static double draw(struct wait_lengths *lengths, double limit)
@@ -46,8 +64,7 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
     if (class_of(wait.length_ns) >= LENGTH_CLASSES)
         return;
 
-    struct length_class **row =
-        &lengths->rows[class_of_partner(wait.partner)][class_of_run(wait.run_ns)];
+    struct length_class **row = &lengths->rows[row_of(setting_of(wait))];
 
     if (!*row)
         *row = memory_zeroed(LENGTH_CLASSES, sizeof **row);
@@ -70,28 +87,20 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
     class->seen_ns = wait.end_ns;
 }
 
-static struct length_class *row_at(const struct wait_lengths *lengths, int index)
-{
-    return lengths->rows[index / RUN_CLASSES][index % RUN_CLASSES];
-}
-
-/* Another class of runs is as far as the furthest length, and another partner is further still. */
 static const struct length_class *find_nearest(const struct wait_lengths *lengths,
                                                struct timed_wait wait)
 {
     const struct length_class *nearest = NULL;
+    struct setting setting = setting_of(wait);
     int own = class_of(wait.length_ns);
     int least = INT_MAX;
 
-    for (int i = 0; i < ROWS; i++) {
-        const struct length_class *row = row_at(lengths, i);
-        int row_distance =
-            REACH * (abs(i % RUN_CLASSES - class_of_run(wait.run_ns)) +
-                     (i / RUN_CLASSES == class_of_partner(wait.partner) ? 0 : RUN_CLASSES));
+    for (int i = 0; i < LENGTH_ROWS; i++) {
+        const struct length_class *row = lengths->rows[i];
 
         for (int index = MAX(own - REACH, 0); row && index <= MIN(own + REACH, LENGTH_CLASSES - 1);
              index++) {
-            int distance = row_distance + abs(index - own);
+            int distance = distance_to_row(setting, i) + abs(index - own);
             bool is_fresh = row[index].seen_ns && wait.end_ns < row[index].seen_ns + STALE_NS;
 
             if (is_fresh && distance < least) {
@@ -131,16 +140,38 @@ struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_
     return site;
 }
 
+static void forget_in_class(struct length_class *class, const struct wait_site *site)
+{
+    bool has_other = false;
+
+    for (size_t i = 0; i < SITES_PER_LENGTH; i++) {
+        if (class->sites[i] == site) {
+            class->sites[i] = NULL;
+            class->counts[i] = 0;
+        }
+        has_other |= class->counts[i] > 0;
+    }
+    if (!has_other)
+        class->seen_ns = 0;
+}
+
+void wait_lengths_forget(struct wait_lengths *lengths, const struct wait_site *site)
+{
+    for (int i = 0; i < LENGTH_ROWS; i++)
+        for (int j = 0; lengths->rows[i] && j < LENGTH_CLASSES; j++)
+            forget_in_class(&lengths->rows[i][j], site);
+}
+
 void wait_lengths_mark(const struct wait_lengths *lengths)
 {
-    for (int i = 0; i < ROWS; i++)
-        for (int j = 0; row_at(lengths, i) && j < LENGTH_CLASSES * SITES_PER_LENGTH; j++)
-            wait_sites_mark(row_at(lengths, i)[j / SITES_PER_LENGTH].sites[j % SITES_PER_LENGTH]);
+    for (int i = 0; i < LENGTH_ROWS; i++)
+        for (int j = 0; lengths->rows[i] && j < LENGTH_CLASSES * SITES_PER_LENGTH; j++)
+            wait_sites_mark(lengths->rows[i][j / SITES_PER_LENGTH].sites[j % SITES_PER_LENGTH]);
 }
 
 void wait_lengths_free(struct wait_lengths *lengths)
 {
-    for (int i = 0; i < ROWS; i++)
-        free(row_at(lengths, i));
+    for (int i = 0; i < LENGTH_ROWS; i++)
+        free(lengths->rows[i]);
     *lengths = (struct wait_lengths){0};
 }

@@ -10,7 +10,9 @@
 enum {
     LENGTH_CLASSES = 20, /* two for each doubling */
     RUN_CLASSES = 3,
+    EARLIER_RUN_CLASSES = 2,
     PARTNER_CLASSES = 4,
+    LENGTH_ROWS = PARTNER_CLASSES * EARLIER_RUN_CLASSES * RUN_CLASSES,
     SITES_PER_LENGTH = 8,
 };
 
@@ -21,13 +23,14 @@ struct wait_lengths {
         struct wait_site *sites[SITES_PER_LENGTH];
         float counts[SITES_PER_LENGTH];
         uint64_t seen_ns;
-    } * rows[PARTNER_CLASSES][RUN_CLASSES]; /* each NULL, or of LENGTH_CLASSES */
+    } * rows[LENGTH_ROWS]; /* each NULL, or of LENGTH_CLASSES */
     bool has_any;
     uint64_t random;
 };
 
 struct timed_wait {
-    uint64_t run_ns; /* since the one before */
+    uint64_t run_ns;         /* since the one before */
+    uint64_t earlier_run_ns; /* that ended in that one */
     uint64_t length_ns;
     uint64_t end_ns;
     /* The last other thread to get or lose a CPU meanwhile, or 0. For a preemption, 1 if it was a
@@ -40,6 +43,8 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
                       double count);
 /* Draws a site. NULL if no wait of about that length has been seen. */
 struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_wait wait);
+/* No further wait gets that site. */
+void wait_lengths_forget(struct wait_lengths *lengths, const struct wait_site *site);
 void wait_lengths_mark(const struct wait_lengths *lengths);
 void wait_lengths_free(struct wait_lengths *lengths);
 

@@ -147,12 +147,20 @@ void wait_shares_drop_stolen(struct wait_shares *shares, int64_t room_ns)
     shares->blocked_ns -= MAX(MIN(-spare_ns(shares, room_ns), shares->blocked_ns), 0);
 }
 
-void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns)
+int64_t wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns)
 {
     int64_t taken_ns = MAX(MIN(shares->stolen_ns, spare_ns(shares, room_ns)) - CPU_LAG_NS, 0);
 
     shares->preempted_ns += taken_ns;
     shares->stolen_ns = MAX(MIN(shares->stolen_ns - taken_ns, 2 * CPU_LAG_NS), -CPU_LAG_NS);
+    return taken_ns;
+}
+
+void wait_shares_make_delay(struct wait_shares *shares, int64_t time_ns)
+{
+    shares->preempted_ns -= time_ns;
+    shares->blocked_ns += time_ns;
+    shares->delay_ns += time_ns;
 }
 
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites)

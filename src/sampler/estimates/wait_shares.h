@@ -43,8 +43,11 @@ void wait_shares_lighten(struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
 bool wait_shares_lack_sites(const struct wait_shares *shares);
 /* CPU samples include what a hypervisor steals in brief stretches, but not in long ones. So stolen
- * time counts as a preemption only as far as nothing else fills `room_ns`. */
-void wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns);
+ * time counts as a preemption only as far as nothing else fills `room_ns`. Returns how much that
+ * is. */
+int64_t wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns);
+/* Counts that much of the unseen preemptions as delay after wake-ups instead. */
+void wait_shares_make_delay(struct wait_shares *shares, int64_t time_ns);
 /* To polls, time that is stolen from a running thread looks like unseen waits. As far as CPU
  * samples have it too, so that it doesn't fit in `room_ns`, this takes it off those. */
 void wait_shares_drop_stolen(struct wait_shares *shares, int64_t room_ns);

@@ -49,9 +49,15 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
                                  sample->is_through_hook);
 }
 
-static void note_place(struct offcpu_thread *own, const struct blocked_call *registers,
-                       struct wait_site *site)
+/* A new place may be the one that searches have failed to find. */
+static void note_place(struct offcpu_state *state, struct offcpu_thread *own,
+                       const struct blocked_call *registers, struct wait_site *site)
 {
+    if (own->has_failed_searches && call_places_is_new(&own->places, site)) {
+        wait_lengths_forget(&own->lengths,
+                            wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN));
+        own->has_failed_searches = false;
+    }
     call_places_add(&own->places, (struct call_place){registers->pc, registers->sp, site});
 }
 
@@ -93,7 +99,7 @@ void finds_begin_wait(struct offcpu_state *state, struct thread *thread)
         own->wait.site = has_blocked ? explain_sample(state, thread) : own->sample.site;
         own->wait.is_in_call = own->sample.is_in_call;
         if (has_blocked)
-            note_place(own, &own->sample.call, own->wait.site);
+            note_place(state, own, &own->sample.call, own->wait.site);
     }
     list_if_unread(state, thread);
 }
@@ -165,6 +171,34 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     }
 }
 
+static void note_reading(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (finds_has_run(state, thread)) {
+        own->early_find =
+            (struct early_find){own->reading.site, own->reading.began_ns, own->reading.call_ns};
+    } else {
+        own->wait.was_searched = false;
+        own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
+        note_find(&own->wait, own->reading.began_ns);
+    }
+    note_place(state, own, &own->reading.registers, own->reading.site);
+    learn_from_find(state, thread);
+}
+
+/* A wait that is nearly all delay can escape the rounds for many seconds. */
+static void seek_place(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (own->place != PLACE_BLOCKED || !own->wait.was_searched || own->wait.site ||
+        !readings_seek_new_place(state, thread))
+        return;
+    own->wait.was_searched = false;
+    note_reading(state, thread);
+}
+
 static void read_wait(struct offcpu_state *state, struct thread *thread)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
@@ -184,20 +218,12 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
 
     uint64_t now_ns = state->worked_ns = clock_now_ns();
 
-    if (own->place != PLACE_BLOCKED || !readings_take(state, thread)) {
-        if (!own->wait.was_searched && !has_run)
-            search_places(state, thread, now_ns);
-        return;
+    if (own->place == PLACE_BLOCKED && readings_take(state, thread)) {
+        note_reading(state, thread);
+    } else if (!own->wait.was_searched && !has_run) {
+        search_places(state, thread, now_ns);
+        seek_place(state, thread);
     }
-    if (finds_has_run(state, thread)) {
-        own->early_find = (struct early_find){own->reading.site, now_ns, own->reading.call_ns};
-    } else {
-        own->wait.was_searched = false;
-        own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
-        note_find(&own->wait, now_ns);
-    }
-    note_place(own, &own->reading.registers, own->reading.site);
-    learn_from_find(state, thread);
 }
 
 void finds_end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)

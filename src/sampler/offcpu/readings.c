@@ -1,11 +1,20 @@
 #include "sampler/offcpu/readings.h"
 
+/* Each kind of watching takes that part of a core at most. */
 enum {
-    COST_FACTOR = 200, /* the waiting takes that part of a core at most */
+    REREAD_COST_FACTOR = 200,
+    SEEK_COST_FACTOR = 500,
 };
 
-#define PATIENCE_NS (2 * NS_PER_MS)
-#define CREDIT_NS (2 * NS_PER_S)
+#define REREAD_PATIENCE_NS (2 * NS_PER_MS)
+#define REREAD_CREDIT_NS (2 * NS_PER_S)
+#define SEEK_PATIENCE_NS (15 * NS_PER_MS) /* a few time slices of others */
+#define SEEK_CREDIT_NS (30 * NS_PER_S)
+
+static void pay(uint64_t *paid_ns, uint64_t start_ns, uint64_t factor)
+{
+    *paid_ns = MAX(*paid_ns, start_ns) + (clock_now_ns() - start_ns) * factor;
+}
 
 static bool is_same_call(const struct blocked_call *left, const struct blocked_call *right)
 {
@@ -20,7 +29,7 @@ static void read_again(struct offcpu_state *state, struct thread *thread)
     uint64_t start_ns = clock_now_ns();
     struct run_time time = {0};
 
-    while (clock_now_ns() < start_ns + PATIENCE_NS &&
+    while (clock_now_ns() < start_ns + REREAD_PATIENCE_NS &&
            (own->has_records || target_read_run_time(thread, &time))) {
         again.timeslices = time.timeslices;
         if (blocked_stack_read(&state->reader, thread, &again) && !again.may_be_torn &&
@@ -29,8 +38,7 @@ static void read_again(struct offcpu_state *state, struct thread *thread)
             break;
         }
     }
-    state->rereads_paid_ns =
-        MAX(state->rereads_paid_ns, start_ns) + (clock_now_ns() - start_ns) * COST_FACTOR;
+    pay(&state->rereads_paid_ns, start_ns, REREAD_COST_FACTOR);
 }
 
 bool readings_take(struct offcpu_state *state, struct thread *thread)
@@ -42,7 +50,28 @@ bool readings_take(struct offcpu_state *state, struct thread *thread)
     if (!blocked_stack_read(&state->reader, thread, reading))
         return false;
     if (reading->may_be_torn && wait_site_lacks_callers(reading->site) &&
-        state->rereads_paid_ns < reading->read_ns + CREDIT_NS)
+        state->rereads_paid_ns < reading->read_ns + REREAD_CREDIT_NS)
         read_again(state, thread);
     return true;
+}
+
+bool readings_seek_new_place(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+    uint64_t start_ns = clock_now_ns();
+    uint64_t switch_ns = own->latest_switch_ns;
+    bool is_found = false;
+
+    if (state->seeks_paid_ns >= start_ns + SEEK_CREDIT_NS)
+        return false;
+    while (!is_found && clock_now_ns() < start_ns + SEEK_PATIENCE_NS) {
+        state->look_ahead(state->context);
+        if (own->latest_switch_ns == switch_ns)
+            continue;
+        switch_ns = own->latest_switch_ns;
+        is_found = blocked_stack_read(&state->reader, thread, &own->reading) &&
+                   call_places_is_new(&own->places, own->reading.site);
+    }
+    pay(&state->seeks_paid_ns, start_ns, SEEK_COST_FACTOR);
+    return is_found;
 }

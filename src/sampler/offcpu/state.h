@@ -13,10 +13,12 @@ struct offcpu_state {
     struct blocked_reader reader;
     struct brief_waits brief;
     bool samples_waits;
-    uint64_t round_ns;        /* when the latest round began */
-    uint64_t worked_ns;       /* when a round was last at work */
-    uint64_t interval_ns;     /* the mean between rounds */
-    uint64_t rereads_paid_ns; /* for readings.h: when its waiting so far will have been paid for */
+    uint64_t round_ns;    /* when the latest round began */
+    uint64_t worked_ns;   /* when a round was last at work */
+    uint64_t interval_ns; /* the mean between rounds */
+    /* For readings.h, when its watching so far will have been paid for: */
+    uint64_t rereads_paid_ns;
+    uint64_t seeks_paid_ns;
     /* The latest time in which dprof was held up: */
     uint64_t gap_from_ns;
     uint64_t gap_to_ns;

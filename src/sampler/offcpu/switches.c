@@ -99,6 +99,10 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
 
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
         own->wait.run_ns = run_ns;
+        if (!is_preempted) {
+            own->wait.earlier_run_ns = own->last_run_ns;
+            own->last_run_ns = run_ns;
+        }
         finds_begin_wait(state, thread);
         if (is_preempted)
             state->preemption = (struct latest_preemption){thread->tid, cpu, time_ns, had_slice};
@@ -126,8 +130,9 @@ static double chance_of_round(double blocked_ns, double interval_ns)
     return length <= 0.5 ? length : length < 1.5 ? 1 - (1.5 - length) * (1.5 - length) / 2 : 1;
 }
 
-/* A round can't read a thread that has been woken. Where such delays are long, the age at which
- * rounds find the site's waits tells how long those block: it is half of that on average. */
+/* A round can't read a thread that has been woken, unless it is at a known place. Elsewhere, the
+ * age at which rounds find the site's waits tells how long those block: it is half of that on
+ * average. */
 static double chance_of_sight(const struct offcpu_state *state, const struct offcpu_thread *own,
                               double length_ns)
 {
@@ -135,7 +140,7 @@ static double chance_of_sight(const struct offcpu_state *state, const struct off
     double sampled = own->sample_period ? 1.0 / own->sample_period : 0;
     double blocked_ns = length_ns;
 
-    if (site->find_count)
+    if (site->find_count && !call_places_include(&own->places, site))
         blocked_ns = MAX(MIN(length_ns, 2 * site->mean_age_ns),
                          length_ns - LONGEST_DELAY_FACTOR * own->mean_delay_ns);
 
@@ -146,7 +151,11 @@ static double chance_of_sight(const struct offcpu_state *state, const struct off
 
 static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end_ns)
 {
-    return (struct timed_wait){wait->run_ns, end_ns - wait->since_ns, end_ns, wait->partner};
+    return (struct timed_wait){.run_ns = wait->run_ns,
+                               .earlier_run_ns = wait->earlier_run_ns,
+                               .length_ns = end_ns - wait->since_ns,
+                               .end_ns = end_ns,
+                               .partner = wait->partner};
 }
 
 static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -178,7 +187,7 @@ static void guess_site(struct offcpu_state *state, struct offcpu_thread *own, ui
         wait->site = wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN);
         wait_lengths_add(&own->lengths, wait->site, timed,
                          1 / chance_of_sight(state, own, (double)timed.length_ns) - 1);
-        state->lacks_sites = true;
+        own->has_failed_searches = state->lacks_sites = true;
     }
     if (!wait->site)
         return;

@@ -45,7 +45,11 @@ void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, 
     poll_bias_fade(&own->poll_bias, length_ns);
     if (!own->has_records && own->records_end_ns + (uint64_t)length_ns < own->settled_ns)
         wait_shares_drop_stolen(&own->shares, own->room_ns + ahead_ns + MAX_LATE_NS);
-    wait_shares_take_stolen(&own->shares, own->room_ns);
+
+    int64_t stolen_ns = wait_shares_take_stolen(&own->shares, own->room_ns);
+
+    wait_shares_make_delay(&own->shares,
+                           blocking_calls_take_unpaid(&own->blocking_calls, stolen_ns));
     wait_shares_divide(&own->shares, &reader->sites);
     own->room_ns -= wait_shares_deliver(
         &own->shares, &reader->sampler->sink, thread,

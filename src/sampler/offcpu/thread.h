@@ -23,10 +23,11 @@ struct present_wait {
     uint64_t found_ns;      /* when one last did, or 0 */
     uint64_t lead_ns;       /* for a polled thread, how much earlier it is taken to have begun */
 
-    uint64_t run_ns;     /* before it, if that is known */
-    uint64_t kernel_key; /* a hash of the kernel's stack, if the switch was sampled */
-    pid_t partner;       /* as in struct timed_wait, once it has ended */
-    bool was_searched;   /* it couldn't be read, and its stack was compared with known places */
+    uint64_t run_ns;         /* before it, if that is known */
+    uint64_t earlier_run_ns; /* the same for the wait before it, unless it is a preemption */
+    uint64_t kernel_key;     /* a hash of the kernel's stack, if the switch was sampled */
+    pid_t partner;           /* as in struct timed_wait, once it has ended */
+    bool was_searched;       /* it couldn't be read, and its stack was compared with known places */
     /* Of a preemption: */
     bool is_in_call;
     bool is_handover; /* to a thread that it may have woken */
@@ -115,9 +116,11 @@ struct offcpu_thread {
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
     struct early_find early_find;
-    uint64_t run_ns; /* from its last wake-up until it was last preempted */
+    uint64_t run_ns;      /* from its last wake-up until it was last preempted */
+    uint64_t last_run_ns; /* that ended in a wait */
     struct preemptions preemptions;
     call_place_vec places;
+    bool has_failed_searches; /* since the last of those was learned */
     struct blocking_calls blocking_calls;
     struct wait_lengths lengths;
     double mean_delay_ns;

@@ -36,7 +36,7 @@ def assert_agrees(snapshot, within=0.05):
     found = totals(snapshot)
     for name, time_ns in own_times(snapshot.done.stdout).items():
         with statistical():
-            assert found.get(name, 0) == pytest.approx(time_ns, rel=within), name
+            assert found.get(name, 0) == pytest.approx(time_ns, rel=within), f"{name}\n{found}"
 
 
 def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folder, core, user):
@@ -48,7 +48,10 @@ def test_the_delay_after_a_wake_up_belongs_to_the_wait(record, build, disk_folde
 def test_a_wait_that_is_mostly_delay_keeps_its_site(record, build, disk_folder, core, ordinary, needs_perf):
     """The kernel no longer says where a woken thread is, and the delay makes waits of all kinds equally long. So
     the figures rest on some 300 polls, and the bound is three standard errors."""
-    assert_agrees(record("-c", "wall", "--", *core, build("own_clock"), "log-and-nap", 6000, prefix=ordinary, cwd=disk_folder), 0.15)
+    snapshot = record("-c", "wall", "--", *core, build("own_clock"), "log-and-nap", 6000, prefix=ordinary, cwd=disk_folder)
+    assert_agrees(snapshot, 0.15)
+    with statistical():
+        assert totals(snapshot).get("[unsampled]", 0) < 0.15e9
 
 
 @pytest.mark.extra

@@ -130,6 +130,28 @@ TEST(tails_are_a_small_part_and_are_taken_once)
     blocking_calls_free(&simulation.calls);
 }
 
+TEST(what_a_limit_holds_back_is_taken_once)
+{
+    struct simulation simulation = {.call_ns = 50000, .spread_ns = USER_NS / 2};
+    struct simulation twin = simulation;
+
+    for (int i = 0; i < RUNS_PER_TICK; i++) {
+        simulate_run(&simulation, 0, USER_NS);
+        simulate_run(&twin, 0, USER_NS);
+    }
+
+    double all_ns = blocking_calls_take(&twin.calls, UINT32_MAX).all_ns;
+
+    assert_true(all_ns > 3000);
+    assert_int_equal(blocking_calls_take_unpaid(&twin.calls, INT32_MAX), 0);
+    blocking_calls_take(&simulation.calls, 1000);
+    assert_int_equal(blocking_calls_take_unpaid(&simulation.calls, 2000), 2000);
+    assert_near((double)blocking_calls_take_unpaid(&simulation.calls, INT32_MAX), all_ns - 3000, 1);
+    assert_int_equal(blocking_calls_take_unpaid(&simulation.calls, INT32_MAX), 0);
+    blocking_calls_free(&simulation.calls);
+    blocking_calls_free(&twin.calls);
+}
+
 TEST(kernel_time_far_from_waits_is_left_alone)
 {
     struct simulation simulation = {
@@ -146,6 +168,7 @@ int run_blocking_calls_tests(void)
         cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
         cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
         cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
+        cmocka_unit_test(what_a_limit_holds_back_is_taken_once),
         cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);
