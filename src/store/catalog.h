@@ -123,6 +123,8 @@ struct object_def {
     uint32_t pid;   /* that has the futex at `address`, or 0 if processes share it */
     uint32_t stack; /* the waiter's, for a waker's metrics; else one frame, for a static futex */
     uint32_t flags;
+    uint32_t wake_up; /* for a waker's own wait, the stack at which it then ended the waiter's */
+    uint32_t unused;  /* it has no padding, since it is hashed */
 };
 
 /* What a measurement is about. */
@@ -161,7 +163,7 @@ struct schema {
     size_t key_bytes;
     size_t field_count;
     size_t optional_count;  /* the last so many are 0 if a record lacks them */
-    struct field fields[7]; /* in the order of the file; the key comes first */
+    struct field fields[8]; /* in the order of the file; the key comes first */
     size_t depth_offset;    /* for a table whose first field refers to the table itself */
     uint32_t max_depth;     /* 0 for any other table */
 };

@@ -89,7 +89,7 @@ static void on_wait(void *context, struct thread *thread, struct wait_site *site
 
 /* Round amounts compress better. */
 static void on_blame(void *context, struct thread *thread, struct wait_site *site,
-                     struct wait_site *waiter, bool is_behind, uint64_t time_ns)
+                     struct wait_site *waiter, struct wait_site *own_wait, uint64_t time_ns)
 {
     struct recorder *recorder = context;
     uint64_t rounded_ns = (time_ns + 5 * NS_PER_US) / (10 * NS_PER_US) * (10 * NS_PER_US);
@@ -98,13 +98,16 @@ static void on_blame(void *context, struct thread *thread, struct wait_site *sit
         return;
     define(recorder, thread, site);
     define(recorder, thread, waiter);
+    if (own_wait)
+        define(recorder, thread, own_wait);
 
-    struct object_def object = describe(recorder, is_behind ? site : waiter);
-    struct series_def series = {.metric = is_behind ? METRIC_WAKER_WAIT : METRIC_WAIT_BLAME,
+    struct object_def object = describe(recorder, own_wait ? own_wait : waiter);
+    struct series_def series = {.metric = own_wait ? METRIC_WAKER_WAIT : METRIC_WAIT_BLAME,
                                 .thread = recorder_thread_id(recorder, thread),
-                                .stack = site->stack_id};
+                                .stack = (own_wait ? own_wait : site)->stack_id};
 
     object.stack = waiter->stack_id;
+    object.wake_up = own_wait ? site->stack_id : 0;
     series.object = catalog_intern(&recorder->ticks.catalog, TABLE_OBJECT, &object);
     tick_writer_add(&recorder->ticks, series, 0, (int64_t)rounded_ns);
 }

@@ -163,13 +163,12 @@ static const char *name_lock(const struct query_engine *engine, struct table *ta
 }
 
 static const char *describe_holder(const struct query_engine *engine, struct table *table,
-                                   uint32_t id)
+                                   uint32_t id, uint32_t holder)
 {
     AUTO_FREE u32_vec ids = {0};
 
     vec_append(&ids, table->ids.items, table->ids.count);
-    chain_add_behind(engine, &ids, id);
-    return chain_describe_behind(engine, table, &ids, id, "the holder");
+    return chain_describe_behind(engine, table, &ids, id, holder, "the holder");
 }
 
 /* If no waker can be seen at all, the summary says so among its gaps. */
@@ -214,7 +213,8 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                     .text,
                 waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
                 name_lock(engine, table, sum), blame,
-                *held_io || !has_holder ? held_io : describe_holder(engine, table, id));
+                *held_io || !has_holder ? held_io
+                                        : describe_holder(engine, table, id, holder.series));
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series)

@@ -28,10 +28,11 @@ static uint64_t key_of_wait(const struct query_engine *engine, uint32_t id)
 static uint64_t key_of_waker(const struct query_engine *engine, uint32_t id)
 {
     const struct series_def *series = query_series(engine, id);
+    const struct object_def *object = catalog_object(&engine->profile->catalog, series->object);
+    uint32_t wake_up = series->metric == METRIC_WAIT_BLAME ? series->stack : object->wake_up;
 
-    return hash_mix(
-        hash_place(engine, id, catalog_object(&engine->profile->catalog, series->object)->stack),
-        series->thread);
+    return hash_mix(hash_mix(hash_place(engine, id, object->stack), series->thread),
+                    engine->tree.node_of_stack.items[wake_up]);
 }
 
 static void add_matching(const struct query_engine *engine, u32_vec *ids, uint32_t id,
@@ -127,30 +128,50 @@ const char *chain_describe_wait(const struct query_engine *engine, struct table 
                              has_site ? summary_name(table, engine, nodes[site].function) : ""));
 }
 
-/* Returns the name of the function in which the step's heaviest waker is, or NULL. */
-static const char *name_waker(const struct query_engine *engine, struct table *table,
-                              const u32_vec *ids, uint32_t id)
+static uint32_t function_of(const struct query_engine *engine, uint32_t series)
+{
+    const struct call_tree *tree = &engine->tree;
+
+    return tree->nodes.items[wrappers_skip(tree, engine->series_nodes.items[series])].function;
+}
+
+/* A sentence names one waker, and must not tell what the others waited for. */
+static void keep_wakers_like(const struct query_engine *engine, u32_vec *ids, uint32_t id,
+                             uint32_t waker)
+{
+    for (uint32_t series = 1; series < ids->count; series++) {
+        enum metric_id metric = query_series(engine, series)->metric;
+
+        if (ids->items[series] == id &&
+            (metric == METRIC_WAKER_WAIT ||
+             (metric == METRIC_WAIT_BLAME &&
+              function_of(engine, series) != function_of(engine, waker))))
+            ids->items[series] = 0;
+    }
+    chain_add_behind(engine, ids, id);
+}
+
+/* Returns a series of the step's heaviest waker, or 0 if that explains too little. */
+static uint32_t find_waker(const struct query_engine *engine, const u32_vec *ids, uint32_t id)
 {
     AUTO_FREE stack_sum_vec sums =
         outline_sum_stacks(engine, ids, id, METRIC_WAIT_BLAME, METRIC_NONE);
-    const struct call_tree *tree = &engine->tree;
 
     if (!sums.count || (double)sums.items[0].time_ns <
                            EXPLAINING_SHARE * (double)chain_sum_ns(engine, ids, id, METRIC_WAIT))
-        return NULL;
-    return summary_name(
-        table, engine,
-        tree->nodes.items[wrappers_skip(tree, engine->series_nodes.items[sums.items[0].series])]
-            .function);
+        return 0;
+    return sums.items[0].series;
 }
 
 const char *chain_describe_behind(const struct query_engine *engine, struct table *table,
-                                  u32_vec *ids, uint32_t id, const char *waker)
+                                  u32_vec *ids, uint32_t id, uint32_t waker, const char *subject)
 {
     uint64_t seen[CHAIN_MAX_STEPS] = {0};
     const char *text = "";
 
     for (size_t step = 0; waker && step < CHAIN_MAX_STEPS; step++) {
+        keep_wakers_like(engine, ids, id, waker);
+
         int64_t blamed_ns = chain_sum_ns(engine, ids, id, METRIC_WAIT_BLAME);
         struct stack_sum behind = chain_advance(engine, ids, id);
 
@@ -161,12 +182,13 @@ const char *chain_describe_behind(const struct query_engine *engine, struct tabl
         seen[step] = behind.key;
         text = table_keep_text(
             table,
-            step ? memory_format("%s; that waits for %s, which is mostly %s", text, waker,
+            step ? memory_format("%s; that waits for %s, which is mostly %s", text,
+                                 summary_name(table, engine, function_of(engine, waker)),
                                  chain_describe_wait(engine, table, behind.series))
                  : memory_format(", and for ~%s of that time %s was %s",
                                  units_format_share(MIN(behind.time_ns, blamed_ns), blamed_ns).text,
-                                 waker, chain_describe_wait(engine, table, behind.series)));
-        waker = name_waker(engine, table, ids, id);
+                                 subject, chain_describe_wait(engine, table, behind.series)));
+        waker = find_waker(engine, ids, id);
     }
     return text;
 }

@@ -26,8 +26,8 @@ int64_t chain_sum_ns(const struct query_engine *engine, const u32_vec *ids, uint
 const char *chain_describe_wait(const struct query_engine *engine, struct table *table,
                                 uint32_t series);
 /* ", and for 90% of that time the holder was waiting for ...", as far as the chain goes; or "". It
- * changes `ids`. */
+ * is about the wakers in the same function as that series, and changes `ids`. */
 const char *chain_describe_behind(const struct query_engine *engine, struct table *table,
-                                  u32_vec *ids, uint32_t id, const char *waker);
+                                  u32_vec *ids, uint32_t id, uint32_t waker, const char *subject);
 
 #endif

@@ -133,7 +133,7 @@ static void describe_wakers(const struct query_engine *engine, struct table *tab
                 catalog_string(catalog, thread->name),
                 thread->tid ? table_keep_text(table, memory_format(" (%" PRIu32 ")", thread->tid))
                             : "",
-                chain_describe_behind(engine, table, &ids, 1, "it"));
+                chain_describe_behind(engine, table, &ids, 1, series, "it"));
 }
 
 static void describe_site(const struct query_engine *engine, struct table *table,

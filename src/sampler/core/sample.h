@@ -52,10 +52,11 @@ struct sample_sink {
     /* Time off a CPU. With `is_delay`, the thread had been woken there, and waited for a CPU. */
     void (*wait)(void *context, struct thread *thread, struct wait_site *site, bool is_delay,
                  uint64_t time_ns);
-    /* Time of the waits at `waiter` that the thread ended, with the stack of `site`. With
-     * `is_behind`, it is the part of that time which the thread itself spent waiting at `site`. */
+    /* Time of the waits at `waiter` that the thread ended, with the stack of `site`. Unless
+     * `own_wait` is NULL, it is the part of that time which the thread itself spent waiting there.
+     */
     void (*blame)(void *context, struct thread *thread, struct wait_site *site,
-                  struct wait_site *waiter, bool is_behind, uint64_t time_ns);
+                  struct wait_site *waiter, struct wait_site *own_wait, uint64_t time_ns);
     /* From one time to the other, the thread waited for a lock that `owner` held. */
     void (*held_up)(void *context, struct thread *thread, struct wait_site *site,
                     struct thread *owner, bool is_deadlock, uint64_t from_ns, uint64_t to_ns);

@@ -34,8 +34,7 @@ static void charge(const struct blame_threads *threads, const struct past_wait *
                    struct wait_site *own_wait, double time_ns)
 {
     threads->charge(threads->context,
-                    &(struct blame_share){wait->waker.tid, own_wait ? own_wait : wait->waker.site,
-                                          wait->site, own_wait != NULL,
+                    &(struct blame_share){wait->waker.tid, wait->waker.site, wait->site, own_wait,
                                           (uint64_t)llround(time_ns * wait->waker.weight)});
 }
 

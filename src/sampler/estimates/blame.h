@@ -7,9 +7,9 @@
 
 struct blame_share {
     pid_t tid;
-    struct wait_site *site;   /* of the wake-up, or of the waker's own wait */
-    struct wait_site *waited; /* of the wait that is blamed */
-    bool is_own_wait;         /* it is a part of a share that isn't */
+    struct wait_site *site;     /* of the wake-up */
+    struct wait_site *waited;   /* of the wait that is blamed */
+    struct wait_site *own_wait; /* the waker's, if this is a part of a share without one */
     uint64_t time_ns;
 };
 

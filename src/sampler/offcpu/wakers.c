@@ -110,7 +110,7 @@ static void charge(void *context, const struct blame_share *share)
 
     if (thread)
         sampler->sink.blame(sampler->sink.context, thread, share->site, share->waited,
-                            share->is_own_wait, share->time_ns);
+                            share->own_wait, share->time_ns);
 }
 
 static struct waker blame(struct offcpu_state *state, const struct past_wait *wait)

@@ -33,6 +33,16 @@ def test_a_chain_through_a_socket_a_pipe_and_another_process(record, build, need
         "await_reply", "send_reply", "await_result", "send_result", "think"]
 
 
+def test_a_waker_gets_none_of_the_waits_behind_another(record, build, needs_root):
+    """The server works for most replies, and naps for the others. The former cause more of the waiting."""
+    snapshot = record("-c", "wall", "--", build("own_clock"), "socket-and-nap", 2000, 3000)
+    text = " ".join(row["finding"] for row in snapshot.rows("summary"))
+    rows = snapshot.rows("wakers", "--filter", "ask_over_socket")
+    with statistical():
+        assert "nap_a_while" in " ".join(row["text"] for row in rows if row["section"] == "behind")
+        assert re.search(r"they waited for reply_after_work in the thread \S+ \(\d+\)\.", text)
+
+
 def test_a_waker_that_waited_very_many_times(record, needs_root):
     snapshot = record("-c", "wall", "--", "sh", "-c", "perl -e 'select undef, undef, undef, 0.002 for 1..500; print 1' | cat")
     text = " ".join(row["finding"] for row in snapshot.rows("summary"))

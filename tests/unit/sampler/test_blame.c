@@ -34,7 +34,7 @@ static void charge(void *context, const struct blame_share *share)
 {
     struct scene *scene = context;
 
-    scene->blamed_ns[share->tid] += share->is_own_wait ? 0 : (double)share->time_ns;
+    scene->blamed_ns[share->tid] += share->own_wait ? 0 : (double)share->time_ns;
 }
 
 /* Its ends, its waker and its weight are as polls and sampled wake-ups can give them. */

@@ -363,10 +363,19 @@ SITE void reply_after_work(void)
     CHECK(write(sockets[1], "", 1) == 1);
 }
 
+SITE void reply_after_nap(void)
+{
+    for (int i = 0; i < 3; i++)
+        nap_a_while();
+    CHECK(write(sockets[1], "", 1) == 1);
+}
+
+static void (*replies[2])(void) = {reply_at_once, reply_after_work};
+
 static void *reply(void *unused)
 {
     for (char is_hard; read(sockets[1], &is_hard, 1) == 1;)
-        (is_hard ? reply_after_work : reply_at_once)();
+        replies[(int)is_hard]();
     return unused;
 }
 
@@ -391,6 +400,13 @@ static void ask_over_socket(char **arguments)
     close(sockets[0]);
     join(server);
     report(&timers[1]);
+}
+
+static void ask_over_socket_for_naps(char **arguments)
+{
+    replies[0] = reply_after_work;
+    replies[1] = reply_after_nap;
+    ask_over_socket(arguments);
 }
 
 static pthread_cond_t has_turn = PTHREAD_COND_INITIALIZER;
@@ -439,6 +455,7 @@ int main(int count, char **arguments)
                                         {"write-and-nap", write_and_nap},
                                         {"clock-and-log", work_and_log},
                                         {"socket", ask_over_socket},
+                                        {"socket-and-nap", ask_over_socket_for_naps},
                                         {"workers", share_work}};
 
     (void)count;
