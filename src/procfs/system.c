@@ -45,18 +45,17 @@ int64_t procfs_read_clock_offset(void)
 }
 
 /* The last field that is read is the stolen time. Those after it are parts of earlier ones. */
-double procfs_read_stolen_share(void)
+struct cpu_ticks procfs_read_cpu_ticks(void)
 {
     char text[256];
     char *next = io_read_text("/proc/stat", text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
-    double ticks = 0;
-    double all_ticks = 0;
+    struct cpu_ticks ticks = {0};
 
     for (int i = 0; next && i < CPU_TIME_FIELDS; i++) {
-        ticks = (double)strtoull(next, &next, 10);
-        all_ticks += ticks;
+        ticks.stolen = strtoull(next, &next, 10);
+        ticks.all += ticks.stolen;
     }
-    return all_ticks > 0 ? ticks / all_ticks : 0;
+    return ticks;
 }
 
 bool procfs_read_setting(const char *name, long *value)

@@ -12,8 +12,14 @@ pid_t procfs_last_id(void);
 int64_t procfs_read_clock_offset(void);
 /* Whether dprof is in the first PID namespace, whose ids are those that tracepoints give. */
 bool procfs_has_kernel_ids(void);
-/* The part of all CPUs' time since boot that a hypervisor has stolen. */
-double procfs_read_stolen_share(void);
+
+/* Of all CPUs, since boot. */
+struct cpu_ticks {
+    uint64_t all;
+    uint64_t stolen; /* by a hypervisor */
+};
+
+struct cpu_ticks procfs_read_cpu_ticks(void);
 /* A number under /proc/sys, such as "kernel/perf_event_paranoid". */
 bool procfs_read_setting(const char *name, long *value);
 

@@ -28,6 +28,7 @@ static bool read_clock(int cpu, struct sched_clock_reading *reading)
 
     reading->now_ns = clock_now_ns();
     sched_setaffinity(0, sizeof allowed, &allowed);
+    reading->ticks = procfs_read_cpu_ticks();
     return is_read;
 }
 
@@ -52,12 +53,22 @@ bool sched_clock_watch(struct sched_clock_watch *watch, int cpu, uint64_t clock_
     return true;
 }
 
-double sched_clock_missed_share(const struct sched_clock_watch *watch, double usual_share)
+static double stolen_share(struct cpu_ticks from, struct cpu_ticks to)
+{
+    return to.all > from.all && to.stolen > from.stolen
+               ? MIN((double)(to.stolen - from.stolen) / (double)(to.all - from.all), 1)
+               : 0;
+}
+
+/* The work that a hypervisor steals from moves between CPUs, so the others count too. */
+double sched_clock_missed_share(const struct sched_clock_watch *watch)
 {
     uint64_t watched_ns = watch->last.now_ns - watch->first.now_ns;
     double counted_ns = (double)(watch->last.clock_ns - watch->first.clock_ns);
     double share =
         watched_ns < LEAST_WATCH_NS ? UNWATCHED_SHARE : 1 - counted_ns / (double)watched_ns;
+    double lately = stolen_share(watch->first.ticks, watch->last.ticks);
+    double usually = stolen_share((struct cpu_ticks){0}, watch->last.ticks);
 
-    return MAX(share, usual_share);
+    return MAX(share, MAX(lately, usually));
 }

@@ -3,12 +3,12 @@
 #ifndef DPROF_TRACER_RESTART_SCHED_CLOCK_H
 #define DPROF_TRACER_RESTART_SCHED_CLOCK_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "procfs/system.h"
 
 struct sched_clock_reading {
     uint64_t clock_ns;
     uint64_t now_ns; /* on the monotonic clock */
+    struct cpu_ticks ticks;
 };
 
 /* Of one CPU. A zeroed one is empty. */
@@ -23,7 +23,8 @@ struct sched_clock_watch {
 bool sched_clock_watch(struct sched_clock_watch *watch, int cpu, uint64_t clock_ns);
 void sched_clock_note(struct sched_clock_watch *watch, int cpu, struct sched_clock_reading reading);
 /* The share of the time that the clock is taken to miss: what it has missed during the watch, or
- * `usual_share` if that is more. It is large until the watch has lasted some 40 ms. */
-double sched_clock_missed_share(const struct sched_clock_watch *watch, double usual_share);
+ * what was stolen from all CPUs then or since boot, if that is more. It is large until the watch
+ * has lasted some 40 ms. */
+double sched_clock_missed_share(const struct sched_clock_watch *watch);
 
 #endif

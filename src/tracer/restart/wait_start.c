@@ -1,9 +1,9 @@
 #include "tracer/restart/wait_start.h"
 
 #include "base/clock.h"
-#include "procfs/system.h"
 
 #define MAX_POLL_GAP_NS (20 * NS_PER_MS)
+#define RETURN_NS NS_PER_MS /* of CPU time, within which a woken thread has left its call */
 #define MAX_LATE_SHARE 0.03 /* of a timeout; the kernel's timers for sockets take an eighth */
 
 /* Returns 0 if the scheduler's clock may have missed too much of the wait, since that would make
@@ -25,7 +25,7 @@ static uint64_t find_last_run(struct wait_starts *starts, pid_t pid, pid_t tid, 
     struct sched_clock_reading reading =
         ran_ns <= watch->first.clock_ns ? watch->first : watch->last;
     uint64_t age_ns = reading.clock_ns - ran_ns;
-    double missed_share = sched_clock_missed_share(watch, procfs_read_stolen_share());
+    double missed_share = sched_clock_missed_share(watch);
 
     return age_ns < reading.now_ns && (double)age_ns * missed_share <=
                                           MAX_LATE_SHARE * (double)length_ns * (1 - missed_share)
@@ -61,10 +61,17 @@ uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint6
 
     uint64_t now_ns = clock_now_ns();
 
-    if (last->tid == tid && last->timeslices == time.timeslices)
+    if (last->tid == tid && last->time.timeslices == time.timeslices)
         start_ns = last->start_ns ? last->start_ns : start_ns;
     else if (last->tid == tid && !start_ns && now_ns < last->polled_ns + MAX_POLL_GAP_NS)
         start_ns = now_ns;
-    *last = (struct wait_poll){time.timeslices ? tid : 0, time.timeslices, now_ns, start_ns};
+    *last = (struct wait_poll){time.timeslices ? tid : 0, time, now_ns, start_ns};
     return start_ns;
+}
+
+bool wait_start_may_be_ending(const struct wait_starts *starts, pid_t tid, struct run_time time)
+{
+    const struct wait_poll *last = &starts->polls[tid % WAIT_START_POLLS];
+
+    return last->tid == tid && time.run_ns - last->time.run_ns < RETURN_NS;
 }

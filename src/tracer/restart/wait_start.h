@@ -14,7 +14,7 @@ enum {
 struct wait_starts {
     struct wait_poll {
         pid_t tid;
-        uint64_t timeslices;
+        struct run_time time;
         uint64_t polled_ns;
         uint64_t start_ns; /* 0 if unknown */
     } polls[WAIT_START_POLLS];
@@ -31,6 +31,9 @@ struct wait_starts {
  * this every few milliseconds finds the start of an old wait if the kernel's clock can be trusted,
  * and otherwise that of the next wait. */
 uint64_t wait_start_find(struct wait_starts *starts, pid_t pid, pid_t tid, uint64_t length_ns);
+/* Whether a thread that isn't blocked may still be in the wait that was last looked for. A stop
+ * would turn its timeout into an interruption, which looks like that of a new wait. */
+bool wait_start_may_be_ending(const struct wait_starts *starts, pid_t tid, struct run_time time);
 /* For a stopped thread that will next block in a wait with that timeout. */
 void wait_start_note_restart(struct wait_starts *starts, pid_t tid, uint64_t start_ns,
                              uint64_t length_ns);

@@ -162,7 +162,10 @@ static struct tracer_reply start_tracing(struct tracees *tracees,
     if (reading == CALL_HIDDEN)
         return (struct tracer_reply){.outcome = OUTCOME_REFUSED,
                                      .cause = errno == ENOENT || errno == ESRCH ? ESRCH : EPERM};
-    if (reading == CALL_BLOCKED && !may_wake(tracees, request, &call, &time, &began_ns))
+    if (reading == CALL_BLOCKED
+            ? !may_wake(tracees, request, &call, &time, &began_ns)
+            : request->type == TRACER_HOLD &&
+                  wait_start_may_be_ending(&tracees->tools.wait_starts, request->tid, time))
         return (struct tracer_reply){.outcome = OUTCOME_MISSED};
 
     int cause = seize(tracees, request->tid);

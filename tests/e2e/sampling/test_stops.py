@@ -257,15 +257,34 @@ def test_asyncio_sleeps_no_longer(record):
     assert 2000 <= length_ms < 2100
 
 
-def test_an_old_wait_is_left_alone_where_much_time_is_stolen(record, build, processes, folder, needs_root):
-    """Its age is uncertain there. That doesn't matter if it is small beside the timeout."""
+@pytest.fixture
+def much_stolen(folder, needs_root):
+    """The prefix that shows a command such a machine."""
     (folder / "stat").write_text("cpu  100 0 100 400 0 0 0 400 0 0\n")
-    prefix = ["unshare", "--mount", "sh", "-c", f'mount --bind {folder}/stat /proc/stat && exec "$@"', "sh"]
+    return ["unshare", "--mount", "sh", "-c", f'mount --bind {folder}/stat /proc/stat && exec "$@"', "sh"]
+
+
+def test_an_old_wait_is_left_alone_where_much_time_is_stolen(record, build, processes, much_stolen):
+    """Its age is uncertain there. That doesn't matter if it is small beside the timeout."""
     targets = [start_patient(processes, build("one_wait"), "epoll", length_ms) for length_ms in (8000, 600_000)]
     time.sleep(0.7)
-    record("-c", "all", "-d", "1s", "-p", ",".join(str(target.pid) for target in targets), prefix=prefix)
+    record("-c", "all", "-d", "1s", "-p", ",".join(str(target.pid) for target in targets), prefix=much_stolen)
     assert [has_hooks(target) for target in targets] == [False, True]
     assert targets[0].poll() is None
+
+
+@pytest.mark.timed
+def test_a_timeout_that_has_just_run_out_does_not_start_over(record, build, processes, much_stolen):
+    """Such a thread looks as if it runs, and is still in its call until it gets a CPU."""
+    core = ["taskset", "-c", max(os.sched_getaffinity(0))]
+    targets = [start_patient(processes, *core, "chrt", "--idle", 0, build("one_wait"), "receive", 2000) for _ in range(4)]
+    for _ in range(2):
+        processes.start(*core, "timeout", 2.5, "sh", "-c", "while :; do :; done")
+    time.sleep(0.7)
+    snapshot = record.start("-c", "all", "-p", ",".join(str(target.pid) for target in targets), prefix=much_stolen)
+    lengths_ms = [rounds_of(target) for target in targets]
+    assert snapshot.process.wait(PATIENCE_S) == 0
+    assert 2000 <= min(lengths_ms) <= max(lengths_ms) < 2 * 2000
 
 
 def test_a_long_epoll_wait_needs_no_tracer_afterwards(record, build, processes):

@@ -63,22 +63,24 @@ TEST(a_restart_is_remembered_for_the_next_wait_alone)
 }
 
 static double watch_for(struct sched_clock_watch *watch, uint64_t from_ms, uint64_t length_ms,
-                        uint64_t missed_ms)
+                        uint64_t missed_ms, uint64_t stolen_ticks)
 {
-    sched_clock_note(watch, 1, (struct sched_clock_reading){0, from_ms * NS_PER_MS});
+    sched_clock_note(watch, 1, (struct sched_clock_reading){0, from_ms * NS_PER_MS, {980, 20}});
     sched_clock_note(watch, 1,
                      (struct sched_clock_reading){(length_ms - missed_ms) * NS_PER_MS,
-                                                  (from_ms + length_ms) * NS_PER_MS});
-    return sched_clock_missed_share(watch, 0.02);
+                                                  (from_ms + length_ms) * NS_PER_MS,
+                                                  {1000, 20 + stolen_ticks}});
+    return sched_clock_missed_share(watch);
 }
 
 TEST(a_clock_is_trusted_as_far_as_it_has_lately_kept_time)
 {
     struct sched_clock_watch watch = {0};
 
-    assert_near(watch_for(&watch, 1000, 5, 0), 0.5, 0.001);
-    assert_near(watch_for(&watch, 10000, 100, 0), 0.02, 0.001);
-    assert_near(watch_for(&watch, 20000, 100, 30), 0.3, 0.001);
+    assert_near(watch_for(&watch, 1000, 5, 0, 0), 0.5, 0.001);
+    assert_near(watch_for(&watch, 10000, 100, 0, 0), 0.02, 0.001);
+    assert_near(watch_for(&watch, 20000, 100, 30, 0), 0.3, 0.001);
+    assert_near(watch_for(&watch, 30000, 100, 0, 5), 0.25, 0.001);
 }
 
 int run_wait_start_tests(void)
