@@ -34,7 +34,10 @@ enum {
 #define SAMPLED_PART 0.8 /* of what the budget has left, since periods lag behind rates */
 #define SHORTEST_WINDOW_S 0.05
 #define FIRST_CREDIT_NS ((double)(4 * NS_PER_MS))
-#define REST_NS (200 * NS_PER_MS)
+/* Each window has the kernel patch its code, which interrupts every CPU. So while they find no
+ * waker, there are fewer, and the credit makes them longer. */
+#define LEAST_REST_NS (200 * NS_PER_MS)
+#define LONGEST_REST_NS (1600 * NS_PER_MS)
 
 /* Each event is slow to open, so the workers of a large pool get theirs once they have work. */
 static bool may_wake_others(const struct thread *thread)
@@ -132,7 +135,8 @@ void wake_ups_run(struct wake_ups *wake_ups, double share)
     if (state->sees_wakers && credit->left_ns < 0) {
         wake_ups_close(wake_ups);
         credit->left_ns -= closing_ns;
-        wake_ups->closed_until_ns = now_ns + REST_NS;
+        wake_ups->rest_ns = MIN(MAX(2 * wake_ups->rest_ns, LEAST_REST_NS), LONGEST_REST_NS);
+        wake_ups->closed_until_ns = now_ns + wake_ups->rest_ns;
     } else if (!state->sees_wakers && now_ns >= wake_ups->closed_until_ns && share > 0 &&
                credit->left_ns >= MIN(load->switch_hz * SHORTEST_WINDOW_S * BUDGET_WAKE_EVENT_NS,
                                       2 * share * NS_PER_S)) {
@@ -191,6 +195,7 @@ void wake_ups_handle(struct wake_ups *wake_ups, const struct stack_record *recor
 
     struct unwind_result result = sampler_unwind(sampler, waker, &user.registers, user.stack, 0);
 
+    wake_ups->rest_ns = 0;
     wake_up.argument = call.arguments[0];
     wake_up.stack = sampler_user_sample(sampler, waker, result);
     wakers_note(wake_ups->state, &wake_up);

@@ -19,6 +19,7 @@ struct wake_ups {
     struct sched_credit credit;
     uint64_t switch_count; /* as last paid for */
     uint64_t closed_until_ns;
+    uint64_t rest_ns; /* after the last window; 0 once a waker has been found since */
 
     /* The kernel's code for entering an interrupt: */
     bool has_looked_up;
