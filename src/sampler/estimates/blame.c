@@ -25,11 +25,6 @@ static bool is_same_lock(const struct wait_site *left, const struct wait_site *r
            !strcmp(left->subject, right->subject);
 }
 
-static double length_ns(const struct past_wait *wait)
-{
-    return (double)(wait->to_ns - wait->from_ns) + (double)wait->unseen_ns;
-}
-
 static void charge(const struct blame_threads *threads, const struct past_wait *wait,
                    struct wait_site *own_wait, double time_ns)
 {
@@ -43,7 +38,7 @@ static void charge(const struct blame_threads *threads, const struct past_wait *
 static struct waker divide(const struct blame_threads *threads, const struct past_wait *wait,
                            unsigned depth)
 {
-    double left_ns = length_ns(wait);
+    double left_ns = past_wait_length_ns(wait);
     double room_ns = left_ns; /* for what the waker waited for */
     struct waker holder = {0};
     double held_ns = 0;
@@ -71,7 +66,7 @@ static struct waker divide(const struct blame_threads *threads, const struct pas
 
             if (passed_ns * wait->waker.weight < LEAST_BLAME_NS)
                 continue;
-            part.waker.weight = wait->waker.weight * passed_ns / MAX(length_ns(&part), 1);
+            part.waker.weight = wait->waker.weight * passed_ns / MAX(past_wait_length_ns(&part), 1);
 
             struct waker earlier = divide(threads, &part, depth + 1);
 

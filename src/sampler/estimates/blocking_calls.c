@@ -79,7 +79,8 @@ bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t 
     /* That beat has only come late, or was put off by a new period, and is in this weight. */
     if (!is_early || *weight_ns > timer->period_ns + timer->period_ns / 4) {
         run_phases_refund(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
-        (timer->is_hole_near ? &calls->near : &calls->far)->due_ns -= (double)timer->hole.weight_ns;
+        (timer->is_hole_near ? &calls->near : &calls->far)->holes_ns -=
+            (double)timer->hole.weight_ns;
     }
     timer->hole = (struct run_mark){0};
     timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(*weight_ns, NS_PER_S), NS_PER_US);
@@ -143,8 +144,7 @@ void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t ru
 
     struct sample_timer *timer = &calls->timers.items[cpu];
 
-    divide_marks(&calls->holes, run_ns, &calls->near.due_ns, &calls->far.due_ns);
-    divide_marks(&calls->samples, run_ns, &calls->near.due_ns, &calls->far.due_ns);
+    divide_marks(&calls->holes, run_ns, &calls->near.holes_ns, &calls->far.holes_ns);
     divide_marks(&calls->samples, run_ns, &calls->near.sampled_ns, &calls->far.sampled_ns);
     if (calls->holes.all_ns)
         timer->is_hole_near = weigh_if_near(timer->hole, run_ns) > 0;
@@ -170,15 +170,20 @@ static double extrapolate(struct blocking_calls *calls, double hole_ns)
     return (double)calls->polled_count * MAX(calls->measured_ns, 0) / MAX(calls->measured_count, 1);
 }
 
+static double due_ns(struct sampled_time time)
+{
+    return time.holes_ns + time.sampled_ns;
+}
+
 /* Only what the margins lack beyond the rest counts, since other calls leave holes everywhere
  * but in the blocking call itself. */
 struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limit_ns)
 {
     struct sampled_time *far = &calls->far;
-    double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (far->due_ns + FAR_PRIOR_NS), 1);
-    double fading = FAR_MEMORY_NS / MAX(far->due_ns, FAR_MEMORY_NS);
+    double user_share = MIN((far->sampled_ns + FAR_PRIOR_NS) / (due_ns(*far) + FAR_PRIOR_NS), 1);
+    double fading = FAR_MEMORY_NS / MAX(due_ns(*far), FAR_MEMORY_NS);
     double new_ns = calls->overlap_ns * (double)calls->wait_count +
-                    (calls->near.due_ns * user_share - calls->near.sampled_ns) /
+                    (due_ns(calls->near) * user_share - calls->near.sampled_ns) /
                         MAX(user_share, LEAST_USER_SHARE);
     double hole_ns = calls->balance_ns + new_ns + extrapolate(calls, new_ns);
     double wait_count = (double)(calls->wait_count + calls->polled_count);
@@ -190,7 +195,7 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
     calls->tails_ns =
         MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
     calls->near = (struct sampled_time){0};
-    *far = (struct sampled_time){far->due_ns * fading, far->sampled_ns * fading};
+    *far = (struct sampled_time){far->holes_ns * fading, far->sampled_ns * fading};
     calls->wait_count = calls->polled_count = 0;
     return time;
 }

@@ -20,8 +20,8 @@ struct run_marks {
 };
 
 struct sampled_time {
-    double due_ns;     /* the weight of the timer's beats that fell into it */
-    double sampled_ns; /* and of those that gave a sample */
+    double holes_ns;   /* the weight of the timer's beats in it that gave no sample */
+    double sampled_ns; /* and of those that gave one */
 };
 
 struct sample_timer {

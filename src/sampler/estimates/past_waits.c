@@ -6,7 +6,7 @@ enum {
     KEPT_WAITS = PAST_WAITS * 3 / 4,
 };
 
-static double length_ns(const struct past_wait *wait)
+double past_wait_length_ns(const struct past_wait *wait)
 {
     return (double)(wait->to_ns - wait->from_ns) * past_wait_share(wait) + (double)wait->unseen_ns;
 }
@@ -16,8 +16,8 @@ static bool absorb(struct past_wait *newer, const struct past_wait *older, uint6
 {
     if (older->from_ns >= newer->from_ns || newer->to_ns - older->from_ns + newer->to_ns > now_ns)
         return false;
-    newer->sum_share =
-        (length_ns(newer) + length_ns(older)) / (double)(newer->to_ns - older->from_ns);
+    newer->sum_share = (past_wait_length_ns(newer) + past_wait_length_ns(older)) /
+                       (double)(newer->to_ns - older->from_ns);
     newer->from_ns = older->from_ns;
     newer->unseen_ns = 0;
     return true;

@@ -29,6 +29,8 @@ struct past_waits {
     size_t count;
 };
 
+/* With the waits that it stands for. */
+double past_wait_length_ns(const struct past_wait *wait);
 /* `to_ns` is 0 for a wait that no round found. */
 void past_waits_add(struct past_waits *past, struct past_wait wait);
 

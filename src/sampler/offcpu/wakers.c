@@ -60,7 +60,7 @@ bool wakers_are_certain(const struct wait_site *site)
            ((cause->medium == MEDIUM_FUTEX && cause->pid) || has_one_peer(site));
 }
 
-static bool has_long_waits(const struct wait_site *site)
+static bool mostly_outlasts_polls(const struct wait_site *site)
 {
     return 2 * site->outlasting_count > site->polled_count;
 }
@@ -68,7 +68,8 @@ static bool has_long_waits(const struct wait_site *site)
 /* While wake-ups cost too much to see, waits are taken to end as the last ones that were seen. */
 static struct waker expect_waker(const struct wait_site *site, const struct known_waker *known)
 {
-    const struct known_waker *any = !known->site && has_long_waits(site) ? &site->wakers[1] : known;
+    const struct known_waker *any =
+        !known->site && mostly_outlasts_polls(site) ? &site->wakers[1] : known;
 
     if (wakers_are_certain(site))
         return (struct waker){any->site, any->tid, 1};
@@ -280,7 +281,7 @@ static bool is_of_later_wait(const struct offcpu_state *state, const struct pres
     return timeslices > FEW_TIMESLICES &&
            (wait->waker.weight > 1 || state->wakers_since_ns > wait->found_ns) &&
            !wait->was_aimed_at && wakers_are_certain(wait->site) &&
-           (wait->found_ns > wait->since_ns || has_long_waits(wait->site));
+           (wait->found_ns > wait->since_ns || mostly_outlasts_polls(wait->site));
 }
 
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,

@@ -62,6 +62,7 @@ TEST(handovers_neither_add_blame_nor_lose_it)
             for (size_t age = 0; age < WAITS; age++)
                 scene.waits[i][age] = draw_wait(&seed, WAITS * SPAN_NS - age * SPAN_NS / 4);
         wait.waker.weight = 2;
+        wait.sum_share = 0; /* only a waker's older waits are sums */
         blame_divide(&(struct blame_threads){find_wait, charge, &scene}, &wait);
         for (size_t i = 0; i < THREADS; i++)
             sum_ns += scene.blamed_ns[i];
