@@ -104,14 +104,16 @@ void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint6
     calls->switch_count++;
 }
 
-/* Time that a hypervisor steals is in the records alone, and so can spoil a batch. */
+/* Time that a hypervisor steals is in the records alone, and so can spoil a batch. The timers
+ * run during only a part of the overlap, but nothing spoils that measure. */
 void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns)
 {
     calls->excess_ns += (double)time_ns;
     if (calls->switch_count < BATCH_SWITCHES)
         return;
 
-    double each_ns = MIN(MAX(calls->excess_ns / (double)calls->switch_count, 0), MAX_OVERLAP_NS);
+    double each_ns =
+        MIN(MAX(calls->excess_ns / (double)calls->switch_count, calls->drift_ns), MAX_OVERLAP_NS);
 
     calls->batch_count += calls->batch_count < OVERLAP_MEMORY;
     calls->overlap_ns += (each_ns - calls->overlap_ns) / calls->batch_count;

@@ -114,6 +114,14 @@ TEST(stolen_time_hides_the_cost_of_few_switches)
     assert_near(estimate_calls_ns(&simulation, 1), (double)RUNS * COSTLY_OVERLAP_NS, 50e6);
 }
 
+/* Here as much is stolen in each run as its switch adds to the scheduler's total. */
+TEST(steadily_stolen_time_leaves_switches_what_the_timers_show)
+{
+    struct simulation simulation = {.spread_ns = USER_NS / 2};
+
+    assert_near(estimate_calls_ns(&simulation, 1), (double)RUNS * DRIFT_NS, 20e6);
+}
+
 TEST(tails_are_a_small_part_and_are_taken_once)
 {
     struct simulation simulation = {.call_ns = 50000};
@@ -167,6 +175,7 @@ int run_blocking_calls_tests(void)
         cmocka_unit_test(runs_of_like_lengths_leave_little_to_chance),
         cmocka_unit_test(any_wait_gets_all_of_a_costly_switch),
         cmocka_unit_test(stolen_time_hides_the_cost_of_few_switches),
+        cmocka_unit_test(steadily_stolen_time_leaves_switches_what_the_timers_show),
         cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
         cmocka_unit_test(what_a_limit_holds_back_is_taken_once),
         cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
