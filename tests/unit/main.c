@@ -10,7 +10,8 @@ int main(void)
                run_blocking_calls_tests() + run_sampling_tests() + run_live_allocations_tests() +
                run_hook_feed_tests() + run_lock_blame_tests() + run_descriptor_table_tests() +
                run_descriptor_text_tests() + run_detour_plan_tests() + run_seccomp_filter_tests() +
-               run_poll_bias_tests() + run_run_phases_tests() + run_wait_lengths_tests() +
-               run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() !=
+               run_poll_bias_tests() + run_run_phases_tests() + run_sampled_wakers_tests() +
+               run_wait_lengths_tests() + run_wait_shares_tests() + run_wait_sites_tests() +
+               run_wait_start_tests() !=
            0;
 }

@@ -5,7 +5,7 @@
 #include "sampler/core/sample.h"
 
 enum {
-    SAMPLED_WAKERS = 12,
+    SAMPLED_WAKERS = 24,
 };
 
 enum wait_kind {
@@ -90,6 +90,7 @@ struct wait_site {
         struct wait_site *site;
         pid_t tid;
         int16_t length_class;
+        uint8_t after;                /* a hash of the waker's last own wait */
         bool has_gaps;                /* not all its wake-ups were sampled */
     } sampled_wakers[SAMPLED_WAKERS]; /* the latest first */
     uint32_t missable_count;          /* of the waits that those may still stand for */

@@ -192,6 +192,33 @@ static bool may_end_found_wait(const struct offcpu_thread *own, const struct wak
                      likeliest->cause.medium != MEDIUM_FUTEX);
 }
 
+struct ended_wait {
+    const struct target *target;
+    uint64_t since_ns;
+};
+
+static const struct wait_site *find_last_own_wait(const void *context, pid_t tid)
+{
+    const struct ended_wait *ended = context;
+    const struct thread *thread = target_thread(ended->target, tid);
+    const struct past_waits *past = thread ? offcpu_thread(thread)->past : NULL;
+    const struct past_wait *last = past && past->count ? &past->list[past->count - 1] : NULL;
+
+    return last && last->to_ns > ended->since_ns ? last->site : NULL;
+}
+
+static bool is_missable(const void *context, pid_t tid)
+{
+    const struct thread *thread = target_thread(((const struct ended_wait *)context)->target, tid);
+
+    return thread && offcpu_thread(thread)->wake_up_period > 1;
+}
+
+static struct waker_clues gather_clues(const struct ended_wait *ended, uint64_t length_ns)
+{
+    return (struct waker_clues){length_ns, find_last_own_wait, is_missable, ended};
+}
+
 void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
 {
     struct offcpu_thread *own = offcpu_thread(wake_up->woken);
@@ -212,12 +239,14 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
                                  wake_up->stack.thread->tid, wake_up->period};
     if (!own->has_records) {
         offcpu_thread(wake_up->stack.thread)->woke_ns = wake_up->time_ns;
+        sampled_wakers_add_polled(site, wait->waker);
         return;
     }
 
     uint64_t length_ns = wake_up->time_ns - wait->since_ns;
     struct known_waker *known = &site->wakers[length_ns > LONG_WAIT_NS];
     double weight = wakers_are_certain(site) ? 1 : wake_up->period;
+    struct ended_wait ended = {&state->reader.sampler->target, wait->since_ns};
 
     wait->woken_futex = site->cause.medium == MEDIUM_FUTEX ? site : NULL;
     wait->waker.weight = pay(known, (double)length_ns, weight);
@@ -226,14 +255,8 @@ void wakers_note(struct offcpu_state *state, const struct wake_up *wake_up)
         state, &(struct past_wait){site, wait->since_ns, wake_up->time_ns, 0, wait->waker, 0});
 
     learn(known, holder, 0, (double)length_ns * weight);
-    sampled_wakers_add(site, holder.site ? holder : wait->waker, length_ns, wake_up->period);
-}
-
-static bool is_missable(const void *target, pid_t tid)
-{
-    const struct thread *thread = target_thread(target, tid);
-
-    return thread && offcpu_thread(thread)->wake_up_period > 1;
+    sampled_wakers_add(site, holder.site ? holder : wait->waker, gather_clues(&ended, length_ns),
+                       wake_up->period);
 }
 
 void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
@@ -241,6 +264,7 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
     struct present_wait *wait = &own->wait;
     uint64_t length_ns = time_ns - wait->since_ns;
     struct known_waker *known = &wait->site->wakers[length_ns > LONG_WAIT_NS];
+    struct ended_wait ended = {&state->reader.sampler->target, wait->since_ns};
 
     if (wait->waker.site) {
         learn(known, (struct waker){0}, (double)length_ns, 0);
@@ -249,13 +273,11 @@ void wakers_end_timed_wait(struct offcpu_state *state, struct offcpu_thread *own
     if (!state->sees_wakers) {
         struct waker expected = expect_waker(wait->site, known);
 
-        wait->waker = sampled_wakers_guess(wait->site, length_ns);
+        wait->waker = sampled_wakers_guess(wait->site, gather_clues(&ended, length_ns));
         wait->waker = wait->waker.site ? wait->waker : expected;
         wait->waker.weight = expected.site ? expected.weight : 0;
     } else {
-        wait->waker = sampled_wakers_take_missed(
-            wait->site, length_ns,
-            (struct waker_test){is_missable, &state->reader.sampler->target});
+        wait->waker = sampled_wakers_take_missed(wait->site, gather_clues(&ended, length_ns));
         learn(known, (struct waker){0}, (double)length_ns, 0);
         if (!wakers_are_certain(wait->site))
             wait->waker.weight = pay(known, (double)length_ns, 0);
@@ -284,6 +306,20 @@ static bool is_of_later_wait(const struct offcpu_state *state, const struct pres
            (wait->found_ns > wait->since_ns || mostly_outlasts_polls(wait->site));
 }
 
+static void match_waker(struct offcpu_state *state, struct present_wait *wait, uint64_t to_ns)
+{
+    struct past_wait own;
+
+    for (size_t age = 0; find_own_wait(state->reader.sampler, wait->waker.tid, age, &own) &&
+                         own.to_ns >= wait->since_ns;
+         age++) {
+        if (own.from_ns <= to_ns) {
+            wait->waker.site = sampled_wakers_match(wait->site, wait->waker, own.site);
+            return;
+        }
+    }
+}
+
 void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *own,
                             uint64_t unseen_ns, uint64_t timeslices)
 {
@@ -300,6 +336,8 @@ void wakers_end_polled_wait(struct offcpu_state *state, struct offcpu_thread *ow
 
     if (!wait->waker.site || is_of_later_wait(state, wait, timeslices))
         wait->waker = expect_waker(wait->site, known);
+    if (wait->waker.site && timeslices > FEW_TIMESLICES && !wait->was_aimed_at)
+        match_waker(state, wait, to_ns);
     if (was_watched)
         wait->waker.weight = pay(known, length_ns, factor);
     wait->is_blamed = true;
