@@ -21,6 +21,7 @@ enum {
 
 #define NOTABLE_WAIT_SHARE 0.01
 #define NOTABLE_IO_SHARE 0.1
+#define SOLE_HOLDER_SHARE 0.9
 #define EXPLAINED_SHARE 0.3
 
 static const struct summary_topic topic = {"locks", "Locks", TOPIC_USUAL};
@@ -128,17 +129,45 @@ static struct stack_sum find_heaviest(const struct query_engine *engine, const u
 }
 
 static const char *describe_io(const struct query_engine *engine, struct table *table,
-                               const struct lock_sum *sum, struct stack_sum io)
+                               struct stack_sum io, int64_t hold_ns, const char *lead,
+                               const char *subject)
 {
     const struct catalog *catalog = &engine->profile->catalog;
 
-    if (!io.series || (double)io.time_ns < NOTABLE_IO_SHARE * (double)sum->hold_ns)
+    if (!io.series || (double)io.time_ns < NOTABLE_IO_SHARE * (double)hold_ns)
         return "";
     return table_keep_text(
-        table, memory_format(", and for %s of the time held, the holder was %s %s",
-                             units_format_share(io.time_ns, MAX(sum->hold_ns, io.time_ns)).text,
+        table, memory_format("%s for %s of the time held, %s was %s %s", lead,
+                             units_format_share(io.time_ns, MAX(hold_ns, io.time_ns)).text, subject,
                              io_operation_verb(io_operation_of(catalog, io.series)),
                              lock_names_file_of(catalog, query_series(engine, io.series)->object)));
+}
+
+static bool goes_through(const struct query_engine *engine, uint32_t series, uint32_t function)
+{
+    const struct call_node *nodes = engine->tree.nodes.items;
+    uint32_t node = engine->series_nodes.items[series];
+
+    while (node && nodes[node].function != function)
+        node = nodes[node].parent;
+    return node != 0;
+}
+
+/* The I/O within the function of that holder, beside its own holds. */
+static const char *describe_own_io(const struct query_engine *engine, struct table *table,
+                                   uint32_t id, uint32_t holder)
+{
+    const struct call_tree *tree = &engine->tree;
+    uint32_t function =
+        tree->nodes.items[wrappers_skip(tree, engine->series_nodes.items[holder])].function;
+    AUTO_FREE u32_vec ids = {0};
+
+    vec_reset(&ids, table->ids.count);
+    for (uint32_t series = 1; series < ids.count; series++)
+        ids.items[series] =
+            table->ids.items[series] == id && goes_through(engine, series, function);
+    return describe_io(engine, table, find_heaviest(engine, &ids, 1, METRIC_LOCK_IO),
+                       chain_sum_ns(engine, &ids, 1, METRIC_LOCK_HOLD), ", and", "the holder");
 }
 
 static const char *describe_path(struct table *table, const struct query_engine *engine,
@@ -171,6 +200,25 @@ static const char *describe_holder(const struct query_engine *engine, struct tab
     return chain_describe_behind(engine, table, &ids, id, holder, "the holder");
 }
 
+/* The sentence names one holder, and must not give it the I/O of the others. */
+static const char *describe_holds(const struct query_engine *engine, struct table *table,
+                                  uint32_t id, const struct lock_sum *sum, struct stack_sum holder)
+{
+    struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
+    bool is_sole =
+        !holder.series || (double)holder.time_ns >= SOLE_HOLDER_SHARE * (double)sum->wait_ns;
+    const char *own_io = is_sole
+                             ? describe_io(engine, table, io, sum->hold_ns, ", and", "the holder")
+                             : describe_own_io(engine, table, id, holder.series);
+
+    if (*own_io || !holder.series)
+        return own_io;
+    return table_keep_text(
+        table,
+        memory_format("%s%s", describe_holder(engine, table, id, holder.series),
+                      describe_io(engine, table, io, sum->hold_ns, ". In all,", "some holder")));
+}
+
 /* If no waker can be seen at all, the summary says so among its gaps. */
 static const char *explain_lack_of_holder(const struct query_engine *engine, bool is_explained)
 {
@@ -185,8 +233,6 @@ static void describe_lock(const struct query_engine *engine, struct table *table
 {
     struct stack_sum waiter = find_heaviest(engine, &table->ids, id, METRIC_LOCK_WAIT);
     struct stack_sum holder = find_heaviest(engine, &table->ids, id, METRIC_LOCK_BLAME);
-    struct stack_sum io = find_heaviest(engine, &table->ids, id, METRIC_LOCK_IO);
-    const char *held_io = describe_io(engine, table, sum, io);
     /* Waits that end by running out, as most for Python's GIL do, get no blame. */
     bool is_explained = !lock_sum_is_sampled(sum) ||
                         (double)chain_sum_ns(engine, &table->ids, id, METRIC_WAIT_BLAME) >=
@@ -206,15 +252,15 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
 
-    summary_add(table, &topic, "%s spent %s of %s time, %s, waiting for %s%s%s.",
-                units_format_counted(waiters.count, "thread").text,
-                units_format_share(waiters.wait_ns,
-                                   MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
-                    .text,
-                waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
-                name_lock(engine, table, sum), blame,
-                *held_io || !has_holder ? held_io
-                                        : describe_holder(engine, table, id, holder.series));
+    summary_add(
+        table, &topic, "%s spent %s of %s time, %s, waiting for %s%s%s.",
+        units_format_counted(waiters.count, "thread").text,
+        units_format_share(waiters.wait_ns,
+                           MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
+            .text,
+        waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
+        name_lock(engine, table, sum), blame,
+        describe_holds(engine, table, id, sum, has_holder ? holder : (struct stack_sum){0}));
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
                 describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
                 has_holder ? describe_path(table, engine, holder.series)
