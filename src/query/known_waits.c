@@ -24,6 +24,7 @@ struct known_wait {
     bool is_near;    /* it also calls the program back, so none of that may lie in between */
     bool is_far;     /* it passes a wait on even through functions that have no names */
     bool is_by_site; /* as in struct wait_meaning */
+    bool is_channel; /* as in struct wait_meaning */
     bool is_site;    /* it is the program's own */
 };
 
@@ -69,10 +70,10 @@ static const struct known_wait table[] = {
     {LOCK("barrier", "std::sync::barrier::")},
     {LOCK("mutex", "parking_lot::raw_mutex::"), .is_by_site = true},
     {LOCK("rwlock", "parking_lot::raw_rwlock::"), .is_by_site = true},
+    {WORK("std::sync::mpmc::", "std::sync::mpsc::"), .is_near = true, .is_channel = true},
     {WORK("std::sys::sync::condvar::", "std::sys::unix::locks::futex_condvar::",
-          "std::sync::mpmc::", "std::sync::mpsc::", "std::sync::poison::condvar::",
-          "std::sync::condvar::", "crossbeam_channel::", "parking_lot::condvar::",
-          "rayon_core::sleep::", "tokio::runtime::park::"),
+          "std::sync::poison::condvar::", "std::sync::condvar::", "crossbeam_channel::",
+          "parking_lot::condvar::", "rayon_core::sleep::", "tokio::runtime::park::"),
      .is_near = true},
     {EITHER("std::thread::park",
             "std::sys::sync::thread_parking::", "std::thread::functions::park")},
@@ -222,5 +223,8 @@ struct wait_meaning known_waits_read(struct known_waits *known, const struct cal
                                  .lock_kind = decisive ? decisive->lock_kind : NULL,
                                  .is_by_site = decisive && decisive->is_by_site,
                                  .is_parking = decisive && decisive->is_parking,
+                                 .is_own_site =
+                                     wrappers_is_own(tree, site) && !entry_at(known, tree, site),
+                                 .is_channel = decisive && decisive->is_channel,
                                  .site = site == inner ? outermost : site};
 }

@@ -16,6 +16,8 @@ struct wait_meaning {
     const char *lock_kind; /* "mutex", "rwlock" and so on, or NULL */
     bool is_by_site;       /* the lock has no one futex, since each waiter sleeps on its own */
     bool is_parking;       /* it takes a lock to wait for work */
+    bool is_own_site;      /* the program has such a function */
+    bool is_channel;       /* it waits on a queue that one thread at a time may read */
     uint32_t site;         /* the node of the first caller that belongs to the program */
 };
 

@@ -16,17 +16,42 @@ void series_roles_free(struct series_roles *roles)
 {
     vec_free(&roles->by_series);
     vec_free(&roles->known.entries);
+    leaders_free(&roles->leaders);
     vec_free(&roles->semaphore_series);
+}
+
+static uint32_t stack_of_waiter(const struct catalog *catalog, uint32_t series)
+{
+    const struct series_def *def = catalog_series(catalog, series);
+
+    return def->metric == METRIC_WAIT_BLAME ? catalog_object(catalog, def->object)->stack
+                                            : def->stack;
 }
 
 uint32_t series_roles_waiter(const struct catalog *catalog, const struct call_tree *tree,
                              uint32_t series)
 {
-    const struct series_def *def = catalog_series(catalog, series);
+    return tree->node_of_stack.items[stack_of_waiter(catalog, series)];
+}
 
-    return tree->node_of_stack
-        .items[def->metric == METRIC_WAIT_BLAME ? catalog_object(catalog, def->object)->stack
-                                                : def->stack];
+static struct wait_meaning read_meaning(struct series_roles *roles, const struct catalog *catalog,
+                                        const struct call_tree *tree, uint32_t id, bool is_futex)
+{
+    const struct series_def *series = catalog_series(catalog, id);
+    const char *call = catalog_string(catalog, catalog_object(catalog, series->object)->call);
+    struct wait_meaning meaning =
+        known_waits_read(&roles->known, tree, series_roles_waiter(catalog, tree, id), is_futex);
+    uint32_t evidence = series->metric == METRIC_WAIT ? id : 0;
+
+    if (evidence && (meaning.is_channel || text_starts_with(call, "accept")))
+        leaders_note_wait_for_work(&roles->leaders, catalog, id, meaning);
+    if ((meaning.purpose == PURPOSE_LOCK || series->metric == METRIC_LOCK_WAIT) &&
+        leaders_note_lock_wait(&roles->leaders, catalog, tree, evidence,
+                               stack_of_waiter(catalog, id), meaning)) {
+        meaning.purpose = PURPOSE_WORK;
+        meaning.is_parking = true;
+    }
+    return meaning;
 }
 
 /* A sleep on anything but a futex is for an event from outside the thread's work. */
@@ -81,8 +106,8 @@ static struct series_role read_wait(struct series_roles *roles, const struct pro
     if (state == STATE_RUNNABLE)
         return role;
 
-    struct wait_meaning meaning = known_waits_read(
-        &roles->known, tree, node, !strcmp(catalog_string(catalog, object->name), WAIT_WORD_FUTEX));
+    struct wait_meaning meaning = read_meaning(
+        roles, catalog, tree, id, !strcmp(catalog_string(catalog, object->name), WAIT_WORD_FUTEX));
 
     if (meaning.is_parking && state == STATE_LOCK_WAIT) {
         state = STATE_SLEEPING;
@@ -118,9 +143,9 @@ static struct series_role read_role(struct series_roles *roles, const struct pro
                            series->metric == METRIC_WAKER_WAIT))
         return read_wait(roles, profile, tree, id);
     if (series->metric == METRIC_LOCK_WAIT &&
-        known_waits_read(&roles->known, tree, series_roles_waiter(catalog, tree, id), true)
-            .is_parking)
-        return (struct series_role){.metric = METRIC_NONE, .state = STATE_UNKNOWN};
+        read_meaning(roles, catalog, tree, id, true).is_parking)
+        return (struct series_role){
+            .metric = METRIC_NONE, .state = STATE_UNKNOWN, .is_parked = true};
     if (metric_get(series->metric)->has_lock &&
         !strcmp(catalog_string(catalog, catalog_object(catalog, series->object)->kind),
                 "semaphore"))
@@ -178,6 +203,26 @@ static void judge_semaphores(struct series_roles *roles, const struct profile *p
     }
 }
 
+static void forget_roles(struct series_roles *roles)
+{
+    roles->by_series.count = roles->semaphore_series.count = 0;
+    leaders_forget_waits(&roles->leaders);
+}
+
+/* Returns whether there were any. */
+static bool read_new_roles(struct series_roles *roles, const struct profile *profile,
+                           const struct call_tree *tree)
+{
+    size_t count = catalog_count(&profile->catalog, TABLE_SERIES);
+    bool has_new = roles->by_series.count < count;
+
+    roles->change_count += has_new;
+    while (roles->by_series.count < count)
+        vec_push(&roles->by_series,
+                 read_role(roles, profile, tree, (uint32_t)roles->by_series.count));
+    return has_new;
+}
+
 void series_roles_update(struct series_roles *roles, const struct profile *profile,
                          const struct call_tree *tree)
 {
@@ -186,17 +231,18 @@ void series_roles_update(struct series_roles *roles, const struct profile *profi
     if (roles->generation != profile->generation)
         roles->known.entries.count = 0;
     if (roles->generation != profile->generation || roles->symbol_serial != catalog->symbol_serial)
-        roles->by_series.count = roles->semaphore_series.count = 0;
+        forget_roles(roles);
     roles->generation = profile->generation;
     roles->symbol_serial = catalog->symbol_serial;
 
-    bool has_new = roles->by_series.count < catalog_count(catalog, TABLE_SERIES);
+    bool has_changed =
+        read_new_roles(roles, profile, tree) || roles->tick_count != profile->tick_count;
 
-    roles->change_count += has_new;
-    while (roles->by_series.count < catalog_count(catalog, TABLE_SERIES))
-        vec_push(&roles->by_series,
-                 read_role(roles, profile, tree, (uint32_t)roles->by_series.count));
-    if (roles->semaphore_series.count && (has_new || roles->tick_count != profile->tick_count))
+    if (has_changed && leaders_judge(&roles->leaders, profile)) {
+        forget_roles(roles);
+        read_new_roles(roles, profile, tree);
+    }
+    if (has_changed && roles->semaphore_series.count)
         judge_semaphores(roles, profile, tree);
     roles->tick_count = profile->tick_count;
 }

@@ -4,6 +4,7 @@
 #define DPROF_QUERY_SERIES_ROLES_H
 
 #include "query/known_waits.h"
+#include "query/leaders.h"
 #include "store/thread_state.h"
 
 /* That of a waker's series is about the wait that it ended. */
@@ -12,13 +13,15 @@ struct series_role {
     uint8_t metric; /* its own, or the hooks' one that it estimates, or none for an idle wait */
     uint8_t state;
     uint8_t purpose;
-    bool is_lock; /* also during the delay after the wake-up */
+    bool is_parked; /* a hooked wait for a lock that only stands for work */
+    bool is_lock;   /* also during the delay after the wake-up */
 };
 
 /* A zeroed structure is ready. */
 struct series_roles {
     VEC(struct series_role) by_series;
     struct known_waits known;
+    struct leaders leaders;
     u32_vec semaphore_series; /* of the hooks */
     /* What they were made from: */
     uint32_t generation;

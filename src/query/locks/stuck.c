@@ -32,7 +32,7 @@ static bool is_candidate(const struct query_engine *engine, uint32_t id)
     const struct series_role *role = query_role(engine, id);
 
     if (query_series(engine, id)->metric != METRIC_WAIT)
-        return query_series(engine, id)->metric == METRIC_LOCK_WAIT;
+        return query_series(engine, id)->metric == METRIC_LOCK_WAIT && !role->is_parked;
     return role->state == STATE_LOCK_WAIT
                ? role->metric == METRIC_LOCK_WAIT
                : role->state == STATE_SLEEPING && role->purpose != PURPOSE_WORK &&

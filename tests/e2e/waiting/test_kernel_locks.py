@@ -94,6 +94,41 @@ def test_an_idle_pool_is_no_contention(request, record, build, language, collect
     assert "still waiting" not in findings(snapshot, "unseen")
 
 
+@pytest.fixture(scope="session", params=["-Cdebuginfo=0", "-g"])
+def closures(request, tools):
+    """Without debug information, they have no names of their own."""
+    run("rustc", "-O", request.param, WORKLOADS / "waiting/journal.rs", "-o", tools / f"journal{request.param}", timeout=3 * PATIENCE_S)
+    return tools / f"journal{request.param}"
+
+
+def assert_idle(snapshot):
+    with statistical():
+        assert (waited(snapshot), findings(snapshot, "locks")) == ({}, "")
+        assert snapshot.rows("waits", "--state", "lock-wait") == []
+        assert "still waiting" not in findings(snapshot, "unseen")
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("collected", ["wall", "all"])
+def test_workers_that_take_turns_to_accept_are_idle(record, build, collected):
+    assert_idle(record("-c", collected, "--", build("blockers"), "turns", 2500))
+
+
+@pytest.mark.extra
+@pytest.mark.timed
+def test_workers_that_share_a_channel_are_idle_and_those_beside_one_are_not(record, closures):
+    assert_idle(record("--", closures, "turns", 2500))
+    assert "waiting for the mutex journal::JOURNAL" in findings(record("--", closures, "beside", 1000), "locks")
+
+
+@pytest.mark.timed
+def test_a_holder_gets_none_of_the_io_of_another(record, build, disk_folder):
+    text = findings(record("--", build("blockers"), "holders", cwd=disk_folder), "locks")
+    with statistical():
+        assert re.search(r"hold_for_nap caused .* In all, for \S+ of the time held, some holder was syncing", text)
+    assert not re.search(r"hold_for_nap caused.*the holder was (syncing|waiting for the disk)", text)
+
+
 @pytest.mark.extra
 def test_the_parked_threads_of_redis_are_idle(record, processes, needs_attach):
     server, _ = processes.start_redis("--io-threads", 2)

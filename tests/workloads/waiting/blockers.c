@@ -389,11 +389,69 @@ SITE void wait_in_two_ways(char **arguments)
     CHECK(poll(none, COUNT_OF(none), HOLD_US / 2000) == 0);
 }
 
+static int listener;
+
+static void *accept_in_turn(void *unused)
+{
+    pthread_mutex_lock(&queue_lock);
+    close(accept(listener, NULL, NULL));
+    pthread_mutex_unlock(&queue_lock);
+    return unused;
+}
+
+static void share_listener(char **arguments)
+{
+    listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(bind(listener, &(struct sockaddr){AF_UNIX, ""}, sizeof(sa_family_t)) == 0);
+    CHECK(listen(listener, 1) == 0);
+    for (int i = 0; i < POOL_THREADS; i++)
+        start_thread_or_die(accept_in_turn, NULL);
+    usleep((useconds_t)number(arguments[0]) * 1000);
+}
+
+SITE void hold_for_nap(void)
+{
+    pthread_mutex_lock(&plain_lock);
+    usleep(STEP_US);
+    pthread_mutex_unlock(&plain_lock);
+}
+
+SITE void hold_for_sync(int fd)
+{
+    pthread_mutex_lock(&plain_lock);
+    for (int64_t end_ns = now_ns() + STEP_US * INT64_C(400); now_ns() < end_ns;)
+        CHECK(pwrite(fd, "entry", 5, 0) == 5 && fdatasync(fd) == 0);
+    pthread_mutex_unlock(&plain_lock);
+}
+
+static void *keep_wanting(void *unused)
+{
+    for (;; usleep(STEP_US / 100))
+        wait_for_mutex(NULL);
+    return unused;
+}
+
+static void hold_in_two_ways(char **arguments)
+{
+    int fd = create("log");
+
+    (void)arguments;
+    start_thread_or_die(keep_wanting, NULL);
+    for (int i = 0; i < STEPS; i++) {
+        hold_for_nap();
+        usleep(STEP_US / 10);
+        hold_for_sync(fd);
+        usleep(STEP_US / 10);
+    }
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"kinds", hold_all},
                                         {"retake", keep_mutex_after_signal},
                                         {"pool", idle_in_pool},
+                                        {"turns", share_listener},
+                                        {"holders", hold_in_two_ways},
                                         {"hang", hang},
                                         {"queue", queue_behind_deadlock},
                                         {"abandon", abandon_lock},

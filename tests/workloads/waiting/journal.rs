@@ -1,8 +1,10 @@
 // usage: journal MODE MILLISECONDS
 // "held": one thread syncs a file while it holds a mutex, and two readers wait for that.
 // "idle": workers wait on a channel and on a condition variable.
+// "turns": workers take turns to wait on one channel.
+// "beside": one thread waits on a channel, and workers contend for a mutex.
 use std::io::Write;
-use std::sync::{mpsc, Condvar, Mutex};
+use std::sync::{mpsc, Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -46,6 +48,20 @@ fn main() {
         thread::spawn(write_journal);
         thread::spawn(read_journal);
         thread::spawn(read_journal);
+    } else if arguments[1] == "turns" {
+        let shared = Arc::new(Mutex::new(receiver));
+        for _ in 0..4 {
+            let queue = Arc::clone(&shared);
+            thread::spawn(move || while queue.lock().unwrap().recv().is_ok() {});
+        }
+    } else if arguments[1] == "beside" {
+        thread::spawn(move || while receiver.recv().is_ok() {});
+        for _ in 0..3 {
+            thread::spawn(|| loop {
+                let _entries = JOURNAL.lock().unwrap();
+                thread::sleep(Duration::from_millis(20));
+            });
+        }
     } else {
         thread::spawn(move || receiver.iter().sum::<u32>());
         for _ in 0..3 {
