@@ -7,24 +7,12 @@
 #include "base/clock.h"
 #include "sampler/blocked/wait_sites.h"
 
-enum {
-    LENGTH_CLASSES = 20, /* two for each doubling */
-    RUN_CLASSES = 3,
-    EARLIER_RUN_CLASSES = 2,
-    PARTNER_CLASSES = 4,
-    LENGTH_ROWS = PARTNER_CLASSES * EARLIER_RUN_CLASSES * RUN_CLASSES,
-    SITES_PER_LENGTH = 8,
-};
-
 #define WAIT_LENGTHS_BRIEF_NS (100 * NS_PER_US) /* rounds hardly find a briefer wait */
 
 struct wait_lengths {
-    struct length_class {
-        struct wait_site *sites[SITES_PER_LENGTH];
-        float counts[SITES_PER_LENGTH];
-        uint64_t seen_ns;
-    } * rows[LENGTH_ROWS]; /* each NULL, or of LENGTH_CLASSES */
+    VEC(struct length_row *) rows;
     bool has_any;
+    uint64_t doubtful_ns; /* of the guesses for which no wait was quite alike; its user resets it */
     uint64_t random;
 };
 
@@ -36,6 +24,7 @@ struct timed_wait {
     /* The last other thread to get or lose a CPU meanwhile, or 0. For a preemption, 1 if it was a
      * handover. */
     pid_t partner;
+    uint64_t earlier_stack; /* the hash of that of the wait before it, seen or guessed; or 0 */
 };
 
 /* The wait stands for `count` that weren't seen. */

@@ -8,6 +8,8 @@ enum {
     AGE_MEMORY = 32,
 };
 
+#define NOTABLE_DOUBT_NS (50 * NS_PER_MS)
+
 void finds_note_sample(struct offcpu_state *state, const struct sample *stack,
                        struct switch_sample sample)
 {
@@ -171,20 +173,26 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     }
 }
 
-static void note_reading(struct offcpu_state *state, struct thread *thread)
+static void note_reading(struct offcpu_state *state, struct thread *thread, bool is_watched)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
+    const struct blocked_reading *reading = &own->reading;
 
     if (finds_has_run(state, thread)) {
-        own->early_find =
-            (struct early_find){own->reading.site, own->reading.began_ns, own->reading.call_ns};
+        vec_push(&own->early_finds, (struct early_find){reading->site, reading->began_ns,
+                                                        reading->call_ns, is_watched});
     } else {
         own->wait.was_searched = false;
-        own->wait.site = own->reading.site = choose_site(state, own->wait.site, own->reading.site);
-        note_find(&own->wait, own->reading.began_ns);
+        own->wait.site = own->reading.site = choose_site(state, own->wait.site, reading->site);
+        note_find(&own->wait, reading->began_ns);
     }
-    note_place(state, own, &own->reading.registers, own->reading.site);
+    note_place(state, own, &reading->registers, reading->site);
     learn_from_find(state, thread);
+}
+
+static void note_watched(struct offcpu_state *state, struct thread *thread)
+{
+    note_reading(state, thread, true);
 }
 
 /* A wait that is nearly all delay can escape the rounds for many seconds. */
@@ -192,11 +200,13 @@ static void seek_place(struct offcpu_state *state, struct thread *thread)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
 
-    if (own->place != PLACE_BLOCKED || !own->wait.was_searched || own->wait.site ||
-        !readings_seek_new_place(state, thread))
+    if (own->place != PLACE_BLOCKED || !own->wait.was_searched || own->wait.site)
         return;
-    own->wait.was_searched = false;
-    note_reading(state, thread);
+
+    size_t place_count = own->places.count;
+
+    readings_watch(state, thread, note_watched);
+    own->wait.was_searched &= own->places.count == place_count;
 }
 
 static void read_wait(struct offcpu_state *state, struct thread *thread)
@@ -219,7 +229,7 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
     uint64_t now_ns = state->worked_ns = clock_now_ns();
 
     if (own->place == PLACE_BLOCKED && readings_take(state, thread)) {
-        note_reading(state, thread);
+        note_reading(state, thread, false);
     } else if (!own->wait.was_searched && !has_run) {
         search_places(state, thread, now_ns);
         seek_place(state, thread);
@@ -228,15 +238,30 @@ static void read_wait(struct offcpu_state *state, struct thread *thread)
 
 void finds_end_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
-    struct early_find *find = &own->early_find;
+    size_t kept = 0;
 
-    if (!find->site || time_ns < find->to_ns)
-        return;
-    if (own->wait.since_ns <= find->from_ns) {
-        own->wait.site = choose_site(state, own->wait.site, find->site);
-        note_find(&own->wait, find->from_ns);
+    vec_for_each_value (struct early_find, find, &own->early_finds) {
+        if (time_ns < find.to_ns) {
+            own->early_finds.items[kept++] = find;
+        } else if (own->wait.since_ns <= find.from_ns && !(find.is_watched && own->wait.site)) {
+            own->wait.site = choose_site(state, own->wait.site, find.site);
+            own->wait.was_watched = find.is_watched;
+            if (!find.is_watched)
+                note_find(&own->wait, find.from_ns);
+        }
     }
-    find->site = NULL;
+    own->early_finds.count = kept;
+}
+
+/* A few turns of a loop show which wait follows which, even for those that rounds hardly find. */
+static void settle_doubts(struct offcpu_state *state, struct thread *thread)
+{
+    struct offcpu_thread *own = offcpu_thread(thread);
+
+    if (!own->has_records || own->places.count < 2 || own->lengths.doubtful_ns < NOTABLE_DOUBT_NS)
+        return;
+    own->lengths.doubtful_ns = 0;
+    readings_watch(state, thread, note_watched);
 }
 
 void finds_read_waits(struct offcpu_state *state)
@@ -250,6 +275,7 @@ void finds_read_waits(struct offcpu_state *state)
         if (!thread)
             continue;
         read_wait(state, thread);
+        settle_doubts(state, thread);
 
         struct offcpu_thread *own = offcpu_thread(thread);
 

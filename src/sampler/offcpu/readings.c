@@ -1,15 +1,19 @@
 #include "sampler/offcpu/readings.h"
 
-/* Each kind of watching takes that part of a core at most. */
+/* Each kind of waiting takes that part of a core at most. */
 enum {
     REREAD_COST_FACTOR = 200,
-    SEEK_COST_FACTOR = 500,
+    WATCH_COST_FACTOR = 500,
+};
+
+enum {
+    WATCHED_WAITS = 32,
 };
 
 #define REREAD_PATIENCE_NS (2 * NS_PER_MS)
 #define REREAD_CREDIT_NS (2 * NS_PER_S)
-#define SEEK_PATIENCE_NS (15 * NS_PER_MS) /* a few time slices of others */
-#define SEEK_CREDIT_NS (30 * NS_PER_S)
+#define WATCH_NS (15 * NS_PER_MS) /* a few time slices of others */
+#define WATCH_CREDIT_NS (30 * NS_PER_S)
 
 static void pay(uint64_t *paid_ns, uint64_t start_ns, uint64_t factor)
 {
@@ -55,23 +59,24 @@ bool readings_take(struct offcpu_state *state, struct thread *thread)
     return true;
 }
 
-bool readings_seek_new_place(struct offcpu_state *state, struct thread *thread)
+void readings_watch(struct offcpu_state *state, struct thread *thread,
+                    void (*note)(struct offcpu_state *state, struct thread *thread))
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     uint64_t start_ns = clock_now_ns();
     uint64_t switch_ns = own->latest_switch_ns;
-    bool is_found = false;
 
-    if (state->seeks_paid_ns >= start_ns + SEEK_CREDIT_NS)
-        return false;
-    while (!is_found && clock_now_ns() < start_ns + SEEK_PATIENCE_NS) {
+    if (state->watches_paid_ns >= start_ns + WATCH_CREDIT_NS)
+        return;
+    for (int count = 0; count < WATCHED_WAITS && clock_now_ns() < start_ns + WATCH_NS;) {
         state->look_ahead(state->context);
         if (own->latest_switch_ns == switch_ns)
             continue;
         switch_ns = own->latest_switch_ns;
-        is_found = blocked_stack_read(&state->reader, thread, &own->reading) &&
-                   call_places_is_new(&own->places, own->reading.site);
+        if (!blocked_stack_read(&state->reader, thread, &own->reading))
+            continue;
+        note(state, thread);
+        count++;
     }
-    pay(&state->seeks_paid_ns, start_ns, SEEK_COST_FACTOR);
-    return is_found;
+    pay(&state->watches_paid_ns, start_ns, WATCH_COST_FACTOR);
 }

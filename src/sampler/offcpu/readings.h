@@ -8,8 +8,9 @@
 /* As blocked_stack_read, into the thread's own reading. If the thread woke too soon for its callers
  * to be known, it waits for the same call again. */
 bool readings_take(struct offcpu_state *state, struct thread *thread);
-/* Waits for a thread with records to block at none of its known places, and reads it there. Returns
- * whether it did. */
-bool readings_seek_new_place(struct offcpu_state *state, struct thread *thread);
+/* Reads a thread with records each time that it blocks, for some milliseconds, and calls `note`
+ * after each reading. */
+void readings_watch(struct offcpu_state *state, struct thread *thread,
+                    void (*note)(struct offcpu_state *state, struct thread *thread));
 
 #endif

@@ -18,7 +18,7 @@ struct offcpu_state {
     uint64_t interval_ns; /* the mean between rounds */
     /* For readings.h, when its watching so far will have been paid for: */
     uint64_t rereads_paid_ns;
-    uint64_t seeks_paid_ns;
+    uint64_t watches_paid_ns;
     /* The latest time in which dprof was held up: */
     uint64_t gap_from_ns;
     uint64_t gap_to_ns;

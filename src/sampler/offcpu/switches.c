@@ -63,6 +63,7 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
     own->records_end_ns = own->measured_ns = time_ns;
     own->sample_period = 0;
     own->sample.site = NULL;
+    own->early_finds.count = 0;
     if (own->has_switched)
         own->state_changed_ns = time_ns;
     if (own->place != PLACE_BLOCKED || !own->wait.site)
@@ -101,6 +102,7 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
         own->wait.run_ns = run_ns;
         if (!is_preempted) {
             own->wait.earlier_run_ns = own->last_run_ns;
+            own->wait.earlier_stack = own->last_stack;
             own->last_run_ns = run_ns;
         }
         finds_begin_wait(state, thread);
@@ -155,14 +157,16 @@ static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end
                                .earlier_run_ns = wait->earlier_run_ns,
                                .length_ns = end_ns - wait->since_ns,
                                .end_ns = end_ns,
-                               .partner = wait->partner};
+                               .partner = wait->partner,
+                               .earlier_stack = wait->earlier_stack};
 }
 
 static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
 {
     struct wait_site *site = wait_sites_stand_in(&state->reader.sites, own->wait.site);
     uint64_t length_ns = time_ns - own->wait.since_ns;
-    double missed_count = 1 / chance_of_sight(state, own, (double)length_ns) - 1;
+    double missed_count =
+        own->wait.was_watched ? 0 : 1 / chance_of_sight(state, own, (double)length_ns) - 1;
     double weight_ns = MAX((double)length_ns * missed_count,
                            (double)MIN(length_ns, state->interval_ns) * OFFCPU_LEAST_UNSEEN_SHARE);
 
@@ -218,6 +222,7 @@ static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t
         weigh_seen_wait(state, own, time_ns);
     else if (!offcpu_was_held_up(state, time_ns))
         guess_site(state, own, time_ns);
+    own->last_stack = wait->site ? wait->site->stack_hash : 0;
     /* For polls, the part of a switch that is both waiting and CPU time is only the latter. */
     poll_bias_note_timed(&own->poll_bias, wait->site,
                          length_ns - MIN((uint64_t)own->blocking_calls.overlap_ns, length_ns / 2));

@@ -76,7 +76,8 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
     wait_sites_mark(own->wait.woken_futex);
     wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);
-    wait_sites_mark(own->early_find.site);
+    vec_for_each (const struct early_find, find, &own->early_finds)
+        wait_sites_mark(find->site);
     wait_sites_mark(own->reading.site);
     for (size_t i = 0; own->past && i < own->past->count; i++) {
         wait_sites_mark(own->past->list[i].site);
@@ -91,6 +92,7 @@ void offcpu_thread_free(struct offcpu_thread *own)
     wait_lengths_free(&own->lengths);
     free(own->past);
     vec_free(&own->places);
+    vec_free(&own->early_finds);
     preemptions_free(&own->preemptions);
     blocking_calls_free(&own->blocking_calls);
     own->past = NULL;

@@ -25,8 +25,10 @@ struct present_wait {
 
     uint64_t run_ns;         /* before it, if that is known */
     uint64_t earlier_run_ns; /* the same for the wait before it, unless it is a preemption */
+    uint64_t earlier_stack;  /* likewise, as in struct timed_wait */
     uint64_t kernel_key;     /* a hash of the kernel's stack, if the switch was sampled */
     pid_t partner;           /* as in struct timed_wait, once it has ended */
+    bool was_watched;        /* as in struct early_find */
     bool was_searched;       /* it couldn't be read, and its stack was compared with known places */
     /* Of a preemption: */
     bool is_in_call;
@@ -55,9 +57,10 @@ struct switch_sample {
 
 /* What was read from a thread that was ahead of its records, and between which times. */
 struct early_find {
-    struct wait_site *site; /* NULL if there is none */
+    struct wait_site *site;
     uint64_t from_ns;
     uint64_t to_ns;
+    bool is_watched; /* so it wasn't found by chance */
 };
 
 struct offcpu_thread {
@@ -115,9 +118,10 @@ struct offcpu_thread {
     uint64_t latest_switch_ns; /* even among records that are still unread */
     uint32_t sample_period;    /* of its switch samples, or 0 */
     struct switch_sample sample;
-    struct early_find early_find;
-    uint64_t run_ns;      /* from its last wake-up until it was last preempted */
-    uint64_t last_run_ns; /* that ended in a wait */
+    VEC(struct early_find) early_finds; /* the oldest first */
+    uint64_t run_ns;                    /* from its last wake-up until it was last preempted */
+    uint64_t last_run_ns;               /* that ended in a wait */
+    uint64_t last_stack;                /* of that wait */
     struct preemptions preemptions;
     call_place_vec places;
     bool has_failed_searches; /* since the last of those was learned */

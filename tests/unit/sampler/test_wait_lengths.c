@@ -35,6 +35,27 @@ TEST(the_run_before_the_last_tells_like_waits_apart)
     wait_lengths_free(&lengths);
 }
 
+TEST(the_stack_of_the_last_wait_tells_like_waits_apart)
+{
+    struct wait_lengths lengths = {0};
+    struct wait_site sites[2] = {0};
+    struct timed_wait wait = wait_after(0, NS_PER_MS);
+
+    for (size_t i = 0; i < ARRAY_COUNT(sites); i++) {
+        wait.earlier_stack = 1 + i;
+        wait_lengths_add(&lengths, &sites[i], wait, 1);
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(sites); i++) {
+        wait.earlier_stack = 1 + i;
+        assert_guesses(&lengths, wait, &sites[i]);
+    }
+    assert_int_equal(lengths.doubtful_ns, 0);
+    wait.earlier_stack = 1 + ARRAY_COUNT(sites);
+    assert_non_null(wait_lengths_guess(&lengths, wait));
+    assert_int_equal(lengths.doubtful_ns, NS_PER_MS);
+    wait_lengths_free(&lengths);
+}
+
 TEST(a_forgotten_site_leaves_its_lengths_to_others)
 {
     struct wait_lengths lengths = {0};
@@ -55,6 +76,7 @@ int run_wait_lengths_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_run_before_the_last_tells_like_waits_apart),
+        cmocka_unit_test(the_stack_of_the_last_wait_tells_like_waits_apart),
         cmocka_unit_test(a_forgotten_site_leaves_its_lengths_to_others)};
 
     return cmocka_run_group_tests_name("wait lengths", tests, NULL, NULL);
