@@ -7,7 +7,7 @@
 #include "base/short_name.h"
 #include "base/text.h"
 #include "base/wait_words.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 enum {
     FUNCTION_WIDTH = 80,

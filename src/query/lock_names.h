@@ -5,7 +5,7 @@
 #define DPROF_QUERY_LOCK_NAMES_H
 
 #include "base/arena.h"
-#include "query/series_roles.h"
+#include "query/roles/series_roles.h"
 
 struct lock_name {
     const char *text; /* NULL for an object that is no lock */

@@ -212,10 +212,3 @@ int64_t usage_total_ns(const struct thread_usage *thread)
         cells_add_to(&total_ns, thread->states_ns[state]);
     return total_ns;
 }
-
-uint64_t usage_life_ns(const struct thread_def *thread, struct time_range range)
-{
-    uint64_t end_ns = MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
-
-    return end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns);
-}

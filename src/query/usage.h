@@ -3,7 +3,7 @@
 #define DPROF_QUERY_USAGE_H
 
 #include "query/range_sums.h"
-#include "query/series_roles.h"
+#include "query/roles/series_roles.h"
 
 struct thread_usage {
     int64_t states_ns[STATE_COUNT];
@@ -41,8 +41,6 @@ void usage_measure(struct usage *usage, const struct profile *profile, const str
 void usage_free(struct usage *usage);
 
 void usage_add(struct thread_usage *sum, const struct thread_usage *thread);
-/* How much of the range the thread lived in. */
-uint64_t usage_life_ns(const struct thread_def *thread, struct time_range range);
 int64_t usage_total_ns(const struct thread_usage *thread);
 
 #endif

@@ -253,3 +253,10 @@ void profile_warn(struct profile *profile, const char *warning)
     if (!profile->is_stats_only)
         session_add_warning(&profile->session, warning);
 }
+
+uint64_t profile_life_ns(const struct thread_def *thread, struct time_range range)
+{
+    uint64_t end_ns = MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);
+
+    return end_ns - MIN(MAX(thread->start_ns, range.from_ns), end_ns);
+}

@@ -5,7 +5,7 @@
 #include "query/cpu/parts.h"
 #include "query/function_weights.h"
 #include "query/resources/overview.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 enum {
     MIN_SAMPLES = 20, /* fewer say nothing about functions */

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "query/duplicate_names.h"
 #include "query/resources/overview.h"
+#include "query/tree/duplicate_names.h"
 #include "store/import/folded_weights.h"
 
 #define NOISE_DEVIATIONS 3.0

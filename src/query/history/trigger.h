@@ -4,7 +4,7 @@
 #define DPROF_QUERY_HISTORY_TRIGGER_H
 
 #include "base/error.h"
-#include "query/series_roles.h"
+#include "query/roles/series_roles.h"
 
 struct trigger_step {
     uint64_t end_ns;

@@ -4,7 +4,7 @@
 #include "query/io/io_sums.h"
 #include "query/io/parts.h"
 #include "query/table/outline.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 enum {
     MANY_CALLS = 10000,

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/wait_words.h"
 #include "query/io/parts.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 #include "store/io_object.h"
 
 enum {

@@ -7,8 +7,8 @@
 #include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
 #include "query/table/outline.h"
+#include "query/tree/wrappers.h"
 #include "query/wakers/chain.h"
-#include "query/wrappers.h"
 #include "store/io_object.h"
 
 enum {
@@ -106,7 +106,7 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
             continue;
         waiters.count++;
         cells_add_to(&waiters.wait_ns, waits_ns[i]);
-        waiters.life_ns += measured * (double)usage_life_ns(catalog_thread(catalog, i), range);
+        waiters.life_ns += measured * (double)profile_life_ns(catalog_thread(catalog, i), range);
     }
     return waiters;
 }

@@ -7,7 +7,7 @@
 #include "query/locks/lock_sums.h"
 #include "query/locks/parts.h"
 #include "query/locks/stuck.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 enum {
     NOTABLE_FRACTION = 50, /* of a thread's time */

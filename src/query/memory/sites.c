@@ -1,7 +1,7 @@
 #include "query/memory/sites.h"
 
 #include "base/text.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 /* A function's traits: the bit of its enum module_role, and these. */
 enum {

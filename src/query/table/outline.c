@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 #include "store/io_object.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "query/wakers/chain.h"
 
 #include "query/table/summary.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 #define EXPLAINING_SHARE 0.3
 

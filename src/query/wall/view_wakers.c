@@ -2,10 +2,10 @@
  * waited for meanwhile, who ended that, and so on. */
 #include "query/wall/parts.h"
 
+#include "query/tree/wrappers.h"
 #include "query/unseen/gap.h"
 #include "query/views/views.h"
 #include "query/wakers/chain.h"
-#include "query/wrappers.h"
 
 static void add_step(struct outline *outline, const u32_vec *ids, size_t step, const char *site)
 {

@@ -24,7 +24,7 @@ static double measure_lives(const struct gap_search *search)
 
         if (thread->tid && usage_total_ns(&engine->usage.threads.items[id]) &&
             query_matches_thread(&engine->query.only, catalog, id))
-            life_ns += (double)usage_life_ns(thread, range);
+            life_ns += (double)profile_life_ns(thread, range);
     }
     return life_ns;
 }

@@ -5,9 +5,9 @@
 
 #include "base/map.h"
 #include "query/resources/overview.h"
+#include "query/tree/wrappers.h"
 #include "query/wakers/chain.h"
 #include "query/wall/parts.h"
-#include "query/wrappers.h"
 
 enum {
     MAX_WAITS = 3,

@@ -6,7 +6,7 @@
 #include "query/memory/parts.h"
 #include "query/memory/sites.h"
 #include "query/table/table.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 #include "store/snapshot/tick_reader.h"
 #include "store/snapshot/tick_writer.h"
 

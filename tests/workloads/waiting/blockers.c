@@ -419,8 +419,10 @@ SITE void hold_for_nap(void)
 SITE void hold_for_sync(int fd)
 {
     pthread_mutex_lock(&plain_lock);
-    for (int64_t end_ns = now_ns() + STEP_US * INT64_C(400); now_ns() < end_ns;)
-        CHECK(pwrite(fd, "entry", 5, 0) == 5 && fdatasync(fd) == 0);
+    for (int64_t end_ns = now_ns() + STEP_US * INT64_C(400); now_ns() < end_ns;) {
+        CHECK(pwrite(fd, "entry", 5, 0) == 5);
+        CHECK(fdatasync(fd) == 0);
+    }
     pthread_mutex_unlock(&plain_lock);
 }
 

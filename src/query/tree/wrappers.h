@@ -3,7 +3,7 @@
 #ifndef DPROF_QUERY_WRAPPERS_H
 #define DPROF_QUERY_WRAPPERS_H
 
-#include "query/call_tree.h"
+#include "query/tree/call_tree.h"
 
 /* Each has a bit, so that a set of them can be tested at once. */
 enum module_role {

@@ -3,8 +3,8 @@
 #ifndef DPROF_QUERY_SERIES_ROLES_H
 #define DPROF_QUERY_SERIES_ROLES_H
 
-#include "query/known_waits.h"
-#include "query/leaders.h"
+#include "query/roles/known_waits.h"
+#include "query/roles/leaders.h"
 #include "store/thread_state.h"
 
 /* That of a waker's series is about the wait that it ended. */

@@ -2,7 +2,7 @@
 #ifndef DPROF_QUERY_KNOWN_WAITS_H
 #define DPROF_QUERY_KNOWN_WAITS_H
 
-#include "query/call_tree.h"
+#include "query/tree/call_tree.h"
 
 enum wait_purpose {
     PURPOSE_UNKNOWN,

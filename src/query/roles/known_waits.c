@@ -1,7 +1,7 @@
-#include "query/known_waits.h"
+#include "query/roles/known_waits.h"
 
 #include "base/text.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 enum {
     MAX_NAMES = 12,

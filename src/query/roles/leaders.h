@@ -6,7 +6,7 @@
 #ifndef DPROF_QUERY_LEADERS_H
 #define DPROF_QUERY_LEADERS_H
 
-#include "query/known_waits.h"
+#include "query/roles/known_waits.h"
 
 struct pool_wait {
     uint32_t series;

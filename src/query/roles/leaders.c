@@ -1,6 +1,4 @@
-#include "query/leaders.h"
-
-#include "query/usage.h"
+#include "query/roles/leaders.h"
 
 /* Of the pool's life: */
 #define LEAST_LED_SHARE 0.9
@@ -94,7 +92,7 @@ bool leaders_judge(struct leaders *leaders, const struct profile *profile)
             catalog_thread(catalog, catalog_series(catalog, wait->series)->thread);
 
         pool->led_ns += total_ns(profile, wait->series);
-        pool->life_ns = MAX(pool->life_ns, (double)usage_life_ns(thread, range));
+        pool->life_ns = MAX(pool->life_ns, (double)profile_life_ns(thread, range));
     }
     map_free(&leaders->pools);
     leaders->pools_hash = 0;

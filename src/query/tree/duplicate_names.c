@@ -1,4 +1,4 @@
-#include "query/duplicate_names.h"
+#include "query/tree/duplicate_names.h"
 
 #define SEVERAL UINT32_MAX
 

@@ -1,4 +1,4 @@
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 
 #include <ctype.h>
 

@@ -1,9 +1,9 @@
-#include "query/series_roles.h"
+#include "query/roles/series_roles.h"
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/wait_words.h"
-#include "query/wrappers.h"
+#include "query/tree/wrappers.h"
 #include "store/io_object.h"
 
 enum {

@@ -1,9 +1,9 @@
-#include "query/call_tree.h"
+#include "query/tree/call_tree.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "query/duplicate_names.h"
+#include "query/tree/duplicate_names.h"
 
 void call_tree_free(struct call_tree *tree)
 {
