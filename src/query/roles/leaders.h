@@ -16,6 +16,7 @@ struct pool_wait {
 struct leaders {
     VEC(struct pool_wait) leading;
     VEC(struct pool_wait) following;
+    u32_vec owning;   /* the series that name the owners of futexes; its user adds those */
     struct map pools; /* by their keys */
     uint64_t pools_hash;
 };

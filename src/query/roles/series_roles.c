@@ -146,6 +146,8 @@ static struct series_role read_role(struct series_roles *roles, const struct pro
         read_meaning(roles, catalog, tree, id, true).is_parking)
         return (struct series_role){
             .metric = METRIC_NONE, .state = STATE_UNKNOWN, .is_parked = true};
+    if (series->metric == METRIC_FUTEX_OWNED)
+        vec_push(&roles->leaders.owning, id);
     if (metric_get(series->metric)->has_lock &&
         !strcmp(catalog_string(catalog, catalog_object(catalog, series->object)->kind),
                 "semaphore"))
