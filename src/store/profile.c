@@ -254,6 +254,11 @@ void profile_warn(struct profile *profile, const char *warning)
         session_add_warning(&profile->session, warning);
 }
 
+int64_t profile_total_of(const struct profile *profile, uint32_t series)
+{
+    return series < profile->series_totals.count ? profile->series_totals.items[series] : 0;
+}
+
 uint64_t profile_life_ns(const struct thread_def *thread, struct time_range range)
 {
     uint64_t end_ns = MIN(thread->facts.end_ns ? thread->facts.end_ns : UINT64_MAX, range.to_ns);

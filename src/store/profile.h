@@ -81,6 +81,8 @@ void profile_recount(struct profile *profile);
 size_t profile_slice_at(const struct profile *profile, uint64_t time_ns);
 /* The time that the slices in a range really cover. */
 struct time_range profile_covered(const struct profile *profile, struct time_range range);
+/* Over all slices, for a series that is a sum. */
+int64_t profile_total_of(const struct profile *profile, uint32_t series);
 /* How much of the range the thread lived in. */
 uint64_t profile_life_ns(const struct thread_def *thread, struct time_range range);
 /* For a sum that has no thread, stack or object: its value in one slice, and in a range. */

@@ -29,8 +29,7 @@ static const struct summary_topic deadlock_topic = {"deadlock", "Deadlock", TOPI
 
 static const char *name_site(struct table *table, const struct query_engine *engine, uint32_t leaf)
 {
-    return summary_name(table, engine,
-                        engine->tree.nodes.items[wrappers_skip(&engine->tree, leaf)].function);
+    return summary_name(table, engine, wrappers_own_function(&engine->tree, leaf));
 }
 
 static void add_deadlock(const struct query_engine *engine, struct table *table,
@@ -157,9 +156,7 @@ static bool goes_through(const struct query_engine *engine, uint32_t series, uin
 static const char *describe_own_io(const struct query_engine *engine, struct table *table,
                                    uint32_t id, uint32_t holder)
 {
-    const struct call_tree *tree = &engine->tree;
-    uint32_t function =
-        tree->nodes.items[wrappers_skip(tree, engine->series_nodes.items[holder])].function;
+    uint32_t function = wrappers_own_function(&engine->tree, engine->series_nodes.items[holder]);
     AUTO_FREE u32_vec ids = {0};
 
     vec_reset(&ids, table->ids.count);

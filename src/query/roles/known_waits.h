@@ -1,6 +1,6 @@
 /* The table of known waits: functions whose names tell what a thread that sleeps in them wants. */
-#ifndef DPROF_QUERY_KNOWN_WAITS_H
-#define DPROF_QUERY_KNOWN_WAITS_H
+#ifndef DPROF_QUERY_ROLES_KNOWN_WAITS_H
+#define DPROF_QUERY_ROLES_KNOWN_WAITS_H
 
 #include "query/tree/call_tree.h"
 

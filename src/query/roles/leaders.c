@@ -62,11 +62,6 @@ bool leaders_note_lock_wait(struct leaders *leaders, const struct catalog *catal
     return map_get(&leaders->pools, key) != 0;
 }
 
-static double total_ns(const struct profile *profile, uint32_t series)
-{
-    return series < profile->series_totals.count ? (double)profile->series_totals.items[series] : 0;
-}
-
 static bool takes_turns(const struct pool *pool)
 {
     return !pool->has_other_owner && pool->led_ns > LEAST_LED_SHARE * pool->life_ns &&
@@ -89,7 +84,8 @@ static void count_followers(struct census *census, const struct leaders *leaders
             vec_push(&census->pools, (struct pool){.key = wait->key});
             map_put(&census->by_key, wait->key, census->pools.count);
         }
-        pool_at(census, &census->by_key, wait->key)->followed_ns += total_ns(profile, wait->series);
+        pool_at(census, &census->by_key, wait->key)->followed_ns +=
+            (double)profile_total_of(profile, wait->series);
         map_put(&census->by_lock, catalog_series(&profile->catalog, wait->series)->object,
                 map_get(&census->by_key, wait->key));
     }
@@ -108,7 +104,7 @@ static void count_leaders(struct census *census, const struct leaders *leaders,
 
         if (!pool)
             continue;
-        pool->led_ns += total_ns(profile, wait->series);
+        pool->led_ns += (double)profile_total_of(profile, wait->series);
         pool->life_ns =
             MAX(pool->life_ns, (double)profile_life_ns(catalog_thread(catalog, thread), range));
         map_put(&has_led, hash_mix(pool->key, thread), true);

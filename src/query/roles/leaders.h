@@ -3,8 +3,8 @@
  *
  * Both waits are made from one call of one function. At nearly all times there is a leader, and
  * there are never two. A zeroed structure is empty. */
-#ifndef DPROF_QUERY_LEADERS_H
-#define DPROF_QUERY_LEADERS_H
+#ifndef DPROF_QUERY_ROLES_LEADERS_H
+#define DPROF_QUERY_ROLES_LEADERS_H
 
 #include "query/roles/known_waits.h"
 

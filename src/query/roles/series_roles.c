@@ -183,8 +183,7 @@ static void judge_semaphores(struct series_roles *roles, const struct profile *p
 
     vec_for_each_value (uint32_t, id, &roles->semaphore_series) {
         const struct series_def *series = catalog_series(catalog, id);
-        double total =
-            id < profile->series_totals.count ? (double)profile->series_totals.items[id] : 0;
+        double total = (double)profile_total_of(profile, id);
 
         if (series->metric == METRIC_LOCK_HELD)
             uses[series->object].held_ns += total;

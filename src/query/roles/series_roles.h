@@ -1,7 +1,7 @@
 /* What each series of waiting means, by its object and the names in its stack: the thread's state,
  * whether it was idle, and which other metric the time counts for. */
-#ifndef DPROF_QUERY_SERIES_ROLES_H
-#define DPROF_QUERY_SERIES_ROLES_H
+#ifndef DPROF_QUERY_ROLES_SERIES_ROLES_H
+#define DPROF_QUERY_ROLES_SERIES_ROLES_H
 
 #include "query/roles/known_waits.h"
 #include "query/roles/leaders.h"

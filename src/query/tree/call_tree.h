@@ -1,8 +1,8 @@
 /* A profile's stacks as a tree of functions: addresses within one function are merged, and
  * inlined calls get nodes of their own. It follows the profile incrementally, redoing only what a
  * late symbol touches. Id 0 is "none", and a node's parent has a lower id than the node. */
-#ifndef DPROF_QUERY_CALL_TREE_H
-#define DPROF_QUERY_CALL_TREE_H
+#ifndef DPROF_QUERY_TREE_CALL_TREE_H
+#define DPROF_QUERY_TREE_CALL_TREE_H
 
 #include "base/map.h"
 #include "base/runtime.h"

@@ -1,7 +1,7 @@
 /* The names that several functions of one module have, among a catalog's frames. Such a function
  * goes by its file too, as in "parse [json.c]". */
-#ifndef DPROF_QUERY_DUPLICATE_NAMES_H
-#define DPROF_QUERY_DUPLICATE_NAMES_H
+#ifndef DPROF_QUERY_TREE_DUPLICATE_NAMES_H
+#define DPROF_QUERY_TREE_DUPLICATE_NAMES_H
 
 #include "base/map.h"
 #include "store/catalog.h"

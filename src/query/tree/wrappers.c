@@ -130,6 +130,11 @@ uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf)
     return node ? node : leaf;
 }
 
+uint32_t wrappers_own_function(const struct call_tree *tree, uint32_t leaf)
+{
+    return tree->nodes.items[wrappers_skip(tree, leaf)].function;
+}
+
 char *wrappers_describe_path(const struct call_tree *tree, uint32_t leaf, size_t max_count)
 {
     char *path = memory_copy_text("");

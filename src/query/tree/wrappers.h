@@ -1,7 +1,7 @@
 /* Tells a program's own functions from those that only pass a call on: the C and C++ runtimes', and
  * its wrappers for allocating and locking. */
-#ifndef DPROF_QUERY_WRAPPERS_H
-#define DPROF_QUERY_WRAPPERS_H
+#ifndef DPROF_QUERY_TREE_WRAPPERS_H
+#define DPROF_QUERY_TREE_WRAPPERS_H
 
 #include "query/tree/call_tree.h"
 
@@ -23,6 +23,8 @@ bool wrappers_is_own(const struct call_tree *tree, uint32_t node);
 /* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
  * there is none, it is the leaf. */
 uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf);
+/* The function of that node. */
+uint32_t wrappers_own_function(const struct call_tree *tree, uint32_t leaf);
 /* The outermost node in the module that a stack ends in, such as fsync in the C library. If the
  * stack never leaves that module, it is the node itself. */
 uint32_t wrappers_find_call(const struct call_tree *tree, uint32_t node);

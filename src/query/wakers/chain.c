@@ -130,22 +130,19 @@ const char *chain_describe_wait(const struct query_engine *engine, struct table 
 
 static uint32_t function_of(const struct query_engine *engine, uint32_t series)
 {
-    const struct call_tree *tree = &engine->tree;
-
-    return tree->nodes.items[wrappers_skip(tree, engine->series_nodes.items[series])].function;
+    return wrappers_own_function(&engine->tree, engine->series_nodes.items[series]);
 }
 
 /* A sentence names one waker, and must not tell what the others waited for. */
 static void keep_wakers_like(const struct query_engine *engine, u32_vec *ids, uint32_t id,
-                             uint32_t waker)
+                             uint32_t function)
 {
     for (uint32_t series = 1; series < ids->count; series++) {
         enum metric_id metric = query_series(engine, series)->metric;
 
         if (ids->items[series] == id &&
             (metric == METRIC_WAKER_WAIT ||
-             (metric == METRIC_WAIT_BLAME &&
-              function_of(engine, series) != function_of(engine, waker))))
+             (metric == METRIC_WAIT_BLAME && function_of(engine, series) != function)))
             ids->items[series] = 0;
     }
     chain_add_behind(engine, ids, id);
@@ -170,7 +167,9 @@ const char *chain_describe_behind(const struct query_engine *engine, struct tabl
     const char *text = "";
 
     for (size_t step = 0; waker && step < CHAIN_MAX_STEPS; step++) {
-        keep_wakers_like(engine, ids, id, waker);
+        uint32_t function = function_of(engine, waker);
+
+        keep_wakers_like(engine, ids, id, function);
 
         int64_t blamed_ns = chain_sum_ns(engine, ids, id, METRIC_WAIT_BLAME);
         struct stack_sum behind = chain_advance(engine, ids, id);
@@ -183,7 +182,7 @@ const char *chain_describe_behind(const struct query_engine *engine, struct tabl
         text = table_keep_text(
             table,
             step ? memory_format("%s; that waits for %s, which is mostly %s", text,
-                                 summary_name(table, engine, function_of(engine, waker)),
+                                 summary_name(table, engine, function),
                                  chain_describe_wait(engine, table, behind.series))
                  : memory_format(", and for ~%s of that time %s was %s",
                                  units_format_share(MIN(behind.time_ns, blamed_ns), blamed_ns).text,

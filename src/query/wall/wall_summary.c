@@ -125,12 +125,11 @@ static void describe_wakers(const struct query_engine *engine, struct table *tab
     uint32_t series = sums.items->series;
     const struct catalog *catalog = &engine->profile->catalog;
     const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
-    uint32_t waker = wrappers_skip(&engine->tree, engine->series_nodes.items[series]);
+    uint32_t waker = wrappers_own_function(&engine->tree, engine->series_nodes.items[series]);
 
     summary_add(table, &topic, "For ~%s of that they waited for %s in the thread %s%s%s.",
                 units_format_share(MIN(sums.items->time_ns, site->time_ns), site->time_ns).text,
-                summary_name(table, engine, engine->tree.nodes.items[waker].function),
-                catalog_string(catalog, thread->name),
+                summary_name(table, engine, waker), catalog_string(catalog, thread->name),
                 thread->tid ? table_keep_text(table, memory_format(" (%" PRIu32 ")", thread->tid))
                             : "",
                 chain_describe_behind(engine, table, &ids, 1, series, "it"));

@@ -75,7 +75,7 @@ void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites 
                              struct wait_site *call, struct timed_wait wait)
 {
     /* Those before the first are of no known place, and would stand for later ones. */
-    if (!preemptions->lengths.has_any) {
+    if (!preemptions->lengths.rows.count) {
         preemptions->calls.count = 0;
         preemptions->count = preemptions->time_ns = 0;
     }

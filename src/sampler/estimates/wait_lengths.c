@@ -111,7 +111,6 @@ void wait_lengths_add(struct wait_lengths *lengths, struct wait_site *site, stru
 
     if (class_of(wait.length_ns) >= LENGTH_CLASSES)
         return;
-    lengths->has_any = true;
     if (setting.earlier_stack)
         add_to_row(lengths, setting, site, wait, count);
     setting.earlier_stack = 0;
@@ -159,9 +158,9 @@ static const struct length_class *find_nearest(const struct wait_lengths *length
     return nearest;
 }
 
-static struct wait_site *draw_site(struct wait_lengths *lengths, struct timed_wait wait)
+static struct wait_site *draw_site(struct wait_lengths *lengths, struct timed_wait wait,
+                                   const struct length_class *exact)
 {
-    const struct length_class *exact = find_exact(lengths, wait);
     const struct length_class *class = exact ? exact : find_nearest(lengths, wait);
     struct wait_site *site = NULL;
     double sum = 0;
@@ -178,12 +177,13 @@ static struct wait_site *draw_site(struct wait_lengths *lengths, struct timed_wa
  * the CPU of the thread that is to end it. */
 struct wait_site *wait_lengths_guess(struct wait_lengths *lengths, struct timed_wait wait)
 {
-    struct wait_site *site = draw_site(lengths, wait);
+    const struct length_class *exact = find_exact(lengths, wait);
+    struct wait_site *site = draw_site(lengths, wait, exact);
 
-    lengths->doubtful_ns += find_exact(lengths, wait) ? 0 : wait.length_ns;
+    lengths->doubtful_ns += exact ? 0 : wait.length_ns;
     for (bool is_near = true; !site && wait.length_ns < WAIT_LENGTHS_BRIEF_NS; is_near = false) {
         wait.length_ns = 2 * MAX(wait.length_ns, SHORTEST_NS);
-        site = draw_site(lengths, wait);
+        site = draw_site(lengths, wait, find_exact(lengths, wait));
         site = site && (is_near || site->cause.medium != MEDIUM_DEVICE) ? site : NULL;
     }
     return site;

@@ -10,8 +10,7 @@
 #define WAIT_LENGTHS_BRIEF_NS (100 * NS_PER_US) /* rounds hardly find a briefer wait */
 
 struct wait_lengths {
-    VEC(struct length_row *) rows;
-    bool has_any;
+    VEC(struct length_row *) rows; /* none until a wait has been added */
     uint64_t doubtful_ns; /* of the guesses for which no wait was quite alike; its user resets it */
     uint64_t random;
 };

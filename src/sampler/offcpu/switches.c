@@ -205,7 +205,7 @@ static void end_brief_wait(struct offcpu_state *state, struct offcpu_thread *own
 {
     struct wait_site *site = own->wait.site;
 
-    if (!site && own->lengths.has_any)
+    if (!site && own->lengths.rows.count)
         own->shares.brief_ns += MAX((int64_t)(time_ns - own->counted_until_ns), 0);
     else if (site && !wait_site_lacks_callers(site))
         wait_shares_claim_brief(&own->shares, wait_sites_stand_in(&state->reader.sites, site));
