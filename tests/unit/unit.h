@@ -57,7 +57,7 @@ int run_blocking_calls_tests(void);
 int run_poll_bias_tests(void);
 int run_run_phases_tests(void);
 int run_sampled_wakers_tests(void);
-int run_wait_lengths_tests(void);
+int run_seen_waits_tests(void);
 int run_wait_shares_tests(void);
 int run_wait_sites_tests(void);
 int run_wait_start_tests(void);

@@ -41,16 +41,16 @@ static void add_to_call(struct preemptions *preemptions, struct wait_site *call,
 }
 
 void preemptions_add(struct preemptions *preemptions, struct wait_site *call,
-                     struct timed_wait wait)
+                     const struct timed_wait *wait)
 {
     if (!preemptions->latest)
         preemptions->latest = memory_zeroed(1, sizeof *preemptions->latest);
     preemptions->latest->list[preemptions->latest->count++ % LOGGED_COUNT] =
-        (struct preemption){wait.end_ns - wait.length_ns, wait.end_ns};
+        (struct preemption){wait->end_ns - wait->length_ns, wait->end_ns};
     preemptions->count++;
-    preemptions->time_ns += (double)wait.length_ns;
+    preemptions->time_ns += (double)wait->length_ns;
     if (call)
-        add_to_call(preemptions, call, (double)wait.length_ns);
+        add_to_call(preemptions, call, (double)wait->length_ns);
 }
 
 uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t from_ns,
@@ -72,21 +72,21 @@ uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t 
 
 /* A site of an unknown kind stands for anywhere. */
 void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
-                             struct wait_site *call, struct timed_wait wait)
+                             struct wait_site *call, const struct timed_wait *wait)
 {
     /* Those before the first are of no known place, and would stand for later ones. */
-    if (!preemptions->lengths.rows.count) {
+    if (!preemptions->seen.count) {
         preemptions->calls.count = 0;
         preemptions->count = preemptions->time_ns = 0;
     }
-    wait_lengths_add(&preemptions->lengths,
-                     call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait, 1);
+    seen_waits_add(&preemptions->seen, call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN),
+                   wait);
 }
 
-bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
+bool preemptions_guess(struct preemptions *preemptions, const struct timed_wait *wait,
                        struct wait_site **call)
 {
-    struct wait_site *site = wait_lengths_guess(&preemptions->lengths, wait);
+    struct wait_site *site = seen_waits_guess(&preemptions->seen, wait);
 
     *call = site && site->cause.kind == WAIT_CPU ? site : NULL;
     return site != NULL;
@@ -106,15 +106,16 @@ void preemptions_note_cpu_sample(struct preemptions *preemptions, struct wait_si
         (struct cpu_sample){wait_sites_add_running(sites, sample), run_ns};
 }
 
-struct wait_site *preemptions_locate(const struct preemptions *preemptions, struct timed_wait wait)
+struct wait_site *preemptions_locate(const struct preemptions *preemptions,
+                                     const struct timed_wait *wait)
 {
-    const struct cpu_sample_log *log = wait.length_ns < LONG_NS ? NULL : preemptions->cpu_samples;
+    const struct cpu_sample_log *log = wait->length_ns < LONG_NS ? NULL : preemptions->cpu_samples;
     struct wait_site *nearest = NULL;
     uint64_t least_ns = UINT64_MAX;
 
     for (size_t i = 0; log && i < MIN(log->count, KEPT_CPU_SAMPLES); i++) {
         uint64_t distance_ns =
-            MAX(log->list[i].run_ns, wait.run_ns) - MIN(log->list[i].run_ns, wait.run_ns);
+            MAX(log->list[i].run_ns, wait->run_ns) - MIN(log->list[i].run_ns, wait->run_ns);
 
         if (distance_ns < least_ns) {
             nearest = log->list[i].site;
@@ -166,7 +167,7 @@ void preemptions_mark(const struct preemptions *preemptions)
         wait_sites_mark(call->site);
     for (size_t i = 0; preemptions->cpu_samples && i < KEPT_CPU_SAMPLES; i++)
         wait_sites_mark(preemptions->cpu_samples->list[i].site);
-    wait_lengths_mark(&preemptions->lengths);
+    seen_waits_mark(&preemptions->seen);
 }
 
 void preemptions_free(struct preemptions *preemptions)
@@ -174,6 +175,6 @@ void preemptions_free(struct preemptions *preemptions)
     free(preemptions->latest);
     free(preemptions->cpu_samples);
     vec_free(&preemptions->calls);
-    wait_lengths_free(&preemptions->lengths);
+    seen_waits_free(&preemptions->seen);
     *preemptions = (struct preemptions){0};
 }

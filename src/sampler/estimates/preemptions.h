@@ -6,7 +6,7 @@
 #ifndef DPROF_SAMPLER_ESTIMATES_PREEMPTIONS_H
 #define DPROF_SAMPLER_ESTIMATES_PREEMPTIONS_H
 
-#include "sampler/estimates/wait_lengths.h"
+#include "sampler/estimates/seen_waits.h"
 #include "sampler/estimates/wait_shares.h"
 
 struct preempted_call {
@@ -17,7 +17,7 @@ struct preempted_call {
 struct preemptions {
     struct preemption_log *latest;
     struct cpu_sample_log *cpu_samples;
-    struct wait_lengths lengths; /* of those that were seen */
+    struct seen_waits seen;
 
     /* Lately, while there were records: */
     VEC(struct preempted_call) calls;
@@ -27,15 +27,15 @@ struct preemptions {
 
 /* `call` is NULL for one that could have struck anywhere, here and below. */
 void preemptions_add(struct preemptions *preemptions, struct wait_site *call,
-                     struct timed_wait wait);
+                     const struct timed_wait *wait);
 /* How much of that recent time the latest took. */
 uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t from_ns,
                                 uint64_t to_ns);
 
 void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
-                             struct wait_site *call, struct timed_wait wait);
+                             struct wait_site *call, const struct timed_wait *wait);
 /* Draws the call of one that wasn't seen. Returns false if none of about its length has been. */
-bool preemptions_guess(struct preemptions *preemptions, struct timed_wait wait,
+bool preemptions_guess(struct preemptions *preemptions, const struct timed_wait *wait,
                        struct wait_site **call);
 
 /* `run_ns` is the thread's CPU time since it last woke. */
@@ -43,7 +43,8 @@ void preemptions_note_cpu_sample(struct preemptions *preemptions, struct wait_si
                                  const struct sample *sample, uint64_t run_ns);
 /* The site of a recent CPU sample that was as far into its run, or NULL. A time slice runs out at
  * some points of a run more often than at others. */
-struct wait_site *preemptions_locate(const struct preemptions *preemptions, struct timed_wait wait);
+struct wait_site *preemptions_locate(const struct preemptions *preemptions,
+                                     const struct timed_wait *wait);
 
 /* For each tick with records. */
 void preemptions_fade(struct preemptions *preemptions);

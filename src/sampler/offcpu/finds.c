@@ -56,8 +56,7 @@ static void note_place(struct offcpu_state *state, struct offcpu_thread *own,
                        const struct blocked_call *registers, struct wait_site *site)
 {
     if (own->has_failed_searches && call_places_is_new(&own->places, site)) {
-        wait_lengths_forget(&own->lengths,
-                            wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN));
+        seen_waits_forget(&own->seen, wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN));
         own->has_failed_searches = false;
     }
     call_places_add(&own->places, (struct call_place){registers->pc, registers->sp, site});
@@ -258,9 +257,9 @@ static void settle_doubts(struct offcpu_state *state, struct thread *thread)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
 
-    if (!own->has_records || own->places.count < 2 || own->lengths.doubtful_ns < NOTABLE_DOUBT_NS)
+    if (!own->has_records || own->places.count < 2 || own->seen.doubtful_ns < NOTABLE_DOUBT_NS)
         return;
-    own->lengths.doubtful_ns = 0;
+    own->seen.doubtful_ns = 0;
     readings_watch(state, thread, note_watched);
 }
 

@@ -40,9 +40,9 @@ struct offcpu_state {
 
     /* For switches.h and finds.h: */
     pid_vec unread_tids;
-    bool lacks_sites;       /* in this tick, a round came to a wait too late to tell what it was */
-    uint64_t switched_ns;   /* when a thread with records last blocked */
-    pid_t switched_tid;     /* of the latest record */
+    bool lacks_sites;     /* in this tick, a round came to a wait too late to tell what it was */
+    uint64_t switched_ns; /* when a thread with records last blocked */
+    struct other_switches switches; /* of all records so far */
     struct map known_calls; /* from a switch sample's kernel key to its system call and state */
     struct latest_preemption {
         pid_t tid;

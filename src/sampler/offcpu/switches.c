@@ -88,6 +88,13 @@ static uint64_t end_run(const struct offcpu_state *state, struct offcpu_thread *
     return run_ns;
 }
 
+static void count_record(struct offcpu_state *state, const struct thread *thread, uint64_t time_ns,
+                         bool is_in)
+{
+    state->switches =
+        (struct other_switches){state->switches.count + 1, time_ns, thread->tid, is_in};
+}
+
 void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu,
                        bool is_preempted)
 {
@@ -99,17 +106,13 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
         bool had_slice = time_ns >= own->wait.since_ns + OFFCPU_TIME_SLICE_NS;
 
         begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
-        own->wait.run_ns = run_ns;
-        if (!is_preempted) {
-            own->wait.earlier_run_ns = own->last_run_ns;
-            own->wait.earlier_stack = own->last_stack;
-            own->last_run_ns = run_ns;
-        }
+        count_record(state, thread, time_ns, false);
+        own->wait.timed.run_ns = run_ns;
+        own->wait.record_count = state->switches.count;
         finds_begin_wait(state, thread);
         if (is_preempted)
             state->preemption = (struct latest_preemption){thread->tid, cpu, time_ns, had_slice};
         own->has_switched = true;
-        state->switched_tid = thread->tid;
     }
     own->sample.site = NULL;
 }
@@ -151,20 +154,10 @@ static double chance_of_sight(const struct offcpu_state *state, const struct off
     return 1 - (1 - sampled) * (1 - found);
 }
 
-static struct timed_wait time_wait(const struct present_wait *wait, uint64_t end_ns)
-{
-    return (struct timed_wait){.run_ns = wait->run_ns,
-                               .earlier_run_ns = wait->earlier_run_ns,
-                               .length_ns = end_ns - wait->since_ns,
-                               .end_ns = end_ns,
-                               .partner = wait->partner,
-                               .earlier_stack = wait->earlier_stack};
-}
-
-static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *own)
 {
     struct wait_site *site = wait_sites_stand_in(&state->reader.sites, own->wait.site);
-    uint64_t length_ns = time_ns - own->wait.since_ns;
+    uint64_t length_ns = own->wait.timed.length_ns;
     double missed_count =
         own->wait.was_watched ? 0 : 1 / chance_of_sight(state, own, (double)length_ns) - 1;
     double weight_ns = MAX((double)length_ns * missed_count,
@@ -175,22 +168,19 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
     wait_shares_weigh(&own->shares, site, weight_ns, 1);
     /* A stack that was torn would stand for its length long after a whole one is known. */
     if (!wait_site_lacks_callers(site))
-        wait_lengths_add(&own->lengths, site, time_wait(&own->wait, time_ns),
-                         MAX(missed_count, OFFCPU_LEAST_UNSEEN_SHARE));
+        seen_waits_add(&own->seen, site, &own->wait.timed);
 }
 
 /* A search that failed has ruled out the known places, for this wait and for others like it. */
-static void guess_site(struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns)
+static void guess_site(struct offcpu_state *state, struct offcpu_thread *own)
 {
     struct present_wait *wait = &own->wait;
-    struct timed_wait timed = time_wait(wait, time_ns);
 
-    wait->site = wait_lengths_guess(&own->lengths, timed);
+    wait->site = seen_waits_guess(&own->seen, &wait->timed);
     if (wait->was_searched && wait->site &&
         (!wait->site->stack.frame_count || call_places_include(&own->places, wait->site))) {
         wait->site = wait_sites_add_unsampled(&state->reader.sites, WAIT_UNKNOWN);
-        wait_lengths_add(&own->lengths, wait->site, timed,
-                         1 / chance_of_sight(state, own, (double)timed.length_ns) - 1);
+        seen_waits_add(&own->seen, wait->site, &wait->timed);
         own->has_failed_searches = state->lacks_sites = true;
     }
     if (!wait->site)
@@ -205,7 +195,7 @@ static void end_brief_wait(struct offcpu_state *state, struct offcpu_thread *own
 {
     struct wait_site *site = own->wait.site;
 
-    if (!site && own->lengths.rows.count)
+    if (!site && own->seen.count)
         own->shares.brief_ns += MAX((int64_t)(time_ns - own->counted_until_ns), 0);
     else if (site && !wait_site_lacks_callers(site))
         wait_shares_claim_brief(&own->shares, wait_sites_stand_in(&state->reader.sites, site));
@@ -215,18 +205,24 @@ static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     struct present_wait *wait = &own->wait;
-    uint64_t length_ns = time_ns - wait->since_ns;
+    uint64_t length_ns = wait->timed.length_ns;
 
+    wait->timed.earlier = own->last_wait;
+    if (state->switches.count > wait->record_count) {
+        wait->timed.others = state->switches;
+        wait->timed.others.count -= wait->record_count;
+    }
     finds_end_wait(state, own, time_ns);
     if (wait->site)
-        weigh_seen_wait(state, own, time_ns);
+        weigh_seen_wait(state, own);
     else if (!offcpu_was_held_up(state, time_ns))
-        guess_site(state, own, time_ns);
-    own->last_stack = wait->site ? wait->site->stack_hash : 0;
+        guess_site(state, own);
+    own->last_wait = (struct earlier_wait){wait->timed.run_ns, length_ns,
+                                           wait->site ? wait->site->stack_hash : 0};
     /* For polls, the part of a switch that is both waiting and CPU time is only the latter. */
     poll_bias_note_timed(&own->poll_bias, wait->site,
                          length_ns - MIN((uint64_t)own->blocking_calls.overlap_ns, length_ns / 2));
-    if (length_ns < WAIT_LENGTHS_BRIEF_NS && !offcpu_was_held_up(state, time_ns))
+    if (length_ns < SEEN_WAITS_BRIEF_NS && !offcpu_was_held_up(state, time_ns))
         end_brief_wait(state, own, time_ns);
     switches_count(state, thread, time_ns);
     /* Only some waits have that evidence, so in the totals it would tip the guesses. */
@@ -242,11 +238,11 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
 {
     struct wait_sites *sites = &state->reader.sites;
     struct present_wait *wait = &own->wait;
-    struct timed_wait timed = time_wait(wait, time_ns);
+    struct timed_wait *timed = &wait->timed;
     struct wait_site *call = wait->is_in_call ? wait->site : NULL;
     bool is_seen = wait->site || wait->was_searched;
 
-    timed.partner = wait->is_handover;
+    timed->others.latest_tid = wait->is_handover;
 
     /* Without samples of switches only handovers are seen, and they stand for no others. */
     bool is_known = is_seen || ((wait->is_handover || state->sees_kernel) &&
@@ -292,10 +288,11 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
         return;
     if (own->place == PLACE_READY)
         begin_wait(own, PLACE_PREEMPTED, own->counted_until_ns);
+    own->wait.timed.length_ns = time_ns - own->wait.since_ns;
+    own->wait.timed.end_ns = time_ns;
     if (own->place == PLACE_PREEMPTED) {
         end_preemption(state, own, time_ns);
     } else {
-        own->wait.partner = state->switched_tid == thread->tid ? 0 : state->switched_tid;
         end_wait(state, thread, time_ns);
         note_handover(state, own, time_ns, cpu);
         own->wake_count++;
@@ -303,5 +300,5 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
     begin_wait(own, PLACE_ON_CPU, time_ns);
     own->has_switched = true;
     thread->active_ns = own->reading.ran_ns = time_ns;
-    state->switched_tid = thread->tid;
+    count_record(state, thread, time_ns, true);
 }

@@ -69,7 +69,7 @@ void offcpu_thread_restart(struct offcpu_thread *own, uint64_t now_ns)
 void offcpu_thread_mark(const struct offcpu_thread *own)
 {
     wait_shares_mark(&own->shares);
-    wait_lengths_mark(&own->lengths);
+    seen_waits_mark(&own->seen);
     call_places_mark(&own->places);
     preemptions_mark(&own->preemptions);
     wait_sites_mark(own->wait.site);
@@ -89,7 +89,7 @@ void offcpu_thread_free(struct offcpu_thread *own)
 {
     wait_shares_free(&own->shares);
     poll_bias_free(&own->poll_bias);
-    wait_lengths_free(&own->lengths);
+    seen_waits_free(&own->seen);
     free(own->past);
     vec_free(&own->places);
     vec_free(&own->early_finds);

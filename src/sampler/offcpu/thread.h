@@ -7,7 +7,7 @@
 #include "sampler/estimates/past_waits.h"
 #include "sampler/estimates/poll_bias.h"
 #include "sampler/estimates/preemptions.h"
-#include "sampler/estimates/wait_lengths.h"
+#include "sampler/estimates/seen_waits.h"
 #include "sampler/estimates/wait_shares.h"
 
 enum thread_place {
@@ -23,11 +23,9 @@ struct present_wait {
     uint64_t found_ns;      /* when one last did, or 0 */
     uint64_t lead_ns;       /* for a polled thread, how much earlier it is taken to have begun */
 
-    uint64_t run_ns;         /* before it, if that is known */
-    uint64_t earlier_run_ns; /* the same for the wait before it, unless it is a preemption */
-    uint64_t earlier_stack;  /* likewise, as in struct timed_wait */
+    struct timed_wait timed; /* with switch records; whole once it has ended */
+    uint64_t record_count;   /* the state's, as it began */
     uint64_t kernel_key;     /* a hash of the kernel's stack, if the switch was sampled */
-    pid_t partner;           /* as in struct timed_wait, once it has ended */
     bool was_watched;        /* as in struct early_find */
     bool was_searched;       /* it couldn't be read, and its stack was compared with known places */
     /* Of a preemption: */
@@ -120,13 +118,12 @@ struct offcpu_thread {
     struct switch_sample sample;
     VEC(struct early_find) early_finds; /* the oldest first */
     uint64_t run_ns;                    /* from its last wake-up until it was last preempted */
-    uint64_t last_run_ns;               /* that ended in a wait */
-    uint64_t last_stack;                /* of that wait */
+    struct earlier_wait last_wait;      /* that was no preemption */
     struct preemptions preemptions;
     call_place_vec places;
     bool has_failed_searches; /* since the last of those was learned */
     struct blocking_calls blocking_calls;
-    struct wait_lengths lengths;
+    struct seen_waits seen;
     double mean_delay_ns;
     uint32_t wake_count; /* in this tick */
 
