@@ -1,7 +1,5 @@
 #include "sampler/estimates/blocking_calls.h"
 
-#include "base/clock.h"
-
 enum {
     RUN_PER_MARGIN = 3,   /* a call takes longer after a long run, since caches are cold then */
     BEFORE_PER_AFTER = 4, /* of the two margins */
@@ -16,9 +14,7 @@ enum {
 /* Of the margin before a wait. A wider one would take in more of other calls. */
 #define LEAST_MARGIN_NS (80 * NS_PER_US)
 #define WIDEST_MARGIN_NS (240 * NS_PER_US)
-/* Only a call that starts disk I/O does much work itself. Beside others, more than this and the
- * switch is likely to be another call's, such as that of a write before a read. */
-#define LIGHT_CALL_NS ((double)(10 * NS_PER_US))
+#define OFF_BEAT_NS (100 * NS_PER_US) /* a timer is later than that only if its CPU is stolen */
 #define FIRST_PERIOD_NS ((uint32_t)(997 * NS_PER_US)) /* any gives the right mean */
 #define MAX_OVERLAP_NS ((double)(40 * NS_PER_US))
 #define LEAST_USER_SHARE 0.75 /* that a hole is scaled by */
@@ -33,16 +29,20 @@ static void mark(struct run_marks *marks, uint64_t at_ns, uint64_t weight_ns)
     marks->all_ns += weight_ns;
 }
 
-/* Each CPU has its own timer, which runs only while the thread is there. A sample takes the place
- * of the nearest beat. */
-static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns,
-                                         bool is_sample)
+/* Each CPU has its own timer, which runs only while the thread is there. */
+static struct sample_timer *timer_of(struct blocking_calls *calls, int cpu)
 {
     while (calls->timers.count <= (size_t)cpu)
         vec_push(&calls->timers,
                  (struct sample_timer){FIRST_PERIOD_NS, FIRST_PERIOD_NS / 2, 0, {0}, false});
+    return &calls->timers.items[cpu];
+}
 
-    struct sample_timer *timer = &calls->timers.items[cpu];
+/* A sample takes the place of the nearest beat. */
+static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns,
+                                         bool is_sample)
+{
+    struct sample_timer *timer = timer_of(calls, cpu);
     uint64_t beat_ns = calls->followed_ns + timer->left_ns;
 
     for (; beat_ns <= run_ns; beat_ns += timer->period_ns) {
@@ -62,12 +62,23 @@ static struct sample_timer *follow_timer(struct blocking_calls *calls, int cpu, 
     return timer;
 }
 
-bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
-                                uint64_t *weight_ns)
+/* A timer that runs out while its CPU is stolen fires as soon as that is back, so the sample shows
+ * where it was stolen. Beats in the kernel are holes, and the next sample is on a beat again. */
+static uint64_t find_lateness_ns(const struct blocking_calls *calls,
+                                 const struct sample_timer *timer, uint64_t run_ns)
 {
-    if (calls->cover == COVERS_UNORDERED)
-        return false;
+    uint64_t late_ns = run_ns - MIN(calls->followed_ns + timer->left_ns, run_ns);
 
+    if (calls->cover == COVERS_KERNEL)
+        return late_ns > OFF_BEAT_NS ? late_ns : 0;
+    return late_ns > timer->period_ns &&
+                   (late_ns + OFF_BEAT_NS) % timer->period_ns > 2 * OFF_BEAT_NS
+               ? late_ns
+               : 0;
+}
+
+static void set_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns, bool has_new_period)
+{
     struct sample_timer *timer = follow_timer(calls, cpu, run_ns, true);
     bool is_early = timer->left_ns < timer->period_ns / 2;
     int32_t early_ns = (int32_t)timer->left_ns - (is_early ? 0 : (int32_t)timer->period_ns);
@@ -77,21 +88,40 @@ bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t 
     calls->drift_ns = MAX(MIN(calls->drift_ns, MAX_DRIFT_NS), 0);
     timer->switch_count = 0;
     /* That beat has only come late, or was put off by a new period, and is in this weight. */
-    if (!is_early || *weight_ns > timer->period_ns + timer->period_ns / 4) {
+    if (!is_early || has_new_period) {
         run_phases_refund(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
         (timer->is_hole_near ? &calls->near : &calls->far)->holes_ns -=
             (double)timer->hole.weight_ns;
     }
     timer->hole = (struct run_mark){0};
-    timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(*weight_ns, NS_PER_S), NS_PER_US);
+}
 
-    uint64_t phase_weight_ns = run_phases_weigh(&calls->phases, run_ns, *weight_ns);
+struct timed_sample blocking_calls_note_sample(struct blocking_calls *calls, int cpu,
+                                               uint64_t run_ns, uint64_t weight_ns)
+{
+    if (calls->cover == COVERS_UNORDERED)
+        return (struct timed_sample){.weight_ns = weight_ns};
 
-    mark(&calls->samples, run_ns, phase_weight_ns);
+    struct sample_timer *timer = timer_of(calls, cpu);
+    bool has_new_period = weight_ns > timer->period_ns + timer->period_ns / 4;
+    uint64_t due_ns = run_ns - (has_new_period ? 0 : find_lateness_ns(calls, timer, run_ns));
+    uint64_t skipped_ns = 0;
+
+    set_timer(calls, cpu, due_ns, has_new_period);
+    timer->period_ns = timer->left_ns = (uint32_t)MAX(MIN(weight_ns, NS_PER_S), NS_PER_US);
+    for (; calls->followed_ns + timer->period_ns <= run_ns;
+         calls->followed_ns += timer->period_ns) {
+        skipped_ns +=
+            run_phases_weigh(&calls->phases, calls->followed_ns + timer->period_ns, weight_ns);
+        calls->excess_ns -= timer->period_ns;
+    }
+
+    uint64_t phase_weight_ns = run_phases_weigh(&calls->phases, due_ns, weight_ns);
+
+    mark(&calls->samples, due_ns, phase_weight_ns);
     /* The moments of holes are guesses, and their errors must not reach the samples. */
-    if (calls->cover == COVERS_KERNEL)
-        *weight_ns = phase_weight_ns;
-    return run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER;
+    return (struct timed_sample){calls->cover == COVERS_KERNEL ? phase_weight_ns : weight_ns,
+                                 skipped_ns, run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER};
 }
 
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns)
@@ -140,12 +170,20 @@ static void divide_marks(const struct run_marks *marks, uint64_t run_ns, double 
     *far_ns += (double)(marks->all_ns - in_margins_ns);
 }
 
-void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+static void add_if_near(struct near_holes *holes, struct run_mark hole, uint64_t run_ns)
 {
+    *(hole.at_ns * (BEFORE_PER_AFTER + 1) < run_ns ? &holes->early_ns : &holes->late_ns) +=
+        weigh_if_near(hole, run_ns);
+}
+
+struct near_holes blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+{
+    struct sample_timer *timer = timer_of(calls, cpu);
+    struct near_holes holes = {0};
+
     blocking_calls_note_preemption(calls, cpu, run_ns);
-
-    struct sample_timer *timer = &calls->timers.items[cpu];
-
+    add_if_near(&holes, calls->holes.first, run_ns);
+    add_if_near(&holes, calls->holes.latest, run_ns);
     divide_marks(&calls->holes, run_ns, &calls->near.holes_ns, &calls->far.holes_ns);
     divide_marks(&calls->samples, run_ns, &calls->near.sampled_ns, &calls->far.sampled_ns);
     if (calls->holes.all_ns)
@@ -155,6 +193,7 @@ void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t ru
         run_phases_note_run(&calls->phases, run_ns);
     calls->wait_count++;
     calls->followed_ns = 0;
+    return holes;
 }
 
 void blocking_calls_note_polled_waits(struct blocking_calls *calls, uint64_t count)
@@ -190,12 +229,13 @@ struct call_time blocking_calls_take(struct blocking_calls *calls, uint64_t limi
     double hole_ns = calls->balance_ns + new_ns + extrapolate(calls, new_ns);
     double wait_count = (double)(calls->wait_count + calls->polled_count);
     double taken_ns = MIN(MAX(hole_ns, 0), (double)limit_ns);
-    struct call_time time = {taken_ns,
-                             MIN(taken_ns, wait_count * (calls->overlap_ns + LIGHT_CALL_NS))};
+    struct call_time time = {
+        taken_ns, MIN(taken_ns, wait_count * (calls->overlap_ns + BLOCKING_CALLS_LIGHT_NS))};
 
     calls->balance_ns = MAX(MIN(hole_ns - taken_ns, MAX_BALANCE_NS), -MAX_BALANCE_NS);
     calls->tails_ns =
         MIN(calls->tails_ns + (time.all_ns - time.other_ns) / TIME_PER_TAIL, MAX_BALANCE_NS);
+    calls->near_holes_ns = MAX(calls->near_holes_ns + calls->near.holes_ns, 0) * fading;
     calls->near = (struct sampled_time){0};
     *far = (struct sampled_time){far->holes_ns * fading, far->sampled_ns * fading};
     calls->wait_count = calls->polled_count = 0;
@@ -216,6 +256,11 @@ int64_t blocking_calls_take_unpaid(struct blocking_calls *calls, int64_t limit_n
 
     calls->balance_ns -= (double)taken_ns;
     return taken_ns;
+}
+
+double blocking_calls_share_of_holes(const struct blocking_calls *calls)
+{
+    return calls->near_holes_ns / MAX(calls->near_holes_ns + MAX(calls->far.holes_ns, 0), 1);
 }
 
 void blocking_calls_free(struct blocking_calls *calls)

@@ -7,8 +7,13 @@
 
 #include <stdbool.h>
 
+#include "base/clock.h"
 #include "base/vec.h"
 #include "sampler/estimates/run_phases.h"
+
+/* Only a call that starts disk I/O does much work itself. Beside others, more than this and the
+ * switch is likely to be another call's, such as that of a write before a read. */
+#define BLOCKING_CALLS_LIGHT_NS ((double)(10 * NS_PER_US))
 
 /* Weighted moments of one run, which lasts from a wake-up to the next wait. */
 struct run_marks {
@@ -52,6 +57,7 @@ struct blocking_calls {
     struct sampled_time near; /* to a wait, and not yet in the balance */
     uint64_t wait_count;      /* likewise */
     struct sampled_time far;  /* lately */
+    double near_holes_ns;     /* likewise */
     double balance_ns;
     double tails_ns; /* that can still be taken */
 
@@ -67,12 +73,23 @@ struct blocking_calls {
     double overlap_ns; /* for each switch, lately */
 };
 
-/* `run_ns` is the thread's CPU time since it last woke. Returns whether that was just now. It
- * may change the weight, for the sample's phase. */
-bool blocking_calls_note_sample(struct blocking_calls *calls, int cpu, uint64_t run_ns,
-                                uint64_t *weight_ns);
+struct timed_sample {
+    uint64_t weight_ns;  /* for its phase */
+    uint64_t skipped_ns; /* of the beats that it came too late for, since the CPU was stolen */
+    bool follows_wait;
+};
+
+/* Those of a run that are near the wait before it, and near the one after it. */
+struct near_holes {
+    uint64_t early_ns;
+    uint64_t late_ns;
+};
+
+/* `run_ns` is the thread's CPU time since it last woke. */
+struct timed_sample blocking_calls_note_sample(struct blocking_calls *calls, int cpu,
+                                               uint64_t run_ns, uint64_t weight_ns);
 void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns);
-void blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns);
+struct near_holes blocking_calls_note_wait(struct blocking_calls *calls, int cpu, uint64_t run_ns);
 void blocking_calls_note_polled_waits(struct blocking_calls *calls, uint64_t count);
 /* For CPU time that the scheduler has counted while there were records. */
 void blocking_calls_note_run_time(struct blocking_calls *calls, uint64_t time_ns);
@@ -90,6 +107,8 @@ struct call_time blocking_calls_take_tails(struct blocking_calls *calls, uint64_
 /* Of the time that the limits have held back. The scheduler's total lacks what a hypervisor steals,
  * while samples and holes both have it. */
 int64_t blocking_calls_take_unpaid(struct blocking_calls *calls, int64_t limit_ns);
+/* The part of the latest holes that lay near waits. */
+double blocking_calls_share_of_holes(const struct blocking_calls *calls);
 void blocking_calls_free(struct blocking_calls *calls);
 
 #endif

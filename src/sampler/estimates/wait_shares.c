@@ -11,6 +11,7 @@
 #define LEAST_WEIGHT_SHARE 0.002
 #define NOTABLE_NS ((int64_t)(5 * NS_PER_MS))
 #define SCANT_FACTOR 10
+#define SLOW_FADING 0.9 /* in each tick */
 #define MAX_TRIM_NS ((double)(100 * NS_PER_US))
 #define CPU_LAG_NS ((int64_t)(30 * NS_PER_MS)) /* so much CPU time can come late */
 
@@ -151,16 +152,43 @@ int64_t wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns)
 {
     int64_t taken_ns = MAX(MIN(shares->stolen_ns, spare_ns(shares, room_ns)) - CPU_LAG_NS, 0);
 
-    shares->preempted_ns += taken_ns;
     shares->stolen_ns = MAX(MIN(shares->stolen_ns - taken_ns, 2 * CPU_LAG_NS), -CPU_LAG_NS);
     return taken_ns;
 }
 
-void wait_shares_make_delay(struct wait_shares *shares, int64_t time_ns)
+int64_t wait_shares_pay_claims(struct wait_shares *shares, enum stolen_claim kind, int64_t time_ns)
 {
-    shares->preempted_ns -= time_ns;
+    double claimed_ns = 0;
+
+    vec_for_each (const struct wait_share, share, &shares->list)
+        claimed_ns += share->claims_ns[kind];
+
+    double paid = MIN((double)time_ns / MAX(claimed_ns, 1), 1);
+
+    vec_for_each (struct wait_share, share, &shares->list) {
+        int64_t paid_ns = (int64_t)(share->claims_ns[kind] * paid);
+
+        share->time_ns += paid_ns;
+        time_ns -= paid_ns;
+        share->claims_ns[kind] *= (1 - paid) * SLOW_FADING;
+    }
+    return time_ns;
+}
+
+void wait_shares_add_delay(struct wait_shares *shares, int64_t time_ns)
+{
+    double holes_ns = 0;
+
     shares->blocked_ns += time_ns;
     shares->delay_ns += time_ns;
+    vec_for_each (const struct wait_share, share, &shares->list)
+        holes_ns += MAX(share->holes_ns, 0);
+    vec_for_each (struct wait_share, share, &shares->list) {
+        int64_t part_ns = (int64_t)((double)time_ns * MAX(share->holes_ns, 0) / MAX(holes_ns, 1));
+
+        share->time_ns += part_ns;
+        shares->blocked_ns -= part_ns;
+    }
 }
 
 void wait_shares_divide(struct wait_shares *shares, struct wait_sites *sites)
@@ -245,7 +273,10 @@ int64_t wait_shares_deliver(struct wait_shares *shares, const struct sample_sink
         delivered_ns += time_ns;
         share->time_ns = (int64_t)((double)share->time_ns * kept);
         share->wake_count /= 2;
-        if (time_ns || share->time_ns || share->weight_ns > 0)
+        share->holes_ns *= SLOW_FADING;
+        if (time_ns || share->time_ns || share->weight_ns > 0 ||
+            share->claims_ns[CLAIM_LATE_SAMPLES] + share->claims_ns[CLAIM_QUICK_CALLS] >
+                (double)STEP_NS)
             shares->list.items[kept_count++] = *share;
     }
     shares->list.count = kept_count;

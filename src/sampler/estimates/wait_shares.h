@@ -8,11 +8,20 @@
 
 #include "sampler/blocked/wait_sites.h"
 
+/* Evidence of time on a CPU that the scheduler's total has no room for, if it was stolen. */
+enum stolen_claim {
+    CLAIM_LATE_SAMPLES, /* the beats that they skipped */
+    CLAIM_QUICK_CALLS,  /* what the samples of their returns couldn't be given */
+    CLAIM_KINDS,
+};
+
 struct wait_share {
     struct wait_site *site;
     int64_t time_ns;   /* that is still to be delivered */
     double weight_ns;  /* fades as unseen time is divided */
     double wake_count; /* lately */
+    double holes_ns;   /* in the CPU samples next to its waits, beyond a light call's; it fades */
+    double claims_ns[CLAIM_KINDS]; /* they fade too */
 };
 
 /* An amount below 0 was counted too early, and is taken from later ones. */
@@ -43,11 +52,12 @@ void wait_shares_lighten(struct wait_shares *shares);
 /* Whether there is much unseen time, and hardly a wait with callers to stand for it. */
 bool wait_shares_lack_sites(const struct wait_shares *shares);
 /* CPU samples include what a hypervisor steals in brief stretches, but not in long ones. So stolen
- * time counts as a preemption only as far as nothing else fills `room_ns`. Returns how much that
- * is. */
+ * time counts only as far as nothing else fills `room_ns`. Returns how much that is. */
 int64_t wait_shares_take_stolen(struct wait_shares *shares, int64_t room_ns);
-/* Counts that much of the unseen preemptions as delay after wake-ups instead. */
-void wait_shares_make_delay(struct wait_shares *shares, int64_t time_ns);
+/* Returns what is left of the time. */
+int64_t wait_shares_pay_claims(struct wait_shares *shares, enum stolen_claim kind, int64_t time_ns);
+/* Divides time that was stolen in the calls that waited, by their holes. */
+void wait_shares_add_delay(struct wait_shares *shares, int64_t time_ns);
 /* To polls, time that is stolen from a running thread looks like unseen waits. As far as CPU
  * samples have it too, so that it doesn't fit in `room_ns`, this takes it off those. */
 void wait_shares_drop_stolen(struct wait_shares *shares, int64_t room_ns);

@@ -397,6 +397,16 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
+void offcpu_claim_stolen(struct offcpu_sampler *offcpu, const struct sample *sample,
+                         enum stolen_claim kind, uint64_t time_ns)
+{
+    struct offcpu_thread *own = offcpu_thread(sample->thread);
+
+    if (own->has_records)
+        wait_shares_of(&own->shares, wait_sites_add_running(&offcpu->state.reader.sites, sample))
+            ->claims_ns[kind] += (double)time_ns;
+}
+
 bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, struct sample *sample,
                               uint64_t time_ns, int cpu)
 {
@@ -406,7 +416,14 @@ bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, struct sample *samp
     if (own->place != PLACE_ON_CPU || time_ns < own->wait.since_ns)
         return false;
     preemptions_note_cpu_sample(&own->preemptions, &offcpu->state.reader.sites, sample, run_ns);
-    return blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, &sample->weight_ns);
+
+    struct timed_sample timed =
+        blocking_calls_note_sample(&own->blocking_calls, cpu, run_ns, sample->weight_ns);
+
+    sample->weight_ns = timed.weight_ns;
+    if (timed.skipped_ns)
+        offcpu_claim_stolen(offcpu, sample, CLAIM_LATE_SAMPLES, timed.skipped_ns);
+    return timed.follows_wait;
 }
 
 uint64_t offcpu_owed_cpu_ns(const struct thread *thread)

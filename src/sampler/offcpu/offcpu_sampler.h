@@ -39,6 +39,9 @@ uint64_t offcpu_owed_cpu_ns(const struct thread *thread);
 /* One of those that is of the instruction after a system call. */
 void offcpu_note_return(struct offcpu_sampler *offcpu, const struct sample *sample,
                         const struct registers *registers);
+/* The sample's stack gets that much of its thread's stolen time, if there is any. */
+void offcpu_claim_stolen(struct offcpu_sampler *offcpu, const struct sample *sample,
+                         enum stolen_claim kind, uint64_t time_ns);
 /* The back end has read the scheduler's figures for the thread. */
 void offcpu_note_run_time(const struct thread *thread, struct run_time time, uint64_t now_ns);
 /* Whether the thread has been off a CPU since the sampler started. */

@@ -70,11 +70,12 @@ void switches_end(struct offcpu_state *state, struct thread *thread, uint64_t ti
         begin_wait(own, PLACE_READY, time_ns);
 }
 
-/* Returns how long the thread has run since it woke. */
-static uint64_t end_run(const struct offcpu_state *state, struct offcpu_thread *own,
-                        uint64_t time_ns, int cpu, bool is_preempted)
+/* Begins the wait that follows. */
+static void end_run(const struct offcpu_state *state, struct offcpu_thread *own, uint64_t time_ns,
+                    int cpu, bool is_preempted)
 {
     uint64_t run_ns = own->run_ns + (own->place == PLACE_ON_CPU ? time_ns - own->wait.since_ns : 0);
+    struct near_holes holes = {0};
 
     own->blocking_calls.cover = !state->sees_kernel                     ? COVERS_USER
                                 : state->reader.sampler->orders_samples ? COVERS_KERNEL
@@ -82,10 +83,14 @@ static uint64_t end_run(const struct offcpu_state *state, struct offcpu_thread *
     if (is_preempted)
         blocking_calls_note_preemption(&own->blocking_calls, cpu, run_ns);
     else
-        blocking_calls_note_wait(&own->blocking_calls, cpu, run_ns);
+        holes = blocking_calls_note_wait(&own->blocking_calls, cpu, run_ns);
     ++*(is_preempted ? &own->preemption_count : &own->voluntary_switches);
     own->run_ns = is_preempted ? run_ns : 0;
-    return run_ns;
+    if (holes.early_ns && own->last_site)
+        wait_shares_of(&own->shares, own->last_site)->holes_ns += (double)holes.early_ns;
+    begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
+    own->wait.timed.run_ns = run_ns;
+    own->wait.holes_ns = holes.late_ns;
 }
 
 static void count_record(struct offcpu_state *state, const struct thread *thread, uint64_t time_ns,
@@ -102,12 +107,10 @@ void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64
 
     /* A thread that has two sets of events tells everything twice. */
     if (time_ns >= own->records_ns && (own->place == PLACE_ON_CPU || own->place == PLACE_READY)) {
-        uint64_t run_ns = end_run(state, own, time_ns, cpu, is_preempted);
         bool had_slice = time_ns >= own->wait.since_ns + OFFCPU_TIME_SLICE_NS;
 
-        begin_wait(own, is_preempted ? PLACE_PREEMPTED : PLACE_BLOCKED, time_ns);
+        end_run(state, own, time_ns, cpu, is_preempted);
         count_record(state, thread, time_ns, false);
-        own->wait.timed.run_ns = run_ns;
         own->wait.record_count = state->switches.count;
         finds_begin_wait(state, thread);
         if (is_preempted)
@@ -201,6 +204,21 @@ static void end_brief_wait(struct offcpu_state *state, struct offcpu_thread *own
         wait_shares_claim_brief(&own->shares, wait_sites_stand_in(&state->reader.sites, site));
 }
 
+/* Without kernel samples, the call gets the part of its switch that is both waiting and CPU time as
+ * the latter. If the wait kept it too, it would take the room of stolen time. */
+static void note_call(struct offcpu_thread *own)
+{
+    struct wait_share *share = wait_shares_of(&own->shares, own->wait.site);
+    int64_t overlap_ns =
+        (int64_t)MIN((uint64_t)own->blocking_calls.overlap_ns, own->wait.timed.length_ns / 2);
+
+    share->holes_ns += (double)own->wait.holes_ns - BLOCKING_CALLS_LIGHT_NS;
+    if (!share->site->stack.frame_count)
+        return;
+    share->time_ns -= overlap_ns;
+    own->counted_ns -= overlap_ns;
+}
+
 static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t time_ns)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
@@ -219,6 +237,9 @@ static void end_wait(struct offcpu_state *state, struct thread *thread, uint64_t
         guess_site(state, own);
     own->last_wait = (struct earlier_wait){wait->timed.run_ns, length_ns,
                                            wait->site ? wait->site->stack_hash : 0};
+    own->last_site = wait->site;
+    if (wait->site && !state->sees_kernel)
+        note_call(own);
     /* For polls, the part of a switch that is both waiting and CPU time is only the latter. */
     poll_bias_note_timed(&own->poll_bias, wait->site,
                          length_ns - MIN((uint64_t)own->blocking_calls.overlap_ns, length_ns / 2));

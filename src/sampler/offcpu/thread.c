@@ -33,6 +33,28 @@ void offcpu_thread_remember(struct offcpu_thread *own, struct past_wait wait)
     past_waits_add(own->past, wait);
 }
 
+/* What is stolen from user code shows in its samples. So for an ordinary user, the rest was stolen
+ * in the kernel, and only the holes in the samples tell where. */
+static void place_stolen_time(struct offcpu_thread *own, struct wait_sites *sites)
+{
+    struct wait_shares *shares = &own->shares;
+    int64_t stolen_ns = wait_shares_pay_claims(shares, CLAIM_LATE_SAMPLES,
+                                               wait_shares_take_stolen(shares, own->room_ns));
+    int64_t in_calls_ns = blocking_calls_take_unpaid(&own->blocking_calls, stolen_ns);
+
+    stolen_ns = wait_shares_pay_claims(shares, CLAIM_QUICK_CALLS, stolen_ns - in_calls_ns);
+
+    int64_t near_ns =
+        (int64_t)((double)stolen_ns * blocking_calls_share_of_holes(&own->blocking_calls));
+
+    wait_shares_add_delay(shares, in_calls_ns + near_ns);
+    stolen_ns -= near_ns;
+    if (stolen_ns && own->has_records && own->blocking_calls.cover == COVERS_USER)
+        wait_shares_of(shares, wait_sites_add_unsampled(sites, WAIT_CPU))->time_ns += stolen_ns;
+    else
+        shares->preempted_ns += stolen_ns;
+}
+
 /* CPU time is sampled, so with exact waits a thread could come to more than it has lived. */
 void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, uint64_t end_ns)
 {
@@ -45,11 +67,7 @@ void offcpu_thread_settle(struct thread *thread, struct blocked_reader *reader, 
     poll_bias_fade(&own->poll_bias, length_ns);
     if (!own->has_records && own->records_end_ns + (uint64_t)length_ns < own->settled_ns)
         wait_shares_drop_stolen(&own->shares, own->room_ns + ahead_ns + MAX_LATE_NS);
-
-    int64_t stolen_ns = wait_shares_take_stolen(&own->shares, own->room_ns);
-
-    wait_shares_make_delay(&own->shares,
-                           blocking_calls_take_unpaid(&own->blocking_calls, stolen_ns));
+    place_stolen_time(own, &reader->sites);
     wait_shares_divide(&own->shares, &reader->sites);
     own->room_ns -= wait_shares_deliver(
         &own->shares, &reader->sampler->sink, thread,
@@ -73,6 +91,7 @@ void offcpu_thread_mark(const struct offcpu_thread *own)
     call_places_mark(&own->places);
     preemptions_mark(&own->preemptions);
     wait_sites_mark(own->wait.site);
+    wait_sites_mark(own->last_site);
     wait_sites_mark(own->wait.woken_futex);
     wait_sites_mark(own->wait.waker.site);
     wait_sites_mark(own->sample.site);

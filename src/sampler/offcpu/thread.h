@@ -25,6 +25,7 @@ struct present_wait {
 
     struct timed_wait timed; /* with switch records; whole once it has ended */
     uint64_t record_count;   /* the state's, as it began */
+    uint64_t holes_ns;       /* in the CPU samples right before it */
     uint64_t kernel_key;     /* a hash of the kernel's stack, if the switch was sampled */
     bool was_watched;        /* as in struct early_find */
     bool was_searched;       /* it couldn't be read, and its stack was compared with known places */
@@ -119,6 +120,7 @@ struct offcpu_thread {
     VEC(struct early_find) early_finds; /* the oldest first */
     uint64_t run_ns;                    /* from its last wake-up until it was last preempted */
     struct earlier_wait last_wait;      /* that was no preemption */
+    struct wait_site *last_site;        /* of that, or NULL */
     struct preemptions preemptions;
     call_place_vec places;
     bool has_failed_searches; /* since the last of those was learned */

@@ -82,32 +82,38 @@ void perf_kernel_time_note_sample(struct sampler *sampler, const struct sample *
     perf_thread(sample->thread)->claim_ns = in_call.weight_ns;
 }
 
+/* For the time beyond that of light calls. What lies next to other waits gets no caller. */
+static double weigh_heavy_time(const struct wait_share *share)
+{
+    return MAX(share->holes_ns, 0) +
+           (share->site->cause.kind == WAIT_DISK ? share->wake_count * BLOCKING_CALLS_LIGHT_NS : 0);
+}
+
 static uint64_t deliver_blocking_calls(struct sampler *sampler, struct thread *thread,
                                        struct call_time time)
 {
     struct offcpu_thread *own = offcpu_thread(thread);
     AUTO_FREE VEC(struct wait_share) waits = {0};
     double wake_count = 0;
-    double disk_count = 0;
+    double heavy_ns = 0;
     uint64_t delivered_ns = 0;
 
     vec_for_each (const struct wait_share, share, &own->shares.list) {
         wake_count += share->wake_count;
-        disk_count += share->site->cause.kind == WAIT_DISK ? share->wake_count : 0;
+        heavy_ns += weigh_heavy_time(share);
         if (share->site->stack.frame_count && share->wake_count > 0)
             vec_push(&waits, *share);
     }
     /* A delivery can add to the thread's own list. */
     vec_for_each (const struct wait_share, share, &waits) {
         struct sample sample = share->site->stack;
-        double other_ns = time.other_ns / wake_count;
-        double each_ns = share->site->cause.kind == WAIT_DISK
-                             ? other_ns + (time.all_ns - time.other_ns) / disk_count
-                             : other_ns;
+        double time_ns = time.other_ns * share->wake_count / wake_count;
 
+        if (share->site->cause.kind == WAIT_DISK)
+            time_ns += (time.all_ns - time.other_ns) * weigh_heavy_time(share) / heavy_ns;
         sample.thread = thread;
         sample.leaf_marker = MARKER_KERNEL;
-        sample.weight_ns = (uint64_t)(each_ns * share->wake_count) / STEP_NS * STEP_NS;
+        sample.weight_ns = (uint64_t)time_ns / STEP_NS * STEP_NS;
         if (sample.weight_ns)
             backend_add_sample(sampler, &sample);
         delivered_ns += sample.weight_ns;
@@ -129,6 +135,9 @@ static uint64_t deliver_returns(struct sampler *sampler, struct thread *thread, 
         sample.frames = latest->frames;
         sample.weight_ns = MIN(due_ns - limit_ns, MAX_OWED_CLAIMS * perf_thread(thread)->claim_ns);
         held_samples_add(&owed, &sample, 0, latest->time_ns);
+        sample.thread = thread;
+        offcpu_claim_stolen(sampler->offcpu, &sample, CLAIM_QUICK_CALLS,
+                            due_ns - limit_ns - sample.weight_ns);
     }
 
     uint64_t delivered_ns = held_samples_deliver(returns, sampler, thread, MIN(due_ns, limit_ns));

@@ -36,7 +36,7 @@ static uint64_t simulate_run(struct simulation *simulation, int cpu, uint64_t us
 
     for (; at_ns < run_ns + DRIFT_NS; at_ns += PERIOD_NS) {
         if (at_ns < call_from_ns && at_ns - user_ns / 3 >= simulation->other_ns)
-            blocking_calls_note_sample(&simulation->calls, cpu, at_ns, &(uint64_t){PERIOD_NS});
+            blocking_calls_note_sample(&simulation->calls, cpu, at_ns, PERIOD_NS);
     }
     simulation->left_ns[cpu] = at_ns - run_ns - DRIFT_NS;
     blocking_calls_note_wait(&simulation->calls, cpu, run_ns);
@@ -168,6 +168,84 @@ TEST(kernel_time_far_from_waits_is_left_alone)
     assert_true(estimate_calls_ns(&simulation, 1) < (double)RUNS * OVERLAP_NS);
 }
 
+/* The timer's next beat is that far into a new run. */
+static struct blocking_calls start_run(enum sample_cover cover, uint64_t beat_ns)
+{
+    struct blocking_calls calls = {.cover = cover};
+
+    blocking_calls_note_sample(&calls, 0, USER_NS, PERIOD_NS);
+    blocking_calls_note_wait(&calls, 0, USER_NS + PERIOD_NS - beat_ns);
+    return calls;
+}
+
+static uint64_t skipped_ns(enum sample_cover cover, uint64_t late_ns)
+{
+    struct blocking_calls calls = start_run(cover, USER_NS);
+    uint64_t time_ns =
+        blocking_calls_note_sample(&calls, 0, USER_NS + late_ns, PERIOD_NS).skipped_ns;
+
+    blocking_calls_free(&calls);
+    return time_ns;
+}
+
+TEST(a_late_sample_stands_for_the_beats_that_it_skipped)
+{
+    assert_int_equal(skipped_ns(COVERS_KERNEL, PERIOD_NS / 2), 0);
+    assert_int_equal(skipped_ns(COVERS_KERNEL, 3 * PERIOD_NS), 3 * PERIOD_NS);
+    assert_int_equal(skipped_ns(COVERS_USER, 7 * PERIOD_NS / 2), 3 * PERIOD_NS);
+}
+
+TEST(a_sample_on_the_beat_after_a_long_call_is_not_late)
+{
+    assert_int_equal(skipped_ns(COVERS_USER, 3 * PERIOD_NS - DRIFT_NS), 0);
+    assert_int_equal(skipped_ns(COVERS_USER, 3 * PERIOD_NS + DRIFT_NS), 0);
+}
+
+/* Every tenth run has time stolen as it starts, and the others spend that phase in other code. */
+TEST(time_that_is_stolen_early_in_a_run_stays_there)
+{
+    struct blocking_calls calls = {.cover = COVERS_KERNEL};
+    uint64_t beat_ns = 0;
+    double all_stolen_ns = 0;
+    double found_ns = 0;
+
+    for (uint64_t i = 1; i <= RUNS; i++) {
+        uint64_t stolen_ns = hash_mix(1, i) % 10 ? 0 : 3 * USER_NS;
+        uint64_t run_ns = stolen_ns + USER_NS + hash_mix(2, i) % (USER_NS / 10);
+
+        for (; beat_ns < run_ns; beat_ns += PERIOD_NS) {
+            struct timed_sample sample =
+                blocking_calls_note_sample(&calls, 0, MAX(beat_ns, stolen_ns), PERIOD_NS);
+
+            found_ns += beat_ns < stolen_ns ? (double)sample.weight_ns : 0;
+        }
+        beat_ns -= run_ns;
+        all_stolen_ns += (double)stolen_ns;
+        blocking_calls_note_wait(&calls, 0, run_ns);
+    }
+    assert_near(found_ns, all_stolen_ns, all_stolen_ns / 20);
+    blocking_calls_free(&calls);
+}
+
+TEST(a_hole_belongs_to_the_wait_that_it_is_next_to)
+{
+    static const struct {
+        uint64_t beat_ns;
+        bool is_early;
+        bool is_late;
+    } cases[] = {
+        {USER_NS / 30, true, false}, {USER_NS / 2, false, false}, {USER_NS * 9 / 10, false, true}};
+
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct blocking_calls calls = start_run(COVERS_USER, cases[i].beat_ns);
+        struct near_holes holes = blocking_calls_note_wait(&calls, 0, USER_NS);
+
+        assert_int_equal(holes.early_ns > 0, cases[i].is_early);
+        assert_int_equal(holes.late_ns > 0, cases[i].is_late);
+        blocking_calls_free(&calls);
+    }
+}
+
 int run_blocking_calls_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +256,10 @@ int run_blocking_calls_tests(void)
         cmocka_unit_test(steadily_stolen_time_leaves_switches_what_the_timers_show),
         cmocka_unit_test(tails_are_a_small_part_and_are_taken_once),
         cmocka_unit_test(what_a_limit_holds_back_is_taken_once),
+        cmocka_unit_test(a_late_sample_stands_for_the_beats_that_it_skipped),
+        cmocka_unit_test(a_sample_on_the_beat_after_a_long_call_is_not_late),
+        cmocka_unit_test(time_that_is_stolen_early_in_a_run_stays_there),
+        cmocka_unit_test(a_hole_belongs_to_the_wait_that_it_is_next_to),
         cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
     return cmocka_run_group_tests_name("blocking calls", tests, NULL, NULL);

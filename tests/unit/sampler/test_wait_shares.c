@@ -17,7 +17,7 @@ static double preempted_ms(int64_t stolen_ms, int64_t unsampled_ms)
     for (int i = 0; i < TICKS; i++) {
         shares.stolen_ns += stolen_ms * (int64_t)NS_PER_MS;
         room_ns += unsampled_ms * (int64_t)NS_PER_MS;
-        wait_shares_take_stolen(&shares, room_ns);
+        shares.preempted_ns += wait_shares_take_stolen(&shares, room_ns);
     }
     return (double)shares.preempted_ns / NS_PER_MS;
 }
@@ -51,11 +51,33 @@ TEST(stolen_time_that_samples_have_is_no_unseen_wait)
     wait_shares_free(&shares);
 }
 
+TEST(stolen_time_goes_to_claims_and_then_by_holes)
+{
+    struct wait_shares shares = {0};
+    struct wait_site late = {0};
+    struct wait_site flush = {0};
+    struct wait_site nap = {0};
+
+    wait_shares_of(&shares, &late)->claims_ns[CLAIM_LATE_SAMPLES] = 600;
+    wait_shares_of(&shares, &flush)->holes_ns = 50;
+    wait_shares_of(&shares, &nap)->holes_ns = -10;
+    assert_int_equal(wait_shares_pay_claims(&shares, CLAIM_QUICK_CALLS, 1000), 1000);
+    assert_int_equal(wait_shares_pay_claims(&shares, CLAIM_LATE_SAMPLES, 1000), 400);
+    assert_int_equal(wait_shares_pay_claims(&shares, CLAIM_LATE_SAMPLES, 400), 400);
+    wait_shares_add_delay(&shares, 400);
+    assert_int_equal(wait_shares_of(&shares, &late)->time_ns, 600);
+    assert_int_equal(wait_shares_of(&shares, &flush)->time_ns, 400);
+    assert_int_equal(wait_shares_of(&shares, &nap)->time_ns, 0);
+    assert_int_equal(shares.blocked_ns, 0);
+    wait_shares_free(&shares);
+}
+
 int run_wait_shares_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stolen_time_counts_once),
         cmocka_unit_test(stolen_time_that_samples_have_is_no_unseen_wait),
+        cmocka_unit_test(stolen_time_goes_to_claims_and_then_by_holes),
         cmocka_unit_test(lost_samples_are_not_stolen_time)};
 
     return cmocka_run_group_tests_name("wait shares", tests, NULL, NULL);
