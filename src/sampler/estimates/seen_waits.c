@@ -6,7 +6,6 @@
 #include "base/hash.h"
 
 enum {
-    LENGTH_CLASSES = 20, /* two for each doubling */
     WAITS_PER_CLASS = 16,
     REACH = 2, /* in classes */
     TRAIT_COUNT = 8,
@@ -63,7 +62,7 @@ struct length_class {
     size_t count; /* of all that were added */
 };
 
-/* It is past the last for a wait that no round can miss. */
+/* There are two for each doubling. Where rounds are slow, they can miss a wait of any length. */
 static int class_of(uint64_t length_ns)
 {
     return (int)(2 * log2f((float)MAX(length_ns, SHORTEST_NS) / SHORTEST_NS));
@@ -128,15 +127,13 @@ static struct habit renew_habit(const struct seen_waits *seen, const struct wait
 
 void seen_waits_add(struct seen_waits *seen, struct wait_site *site, const struct timed_wait *wait)
 {
-    int index = class_of(wait->length_ns);
+    size_t index = (size_t)class_of(wait->length_ns);
 
     seen->count++;
 
     struct habit habit = renew_habit(seen, site);
 
-    if (index >= LENGTH_CLASSES)
-        return;
-    vec_resize(&seen->classes, LENGTH_CLASSES);
+    vec_resize(&seen->classes, MAX(seen->classes.count, index + 1));
 
     struct length_class **class = &seen->classes.items[index];
 

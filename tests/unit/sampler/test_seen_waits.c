@@ -56,6 +56,12 @@ TEST(what_other_threads_did_tells_a_lock_from_a_nap_of_its_length)
     assert_told_apart(nap, lock);
 }
 
+TEST(waits_that_outlast_the_usual_rounds_are_told_apart_too)
+{
+    assert_told_apart(wait_of(12 * NS_PER_MS), wait_of(22 * NS_PER_MS));
+    assert_told_apart(wait_of(120 * NS_PER_MS), wait_of(220 * NS_PER_MS));
+}
+
 TEST(a_guess_is_doubtful_unless_a_seen_wait_was_quite_alike)
 {
     struct seen_waits seen = {0};
@@ -125,6 +131,7 @@ int run_seen_waits_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_wait_before_tells_like_waits_apart),
         cmocka_unit_test(what_other_threads_did_tells_a_lock_from_a_nap_of_its_length),
+        cmocka_unit_test(waits_that_outlast_the_usual_rounds_are_told_apart_too),
         cmocka_unit_test(a_guess_is_doubtful_unless_a_seen_wait_was_quite_alike),
         cmocka_unit_test(waits_that_nothing_tells_apart_are_divided_as_they_were_seen),
         cmocka_unit_test(a_phase_that_is_over_gets_no_more_waits),
