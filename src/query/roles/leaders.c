@@ -1,15 +1,24 @@
 #include "query/roles/leaders.h"
 
-/* Of the pool's life: */
-#define LEAST_LED_SHARE 0.9
-#define MOST_LED_SHARE 1.02
-#define LEAST_FOLLOWED_SHARE 0.8
+#include <math.h>
+
+enum {
+    MAX_STUDIED_SLICES = 200,
+    LEAST_COMPARED_SLICES = 5,
+};
+
+/* In the mean number of leaders: */
+#define NEARLY_ONE 0.9
+#define MORE_THAN_ONE 1.02
+#define STEADY_DEVIATION 0.05
+
+#define LEAST_CORRELATION (-0.65)
 
 struct pool {
     uint64_t key;
-    double led_ns;
-    double followed_ns;
-    double life_ns;
+    u32_vec leading; /* series, as are the next */
+    u32_vec following;
+    size_t thread_count;
     bool has_other_owner; /* a thread that never led was seen to hold the lock */
 };
 
@@ -18,6 +27,7 @@ struct census {
     VEC(struct pool) pools;
     struct map by_key;
     struct map by_lock; /* the object of its followers' waits */
+    struct map members; /* a set, of pools' keys mixed with threads */
 };
 
 static bool is_within(const struct call_tree *tree, uint32_t node, uint32_t ancestor)
@@ -62,11 +72,96 @@ bool leaders_note_lock_wait(struct leaders *leaders, const struct catalog *catal
     return map_get(&leaders->pools, key) != 0;
 }
 
-static bool takes_turns(const struct pool *pool)
+static double count_waiters(const struct slice *slice, const u32_vec *series)
 {
-    return !pool->has_other_owner && pool->led_ns > LEAST_LED_SHARE * pool->life_ns &&
-           pool->led_ns < MOST_LED_SHARE * pool->life_ns &&
-           pool->followed_ns > LEAST_FOLLOWED_SHARE * pool->life_ns;
+    double sum_ns = 0;
+
+    vec_for_each_value (uint32_t, id, series) {
+        const struct cell *cell = cells_find(&slice->cells, id);
+
+        sum_ns += cell ? (double)cell->value : 0;
+    }
+    return sum_ns / (double)MAX(slice->end_ns - slice->start_ns, 1);
+}
+
+/* Sums of the numbers of waiters, over the slices that have any. */
+struct turns {
+    size_t slice_count;
+    double leaders;
+    double followers;
+    double products;
+    double leader_squares;
+    double follower_squares;
+};
+
+struct moment {
+    double leaders;
+    double followers;
+};
+
+static void add_moment(struct turns *sum, struct moment moment)
+{
+    sum->slice_count++;
+    sum->leaders += moment.leaders;
+    sum->followers += moment.followers;
+    sum->products += moment.leaders * moment.followers;
+    sum->leader_squares += moment.leaders * moment.leaders;
+    sum->follower_squares += moment.followers * moment.followers;
+}
+
+/* The pool may live for only a part of its first slice and its last, so those count only if it has
+ * no others. */
+static struct turns count_turns(const struct pool *pool, const struct profile *profile)
+{
+    AUTO_FREE VEC(struct moment) moments = {0};
+    struct turns sum = {0};
+
+    for (size_t i = 0; i < profile->slices.count;
+         i += 1 + profile->slices.count / MAX_STUDIED_SLICES) {
+        struct moment moment = {count_waiters(&profile->slices.items[i], &pool->leading),
+                                count_waiters(&profile->slices.items[i], &pool->following)};
+
+        if (moment.leaders + moment.followers > 0)
+            vec_push(&moments, moment);
+    }
+
+    size_t margin = moments.count > 2;
+
+    for (size_t i = margin; i + margin < moments.count; i++)
+        add_moment(&sum, moments.items[i]);
+    return sum;
+}
+
+static double find_deviation(double sum, double squares, double count)
+{
+    return sqrt(MAX(squares / count - sum / count * sum / count, 0));
+}
+
+/* Followers wait only while there is a leader, so both grow as the work lets up. Waits for a lock
+ * of the work itself grow just as those for work shrink. */
+static bool takes_turns(const struct pool *pool, const struct profile *profile)
+{
+    if (pool->has_other_owner || !pool->leading.count)
+        return false;
+
+    struct turns sum = count_turns(pool, profile);
+
+    if (sum.followers <= 0 ||
+        sum.followers * NEARLY_ONE > (double)(pool->thread_count - 1) * sum.leaders)
+        return false;
+
+    double count = (double)sum.slice_count;
+    double leaders = sum.leaders / count;
+    double deviation = find_deviation(sum.leaders, sum.leader_squares, count);
+    double covariance = sum.products / count - leaders * sum.followers / count;
+
+    if (leaders >= MORE_THAN_ONE)
+        return false;
+    if (leaders > NEARLY_ONE && deviation < STEADY_DEVIATION)
+        return true;
+    return sum.slice_count >= LEAST_COMPARED_SLICES &&
+           covariance > LEAST_CORRELATION * deviation *
+                            find_deviation(sum.followers, sum.follower_squares, count);
 }
 
 static struct pool *pool_at(const struct census *census, const struct map *numbers, uint64_t key)
@@ -76,26 +171,34 @@ static struct pool *pool_at(const struct census *census, const struct map *numbe
     return number ? &census->pools.items[number - 1] : NULL;
 }
 
-static void count_followers(struct census *census, const struct leaders *leaders,
-                            const struct profile *profile)
+static void add_member(struct census *census, struct pool *pool, uint32_t thread)
+{
+    pool->thread_count += !map_get(&census->members, hash_mix(pool->key, thread));
+    map_put(&census->members, hash_mix(pool->key, thread), true);
+}
+
+static void list_followers(struct census *census, const struct leaders *leaders,
+                           const struct catalog *catalog)
 {
     vec_for_each (const struct pool_wait, wait, &leaders->following) {
+        const struct series_def *series = catalog_series(catalog, wait->series);
+
         if (!map_get(&census->by_key, wait->key)) {
             vec_push(&census->pools, (struct pool){.key = wait->key});
             map_put(&census->by_key, wait->key, census->pools.count);
         }
-        pool_at(census, &census->by_key, wait->key)->followed_ns +=
-            (double)profile_total_of(profile, wait->series);
-        map_put(&census->by_lock, catalog_series(&profile->catalog, wait->series)->object,
-                map_get(&census->by_key, wait->key));
+
+        struct pool *pool = pool_at(census, &census->by_key, wait->key);
+
+        vec_push(&pool->following, wait->series);
+        add_member(census, pool, series->thread);
+        map_put(&census->by_lock, series->object, map_get(&census->by_key, wait->key));
     }
 }
 
-static void count_leaders(struct census *census, const struct leaders *leaders,
-                          const struct profile *profile)
+static void list_leaders(struct census *census, const struct leaders *leaders,
+                         const struct catalog *catalog)
 {
-    const struct catalog *catalog = &profile->catalog;
-    struct time_range range = profile_covered(profile, TIME_RANGE_ALL);
     struct map has_led = {0};
 
     vec_for_each (const struct pool_wait, wait, &leaders->leading) {
@@ -104,9 +207,8 @@ static void count_leaders(struct census *census, const struct leaders *leaders,
 
         if (!pool)
             continue;
-        pool->led_ns += (double)profile_total_of(profile, wait->series);
-        pool->life_ns =
-            MAX(pool->life_ns, (double)profile_life_ns(catalog_thread(catalog, thread), range));
+        vec_push(&pool->leading, wait->series);
+        add_member(census, pool, thread);
         map_put(&has_led, hash_mix(pool->key, thread), true);
     }
     vec_for_each_value (uint32_t, id, &leaders->owning) {
@@ -124,19 +226,22 @@ bool leaders_judge(struct leaders *leaders, const struct profile *profile)
     struct census census = {0};
     uint64_t old_hash = leaders->pools_hash;
 
-    count_followers(&census, leaders, profile);
-    count_leaders(&census, leaders, profile);
+    list_followers(&census, leaders, &profile->catalog);
+    list_leaders(&census, leaders, &profile->catalog);
     map_free(&leaders->pools);
     leaders->pools_hash = 0;
-    vec_for_each (const struct pool, pool, &census.pools) {
-        if (takes_turns(pool)) {
+    vec_for_each (struct pool, pool, &census.pools) {
+        if (takes_turns(pool, profile)) {
             map_put(&leaders->pools, pool->key, true);
             leaders->pools_hash ^= pool->key;
         }
+        vec_free(&pool->leading);
+        vec_free(&pool->following);
     }
     vec_free(&census.pools);
     map_free(&census.by_key);
     map_free(&census.by_lock);
+    map_free(&census.members);
     return leaders->pools_hash != old_hash;
 }
 

@@ -1,8 +1,8 @@
 /* Recognises a pool whose workers take turns to wait for work: the leader waits for a connection or
  * on a channel while it holds a lock, and its followers queue on that lock. They are idle too.
  *
- * Both waits are made from one call of one function. At nearly all times there is a leader, and
- * there are never two. A zeroed structure is empty. */
+ * Both waits are made from one call of one function. There is a leader whenever there are
+ * followers, and there are never two. A zeroed structure is empty. */
 #ifndef DPROF_QUERY_ROLES_LEADERS_H
 #define DPROF_QUERY_ROLES_LEADERS_H
 

@@ -121,6 +121,14 @@ def test_workers_that_share_a_channel_are_idle_and_those_beside_one_are_not(reco
     assert "waiting for the mutex journal::JOURNAL" in findings(record("--", closures, "beside", 1000), "locks")
 
 
+@pytest.mark.extra
+@pytest.mark.timed
+def test_a_busy_pool_has_contention_only_if_its_jobs_do(record, closures):
+    assert_idle(record("--", closures, "busy", 2500))
+    with statistical():
+        assert "waiting for the mutex journal::JOURNAL" in findings(record("--", closures, "own", 2500), "locks")
+
+
 @pytest.mark.timed
 def test_a_holder_gets_none_of_the_io_of_another(record, build, disk_folder):
     text = findings(record("--", build("blockers"), "holders", cwd=disk_folder), "locks")
