@@ -191,7 +191,7 @@ static uint64_t skipped_ns(enum sample_cover cover, uint64_t late_ns)
 TEST(a_late_sample_stands_for_the_beats_that_it_skipped)
 {
     assert_int_equal(skipped_ns(COVERS_KERNEL, PERIOD_NS / 2), 0);
-    assert_int_equal(skipped_ns(COVERS_KERNEL, 3 * PERIOD_NS), 3 * PERIOD_NS);
+    assert_int_equal(skipped_ns(COVERS_KERNEL, UINT64_C(3) * PERIOD_NS), 3 * PERIOD_NS);
     assert_int_equal(skipped_ns(COVERS_USER, 7 * PERIOD_NS / 2), 3 * PERIOD_NS);
 }
 
