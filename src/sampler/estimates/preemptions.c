@@ -6,6 +6,7 @@ enum {
     LOGGED_COUNT = 128,
     MAX_CALLS = 32,
     KEPT_CPU_SAMPLES = 32,
+    BRIEFER_FACTOR = 4,
 };
 
 #define LONG_NS NS_PER_MS /* briefer ones are left to the CPU samples of the whole tick */
@@ -72,22 +73,30 @@ uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t 
 
 /* A site of an unknown kind stands for anywhere. */
 void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
-                             struct wait_site *call, const struct timed_wait *wait)
+                             struct wait_site *call, const struct timed_wait *wait,
+                             bool is_handover)
 {
     /* Those before the first are of no known place, and would stand for later ones. */
-    if (!preemptions->seen.count) {
+    if (!preemptions->seen[false].count && !preemptions->seen[true].count) {
         preemptions->calls.count = 0;
         preemptions->count = preemptions->time_ns = 0;
     }
-    seen_waits_add(&preemptions->seen, call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN),
-                   wait);
+    seen_waits_add(&preemptions->seen[is_handover],
+                   call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait);
 }
 
+/* On a crowded core, others can run for long before a thread that handed over has the CPU back. */
 bool preemptions_guess(struct preemptions *preemptions, const struct timed_wait *wait,
-                       struct wait_site **call)
+                       bool is_handover, struct wait_site **call)
 {
-    struct wait_site *site = seen_waits_guess(&preemptions->seen, wait);
+    struct seen_waits *seen = &preemptions->seen[is_handover];
+    struct wait_site *site = seen_waits_guess(seen, wait);
 
+    for (struct timed_wait briefer = *wait;
+         !site && is_handover && briefer.length_ns > SEEN_WAITS_BRIEF_NS;) {
+        briefer.length_ns /= BRIEFER_FACTOR;
+        site = seen_waits_guess(seen, &briefer);
+    }
     *call = site && site->cause.kind == WAIT_CPU ? site : NULL;
     return site != NULL;
 }
@@ -167,7 +176,8 @@ void preemptions_mark(const struct preemptions *preemptions)
         wait_sites_mark(call->site);
     for (size_t i = 0; preemptions->cpu_samples && i < KEPT_CPU_SAMPLES; i++)
         wait_sites_mark(preemptions->cpu_samples->list[i].site);
-    seen_waits_mark(&preemptions->seen);
+    seen_waits_mark(&preemptions->seen[false]);
+    seen_waits_mark(&preemptions->seen[true]);
 }
 
 void preemptions_free(struct preemptions *preemptions)
@@ -175,6 +185,7 @@ void preemptions_free(struct preemptions *preemptions)
     free(preemptions->latest);
     free(preemptions->cpu_samples);
     vec_free(&preemptions->calls);
-    seen_waits_free(&preemptions->seen);
+    seen_waits_free(&preemptions->seen[false]);
+    seen_waits_free(&preemptions->seen[true]);
     *preemptions = (struct preemptions){0};
 }

@@ -17,7 +17,7 @@ struct preempted_call {
 struct preemptions {
     struct preemption_log *latest;
     struct cpu_sample_log *cpu_samples;
-    struct seen_waits seen;
+    struct seen_waits seen[2]; /* by whether they were handovers */
 
     /* Lately, while there were records: */
     VEC(struct preempted_call) calls;
@@ -33,10 +33,11 @@ uint64_t preemptions_overlap_ns(const struct preemptions *preemptions, uint64_t 
                                 uint64_t to_ns);
 
 void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites *sites,
-                             struct wait_site *call, const struct timed_wait *wait);
-/* Draws the call of one that wasn't seen. Returns false if none of about its length has been. */
+                             struct wait_site *call, const struct timed_wait *wait,
+                             bool is_handover);
+/* Draws the call of one that wasn't seen. Returns false if none like it has been. */
 bool preemptions_guess(struct preemptions *preemptions, const struct timed_wait *wait,
-                       struct wait_site **call);
+                       bool is_handover, struct wait_site **call);
 
 /* `run_ns` is the thread's CPU time since it last woke. */
 void preemptions_note_cpu_sample(struct preemptions *preemptions, struct wait_sites *sites,

@@ -32,7 +32,7 @@ struct timed_wait {
     struct other_switches {
         uint64_t count;
         uint64_t latest_ns;
-        pid_t latest_tid; /* for a preemption, 1 if it was a handover */
+        pid_t latest_tid;
         bool is_latest_in;
     } others;
 };

@@ -10,6 +10,7 @@ enum {
 
 /* Stopping and starting the sampling timer can take a third of that in a virtual machine. */
 #define HANDOVER_NS (100 * NS_PER_US)
+#define LAST_STEPS_NS (30 * NS_PER_US) /* from the end of one call into the wait of the next */
 #define SHORTEST_FOUND_NS ((double)(20 * NS_PER_US))
 
 static void begin_wait(struct offcpu_thread *own, enum thread_place place, uint64_t time_ns)
@@ -262,23 +263,26 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
     struct timed_wait *timed = &wait->timed;
     struct wait_site *call = wait->is_in_call ? wait->site : NULL;
     bool is_seen = wait->site || wait->was_searched;
-
-    timed->others.latest_tid = wait->is_handover;
-
     /* Without samples of switches only handovers are seen, and they stand for no others. */
     bool is_known = is_seen || ((wait->is_handover || state->sees_kernel) &&
-                                preemptions_guess(&own->preemptions, timed, &call));
+                                preemptions_guess(&own->preemptions, timed, wait->is_handover, &call));
 
     /* Only a sample can tell that it was in no call. */
     if (!call && wait->is_handover && !(is_known && state->sees_kernel))
         call = wait_sites_add_unsampled(sites, WAIT_CPU);
     if (is_seen)
-        preemptions_note_sample(&own->preemptions, sites, call, timed);
+        preemptions_note_sample(&own->preemptions, sites, call, timed, wait->is_handover);
     if (wait->since_ns != own->born_ns)
         preemptions_add(&own->preemptions, call, timed);
     if (!wait->site)
         wait->site = call ? call : preemptions_locate(&own->preemptions, timed);
     offcpu_thread_count(own, time_ns);
+}
+
+static bool can_be_ended_by_a_thread(const struct wait_site *site)
+{
+    return !site || site->cause.medium == MEDIUM_FUTEX ||
+           (site->cause.medium == MEDIUM_DESCRIPTOR && site->cause.kind != WAIT_DISK);
 }
 
 /* Such a preemption is likely to be in the call that woke this thread, even if that is unknown. But
@@ -287,18 +291,25 @@ static void note_handover(struct offcpu_state *state, const struct offcpu_thread
                           uint64_t time_ns, int cpu)
 {
     const struct latest_preemption *latest = &state->preemption;
-    const struct wait_site *woken_at = woken->wait.site;
 
     if (latest->cpu != cpu || time_ns > latest->time_ns + HANDOVER_NS ||
         (latest->had_slice && woken->mean_delay_ns > (double)OFFCPU_TIME_SLICE_NS) ||
-        (woken_at && woken_at->cause.medium != MEDIUM_FUTEX &&
-         woken_at->cause.medium != MEDIUM_DESCRIPTOR))
+        !can_be_ended_by_a_thread(woken->wait.site))
         return;
 
     const struct thread *waker = target_thread(&state->reader.sampler->target, latest->tid);
 
     if (waker && offcpu_thread(waker)->place == PLACE_PREEMPTED)
         finds_note_handover(state, waker);
+}
+
+/* A call that wakes a thread can lose the CPU to a third, if the time slice is used up. Chance
+ * would hardly put a preemption so near the end of a long run. */
+void switches_foresee_wait(struct thread *thread, uint64_t run_ns)
+{
+    struct present_wait *wait = &offcpu_thread(thread)->wait;
+
+    wait->is_handover |= wait->timed.run_ns >= OFFCPU_TIME_SLICE_NS && run_ns < LAST_STEPS_NS;
 }
 
 void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu)
@@ -318,6 +329,9 @@ void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_
         note_handover(state, own, time_ns, cpu);
         own->wake_count++;
     }
+    /* Any later thread has the CPU from this one. */
+    if (state->preemption.cpu == cpu)
+        state->preemption.time_ns = 0;
     begin_wait(own, PLACE_ON_CPU, time_ns);
     own->has_switched = true;
     thread->active_ns = own->reading.ran_ns = time_ns;

@@ -14,6 +14,8 @@ void switches_skip_wait(struct thread *thread);
 
 void switches_note_out(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu,
                        bool is_preempted);
+/* For a preempted thread, before the next function: it is going to block after so long a run. */
+void switches_foresee_wait(struct thread *thread, uint64_t run_ns);
 void switches_note_in(struct offcpu_state *state, struct thread *thread, uint64_t time_ns, int cpu);
 
 void switches_count(struct offcpu_state *state, struct thread *thread, uint64_t until_ns);

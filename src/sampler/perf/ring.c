@@ -86,6 +86,18 @@ uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset)
     return perf_ring_word_at(ring, ring->tail + offset);
 }
 
+bool perf_ring_copy_second(const struct perf_ring *ring, void *record, size_t size_bytes)
+{
+    uint64_t position = ring->tail + perf_ring_peek(ring)->size;
+    const struct perf_event_header *header = place_of(ring, position);
+
+    if (position >= ring->head || header->size != size_bytes)
+        return false;
+    for (size_t offset = 0; offset < size_bytes; offset += sizeof(uint64_t))
+        memcpy((char *)record + offset, place_of(ring, position + offset), sizeof(uint64_t));
+    return true;
+}
+
 const void *perf_ring_record(const struct perf_ring *ring, void *spare)
 {
     const struct perf_event_header *header = place_of(ring, ring->tail);

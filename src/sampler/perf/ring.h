@@ -42,6 +42,8 @@ const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring);
 uint64_t perf_ring_word(const struct perf_ring *ring, size_t offset);
 /* The whole next record; one that wraps around is copied to `spare`. */
 const void *perf_ring_record(const struct perf_ring *ring, void *spare);
+/* Copies the record after the next, if there is one of that size. */
+bool perf_ring_copy_second(const struct perf_ring *ring, void *record, size_t size_bytes);
 /* Gives the next record's room back to the kernel. */
 void perf_ring_consume(struct perf_ring *ring);
 

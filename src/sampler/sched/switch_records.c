@@ -12,6 +12,7 @@ enum {
     MAX_FDS = 1 << 15,
     FDS_PER_TICK = 2048,
     WINDOW_PER_OPENING = 10, /* of their costs */
+    OUT_FLAGS = PERF_RECORD_MISC_SWITCH_OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
 };
 
 /* What they cost the target, as measured in a virtual machine. */
@@ -38,6 +39,20 @@ static void end_records(struct switch_records *records, uint64_t time_ns)
         switches_end(records->state, thread, time_ns);
 }
 
+/* The next record in the CPU's ring, if it is there yet, says how the run ends. */
+static void foresee_wait(const struct switch_records *records, struct thread *thread,
+                         const struct switch_record *record, int cpu)
+{
+    vec_for_each (const struct perf_ring, ring, &records->stream->rings) {
+        struct switch_record next;
+
+        if (ring->cpu == cpu && perf_ring_copy_second(ring, &next, sizeof next) &&
+            next.header.type == PERF_RECORD_SWITCH && next.tid == record->tid &&
+            (next.header.misc & OUT_FLAGS) == PERF_RECORD_MISC_SWITCH_OUT)
+            switches_foresee_wait(thread, next.time_ns - record->time_ns);
+    }
+}
+
 static void handle_record(void *context, const void *bytes, uint64_t time_ns, int cpu)
 {
     struct switch_records *records = context;
@@ -52,6 +67,8 @@ static void handle_record(void *context, const void *bytes, uint64_t time_ns, in
     records->credit.left_ns -= BUDGET_RECORD_NS;
     if (!thread || !offcpu_thread(thread)->has_records)
         return;
+    if (offcpu_thread(thread)->place == PLACE_PREEMPTED)
+        foresee_wait(records, thread, record, cpu);
     if (flags & PERF_RECORD_MISC_SWITCH_OUT)
         switches_note_out(records->state, thread, time_ns, cpu,
                           flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
