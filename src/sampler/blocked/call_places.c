@@ -44,28 +44,44 @@ void call_places_add(call_place_vec *places, struct call_place place)
     places->items[0] = place;
 }
 
-static bool is_at(struct sampler *sampler, struct thread *thread, const struct call_place *place,
-                  struct stack_copy copy)
+/* It has no frames if the copy doesn't reach the place. */
+static struct sample unwind_at(struct sampler *sampler, struct thread *thread,
+                               const struct call_place *place, struct stack_copy copy)
 {
     uint64_t skipped_bytes = place->sp - copy.address;
 
     if (skipped_bytes >= copy.size_bytes)
-        return false;
+        return (struct sample){0};
     copy =
         (struct stack_copy){place->sp, copy.bytes + skipped_bytes, copy.size_bytes - skipped_bytes};
-
-    struct sample stack =
-        sampler_user_sample(sampler, thread, sampler_unwind_from(sampler, thread, place->pc, copy));
-
-    return has_stack(place->site, &stack);
+    return sampler_user_sample(sampler, thread,
+                               sampler_unwind_from(sampler, thread, place->pc, copy));
 }
 
-struct wait_site *call_places_recognize(call_place_vec *places, struct blocked_reader *reader,
-                                        struct thread *thread, bool *has_run)
+/* The outermost frame that has changed is of a later call. Those within it may be left over. */
+static struct sample find_callers(struct sample stack, const struct sample *known)
 {
-    *has_run = false;
+    size_t count = 1;
+
+    while (count < MIN(stack.frame_count, known->frame_count) &&
+           !memcmp(&stack.frames[stack.frame_count - count],
+                   &known->frames[known->frame_count - count], sizeof *stack.frames))
+        count++;
+    if (!stack.is_whole || count == 1 || count >= stack.frame_count)
+        return (struct sample){0};
+    return (struct sample){.frames = &stack.frames[stack.frame_count - count],
+                           .frame_count = count,
+                           .leaf_marker = MARKER_UNSAMPLED,
+                           .is_whole = true};
+}
+
+struct call_search call_places_search(call_place_vec *places, struct blocked_reader *reader,
+                                      struct thread *thread)
+{
+    struct call_search search = {0};
+
     if (!places->count)
-        return NULL;
+        return search;
 
     uint64_t latest_sp = places->items[0].sp;
     struct stack_copy copy = {latest_sp, NULL, 0};
@@ -78,16 +94,20 @@ struct wait_site *call_places_recognize(call_place_vec *places, struct blocked_r
     copy.bytes = reader->stack.items;
     copy.size_bytes =
         remote_memory_read(thread->tid, copy.address, reader->stack.items, copy.size_bytes);
-    *has_run = reader->has_run(reader->context, thread, NULL);
-    for (size_t i = 0; !*has_run && i < places->count; i++) {
+    search.has_run = reader->has_run(reader->context, thread, NULL);
+    for (size_t i = 0; !search.has_run && i < places->count; i++) {
         struct call_place place = places->items[i];
+        struct sample stack = unwind_at(reader->sampler, thread, &place, copy);
 
-        if (is_at(reader->sampler, thread, &place, copy)) {
+        if (has_stack(place.site, &stack)) {
             call_places_add(places, place);
-            return place.site;
+            return (struct call_search){.site = place.site};
         }
+        stack = find_callers(stack, &place.site->stack);
+        if (stack.frame_count > (search.callers ? search.callers->stack.frame_count : 0))
+            search.callers = wait_sites_add_running(&reader->sites, &stack);
     }
-    return NULL;
+    return search;
 }
 
 bool call_places_include(const call_place_vec *places, const struct wait_site *site)

@@ -16,11 +16,15 @@ struct call_place {
 
 typedef VEC(struct call_place) call_place_vec; /* the latest first */
 
+struct call_search {
+    struct wait_site *site;    /* of the place that the thread is at, or NULL */
+    struct wait_site *callers; /* failing that, those of its call, if one is also a place's */
+    bool has_run;              /* so its stack tells nothing */
+};
+
 void call_places_add(call_place_vec *places, struct call_place place);
-/* Returns the site of the one that the thread is at, or NULL. If that is because the thread has
- * run, so that its stack tells nothing, `has_run` is set. */
-struct wait_site *call_places_recognize(call_place_vec *places, struct blocked_reader *reader,
-                                        struct thread *thread, bool *has_run);
+struct call_search call_places_search(call_place_vec *places, struct blocked_reader *reader,
+                                      struct thread *thread);
 bool call_places_include(const call_place_vec *places, const struct wait_site *site);
 /* Whether a place with that site would be added, and be the first with its stack. */
 bool call_places_is_new(const call_place_vec *places, const struct wait_site *site);

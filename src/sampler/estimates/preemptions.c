@@ -6,7 +6,8 @@ enum {
     LOGGED_COUNT = 128,
     MAX_CALLS = 32,
     KEPT_CPU_SAMPLES = 32,
-    BRIEFER_FACTOR = 4,
+    LENGTH_STEP = 4,
+    MAX_LENGTH_FACTOR = 256,
 };
 
 #define LONG_NS NS_PER_MS /* briefer ones are left to the CPU samples of the whole tick */
@@ -85,17 +86,24 @@ void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites 
                    call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait);
 }
 
-/* On a crowded core, others can run for long before a thread that handed over has the CPU back. */
+static struct wait_site *guess_at_length(struct seen_waits *seen, struct timed_wait wait,
+                                         uint64_t length_ns)
+{
+    wait.length_ns = length_ns;
+    return seen_waits_guess(seen, &wait);
+}
+
+/* On a crowded core, handovers in one call differ much in length, by who else gets a turn. */
 bool preemptions_guess(struct preemptions *preemptions, const struct timed_wait *wait,
                        bool is_handover, struct wait_site **call)
 {
     struct seen_waits *seen = &preemptions->seen[is_handover];
     struct wait_site *site = seen_waits_guess(seen, wait);
 
-    for (struct timed_wait briefer = *wait;
-         !site && is_handover && briefer.length_ns > SEEN_WAITS_BRIEF_NS;) {
-        briefer.length_ns /= BRIEFER_FACTOR;
-        site = seen_waits_guess(seen, &briefer);
+    for (uint64_t factor = LENGTH_STEP; !site && is_handover && factor <= MAX_LENGTH_FACTOR;
+         factor *= LENGTH_STEP) {
+        site = guess_at_length(seen, *wait, wait->length_ns / factor);
+        site = site ? site : guess_at_length(seen, *wait, wait->length_ns * factor);
     }
     *call = site && site->cause.kind == WAIT_CPU ? site : NULL;
     return site != NULL;

@@ -156,10 +156,10 @@ static void search_places(struct offcpu_state *state, struct thread *thread, uin
     struct offcpu_thread *own = offcpu_thread(thread);
     struct present_wait *wait = &own->wait;
     bool has_blocked = own->place == PLACE_BLOCKED;
-    bool has_run;
-    struct wait_site *site = call_places_recognize(&own->places, &state->reader, thread, &has_run);
+    struct call_search search = call_places_search(&own->places, &state->reader, thread);
+    struct wait_site *site = search.site || has_blocked ? search.site : search.callers;
 
-    wait->was_searched = !has_run;
+    wait->was_searched = !search.has_run;
     if (site && has_blocked) {
         if (site->cause.kind == WAIT_CPU)
             site = wait_sites_add_unexplained(&state->reader.sites, &site->stack);

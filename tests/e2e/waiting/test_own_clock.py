@@ -128,6 +128,16 @@ def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, wor
         assert user or found["ask_server"] == pytest.approx(own["ask_server"], rel=within)
 
 
+@pytest.mark.parametrize("core", ["crowded"], indirect=True)
+def test_only_a_thread_that_a_call_woke_is_handed_the_cpu(record, build, disk_folder, core, user):
+    """Only one thread asks questions, so those rest on few polls."""
+    snapshot = record("-c", "wall", "--", *core, build("own_clock"), "jobs", 5000, prefix=user, cwd=disk_folder)
+    found, own = totals(snapshot), own_times(snapshot.done.stdout)
+    with statistical():
+        assert found["prepare"] == pytest.approx(own["prepare"], rel=0.05)
+        assert found["ask_server"] == pytest.approx(own["ask_server"], rel=0.1)
+
+
 def test_workers_that_wake_each_other_keep_their_preemptions(record, build, user):
     assert_agrees(record("-c", "wall", "--", *ONE_CORE, build("own_clock"), "workers", 2000, prefix=user))
 

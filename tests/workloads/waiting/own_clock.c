@@ -440,6 +440,55 @@ static void share_work(char **arguments)
     report(&crunch_timer);
 }
 
+static struct timer job_timers[] = {{"prepare", 0}, {"ask_server", 0}};
+
+static void *answer_after_naps(void *unused)
+{
+    for (char byte; read(questions[0], &byte, 1) == 1;) {
+        usleep(2000);
+        CHECK(write(answers[1], &byte, 1) == 1);
+    }
+    return unused;
+}
+
+static void *do_any_jobs(void *unused)
+{
+    static unsigned thread_count;
+    unsigned seed = __atomic_add_fetch(&thread_count, 1, __ATOMIC_RELAXED);
+    int kind_count = seed == 1 ? 4 : 3;
+    int fd = create("log");
+
+    while (now_ns() < end_ns) {
+        int kind = rand_r(&seed) % kind_count;
+
+        if (kind == 0)
+            TIMED(job_timers[0], prepare(3000000));
+        else if (kind == 1)
+            flush_log(fd);
+        else if (kind == 2)
+            usleep(5000);
+        else
+            TIMED(job_timers[1], ask_server());
+    }
+    return unused;
+}
+
+/* Threads take the CPU from each other after wake-ups by the disk, by timers and through pipes. */
+static void mix_jobs(char **arguments)
+{
+    CHECK(pipe(questions) == 0);
+    CHECK(pipe(answers) == 0);
+
+    pthread_t server = start_thread_or_die(answer_after_naps, NULL);
+
+    set_length(arguments[0]);
+    run_threads(3, do_any_jobs);
+    close(questions[1]);
+    join(server);
+    report(&job_timers[0]);
+    report(&job_timers[1]);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"log", log_entries},
@@ -456,6 +505,7 @@ int main(int count, char **arguments)
                                         {"clock-and-log", work_and_log},
                                         {"socket", ask_over_socket},
                                         {"socket-and-nap", ask_over_socket_for_naps},
+                                        {"jobs", mix_jobs},
                                         {"workers", share_work}};
 
     (void)count;
