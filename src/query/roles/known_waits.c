@@ -86,6 +86,7 @@ static const struct known_wait table[] = {
 
     /* libuv, and so Node.js */
     {WORK("uv_sem_wait", "uv_cond_")},
+    {EITHER("v8::internal::FutexEmulation::Wait")},
 
     /* Go */
     {LOCK("mutex", "runtime.lock2", "runtime.lock")},
