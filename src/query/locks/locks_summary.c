@@ -110,20 +110,15 @@ static struct waiters measure_waiters(const struct query_engine *engine, const u
     return waiters;
 }
 
-/* Returns the heaviest stack, with the time of all those that have its site. */
+/* Returns the heaviest stack, with the time of all those that have its actor. */
 static struct stack_sum find_heaviest(const struct query_engine *engine, const u32_vec *ids,
                                       uint32_t id, enum metric_id metric)
 {
     AUTO_FREE stack_sum_vec sums = outline_sum_stacks(engine, ids, id, metric, METRIC_NONE);
-    const struct call_tree *tree = &engine->tree;
     struct stack_sum top = sums.count ? sums.items[0] : (struct stack_sum){0};
-    uint32_t site = wrappers_skip(tree, sums.count ? engine->series_nodes.items[top.series] : 0);
 
-    for (size_t i = 1; metric != METRIC_LOCK_IO && i < sums.count; i++)
-        if (call_tree_function_of(tree, site) ==
-            call_tree_function_of(
-                tree, wrappers_skip(tree, engine->series_nodes.items[sums.items[i].series])))
-            cells_add_to(&top.time_ns, sums.items[i].time_ns);
+    if (top.series && metric != METRIC_LOCK_IO)
+        top.time_ns = chain_sum_actor_ns(engine, ids, id, metric, top.series);
     return top;
 }
 
@@ -170,19 +165,26 @@ static const char *describe_own_io(const struct query_engine *engine, struct tab
 static const char *describe_path(struct table *table, const struct query_engine *engine,
                                  uint32_t series)
 {
+    if (!wrappers_has_own(&engine->tree, engine->series_nodes.items[series]))
+        return chain_name_actor(engine, table, series);
     return table_keep_text(
         table,
         wrappers_describe_path(&engine->tree, engine->series_nodes.items[series], PATH_FUNCTIONS));
 }
 
+/* A lock's own site is that of its first waiter, which may have waited little. */
 static const char *name_lock(const struct query_engine *engine, struct table *table,
-                             const struct lock_sum *sum)
+                             const struct lock_sum *sum, uint32_t waiter)
 {
     const struct lock_name *name = &engine->locks.by_id.items[sum->object];
+    uint32_t site = query_role(engine, waiter)->site;
 
     if (name->site)
-        return table_keep_text(table,
-                               memory_format("a %s in %s", lock_sums_noun(sum->kind), name->site));
+        return table_keep_text(
+            table, memory_format(
+                       "a %s in %s", lock_sums_noun(sum->kind),
+                       site ? summary_name(table, engine, engine->tree.nodes.items[site].function)
+                            : name->site));
     return table_keep_text(table,
                            memory_format("%s %s %s", sum->lock_count > 1 ? "one or another" : "the",
                                          lock_sums_noun(sum->kind), name->text));
@@ -225,6 +227,13 @@ static const char *explain_lack_of_holder(const struct query_engine *engine, boo
                  "ended by another program";
 }
 
+static const char *introduce_holder(const struct query_engine *engine, uint32_t holder)
+{
+    return wrappers_has_own(&engine->tree, engine->series_nodes.items[holder])
+               ? ", and the holder "
+               : ", and the holder is ";
+}
+
 static void describe_lock(const struct query_engine *engine, struct table *table, uint32_t id,
                           const struct lock_sum *sum, struct waiters waiters)
 {
@@ -244,7 +253,7 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                   table,
                   memory_format(
                       "; %s caused %s%s of the waiting",
-                      name_site(table, engine, engine->series_nodes.items[holder.series]),
+                      chain_name_actor(engine, table, holder.series),
                       sum->has_estimated_holds || lock_sum_is_sampled(sum) ? "~" : "",
                       units_format_share(holder.time_ns, MAX(sum->wait_ns, holder.time_ns)).text))
             : "";
@@ -256,10 +265,11 @@ static void describe_lock(const struct query_engine *engine, struct table *table
                            MAX((int64_t)MIN(waiters.life_ns, 1e18), waiters.wait_ns))
             .text,
         waiters.count == 1 ? "its" : "their", units_format(UNIT_NS, waiters.wait_ns).text,
-        name_lock(engine, table, sum), blame,
+        name_lock(engine, table, sum, waiter.series), blame,
         describe_holds(engine, table, id, sum, has_holder ? holder : (struct stack_sum){0}));
     summary_add(table, &topic, "The usual waiter is %s%s%s.",
-                describe_path(table, engine, waiter.series), has_holder ? ", and the holder " : "",
+                describe_path(table, engine, waiter.series),
+                has_holder ? introduce_holder(engine, holder.series) : "",
                 has_holder ? describe_path(table, engine, holder.series)
                            : explain_lack_of_holder(engine, is_explained));
 }

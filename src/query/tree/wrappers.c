@@ -123,6 +123,11 @@ static uint32_t find_own(const struct call_tree *tree, uint32_t node)
     return node;
 }
 
+bool wrappers_has_own(const struct call_tree *tree, uint32_t leaf)
+{
+    return find_own(tree, leaf) != 0;
+}
+
 uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf)
 {
     uint32_t node = find_own(tree, leaf);

@@ -20,6 +20,9 @@ bool wrappers_allocates(const char *name);
 
 /* Whether the node is the program's, and no wrapper for locking. */
 bool wrappers_is_own(const struct call_tree *tree, uint32_t node);
+/* Whether any on the path to `leaf` is. A compiler can inline a thread's code into the library
+ * function that starts it. */
+bool wrappers_has_own(const struct call_tree *tree, uint32_t leaf);
 /* The innermost node on the path to `leaf` that isn't the runtime's or a wrapper for locking. If
  * there is none, it is the leaf. */
 uint32_t wrappers_skip(const struct call_tree *tree, uint32_t leaf);

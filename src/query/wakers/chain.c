@@ -133,16 +133,56 @@ static uint32_t function_of(const struct query_engine *engine, uint32_t series)
     return wrappers_own_function(&engine->tree, engine->series_nodes.items[series]);
 }
 
+static bool has_own_function(const struct query_engine *engine, uint32_t series)
+{
+    return wrappers_has_own(&engine->tree, engine->series_nodes.items[series]);
+}
+
+static uint32_t thread_name_of(const struct query_engine *engine, uint32_t series)
+{
+    return catalog_thread(&engine->profile->catalog, query_series(engine, series)->thread)->name;
+}
+
+const char *chain_name_actor(const struct query_engine *engine, struct table *table,
+                             uint32_t series)
+{
+    if (has_own_function(engine, series))
+        return summary_name(table, engine, function_of(engine, series));
+    return table_keep_text(
+        table, memory_format("the thread %s", catalog_string(&engine->profile->catalog,
+                                                             thread_name_of(engine, series))));
+}
+
+static bool is_same_actor(const struct query_engine *engine, uint32_t left, uint32_t right)
+{
+    return function_of(engine, left) == function_of(engine, right) &&
+           (has_own_function(engine, left) ||
+            thread_name_of(engine, left) == thread_name_of(engine, right));
+}
+
+int64_t chain_sum_actor_ns(const struct query_engine *engine, const u32_vec *ids, uint32_t id,
+                           enum metric_id metric, uint32_t actor)
+{
+    int64_t sum_ns = 0;
+
+    for (uint32_t series = 1; series < ids->count; series++)
+        if (ids->items[series] == id &&
+            (query_metric_of(engine, series) == metric || query_counts(engine, series, metric)) &&
+            is_same_actor(engine, actor, series))
+            cells_add_to(&sum_ns, engine->sums.values.items[series]);
+    return sum_ns;
+}
+
 /* A sentence names one waker, and must not tell what the others waited for. */
 static void keep_wakers_like(const struct query_engine *engine, u32_vec *ids, uint32_t id,
-                             uint32_t function)
+                             uint32_t waker)
 {
     for (uint32_t series = 1; series < ids->count; series++) {
         enum metric_id metric = query_series(engine, series)->metric;
 
         if (ids->items[series] == id &&
             (metric == METRIC_WAKER_WAIT ||
-             (metric == METRIC_WAIT_BLAME && function_of(engine, series) != function)))
+             (metric == METRIC_WAIT_BLAME && !is_same_actor(engine, series, waker))))
             ids->items[series] = 0;
     }
     chain_add_behind(engine, ids, id);
@@ -167,9 +207,7 @@ const char *chain_describe_behind(const struct query_engine *engine, struct tabl
     const char *text = "";
 
     for (size_t step = 0; waker && step < CHAIN_MAX_STEPS; step++) {
-        uint32_t function = function_of(engine, waker);
-
-        keep_wakers_like(engine, ids, id, function);
+        keep_wakers_like(engine, ids, id, waker);
 
         int64_t blamed_ns = chain_sum_ns(engine, ids, id, METRIC_WAIT_BLAME);
         struct stack_sum behind = chain_advance(engine, ids, id);
@@ -182,7 +220,7 @@ const char *chain_describe_behind(const struct query_engine *engine, struct tabl
         text = table_keep_text(
             table,
             step ? memory_format("%s; that waits for %s, which is mostly %s", text,
-                                 summary_name(table, engine, function),
+                                 chain_name_actor(engine, table, waker),
                                  chain_describe_wait(engine, table, behind.series))
                  : memory_format(", and for ~%s of that time %s was %s",
                                  units_format_share(MIN(behind.time_ns, blamed_ns), blamed_ns).text,

@@ -20,13 +20,20 @@ void chain_add_behind(const struct query_engine *engine, u32_vec *ids, uint32_t 
 struct stack_sum chain_advance(const struct query_engine *engine, u32_vec *ids, uint32_t id);
 int64_t chain_sum_ns(const struct query_engine *engine, const u32_vec *ids, uint32_t id,
                      enum metric_id metric);
+/* A series' actor is the program's innermost function in its stack or, if there is none, the
+ * threads of that name. This sums the series that have the same one as the series `actor`. */
+int64_t chain_sum_actor_ns(const struct query_engine *engine, const u32_vec *ids, uint32_t id,
+                           enum metric_id metric, uint32_t actor);
 
 /* These last as long as the table's rows. */
+/* "save", or "the thread flusher" */
+const char *chain_name_actor(const struct query_engine *engine, struct table *table,
+                             uint32_t series);
 /* "waiting for the disk on /var/log, in fsync called from save" */
 const char *chain_describe_wait(const struct query_engine *engine, struct table *table,
                                 uint32_t series);
 /* ", and for 90% of that time the holder was waiting for ...", as far as the chain goes; or "". It
- * is about the wakers in the same function as that series, and changes `ids`. */
+ * is about the wakers with the same actor as that series, and changes `ids`. */
 const char *chain_describe_behind(const struct query_engine *engine, struct table *table,
                                   u32_vec *ids, uint32_t id, uint32_t waker, const char *subject);
 

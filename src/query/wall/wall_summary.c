@@ -100,6 +100,21 @@ static int64_t find_sites(const struct query_engine *engine, site_vec *sites)
     return busy_ns;
 }
 
+/* Nothing, if the thread is the actor. */
+static const char *describe_thread(const struct query_engine *engine, struct table *table,
+                                   uint32_t series)
+{
+    const struct catalog *catalog = &engine->profile->catalog;
+    const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
+    const char *name = catalog_string(catalog, thread->name);
+
+    if (!wrappers_has_own(&engine->tree, engine->series_nodes.items[series]))
+        return "";
+    return table_keep_text(
+        table, thread->tid ? memory_format(" in the thread %s (%" PRIu32 ")", name, thread->tid)
+                           : memory_format(" in the thread %s", name));
+}
+
 /* The sentences on locks have their holders. */
 static void describe_wakers(const struct query_engine *engine, struct table *table,
                             const struct wait_site *site)
@@ -123,15 +138,11 @@ static void describe_wakers(const struct query_engine *engine, struct table *tab
         return;
 
     uint32_t series = sums.items->series;
-    const struct catalog *catalog = &engine->profile->catalog;
-    const struct thread_def *thread = catalog_thread(catalog, query_series(engine, series)->thread);
-    uint32_t waker = wrappers_own_function(&engine->tree, engine->series_nodes.items[series]);
+    int64_t time_ns = chain_sum_actor_ns(engine, &ids, 1, METRIC_WAIT_BLAME, series);
 
-    summary_add(table, &topic, "For ~%s of that they waited for %s in the thread %s%s%s.",
-                units_format_share(MIN(sums.items->time_ns, site->time_ns), site->time_ns).text,
-                summary_name(table, engine, waker), catalog_string(catalog, thread->name),
-                thread->tid ? table_keep_text(table, memory_format(" (%" PRIu32 ")", thread->tid))
-                            : "",
+    summary_add(table, &topic, "For ~%s of that they waited for %s%s%s.",
+                units_format_share(MIN(time_ns, site->time_ns), site->time_ns).text,
+                chain_name_actor(engine, table, series), describe_thread(engine, table, series),
                 chain_describe_behind(engine, table, &ids, 1, series, "it"));
 }
 

@@ -264,8 +264,9 @@ static void end_preemption(struct offcpu_state *state, struct offcpu_thread *own
     struct wait_site *call = wait->is_in_call ? wait->site : NULL;
     bool is_seen = wait->site || wait->was_searched;
     /* Without samples of switches only handovers are seen, and they stand for no others. */
-    bool is_known = is_seen || ((wait->is_handover || state->sees_kernel) &&
-                                preemptions_guess(&own->preemptions, timed, wait->is_handover, &call));
+    bool is_known =
+        is_seen || ((wait->is_handover || state->sees_kernel) &&
+                    preemptions_guess(&own->preemptions, timed, wait->is_handover, &call));
 
     /* Only a sample can tell that it was in no call. */
     if (!call && wait->is_handover && !(is_known && state->sees_kernel))

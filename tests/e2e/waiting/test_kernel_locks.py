@@ -161,6 +161,10 @@ def test_only_what_is_known_to_be_idle_is_hidden(record, build):
     assert sites("--hide-idle") == {"wait_for_job"}
 
 
+def test_the_summary_places_a_lock_where_most_was_waited(record, build):
+    assert "waiting for a mutex in wait_in_crowd" in findings(record("-c", "wall", "--", build("blockers"), "crowd"), "locks")
+
+
 def test_the_waits_of_one_function_are_told_apart(dprof, record, build):
     snapshot = record("-c", "wall", "--", build("blockers"), "two-ways")
     for command in ["report", snapshot.path], ["diff", snapshot.path, snapshot.path]:
@@ -186,6 +190,19 @@ def test_a_rust_mutex_that_is_held_across_a_sync(record, journal, disk_folder, u
     with statistical():
         assert user or float(re.search(r"write_journal caused ~([\d.]+)%", text)[1]) > 70
         assert user or re.search(rf"the holder was waiting for the disk on {disk_folder}/journal.txt, in fsync", text)
+
+
+@pytest.mark.extra
+def test_a_holder_without_a_function_is_named_by_its_thread(record, journal, disk_folder, needs_root):
+    text = findings(record("--", journal, "inlined", 1500, cwd=disk_folder), "locks")
+    assert "JOURNAL; the thread writer caused" in text
+    assert "The usual waiter is the thread reader, and the holder is the thread writer." in text
+
+
+@pytest.mark.extra
+def test_a_wait_of_javascript_may_be_for_a_lock(record):
+    snapshot = record("-c", "wall", "--", "node", "-e", "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000)")
+    assert snapshot.rows("waits", "--hide-idle")[0]["total"] > 0.9e9
 
 
 @pytest.mark.extra

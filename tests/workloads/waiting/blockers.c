@@ -447,6 +447,37 @@ static void hold_in_two_ways(char **arguments)
     }
 }
 
+SITE void *wait_first(void *lock)
+{
+    pthread_mutex_lock(lock);
+    pthread_mutex_unlock(lock);
+    return NULL;
+}
+
+SITE void *wait_in_crowd(void *lock)
+{
+    pthread_mutex_lock(lock);
+    pthread_mutex_unlock(lock);
+    return lock;
+}
+
+static void gather_crowd(char **arguments)
+{
+    pthread_mutex_t nameless = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t threads[1 + 2 * POOL_THREADS];
+
+    (void)arguments;
+    pthread_mutex_lock(&nameless);
+    threads[0] = start_thread_or_die(wait_first, &nameless);
+    usleep(HOLD_US / 2);
+    for (size_t i = 1; i < COUNT_OF(threads); i++)
+        threads[i] = start_thread_or_die(wait_in_crowd, &nameless);
+    usleep(HOLD_US / 2);
+    pthread_mutex_unlock(&nameless);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        join(threads[i]);
+}
+
 int main(int count, char **arguments)
 {
     static const struct mode modes[] = {{"kinds", hold_all},
@@ -454,6 +485,7 @@ int main(int count, char **arguments)
                                         {"pool", idle_in_pool},
                                         {"turns", share_listener},
                                         {"holders", hold_in_two_ways},
+                                        {"crowd", gather_crowd},
                                         {"hang", hang},
                                         {"queue", queue_behind_deadlock},
                                         {"abandon", abandon_lock},

@@ -1,5 +1,6 @@
 // usage: journal MODE MILLISECONDS
 // "held": one thread syncs a file while it holds a mutex, and two readers wait for that.
+// "inlined": the same, in closures, so that no function of the program is left in some stacks.
 // "idle": workers wait on a channel and on a condition variable.
 // "turns": workers take turns to wait on one channel.
 // "busy": they do so between jobs, and are often all at work.
@@ -62,6 +63,19 @@ fn main() {
         thread::spawn(write_journal);
         thread::spawn(read_journal);
         thread::spawn(read_journal);
+    } else if arguments[1] == "inlined" {
+        let named = |name: &str| thread::Builder::new().name(name.into());
+        let mut file = fs::File::create("journal.txt").unwrap();
+        named("writer").spawn(move || loop {
+            let entries = JOURNAL.lock().unwrap();
+            sync_for_a_while(&mut file);
+            drop(entries);
+            thread::sleep(Duration::from_millis(3));
+        }).unwrap();
+        named("reader").spawn(|| loop {
+            *JOURNAL.lock().unwrap() += 1;
+            thread::sleep(Duration::from_millis(1));
+        }).unwrap();
     } else if arguments[1] == "turns" {
         let shared = Arc::new(Mutex::new(receiver));
         for _ in 0..4 {
