@@ -60,6 +60,13 @@ def state_of(pid):
     return fields[0] if fields else None
 
 
+def is_named(pid, name):
+    try:
+        return pathlib.Path(f"/proc/{pid}/comm").read_bytes() == f"{name}\n".encode()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def members_of(session):
     """The processes of a terminal's session that have not ended."""
     return [int(pid) for pid in os.listdir("/proc")
@@ -277,10 +284,14 @@ class Terminal:
             text = self.text()
             if not (condition in text if isinstance(condition, str) else getattr(condition, "search", condition)(text)):
                 return None
-            # A capture can fall in the middle of a drawing, so only one that repeats counts.
-            return self.text() == text and text
+            # A capture can fall in the middle of a drawing, so it has to repeat once that is over.
+            return not self.may_be_drawing() and self.text() == text and text
 
         return wait_for(check, self.text)
+
+    def may_be_drawing(self):
+        """Whether the main thread of a dprof here is running, or held up: not asleep, and not suspended."""
+        return any(is_named(pid, "dprof") and state_of(pid) in ("R", "D", "t") for pid in members_of(self.session))
 
     def hang_up(self):
         if self.is_open:

@@ -86,6 +86,10 @@ bool terminal_open(struct terminal *terminal, struct error *error)
             "ncurses can't start on this terminal; redirect the output to get a text report");
     }
     crash_guard_learn_terminal();
+    /* Until it has once come back from endwin, ncurses flushes at every move of the cursor. A
+     * screen would then arrive in dozens of pieces. */
+    endwin();
+    refresh();
     cbreak();
     noecho();
     if (keyboard_claim(&terminal->keyboard))

@@ -308,6 +308,20 @@ def test_hostile_names_keep_their_columns(dprof, terminal, folder):
     assert lines[5].rindex("函") + 1 == lines[4].index("MODULE")
 
 
+def test_a_screen_is_not_written_piece_by_piece(dprof, terminal):
+    screen = terminal([dprof, "replay", STORED])
+    screen.until("sixty")
+    counts = pathlib.Path(f"/proc/{dprof_pid(screen)}/io").read_text()
+    assert int(re.search(r"syscw: (\d+)", counts)[1]) < 24
+
+
+@pytest.mark.extra
+def test_waiting_for_a_screen_outlasts_a_stall_in_its_drawing(dprof, terminal):
+    stall = ["strace", "-o", "/dev/null", "-e", "trace=write", "-e", "inject=write:delay_exit=100000"]
+    screen = terminal([*stall, dprof, "replay", STORED])
+    assert screen.until("REPLAY").splitlines()[-1].endswith("q quit")
+
+
 @pytest.mark.parametrize("prefix", ["", "trap '' HUP; "], ids=["with SIGHUP", "without"])
 def test_terminal_goes_away(dprof, terminal, steady, folder, prefix):
     screen = terminal(f"{prefix}{dprof} top -p {steady.pid} -o out; exit")
