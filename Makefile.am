@@ -26,6 +26,7 @@ include src/cli/files.am
 include src/collect/files.am
 include src/doctor/files.am
 include src/export/files.am
+include src/heap/files.am
 include src/hooks/files.am
 include src/inject/files.am
 include src/loading/files.am

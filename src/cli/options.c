@@ -73,7 +73,7 @@ static bool choose_metric(struct options *options, struct error *error)
         resource_of(fixed) == resource_of(options->query.metric))
         return true;
     if (fixed && options->has_metric && options->query.metric != fixed &&
-        !options->view->is_about_all)
+        options->query.metric != options->view->spare_metric && !options->view->is_about_all)
         return error_set(error, "the %s view shows --metric %s alone", options->view->name,
                          metric_get(fixed)->name);
     if (fixed)
@@ -146,6 +146,8 @@ bool options_check_collected(const struct options *options, enum metric_id metri
 {
     const struct metric *wanted = metric_get(metric);
 
+    if (wanted->is_always_collected)
+        return true;
     if (!wanted->collected)
         return error_set(error, "only folded stacks have a weight");
     if ((options->collected & wanted->collected) ||

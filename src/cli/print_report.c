@@ -9,10 +9,21 @@ enum {
     TEXT_ROWS = 25,
 };
 
+/* The metric of a view that has a spare one depends on the profile. */
+static struct query choose_query(const struct profile *profile, const struct options *options)
+{
+    struct query query = options->query;
+
+    if (options->view->spare_metric)
+        query.metric = view_metric(options->view, profile);
+    return query;
+}
+
 bool print_report_check(const struct profile *profile, const struct options *options,
                         struct error *error)
 {
-    const struct query *query = &options->query;
+    const struct query chosen = choose_query(profile, options);
+    const struct query *query = &chosen;
     const struct resource *resource = resource_of(query->metric);
     const char *reason = overview_why_unseen(profile, query->metric);
     const char *noun = resource_metric_of(query->metric)->noun;
@@ -29,6 +40,9 @@ bool print_report_check(const struct profile *profile, const struct options *opt
     if (is_lacking && *reason)
         return error_set(error, "the profile has no %s data, since %s can't be seen: %s",
                          metric_get(query->metric)->name, noun ? noun : resource->noun, reason);
+    if (is_lacking && resource_metric_of(query->metric)->absence)
+        return error_set(error, "the profile has no %s data. %s", metric_get(query->metric)->name,
+                         resource_metric_of(query->metric)->absence);
     if (is_lacking && resource->needs && overview_was_asked_for(profile, query->metric))
         return error_set(error, "the profile has no %s; %s", resource->noun, resource->needs);
     if (is_lacking && profile->session.typed.mode == MODE_MERGED)
@@ -128,12 +142,17 @@ static int print_comparison(struct comparison *comparison, const struct query_en
 }
 
 int print_report(const struct profile *profile, const struct baseline *baseline,
-                 const struct options *options)
+                 const struct options *given)
 {
+    struct options chosen = *given;
+    const struct options *options = &chosen;
     struct query_engine engine = {.profile = profile};
     struct comparison comparison = {0};
     struct error error;
 
+    chosen.query = choose_query(profile, given);
+    if (baseline && overview_lacks(baseline->profile, chosen.query.metric))
+        chosen.query = choose_query(baseline->profile, given);
     if (!print_report_check(profile, options, &error) ||
         (baseline && !print_report_check(baseline->profile, options, &error)))
         return message_fail(&error);

@@ -9,6 +9,6 @@ bool print_report_check(const struct profile *profile, const struct options *opt
                         struct error *error);
 /* Returns the status to exit with. `baseline` may be NULL; with one, --fail-above applies. */
 int print_report(const struct profile *profile, const struct baseline *baseline,
-                 const struct options *options);
+                 const struct options *given);
 
 #endif

@@ -13,6 +13,7 @@
 #include "collect/orphans.h"
 #include "collect/record/thread_records.h"
 #include "collect/record/wait_records.h"
+#include "collect/resident/resident.h"
 #include "collect/title.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
@@ -24,6 +25,7 @@ struct collector {
     struct recorder recorder;
     struct sampler *sampler;
     struct hook_switch hooks;
+    struct resident *resident;
     struct title title;
     struct orphans orphans;
     bool has_given_up; /* on those */
@@ -54,10 +56,12 @@ struct collector {
     uint64_t paused_ns; /* while paused, the time up to which that is recorded */
 };
 
-static void follow_title(void *context, const struct thread *thread, bool is_exec)
+static void follow_rename(void *context, const struct thread *thread, bool is_exec)
 {
     struct collector *collector = context;
 
+    if (is_exec)
+        resident_note_exec(collector->resident, thread->process);
     if (!collector->sampler->has_command_ended)
         title_follow(&collector->title, &collector->recorder.ticks, thread, is_exec);
 }
@@ -79,11 +83,12 @@ struct collector *collector_create(const struct collector_config *config, struct
         collector_destroy(collector);
         return NULL;
     }
+    collector->resident = resident_create(collector->sampler, &collector->recorder);
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
     title_start(&collector->title, &collector->recorder.ticks, config->sampler.pids[0],
                 config->command, collector->sampler->follows_mappings);
-    collector->sampler->on_rename = follow_title;
+    collector->sampler->on_rename = follow_rename;
     collector->sampler->rename_context = collector;
     collector->hooks = (struct hook_switch){
         .host = config->hooks,
@@ -186,6 +191,15 @@ static void record_user(struct collector *collector)
     collector->recorded_user = user.id;
 }
 
+static void keep_ids(void *context, struct catalog_copy *copy)
+{
+    struct collector *collector = context;
+
+    resident_keep_ids(collector->resident, copy);
+    if (collector->hooks.feed)
+        feed_reader_keep_ids(collector->hooks.feed, copy);
+}
+
 /* Idle threads have no samples, so listing every thread every few seconds keeps them in the recent
  * view. */
 static void close_tick(struct collector *collector, uint64_t end_ns)
@@ -196,6 +210,9 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
 
     wait_records_close_tick(recorder, collector->sampler);
     hook_switch_close_tick(&collector->hooks, end_ns);
+    resident_close_tick(collector->resident, hook_switch_feed(&collector->hooks),
+                        collector->tick_start_ns, end_ns);
+    persistent_renew(&recorder->persistent, keep_ids, collector);
     record_pause(collector, end_ns);
     record_user(collector);
     if (collector->sampler->autoreaping_parent[0])
@@ -449,6 +466,7 @@ void collector_destroy(struct collector *collector)
     if (collector->has_abandoned_symbols)
         return;
     hook_switch_free(&collector->hooks);
+    resident_destroy(collector->resident);
     recorder_free(&collector->recorder);
     sampler_destroy(collector->sampler);
     vec_free(&collector->queues);

@@ -219,3 +219,8 @@ void hook_switch_close_tick(struct hook_switch *hooks, uint64_t end_ns)
     }
     hooks->tick_start_ns = end_ns;
 }
+
+const struct hook_feed *hook_switch_feed(const struct hook_switch *hooks)
+{
+    return hooks->state == SWITCH_ON ? feed_reader_feed(hooks->feed) : NULL;
+}

@@ -41,4 +41,7 @@ void hook_switch_stop(struct hook_switch *hooks, uint64_t end_ns);
 void hook_switch_catch_up(struct hook_switch *hooks);
 void hook_switch_close_tick(struct hook_switch *hooks, uint64_t end_ns);
 
+/* NULL unless they are on. */
+const struct hook_feed *hook_switch_feed(const struct hook_switch *hooks);
+
 #endif

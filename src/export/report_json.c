@@ -96,7 +96,8 @@ static json_t *describe_unseen(const struct report *report)
 /* Weights that have fractions are counted in millionths. */
 static json_t *restore_fractions(json_t *object, const struct scale *scale)
 {
-    static const char *const amounts[] = {"self", "total", "old", "new", "delta", "total_delta"};
+    static const char *const amounts[] = {"self", "own",   "total",      "old",
+                                          "new",  "delta", "total_delta"};
 
     for (size_t i = 0; scale->unit == UNIT_MILLIONTHS && i < ARRAY_COUNT(amounts); i++) {
         const json_t *amount = json_object_get(object, amounts[i]);

@@ -34,6 +34,7 @@ bool procfs_parse_maps_line(char *line, struct maps_line *parsed)
         !parse_number(&line, 16, ' ', &parsed->end) || strnlen(line, 5) < 5)
         return false;
     parsed->is_readable = line[0] == 'r';
+    parsed->is_writable = line[1] == 'w';
     parsed->is_executable = line[2] == 'x';
     parsed->is_shared = line[3] == 's';
     line += 5;

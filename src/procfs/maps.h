@@ -13,6 +13,7 @@ struct maps_line {
     dev_t device;
     ino_t inode;
     bool is_readable;
+    bool is_writable;
     bool is_executable;
     bool is_shared;
     const char *path;   /* "" for anonymous memory */

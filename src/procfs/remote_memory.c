@@ -1,10 +1,13 @@
 #include "procfs/remote_memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+
+#include "procfs/files.h"
 
 size_t remote_memory_read(pid_t tid, uint64_t address, void *bytes, size_t size_bytes)
 {
@@ -13,6 +16,11 @@ size_t remote_memory_read(pid_t tid, uint64_t address, void *bytes, size_t size_
     ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
 
     return got < 0 ? 0 : (size_t)got;
+}
+
+int remote_memory_open(pid_t tid)
+{
+    return open(PROCFS_PATH("%d/mem", tid), O_RDONLY | O_CLOEXEC);
 }
 
 bool remote_memory_read_words(pid_t tid, uint64_t address, size_t word_bytes, uint64_t *words,

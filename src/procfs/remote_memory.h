@@ -8,6 +8,9 @@
 
 /* Returns how many bytes it read before the first page that isn't readable. */
 size_t remote_memory_read(pid_t tid, uint64_t address, void *bytes, size_t size_bytes);
+/* Returns a descriptor to read at addresses, or -1. That is slower than remote_memory_read, which
+ * makes the kernel copy each page that the process shares with another since a fork. */
+int remote_memory_open(pid_t tid);
 /* Reads words of the target's size, and widens them. */
 bool remote_memory_read_words(pid_t tid, uint64_t address, size_t word_bytes, uint64_t *words,
                               size_t count);

@@ -27,8 +27,8 @@ static void sum_before(i64_vec *values, struct range_sums *sums, const struct pr
 static bool has_balances(const struct profile *profile)
 {
     for (enum metric_id metric = 0; metric < METRIC_COUNT; metric++)
-        if (metric_needs_hooks(metric) && metric_carries_over(metric) &&
-            profile->has_metric[metric])
+        if ((metric_needs_hooks(metric) || metric_get(metric)->is_always_collected) &&
+            metric_carries_over(metric) && profile->has_metric[metric])
             return true;
     return false;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "procfs/permission.h"
 #include "sampler/backend/cpu_account.h"
+#include "sampler/faults/fault_samples.h"
 #include "sampler/offcpu/offcpu_sampler.h"
 #include "sampler/sched/sched_trace.h"
 #include "sampler/syscalls/syscall_trace.h"
@@ -129,6 +130,7 @@ static void init_target(struct sampler *sampler)
         .process_slot_bytes = {[PROCESS_SLOT_ACCOUNT] = sizeof(struct process_account),
                                [PROCESS_SLOT_COMMAND] = sizeof(bool)},
         .thread_slot_bytes = {[THREAD_SLOT_ACCOUNT] = sizeof(struct thread_account),
+                              [THREAD_SLOT_FAULTS] = fault_samples_thread_bytes(),
                               [THREAD_SLOT_OFFCPU] = sizeof(struct offcpu_thread),
                               [THREAD_SLOT_SINK] = sampler->sink.thread_bytes},
         .on_found = on_found,
@@ -158,6 +160,11 @@ static bool start_sources(struct sampler *sampler, struct error *error)
         sched_trace_start(sampler);
     else
         sampler->lack_of_wakers = "that takes root and perf events";
+    sampler->samples_faults = has_perf;
+    if (has_perf)
+        fault_samples_start(sampler);
+    else
+        sampler->lack_of_faults = "that takes perf events";
     return true;
 }
 

@@ -256,10 +256,20 @@ bool catalog_set_thread_facts(struct catalog *catalog, uint32_t thread, struct t
     return true;
 }
 
+static uint32_t add_marker_thread(struct catalog *catalog, uint64_t number, const char *marker)
+{
+    uint32_t id = catalog_intern(catalog, TABLE_THREAD, &(struct thread_def){.start_ns = number});
+
+    catalog_set_thread_name(catalog, id, catalog_add_string(catalog, marker));
+    return id;
+}
+
 uint32_t catalog_add_other_thread(struct catalog *catalog)
 {
-    uint32_t id = catalog_intern(catalog, TABLE_THREAD, &(struct thread_def){.start_ns = 1});
+    return add_marker_thread(catalog, 1, MARKER_OTHER);
+}
 
-    catalog_set_thread_name(catalog, id, catalog_add_string(catalog, MARKER_OTHER));
-    return id;
+uint32_t catalog_add_overlap_thread(struct catalog *catalog)
+{
+    return add_marker_thread(catalog, 2, MARKER_OVERLAP);
 }

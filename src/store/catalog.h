@@ -48,6 +48,11 @@ enum symbol_rank {
 
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_OTHER "[other]"
+/* For resident memory that no stack owns: */
+#define MARKER_OLD "[at start]"
+#define MARKER_FILES "[files]"
+#define MARKER_PROCESS "[process]"
+#define MARKER_OVERLAP "[counted twice]"
 #define LOCATION_GLOBAL "/" /* no file has this name */
 
 struct module_def {
@@ -112,6 +117,11 @@ enum object_flag {
     OBJECT_IS_JOIN = 1 << 2,
     OBJECT_STATE_SHIFT = 4, /* for a delay after a wake-up, the rest is the wait's own state */
 };
+
+/* The kinds of object of resident memory: what the hooks know the pages to be part of. */
+#define OBJECT_SMALL_BLOCKS "heap"
+#define OBJECT_BLOCK "block"
+#define OBJECT_MAPPING "mapping"
 
 /* What a thread acted on or was in: a file, a lock, a state. */
 struct object_def {
@@ -203,6 +213,8 @@ uint32_t catalog_add_module(struct catalog *catalog, const char *path, const cha
                             enum module_kind kind, uint32_t variant);
 uint32_t catalog_add_frame(struct catalog *catalog, uint32_t module, uint64_t offset);
 uint32_t catalog_add_other_thread(struct catalog *catalog);
+/* The thread of what several processes share, which is none of theirs. */
+uint32_t catalog_add_overlap_thread(struct catalog *catalog);
 uint32_t catalog_add_marker_frame(struct catalog *catalog, const char *marker);
 uint32_t catalog_add_stack(struct catalog *catalog, uint32_t parent, uint32_t frame);
 

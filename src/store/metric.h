@@ -119,6 +119,7 @@ struct metric {
     enum metric_id sampled_by; /* if set, a cell of that one says that waits give an estimate */
     enum metric_id estimated_by; /* if set, a cell of that one makes this one's rows estimates */
     enum collected collected;    /* what -c must have for it; 0 if it belongs to no resource */
+    bool is_always_collected;    /* whatever -c has */
     bool is_of_recording;        /* and not of the target */
     bool is_change;              /* of a balance, so it can be negative */
     bool is_of_exited;           /* what ended processes left; it is dropped along with its time */

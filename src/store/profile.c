@@ -70,6 +70,16 @@ static void count_cells(struct profile *profile, const cell_vec *cells)
     }
 }
 
+static int64_t sum_rss(const struct profile *profile, const cell_vec *cells)
+{
+    int64_t bytes = 0;
+
+    for (size_t i = 0; profile->has_metric[METRIC_RSS] && i < cells->count; i++)
+        if (catalog_series(&profile->catalog, cells->items[i].series)->metric == METRIC_RSS)
+            cells_add_to(&bytes, cells->items[i].value);
+    return bytes;
+}
+
 void profile_recount(struct profile *profile)
 {
     vec_free(&profile->series_totals);
@@ -79,6 +89,7 @@ void profile_recount(struct profile *profile)
     vec_for_each (struct slice, slice, &profile->slices) {
         count_cells(profile, &slice->cells);
         slice->heap = cells_measure_heap(&slice->cells, &profile->catalog);
+        slice->rss_change_bytes = sum_rss(profile, &slice->cells);
         profile->history_bytes += slice_bytes(slice);
     }
 }
@@ -110,6 +121,7 @@ void profile_add_tick(struct profile *profile, uint64_t start_ns, uint64_t end_n
         vec_append(&slice->cells, cells->items, cells->count);
     if (profile->has_metric[METRIC_GROWTH_BYTES])
         slice->heap = cells_measure_heap(&slice->cells, &profile->catalog);
+    slice->rss_change_bytes = sum_rss(profile, &slice->cells);
     profile->history_bytes += slice_bytes(slice);
 }
 
@@ -211,6 +223,29 @@ int64_t profile_level(const struct profile *profile, enum metric_id metric, uint
     if (!cell)
         cell = find_carried(profile, series);
     return cell ? cell->value : 0;
+}
+
+int64_t profile_rss_bytes(const struct profile *profile, uint64_t time_ns)
+{
+    int64_t bytes = sum_rss(profile, &profile->carried);
+
+    for (size_t i = profile_slice_at(profile, time_ns); i--;)
+        cells_add_to(&bytes, profile->slices.items[i].rss_change_bytes);
+    return bytes;
+}
+
+bool profile_has_several_processes(const struct profile *profile)
+{
+    const struct thread_def *first = NULL;
+
+    for (uint32_t id = 1; id < catalog_count(&profile->catalog, TABLE_THREAD); id++) {
+        const struct thread_def *thread = catalog_thread(&profile->catalog, id);
+
+        if (first && thread->pid && (thread->pid != first->pid || thread->source != first->source))
+            return true;
+        first = thread->pid ? thread : first;
+    }
+    return false;
 }
 
 struct heap_extent profile_measure_heap(const struct profile *profile, struct time_range range)

@@ -25,7 +25,8 @@ struct slice {
     uint64_t start_ns;
     uint64_t end_ns;
     cell_vec cells;          /* in normal form */
-    struct heap_change heap; /* that of the cells */
+    struct heap_change heap; /* that of the cells, as is the next */
+    int64_t rss_change_bytes;
 };
 
 struct profile {
@@ -101,6 +102,10 @@ uint64_t profile_measured_ns(const struct profile *profile, enum metric_id metri
                              struct time_range range);
 /* The reading of a level that has no thread, stack or object, just before that time. */
 int64_t profile_level(const struct profile *profile, enum metric_id metric, uint64_t time_ns);
+
+/* The whole target's resident memory just before that time, with shared pages counted once. */
+int64_t profile_rss_bytes(const struct profile *profile, uint64_t time_ns);
+bool profile_has_several_processes(const struct profile *profile);
 
 /* The whole target's heap in a range. Of equal peaks, the first counts. */
 struct heap_extent {

@@ -57,15 +57,16 @@ static void carry_level(struct profile *profile, struct cell cell)
         vec_push(&profile->carried, cell);
 }
 
-/* An amount that states its birth cancels with its release. A count that has no stack needs none.
- */
+/* An amount that states its birth cancels with its release. A count that has no stack needs none,
+ * and resident memory has no ages. */
 static void carry_sum(struct profile *profile, uint64_t start_ms, struct cell cell)
 {
     const struct series_def *series = catalog_series(&profile->catalog, cell.series);
 
-    cell.detail = series->thread || series->stack
-                      ? MIN(cells_birth_ms(cell, start_ms) + 1, DETAIL_AFTER_PEAK - 1)
-                      : 0;
+    cell.detail =
+        (series->thread || series->stack) && !metric_of(profile, cell)->is_always_collected
+            ? MIN(cells_birth_ms(cell, start_ms) + 1, DETAIL_AFTER_PEAK - 1)
+            : 0;
     vec_push(&profile->carried, cell);
 }
 

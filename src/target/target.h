@@ -11,7 +11,7 @@
 #include "target/modules/table.h"
 
 enum {
-    TARGET_SLOTS = 4,
+    TARGET_SLOTS = 5,
 };
 
 struct process {

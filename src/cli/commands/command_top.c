@@ -231,7 +231,7 @@ static bool check_options(const struct options *options, struct error *error)
                          "`dprof top` needs standard output itself; use `dprof record -o -`");
     if (options->starts_paused && !isatty(STDOUT_FILENO))
         return error_set(error, "--paused needs a terminal, where the key p starts collection");
-    return options->view->is_about_all ||
+    return options->view->is_about_all || options->view->spare_metric ||
            options_check_collected(options, options->query.metric, error);
 }
 

@@ -344,9 +344,14 @@ void feed_reader_stop(struct feed_reader *reader)
         unhooked_report(feed, "the command's hooks never reported; it may have file capabilities");
 }
 
-static void keep_ids(void *context, struct catalog_copy *copy)
+const struct hook_feed *feed_reader_feed(const struct feed_reader *reader)
 {
-    struct hook_feed *feed = context;
+    return &reader->feed;
+}
+
+void feed_reader_keep_ids(struct feed_reader *reader, struct catalog_copy *copy)
+{
+    struct hook_feed *feed = &reader->feed;
 
     for (size_t i = 0; i < feed->processes.count; i++)
         process_code_copy_ids(&feed->processes.items[i]->code, copy);
@@ -405,7 +410,6 @@ void feed_reader_close_tick(struct feed_reader *reader, uint64_t end_ns)
     record_drops(feed);
     flush(feed);
     feed->tick_start_ns = end_ns;
-    persistent_renew(feed->persistent, keep_ids, feed);
 }
 
 void feed_reader_touch_modules(const struct feed_reader *reader)

@@ -33,6 +33,9 @@ void feed_reader_stop(struct feed_reader *reader);
 /* Both are for after the tick in which it stopped. The second ends every balance. */
 void feed_reader_empty_pools(struct feed_reader *reader);
 void feed_reader_forget(struct feed_reader *reader, uint64_t tick_start_ns, uint64_t now_ns);
+/* Passes each id of the persistent catalog that the feed or a consumer holds to persistent_keep. */
+void feed_reader_keep_ids(struct feed_reader *reader, struct catalog_copy *copy);
+const struct hook_feed *feed_reader_feed(const struct feed_reader *reader);
 /* Must come before modules are swept. */
 void feed_reader_touch_modules(const struct feed_reader *reader);
 

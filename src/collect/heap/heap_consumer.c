@@ -1,8 +1,8 @@
 #include "collect/heap/heap_consumer.h"
 
 #include "collect/heap/allocation_check.h"
+#include "collect/heap/block_places.h"
 #include "collect/heap/heap_estimate.h"
-#include "collect/heap/resident.h"
 
 enum {
     MAX_WEIGHT = 1 << 22,
@@ -15,7 +15,6 @@ struct heap_feed {
     struct consumer base;
     struct heap_totals totals;
     struct allocation_check check;
-    struct resident resident;
     uint64_t short_life; /* in cycles */
     int64_t estimated;   /* allocations, in the open tick */
 };
@@ -26,6 +25,7 @@ struct heap_pool {
 
 struct heap_process {
     struct live_allocations live;
+    struct block_places places;
     uint64_t lost_timestamp; /* releases were lost up to then */
 };
 
@@ -88,8 +88,10 @@ static void acquire(struct heap_feed *heap, struct heap_process *own, struct fee
 
     uint32_t site = feed_site(heap->base.feed, thread);
 
-    if (record->kind == ACQUIRED_BLOCK)
+    if (record->kind == ACQUIRED_BLOCK) {
+        block_places_add(&own->places, record->address, weight.bytes);
         weight = weigh_block(heap, thread, site, weight.bytes);
+    }
     if (record->timestamp > own->lost_timestamp &&
         !(record->kind == ACQUIRED_BLOCK && (thread->process->owner.flags & SLOT_MISSES_RELEASES)))
         live_allocations_acquire(
@@ -197,7 +199,6 @@ static void close_tick(struct consumer *self)
     for (size_t i = 0; i < feed->threads.count; i++)
         settle_thread(self, feed->threads.items[i]);
     if (feed_wants(feed, COLLECTED_HEAP)) {
-        resident_record(&heap->resident, &feed->sampler->target, &feed->recorder->ticks);
         allocation_check_advance(&heap->check, self, &heap->totals);
         if (feed->slot_flags & SLOT_SEES_HEAP)
             recorder_declare(feed->recorder, METRIC_ALLOC_COUNT);
@@ -270,12 +271,55 @@ static void end_process(struct consumer *self, struct feed_process *process)
 
 static void free_process(struct consumer *self, struct feed_process *process)
 {
-    live_allocations_free(&((struct heap_process *)consumer_process(self, process))->live);
+    struct heap_process *own = consumer_process(self, process);
+
+    live_allocations_free(&own->live);
+    block_places_free(&own->places);
 }
 
 static void free_thread(struct consumer *self, struct feed_thread *thread)
 {
     heap_estimate_free(&((struct heap_thread *)consumer_thread(self, thread))->estimate);
+}
+
+static const struct heap_process *find_process(const struct hook_feed *feed, pid_t pid)
+{
+    const struct feed_process *process = map_get_pointer(&feed->processes_by_pid, (uint64_t)pid);
+
+    vec_for_each_value (const struct consumer *, consumer, &feed->consumers)
+        if (process && consumer->ops == &heap_consumer)
+            return consumer_process(consumer, process);
+    return NULL;
+}
+
+static uint32_t add_object(struct catalog *catalog, const char *kind, uint32_t site)
+{
+    struct object_def object = {.stack = catalog_series(catalog, site)->stack};
+
+    object.kind = catalog_add_string(catalog, kind);
+    return catalog_intern(catalog, TABLE_OBJECT, &object);
+}
+
+uint32_t heap_describe_address(const struct hook_feed *feed, pid_t pid, uint64_t address)
+{
+    const struct heap_process *own = find_process(feed, pid);
+    struct catalog *catalog = &feed->persistent->catalog;
+
+    if (!own)
+        return 0;
+
+    uint64_t start = block_places_find_large(&own->places, address);
+    const struct allocation *block =
+        start ? allocation_table_find(&own->live.tables[ACQUIRED_BLOCK], start + 1) : NULL;
+    const struct allocation *mapping = vec_floor(&own->live.mappings, address + 1);
+
+    if (block && address < start + block->bytes)
+        return add_object(catalog, OBJECT_BLOCK, block->site);
+    if (mapping && address + 1 < mapping->key + mapping->bytes)
+        return add_object(catalog, OBJECT_MAPPING, mapping->site);
+    return block_places_is_near_small(&own->places, address)
+               ? add_object(catalog, OBJECT_SMALL_BLOCKS, 0)
+               : 0;
 }
 
 const struct consumer_ops heap_consumer = {

@@ -9,4 +9,7 @@ extern const struct consumer_ops heap_consumer;
 /* Gives notice of a heap that can't be seen. `is_total` says that the recording has no other. */
 void heap_report_unseen(struct recorder *recorder, const char *reason, bool is_total);
 
+/* The object, in the persistent catalog, that says what the address is part of; 0 if unknown. */
+uint32_t heap_describe_address(const struct hook_feed *feed, pid_t pid, uint64_t address);
+
 #endif

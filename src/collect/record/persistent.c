@@ -15,6 +15,7 @@ void persistent_init(struct persistent *persistent)
 void persistent_free(struct persistent *persistent)
 {
     catalog_copy_reset(&persistent->copy);
+    catalog_copy_reset(&persistent->back);
     catalog_free(&persistent->catalog);
 }
 
@@ -48,21 +49,38 @@ uint32_t persistent_object(struct persistent *persistent, const char *kind, cons
     return catalog_intern(&persistent->catalog, TABLE_OBJECT, &object);
 }
 
+static void follow_epoch(struct persistent *persistent, struct tick_writer *ticks)
+{
+    if (persistent->epoch == ticks->epoch)
+        return;
+    catalog_copy_reset(&persistent->copy);
+    catalog_copy_reset(&persistent->back);
+    persistent->copy = (struct catalog_copy){.from = &persistent->catalog, .to = &ticks->catalog};
+    persistent->back = (struct catalog_copy){.from = &ticks->catalog, .to = &persistent->catalog};
+    persistent->epoch = ticks->epoch;
+}
+
+static struct series_def copy_site(struct catalog_copy *copy, struct series_def series)
+{
+    series.thread = catalog_copy_entry(copy, TABLE_THREAD, series.thread);
+    series.stack = catalog_copy_entry(copy, TABLE_STACK, series.stack);
+    series.object = catalog_copy_entry(copy, TABLE_OBJECT, series.object);
+    return series;
+}
+
 struct series_def persistent_export(struct persistent *persistent, struct tick_writer *ticks,
                                     uint32_t site)
 {
-    struct series_def series = *catalog_series(&persistent->catalog, site);
+    follow_epoch(persistent, ticks);
+    return copy_site(&persistent->copy, *catalog_series(&persistent->catalog, site));
+}
 
-    if (persistent->epoch != ticks->epoch) {
-        catalog_copy_reset(&persistent->copy);
-        persistent->copy =
-            (struct catalog_copy){.from = &persistent->catalog, .to = &ticks->catalog};
-        persistent->epoch = ticks->epoch;
-    }
-    series.thread = catalog_copy_entry(&persistent->copy, TABLE_THREAD, series.thread);
-    series.stack = catalog_copy_entry(&persistent->copy, TABLE_STACK, series.stack);
-    series.object = catalog_copy_entry(&persistent->copy, TABLE_OBJECT, series.object);
-    return series;
+uint32_t persistent_import(struct persistent *persistent, struct tick_writer *ticks,
+                           struct series_def series)
+{
+    follow_epoch(persistent, ticks);
+    series = copy_site(&persistent->back, series);
+    return persistent_object_site(persistent, series.thread, series.stack, series.object);
 }
 
 void persistent_set_symbol(struct persistent *persistent, struct code_frame frame,

@@ -14,7 +14,8 @@
 struct persistent {
     struct catalog catalog;
     struct catalog_copy copy; /* to the writer's catalog */
-    uint32_t epoch;           /* the writer's, for that copy */
+    struct catalog_copy back; /* from that */
+    uint32_t epoch;           /* the writer's, for both */
     size_t renewal_bytes;     /* the size at which it is next renewed */
 };
 
@@ -31,6 +32,9 @@ uint32_t persistent_object(struct persistent *persistent, const char *kind, cons
 /* The site, by the writer's ids. */
 struct series_def persistent_export(struct persistent *persistent, struct tick_writer *ticks,
                                     uint32_t site);
+/* The site of a series that has the writer's ids. */
+uint32_t persistent_import(struct persistent *persistent, struct tick_writer *ticks,
+                           struct series_def series);
 
 /* Both leave alone what isn't defined here. */
 void persistent_set_symbol(struct persistent *persistent, struct code_frame frame,

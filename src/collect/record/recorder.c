@@ -33,6 +33,7 @@ void recorder_free(struct recorder *recorder)
     persistent_free(&recorder->persistent);
     recent_threads_free(&recorder->recent_threads);
     vec_free(&recorder->last_stack);
+    vec_free(&recorder->faults);
 }
 
 static uint32_t add_thread(struct recorder *recorder, struct thread_def def, const char *name)

@@ -3,6 +3,7 @@
 #define DPROF_COLLECT_RECORD_RECORDER_H
 
 #include "collect/record/call_records.h"
+#include "collect/record/fault_records.h"
 #include "collect/record/jit_names.h"
 #include "collect/record/persistent.h"
 #include "collect/record/recent_threads.h"
@@ -42,6 +43,7 @@ struct recorder {
 
     /* Of the open tick: */
     struct call_records calls;
+    sampled_fault_vec faults;
     int64_t samples;
     int64_t truncated;
 };

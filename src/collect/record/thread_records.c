@@ -123,6 +123,7 @@ struct sample_sink thread_records_sink(struct recorder *recorder)
                                .renamed = on_renamed,
                                .ended = on_ended,
                                .switched = on_switched,
+                               .fault = fault_records_add,
                                .notice = recorder_take_notice,
                                .context = recorder,
                                .thread_bytes = sizeof(struct recorded_thread)};

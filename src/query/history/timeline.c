@@ -64,13 +64,27 @@ static void load_heap(struct timeline *timeline, const struct profile *profile,
     }
 }
 
+static void load_rss(struct timeline *timeline, const struct profile *profile,
+                     struct time_range range)
+{
+    size_t end = profile->has_metric[METRIC_RSS] ? profile_slice_at(profile, range.to_ns) : 0;
+    int64_t bytes = profile_rss_bytes(profile, range.from_ns);
+
+    timeline->metric = METRIC_RSS;
+    timeline->points.count = 0;
+    for (size_t i = profile_slice_at(profile, range.from_ns); i < end; i++) {
+        cells_add_to(&bytes, profile->slices.items[i].rss_change_bytes);
+        add_point(timeline, profile, &profile->slices.items[i], (double)bytes);
+    }
+}
+
 void timeline_load_whole(struct timeline *timeline, const struct query_engine *engine,
                          enum metric_id metric, struct time_range range)
 {
     const struct profile *profile = engine->profile;
 
-    if (metric == METRIC_LIVE_BYTES) {
-        load_heap(timeline, profile, range);
+    if (metric == METRIC_LIVE_BYTES || metric == METRIC_RSS) {
+        (metric == METRIC_RSS ? load_rss : load_heap)(timeline, profile, range);
         return;
     }
 

@@ -34,7 +34,7 @@ struct timeline_extremes {
  * the query picks threads or stacks. */
 void timeline_load(struct timeline *timeline, const struct query_engine *engine,
                    enum metric_id metric, struct time_range range);
-/* The whole target's rate, of a metric that has cells of its own, or its live heap. */
+/* The whole target's rate, of a metric that has cells of its own, or its live heap or RSS. */
 void timeline_load_whole(struct timeline *timeline, const struct query_engine *engine,
                          enum metric_id metric, struct time_range range);
 void timeline_load_marks(struct timeline *timeline, const struct profile *profile);

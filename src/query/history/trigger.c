@@ -10,7 +10,7 @@ static enum metric_id find_metric(const char *name)
                             : !strcmp(name, "growth") ? METRIC_GROWTH_BYTES
                                                       : metric_find(name);
 
-    return metric == METRIC_WEIGHT ? METRIC_NONE : metric;
+    return metric == METRIC_WEIGHT || metric == METRIC_UNREACHABLE_BYTES ? METRIC_NONE : metric;
 }
 
 static bool cut_suffix(char *text, const char *suffix)
@@ -68,7 +68,7 @@ bool trigger_parse(struct trigger *trigger, const char *text, struct error *erro
     return limit && trigger->metric &&
                    (!hold || units_parse_duration(hold + strlen("for"), &trigger->hold_ns))
                ? parse_limit(trigger, limit, error)
-               : error_set(error, "a condition in quotes, such as 'cpu>90%%', 'heap>2G', "
+               : error_set(error, "a condition in quotes, such as 'cpu>90%%', 'rss>2G', "
                                   "'growth>10M/s' or 'lock-wait>50%% for 5s'");
 }
 

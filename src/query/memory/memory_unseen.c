@@ -2,7 +2,7 @@
  * Only anonymous memory is compared, since shared memory has dprof's own buffers. */
 #include "query/unseen/gap.h"
 
-#include "query/memory/leaks.h"
+#include "query/memory/leaks/leaks.h"
 #include "query/memory/parts.h"
 #include "query/memory/rss.h"
 
@@ -80,11 +80,11 @@ static double explain_by_heap(const struct gap_search *search, struct time_range
 static double explain_by_suspects(const struct gap_search *search, struct time_range range)
 {
     AUTO_FREE u32_vec ids = {0};
-    AUTO_FREE live_sum_vec suspects = leaks_find(search->engine, &ids);
+    AUTO_FREE live_sum_vec suspects = leaks_find(search->engine, &ids).suspects;
     double bytes = 0;
 
     vec_for_each (const struct live_sum, suspect, &suspects)
-        if (live_sum_unit(suspect) == UNIT_BYTES)
+        if (live_sum_unit(suspect) == UNIT_BYTES && suspect->growth)
             bytes += (double)suspect->growth *
                      MIN((double)(range.to_ns - range.from_ns) / (double)suspect->growing_ns, 1) *
                      (1 + BLOCK_OVERHEAD_BYTES * (double)suspect->count /
@@ -126,11 +126,11 @@ static bool check_growth_in(const struct gap_search *search, struct time_range r
 /* A start's growth is over within the first half, and shorter windows find what began late. */
 static bool check_growth(const struct gap_search *search)
 {
-    struct time_range examined = leaks_find_range(search->engine);
+    struct time_range examined = leak_window_find(search->engine).watched;
     uint64_t end_ns = MIN(examined.to_ns, query_alive_until_ns(search->engine));
     uint64_t window_ns = examined.to_ns - examined.from_ns;
 
-    for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAKS_MIN_WINDOW_NS;
+    for (int halvings = 0; halvings <= MAX_HALVINGS && window_ns >= LEAK_WINDOW_LEAST_NS;
          halvings++, window_ns /= 2)
         if (end_ns > examined.to_ns - window_ns / 2 &&
             check_growth_in(search, (struct time_range){examined.to_ns - window_ns / 2, end_ns},
@@ -162,9 +162,6 @@ static void add_notes(const struct gap_search *search)
         unseen_add(
             search, GAP_NOTE,
             "This is what the filtered stacks held at the whole heap's peak, not their own peak.");
-    if (search->aspects & ASPECT_LEAKS)
-        unseen_add(search, GAP_NOTE,
-                   "Suspects are found by growth alone; dprof doesn't check reachability.");
 }
 
 void memory_find_gaps(const struct gap_search *search)
@@ -174,10 +171,14 @@ void memory_find_gaps(const struct gap_search *search)
     int64_t estimated = is_of_held
                             ? search->overview.estimated
                             : profile_count(engine->profile, METRIC_ESTIMATED, engine->query.range);
+    bool has_unexplained_row =
+        (search->aspects & ASPECT_LEAKS) && profile_has(engine->profile, METRIC_RSS);
 
+    leaks_find_gaps(search);
     if (!(search->aspects & ASPECT_HEAP))
         return;
-    if (is_of_held && engine->profile->has_metric[METRIC_RSS_ANONYMOUS] && !check_growth(search))
+    if (is_of_held && engine->profile->has_metric[METRIC_RSS_ANONYMOUS] &&
+        (has_unexplained_row || !check_growth(search)))
         check_rss(search);
     if (estimated)
         unseen_add(search, GAP_BLUR,

@@ -13,5 +13,7 @@ struct view_subject view_origin_find_subject(const struct query_engine *engine,
 
 void memory_summarize(const struct query_engine *engine, struct table *table);
 void memory_find_gaps(const struct gap_search *search);
+/* The part of that which is about page faults, suspects and scans. */
+void leaks_find_gaps(const struct gap_search *search);
 
 #endif

@@ -14,6 +14,12 @@ struct rss_breakdown {
     int64_t other;     /* the rest of the anonymous memory */
     int64_t files;
     int64_t shared;
+    int64_t overlap; /* 0 or less: what several processes have, and so those count too often */
+    /* These add up to `other`, if `has_parts`: */
+    bool has_parts;
+    int64_t kept; /* free, by the allocator */
+    int64_t stacks;
+    int64_t rest;
     /* What can account for the rest: */
     int64_t freed_since_peak;
     int64_t mapped;

@@ -1,5 +1,5 @@
 /* The one stack that a live allocation came from, the innermost frame first. */
-#include "query/memory/live_sums.h"
+#include "query/memory/live/live_sums.h"
 #include "query/memory/parts.h"
 #include "query/table/table.h"
 
@@ -63,6 +63,7 @@ static const struct column column_frame = {
 const struct view view_origin = {
     .title = "Stack",
     .metric = METRIC_LIVE_BYTES,
+    .spare_metric = METRIC_RSS,
     .has_fixed_order = true,
     .shown = {&column_frame, &column_source, &column_module},
     .build = build_origin,

@@ -79,6 +79,24 @@ bool overview_has_exact_total(const struct profile *profile, const struct query 
     return resource->has_exact_total && resource->has_exact_total(profile, query);
 }
 
+const char *overview_name_resident(const struct query_engine *engine)
+{
+    int64_t difference = 0;
+    bool has_overlap = false;
+
+    for (uint32_t id = 1; id < engine->balances.values.count; id++) {
+        const struct series_def *series = query_series(engine, id);
+        int64_t bytes = engine->balances.values.items[id];
+
+        if (series->metric == METRIC_RSS || series->metric == METRIC_PSS)
+            cells_add_to(&difference,
+                         series->metric == METRIC_RSS ? bytes : cells_subtract(0, bytes));
+        has_overlap |= series->metric == METRIC_RSS && bytes &&
+                       !catalog_thread(&engine->profile->catalog, series->thread)->pid;
+    }
+    return has_overlap && !difference ? "PSS" : "RSS";
+}
+
 struct explanation overview_explain(const char *text)
 {
     struct explanation explanation;
@@ -89,7 +107,8 @@ struct explanation overview_explain(const char *text)
 
 bool overview_names_metric(enum metric_id metric)
 {
-    return metric_get(metric)->collected && !metric_includes(metric, METRIC_CPU);
+    return metric_get(metric)->is_always_collected ||
+           (metric_get(metric)->collected && !metric_includes(metric, METRIC_CPU));
 }
 
 bool overview_lacks(const struct profile *profile, enum metric_id metric)
@@ -104,6 +123,8 @@ const char *overview_why_unseen(const struct profile *profile, enum metric_id me
 
     if (resource_metric_of(metric)->unseen_property)
         return session_get(session, resource_metric_of(metric)->unseen_property);
+    if (metric_get(metric)->is_always_collected)
+        return "";
     if (resource_of(metric)->unseen_property)
         return session_get(session, resource_of(metric)->unseen_property);
     return overview_was_asked_for(profile, metric) ? session_get(session, "hooks_unseen") : "";
@@ -115,6 +136,14 @@ bool overview_was_asked_for(const struct profile *profile, enum metric_id metric
            (profile->session.typed.collected & metric_get(metric)->collected);
 }
 
+static bool has_kernel_metric(const struct resource *resource, const struct profile *profile)
+{
+    for (const struct resource_metric *next = resource->metrics; next->id; next++)
+        if (metric_get(next->id)->is_always_collected && profile_has(profile, next->id))
+            return true;
+    return false;
+}
+
 static bool offers(const struct resource *resource, const struct profile *profile,
                    enum metric_id metric)
 {
@@ -122,7 +151,8 @@ static bool offers(const struct resource *resource, const struct profile *profil
         return true;
     return profile_has(profile, metric) ||
            (metric == resource->metrics->id &&
-            (*overview_why_unseen(profile, metric) || overview_was_asked_for(profile, metric)));
+            (*overview_why_unseen(profile, metric) ? !has_kernel_metric(resource, profile)
+                                                   : overview_was_asked_for(profile, metric)));
 }
 
 enum metric_id overview_next_metric(const struct resource *resource, const struct profile *profile,
@@ -153,6 +183,8 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
 
     if (session_is_folded(&profile->session))
         return overview_explain("Folded stacks have one weight, and nothing else.");
+    if (resource_metric_of(metric)->absence && !*reason)
+        return overview_explain(resource_metric_of(metric)->absence);
     if (*reason)
         snprintf(explanation.text, sizeof explanation.text, "%s can't be seen: %.400s.",
                  subject ? subject : resource->subject, reason);
@@ -166,7 +198,7 @@ struct explanation overview_explain_absence(const struct profile *profile, enum 
                                           : "This metric was not collected.");
     else
         snprintf(explanation.text, sizeof explanation.text, "%s was not collected; use `-c %s`%s.",
-                 resource->subject, collected_word(resource->collected),
+                 subject ? subject : resource->subject, collected_word(resource->collected),
                  profile->session.typed.hooks ? "" : ", or the key a in `dprof top`");
     return explanation;
 }

@@ -43,6 +43,9 @@ bool overview_is_sampled(const struct query_engine *engine);
 /* Whether its total is exact even so. */
 bool overview_has_exact_total(const struct profile *profile, const struct query *query);
 
+/* "PSS" if the target's resident memory is the sum of that over its processes, and else "RSS". */
+const char *overview_name_resident(const struct query_engine *engine);
+
 /* "redis-server 4711: CPU time", unescaped. The caller frees it. */
 char *overview_title(const struct query_engine *engine);
 /* Where the last query's range starts on the wall clock, or 0 if that is unknown. */

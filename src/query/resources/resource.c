@@ -9,9 +9,14 @@ const struct resource *const resources[] = {EACH_RESOURCE(ADDRESS) NULL};
 
 const struct resource *resource_of(enum metric_id metric)
 {
-    for (size_t i = 1; resources[i]; i++)
+    for (size_t i = 1; resources[i]; i++) {
         if (metric_is_of(metric, resources[i]->collected))
             return resources[i];
+        for (const struct resource_metric *entry = resources[i]->metrics;
+             metric_get(metric)->is_always_collected && entry->id; entry++)
+            if (entry->id == metric)
+                return resources[i];
+    }
     return resources[0];
 }
 

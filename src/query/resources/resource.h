@@ -6,7 +6,7 @@
 #include "query/query.h"
 
 enum {
-    RESOURCE_MAX_METRICS = 10,
+    RESOURCE_MAX_METRICS = 14,
     RESOURCE_MAX_VIEWS = 6,
     RESOURCE_RANKS = 5,
 };
@@ -23,6 +23,7 @@ struct resource_metric {
     const char *subject;         /* of "... can't be seen", if it is not the resource's */
     const char *noun;            /* likewise, as is the next */
     const char *unseen_property;
+    const char *absence; /* why a profile lacks it, where -c is not the reason */
 };
 
 /* A figure for the whole target in the screen's header, with a chart. */
@@ -46,6 +47,8 @@ struct resource {
     bool has_metrics_as_columns;    /* so its views take any of them */
     /* Whether the total is exact even if the rows are estimates. NULL for never. */
     bool (*has_exact_total)(const struct profile *profile, const struct query *query);
+    /* If set, tables charge the resource's amounts to these nodes, by series, and not to leaves. */
+    void (*find_sites)(const struct query_engine *engine, u32_vec *nodes);
     struct resource_gauge gauge;
     /* A line for the header, which the caller frees, or NULL. */
     char *(*describe_alert)(const struct profile *profile, struct time_range range);
@@ -68,6 +71,7 @@ struct resource {
     /* What its views can't see; see gap.h. */
     void (*check)(const struct gap_search *search);
     int check_rank;
+    unsigned check_aspects;           /* for which it runs, beside the resource's own bit */
     unsigned attach_aspects;          /* for which the hooks have to be there from the start */
     const char *missed_before_attach; /* "functions entered" */
 };

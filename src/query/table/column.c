@@ -36,8 +36,13 @@ const struct column column_source = {
 const struct column column_depth = {.key = "depth", .type = COLUMN_NUMBER, .get = get_depth};
 const struct column column_pid = {"pid", "PID", "the process", COLUMN_NUMBER, get_pid, NULL};
 const struct column column_tid = {"tid", "TID", "the thread", COLUMN_NUMBER, get_tid, NULL};
-const struct column column_self = {"self",       "SELF",          "the part of this code itself",
-                                   COLUMN_SHARE, column_get_self, NULL};
+const struct column column_self = {
+    "self",
+    "SELF",
+    "the part of this code itself; for memory, with the allocation wrappers that it calls",
+    COLUMN_SHARE,
+    column_get_self,
+    NULL};
 const struct column column_total = {
     "total", "TOTAL", "its part with all that it calls", COLUMN_SHARE, column_get_total, NULL};
 const struct column column_share = {"total",      "SHARE",          "its part of all rows together",
@@ -91,6 +96,8 @@ const char *column_heading(const struct column *column, const struct scale *scal
 {
     if (scale->unit == UNIT_NS)
         return column->heading;
+    if (column == &column_self && scale->is_by_site)
+        return "OWN";
     if (column == &column_share || column == &column_path_share)
         return scale->unit == UNIT_BYTES ? "BYTES" : "COUNT";
     return column->type == COLUMN_ALTERNATE_UNIT ? "SHARE" : column->heading;

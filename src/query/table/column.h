@@ -51,6 +51,7 @@ struct scale {
     bool is_per_second;  /* in a comparison of rates */
     bool is_estimate;    /* from the hooks; amounts are then marked */
     bool is_total_exact; /* even then */
+    bool is_by_site;     /* a row's own amount takes in that of the wrappers that it calls */
 };
 
 enum column_type {

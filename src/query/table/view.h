@@ -60,14 +60,15 @@ struct view_enter {
 };
 
 struct view {
-    const char *name;        /* for --view */
-    const char *title;       /* on the screen */
-    const char *subject;     /* completes "CPU time by ..." */
-    const char *total_title; /* if its total is not the metric's */
-    const char *emptiness;   /* why it has no rows, where it knows better than the query */
-    enum metric_id metric;   /* if set, the only one that it makes sense for */
-    bool needs_only_names;   /* in stacks, which is all that folded stacks have */
-    bool is_about_function;  /* its `subject_key` is a function's; recursion can't be folded */
+    const char *name;            /* for --view */
+    const char *title;           /* on the screen */
+    const char *subject;         /* completes "CPU time by ..." */
+    const char *total_title;     /* if its total is not the metric's */
+    const char *emptiness;       /* why it has no rows, where it knows better than the query */
+    enum metric_id metric;       /* if set, the only one that it makes sense for */
+    enum metric_id spare_metric; /* if set, that takes its place in a profile that lacks it */
+    bool needs_only_names;       /* in stacks, which is all that folded stacks have */
+    bool is_about_function;      /* its `subject_key` is a function's; recursion can't be folded */
 
     void (*build)(const struct query_engine *engine, struct table *table);
     /* For trends; may be NULL. */
@@ -92,9 +93,10 @@ struct view {
     const struct view *inverse;     /* whose rows an inverted flame graph has */
     const struct column *wall_sort; /* the first order for all of wall time, if not the usual */
     int bar_width;
-    bool is_opened;       /* by a key or from another view's row, so it has no tab */
-    bool starts_folded;   /* both chains and recursion */
-    bool reveals_matches; /* a search opens the path to the heaviest match */
+    bool is_opened;               /* by a key or from another view's row, so it has no tab */
+    bool needs_several_processes; /* for its tab to be offered */
+    bool starts_folded;           /* both chains and recursion */
+    bool reveals_matches;         /* a search opens the path to the heaviest match */
     /* Whether a row is open until the user chooses. With NULL, its `is_open` says so. */
     bool (*starts_open)(const struct table *table, const struct row *row);
 
@@ -112,5 +114,14 @@ struct view {
     int64_t (*measure)(const struct row *row, enum metric_id metric);
     double (*measure_error)(const struct row *row, enum metric_id metric);
 };
+
+/* The view's own metric for that profile, or METRIC_NONE if it takes any. */
+static inline enum metric_id view_metric(const struct view *view, const struct profile *profile)
+{
+    return view->spare_metric && !profile_has(profile, view->metric) &&
+                   profile_has(profile, view->spare_metric)
+               ? view->spare_metric
+               : view->metric;
+}
 
 #endif

@@ -46,9 +46,9 @@ bool wrappers_allocates(const char *name)
 {
     static const char *const libraries[] = {
         "std::",   "__gnu_cxx::",     "alloc::",       "core::",        "hashbrown::", "PyMem_",
-        "_PyMem_", "PyObject_GC_New", "_PyObject_New", "_PyObject_GC_", NULL};
-    static const char *const parts[] = {"alloc",   "operator new", "strdup",
-                                        "strndup", "memdup",       "asprintf"};
+        "_PyMem_", "PyObject_GC_New", "_PyObject_New", "_PyObject_GC_", "runtime.",    NULL};
+    static const char *const parts[] = {"alloc",  "operator new", "strdup",  "strndup",
+                                        "memdup", "asprintf",     "memalign"};
     char bare[MAX_BARE_NAME_BYTES];
 
     strip_name(name, bare);

@@ -19,6 +19,8 @@ enum aspect {
     ASPECT_HOLDS = 1 << 21,
     ASPECT_DEADLOCKS = 1 << 22,
     ASPECT_WAKERS = 1 << 23,
+    ASPECT_RESIDENT = 1 << 24, /* who made memory resident */
+    ASPECT_SCAN = 1 << 25,
 };
 
 /* From the most pressing down. */

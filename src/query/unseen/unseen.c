@@ -10,7 +10,8 @@ void unseen_free(struct unseen *unseen)
 
 static unsigned aspects_of_metric(enum metric_id metric)
 {
-    return resource_of(metric)->collected | resource_metric_of(metric)->aspects;
+    return (metric_get(metric)->is_always_collected ? 0 : resource_of(metric)->collected) |
+           resource_metric_of(metric)->aspects;
 }
 
 /* The summary is about all that was collected. */
@@ -55,7 +56,7 @@ static void run_checks(struct gap_search *search)
     for (int rank = 0; rank < RESOURCE_RANKS; rank++)
         for (const struct resource *const *next = resources; *next; next++)
             if ((*next)->check && (*next)->check_rank == rank &&
-                (search->aspects & (*next)->collected))
+                (search->aspects & ((*next)->collected | (*next)->check_aspects)))
                 (*next)->check(search);
     unseen_check_stacks(search);
     unseen_check_runtimes(search);

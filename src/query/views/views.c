@@ -10,6 +10,7 @@ enum {
 #define VIEWS(X)                                                                                   \
     X(view_functions)                                                                              \
     X(view_threads)                                                                                \
+    X(view_processes)                                                                              \
     X(view_modules)                                                                                \
     X(view_tree)                                                                                   \
     X(view_callers)                                                                                \

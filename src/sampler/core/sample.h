@@ -63,6 +63,8 @@ struct sample_sink {
     void (*call)(void *context, const struct traced_call *call);
     /* Either a count, or why some threads' calls are not seen at all. */
     void (*calls_lost)(void *context, uint64_t count, const char *reason);
+    /* Page faults, of which that one was sampled. Without a sample, their stacks are unknown. */
+    void (*fault)(void *context, const struct sample *sample, uint64_t address, uint64_t count);
     void (*notice)(void *context, const char *notice);
     void *context;
     size_t thread_bytes; /* of the receiver's own state of each thread, in THREAD_SLOT_SINK */

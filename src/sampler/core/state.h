@@ -26,6 +26,7 @@ enum {
 enum {
     THREAD_SLOT_ACCOUNT,
     THREAD_SLOT_BACKEND,
+    THREAD_SLOT_FAULTS,
     THREAD_SLOT_OFFCPU,
     THREAD_SLOT_SINK,
     THREAD_SLOT_COUNT,
@@ -96,6 +97,8 @@ struct sampler {
     bool traces_calls;
     bool traces_io;             /* its user sets that, for the traced calls on descriptors */
     const char *lack_of_wakers; /* why they can't be seen, as a clause; or NULL */
+    bool samples_faults;
+    const char *lack_of_faults; /* why some or all page faults can't be sampled, likewise */
     unsigned frequency_hz;
     uint64_t start_ns;
     uint64_t end_ns; /* of the last exit that was seen */

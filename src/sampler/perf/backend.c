@@ -128,7 +128,7 @@ static void flush_sources(struct sampler *sampler, uint64_t end_ns, bool is_fina
         perf_records_drain(&perf->records, end_ns);
     vec_for_each_value (struct perf_source *, source, &perf->records.sources)
         if (source->ops->flush)
-            source->ops->flush(source, end_ns);
+            source->ops->flush(source, end_ns, is_final);
 }
 
 static void close_events(struct perf_sampler *perf)

@@ -37,7 +37,7 @@ struct perf_source_ops {
     /* The thread is being removed, or the kernel has taken its events away. */
     void (*thread_gone)(struct perf_source *source, struct thread *thread, bool has_ended);
     /* A tick ends. May be NULL. */
-    void (*flush)(struct perf_source *source, uint64_t end_ns);
+    void (*flush)(struct perf_source *source, uint64_t end_ns, bool is_final);
     /* Frees all but the streams and the source itself. */
     void (*clear)(struct perf_source *source);
 };

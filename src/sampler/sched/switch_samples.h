@@ -4,8 +4,8 @@
 #ifndef DPROF_SAMPLER_SCHED_SWITCH_SAMPLES_H
 #define DPROF_SAMPLER_SCHED_SWITCH_SAMPLES_H
 
+#include "sampler/perf/thread_events.h"
 #include "sampler/sched/load.h"
-#include "sampler/sched/thread_events.h"
 
 struct switch_samples {
     struct thread_events events;

@@ -267,8 +267,9 @@ static void thread_gone(struct perf_source *source, struct thread *thread, bool 
         sink->calls_lost(sink->context, 0, "a program has gained privileges, and lost its events");
 }
 
-static void flush(struct perf_source *source, uint64_t end_ns)
+static void flush(struct perf_source *source, uint64_t end_ns, bool is_final)
 {
+    (void)is_final;
     call_threads_flush(&((struct syscall_trace *)source)->threads, end_ns);
 }
 

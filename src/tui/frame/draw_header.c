@@ -8,7 +8,7 @@
 
 enum {
     MIN_CHART_WIDTH = 10,
-    HEAP_FIGURE_WIDTH = 12,
+    FIGURE_MARGINS = 3,
     GAUGE_FIGURE_WIDTH = 20,
     WIDE_WIDTH = 120,
 };
@@ -141,34 +141,81 @@ static bool has_serious_flaws(const struct overview *overview)
            overview_has_many_truncated(overview);
 }
 
-/* Draws up to `end_x`, and returns where it starts: a chart as wide as that from `x` precedes it.
- */
-static int draw_heap(const struct terminal *terminal, const struct model *model, int y, int x,
-                     int end_x)
+/* A figure of memory, which has a chart if there is room. */
+struct memory_figure {
+    char text[64];
+    const struct timeline *timeline;
+};
+
+static struct memory_figure describe_heap(const struct model *model)
 {
+    static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
     const struct profile *profile = model->feed->profile;
     struct time_range range = model->engine.query.range;
-    static const char *const titles[2][2] = {{"Heap", "All heap"}, {"New heap", "All new heap"}};
-    const char *title = titles[session_is_attached_late(&profile->session)]
-                              [query_is_filtered(&model->engine.query.only)];
-    int label_width = (int)strlen(title) + HEAP_FIGURE_WIDTH;
-    int chart_width = (end_x - x - 2 - label_width) / 2;
     const struct gauge *gauge = model->gauges;
-    char figure[sizeof(struct label) + 1];
+    struct memory_figure figure = {0};
+    char amount[sizeof(struct label) + 1];
 
-    if (!profile_has(profile, METRIC_LIVE_BYTES) || chart_width < 0)
-        return end_x + 2;
     while (resources[gauge - model->gauges] != resource_of(METRIC_LIVE_BYTES))
         gauge++;
-    snprintf(figure, sizeof figure, "%s%s",
+    snprintf(amount, sizeof amount, "%s%s",
              overview_is_estimate(profile, METRIC_LIVE_BYTES, range) ? "~" : "",
              units_format(UNIT_BYTES, profile_measure_heap(profile, range).end_bytes).text);
-    x = end_x - chart_width - label_width;
-    terminal_printf(terminal, y, x, STYLE_STRONG, "%s %9s%s", title, figure,
-                    gauge->is_low ? "+" : "");
-    if (chart_width)
-        draw_sparkline(terminal, model, &gauge->timeline, y, x + label_width, (size_t)chart_width);
-    return x;
+    snprintf(figure.text, sizeof figure.text, "%s %9.16s%c",
+             titles[session_is_attached_late(&profile->session)]
+                   [query_is_filtered(&model->engine.query.only)],
+             amount, gauge->is_low ? '+' : ' ');
+    figure.timeline = &gauge->timeline;
+    return figure;
+}
+
+static struct memory_figure describe_rss(const struct model *model, bool has_room)
+{
+    const struct profile *profile = model->feed->profile;
+    uint64_t end_ns = model->engine.query.range.to_ns;
+    int64_t limit_bytes = has_room && profile->session.typed.mode != MODE_MERGED
+                              ? profile_level(profile, METRIC_MEMORY_LIMIT, end_ns)
+                              : 0;
+    struct memory_figure figure = {.timeline = &model->rss};
+
+    snprintf(figure.text, sizeof figure.text, "%s%s %8.16s%s%.16s",
+             query_is_filtered(&model->engine.query.only) ? "All " : "",
+             overview_name_resident(&model->engine),
+             units_format(UNIT_BYTES, profile_rss_bytes(profile, end_ns)).text,
+             limit_bytes > 0 ? ", limit " : "",
+             limit_bytes > 0 ? units_format(UNIT_BYTES, limit_bytes).text : "");
+    return figure;
+}
+
+/* The figures share the room with the chart of CPU use, from `x` on. Where it is short, the last
+ * ones go. Returns the width of each chart. */
+static int draw_memory(const struct terminal *terminal, const struct model *model, int y, int x,
+                       int end_x)
+{
+    const struct profile *profile = model->feed->profile;
+    bool has_heap = profile_has(profile, METRIC_LIVE_BYTES);
+    struct memory_figure figures[2];
+    int count = 0;
+    int fitting = 0;
+    int room = end_x - x;
+
+    if (has_heap)
+        figures[count++] = describe_heap(model);
+    if (profile_has(profile, METRIC_RSS))
+        figures[count++] = describe_rss(model, !has_heap || terminal->width >= WIDE_WIDTH);
+    while (fitting < count && room >= (int)strlen(figures[fitting].text) + FIGURE_MARGINS)
+        room -= (int)strlen(figures[fitting++].text) + FIGURE_MARGINS;
+
+    int chart_width = room / (fitting + 1);
+
+    for (x = end_x; fitting--; x -= (int)strlen(figures[fitting].text) + FIGURE_MARGINS) {
+        x -= chart_width;
+        terminal_printf(terminal, y, x - 1 - (int)strlen(figures[fitting].text), STYLE_STRONG, "%s",
+                        figures[fitting].text);
+        if (chart_width)
+            draw_sparkline(terminal, model, figures[fitting].timeline, y, x, (size_t)chart_width);
+    }
+    return chart_width;
 }
 
 static void draw_gauge(const struct terminal *terminal, const struct model *model, size_t index,
@@ -313,7 +360,7 @@ static int draw_chart(const struct terminal *terminal, const struct model *model
                             timeline_format(METRIC_CPU, cores).text);
 
     if (samples_x - x - 2 >= MIN_CHART_WIDTH) {
-        int width = draw_heap(terminal, model, y, x, samples_x - 2) - x - 2;
+        int width = draw_memory(terminal, model, y, x, samples_x - 2);
 
         if (width > 0)
             draw_sparkline(terminal, model, &model->cpu, y, x, (size_t)width);

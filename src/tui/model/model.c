@@ -35,6 +35,8 @@ static void add_tabs(struct model *model)
 /* A view without a tab starts on top of the first that opens it. */
 static void start_in(struct model *model, const struct view *view)
 {
+    for (size_t i = 0; view->needs_several_processes && i < model->tabs.count; i++)
+        model->tab_index = model->tabs.items[i].view == view ? i : model->tab_index;
     model_show_view(model, view);
     model->shows_summary = view->pane == PANE_SUMMARY;
     if (!view->is_opened || model->shows_summary)
@@ -84,6 +86,7 @@ void model_free(struct model *model)
     timeline_free(&model->cpu);
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         timeline_free(&model->gauges[i].timeline);
+    timeline_free(&model->rss);
     timeline_free(&model->history);
     trends_free(&model->trends);
     free(model->strips.bins);
@@ -201,7 +204,9 @@ static void choose_time(const struct model *model, const struct pane *pane, stru
 
 static struct query compose_query(const struct model *model, const struct pane *pane)
 {
-    struct query query = {.metric = pane->view->metric ? pane->view->metric : model->metric,
+    struct query query = {.metric = pane->view->metric
+                                        ? view_metric(pane->view, model->feed->profile)
+                                        : model->metric,
                           .only = compose_filter(model),
                           .folds_recursion = pane->folds_recursion};
 
@@ -270,6 +275,7 @@ static void run_query(struct model *model, const struct query *query, bool is_re
     query_run(&model->engine, query);
     if (!keeps_charts || chart.from_ns < model->cpu_from_ns) {
         timeline_load(&model->cpu, &model->engine, METRIC_CPU, chart);
+        timeline_load_whole(&model->rss, &model->engine, METRIC_RSS, chart);
         update_gauges(model, chart, !keeps_charts);
         model->cpu_from_ns = chart.from_ns;
     }
@@ -410,6 +416,9 @@ bool model_has_tab(const struct model *model, size_t index)
 
     if (session_is_folded(&model->feed->profile->session))
         return model->tabs.items[index].view->needs_only_names;
+    if (model->tabs.items[index].view->needs_several_processes && index != model->tab_index &&
+        !profile_has_several_processes(model->feed->profile))
+        return false;
     return !metric || resource_of(metric) == resource_of(model->metric);
 }
 

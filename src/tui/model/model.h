@@ -79,6 +79,7 @@ struct model {
     const struct view *unseen_view;      /* that it is for */
     struct timeline cpu;                 /* for the header, as are the next */
     struct gauge gauges[RESOURCE_COUNT]; /* in the order of the resources */
+    struct timeline rss;
     uint64_t cpu_from_ns;
     struct timeline history; /* for that pane */
     struct trends trends;

@@ -2,9 +2,9 @@
 #include "../unit.h"
 
 #include "base/clock.h"
-#include "query/memory/live_sums.h"
+#include "query/memory/live/live_sums.h"
+#include "query/memory/live/sites.h"
 #include "query/memory/parts.h"
-#include "query/memory/sites.h"
 #include "query/table/table.h"
 #include "query/tree/wrappers.h"
 #include "store/snapshot/tick_reader.h"

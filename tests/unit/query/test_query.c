@@ -10,7 +10,7 @@
 #include "query/history/trend.h"
 #include "query/io/io_sums.h"
 #include "query/locks/lock_sums.h"
-#include "query/memory/live_sums.h"
+#include "query/memory/live/live_sums.h"
 #include "query/resources/resource.h"
 #include "query/syscalls/syscall_sums.h"
 #include "query/views/views.h"

@@ -1,17 +1,28 @@
 /* The live allocations as the last query's range ends: heap blocks, mappings, descriptors and
  * threads, grouped by where they were acquired. The query's filter applies, but not its metric.
  */
-#ifndef DPROF_QUERY_MEMORY_LIVE_SUMS_H
-#define DPROF_QUERY_MEMORY_LIVE_SUMS_H
+#ifndef DPROF_QUERY_MEMORY_LIVE_LIVE_SUMS_H
+#define DPROF_QUERY_MEMORY_LIVE_LIVE_SUMS_H
 
 #include "query/query.h"
 
 enum live_kind {
     LIVE_HEAP,
-    LIVE_RUNTIME, /* heap that the C or C++ runtime keeps for itself */
+    LIVE_RUNTIME,     /* heap that the C or C++ runtime keeps for itself */
+    LIVE_TOUCHED,     /* pages that a site's faults made resident */
+    LIVE_UNEXPLAINED, /* the growth of RSS that no suspect accounts for */
     LIVE_MAPPING,
     LIVE_FD,
     LIVE_THREAD,
+};
+
+enum growth_shape {
+    SHAPE_NONE,
+    SHAPE_STEADY,
+    SHAPE_STEPS,
+    SHAPE_ONCE,
+    SHAPE_ENDED,
+    SHAPE_WARM_UP, /* it began with the window, and has ended */
 };
 
 struct live_sum {
@@ -21,6 +32,9 @@ struct live_sum {
     bool has_exited; /* a process left it unfreed */
     int64_t count;
     int64_t bytes;
+    bool is_scanned; /* it is heap, and there has been a scan */
+    int64_t unreachable_bytes;
+    int64_t unreachable_count;
 
     /* Its heaviest stack, or for a leak the one that grew most: */
     uint32_t stack; /* in the catalog */
@@ -37,6 +51,9 @@ struct live_sum {
     /* From leaks_find, in the sum's unit: */
     int64_t growth;
     uint64_t growing_ns;
+    enum growth_shape shape;
+    bool is_even;           /* it has passed the stricter test for steady growth */
+    int64_t touched_growth; /* of the resident pages in its large blocks or mappings */
 };
 
 typedef VEC(struct live_sum) live_sum_vec;
@@ -46,9 +63,13 @@ enum live_grouping {
     LIVE_BY_SITE, /* without what exited processes left; the runtime's blocks count as heap */
 };
 
-/* `ids` gets, by series, the id of its sum, or 0. A sum can be empty. */
+/* `values` has the balances, by series. `ids` gets, by series, the id of its sum, or 0. A sum can
+ * be empty. Unreachable bytes are always those at the end of the last query's range. */
 live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_grouping grouping,
-                              u32_vec *ids);
+                              const int64_t *values, u32_vec *ids);
+/* The same by site, for the series of RSS that are chosen. */
+live_sum_vec live_sums_gather_touched(const struct query_engine *engine, const int64_t *values,
+                                      const uint8_t *is_chosen, u32_vec *ids);
 void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,
                             const u32_vec *ids);
 /* Makes that series' stack the sum's. `site` is a node on its path. */

@@ -1,4 +1,4 @@
-#include "query/memory/sites.h"
+#include "query/memory/live/sites.h"
 
 #include "base/text.h"
 #include "query/tree/wrappers.h"
@@ -78,14 +78,16 @@ void sites_free(struct sites *sites)
 /* Shape counts once, since further out nearly every function has several callers, and above a
  * known wrapper it takes more of them. The search ends where the runtime called the program's own
  * code, as it does main. */
-uint32_t sites_find(struct sites *sites, uint32_t leaf)
+static uint32_t find_site(struct sites *sites, uint32_t leaf, uint8_t shape)
 {
-    uint8_t shape = TRAIT_TWO_CALLERS;
     uint32_t last_own = 0;
 
     for (uint32_t node = leaf; node; node = caller_of(sites->tree, node)) {
         uint8_t traits = traits_of(sites, node);
 
+        /* The allocator touches pages on behalf of a hook, which shows as a marker. */
+        if ((traits & ROLE_MARKER) && node != leaf && !last_own)
+            continue;
         if ((traits & ROLE_MARKER) || (last_own && (traits & (ROLE_LIBC | ROLE_LOADER))))
             break;
         if (!(traits & (TRAITS_PASSED | shape)))
@@ -94,6 +96,30 @@ uint32_t sites_find(struct sites *sites, uint32_t leaf)
         shape = shape && (traits & TRAITS_PASSED) ? TRAIT_THREE_CALLERS : 0;
     }
     return last_own ? last_own : leaf;
+}
+
+uint32_t sites_find(struct sites *sites, uint32_t leaf)
+{
+    return find_site(sites, leaf, TRAIT_TWO_CALLERS);
+}
+
+uint32_t sites_of_series(struct sites *sites, const struct query_engine *engine, uint32_t series)
+{
+    bool is_touch = metric_get(query_series(engine, series)->metric)->is_always_collected;
+
+    return find_site(sites, engine->series_nodes.items[series], is_touch ? 0 : TRAIT_TWO_CALLERS);
+}
+
+void sites_list(const struct query_engine *engine, u32_vec *nodes)
+{
+    struct sites sites;
+
+    sites_init(&sites, engine);
+    vec_reset(nodes, engine->series_values.count);
+    for (uint32_t id = 1; id < nodes->count; id++)
+        if (engine->series_flags.items[id] & SELECTED)
+            nodes->items[id] = sites_of_series(&sites, engine, id);
+    sites_free(&sites);
 }
 
 /* libstdc++ sets a pool aside for exceptions, in a constructor that the loader runs. */

@@ -1,6 +1,6 @@
 /* How long the blocks of each sum have been live. A release names the tick that acquired it, so
  * summing counts by birth leaves the cohorts that are still live. */
-#include "query/memory/live_sums.h"
+#include "query/memory/live/live_sums.h"
 
 #include "base/clock.h"
 #include "base/map.h"
