@@ -1,6 +1,7 @@
 /* allocations loop THREADS PAIRS: prints the nanoseconds that a malloc and its free take under 20
  * frames, as each thread's own clock has them.
  * allocations idle THREADS: prints its resident KiB once that many threads have allocated a little.
+ * allocations hold COUNT SIZES: keeps so many blocks for a second, of SIZES sizes from 24 bytes up.
  */
 #include "../tests/workloads/sites.h"
 
@@ -78,9 +79,19 @@ static void run_idle(char **arguments)
     fclose(sums);
 }
 
+static void run_hold(char **arguments)
+{
+    uint32_t size_count = (uint32_t)number(arguments[1]);
+    uint32_t seed = 1;
+
+    for (long i = number(arguments[0]); i > 0; i--)
+        used(malloc(24 + next_random(&seed) % size_count));
+    sleep(1);
+}
+
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"loop", run_loop}, {"idle", run_idle}};
+    static const struct mode modes[] = {{"loop", run_loop}, {"idle", run_idle}, {"hold", run_hold}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

@@ -1,12 +1,14 @@
-"""What ten times the usual size costs. The peer is dprof itself, on a tenth of it."""
+"""What ten times the usual size costs. The peer, if there is one, is dprof itself on a tenth of it."""
 
 from statistics import mean
 
-from measure import DPROF, at_most, ratio, show
+from heap_benchmarks import build_allocations
+from measure import DPROF, at_most, estimate, ratio, show
 from screen import Screen, cpu_s
 from harness import SOURCE, Snapshot, run
 
 TURNS = 3
+BLOCK_COUNT = 10_000_000
 
 
 def cost_of(path, *arguments):
@@ -18,6 +20,18 @@ def cost_of(path, *arguments):
         return cpu_s(screen.process.pid), screen.peak_mib()
     finally:
         screen.quit()
+
+
+def live_blocks(folder):
+    program, snapshot = build_allocations(folder), Snapshot(DPROF, folder / "out")
+    for size_count, sizes in (1, "24 bytes"), (256, "24 to 279 bytes"):
+        peaks = []
+        for _ in range(TURNS):
+            peaks.append(cost_of(snapshot.path, "--exact", "--", program, "hold", BLOCK_COUNT, size_count)[1])
+            report = snapshot.report("modules", "--metric", "live-count")
+            assert report["total"] >= BLOCK_COUNT, report
+        show(f"Peak resident memory, {BLOCK_COUNT:,} live blocks of {sizes}", f"{mean(peaks):.0f} MiB", "",
+             f"{estimate(peaks):.0f} MiB", "400 MiB", at_most(estimate(peaks), 400))
 
 
 def scale(folder):

@@ -7,11 +7,11 @@ int main(void)
                run_symbols_tests() + run_line_table_tests() + run_unwinder_tests() +
                run_cfi_tests() + run_code_tests() + run_jit_map_tests() + run_target_tests() +
                run_waits_tests() + run_past_waits_tests() + run_blame_tests() +
-               run_blocking_calls_tests() + run_sampling_tests() + run_live_allocations_tests() +
-               run_hook_feed_tests() + run_lock_blame_tests() + run_descriptor_table_tests() +
-               run_descriptor_text_tests() + run_detour_plan_tests() + run_seccomp_filter_tests() +
-               run_poll_bias_tests() + run_run_phases_tests() + run_sampled_wakers_tests() +
-               run_seen_waits_tests() + run_wait_shares_tests() + run_wait_sites_tests() +
-               run_wait_start_tests() !=
+               run_blocking_calls_tests() + run_sampling_tests() + run_allocation_table_tests() +
+               run_live_allocations_tests() + run_hook_feed_tests() + run_lock_blame_tests() +
+               run_descriptor_table_tests() + run_descriptor_text_tests() +
+               run_detour_plan_tests() + run_seccomp_filter_tests() + run_poll_bias_tests() +
+               run_run_phases_tests() + run_sampled_wakers_tests() + run_seen_waits_tests() +
+               run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() !=
            0;
 }

@@ -44,6 +44,7 @@ int run_jit_map_tests(void);
 int run_target_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
+int run_allocation_table_tests(void);
 int run_live_allocations_tests(void);
 int run_hook_feed_tests(void);
 int run_lock_blame_tests(void);

@@ -31,14 +31,14 @@ static void add_release(struct findings *findings, enum acquired_kind kind, uint
 static bool check_descriptors(struct findings *findings, const struct live_allocations *live,
                               pid_t pid, uint64_t *cursor, uint64_t end_ns)
 {
-    const struct allocation *allocation;
+    struct allocation allocation;
     struct stat status;
     char path[64];
 
-    while ((allocation = allocation_table_next(&live->tables[ACQUIRED_DESCRIPTOR], cursor))) {
-        snprintf(path, sizeof path, "/proc/%d/fd/%u", pid, (unsigned)allocation->key - 1);
+    while (allocation_table_next(&live->tables[ACQUIRED_DESCRIPTOR], cursor, &allocation)) {
+        snprintf(path, sizeof path, "/proc/%d/fd/%u", pid, (unsigned)allocation.key - 1);
         if (lstat(path, &status) != 0 && errno == ENOENT)
-            add_release(findings, ACQUIRED_DESCRIPTOR, allocation->key - 1, 1);
+            add_release(findings, ACQUIRED_DESCRIPTOR, allocation.key - 1, 1);
         if (clock_now_ns() > end_ns)
             return false;
     }

@@ -1,24 +1,23 @@
-/* What a process holds, by address or number: a hash table. A zeroed one is empty.
+/* What a process holds, by address or number. A zeroed table is empty.
  *
- * A large table has many parts, so that no resizing holds up the collector for long. Neighbours in
- * memory share a part, which keeps it in the cache while a heap grows. */
+ * Keys that differ only in their low bits share a part, which is a hash table of its own. So no
+ * resizing holds up the collector for long, and a growing heap's part stays in the cache. An
+ * allocation is packed without loss, into 16 bytes unless its values are unusually large. */
 #ifndef DPROF_COLLECT_HEAP_ALLOCATION_TABLE_H
 #define DPROF_COLLECT_HEAP_ALLOCATION_TABLE_H
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#include "base/hash.h"
+#include "base/map.h"
+#include "base/vec.h"
 
 enum {
     ALLOCATION_AMOUNT_BITS = 44,
     ALLOCATION_COUNT_BITS = 20,
-    ALLOCATION_NEIGHBOUR_BITS = 18,
 };
 
 struct allocation {
-    uint64_t key; /* 1 + the address or number; 0 in an empty place */
+    uint64_t key; /* 1 + the address or number */
     uint64_t timestamp;
     /* For a sampled block, of all that it stands for: */
     __extension__ uint64_t bytes : ALLOCATION_AMOUNT_BITS;
@@ -28,49 +27,39 @@ struct allocation {
 };
 
 struct allocation_part {
-    struct allocation *places;
-    size_t capacity; /* zero or a power of two */
-    size_t count;
+    struct allocation_entry *entries;
+    uint64_t first_key;
+    uint32_t capacity;
+    uint32_t count;
 };
 
 struct allocation_table {
-    struct allocation_part *parts;
-    size_t part_count; /* zero or a power of two */
+    size_t count;
+    VEC(struct allocation_part) parts;
+    struct map part_places;            /* by first key, 1 + an index in those */
+    size_t swept_count;                /* of parts, when the empty ones were last removed */
+    VEC(struct allocation_base) bases; /* the first is unused */
+    uint32_t latest_base;              /* which new allocations share, or 0 */
+    uint32_t free_base;                /* the head of a list, or 0 */
 };
 
-/* The key must be new, and not 0. */
-void allocation_table_add(struct allocation_table *table, const struct allocation *allocation);
-/* Other places may change. */
-void allocation_table_remove(struct allocation_table *table, struct allocation *place);
-/* Returns each allocation in turn, and then NULL. `*cursor` starts at 0. */
-struct allocation *allocation_table_next(const struct allocation_table *table, uint64_t *cursor);
+/* All three return whether the table had the key, and if so set `*found` to what it had. */
+bool allocation_table_find(const struct allocation_table *table, uint64_t key,
+                           struct allocation *found);
+bool allocation_table_put(struct allocation_table *table, const struct allocation *allocation,
+                          struct allocation *found);
+bool allocation_table_remove(struct allocation_table *table, uint64_t key,
+                             struct allocation *found);
+
+/* Gives each allocation in turn, in no order, and then returns false. `*cursor` starts at 0. If
+ * keys are added or removed meanwhile, others may be skipped or repeated. */
+bool allocation_table_next(const struct allocation_table *table, uint64_t *cursor,
+                           struct allocation *found);
+/* Changes the site of the allocation that the cursor has just given. */
+void allocation_table_set_site(struct allocation_table *table, uint64_t cursor, uint32_t site);
+
+/* The memory that it has allocated. */
+size_t allocation_table_bytes(const struct allocation_table *table);
 void allocation_table_free(struct allocation_table *table);
-
-static inline struct allocation_part *allocation_table_part(const struct allocation_table *table,
-                                                            uint64_t key)
-{
-    return &table->parts[hash_mix(0, key >> ALLOCATION_NEIGHBOUR_BITS) & (table->part_count - 1)];
-}
-
-/* The place that has the key, or the empty one where it belongs. The part must have places. */
-static inline struct allocation *allocation_part_locate(const struct allocation_part *part,
-                                                        uint64_t key)
-{
-    size_t mask = part->capacity - 1;
-    size_t position = hash_mix(0, key) & mask;
-
-    while (part->places[position].key && part->places[position].key != key)
-        position = (position + 1) & mask;
-    return &part->places[position];
-}
-
-static inline struct allocation *allocation_table_find(const struct allocation_table *table,
-                                                       uint64_t key)
-{
-    const struct allocation_part *part = table->parts ? allocation_table_part(table, key) : NULL;
-    struct allocation *place = part && part->count ? allocation_part_locate(part, key) : NULL;
-
-    return place && place->key ? place : NULL;
-}
 
 #endif

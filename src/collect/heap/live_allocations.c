@@ -97,16 +97,14 @@ void live_allocations_acquire(struct live_allocations *live, struct heap_totals 
         return;
     }
 
-    struct allocation *old = allocation_table_find(table, allocation.key);
+    struct allocation old;
 
-    if (!old) {
-        allocation_table_add(table, &allocation);
-    } else if (!old->site && old->timestamp > allocation.timestamp) {
-        allocation_table_remove(table, old);
-        return;
-    } else {
-        account(totals, kind, old, -1);
-        *old = allocation;
+    if (allocation_table_put(table, &allocation, &old)) {
+        if (!old.site && old.timestamp > allocation.timestamp) {
+            allocation_table_remove(table, allocation.key, &old);
+            return;
+        }
+        account(totals, kind, &old, -1);
     }
     account(totals, kind, &allocation, 1);
 }
@@ -114,22 +112,23 @@ void live_allocations_acquire(struct live_allocations *live, struct heap_totals 
 static void release_one(struct allocation_table *table, struct heap_totals *totals,
                         const struct hook_record *record, uint64_t key, uint64_t short_life)
 {
-    struct allocation *allocation = allocation_table_find(table, key);
+    struct allocation allocation;
+    struct allocation none;
 
-    /* A thread can detach itself before its creator has reported it. */
-    if (record->kind == ACQUIRED_THREAD && key && !allocation)
-        allocation_table_add(table,
-                             &(struct allocation){.key = key, .timestamp = record->timestamp});
-    if (!allocation || allocation->timestamp > record->timestamp)
-        return;
-    if (!allocation->site) {
-        allocation->timestamp = record->timestamp;
+    if (!allocation_table_remove(table, key, &allocation)) {
+        /* A thread can detach itself before its creator has reported it. */
+        if (record->kind != ACQUIRED_THREAD || !key)
+            return;
+        allocation = (struct allocation){.key = key};
+    }
+    if (!allocation.site || allocation.timestamp > record->timestamp) {
+        allocation.timestamp = MAX(allocation.timestamp, record->timestamp);
+        allocation_table_put(table, &allocation, &none);
         return;
     }
-    if (record->kind == ACQUIRED_BLOCK && record->timestamp - allocation->timestamp < short_life)
-        heap_totals_count_short_lived(totals, allocation->site, (int64_t)allocation->count);
-    account(totals, record->kind, allocation, -1);
-    allocation_table_remove(table, allocation);
+    if (record->kind == ACQUIRED_BLOCK && record->timestamp - allocation.timestamp < short_life)
+        heap_totals_count_short_lived(totals, allocation.site, (int64_t)allocation.count);
+    account(totals, record->kind, &allocation, -1);
 }
 
 static void release_range(struct allocation_table *table, struct heap_totals *totals,
@@ -138,9 +137,9 @@ static void release_range(struct allocation_table *table, struct heap_totals *to
     AUTO_FREE u64_vec keys = {0};
     uint64_t cursor = 0;
 
-    for (const struct allocation *allocation; (allocation = allocation_table_next(table, &cursor));)
-        if (allocation->key - 1 - record->address < record->amount)
-            vec_push(&keys, allocation->key);
+    for (struct allocation allocation; allocation_table_next(table, &cursor, &allocation);)
+        if (allocation.key - 1 - record->address < record->amount)
+            vec_push(&keys, allocation.key);
     for (size_t i = 0; i < keys.count; i++)
         release_one(table, totals, record, keys.items[i], 0);
 }
@@ -164,14 +163,14 @@ void live_allocations_release_all(struct live_allocations *live, struct heap_tot
     for (enum acquired_kind kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
         uint64_t cursor = 0;
 
-        for (const struct allocation *allocation;
-             (allocation = allocation_table_next(&live->tables[kind], &cursor));) {
-            account(totals, kind, allocation, -1);
+        for (struct allocation allocation;
+             allocation_table_next(&live->tables[kind], &cursor, &allocation);) {
+            account(totals, kind, &allocation, -1);
             if (is_exit && kind == ACQUIRED_BLOCK) {
-                heap_totals_change(totals, METRIC_LEFT_BYTES, allocation->site, totals->birth,
-                                   (int64_t)allocation->bytes);
-                heap_totals_change(totals, METRIC_LEFT_COUNT, allocation->site, totals->birth,
-                                   (int64_t)allocation->count);
+                heap_totals_change(totals, METRIC_LEFT_BYTES, allocation.site, totals->birth,
+                                   (int64_t)allocation.bytes);
+                heap_totals_change(totals, METRIC_LEFT_COUNT, allocation.site, totals->birth,
+                                   (int64_t)allocation.count);
             }
         }
     }
@@ -185,9 +184,11 @@ void live_allocations_copy_sites(struct live_allocations *live, struct catalog_c
     for (size_t kind = 0; kind < ARRAY_COUNT(live->tables); kind++) {
         uint64_t cursor = 0;
 
-        for (struct allocation *allocation;
-             (allocation = allocation_table_next(&live->tables[kind], &cursor));)
-            persistent_keep(copy, TABLE_SERIES, &allocation->site);
+        for (struct allocation allocation;
+             allocation_table_next(&live->tables[kind], &cursor, &allocation);) {
+            persistent_keep(copy, TABLE_SERIES, &allocation.site);
+            allocation_table_set_site(&live->tables[kind], cursor, allocation.site);
+        }
     }
     for (size_t i = 0; i < live->mappings.count; i++)
         persistent_keep(copy, TABLE_SERIES, &live->mappings.items[i].site);

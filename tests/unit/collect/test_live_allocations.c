@@ -223,8 +223,8 @@ static void a_large_heap_is_kept_in_small_parts(void **state)
 
     for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
         acquire(rig, ACQUIRED_BLOCK, 1, i * 48, 1, 10);
-    for (size_t i = 0; i < table->part_count; i++)
-        assert_in_range(table->parts[i].capacity, 0, LARGE_BLOCK_COUNT / 8);
+    for (size_t i = 0; i < table->parts.count; i++)
+        assert_in_range(table->parts.items[i].capacity, 0, LARGE_BLOCK_COUNT / 8);
     for (uint64_t i = 0; i < LARGE_BLOCK_COUNT; i++)
         if (i % 100)
             release(rig, ACQUIRED_BLOCK, i * 48, 0, 20);
