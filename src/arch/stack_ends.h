@@ -4,14 +4,8 @@
 #define DPROF_ARCH_STACK_ENDS_H
 
 #include "arch/instruction.h"
-#include "arch/registers.h"
-#include "arch/stack_copy.h"
 
 bool arch_is_sigreturn_stub(const struct machine_code *code, size_t position);
-/* Reads what the kernel has saved for a 64-bit handler that has returned with that sp. On failure
- * it sets the address that it needed. */
-bool arch_read_signal_context(const struct stack_copy *stack, uint64_t sp,
-                              struct registers *registers, uint64_t *missed_address);
 
 /* Whether it follows the first call that a new thread makes, after the system call that made it. */
 bool arch_is_thread_start(const struct machine_code *code, size_t position);

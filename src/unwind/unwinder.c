@@ -1,6 +1,7 @@
 #include "unwind/unwinder.h"
 
-#include "arch/stack_ends.h"
+#include "arch/machine.h"
+#include "arch/signal_context.h"
 #include "unwind/cursor.h"
 #include "unwind/full_step.h"
 #include "unwind/rule_source.h"
