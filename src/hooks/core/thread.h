@@ -20,7 +20,7 @@ enum {
 };
 
 struct stack_frame {
-    uintptr_t sp;
+    uintptr_t sp; /* 0 unless the walk stayed on the thread's own stack */
     uintptr_t pc; /* where it resumes; one more than that, if a signal interrupted it */
     struct unwind_rule rule;
 };

@@ -35,6 +35,7 @@ struct module_cache {
      * `distinct`. */
     uintptr_t rules[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED;
     pool_u64 distinct[SET_COUNT]; /* each rule once. They never change, and the first stays 0 */
+    uintptr_t sites[SET_COUNT][SET_WAYS] KERNEL_PAGE_ALIGNED; /* like `rules`, with a return_site */
 };
 
 static struct module_cache *known;
@@ -81,6 +82,7 @@ void modules_reset(void)
             SHARED_RELEASE(known->modules[i].entry, NULL);
     __atomic_fetch_add(&known->generation, 1, __ATOMIC_SEQ_CST);
     own_memory_wipe(known->rules, sizeof known->rules);
+    own_memory_wipe(known->sites, sizeof known->sites);
 }
 
 /* Two threads may add the same module, which does no harm. */
@@ -136,9 +138,38 @@ bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_rang
     return true;
 }
 
-static uintptr_t *set_of(uintptr_t address)
+static size_t set_of(uintptr_t address)
 {
-    return known->rules[(address ^ address >> SET_BITS) & (SET_COUNT - 1)];
+    return (address ^ address >> SET_BITS) & (SET_COUNT - 1);
+}
+
+static inline bool set_find(const uintptr_t *set, uintptr_t address, uint32_t *value)
+{
+    for (unsigned way = 0; way < SET_WAYS; way++) {
+        uintptr_t word = SHARED_ACQUIRE(set[way]);
+
+        if ((word ^ address) < SET_COUNT) {
+            *value = word % SET_COUNT;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void set_add(uintptr_t *set, uintptr_t address, uint32_t value)
+{
+    SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
+    SHARED_RELEASE(set[0], (address & -(uintptr_t)SET_COUNT) | value);
+}
+
+static void set_forget(uintptr_t *set, const struct module_image *image)
+{
+    uintptr_t first = image->start >> SET_BITS;
+    uintptr_t last = image->end >> SET_BITS;
+
+    for (unsigned way = 0; way < SET_WAYS; way++)
+        if ((SHARED_LOAD(set[way]) >> SET_BITS) - first <= last - first)
+            SHARED_STORE(set[way], 0);
 }
 
 /* Returns the rule's place in `distinct`, or 0 if there is no room. */
@@ -162,7 +193,6 @@ static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t add
 {
     struct dl_find_object found;
     struct module_image image;
-    uintptr_t *set = set_of(address);
 
     *rule = (struct unwind_rule){.kind = RULE_MISSING};
     if (_dl_find_object((void *)address, &found) != 0)
@@ -182,39 +212,55 @@ static __attribute__((noinline)) bool learn(struct buffer *buffer, uintptr_t add
 
     uint32_t place = intern(*rule);
 
-    if (place) {
-        SHARED_RELEASE(set[1], SHARED_ACQUIRE(set[0]));
-        SHARED_RELEASE(set[0], (address & -(uintptr_t)SET_COUNT) | place);
-    }
+    if (place)
+        set_add(known->rules[set_of(address)], address, place);
     return true;
 }
 
 bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct unwind_rule *rule)
 {
-    uintptr_t *set = set_of(address);
+    uint32_t place;
 
-    for (unsigned way = 0; way < SET_WAYS; way++) {
-        uintptr_t word = SHARED_ACQUIRE(set[way]);
+    if (!set_find(known->rules[set_of(address)], address, &place))
+        return learn(buffer, address, rule);
+    *rule = (union unwind_rule_word){.word = SHARED_LOAD(known->distinct[place])}.rule;
+    return true;
+}
 
-        if ((word ^ address) < SET_COUNT) {
-            *rule = (union unwind_rule_word){.word = SHARED_LOAD(known->distinct[word % SET_COUNT])}
-                        .rule;
-            return true;
-        }
-    }
-    return learn(buffer, address, rule);
+static __attribute__((noinline)) bool learn_return_site(struct buffer *buffer, uintptr_t address,
+                                                        enum return_site *site)
+{
+    struct dl_find_object found;
+    struct module_image image;
+
+    *site = RETURN_FALSE;
+    if (_dl_find_object((void *)(address - 1), &found) != 0)
+        return true;
+    if (!find_image(buffer, &found, &image))
+        return false;
+    *site = return_site_inspect(&found, &image.table, address);
+    if (*site != RETURN_UNKNOWN)
+        set_add(known->sites[set_of(address)], address, *site);
+    return true;
+}
+
+bool modules_find_return_site(struct buffer *buffer, uintptr_t address, enum return_site *site)
+{
+    uint32_t value;
+
+    if (!set_find(known->sites[set_of(address)], address, &value))
+        return learn_return_site(buffer, address, site);
+    *site = value;
+    return true;
 }
 
 /* No thread runs in the module any more, so none is learning its rules. */
 static void forget(struct module *module)
 {
-    uintptr_t first = module->image.start >> SET_BITS;
-    uintptr_t last = module->image.end >> SET_BITS;
-
-    for (unsigned i = 0; i < SET_COUNT; i++)
-        for (unsigned way = 0; way < SET_WAYS; way++)
-            if ((SHARED_LOAD(known->rules[i][way]) >> SET_BITS) - first <= last - first)
-                SHARED_STORE(known->rules[i][way], 0);
+    for (unsigned i = 0; i < SET_COUNT; i++) {
+        set_forget(known->rules[i], &module->image);
+        set_forget(known->sites[i], &module->image);
+    }
     SHARED_RELEASE(module->entry, NULL);
     __atomic_fetch_add(&known->generation, 1, __ATOMIC_RELEASE);
 }

@@ -6,6 +6,7 @@
 #include "abi/unwind_rule.h"
 #include "hooks/pool/buffer.h"
 #include "hooks/sys/byte_range.h"
+#include "hooks/unwind/return_site.h"
 
 bool modules_start(void);
 /* For when their memory is about to be unmapped. */
@@ -16,9 +17,10 @@ void modules_reset(void);
 uint32_t modules_generation(void);
 /* Where that is kept, for those who can't afford a call. */
 const uint32_t *modules_generation_place(void);
-/* Both return false if the pool has no room to tell of the module. The first gives its extent. */
+/* All return false if the pool has no room to tell of the module. The first gives its extent. */
 bool modules_announce(struct buffer *buffer, uintptr_t address, struct byte_range *range);
 bool modules_find_rule(struct buffer *buffer, uintptr_t address, struct unwind_rule *rule);
+bool modules_find_return_site(struct buffer *buffer, uintptr_t address, enum return_site *site);
 /* The loader frees its entry for a module as it unloads it, so those entries are marked. */
 void modules_note_free(const void *block, const void *caller);
 

@@ -1,24 +1,10 @@
 #include "hooks/unwind/stack.h"
 
-#include "arch/frame_abi.h"
+#include "hooks/unwind/foreign_stack.h"
 #include "hooks/unwind/modules.h"
 
 enum {
-    WORD_BYTES = sizeof(uintptr_t),
     FRAMES_PER_RECORD = 256,
-};
-
-struct cursor {
-    uintptr_t sp;
-    uintptr_t pc;
-    uintptr_t fp;
-};
-
-/* The new stack is the outermost `kept` frames of the old one, and then those from `fresh` on. */
-struct walk {
-    struct stack_frame *fresh;
-    uint32_t fresh_count;
-    uint32_t kept;
 };
 
 static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintptr_t address,
@@ -28,21 +14,6 @@ static inline bool read_word(const struct cursor *cursor, uintptr_t high, uintpt
         return false;
     __builtin_memcpy(word, (const void *)address, sizeof *word);
     return true;
-}
-
-/* Where a frame with that rule has its return address. Without a link register, the offset is a
- * constant. */
-static inline uintptr_t ra_slot(uintptr_t cfa, const struct unwind_rule *rule)
-{
-    const struct unwind_rule *at_entry = &ARCH_OWN_FRAME_ABI->at_entry;
-
-    return cfa + (uintptr_t)(at_entry->uses_link_register ? rule : at_entry)->ra_offset;
-}
-
-/* The walk starts at a call and doesn't follow the link register, so such a rule cuts it. */
-static inline bool needs_link_register(const struct unwind_rule *rule)
-{
-    return ARCH_OWN_FRAME_ABI->at_entry.uses_link_register && rule->uses_link_register;
 }
 
 static bool step_indirectly(struct cursor *cursor, uintptr_t high, const struct unwind_rule *rule)
@@ -131,11 +102,10 @@ static inline bool retrace(const struct stack *stack, struct cursor *cursor, str
     return has_ended;
 }
 
-static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
+static inline bool walk_own_stack(struct thread *thread, struct cursor cursor, struct walk *walk)
 {
     const struct stack *stack = &thread->stack;
-    bool is_own_stack = cursor.sp > stack->low && cursor.sp < stack->high;
-    uint32_t old = is_own_stack && stack->generation == modules_generation() ? stack->count : 0;
+    uint32_t old = stack->generation == modules_generation() ? stack->count : 0;
     struct unwind_rule rule;
 
     while (walk->fresh_count < HOOK_MAX_FRAMES) {
@@ -146,16 +116,68 @@ static bool run(struct thread *thread, struct cursor cursor, struct walk *walk)
         if (!modules_find_rule(&thread->buffer, cursor.pc - 1, &rule))
             return false;
         add_fresh(walk, (struct stack_frame){.sp = cursor.sp, .pc = cursor.pc, .rule = rule});
-        if (!is_own_stack || !step(&cursor, stack->high, &rule))
+        if (!step(&cursor, stack->high, &rule))
             break;
     }
     return true;
 }
 
-/* Nothing called a signal trampoline, so it goes by its own address. */
+static inline struct cursor cursor_at(const struct arch_frame *frame)
+{
+    return (struct cursor){ARCH_CALLER_SP(frame), frame->pc, frame->fp};
+}
+
+static inline bool is_same_foreign_frame(const struct stack_frame *old,
+                                         const struct stack_frame *fresh)
+{
+    return !old->sp && old->pc == fresh->pc && old->rule.kind == fresh->rule.kind;
+}
+
+static __attribute__((noinline)) bool
+walk_foreign_stack(struct thread *thread, const struct arch_frame *frame, struct walk *result)
+{
+    const struct stack *stack = &thread->stack;
+    struct walk walk = {.fresh = thread->fresh_frames + HOOK_MAX_FRAMES};
+    uint32_t old_count = stack->generation == modules_generation() ? stack->count : 0;
+    bool has_room = foreign_stack_walk(&thread->buffer, cursor_at(frame), &walk);
+
+    while (walk.kept < old_count && walk.fresh_count &&
+           is_same_foreign_frame(&stack->frames[walk.kept], walk.fresh))
+        walk = (struct walk){walk.fresh + 1, walk.fresh_count - 1, walk.kept + 1};
+    *result = walk;
+    return has_room;
+}
+
+/* The rare paths get a copy of the walk, so that the usual one can keep it in registers. */
+static inline bool run(struct thread *thread, const struct arch_frame *frame, struct walk *walk)
+{
+    struct cursor cursor = cursor_at(frame);
+    bool is_foreign = cursor.sp <= thread->stack.low || cursor.sp >= thread->stack.high;
+
+    if (__builtin_expect(!is_foreign, 1)) {
+        if (!walk_own_stack(thread, cursor, walk))
+            return false;
+        if (walk->kept || walk->fresh_count == HOOK_MAX_FRAMES ||
+            walk->fresh->rule.kind == RULE_OUTERMOST)
+            return true;
+        /* An alternate signal stack may lie within the thread's own. */
+        is_foreign = walk->fresh->rule.kind == RULE_SIGNAL;
+    }
+
+    struct walk copy = *walk;
+    bool has_room = is_foreign ? walk_foreign_stack(thread, frame, &copy)
+                               : foreign_stack_cut(&thread->buffer, &copy);
+
+    *walk = copy;
+    return has_room;
+}
+
+/* Nothing called a signal trampoline or a fiber's exit, so each goes by its own address. */
 static uint64_t address_of(const struct stack_frame *frame)
 {
-    return frame->rule.is_hidden ? 0 : frame->pc - (frame->rule.kind != RULE_SIGNAL);
+    bool has_called = frame->rule.kind != RULE_SIGNAL && frame->rule.origin == RULE_BY_TABLE;
+
+    return frame->rule.is_hidden ? 0 : frame->pc - has_called;
 }
 
 static bool write_frames(struct thread *thread, const struct stack_frame *frames, uint32_t count)
@@ -190,8 +212,7 @@ bool stack_write(struct thread *thread, const struct arch_frame *frame)
     struct stack *stack = &thread->stack;
     struct walk walk = {.fresh = thread->fresh_frames + HOOK_MAX_FRAMES};
     uint32_t generation = modules_generation();
-    bool is_written =
-        run(thread, (struct cursor){ARCH_CALLER_SP(frame), frame->pc, frame->fp}, &walk);
+    bool is_written = run(thread, frame, &walk);
 
     if (is_written && !walk.fresh_count && walk.kept == stack->count)
         return true;

@@ -1,5 +1,5 @@
-/* Walks the calling thread's stack, and writes the frames that differ from its last. It reads
- * nothing outside that stack; on any other, such as a fiber's, it takes the caller alone. */
+/* Walks the calling thread's stack, and writes the frames that differ from its last. On the
+ * thread's own stack it reads nothing outside that. foreign_stack.h is for any other. */
 #ifndef DPROF_HOOKS_UNWIND_STACK_H
 #define DPROF_HOOKS_UNWIND_STACK_H
 

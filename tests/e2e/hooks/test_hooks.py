@@ -89,8 +89,9 @@ def test_small_and_foreign_stacks(record, cramped):
     snapshot = record_heap(record, cramped, "stacks")
     assert outstanding(snapshot) == stated(snapshot.done.stdout)
     stacks = {site_of(row["stack"]): row["stack"] for row in rows_of_kind(snapshot)}
-    assert stacks["site_fiber"] == ["[truncated]", "site_fiber"]
-    assert stacks["site_signal_stack"] == ["[truncated]", "site_signal_stack"]
+    assert stacks["site_fiber"][0] != "[truncated]"
+    assert stacks["site_fiber"][1:] == ["site_fiber"]
+    assert stacks["site_signal_stack"][0] == "_start"
     assert stacks["site_small_thread"][0] != "[truncated]"
 
 
