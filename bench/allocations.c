@@ -1,11 +1,13 @@
 /* allocations loop THREADS PAIRS: prints the nanoseconds that a malloc and its free take under 20
  * frames, as each thread's own clock has them.
+ * allocations fiber PAIRS: the same on a fiber, whose frames span three pages.
  * allocations idle THREADS: prints its resident KiB once that many threads have allocated a little.
  * allocations hold COUNT SIZES: keeps so many blocks for a second, of SIZES sizes from 24 bytes up.
  */
 #include "../tests/workloads/sites.h"
 
 #include <semaphore.h>
+#include <ucontext.h>
 
 enum {
     DEPTH = 20,
@@ -15,6 +17,7 @@ enum {
 static long pair_count;
 static _Atomic int64_t total_ns;
 static sem_t finished;
+static void *volatile last_block;
 
 SITE void allocate_under(int depth, long count)
 {
@@ -51,6 +54,25 @@ static void run_loop(char **arguments)
     printf("result %f\n", (double)total_ns / thread_count / (double)pair_count);
 }
 
+static void fiber_main(void)
+{
+    time_pairs(NULL);
+    printf("result %f\n", (double)total_ns / (double)pair_count);
+}
+
+static void run_fiber(char **arguments)
+{
+    static _Alignas(PAGE) char stack[16 * PAGE];
+    ucontext_t fiber, home;
+
+    pair_count = number(arguments[0]);
+    CHECK(getcontext(&fiber) == 0);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    fiber.uc_link = &home;
+    makecontext(&fiber, fiber_main, 0);
+    CHECK(swapcontext(&home, &fiber) == 0);
+}
+
 static void *allocate_now_and_then(void *unused)
 {
     for (int i = 0; i < 10; i++) {
@@ -84,14 +106,16 @@ static void run_hold(char **arguments)
     uint32_t size_count = (uint32_t)number(arguments[1]);
     uint32_t seed = 1;
 
+    CHECK(size_count);
     for (long i = number(arguments[0]); i > 0; i--)
-        used(malloc(24 + next_random(&seed) % size_count));
+        last_block = malloc(24 + next_random(&seed) % size_count);
     sleep(1);
 }
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"loop", run_loop}, {"idle", run_idle}, {"hold", run_hold}};
+    static const struct mode modes[] = {
+        {"loop", run_loop}, {"fiber", run_fiber}, {"idle", run_idle}, {"hold", run_hold}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

@@ -29,7 +29,7 @@ BENCHMARKS = {function.__name__: function for function in [
     kernel_benchmarks.switching_cost, kernel_benchmarks.system_call_cost,
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
-    scale_benchmarks.live_blocks,
+    heap_benchmarks.fiber_cost, scale_benchmarks.live_blocks,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
     instrumented_benchmarks.instrumented_cost,
     attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}

@@ -77,6 +77,15 @@ def malloc_cost(folder):
                  at_most(share, goal))
 
 
+def fiber_cost(folder):
+    program = build_allocations(folder)
+    for side, name in ("default", "by default"), ("exact", "with `--exact`"):
+        fiber, own = (added(in_turns(folder, dict.fromkeys(["bare", side], TURNS), [program, *mode, PAIR_COUNT]), side)
+                      for mode in (["fiber"], ["loop", 1]))
+        show(f"Added to malloc and free under 20 frames, on a fiber, {name}", f"{mean(fiber):.1f} ns",
+             f"{mean(own):.1f} ns", f"{estimate([a - b for a, b in zip(fiber, own)]):.1f} ns more", "", "")
+
+
 def slowdown_percent(results, side):
     times = ratio(results[side], results["bare"])
     return Estimate(*(100 * (value - 1) for value in (times.mean, times.low, times.high)))
