@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "procfs/pagemap.h"
+#include "procfs/memory/pagemap.h"
 #include "procfs/remote_memory.h"
 
 enum {

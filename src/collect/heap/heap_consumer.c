@@ -309,12 +309,12 @@ uint32_t heap_describe_address(const struct hook_feed *feed, pid_t pid, uint64_t
         return 0;
 
     uint64_t start = block_places_find_large(&own->places, address);
-    const struct allocation *block =
-        start ? allocation_table_find(&own->live.tables[ACQUIRED_BLOCK], start + 1) : NULL;
+    struct allocation block;
     const struct allocation *mapping = vec_floor(&own->live.mappings, address + 1);
 
-    if (block && address < start + block->bytes)
-        return add_object(catalog, OBJECT_BLOCK, block->site);
+    if (start && allocation_table_find(&own->live.tables[ACQUIRED_BLOCK], start + 1, &block) &&
+        address < start + block.bytes)
+        return add_object(catalog, OBJECT_BLOCK, block.site);
     if (mapping && address + 1 < mapping->key + mapping->bytes)
         return add_object(catalog, OBJECT_MAPPING, mapping->site);
     return block_places_is_near_small(&own->places, address)

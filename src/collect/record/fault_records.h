@@ -5,15 +5,6 @@
 
 #include "sampler/core/sample.h"
 
-struct sampled_fault {
-    uint64_t address;
-    uint32_t site; /* in the persistent catalog */
-    uint32_t period;
-    pid_t pid;
-};
-
-typedef VEC(struct sampled_fault) sampled_fault_vec;
-
 /* For a sink whose context is a recorder. */
 void fault_records_add(void *context, const struct sample *sample, uint64_t address,
                        uint64_t count);

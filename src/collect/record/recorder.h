@@ -3,7 +3,6 @@
 #define DPROF_COLLECT_RECORD_RECORDER_H
 
 #include "collect/record/call_records.h"
-#include "collect/record/fault_records.h"
 #include "collect/record/jit_names.h"
 #include "collect/record/persistent.h"
 #include "collect/record/recent_threads.h"
@@ -25,6 +24,15 @@ static inline struct recorded_thread *recorded_thread(const struct thread *threa
 {
     return thread->slots[THREAD_SLOT_SINK];
 }
+
+struct sampled_fault {
+    uint64_t address;
+    uint32_t site; /* in the persistent catalog */
+    uint32_t period;
+    pid_t pid;
+};
+
+typedef VEC(struct sampled_fault) sampled_fault_vec;
 
 struct recorder {
     struct tick_writer ticks;

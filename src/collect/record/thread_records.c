@@ -1,5 +1,6 @@
 #include "collect/record/thread_records.h"
 
+#include "collect/record/fault_records.h"
 #include "collect/record/symbol_records.h"
 #include "collect/record/wait_records.h"
 

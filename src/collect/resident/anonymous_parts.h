@@ -3,7 +3,7 @@
 #ifndef DPROF_COLLECT_RESIDENT_ANONYMOUS_PARTS_H
 #define DPROF_COLLECT_RESIDENT_ANONYMOUS_PARTS_H
 
-#include "base/credit.h"
+#include "collect/resident/credit.h"
 #include "collect/resident/process.h"
 #include "heap/free_lists.h"
 #include "target/target.h"

@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "procfs/pagemap.h"
+#include "procfs/memory/pagemap.h"
 
 struct page_label {
     uint64_t page; /* its number */

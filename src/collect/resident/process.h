@@ -3,7 +3,7 @@
 #define DPROF_COLLECT_RESIDENT_PROCESS_H
 
 #include "collect/resident/page_survey.h"
-#include "procfs/resident.h"
+#include "procfs/memory/resident.h"
 
 /* Its balances that have no real stack. */
 enum resident_part {

@@ -4,7 +4,7 @@
 #ifndef DPROF_COLLECT_RESIDENT_PROPORTIONAL_H
 #define DPROF_COLLECT_RESIDENT_PROPORTIONAL_H
 
-#include "base/credit.h"
+#include "collect/resident/credit.h"
 #include "collect/resident/process.h"
 
 struct proportional {

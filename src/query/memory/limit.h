@@ -2,7 +2,7 @@
 #ifndef DPROF_QUERY_MEMORY_LIMIT_H
 #define DPROF_QUERY_MEMORY_LIMIT_H
 
-#include "store/profile.h"
+#include "query/query.h"
 
 struct memory_limit {
     int64_t bytes; /* 0 if there is none */

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "procfs/resident.h"
+#include "procfs/memory/resident.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/faults/fault_total.h"
+#include "sampler/per_thread/thread_events.h"
 #include "sampler/perf/backend.h"
-#include "sampler/perf/thread_events.h"
 
 enum {
     /* A full ring drops samples, which caps what a burst costs before the period has risen. */

@@ -1,6 +1,6 @@
 #include "sampler/faults/fault_total.h"
 
-#include "procfs/resident.h"
+#include "procfs/memory/resident.h"
 
 enum {
     COST_FACTOR = 2000,

@@ -5,7 +5,7 @@
 #ifndef DPROF_SAMPLER_SCHED_AIM_H
 #define DPROF_SAMPLER_SCHED_AIM_H
 
-#include "sampler/perf/thread_events.h"
+#include "sampler/per_thread/thread_events.h"
 
 /* A zeroed one is at nothing. */
 struct aim {

@@ -4,7 +4,7 @@
 #ifndef DPROF_SAMPLER_SCHED_SWITCH_SAMPLES_H
 #define DPROF_SAMPLER_SCHED_SWITCH_SAMPLES_H
 
-#include "sampler/perf/thread_events.h"
+#include "sampler/per_thread/thread_events.h"
 #include "sampler/sched/load.h"
 
 struct switch_samples {

@@ -1,8 +1,8 @@
 /* Samples of one kind of event, with stacks, in single threads. They aren't inherited, since that
  * would slow the start of every thread. Each thread's period follows its own rate, so that all
  * together stay near a number of samples a second. */
-#ifndef DPROF_SAMPLER_PERF_THREAD_EVENTS_H
-#define DPROF_SAMPLER_PERF_THREAD_EVENTS_H
+#ifndef DPROF_SAMPLER_PER_THREAD_THREAD_EVENTS_H
+#define DPROF_SAMPLER_PER_THREAD_THREAD_EVENTS_H
 
 #include "sampler/perf/source.h"
 

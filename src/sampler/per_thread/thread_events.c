@@ -1,4 +1,4 @@
-#include "sampler/perf/thread_events.h"
+#include "sampler/per_thread/thread_events.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-#include "procfs/pagemap.h"
+#include "procfs/memory/pagemap.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "procfs/resident.h"
+#include "procfs/memory/resident.h"
 
 #include "base/os/io.h"
 #include "procfs/files.h"

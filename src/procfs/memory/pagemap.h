@@ -1,6 +1,6 @@
 /* Which of a process's pages are resident, from /proc/PID/pagemap. Reading it touches no page. */
-#ifndef DPROF_PROCFS_PAGEMAP_H
-#define DPROF_PROCFS_PAGEMAP_H
+#ifndef DPROF_PROCFS_MEMORY_PAGEMAP_H
+#define DPROF_PROCFS_MEMORY_PAGEMAP_H
 
 #include <stdbool.h>
 #include <stdint.h>

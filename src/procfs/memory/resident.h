@@ -1,6 +1,6 @@
 /* The kernel's counts of a process's resident memory and page faults. */
-#ifndef DPROF_PROCFS_RESIDENT_H
-#define DPROF_PROCFS_RESIDENT_H
+#ifndef DPROF_PROCFS_MEMORY_RESIDENT_H
+#define DPROF_PROCFS_MEMORY_RESIDENT_H
 
 #include <stdbool.h>
 #include <stdint.h>

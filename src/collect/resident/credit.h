@@ -1,7 +1,7 @@
 /* Keeps a background job to a share of one core. It earns that share as time passes, up to a limit,
  * and pays with the time that it takes. */
-#ifndef DPROF_BASE_CREDIT_H
-#define DPROF_BASE_CREDIT_H
+#ifndef DPROF_COLLECT_RESIDENT_CREDIT_H
+#define DPROF_COLLECT_RESIDENT_CREDIT_H
 
 #include <sys/param.h>
 
