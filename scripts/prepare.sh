@@ -9,6 +9,7 @@ build_packages=(gcc libc6-dev make autoconf automake pkg-config libncurses-dev
     libdebuginfod-dev libpcre2-dev)
 core_test_packages=(libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-zstandard g++
     binutils libc6-dbg libunwind-dev procps strace time tmux util-linux zstd)
+guest_packages=(qemu-system-x86 busybox xz-utils)
 # tests/e2e/suites.py keeps the core tests from using these.
 extra_test_packages=(
     gcc-multilib g++-multilib clang lld mold llvm dwz musl-tools busybox          # toolchains
@@ -16,7 +17,7 @@ extra_test_packages=(
     golang-go nodejs rustc default-jdk-headless ruby php-cli                      # runtimes
     redis-server redis-tools postgresql nginx-light openssh-server openssh-client sqlite3 git zsh
     valgrind uftrace fio stress-ng                                                # peers
-    chromium chromium-driver python3-selenium)
+    chromium chromium-driver python3-selenium "${guest_packages[@]}")
 
 sanitizer_packages=(clang libclang-rt-dev)
 sanitizer_flags="-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
