@@ -24,10 +24,12 @@ enum {
     STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_PRIORITY = 18,
     STAT_START = 22,
+    STAT_RESIDENT = 24,
     STAT_CODE = 26,
     STAT_STACK = 28,
     STAT_SIGNALS = 31,
     STAT_CPU = 39,
+    STAT_EXIT_STATUS = 52,
     FLAG_EXITING = 0x4,
     FLAG_SIGNALLED = 0x400,
     FLAG_KERNEL_THREAD = 0x200000,
@@ -43,14 +45,14 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
 {
     const char *open = strchr(text, '(');
     const char *close = strrchr(text, ')');
-    uint64_t fields[STAT_CPU + 1] = {0};
+    uint64_t fields[STAT_EXIT_STATUS + 1] = {0};
 
     if (!open || !close || close < open || close[1] != ' ' || !close[2])
         return false;
 
     const char *next = close + 3;
 
-    for (size_t i = STAT_PARENT; i <= STAT_CPU; i++) {
+    for (size_t i = STAT_PARENT; i <= STAT_EXIT_STATUS; i++) {
         char *end;
 
         fields[i] = strtoull(next, &end, 10);
@@ -71,6 +73,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat)
         .is_killed =
             (fields[STAT_FLAGS] & FLAG_SIGNALLED) || (fields[STAT_SIGNALS] >> (SIGKILL - 1) & 1),
         .is_kernel_thread = (fields[STAT_FLAGS] & FLAG_KERNEL_THREAD) != 0,
+        .exit_status = (int)fields[STAT_EXIT_STATUS],
+        .resident_bytes = fields[STAT_RESIDENT] * (uint64_t)getpagesize(),
         .start_boot_ns = ticks_to_ns(fields[STAT_START]),
         .user_ns = ticks_to_ns(fields[STAT_USER_TIME]),
         .system_ns = ticks_to_ns(fields[STAT_SYSTEM_TIME]),

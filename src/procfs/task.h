@@ -28,6 +28,8 @@ struct task_stat {
     bool is_exiting; /* or dead already */
     bool is_killed;  /* by a signal, or by the end of its process */
     bool is_kernel_thread;
+    int exit_status; /* as from waitpid, if it is exiting; 0 if that is hidden */
+    uint64_t resident_bytes;
     uint64_t start_boot_ns; /* on CLOCK_BOOTTIME, rounded down to a clock tick */
     uint64_t user_ns;       /* in whole clock ticks, as is the next */
     uint64_t system_ns;

@@ -4,6 +4,8 @@
 #include <ctype.h>
 
 #include "collect/io/descriptor_text.h"
+#include "procfs/limits/cgroup_memory.h"
+#include "procfs/limits/oom_log.h"
 #include "procfs/maps.h"
 #include "procfs/socket_table.h"
 #include "procfs/task.h"
@@ -29,6 +31,25 @@ void fuzz_jit_map(const uint8_t *data, size_t size_bytes)
     jit_map_free(&map);
 }
 
+/* The text serves as a process's list of groups and as a mount's line at once. */
+static void fuzz_limits(const char *text, bool is_v1)
+{
+    AUTO_FREE char *line = memory_copy_text(text);
+    struct cgroup_name name = cgroup_parse_name(text);
+    struct cgroup_folder folder =
+        cgroup_parse_mount(line, name.path ? name : (struct cgroup_name){"/a/b", is_v1});
+    struct oom_log log = {0};
+    struct oom_kill kill;
+
+    /* The walk to a group's ancestors relies on that slash. */
+    if (folder.path && !strchr("/", folder.path[folder.mount_length]))
+        abort();
+    cgroup_parse_reclaimable(text, is_v1);
+    oom_log_parse(&log, text, &kill);
+    free(folder.path);
+    free(name.path);
+}
+
 void fuzz_proc(const uint8_t *data, size_t size_bytes)
 {
     static const char *const tables[] = {"tcp", "tcp6", "udp", "udp6", "unix"};
@@ -43,6 +64,7 @@ void fuzz_proc(const uint8_t *data, size_t size_bytes)
     procfs_parse_stat(text, &stat);
     procfs_parse_status(text, &status);
     procfs_parse_call(text, &call);
+    fuzz_limits(text, size_bytes % 2);
     free(descriptor_text_join(size_bytes % 2 ? text + 1 : "", text));
     free(descriptor_text_address(io_kind_of_name(text), size_bytes % 2, data, size_bytes));
     procfs_parse_maps_line(copy, &line);

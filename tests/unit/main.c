@@ -12,6 +12,7 @@ int main(void)
                run_descriptor_table_tests() + run_descriptor_text_tests() +
                run_detour_plan_tests() + run_seccomp_filter_tests() + run_poll_bias_tests() +
                run_run_phases_tests() + run_sampled_wakers_tests() + run_seen_waits_tests() +
-               run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() !=
+               run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() +
+               run_limits_tests() !=
            0;
 }

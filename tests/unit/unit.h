@@ -42,6 +42,7 @@ int run_cfi_tests(void);
 int run_code_tests(void);
 int run_jit_map_tests(void);
 int run_target_tests(void);
+int run_limits_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_allocation_table_tests(void);
