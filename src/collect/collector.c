@@ -10,6 +10,7 @@
 #include "base/os/thread.h"
 #include "collect/hook_switch.h"
 #include "collect/host.h"
+#include "collect/limits/limit_watch.h"
 #include "collect/orphans.h"
 #include "collect/record/thread_records.h"
 #include "collect/record/wait_records.h"
@@ -27,6 +28,7 @@ struct collector {
     struct hook_switch hooks;
     struct resident *resident;
     struct title title;
+    struct limit_watch limits;
     struct orphans orphans;
     bool has_given_up; /* on those */
     atomic_bool has_outlived_command;
@@ -95,6 +97,7 @@ struct collector *collector_create(const struct collector_config *config, struct
         .recorder = &collector->recorder,
         .sampler = collector->sampler,
         .only_pid = config->sampler.pid_count == 1 ? config->sampler.pids[0] : 0};
+    limit_watch_start(&collector->limits, collector->sampler);
     hook_switch_start(&collector->hooks, config->wants_hooks, config->lack_of_hooks);
     return collector;
 }
@@ -215,6 +218,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     persistent_renew(&recorder->persistent, keep_ids, collector);
     record_pause(collector, end_ns);
     record_user(collector);
+    limit_watch_close_tick(&collector->limits, collector->sampler, recorder);
     if (collector->sampler->autoreaping_parent[0])
         recorder_note_missed(recorder, "children_missed", collector->sampler->autoreaping_parent);
     for (size_t i = 0; i < target->threads.count; i++)
@@ -465,6 +469,7 @@ void collector_destroy(struct collector *collector)
     /* A look-up in progress can't be interrupted, and needs its module. The exit will end it. */
     if (collector->has_abandoned_symbols)
         return;
+    limit_watch_free(&collector->limits);
     hook_switch_free(&collector->hooks);
     resident_destroy(collector->resident);
     recorder_free(&collector->recorder);

@@ -195,6 +195,7 @@ static const struct rule rules[] = {
     {NUMBER(started_ns)},
     {.key = "ended_by", .parse = parse_ending, .merge = merge_ending},
     {.key = "signal", .parse = parse_signal},
+    {.key = "oom_killed", .merge = keep_any},
     {.key = "host", .merge = keep_if_same, .if_different = "several"},
     {.key = "kernel", .merge = keep_if_same, .if_different = "various"},
     {.key = "machine", .merge = keep_if_same, .if_different = "various"},
