@@ -11,7 +11,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("attaching", "harness", "sites", "suites", "ways")
+pytest.register_assert_rewrite("attaching", "guests", "harness", "sites", "suites", "ways")
 
 from harness import (AS_NOBODY, BUILD, CRASH_SIGNALS, IS_ROOT, SOURCE, WORKLOADS, Processes, Snapshot, Terminal, run,
                      wait_for, words)

@@ -17,6 +17,7 @@ NEEDS_EXTRA = re.compile(r"""
     | -m32 | /lib32 | ld-linux\.so | hooks32    # 32-bit code
     | -fuse-ld=(?!bfd)
     | -m\ test\b                                # CPython's own tests
+    | scripts/guest
     | /newer/                                   # what scripts/install-newer brings
     """, re.VERBOSE)
 
