@@ -24,9 +24,10 @@ enum {
 /* A setting's flags are these, and the bits of enum collected for the resources to record. */
 enum {
     HOOK_IS_EXACT = 1 << 16,
-    HOOK_USES_COUNTER = 1 << 17, /* as in timestamp_read */
-    HOOK_TRACES_RINGS = 1 << 18, /* dprof may be able to trace io_uring */
-    HOOK_STAYS = 1 << 19,        /* when they sleep, the hooks still go on to new programs */
+    HOOK_USES_COUNTER = 1 << 17,  /* as in timestamp_read */
+    HOOK_TRACES_RINGS = 1 << 18,  /* dprof may be able to trace io_uring */
+    HOOK_STAYS = 1 << 19,         /* when they sleep, the hooks still go on to new programs */
+    HOOK_WAITS_AT_EXIT = 1 << 20, /* for a scan of the heap */
 };
 
 struct hook_setting {

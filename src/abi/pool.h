@@ -14,7 +14,7 @@
 #define POOL_NAME "dprof-pool"
 
 enum {
-    POOL_VERSION = 7,
+    POOL_VERSION = 8,
     POOL_MIN_BYTES = 1 << 20,
     POOL_DEFAULT_BYTES = 64 << 20,
     POOL_MAX_BYTES = 1 << 30,
@@ -109,6 +109,7 @@ struct pool_slot {
     uint32_t has_ended;
     uint32_t rings_answer; /* from dprof: an enum rings_answer */
     struct pool_owner owner;
+    uint32_t awaits_scan; /* the thread is at its process's exit, until dprof clears this */
 } __attribute__((aligned(128)));
 
 struct pool_chunk {

@@ -35,6 +35,8 @@ static inline bool arch_is_restart(int64_t result)
 
 bool arch_thread_read(pid_t tid, struct user_regs_struct *registers);
 bool arch_thread_write(pid_t tid, const struct user_regs_struct *registers);
+/* Leaves the words as they are where the processor has fewer registers. */
+void arch_thread_read_vectors(pid_t tid, uint64_t words[ARCH_VECTOR_WORDS]);
 bool arch_thread_is_compat(const struct user_regs_struct *registers);
 struct stopped_state arch_thread_describe(const struct user_regs_struct *user);
 

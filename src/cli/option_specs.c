@@ -288,6 +288,8 @@ const struct option_spec option_specs[OPTION_MAX_SPECS + 1] = {
      .parse = parse_collect},
     {"exact", 0, NULL, TAKES_TARGET, "take a stack for every hooked event",
      MEMBER(parse_flag, is_exact)},
+    {"scan", 0, NULL, TAKES_TARGET, "at the end, find the heap that nothing points to",
+     MEMBER(parse_flag, scans)},
     {"buffer", 0, "SIZE", TAKES_TARGET, "shared memory for the hooks (64M)", .parse = parse_buffer},
     {"paused", 0, NULL, TAKES_PAUSE, "start with collection paused, until the key p",
      MEMBER(parse_flag, starts_paused)},

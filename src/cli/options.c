@@ -138,6 +138,8 @@ bool options_parse(struct options *options, const struct command *command, int c
         return false;
     if (options->launched && !options->has_resources)
         options->collected = COLLECTED_USUALLY;
+    if (options->scans)
+        options->collected |= COLLECTED_HEAP;
     return true;
 }
 

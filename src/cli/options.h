@@ -57,6 +57,7 @@ struct options {
     bool has_resources; /* -c was given */
     unsigned collected; /* as in enum collected */
     bool is_exact;
+    bool scans;
     uint64_t buffer_bytes;
     bool starts_paused;
 

@@ -15,6 +15,7 @@
 #include "collect/record/thread_records.h"
 #include "collect/record/wait_records.h"
 #include "collect/resident/resident.h"
+#include "collect/scan/scanner.h"
 #include "collect/title.h"
 
 #define SYMBOL_PATIENCE_NS (10 * NS_PER_MS)
@@ -27,6 +28,7 @@ struct collector {
     struct sampler *sampler;
     struct hook_switch hooks;
     struct resident *resident;
+    struct scanner *scanner;
     struct title title;
     struct limit_watch limits;
     struct orphans orphans;
@@ -45,6 +47,7 @@ struct collector {
     unsigned mark_count;
     atomic_uint wanted_toggles;
     unsigned toggle_count;
+    atomic_bool wants_scan;
     pthread_mutex_t sampling; /* held while rounds are under way */
     pthread_mutex_t gate;     /* held by whoever wants the first */
 
@@ -86,6 +89,8 @@ struct collector *collector_create(const struct collector_config *config, struct
         return NULL;
     }
     collector->resident = resident_create(collector->sampler, &collector->recorder);
+    collector->scanner =
+        scanner_create(collector->sampler, &collector->recorder, collector->wake_fd);
     host_describe(&collector->recorder.ticks, collector->sampler, &config->sampler,
                   config->command);
     title_start(&collector->title, &collector->recorder.ticks, config->sampler.pids[0],
@@ -168,6 +173,11 @@ static void serve_requests(struct collector *collector)
     while (collector->toggle_count < collector->wanted_toggles &&
            hook_switch_toggle(&collector->hooks))
         collector->toggle_count++;
+    if (atomic_exchange(&collector->wants_scan, false))
+        scanner_request(collector->scanner);
+    if (scanner_is_busy(collector->scanner))
+        hook_switch_catch_up(&collector->hooks);
+    scanner_advance(collector->scanner, hook_switch_feed(&collector->hooks));
     if (collector->wants_pause == sampler->is_paused)
         return;
     hook_switch_catch_up(&collector->hooks);
@@ -199,6 +209,7 @@ static void keep_ids(void *context, struct catalog_copy *copy)
     struct collector *collector = context;
 
     resident_keep_ids(collector->resident, copy);
+    scanner_keep_ids(collector->scanner, copy);
     if (collector->hooks.feed)
         feed_reader_keep_ids(collector->hooks.feed, copy);
 }
@@ -215,6 +226,7 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     hook_switch_close_tick(&collector->hooks, end_ns);
     resident_close_tick(collector->resident, hook_switch_feed(&collector->hooks),
                         collector->tick_start_ns, end_ns);
+    scanner_close_tick(collector->scanner, collector->tick_start_ns, end_ns);
     persistent_renew(&recorder->persistent, keep_ids, collector);
     record_pause(collector, end_ns);
     record_user(collector);
@@ -299,13 +311,17 @@ static bool follow_orphans(struct collector *collector)
     return !collector->has_given_up;
 }
 
-/* Returns why it ended. The last tick is left open. */
-static const char *collect(struct collector *collector)
+/* Returns why it ended. The last tick is left open. With `is_for_scan`, it goes on until that is
+ * done, or until there is a further request to stop. */
+static const char *collect(struct collector *collector, bool is_for_scan)
 {
-    uint64_t limit_ns = collector->config.duration_ns ? collector->config.duration_ns : UINT64_MAX;
-    uint64_t end_ns = TICK_NS;
+    uint64_t limit_ns =
+        collector->config.duration_ns && !is_for_scan ? collector->config.duration_ns : UINT64_MAX;
+    uint64_t end_ns = is_for_scan ? (elapsed_ns(collector) / TICK_NS + 1) * TICK_NS : TICK_NS;
+    int allowed_requests = is_for_scan ? MIN(collector->stop_requests, 1) : 0;
 
-    while (!collector->stop_requests) {
+    while (collector->stop_requests <= allowed_requests &&
+           (!is_for_scan || scanner_is_busy(collector->scanner))) {
         enum sampler_status status = sample_until(collector, MIN(end_ns, limit_ns));
 
         if (status == SAMPLER_ENDED)
@@ -360,7 +376,14 @@ static void *run(void *argument)
     if (collector->config.starts_paused)
         sampler_pause(sampler, true);
 
-    const char *reason = collect(collector);
+    const char *reason = collect(collector, false);
+
+    if (collector->config.scans_at_end) {
+        scanner_request(collector->scanner);
+        collect(collector, true);
+        scanner_finish(collector->scanner);
+    }
+
     uint64_t end_ns = elapsed_ns(collector);
 
     /* The moment of the exit is known better than the moment at which it was noticed. */
@@ -410,6 +433,12 @@ void collector_set_paused(struct collector *collector, bool is_paused)
 void collector_toggle_hooks(struct collector *collector)
 {
     collector->wanted_toggles++;
+    io_event_raise(collector->wake_fd);
+}
+
+void collector_scan(struct collector *collector)
+{
+    collector->wants_scan = true;
     io_event_raise(collector->wake_fd);
 }
 
@@ -466,6 +495,7 @@ void collector_destroy(struct collector *collector)
         io_event_raise(collector->wake_fd);
         pthread_join(collector->thread, NULL);
     }
+    scanner_destroy(collector->scanner);
     /* A look-up in progress can't be interrupted, and needs its module. The exit will end it. */
     if (collector->has_abandoned_symbols)
         return;

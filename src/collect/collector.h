@@ -18,6 +18,7 @@ struct collector_config {
     bool
         is_watched; /* on a screen, so what outlives the command is followed even without a limit */
     bool starts_paused;
+    bool scans_at_end;
     const char *const *symbol_places;
     size_t symbol_place_count;
 };
@@ -38,6 +39,8 @@ void collector_stop(struct collector *collector);
 void collector_set_paused(struct collector *collector, bool is_paused);
 /* Attaches the hooks, or switches them off. The property "hooks" tells how that stands. */
 void collector_toggle_hooks(struct collector *collector);
+/* Scans every process's heap. The property "scanning" tells how that stands. */
+void collector_scan(struct collector *collector);
 /* Marks this moment in the recording. Returns the mark's number, from 1. */
 unsigned collector_mark(struct collector *collector);
 /* Whether the launched command has ended, and may be reaped, while collection goes on. The first

@@ -78,9 +78,10 @@ static json_t *describe_sources(const struct catalog *catalog)
 static json_t *describe(const struct profile *profile, uint32_t format_version)
 {
     static const char *const texts[] = {
-        "command", "pids",           "mode",    "started",     "ended_by",    "signal",
-        "trigger", "host",           "kernel",  "machine",     "cpu",         "dprof_version",
-        "collect", "collect_partly", "backend", "heap_unseen", "hooks_unseen"};
+        "command",     "pids",          "mode",       "started",        "ended_by",
+        "signal",      "trigger",       "host",       "kernel",         "machine",
+        "cpu",         "dprof_version", "collect",    "collect_partly", "backend",
+        "heap_unseen", "hooks_unseen",  "oom_killed", "scan",           "scan_missed"};
     const struct properties *typed = &profile->session.typed;
     const struct {
         const char *key;
@@ -88,7 +89,8 @@ static json_t *describe(const struct profile *profile, uint32_t format_version)
     } numbers[] = {{"frequency_hz", typed->frequency_hz},
                    {"cpus", typed->cpus},
                    {"attached_ns", typed->attached_ns},
-                   {"attach_pause_ns", typed->attach_pause_ns}};
+                   {"attach_pause_ns", typed->attach_pause_ns},
+                   {"scan_pause_ns", typed->scan_pause_ns}};
     struct overview overview = overview_measure(profile, TIME_RANGE_ALL);
     json_t *info = json_pack("{sI}", "format_version", (json_int_t)format_version);
 

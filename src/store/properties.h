@@ -36,6 +36,7 @@ struct properties {
     int64_t started_ns;
     int64_t attached_ns; /* 0 unless the hooks were attached to a running process */
     int64_t attach_pause_ns;
+    int64_t scan_pause_ns;
     int64_t frequency_hz;
     int64_t cpus;
 };

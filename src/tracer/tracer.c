@@ -91,6 +91,7 @@ void tracer_free(struct tracer *tracer)
     waitpid(tracer->pid, NULL, tracer->fd < 0 ? 0 : WNOHANG);
     io_close(&tracer->fd);
     vec_free(&tracer->input);
+    vec_free(&tracer->payload);
     tracer->pid = 0;
 }
 
@@ -136,6 +137,8 @@ static bool dispatch(struct tracer *tracer, struct tracer_reply *awaited)
             tracer->on_sample(tracer->context, &reply, input->items + at + sizeof reply);
         } else if (awaited && reply.serial == tracer->serial) {
             *awaited = reply;
+            tracer->payload.count = 0;
+            vec_append(&tracer->payload, input->items + at + sizeof reply, reply.stack_bytes);
             has_come = true;
         }
     }

@@ -16,6 +16,7 @@ struct tracer {
     pid_t child;
     uint32_t serial;
     byte_vec input;
+    byte_vec payload; /* what followed the reply that was last awaited */
     /* Gets each reply to TRACER_SAMPLE, with the stack. */
     void (*on_sample)(void *context, const struct tracer_reply *reply, const uint8_t *stack);
     void *context;

@@ -13,6 +13,7 @@ enum {
     ARCH_ADDRESS_BITS = 47,          /* of a mapping, unless the program asks for a higher one */
     ARCH_RED_ZONE_BYTES = 128,       /* below the stack pointer, which a thread may be using */
     ARCH_STACK_ALIGNMENT_BYTES = 16, /* of sp at a call */
+    ARCH_VECTOR_WORDS = 336,         /* of a thread's saved state, up to the last vector register */
     ARCH_COMPAT_MUTEX_BYTES = 24,
     ARCH_COMPAT_RWLOCK_BYTES = 32,
 };

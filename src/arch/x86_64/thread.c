@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "procfs/remote_memory.h"
 
@@ -21,6 +22,15 @@ bool arch_thread_read(pid_t tid, struct user_regs_struct *registers)
 bool arch_thread_write(pid_t tid, const struct user_regs_struct *registers)
 {
     return ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0;
+}
+
+void arch_thread_read_vectors(pid_t tid, uint64_t words[ARCH_VECTOR_WORDS])
+{
+    struct iovec room = {.iov_len = ARCH_VECTOR_WORDS * sizeof *words};
+
+    room.iov_base = words;
+    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) != 0)
+        ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &room);
 }
 
 bool arch_thread_is_compat(const struct user_regs_struct *registers)

@@ -59,6 +59,11 @@ static void set_paused(void *context, bool is_paused)
     collector_set_paused(top->live.collector, is_paused);
 }
 
+static void scan(void *context)
+{
+    collector_scan(((struct top *)context)->live.collector);
+}
+
 static void toggle_hooks(void *context)
 {
     collector_toggle_hooks(((struct top *)context)->live.collector);
@@ -153,6 +158,7 @@ static int show_screen(struct top *top, const struct options *options)
                         .source_folders = &options->source_folders,
                         .set_paused = set_paused,
                         .toggle_hooks = toggle_hooks,
+                        .scan = scan,
                         .mark = mark,
                         .read_output = options->launched ? read_output : NULL,
                         .is_command_running = options->launched ? is_command_running : NULL,

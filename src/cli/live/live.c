@@ -26,7 +26,8 @@ static char *const *offer_hooks(struct live *live)
     const struct options *options = live->options;
     uint64_t wanted = options->collected & COLLECTED_BY_HOOKS;
     struct hook_config config = {.flags = (wanted ? wanted : COLLECTED_BY_HOOKS) |
-                                          (options->is_exact ? HOOK_IS_EXACT : 0),
+                                          (options->is_exact ? HOOK_IS_EXACT : 0) |
+                                          (options->scans ? HOOK_WAITS_AT_EXIT : 0),
                                  .pool_bytes = options->buffer_bytes};
 
     hook_host_init(&live->hooks, &config);
@@ -80,6 +81,7 @@ static bool create_collector(struct live *live, const struct live_config *config
         .duration_ns = config->duration_ns,
         .is_watched = config->command_has_own_session,
         .starts_paused = options->starts_paused,
+        .scans_at_end = options->scans,
         .symbol_places = options->symbol_places.items,
         .symbol_place_count = options->symbol_places.count,
     };

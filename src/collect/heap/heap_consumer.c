@@ -292,6 +292,13 @@ static const struct heap_process *find_process(const struct hook_feed *feed, pid
     return NULL;
 }
 
+const struct allocation_table *heap_find_blocks(const struct hook_feed *feed, pid_t pid)
+{
+    const struct heap_process *own = find_process(feed, pid);
+
+    return own ? &own->live.tables[ACQUIRED_BLOCK] : NULL;
+}
+
 static uint32_t add_object(struct catalog *catalog, const char *kind, uint32_t site)
 {
     struct object_def object = {.stack = catalog_series(catalog, site)->stack};

@@ -68,7 +68,9 @@ static void check_scan(const struct gap_search *search)
                    has_scan ? "The scan missed something" : "The scan failed", missed);
     if (search->is_for_summary)
         return;
-    if (has_scan && *result)
+    if (!strcmp(session_get(&profile->session, "scanning"), "on") && !profile->is_complete)
+        unseen_add(search, GAP_NOTE, "A scan is under way.");
+    else if (has_scan && *result)
         unseen_add(search, GAP_NOTE, "%.400s.", result);
     else if (!has_scan && !*missed && (search->aspects & ASPECT_LEAKS) &&
              (search->aspects & ASPECT_HEAP))
@@ -82,10 +84,10 @@ void leaks_find_gaps(const struct gap_search *search)
     const char *faults = session_get(&profile->session, "faults_missed");
     bool is_of_leaks = search->aspects & ASPECT_LEAKS;
 
-    if (is_of_leaks)
-        check_suspects(search);
     if (search->aspects & (ASPECT_LEAKS | ASPECT_SCAN))
         check_scan(search);
+    if (is_of_leaks)
+        check_suspects(search);
     if (*faults && (search->aspects & ASPECT_RESIDENT) && !search->is_for_summary)
         unseen_add(search, is_of_leaks ? GAP_BLUR : GAP_HIDDEN,
                    "Page faults were not %ssampled, so who touched the pages is unknown: %.200s.",

@@ -87,12 +87,12 @@ static double find_rate(const reading_vec *readings, double end_ns)
 }
 
 /* The limits of merged recordings don't add up to anything. */
-struct memory_limit memory_limit_measure(const struct profile *profile, uint64_t time_ns)
+struct limit_state limit_measure(const struct profile *profile, uint64_t time_ns)
 {
-    struct memory_limit limit = {.bytes = profile_level(profile, METRIC_MEMORY_LIMIT, time_ns)};
+    struct limit_state limit = {.bytes = profile_level(profile, METRIC_MEMORY_LIMIT, time_ns)};
 
     if (limit.bytes <= 0 || profile->session.typed.mode == MODE_MERGED)
-        return (struct memory_limit){0};
+        return (struct limit_state){0};
 
     uint64_t end_ns = profile_covered(profile, (struct time_range){0, time_ns}).to_ns;
     AUTO_FREE reading_vec readings = list_readings(profile, end_ns);
@@ -106,7 +106,7 @@ struct memory_limit memory_limit_measure(const struct profile *profile, uint64_t
     return limit;
 }
 
-struct label memory_limit_format_left(struct memory_limit limit)
+struct label limit_format_left(struct limit_state limit)
 {
     static const struct {
         const char *name;
@@ -122,10 +122,10 @@ struct label memory_limit_format_left(struct memory_limit limit)
     return label;
 }
 
-char *memory_limit_describe_alert(const struct profile *profile, struct time_range range)
+char *limit_describe_alert(const struct profile *profile, struct time_range range)
 {
     const char *killed = session_get(&profile->session, "oom_killed");
-    struct memory_limit limit = memory_limit_measure(profile, range.to_ns);
+    struct limit_state limit = limit_measure(profile, range.to_ns);
     struct label charged = units_format(UNIT_BYTES, limit.charged_bytes);
     struct label most = units_format(UNIT_BYTES, limit.bytes);
 
@@ -133,7 +133,7 @@ char *memory_limit_describe_alert(const struct profile *profile, struct time_ran
         return memory_copy_text(killed);
     if (limit.left_ns && limit.left_ns < SOON_NS)
         return memory_format("Memory limit in about %s: the cgroup has %s of %s",
-                             memory_limit_format_left(limit).text, charged.text, most.text);
+                             limit_format_left(limit).text, charged.text, most.text);
     return limit.bytes && limit.charged_bytes >= limit.bytes / 100 * NEAR_PERCENT
                ? memory_format("Near the memory limit: the cgroup has %s of %s", charged.text,
                                most.text)

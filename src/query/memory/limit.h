@@ -4,17 +4,17 @@
 
 #include "query/query.h"
 
-struct memory_limit {
+struct limit_state {
     int64_t bytes; /* 0 if there is none */
     int64_t charged_bytes;
     int64_t left_ns; /* 0 unless the group grows steadily */
 };
 
 /* As it was just before that time. */
-struct memory_limit memory_limit_measure(const struct profile *profile, uint64_t time_ns);
+struct limit_state limit_measure(const struct profile *profile, uint64_t time_ns);
 /* "40 s", "25 min", "3 h": no finer than such a forecast can be. */
-struct label memory_limit_format_left(struct memory_limit limit);
+struct label limit_format_left(struct limit_state limit);
 /* For the header: a kill for lack of memory, or a limit that is near. */
-char *memory_limit_describe_alert(const struct profile *profile, struct time_range range);
+char *limit_describe_alert(const struct profile *profile, struct time_range range);
 
 #endif

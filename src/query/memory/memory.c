@@ -50,7 +50,7 @@ const struct resource resource_heap = {
     .views = {&view_leaks, &view_outstanding, &view_sizes, &view_rss},
     .has_exact_total = has_exact_total,
     .find_sites = sites_list,
-    .describe_alert = memory_limit_describe_alert,
+    .describe_alert = limit_describe_alert,
     .gauge = {METRIC_LIVE_BYTES, .aspects = ASPECT_HEAP},
     .subject = "Memory",
     .noun = "the heap",

@@ -104,7 +104,7 @@ static void add_limit(const struct query_engine *engine, struct table *table)
 {
     static const struct summary_topic killed_topic = {"killed", "Killed", TOPIC_URGENT};
     const char *killed = session_get(&engine->profile->session, "oom_killed");
-    struct memory_limit limit = memory_limit_measure(engine->profile, query_alive_until_ns(engine));
+    struct limit_state limit = limit_measure(engine->profile, query_alive_until_ns(engine));
 
     if (*killed)
         summary_add(table, &killed_topic, "%s.", killed);
@@ -113,7 +113,7 @@ static void add_limit(const struct query_engine *engine, struct table *table)
                     units_format(UNIT_BYTES, limit.charged_bytes).text,
                     units_format(UNIT_BYTES, limit.bytes).text,
                     limit.left_ns ? ", and at this rate reaches it in about " : "",
-                    limit.left_ns ? memory_limit_format_left(limit).text : "");
+                    limit.left_ns ? limit_format_left(limit).text : "");
 }
 
 static void add_scan(const struct query_engine *engine, struct table *table,

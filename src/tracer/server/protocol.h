@@ -3,6 +3,7 @@
 #define DPROF_TRACER_SERVER_PROTOCOL_H
 
 #include "arch/sampled_registers.h"
+#include "arch/thread.h"
 #include "base/clock.h"
 #include "loading/load_plan.h"
 #include "tracer/server/child_end.h"
@@ -16,6 +17,9 @@ enum tracer_request_type {
     TRACER_HOLD,    /* stop a thread until one of the next two requests, or a short timeout */
     TRACER_RELEASE, /* it has no reply */
     TRACER_ENTER,   /* have the held thread run the stub, and release it after that */
+    TRACER_PAUSE,   /* stop all threads of a process; a struct paused_thread for each follows the
+                       reply */
+    TRACER_RESUME,  /* end that; it is MISSED if the pause had run out */
     TRACER_WAIT,    /* for the command of which the tracer is the parent */
 };
 
@@ -27,6 +31,7 @@ struct tracer_request {
     bool has_siblings; /* other threads */
 
     uint32_t stack_bytes; /* to sample, at most */
+    uint64_t limit_ns;    /* of a pause */
     int wait_options;     /* as for waitid */
 
     /* To hold and enter: */
@@ -40,8 +45,16 @@ struct tracer_request {
 enum tracer_outcome {
     OUTCOME_DONE,
     OUTCOME_MISSED,  /* the thread has blocked or ended, or this was no moment to stop it */
-    OUTCOME_UNSAFE,  /* stopping it could have disturbed another thread */
+    OUTCOME_UNSAFE,  /* stopping it could have disturbed it, or another thread */
     OUTCOME_REFUSED, /* by the kernel */
+};
+
+struct paused_thread {
+    pid_t tid;
+    struct stopped_state state;
+    /* Whatever its registers hold. A thread that is blocked keeps nothing in the second kind. */
+    uint64_t words[sizeof(struct user_regs_struct) / sizeof(uint64_t)];
+    uint64_t vectors[ARCH_VECTOR_WORDS];
 };
 
 struct stub_result {

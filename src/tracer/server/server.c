@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/os/io.h"
-#include "tracer/server/tracees.h"
+#include "tracer/server/pause.h"
 
 struct server {
     int socket_fd; /* -1 once dprof has ended */
@@ -17,6 +17,7 @@ struct server {
     pid_t dprof;
     bool has_reported_end; /* of the child */
     struct tracees tracees;
+    struct pause pause;
 };
 
 /* What is aimed at dprof by its name or its command line is not to hit the tracer. */
@@ -97,6 +98,9 @@ static void take_request(struct server *server)
     if (recv(server->socket_fd, &request, sizeof request, MSG_WAITALL) != sizeof request) {
         server->socket_fd = -1;
         tracees_forget_requests(&server->tracees);
+        pause_end(&server->pause, &server->tracees);
+    } else if (request.type == TRACER_PAUSE || request.type == TRACER_RESUME) {
+        pause_handle_request(&server->pause, &server->tracees, &request);
     } else if (request.type == TRACER_WAIT) {
         wait_for_child(server, &request);
     } else {
@@ -123,12 +127,14 @@ _Noreturn void server_run(int socket_fd, pid_t child)
             {.fd = server.signal_fd, .events = POLLIN},
             {.fd = server.socket_fd, .events = replies->count ? POLLIN | POLLOUT : POLLIN}};
 
-        clock_poll_until(fds, ARRAY_COUNT(fds), tracees_due_ns(tracees));
+        clock_poll_until(fds, ARRAY_COUNT(fds),
+                         MIN(tracees_due_ns(tracees), pause_due_ns(&server.pause)));
         if (fds[0].revents && read(server.signal_fd, &ignored, sizeof ignored) < 0)
             continue;
         if (fds[1].revents & ~POLLOUT)
             take_request(&server);
         tracees_poll(tracees);
+        pause_poll(&server.pause, tracees);
         send_replies(replies, server.socket_fd);
         report_end(&server);
     }

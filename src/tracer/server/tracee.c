@@ -148,7 +148,12 @@ static void resume(struct tracee *tracee, int signal)
 
 static void resume_from_stop(struct tracee *tracee, int status)
 {
-    if (is_job_control(status)) {
+    if (tracee->wants_pause) {
+        /* Should the tracer be killed now, the thread goes on as well as it can alone. */
+        restart_restore(&tracee->restart);
+        tracee->state = TRACEE_PAUSED;
+        tracee->paused_status = status;
+    } else if (is_job_control(status)) {
         restart_abandon(&tracee->restart);
         restart_restore(&tracee->restart);
         release(tracee, 0);
@@ -227,7 +232,7 @@ static void take_call_stop(struct tracee *tracee, bool was_interrupted)
     } else {
         restart_take_result(&tracee->restart,
                             was_interrupted || stray_signals_pending(tracee->tid));
-        resume(tracee, 0);
+        resume_from_stop(tracee, CALL_STOP);
     }
 }
 
@@ -320,6 +325,26 @@ void tracee_end_hold(struct tracee *tracee, const struct tracer_request *request
     }
     miss(tracee);
     resume(tracee, 0);
+}
+
+bool tracee_can_pause(const struct tracee *tracee)
+{
+    return tracee->state <= TRACEE_FOLLOWED && !tracee->has_called_exec &&
+           !has_request_to(tracee, TRACER_HOLD);
+}
+
+void tracee_pause(struct tracee *tracee)
+{
+    tracee->wants_pause = true;
+    tracee->since_ns = clock_now_ns();
+    interrupt(tracee);
+}
+
+void tracee_unpause(struct tracee *tracee)
+{
+    tracee->wants_pause = false;
+    if (tracee->state == TRACEE_PAUSED)
+        resume_from_stop(tracee, tracee->paused_status);
 }
 
 void tracee_drop_request(struct tracee *tracee)

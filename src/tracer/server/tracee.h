@@ -13,6 +13,7 @@ enum tracee_state {
     TRACEE_STOPPING, /* for the first time */
     TRACEE_FOLLOWED, /* through the rest of its system call */
     TRACEE_HELD,     /* for dprof to look at */
+    TRACEE_PAUSED,   /* with all the other threads of its process */
     TRACEE_IN_STUB,
     TRACEE_EXECUTE_ONLY,
     TRACEE_RELEASED,
@@ -35,6 +36,8 @@ struct tracee {
     bool is_interrupted; /* and it hasn't stopped since */
     bool is_in_call;     /* a followed one */
     bool has_called_exec;
+    bool wants_pause;
+    int paused_status; /* of the stop in which it is paused */
     uint64_t began_ns; /* of the wait that it was in; 0 if it was running */
     uint64_t since_ns; /* when it was last interrupted for a request */
     struct restart restart;
@@ -55,6 +58,11 @@ void tracee_request(struct tracee *tracee, const struct tracer_request *request)
 void tracee_end_hold(struct tracee *tracee, const struct tracer_request *request);
 /* Answers that it was missed, and lets go of it as soon as that is harmless. */
 void tracee_drop_request(struct tracee *tracee);
+
+/* It stops at the next point from which it could also go on, and stays there until the second. */
+bool tracee_can_pause(const struct tracee *tracee);
+void tracee_pause(struct tracee *tracee);
+void tracee_unpause(struct tracee *tracee);
 
 /* `status` is as from waitid. */
 void tracee_take_stop(struct tracee *tracee, int status);

@@ -57,7 +57,7 @@ void tracees_init(struct tracees *tracees, pid_t child)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_ended}, NULL);
 }
 
-static struct tracee *find(const struct tracees *tracees, pid_t tid)
+struct tracee *tracees_find(const struct tracees *tracees, pid_t tid)
 {
     for (size_t i = 0; i < tracees->list.count; i++)
         if (tracees->list.items[i]->tid == tid && tracees->list.items[i]->state != TRACEE_RELEASED)
@@ -91,24 +91,26 @@ static bool is_same_wait(const struct tracer_request *request, const struct run_
     return time.timeslices == before->timeslices && time.run_ns == before->run_ns;
 }
 
-/* A blocked thread is woken only if its wait can then go on until the time that it would have. */
-static bool may_wake(struct tracees *tracees, const struct tracer_request *request,
-                     const struct blocked_call *call, const struct run_time *time,
-                     uint64_t *began_ns)
+bool tracees_know_wait(struct tracees *tracees, pid_t pid, pid_t tid,
+                       const struct blocked_call *call, bool is_compat, uint64_t *began_ns)
 {
-    if (request->type != TRACER_HOLD || !arch_call_is_plain_wait(call, request->is_compat))
-        return false;
-
-    struct system_call decoded =
-        system_call_decode(request->pid, request->tid, call, request->is_compat);
+    struct system_call decoded = system_call_decode(pid, tid, call, is_compat);
     struct timeout timeout = timeout_find(&decoded);
 
     if (timeout.kind != TIMEOUT_KNOWN)
         return timeout.kind == TIMEOUT_NONE;
-    *began_ns =
-        wait_start_find(&tracees->tools.wait_starts, request->pid, request->tid, timeout.length_ns);
-    return *began_ns && *began_ns + timeout.length_ns > clock_now_ns() &&
-           is_same_wait(request, time);
+    *began_ns = wait_start_find(&tracees->tools.wait_starts, pid, tid, timeout.length_ns);
+    return *began_ns && *began_ns + timeout.length_ns > clock_now_ns();
+}
+
+static bool may_wake(struct tracees *tracees, const struct tracer_request *request,
+                     const struct blocked_call *call, const struct run_time *time,
+                     uint64_t *began_ns)
+{
+    return request->type == TRACER_HOLD && arch_call_is_plain_wait(call, request->is_compat) &&
+           tracees_know_wait(tracees, request->pid, request->tid, call, request->is_compat,
+                             began_ns) &&
+           (!*began_ns || is_same_wait(request, time));
 }
 
 static void lose(struct tracee *tracee)
@@ -129,11 +131,17 @@ static struct tracee *add(struct tracees *tracees, pid_t pid, pid_t tid)
     return tracee;
 }
 
+struct tracee *tracees_seize(struct tracees *tracees, pid_t pid, pid_t tid, int *cause)
+{
+    *cause = seize(tracees, tid);
+    return *cause ? NULL : add(tracees, pid, tid);
+}
+
 /* A thread that was seized as it called exec has its process's id by now, and the first thread is
  * gone. */
 static struct tracer_reply trace_after_exec(struct tracees *tracees, pid_t pid)
 {
-    struct tracee *first = find(tracees, pid);
+    struct tracee *first = tracees_find(tracees, pid);
 
     if (first)
         lose(first);
@@ -199,7 +207,7 @@ void tracees_handle_request(struct tracees *tracees, const struct tracer_request
 {
     bool is_decision = request->type == TRACER_RELEASE || request->type == TRACER_ENTER;
     bool is_possible = request->type != TRACER_HOLD || make_way_for_hold(tracees, request);
-    struct tracee *tracee = find(tracees, request->tid);
+    struct tracee *tracee = tracees_find(tracees, request->tid);
     struct tracer_reply reply = {.outcome = OUTCOME_MISSED};
 
     if (tracee && is_decision && tracee->state == TRACEE_HELD) {
@@ -236,7 +244,7 @@ static bool peek_status(const struct tracees *tracees, struct tracee *tracee, si
 {
     if (waitid(P_PID, (id_t)tracee->tid, report, PEEK_OPTIONS) == 0)
         return true;
-    if (tracee->tid == tracee->pid || find(tracees, tracee->pid) ||
+    if (tracee->tid == tracee->pid || tracees_find(tracees, tracee->pid) ||
         waitid(P_PID, (id_t)tracee->pid, report, PEEK_OPTIONS) != 0)
         return false;
     tracee->tid = tracee->pid;
@@ -262,7 +270,7 @@ static void poll_tracee(const struct tracees *tracees, struct tracee *tracee)
     } else if (has_ended(&report)) {
         reap(tracees, tracee->tid);
         lose(tracee);
-    } else if (report.si_pid && tracee->state != TRACEE_HELD) {
+    } else if (report.si_pid && tracee->state != TRACEE_HELD && tracee->state != TRACEE_PAUSED) {
         tracee_take_stop(tracee, report.si_status);
     } else if (tracee->has_request && is_zombie(tracee)) {
         tracee->state = TRACEE_STOPPING;
@@ -280,7 +288,8 @@ static bool adopt_cloned_tracee(struct tracees *tracees)
     struct task_status status;
 
     if (waitid(P_ALL, 0, &report, CLONE_OPTIONS) != 0 || !report.si_pid ||
-        find(tracees, report.si_pid) || (report.si_pid == tracees->child && has_ended(&report)) ||
+        tracees_find(tracees, report.si_pid) ||
+        (report.si_pid == tracees->child && has_ended(&report)) ||
         !procfs_read_status(report.si_pid, &status))
         return false;
     add(tracees, status.pid, report.si_pid);

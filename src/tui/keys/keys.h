@@ -31,6 +31,7 @@ void key_set_mark(struct model *model);
 void key_go_to_mark(struct model *model, int key);
 void key_toggle_pause(struct model *model);
 void key_toggle_hooks(struct model *model);
+void key_scan(struct model *model);
 void key_toggle_baseline(struct model *model);
 void key_export(struct model *model);
 void key_save(struct model *model);

@@ -98,6 +98,17 @@ void key_toggle_hooks(struct model *model)
                      : "");
 }
 
+void key_scan(struct model *model)
+{
+    model->feed->scan(model->feed->context);
+    if (model_pane(model)->view && model_pane(model)->view->metric == METRIC_LIVE_BYTES &&
+        model_pane(model)->view->hinted_keys)
+        return;
+    model->metric = METRIC_RSS;
+    model_show_view(model, views_find("leaks"));
+    model_rebuild(model);
+}
+
 void key_toggle_baseline(struct model *model)
 {
     struct baseline baseline = {model->feed->profile, model->overview.covered, BASIS_RATES};

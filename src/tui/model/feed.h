@@ -62,6 +62,7 @@ struct feed {
     /* While collecting: */
     void (*set_paused)(void *context, bool is_paused);
     void (*toggle_hooks)(void *context);
+    void (*scan)(void *context);
     unsigned (*mark)(void *context); /* returns the mark's number */
     /* For a launched command: */
     void (*read_output)(void *context, byte_vec *output); /* its latest part */

@@ -6,6 +6,7 @@ enum {
 };
 
 #define START_DONE_SHARE 0.95
+#define CLEAN_UP_MARGIN 0.02
 
 static struct time_range find_watched(const struct query_engine *engine)
 {
@@ -28,19 +29,29 @@ static struct time_range find_watched(const struct query_engine *engine)
     return range;
 }
 
-/* Clean-up is the unbroken fall into the exit. RSS can't be read in the last tick. */
+/* Clean-up is a fall from a late peak into the exit. RSS can't be read in the last tick. */
 static uint64_t find_clean_up(const struct query_engine *engine, struct time_range watched)
 {
     const struct profile *profile = engine->profile;
-    const struct slice *slice = query_find_exit(engine);
+    const struct slice *last = query_find_exit(engine);
     uint64_t limit_ns = watched.to_ns - (watched.to_ns - watched.from_ns) / EDGE_FRACTION;
 
-    if (!slice || slice->end_ns != watched.to_ns || slice->start_ns < limit_ns)
+    if (!last || last->end_ns != watched.to_ns || last->start_ns < limit_ns)
         return watched.to_ns;
-    while (slice > profile->slices.items && slice[-1].start_ns >= limit_ns &&
-           (slice[-1].heap.to_end_bytes < 0 || slice[-1].rss_change_bytes < 0))
-        slice--;
-    return slice->start_ns;
+
+    uint64_t end_ns = last->start_ns;
+    double height = 0; /* above the level at the start of the last tick */
+    double peak = 0;
+
+    for (const struct slice *slice = last;
+         slice > profile->slices.items && slice[-1].start_ns >= limit_ns; slice--) {
+        height -= (double)slice[-1].heap.to_end_bytes + (double)slice[-1].rss_change_bytes;
+        if (height > peak * (1 + CLEAN_UP_MARGIN)) {
+            peak = height;
+            end_ns = slice[-1].start_ns;
+        }
+    }
+    return end_ns;
 }
 
 static double sum_changes(const struct slice *first, const struct slice *end)
