@@ -158,9 +158,6 @@ void procfs_parse_status(const char *text, struct task_status *status)
         .capabilities = status_bits(text, "\nCapEff:"),
         .mapped_bytes = (uint64_t)status_number(text, "\nVmSize:", 0) * 1024,
         .locked_bytes = (uint64_t)status_number(text, "\nVmLck:", 0) * 1024,
-        .anonymous_bytes = (uint64_t)status_number(text, "\nRssAnon:", 0) * 1024,
-        .file_bytes = (uint64_t)status_number(text, "\nRssFile:", 0) * 1024,
-        .shared_bytes = (uint64_t)status_number(text, "\nRssShmem:", 0) * 1024,
     };
     for (size_t i = 0; i < ARRAY_COUNT(status->users); i++)
         status->users[i] = (uid_t)status_number(text, "\nUid:", i);

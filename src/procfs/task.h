@@ -70,10 +70,6 @@ struct task_status {
     uint64_t capabilities;     /* the effective ones, a bit for each */
     uint64_t mapped_bytes;
     uint64_t locked_bytes;
-    /* Resident memory: */
-    uint64_t anonymous_bytes;
-    uint64_t file_bytes;
-    uint64_t shared_bytes;
 };
 
 enum {

@@ -8,7 +8,7 @@
 typedef void fuzz_target(const uint8_t *data, size_t size_bytes);
 
 fuzz_target fuzz_snapshot, fuzz_folded, fuzz_jit_map, fuzz_proc, fuzz_elf, fuzz_pool, fuzz_filter,
-    fuzz_pattern, fuzz_code, fuzz_frames;
+    fuzz_pattern, fuzz_code, fuzz_frames, fuzz_heap;
 
 struct cfi_table;
 

@@ -7,6 +7,7 @@
 #include "procfs/limits/cgroup_memory.h"
 #include "procfs/limits/oom_log.h"
 #include "procfs/maps.h"
+#include "procfs/memory/resident.h"
 #include "procfs/socket_table.h"
 #include "procfs/task.h"
 #include "store/io_object.h"
@@ -59,11 +60,15 @@ void fuzz_proc(const uint8_t *data, size_t size_bytes)
     struct task_status status;
     struct blocked_call call;
     struct maps_line line;
+    struct resident_bytes resident;
+    struct fault_counts faults;
     uint64_t inode;
 
     procfs_parse_stat(text, &stat);
     procfs_parse_status(text, &status);
     procfs_parse_call(text, &call);
+    procfs_parse_resident(text, &resident);
+    procfs_parse_faults(text, &faults);
     fuzz_limits(text, size_bytes % 2);
     free(descriptor_text_join(size_bytes % 2 ? text + 1 : "", text));
     free(descriptor_text_address(io_kind_of_name(text), size_bytes % 2, data, size_bytes));

@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     } targets[] = {{"snapshot", fuzz_snapshot}, {"folded", fuzz_folded},   {"jit", fuzz_jit_map},
                    {"proc", fuzz_proc},         {"elf", fuzz_elf},         {"pool", fuzz_pool},
                    {"filter", fuzz_filter},     {"pattern", fuzz_pattern}, {"code", fuzz_code},
-                   {"frames", fuzz_frames}};
+                   {"frames", fuzz_frames},     {"heap", fuzz_heap}};
     const char *name = getenv("DPROF_PARSER");
 
     for (size_t i = 0; name && i < ARRAY_COUNT(targets); i++) {

@@ -21,7 +21,9 @@ struct mappings {
     uint64_t data_end;
 };
 
-/* A thread's stack has a guard below it. A stack pointer elsewhere is a fiber's, on the heap. */
+/* A thread's stack has a guard below it. A stack pointer elsewhere is a fiber's, on the heap. A
+ * mapping of a stack's usual size counts whole, since its thread may be unseen, deep down, or gone.
+ */
 static uint64_t find_stack_end(const struct mappings *mappings, const struct maps_line *line)
 {
     const uint64_t *sp = vec_floor(&mappings->stack_pointers, line->end - 1);
@@ -30,6 +32,8 @@ static uint64_t find_stack_end(const struct mappings *mappings, const struct map
                      last->end - last->start <= MAX_GUARD_BYTES;
 
     if (!strcmp(line->path, "[stack]"))
+        return line->end;
+    if (has_guard && line->is_writable && !line->inode && powerof2(line->end - line->start))
         return line->end;
     return has_guard && sp && *sp >= line->start ? MIN(*sp + ABOVE_STACK_BYTES, line->end)
                                                  : line->start;

@@ -15,6 +15,7 @@ struct owner_run {
 struct page_group {
     struct page_bits tracked;
     VEC(struct owner_run) runs; /* the pages after the last have no owner */
+    bool came_whole;
 };
 
 struct claim {
@@ -158,6 +159,15 @@ static void update_owners(struct page_owners *owners, struct page_group *group,
     compress(group, new);
 }
 
+static bool is_full(const struct page_bits *bits)
+{
+    uint64_t all = UINT64_MAX;
+
+    for (size_t i = 0; i < PAGEMAP_GROUP_WORDS; i++)
+        all &= bits->words[i];
+    return all == UINT64_MAX;
+}
+
 void page_owners_visit(struct page_owners *owners, struct page_visit *visit)
 {
     struct page_group *group = map_get_pointer(&owners->groups, visit->group);
@@ -166,7 +176,10 @@ void page_owners_visit(struct page_owners *owners, struct page_visit *visit)
     if (!group) {
         group = memory_zeroed(1, sizeof *group);
         map_put(&owners->groups, visit->group, (uintptr_t)group);
+        group->came_whole = is_full(&visit->states.present);
     }
+    if (visit->needs_whole && !group->came_whole)
+        visit->edge_sites[0] = visit->edge_sites[1] = 0;
     if (track(owners, group, visit, &was_tracked) || visit->label_count || visit->edge_sites[0] ||
         visit->edge_sites[1])
         update_owners(owners, group, visit, &was_tracked);
@@ -179,6 +192,15 @@ void page_owners_visit(struct page_owners *owners, struct page_visit *visit)
 bool page_owners_know(const struct page_owners *owners, uint64_t group)
 {
     return map_get(&owners->groups, group) != 0;
+}
+
+uint32_t page_owners_find_huge(const struct page_owners *owners, uint64_t group)
+{
+    const struct page_group *found = map_get_pointer(&owners->groups, group);
+
+    return found && found->came_whole && found->runs.count == 1 && found->runs.items->end == PAGES
+               ? found->runs.items->owner / 2
+               : 0;
 }
 
 static struct page_group *group_at(const struct page_owners *owners, size_t slot)

@@ -34,6 +34,7 @@ struct page_visit {
     /* The sites of the new pages that adjoin the group below and above, or 0. The visit replaces
      * them by those of its own first and last page, if it gives those an owner. */
     uint32_t edge_sites[2];
+    bool needs_whole; /* those count only if the group is a new huge page */
 
     void (*change)(void *context, uint32_t site, int64_t page_count);
     void *context;
@@ -41,6 +42,8 @@ struct page_visit {
 
 void page_owners_visit(struct page_owners *owners, struct page_visit *visit);
 bool page_owners_know(const struct page_owners *owners, uint64_t group);
+/* The site of a group whose pages all came at once, as those of a huge page do; or 0. */
+uint32_t page_owners_find_huge(const struct page_owners *owners, uint64_t group);
 /* Replaces the list with the numbers of the groups that have been seen with pages. */
 void page_owners_list(const struct page_owners *owners, u64_vec *groups);
 /* Passes each site to a function that may renumber it. */

@@ -79,7 +79,8 @@ static void spread(const struct reading *reading, struct page_visit visit, bool 
                    uint64_t limit)
 {
     for (uint32_t site; (site = visit.edge_sites[is_upwards]);) {
-        struct page_visit next = {.group = is_upwards ? visit.group + 1 : visit.group - 1};
+        struct page_visit next = {.group = is_upwards ? visit.group + 1 : visit.group - 1,
+                                  .needs_whole = visit.needs_whole};
 
         if (next.group == limit || clock_now_ns() > reading->turn->deadline_ns)
             return;
@@ -124,6 +125,22 @@ bool page_survey_wants_sweep(const struct page_survey *survey, int64_t rss_bytes
                MAX(LEAST_DRIFT_BYTES, rss_bytes / DRIFT_FRACTION);
 }
 
+/* A huge page takes one fault, which is rarely the sampled one. So it goes to its neighbour's site.
+ */
+static void revisit(const struct reading *reading, uint64_t group)
+{
+    const struct page_owners *owners = &reading->survey->owners;
+
+    visit_group(reading, (struct page_visit){.group = group});
+
+    uint32_t site = page_owners_find_huge(owners, group);
+    struct page_visit huge = {.group = group, .edge_sites = {site, site}, .needs_whole = true};
+
+    for (int is_upwards = 0; site && is_upwards <= 1; is_upwards++)
+        if (!page_owners_know(owners, is_upwards ? group + 1 : group - 1))
+            spread(reading, huge, is_upwards, UINT64_MAX);
+}
+
 void page_survey_sweep(struct page_survey *survey, const struct survey_turn *turn)
 {
     struct reading reading = start_reading(survey, turn);
@@ -137,8 +154,7 @@ void page_survey_sweep(struct page_survey *survey, const struct survey_turn *tur
         survey->unread.count -= --range->end == range->first;
     }
     while (survey->sweep.count && clock_now_ns() < turn->deadline_ns)
-        visit_group(&reading,
-                    (struct page_visit){.group = survey->sweep.items[--survey->sweep.count]});
+        revisit(&reading, survey->sweep.items[--survey->sweep.count]);
     survey->settled_bytes = untracked_bytes(survey, turn->rss_bytes);
     io_close(&reading.fd);
 }

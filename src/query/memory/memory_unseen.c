@@ -143,7 +143,7 @@ static void check_rss(const struct gap_search *search)
 {
     struct rss_breakdown found = rss_measure(search->engine);
     int64_t anonymous = cells_subtract(found.rss, cells_add(found.files, found.shared));
-    int64_t foreign = cells_subtract(found.other, found.freed_since_peak);
+    int64_t foreign = cells_subtract(found.rest, MAX(found.freed_since_peak - found.kept, 0));
 
     if (foreign >= MAX(FOREIGN_BYTES, anonymous / FOREIGN_FRACTION))
         unseen_add(search, search->aspects & ASPECT_LEAKS ? GAP_BLUR : GAP_HIDDEN,

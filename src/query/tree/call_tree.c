@@ -112,8 +112,12 @@ static uint32_t add_located(struct call_tree *tree, const struct catalog *catalo
     if (!qualified)
         qualified = duplicate_names_qualify(tree->shared_duplicates, catalog, location);
 
-    return add_function(
+    uint32_t id = add_function(
         tree, catalog, qualified ? qualified : catalog_string(catalog, location->function), module);
+
+    if (strstr(catalog_string(catalog, location->file), "/include/c++/"))
+        tree->functions.items[id].is_standard = true;
+    return id;
 }
 
 static void expand_frame(struct call_tree *tree, const struct catalog *catalog, uint32_t id)

@@ -16,6 +16,7 @@ struct function {
     uint64_t key;       /* the same in every generation of a profile */
     uint32_t name_rank; /* its place by name and then module, from 1 */
     uint8_t runtime;    /* the enum runtime_id of its module, or else of its name */
+    bool is_standard;   /* it is from the C++ headers, where a name can lack its `std::` */
 };
 
 struct tree_module {

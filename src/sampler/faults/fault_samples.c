@@ -196,5 +196,7 @@ void fault_samples_start(struct sampler *sampler)
     for (size_t i = 0; i < MIN(sampler->target.threads.count, FIRST_THREADS); i++)
         fault_thread(sampler->target.threads.items[i])->faulted_ns = clock_now_ns();
     fault_total_reconcile(&faults->total, sampler, 0, false);
+    attributes->enable_on_exec = sampler->launched_pid != 0;
     run(source, clock_now_ns());
+    attributes->enable_on_exec = false;
 }

@@ -103,6 +103,7 @@ static void assert_same_table(const struct profile *profiles, const struct view 
 {
     struct query_engine engines[2] = {{.profile = &profiles[0]}, {.profile = &profiles[1]}};
     struct table tables[2] = {{.view = view}, {.view = view}};
+    int64_t own_difference = 0;
 
     for (size_t i = 0; i < 2; i++) {
         query_run(&engines[i], &query);
@@ -114,9 +115,14 @@ static void assert_same_table(const struct profile *profiles, const struct view 
     assert_int_equal(tables[0].rows.count, tables[1].rows.count);
     for (size_t i = 0; i < tables[0].rows.count; i++) {
         assert_string_equal(tables[0].rows.items[i].name, tables[1].rows.items[i].name);
-        assert_int_equal(tables[0].rows.items[i].self, tables[1].rows.items[i].self);
+        assert_int_equal(tables[0].rows.items[i].number, tables[1].rows.items[i].number);
         assert_int_equal(tables[0].rows.items[i].total, tables[1].rows.items[i].total);
+        /* Of memory, what the folded stacks had stays with their leaves, and not their sites. */
+        if (!tables[0].scale.is_by_site)
+            assert_int_equal(tables[0].rows.items[i].self, tables[1].rows.items[i].self);
+        own_difference += tables[0].rows.items[i].self - tables[1].rows.items[i].self;
     }
+    assert_int_equal(own_difference, 0);
     for (size_t i = 0; i < 2; i++) {
         table_free(&tables[i]);
         query_engine_free(&engines[i]);

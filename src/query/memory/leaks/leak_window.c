@@ -1,5 +1,7 @@
 #include "query/memory/leaks/leak_window.h"
 
+#include <math.h>
+
 enum {
     EDGE_FRACTION = 4, /* of the time, at most, for the start-up and likewise for the clean-up */
     NOTABLE_START_BYTES = 256 * 1024,
@@ -90,6 +92,17 @@ static uint64_t find_start_up_end(const struct profile *profile, struct time_ran
     return first->start_ns;
 }
 
+/* A rise in the very last tick may yet prove brief, so it doesn't count if it is most of all. */
+static uint64_t drop_last_spike(const struct profile *profile, struct time_range range)
+{
+    const struct slice *first = profile->slices.items + profile_slice_at(profile, range.from_ns);
+    const struct slice *end = profile->slices.items + profile_slice_at(profile, range.to_ns);
+
+    return end > first + 1 && (double)end[-1].rss_change_bytes > fabs(sum_changes(first, end - 1))
+               ? end[-1].start_ns
+               : range.to_ns;
+}
+
 struct leak_window leak_window_find(const struct query_engine *engine)
 {
     struct leak_window window = {.watched = find_watched(engine)};
@@ -97,5 +110,6 @@ struct leak_window leak_window_find(const struct query_engine *engine)
     window.range =
         (struct time_range){window.watched.from_ns, find_clean_up(engine, window.watched)};
     window.range.from_ns = find_start_up_end(engine->profile, window.range);
+    window.range.to_ns = drop_last_spike(engine->profile, window.range);
     return window;
 }

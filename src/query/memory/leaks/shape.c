@@ -7,6 +7,7 @@ enum {
     OUTLIER_FACTOR = 4,
     LATE_GROWTH_FRACTION = 20,
     RISE_FRACTION = 100, /* of all growth; a bin with less counts as flat */
+    JITTER_FRACTION = 4, /* of all growth, at most */
     START_BINS = 3,
     EVEN_GAP_BINS = 3,
 };
@@ -100,11 +101,11 @@ struct rises {
     bool has_any;
 };
 
-/* A rise counts as far as no later floor takes it back. */
-static struct rises find_rises(const struct track *track, double growth)
+/* A rise counts as far as no later floor takes it back, and up to `margin` below the last one. */
+static struct rises find_rises(const struct track *track, double growth, double margin)
 {
     struct rises rises = {0};
-    double lasting = (double)track->floors[SHAPE_BINS - 1];
+    double lasting = (double)track->floors[SHAPE_BINS - 1] - margin;
 
     for (size_t bin = SHAPE_BINS; bin--;) {
         double before = MIN(lasting, (double)(bin ? track->floors[bin - 1] : track->start));
@@ -132,15 +133,22 @@ static double find_deepest_lasting_fall(const struct track *track)
     return fall;
 }
 
-/* A buffer that doubles waits twice as long each time, so only a longer rest is an end. */
+/* A buffer that doubles waits twice as long each time, so only a longer rest is an end. The floors
+ * of a full cache jitter, which is no rise if they came that near to their level early on. */
 struct shape shape_find_uneven(const struct track *track, size_t brief_bins)
 {
     double lasting = (double)track->floors[SHAPE_BINS - 1] - (double)track->start;
-    struct rises rises = find_rises(track, lasting);
-    bool has_ended = (SHAPE_BINS - 1 - rises.last) * 2 > rises.longest_gap * 5 + 4;
+    double jitter = 2 * find_deepest_lasting_fall(track);
+    struct rises rises = find_rises(track, lasting, MIN(jitter, lasting / JITTER_FRACTION));
+    bool has_settled = jitter * RISE_FRACTION > lasting && rises.last < SHAPE_BINS / 2;
+
+    if (!has_settled)
+        rises = find_rises(track, lasting, 0);
+
+    bool has_ended = has_settled || (SHAPE_BINS - 1 - rises.last) * 2 > rises.longest_gap * 5 + 4;
     bool is_once = rises.last - rises.first <= brief_bins;
 
-    if (!rises.has_any || lasting <= 2 * find_deepest_lasting_fall(track))
+    if (!rises.has_any || lasting <= jitter)
         return (struct shape){0};
     if (has_ended || is_once)
         return (struct shape){rises.first < START_BINS + brief_bins / 2 ? SHAPE_WARM_UP

@@ -24,7 +24,10 @@ static uint8_t traits_of(struct sites *sites, uint32_t node)
     if (!(sites->traits[function] & TRAIT_KNOWN))
         sites->traits[function] |=
             TRAIT_KNOWN | wrappers_role_at(tree, node) |
-            (wrappers_allocates(call_tree_function_name(tree, function)) ? TRAIT_WRAPPER : 0);
+            (tree->functions.items[function].is_standard ||
+                     wrappers_allocates(call_tree_function_name(tree, function))
+                 ? TRAIT_WRAPPER
+                 : 0);
     return sites->traits[function];
 }
 

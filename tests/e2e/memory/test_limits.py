@@ -1,5 +1,7 @@
 """Memory limits and the OOM killer. One guest for each version of control groups records all the scenarios."""
 
+import re
+
 import pytest
 
 from guests import guest_command, levels, properties, run_once
@@ -97,3 +99,21 @@ def test_another_end_is_not_taken_for_a_kill(recorded, scenario):
     recorded_properties = properties(recorded(2, scenario))
     assert recorded_properties["ended_by"] == "exit"
     assert "oom_killed" not in recorded_properties
+
+
+def findings(snapshot):
+    return " ".join(row["finding"] for row in snapshot.rows("summary"))
+
+
+def test_the_summary_gives_the_time_left_under_steady_growth(recorded):
+    used_mib, left_s = re.search(r"uses ([\d.]+) MiB of its limit of 160 MiB, and at this rate reaches it in about (\d+) s",
+                                 findings(recorded(2, "growing"))).groups()
+    assert int(left_s) == pytest.approx((160 - float(used_mib)) / 10, abs=2)
+
+
+def test_the_summary_gives_no_time_left_without_growth(recorded):
+    assert "reaches it" not in " ".join(row["finding"] for row in recorded(2, "changing").rows("summary", "--to", "2"))
+
+
+def test_the_summary_starts_with_a_kill(recorded):
+    assert KILLED in recorded(2, "launched").rows("summary")[0]["finding"]
