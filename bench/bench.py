@@ -15,6 +15,7 @@ import heap_benchmarks
 import instrumented_benchmarks
 import kernel_benchmarks
 import live_benchmarks
+import memory_benchmarks
 import scale_benchmarks
 import screen_benchmarks
 import snapshot_benchmarks
@@ -30,6 +31,7 @@ BENCHMARKS = {function.__name__: function for function in [
     screen_benchmarks.large_profile, screen_benchmarks.traffic, screen_benchmarks.stalled_terminal,
     heap_benchmarks.malloc_cost, heap_benchmarks.heap_slowdown, heap_benchmarks.idle_memory,
     heap_benchmarks.fiber_cost, scale_benchmarks.live_blocks,
+    memory_benchmarks.fault_cost, memory_benchmarks.scan_pause,
     call_benchmarks.io_cost, call_benchmarks.lock_cost, call_benchmarks.server_cost,
     instrumented_benchmarks.instrumented_cost,
     attach_benchmarks.attach_time, attach_benchmarks.attach_pause, attach_benchmarks.after_detaching]}
