@@ -1,5 +1,8 @@
 #include "collect/resident/anonymous_parts.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/os/io.h"
 
 enum {
@@ -52,6 +55,18 @@ static void add_mapping(void *context, const struct maps_line *line)
     mappings->last = *line;
 }
 
+/* glibc keeps a thread's list of robust mutexes above its stack. The last walk may have been cut.
+ */
+static uint64_t find_outermost(const struct thread *thread)
+{
+    uintptr_t list = 0;
+    size_t size_bytes;
+
+    return syscall(SYS_get_robust_list, thread->tid, &list, &size_bytes) == 0 && list
+               ? list
+               : thread->outermost_sp;
+}
+
 /* A process that hasn't run is as it was. */
 static void start_process(struct anonymous_parts *parts, struct resident_process *process,
                           const struct target *target)
@@ -59,13 +74,13 @@ static void start_process(struct anonymous_parts *parts, struct resident_process
     struct mappings mappings = {0};
     bool has_run = !process->stack_bytes;
 
-    vec_for_each_value (const struct thread *, thread, &target->threads) {
-        if (thread->process->pid == process->pid) {
-            vec_push(&mappings.stack_pointers, thread->outermost_sp);
-            has_run |= thread->active_ns + ROUND_INTERVAL_NS >= parts->last_round_start_ns;
-        }
-    }
+    vec_for_each_value (const struct thread *, thread, &target->threads)
+        has_run |= thread->process->pid == process->pid &&
+                   thread->active_ns + ROUND_INTERVAL_NS >= parts->last_round_start_ns;
     if (has_run) {
+        vec_for_each_value (const struct thread *, thread, &target->threads)
+            if (thread->process->pid == process->pid && thread->tid != process->pid)
+                vec_push(&mappings.stack_pointers, find_outermost(thread));
         vec_sort(&mappings.stack_pointers, vec_compare_leading_key);
         mappings.pagemap_fd = pagemap_open(process->tid);
         if (procfs_read_maps(process->tid, add_mapping, &mappings)) {

@@ -42,6 +42,19 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
     return false;
 }
 
+bool wrappers_fills(const char *name)
+{
+    static const char *const stems[] = {"memset",  "memcpy",  "memmove", "mempcpy", "wmemset",
+                                        "wmemcpy", "strcpy",  "strncpy", "stpcpy",  "stpncpy",
+                                        "strcat",  "strncat", "bzero"};
+
+    name += strspn(name, "_");
+    for (size_t i = 0; i < ARRAY_COUNT(stems); i++)
+        if (text_starts_with(name, stems[i]) && strchr("_", name[strlen(stems[i])]))
+            return true;
+    return false;
+}
+
 bool wrappers_allocates(const char *name)
 {
     static const char *const libraries[] = {

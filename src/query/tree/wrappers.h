@@ -17,6 +17,8 @@ enum module_role {
 enum module_role wrappers_role_at(const struct call_tree *tree, uint32_t node);
 /* Whether a function's name alone makes it a wrapper for allocating. */
 bool wrappers_allocates(const char *name);
+/* Whether it is one of libc's functions that write to a buffer, which a static program has too. */
+bool wrappers_fills(const char *name);
 
 /* Whether the node is the program's, and no wrapper for locking. */
 bool wrappers_is_own(const struct call_tree *tree, uint32_t node);

@@ -11,7 +11,7 @@
 enum {
     /* A full ring drops samples, which caps what a burst costs before the period has risen. */
     RING_BYTES = 2 << 20,
-    LEAST_RING_BYTES = 128 * 1024,
+    LEAST_RING_BYTES = 32 * 1024,
     LEAST_RING_SAMPLES = 8,
     FIRST_THREADS = 16, /* a target with no more has events from the start */
     CHECKS_PER_TICK = 16,

@@ -20,6 +20,7 @@ enum {
     USUAL_RING_BYTES = 8 << 20,
     ALLOWED_RING_BYTES = 512 * 1024, /* what any user gets for each CPU */
     MAX_RING_BYTES = 16 << 20,
+    SPARE_RING_BYTES = 256 * 1024, /* for each CPU, for the other kinds of event */
     ALL_RINGS_BYTES = 64 << 20,
     FAST_RATE_HZ = 2000,
     ATTACH_ROUNDS = 3,
@@ -140,13 +141,30 @@ static bool open_ring_owners(struct perf_events *events, const struct cpu_list *
     return true;
 }
 
+static bool has_spare_room(struct perf_events *events)
+{
+    struct perf_ring probe = {.fd = open_ring_owner(events, events->rings.items[0].cpu)};
+    size_t size_bytes = SPARE_RING_BYTES;
+
+    while (size_bytes * 2 <= SPARE_RING_BYTES * events->rings.count)
+        size_bytes *= 2;
+
+    bool has_room = probe.fd < 0 || perf_ring_map(&probe, size_bytes);
+
+    perf_ring_unmap(&probe);
+    io_close(&probe.fd);
+    return has_room;
+}
+
+/* Large rings must not take all of a user's locked memory. */
 static bool map_rings(struct perf_events *events, size_t size_bytes)
 {
     size_t mapped = 0;
 
     while (mapped < events->rings.count && perf_ring_map(&events->rings.items[mapped], size_bytes))
         mapped++;
-    if (mapped == events->rings.count)
+    if (mapped == events->rings.count &&
+        (size_bytes <= ALLOWED_RING_BYTES || has_spare_room(events)))
         return true;
     while (mapped)
         perf_ring_unmap(&events->rings.items[--mapped]);

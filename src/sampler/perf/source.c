@@ -25,8 +25,7 @@ struct perf_event_attr perf_source_describe(const struct perf_source *source, ui
                                     .clockid = CLOCK_MONOTONIC};
 }
 
-static bool map_ring(const struct perf_source *source, struct perf_ring *ring, size_t size_bytes,
-                     size_t least_bytes)
+static bool map_ring(const struct perf_source *source, struct perf_ring *ring, size_t size_bytes)
 {
     struct perf_event_attr attributes =
         perf_source_describe(source, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -34,29 +33,43 @@ static bool map_ring(const struct perf_source *source, struct perf_ring *ring, s
     attributes.disabled = attributes.watermark = 1;
     attributes.wakeup_watermark = UINT32_MAX;
     ring->fd = perf_events_open(&attributes, 0, ring->cpu);
-    while (ring->fd >= 0 && size_bytes >= least_bytes && !perf_ring_map(ring, size_bytes))
-        size_bytes /= 2;
-    if (!ring->control)
+    if (ring->fd >= 0 && !perf_ring_map(ring, size_bytes))
         io_close(&ring->fd);
     return ring->control != NULL;
+}
+
+/* Maps all or none, so that the first CPUs don't take the room of the last. */
+static bool map_rings(struct perf_source *source, struct perf_stream *stream, size_t size_bytes)
+{
+    struct perf_events *events = source->events;
+    size_t old_count = stream->rings.count;
+
+    while (stream->rings.count < events->rings.count) {
+        struct perf_ring ring = {.cpu = events->rings.items[stream->rings.count].cpu};
+
+        if (!perf_events_can_spare(events, 1) || !map_ring(source, &ring, size_bytes))
+            break;
+        vec_push(&stream->rings, ring);
+        events->extra_fd_count++;
+    }
+    if (stream->rings.count == events->rings.count)
+        return true;
+    for (; stream->rings.count > old_count; stream->rings.count--, events->extra_fd_count--) {
+        perf_ring_unmap(&vec_last(&stream->rings));
+        io_close(&vec_last(&stream->rings).fd);
+    }
+    return false;
 }
 
 bool perf_source_map(struct perf_source *source, struct perf_stream *stream, size_t size_bytes,
                      size_t least_bytes)
 {
-    struct perf_events *events = source->events;
-
-    while (size_bytes > least_bytes && size_bytes * events->rings.count > ALL_RINGS_BYTES)
+    while (size_bytes > least_bytes && size_bytes * source->events->rings.count > ALL_RINGS_BYTES)
         size_bytes /= 2;
-    while (stream->rings.count < events->rings.count) {
-        struct perf_ring ring = {.cpu = events->rings.items[stream->rings.count].cpu};
-
-        if (!perf_events_can_spare(events, 1) || !map_ring(source, &ring, size_bytes, least_bytes))
-            return false;
-        vec_push(&stream->rings, ring);
-        events->extra_fd_count++;
-    }
-    return true;
+    for (; size_bytes >= least_bytes; size_bytes /= 2)
+        if (map_rings(source, stream, size_bytes))
+            return true;
+    return false;
 }
 
 static void close_from(struct perf_source *source, event_fds *fds, size_t first)

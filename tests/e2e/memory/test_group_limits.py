@@ -115,5 +115,6 @@ def test_the_summary_gives_no_time_left_without_growth(recorded):
     assert "reaches it" not in " ".join(row["finding"] for row in recorded(2, "changing").rows("summary", "--to", "2"))
 
 
-def test_the_summary_starts_with_a_kill(recorded):
-    assert KILLED in recorded(2, "launched").rows("summary")[0]["finding"]
+def test_the_summary_reports_a_kill(recorded):
+    [row] = [row for row in recorded(2, "launched").rows("summary") if row["topic"] == "killed"]
+    assert KILLED in row["finding"]

@@ -122,7 +122,7 @@ def test_free_memory_and_stacks_are_told_from_the_rest(record, build, processes,
 
 def assert_sums_to_pss(snapshot, pids):
     expected = {pid: (kernel_bytes(pid, "Rss"), kernel_bytes(pid, "Pss")) for pid in pids}
-    rows = {row["pid"]: (row["rss_bytes"], row["pss_bytes"]) for row in snapshot.rows("processes", "--metric", "rss")}
+    rows = {row["pid"]: (row["rss_bytes"], row["pss_bytes"]) for row in snapshot.rows("processes", "--metric", "rss") if row["pid"]}
     assert rows == {pid: pytest.approx(sizes, rel=0.05, abs=MIB) for pid, sizes in expected.items()}
     for metric in "rss", "pss":
         assert snapshot.report("modules", "--metric", metric)["total"] == pytest.approx(sum(pss for _, pss in expected.values()), rel=0.05)

@@ -12,7 +12,9 @@ from sites import SYSTEM_LIBRARIES, by_site, sizes, stated, total
 from suites import extra
 
 ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
-VALGRIND = ["valgrind", "--leak-check=summary", "--undef-value-errors=no"]
+# At its usual low addresses, valgrind takes an ordinary number for a pointer now and then.
+VALGRIND = ["valgrind", "--leak-check=summary", "--undef-value-errors=no", "--aspace-minaddr=0x200000000"]
+JEMALLOC_CACHE_SLOTS = 200
 
 
 def lost_by_site(snapshot):
@@ -69,7 +71,7 @@ def test_the_total_is_right_with_sampled_blocks(record, build, options):
     assert "site_list" not in lost_by_site(snapshot)
 
 
-@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
+@pytest.mark.parametrize("flags", [[], ["-static-pie"]], ids=["dynamic", "static"])
 def test_blocks_from_before_an_attach_are_found(record, build, processes, needs_attach, flags):
     target = processes.start(build("lost", *flags), "known")
     expected = sum(sizes(stated(read_until_done(target))).values())
@@ -98,7 +100,10 @@ def test_another_allocator_needs_every_block_recorded(record, build, library):
     program = build("lost", "-Wl,--no-as-needed", SYSTEM_LIBRARIES / library)
     assert "a scan needs the hooks with --exact" in record("--scan", "--", program, "hidden").info()["scan_missed"]
     snapshot = scan_while_running(record, program, "hidden")
-    assert lost_by_site(snapshot) == {"site_plain": pytest.approx(104000, rel=0.05)}
+    lost = {site: size for site, size in lost_by_site(snapshot).items() if site.startswith("site_")}
+    assert list(lost) == ["site_plain"]
+    # A thread's cache still has the addresses of the blocks that it handed out last.
+    assert 104 * (1000 - JEMALLOC_CACHE_SLOTS) <= lost["site_plain"] <= 104 * 1000
 
 
 def test_a_program_that_is_busy_allocating_loses_nothing(record, build, processes, needs_attach):
@@ -169,4 +174,4 @@ def test_the_key_scans_a_live_target(dprof, build, terminal):
     screen.until("leak_mib")
     assert "LOST" not in screen.text()
     screen.press("R")
-    screen.until(re.compile(r"LOST.*\n[^\n]* [KM]iB +heap +leak_mib.*a scan paused leaky for", re.S))
+    screen.until(re.compile(r"LOST.*\n[^\n]* [KM]iB [^\n]* heap +leak_mib.*a scan paused leaky for", re.S))

@@ -20,7 +20,7 @@ def scan(record, pid):
     return record("--scan", "-d", 0.1, "-p", pid).info()
 
 
-@pytest.mark.parametrize("mode", ["malloc", "vectors", "epoll", "sleep", *map(extra, ["dlopen", "read", "handler", "filtered"])])
+@pytest.mark.parametrize("mode", ["malloc", "vectors", "epoll", "sleep", *map(extra, ["dlopen", "read", "invited-handler", "filtered"])])
 def test_a_scanned_program_goes_on(record, build, processes, mode):
     target = attaching.start_patient(processes, build("patient"), mode)
     assert all(scan(record, target.pid)["scan"] for _ in range(3))

@@ -2,6 +2,7 @@
 #include "../unit.h"
 
 #include "base/clock.h"
+#include "query/memory/leaks/shape.h"
 #include "query/memory/live/live_sums.h"
 #include "query/memory/live/sites.h"
 #include "query/memory/parts.h"
@@ -311,12 +312,28 @@ TEST(wrappers_go_by_their_own_name_alone)
         assert_false(wrappers_allocates(others[i]));
 }
 
+/* The bin before each new size sees the old buffer and the new one together. */
+static void a_buffer_that_is_caught_moving_still_grows_in_steps(void **state)
+{
+    struct track track = {.start = 1, .end = 64};
+
+    (void)state;
+    for (int64_t bin = 0, size = 1; bin < SHAPE_BINS; bin++) {
+        bool moves = bin * 4 >= size * 5;
+
+        track.floors[bin] = moves ? 3 * size : size;
+        size *= moves ? 2 : 1;
+    }
+    assert_int_equal(shape_find_uneven(&track, 2).kind, SHAPE_STEPS);
+}
+
 int run_memory_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(peaks_and_ages_match_the_blocks),
         cmocka_unit_test(peaks_and_ages_survive_merging),
         cmocka_unit_test(the_jitter_of_a_full_cache_is_no_leak_and_hides_none),
+        cmocka_unit_test(a_buffer_that_is_caught_moving_still_grows_in_steps),
         cmocka_unit_test(wrappers_go_by_their_own_name_alone),
     };
 

@@ -29,7 +29,7 @@ SITE void add_readings(int step)
 
 SITE void extend_journal()
 {
-    journal.append(20000, 'j');
+    used(journal.append(20000, 'j').data());
 }
 
 SITE void remember(int step)

@@ -193,6 +193,19 @@ static void cover_pages(struct accounts *accounts, uint8_t *is_left)
     map_free(&suspects);
 }
 
+/* A function that is a suspect for its blocks also touches some pages that can't be traced to them.
+ */
+static bool is_side_effect(const struct accounts *accounts, const struct live_sum *touched)
+{
+    const struct call_tree *tree = &accounts->engine->tree;
+
+    vec_for_each (const struct live_sum, sum, &accounts->leaks->suspects)
+        if (sum->kind == LIVE_HEAP && sum->growth / 2 > touched->growth &&
+            tree->nodes.items[sum->site].function == tree->nodes.items[touched->site].function)
+            return true;
+    return false;
+}
+
 static void add_touchers(struct accounts *accounts, const uint8_t *is_left)
 {
     live_sum_vec *suspects = &accounts->leaks->suspects;
@@ -207,6 +220,8 @@ static void add_touchers(struct accounts *accounts, const uint8_t *is_left)
     vec_for_each (struct live_sum, sum, &sums) {
         sum->id = (uint32_t)suspects->count + 1;
         judge(accounts, sum);
+        if (sum->growth && is_side_effect(accounts, sum))
+            clear_growth(sum);
         vec_push(suspects, *sum);
     }
 }

@@ -13,6 +13,7 @@ enum {
 };
 
 #define MAX_GROWTH 1e18
+#define LEAST_MOVE_FACTOR 1.25
 
 /* The floors of the parts, and then the level at the end. */
 static void find_part_floors(const struct track *track, double floors[PARTS + 1])
@@ -121,13 +122,24 @@ static struct rises find_rises(const struct track *track, double growth, double 
     return rises;
 }
 
-static double find_deepest_lasting_fall(const struct track *track)
+/* While a buffer moves to a larger place, both are held. A tick may happen to end just then. */
+static double find_settled_floor(const struct track *track, size_t bin, size_t brief_bins)
+{
+    double height = (double)track->floors[bin];
+    double before = (double)(bin < brief_bins ? track->start : track->floors[bin - brief_bins]);
+    double after =
+        (double)(bin + brief_bins < SHAPE_BINS ? track->floors[bin + brief_bins] : track->end);
+
+    return after >= before * LEAST_MOVE_FACTOR && height < 2 * after ? MIN(height, after) : height;
+}
+
+static double find_deepest_lasting_fall(const struct track *track, size_t brief_bins)
 {
     double highest = (double)track->start;
     double fall = 0;
 
     for (size_t bin = 0; bin < SHAPE_BINS; bin++) {
-        highest = MAX(highest, (double)track->floors[bin]);
+        highest = MAX(highest, find_settled_floor(track, bin, brief_bins));
         fall = MAX(fall, highest - (double)track->floors[bin]);
     }
     return fall;
@@ -138,7 +150,7 @@ static double find_deepest_lasting_fall(const struct track *track)
 struct shape shape_find_uneven(const struct track *track, size_t brief_bins)
 {
     double lasting = (double)track->floors[SHAPE_BINS - 1] - (double)track->start;
-    double jitter = 2 * find_deepest_lasting_fall(track);
+    double jitter = 2 * find_deepest_lasting_fall(track, brief_bins);
     struct rises rises = find_rises(track, lasting, MIN(jitter, lasting / JITTER_FRACTION));
     bool has_settled = jitter * RISE_FRACTION > lasting && rises.last < SHAPE_BINS / 2;
 

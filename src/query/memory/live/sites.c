@@ -25,7 +25,8 @@ static uint8_t traits_of(struct sites *sites, uint32_t node)
         sites->traits[function] |=
             TRAIT_KNOWN | wrappers_role_at(tree, node) |
             (tree->functions.items[function].is_standard ||
-                     wrappers_allocates(call_tree_function_name(tree, function))
+                     wrappers_allocates(call_tree_function_name(tree, function)) ||
+                     wrappers_fills(call_tree_function_name(tree, function))
                  ? TRAIT_WRAPPER
                  : 0);
     return sites->traits[function];
