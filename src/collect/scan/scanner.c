@@ -219,6 +219,8 @@ static const char *explain_gap(const struct job *job, const struct hook_feed *fe
         return job->failure.message;
     if (job->is_partial)
         return "a part of its heap could not be read, and counts as referenced";
+    if (job->image.has_request_ring && job->totals.lost_count)
+        return "the kernel may still point to some of the blocks, from asynchronous requests";
     return !job->has_chunks && feed && feed->is_late
                ? "with its allocator, the blocks from before the attach count as referenced"
                : NULL;

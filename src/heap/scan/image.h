@@ -56,7 +56,8 @@ struct image {
     VEC(struct image_region) regions; /* in order, as are the parts */
     VEC(struct image_part) parts;
     struct address_span libc_data; /* or that of a static program */
-    char *other_allocator;         /* the name of such a library, or NULL */
+    bool has_request_ring; /* of io_uring or aio, whose requests in the kernel have pointers */
+    char *other_allocator; /* the name of such a library, or NULL */
 
     VEC(uint8_t *) slabs; /* they hold the sheets, and serve again for the next copy */
 };

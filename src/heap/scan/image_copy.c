@@ -89,6 +89,7 @@ static void note_library(struct image *image, const struct maps_line *line)
     for (size_t i = 0; i < ARRAY_COUNT(allocators); i++)
         if (!image->other_allocator && text_starts_with(name, allocators[i]))
             image->other_allocator = memory_copy_text(name);
+    image->has_request_ring |= strstr(line->path, "[io_uring]") || strstr(line->path, "[aio]");
     if (line->is_writable && line->inode && (!image->libc_data.end || glibc_is_library(line)))
         image->libc_data = (struct address_span){line->start, line->end};
 }

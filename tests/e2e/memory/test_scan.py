@@ -163,6 +163,10 @@ def test_a_program_that_cannot_be_scanned_is_named(record, build, processes, nee
     assert reason in run(record.dprof, "report", snapshot.path, "--metric", "unreachable-bytes", status=1).stderr
 
 
+def test_a_scan_says_that_it_cannot_see_into_asynchronous_requests(record, build):
+    assert "asynchronous requests" in record("--scan", "--", build("lost"), "requests").info()["scan_missed"]
+
+
 def test_without_a_scan_nothing_is_called_referenced(record, build):
     snapshot = record("--", build("lost"), "known")
     assert "There has been no scan" in run(record.dprof, "report", snapshot.path, "--metric", "unreachable-bytes", status=1).stderr
@@ -170,7 +174,7 @@ def test_without_a_scan_nothing_is_called_referenced(record, build):
 
 
 def test_the_key_scans_a_live_target(dprof, build, terminal):
-    screen = terminal([dprof, "top", "--view", "leaks", "--", build("leaky"), 1000, 1])
+    screen = terminal([dprof, "top", "--view", "leaks", "--", build("leaky"), 150, 1])
     screen.until("leak_mib")
     assert "LOST" not in screen.text()
     screen.press("R")

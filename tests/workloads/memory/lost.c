@@ -4,6 +4,7 @@
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 enum {
@@ -288,6 +289,15 @@ static void run_busy(char **unused)
         join(threads[i]);
 }
 
+static void run_requests(char **unused)
+{
+    unsigned long context = 0;
+
+    (void)unused;
+    CHECK(syscall(SYS_io_setup, 1, &context) == 0);
+    site_plain();
+}
+
 /* `large MIB [fork]`: a list of small blocks. A child shares its pages. */
 static void run_large(char **arguments)
 {
@@ -306,8 +316,11 @@ static void run_large(char **arguments)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {
-        {"known", run_known}, {"hidden", run_hidden}, {"busy", run_busy}, {"large", run_large}};
+    static const struct mode modes[] = {{"known", run_known},
+                                        {"hidden", run_hidden},
+                                        {"busy", run_busy},
+                                        {"large", run_large},
+                                        {"requests", run_requests}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));
