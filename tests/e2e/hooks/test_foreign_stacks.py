@@ -109,3 +109,9 @@ def test_ruby_fibers(record):
         assert stack[0] != TRUNCATED
         assert "rb_vm_exec" in stack
         assert "ruby_run_node" not in stack
+
+
+def test_a_misaligned_stack_does_no_harm(record, build):
+    snapshot = record("--", build("misaligned"))
+    assert snapshot.done.stdout == "." * 100
+    assert snapshot.report("functions", "--metric", "alloc-bytes", "--filter", "^main$")["total"] == 100 * 1000
