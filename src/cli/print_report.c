@@ -99,13 +99,14 @@ static int print_table(const struct query_engine *engine, struct comparison *com
     struct printer printer = {.write = is_text                  ? report_write_text
                                        : !strcmp(format, "csv") ? report_write_csv
                                                                 : report_write_json};
-    struct table table = {.view = options->view,
-                          .limit = options->has_limit                      ? options->limit
-                                   : is_text && !options->view->is_outline ? TEXT_ROWS
-                                                                           : 0,
-                          .is_for_programs = !is_text,
-                          .take_part = print_part,
-                          .context = &printer};
+    struct table table = {
+        .view = options->view,
+        .limit = options->has_limit ? options->limit
+                 : is_text && !options->view->is_outline && !options->view->is_about_all ? TEXT_ROWS
+                                                                                         : 0,
+        .is_for_programs = !is_text,
+        .take_part = print_part,
+        .context = &printer};
 
     printer.report = (struct report){.engine = engine,
                                      .query = &options->query,

@@ -66,14 +66,15 @@ static void write_field(FILE *out, const struct call_tree *tree, const struct co
 void report_write_csv(FILE *out, const struct report *report)
 {
     const struct column *const *columns = report->table->layout->exported;
+    size_t count = column_count_exported(columns, &report->table->scale);
 
-    for (size_t i = 0; !report->written_rows && columns[i]; i++)
-        fprintf(out, "%s%c", columns[i]->key, columns[i + 1] ? ',' : '\n');
+    for (size_t i = 0; !report->written_rows && i < count; i++)
+        fprintf(out, "%s%c", columns[i]->key, i + 1 < count ? ',' : '\n');
     for (size_t row = 0; row < report->table->rows.count; row++) {
-        for (size_t i = 0; columns[i]; i++) {
+        for (size_t i = 0; i < count; i++) {
             write_field(out, &report->engine->tree, columns[i], &report->table->rows.items[row],
                         &report->table->scale);
-            fputc(columns[i + 1] ? ',' : '\n', out);
+            fputc(i + 1 < count ? ',' : '\n', out);
         }
     }
 }

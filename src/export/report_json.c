@@ -36,13 +36,15 @@ static json_t *describe_cell(const struct call_tree *tree, const struct column *
     return column->type == COLUMN_FLAG ? json_boolean(datum.number) : json_integer(datum.number);
 }
 
-static json_t *describe_row(const struct call_tree *tree, const struct view *view,
+static json_t *describe_row(const struct call_tree *tree, const struct table *table,
                             const struct row *row)
 {
+    const struct column *const *columns = table->layout->exported;
+    size_t count = column_count_exported(columns, &table->scale);
     json_t *object = json_object();
 
-    for (const struct column *const *column = view->exported; *column; column++)
-        json_object_set_new_nocheck(object, (*column)->key, describe_cell(tree, *column, row));
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new_nocheck(object, columns[i]->key, describe_cell(tree, columns[i], row));
     return object;
 }
 
@@ -132,11 +134,11 @@ void report_write_json(FILE *out, const struct report *report)
     }
     for (size_t i = 0; i < table->rows.count; i++) {
         fputs(i || report->written_rows ? ",\n" : "\n", out);
-        write_and_free(out,
-                       restore_fractions(describe_row(&report->engine->tree, table->layout,
-                                                      &table->rows.items[i]),
-                                         &table->scale),
-                       JSON_REAL_PRECISION(15));
+        write_and_free(
+            out,
+            restore_fractions(describe_row(&report->engine->tree, table, &table->rows.items[i]),
+                              &table->scale),
+            JSON_REAL_PRECISION(15));
     }
     if (!report->has_more_parts)
         fputs("\n]}\n", out);

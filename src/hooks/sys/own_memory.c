@@ -20,14 +20,15 @@ enum {
 
 #define GIGABYTE (UINT64_C(1) << 30)
 
-struct region {
-    uintptr_t start; /* 0 once it is unmapped; set last */
-    uint32_t size_bytes;
-    bool is_wiped;
-    bool is_code;
+enum region_flag {
+    REGION_IS_WIPED = 1,
+    REGION_IS_CODE = 2,
+    REGION_FLAGS = REGION_IS_WIPED | REGION_IS_CODE,
 };
 
-static struct region regions[MAX_REGIONS];
+/* Each start has the flags in its lowest bits. It is set last, and is 0 once that is unmapped. */
+static uintptr_t region_starts[MAX_REGIONS];
+static uint32_t region_sizes[MAX_REGIONS];
 static uint32_t region_count;
 static struct address_range library;
 static struct address_range bounds = {UINTPTR_MAX, 0}; /* of all the regions */
@@ -126,12 +127,18 @@ static uint32_t count_regions(void)
     return MIN(SHARED_LOAD(region_count), (uint32_t)MAX_REGIONS);
 }
 
-static struct region *find_region(const void *memory)
+static uintptr_t start_of(uint32_t region)
+{
+    return SHARED_ACQUIRE(region_starts[region]) & ~(uintptr_t)REGION_FLAGS;
+}
+
+/* Returns MAX_REGIONS if it isn't listed. */
+static uint32_t find_region(const void *memory)
 {
     for (uint32_t i = 0; i < count_regions(); i++)
-        if (SHARED_ACQUIRE(regions[i].start) == (uintptr_t)memory)
-            return &regions[i];
-    return NULL;
+        if (start_of(i) == (uintptr_t)memory)
+            return i;
+    return MAX_REGIONS;
 }
 
 /* Past the last place in the list, mappings go unlisted. */
@@ -156,8 +163,8 @@ static void *add_region(uintptr_t place, size_t size_bytes, int fd, bool is_wipe
 
     widen_bounds((uintptr_t)start, (uintptr_t)start + size_bytes);
     if (index < MAX_REGIONS) {
-        regions[index] = (struct region){0, (uint32_t)size_bytes, is_wiped, false};
-        SHARED_RELEASE(regions[index].start, (uintptr_t)start);
+        SHARED_STORE(region_sizes[index], (uint32_t)size_bytes);
+        SHARED_RELEASE(region_starts[index], (uintptr_t)start | (is_wiped ? REGION_IS_WIPED : 0));
     }
     return (void *)start;
 }
@@ -203,10 +210,10 @@ void *own_memory_map_near(uintptr_t address, uintptr_t stack)
 
 bool own_memory_protect_code(void *page, int protection)
 {
-    struct region *region = find_region(page);
+    uint32_t region = find_region(page);
 
-    if (region)
-        region->is_code = true;
+    if (region < MAX_REGIONS)
+        __atomic_fetch_or(&region_starts[region], REGION_IS_CODE, __ATOMIC_RELAXED);
     return KERNEL_CALL(SYS_mprotect, (long)page, (long)arch_page_bytes(), PROT_READ | protection) ==
            0;
 }
@@ -234,12 +241,12 @@ static long probe(const void *memory, size_t size_bytes)
 
 static void note_size(const void *memory, size_t size_bytes)
 {
-    struct region *region = find_region(memory);
-    uint32_t noted_bytes = region ? SHARED_LOAD(region->size_bytes) : UINT32_MAX;
+    uint32_t region = find_region(memory);
+    uint32_t noted_bytes = region < MAX_REGIONS ? SHARED_LOAD(region_sizes[region]) : UINT32_MAX;
 
     widen_bounds((uintptr_t)memory, (uintptr_t)memory + size_bytes);
     while (noted_bytes < size_bytes &&
-           !__atomic_compare_exchange_n(&region->size_bytes, &noted_bytes, (uint32_t)size_bytes,
+           !__atomic_compare_exchange_n(&region_sizes[region], &noted_bytes, (uint32_t)size_bytes,
                                         false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
 }
@@ -277,27 +284,28 @@ bool own_memory_replace(void *memory, size_t size_bytes, int fd)
     return true;
 }
 
-static void unmap(struct region *region)
+static void unmap(uint32_t region)
 {
-    uintptr_t start = __atomic_exchange_n(&region->start, 0, __ATOMIC_RELAXED);
+    uintptr_t start =
+        __atomic_exchange_n(&region_starts[region], 0, __ATOMIC_RELAXED) & ~(uintptr_t)REGION_FLAGS;
 
-    if (start && KERNEL_CALL(SYS_munmap, (long)start, (long)region->size_bytes) == 0)
-        give_back(region->size_bytes);
+    if (start && KERNEL_CALL(SYS_munmap, (long)start, (long)region_sizes[region]) == 0)
+        give_back(region_sizes[region]);
 }
 
 void own_memory_unmap(void *memory)
 {
-    struct region *region = find_region(memory);
+    uint32_t region = find_region(memory);
 
-    if (region)
+    if (region < MAX_REGIONS)
         unmap(region);
 }
 
 void own_memory_unmap_all(void)
 {
     for (uint32_t i = 1; i < count_regions(); i++)
-        if (!regions[i].is_code)
-            unmap(&regions[i]);
+        if (!(SHARED_LOAD(region_starts[i]) & REGION_IS_CODE))
+            unmap(i);
 }
 
 bool own_memory_try(size_t size_bytes)
@@ -316,8 +324,8 @@ void own_memory_wipe(void *memory, size_t size_bytes)
 void own_memory_set_wiping(bool is_wiped)
 {
     for (uint32_t i = 0; i < count_regions(); i++)
-        if (SHARED_ACQUIRE(regions[i].start) && regions[i].is_wiped)
-            KERNEL_CALL(SYS_madvise, (long)regions[i].start, (long)regions[i].size_bytes,
+        if (SHARED_ACQUIRE(region_starts[i]) & REGION_IS_WIPED)
+            KERNEL_CALL(SYS_madvise, (long)start_of(i), (long)region_sizes[i],
                         is_wiped ? MADV_WIPEONFORK : MADV_KEEPONFORK);
 }
 
@@ -340,12 +348,11 @@ struct address_range own_memory_find(struct address_range range)
 
     prefer_lower(&found, library, range);
     for (uint32_t i = 0; overlaps(all, range) && i < count_regions(); i++) {
-        uintptr_t start = SHARED_ACQUIRE(regions[i].start);
+        uintptr_t start = start_of(i);
 
         if (start)
-            prefer_lower(&found,
-                         (struct address_range){start, start + SHARED_LOAD(regions[i].size_bytes)},
-                         range);
+            prefer_lower(
+                &found, (struct address_range){start, start + SHARED_LOAD(region_sizes[i])}, range);
     }
     return found;
 }

@@ -65,6 +65,13 @@ static double fit_rate(const struct reading *readings, size_t count, double end_
                : 0;
 }
 
+/* Growth may have begun long after such a reading, which would then flatten the line. */
+static bool starts_with_a_rest(const struct reading *readings, size_t count)
+{
+    return (readings[1].time_ns - readings[0].time_ns) * (double)(count - 2) >
+           1.5 * (readings[count - 1].time_ns - readings[1].time_ns);
+}
+
 /* A shorter window finds growth that began late, but only if nothing has fallen by as much before,
  * as under a garbage collector. */
 static double find_rate(const reading_vec *readings, double end_ns)
@@ -78,7 +85,8 @@ static double find_rate(const reading_vec *readings, double end_ns)
     }
     for (size_t count = readings->count; count >= LEAST_READINGS; count = count * 3 / 4) {
         const struct reading *first = readings->items + readings->count - count;
-        double rate = fit_rate(first, count, end_ns);
+        size_t skipped = starts_with_a_rest(first, count);
+        double rate = fit_rate(first + skipped, count - skipped, end_ns);
 
         if (rate > 0 && vec_last(readings).bytes - first->bytes > 2 * fall)
             return rate;

@@ -92,6 +92,17 @@ bool column_is_sparse(const struct column *column)
     return SPARSE_TYPES >> column->type & 1;
 }
 
+const struct column column_own = {.key = "own", .type = COLUMN_SHARE, .get = column_get_self};
+
+size_t column_count_exported(const struct column *const *columns, const struct scale *scale)
+{
+    size_t count = 0;
+
+    while (columns[count] && (columns[count] != &column_own || scale->is_by_site))
+        count++;
+    return count;
+}
+
 const char *column_heading(const struct column *column, const struct scale *scale)
 {
     if (scale->unit == UNIT_NS)

@@ -116,6 +116,8 @@ struct column {
     char *(*format)(const struct row *row, const struct scale *scale); /* NULL for the type's */
 };
 
+/* It is exported only if amounts go to their sites, since it is otherwise the same as `self`. */
+extern const struct column column_own;
 extern const struct column column_function, column_module, column_module_name, column_file,
     column_line, column_source, column_depth, column_self, column_total, column_share,
     column_path_share, column_self_amount, column_total_amount, column_trend;
@@ -133,6 +135,8 @@ bool column_is_text(const struct column *column);
 enum unit column_unit(const struct column *column, const struct scale *scale);
 /* Whether it is blank for 0. */
 bool column_is_sparse(const struct column *column);
+/* How many of the list apply. `column_own` has to be its last. */
+size_t column_count_exported(const struct column *const *columns, const struct scale *scale);
 const char *column_heading(const struct column *column, const struct scale *scale);
 /* Whether it has nothing to say on that scale. */
 bool column_is_void(const struct column *column, const struct scale *scale);

@@ -138,8 +138,6 @@ void view_code_mark(const struct query_engine *engine, const struct table *table
 
 static const struct column column_leaf_self = {
     .key = "self", .type = COLUMN_SHARE, .get = column_get_number};
-static const struct column column_own = {
-    .key = "own", .type = COLUMN_SHARE, .get = column_get_self};
 static const struct column column_module_path = {
     "path", "PATH", "its file, as the target sees it", COLUMN_TEXT, column_get_file, NULL};
 

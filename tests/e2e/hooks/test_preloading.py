@@ -126,7 +126,7 @@ def test_a_heap_that_cannot_be_seen_is_not_reported_as_empty(dprof, record, unse
     alone = run(program, env=variables)
     snapshot = record("--", *launcher, program, env=variables)
     assert (snapshot.done.stdout, own_errors(snapshot.done.stderr)) == (alone.stdout, own_errors(alone.stderr))
-    (notice,) = filter(reason.search, snapshot.info()["notices"])
+    (notice,) = (notice for notice in snapshot.info()["notices"] if reason.search(notice) and "some callers" not in notice)
     if launcher:
         assert program.name in notice
     else:

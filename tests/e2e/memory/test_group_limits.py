@@ -6,10 +6,10 @@ import pytest
 
 from guests import guest_command, levels, properties, run_once
 from harness import WORKLOADS, Snapshot, run
+from snapshot_format import MEMORY_CHARGED, MEMORY_LIMIT
 
 pytestmark = pytest.mark.extra
 
-MEMORY_LIMIT, MEMORY_CHARGED = 82, 83
 MIB = 1 << 20
 EITHER = ["changing", "contained", "unprivileged", "launched"]
 SCENARIOS = {1: EITHER,

@@ -115,7 +115,8 @@ def test_the_stored_memory_reads_as_it_always_did(dprof):
         ("fd", "main", 2, 0), ("thread", "main", 1, 0)]
     assert [snapshot.report("functions", "--metric", "peak-bytes", "--from", start)["total"]
             for start in (0, 1)] == [4105, 955]
-    assert [row["function"] for row in snapshot.rows("leaks")] == ["keep"]
+    assert [row["value"] for row in snapshot.rows("history", "--metric", "live-bytes", "--filter", "keep", "--limit", 25)] == [
+        *range(200, 1000, 100)]
 
 
 def test_sizes_and_rss(service):
@@ -136,6 +137,17 @@ def test_rss_meets_the_heap_of_before_the_exit(dprof, folder):
     writer.tick()
     assert {row["part"]: row["bytes"] for row in Snapshot(dprof, writer.save(folder / "exit")).rows("rss")} == {
         "rss": 4096, "heap": 9000, "untouched": -4904}
+
+
+@pytest.mark.parametrize("rest_s", [0, 2, 4, 60])
+def test_the_time_left_goes_by_the_growth_since_it_began(dprof, folder, rest_s):
+    writer = fmt.HeapWriter()
+    writer.add_plain(fmt.MEMORY_LIMIT, 200 * KIB * KIB)
+    for tick in range(10 * rest_s + 61):
+        writer.add_plain(fmt.MEMORY_CHARGED, (40 + 10 * max(tick // 10 - rest_s, 0)) * KIB * KIB)
+        writer.tick()
+    assert "uses 100 MiB of its limit of 200 MiB, and at this rate reaches it in about 10 s" in Snapshot(
+        dprof, writer.save(folder / "limited")).output("report", "--view", "summary")
 
 
 def test_the_leak_is_found_and_the_cache_is_not(service):
@@ -165,20 +177,24 @@ def test_a_leak_is_measured_while_the_hooks_collect(dprof, folder, watched, is_p
     assert (row["rate"], row["duration_ns"]) == (1000, len(watched) * 100 * MS)
 
 
-def test_only_sustained_growth_is_suspect(dprof, folder):
+def test_every_kind_of_growth_that_matters_is_ranked(dprof, folder):
     noise = random.Random(1)
     innocent = {
         "fills_then_stops": lambda tick: 9000 * min(tick, 160),
         "fills_ever_slower": lambda tick: int(10**6 * (1 - math.exp(-tick / 40))),
-        "one_late_jump": lambda tick: 10**7 * (tick > 190),
+        "one_small_jump": lambda tick: 10**5 * (tick > 100),
+        "a_trickle": lambda tick: 24 * tick // 10,
+        "one_spike": lambda tick: 10**7 * (100 < tick < 110),
         "noisy_queue": lambda tick: 50000 + noise.randrange(50000),
         **{f"sawtooth_{period}": lambda tick, period=period: 1000 * (tick % period) for period in (7, 25, 40, 70, 110)},
     }
     guilty = {  # by rank
+        "one_late_jump": lambda tick: 10**7 * (tick > 190),
+        "doubles": lambda tick: 2**13 * 2**tick.bit_length(),
         "begins_late": lambda tick: 4000 * max(tick - 149, 0),
         "under_a_sawtooth": lambda tick: 500 * tick + 3000 * (tick % 10),
         "beside_its_cache": lambda tick: 2 * 10**7 + 100 * tick,
-        "now_and_then": lambda tick: 64 * (tick // 30),
+        "now_and_then": lambda tick: 2048 * (tick // 30),
     }
     writer = fmt.HeapWriter()
     held = dict.fromkeys([*innocent, *guilty], 0)
@@ -190,7 +206,8 @@ def test_only_sustained_growth_is_suspect(dprof, folder):
         writer.tick()
     rows = Snapshot(dprof, writer.save(folder / "shapes")).rows("leaks")
     assert [row["function"] for row in rows] == list(guilty)
-    assert (rows[0]["rate"], rows[2]["rate"]) == (40000, 1000)
+    assert [row["shape"] for row in rows] == ["once", "steps", *["steady"] * 4]
+    assert (rows[2]["rate"], rows[4]["rate"]) == (40000, 1000)
 
 
 def test_suspects_of_every_kind_go_by_the_caller_above_wrappers(dprof, folder):
@@ -295,7 +312,7 @@ def test_the_key_says_how_to_collect_memory(screen_dprof, terminal):
     screen = terminal([screen_dprof, "replay", SOURCE / "tests/data/version-1.dprof"])
     screen.until("[1 CPU]")
     screen.press("3")
-    screen.until("Memory was not collected; use `-c heap`, or the key a in `dprof top`.")
+    screen.until("The heap was not collected; use `-c heap`, or the key a in `dprof top`.")
 
 
 def test_the_tab_says_why_the_heap_is_unseen(screen_dprof, terminal, folder):

@@ -95,11 +95,19 @@ def test_timed_reads_and_polls_are_no_gap(record, build, mode):
     assert ("in poll for one descriptor" in snapshot.output("report", "--view", "io")) == (mode == "poll")
 
 
-@pytest.mark.parametrize("mode, words", [("touch", "RSS grew steadily .* not by new blocks"), ("doubling", "RSS grew steadily")])
-def test_growth_that_has_no_suspect(record, build, mode, words):
-    snapshot = record("--", build("hidden"), mode, 2400)
-    admits(snapshot, "leaks", words)
+def test_growth_that_has_no_suspect(record, build):
+    """Without perf events, nothing says who touches a block from the start."""
+    snapshot = record("--backend", "ptrace", "--", build("hidden"), "touch", 2400)
+    admits(snapshot, "leaks", r"No suspect explains 2\d.\d MiB of the growth of RSS")
+    assert re.search("RSS grew steadily .* not by new blocks", unseen(snapshot, "functions", "--metric", "live-bytes"))
     assert not ALL_CLEARS.search(snapshot.output("report", "--view", "summary"))
+
+
+@pytest.mark.parametrize("mode, kind", [("touch", "touched"), ("doubling", "heap")])
+def test_growth_that_has_a_suspect_is_no_gap(record, build, needs_perf, mode, kind):
+    snapshot = record("--", build("hidden"), mode, 2400)
+    assert [(row["function"], row["kind"]) for row in snapshot.rows("leaks")][0] == ("grow", kind)
+    assert unseen(snapshot, "leaks") == ""
 
 
 def test_a_process_without_hooks_beside_one_that_has_them(record, build):

@@ -72,7 +72,8 @@ def finish(screen):
 @SIZES
 def test_tabs_and_resources(replay, size):
     screen = replay(size=size)
-    for tab, expected in [("Threads", r"100.0% .* main"), ("Modules", r"57.2% .* app\n.* libc.so.6\n.* libdb"),
+    for tab, expected in [("Threads", r"100.0% .* main"), ("Processes", r"100.0% .* 10  main"),
+                          ("Modules", r"57.2% .* app\n.* libc.so.6\n.* libdb"),
                           ("Tree", r"100.0% .*\+3› serve"), ("Callers", r"42.8% .*▾ walk.*visit"),
                           ("Flame", r"▏serve *\n▏parse +▏render"), ("History", r"min 50%, mean 70%, max 90%"),
                           ("Lines", r"serve.c:6 +parse"), ("Addresses", r"0x\w+ +walk"), ("Functions", "42.8% .*walk")]:
@@ -116,7 +117,7 @@ def test_details_and_source(replay, folder, size):
     until_selected(screen, "memchr();")
     screen.press("Escape")
     screen.until(pattern("memchr\n"))
-    screen.press("Tab", "Tab", "Down", "Enter")
+    screen.press("Tab", "Tab", "Tab", "Down", "Enter")
     assert "walk" not in screen.until(pattern(r"Modules › libc.so.6.*28.5% .*memchr"))
     screen.press("s")
     screen.until("No lines for libc.so.6")
@@ -303,7 +304,7 @@ def test_colours_stay_within_the_terminal(replay, environment, allowed):
 
 def test_every_view_in_ascii(replay):
     screen = replay("--metric", "wall", environment=["LC_ALL=C"])
-    for tab in "Threads Waits Modules Tree Callers Flame History Lines Addresses".split():
+    for tab in "Threads Waits Processes Modules Tree Callers Flame History Lines Addresses".split():
         screen.press("Tab")
         text = screen.until(f"[{tab}]")
         assert text.isascii()
