@@ -48,6 +48,7 @@ enum symbol_rank {
 
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_OTHER "[other]"
+#define MARKER_UNRECORDED "[unrecorded]" /* for lost blocks that have no stack */
 /* For resident memory that no stack owns: */
 #define MARKER_OLD "[at start]"
 #define MARKER_FILES "[files]"

@@ -6,6 +6,9 @@
 #define IDLE_INTERVAL_NS (10 * NS_PER_S) /* a write after a fork changes PSS, and no other size */
 
 static const struct credit_terms terms = {500, 50 * NS_PER_MS, 5 * NS_PER_MS};
+/* Until the first round is over, there are only estimates, and their correction looks like a
+ * change. */
+static const struct credit_terms first_terms = {500, 50 * NS_PER_MS, 50 * NS_PER_MS};
 
 /* Of all the processes: */
 struct sharing {
@@ -64,7 +67,8 @@ static int64_t read_offset(const struct resident_process *process, const struct 
 static void continue_round(struct proportional *proportional, const resident_process_vec *processes,
                            const struct sharing *sharing)
 {
-    uint64_t deadline_ns = credit_begin(&proportional->credit, terms);
+    uint64_t deadline_ns =
+        credit_begin(&proportional->credit, proportional->round_ns ? terms : first_terms);
 
     proportional->is_in_round = false;
     vec_for_each_value (struct resident_process *, process, processes) {

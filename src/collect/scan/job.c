@@ -53,8 +53,10 @@ bool job_copy(struct job *job, uint64_t deadline_ns)
                    ? error_set(&job->failure, "it ended first")
                    : error_set(&job->failure, "its memory can't be read: %s", strerror(errno));
     case COPY_TOO_SLOW:
-        return error_set(&job->failure, "reading its memory would pause it for over %s",
-                         units_format(UNIT_NS, (int64_t)job_pause_limit_ns(job)).text);
+        return error_set(
+            &job->failure,
+            "reading its memory would pause it for over %s; more idle cores would shorten that",
+            units_format(UNIT_NS, (int64_t)job_pause_limit_ns(job)).text);
     case COPY_TOO_LARGE:
         return error_set(&job->failure,
                          "a copy of its pointers would take over %s, half of the free memory",

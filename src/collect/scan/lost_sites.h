@@ -9,8 +9,6 @@
 
 #include "collect/feed/totals.h"
 
-#define MARKER_UNRECORDED "[unrecorded]"
-
 struct lost_sites {
     VEC(struct lost_site) written;
     struct totals totals;

@@ -145,7 +145,8 @@ static bool walk_arenas(struct search *search)
 
     read_words(search->image, data.start, MIN(data.end - data.start, MAX_DATA_BYTES),
                &search->data);
-    if (!glibc_find_arena(search->data.items, search->data.count, data.start, &arena))
+    if (!search->data.items ||
+        !glibc_find_arena(search->data.items, search->data.count, data.start, &arena))
         return false;
     add_arena(search, &search->data, data.start, arena, true);
 
@@ -153,7 +154,8 @@ static bool walk_arenas(struct search *search)
 
     for (size_t count = 0; address < data.start || address >= data.end; count++) {
         read_words(search->image, address, GLIBC_ARENA_BYTES, &words);
-        if (count == MAX_ARENAS || !glibc_find_arena(words.items, words.count, address, &arena)) {
+        if (count == MAX_ARENAS || !words.items ||
+            !glibc_find_arena(words.items, words.count, address, &arena)) {
             search->has_all = false;
             break;
         }

@@ -8,6 +8,11 @@ enum {
     NOTABLE_FRACTION = 4, /* of the growth of RSS */
 };
 
+static bool has_scan(const struct query_engine *engine)
+{
+    return profile_count_before(engine->profile, METRIC_SCANS, engine->query.range.to_ns) > 0;
+}
+
 static void check_unexplained(const struct gap_search *search, const struct leaks *leaks)
 {
     const struct call_tree *tree = &search->engine->tree;
@@ -19,16 +24,16 @@ static void check_unexplained(const struct gap_search *search, const struct leak
         return;
     if (bytes < 0 && bytes != leaks->rss_growth)
         unseen_add(search, GAP_NOTE,
-                   "RSS grew by %s less than the suspects: they haven't touched all their memory, "
+                   "%s grew by %s less than the suspects: they haven't touched all their memory, "
                    "they reused freed memory, or something else shrank.",
-                   amount.text);
+                   overview_name_resident(search->engine), amount.text);
     else if (bytes > 0 && leaks->warm_up.growth > bytes / 2)
         unseen_add(search, GAP_NOTE,
                    "Most of the %s without a suspect is the warm-up of %.60s, which has ended.",
                    amount.text, call_tree_name_at(tree, leaks->warm_up.site));
     else if (bytes > 0)
-        unseen_add(search, GAP_HIDDEN, "No suspect explains %s of the growth of RSS%s.",
-                   amount.text,
+        unseen_add(search, GAP_HIDDEN, "No suspect explains %s of the growth of %s%s.", amount.text,
+                   overview_name_resident(search->engine),
                    leaks->file_growth > bytes / 2 ? "; most of that is files or shared memory"
                                                   : "; the RSS view shows what memory is made of");
 }
@@ -40,9 +45,19 @@ static void check_suspects(const struct gap_search *search)
     struct leaks leaks = leaks_find(engine, &ids);
     struct time_range range = leaks.window.range;
     bool has_touched = false;
+    bool has_unscanned = false;
 
-    vec_for_each (const struct live_sum, sum, &leaks.suspects)
+    vec_for_each (const struct live_sum, sum, &leaks.suspects) {
         has_touched |= sum->kind == LIVE_TOUCHED;
+        has_unscanned |= sum->kind == LIVE_HEAP && !sum->is_scanned;
+    }
+    if (has_unscanned && !search->is_for_summary &&
+        !*session_get(&engine->profile->session, "scan_missed"))
+        unseen_add(
+            search, GAP_NOTE,
+            has_scan(engine)
+                ? "Some suspects are newer than the scan; R scans again."
+                : "Growth need not be a leak. A scan, with R or --scan, finds what is lost.");
     if (leaks.has_rss && !search->is_for_summary && leak_window_is_long_enough(leaks.window))
         unseen_add(search, GAP_NOTE, "%s %s by %s from %.1f s to %.1f s.%s",
                    overview_name_resident(engine), leaks.rss_growth < 0 ? "fell" : "grew",
@@ -60,22 +75,17 @@ static void check_scan(const struct gap_search *search)
     const struct profile *profile = search->engine->profile;
     const char *missed = session_get(&profile->session, "scan_missed");
     const char *result = session_get(&profile->session, "scan");
-    bool has_scan =
-        profile_count_before(profile, METRIC_SCANS, search->engine->query.range.to_ns) > 0;
 
     if (*missed)
         unseen_add(search, GAP_HIDDEN, "%s: %.400s.",
-                   has_scan ? "The scan missed something" : "The scan failed", missed);
+                   has_scan(search->engine) ? "The scan missed something" : "The scan failed",
+                   missed);
     if (search->is_for_summary)
         return;
     if (!strcmp(session_get(&profile->session, "scanning"), "on") && !profile->is_complete)
         unseen_add(search, GAP_NOTE, "A scan is under way.");
-    else if (has_scan && *result)
+    else if (has_scan(search->engine) && *result)
         unseen_add(search, GAP_NOTE, "%.400s.", result);
-    else if (!has_scan && !*missed && (search->aspects & ASPECT_LEAKS) &&
-             (search->aspects & ASPECT_HEAP))
-        unseen_add(search, GAP_NOTE,
-                   "Growth need not be a leak. A scan, with R or --scan, finds what is lost.");
 }
 
 void leaks_find_gaps(const struct gap_search *search)
@@ -88,6 +98,11 @@ void leaks_find_gaps(const struct gap_search *search)
         check_scan(search);
     if (is_of_leaks)
         check_suspects(search);
+    if (!is_of_leaks && !search->is_for_summary && search->engine->query.metric == METRIC_RSS &&
+        !strcmp(overview_name_resident(search->engine), "PSS"))
+        unseen_add(
+            search, GAP_NOTE,
+            "The total counts a shared page once, as PSS does. Rows count it for each process.");
     if (*faults && (search->aspects & ASPECT_RESIDENT) && !search->is_for_summary)
         unseen_add(search, is_of_leaks ? GAP_BLUR : GAP_HIDDEN,
                    "Page faults were not %ssampled, so who touched the pages is unknown: %.200s.",

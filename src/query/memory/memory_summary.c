@@ -126,7 +126,13 @@ static void add_scan(const struct query_engine *engine, struct table *table,
         return;
     vec_for_each (const struct live_sum, sum, &leaks->suspects)
         most = sum->unreachable_bytes > (most ? most->unreachable_bytes : 0) ? sum : most;
-    if (most)
+    if (most && !strcmp(call_tree_name_at(&engine->tree, most->site), MARKER_UNRECORDED))
+        summary_add(table, &topic,
+                    "The last scan found %s unreachable; %s of that is in blocks that the hooks "
+                    "didn't see allocated.",
+                    format_marked(engine, METRIC_UNREACHABLE_BYTES, bytes).text,
+                    units_format_share(most->unreachable_bytes, bytes).text);
+    else if (most)
         summary_add(table, &topic, "The last scan found %s unreachable; %s lost %s of that.",
                     format_marked(engine, METRIC_UNREACHABLE_BYTES, bytes).text,
                     name_at(table, engine, most->site),

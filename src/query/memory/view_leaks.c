@@ -1,8 +1,13 @@
 /* The view of leak suspects, by site. */
+#include "base/short_name.h"
 #include "query/memory/leaks/leaks.h"
 #include "query/memory/live_rows.h"
 #include "query/memory/parts.h"
 #include "query/unseen/gap.h"
+
+enum {
+    WRAPPER_WIDTH = 40,
+};
 
 static void build_leaks(const struct query_engine *engine, struct table *table)
 {
@@ -80,6 +85,12 @@ static char *format_rate(const struct row *row, const struct scale *scale)
                         : memory_copy_text(name_shape(sum->shape));
 }
 
+static char *format_wrapper(const struct row *row, const struct scale *scale)
+{
+    (void)scale;
+    return short_name(get_wrapper(row).text, WRAPPER_WIDTH, "...");
+}
+
 static const struct column column_growth = {
     "growth",      "GREW",     "by how much; the bytes of all rows add up to the growth of RSS",
     COLUMN_NUMBER, get_growth, format_growth};
@@ -96,7 +107,7 @@ static const struct column column_suspect = {
     "function",  "SUSPECT",       "the first caller above allocation wrappers",
     COLUMN_NAME, column_get_name, NULL};
 static const struct column column_wrapper = {
-    "via", "VIA", "the wrapper that it went through", COLUMN_TEXT, get_wrapper, NULL};
+    "via", "VIA", "the wrapper that it went through", COLUMN_TEXT, get_wrapper, format_wrapper};
 
 const struct view view_leaks = {
     .name = "leaks",

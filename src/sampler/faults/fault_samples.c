@@ -4,16 +4,18 @@
 
 #include "procfs/memory/resident.h"
 #include "sampler/core/stack_walk.h"
+#include "sampler/faults/brief_faults.h"
 #include "sampler/faults/fault_total.h"
 #include "sampler/per_thread/thread_events.h"
 #include "sampler/perf/backend.h"
 
 enum {
     /* A full ring drops samples, which caps what a burst costs before the period has risen. */
-    RING_BYTES = 2 << 20,
+    RING_BYTES = 4 << 20,
     LEAST_RING_BYTES = 32 * 1024,
-    LEAST_RING_SAMPLES = 8,
-    FIRST_THREADS = 16, /* a target with no more has events from the start */
+    LEAST_RING_SAMPLES = 16,
+    MOST_STACK_BYTES = 32 * 1024, /* a sample takes all of that in its ring */
+    FIRST_THREADS = 16,           /* a target with no more has events from the start */
     CHECKS_PER_TICK = 16,
 };
 
@@ -30,6 +32,7 @@ struct fault_thread {
 struct fault_samples {
     struct perf_source source;
     struct thread_events events;
+    struct brief_faults brief;
     struct fault_total total;
     size_t next_checked;
     uint64_t next_check_ns;
@@ -40,6 +43,7 @@ struct fault_record {
     uint32_t pid, tid;
     uint64_t time_ns;
     uint64_t address;
+    uint64_t id;      /* of the event that dprof opened, even if this one was inherited from it */
     uint64_t words[]; /* the user's registers and stack */
 };
 
@@ -58,18 +62,11 @@ static bool has_faults(const struct thread *thread)
     return fault_thread(thread)->faulted_ns != 0;
 }
 
-static void handle(void *context, const void *bytes, uint64_t time_ns, int cpu)
+static void deliver(struct fault_samples *faults, const struct fault_record *record,
+                    uint32_t period, uint64_t own_ns)
 {
-    struct fault_samples *faults = context;
     struct sampler *sampler = faults->source.sampler;
-    const struct fault_record *record = bytes;
-
-    (void)cpu;
-    if (record->header.type != PERF_RECORD_SAMPLE)
-        return;
-
     struct thread *thread = target_thread(&sampler->target, (pid_t)record->tid);
-    uint32_t period = thread_events_count(&faults->events, (pid_t)record->tid, time_ns);
 
     if (!thread || !period || sampler->is_muted || record->words[0] == PERF_SAMPLE_REGS_ABI_NONE)
         return;
@@ -81,9 +78,28 @@ static void handle(void *context, const void *bytes, uint64_t time_ns, int cpu)
     /* During an exec, the registers are still those of the old program. */
     if (!stack.frame_count)
         return;
-    fault_thread(thread)->faulted_ns = time_ns;
+    fault_thread(thread)->faulted_ns = MAX(fault_thread(thread)->faulted_ns, own_ns);
     faults->total.delivered += period;
     sampler->sink.fault(sampler->sink.context, &stack, record->address, period);
+}
+
+/* A thread that has an event of its own goes by that, and not by an inherited one. */
+static void handle(void *context, const void *bytes, uint64_t time_ns, int cpu)
+{
+    struct fault_samples *faults = context;
+    const struct fault_record *record = bytes;
+
+    (void)cpu;
+    if (record->header.type != PERF_RECORD_SAMPLE)
+        return;
+
+    uint32_t inherited_period = brief_faults_count(&faults->brief, record->id);
+
+    if (!inherited_period)
+        deliver(faults, record, thread_events_count(&faults->events, (pid_t)record->tid, time_ns),
+                time_ns);
+    else if (!thread_events_period(&faults->events, (pid_t)record->tid))
+        deliver(faults, record, inherited_period, 0);
 }
 
 /* Returns whether that took a reading. */
@@ -124,6 +140,7 @@ static uint64_t run(struct perf_source *source, uint64_t drained_ns)
     if (is_due)
         faults->next_check_ns = now_ns + NS_PER_S / 10;
     thread_events_run(&faults->events, 1, now_ns);
+    brief_faults_review(&faults->brief, now_ns);
     if (faults->events.cause)
         source->sampler->lack_of_faults = faults->events.cause == ENOMEM
                                               ? "`ulimit -l` leaves no room for their buffers"
@@ -137,6 +154,7 @@ static void stop(struct perf_source *source, uint64_t drained_ns)
 
     (void)drained_ns;
     thread_events_close(&faults->events);
+    brief_faults_close(&faults->brief);
     perf_stream_discard(source->streams);
     fault_total_skip(&faults->total);
 }
@@ -147,16 +165,18 @@ static void thread_started(struct perf_source *source, const struct thread *pare
 {
     struct fault_samples *faults = (struct fault_samples *)source;
 
-    (void)parent;
-    (void)thread;
+    brief_faults_note_start(&faults->brief, parent, thread, time_ns);
     if (source->sampler->target.threads.count <= FIRST_THREADS)
         faults->next_check_ns = MIN(faults->next_check_ns, time_ns + 2 * YOUNG_NS);
 }
 
 static void thread_gone(struct perf_source *source, struct thread *thread, bool has_ended)
 {
-    (void)has_ended;
-    thread_events_remove(&((struct fault_samples *)source)->events, thread->tid);
+    struct fault_samples *faults = (struct fault_samples *)source;
+
+    if (has_ended)
+        brief_faults_note_end(&faults->brief, thread, clock_now_ns());
+    thread_events_remove(&faults->events, thread->tid);
 }
 
 static void flush(struct perf_source *source, uint64_t end_ns, bool is_final)
@@ -168,6 +188,7 @@ static void flush(struct perf_source *source, uint64_t end_ns, bool is_final)
 static void clear(struct perf_source *source)
 {
     thread_events_free(&((struct fault_samples *)source)->events);
+    brief_faults_close(&((struct fault_samples *)source)->brief);
 }
 
 void fault_samples_start(struct sampler *sampler)
@@ -183,16 +204,20 @@ void fault_samples_start(struct sampler *sampler)
     struct perf_event_attr *attributes = &faults->events.attributes;
 
     source->streams->reader = (struct perf_reader){
-        .handle = handle, .context = faults, .time_from_end = sizeof(uint64_t)};
-    faults->events = (struct thread_events){
-        .source = source, .stream = source->streams, .sample_hz = SAMPLE_HZ, .wants = has_faults};
+        .handle = handle, .context = faults, .time_from_end = 2 * sizeof(uint64_t)};
+    faults->events = (struct thread_events){.source = source,
+                                            .stream = source->streams,
+                                            .sample_hz = SAMPLE_HZ,
+                                            .wants = has_faults,
+                                            .has_random_periods = true};
     thread_events_describe(&faults->events, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
     attributes->sample_type &= ~(uint64_t)(PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW);
-    attributes->sample_type |= PERF_SAMPLE_ADDR;
+    attributes->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_ID;
     if (perf_source_map(source, source->streams, RING_BYTES, LEAST_RING_BYTES))
-        attributes->sample_stack_user =
-            (uint32_t)MIN(attributes->sample_stack_user,
-                          vec_last(&source->streams->rings).size_bytes / LEAST_RING_SAMPLES);
+        attributes->sample_stack_user = (uint32_t)MIN(
+            MOST_STACK_BYTES, vec_last(&source->streams->rings).size_bytes / LEAST_RING_SAMPLES);
+    faults->brief = (struct brief_faults){
+        .source = source, .stream = source->streams, .attributes = *attributes};
     for (size_t i = 0; i < MIN(sampler->target.threads.count, FIRST_THREADS); i++)
         fault_thread(sampler->target.threads.items[i])->faulted_ns = clock_now_ns();
     fault_total_reconcile(&faults->total, sampler, 0, false);

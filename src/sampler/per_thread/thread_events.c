@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "arch/sampled_registers.h"
+#include "base/hash.h"
 
 enum {
     RING_BYTES = 4 << 20,
@@ -92,6 +93,9 @@ static void review(const struct thread_events *events, struct sampled_thread *sa
 
     uint64_t period = choose_period(sampled, sampled->event_hz / events->thread_hz);
 
+    /* A change starts the count again, so a few periods would each keep to the same steps. */
+    if (events->has_random_periods)
+        period -= hash_mix(period, sampled->all_count / SAMPLES_PER_PERIOD) % (period / 3 + 1);
     for (size_t i = 0; period != sampled->period && i < sampled->fds.count; i++)
         ioctl(sampled->fds.items[i], PERF_EVENT_IOC_PERIOD, &period);
     sampled->old_period = sampled->period;

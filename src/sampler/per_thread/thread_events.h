@@ -12,6 +12,7 @@ struct thread_events {
     struct perf_event_attr attributes;
     const char *filter; /* if set, each thread's event also keeps to that thread's own records */
     double sample_hz;
+    bool has_random_periods; /* for long loops, in which a few events are of interest */
     bool (*wants)(const struct thread *thread);
 
     struct map threads; /* from a thread's id to its struct sampled_thread */

@@ -57,6 +57,13 @@ def test_a_static_program_is_explained_too(record, build, needs_perf):
     assert_rates(record("--", build("resident", "-static"), "touch"))
 
 
+def test_the_pages_of_brief_threads_have_their_stacks(record, build, needs_perf, needs_attach, user):
+    rows = record_plainly(record, build("resident"), "requests", prefix=user).rows("leaks")
+    assert [row["function"] for row in rows] == ["fill_pool", "[unexplained]"]
+    with statistical():
+        assert rows[0]["growth"] > 4 * rows[1]["growth"]
+
+
 def test_huge_pages_count_at_their_size(record, build, needs_perf):
     snapshot = record("--", build("resident"), "huge")
     with statistical():
@@ -133,6 +140,7 @@ def test_shared_pages_count_once(record, build, processes, needs_attach):
     assert [target.stdout.readline() for _ in range(4)] == ["done\n"] * 4
     snapshot = record("-d", 1.5, "-p", target.pid)
     assert_sums_to_pss(snapshot, [target.pid, *children_of(target.pid)])
+    assert "Rows count it for each process" in snapshot.output("report", "--metric", "rss")
     assert parts(snapshot)["rss"] == pytest.approx(81 * MIB, abs=2 * MIB)
 
 

@@ -150,6 +150,24 @@ def test_the_time_left_goes_by_the_growth_since_it_began(dprof, folder, rest_s):
         dprof, writer.save(folder / "limited")).output("report", "--view", "summary")
 
 
+def test_a_scan_says_nothing_of_newer_blocks(dprof, folder):
+    writer = fmt.HeapWriter()
+    for tick in range(60):
+        writer.malloc(["main", "lost"], 3000)
+        writer.malloc(["main", "referenced"], 2000)
+        if tick == 9:
+            writer.add(["main", "lost"], 30000, metric=fmt.UNREACHABLE_BYTES)
+            writer.add_plain(fmt.SCANS, 1)
+        if tick > 9:
+            writer.malloc(["main", "newer"], 1000)
+        writer.tick()
+    snapshot = Snapshot(dprof, writer.save(folder / "scanned"))
+    for view in "leaks", "outstanding":
+        assert [(row["function"], row["unreachable_bytes"]) for row in snapshot.rows(view)] == [
+            ("lost", 30000), ("referenced", 0), ("newer", None)]
+    assert "newer than the scan" in snapshot.output("report", "--view", "leaks")
+
+
 def test_the_leak_is_found_and_the_cache_is_not(service):
     for options in [], ["--to", "2"]:
         [row] = service.rows("leaks", *options)

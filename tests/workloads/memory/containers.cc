@@ -29,7 +29,7 @@ SITE void add_readings(int step)
 
 SITE void extend_journal()
 {
-    used(journal.append(20000, 'j').data());
+    used(&journal.append(20000, 'j'));
 }
 
 SITE void remember(int step)

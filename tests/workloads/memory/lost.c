@@ -44,7 +44,7 @@ SITE void site_plain(void)
 {
     for (int i = 0; i < 1000; i++)
         new_node(104);
-    STATE(1000, 1000 * 104);
+    STATE(1000, 1000LL * 104);
 }
 
 SITE void site_cycles(void)
@@ -56,7 +56,7 @@ SITE void site_cycles(void)
         first->links[0]->links[0] = used(first);
         used(first);
     }
-    STATE(1000, 500 * (56 + 72));
+    STATE(1000, 500LL * (56 + 72));
 }
 
 /* Only lost blocks point to all but the first. */
@@ -68,7 +68,7 @@ SITE void site_chain(void)
         last = last->links[1] = used(new_node(200));
     used(last);
     new_node(200);
-    STATE(801, 801 * 200);
+    STATE(801, 801LL * 200);
 }
 
 /* glibc gives each a mapping. */
@@ -76,14 +76,14 @@ SITE void site_large(void)
 {
     for (int i = 0; i < 3; i++)
         new_node(LARGE_BYTES);
-    STATE(3, 3 * LARGE_BYTES);
+    STATE(3, 3LL * LARGE_BYTES);
 }
 
 SITE void site_thread(void)
 {
     for (int i = 0; i < 600; i++)
         new_node(312);
-    STATE(600, 600 * 312);
+    STATE(600, 600LL * 312);
 }
 
 /* The freed owners, in every kind of free list, still have their pointers. */
@@ -99,7 +99,7 @@ SITE void site_orphans(void)
     for (size_t i = 0; i < COUNT_OF(owners); i++)
         free(used(owners[i]));
     used(memset(owners, 0, sizeof owners));
-    STATE(300, 300 * 88);
+    STATE(300, 300LL * 88);
 }
 
 static void *lose_in_thread(void *unused)

@@ -71,6 +71,26 @@ static void run_churn(char **unused)
     }
 }
 
+static void *serve_request(void *start)
+{
+    fill_pool(start, (size_t)4 * STEP_BYTES);
+    return NULL;
+}
+
+/* Each thread lives for about a millisecond. */
+static void run_requests(char **unused)
+{
+    char *pool = map((size_t)STEPS * STEP_BYTES, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+    (void)unused;
+    for (size_t i = 0; i < STEPS; i++) {
+        if (i % 4 == 0)
+            CHECK(pthread_join(start_thread_or_die(serve_request, pool + i * STEP_BYTES), NULL) ==
+                  0);
+        wait_for_step();
+    }
+}
+
 /* One fault of fill_pool brings in as much as 512 of fill_index, if there are huge pages. */
 static void run_huge(char **unused)
 {
@@ -127,11 +147,9 @@ static void run_shared(char **unused)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"touch", run_touch},
-                                        {"churn", run_churn},
-                                        {"huge", run_huge},
-                                        {"kept", run_kept},
-                                        {"shared", run_shared}};
+    static const struct mode modes[] = {{"touch", run_touch},       {"churn", run_churn},
+                                        {"requests", run_requests}, {"huge", run_huge},
+                                        {"kept", run_kept},         {"shared", run_shared}};
 
     (void)count;
     wait_for_go();

@@ -184,8 +184,31 @@ static struct part place_unreachable(const struct gathering *work, uint32_t seri
     return part;
 }
 
+/* The last scan says nothing of a sum that held no block then, and holds some now. */
+static void mark_scanned(struct gathering *work, const u32_vec *ids)
+{
+    const struct query_engine *engine = work->engine;
+    const struct profile *profile = engine->profile;
+    AUTO_FREE int64_t *counts = memory_zeroed(work->sums.count + 1, sizeof *counts);
+    AUTO_FREE int64_t *gains = memory_zeroed(work->sums.count + 1, sizeof *gains);
+    size_t end = profile_slice_at(profile, engine->query.range.to_ns);
+
+    for (uint32_t id = 1; id < ids->count; id++)
+        if (query_series(engine, id)->metric == METRIC_LIVE_COUNT)
+            cells_add_to(&counts[ids->items[id]], engine->balances.values.items[id]);
+    while (end-- && !profile_count_in(profile, METRIC_SCANS, &profile->slices.items[end]))
+        vec_for_each_value (struct cell, cell, &profile->slices.items[end].cells)
+            if (cell.series < ids->count &&
+                query_series(engine, cell.series)->metric == METRIC_LIVE_COUNT)
+                cells_add_to(&gains[ids->items[cell.series]], cell.value);
+    vec_for_each (struct live_sum, sum, &work->sums)
+        sum->is_scanned =
+            (sum->kind == LIVE_HEAP || sum->kind == LIVE_RUNTIME) &&
+            (sum->unreachable_bytes || counts[sum->id] <= 0 || counts[sum->id] > gains[sum->id]);
+}
+
 /* A scan can find blocks that the hooks have no record of. */
-static void add_unreachable(struct gathering *work, const struct map *exited)
+static void add_unreachable(struct gathering *work, const u32_vec *ids, const struct map *exited)
 {
     const struct query_engine *engine = work->engine;
 
@@ -195,8 +218,8 @@ static void add_unreachable(struct gathering *work, const struct map *exited)
         if ((engine->series_flags.items[id] & KEPT) && engine->balances.values.items[id] &&
             parts[query_series(engine, id)->metric].is_unreachable)
             add_series(work, id, place_unreachable(work, id, exited));
+    mark_scanned(work, ids);
     vec_for_each (struct live_sum, sum, &work->sums) {
-        sum->is_scanned = sum->kind == LIVE_HEAP || sum->kind == LIVE_RUNTIME;
         sum->bytes = MAX(sum->bytes, sum->unreachable_bytes);
         sum->count = MAX(sum->count, sum->unreachable_count);
     }
@@ -220,7 +243,7 @@ live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_group
         if (part.has_exited)
             map_put(&exited, (uint64_t)series->thread << 32 | series->stack, true);
     }
-    add_unreachable(&work, &exited);
+    add_unreachable(&work, ids, &exited);
     map_free(&exited);
     return finish_gathering(&work);
 }

@@ -32,7 +32,7 @@ struct live_sum {
     bool has_exited; /* a process left it unfreed */
     int64_t count;
     int64_t bytes;
-    bool is_scanned; /* it is heap, and there has been a scan */
+    bool is_scanned; /* it is heap, and the last scan saw some of it */
     int64_t unreachable_bytes;
     int64_t unreachable_count;
 
