@@ -1,5 +1,5 @@
 /* Maps 16 MiB, touches each page and unmaps them, for good. For each line on standard input it
- * prints the page faults a second over the next half second. */
+ * prints the page faults a second over the next two seconds. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -52,7 +52,7 @@ int main(void)
         double start_s = now_s();
         unsigned long first = atomic_load(&touched);
 
-        usleep(500000);
+        sleep(2);
         printf("%.0f\n", (double)(atomic_load(&touched) - first) / (now_s() - start_s));
         fflush(stdout);
     }

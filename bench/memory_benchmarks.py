@@ -10,7 +10,7 @@ from call_benchmarks import on_cpu
 from measure import DPROF, at_most, estimate, median_of, ratio, show
 from harness import SOURCE, Processes, Snapshot, expect_line, go, run
 
-TURNS = 60
+TURNS = 30
 
 
 def measure_faults(processes, target, profiler_command):

@@ -5,6 +5,7 @@
 #include "procfs/memory/resident.h"
 #include "sampler/core/stack_walk.h"
 #include "sampler/faults/brief_faults.h"
+#include "sampler/faults/fault_budget.h"
 #include "sampler/faults/fault_total.h"
 #include "sampler/per_thread/thread_events.h"
 #include "sampler/perf/backend.h"
@@ -17,6 +18,7 @@ enum {
     MOST_STACK_BYTES = 32 * 1024, /* a sample takes all of that in its ring */
     FIRST_THREADS = 16,           /* a target with no more has events from the start */
     CHECKS_PER_TICK = 16,
+    TURN_FACTOR = 4, /* on the rate of samples, between two rests */
 };
 
 #define SAMPLE_HZ 300.0 /* about 0.5% of a core */
@@ -33,6 +35,7 @@ struct fault_samples {
     struct perf_source source;
     struct thread_events events;
     struct brief_faults brief;
+    struct fault_budget budget;
     struct fault_total total;
     size_t next_checked;
     uint64_t next_check_ns;
@@ -67,6 +70,8 @@ static void deliver(struct fault_samples *faults, const struct fault_record *rec
 {
     struct sampler *sampler = faults->source.sampler;
     struct thread *thread = target_thread(&sampler->target, (pid_t)record->tid);
+    uint32_t weight =
+        fault_budget_count(&faults->budget, period, perf_ring_local_time(record->time_ns));
 
     if (!thread || !period || sampler->is_muted || record->words[0] == PERF_SAMPLE_REGS_ABI_NONE)
         return;
@@ -79,8 +84,8 @@ static void deliver(struct fault_samples *faults, const struct fault_record *rec
     if (!stack.frame_count)
         return;
     fault_thread(thread)->faulted_ns = MAX(fault_thread(thread)->faulted_ns, own_ns);
-    faults->total.delivered += period;
-    sampler->sink.fault(sampler->sink.context, &stack, record->address, period);
+    faults->total.delivered += weight;
+    sampler->sink.fault(sampler->sink.context, &stack, record->address, weight);
 }
 
 /* A thread that has an event of its own goes by that, and not by an inherited one. */
@@ -125,6 +130,21 @@ static bool check_thread(struct fault_samples *faults, const struct thread *thre
     return true;
 }
 
+static bool rests(struct fault_samples *faults, uint64_t now_ns)
+{
+    struct fault_budget *budget = &faults->budget;
+
+    if (budget->rest_until_ns && now_ns >= budget->rest_until_ns)
+        fault_budget_end_rest(
+            budget, fault_total_count_missed(&faults->total, faults->source.sampler), now_ns);
+    if (!budget->rest_until_ns && fault_budget_review(budget, faults->events.busy_count, now_ns)) {
+        thread_events_review(&faults->events, TURN_FACTOR, now_ns);
+        thread_events_close(&faults->events);
+        brief_faults_close(&faults->brief);
+    }
+    return budget->rest_until_ns != 0;
+}
+
 static uint64_t run(struct perf_source *source, uint64_t drained_ns)
 {
     struct fault_samples *faults = (struct fault_samples *)source;
@@ -133,13 +153,16 @@ static uint64_t run(struct perf_source *source, uint64_t drained_ns)
     bool is_due = now_ns >= faults->next_check_ns;
 
     (void)drained_ns;
+    if (rests(faults, now_ns))
+        return UINT64_MAX;
     for (size_t i = 0, readings = 0;
          is_due && i < target->threads.count && readings < CHECKS_PER_TICK; i++)
         readings += check_thread(
             faults, target->threads.items[faults->next_checked++ % target->threads.count], now_ns);
     if (is_due)
         faults->next_check_ns = now_ns + NS_PER_S / 10;
-    thread_events_run(&faults->events, 1, now_ns);
+    thread_events_run(&faults->events,
+                      fault_budget_is_behind(&faults->budget, now_ns) ? TURN_FACTOR : 1, now_ns);
     brief_faults_review(&faults->brief, now_ns);
     if (faults->events.cause)
         source->sampler->lack_of_faults = faults->events.cause == ENOMEM
@@ -165,7 +188,8 @@ static void thread_started(struct perf_source *source, const struct thread *pare
 {
     struct fault_samples *faults = (struct fault_samples *)source;
 
-    brief_faults_note_start(&faults->brief, parent, thread, time_ns);
+    if (!faults->budget.rest_until_ns)
+        brief_faults_note_start(&faults->brief, parent, thread, time_ns);
     if (source->sampler->target.threads.count <= FIRST_THREADS)
         faults->next_check_ns = MIN(faults->next_check_ns, time_ns + 2 * YOUNG_NS);
 }
@@ -181,8 +205,10 @@ static void thread_gone(struct perf_source *source, struct thread *thread, bool 
 
 static void flush(struct perf_source *source, uint64_t end_ns, bool is_final)
 {
-    fault_total_reconcile(&((struct fault_samples *)source)->total, source->sampler, end_ns,
-                          is_final);
+    struct fault_samples *faults = (struct fault_samples *)source;
+
+    if (is_final || !fault_budget_is_behind(&faults->budget, end_ns))
+        fault_total_reconcile(&faults->total, source->sampler, end_ns, is_final);
 }
 
 static void clear(struct perf_source *source)

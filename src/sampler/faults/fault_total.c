@@ -54,6 +54,13 @@ void fault_total_reconcile(struct fault_total *total, struct sampler *sampler, u
             MAX(NS_PER_S, (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * COST_FACTOR)};
 }
 
+uint64_t fault_total_count_missed(const struct fault_total *total, const struct sampler *sampler)
+{
+    uint64_t counted = total->has_reading ? count_faults(sampler) : 0;
+
+    return counted - MIN(total->counted + total->delivered, counted);
+}
+
 void fault_total_skip(struct fault_total *total)
 {
     total->has_reading = false;

@@ -15,6 +15,8 @@ struct fault_total {
 /* For each tick. It reads about once a second, or less often among many threads. */
 void fault_total_reconcile(struct fault_total *total, struct sampler *sampler, uint64_t end_ns,
                            bool is_final);
+/* The faults since the last reading that no sample stands for. */
+uint64_t fault_total_count_missed(const struct fault_total *total, const struct sampler *sampler);
 /* Leaves out the time up to the next tick, as for a pause. */
 void fault_total_skip(struct fault_total *total);
 

@@ -114,7 +114,7 @@ static struct sampled_thread *sampled_at(const struct thread_events *events, siz
 }
 
 /* The threads that are sampled whole take what they need, and the others share the rest. */
-static void review_all(struct thread_events *events, double cores, uint64_t now_ns)
+void thread_events_review(struct thread_events *events, double cores, uint64_t now_ns)
 {
     double left_hz = events->sample_hz * cores;
     double busy_count = 0;
@@ -133,6 +133,7 @@ static void review_all(struct thread_events *events, double cores, uint64_t now_
             close_thread(events, sampled);
     }
     events->thread_hz = left_hz > 0 ? MAX(left_hz / MAX(busy_count, 1), 1) : events->thread_hz / 2;
+    events->busy_count = busy_count;
     events->reviewed_ns = now_ns;
 }
 
@@ -192,7 +193,7 @@ void thread_events_run(struct thread_events *events, double cores, uint64_t now_
     bool is_due = now_ns >= events->reviewed_ns + REVIEW_INTERVAL_NS;
 
     if (is_due)
-        review_all(events, cores, now_ns);
+        thread_events_review(events, cores, now_ns);
     if (!is_due && events->covered_change_count == target->change_count)
         return;
     events->opening_credit =

@@ -21,8 +21,9 @@ struct thread_events {
     uint64_t reviewed_ns;
     uint64_t covered_ns;
     uint64_t covered_change_count;
-    double thread_hz; /* what each may have */
-    int cause;        /* the errno that last prevented an opening, or 0 */
+    double thread_hz;  /* what each may have */
+    double busy_count; /* of threads that had about that many, at the last review */
+    int cause;         /* the errno that last prevented an opening, or 0 */
 };
 
 /* A sample of any of them. */
@@ -41,6 +42,8 @@ struct stack_record thread_events_parse(const void *record);
 
 /* Opens events on the threads that it wants, as far as that is cheap, and adjusts their periods. */
 void thread_events_run(struct thread_events *events, double cores, uint64_t now_ns);
+/* Only adjusts the periods, and at once. */
+void thread_events_review(struct thread_events *events, double cores, uint64_t now_ns);
 /* Counts a sample, and returns how many events it stands for; 0 if the thread has no event. */
 uint32_t thread_events_count(struct thread_events *events, pid_t tid, uint64_t time_ns);
 uint32_t thread_events_period(const struct thread_events *events, pid_t tid);

@@ -78,6 +78,17 @@ def test_churn_is_no_growth(record, build, needs_perf):
     assert snapshot.report("functions", "--metric", "page-faults")["total"] == pytest.approx(200 * 256, rel=0.05)
 
 
+@pytest.mark.timed
+def test_very_frequent_faults_are_sampled_in_turns(record, build, needs_perf):
+    snapshot = record("-c", "cpu", "--", build("resident"), "storm")
+    steps = [row["value"] for row in snapshot.rows("history", "--metric", "page-faults", "--limit", 0)]
+    faults = {row["function"]: row["total"] for row in snapshot.rows("functions", "--metric", "page-faults")}
+    with statistical():
+        assert steps.count(0) > len(steps) / 4
+        assert faults["use_more_scratch"] / faults["use_scratch"] == pytest.approx(0.75, abs=0.1)
+        assert faults["use_scratch"] > sum(steps) / 2
+
+
 def test_without_faults_the_growth_is_unexplained(record, build):
     snapshot = record("--backend", "ptrace", "-c", "cpu", "--", build("resident"), "touch")
     [row] = snapshot.rows("leaks")

@@ -71,6 +71,23 @@ static void run_churn(char **unused)
     }
 }
 
+SITE void use_more_scratch(void)
+{
+    for (int i = 0; i < 3; i++)
+        use_scratch();
+    used(NULL);
+}
+
+/* Nothing but faults, and three quarters of them under use_more_scratch. */
+static void run_storm(char **unused)
+{
+    (void)unused;
+    for (int64_t end_ns = now_ns() + (int64_t)STEPS * STEP_NS; now_ns() < end_ns;) {
+        use_scratch();
+        use_more_scratch();
+    }
+}
+
 static void *serve_request(void *start)
 {
     fill_pool(start, (size_t)4 * STEP_BYTES);
@@ -147,9 +164,10 @@ static void run_shared(char **unused)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"touch", run_touch},       {"churn", run_churn},
-                                        {"requests", run_requests}, {"huge", run_huge},
-                                        {"kept", run_kept},         {"shared", run_shared}};
+    static const struct mode modes[] = {{"touch", run_touch},  {"churn", run_churn},
+                                        {"storm", run_storm},  {"requests", run_requests},
+                                        {"huge", run_huge},    {"kept", run_kept},
+                                        {"shared", run_shared}};
 
     (void)count;
     wait_for_go();
