@@ -13,6 +13,6 @@ int main(void)
                run_detour_plan_tests() + run_seccomp_filter_tests() + run_poll_bias_tests() +
                run_run_phases_tests() + run_sampled_wakers_tests() + run_seen_waits_tests() +
                run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() +
-               run_limits_tests() + run_page_owners_tests() !=
+               run_limits_tests() + run_page_owners_tests() + run_word_filter_tests() !=
            0;
 }

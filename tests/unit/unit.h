@@ -44,6 +44,7 @@ int run_jit_map_tests(void);
 int run_target_tests(void);
 int run_limits_tests(void);
 int run_page_owners_tests(void);
+int run_word_filter_tests(void);
 int run_waits_tests(void);
 int run_sampling_tests(void);
 int run_allocation_table_tests(void);

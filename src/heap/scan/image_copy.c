@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "abi/pool.h"
+#include "arch/word_filter.h"
 #include "base/clock.h"
 #include "base/os/io.h"
 #include "base/os/thread.h"
@@ -23,7 +24,8 @@ enum {
     /* Words are told by their upper half. A link that glibc has mixed with its address differs
      * from a pointer in the lowest few bits of that, and has only those if it is null. */
     HALF_BITS = 32,
-    MIXED_HALVES = 1 << (ARCH_ADDRESS_BITS - 12 - HALF_BITS),
+    ZONE_BITS = ARCH_ADDRESS_BITS - 12,
+    MIXED_HALVES = 1 << (ZONE_BITS - HALF_BITS),
     ALL_HALVES = 1 << (ARCH_ADDRESS_BITS - HALF_BITS),
 };
 
@@ -36,6 +38,7 @@ struct copy {
     struct maps_line last_line;
     uint64_t lowest; /* of any heap's addresses */
     uint8_t has_half[ALL_HALVES];
+    struct word_filter quick_filter; /* the same, unless its mask is 0 */
 
     atomic_size_t next_part;
     _Atomic enum copy_outcome outcome;
@@ -148,12 +151,19 @@ static void *take_room(struct worker *worker, size_t size_bytes)
 
 /* Of two words, the second may be the size of a chunk, and so is kept even if it is small. The loop
  * has no branch, since half of a heap's words can be pointers. Returns how many it has kept. */
-static size_t filter(const uint8_t *has_half, const uint64_t *words, uint64_t least,
+static size_t filter(const struct copy *copy, const uint64_t *words, uint64_t least,
                      struct image_sheet *sheet)
 {
+    const uint8_t *has_half = copy->has_half;
     uint64_t least_size = MIN(least, GLIBC_HEADER_BYTES);
+    struct word_filter quick = copy->quick_filter;
     size_t count = 0;
 
+    quick.least[0] = least;
+    quick.least[1] = least_size;
+    if (quick.mask)
+        return arch_filter_words(&quick, words, sheet->bits, ARRAY_COUNT(sheet->bits),
+                                 sheet->words);
     for (size_t i = 0; i < ARRAY_COUNT(sheet->bits); i++, words += 64) {
         uint64_t bits = 0;
 
@@ -183,7 +193,7 @@ static void keep_sheet(struct worker *worker, struct image_part *part, uint64_t 
         return;
 
     struct image_sheet *sheet = (void *)worker->room;
-    size_t count = filter(copy->has_half, words, keeps_all ? 1 : copy->lowest >> 12, sheet);
+    size_t count = filter(copy, words, keeps_all ? 1 : copy->lowest >> 12, sheet);
 
     if (!count)
         return;
@@ -271,6 +281,18 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* Most processes have their memory in a few zones. Unused places repeat zone 0. */
+static struct word_filter make_quick_filter(const uint8_t *has_half)
+{
+    struct word_filter quick = {.mask = IMAGE_ADDRESS_MASK, .zone_bits = ZONE_BITS};
+    size_t count = 0;
+
+    for (size_t half = 0; half < ALL_HALVES; half += MIXED_HALVES)
+        if (has_half[half] && count++ < ARCH_FILTER_ZONES)
+            quick.zones[count - 1] = half / MIXED_HALVES;
+    return count <= ARCH_FILTER_ZONES && arch_can_filter_words() ? quick : (struct word_filter){0};
+}
+
 static void run_workers(struct copy *copy)
 {
     cpu_set_t cpus;
@@ -321,6 +343,7 @@ enum copy_outcome image_copy(struct image *image, pid_t tid, struct copy_limits 
 
     int cause = copy->outcome ? errno : ESRCH;
 
+    copy->quick_filter = make_quick_filter(copy->has_half);
     if (!copy->outcome)
         run_workers(copy);
     io_close(&copy->memory_fd);

@@ -58,6 +58,11 @@ def test_every_kind_of_lost_block_is_found_at_the_exit(record, build, user):
     assert not snapshot.info()["scan_missed"]
 
 
+def test_scattered_memory_gives_the_same_answer(record, build):
+    snapshot = record("--scan", "--exact", "--", build("lost"), "scattered")
+    assert_as_stated(lost_by_site(snapshot), snapshot.done.stdout)
+
+
 def test_no_kind_of_reference_is_overlooked(record, build):
     snapshot = scan_while_running(record, build("lost"), "hidden")
     assert len(stated(snapshot.stated)) == 10

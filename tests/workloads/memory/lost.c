@@ -298,6 +298,15 @@ static void run_requests(char **unused)
     site_plain();
 }
 
+/* With memory in that many places, dprof tells pointers from other words in its slower way. */
+static void run_scattered(char **arguments)
+{
+    for (uintptr_t i = 1; i <= 16; i++)
+        CHECK(mmap((void *)(i << 40), 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                   0) == (void *)(i << 40));
+    run_known(arguments);
+}
+
 /* `large MIB [fork]`: a list of small blocks. A child shares its pages. */
 static void run_large(char **arguments)
 {
@@ -316,11 +325,9 @@ static void run_large(char **arguments)
 
 int main(int count, char **arguments)
 {
-    static const struct mode modes[] = {{"known", run_known},
-                                        {"hidden", run_hidden},
-                                        {"busy", run_busy},
-                                        {"large", run_large},
-                                        {"requests", run_requests}};
+    static const struct mode modes[] = {{"known", run_known},         {"hidden", run_hidden},
+                                        {"busy", run_busy},           {"large", run_large},
+                                        {"scattered", run_scattered}, {"requests", run_requests}};
 
     (void)count;
     return run_mode(arguments, modes, COUNT_OF(modes));

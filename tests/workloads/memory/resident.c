@@ -73,9 +73,8 @@ static void run_churn(char **unused)
 
 SITE void use_more_scratch(void)
 {
-    for (int i = 0; i < 3; i++)
+    for (volatile int i = 0; i < 3; i++)
         use_scratch();
-    used(NULL);
 }
 
 /* Nothing but faults, and three quarters of them under use_more_scratch. */
