@@ -70,7 +70,7 @@ def start_sqlite(processes):
 
 def start_redis(processes):
     server, port = processes.start_redis()
-    processes.load_redis(port, "-r", 100000, "-P", 16, "-t", "set")
+    processes.load_redis(port, "-l", "-r", 100000, "-P", 16, "-t", "set")
     return server
 
 
