@@ -47,7 +47,8 @@ def test_a_list_of_states_on_the_screen(dprof, terminal):
 
 
 # Other programs' options, which messages and pages name as theirs.
-FOREIGN = {"--perf-basic-prof", "--interpreted-frames-native-stack", "--cap-add", "--prefix", "--stdio", "--call-graph", "--tool",
+FOREIGN = {"--cgroup-v1", "--memory", "--leak-check",
+           "--perf-basic-prof", "--interpreted-frames-native-stack", "--cap-add", "--prefix", "--stdio", "--call-graph", "--tool",
            "--url", "--extra-labels", "--override-timestamp", "--labels", "--remote-store-address", "--remote-store-insecure",
            "--list", "--verify", "--audit", "--preload", "--argv0", "--library-path", "--inhibit-cache", "--inhibit-rpath",
            "--glibc-hwcaps-mask", "--glibc-hwcaps-prepend", "--all"}

@@ -136,7 +136,7 @@ def test_a_stopped_process_is_stopped(record, steady):
 def test_cpu_alone_has_no_wall_time(dprof, record, steady):
     snapshot = record("-c", "cpu", "-p", steady.pid, "-d", 0.5)
     assert "collected with `-c cpu`" in run(dprof, "report", snapshot.path, *WALL, status=1).stderr
-    assert snapshot.info()["metrics"] == ["cpu"]
+    assert snapshot.info()["metrics"] == ["cpu", "rss", "pss", "page-faults"]
     assert {row["state"] for row in snapshot.rows("threads") if row["tid"]} == {"live"}
     assert "-c cpu,wall" in snapshot.output("report", "--view", "summary")
 
