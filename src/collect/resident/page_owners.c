@@ -96,10 +96,9 @@ static void apply_labels(struct page_visit *visit, uint32_t pages[PAGES])
     const struct page_label *labels[PAGES] = {0};
     struct claim claims[PAGES] = {0};
 
-    for (const struct page_label *label = visit->labels; label < visit->labels + visit->label_count;
-         label++)
-        if (pages[label->page % PAGES] != OWNER_NONE)
-            labels[label->page % PAGES] = label;
+    for (size_t i = 0; i < visit->label_count; i++)
+        if (pages[visit->labels[i].page % PAGES] != OWNER_NONE)
+            labels[visit->labels[i].page % PAGES] = &visit->labels[i];
     make_claims(visit, pages, labels, false, claims);
     make_claims(visit, pages, labels, true, claims);
     for (size_t page = 0; page < PAGES; page++)
@@ -113,8 +112,8 @@ static struct page_bits find_old_pages(const struct page_visit *visit)
 {
     struct page_bits old = visit->states.present;
 
-    for (const struct page_label *label = visit->labels; label < visit->labels + visit->label_count;
-         label++) {
+    for (size_t i = 0; i < visit->label_count; i++) {
+        const struct page_label *label = &visit->labels[i];
         uint64_t end = label->page % PAGES + 1;
 
         for (uint64_t page = end - MIN(end, label->period); page < end; page++)

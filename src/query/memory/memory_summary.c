@@ -77,8 +77,7 @@ static void add_growth(const struct query_engine *engine, struct table *table,
                        const struct leaks *leaks)
 {
     struct time_range range = leaks->window.range;
-    const struct live_sum *top = leaks->suspects.items;
-    const struct live_sum *end = top + leaks->suspects.count;
+    size_t top = 0;
     bool has_grown = leaks->has_rss && leaks_is_notable(leaks, leaks->rss_growth);
 
     if (has_grown)
@@ -86,10 +85,10 @@ static void add_growth(const struct query_engine *engine, struct table *table,
                     units_format(UNIT_BYTES, leaks->rss_growth).text,
                     units_format(UNIT_NS, (int64_t)(range.to_ns - range.from_ns)).text,
                     units_format(UNIT_BYTES, leaks->rss_bytes).text);
-    while (top < end && !top->growth)
+    while (top < leaks->suspects.count && !leaks->suspects.items[top].growth)
         top++;
-    if (top < end)
-        describe_suspect(engine, table, top);
+    if (top < leaks->suspects.count)
+        describe_suspect(engine, table, &leaks->suspects.items[top]);
     else if (has_grown && leaks->warm_up.growth > leaks->rss_growth / 2)
         summary_add(table, &topic, "Most of that was the warm-up of %s, which has ended.",
                     name_at(table, engine, leaks->warm_up.site));
