@@ -119,6 +119,16 @@ def test_the_stored_memory_reads_as_it_always_did(dprof):
         *range(200, 1000, 100)]
 
 
+def test_the_stored_resident_memory_and_scan_read_as_they_always_did(dprof):
+    """Made up too: 1 MiB of pages and a block of 1,000 bytes in each of 40 ticks, and a scan in the 30th."""
+    snapshot = Snapshot(dprof, SOURCE / "tests/data/version-2-memory.dprof")
+    assert [snapshot.report("modules", "--metric", metric)["total"] for metric in ("rss", "pss", "page-faults", "unreachable-bytes")] == [
+        48 * KIB * KIB, 48 * KIB * KIB, 40 * 256, 30000]
+    assert [(row["function"], row["kind"], row["unreachable_bytes"]) for row in snapshot.rows("leaks")] == [
+        ("fill", "touched", None), ("lose", "heap", 30000), ("[unexplained]", "unexplained", None)]
+    assert "uses 48.0 MiB of its limit of 200 MiB" in snapshot.output("report", "--view", "summary")
+
+
 def test_sizes_and_rss(service):
     assert [(row["min_bytes"], row["max_bytes"], row["count"]) for row in service.rows("sizes")] == [
         (16, 31, 3000), (KIB, 2 * KIB - 1, 60), (4096, 8191, 1), (65536, 131071, 320), (2**23, 2**24 - 1, 1)]
