@@ -214,10 +214,10 @@ const char *lock_sums_noun(const char *kind)
 
 const char *lock_sums_phrase(const struct query_engine *engine, struct table *table, uint32_t lock)
 {
-    const struct lock_name *name =
-        &engine->locks.by_id.items[lock_names_find(&engine->locks, lock)];
+    uint32_t id = lock_names_find(&engine->locks, lock);
+    const struct lock_name *name = id ? &engine->locks.by_id.items[id] : NULL;
 
-    if (!name->site)
+    if (!name || !name->site)
         return query_object_name(engine, lock);
     return table_keep_text(
         table, name->address ? memory_format("the %s at 0x%" PRIx64, lock_sums_noun(name->kind),
