@@ -69,7 +69,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy scripts tests/data tests/e2e tests/wo
 	bench/screen.py bench/screen_benchmarks.py bench/wall_benchmarks.py bench/stolen_time.c \
 	bench/heap_benchmarks.py bench/allocations.c bench/call_benchmarks.py bench/calls.c \
 	bench/attach_benchmarks.py bench/endurance_benchmarks.py bench/kernel_benchmarks.py bench/ping_pong.c \
-	bench/redis_turns.c bench/memory_benchmarks.py bench/faults.c \
+	bench/redis_turns.c bench/memory_benchmarks.py bench/faults.c bench/rates.h \
 	bench/instrumented_benchmarks.py bench/instrumented.c bench/scale_benchmarks.py bench/giant.c
 
 EXTRA_PROGRAMS = tests/unit-tests tests/pool-stress tests/fuzz-parsers bench/unwind-bench bench/large-profile

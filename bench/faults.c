@@ -2,18 +2,18 @@
  * prints the page faults a second over the next two seconds. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "rates.h"
 
 enum {
     PAGE_BYTES = 4096,
     AREA_BYTES = 16 << 20,
 };
 
-static atomic_ulong touched;
+static atomic_uint touched;
 
 static void *touch(void *unused)
 {
@@ -33,28 +33,12 @@ static void *touch(void *unused)
     return unused;
 }
 
-static double now_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 int main(void)
 {
     pthread_t thread;
-    char line[16];
 
     if (pthread_create(&thread, NULL, touch, NULL))
         return 1;
-    while (fgets(line, sizeof line, stdin)) {
-        double start_s = now_s();
-        unsigned long first = atomic_load(&touched);
-
-        sleep(2);
-        printf("%.0f\n", (double)(atomic_load(&touched) - first) / (now_s() - start_s));
-        fflush(stdout);
-    }
+    answer_with_rates(&touched, 1, 2000000);
     return 0;
 }

@@ -4,10 +4,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "rates.h"
 
 static atomic_uint turn;
 
@@ -26,29 +26,13 @@ static void *play(void *side)
     return NULL;
 }
 
-static double now_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 int main(void)
 {
     pthread_t thread;
-    char line[16];
 
     for (uintptr_t side = 0; side < 2; side++)
         if (pthread_create(&thread, NULL, play, (void *)side))
             return 1;
-    while (fgets(line, sizeof line, stdin)) {
-        double start_s = now_s();
-        unsigned first = atomic_load(&turn);
-
-        usleep(500000);
-        printf("%.0f\n", (atomic_load(&turn) - first) / 2.0 / (now_s() - start_s));
-        fflush(stdout);
-    }
+    answer_with_rates(&turn, 2, 500000);
     return 0;
 }

@@ -5,22 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "rates.h"
 
 enum {
     MAX_SERVERS = 4,
     REQUESTS_PER_TURN = 100,
     LENGTH_S = 2,
 };
-
-static double now_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static int connect_to(const char *port)
 {

@@ -8,11 +8,6 @@ enum {
     NOTABLE_FRACTION = 4, /* of the growth of RSS */
 };
 
-static bool has_scan(const struct query_engine *engine)
-{
-    return profile_count_before(engine->profile, METRIC_SCANS, engine->query.range.to_ns) > 0;
-}
-
 static void check_unexplained(const struct gap_search *search, const struct leaks *leaks)
 {
     const struct call_tree *tree = &search->engine->tree;
@@ -55,7 +50,7 @@ static void check_suspects(const struct gap_search *search)
         !*session_get(&engine->profile->session, "scan_missed"))
         unseen_add(
             search, GAP_NOTE,
-            has_scan(engine)
+            live_sums_have_scan(engine)
                 ? "Some suspects are newer than the scan; R scans again."
                 : "Growth need not be a leak. A scan, with R or --scan, finds what is lost.");
     if (leaks.has_rss && !search->is_for_summary && leak_window_is_long_enough(leaks.window))
@@ -75,16 +70,16 @@ static void check_scan(const struct gap_search *search)
     const struct profile *profile = search->engine->profile;
     const char *missed = session_get(&profile->session, "scan_missed");
     const char *result = session_get(&profile->session, "scan");
+    bool has_scan = live_sums_have_scan(search->engine);
 
     if (*missed)
         unseen_add(search, GAP_HIDDEN, "%s: %.400s.",
-                   has_scan(search->engine) ? "The scan missed something" : "The scan failed",
-                   missed);
+                   has_scan ? "The scan missed something" : "The scan failed", missed);
     if (search->is_for_summary)
         return;
     if (!strcmp(session_get(&profile->session, "scanning"), "on") && !profile->is_complete)
         unseen_add(search, GAP_NOTE, "A scan is under way.");
-    else if (has_scan(search->engine) && *result)
+    else if (has_scan && *result)
         unseen_add(search, GAP_NOTE, "%.400s.", result);
 }
 

@@ -121,7 +121,7 @@ static void add_scan(const struct query_engine *engine, struct table *table,
     int64_t bytes = query_sum_kept(engine, METRIC_UNREACHABLE_BYTES);
     const struct live_sum *most = NULL;
 
-    if (profile_count_before(engine->profile, METRIC_SCANS, engine->query.range.to_ns) <= 0)
+    if (!live_sums_have_scan(engine))
         return;
     vec_for_each (const struct live_sum, sum, &leaks->suspects)
         most = sum->unreachable_bytes > (most ? most->unreachable_bytes : 0) ? sum : most;

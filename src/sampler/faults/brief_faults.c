@@ -4,7 +4,7 @@
 
 enum {
     MAX_PARENTS = 16,
-    MAX_EVENTS_PER_S = 1000, /* that are inherited; each takes about 3 us to make and to end */
+    MAX_EVENTS_PER_S = 1000, /* that are inherited; each slows the start of a thread */
     MOST_SAMPLE_HZ = 400,
     LEAST_SAMPLE_HZ = 40,
 };

@@ -105,10 +105,12 @@ def test_another_allocator_needs_every_block_recorded(record, build, library):
     program = build("lost", "-Wl,--no-as-needed", SYSTEM_LIBRARIES / library)
     assert "a scan needs the hooks with --exact" in record("--scan", "--", program, "hidden").info()["scan_missed"]
     snapshot = scan_while_running(record, program, "hidden")
-    lost = {site: size for site, size in lost_by_site(snapshot).items() if site.startswith("site_")}
+    # tcmalloc replaces an object of its own at start-up, and drops the first.
+    lost = {site: size for site, size in lost_by_site(snapshot).items() if "MallocExtension::Register" not in site}
     assert list(lost) == ["site_plain"]
-    # A thread's cache still has the addresses of the blocks that it handed out last.
-    assert 104 * (1000 - JEMALLOC_CACHE_SLOTS) <= lost["site_plain"] <= 104 * 1000
+    # jemalloc's cache still has the addresses of the blocks that it handed out last.
+    least_count = 1000 - JEMALLOC_CACHE_SLOTS if "jemalloc" in library else 950
+    assert 104 * least_count <= lost["site_plain"] <= 104 * 1000
 
 
 def test_a_program_that_is_busy_allocating_loses_nothing(record, build, processes, needs_attach):

@@ -69,9 +69,6 @@ static double sum_changes(const struct slice *first, const struct slice *end)
  */
 static uint64_t find_start_up_end(const struct profile *profile, struct time_range range)
 {
-    if (!profile->slices.count)
-        return range.from_ns;
-
     uint64_t early_ns = (range.to_ns - range.from_ns) / EDGE_FRACTION;
     const struct slice *slices = profile->slices.items;
     const struct slice *first = slices + profile_slice_at(profile, range.from_ns);
@@ -98,9 +95,6 @@ static uint64_t find_start_up_end(const struct profile *profile, struct time_ran
 /* A rise in the very last tick may yet prove brief, so it doesn't count if it is most of all. */
 static uint64_t drop_last_spike(const struct profile *profile, struct time_range range)
 {
-    if (!profile->slices.count)
-        return range.to_ns;
-
     const struct slice *first = profile->slices.items + profile_slice_at(profile, range.from_ns);
     const struct slice *end = profile->slices.items + profile_slice_at(profile, range.to_ns);
 
@@ -115,6 +109,8 @@ struct leak_window leak_window_find(const struct query_engine *engine)
 
     window.range =
         (struct time_range){window.watched.from_ns, find_clean_up(engine, window.watched)};
+    if (!engine->profile->slices.count)
+        return window;
     window.range.from_ns = find_start_up_end(engine->profile, window.range);
     window.range.to_ns = drop_last_spike(engine->profile, window.range);
     return window;

@@ -184,6 +184,11 @@ static struct part place_unreachable(const struct gathering *work, uint32_t seri
     return part;
 }
 
+bool live_sums_have_scan(const struct query_engine *engine)
+{
+    return profile_count_before(engine->profile, METRIC_SCANS, engine->query.range.to_ns) > 0;
+}
+
 /* The last scan says nothing of a sum that held no block then, and holds some now. */
 static void mark_scanned(struct gathering *work, const u32_vec *ids)
 {
@@ -212,7 +217,7 @@ static void add_unreachable(struct gathering *work, const u32_vec *ids, const st
 {
     const struct query_engine *engine = work->engine;
 
-    if (profile_count_before(engine->profile, METRIC_SCANS, engine->query.range.to_ns) <= 0)
+    if (!live_sums_have_scan(engine))
         return;
     for (uint32_t id = 1; id < engine->series_flags.count; id++)
         if ((engine->series_flags.items[id] & KEPT) && engine->balances.values.items[id] &&

@@ -70,6 +70,8 @@ live_sum_vec live_sums_gather(const struct query_engine *engine, enum live_group
 /* The same by site, for the series of RSS that are chosen. */
 live_sum_vec live_sums_gather_touched(const struct query_engine *engine, const int64_t *values,
                                       const uint8_t *is_chosen, u32_vec *ids);
+/* Whether there has been a scan by the end of the last query's range. */
+bool live_sums_have_scan(const struct query_engine *engine);
 void live_sums_measure_ages(const struct query_engine *engine, live_sum_vec *sums,
                             const u32_vec *ids);
 /* Makes that series' stack the sum's. `site` is a node on its path. */
