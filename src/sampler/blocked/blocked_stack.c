@@ -221,7 +221,7 @@ bool blocked_stack_read(struct blocked_reader *reader, struct thread *thread,
         lock_owner_find(&reader->sampler->target, thread, &reader->reason.cause))
         reader->reason.cause.kind = WAIT_LOCK;
     reading->site = add_site(reader, &stack, has_code && reader->sampler->is_through_hook);
-    wait_sites_note_sight(&reader->sites, reading->site);
+    wait_sites_note_sight(&reader->sites, reading->site, call.arguments[0]);
     reading->call = make_known(call.number, facts.state);
     reading->read_ns = clock_now_ns();
     reading->registers = call;

@@ -77,6 +77,17 @@ struct wait_site *wait_sites_add_unexplained(struct wait_sites *sites, const str
     return wait_sites_add(sites, stack, &(struct wait_cause){.kind = WAIT_UNKNOWN}, "");
 }
 
+struct wait_site *wait_sites_add_unexplained_call(struct wait_sites *sites,
+                                                  const struct sample *stack, uint64_t argument)
+{
+    struct wait_site *site = wait_sites_add_unexplained(sites, stack);
+
+    site->has_other_arguments |= site->has_argument && site->sampled_argument != argument;
+    site->has_argument = true;
+    site->sampled_argument = argument;
+    return site;
+}
+
 struct wait_site *wait_sites_find_unexplained(const struct wait_sites *sites,
                                               const struct sample *stack)
 {
@@ -90,13 +101,24 @@ static bool is_on_named_descriptor(const struct wait_site *site)
            *site->subject;
 }
 
-void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site)
+/* One stack can wait on several descriptors, so a name holds only for samples of the same one. */
+static void explain(struct wait_sites *sites, struct wait_site *unexplained, struct wait_site *site,
+                    uint64_t argument)
+{
+    if (!is_on_named_descriptor(site) || !unexplained->has_argument ||
+        (unexplained->sampled_argument == argument && !unexplained->has_other_arguments))
+        unexplained->explanation = site;
+    else if (!unexplained->explanation || unexplained->has_other_arguments)
+        unexplained->explanation = wait_sites_add(sites, &site->stack, &site->cause, "");
+}
+
+void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site, uint64_t argument)
 {
     struct wait_site *unexplained = wait_sites_find_unexplained(sites, &site->stack);
 
     if (unexplained && site->stack.frame_count && !wait_site_lacks_callers(site) &&
         site->cause.kind != WAIT_STOPPED)
-        unexplained->explanation = site;
+        explain(sites, unexplained, site, argument);
     if (is_on_named_descriptor(site) && !site->sight_count++)
         wait_sites_add(sites, &site->stack, &site->cause, "")->sight_count++;
 }

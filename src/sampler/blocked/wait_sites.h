@@ -20,9 +20,13 @@ struct wait_site *wait_sites_add_running(struct wait_sites *sites, const struct 
 struct wait_site *wait_sites_add_unsampled(struct wait_sites *sites, enum wait_kind kind);
 /* For a wait of which only the stack is known, from a sample. */
 struct wait_site *wait_sites_add_unexplained(struct wait_sites *sites, const struct sample *stack);
+/* The same, if the sample shows the first argument of the call. */
+struct wait_site *wait_sites_add_unexplained_call(struct wait_sites *sites,
+                                                  const struct sample *stack, uint64_t argument);
 struct wait_site *wait_sites_find_unexplained(const struct wait_sites *sites,
                                               const struct sample *stack);
-void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site);
+/* For a wait that was found, with the first argument of its call. */
+void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site, uint64_t argument);
 /* The site for the unseen waits that are like one at that site. If its stack goes through many
  * descriptors, they were hardly on one that was seen only once. */
 struct wait_site *wait_sites_stand_in(struct wait_sites *sites, struct wait_site *site);

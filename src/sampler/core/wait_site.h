@@ -66,6 +66,9 @@ struct wait_site {
     bool is_used;
     uint64_t stack_hash;
     struct wait_site *explanation; /* if its kind is unknown: the latest found with its stack */
+    uint64_t sampled_argument;     /* and the first argument of its samples' calls */
+    bool has_argument;
+    bool has_other_arguments;
     uint64_t sample_key; /* of the switch samples that are known to be of this site, or 0 */
     double mean_age_ns;  /* of its waits, when rounds found them */
     uint32_t find_count;

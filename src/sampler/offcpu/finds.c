@@ -40,7 +40,8 @@ static struct wait_site *explain_sample(struct offcpu_state *state, struct threa
     if (found)
         return wait_sites_stand_in(&state->reader.sites, found);
     if (!known.word)
-        return wait_sites_add_unexplained(&state->reader.sites, &stack);
+        return wait_sites_add_unexplained_call(&state->reader.sites, &stack,
+                                               sample->call.arguments[0]);
     stack.thread = thread;
     sample->call.number = known.number;
     return blocked_stack_explain(&state->reader, &stack,

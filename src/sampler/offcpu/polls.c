@@ -66,8 +66,7 @@ static uint64_t weigh(struct offcpu_state *state, struct offcpu_thread *own, uin
     own->shares.has_uneven_weights = weight.is_mixed;
     if (weight.is_own_time)
         wait_shares_assign(&own->shares, own->wait.site, (int64_t)weight.time_ns);
-    wait_shares_weigh(&own->shares, own->wait.site,
-                      weight.time_ns * (weight.is_own_time ? OFFCPU_LEAST_UNSEEN_SHARE : 1),
+    wait_shares_weigh(&own->shares, own->wait.site, weight.is_own_time ? 0 : weight.time_ns,
                       own->wait.found_ns > own->wait.since_ns ? 1 : MAX(weight.wait_count, 1));
     if (weight.unseen_ns > 0)
         wait_shares_weigh(&own->shares,

@@ -7,7 +7,6 @@
 /* Rounds come at least once in each tick, so a longer silence means that dprof was held up. */
 #define OFFCPU_SILENCE_NS (250 * NS_PER_MS)
 #define OFFCPU_TIME_SLICE_NS (500 * NS_PER_US) /* the scheduler gives none that is shorter */
-#define OFFCPU_LEAST_UNSEEN_SHARE 0.01         /* of a site's waits, since rounds can be late */
 
 struct offcpu_state {
     struct blocked_reader reader;

@@ -12,6 +12,7 @@ enum {
 #define HANDOVER_NS (100 * NS_PER_US)
 #define LAST_STEPS_NS (30 * NS_PER_US) /* from the end of one call into the wait of the next */
 #define SHORTEST_FOUND_NS ((double)(20 * NS_PER_US))
+#define LEAST_UNSEEN_SHARE 0.01 /* of a site's waits, since rounds can be late */
 
 static void begin_wait(struct offcpu_thread *own, enum thread_place place, uint64_t time_ns)
 {
@@ -165,7 +166,7 @@ static void weigh_seen_wait(struct offcpu_state *state, struct offcpu_thread *ow
     double missed_count =
         own->wait.was_watched ? 0 : 1 / chance_of_sight(state, own, (double)length_ns) - 1;
     double weight_ns = MAX((double)length_ns * missed_count,
-                           (double)MIN(length_ns, state->interval_ns) * OFFCPU_LEAST_UNSEEN_SHARE);
+                           (double)MIN(length_ns, state->interval_ns) * LEAST_UNSEEN_SHARE);
 
     if (!site->stack.frame_count && site->cause.kind == WAIT_UNKNOWN)
         return;

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.timed
 
 WALL = ["--metric", "wall"]
 ONE_CORE = ["taskset", "-c", max(os.sched_getaffinity(0))]
+OTHER_CORE = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
 @pytest.fixture(params=["quiet", "crowded"])
@@ -79,14 +80,16 @@ def test_polls_give_a_nap_none_of_the_brief_waits_beside_it(record, build, user,
 
 
 @pytest.mark.extra
-@pytest.mark.parametrize("backend", ["perf", "ptrace"])
-def test_long_waits_get_none_of_the_brief_ones_at_their_stack(record, needs_perf, backend):
-    """Perl reads from the socket and from the pipe at one stack, and sleeps in a select."""
+@pytest.mark.parametrize("backend, is_apart", [("perf", False), ("perf", True), ("ptrace", False)])
+def test_long_waits_get_none_of_the_brief_ones_at_their_stack(record, needs_perf, backend, is_apart):
+    """Perl reads from the socket and from the pipe at one stack, and sleeps in a select. From another core, polls
+    hardly ever find it on the socket."""
     script = """use Socket; use Time::HiRes "time"; socketpair A, B, AF_UNIX, SOCK_STREAM, 0; pipe R, W;
         if (!fork) { close A; while (sysread B, $_, 1) { if ($_) { select undef, undef, undef, 0.03; syswrite W, 1 } else { syswrite B, 0 } } exit }
         for ($end = time + 4; time < $end; $sum += time) { syswrite(A, 0), sysread A, $byte, 1 for 1 .. 1000; $sum -= time; syswrite A, 1; sysread R, $byte, 1 }
         close A; wait; print $sum"""
-    snapshot = record("-c", "wall", "--backend", backend, "--", "perl", "-e", script)
+    snapshot = record("-c", "wall", "--backend", backend, "--", *ONE_CORE * is_apart, "perl", "-e", script,
+                      prefix=OTHER_CORE * is_apart)
     rows = snapshot.rows("waits", "--limit", 0)
     with statistical():
         assert sum(row["total"] for row in rows if (row["waits_on"] or "").startswith("pipe:")) == pytest.approx(
