@@ -100,11 +100,11 @@ def test_kill_loses_at_most_a_second(record, steady, delay_s):
 
 @pytest.mark.extra
 def test_disk_fills(dprof, folder, needs_root):
-    """The file system is a private one with room for a single page."""
+    """The file system is a private one with room for the first second, but not for the compiler's names."""
     (folder / "disk").mkdir()
     command = "sleep 1; g++ -fsyntax-only -include regex -x c++ /dev/null; sleep 1; echo ran on"
     script = f"""
-        mount -t tmpfs -o size=4k none {folder}/disk
+        mount -t tmpfs -o size=32k none {folder}/disk
         {dprof} record -o {folder}/disk/out -- sh -c '{command}'
         echo "status $?"; cp {folder}/disk/out {folder}/out
     """
