@@ -74,25 +74,31 @@ static struct page_visit visit_group(const struct reading *reading, struct page_
     return visit;
 }
 
-/* Follows new pages out of a group, for as long as they go on, but not into the group `limit`. */
-static void spread(const struct reading *reading, struct page_visit visit, bool is_upwards,
-                   uint64_t limit)
+/* Follows new pages out of a group, for as long as they go on, but not into the group `limit`.
+ * Returns their site if they reach that, or else 0. */
+static uint32_t spread(const struct reading *reading, struct page_visit visit, bool is_upwards,
+                       uint64_t limit)
 {
     for (uint32_t site; (site = visit.edge_sites[is_upwards]);) {
         struct page_visit next = {.group = is_upwards ? visit.group + 1 : visit.group - 1,
                                   .needs_whole = visit.needs_whole};
 
-        if (next.group == limit || clock_now_ns() > reading->turn->deadline_ns)
-            return;
+        if (next.group == limit)
+            return site;
+        if (clock_now_ns() > reading->turn->deadline_ns)
+            break;
         next.edge_sites[!is_upwards] = site;
         visit = visit_group(reading, next);
     }
+    return 0;
 }
 
+/* A group's own labels come before its neighbours', but they may all be of other memory. */
 void page_survey_follow(struct page_survey *survey, const struct survey_turn *turn,
                         const struct page_label *labels, size_t count)
 {
     struct reading reading = start_reading(survey, turn);
+    uint32_t site_below = 0;
 
     for (size_t first = 0, end = 0; first < count && clock_now_ns() < turn->deadline_ns;
          first = end) {
@@ -101,14 +107,16 @@ void page_survey_follow(struct page_survey *survey, const struct survey_turn *tu
         while (end < count && labels[end].page / PAGEMAP_GROUP_PAGES == group)
             end++;
 
-        struct page_visit visit = visit_group(
-            &reading, (struct page_visit){
-                          .group = group, .labels = labels + first, .label_count = end - first});
+        struct page_visit visit =
+            visit_group(&reading, (struct page_visit){.group = group,
+                                                      .labels = labels + first,
+                                                      .label_count = end - first,
+                                                      .edge_sites = {site_below}});
 
-        spread(&reading, visit, false,
-               first ? labels[first - 1].page / PAGEMAP_GROUP_PAGES : UINT64_MAX);
-        spread(&reading, visit, true,
-               end < count ? labels[end].page / PAGEMAP_GROUP_PAGES : UINT64_MAX);
+        if (!site_below)
+            spread(&reading, visit, false, UINT64_MAX);
+        site_below = spread(&reading, visit, true,
+                            end < count ? labels[end].page / PAGEMAP_GROUP_PAGES : UINT64_MAX);
     }
     io_close(&reading.fd);
 }

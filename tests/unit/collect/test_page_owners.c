@@ -1,6 +1,9 @@
 #include "../unit.h"
 
-#include "collect/resident/page_owners.h"
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "collect/resident/page_survey.h"
 
 enum {
     SITES = 4,
@@ -117,6 +120,39 @@ TEST(the_sites_never_have_more_than_is_resident)
     assert_counts(&rig, 0, 0);
 }
 
+/* Two groups of the test's own memory hold a small area at each end, and a large one in between. */
+static void follow_large_area(size_t sampled_page)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    size_t group_bytes = PAGEMAP_GROUP_PAGES * page_bytes;
+    char *mapping =
+        mmap(NULL, 4 * group_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *start = mapping + group_bytes - (uintptr_t)mapping % group_bytes;
+    uint64_t first = (uintptr_t)start / page_bytes;
+    size_t last = 2 * PAGEMAP_GROUP_PAGES - 2;
+    struct page_label labels[] = {
+        {first + 1, 1, 7}, {first + sampled_page, 2, 7}, {first + last, 1, 7}};
+    struct rig rig = {0};
+    struct page_survey survey = {.has_mappings = true};
+    struct survey_turn turn = {
+        .tid = getpid(), .deadline_ns = UINT64_MAX, .change = count, .context = &rig};
+
+    assert_ptr_not_equal(mapping, MAP_FAILED);
+    madvise(mapping, 4 * group_bytes, MADV_NOHUGEPAGE);
+    start[page_bytes] = start[last * page_bytes] = 1;
+    memset(start + 400 * page_bytes, 1, 200 * page_bytes);
+    page_survey_follow(&survey, &turn, labels, ARRAY_COUNT(labels));
+    assert_counts(&rig, 2, 200);
+    page_survey_clear(&survey, &turn);
+    munmap(mapping, 4 * group_bytes);
+}
+
+TEST(a_sample_claims_its_pages_in_a_group_that_has_other_samples)
+{
+    follow_large_area(450);
+    follow_large_area(550);
+}
+
 int run_page_owners_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +160,7 @@ int run_page_owners_tests(void)
         cmocka_unit_test(a_fault_on_a_page_that_is_gone_or_old_claims_nothing),
         cmocka_unit_test(only_a_huge_page_takes_the_site_of_a_huge_neighbour),
         cmocka_unit_test(the_sites_never_have_more_than_is_resident),
+        cmocka_unit_test(a_sample_claims_its_pages_in_a_group_that_has_other_samples),
     };
 
     return cmocka_run_group_tests_name("page owners", tests, NULL, NULL);
