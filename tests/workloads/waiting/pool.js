@@ -1,6 +1,12 @@
-// libuv's pool and a worker get a little work, and then wait for more.
+// libuv's pool and a worker get a little work, and then wait for more. However slow the start is, the wait fills two
+// thirds of the run at least.
 const { Worker } = require("worker_threads");
 
-new Worker("require('worker_threads').parentPort.on('message', () => {})", { eval: true }).unref();
+const script = "const port = require('worker_threads').parentPort; port.on('message', () => {}); port.postMessage(0)";
 const timer = setInterval(() => require("fs").stat("/", () => {}), 200);
-setTimeout(() => clearInterval(timer), 1500);
+const worker = new Worker(script, { eval: true });
+
+worker.once("message", () => {
+    worker.unref();
+    setTimeout(() => clearInterval(timer), Math.max(1500, 2000 * process.uptime()));
+});
