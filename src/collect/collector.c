@@ -138,12 +138,6 @@ static bool is_backed_up(const struct collector *collector)
     return false;
 }
 
-static void set_level(struct collector *collector, enum metric_id metric, size_t value)
-{
-    tick_writer_set_level(&collector->recorder.ticks, (struct series_def){.metric = metric},
-                          (int64_t)value);
-}
-
 static void record_pause(struct collector *collector, uint64_t end_ns)
 {
     if (!collector->sampler->is_paused || end_ns <= collector->paused_ns)
@@ -236,9 +230,10 @@ static void close_tick(struct collector *collector, uint64_t end_ns)
     for (size_t i = 0; i < target->threads.count; i++)
         if (lists_all || !recorded_thread(target->threads.items[i])->is_listed)
             thread_records_list(recorder, target->threads.items[i]);
-    set_level(collector, METRIC_RATE, collector->sampler->frequency_hz);
-    set_level(collector, METRIC_THREADS, target->threads.count);
-    set_level(collector, METRIC_UNCOVERED_THREADS, sampler_count_uncovered(collector->sampler));
+    recorder_set_level(recorder, METRIC_RATE, (int64_t)collector->sampler->frequency_hz);
+    recorder_set_level(recorder, METRIC_THREADS, (int64_t)target->threads.count);
+    recorder_set_level(recorder, METRIC_UNCOVERED_THREADS,
+                       (int64_t)sampler_count_uncovered(collector->sampler));
 
     /* Names nearly always arrive within the wait, and then go out with their frames. */
     bool has_all_symbols =

@@ -79,7 +79,7 @@ static void report(struct limit_watch *watch, const struct target *target,
 }
 
 /* A limit that no longer applies becomes 0. */
-static void record_levels(struct limit_watch *watch, struct tick_writer *ticks)
+static void record_levels(struct limit_watch *watch, struct recorder *recorder)
 {
     struct memory_limit least = {0};
 
@@ -90,10 +90,8 @@ static void record_levels(struct limit_watch *watch, struct tick_writer *ticks)
         llabs((int64_t)(least.charged_bytes - watch->recorded.charged_bytes)) <= CHARGE_STEP_BYTES)
         return;
     watch->recorded = least;
-    tick_writer_set_level(ticks, (struct series_def){.metric = METRIC_MEMORY_LIMIT},
-                          (int64_t)least.limit_bytes);
-    tick_writer_set_level(ticks, (struct series_def){.metric = METRIC_MEMORY_CHARGED},
-                          (int64_t)least.charged_bytes);
+    recorder_set_level(recorder, METRIC_MEMORY_LIMIT, (int64_t)least.limit_bytes);
+    recorder_set_level(recorder, METRIC_MEMORY_CHARGED, (int64_t)least.charged_bytes);
 }
 
 /* Readings come sooner at first, when a launcher such as cgexec moves into its group. */
@@ -130,12 +128,12 @@ void limit_watch_close_tick(struct limit_watch *watch, struct sampler *sampler,
         suspects_find(&watch->suspects, &watch->members, &kills);
     report_all(watch, &sampler->target, recorder, &kills);
     if (!watch->next_reading_ns && !sampler->target.processes.count) /* it had no whole tick */
-        record_levels(watch, &recorder->ticks);
+        record_levels(watch, recorder);
     members_drop_ended(&watch->members);
     if (now_ns >= watch->next_reading_ns && watch->members.list.count) {
         read_limits(watch, now_ns, &kills);
         report_all(watch, &sampler->target, recorder, &kills);
-        record_levels(watch, &recorder->ticks);
+        record_levels(watch, recorder);
     }
     watch->last_tick_ns = now_ns;
 }

@@ -231,6 +231,11 @@ void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_
         tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, count);
 }
 
+void recorder_set_level(struct recorder *recorder, enum metric_id metric, int64_t value)
+{
+    tick_writer_set_level(&recorder->ticks, (struct series_def){.metric = metric}, value);
+}
+
 void recorder_declare(struct recorder *recorder, enum metric_id metric)
 {
     tick_writer_add(&recorder->ticks, (struct series_def){.metric = metric}, 0, 0);

@@ -63,6 +63,8 @@ void recorder_free(struct recorder *recorder);
 
 /* Adds to a metric that has no thread, stack or object, unless the count is 0. */
 void recorder_add_count(struct recorder *recorder, enum metric_id metric, int64_t count);
+/* For a level that has none of those either. */
+void recorder_set_level(struct recorder *recorder, enum metric_id metric, int64_t value);
 /* Adds a cell of 0, which says that the metric is collected even if nothing has happened. */
 void recorder_declare(struct recorder *recorder, enum metric_id metric);
 

@@ -247,11 +247,6 @@ static void write_process(struct resident *resident, struct resident_process *pr
     set_part(resident, process, PART_PSS, proportional_bytes(process));
 }
 
-static void set_level(struct resident *resident, enum metric_id metric, int64_t bytes)
-{
-    tick_writer_set_level(&resident->recorder->ticks, (struct series_def){.metric = metric}, bytes);
-}
-
 /* Processes outside the target share its libraries too, and so lower its PSS. With the largest RSS
  * as the least, the sum doesn't fall when a lone process starts a child. */
 static void write_sums(struct resident *resident)
@@ -279,12 +274,12 @@ static void write_sums(struct resident *resident)
                     &resident->overlap_bytes, overlap_bytes);
     if (!largest_bytes)
         return;
-    set_level(resident, METRIC_RSS_ANONYMOUS, sum.bytes.anonymous);
-    set_level(resident, METRIC_RSS_FILES, sum.bytes.files);
-    set_level(resident, METRIC_RSS_SHARED, sum.bytes.shared);
-    set_level(resident, METRIC_RSS_STACKS, sum.stack_bytes);
+    recorder_set_level(resident->recorder, METRIC_RSS_ANONYMOUS, sum.bytes.anonymous);
+    recorder_set_level(resident->recorder, METRIC_RSS_FILES, sum.bytes.files);
+    recorder_set_level(resident->recorder, METRIC_RSS_SHARED, sum.bytes.shared);
+    recorder_set_level(resident->recorder, METRIC_RSS_STACKS, sum.stack_bytes);
     if (sum.has_kept_bytes)
-        set_level(resident, METRIC_RSS_KEPT, sum.kept_bytes);
+        recorder_set_level(resident->recorder, METRIC_RSS_KEPT, sum.kept_bytes);
 }
 
 static void measure(struct resident *resident, const struct hook_feed *feed)

@@ -101,6 +101,11 @@ static bool is_on_named_descriptor(const struct wait_site *site)
            *site->subject;
 }
 
+static struct wait_site *add_nameless(struct wait_sites *sites, const struct wait_site *site)
+{
+    return wait_sites_add(sites, &site->stack, &site->cause, "");
+}
+
 /* One stack can wait on several descriptors, so a name holds only for samples of the same one. */
 static void explain(struct wait_sites *sites, struct wait_site *unexplained, struct wait_site *site,
                     uint64_t argument)
@@ -109,7 +114,7 @@ static void explain(struct wait_sites *sites, struct wait_site *unexplained, str
         (unexplained->sampled_argument == argument && !unexplained->has_other_arguments))
         unexplained->explanation = site;
     else if (!unexplained->explanation || unexplained->has_other_arguments)
-        unexplained->explanation = wait_sites_add(sites, &site->stack, &site->cause, "");
+        unexplained->explanation = add_nameless(sites, site);
 }
 
 void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site, uint64_t argument)
@@ -120,7 +125,7 @@ void wait_sites_note_sight(struct wait_sites *sites, struct wait_site *site, uin
         site->cause.kind != WAIT_STOPPED)
         explain(sites, unexplained, site, argument);
     if (is_on_named_descriptor(site) && !site->sight_count++)
-        wait_sites_add(sites, &site->stack, &site->cause, "")->sight_count++;
+        add_nameless(sites, site)->sight_count++;
 }
 
 struct wait_site *wait_sites_stand_in(struct wait_sites *sites, struct wait_site *site)
@@ -129,7 +134,7 @@ struct wait_site *wait_sites_stand_in(struct wait_sites *sites, struct wait_site
     if (!is_on_named_descriptor(site) || site->sight_count > 1)
         return site;
 
-    struct wait_site *nameless = wait_sites_add(sites, &site->stack, &site->cause, "");
+    struct wait_site *nameless = add_nameless(sites, site);
 
     return nameless->sight_count < MANY_SUBJECTS ? site : nameless;
 }

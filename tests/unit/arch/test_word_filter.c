@@ -17,15 +17,16 @@ static bool passes(const struct word_filter *filter, uint64_t word, size_t place
     return is_in_zone && word >= filter->least[place % 2];
 }
 
-static void the_words_that_pass_are_kept_in_order(void **state)
+TEST(the_words_that_pass_are_kept_in_order)
 {
     struct word_filter filter = {(UINT64_C(1) << 47) - 1, ZONE_BITS, {0, 2, 3, 5, 6, 7}, {40, 16}};
     uint64_t words[WORDS];
     uint64_t kept[WORDS];
     uint64_t bits[WORDS / 64];
 
-    (void)state;
-    for (uint64_t seed = 1; arch_can_filter_words() && seed <= 200; seed++) {
+    if (!arch_can_filter_words())
+        skip();
+    for (uint64_t seed = 1; seed <= 200; seed++) {
         for (size_t i = 0; i < WORDS; i++)
             words[i] = hash_mix(seed, i) & (UINT64_C(0xffff) << 48 | UINT64_C(7) << ZONE_BITS | 63);
 
