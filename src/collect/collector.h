@@ -3,25 +3,9 @@
 #ifndef DPROF_COLLECT_COLLECTOR_H
 #define DPROF_COLLECT_COLLECTOR_H
 
-#include "inject/hook_host.h"
-#include "sampler/sampler.h"
+#include "collect/config.h"
 #include "store/session.h"
 #include "store/snapshot/tick_queue.h"
-
-struct collector_config {
-    struct sampler_config sampler;
-    char *const *command;      /* if launched */
-    struct hook_host *hooks;   /* open if the command starts with them */
-    bool wants_hooks;          /* from the start */
-    const char *lack_of_hooks; /* if the command was to start with them and can't: why */
-    uint64_t duration_ns;      /* 0 for no limit */
-    bool
-        is_watched; /* on a screen, so what outlives the command is followed even without a limit */
-    bool starts_paused;
-    bool scans_at_end;
-    const char *const *symbol_places;
-    size_t symbol_place_count;
-};
 
 /* Sets up sampling. What the config points to must outlive the collector. */
 struct collector *collector_create(const struct collector_config *config, struct error *error);
