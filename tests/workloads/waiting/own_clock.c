@@ -61,13 +61,17 @@ SITE void nap_long(void)
     usleep(30000);
 }
 
+/* It prepares for a fifth of the time or more. With a quick processor and a slow disk, a fixed
+ * amount of work for each entry would get too few samples. */
 static void log_entries(char **arguments)
 {
     struct timer timers[] = {{"prepare", 0}, {"flush_log", 0}};
     int fd = create("log");
 
     for (set_length(arguments[0]); now_ns() < end_ns;) {
-        TIMED(timers[0], prepare(1000000));
+        do
+            TIMED(timers[0], prepare(1000000));
+        while (timers[0].time_ns < timers[1].time_ns / 4);
         TIMED(timers[1], flush_log(fd));
     }
     report(&timers[0]);
