@@ -30,15 +30,22 @@ struct cpu_sample_log {
     size_t count; /* of all that were added */
 };
 
+static struct preempted_call *find_call(struct preemptions *preemptions,
+                                        const struct wait_site *call)
+{
+    vec_for_each (struct preempted_call, known, &preemptions->calls)
+        if (known->site == call)
+            return known;
+    return NULL;
+}
+
 static void add_to_call(struct preemptions *preemptions, struct wait_site *call, double time_ns)
 {
-    vec_for_each (struct preempted_call, known, &preemptions->calls) {
-        if (known->site == call) {
-            known->time_ns += time_ns;
-            return;
-        }
-    }
-    if (preemptions->calls.count < MAX_CALLS)
+    struct preempted_call *known = find_call(preemptions, call);
+
+    if (known)
+        known->time_ns += time_ns;
+    else if (preemptions->calls.count < MAX_CALLS)
         vec_push(&preemptions->calls, (struct preempted_call){call, time_ns});
 }
 
@@ -82,8 +89,12 @@ void preemptions_note_sample(struct preemptions *preemptions, struct wait_sites 
         preemptions->calls.count = 0;
         preemptions->count = preemptions->time_ns = 0;
     }
+
+    /* A time slice can end in any call, even one that is never made again. */
+    bool is_typical = call && (is_handover || find_call(preemptions, call));
+
     seen_waits_add(&preemptions->seen[is_handover],
-                   call ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait);
+                   is_typical ? call : wait_sites_add_unsampled(sites, WAIT_UNKNOWN), wait);
 }
 
 static struct wait_site *guess_at_length(struct seen_waits *seen, struct timed_wait wait,

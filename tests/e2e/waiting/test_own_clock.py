@@ -134,7 +134,7 @@ def test_a_call_that_hands_over_the_cpu_keeps_that_time(record, build, user, wor
 @pytest.mark.parametrize("core", ["crowded"], indirect=True)
 def test_only_a_thread_that_a_call_woke_is_handed_the_cpu(record, build, disk_folder, core, user):
     """Only one thread asks questions, so those rest on few polls."""
-    snapshot = record("-c", "wall", "--", *core, build("own_clock"), "jobs", 5000, prefix=user, cwd=disk_folder)
+    snapshot = record("-c", "wall", "--", *core, build("own_clock"), "jobs", 10000, prefix=user, cwd=disk_folder)
     found, own = totals(snapshot), own_times(snapshot.done.stdout)
     with statistical():
         assert found["prepare"] == pytest.approx(own["prepare"], rel=0.05)

@@ -44,9 +44,10 @@ static void run_shell(void)
     wait(NULL);
 }
 
+/* It reads the clock seldom, since that is kernel time, which an ordinary user can't sample. */
 #define BURN_ONE_MS                                                                                \
     for (int64_t end_us = cpu_us() + 1000; cpu_us() < end_us;)                                     \
-    SPIN(50000)
+    SPIN(150000)
 
 FRAME void persistent_work(void)
 {

@@ -9,6 +9,7 @@
 
 enum {
     LEAST_TURNS_PER_MS = 20, /* a slow machine plays for longer */
+    TRIAL_SPINS = 5000000,
 };
 
 struct timer {
@@ -43,6 +44,15 @@ static void report(const struct timer *timer)
 SITE void prepare(long spins)
 {
     SPIN(spins);
+}
+
+/* For work that can't read a clock. Processors differ threefold in how fast they spin. */
+static long count_spins(long length_us)
+{
+    int64_t start_us = cpu_us();
+
+    SPIN(TRIAL_SPINS);
+    return TRIAL_SPINS * length_us / (cpu_us() - start_us);
 }
 
 SITE void flush_log(int fd)
@@ -251,9 +261,11 @@ SITE void check_in(void)
 /* Nothing overwrites the frames of its last call while it spins. */
 static void spin_after_calls(char **arguments)
 {
+    long spins = count_spins(30000);
+
     for (set_length(arguments[0]); now_ns() < end_ns;) {
         check_in();
-        SPIN(50000000);
+        SPIN(spins);
     }
 }
 
@@ -460,13 +472,14 @@ static void *do_any_jobs(void *unused)
     static unsigned thread_count;
     unsigned seed = __atomic_add_fetch(&thread_count, 1, __ATOMIC_RELAXED);
     int kind_count = seed == 1 ? 4 : 3;
+    long spins = count_spins(1800);
     int fd = create("log");
 
     while (now_ns() < end_ns) {
         int kind = rand_r(&seed) % kind_count;
 
         if (kind == 0)
-            TIMED(job_timers[0], prepare(3000000));
+            TIMED(job_timers[0], prepare(spins));
         else if (kind == 1)
             flush_log(fd);
         else if (kind == 2)
