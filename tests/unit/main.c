@@ -11,8 +11,9 @@ int main(void)
                run_live_allocations_tests() + run_hook_feed_tests() + run_lock_blame_tests() +
                run_descriptor_table_tests() + run_descriptor_text_tests() +
                run_detour_plan_tests() + run_seccomp_filter_tests() + run_poll_bias_tests() +
-               run_run_phases_tests() + run_sampled_wakers_tests() + run_seen_waits_tests() +
-               run_wait_shares_tests() + run_wait_sites_tests() + run_wait_start_tests() +
-               run_limits_tests() + run_page_owners_tests() + run_word_filter_tests() !=
+               run_preemptions_tests() + run_run_phases_tests() + run_sampled_wakers_tests() +
+               run_seen_waits_tests() + run_wait_shares_tests() + run_wait_sites_tests() +
+               run_wait_start_tests() + run_limits_tests() + run_page_owners_tests() +
+               run_word_filter_tests() !=
            0;
 }

@@ -59,6 +59,7 @@ int run_past_waits_tests(void);
 int run_blame_tests(void);
 int run_blocking_calls_tests(void);
 int run_poll_bias_tests(void);
+int run_preemptions_tests(void);
 int run_run_phases_tests(void);
 int run_sampled_wakers_tests(void);
 int run_seen_waits_tests(void);

@@ -11,6 +11,7 @@ enum {
     WIDTH_FRACTION = 8, /* of its start, for all but the first phases */
     PAYING_SAMPLES = 3, /* each pays that part of what is owed */
     MAX_FACTOR = 4,     /* by which a weight changes */
+    MANY_OWED_SAMPLES = 8,
     MAX_OWED_SAMPLES = 32,
     LEAST_COMPARED = 32, /* runs with a sample, as is the next */
     DELAY_MEMORY = 2000,
@@ -102,8 +103,12 @@ uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t w
     phases->sampled_ns = run_ns;
 
     int64_t paid_ns = phases->period_ns + phases->owed_ns[phase] / PAYING_SAMPLES;
+    int64_t owed_count = run_phases_owed_ns(phases) / MAX(phases->period_ns, 1);
 
-    paid_ns = MAX(MIN(paid_ns, phases->period_ns * MAX_FACTOR), phases->period_ns / MAX_FACTOR);
+    /* Runs that are in step with the timer keep the samples in one phase. The others can't make up
+     * for what that gains or loses, so the sum is kept near the truth. */
+    paid_ns = MIN(paid_ns, phases->period_ns * (owed_count < -MANY_OWED_SAMPLES ? 1 : MAX_FACTOR));
+    paid_ns = MAX(paid_ns, phases->period_ns / (owed_count > MANY_OWED_SAMPLES ? 1 : MAX_FACTOR));
     phases->owed_ns[phase] -= paid_ns;
     return (uint64_t)paid_ns;
 }

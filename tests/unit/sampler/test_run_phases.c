@@ -9,6 +9,8 @@ enum {
     LATE_NS = 15000, /* a timer that is due so long before the call fires in it */
     COST_NS = 30000, /* of a sample */
     PERIOD_NS = 2000000,
+    STEADY_RUNS = 2000,
+    DRIFT_NS = 2000, /* of the sample, in each of those */
 };
 
 /* Returns the weight of the samples in the call. */
@@ -49,6 +51,20 @@ TEST(the_cost_of_a_sample_goes_where_it_was_taken)
     run_phases_free(&phases);
 }
 
+/* Runs about as long as the period keep the samples in one phase for a while. */
+TEST(samples_that_keep_to_a_phase_lose_no_time)
+{
+    struct run_phases phases = {0};
+    double weights_ns = 0;
+
+    for (uint64_t i = 0; i < STEADY_RUNS; i++) {
+        weights_ns += (double)run_phases_weigh(&phases, i * DRIFT_NS % PERIOD_NS, PERIOD_NS);
+        run_phases_note_run(&phases, PERIOD_NS);
+    }
+    assert_near(weights_ns, (double)STEADY_RUNS * PERIOD_NS, (double)STEADY_RUNS * PERIOD_NS / 50);
+    run_phases_free(&phases);
+}
+
 TEST(later_samples_do_not_stand_for_lost_ones)
 {
     struct run_phases phases = {0};
@@ -75,6 +91,7 @@ int run_run_phases_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_late_timer_moves_little_time_into_a_call),
         cmocka_unit_test(the_cost_of_a_sample_goes_where_it_was_taken),
+        cmocka_unit_test(samples_that_keep_to_a_phase_lose_no_time),
         cmocka_unit_test(later_samples_do_not_stand_for_lost_ones),
         cmocka_unit_test(samples_of_long_runs_keep_their_weight)};
 
