@@ -1,11 +1,13 @@
 """Memory limits and the OOM killer. One guest for each version of control groups records all the scenarios."""
 
+import os
+import pathlib
 import re
 
 import pytest
 
-from guests import guest_command, levels, properties, run_once
-from harness import WORKLOADS, Snapshot, run
+from guests import BOOT_PATIENCE_S, guest_command, levels, properties, run_once
+from harness import WORKLOADS, Snapshot, run, stat_fields, wait_for
 from snapshot_format import MEMORY_CHARGED, MEMORY_LIMIT
 
 pytestmark = pytest.mark.extra
@@ -38,6 +40,16 @@ def test_a_guest_passes_on_the_output_and_the_status(folder):
     assert done.stderr.endswith("error\n")
     assert (folder / "version").read_text().startswith("dprof ")
     assert not outside.exists()
+
+
+def test_a_guest_ends_when_its_script_is_killed(processes, folder):
+    script = processes.start(*guest_command("sh", "-c", "touch started; sleep 600"), cwd=folder,
+                             env={**os.environ, "TMPDIR": str(folder)})
+    wait_for((folder / "started").exists, patience_s=BOOT_PATIENCE_S)
+    children = pathlib.Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()
+    [emulator] = [pid for pid in children if pathlib.Path(f"/proc/{pid}/comm").read_text().startswith("qemu")]
+    script.kill()
+    wait_for(lambda: (stat_fields(emulator) or "Z")[0] == "Z")
 
 
 def test_the_limit_is_the_one_with_the_least_room(recorded):
