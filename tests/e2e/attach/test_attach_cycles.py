@@ -5,7 +5,6 @@ import concurrent.futures
 import contextlib
 import http.client
 import os
-import pathlib
 import random
 import signal
 import socket
@@ -15,7 +14,7 @@ import time
 import pytest
 
 from attaching import assert_unharmed, attach, detach, is_traced, linkage, pools, regions, start_patient, status_of
-from harness import PATIENCE_S, free_port, is_listening, nginx_command, tracer_of, wait_for
+from harness import PATIENCE_S, children_of, free_port, is_listening, nginx_command, tracer_of, wait_for
 from suites import extra
 
 CYCLES = int(os.environ.get("DPROF_CYCLES", 4))
@@ -71,8 +70,7 @@ def serve_nginx(processes, folder):
     port = free_port()
     master = processes.start(*nginx_command(folder, port, "keepalive_requests 1000000000;", workers=1))
     wait_for(lambda: is_listening(port))
-    children = pathlib.Path(f"/proc/{master.pid}/task/{master.pid}/children")
-    worker, page = wait_for(children.read_text), (folder / "page").read_bytes()
+    [worker], page = wait_for(lambda: children_of(master.pid)), (folder / "page").read_bytes()
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as client:
         def ask(_):
             client.request("GET", "/page")
@@ -80,8 +78,8 @@ def serve_nginx(processes, folder):
 
         ask(0)
         with asking(ask):
-            yield int(worker)
-    assert children.read_text() == worker
+            yield worker
+    assert children_of(master.pid) == [worker]
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """Memory limits and the OOM killer. One guest for each version of control groups records all the scenarios."""
 
 import os
-import pathlib
 import re
 
 import pytest
 
 from guests import BOOT_PATIENCE_S, guest_command, levels, properties, run_once
-from harness import WORKLOADS, Snapshot, run, stat_fields, wait_for
+from harness import WORKLOADS, Snapshot, children_of, is_named, run, state_of, wait_for
 from snapshot_format import MEMORY_CHARGED, MEMORY_LIMIT
 
 pytestmark = pytest.mark.extra
@@ -46,10 +45,9 @@ def test_a_guest_ends_when_its_script_is_killed(processes, folder):
     script = processes.start(*guest_command("sh", "-c", "touch started; sleep 600"), cwd=folder,
                              env={**os.environ, "TMPDIR": str(folder)})
     wait_for((folder / "started").exists, patience_s=BOOT_PATIENCE_S)
-    children = pathlib.Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()
-    [emulator] = [pid for pid in children if pathlib.Path(f"/proc/{pid}/comm").read_text().startswith("qemu")]
+    [emulator] = [pid for pid in children_of(script.pid) if is_named(pid, "qemu-system-x86")]
     script.kill()
-    wait_for(lambda: (stat_fields(emulator) or "Z")[0] == "Z")
+    wait_for(lambda: state_of(emulator) in (None, "Z"))
 
 
 def test_the_limit_is_the_one_with_the_least_room(recorded):
