@@ -111,7 +111,8 @@ check-e2e: all
 	$(PYTEST) -m 'not timed $(E2E_FILTER)' -n 3; first=$$?; $(PYTEST) -m 'timed $(E2E_FILTER)'; \
 	case $$first$$? in 00 | 05 | 50) ;; *) false ;; esac
 
-bench: all bench/unwind-bench bench/large-profile
+bench: all
+	$(MAKE) $(AM_MAKEFLAGS) bench/unwind-bench bench/large-profile
 	$(PYTHON_COMMAND) $(srcdir)/bench/bench.py $(ONLY)
 
 print-cppflags:
