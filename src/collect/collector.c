@@ -10,6 +10,10 @@
 #include "collect/collection.h"
 #include "collect/orphans.h"
 
+enum {
+    CLOSING_FACTOR = 4, /* a tick lasts at least that many times what it costs to close one */
+};
+
 #define FINAL_SYMBOL_PATIENCE_NS (30 * NS_PER_S)
 
 struct collector {
@@ -23,6 +27,8 @@ struct collector {
     VEC(struct tick_queue *) queues;
     pthread_t thread;
     bool has_thread;
+    uint64_t closing_cost_ns; /* of the last tick */
+    uint64_t least_tick_ns;
 
     int wake_fd;
     atomic_int stop_requests;
@@ -96,10 +102,23 @@ static void serve_requests(struct collector *collector)
     collection_set_paused(collection, collector->wants_pause);
 }
 
+/* One costly tick alone, such as the first, makes no other longer. */
 static void close_tick(struct collector *collector, uint64_t end_ns)
 {
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
     collection_close_tick(&collector->collection, end_ns);
     publish(collector);
+
+    uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+
+    collector->least_tick_ns = CLOSING_FACTOR * MIN(cost_ns, collector->closing_cost_ns);
+    collector->closing_cost_ns = cost_ns;
+}
+
+static uint64_t next_tick_end_ns(const struct collection *collection)
+{
+    return (collection_elapsed_ns(collection) / TICK_NS + 1) * TICK_NS;
 }
 
 static enum sampler_status sample_until(struct collector *collector, uint64_t end_ns)
@@ -144,9 +163,9 @@ static const char *collect(struct collector *collector, bool is_for_scan)
     struct collection *collection = &collector->collection;
     uint64_t limit_ns =
         collector->config.duration_ns && !is_for_scan ? collector->config.duration_ns : UINT64_MAX;
-    uint64_t end_ns =
-        is_for_scan ? (collection_elapsed_ns(collection) / TICK_NS + 1) * TICK_NS : TICK_NS;
+    uint64_t end_ns = is_for_scan ? next_tick_end_ns(collection) : TICK_NS;
     int allowed_requests = is_for_scan ? MIN(collector->stop_requests, 1) : 0;
+    bool is_prolonged = false;
 
     while (collector->stop_requests <= allowed_requests &&
            (!is_for_scan || scanner_is_busy(collection->scanner))) {
@@ -158,14 +177,19 @@ static const char *collect(struct collector *collector, bool is_for_scan)
             continue;
         if (end_ns >= limit_ns)
             return "duration";
-        if (status == SAMPLER_GAP) {
-            end_ns = (collection_elapsed_ns(collection) / TICK_NS + 1) * TICK_NS;
+        /* Counters are read as they are now, so they can't go to a tick that ended long ago. */
+        if (status == SAMPLER_GAP ||
+            (!is_prolonged && collection_elapsed_ns(collection) > end_ns + SAMPLER_GAP_NS)) {
+            end_ns = next_tick_end_ns(collection);
+            is_prolonged = true;
             continue;
         }
+        is_prolonged = false;
         if (collection->sampler->has_command_ended && !follow_orphans(collector))
             return "stopped";
         sampler_flush(collection->sampler, collection->recorder.start_ns + end_ns, false);
-        if (!is_backed_up(collector))
+        if (!is_backed_up(collector) &&
+            end_ns >= collection->tick_start_ns + collector->least_tick_ns)
             close_tick(collector, end_ns);
         end_ns += TICK_NS;
     }

@@ -6,11 +6,13 @@ import json
 import os
 import pathlib
 import re
+import signal
+import time
 
 import pytest
 
 from attaching import attach, detach
-from harness import BUILD, SOURCE, Snapshot, expect_exit, go, run, wait_for
+from harness import BUILD, SOURCE, Snapshot, clock, expect_exit, expect_line, go, run, wait_for
 from reruns import statistical
 from suites import extra
 
@@ -267,7 +269,7 @@ def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, t
     snapshot = Snapshot(dprof, folder / "out")
     screen = terminal(f"tail -c +1 -f out | {dprof} replay - --view calls")
     for second in 1, 3:
-        screen.until(re.compile(rf"00:0[{second}-9].*work_\d+", re.S))
+        wait_for(lambda: clock(text := screen.text(), "LIVE") >= second and re.search(r"work_\d+", text), screen.text)
     assert 7 < pool_mib(recorder.pid) <= 64
     go(recorder)
     count = int(recorder.stdout.readline())
@@ -276,6 +278,27 @@ def test_a_multitude_of_functions_and_threads(dprof, build, folder, processes, t
     expect_exit(recorder)
     report = snapshot.report("calls", "--metric", "call-count", "--max-memory", "2G")
     assert (report["total"], len(report["rows"]), report["exact"]) == (count, 20000, True)
+    assert_no_call_is_early(snapshot, 500 * 400)
+
+
+def assert_no_call_is_early(snapshot, round_calls):
+    """The multitude starts a round of calls every 200 ms at most, and counts can be read 300 ms late."""
+    steps = snapshot.rows("history", "--metric", "call-count", "--limit", 0, "--max-memory", "2G")
+    so_far = zip((step["end_ns"] for step in steps), itertools.accumulate(step["value"] for step in steps))
+    with statistical():
+        assert [(end_ns, calls) for end_ns, calls in so_far if calls > round_calls * (1 + (end_ns + 300 * MS) // (200 * MS))] == []
+
+
+def test_calls_keep_their_time_while_dprof_is_held_up(record, build):
+    snapshot = record.start("-c", "calls", "--", build("multitude"), 1, 10)
+    expect_line(snapshot.process, "ready")
+    snapshot.wait_until_longer_than(0.2)
+    snapshot.process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    snapshot.process.send_signal(signal.SIGCONT)
+    snapshot.wait_until_longer_than(3)
+    expect_exit(snapshot.process, "\n")
+    assert_no_call_is_early(snapshot, 10)
 
 
 def test_the_kept_snapshot_of_calls_reads_the_same(dprof):
