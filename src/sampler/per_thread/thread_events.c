@@ -13,6 +13,7 @@ enum {
     FDS_AT_ONCE = 512,
     FDS_PER_S = 200,
     SAMPLES_PER_PERIOD = 32,
+    MOST_DRAWN_PERIOD = 8192,
     LEAST_BURST = 8, /* of samples, before a period is raised early */
 };
 
@@ -81,6 +82,15 @@ static uint32_t choose_period(const struct sampled_thread *sampled, double event
     return periods[i][sampled->all_count / SAMPLES_PER_PERIOD % 2];
 }
 
+/* A change starts the count again, so a few periods would each keep to the same steps. */
+static uint32_t draw_period(const struct sampled_thread *sampled, double events_per_sample)
+{
+    uint32_t least = (uint32_t)MIN(events_per_sample, MOST_DRAWN_PERIOD * 2 / 3.0) + 1;
+    uint64_t random = hash_mix(least, sampled->all_count / SAMPLES_PER_PERIOD);
+
+    return least + (uint32_t)(random % (least / 2 + 1));
+}
+
 static void review(const struct thread_events *events, struct sampled_thread *sampled,
                    uint64_t now_ns)
 {
@@ -91,11 +101,9 @@ static void review(const struct thread_events *events, struct sampled_thread *sa
     sampled->sample_count = 0;
     sampled->since_ns = now_ns;
 
-    uint64_t period = choose_period(sampled, sampled->event_hz / events->thread_hz);
+    uint64_t period = (events->has_random_periods ? draw_period : choose_period)(
+        sampled, sampled->event_hz / events->thread_hz);
 
-    /* A change starts the count again, so a few periods would each keep to the same steps. */
-    if (events->has_random_periods)
-        period -= hash_mix(period, sampled->all_count / SAMPLES_PER_PERIOD) % (period / 3 + 1);
     for (size_t i = 0; period != sampled->period && i < sampled->fds.count; i++)
         ioctl(sampled->fds.items[i], PERF_EVENT_IOC_PERIOD, &period);
     sampled->old_period = sampled->period;
