@@ -89,7 +89,7 @@ static void set_timer(struct blocking_calls *calls, int cpu, uint64_t run_ns, bo
     timer->switch_count = 0;
     /* That beat has only come late, or was put off by a new period, and is in this weight. */
     if (!is_early || has_new_period) {
-        run_phases_refund(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
+        run_phases_owe(&calls->phases, timer->hole.at_ns, timer->hole.weight_ns);
         (timer->is_hole_near ? &calls->near : &calls->far)->holes_ns -=
             (double)timer->hole.weight_ns;
     }
@@ -124,7 +124,9 @@ struct timed_sample blocking_calls_note_sample(struct blocking_calls *calls, int
                                  skipped_ns, run_ns < LEAST_MARGIN_NS / BEFORE_PER_AFTER};
 }
 
-void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+/* The timer runs on for a part of the switch. If it is due then, it fires in the kernel once the
+ * thread is back, and that sample must take no weight from the others of its phase. */
+static void note_switch(struct blocking_calls *calls, int cpu, uint64_t run_ns, uint64_t back_ns)
 {
     struct sample_timer *timer = follow_timer(calls, cpu, run_ns, false);
     uint32_t drift_ns = (uint32_t)calls->drift_ns % timer->period_ns;
@@ -132,6 +134,13 @@ void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint6
     timer->left_ns += (timer->left_ns > drift_ns ? 0 : timer->period_ns) - drift_ns;
     timer->switch_count += timer->switch_count < INT32_MAX;
     calls->switch_count++;
+    if (calls->cover == COVERS_KERNEL)
+        run_phases_owe(&calls->phases, back_ns, drift_ns);
+}
+
+void blocking_calls_note_preemption(struct blocking_calls *calls, int cpu, uint64_t run_ns)
+{
+    note_switch(calls, cpu, run_ns, run_ns);
 }
 
 /* Time that a hypervisor steals is in the records alone, and so can spoil a batch. The timers
@@ -181,7 +190,7 @@ struct near_holes blocking_calls_note_wait(struct blocking_calls *calls, int cpu
     struct sample_timer *timer = timer_of(calls, cpu);
     struct near_holes holes = {0};
 
-    blocking_calls_note_preemption(calls, cpu, run_ns);
+    note_switch(calls, cpu, run_ns, 0);
     add_if_near(&holes, calls->holes.first, run_ns);
     add_if_near(&holes, calls->holes.latest, run_ns);
     divide_marks(&calls->holes, run_ns, &calls->near.holes_ns, &calls->far.holes_ns);

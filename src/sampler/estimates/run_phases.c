@@ -78,7 +78,7 @@ void run_phases_note_run(struct run_phases *phases, uint64_t length_ns)
     uint64_t delay_ns = find_delay_ns(phases, length_ns);
     uint64_t start_ns = 0;
 
-    run_phases_refund(phases, phases->sampled_ns, delay_ns);
+    run_phases_owe(phases, phases->sampled_ns, delay_ns);
     phases->sampled_ns = 0;
     length_ns -= delay_ns;
     for (size_t i = 0; i < PHASES && start_ns < length_ns; i++) {
@@ -113,10 +113,10 @@ uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t w
     return (uint64_t)paid_ns;
 }
 
-void run_phases_refund(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns)
+void run_phases_owe(struct run_phases *phases, uint64_t run_ns, uint64_t time_ns)
 {
     if (phases->owed_ns && phase_of(run_ns) < PHASES)
-        phases->owed_ns[phase_of(run_ns)] += (int64_t)weight_ns;
+        phases->owed_ns[phase_of(run_ns)] += (int64_t)time_ns;
 }
 
 void run_phases_free(struct run_phases *phases)

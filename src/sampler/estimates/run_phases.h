@@ -24,8 +24,8 @@ struct run_phases {
 void run_phases_note_run(struct run_phases *phases, uint64_t length_ns);
 /* `run_ns` is the thread's CPU time since it last woke. Returns the sample's new weight. */
 uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns);
-/* Takes back a weight that was given there. */
-void run_phases_refund(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns);
+/* Later samples there make up for that time, such as a weight that is taken back. */
+void run_phases_owe(struct run_phases *phases, uint64_t run_ns, uint64_t time_ns);
 /* By how much the weights are behind, and will catch up. */
 int64_t run_phases_owed_ns(const struct run_phases *phases);
 void run_phases_free(struct run_phases *phases);

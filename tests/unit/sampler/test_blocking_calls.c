@@ -11,7 +11,8 @@ enum {
     CPUS = 3,
     SEEDS = 20,
     PERIOD_NS = 1900000,
-    USER_NS = 300000, /* on average */
+    USER_NS = 300000,      /* on average */
+    BRIEF_USER_NS = 32000, /* which fills a phase */
     DRIFT_NS = 3000,
     OVERLAP_NS = 5000,
     COSTLY_OVERLAP_NS = 25000,
@@ -227,6 +228,44 @@ TEST(time_that_is_stolen_early_in_a_run_stays_there)
     blocking_calls_free(&calls);
 }
 
+/* Returns the samples' weight in user mode, as a share of the truth. Runs take turns between that
+ * and a brief stay in the kernel, which ends in a wait. */
+static double share_found_in_user_mode(bool is_preempted)
+{
+    struct blocking_calls calls = {.cover = COVERS_KERNEL};
+    uint64_t beat_ns = 0;
+    uint64_t from_ns = 0;
+    double user_ns = 0;
+    double found_ns = 0;
+
+    for (uint64_t i = 0; i < UINT64_C(10) * RUNS; i++) {
+        bool is_user = i % 2 == 0;
+        uint64_t length_ns = is_user ? BRIEF_USER_NS + hash_mix(1, i) % DRIFT_NS : DRIFT_NS;
+
+        for (; beat_ns < DRIFT_NS + length_ns; beat_ns += PERIOD_NS) {
+            struct timed_sample sample = blocking_calls_note_sample(
+                &calls, 0, from_ns + MAX(beat_ns, DRIFT_NS) - DRIFT_NS, PERIOD_NS);
+
+            found_ns += is_user && beat_ns >= DRIFT_NS ? (double)sample.weight_ns : 0;
+        }
+        beat_ns -= DRIFT_NS + length_ns;
+        user_ns += is_user ? (double)length_ns : 0;
+        if (is_user && is_preempted)
+            blocking_calls_note_preemption(&calls, 0, length_ns);
+        else
+            blocking_calls_note_wait(&calls, 0, from_ns + length_ns);
+        from_ns = is_user && is_preempted ? length_ns : 0;
+    }
+    blocking_calls_free(&calls);
+    return found_ns / user_ns;
+}
+
+TEST(samples_that_were_due_in_a_switch_take_no_time_from_others)
+{
+    assert_near(share_found_in_user_mode(false), 1, 0.02);
+    assert_near(share_found_in_user_mode(true), 1, 0.02);
+}
+
 TEST(a_hole_belongs_to_the_wait_that_it_is_next_to)
 {
     static const struct {
@@ -259,6 +298,7 @@ int run_blocking_calls_tests(void)
         cmocka_unit_test(a_late_sample_stands_for_the_beats_that_it_skipped),
         cmocka_unit_test(a_sample_on_the_beat_after_a_long_call_is_not_late),
         cmocka_unit_test(time_that_is_stolen_early_in_a_run_stays_there),
+        cmocka_unit_test(samples_that_were_due_in_a_switch_take_no_time_from_others),
         cmocka_unit_test(a_hole_belongs_to_the_wait_that_it_is_next_to),
         cmocka_unit_test(kernel_time_far_from_waits_is_left_alone)};
 
