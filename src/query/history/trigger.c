@@ -116,6 +116,8 @@ bool trigger_advance(struct trigger *trigger, const struct profile *profile,
                           : metric_includes(trigger->metric,
                                             catalog_series(&profile->catalog, cell.series)->metric))
             cells_add_to(&step.amount, cell.value);
+    if (trigger->metric == METRIC_CPU)
+        cells_add_to(&step.amount, profile_count_in(profile, METRIC_LOST_TIME, slice));
 
     const struct metric *metric = metric_get(trigger->metric);
     int64_t reading =

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import Snapshot, expect_exit, run, wait_for
+from harness import PATIENCE_S, Snapshot, expect_exit, run, wait_for
 from reruns import statistical
 from suites import extra
 
@@ -30,7 +30,11 @@ class Flight:
         return [Snapshot(self.dprof, path) for path in sorted(self.folder.glob("*.dprof"), key=lambda path: path.stat().st_mtime_ns)]
 
     def file(self, number):
-        return wait_for(lambda: self.files()[number:])[0]
+        return wait_for(lambda: self.files()[number:], self.end_and_read_errors)[0]
+
+    def end_and_read_errors(self):
+        self.process.terminate()
+        return self.process.communicate(timeout=PATIENCE_S)[1]
 
     def dump(self):
         count = len(self.files())
@@ -74,6 +78,18 @@ def test_a_trigger_writes_the_seconds_before_it(fly, build, mood, condition, met
         assert snapshot.share(function, options=["--metric", metric]) > 90
         assert snapshot.share("calm", options=["--metric", "wall", "--to", f"{info['start_ns'] // 10**6 + 1000}ms"]) > 99
     assert len(flight.files()) == 1
+
+
+@pytest.mark.timed
+def test_a_spike_triggers_though_its_samples_were_lost(fly, build, needs_perf):
+    flight = fly("--keep", "5s", "--when", "cpu>50%", "--", build("moods"))
+    flight.dump_after(1).path.unlink()
+    flight.process.send_signal(signal.SIGSTOP)
+    flight.ask("spike")
+    flight.process.send_signal(signal.SIGCONT)
+    info = flight.file(0).info()
+    assert info["trigger"] == "cpu>50%"
+    assert info["lost"] > info["samples"]
 
 
 def test_what_is_held_outlasts_what_is_forgotten(fly, build):
