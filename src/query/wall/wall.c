@@ -56,8 +56,9 @@ static void check_waits(const struct gap_search *search)
 
     if (unseen_is_notable(usage.states_ns[STATE_UNKNOWN], all_ns))
         unseen_add(search, GAP_BLUR,
-                   "%s of the threads' time is in waits whose reason wasn't seen.",
-                   units_format_share(usage.states_ns[STATE_UNKNOWN], all_ns).text);
+                   "%s of the threads' time is in waits whose reason wasn't seen%s.",
+                   units_format_share(usage.states_ns[STATE_UNKNOWN], all_ns).text,
+                   search->overview.lost ? ", or is CPU time whose samples were lost" : "");
     if (unseen_is_notable(placeless_ns, all_ns))
         unseen_add(search, GAP_BLUR,
                    "%s of the threads' time is in waits for a CPU whose stack wasn't seen.",

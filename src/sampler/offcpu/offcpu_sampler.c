@@ -397,6 +397,15 @@ void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
         runnable_note_sample(&offcpu->state, sample);
 }
 
+void offcpu_note_lost_cpu(struct offcpu_sampler *offcpu, const struct thread *thread,
+                          uint64_t time_ns)
+{
+    if (time_ns && offcpu && offcpu->state.samples_waits)
+        wait_shares_of(&offcpu_thread(thread)->shares,
+                       wait_sites_add_unsampled(&offcpu->state.reader.sites, WAIT_UNKNOWN))
+            ->time_ns += (int64_t)time_ns;
+}
+
 void offcpu_claim_stolen(struct offcpu_sampler *offcpu, const struct sample *sample,
                          enum stolen_claim kind, uint64_t time_ns)
 {

@@ -30,6 +30,9 @@ void offcpu_forget(struct offcpu_sampler *offcpu, struct thread *thread, uint64_
 /* CPU time that is being delivered. The thread is NULL for brief ones, and so may the sample be. */
 void offcpu_note_cpu(struct offcpu_sampler *offcpu, struct thread *thread,
                      const struct sample *sample, uint64_t time_ns);
+/* CPU time that won't be delivered. It is a part of the thread's wall time all the same. */
+void offcpu_note_lost_cpu(struct offcpu_sampler *offcpu, const struct thread *thread,
+                          uint64_t time_ns);
 /* A sample of a perf event, which comes in order with the switch records, and is yet to be
  * delivered. It may get another weight. Returns whether it is known to be right after a wait. */
 bool offcpu_note_timed_sample(struct offcpu_sampler *offcpu, struct sample *sample,

@@ -29,13 +29,17 @@ void perf_accounting_rebase_thread(const struct thread *thread)
         thread_account(thread)->system_ns = stat.system_ns;
 }
 
-static void rebase(struct perf_accounting *accounting)
+static void rebase_threads(struct perf_accounting *accounting)
 {
-    struct target *target = &accounting->sampler->target;
+    vec_for_each_value (const struct thread *, thread, &accounting->sampler->target.threads) {
+        uint64_t recorded_ns = thread_account(thread)->run_ns;
 
-    for (size_t i = 0; i < target->threads.count; i++)
-        perf_accounting_rebase_thread(target->threads.items[i]);
-    accounting->needs_rebase = false;
+        perf_accounting_rebase_thread(thread);
+        if (accounting->has_lost_samples)
+            offcpu_note_lost_cpu(accounting->sampler->offcpu, thread,
+                                 excess(thread_account(thread)->run_ns, recorded_ns));
+    }
+    accounting->has_lost_samples = false;
 }
 
 struct ranked_process {
@@ -114,7 +118,16 @@ void perf_accounting_start(struct perf_accounting *accounting)
                                            .events = accounting->events,
                                            .bursts = accounting->bursts,
                                            .has_missed_cpu = accounting->has_missed_cpu};
-    rebase(accounting);
+    rebase_threads(accounting);
+    restart_totals(accounting);
+}
+
+void perf_accounting_rebase(struct perf_accounting *accounting)
+{
+    rebase_threads(accounting);
+    accounting->explained_ns = perf_events_read(&accounting->events->fds).time_ns;
+    accounting->exit_allowance_ns = 0;
+    perf_bursts_close(accounting->bursts, accounting->events);
     restart_totals(accounting);
 }
 
@@ -345,12 +358,8 @@ void perf_accounting_reconcile(struct perf_accounting *accounting, uint64_t drai
                                bool is_final)
 {
     /* What was missed along with lost samples is left out with them, so that shares stay right. */
-    if (accounting->needs_rebase) {
-        rebase(accounting);
-        accounting->explained_ns = perf_events_read(&accounting->events->fds).time_ns;
-        accounting->exit_allowance_ns = 0;
-        perf_bursts_close(accounting->bursts, accounting->events);
-        restart_totals(accounting);
+    if (accounting->has_lost_samples) {
+        perf_accounting_rebase(accounting);
         return;
     }
     reconcile_threads(accounting, drained_ns, is_final);

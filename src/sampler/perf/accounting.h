@@ -39,12 +39,13 @@ struct perf_accounting {
     bool needs_restart;       /* of those totals */
 
     size_t next_quiet_thread;
-    bool needs_rebase; /* samples were lost, so the threads' own figures no longer compare */
+    bool has_lost_samples; /* so the threads' own figures no longer compare */
 };
 
 /* Starts afresh, after each attach. */
 void perf_accounting_start(struct perf_accounting *accounting);
-/* Counts the time that the thread has run so far as accounted for. */
+/* Each counts the time that has been run so far as accounted for. */
+void perf_accounting_rebase(struct perf_accounting *accounting);
 void perf_accounting_rebase_thread(const struct thread *thread);
 void perf_accounting_note_exit(struct perf_accounting *accounting, const struct thread *thread,
                                uint64_t time_ns);

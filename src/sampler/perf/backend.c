@@ -305,7 +305,7 @@ static enum sampler_status run_until(struct sampler *sampler, uint64_t deadline_
         }
         drained_ns = MIN(clock_now_ns(), deadline_ns);
         if (perf_records_drain(&perf->records, drained_ns)) {
-            has_overflowed = perf->accounting.needs_rebase = perf->records.needs_resync = true;
+            has_overflowed = perf->accounting.has_lost_samples = perf->records.needs_resync = true;
             drained_ns = clock_now_ns();
             perf_records_drain(&perf->records, drained_ns);
             perf_records_flush_lost(&perf->records);
@@ -349,8 +349,7 @@ static void resume_events(struct sampler *sampler)
 
     perf_events_switch(&perf->events.fds, true);
     resync(perf, true);
-    perf->accounting.needs_rebase = true;
-    perf_accounting_reconcile(&perf->accounting, clock_now_ns(), false);
+    perf_accounting_rebase(&perf->accounting);
 }
 
 static void finish(struct sampler *sampler)

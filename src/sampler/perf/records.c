@@ -308,7 +308,7 @@ static void report_lost(struct perf_records *records, uint64_t count)
         return;
     records->reported_lost += count;
     records->accounting->explained_ns += time_ns;
-    records->accounting->needs_rebase = records->needs_resync = true;
+    records->accounting->has_lost_samples = records->needs_resync = true;
     backend_add_lost(records->sampler, count, time_ns);
 }
 

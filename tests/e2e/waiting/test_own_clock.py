@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import PATIENCE_S, go
+from harness import PATIENCE_S, expect_exit, expect_line, go
 from reruns import statistical
 from suites import extra
 
@@ -205,6 +205,28 @@ def test_no_time_vanishes_while_dprof_is_stopped(record, build, processes, needs
     assert "dprof was held up" in " ".join(info["notices"])
     steps = snapshot.rows("history", "--limit", 0, *WALL)
     assert [step for step in steps if step["value"] > 9 * (step["end_ns"] - step["start_ns"])] == []
+
+
+@pytest.mark.parametrize("rest_s", [0, extra(0.5)])
+def test_time_whose_samples_were_lost_goes_to_no_wait(record, build, processes, user, needs_perf, rest_s):
+    """The thread runs for 1.5 s while dprof is stopped, and is blocked otherwise."""
+    snapshot = record.start("-c", "wall", "--", build("moods"), prefix=user)
+    snapshot.wait_until_longer_than(0.5)
+    snapshot.process.send_signal(signal.SIGSTOP)
+    snapshot.process.stdin.write("spike\n")
+    snapshot.process.stdin.flush()
+    expect_line(snapshot.process, "done")
+    processes.start("sleep", rest_s).wait()
+    snapshot.process.send_signal(signal.SIGCONT)
+    snapshot.wait_until_longer_than(3)
+    expect_exit(snapshot.process)
+    info = snapshot.info()
+    assert info["lost"] > 0
+    assert "or is CPU time whose samples were lost" in " ".join(snapshot.report("waits")["unseen"])
+    with statistical():
+        assert snapshot.report("waits")["total"] == pytest.approx(info["duration_ns"], rel=0.05)
+        assert snapshot.report("waits", "--state", "runnable")["total"] < 0.1e9
+        assert totals(snapshot)["calm"] < info["duration_ns"] - 1.4e9
 
 
 def test_threads_that_switch_too_often_for_records(record, build, user):
