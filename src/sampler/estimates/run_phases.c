@@ -7,22 +7,29 @@
 #include "base/memory.h"
 
 enum {
-    PHASES = 26,        /* which reach to about 2 ms */
+    PHASES = 28,        /* which reach to about 2 ms */
+    NARROW_PHASES = 3,  /* at the start */
     WIDTH_FRACTION = 8, /* of its start, for all but the first phases */
     PAYING_SAMPLES = 3, /* each pays that part of what is owed */
     MAX_FACTOR = 4,     /* by which a weight changes */
     MANY_OWED_SAMPLES = 8,
+    MAX_NARROW_OWED_SAMPLES = 4,
     MAX_OWED_SAMPLES = 32,
     LEAST_COMPARED = 32, /* runs with a sample, as is the next */
     DELAY_MEMORY = 2000,
 };
 
+#define NARROW_WIDTH_NS (8 * NS_PER_US)
 #define LEAST_WIDTH_NS (32 * NS_PER_US)
 #define SHORTEST_COMPARED_NS (2 * LEAST_WIDTH_NS)
 #define MAX_DELAY_NS (50 * NS_PER_US)
 
+/* The kernel puts a timer that ran out during a switch off until 10 us into the next run. A quick
+ * processor has left the call by then, so the call needs a phase apart from those samples. */
 static uint64_t end_of_phase_ns(uint64_t start_ns)
 {
+    if (start_ns < LEAST_WIDTH_NS)
+        return MAX(2 * start_ns, NARROW_WIDTH_NS);
     return start_ns + MAX(start_ns / WIDTH_FRACTION, LEAST_WIDTH_NS);
 }
 
@@ -31,7 +38,7 @@ static size_t phase_of(uint64_t run_ns)
 {
     size_t phase = 0;
 
-    for (uint64_t end_ns = LEAST_WIDTH_NS; end_ns <= run_ns && phase < PHASES; phase++)
+    for (uint64_t end_ns = end_of_phase_ns(0); end_ns <= run_ns && phase < PHASES; phase++)
         end_ns = end_of_phase_ns(end_ns);
     return phase;
 }
@@ -91,6 +98,19 @@ void run_phases_note_run(struct run_phases *phases, uint64_t length_ns)
         run_phases_free(phases);
 }
 
+/* Where interrupts are slow, no sample comes as early as the first phase. */
+static void take_over_debts(struct run_phases *phases, size_t phase)
+{
+    int64_t most_ns = MAX_NARROW_OWED_SAMPLES * phases->period_ns;
+
+    for (size_t i = 0; i < NARROW_PHASES; i++) {
+        int64_t excess_ns = phases->owed_ns[i] - MAX(MIN(phases->owed_ns[i], most_ns), -most_ns);
+
+        phases->owed_ns[i] -= excess_ns;
+        phases->owed_ns[phase] += excess_ns;
+    }
+}
+
 uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t weight_ns)
 {
     size_t phase = phase_of(run_ns);
@@ -101,6 +121,8 @@ uint64_t run_phases_weigh(struct run_phases *phases, uint64_t run_ns, uint64_t w
         phases->owed_ns = memory_zeroed(PHASES, sizeof *phases->owed_ns);
     phases->period_ns = (int64_t)weight_ns;
     phases->sampled_ns = run_ns;
+    if (phase < NARROW_PHASES)
+        take_over_debts(phases, phase);
 
     int64_t paid_ns = phases->period_ns + phases->owed_ns[phase] / PAYING_SAMPLES;
     int64_t owed_count = run_phases_owed_ns(phases) / MAX(phases->period_ns, 1);
