@@ -88,19 +88,12 @@ static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool
     return process;
 }
 
+/* A thread runs no more of its program, and loses its mappings, well before it is a zombie. */
 static bool is_alive(pid_t pid, pid_t tid)
 {
     struct task_stat stat;
 
-    return procfs_read_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X';
-}
-
-/* A process loses its mappings before it becomes a zombie. */
-static bool should_have_mappings(pid_t pid)
-{
-    struct task_stat stat;
-
-    return procfs_read_stat(pid, pid, &stat) && !stat.is_exiting;
+    return procfs_read_stat(pid, tid, &stat) && !stat.is_exiting;
 }
 
 static void find_pool(void *context, const struct maps_line *line)
@@ -120,7 +113,7 @@ static bool is_outside_target(const struct hook_feed *feed, pid_t pid)
             return false;
     }
     procfs_read_maps(pid, find_pool, &has_pool);
-    return pid == getpid() || (!has_pool && should_have_mappings(pid));
+    return pid == getpid() || (!has_pool && is_alive(pid, pid));
 }
 
 /* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */
@@ -214,14 +207,21 @@ static void free_process(struct hook_feed *feed, struct feed_process *process)
     free(process);
 }
 
-/* The first thread stays as a zombie for as long as any other runs. */
+/* The first thread stays as a zombie for as long as any other runs. A second look finds one that
+ * has meanwhile been started, or has taken the first one's id by exec. */
 static bool has_threads(pid_t pid)
 {
-    AUTO_FREE pid_vec tids = {0};
+    for (int look = 0; look < 2; look++) {
+        AUTO_FREE pid_vec tids = {0};
 
-    procfs_list_threads(pid, &tids);
-
-    return tids.count > 1 || (tids.count && is_alive(pid, pid));
+        procfs_list_threads(pid, &tids);
+        for (size_t i = 0; i < tids.count; i++)
+            if (is_alive(pid, tids.items[i]))
+                return true;
+        if (tids.count <= 1)
+            break;
+    }
+    return false;
 }
 
 void registry_check_process(struct hook_feed *feed, struct feed_process *process)

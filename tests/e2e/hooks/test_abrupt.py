@@ -70,6 +70,19 @@ def test_a_program_that_is_cut_off_is_reported(record, build, needs_root):
     assert total(snapshot, "live-bytes") == 0
 
 
+@pytest.mark.parametrize("thread_count", [0, 4])
+def test_a_cut_off_program_is_reported_while_its_memory_is_still_being_freed(record, needs_root, thread_count):
+    """The recording ends at that stage in about one run of five."""
+    script = f"""import os, threading, time
+memory = b"x" * 2**28
+for _ in range({thread_count}):
+    threading.Thread(target=time.sleep, args=[60]).start()
+os._exit(0)"""
+    for _ in range(10):
+        snapshot = record("--", "unshare", "--net", "setpriv", "--reuid=65534", "/usr/bin/python3", "-c", script)
+        assert "python3 has hooks that never reported" in notices(snapshot)
+
+
 def test_a_slow_leak_is_seen_at_a_site_that_was_busy(record, abrupt):
     snapshot = record("--", abrupt, "calm")
     assert snapshot.info()["estimated"]
