@@ -107,10 +107,9 @@ static void finish(struct attachment *attachment)
 static void give_up(struct attacher *attacher, struct attachment *attachment,
                     const struct error *error)
 {
-    struct task_stat stat;
     pid_t tid = attachment->inspection.tid ? attachment->inspection.tid : attachment->pid;
 
-    if (procfs_read_stat(attachment->pid, tid, &stat) && !stat.is_exiting)
+    if (procfs_is_alive(attachment->pid, tid))
         attacher->sink.refused(attacher->sink.context, error->message);
     finish(attachment);
 }

@@ -107,6 +107,13 @@ bool procfs_read_process_stat(pid_t pid, struct task_stat *stat)
            procfs_parse_stat(text, stat);
 }
 
+bool procfs_is_alive(pid_t pid, pid_t tid)
+{
+    struct task_stat stat;
+
+    return procfs_read_stat(pid, tid, &stat) && !stat.is_exiting;
+}
+
 static long status_number(const char *text, const char *key, size_t column)
 {
     char *next = strstr(text, key);

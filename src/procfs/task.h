@@ -103,6 +103,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat);
 bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 /* The same with the times of all its threads, living and dead. */
 bool procfs_read_process_stat(pid_t pid, struct task_stat *stat);
+/* A thread runs no more of its program, and loses its mappings, well before it is a zombie. */
+bool procfs_is_alive(pid_t pid, pid_t tid);
 bool procfs_read_status(pid_t tid, struct task_status *status);
 bool procfs_read_run_time(pid_t pid, pid_t tid, struct run_time *time);
 /* When it last ran, by the scheduler's clock of that CPU. Not every kernel tells. */

@@ -239,14 +239,12 @@ void sampler_flush(struct sampler *sampler, uint64_t end_ns, bool is_final)
 bool sampler_ends_with(const struct sampler *sampler, pid_t pid)
 {
     const struct process *process = target_process(&sampler->target, pid);
-    struct task_stat stat;
 
     if (!sampler->has_command_ended ||
         (process ? *ends_before_command(process) : pid != sampler->last_survivor))
         return false;
     vec_for_each_value (const struct thread *, thread, &sampler->target.threads)
-        if (thread->process->pid != pid &&
-            procfs_read_stat(thread->process->pid, thread->tid, &stat) && !stat.is_exiting)
+        if (thread->process->pid != pid && procfs_is_alive(thread->process->pid, thread->tid))
             return false;
     return true;
 }

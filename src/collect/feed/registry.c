@@ -88,14 +88,6 @@ static struct feed_process *add_process(struct hook_feed *feed, struct feed_pool
     return process;
 }
 
-/* A thread runs no more of its program, and loses its mappings, well before it is a zombie. */
-static bool is_alive(pid_t pid, pid_t tid)
-{
-    struct task_stat stat;
-
-    return procfs_read_stat(pid, tid, &stat) && !stat.is_exiting;
-}
-
 static void find_pool(void *context, const struct maps_line *line)
 {
     *(bool *)context |= strstr(line->path, POOL_NAME) != NULL;
@@ -113,7 +105,7 @@ static bool is_outside_target(const struct hook_feed *feed, pid_t pid)
             return false;
     }
     procfs_read_maps(pid, find_pool, &has_pool);
-    return pid == getpid() || (!has_pool && is_alive(pid, pid));
+    return pid == getpid() || (!has_pool && procfs_is_alive(pid, pid));
 }
 
 /* A thread from another PID namespace that can't be found has ended, and keeps the ids it gave. */
@@ -188,7 +180,7 @@ void registry_check_thread(struct hook_feed *feed, struct feed_thread *thread)
     uint64_t now_ns = clock_now_ns();
 
     if (feed->is_stopped || now_ns >= thread->checked_ns + CHECK_INTERVAL_NS) {
-        thread->has_ended = !is_alive(pid, thread->tid);
+        thread->has_ended = !procfs_is_alive(pid, thread->tid);
         thread->checked_ns = now_ns;
     }
 }
@@ -216,7 +208,7 @@ static bool has_threads(pid_t pid)
 
         procfs_list_threads(pid, &tids);
         for (size_t i = 0; i < tids.count; i++)
-            if (is_alive(pid, tids.items[i]))
+            if (procfs_is_alive(pid, tids.items[i]))
                 return true;
         if (tids.count <= 1)
             break;
@@ -253,7 +245,7 @@ static void record_exit(struct hook_feed *feed, const struct feed_thread *thread
     const struct feed_process *process = thread->process;
 
     if ((thread->site_id == thread->id || feed->lists_all_threads) &&
-        !(process->is_replaced && is_alive((pid_t)process->owner.pid, thread->tid)))
+        !(process->is_replaced && procfs_is_alive((pid_t)process->owner.pid, thread->tid)))
         recorder_end_persistent_thread(
             feed->recorder, target_thread(&feed->sampler->target, thread->tid), thread->id);
 }

@@ -55,14 +55,6 @@ static void note_hole(void *context, const struct maps_line *line)
     findings->mapped_end = line->end;
 }
 
-/* A process that is ending has lost everything, but what it held then is to stay in the profile. */
-static bool is_running(pid_t pid)
-{
-    struct task_stat stat;
-
-    return procfs_read_stat(pid, pid, &stat) && !stat.is_exiting;
-}
-
 /* Reading the mappings holds up the process's own mmap, and only after an attach can it have a
  * pointer that passes the hook for munmap by. Returns whether the process is done. */
 static bool check_process(struct allocation_check *check, const struct consumer *heap,
@@ -80,7 +72,8 @@ static bool check_process(struct allocation_check *check, const struct consumer 
 
     if (is_done && heap->feed->is_late && live->mappings.count)
         procfs_read_maps(pid, note_hole, &findings);
-    if (findings.releases.count && is_running(pid)) {
+    /* A process that is ending has lost everything, but what it held is to stay in the profile. */
+    if (findings.releases.count && procfs_is_alive(pid, pid)) {
         for (size_t i = 0; i < findings.releases.count; i++) {
             findings.releases.items[i].timestamp = heap->feed->reached_timestamp;
             live_allocations_release(live, totals, &findings.releases.items[i], 0);

@@ -14,13 +14,6 @@ struct candidate {
 
 typedef VEC(struct candidate) candidate_vec;
 
-static bool has_ended(pid_t pid, pid_t tid)
-{
-    struct task_stat stat;
-
-    return !procfs_read_stat(pid, tid, &stat) || stat.is_exiting;
-}
-
 /* A thread that waits for the disk, or for the child of a vfork, won't stop until that is over. */
 static struct tracer_reply examine(struct tracees *tracees, pid_t pid, struct candidate *candidate)
 {
@@ -62,7 +55,7 @@ static candidate_vec list_candidates(const struct tracees *tracees, pid_t pid)
     vec_for_each_value (pid_t, tid, &tids) {
         struct tracee *tracee = tracees_find(tracees, tid);
 
-        if (tracee ? !tracee->wants_pause : !has_ended(pid, tid))
+        if (tracee ? !tracee->wants_pause : procfs_is_alive(pid, tid))
             vec_push(&candidates, (struct candidate){.tid = tid, .tracee = tracee});
     }
     return candidates;
@@ -79,7 +72,7 @@ static struct tracer_reply stop_all(struct tracees *tracees, pid_t pid, candidat
 
         if (!candidate->tracee && !reply.outcome)
             candidate->tracee = tracees_seize(tracees, pid, candidate->tid, &cause);
-        if (cause && !has_ended(pid, candidate->tid))
+        if (cause && procfs_is_alive(pid, candidate->tid))
             reply = (struct tracer_reply){.outcome = OUTCOME_REFUSED, .cause = cause};
     }
     vec_for_each (const struct candidate, candidate, candidates) {
@@ -179,7 +172,7 @@ void pause_poll(struct pause *pause, struct tracees *tracees)
         return;
     vec_for_each_value (const struct tracee *, tracee, &tracees->list)
         if (tracee->wants_pause && tracee->state != TRACEE_PAUSED &&
-            !has_ended(tracee->pid, tracee->tid))
+            procfs_is_alive(tracee->pid, tracee->tid))
             return;
 
     AUTO_FREE candidate_vec candidates = list_candidates(tracees, pause->request.pid);
