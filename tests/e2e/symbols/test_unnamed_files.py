@@ -1,8 +1,10 @@
 """Code keeps its names and callers when its pages, or its file, no longer say where it is from."""
 
+import signal
+
 import pytest
 
-from harness import PATIENCE_S, go, has_in_order
+from harness import PATIENCE_S, expect_line, go, has_in_order, state_of, wait_for
 from reruns import statistical
 from suites import extra
 
@@ -51,10 +53,15 @@ def test_other_code_in_the_texts_place_gets_no_name(record, build, processes, or
 
 
 @pytest.fixture
-def unpack(record, build, folder, ordinary):
+def library(build, folder):
+    path = folder / "library.so"
+    path.write_bytes(build("unpacker", "-shared", "-fPIC", "-DLIBRARY").read_bytes())
+    return path
+
+
+@pytest.fixture
+def unpack(record, build, folder, ordinary, library):
     def run_unpacker(*arguments, collected="cpu,heap", prefix=()):
-        library = folder / "library.so"
-        library.write_bytes(build("unpacker", "-shared", "-fPIC", "-DLIBRARY").read_bytes())
         return record("-c", collected, "--", *prefix, build("unpacker"), library, *arguments, prefix=ordinary,
                       cwd=folder)
 
@@ -78,11 +85,29 @@ def test_library_without_a_name_or_hooks_is_reached_through_a_descriptor(unpack,
     assert any(has_in_order(stack, ["main", "exported", "hidden"]) for stack in unpack(way, kept, 300, collected="cpu").stacks())
 
 
-@pytest.mark.parametrize("length_ms, notice", [(0, "has no names"), (300, "has only its exported names")])
-def test_library_that_is_out_of_reach_says_so(unpack, folder, length_ms, notice):
-    """Now and then, dprof reads the exported names even from a process that ends at once."""
-    snapshot = unpack("deleted", "none", length_ms, prefix=["env", "USE_DLMOPEN=1"])
-    with statistical():
-        assert notice in snapshot.done.stderr
-    assert "--symbols" in snapshot.done.stderr
+def check_symbols_help(snapshot, errors, folder):
+    assert "--symbols" in errors
     assert leak_of(snapshot, "--symbols", folder) == ("main", "exported", "hidden")
+
+
+def test_library_that_is_out_of_reach_says_so(unpack, folder):
+    snapshot = unpack("deleted", "none", 300, prefix=["env", "USE_DLMOPEN=1"])
+    with statistical():
+        assert "has only its exported names" in snapshot.done.stderr
+    check_symbols_help(snapshot, snapshot.done.stderr, folder)
+
+
+def test_library_that_came_and_went_unseen_says_so(record, build, folder, ordinary, library):
+    """dprof is stopped for the whole life of the library."""
+    snapshot = record.start("-c", "cpu,heap", "--", "env", "-C", folder, "USE_DLMOPEN=1", "WAIT_FOR_GO=1",
+                            build("unpacker"), library, "deleted", "none", 0, prefix=ordinary)
+    expect_line(snapshot.process, "ready")
+    snapshot.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: state_of(snapshot.process.pid) == "T")
+    go(snapshot.process)
+    expect_line(snapshot.process, "ready")
+    snapshot.process.send_signal(signal.SIGCONT)
+    _, errors = snapshot.process.communicate("\n", timeout=PATIENCE_S)
+    assert snapshot.process.returncode == 0
+    assert "has no names" in errors
+    check_symbols_help(snapshot, errors, folder)

@@ -37,6 +37,8 @@ int main(int count, char **arguments)
     if (is_memfd)
         snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
 
+    wait_for_go();
+
     void *library =
         getenv("USE_DLMOPEN") ? dlmopen(LM_ID_BASE, path, RTLD_NOW) : dlopen(path, RTLD_NOW);
 
@@ -48,6 +50,7 @@ int main(int count, char **arguments)
         close(source);
     ((void (*)(long))dlsym(library, "exported"))(number_argument(count, arguments, 4, 0));
     dlclose(library);
+    wait_for_go();
     return usleep(500000);
 }
 
