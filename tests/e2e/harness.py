@@ -60,6 +60,12 @@ def state_of(pid):
     return fields[0] if fields else None
 
 
+def suspend(process):
+    """Returns once it has stopped."""
+    process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: state_of(process.pid) == "T")
+
+
 def is_named(pid, name):
     try:
         return pathlib.Path(f"/proc/{pid}/comm").read_bytes() == f"{name}\n".encode()

@@ -8,7 +8,7 @@ import pytest
 
 from attaching import (assert_unharmed, attach, detach, has_library, linkage, pools, record_late, start_patient,
                        status_of)
-from harness import AS_NOBODY, PATIENCE_S, children_of, clock, run, state_of, wait_for
+from harness import AS_NOBODY, PATIENCE_S, children_of, clock, run, state_of, suspend, wait_for
 from sites import LIBRARY, SYSTEM_LIBRARIES, both_word_sizes, by_site, only_sites, outstanding, stated, total
 from suites import extra
 
@@ -239,8 +239,7 @@ def test_a_filter_is_seen_behind_a_long_list_of_groups(record, build, processes,
 
 def test_a_stopped_process_stays_stopped(record, build, processes):
     target = start_patient(processes, build("patient", "-m64"), "malloc")
-    target.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(target.pid) == "T")
+    suspend(target)
     assert "is stopped" in refusal(record, target.pid)
     assert state_of(target.pid) == "T"
     target.send_signal(signal.SIGCONT)

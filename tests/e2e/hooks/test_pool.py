@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import PATIENCE_S, expect_line, go, state_of, wait_for
+from harness import PATIENCE_S, expect_line, go, suspend, wait_for
 from sites import both_word_sizes, by_site, only_sites, outstanding, stated, total
 from suites import extra
 
@@ -17,8 +17,7 @@ def flood_while_stopped(record, program, options, *command, prefix=()):
     snapshot = record.start("-c", "heap", "--buffer", "1M", *options, "--", program, "flood", *command,
                             prefix=prefix)
     expect_line(snapshot.process, "ready")
-    snapshot.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(snapshot.process.pid) == "T")
+    suspend(snapshot.process)
     go(snapshot.process)
     expect_line(snapshot.process, "flooded")
     return snapshot

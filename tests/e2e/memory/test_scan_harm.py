@@ -9,7 +9,7 @@ import time
 import pytest
 
 import attaching
-from harness import expect_exit, expect_line, state_of, tracer_of, wait_for
+from harness import expect_exit, expect_line, state_of, suspend, tracer_of, wait_for
 from reruns import statistical
 from suites import extra
 
@@ -42,8 +42,7 @@ def test_a_wait_ends_when_it_would_have(record, build, processes, folder, kind):
 
 def test_a_stopped_process_stays_stopped(record, build, processes):
     target = attaching.start_patient(processes, build("patient"), "malloc")
-    target.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(target.pid) == "T")
+    suspend(target)
     assert scan(record, target.pid)["scan"]
     wait_for(lambda: state_of(target.pid) == "T")
     target.send_signal(signal.SIGCONT)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import AS_NOBODY, IS_ROOT, expect_exit, expect_line, go, run, state_of, wait_for
+from harness import AS_NOBODY, IS_ROOT, expect_exit, expect_line, go, run, suspend, wait_for
 from reruns import statistical
 from sites import by_site, only_sites
 from suites import extra
@@ -42,8 +42,7 @@ def test_a_request_straight_after_an_opening_goes_to_that_file(record, build, fo
     """The later dprof reads the tracepoints, the more an error in converting their times shows."""
     snapshot = record.start("--", "env", "-C", folder, build("requests", *LIBRARIES), "reopening")
     expect_line(snapshot.process, "ready")
-    snapshot.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(snapshot.process.pid) == "T")
+    suspend(snapshot.process)
     go(snapshot.process)
     expect_line(snapshot.process, "done")
     time.sleep(1)

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from attaching import assert_unharmed, attach, detach, is_traced, start_patient, status_of
-from harness import (AS_NOBODY, PATIENCE_S, Processes, children_of, run, state_of, tracer_of, wait_for,
+from harness import (AS_NOBODY, PATIENCE_S, Processes, children_of, run, state_of, suspend, tracer_of, wait_for,
                      with_settings)
 from reruns import statistical
 from sites import both_word_sizes, own_errors
@@ -188,8 +188,7 @@ def test_the_tracer_outlives_dprof_only_to_finish_a_call(record, processes):
 
 def test_job_control_and_signals_reach_a_thread_that_is_followed(record, processes):
     target, _, _ = start_followed_write(record, processes)
-    target.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(target.pid) == "T")
+    suspend(target)
     target, _, _ = start_followed_write(record, processes)
     target.terminate()
     assert target.wait(PATIENCE_S) == -signal.SIGTERM

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import PATIENCE_S, expect_line, go, has_in_order, state_of, wait_for
+from harness import PATIENCE_S, expect_line, go, has_in_order, suspend
 from reruns import statistical
 from suites import extra
 
@@ -102,8 +102,7 @@ def test_library_that_came_and_went_unseen_says_so(record, build, folder, ordina
     snapshot = record.start("-c", "cpu,heap", "--", "env", "-C", folder, "USE_DLMOPEN=1", "WAIT_FOR_GO=1",
                             build("unpacker"), library, "deleted", "none", 0, prefix=ordinary)
     expect_line(snapshot.process, "ready")
-    snapshot.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: state_of(snapshot.process.pid) == "T")
+    suspend(snapshot.process)
     go(snapshot.process)
     expect_line(snapshot.process, "ready")
     snapshot.process.send_signal(signal.SIGCONT)
